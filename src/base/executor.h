@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include <absl/functional/any_invocable.h>
+#include <absl/functional/function_ref.h>
+
+namespace millrace {
+
+using Task = absl::AnyInvocable<void()>;
+
+// Runs tasks. Thread-safe.
+class Executor {
+ public:
+  virtual ~Executor() = default;
+  // Runs `task` once, now or later, on any thread. The caller holds no lock that the task takes.
+  virtual void Post(Task task) = 0;
+  // How many tasks can run at the same time.
+  virtual size_t concurrency() const = 0;
+};
+
+// Runs each task inside Post(), which makes a test deterministic.
+class InlineExecutor final : public Executor {
+ public:
+  void Post(Task task) override { task(); }
+  size_t concurrency() const override { return 1; }
+};
+
+enum class ThreadPriority { kNormal, kBackground };
+
+// A fixed set of threads that start tasks in order. Destroying it finishes every posted task.
+std::unique_ptr<Executor> NewThreadPool(const std::string& name, size_t threads,
+                                        ThreadPriority priority = ThreadPriority::kNormal);
+
+// Calls work(0) to work(count - 1), on the calling thread and on those of `helpers` that are free,
+// and returns when all have. It never waits for a helper to become free.
+void ParallelFor(Executor& helpers, size_t count, absl::FunctionRef<void(size_t)> work);
+
+// The cores that this process may run on.
+size_t UsableCores();
+
+}  // namespace millrace

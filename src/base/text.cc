@@ -1,0 +1,141 @@
+#include "base/text.h"
+
+#include <array>
+#include <charconv>
+#include <cmath>
+
+#include <absl/strings/str_format.h>
+#include <absl/time/time.h>
+
+#include "base/bytes.h"
+
+namespace millrace {
+namespace {
+
+struct DurationUnit {
+  std::string_view name;
+  int64_t ms;
+};
+
+constexpr int64_t kMsPerDay = 86'400'000;
+constexpr std::array<DurationUnit, 7> kDurationUnits = {{{"y", 365 * kMsPerDay},
+                                                         {"w", 7 * kMsPerDay},
+                                                         {"d", kMsPerDay},
+                                                         {"h", 3'600'000},
+                                                         {"m", 60'000},
+                                                         {"s", 1'000},
+                                                         {"ms", 1}}};
+
+// The length of the character that `text` starts with; 0 if it is not well-formed UTF-8.
+size_t CharacterLength(std::string_view text) {
+  const auto lead = static_cast<uint8_t>(text[0]);
+  if (lead < 0x80) return 1;
+  const auto length = static_cast<size_t>(std::countl_one(lead));
+  if (length < 2 || length > 4 || length > text.size()) return 0;
+  uint32_t code = lead & (0x7fU >> length);
+  for (size_t i = 1; i < length; ++i) {
+    if ((text[i] & 0xc0) != 0x80) return 0;
+    code = code << 6 | (text[i] & 0x3f);
+  }
+  constexpr std::array<uint32_t, 5> kLeastOfLength = {0, 0, 0x80, 0x800, 0x10000};
+  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
+  return code < kLeastOfLength[length] || code > 0x10ffff || surrogate ? 0 : length;
+}
+
+}  // namespace
+
+bool IsValidUtf8(std::string_view text) {
+  while (!text.empty()) {
+    const bool ascii_word =
+        text.size() >= 8 && (Load<uint64_t>(text.data()) & 0x8080808080808080) == 0;
+    const size_t length = ascii_word ? 8 : CharacterLength(text);
+    if (length == 0) return false;
+    text.remove_prefix(length);
+  }
+  return true;
+}
+
+std::string Quote(std::string_view text) {
+  std::string quoted = "\"";
+  while (!text.empty()) {
+    const size_t length = CharacterLength(text);
+    const auto lead = static_cast<uint8_t>(text[0]);
+    if (length == 0) {
+      quoted += "\\ufffd";
+    } else if (lead == '"' || lead == '\\') {
+      quoted += {'\\', text[0]};
+    } else if (lead == '\n') {
+      quoted += "\\n";
+    } else if (lead < 0x20 || lead == 0x7f) {
+      absl::StrAppendFormat(&quoted, "\\u%04x", lead);
+    } else if (lead == 0xc2 && static_cast<uint8_t>(text[1]) < 0xa0) {  // The C1 controls.
+      absl::StrAppendFormat(&quoted, "\\u%04x", static_cast<uint8_t>(text[1]));
+    } else {
+      quoted += text.substr(0, length);
+    }
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return quoted + '"';
+}
+
+std::string FormatTime(int64_t unix_ms) {
+  return absl::FormatTime("%E4Y-%m-%dT%H:%M:%E3SZ", absl::FromUnixMillis(unix_ms),
+                          absl::UTCTimeZone());
+}
+
+absl::StatusOr<int64_t> ParseDurationMs(std::string_view text) {
+  if (text == "0") return 0;
+  const auto invalid = [&] {
+    return absl::InvalidArgumentError(
+        Cat(Quote(text), " is not a duration such as 90s, 1h30m, 15d or 2y"));
+  };
+  int64_t total = 0;
+  const auto* unit = kDurationUnits.begin();
+  std::string_view rest = text;
+  do {
+    uint64_t number = 0;
+    const auto [end, error] = std::from_chars(rest.data(), rest.data() + rest.size(), number);
+    if (error != std::errc()) return invalid();
+    rest.remove_prefix(end - rest.data());
+    const std::string_view name = rest.substr(0, rest.find_first_of("0123456789"));
+    rest.remove_prefix(name.size());
+    while (unit != kDurationUnits.end() && unit->name != name) ++unit;
+    int64_t part = 0;
+    if (unit == kDurationUnits.end() || __builtin_mul_overflow(number, unit->ms, &part) ||
+        __builtin_add_overflow(total, part, &total)) {
+      return invalid();
+    }
+    ++unit;
+  } while (!rest.empty());
+  return total;
+}
+
+std::string FormatDuration(int64_t ms) {
+  if (ms == 0) return "0s";
+  std::string text;
+  for (const DurationUnit& unit : kDurationUnits) {
+    // "90d" reads better than "12w6d".
+    if (ms < unit.ms || (unit.ms > kMsPerDay && ms % unit.ms != 0)) continue;
+    text += Cat(ms / unit.ms, unit.name);
+    ms %= unit.ms;
+  }
+  return text;
+}
+
+absl::StatusOr<uint64_t> ParseBytes(std::string_view text) {
+  if (text == "0") return 0;
+  double number = 0;
+  const auto [end, error] =
+      std::from_chars(text.data(), text.data() + text.size(), number, std::chars_format::fixed);
+  const std::string_view unit = text.substr(end - text.data());
+  constexpr std::string_view kPrefixes = "BKMGTPE";
+  const size_t power = unit.empty() ? std::string_view::npos : kPrefixes.find(unit[0]);
+  if (error == std::errc() && power != std::string_view::npos &&
+      (power == 0 ? unit == "B" : unit.substr(1) == "B" || unit.substr(1) == "iB")) {
+    const double bytes = std::ldexp(number, 10 * static_cast<int>(power));
+    if (bytes >= 0 && bytes < 0x1p63) return static_cast<uint64_t>(bytes);
+  }
+  return absl::InvalidArgumentError(Cat(Quote(text), " is not a size such as 512MB or 2TB"));
+}
+
+}  // namespace millrace

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include <absl/strings/str_cat.h>
+
+#include "base/status.h"
+
+namespace millrace {
+
+// Debian's Abseil has a string_view of its own, which std::string_view does not convert to.
+inline absl::string_view ToAbsl(std::string_view text) { return {text.data(), text.size()}; }
+
+namespace internal {
+inline absl::string_view CatPiece(std::string_view text) { return ToAbsl(text); }
+template <typename T>
+const T& CatPiece(const T& piece) {
+  return piece;
+}
+}  // namespace internal
+
+// absl::StrCat that also takes std::string_view.
+template <typename... Pieces>
+std::string Cat(const Pieces&... pieces) {
+  return absl::StrCat(internal::CatPiece(pieces)...);
+}
+
+bool IsValidUtf8(std::string_view text);
+
+// `text` as a JSON string, which is also safe in a log line, a header or a terminal. A byte that
+// is not UTF-8 becomes U+FFFD.
+std::string Quote(std::string_view text);
+
+// RFC 3339 in UTC, with milliseconds.
+std::string FormatTime(int64_t unix_ms);
+
+// Prometheus's durations: integers with descending units y w d h m s ms, as in "1h30m", or "0".
+absl::StatusOr<int64_t> ParseDurationMs(std::string_view text);
+std::string FormatDuration(int64_t ms);
+
+// Prometheus's sizes: a number and B, KB, MB, GB, TB, PB or EB, in powers of 1,024, or "0". KiB
+// and the like mean the same.
+absl::StatusOr<uint64_t> ParseBytes(std::string_view text);
+
+}  // namespace millrace

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "io/file_system.h"
+#include "storage/read.h"
+
+namespace millrace {
+
+struct BlockSummary {
+  TimeRange range = TimeRange::Empty();  // Of its samples and exemplars.
+  uint64_t series = 0;
+  uint64_t samples = 0;
+  uint64_t bytes = 0;
+};
+
+// Streams series into a new block. Its memory follows the index, not the samples. For one thread
+// at a time. After an error it is of no more use, and the caller removes the file.
+class BlockWriter {
+ public:
+  // `fs` must outlive the writer.
+  static absl::StatusOr<std::unique_ptr<BlockWriter>> Create(FileSystem& fs,
+                                                             const std::string& path);
+
+  virtual ~BlockWriter() = default;
+
+  // Series come in rising label order. One that gets no sample and no exemplar is left out.
+  virtual absl::Status StartSeries(LabelsView labels) = 0;
+  // Any number of batches of any size, each later than the one before.
+  virtual absl::Status AddSamples(const SampleBatchView& samples) = 0;
+  // At most once a series, after its samples; sorted and distinct.
+  virtual absl::Status AddExemplars(std::span<const Exemplar> exemplars) = 0;
+
+  // Writes the index and syncs the file, but not its folder. `metadata` is sorted and distinct.
+  virtual absl::StatusOr<BlockSummary> Finish(std::span<const MetricMetadata> metadata) = 0;
+};
+
+}  // namespace millrace

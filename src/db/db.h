@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "db/options.h"
+#include "storage/read.h"
+#include "storage/write.h"
+
+namespace millrace {
+
+struct SnapshotInfo {
+  std::string name;
+  uint64_t bytes = 0;
+  // Bytes of files that the database itself no longer needs, and only snapshots keep on the disk.
+  uint64_t pinned_bytes = 0;
+};
+
+// What a retention policy would remove from one block.
+struct RetentionEffect {
+  std::string block;
+  TimeRange range;
+  bool whole_block = false;
+  uint64_t series = 0;
+  uint64_t samples = 0;
+};
+
+struct DbStats {
+  uint64_t head_series = 0;
+  uint64_t head_samples = 0;
+  uint64_t head_bytes = 0;  // Heads that are being flushed included.
+  uint64_t log_bytes = 0;
+  uint64_t blocks = 0;
+  uint64_t block_bytes = 0;
+  uint64_t tombstones = 0;
+  uint64_t block_bytes_written = 0;  // By flushes and compactions, since the start.
+};
+
+// A data folder: its log, head and blocks. Thread-safe. Reads give derived reset hints.
+// Destroying it waits for the writes in flight, and syncs the log.
+class Db : public Source, public Sink {
+ public:
+  // Creates or locks the folder, and replays its log.
+  static absl::StatusOr<std::unique_ptr<Db>> Open(const DbEnvironment& environment,
+                                                  DbOptions options);
+
+  // The owner calls each of these two about once a second, from threads of their own.
+  // Quick: syncs the log in interval mode, and closes a head that is old.
+  virtual absl::Status Tick() = 0;
+  // Slow: does the flushes, retention and compactions that are due. What fails is tried again
+  // later.
+  virtual absl::Status Maintain() = 0;
+  // Makes running and later maintenance return Cancelled, for a quick shutdown. Writes go on.
+  virtual void StopMaintenance() = 0;
+
+  // The calls below block until their effect is durable.
+
+  // Puts all that was acknowledged into blocks.
+  virtual absl::Status Flush() = 0;
+
+  // Removes what was written before the call, inside `range`, from series that match any selector.
+  virtual absl::Status Delete(std::vector<Selector> selectors, TimeRange range) = 0;
+  // Rewrites the blocks that hold deleted samples.
+  virtual absl::Status CleanTombstones() = 0;
+
+  // Makes snapshots/NAME, a data folder of hard links, and returns NAME. With `skip_head` it holds
+  // only what was in blocks already.
+  virtual absl::StatusOr<std::string> CreateSnapshot(bool skip_head) = 0;
+  virtual absl::StatusOr<std::vector<SnapshotInfo>> ListSnapshots() = 0;
+  // Returns NotFound for a name that ListSnapshots() does not give.
+  virtual absl::Status DeleteSnapshot(std::string_view name) = 0;
+
+  virtual RetentionPolicy retention() const = 0;
+  virtual void SetRetention(RetentionPolicy policy) = 0;
+  // The dry run: changes nothing. The head's part is listed under the name "head".
+  virtual absl::StatusOr<std::vector<RetentionEffect>> PreviewRetention(
+      const RetentionPolicy& policy, const ReadContext& context) const = 0;
+
+  virtual DbStats stats() const = 0;
+};
+
+}  // namespace millrace

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/clock.h"
+#include "base/executor.h"
+#include "io/file_system.h"
+#include "model/labels.h"
+#include "model/matcher.h"
+#include "model/time.h"
+#include "wal/wal.h"
+
+namespace millrace {
+
+// What a database reaches the world through. Each must outlive it.
+struct DbEnvironment {
+  FileSystem& fs;
+  const Clock& clock;
+  // Writes and syncs the log, and applies what is synced. Two threads let those steps overlap.
+  Executor& commits;
+};
+
+struct RetentionRule {
+  Selector selector;
+  int64_t keep_ms = 0;  // 0 keeps for ever.
+};
+
+// A series that rules match is kept for the longest of them; any other for `keep_ms`. Age counts
+// from the earlier of the clock and the newest sample.
+struct RetentionPolicy {
+  int64_t keep_ms = 0;     // --storage.tsdb.retention.time; 0 keeps for ever.
+  uint64_t max_bytes = 0;  // --storage.tsdb.retention.size; 0 has no limit.
+  std::vector<RetentionRule> rules;
+};
+
+enum class SyncMode { kAlways, kInterval };
+
+struct DbOptions {
+  std::string dir;                    // --storage.tsdb.path
+  SyncMode sync = SyncMode::kAlways;  // --storage.wal.sync
+  RetentionPolicy retention;
+
+  LabelLimits label_limits;
+  int64_t max_future_ms = 10 * kMinuteMs;  // --write.max-future
+  // --storage.tsdb.out-of-order-time-window: how far behind the newest sample a write may be.
+  // Negative has no limit.
+  int64_t late_window_ms = -1;
+
+  // The head is flushed when it reaches any of these.
+  int64_t head_max_age_ms = 2 * kHourMs;        // --storage.tsdb.min-block-duration
+  uint64_t head_max_bytes = uint64_t{2} << 30;  // --storage.tsdb.head-max-bytes
+  uint64_t head_max_log_bytes = uint64_t{4} << 30;
+  // Or when it holds this many samples, and a thousand a series: history that is being filled in.
+  uint64_t head_backfill_samples = 8'000'000;
+
+  // --storage.tsdb.max-block-duration: the width of a partition. 0 follows the retention.
+  int64_t partition_ms = 0;
+  size_t block_cache_bytes = 64 << 20;  // --storage.tsdb.block-cache-bytes
+  // --storage.tsdb.disk-reserve: writes get 503 while less is free, so that flushes, retention and
+  // deletes still have room. Never more than a twentieth of the file system.
+  uint64_t disk_reserve_bytes = uint64_t{1} << 30;
+  WalOptions wal;
+};
+
+}  // namespace millrace

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <absl/functional/function_ref.h>
+
+#include "io/file_system.h"
+#include "model/time.h"
+
+namespace millrace {
+
+struct DamagedFile {
+  std::string path;
+  std::string cause;
+  TimeRange range = TimeRange::Empty();  // Of the samples in the file; empty if unknown.
+};
+
+struct VerifyReport {
+  uint64_t files = 0;
+  uint64_t bytes = 0;
+  std::vector<DamagedFile> damaged;
+  uint64_t torn_tail_bytes = 0;  // Unsynced bytes at the log's end, as a crash leaves them.
+};
+
+// Checks every checksum of a data folder that no server has open, and changes nothing.
+absl::StatusOr<VerifyReport> VerifyFolder(
+    FileSystem& fs, std::string_view dir,
+    absl::FunctionRef<void(uint64_t done_bytes, uint64_t total_bytes)> progress);
+
+}  // namespace millrace

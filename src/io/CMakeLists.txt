@@ -1,0 +1,1 @@
+millrace_library(io LAYER 1 USES base)

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <compare>
+
+#include "model/labels.h"
+#include "model/time.h"
+#include "model/value.h"
+
+namespace millrace {
+
+// A series may hold several exemplars at one time; only equal ones are one.
+struct Exemplar {
+  Timestamp time = 0;
+  FloatBits value = 0;
+  Labels labels;
+
+  friend auto operator<=>(const Exemplar&, const Exemplar&) = default;
+};
+
+}  // namespace millrace

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "base/status.h"
+#include "model/value.h"
+
+namespace millrace {
+
+// The values are those of remote write.
+enum class ResetHint : uint8_t { kUnknown = 0, kReset = 1, kNoReset = 2, kGauge = 3 };
+
+inline constexpr int32_t kCustomBucketsSchema = -53;
+inline constexpr int32_t kMinSchema = -4;
+inline constexpr int32_t kMaxSchema = 8;
+
+// `length` buckets that start `offset` after the span before, or at index `offset` if first.
+struct BucketSpan {
+  int32_t offset = 0;
+  uint32_t length = 0;
+
+  friend bool operator==(const BucketSpan&, const BucketSpan&) = default;
+};
+
+// An integer, or a double's bits in a float histogram.
+using HistogramCount = uint64_t;
+
+// One side of zero.
+struct Buckets {
+  std::vector<BucketSpan> spans;
+  std::vector<HistogramCount> counts;  // Absolute, not deltas.
+
+  friend bool operator==(const Buckets&, const Buckets&) = default;
+};
+
+// A native histogram as it was sent: empty buckets and spans stay. Equality is of bits.
+struct Histogram {
+  bool is_float = false;
+  ResetHint reset_hint = ResetHint::kUnknown;
+  int32_t schema = 0;
+  FloatBits zero_threshold = 0;
+  HistogramCount zero_count = 0;
+  HistogramCount count = 0;
+  FloatBits sum = 0;
+  Buckets positive;
+  Buckets negative;
+  std::vector<FloatBits> custom_bounds;
+
+  bool is_stale() const { return sum == kStaleMarker; }
+
+  friend bool operator==(const Histogram&, const Histogram&) = default;
+};
+
+// Applies Prometheus's rules to a received histogram. Schemas 9 to 52 are reduced to 8; anything
+// else that is not valid gives InvalidArgument with the cause.
+absl::Status NormalizeHistogram(Histogram& histogram);
+
+// Whether `next` can follow `previous` in one counter: the same type, schema, zero threshold and
+// bounds, neither a gauge, no reset hinted, and no count lower. A stale marker continues any
+// counter of its type, and only another marker continues it.
+bool Continues(const Histogram& previous, const Histogram& next);
+
+}  // namespace millrace

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <string>
+
+namespace millrace {
+
+// The values are those of remote write.
+enum class MetricType : uint8_t {
+  kUnknown = 0,
+  kCounter = 1,
+  kGauge = 2,
+  kHistogram = 3,
+  kGaugeHistogram = 4,
+  kSummary = 5,
+  kInfo = 6,
+  kStateSet = 7,
+};
+
+// Targets may describe one family differently; each distinct description is kept.
+struct MetricMetadata {
+  std::string family;
+  MetricType type = MetricType::kUnknown;
+  std::string help;
+  std::string unit;
+
+  friend auto operator<=>(const MetricMetadata&, const MetricMetadata&) = default;
+};
+
+}  // namespace millrace

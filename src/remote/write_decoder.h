@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string_view>
+
+#include "storage/write.h"
+
+namespace millrace {
+
+enum class WriteProtocol { kVersion1, kVersion2 };
+enum class BodyEncoding { kSnappy, kZstd };
+
+struct WriteLimits {
+  size_t max_decoded_bytes = 64 << 20;  // --write.max-request-bytes
+  LabelLimits labels;                   // For exemplars; the sink checks the series.
+};
+
+// Turns remote-write bodies into batches. It reuses its buffers, so keep one for each thread.
+class WriteDecoder {
+ public:
+  explicit WriteDecoder(const WriteLimits& limits);
+  ~WriteDecoder();
+
+  // The batch is valid until the next call. A series or sample that breaks a write rule is a
+  // refusal in it. Broken compression or protobuf is InvalidArgument, and a body over the limit
+  // OutOfRange.
+  absl::StatusOr<WriteBatch*> Decode(std::string_view body, BodyEncoding encoding,
+                                     WriteProtocol protocol);
+
+  // Frees buffers that an unusually large request has grown. Ends the batch's life.
+  void Trim();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace millrace

@@ -1,0 +1,1 @@
+millrace_library(storage LAYER 3 USES base model)

@@ -1,0 +1,41 @@
+#pragma once
+
+// The one merge. Queries, flushes and compactions all read through it, so they agree on which
+// write wins and on what is deleted.
+
+#include <memory>
+#include <vector>
+
+#include "storage/read.h"
+
+namespace millrace {
+
+// Removes the samples and exemplars inside `range` from each series that matches one of `any_of`
+// and none of `none_of`.
+struct Deletion {
+  std::vector<Selector> any_of;
+  std::vector<Selector> none_of;
+  TimeRange range;
+
+  bool AppliesTo(LabelsView labels) const;
+};
+
+struct MergeInput {
+  std::unique_ptr<SeriesList> series;
+  // Holds every sample of the input. It is not read until the merge reaches this range.
+  TimeRange range;
+  std::vector<std::shared_ptr<const Deletion>> deletions;
+};
+
+enum class ResetHints {
+  kAsStored,
+  // Gauge stays gauge; "no reset" where a sample continues the one before it; otherwise unknown.
+  kDerived,
+};
+
+// Joins series with equal labels. `inputs` are ordered from the oldest write to the newest, and of
+// samples at one time the newest that is not deleted wins.
+absl::StatusOr<std::unique_ptr<SeriesList>> Merge(std::vector<MergeInput> inputs, ResetHints hints,
+                                                  const ReadContext& context);
+
+}  // namespace millrace

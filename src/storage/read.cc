@@ -1,0 +1,24 @@
+#include "storage/read.h"
+
+#include <algorithm>
+
+namespace millrace {
+
+absl::Status ReadContext::Check() const {
+  if (cancelled != nullptr && cancelled->load(std::memory_order_relaxed)) {
+    return absl::CancelledError("the read was cancelled");
+  }
+  if (std::chrono::steady_clock::now() > deadline) {
+    return absl::DeadlineExceededError("the read ran past its deadline");
+  }
+  return absl::OkStatus();
+}
+
+SampleBatchView SampleBatchView::Within(TimeRange range) const {
+  if (empty() || range.Covers({times.front(), times.back()})) return *this;
+  const auto first = std::ranges::lower_bound(times, range.min);
+  const auto last = std::upper_bound(first, times.end(), range.max);
+  return Slice(first - times.begin(), last - first);
+}
+
+}  // namespace millrace

@@ -1,0 +1,98 @@
+#pragma once
+
+// The read interface. The head, a block and the whole database all look like this.
+
+#include <atomic>
+#include <chrono>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/memory_budget.h"
+#include "base/status.h"
+#include "model/exemplar.h"
+#include "model/histogram.h"
+#include "model/labels.h"
+#include "model/matcher.h"
+#include "model/metadata.h"
+#include "model/time.h"
+#include "model/value.h"
+
+namespace millrace {
+
+// What may end a read early. Cheap to copy; what it points to must outlive the read.
+struct ReadContext {
+  std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::time_point::max();
+  const std::atomic<bool>* cancelled = nullptr;
+  MemoryBudget* memory = nullptr;
+
+  // Returns Cancelled or DeadlineExceeded once the read should stop. Reads the clock, so call it
+  // once for many series.
+  absl::Status Check() const;
+};
+
+// Consecutive samples of one series, all floats or all histograms, at strictly rising times.
+struct SampleBatchView {
+  std::span<const Timestamp> times;
+  std::span<const FloatBits> values;       // As long as `times`, or empty.
+  std::span<const Histogram> histograms;   // As long as `times` where `values` is empty.
+  std::span<const Timestamp> start_times;  // As long as `times`, or empty if no sample has one.
+
+  size_t size() const { return times.size(); }
+  bool empty() const { return times.empty(); }
+
+  SampleBatchView Slice(size_t from, size_t count) const {
+    const auto part = [&](auto column) {
+      return column.empty() ? column : column.subspan(from, count);
+    };
+    return {part(times), part(values), part(histograms), part(start_times)};
+  }
+  // The samples inside `range`.
+  SampleBatchView Within(TimeRange range) const;
+};
+
+// Reads the series of one SeriesList, which must outlive it. For one thread at a time. After an
+// error, only Seek() may be called.
+class SeriesCursor {
+ public:
+  virtual ~SeriesCursor() = default;
+
+  // Moves to before the first sample of the list's series `index`. Any order works; rising order
+  // is the fastest. Decodes no sample.
+  virtual absl::Status Seek(size_t index) = 0;
+
+  // Valid until the next Seek().
+  virtual LabelsView labels() const = 0;
+
+  // The next samples inside the selected range, later than all before; empty at the end. Valid
+  // until the next call of Next() or Seek().
+  virtual absl::StatusOr<SampleBatchView> Next() = 0;
+
+  // Replaces `out` with the series' exemplars inside the selected range, sorted and distinct.
+  virtual absl::Status ReadExemplars(std::vector<Exemplar>& out) = 0;
+};
+
+// The series that a selection found, in label order. One may turn out to have no sample in the
+// range. Thread-safe: threads share a list, each with its own cursor. Keeps its data alive.
+class SeriesList {
+ public:
+  virtual ~SeriesList() = default;
+  virtual size_t size() const = 0;
+  virtual std::unique_ptr<SeriesCursor> NewCursor() const = 0;
+};
+
+// Thread-safe.
+class Source {
+ public:
+  virtual ~Source() = default;
+
+  // The list and its cursors keep to `context` as well.
+  virtual absl::StatusOr<std::unique_ptr<SeriesList>> Select(std::span<const Matcher> selector,
+                                                             TimeRange range,
+                                                             const ReadContext& context) const = 0;
+
+  // Sorted and distinct.
+  virtual absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const = 0;
+};
+
+}  // namespace millrace
