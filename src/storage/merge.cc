@@ -1,0 +1,253 @@
+#include "storage/merge.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/buffer.h"
+#include "storage/derived_hints.h"
+#include "storage/merge_stream.h"
+#include "storage/series_join.h"
+
+namespace millrace {
+namespace {
+
+// A run of one input's floats that is this long is handed on as it is. Shorter ones are gathered.
+constexpr size_t kLongRunSamples = 128;
+constexpr size_t kGatheredSamples = 1024;
+
+size_t CountUpTo(std::span<const Timestamp> times, Timestamp last) {
+  if (times.back() <= last) return times.size();
+  return std::ranges::upper_bound(times, last) - times.begin();
+}
+
+// Floats of several inputs, copied into one batch.
+class GatheredFloats {
+ public:
+  size_t size() const { return times_.size(); }
+  SampleBatchView view() const { return {times_, values_, {}, start_times_}; }
+
+  void Clear() {
+    times_.clear();
+    values_.clear();
+    start_times_.clear();
+  }
+
+  void Append(const SampleBatchView& run) {
+    if (!run.start_times.empty()) {
+      start_times_.resize(size(), kNoStartTime);
+      start_times_.append(run.start_times);
+    }
+    times_.append(run.times);
+    values_.append(run.values);
+    PadStartTimes();
+  }
+
+  // Takes from two streams of floats without start times, until either has no more at hand up to
+  // `last`. Both must have one.
+  void Interleave(MergeStream& older, MergeStream& newer, Timestamp last) {
+    const SampleBatchView a = older.samples();
+    const SampleBatchView b = newer.samples();
+    const size_t a_end = std::min(CountUpTo(a.times, last), kGatheredSamples);
+    const size_t b_end = std::min(CountUpTo(b.times, last), kGatheredSamples);
+    Timestamp* time = times_.Room(a_end + b_end);
+    FloatBits* value = values_.Room(a_end + b_end);
+    size_t i = 0;
+    size_t j = 0;
+    while (i < a_end && j < b_end) {
+      if (a.times[i] < b.times[j]) {
+        *time++ = a.times[i];
+        *value++ = a.values[i++];
+      } else {
+        i += a.times[i] == b.times[j] ? 1 : 0;
+        *time++ = b.times[j];
+        *value++ = b.values[j++];
+      }
+    }
+    times_.SetEnd(time);
+    values_.SetEnd(value);
+    PadStartTimes();
+    older.Skip(i);
+    newer.Skip(j);
+  }
+
+ private:
+  void PadStartTimes() {
+    if (!start_times_.empty()) start_times_.resize(size(), kNoStartTime);
+  }
+
+  Buffer<Timestamp> times_;
+  Buffer<FloatBits> values_;
+  Buffer<Timestamp> start_times_;
+};
+
+bool HasPlainFloats(const MergeStream& stream) {
+  return !stream.samples().values.empty() && stream.samples().start_times.empty();
+}
+
+class MergeCursor final : public SeriesCursor {
+ public:
+  MergeCursor(const SeriesJoin& join, std::vector<MergeStream> streams)
+      : join_(join), streams_(std::move(streams)) {}
+
+  absl::Status Seek(size_t index) override {
+    holders_.clear();
+    active_.clear();
+    reached_ = 0;
+    join_.ForEachHolder(index, [this](size_t list, size_t index_in_list) {
+      streams_[list].MoveTo(index_in_list);
+      holders_.push_back(&streams_[list]);
+    });
+    return holders_.front()->Open();
+  }
+
+  LabelsView labels() const override { return holders_.front()->labels(); }
+
+  absl::StatusOr<SampleBatchView> Next() override {
+    gathered_.Clear();
+    while (gathered_.size() < kGatheredSamples) {
+      MR_TRY(FindLead());
+      if (active_.empty()) break;
+      MergeStream& lead = *active_.front();
+      const size_t count = CountUpTo(lead.samples().times, LastBefore(1));
+      const SampleBatchView run = lead.samples().Slice(0, count);
+      const bool alone = active_.size() == 1 && count == lead.samples().size();
+      if (run.values.empty() || count >= kLongRunSamples || (alone && gathered_.size() == 0)) {
+        if (gathered_.size() > 0) break;
+        lead.Skip(count);
+        return run;
+      }
+      if (!InterleaveFirstTwo()) {
+        gathered_.Append(run);
+        lead.Skip(count);
+      }
+    }
+    return gathered_.view();
+  }
+
+  absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
+    out.clear();
+    std::vector<Exemplar> more;
+    for (MergeStream* holder : holders_) {
+      MR_TRY(holder->ReadExemplars(more));
+      std::ranges::move(more, std::back_inserter(out));
+    }
+    if (!std::ranges::is_sorted(out)) std::ranges::sort(out);
+    out.erase(std::unique(out.begin(), out.end()), out.end());
+    return absl::OkStatus();
+  }
+
+ private:
+  // Makes the first active stream the one with the series' next sample, and the only one with a
+  // sample at that time. Leaves none active at the series' end.
+  absl::Status FindLead() {
+    while (true) {
+      MR_TRY(FillAndSort());
+      if (reached_ < holders_.size() &&
+          (active_.empty() || holders_[reached_]->range().min <= active_[0]->front())) {
+        MergeStream* stream = holders_[reached_++];
+        if (!stream->range().empty()) active_.push_back(stream);
+        continue;
+      }
+      size_t tied = 1;
+      for (; tied < active_.size() && active_[tied]->front() == active_[0]->front(); ++tied) {
+        active_[tied]->Skip(1);
+      }
+      if (tied == 1) return absl::OkStatus();
+    }
+  }
+
+  absl::Status FillAndSort() {
+    const auto goes_first = [](const MergeStream* a, const MergeStream* b) {
+      return a->front() != b->front() ? a->front() < b->front() : a->recency() > b->recency();
+    };
+    // An insertion sort, as only the first streams have moved.
+    size_t kept = 0;
+    for (MergeStream* stream : active_) {
+      if (stream->samples().empty()) MR_TRY(stream->Fill());
+      if (stream->samples().empty()) continue;
+      size_t at = kept++;
+      for (; at > 0 && goes_first(stream, active_[at - 1]); --at) active_[at] = active_[at - 1];
+      active_[at] = stream;
+    }
+    active_.resize(kept);
+    return absl::OkStatus();
+  }
+
+  // The last time up to which only the first `streams` active streams can have a sample.
+  Timestamp LastBefore(size_t streams) const {
+    Timestamp last = kMaxTime;
+    if (streams < active_.size()) last = active_[streams]->front() - 1;
+    if (reached_ < holders_.size()) last = std::min(last, holders_[reached_]->range().min - 1);
+    return last;
+  }
+
+  // The usual overlap is late floats among others, which needs no sorting for each run.
+  bool InterleaveFirstTwo() {
+    if (active_.size() < 2) return false;
+    MergeStream* older = active_[0];
+    MergeStream* newer = active_[1];
+    const Timestamp last = LastBefore(2);
+    if (!HasPlainFloats(*older) || !HasPlainFloats(*newer) || newer->front() > last) return false;
+    if (older->recency() > newer->recency()) std::swap(older, newer);
+    gathered_.Interleave(*older, *newer, last);
+    return true;
+  }
+
+  const SeriesJoin& join_;
+  std::vector<MergeStream> streams_;
+  std::vector<MergeStream*> holders_;  // Those with this series, by the start of their range.
+  size_t reached_ = 0;                 // How many holders have been made active.
+  std::vector<MergeStream*> active_;   // By the time of their next sample, the newer first.
+  GatheredFloats gathered_;
+};
+
+class MergedList final : public SeriesList {
+ public:
+  MergedList(std::vector<MergeInput> inputs, std::vector<size_t> by_start, SeriesJoin join)
+      : inputs_(std::move(inputs)), by_start_(std::move(by_start)), join_(std::move(join)) {}
+
+  size_t size() const override { return join_.size(); }
+
+  std::unique_ptr<SeriesCursor> NewCursor() const override {
+    std::vector<MergeStream> streams;
+    streams.reserve(inputs_.size());
+    for (const size_t input : by_start_) streams.emplace_back(inputs_[input], input);
+    return std::make_unique<MergeCursor>(join_, std::move(streams));
+  }
+
+ private:
+  const std::vector<MergeInput> inputs_;
+  const std::vector<size_t> by_start_;  // The inputs in the order of the join's lists.
+  const SeriesJoin join_;
+};
+
+absl::StatusOr<std::unique_ptr<SeriesList>> MergeAsStored(std::vector<MergeInput> inputs,
+                                                          const ReadContext& context) {
+  std::erase_if(inputs, [](const MergeInput& input) { return input.series->size() == 0; });
+  if (inputs.size() == 1 && inputs[0].deletions.empty()) return std::move(inputs[0].series);
+
+  std::vector<size_t> by_start(inputs.size());
+  std::iota(by_start.begin(), by_start.end(), 0);
+  std::ranges::sort(by_start, {}, [&](size_t input) { return inputs[input].range.min; });
+  std::vector<const SeriesList*> lists;
+  lists.reserve(inputs.size());
+  for (const size_t input : by_start) lists.push_back(inputs[input].series.get());
+  MR_ASSIGN(SeriesJoin join, SeriesJoin::Build(lists, context));
+  return std::make_unique<MergedList>(std::move(inputs), std::move(by_start), std::move(join));
+}
+
+}  // namespace
+
+bool Deletion::AppliesTo(LabelsView labels) const {
+  const auto matches = [labels](const Selector& selector) { return Matches(selector, labels); };
+  return std::ranges::any_of(any_of, matches) && std::ranges::none_of(none_of, matches);
+}
+
+absl::StatusOr<std::unique_ptr<SeriesList>> Merge(std::vector<MergeInput> inputs, ResetHints hints,
+                                                  const ReadContext& context) {
+  MR_ASSIGN(std::unique_ptr<SeriesList> merged, MergeAsStored(std::move(inputs), context));
+  if (hints == ResetHints::kAsStored) return merged;
+  return DeriveHints(std::move(merged));
+}
+
+}  // namespace millrace

@@ -1,0 +1,67 @@
+#include "storage/merge_stream.h"
+
+#include <algorithm>
+
+namespace millrace {
+
+absl::Status MergeStream::Open() {
+  if (opened_) return absl::OkStatus();
+  if (cursor_ == nullptr) cursor_ = input_->series->NewCursor();
+  MR_TRY(cursor_->Seek(index_));
+  opened_ = true;
+  unfiltered_ = {};
+  all_deleted_ = false;
+  deleted_.clear();
+  next_deleted_ = 0;
+  for (const auto& deletion : input_->deletions) {
+    if (deletion->range.empty() || !deletion->AppliesTo(labels())) continue;
+    deleted_.push_back(deletion->range);
+    all_deleted_ |= deletion->range.Covers(range());
+  }
+  if (deleted_.size() > 1) std::ranges::sort(deleted_, {}, &TimeRange::min);
+  return absl::OkStatus();
+}
+
+absl::Status MergeStream::Fill() {
+  MR_TRY(Open());
+  if (deleted_.empty()) {
+    MR_ASSIGN(samples_, cursor_->Next());
+    return absl::OkStatus();
+  }
+  while (samples_.empty() && !all_deleted_) {
+    if (unfiltered_.empty()) {
+      MR_ASSIGN(unfiltered_, cursor_->Next());
+      if (unfiltered_.empty()) break;
+    }
+    TakeUndeleted();
+  }
+  return absl::OkStatus();
+}
+
+// Moves the samples before the next deleted range to samples_, or drops those inside it.
+void MergeStream::TakeUndeleted() {
+  const std::span<const Timestamp> times = unfiltered_.times;
+  while (next_deleted_ < deleted_.size() && deleted_[next_deleted_].max < times.front()) {
+    ++next_deleted_;
+  }
+  size_t count = times.size();
+  if (next_deleted_ < deleted_.size()) {
+    count = std::ranges::lower_bound(times, deleted_[next_deleted_].min) - times.begin();
+  }
+  samples_ = unfiltered_.Slice(0, count);
+  if (count == 0) {
+    count = std::ranges::upper_bound(times, deleted_[next_deleted_].max) - times.begin();
+  }
+  unfiltered_ = unfiltered_.Slice(count, times.size() - count);
+}
+
+absl::Status MergeStream::ReadExemplars(std::vector<Exemplar>& out) {
+  MR_TRY(Open());
+  MR_TRY(cursor_->ReadExemplars(out));
+  for (const TimeRange deleted : deleted_) {
+    std::erase_if(out, [&](const Exemplar& exemplar) { return deleted.Contains(exemplar.time); });
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace millrace

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "storage/merge.h"
+
+namespace millrace {
+
+// One input's share of the series that a merge is at, less what is deleted. It touches the input
+// only when it is asked for something.
+class MergeStream {
+ public:
+  // Of two streams, the one with the higher `recency` holds the newer writes.
+  MergeStream(const MergeInput& input, size_t recency) : input_(&input), recency_(recency) {}
+
+  size_t recency() const { return recency_; }
+  TimeRange range() const { return input_->range; }
+
+  void MoveTo(size_t index) {
+    index_ = index;
+    opened_ = false;
+    samples_ = {};
+  }
+
+  // Seeks the input, once after each MoveTo(). labels() needs it.
+  absl::Status Open();
+  LabelsView labels() const { return cursor_->labels(); }
+
+  // The next samples, after Fill(). They are empty at the end.
+  const SampleBatchView& samples() const { return samples_; }
+  Timestamp front() const { return samples_.times.front(); }
+
+  // Reads on. samples() must be empty, and what was taken from it is no longer valid.
+  absl::Status Fill();
+  void Skip(size_t count) { samples_ = samples_.Slice(count, samples_.size() - count); }
+
+  // Replaces `out`.
+  absl::Status ReadExemplars(std::vector<Exemplar>& out);
+
+ private:
+  void TakeUndeleted();
+
+  const MergeInput* input_;
+  size_t recency_;
+  std::unique_ptr<SeriesCursor> cursor_;
+  size_t index_ = 0;
+  bool opened_ = false;
+  bool all_deleted_ = false;
+  std::vector<TimeRange> deleted_;  // Sorted by their starts.
+  size_t next_deleted_ = 0;         // Those before it have passed.
+  SampleBatchView samples_;
+  SampleBatchView unfiltered_;  // The rest of the input's batch.
+};
+
+}  // namespace millrace

@@ -1,0 +1,118 @@
+#include "storage/series_join.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace millrace {
+namespace {
+
+// A place in one list's labels.
+struct LabelWalk {
+  std::unique_ptr<SeriesCursor> cursor;
+  size_t list = 0;
+  size_t next = 0;
+  size_t size = 0;
+  LabelsView labels;
+  LabelWalk* twin = nullptr;  // Another walk that stands at the same labels.
+};
+
+// Walks, ordered by their labels. Lists mostly hold the same series, so walks that stand at the
+// same labels are chained and take one place in the heap: a step then costs one comparison.
+class WalkQueue {
+ public:
+  bool empty() const { return heap_.empty(); }
+
+  // Moves each of `walks` to its next series, and queues those that have one.
+  absl::Status Advance(std::span<LabelWalk* const> walks) {
+    LabelWalk* chain = nullptr;
+    for (LabelWalk* walk : walks) {
+      if (walk->next == walk->size) continue;
+      MR_TRY(walk->cursor->Seek(walk->next++));
+      walk->labels = walk->cursor->labels();
+      if (chain != nullptr && !std::ranges::equal(chain->labels, walk->labels)) {
+        Push(std::exchange(chain, nullptr));
+      }
+      walk->twin = std::exchange(chain, walk);
+    }
+    if (chain != nullptr) Push(chain);
+    return absl::OkStatus();
+  }
+
+  // Replaces `out` with all walks that stand at the lowest labels.
+  void PopLowest(std::vector<LabelWalk*>& out) {
+    out.clear();
+    do {
+      std::ranges::pop_heap(heap_, IsAfter);
+      for (LabelWalk* walk = heap_.back(); walk != nullptr; walk = walk->twin) out.push_back(walk);
+      heap_.pop_back();
+    } while (!heap_.empty() && std::ranges::equal(heap_.front()->labels, out.front()->labels));
+  }
+
+ private:
+  static bool IsAfter(const LabelWalk* a, const LabelWalk* b) {
+    return std::is_gt(CompareLabels(a->labels, b->labels));
+  }
+  void Push(LabelWalk* chain) {
+    heap_.push_back(chain);
+    std::ranges::push_heap(heap_, IsAfter);
+  }
+
+  std::vector<LabelWalk*> heap_;
+};
+
+}  // namespace
+
+absl::StatusOr<SeriesJoin> SeriesJoin::Build(std::span<const SeriesList* const> lists,
+                                             const ReadContext& context) {
+  SeriesJoin join(lists.size(), context.memory);
+  std::vector<LabelWalk> walks(lists.size());
+  std::vector<LabelWalk*> holders;
+  for (size_t i = 0; i < lists.size(); ++i) {
+    MR_CHECK(lists[i]->size() <= std::numeric_limits<uint32_t>::max());
+    walks[i] = {.cursor = lists[i]->NewCursor(), .list = i, .size = lists[i]->size()};
+    if (walks[i].size > 0) holders.push_back(&walks[i]);
+  }
+
+  WalkQueue queue;
+  while (!queue.empty() || holders.size() > 1) {
+    MR_TRY(queue.Advance(holders));
+    if (queue.empty()) return join;
+    queue.PopLowest(holders);
+    MR_TRY(join.AddSeries(context));
+    for (const LabelWalk* walk : holders) join.AddHolder(walk->list);
+  }
+  // With one list left, there is nothing to compare its labels with.
+  for (LabelWalk* last : holders) {
+    for (; last->next < last->size; ++last->next) {
+      MR_TRY(join.AddSeries(context));
+      join.AddHolder(last->list);
+    }
+  }
+  return join;
+}
+
+absl::Status SeriesJoin::AddSeries(const ReadContext& context) {
+  return size_++ % kSeriesPerCell == 0 ? AddRow(context) : absl::OkStatus();
+}
+
+absl::Status SeriesJoin::AddRow(const ReadContext& context) {
+  MR_TRY(context.Check());
+  const size_t start = cells_.size();
+  if (start + lists_ > cells_.capacity()) {
+    const size_t grown = cells_.capacity() + cells_.capacity() / 2 + 16 * lists_;
+    MR_TRY(lease_.Grow((grown - cells_.capacity()) * sizeof(Cell)));
+    cells_.reserve(grown);
+  }
+  cells_.resize(start + lists_, Cell{});
+  for (size_t list = 0; start > 0 && list < lists_; ++list) {
+    const Cell above = cells_[start - lists_ + list];
+    cells_[start + list].before = above.before + std::popcount(above.present);
+  }
+  return absl::OkStatus();
+}
+
+void SeriesJoin::AddHolder(size_t list) {
+  cells_[cells_.size() - lists_ + list].present |= uint32_t{1} << ((size_ - 1) % kSeriesPerCell);
+}
+
+}  // namespace millrace
