@@ -14,6 +14,8 @@
 
 namespace millrace {
 
+inline constexpr size_t kDirectAlignment = 4096;
+
 // Thread-safe. Stays readable after its name is removed.
 class ReadableFile {
  public:
@@ -30,6 +32,11 @@ class WritableFile {
   virtual ~WritableFile() = default;
   // On error, any part of `data` may be in the file.
   virtual absl::Status Write(uint64_t offset, std::string_view data) = 0;
+  // Write() that goes around the page cache where it can, which costs less CPU if a sync follows.
+  // The offset, the size and the address of `data` are multiples of kDirectAlignment.
+  virtual absl::Status WriteDirect(uint64_t offset, std::string_view data) {
+    return Write(offset, data);
+  }
   // Grows the file with zeros to `size`, and takes the space now.
   virtual absl::Status Allocate(uint64_t size) = 0;
   // After an error, what was written since the last good sync may be lost, though reads still show

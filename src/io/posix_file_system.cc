@@ -99,14 +99,13 @@ class PosixWritableFile final : public WritableFile {
   explicit PosixWritableFile(Descriptor file) : file_(std::move(file)) {}
 
   absl::Status Write(uint64_t offset, std::string_view data) override {
-    while (!data.empty()) {
-      const ssize_t count =
-          RetryInterrupted([&] { return ::pwrite(file_.fd(), data.data(), data.size(), offset); });
-      if (count < 0) return ErrnoStatus("write", file_.path());
-      data.remove_prefix(count);
-      offset += count;
-    }
-    return absl::OkStatus();
+    SetDirect(false);
+    return WriteAll(offset, data);
+  }
+
+  absl::Status WriteDirect(uint64_t offset, std::string_view data) override {
+    if (!direct_is_refused_) SetDirect(true);
+    return WriteAll(offset, data);
   }
 
   absl::Status Allocate(uint64_t size) override {
@@ -125,7 +124,36 @@ class PosixWritableFile final : public WritableFile {
   }
 
  private:
+  void SetDirect(bool direct) {
+    if (direct == is_direct_) return;
+    if (::fcntl(file_.fd(), F_SETFL, direct ? O_DIRECT : 0) == 0) {
+      is_direct_ = direct;
+    } else {
+      direct_is_refused_ = true;
+    }
+  }
+
+  absl::Status WriteAll(uint64_t offset, std::string_view data) {
+    while (!data.empty()) {
+      const ssize_t count =
+          RetryInterrupted([&] { return ::pwrite(file_.fd(), data.data(), data.size(), offset); });
+      if (count >= 0) {
+        data.remove_prefix(count);
+        offset += count;
+      } else if (errno == EINVAL && is_direct_ && !direct_is_refused_) {
+        // Some file systems take the flag and then refuse the write, or want a coarser alignment.
+        direct_is_refused_ = true;
+        SetDirect(false);
+      } else {
+        return ErrnoStatus("write", file_.path());
+      }
+    }
+    return absl::OkStatus();
+  }
+
   Descriptor file_;
+  bool is_direct_ = false;
+  bool direct_is_refused_ = false;
 };
 
 class PosixLock final : public FileLock {

@@ -45,15 +45,17 @@ class Wal {
                                                    WalPosition from, const WalOptions& options,
                                                    WalVisitor replay);
 
+  // Tries to sync the log and to mark its end, so that damage to the last record is not taken for
+  // a torn tail.
   virtual ~Wal() = default;
 
-  // Writes `records` with one call to the file system, and with `sync` makes them and all before
-  // them durable. Returns the position just past the last. Without `sync` they survive a killed
-  // process only. No records with `sync` is a plain sync.
+  // Writes `records` together, padded to a multiple of 4 KiB, and with `sync` makes them and all
+  // before them durable. Returns the position just past the last. Without `sync` they survive a
+  // killed process only. No records with `sync` is a plain sync.
   //
   // After an error, replay gives each of `records` whole or not at all, and once a later Append()
-  // has been synced it gives none of them. The log can be used again: it moves to a new segment,
-  // and never trusts a file whose sync failed.
+  // has been synced it gives none of them. The log can be used again: it writes earlier unsynced
+  // records anew, since a failed sync may have lost them, and moves to a new segment.
   virtual absl::StatusOr<WalPosition> Append(std::span<const std::string_view> records,
                                              bool sync) = 0;
 

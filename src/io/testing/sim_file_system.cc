@@ -132,6 +132,13 @@ class SimFileSystem::OpenFile final : public ReadableFile, public WritableFile {
     return fitting.size() == data.size() ? absl::OkStatus() : NoSpace(path_);
   }
 
+  // The disk has a cache too, and a file system may fall back to the page cache.
+  absl::Status WriteDirect(uint64_t offset, std::string_view data) override {
+    const auto address = reinterpret_cast<uintptr_t>(data.data());
+    MR_CHECK((offset | data.size() | address) % kDirectAlignment == 0);
+    return Write(offset, data);
+  }
+
   absl::Status Allocate(uint64_t size) override {
     const std::lock_guard lock(machine_->mutex);
     if (NextCall() != Fate::kWorks) return SimulatedIoError(path_);

@@ -1,0 +1,1 @@
+millrace_library(wal LAYER 2 USES base io)

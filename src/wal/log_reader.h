@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string_view>
+
+#include "wal/segment_reader.h"
+
+namespace millrace {
+
+struct LogSummary {
+  // The bytes of each segment in the folder, by number.
+  std::map<uint64_t, uint64_t> segments;
+  // Just past the last record, or where the reading began.
+  WalPosition end;
+  // What was read of the newest segment, the only one that may hold unsynced records.
+  SegmentSummary newest;
+};
+
+// Visits the records and the damage after `from`, in order. Changes nothing.
+absl::StatusOr<LogSummary> ReadLog(FileSystem& fs, std::string_view dir, WalPosition from,
+                                   WalVisitor intact, DamageVisitor damaged);
+
+}  // namespace millrace

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "wal/format.h"
+
+namespace millrace {
+
+// An error ends the reading.
+using DamageVisitor = absl::FunctionRef<absl::Status(const WalDamage&)>;
+
+// The part of a segment to read.
+struct SegmentRange {
+  std::string path;
+  WalPosition from;
+  // The size that the file should have.
+  uint64_t pages = 0;
+  // Where a later segment says that this one ends. Without it, the pages themselves must tell.
+  std::optional<uint64_t> end_offset;
+};
+
+struct SegmentSummary {
+  // Just past the last intact record, if there is one in the range.
+  std::optional<WalPosition> end;
+  // The pages before this one are known to have been synced.
+  uint64_t synced_pages = kFirstRecordPage;
+};
+
+// Visits records and damage in order. Reads each page at most twice, and holds one record.
+absl::StatusOr<SegmentSummary> ReadSegment(const ReadableFile& file, const SegmentRange& range,
+                                           WalVisitor intact, DamageVisitor damaged);
+
+}  // namespace millrace

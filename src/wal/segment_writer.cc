@@ -1,0 +1,100 @@
+#include "wal/segment_writer.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+
+namespace millrace {
+namespace {
+
+constexpr uint64_t kLeastPagesTouchedAhead = 16;
+constexpr uint64_t kMostPagesTouchedAhead = 256;
+// A larger write pays for its own change of metadata.
+constexpr uint64_t kLargeWritePages = 32;
+constexpr size_t kMostIdlePages = 1024;
+
+std::string_view ZeroPages(uint64_t count) {
+  static std::array<WalPage, kMostPagesTouchedAhead> zeros;  // Not const, or the binary holds it.
+  return BytesOfPages(std::span(zeros).first(count));
+}
+
+}  // namespace
+
+absl::StatusOr<SegmentWriter> SegmentWriter::Resume(FileSystem& fs, std::string_view path,
+                                                    PageAddress first_unsynced, uint64_t end_page) {
+  MR_ASSIGN(const auto source, fs.OpenForReading(path));
+  MR_ASSIGN(auto file, fs.OpenForWriting(path));
+  SegmentWriter writer({.file = std::move(file)}, first_unsynced.segment);
+  writer.Retire();
+  writer.unsynced_ = first_unsynced;
+  writer.pages_.resize(end_page - first_unsynced.page);
+  MR_TRY(ReadPages(*source, first_unsynced.page, writer.pages_));
+  // The kernel may have evicted a page whose sync had failed.
+  PageAddress address = first_unsynced;
+  for (const WalPage& page : writer.pages_) {
+    if (!DecodePage(page, address).is_valid()) {
+      return absl::UnavailableError(Cat(path, " changed while it was replayed; start again"));
+    }
+    ++address.page;
+  }
+  return writer;
+}
+
+absl::Status SegmentWriter::Append(std::span<const std::string_view> records, bool sync) {
+  MR_DCHECK(HasRoomFor(MostPagesFor(records)));
+  const size_t first = pages_.size();
+  if (first == 0) pages_.reserve(MostPagesFor(records));
+  AppendPages(records, unsynced_, pages_);
+  absl::Status status = Write(first, sync);
+  if (status.ok() && sync && !records.empty()) status = TouchAhead();
+  if (status.ok() && sync) status = Sync();
+  if (!status.ok()) {
+    pages_.resize(first);
+    Retire();
+  }
+  return status;
+}
+
+absl::Status SegmentWriter::Sync() {
+  if (pages_.empty()) return absl::OkStatus();
+  // A failed sync marks pages clean that the disk lacks, so only a new write can save them.
+  if (is_retired_) MR_TRY(Write(0, /*sync_follows=*/true));
+  if (absl::Status synced = segment_.file->Sync(); !synced.ok()) {
+    Retire();
+    return synced;
+  }
+  unsynced_.page = end_page();
+  pages_.clear();
+  if (pages_.capacity() > kMostIdlePages) pages_.shrink_to_fit();
+  return absl::OkStatus();
+}
+
+absl::Status SegmentWriter::Seal() {
+  MR_TRY(Sync());
+  Retire();
+  const WalPage seal = EncodeSeal(unsynced_);
+  MR_TRY(segment_.file->WriteDirect(end().offset, BytesOfPages({&seal, 1})));
+  return segment_.file->Sync();
+}
+
+absl::Status SegmentWriter::Write(size_t first, bool sync_follows) {
+  const std::string_view bytes = BytesOfPages(std::span(pages_).subspan(first));
+  if (bytes.empty()) return absl::OkStatus();
+  const uint64_t offset = (unsynced_.page + first) * kWalPageBytes;
+  return sync_follows ? segment_.file->WriteDirect(offset, bytes)
+                      : segment_.file->Write(offset, bytes);
+}
+
+// The first write to allocated space changes the file's metadata, which nearly doubles the cost of
+// a sync. Writing zeros ahead pays that once for many appends.
+absl::Status SegmentWriter::TouchAhead() {
+  const uint64_t start = end_page();
+  if (start <= segment_.touched_pages || pages_.size() >= kLargeWritePages) return absl::OkStatus();
+  const uint64_t count = std::min(
+      std::clamp(start, kLeastPagesTouchedAhead, kMostPagesTouchedAhead), segment_.pages - start);
+  segment_.touched_pages = start + count;
+  return segment_.file->WriteDirect(start * kWalPageBytes, ZeroPages(count));
+}
+
+}  // namespace millrace

@@ -1,0 +1,211 @@
+#include "wal/wal.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "io/files.h"
+#include "wal/log_reader.h"
+#include "wal/segment_writer.h"
+
+namespace millrace {
+namespace {
+
+// The next segment, until its header is durable.
+constexpr std::string_view kSpareName = "spare";
+// The header and the seal.
+constexpr uint64_t kOverheadPages = kFirstRecordPage + 1;
+
+absl::Status RefuseAllButATornTail(const WalDamage& damage) {
+  if (damage.is_torn_tail) {
+    Log(LogLevel::kWarn, "dropping the torn tail of the log",
+        {{"file", damage.path}, {"offset", damage.offset}, {"bytes", damage.bytes}});
+    return absl::OkStatus();
+  }
+  if (damage.bytes == 0) {
+    return absl::DataLossError(Cat("log segment ", damage.path, " is missing"));
+  }
+  return absl::DataLossError(Cat("log segment ", damage.path, " is damaged at offset ",
+                                 damage.offset, ", in the next ", damage.bytes, " bytes"));
+}
+
+class SegmentedWal final : public Wal {
+ public:
+  SegmentedWal(FileSystem& fs, std::string_view dir, const WalOptions& options,
+               const LogSummary& log)
+      : fs_(fs),
+        dir_(dir),
+        spare_path_(JoinPath(dir, kSpareName)),
+        options_(options),
+        segments_(log.segments),
+        end_(log.end),
+        last_number_(std::max(end_.segment, segments_.empty() ? 0 : segments_.rbegin()->first)) {}
+
+  ~SegmentedWal() override {
+    if (!writer_) return;
+    if (const absl::Status sealed = writer_->Seal(); !sealed.ok()) {
+      Log(LogLevel::kDebug, "cannot seal the log", {{"err", sealed}});
+    }
+  }
+
+  // Makes durable what replay has seen, some of which may be in the page cache only.
+  absl::Status Recover(WalPosition from, const SegmentSummary& newest) {
+    MR_TRY(RemoveSpare());
+    MR_TRY(fs_.SyncDir(dir_));
+    if (!newest.end) return absl::OkStatus();
+    const uint64_t first_read = from.segment == end_.segment ? from.offset / kWalPageBytes : 0;
+    const uint64_t end_page = PagesCovering(end_.offset);
+    const uint64_t first_unsynced = std::clamp(newest.synced_pages, first_read, end_page);
+    MR_ASSIGN(writer_, SegmentWriter::Resume(fs_, SegmentPath(dir_, end_.segment),
+                                             {end_.segment, first_unsynced}, end_page));
+    const absl::Status sealed = writer_->Seal();
+    // A copy-on-write file system needs space even to overwrite. The next append tries again.
+    if (absl::IsResourceExhausted(sealed)) return absl::OkStatus();
+    writer_.reset();
+    return sealed;
+  }
+
+  absl::StatusOr<WalPosition> Append(std::span<const std::string_view> records,
+                                     bool sync) override {
+    if (records.empty() && (!sync || !writer_)) return end_;
+    const uint64_t pages = MostPagesFor(records);
+    if (!writer_ || !writer_->HasRoomFor(pages)) MR_TRY(StartSegment(pages + kOverheadPages));
+    MR_TRY(writer_->Append(records, sync));
+    if (!records.empty()) end_ = writer_->end();
+    return end_;
+  }
+
+  absl::Status Release(WalPosition position, bool keep_spare) override {
+    if (!keep_spare && spare_.pages > 0) MR_TRY(RemoveSpare());
+    const uint64_t first_kept = std::min(position, end_).segment;
+    bool has_changed = false;
+    // Newest first, since that is the largest and makes the best spare.
+    while (!segments_.empty() && segments_.begin()->first < first_kept) {
+      const uint64_t number = std::prev(segments_.lower_bound(first_kept))->first;
+      MR_TRY(keep_spare && SuitsAsSpare(number) ? MakeSpare(number) : RemoveSegment(number));
+      has_changed = true;
+    }
+    return has_changed ? fs_.SyncDir(dir_) : absl::OkStatus();
+  }
+
+  uint64_t disk_bytes() const override {
+    uint64_t total = spare_.pages * kWalPageBytes;
+    for (const auto& [number, bytes] : segments_) total += bytes;
+    return total;
+  }
+
+ private:
+  absl::Status StartSegment(uint64_t least_pages) {
+    const bool is_full = writer_ && !writer_->is_retired();
+    const uint64_t planned_bytes = std::min(
+        is_full ? 2 * planned_bytes_ : options_.first_segment_bytes, options_.max_segment_bytes);
+    // Space comes first: without it, the present segment can still take smaller records.
+    MR_TRY(AllocateSpare(least_pages, PagesCovering(planned_bytes)));
+    if (writer_) {
+      MR_TRY(writer_->Sync());
+      writer_->Retire();
+    }
+    MR_TRY(TurnSpareIntoSegment());
+    planned_bytes_ = planned_bytes;
+    RemoveVoidSegments();
+    return absl::OkStatus();
+  }
+
+  // On a full disk, settles for less than `wanted_pages`.
+  absl::Status AllocateSpare(uint64_t least_pages, uint64_t wanted_pages) {
+    if (spare_.pages == 0) {
+      MR_TRY(RemoveSpare());
+      MR_ASSIGN(spare_.file, fs_.Create(spare_path_));
+    } else if (spare_.file == nullptr) {
+      MR_ASSIGN(spare_.file, fs_.OpenForWriting(spare_path_));
+    }
+    for (uint64_t pages = wanted_pages;; pages /= 2) {
+      pages = std::max({pages, least_pages, spare_.pages});
+      absl::Status allocated = spare_.file->Allocate(pages * kWalPageBytes);
+      if (allocated.ok()) spare_.pages = pages;
+      if (!absl::IsResourceExhausted(allocated) || pages <= std::max(least_pages, spare_.pages)) {
+        return allocated;
+      }
+    }
+  }
+
+  // The name comes last, so a segment always has its header and its size.
+  absl::Status TurnSpareIntoSegment() {
+    SegmentFile segment = std::exchange(spare_, {});
+    const uint64_t number = ++last_number_;
+    const WalPage header = EncodeSegmentHeader({number, segment.pages, end_});
+    MR_TRY(segment.file->WriteDirect(0, BytesOfPages({&header, 1})));
+    MR_TRY(segment.file->Sync());
+    const std::string path = SegmentPath(dir_, number);
+    MR_TRY(fs_.Rename(spare_path_, path));
+    segments_[number] = segment.pages * kWalPageBytes;
+    MR_TRY(fs_.SyncDir(dir_));
+    MR_ASSIGN(segment.file, fs_.OpenForWriting(path));  // So that errors give the new name.
+    writer_.emplace(std::move(segment), number);
+    return absl::OkStatus();
+  }
+
+  // The newest header skips the segments that got no record. Release() takes any that stay.
+  void RemoveVoidSegments() {
+    for (auto next = segments_.upper_bound(end_.segment); next->first < last_number_;) {
+      RemoveSegment((next++)->first).IgnoreError();
+    }
+  }
+
+  bool SuitsAsSpare(uint64_t number) const {
+    const uint64_t bytes = segments_.at(number);
+    return spare_.pages == 0 && bytes >= kWalPageBytes && bytes <= options_.max_segment_bytes;
+  }
+
+  absl::Status MakeSpare(uint64_t number) {
+    spare_ = {};
+    MR_TRY(fs_.Rename(SegmentPath(dir_, number), spare_path_));
+    spare_.pages = segments_.extract(number).mapped() / kWalPageBytes;
+    // A segment that was left early is not written to its end. That costs time only, and once.
+    spare_.touched_pages = spare_.pages;
+    return absl::OkStatus();
+  }
+
+  absl::Status RemoveSpare() {
+    spare_ = {};
+    return RemoveIfPresent(spare_path_);
+  }
+
+  absl::Status RemoveSegment(uint64_t number) {
+    MR_TRY(RemoveIfPresent(SegmentPath(dir_, number)));
+    segments_.erase(number);
+    return absl::OkStatus();
+  }
+
+  absl::Status RemoveIfPresent(std::string_view path) {
+    const absl::Status removed = fs_.Remove(path);
+    return absl::IsNotFound(removed) ? absl::OkStatus() : removed;
+  }
+
+  FileSystem& fs_;
+  const std::string dir_;
+  const std::string spare_path_;
+  const WalOptions options_;
+
+  std::map<uint64_t, uint64_t> segments_;  // Bytes by number.
+  SegmentFile spare_;                      // With no pages, a file of that name is not to be used.
+  std::optional<SegmentWriter> writer_;
+  WalPosition end_;  // Just past the last record.
+  uint64_t last_number_;
+  uint64_t planned_bytes_ = 0;  // For the newest segment, which may have got more or less.
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Wal>> Wal::Open(FileSystem& fs, std::string_view dir,
+                                               WalPosition from, const WalOptions& options,
+                                               WalVisitor replay) {
+  MR_ASSIGN(const LogSummary log, ReadLog(fs, dir, from, replay, RefuseAllButATornTail));
+  auto wal = std::make_unique<SegmentedWal>(fs, dir, options, log);
+  MR_TRY(wal->Recover(from, log.newest));
+  return wal;
+}
+
+}  // namespace millrace
