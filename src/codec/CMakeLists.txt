@@ -1,0 +1,1 @@
+millrace_library(codec LAYER 2 USES base model)

@@ -1,0 +1,72 @@
+#pragma once
+
+// What Prometheus's chunk encodings share. Its tsdb/docs/format/chunks.md has the layouts.
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <string_view>
+
+#include "codec/bit_writer.h"
+#include "model/time.h"
+#include "model/value.h"
+
+namespace millrace {
+
+// The values are those of remote read.
+enum class PromEncoding : uint8_t { kXor = 1, kHistogram = 2, kFloatHistogram = 3 };
+
+inline constexpr size_t kMaxPromChunkSamples = 65'535;
+
+// Borrows its bytes from the encoder, until that is next used.
+struct PromChunkView {
+  PromEncoding encoding = PromEncoding::kXor;
+  TimeRange range;
+  std::string_view bytes;
+};
+
+// Whether `value` fits a signed field of `bits` bits. These formats shift the usual range up by
+// one.
+constexpr bool FitsPromField(int64_t value, unsigned bits) {
+  return (static_cast<uint64_t>(value) + (uint64_t{1} << (bits - 1)) - 1) >> bits == 0;
+}
+
+constexpr uint64_t LowBitsOf(int64_t value, unsigned bits) {
+  return static_cast<uint64_t>(value) & ((uint64_t{1} << bits) - 1);
+}
+
+// Writes a float as its XOR with the one before, in a window of bits that is reused while it fits.
+class XorWindow {
+ public:
+  static constexpr size_t kMaxBits = 77;
+
+  void Put(uint64_t difference, MsbBitWriter& out) {
+    if (difference == 0) {
+      out.Put(0, 1);
+      return;
+    }
+    uint64_t head = 0b10;
+    unsigned head_bits = 2;
+    if ((difference & outside_) != 0) {
+      const unsigned leading = std::min(std::countl_zero(difference), 31);
+      trailing_ = std::countr_zero(difference);
+      width_ = 64 - leading - trailing_;
+      outside_ = ~(~uint64_t{0} >> (64 - width_) << trailing_);
+      head = 0b11 << 11 | leading << 6 | width_ % 64;
+      head_bits = 13;
+    }
+    if (head_bits + width_ <= MsbBitWriter::kMaxPutBits) {
+      out.Put(head << width_ | difference >> trailing_, head_bits + width_);
+    } else {
+      out.Put(head, head_bits);
+      out.PutWide(difference >> trailing_, width_);
+    }
+  }
+
+ private:
+  uint64_t outside_ = ~uint64_t{0};
+  unsigned trailing_ = 0;
+  unsigned width_ = 0;
+};
+
+}  // namespace millrace
