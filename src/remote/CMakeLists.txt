@@ -24,5 +24,5 @@ if(BUILD_TESTING)
   target_link_libraries(millrace_remote_oracle PUBLIC protobuf::libprotobuf)
 endif()
 
-millrace_library(remote LAYER 5 USES base model storage LINKS PkgConfig::snappy PkgConfig::zstd
+millrace_library(remote LAYER 5 USES base model codec storage LINKS PkgConfig::snappy PkgConfig::zstd
                  TEST_LINKS millrace_remote_oracle)
