@@ -72,6 +72,12 @@ class FileSystem {
   // Opens an existing file, and keeps its contents.
   virtual absl::StatusOr<std::unique_ptr<WritableFile>> OpenForWriting(std::string_view path) = 0;
   virtual absl::StatusOr<std::unique_ptr<ReadableFile>> OpenForReading(std::string_view path) = 0;
+  // For reading synced data once, in large pieces: it is faster not to fill the page cache. Reads
+  // that are not aligned as for WriteDirect() use the cache all the same.
+  virtual absl::StatusOr<std::unique_ptr<ReadableFile>> OpenForDirectReading(
+      std::string_view path) {
+    return OpenForReading(path);
+  }
 
   // Atomic: after a crash, `to` is the old file or the new one. Also renames a folder.
   virtual absl::Status Rename(std::string_view from, std::string_view to) = 0;

@@ -52,6 +52,15 @@ TEST_P(FileSystemContract, MixesDirectAndCachedWrites) {
   EXPECT_EQ(Get("f"), std::string(sizeof(page), 'd') + "end");
 }
 
+TEST_P(FileSystemContract, ReadsDirectlyWithAnyAlignment) {
+  Put("f", std::string(kDirectAlignment, 'd') + "end");
+  const auto file = Must(fs_.OpenForDirectReading(Path("f")));
+  alignas(kDirectAlignment) char page[kDirectAlignment];
+  ASSERT_OK(file->Read(0, page));
+  ASSERT_OK(file->Read(kDirectAlignment, {page + 1, 3}));
+  EXPECT_EQ(std::string_view(page, 5), "dendd");
+}
+
 TEST_P(FileSystemContract, NamesThePathInEachError) {
   Put("file", "abc");
   const auto not_found = FailsWith(StatusCode::kNotFound, Path("none"));

@@ -58,6 +58,9 @@ class Descriptor {
   int fd() const { return fd_; }
   const std::string& path() const { return path_; }
 
+  // Returns false if the file system refuses.
+  bool SetDirect(bool direct) const { return ::fcntl(fd_, F_SETFL, direct ? O_DIRECT : 0) == 0; }
+
   absl::StatusOr<uint64_t> Size() const {
     struct stat info {};
     if (::fstat(fd_, &info) != 0) return ErrnoStatus("inspect", path_);
@@ -79,8 +82,9 @@ class PosixReadableFile final : public ReadableFile {
 
   absl::Status Read(uint64_t offset, std::span<char> out) const override {
     while (!out.empty()) {
-      const ssize_t count =
-          RetryInterrupted([&] { return ::pread(file_.fd(), out.data(), out.size(), offset); });
+      const auto read = [&] { return ::pread(file_.fd(), out.data(), out.size(), offset); };
+      ssize_t count = RetryInterrupted(read);
+      if (count < 0 && errno == EINVAL && file_.SetDirect(false)) count = RetryInterrupted(read);
       if (count < 0) return ErrnoStatus("read", file_.path());
       if (count == 0) return absl::DataLossError(Cat(file_.path(), " ends before byte ", offset));
       out = out.subspan(count);
@@ -126,7 +130,7 @@ class PosixWritableFile final : public WritableFile {
  private:
   void SetDirect(bool direct) {
     if (direct == is_direct_) return;
-    if (::fcntl(file_.fd(), F_SETFL, direct ? O_DIRECT : 0) == 0) {
+    if (file_.SetDirect(direct)) {
       is_direct_ = direct;
     } else {
       direct_is_refused_ = true;
@@ -177,9 +181,12 @@ class Posix final : public FileSystem {
   }
 
   absl::StatusOr<std::unique_ptr<ReadableFile>> OpenForReading(std::string_view path) override {
-    MR_ASSIGN(Descriptor file, Descriptor::Open(path, O_RDONLY));
-    MR_ASSIGN(const uint64_t size, file.Size());
-    return std::make_unique<PosixReadableFile>(std::move(file), size);
+    return OpenReadable(path, /*direct=*/false);
+  }
+
+  absl::StatusOr<std::unique_ptr<ReadableFile>> OpenForDirectReading(
+      std::string_view path) override {
+    return OpenReadable(path, /*direct=*/true);
   }
 
   absl::Status Rename(std::string_view from, std::string_view to) override {
@@ -243,6 +250,14 @@ class Posix final : public FileSystem {
   }
 
  private:
+  static absl::StatusOr<std::unique_ptr<ReadableFile>> OpenReadable(std::string_view path,
+                                                                    bool direct) {
+    MR_ASSIGN(Descriptor file, Descriptor::Open(path, O_RDONLY));
+    MR_ASSIGN(const uint64_t size, file.Size());
+    if (direct) file.SetDirect(true);
+    return std::make_unique<PosixReadableFile>(std::move(file), size);
+  }
+
   static absl::Status OnTwoPaths(int (*call)(const char*, const char*), std::string_view action,
                                  std::string_view from, std::string_view to) {
     const std::string from_name(from);

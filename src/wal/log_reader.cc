@@ -82,7 +82,9 @@ absl::StatusOr<LogSummary> ReadLog(FileSystem& fs, std::string_view dir, WalPosi
     if (state == ChainLink::State::kDamagedHeader) {
       MR_TRY(damaged({.path = range.path, .bytes = kWalPageBytes}));
     }
-    MR_ASSIGN(const auto file, fs.OpenForReading(range.path));
+    // After a failed sync, only the page cache may have the newest segment's last records.
+    MR_ASSIGN(const auto file, range.end_offset ? fs.OpenForDirectReading(range.path)
+                                                : fs.OpenForReading(range.path));
     MR_ASSIGN(log.newest, ReadSegment(*file, range, intact, damaged));
     log.end = log.newest.end.value_or(log.end);
   }

@@ -45,8 +45,8 @@ class SegmentReader {
   }
 
  private:
-  // Small enough to stay in the processor's cache between the read and the checksum.
-  static constexpr uint64_t kWindowPages = 64;
+  // Direct reads get no read-ahead, so each must be large.
+  static constexpr uint64_t kWindowPages = 256;
 
   // The view is valid until the next call.
   absl::StatusOr<PageView> PageAt(uint64_t page) {
