@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include <absl/functional/any_invocable.h>
+
+#include "db/db.h"
+#include "http/message.h"
+
+namespace millrace {
+
+// The slow half of an admin request. It owns what it needs of the request, and may block.
+using AdminAction = absl::AnyInvocable<absl::StatusOr<Response>(Db&, const ReadContext&)>;
+
+// Reads the retention rules from the text of a config file.
+using RetentionParser = std::function<absl::StatusOr<std::vector<RetentionRule>>(std::string_view)>;
+
+// Each checks a request, on its I/O thread, and returns what is left to do.
+absl::StatusOr<AdminAction> PlanDeleteSeries(const RequestView& request);
+absl::StatusOr<AdminAction> PlanCleanTombstones(const RequestView& request);
+absl::StatusOr<AdminAction> PlanSnapshot(const RequestView& request);
+absl::StatusOr<AdminAction> PlanListSnapshots(const RequestView& request);
+absl::StatusOr<AdminAction> PlanDeleteSnapshot(const RequestView& request);
+absl::StatusOr<AdminAction> PlanRetentionDryRun(const RequestView& request,
+                                                const RetentionParser& parse_rules);
+
+}  // namespace millrace

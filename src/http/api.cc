@@ -1,0 +1,90 @@
+#include "http/api.h"
+
+#include <string>
+#include <utility>
+
+#include "base/log.h"
+#include "http/envelope.h"
+
+namespace millrace {
+namespace {
+
+constexpr size_t kAdminThreads = 4;
+constexpr size_t kMostWaitingAdminRequests = 100;
+
+void Healthy(const RequestView&, Exchange& exchange) {
+  exchange.Reply(Response::Text(200, "Millrace is healthy."));
+}
+
+void Ready(Db&, const RequestView&, Exchange& exchange) {
+  exchange.Reply(Response::Text(200, "Millrace is ready."));
+}
+
+}  // namespace
+
+Api::Api(ApiOptions options, size_t io_threads)
+    : options_(std::move(options)),
+      write_(options_.write, io_threads),
+      read_(options_.read, options_.query),
+      admin_("admin", kAdminThreads) {}
+
+std::vector<Route> Api::Routes() {
+  const DbHandler write = std::bind_front(&WriteRoute::Write, &write_);
+  const DbHandler read = std::bind_front(&ReadRoute::Read, &read_);
+  const AdminPlanner dry_run = [this](const RequestView& request) {
+    return PlanRetentionDryRun(request, options_.parse_retention);
+  };
+  const BodyLimit write_limit = {options_.write.max_decoded_bytes, "--write.max-request-bytes"};
+  const BodyLimit read_limit = {options_.read.limits.max_request_bytes};
+  const std::string tsdb = "/api/v1/admin/tsdb/";
+  return {
+      {{"POST"}, "/api/v1/write", WhenReady(write), write_limit},
+      {{"GET"}, "/api/v1/write", WriteRoute::Probe},
+      {{"POST"}, "/api/v1/read", WhenReady(read), read_limit},
+      {{"GET"}, "/-/healthy", Healthy},
+      {{"GET"}, "/-/ready", WhenReady(Ready)},
+      {{"POST", "PUT"}, tsdb + "delete_series", Admin(PlanDeleteSeries)},
+      {{"POST", "PUT"}, tsdb + "clean_tombstones", Admin(PlanCleanTombstones)},
+      {{"POST", "PUT"}, tsdb + "snapshot", Admin(PlanSnapshot)},
+      {{"GET"}, tsdb + "snapshots", Admin(PlanListSnapshots)},
+      {{"DELETE"}, tsdb + "snapshots/*", Admin(PlanDeleteSnapshot)},
+      {{"GET", "POST"}, tsdb + "retention_dry_run", Admin(dry_run)},
+  };
+}
+
+Handler Api::WhenReady(DbHandler handler) {
+  return [this, handler = std::move(handler)](const RequestView& request, Exchange& exchange) {
+    if (Db* db = db_) return handler(*db, request, exchange);
+    exchange.Reply(Response::TryAgain("Millrace is not ready: it is replaying its log."));
+  };
+}
+
+Handler Api::Admin(AdminPlanner plan) {
+  return WhenReady(
+      [this, plan = std::move(plan)](Db& db, const RequestView& request, Exchange& exchange) {
+        if (!options_.enable_admin) {
+          return exchange.Reply(ApiError(
+              absl::UnavailableError("admin APIs disabled; start with --web.enable-admin-api")));
+        }
+        absl::StatusOr<AdminAction> action = plan(request);
+        if (!action.ok()) return exchange.Reply(ApiError(action.status()));
+        StartAdminAction(*std::move(action), db, exchange);
+      });
+}
+
+void Api::StartAdminAction(AdminAction action, Db& db, Exchange& exchange) {
+  Task run = [this, &db, &exchange, action = std::move(action)]() mutable {
+    MemoryBudget memory = options_.query.NewBudget();
+    ReadContext context = options_.query.NewContext(exchange);
+    context.memory = &memory;
+    const absl::StatusOr<Response> response = action(db, context);
+    if (response.ok()) return exchange.Reply(*response);
+    Log(LogLevel::kWarn, "an admin request failed", {{"cause", response.status()}});
+    exchange.Reply(ApiError(response.status()));
+  };
+  if (!admin_.TryPost(std::move(run), kMostWaitingAdminRequests)) {
+    exchange.Reply(Response::TryAgain("too many admin requests are waiting"));
+  }
+}
+
+}  // namespace millrace

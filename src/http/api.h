@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <functional>
+#include <vector>
+
+#include "db/db.h"
+#include "http/admin_routes.h"
+#include "http/read_route.h"
+#include "http/route.h"
+#include "http/work_queue.h"
+#include "http/write_route.h"
+
+namespace millrace {
+
+struct ApiOptions {
+  WriteLimits write;
+  ReadOptions read;
+  QueryLimits query;
+  bool enable_admin = false;  // --web.enable-admin-api
+  RetentionParser parse_retention;
+};
+
+// Every route that Millrace serves. Must outlive the server that has its routes.
+class Api {
+ public:
+  Api(ApiOptions options, size_t io_threads);
+
+  // The route table.
+  std::vector<Route> Routes();
+
+  // Until this call, the routes that need data answer 503. `db` must outlive this object.
+  void SetReady(Db& db) { db_ = &db; }
+
+ private:
+  using DbHandler = std::function<void(Db&, const RequestView&, Exchange&)>;
+  using AdminPlanner = std::function<absl::StatusOr<AdminAction>(const RequestView&)>;
+
+  Handler WhenReady(DbHandler handler);
+  Handler Admin(AdminPlanner plan);
+  void StartAdminAction(AdminAction action, Db& db, Exchange& exchange);
+
+  const ApiOptions options_;
+  std::atomic<Db*> db_ = nullptr;
+  WriteRoute write_;
+  ReadRoute read_;
+  WorkQueue admin_;
+};
+
+}  // namespace millrace

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+
+namespace millrace {
+
+// Keeps a recurring event from flooding the log: a few lines at once, then one every ten seconds.
+// Thread-safe.
+class LogLimiter {
+ public:
+  using Time = std::chrono::steady_clock::time_point;
+
+  // If this event may be logged, returns how many were held back since the last one that was.
+  std::optional<uint64_t> Admit(Time now = std::chrono::steady_clock::now());
+
+ private:
+  std::mutex mutex_;
+  Time paid_until_;
+  uint64_t suppressed_ = 0;
+};
+
+}  // namespace millrace

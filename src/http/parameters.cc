@@ -1,0 +1,124 @@
+#include "http/parameters.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <optional>
+
+#include <absl/strings/numbers.h>
+#include <absl/time/time.h>
+
+#include "base/text.h"
+
+namespace millrace {
+namespace {
+
+absl::StatusOr<std::string> FormDecode(std::string_view text) {
+  std::string spaced(text);
+  std::ranges::replace(spaced, '+', ' ');
+  return PercentDecode(spaced);
+}
+
+// The fraction is rounded by itself, since seconds times 1,000 may not fit a double.
+Timestamp SecondsToTimestamp(double seconds) {
+  constexpr double kMostSeconds = 9e15;
+  if (std::abs(seconds) > kMostSeconds) return seconds < 0 ? kMinTime : kMaxTime;
+  double whole = 0;
+  const double fraction = std::modf(seconds, &whole);
+  return static_cast<int64_t>(whole) * kSecondMs + std::llround(fraction * kSecondMs);
+}
+
+std::optional<Timestamp> ParseApiTime(std::string_view text) {
+  // How Prometheus's clients spell "no bound".
+  if (text == "-292273086-05-16T16:47:06Z") return kMinTime;
+  if (text == "292277025-08-18T07:12:54.999999999Z") return kMaxTime;
+  if (double seconds = 0; absl::SimpleAtod(ToAbsl(text), &seconds)) {
+    return std::isfinite(seconds) ? std::optional(SecondsToTimestamp(seconds)) : std::nullopt;
+  }
+  absl::Time time;
+  if (!absl::ParseTime(absl::RFC3339_full, ToAbsl(text), &time, nullptr)) return std::nullopt;
+  return absl::ToUnixMillis(time);
+}
+
+}  // namespace
+
+absl::StatusOr<Parameters> Parameters::FromQuery(const RequestView& request) {
+  Parameters parameters;
+  MR_TRY(parameters.Add(request.query));
+  return parameters;
+}
+
+absl::StatusOr<Parameters> Parameters::FromFormAndQuery(const RequestView& request) {
+  Parameters parameters;
+  const std::string_view type = MediaType(request.header("Content-Type"));
+  if (EqualsInAnyCase(type, "application/x-www-form-urlencoded")) {
+    MR_TRY(parameters.Add(request.body));
+  }
+  MR_TRY(parameters.Add(request.query));
+  return parameters;
+}
+
+absl::Status Parameters::Add(std::string_view encoded) {
+  while (!encoded.empty()) {
+    std::string_view pair = TakeUntil(encoded, '&');
+    if (pair.empty()) continue;
+    MR_ASSIGN(std::string name, FormDecode(TakeUntil(pair, '=')));
+    absl::StatusOr<std::string> value = FormDecode(pair);
+    MR_TRY(InParameter(name, value.status()));
+    pairs_.emplace_back(std::move(name), *std::move(value));
+  }
+  return absl::OkStatus();
+}
+
+std::string_view Parameters::Get(std::string_view name) const {
+  const std::vector<std::string_view> values = GetAll(name);
+  return values.empty() ? std::string_view() : values.front();
+}
+
+std::vector<std::string_view> Parameters::GetAll(std::string_view name) const {
+  std::vector<std::string_view> values;
+  for (const auto& [key, value] : pairs_) {
+    if (key == name) values.emplace_back(value);
+  }
+  return values;
+}
+
+absl::StatusOr<Timestamp> Parameters::GetTime(std::string_view name, Timestamp if_absent) const {
+  const std::string_view text = Get(name);
+  if (text.empty()) return if_absent;
+  if (const std::optional<Timestamp> time = ParseApiTime(text)) return *time;
+  return InParameter(name, absl::InvalidArgumentError(
+                               Cat(Quote(text), " is neither Unix seconds nor an RFC 3339 time")));
+}
+
+absl::StatusOr<bool> Parameters::GetBool(std::string_view name) const {
+  const std::string_view text = Get(name);
+  bool value = false;
+  if (text.empty() || absl::SimpleAtob(ToAbsl(text), &value)) return value;
+  return InParameter(name,
+                     absl::InvalidArgumentError(Cat(Quote(text), " is neither true nor false")));
+}
+
+absl::Status InParameter(std::string_view name, const absl::Status& status) {
+  return status.ok() ? status : Annotate(status, Cat("invalid parameter ", Quote(name)));
+}
+
+absl::StatusOr<std::string> PercentDecode(std::string_view text) {
+  std::string decoded;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] != '%') {
+      decoded += text[i];
+      continue;
+    }
+    const std::string_view digits = text.substr(i + 1, 2);
+    uint8_t byte = 0;
+    if (std::from_chars(digits.begin(), digits.end(), byte, 16).ptr - digits.begin() != 2) {
+      return absl::InvalidArgumentError(Cat(Quote(text.substr(i, 3)), " is not a URL escape"));
+    }
+    decoded += static_cast<char>(byte);
+    i += 2;
+  }
+  return decoded;
+}
+
+}  // namespace millrace

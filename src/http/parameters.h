@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/status.h"
+#include "http/message.h"
+#include "model/time.h"
+
+namespace millrace {
+
+// A request's parameters, decoded, with the meanings that Prometheus's API gives them. An empty
+// value is an absent one. Errors are InvalidArgument, and name the parameter.
+class Parameters {
+ public:
+  static absl::StatusOr<Parameters> FromQuery(const RequestView& request);
+  // Those of the body, if it is a form, and then those of the query.
+  static absl::StatusOr<Parameters> FromFormAndQuery(const RequestView& request);
+
+  // The first value.
+  std::string_view Get(std::string_view name) const;
+  std::vector<std::string_view> GetAll(std::string_view name) const;
+
+  // Unix seconds, or RFC 3339.
+  absl::StatusOr<Timestamp> GetTime(std::string_view name, Timestamp if_absent) const;
+  // False if absent.
+  absl::StatusOr<bool> GetBool(std::string_view name) const;
+
+ private:
+  absl::Status Add(std::string_view encoded);
+
+  std::vector<std::pair<std::string, std::string>> pairs_;
+};
+
+// Puts the parameter's name before an error.
+absl::Status InParameter(std::string_view name, const absl::Status& status);
+
+// Replaces each %XX by its byte.
+absl::StatusOr<std::string> PercentDecode(std::string_view text);
+
+}  // namespace millrace

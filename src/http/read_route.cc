@@ -1,0 +1,94 @@
+#include "http/read_route.h"
+
+#include <string>
+
+#include "base/log.h"
+#include "base/text.h"
+
+namespace millrace {
+namespace {
+
+Response HeadOf(ReadForm form) {
+  if (form == ReadForm::kStreamedChunks) {
+    return {200, "application/x-streamed-protobuf; proto=prometheus.ChunkedReadResponse", ""};
+  }
+  Response head(200, "application/x-protobuf", "");
+  head.AddHeader("Content-Encoding", "snappy");
+  return head;
+}
+
+Response ReadFailure(const absl::Status& status) {
+  const std::string message(status.message());
+  switch (status.code()) {
+    case absl::StatusCode::kInvalidArgument:
+    case absl::StatusCode::kOutOfRange:
+      return Response::Text(400, message);
+    case absl::StatusCode::kCancelled:
+    case absl::StatusCode::kDeadlineExceeded:
+    case absl::StatusCode::kUnavailable:
+      return Response::TryAgain(message);
+    default:
+      return Response::Text(500, message);
+  }
+}
+
+}  // namespace
+
+ReadContext QueryLimits::NewContext(const Exchange& exchange) const {
+  return {.deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(timeout_ms),
+          .cancelled = &exchange.cancelled()};
+}
+
+ReadRoute::ReadRoute(const ReadOptions& options, const QueryLimits& query_limits)
+    : options_(options),
+      query_limits_(query_limits),
+      helpers_("read-helper", UsableCores()),
+      readers_("read", options.concurrency) {}
+
+void ReadRoute::Read(const Source& source, const RequestView& request, Exchange& exchange) {
+  const bool taken = readers_.TryPost(
+      [this, &source, &exchange, body = std::string(request.body), client = request.client,
+       context = query_limits_.NewContext(exchange)] {
+        Run(source, body, context, client, exchange);
+      },
+      options_.max_waiting);
+  if (taken) return;
+  const absl::Status full =
+      absl::UnavailableError("too many reads are waiting (--storage.remote.read-queue-limit)");
+  LogFailure(full, request.client);
+  exchange.Reply(ReadFailure(full));
+}
+
+void ReadRoute::Run(const Source& source, std::string_view body, ReadContext context,
+                    std::string_view client, Exchange& exchange) {
+  MemoryBudget memory = query_limits_.NewBudget();
+  context.memory = &memory;
+  bool started = false;
+  const absl::Status status = [&]() -> absl::Status {
+    MR_TRY(context.Check());
+    MR_ASSIGN(const ReadRequest request, DecodeReadRequest(body, options_.limits));
+    const Response head = HeadOf(request.form);
+    const auto write = [&](std::string_view bytes) {
+      started = true;
+      return exchange.Stream(head, bytes, context.deadline);
+    };
+    MR_TRY(AnswerRead(source, request, options_.limits, context, helpers_, write));
+    return started ? absl::OkStatus() : write("");
+  }();
+  if (status.ok()) return exchange.EndStream();
+  LogFailure(status, client);
+  if (started) return exchange.Abort();
+  exchange.Reply(ReadFailure(status));
+}
+
+void ReadRoute::LogFailure(const absl::Status& status, std::string_view client) {
+  if (absl::IsCancelled(status)) {
+    return Log(LogLevel::kDebug, "a read was cancelled", {{"client", client}});
+  }
+  if (const auto suppressed = failure_log_.Admit()) {
+    Log(absl::IsDataLoss(status) ? LogLevel::kError : LogLevel::kWarn, "a read failed",
+        {{"client", client}, {"cause", status}, {"suppressed", *suppressed}});
+  }
+}
+
+}  // namespace millrace

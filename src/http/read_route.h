@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "http/log_limiter.h"
+#include "http/route.h"
+#include "http/work_queue.h"
+#include "remote/read_handler.h"
+#include "storage/read.h"
+
+namespace millrace {
+
+// What one query may cost.
+struct QueryLimits {
+  int64_t timeout_ms = 120'000;               // --query.timeout: the wait for a turn included.
+  size_t max_memory_bytes = size_t{2} << 30;  // --query.max-memory
+
+  ReadContext NewContext(const Exchange& exchange) const;
+  MemoryBudget NewBudget() const { return {max_memory_bytes, "--query.max-memory"}; }
+};
+
+struct ReadOptions {
+  ReadLimits limits;
+  size_t concurrency = 10;   // --storage.remote.read-concurrent-limit
+  size_t max_waiting = 100;  // --storage.remote.read-queue-limit
+};
+
+// Remote read, on threads of its own. Destroying it finishes the reads that it has taken.
+class ReadRoute {
+ public:
+  ReadRoute(const ReadOptions& options, const QueryLimits& query_limits);
+
+  void Read(const Source& source, const RequestView& request, Exchange& exchange);
+
+ private:
+  void Run(const Source& source, std::string_view body, ReadContext context,
+           std::string_view client, Exchange& exchange);
+  void LogFailure(const absl::Status& status, std::string_view client);
+
+  const ReadOptions options_;
+  const QueryLimits query_limits_;
+  LogLimiter failure_log_;
+  WorkQueue helpers_;
+  WorkQueue readers_;
+};
+
+}  // namespace millrace

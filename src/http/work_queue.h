@@ -1,0 +1,44 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstddef>
+#include <deque>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "base/executor.h"
+
+namespace millrace {
+
+// Runs tasks in order on threads that it starts only when all the others are busy. Destroying it
+// finishes every task that it took.
+class WorkQueue final : public Executor {
+ public:
+  WorkQueue(std::string name, size_t max_threads)
+      : name_(std::move(name)), max_threads_(max_threads) {}
+  ~WorkQueue() override;
+
+  void Post(Task task) override;
+  size_t concurrency() const override { return max_threads_; }
+
+  // Returns false, and drops `task`, if it would be one of more than `max_waiting` that wait.
+  bool TryPost(Task task, size_t max_waiting);
+
+ private:
+  void Work();
+
+  const std::string name_;
+  const size_t max_threads_;
+
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::deque<Task> tasks_;
+  size_t unfinished_ = 0;
+  bool stopping_ = false;
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace millrace

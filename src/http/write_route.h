@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "http/log_limiter.h"
+#include "http/route.h"
+#include "remote/write_decoder.h"
+#include "storage/write.h"
+
+namespace millrace {
+
+// Remote write. The I/O thread that read a request decodes it and hands it to the sink; the thread
+// that made it durable answers. Must outlive its exchanges.
+class WriteRoute {
+ public:
+  WriteRoute(const WriteLimits& limits, size_t io_threads)
+      : limits_(limits), decoders_(io_threads) {}
+
+  void Write(Sink& sink, const RequestView& request, Exchange& exchange);
+
+  // Answers a GET: a health check, or vmagent asking whether it may send zstd.
+  static void Probe(const RequestView& request, Exchange& exchange);
+
+ private:
+  struct Sender;
+
+  void Answer(const Sender& sender, const WriteResult& result, Response response,
+              Exchange& exchange);
+
+  const WriteLimits limits_;
+  std::vector<std::unique_ptr<WriteDecoder>> decoders_;  // By I/O thread; made on first use.
+  LogLimiter refusal_log_;
+  LogLimiter failure_log_;
+};
+
+}  // namespace millrace
