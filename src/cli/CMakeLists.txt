@@ -1,0 +1,15 @@
+if(NOT TARGET millrace_db)
+  return()
+endif()
+
+find_package(CLI11 REQUIRED)
+find_package(yaml-cpp REQUIRED)
+
+millrace_library(cli LAYER 8 USES base model io db http LINKS CLI11::CLI11 yaml-cpp)
+target_compile_definitions(millrace_cli PRIVATE MILLRACE_VERSION="${PROJECT_VERSION}")
+# Nothing here is hot, and optimizing CLI11 takes most of a minute.
+target_compile_options(millrace_cli PRIVATE $<$<CONFIG:Release>:-O0>)
+
+add_executable(millrace main.cc)
+target_link_libraries(millrace PRIVATE millrace_cli)
+set_target_properties(millrace PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,0 +1,270 @@
+#include "cli/command_line.h"
+
+#include <charconv>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include <CLI/CLI.hpp>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/exit_code.h"
+#include "cli/folder_commands.h"
+#include "cli/machine.h"
+#include "cli/progress_bar.h"
+#include "cli/serve.h"
+
+namespace millrace {
+namespace {
+
+// A kind of flag value.
+template <typename T>
+struct ValueKind {
+  const char* name;
+  absl::StatusOr<T> (*parse)(std::string_view);
+  std::string (*format)(T);
+};
+
+absl::StatusOr<uint64_t> ParseCount(std::string_view text) {
+  uint64_t count = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
+  if (error == std::errc() && end == text.end()) return count;
+  return absl::InvalidArgumentError(Cat(Quote(text), " is not a whole number"));
+}
+
+std::string FormatCount(uint64_t count) { return Cat(count); }
+
+template <typename T, absl::StatusOr<T> (*kParse)(std::string_view)>
+absl::StatusOr<T> Positive(std::string_view text) {
+  MR_ASSIGN(const T value, kParse(text));
+  if (value == 0) return absl::InvalidArgumentError("must be more than 0");
+  return value;
+}
+
+// Bounded, so that a deadline in nanoseconds cannot overflow.
+absl::StatusOr<int64_t> ParseTimeout(std::string_view text) {
+  MR_ASSIGN(const int64_t ms, Positive<int64_t, ParseDurationMs>(text));
+  if (ms > 365 * kDayMs) return absl::InvalidArgumentError("must be at most 1y");
+  return ms;
+}
+
+constexpr ValueKind<int64_t> kDuration = {"DURATION", ParseDurationMs, FormatDuration};
+constexpr ValueKind<int64_t> kPositiveDuration = {"DURATION", Positive<int64_t, ParseDurationMs>,
+                                                  FormatDuration};
+constexpr ValueKind<int64_t> kTimeout = {"DURATION", ParseTimeout, FormatDuration};
+constexpr ValueKind<uint64_t> kSize = {"SIZE", ParseBytes, FormatSize};
+constexpr ValueKind<uint64_t> kPositiveSize = {"SIZE", Positive<uint64_t, ParseBytes>, FormatSize};
+constexpr ValueKind<uint64_t> kCount = {"N", ParseCount, FormatCount};
+constexpr ValueKind<uint64_t> kPositiveCount = {"N", Positive<uint64_t, ParseCount>, FormatCount};
+
+// Adds flags under one heading of a command's help. What a target holds is its flag's default.
+class FlagGroup {
+ public:
+  FlagGroup(CLI::App& command, std::string heading)
+      : command_(command), heading_(std::move(heading)) {}
+
+  template <typename T>
+  CLI::Option* Add(const char* flag, const ValueKind<T>& kind, T& target, const char* help) {
+    return AddParsed(flag, kind.name, kind.format(target), help, [&](const std::string& text) {
+      MR_ASSIGN(target, kind.parse(text));
+      return absl::OkStatus();
+    });
+  }
+
+  void AddText(const char* flag, const char* kind, std::string& target, const char* help) {
+    AddParsed(flag, kind, target, help, [&](const std::string& text) {
+      target = text;
+      return text.empty() ? absl::InvalidArgumentError("must not be empty") : absl::OkStatus();
+    });
+  }
+
+  template <typename T>
+  void AddChoice(const char* flag, const std::map<std::string, T>& choices, T& target,
+                 const char* help) {
+    std::string names;
+    std::string chosen;
+    for (const auto& [name, value] : choices) {
+      names += Cat(names.empty() ? "" : "|", name);
+      if (value == target) chosen = name;
+    }
+    AddParsed(flag, names, chosen, help, [=, &target](const std::string& text) {
+      if (!choices.contains(text)) {
+        return absl::InvalidArgumentError(Cat(Quote(text), " is not one of ", names));
+      }
+      target = choices.at(text);
+      return absl::OkStatus();
+    });
+  }
+
+  void AddSwitch(const char* flag, bool& target, const std::string& help) {
+    command_.add_flag(flag, target, help)->group(heading_);
+  }
+
+ private:
+  CLI::Option* AddParsed(const char* flag, const std::string& kind, const std::string& initial,
+                         const char* help,
+                         const std::function<absl::Status(const std::string&)>& store) {
+    const CLI::callback_t take = [flag, store](const CLI::results_t& values) {
+      const absl::Status status = store(values.back());
+      if (!status.ok()) throw CLI::ValidationError(flag, std::string(status.message()));
+      return true;
+    };
+    return command_.add_option(flag, take, help)
+        ->type_name(kind)
+        ->default_str(initial)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast)
+        ->group(heading_);
+  }
+
+  CLI::App& command_;
+  const std::string heading_;
+};
+
+void AddWebFlags(FlagGroup flags, ServeOptions& options) {
+  ServerOptions& server = options.server;
+  flags.AddText("--web.listen-address", "HOST:PORT", server.address,
+                "Where to listen. No host means every interface; port 0 any free port");
+  flags.AddSwitch("--web.enable-admin-api", options.api.enable_admin,
+                  "Serve the routes that delete series and make snapshots");
+  flags.Add("--web.max-bytes-in-flight", kPositiveSize, server.max_bytes_in_flight,
+            "The bodies of all unanswered requests; past it, requests get 503");
+  flags.Add("--web.read-header-timeout", kTimeout, server.header_timeout_ms,
+            "How long a request's headers may take to arrive");
+  flags.Add("--web.read-timeout", kTimeout, server.body_timeout_ms,
+            "How long a request's body may take to arrive");
+  flags.Add("--web.write-timeout", kTimeout, server.write_timeout_ms,
+            "How long a client may read nothing of a reply");
+  flags.Add("--web.idle-timeout", kTimeout, server.idle_timeout_ms,
+            "How long an unused connection stays open");
+  flags.Add("--web.shutdown-timeout", kTimeout, options.shutdown_timeout_ms,
+            "How long a shutdown waits for the requests in flight");
+}
+
+void AddStorageFlags(FlagGroup flags, DbOptions& db) {
+  flags.AddText("--storage.tsdb.path", "DIR", db.dir, "The data folder");
+  flags.AddChoice("--storage.wal.sync",
+                  {{"always", SyncMode::kAlways}, {"interval", SyncMode::kInterval}}, db.sync,
+                  "Sync before each reply, or each second: the latter survives no power cut");
+  flags.Add("--storage.tsdb.min-block-duration", kPositiveDuration, db.head_max_age_ms,
+            "Flush the head to blocks at this age");
+  flags.Add("--storage.tsdb.head-max-bytes", kPositiveSize, db.head_max_bytes,
+            "Flush the head at this size; by default a quarter of the memory");
+  flags.Add("--storage.tsdb.max-block-duration", kDuration, db.partition_ms,
+            "The width of a time partition; 0 follows the retention");
+  flags.Add("--storage.tsdb.block-cache-bytes", kSize, db.block_cache_bytes,
+            "Memory for the parts of blocks that were read last");
+  flags.Add("--storage.tsdb.disk-reserve", kSize, db.disk_reserve_bytes,
+            "Writes get 503 while less is free; at most a twentieth of the file system");
+}
+
+void AddRetentionFlags(FlagGroup flags, ServeOptions& options) {
+  flags.Add("--storage.tsdb.retention.time", kDuration, options.db.retention.keep_ms,
+            "Delete samples older than this; 0 keeps them for ever");
+  flags.Add("--storage.tsdb.retention.size", kSize, options.db.retention.max_bytes,
+            "Delete the oldest partitions past this size; 0 has no limit");
+  flags.AddText("--config.file", "FILE", options.config_file,
+                "YAML with retention by selector; read again on SIGHUP");
+}
+
+void AddWriteFlags(FlagGroup flags, ServeOptions& options) {
+  DbOptions& db = options.db;
+  flags.Add("--write.max-request-bytes", kPositiveSize, options.api.write.max_decoded_bytes,
+            "The size of a request, as sent and as decompressed");
+  flags.Add("--write.max-labels", kPositiveCount, db.label_limits.max_labels,
+            "The labels of a series");
+  flags.Add("--write.max-label-bytes", kPositiveSize, db.label_limits.max_label_bytes,
+            "A label's name and value together");
+  flags.Add("--write.max-future", kDuration, db.max_future_ms,
+            "How far ahead of the clock a sample may be");
+  flags
+      .Add("--storage.tsdb.out-of-order-time-window", kDuration, db.late_window_ms,
+           "How far behind the newest sample a write may be; by default any amount")
+      ->default_str("");
+}
+
+void AddReadFlags(FlagGroup flags, ApiOptions& api) {
+  flags.Add("--query.timeout", kTimeout, api.query.timeout_ms,
+            "How long a read may take, its wait for a turn included");
+  flags.Add("--query.max-memory", kPositiveSize, api.query.max_memory_bytes,
+            "The memory of one read");
+  flags.Add("--query.max-bytes", kPositiveSize, api.read.limits.max_query_bytes,
+            "The matchers of one query");
+  flags.Add("--storage.remote.read-concurrent-limit", kPositiveCount, api.read.concurrency,
+            "Remote reads that run at once");
+  flags.Add("--storage.remote.read-queue-limit", kCount, api.read.max_waiting,
+            "Remote reads that may wait for a turn; more get 503");
+  flags.Add("--storage.remote.read-sample-limit", kCount, api.read.limits.max_samples,
+            "The samples of one query that is not streamed; 0 has no limit");
+  flags.Add("--storage.remote.read-max-bytes-in-frame", kPositiveCount,
+            api.read.limits.max_frame_bytes, "Split a streamed series only past this many bytes");
+}
+
+struct LogOptions {
+  LogLevel level = LogLevel::kInfo;
+  LogFormat format = LogFormat::kLogfmt;
+};
+
+void AddLogFlags(FlagGroup flags, LogOptions& log) {
+  flags.AddChoice("--log.level",
+                  {{"debug", LogLevel::kDebug},
+                   {"info", LogLevel::kInfo},
+                   {"warn", LogLevel::kWarn},
+                   {"error", LogLevel::kError}},
+                  log.level, "The least severe level to log");
+  flags.AddChoice("--log.format", {{"logfmt", LogFormat::kLogfmt}, {"json", LogFormat::kJson}},
+                  log.format, "The form of a log line");
+}
+
+CLI::App& AddServeCommand(CLI::App& app, ServeOptions& options, LogOptions& log) {
+  options.db.dir = "data";
+  options.db.head_max_bytes = UsableMemoryBytes() / 4;
+  CLI::App& serve = *app.add_subcommand("serve", "Take remote write and serve remote read");
+  AddWebFlags({serve, "Web"}, options);
+  AddStorageFlags({serve, "Storage"}, options.db);
+  AddRetentionFlags({serve, "Retention"}, options);
+  AddWriteFlags({serve, "Limits on writes"}, options);
+  AddReadFlags({serve, "Limits on reads"}, options.api);
+  AddLogFlags({serve, "Log"}, log);
+  return serve;
+}
+
+CLI::App& AddFolderCommand(CLI::App& app, const char* name, const char* help, std::string& dir) {
+  CLI::App& command = *app.add_subcommand(name, help);
+  command.add_option("DIR", dir, "A data folder or a snapshot that no server has open")
+      ->required()
+      ->check(CLI::ExistingDirectory.description(""));
+  return command;
+}
+
+}  // namespace
+
+int RunCommandLine(int argc, const char* const* argv) {
+  CLI::App app("Millrace is a long-term store for Prometheus metrics.", "millrace");
+  app.set_version_flag("--version", "millrace " MILLRACE_VERSION);
+  app.get_formatter()->column_width(32);
+  app.require_subcommand(1);
+
+  ServeOptions serve_options;
+  LogOptions log;
+  std::string dir;
+  const CLI::App& serve = AddServeCommand(app, serve_options, log);
+  const CLI::App& verify =
+      AddFolderCommand(app, "verify", "Check every checksum; exit with 3 if one is wrong", dir);
+  AddFolderCommand(app, "repair", "Make a damaged folder whole, and keep a copy of the damage",
+                   dir);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? kExitOk : kExitUsage;
+  }
+
+  ConfigureLog(log.level, log.format);
+  RaiseOpenFileLimit();
+  if (serve.parsed()) return RunServe(std::move(serve_options));
+  return verify.parsed() ? RunVerify(dir) : RunRepair(dir);
+}
+
+}  // namespace millrace

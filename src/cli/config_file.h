@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/status.h"
+#include "db/options.h"
+
+namespace millrace {
+
+// --config.file: the rules that can change while the server runs.
+struct Config {
+  std::vector<RetentionRule> retention;
+};
+
+// Returns InvalidArgument with the line of the fault. An unknown or repeated key is one.
+absl::StatusOr<Config> ParseConfig(std::string_view yaml);
+
+absl::StatusOr<Config> LoadConfig(const std::string& path);
+
+}  // namespace millrace

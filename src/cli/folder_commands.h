@@ -1,0 +1,14 @@
+#pragma once
+
+// The subcommands that work on a data folder with no server. They report on standard output.
+
+#include <string>
+
+#include "cli/exit_code.h"
+
+namespace millrace {
+
+ExitCode RunVerify(const std::string& dir);
+ExitCode RunRepair(const std::string& dir);
+
+}  // namespace millrace

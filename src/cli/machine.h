@@ -1,0 +1,21 @@
+#pragma once
+
+// What the operating system gives this process.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace millrace {
+
+// The machine's memory, or its cgroup's limit if that is less.
+uint64_t UsableMemoryBytes();
+
+// The least memory limit of the cgroups, v1 or v2, that `membership` lists, and of their parents.
+// `membership` has the form of /proc/self/cgroup, and `root` that of /sys/fs/cgroup.
+std::optional<uint64_t> CgroupMemoryLimit(const std::string& membership, const std::string& root);
+
+// Raises the soft limit to the hard one: each connection and each open block takes a descriptor.
+void RaiseOpenFileLimit();
+
+}  // namespace millrace

@@ -1,0 +1,143 @@
+#include "cli/serve.h"
+
+#include <chrono>
+#include <csignal>
+#include <cstdlib>
+#include <future>
+#include <initializer_list>
+#include <memory>
+#include <utility>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/chore.h"
+#include "cli/config_file.h"
+#include "db/db.h"
+
+namespace millrace {
+namespace {
+
+constexpr size_t kCommitThreads = 2;
+
+sigset_t SignalSet(std::initializer_list<int> signals) {
+  sigset_t set;
+  sigemptyset(&set);
+  for (const int signal : signals) sigaddset(&set, signal);
+  return set;
+}
+
+// Threads inherit the mask, so these signals reach only the main thread, when it asks for them.
+void HoldSignals() {
+  std::signal(SIGPIPE, SIG_IGN);
+  const sigset_t held = SignalSet({SIGTERM, SIGINT, SIGHUP});
+  pthread_sigmask(SIG_BLOCK, &held, nullptr);
+}
+
+absl::StatusOr<std::vector<RetentionRule>> ParseRetentionRules(std::string_view yaml) {
+  MR_ASSIGN(Config config, ParseConfig(yaml));
+  return std::move(config.retention);
+}
+
+// A stop signal during the replay ends the process at once. Nothing has been acknowledged yet, and
+// a folder is safe against a kill at any point.
+absl::StatusOr<std::unique_ptr<Db>> OpenUnlessStopped(const DbEnvironment& environment,
+                                                      const DbOptions& options) {
+  auto opening = std::async(std::launch::async, [&] { return Db::Open(environment, options); });
+  const sigset_t stop = SignalSet({SIGTERM, SIGINT});
+  const timespec no_wait = {};
+  while (opening.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready) {
+    if (sigtimedwait(&stop, nullptr, &no_wait) > 0) {
+      Log(LogLevel::kInfo, "stopped during the replay");
+      std::_Exit(kExitOk);
+    }
+  }
+  return opening.get();
+}
+
+void AnnounceReady(const std::string& address) {
+  const bool any_host = address.starts_with("0.0.0.0:") || address.starts_with("[::]:");
+  const std::string api = Cat(
+      "http://", any_host ? "localhost" + address.substr(address.rfind(':')) : address, "/api/v1/");
+  Log(LogLevel::kInfo, "ready; add these two entries to prometheus.yml",
+      {{"write", Cat("remote_write: [{url: '", api, "write'}]")},
+       {"read", Cat("remote_read: [{url: '", api, "read', read_recent: true}]")}});
+}
+
+void Reload(const std::string& config_file, Db& db) {
+  if (config_file.empty()) return Log(LogLevel::kWarn, "there is no --config.file to reload");
+  absl::StatusOr<Config> config = LoadConfig(config_file);
+  if (!config.ok()) {
+    return Log(LogLevel::kError, "cannot reload the config file; the old rules stay",
+               {{"cause", config.status()}});
+  }
+  RetentionPolicy policy = db.retention();
+  policy.rules = config->retention;
+  db.SetRetention(std::move(policy));
+  Log(LogLevel::kInfo, "reloaded the config file", {{"retention_rules", config->retention.size()}});
+}
+
+void ReloadUntilStopped(const std::string& config_file, Db& db) {
+  const sigset_t awaited = SignalSet({SIGTERM, SIGINT, SIGHUP});
+  int signal = 0;
+  while (sigwait(&awaited, &signal) == 0 && signal == SIGHUP) Reload(config_file, db);
+}
+
+absl::Status Serve(const ServeOptions& options) {
+  // Each of these uses those above it, and ends before them.
+  const std::unique_ptr<Executor> commits = NewThreadPool("commit", kCommitThreads);
+  std::unique_ptr<Db> db;
+  Api api(options.api, options.server.threads);
+  MR_ASSIGN(const std::unique_ptr<Server> server, Server::Start(options.server, api.Routes()));
+  Log(LogLevel::kInfo, "listening",
+      {{"address", server->address()}, {"version", MILLRACE_VERSION}, {"path", options.db.dir}});
+
+  MR_ASSIGN(db, OpenUnlessStopped({PosixFileSystem(), SystemClock(), *commits}, options.db));
+  const Chore tick("tick", ThreadPriority::kNormal, [&] { return db->Tick(); });
+  const Chore maintenance("maintenance", ThreadPriority::kBackground,
+                          [&] { return db->Maintain(); });
+  api.SetReady(*db);
+  AnnounceReady(server->address());
+
+  ReloadUntilStopped(options.config_file, *db);
+
+  Log(LogLevel::kInfo, "stopping");
+  const std::chrono::milliseconds patience(options.shutdown_timeout_ms);
+  if (!server->Drain(std::chrono::steady_clock::now() + patience)) {
+    Log(LogLevel::kWarn, "cancelling the requests that outlasted --web.shutdown-timeout");
+  }
+  db->StopMaintenance();
+  return absl::OkStatus();
+}
+
+// Fills in the options that no flag sets by itself.
+absl::Status Complete(ServeOptions& options) {
+  options.server.threads = UsableCores();
+  options.api.write.labels = options.db.label_limits;
+  options.api.parse_retention = ParseRetentionRules;
+  if (options.config_file.empty()) return absl::OkStatus();
+  MR_ASSIGN(Config config, LoadConfig(options.config_file));
+  options.db.retention.rules = std::move(config.retention);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+ExitCode RunServe(ServeOptions options) {
+  HoldSignals();
+  absl::Status status = Complete(options);
+  if (status.ok()) status = Serve(options);
+  if (status.ok()) {
+    Log(LogLevel::kInfo, "stopped");
+    return kExitOk;
+  }
+  if (absl::IsDataLoss(status)) {
+    Log(LogLevel::kError, "cannot start: the data folder is damaged",
+        {{"cause", status},
+         {"way_out", Cat("restore a backup, or run: millrace repair ", options.db.dir)}});
+  } else {
+    Log(LogLevel::kError, "cannot start", {{"cause", status}});
+  }
+  return kExitFailed;
+}
+
+}  // namespace millrace

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "cli/exit_code.h"
+#include "db/options.h"
+#include "http/api.h"
+#include "http/server.h"
+
+namespace millrace {
+
+struct ServeOptions {
+  ServerOptions server;
+  ApiOptions api;
+  DbOptions db;
+  std::string config_file;  // --config.file
+  // --web.shutdown-timeout. Less than the 30 seconds that Kubernetes allows.
+  int64_t shutdown_timeout_ms = 20'000;
+};
+
+// Serves until SIGTERM or SIGINT. No other thread may have been started.
+ExitCode RunServe(ServeOptions options);
+
+}  // namespace millrace
