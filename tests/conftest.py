@@ -1,0 +1,40 @@
+import shutil
+import signal
+
+import pytest
+
+from harness.servers import Server
+
+pytest.register_assert_rewrite("support")
+
+
+@pytest.fixture
+def start():
+    """Starts servers, Millrace unless told otherwise. Each Millrace must end without a fault."""
+    servers = []
+
+    def start_one(*flags, kind="millrace", config="", data=None, wait=True):
+        server = Server(kind, flags, config)
+        server.data = data or server.data
+        server.start() if wait else server.launch()
+        servers.append(server)
+        return server
+
+    yield start_one
+
+    faults = []
+    for server in reversed(servers):
+        if server.kind == "millrace":
+            expected = (0,) if server.process.poll() is None else (0, 1, -signal.SIGKILL)
+            code, log = server.stop(), server.log()
+            print(log[-4000:])
+            if code not in expected or "Sanitizer" in log or "runtime error" in log:
+                faults.append(f"exit code {code}: {log[-4000:]}")
+        server.kill()
+        shutil.rmtree(server.home)
+    assert not faults
+
+
+@pytest.fixture
+def server(start):
+    return start()

@@ -1,0 +1,88 @@
+"""Flags, start-up and signals."""
+
+import json
+import os
+import re
+import signal
+
+import pytest
+
+from harness.servers import ROOT
+from support import NOW, PATIENCE_S, model, run_millrace, series, store, stored, wait_until
+
+SENT = series("m", (NOW, 1.0))
+
+
+def test_version_and_help():
+    assert re.fullmatch(r"millrace \d+\.\d+\.\d+\n", run_millrace("--version").stdout)
+    for command in ("serve", "verify", "repair"):
+        assert command in run_millrace("--help").stdout
+        result = run_millrace(command, "--help")
+        assert result.returncode == 0 and f"millrace {command}" in result.stdout
+
+
+def test_the_manual_lists_every_flag():
+    flags = set(re.findall(r"--\w+\.[\w.-]+", run_millrace("serve", "--help").stdout))
+    rows = re.findall(r"^\| `(--[\w.-]+)`", (ROOT / "docs/operating.md").read_text(), re.MULTILINE)
+    assert flags and flags == set(rows)
+
+
+@pytest.mark.parametrize(
+    "flag",
+    [
+        "--no-such-flag=1",
+        "--storage.tsdb.retention.time=15",
+        "--storage.tsdb.retention.size=much",
+        "--storage.wal.sync=never",
+        "--storage.remote.read-concurrent-limit=0",
+        "--web.listen-address=9201",
+    ],
+)
+def test_a_bad_flag_is_named(tmp_path, flag):
+    usual = [f"--storage.tsdb.path={tmp_path}", "--web.listen-address=127.0.0.1:0"]
+    result = run_millrace("serve", *usual, flag)
+    assert result.returncode != 0 and flag.partition("=")[0] in result.stderr
+
+
+def test_the_start_up_line_shows_the_entries_to_paste_with_the_real_port(start):
+    server = start("--web.listen-address=127.0.0.1:0", "--log.format=json", wait=False)
+    wait_until(lambda: "read_recent" in server.log())
+    lines = [json.loads(line) for line in server.log().splitlines()]
+    server.port = int(lines[0]["address"].rpartition(":")[2])
+    api = f"http://{server.address}/api/v1"
+    assert lines[-1]["write"] == f"remote_write: [{{url: '{api}/write'}}]"
+    assert lines[-1]["read"] == f"remote_read: [{{url: '{api}/read', read_recent: true}}]"
+    store(server, SENT)
+
+
+def test_a_second_process_on_the_folder_or_the_port_is_refused(server, tmp_path):
+    for folder, address, cause in (
+        (server.data, "127.0.0.1:0", str(server.data)),
+        (tmp_path, server.address, "already in use"),
+    ):
+        flags = [f"--storage.tsdb.path={folder}", f"--web.listen-address={address}"]
+        result = run_millrace("serve", *flags)
+        assert result.returncode == 1 and cause in result.stderr.splitlines()[-1]
+    for command in ("verify", "repair"):
+        assert run_millrace(command, server.data).returncode == 1
+    store(server, SENT)
+
+
+def test_before_the_folder_is_open_the_server_is_healthy_not_ready_and_stoppable(start, tmp_path):
+    os.mkfifo(tmp_path / "MANIFEST")  # Opening it blocks, which stands in for a long replay.
+    server = start(data=tmp_path, wait=False)
+    wait_until(lambda: "listening" in server.log())
+    assert server.request("GET", "/-/healthy").status == 200
+    for reply in (server.request("GET", "/-/ready"), server.write([SENT]), server.try_read([])):
+        assert (reply.status, reply.headers["Retry-After"]) == (503, "1")
+    assert server.stop() == 0
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["SIGINT", "SIGKILL"])
+def test_interval_sync_survives_the_end_of_the_process(start, ending):
+    server = start("--storage.wal.sync=interval")
+    store(server, SENT)
+    server.process.send_signal(ending)
+    assert server.process.wait(PATIENCE_S) == (0 if ending == signal.SIGINT else -ending)
+    server.start()
+    assert stored(server) == model(SENT)
