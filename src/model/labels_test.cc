@@ -34,7 +34,7 @@ TEST(Labels, OrderByUnsignedBytesLabelByLabel) {
   const LabelList rising[] = {{},           {{"a", "z"}}, {{"a", "z"}, {"b", "1"}}, {{"a", "zz"}},
                               {{"a", "é"}}, {{"aa", "a"}}};
   for (size_t i = 1; i < std::size(rising); ++i) {
-    EXPECT_TRUE(CompareLabels(rising[i - 1], rising[i]) < 0) << i;
+    EXPECT_TRUE(std::is_lt(CompareLabels(rising[i - 1], rising[i]))) << i;
   }
 }
 

@@ -60,7 +60,7 @@ class SegmentedWal final : public Wal {
     const uint64_t first_unsynced = std::clamp(newest.synced_pages, first_read, end_page);
     MR_ASSIGN(writer_, SegmentWriter::Resume(fs_, SegmentPath(dir_, end_.segment),
                                              {end_.segment, first_unsynced}, end_page));
-    const absl::Status sealed = writer_->Seal();
+    absl::Status sealed = writer_->Seal();
     // A copy-on-write file system needs space even to overwrite. The next append tries again.
     if (absl::IsResourceExhausted(sealed)) return absl::OkStatus();
     writer_.reset();
