@@ -1,0 +1,78 @@
+#include "block/block.h"
+
+#include "block/block_cache.h"
+#include "block/block_cursor.h"
+#include "block/block_reader.h"
+#include "block/selection.h"
+
+namespace millrace {
+namespace {
+
+class BlockSeriesList final : public SeriesList {
+ public:
+  BlockSeriesList(BlockReader block, std::vector<uint32_t> series, MemoryLease lease,
+                  TimeRange range, const ReadContext& context)
+      : block_(std::move(block)),
+        series_(std::move(series)),
+        lease_(std::move(lease)),
+        range_(range),
+        context_(context) {}
+
+  size_t size() const override { return series_.size(); }
+  std::unique_ptr<SeriesCursor> NewCursor() const override {
+    return NewBlockCursor(block_, series_, range_, context_);
+  }
+
+ private:
+  const BlockReader block_;
+  const std::vector<uint32_t> series_;
+  const MemoryLease lease_;
+  const TimeRange range_;
+  const ReadContext context_;
+};
+
+class Block final : public Source, public std::enable_shared_from_this<Block> {
+ public:
+  explicit Block(BlockLocation location) : location_(std::move(location)) {}
+  // Closes the file, so that the space of a removed block is freed at once.
+  ~Block() override { location_.cache->EraseBlock(location_.number); }
+
+  absl::StatusOr<std::unique_ptr<SeriesList>> Select(std::span<const Matcher> selector,
+                                                     TimeRange range,
+                                                     const ReadContext& context) const override {
+    MR_TRY(context.Check());
+    MR_ASSIGN(BlockReader block, NewReader());
+    MemoryLease lease(context.memory);
+    MR_ASSIGN(std::vector<uint32_t> series, SelectSeries(block, selector, range, context, lease));
+    return std::make_unique<BlockSeriesList>(std::move(block), std::move(series), std::move(lease),
+                                             range, context);
+  }
+
+  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override {
+    MR_ASSIGN(const BlockReader block, NewReader());
+    return block.ReadMetadata();
+  }
+
+ private:
+  absl::StatusOr<BlockReader> NewReader() const {
+    return BlockReader::Open({shared_from_this(), &location_});
+  }
+
+  const BlockLocation location_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Source> OpenBlock(FileSystem& fs, std::string path,
+                                        std::shared_ptr<BlockCache> cache) {
+  const uint64_t number = cache->NewBlockNumber();
+  return std::make_shared<Block>(BlockLocation{fs, std::move(path), std::move(cache), number});
+}
+
+absl::Status VerifyBlock(FileSystem& fs, const std::string& path,
+                         absl::FunctionRef<void(uint64_t bytes)> progress) {
+  MR_ASSIGN(const PageReader pages, PageReader::Open(fs, path));
+  return pages.Verify(progress);
+}
+
+}  // namespace millrace

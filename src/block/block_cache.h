@@ -1,0 +1,59 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include <absl/container/flat_hash_map.h>
+
+namespace millrace {
+
+// Thread-safe. A value that is evicted lives on for those who hold it.
+class BlockCache {
+ public:
+  // The number of a block, and of something in it.
+  using Key = std::pair<uint64_t, uint64_t>;
+
+  explicit BlockCache(size_t capacity_bytes);
+
+  uint64_t NewBlockNumber() { return next_block_++; }
+  // The least to charge for a value that holds a file open. It bounds their number.
+  size_t open_file_bytes() const { return open_file_bytes_; }
+
+  // Null if the key is absent.
+  std::shared_ptr<const void> Find(Key key);
+  // Keeps the value that is there already, if another thread came first.
+  void Insert(Key key, std::shared_ptr<const void> value, size_t bytes);
+  void EraseBlock(uint64_t block);
+
+ private:
+  struct Entry {
+    Key key;
+    std::shared_ptr<const void> value;
+    size_t bytes;
+  };
+  using Entries = std::list<Entry>;
+
+  struct Shard {
+    // Moves the entry to `evicted`, so that the caller frees it outside the lock.
+    void Evict(Entries::iterator entry, Entries& evicted);
+
+    std::mutex mutex;
+    Entries entries;  // The most recently used first.
+    absl::flat_hash_map<Key, Entries::iterator> index;
+    size_t bytes = 0;
+  };
+
+  Shard& ShardOf(Key key);
+
+  std::vector<Shard> shards_;
+  const size_t shard_capacity_;
+  const size_t open_file_bytes_;
+  std::atomic<uint64_t> next_block_ = 0;
+};
+
+}  // namespace millrace

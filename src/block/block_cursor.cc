@@ -1,0 +1,116 @@
+#include "block/block_cursor.h"
+
+#include <algorithm>
+
+#include "block/chunk_decoder.h"
+
+namespace millrace {
+namespace {
+
+constexpr size_t kCallsPerCheck = 256;
+
+// The chunks that are left to read, as addresses in the data stream.
+struct ChunkRun {
+  uint64_t next = 0;
+  uint64_t end = 0;
+};
+
+class BlockCursor final : public SeriesCursor {
+ public:
+  BlockCursor(const BlockReader& block, std::span<const uint32_t> series, TimeRange range,
+              const ReadContext& context)
+      : block_(block), numbers_(series), range_(range), context_(context), decoder_(block) {}
+
+  absl::Status Seek(size_t index) override {
+    MR_DCHECK(index < numbers_.size());
+    MR_TRY(CheckNowAndThen());
+    const uint32_t number = numbers_[index];
+    if (!page_.entry.Holds(number)) MR_TRY(HoldSeries(block_, number, page_));
+    const size_t at = number - page_.entry.begin;
+    series_ = &page_.page->series[at];
+    samples_ = RunOf(series_->samples_begin, series_->exemplars_begin);
+    return resolver_.Resolve(block_, page_.page->labels_of(at));
+  }
+
+  LabelsView labels() const override { return resolver_.labels(); }
+
+  absl::StatusOr<SampleBatchView> Next() override {
+    while (samples_.next < samples_.end) {
+      ChunkView chunk;
+      MR_TRY(TakeChunk(samples_, chunk));
+      if (chunk.body.empty()) continue;
+      auto batch = decoder_.DecodeSamples(chunk, range_);
+      if (!batch.ok() || !batch->empty()) return batch;
+    }
+    return SampleBatchView();
+  }
+
+  absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
+    out.clear();
+    for (ChunkRun run = RunOf(series_->exemplars_begin, series_->end); run.next < run.end;) {
+      ChunkView chunk;
+      MR_TRY(TakeChunk(run, chunk));
+      if (!chunk.body.empty()) MR_TRY(decoder_.DecodeExemplars(chunk, range_, out));
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status CheckNowAndThen() {
+    return ++calls_ % kCallsPerCheck == 0 ? context_.Check() : absl::OkStatus();
+  }
+
+  // Leaves out the pages that lie wholly before the range.
+  ChunkRun RunOf(uint64_t begin, uint64_t end) const {
+    if (range_.min <= series_->range.min || end <= begin) return {begin, end};
+    if (data_.entry.Holds(begin) && data_.entry.Holds(end - 1)) return {begin, end};
+    const PageTable& pages = page_.page->data;
+    const auto inner = std::ranges::upper_bound(pages, begin, {}, &PageEntry::begin);
+    const auto after = std::partition_point(inner, pages.end(), [&](const PageEntry& page) {
+      return page.begin < end && page.range.min < range_.min;
+    });
+    return {after == inner ? begin : after[-1].begin, end};
+  }
+
+  // Advances `run` by a chunk, and leaves `chunk` empty if that ends before the range.
+  absl::Status TakeChunk(ChunkRun& run, ChunkView& chunk) {
+    MR_TRY(CheckNowAndThen());
+    if (!data_.entry.Holds(run.next)) MR_TRY(HoldByte(block_, page_.page->data, run.next, data_));
+    const std::string_view rest =
+        data_.page->view().substr(run.next - data_.entry.begin, run.end - run.next);
+    ByteReader in(rest);
+    const uint64_t head = in.Varint();
+    const Timestamp last_time = head % 2 == 1 ? in.Signed() : series_->range.max;
+    const std::string_view body = in.Bytes(head / 2);
+    if (body.empty()) {
+      return block_.Damaged("a chunk is cut short in the page", data_.entry.ref.offset);
+    }
+    // Exemplars may go on at the same time in the next chunk, so only a later end stops the run.
+    run.next = last_time > range_.max ? run.end : run.next + (rest.size() - in.remaining());
+    if (last_time >= range_.min) chunk = {body, data_.entry.ref.offset};
+    return absl::OkStatus();
+  }
+
+  const BlockReader& block_;
+  const std::span<const uint32_t> numbers_;
+  const TimeRange range_;
+  const ReadContext context_;
+  size_t calls_ = 0;
+
+  HeldPage<SeriesPage> page_;
+  HeldPage<ByteBuffer> data_;
+  const SeriesPage::Series* series_ = nullptr;
+  ChunkRun samples_;
+  LabelResolver resolver_;
+  ChunkDecoder decoder_;
+};
+
+}  // namespace
+
+std::unique_ptr<SeriesCursor> NewBlockCursor(const BlockReader& block,
+                                             std::span<const uint32_t> series, TimeRange range,
+                                             const ReadContext& context) {
+  return std::make_unique<BlockCursor>(block, series, range, context);
+}
+
+}  // namespace millrace

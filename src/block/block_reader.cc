@@ -1,0 +1,164 @@
+#include "block/block_reader.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "block/block_cache.h"
+#include "block/chunk_format.h"
+#include "model/packing.h"
+
+namespace millrace {
+namespace {
+
+// The type of a cached value follows from this part of its key.
+enum class CachedPart : uint8_t { kFile, kLabels, kSeries, kBytes, kTimeline };
+
+// On a miss, load(bytes) returns the value and sets what it is charged.
+template <typename T, typename Loader>
+absl::StatusOr<std::shared_ptr<const T>> ThroughCache(const BlockLocation& block, CachedPart part,
+                                                      uint64_t item, Loader load) {
+  const BlockCache::Key key = {block.number, item << 3 | static_cast<uint8_t>(part)};
+  if (auto found = block.cache->Find(key)) {
+    return std::static_pointer_cast<const T>(std::move(found));
+  }
+  size_t bytes = 0;
+  MR_ASSIGN(T loaded, load(bytes));
+  auto value = std::make_shared<const T>(std::move(loaded));
+  block.cache->Insert(key, value, bytes);
+  return value;
+}
+
+template <typename Page>
+absl::StatusOr<Page> ReadIndexPage(const PageReader& pages, const BlockDirectory& directory,
+                                   const PageEntry& entry, size_t& bytes) {
+  MR_ASSIGN(const ByteBuffer contents, pages.Read(entry.ref));
+  Page page;
+  if (!page.Parse(contents.view(), entry, directory)) {
+    return pages.Damaged("a page of the index is malformed", entry.ref.offset);
+  }
+  bytes = page.memory_bytes();
+  return page;
+}
+
+template <typename Page, typename Loader>
+absl::Status HoldItem(const BlockReader& block, std::span<const PageEntry> table, uint64_t item,
+                      Loader load, HeldPage<Page>& held) {
+  if (held.entry.Holds(item)) return absl::OkStatus();
+  const PageEntry* entry = FindPage(table, item);
+  if (entry == nullptr) return block.Lacks("a page");
+  MR_ASSIGN(held.page, (block.*load)(*entry));
+  held.entry = *entry;
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<BlockReader> BlockReader::Open(std::shared_ptr<const BlockLocation> location) {
+  const auto open = [&location](size_t& bytes) -> absl::StatusOr<OpenFile> {
+    MR_ASSIGN(PageReader pages, PageReader::Open(location->fs, location->path));
+    MR_ASSIGN(const ByteBuffer contents, pages.Read(pages.last_page()));
+    BlockDirectory directory;
+    if (!directory.Parse(contents.view())) {
+      return pages.Damaged("the directory is malformed", pages.last_page().offset);
+    }
+    bytes = std::max(directory.memory_bytes(), location->cache->open_file_bytes());
+    return OpenFile{std::move(pages), std::move(directory)};
+  };
+  MR_ASSIGN(auto file, ThroughCache<OpenFile>(*location, CachedPart::kFile, 0, open));
+  return BlockReader(std::move(location), std::move(file));
+}
+
+absl::StatusOr<std::shared_ptr<const LabelPage>> BlockReader::LoadLabels(
+    const PageEntry& entry) const {
+  return ThroughCache<LabelPage>(*location_, CachedPart::kLabels, entry.begin, [&](size_t& bytes) {
+    return ReadIndexPage<LabelPage>(file_->pages, directory(), entry, bytes);
+  });
+}
+
+absl::StatusOr<std::shared_ptr<const SeriesPage>> BlockReader::LoadSeries(
+    const PageEntry& entry) const {
+  return ThroughCache<SeriesPage>(*location_, CachedPart::kSeries, entry.begin, [&](size_t& bytes) {
+    return ReadIndexPage<SeriesPage>(file_->pages, directory(), entry, bytes);
+  });
+}
+
+absl::StatusOr<std::shared_ptr<const ByteBuffer>> BlockReader::LoadBytes(
+    const PageEntry& entry) const {
+  const auto read = [&](size_t& bytes) {
+    auto contents = file_->pages.Read(entry.ref);
+    if (contents.ok()) bytes = contents->capacity();
+    return contents;
+  };
+  MR_ASSIGN(auto page,
+            ThroughCache<ByteBuffer>(*location_, CachedPart::kBytes, entry.ref.offset, read));
+  if (page->size() != entry.end - entry.begin) {
+    return Damaged("a page has the wrong length", entry.ref.offset);
+  }
+  return page;
+}
+
+absl::StatusOr<std::shared_ptr<const Buffer<Timestamp>>> BlockReader::LoadTimeline(
+    uint64_t address) const {
+  const auto decode = [&](size_t& bytes) -> absl::StatusOr<Buffer<Timestamp>> {
+    HeldPage<ByteBuffer> held;
+    MR_TRY(HoldByte(*this, directory().timelines, address, held));
+    ByteReader in(held.page->view().substr(address - held.entry.begin));
+    Buffer<Timestamp> times;
+    ReadTimes(in, times);
+    if (!in.ok()) return Damaged("a timeline is malformed in the page", held.entry.ref.offset);
+    bytes = times.capacity() * sizeof(Timestamp);
+    return times;
+  };
+  return ThroughCache<Buffer<Timestamp>>(*location_, CachedPart::kTimeline, address, decode);
+}
+
+absl::StatusOr<std::vector<MetricMetadata>> BlockReader::ReadMetadata() const {
+  std::vector<MetricMetadata> metadata;
+  const PageRef page = directory().metadata;
+  if (page.size == 0) return metadata;
+  MR_ASSIGN(const ByteBuffer contents, file_->pages.Read(page));
+  ByteReader in(contents.view());
+  while (!in.empty()) metadata.push_back(UnpackMetadata(in));
+  if (!in.ok()) return Damaged("the metadata is malformed", page.offset);
+  return metadata;
+}
+
+absl::Status BlockReader::Lacks(std::string_view what) const {
+  return Damaged(Cat(what, " is missing from the index that ends"),
+                 file_->pages.last_page().offset);
+}
+
+absl::Status HoldLabel(const BlockReader& block, uint32_t label, HeldPage<LabelPage>& held) {
+  return HoldItem(block, block.directory().labels, label, &BlockReader::LoadLabels, held);
+}
+
+absl::Status HoldSeries(const BlockReader& block, uint32_t series, HeldPage<SeriesPage>& held) {
+  return HoldItem(block, block.directory().series, series, &BlockReader::LoadSeries, held);
+}
+
+absl::Status HoldByte(const BlockReader& block, std::span<const PageEntry> stream, uint64_t address,
+                      HeldPage<ByteBuffer>& held) {
+  return HoldItem(block, stream, address, &BlockReader::LoadBytes, held);
+}
+
+absl::Status LabelResolver::Resolve(const BlockReader& block, std::span<const uint32_t> numbers) {
+  if (numbers.size() > places_.size()) {
+    places_.resize(numbers.size());
+    labels_.resize(numbers.size());
+  }
+  size_ = 0;
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    Place& place = places_[i];
+    const uint32_t number = numbers[i];
+    if (place.number == number) continue;
+    if (!place.held.entry.Holds(number)) MR_TRY(HoldLabel(block, number, place.held));
+    const LabelPage& page = *place.held.page;
+    const size_t at = number - place.held.entry.begin;
+    labels_[i] = {block.directory().names[page.labels[at].name].name, page.value(at)};
+    place.number = number;
+  }
+  size_ = numbers.size();
+  return absl::OkStatus();
+}
+
+}  // namespace millrace

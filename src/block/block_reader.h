@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "block/index_pages.h"
+#include "block/page.h"
+#include "model/labels.h"
+#include "model/metadata.h"
+
+namespace millrace {
+
+class BlockCache;
+
+// All that an idle block holds.
+struct BlockLocation {
+  FileSystem& fs;
+  std::string path;
+  std::shared_ptr<BlockCache> cache;
+  uint64_t number;  // In the cache.
+};
+
+// Loads the parts of one block through the cache, and keeps its file open. Thread-safe.
+class BlockReader {
+ public:
+  static absl::StatusOr<BlockReader> Open(std::shared_ptr<const BlockLocation> location);
+
+  const BlockDirectory& directory() const { return file_->directory; }
+
+  // `entry` is one of the directory's.
+  absl::StatusOr<std::shared_ptr<const LabelPage>> LoadLabels(const PageEntry& entry) const;
+  absl::StatusOr<std::shared_ptr<const SeriesPage>> LoadSeries(const PageEntry& entry) const;
+  // A page of a stream, with exactly the bytes that its entry says.
+  absl::StatusOr<std::shared_ptr<const ByteBuffer>> LoadBytes(const PageEntry& entry) const;
+  absl::StatusOr<std::shared_ptr<const Buffer<Timestamp>>> LoadTimeline(uint64_t address) const;
+  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const;
+
+  absl::Status Damaged(std::string_view what, uint64_t offset) const {
+    return file_->pages.Damaged(what, offset);
+  }
+  // For a reference to something that the block does not have.
+  absl::Status Lacks(std::string_view what) const;
+
+ private:
+  struct OpenFile {
+    PageReader pages;
+    BlockDirectory directory;
+  };
+
+  BlockReader(std::shared_ptr<const BlockLocation> location, std::shared_ptr<const OpenFile> file)
+      : location_(std::move(location)), file_(std::move(file)) {}
+
+  std::shared_ptr<const BlockLocation> location_;
+  std::shared_ptr<const OpenFile> file_;
+};
+
+// The page of some table that was needed last.
+template <typename Page>
+struct HeldPage {
+  PageEntry entry;  // Holds nothing at first.
+  std::shared_ptr<const Page> page;
+};
+
+// Each makes `held` the page with that item, unless it is already.
+absl::Status HoldLabel(const BlockReader& block, uint32_t label, HeldPage<LabelPage>& held);
+absl::Status HoldSeries(const BlockReader& block, uint32_t series, HeldPage<SeriesPage>& held);
+absl::Status HoldByte(const BlockReader& block, std::span<const PageEntry> stream, uint64_t address,
+                      HeldPage<ByteBuffer>& held);
+
+// Turns a series' label numbers into text. It looks up only those that differ from the last call's.
+class LabelResolver {
+ public:
+  absl::Status Resolve(const BlockReader& block, std::span<const uint32_t> numbers);
+  // Valid until the next Resolve().
+  LabelsView labels() const { return {labels_.data(), size_}; }
+
+ private:
+  struct Place {
+    uint32_t number = UINT32_MAX;
+    HeldPage<LabelPage> held;
+  };
+
+  std::vector<Place> places_;
+  std::vector<LabelView> labels_;
+  size_t size_ = 0;
+};
+
+}  // namespace millrace

@@ -1,0 +1,117 @@
+#include "block/block_writer.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "block/chunk_writer.h"
+#include "block/index_writer.h"
+#include "block/page.h"
+#include "codec/histogram_column.h"
+#include "model/packing.h"
+
+namespace millrace {
+namespace {
+
+bool RisesStrictly(std::span<const Timestamp> times) {
+  bool rises = true;
+  for (size_t i = 1; i < times.size(); ++i) rises &= times[i - 1] < times[i];
+  return rises;
+}
+
+class FileBlockWriter final : public BlockWriter {
+ public:
+  explicit FileBlockWriter(PageWriter pages) : pages_(std::move(pages)), chunks_(pages_) {}
+
+  absl::Status StartSeries(LabelsView labels) override {
+    MR_TRY(EndSeries());
+    series_ = {.takes_data = true, .begin = chunks_.size()};
+    return index_.StartSeries(labels);
+  }
+
+  absl::Status AddSamples(const SampleBatchView& samples) override {
+    MR_CHECK(series_.takes_data);
+    if (samples.empty()) return absl::OkStatus();
+    MR_CHECK(samples.values.size() + samples.histograms.size() == samples.size());
+    if (!RisesStrictly(samples.times) ||
+        (!series_.range.empty() && samples.times.front() <= series_.range.max)) {
+      return Refuse("the times of its samples do not rise");
+    }
+    if (!std::ranges::all_of(samples.histograms, HasSoundSpans)) {
+      return Refuse("a histogram's spans do not fit its buckets");
+    }
+    series_.range.Extend({samples.times.front(), samples.times.back()});
+    summary_.samples += samples.size();
+    return chunks_.AddSamples(samples);
+  }
+
+  absl::Status AddExemplars(std::span<const Exemplar> exemplars) override {
+    MR_CHECK(series_.takes_data);
+    series_.takes_data = false;
+    if (exemplars.empty()) return absl::OkStatus();
+    if (!std::ranges::is_sorted(exemplars, {}, &Exemplar::time)) {
+      return Refuse("its exemplars are not sorted");
+    }
+    series_.range.Extend({exemplars.front().time, exemplars.back().time});
+    MR_TRY(chunks_.EndSamples());
+    const uint64_t begin = chunks_.size();
+    MR_TRY(chunks_.WriteExemplars(exemplars));
+    series_.exemplar_bytes = chunks_.size() - begin;
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<BlockSummary> Finish(std::span<const MetricMetadata> metadata) override {
+    MR_TRY(EndSeries());
+    BlockDirectory directory;
+    MR_ASSIGN(const PageTable data, chunks_.FinishData());
+    MR_ASSIGN(directory.timelines, chunks_.FinishTimelines());
+    MR_TRY(index_.Finish(data, pages_, directory));
+    ByteBuffer page;
+    if (!metadata.empty()) {
+      for (const MetricMetadata& entry : metadata) PackMetadata(entry, page);
+      MR_ASSIGN(directory.metadata, pages_.Write(page.view()));
+    }
+    page.clear();
+    directory.Put(page);
+    MR_ASSIGN(summary_.bytes, pages_.Finish(page.view()));
+    summary_.series = index_.series_count();
+    return summary_;
+  }
+
+ private:
+  struct OpenSeries {
+    bool takes_data = false;
+    uint64_t begin = 0;
+    uint64_t exemplar_bytes = 0;
+    TimeRange range = TimeRange::Empty();
+  };
+
+  absl::Status EndSeries() {
+    const OpenSeries series = std::exchange(series_, {});
+    if (series.range.empty()) return absl::OkStatus();
+    MR_TRY(chunks_.EndSamples());
+    index_.KeepSeries(series.range, chunks_.size() - series.begin - series.exemplar_bytes,
+                      series.exemplar_bytes);
+    summary_.range.Extend(series.range);
+    return absl::OkStatus();
+  }
+
+  absl::Status Refuse(std::string_view cause) const {
+    return absl::InvalidArgumentError(Cat("series ", index_.FormatSeries(), ": ", cause));
+  }
+
+  PageWriter pages_;
+  ChunkWriter chunks_;
+  IndexWriter index_;
+  OpenSeries series_;
+  BlockSummary summary_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<BlockWriter>> BlockWriter::Create(FileSystem& fs,
+                                                                 const std::string& path) {
+  MR_ASSIGN(PageWriter pages, PageWriter::Create(fs, path));
+  return std::make_unique<FileBlockWriter>(std::move(pages));
+}
+
+}  // namespace millrace

@@ -1,0 +1,105 @@
+#include "block/chunk_decoder.h"
+
+#include "codec/column.h"
+#include "codec/histogram_column.h"
+#include "model/packing.h"
+
+namespace millrace {
+namespace {
+
+constexpr int kHeldTimelineBits = 7;
+
+}  // namespace
+
+absl::StatusOr<SampleBatchView> ChunkDecoder::DecodeSamples(ChunkView chunk, TimeRange range) {
+  ByteReader in(chunk.body);
+  const ChunkTag tag = ChunkTag::FromByte(in.Fixed<uint8_t>());
+  SampleBatchView batch;
+  MR_TRY(ReadChunkTimes(in, tag.times, batch.times));
+  if (!in.ok()) return Malformed(chunk);
+  if (!range.Overlaps({batch.times.front(), batch.times.back()})) return SampleBatchView();
+
+  batch.start_times = ReadStartTimes(in, tag.start_times, batch.times);
+  if (tag.content == ChunkContent::kFloats) {
+    values_.resize(batch.size());
+    ReadFloatColumn(in, values_);
+    batch.values = values_;
+  } else if (tag.content == ChunkContent::kHistograms) {
+    if (histograms_.size() < batch.size()) histograms_.resize(batch.size());
+    ReadHistogramColumn(in, {histograms_.data(), batch.size()});
+    batch.histograms = {histograms_.data(), batch.size()};
+  } else {
+    in.Fail();
+  }
+  if (!in.ok() || !in.empty()) return Malformed(chunk);
+  return batch.Within(range);
+}
+
+absl::Status ChunkDecoder::DecodeExemplars(ChunkView chunk, TimeRange range,
+                                           std::vector<Exemplar>& out) const {
+  ByteReader in(chunk.body);
+  if (in.Fixed<uint8_t>() != ChunkTag{ChunkContent::kExemplars}.ToByte()) return Malformed(chunk);
+  Buffer<Timestamp> times;
+  ReadTimes(in, times);
+  ColumnArray<FloatBits> values;
+  ReadFloatColumn(in, {values.data(), times.size()});
+  std::vector<LabelView> labels;
+  for (size_t i = 0; i < times.size() && in.ok(); ++i) {
+    UnpackLabels(in, labels);
+    if (range.Contains(times[i])) out.push_back({times[i], values[i], Labels(labels)});
+  }
+  return in.ok() && in.empty() ? absl::OkStatus() : Malformed(chunk);
+}
+
+absl::Status ChunkDecoder::ReadChunkTimes(ByteReader& in, TimesForm form,
+                                          std::span<const Timestamp>& times) {
+  if (form == TimesForm::kOwn) {
+    ReadTimes(in, times_);
+    times = times_;
+    return absl::OkStatus();
+  }
+  const uint64_t address = in.Varint();
+  if (timelines_.empty()) timelines_.resize(1 << kHeldTimelineBits);
+  HeldTimeline& held = timelines_[address * 0x9e3779b97f4a7c15 >> (64 - kHeldTimelineBits)];
+  if (held.times == nullptr || held.address != address) {
+    MR_ASSIGN(held.times, block_.LoadTimeline(address));
+    held.address = address;
+  }
+  const std::span<const Timestamp> whole = *held.times;
+  if (form == TimesForm::kTimeline) {
+    times = whole;
+  } else if (form == TimesForm::kSlice) {
+    const uint64_t first = in.Varint();
+    const uint64_t count = in.Varint();
+    if (first <= whole.size() && count <= whole.size() - first) times = whole.subspan(first, count);
+  } else if (form == TimesForm::kSubset) {
+    ColumnArray<int64_t> storage;
+    const auto positions = ReadPositions(in, whole.size(), storage);
+    times_.resize(positions.size());
+    for (size_t i = 0; i < positions.size(); ++i) times_[i] = whole[positions[i]];
+    times = times_;
+  }
+  if (times.empty()) in.Fail();
+  return absl::OkStatus();
+}
+
+std::span<const Timestamp> ChunkDecoder::ReadStartTimes(ByteReader& in, StartTimesForm form,
+                                                        std::span<const Timestamp> times) {
+  if (form == StartTimesForm::kNone) return {};
+  start_times_.resize(times.size());
+  ReadIntegerColumn(in, start_times_);
+  if (form == StartTimesForm::kSincePreviousSample && in.ok()) {
+    for (size_t i = 0; i < times.size(); ++i) {
+      start_times_[i] = WrappingAdd(start_times_[i], times[i == 0 ? 0 : i - 1]);
+    }
+  } else if (form != StartTimesForm::kAbsolute) {
+    in.Fail();
+  }
+  return start_times_;
+}
+
+absl::Status ChunkDecoder::Malformed(ChunkView chunk) const {
+  return block_.Damaged("a chunk is malformed in the page", chunk.page_offset);
+}
+
+}  // namespace millrace

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "block/block_reader.h"
+#include "block/chunk_format.h"
+#include "storage/read.h"
+
+namespace millrace {
+
+// The body of a chunk, borrowed from its page.
+struct ChunkView {
+  std::string_view body;
+  uint64_t page_offset = 0;  // For messages.
+};
+
+// Decodes chunks into memory that it reuses.
+class ChunkDecoder {
+ public:
+  // `block` must outlive the decoder.
+  explicit ChunkDecoder(const BlockReader& block) : block_(block) {}
+
+  // The samples inside `range`, if any. Valid until the next call.
+  absl::StatusOr<SampleBatchView> DecodeSamples(ChunkView chunk, TimeRange range);
+  // Appends those inside `range`. Leaves the last batch of samples valid.
+  absl::Status DecodeExemplars(ChunkView chunk, TimeRange range, std::vector<Exemplar>& out) const;
+
+ private:
+  struct HeldTimeline {
+    uint64_t address = 0;
+    std::shared_ptr<const Buffer<Timestamp>> times;
+  };
+
+  // Bad bytes fail `in`. The status is that of loading a timeline.
+  absl::Status ReadChunkTimes(ByteReader& in, TimesForm form, std::span<const Timestamp>& times);
+  std::span<const Timestamp> ReadStartTimes(ByteReader& in, StartTimesForm form,
+                                            std::span<const Timestamp> times);
+  absl::Status Malformed(ChunkView chunk) const;
+
+  const BlockReader& block_;
+  // Spares most chunks a visit to the shared cache. Allocated on first use.
+  std::vector<HeldTimeline> timelines_;
+  Buffer<Timestamp> times_;
+  Buffer<Timestamp> start_times_;
+  Buffer<FloatBits> values_;
+  std::vector<Histogram> histograms_;
+};
+
+}  // namespace millrace

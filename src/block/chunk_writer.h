@@ -1,0 +1,55 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "block/chunk_format.h"
+#include "block/page.h"
+#include "block/timeline_writer.h"
+#include "storage/read.h"
+
+namespace millrace {
+
+// Cuts the samples and exemplars of one series after another into the chunks of the data stream.
+class ChunkWriter {
+ public:
+  // `pages` must outlive the writer.
+  explicit ChunkWriter(PageWriter& pages);
+
+  // The bytes of the data stream so far. Samples that are still held back are not in it.
+  uint64_t size() const { return data_.size(); }
+
+  // Later than the series' samples so far. Histograms have sound spans.
+  absl::Status AddSamples(const SampleBatchView& samples);
+  // Writes the samples that were held back, which ends those of the series.
+  absl::Status EndSamples();
+  // All those of the series, sorted.
+  absl::Status WriteExemplars(std::span<const Exemplar> exemplars);
+
+  absl::StatusOr<PageTable> FinishData() { return data_.Finish(); }
+  absl::StatusOr<PageTable> FinishTimelines() { return timelines_.Finish(); }
+
+ private:
+  absl::Status AddFloats(const SampleBatchView& samples);
+  absl::Status AddHistogram(const SampleBatchView& sample);
+  void HoldTimes(const SampleBatchView& samples);
+  absl::Status WriteFullChunks();
+  // Writes the first `count` samples that are held, if that is not zero.
+  absl::Status WriteHeld(size_t count, bool is_last);
+  absl::Status WriteBody(TimeRange range, bool is_last);
+
+  StreamWriter data_;
+  TimelineWriter timelines_;
+
+  // The samples that are held back: all floats, or all histograms of one type.
+  Buffer<Timestamp> times_;
+  Buffer<Timestamp> start_times_;  // Empty if none has one.
+  Buffer<FloatBits> values_;
+  std::vector<Histogram> histograms_;  // As many as `times_` are in use; the rest await reuse.
+  size_t histogram_weight_ = 0;
+
+  ByteBuffer body_;
+  ByteBuffer record_;
+};
+
+}  // namespace millrace

@@ -1,0 +1,92 @@
+#pragma once
+
+// The pages of a block's index, as a reader holds them. Each Parse() returns false for bad bytes.
+//
+// A label is a name with a value. Labels are numbered in sorted order, and so are series.
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "block/page.h"
+
+namespace millrace {
+
+// The labels `begin` to `end` - 1 have this name.
+struct LabelName {
+  std::string name;
+  uint32_t begin = 0;
+  uint32_t end = 0;
+};
+
+// The last page, from which all others are found.
+struct BlockDirectory {
+  void Put(ByteBuffer& out) const;
+  bool Parse(std::string_view page);
+  size_t memory_bytes() const;
+
+  uint32_t label_count() const { return names.empty() ? 0 : names.back().end; }
+
+  std::vector<LabelName> names;  // Sorted.
+  PageTable labels;
+  PageTable series;
+  PageTable postings;
+  PageTable timelines;
+  PageRef metadata;  // Of size 0 if there is none.
+};
+
+// The series that have one label: the first, and the bytes of the postings that list the others.
+struct PostingsRef {
+  uint32_t first_series;
+  uint32_t size;
+  uint64_t offset;
+};
+
+struct LabelPage {
+  struct Label {
+    uint32_t name;  // An index into the directory's names.
+    uint32_t value_offset;
+    uint32_t value_size;
+  };
+
+  bool Parse(std::string_view page, const PageEntry& entry, const BlockDirectory& directory);
+  size_t memory_bytes() const;
+
+  std::string_view value(size_t i) const {
+    return {text.data() + labels[i].value_offset, labels[i].value_size};
+  }
+
+  std::vector<Label> labels;
+  std::vector<PostingsRef> postings;
+  ByteBuffer text;
+};
+
+struct SeriesPage {
+  // In the data stream a series has its chunks of samples, and then those of exemplars.
+  struct Series {
+    TimeRange range;
+    uint64_t samples_begin;
+    uint64_t exemplars_begin;
+    uint64_t end;
+  };
+
+  bool Parse(std::string_view page, const PageEntry& entry, const BlockDirectory& directory);
+  size_t memory_bytes() const;
+
+  std::span<const uint32_t> labels_of(size_t i) const {
+    return {labels.data() + label_starts[i], labels.data() + label_starts[i + 1]};
+  }
+
+  std::vector<Series> series;
+  Buffer<uint32_t> labels;
+  std::vector<uint32_t> label_starts;
+  PageTable data;  // The pages of the data stream that these series touch.
+};
+
+// A series' label numbers, each as its difference from the one in that place in the row before.
+void PutLabelRow(std::span<const uint32_t> row, std::span<const uint32_t> before, ByteBuffer& out);
+// `row` holds the row before.
+void ReadLabelRow(ByteReader& in, Buffer<uint32_t>& row);
+
+}  // namespace millrace

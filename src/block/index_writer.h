@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "block/index_pages.h"
+#include "block/label_table.h"
+#include "block/page.h"
+
+namespace millrace {
+
+// Keeps a short record of each series, and writes the index from them once all labels are known.
+class IndexWriter {
+ public:
+  // Returns InvalidArgument unless `labels` come after those of the call before.
+  absl::Status StartSeries(LabelsView labels);
+  // Keeps the series that was started last. Its chunks follow those of the series kept before it.
+  void KeepSeries(TimeRange range, uint64_t sample_bytes, uint64_t exemplar_bytes);
+
+  uint32_t series_count() const { return series_count_; }
+  // Of the series that was started last, for messages.
+  std::string FormatSeries() const;
+
+  // Writes the pages of series, postings and labels, and enters them in `directory`.
+  absl::Status Finish(const PageTable& data, PageWriter& pages, BlockDirectory& directory);
+
+ private:
+  // The sections of a page of series. Labels have the table's numbers until the page is written.
+  struct PendingPage {
+    ByteBuffer label_rows;
+    ByteBuffer times;
+    ByteBuffer sizes;
+    uint32_t series = 0;
+    TimeRange range = TimeRange::Empty();
+    uint64_t data_begin = 0;
+    uint64_t data_end = 0;
+  };
+
+  // Calls visit(series, label) for each label of each series, in the order of series.
+  template <typename Visit>
+  void ForEachPosting(Visit visit) const;
+
+  absl::Status WriteSeries(const PageTable& data, std::span<const uint32_t> ranks,
+                           PageWriter& pages, PageTable& table);
+  absl::StatusOr<PageTable> WritePostings(std::span<PostingsRef> lists, PageWriter& pages) const;
+  absl::Status WriteLabels(std::span<const uint32_t> sorted, std::span<const PostingsRef> lists,
+                           PageWriter& pages, BlockDirectory& directory) const;
+
+  LabelTable labels_;
+  std::vector<bool> label_is_kept_;
+  std::vector<PendingPage> pending_;
+  uint32_t series_count_ = 0;
+  bool has_started_ = false;
+  Buffer<uint32_t> started_row_;
+  Buffer<uint32_t> kept_row_;
+  TimeRange kept_range_;
+};
+
+}  // namespace millrace

@@ -1,0 +1,36 @@
+#include "block/label_table.h"
+
+#include <algorithm>
+
+#include <absl/hash/hash.h>
+
+namespace millrace {
+
+size_t LabelTable::ByLabel::operator()(const LabelView& label) const {
+  return absl::Hash<std::pair<std::string_view, std::string_view>>()({label.name, label.value});
+}
+
+uint32_t LabelTable::Intern(const LabelView& label) {
+  if (const auto found = numbers_.find(label); found != numbers_.end()) return *found;
+  auto name = name_numbers_.find(label.name);
+  if (name == name_numbers_.end()) {
+    names_.emplace_back(name_text_.emplace_back(label.name));
+    name = name_numbers_.emplace(names_.back(), names_.size() - 1).first;
+  }
+  const auto number = static_cast<uint32_t>(entries_.size());
+  entries_.push_back({values_.size(), static_cast<uint32_t>(label.value.size()), name->second});
+  values_.append(label.value);
+  numbers_.insert(number);
+  return number;
+}
+
+void LabelTable::FreezeAndSort(std::vector<uint32_t>& numbers) {
+  NumberSet(0, ByLabel{this}, ByLabel{this}).swap(numbers_);
+  // Merging makes use of the order that labels tend to come in.
+  std::ranges::stable_sort(numbers, [this](uint32_t a, uint32_t b) {
+    return entries_[a].name == entries_[b].name ? (*this)[a].value < (*this)[b].value
+                                                : (*this)[a].name < (*this)[b].name;
+  });
+}
+
+}  // namespace millrace

@@ -1,0 +1,237 @@
+#include "block/page.h"
+
+#include <zstd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/crc32c.h"
+#include "base/text.h"
+#include "io/files.h"
+
+namespace millrace {
+namespace {
+
+constexpr FileFormat kBlockFormat = {"MRBK", 1};
+constexpr size_t kTrailerBytes = 12;
+
+enum class Compression : uint8_t { kNone = 0, kZstd = 1 };
+
+constexpr size_t kFrameHeadBytes = 5;
+constexpr size_t kFrameBytes = kFrameHeadBytes + sizeof(uint32_t);
+constexpr size_t kMaxPageBytes = 1 << 30;
+constexpr int kZstdLevel = 3;
+
+// The offset is covered too, so that a page in the wrong place does not pass.
+uint32_t FrameChecksum(uint64_t offset, std::string_view frame) {
+  std::array<char, sizeof(offset)> place;
+  Store(place.data(), offset);
+  return Crc32c(frame, Crc32c({place.data(), place.size()}));
+}
+
+std::string_view AsText(std::span<const char> bytes) { return {bytes.data(), bytes.size()}; }
+
+// Contexts belong to threads, so that an open writer or block holds none.
+ZSTD_CCtx* CompressionContext() {
+  thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
+                                                                                  ZSTD_freeCCtx);
+  if (context == nullptr) throw std::bad_alloc();
+  return context.get();
+}
+
+ZSTD_DCtx* DecompressionContext() {
+  thread_local const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context(ZSTD_createDCtx(),
+                                                                                  ZSTD_freeDCtx);
+  if (context == nullptr) throw std::bad_alloc();
+  return context.get();
+}
+
+// Compresses only where it saves enough to be worth a reader's time.
+Compression PutPayload(std::string_view contents, ByteBuffer& out) {
+  const size_t room = ZSTD_compressBound(contents.size());
+  const size_t size = ZSTD_compressCCtx(CompressionContext(), out.Room(room), room, contents.data(),
+                                        contents.size(), kZstdLevel);
+  if (ZSTD_isError(size) == 0 && size + 16 < contents.size() - contents.size() / 64) {
+    out.Extend(size);
+    return Compression::kZstd;
+  }
+  out.append(contents);
+  return Compression::kNone;
+}
+
+bool Decompress(std::string_view payload, ByteBuffer& out) {
+  // The values that stand for "unknown" and "error" are over the limit as well.
+  const uint64_t size = ZSTD_getFrameContentSize(payload.data(), payload.size());
+  if (size > kMaxPageBytes) return false;
+  out.resize(size);
+  return ZSTD_decompressDCtx(DecompressionContext(), out.data(), size, payload.data(),
+                             payload.size()) == size;
+}
+
+}  // namespace
+
+void PutPageTable(std::span<const PageEntry> table, ByteBuffer& out) {
+  PutVarint(out, table.size());
+  if (table.empty()) return;
+  PutVarint(out, table[0].begin);
+  PageEntry before;
+  for (const PageEntry& entry : table) {
+    PutVarint(out, entry.ref.offset - (before.ref.offset + before.ref.size));
+    PutVarint(out, entry.ref.size);
+    PutVarint(out, entry.end - entry.begin);
+    PutSigned(out, WrappingSub(entry.range.min, before.range.min));
+    PutSigned(out, WrappingSub(entry.range.max, before.range.max));
+    before = entry;
+  }
+}
+
+PageTable ReadPageTable(ByteReader& in) {
+  PageTable table(in.Count());
+  if (table.empty()) return table;
+  PageEntry before = {.end = in.Varint()};
+  for (PageEntry& entry : table) {
+    entry.ref.offset = before.ref.offset + before.ref.size + in.Varint();
+    entry.ref.size = in.Varint();
+    entry.begin = before.end;
+    entry.end = entry.begin + in.Varint();
+    entry.range.min = WrappingAdd(before.range.min, in.Signed());
+    entry.range.max = WrappingAdd(before.range.max, in.Signed());
+    if (entry.end <= entry.begin) in.Fail();
+    before = entry;
+  }
+  return table;
+}
+
+const PageEntry* FindPage(std::span<const PageEntry> table, uint64_t item) {
+  const auto found = std::ranges::upper_bound(table, item, {}, &PageEntry::end);
+  return found != table.end() && found->Holds(item) ? &*found : nullptr;
+}
+
+absl::StatusOr<PageWriter> PageWriter::Create(FileSystem& fs, const std::string& path) {
+  MR_ASSIGN(auto file, fs.Create(path));
+  PageWriter writer(std::move(file), path);
+  ByteBuffer header;
+  kBlockFormat.PutHeader(header);
+  MR_TRY(writer.Append(header.view()));
+  return writer;
+}
+
+absl::StatusOr<PageRef> PageWriter::Write(std::string_view contents) {
+  if (contents.size() > kMaxPageBytes) {
+    return absl::InvalidArgumentError(Cat(path_, ": a page of ", contents.size(),
+                                          " bytes is over the format's limit of ", kMaxPageBytes));
+  }
+  ByteBuffer frame;
+  frame.resize(kFrameHeadBytes);
+  const Compression compression = PutPayload(contents, frame);
+  Store(Store<uint32_t>(frame.data(), frame.size() - kFrameHeadBytes), compression);
+  PutFixed(frame, FrameChecksum(size_, frame.view()));
+  const PageRef page = {size_, frame.size()};
+  MR_TRY(Append(frame.view()));
+  return page;
+}
+
+absl::StatusOr<uint64_t> PageWriter::Finish(std::string_view last_page) {
+  MR_ASSIGN(const PageRef page, Write(last_page));
+  ByteBuffer covered;
+  kBlockFormat.PutHeader(covered);
+  PutFixed(covered, page.offset);
+  PutFixed(covered, Crc32c(covered.view()));
+  MR_TRY(Append(covered.view().substr(FileFormat::kHeaderBytes)));
+  MR_TRY(file_->Sync());
+  return size_;
+}
+
+absl::Status PageWriter::Append(std::string_view bytes) {
+  MR_TRY(file_->Write(size_, bytes));
+  size_ += bytes.size();
+  return absl::OkStatus();
+}
+
+absl::Status StreamWriter::Append(std::string_view record, TimeRange range) {
+  if (pending_.empty()) first_range_ = range;
+  pending_.append(record);
+  return pending_.size() < page_bytes_ ? absl::OkStatus() : WritePending();
+}
+
+absl::StatusOr<PageTable> StreamWriter::Finish() {
+  if (!pending_.empty()) MR_TRY(WritePending());
+  return std::move(table_);
+}
+
+absl::Status StreamWriter::WritePending() {
+  MR_ASSIGN(const PageRef page, pages_.Write(pending_.view()));
+  table_.push_back({page, written_, size(), first_range_});
+  written_ = size();
+  pending_.clear();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<PageReader> PageReader::Open(FileSystem& fs, const std::string& path) {
+  MR_ASSIGN(auto file, fs.OpenForReading(path));
+  const uint64_t size = file->size();
+  PageReader reader(std::move(file), path);
+  std::array<char, FileFormat::kHeaderBytes + kTrailerBytes> ends;
+  const auto header = std::span(ends).first<FileFormat::kHeaderBytes>();
+  const auto trailer = std::span(ends).last<kTrailerBytes>();
+  if (size < ends.size()) return reader.Damaged("it ends", size);
+  MR_TRY(reader.file_->Read(0, header));
+  MR_TRY(kBlockFormat.CheckHeader(AsText(header), path));
+
+  const uint64_t pages_end = size - kTrailerBytes;
+  MR_TRY(reader.file_->Read(pages_end, trailer));
+  const auto offset = Load<uint64_t>(trailer.data());
+  const std::string_view covered = AsText(ends).substr(0, ends.size() - sizeof(uint32_t));
+  if (Crc32c(covered) != Load<uint32_t>(&trailer[sizeof(offset)]) || offset > pages_end) {
+    return reader.Damaged("the trailer fails its checksum", pages_end);
+  }
+  reader.last_page_ = {offset, pages_end - offset};
+  return reader;
+}
+
+absl::StatusOr<ByteBuffer> PageReader::ReadFrame(PageRef page) const {
+  if (page.size < kFrameBytes || page.size > kFrameBytes + kMaxPageBytes ||
+      page.offset > pages_end() || page.size > pages_end() - page.offset) {
+    return Damaged("a page has an impossible size", page.offset);
+  }
+  ByteBuffer frame;
+  frame.resize(page.size);
+  MR_TRY(file_->Read(page.offset, frame));
+  const std::string_view covered = frame.view().substr(0, page.size - sizeof(uint32_t));
+  if (FrameChecksum(page.offset, covered) != Load<uint32_t>(frame.data() + covered.size())) {
+    return Damaged("a page fails its checksum", page.offset);
+  }
+  return frame;
+}
+
+absl::StatusOr<ByteBuffer> PageReader::Read(PageRef page) const {
+  MR_ASSIGN(const ByteBuffer frame, ReadFrame(page));
+  const std::string_view payload = frame.view().substr(kFrameHeadBytes, page.size - kFrameBytes);
+  const auto compression = Load<Compression>(frame.data() + sizeof(uint32_t));
+  ByteBuffer contents;
+  if (compression == Compression::kNone) {
+    contents.append(payload);
+  } else if (compression != Compression::kZstd || !Decompress(payload, contents)) {
+    return Damaged("a page does not decompress", page.offset);
+  }
+  return contents;
+}
+
+absl::Status PageReader::Verify(absl::FunctionRef<void(uint64_t bytes)> progress) const {
+  progress(FileFormat::kHeaderBytes + kTrailerBytes);
+  for (PageRef page = {FileFormat::kHeaderBytes}; page.offset < pages_end();) {
+    std::array<char, sizeof(uint32_t)> payload_size;
+    MR_TRY(file_->Read(page.offset, payload_size));
+    page.size = kFrameBytes + Load<uint32_t>(payload_size.data());
+    MR_TRY(ReadFrame(page).status());
+    progress(page.size);
+    page.offset += page.size;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PageReader::Damaged(std::string_view what, uint64_t offset) const {
+  return absl::DataLossError(Cat("block ", path_, " is damaged: ", what, " at byte ", offset));
+}
+
+}  // namespace millrace

@@ -1,0 +1,113 @@
+#pragma once
+
+// A block is a header, a row of checksummed pages, and a trailer that points to the last page.
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <absl/functional/function_ref.h>
+
+#include "base/bytes.h"
+#include "io/file_system.h"
+#include "model/time.h"
+
+namespace millrace {
+
+// Where a page lies in the file, with its frame.
+struct PageRef {
+  uint64_t offset = 0;
+  uint64_t size = 0;
+};
+
+// A page that holds the items `begin` to `end` - 1 of a sequence: labels, series, or bytes.
+struct PageEntry {
+  PageRef ref;
+  uint64_t begin = 0;
+  uint64_t end = 0;
+  TimeRange range = {0, 0};  // Of all the series in a page of series; of a data page's first chunk.
+
+  bool Holds(uint64_t item) const { return begin <= item && item < end; }
+};
+
+// Each entry begins where the one before it ends.
+using PageTable = std::vector<PageEntry>;
+
+void PutPageTable(std::span<const PageEntry> table, ByteBuffer& out);
+PageTable ReadPageTable(ByteReader& in);
+
+// Null if no page holds `item`.
+const PageEntry* FindPage(std::span<const PageEntry> table, uint64_t item);
+
+// Appends pages to a new file.
+class PageWriter {
+ public:
+  static absl::StatusOr<PageWriter> Create(FileSystem& fs, const std::string& path);
+
+  absl::StatusOr<PageRef> Write(std::string_view contents);
+  // Writes the last page and the trailer, syncs, and returns the size of the file.
+  absl::StatusOr<uint64_t> Finish(std::string_view last_page);
+
+ private:
+  PageWriter(std::unique_ptr<WritableFile> file, std::string path)
+      : file_(std::move(file)), path_(std::move(path)) {}
+
+  absl::Status Append(std::string_view bytes);
+
+  std::unique_ptr<WritableFile> file_;
+  std::string path_;
+  uint64_t size_ = 0;
+};
+
+// Cuts a sequence of bytes into pages, between the records that make it up.
+class StreamWriter {
+ public:
+  // `pages` must outlive the writer.
+  StreamWriter(PageWriter& pages, size_t page_bytes) : pages_(pages), page_bytes_(page_bytes) {}
+
+  // The bytes so far, which is also the address of the next record.
+  uint64_t size() const { return written_ + pending_.size(); }
+  // A page's entry takes the `range` of its first record.
+  absl::Status Append(std::string_view record, TimeRange range = {0, 0});
+  absl::StatusOr<PageTable> Finish();
+
+ private:
+  absl::Status WritePending();
+
+  PageWriter& pages_;
+  const size_t page_bytes_;
+  PageTable table_;
+  ByteBuffer pending_;
+  TimeRange first_range_;
+  uint64_t written_ = 0;
+};
+
+// Thread-safe. Damage gives DataLoss with the path.
+class PageReader {
+ public:
+  // Checks the header and the trailer.
+  static absl::StatusOr<PageReader> Open(FileSystem& fs, const std::string& path);
+
+  PageRef last_page() const { return last_page_; }
+  absl::StatusOr<ByteBuffer> Read(PageRef page) const;
+  // Checks every page against its checksum. Over all calls, `progress` gets the size of the file.
+  absl::Status Verify(absl::FunctionRef<void(uint64_t bytes)> progress) const;
+
+  absl::Status Damaged(std::string_view what, uint64_t offset) const;
+
+ private:
+  PageReader(std::unique_ptr<ReadableFile> file, std::string path)
+      : file_(std::move(file)), path_(std::move(path)) {}
+
+  uint64_t pages_end() const { return last_page_.offset + last_page_.size; }
+  // Returns the frame, once its checksum holds.
+  absl::StatusOr<ByteBuffer> ReadFrame(PageRef page) const;
+
+  std::unique_ptr<ReadableFile> file_;
+  std::string path_;
+  PageRef last_page_;
+};
+
+}  // namespace millrace

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "block/block_reader.h"
+#include "storage/read.h"
+
+namespace millrace {
+
+// The rising numbers of the series that match `selector` and whose own range overlaps `range`.
+// Charges them to `lease`.
+absl::StatusOr<std::vector<uint32_t>> SelectSeries(const BlockReader& block,
+                                                   std::span<const Matcher> selector,
+                                                   TimeRange range, const ReadContext& context,
+                                                   MemoryLease& lease);
+
+}  // namespace millrace

@@ -1,0 +1,125 @@
+#include "block/timeline_writer.h"
+
+#include <algorithm>
+
+#include "base/fingerprint.h"
+#include "codec/column.h"
+
+namespace millrace {
+namespace {
+
+constexpr size_t kTimelinePageBytes = 16 << 10;
+// Fewer times cost less to repeat than to keep track of.
+constexpr size_t kMinSharedTimes = 4;
+constexpr uint64_t kSeenOnce = UINT64_MAX;
+// Enough for 30,000 targets over four days, in a table of 2^20 slots and 26 MB.
+constexpr size_t kMaxSeen = 750'000;
+constexpr size_t kMaxKept = 200'000;
+constexpr size_t kMaxKeptBytes = 16 << 20;
+constexpr int kMaxTriesPerEnd = 4;
+
+std::pair<uint64_t, uint64_t> KeyOfTimes(std::span<const Timestamp> times) {
+  const Fingerprint print = FingerprintOf(
+      {reinterpret_cast<const char*>(times.data()), times.size_bytes()}, /*domain=*/0);
+  return {print.low, print.high};
+}
+
+}  // namespace
+
+TimelineWriter::TimelineWriter(PageWriter& pages) : stream_(pages, kTimelinePageBytes) {}
+
+absl::StatusOr<TimesForm> TimelineWriter::Put(std::span<const Timestamp> times, ByteBuffer& chunk) {
+  if (times.size() < kMinSharedTimes) {
+    PutTimes(times, chunk);
+    return TimesForm::kOwn;
+  }
+  ForgetSomeIfFull();
+  const auto [entry, is_new] = seen_.try_emplace(KeyOfTimes(times), kSeenOnce);
+  if (entry->second == kSeenOnce) {
+    const std::optional<uint64_t> whole = FindWhole(times);
+    if (whole && positions_.back() - positions_[0] + 1 == std::ssize(times)) {
+      PutVarint(chunk, *whole);
+      PutVarint(chunk, positions_[0]);
+      PutVarint(chunk, times.size());
+      return TimesForm::kSlice;
+    }
+    if (is_new && whole) {
+      PutVarint(chunk, *whole);
+      PutPositions(positions_, chunk);
+      return TimesForm::kSubset;
+    }
+    if (is_new) {
+      PutTimes(times, chunk);
+      return TimesForm::kOwn;
+    }
+    MR_ASSIGN(entry->second, AddTimeline(times));
+  }
+  PutVarint(chunk, entry->second);
+  return TimesForm::kTimeline;
+}
+
+// A series that starts late, ends early or has gaps mostly shares one end with its neighbours.
+std::optional<uint64_t> TimelineWriter::FindWhole(std::span<const Timestamp> times) {
+  const auto search = [&](const auto& chains, Timestamp end,
+                          uint32_t Timeline::*next) -> std::optional<uint64_t> {
+    const auto chain = chains.find(end);
+    uint32_t at = chain == chains.end() ? kNoTimeline : chain->second;
+    for (int tries = 0; tries < kMaxTriesPerEnd && at != kNoTimeline; ++tries) {
+      if (Locate(kept_[at], times)) return kept_[at].address;
+      at = kept_[at].*next;
+    }
+    return std::nullopt;
+  };
+  const auto found = search(kept_by_max_, times.back(), &Timeline::next_with_max);
+  return found ? found : search(kept_by_min_, times.front(), &Timeline::next_with_min);
+}
+
+bool TimelineWriter::Locate(const Timeline& timeline, std::span<const Timestamp> times) {
+  if (timeline.count < times.size() || !timeline.range.Covers({times.front(), times.back()})) {
+    return false;
+  }
+  ByteReader in(kept_bytes_.view().substr(timeline.bytes_offset));
+  Buffer<Timestamp> whole;
+  ReadTimes(in, whole);
+  positions_.resize(times.size());
+  size_t at = 0;
+  for (size_t i = 0; i < times.size(); ++i) {
+    while (whole[at] < times[i]) ++at;
+    if (whole[at] != times[i]) return false;
+    positions_[i] = static_cast<int64_t>(at);
+  }
+  return true;
+}
+
+absl::StatusOr<uint64_t> TimelineWriter::AddTimeline(std::span<const Timestamp> times) {
+  const uint64_t address = stream_.size();
+  ByteBuffer record;
+  PutTimes(times, record);
+  MR_TRY(stream_.Append(record.view()));
+  // The first timelines stay: in label order, every later metric visits the same targets again.
+  if (kept_.size() < kMaxKept && kept_bytes_.size() < kMaxKeptBytes) {
+    const auto link = [this](auto& chains, Timestamp end) {
+      return std::exchange(chains.try_emplace(end, kNoTimeline).first->second, kept_.size());
+    };
+    kept_.push_back({.address = address,
+                     .range = {times.front(), times.back()},
+                     .bytes_offset = static_cast<uint32_t>(kept_bytes_.size()),
+                     .count = static_cast<uint32_t>(times.size()),
+                     .next_with_min = link(kept_by_min_, times.front()),
+                     .next_with_max = link(kept_by_max_, times.back())});
+    kept_bytes_.append(record);
+  }
+  return address;
+}
+
+// Series visit their timelines in a cycle, where dropping the oldest would leave no hit at all. So
+// it drops a random half of the times that came once, and an eighth of the timelines.
+void TimelineWriter::ForgetSomeIfFull() {
+  if (seen_.size() < kMaxSeen) return;
+  const uint64_t salt = ++forgettings_ * 2 + 1;
+  absl::erase_if(seen_, [salt](const auto& entry) {
+    return entry.first.first * salt >> (entry.second == kSeenOnce ? 63 : 61) == 0;
+  });
+}
+
+}  // namespace millrace
