@@ -25,7 +25,8 @@ inline char* StoreFieldHead(char* at, int number, size_t size) {
   return StoreVarint(at + 1, size);
 }
 inline char* StoreBytesField(char* at, int number, std::string_view bytes) {
-  return std::ranges::copy(bytes, StoreFieldHead(at, number, bytes.size())).out;
+  at = StoreFieldHead(at, number, bytes.size());
+  return at + bytes.copy(at, bytes.size());
 }
 
 // Appends a series' labels as its field 1.
