@@ -82,7 +82,7 @@ struct SampleRows {
 class LabelSource {
  public:
   virtual ~LabelSource() = default;
-  // Replaces `out` with the labels as sent, valid until the next call. An error refuses the series.
+  // Replaces `out` with the labels as sent, valid as long as the batch. An error refuses the series.
   virtual absl::Status ReadLabels(uint32_t series_number, std::vector<LabelView>& out) const = 0;
 };
 

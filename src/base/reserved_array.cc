@@ -1,0 +1,51 @@
+#include "base/reserved_array.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <bit>
+#include <new>
+
+namespace millrace {
+namespace {
+
+constexpr size_t kFirstUsableBytes = 64 << 10;
+constexpr size_t kHugePageBytes = 2 << 20;
+// Huge pages save faults and TLB misses, but a part-used one would double a small array.
+constexpr size_t kSmallPagesBytes = 4 * kHugePageBytes;
+
+// Inaccessible pages count against no overcommit limit.
+char* ReserveAddresses(void* at) {
+  void* const memory =
+      mmap(at, ReservedMemory::kReservedBytes, PROT_NONE,
+           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (at != nullptr ? MAP_FIXED : 0), -1, 0);
+  if (memory == MAP_FAILED) throw std::bad_alloc();
+  return static_cast<char*>(memory);
+}
+
+}  // namespace
+
+ReservedMemory::ReservedMemory() : data_(ReserveAddresses(nullptr)) {}
+
+ReservedMemory::~ReservedMemory() { munmap(data_, kReservedBytes); }
+
+void ReservedMemory::Reset() {
+  if (usable_bytes_ > 0) ReserveAddresses(data_);
+  usable_bytes_ = 0;
+}
+
+void ReservedMemory::Grow(size_t bytes) {
+  MR_CHECK(bytes <= kReservedBytes);
+  const size_t usable = bytes <= kSmallPagesBytes
+                            ? std::max(std::bit_ceil(bytes), kFirstUsableBytes)
+                            : (bytes + kHugePageBytes - 1) / kHugePageBytes * kHugePageBytes;
+  if (usable > kSmallPagesBytes && usable_bytes_ <= kSmallPagesBytes) {
+    madvise(data_ + kSmallPagesBytes, kReservedBytes - kSmallPagesBytes, MADV_HUGEPAGE);
+  }
+  if (mprotect(data_ + usable_bytes_, usable - usable_bytes_, PROT_READ | PROT_WRITE) != 0) {
+    throw std::bad_alloc();
+  }
+  usable_bytes_ = usable;
+}
+
+}  // namespace millrace

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <type_traits>
+
+#include "base/status.h"
+
+namespace millrace {
+
+// Address space that becomes zeroed memory as it is needed, and goes back to the system at the end.
+class ReservedMemory {
+ public:
+  // Small enough for 32-bit offsets.
+  static constexpr size_t kReservedBytes = size_t{1} << 32;
+
+  ReservedMemory();
+  ReservedMemory(const ReservedMemory&) = delete;
+  ReservedMemory& operator=(const ReservedMemory&) = delete;
+  ~ReservedMemory();
+
+  char* data() const { return data_; }
+  void MakeUsable(size_t bytes) {
+    if (bytes > usable_bytes_) [[unlikely]]
+      Grow(bytes);
+  }
+  // Frees the memory; what is made usable afterwards is zero again.
+  void Reset();
+
+ private:
+  void Grow(size_t bytes);
+
+  char* data_;
+  size_t usable_bytes_ = 0;
+};
+
+// A flat array that grows in place: elements never move, so growth neither copies nor disturbs a
+// reader. New elements are all zero bits. One thread at a time grows it; any may call size(),
+// which says nothing about whether the elements have been filled in.
+template <typename T>
+class ReservedArray {
+  static_assert(std::is_trivially_destructible_v<T>);
+
+ public:
+  T* data() { return reinterpret_cast<T*>(memory_.data()); }
+  const T* data() const { return reinterpret_cast<const T*>(memory_.data()); }
+  T& operator[](size_t i) { return data()[i]; }
+  const T& operator[](size_t i) const { return data()[i]; }
+  size_t size() const { return size_.load(std::memory_order_relaxed); }
+  size_t bytes() const { return size() * sizeof(T); }
+
+  // Adds `count` elements, and returns the index of the first.
+  uint32_t Extend(size_t count = 1) {
+    const size_t first = size();
+    // The slack lets a reader load a whole word at the last byte.
+    memory_.MakeUsable((first + count) * sizeof(T) + sizeof(uint64_t));
+    size_.store(first + count, std::memory_order_relaxed);
+    return static_cast<uint32_t>(first);
+  }
+  void GrowTo(size_t count) {
+    if (count > size()) Extend(count - size());
+  }
+  void Reset() {
+    memory_.Reset();
+    size_ = 0;
+  }
+
+ private:
+  ReservedMemory memory_;
+  std::atomic<size_t> size_ = 0;
+};
+
+}  // namespace millrace

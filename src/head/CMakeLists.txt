@@ -1,0 +1,1 @@
+millrace_library(head LAYER 4 USES base model index storage)

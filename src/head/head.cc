@@ -1,0 +1,85 @@
+#include "head/head.h"
+
+#include <shared_mutex>
+
+#include "base/text.h"
+#include "head/head_series_list.h"
+#include "index/label_order.h"
+#include "index/search.h"
+#include "model/packing.h"
+
+namespace millrace {
+
+size_t Head::FindSeries(std::span<const Fingerprint> keys, std::span<SeriesId> ids) const {
+  const std::shared_lock lock(keys_lock_);
+  return keys_.Find(keys, ids);
+}
+
+bool Head::AddSeries(std::span<const NewSeries> series) {
+  constexpr size_t kPrefetchAhead = 4;
+  const std::lock_guard lock(keys_lock_);
+  if (sealed_) return false;
+  for (size_t i = 0; i < series.size(); ++i) {
+    if (i + kPrefetchAhead < series.size()) keys_.Prefetch(series[i + kPrefetchAhead].key);
+    SeriesId& id = *series[i].id;
+    // Another writer, or an earlier entry of this batch, may have added the key.
+    id = keys_.Find(series[i].key);
+    if (id != kNoSeries) continue;
+    id = index_.Intern(series[i].labels);
+    keys_.Add(series[i].key, id);
+  }
+  return true;
+}
+
+void Head::KeepNewMetadata(std::vector<std::string_view>& packed) const {
+  const std::lock_guard lock(metadata_mutex_);
+  std::erase_if(packed,
+                [this](std::string_view entry) { return metadata_.contains(ToAbsl(entry)); });
+}
+
+void Head::Apply(const SampleRows& rows, std::span<const std::string_view> packed_metadata) {
+  store_.Append(rows, index_.size());
+  if (packed_metadata.empty()) return;
+  const std::lock_guard lock(metadata_mutex_);
+  for (const std::string_view entry : packed_metadata) {
+    if (metadata_.emplace(entry).second) metadata_bytes_ += sizeof(std::string) + entry.size();
+  }
+}
+
+void Head::Seal() {
+  store_.Seal();
+  const std::lock_guard lock(keys_lock_);
+  sealed_ = true;
+  keys_.Clear();
+  index_.Seal();
+}
+
+absl::StatusOr<std::unique_ptr<SeriesList>> Head::Select(std::span<const Matcher> selector,
+                                                         TimeRange range,
+                                                         const ReadContext& context) const {
+  MR_ASSIGN(Buffer<SeriesId> series,
+            millrace::FindSeries(
+                index_, selector, [&](Buffer<SeriesId>& found) { store_.KeepNear(range, found); },
+                [&] { return context.Check(); }));
+  MemoryLease lease(context.memory);
+  MR_TRY(lease.Grow(series.capacity() * sizeof(SeriesId)));
+  MemoryLease while_sorting(context.memory);
+  MR_TRY(while_sorting.Grow(series.size() * kSortBytesPerSeries));
+  SortByLabels(index_, series);
+  return NewHeadSeriesList(shared_from_this(), std::move(series), std::move(lease), range, context);
+}
+
+absl::StatusOr<std::vector<MetricMetadata>> Head::ReadMetadata() const {
+  std::vector<MetricMetadata> all;
+  {
+    const std::lock_guard lock(metadata_mutex_);
+    for (const std::string& entry : metadata_) {
+      ByteReader in(entry);
+      all.push_back(UnpackMetadata(in));
+    }
+  }
+  std::ranges::sort(all);
+  return all;
+}
+
+}  // namespace millrace

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+
+#include <absl/container/flat_hash_set.h>
+
+#include "base/rw_lock.h"
+#include "head/sample_store.h"
+#include "index/key_table.h"
+#include "index/series_index.h"
+#include "storage/read.h"
+#include "storage/write.h"
+
+namespace millrace {
+
+// All that was written since the last flush, whatever its timestamps, with its own series and
+// index. It only grows: a flush replaces it whole, so series that have gone quiet leave with it.
+// Does no I/O. Thread-safe. Must be owned by a shared_ptr, which its lists share.
+//
+// A write first gets ids for its series, and is applied later, once it is durable. A series is
+// invisible until something is applied to it.
+class Head final : public Source, public std::enable_shared_from_this<Head> {
+ public:
+  struct NewSeries {
+    Fingerprint key;
+    LabelsView labels;  // Canonical.
+    SeriesId* id;
+  };
+
+  // As KeyTable::Find().
+  size_t FindSeries(std::span<const Fingerprint> keys, std::span<SeriesId> ids) const;
+  // Sets each one's id. Returns false, and sets none, if the head is sealed.
+  bool AddSeries(std::span<const NewSeries> series);
+  // For replay, before any other thread has the head.
+  SeriesIndex& mutable_index() { return index_; }
+  const SeriesIndex& index() const { return index_; }
+
+  // Keeps those of `packed`, each from PackMetadata(), that have not been applied.
+  void KeepNewMetadata(std::vector<std::string_view>& packed) const;
+
+  // The rows' series are ids. Calls must come in the order of the log.
+  void Apply(const SampleRows& rows, std::span<const std::string_view> packed_metadata);
+
+  // Frees what only writing needs. Nothing may be applied afterwards.
+  void Seal();
+
+  absl::StatusOr<std::unique_ptr<SeriesList>> Select(std::span<const Matcher> selector,
+                                                     TimeRange range,
+                                                     const ReadContext& context) const override;
+  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override;
+
+  const SampleStore& store() const { return store_; }
+  // Whether nothing has been applied.
+  bool empty() const { return store_.range().empty() && metadata_bytes_ == 0; }
+  size_t bytes() const { return keys_.bytes() + index_.bytes() + store_.bytes() + metadata_bytes_; }
+  // Whether its 32-bit offsets are half used up, so that it must take no more writes.
+  bool is_full() const {
+    return std::max({keys_.bytes(), index_.bytes(), store_.bytes()}) >
+           ReservedMemory::kReservedBytes / 2;
+  }
+
+ private:
+  mutable RwLock keys_lock_;  // Also makes the writers of the index take turns.
+  KeyTable keys_;
+  SeriesIndex index_;
+  bool sealed_ = false;
+
+  SampleStore store_;
+
+  mutable std::mutex metadata_mutex_;
+  absl::flat_hash_set<std::string> metadata_;
+  std::atomic<size_t> metadata_bytes_ = 0;
+};
+
+}  // namespace millrace

@@ -1,0 +1,104 @@
+#include "head/head_series_list.h"
+
+#include "head/series_reader.h"
+
+namespace millrace {
+namespace {
+
+class HeadCursor final : public SeriesCursor {
+ public:
+  HeadCursor(const Head& head, std::span<const SeriesId> series, TimeRange range,
+             const ReadContext& context)
+      : head_(head),
+        series_(series),
+        range_(range),
+        context_(context),
+        reader_(head.store(), range, context.memory) {}
+
+  absl::Status Seek(size_t index) override {
+    constexpr size_t kPrefetchAhead = 4;
+    if (index + kPrefetchAhead < series_.size()) {
+      __builtin_prefetch(head_.index().label_list(series_[index + kPrefetchAhead]).data());
+    }
+    index_ = index;
+    started_ = false;
+    head_.index().ReadLabels(series_[index], labels_);
+    return absl::OkStatus();
+  }
+
+  LabelsView labels() const override { return labels_; }
+
+  absl::StatusOr<SampleBatchView> Next() override {
+    if (!std::exchange(started_, true)) {
+      if (index_ - window_start_ >= window_size_) MR_TRY(CopyWindow());
+      reader_.Start(window_[index_ - window_start_]);
+    }
+    return reader_.Next();
+  }
+
+  absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
+    head_.store().ReadExemplars(series_[index_], range_, out);
+    return absl::OkStatus();
+  }
+
+ private:
+  // One lock serves many series, and their cache misses overlap.
+  absl::Status CopyWindow() {
+    MR_TRY(context_.Check());
+    window_start_ = index_;
+    window_size_ = std::min(window_.size(), series_.size() - index_);
+    head_.store().CopyStates(series_.subspan(index_, window_size_), window_.data());
+    for (size_t i = 0; i < window_size_; ++i) {
+      if (window_[i].tail != 0) __builtin_prefetch(head_.store().arena() + window_[i].start);
+    }
+    return absl::OkStatus();
+  }
+
+  const Head& head_;
+  const std::span<const SeriesId> series_;
+  const TimeRange range_;
+  const ReadContext context_;
+
+  size_t index_ = 0;
+  bool started_ = false;
+  std::vector<LabelView> labels_;
+  SeriesReader reader_;
+
+  std::array<SeriesState, 64> window_;
+  size_t window_start_ = 0;
+  size_t window_size_ = 0;
+};
+
+class HeadSeriesList final : public SeriesList {
+ public:
+  HeadSeriesList(std::shared_ptr<const Head> head, Buffer<SeriesId> series, MemoryLease lease,
+                 TimeRange range, const ReadContext& context)
+      : head_(std::move(head)),
+        series_(std::move(series)),
+        lease_(std::move(lease)),
+        range_(range),
+        context_(context) {}
+
+  size_t size() const override { return series_.size(); }
+  std::unique_ptr<SeriesCursor> NewCursor() const override {
+    return std::make_unique<HeadCursor>(*head_, series_, range_, context_);
+  }
+
+ private:
+  const std::shared_ptr<const Head> head_;
+  const Buffer<SeriesId> series_;
+  const MemoryLease lease_;
+  const TimeRange range_;
+  const ReadContext context_;
+};
+
+}  // namespace
+
+std::unique_ptr<SeriesList> NewHeadSeriesList(std::shared_ptr<const Head> head,
+                                              Buffer<SeriesId> series, MemoryLease lease,
+                                              TimeRange range, const ReadContext& context) {
+  return std::make_unique<HeadSeriesList>(std::move(head), std::move(series), std::move(lease),
+                                          range, context);
+}
+
+}  // namespace millrace

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "head/head.h"
+
+namespace millrace {
+
+// `series` are in label order, and `lease` pays for them.
+std::unique_ptr<SeriesList> NewHeadSeriesList(std::shared_ptr<const Head> head,
+                                              Buffer<SeriesId> series, MemoryLease lease,
+                                              TimeRange range, const ReadContext& context);
+
+}  // namespace millrace

@@ -1,0 +1,197 @@
+#include "head/sample_store.h"
+
+#include <algorithm>
+
+#include "model/packing.h"
+
+namespace millrace {
+namespace {
+
+// How much either side does before it lets the other have the lock.
+constexpr size_t kRowsPerLock = 4096;
+
+}  // namespace
+
+inline void SampleStore::CountSample(SeriesState& series) {
+  if (++series.pending == UINT16_MAX) [[unlikely]]
+    streams_.EmptyPendingCount(series);
+}
+
+[[gnu::noinline]] Timelines::Step SampleStore::Advance(SeriesState& series, Timestamp time) {
+  const Timelines::Step step = timelines_.Advance(series.cursor, time);
+  if (step.move == Timelines::Move::kJump) {
+    streams_.Jump(series, step.to);
+  } else if (step.move == Timelines::Move::kOwn &&
+             (step.leaves_timeline || step.interval_change != 0)) {
+    streams_.ChangeInterval(series, step.interval_change);
+  }
+  series.cursor = step.to;
+  if (!step.rises) series.unordered = 1;
+  sample_range_.Extend({time, time});
+  return step;
+}
+
+void SampleStore::SetStartTime(SeriesId series, Timestamp start) {
+  const Timestamp before = std::exchange(start_times_[series], start);
+  if (before != start) streams_.ChangeStartTime(states_[series], WrappingSub(start, before));
+}
+
+// Neighbouring rows are of one scrape, so nearly all take the very step that the row before took.
+void SampleStore::AppendFloats(const SampleRows& rows, size_t from, size_t to) {
+  constexpr size_t kPrefetchAhead = 16;
+  constexpr uint64_t kNoStep = UINT64_MAX;
+  const SeriesId* const ids = rows.series.data();
+  const Timestamp* const times = rows.times.data();
+  const FloatBits* const values = rows.values.data();
+  SeriesState* const states = states_.data();
+  const char* const arena = streams_.arena();
+  const bool has_start_times = start_times_.size() > 0;
+
+  uint64_t step_from = kNoStep;
+  TickId step_to = kNoTime;
+  bool step_rises = true;
+  Timestamp step_time = 0;
+  uint32_t coarse_time = 0;
+  uint32_t followers = 0;
+  for (size_t row = from; row < to; ++row) {
+    if (row + 2 * kPrefetchAhead < to) {
+      __builtin_prefetch(&states[ids[row + 2 * kPrefetchAhead]], 1);
+      __builtin_prefetch(arena + states[ids[row + kPrefetchAhead]].tail, 1);
+    }
+    SeriesState& series = states[ids[row]];
+    if (series.cursor == step_from && times[row] == step_time) [[likely]] {
+      series.cursor = step_to;
+      if (!step_rises) [[unlikely]]
+        series.unordered = 1;
+      ++followers;
+    } else {
+      if (followers > 0) timelines_.AddVisitors(step_to, std::exchange(followers, 0));
+      const TimeCursor before = series.cursor;
+      const Timelines::Step step = Advance(series, times[row]);
+      step_from = step.move == Timelines::Move::kFollow ? before : kNoStep;
+      step_to = step.to;
+      step_rises = step.rises;
+      step_time = times[row];
+      coarse_time = CoarseTime(step_time);
+    }
+    series.Cover(coarse_time);
+    if (has_start_times) [[unlikely]]
+      SetStartTime(ids[row], rows.start_time(row));
+    if (series.value != values[row]) streams_.SetValue(series, values[row]);
+    CountSample(series);
+  }
+  if (followers > 0) timelines_.AddVisitors(step_to, followers);
+}
+
+void SampleStore::AppendHistogram(const SampleRows& rows,
+                                  const SampleRows::HistogramRow& histogram) {
+  const SeriesId id = rows.series[histogram.row];
+  SeriesState& series = states_[id];
+  Advance(series, rows.times[histogram.row]);
+  series.Cover(CoarseTime(rows.times[histogram.row]));
+  if (start_times_.size() > 0) SetStartTime(id, rows.start_time(histogram.row));
+
+  ByteReader in(rows.at(histogram.packed));
+  UnpackHistogram(in, unpacked_);
+  const auto [last, is_first] = last_histograms_.try_emplace(id);
+  packed_.clear();
+  PackHistogram(unpacked_, is_first ? nullptr : &last->second, packed_);
+  last->second = unpacked_;
+  if (is_first) {
+    const size_t buckets = unpacked_.positive.counts.size() + unpacked_.negative.counts.size();
+    heap_bytes_ +=
+        2 * sizeof(Histogram) + (buckets + unpacked_.custom_bounds.size()) * sizeof(uint64_t);
+  }
+  streams_.AddHistogram(series, packed_.view());
+  CountSample(series);
+}
+
+void SampleStore::AppendExemplar(const SampleRows& rows, const SampleRows::ExemplarRow& exemplar) {
+  ByteBuffer& packed = exemplars_[exemplar.series];
+  const size_t capacity_before = packed.capacity();
+  PutFixed(packed, exemplar.time);
+  PutFixed(packed, exemplar.value);
+  packed.append(rows.at(exemplar.packed_labels));
+  heap_bytes_ += packed.capacity() - capacity_before;
+  states_[exemplar.series].Cover(CoarseTime(exemplar.time));
+  exemplar_range_.Extend({exemplar.time, exemplar.time});
+}
+
+void SampleStore::Append(const SampleRows& rows, SeriesId series_count) {
+  const SampleRows::HistogramRow* histogram = rows.histograms.begin();
+  size_t row = 0;
+  do {
+    const std::lock_guard lock(mutex_);
+    states_.GrowTo(series_count);
+    if (!rows.start_times.empty() || start_times_.size() > 0) start_times_.GrowTo(series_count);
+    const size_t end = std::min(row + kRowsPerLock, rows.size());
+    for (; histogram != rows.histograms.end() && histogram->row < end; ++histogram) {
+      AppendFloats(rows, row, histogram->row);
+      AppendHistogram(rows, *histogram);
+      row = histogram->row + 1;
+    }
+    AppendFloats(rows, std::exchange(row, end), end);
+    if (row == rows.size()) {
+      for (const SampleRows::ExemplarRow& exemplar : rows.exemplars) AppendExemplar(rows, exemplar);
+      samples_ += rows.size();
+    }
+    min_time_ = std::min(sample_range_.min, exemplar_range_.min);
+    max_time_ = std::max(sample_range_.max, exemplar_range_.max);
+    newest_sample_ = sample_range_.max;
+  } while (row < rows.size());
+}
+
+void SampleStore::Seal() {
+  const std::lock_guard lock(mutex_);
+  timelines_.Seal();
+  start_times_.Reset();
+  last_histograms_ = {};
+}
+
+void SampleStore::KeepNear(TimeRange range, Buffer<SeriesId>& series) const {
+  const uint32_t coarse_min = CoarseTime(range.min);
+  const uint32_t coarse_max = CoarseTime(range.max);
+  SeriesId* kept = series.begin();
+  for (size_t from = 0; from < series.size(); from += kRowsPerLock) {
+    const std::lock_guard lock(mutex_);
+    const size_t with_state = states_.size();
+    for (size_t i = from; i < std::min(from + kRowsPerLock, series.size()); ++i) {
+      const SeriesId id = series[i];
+      if (id < with_state && states_[id].MayOverlap(coarse_min, coarse_max)) *kept++ = id;
+    }
+  }
+  series.SetEnd(kept);
+}
+
+void SampleStore::CopyStates(std::span<const SeriesId> series, SeriesState* out) const {
+  const std::lock_guard lock(mutex_);
+  for (const SeriesId id : series) *out++ = states_[id];
+}
+
+void SampleStore::ReadExemplars(SeriesId series, TimeRange range,
+                                std::vector<Exemplar>& out) const {
+  out.clear();
+  ByteBuffer packed;
+  {
+    const std::lock_guard lock(mutex_);
+    const auto found = exemplars_.find(series);
+    if (found == exemplars_.end()) return;
+    packed.append(found->second);
+  }
+  std::vector<LabelView> labels;
+  for (ByteReader in(packed.view()); !in.empty();) {
+    const auto time = in.Fixed<Timestamp>();
+    const auto value = in.Fixed<FloatBits>();
+    UnpackLabels(in, labels);
+    if (range.Contains(time)) out.push_back({time, value, Labels(labels)});
+  }
+  std::ranges::sort(out);
+  out.erase(std::unique(out.begin(), out.end()), out.end());
+}
+
+size_t SampleStore::bytes() const {
+  return states_.bytes() + timelines_.bytes() + streams_.bytes() + start_times_.bytes() +
+         heap_bytes_;
+}
+
+}  // namespace millrace

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "base/buffer.h"
+#include "head/sample_stream.h"
+#include "head/stream_writer.h"
+#include "head/timelines.h"
+#include "model/exemplar.h"
+#include "model/series_id.h"
+#include "storage/write.h"
+
+namespace millrace {
+
+// The samples and exemplars of a head, by series id. Thread-safe. Appends take turns; a reader
+// locks only to copy series' states, and decodes their streams beside the writer.
+class SampleStore {
+ public:
+  // The rows' series are ids below `series_count`.
+  void Append(const SampleRows& rows, SeriesId series_count);
+  // Frees what only Append() needs, which may not be called again.
+  void Seal();
+
+  // Drops series that have nothing within about a second of `range`.
+  void KeepNear(TimeRange range, Buffer<SeriesId>& series) const;
+  // For series that KeepNear() has kept.
+  void CopyStates(std::span<const SeriesId> series, SeriesState* out) const;
+  // Replaces `out` with those inside `range`, sorted and distinct.
+  void ReadExemplars(SeriesId series, TimeRange range, std::vector<Exemplar>& out) const;
+
+  const Timelines& timelines() const { return timelines_; }
+  const char* arena() const { return streams_.arena(); }
+
+  // Of the samples and exemplars.
+  TimeRange range() const { return {min_time_, max_time_}; }
+  Timestamp newest_sample() const { return newest_sample_; }
+  uint64_t samples() const { return samples_; }
+  size_t bytes() const;
+
+ private:
+  void AppendFloats(const SampleRows& rows, size_t from, size_t to);
+  void AppendHistogram(const SampleRows& rows, const SampleRows::HistogramRow& histogram);
+  void AppendExemplar(const SampleRows& rows, const SampleRows::ExemplarRow& exemplar);
+  Timelines::Step Advance(SeriesState& series, Timestamp time);
+  void SetStartTime(SeriesId series, Timestamp start);
+  void CountSample(SeriesState& series);
+
+  mutable std::mutex mutex_;
+  ReservedArray<SeriesState> states_;
+  Timelines timelines_;
+  StreamWriter streams_;
+  absl::flat_hash_map<SeriesId, ByteBuffer> exemplars_;
+
+  // What the next start time and histogram of a series are written against.
+  ReservedArray<Timestamp> start_times_;
+  absl::flat_hash_map<SeriesId, Histogram> last_histograms_;
+  Histogram unpacked_;
+  ByteBuffer packed_;
+
+  TimeRange sample_range_ = TimeRange::Empty();
+  TimeRange exemplar_range_ = TimeRange::Empty();
+  std::atomic<Timestamp> min_time_ = kMaxTime;
+  std::atomic<Timestamp> max_time_ = kMinTime;
+  std::atomic<Timestamp> newest_sample_ = kMinTime;
+  std::atomic<uint64_t> samples_ = 0;
+  std::atomic<size_t> heap_bytes_ = 0;
+};
+
+}  // namespace millrace

@@ -1,0 +1,132 @@
+#include "head/series_reader.h"
+
+#include "model/packing.h"
+
+namespace millrace {
+namespace {
+
+constexpr size_t kSamplesPerPiece = 4096;
+constexpr size_t kHistogramsPerPiece = 128;
+constexpr size_t kMostSharedTimes = 1 << 20;
+constexpr uint32_t kFloatRow = UINT32_MAX;
+
+template <typename T>
+std::span<const T> Reorder(const Buffer<T>& column, const Buffer<uint32_t>& rows, Buffer<T>& out) {
+  if (rows.empty() || column.empty()) return column;
+  out.resize(rows.size());
+  for (size_t i = 0; i < rows.size(); ++i) out[i] = column[rows[i]];
+  return out;
+}
+
+}  // namespace
+
+SeriesReader::SeriesReader(const SampleStore& store, TimeRange range, MemoryBudget* memory)
+    : range_(range), stream_(store.arena(), store.timelines()), lease_(memory) {}
+
+void SeriesReader::Start(const SeriesState& series) {
+  stream_.Start(series);
+  unordered_ = series.unordered != 0;
+  is_first_piece_ = true;
+  finished_ = stream_.done();
+  next_row_ = end_row_ = 0;
+}
+
+const TimeOrder& SeriesReader::OrderOfPiece(bool is_whole_series) {
+  TimeOrder* order = &own_order_;
+  if (is_whole_series && piece_.time_changes.size() == 1 &&
+      piece_.time_changes[0].tick != kNoTime) {
+    if (shared_times_ > kMostSharedTimes) {
+      shared_orders_.clear();
+      shared_times_ = 0;
+    }
+    const uint64_t key = uint64_t{piece_.time_changes[0].tick} << 32 | piece_.size();
+    const auto [entry, is_new] = shared_orders_.try_emplace(key);
+    if (!is_new) return entry->second;
+    order = &entry->second;
+    shared_times_ += std::max<size_t>(piece_.size(), 32);
+  }
+  stream_.ExpandTimes(piece_, order->times);
+  order->rows.clear();
+  if (unordered_) order->Sort();
+  return *order;
+}
+
+// `histogram_of_row_` is in time order, and the piece's histograms in the order of arrival.
+void SeriesReader::UnpackHistograms() {
+  Buffer<uint32_t> place;
+  place.assign(piece_.histograms.size(), kFloatRow);
+  uint32_t kept = 0;
+  for (uint32_t& histogram : histogram_of_row_) {
+    if (histogram != kFloatRow) histogram = place[histogram] = kept++;
+  }
+  if (histograms_.size() < kept) histograms_.resize(kept);
+  for (size_t i = 0; i < piece_.histograms.size(); ++i) {
+    ByteReader in(piece_.histograms[i].packed);
+    UnpackHistogram(in, last_histogram_);
+    if (place[i] != kFloatRow) histograms_[place[i]] = last_histogram_;
+  }
+}
+
+absl::Status SeriesReader::ReadPiece() {
+  stream_.Read(unordered_ ? SIZE_MAX : kSamplesPerPiece,
+               unordered_ ? SIZE_MAX : kHistogramsPerPiece, piece_);
+  finished_ = stream_.done();
+
+  constexpr size_t kBytesPerSample = 40;
+  constexpr size_t kBytesPerHistogram = 1024;
+  const size_t bytes =
+      piece_.size() * kBytesPerSample + piece_.histograms.size() * kBytesPerHistogram;
+  if (bytes > leased_bytes_) {
+    MR_TRY(lease_.Grow(bytes - leased_bytes_));
+    leased_bytes_ = bytes;
+  }
+
+  const TimeOrder& order = OrderOfPiece(std::exchange(is_first_piece_, false) && finished_);
+  sorted_ = {.times = order.times,
+             .values = Reorder(piece_.values, order.rows, sorted_values_),
+             .start_times = Reorder(piece_.start_times, order.rows, sorted_start_times_)};
+  const SampleBatchView inside = sorted_.Within(range_);
+  next_row_ = inside.empty() ? 0 : inside.times.data() - sorted_.times.data();
+  end_row_ = next_row_ + inside.size();
+  if (!sorted_.empty() && sorted_.times.back() >= range_.max) finished_ = true;
+
+  histogram_of_row_.clear();
+  if (piece_.histograms.empty()) return absl::OkStatus();
+  histogram_of_row_.resize(piece_.size(), kFloatRow);
+  for (uint32_t i = 0; i < piece_.histograms.size(); ++i)
+    histogram_of_row_[piece_.histograms[i].row] = i;
+  if (!order.rows.empty()) {
+    Buffer<uint32_t> in_time_order;
+    Reorder(histogram_of_row_, order.rows, in_time_order);
+    histogram_of_row_.swap(in_time_order);
+  }
+  UnpackHistograms();
+  return absl::OkStatus();
+}
+
+SampleBatchView SeriesReader::TakeRun() {
+  const size_t first = next_row_;
+  const size_t limit = std::min(end_row_, first + kSamplesPerPiece);
+  if (histogram_of_row_.empty()) {
+    next_row_ = limit;
+    return sorted_.Slice(first, limit - first);
+  }
+  const bool is_float = histogram_of_row_[first] == kFloatRow;
+  while (next_row_ < limit && (histogram_of_row_[next_row_] == kFloatRow) == is_float) ++next_row_;
+  SampleBatchView run = sorted_.Slice(first, next_row_ - first);
+  if (!is_float) {
+    run.values = {};
+    run.histograms = {&histograms_[histogram_of_row_[first]], run.size()};
+  }
+  return run;
+}
+
+absl::StatusOr<SampleBatchView> SeriesReader::Next() {
+  while (next_row_ == end_row_) {
+    if (finished_) return SampleBatchView();
+    MR_TRY(ReadPiece());
+  }
+  return TakeRun();
+}
+
+}  // namespace millrace

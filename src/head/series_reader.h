@@ -1,0 +1,57 @@
+#pragma once
+
+#include <vector>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "head/sample_store.h"
+#include "head/stream_reader.h"
+#include "head/time_order.h"
+#include "storage/read.h"
+
+namespace millrace {
+
+// Gives one series of a head after another as sorted batches, where the last write wins. A series
+// that arrived in order is read in pieces; any other must be expanded whole, and is charged to the
+// memory budget. For one thread at a time.
+class SeriesReader {
+ public:
+  SeriesReader(const SampleStore& store, TimeRange range, MemoryBudget* memory);
+
+  void Start(const SeriesState& series);
+  // As SeriesCursor::Next().
+  absl::StatusOr<SampleBatchView> Next();
+
+ private:
+  absl::Status ReadPiece();
+  const TimeOrder& OrderOfPiece(bool is_whole_series);
+  void UnpackHistograms();
+  SampleBatchView TakeRun();
+
+  const TimeRange range_;
+  StreamReader stream_;
+  bool unordered_ = false;
+  bool is_first_piece_ = false;
+  bool finished_ = false;
+
+  StreamPiece piece_;
+  TimeOrder own_order_;
+  // By first tick and length: series scraped together expand and sort their times once.
+  absl::flat_hash_map<uint64_t, TimeOrder> shared_orders_;
+  size_t shared_times_ = 0;
+
+  Histogram last_histogram_;
+  std::vector<Histogram> histograms_;  // Of the piece, in time order; never shrinks.
+  Buffer<uint32_t> histogram_of_row_;  // Empty if the piece has none.
+  Buffer<FloatBits> sorted_values_;
+  Buffer<Timestamp> sorted_start_times_;
+
+  SampleBatchView sorted_;  // All rows of the piece, as if they were floats.
+  size_t next_row_ = 0;
+  size_t end_row_ = 0;
+
+  MemoryLease lease_;
+  size_t leased_bytes_ = 0;
+};
+
+}  // namespace millrace

@@ -1,0 +1,148 @@
+#include "head/stream_reader.h"
+
+#include "base/bytes.h"
+
+namespace millrace {
+namespace {
+
+// Loads a whole word and masks it. The bytes past `size` may be changing, but are not used.
+__attribute__((no_sanitize("thread"))) inline uint64_t LoadLowBytes(const char* at, size_t size) {
+  uint64_t word = 0;
+  __builtin_memcpy(&word, at, sizeof(word));
+  return word & ((uint64_t{1} << (4 * size) << (4 * size)) - 1);
+}
+
+// Writes in steps of four, since most runs are short and a loop of exact length mispredicts.
+inline void FillPast(FloatBits* at, size_t count, FloatBits value) {
+  const FloatBits* const end = at + count;
+  do {
+    at[0] = at[1] = at[2] = at[3] = value;
+    at += 4;
+  } while (at < end);
+}
+
+}  // namespace
+
+void StreamReader::Start(const SeriesState& series) {
+  const bool has_stream = series.tail != 0;
+  at_ = arena_ + (has_stream ? series.start : 0);
+  end_ = arena_ + series.tail;
+  repeats_ = 0;
+  counted_ = false;
+  last_repeats_ = series.pending;
+  first_tick_ = has_stream ? kNoTime : series.start;
+  value_ = has_stream ? 0 : series.value;
+  scaled_ = scale_ = 0;
+  start_time_ = kNoStartTime;
+  tick_ = kNoTime;
+  time_ = interval_ = 0;
+}
+
+// Returns the next token.
+const char* StreamReader::ApplyRareOp(uint8_t op, const char* operand, uint32_t row,
+                                      StreamPiece& piece) {
+  if (op == kOpLink) return arena_ + Load<uint32_t>(operand);
+  if (op == kOpJump) {
+    piece.time_changes.push_back({row, Load<TickId>(operand), 0});
+    return operand + sizeof(TickId);
+  }
+  if (op == kOpInterval) {
+    piece.time_changes.push_back({row, kNoTime, UnZigZag(LoadTrustedVarint(operand))});
+    return operand;
+  }
+  const auto rare_op = static_cast<uint8_t>(*operand++);
+  if (rare_op == kOpRescale) {
+    scale_ = static_cast<uint8_t>(*operand++);
+    scaled_ = UnZigZag(LoadTrustedVarint(operand));
+    value_ = FromScaled(scaled_, scale_);
+  } else if (rare_op == kOpStartTime) {
+    piece.start_times.resize(row, start_time_);
+    start_time_ = WrappingAdd(start_time_, UnZigZag(LoadTrustedVarint(operand)));
+  } else if (rare_op == kOpHistogram) {
+    const size_t size = LoadTrustedVarint(operand);
+    piece.histograms.push_back({row, {operand, size}});
+    operand += size;
+  }
+  return operand;
+}
+
+void StreamReader::Read(size_t most_samples, size_t most_histograms, StreamPiece& piece) {
+  constexpr size_t kFillSlack = 4;
+  piece.values.clear();
+  piece.start_times.clear();
+  piece.time_changes.clear();
+  piece.histograms.clear();
+  if (first_tick_ != kNoTime)
+    piece.time_changes.push_back({0, std::exchange(first_tick_, kNoTime), 0});
+
+  size_t row = 0;
+  // Returns false if the piece is full, and leaves the rest of the count for the next.
+  const auto repeat = [&](size_t count) {
+    const size_t taken = std::min(count, most_samples - row);
+    piece.values.reserve(row + taken + kFillSlack);
+    FillPast(piece.values.data() + row, taken, value_);
+    row += taken;
+    repeats_ = count - taken;
+    return row < most_samples;
+  };
+  const char* at = at_;
+  bool has_room = repeat(repeats_);
+  while (has_room && at != end_) {
+    const auto lead = static_cast<uint8_t>(*at);
+    const uint8_t op = lead & 0xf;
+    const bool is_long = lead >> 4 == kLongCount;
+    if (!counted_ && !repeat(is_long ? Load<uint16_t>(at + 1) : lead >> 4)) {
+      counted_ = true;
+      has_room = false;
+      break;
+    }
+    counted_ = false;
+    at += is_long ? 3 : 1;
+    if (op >= kOpXor) {
+      const size_t size = kXorBytes[op - kOpXor];
+      value_ ^= LoadLowBytes(at, size);
+      scaled_ = ToScaled(value_, scale_);
+      at += size;
+    } else if (op >= kOpAddOne) {
+      const size_t size = op - kOpAddOne;
+      scaled_ += UnZigZag(LoadLowBytes(at, size)) + (size == 0 ? 1 : 0);
+      value_ = FromScaled(scaled_, scale_);
+      at += size;
+    } else {
+      at = ApplyRareOp(op, at, row, piece);
+      if (piece.histograms.size() == most_histograms)
+        most_samples = piece.histograms.back().row + 1;
+    }
+  }
+  at_ = at;
+  if (has_room) repeat(std::exchange(last_repeats_, 0));
+  piece.values.resize(row);
+  if (start_time_ != kNoStartTime || !piece.start_times.empty())
+    piece.start_times.resize(row, start_time_);
+}
+
+void StreamReader::FillTimes(Timestamp* from, const Timestamp* to) {
+  if (tick_ == kNoTime) {
+    for (; from != to; ++from) *from = time_ = WrappingAdd(time_, interval_);
+    return;
+  }
+  // The link of a series' last tick may be changing, so it is read only for a further sample.
+  for (; from != to; ++from) {
+    if (std::exchange(tick_is_used_, true)) tick_ = timelines_.next(tick_);
+    *from = time_ = timelines_.time(tick_);
+  }
+}
+
+void StreamReader::ExpandTimes(const StreamPiece& piece, Buffer<Timestamp>& times) {
+  times.resize(piece.size());
+  size_t row = 0;
+  for (const StreamPiece::TimeChange& change : piece.time_changes) {
+    FillTimes(times.data() + std::exchange(row, change.row), times.data() + change.row);
+    tick_ = change.tick;
+    tick_is_used_ = false;
+    interval_ = change.tick == kNoTime ? WrappingAdd(interval_, change.interval_change) : 0;
+  }
+  FillTimes(times.data() + row, times.end());
+}
+
+}  // namespace millrace

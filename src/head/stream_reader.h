@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "base/buffer.h"
+#include "head/sample_stream.h"
+
+namespace millrace {
+
+// Part of one series' stream, expanded, in the order of arrival.
+struct StreamPiece {
+  // From `row` on, the times start at a tick or, without one, come from the series' own clock.
+  struct TimeChange {
+    uint32_t row;
+    TickId tick;
+    int64_t interval_change;
+  };
+  struct HistogramAt {
+    uint32_t row;
+    std::string_view packed;
+  };
+
+  Buffer<FloatBits> values;       // One for every row; it means nothing in a histogram's.
+  Buffer<Timestamp> start_times;  // Empty if no row has one.
+  Buffer<TimeChange> time_changes;
+  Buffer<HistogramAt> histograms;
+
+  size_t size() const { return values.size(); }
+};
+
+// Expands the stream of a series, as it was when its state was copied.
+class StreamReader {
+ public:
+  StreamReader(const char* arena, const Timelines& timelines)
+      : arena_(arena), timelines_(timelines) {}
+
+  void Start(const SeriesState& series);
+  bool done() const { return at_ == end_ && repeats_ == 0 && last_repeats_ == 0; }
+
+  // Replaces `piece` with the next samples, up to either limit.
+  void Read(size_t most_samples, size_t most_histograms, StreamPiece& piece);
+  // Gives the piece's times. Must be called for every piece but the last, in order.
+  void ExpandTimes(const StreamPiece& piece, Buffer<Timestamp>& times);
+
+ private:
+  const char* ApplyRareOp(uint8_t op, const char* operand, uint32_t row, StreamPiece& piece);
+  void FillTimes(Timestamp* from, const Timestamp* to);
+
+  const char* const arena_;
+  const Timelines& timelines_;
+
+  const char* at_ = nullptr;  // The next token.
+  const char* end_ = nullptr;
+  uint32_t repeats_ = 0;       // Samples still owed before that token takes effect.
+  bool counted_ = false;       // Whether its count has been taken.
+  uint32_t last_repeats_ = 0;  // Samples after the last token.
+  TickId first_tick_ = kNoTime;
+
+  FloatBits value_ = 0;
+  int64_t scaled_ = 0;
+  uint8_t scale_ = 0;
+  Timestamp start_time_ = kNoStartTime;
+
+  TickId tick_ = kNoTime;  // kNoTime on the series' own clock.
+  bool tick_is_used_ = false;
+  Timestamp time_ = 0;
+  int64_t interval_ = 0;
+};
+
+}  // namespace millrace

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "base/reserved_array.h"
+#include "model/time.h"
+
+namespace millrace {
+
+// Where a series stands in time: nowhere yet, at a shared tick, or on a clock of its own.
+using TimeCursor = uint32_t;
+using TickId = uint32_t;
+
+inline constexpr TimeCursor kNoTime = 0;
+
+// The timestamps that series share. A tick is a timestamp with a link to the one that came after
+// it. A series that follows the links stores no times at all. Links record the order of arrival,
+// not of time, so a scrape that comes late costs no more than any other.
+//
+// Nobody says which series were scraped together. A step from one timestamp to another becomes a
+// tick once a few series have taken it; the others keep a clock of their own, and rejoin when their
+// steps are a timeline's again.
+//
+// One thread at a time changes it. A reader may walk the links that a series had passed when the
+// reader last synchronized with that thread.
+class Timelines {
+ public:
+  enum class Move : uint8_t {
+    kFollow,  // By the link of the series' tick.
+    kJump,    // To a tick that it has no link to.
+    kOwn,     // On the series' own clock.
+  };
+  struct Step {
+    Move move;
+    TimeCursor to;
+    bool rises;               // The time is later than the series' previous one.
+    int64_t interval_change;  // For kOwn. The interval before a series' first own step is zero.
+    bool leaves_timeline;     // For kOwn: the previous sample was at a tick, or there was none.
+  };
+
+  Timelines() { ticks_.Extend(); }  // So that no tick is kNoTime.
+
+  // Moves one series to its next timestamp.
+  Step Advance(TimeCursor from, Timestamp time);
+  // Counts series that repeated a kFollow step without calling Advance().
+  void AddVisitors(TickId tick, uint32_t count) { ticks_[tick].visitors += count; }
+
+  Timestamp time(TickId tick) const { return ticks_[tick].time; }
+  TickId next(TickId tick) const { return ticks_[tick].next; }
+
+  // Frees what only Advance() needs, which may not be called again.
+  void Seal();
+  size_t bytes() const { return ticks_.bytes() + clocks_.bytes() + sightings_.bytes(); }
+
+ private:
+  static constexpr TimeCursor kOwnClockBit = 1U << 31;
+
+  struct Tick {
+    Timestamp time;
+    TickId next;
+    uint32_t visitors;
+  };
+  struct OwnClock {
+    Timestamp time;
+    int64_t interval;
+  };
+  // A recent step. A lost or mistaken entry costs only space: a tick's time is checked before use.
+  struct Sighting {
+    uint32_t tag;
+    uint32_t count;
+    TickId tick;
+  };
+
+  Sighting& SightingOf(Timestamp from, Timestamp to);
+  TickId TickOfLastStep(const OwnClock& clock);
+  TickId FindOrMakeTick(TickId at, Timestamp previous, Timestamp time);
+  TimeCursor TakeClock();
+
+  ReservedArray<Tick> ticks_;
+  ReservedArray<OwnClock> clocks_;
+  std::vector<TimeCursor> free_clocks_;
+  ReservedArray<Sighting> sightings_;
+};
+
+}  // namespace millrace

@@ -1,0 +1,1 @@
+millrace_library(index LAYER 2 USES base model)

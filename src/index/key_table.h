@@ -1,0 +1,36 @@
+#pragma once
+
+#include <span>
+
+#include "base/fingerprint.h"
+#include "base/reserved_array.h"
+#include "index/id_table.h"
+#include "model/series_id.h"
+
+namespace millrace {
+
+// Maps the fingerprints of labels, as senders encode them, to series. Const calls may run together.
+class KeyTable {
+ public:
+  // Sets each of `ids` to its key's series or to kNoSeries, and returns the number of those misses.
+  size_t Find(std::span<const Fingerprint> keys, std::span<SeriesId> ids) const;
+  SeriesId Find(const Fingerprint& key) const;
+  void Prefetch(const Fingerprint& key) const { table_.Prefetch(key.low); }
+
+  // `key` must be new.
+  void Add(const Fingerprint& key, SeriesId id);
+  void Clear();
+
+  size_t bytes() const { return table_.bytes() + keys_.bytes() + series_.bytes(); }
+
+ private:
+  uint32_t FindEntry(const Fingerprint& key) const;
+  uint32_t FindScattered(std::span<const Fingerprint> keys, SeriesId* ids, size_t& misses) const;
+
+  IdTable table_;
+  // Entries, in the order in which the keys first came.
+  ReservedArray<Fingerprint> keys_;
+  ReservedArray<SeriesId> series_;
+};
+
+}  // namespace millrace

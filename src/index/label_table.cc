@@ -1,0 +1,112 @@
+#include "index/label_table.h"
+
+#include <absl/hash/hash.h>
+
+#include "base/bytes.h"
+
+namespace millrace {
+namespace {
+
+constexpr size_t kPostingLinkBytes = 1 + sizeof(uint32_t);
+
+uint64_t HashName(std::string_view name) { return absl::HashOf(name); }
+uint64_t HashLabel(NameId name, std::string_view value) { return absl::HashOf(name, value); }
+
+}  // namespace
+
+LabelTable::Extent LabelTable::KeepText(std::string_view text) {
+  const uint32_t offset = text_.Extend(text.size());
+  text.copy(&text_[offset], text.size());
+  return {offset, static_cast<uint32_t>(text.size())};
+}
+
+NameId LabelTable::ProbeName(std::string_view name) const {
+  return name_table_.Find(HashName(name), [&](NameId id) { return Text(names_[id].text) == name; });
+}
+
+LabelId LabelTable::ProbeLabel(NameId name, std::string_view value) const {
+  return label_table_.Find(HashLabel(name, value), [&](LabelId id) {
+    return name_of(id) == name && value_of(id) == value;
+  });
+}
+
+NameId LabelTable::FindName(std::string_view name) const {
+  const std::lock_guard lock(tables_mutex_);
+  return ProbeName(name);
+}
+
+LabelId LabelTable::Find(NameId name, std::string_view value) const {
+  const std::lock_guard lock(tables_mutex_);
+  return ProbeLabel(name, value);
+}
+
+LabelId LabelTable::Intern(const LabelView& label) {
+  NameId name = ProbeName(label.name);
+  if (name != kNoSymbol) {
+    if (const LabelId known = ProbeLabel(name, label.value); known != kNoSymbol) return known;
+  }
+  const std::lock_guard lock(tables_mutex_);
+  if (name == kNoSymbol) {
+    name = names_.Extend();
+    names_[name].text = KeepText(label.name);
+    names_[name].newest_label = kNoSymbol;
+    name_table_.Add(HashName(label.name),
+                    [&](NameId id) { return HashName(Text(names_[id].text)); });
+  }
+  const LabelId added = labels_.Extend();
+  labels_[added].name = name;
+  labels_[added].value = KeepText(label.value);
+  labels_[added].older_of_name = newest_label(name);
+  label_table_.Add(HashLabel(name, label.value),
+                   [&](LabelId id) { return HashLabel(name_of(id), value_of(id)); });
+  names_[name].newest_label.store(added, std::memory_order_release);
+  names_[name].value_count.store(value_count(name) + 1, std::memory_order_relaxed);
+  return added;
+}
+
+void LabelTable::AddPosting(LabelId label, SeriesId series) {
+  constexpr uint32_t kSmallestSlice = 16;
+  constexpr uint32_t kLargestSlice = 1024;
+  Label& entry = labels_[label];
+  const uint32_t count = entry.series_count.load(std::memory_order_relaxed);
+  if (count == 0) {
+    entry.first_series = series;
+  } else {
+    const uint32_t gap = series - entry.last_series;
+    if (entry.tail + VarintSize(gap) + kPostingLinkBytes > entry.slice_end) {
+      const uint32_t size = std::min(kSmallestSlice + count / 2, kLargestSlice);
+      const uint32_t slice = postings_.Extend(size);
+      if (count == 1) {
+        entry.first_slice = slice;
+      } else {
+        Store(&postings_[entry.tail + 1], slice);
+      }
+      entry.tail = slice;
+      entry.slice_end = slice + size;
+    }
+    entry.tail = StoreVarint(&postings_[entry.tail], gap) - postings_.data();
+  }
+  entry.last_series = series;
+  entry.series_count.store(count + 1, std::memory_order_release);
+}
+
+void LabelTable::AppendPostings(LabelId label, Buffer<SeriesId>& out) const {
+  const Label& entry = labels_[label];
+  const uint32_t count = entry.series_count;
+  if (count == 0) return;
+  SeriesId* const series = out.Extend(count);
+  series[0] = entry.first_series;
+  if (count == 1) return;
+  const char* at = &postings_[entry.first_slice];
+  for (uint32_t i = 1; i < count; ++i) {
+    if (*at == 0) at = &postings_[Load<uint32_t>(at + 1)];
+    series[i] = series[i - 1] + static_cast<uint32_t>(LoadTrustedVarint(at));
+  }
+}
+
+size_t LabelTable::bytes() const {
+  return text_.bytes() + names_.bytes() + labels_.bytes() + postings_.bytes() +
+         name_table_.bytes() + label_table_.bytes();
+}
+
+}  // namespace millrace

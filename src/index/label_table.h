@@ -1,0 +1,91 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <string_view>
+
+#include "base/buffer.h"
+#include "base/reserved_array.h"
+#include "index/id_table.h"
+#include "model/labels.h"
+#include "model/series_id.h"
+
+namespace millrace {
+
+using NameId = uint32_t;
+using LabelId = uint32_t;  // A name with one of its values.
+
+inline constexpr uint32_t kNoSymbol = IdTable::kAbsent;
+
+// Holds each label once, with its postings: the series that have it. It only grows. One thread at
+// a time changes it; const calls may run beside that, and views live as long as the table.
+class LabelTable {
+ public:
+  LabelId Intern(const LabelView& label);
+  // Series come in rising order.
+  void AddPosting(LabelId label, SeriesId series);
+
+  // Both return kNoSymbol for what is absent.
+  NameId FindName(std::string_view name) const;
+  LabelId Find(NameId name, std::string_view value) const;
+
+  NameId name_of(LabelId label) const { return labels_[label].name; }
+  std::string_view value_of(LabelId label) const { return Text(labels_[label].value); }
+  LabelView view(LabelId label) const {
+    return {Text(names_[name_of(label)].text), value_of(label)};
+  }
+
+  // The labels with one name are a chain that ends in kNoSymbol.
+  LabelId newest_label(NameId name) const { return names_[name].newest_label; }
+  LabelId older_label(LabelId label) const { return labels_[label].older_of_name; }
+  uint32_t value_count(NameId name) const { return names_[name].value_count; }
+
+  uint32_t series_count(LabelId label) const { return labels_[label].series_count; }
+  void AppendPostings(LabelId label, Buffer<SeriesId>& out) const;
+
+  // Above every label id that the caller has seen.
+  size_t size() const { return labels_.size(); }
+  size_t bytes() const;
+
+ private:
+  struct Extent {
+    uint32_t offset;
+    uint32_t size;
+  };
+  struct Name {
+    Extent text;
+    std::atomic<LabelId> newest_label;
+    std::atomic<uint32_t> value_count;
+  };
+  // Postings after the first are varints of differences, in a chain of growing slices of
+  // `postings_`. A zero byte and an offset lead to the next slice.
+  struct Label {
+    NameId name;
+    Extent value;
+    LabelId older_of_name;
+    std::atomic<uint32_t> series_count;  // Publishes the postings.
+    SeriesId first_series;
+    SeriesId last_series;
+    uint32_t first_slice;
+    uint32_t tail;
+    uint32_t slice_end;
+  };
+
+  std::string_view Text(Extent extent) const { return {&text_[extent.offset], extent.size}; }
+  Extent KeepText(std::string_view text);
+  NameId ProbeName(std::string_view name) const;
+  LabelId ProbeLabel(NameId name, std::string_view value) const;
+
+  ReservedArray<char> text_;
+  ReservedArray<Name> names_;
+  ReservedArray<Label> labels_;
+  ReservedArray<char> postings_;
+
+  // The writer takes it to change the tables, and readers to probe them.
+  mutable std::mutex tables_mutex_;
+  IdTable name_table_;
+  IdTable label_table_;
+};
+
+}  // namespace millrace
