@@ -27,6 +27,8 @@ class WriteDecoder {
   // OutOfRange.
   absl::StatusOr<WriteBatch*> Decode(std::string_view body, BodyEncoding encoding,
                                      WriteProtocol protocol);
+  // The same for a request that is not compressed, which the batch then borrows.
+  absl::StatusOr<WriteBatch*> DecodeMessage(std::string_view request, WriteProtocol protocol);
 
   // Frees buffers that an unusually large request has grown. Ends the batch's life.
   void Trim();

@@ -82,19 +82,13 @@ struct SampleRows {
 class LabelSource {
  public:
   virtual ~LabelSource() = default;
-  // Replaces `out` with the labels as sent, valid as long as the batch. An error refuses the series.
+  // Replaces `out` with the labels as sent, valid as long as the batch. InvalidArgument refuses the
+  // series. DataLoss means that the request is broken, and then none of it is stored.
   virtual absl::Status ReadLabels(uint32_t series_number, std::vector<LabelView>& out) const = 0;
 };
 
 // The forms in which labels are fingerprinted. Equal bytes in different forms are not one series.
 enum KeyDomain : uint32_t { kPackedLabelsKey, kRemoteWrite1Key, kRemoteWrite2Key, kSymbolKey };
-
-struct MetadataView {
-  std::string_view family;
-  MetricType type = MetricType::kUnknown;
-  std::string_view help;
-  std::string_view unit;
-};
 
 enum class RefusalCause : uint8_t { kLabels, kMalformed, kTooOld, kTooNew };
 
@@ -130,7 +124,8 @@ struct WriteBatch {
 };
 
 struct WriteResult {
-  // On an error nothing was acknowledged, and the whole batch can be sent again.
+  // On an error nothing was acknowledged. InvalidArgument is a broken request; after any other the
+  // whole batch can be sent again.
   absl::Status status;
   size_t floats = 0;
   size_t histograms = 0;

@@ -1,0 +1,53 @@
+#include "remote/write_decoder.h"
+
+#include "remote/decompressor.h"
+#include "remote/write_v1.h"
+#include "remote/write_v2.h"
+
+namespace millrace {
+
+struct WriteDecoder::State {
+  explicit State(const WriteLimits& given)
+      : limits(given),
+        decompressor(given.max_decoded_bytes, "--write.max-request-bytes"),
+        v1(batch, given.labels),
+        v2(batch, given) {}
+
+  const WriteLimits limits;
+  Decompressor decompressor;
+  WriteBatch batch;
+  WriteV1Decoder v1;
+  WriteV2Decoder v2;
+};
+
+WriteDecoder::WriteDecoder(const WriteLimits& limits) : state_(std::make_unique<State>(limits)) {}
+WriteDecoder::~WriteDecoder() = default;
+
+absl::StatusOr<WriteBatch*> WriteDecoder::Decode(std::string_view body, BodyEncoding encoding,
+                                                 WriteProtocol protocol) {
+  Decompressor& decompressor = state_->decompressor;
+  MR_ASSIGN(const std::string_view request, encoding == BodyEncoding::kSnappy
+                                                ? decompressor.Snappy(body)
+                                                : decompressor.Zstd(body));
+  return DecodeMessage(request, protocol);
+}
+
+absl::StatusOr<WriteBatch*> WriteDecoder::DecodeMessage(std::string_view request,
+                                                        WriteProtocol protocol) {
+  state_->batch.Clear();
+  const absl::Status status = protocol == WriteProtocol::kVersion1 ? state_->v1.Decode(request)
+                                                                   : state_->v2.Decode(request);
+  if (absl::IsDataLoss(status)) return absl::InvalidArgumentError(status.message());
+  MR_TRY(status);
+  return &state_->batch;
+}
+
+void WriteDecoder::Trim() {
+  // Above the largest requests that senders make by default.
+  constexpr size_t kMostKeptBytes = 16 << 20;
+  const size_t held = state_->decompressor.capacity_bytes() + state_->batch.rows.capacity_bytes() +
+                      state_->batch.keys.capacity() * sizeof(Fingerprint);
+  if (held > kMostKeptBytes) state_ = std::make_unique<State>(state_->limits);
+}
+
+}  // namespace millrace
