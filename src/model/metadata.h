@@ -3,6 +3,7 @@
 #include <compare>
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 namespace millrace {
 
@@ -18,12 +19,23 @@ enum class MetricType : uint8_t {
   kStateSet = 7,
 };
 
+// Borrows its text.
+struct MetadataView {
+  std::string_view family;
+  MetricType type = MetricType::kUnknown;
+  std::string_view help;
+  std::string_view unit;
+};
+
 // Targets may describe one family differently; each distinct description is kept.
 struct MetricMetadata {
   std::string family;
   MetricType type = MetricType::kUnknown;
   std::string help;
   std::string unit;
+
+  // NOLINTNEXTLINE(google-explicit-constructor): as a string converts to its view.
+  operator MetadataView() const { return {family, type, help, unit}; }
 
   friend auto operator<=>(const MetricMetadata&, const MetricMetadata&) = default;
 };

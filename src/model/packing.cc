@@ -90,7 +90,7 @@ void UnpackLabels(ByteReader& in, std::vector<LabelView>& out) {
   for (LabelView& label : out) label = {in.String(), in.String()};
 }
 
-void PackMetadata(const MetricMetadata& metadata, ByteBuffer& out) {
+void PackMetadata(const MetadataView& metadata, ByteBuffer& out) {
   PutString(out, metadata.family);
   PutFixed(out, metadata.type);
   PutString(out, metadata.help);

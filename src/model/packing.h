@@ -16,7 +16,7 @@ void PackLabels(LabelsView labels, ByteBuffer& out);
 // Replaces `out` with views of the reader's bytes.
 void UnpackLabels(ByteReader& in, std::vector<LabelView>& out);
 
-void PackMetadata(const MetricMetadata& metadata, ByteBuffer& out);
+void PackMetadata(const MetadataView& metadata, ByteBuffer& out);
 MetricMetadata UnpackMetadata(ByteReader& in);
 
 // With `previous`, and where the layout is the same, only the changes are written.

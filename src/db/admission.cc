@@ -1,0 +1,149 @@
+#include "db/admission.h"
+
+#include "base/text.h"
+
+namespace millrace {
+namespace {
+
+bool AllWithin(const SampleRows& rows, TimeRange range) {
+  if (range.empty()) return false;
+  const uint64_t width = WrappingSub(range.max, range.min);
+  bool outside = false;
+  for (const Timestamp time : rows.times)
+    outside |= static_cast<uint64_t>(WrappingSub(time, range.min)) > width;
+  for (const SampleRows::ExemplarRow& exemplar : rows.exemplars)
+    outside |= !range.Contains(exemplar.time);
+  return !outside;
+}
+
+// The series without an id that have something to store, each once, in the order of the batch.
+std::vector<uint32_t> UnknownSeriesInUse(const SampleRows& rows, std::span<const SeriesId> ids) {
+  std::vector<bool> used(ids.size());
+  for (const uint32_t series : rows.series) used[series] = true;
+  for (const SampleRows::ExemplarRow& exemplar : rows.exemplars) used[exemplar.series] = true;
+  std::vector<uint32_t> unknown;
+  for (uint32_t series = 0; series < ids.size(); ++series) {
+    if (ids[series] == kNoSeries && used[series]) unknown.push_back(series);
+  }
+  return unknown;
+}
+
+// Parsed and checked labels, on their way into a head. It takes them a few at a time, so that a
+// burst of new series holds neither much memory nor the head's lock for long.
+class NewSeriesGroup {
+ public:
+  bool is_full() const { return series_.size() == kMostSeries; }
+
+  void Add(const Fingerprint& key, LabelsView labels, SeriesId* id) {
+    labels_.append(labels);
+    series_.push_back({key, {}, id});
+    label_ends_.push_back(labels_.size());
+  }
+
+  bool MoveInto(Head& head) {
+    for (size_t i = 0, start = 0; i < series_.size(); start = label_ends_[i++]) {
+      series_[i].labels = {labels_.data() + start, labels_.data() + label_ends_[i]};
+    }
+    const bool added = series_.empty() || head.AddSeries(series_);
+    series_.clear();
+    labels_.clear();
+    label_ends_.clear();
+    return added;
+  }
+
+ private:
+  static constexpr size_t kMostSeries = 256;
+
+  Buffer<Head::NewSeries> series_;
+  Buffer<LabelView> labels_;
+  Buffer<size_t> label_ends_;
+};
+
+}  // namespace
+
+TimeRules::TimeRules(const DbOptions& options, const RetentionPolicy& policy,
+                     const Version& version, int64_t now_ms)
+    : options_(options),
+      ages_(policy, now_ms, version.newest_sample()),
+      newest_allowed_(SaturatingAdd(now_ms, options.max_future_ms)) {
+  if (options.late_window_ms >= 0)
+    oldest_in_window_ = SaturatingAdd(ages_.reference(), -options.late_window_ms);
+  if (policy.max_bytes != 0) size_floor_ = version.manifest.size_floor;
+}
+
+std::string TimeRules::WhyTooOld(Timestamp time) const {
+  if (time < oldest_in_window_) {
+    return Cat("is over ", FormatDuration(options_.late_window_ms),
+               " behind the newest sample (--storage.tsdb.out-of-order-time-window)");
+  }
+  if (time < size_floor_) {
+    return Cat("is before ", FormatTime(size_floor_),
+               ", where the retention by size ends (--storage.tsdb.retention.size)");
+  }
+  return "is older than the retention (--storage.tsdb.retention.time, or a rule in --config.file)";
+}
+
+void TimeRules::Apply(WriteBatch& batch) const {
+  const Timestamp oldest_for_some =
+      std::max({ages_.OldestForSome(), oldest_in_window_, size_floor_});
+  const Timestamp oldest_for_all = std::max(ages_.OldestForAll(), oldest_for_some);
+  if (AllWithin(batch.rows, {oldest_for_all, newest_allowed_})) return;
+
+  std::vector<LabelView> labels;
+  std::optional<uint32_t> judged_series;
+  Timestamp oldest_for_series = kMinTime;
+  const auto too_old = [&](uint32_t series, Timestamp time) {
+    if (time < oldest_for_some || time >= oldest_for_all) return time < oldest_for_some;
+    if (std::exchange(judged_series, series) != series) {
+      // Unreadable labels are refused later, with their own cause.
+      oldest_for_series =
+          batch.labels->ReadLabels(series, labels).ok() ? ages_.OldestFor(labels) : kMinTime;
+    }
+    return time < oldest_for_series;
+  };
+  batch.rows.Filter([&](uint32_t series, Timestamp time) {
+    const bool too_new = time > newest_allowed_;
+    if (!too_new && !too_old(series, time)) return true;
+    batch.refusals.Add(too_new ? RefusalCause::kTooNew : RefusalCause::kTooOld, [&] {
+      return Cat(DescribeSeries(*batch.labels, series), ": timestamp ", time, " (",
+                 FormatTime(time), ") ",
+                 too_new ? Cat("is over ", FormatDuration(options_.max_future_ms),
+                               " ahead of the clock (--write.max-future)")
+                         : WhyTooOld(time));
+    });
+    return false;
+  });
+}
+
+absl::StatusOr<bool> ResolveSeries(WriteBatch& batch, Head& head, const LabelLimits& limits,
+                                   Buffer<SeriesId>& ids) {
+  ids.resize(batch.keys.size());
+  if (head.FindSeries(batch.keys, ids) == 0) [[likely]]
+    return true;
+
+  std::vector<LabelView> labels;
+  NewSeriesGroup group;
+  std::vector<bool> refused;
+  bool added = true;
+  for (const uint32_t series : UnknownSeriesInUse(batch.rows, ids)) {
+    absl::Status valid = batch.labels->ReadLabels(series, labels);
+    if (absl::IsDataLoss(valid)) return absl::InvalidArgumentError(valid.message());
+    if (valid.ok()) valid = CanonicalizeSeries(labels, limits);
+    if (!valid.ok()) {
+      batch.refusals.Add(RefusalCause::kLabels, [&] {
+        return Cat(DescribeSeries(*batch.labels, series), ": ", valid.message());
+      });
+      refused.resize(ids.size());
+      refused[series] = true;
+      continue;
+    }
+    group.Add(batch.keys[series], labels, &ids[series]);
+    if (group.is_full()) added = group.MoveInto(head);
+    if (!added) break;
+  }
+  if (!refused.empty())
+    batch.rows.Filter([&refused](uint32_t series, Timestamp) { return !refused[series]; });
+  return added && group.MoveInto(head);
+}
+
+}  // namespace millrace

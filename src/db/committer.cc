@@ -1,0 +1,223 @@
+#include "db/committer.h"
+
+#include "base/log.h"
+
+namespace millrace {
+namespace {
+
+constexpr size_t kMostWaitingBytes = 128 << 20;
+// Reached only while flushes fail.
+constexpr size_t kMostHeads = 16;
+// Applying this much takes long enough to be worth waking another thread for the next sync.
+constexpr size_t kOverlapBytes = 128 << 10;
+constexpr size_t kMostKeptDecodingBytes = 8 << 20;
+constexpr uint64_t kBackfillSamplesPerSeries = 1000;
+
+}  // namespace
+
+Committer::Committer(const DbEnvironment& environment, const DbOptions& options, Catalog& catalog,
+                     DiskGuard& disk, std::unique_ptr<Wal> wal, WalPosition synced,
+                     uint64_t replayed_bytes)
+    : environment_(environment),
+      options_(options),
+      catalog_(catalog),
+      disk_(disk),
+      head_(catalog.current()->heads.back().head),
+      generation_(catalog.current()->heads.back().generation),
+      logged_series_(head_->index().size()),
+      head_log_bytes_(replayed_bytes),
+      first_write_ms_(environment.clock.NowMs()),
+      wal_(std::move(wal)),
+      synced_(synced),
+      log_bytes_(wal_->disk_bytes()) {}
+
+Committer::~Committer() {
+  Lock lock(mutex_);
+  if (has_unsynced_) waiting_.emplace_back();
+  UnlockAndPump(lock);
+  lock.lock();
+  progress_.wait(lock, [this] { return pumps_ == 0; });
+}
+
+bool Committer::HeadIsOverLimit() const {
+  return head_log_bytes_ > 0 &&
+         (head_->bytes() >= options_.head_max_bytes ||
+          head_log_bytes_ >= options_.head_max_log_bytes || head_->is_full());
+}
+
+// A flush writes a file for each partition that it touches, so a wide head waits for more.
+bool Committer::HeadHoldsBackfill() const {
+  const SampleStore& store = head_->store();
+  if (store.samples() <
+      std::max(options_.head_backfill_samples, kBackfillSamplesPerSeries * logged_series_))
+    return false;
+  const uint64_t span_ms = WrappingSub(store.range().max, store.range().min);
+  return store.samples() / std::clamp<uint64_t>(span_ms / (8 * kDayMs), 1, 16) >=
+         options_.head_backfill_samples;
+}
+
+void Committer::StartNextHead() {
+  waiting_.push_back({.write = {.head = head_}, .closes = generation_});
+  head_ = std::make_shared<Head>();
+  catalog_.AddHead(++generation_, head_);
+  logged_series_ = 0;
+  head_log_bytes_ = 0;
+}
+
+absl::StatusOr<std::shared_ptr<Head>> Committer::OpenHead() {
+  MR_TRY(disk_.AdmitWrite());
+  Lock lock(mutex_);
+  if (waiting_bytes_ > kMostWaitingBytes)
+    return absl::UnavailableError("writes arrive faster than the log takes them");
+  const size_t heads = catalog_.current()->heads.size();
+  const bool over_limit = HeadIsOverLimit();
+  if (heads > kMostHeads || (over_limit && heads > 2)) {
+    return absl::UnavailableError(
+        "the head is full, and the ones before it are not yet flushed "
+        "(--storage.tsdb.head-max-bytes)");
+  }
+  if (!over_limit && (heads > 1 || !HeadHoldsBackfill())) return head_;
+  StartNextHead();
+  const std::shared_ptr<Head> next = head_;
+  UnlockAndPump(lock);
+  return next;
+}
+
+bool Committer::Submit(Write& write) {
+  Lock lock(mutex_);
+  if (write.head != head_) return false;
+  const SeriesId series = head_->index().size();
+  EncodeRecordSeries(generation_, head_->index(), std::exchange(logged_series_, series), series,
+                     write.record);
+  if (head_log_bytes_ == 0) first_write_ms_ = environment_.clock.NowMs();
+  head_log_bytes_ += write.record.size();
+  waiting_bytes_ += write.record.size();
+  has_unsynced_ = options_.sync == SyncMode::kInterval;
+  waiting_.push_back({std::move(write)});
+  UnlockAndPump(lock);
+  return true;
+}
+
+Generation Committer::CloseHead() {
+  Lock lock(mutex_);
+  if (head_log_bytes_ > 0) StartNextHead();
+  const Generation closed = generation_ - 1;
+  UnlockAndPump(lock);
+  lock.lock();
+  progress_.wait(lock, [&] {
+    return std::ranges::all_of(catalog_.current()->heads, [closed](const HeadEntry& entry) {
+      return entry.generation > closed || entry.sealed_at.has_value();
+    });
+  });
+  return closed;
+}
+
+void Committer::Tick() {
+  Lock lock(mutex_);
+  // On a full disk a flush frees the log, which is many times the size of the block.
+  const bool is_due = environment_.clock.NowMs() - first_write_ms_ >= options_.head_max_age_ms ||
+                      HeadIsOverLimit() || disk_.is_low();
+  if (head_log_bytes_ > 0 && is_due && catalog_.current()->heads.size() == 1) StartNextHead();
+  if (std::exchange(has_unsynced_, false)) waiting_.emplace_back();
+  UnlockAndPump(lock);
+}
+
+absl::Status Committer::ReleaseLog(WalPosition before) {
+  const std::lock_guard lock(wal_mutex_);
+  absl::Status released = wal_->Release(before, /*keep_spare=*/!disk_.is_low());
+  log_bytes_ = wal_->disk_bytes();
+  return released;
+}
+
+void Committer::UnlockAndPump(Lock& lock) {
+  const bool must_start = !waiting_.empty() && !std::exchange(log_is_taken_, true);
+  if (must_start) ++pumps_;
+  lock.unlock();
+  if (must_start) environment_.commits.Post([this] { Pump(); });
+}
+
+// A group ends at a head's end, so that the position after it parts that head from the next.
+size_t Committer::TakeGroup(std::vector<Entry>& group) {
+  size_t bytes = 0;
+  while (!waiting_.empty() && (group.empty() || group.back().closes == 0)) {
+    group.push_back(std::move(waiting_.front()));
+    waiting_.pop_front();
+    bytes += group.back().write.record.size();
+  }
+  waiting_bytes_ -= bytes;
+  return bytes;
+}
+
+absl::Status Committer::AppendToLog(std::span<const Entry> group, WalPosition& synced) {
+  const std::lock_guard lock(wal_mutex_);
+  records_.clear();
+  for (const Entry& entry : group) {
+    if (entry.is_write()) records_.push_back(entry.write.record.view());
+  }
+  const bool sync = options_.sync == SyncMode::kAlways || records_.size() < group.size();
+  const absl::StatusOr<WalPosition> end = wal_->Append(records_, sync);
+  if (end.ok() && sync) synced_ = *end;
+  synced = synced_;
+  if (log_bytes_.exchange(wal_->disk_bytes()) != wal_->disk_bytes() || !end.ok()) disk_.Refresh();
+  return end.status();
+}
+
+// After a failed append, the log may lack series that later records would use. So all that waits
+// fails too, and writes go on in a new head, whose records need none before them.
+void Committer::AbandonHead(std::vector<Entry>& group) {
+  if (head_log_bytes_ > 0) StartNextHead();
+  std::ranges::move(waiting_, std::back_inserter(group));
+  waiting_.clear();
+  waiting_bytes_ = 0;
+}
+
+void Committer::Finish(std::span<Entry> group, const absl::Status& logged, WalPosition synced) {
+  for (Entry& entry : group) {
+    Write& write = entry.write;
+    if (entry.closes != 0) {
+      write.head->Seal();
+      catalog_.MarkSealed(entry.closes, synced);
+    } else if (entry.is_write() && logged.ok()) {
+      MR_CHECK(decoded_.Decode(write.record.view()).ok());
+      write.head->Apply(decoded_.rows, decoded_.packed_metadata);
+      write.done(std::move(write.result));
+    } else if (entry.is_write()) {
+      write.done({.status = logged});
+    }
+  }
+  if (decoded_.rows.capacity_bytes() > kMostKeptDecodingBytes) decoded_ = {};
+}
+
+void Committer::Pump() {
+  std::vector<Entry> group;
+  Lock lock(mutex_);
+  bool has_log = true;
+  while (has_log && !waiting_.empty()) {
+    const size_t bytes = TakeGroup(group);
+    lock.unlock();
+    WalPosition synced;
+    const absl::Status logged = AppendToLog(group, synced);
+    {
+      const std::lock_guard applying(apply_mutex_);
+      if (!logged.ok()) {
+        Log(LogLevel::kError, "the log failed; its waiting writes are refused", {{"err", logged}});
+        lock.lock();
+        AbandonHead(group);
+        lock.unlock();
+      } else if (bytes >= kOverlapBytes && environment_.commits.concurrency() > 1) {
+        lock.lock();
+        has_log = log_is_taken_ = false;
+        UnlockAndPump(lock);
+      }
+      Finish(group, logged, synced);
+    }
+    group.clear();
+    lock.lock();
+    progress_.notify_all();
+  }
+  if (has_log) log_is_taken_ = false;
+  --pumps_;
+  progress_.notify_all();
+}
+
+}  // namespace millrace

@@ -1,0 +1,201 @@
+#include "db/db.h"
+
+#include "db/admission.h"
+#include "db/catalog.h"
+#include "db/committer.h"
+#include "db/deletion_search.h"
+#include "db/maintenance.h"
+#include "db/recovery.h"
+#include "db/retention_preview.h"
+#include "db/snapshots.h"
+#include "io/files.h"
+#include "model/packing.h"
+
+namespace millrace {
+namespace {
+
+// The log counts toward a size limit, so it is kept to a small part of one.
+DbOptions FitLogToSizeLimit(DbOptions options) {
+  constexpr uint64_t kLeastBytes = 64 << 10;
+  if (const uint64_t limit = options.retention.max_bytes; limit != 0) {
+    WalOptions& wal = options.wal;
+    options.head_max_log_bytes =
+        std::min(options.head_max_log_bytes, std::max(limit / 8, 256 * kLeastBytes));
+    wal.max_segment_bytes = std::min(wal.max_segment_bytes, std::max(limit / 32, kLeastBytes));
+    wal.first_segment_bytes = std::min(wal.first_segment_bytes, wal.max_segment_bytes);
+  }
+  return options;
+}
+
+// The batch's metadata that `head` lacks, packed into `bytes`.
+std::vector<std::string_view> NewMetadata(const WriteBatch& batch, const Head& head,
+                                          ByteBuffer& bytes) {
+  std::vector<std::string_view> packed;
+  if (batch.metadata.empty()) return packed;
+  std::vector<size_t> ends;
+  for (const MetadataView& entry : batch.metadata) {
+    PackMetadata(entry, bytes);
+    ends.push_back(bytes.size());
+  }
+  for (size_t start = 0; const size_t end : ends)
+    packed.emplace_back(bytes.data() + std::exchange(start, end), bytes.data() + end);
+  head.KeepNewMetadata(packed);
+  return packed;
+}
+
+class Database final : public Db {
+ public:
+  Database(const DbEnvironment& environment, DbOptions options, std::unique_ptr<FileLock> lock,
+           RecoveredFolder folder)
+      : environment_(environment),
+        options_(std::move(options)),
+        lock_(std::move(lock)),
+        policy_(options_.retention),
+        disk_(environment.fs, options_.dir, options_.disk_reserve_bytes),
+        catalog_(environment.fs, options_.dir, NewBlockCache(options_.block_cache_bytes), disk_,
+                 std::move(folder.manifest), std::move(folder.heads)),
+        committer_(environment, options_, catalog_, disk_, std::move(folder.wal), folder.log_end,
+                   folder.open_head_log_bytes),
+        maintenance_(environment, options_, catalog_, committer_, disk_, policy_),
+        snapshots_(environment.fs, options_.dir) {}
+
+  absl::Status Start() {
+    MR_TRY(snapshots_.RemoveUnfinished());
+    disk_.Refresh();
+    return absl::OkStatus();
+  }
+
+  void Write(WriteBatch& batch, Done done) override {
+    Committer::Write write = {.done = std::move(done)};
+    TimeRules(options_, *policy_.Get(), *catalog_.current(), environment_.clock.NowMs())
+        .Apply(batch);
+    // A flush may replace the head at any point before the record is in line for the log.
+    while (true) {
+      const absl::StatusOr<bool> encoded = Encode(batch, write);
+      if (!encoded.ok()) return write.done({.status = encoded.status()});
+      if (*encoded && write.record.empty()) return write.done(std::move(write.result));
+      if (*encoded && committer_.Submit(write)) return;
+    }
+  }
+
+  absl::StatusOr<std::unique_ptr<SeriesList>> Select(std::span<const Matcher> selector,
+                                                     TimeRange range,
+                                                     const ReadContext& context) const override {
+    const std::shared_ptr<const Version> version = catalog_.current();
+    const std::shared_ptr<const RetentionPolicy> policy = policy_.Get();
+    const AgeLimits ages(*policy, environment_.clock.NowMs(), version->newest_sample());
+    return version->Select(selector, range.Intersect({.min = ages.OldestForSome()}),
+                           ages.ShorterLived(), context);
+  }
+
+  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override {
+    const std::shared_ptr<const Version> version = catalog_.current();
+    std::vector<const Source*> sources;
+    for (const auto& file : version->files) sources.push_back(&file->source());
+    for (const HeadEntry& entry : version->heads) sources.push_back(entry.head.get());
+    return UniteMetadata(sources);
+  }
+
+  absl::Status Tick() override {
+    disk_.Refresh();
+    committer_.Tick();
+    return absl::OkStatus();
+  }
+  absl::Status Maintain() override { return maintenance_.RunDueWork(); }
+  void StopMaintenance() override { maintenance_.Stop(); }
+
+  absl::Status Flush() override {
+    committer_.CloseHead();
+    return maintenance_.FlushSealedHeads();
+  }
+
+  // A tombstone covers whole heads. So the open head is closed first, if it has anything to delete:
+  // its end is then the deletion's place in the log.
+  absl::Status Delete(std::vector<Selector> selectors, TimeRange range) override {
+    const auto deletion =
+        std::make_shared<Deletion>(Deletion{.any_of = std::move(selectors), .range = range});
+    if (range.empty()) return absl::OkStatus();
+    return catalog_.Commit([&](Manifest& manifest) {
+      const HeadEntry open = catalog_.current()->heads.back();
+      const bool must_close = MayHoldDeleted(*open.head, {deletion}, {}).value_or(true);
+      manifest.AddTombstone(*deletion, must_close ? committer_.CloseHead() : open.generation - 1);
+    });
+  }
+  absl::Status CleanTombstones() override { return maintenance_.CleanTombstones(); }
+
+  absl::StatusOr<std::string> CreateSnapshot(bool skip_head) override {
+    if (!skip_head) MR_TRY(Flush());
+    return snapshots_.Create(*catalog_.current(), environment_.clock.NowMs());
+  }
+  absl::StatusOr<std::vector<SnapshotInfo>> ListSnapshots() override {
+    return snapshots_.List(*catalog_.current());
+  }
+  absl::Status DeleteSnapshot(std::string_view name) override { return snapshots_.Delete(name); }
+
+  RetentionPolicy retention() const override { return *policy_.Get(); }
+  void SetRetention(RetentionPolicy policy) override { policy_.Set(std::move(policy)); }
+  absl::StatusOr<std::vector<RetentionEffect>> PreviewRetention(
+      const RetentionPolicy& policy, const ReadContext& context) const override {
+    return CountExpired(*catalog_.current(), policy, environment_.clock.NowMs(),
+                        committer_.log_bytes(), context);
+  }
+
+  DbStats stats() const override {
+    const std::shared_ptr<const Version> version = catalog_.current();
+    DbStats stats = {.head_series = version->heads.back().head->index().size(),
+                     .head_samples = version->heads.back().head->store().samples(),
+                     .log_bytes = committer_.log_bytes(),
+                     .blocks = version->files.size(),
+                     .block_bytes = version->block_bytes(),
+                     .tombstones = version->manifest.tombstones.size(),
+                     .block_bytes_written = maintenance_.bytes_written()};
+    for (const HeadEntry& entry : version->heads) stats.head_bytes += entry.head->bytes();
+    return stats;
+  }
+
+ private:
+  // Fills `write` for the open head; its record stays empty if there is nothing to store. Returns
+  // false if that head was sealed meanwhile.
+  absl::StatusOr<bool> Encode(WriteBatch& batch, Committer::Write& write) {
+    MR_ASSIGN(write.head, committer_.OpenHead());
+    Buffer<SeriesId> ids;
+    MR_ASSIGN(const bool resolved, ResolveSeries(batch, *write.head, options_.label_limits, ids));
+    if (!resolved) return false;
+    const SampleRows& rows = batch.rows;
+    write.result = {.floats = rows.size() - rows.histograms.size(),
+                    .histograms = rows.histograms.size(),
+                    .exemplars = rows.exemplars.size(),
+                    .refusals = batch.refusals};
+    ByteBuffer metadata_bytes;
+    const std::vector<std::string_view> metadata = NewMetadata(batch, *write.head, metadata_bytes);
+    write.record.clear();
+    if (rows.size() > 0 || !rows.exemplars.empty() || !metadata.empty())
+      EncodeRecordBody(rows, ids, metadata, write.record);
+    return true;
+  }
+
+  const DbEnvironment environment_;
+  const DbOptions options_;
+  const std::unique_ptr<FileLock> lock_;
+  CurrentPolicy policy_;
+  DiskGuard disk_;
+  Catalog catalog_;
+  Committer committer_;
+  Maintenance maintenance_;
+  Snapshots snapshots_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Db>> Db::Open(const DbEnvironment& environment, DbOptions options) {
+  options = FitLogToSizeLimit(std::move(options));
+  MR_TRY(MakeDirs(environment.fs, options.dir));
+  MR_ASSIGN(std::unique_ptr<FileLock> lock, environment.fs.Lock(options.dir));
+  MR_ASSIGN(RecoveredFolder folder, RecoverFolder(environment.fs, options.dir, options.wal));
+  auto database = std::make_unique<Database>(environment, std::move(options), std::move(lock),
+                                             std::move(folder));
+  MR_TRY(database->Start());
+  return database;
+}
+
+}  // namespace millrace

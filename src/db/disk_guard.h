@@ -1,0 +1,45 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <string>
+
+#include "io/file_system.h"
+
+namespace millrace {
+
+// Keeps room on the disk for the work that frees room. Writes stop while the free space is under a
+// reserve; and since others can fill the disk too, a small file holds enough for a manifest.
+// Thread-safe.
+class DiskGuard {
+ public:
+  DiskGuard(FileSystem& fs, std::string dir, uint64_t reserve_bytes)
+      : fs_(fs), dir_(std::move(dir)), reserve_bytes_(reserve_bytes) {}
+
+  // Looks at the disk again, and puts the file back if there is room for it.
+  void Refresh();
+
+  bool is_low() const { return low_; }
+  // ResourceExhausted while the disk is low.
+  absl::Status AdmitWrite() const;
+  // What work that can wait may take of the free space.
+  uint64_t SpareBytes() const { return spare_bytes_; }
+
+  // Gives up the file's space. Returns false if there was none to give.
+  bool SpendBallast();
+
+ private:
+  absl::Status MakeBallast(uint64_t bytes);
+
+  FileSystem& fs_;
+  const std::string dir_;
+  const uint64_t reserve_bytes_;
+  std::atomic<bool> low_ = false;
+  std::atomic<uint64_t> spare_bytes_ = UINT64_MAX;
+
+  std::mutex mutex_;
+  bool has_ballast_ = false;
+};
+
+}  // namespace millrace

@@ -1,0 +1,262 @@
+#include "db/maintenance.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "db/compaction_plan.h"
+#include "db/deletion_search.h"
+
+namespace millrace {
+namespace {
+
+constexpr int64_t kFlushRetryMs = 3 * kSecondMs;
+constexpr int64_t kRewriteRetryMs = kMinuteMs;
+// Retention by size drops whole blocks, so none may be a large part of the limit.
+constexpr uint64_t kBlocksInSizeLimit = 10;
+
+// Runs `work`, unless it failed a short while ago.
+absl::Status RunWithBackoff(const Clock& clock, int64_t& failed_ms, int64_t pause_ms,
+                            absl::FunctionRef<absl::Status()> work) {
+  if (const int64_t now = clock.NowMs(); now >= failed_ms && now < failed_ms + pause_ms)
+    return absl::OkStatus();
+  absl::Status status = work();
+  if (!status.ok()) failed_ms = clock.NowMs();
+  return status;
+}
+
+auto FindBlock(Manifest& manifest, const std::string& name) {
+  const auto found = std::ranges::find(manifest.blocks, name, &BlockEntry::name);
+  MR_CHECK(found != manifest.blocks.end());
+  return found;
+}
+
+// Whether a damaged block, which cannot be purged, holds older writes beneath this one.
+bool RestsOnDamage(const Version& version, size_t block) {
+  const TimeRange range = version.manifest.blocks[block].summary.range;
+  for (size_t older = 0; older <= block; ++older) {
+    if (version.files[older]->damaged &&
+        version.manifest.blocks[older].summary.range.Overlaps(range))
+      return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+absl::Status Maintenance::CheckStopped() const {
+  return stopped_ ? absl::CancelledError("the server is shutting down") : absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<BlockEntry>> Maintenance::WriteBlocks(
+    absl::FunctionRef<absl::Status()> pause,
+    absl::FunctionRef<absl::StatusOr<std::vector<BlockEntry>>(const PartitionedWrite&)> write) {
+  const auto name_block = [this](Timestamp start) {
+    return catalog_.NameBlock(start, environment_.clock.NowMs());
+  };
+  MR_ASSIGN(std::vector<BlockEntry> written, write({environment_.fs,
+                                                    options_.dir,
+                                                    PartitionWidth(options_, *policy_.Get()),
+                                                    name_block,
+                                                    pause,
+                                                    {.cancelled = &stopped_}}));
+  for (const BlockEntry& block : written) bytes_written_ += block.summary.bytes;
+  return written;
+}
+
+absl::Status Maintenance::FlushHead(const Version& version) {
+  const HeadEntry& entry = version.heads.front();
+  const int64_t began_ms = environment_.clock.NowMs();
+  MR_ASSIGN(const std::vector<BlockEntry> written, WriteBlocks([this] { return CheckStopped(); },
+                                                               [&](const PartitionedWrite& write) {
+                                                                 return WriteHead(write, version, 0,
+                                                                                  began_ms);
+                                                               }));
+  MR_TRY(catalog_.Commit([&](Manifest& manifest) {
+    manifest.blocks.insert(manifest.blocks.end(), written.begin(), written.end());
+    manifest.replay_from = std::max(manifest.replay_from, *entry.sealed_at);
+    manifest.first_generation = version.heads[1].generation;
+    manifest.newest_sample = std::max(manifest.newest_sample, entry.head->store().newest_sample());
+  }));
+  Log(LogLevel::kInfo, "flushed the head",
+      {{"series", entry.head->index().size()},
+       {"samples", entry.head->store().samples()},
+       {"blocks", written.size()},
+       {"duration_ms", environment_.clock.NowMs() - began_ms}});
+  return committer_.ReleaseLog(*entry.sealed_at);
+}
+
+absl::Status Maintenance::FlushSealedHeads() {
+  const std::lock_guard lock(flush_mutex_);
+  // Not those that are sealed meanwhile, or steady writes could keep a caller here for ever.
+  const Generation open = catalog_.current()->heads.back().generation;
+  while (true) {
+    const std::shared_ptr<const Version> version = catalog_.current();
+    if (version->heads.front().generation >= open || !version->heads.front().sealed_at)
+      return absl::OkStatus();
+    MR_TRY(CheckStopped());
+    MR_TRY(Annotate(FlushHead(*version), "flushing the head"));
+  }
+}
+
+absl::Status Maintenance::FlushIfDue() {
+  if (!catalog_.current()->heads.front().sealed_at) return absl::OkStatus();
+  return RunWithBackoff(environment_.clock, flush_failed_ms_, kFlushRetryMs,
+                        [this] { return FlushSealedHeads(); });
+}
+
+void Maintenance::MarkDamaged(const Version& version, std::span<const size_t> blocks) {
+  for (const size_t block : blocks) {
+    const absl::Status checked =
+        VerifyBlock(environment_.fs, version.files[block]->path(), [](uint64_t) {});
+    if (!IsDamage(checked)) continue;
+    version.files[block]->damaged = true;
+    Log(LogLevel::kError, "a block is damaged; restore it from a backup, or run `millrace repair`",
+        {{"err", checked}});
+  }
+}
+
+absl::Status Maintenance::Rewrite(const Version& version, std::span<const size_t> blocks,
+                                  const BlockExpiry& expiry) {
+  const int64_t began_ms = environment_.clock.NowMs();
+  // A long rewrite makes way for flushes, which writes may be waiting for.
+  const auto make_way = [this] {
+    if (const absl::Status flushed = FlushIfDue(); !flushed.ok())
+      Log(LogLevel::kError, "a flush failed", {{"err", flushed}});
+    return CheckStopped();
+  };
+  absl::StatusOr<std::vector<BlockEntry>> written =
+      WriteBlocks(make_way, [&](const PartitionedWrite& write) {
+        return WriteMergedBlocks(write, version, blocks, expiry.purge);
+      });
+  if (IsDamage(written.status())) MarkDamaged(version, blocks);
+  MR_TRY(Annotate(written.status(), "rewriting blocks"));
+
+  for (BlockEntry& block : *written) block.expiry_checksum = expiry.purge_checksum;
+  MR_TRY(catalog_.Commit([&](Manifest& manifest) {
+    auto place = manifest.blocks.end();
+    for (const size_t block : blocks)
+      place = manifest.blocks.erase(FindBlock(manifest, version.manifest.blocks[block].name));
+    manifest.blocks.insert(place, written->begin(), written->end());
+  }));
+  Log(LogLevel::kInfo, "compacted blocks",
+      {{"from", blocks.size()},
+       {"to", written->size()},
+       {"duration_ms", environment_.clock.NowMs() - began_ms}});
+  return absl::OkStatus();
+}
+
+// Takes deleted and expired samples out of a block; if it has none, only notes that.
+absl::Status Maintenance::Purge(const Version& version, size_t block, const BlockExpiry& expiry) {
+  MR_TRY(CheckStopped());
+  Deletions deletions = version.TombstonesOf(block);
+  std::ranges::copy(expiry.purge, std::back_inserter(deletions));
+  const absl::StatusOr<bool> affected =
+      MayHoldDeleted(version.files[block]->source(), deletions, {.cancelled = &stopped_});
+  if (IsDamage(affected.status())) MarkDamaged(version, {&block, 1});
+  MR_TRY(affected.status());
+  if (*affected) return Rewrite(version, {&block, 1}, expiry);
+  return catalog_.Commit([&](Manifest& manifest) {
+    const auto entry = FindBlock(manifest, version.manifest.blocks[block].name);
+    entry->clean_through = version.manifest.last_tombstone;
+    entry->expiry_checksum = expiry.purge_checksum;
+  });
+}
+
+RetentionPlan Maintenance::PlanRetentionOf(const Version& version) const {
+  const std::shared_ptr<const RetentionPolicy> policy = policy_.Get();
+  return PlanRetention(version.manifest, *policy,
+                       AgeLimits(*policy, environment_.clock.NowMs(), version.newest_sample()),
+                       committer_.log_bytes());
+}
+
+absl::Status Maintenance::DropExpiredBlocks() {
+  const std::shared_ptr<const Version> version = catalog_.current();
+  const RetentionPlan plan = PlanRetentionOf(*version);
+  const auto dropped = std::ranges::count(plan.blocks, true, &BlockExpiry::drop);
+  if (dropped == 0) return absl::OkStatus();
+  MR_TRY(catalog_.Commit([&](Manifest& manifest) {
+    for (size_t block = 0; block < plan.blocks.size(); ++block) {
+      if (plan.blocks[block].drop)
+        manifest.blocks.erase(FindBlock(manifest, version->manifest.blocks[block].name));
+    }
+    if (plan.size_floor == kMinTime) return;
+    // Blocks that straddle the floor may hold older writes of what was dropped.
+    manifest.size_floor = std::max(manifest.size_floor, plan.size_floor);
+    manifest.AddTombstone({.any_of = {Selector()}, .range = {kMinTime, plan.size_floor - 1}},
+                          catalog_.current()->heads.back().generation - 1);
+  }));
+  Log(LogLevel::kInfo, "retention dropped blocks", {{"blocks", dropped}});
+  return absl::OkStatus();
+}
+
+absl::Status Maintenance::PurgeExpiredSeries() {
+  while (true) {
+    const std::shared_ptr<const Version> version = catalog_.current();
+    const RetentionPlan plan = PlanRetentionOf(*version);
+    size_t block = 0;
+    while (block < plan.blocks.size() &&
+           (plan.blocks[block].purge.empty() || RestsOnDamage(*version, block)))
+      ++block;
+    if (block == plan.blocks.size()) return absl::OkStatus();
+    MR_TRY(Purge(*version, block, plan.blocks[block]));
+  }
+}
+
+absl::Status Maintenance::Compact() {
+  while (true) {
+    MR_TRY(CheckStopped());
+    MR_TRY(DropExpiredBlocks());
+    const std::shared_ptr<const Version> version = catalog_.current();
+    const std::shared_ptr<const RetentionPolicy> policy = policy_.Get();
+    CompactionLimits limits = {PartitionWidth(options_, *policy), environment_.clock.NowMs(),
+                               disk_.SpareBytes()};
+    if (policy->max_bytes != 0)
+      limits.max_input_bytes =
+          std::min(limits.max_input_bytes, policy->max_bytes / kBlocksInSizeLimit);
+    const std::vector<size_t> blocks =
+        PlanCompaction(version->manifest.blocks, limits,
+                       [&](size_t block) { return !version->files[block]->damaged; });
+    if (blocks.empty()) return absl::OkStatus();
+    MR_TRY(Rewrite(*version, blocks, {}));
+  }
+}
+
+absl::Status Maintenance::RunDueWork() {
+  MR_TRY(CheckStopped());
+  const std::lock_guard lock(rewrite_mutex_);
+  // A failed step does not hold up the next: dropping blocks may be what a flush needs.
+  absl::Status status = FlushIfDue();
+  status.Update(DropExpiredBlocks());
+  status.Update(RunWithBackoff(environment_.clock, rewrite_failed_ms_, kRewriteRetryMs, [this] {
+    absl::Status purged = PurgeExpiredSeries();
+    purged.Update(Compact());
+    return purged;
+  }));
+  if (disk_.is_low())
+    status.Update(committer_.ReleaseLog(catalog_.current()->manifest.replay_from));
+  return status;
+}
+
+absl::Status Maintenance::CleanTombstones() {
+  // On a full disk the flush may fail, and the rewrites make room for it.
+  const absl::Status flushed = FlushSealedHeads();
+  const std::lock_guard lock(rewrite_mutex_);
+  std::vector<std::pair<uint64_t, std::string>> smallest_first;
+  for (const auto version = catalog_.current();
+       const BlockEntry& block : version->manifest.blocks) {
+    smallest_first.emplace_back(block.summary.bytes, block.name);
+  }
+  std::ranges::sort(smallest_first);
+  absl::Status status;
+  for (const auto& [bytes, name] : smallest_first) {
+    const std::shared_ptr<const Version> version = catalog_.current();
+    const std::vector<BlockEntry>& blocks = version->manifest.blocks;
+    const size_t block = std::ranges::find(blocks, name, &BlockEntry::name) - blocks.begin();
+    if (version->TombstonesOf(block).empty()) continue;
+    status.Update(Purge(*version, block, {.purge_checksum = blocks[block].expiry_checksum}));
+  }
+  if (!flushed.ok()) status.Update(FlushSealedHeads());
+  return status;
+}
+
+}  // namespace millrace

@@ -1,0 +1,152 @@
+#include "db/manifest.h"
+
+#include <optional>
+
+#include <absl/strings/str_format.h>
+#include <absl/time/time.h>
+
+#include "base/crc32c.h"
+#include "base/text.h"
+#include "io/files.h"
+
+namespace millrace {
+namespace {
+
+constexpr FileFormat kManifestFormat = {"MRMF", 1};
+
+void PutRange(ByteBuffer& out, TimeRange range) {
+  PutSigned(out, range.min);
+  PutSigned(out, range.max);
+}
+
+void PutSelectors(ByteBuffer& out, const std::vector<Selector>& selectors) {
+  PutVarint(out, selectors.size());
+  for (const Selector& selector : selectors) {
+    PutVarint(out, selector.size());
+    for (const Matcher& matcher : selector) {
+      PutFixed(out, matcher.type());
+      PutString(out, matcher.name());
+      PutString(out, matcher.value());
+    }
+  }
+}
+
+std::vector<Selector> ReadSelectors(ByteReader& in) {
+  std::vector<Selector> selectors(in.Count());
+  for (Selector& selector : selectors) {
+    for (size_t left = in.Count(); left > 0 && in.ok(); --left) {
+      const auto type = in.Fixed<MatchType>();
+      const std::string_view name = in.String();
+      absl::StatusOr<Matcher> matcher = Matcher::Create(type, name, in.String());
+      if (type > MatchType::kNotRegex || !matcher.ok()) {
+        in.Fail();
+      } else {
+        selector.push_back(*std::move(matcher));
+      }
+    }
+  }
+  return selectors;
+}
+
+std::optional<Manifest> DecodeCopy(std::string_view copy) {
+  if (copy.size() < FileFormat::kHeaderBytes + sizeof(uint32_t)) return std::nullopt;
+  const std::string_view checked = copy.substr(0, copy.size() - sizeof(uint32_t));
+  if (Crc32c(checked) != Load<uint32_t>(checked.end()) ||
+      !kManifestFormat.CheckHeader(copy, "").ok()) {
+    return std::nullopt;
+  }
+  ByteReader in(checked.substr(FileFormat::kHeaderBytes));
+  Manifest manifest = {.replay_from = {in.Varint(), in.Varint()},
+                       .first_generation = in.Varint(),
+                       .newest_sample = in.Signed(),
+                       .size_floor = in.Signed(),
+                       .blocks_named = in.Varint(),
+                       .last_tombstone = in.Varint()};
+  manifest.blocks.resize(in.Count());
+  for (BlockEntry& block : manifest.blocks) {
+    block = {.name = std::string(in.String()),
+             .summary = {{in.Signed(), in.Signed()}, in.Varint(), in.Varint(), in.Varint()},
+             .flushed_ms = in.Signed(),
+             .clean_through = in.Varint(),
+             .expiry_checksum = in.Fixed<uint32_t>()};
+    if (block.name.find('/') != std::string::npos) in.Fail();
+  }
+  manifest.tombstones.resize(in.Count());
+  for (Tombstone& tombstone : manifest.tombstones) {
+    tombstone = {in.Varint(), in.Varint(),
+                 std::make_shared<Deletion>(
+                     Deletion{ReadSelectors(in), ReadSelectors(in), {in.Signed(), in.Signed()}})};
+  }
+  if (!in.ok() || !in.empty()) return std::nullopt;
+  return manifest;
+}
+
+}  // namespace
+
+std::string BlockName(Timestamp partition_start, int64_t now_ms, uint64_t number) {
+  const absl::Time shown =
+      absl::FromUnixMillis(std::clamp<Timestamp>(partition_start, 0, 8'000 * 365 * kDayMs));
+  return absl::StrFormat("%s-%011x-%06x.block",
+                         absl::FormatTime("%Y%m%dT%H%M", shown, absl::UTCTimeZone()), now_ms,
+                         number);
+}
+
+std::string BlockPath(std::string_view dir, std::string_view block_name) {
+  return JoinPath(JoinPath(dir, kBlocksDir), block_name);
+}
+
+std::string EncodeManifest(const Manifest& manifest) {
+  ByteBuffer out;
+  kManifestFormat.PutHeader(out);
+  PutVarint(out, manifest.replay_from.segment);
+  PutVarint(out, manifest.replay_from.offset);
+  PutVarint(out, manifest.first_generation);
+  PutSigned(out, manifest.newest_sample);
+  PutSigned(out, manifest.size_floor);
+  PutVarint(out, manifest.blocks_named);
+  PutVarint(out, manifest.last_tombstone);
+  PutVarint(out, manifest.blocks.size());
+  for (const BlockEntry& block : manifest.blocks) {
+    PutString(out, block.name);
+    PutRange(out, block.summary.range);
+    PutVarint(out, block.summary.series);
+    PutVarint(out, block.summary.samples);
+    PutVarint(out, block.summary.bytes);
+    PutSigned(out, block.flushed_ms);
+    PutVarint(out, block.clean_through);
+    PutFixed(out, block.expiry_checksum);
+  }
+  PutVarint(out, manifest.tombstones.size());
+  for (const Tombstone& tombstone : manifest.tombstones) {
+    PutVarint(out, tombstone.id);
+    PutVarint(out, tombstone.through);
+    PutSelectors(out, tombstone.deletion->any_of);
+    PutSelectors(out, tombstone.deletion->none_of);
+    PutRange(out, tombstone.deletion->range);
+  }
+  PutFixed(out, Crc32c(out.view()));
+  // Twice: nothing else records the order of blocks, so one bad byte must not cost all of them.
+  return Cat(out.view(), out.view());
+}
+
+absl::StatusOr<LoadedManifest> LoadManifest(FileSystem& fs, std::string_view dir) {
+  const std::string path = JoinPath(dir, kManifestName);
+  MR_ASSIGN(const std::string file, ReadFile(fs, path));
+  const absl::Status header = kManifestFormat.CheckHeader(file, path);
+  if (absl::IsFailedPrecondition(header)) return header;
+  const std::string_view first = std::string_view(file).substr(0, file.size() / 2);
+  const std::string_view second = std::string_view(file).substr(first.size());
+  for (const std::string_view copy : {first, second}) {
+    if (std::optional<Manifest> manifest = DecodeCopy(copy)) {
+      return LoadedManifest{*std::move(manifest), first != second};
+    }
+  }
+  return absl::DataLossError(
+      Cat(path, " is damaged in both of its copies; restore the folder from a snapshot"));
+}
+
+absl::Status SaveManifest(FileSystem& fs, std::string_view dir, const Manifest& manifest) {
+  return ReplaceFile(fs, dir, kManifestName, EncodeManifest(manifest));
+}
+
+}  // namespace millrace

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "db/version.h"
+
+namespace millrace {
+
+struct RecoveredFolder {
+  Manifest manifest;
+  std::vector<HeadEntry> heads;  // As in a Version.
+  std::unique_ptr<Wal> wal;
+  WalPosition log_end;
+  uint64_t open_head_log_bytes = 0;
+};
+
+// Sets up an empty folder, or brings a used one to the state of its manifest and log. The caller
+// holds the folder's lock.
+absl::StatusOr<RecoveredFolder> RecoverFolder(FileSystem& fs, const std::string& dir,
+                                              const WalOptions& wal_options);
+
+// The entries of a folder that may be missing, as in a copy that left out empty ones.
+absl::StatusOr<std::vector<DirEntry>> ListIfPresent(FileSystem& fs, std::string_view dir);
+
+}  // namespace millrace

@@ -1,0 +1,90 @@
+#include "db/verify.h"
+
+#include "base/text.h"
+#include "block/block.h"
+#include "db/recovery.h"
+#include "io/files.h"
+
+namespace millrace {
+namespace {
+
+using VerifyProgress = absl::FunctionRef<void(uint64_t bytes)>;
+
+// A damaged part of the log has no times of its own; those of the segment's intact records hint at
+// them.
+absl::Status VerifyLog(FileSystem& fs, const std::string& dir, WalPosition from,
+                       VerifyProgress advance, VerifyReport& report) {
+  LogRecord record;
+  TimeRange before_damage = TimeRange::Empty();
+  size_t without_later_record = report.damaged.size();
+  return ScanWal(
+      fs, dir, from,
+      [&](std::string_view bytes, WalPosition end) {
+        advance(bytes.size());
+        if (!record.Decode(bytes).ok()) {
+          report.damaged.push_back({dir, Cat("the record before offset ", end.offset,
+                                             " of segment ", end.segment, " is malformed")});
+        } else if (record.rows.size() > 0) {
+          const auto [min, max] = std::ranges::minmax(record.rows.times);
+          before_damage = {min, max};
+          for (; without_later_record < report.damaged.size(); ++without_later_record) {
+            report.damaged[without_later_record].range.Extend(before_damage);
+          }
+        }
+        return absl::OkStatus();
+      },
+      [&](const WalDamage& damage) {
+        if (damage.is_torn_tail) {
+          report.torn_tail_bytes += damage.bytes;
+        } else {
+          report.damaged.push_back({damage.path,
+                                    damage.bytes == 0 ? "the segment is missing"
+                                                      : Cat(damage.bytes, " bytes at offset ",
+                                                            damage.offset, " are damaged"),
+                                    before_damage});
+        }
+      });
+}
+
+}  // namespace
+
+absl::StatusOr<VerifyReport> VerifyFolder(FileSystem& fs, std::string_view dir,
+                                          absl::FunctionRef<void(uint64_t, uint64_t)> progress) {
+  MR_ASSIGN(const std::unique_ptr<FileLock> lock, fs.Lock(dir));
+  VerifyReport report = {.files = 1};
+  const absl::StatusOr<LoadedManifest> loaded = LoadManifest(fs, dir);
+  if (absl::IsDataLoss(loaded.status())) {
+    report.damaged.push_back({JoinPath(dir, kManifestName), "both of its copies are damaged"});
+    return report;
+  }
+  MR_TRY(loaded.status());
+  if (loaded->one_copy_is_damaged) {
+    report.damaged.push_back({JoinPath(dir, kManifestName),
+                              "one of its two copies is damaged; the next start mends it"});
+  }
+
+  const std::string wal_dir = JoinPath(dir, kWalDir);
+  MR_ASSIGN(const std::vector<DirEntry> segments, ListIfPresent(fs, wal_dir));
+  report.files += segments.size() + loaded->manifest.blocks.size();
+  for (const DirEntry& segment : segments) report.bytes += segment.size;
+  for (const BlockEntry& block : loaded->manifest.blocks) report.bytes += block.summary.bytes;
+  uint64_t done = 0;
+  const auto advance = [&](uint64_t bytes) {
+    progress(std::min(done += bytes, report.bytes), report.bytes);
+  };
+
+  for (const BlockEntry& block : loaded->manifest.blocks) {
+    const std::string path = BlockPath(dir, block.name);
+    if (const absl::Status checked = VerifyBlock(fs, path, advance); !checked.ok()) {
+      report.damaged.push_back({path, std::string(checked.message()), block.summary.range});
+    }
+  }
+  if (!segments.empty() || loaded->manifest.replay_from != WalPosition()) {
+    MR_TRY(fs.MakeDir(wal_dir));
+    MR_TRY(VerifyLog(fs, wal_dir, loaded->manifest.replay_from, advance, report));
+  }
+  progress(report.bytes, report.bytes);
+  return report;
+}
+
+}  // namespace millrace

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "block/block.h"
+#include "db/manifest.h"
+#include "head/head.h"
+#include "storage/merge.h"
+
+namespace millrace {
+
+using Deletions = std::vector<std::shared_ptr<const Deletion>>;
+
+// A block's file. Once retired, it is removed when its last reader lets go.
+class BlockFile {
+ public:
+  BlockFile(FileSystem& fs, std::string path, std::shared_ptr<BlockCache> cache)
+      : fs_(fs), path_(std::move(path)), source_(OpenBlock(fs, path_, std::move(cache))) {}
+  ~BlockFile();
+
+  const std::string& path() const { return path_; }
+  const Source& source() const { return *source_; }
+  void Retire() { retired_ = true; }
+
+  // Maintenance has found it damaged, and works around it.
+  std::atomic<bool> damaged = false;
+
+ private:
+  FileSystem& fs_;
+  const std::string path_;
+  const std::shared_ptr<const Source> source_;
+  std::atomic<bool> retired_ = false;
+};
+
+struct HeadEntry {
+  Generation generation = 0;
+  std::shared_ptr<Head> head;
+  // Once it is closed and all its writes are applied: a position before every later head's records.
+  std::optional<WalPosition> sealed_at;
+};
+
+// One immutable state of the database. Holding it keeps its heads in memory and its files on disk.
+struct Version {
+  Manifest manifest;
+  std::vector<std::shared_ptr<BlockFile>> files;  // One for each of the manifest's blocks.
+  std::vector<HeadEntry> heads;                   // Oldest first. The last takes the writes.
+
+  Deletions TombstonesOf(size_t block) const;
+
+  // The series of one block or head, with the tombstones that apply to it.
+  absl::StatusOr<MergeInput> SelectBlock(size_t block, std::span<const Matcher> selector,
+                                         TimeRange range, const ReadContext& context) const;
+  absl::StatusOr<MergeInput> SelectHead(size_t head, std::span<const Matcher> selector,
+                                        TimeRange range, const ReadContext& context) const;
+
+  // Merges every block and head that overlaps `range`, less tombstones and `expired`.
+  absl::StatusOr<std::unique_ptr<SeriesList>> Select(std::span<const Matcher> selector,
+                                                     TimeRange range, const Deletions& expired,
+                                                     const ReadContext& context) const;
+
+  // The newest sample ever stored, even if it has since been deleted.
+  Timestamp newest_sample() const;
+  uint64_t block_bytes() const;
+};
+
+// Sorted and distinct.
+absl::StatusOr<std::vector<MetricMetadata>> UniteMetadata(std::span<const Source* const> sources);
+
+}  // namespace millrace
