@@ -97,6 +97,7 @@ def test_an_empty_prometheus_reads_through_millrace_what_another_wrote(start, se
         histograms = start(kind="prometheus")
         jobs.append(job("prometheus", histograms.address, scrape_native_histograms=True))
         writes[0]["protobuf_message"] = "io.prometheus.write.v2.Request"
+        writes[0]["send_native_histograms"] = True
     tapped = {**writes[0], "url": f"http://{tap.address}/api/v1/write"}
     first = start(
         kind="prometheus", config=as_yaml(scrape_configs=jobs, remote_write=[*writes, tapped])
@@ -118,7 +119,9 @@ def test_an_empty_prometheus_reads_through_millrace_what_another_wrote(start, se
     for query in QUERIES + (HISTOGRAM_QUERIES if current else []):
         expected = answer(first, query, at)
         assert expected, query
-        assert answer(direct, query, at) == answer(second, query, at) == expected, query
+        for reader in (direct, second):
+            for got, wanted in zip(answer(reader, query, at), expected, strict=True):
+                assert got == wanted, query
 
     written = [seen for seen in tap.seen if seen.path.endswith("/write")]
     read = [seen for seen in tap.seen if seen.path.endswith("/read")]

@@ -17,7 +17,7 @@ Chore::Chore(const std::string& name, ThreadPriority priority, std::function<abs
       if (status.ok() || absl::IsCancelled(status)) continue;
       if (const auto suppressed = failure_log.Admit()) {
         Log(LogLevel::kError, "background work failed, and will be tried again",
-            {{"work", name}, {"cause", status}, {"suppressed", *suppressed}});
+            {{"work", name}, {"err", status}, {"suppressed", *suppressed}});
       }
     }
   });

@@ -68,7 +68,7 @@ void Reload(const std::string& config_file, Db& db) {
   absl::StatusOr<Config> config = LoadConfig(config_file);
   if (!config.ok()) {
     return Log(LogLevel::kError, "cannot reload the config file; the old rules stay",
-               {{"cause", config.status()}});
+               {{"err", config.status()}});
   }
   RetentionPolicy policy = db.retention();
   policy.rules = config->retention;
@@ -130,13 +130,7 @@ ExitCode RunServe(ServeOptions options) {
     Log(LogLevel::kInfo, "stopped");
     return kExitOk;
   }
-  if (absl::IsDataLoss(status)) {
-    Log(LogLevel::kError, "cannot start: the data folder is damaged",
-        {{"cause", status},
-         {"way_out", Cat("restore a backup, or run: millrace repair ", options.db.dir)}});
-  } else {
-    Log(LogLevel::kError, "cannot start", {{"cause", status}});
-  }
+  Log(LogLevel::kError, "cannot start", {{"err", status}});
   return kExitFailed;
 }
 

@@ -79,7 +79,7 @@ void Api::StartAdminAction(AdminAction action, Db& db, Exchange& exchange) {
     context.memory = &memory;
     const absl::StatusOr<Response> response = action(db, context);
     if (response.ok()) return exchange.Reply(*response);
-    Log(LogLevel::kWarn, "an admin request failed", {{"cause", response.status()}});
+    Log(LogLevel::kWarn, "an admin request failed", {{"err", response.status()}});
     exchange.Reply(ApiError(response.status()));
   };
   if (!admin_.TryPost(std::move(run), kMostWaitingAdminRequests)) {

@@ -172,7 +172,7 @@ void Connection::Refuse(const Response& response) {
     Log(LogLevel::kWarn, "refused a request",
         {{"client", client_},
          {"status", response.status()},
-         {"cause", cause.substr(0, std::min<size_t>(cause.size() - 1, 200))},
+         {"err", cause.substr(0, std::min<size_t>(cause.size() - 1, 200))},
          {"suppressed", *suppressed}});
   }
   BeginExchange(parser_ != nullptr && parser_->has_body());

@@ -87,7 +87,7 @@ void ReadRoute::LogFailure(const absl::Status& status, std::string_view client) 
   }
   if (const auto suppressed = failure_log_.Admit()) {
     Log(absl::IsDataLoss(status) ? LogLevel::kError : LogLevel::kWarn, "a read failed",
-        {{"client", client}, {"cause", status}, {"suppressed", *suppressed}});
+        {{"client", client}, {"err", status}, {"suppressed", *suppressed}});
   }
 }
 

@@ -212,7 +212,7 @@ class AsioServer final : public Server {
   void AcceptLater(error_code error) {
     if (const auto suppressed = accept_log_.Admit()) {
       Log(LogLevel::kError, "cannot accept a connection",
-          {{"cause", error.message()}, {"suppressed", *suppressed}});
+          {{"err", error.message()}, {"suppressed", *suppressed}});
     }
     pause_.expires_after(std::chrono::milliseconds(100));
     pause_.async_wait([this](error_code) { Accept(); });

@@ -98,7 +98,7 @@ void WriteRoute::Answer(const Sender& sender, const WriteResult& result, Respons
           failed ? "cannot store a write" : "refused a write, or a part of it",
           {{"client", sender.address},
            {"status", response.status()},
-           {"cause", TakeUntil(causes, '\n')},
+           {"err", TakeUntil(causes, '\n')},
            {"suppressed", *suppressed}});
     }
   }
