@@ -23,8 +23,9 @@ Response ReadFailure(const absl::Status& status) {
     case absl::StatusCode::kInvalidArgument:
     case absl::StatusCode::kOutOfRange:
       return Response::Text(400, message);
-    case absl::StatusCode::kCancelled:
     case absl::StatusCode::kDeadlineExceeded:
+      return Response::TryAgain(message + " (--query.timeout)");
+    case absl::StatusCode::kCancelled:
     case absl::StatusCode::kUnavailable:
       return Response::TryAgain(message);
     default:

@@ -31,7 +31,7 @@ std::string FormatEndpoint(const tcp::endpoint& endpoint) {
   return Cat(endpoint.address().is_v6() ? Cat("[", host, "]") : host, ":", endpoint.port());
 }
 
-// The endpoints to try, best first.
+// The endpoints to try, IPv4 first for a name.
 absl::StatusOr<std::vector<tcp::endpoint>> Resolve(asio::io_context& io, std::string_view address) {
   const size_t colon = address.rfind(':');
   const std::string_view digits = address.substr(colon + 1);
@@ -48,10 +48,10 @@ absl::StatusOr<std::vector<tcp::endpoint>> Resolve(asio::io_context& io, std::st
   std::vector<tcp::endpoint> found;
   for (const auto& entry : tcp::resolver(io).resolve(std::string(host), std::string(digits),
                                                      tcp::resolver::numeric_service, error)) {
-    found.push_back(entry.endpoint());
+    found.insert(entry.endpoint().address().is_v4() ? found.begin() : found.end(),
+                 entry.endpoint());
   }
   if (error) return absl::InvalidArgumentError(error.message());
-  std::ranges::stable_partition(found, [](const tcp::endpoint& e) { return e.address().is_v4(); });
   return found;
 }
 
@@ -168,6 +168,7 @@ class AsioServer final : public Server {
   AsioServer(ServerOptions options, std::vector<Route> routes)
       : state_(std::move(options), std::move(routes)), threads_(StartIoThreads(state_)) {}
 
+  // NOLINTNEXTLINE(bugprone-exception-escape): only a lack of memory can throw.
   ~AsioServer() override {
     StopAccepting();
     for (const auto& thread : threads_) thread->CutConnections();
