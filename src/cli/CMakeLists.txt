@@ -1,7 +1,3 @@
-if(NOT TARGET millrace_db)
-  return()
-endif()
-
 find_package(CLI11 REQUIRED)
 find_package(yaml-cpp REQUIRED)
 

@@ -1,7 +1,3 @@
-if(NOT TARGET millrace_db)
-  return()
-endif()
-
 find_package(Boost 1.81 REQUIRED CONFIG)
 
 millrace_library(http LAYER 7 USES base model storage db remote LINKS Boost::headers)
