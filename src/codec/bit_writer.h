@@ -18,11 +18,11 @@ class MsbBitWriter {
   MsbBitWriter() = default;
   explicit MsbBitWriter(char* at) : at_(at) {}
 
-  // `count` is from 1 to kMaxPutBits, and `value` has no higher bit set.
+  // `count` is at most kMaxPutBits, and `value` has no higher bit set.
   void Put(uint64_t value, unsigned count) {
     word_ = word_ << count | value;
     partial_bits_ += count;
-    Store(at_, __builtin_bswap64(word_ << (64 - partial_bits_)));
+    Store(at_, __builtin_bswap64(word_ << (64 - partial_bits_) % 64));
     at_ += partial_bits_ / 8;
     partial_bits_ %= 8;
   }

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <bit>
 
-#include "codec/column_bits.h"
+#include "codec/bit_reader.h"
+#include "codec/bit_writer.h"
+#include "codec/fill.h"
 
 namespace millrace {
 namespace {
@@ -139,26 +141,28 @@ struct DecodingTable {
   };
 
   // Returns false unless the lengths make a complete code.
-  bool Read(ColumnBitReader& codes, unsigned first_class, unsigned low_bits);
+  bool Read(MsbBitReader& codes, unsigned first_class, unsigned low_bits);
 
+  unsigned used = 0;
   unsigned index_bits = 0;
+  unsigned max_raw_bits = 0;
   std::array<Slot, kCodeSpace> slots;
   std::array<uint64_t, kValueClasses> bases;
   std::array<uint8_t, kValueClasses> raw_bits;
 };
 
-bool DecodingTable::Read(ColumnBitReader& codes, unsigned first_class, unsigned low_bits) {
+bool DecodingTable::Read(MsbBitReader& codes, unsigned first_class, unsigned low_bits) {
   std::array<uint8_t, kValueClasses> lengths;
-  unsigned used = 0;
   unsigned space = 0;
   for (unsigned value_class = first_class; space < kCodeSpace;) {
-    const unsigned field = codes.GetShort(kLengthFieldBits);
+    const unsigned field = codes.Get(kLengthFieldBits);
     if (field == 0 || value_class >= kValueClasses) return false;
     if (field > kMaxCodeLength) {
       value_class += 1U << (field - kMaxCodeLength - 1);
       continue;
     }
-    if (RawBitsOf(value_class) + low_bits > 63) return false;
+    max_raw_bits = std::max(max_raw_bits, RawBitsOf(value_class) + low_bits);
+    if (max_raw_bits > 63) return false;
     raw_bits[used] = RawBitsOf(value_class) + low_bits;
     bases[used] = BaseOf(value_class++) << low_bits;
     lengths[used++] = field;
@@ -168,10 +172,34 @@ bool DecodingTable::Read(ColumnBitReader& codes, unsigned first_class, unsigned 
   if (space != kCodeSpace) return false;
   CanonicalCodes canonical({lengths.data(), used});
   for (unsigned i = 0; i < used; ++i) {
-    std::fill_n(&slots[canonical.Take(lengths[i]) >> (kMaxCodeLength - index_bits)],
-                1U << (index_bits - lengths[i]), Slot{lengths[i], static_cast<uint8_t>(i)});
+    const unsigned first = canonical.Take(lengths[i]) >> (kMaxCodeLength - index_bits);
+    FillFast<Slot>({&slots[first], size_t{1} << (index_bits - lengths[i])},
+                   {lengths[i], static_cast<uint8_t>(i)});
   }
   return true;
+}
+
+// Fills `out` with each class's base plus read_raw(its raw bits), and returns the advanced reader.
+template <typename ReadRaw>
+MsbBitReader DecodeValues(const DecodingTable& table, MsbBitReader codes, ReadRaw read_raw,
+                          std::span<int64_t> out) {
+  constexpr size_t kCodesPerPeek = MsbBitReader::kMaxGetBits / kMaxCodeLength;
+  const unsigned index_shift = 64 - table.index_bits;
+  const auto decode = [&](uint64_t& window) {
+    const DecodingTable::Slot& slot = table.slots[window >> index_shift];
+    window <<= slot.length;
+    codes.Skip(slot.length);
+    return static_cast<int64_t>(table.bases[slot.used_class] +
+                                read_raw(table.raw_bits[slot.used_class]));
+  };
+  for (; out.size() >= kCodesPerPeek; out = out.subspan(kCodesPerPeek)) {
+    uint64_t window = codes.Peek();
+#pragma GCC unroll 5
+    for (size_t i = 0; i < kCodesPerPeek; ++i) out[i] = decode(window);
+  }
+  uint64_t window = codes.Peek();
+  for (int64_t& value : out) value = decode(window);
+  return codes;
 }
 
 }  // namespace
@@ -225,20 +253,19 @@ void ClassEncoder::Put(ByteBuffer& out) const {
     raw_bits[value_class] = RawBitsOf(value_class) + low_bits_;
   }
 
-  char* at = out.Room(bytes_ + ColumnBitWriter::kSlackBytes);
+  char* at = out.Room(bytes_ + MsbBitWriter::kSlackBytes);
   at = Store<uint8_t>(at, low_bits_);
   at = Store<uint8_t>(at, first_class_);
-  ColumnBitWriter code_stream(StoreVarint(at, code_bytes_));
-  ForEachLengthField(lengths,
-                     [&](unsigned field) { code_stream.PutShort(field, kLengthFieldBits); });
+  MsbBitWriter code_stream(StoreVarint(at, code_bytes_));
+  ForEachLengthField(lengths, [&](unsigned field) { code_stream.Put(field, kLengthFieldBits); });
   const std::span<const int64_t> values = values_;
   for (const uint8_t value_class : std::span(classes_).first(values.size())) {
-    code_stream.PutShort(codes[value_class], code_lengths_[value_class]);
+    code_stream.Put(codes[value_class], code_lengths_[value_class]);
   }
-  ColumnBitWriter raw_stream(code_stream.end());
+  MsbBitWriter raw_stream(code_stream.end());
   for (size_t i = 0; i < values.size(); ++i) {
     const unsigned width = raw_bits[classes_[i]];
-    raw_stream.Put(values[i] & ((uint64_t{1} << width) - 1), width);
+    raw_stream.PutWide(values[i] & ((uint64_t{1} << width) - 1), width);
   }
   out.SetEnd(raw_stream.end());
 }
@@ -247,28 +274,22 @@ void ReadClassCoded(ByteReader& in, int64_t centre, uint64_t factor, std::span<i
   const unsigned low_bits = in.Fixed<uint8_t>();
   const unsigned first_class = in.Fixed<uint8_t>();
   const uint64_t code_bytes = in.Varint();
-  ColumnBitReader table_stream(in.rest());
-  in.Bytes(code_bytes);
+  std::array<MsbBitReader::Word, 2> spare;
+  MsbBitReader codes(in.Bytes(code_bytes), spare[0]);
   DecodingTable table;
-  if (!in.ok() || !table.Read(table_stream, first_class, low_bits)) return in.Fail();
+  if (!in.ok() || !table.Read(codes, first_class, low_bits)) return in.Fail();
+  for (uint64_t& base : std::span(table.bases).first(table.used)) base = centre + factor * base;
 
-  // A copy whose address is never taken stays in registers.
-  ColumnBitReader code_stream = table_stream;
-  ColumnBitReader raw_stream(in.rest());
-  const unsigned index_shift = 64 - table.index_bits;
-  const size_t codes_per_peek = kMaxShortBits / table.index_bits;
-  for (size_t i = 0; i < out.size();) {
-    uint64_t window = code_stream.Peek();
-    for (const size_t end = std::min(out.size(), i + codes_per_peek); i < end; ++i) {
-      const DecodingTable::Slot& slot = table.slots[window >> index_shift];
-      window <<= slot.length;
-      code_stream.Skip(slot.length);
-      const uint64_t raw = raw_stream.Get(table.raw_bits[slot.used_class]);
-      out[i] = static_cast<int64_t>(centre + factor * (table.bases[slot.used_class] + raw));
-    }
+  MsbBitReader raw(in.rest(), spare[1]);
+  if (table.max_raw_bits <= MsbBitReader::kMaxGetBits) {
+    codes = DecodeValues(
+        table, codes, [&raw, factor](unsigned bits) { return factor * raw.Get(bits); }, out);
+  } else {
+    codes = DecodeValues(
+        table, codes, [&raw, factor](unsigned bits) { return factor * raw.GetWide(bits); }, out);
   }
-  if (code_stream.bytes_read() != code_bytes) return in.Fail();
-  in.Bytes(raw_stream.bytes_read());
+  if (codes.bytes_read() != code_bytes) return in.Fail();
+  in.Bytes(raw.bytes_read());
 }
 
 }  // namespace millrace

@@ -193,6 +193,14 @@ TEST(IntegerColumn, KeepsCodesShortEnoughForTheMostSkewedCounts) {
 
 TEST(FloatColumn, GivesBackEveryBit) { ExpectRoundTrips(RandomFloatColumn, 2000); }
 
+TEST(FloatColumn, GivesBackIntegersOnBothSidesOfEachPowerOfTwo) {
+  for (int power = 48; power < 66; ++power) {
+    for (const double sign : {-1, 1}) {
+      EncodeColumn(FloatsFrom(9, [&](int64_t i) { return sign * (std::ldexp(1, power) + i - 4); }));
+    }
+  }
+}
+
 TEST(HistogramColumn, GivesBackEveryField) { ExpectRoundTrips(RandomHistogramColumn, 200); }
 
 TEST(Columns, WithstandDamage) {

@@ -5,6 +5,7 @@
 
 #include "base/status.h"
 #include "codec/column.h"
+#include "codec/fill.h"
 
 namespace millrace {
 namespace {
@@ -47,7 +48,9 @@ bool HasDecimal(FloatBits bits, double scale) {
 Decimal ToDecimal(FloatBits bits, double scale) {
   const double scaled = FromBits(bits) * scale;
   const auto digits = static_cast<int64_t>(scaled + std::copysign(0.49999999999999994, scaled));
-  return {digits, static_cast<int64_t>(bits - DecimalBits(digits, scale))};
+  // Most columns are of integers, which need no division.
+  const FloatBits decoded = scale == 1 ? DecimalBits(digits, 1) : DecimalBits(digits, scale);
+  return {digits, static_cast<int64_t>(bits - decoded)};
 }
 
 // Roughly the bits that some values take as decimals of one scale.
@@ -150,15 +153,32 @@ void PutChangingFloats(Floats values, ByteBuffer& out) {
 
 void ReadFloats(ByteReader& in, int nesting, std::span<FloatBits> out);
 
+// Any x86-64 or ARM64 processor works on two at once.
+using BitsPair [[gnu::vector_size(16)]] = uint64_t;
+using DoublePair [[gnu::vector_size(16)]] = double;
+
+// DecimalBits() in place, two at a time, up to the first digits of 2^51 or more. Returns the rest.
+// Added to the bits of 1.5 * 2^52, smaller digits make that double plus the digits.
+template <bool kDivides>
+std::span<FloatBits> ConvertSmallDigits(std::span<FloatBits> values, double scale) {
+  constexpr double kAnchor = 0x1.8p52;
+  constexpr uint64_t kHalfRange = uint64_t{1} << 51;
+  for (; values.size() >= 2; values = values.subspan(2)) {
+    if (((values[0] + kHalfRange) | (values[1] + kHalfRange)) >= 2 * kHalfRange) break;
+    char* const at = reinterpret_cast<char*>(values.data());
+    const auto whole = std::bit_cast<DoublePair>(Load<BitsPair>(at) + ToBits(kAnchor)) - kAnchor;
+    Store(at, kDivides ? whole / scale : whole);
+  }
+  return values;
+}
+
 void ReadDecimals(ByteReader& in, std::span<FloatBits> out) {
   const size_t exponent = in.Fixed<uint8_t>();
   ReadIntegerColumn(in, AsWritableSigned(out));
   if (!in.ok() || exponent >= kPowersOfTen.size()) return in.Fail();
-  if (exponent == 0) {
-    for (FloatBits& value : out) value = DecimalBits(static_cast<int64_t>(value), 1);
-    return;
-  }
   const double scale = kPowersOfTen[exponent];
+  out =
+      exponent == 0 ? ConvertSmallDigits<false>(out, scale) : ConvertSmallDigits<true>(out, scale);
   for (FloatBits& value : out) value = DecimalBits(static_cast<int64_t>(value), scale);
 }
 
@@ -176,18 +196,19 @@ void ReadRuns(ByteReader& in, int nesting, std::span<FloatBits> out) {
   ReadFloats(in, nesting, {run_values.data(), run_ends.size() + 1});
   if (!in.ok()) return;
   // Writing past a run's end, where the next run overwrites it, spares short runs a branch.
-  constexpr size_t kStep = 4;
+  constexpr size_t kStep = 8;
   size_t at = 0;
   size_t run = 0;
   for (; run < run_ends.size() && run_ends[run] + kStep <= out.size(); ++run) {
     const size_t end = run_ends[run] + 1;
     const FloatBits value = run_values[run];
-    for (; at < end; at += kStep) std::fill_n(&out[at], kStep, value);
+    for (; at < end; at += kStep) FillFixed<kStep>(&out[at], value);
     at = end;
   }
   for (; run <= run_ends.size(); ++run) {
     const size_t end = run < run_ends.size() ? run_ends[run] + 1 : out.size();
-    for (; at < end; ++at) out[at] = run_values[run];
+    FillFast(out.subspan(at, end - at), run_values[run]);
+    at = end;
   }
 }
 
@@ -212,9 +233,9 @@ void ReadFloats(ByteReader& in, int nesting, std::span<FloatBits> out) {
   if (nesting > kMaxFloatNesting) return in.Fail();
   switch (in.Fixed<FloatTag>()) {
     case FloatTag::kSmallConstant:
-      return std::fill(out.begin(), out.end(), DecimalBits(static_cast<int64_t>(in.Varint()), 1));
+      return FillFast(out, DecimalBits(static_cast<int64_t>(in.Varint()), 1));
     case FloatTag::kConstant:
-      return std::fill(out.begin(), out.end(), in.Fixed<FloatBits>());
+      return FillFast(out, in.Fixed<FloatBits>());
     case FloatTag::kBits:
       return ReadIntegerColumn(in, AsWritableSigned(out));
     case FloatTag::kDecimal:

@@ -3,9 +3,11 @@
 #include <numeric>
 
 #include "base/status.h"
+#include "codec/bit_reader.h"
+#include "codec/bit_writer.h"
 #include "codec/class_code.h"
 #include "codec/column.h"
-#include "codec/column_bits.h"
+#include "codec/fill.h"
 
 namespace millrace {
 namespace {
@@ -82,9 +84,8 @@ uint64_t RemoveFactor(std::span<int64_t> values) {
 
 void PutPacked(Integers values, int64_t lowest, unsigned width, ByteBuffer& out) {
   PutFixed<uint8_t>(out, width);
-  ColumnBitWriter bits(
-      out.Room(BytesForBits(values.size() * width) + ColumnBitWriter::kSlackBytes));
-  for (const int64_t value : values) bits.Put(WrappingSub(value, lowest), width);
+  MsbBitWriter bits(out.Room(BytesForBits(values.size() * width) + MsbBitWriter::kSlackBytes));
+  for (const int64_t value : values) bits.PutWide(WrappingSub(value, lowest), width);
   out.SetEnd(bits.end());
 }
 
@@ -229,13 +230,14 @@ Integers ReadPositionList(ByteReader& in, int nesting, size_t limit, ColumnArray
 void ReadPacked(ByteReader& in, int64_t base, uint64_t factor, std::span<int64_t> out) {
   const unsigned width = in.Fixed<uint8_t>();
   if (width > 64) return in.Fail();
-  ColumnBitReader bits(in.rest());
-  for (int64_t& value : out) value = static_cast<int64_t>(base + factor * bits.Get(width));
+  MsbBitReader::Word spare;
+  MsbBitReader bits(in.rest(), spare);
+  for (int64_t& value : out) value = static_cast<int64_t>(base + factor * bits.GetWide(width));
   in.Bytes(bits.bytes_read());
 }
 
 void ReadSparse(ByteReader& in, int nesting, std::span<int64_t> out) {
-  std::ranges::fill(out, in.Signed());
+  FillFast(out, in.Signed());
   ColumnArray<int64_t> storage;
   const Integers positions = ReadPositionList(in, nesting, out.size(), storage);
   ColumnArray<int64_t> others;
@@ -256,9 +258,9 @@ void ReadIntegers(ByteReader& in, int nesting, std::span<int64_t> out) {
   if (nesting > kMaxIntegerNesting) return in.Fail();
   switch (const auto tag = in.Fixed<IntegerTag>()) {
     case IntegerTag::kZeros:
-      return std::fill(out.begin(), out.end(), 0);
+      return FillFast<int64_t>(out, 0);
     case IntegerTag::kConstant:
-      return std::fill(out.begin(), out.end(), in.Signed());
+      return FillFast(out, in.Signed());
     case IntegerTag::kVarints:
       for (int64_t& value : out) value = in.Signed();
       return;
