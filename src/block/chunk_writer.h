@@ -38,7 +38,7 @@ class ChunkWriter {
   absl::Status WriteHeld(size_t count, bool is_last);
   absl::Status WriteBody(TimeRange range, bool is_last);
 
-  StreamWriter data_;
+  PagedWriter data_;
   TimelineWriter timelines_;
 
   // The samples that are held back: all floats, or all histograms of one type.

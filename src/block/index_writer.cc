@@ -196,7 +196,7 @@ absl::StatusOr<PageTable> IndexWriter::WritePostings(std::span<PostingsRef> list
     list.size = StoreVarint(start + list.size, step) - start;
   });
 
-  StreamWriter stream(pages, kPostingsPageBytes);
+  PagedWriter stream(pages, kPostingsPageBytes);
   for (uint64_t at = 0; at < total; at += kPostingsPageBytes) {
     MR_TRY(stream.Append(bytes.view().substr(at, kPostingsPageBytes)));
   }

@@ -14,11 +14,11 @@
 namespace millrace {
 
 // The distinct labels of a block that is being written, numbered in the order that they came.
-class LabelTable {
+class LabelPool {
  public:
-  LabelTable() = default;
-  LabelTable(const LabelTable&) = delete;
-  LabelTable& operator=(const LabelTable&) = delete;
+  LabelPool() = default;
+  LabelPool(const LabelPool&) = delete;
+  LabelPool& operator=(const LabelPool&) = delete;
 
   size_t size() const { return entries_.size(); }
   // Valid until the next Intern().
@@ -50,7 +50,7 @@ class LabelTable {
       return (*table)[number] == label;
     }
 
-    const LabelTable* table;
+    const LabelPool* table;
   };
   using NumberSet = absl::flat_hash_set<uint32_t, ByLabel, ByLabel>;
 
