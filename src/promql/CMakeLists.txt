@@ -1,0 +1,1 @@
+millrace_library(promql LAYER 4 USES base model storage)

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+#include "base/status.h"
+#include "promql/ast.h"
+#include "promql/query_features.h"
+
+namespace millrace {
+
+struct ParseOptions {
+  QueryFeatures features;
+  size_t max_bytes = 1 << 20;  // --query.max-bytes
+  size_t max_depth = 256;      // --query.max-depth
+};
+
+// Parses a query and checks its types. Every error is InvalidArgument. A fault in the text has
+// Prometheus's wording, as in `1:5: parse error: unexpected ")"`; a passed limit names its flag.
+absl::StatusOr<ExprPtr> ParseQuery(std::string_view query, const ParseOptions& options);
+
+}  // namespace millrace

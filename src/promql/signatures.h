@@ -1,0 +1,30 @@
+#pragma once
+
+// The types of PromQL, and the names and argument types of its functions.
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace millrace {
+
+enum class ValueType : uint8_t { kScalar, kVector, kMatrix, kString };
+
+// "scalar", "vector", "matrix" or "string", as in the HTTP API.
+std::string_view NameOf(ValueType type);
+// As in errors: "instant vector" and "range vector" for the middle two.
+std::string_view Describe(ValueType type);
+
+struct FunctionSignature {
+  std::string_view name;
+  std::span<const ValueType> arguments;
+  // If not 0, the last argument may be left out, or given this many times; -1 has no limit.
+  int variadic = 0;
+  ValueType result = ValueType::kVector;
+  bool experimental = false;
+};
+
+// Null if there is none of that name.
+const FunctionSignature* FindFunction(std::string_view name);
+
+}  // namespace millrace
