@@ -104,13 +104,15 @@ void TimeRules::Apply(WriteBatch& batch) const {
   batch.rows.Filter([&](uint32_t series, Timestamp time) {
     const bool too_new = time > newest_allowed_;
     if (!too_new && !too_old(series, time)) return true;
-    batch.refusals.Add(too_new ? RefusalCause::kTooNew : RefusalCause::kTooOld, [&] {
+    const auto describe = [&] {
       return Cat(DescribeSeries(*batch.labels, series), ": timestamp ", time, " (",
                  FormatTime(time), ") ",
                  too_new ? Cat("is over ", FormatDuration(options_.max_future_ms),
                                " ahead of the clock (--write.max-future)")
                          : WhyTooOld(time));
-    });
+    };
+    batch.refusals.Add(too_new ? RefusalCause::kTooNew : RefusalCause::kTooOld, describe,
+                       {series, time});
     return false;
   });
 }
@@ -130,9 +132,10 @@ absl::StatusOr<bool> ResolveSeries(WriteBatch& batch, Head& head, const LabelLim
     if (absl::IsDataLoss(valid)) return absl::InvalidArgumentError(valid.message());
     if (valid.ok()) valid = CanonicalizeSeries(labels, limits);
     if (!valid.ok()) {
-      batch.refusals.Add(RefusalCause::kLabels, [&] {
+      const auto describe = [&] {
         return Cat(DescribeSeries(*batch.labels, series), ": ", valid.message());
-      });
+      };
+      batch.refusals.Add(RefusalCause::kLabels, describe, {.series = series});
       refused.resize(ids.size());
       refused[series] = true;
       continue;

@@ -74,14 +74,17 @@ size_t SampleRows::capacity_bytes() const {
          bytes.capacity();
 }
 
-void Refusals::Add(RefusalCause cause, absl::FunctionRef<std::string()> describe) {
+void Refusals::Add(RefusalCause cause, absl::FunctionRef<std::string()> describe,
+                   Refusal::Subject subject) {
   ++counts_[static_cast<size_t>(cause)];
-  if (++total_ <= kDescribedRefusals) first_few_ += describe() + '\n';
+  if (++total_ <= kDescribedRefusals) first_few_.push_back({subject, describe()});
 }
 
 std::string Refusals::Describe() const {
-  if (total_ <= kDescribedRefusals) return first_few_;
-  return Cat(first_few_, "and ", total_ - kDescribedRefusals, " more refusals\n");
+  std::string lines;
+  for (const Refusal& refusal : first_few_) lines += refusal.message + '\n';
+  if (total_ <= kDescribedRefusals) return lines;
+  return Cat(lines, "and ", total_ - kDescribedRefusals, " more refusals\n");
 }
 
 std::string DescribeSeries(const LabelSource& labels, uint32_t series_number) {

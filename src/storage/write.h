@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -92,21 +93,35 @@ enum KeyDomain : uint32_t { kPackedLabelsKey, kRemoteWrite1Key, kRemoteWrite2Key
 
 enum class RefusalCause : uint8_t { kLabels, kMalformed, kTooOld, kTooNew };
 
+struct Refusal {
+  // A series number of the batch, and a time unless the whole series was refused.
+  struct Subject {
+    uint32_t series;
+    std::optional<Timestamp> time;
+  };
+
+  Subject subject;
+  std::string message;
+};
+
 // What was left out of a write, and why. The rest is stored.
 class Refusals {
  public:
   // Counts a refusal. `describe` names the series and the cause; only the first few are asked for.
-  void Add(RefusalCause cause, absl::FunctionRef<std::string()> describe);
+  // A sink gives the subject, from which an import finds the line.
+  void Add(RefusalCause cause, absl::FunctionRef<std::string()> describe,
+           Refusal::Subject subject = {});
 
   size_t total() const { return total_; }
   size_t count(RefusalCause cause) const { return counts_[static_cast<size_t>(cause)]; }
+  const std::vector<Refusal>& first_few() const { return first_few_; }
   // A line for each of the first few, then a count of the others.
   std::string Describe() const;
 
  private:
   size_t total_ = 0;
   std::array<size_t, 4> counts_ = {};
-  std::string first_few_;
+  std::vector<Refusal> first_few_;
 };
 
 // The start of a series' labels, short enough for a refusal's message.

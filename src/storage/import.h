@@ -1,0 +1,164 @@
+#pragma once
+
+// What all import formats share: their options, and the way from parsed rows into a Sink.
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "storage/batch_builder.h"
+#include "storage/byte_stream.h"
+#include "storage/write.h"
+
+namespace millrace {
+
+enum class EpochUnit : uint8_t { kSeconds, kMilliseconds, kMicroseconds, kNanoseconds };
+enum class DateOrder : uint8_t { kDayFirst, kMonthFirst, kYearFirst };
+
+// Each is set by the request parameter of the same name. Empty means that none was given.
+struct ImportOptions {
+  std::string metric;  // For rows that have no __name__.
+  std::string time_column;
+  std::string value_column;
+  std::optional<EpochUnit> time_unit;  // Of times that are plain numbers.
+  std::optional<DateOrder> date_order;
+  std::optional<char> decimal;  // '.' or ','.
+  Timestamp default_time = 0;   // For a sample without a time: the time of the request.
+};
+
+// The index of the column that the options name, else of the one with the usual name, in any letter
+// case, or with GreptimeDB's. InvalidArgument names the parameter that would settle a doubt.
+absl::StatusOr<size_t> FindTimeColumn(std::span<const std::string_view> names,
+                                      const ImportOptions& options);
+absl::StatusOr<size_t> FindValueColumn(std::span<const std::string_view> names,
+                                       const ImportOptions& options);
+
+struct ImportReport {
+  static constexpr size_t kMostProblems = 100;
+
+  struct Problem {
+    uint64_t place;  // A line or a row of the input, counted from 1.
+    std::string message;
+  };
+
+  // Stored, and durable.
+  uint64_t floats = 0;
+  uint64_t histograms = 0;
+  uint64_t exemplars = 0;
+  uint64_t metadata = 0;
+  // Rows without a time or a value. They hold no sample, so they are no fault.
+  uint64_t skipped = 0;
+  // Samples, exemplars and unreadable lines that were left out.
+  uint64_t refused = 0;
+  // Some of the first refusals, by rising place.
+  std::vector<Problem> problems;
+};
+
+struct ImporterOptions {
+  size_t batch_rows = 64 << 10;
+  size_t batch_bytes = 2 << 20;  // Of labels, histograms and metadata.
+  size_t batches_in_flight = 3;
+  // Called when the sink asks to try again, with the number of tries that failed in a row. Waits,
+  // and returns whether to try once more. If empty, the first such answer ends the import.
+  std::function<bool(int failures)> wait_to_retry;
+};
+
+// Gathers rows into batches of bounded size, and keeps a few of them in flight. The sink gets the
+// rows in the order added, also after a retry, so the later of two with one series and time wins.
+// For one thread, which it blocks. A reader's loop:
+//
+//   if (importer.is_full()) MR_TRY(importer.Flush());
+//   importer.AddFloat(line, importer.AddSeries(labels), time, value);
+//
+// `place` is the line or row that a refusal will name.
+class Importer {
+ public:
+  // `sink` must outlive the importer.
+  explicit Importer(Sink& sink, ImporterOptions options = {});
+  // Waits for the batches in flight.
+  ~Importer();
+
+  // Returns a series number that is valid until Flush(). Copies the labels, which need not be
+  // canonical or valid: the sink judges them. One series may be added many times.
+  uint32_t AddSeries(LabelsView labels);
+
+  void AddFloat(uint64_t place, uint32_t series, Timestamp time, FloatBits value,
+                Timestamp start = kNoStartTime) {
+    open_->rows.AddFloat(series, time, value, start);
+    open_->places.push_back(place);
+  }
+  // Normalizes `histogram`, and refuses it if it is not valid.
+  void AddHistogram(uint64_t place, uint32_t series, Timestamp time, Histogram& histogram,
+                    Timestamp start = kNoStartTime);
+  // Makes `labels` canonical, and refuses the exemplar if they are not valid.
+  void AddExemplar(uint64_t place, uint32_t series, Timestamp time, FloatBits value,
+                   std::vector<LabelView>& labels);
+  // Refuses text that is not UTF-8.
+  void AddMetadata(uint64_t place, MetadataView metadata);
+
+  // For a reader that fills whole columns. Each row that it adds needs a place too.
+  SampleRows& rows() { return open_->rows; }
+  Buffer<uint64_t>& places() { return open_->places; }
+
+  // Counts a row that the reader left out. Only the first few are asked to describe the cause.
+  void Refuse(uint64_t place, absl::FunctionRef<std::string()> describe);
+  void Skip(uint64_t count = 1) { report_.skipped += count; }
+
+  // The bound is soft: a reader may add more before it flushes.
+  bool is_full() const {
+    return open_->rows.size() + open_->rows.exemplars.size() >= options_.batch_rows ||
+           open_->text_bytes + open_->rows.bytes.size() >= options_.batch_bytes;
+  }
+  // Sends the open batch and starts another. The sink's error ends the import: later calls return
+  // it too.
+  absl::Status Flush();
+  // Flushes, and waits until all is stored. The owner calls it, also after a reader's error.
+  absl::Status Finish();
+
+  // Complete after Finish().
+  const ImportReport& report() const { return report_; }
+
+ private:
+  struct Reply;
+
+  // Stays as it is until the sink has answered, which gets a copy of the rows.
+  struct Batch {
+    BatchBuilder series;
+    SampleRows rows;
+    Buffer<uint64_t> places;
+    Buffer<uint64_t> exemplar_places;
+    std::vector<MetricMetadata> metadata;
+    size_t text_bytes = 0;
+    std::shared_ptr<Reply> reply;
+
+    uint64_t PlaceOf(const Refusal& refusal) const;
+    void Clear();
+  };
+
+  void Send(Batch& batch);
+  void RetireOldest();
+  void Count(const Batch& batch, const WriteResult& result);
+  void NoteProblem(uint64_t place, absl::FunctionRef<std::string()> describe);
+
+  Sink& sink_;
+  const ImporterOptions options_;
+  std::unique_ptr<Batch> open_;
+  std::deque<std::unique_ptr<Batch>> in_flight_;
+  std::unique_ptr<Batch> spare_;
+  WriteBatch outgoing_;
+  absl::Status status_;
+  ImportReport report_;
+};
+
+// A format's reader. It refuses a bad row and goes on. An error means that the rest of the input
+// cannot be read: InvalidArgument with the place and cause, or the error of `in` or of Flush().
+using ImportReader = absl::Status (*)(ByteSource& in, const ImportOptions& options,
+                                      Importer& importer);
+
+}  // namespace millrace
