@@ -53,7 +53,7 @@ class SampleStore {
   mutable std::mutex mutex_;
   ReservedArray<SeriesState> states_;
   Timelines timelines_;
-  StreamWriter streams_;
+  TokenWriter streams_;
   absl::flat_hash_map<SeriesId, ByteBuffer> exemplars_;
 
   // What the next start time and histogram of a series are written against.

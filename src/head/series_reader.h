@@ -29,7 +29,7 @@ class SeriesReader {
   SampleBatchView TakeRun();
 
   const TimeRange range_;
-  StreamReader stream_;
+  TokenReader stream_;
   bool unordered_ = false;
   bool is_first_piece_ = false;
   bool finished_ = false;

@@ -31,7 +31,7 @@ void ForEachTie(std::span<T> items, Key key, Visit visit) {
 }
 
 // Sorts the values of one name. The key is the first eight bytes in which they can differ.
-void SortValues(const LabelTable& table, std::span<RankedLabel> labels) {
+void SortValues(const LabelPool& table, std::span<RankedLabel> labels) {
   std::string_view shared = table.value_of(labels[0].label);
   for (const RankedLabel& item : labels) {
     const auto differ = std::ranges::mismatch(shared, table.value_of(item.label));
@@ -49,7 +49,7 @@ void SortValues(const LabelTable& table, std::span<RankedLabel> labels) {
 
 // By label id, from 1; 0 for a label that none of the series has.
 Buffer<uint32_t> RankLabels(const SeriesIndex& index, std::span<const SeriesId> series) {
-  const LabelTable& table = index.labels();
+  const LabelPool& table = index.labels();
   Buffer<uint32_t> ranks;
   ranks.resize(table.size(), 0);
   Buffer<RankedLabel> used;

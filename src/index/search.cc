@@ -34,7 +34,7 @@ struct Driver {
 };
 
 // Those with listed values come first, then those with the fewest values: the cheapest to try.
-std::vector<NameTest> GroupByName(const LabelTable& table, std::span<const Matcher> selector) {
+std::vector<NameTest> GroupByName(const LabelPool& table, std::span<const Matcher> selector) {
   absl::flat_hash_map<NameId, NameTest> by_name;
   for (const Matcher& matcher : selector) {
     const NameId name = table.FindName(matcher.name());
@@ -56,7 +56,7 @@ std::vector<NameTest> GroupByName(const LabelTable& table, std::span<const Match
   return tests;
 }
 
-absl::StatusOr<Driver> AdmittedLabels(const LabelTable& table, const NameTest& test,
+absl::StatusOr<Driver> AdmittedLabels(const LabelPool& table, const NameTest& test,
                                       KeepGoing keep_going) {
   Driver driver = {.test = &test};
   const auto consider = [&](LabelId label) {
@@ -78,7 +78,7 @@ absl::StatusOr<Driver> AdmittedLabels(const LabelTable& table, const NameTest& t
 }
 
 // Has no test if every series is a candidate.
-absl::StatusOr<Driver> ChooseDriver(const LabelTable& table, std::span<const NameTest> tests,
+absl::StatusOr<Driver> ChooseDriver(const LabelPool& table, std::span<const NameTest> tests,
                                     KeepGoing keep_going) {
   Driver best;
   for (const NameTest& test : tests) {

@@ -8,7 +8,7 @@
 #include "base/bytes.h"
 #include "base/reserved_array.h"
 #include "index/id_table.h"
-#include "index/label_table.h"
+#include "index/label_pool.h"
 #include "model/labels.h"
 #include "model/series_id.h"
 
@@ -32,7 +32,7 @@ class SeriesIndex {
 
   // The ids below it are complete.
   SeriesId size() const { return size_; }
-  const LabelTable& labels() const { return labels_; }
+  const LabelPool& labels() const { return labels_; }
 
   // The series' label ids as varints, in the order of their names.
   std::string_view label_list(SeriesId series) const {
@@ -53,7 +53,7 @@ class SeriesIndex {
   }
 
  private:
-  LabelTable labels_;
+  LabelPool labels_;
   ReservedArray<char> lists_;
   ReservedArray<uint32_t> list_ends_;
   std::atomic<SeriesId> size_ = 0;

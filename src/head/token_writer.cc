@@ -14,7 +14,7 @@ size_t BytesOf(uint64_t number) { return (std::bit_width(number) + 7) / 8; }
 
 }  // namespace
 
-[[gnu::noinline]] void StreamWriter::AddSlice(SeriesState& series, size_t least_bytes) {
+[[gnu::noinline]] void TokenWriter::AddSlice(SeriesState& series, size_t least_bytes) {
   // A token that is larger than a slice, a histogram's, gets one to itself.
   const size_t size = std::max<size_t>(kSliceBytes[series.slices], least_bytes);
   const uint32_t slice = arena_.Extend(size);
@@ -29,7 +29,7 @@ size_t BytesOf(uint64_t number) { return (std::bit_width(number) + 7) / 8; }
 }
 
 // Writes down what a series without a stream has implied so far.
-[[gnu::noinline]] void StreamWriter::OpenStream(SeriesState& series) {
+[[gnu::noinline]] void TokenWriter::OpenStream(SeriesState& series) {
   const TickId first_tick = series.start;
   const uint16_t pending = std::exchange(series.pending, 0);
   const FloatBits value = std::exchange(series.value, 0);
@@ -40,7 +40,7 @@ size_t BytesOf(uint64_t number) { return (std::bit_width(number) + 7) / 8; }
 }
 
 // Returns where the operand goes.
-inline char* StreamWriter::StartToken(SeriesState& series, uint8_t op, size_t operand_bytes) {
+inline char* TokenWriter::StartToken(SeriesState& series, uint8_t op, size_t operand_bytes) {
   if (series.tail == 0) [[unlikely]]
     OpenStream(series);
   const uint16_t count = std::exchange(series.pending, 0);
@@ -55,7 +55,7 @@ inline char* StreamWriter::StartToken(SeriesState& series, uint8_t op, size_t op
   return token + lead_bytes;
 }
 
-void StreamWriter::SetValue(SeriesState& series, FloatBits value) {
+void TokenWriter::SetValue(SeriesState& series, FloatBits value) {
   if (series.tail == 0) [[unlikely]] {
     if (series.pending == 0) {
       series.value = value;
@@ -74,7 +74,7 @@ void StreamWriter::SetValue(SeriesState& series, FloatBits value) {
   series.value = value;
 }
 
-[[gnu::noinline]] void StreamWriter::SetUnscaledValue(SeriesState& series, FloatBits value) {
+[[gnu::noinline]] void TokenWriter::SetUnscaledValue(SeriesState& series, FloatBits value) {
   // One try, at the finest scale that the value's size allows, tells whether it is a decimal.
   uint8_t scale = kScaleFactors.size() - 1;
   while (scale > 0 && ToScaled(value, scale) == 0) --scale;
@@ -94,7 +94,7 @@ void StreamWriter::SetValue(SeriesState& series, FloatBits value) {
   Store(StartToken(series, kOpXor + width, kXorBytes[width]), flipped);
 }
 
-void StreamWriter::Jump(SeriesState& series, TickId tick) {
+void TokenWriter::Jump(SeriesState& series, TickId tick) {
   if (series.tail == 0 && series.pending == 0) {
     series.start = tick;
   } else {
@@ -102,21 +102,21 @@ void StreamWriter::Jump(SeriesState& series, TickId tick) {
   }
 }
 
-void StreamWriter::ChangeInterval(SeriesState& series, int64_t change) {
+void TokenWriter::ChangeInterval(SeriesState& series, int64_t change) {
   StoreVarint(StartToken(series, kOpInterval, VarintSize(ZigZag(change))), ZigZag(change));
 }
 
-void StreamWriter::ChangeStartTime(SeriesState& series, int64_t change) {
+void TokenWriter::ChangeStartTime(SeriesState& series, int64_t change) {
   char* const operand = StartToken(series, kOpRare, 1 + VarintSize(ZigZag(change)));
   StoreVarint(Store(operand, kOpStartTime), ZigZag(change));
 }
 
-void StreamWriter::AddHistogram(SeriesState& series, std::string_view packed) {
+void TokenWriter::AddHistogram(SeriesState& series, std::string_view packed) {
   char* const operand = StartToken(series, kOpRare, 1 + VarintSize(packed.size()) + packed.size());
   packed.copy(StoreVarint(Store(operand, kOpHistogram), packed.size()), packed.size());
 }
 
-void StreamWriter::EmptyPendingCount(SeriesState& series) {
+void TokenWriter::EmptyPendingCount(SeriesState& series) {
   Store(StartToken(series, kOpRare, 1), kOpNothing);
 }
 

@@ -23,7 +23,7 @@ inline void FillPast(FloatBits* at, size_t count, FloatBits value) {
 
 }  // namespace
 
-void StreamReader::Start(const SeriesState& series) {
+void TokenReader::Start(const SeriesState& series) {
   const bool has_stream = series.tail != 0;
   at_ = arena_ + (has_stream ? series.start : 0);
   end_ = arena_ + series.tail;
@@ -39,8 +39,8 @@ void StreamReader::Start(const SeriesState& series) {
 }
 
 // Returns the next token.
-const char* StreamReader::ApplyRareOp(uint8_t op, const char* operand, uint32_t row,
-                                      StreamPiece& piece) {
+const char* TokenReader::ApplyRareOp(uint8_t op, const char* operand, uint32_t row,
+                                     StreamPiece& piece) {
   if (op == kOpLink) return arena_ + Load<uint32_t>(operand);
   if (op == kOpJump) {
     piece.time_changes.push_back({row, Load<TickId>(operand), 0});
@@ -66,7 +66,7 @@ const char* StreamReader::ApplyRareOp(uint8_t op, const char* operand, uint32_t 
   return operand;
 }
 
-void StreamReader::Read(size_t most_samples, size_t most_histograms, StreamPiece& piece) {
+void TokenReader::Read(size_t most_samples, size_t most_histograms, StreamPiece& piece) {
   constexpr size_t kFillSlack = 4;
   piece.values.clear();
   piece.start_times.clear();
@@ -121,7 +121,7 @@ void StreamReader::Read(size_t most_samples, size_t most_histograms, StreamPiece
     piece.start_times.resize(row, start_time_);
 }
 
-void StreamReader::FillTimes(Timestamp* from, const Timestamp* to) {
+void TokenReader::FillTimes(Timestamp* from, const Timestamp* to) {
   if (tick_ == kNoTime) {
     for (; from != to; ++from) *from = time_ = WrappingAdd(time_, interval_);
     return;
@@ -133,7 +133,7 @@ void StreamReader::FillTimes(Timestamp* from, const Timestamp* to) {
   }
 }
 
-void StreamReader::ExpandTimes(const StreamPiece& piece, Buffer<Timestamp>& times) {
+void TokenReader::ExpandTimes(const StreamPiece& piece, Buffer<Timestamp>& times) {
   times.resize(piece.size());
   size_t row = 0;
   for (const StreamPiece::TimeChange& change : piece.time_changes) {

@@ -1,4 +1,4 @@
-#include "index/label_table.h"
+#include "index/label_pool.h"
 
 #include <absl/hash/hash.h>
 
@@ -14,33 +14,33 @@ uint64_t HashLabel(NameId name, std::string_view value) { return absl::HashOf(na
 
 }  // namespace
 
-LabelTable::Extent LabelTable::KeepText(std::string_view text) {
+LabelPool::Extent LabelPool::KeepText(std::string_view text) {
   const uint32_t offset = text_.Extend(text.size());
   text.copy(&text_[offset], text.size());
   return {offset, static_cast<uint32_t>(text.size())};
 }
 
-NameId LabelTable::ProbeName(std::string_view name) const {
+NameId LabelPool::ProbeName(std::string_view name) const {
   return name_table_.Find(HashName(name), [&](NameId id) { return Text(names_[id].text) == name; });
 }
 
-LabelId LabelTable::ProbeLabel(NameId name, std::string_view value) const {
+LabelId LabelPool::ProbeLabel(NameId name, std::string_view value) const {
   return label_table_.Find(HashLabel(name, value), [&](LabelId id) {
     return name_of(id) == name && value_of(id) == value;
   });
 }
 
-NameId LabelTable::FindName(std::string_view name) const {
+NameId LabelPool::FindName(std::string_view name) const {
   const std::lock_guard lock(tables_mutex_);
   return ProbeName(name);
 }
 
-LabelId LabelTable::Find(NameId name, std::string_view value) const {
+LabelId LabelPool::Find(NameId name, std::string_view value) const {
   const std::lock_guard lock(tables_mutex_);
   return ProbeLabel(name, value);
 }
 
-LabelId LabelTable::Intern(const LabelView& label) {
+LabelId LabelPool::Intern(const LabelView& label) {
   NameId name = ProbeName(label.name);
   if (name != kNoSymbol) {
     if (const LabelId known = ProbeLabel(name, label.value); known != kNoSymbol) return known;
@@ -64,7 +64,7 @@ LabelId LabelTable::Intern(const LabelView& label) {
   return added;
 }
 
-void LabelTable::AddPosting(LabelId label, SeriesId series) {
+void LabelPool::AddPosting(LabelId label, SeriesId series) {
   constexpr uint32_t kSmallestSlice = 16;
   constexpr uint32_t kLargestSlice = 1024;
   Label& entry = labels_[label];
@@ -90,7 +90,7 @@ void LabelTable::AddPosting(LabelId label, SeriesId series) {
   entry.series_count.store(count + 1, std::memory_order_release);
 }
 
-void LabelTable::AppendPostings(LabelId label, Buffer<SeriesId>& out) const {
+void LabelPool::AppendPostings(LabelId label, Buffer<SeriesId>& out) const {
   const Label& entry = labels_[label];
   const uint32_t count = entry.series_count;
   if (count == 0) return;
@@ -104,7 +104,7 @@ void LabelTable::AppendPostings(LabelId label, Buffer<SeriesId>& out) const {
   }
 }
 
-size_t LabelTable::bytes() const {
+size_t LabelPool::bytes() const {
   return text_.bytes() + names_.bytes() + labels_.bytes() + postings_.bytes() +
          name_table_.bytes() + label_table_.bytes();
 }

@@ -10,9 +10,9 @@ namespace millrace {
 // Appends tokens to the streams of a head, which are chains of growing slices of one arena. Each
 // call describes a change that takes effect at the series' next sample. For one thread at a time.
 // Bytes before a stream's tail never change, so a reader needs only a copy of its SeriesState.
-class StreamWriter {
+class TokenWriter {
  public:
-  StreamWriter() { arena_.Extend(); }  // So that no tail is zero.
+  TokenWriter() { arena_.Extend(); }  // So that no tail is zero.
 
   void SetValue(SeriesState& series, FloatBits value);
   void Jump(SeriesState& series, TickId tick);

@@ -30,9 +30,9 @@ struct StreamPiece {
 };
 
 // Expands the stream of a series, as it was when its state was copied.
-class StreamReader {
+class TokenReader {
  public:
-  StreamReader(const char* arena, const Timelines& timelines)
+  TokenReader(const char* arena, const Timelines& timelines)
       : arena_(arena), timelines_(timelines) {}
 
   void Start(const SeriesState& series);

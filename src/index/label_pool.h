@@ -20,7 +20,7 @@ inline constexpr uint32_t kNoSymbol = IdTable::kAbsent;
 
 // Holds each label once, with its postings: the series that have it. It only grows. One thread at
 // a time changes it; const calls may run beside that, and views live as long as the table.
-class LabelTable {
+class LabelPool {
  public:
   LabelId Intern(const LabelView& label);
   // Series come in rising order.
