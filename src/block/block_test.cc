@@ -332,6 +332,21 @@ TEST(Block, LivesAsLongAsItsListsAndThenClosesItsFile) {
   EXPECT_EQ(block.fs.used_bytes(), 0);
 }
 
+TEST(Block, KeepsOnlySoManyIdleFilesOpen) {
+  TestBlock block;
+  const auto cache = NewBlockCache(256 << 20);
+  std::vector<std::shared_ptr<const Source>> blocks(600);
+  uint64_t file_bytes = 0;
+  for (auto& source : blocks) {
+    file_bytes = Must(block.Write(ModelStore())).bytes;
+    source = OpenBlock(block.fs, kPath, cache);
+    ASSERT_OK(source->ReadMetadata());
+    ASSERT_OK(block.fs.Remove(kPath));
+  }
+  // A removed file takes space while it is open.
+  EXPECT_THAT(block.fs.used_bytes() / file_bytes, testing::AllOf(testing::Gt(0), testing::Le(256)));
+}
+
 TEST(Block, KeepsToTheLimitsOfARead) {
   TestBlock block;
   ASSERT_OK(block.Write(ModelOfFleet()));
@@ -352,9 +367,9 @@ TEST(Block, ServesConcurrentReadersThroughASmallCache) {
   ASSERT_OK(block.Write(model));
   const auto cache = NewBlockCache(150 << 10);
   const auto shared = OpenBlock(block.fs, kPath, cache);
-  std::vector<std::jthread> readers;
-  for (int i = 0; i < 3; ++i) {
-    readers.emplace_back([&] {
+  std::array<std::jthread, 3> readers;
+  for (std::jthread& reader : readers) {
+    reader = std::jthread([&] {
       ExpectSameRead(*shared, model, SelectorOf(R"({pod=~".*11"})"));
       ExpectSameRead(*OpenBlock(block.fs, kPath, cache), model, SelectorOf("small"));
     });
