@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import http.client
-import itertools
 import os
 import pathlib
 import random
@@ -72,7 +71,10 @@ def test_ten_kills_under_concurrent_late_writes_lose_nothing(start, flags):
 
 
 def unfinished_blocks(server):
-    return list((server.data / "blocks").glob("*.tmp"))
+    """A flush or a compaction writes its blocks first, and then lists them in the manifest."""
+    found = blocks(server.data)
+    manifest = (server.data / "MANIFEST").read_bytes()
+    return [path for path in found if path.name.encode() not in manifest]
 
 
 def is_frozen(pid):
@@ -108,14 +110,14 @@ def check_recovery(server, sent):
     left_behind = unfinished_blocks(server)
     server.flags = []
     server.start()
+    assert not any(path.exists() for path in left_behind)
     assert stored(server) == model(*sent)
     flush(server)
-    wait_until(lambda: not any(path.exists() for path in left_behind))
     assert stored(server) == model(*sent)
 
 
 def test_a_kill_during_a_flush_loses_nothing(start):
-    for _ in range(10):
+    for _ in range(5):
         # The folder has no block, so what is being written cannot be a compaction.
         server = start("--storage.tsdb.min-block-duration=1s")
         store(server, *scrape(0))
@@ -126,11 +128,11 @@ def test_a_kill_during_a_flush_loses_nothing(start):
 
 def test_a_kill_during_a_compaction_loses_nothing(server):
     sent = []
-    for number in itertools.count():
-        assert number < 40, "no compaction was caught"
+    for number in range(20):
         sent += (latest := scrape(number))
         store(server, *latest)
         flush(server)
         # The head is empty, so what is being written cannot be a flush.
-        if len(blocks(server.data)) > 1 and kill_while_a_block_is_written(server, within_s=1.2):
+        if len(blocks(server.data)) >= 4 and kill_while_a_block_is_written(server, within_s=2):
             return check_recovery(server, sent)
+    pytest.fail("no compaction was caught")

@@ -151,6 +151,7 @@ def test_sigterm_stops_accepting_and_finishes_the_request_in_flight(server):
         client.sendall(BODY)
         reply = response(client)
         assert (reply.status, reply.headers["Connection"]) == (204, "close")
+        reply.close()
     assert server.process.wait(PATIENCE_S) == 0
     server.start()
     assert stored(server) == model(SENT)
