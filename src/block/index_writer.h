@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "block/index_pages.h"
-#include "block/label_pool.h"
+#include "block/label_interner.h"
 #include "block/page.h"
 
 namespace millrace {
@@ -46,7 +46,7 @@ class IndexWriter {
   absl::Status WriteLabels(std::span<const uint32_t> sorted, std::span<const PostingsRef> lists,
                            PageWriter& pages, BlockDirectory& directory) const;
 
-  LabelPool labels_;
+  LabelInterner labels_;
   std::vector<bool> label_is_kept_;
   std::vector<PendingPage> pending_;
   uint32_t series_count_ = 0;

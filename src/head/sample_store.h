@@ -9,7 +9,7 @@
 
 #include "base/buffer.h"
 #include "head/sample_stream.h"
-#include "head/stream_writer.h"
+#include "head/token_writer.h"
 #include "head/timelines.h"
 #include "model/exemplar.h"
 #include "model/series_id.h"

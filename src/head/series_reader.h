@@ -5,7 +5,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "head/sample_store.h"
-#include "head/stream_reader.h"
+#include "head/token_reader.h"
 #include "head/time_order.h"
 #include "storage/read.h"
 

@@ -1,4 +1,4 @@
-#include "head/stream_reader.h"
+#include "head/token_reader.h"
 
 #include "base/bytes.h"
 

@@ -1,4 +1,4 @@
-#include "head/stream_writer.h"
+#include "head/token_writer.h"
 
 #include "base/bytes.h"
 

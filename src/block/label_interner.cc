@@ -1,4 +1,4 @@
-#include "block/label_pool.h"
+#include "block/label_interner.h"
 
 #include <algorithm>
 
@@ -6,11 +6,11 @@
 
 namespace millrace {
 
-size_t LabelPool::ByLabel::operator()(const LabelView& label) const {
+size_t LabelInterner::ByLabel::operator()(const LabelView& label) const {
   return absl::Hash<std::pair<std::string_view, std::string_view>>()({label.name, label.value});
 }
 
-uint32_t LabelPool::Intern(const LabelView& label) {
+uint32_t LabelInterner::Intern(const LabelView& label) {
   if (const auto found = numbers_.find(label); found != numbers_.end()) return *found;
   auto name = name_numbers_.find(label.name);
   if (name == name_numbers_.end()) {
@@ -24,7 +24,7 @@ uint32_t LabelPool::Intern(const LabelView& label) {
   return number;
 }
 
-void LabelPool::FreezeAndSort(std::vector<uint32_t>& numbers) {
+void LabelInterner::FreezeAndSort(std::vector<uint32_t>& numbers) {
   NumberSet(0, ByLabel{this}, ByLabel{this}).swap(numbers_);
   // Merging makes use of the order that labels tend to come in.
   std::ranges::stable_sort(numbers, [this](uint32_t a, uint32_t b) {

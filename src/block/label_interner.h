@@ -14,11 +14,11 @@
 namespace millrace {
 
 // The distinct labels of a block that is being written, numbered in the order that they came.
-class LabelPool {
+class LabelInterner {
  public:
-  LabelPool() = default;
-  LabelPool(const LabelPool&) = delete;
-  LabelPool& operator=(const LabelPool&) = delete;
+  LabelInterner() = default;
+  LabelInterner(const LabelInterner&) = delete;
+  LabelInterner& operator=(const LabelInterner&) = delete;
 
   size_t size() const { return entries_.size(); }
   // Valid until the next Intern().
@@ -50,7 +50,7 @@ class LabelPool {
       return (*table)[number] == label;
     }
 
-    const LabelPool* table;
+    const LabelInterner* table;
   };
   using NumberSet = absl::flat_hash_set<uint32_t, ByLabel, ByLabel>;
 
