@@ -9,8 +9,8 @@
 
 #include "base/buffer.h"
 #include "head/sample_stream.h"
-#include "head/token_writer.h"
 #include "head/timelines.h"
+#include "head/token_writer.h"
 #include "model/exemplar.h"
 #include "model/series_id.h"
 #include "storage/write.h"

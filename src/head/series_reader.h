@@ -5,8 +5,8 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "head/sample_store.h"
-#include "head/token_reader.h"
 #include "head/time_order.h"
+#include "head/token_reader.h"
 #include "storage/read.h"
 
 namespace millrace {
