@@ -1,0 +1,208 @@
+#include "head/head.h"
+
+#include <random>
+#include <thread>
+
+#include "base/testing/status_matchers.h"
+#include "base/text.h"
+#include "storage/testing/model_store.h"
+
+namespace millrace {
+namespace {
+
+// Writes the same to a head and to the sorted-map model.
+class TwinStores {
+ public:
+  SeriesId AddSeries() {
+    labels_.push_back(LabelsOf(Cat(R"(m{i=")", labels_.size(), R"("})")));
+    SeriesId id = kNoSeries;
+    head->AddSeries({{{FingerprintOf(Cat(labels_.size()), 0), labels_.back().view(), &id}}});
+    return id;
+  }
+  void AddSeries(size_t count) {
+    while (labels_.size() < count) AddSeries();
+  }
+
+  void Add(SeriesId series, Timestamp time, const ModelSample& sample) {
+    if (sample.histogram) {
+      rows_.AddHistogram(series, time, *sample.histogram, sample.start_time);
+    } else {
+      rows_.AddFloat(series, time, sample.value, sample.start_time);
+    }
+    model.contents[labels_[series]].samples[time] = sample;
+  }
+  void AddExemplar(SeriesId series, const Exemplar& exemplar) {
+    rows_.AddExemplar(series, exemplar.time, exemplar.value, exemplar.labels.view());
+    model.contents[labels_[series]].exemplars.insert(exemplar);
+  }
+  void Apply() {
+    head->Apply(rows_, {});
+    rows_.Clear();
+  }
+
+  testing::AssertionResult Agree(TimeRange range = {}) {
+    Apply();
+    const StoreContents got = Must(ReadContents(*head, {}, range));
+    const StoreContents expected = Must(ReadContents(model, {}, range));
+    if (got == expected) return testing::AssertionSuccess();
+    const auto differ = std::ranges::mismatch(got, expected);
+    if (differ.in1 == got.end() || differ.in2 == expected.end())
+      return testing::AssertionFailure() << "series are missing or extra";
+    return testing::AssertionFailure() << testing::PrintToString(*differ.in1) << "\nis not\n"
+                                       << testing::PrintToString(*differ.in2);
+  }
+
+  const std::shared_ptr<Head> head = std::make_shared<Head>();
+  ModelStore model;
+
+ private:
+  std::vector<Labels> labels_;
+  SampleRows rows_;
+};
+
+ModelSample NextSample(ModelSample sample, int kind, std::mt19937_64& random) {
+  const double value = FromBits(sample.value);
+  if (random() % 200 == 0)
+    sample.start_time = random() % 3 == 0 ? kNoStartTime : static_cast<Timestamp>(random());
+  if (kind == 1 && random() % 3 == 0)
+    sample.value = ToBits(value + static_cast<double>(random() % 3));
+  if (kind == 2)
+    sample.value =
+        ToBits(static_cast<double>(random() >> random() % 64) / std::pow(10, random() % 11));
+  if (kind == 3) sample.value = AwkwardFloat(random);
+  if (kind == 4 && random() % 10 == 0) return {.value = AwkwardFloat(random)};
+  if (kind == 4) {
+    return {0,
+            sample.histogram ? NextHistogram(*sample.histogram, random) : RandomHistogram(random),
+            sample.start_time};
+  }
+  return sample;
+}
+
+TEST(Head, AgreesWithASortedMapUnderScrapesThatAreLateRepeatedOrStray) {
+  for (uint64_t seed = 0; seed < 40; ++seed) {
+    std::mt19937_64 random(seed);
+    const size_t series = 1 + random() % 40;
+    const uint64_t trouble = 2 + random() % 60;
+    TwinStores stores;
+    stores.AddSeries(series);
+    std::vector<ModelSample> latest(series);
+    for (Timestamp scrape = 0; scrape < 80; ++scrape) {
+      const Timestamp time =
+          15'000 * (seed % 2 == 0 && random() % trouble == 0 ? random() % 80 : scrape) - 100'000;
+      for (SeriesId id = 0; id < series; ++id) {
+        if (random() % (4 * trouble) == 0) continue;
+        latest[id] = NextSample(latest[id], static_cast<int>((id + seed) % 5), random);
+        const Timestamp stray = random() % (4 * trouble) == 0 ? random() % 3 : 0;
+        stores.Add(id, time + id / 16 + stray, latest[id]);
+        if (random() % 100 == 0)
+          stores.AddExemplar(id, {time, AwkwardFloat(random), LabelsOf(R"({trace="1"})")});
+      }
+      if (random() % 4 == 0) stores.Apply();
+    }
+    ASSERT_TRUE(stores.Agree()) << "seed " << seed;
+    stores.head->Seal();
+    const Timestamp from = static_cast<Timestamp>(random() % 1'200'000) - 100'000;
+    ASSERT_TRUE(stores.Agree({from, from + static_cast<Timestamp>(random() % 100'000)}))
+        << "seed " << seed;
+  }
+}
+
+TEST(Head, ReadsLongSeriesInPieces) {
+  std::mt19937_64 random(1);
+  TwinStores stores;
+  stores.AddSeries(8);
+  for (SeriesId id = 0; id < 8; ++id) {
+    const int kind = id < 5 ? 4 - static_cast<int>(id) : 0;
+    ModelSample sample = FloatSample(0.5);
+    // The last series is constant for longer than a token can count.
+    for (Timestamp time = 0; time < (kind == 4 ? 500 : id == 7 ? 70'000 : 9'000); ++time) {
+      if (id < 7) sample = NextSample(sample, kind, random);
+      stores.Add(id, time * 10 + (id == 2 ? random() % 3 : 0), sample);
+    }
+  }
+  EXPECT_TRUE(stores.Agree());
+  EXPECT_TRUE(stores.Agree({40'950, 81'920}));
+}
+
+TEST(Head, KeepsTheExtremesOfTime) {
+  TwinStores stores;
+  stores.AddSeries(8);
+  for (const Timestamp time : {kMaxTime, kMinTime, Timestamp{0}, kMaxTime - 1, Timestamp{-1}}) {
+    for (SeriesId id = 0; id < 8; ++id) stores.Add(id, time, {.value = id, .start_time = time});
+  }
+  EXPECT_TRUE(stores.Agree());
+  EXPECT_TRUE(stores.Agree({kMinTime, kMinTime}));
+  EXPECT_TRUE(stores.Agree({kMaxTime, kMaxTime}));
+}
+
+TEST(Head, HidesASeriesUntilSomethingIsApplied) {
+  TwinStores stores;
+  stores.AddSeries(3);
+  stores.Add(2, 1000, FloatSample(1));
+  stores.Apply();
+  EXPECT_EQ(Must(stores.head->Select({}, {}, {}))->size(), 1);
+}
+
+TEST(Head, TakesNoNewSeriesOnceSealed) {
+  TwinStores stores;
+  stores.head->Seal();
+  EXPECT_EQ(stores.AddSeries(), kNoSeries);
+}
+
+TEST(Head, SpendsNextToNothingOnConstantsThatAreScrapedTogetherEvenLate) {
+  TwinStores stores;
+  stores.AddSeries(200);
+  size_t bytes_after_first = 0;
+  for (Timestamp scrape = 0; scrape < 100; ++scrape) {
+    for (SeriesId id = 0; id < 200; ++id)
+      stores.Add(id, 15'000 * (scrape % 10 == 5 ? -scrape : scrape), FloatSample(id));
+    stores.Apply();
+    if (scrape == 0) bytes_after_first = stores.head->bytes();
+  }
+  EXPECT_LT(stores.head->bytes() - bytes_after_first, 200 * 100 / 10);
+  EXPECT_TRUE(stores.Agree());
+}
+
+TEST(Head, ChargesSortingALongSeriesToTheReadsBudget) {
+  TwinStores stores;
+  stores.AddSeries(1);
+  for (Timestamp time = 20'000; time > 0; --time) stores.Add(0, time, FloatSample(1));
+  stores.Apply();
+  MemoryBudget budget(200'000, "--budget");
+  const auto list = Must(stores.head->Select({}, {}, {.memory = &budget}));
+  EXPECT_THAT(ReadContents(*list).status(), FailsWith(absl::StatusCode::kOutOfRange, "--budget"));
+}
+
+TEST(HeadConcurrency, ReadersSeeEverySampleAppliedBeforeTheyBegan) {
+  const auto head = std::make_shared<Head>();
+  std::atomic<Timestamp> scrapes = 0;
+  constexpr Timestamp kScrapes = 150;
+  const auto read = [&] {
+    for (Timestamp before = 0; before < kScrapes;) {
+      before = scrapes;
+      const StoreContents contents =
+          Must(ReadContents(*head, SelectorOf(R"({__name__="m", i=~"[0-9]"})")));
+      ASSERT_GE(contents.size(), std::min<size_t>(before, 10));
+      for (const auto& [labels, series] : contents) {
+        const int first = std::stoi(std::string(LabelValue(labels.view(), "i")));
+        ASSERT_GE(static_cast<Timestamp>(series.samples.size()), before - first);
+        for (const auto& [time, sample] : series.samples)
+          ASSERT_EQ(FromBits(sample.value), time * first);
+      }
+    }
+  };
+  const std::jthread readers[] = {std::jthread(read), std::jthread(read)};
+  for (Timestamp scrape = 0; scrape < kScrapes; scrapes = ++scrape) {
+    const Labels labels = LabelsOf(Cat(R"(m{i=")", scrape, R"("})"));
+    SeriesId id = kNoSeries;
+    head->AddSeries({{{FingerprintOf(Cat(scrape), 0), labels.view(), &id}}});
+    SampleRows rows;
+    for (SeriesId series = 0; series <= id; ++series)
+      rows.AddFloat(series, scrape, ToBits(static_cast<double>(scrape * series)));
+    head->Apply(rows, {});
+  }
+}
+
+}  // namespace
+}  // namespace millrace
