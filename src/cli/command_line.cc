@@ -200,6 +200,9 @@ void AddReadFlags(FlagGroup flags, ApiOptions& api) {
             "The samples of one query that is not streamed; 0 has no limit");
   flags.Add("--storage.remote.read-max-bytes-in-frame", kPositiveCount,
             api.read.limits.max_frame_bytes, "Split a streamed series only past this many bytes");
+  flags.AddSwitch("--storage.remote.read-start-timestamps", api.read.limits.send_start_times,
+                  "Stream start timestamps, in chunks that only Prometheus 3.11 (floats) or 3.14 "
+                  "(histograms) and later read");
 }
 
 struct LogOptions {

@@ -14,9 +14,23 @@
 namespace millrace {
 
 // The values are those of remote read.
-enum class PromEncoding : uint8_t { kXor = 1, kHistogram = 2, kFloatHistogram = 3 };
+enum class PromEncoding : uint8_t {
+  kXor = 1,
+  kHistogram = 2,
+  kFloatHistogram = 3,
+  kXor2 = 4,
+  kHistogramWithStarts = 5,
+  kFloatHistogramWithStarts = 6,
+};
+
+constexpr bool HoldsStartTimes(PromEncoding encoding) { return encoding >= PromEncoding::kXor2; }
 
 inline constexpr size_t kMaxPromChunkSamples = 65'535;
+
+// Histograms with start timestamps give two bits of their count to the reset hint.
+constexpr size_t MaxPromChunkSamples(PromEncoding encoding) {
+  return encoding > PromEncoding::kXor2 ? kMaxPromChunkSamples >> 2 : kMaxPromChunkSamples;
+}
 
 // Borrows its bytes from the encoder, until that is next used.
 struct PromChunkView {
@@ -40,20 +54,30 @@ class XorWindow {
  public:
   static constexpr size_t kMaxBits = 77;
 
+  struct Prefix {
+    uint64_t bits;
+    unsigned count;
+  };
+
   void Put(uint64_t difference, MsbBitWriter& out) {
     if (difference == 0) {
       out.Put(0, 1);
-      return;
+    } else {
+      PutChange(difference, {0b10, 2}, {0b11, 2}, out);
     }
-    uint64_t head = 0b10;
-    unsigned head_bits = 2;
+  }
+
+  // `difference` is not zero. A prefix says whether the window is the same or a new one.
+  void PutChange(uint64_t difference, Prefix same, Prefix fresh, MsbBitWriter& out) {
+    uint64_t head = same.bits;
+    unsigned head_bits = same.count;
     if ((difference & outside_) != 0) {
       const unsigned leading = std::min(std::countl_zero(difference), 31);
       trailing_ = std::countr_zero(difference);
       width_ = 64 - leading - trailing_;
       outside_ = ~(~uint64_t{0} >> (64 - width_) << trailing_);
-      head = 0b11 << 11 | leading << 6 | width_ % 64;
-      head_bits = 13;
+      head = fresh.bits << 11 | leading << 6 | width_ % 64;
+      head_bits = fresh.count + 11;
     }
     if (head_bits + width_ <= MsbBitWriter::kMaxPutBits) {
       out.Put(head << width_ | difference >> trailing_, head_bits + width_);

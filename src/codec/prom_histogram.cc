@@ -2,45 +2,14 @@
 
 #include <cmath>
 
+#include "codec/prom_fields.h"
+
 namespace millrace {
 namespace {
 
-// No field of a chunk takes more.
-constexpr size_t kMaxPromFieldBytes = 10;
+constexpr size_t kHistogramHeaderBytes = 3;
 // The time, the count, the zero count and the sum.
 constexpr size_t kScalarsPerHistogram = 4;
-
-// A number is zero, or a run of ones that picks the first of these widths that fits, or 64 bits.
-constexpr unsigned kVarbitWidths[] = {3, 6, 9, 12, 18, 25, 56};
-
-template <typename Fits>
-void PutVarbit(int64_t value, Fits fits, MsbBitWriter& out) {
-  if (value == 0) {
-    out.Put(0, 1);
-    return;
-  }
-  unsigned prefix_bits = 2;
-  for (const unsigned width : kVarbitWidths) {
-    if (fits(width)) {
-      const uint64_t prefix = (uint64_t{1} << prefix_bits) - 2;
-      out.PutWide(prefix << width | LowBitsOf(value, width), prefix_bits + width);
-      return;
-    }
-    ++prefix_bits;
-  }
-  out.Put(0xff, 8);
-  out.PutWide(value, 64);
-}
-
-void PutVarbitSigned(int64_t value, MsbBitWriter& out) {
-  const auto fits = [value](unsigned width) { return FitsPromField(value, width); };
-  PutVarbit(value, fits, out);
-}
-
-void PutVarbitUnsigned(uint64_t value, MsbBitWriter& out) {
-  const auto fits = [value](unsigned width) { return value >> width == 0; };
-  PutVarbit(static_cast<int64_t>(value), fits, out);
-}
 
 void PutZeroThreshold(FloatBits threshold, MsbBitWriter& out) {
   // Codes 1 to 254 stand for 2^-243 to 2^10.
@@ -119,6 +88,11 @@ class ChunkRowWriter {
         out_(out) {}
 
   char* end() const { return out_.end(); }
+  uint8_t start_header() const { return starts_.header(); }
+
+  void PutStart(size_t index, Timestamp time, Timestamp start) {
+    starts_.Put(index, time, start, out_);
+  }
 
   void PutFirst(Timestamp time, const Histogram& histogram) {
     PutVarbitSigned(static_cast<int64_t>(time_.Start(time)), out_);
@@ -175,6 +149,7 @@ class ChunkRowWriter {
   ChunkColumn sum_;
   std::vector<ChunkColumn> buckets_;
   std::vector<HistogramCount> row_;
+  ChunkStartTimes starts_;
   MsbBitWriter out_;
 };
 
@@ -192,8 +167,8 @@ bool HistogramChunkEncoder::Accepts(const Histogram& next) const {
          last.custom_bounds == next.custom_bounds;
 }
 
-void HistogramChunkEncoder::Add(Timestamp time, const Histogram& histogram) {
-  queue_.push_back({time, histogram});
+void HistogramChunkEncoder::Add(Timestamp time, const Histogram& histogram, Timestamp start) {
+  queue_.push_back({time, start, histogram});
   Widen(histogram);
 }
 
@@ -201,21 +176,31 @@ bool HistogramChunkEncoder::HasFullChunk() const {
   // Each number takes a bit or more.
   const size_t fewest_bits =
       queue_.size() * kScalarsPerHistogram + live_ * (positive_.size() + negative_.size());
-  return IsFull(fewest_bits / 8, queue_.size());
+  return !empty() && IsFull(fewest_bits / 8, queue_.size());
 }
 
 PromChunkView HistogramChunkEncoder::Take() {
   ChunkRowWriter rows(positive_, negative_, StartChunk());
-  rows.PutFirst(queue_[0].time, queue_[0].histogram);
-  size_t count = 1;
-  for (; count < queue_.size() && !IsFull(rows.end() - bytes_.data(), count); ++count) {
-    rows.PutLater(queue_[count].time, queue_[count].histogram);
+  const PromEncoding encoding = NextEncoding();
+  const bool with_starts = HoldsStartTimes(encoding);
+  size_t count = 0;
+  for (const auto& [time, start, histogram] : queue_) {
+    if (count == 0) {
+      rows.PutFirst(time, histogram);
+    } else if (IsFull(rows.end() - bytes_.data(), count) ||
+               (start != kNoStartTime && !with_starts)) {
+      break;
+    } else {
+      rows.PutLater(time, histogram);
+    }
+    if (with_starts) rows.PutStart(count, time, start);
+    ++count;
   }
-  Store(bytes_.data(), __builtin_bswap16(count));
+  const uint8_t flags = ChunkFlagsFor(queue_[0].histogram.reset_hint);
+  char* at = Store(bytes_.data(), __builtin_bswap16(with_starts ? flags << 8 | count : count));
+  Store<uint8_t>(at, with_starts ? rows.start_header() : flags);
   const PromChunkView chunk{
-      queue_[0].histogram.is_float ? PromEncoding::kFloatHistogram : PromEncoding::kHistogram,
-      {queue_[0].time, queue_[count - 1].time},
-      {bytes_.data(), rows.end()}};
+      encoding, {queue_[0].time, queue_[count - 1].time}, {bytes_.data(), rows.end()}};
 
   queue_.erase(queue_.begin(), queue_.begin() + count);
   live_ = 0;
@@ -232,17 +217,16 @@ void HistogramChunkEncoder::Widen(const Histogram& histogram) {
   negative_.Add(histogram.negative);
 }
 
-// Makes room for the whole chunk, and writes all before its samples but their number.
+// Makes room for the whole chunk, and writes what lies between its header and its samples.
 MsbBitWriter HistogramChunkEncoder::StartChunk() {
   const Histogram& first = queue_.front().histogram;
   const size_t layout_fields =
       6 + 2 * (positive_.spans().size() + negative_.spans().size()) + first.custom_bounds.size();
-  const size_t row_fields = kScalarsPerHistogram + positive_.size() + negative_.size();
+  const size_t row_fields = kScalarsPerHistogram + 1 + positive_.size() + negative_.size();
   const size_t fields = layout_fields + row_fields * std::min(queue_.size(), full_samples_ + 1);
   bytes_.resize(full_bytes_ + fields * kMaxPromFieldBytes + MsbBitWriter::kSlackBytes);
 
-  MsbBitWriter out(bytes_.data() + sizeof(uint16_t));
-  out.Put(ChunkFlagsFor(first.reset_hint), 8);
+  MsbBitWriter out(bytes_.data() + kHistogramHeaderBytes);
   const int32_t schema = first.is_stale() ? 0 : first.schema;
   PutZeroThreshold(first.is_stale() ? 0 : first.zero_threshold, out);
   PutVarbitSigned(schema, out);
@@ -256,7 +240,15 @@ MsbBitWriter HistogramChunkEncoder::StartChunk() {
 }
 
 bool HistogramChunkEncoder::IsFull(size_t bytes, size_t samples) const {
-  return (bytes > full_bytes_ && samples > full_samples_) || samples >= kMaxPromChunkSamples;
+  return (bytes > full_bytes_ && samples > full_samples_) ||
+         samples >= MaxPromChunkSamples(NextEncoding());
+}
+
+PromEncoding HistogramChunkEncoder::NextEncoding() const {
+  using enum PromEncoding;
+  const Queued& first = queue_.front();
+  if (first.start == kNoStartTime) return first.histogram.is_float ? kFloatHistogram : kHistogram;
+  return first.histogram.is_float ? kFloatHistogramWithStarts : kHistogramWithStarts;
 }
 
 }  // namespace millrace

@@ -15,7 +15,7 @@ namespace millrace {
 class HistogramChunkEncoder {
  public:
   // A chunk is full once it has more than `full_bytes` and more than `full_samples`, or has
-  // kMaxPromChunkSamples.
+  // the most that its encoding holds.
   HistogramChunkEncoder(size_t full_bytes, size_t full_samples)
       : full_bytes_(full_bytes), full_samples_(full_samples) {}
 
@@ -26,22 +26,25 @@ class HistogramChunkEncoder {
   bool Accepts(const Histogram& next) const;
 
   // `histogram` must be valid and accepted, and later than the one before.
-  void Add(Timestamp time, const Histogram& histogram);
+  void Add(Timestamp time, const Histogram& histogram, Timestamp start = kNoStartTime);
 
   bool HasFullChunk() const;
 
-  // Encodes the oldest queued histograms, until the chunk is full or the queue is empty.
+  // Encodes the oldest queued histograms, until the chunk is full or the queue is empty. The
+  // chunk holds start timestamps if its first sample has one, and else ends before one that has.
   PromChunkView Take();
 
  private:
   struct Queued {
     Timestamp time;
+    Timestamp start;
     Histogram histogram;
   };
 
   void Widen(const Histogram& histogram);
   MsbBitWriter StartChunk();
   bool IsFull(size_t bytes, size_t samples) const;
+  PromEncoding NextEncoding() const;
 
   const size_t full_bytes_;
   const size_t full_samples_;

@@ -4,9 +4,13 @@
 
 #include "codec/prom_histogram.h"
 #include "codec/prom_xor.h"
+#include "codec/prom_xor2.h"
 #include "storage/read.h"
 
 namespace millrace {
+
+// Start timestamps need encodings 4 to 6, which only recent readers know.
+enum class ChunkStarts { kDropped, kKept };
 
 // Turns a series' samples into Prometheus's chunks, by the cut rules in docs/remote-read.md. The
 // samples' reset hints must be derived ones. Where batches end makes no difference.
@@ -18,17 +22,22 @@ class ChunkCutter {
   static constexpr size_t kFullHistogramBytes = 1024;
   static constexpr size_t kFullHistogramSamples = 10;
 
+  explicit ChunkCutter(ChunkStarts start_times = ChunkStarts::kDropped)
+      : start_times_(start_times) {}
+
   // Emits the chunks that `batch` completes.
-  void Append(const SampleBatchView& batch, Emit emit);
+  void Append(SampleBatchView batch, Emit emit);
 
   // Emits the rest. The cutter is then ready for another series.
   void Finish(Emit emit);
 
  private:
-  void UseEncoding(PromEncoding encoding, Emit emit);
+  size_t AppendFloats(const SampleBatchView& batch);
 
-  PromEncoding encoding_ = PromEncoding::kXor;
+  const ChunkStarts start_times_;
+  // At most one of these has a chunk open.
   XorChunkEncoder floats_{kFullFloatBytes};
+  Xor2ChunkEncoder floats_with_starts_{kFullFloatBytes};
   HistogramChunkEncoder histograms_{kFullHistogramBytes, kFullHistogramSamples};
 };
 

@@ -9,7 +9,8 @@ namespace {
 using ::testing::ElementsAre;
 
 // The chunks of one series whose layers, from the oldest write to the newest, pass through Merge.
-std::vector<ReplyChunk> CutLayers(const std::vector<ModelSeries>& layers, size_t batch = 100) {
+std::vector<ReplyChunk> CutLayers(const std::vector<ModelSeries>& layers, size_t batch = 100,
+                                  ChunkStarts starts = ChunkStarts::kDropped) {
   std::vector<MergeInput> inputs;
   for (const ModelSeries& layer : layers) {
     ModelStore store;
@@ -26,7 +27,7 @@ std::vector<ReplyChunk> CutLayers(const std::vector<ModelSeries>& layers, size_t
     chunks.push_back(
         {chunk.encoding, chunk.bytes.size(), DecodePromChunk(chunk.encoding, chunk.bytes)});
   };
-  ChunkCutter cutter;
+  ChunkCutter cutter(starts);
   for (auto next = Must(cursor->Next()); !next.empty(); next = Must(cursor->Next())) {
     cutter.Append(next, keep);
   }
@@ -77,11 +78,45 @@ TEST(ChunkCuts, AChangeOfValueTypeStartsAChunk) {
   EXPECT_EQ(chunks[3].encoding, PromEncoding::kXor);
 }
 
-TEST(ChunkCuts, AStartTimestampStartsNoChunk) {
+TEST(ChunkCuts, ADroppedStartTimestampStartsNoChunk) {
   ModelSeries series = HistogramsInTurn({HistogramOf({1}), HistogramOf({2})});
   series.samples[1] = series.samples[2] = FloatSample(1);
   series.samples[2].start_time = series.samples[20].start_time = 1;
   EXPECT_THAT(ChunkLengths(CutLayers({series}, /*batch=*/1)), ElementsAre(2, 2));
+}
+
+TEST(ChunkCuts, AChunkStartsWhereStartTimestampsBeginAndGoesOnWhereTheyEnd) {
+  using enum PromEncoding;
+  const Histogram counts = HistogramOf({1});
+  for (const auto& [sample, plain, with_starts] :
+       {std::tuple{FloatSample(1), kXor, kXor2},
+        std::tuple{HistogramSample(counts), kHistogram, kHistogramWithStarts},
+        std::tuple{HistogramSample(AsFloatHistogram(counts)), kFloatHistogram,
+                   kFloatHistogramWithStarts}}) {
+    ModelSeries series;
+    for (Timestamp time = 1; time <= 5; ++time) series.samples[time] = sample;
+    series.samples[3].start_time = -7;
+    for (const size_t batch : {1, 2, 100}) {
+      const std::vector<ReplyChunk> chunks = CutLayers({series}, batch, ChunkStarts::kKept);
+      ASSERT_THAT(ChunkLengths(chunks), ElementsAre(2, 3));
+      EXPECT_EQ(chunks[0].encoding, plain);
+      EXPECT_EQ(chunks[1].encoding, with_starts);
+      EXPECT_EQ(chunks[1].samples[0].start, -7);
+      EXPECT_EQ(chunks[1].samples[1].start, kNoStartTime);
+    }
+  }
+}
+
+TEST(ChunkCuts, AfterAFullChunkTheNextSamplePicksTheEncoding) {
+  std::mt19937_64 random(1);
+  ModelSeries series;
+  for (Timestamp time = 0; time < 200; ++time) series.samples[time].value = random();
+  series.samples[0].start_time = -1;
+  const std::vector<ReplyChunk> chunks = CutLayers({series}, 100, ChunkStarts::kKept);
+  ASSERT_EQ(chunks.size(), 2);
+  EXPECT_EQ(chunks[0].encoding, PromEncoding::kXor2);
+  EXPECT_GT(chunks[0].bytes, ChunkCutter::kFullFloatBytes);
+  EXPECT_EQ(chunks[1].encoding, PromEncoding::kXor);
 }
 
 TEST(ChunkCuts, AFloatChunkEndsOncePast1005BytesWhateverItsSamplesOrTime) {

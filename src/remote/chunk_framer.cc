@@ -6,11 +6,20 @@
 namespace millrace {
 
 void ChunkFramer::Append(LabelsView labels, const SampleBatchView& batch) {
-  if (!std::exchange(in_series_, true)) {
-    PutLabelFields(labels, series_);
-    label_bytes_ = series_.size();
-  }
+  StartSeries(labels);
   cutter_.Append(batch, [this](const PromChunkView& chunk) { AddChunk(chunk); });
+}
+
+void ChunkFramer::AppendChunk(LabelsView labels, const PromChunkView& chunk) {
+  StartSeries(labels);
+  cutter_.Finish([this](const PromChunkView& earlier) { AddChunk(earlier); });
+  AddChunk(chunk);
+}
+
+void ChunkFramer::StartSeries(LabelsView labels) {
+  if (std::exchange(in_series_, true)) return;
+  PutLabelFields(labels, series_);
+  label_bytes_ = series_.size();
 }
 
 void ChunkFramer::EndSeries() {

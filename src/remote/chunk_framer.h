@@ -11,11 +11,13 @@ namespace millrace {
 // only where a chunk would take a frame past `max_frame_bytes`.
 class ChunkFramer {
  public:
-  ChunkFramer(size_t query_index, size_t max_frame_bytes)
-      : query_index_(query_index), max_frame_bytes_(max_frame_bytes) {}
+  ChunkFramer(size_t query_index, size_t max_frame_bytes, ChunkStarts start_times)
+      : query_index_(query_index), max_frame_bytes_(max_frame_bytes), cutter_(start_times) {}
 
   // `labels` are read for a series' first batch only.
   void Append(LabelsView labels, const SampleBatchView& batch);
+  // Passes on a chunk that is already encoded, after whatever was appended before it.
+  void AppendChunk(LabelsView labels, const PromChunkView& chunk);
   void EndSeries();
 
   // The frames that are complete.
@@ -27,6 +29,7 @@ class ChunkFramer {
   size_t capacity() const { return frames_.capacity() + series_.capacity(); }
 
  private:
+  void StartSeries(LabelsView labels);
   void AddChunk(const PromChunkView& chunk);
   size_t PayloadSize(size_t series_bytes) const;
   void CloseFrame();

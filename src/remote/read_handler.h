@@ -19,6 +19,8 @@ struct ReadLimits {
   uint64_t max_samples = 50'000'000;
   // --storage.remote.read-max-bytes-in-frame: a series is split only where it would pass this.
   size_t max_frame_bytes = 50'000'000;
+  // --storage.remote.read-start-timestamps: streamed chunks may use encodings 4 to 6.
+  bool send_start_times = false;
 };
 
 enum class ReadForm { kSamples, kStreamedChunks };

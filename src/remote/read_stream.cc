@@ -22,7 +22,8 @@ class StreamLane {
              const ReadContext& context)
       : context_(context),
         cursor_(list.NewCursor()),
-        framer_(query_index, limits.max_frame_bytes),
+        framer_(query_index, limits.max_frame_bytes,
+                limits.send_start_times ? ChunkStarts::kKept : ChunkStarts::kDropped),
         lease_(context.memory) {}
 
   bool done() const { return next_ == end_; }
