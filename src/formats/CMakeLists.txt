@@ -1,3 +1,5 @@
 find_package(ZLIB REQUIRED)
+find_package(simdjson REQUIRED)
 
-millrace_library(formats LAYER 6 USES base model io codec storage LINKS ZLIB::ZLIB)
+millrace_library(formats LAYER 6 USES base model io codec storage remote
+                 LINKS ZLIB::ZLIB simdjson::simdjson)

@@ -1,0 +1,88 @@
+#include "formats/prom_block_framer.h"
+
+#include <algorithm>
+
+namespace millrace {
+
+Relabeling Relabeling::After(const LabelMap& external) const {
+  Relabeling all = *this;
+  for (const auto& [name, value] : external) {
+    if (!dropped.contains(name)) all.added.emplace(name, value);
+  }
+  return all;
+}
+
+PromBlockFramer::PromBlockFramer(PromBlockReader& reader, Relabeling relabeling,
+                                 PromBlockPosition start)
+    : reader_(reader), relabeling_(std::move(relabeling)), chunk_(start.chunk) {
+  reader_.SeekTo(start.series_offset);
+}
+
+absl::StatusOr<PromBlockFramer::Piece> PromBlockFramer::Next(uint64_t samples) {
+  constexpr size_t kFullPieceBytes = 4 << 20;
+  framer_.ClearFrames();
+  samples_ = 0;
+  for (;;) {
+    if (!in_series_) {
+      MR_ASSIGN(in_series_, NextSeries());
+      if (!in_series_) break;
+    }
+    if (chunk_ >= reader_.chunks().size()) {
+      framer_.EndSeries();
+      in_series_ = false;
+      chunk_ = 0;
+    } else if (samples_ >= samples || framer_.held_bytes() >= kFullPieceBytes) {
+      framer_.EndSeries();
+      break;
+    } else {
+      MR_TRY(AddChunk(reader_.chunks()[chunk_++]));
+    }
+  }
+  return Piece{framer_.frames(), samples_, {reader_.series_offset(), chunk_}, !in_series_};
+}
+
+absl::StatusOr<bool> PromBlockFramer::NextSeries() {
+  MR_ASSIGN(const bool found, reader_.NextSeries());
+  if (!found) return false;
+  labels_.clear();
+  for (const LabelView& label : reader_.labels()) {
+    if (!relabeling_.dropped.contains(label.name) && !relabeling_.added.contains(label.name)) {
+      labels_.push_back(label);
+    }
+  }
+  for (const auto& [name, value] : relabeling_.added) labels_.push_back({name, value});
+  if (!relabeling_.added.empty()) std::ranges::sort(labels_);
+  return true;
+}
+
+absl::Status PromBlockFramer::AddChunk(const PromChunkRef& ref) {
+  MR_ASSIGN(const PromChunkView chunk, reader_.ReadChunk(ref));
+  const auto touches = [&](TimeRange deleted) { return deleted.Overlaps(ref.range); };
+  if (std::ranges::none_of(reader_.deleted(), touches)) {
+    framer_.AppendChunk(labels_, chunk);
+    samples_ += PromChunkSamples(chunk.encoding, chunk.bytes);
+    return absl::OkStatus();
+  }
+  const absl::Status decoded = decoder_.Decode(
+      chunk.encoding, chunk.bytes,
+      [&](const PromSamplesView& samples) { return AddUndeleted(AsBatch(samples)); });
+  return decoded.ok() ? decoded : Annotate(decoded, FormatLabels(reader_.labels()));
+}
+
+absl::Status PromBlockFramer::AddUndeleted(const SampleBatchView& batch) {
+  for (size_t i = 0; i < batch.size(); ++i) {
+    const auto covers = [&](TimeRange deleted) { return deleted.Contains(batch.times[i]); };
+    if (std::ranges::any_of(reader_.deleted(), covers)) continue;
+    SampleBatchView sample = batch.Slice(i, 1);
+    if (!sample.histograms.empty()) {
+      histogram_ = sample.histograms.front();
+      MR_TRY(NormalizeHistogram(histogram_));  // The encoder takes only valid ones.
+      sample.histograms = {&histogram_, 1};
+    }
+    framer_.Append(labels_, sample);
+    ++samples_;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace millrace

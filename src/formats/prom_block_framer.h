@@ -1,0 +1,60 @@
+#pragma once
+
+#include <set>
+
+#include "formats/prom_block_reader.h"
+#include "formats/prom_frames.h"
+#include "formats/prom_meta.h"
+#include "remote/chunk_framer.h"
+
+namespace millrace {
+
+// Changes to the labels of every series.
+struct Relabeling {
+  std::set<std::string, std::less<>> dropped;
+  LabelMap added;  // Replaces a stored label of the same name, even one that is dropped.
+
+  // The same after a block's external labels, which also replace stored ones.
+  Relabeling After(const LabelMap& external) const;
+};
+
+// A place between two chunks of a block.
+struct PromBlockPosition {
+  uint64_t series_offset = 0;
+  uint64_t chunk = 0;
+};
+
+// Turns a block into bodies of the "chunks" format. A chunk goes out as it is stored, unless a
+// tombstone touches it.
+class PromBlockFramer {
+ public:
+  struct Piece {
+    std::string_view frames;  // Valid until the next call.
+    uint64_t samples = 0;
+    PromBlockPosition next;  // Where a new framer would go on.
+    bool is_last = false;
+  };
+
+  // `reader` must outlive the framer.
+  PromBlockFramer(PromBlockReader& reader, Relabeling relabeling, PromBlockPosition start);
+
+  // A piece ends with the chunk that takes it to `samples`, or to a few megabytes.
+  absl::StatusOr<Piece> Next(uint64_t samples);
+
+ private:
+  absl::StatusOr<bool> NextSeries();
+  absl::Status AddChunk(const PromChunkRef& ref);
+  absl::Status AddUndeleted(const SampleBatchView& batch);
+
+  PromBlockReader& reader_;
+  const Relabeling relabeling_;
+  ChunkFramer framer_{0, kPromFrameBytes, ChunkStarts::kKept};
+  PromChunkDecoder decoder_;
+  std::vector<LabelView> labels_;
+  Histogram histogram_;
+  bool in_series_ = false;
+  uint64_t chunk_;
+  uint64_t samples_ = 0;
+};
+
+}  // namespace millrace

@@ -1,0 +1,178 @@
+#include "formats/prom_frames.h"
+
+#include "base/crc32c.h"
+#include "base/text.h"
+#include "remote/chunk_framer.h"
+#include "remote/field_reader.h"
+
+namespace millrace {
+namespace {
+
+constexpr uint64_t kMaxPromFrameBytes = 64 << 20;
+
+class PromFrameReader {
+ public:
+  PromFrameReader(ByteSource& in, VisitFramedSamples visit) : in_(in), visit_(visit) {}
+
+  absl::Status Read() {
+    for (;; ++frame_) {
+      MR_TRY(Want(kMaxVarintBytes + sizeof(uint32_t)));
+      if (unread().empty()) return absl::OkStatus();
+      ByteReader head(unread());
+      const uint64_t size = head.Varint();
+      const uint32_t checksum = __builtin_bswap32(head.Fixed<uint32_t>());
+      if (!head.ok()) return Broken("it is cut short");
+      if (size > kMaxPromFrameBytes) {
+        return Broken(Cat("it has ", size, " bytes, over the limit of ", kMaxPromFrameBytes));
+      }
+      read_ = bytes_.size() - head.remaining();
+      MR_TRY(Want(size));
+      const std::string_view payload = unread().substr(0, size);
+      if (payload.size() < size) return Broken("it is cut short");
+      if (Crc32c(payload) != checksum) return Broken("it fails its checksum");
+      read_ += size;
+      MR_TRY(ReadPayload(payload));
+    }
+  }
+
+ private:
+  std::string_view unread() const { return bytes_.view().substr(read_); }
+
+  absl::Status Broken(std::string_view cause) const {
+    return absl::InvalidArgumentError(Cat("frame ", frame_, ": ", cause));
+  }
+
+  // Reads until `size` bytes are unread, or the stream ends.
+  absl::Status Want(size_t size) {
+    constexpr size_t kReadBytes = 256 << 10;
+    if (unread().size() >= size) return absl::OkStatus();
+    if (read_ > 0) std::memmove(bytes_.data(), unread().data(), unread().size());
+    bytes_.resize(bytes_.size() - std::exchange(read_, 0));
+    while (bytes_.size() < size && !ended_) {
+      MR_ASSIGN(const size_t got, in_.Read({bytes_.Room(kReadBytes), kReadBytes}));
+      bytes_.Extend(got);
+      ended_ = got == 0;
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status ReadPayload(std::string_view payload) {
+    FieldReader fields(payload);
+    while (fields.Next()) {
+      if (fields.tag() != FieldTag(1, kWireBytes)) continue;
+      ++entry_;
+      MR_TRY(ReadLabels(fields.bytes()));
+      FieldReader series(fields.bytes());
+      while (series.Next()) {
+        if (series.tag() == FieldTag(2, kWireBytes)) MR_TRY(ReadChunk(series.bytes()));
+      }
+    }
+    return fields.ok() ? absl::OkStatus() : Broken("broken protobuf");
+  }
+
+  absl::Status ReadLabels(std::string_view series) {
+    constexpr size_t kMostLabels = 65'536;
+    labels_.clear();
+    FieldReader fields(series);
+    while (fields.Next()) {
+      if (fields.tag() != FieldTag(1, kWireBytes)) continue;
+      if (labels_.size() == kMostLabels) return Broken(Cat("over ", kMostLabels, " labels"));
+      LabelView& label = labels_.emplace_back();
+      FieldReader parts(fields.bytes());
+      while (parts.Next()) {
+        if (parts.tag() == FieldTag(1, kWireBytes)) label.name = parts.bytes();
+        if (parts.tag() == FieldTag(2, kWireBytes)) label.value = parts.bytes();
+      }
+      if (!parts.ok()) return Broken("broken protobuf in a label");
+    }
+    return fields.ok() ? absl::OkStatus() : Broken("broken protobuf in a series");
+  }
+
+  absl::Status ReadChunk(std::string_view chunk) {
+    uint64_t encoding = 0;
+    std::string_view bytes;
+    FieldReader fields(chunk);
+    while (fields.Next()) {
+      if (fields.tag() == FieldTag(3, kWireVarint)) encoding = fields.number();
+      if (fields.tag() == FieldTag(4, kWireBytes)) bytes = fields.bytes();
+    }
+    if (!fields.ok() || encoding > UINT8_MAX) return Broken("broken protobuf in a chunk");
+    absl::Status visited;
+    const absl::Status decoded = decoder_.Decode(
+        static_cast<PromEncoding>(encoding), bytes, [&](const PromSamplesView& samples) {
+          return visited = visit_(entry_, labels_, AsBatch(samples));
+        });
+    if (decoded.ok() || !visited.ok()) return visited;
+    return Broken(Cat(FormatLabels(labels_).substr(0, 256), ": ", decoded.message()));
+  }
+
+  ByteSource& in_;
+  const VisitFramedSamples visit_;
+  ByteBuffer bytes_;
+  size_t read_ = 0;
+  bool ended_ = false;
+  uint64_t frame_ = 1;
+  uint64_t entry_ = 0;
+  std::vector<LabelView> labels_;
+  PromChunkDecoder decoder_;
+};
+
+void ImportFloatColumns(uint64_t place, uint32_t series, const SampleBatchView& batch,
+                        Importer& importer) {
+  SampleRows& rows = importer.rows();
+  if (!batch.start_times.empty()) {
+    rows.start_times.resize(rows.size(), kNoStartTime);
+    rows.start_times.append(batch.start_times);
+  }
+  rows.series.resize(rows.size() + batch.size(), series);
+  rows.times.append(batch.times);
+  rows.values.append(batch.values);
+  importer.places().resize(rows.size(), place);
+}
+
+}  // namespace
+
+absl::Status ReadPromFrames(ByteSource& in, VisitFramedSamples visit) {
+  return PromFrameReader(in, visit).Read();
+}
+
+absl::Status ImportPromFrames(ByteSource& in, const ImportOptions& /*options*/,
+                              Importer& importer) {
+  uint64_t open_entry = 0;
+  uint32_t series = 0;
+  Histogram histogram;
+  return ReadPromFrames(in, [&](uint64_t entry, LabelsView labels, const SampleBatchView& batch) {
+    if (std::exchange(open_entry, entry) != entry) series = importer.AddSeries(labels);
+    if (!batch.values.empty()) ImportFloatColumns(entry, series, batch, importer);
+    for (size_t i = 0; i < batch.histograms.size(); ++i) {
+      histogram = batch.histograms[i];
+      importer.AddHistogram(entry, series, batch.times[i], histogram,
+                            batch.start_times.empty() ? kNoStartTime : batch.start_times[i]);
+    }
+    if (!importer.is_full()) return absl::OkStatus();
+    open_entry = 0;
+    return importer.Flush();
+  });
+}
+
+absl::Status ExportPromFrames(const ExportJob& job, ByteSink& out) {
+  constexpr size_t kWriteBytes = 128 << 10;
+  constexpr size_t kSeriesPerCheck = 256;
+  ChunkFramer framer(0, kPromFrameBytes, ChunkStarts::kKept);
+  const std::unique_ptr<SeriesCursor> cursor = job.series.NewCursor();
+  for (size_t i = 0; i < job.series.size(); ++i) {
+    if (i % kSeriesPerCheck == 0) MR_TRY(job.context.Check());
+    MR_TRY(cursor->Seek(i));
+    for (bool more = true; more;) {
+      MR_ASSIGN(const SampleBatchView batch, cursor->Next());
+      more = !batch.empty();
+      more ? framer.Append(cursor->labels(), batch) : framer.EndSeries();
+      if (framer.frames().size() < kWriteBytes) continue;
+      MR_TRY(out.Write(framer.frames()));
+      framer.ClearFrames();
+    }
+  }
+  return framer.frames().empty() ? absl::OkStatus() : out.Write(framer.frames());
+}
+
+}  // namespace millrace

@@ -1,0 +1,36 @@
+#pragma once
+
+// The "chunks" format of import and export: the frames of a streamed remote read, in any of
+// Prometheus's six encodings. A block's chunks travel in it as they are stored.
+
+#include <absl/functional/function_ref.h>
+
+#include "codec/prom_decoder.h"
+#include "storage/export.h"
+#include "storage/import.h"
+
+namespace millrace {
+
+inline constexpr std::string_view kPromFramesType =
+    "application/x-streamed-protobuf; proto=prometheus.ChunkedReadResponse";
+
+// Writers split a series at about this size, and readers join it again.
+inline constexpr size_t kPromFrameBytes = 1 << 20;
+
+inline SampleBatchView AsBatch(const PromSamplesView& samples) {
+  return {samples.times, samples.values, samples.histograms, samples.start_times};
+}
+
+// Counts the series entries of a stream from one. The views are valid during the call.
+using VisitFramedSamples =
+    absl::FunctionRef<absl::Status(uint64_t entry, LabelsView labels, const SampleBatchView&)>;
+
+// Decodes `in` to its end. Returns InvalidArgument for a broken frame or chunk.
+absl::Status ReadPromFrames(ByteSource& in, VisitFramedSamples visit);
+
+absl::Status ImportPromFrames(ByteSource& in, const ImportOptions& options, Importer& importer);
+
+// Keeps start timestamps. The format has no place for exemplars or metadata.
+absl::Status ExportPromFrames(const ExportJob& job, ByteSink& out);
+
+}  // namespace millrace
