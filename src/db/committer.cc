@@ -156,6 +156,8 @@ absl::Status Committer::AppendToLog(std::span<const Entry> group, WalPosition& s
   }
   const bool sync = options_.sync == SyncMode::kAlways || records_.size() < group.size();
   const absl::StatusOr<WalPosition> end = wal_->Append(records_, sync);
+  // Voids what the failed append left, so that a refused write does not turn up after a restart.
+  if (!end.ok()) wal_->Append({}, /*sync=*/true).IgnoreError();
   if (end.ok() && sync) synced_ = *end;
   synced = synced_;
   if (log_bytes_.exchange(wal_->disk_bytes()) != wal_->disk_bytes() || !end.ok()) disk_.Refresh();
@@ -169,6 +171,7 @@ void Committer::AbandonHead(std::vector<Entry>& group) {
   std::ranges::move(waiting_, std::back_inserter(group));
   waiting_.clear();
   waiting_bytes_ = 0;
+  has_unsynced_ = options_.sync == SyncMode::kInterval;
 }
 
 void Committer::Finish(std::span<Entry> group, const absl::Status& logged, WalPosition synced) {
