@@ -4,6 +4,8 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "io/files.h"
+
 namespace millrace {
 
 Catalog::Catalog(FileSystem& fs, std::string dir, std::shared_ptr<BlockCache> cache,
@@ -64,6 +66,12 @@ std::vector<std::shared_ptr<BlockFile>> Catalog::FilesOf(
   return files;
 }
 
+// Returns whether it is certain that no start will find `failed`.
+bool Catalog::TakeBack(const Manifest& failed, const Manifest& before) {
+  const absl::StatusOr<std::string> saved = ReadFile(fs_, JoinPath(dir_, kManifestName));
+  return (saved.ok() && *saved != EncodeManifest(failed)) || SaveManifest(fs_, dir_, before).ok();
+}
+
 absl::Status Catalog::Commit(absl::FunctionRef<void(Manifest&)> edit) {
   const std::lock_guard lock(commit_mutex_);
   const std::shared_ptr<const Version> before = current();
@@ -82,9 +90,11 @@ absl::Status Catalog::Commit(absl::FunctionRef<void(Manifest&)> edit) {
   if (absl::IsResourceExhausted(saved) && disk_.SpendBallast())
     saved = SaveManifest(fs_, dir_, manifest);
   if (!saved.ok()) {
-    std::ranges::copy_if(files, std::back_inserter(in_doubt_), [&before](const auto& file) {
-      return std::ranges::find(before->files, file) == before->files.end();
-    });
+    const bool is_undone = TakeBack(manifest, before->manifest);
+    for (const auto& file : files) {
+      if (std::ranges::find(before->files, file) != before->files.end()) continue;
+      is_undone ? file->Retire() : in_doubt_.push_back(file);
+    }
     return saved;
   }
   Publish([&](Version& version) {

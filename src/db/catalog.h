@@ -31,10 +31,11 @@ class Catalog {
 
   // Applies `edit` to the manifest and saves it. Heads before its first generation are dropped with
   // that, as are blocks that it no longer lists and tombstones that nothing needs. On an error the
-  // version stays, but a crash may still bring the edit into effect.
+  // version stays; only if the disk keeps failing may a later start still find the edit.
   absl::Status Commit(absl::FunctionRef<void(Manifest&)> edit);
 
  private:
+  bool TakeBack(const Manifest& failed, const Manifest& before);
   void Publish(absl::FunctionRef<void(Version&)> change);
   std::vector<std::shared_ptr<BlockFile>> FilesOf(
       const Manifest& manifest, const Version& before,
