@@ -30,15 +30,41 @@ auto FindBlock(Manifest& manifest, const std::string& name) {
   return found;
 }
 
-// Whether a damaged block, which cannot be purged, holds older writes beneath this one.
-bool RestsOnDamage(const Version& version, size_t block) {
-  const TimeRange range = version.manifest.blocks[block].summary.range;
-  for (size_t older = 0; older <= block; ++older) {
-    if (version.files[older]->damaged &&
-        version.manifest.blocks[older].summary.range.Overlaps(range))
-      return true;
+// The first block to purge, or the number of blocks. A damaged one cannot be purged, and holds up
+// the newer writes above it.
+size_t NextToPurge(const Version& version, const RetentionPlan& plan) {
+  std::vector<TimeRange> held_up;
+  for (size_t block = 0; block < plan.blocks.size(); ++block) {
+    const TimeRange range = version.manifest.blocks[block].summary.range;
+    if (version.files[block]->damaged ||
+        std::ranges::any_of(held_up, [range](TimeRange older) { return older.Overlaps(range); })) {
+      held_up.push_back(range);
+    } else if (!plan.blocks[block].purge.empty()) {
+      return block;
+    }
   }
-  return false;
+  return plan.blocks.size();
+}
+
+// A rewrite may outlast the heads of its time, and must not keep them in memory.
+Version WithoutHeads(const Version& version) {
+  Version blocks = {version.manifest, version.files};
+  blocks.manifest.newest_sample = version.newest_sample();
+  return blocks;
+}
+
+// A deletion that was committed during a head's flush may still have come before that head.
+TombstoneId LastTombstoneThatSpares(const Manifest& manifest, Generation generation) {
+  TombstoneId last = 0;
+  for (const Tombstone& tombstone : manifest.tombstones) {
+    if (tombstone.through < generation) last = tombstone.id;
+  }
+  return last;
+}
+
+// A newer format is as much in the way as damage.
+bool IsUnreadable(const absl::Status& status) {
+  return IsDamage(status) || absl::IsFailedPrecondition(status);
 }
 
 }  // namespace
@@ -66,12 +92,14 @@ absl::StatusOr<std::vector<BlockEntry>> Maintenance::WriteBlocks(
 absl::Status Maintenance::FlushHead(const Version& version) {
   const HeadEntry& entry = version.heads.front();
   const int64_t began_ms = environment_.clock.NowMs();
-  MR_ASSIGN(const std::vector<BlockEntry> written, WriteBlocks([this] { return CheckStopped(); },
-                                                               [&](const PartitionedWrite& write) {
-                                                                 return WriteHead(write, version, 0,
-                                                                                  began_ms);
-                                                               }));
+  const auto check_stopped = [this] { return CheckStopped(); };
+  const auto write_head = [&](const PartitionedWrite& write) {
+    return WriteHead(write, version, 0, began_ms);
+  };
+  MR_ASSIGN(std::vector<BlockEntry> written, WriteBlocks(check_stopped, write_head));
   MR_TRY(catalog_.Commit([&](Manifest& manifest) {
+    const TombstoneId spared = LastTombstoneThatSpares(manifest, entry.generation);
+    for (BlockEntry& block : written) block.clean_through = std::max(block.clean_through, spared);
     manifest.blocks.insert(manifest.blocks.end(), written.begin(), written.end());
     manifest.replay_from = std::max(manifest.replay_from, *entry.sealed_at);
     manifest.first_generation = version.heads[1].generation;
@@ -108,7 +136,7 @@ void Maintenance::MarkDamaged(const Version& version, std::span<const size_t> bl
   for (const size_t block : blocks) {
     const absl::Status checked =
         VerifyBlock(environment_.fs, version.files[block]->path(), [](uint64_t) {});
-    if (!IsDamage(checked)) continue;
+    if (!IsUnreadable(checked)) continue;
     version.files[block]->damaged = true;
     Log(LogLevel::kError, "a block is damaged; restore it from a backup, or run `millrace repair`",
         {{"err", checked}});
@@ -128,7 +156,7 @@ absl::Status Maintenance::Rewrite(const Version& version, std::span<const size_t
       WriteBlocks(make_way, [&](const PartitionedWrite& write) {
         return WriteMergedBlocks(write, version, blocks, expiry.purge);
       });
-  if (IsDamage(written.status())) MarkDamaged(version, blocks);
+  if (IsUnreadable(written.status())) MarkDamaged(version, blocks);
   MR_TRY(Annotate(written.status(), "rewriting blocks"));
 
   for (BlockEntry& block : *written) block.expiry_checksum = expiry.purge_checksum;
@@ -152,7 +180,7 @@ absl::Status Maintenance::Purge(const Version& version, size_t block, const Bloc
   std::ranges::copy(expiry.purge, std::back_inserter(deletions));
   const absl::StatusOr<bool> affected =
       MayHoldDeleted(version.files[block]->source(), deletions, {.cancelled = &stopped_});
-  if (IsDamage(affected.status())) MarkDamaged(version, {&block, 1});
+  if (IsUnreadable(affected.status())) MarkDamaged(version, {&block, 1});
   MR_TRY(affected.status());
   if (*affected) return Rewrite(version, {&block, 1}, expiry);
   return catalog_.Commit([&](Manifest& manifest) {
@@ -191,14 +219,11 @@ absl::Status Maintenance::DropExpiredBlocks() {
 
 absl::Status Maintenance::PurgeExpiredSeries() {
   while (true) {
-    const std::shared_ptr<const Version> version = catalog_.current();
-    const RetentionPlan plan = PlanRetentionOf(*version);
-    size_t block = 0;
-    while (block < plan.blocks.size() &&
-           (plan.blocks[block].purge.empty() || RestsOnDamage(*version, block)))
-      ++block;
+    const Version version = WithoutHeads(*catalog_.current());
+    const RetentionPlan plan = PlanRetentionOf(version);
+    const size_t block = NextToPurge(version, plan);
     if (block == plan.blocks.size()) return absl::OkStatus();
-    MR_TRY(Purge(*version, block, plan.blocks[block]));
+    MR_TRY(Purge(version, block, plan.blocks[block]));
   }
 }
 
@@ -206,7 +231,7 @@ absl::Status Maintenance::Compact() {
   while (true) {
     MR_TRY(CheckStopped());
     MR_TRY(DropExpiredBlocks());
-    const std::shared_ptr<const Version> version = catalog_.current();
+    const Version version = WithoutHeads(*catalog_.current());
     const std::shared_ptr<const RetentionPolicy> policy = policy_.Get();
     CompactionLimits limits = {PartitionWidth(options_, *policy), environment_.clock.NowMs(),
                                disk_.SpareBytes()};
@@ -214,10 +239,10 @@ absl::Status Maintenance::Compact() {
       limits.max_input_bytes =
           std::min(limits.max_input_bytes, policy->max_bytes / kBlocksInSizeLimit);
     const std::vector<size_t> blocks =
-        PlanCompaction(version->manifest.blocks, limits,
-                       [&](size_t block) { return !version->files[block]->damaged; });
+        PlanCompaction(version.manifest.blocks, limits,
+                       [&](size_t block) { return !version.files[block]->damaged; });
     if (blocks.empty()) return absl::OkStatus();
-    MR_TRY(Rewrite(*version, blocks, {}));
+    MR_TRY(Rewrite(version, blocks, {}));
   }
 }
 
@@ -249,11 +274,11 @@ absl::Status Maintenance::CleanTombstones() {
   std::ranges::sort(smallest_first);
   absl::Status status;
   for (const auto& [bytes, name] : smallest_first) {
-    const std::shared_ptr<const Version> version = catalog_.current();
-    const std::vector<BlockEntry>& blocks = version->manifest.blocks;
+    const Version version = WithoutHeads(*catalog_.current());
+    const std::vector<BlockEntry>& blocks = version.manifest.blocks;
     const size_t block = std::ranges::find(blocks, name, &BlockEntry::name) - blocks.begin();
-    if (version->TombstonesOf(block).empty()) continue;
-    status.Update(Purge(*version, block, {.purge_checksum = blocks[block].expiry_checksum}));
+    if (version.TombstonesOf(block).empty()) continue;
+    status.Update(Purge(version, block, {.purge_checksum = blocks[block].expiry_checksum}));
   }
   if (!flushed.ok()) status.Update(FlushSealedHeads());
   return status;
