@@ -64,12 +64,15 @@ ExitCode RunRepair(const std::string& dir) {
     return kExitOk;
   }
   std::cout << "Kept: the files as they were, in " << report->kept_in << '\n';
-  if (!report->lost_log_parts.empty()) {
+  if (report->replaced_log) {
     std::cout << "Saved: " << report->saved_samples << " samples from " << report->saved_records
               << " intact records of the log\n";
   }
   for (const WalDamage& part : report->lost_log_parts) {
     std::cout << "Lost: " << DescribeLogPart(part) << '\n';
+  }
+  if (report->malformed_records > 0) {
+    std::cout << "Lost: " << report->malformed_records << " malformed records of the log\n";
   }
   if (report->samples_without_labels > 0) {
     std::cout << "Lost: " << report->samples_without_labels

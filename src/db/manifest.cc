@@ -132,8 +132,6 @@ std::string EncodeManifest(const Manifest& manifest) {
 absl::StatusOr<LoadedManifest> LoadManifest(FileSystem& fs, std::string_view dir) {
   const std::string path = JoinPath(dir, kManifestName);
   MR_ASSIGN(const std::string file, ReadFile(fs, path));
-  const absl::Status header = kManifestFormat.CheckHeader(file, path);
-  if (absl::IsFailedPrecondition(header)) return header;
   const std::string_view first = std::string_view(file).substr(0, file.size() / 2);
   const std::string_view second = std::string_view(file).substr(first.size());
   for (const std::string_view copy : {first, second}) {
@@ -141,6 +139,8 @@ absl::StatusOr<LoadedManifest> LoadManifest(FileSystem& fs, std::string_view dir
       return LoadedManifest{*std::move(manifest), first != second};
     }
   }
+  const absl::Status header = kManifestFormat.CheckHeader(file, path);
+  if (absl::IsFailedPrecondition(header)) return header;
   return absl::DataLossError(
       Cat(path, " is damaged in both of its copies; restore the folder from a snapshot"));
 }

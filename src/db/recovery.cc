@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "io/files.h"
+#include "wal/format.h"
 
 namespace millrace {
 namespace {
@@ -63,7 +64,9 @@ class Replayer {
     if (record_.generation >= folder_.manifest.first_generation) {
       if (folder_.heads.empty() || record_.generation > folder_.heads.back().generation)
         StartHead(record_.generation);
-      MR_TRY(Apply(folder_.heads.back()));
+      const HeadEntry& entry = folder_.heads.back();
+      MR_TRY(InternNextRecord(record_, entry.generation, entry.head->mutable_index()));
+      entry.head->Apply(record_.rows, record_.packed_metadata);
       folder_.open_head_log_bytes += bytes.size();
     }
     folder_.log_end = end;
@@ -88,23 +91,19 @@ class Replayer {
     folder_.open_head_log_bytes = 0;
   }
 
-  absl::Status Apply(const HeadEntry& entry) {
-    SeriesIndex& index = entry.head->mutable_index();
-    bool follows =
-        record_.generation == entry.generation && record_.first_new_series == index.size();
-    MR_TRY(record_.InternSeries(
-        index, [&](SeriesId logged, SeriesId interned) { follows &= logged == interned; }));
-    if (!follows)
-      return absl::DataLossError("a log record does not follow from the ones before it");
-    entry.head->Apply(record_.rows, record_.packed_metadata);
-    return absl::OkStatus();
-  }
-
   RecoveredFolder& folder_;
   LogRecord record_;
 };
 
 }  // namespace
+
+absl::Status InternNextRecord(const LogRecord& record, Generation generation, SeriesIndex& index) {
+  bool follows = record.generation == generation && record.first_new_series == index.size();
+  MR_TRY(record.InternSeries(
+      index, [&](SeriesId logged, SeriesId interned) { follows &= logged == interned; }));
+  return follows ? absl::OkStatus()
+                 : absl::DataLossError("a log record does not follow from the ones before it");
+}
 
 absl::StatusOr<std::vector<DirEntry>> ListIfPresent(FileSystem& fs, std::string_view dir) {
   absl::StatusOr<std::vector<DirEntry>> entries = fs.List(dir);
@@ -122,9 +121,15 @@ absl::StatusOr<RecoveredFolder> RecoverFolder(FileSystem& fs, const std::string&
 
   folder.log_end = folder.manifest.replay_from;
   Replayer replayer(folder);
-  absl::StatusOr<std::unique_ptr<Wal>> wal = Wal::Open(
-      fs, JoinPath(dir, kWalDir), folder.manifest.replay_from, wal_options,
-      [&](std::string_view record, WalPosition end) { return replayer.Replay(record, end); });
+  absl::StatusOr<std::unique_ptr<Wal>> wal =
+      Wal::Open(fs, JoinPath(dir, kWalDir), folder.manifest.replay_from, wal_options,
+                [&](std::string_view record, WalPosition end) {
+                  const absl::Status replayed = replayer.Replay(record, end);
+                  if (replayed.ok()) return absl::OkStatus();
+                  return Annotate(replayed, Cat("log segment ",
+                                                SegmentPath(JoinPath(dir, kWalDir), end.segment),
+                                                ", before offset ", end.offset));
+                });
   if (absl::IsDataLoss(wal.status())) {
     return absl::DataLossError(
         Cat(wal.status().message(), ". Run `millrace repair ", dir,

@@ -21,6 +21,10 @@ struct RecoveredFolder {
 absl::StatusOr<RecoveredFolder> RecoverFolder(FileSystem& fs, const std::string& dir,
                                               const WalOptions& wal_options);
 
+// Adds the record's new series to `index`, that of the head of `generation`. Returns DataLoss
+// unless they get the ids that the record gives them.
+absl::Status InternNextRecord(const LogRecord& record, Generation generation, SeriesIndex& index);
+
 // The entries of a folder that may be missing, as in a copy that left out empty ones.
 absl::StatusOr<std::vector<DirEntry>> ListIfPresent(FileSystem& fs, std::string_view dir);
 

@@ -17,16 +17,25 @@ class Salvager {
       : first_generation_(first_generation), report_(report) {}
 
   void Save(std::string_view bytes) {
-    if (!record_.Decode(bytes).ok() || record_.generation < first_generation_) return;
+    if (!record_.Decode(bytes).ok()) {
+      ++report_.malformed_records;
+      report_.replaced_log = true;
+      return;
+    }
+    if (record_.generation < first_generation_) return;
+    bool follows = heads_.empty() || record_.generation >= heads_.back().generation;
     if (heads_.empty() || record_.generation != heads_.back().generation) {
       heads_.push_back({record_.generation, std::make_shared<Head>()});
       ids_.clear();
     }
     Head& head = *heads_.back().head;
-    record_
-        .InternSeries(head.mutable_index(),
-                      [&](SeriesId logged, SeriesId id) { ids_[logged] = id; })
-        .IgnoreError();
+    follows &= record_.first_new_series == head.index().size();
+    const absl::Status interned =
+        record_.InternSeries(head.mutable_index(), [&](SeriesId logged, SeriesId id) {
+          ids_[logged] = id;
+          follows &= logged == id;
+        });
+    report_.replaced_log |= !follows || !interned.ok();
 
     SampleRows& rows = record_.rows;
     const size_t logged_samples = rows.size();
@@ -105,8 +114,8 @@ absl::StatusOr<RepairReport> RepairFolder(FileSystem& fs, const Clock& clock,
       [&](const WalDamage& damage) {
         if (!damage.is_torn_tail) report.lost_log_parts.push_back(damage);
       }));
-  const bool replaces_log = !report.lost_log_parts.empty();
-  if (!replaces_log && report.removed_blocks.empty() && !loaded.one_copy_is_damaged)
+  report.replaced_log |= !report.lost_log_parts.empty();
+  if (!report.replaced_log && report.removed_blocks.empty() && !loaded.one_copy_is_damaged)
     return RepairReport();
 
   const int64_t now_ms = clock.NowMs();
@@ -126,9 +135,9 @@ absl::StatusOr<RepairReport> RepairFolder(FileSystem& fs, const Clock& clock,
   MR_TRY(fs.SyncDir(JoinPath(report.kept_in, kBlocksDir)));
 
   // The log goes last: if this is cut short, running it again finishes the work.
-  if (replaces_log) MR_TRY(FlushSalvage(fs, dir, now_ms, salvager.TakeHeads(), manifest));
+  if (report.replaced_log) MR_TRY(FlushSalvage(fs, dir, now_ms, salvager.TakeHeads(), manifest));
   MR_TRY(SaveManifest(fs, dir, manifest));
-  if (replaces_log) {
+  if (report.replaced_log) {
     MR_TRY(fs.Rename(wal_dir, JoinPath(report.kept_in, kWalDir)));
     MR_TRY(fs.SyncDir(report.kept_in));
     MR_TRY(fs.SyncDir(dir));

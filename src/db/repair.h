@@ -14,7 +14,10 @@ namespace millrace {
 
 struct RepairReport {
   std::string kept_in;  // The folder with the files as they were; empty if nothing was damaged.
+  // The log was damaged, or had records that make no sense; what could be saved is now in blocks.
+  bool replaced_log = false;
   std::vector<WalDamage> lost_log_parts;
+  uint64_t malformed_records = 0;  // Lost, though their checksums hold.
   uint64_t saved_records = 0;
   uint64_t saved_samples = 0;
   // Samples in intact records that cannot be placed, because their labels were in a lost part.

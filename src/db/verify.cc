@@ -4,26 +4,56 @@
 #include "block/block.h"
 #include "db/recovery.h"
 #include "io/files.h"
+#include "wal/format.h"
 
 namespace millrace {
 namespace {
 
 using VerifyProgress = absl::FunctionRef<void(uint64_t bytes)>;
 
+// Finds the first record that replay would refuse, though it is well formed.
+class SequenceCheck {
+ public:
+  explicit SequenceCheck(Generation first_generation) : first_generation_(first_generation) {}
+
+  absl::Status Add(const LogRecord& record) {
+    if (has_gap_ || record.generation < first_generation_) return absl::OkStatus();
+    if (index_ == nullptr || record.generation > generation_) {
+      generation_ = record.generation;
+      index_ = std::make_unique<SeriesIndex>();
+    }
+    absl::Status follows = InternNextRecord(record, generation_, *index_);
+    has_gap_ = !follows.ok();
+    return follows;
+  }
+  // Behind a gap, no record can be expected to follow.
+  void NoteGap() { has_gap_ = true; }
+
+ private:
+  const Generation first_generation_;
+  Generation generation_ = 0;
+  std::unique_ptr<SeriesIndex> index_;
+  bool has_gap_ = false;
+};
+
 // A damaged part of the log has no times of its own; those of the segment's intact records hint at
 // them.
-absl::Status VerifyLog(FileSystem& fs, const std::string& dir, WalPosition from,
+absl::Status VerifyLog(FileSystem& fs, const std::string& dir, const Manifest& manifest,
                        VerifyProgress advance, VerifyReport& report) {
   LogRecord record;
+  SequenceCheck sequence(manifest.first_generation);
   TimeRange before_damage = TimeRange::Empty();
   size_t without_later_record = report.damaged.size();
   return ScanWal(
-      fs, dir, from,
+      fs, dir, manifest.replay_from,
       [&](std::string_view bytes, WalPosition end) {
         advance(bytes.size());
-        if (!record.Decode(bytes).ok()) {
-          report.damaged.push_back({dir, Cat("the record before offset ", end.offset,
-                                             " of segment ", end.segment, " is malformed")});
+        absl::Status sound = record.Decode(bytes);
+        if (sound.ok()) sound = sequence.Add(record);
+        if (!sound.ok()) {
+          sequence.NoteGap();
+          report.damaged.push_back({SegmentPath(dir, end.segment),
+                                    Cat("before offset ", end.offset, ", ", sound.message())});
         } else if (record.rows.size() > 0) {
           const auto [min, max] = std::ranges::minmax(record.rows.times);
           before_damage = {min, max};
@@ -37,6 +67,7 @@ absl::Status VerifyLog(FileSystem& fs, const std::string& dir, WalPosition from,
         if (damage.is_torn_tail) {
           report.torn_tail_bytes += damage.bytes;
         } else {
+          sequence.NoteGap();
           report.damaged.push_back({damage.path,
                                     damage.bytes == 0 ? "the segment is missing"
                                                       : Cat(damage.bytes, " bytes at offset ",
@@ -79,9 +110,10 @@ absl::StatusOr<VerifyReport> VerifyFolder(FileSystem& fs, std::string_view dir,
       report.damaged.push_back({path, std::string(checked.message()), block.summary.range});
     }
   }
-  if (!segments.empty() || loaded->manifest.replay_from != WalPosition()) {
-    MR_TRY(fs.MakeDir(wal_dir));
-    MR_TRY(VerifyLog(fs, wal_dir, loaded->manifest.replay_from, advance, report));
+  if (!segments.empty()) {
+    MR_TRY(VerifyLog(fs, wal_dir, loaded->manifest, advance, report));
+  } else if (loaded->manifest.replay_from != WalPosition()) {
+    report.damaged.push_back({wal_dir, "the log is missing"});
   }
   progress(report.bytes, report.bytes);
   return report;
