@@ -1,0 +1,363 @@
+#include "db/testing/simulation.h"
+
+#include <absl/time/time.h>
+
+#include "base/text.h"
+#include "db/manifest.h"
+#include "db/testing/expectation.h"
+#include "db/testing/test_db.h"
+#include "db/testing/workload.h"
+#include "io/files.h"
+
+namespace millrace {
+namespace {
+
+constexpr int kSimulatedSteps = 50;
+constexpr uint64_t kRoomyDiskBytes = uint64_t{1} << 40;
+
+absl::Status Require(bool holds, std::string_view otherwise) {
+  return holds ? absl::OkStatus() : absl::InternalError(ToAbsl(otherwise));
+}
+
+class Simulation {
+ public:
+  Simulation(uint64_t seed, SimulationCounts& counts, std::string_view ignored_syncs)
+      : random_(seed), work_(random_), db_(seed), counts_(counts) {
+    db_.fs.IgnoreSyncs(ignored_syncs);
+  }
+
+  absl::Status Run() {
+    MR_TRY(Restart());
+    for (int step = 0; step < kSimulatedSteps; ++step, ++counts_.steps)
+      MR_TRY(Annotate(Step(), Cat("step ", step)));
+    MR_TRY(Crash());
+    MR_TRY(CheckSnapshots());
+    db_.Close();
+    MR_ASSIGN(const VerifyReport report, db_.Verify());
+    return Require(report.damaged.empty(), "the folder is damaged at the end");
+  }
+
+ private:
+  using Fate = History::Fate;
+  struct ExpectedSnapshot {
+    std::optional<Expectation> contents;  // Unknown if it skips the head.
+    bool must_exist = false;
+  };
+
+  Timestamp now() const { return db_.clock.NowMs(); }
+  RetentionPolicy& policy() { return db_.options.retention; }
+
+  absl::Status Step() {
+    db_.clock.Advance(1 + static_cast<int64_t>(work_.Below(12 * kMinuteMs)));
+    const uint64_t choice = work_.Below(100);
+    if (choice < 5) return ChangeDisk();
+    if (choice < 10) {
+      db_->SetRetention(policy() = work_.Policy());
+      return CheckLive();
+    }
+    if (choice < 13) return Crash();
+    if (choice < 16) return Shutdown();
+    if (choice < 19) return CheckSnapshots();
+
+    // Each kind of work makes up to about this many calls.
+    PlanFault(choice < 55 ? 12 : choice < 65 ? 8 : 60);
+    const absl::Status done = choice < 55   ? WriteSome()
+                              : choice < 65 ? Delete()
+                              : choice < 75 ? Flush()
+                              : choice < 88 ? Maintain()
+                              : choice < 93 ? db_->CleanTombstones()
+                              : choice < 98 ? CreateSnapshot()
+                                            : DeleteSnapshot();
+    const bool had_fault = EndFault();
+    MR_TRY(broken_promise_);
+    if (!had_fault && !(disk_is_small_ && absl::IsResourceExhausted(done))) MR_TRY(done);
+    if (db_.fs.power_is_cut()) return Crash();
+    MR_TRY(NoteSizeRetention());
+    return had_fault || work_.OneIn(3) ? CheckLive() : absl::OkStatus();
+  }
+
+  // A call that fails on a full disk could not be undone, so the two faults are kept apart.
+  void PlanFault(uint64_t calls) {
+    errors_before_ = db_.fs.counters().injected_errors;
+    const uint64_t call = 1 + work_.Below(work_.OneIn(2) ? calls : calls / 2);
+    const uint64_t choice = work_.Below(10);
+    if (choice < 4) db_.fs.CutPowerAtCall(call);
+    if (choice >= 8 && !disk_is_small_) db_.fs.FailCall(call);
+  }
+  bool HadFault() const {
+    return db_.fs.power_is_cut() || db_.fs.counters().injected_errors > errors_before_;
+  }
+  bool EndFault() {
+    db_.fs.CutPowerAtCall(0);
+    db_.fs.FailCall(0);
+    counts_.failed_calls += db_.fs.counters().injected_errors - errors_before_;
+    return HadFault();
+  }
+
+  absl::Status ChangeDisk() {
+    disk_is_small_ = !disk_is_small_;
+    capacity_ = disk_is_small_ ? db_.fs.used_bytes() + work_.Below(2) * work_.Below(40'000)
+                               : kRoomyDiskBytes;
+    db_.fs.SetCapacity(capacity_);
+    return disk_is_small_ ? absl::OkStatus() : db_->Tick();
+  }
+
+  void Halt() {
+    if (work_.OneIn(4)) {
+      db_.Kill();
+      ++counts_.kills;
+    } else {
+      db_.LosePower();
+      history_.NotePowerLoss();
+      ++counts_.power_cuts;
+    }
+  }
+
+  absl::Status Crash() {
+    Halt();
+    return Restart();
+  }
+
+  absl::Status Shutdown() {
+    db_.Close();
+    if (!disk_is_small_) history_.NoteSync();
+    return work_.OneIn(2) ? Crash() : Restart();
+  }
+
+  absl::Status Restart() {
+    if (work_.OneIn(3)) work_.Tune(db_.options);
+    while (true) {
+      PlanFault(50);
+      const absl::Status opened = db_.Open();
+      const bool had_fault = EndFault();
+      if (db_.fs.power_is_cut()) {
+        ++counts_.crashes_in_recovery;
+        Halt();
+      } else if (opened.ok()) {
+        break;
+      } else if (!had_fault) {
+        return Annotate(opened, "the start");
+      }
+    }
+    MR_TRY(NoteSizeRetention());
+    MR_TRY(Require(db_.Files(kBlocksDir).size() == db_->stats().blocks, "stray blocks are left"));
+    MR_ASSIGN(const ModelStore found, ReadWithoutRetention());
+    MR_TRY(Annotate(history_.MatchAfterRestart(found), "after a restart"));
+    return CheckQuery();
+  }
+
+  // Up to when a write of this series is refused for certain, and from when it is taken.
+  TimeRange AdmissionEdge(const Labels& labels, Timestamp newest_in_flight) {
+    const auto oldest = [&](Timestamp newest) {
+      const Timestamp reference = std::min(now(), newest);
+      const int64_t window = db_.options.late_window_ms;
+      return std::max({OldestKept(policy(), labels, reference),
+                       window < 0 ? kMinTime : SaturatingAdd(reference, -window),
+                       policy().max_bytes == 0 ? kMinTime : size_floor_});
+    };
+    const TimeRange newest = history_.live().newest;
+    return {oldest(newest.min), oldest(std::max(newest.max, newest_in_flight))};
+  }
+
+  void StartWrite(Timestamp& newest_in_flight) {
+    BatchBuilder builder;
+    ModelStore stored;
+    size_t refusals = 0;
+    for (const WorkloadRow& row : work_.Rows(now(), history_.live().most.contents)) {
+      const TimeRange edge = AdmissionEdge(*row.labels, newest_in_flight);
+      if (row.time >= edge.min && row.time < edge.max) continue;
+      StoreContents one;
+      if (row.exemplar) {
+        one[*row.labels].exemplars = {*row.exemplar};
+      } else {
+        one[*row.labels].samples[row.time] = row.sample;
+      }
+      AddContents(one, builder);
+      const bool is_refused = row.time < edge.min || row.time > now() + db_.options.max_future_ms;
+      is_refused ? void(++refusals) : stored.Write(one);
+    }
+    if (work_.OneIn(6))
+      builder.batch().metadata = {*stored.metadata.insert(work_.Metadata()).first};
+    newest_in_flight = std::max(newest_in_flight, stored.SampleRange().max);
+    db_->Write(builder.batch(), [this, stored, refusals](const WriteResult& result) {
+      FinishWrite(stored, refusals, result);
+    });
+  }
+
+  void FinishWrite(const ModelStore& stored, size_t refusals, const WriteResult& result) {
+    const auto change = [stored](Expectation& expected) { expected.Write(stored); };
+    if (result.status.ok()) {
+      history_.Add(db_.options.sync == SyncMode::kAlways ? Fate::kDurable : Fate::kUnsynced,
+                   change);
+      broken_promise_.Update(Require(result.refusals.total() == refusals, "wrong refusals"));
+    } else if (absl::IsResourceExhausted(result.status) && disk_is_small_) {
+      ++counts_.refused_on_full_disk;
+    } else if (absl::IsInternal(result.status) && HadFault()) {
+      if (db_.fs.power_is_cut()) history_.Add(Fate::kUnacknowledged, change);
+    } else if (!absl::IsUnavailable(result.status)) {
+      broken_promise_.Update(result.status);
+    }
+  }
+
+  // Several writes share a commit, and heads close and are flushed while they wait for it.
+  absl::Status WriteSome() {
+    Timestamp newest_in_flight = kMinTime;
+    absl::Status status;
+    if (work_.OneIn(2)) db_.commits.Hold();
+    for (uint64_t writes = 1 + work_.Below(4); writes > 0 && !db_.fs.power_is_cut(); --writes) {
+      StartWrite(newest_in_flight);
+      if (work_.OneIn(6)) status.Update(db_->Tick());
+      // The size limit's floor is read back only between steps.
+      if (policy().max_bytes == 0 && work_.OneIn(10)) status.Update(RunDueWork());
+    }
+    db_.commits.Release();
+    return status;
+  }
+
+  absl::Status Delete() {
+    Deletion deletion = {.any_of = {work_.AnySelector()}, .range = work_.Range(now())};
+    if (work_.OneIn(4)) deletion.any_of.push_back(work_.AnySelector());
+    absl::Status deleted = db_->Delete(deletion.any_of, deletion.range);
+    if (deleted.ok() || db_.fs.power_is_cut()) {
+      history_.Add(deleted.ok() ? Fate::kDurable : Fate::kUnacknowledged,
+                   [deletion](Expectation& expected) { expected.Delete(deletion); });
+    }
+    return deleted;
+  }
+
+  absl::Status Flush() {
+    MR_TRY(db_->Flush());
+    history_.NoteSync();
+    return absl::OkStatus();
+  }
+
+  absl::Status Maintain() {
+    MR_TRY(db_->Tick());
+    if (!HadFault() && !disk_is_small_) history_.NoteSync();
+    return RunDueWork();
+  }
+
+  absl::Status RunDueWork() {
+    if (policy().keep_ms != 0 || !policy().rules.empty()) {
+      const Timestamp reference = std::min(now(), history_.live().newest.max);
+      history_.Add(Fate::kDurable, [rules = policy(), reference](Expectation& expected) {
+        expected.MayExpire([&](const Labels& of) { return OldestKept(rules, of, reference); });
+      });
+    }
+    size_limit_has_run_ = policy().max_bytes != 0;
+    return db_->Maintain();
+  }
+
+  // The model does not know the size of a block, so it takes the floor from the manifest.
+  absl::Status NoteSizeRetention() {
+    if (!std::exchange(size_limit_has_run_, false)) return absl::OkStatus();
+    MR_ASSIGN(const LoadedManifest loaded, LoadManifest(db_.fs, db_.options.dir));
+    size_floor_ = loaded.manifest.size_floor;
+    history_.Add(Fate::kDurable, [floor = size_floor_](Expectation& expected) {
+      expected.MayExpire([floor](const Labels&) { return floor; });
+    });
+    return Require(size_floor_ <= std::min(now(), history_.live().newest.max),
+                   "the size limit took the newest sample");
+  }
+
+  absl::Status CreateSnapshot() {
+    const bool skip_head = work_.OneIn(4);
+    // A snapshot whose making is cut short may be there all the same, under this name.
+    const std::string name =
+        absl::FormatTime("%Y%m%dT%H%M%E3SZ", absl::FromUnixMillis(now()), absl::UTCTimeZone());
+    if (ExpectedSnapshot& snapshot = snapshots_[name]; !skip_head)
+      snapshot.contents = history_.live();
+    MR_ASSIGN(const std::string made, db_->CreateSnapshot(skip_head));
+    snapshots_.at(made).must_exist = true;
+    if (!skip_head) history_.NoteSync();
+    return absl::OkStatus();
+  }
+
+  absl::Status DeleteSnapshot() {
+    const auto found =
+        std::ranges::find_if(snapshots_, [](const auto& at) { return at.second.must_exist; });
+    if (found == snapshots_.end()) return absl::OkStatus();
+    found->second.must_exist = false;
+    MR_TRY(db_->DeleteSnapshot(found->first));
+    snapshots_.erase(found);
+    return absl::OkStatus();
+  }
+
+  absl::Status CheckSnapshots() {
+    MR_ASSIGN(const std::vector<SnapshotInfo> listed, db_->ListSnapshots());
+    for (const auto& [name, snapshot] : snapshots_) {
+      const bool exists = std::ranges::count(listed, name, &SnapshotInfo::name) > 0;
+      MR_TRY(Require(exists || !snapshot.must_exist, "a snapshot is lost"));
+    }
+    db_.fs.SetCapacity(kRoomyDiskBytes);
+    for (const SnapshotInfo& info : listed) {
+      MR_TRY(Require(snapshots_.contains(info.name), "a deleted snapshot is back"));
+      MR_TRY(db_.fs.CopyTree(Cat(db_.options.dir, "/snapshots/", info.name), "copy"));
+      MR_TRY(Annotate(CheckCopy(snapshots_[info.name]), "a snapshot"));
+      MR_TRY(RemoveTree(db_.fs, "copy"));
+      MR_TRY(db_.fs.SyncDir("."));
+    }
+    db_.fs.SetCapacity(capacity_);
+    return absl::OkStatus();
+  }
+
+  absl::Status CheckCopy(ExpectedSnapshot& expected) {
+    MR_ASSIGN(const std::unique_ptr<Db> copy,
+              Db::Open({db_.fs, db_.clock, db_.commits}, {.dir = "copy", .disk_reserve_bytes = 0}));
+    MR_ASSIGN(const ModelStore found, ReadEverything(*copy));
+    ++counts_.snapshots_checked;
+    if (!expected.contents) expected.contents = {found, found};
+    return expected.contents->Match(found);
+  }
+
+  // What is hidden but still stored must be right too: a relaxed policy would show it.
+  absl::StatusOr<ModelStore> ReadWithoutRetention() {
+    db_->SetRetention({});
+    absl::StatusOr<ModelStore> found = ReadEverything(*db_);
+    db_->SetRetention(policy());
+    return found;
+  }
+
+  absl::Status CheckLive() {
+    MR_ASSIGN(const ModelStore found, ReadWithoutRetention());
+    MR_TRY(history_.MatchLive(found));
+    return CheckQuery();
+  }
+
+  // Follows a match of everything, so the model is exact.
+  absl::Status CheckQuery() {
+    const Expectation& live = history_.live();
+    const Timestamp reference = std::min(now(), live.newest.min);
+    if (reference != std::min(now(), live.newest.max)) return absl::OkStatus();
+    const Selector selector = work_.AnySelector();
+    const TimeRange range = work_.Range(now());
+    Expectation expected;
+    MR_ASSIGN(expected.least.contents, ReadContents(live.most, selector, range));
+    expected.MayExpire([&](const Labels& of) { return OldestKept(policy(), of, reference); });
+    expected.most = expected.least;
+    MR_ASSIGN(StoreContents found, ReadContents(*db_, selector, range));
+    return Annotate(expected.Match(ModelStore(std::move(found))), "a query");
+  }
+
+  std::mt19937_64 random_;
+  Workload work_;
+  History history_;
+  absl::Status broken_promise_;  // By a write, whose result comes in a callback.
+  std::map<std::string, ExpectedSnapshot> snapshots_;
+  TestDb db_;
+  SimulationCounts& counts_;
+
+  uint64_t errors_before_ = 0;
+  bool disk_is_small_ = false;
+  uint64_t capacity_ = kRoomyDiskBytes;
+  bool size_limit_has_run_ = false;
+  Timestamp size_floor_ = kMinTime;
+};
+
+}  // namespace
+
+absl::Status Simulate(uint64_t seed, SimulationCounts& counts, std::string_view ignored_syncs) {
+  return Annotate(Simulation(seed, counts, ignored_syncs).Run(), Cat("seed ", seed));
+}
+
+}  // namespace millrace
