@@ -188,6 +188,13 @@ def test_a_broken_body_stores_nothing(server, version):
     assert stored(server) == {}
 
 
+def test_a_broken_label_of_a_new_series_stores_nothing(server):
+    cut_short = wire.nested(1, b"\x0a\x7fname") + wire.samples_field([(NOW, 1.0)])
+    reply = post(server, 1, wire.compress(encode(1, GOOD) + wire.nested(1, cut_short)))
+    assert reply.status == 400 and b"protobuf" in reply.body
+    assert stored(server) == {}
+
+
 def test_an_unknown_content_type_or_encoding_is_415(server, version):
     for name, value in (
         ("Content-Type", "application/json"),

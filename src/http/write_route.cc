@@ -41,6 +41,9 @@ Response UnknownContentEncoding(std::string_view sent) {
 }
 
 Response ResponseTo(const WriteResult& result, bool is_vmagent) {
+  if (absl::IsInvalidArgument(result.status)) {
+    return Response::Text(400, std::string(result.status.message()));
+  }
   // Whatever went wrong in the store, the sender must keep the batch.
   if (!result.status.ok()) return Response::TryAgain(std::string(result.status.message()));
   if (result.refusals.total() == 0) return Response(204);
@@ -83,13 +86,11 @@ void WriteRoute::Write(Sink& sink, const RequestView& request, Exchange& exchang
 
 void WriteRoute::Answer(const Sender& sender, const WriteResult& result, Response response,
                         Exchange& exchange) {
-  const bool failed = !result.status.ok();
+  const bool failed = response.status() >= 500;
   if (sender.wants_counts) {
-    response.AddHeader("X-Prometheus-Remote-Write-Samples-Written", failed ? 0 : result.floats);
-    response.AddHeader("X-Prometheus-Remote-Write-Histograms-Written",
-                       failed ? 0 : result.histograms);
-    response.AddHeader("X-Prometheus-Remote-Write-Exemplars-Written",
-                       failed ? 0 : result.exemplars);
+    response.AddHeader("X-Prometheus-Remote-Write-Samples-Written", result.floats);
+    response.AddHeader("X-Prometheus-Remote-Write-Histograms-Written", result.histograms);
+    response.AddHeader("X-Prometheus-Remote-Write-Exemplars-Written", result.exemplars);
   }
   if (response.status() != 204) {
     if (const auto suppressed = (failed ? failure_log_ : refusal_log_).Admit()) {

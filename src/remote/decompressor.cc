@@ -1,9 +1,10 @@
 #include "remote/decompressor.h"
 
-#include <snappy.h>
 #include <zstd.h>
 
+#include "base/bytes.h"
 #include "base/text.h"
+#include "remote/snappy_block.h"
 
 namespace millrace {
 namespace {
@@ -24,17 +25,18 @@ absl::Status Decompressor::CheckSize(uint64_t bytes) const {
 
 absl::StatusOr<std::string_view> Decompressor::Snappy(std::string_view body) {
   if (body.empty()) return body;
-  size_t size = 0;
-  if (!snappy::GetUncompressedLength(body.data(), body.size(), &size)) {
+  ByteReader in(body);
+  const uint64_t size = in.Varint();
+  if (!in.ok() || size > UINT32_MAX) {
     return absl::InvalidArgumentError("broken snappy: the block does not start with its length");
   }
   MR_TRY(CheckSize(size));
   expanded_.clear();
-  expanded_.resize(size + 1);
-  if (!snappy::RawUncompress(body.data(), body.size(), expanded_.data())) {
+  expanded_.resize(size);
+  if (!ExpandSnappyElements(in.rest(), expanded_)) {
     return absl::InvalidArgumentError("broken snappy: the body is not a valid block");
   }
-  return expanded_.view().substr(0, size);
+  return expanded_.view();
 }
 
 absl::StatusOr<std::string_view> Decompressor::Zstd(std::string_view body) {

@@ -139,8 +139,8 @@ struct WriteBatch {
 };
 
 struct WriteResult {
-  // On an error nothing was acknowledged. InvalidArgument is a broken request; after any other the
-  // whole batch can be sent again.
+  // On an error nothing was acknowledged, and the counts are zero. InvalidArgument is a broken
+  // request; after any other the whole batch can be sent again.
   absl::Status status;
   size_t floats = 0;
   size_t histograms = 0;
