@@ -94,6 +94,7 @@ struct Expr {
   ValueType type = ValueType::kScalar;
   TextRange position;
   std::vector<ExprPtr> operands;
+  uint32_t height = 0;  // The levels of operands below this one.
 
   double number = 0;
   bool is_duration = false;  // Written with units.

@@ -46,6 +46,14 @@ FloatHistogram ToFloatHistogram(const Histogram& stored);
 // The upper bound of positive bucket `index`.
 double BucketBound(const FloatHistogram& histogram, int32_t index);
 
+// One of the histogram's positive or negative buckets.
+BoundedBucket PositiveBucket(const FloatHistogram& histogram, IndexedCount bucket);
+BoundedBucket NegativeBucket(const FloatHistogram& histogram, IndexedCount bucket);
+
+// How many floats the histogram counts as in limits and statistics, by Prometheus's measure.
+size_t SampleWeight(const FloatHistogram& histogram);
+size_t MemoryBytes(const FloatHistogram& histogram);
+
 // From the most negative to the most positive. Listed buckets come even if empty, the zero bucket
 // only if it has a count.
 std::vector<BoundedBucket> AllBuckets(const FloatHistogram& histogram);
