@@ -12,7 +12,9 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/exit_code.h"
+#include "cli/export_command.h"
 #include "cli/folder_commands.h"
+#include "cli/import_command.h"
 #include "cli/machine.h"
 #include "cli/progress_bar.h"
 #include "cli/serve.h"
@@ -234,6 +236,57 @@ CLI::App& AddServeCommand(CLI::App& app, ServeOptions& options, LogOptions& log)
   return serve;
 }
 
+void AddClientFlags(FlagGroup flags, ClientOptions& client) {
+  flags.AddText("--url", "URL", client.url, "The server");
+  flags.Add("--timeout", kTimeout, client.timeout_ms, "How long the server may be silent");
+}
+
+void AddFileFlags(FlagGroup flags, ImportCommand& command) {
+  auto& parameters = command.parameters;
+  flags.AddText("--format", "NAME", command.format,
+                "arrow, csv, openmetrics or prometheus; by default by extension or content");
+  flags.AddText("--metric", "NAME", parameters["metric"], "The metric of rows without a __name__");
+  flags.AddText("--time-column,--time_column", "NAME", parameters["time_column"],
+                "The column of times, if it is not named timestamp");
+  flags.AddText("--value-column,--value_column", "NAME", parameters["value_column"],
+                "The column of values, if it is not named value");
+  flags.AddText("--time-unit,--time_unit", "s|ms|us|ns", parameters["time_unit"],
+                "The unit of times that are numbers");
+  flags.AddText("--date-order,--date_order", "dmy|mdy|ymd", parameters["date_order"],
+                "What a date such as 03/04/2026 means");
+  flags.AddText("--decimal", "point|comma", parameters["decimal"], "The decimal mark of values");
+  flags.AddText("--charset", "utf-8|windows-1252", parameters["charset"],
+                "The encoding of a text without a byte-order mark");
+  flags.AddSwitch("--strict", command.strict, "Stop at the first breach of OpenMetrics 1.0");
+}
+
+CLI::App& AddImportCommand(CLI::App& app, ImportCommand& command) {
+  CLI::App& importing = *app.add_subcommand("import", "Send files to a running server");
+  importing.add_option("PATH", command.paths, "A file, a folder, or - for standard input")
+      ->required();
+  AddClientFlags({importing, "Server"}, command.client);
+  AddFileFlags({importing, "Files"}, command);
+  return importing;
+}
+
+CLI::App& AddExportCommand(CLI::App& app, ExportCommand& command) {
+  CLI::App& exporting = *app.add_subcommand("export", "Fetch samples from a running server");
+  AddClientFlags({exporting, "Server"}, command.client);
+  exporting.add_option("--match", command.selectors, "May be repeated; by default every series")
+      ->type_name("SELECTOR")
+      ->allow_extra_args(false)
+      ->group("Selection");
+  FlagGroup selection(exporting, "Selection");
+  selection.AddText("--start", "TIME", command.start, "RFC 3339 or Unix seconds; included");
+  selection.AddText("--end", "TIME", command.end, "RFC 3339 or Unix seconds; included");
+  FlagGroup output(exporting, "Output");
+  output.AddText("-o,--output", "PATH", command.output, "Where to write; - is standard output");
+  output.AddText("--format", "NAME", command.format,
+                 "arrow, csv or openmetrics; by default by the output's extension");
+  output.AddSwitch("--lossy", command.lossy, "Leave out what the format cannot hold");
+  return exporting;
+}
+
 CLI::App& AddFolderCommand(CLI::App& app, const char* name, const char* help, std::string& dir) {
   CLI::App& command = *app.add_subcommand(name, help);
   command.add_option("DIR", dir, "A data folder or a snapshot that no server has open")
@@ -253,7 +306,11 @@ int RunCommandLine(int argc, const char* const* argv) {
   ServeOptions serve_options;
   LogOptions log;
   std::string dir;
+  ImportCommand import_command;
+  ExportCommand export_command;
   const CLI::App& serve = AddServeCommand(app, serve_options, log);
+  const CLI::App& importing = AddImportCommand(app, import_command);
+  const CLI::App& exporting = AddExportCommand(app, export_command);
   const CLI::App& verify =
       AddFolderCommand(app, "verify", "Check every checksum; exit with 3 if one is wrong", dir);
   AddFolderCommand(app, "repair", "Make a damaged folder whole, and keep a copy of the damage",
@@ -267,6 +324,8 @@ int RunCommandLine(int argc, const char* const* argv) {
   ConfigureLog(log.level, log.format);
   RaiseOpenFileLimit();
   if (serve.parsed()) return RunServe(std::move(serve_options));
+  if (importing.parsed()) return RunImport(import_command);
+  if (exporting.parsed()) return RunExport(export_command);
   return verify.parsed() ? RunVerify(dir) : RunRepair(dir);
 }
 

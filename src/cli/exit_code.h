@@ -7,6 +7,7 @@ enum ExitCode {
   kExitFailed = 1,
   kExitUsage = 2,
   kExitDamageFound = 3,
+  kExitSomeRefused = 4,
 };
 
 }  // namespace millrace

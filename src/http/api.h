@@ -7,6 +7,8 @@
 
 #include "db/db.h"
 #include "http/admin_routes.h"
+#include "http/export_route.h"
+#include "http/import_route.h"
 #include "http/read_route.h"
 #include "http/route.h"
 #include "http/work_queue.h"
@@ -45,6 +47,8 @@ class Api {
   std::atomic<Db*> db_ = nullptr;
   WriteRoute write_;
   ReadRoute read_;
+  ImportRoute import_;
+  ExportRoute export_;
   WorkQueue admin_;
 };
 

@@ -99,6 +99,7 @@ void Connection::Admit() {
   const auto found = FindRoute(server_.routes, request.method, request.path);
   if (const auto* refusal = std::get_if<Response>(&found)) return Refuse(*refusal);
   route_ = std::get<const Route*>(found);
+  if (route_->streams_body) return DispatchWithStreamedBody();
   reserved_bytes_ = 0;
   if (!ReserveBody(parser_->content_length())) return;
   Enter(Phase::kBody, server_.options.body_timeout_ms);
@@ -189,6 +190,20 @@ void Connection::Dispatch() {
   ReturnParser();
 }
 
+// The connection is kept only if the handler reads the whole body.
+void Connection::DispatchWithStreamedBody() {
+  RequestView request = parser_->request();
+  request.client = client_;
+  request.thread = thread_.index;
+  BeginExchange(false);
+  const auto completed = [this, keep = parser_->keep_alive()] { exchange_.SetKeepAlive(keep); };
+  streamed_body_ = std::make_unique<SocketBody>(
+      socket_.native_handle(), std::chrono::milliseconds(server_.options.body_timeout_ms),
+      std::move(parser_), input_, completed);
+  request.streamed_body = streamed_body_.get();
+  route_->handler(request, exchange_);
+}
+
 void Connection::BeginExchange(bool may_keep_alive) {
   SocketExchange::Terms terms;
   if (parser_ != nullptr) {
@@ -205,7 +220,7 @@ void Connection::BeginExchange(bool may_keep_alive) {
 // The read that will bring the next request is started before the reply. It tells when the client
 // leaves, and it means that nothing has to wake this thread after an ordinary reply.
 bool Connection::AwaitReply() {
-  const bool can_watch = input_.empty() && !input_ended_;
+  const bool can_watch = streamed_body_ == nullptr && input_.empty() && !input_ended_;
   bool ended = false;
   {
     const std::lock_guard lock(mutex_);
@@ -213,6 +228,7 @@ bool Connection::AwaitReply() {
     wake_at_end_ = !can_watch || server_.draining;
   }
   if (ended) {
+    streamed_body_ = nullptr;
     Enter(Phase::kReplied, server_.options.write_timeout_ms);
   } else if (can_watch) {
     Receive(input_, kHeadReadBytes);

@@ -18,6 +18,7 @@
 #include "http/log_limiter.h"
 #include "http/request_parser.h"
 #include "http/server.h"
+#include "http/socket_body.h"
 #include "http/socket_exchange.h"
 
 namespace millrace {
@@ -81,6 +82,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool ParseInput();
   void Refuse(const Response& response);
   void Dispatch();
+  void DispatchWithStreamedBody();
   void BeginExchange(bool may_keep_alive);
   void OnExchangeEnded();  // On any thread.
 
@@ -112,9 +114,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
   const Route* route_ = nullptr;
   uint64_t reserved_bytes_ = 0;
 
-  // In the handling phase, these two belong to the thread that replies.
+  // In the handling phase, these belong to the thread that replies.
   MemoryLease in_flight_;
   SocketExchange exchange_;
+  std::unique_ptr<SocketBody> streamed_body_;  // While it exists, so does `input_`.
 
   std::mutex mutex_;  // Guards the hand-over at the end of an exchange: the two flags below.
   bool exchange_ended_ = false;

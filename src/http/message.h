@@ -8,6 +8,8 @@
 
 namespace millrace {
 
+class ByteSource;
+
 struct HeaderView {
   std::string_view name;
   std::string_view value;
@@ -22,6 +24,8 @@ struct RequestView {
   std::string_view body;
   std::string_view client;  // The peer's address. This alone is valid until the exchange ends.
   size_t thread = 0;        // The I/O thread that runs the handler, counted from 0.
+  // In place of `body` if the route streams it. Blocks, and is valid until the exchange ends.
+  ByteSource* streamed_body = nullptr;
 
   // The first value of a header, whose name may be in any letter case; empty if it is absent.
   std::string_view header(std::string_view name) const;

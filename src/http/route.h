@@ -54,6 +54,7 @@ struct Route {
   std::string path;                       // A final "*" stands for one non-empty segment.
   Handler handler;
   BodyLimit body_limit;
+  bool streams_body = false;  // The handler runs after the head, and the body has no limit.
 };
 
 // The first route that fits, or else the 404 or 405 to answer with.

@@ -29,6 +29,7 @@ class SocketExchange final : public Exchange {
                  const std::atomic<bool>& draining, std::function<void()> ended);
 
   void Begin(Terms terms);
+  void SetKeepAlive(bool keep_alive) { terms_.keep_alive = keep_alive; }
   void Cancel() { cancelled_ = true; }
   Outcome outcome() const { return outcome_; }
   // What the socket did not take at once. The connection sends it.

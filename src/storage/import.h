@@ -20,6 +20,7 @@ namespace millrace {
 
 enum class EpochUnit : uint8_t { kSeconds, kMilliseconds, kMicroseconds, kNanoseconds };
 enum class DateOrder : uint8_t { kDayFirst, kMonthFirst, kYearFirst };
+enum class Charset : uint8_t { kUtf8, kWindows1252 };
 
 // Each is set by the request parameter of the same name. Empty means that none was given.
 struct ImportOptions {
@@ -29,7 +30,9 @@ struct ImportOptions {
   std::optional<EpochUnit> time_unit;  // Of times that are plain numbers.
   std::optional<DateOrder> date_order;
   std::optional<char> decimal;  // '.' or ','.
-  Timestamp default_time = 0;   // For a sample without a time: the time of the request.
+  Charset charset = Charset::kUtf8;
+  bool strict = false;         // Hold OpenMetrics to every rule of its specification.
+  Timestamp default_time = 0;  // For a sample without a time: the time of the request.
 };
 
 // The index of the column that the options name, else of the one with the usual name, in any letter

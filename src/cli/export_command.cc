@@ -1,0 +1,68 @@
+#include "cli/export_command.h"
+
+#include <iostream>
+
+#include "base/buffer.h"
+#include "base/text.h"
+#include "cli/file_streams.h"
+#include "cli/server_reply.h"
+#include "http/format_table.h"
+
+namespace millrace {
+namespace {
+
+absl::StatusOr<const DataFormat*> ChooseExportFormat(const ExportCommand& command) {
+  if (command.output.ends_with(".gz") || command.output.ends_with(".zst"))
+    return absl::InvalidArgumentError("an export is not compressed; pipe it to gzip or zstd");
+  if (!command.format.empty()) return FindExportFormat(command.format);
+  const DataFormat* format = FormatOfPath(command.output);
+  if (format != nullptr && format->write != nullptr) return format;
+  return absl::InvalidArgumentError("give --format, or an --output whose extension names a format");
+}
+
+absl::Status ExportToFile(const ExportCommand& command, const DataFormat& format,
+                          HttpClient& client) {
+  constexpr size_t kPieceBytes = 256 << 10;
+  MR_ASSIGN(const std::unique_ptr<OutputFile> file, OutputFile::Open(command.output));
+  MR_TRY(StartExport(command, format.name, client));
+  ByteBuffer piece;
+  while (true) {
+    const absl::StatusOr<size_t> size = client.ReadFully({piece.Room(kPieceBytes), kPieceBytes});
+    MR_TRY(Annotate(size.status(), "the export is incomplete, and the server's log may say why"));
+    if (*size == 0) return file->Commit();
+    MR_TRY(file->Write({piece.data(), *size}));
+  }
+}
+
+ExitCode FailExport(ExitCode code, const absl::Status& status) {
+  std::cerr << "millrace export: " << status.message() << '\n';
+  return code;
+}
+
+}  // namespace
+
+absl::Status StartExport(const ExportCommand& command, std::string_view format,
+                         HttpClient& client) {
+  std::string target = "/api/v1/export";
+  for (const std::string& selector : command.selectors) AddParameter(target, "match[]", selector);
+  if (command.selectors.empty()) AddParameter(target, "match[]", R"({__name__!=""})");
+  AddParameter(target, "start", command.start);
+  AddParameter(target, "end", command.end);
+  AddParameter(target, "format", format);
+  if (command.lossy) AddParameter(target, "lossy", "true");
+  MR_ASSIGN(const ClientReply reply, client.Send({.target = target}));
+  if (reply.status == 200) return absl::OkStatus();
+  MR_ASSIGN(const std::string body, client.ReadBody());
+  return absl::UnknownError(ParseServerReply(reply.status, body).error);
+}
+
+ExitCode RunExport(const ExportCommand& command) {
+  const absl::StatusOr<std::unique_ptr<HttpClient>> client = HttpClient::Create(command.client);
+  if (!client.ok()) return FailExport(kExitUsage, client.status());
+  const absl::StatusOr<const DataFormat*> format = ChooseExportFormat(command);
+  if (!format.ok()) return FailExport(kExitUsage, format.status());
+  const absl::Status exported = ExportToFile(command, **format, **client);
+  return exported.ok() ? kExitOk : FailExport(kExitFailed, exported);
+}
+
+}  // namespace millrace

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cli/exit_code.h"
+#include "http/client.h"
+
+namespace millrace {
+
+struct ExportCommand {
+  ClientOptions client;
+  std::vector<std::string> selectors;  // None means every series.
+  std::string start;
+  std::string end;
+  std::string format;  // Empty: by the output's extension.
+  std::string output = "-";
+  bool lossy = false;
+};
+
+// Asks the server for the command's selection in `format`. After that, `client` reads the data.
+absl::Status StartExport(const ExportCommand& command, std::string_view format, HttpClient& client);
+
+ExitCode RunExport(const ExportCommand& command);
+
+}  // namespace millrace

@@ -1,0 +1,125 @@
+#include "cli/import_command.h"
+
+#include <filesystem>
+#include <iostream>
+
+#include "base/text.h"
+#include "cli/file_streams.h"
+#include "cli/progress_bar.h"
+#include "cli/server_reply.h"
+#include "http/format_table.h"
+#include "io/files.h"
+
+namespace millrace {
+namespace {
+
+// What the paths of a command stand for.
+struct ImportInputs {
+  std::vector<std::string> files;
+  uint64_t file_bytes = 0;
+};
+
+absl::Status AddFolder(const std::string& folder, ImportInputs& inputs) {
+  MR_ASSIGN(const std::vector<DirEntry> entries, PosixFileSystem().List(folder));
+  const size_t before = inputs.files.size();
+  for (const DirEntry& entry : entries) {
+    if (entry.is_dir || FormatOfPath(entry.name) == nullptr) continue;
+    inputs.files.push_back(JoinPath(folder, entry.name));
+    inputs.file_bytes += entry.size;
+  }
+  if (inputs.files.size() > before) return absl::OkStatus();
+  return absl::NotFoundError(Cat(Quote(folder), " holds nothing that can be imported"));
+}
+
+absl::StatusOr<ImportInputs> FindInputs(const std::vector<std::string>& paths) {
+  ImportInputs inputs;
+  for (const std::string& path : paths) {
+    std::error_code error;
+    const std::filesystem::file_status status = std::filesystem::status(path, error);
+    if (error && path != "-") return absl::NotFoundError(Cat(Quote(path), ": ", error.message()));
+    if (is_directory(status) && path != "-") {
+      MR_TRY(AddFolder(path, inputs));
+      continue;
+    }
+    inputs.files.push_back(path);
+    if (is_regular_file(status)) inputs.file_bytes += std::filesystem::file_size(path, error);
+  }
+  return inputs;
+}
+
+std::string ImportTarget(const ImportCommand& command, const std::string& path) {
+  std::string target = "/api/v1/import";
+  const DataFormat* by_extension = FormatOfPath(path);
+  const bool is_named = !command.format.empty() || by_extension == nullptr;
+  AddParameter(target, "format", is_named ? command.format : by_extension->name);
+  for (const auto& [name, value] : command.parameters) AddParameter(target, name, value);
+  if (command.strict) AddParameter(target, "strict", "true");
+  return target;
+}
+
+class FileImport {
+ public:
+  FileImport(const ImportCommand& command, HttpClient& client, uint64_t total_bytes)
+      : command_(command), client_(client), total_bytes_(total_bytes) {}
+
+  ExitCode Import(const std::string& path) {
+    const absl::StatusOr<ServerReply> reply = Upload(path);
+    if (!reply.ok()) {
+      std::cerr << path << ": " << reply.status().message() << '\n';
+      return kExitFailed;
+    }
+    for (const std::string& refusal : reply->refusals) std::cerr << path << ": " << refusal << '\n';
+    if (!reply->error.empty() && !reply->has_only_refusals)
+      std::cerr << path << ": stopped: " << reply->error << '\n';
+    std::cout << path << ": " << reply->stored << " stored, " << reply->refused << " refused"
+              << (reply->skipped > 0 ? Cat(", ", reply->skipped, " without a time or a value") : "")
+              << std::endl;
+    if (reply->error.empty()) return kExitOk;
+    return reply->has_only_refusals ? kExitSomeRefused : kExitFailed;
+  }
+
+ private:
+  absl::StatusOr<ServerReply> Upload(const std::string& path) {
+    ProgressBar bar;
+    const auto show = [&](size_t bytes) { bar.Show(sent_bytes_ += bytes, total_bytes_); };
+    MR_ASSIGN(const std::unique_ptr<InputFile> file, InputFile::Open(path, show));
+    MR_ASSIGN(const ClientReply head, client_.Send({.method = "POST",
+                                                    .target = ImportTarget(command_, path),
+                                                    .streamed_body = file.get()}));
+    MR_ASSIGN(const std::string body, client_.ReadBody());
+    return ParseServerReply(head.status, body);
+  }
+
+  const ImportCommand& command_;
+  HttpClient& client_;
+  const uint64_t total_bytes_;
+  uint64_t sent_bytes_ = 0;
+};
+
+ExitCode FailImport(ExitCode code, const absl::Status& status) {
+  std::cerr << "millrace import: " << status.message() << '\n';
+  return code;
+}
+
+}  // namespace
+
+ExitCode RunImport(const ImportCommand& command) {
+  const absl::StatusOr<std::unique_ptr<HttpClient>> client = HttpClient::Create(command.client);
+  if (!client.ok()) return FailImport(kExitUsage, client.status());
+  const absl::Status format = FindImportFormat(command.format).status();
+  if (!format.ok()) return FailImport(kExitUsage, format);
+  const absl::StatusOr<ImportInputs> inputs = FindInputs(command.paths);
+  if (!inputs.ok()) return FailImport(kExitFailed, inputs.status());
+
+  ExitCode worst = kExitOk;
+  FileImport files(command, **client, inputs->file_bytes);
+  for (const std::string& path : inputs->files) {
+    const ExitCode code = files.Import(path);
+    if (worst != kExitFailed && code != kExitOk) worst = code;
+  }
+  if (worst != kExitOk)
+    std::cerr << "millrace import: not all was stored. It is safe to run it again.\n";
+  return worst;
+}
+
+}  // namespace millrace

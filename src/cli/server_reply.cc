@@ -1,0 +1,40 @@
+#include "cli/server_reply.h"
+
+#include <absl/strings/ascii.h>
+#include <yaml-cpp/yaml.h>
+
+#include "base/text.h"
+
+namespace millrace {
+namespace {
+
+// JSON is YAML. Throws if a field is missing.
+ServerReply ReplyFromJson(int status, const YAML::Node& root) {
+  ServerReply reply;
+  if (root["status"].as<std::string>() != "success") reply.error = root["error"].as<std::string>();
+  const YAML::Node data = root["data"];
+  if (!data && !reply.error.empty()) return reply;
+  reply.stored = data["stored"].as<uint64_t>();
+  reply.refused = data["refused"].as<uint64_t>();
+  reply.skipped = data["skipped"].as<uint64_t>();
+  reply.has_only_refusals = status == 400 && data["readToEnd"].as<bool>();
+  for (const YAML::Node& refusal : data["refusals"]) {
+    const char* place = refusal["line"] ? "line" : "row";
+    reply.refusals.push_back(
+        Cat(place, " ", refusal[place].as<uint64_t>(), ": ", refusal["error"].as<std::string>()));
+  }
+  return reply;
+}
+
+}  // namespace
+
+ServerReply ParseServerReply(int status, const std::string& body) {
+  try {
+    return ReplyFromJson(status, YAML::Load(body));
+  } catch (const YAML::Exception&) {
+    const std::string start(absl::StripAsciiWhitespace(body).substr(0, 300));
+    return {.error = Cat("the server answered ", status, ": ", Quote(start))};
+  }
+}
+
+}  // namespace millrace

@@ -1,0 +1,24 @@
+#pragma once
+
+// What the commands read of the server's JSON.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace millrace {
+
+struct ServerReply {
+  std::string error;  // Empty only if the reply says that all went well.
+  // The rest is of an import.
+  uint64_t stored = 0;
+  uint64_t refused = 0;
+  uint64_t skipped = 0;
+  bool has_only_refusals = false;     // All but those was stored.
+  std::vector<std::string> refusals;  // As in "line 3: cause".
+};
+
+// Also takes what a proxy may answer instead: then the error is the status and the body's start.
+ServerReply ParseServerReply(int status, const std::string& body);
+
+}  // namespace millrace

@@ -1,0 +1,49 @@
+#pragma once
+
+// The cells of CSV, and how Millrace writes any text into one.
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/buffer.h"
+
+namespace millrace {
+
+// Splits records as RFC 4180 says, but drops the blanks around a cell that are outside its quotes.
+class CsvRecord {
+ public:
+  explicit CsvRecord(char delimiter) : delimiter_(delimiter) {}
+
+  // Takes a line without its line feed. Returns false if the record goes on in the next line.
+  bool AddLine(std::string_view line);
+
+  // Of a complete record. They borrow from its last line and from this object.
+  std::span<const std::string_view> cells() const { return cells_; }
+  // Whether text followed a closing quote.
+  bool is_malformed() const { return is_malformed_; }
+  bool is_blank() const;
+  // The bytes that an unfinished record holds.
+  size_t pending_bytes() const { return text_.size(); }
+
+ private:
+  void SplitPlain(std::string_view line);
+  // Returns false if the line ends before the closing quote.
+  bool TakeQuoted(std::string_view& line);
+
+  const char delimiter_;
+  std::vector<std::string_view> cells_;
+  bool is_malformed_ = false;
+  bool in_quotes_ = false;
+  // The cells of a record that has quotes.
+  ByteBuffer text_;
+  std::vector<size_t> ends_;
+};
+
+// Appends `text` as a cell. One that a spreadsheet would run gets an apostrophe before it.
+void AppendCsvCell(std::string_view text, std::string& out);
+// Removes that apostrophe.
+std::string_view WithoutFormulaGuard(std::string_view cell);
+
+}  // namespace millrace

@@ -1,0 +1,13 @@
+#pragma once
+
+// The ExportWriters of the text formats. Both read the selection twice: first to learn its shape
+// and whether they can hold it, which costs little beside printing it.
+
+#include "storage/export.h"
+
+namespace millrace {
+
+absl::Status ExportCsv(const ExportJob& job, ByteSink& out);
+absl::Status ExportOpenMetrics(const ExportJob& job, ByteSink& out);
+
+}  // namespace millrace

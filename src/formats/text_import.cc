@@ -1,0 +1,52 @@
+#include "formats/text_import.h"
+
+#include "formats/csv_header.h"
+#include "formats/csv_reader.h"
+#include "formats/exposition_reader.h"
+
+namespace millrace {
+namespace {
+
+absl::Status RefuseIfStrict(const ImportOptions& options) {
+  if (!options.strict) return absl::OkStatus();
+  return absl::InvalidArgumentError("strict applies only to the format openmetrics");
+}
+
+bool EndsWithEof(std::string_view text) {
+  return text.substr(0, text.find_last_not_of(" \t\r\n") + 1).ends_with("# EOF");
+}
+
+}  // namespace
+
+absl::Status ImportCsv(ByteSource& in, const ImportOptions& options, Importer& importer) {
+  MR_TRY(RefuseIfStrict(options));
+  MR_ASSIGN(LineReader lines, LineReader::Decoding(in, options.charset));
+  return ReadCsv(lines, options, importer);
+}
+
+absl::Status ImportPrometheusText(ByteSource& in, const ImportOptions& options,
+                                  Importer& importer) {
+  MR_TRY(RefuseIfStrict(options));
+  MR_ASSIGN(LineReader lines, LineReader::Decoding(in, options.charset));
+  return ReadExposition(lines, ExpositionDialect::kPrometheus, options, importer);
+}
+
+absl::Status ImportOpenMetrics(ByteSource& in, const ImportOptions& options, Importer& importer) {
+  MR_ASSIGN(LineReader lines,
+            options.strict ? LineReader(in) : LineReader::Decoding(in, options.charset));
+  return ReadExposition(lines, ExpositionDialect::kOpenMetrics, options, importer);
+}
+
+absl::Status ImportAnyText(ByteSource& in, const ImportOptions& options, Importer& importer) {
+  if (options.strict) return ImportOpenMetrics(in, options, importer);
+  MR_ASSIGN(LineReader lines, LineReader::Decoding(in, options.charset));
+  const std::string_view start = lines.look_ahead();
+  if (!LooksLikeExposition(start) || FindCsvHeader(start, options).ok())
+    return ReadCsv(lines, options, importer);
+  const bool is_openmetrics = lines.has_seen_all() && EndsWithEof(start);
+  return ReadExposition(
+      lines, is_openmetrics ? ExpositionDialect::kOpenMetrics : ExpositionDialect::kEither, options,
+      importer);
+}
+
+}  // namespace millrace

@@ -1,0 +1,99 @@
+#include "http/export_route.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "http/envelope.h"
+#include "http/format_table.h"
+#include "http/parameters.h"
+#include "model/selector_text.h"
+
+namespace millrace {
+namespace {
+
+constexpr size_t kExportThreads = 4;
+constexpr size_t kMostWaitingExports = 100;
+
+struct ExportPlan {
+  const DataFormat* format = nullptr;
+  std::vector<Selector> selectors;
+  TimeRange range;
+  bool lossy = false;
+};
+
+absl::StatusOr<ExportPlan> PlanExport(const RequestView& request) {
+  MR_ASSIGN(const Parameters parameters, Parameters::FromFormAndQuery(request));
+  ExportPlan plan;
+  MR_ASSIGN(plan.format, FindExportFormat(parameters.Get("format")));
+  for (const std::string_view text : parameters.GetAll("match[]")) {
+    absl::StatusOr<Selector> selector = ParseSelector(text);
+    MR_TRY(InParameter("match[]", selector.status()));
+    plan.selectors.push_back(*std::move(selector));
+  }
+  if (plan.selectors.empty()) {
+    return absl::InvalidArgumentError(
+        R"(no match[] parameter provided; {__name__!=""} selects every series)");
+  }
+  MR_ASSIGN(plan.range.min, parameters.GetTime("start", kMinTime));
+  MR_ASSIGN(plan.range.max, parameters.GetTime("end", kMaxTime));
+  if (plan.range.empty()) return absl::InvalidArgumentError("end is before start");
+  MR_ASSIGN(plan.lossy, parameters.GetBool("lossy"));
+  return plan;
+}
+
+class ReplySink final : public ByteSink {
+ public:
+  ReplySink(Exchange& exchange, std::string_view content_type)
+      : exchange_(exchange), head_(200, content_type, "") {}
+
+  absl::Status Write(std::string_view bytes) override {
+    has_started_ = true;
+    return exchange_.Stream(head_, bytes, Deadline::max());
+  }
+  bool has_started() const { return has_started_; }
+
+ private:
+  Exchange& exchange_;
+  const Response head_;
+  bool has_started_ = false;
+};
+
+absl::Status WriteExport(const Source& source, const ExportPlan& plan, const ReadContext& context,
+                         ReplySink& out) {
+  MR_TRY(context.Check());
+  MR_ASSIGN(const std::unique_ptr<SeriesList> series,
+            SelectAny(source, plan.selectors, plan.range, context));
+  MR_ASSIGN(const std::vector<MetricMetadata> metadata, source.ReadMetadata());
+  MR_TRY(plan.format->write({*series, metadata, context, plan.lossy}, out));
+  return out.has_started() ? absl::OkStatus() : out.Write("");
+}
+
+void AnswerExport(const Source& source, const ExportPlan& plan, const QueryLimits& limits,
+                  std::string_view client, Exchange& exchange) {
+  MemoryBudget memory = limits.NewBudget();
+  ReplySink out(exchange, plan.format->content_types.front());
+  const absl::Status status =
+      WriteExport(source, plan, {.cancelled = &exchange.cancelled(), .memory = &memory}, out);
+  if (status.ok()) return exchange.EndStream();
+  const bool is_told = !out.has_started() && absl::IsInvalidArgument(status);
+  Log(is_told || absl::IsCancelled(status) ? LogLevel::kDebug : LogLevel::kWarn, "an export failed",
+      {{"client", client}, {"err", status}});
+  if (out.has_started()) return exchange.Abort();
+  exchange.Reply(ApiError(status));
+}
+
+}  // namespace
+
+ExportRoute::ExportRoute(const QueryLimits& limits)
+    : limits_(limits), exporters_("export", kExportThreads) {}
+
+void ExportRoute::Export(const Source& source, const RequestView& request, Exchange& exchange) {
+  absl::StatusOr<ExportPlan> plan = PlanExport(request);
+  if (!plan.ok()) return exchange.Reply(ApiError(plan.status()));
+  Task run = [this, &source, &exchange, client = request.client, plan = *std::move(plan)] {
+    AnswerExport(source, plan, limits_, client, exchange);
+  };
+  if (!exporters_.TryPost(std::move(run), kMostWaitingExports))
+    exchange.Reply(Response::TryAgain("too many exports are waiting"));
+}
+
+}  // namespace millrace

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "http/read_route.h"
+#include "http/route.h"
+#include "http/work_queue.h"
+#include "storage/read.h"
+
+namespace millrace {
+
+// GET /api/v1/export, on threads of its own. An export has a query's memory limit, but no deadline
+// as long as the client reads. Destroying it finishes the exports that it has taken.
+class ExportRoute {
+ public:
+  explicit ExportRoute(const QueryLimits& limits);
+
+  void Export(const Source& source, const RequestView& request, Exchange& exchange);
+
+ private:
+  const QueryLimits limits_;
+  WorkQueue exporters_;
+};
+
+}  // namespace millrace

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "http/route.h"
+#include "http/work_queue.h"
+#include "storage/write.h"
+
+namespace millrace {
+
+// POST /api/v1/import, on threads of its own. Its route must stream the body. Destroying it
+// finishes the imports that it has taken.
+class ImportRoute {
+ public:
+  ImportRoute();
+
+  void Import(Sink& sink, const RequestView& request, Exchange& exchange);
+
+ private:
+  WorkQueue importers_;
+};
+
+}  // namespace millrace

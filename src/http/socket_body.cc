@@ -1,0 +1,86 @@
+#include "http/socket_body.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+#include <cstring>
+
+namespace millrace {
+
+SocketBody::SocketBody(int socket, std::chrono::milliseconds timeout,
+                       std::unique_ptr<RequestParser> parser, ByteBuffer& input,
+                       std::function<void()> completed)
+    : socket_(socket),
+      timeout_(timeout),
+      parser_(std::move(parser)),
+      input_(input),
+      completed_(std::move(completed)),
+      owes_continue_(parser_->is_http_1_1() &&
+                     EqualsInAnyCase(parser_->request().header("Expect"), "100-continue")),
+      missing_(parser_->content_length()) {}
+
+absl::StatusOr<size_t> SocketBody::Read(std::span<char> out) {
+  MR_ASSIGN(const size_t size, parser_->chunked() ? ReadChunked(out) : ReadCounted(out));
+  if (size == 0) completed_();
+  return size;
+}
+
+absl::StatusOr<size_t> SocketBody::ReadChunked(std::span<char> out) {
+  constexpr size_t kReceiveBytes = 256 << 10;
+  ByteBuffer& decoded = parser_->body();
+  while (given_ == decoded.size() && !parser_->has_body()) {
+    decoded.clear();
+    given_ = 0;
+    MR_ASSIGN(const size_t used, input_.empty() ? 0 : parser_->Parse(input_.view()));
+    Consume(used);
+    if (used > 0) continue;
+    MR_ASSIGN(const size_t size, Receive({input_.Room(kReceiveBytes), kReceiveBytes}));
+    input_.Extend(size);
+  }
+  const size_t size = decoded.view().copy(out.data(), out.size(), given_);
+  given_ += size;
+  return size;
+}
+
+absl::StatusOr<size_t> SocketBody::ReadCounted(std::span<char> out) {
+  if (missing_ == 0) return 0;
+  out = out.first(std::min<uint64_t>(out.size(), missing_));
+  size_t size = input_.view().copy(out.data(), out.size());
+  Consume(size);
+  if (size == 0) {
+    MR_ASSIGN(size, Receive(out));
+  }
+  missing_ -= size;
+  return size;
+}
+
+absl::StatusOr<size_t> SocketBody::Receive(std::span<char> out) {
+  // Only now, so that a client is spared the upload if the request is refused for its head.
+  if (std::exchange(owes_continue_, false)) {
+    constexpr std::string_view kContinue = "HTTP/1.1 100 Continue\r\n\r\n";
+    if (send(socket_, kContinue.data(), kContinue.size(), MSG_DONTWAIT | MSG_NOSIGNAL) !=
+        std::ssize(kContinue)) {
+      return absl::CancelledError("the client does not read");
+    }
+  }
+  while (true) {
+    const ssize_t size = recv(socket_, out.data(), out.size(), MSG_DONTWAIT);
+    if (size > 0) return size;
+    if (size == 0 || (errno != EAGAIN && errno != EINTR))
+      return absl::CancelledError("the request's body broke off");
+    pollfd watched = {.fd = socket_, .events = POLLIN};
+    if (poll(&watched, 1, static_cast<int>(std::min<int64_t>(timeout_.count(), INT_MAX))) == 0)
+      return absl::DeadlineExceededError("the client sent nothing for --web.read-timeout");
+  }
+}
+
+void SocketBody::Consume(size_t bytes) {
+  if (bytes == 0) return;
+  std::memmove(input_.data(), input_.data() + bytes, input_.size() - bytes);
+  input_.resize(input_.size() - bytes);
+}
+
+}  // namespace millrace
