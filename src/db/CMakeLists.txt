@@ -1,1 +1,6 @@
 millrace_library(db LAYER 5 USES base model io index wal storage head block)
+
+if(BUILD_TESTING)
+  target_compile_definitions(db_test
+                             PRIVATE MILLRACE_FIXTURES_DIR="${PROJECT_SOURCE_DIR}/tests/fixtures")
+endif()

@@ -1,0 +1,17 @@
+#pragma once
+
+// A small data folder with every kind of data: blocks in two partitions, a block of late writes
+// over one of them, a tombstone, and a log that is not flushed. It is what tests/fixtures/ holds,
+// so its contents must not change.
+
+#include "db/testing/test_db.h"
+
+namespace millrace {
+
+// `db` is new, and is left closed.
+absl::Status WriteSampleFolder(TestDb& db);
+
+// What reading all of it gives.
+ModelStore SampleFolderContents();
+
+}  // namespace millrace
