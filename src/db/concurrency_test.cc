@@ -1,0 +1,193 @@
+#include <atomic>
+#include <latch>
+#include <thread>
+
+#include "base/text.h"
+#include "db/testing/db_fixture.h"
+
+namespace millrace {
+namespace {
+
+// Lets a test act between two calls of the database.
+class WatchedFileSystem final : public FileSystem {
+ public:
+  explicit WatchedFileSystem(FileSystem& fs) : fs_(fs) {}
+
+  std::function<void(std::string_view path)> before_create = [](std::string_view) {};
+
+  absl::StatusOr<std::unique_ptr<WritableFile>> Create(std::string_view path) override {
+    before_create(path);
+    return fs_.Create(path);
+  }
+  absl::StatusOr<std::unique_ptr<WritableFile>> OpenForWriting(std::string_view path) override {
+    return fs_.OpenForWriting(path);
+  }
+  absl::StatusOr<std::unique_ptr<ReadableFile>> OpenForReading(std::string_view path) override {
+    return fs_.OpenForReading(path);
+  }
+  absl::Status Rename(std::string_view from, std::string_view to) override {
+    return fs_.Rename(from, to);
+  }
+  absl::Status Link(std::string_view existing, std::string_view added) override {
+    return fs_.Link(existing, added);
+  }
+  absl::Status Remove(std::string_view path) override { return fs_.Remove(path); }
+  absl::Status MakeDir(std::string_view dir) override { return fs_.MakeDir(dir); }
+  absl::StatusOr<std::vector<DirEntry>> List(std::string_view dir) override {
+    return fs_.List(dir);
+  }
+  absl::Status SyncDir(std::string_view dir) override { return fs_.SyncDir(dir); }
+  absl::StatusOr<std::unique_ptr<FileLock>> Lock(std::string_view dir) override {
+    return fs_.Lock(dir);
+  }
+  absl::StatusOr<DiskSpace> Space(std::string_view dir) override { return fs_.Space(dir); }
+
+ private:
+  FileSystem& fs_;
+};
+
+class ConcurrentDb : public DbTest {
+ protected:
+  void Open() {
+    db.options.partition_ms = 50;
+    shared.reset();
+    shared = Must(Db::Open({watched, db.clock, *pool}, db.options));
+  }
+
+  // Repeats `work` on a thread of its own, until `stop` is set.
+  std::jthread Repeat(std::function<void()> work) {
+    return std::jthread([this, work = std::move(work)] {
+      for (; !stop; std::this_thread::yield()) work();
+    });
+  }
+
+  void Put(std::string_view labels, const Points& points) {
+    const StoreContents contents = ContentsOf(labels, points);
+    absl::Status status;
+    while (absl::IsUnavailable(status = WriteAndWait(*shared, contents).status))
+      std::this_thread::yield();
+    EXPECT_OK(status);
+  }
+
+  std::map<Timestamp, ModelSample> Samples(std::string_view labels) {
+    return Must(ReadContents(*shared, SelectorOf(labels)))[LabelsOf(labels)].samples;
+  }
+
+  WatchedFileSystem watched{db.fs};
+  const std::unique_ptr<Executor> pool = NewThreadPool("commit", 2);
+  std::unique_ptr<Db> shared;
+  std::atomic<bool> stop = false;
+};
+
+TEST_F(ConcurrentDb, ReadersSeeEveryAcknowledgedWriteThroughFlushesAndCompactions) {
+  constexpr int kWrites = 120;
+  db.options.head_max_log_bytes = 500;
+  Open();
+  std::array<std::atomic<int>, 3> acknowledged = {};
+  const auto name = [](size_t writer) { return Cat("up{writer=\"", writer, "\"}"); };
+  // Write number n adds time n, and puts n at time 0.
+  const auto check = [&] {
+    for (size_t writer = 0; writer < acknowledged.size(); ++writer) {
+      const int least = acknowledged[writer];
+      const auto samples = Samples(name(writer));
+      if (least == 0) continue;
+      ASSERT_GT(samples.size(), least);
+      ASSERT_EQ(std::next(samples.begin(), least)->first, least);
+      ASSERT_GE(std::bit_cast<double>(samples.at(0).value), least);
+    }
+  };
+  {
+    const std::jthread reader = Repeat(check);
+    const std::jthread ticker = Repeat([&] { EXPECT_OK(shared->Tick()); });
+    const std::jthread maintainer = Repeat([&] { EXPECT_OK(shared->Maintain()); });
+    const std::jthread copier = Repeat([&] {
+      EXPECT_OK(shared->DeleteSnapshot(Must(shared->CreateSnapshot(/*skip_head=*/false))));
+    });
+    std::vector<std::jthread> writers;
+    for (size_t writer = 0; writer < acknowledged.size(); ++writer) {
+      writers.emplace_back([&, writer] {
+        for (int n = 1; n <= kWrites; ++n) {
+          Put(name(writer), {{0, n}, {n, n}});
+          acknowledged[writer] = n;
+        }
+      });
+    }
+    writers.clear();
+    stop = true;
+  }
+  Open();
+  check();
+}
+
+TEST_F(ConcurrentDb, LargeWritesThatOverlapTheirSyncsAreAppliedInTheOrderOfTheLog) {
+  Open();
+  std::vector<std::jthread> writers;
+  for (int writer = 0; writer < 3; ++writer) {
+    writers.emplace_back([this, writer] {
+      Points points = Noise(0, 1, 15'000);
+      points.front().second = writer;
+      Put("up", points);
+      Put("up", points);
+    });
+  }
+  writers.clear();
+  const auto live = Samples("up");
+  Open();
+  EXPECT_TRUE(Samples("up") == live);
+}
+
+TEST_F(ConcurrentDb, ADeleteTakesWhatCameBeforeItAndItsOutcomeNeverChanges) {
+  Open();
+  std::atomic<Timestamp> written = 0;
+  const std::jthread writer = Repeat([&] {
+    Put("up", {{written + 1, 1}});
+    ++written;
+  });
+  const std::jthread flusher = Repeat([&] { EXPECT_OK(shared->Flush()); });
+  const std::jthread maintainer = Repeat([&] { EXPECT_OK(shared->Maintain()); });
+  const std::jthread cleaner = Repeat([&] { EXPECT_OK(shared->CleanTombstones()); });
+  Timestamp before = 0;
+  for (int round = 0; round < 30; ++round) {
+    while (written == before) std::this_thread::yield();
+    before = written;
+    EXPECT_OK(shared->Delete({SelectorOf("up")}, {}));
+    const auto spared = Samples("up");
+    EXPECT_TRUE(spared.empty() || spared.begin()->first > before);
+    EXPECT_OK(shared->Flush());
+    const auto flushed = Samples("up");
+    EXPECT_TRUE(spared.empty() || flushed.contains(spared.begin()->first));
+  }
+  stop = true;
+}
+
+TEST_F(ConcurrentDb, AWriteThatADeleteSparedIsStillThereAfterAFlushThatRacedIt) {
+  Open();
+  Put("up", {{1, 1}});
+  ASSERT_OK(shared->Flush());
+  std::latch deleting(1);
+  std::latch flushing(1);
+  std::latch read(1);
+  // The write and the start of its flush fall between the delete's decision and its commit.
+  watched.before_create = [&](std::string_view path) {
+    if (path.ends_with(".block")) {
+      flushing.count_down();
+      read.wait();
+    } else if (path.ends_with("MANIFEST.tmp") && !stop.exchange(true)) {
+      deleting.count_down();
+      flushing.wait();
+    }
+  };
+  std::jthread writer([&] {
+    deleting.wait();
+    Put("up", {{2, 2}});
+    EXPECT_OK(shared->Flush());
+  });
+  EXPECT_OK(shared->Delete({SelectorOf("up")}, {}));
+  const auto spared = Samples("up");
+  read.count_down();
+  writer.join();
+  EXPECT_EQ(Samples("up"), spared);
+}
+
+}  // namespace
+}  // namespace millrace

@@ -1,0 +1,221 @@
+#include "base/text.h"
+#include "db/testing/db_fixture.h"
+
+namespace millrace {
+namespace {
+
+using Flushing = DbTest;
+
+TEST_F(Flushing, AHeadIsFlushedAtItsAge) {
+  ASSERT_OK(db.Open());
+  db.RunChores(kDayMs);
+  db.Put("up", {{kNow, 1}});
+  db.RunChores(2 * kHourMs - 1);
+  EXPECT_EQ(db->stats().blocks, 0);
+  db.RunChores(1);
+  EXPECT_EQ(db->stats().blocks, 1);
+  EXPECT_EQ(db->stats().head_samples, 0);
+}
+
+TEST_F(Flushing, AHeadIsFlushedAtItsSizeItsLogsSizeOrWhenItHoldsBackfill) {
+  for (const auto limit : {&DbOptions::head_max_bytes, &DbOptions::head_max_log_bytes,
+                           &DbOptions::head_backfill_samples}) {
+    TestDb limited;
+    ASSERT_OK(limited.Open());
+    limited.Put("up", {{kNow, 1}});
+    const uint64_t small_head = limited->stats().head_bytes;
+    limited.options.*limit = limit == &DbOptions::head_max_bytes ? small_head + 1000 : 1000;
+    ASSERT_OK(limited.Open());
+    limited.RunChores();
+    EXPECT_EQ(limited->stats().blocks, 0);
+    limited.Put("up", Noise(kNow, 1, 20'000));
+    limited.Put("next", {{kNow, 1}});
+    ASSERT_OK(limited->Maintain());
+    EXPECT_EQ(limited->stats().blocks, 1);
+    EXPECT_EQ(limited->stats().head_samples, 1);
+  }
+}
+
+TEST_F(Flushing, WritesWaitWhileFullHeadsPileUp) {
+  db.options.head_max_log_bytes = 1;
+  ASSERT_OK(db.Open());
+  for (const Timestamp time : {1, 2, 3}) db.Put("up", {{time, 1}});
+  EXPECT_THAT(db.Write("up", {{4, 1}}).status,
+              FailsWith(absl::StatusCode::kUnavailable, "head-max-bytes"));
+  db.RunChores();
+  db.Put("up", {{4, 1}});
+  EXPECT_EQ(db.Read("up").size(), 4);
+}
+
+TEST_F(Flushing, QuietSeriesLeaveTheHeadAndTheLogIsCut) {
+  ASSERT_OK(db.Open());
+  for (int i = 0; i < 100; ++i) db.Put(Cat("quiet{id=\"", i, "\"}"), {{kNow, 1}});
+  EXPECT_GT(db->stats().log_bytes, 400 << 10);
+  db.RunChores(2 * kHourMs);
+  db.Put("up", {{kNow, 1}});
+  EXPECT_EQ(db->stats().head_series, 1);
+  EXPECT_LE(db.Files("wal").size(), 2);
+  EXPECT_LE(db->stats().log_bytes, 2 * db.options.wal.max_segment_bytes);
+  ASSERT_OK(db.Open());
+  EXPECT_EQ(db->stats().head_series, 1);
+  EXPECT_EQ(db.Read("quiet").size(), 100);
+}
+
+TEST_F(Flushing, AHeadMaySpanMorePartitionsThanCanBeOpen) {
+  db.options.partition_ms = kDayMs;
+  ASSERT_OK(db.Open());
+  StoreContents contents = ContentsOf("a", Noise(kNow - 150 * kDayMs, 2 * kDayMs, 75));
+  contents.merge(ContentsOf("b", Noise(kNow - 150 * kDayMs, kDayMs, 150)));
+  const std::vector<MetricMetadata> metadata = {{"a", MetricType::kGauge, "Help", ""}};
+  ASSERT_OK(WriteAndWait(*db, contents, metadata).status);
+  ASSERT_OK(db->Flush());
+  EXPECT_EQ(db.Files("blocks").size(), 150);
+  EXPECT_EQ(Must(ReadContents(*db)), contents);
+  EXPECT_EQ(Must(db->ReadMetadata()), metadata);
+}
+
+TEST_F(Flushing, StoppedMaintenanceIsCancelledAndWritesGoOn) {
+  ASSERT_OK(db.Open());
+  db.Put("up", {{1, 1}});
+  db->StopMaintenance();
+  EXPECT_TRUE(absl::IsCancelled(db->Flush()));
+  EXPECT_TRUE(absl::IsCancelled(db->Maintain()));
+  db.Put("up", {{2, 2}});
+  ASSERT_OK(db.Open());
+  EXPECT_EQ(db.Read("up"), Points({{1, 1}, {2, 2}}));
+}
+
+using Compaction = DbTest;
+
+TEST_F(Compaction, LateSamplesDoNotRewriteABigBlock) {
+  ASSERT_OK(db.Open());
+  const Timestamp old = kNow - 40 * kDayMs;
+  db.PutAndFlush("up", Noise(old, kSecondMs, 50'000));
+  const std::string big = db.Files("blocks").front();
+  db.PutAndFlush("up", {{kNow, 1}});
+  const uint64_t written = db->stats().block_bytes_written;
+  for (int i = 1; i <= 10; ++i) {
+    db.PutAndFlush("up", {{old + i, 1}});
+    db.RunChores(kHourMs);
+  }
+  EXPECT_EQ(db.Files("blocks").front(), big);
+  EXPECT_EQ(db->stats().blocks, 3);
+  EXPECT_LT(db->stats().block_bytes_written - written, written / 10);
+  EXPECT_EQ(db.Read("up", {old, old + 10}).size(), 11);
+}
+
+TEST_F(Compaction, AYearsBackfillInTimeOrderLeavesAFileAPartition) {
+  ASSERT_OK(db.Open());
+  for (int day = 364; day > 0; day -= 2) {
+    db.PutAndFlush("up", Noise(kNow - day * kDayMs, 12 * kHourMs, 4));
+    db.RunChores(kSecondMs);
+  }
+  EXPECT_LE(db.Files("blocks").size(), 91 + 1);
+  EXPECT_EQ(db.Read("up").size(), 2 * 364);
+}
+
+TEST_F(Compaction, AYearsBackfillSeriesBySeriesLeavesAFileAPartition) {
+  ASSERT_OK(db.Open());
+  for (int series = 0; series < 4; ++series)
+    db.PutAndFlush(Cat("up{id=\"", series, "\"}"), Noise(kNow - 364 * kDayMs, kDayMs, 364));
+  db.RunChores();
+  EXPECT_EQ(db.Files("blocks").size(), 91);
+  EXPECT_EQ(db.Read("up").size(), 4 * 364);
+}
+
+TEST_F(Compaction, AReaderKeepsTheBlocksThatItStartedWith) {
+  ASSERT_OK(db.Open());
+  for (const Timestamp time : {1, 2, 3, 4}) db.PutAndFlush("up", {{time, 1}});
+  std::unique_ptr<SeriesList> list = Must(db->Select({}, {}, {}));
+  db.RunChores();
+  EXPECT_EQ(db.Files("blocks").size(), 5);
+  EXPECT_EQ(Must(ReadContents(*list)), ContentsOf("up", {{1, 1}, {2, 1}, {3, 1}, {4, 1}}));
+  list.reset();
+  EXPECT_EQ(db.Files("blocks").size(), 1);
+}
+
+TEST_F(Compaction, AQueryOpensOnlyTheBlocksInItsRange) {
+  ASSERT_OK(db.Open());
+  db.PutAndFlush("up", Noise(kNow - 40 * kDayMs, kDayMs, 40));
+  ASSERT_OK(db.Open());
+  const uint64_t opened = db.fs.counters().files_opened;
+  EXPECT_EQ(db.Read("up", {kNow - 6 * kDayMs, kNow - 3 * kDayMs}).size(), 4);
+  EXPECT_EQ(db.fs.counters().files_opened - opened, 2);
+}
+
+using Deleting = DbTest;
+
+TEST_F(Deleting, ADeleteTakesBlocksAndHeadAndSparesLaterWrites) {
+  ASSERT_OK(db.Open());
+  db.PutAndFlush("up", {{1, 1}, {2, 2}, {5, 5}});
+  db.Put("up", {{3, 3}, {4, 4}});
+  db.Put("other", {{3, 3}});
+  ASSERT_OK(db->Delete({SelectorOf("up")}, {2, 4}));
+  db.Put("up", {{3, 30}});
+  const Points left = {{1, 1}, {3, 30}, {5, 5}};
+  EXPECT_EQ(db.Read("up"), left);
+  db.LosePower();
+  ASSERT_OK(db.Open());
+  EXPECT_EQ(db.Read("up"), left);
+  ASSERT_OK(db->Flush());
+  ASSERT_OK(db->CleanTombstones());
+  EXPECT_EQ(db.Read("up"), left);
+  EXPECT_EQ(db.Read("other"), Points({{3, 3}}));
+}
+
+TEST_F(Deleting, CleaningFreesTheSpaceAndRewritesOnlyBlocksWithDeletedSeries) {
+  db.options.partition_ms = kDayMs;
+  ASSERT_OK(db.Open());
+  db.PutAndFlush("kept", {{0, 1}});
+  db.Put("kept", {{kNow, 1}});
+  db.PutAndFlush("gone", Noise(kNow, 1, 5000));
+  const std::vector<std::string> before = db.Files("blocks");
+  const uint64_t bytes = db->stats().block_bytes;
+  ASSERT_OK(db->Delete({SelectorOf("gone")}, {}));
+  EXPECT_EQ(db->stats().tombstones, 1);
+  ASSERT_OK(db->CleanTombstones());
+  EXPECT_EQ(db->stats().tombstones, 0);
+  EXPECT_LT(db->stats().block_bytes, bytes / 10);
+  EXPECT_EQ(db.Files("blocks")[0], before[0]);
+  EXPECT_NE(db.Files("blocks")[1], before[1]);
+}
+
+using Snapshotting = DbTest;
+
+TEST_F(Snapshotting, ACopyHoldsWhatWasAcknowledgedOrWithoutTheHeadWhatWasFlushed) {
+  ASSERT_OK(db.Open());
+  db.PutAndFlush("up", {{1, 1}, {2, 2}});
+  ASSERT_OK(db->Delete({SelectorOf("up")}, {2, 2}));
+  db.Put("up", {{3, 3}});
+  const std::string flushed = Must(db->CreateSnapshot(/*skip_head=*/true));
+  const std::string whole = Must(db->CreateSnapshot(/*skip_head=*/false));
+  db.Put("up", {{4, 4}});
+  for (const auto& [name, points] :
+       {std::pair{flushed, Points{{1, 1}}}, {whole, Points{{1, 1}, {3, 3}}}}) {
+    ASSERT_OK(db.fs.CopyTree("data/snapshots/" + name, name));
+    db.options.dir = name;
+    ASSERT_OK(db.Open());
+    EXPECT_EQ(db.Read("up"), points);
+  }
+}
+
+TEST_F(Snapshotting, BytesArePinnedOnceTheDatabaseHasLetGoOfThem) {
+  ASSERT_OK(db.Open());
+  db.Put("up", Noise(kNow, 1, 1000));
+  const std::string name = Must(db->CreateSnapshot(/*skip_head=*/false));
+  const uint64_t bytes = db->stats().block_bytes;
+  EXPECT_EQ(Must(db->ListSnapshots()).at(0).bytes, bytes);
+  EXPECT_EQ(Must(db->ListSnapshots()).at(0).pinned_bytes, 0);
+  ASSERT_OK(db->Delete({SelectorOf("up")}, {}));
+  ASSERT_OK(db->CleanTombstones());
+  EXPECT_EQ(Must(db->ListSnapshots()).at(0).pinned_bytes, bytes);
+
+  const uint64_t used = db.fs.used_bytes();
+  EXPECT_TRUE(absl::IsNotFound(db->DeleteSnapshot("../blocks")));
+  ASSERT_OK(db->DeleteSnapshot(name));
+  EXPECT_LT(db.fs.used_bytes(), used - bytes);
+  EXPECT_TRUE(Must(db->ListSnapshots()).empty());
+}
+
+}  // namespace
+}  // namespace millrace

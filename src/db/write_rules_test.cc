@@ -1,0 +1,137 @@
+#include "db/testing/db_fixture.h"
+
+namespace millrace {
+namespace {
+
+// Whether one sample is refused for that cause, with a message that has `text`.
+::testing::AssertionResult RefusesOne(const WriteResult& result, RefusalCause cause,
+                                      std::string_view text) {
+  const std::string said = result.refusals.Describe();
+  return ::testing::AssertionResult(result.status.ok() && result.refusals.total() == 1 &&
+                                    result.refusals.count(cause) == 1 &&
+                                    said.find(text) != std::string::npos)
+         << result.status << said;
+}
+
+using WriteRules = DbTest;
+
+TEST_F(WriteRules, ASampleTooFarAheadIsRefusedAndMovesNothing) {
+  db.options.retention.keep_ms = kHourMs;
+  ASSERT_OK(db.Open());
+  const Timestamp last = kNow + 10 * kMinuteMs;
+  const WriteResult result = db.Write("up", {{last, 1}, {last + 1, 2}});
+  EXPECT_TRUE(RefusesOne(result, RefusalCause::kTooNew, "--write.max-future"));
+  EXPECT_EQ(result.floats, 1);
+  db.Put("up", {{kNow - kHourMs, 0}});
+  EXPECT_EQ(db.Read("up"), Points({{kNow - kHourMs, 0}, {last, 1}}));
+}
+
+TEST_F(WriteRules, ASampleOutsideItsSeriesRetentionIsRefused) {
+  db.options.retention = {.keep_ms = kDayMs, .rules = {{SelectorOf("brief"), kHourMs}}};
+  ASSERT_OK(db.Open());
+  db.Put("up", {{kNow, 1}});
+  EXPECT_TRUE(RefusesOne(db.Write("up", {{kNow - kDayMs - 1, 1}, {kNow - kDayMs, 2}}),
+                         RefusalCause::kTooOld, "--storage.tsdb.retention.time"));
+  EXPECT_TRUE(RefusesOne(db.Write("brief", {{kNow - kHourMs - 1, 1}, {kNow - kHourMs, 2}}),
+                         RefusalCause::kTooOld, "brief"));
+}
+
+TEST_F(WriteRules, TheLateWindowCountsFromTheNewestSample) {
+  db.options.late_window_ms = kHourMs;
+  ASSERT_OK(db.Open());
+  const Timestamp newest = kNow - kDayMs;
+  db.Put("up", {{newest, 1}});
+  EXPECT_TRUE(RefusesOne(db.Write("up", {{newest - kHourMs - 1, 2}, {newest - kHourMs, 3}}),
+                         RefusalCause::kTooOld, "out-of-order-time-window"));
+  EXPECT_EQ(db.Read("up"), Points({{newest - kHourMs, 3}, {newest, 1}}));
+}
+
+TEST_F(WriteRules, WithoutAWindowNoSampleIsTooLate) {
+  ASSERT_OK(db.Open());
+  db.PutAndFlush("up", {{kNow, 3}});
+  db.PutAndFlush("up", {{kMinTime, 1}, {-1, 2}});
+  EXPECT_EQ(db.Read("up"), Points({{kMinTime, 1}, {-1, 2}, {kNow, 3}}));
+}
+
+TEST_F(WriteRules, BadLabelsCostOnlyTheirOwnSeries) {
+  db.options.label_limits = {.max_labels = 2, .max_label_bytes = 16};
+  ASSERT_OK(db.Open());
+  for (const auto& [labels, cause] : {std::pair{R"(up{a="1", b="2"})", "--write.max-labels"},
+                                      {R"(up{a="0123456789abcdef"})", "--write.max-label-bytes"},
+                                      {R"({a="1"})", "name"}}) {
+    StoreContents contents = ContentsOf(labels, {{kNow, 1}});
+    contents.merge(ContentsOf("good", {{kNow, 2}}));
+    EXPECT_TRUE(RefusesOne(WriteAndWait(*db, contents), RefusalCause::kLabels, cause));
+  }
+  EXPECT_EQ(Must(ReadContents(*db)), ContentsOf("good", {{kNow, 2}}));
+}
+
+TEST_F(WriteRules, ARefusedSampleLeavesNoSeriesBehind) {
+  ASSERT_OK(db.Open());
+  EXPECT_EQ(db.Write("up", {{kMaxTime, 1}}).refusals.total(), 1);
+  EXPECT_EQ(db->stats().head_series, 0);
+  EXPECT_EQ(db->stats().log_bytes, 0);
+  EXPECT_EQ(Must(db->Select({}, {}, {}))->size(), 0);
+}
+
+TEST_F(WriteRules, ARequestSentTwiceLeavesOneCopy) {
+  ASSERT_OK(db.Open());
+  const Points points = {{kNow - 1, 1}, {kNow, 2}};
+  db.Put("up", points);
+  db.PutAndFlush("up", points);
+  db.Put("up", points);
+  EXPECT_EQ(db.Read("up"), points);
+}
+
+TEST_F(WriteRules, TheLastWriteWinsAcrossHeadLogBlocksAndCompaction) {
+  ASSERT_OK(db.Open());
+  for (const double value : {4, 1, 3}) db.PutAndFlush("up", {{kNow, value}});
+  EXPECT_EQ(db.Read("up"), Points({{kNow, 3}}));
+  db.Put("up", {{kNow, 5}});
+  db.Put("up", {{kNow, 2}});
+  EXPECT_EQ(db.Read("up"), Points({{kNow, 2}}));
+  db.LosePower();
+  ASSERT_OK(db.Open());
+  EXPECT_EQ(db.Read("up"), Points({{kNow, 2}}));
+  ASSERT_OK(db->Flush());
+  db.RunChores();
+  EXPECT_EQ(db->stats().blocks, 1);
+  EXPECT_EQ(db.Read("up"), Points({{kNow, 2}}));
+}
+
+TEST_F(WriteRules, MetadataAloneAndExemplarsAloneAreKept) {
+  ASSERT_OK(db.Open());
+  const std::vector<MetricMetadata> metadata = {{"up", MetricType::kGauge, "Is it up?", ""}};
+  ASSERT_OK(WriteAndWait(*db, {}, metadata).status);
+  ASSERT_OK(db->Flush());
+  ModelStore model;
+  model["up"].exemplars = {{kNow, ToBits(1), LabelsOf(R"({trace_id="a"})")}};
+  EXPECT_EQ(WriteAndWait(*db, model.contents).exemplars, 1);
+  ASSERT_OK(db->Flush());
+  ASSERT_OK(db.Open());
+  EXPECT_EQ(Must(db->ReadMetadata()), metadata);
+  EXPECT_EQ(Must(ReadContents(*db)), model.contents);
+}
+
+TEST_F(WriteRules, WaitingWritesShareOneSyncAndAreInvisibleBeforeIt) {
+  ASSERT_OK(db.Open());
+  db.Put("first", {{kNow, 0}});
+  db.commits.Hold();
+  int acknowledged = 0;
+  for (const double value : {1, 2, 3}) {
+    BatchBuilder builder;
+    AddContents(ContentsOf("up", {{kNow, value}}), builder);
+    db->Write(builder.batch(),
+              [&](const WriteResult& result) { acknowledged += result.status.ok(); });
+  }
+  EXPECT_EQ(acknowledged, 0);
+  EXPECT_EQ(db.Read("up"), Points());
+  const uint64_t syncs = db.fs.counters().syncs;
+  db.commits.Release();
+  EXPECT_EQ(acknowledged, 3);
+  EXPECT_EQ(db.fs.counters().syncs, syncs + 1);
+  EXPECT_EQ(db.Read("up"), Points({{kNow, 3}}));
+}
+
+}  // namespace
+}  // namespace millrace
