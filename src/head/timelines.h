@@ -42,7 +42,7 @@ class Timelines {
   Timelines() { ticks_.Extend(); }  // So that no tick is kNoTime.
 
   // Moves one series to its next timestamp.
-  Step Advance(TimeCursor from, Timestamp time);
+  Step Advance(TimeCursor from, Timestamp to);
   // Counts series that repeated a kFollow step without calling Advance().
   void AddVisitors(TickId tick, uint32_t count) { ticks_[tick].visitors += count; }
 
@@ -74,7 +74,7 @@ class Timelines {
 
   Sighting& SightingOf(Timestamp from, Timestamp to);
   TickId TickOfLastStep(const OwnClock& clock);
-  TickId FindOrMakeTick(TickId at, Timestamp previous, Timestamp time);
+  TickId FindOrMakeTick(TickId at, Timestamp previous, Timestamp to);
   TimeCursor TakeClock();
 
   ReservedArray<Tick> ticks_;

@@ -44,6 +44,7 @@ Labels RandomLabels(std::mt19937_64& random) {
     if (random() % 3 != 0) chosen[name] = RandomValue(random);
   }
   std::vector<LabelView> labels;
+  labels.reserve(chosen.size());
   for (const auto& [name, value] : chosen) labels.push_back({name, value});
   return Labels(labels);
 }
