@@ -101,6 +101,22 @@ class FlagGroup {
     });
   }
 
+  // `add` is called for each time that the flag is given.
+  void AddRepeated(const char* flag, const char* kind, const char* help,
+                   const std::function<absl::Status(const std::string&)>& add) {
+    const CLI::callback_t take = [flag, add](const CLI::results_t& values) {
+      for (const std::string& value : values) {
+        const absl::Status status = add(value);
+        if (!status.ok()) throw CLI::ValidationError(flag, std::string(status.message()));
+      }
+      return true;
+    };
+    command_.add_option(flag, take, help)
+        ->type_name(kind)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+        ->group(heading_);
+  }
+
   void AddSwitch(const char* flag, bool& target, const std::string& help) {
     command_.add_flag(flag, target, help)->group(heading_);
   }
@@ -260,12 +276,43 @@ void AddFileFlags(FlagGroup flags, ImportCommand& command) {
   flags.AddSwitch("--strict", command.strict, "Stop at the first breach of OpenMetrics 1.0");
 }
 
+absl::Status CheckRelabeledName(std::string_view name) {
+  if (!name.empty() && name != kMetricNameLabel && IsValidUtf8(name)) return absl::OkStatus();
+  return absl::InvalidArgumentError(Cat("no label named ", Quote(name), " can be changed"));
+}
+
+void AddBlockFlags(FlagGroup flags, BlockImportOptions& options) {
+  flags.AddRepeated(
+      "--add-label", "NAME=VALUE", "Set a label on every series; may be repeated",
+      [&](const std::string& text) {
+        const size_t sign = text.find('=');
+        if (sign == std::string::npos || sign + 1 == text.size() || !IsValidUtf8(text)) {
+          return absl::InvalidArgumentError(Cat(Quote(text), " is not NAME=VALUE"));
+        }
+        options.relabeling.added[text.substr(0, sign)] = text.substr(sign + 1);
+        return CheckRelabeledName(text.substr(0, sign));
+      });
+  flags.AddRepeated("--drop-label", "NAME", "Remove a stored or external label; may be repeated",
+                    [&](const std::string& name) {
+                      options.relabeling.dropped.insert(name);
+                      return CheckRelabeledName(name);
+                    });
+  flags.AddSwitch("--dry-run", options.dry_run,
+                  "Check the blocks, show their labels, send nothing");
+  flags.Add("--max-samples-per-second", kCount, options.max_samples_per_second,
+            "Spare live ingest; 0 has no limit");
+  flags.AddText("--resume-dir", "DIR", options.resume_dir,
+                "Where progress is noted; by default ~/.local/state/millrace");
+}
+
 CLI::App& AddImportCommand(CLI::App& app, ImportCommand& command) {
-  CLI::App& importing = *app.add_subcommand("import", "Send files to a running server");
+  CLI::App& importing =
+      *app.add_subcommand("import", "Send files or Prometheus blocks to a running server");
   importing.add_option("PATH", command.paths, "A file, a folder, or - for standard input")
       ->required();
   AddClientFlags({importing, "Server"}, command.client);
   AddFileFlags({importing, "Files"}, command);
+  AddBlockFlags({importing, "Prometheus and Thanos blocks"}, command.blocks);
   return importing;
 }
 
@@ -282,8 +329,13 @@ CLI::App& AddExportCommand(CLI::App& app, ExportCommand& command) {
   FlagGroup output(exporting, "Output");
   output.AddText("-o,--output", "PATH", command.output, "Where to write; - is standard output");
   output.AddText("--format", "NAME", command.format,
-                 "arrow, csv or openmetrics; by default by the output's extension");
+                 "arrow, csv, openmetrics or blocks; by default by the output's extension");
   output.AddSwitch("--lossy", command.lossy, "Leave out what the format cannot hold");
+  FlagGroup blocks(exporting, "Prometheus blocks");
+  blocks.Add("--block-duration", kPositiveDuration, command.block_duration_ms,
+             "The span of a block: a multiple of 2h");
+  blocks.AddSwitch("--start-timestamps", command.keep_start_times,
+                   "Keep them, which needs Prometheus 3.11, or 3.14 for histograms");
   return exporting;
 }
 

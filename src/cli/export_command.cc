@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/text.h"
+#include "cli/block_export.h"
 #include "cli/file_streams.h"
 #include "cli/server_reply.h"
 #include "http/format_table.h"
@@ -59,6 +60,13 @@ absl::Status StartExport(const ExportCommand& command, std::string_view format,
 ExitCode RunExport(const ExportCommand& command) {
   const absl::StatusOr<std::unique_ptr<HttpClient>> client = HttpClient::Create(command.client);
   if (!client.ok()) return FailExport(kExitUsage, client.status());
+  if (command.format == kBlocksFormat) {
+    if (const absl::Status valid = CheckBlockExport(command); !valid.ok()) {
+      return FailExport(kExitUsage, valid);
+    }
+    const absl::Status exported = ExportBlocks(command, **client);
+    return exported.ok() ? kExitOk : FailExport(kExitFailed, exported);
+  }
   const absl::StatusOr<const DataFormat*> format = ChooseExportFormat(command);
   if (!format.ok()) return FailExport(kExitUsage, format.status());
   const absl::Status exported = ExportToFile(command, **format, **client);

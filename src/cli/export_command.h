@@ -6,6 +6,7 @@
 
 #include "cli/exit_code.h"
 #include "http/client.h"
+#include "model/time.h"
 
 namespace millrace {
 
@@ -17,6 +18,9 @@ struct ExportCommand {
   std::string format;  // Empty: by the output's extension.
   std::string output = "-";
   bool lossy = false;
+  // For Prometheus blocks. The default span is one that Prometheus compacts into.
+  int64_t block_duration_ms = 18 * kHourMs;
+  bool keep_start_times = false;
 };
 
 // Asks the server for the command's selection in `format`. After that, `client` reads the data.

@@ -7,6 +7,7 @@
 #include "cli/file_streams.h"
 #include "cli/progress_bar.h"
 #include "cli/server_reply.h"
+#include "formats/prom_block_finder.h"
 #include "http/format_table.h"
 #include "io/files.h"
 
@@ -17,6 +18,7 @@ namespace {
 struct ImportInputs {
   std::vector<std::string> files;
   uint64_t file_bytes = 0;
+  std::vector<std::string> block_dirs;
 };
 
 absl::Status AddFolder(const std::string& folder, ImportInputs& inputs) {
@@ -27,7 +29,13 @@ absl::Status AddFolder(const std::string& folder, ImportInputs& inputs) {
     inputs.files.push_back(JoinPath(folder, entry.name));
     inputs.file_bytes += entry.size;
   }
-  if (inputs.files.size() > before) return absl::OkStatus();
+  const bool has_files = inputs.files.size() > before;
+  const FoundPromBlocks found = FindPromBlocks(PosixFileSystem(), {&folder, 1});
+  if (!found.blocks.empty() || (!has_files && found.skipped.size() + found.refused.size() > 0)) {
+    inputs.block_dirs.push_back(folder);
+    return absl::OkStatus();
+  }
+  if (has_files) return absl::OkStatus();
   return absl::NotFoundError(Cat(Quote(folder), " holds nothing that can be imported"));
 }
 
@@ -110,14 +118,22 @@ ExitCode RunImport(const ImportCommand& command) {
   if (!format.ok()) return FailImport(kExitUsage, format);
   const absl::StatusOr<ImportInputs> inputs = FindInputs(command.paths);
   if (!inputs.ok()) return FailImport(kExitFailed, inputs.status());
+  if (!inputs->files.empty() && command.blocks != BlockImportOptions{}) {
+    return FailImport(kExitUsage, absl::InvalidArgumentError(Cat(
+                                      Quote(inputs->files.front()),
+                                      " is a file, and some of these flags apply only to blocks")));
+  }
 
   ExitCode worst = kExitOk;
+  if (!inputs->block_dirs.empty()) {
+    worst = ImportBlocks(inputs->block_dirs, command.blocks, command.client, **client);
+  }
   FileImport files(command, **client, inputs->file_bytes);
   for (const std::string& path : inputs->files) {
     const ExitCode code = files.Import(path);
     if (worst != kExitFailed && code != kExitOk) worst = code;
   }
-  if (worst != kExitOk)
+  if (worst != kExitOk && !command.blocks.dry_run)
     std::cerr << "millrace import: not all was stored. It is safe to run it again.\n";
   return worst;
 }

@@ -18,13 +18,16 @@ PromBlockFramer::PromBlockFramer(PromBlockReader& reader, Relabeling relabeling,
   reader_.SeekTo(start.series_offset);
 }
 
-absl::StatusOr<PromBlockFramer::Piece> PromBlockFramer::Next(uint64_t samples) {
+PromBlockFramer::Piece PromBlockFramer::Next(uint64_t samples) {
   constexpr size_t kFullPieceBytes = 4 << 20;
   framer_.ClearFrames();
   samples_ = 0;
+  Piece piece;
   for (;;) {
     if (!in_series_) {
-      MR_ASSIGN(in_series_, NextSeries());
+      const absl::StatusOr<bool> found = NextSeries();
+      piece.damage.Update(found.status());
+      in_series_ = found.value_or(false);
       if (!in_series_) break;
     }
     if (chunk_ >= reader_.chunks().size()) {
@@ -34,11 +37,16 @@ absl::StatusOr<PromBlockFramer::Piece> PromBlockFramer::Next(uint64_t samples) {
     } else if (samples_ >= samples || framer_.held_bytes() >= kFullPieceBytes) {
       framer_.EndSeries();
       break;
-    } else {
-      MR_TRY(AddChunk(reader_.chunks()[chunk_++]));
+    } else if (const absl::Status added = AddChunk(reader_.chunks()[chunk_++]); !added.ok()) {
+      piece.damage.Update(Annotate(added, FormatLabels(reader_.labels())));
+      ++piece.unreadable_chunks;
     }
   }
-  return Piece{framer_.frames(), samples_, {reader_.series_offset(), chunk_}, !in_series_};
+  piece.frames = framer_.frames();
+  piece.samples = samples_;
+  piece.next = {reader_.series_offset(), chunk_};
+  piece.is_last = !in_series_;
+  return piece;
 }
 
 absl::StatusOr<bool> PromBlockFramer::NextSeries() {
@@ -63,10 +71,9 @@ absl::Status PromBlockFramer::AddChunk(const PromChunkRef& ref) {
     samples_ += PromChunkSamples(chunk.encoding, chunk.bytes);
     return absl::OkStatus();
   }
-  const absl::Status decoded = decoder_.Decode(
-      chunk.encoding, chunk.bytes,
-      [&](const PromSamplesView& samples) { return AddUndeleted(AsBatch(samples)); });
-  return decoded.ok() ? decoded : Annotate(decoded, FormatLabels(reader_.labels()));
+  return decoder_.Decode(chunk.encoding, chunk.bytes, [&](const PromSamplesView& samples) {
+    return AddUndeleted(AsBatch(samples));
+  });
 }
 
 absl::Status PromBlockFramer::AddUndeleted(const SampleBatchView& batch) {

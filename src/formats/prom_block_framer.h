@@ -16,6 +16,8 @@ struct Relabeling {
 
   // The same after a block's external labels, which also replace stored ones.
   Relabeling After(const LabelMap& external) const;
+
+  friend bool operator==(const Relabeling&, const Relabeling&) = default;
 };
 
 // A place between two chunks of a block.
@@ -33,13 +35,16 @@ class PromBlockFramer {
     uint64_t samples = 0;
     PromBlockPosition next;  // Where a new framer would go on.
     bool is_last = false;
+    // A chunk that cannot be read is passed over. An index that cannot ends the block.
+    uint64_t unreadable_chunks = 0;
+    absl::Status damage;  // The first of either.
   };
 
   // `reader` must outlive the framer.
   PromBlockFramer(PromBlockReader& reader, Relabeling relabeling, PromBlockPosition start);
 
   // A piece ends with the chunk that takes it to `samples`, or to a few megabytes.
-  absl::StatusOr<Piece> Next(uint64_t samples);
+  Piece Next(uint64_t samples);
 
  private:
   absl::StatusOr<bool> NextSeries();

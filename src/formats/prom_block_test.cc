@@ -80,7 +80,8 @@ class PromBlocks : public ::testing::Test {
       for (PromBlockFramer::Piece piece; !piece.is_last;) {
         MR_ASSIGN(const auto reader, PromBlockReader::Open(fs_, block.dir));
         PromBlockFramer framer(*reader, relabeling, piece.next);
-        MR_ASSIGN(piece, framer.Next(piece_samples));
+        piece = framer.Next(piece_samples);
+        MR_TRY(piece.damage);
         MR_TRY(CollectFrames(piece.frames, contents));
       }
     }

@@ -18,7 +18,7 @@ inline constexpr int64_t kPromBlockUnitMs = 2 * kHourMs;
 
 struct PromBlockOptions {
   // A block lies between two multiples of this, counted from the Unix epoch.
-  int64_t duration_ms = 9 * kPromBlockUnitMs;
+  int64_t duration_ms = kPromBlockUnitMs;
   ChunkStarts start_times = ChunkStarts::kDropped;
   uint64_t segment_bytes = 512 << 20;
   size_t buffer_bytes = 8 << 20;  // For all blocks together, and for postings.

@@ -3,6 +3,7 @@
 #include <absl/strings/match.h>
 
 #include "base/text.h"
+#include "formats/prom_frames.h"
 #include "formats/text_export.h"
 #include "formats/text_import.h"
 #include "http/message.h"
@@ -26,6 +27,11 @@ const std::vector<DataFormat>& FormatTable() {
        .content_types = {"text/plain; version=0.0.4"},
        .extensions = {".prom"},
        .read = ImportPrometheusText},
+      {.name = "chunks",
+       .content_types = {kPromFramesType},
+       .place = "row",
+       .read = ImportPromFrames,
+       .write = ExportPromFrames},
       {.name = "text", .extensions = {".txt"}, .read = ImportAnyText},
   };
   return table;
