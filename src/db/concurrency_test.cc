@@ -121,9 +121,9 @@ TEST_F(ConcurrentDb, ReadersSeeEveryAcknowledgedWriteThroughFlushesAndCompaction
 
 TEST_F(ConcurrentDb, LargeWritesThatOverlapTheirSyncsAreAppliedInTheOrderOfTheLog) {
   Open();
-  std::vector<std::jthread> writers;
+  std::vector<std::jthread> writers(3);
   for (int writer = 0; writer < 3; ++writer) {
-    writers.emplace_back([this, writer] {
+    writers[writer] = std::jthread([this, writer] {
       Points points = Noise(0, 1, 15'000);
       points.front().second = writer;
       Put("up", points);

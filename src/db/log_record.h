@@ -44,7 +44,7 @@ class LogRecord {
   std::vector<std::string_view> packed_metadata;
 
  private:
-  void DecodeRows(ByteReader& in, SeriesId& highest);
+  void DecodeRows(ByteReader& reader, SeriesId& highest);
   void DecodeRareColumns(ByteReader& in, SeriesId& highest);
 
   std::string_view new_series_;

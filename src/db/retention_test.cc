@@ -118,9 +118,9 @@ TEST_F(RelaxedRetention, AnOverwrittenValueDoesNotComeBack) {
 TEST_F(RelaxedRetention, NorDoesOneThatADamagedBlockKeptFromBeingPurged) {
   db.options.partition_ms = kDayMs;
   ASSERT_OK(db.Open());
-  // The second block overlaps the first, and the third only the second.
+  // The second block overlaps the first, and is too large to be merged with the third.
   db.PutAndFlush("up", {{10, 1}, {20, 1}});
-  db.PutAndFlush("up", Noise(20, 1, 100));
+  db.PutAndFlush("up", Noise(20, 1, 50'000));
   db.PutAndFlush("up", {{100, 2}});
   db.PutAndFlush("new", {{kNow, 1}});
   ASSERT_OK(db.fs.FlipByte(db.Files("blocks").front(), 0));
