@@ -98,7 +98,7 @@ def test_an_ambiguous_date_names_the_parameter_that_settles_it(server):
         (SAMPLE_CSV, {"Content-Type": "application/json"}, {}, 415, "Content-Type"),
         (SAMPLE_CSV, {"Content-Encoding": "br"}, {}, 415, "Content-Encoding"),
         (SAMPLE_CSV, {}, {"format": "xml"}, 400, "csv, openmetrics"),
-        (SAMPLE_CSV, {}, {"time_unit": "days"}, 400, "time_unit"),
+        (SAMPLE_CSV, {}, {"time_unit": "weeks"}, 400, "time_unit"),
         (gzip.compress(SAMPLE_CSV)[:-4], {}, {}, 400, "cut short"),
         (b"a 1 1\na 12", OPENMETRICS, {}, 400, "# EOF"),
         (b"a  1\n# EOF\n", OPENMETRICS, {"strict": "true"}, 400, "line 1"),

@@ -266,8 +266,8 @@ void AddFileFlags(FlagGroup flags, ImportCommand& command) {
                 "The column of times, if it is not named timestamp");
   flags.AddText("--value-column,--value_column", "NAME", parameters["value_column"],
                 "The column of values, if it is not named value");
-  flags.AddText("--time-unit,--time_unit", "s|ms|us|ns", parameters["time_unit"],
-                "The unit of times that are numbers");
+  flags.AddText("--time-unit,--time_unit", "s|ms|us|ns|days", parameters["time_unit"],
+                "The unit of times that are numbers; days are a spreadsheet's");
   flags.AddText("--date-order,--date_order", "dmy|mdy|ymd", parameters["date_order"],
                 "What a date such as 03/04/2026 means");
   flags.AddText("--decimal", "point|comma", parameters["decimal"], "The decimal mark of values");

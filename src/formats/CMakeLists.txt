@@ -4,3 +4,7 @@ find_package(simdjson REQUIRED)
 
 millrace_library(formats LAYER 6 USES base model io codec storage remote
                  LINKS FastFloat::fast_float ZLIB::ZLIB PkgConfig::zstd simdjson::simdjson)
+if(BUILD_TESTING)
+  target_compile_definitions(formats_test PRIVATE
+    OPENMETRICS_CASES="${PROJECT_SOURCE_DIR}/../shared/data/openmetrics")
+endif()

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
@@ -18,6 +19,14 @@ bool TakePrefix(std::string_view& text, std::string_view prefix) {
   if (!text.starts_with(prefix)) return false;
   text.remove_prefix(prefix.size());
   return true;
+}
+
+// Also as accountants write it: (5) and 5-.
+bool TakeMinus(std::string_view& text) {
+  if (TakePrefix(text, "-") || TakePrefix(text, "−")) return true;
+  const bool is_after = text.ends_with('-') || (text.ends_with(')') && TakePrefix(text, "("));
+  if (is_after) text.remove_suffix(1);
+  return is_after;
 }
 
 size_t MoveDigits(std::string_view& from, std::string& to) {
@@ -45,7 +54,7 @@ bool MoveWholePart(std::string_view& from, char mark, std::string& to) {
   do {
     digits = MoveDigits(from, to);
   } while ((digits == 2 || digits == 3) && TakeGroupSeparator(from, mark));
-  return digits == 3 && absl::ascii_isdigit(from.data()[-1]);
+  return digits == 3;
 }
 
 // As in 1766650000,5 or 1,766,650,000.
@@ -109,7 +118,7 @@ CellVerdict ValueCellParser::Weigh(std::string_view cell, FloatBits& out) {
 
 std::optional<FloatBits> ValueCellParser::ParseWith(char mark, std::string_view cell) {
   plain_.clear();
-  if (TakePrefix(cell, "-") || TakePrefix(cell, "−")) plain_ += '-';
+  if (TakeMinus(cell)) plain_ += '-';
   if (plain_.empty() && TakePrefix(cell, "+")) plain_ += '+';
   if (!MoveWholePart(cell, mark, plain_)) return std::nullopt;
   if (TakePrefix(cell, {&mark, 1})) plain_ += '.';
@@ -130,6 +139,7 @@ CellVerdict TimeCellParser::Parse(std::string_view cell, Timestamp& out) {
 
 CellVerdict TimeCellParser::ParseNumber(std::string_view cell, const EpochNumber& number,
                                         Timestamp& out) {
+  if (options_.times_are_spreadsheet_days) return ParseDays(cell, number, out);
   if (!options_.time_unit) {
     // As epoch numbers, 20260403 and 20260403120000 would be in 1970 and in 2612.
     const bool may_be_date = cell.starts_with("19") || cell.starts_with("20");
@@ -149,11 +159,25 @@ CellVerdict TimeCellParser::ParseNumber(std::string_view cell, const EpochNumber
     }
   }
   const std::optional<EpochUnit> unit = units_.UnitOf(number);
-  if (!unit) return Fail(CellVerdict::kAmbiguous, EpochUnitFinder::DescribeDoubt(cell));
+  if (!unit) {
+    return Fail(CellVerdict::kAmbiguous,
+                EpochUnitFinder::DescribeDoubt(cell) + ", or to days for a spreadsheet's dates");
+  }
   const std::optional<Timestamp> time = number.In(*unit);
   if (!time)
     return Fail(CellVerdict::kInvalid, Cat("the time ", QuoteStart(cell), " is out of range"));
   out = *time;
+  return CellVerdict::kRead;
+}
+
+// Spreadsheets count from 1899-12-30, and agree with each other only from March 1900.
+CellVerdict TimeCellParser::ParseDays(std::string_view cell, const EpochNumber& number,
+                                      Timestamp& out) {
+  constexpr double kDaysBeforeEpoch = 25'569;
+  const double days = number.ToDouble();
+  if (days < 61 || days > 3e6)
+    return Fail(CellVerdict::kInvalid, Cat("the time ", QuoteStart(cell), " is out of range"));
+  out = std::llround((days - kDaysBeforeEpoch) * kDayMs);
   return CellVerdict::kRead;
 }
 

@@ -53,6 +53,7 @@ class TimeCellParser {
 
  private:
   CellVerdict ParseNumber(std::string_view cell, const EpochNumber& number, Timestamp& out);
+  CellVerdict ParseDays(std::string_view cell, const EpochNumber& number, Timestamp& out);
   CellVerdict ParseDate(std::string_view cell, Timestamp& out);
   CellVerdict Fail(CellVerdict verdict, std::string fault);
 

@@ -109,6 +109,7 @@ class DateScanner {
     if (absl::ascii_isdigit(first)) return TakeNumber();
     if (absl::ascii_isalpha(first)) return TakeWord();
     if (has_clock_ && (first == '+' || first == '-')) return TakeOffset();
+    if (!has_clock_ && has_whole_date() && Take(":")) return true;  // As web servers log it.
     if (count_ == 1 && first == '.') is_dotted_ = true;
     for (const char* separator : {" ", ",", "/", "-", ".", "_", "\u00a0", "\u202f"}) {
       if (Take(separator)) return true;
@@ -124,7 +125,8 @@ class DateScanner {
       digits.remove_prefix(8);
       if (digits.empty()) return true;
     }
-    if (has_whole_date() || rest_.starts_with(':')) return TakeClock(digits);
+    if (has_whole_date() || (rest_.starts_with(':') && digits.size() <= 2))
+      return TakeClock(digits);
     numbers_[count_++] = digits;
     return true;
   }

@@ -167,6 +167,8 @@ class ExpositionReader {
 
 absl::Status ReadExposition(LineReader& lines, ExpositionDialect dialect,
                             const ImportOptions& options, Importer& importer) {
+  if (options.times_are_spreadsheet_days)
+    return absl::InvalidArgumentError("time_unit=days applies only to CSV");
   return ExpositionReader(lines, dialect, options, importer).ReadAll();
 }
 

@@ -121,6 +121,11 @@ std::optional<Timestamp> EpochNumber::In(EpochUnit unit) const {
   return static_cast<Timestamp>(is_negative_ ? 0 - size : size);
 }
 
+double EpochNumber::ToDouble() const {
+  if (digits_ == 0) return 0;
+  return (is_negative_ ? -1 : 1) * static_cast<double>(digits_) * std::pow(10.0, exponent_);
+}
+
 std::optional<EpochUnit> EpochNumber::PlausibleUnit() const {
   const int whole_digits = digit_count_ + exponent_;
   if (is_negative_ || whole_digits < 9 || whole_digits > 20) return std::nullopt;

@@ -33,6 +33,7 @@ class EpochNumber {
   // The one unit in which it falls in the years 1973 to 5138, if there is one.
   std::optional<EpochUnit> PlausibleUnit() const;
 
+  double ToDouble() const;
   bool is_zero() const { return digits_ == 0; }
   // Whether an exponent stands for digits that were not written, as in 1.77E+12.
   bool is_padded() const { return exponent_ > 0; }

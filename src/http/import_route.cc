@@ -42,12 +42,14 @@ absl::Status GetChoice(const Parameters& parameters, std::string_view name,
 }
 
 absl::Status GetTextOptions(const Parameters& parameters, ImportOptions& options) {
-  MR_TRY(GetChoice<EpochUnit>(parameters, "time_unit",
-                              {{"s", EpochUnit::kSeconds},
-                               {"ms", EpochUnit::kMilliseconds},
-                               {"us", EpochUnit::kMicroseconds},
-                               {"ns", EpochUnit::kNanoseconds}},
-                              options.time_unit));
+  options.times_are_spreadsheet_days = EqualsInAnyCase(parameters.Get("time_unit"), "days");
+  MR_TRY(GetChoice<std::optional<EpochUnit>>(parameters, "time_unit",
+                                             {{"s", EpochUnit::kSeconds},
+                                              {"ms", EpochUnit::kMilliseconds},
+                                              {"us", EpochUnit::kMicroseconds},
+                                              {"ns", EpochUnit::kNanoseconds},
+                                              {"days", std::nullopt}},
+                                             options.time_unit));
   MR_TRY(GetChoice<DateOrder>(parameters, "date_order",
                               {{"dmy", DateOrder::kDayFirst},
                                {"mdy", DateOrder::kMonthFirst},
@@ -147,6 +149,8 @@ absl::Status ReadImport(ByteSource& body, ImportPlan& plan, Importer& importer) 
   PeekedSource content(*unpacked);
   MR_ASSIGN(const std::string_view start, content.Peek(kMostMagicBytes));
   if (plan.format == nullptr) plan.format = &FormatOfContent(start);
+  if (plan.options.times_are_spreadsheet_days && plan.format->place != "line")
+    return absl::InvalidArgumentError("time_unit=days applies only to CSV");
   MR_TRY(plan.format->read(content, plan.options, importer));
   // A reader may stop at its format's end mark, but the checksum of gzip comes after that.
   std::array<char, 4096> rest;

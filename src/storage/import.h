@@ -27,7 +27,8 @@ struct ImportOptions {
   std::string metric;  // For rows that have no __name__.
   std::string time_column;
   std::string value_column;
-  std::optional<EpochUnit> time_unit;  // Of times that are plain numbers.
+  std::optional<EpochUnit> time_unit;       // Of times that are plain numbers.
+  bool times_are_spreadsheet_days = false;  // time_unit=days, for CSV.
   std::optional<DateOrder> date_order;
   std::optional<char> decimal;  // '.' or ','.
   Charset charset = Charset::kUtf8;

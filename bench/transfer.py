@@ -1,0 +1,109 @@
+#!/usr/bin/env python3
+"""Exports and imports a store, and one with ten times its samples, and compares time and memory.
+
+Usage: bench/transfer.py [FORMAT ...] [--SERVER-FLAG ...]
+The stores hold the same series, over ten times the span. The last line is the table as JSON.
+"""
+
+import json
+import pathlib
+import re
+import subprocess
+import sys
+import time
+from typing import NamedTuple
+
+from harness import workload
+from harness.servers import Server, binary
+
+FORMATS = ("arrow", "csv", "openmetrics")
+SAMPLES_IN_A_PART = 500_000
+PART_MS = 10_000_000
+FIRST_PART = 170_000  # Of the parts since 1970.
+
+
+class Cost(NamedTuple):
+    seconds: float
+    server_mb: float
+    command_mb: float
+
+
+Costs = dict[str, Cost]
+
+
+def one_part() -> tuple[bytes, int]:
+    """Prometheus text in which @@ stands for the part's number, and the count of its samples."""
+    series = list(workload.Fleet(hosts=1).series())
+    scrapes = min(SAMPLES_IN_A_PART // len(series), PART_MS // workload.INTERVAL_MS)
+    lines = []
+    for labels, _, values in series:
+        pairs = ",".join(f"{name}={json.dumps(text)}" for name, text in labels.items())
+        lines += [
+            f"{{{pairs}}} {value} @@{scrape * workload.INTERVAL_MS:07d}\n"
+            for scrape, value in enumerate(values[:scrapes])
+            if value is not None
+        ]
+    return "".join(lines).encode(), len(lines)
+
+
+def peak_mb(pid: int) -> float:
+    """The most that a process has had resident, its code included; 0 once it has ended."""
+    found = re.search(r"VmHWM:\s*(\d+)", pathlib.Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) / 1024 if found else 0
+
+
+def run(server: Server, *arguments: object) -> tuple[Cost, str]:
+    command = [binary("millrace"), *map(str, arguments), f"--url={server.address}"]
+    began, command_mb = time.monotonic(), 0.0
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        while process.poll() is None:
+            command_mb = max(command_mb, peak_mb(process.pid))
+            time.sleep(0.002)
+        seconds, said = time.monotonic() - began, process.communicate()[0]
+    if process.returncode != 0:
+        raise RuntimeError(f"{command} exited with {process.returncode}")
+    return Cost(seconds, peak_mb(server.process.pid), command_mb), said
+
+
+def measure(formats: list[str], flags: list[str], part: bytes, samples: int, parts: int) -> Costs:
+    costs = {}
+    with Server("millrace", flags) as source:
+        for number in range(FIRST_PART, FIRST_PART + parts):
+            reply = source.request("POST", "/api/v1/import", part.replace(b"@@", b"%d" % number))
+            if reply.status != 200:
+                raise RuntimeError(f"the seed was refused: {reply.body[:300]!r}")
+        source.request("POST", "/api/v1/admin/tsdb/snapshot")
+        for name in formats:
+            source.stop()
+            source.start()
+            costs[f"export {name}"], _ = run(source, "export", f"--format={name}", "-o/dev/null")
+            path = source.home / "export"
+            run(source, "export", f"--format={name}", "-o", path)
+            with Server("millrace", flags) as target:
+                costs[f"import {name}"], said = run(target, "import", f"--format={name}", path)
+            if f": {samples * parts} stored" not in said:
+                raise RuntimeError(f"expected {samples * parts} samples: {said}")
+    return costs
+
+
+def main() -> None:
+    flags = [argument for argument in sys.argv[1:] if argument.startswith("-")]
+    formats = [argument for argument in sys.argv[1:] if argument not in flags] or list(FORMATS)
+    part, samples = one_part()
+    small, large = (measure(formats, flags, part, samples, parts) for parts in (1, 10))
+    print(f"{samples:,} samples, then {samples * 10:,}")
+    print(
+        f"{'':20}{'seconds':>14}{'growth':>8}{'M samples/s':>13}{'server MB':>14}{'command MB':>14}"
+    )
+    for name, one in small.items():
+        ten = large[name]
+        print(
+            f"{name:20}{one.seconds:7.2f}{ten.seconds:7.2f}{ten.seconds / one.seconds:8.1f}"
+            f"{samples * 10 / ten.seconds / 1e6:13.1f}{one.server_mb:7.1f}{ten.server_mb:7.1f}"
+            f"{one.command_mb:7.1f}{ten.command_mb:7.1f}"
+        )
+    print(json.dumps({name: [small[name]._asdict(), large[name]._asdict()] for name in small}))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,379 @@
+#include <zlib.h>
+
+#include <cmath>
+#include <filesystem>
+#include <random>
+
+#include <absl/strings/match.h>
+#include <gtest/gtest.h>
+
+#include "base/testing/status_matchers.h"
+#include "base/text.h"
+#include "formats/number_text.h"
+#include "formats/text_export.h"
+#include "formats/text_import.h"
+#include "formats/unpacked_source.h"
+#include "io/files.h"
+#include "model/packing.h"
+#include "storage/testing/model_store.h"
+
+namespace millrace {
+namespace {
+
+using namespace std::string_literals;
+
+// Gives a few bytes at a time, so that every boundary is crossed.
+class TrickleSource final : public ByteSource {
+ public:
+  explicit TrickleSource(std::string_view bytes) : all_(bytes) {}
+  absl::StatusOr<size_t> Read(std::span<char> out) override {
+    return all_.Read(out.first(std::min<size_t>(out.size(), 1 + reads_++ % 97)));
+  }
+
+ private:
+  StringSource all_;
+  size_t reads_ = 0;
+};
+
+// What an import gave. It takes floats at any time.
+struct TextImport final : Sink {
+  TextImport(ImportReader read, std::string_view text, const ImportOptions& options = {}) {
+    TrickleSource in(text);
+    Importer importer(*this, {.batch_rows = 50});
+    status = read(*Must(Unpacked(in)), options, importer);
+    EXPECT_OK(importer.Finish());
+    report = importer.report();
+  }
+
+  void Write(WriteBatch& batch, Done done) override {
+    const SampleRows& rows = batch.rows;
+    std::vector<LabelView> labels;
+    const auto series = [&](uint32_t number) -> ModelSeries& {
+      EXPECT_OK(batch.labels->ReadLabels(number, labels));
+      EXPECT_OK(CanonicalizeSeries(labels, {}));
+      return store.contents[Labels(labels)];
+    };
+    for (size_t i = 0; i < rows.size(); ++i)
+      series(rows.series[i]).samples[rows.times[i]] = {.value = rows.values[i]};
+    for (const SampleRows::ExemplarRow& row : rows.exemplars) {
+      ModelSeries& owner = series(row.series);
+      ByteReader packed(rows.at(row.packed_labels));
+      UnpackLabels(packed, labels);
+      owner.exemplars.insert({row.time, row.value, Labels(labels)});
+    }
+    for (const MetadataView& entry : batch.metadata) {
+      store.metadata.insert({std::string(entry.family), entry.type, std::string(entry.help),
+                             std::string(entry.unit)});
+    }
+    done({.floats = rows.size(), .exemplars = rows.exemplars.size()});
+  }
+
+  // The samples, then the refusals, then the error.
+  std::string Outcome() const {
+    std::string text;
+    for (const auto& [labels, series] : store.contents) {
+      for (const auto& [time, sample] : series.samples)
+        text += Cat(FormatLabels(labels.view()), " ", FromBits(sample.value), " @", time, "; ");
+    }
+    for (const auto& [line, message] : report.problems) text += Cat("!", line, " ", message, "; ");
+    return status.ok() ? text : Cat(text, "stop: ", status.message());
+  }
+
+  ModelStore store;
+  absl::Status status;
+  ImportReport report;
+};
+
+struct TextCase {
+  std::string text;
+  std::string outcome;  // All of it if it ends in "; ", else a part.
+  ImportOptions options = {.metric = "m"};
+};
+
+void ExpectOutcomes(ImportReader read, const std::vector<TextCase>& cases) {
+  for (const TextCase& one : cases) {
+    const std::string outcome = TextImport(read, one.text, one.options).Outcome();
+    EXPECT_TRUE(one.outcome.ends_with("; ") ? outcome == one.outcome
+                                            : absl::StrContains(outcome, one.outcome))
+        << Quote(one.text) << "\n gave " << outcome << "\n not " << one.outcome;
+  }
+}
+
+std::string AsUtf16(std::u16string_view text, bool big_endian) {
+  std::string bytes;
+  for (const char16_t unit : text) {
+    bytes += static_cast<char>(big_endian ? unit >> 8 : unit);
+    bytes += static_cast<char>(big_endian ? unit : unit >> 8);
+  }
+  return bytes;
+}
+
+std::string Gzipped(std::string text) {
+  z_stream stream = {};
+  deflateInit2(&stream, 6, Z_DEFLATED, MAX_WBITS + 16, 8, Z_DEFAULT_STRATEGY);
+  std::string packed(deflateBound(&stream, text.size()), '\0');
+  stream.next_in = reinterpret_cast<Bytef*>(text.data());
+  stream.avail_in = text.size();
+  stream.next_out = reinterpret_cast<Bytef*>(packed.data());
+  stream.avail_out = packed.size();
+  deflate(&stream, Z_FINISH);
+  deflateEnd(&stream);
+  return packed.substr(0, stream.total_out);
+}
+
+TEST(CsvImport, ReadsOneTableHoweverItWasSaved) {
+  const std::string plain = "city,timestamp,value\nZü€😀,0,1.5\n";
+  std::vector<TextCase> cases;
+  for (const std::string& text : {
+           plain,
+           "\xef\xbb\xbf" + plain,
+           Gzipped(plain.substr(0, 9)) + Gzipped(plain.substr(9)),
+           AsUtf16(u"\ufeffcity\ttimestamp\tvalue\r\nZü€😀\t0\t1,5\r\n", false),
+           AsUtf16(u"city,timestamp,value\nZü€😀,0,1.5", true),
+           "city,timestamp,value\rZü€😀,0,1.5\r"s,
+           "sep=;\nMy \"data, 2026\n;;\ncity;TimeStamp;VALUE;;\n\n;;;;\nZü€😀;0;1,5;;\n\x1a"s,
+           "city , timestamp , value\n \"Zü€😀\" , 0 , \"1,5\"\n# the end\n"s,
+           ",city,greptime_timestamp,greptime_value\n0,Zü€😀,0,1.5\n1,a,0,N/A\n2,b,,1\n"s,
+           plain + plain,
+       }) {
+    cases.push_back({text, "m{city=\"Zü€😀\"} 1.5 @0; "});
+  }
+  ExpectOutcomes(ImportCsv, cases);
+  ExpectOutcomes(ImportAnyText, cases);
+}
+
+TEST(CsvImport, NamesTheLineAndTheCauseOfAFault) {
+  const std::string head = "a,timestamp,value\n";
+  ExpectOutcomes(
+      ImportCsv,
+      {{head + "\"x\ny\",0,1\nz,0,1,5\n", "@0; !4 the row's 4 cells"},
+       {head + "x,0\n", "!2 the row's 2 cells"},
+       {head + "\"x\"y,0,1\n", "!2 text follows a closing quote"},
+       {head + "x,0,1\n\"y,0,1\nz,0,1\n", "@0; stop: line 3: a quote is never closed"},
+       {head + "x,0,12%\n", "!2 the value \"12%\" is not a number"},
+       {head + "\x80\xfc,0,1\n", "set charset"},
+       {head + "\x80\xfc,0,1\n",
+        "m{a=\"€ü\"} 1 @0; ",
+        {.metric = "m", .charset = Charset::kWindows1252}},
+       {AsUtf16(u"a,timestamp,value\n\xd800,0,1\n", false), "is not UTF-8"},
+       {AsUtf16(u"a,timestamp,value\n", false) + "x", "ends inside a character"},
+       {Gzipped(head).substr(0, 20), "the gzip data is cut short"},
+       {head, "stop: line 1: no column is named __name__; set metric", {}},
+       {"Title\nwhen;value\n", "line 2: no column is named \"timestamp\"; set time_column"},
+       {"a,a,timestamp,value\n", "two columns are named \"a\""},
+       {"PK\3\4\0\0"s, "this is not text"}});
+}
+
+TEST(CsvImport, ReadsTheUsualSpellingsOfATime) {
+  std::vector<TextCase> cases;
+  const auto add = [&](Timestamp time, std::initializer_list<const char*> spellings) {
+    for (const char* text : spellings)
+      cases.push_back({Cat("timestamp;value\n", text, ";1"), Cat("m 1 @", time, "; ")});
+  };
+  const Timestamp day = 1'776'384'000'000;  // 2026-04-17.
+  add(day, {"2026-04-17", "2026/4/17", "17/04/2026", "4/17/26", "17.4.26", "20260417", "17-Apr-26",
+            "April 17th, 2026", "17 Apr 2026 12:00 AM"});
+  add(day + 13 * kHourMs + 5 * kMinuteMs,
+      {"2026-04-17 13:05", "2026-04-17T13:05:00Z", "2026-04-17T15:05:00+02:00", "20260417130500",
+       "2026-04-17 07:35:00-0530", "20260417T130500Z", "4/17/2026 1:05:00\u202fp.m.",
+       "17.04.2026, 13.05", "Fri, 17 Apr 2026 13:05:00 GMT", "Fri Apr 17 13:05:00 UTC 2026",
+       "2026-04-17 15:05:00 +0200 CEST", "17/Apr/2026:13:05:00 +0000", "1776431100",
+       "1,776,431,100"});
+  add(day + 250, {"2026-04-17 00:00:00.250", "2026-04-17T00:00:00,25", "2026-04-17 00:00:00.2509Z",
+                  "1776384000.2499999", "1776384000,25", "1776384000250", "1776384000250.0",
+                  "1776384000250999", "1776384000250999999"});
+  ExpectOutcomes(ImportCsv, cases);
+}
+
+TEST(CsvImport, NeverGuessesWhatIsAmbiguous) {
+  const std::string head = "timestamp;value\n";
+  ExpectOutcomes(
+      ImportCsv,
+      {{head + "02/01/1970;1", "stop: line 2: the time \"02/01/1970\" may be 1970-01-02"},
+       {head + "02/01/1970;1\n13/01/1970;2", "m 1 @86400000; m 2 @1036800000; "},
+       {head + "13/01/1970;1\n01/13/1970;1\n02/01/1970;1", "set date_order"},
+       {head + "01/02/1970;1",
+        "m 1 @86400000; ",
+        {.metric = "m", .date_order = DateOrder::kMonthFirst}},
+       {head + "13/02/1970;1",
+        "!2 the time",
+        {.metric = "m", .date_order = DateOrder::kMonthFirst}},
+       {head + "25/12/26;1", "set date_order"},
+       {head + "2026-02-30;1", "is neither a date nor"},
+       {head + "2026-02-03 10:00 CET;1", "has a zone that is not known"},
+       {head + "1000;1", "stop: line 2: the unit of the time \"1000\""},
+       {head + "1000;1", "m 1 @1; ", {.metric = "m", .time_unit = EpochUnit::kMicroseconds}},
+       {head + "25569,5;1", "m 1 @43200000; ", {.metric = "m", .times_are_spreadsheet_days = true}},
+       {head + "1776384000000;1\n1776384000;1", "stop: line 3: the unit"},
+       {head + "1.77638E+12;1", "may have lost digits"},
+       {head + "202604171305;1", "may be a date or an epoch number"},
+       {head + "0;1.234", "stop: line 2: the value \"1.234\" may have a decimal mark"},
+       {head + "0;1.234", "m 1234 @0; ", {.metric = "m", .decimal = ','}},
+       {head + "0;1,5\n0;1.234", "m 1234 @0; "},
+       {head + "0;1.234\n1970-01-02;0.5", "m 1.234 @0; m 0.5 @86400000; "},
+       {head + "0;−1\u00a0234,5", "m -1234.5 @0; "},
+       {head + "0;(1,23,456.0)", "m -123456 @0; "},
+       {head + "0;1.2.3", "is not a number"},
+       {"timestamp,value\n0,1.234", "m 1.234 @0; "},
+       {"timestamp,value\n0,\"1,234\"", "set decimal"}});
+}
+
+TEST(ExpositionImport, IsLenientAndRefusesOnlyTheBadLine) {
+  ExpectOutcomes(
+      ImportPrometheusText,
+      {{"# hi\r\n\r\n a {b = \"\\\"}\\n\" , }\t+1e3  -5 \r\n", "a{b=\"\\\"}\\n\"} 1000 @-5; "},
+       {"{\"a.b\",\"c d\"=\"e\"} 1 2", "\"c d\"=\"e\"} 1 @2"},
+       {"a 1 9\na 2 8\na 3 9\n", "a 2 @8; a 3 @9; "},
+       {"a 1\n", "a 1 @77; ", {.default_time = 77}},
+       {"a 1 1\na 1 x\na 2 2\n", "a 1 @1; a 2 @2; !2 expected a time but found \"x\"; "},
+       {"a{b=\"c} 1\n", "!1 expected a text with a closing quote"},
+       {"a 1 1e30\n", "!1 the time \"1e30\" is out of range"},
+       {"a 1 1776384000\n", "set time_unit"}});
+  ExpectOutcomes(ImportOpenMetrics,
+                 {{"a 1 1.001\n# EOF\nb 1 -1.5\n# EOF", "a 1 @1001; b 1 @-1500; "},
+                  {"a 1 1\na 1 2", "a 1 @1000; stop: line 2: the text ends"}});
+  ExpectOutcomes(ImportAnyText, {{"a 1 5\n# EOF\n", "a 1 @5000; "},
+                                 {"a 1 1776384000\n", "a 1 @1776384000000; "},
+                                 {"a 1 5\n", "set time_unit"},
+                                 {"Report 2026\ntimestamp,value\n0,1", "m 1 @0; "}});
+}
+
+TEST(ExpositionImport, KeepsExemplarsAndMetadata) {
+  TextImport imported(ImportOpenMetrics,
+                      "# HELP a_s Two\\nlines\n# TYPE a_s counter\n# UNIT a_s s\n"
+                      "a_s_total 1 5 # {id=\"x\"} 0.5 4\na_s_total 2 6 # {} 3\n# EOF\n");
+  ASSERT_OK(imported.status);
+  const std::set<MetricMetadata> metadata = {{"a_s", MetricType::kCounter, "Two\nlines", "s"}};
+  EXPECT_TRUE(imported.store.metadata == metadata);
+  const std::set<Exemplar> exemplars = {{4000, ToBits(0.5), LabelsOf("{id=\"x\"}")},
+                                        {6000, ToBits(3), {}}};
+  EXPECT_TRUE(imported.store["a_s_total"].exemplars == exemplars);
+}
+
+TEST(ExpositionImport, StrictModeJudgesTheOpenMetricsSuiteAsItSays) {
+  if (!std::filesystem::exists(OPENMETRICS_CASES)) GTEST_SKIP() << "no " << OPENMETRICS_CASES;
+  int cases = 0;
+  for (const DirEntry& entry : Must(PosixFileSystem().List(OPENMETRICS_CASES))) {
+    if (!entry.is_dir) continue;
+    const auto read = [&](const char* name) {
+      return Must(ReadFile(PosixFileSystem(), Cat(OPENMETRICS_CASES, "/", entry.name, "/", name)));
+    };
+    const bool is_valid = absl::StrContains(read("test.json"), "\"shouldParse\": true");
+    const TextImport strict(ImportOpenMetrics, read("metrics"), {.strict = true});
+    EXPECT_EQ(strict.status.ok(), is_valid) << entry.name << ": " << strict.status;
+    if (is_valid) {
+      EXPECT_EQ(TextImport(ImportOpenMetrics, read("metrics")).Outcome(), strict.Outcome());
+    }
+    ++cases;
+  }
+  EXPECT_EQ(cases, 211);
+}
+
+absl::StatusOr<std::string> ExportedText(ExportWriter write, const ModelStore& store,
+                                         bool lossy = false) {
+  StringSink out;
+  const absl::Status status =
+      write({*Must(store.Select({}, {}, {})), Must(store.ReadMetadata()), {}, lossy}, out);
+  EXPECT_TRUE(status.ok() || out.bytes().empty());
+  MR_TRY(status);
+  return out.bytes();
+}
+
+ModelStore AwkwardStore(std::mt19937_64& random) {
+  const std::vector<std::string> pieces = {
+      "a", "'", "=", "-", "1", " ", "\t",     "\r",    "\n",        "\"",      "\\",
+      ",", ";", "#", "}", "é", "n", "label:", "VALUE", "timestamp", "__NAME__"};
+  const auto text = [&] {
+    std::string joined;
+    for (size_t n = 1 + random() % 3; n > 0; --n) joined += pieces[random() % pieces.size()];
+    return joined;
+  };
+  const std::vector<FloatBits> special = {ToBits(-0.0),       ToBits(HUGE_VAL),  ToBits(-HUGE_VAL),
+                                          ToBits(1e15),       ToBits(1.234),     0x7ff8000000000001,
+                                          0x7ff8000000000000, 0xfff8000000000000};
+  ModelStore store;
+  for (int i = 0; i < 8; ++i) {
+    const std::array<std::string, 3> texts = {text(), text(), text()};
+    std::vector<LabelView> labels = {{kMetricNameLabel, texts[0]}, {texts[1], texts[2]}};
+    std::ranges::sort(labels);
+    for (int n = 0; n < 10; ++n) {
+      const FloatBits any = random();
+      const auto time = static_cast<Timestamp>(random() % 300'000'000'000'000) - 60'000'000'000'000;
+      store.contents[Labels(labels)].samples[time] = {
+          .value = n % 2 == 0 && HasSpelling(any) ? any : special[any % special.size()]};
+    }
+  }
+  return store;
+}
+
+TEST(TextExport, ImportsToTheSameLabelsTimesAndBits) {
+  for (uint64_t seed = 0; seed < 100; ++seed) {
+    std::mt19937_64 random(seed);
+    const ModelStore store = AwkwardStore(random);
+    for (const ExportWriter write : {ExportCsv, ExportOpenMetrics}) {
+      const std::string text = Must(ExportedText(write, store));
+      const TextImport imported(ImportAnyText, text);
+      ASSERT_TRUE(imported.store.contents == store.contents) << seed << text << imported.Outcome();
+    }
+  }
+}
+
+TEST(TextExport, NoCsvCellStartsAFormula) {
+  ModelStore store;
+  store[R"({__name__="=a","@b"="+1",c="-2+3",d="-2.5",e=" =1",value="'=x"})"].samples[1500] =
+      FloatSample(-HUGE_VAL);
+  EXPECT_EQ(Must(ExportedText(ExportCsv, store)),
+            "__name__,'@b,c,d,e,label:value,timestamp,value\n"
+            "'=a,'+1,'-2+3,-2.5,\"' =1\",''=x,1970-01-01T00:00:01.500Z,-1e999\n");
+}
+
+TEST(TextExport, OpenMetricsIsValidWhateverTheOrderAndTheValues) {
+  ModelStore store;
+  for (const char* labels : {"a_total{Z=\"1\"}", "b{Z=\"1\"}", "a_total", "c_total", "c"})
+    store[labels].samples[1050] = FloatSample(2);
+  store["d_total"].samples[0] = FloatSample(-1);
+  store.metadata = {{"a_total", MetricType::kCounter, "A \"b\"", ""},
+                    {"b", MetricType::kGauge, "", "bytes"},
+                    {"c_total", MetricType::kCounter, "", ""},
+                    {"d", MetricType::kCounter, "", ""}};
+  const std::string text = Must(ExportedText(ExportOpenMetrics, store));
+  EXPECT_EQ(
+      text,
+      "# TYPE a counter\n# HELP a A \\\"b\\\"\na_total{Z=\"1\"} 2 1.050\na_total 2 1.050\n"
+      "# TYPE b gauge\nb{Z=\"1\"} 2 1.050\nc 2 1.050\n"
+      "# TYPE c_total unknown\nc_total 2 1.050\n# TYPE d_total unknown\nd_total -1 0\n# EOF\n");
+  EXPECT_OK(TextImport(ImportOpenMetrics, text, {.strict = true}).status);
+}
+
+TEST(TextExport, SaysWhatItCannotHoldBeforeAnyDataUnlessItIsLossy) {
+  const std::vector<std::pair<ModelSample, const char*>> cases = {
+      {HistogramSample({}), "a native histogram"},
+      {{.value = kStaleMarker}, "a stale marker"},
+      {{.value = 0x7ff8000000000123}, "a NaN with a payload"},
+      {{.start_time = 5}, "a start timestamp"}};
+  for (const auto& [sample, cause] : cases) {
+    ModelStore store;
+    for (Timestamp time = 0; time < 300; ++time)
+      store[Cat("a{b=\"", std::string(1000, 'x'), "\"}")].samples[time] = {};
+    store["z"].samples = {{10, sample}, {20, {}}};
+    for (const ExportWriter write : {ExportCsv, ExportOpenMetrics}) {
+      EXPECT_THAT(ExportedText(write, store),
+                  FailsWith(absl::StatusCode::kInvalidArgument, Cat(cause, ", which series z")));
+      EXPECT_EQ(TextImport(ImportAnyText, Must(ExportedText(write, store, true))).report.floats,
+                sample.start_time == kNoStartTime ? 301 : 302);
+    }
+  }
+}
+
+TEST(TextImport, CountsLinesAcrossReadsBeyondTheLookAhead) {
+  std::string text = "timestamp,value,a\r";
+  for (int i = 0; i < 1200; ++i)
+    text += Cat(1'776'384'000 + i, ",1,", std::string(1000, 'x'), "\r");
+  const TextImport imported(ImportCsv, text + "0,x,y", {.metric = "m"});
+  EXPECT_EQ(imported.report.floats, 1200);
+  ASSERT_EQ(imported.report.problems.size(), 1);
+  EXPECT_EQ(imported.report.problems[0].place, 1202);
+}
+
+}  // namespace
+}  // namespace millrace
