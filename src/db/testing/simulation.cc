@@ -306,8 +306,7 @@ class Simulation {
               Db::Open({db_.fs, db_.clock, db_.commits}, {.dir = "copy", .disk_reserve_bytes = 0}));
     MR_ASSIGN(const ModelStore found, ReadEverything(*copy));
     ++counts_.snapshots_checked;
-    if (!expected.contents) expected.contents = {found, found};
-    return expected.contents->Match(found);
+    return expected.contents ? expected.contents->Match(found) : absl::OkStatus();
   }
 
   // What is hidden but still stored must be right too: a relaxed policy would show it.
