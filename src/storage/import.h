@@ -34,6 +34,8 @@ struct ImportOptions {
   Charset charset = Charset::kUtf8;
   bool strict = false;         // Hold OpenMetrics to every rule of its specification.
   Timestamp default_time = 0;  // For a sample without a time: the time of the request.
+  // Where input that must be whole to be read may wait. If empty, the system's temporary folder.
+  std::string spool_dir;
 };
 
 // The index of the column that the options name, else of the one with the usual name, in any letter

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "storage/read.h"
+
+namespace millrace {
+
+// The Arrow files of one folder, mapped and read in place. Thread-safe.
+class ArrowFolder {
+ public:
+  // Reads only each file's schema; a file is indexed when a selection first needs it. An error
+  // names the file that cannot be served.
+  static absl::StatusOr<std::unique_ptr<ArrowFolder>> Open(const std::string& dir);
+
+  ArrowFolder();
+  ~ArrowFolder();
+
+  size_t file_count() const { return files_.size(); }
+
+  // The files' series beside those of `stored`, whose sample wins where both have one. The folder
+  // and `stored` must outlive the result and its lists.
+  std::unique_ptr<Source> Beside(const Source& stored) const;
+
+ private:
+  class File;
+  class Joined;
+
+  std::vector<std::unique_ptr<File>> files_;  // By name, and a later one wins.
+};
+
+}  // namespace millrace

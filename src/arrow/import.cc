@@ -1,0 +1,117 @@
+#include "arrow/import.h"
+
+#include <algorithm>
+
+#include "arrow/ipc_reader.h"
+#include "arrow/sample_reader.h"
+#include "arrow/series_grouper.h"
+#include "base/text.h"
+
+namespace millrace {
+namespace {
+
+class ArrowImport {
+ public:
+  ArrowImport(const TableLayout& layout, Importer& importer)
+      : layout_(layout),
+        importer_(importer),
+        slice_rows_(std::min(kSliceRows, kSliceCells / layout.labels.size())),
+        grouper_(layout) {}
+
+  absl::Status Add(const ArrayView& batch) {
+    const SampleReader samples(layout_, batch);
+    for (size_t first = 0; first < batch.length; first += slice_rows_) {
+      if (grouper_.bytes() > kMostGrouperBytes) {
+        grouper_ = SeriesGrouper(layout_);
+        numbers_.clear();
+      }
+      series_.resize(std::min(slice_rows_, batch.length - first));
+      MR_TRY(grouper_.Group(batch, first, series_));
+      numbers_.resize(grouper_.size(), {});
+      MR_TRY(AddSlice(samples, first));
+    }
+    rows_before_ += batch.length;
+    return absl::OkStatus();
+  }
+
+  uint64_t rows() const { return rows_before_; }
+
+ private:
+  static constexpr size_t kSliceRows = 64 << 10;
+  static constexpr size_t kSliceCells = 1 << 20;
+  static constexpr size_t kMostGrouperBytes = 16 << 20;
+
+  // A series' number in the importer's open batch.
+  struct Number {
+    uint64_t flushes = UINT64_MAX;
+    uint32_t number = 0;
+  };
+
+  uint32_t NumberOf(uint32_t series) {
+    Number& known = numbers_[series];
+    if (known.flushes != flushes_) {
+      grouper_.ReadLabels(series, labels_);
+      known = {flushes_, importer_.AddSeries(labels_)};
+    }
+    return known.number;
+  }
+
+  absl::Status AddSlice(const SampleReader& samples, size_t first) {
+    for (size_t row = first; const uint32_t series : series_) {
+      if (importer_.is_full()) {
+        MR_TRY(importer_.Flush());
+        ++flushes_;
+      }
+      AddRow(samples, row++, series);
+    }
+    return absl::OkStatus();
+  }
+
+  void AddRow(const SampleReader& samples, size_t row, uint32_t series) {
+    const uint64_t place = rows_before_ + row + 1;
+    switch (samples.KindAt(row)) {
+      case SampleReader::RowKind::kFloat:
+        return importer_.AddFloat(place, NumberOf(series), samples.TimeAt(row),
+                                  samples.ValueAt(row), samples.StartTimeAt(row));
+      case SampleReader::RowKind::kHistogram:
+        samples.ReadHistogram(row, histogram_);
+        return importer_.AddHistogram(place, NumberOf(series), samples.TimeAt(row), histogram_,
+                                      samples.StartTimeAt(row));
+      case SampleReader::RowKind::kBadTime:
+        return importer_.Refuse(place, [] { return std::string(kBadTimeCause); });
+      case SampleReader::RowKind::kEmpty:
+        return importer_.Skip();
+    }
+  }
+
+  const TableLayout& layout_;
+  Importer& importer_;
+  const size_t slice_rows_;
+  SeriesGrouper grouper_;
+  Buffer<uint32_t> series_;  // Of the slice's rows.
+  Buffer<Number> numbers_;   // By the grouper's series.
+  uint64_t flushes_ = 0;
+  uint64_t rows_before_ = 0;
+  std::vector<LabelView> labels_;
+  Histogram histogram_;
+};
+
+}  // namespace
+
+absl::Status ReadArrow(ByteSource& in, const ImportOptions& options, Importer& importer) {
+  MR_ASSIGN(std::unique_ptr<IpcMessages> messages, IpcMessages::From(in, options.spool_dir));
+  MR_ASSIGN(IpcReader reader, IpcReader::Open(std::move(messages)));
+  MR_ASSIGN(const TableLayout layout, TableLayout::Of(reader.schema(), options));
+  ArrowImport import(layout, importer);
+  while (true) {
+    const absl::StatusOr<std::optional<IpcBatch>> batch = reader.Next();
+    if (batch.ok() && !batch->has_value()) return absl::OkStatus();
+    const absl::Status status = batch.ok() ? import.Add((*batch)->array) : batch.status();
+    if (absl::IsInvalidArgument(status)) {
+      return Annotate(status, Cat("in the batch from row ", import.rows() + 1));
+    }
+    MR_TRY(status);
+  }
+}
+
+}  // namespace millrace
