@@ -161,7 +161,8 @@ void AddWebFlags(FlagGroup flags, ServeOptions& options) {
             "How long a shutdown waits for the requests in flight");
 }
 
-void AddStorageFlags(FlagGroup flags, DbOptions& db) {
+void AddStorageFlags(FlagGroup flags, ServeOptions& options) {
+  DbOptions& db = options.db;
   flags.AddText("--storage.tsdb.path", "DIR", db.dir, "The data folder");
   flags.AddChoice("--storage.wal.sync",
                   {{"always", SyncMode::kAlways}, {"interval", SyncMode::kInterval}}, db.sync,
@@ -176,6 +177,8 @@ void AddStorageFlags(FlagGroup flags, DbOptions& db) {
             "Memory for the parts of blocks that were read last");
   flags.Add("--storage.tsdb.disk-reserve", kSize, db.disk_reserve_bytes,
             "Writes get 503 while less is free; at most a twentieth of the file system");
+  flags.AddText("--arrow.path", "DIR", options.arrow_dir,
+                "A folder of Arrow files to answer reads from, beside the stored data");
 }
 
 void AddRetentionFlags(FlagGroup flags, ServeOptions& options) {
@@ -244,7 +247,7 @@ CLI::App& AddServeCommand(CLI::App& app, ServeOptions& options, LogOptions& log)
   options.db.head_max_bytes = UsableMemoryBytes() / 4;
   CLI::App& serve = *app.add_subcommand("serve", "Take remote write and serve remote read");
   AddWebFlags({serve, "Web"}, options);
-  AddStorageFlags({serve, "Storage"}, options.db);
+  AddStorageFlags({serve, "Storage"}, options);
   AddRetentionFlags({serve, "Retention"}, options);
   AddWriteFlags({serve, "Limits on writes"}, options);
   AddReadFlags({serve, "Limits on reads"}, options.api);
@@ -327,9 +330,10 @@ CLI::App& AddExportCommand(CLI::App& app, ExportCommand& command) {
   selection.AddText("--start", "TIME", command.start, "RFC 3339 or Unix seconds; included");
   selection.AddText("--end", "TIME", command.end, "RFC 3339 or Unix seconds; included");
   FlagGroup output(exporting, "Output");
-  output.AddText("-o,--output", "PATH", command.output, "Where to write; - is standard output");
+  output.AddText("-o,--output", "PATH", command.output,
+                 "A file; - for standard output; or DIR/ for an Arrow file a metric");
   output.AddText("--format", "NAME", command.format,
-                 "arrow, csv, openmetrics or blocks; by default by the output's extension");
+                 "arrow, arrow-file, csv, openmetrics or blocks; by default by the extension");
   output.AddSwitch("--lossy", command.lossy, "Leave out what the format cannot hold");
   FlagGroup blocks(exporting, "Prometheus blocks");
   blocks.Add("--block-duration", kPositiveDuration, command.block_duration_ms,

@@ -1,16 +1,38 @@
 #include "cli/export_command.h"
 
+#include <filesystem>
 #include <iostream>
 
+#include "arrow/export.h"
+#include "arrow/metric_files.h"
 #include "base/buffer.h"
 #include "base/text.h"
 #include "cli/block_export.h"
 #include "cli/file_streams.h"
 #include "cli/server_reply.h"
 #include "http/format_table.h"
+#include "io/files.h"
 
 namespace millrace {
 namespace {
+
+bool WantsArrowFolder(const ExportCommand& command) {
+  std::error_code error;
+  return (command.format.empty() || command.format == "arrow" || command.format == "arrow-file") &&
+         (command.output.ends_with('/') ||
+          (command.output != "-" && std::filesystem::is_directory(command.output, error)));
+}
+
+absl::Status ExportToArrowFolder(const ExportCommand& command, HttpClient& client) {
+  MR_TRY(StartExport(command, "arrow", client));
+  MR_TRY(MakeDirs(PosixFileSystem(), command.output));
+  return SplitByMetric(client, command.output, [&](const std::string& name, const ExportJob& job) {
+    MR_ASSIGN(const std::unique_ptr<OutputFile> file,
+              OutputFile::Open(JoinPath(command.output, name)));
+    MR_TRY(WriteArrowFile(job, *file));
+    return file->Commit();
+  });
+}
 
 absl::StatusOr<const DataFormat*> ChooseExportFormat(const ExportCommand& command) {
   if (command.output.ends_with(".gz") || command.output.ends_with(".zst"))
@@ -65,6 +87,10 @@ ExitCode RunExport(const ExportCommand& command) {
       return FailExport(kExitUsage, valid);
     }
     const absl::Status exported = ExportBlocks(command, **client);
+    return exported.ok() ? kExitOk : FailExport(kExitFailed, exported);
+  }
+  if (WantsArrowFolder(command)) {
+    const absl::Status exported = ExportToArrowFolder(command, **client);
     return exported.ok() ? kExitOk : FailExport(kExitFailed, exported);
   }
   const absl::StatusOr<const DataFormat*> format = ChooseExportFormat(command);

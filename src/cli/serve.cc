@@ -8,6 +8,7 @@
 #include <memory>
 #include <utility>
 
+#include "arrow/folder_source.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/chore.h"
@@ -54,6 +55,15 @@ absl::StatusOr<std::unique_ptr<Db>> OpenUnlessStopped(const DbEnvironment& envir
   return opening.get();
 }
 
+// Null if no folder is given.
+absl::StatusOr<std::unique_ptr<ArrowFolder>> OpenArrowFolder(const std::string& dir) {
+  if (dir.empty()) return nullptr;
+  absl::StatusOr<std::unique_ptr<ArrowFolder>> folder = ArrowFolder::Open(dir);
+  MR_TRY(Annotate(folder.status(), "--arrow.path"));
+  Log(LogLevel::kInfo, "serving Arrow files", {{"path", dir}, {"files", (*folder)->file_count()}});
+  return folder;
+}
+
 void AnnounceReady(const std::string& address) {
   const bool any_host = address.starts_with("0.0.0.0:") || address.starts_with("[::]:");
   const std::string api = Cat(
@@ -85,7 +95,9 @@ void ReloadUntilStopped(const std::string& config_file, Db& db) {
 absl::Status Serve(const ServeOptions& options) {
   // Each of these uses those above it, and ends before them.
   const std::unique_ptr<Executor> commits = NewThreadPool("commit", kCommitThreads);
+  MR_ASSIGN(const std::unique_ptr<ArrowFolder> arrow_files, OpenArrowFolder(options.arrow_dir));
   std::unique_ptr<Db> db;
+  std::unique_ptr<Source> with_arrow_files;
   Api api(options.api, options.server.threads);
   MR_ASSIGN(const std::unique_ptr<Server> server, Server::Start(options.server, api.Routes()));
   Log(LogLevel::kInfo, "listening",
@@ -95,7 +107,8 @@ absl::Status Serve(const ServeOptions& options) {
   const Chore tick("tick", ThreadPriority::kNormal, [&] { return db->Tick(); });
   const Chore maintenance("maintenance", ThreadPriority::kBackground,
                           [&] { return db->Maintain(); });
-  api.SetReady(*db);
+  if (arrow_files != nullptr) with_arrow_files = arrow_files->Beside(*db);
+  api.SetReady(*db, with_arrow_files != nullptr ? *with_arrow_files : *db);
   AnnounceReady(server->address());
 
   ReloadUntilStopped(options.config_file, *db);
@@ -113,6 +126,7 @@ absl::Status Serve(const ServeOptions& options) {
 absl::Status Complete(ServeOptions& options) {
   options.server.threads = UsableCores();
   options.api.write.labels = options.db.label_limits;
+  options.api.spool_dir = options.db.dir;
   options.api.parse_retention = ParseRetentionRules;
   if (options.config_file.empty()) return absl::OkStatus();
   MR_ASSIGN(Config config, LoadConfig(options.config_file));

@@ -15,6 +15,7 @@ struct ServeOptions {
   ApiOptions api;
   DbOptions db;
   std::string config_file;  // --config.file
+  std::string arrow_dir;    // --arrow.path
   // --web.shutdown-timeout. Less than the 30 seconds that Kubernetes allows.
   int64_t shutdown_timeout_ms = 20'000;
 };

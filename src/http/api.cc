@@ -26,14 +26,15 @@ Api::Api(ApiOptions options, size_t io_threads)
     : options_(std::move(options)),
       write_(options_.write, io_threads),
       read_(options_.read, options_.query),
+      import_(options_.spool_dir),
       export_(options_.query),
       admin_("admin", kAdminThreads) {}
 
 std::vector<Route> Api::Routes() {
   const DbHandler write = std::bind_front(&WriteRoute::Write, &write_);
-  const DbHandler read = std::bind_front(&ReadRoute::Read, &read_);
+  const SourceHandler read = std::bind_front(&ReadRoute::Read, &read_);
   const DbHandler import_data = std::bind_front(&ImportRoute::Import, &import_);
-  const DbHandler export_data = std::bind_front(&ExportRoute::Export, &export_);
+  const SourceHandler export_data = std::bind_front(&ExportRoute::Export, &export_);
   const AdminPlanner dry_run = [this](const RequestView& request) {
     return PlanRetentionDryRun(request, options_.parse_retention);
   };
@@ -43,9 +44,9 @@ std::vector<Route> Api::Routes() {
   return {
       {{"POST"}, "/api/v1/write", WhenReady(write), write_limit},
       {{"GET"}, "/api/v1/write", WriteRoute::Probe},
-      {{"POST"}, "/api/v1/read", WhenReady(read), read_limit},
+      {{"POST"}, "/api/v1/read", Reading(read), read_limit},
       {{"POST"}, "/api/v1/import", WhenReady(import_data), {}, /*streams_body=*/true},
-      {{"GET", "POST"}, "/api/v1/export", WhenReady(export_data)},
+      {{"GET", "POST"}, "/api/v1/export", Reading(export_data)},
       {{"GET"}, "/-/healthy", Healthy},
       {{"GET"}, "/-/ready", WhenReady(Ready)},
       {{"POST", "PUT"}, tsdb + "delete_series", Admin(PlanDeleteSeries)},
@@ -62,6 +63,13 @@ Handler Api::WhenReady(DbHandler handler) {
     if (Db* db = db_) return handler(*db, request, exchange);
     exchange.Reply(Response::TryAgain("Millrace is not ready: it is replaying its log."));
   };
+}
+
+Handler Api::Reading(SourceHandler handler) {
+  return WhenReady(
+      [this, handler = std::move(handler)](Db&, const RequestView& request, Exchange& exchange) {
+        handler(*source_, request, exchange);
+      });
 }
 
 Handler Api::Admin(AdminPlanner plan) {

@@ -22,6 +22,7 @@ struct ApiOptions {
   QueryLimits query;
   bool enable_admin = false;  // --web.enable-admin-api
   RetentionParser parse_retention;
+  std::string spool_dir;  // Where an upload may wait.
 };
 
 // Every route that Millrace serves. Must outlive the server that has its routes.
@@ -32,19 +33,26 @@ class Api {
   // The route table.
   std::vector<Route> Routes();
 
-  // Until this call, the routes that need data answer 503. `db` must outlive this object.
-  void SetReady(Db& db) { db_ = &db; }
+  // Until this call, the routes that need data answer 503. Reads go to `source`, which is `db` and
+  // whatever is served beside it. Both must outlive this object.
+  void SetReady(Db& db, const Source& source) {
+    source_ = &source;
+    db_ = &db;
+  }
 
  private:
   using DbHandler = std::function<void(Db&, const RequestView&, Exchange&)>;
+  using SourceHandler = std::function<void(const Source&, const RequestView&, Exchange&)>;
   using AdminPlanner = std::function<absl::StatusOr<AdminAction>(const RequestView&)>;
 
   Handler WhenReady(DbHandler handler);
+  Handler Reading(SourceHandler handler);
   Handler Admin(AdminPlanner plan);
   void StartAdminAction(AdminAction action, Db& db, Exchange& exchange);
 
   const ApiOptions options_;
   std::atomic<Db*> db_ = nullptr;
+  const Source* source_ = nullptr;  // Set before `db_`.
   WriteRoute write_;
   ReadRoute read_;
   ImportRoute import_;

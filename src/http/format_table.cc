@@ -2,6 +2,8 @@
 
 #include <absl/strings/match.h>
 
+#include "arrow/export.h"
+#include "arrow/import.h"
 #include "base/text.h"
 #include "formats/prom_frames.h"
 #include "formats/text_export.h"
@@ -13,6 +15,20 @@ namespace {
 
 const std::vector<DataFormat>& FormatTable() {
   static const std::vector<DataFormat> table = {
+      {.name = "arrow",
+       .content_types = {"application/vnd.apache.arrow.stream"},
+       .extensions = {".arrows"},
+       .magic = {"\xff\xff\xff\xff"},
+       .place = "row",
+       .read = ReadArrow,
+       .write = WriteArrowStream},
+      {.name = "arrow-file",
+       .content_types = {"application/vnd.apache.arrow.file"},
+       .extensions = {".arrow", ".feather", ".ipc"},
+       .magic = {"ARROW1"},
+       .place = "row",
+       .read = ReadArrow,
+       .write = WriteArrowFile},
       {.name = "csv",
        .content_types = {"text/csv; charset=utf-8", "application/csv", "text/tab-separated-values"},
        .extensions = {".csv", ".tsv"},

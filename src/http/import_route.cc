@@ -132,7 +132,9 @@ Response ImportReply(const absl::Status& read, const absl::Status& stored,
                      const ImportReport& report, std::string_view place) {
   const std::string json = ReportJson(report, place, read.ok());
   if (!stored.ok()) return ImportFailure(503, std::string(stored.message()), json);
-  if (!read.ok()) return ImportFailure(400, std::string(read.message()), json);
+  const bool is_disk_fault = absl::IsResourceExhausted(read) || absl::IsInternal(read);
+  if (!read.ok())
+    return ImportFailure(is_disk_fault ? 503 : 400, std::string(read.message()), json);
   if (report.refused == 0)
     return {200, "application/json", Cat(R"({"status":"success","data":)", json, "}\n")};
   std::string message =
@@ -183,13 +185,15 @@ void AnswerImport(Sink& sink, ByteSource& body, ImportPlan plan, std::string_vie
 
 }  // namespace
 
-ImportRoute::ImportRoute() : importers_("import", kImportThreads) {}
+ImportRoute::ImportRoute(std::string spool_dir)
+    : spool_dir_(std::move(spool_dir)), importers_("import", kImportThreads) {}
 
 void ImportRoute::Import(Sink& sink, const RequestView& request, Exchange& exchange) {
   absl::StatusOr<ImportPlan> plan = PlanImport(request);
   if (!plan.ok()) return exchange.Reply(ImportNotBegun(400, std::string(plan.status().message())));
   if (const std::string unknown = UnknownMedia(request, *plan); !unknown.empty())
     return exchange.Reply(ImportNotBegun(415, unknown));
+  plan->options.spool_dir = spool_dir_;
   Task run = [&sink, &exchange, body = request.streamed_body, client = request.client,
               plan = *std::move(plan)] { AnswerImport(sink, *body, plan, client, exchange); };
   if (!importers_.TryPost(std::move(run), kMostWaitingImports))

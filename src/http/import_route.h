@@ -10,11 +10,13 @@ namespace millrace {
 // finishes the imports that it has taken.
 class ImportRoute {
  public:
-  ImportRoute();
+  // See ImportOptions::spool_dir.
+  explicit ImportRoute(std::string spool_dir);
 
   void Import(Sink& sink, const RequestView& request, Exchange& exchange);
 
  private:
+  const std::string spool_dir_;
   WorkQueue importers_;
 };
 
