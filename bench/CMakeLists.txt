@@ -10,3 +10,6 @@ target_link_libraries(decode_bench PRIVATE
 
 add_executable(month_bench month_bench.cc)
 target_link_libraries(month_bench PRIVATE millrace_db)
+
+add_executable(arrow_bench arrow_bench.cc)
+target_link_libraries(arrow_bench PRIVATE millrace_arrow_testing benchmark::benchmark)
