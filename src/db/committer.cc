@@ -11,6 +11,8 @@ constexpr size_t kMostHeads = 16;
 // Applying this much takes long enough to be worth waking another thread for the next sync.
 constexpr size_t kOverlapBytes = 128 << 10;
 constexpr size_t kMostKeptDecodingBytes = 8 << 20;
+// The first and the last, which are partly unused, and the spare.
+constexpr uint64_t kSegmentsBesideRecords = 3;
 constexpr uint64_t kBackfillSamplesPerSeries = 1000;
 
 }  // namespace
@@ -114,9 +116,13 @@ Generation Committer::CloseHead() {
 
 void Committer::Tick() {
   Lock lock(mutex_);
+  // Each sync pads the log to a page, so small writes take far more of it than their records do.
+  const bool log_is_long =
+      log_bytes_ >=
+      options_.head_max_log_bytes + kSegmentsBesideRecords * options_.wal.max_segment_bytes;
   // On a full disk a flush frees the log, which is many times the size of the block.
   const bool is_due = environment_.clock.NowMs() - first_write_ms_ >= options_.head_max_age_ms ||
-                      HeadIsOverLimit() || disk_.is_low();
+                      HeadIsOverLimit() || log_is_long || disk_.is_low();
   if (head_log_bytes_ > 0 && is_due && catalog_.current()->heads.size() == 1) StartNextHead();
   if (std::exchange(has_unsynced_, false)) waiting_.emplace_back();
   UnlockAndPump(lock);

@@ -36,6 +36,27 @@ TEST_F(Flushing, AHeadIsFlushedAtItsSizeItsLogsSizeOrWhenItHoldsBackfill) {
   }
 }
 
+TEST_F(Flushing, SmallWritesDoNotGrowTheLogFarPastItsLimit) {
+  db.options.head_max_log_bytes = 100 << 10;
+  db.options.wal = {.first_segment_bytes = 32 << 10, .max_segment_bytes = 32 << 10};
+  ASSERT_OK(db.Open());
+  for (Timestamp time = 0; time < 200; ++time) {
+    db.Put("up", {{time, 1}});
+    db.RunChores();
+    ASSERT_LT(db->stats().log_bytes, 250 << 10);
+  }
+  EXPECT_EQ(db.Read("up").size(), 200);
+}
+
+TEST_F(Flushing, TimesBeforeTheEpochShareOneBlock) {
+  ASSERT_OK(db.Open());
+  Points scattered;
+  for (int bits = 62; bits >= 0; --bits) scattered.emplace_back(-(Timestamp{1} << bits), bits);
+  db.PutAndFlush("up", scattered);
+  EXPECT_EQ(db->stats().blocks, 1);
+  EXPECT_EQ(db.Read("up"), scattered);
+}
+
 TEST_F(Flushing, WritesWaitWhileFullHeadsPileUp) {
   db.options.head_max_log_bytes = 1;
   ASSERT_OK(db.Open());

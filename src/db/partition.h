@@ -7,10 +7,11 @@
 namespace millrace {
 
 // The partition that holds `time`. Partitions are `width_ms` wide, and count from the Unix epoch.
+// All before it is one, so that a sender of garbage times cannot cause files without bound.
 constexpr TimeRange PartitionOf(Timestamp time, int64_t width_ms) {
-  const int64_t remainder = time % width_ms;
-  const int64_t offset = remainder < 0 ? remainder + width_ms : remainder;
-  return {SaturatingAdd(time, -offset), SaturatingAdd(time, width_ms - 1 - offset)};
+  if (time < 0) return {kMinTime, -1};
+  const Timestamp start = time - time % width_ms;
+  return {start, SaturatingAdd(start, width_ms - 1)};
 }
 
 }  // namespace millrace
