@@ -1,0 +1,43 @@
+#pragma once
+
+// Reduces a stream to its groups. A series finds its group once, and then adds all its steps.
+
+#include <memory>
+
+#include <absl/functional/function_ref.h>
+
+#include "promql/label_sets.h"
+#include "promql/vector_table.h"
+
+namespace millrace {
+
+// Where a finished group puts its series.
+struct GroupOutput {
+  LabelsView labels;
+  bool drops_name;  // Whether any of its rows did.
+  VectorTable& table;
+  QueryLane& lane;
+
+  absl::Status Add(StepColumn column) const {
+    return table.Add(labels, drops_name, std::move(column));
+  }
+};
+
+// What one group has seen of one piece of the stream, or of several that follow one another.
+class GroupState {
+ public:
+  virtual ~GroupState() = default;
+  // `index` is the row's place in the stream.
+  virtual void Add(size_t index, VectorRow& row, QueryLane& lane) = 0;
+  // `later` is of the same class, and has the rows that follow this one's.
+  virtual void Merge(GroupState& later, QueryLane& lane) = 0;
+  virtual absl::Status Finish(const GroupOutput& out) = 0;
+  // Is called after each row, so it must be quick.
+  virtual size_t bytes() const = 0;
+};
+
+// Groups come in the order of their first rows.
+absl::StatusOr<TablePtr> ReduceGroups(const VectorStream& input, const LabelFilter& grouping,
+                                      absl::FunctionRef<std::unique_ptr<GroupState>()> new_state);
+
+}  // namespace millrace

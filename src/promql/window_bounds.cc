@@ -1,0 +1,64 @@
+#include "promql/window_bounds.h"
+
+#include <algorithm>
+
+namespace millrace {
+namespace {
+
+constexpr size_t kMostCachedBytes = 8 << 20;
+constexpr size_t kBytesPerSighting = 32;
+
+// The first sample after `limit`, searching from `at`. It is nearly always close by.
+inline uint32_t SkipUpTo(std::span<const Timestamp> times, size_t at, Timestamp limit) {
+  constexpr size_t kNear = 8;
+  for (const size_t stop = std::min(at + kNear, times.size()); at < stop; ++at) {
+    if (times[at] > limit) return at;
+  }
+  return std::upper_bound(times.begin() + at, times.end(), limit) - times.begin();
+}
+
+}  // namespace
+
+void WindowBoundsCache::Compute(std::span<const Timestamp> times, WindowBounds& bounds) const {
+  bounds.rate_shapes.clear();
+  bounds.spans.resize(windows_.ends.count);
+  SampleSpan span = {0, 0};
+  for (size_t step = 0; step < bounds.spans.size(); ++step) {
+    const Timestamp end = windows_.ends.at(step);
+    span = {SkipUpTo(times, span.first, end - windows_.width_ms), SkipUpTo(times, span.end, end)};
+    bounds.spans[step] = span;
+  }
+}
+
+absl::StatusOr<WindowBounds*> WindowBoundsCache::Find(std::span<const Timestamp> times) {
+  const size_t steps = windows_.ends.count;
+  const size_t bytes_of_steps = steps * (sizeof(SampleSpan) + sizeof(RateShape));
+  MR_TRY(memory_.Cover(cached_bytes_ + bytes_of_steps));
+  WindowBounds* bounds = &uncached_;
+  // With few steps, searching is quicker than comparing the times.
+  constexpr size_t kSamplesPerSearch = 16;
+  if (steps > 1 && !times.empty() && times.size() < steps * kSamplesPerSearch) {
+    const size_t hash =
+        absl::HashOf(times.size(), times.front(), times[times.size() / 2], times.back());
+    const auto found = by_hash_.find(hash);
+    const bool has_room = cached_bytes_ < kMostCachedBytes;
+    if (found == by_hash_.end()) {
+      if (has_room) by_hash_.emplace(hash, nullptr);
+      cached_bytes_ += has_room ? kBytesPerSighting : 0;
+    } else if (found->second != nullptr) {
+      const std::vector<Timestamp>& known = found->second->times;
+      if (std::equal(known.begin(), known.end(), times.begin(), times.end())) {
+        return found->second.get();
+      }
+    } else if (has_room) {
+      found->second = std::make_unique<WindowBounds>();
+      bounds = found->second.get();
+      bounds->times.assign(times.begin(), times.end());
+      cached_bytes_ += times.size_bytes() + bytes_of_steps;
+    }
+  }
+  Compute(times, *bounds);
+  return bounds;
+}
+
+}  // namespace millrace

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "promql/sample_feed.h"
+
+namespace millrace {
+
+// The samples of one window: those from `first` to before `end`.
+struct SampleSpan {
+  uint32_t first;
+  uint32_t end;
+
+  uint32_t size() const { return end - first; }
+};
+
+// What rate() works out from a window's times alone.
+struct RateShape {
+  double factor;  // Turns the rise between the first and last sample into the result.
+  // A counter that starts above its rise times this would not be extrapolated below zero.
+  double headroom;
+};
+
+// All that depends on a series' times, and not on its values.
+struct WindowBounds {
+  std::vector<Timestamp> times;        // Only where cached.
+  std::vector<SampleSpan> spans;       // One a step.
+  std::vector<RateShape> rate_shapes;  // One a step, once the rate functions have filled it.
+};
+
+// Series that are scraped together have equal times, so their windows are found once. They take
+// turns with other targets' series in label order, hence a cache by content. For one thread.
+class WindowBoundsCache {
+ public:
+  WindowBoundsCache(WindowGrid windows, Evaluation& evaluation)
+      : windows_(windows), memory_(evaluation) {}
+
+  // Valid until the next call.
+  absl::StatusOr<WindowBounds*> Find(std::span<const Timestamp> times);
+
+ private:
+  void Compute(std::span<const Timestamp> times, WindowBounds& bounds) const;
+
+  const WindowGrid windows_;
+  // Null for times that were seen only once, and may not come again.
+  absl::flat_hash_map<size_t, std::unique_ptr<WindowBounds>> by_hash_;
+  size_t cached_bytes_ = 0;
+  WindowBounds uncached_;
+  Holding memory_;
+};
+
+}  // namespace millrace
