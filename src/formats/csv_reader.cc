@@ -123,8 +123,11 @@ class CsvReader {
   std::optional<uint32_t> SeriesOf(Cells cells) {
     key_.clear();
     for (const LabelColumn& column : label_columns_) {
-      key_.append(cells[column.index]);
-      key_.push_back('\xff');  // UTF-8 never holds it.
+      const std::string_view cell = cells[column.index];
+      if (cell.empty()) continue;
+      const uint64_t place_and_size = column.index << 32 | cell.size();
+      std::memcpy(key_.Extend(sizeof(uint64_t)), &place_and_size, sizeof(uint64_t));
+      key_.append(cell);
     }
     if (const std::optional<uint32_t> known = memo_.Find(key_.view())) return known;
 

@@ -57,6 +57,11 @@ bool CsvRecord::AddLine(std::string_view line) {
 
 void CsvRecord::SplitPlain(std::string_view line) {
   while (true) {
+    // A table of many metrics has mostly empty cells.
+    size_t empty = 0;
+    while (empty < line.size() && line[empty] == delimiter_) ++empty;
+    if (empty > 0) cells_.resize(cells_.size() + empty, {});
+    line.remove_prefix(empty);
     const size_t end = line.find(delimiter_);
     cells_.push_back(TrimBlanks(line.substr(0, end)));
     if (end == line.npos) return;

@@ -20,7 +20,7 @@ class CsvRecord {
   bool AddLine(std::string_view line);
 
   // Of a complete record. They borrow from its last line and from this object.
-  std::span<const std::string_view> cells() const { return cells_; }
+  std::span<const std::string_view> cells() const { return {cells_.data(), cells_.size()}; }
   // Whether text followed a closing quote.
   bool is_malformed() const { return is_malformed_; }
   bool is_blank() const;
@@ -33,7 +33,7 @@ class CsvRecord {
   bool TakeQuoted(std::string_view& line);
 
   const char delimiter_;
-  std::vector<std::string_view> cells_;
+  Buffer<std::string_view> cells_;
   bool is_malformed_ = false;
   bool in_quotes_ = false;
   // The cells of a record that has quotes.
