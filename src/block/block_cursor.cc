@@ -75,7 +75,9 @@ class BlockCursor final : public SeriesCursor {
   // Advances `run` by a chunk, and leaves `chunk` empty if that ends before the range.
   absl::Status TakeChunk(ChunkRun& run, ChunkView& chunk) {
     MR_TRY(CheckNowAndThen());
-    if (!data_.entry.Holds(run.next)) MR_TRY(HoldByte(block_, page_.page->data, run.next, data_));
+    if (!data_.entry.Holds(run.next)) {
+      MR_TRY(HoldByte(block_, page_.page->data, run.next, data_, context_.cache_samples));
+    }
     const std::string_view rest =
         data_.page->view().substr(run.next - data_.entry.begin, run.end - run.next);
     ByteReader in(rest);

@@ -40,6 +40,11 @@ absl::StatusOr<Page> ReadIndexPage(const PageReader& pages, const BlockDirectory
   return page;
 }
 
+absl::Status CheckLength(const BlockReader& block, const ByteBuffer& page, const PageEntry& entry) {
+  if (page.size() == entry.end - entry.begin) return absl::OkStatus();
+  return block.Damaged("a page has the wrong length", entry.ref.offset);
+}
+
 template <typename Page, typename Loader>
 absl::Status HoldItem(const BlockReader& block, std::span<const PageEntry> table, uint64_t item,
                       Loader load, HeldPage<Page>& held) {
@@ -82,6 +87,13 @@ absl::StatusOr<std::shared_ptr<const SeriesPage>> BlockReader::LoadSeries(
   });
 }
 
+absl::StatusOr<std::shared_ptr<const ByteBuffer>> BlockReader::ReadBytes(
+    const PageEntry& entry) const {
+  MR_ASSIGN(ByteBuffer page, file_->pages.Read(entry.ref));
+  MR_TRY(CheckLength(*this, page, entry));
+  return std::make_shared<const ByteBuffer>(std::move(page));
+}
+
 absl::StatusOr<std::shared_ptr<const ByteBuffer>> BlockReader::LoadBytes(
     const PageEntry& entry) const {
   const auto read = [&](size_t& bytes) {
@@ -91,9 +103,7 @@ absl::StatusOr<std::shared_ptr<const ByteBuffer>> BlockReader::LoadBytes(
   };
   MR_ASSIGN(auto page,
             ThroughCache<ByteBuffer>(*location_, CachedPart::kBytes, entry.ref.offset, read));
-  if (page->size() != entry.end - entry.begin) {
-    return Damaged("a page has the wrong length", entry.ref.offset);
-  }
+  MR_TRY(CheckLength(*this, *page, entry));
   return page;
 }
 
@@ -137,8 +147,9 @@ absl::Status HoldSeries(const BlockReader& block, uint32_t series, HeldPage<Seri
 }
 
 absl::Status HoldByte(const BlockReader& block, std::span<const PageEntry> stream, uint64_t address,
-                      HeldPage<ByteBuffer>& held) {
-  return HoldItem(block, stream, address, &BlockReader::LoadBytes, held);
+                      HeldPage<ByteBuffer>& held, bool use_cache) {
+  return HoldItem(block, stream, address,
+                  use_cache ? &BlockReader::LoadBytes : &BlockReader::ReadBytes, held);
 }
 
 absl::Status LabelResolver::Resolve(const BlockReader& block, std::span<const uint32_t> numbers) {

@@ -34,6 +34,8 @@ class BlockReader {
   absl::StatusOr<std::shared_ptr<const SeriesPage>> LoadSeries(const PageEntry& entry) const;
   // A page of a stream, with exactly the bytes that its entry says.
   absl::StatusOr<std::shared_ptr<const ByteBuffer>> LoadBytes(const PageEntry& entry) const;
+  // The same, from the file and past the cache.
+  absl::StatusOr<std::shared_ptr<const ByteBuffer>> ReadBytes(const PageEntry& entry) const;
   absl::StatusOr<std::shared_ptr<const Buffer<Timestamp>>> LoadTimeline(uint64_t address) const;
   absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const;
 
@@ -67,7 +69,7 @@ struct HeldPage {
 absl::Status HoldLabel(const BlockReader& block, uint32_t label, HeldPage<LabelPage>& held);
 absl::Status HoldSeries(const BlockReader& block, uint32_t series, HeldPage<SeriesPage>& held);
 absl::Status HoldByte(const BlockReader& block, std::span<const PageEntry> stream, uint64_t address,
-                      HeldPage<ByteBuffer>& held);
+                      HeldPage<ByteBuffer>& held, bool use_cache = true);
 
 // Turns a series' label numbers into text. It looks up only those that differ from the last call's.
 class LabelResolver {

@@ -119,6 +119,21 @@ ModelStore ModelOfFleet() {
   return model;
 }
 
+TEST(Block, KeepsSamplesInTheCacheUnlessTheReadSaysNotTo) {
+  ModelStore model;
+  model["up"].samples[1000] = FloatSample(1);
+  TestBlock block;
+  ASSERT_OK(block.Write(model));
+  for (const bool cache_samples : {true, false}) {
+    const auto source = block.Open();
+    const auto list = Must(source->Select({}, {}, {.cache_samples = cache_samples}));
+    EXPECT_EQ(Must(ReadContents(*list)), model.contents);
+    const uint64_t before = block.fs.counters().bytes_read;
+    EXPECT_EQ(Must(ReadContents(*source)), model.contents);
+    EXPECT_EQ(block.fs.counters().bytes_read == before, cache_samples);
+  }
+}
+
 TEST(Block, ReadsItsGoldenBytes) {
   TestBlock block;
   block.SetBytes(absl::HexStringToBytes(

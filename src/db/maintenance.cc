@@ -1,5 +1,7 @@
 #include "db/maintenance.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 
 #include "base/log.h"
@@ -79,13 +81,15 @@ absl::StatusOr<std::vector<BlockEntry>> Maintenance::WriteBlocks(
   const auto name_block = [this](Timestamp start) {
     return catalog_.NameBlock(start, environment_.clock.NowMs());
   };
-  MR_ASSIGN(std::vector<BlockEntry> written, write({environment_.fs,
-                                                    options_.dir,
-                                                    PartitionWidth(options_, *policy_.Get()),
-                                                    name_block,
-                                                    pause,
-                                                    {.cancelled = &stopped_}}));
+  MR_ASSIGN(std::vector<BlockEntry> written,
+            write({environment_.fs,
+                   options_.dir,
+                   PartitionWidth(options_, *policy_.Get()),
+                   name_block,
+                   pause,
+                   {.cancelled = &stopped_, .cache_samples = false}}));
   for (const BlockEntry& block : written) bytes_written_ += block.summary.bytes;
+  malloc_trim(0);  // Or the allocator keeps the peak of the largest rewrite for good.
   return written;
 }
 

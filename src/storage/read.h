@@ -25,6 +25,9 @@ struct ReadContext {
   std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::time_point::max();
   const std::atomic<bool>* cancelled = nullptr;
   MemoryBudget* memory = nullptr;
+  // False for a pass over everything, whose samples would only push those of queries out of a
+  // cache.
+  bool cache_samples = true;
 
   // Returns Cancelled or DeadlineExceeded once the read should stop. Reads the clock, so call it
   // once for many series.
