@@ -1,5 +1,7 @@
 #include "cli/block_import.h"
 
+#include <unistd.h>
+
 #include <chrono>
 #include <cstdlib>
 #include <filesystem>
@@ -23,6 +25,11 @@ using namespace std::chrono_literals;
 constexpr uint64_t kMostPieceSamples = 8 << 20;
 constexpr uint64_t kThrottledPiecesPerSecond = 10;
 constexpr size_t kProblemsShownPerBlock = 10;
+
+// Takes the line that the progress bar is on.
+void PrintOverBar(std::string_view notice) {
+  std::cerr << (isatty(STDERR_FILENO) == 1 ? "\r\x1b[K" : "") << notice << '\n';
+}
 
 std::string DefaultResumeDir() {
   const char* state = std::getenv("XDG_STATE_HOME");
@@ -90,7 +97,7 @@ class FrameUploader {
           SteadyClock::now() - began > patience_) {
         return reply;
       }
-      std::cerr << "\rTrying again: " << reply.status().message() << '\n';
+      PrintOverBar(Cat("Trying again: ", reply.status().message()));
       std::this_thread::sleep_for(pause);
     }
   }
@@ -226,7 +233,7 @@ class BlockImport {
 
   void WarnOnce(const absl::Status& saved) {
     if (saved.ok() || std::exchange(has_warned_, true)) return;
-    std::cerr << "\rProgress cannot be noted (--resume-dir): " << saved.message() << '\n';
+    PrintOverBar(Cat("Progress cannot be noted (--resume-dir): ", saved.message()));
   }
 
   const BlockImportOptions& options_;

@@ -51,7 +51,7 @@ class PromBlocks : public ::testing::Test {
  protected:
   PromBlocks() {
     for (Timestamp time = 1; time <= 300; ++time) {
-      store_[R"(a{zone="x"})"].samples[time] = FloatSample(static_cast<double>(time / 100));
+      store_[R"(a{zone="x"})"].samples[time] = FloatSample(time < 100 ? 0 : 0.5);
     }
     for (Timestamp time = 1; time <= 3; ++time) {
       store_["b"].samples[time] = HistogramSample(HistogramOf({static_cast<uint64_t>(time)}));
