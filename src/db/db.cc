@@ -14,6 +14,8 @@
 namespace millrace {
 namespace {
 
+constexpr size_t kMostHeadsAfterDelete = 8;
+
 // The log counts toward a size limit, so it is kept to a small part of one.
 DbOptions FitLogToSizeLimit(DbOptions options) {
   constexpr uint64_t kLeastBytes = 64 << 10;
@@ -115,11 +117,16 @@ class Database final : public Db {
     const auto deletion =
         std::make_shared<Deletion>(Deletion{.any_of = std::move(selectors), .range = range});
     if (range.empty()) return absl::OkStatus();
-    return catalog_.Commit([&](Manifest& manifest) {
+    MR_TRY(catalog_.Commit([&](Manifest& manifest) {
       const HeadEntry open = catalog_.current()->heads.back();
       const bool must_close = MayHoldDeleted(*open.head, {deletion}, {}).value_or(true);
       manifest.AddTombstone(*deletion, must_close ? committer_.CloseHead() : open.generation - 1);
-    });
+    }));
+    // Writes are refused once closed heads pile up, so a burst of deletes flushes its own. The
+    // delete stands if that fails; maintenance tries again, and reports it.
+    if (catalog_.current()->heads.size() > kMostHeadsAfterDelete)
+      maintenance_.FlushSealedHeads().IgnoreError();
+    return absl::OkStatus();
   }
   absl::Status CleanTombstones() override { return maintenance_.CleanTombstones(); }
 

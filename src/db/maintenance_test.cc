@@ -57,6 +57,15 @@ TEST_F(Flushing, TimesBeforeTheEpochShareOneBlock) {
   EXPECT_EQ(db.Read("up"), scattered);
 }
 
+TEST_F(Flushing, ABurstOfDeletesDoesNotHoldUpWrites) {
+  ASSERT_OK(db.Open());
+  for (Timestamp time = 0; time < 40; ++time) {
+    ASSERT_OK(db.Write("up", {{time, 1}, {time + 1, 2}}).status);
+    ASSERT_OK(db->Delete({SelectorOf("up")}, {time, time}));
+  }
+  EXPECT_EQ(db.Read("up"), Points({{40, 2}}));
+}
+
 TEST_F(Flushing, WritesWaitWhileFullHeadsPileUp) {
   db.options.head_max_log_bytes = 1;
   ASSERT_OK(db.Open());
