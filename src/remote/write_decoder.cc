@@ -1,10 +1,22 @@
 #include "remote/write_decoder.h"
 
+#include <algorithm>
+
 #include "remote/decompressor.h"
 #include "remote/write_v1.h"
 #include "remote/write_v2.h"
 
 namespace millrace {
+namespace {
+
+// A request goes whole into one head, whose offsets have 32 bits and may be half used.
+WriteLimits FitLimitsToHead(WriteLimits limits) {
+  constexpr size_t kMostDecodedBytes = 256 << 20;
+  limits.max_decoded_bytes = std::min(limits.max_decoded_bytes, kMostDecodedBytes);
+  return limits;
+}
+
+}  // namespace
 
 struct WriteDecoder::State {
   explicit State(const WriteLimits& given)
@@ -20,7 +32,8 @@ struct WriteDecoder::State {
   WriteV2Decoder v2;
 };
 
-WriteDecoder::WriteDecoder(const WriteLimits& limits) : state_(std::make_unique<State>(limits)) {}
+WriteDecoder::WriteDecoder(const WriteLimits& limits)
+    : state_(std::make_unique<State>(FitLimitsToHead(limits))) {}
 WriteDecoder::~WriteDecoder() = default;
 
 absl::StatusOr<WriteBatch*> WriteDecoder::Decode(std::string_view body, BodyEncoding encoding,

@@ -12,7 +12,7 @@ enum class WriteProtocol { kVersion1, kVersion2 };
 enum class BodyEncoding { kSnappy, kZstd };
 
 struct WriteLimits {
-  size_t max_decoded_bytes = 64 << 20;  // --write.max-request-bytes
+  size_t max_decoded_bytes = 64 << 20;  // --write.max-request-bytes; at most 256 MiB applies.
   LabelLimits labels;                   // For exemplars; the sink checks the series.
 };
 

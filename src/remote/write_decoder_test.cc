@@ -141,6 +141,14 @@ TEST(WriteDecoder, HoldsTheDecodedSizeToItsLimit) {
   }
 }
 
+TEST(WriteDecoder, RefusesWhatNoHeadCouldHoldWhateverItsLimit) {
+  const std::string_view snappy_of_2_gib = "\x80\x80\x80\x80\x08";
+  EXPECT_THAT(WriteDecoder({.max_decoded_bytes = size_t{4} << 30})
+                  .Decode(snappy_of_2_gib, BodyEncoding::kSnappy, kV1)
+                  .status(),
+              FailsWith(absl::StatusCode::kOutOfRange, "--write.max-request-bytes"));
+}
+
 TEST(WriteDecoder, HoldsTheTextThatSymbolsStandForToTheLimit) {
   oracle::v2::Request request = V2RequestOfUp();
   request.set_symbols(2, std::string(600, 'x'));
