@@ -10,6 +10,13 @@ namespace {
 
 constexpr size_t kBytesPerSample = 3 * sizeof(Timestamp);
 
+// The storage derives a histogram's reset hint from the sample before it, which it must therefore
+// be asked for too.
+TimeRange RangeToSelect(WindowGrid windows) {
+  constexpr int64_t kLongestScrapeIntervalMs = 5 * kMinuteMs;
+  return {windows.span().min - kLongestScrapeIntervalMs, windows.span().max};
+}
+
 // Tests the low halves first, which is vectorized on any CPU.
 bool HasStaleMarker(std::span<const FloatBits> values) {
   uint32_t suspect = 0;
@@ -51,7 +58,7 @@ class StorageReader final : public FeedReader {
   // Where windows lie far apart, most samples are in none.
   void AppendInWindows(SampleBatchView batch, SeriesSamples& out) {
     const StepGrid& ends = windows_.ends;
-    if (ends.step_ms / 4 <= windows_.width_ms) return Append(batch, out);
+    if (ends.step_ms / 4 <= windows_.width_ms) return Append(batch.Within(windows_.span()), out);
     const int64_t ahead = std::max<int64_t>(batch.times.front() - ends.start, 0);
     for (size_t step = ahead / ends.step_ms;
          step < ends.count && ends.at(step) - windows_.width_ms < batch.times.back(); ++step) {
@@ -245,8 +252,8 @@ void SeriesSamples::Clear() {
 
 absl::StatusOr<FeedPtr> SelectSamples(Evaluation& evaluation, const Selector& selector,
                                       WindowGrid windows, SelectOptions options) {
-  MR_ASSIGN(auto list,
-            evaluation.source().Select(selector, windows.span(), evaluation.options().context));
+  MR_ASSIGN(auto list, evaluation.source().Select(selector, RangeToSelect(windows),
+                                                  evaluation.options().context));
   return std::make_unique<StorageFeed>(evaluation, selector, std::move(list), windows, options);
 }
 

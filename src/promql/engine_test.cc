@@ -1,0 +1,151 @@
+#include "promql/engine.h"
+
+#include <random>
+
+#include <gtest/gtest.h>
+
+#include "base/text.h"
+#include "promql/go_text.h"
+#include "promql/parser.h"
+#include "storage/testing/model_store.h"
+
+namespace millrace {
+namespace {
+
+absl::StatusOr<QueryResult> RunQuery(const Source& source, const std::string& query,
+                                     QuerySteps steps, const QueryOptions& options = {}) {
+  MR_ASSIGN(const ExprPtr expr, ParseQuery(query, {options.features}));
+  return EvaluateRange(source, query, *expr, steps, options);
+}
+
+// Every bit of the floats, or the error.
+std::string AnswerText(const absl::StatusOr<QueryResult>& result) {
+  if (!result.ok()) return std::string(result.status().message());
+  std::string text;
+  for (const ResultSeries& series : result->series) {
+    text += FormatLabels(series.labels.view());
+    for (const double value : series.values) text += Cat(" ", GoGeneralFloat(value));
+    text += ";";
+  }
+  return text;
+}
+
+// Counters on three timelines, a sample each 10 seconds, with resets and stale markers.
+ModelStore CounterFleet(int size, int samples) {
+  std::mt19937_64 random(7);
+  ModelStore store;
+  for (int i = 0; i < size; ++i) {
+    ModelSeries& series = store[Cat("c_total{g=\"", i % 2, "\",i=\"", i, "\"}")];
+    double value = 0;
+    for (int k = 0; k < samples; ++k) {
+      value = random() % 20 == 0 ? 0 : value + static_cast<double>(random() % 1000) / 7;
+      series.samples[k * 10'000 + i % 3].value = random() % 50 == 0 ? kStaleMarker : ToBits(value);
+    }
+  }
+  return store;
+}
+
+constexpr QuerySteps kTwoMinutes = {0, 2 * kMinuteMs, 10 * kSecondMs};
+
+TEST(Engine, GivesTheSameBitsWithConcurrentHelpers) {
+  const ModelStore store = CounterFleet(1000, 12);
+  const std::unique_ptr<Executor> helpers = NewThreadPool("test", 4);
+  for (const char* query : {"sum by (g) (rate(c_total[30s]))", "avg(c_total)", "stddev(c_total)",
+                            "topk(3, c_total)", "quantile(0.3, c_total)"}) {
+    const auto alone = RunQuery(store, query, kTwoMinutes);
+    ASSERT_FALSE(alone.value().series.empty());
+    EXPECT_EQ(AnswerText(RunQuery(store, query, kTwoMinutes, {.helpers = helpers.get()})),
+              AnswerText(alone));
+  }
+}
+
+TEST(Engine, JoinsThePiecesOfALargeAggregation) {
+  ModelStore store;
+  for (int i = 1; i <= 1001; ++i) store[Cat("m{i=\"", i, "\"}")].samples[0] = FloatSample(i);
+  const std::pair<const char*, const char*> cases[] = {
+      {"sum(m)", "{} 501501;"},
+      {"avg(m)", "{} 501;"},
+      {"count(m)", "{} 1001;"},
+      {"max(m) - min(m)", "{} 1000;"},
+      {"round(stdvar(m))", "{} 83500;"},
+      {"quantile(0.5, m)", "{} 501;"},
+      {"sum(topk(2, m))", "{} 2001;"},
+      {"scalar(m == 999)", "{} 999;"},
+      {"count_values('v', m * 0)", R"({v="0"} 1001;)"}};
+  for (const auto& [query, answer] : cases) {
+    EXPECT_EQ(AnswerText(RunQuery(store, query, {0, 0, 1})), answer) << query;
+  }
+}
+
+TEST(Engine, GivesEachStepWhatItWouldGetAlone) {
+  const ModelStore store = CounterFleet(9, 60);
+  for (const char* function : {"rate", "delta", "max_over_time", "min_over_time"}) {
+    for (const int64_t step_ms : {7 * kSecondMs, 200 * kSecondMs}) {
+      const std::string query = Cat(function, "(c_total[45s])");
+      const auto together = RunQuery(store, query, {0, 10 * kMinuteMs, step_ms});
+      std::map<Labels, std::vector<double>> alone;
+      for (Timestamp time = 0; time <= 10 * kMinuteMs; time += step_ms) {
+        const auto step = RunQuery(store, query, {time, time, 1});
+        for (const ResultSeries& s : step.value().series) alone[s.labels].push_back(s.values[0]);
+      }
+      ASSERT_EQ(together.value().series.size(), 9U);
+      for (const ResultSeries& s : together->series) EXPECT_EQ(s.values, alone[s.labels]) << query;
+    }
+  }
+}
+
+TEST(Engine, ChecksSeriesThatDifferOnlyInWhatItDrops) {
+  ModelStore store = CounterFleet(40, 1);
+  store[R"(c_total{__type__="counter",g="0",i="0"})"].samples[0] = FloatSample(1);
+  store["a"].samples[0] = FloatSample(1);
+  store["b"].samples[10 * kMinuteMs] = FloatSample(2);
+  const QuerySteps steps = {0, 10 * kMinuteMs, 10 * kMinuteMs};
+  const std::string clash = "vector cannot contain metrics with the same labelset";
+  EXPECT_EQ(AnswerText(RunQuery(store, "-{__name__=~'a|b'}", steps)), "{} -1 -2;");
+  EXPECT_EQ(AnswerText(RunQuery(store, "sum_over_time({__name__=~'a|b'}[1m])", steps)), clash);
+  EXPECT_EQ(AnswerText(RunQuery(store, "sum(abs(c_total))", steps)), clash);
+}
+
+TEST(Engine, NamesTheLimitThatAQueryPasses) {
+  const ModelStore store = CounterFleet(300, 12);
+  MemoryBudget budget(30'000, "--memory");
+  const std::atomic<bool> cancelled = true;
+  const std::tuple<const char*, QueryOptions, const char*> cases[] = {
+      {"c_total", {.max_samples = 100}, "--query.max-samples"},
+      {"max_over_time(vector(1)[1y:1ms])", {}, "--query.max-samples"},
+      {"c_total", {.context = {.memory = &budget}}, "--memory"},
+      {"c_total", {.context = {.deadline = {}}}, "--query.timeout"},
+      {"c_total", {.context = {.cancelled = &cancelled}}, "canceled"},
+  };
+  for (const auto& [query, options, limit] : cases) {
+    const auto result = RunQuery(store, query, kTwoMinutes, options);
+    EXPECT_TRUE(!result.ok() && AnswerText(result).find(limit) != std::string::npos) << limit;
+  }
+  EXPECT_EQ(budget.used(), 0U);
+  EXPECT_TRUE(RunQuery(store, "sum by (g) (rate(c_total[1m]))", kTwoMinutes,
+                       {.max_samples = 100, .context = {.memory = &budget}})
+                  .ok())
+      << "an aggregation holds its groups, and not its input";
+}
+
+TEST(Engine, CountsQueryableAndReadSamplesAtEachStep) {
+  ModelStore store;
+  for (int k = 0; k < 100; ++k) store["m"].samples[k * 10'000] = FloatSample(k);
+  using Counts = std::vector<uint64_t>;
+  const std::tuple<const char*, Counts, Counts> cases[] = {
+      {"m", {1, 1, 1}, {1, 1, 1}},
+      {"sum_over_time(m[1m])", {6, 6, 6}, {6, 2, 2}},
+      {"sum_over_time(m[1m] @ 100)", {6, 6, 6}, {6, 0, 0}},
+      {"sum_over_time(m[1m:20s])", {3, 3, 3}, {3, 1, 1}},
+  };
+  for (const auto& [query, queryable, read] : cases) {
+    const auto result = RunQuery(store, query, {200'000, 259'000, 20'000},
+                                 {.features = {.per_step_stats = true}, .count_samples = true});
+    EXPECT_EQ(result.value().stats.total_queryable_samples_per_step, queryable) << query;
+    EXPECT_EQ(result->stats.samples_read_per_step, read) << query;
+    EXPECT_EQ(result->stats.samples_read, read[0] + read[1] + read[2]) << query;
+  }
+}
+
+}  // namespace
+}  // namespace millrace

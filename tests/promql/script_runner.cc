@@ -1,0 +1,99 @@
+#include "script_runner.h"
+
+#include <re2/re2.h>
+
+#include "answer_check.h"
+#include "base/text.h"
+#include "promql/instant_functions.h"
+#include "promql/parser.h"
+#include "promql/printer.h"
+
+namespace millrace {
+namespace {
+
+bool UsesQueryBounds(const std::string& query) {
+  static const RE2 bounds(R"((?i)\b(start|end|range|step)\(\))");
+  return RE2::PartialMatch(query, bounds);
+}
+
+// Returns false if the expression would still depend on when it is evaluated.
+bool PinSelectors(Expr& expr, Timestamp time) {
+  if (expr.is_selector() || expr.kind == ExprKind::kSubquery) {
+    if (expr.at == AtKind::kNone) expr.at_time = time;
+    if (expr.at == AtKind::kNone) expr.at = AtKind::kTime;
+    return expr.at == AtKind::kTime;
+  }
+  bool is_pinned = expr.kind != ExprKind::kCall || !DependsOnStep(expr.function->name);
+  for (const ExprPtr& operand : expr.operands) is_pinned &= PinSelectors(*operand, time);
+  return is_pinned;
+}
+
+class EvalRunner {
+ public:
+  EvalRunner(const EvalCommand& eval, const Source& source, const QueryFeatures& features)
+      : eval_(eval), source_(source), options_{.features = features} {}
+
+  std::string Run() const {
+    const std::string& query = eval_.query;
+    const absl::StatusOr<ExprPtr> expr = ParseQuery(query, {options_.features});
+    if (!expr.ok()) return expr.status().ToString();
+    if (eval_.is_range) {
+      return CheckAnswer(eval_, 0, EvaluateRange(source_, query, **expr, eval_.steps, options_));
+    }
+    const Timestamp time = eval_.steps.end;
+    std::string difference = RunInstant(query, **expr, time);
+    if (!difference.empty() || !PinSelectors(**expr, time)) return difference;
+    const std::string pinned = FormatExpr(**expr);
+    const absl::StatusOr<ExprPtr> again = ParseQuery(pinned, {options_.features});
+    if (!again.ok()) return Cat("as ", pinned, ": ", again.status().ToString());
+    for (const Timestamp other : {-10 * time - kSecondMs, time / 5, 10 * time + kSecondMs}) {
+      difference = RunInstant(pinned, **again, UsesQueryBounds(query) ? time : other);
+      if (!difference.empty()) return Cat("as ", pinned, " at ", other, ": ", difference);
+    }
+    return "";
+  }
+
+ private:
+  std::string RunInstant(const std::string& query, const Expr& expr, Timestamp time) const {
+    const auto instant = EvaluateInstant(source_, query, expr, time, options_);
+    std::string difference = CheckAnswer(eval_, time, instant);
+    const bool suits_range = expr.type == ValueType::kScalar || expr.type == ValueType::kVector;
+    if (!difference.empty() || !instant.ok() || !suits_range || UsesQueryBounds(query)) {
+      return difference;
+    }
+    const auto range = EvaluateRange(source_, query, expr,
+                                     {time - kMinuteMs, time + kMinuteMs, kMinuteMs}, options_);
+    difference = range.ok() ? CheckStepOfRange(eval_, time, *range) : range.status().ToString();
+    return difference.empty() ? "" : Cat("as a range query: ", difference);
+  }
+
+  const EvalCommand& eval_;
+  const Source& source_;
+  const QueryOptions options_;
+};
+
+}  // namespace
+
+ScriptReport RunScript(const std::string& text, StoredIn place, const QueryFeatures& features) {
+  ScriptReport report;
+  std::optional<ScriptStore> store;
+  for (const ScriptCommand& command : ReadScript(text)) {
+    if (std::holds_alternative<ClearCommand>(command)) {
+      store.reset();
+      continue;
+    }
+    if (!store) store.emplace(place);
+    if (const auto* load = std::get_if<LoadCommand>(&command)) {
+      store->Load(*load);
+      continue;
+    }
+    const auto& eval = std::get<EvalCommand>(command);
+    ++report.evaluations;
+    const std::string difference = EvalRunner(eval, store->source(), features).Run();
+    if (difference.empty()) continue;
+    report.failures.push_back(Cat("line ", eval.line, ": ", eval.query, "\n", difference));
+  }
+  return report;
+}
+
+}  // namespace millrace
