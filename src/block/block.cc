@@ -2,6 +2,7 @@
 
 #include "block/block_cache.h"
 #include "block/block_cursor.h"
+#include "block/block_lookup.h"
 #include "block/block_reader.h"
 #include "block/selection.h"
 
@@ -51,6 +52,13 @@ class Block final : public Source, public std::enable_shared_from_this<Block> {
   absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override {
     MR_ASSIGN(const BlockReader block, NewReader());
     return block.ReadMetadata();
+  }
+
+  absl::StatusOr<std::vector<std::string>> LookUpLabels(const LabelLookup& lookup,
+                                                        const ReadContext& context) const override {
+    MR_TRY(context.Check());
+    MR_ASSIGN(const BlockReader block, NewReader());
+    return LookUpInBlock(block, lookup, context);
   }
 
  private:

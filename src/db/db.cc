@@ -4,6 +4,7 @@
 #include "db/catalog.h"
 #include "db/committer.h"
 #include "db/deletion_search.h"
+#include "db/label_search.h"
 #include "db/maintenance.h"
 #include "db/recovery.h"
 #include "db/retention_preview.h"
@@ -96,6 +97,18 @@ class Database final : public Db {
     for (const auto& file : version->files) sources.push_back(&file->source());
     for (const HeadEntry& entry : version->heads) sources.push_back(entry.head.get());
     return UniteMetadata(sources);
+  }
+
+  absl::StatusOr<std::vector<std::string>> LookUpLabels(const LabelLookup& lookup,
+                                                        const ReadContext& context) const override {
+    const std::shared_ptr<const Version> version = catalog_.current();
+    const std::shared_ptr<const RetentionPolicy> policy = policy_.Get();
+    const AgeLimits ages(*policy, environment_.clock.NowMs(), version->newest_sample());
+    return LookUpInVersion(*version, ages, lookup, context);
+  }
+
+  HeadCardinality MeasureHead(size_t limit) const override {
+    return MeasureCardinality(*catalog_.current()->heads.back().head, limit);
   }
 
   absl::Status Tick() override {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "db/options.h"
+#include "head/cardinality.h"
 #include "storage/read.h"
 #include "storage/write.h"
 
@@ -80,6 +81,8 @@ class Db : public Source, public Sink {
       const RetentionPolicy& policy, const ReadContext& context) const = 0;
 
   virtual DbStats stats() const = 0;
+  // Of the head that takes the writes, with `limit` entries in each list.
+  virtual HeadCardinality MeasureHead(size_t limit) const = 0;
 };
 
 }  // namespace millrace

@@ -4,9 +4,11 @@
 
 #include "base/text.h"
 #include "head/head_series_list.h"
+#include "index/label_lookup.h"
 #include "index/label_order.h"
 #include "index/search.h"
 #include "model/packing.h"
+#include "storage/lookup.h"
 
 namespace millrace {
 
@@ -67,6 +69,16 @@ absl::StatusOr<std::unique_ptr<SeriesList>> Head::Select(std::span<const Matcher
   MR_TRY(while_sorting.Grow(series.size() * kSortBytesPerSeries));
   SortByLabels(index_, series);
   return NewHeadSeriesList(shared_from_this(), std::move(series), std::move(lease), range, context);
+}
+
+absl::StatusOr<std::vector<std::string>> Head::LookUpLabels(const LabelLookup& lookup,
+                                                            const ReadContext& context) const {
+  MR_ASSIGN(std::vector<std::string_view> texts,
+            FindLabelTexts(
+                index_, lookup.values_of, lookup.selector,
+                [&](Buffer<SeriesId>& found) { store_.KeepNear(lookup.range, found); },
+                [&] { return context.Check(); }));
+  return FirstInOrder(std::move(texts), lookup.limit, context);
 }
 
 absl::StatusOr<std::vector<MetricMetadata>> Head::ReadMetadata() const {

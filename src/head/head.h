@@ -51,6 +51,8 @@ class Head final : public Source, public std::enable_shared_from_this<Head> {
                                                      TimeRange range,
                                                      const ReadContext& context) const override;
   absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override;
+  absl::StatusOr<std::vector<std::string>> LookUpLabels(const LabelLookup& lookup,
+                                                        const ReadContext& context) const override;
 
   const SampleStore& store() const { return store_; }
   // Whether nothing has been applied.

@@ -79,6 +79,16 @@ ModelSample NextSample(ModelSample sample, int kind, std::mt19937_64& random) {
   return sample;
 }
 
+TEST(Head, HidesASeriesFromLookupsUntilSomethingIsApplied) {
+  TwinStores stores;
+  stores.AddSeries(3);
+  EXPECT_TRUE(Must(stores.head->LookUpLabels({}, {})).empty());
+  stores.Add(1, 1000, FloatSample(1));
+  stores.Apply();
+  EXPECT_EQ(Must(stores.head->LookUpLabels({.values_of = "i"}, {})), std::vector<std::string>{"1"});
+  EXPECT_EQ(Must(stores.head->LookUpLabels({}, {})), (std::vector<std::string>{"__name__", "i"}));
+}
+
 TEST(Head, AgreesWithASortedMapUnderScrapesThatAreLateRepeatedOrStray) {
   for (uint64_t seed = 0; seed < 40; ++seed) {
     std::mt19937_64 random(seed);

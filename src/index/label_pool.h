@@ -30,6 +30,12 @@ class LabelPool {
   NameId FindName(std::string_view name) const;
   LabelId Find(NameId name, std::string_view value) const;
 
+  // The ids below it are complete.
+  NameId name_count() const {
+    const std::lock_guard lock(tables_mutex_);
+    return names_.size();
+  }
+
   NameId name_of(LabelId label) const { return labels_[label].name; }
   std::string_view value_of(LabelId label) const { return Text(labels_[label].value); }
   LabelView view(LabelId label) const {
@@ -42,6 +48,8 @@ class LabelPool {
   uint32_t value_count(NameId name) const { return names_[name].value_count; }
 
   uint32_t series_count(LabelId label) const { return labels_[label].series_count; }
+  // Needs a series_count() above 0.
+  SeriesId first_series(LabelId label) const { return labels_[label].first_series; }
   void AppendPostings(LabelId label, Buffer<SeriesId>& out) const;
 
   // Above every label id that the caller has seen.

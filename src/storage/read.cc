@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "storage/lookup.h"
+
 namespace millrace {
 
 absl::Status ReadContext::Check() const {
@@ -19,6 +21,12 @@ SampleBatchView SampleBatchView::Within(TimeRange range) const {
   const auto first = std::ranges::lower_bound(times, range.min);
   const auto last = std::upper_bound(first, times.end(), range.max);
   return Slice(first - times.begin(), last - first);
+}
+
+absl::StatusOr<std::vector<std::string>> Source::LookUpLabels(const LabelLookup& lookup,
+                                                              const ReadContext& context) const {
+  MR_ASSIGN(const auto list, Select(lookup.selector, WithMargin(lookup.range), context));
+  return LookUpInList(*list, lookup, context);
 }
 
 }  // namespace millrace

@@ -6,6 +6,8 @@
 #include <chrono>
 #include <memory>
 #include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/memory_budget.h"
@@ -84,6 +86,14 @@ class SeriesList {
   virtual std::unique_ptr<SeriesCursor> NewCursor() const = 0;
 };
 
+// Asks for the label names, or for one label's values, of the series that match a selector.
+struct LabelLookup {
+  std::string_view values_of;  // Empty asks for the names.
+  std::span<const Matcher> selector;
+  TimeRange range;
+  size_t limit = SIZE_MAX;  // Keeps those that sort first.
+};
+
 // Thread-safe.
 class Source {
  public:
@@ -96,6 +106,14 @@ class Source {
 
   // Sorted and distinct.
   virtual absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const = 0;
+
+  // Sorted and distinct. A series may count if the range lies between two of its samples. The
+  // default goes through Select().
+  virtual absl::StatusOr<std::vector<std::string>> LookUpLabels(const LabelLookup& lookup,
+                                                                const ReadContext& context) const;
+
+  // The same data, for a reader that takes every fall of a value for a counter's reset.
+  virtual const Source& AsCounters() const { return *this; }
 };
 
 }  // namespace millrace

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "block/block_reader.h"
+#include "storage/read.h"
+
+namespace millrace {
+
+// Source::LookUpLabels() from the index alone.
+absl::StatusOr<std::vector<std::string>> LookUpInBlock(const BlockReader& block,
+                                                       const LabelLookup& lookup,
+                                                       const ReadContext& context);
+
+}  // namespace millrace

@@ -1,0 +1,45 @@
+#pragma once
+
+// What lookups of series and labels share.
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "storage/read.h"
+
+namespace millrace {
+
+// Wider at both ends by the longest time that may pass between two scrapes of a live series.
+inline constexpr int64_t kLongestScrapeIntervalMs = 5 * kMinuteMs;
+constexpr TimeRange WithMargin(TimeRange range) {
+  if (range.empty()) return range;
+  return {SaturatingAdd(range.min, -kLongestScrapeIntervalMs),
+          SaturatingAdd(range.max, kLongestScrapeIntervalMs)};
+}
+
+// Whether the cursor's series has a sample inside `range`, or one on each side of it. Its list was
+// selected WithMargin(range), so that a range shorter than a scrape interval still finds it.
+absl::StatusOr<bool> IsPresentIn(TimeRange range, SeriesCursor& cursor);
+
+// Answers from a list that was selected WithMargin(lookup.range). Reads the samples only of a
+// series that would add to the answer.
+absl::StatusOr<std::vector<std::string>> LookUpInList(const SeriesList& list,
+                                                      const LabelLookup& lookup,
+                                                      const ReadContext& context);
+
+// Copies the `limit` of some distinct texts that sort first.
+absl::StatusOr<std::vector<std::string>> FirstInOrder(std::vector<std::string_view> texts,
+                                                      size_t limit, const ReadContext& context);
+
+// Adds `more` to `texts`, and keeps the first `limit`. Both are sorted and distinct.
+void UniteTexts(std::vector<std::string>& texts, std::vector<std::string> more, size_t limit);
+
+// The lookup with each of `selectors` in turn, united. With none, it is of every series.
+absl::StatusOr<std::vector<std::string>> LookUpUnion(const Source& source,
+                                                     std::span<const Selector> selectors,
+                                                     LabelLookup lookup,
+                                                     const ReadContext& context);
+
+}  // namespace millrace
