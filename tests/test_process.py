@@ -22,7 +22,7 @@ def test_version_and_help():
 
 
 def test_the_manual_lists_every_flag():
-    flags = set(re.findall(r"--\w+\.[\w.-]+", run_millrace("serve", "--help").stdout))
+    flags = set(re.findall(r"--\w+[.-][\w.-]+", run_millrace("serve", "--help").stdout))
     rows = re.findall(r"^\| `(--[\w.-]+)`", (ROOT / "docs/operating.md").read_text(), re.MULTILINE)
     assert flags and flags == set(rows)
 

@@ -25,7 +25,8 @@ class ArrowExport {
     batch_rows_ = std::min(kBatchRows, kBatchCells / (table_.label_columns() + 1));
     table_.Describe();
     ArrowField schema = table_.schema();
-    if (table_.label_columns() == 0) {  // An export of nothing can be imported too.
+    // An export of nothing can be imported too. A query's result may have rows but no label.
+    if (std::find(has_samples_.begin(), has_samples_.end(), true) == has_samples_.end()) {
       schema.children.push_back({std::string(kMetricNameLabel), {ArrowKind::kUtf8, 4}});
     }
     MR_TRY(writer_.Start(schema, table_.batch()));

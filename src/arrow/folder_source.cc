@@ -6,6 +6,7 @@
 #include "arrow/mapped_file.h"
 #include "base/text.h"
 #include "io/files.h"
+#include "storage/lookup.h"
 #include "storage/merge.h"
 
 namespace millrace {
@@ -79,6 +80,20 @@ class ArrowFolder::Joined final : public Source {
 
   absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override {
     return stored_.ReadMetadata();
+  }
+
+  absl::StatusOr<std::vector<std::string>> LookUpLabels(const LabelLookup& lookup,
+                                                        const ReadContext& context) const override {
+    MR_ASSIGN(std::vector<std::string> texts, stored_.LookUpLabels(lookup, context));
+    for (const auto& file : folder_.files_) {
+      if (!file->MayMatch(lookup.selector)) continue;
+      MR_ASSIGN(const ArrowFileIndex* index, file->Index());
+      if (!index->range().Overlaps(lookup.range)) continue;
+      const auto series = index->Select(lookup.selector, WithMargin(lookup.range));
+      MR_ASSIGN(std::vector<std::string> more, LookUpInList(*series, lookup, context));
+      UniteTexts(texts, std::move(more), lookup.limit);
+    }
+    return texts;
   }
 
  private:

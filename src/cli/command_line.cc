@@ -7,6 +7,7 @@
 #include <string_view>
 #include <utility>
 
+#include <absl/strings/str_join.h>
 #include <CLI/CLI.hpp>
 
 #include "base/log.h"
@@ -17,6 +18,7 @@
 #include "cli/import_command.h"
 #include "cli/machine.h"
 #include "cli/progress_bar.h"
+#include "cli/query_command.h"
 #include "cli/serve.h"
 
 namespace millrace {
@@ -117,6 +119,16 @@ class FlagGroup {
         ->group(heading_);
   }
 
+  // May be repeated, and takes values separated by commas.
+  void AddList(const char* flag, const char* kind, std::vector<std::string>& target,
+               const char* help) {
+    command_.add_option(flag, target, help)
+        ->type_name(kind)
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->group(heading_);
+  }
+
   void AddSwitch(const char* flag, bool& target, const std::string& help) {
     command_.add_flag(flag, target, help)->group(heading_);
   }
@@ -212,7 +224,7 @@ void AddReadFlags(FlagGroup flags, ApiOptions& api) {
   flags.Add("--query.max-memory", kPositiveSize, api.query.max_memory_bytes,
             "The memory of one read");
   flags.Add("--query.max-bytes", kPositiveSize, api.read.limits.max_query_bytes,
-            "The matchers of one query");
+            "The text of one query, or the matchers of a remote read's");
   flags.Add("--storage.remote.read-concurrent-limit", kPositiveCount, api.read.concurrency,
             "Remote reads that run at once");
   flags.Add("--storage.remote.read-queue-limit", kCount, api.read.max_waiting,
@@ -224,6 +236,45 @@ void AddReadFlags(FlagGroup flags, ApiOptions& api) {
   flags.AddSwitch("--storage.remote.read-start-timestamps", api.read.limits.send_start_times,
                   "Stream start timestamps, in chunks that only Prometheus 3.11 (floats) or 3.14 "
                   "(histograms) and later read");
+}
+
+void AddQueryFlags(FlagGroup flags, ServeOptions& options) {
+  QueryApiOptions& query = options.api.query_api;
+  flags.Add("--query.max-concurrency", kPositiveCount, query.concurrency,
+            "Queries and lookups that run at once");
+  flags.Add("--query.queue-limit", kCount, query.max_waiting,
+            "Queries and lookups that may wait for a turn; more get 503");
+  flags.Add("--query.max-samples", kPositiveCount, query.max_samples,
+            "The samples that one query holds at once");
+  flags.Add("--query.max-depth", kPositiveCount, query.parse.max_depth,
+            "The levels of nesting in one query");
+  flags.Add("--query.lookback-delta", kTimeout, query.lookback_ms,
+            "How far back a selector looks for a sample");
+  flags.Add("--query.subquery-step", kTimeout, query.subquery_step_ms,
+            "The step of a subquery that names none");
+  flags.AddList("--query.replica-label", "NAME", query.replica_labels,
+                "Join series that differ only in this label; may be repeated");
+  flags.AddList("--enable-feature", "NAME", options.features,
+                "Prometheus's names of experimental features; may be repeated");
+  flags.AddText("--web.cors.origin", "REGEX", query.cors_origin,
+                "The web pages that may read the query API");
+  flags.Add("--web.search.max-limit", kCount, query.max_search_limit,
+            "The largest limit of a search; 0 has none");
+}
+
+// As /api/v1/status/flags shows them.
+std::map<std::string, std::string> FlagValues(const CLI::App& command) {
+  std::map<std::string, std::string> values;
+  for (const CLI::Option* flag : command.get_options()) {
+    if (flag == command.get_help_ptr()) continue;
+    std::string& value = values[flag->get_single_name()];
+    if (flag->get_expected_max() == 0) {
+      value = flag->as<bool>() ? "true" : "false";
+    } else {
+      value = flag->empty() ? flag->get_default_str() : absl::StrJoin(flag->results(), ",");
+    }
+  }
+  return values;
 }
 
 struct LogOptions {
@@ -245,12 +296,13 @@ void AddLogFlags(FlagGroup flags, LogOptions& log) {
 CLI::App& AddServeCommand(CLI::App& app, ServeOptions& options, LogOptions& log) {
   options.db.dir = "data";
   options.db.head_max_bytes = UsableMemoryBytes() / 4;
-  CLI::App& serve = *app.add_subcommand("serve", "Take remote write and serve remote read");
+  CLI::App& serve = *app.add_subcommand("serve", "Take remote write, and answer reads and queries");
   AddWebFlags({serve, "Web"}, options);
   AddStorageFlags({serve, "Storage"}, options);
   AddRetentionFlags({serve, "Retention"}, options);
   AddWriteFlags({serve, "Limits on writes"}, options);
   AddReadFlags({serve, "Limits on reads"}, options.api);
+  AddQueryFlags({serve, "Queries"}, options);
   AddLogFlags({serve, "Log"}, log);
   return serve;
 }
@@ -343,6 +395,26 @@ CLI::App& AddExportCommand(CLI::App& app, ExportCommand& command) {
   return exporting;
 }
 
+CLI::App& AddQueryCommand(CLI::App& app, QueryCommand& command) {
+  CLI::App& querying = *app.add_subcommand("query", "Ask a running server a PromQL query");
+  querying.add_option("EXPR", command.expression, "The query")->required();
+  AddClientFlags({querying, "Server"}, command.client);
+  FlagGroup when(querying, "Time");
+  when.AddText("--time", "TIME", command.time,
+               "Of an instant query: RFC 3339, Unix seconds, now, or a duration ago such as 1h");
+  when.AddText("--start", "TIME", command.start, "Makes it a range query");
+  when.AddText("--end", "TIME", command.end, "The end of the range; by default now");
+  when.AddText("--step", "DURATION", command.step, "By default about 250 steps");
+  FlagGroup(querying, "Output")
+      .AddChoice("--format",
+                 {{"auto", QueryFormat::kAuto},
+                  {"table", QueryFormat::kTable},
+                  {"json", QueryFormat::kJson},
+                  {"csv", QueryFormat::kCsv}},
+                 command.format, "auto is a plot for a range, and otherwise a table");
+  return querying;
+}
+
 CLI::App& AddFolderCommand(CLI::App& app, const char* name, const char* help, std::string& dir) {
   CLI::App& command = *app.add_subcommand(name, help);
   command.add_option("DIR", dir, "A data folder or a snapshot that no server has open")
@@ -364,7 +436,9 @@ int RunCommandLine(int argc, const char* const* argv) {
   std::string dir;
   ImportCommand import_command;
   ExportCommand export_command;
+  QueryCommand query_command;
   const CLI::App& serve = AddServeCommand(app, serve_options, log);
+  const CLI::App& querying = AddQueryCommand(app, query_command);
   const CLI::App& importing = AddImportCommand(app, import_command);
   const CLI::App& exporting = AddExportCommand(app, export_command);
   const CLI::App& verify =
@@ -379,7 +453,9 @@ int RunCommandLine(int argc, const char* const* argv) {
 
   ConfigureLog(log.level, log.format);
   RaiseOpenFileLimit();
+  serve_options.api.query_api.flags = FlagValues(serve);
   if (serve.parsed()) return RunServe(std::move(serve_options));
+  if (querying.parsed()) return RunQuery(query_command);
   if (importing.parsed()) return RunImport(import_command);
   if (exporting.parsed()) return RunExport(export_command);
   return verify.parsed() ? RunVerify(dir) : RunRepair(dir);

@@ -122,12 +122,28 @@ absl::Status Serve(const ServeOptions& options) {
   return absl::OkStatus();
 }
 
+absl::Status CompleteQueryApi(ServeOptions& options) {
+  QueryApiOptions& query = options.api.query_api;
+  query.parse.max_bytes = options.api.read.limits.max_query_bytes;
+  query.version = MILLRACE_VERSION;
+  query.start_time = SystemClock().NowMs();
+  for (const std::string& name : options.features) {
+    // As Prometheus does, so that its list of features can be copied. Search is always on.
+    if (query.parse.features.Enable(name) || name == "search-api") continue;
+    Log(LogLevel::kWarn, "--enable-feature ignores an unknown name", {{"name", name}});
+  }
+  if (query.cors_origin == ".*") return absl::OkStatus();
+  return Annotate(Matcher::Create(MatchType::kRegex, "origin", query.cors_origin).status(),
+                  "--web.cors.origin");
+}
+
 // Fills in the options that no flag sets by itself.
 absl::Status Complete(ServeOptions& options) {
   options.server.threads = UsableCores();
   options.api.write.labels = options.db.label_limits;
   options.api.spool_dir = options.db.dir;
   options.api.parse_retention = ParseRetentionRules;
+  MR_TRY(CompleteQueryApi(options));
   if (options.config_file.empty()) return absl::OkStatus();
   MR_ASSIGN(Config config, LoadConfig(options.config_file));
   options.db.retention.rules = std::move(config.retention);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "cli/exit_code.h"
 #include "db/options.h"
@@ -14,8 +15,9 @@ struct ServeOptions {
   ServerOptions server;
   ApiOptions api;
   DbOptions db;
-  std::string config_file;  // --config.file
-  std::string arrow_dir;    // --arrow.path
+  std::string config_file;            // --config.file
+  std::string arrow_dir;              // --arrow.path
+  std::vector<std::string> features;  // --enable-feature
   // --web.shutdown-timeout. Less than the 30 seconds that Kubernetes allows.
   int64_t shutdown_timeout_ms = 20'000;
 };

@@ -22,7 +22,9 @@ TEST(LabelSearch, IndexesAgreeWithReadingEverySeries) {
       const std::string labels =
           Cat("m", random() % 4, "{l", random() % 5, "=\"", random() % 9, "\",id=\"", i, "\"}");
       db.Put(labels, {{hour(), 1}});
-      if (i == 20 || i == 40) ASSERT_OK(db->Flush());
+      if (i == 20 || i == 40) {
+        ASSERT_OK(db->Flush());
+      }
     }
     for (const char* text : {"{}", "m1", R"({l2=~"[1-5]"})", R"({l0!="3"})", "absent"}) {
       const Selector selector = SelectorOf(text);

@@ -26,6 +26,7 @@ Api::Api(ApiOptions options, size_t io_threads)
     : options_(std::move(options)),
       write_(options_.write, io_threads),
       read_(options_.read, options_.query),
+      queries_(options_.query_api, options_.query),
       import_(options_.spool_dir),
       export_(options_.query),
       admin_("admin", kAdminThreads) {}
@@ -41,7 +42,7 @@ std::vector<Route> Api::Routes() {
   const BodyLimit write_limit = {options_.write.max_decoded_bytes, "--write.max-request-bytes"};
   const BodyLimit read_limit = {options_.read.limits.max_request_bytes};
   const std::string tsdb = "/api/v1/admin/tsdb/";
-  return {
+  std::vector<Route> routes = {
       {{"POST"}, "/api/v1/write", WhenReady(write), write_limit},
       {{"GET"}, "/api/v1/write", WriteRoute::Probe},
       {{"POST"}, "/api/v1/read", Reading(read), read_limit},
@@ -56,6 +57,24 @@ std::vector<Route> Api::Routes() {
       {{"DELETE"}, tsdb + "snapshots/*", Admin(PlanDeleteSnapshot)},
       {{"GET", "POST"}, tsdb + "retention_dry_run", Admin(dry_run)},
   };
+  AddQueryRoutes(routes);
+  return routes;
+}
+
+void Api::AddQueryRoutes(std::vector<Route>& routes) {
+  // A form may spell each byte of a query with three.
+  const BodyLimit form_limit = {3 * options_.query_api.parse.max_bytes + (64 << 10),
+                                "--query.max-bytes"};
+  for (const QueryEndpoint& endpoint : QueryRoutes::Endpoints()) {
+    const DbHandler serve = [this, &endpoint](Db& db, const RequestView& request,
+                                              Exchange& exchange) {
+      queries_.Serve(endpoint, db, *source_, request, exchange);
+    };
+    const std::string path(endpoint.path);
+    routes.push_back({{"GET"}, path, WhenReady(serve), form_limit});
+    if (endpoint.takes_post) routes.back().methods.emplace_back("POST");
+    routes.push_back({{"OPTIONS"}, path, std::bind_front(&QueryRoutes::Preflight, &queries_)});
+  }
 }
 
 Handler Api::WhenReady(DbHandler handler) {

@@ -9,6 +9,7 @@
 #include "http/admin_routes.h"
 #include "http/export_route.h"
 #include "http/import_route.h"
+#include "http/query_routes.h"
 #include "http/read_route.h"
 #include "http/route.h"
 #include "http/work_queue.h"
@@ -20,6 +21,7 @@ struct ApiOptions {
   WriteLimits write;
   ReadOptions read;
   QueryLimits query;
+  QueryApiOptions query_api;
   bool enable_admin = false;  // --web.enable-admin-api
   RetentionParser parse_retention;
   std::string spool_dir;  // Where an upload may wait.
@@ -45,6 +47,7 @@ class Api {
   using SourceHandler = std::function<void(const Source&, const RequestView&, Exchange&)>;
   using AdminPlanner = std::function<absl::StatusOr<AdminAction>(const RequestView&)>;
 
+  void AddQueryRoutes(std::vector<Route>& routes);
   Handler WhenReady(DbHandler handler);
   Handler Reading(SourceHandler handler);
   Handler Admin(AdminPlanner plan);
@@ -55,6 +58,7 @@ class Api {
   const Source* source_ = nullptr;  // Set before `db_`.
   WriteRoute write_;
   ReadRoute read_;
+  QueryRoutes queries_;
   ImportRoute import_;
   ExportRoute export_;
   WorkQueue admin_;

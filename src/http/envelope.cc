@@ -1,8 +1,11 @@
 #include "http/envelope.h"
 
+#include <algorithm>
 #include <string>
+#include <vector>
 
 #include "base/text.h"
+#include "http/json_text.h"
 
 namespace millrace {
 namespace {
@@ -31,17 +34,42 @@ ApiErrorKind KindOf(absl::StatusCode code) {
   }
 }
 
-}  // namespace
-
-Response ApiSuccess(std::string_view data) {
-  return {200, "application/json", Cat(R"({"status":"success","data":)", data, "}")};
+Response ErrorResponse(ApiErrorKind kind, std::string_view message) {
+  return {kind.status, "application/json",
+          Cat(R"({"status":"error","errorType":")", kind.type, R"(","error":)", JsonString(message),
+              "}")};
 }
 
+std::string AnnotationsJson(std::string_view kind, std::span<const std::string> all) {
+  constexpr size_t kMostShown = 10;
+  if (all.empty()) return "";
+  const auto first = all.first(std::min(all.size(), kMostShown));
+  std::vector<std::string> shown(first.begin(), first.end());
+  if (all.size() > kMostShown) {
+    shown.push_back(Cat(all.size() - kMostShown, " more ", kind, " annotations omitted"));
+  }
+  return Cat(",\"", kind, "s\":", JsonList(shown, JsonString));
+}
+
+}  // namespace
+
+std::string SuccessClosing(std::span<const std::string> warnings,
+                           std::span<const std::string> infos) {
+  return Cat(AnnotationsJson("warning", warnings), AnnotationsJson("info", infos), "}");
+}
+
+std::string SuccessJson(std::string_view data) { return Cat(kSuccessOpening, data, "}"); }
+
+Response ApiSuccess(std::string_view data) { return {200, "application/json", SuccessJson(data)}; }
+
 Response ApiError(const absl::Status& status) {
-  const ApiErrorKind kind = KindOf(status.code());
-  return {kind.status, "application/json",
-          Cat(R"({"status":"error","errorType":")", kind.type, R"(","error":)",
-              Quote(std::string(status.message())), "}")};
+  return ErrorResponse(KindOf(status.code()), std::string(status.message()));
+}
+
+Response ApiBusy(std::string_view why) {
+  Response response = ErrorResponse({503, "unavailable"}, why);
+  response.AddHeader("Retry-After", "1");
+  return response;
 }
 
 }  // namespace millrace

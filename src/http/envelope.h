@@ -2,6 +2,8 @@
 
 // The JSON that wraps every answer of Prometheus's API.
 
+#include <span>
+#include <string>
 #include <string_view>
 
 #include "base/status.h"
@@ -9,10 +11,19 @@
 
 namespace millrace {
 
+// What stands before and after the data. At most ten of each kind of annotation are shown.
+inline constexpr std::string_view kSuccessOpening = R"({"status":"success","data":)";
+std::string SuccessClosing(std::span<const std::string> warnings,
+                           std::span<const std::string> infos);
+
 // `data` is JSON.
+std::string SuccessJson(std::string_view data);
 Response ApiSuccess(std::string_view data);
 
 // With the HTTP status and the errorType that Prometheus gives that kind of error.
 Response ApiError(const absl::Status& status);
+
+// 503 with Retry-After.
+Response ApiBusy(std::string_view why);
 
 }  // namespace millrace

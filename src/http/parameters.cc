@@ -28,6 +28,8 @@ Timestamp SecondsToTimestamp(double seconds) {
   return static_cast<int64_t>(whole) * kSecondMs + std::llround(fraction * kSecondMs);
 }
 
+}  // namespace
+
 std::optional<Timestamp> ParseApiTime(std::string_view text) {
   // How Prometheus's clients spell "no bound".
   if (text == "-292273086-05-16T16:47:06Z") return kMinTime;
@@ -39,8 +41,6 @@ std::optional<Timestamp> ParseApiTime(std::string_view text) {
   if (!absl::ParseTime(absl::RFC3339_full, ToAbsl(text), &time, nullptr)) return std::nullopt;
   return absl::ToUnixMillis(time);
 }
-
-}  // namespace
 
 absl::StatusOr<Parameters> Parameters::FromQuery(const RequestView& request) {
   Parameters parameters;

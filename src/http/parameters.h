@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -36,6 +37,14 @@ class Parameters {
 
 // Puts the parameter's name before an error.
 absl::Status InParameter(std::string_view name, const absl::Status& status);
+template <typename T>
+absl::StatusOr<T> InParameter(std::string_view name, absl::StatusOr<T> value) {
+  if (value.ok()) return value;
+  return InParameter(name, value.status());
+}
+
+// Unix seconds, or RFC 3339.
+std::optional<Timestamp> ParseApiTime(std::string_view text);
 
 // Replaces each %XX by its byte.
 absl::StatusOr<std::string> PercentDecode(std::string_view text);

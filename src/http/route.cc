@@ -1,15 +1,18 @@
 #include "http/route.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 
 namespace millrace {
 namespace {
 
 bool PathFits(std::string_view pattern, std::string_view path) {
-  if (!pattern.ends_with('*')) return pattern == path;
-  pattern.remove_suffix(1);
-  return path.size() > pattern.size() && path.starts_with(pattern) &&
-         path.find('/', pattern.size()) == std::string_view::npos;
+  const size_t star = pattern.find('*');
+  if (star == std::string_view::npos) return pattern == path;
+  if (!path.starts_with(pattern.substr(0, star))) return false;
+  const size_t end = std::min(path.find('/', star), path.size());
+  return end > star && path.substr(end) == pattern.substr(star + 1);
 }
 
 }  // namespace

@@ -51,7 +51,7 @@ struct BodyLimit {
 
 struct Route {
   std::vector<std::string_view> methods;  // GET brings HEAD with it.
-  std::string path;                       // A final "*" stands for one non-empty segment.
+  std::string path;                       // A "*" stands for one non-empty segment.
   Handler handler;
   BodyLimit body_limit;
   bool streams_body = false;  // The handler runs after the head, and the body has no limit.

@@ -190,6 +190,7 @@ absl::StatusOr<FeedPtr> QueryPlanner::Samples(const Expr& range, WindowGrid wind
   return SelectSamples(
       frame_.evaluation, range.matchers, windows,
       {.reads_start_times = reads_start_times && frame_.evaluation.features().start_timestamps,
+       .reads_counters = reads_start_times,  // Both serve to find resets.
        .skips_buckets = bucket_use_ == BucketUse::kTotalsOnly});
 }
 

@@ -252,8 +252,10 @@ void SeriesSamples::Clear() {
 
 absl::StatusOr<FeedPtr> SelectSamples(Evaluation& evaluation, const Selector& selector,
                                       WindowGrid windows, SelectOptions options) {
-  MR_ASSIGN(auto list, evaluation.source().Select(selector, RangeToSelect(windows),
-                                                  evaluation.options().context));
+  const Source& source =
+      options.reads_counters ? evaluation.source().AsCounters() : evaluation.source();
+  MR_ASSIGN(auto list,
+            source.Select(selector, RangeToSelect(windows), evaluation.options().context));
   return std::make_unique<StorageFeed>(evaluation, selector, std::move(list), windows, options);
 }
 

@@ -54,6 +54,7 @@ using FeedPtr = std::unique_ptr<SampleFeed>;
 struct SelectOptions {
   bool keeps_stale_markers = false;  // As kAbsent with no histogram.
   bool reads_start_times = false;
+  bool reads_counters = false;  // See Source::AsCounters().
   // The query uses only the count and sum of a histogram. Buckets are then left out, once they have
   // shown where the resets are.
   bool skips_buckets = false;

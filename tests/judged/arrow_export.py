@@ -129,3 +129,19 @@ def test_the_manual_reaches_a_polars_frame_in_five_lines(server):
     command = [sys.executable, "-c", code.replace("127.0.0.1:9201", server.address)]
     done = subprocess.run(command, capture_output=True, text=True)
     assert re.search(r"api\W+0\.5", done.stdout) and re.search(r"db\W+1\.0", done.stdout), done
+
+
+def test_a_query_answers_in_arrow(server):
+    store(server, series("m", (START, 1.5), (START + 1000, 2.5), job="a"), HISTOGRAM)
+
+    def answer(path):
+        reply = server.request("GET", f"/api/v1/{path}&format=arrow")
+        assert reply.headers["Content-Type"] == "application/vnd.apache.arrow.stream", reply.body
+        return read_with_pyarrow(reply.body, "arrow")
+
+    at = START / 1000
+    doubled = answer(f"query_range?query=m*2&start={at}&end={at + 1}&step=1")
+    assert (doubled["value"].to_pylist(), doubled["job"].to_pylist()) == ([3, 5], ["a", "a"])
+    assert answer(f"query?query=1&time={at}")["value"].to_pylist() == [1]
+    assert answer(f"query?query=h&time={at}")["histogram"].null_count == 0
+    assert answer(f"query?query=none&time={at}").num_rows == 0

@@ -43,6 +43,9 @@ def test_files_are_read_in_any_row_order_beside_stored_data_which_wins(start, tm
     in_files = [series(name, (t, v), host=host) for name in orders for t, v, host in rows]
     expected = model(*in_files, *written)
     assert stored(server) == expected
+    assert server.api("label/__name__/values")["data"] == [*sorted(orders), "up"]
+    counted = server.api("query", query='count({host="h0"})', time=START / 1000 + 1)
+    assert counted["data"]["result"][0]["value"][1] == "3"
 
     span = (START + 700, START + 1800)
     assert stored(server, [("host", "=~", "h[02]")], span) == {

@@ -1,0 +1,116 @@
+#!/usr/bin/env python3
+"""Times a sum of rates over a month of counters, scraped each minute, from the long-term form.
+
+Each server loads the same bytes, restarts on its long-term files alone, and answers with a step of
+an hour and a window of an hour, so that every sample counts.
+"""
+
+import argparse
+import json
+import random
+import statistics
+import struct
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from harness import wire
+from harness.servers import Server
+
+MINUTE_MS = 60_000
+DAY_MS = 1440 * MINUTE_MS
+JOBS = 10
+# Series share this many sequences of values, which keeps Python out of the way of the load.
+SHAPES = 101
+SERIES_PER_REQUEST = 50
+QUERY = "sum by (job) (rate(http_requests_total[1h]))"
+FLAGS = {"millrace": [], "victoria-metrics": ["-search.maxQueryDuration=5m"]}
+
+
+class Measure(NamedTuple):
+    first_ms: float
+    median_ms: float
+    peak_mb: float
+    total: float  # Of all points, to show that the servers did the same work.
+
+
+def days_of_samples(start_ms: int, days: int) -> Iterator[list[bytes]]:
+    """For each day, the encoded samples of each shape: a counter with noise and rare resets."""
+    chance = random.Random(1)
+    totals = [0.0] * SHAPES
+    for day in range(days):
+        times = range(start_ms + day * DAY_MS, start_ms + (day + 1) * DAY_MS, MINUTE_MS)
+        tails = [wire.integer(2, time_ms) for time_ms in times]
+        shapes = []
+        for shape in range(SHAPES):
+            total = 0.0 if chance.random() < 0.05 else totals[shape]
+            parts = []
+            for tail in tails:
+                total += int(chance.random() * 2 ** (1 + shape % 10))
+                parts.append(struct.pack("<BBBd", 0x12, 9 + len(tail), 0x09, total) + tail)
+            totals[shape] = total
+            shapes.append(b"".join(parts))
+        yield shapes
+
+
+def load(server: Server, count: int, start_ms: int, days: int) -> None:
+    labels = [
+        wire.labels_field(
+            {"__name__": "http_requests_total", "job": f"job-{i % JOBS}", "instance": f"host-{i}"}
+        )
+        for i in range(count)
+    ]
+
+    def send(first: int) -> None:
+        chosen = range(first, min(first + SERIES_PER_REQUEST, count))
+        body = b"".join(wire.nested(1, labels[i] + shapes[i % SHAPES]) for i in chosen)
+        packed = wire.compress(body)
+        while (reply := server.request("POST", "/api/v1/write", packed, wire.V1_HEADERS))[0] == 503:
+            time.sleep(0.1)
+        if reply.status != 204:
+            raise RuntimeError(f"{server.kind} answered {reply.status}: {reply.body[:200]!r}")
+
+    with ThreadPoolExecutor(2) as senders:
+        for shapes in days_of_samples(start_ms, days):
+            list(senders.map(send, range(0, count, SERIES_PER_REQUEST)))
+
+
+def measure(kind: str, count: int, days: int, runs: int) -> Measure:
+    end_ms = int(time.time()) // 3600 * 3_600_000
+    start_ms = end_ms - days * DAY_MS
+    span = {"start": start_ms // 1000 + 3600, "end": end_ms // 1000, "step": 3600}
+    with Server(kind, FLAGS[kind]) as server:
+        load(server, count, start_ms, days)
+        server.settle()
+        server.restart_on_long_term_form()
+        server.settle()
+        server.peak_memory = 0
+        took = []
+        for _ in range(1 + runs):
+            began = time.perf_counter()
+            reply = server.api("query_range", query=QUERY, **span)
+            took.append((time.perf_counter() - began) * 1000)
+        peak = max(server.peak_memory, server.memory())
+    if reply["status"] != "success":
+        raise RuntimeError(f"{kind} answered {reply}")
+    total = sum(float(value) for one in reply["data"]["result"] for _, value in one["values"])
+    return Measure(took[0], statistics.median(took[1:]), peak / 1e6, total)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--series", type=int, nargs="+", default=[1_000, 10_000])
+    parser.add_argument("--days", type=int, default=30)
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--servers", nargs="+", choices=FLAGS, default=list(FLAGS))
+    options = parser.parse_args()
+    for count in options.series:
+        for kind in options.servers:
+            figures = measure(kind, count, options.days, options.runs)._asdict()
+            rounded = {name: round(figure, 1) for name, figure in figures.items()}
+            print(json.dumps({"server": kind, "series": count, **rounded}), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,45 @@
+#pragma once
+
+// JSON with the very bytes that Prometheus's API writes.
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "base/buffer.h"
+#include "model/labels.h"
+#include "model/metadata.h"
+#include "model/time.h"
+
+namespace millrace {
+
+// The room that each of the next two needs. They return the end of what they wrote.
+inline constexpr size_t kJsonNumberRoom = 32;
+// The shortest decimal that reads back, with an exponent below 1e-6 and from 1e21. No quotes.
+char* WriteSampleValue(double value, char* out);
+// Seconds, with no decimals or three.
+char* WriteSeconds(Timestamp time, char* out);
+
+// An object of names and values. Only quotes, backslashes and ASCII controls are escaped.
+void AppendJsonLabels(LabelsView labels, ByteBuffer& out);
+
+// Any other string. It escapes <, > and & as well, and a byte that is not UTF-8 becomes U+FFFD.
+void AppendJsonString(std::string_view text, ByteBuffer& out);
+std::string JsonString(std::string_view text);
+
+inline const char* JsonBool(bool value) { return value ? "true" : "false"; }
+
+// [a,b,c], with to_json(item) for each.
+template <typename Items, typename ToJson>
+std::string JsonList(const Items& items, ToJson to_json) {
+  std::string json = "[";
+  for (const auto& item : items) {
+    if (json.size() > 1) json += ',';
+    json += to_json(item);
+  }
+  return json + ']';
+}
+
+std::string_view ApiNameOf(MetricType type);
+
+}  // namespace millrace

@@ -1,0 +1,82 @@
+#pragma once
+
+// The handlers of Prometheus's query API, and what they are given.
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "db/db.h"
+#include "http/parameters.h"
+#include "http/reply_body.h"
+#include "promql/engine.h"
+#include "promql/parser.h"
+
+namespace millrace {
+
+struct QueryApiOptions {
+  ParseOptions parse;
+  int64_t lookback_ms = QueryOptions().lookback_ms;            // --query.lookback-delta
+  int64_t subquery_step_ms = QueryOptions().subquery_step_ms;  // --query.subquery-step
+  uint64_t max_samples = QueryOptions().max_samples;           // --query.max-samples
+  size_t concurrency = 20;                                     // --query.max-concurrency
+  size_t max_waiting = 1000;                                   // --query.queue-limit
+  std::vector<std::string> replica_labels;                     // --query.replica-label
+  std::string cors_origin = ".*";                              // --web.cors.origin
+  uint64_t max_search_limit = 10'000;                          // --web.search.max-limit
+
+  // For the status routes.
+  std::string version;
+  std::map<std::string, std::string> flags;
+  Timestamp start_time = 0;
+};
+
+struct QueryRequest {
+  Parameters parameters;
+  std::string path;
+  std::string accept;
+  Timestamp now = 0;  // When it came.
+  Deadline received;
+};
+
+struct QueryCall {
+  const QueryRequest& request;
+  const Parameters& parameters;
+  const QueryApiOptions& options;
+  const Db& db;
+  const Source& source;  // With replicas joined, unless the request says otherwise.
+  ReadContext context;
+  Executor& helpers;
+  ReplyBody& out;
+};
+
+// Writes the whole body. What it has written is void if it fails.
+using QueryHandler = absl::Status (*)(const QueryCall& call);
+
+absl::Status AnswerInstantQuery(const QueryCall& call);
+absl::Status AnswerRangeQuery(const QueryCall& call);
+absl::Status AnswerFormatQuery(const QueryCall& call);
+absl::Status AnswerParseQuery(const QueryCall& call);
+
+absl::Status AnswerSeries(const QueryCall& call);
+absl::Status AnswerLabelNames(const QueryCall& call);
+absl::Status AnswerLabelValues(const QueryCall& call);
+absl::Status AnswerMetadata(const QueryCall& call);
+absl::Status AnswerExemplars(const QueryCall& call);
+
+absl::Status AnswerMetricNameSearch(const QueryCall& call);
+absl::Status AnswerLabelNameSearch(const QueryCall& call);
+absl::Status AnswerLabelValueSearch(const QueryCall& call);
+
+absl::Status AnswerFederation(const QueryCall& call);
+
+absl::Status AnswerBuildInfo(const QueryCall& call);
+absl::Status AnswerFlags(const QueryCall& call);
+absl::Status AnswerRuntimeInfo(const QueryCall& call);
+absl::Status AnswerTsdbStatus(const QueryCall& call);
+absl::Status AnswerRules(const QueryCall& call);
+absl::Status AnswerAlerts(const QueryCall& call);
+absl::Status AnswerTargets(const QueryCall& call);
+
+}  // namespace millrace

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "http/log_limiter.h"
+#include "http/query_call.h"
+#include "http/read_route.h"
+#include "http/work_queue.h"
+
+namespace millrace {
+
+struct QueryEndpoint {
+  std::string_view path;
+  QueryHandler handler;
+  bool takes_post = false;
+  bool is_quick = false;  // Small and at hand, so it does not wait for a turn.
+};
+
+// Prometheus's query API, on threads of its own. Destroying it finishes the calls that it has
+// taken.
+class QueryRoutes {
+ public:
+  // `options.cors_origin` must be a valid regular expression.
+  QueryRoutes(QueryApiOptions options, const QueryLimits& limits);
+
+  static std::span<const QueryEndpoint> Endpoints();
+
+  // Reads samples and labels from `source`, and the status from `db`.
+  void Serve(const QueryEndpoint& endpoint, const Db& db, const Source& source,
+             const RequestView& request, Exchange& exchange);
+  // Answers a browser's OPTIONS.
+  void Preflight(const RequestView& request, Exchange& exchange) const;
+
+ private:
+  ReplyTerms TermsOf(const RequestView& request) const;
+  absl::Status Run(const QueryEndpoint& endpoint, const Db& db, const Source& source,
+                   const QueryRequest& request, ReadContext context, ReplyBody& out);
+  void LogFailure(const absl::Status& status, std::string_view path, std::string_view client);
+
+  const QueryApiOptions options_;
+  const QueryLimits limits_;
+  std::optional<Matcher> allowed_origins_;  // Absent if all are.
+  LogLimiter failure_log_;
+  WorkQueue helpers_;
+  WorkQueue queries_;
+};
+
+}  // namespace millrace

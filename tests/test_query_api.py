@@ -1,0 +1,311 @@
+"""Prometheus's query API, and the query command."""
+
+import csv
+import gzip
+import io
+import json
+import math
+import socket
+import time
+import urllib.parse
+
+import pytest
+
+from harness import wire
+from harness.servers import version_of
+from support import MINUTE, NOW, flush, run_millrace, series, store, wait_until
+
+FORM = {"Content-Type": "application/x-www-form-urlencoded"}
+START = NOW - 10 * MINUTE
+TIMES = range(START, NOW + 1, 15_000)
+AT = {"time": NOW // 1000}
+SPAN = {"start": START // 1000, "end": NOW // 1000}
+NUMBERS = [0.0, -0.0, 1.5, 0.1 + 0.2, 1e-7, 1e21, 1.2345678901234568e20, math.inf, math.nan]
+SLOW = {"query": "sum_over_time(quantile_over_time(0.5, sin(vector(time()))[1d:1s])[2d:1s])"}
+
+
+def call(server, path, method="GET", headers=(), **parameters):
+    """`match` stands for match[], and `search` for search[]."""
+    names = {"match": "match[]", "search": "search[]"}
+    form = urllib.parse.urlencode({names.get(k, k): v for k, v in parameters.items()}, doseq=True)
+    path = path if path.startswith("/") else f"/api/v1/{path}"
+    if method == "POST":
+        return server.request(method, path, form.encode(), {**FORM, **dict(headers)})
+    return server.request(method, f"{path}?{form}", None, dict(headers))
+
+
+def data(server, path, method="GET", **parameters):
+    reply = call(server, path, method, **parameters)
+    assert reply.status == 200, reply.body
+    return json.loads(reply.body)["data"]
+
+
+def fill(server):
+    counter = [(t, (t - START) / 1000) for t in TIMES]
+    exemplars = [(NOW - 500, 0.25, {"trace_id": "abc"})]
+    store(
+        server,
+        wire.Series({"__name__": "requests_total", "job": "api"}, counter, exemplars=exemplars),
+        series("requests_total", *counter, job="db", **{"k8s.pod": '<a>&"é"\n'}),
+        series("numbers", *((NOW - 10_500 + 1001 * i, v) for i, v in enumerate(NUMBERS))),
+        wire.Series({"__name__": "latency"}, histograms=[wire.histogram(NOW, [1, 0, 2], 7.5)]),
+        wire.Series(
+            {"__name__": "sizes"},
+            histograms=[wire.histogram(NOW, [1, 2], 3.0, schema=-53, custom_bounds=[0.5])],
+        ),
+    )
+    return server
+
+
+@pytest.fixture
+def filled(server):
+    return fill(server)
+
+
+COMPARED = [
+    ("query", {"query": "1+1", "time": 1.5}),
+    ("query", {"query": "1e21", **AT}),
+    ("query", {"query": '"<a>"', **AT}),
+    ("query", {"query": "requests_total", **AT}),
+    ("query", {"query": "requests_total", "limit": 1, **AT}),
+    ("query", {"query": "numbers[1m]", **AT}),
+    ("query", {"query": "latency", **AT}),
+    ("query", {"query": "sizes[1m]", **AT}),
+    ("query", {"query": "rate(numbers[1m]) > bool 0", **AT}),
+    ("query", {"query": "absent_metric", **AT}),
+    ("query", {"query": "requests_total", "time": NOW / 1000 + 9, "lookback_delta": "5s"}),
+    ("query", {"query": "sum("}),
+    ("query", {"query": ""}),
+    ("query", {"query": "1", "time": "soon"}),
+    ("query", {"query": "1", "timeout": "x"}),
+    ("query", {"query": "1", "limit": "x"}),
+    ("query", {"query": "1", "limit": -1}),
+    ("query", {"query": "1", "lookback_delta": "x"}),
+    ("query", {"query": 'label_replace(latency, "a", "b", "c", "(")', **AT}),
+    ("query_range", {"query": "rate(requests_total[1m])", "step": 37.5, **SPAN}),
+    ("query_range", {"query": "latency or time() * vector(1)", "step": "5m", **SPAN}),
+    ("query_range", {"query": "1", "step": 0, **SPAN}),
+    ("query_range", {"query": "1", "step": 0.01, **SPAN}),
+    ("query_range", {"query": "1", "step": 1, "start": 2, "end": 1}),
+    ("query_range", {"query": "1"}),
+    ("query_range", {"query": "a[1m]", "step": 60, **SPAN}),
+    ("series", {"match": ["numbers", '{job=~".+"}']}),
+    ("series", {"match": "requests_total", "limit": 1}),
+    ("series", {"match": "requests_total", "start": START / 1000 + 1, "end": START / 1000 + 2}),
+    ("series", {}),
+    ("series", {"match": '{job=""}'}),
+    ("labels", {}),
+    ("labels", {"match": '{job="api"}', "limit": 1}),
+    ("labels", {"start": "x"}),
+    ("label/__name__/values", {}),
+    ("label/U__k8s_2e_pod/values", {}),
+    ("label/job/values", {"match": "latency"}),
+    ("query_exemplars", {"query": "rate(requests_total[1m])", **SPAN}),
+    ("format_query", {"query": "sum(a>1)by(b)"}),
+    (
+        "parse_query",
+        {"query": "topk by (a) (1, -round((time())*vector(1)) > bool on (a) absent(vector(1)))"},
+    ),
+    ("metadata", {"limit": "x"}),
+    ("status/tsdb", {"limit": 0}),
+    ("rules", {}),
+    ("alerts", {}),
+    ("/federate", {"match": ["requests_total", "sizes", "latency"]}),
+]
+
+
+@pytest.mark.slow
+def test_replies_have_the_bytes_of_prometheus_3(start, filled):
+    if version_of("prometheus") < (3, 8):
+        pytest.skip("PROMETHEUS_BIN does not name a current Prometheus")
+    prometheus = fill(start("--enable-feature=exemplar-storage", kind="prometheus"))
+    differences = []
+    for path, parameters in COMPARED:
+        ours, theirs = (call(one, path, **parameters) for one in (filled, prometheus))
+        if (ours.status, ours.body) != (theirs.status, theirs.body):
+            differences.append(f"{path} {parameters}\n  {ours.body}\n  {theirs.body}")
+    assert not differences, "\n".join(differences)
+
+
+@pytest.mark.parametrize("from_blocks", [False, True])
+def test_the_calls_of_grafanas_data_source_are_answered(filled, from_blocks):
+    if from_blocks:
+        flush(filled)
+    assert data(filled, "query", "POST", query="1+1", time=4)["result"] == [4, "2"]
+    build = data(filled, "status/buildinfo")
+    assert build["version"].startswith("3.") and "features" not in build
+    assert data(filled, "rules") == {"groups": []}
+    assert data(filled, "query_exemplars", "POST", query="test", start=START, end=NOW) == []
+    assert data(filled, "metadata", limit=40000) == {}
+
+    lookup = {"limit": 40000, **SPAN}
+    names = ["latency", "numbers", "requests_total", "sizes"]
+    assert data(filled, "label/__name__/values", **lookup) == names
+    assert data(filled, "labels", "POST", **lookup) == ["__name__", "job", "k8s.pod"]
+    assert data(filled, "label/job/values", match="requests_total", **lookup) == ["api", "db"]
+    assert data(filled, "label/U__k8s_2e_pod/values", **lookup) == ['<a>&"é"\n']
+    api = {"__name__": "requests_total", "job": "api"}
+    assert data(filled, "series", "POST", match='{job="api"}', **lookup) == [api]
+
+    query = 'sum(irate(requests_total{job="api"}[1m]))'
+    panel = data(filled, "query_range", "POST", query=query, step=300, **SPAN)
+    points = [[NOW // 1000 - 300, "1"], [NOW // 1000, "1"]]
+    assert panel == {"resultType": "matrix", "result": [{"metric": {}, "values": points}]}
+    exemplar = {"labels": {"trace_id": "abc"}, "value": "0.25", "timestamp": NOW / 1000 - 0.5}
+    found = data(filled, "query_exemplars", "POST", query=query, **SPAN)
+    assert found == [{"seriesLabels": api, "exemplars": [exemplar]}]
+
+
+def test_metadata_is_listed_by_family(server):
+    described = "".join(f"# HELP {n} About {n}.\n# TYPE {n} gauge\n{n} 1 {NOW}\n" for n in "ab")
+    reply = server.request("POST", "/api/v1/import?format=prometheus", described.encode())
+    assert reply.status == 200
+    about_b = {"type": "gauge", "unit": "", "help": "About b."}
+    assert data(server, "metadata", metric="b") == {"b": [about_b]}
+    assert list(data(server, "metadata", limit=1)) == ["a"]
+    line = call(server, "search/metric_names", search="b", include_metadata=1).body.split(b"\n")[0]
+    assert json.loads(line) == {"results": [{"name": "b", "type": "gauge", "help": "About b."}]}
+
+
+def test_a_search_ranks_batches_and_says_if_there_is_more(filled):
+    def lines(route, **parameters):
+        reply = call(filled, f"search/{route}", **parameters)
+        assert reply.headers["Content-Type"].startswith("application/x-ndjson")
+        return [json.loads(line) for line in reply.body.splitlines()]
+
+    assert lines("metric_names", search="s", sort_by="score", limit=2, batch_size=1) == [
+        {"results": [{"name": "sizes"}]},
+        {"results": [{"name": "requests_total"}]},
+        {"status": "success", "has_more": True},
+    ]
+    assert lines("label_values", label="job", sort_by="alpha", sort_dir="dsc", include_score=1) == [
+        {"results": [{"value": "db", "score": 1}, {"value": "api", "score": 1}]},
+        {"status": "success", "has_more": False},
+    ]
+    assert lines("label_names", search="none")[0] == {"results": []}
+    assert b"--web.search.max-limit" in call(filled, "search/label_names", limit=10001).body
+
+
+def test_stats_count_samples_and_steps(start):
+    server = fill(start("--enable-feature=promql-per-step-stats,search-api"))
+    asked = {"query": "requests_total", "step": 600, **SPAN}
+    stats = data(server, "query_range", stats="all", **asked)["stats"]
+    assert stats["samples"]["totalQueryableSamples"] == 4 and stats["timings"]["evalTotalTime"] > 0
+    assert stats["samples"]["totalQueryableSamplesPerStep"] == [[t, 2] for t in SPAN.values()]
+    totals = data(server, "query_range", stats="true", **asked)["stats"]["samples"]
+    assert list(totals) == ["totalQueryableSamples", "samplesRead", "peakSamples"]
+
+
+def test_status_describes_the_flags_and_the_head(start):
+    server = fill(start("--query.timeout=7s", "--storage.tsdb.retention.time=30d"))
+    flags = data(server, "status/flags")
+    assert (flags["query.timeout"], flags["query.max-concurrency"]) == ("7s", "20")
+    assert flags["web.enable-admin-api"] == "true"
+    assert data(server, "status/runtimeinfo")["storageRetention"] == "30d"
+    head = data(server, "status/tsdb", limit=1)
+    assert (head["headStats"]["numSeries"], head["headStats"]["maxTime"]) == (5, NOW)
+    assert head["seriesCountByMetricName"] == [{"name": "requests_total", "value": 2}]
+
+
+def test_small_and_large_replies_are_compressed_on_request(server):
+    for step in (5000, 1):
+        asked = {"query": "time() / 7", "start": 0, "end": 11000, "step": step}
+        packed = call(server, "query_range", headers={"Accept-Encoding": "gzip"}, **asked)
+        assert packed.headers["Content-Encoding"] == "gzip"
+        assert gzip.decompress(packed.body) == call(server, "query_range", **asked).body
+        [result] = json.loads(gzip.decompress(packed.body))["data"]["result"]
+        assert [(t, float(v)) for t, v in result["values"]] == [
+            (t, t / 7) for t in range(0, 11001, step)
+        ]
+
+
+def test_only_allowed_origins_may_read(start, server):
+    def allowed(one, method, origin):
+        reply = call(one, "query", method, {"Origin": origin}, query="(")
+        return reply.status, reply.headers["Access-Control-Allow-Origin"]
+
+    assert allowed(server, "GET", "https://a.example") == (400, "*")
+    strict = start(r"--web.cors.origin=https://a\.example")
+    assert allowed(strict, "OPTIONS", "https://a.example") == (204, "https://a.example")
+    assert allowed(strict, "OPTIONS", "https://b.example") == (204, None)
+
+
+@pytest.mark.parametrize(
+    "flag, query, status",
+    [
+        ("--query.max-samples=10", "requests_total[10m]", 422),
+        ("--query.max-memory=64KB", "vector(1)[1d:1s]", 422),
+        ("--query.max-bytes=8B", "requests_total", 400),
+        ("--query.max-depth=3", "((((((1))))))", 400),
+    ],
+)
+def test_a_query_past_a_limit_is_told_its_flag(start, flag, query, status):
+    server = fill(start(flag))
+    reply = call(server, "query", query=query, **AT)
+    assert reply.status == status and flag.partition("=")[0].encode() in reply.body
+
+
+def test_a_slow_query_times_out(server):
+    reply = call(server, "query", timeout="50ms", **SLOW)
+    assert (reply.status, json.loads(reply.body)["errorType"]) == (503, "timeout")
+
+
+def test_a_query_holds_its_turn_but_no_write_until_its_client_leaves(start):
+    server = start("--query.max-concurrency=1", "--query.queue-limit=0")
+    before = server.cpu_seconds()
+    with socket.create_connection(("127.0.0.1", server.port)) as client:
+        target = f"/api/v1/query?{urllib.parse.urlencode(SLOW)}"
+        client.sendall(f"GET {target} HTTP/1.1\r\nHost: x\r\n\r\n".encode())
+        wait_until(lambda: server.cpu_seconds() > before + 0.05)
+        refusal = call(server, "query", query="1")
+        assert refusal.status == 503 and b"--query.queue-limit" in refusal.body
+        store(server, series("up", (int(time.time() * 1000), 1.0)))
+    wait_until(lambda: call(server, "query", query="1").status == 200)
+
+
+def test_replicas_are_joined_unless_the_request_says_otherwise(start):
+    server = start("--query.replica-label=replica", "--query.replica-label=rule_replica")
+    with_gap = [t for t in TIMES if not NOW - 8 * MINUTE < t < NOW - MINUTE]
+    store(
+        server,
+        series("c_total", *((t, 5000 + (t - START) / 1000) for t in with_gap), replica="a"),
+        series("c_total", *((t + 4000, 4 + (t - START) / 1000) for t in TIMES), replica="b"),
+    )
+    steps = {"start": START // 1000 + 120, "end": NOW // 1000, "step": 10}
+    # A rate is extrapolated less where a window starts in the uneven spacing of a switch.
+    for query in (
+        "count(c_total)",
+        "irate(c_total[2m])",
+        "rate(c_total[2m])",
+        "resets(c_total[2m]) + 1",
+    ):
+        [result] = data(server, "query_range", query=query, **steps)["result"]
+        assert result["metric"] == {}
+        expected = pytest.approx([1] * 49, rel=0.1 if query.startswith("rate") else 1e-9)
+        assert [float(v) for _, v in result["values"]] == expected, query
+    assert data(server, "labels") == ["__name__"]
+    assert data(server, "series", match="c_total") == [{"__name__": "c_total"}]
+    assert data(server, "label/replica/values", dedup="false") == ["a", "b"]
+    assert len(data(server, "query", query="c_total", dedup="false", **AT)["result"]) == 2
+
+
+def test_the_query_command_prints_tables_plots_json_and_csv(filled):
+    def printed(*arguments):
+        done = run_millrace("query", f"--url=http://{filled.address}", *arguments)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    at = f"--time={NOW // 1000}"
+    assert printed(at, "sum by (job) (requests_total)") == "job  value\napi  600\ndb   600\n"
+    assert json.loads(printed("--time=4", "--format=json", "1+1"))["data"]["result"] == [4, "2"]
+    plot = printed(f"--start={START // 1000}", "--step=15s", 'requests_total{job="api"}')
+    assert "600 ┤" in plot and plot.endswith('• requests_total{job="api"}\n')
+
+    store(filled, series("odd", (NOW, -1.0), text='=1+1,"\x1b[2J'))
+    assert "\x1b" not in printed(at, "odd") + printed("--start=1h", "odd")
+    header, row = csv.reader(io.StringIO(printed(at, "--format=csv", "odd")))
+    assert header == ["timestamp", "__name__", "text", "value"]
+    assert row[1:] == ["odd", "'=1+1,\"\\u001b[2J", "-1"]
+
+    failed = run_millrace("query", f"--url=http://{filled.address}", "sum(")
+    assert failed.returncode == 1 and "1:5: parse error" in failed.stderr
