@@ -25,7 +25,7 @@ JOBS = 10
 SHAPES = 101
 SERIES_PER_REQUEST = 50
 QUERY = "sum by (job) (rate(http_requests_total[1h]))"
-FLAGS = {"millrace": [], "victoria-metrics": ["-search.maxQueryDuration=5m"]}
+FLAGS: dict[str, list[str]] = {"millrace": [], "victoria-metrics": ["-search.maxQueryDuration=5m"]}
 
 
 class Measure(NamedTuple):
