@@ -52,7 +52,8 @@ ExitCode RunVerify(const std::string& dir) {
     return kExitOk;
   }
   std::cout << report->damaged.size() << " damaged.\n"
-            << "Restore a backup, or run: millrace repair " << dir << '\n';
+            << "Restore a backup. For a damaged log or block, there is also: millrace repair "
+            << dir << '\n';
   return kExitDamageFound;
 }
 

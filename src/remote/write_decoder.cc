@@ -22,7 +22,7 @@ struct WriteDecoder::State {
   explicit State(const WriteLimits& given)
       : limits(given),
         decompressor(given.max_decoded_bytes, "--write.max-request-bytes"),
-        v1(batch, given.labels),
+        v1(batch, given),
         v2(batch, given) {}
 
   const WriteLimits limits;
@@ -59,7 +59,8 @@ void WriteDecoder::Trim() {
   // Above the largest requests that senders make by default.
   constexpr size_t kMostKeptBytes = 16 << 20;
   const size_t held = state_->decompressor.capacity_bytes() + state_->batch.rows.capacity_bytes() +
-                      state_->batch.keys.capacity() * sizeof(Fingerprint);
+                      state_->batch.keys.capacity() * sizeof(Fingerprint) +
+                      state_->v2.capacity_bytes();
   if (held > kMostKeptBytes) state_ = std::make_unique<State>(state_->limits);
 }
 

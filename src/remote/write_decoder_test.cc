@@ -158,6 +158,21 @@ TEST(WriteDecoder, HoldsTheTextThatSymbolsStandForToTheLimit) {
               FailsWith(absl::StatusCode::kOutOfRange, "--write.max-request-bytes"));
 }
 
+TEST(WriteDecoder, HoldsEmptyRowsToOneForEightBytesOfTheLimit) {
+  WriteDecoder decoder({.max_decoded_bytes = 800});
+  oracle::WriteRequest request = RequestOfUp(1);
+  oracle::Series& series = *request.mutable_series(0);
+  for (int i = 0; i < 33; ++i) {
+    series.add_samples();
+    series.add_histograms();
+    series.add_exemplars();
+  }
+  EXPECT_OK(decoder.DecodeMessage(request.SerializeAsString(), kV1));
+  series.add_exemplars();
+  EXPECT_THAT(decoder.DecodeMessage(request.SerializeAsString(), kV1).status(),
+              FailsWith(absl::StatusCode::kOutOfRange, "limit of 100 samples"));
+}
+
 TEST(WriteDecoder, RefusesABodyOfTheOtherVersion) {
   WriteDecoder decoder({});
   EXPECT_THAT(decoder.DecodeMessage(RequestOfUp(1).SerializeAsString(), kV2).status(),

@@ -47,12 +47,28 @@ absl::Status BrokenProtobuf(std::string_view message_name) {
       Cat("broken protobuf: a field of a ", message_name, " is cut short or malformed"));
 }
 
+// A sample with a real timestamp takes nine bytes or more. An empty one takes two, and would let a
+// request claim many times its size in memory.
+RowDecoder::RowDecoder(WriteBatch& batch, WriteProtocol protocol, const WriteLimits& limits)
+    : batch_(batch),
+      has_start_times_(protocol == WriteProtocol::kVersion2),
+      limits_(limits.labels),
+      max_rows_(limits.max_decoded_bytes / 8) {}
+
+absl::Status RowDecoder::CheckRoomForRow() const {
+  if (batch_.rows.size() + batch_.rows.exemplars.size() < max_rows_) return absl::OkStatus();
+  return absl::OutOfRangeError(
+      Cat("the request is over the limit of ", max_rows_,
+          " samples and exemplars, one for 8 bytes of --write.max-request-bytes"));
+}
+
 void RowDecoder::Refuse(uint32_t series, std::string_view cause) {
   batch_.refusals.Add(RefusalCause::kMalformed,
                       [&] { return Cat(DescribeSeries(*batch_.labels, series), ": ", cause); });
 }
 
 absl::Status RowDecoder::AddSample(uint32_t series, std::string_view message) {
+  MR_TRY(CheckRoomForRow());
   FloatBits value = 0;
   uint64_t time = 0;
   uint64_t start = kNoStartTime;
@@ -68,6 +84,7 @@ absl::Status RowDecoder::AddSample(uint32_t series, std::string_view message) {
 }
 
 absl::Status RowDecoder::AddHistogram(uint32_t series, std::string_view message) {
+  MR_TRY(CheckRoomForRow());
   Histogram& histogram = histogram_;
   ResetHistogram(histogram);
   for (std::vector<HistogramCount>& counts : float_counts_) counts.clear();
@@ -140,12 +157,15 @@ absl::Status RowDecoder::AddHistogram(uint32_t series, std::string_view message)
   return absl::OkStatus();
 }
 
-void RowDecoder::AddExemplar(uint32_t series, Timestamp time, FloatBits value,
-                             std::vector<LabelView>& labels) {
+absl::Status RowDecoder::AddExemplar(uint32_t series, Timestamp time, FloatBits value,
+                                     std::vector<LabelView>& labels) {
+  MR_TRY(CheckRoomForRow());
   if (const absl::Status valid = Canonicalize(labels, limits_); !valid.ok()) {
-    return Refuse(series, Cat("invalid exemplar: ", valid.message()));
+    Refuse(series, Cat("invalid exemplar: ", valid.message()));
+  } else {
+    batch_.rows.AddExemplar(series, time, value, labels);
   }
-  batch_.rows.AddExemplar(series, time, value, labels);
+  return absl::OkStatus();
 }
 
 void RowDecoder::AddMetadata(std::string_view family, uint64_t type, std::string_view help,

@@ -129,8 +129,7 @@ absl::Status WriteV1Decoder::DecodeExemplar(uint32_t series, std::string_view me
     if (fields.tag() == FieldTag(3, kWireVarint)) time = fields.number();
   }
   if (!fields.ok()) return BrokenProtobuf("exemplar");
-  rows_.AddExemplar(series, static_cast<Timestamp>(time), value, exemplar_labels_);
-  return absl::OkStatus();
+  return rows_.AddExemplar(series, static_cast<Timestamp>(time), value, exemplar_labels_);
 }
 
 absl::Status WriteV1Decoder::DecodeMetadata(std::string_view message) {

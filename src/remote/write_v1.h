@@ -11,7 +11,7 @@ namespace millrace {
 // scrape, so that run is fingerprinted, and parsed only if the sink asks.
 class WriteV1Decoder final : public LabelSource {
  public:
-  WriteV1Decoder(WriteBatch& batch, const LabelLimits& limits)
+  WriteV1Decoder(WriteBatch& batch, const WriteLimits& limits)
       : batch_(batch), rows_(batch, WriteProtocol::kVersion1, limits) {}
 
   // Fills the empty batch, which borrows `request`. Broken protobuf is DataLoss.

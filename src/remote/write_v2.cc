@@ -80,8 +80,7 @@ absl::Status WriteV2Decoder::DecodeExemplar(uint32_t series, std::string_view me
   }
   for (const uint32_t ref : exemplar_refs_) MR_TRY(CountText(symbols_[ref].text.size()));
   ResolveRefs(exemplar_refs_, exemplar_labels_);
-  rows_.AddExemplar(series, static_cast<Timestamp>(time), value, exemplar_labels_);
-  return absl::OkStatus();
+  return rows_.AddExemplar(series, static_cast<Timestamp>(time), value, exemplar_labels_);
 }
 
 absl::Status WriteV2Decoder::DecodeRows(uint32_t series, MetadataRefs& metadata) {

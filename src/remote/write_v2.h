@@ -16,13 +16,19 @@ class WriteV2Decoder final : public LabelSource {
  public:
   WriteV2Decoder(WriteBatch& batch, const WriteLimits& limits)
       : batch_(batch),
-        rows_(batch, WriteProtocol::kVersion2, limits.labels),
+        rows_(batch, WriteProtocol::kVersion2, limits),
         max_text_bytes_(limits.max_decoded_bytes) {}
 
   // Fills the empty batch, which borrows `request`. Broken protobuf is DataLoss. Symbols can stand
   // for far more text than was sent, so that text is held to the limit too: past it is OutOfRange.
   absl::Status Decode(std::string_view request);
   absl::Status ReadLabels(uint32_t series_number, std::vector<LabelView>& out) const override;
+
+  // Of its larger buffers.
+  size_t capacity_bytes() const {
+    return symbols_.capacity() * sizeof(Symbol) + refs_.capacity() * sizeof(uint32_t) +
+           parts_.capacity() * sizeof(Part);
+  }
 
  private:
   struct Symbol {
