@@ -144,7 +144,7 @@ class InfoJoin {
       if (!row.column.has(step)) continue;
       MR_ASSIGN(Rows current, Current(infos, step));
       const auto [place, is_new] = places.try_emplace(current, parts.size());
-      if (is_new) parts.push_back({std::move(current), {}});
+      if (is_new) parts.emplace_back(std::move(current), std::vector<size_t>());
       parts[place->second].second.push_back(step);
     }
     for (const auto& [current, steps] : parts) {

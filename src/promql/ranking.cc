@@ -76,7 +76,8 @@ class RankState final : public GroupState {
   }
 
   size_t bytes() const override {
-    return heaps_.size() * sizeof(heaps_[0]) + 2 * places_ * sizeof(Place) +
+    constexpr size_t kBytesOfHeap = 3 * sizeof(void*);
+    return heaps_.size() * kBytesOfHeap + 2 * places_ * sizeof(Place) +
            std::min(places_, candidates_) * largest_candidate_;
   }
 
