@@ -82,7 +82,7 @@ class TableBuilder {
   const size_t max_labels_;
   std::vector<std::unique_ptr<Column>> columns_;  // By label.
   std::vector<Column*> usual_columns_;            // Of the last series' labels, by position.
-  Buffer<Column*> current_;                       // Those of the current series.
+  std::vector<Column*> current_;                  // Those of the current series.
   uint64_t series_count_ = 0;
   Buffer<size_t> run_ends_;  // A run is the consecutive rows of one series.
 
