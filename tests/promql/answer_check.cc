@@ -128,7 +128,7 @@ std::string CheckAnswer(const EvalCommand& eval, Timestamp time,
     return CheckTexts(eval.error, {std::string(answer.status().message())});
   }
   if (!eval.error.patterns.empty()) return "expected an error";
-  const std::string texts =
+  std::string texts =
       CheckTexts(eval.warnings, answer->warnings) + CheckTexts(eval.infos, answer->infos);
   if (!texts.empty()) return texts;
   // A script writes an empty matrix as it writes an empty vector.
