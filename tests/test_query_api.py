@@ -101,6 +101,7 @@ COMPARED = [
     ("label/U__k8s_2e_pod/values", {}),
     ("label/job/values", {"match": "latency"}),
     ("query_exemplars", {"query": "rate(requests_total[1m])", **SPAN}),
+    ("query_exemplars", {"query": "1"}),
     ("format_query", {"query": "sum(a>1)by(b)"}),
     (
         "parse_query",

@@ -130,7 +130,10 @@ absl::Status AnswerExemplars(const QueryCall& call) {
   }
   MR_ASSIGN(const ExprPtr expr, ParseQuery(call.parameters.Get("query"), call.options.parse));
   const std::vector<Selector> selectors = FindSelectors(*expr);
-  if (selectors.empty()) return call.out.Write(R"({"status":"success"})");
+  if (selectors.empty()) {
+    call.out.SetNoContent();
+    return absl::OkStatus();
+  }
   MR_ASSIGN(const auto list, SelectAny(call.source, selectors, range, call.context));
   const std::unique_ptr<SeriesCursor> cursor = list->NewCursor();
   call.out.Append(Cat(kSuccessOpening, "["));

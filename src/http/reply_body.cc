@@ -76,6 +76,11 @@ absl::Status ReplyBody::Write(std::string_view bytes) {
 }
 
 void ReplyBody::Finish() {
+  if (no_content_) {
+    Response empty(204);
+    terms_.AddHeaders(empty);
+    return exchange_.Reply(empty);
+  }
   if (!streaming_) return exchange_.Reply(Head(std::string(Encoded(true))));
   Send(true).ok() ? exchange_.EndStream() : exchange_.Abort();
 }
@@ -102,7 +107,7 @@ std::string_view ReplyBody::Encoded(bool last) {
 
 absl::Status ReplyBody::Send(bool last) {
   const Response head = std::exchange(streaming_, true) ? Response(200) : Head("");
-  const absl::Status sent = exchange_.Stream(head, Encoded(last), deadline_);
+  absl::Status sent = exchange_.Stream(head, Encoded(last), deadline_);
   buffer_.clear();
   return sent;
 }

@@ -30,6 +30,8 @@ class ReplyBody final : public ByteSink {
 
   // Before anything is sent. The default is JSON.
   void SetContentType(std::string type) { content_type_ = std::move(type); }
+  // Makes it a 204. Nothing may be written.
+  void SetNoContent() { no_content_ = true; }
 
   // What has not been sent yet. Whoever adds much calls SendIfFull() now and then.
   ByteBuffer& buffer() { return buffer_; }
@@ -58,6 +60,7 @@ class ReplyBody final : public ByteSink {
   ByteBuffer buffer_;
   std::unique_ptr<Compressor> compressor_;
   bool streaming_ = false;
+  bool no_content_ = false;
 };
 
 }  // namespace millrace
