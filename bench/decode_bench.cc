@@ -3,38 +3,16 @@
 #include <benchmark/benchmark.h>
 
 #include "allocation_count.h"
-#include "base/text.h"
 #include "remote/testing/remote_v1.pb.h"
 #include "remote/write_decoder.h"
+#include "wide_request.h"
 
 namespace millrace {
 namespace {
 
-std::string SampleRequest() {
-  oracle::WriteRequest request;
-  for (int i = 0; i < 10'000; ++i) {
-    oracle::Series& series = *request.add_series();
-    for (const auto& [name, value] :
-         {std::pair<std::string, std::string>{"__name__", Cat("http_requests_", i % 20, "_total")},
-          {"code", Cat(200 + i % 7)},
-          {"datacenter", Cat("dc-", i % 5)},
-          {"handler", Cat("/api/v1/resource/", i % 331)},
-          {"instance", Cat("host-", i / 100, ".example.net:9100")},
-          {"job", "api"}}) {
-      oracle::Label& label = *series.add_labels();
-      label.set_name(name);
-      label.set_value(value);
-    }
-    oracle::Sample& sample = *series.add_samples();
-    sample.set_time(1'700'000'000'000 + i / 100);
-    sample.set_value(i % 3 * i);
-  }
-  return request.SerializeAsString();
-}
-
 template <typename Decode>
 void Measure(benchmark::State& state, Decode decode) {
-  const std::string message = SampleRequest();
+  const std::string message = WideRequest();
   benchmark::DoNotOptimize(decode(message));
   size_t allocations = 0;
   for (auto _ : state) {
