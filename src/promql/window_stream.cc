@@ -38,6 +38,7 @@ class WindowStream final : public VectorStream {
 
     absl::Status Read(size_t index, VectorRow& row) override {
       MR_TRY(input_->Read(index, samples_));
+      MR_TRY(lane_.Progress(stream_.steps()));  // In a subquery, one series may have millions.
       MR_ASSIGN(WindowBounds* const bounds, cache_.Find(samples_.times));
       row.labels = samples_.labels;
       row.drops_name = samples_.drops_name;
