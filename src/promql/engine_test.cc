@@ -1,5 +1,6 @@
 #include "promql/engine.h"
 
+#include <cmath>
 #include <random>
 
 #include <gtest/gtest.h>
@@ -104,6 +105,95 @@ TEST(Engine, ChecksSeriesThatDifferOnlyInWhatItDrops) {
   EXPECT_EQ(AnswerText(RunQuery(store, "-{__name__=~'a|b'}", steps)), "{} -1 -2;");
   EXPECT_EQ(AnswerText(RunQuery(store, "sum_over_time({__name__=~'a|b'}[1m])", steps)), clash);
   EXPECT_EQ(AnswerText(RunQuery(store, "sum(abs(c_total))", steps)), clash);
+}
+
+// Prometheus returns a series with two samples at one time.
+TEST(Engine, RefusesAFloatAndAHistogramWithTheSameLabelsAtOneStep) {
+  ModelStore store;
+  store["a"].samples[0] = FloatSample(1);
+  store["b"].samples[0] = HistogramSample(HistogramOf({1, 2}));
+  for (const char* query :
+       {"-{__name__=~'a|b'}", "label_replace({__name__=~'a|b'}, '__name__', 'c', '', '')"}) {
+    EXPECT_EQ(AnswerText(RunQuery(store, query, {0, 0, 1})),
+              "vector cannot contain metrics with the same labelset");
+  }
+}
+
+// The value of m is the time in seconds, sampled each 10 seconds up to `last_second`.
+ModelStore ClockUntil(int last_second) {
+  ModelStore store;
+  for (int second = 0; second <= last_second; second += 10) {
+    store["m"].samples[second * kSecondMs] = FloatSample(second);
+  }
+  return store;
+}
+
+// Prometheus 3.12 returns nothing.
+TEST(Engine, GivesAPinnedSubqueryToACallThatDependsOnTheStep) {
+  const ModelStore store = ClockUntil(100);
+  const QuerySteps steps = {200 * kSecondMs, 300 * kSecondMs, 100 * kSecondMs};
+  EXPECT_EQ(AnswerText(RunQuery(store, "predict_linear(m[30s:10s] @ 100, 5)", steps)),
+            "{} 205 305;");
+  EXPECT_EQ(AnswerText(RunQuery(
+                store, "quantile_over_time(time() - 200 > bool 0, m[30s:10s] @ 100)", steps)),
+            "{} 80 100;");
+}
+
+TEST(Engine, TakesAPinnedTimestampFromWhatIsInReachWithAndWithoutTheOffset) {
+  const ModelStore store = ClockUntil(600);
+  const std::pair<const char*, const char*> cases[] = {
+      {"timestamp(m @ 500)", "{} 500;"},
+      {"timestamp(m @ 500 offset 45s)", "{} 450;"},
+      {"timestamp(m @ 500 offset -45s)", "{} 500;"},
+      {"timestamp(m @ 500 offset 290s)", "{} 210;"},
+      {"timestamp(m @ 500 offset 295s)", ""},
+      {"timestamp(m @ 500 offset 6m)", ""},
+      {"timestamp(m @ 880 offset -45s)", ""}};
+  for (const auto& [query, answer] : cases) {
+    EXPECT_EQ(AnswerText(RunQuery(store, query, {0, 0, 1})), answer) << query;
+  }
+}
+
+// Prometheus 3.12 returns a number.
+TEST(Engine, HasNoMedianDeviationForAWindowWithNaN) {
+  ModelStore store = ClockUntil(40);
+  store["m"].samples[0] = FloatSample(std::nan(""));
+  const QuerySteps steps = {40 * kSecondMs, 50 * kSecondMs, 10 * kSecondMs};
+  EXPECT_EQ(AnswerText(RunQuery(store, "mad_over_time(m[45s])", steps,
+                                {.features = {.experimental_functions = true}})),
+            "{} NaN 10;");
+}
+
+// Prometheus 3.12 leaves out the steps after the match.
+TEST(Engine, FillsAGroupThatHadAMatchAtAnEarlierStep) {
+  ModelStore store = ClockUntil(20);
+  store["many"].samples = {{0, FloatSample(5)}, {10 * kSecondMs, {.value = kStaleMarker}}};
+  EXPECT_EQ(AnswerText(RunQuery(store, "many + on () group_left () fill_left (1) m",
+                                {0, 20 * kSecondMs, 10 * kSecondMs},
+                                {.features = {.fill_modifiers = true}})),
+            "{} 5 11 21;");
+}
+
+// Prometheus 3.12 panics.
+TEST(Engine, SmoothsToNothingBeforeTheFirstSample) {
+  const auto result = RunQuery(ClockUntil(20), "m smoothed offset 5s", {0, 0, 1},
+                               {.features = {.extended_range_selectors = true}});
+  EXPECT_EQ(AnswerText(result), "");
+}
+
+// Prometheus 3.12 accepts it.
+TEST(Engine, RefusesAComputedOffsetBeforeARange) {
+  EXPECT_EQ(AnswerText(RunQuery(ModelStore(), "m offset (1m / 4)[1m]", {0, 0, 1})),
+            "1:18: parse error: no offset modifiers allowed before range");
+}
+
+TEST(Engine, KeepsTheVarianceOfLargeCloseValuesAccurate) {
+  ModelStore store;
+  for (int i = 0; i < 6; ++i) {
+    store[Cat("m{i=\"", i, "\"}")].samples[0] = FloatSample(1.8e9 + 15.234 * i);
+  }
+  const auto result = RunQuery(store, "stdvar(m)", {0, 0, 1});
+  EXPECT_NEAR(result.value().series.at(0).values[0], 15.234 * 15.234 * 35 / 12, 1e-4);
 }
 
 TEST(Engine, NamesTheLimitThatAQueryPasses) {

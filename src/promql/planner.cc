@@ -222,9 +222,13 @@ absl::StatusOr<VectorPtr> QueryPlanner::SampleTimes(const Expr& selector, bool s
     return std::make_unique<VectorTable>(frame_);
   }
   WindowGrid windows = {LookupTimes(selector, frame_), evaluation.lookback_ms()};
-  // Here alone, Prometheus lets @ override the offset.
+  // Here alone, Prometheus selects samples with the offset but looks back from @ without it, so it
+  // sees only what is in both windows.
   if (selector.at != AtKind::kNone) {
-    windows.ends.start += DurationMs(selector.offset, evaluation.steps());
+    const int64_t offset_ms = DurationMs(selector.offset, evaluation.steps());
+    windows.ends.start += std::min<int64_t>(offset_ms, 0);
+    windows.width_ms -= std::abs(offset_ms);
+    if (windows.width_ms <= 0) return std::make_unique<VectorTable>(frame_);
   }
   MR_ASSIGN(FeedPtr feed,
             SelectSamples(evaluation, selector.matchers, windows,
