@@ -3,30 +3,28 @@
 DIFFERENTIAL_SEED and DIFFERENTIAL_QUERIES choose the run.
 """
 
+import collections
+import contextlib
+import json
 import math
 import os
 import random
+import urllib.parse
 
 import pytest
 
 from harness import wire
 from harness.servers import version_of
+from promql_generator import FEATURES, Generator
 from support import HOUR, NOW
 
 pytestmark = pytest.mark.slow
 
 SEED = int(os.environ.get("DIFFERENTIAL_SEED", 1))
-QUERIES = int(os.environ.get("DIFFERENTIAL_QUERIES", 500))
+QUERIES = int(os.environ.get("DIFFERENTIAL_QUERIES", 2000))
 START = NOW // HOUR * HOUR - HOUR
 SCRAPES = 80
 MAGNITUDE = 1000
-
-RANGE_FUNCTIONS = """rate increase delta irate idelta deriv changes resets absent_over_time
-    avg_over_time count_over_time last_over_time max_over_time min_over_time present_over_time
-    stddev_over_time stdvar_over_time sum_over_time""".split()
-FUNCTIONS = """abs absent atan sqrt timestamp histogram_avg histogram_count histogram_stddev
-    histogram_sum""".split()
-AGGREGATORS = "sum avg count group min max stddev stdvar".split()
 
 
 def scrape_times(rng):
@@ -45,98 +43,78 @@ def floats(rng, is_counter):
         yield time, rng.choice(odd) if rng.random() < 0.03 else value
 
 
-def histograms(rng):
-    counts, schema = [1] * 4, rng.randrange(2)
+def histograms(rng, bounds=()):
+    counts, schema, offset = [1] * 4, rng.randrange(2), rng.randrange(-1, 2)
+    layout = (-53, 0, bounds) if bounds else (schema, offset)
     for time in scrape_times(rng):
         counts = [count + rng.randrange(3) for count in counts]
         if rng.random() < 0.05:
             counts = [1] * 4
-        yield wire.histogram(time, counts, sum(counts) * 1.5, schema)
+        yield time, wire.histogram(time, counts, sum(counts) * 1.5, *layout)
+
+
+def target_series(rng, target):
+    def series(name, samples=(), timed_histograms=(), **more):
+        labels = {"__name__": name, **target, **more}
+        return wire.Series(labels, list(samples), [h for _, h in timed_histograms])
+
+    yield series("c_total", floats(rng, True))
+    yield series("g", floats(rng, False))
+    yield series("dotted.name", floats(rng, False), **{"k.8": "été"})
+    yield series("target_info", [(time, 1.0) for time in scrape_times(rng)], version="v1")
+    yield series("h", (), histograms(rng))
+    yield series("custom", (), histograms(rng, rng.choice([(1, 2, 5), (1, 3, 5)])))
+    switch = START + 15_000 * rng.randrange(SCRAPES)
+    before = [sample for sample in floats(rng, True) if sample[0] < switch]
+    yield series("mixed", before, [h for h in histograms(rng) if h[0] >= switch])
 
 
 def dataset(rng):
     for job in "ab":
         for instance in "123":
-            target = {"job": job, "instance": instance}
-            yield wire.Series({"__name__": "c_total", **target}, list(floats(rng, True)))
-            yield wire.Series({"__name__": "g", **target}, list(floats(rng, False)))
-            yield wire.Series({"__name__": "h", **target}, histograms=list(histograms(rng)))
+            yield from target_series(rng, {"job": job, "instance": instance})
         for bound in ("1", "5", "+Inf"):
             labels = {"__name__": "l_bucket", "job": job, "le": bound}
             yield wire.Series(labels, list(floats(rng, True)))
 
 
-class Generator:
-    """Leaves out what turns a last digit or a tie into another answer, such as floor of a sum."""
+def random_request(rng, query):
+    begin = START // 1000 + rng.randrange(900)
+    if rng.random() < 0.4:
+        return "query", {"query": query, "time": begin + rng.choice([0, 0.234])}
+    step = rng.choice([15, 41, 600])
+    end = begin + step * rng.choice([0, 2, 6])
+    return "query_range", {"query": query, "start": begin, "end": end, "step": step}
 
-    def __init__(self, rng):
-        self.pick = lambda *choices: rng.choice(choices)
 
-    def selector(self):
-        name = self.pick("c_total", "c_total", "g", "g", "h", "l_bucket")
-        matcher = self.pick("", "", '{job="a"}', '{instance=~"1|2"}', '{job="b",instance="3"}')
-        return self.pick(*[name + matcher] * 9, '{__name__=~"g|c_total",job="a"}')
+def answers(connections, route, parameters):
+    for connection in connections:
+        connection.request("GET", f"/api/v1/{route}?{urllib.parse.urlencode(parameters)}")
+    return [json.loads(connection.getresponse().read()) for connection in connections]
 
-    def modifiers(self):
-        return self.pick("", "", "", " offset 47s", " offset -1m", f" @ {START // 1000 + 600}")
 
-    def range_vector(self, depth):
-        width = self.pick("15s", "40s", "2m", "10m")
-        if depth > 0 and self.pick(True, False, False):
-            return f"({self.vector(0)})[{width}:{self.pick('', '10s', '33s')}]{self.modifiers()}"
-        return f"{self.selector()}[{width}]{self.modifiers()}"
-
-    def scalar(self):
-        return self.pick("0", "0.5", "0.9", "2", "-3", "NaN", 'scalar(g{job="a",instance="1"})')
-
-    def labels(self):
-        return self.pick("()", "(job)", "(instance)", "(job, instance)", "(le)", "(__name__)")
-
-    def matching(self):
-        return self.pick("", f"on {self.labels()}", f"ignoring {self.labels()}")
-
-    def vector(self, depth):
-        if depth == 0:
-            return self.selector() + self.modifiers()
-        pick, inner, stored = self.pick, self.vector(depth - 1), self.vector(0)
-        other, over = self.vector(depth // 2), self.range_vector(depth - 1)
-        arithmetic, comparison = pick(*"+-*"), pick("==", "!=", "<", ">= bool")
-        # Prometheus 3.12 finds nothing in a pinned subquery if the call depends on the step.
-        unpinned = over if over.rsplit("[")[-1].count(":") == 0 else over[: over.rindex("]") + 1]
-        return pick(
-            f"{pick(*RANGE_FUNCTIONS)}({over})",
-            f"{pick(*RANGE_FUNCTIONS)}({over})",
-            f"quantile_over_time({self.scalar()}, {unpinned})",
-            f"predict_linear({unpinned}, {self.scalar()})",
-            f"{pick(*FUNCTIONS)}({stored})",
-            f"{pick(*AGGREGATORS)} {pick('by', 'without')} {self.labels()} ({inner})",
-            f"quantile by {self.labels()} ({self.scalar()}, {inner})",
-            f'count_values by {self.labels()} ("v", {stored})',
-            f"histogram_quantile({self.scalar()}, {inner})",
-            f"histogram_fraction({self.scalar()}, 4, {inner})",
-            f"clamp({inner}, {self.scalar()}, 20)",
-            f'label_replace({inner}, "instance", "x$1", "job", "(a)")',
-            f"(-{inner} {arithmetic} {self.scalar()})",
-            f"({self.scalar()} {pick(comparison, '/', '%')} {stored})",
-            f"({stored} {pick(comparison, '/')} {self.matching()} {self.vector(0)})",
-            f"({inner} {pick(arithmetic, 'and', 'or', 'unless')} {self.matching()} {other})",
-            f"({inner} {arithmetic} on (job) group_left () max by (job) ({other}))",
-        )
+def points(series, kind):
+    return [series[kind]] if kind in series else series.get(kind + "s", [])
 
 
 def numbers(answer):
     """{(labels, time, part): number}, with a part for each field and bucket of a histogram."""
-    found = {}
-    for series in answer["data"]["result"]:
+    found, result = {}, answer["data"]["result"]
+    if answer["data"]["resultType"] == "string":
+        return {tuple(result): 0}
+    if answer["data"]["resultType"] == "scalar":
+        result = [{"metric": {}, "value": result}]
+    for series in result:
         labels = tuple(sorted(series["metric"].items()))
-        for time, value in series.get("values", []):
+        for time, value in points(series, "value"):
             found[labels, time, "value"] = float(value)
-        for time, histogram in series.get("histograms", []):
+        for time, histogram in points(series, "histogram"):
             found[labels, time, "count"] = float(histogram["count"])
             found[labels, time, "sum"] = float(histogram["sum"])
             for *bounds, count in histogram.get("buckets", []):
                 if not abs(float(count)) < 1e-9:
-                    found[labels, time, tuple(bounds)] = float(count)
+                    edges = tuple(f"{float(bound):.12g}" for bound in bounds)
+                    found[labels, time, edges] = float(count)
     return found
 
 
@@ -145,6 +123,10 @@ def difference(ours, theirs):
         # Where a query has several faults, either may be the first to be found.
         same = ours.get("errorType") == theirs.get("errorType")
         return None if same else (ours.get("error"), theirs.get("error"))
+    if ours["data"] == theirs["data"]:
+        return None
+    if ours["data"]["resultType"] != theirs["data"]["resultType"]:
+        return ours["data"]["resultType"], theirs["data"]["resultType"]
     a, b = numbers(ours), numbers(theirs)
     for key in a.keys() | b.keys():
         x, y = a.get(key), b.get(key)
@@ -156,23 +138,33 @@ def difference(ours, theirs):
     return None
 
 
+def outcome(answer):
+    return answer.get("errorType") or ("samples" if answer["data"]["result"] else "empty")
+
+
 def test_generated_queries_get_the_answers_of_prometheus(start):
     if version_of("prometheus") < (3,):
         pytest.skip("PROMETHEUS_BIN does not name Prometheus 3")
     rng = random.Random(SEED)
-    servers = start(), start(kind="prometheus")
+    servers = [start(f"--enable-feature={FEATURES}", kind=k) for k in ("millrace", "prometheus")]
     sent = list(dataset(rng))
     for server in servers:
         assert server.write(sent).status == 204
 
-    differences = []
-    for _ in range(QUERIES):
-        query = Generator(rng).vector(rng.randrange(1, 4))
-        begin = START // 1000 + rng.randrange(900)
-        step = rng.choice([15, 41, 600])
-        steps = {"start": begin, "end": begin + step * rng.choice([0, 2, 12]), "step": step}
-        found = difference(*(s.api("query_range", query=query, **steps) for s in servers))
-        if found:
-            differences.append((len(query), f"{query} {steps}: {found}"))
-    shortest = "\n".join(text for _, text in sorted(differences)[:20])
+    generator, queries = Generator(rng, START // 1000), {}
+    while len(queries) < QUERIES:
+        query = generator.query()
+        queries[query] = random_request(rng, query)
+
+    differences, outcomes = [], collections.Counter()
+    with contextlib.ExitStack() as stack:
+        connections = [stack.enter_context(contextlib.closing(s.connect())) for s in servers]
+        for query, (route, parameters) in queries.items():
+            ours, theirs = answers(connections, route, parameters)
+            outcomes[outcome(theirs)] += 1
+            if found := difference(ours, theirs):
+                differences.append((len(query), f"{parameters}: {found}"))
+    print(f"seed {SEED}: {dict(outcomes)}")
+    shortest = "\n".join(text for _, text in sorted(differences)[:40])
     assert not differences, f"seed {SEED}, {len(differences)} differences:\n{shortest}"
+    assert outcomes["samples"] > QUERIES / 2
