@@ -20,7 +20,9 @@ std::string BytesOfBits(std::string bits) {
   std::erase(bits, ' ');
   bits.resize(BytesForBits(bits.size()) * 8, '0');
   std::string bytes;
-  for (size_t i = 0; i < bits.size(); i += 8) bytes += std::stoi(bits.substr(i, 8), nullptr, 2);
+  for (size_t i = 0; i < bits.size(); i += 8) {
+    bytes += static_cast<char>(std::stoi(bits.substr(i, 8), nullptr, 2));
+  }
   return bytes;
 }
 
