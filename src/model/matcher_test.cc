@@ -102,6 +102,9 @@ TEST(Matcher, SparesRe2ForWhatDashboardsSend) {
         "(?i:api.*)", "(prod|dev)-(eu|us)", "api|", "(.*)", "/var/lib/.*|/run/.*"}) {
     EXPECT_TRUE(Must(ValuePattern::Regex(expression))->has_fast_path()) << expression;
   }
+  const std::string multiplied =
+      "(a|b)(a|b)(a|b)(a|b)(a|b)(a|b)(a|b)(a|b)" + std::string(5000, 'x');
+  EXPECT_FALSE(Must(ValuePattern::Regex(multiplied))->has_fast_path());
 }
 
 TEST(Matcher, TellsAnIndexWhatToLookUp) {

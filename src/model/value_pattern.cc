@@ -22,7 +22,8 @@ bool IsAscii(std::string_view text) {
 // groups and |. What it accepts is valid RE2, provided that it is UTF-8.
 class Expander {
  public:
-  explicit Expander(std::string_view expression) : rest_(expression) {}
+  explicit Expander(std::string_view expression)
+      : rest_(expression), bytes_left_(kSpareBytes + 16 * expression.size()) {}
 
   // A flag that covers the whole expression: (?i)a|b or (?i:a|b).
   std::optional<Alternatives> Run(bool& ignores_case) {
@@ -38,6 +39,7 @@ class Expander {
  private:
   static constexpr int kDeepest = 8;
   static constexpr size_t kMostInProduct = 256;
+  static constexpr size_t kSpareBytes = 256 << 10;
 
   bool Take(std::string_view token) {
     if (!rest_.starts_with(token)) return false;
@@ -91,14 +93,15 @@ class Expander {
     return std::nullopt;
   }
 
-  static std::optional<Alternatives> Product(const Alternatives& left, const Alternatives& right) {
+  std::optional<Alternatives> Product(const Alternatives& left, const Alternatives& right) {
     const bool is_first = left.size() == 1 && left[0].literal.empty();
     if (!is_first && left.size() * right.size() > kMostInProduct) return std::nullopt;
     Alternatives product;
     for (const Alternative& a : left) {
       for (const Alternative& b : right) {
         std::optional<Alternative> joined = Join(a, b);
-        if (!joined) return std::nullopt;
+        if (!joined || joined->literal.size() >= bytes_left_) return std::nullopt;
+        bytes_left_ -= joined->literal.size() + 1;
         product.push_back(*std::move(joined));
       }
     }
@@ -106,6 +109,7 @@ class Expander {
   }
 
   std::string_view rest_;
+  size_t bytes_left_;  // Of all that products may copy, which could be far more than was sent.
 };
 
 // Comparing bytes is enough: a UTF-8 literal can only be found between whole characters.
