@@ -221,6 +221,22 @@ def test_the_import_command_takes_folders_and_standard_input(server, tmp_path):
     assert stored(server) == model(series("m", (1500, 2.5), (2000, 3.0)))
 
 
+def test_a_folders_import_leaves_nothing_out_in_silence(server, tmp_path):
+    (tmp_path / "2024").mkdir()
+    (tmp_path / "2024/a.prom").write_text(f"m 1 {NOW}\n")
+    (tmp_path / "b.parquet").write_text("")
+    done = run_millrace("import", url(server), tmp_path)
+    assert done.returncode == 0 and "b.parquet" in done.stderr
+    assert stored(server) == model(series("m", (NOW, 1.0)))
+
+    (tmp_path / "c.prom").write_text(f"m 1 {NOW}\n")
+    without_meta = tmp_path / "01ARZ3NDEKTSV4RRFFQ69G5FAV"
+    (without_meta / "chunks").mkdir(parents=True)
+    (without_meta / "index").write_text("")
+    done = run_millrace("import", url(server), tmp_path)
+    assert done.returncode != 0 and without_meta.name in done.stderr
+
+
 def test_the_import_commands_exit_code_tells_what_went_wrong(server, tmp_path):
     good, partial, broken = (tmp_path / name for name in ("good", "partial.prom", "broken.csv"))
     good.write_bytes(SAMPLE_CSV)

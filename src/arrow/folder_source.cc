@@ -40,6 +40,9 @@ class ArrowFolder::File {
 
   // A damaged file fails every read that needs it, so that no answer is partial.
   absl::StatusOr<const ArrowFileIndex*> Index() {
+    if (mapping_->WasRewritten(path_)) {
+      return absl::DataLossError(Cat(path_, " has been rewritten; restart the server to read it"));
+    }
     const std::lock_guard lock(mutex_);
     if (!index_) index_ = ArrowFileIndex::Build(std::move(reader_), layout_);
     if (index_->ok()) return index_->value().get();

@@ -25,13 +25,18 @@ absl::Status MappingError(std::string_view action, std::string_view path) {
           Cat("cannot ", action, " ", path, ": ", std::generic_category().message(error))};
 }
 
+MappedFile::Stamp StampOf(const struct stat& facts) {
+  return {facts.st_ino, facts.st_mtim.tv_sec, facts.st_mtim.tv_nsec};
+}
+
 absl::StatusOr<std::unique_ptr<MappedFile>> MapWholeFile(int descriptor, std::string_view path) {
   struct stat facts = {};
   if (fstat(descriptor, &facts) != 0) return MappingError("read", path);
   const size_t size = facts.st_size;
   void* start = size == 0 ? nullptr : mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor, 0);
   if (start == MAP_FAILED) return MappingError("map", path);
-  return std::make_unique<MappedFile>(std::string_view(static_cast<const char*>(start), size));
+  return std::make_unique<MappedFile>(std::string_view(static_cast<const char*>(start), size),
+                                      StampOf(facts));
 }
 
 absl::Status WriteSpooled(int descriptor, std::string_view bytes, std::string_view path) {
@@ -76,6 +81,12 @@ absl::StatusOr<std::unique_ptr<MappedFile>> MappedFile::Spool(std::string_view s
 
 MappedFile::~MappedFile() {
   if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
+}
+
+bool MappedFile::WasRewritten(const std::string& path) const {
+  struct stat facts = {};
+  return stat(path.c_str(), &facts) == 0 && facts.st_ino == stamp_.inode &&
+         (StampOf(facts) != stamp_ || static_cast<size_t>(facts.st_size) != bytes_.size());
 }
 
 void MappedFile::DropPages() const {

@@ -45,7 +45,7 @@ absl::Status AddOtherColumn(const ArrowField& field, size_t position, TableLayou
     return layout.histogram.Bind(field);
   }
   if (!field.type.can_be_label()) return WrongColumnType(field, "a label");
-  if (IsPandasIndex(field.name)) return absl::OkStatus();
+  if (IsPandasIndex(field.name) && field.type.is_integer()) return absl::OkStatus();
   std::string_view name = field.name;
   if (name.starts_with(kLabelColumnPrefix)) name.remove_prefix(kLabelColumnPrefix.size());
   if (name.empty() || !IsValidUtf8(name)) {

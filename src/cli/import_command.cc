@@ -21,21 +21,32 @@ struct ImportInputs {
   std::vector<std::string> block_dirs;
 };
 
-absl::Status AddFolder(const std::string& folder, ImportInputs& inputs) {
+// Goes into subfolders, except among blocks, where other files are Prometheus's own.
+absl::Status AddFiles(const std::string& folder, bool holds_blocks, ImportInputs& inputs) {
   MR_ASSIGN(const std::vector<DirEntry> entries, PosixFileSystem().List(folder));
-  const size_t before = inputs.files.size();
   for (const DirEntry& entry : entries) {
-    if (entry.is_dir || FormatOfPath(entry.name) == nullptr) continue;
-    inputs.files.push_back(JoinPath(folder, entry.name));
-    inputs.file_bytes += entry.size;
+    const std::string path = JoinPath(folder, entry.name);
+    if (!entry.is_dir && FormatOfPath(entry.name) != nullptr) {
+      inputs.files.push_back(path);
+      inputs.file_bytes += entry.size;
+    } else if (holds_blocks || entry.name.starts_with('.')) {
+      continue;
+    } else if (entry.is_dir) {
+      MR_TRY(AddFiles(path, holds_blocks, inputs));
+    } else {
+      std::cerr << "millrace import: skipping " << Quote(path) << ": no format has its extension\n";
+    }
   }
-  const bool has_files = inputs.files.size() > before;
+  return absl::OkStatus();
+}
+
+absl::Status AddFolder(const std::string& folder, ImportInputs& inputs) {
   const FoundPromBlocks found = FindPromBlocks(PosixFileSystem(), {&folder, 1});
-  if (!found.blocks.empty() || (!has_files && found.skipped.size() + found.refused.size() > 0)) {
-    inputs.block_dirs.push_back(folder);
-    return absl::OkStatus();
-  }
-  if (has_files) return absl::OkStatus();
+  const bool holds_blocks = found.blocks.size() + found.skipped.size() + found.refused.size() > 0;
+  if (holds_blocks) inputs.block_dirs.push_back(folder);
+  const size_t files_before = inputs.files.size();
+  MR_TRY(AddFiles(folder, holds_blocks, inputs));
+  if (holds_blocks || inputs.files.size() > files_before) return absl::OkStatus();
   return absl::NotFoundError(Cat(Quote(folder), " holds nothing that can be imported"));
 }
 

@@ -58,6 +58,15 @@ def test_files_are_read_in_any_row_order_beside_stored_data_which_wins(start, tm
     assert pa.ipc.open_stream(export(server, "interleaved")).read_all().num_rows == len(rows)
 
 
+def test_a_file_that_is_rewritten_in_place_fails_reads_by_name(start, tmp_path):
+    (tmp_path / "m.arrow").write_bytes(ipc(table(x=["a"] * 5000), new=pa.ipc.new_file))
+    server = start(f"--arrow.path={tmp_path}")
+    assert len(stored(server)) == 1
+    (tmp_path / "m.arrow").write_bytes(ipc(table(x=["a"]), new=pa.ipc.new_file))
+    reply = server.try_read([(*ALL_TIME, [("x", "=", "a")])])
+    assert reply.status == 500 and b"m.arrow has been rewritten" in reply.body
+
+
 def test_a_file_that_cannot_be_served_stops_the_start_by_name(tmp_path):
     (tmp_path / "m.arrow").write_bytes(ipc(table(x=pa.array([b"a"])), new=pa.ipc.new_file))
     flags = ["--web.listen-address=127.0.0.1:0", f"--storage.tsdb.path={tmp_path}/data"]

@@ -139,6 +139,15 @@ def test_a_batch_that_is_too_large_to_hold_is_read_from_disk(server, tmp_path):
     assert found == model(series("m", (last, count - 1.0), x="9"))
 
 
+def test_a_pandas_index_is_a_label_unless_it_numbers_the_rows(server):
+    frame = table(__index_level_0__=[7, 8], __index_level_1__=["a", "b"])
+    assert post(server, ipc(frame), metric="m")[0] == 200
+    assert stored(server) == model(
+        series("m", (START, 0.0), __index_level_1__="a"),
+        series("m", (START + 1, 1.0), __index_level_1__="b"),
+    )
+
+
 def test_bad_input_is_named_and_stores_nothing(server):
     def patched(column, old, new):
         body = ipc(table(x=column))
