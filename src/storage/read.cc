@@ -23,6 +23,17 @@ SampleBatchView SampleBatchView::Within(TimeRange range) const {
   return Slice(first - times.begin(), last - first);
 }
 
+absl::StatusOr<SampleKinds> SeriesCursor::Survey() {
+  const auto is_start = [](Timestamp time) { return time != kNoStartTime; };
+  for (SampleKinds kinds;;) {
+    MR_ASSIGN(const SampleBatchView samples, Next());
+    if (samples.empty()) return kinds;
+    kinds.Include({.any = true,
+                   .histograms = !samples.histograms.empty(),
+                   .start_times = std::ranges::any_of(samples.start_times, is_start)});
+  }
+}
+
 absl::StatusOr<std::vector<std::string>> Source::LookUpLabels(const LabelLookup& lookup,
                                                               const ReadContext& context) const {
   MR_ASSIGN(const auto list, Select(lookup.selector, WithMargin(lookup.range), context));

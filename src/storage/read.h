@@ -56,6 +56,20 @@ struct SampleBatchView {
   SampleBatchView Within(TimeRange range) const;
 };
 
+// What some samples include.
+struct SampleKinds {
+  bool any = false;
+  bool histograms = false;
+  bool start_times = false;
+
+  void Include(SampleKinds other) {
+    any |= other.any;
+    histograms |= other.histograms;
+    start_times |= other.start_times;
+  }
+  friend bool operator==(const SampleKinds&, const SampleKinds&) = default;
+};
+
 // Reads the series of one SeriesList, which must outlive it. For one thread at a time. After an
 // error, only Seek() may be called.
 class SeriesCursor {
@@ -72,6 +86,9 @@ class SeriesCursor {
   // The next samples inside the selected range, later than all before; empty at the end. Valid
   // until the next call of Next() or Seek().
   virtual absl::StatusOr<SampleBatchView> Next() = 0;
+
+  // In place of all calls of Next() for this series: what they would give. The default makes them.
+  virtual absl::StatusOr<SampleKinds> Survey();
 
   // Replaces `out` with the series' exemplars inside the selected range, sorted and distinct.
   virtual absl::Status ReadExemplars(std::vector<Exemplar>& out) = 0;
