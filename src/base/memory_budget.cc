@@ -4,21 +4,37 @@
 
 namespace millrace {
 
-absl::Status MemoryLease::Grow(size_t bytes) {
-  if (budget_ == nullptr) return absl::OkStatus();
-  size_t used = budget_->used_;
+absl::Status MemoryBudget::Take(size_t bytes) {
+  const size_t limit = limit_;
+  size_t used = used_;
   do {
-    if (bytes > budget_->limit_ - used) {
-      return absl::OutOfRangeError(absl::StrCat("the memory limit of ", budget_->limit_,
-                                                " bytes is reached (", budget_->flag_, ")"));
+    if (used > limit || bytes > limit - used) {
+      return absl::OutOfRangeError(
+          absl::StrCat("the memory limit of ", limit, " bytes is reached (", flag_, ")"));
     }
-  } while (!budget_->used_.compare_exchange_weak(used, used + bytes));
+  } while (!used_.compare_exchange_weak(used, used + bytes));
+
+  if (shared_ == nullptr) return absl::OkStatus();
+  const absl::Status status = shared_->Take(bytes);
+  if (status.ok()) return status;
+  used_ -= bytes;
+  return absl::UnavailableError(status.message());
+}
+
+void MemoryBudget::GiveBack(size_t bytes) {
+  used_ -= bytes;
+  if (shared_ != nullptr) shared_->GiveBack(bytes);
+}
+
+absl::Status MemoryLease::Grow(size_t bytes) {
+  if (budget_ != nullptr) MR_TRY(budget_->Take(bytes));
   bytes_ += bytes;
   return absl::OkStatus();
 }
 
 void MemoryLease::Release() {
-  if (budget_ != nullptr) budget_->used_ -= std::exchange(bytes_, 0);
+  const size_t bytes = std::exchange(bytes_, 0);
+  if (budget_ != nullptr) budget_->GiveBack(bytes);
 }
 
 }  // namespace millrace

@@ -12,17 +12,25 @@ namespace millrace {
 // A bound on the bytes that its users hold together. Thread-safe.
 class MemoryBudget {
  public:
-  // `flag` is the flag that sets the limit, for the error.
-  MemoryBudget(size_t limit_bytes, std::string flag)
-      : limit_(limit_bytes), flag_(std::move(flag)) {}
+  // `flag` is the flag that sets the limit, for the error. What is taken from this budget is also
+  // taken from `shared`, which must outlive it.
+  MemoryBudget(size_t limit_bytes, std::string flag, MemoryBudget* shared = nullptr)
+      : limit_(limit_bytes), flag_(std::move(flag)), shared_(shared) {}
 
   size_t used() const { return used_; }
+  size_t limit() const { return limit_; }
+  // Below what is in use, it takes nothing back, and refuses all growth.
+  void set_limit(size_t bytes) { limit_ = bytes; }
 
  private:
   friend class MemoryLease;
 
-  const size_t limit_;
+  absl::Status Take(size_t bytes);
+  void GiveBack(size_t bytes);
+
+  std::atomic<size_t> limit_;
   const std::string flag_;
+  MemoryBudget* const shared_;
   std::atomic<size_t> used_ = 0;
 };
 
@@ -40,9 +48,16 @@ class MemoryLease {
   }
   ~MemoryLease() { Release(); }
 
-  // Returns OutOfRange, and takes nothing, if the budget has too little left.
+  // Takes nothing if it fails: with OutOfRange if the budget has too little left, and with
+  // Unavailable if its shared budget has, since that may pass when others are done.
   absl::Status Grow(size_t bytes);
+  // Grows, if need be, to `bytes` in all.
+  absl::Status Cover(size_t bytes) {
+    return bytes <= bytes_ ? absl::OkStatus() : Grow(bytes - bytes_);
+  }
   void Release();
+
+  size_t bytes() const { return bytes_; }
 
  private:
   MemoryBudget* budget_;

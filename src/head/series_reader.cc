@@ -76,10 +76,7 @@ absl::Status SeriesReader::ReadPiece() {
   constexpr size_t kBytesPerHistogram = 1024;
   const size_t bytes =
       piece_.size() * kBytesPerSample + piece_.histograms.size() * kBytesPerHistogram;
-  if (bytes > leased_bytes_) {
-    MR_TRY(lease_.Grow(bytes - leased_bytes_));
-    leased_bytes_ = bytes;
-  }
+  MR_TRY(lease_.Cover(bytes));
 
   const TimeOrder& order = OrderOfPiece(std::exchange(is_first_piece_, false) && finished_);
   sorted_ = {.times = order.times,

@@ -51,7 +51,6 @@ class SeriesReader {
   size_t end_row_ = 0;
 
   MemoryLease lease_;
-  size_t leased_bytes_ = 0;
 };
 
 }  // namespace millrace

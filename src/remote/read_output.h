@@ -40,21 +40,4 @@ class ReplyOutput {
   ByteBuffer held_;
 };
 
-// Keeps a lease as large as the most memory that its owner has held.
-class PeakLease {
- public:
-  explicit PeakLease(MemoryBudget* budget = nullptr) : lease_(budget) {}
-
-  absl::Status Cover(size_t bytes) {
-    if (bytes <= peak_) return absl::OkStatus();
-    MR_TRY(lease_.Grow(bytes - peak_));
-    peak_ = bytes;
-    return absl::OkStatus();
-  }
-
- private:
-  MemoryLease lease_;
-  size_t peak_ = 0;
-};
-
 }  // namespace millrace

@@ -41,7 +41,7 @@ class ResultJob {
     for (size_t i = next_part_++; i < parts.size() && !failed_; i = next_part_++) {
       if (cursor == nullptr) cursor = list_.NewCursor();
       // Neighbouring parts share cache lines, so each is filled apart.
-      SamplesReply::Part part{.lease = PeakLease(context_.memory)};
+      SamplesReply::Part part{.lease = MemoryLease(context_.memory)};
       part.piece.elements.reserve(expected_bytes);
       if (absl::Status status = Fill(i * series_per_part_, *cursor, part); !status.ok()) {
         const std::lock_guard lock(mutex_);

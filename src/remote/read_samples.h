@@ -22,7 +22,7 @@ class SamplesReply {
 
   struct Part {
     SnappyPiece piece;
-    PeakLease lease;
+    MemoryLease lease;
   };
 
  private:

@@ -79,7 +79,7 @@ class StreamLane {
   const ReadContext& context_;
   const std::unique_ptr<SeriesCursor> cursor_;
   ChunkFramer framer_;
-  PeakLease lease_;
+  MemoryLease lease_;
   absl::Status status_;
   size_t next_ = 0;
   size_t end_ = 0;
