@@ -8,17 +8,6 @@
 namespace millrace {
 namespace {
 
-bool IsAscii(std::string_view text) {
-  uint64_t bits = 0;
-  if (text.size() < 8) {
-    for (const char c : text) bits |= static_cast<uint8_t>(c);
-  } else {
-    for (size_t at = 0; at + 8 < text.size(); at += 8) bits |= Load<uint64_t>(text.data() + at);
-    bits |= Load<uint64_t>(text.end() - 8);
-  }
-  return (bits & 0x8080808080808080) == 0;
-}
-
 absl::Status CheckLabelRules(LabelsView labels) {
   std::vector<LabelView> copy(labels.begin(), labels.end());
   return Canonicalize(copy, {SIZE_MAX, SIZE_MAX});

@@ -6,6 +6,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "base/bytes.h"
 #include "base/status.h"
 
 namespace millrace {
@@ -25,6 +26,17 @@ const T& CatPiece(const T& piece) {
 template <typename... Pieces>
 std::string Cat(const Pieces&... pieces) {
   return absl::StrCat(internal::CatPiece(pieces)...);
+}
+
+inline bool IsAscii(std::string_view text) {
+  uint64_t bits = 0;
+  if (text.size() < 8) {
+    for (const char c : text) bits |= static_cast<uint8_t>(c);
+  } else {
+    for (size_t at = 0; at + 8 < text.size(); at += 8) bits |= Load<uint64_t>(text.data() + at);
+    bits |= Load<uint64_t>(text.end() - 8);
+  }
+  return (bits & 0x8080808080808080) == 0;
 }
 
 bool IsValidUtf8(std::string_view text);

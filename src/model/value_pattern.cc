@@ -14,10 +14,6 @@ using Alternative = ValuePattern::Alternative;
 using Gap = ValuePattern::Gap;
 using Alternatives = std::vector<Alternative>;
 
-bool IsAscii(std::string_view text) {
-  return std::ranges::all_of(text, [](char c) { return absl::ascii_isascii(c); });
-}
-
 // Expands an expression into alternatives, or gives up on any syntax beyond literals, .*, .+,
 // groups and |. What it accepts is valid RE2, provided that it is UTF-8.
 class Expander {
