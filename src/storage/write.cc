@@ -107,6 +107,7 @@ void WriteBatch::Clear() {
   rows.Clear();
   metadata.clear();
   refusals = {};
+  is_history = false;
 }
 
 }  // namespace millrace

@@ -91,7 +91,8 @@ class LabelSource {
 // The forms in which labels are fingerprinted. Equal bytes in different forms are not one series.
 enum KeyDomain : uint32_t { kPackedLabelsKey, kRemoteWrite1Key, kRemoteWrite2Key, kSymbolKey };
 
-enum class RefusalCause : uint8_t { kLabels, kMalformed, kTooOld, kTooNew };
+enum class RefusalCause : uint8_t { kLabels, kMalformed, kTooOld, kTooNew, kSeriesLimit };
+inline constexpr size_t kRefusalCauseCount = 5;
 
 struct Refusal {
   // A series number of the batch, and a time unless the whole series was refused.
@@ -120,7 +121,7 @@ class Refusals {
 
  private:
   size_t total_ = 0;
-  std::array<size_t, 4> counts_ = {};
+  std::array<size_t, kRefusalCauseCount> counts_ = {};
   std::vector<Refusal> first_few_;
 };
 
@@ -134,6 +135,7 @@ struct WriteBatch {
   SampleRows rows;
   std::vector<MetadataView> metadata;  // Valid UTF-8.
   Refusals refusals;                   // Those that the decoder found.
+  bool is_history = false;             // Its series do not count as active.
 
   void Clear();
 };
@@ -145,6 +147,7 @@ struct WriteResult {
   size_t floats = 0;
   size_t histograms = 0;
   size_t exemplars = 0;
+  size_t dropped = 0;  // Samples that a drop rule discarded. They are in the counts above.
   Refusals refusals;
 };
 
