@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/log.h"
 #include "cli/exit_code.h"
 #include "db/options.h"
 #include "http/api.h"
@@ -20,6 +21,8 @@ struct ServeOptions {
   std::vector<std::string> features;  // --enable-feature
   // --web.shutdown-timeout. Less than the 30 seconds that Kubernetes allows.
   int64_t shutdown_timeout_ms = 20'000;
+  LogLevel log_level = LogLevel::kInfo;       // --log.level
+  LogFormat log_format = LogFormat::kLogfmt;  // --log.format
 };
 
 // Serves until SIGTERM or SIGINT. No other thread may have been started.

@@ -1,0 +1,140 @@
+#include "cli/serve_flags.h"
+
+#include "cli/machine.h"
+
+namespace millrace {
+namespace {
+
+void AddWebFlags(FlagGroup flags, ServeOptions& options) {
+  ServerOptions& server = options.server;
+  flags.AddText("--web.listen-address", "HOST:PORT", server.address,
+                "Where to listen. No host means every interface; port 0 any free port");
+  flags.AddSwitch("--web.enable-admin-api", options.api.enable_admin,
+                  "Serve the routes that delete series and make snapshots");
+  flags.Add("--web.max-bytes-in-flight", kPositiveSize, server.max_bytes_in_flight,
+            "The bodies of all unanswered requests; past it, requests get 503");
+  flags.Add("--web.read-header-timeout", kTimeout, server.header_timeout_ms,
+            "How long a request's headers may take to arrive");
+  flags.Add("--web.read-timeout", kTimeout, server.body_timeout_ms,
+            "How long a request's body may take to arrive");
+  flags.Add("--web.write-timeout", kTimeout, server.write_timeout_ms,
+            "How long a client may read nothing of a reply");
+  flags.Add("--web.idle-timeout", kTimeout, server.idle_timeout_ms,
+            "How long an unused connection stays open");
+  flags.Add("--web.shutdown-timeout", kTimeout, options.shutdown_timeout_ms,
+            "How long a shutdown waits for the requests in flight");
+}
+
+void AddStorageFlags(FlagGroup flags, ServeOptions& options) {
+  DbOptions& db = options.db;
+  flags.AddText("--storage.tsdb.path", "DIR", db.dir, "The data folder");
+  flags.AddChoice("--storage.wal.sync",
+                  {{"always", SyncMode::kAlways}, {"interval", SyncMode::kInterval}}, db.sync,
+                  "Sync before each reply, or each second: the latter survives no power cut");
+  flags.Add("--storage.tsdb.min-block-duration", kPositiveDuration, db.head_max_age_ms,
+            "Flush the head to blocks at this age");
+  flags.Add("--storage.tsdb.head-max-bytes", kPositiveSize, db.head_max_bytes,
+            "Flush the head at this size; by default a quarter of the memory");
+  flags.Add("--storage.tsdb.max-block-duration", kAnyDuration, db.partition_ms,
+            "The width of a time partition; 0 follows the retention");
+  flags.Add("--storage.tsdb.block-cache-bytes", kAnySize, db.block_cache_bytes,
+            "Memory for the parts of blocks that were read last");
+  flags.Add("--storage.tsdb.disk-reserve", kAnySize, db.disk_reserve_bytes,
+            "Writes get 503 while less is free; at most a twentieth of the file system");
+  flags.AddText("--arrow.path", "DIR", options.arrow_dir,
+                "A folder of Arrow files to answer reads from, beside the stored data");
+}
+
+void AddRetentionFlags(FlagGroup flags, ServeOptions& options) {
+  flags.Add("--storage.tsdb.retention.time", kAnyDuration, options.db.retention.keep_ms,
+            "Delete samples older than this; 0 keeps them for ever");
+  flags.Add("--storage.tsdb.retention.size", kAnySize, options.db.retention.max_bytes,
+            "Delete the oldest partitions past this size; 0 has no limit");
+  flags.AddText("--config.file", "FILE", options.config_file,
+                "YAML with retention by selector; read again on SIGHUP");
+}
+
+void AddWriteFlags(FlagGroup flags, ServeOptions& options) {
+  DbOptions& db = options.db;
+  flags.Add("--write.max-request-bytes", kPositiveSize, options.api.write.max_decoded_bytes,
+            "The size of a request, as sent and as decompressed");
+  flags.Add("--write.max-labels", kPositiveCount, db.label_limits.max_labels,
+            "The labels of a series");
+  flags.Add("--write.max-label-bytes", kPositiveSize, db.label_limits.max_label_bytes,
+            "A label's name and value together");
+  flags.Add("--write.max-future", kAnyDuration, db.max_future_ms,
+            "How far ahead of the clock a sample may be");
+  flags.AddOptional("--storage.tsdb.out-of-order-time-window", kAnyDuration, db.late_window_ms,
+                    "How far behind the newest sample a write may be; by default any amount");
+}
+
+void AddReadFlags(FlagGroup flags, ApiOptions& api) {
+  flags.Add("--query.timeout", kTimeout, api.query.timeout_ms,
+            "How long a read may take, its wait for a turn included");
+  flags.Add("--query.max-memory", kPositiveSize, api.query.max_memory_bytes,
+            "The memory of one read");
+  flags.Add("--query.max-bytes", kPositiveSize, api.read.limits.max_query_bytes,
+            "The text of one query, or the matchers of a remote read's");
+  flags.Add("--storage.remote.read-concurrent-limit", kPositiveCount, api.read.concurrency,
+            "Remote reads that run at once");
+  flags.Add("--storage.remote.read-queue-limit", kAnyCount, api.read.max_waiting,
+            "Remote reads that may wait for a turn; more get 503");
+  flags.Add("--storage.remote.read-sample-limit", kAnyCount, api.read.limits.max_samples,
+            "The samples of one query that is not streamed; 0 has no limit");
+  flags.Add("--storage.remote.read-max-bytes-in-frame", kPositiveCount,
+            api.read.limits.max_frame_bytes, "Split a streamed series only past this many bytes");
+  flags.AddSwitch("--storage.remote.read-start-timestamps", api.read.limits.send_start_times,
+                  "Stream start timestamps, in chunks that only Prometheus 3.11 (floats) or 3.14 "
+                  "(histograms) and later read");
+}
+
+void AddQueryFlags(FlagGroup flags, ServeOptions& options) {
+  QueryApiOptions& query = options.api.query_api;
+  flags.Add("--query.max-concurrency", kPositiveCount, query.concurrency,
+            "Queries and lookups that run at once");
+  flags.Add("--query.queue-limit", kAnyCount, query.max_waiting,
+            "Queries and lookups that may wait for a turn; more get 503");
+  flags.Add("--query.max-samples", kPositiveCount, query.max_samples,
+            "The samples that one query holds at once");
+  flags.Add("--query.max-depth", kPositiveCount, query.parse.max_depth,
+            "The levels of nesting in one query");
+  flags.Add("--query.lookback-delta", kTimeout, query.lookback_ms,
+            "How far back a selector looks for a sample");
+  flags.Add("--query.subquery-step", kTimeout, query.subquery_step_ms,
+            "The step of a subquery that names none");
+  flags.AddList("--query.replica-label", "NAME", query.replica_labels,
+                "Join series that differ only in this label; may be repeated");
+  flags.AddList("--enable-feature", "NAME", options.features,
+                "Prometheus's names of experimental features; may be repeated");
+  flags.AddText("--web.cors.origin", "REGEX", query.cors_origin,
+                "The web pages that may read the query API");
+  flags.Add("--web.search.max-limit", kAnyCount, query.max_search_limit,
+            "The largest limit of a search; 0 has none");
+}
+
+void AddLogFlags(FlagGroup flags, ServeOptions& options) {
+  flags.AddChoice("--log.level",
+                  {{"debug", LogLevel::kDebug},
+                   {"info", LogLevel::kInfo},
+                   {"warn", LogLevel::kWarn},
+                   {"error", LogLevel::kError}},
+                  options.log_level, "The least severe level to log");
+  flags.AddChoice("--log.format", {{"logfmt", LogFormat::kLogfmt}, {"json", LogFormat::kJson}},
+                  options.log_format, "The form of a log line");
+}
+
+}  // namespace
+
+void AddServeFlags(CLI::App& command, ServeOptions& options) {
+  options.db.dir = "data";
+  options.db.head_max_bytes = UsableMemoryBytes() / 4;
+  AddWebFlags({command, "Web"}, options);
+  AddStorageFlags({command, "Storage"}, options);
+  AddRetentionFlags({command, "Retention"}, options);
+  AddWriteFlags({command, "Limits on writes"}, options);
+  AddReadFlags({command, "Limits on reads"}, options.api);
+  AddQueryFlags({command, "Queries"}, options);
+  AddLogFlags({command, "Log"}, options);
+}
+
+}  // namespace millrace
