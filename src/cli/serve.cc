@@ -14,6 +14,7 @@
 #include "cli/chore.h"
 #include "cli/config_file.h"
 #include "db/db.h"
+#include "http/url.h"
 
 namespace millrace {
 namespace {
@@ -139,6 +140,7 @@ absl::Status CompleteQueryApi(ServeOptions& options) {
 
 // Fills in the options that no flag sets by itself.
 absl::Status Complete(ServeOptions& options) {
+  MR_TRY(NormalizeWebRoot(options.server.external_url, options.server.route_prefix));
   options.server.threads = UsableCores();
   options.api.write.labels = options.db.label_limits;
   options.api.spool_dir = options.db.dir;

@@ -43,19 +43,24 @@ std::vector<Route> Api::Routes() {
   const BodyLimit read_limit = {options_.read.limits.max_request_bytes};
   const std::string tsdb = "/api/v1/admin/tsdb/";
   std::vector<Route> routes = {
-      {{"POST"}, "/api/v1/write", WhenReady(write), write_limit},
-      {{"GET"}, "/api/v1/write", WriteRoute::Probe},
-      {{"POST"}, "/api/v1/read", Reading(read), read_limit},
-      {{"POST"}, "/api/v1/import", WhenReady(import_data), {}, /*streams_body=*/true},
-      {{"GET", "POST"}, "/api/v1/export", Reading(export_data)},
-      {{"GET"}, "/-/healthy", Healthy},
-      {{"GET"}, "/-/ready", WhenReady(Ready)},
-      {{"POST", "PUT"}, tsdb + "delete_series", Admin(PlanDeleteSeries)},
-      {{"POST", "PUT"}, tsdb + "clean_tombstones", Admin(PlanCleanTombstones)},
-      {{"POST", "PUT"}, tsdb + "snapshot", Admin(PlanSnapshot)},
-      {{"GET"}, tsdb + "snapshots", Admin(PlanListSnapshots)},
-      {{"DELETE"}, tsdb + "snapshots/*", Admin(PlanDeleteSnapshot)},
-      {{"GET", "POST"}, tsdb + "retention_dry_run", Admin(dry_run)},
+      {Right::kWrite, {"POST"}, "/api/v1/write", WhenReady(write), write_limit},
+      {Right::kWrite, {"GET"}, "/api/v1/write", WriteRoute::Probe},
+      {Right::kRead, {"POST"}, "/api/v1/read", Reading(read), read_limit},
+      {Right::kWrite,
+       {"POST"},
+       "/api/v1/import",
+       WhenReady(import_data),
+       {},
+       /*streams_body=*/true},
+      {Right::kRead, {"GET", "POST"}, "/api/v1/export", Reading(export_data)},
+      {Right::kPublic, {"GET"}, "/-/healthy", Healthy},
+      {Right::kPublic, {"GET"}, "/-/ready", WhenReady(Ready)},
+      {Right::kAdmin, {"POST", "PUT"}, tsdb + "delete_series", Admin(PlanDeleteSeries)},
+      {Right::kAdmin, {"POST", "PUT"}, tsdb + "clean_tombstones", Admin(PlanCleanTombstones)},
+      {Right::kAdmin, {"POST", "PUT"}, tsdb + "snapshot", Admin(PlanSnapshot)},
+      {Right::kAdmin, {"GET"}, tsdb + "snapshots", Admin(PlanListSnapshots)},
+      {Right::kAdmin, {"DELETE"}, tsdb + "snapshots/*", Admin(PlanDeleteSnapshot)},
+      {Right::kAdmin, {"GET", "POST"}, tsdb + "retention_dry_run", Admin(dry_run)},
   };
   AddQueryRoutes(routes);
   return routes;
@@ -71,9 +76,10 @@ void Api::AddQueryRoutes(std::vector<Route>& routes) {
       queries_.Serve(endpoint, db, *source_, request, exchange);
     };
     const std::string path(endpoint.path);
-    routes.push_back({{"GET"}, path, WhenReady(serve), form_limit});
+    routes.push_back({Right::kRead, {"GET"}, path, WhenReady(serve), form_limit});
     if (endpoint.takes_post) routes.back().methods.emplace_back("POST");
-    routes.push_back({{"OPTIONS"}, path, std::bind_front(&QueryRoutes::Preflight, &queries_)});
+    routes.push_back(
+        {Right::kRead, {"OPTIONS"}, path, std::bind_front(&QueryRoutes::Preflight, &queries_)});
   }
 }
 

@@ -5,10 +5,12 @@
 #include <atomic>
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -49,12 +51,26 @@ struct BodyLimit {
   std::string_view flag;  // The flag that sets it, if one does.
 };
 
+// What a credential must allow. No right includes another.
+enum class Right : uint8_t { kPublic, kRead, kWrite, kAdmin };
+
 struct Route {
+  // A constructor, so that no route can leave out the right that it needs.
+  Route(Right right, std::vector<std::string_view> taken_methods, std::string pattern,
+        Handler answer, BodyLimit limit = {}, bool streams = false)
+      : needs(right),
+        methods(std::move(taken_methods)),
+        path(std::move(pattern)),
+        handler(std::move(answer)),
+        body_limit(limit),
+        streams_body(streams) {}
+
+  Right needs;
   std::vector<std::string_view> methods;  // GET brings HEAD with it.
   std::string path;                       // A "*" stands for one non-empty segment.
   Handler handler;
   BodyLimit body_limit;
-  bool streams_body = false;  // The handler runs after the head, and the body has no limit.
+  bool streams_body;  // The handler runs after the head, and the body has no limit.
 };
 
 // The first route that fits, or else the 404 or 405 to answer with.

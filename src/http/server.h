@@ -15,6 +15,9 @@ struct ServerOptions {
   // --web.listen-address: host:port. No host means every interface, and port 0 any free port.
   std::string address = "127.0.0.1:9201";
   size_t threads = 1;
+  // As NormalizeWebRoot() leaves them: empty, or with no slash at the end.
+  std::string external_url;  // --web.external-url
+  std::string route_prefix;  // --web.route-prefix
   // --web.max-bytes-in-flight: the bodies of all requests that have no reply yet.
   size_t max_bytes_in_flight = 256 << 20;
 

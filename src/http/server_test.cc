@@ -55,7 +55,7 @@ class TestClient {
 
 std::unique_ptr<Server> StartTestServer(Handler handler) {
   return Must(Server::Start({.address = "127.0.0.1:0", .threads = 2},
-                            {{{"POST"}, "/", std::move(handler)}}));
+                            {{Right::kWrite, {"POST"}, "/", std::move(handler)}}));
 }
 
 // A server that leaves its one request to the test.
