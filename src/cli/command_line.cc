@@ -1,5 +1,6 @@
 #include "cli/command_line.h"
 
+#include <iostream>
 #include <map>
 #include <string>
 #include <utility>
@@ -9,10 +10,13 @@
 
 #include "base/log.h"
 #include "cli/client_flags.h"
+#include "cli/completion.h"
 #include "cli/exit_code.h"
 #include "cli/folder_commands.h"
 #include "cli/machine.h"
+#include "cli/manual.h"
 #include "cli/serve_flags.h"
+#include "cli/suggestion.h"
 
 namespace millrace {
 namespace {
@@ -42,6 +46,7 @@ CLI::App& AddImportCommand(CLI::App& app, ImportCommand& command) {
   CLI::App& importing =
       *app.add_subcommand("import", "Send files or Prometheus blocks to a running server");
   importing.add_option("PATH", command.paths, "A file, a folder, or - for standard input")
+      ->type_name("PATH")
       ->required();
   AddImportFlags(importing, command);
   return importing;
@@ -63,9 +68,58 @@ CLI::App& AddQueryCommand(CLI::App& app, QueryCommand& command) {
 CLI::App& AddFolderCommand(CLI::App& app, const char* name, const char* help, std::string& dir) {
   CLI::App& command = *app.add_subcommand(name, help);
   command.add_option("DIR", dir, "A data folder or a snapshot that no server has open")
+      ->type_name("DIR")
       ->required()
       ->check(CLI::ExistingDirectory.description(""));
   return command;
+}
+
+// What `manual` or `completion` prints.
+using ReferenceWriter = std::string (*)(const CommandSpec&);
+
+std::string CurrentManualPage(const CommandSpec& program) {
+  return ManualPage(program, MILLRACE_VERSION);
+}
+
+CLI::App& AddManualCommand(CLI::App& app, ReferenceWriter& writer) {
+  CLI::App& manual = *app.add_subcommand("manual", "Print the reference of commands and flags");
+  FlagGroup(manual, "Output")
+      .AddChoice("--format", {{"man", CurrentManualPage}, {"markdown", ManualAsMarkdown}}, writer,
+                 "Read the first with: millrace manual | man -l -");
+  return manual;
+}
+
+CLI::App& AddCompletionCommand(CLI::App& app, ReferenceWriter& writer) {
+  static const std::map<std::string, ReferenceWriter> kShells = {
+      {"bash", BashCompletion}, {"fish", FishCompletion}, {"zsh", ZshCompletion}};
+  CLI::App& completion = *app.add_subcommand("completion", "Print a shell's completion script");
+  completion
+      .add_option_function<std::string>(
+          "SHELL", [&](const std::string& shell) { writer = kShells.at(shell); },
+          "bash, fish or zsh")
+      ->type_name("bash|fish|zsh")
+      ->required()
+      ->check(CLI::IsMember(kShells).description(""));
+  return completion;
+}
+
+int PrintReference(const CLI::App& app, ReferenceWriter writer) {
+  return std::cout << writer(DescribeCommand(app)) << std::flush ? kExitOk : kExitFailed;
+}
+
+// An unknown word comes first, since it is often why something required seems to be missing.
+int ReportParseError(const CLI::App& app, const CLI::ParseError& error) {
+  if (error.get_exit_code() == 0) return app.exit(error);
+  const std::vector<CLI::App*> given = app.get_subcommands();
+  const std::string command = given.empty() ? "" : given[0]->get_name();
+  const std::string unknown =
+      ExplainUnknownWords(DescribeCommand(app), command, app.remaining(/*recurse=*/true));
+  if (unknown.empty()) {
+    app.exit(error);
+  } else {
+    std::cerr << unknown << "Run with --help for more information.\n";
+  }
+  return kExitUsage;
 }
 
 }  // namespace
@@ -89,11 +143,15 @@ int RunCommandLine(int argc, const char* const* argv) {
       AddFolderCommand(app, "verify", "Check every checksum; exit with 3 if one is wrong", dir);
   AddFolderCommand(app, "repair", "Make a damaged folder whole, and keep a copy of the damage",
                    dir);
+  ReferenceWriter reference = CurrentManualPage;
+  const CLI::App& manual = AddManualCommand(app, reference);
+  const CLI::App& completion = AddCompletionCommand(app, reference);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? kExitOk : kExitUsage;
+    return ReportParseError(app, error);
   }
+  if (manual.parsed() || completion.parsed()) return PrintReference(app, reference);
 
   ConfigureLog(serve_options.log_level, serve_options.log_format);
   RaiseOpenFileLimit();
