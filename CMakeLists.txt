@@ -10,6 +10,7 @@ include(CTest)
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Library.cmake)
+include(cmake/Licenses.cmake)
 
 # In layer order. A library may use only those of lower layers.
 foreach(folder IN ITEMS

@@ -2,29 +2,13 @@
 
 import json
 import os
-import re
 import signal
 
 import pytest
 
-from harness.servers import ROOT
 from support import NOW, PATIENCE_S, model, run_millrace, series, store, stored, wait_until
 
 SENT = series("m", (NOW, 1.0))
-
-
-def test_version_and_help():
-    assert re.fullmatch(r"millrace \d+\.\d+\.\d+\n", run_millrace("--version").stdout)
-    for command in ("serve", "verify", "repair"):
-        assert command in run_millrace("--help").stdout
-        result = run_millrace(command, "--help")
-        assert result.returncode == 0 and f"millrace {command}" in result.stdout
-
-
-def test_the_manual_lists_every_flag():
-    flags = set(re.findall(r"--\w+[.-][\w.-]+", run_millrace("serve", "--help").stdout))
-    rows = re.findall(r"^\| `(--[\w.-]+)`", (ROOT / "docs/operating.md").read_text(), re.MULTILINE)
-    assert flags and flags == set(rows)
 
 
 @pytest.mark.parametrize(

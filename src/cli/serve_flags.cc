@@ -16,7 +16,7 @@ void AddWebFlags(FlagGroup flags, ServeOptions& options) {
   flags.Add("--web.read-header-timeout", kTimeout, server.header_timeout_ms,
             "How long a request's headers may take to arrive");
   flags.Add("--web.read-timeout", kTimeout, server.body_timeout_ms,
-            "How long a request's body may take to arrive");
+            "How long a request's body, or each piece of an import, may take to arrive");
   flags.Add("--web.write-timeout", kTimeout, server.write_timeout_ms,
             "How long a client may read nothing of a reply");
   flags.Add("--web.idle-timeout", kTimeout, server.idle_timeout_ms,
@@ -27,16 +27,17 @@ void AddWebFlags(FlagGroup flags, ServeOptions& options) {
 
 void AddStorageFlags(FlagGroup flags, ServeOptions& options) {
   DbOptions& db = options.db;
-  flags.AddText("--storage.tsdb.path", "DIR", db.dir, "The data folder");
+  flags.AddText("--storage.tsdb.path", "DIR", db.dir,
+                "The data folder, which is made if it is missing");
   flags.AddChoice("--storage.wal.sync",
                   {{"always", SyncMode::kAlways}, {"interval", SyncMode::kInterval}}, db.sync,
                   "Sync before each reply, or each second: the latter survives no power cut");
   flags.Add("--storage.tsdb.min-block-duration", kPositiveDuration, db.head_max_age_ms,
             "Flush the head to blocks at this age");
-  flags.Add("--storage.tsdb.head-max-bytes", kPositiveSize, db.head_max_bytes,
-            "Flush the head at this size; by default a quarter of the memory");
+  flags.AddOptional("--storage.tsdb.head-max-bytes", kPositiveSize, db.head_max_bytes,
+                    "Flush the head at this size; by default a quarter of the memory");
   flags.Add("--storage.tsdb.max-block-duration", kAnyDuration, db.partition_ms,
-            "The width of a time partition; 0 follows the retention");
+            "The width of a time partition; 0 is 4d, or less for a short retention");
   flags.Add("--storage.tsdb.block-cache-bytes", kAnySize, db.block_cache_bytes,
             "Memory for the parts of blocks that were read last");
   flags.Add("--storage.tsdb.disk-reserve", kAnySize, db.disk_reserve_bytes,
@@ -57,7 +58,7 @@ void AddRetentionFlags(FlagGroup flags, ServeOptions& options) {
 void AddWriteFlags(FlagGroup flags, ServeOptions& options) {
   DbOptions& db = options.db;
   flags.Add("--write.max-request-bytes", kPositiveSize, options.api.write.max_decoded_bytes,
-            "The size of a request, as sent and as decompressed");
+            "The size of a request, as sent and as decompressed; the latter never over 256MB");
   flags.Add("--write.max-labels", kPositiveCount, db.label_limits.max_labels,
             "The labels of a series");
   flags.Add("--write.max-label-bytes", kPositiveSize, db.label_limits.max_label_bytes,
@@ -105,7 +106,7 @@ void AddQueryFlags(FlagGroup flags, ServeOptions& options) {
   flags.AddList("--query.replica-label", "NAME", query.replica_labels,
                 "Join series that differ only in this label; may be repeated");
   flags.AddList("--enable-feature", "NAME", options.features,
-                "Prometheus's names of experimental features; may be repeated");
+                "Prometheus's names of experimental PromQL, with commas or repeated");
   flags.AddText("--web.cors.origin", "REGEX", query.cors_origin,
                 "The web pages that may read the query API");
   flags.Add("--web.search.max-limit", kAnyCount, query.max_search_limit,
