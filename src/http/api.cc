@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "http/envelope.h"
+#include "http/page_routes.h"
 
 namespace millrace {
 namespace {
@@ -53,6 +54,8 @@ std::vector<Route> Api::Routes() {
        {},
        /*streams_body=*/true},
       {Right::kRead, {"GET", "POST"}, "/api/v1/export", Reading(export_data)},
+      {Right::kRead, {"GET"}, "/", ServePage},
+      {Right::kRead, {"GET"}, "/assets/*", ServePageAsset},
       {Right::kPublic, {"GET"}, "/-/healthy", Healthy},
       {Right::kPublic, {"GET"}, "/-/ready", WhenReady(Ready)},
       {Right::kAdmin, {"POST", "PUT"}, tsdb + "delete_series", Admin(PlanDeleteSeries)},

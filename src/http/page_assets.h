@@ -1,0 +1,20 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+namespace millrace {
+
+// One file of the page, embedded in the binary.
+struct PageAsset {
+  std::string_view name;
+  std::string_view content_type;
+  std::string_view hash;  // Of `plain`, in hexadecimal.
+  std::string_view plain;
+  std::string_view gzipped;
+};
+
+// The build generates the definition from ui/.
+std::span<const PageAsset> PageAssets();
+
+}  // namespace millrace

@@ -1,0 +1,119 @@
+// The answers of the status routes, as docs/monitoring.md describes them.
+
+import { getData } from "./client";
+
+export interface IngestPoint {
+  time: number;
+  samplesPerSecond: number;
+  lateSamplesPerSecond: number;
+  refusalsPerSecond: number;
+  activeSeries: number;
+}
+
+export interface Refusal {
+  time: number;
+  firstTime: number;
+  protocol: string;
+  client: string;
+  cause: string;
+  wholeRequest: boolean;
+  count: number;
+  message: string;
+}
+
+export interface Partition {
+  minTime: number;
+  maxTime: number;
+  bytes: number;
+  series: number;
+  samples: number;
+  runs: number;
+}
+
+export interface StoreStatus {
+  now: number;
+  startTime: number;
+  empty: boolean;
+  writeUrl: string | null;
+  activeSeries: number;
+  ingest: {
+    samples: number;
+    lateSamples: number;
+    samplesPerSecond: number;
+    lateSamplesPerSecond: number;
+    history: IngestPoint[];
+  };
+  refusals: Refusal[];
+  head: {
+    series: number;
+    samples: number;
+    bytes: number;
+    minTime: number | null;
+    maxTime: number | null;
+  };
+  partitions: Partition[];
+  disk: {
+    totalBytes: number;
+    freeBytes: number;
+    reserveBytes: number;
+    blockBytes: number;
+    logBytes: number;
+    growthBytesPerDay: number | null;
+    outlook: "unknown" | "filling" | "steady" | "full";
+    daysUntilFull: number | null;
+  };
+  retention: { timeMs: number; bytes: number; rules: number };
+  memory: { residentBytes: number; budgetBytes: number | null };
+}
+
+export interface QueryRecord {
+  id: number;
+  path: string;
+  query: string;
+  client: string;
+  time: number;
+  durationSeconds: number;
+  start: number | null;
+  end: number | null;
+  stepMs: number;
+  outcome: string;
+  error: string;
+  samples: number;
+  peakMemoryBytes: number;
+}
+
+export interface QueryActivity {
+  slowThresholdSeconds: number;
+  waiting: number;
+  running: QueryRecord[];
+  slow: QueryRecord[];
+}
+
+export interface Weight {
+  series: number;
+  previousSeries: number;
+  bytes: number;
+  previousBytes: number;
+}
+
+export interface Cardinality {
+  total: Weight & { unflushedSeries: number; metrics: number; labels: number; values: number };
+  metrics: (Weight & { name: string })[];
+  labels: (Weight & { name: string; values: number; previousValues: number })[];
+  values: (Weight & { name: string; value: string })[];
+}
+
+export function storeStatus(signal: AbortSignal): Promise<StoreStatus> {
+  return getData("status/store", {}, signal);
+}
+
+export function queryActivity(signal: AbortSignal): Promise<QueryActivity> {
+  return getData("status/queries", {}, signal);
+}
+
+/** From the oldest sample to the newest, if there is any. */
+export function storedSpan({ partitions, head }: StoreStatus): [number, number] | undefined {
+  const times = [...partitions, head].flatMap((part) => [part.minTime ?? [], part.maxTime ?? []]);
+  const known = times.flat();
+  return known.length > 0 ? [Math.min(...known), Math.max(...known)] : undefined;
+}

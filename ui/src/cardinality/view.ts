@@ -1,0 +1,127 @@
+import { LatestRequest, messageOf, post } from "../api/client";
+import { type Cardinality, storeStatus } from "../api/status";
+import { type Address, currentAddress, navigate, queryLink } from "../shell/address";
+import type { View } from "../shell/view";
+import { welcome } from "../shell/welcome";
+import { DAY, formatDuration } from "../text/duration";
+import { labelNameText, selectorText } from "../text/labels";
+import { formatBytes, formatChange, formatCount, plural } from "../text/numbers";
+import { type Child, choices, fill, h, notice, placeholder, tiles } from "../widgets/dom";
+import { labelList } from "../widgets/labels";
+import { PeriodControls } from "../widgets/period";
+import { FIRST_ROWS, MOST_ROWS, orderOf, ORDERS, rankings } from "./rankings";
+import { scopeOf, widened } from "./scope";
+
+function chip(text: Child, name: string, without: Address): HTMLElement {
+  const remove = h("a", { href: without.href, "aria-label": `Remove ${name}` }, "×");
+  return h("span", { class: "chip" }, text, remove);
+}
+
+function scopeBar(address: Address): Child {
+  const scope = scopeOf(address);
+  const focus = address.get("focus");
+  const range = address.get("range") || formatDuration(DAY);
+  const graph = queryLink({ expr: selectorText(scope), range, end: address.get("end") });
+  return [
+    scope.length === 0 &&
+      h(
+        "span",
+        { class: "muted" },
+        focus ? "All series" : "All series. Pick a row to narrow them.",
+      ),
+    scope.map((label) => chip(labelList([label]), label[0], widened(address, label[0]))),
+    focus &&
+      chip(`by ${labelNameText(focus)}`, `the focus on ${focus}`, address.with({ focus: "" })),
+    scope.length > 0 && h("a", { href: graph }, "Graph these series"),
+  ];
+}
+
+function totals({ total }: Cardinality, lengthMs: number, focus: string): HTMLElement {
+  const before = `the ${formatDuration(lengthMs, 2)} before`;
+  const change = (now: number, then: number, format: (size: number) => string) =>
+    then === 0 ? `None in ${before}` : `${formatChange(now - then, format)} from ${before}`;
+  return tiles([
+    {
+      title: "Series",
+      figure: formatCount(total.series),
+      detail: change(total.series, total.previousSeries, formatCount),
+    },
+    {
+      title: "On disk",
+      figure: formatBytes(total.bytes),
+      detail:
+        total.unflushedSeries > 0
+          ? `Without ${formatCount(total.unflushedSeries)} series not yet in blocks`
+          : change(total.bytes, total.previousBytes, formatBytes),
+    },
+    {
+      title: "Metrics",
+      figure: formatCount(total.metrics),
+      detail: `${formatCount(total.series / total.metrics)} series each, on average`,
+    },
+    {
+      title: "Labels",
+      figure: formatCount(total.labels),
+      detail: `${plural(total.values, "value")}${focus && ` of ${labelNameText(focus)}`}`,
+    },
+  ]);
+}
+
+export class CardinalityView implements View {
+  readonly element: HTMLElement;
+  private readonly request = new LatestRequest();
+  private readonly period = new PeriodControls(["1h", "6h", "1d", "7d", "30d"], DAY);
+  private readonly orders = choices("Sort by", ORDERS, (sort) => navigate({ sort }));
+  private readonly scope = h("div", { class: "scope", role: "group", "aria-label": "Scope" });
+  private readonly body = h("div", { class: "view body" });
+  private readonly output = h("div", { class: "output" }, this.body);
+
+  constructor() {
+    const sorting = h("div", { class: "sorting" }, "Sort by", this.orders.element);
+    this.period.element.append(sorting);
+    this.element = h("div", { class: "view" }, this.period.element, this.scope, this.output);
+  }
+
+  show(address: Address): void {
+    this.period.show(address);
+    this.orders.select(orderOf(address));
+    fill(this.scope, scopeBar(address));
+    const signal = this.request.begin();
+    this.output.ariaBusy = "true";
+    void this.load(address, signal)
+      .catch((error: unknown) => notice("error", messageOf(error)))
+      .then((content) => {
+        if (signal.aborted) return;
+        this.output.ariaBusy = "false";
+        fill(this.body, content);
+      });
+  }
+
+  repaint(): void {
+    this.period.show(currentAddress());
+  }
+
+  hide(): void {
+    this.request.cancel();
+  }
+
+  private async load(address: Address, signal: AbortSignal): Promise<Child> {
+    const [start, end] = this.period.spanOf(address);
+    const scope = scopeOf(address);
+    const parameters = {
+      start: start / 1000,
+      end: end / 1000,
+      "match[]": scope.length > 0 ? selectorText(scope) : undefined,
+      focus: address.get("focus"),
+      sort: orderOf(address),
+      limit: address.count("limit", FIRST_ROWS, MOST_ROWS),
+    };
+    const { data } = await post<Cardinality>("status/cardinality", parameters, signal);
+    if (data.total.series > 0) {
+      return [totals(data, end - start, parameters.focus), rankings(data, address)];
+    }
+    const store = await storeStatus(signal);
+    if (store.empty) return welcome(store);
+    return h("div", { class: "card" }, placeholder("No series have samples in this period."));
+  }
+}

@@ -1,0 +1,46 @@
+// An answer in the CSV of /api/v1/export, so that it can be imported again. A histogram, which
+// that cannot hold, has its count and sum in two more columns.
+
+import type { Answer } from "../api/query";
+import { METRIC_NAME } from "../text/labels";
+import { isoTime } from "../text/time";
+
+const BYTE_ORDER_MARK = "\ufeff"; // Without it, Excel does not read UTF-8.
+const NEEDS_PREFIX = /^(label:.*|(greptime_)?(timestamp|value)|histogram_(count|sum))$/is;
+
+/** A spreadsheet runs a cell that starts as a formula, even in quotes, but not after an apostrophe. */
+function textCell(text: string): string {
+  const safe = /^[' \n]*[=+\-@\t\r]/.test(text) ? `'${text}` : text;
+  return /^[\w:./-]*$/.test(safe) ? safe : `"${safe.replaceAll('"', '""')}"`;
+}
+
+function numberCell(text: string): string {
+  return text === "+Inf" ? "inf" : text === "-Inf" ? "-1e999" : text;
+}
+
+/** In pieces, since the whole may be longer than a string can be. */
+export function csvOf({ type, series }: Pick<Answer, "type" | "series">): string[] {
+  const names = [...new Set(series.flatMap(({ labels }) => Object.keys(labels)))].sort(
+    (a, b) => Number(b === METRIC_NAME) - Number(a === METRIC_NAME) || (a < b ? -1 : 1),
+  );
+  const more = series.some((one) => one.histograms.length > 0)
+    ? ["histogram_count", "histogram_sum"]
+    : [];
+  const titles = names.map((name) => textCell(NEEDS_PREFIX.test(name) ? `label:${name}` : name));
+  const valueCell = type === "string" ? textCell : numberCell;
+  const line = (cells: string[]) => `${cells.join(",")}\r\n`;
+
+  const bodies = series.map(({ labels, floats, histograms }) => {
+    const own = new Map(Object.entries(labels));
+    const cells = names.map((name) => textCell(own.get(name) ?? ""));
+    const rows: [number, string[]][] = [];
+    for (const [time, value] of floats)
+      rows.push([time, [valueCell(value), ...more.map(() => "")]]);
+    for (const [time, { count, sum }] of histograms) {
+      rows.push([time, ["", numberCell(count), numberCell(sum)]]);
+    }
+    rows.sort(([a], [b]) => a - b);
+    return rows.map(([time, values]) => line([...cells, isoTime(time), ...values])).join("");
+  });
+  return [BYTE_ORDER_MARK + line([...titles, "timestamp", "value", ...more]), ...bodies];
+}

@@ -1,0 +1,28 @@
+import { getData, pause } from "../api/client";
+import { storeStatus } from "../api/status";
+import type { Address } from "../shell/address";
+import { welcome } from "../shell/welcome";
+import { fill } from "../widgets/dom";
+import type { Metadata } from "./completion";
+import { metricList } from "./metric_list";
+
+const POLL_MS = 2000;
+
+/** Fills `parent` with the list of metrics; or with the welcome, until the store has one. */
+export async function showStart(parent: HTMLElement, address: Address, signal: AbortSignal) {
+  let shownText: string | null = null;
+  for (;;) {
+    const names = await getData<string[]>("label/__name__/values", {}, signal);
+    if (names.length > 0) {
+      const metadata = await getData<Metadata>("metadata", { limit_per_metric: 1 }, signal);
+      return fill(parent, metricList(names, metadata, address));
+    }
+    const next = welcome(await storeStatus(signal));
+    // The same text again would only take the reader's selection away.
+    if (next.textContent !== shownText) {
+      shownText = next.textContent;
+      fill(parent, next);
+    }
+    await pause(POLL_MS, signal);
+  }
+}

@@ -1,0 +1,57 @@
+// What an empty store shows: how to send it data.
+
+import { serverUrl } from "../api/client";
+import type { StoreStatus } from "../api/status";
+import { h, notice } from "../widgets/dom";
+
+function yamlText(text: string): string {
+  return /^[\w:/.%~@[\]-]+$/.test(text) ? text : JSON.stringify(text);
+}
+
+function prometheusConfig(writeUrl: string): string {
+  return `remote_write:
+  - url: ${yamlText(writeUrl)}
+    send_native_histograms: true
+remote_read:
+  - url: ${yamlText(writeUrl.replace(/write$/, "read"))}
+    read_recent: true
+`;
+}
+
+function copyable(text: string): HTMLElement {
+  const code = h("pre", { tabindex: 0 }, text);
+  const button = h("button", { "aria-live": "polite" }, "Copy");
+  const copy = async () => {
+    try {
+      await navigator.clipboard.writeText(text);
+      button.textContent = "Copied";
+    } catch {
+      // Plain HTTP has no clipboard, except on loopback.
+      getSelection()?.selectAllChildren(code);
+      button.textContent = "Selected: press Ctrl+C";
+    }
+  };
+  button.addEventListener("click", () => void copy());
+  return h("div", { class: "copyable" }, code, button);
+}
+
+export function welcome(store: StoreStatus): HTMLElement {
+  const refusal = store.refusals[0];
+  return h(
+    "section",
+    { class: "card welcome" },
+    h("h2", {}, "Nothing is stored yet"),
+    h("p", {}, "Add this to ", h("code", {}, "prometheus.yml"), ", and reload Prometheus."),
+    copyable(prometheusConfig(store.writeUrl ?? serverUrl("api/v1/write"))),
+    h(
+      "p",
+      { class: "muted" },
+      "If this page asked you to sign in, give both entries credentials too. For files and for ",
+      "Prometheus's own blocks, see ",
+      h("code", {}, "millrace import --help"),
+      ".",
+    ),
+    refusal && notice("warning", `A write from ${refusal.client} was refused: ${refusal.message}`),
+    h("p", { class: "waiting" }, "Waiting for the first sample"),
+  );
+}

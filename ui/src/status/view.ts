@@ -1,0 +1,156 @@
+import { LatestRequest, messageOf, pause } from "../api/client";
+import {
+  type IngestPoint,
+  type QueryActivity,
+  queryActivity,
+  type StoreStatus,
+  storeStatus,
+} from "../api/status";
+import { swatch } from "../charts/colors";
+import { lineDrawing } from "../charts/lines";
+import { type Drawing, Plot } from "../charts/plot";
+import type { View } from "../shell/view";
+import { formatElapsed, MINUTE } from "../text/duration";
+import { formatCount } from "../text/numbers";
+import { formatSecond } from "../text/time";
+import { card, type Child, fill, h, notice, placeholder, refresh } from "../widgets/dom";
+import { queryList, refusalList } from "./activity";
+import { diskUse, overview, retentionText } from "./overview";
+import { partitionsText, partitionTimeline } from "./partitions";
+
+const POLL_MS = 5000;
+const HISTORY_MS = 15 * MINUTE;
+
+type Trace = [name: string, color: string, field: keyof IngestPoint];
+const RATE_TRACES: Trace[] = [
+  ["Stored", "var(--series-0)", "samplesPerSecond"],
+  ["Late", "var(--series-2)", "lateSamplesPerSecond"],
+  ["Refused", "var(--error)", "refusalsPerSecond"],
+];
+const SERIES_TRACES: Trace[] = [["Active series", "var(--series-0)", "activeSeries"]];
+
+function historyDrawing({ now, ingest: { history } }: StoreStatus, traces: Trace[]): Drawing {
+  const times = history.map(({ time }) => time);
+  const lines = traces.map(([name, color, field]) => ({
+    name: () => name,
+    color,
+    values: history.map((point) => point[field]),
+  }));
+  return lineDrawing([now - HISTORY_MS, now], times, lines, true);
+}
+
+function key(entries: [name: string, color: string, ...unknown[]][]): Child {
+  const parts = entries.map(([name, color]) => h("span", {}, swatch(color), name));
+  return h("span", { class: "key" }, parts);
+}
+
+/** A card whose frame stays while its contents are polled, and with it the reader's place. */
+class Panel {
+  readonly element: HTMLElement;
+  private readonly aside = h("span");
+  private readonly body = h("div", { class: "scrolls" });
+
+  constructor(title: string) {
+    this.element = card(title, this.aside, this.body);
+  }
+
+  show(aside: Child, body: Child): void {
+    fill(this.aside, aside);
+    refresh(this.body, body);
+  }
+}
+
+class ChartPanel extends Panel {
+  private readonly plot: Plot;
+
+  constructor(title: string) {
+    super(title);
+    this.plot = new Plot(title);
+    this.element.classList.add("chart");
+  }
+
+  draw(aside: Child, drawing: Drawing | undefined, ifEmpty: string): void {
+    const hasData = drawing && drawing.times.length > 0;
+    this.show(aside, hasData ? this.plot.element : placeholder(ifEmpty));
+    if (hasData) this.plot.draw(drawing);
+  }
+}
+
+export class StatusView implements View {
+  private readonly request = new LatestRequest();
+  private readonly problem = h("div");
+  private readonly figures = h("div");
+  private readonly rates = new ChartPanel("Samples a second");
+  private readonly series = new ChartPanel("Series");
+  private readonly partitions = new ChartPanel("Partitions");
+  private readonly disk = new Panel("Disk");
+  private readonly refusals = new Panel("Latest refusals");
+  private readonly running = new Panel("Running queries");
+  private readonly slow = new Panel("Slow queries");
+  private readonly panels = h(
+    "div",
+    { class: "view", hidden: true },
+    this.figures,
+    h("div", { class: "pair" }, this.rates.element, this.series.element),
+    [this.partitions, this.disk, this.refusals, this.running, this.slow].map((p) => p.element),
+  );
+  readonly element = h("div", { class: "view status" }, this.problem, this.panels);
+
+  private latest?: [StoreStatus, QueryActivity];
+
+  show(): void {
+    void this.poll(this.request.begin());
+  }
+
+  hide(): void {
+    this.request.cancel();
+  }
+
+  repaint(): void {
+    if (!this.latest) return;
+    const [store, queries] = this.latest;
+    this.panels.hidden = false;
+    refresh(this.figures, overview(store));
+
+    const early = "The first points come within seconds.";
+    this.rates.draw(key(RATE_TRACES), historyDrawing(store, RATE_TRACES), early);
+    this.series.draw("Active, over 15 minutes", historyDrawing(store, SERIES_TRACES), early);
+    const bars = key([
+      [partitionsText(store), "var(--series-0)"],
+      ["Head", "var(--head)"],
+    ]);
+    this.partitions.draw(bars, partitionTimeline(store), "Nothing is stored yet.");
+    this.disk.show(retentionText(store.retention), diskUse(store.disk));
+    this.refusals.show(null, refusalList(store.refusals));
+
+    const threshold = formatElapsed(1000 * queries.slowThresholdSeconds);
+    this.running.show(
+      queries.waiting > 0 && `${formatCount(queries.waiting)} more waiting`,
+      queryList("Running queries", queries.running, "No query is running."),
+    );
+    this.slow.show(
+      `${threshold} or longer`,
+      queryList("Slow queries", queries.slow, "No query has been slow since the start."),
+    );
+  }
+
+  private async poll(signal: AbortSignal): Promise<void> {
+    while (!signal.aborted) {
+      await this.load(signal);
+      await pause(POLL_MS, signal).catch(() => undefined);
+    }
+  }
+
+  private async load(signal: AbortSignal): Promise<void> {
+    try {
+      this.latest = await Promise.all([storeStatus(signal), queryActivity(signal)]);
+      fill(this.problem);
+      this.repaint();
+    } catch (error) {
+      if (signal.aborted) return;
+      const age = this.latest ? ` The figures are from ${formatSecond(this.latest[0].now)}.` : "";
+      const text = messageOf(error) + age;
+      if (this.problem.textContent !== text) fill(this.problem, notice("error", text));
+    }
+  }
+}

@@ -1,0 +1,15 @@
+import { isBareMetricName, type Label, labelNameText, METRIC_NAME, quote } from "../text/labels";
+import { h } from "./dom";
+
+/** The metric's name, then each label. */
+export function labelList(labels: readonly Label[]): HTMLElement {
+  const metric = labels.find(([name]) => name === METRIC_NAME)?.[1];
+  const others = labels
+    .filter(([name]) => name !== METRIC_NAME)
+    .map(([name, value]) =>
+      h("span", {}, h("span", { class: "muted" }, labelNameText(name), "="), quote(value)),
+    );
+  const parts = metric ? [h("b", {}, isBareMetricName(metric) ? metric : quote(metric))] : [];
+  const spaced = [...parts, ...others].flatMap((part, i) => [i > 0 && " ", part]);
+  return h("span", { class: "labels" }, labels.length > 0 ? spaced : "{}");
+}
