@@ -8,7 +8,7 @@ import random
 import struct
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from . import wire
 from .servers import Server
@@ -37,6 +37,8 @@ def recording() -> list[tuple[dict[str, str], Values]]:
 
 class Fleet:
     """`hosts` copies of the recording, each starting at another scrape of it, ending now."""
+
+    headers = wire.V1_HEADERS
 
     def __init__(
         self, hosts: int, scrapes: int | None = None, order: Sequence[int] | None = None
@@ -143,19 +145,27 @@ class Staircase:
         ]
 
 
-def send(server: Server, lanes: Lanes) -> float:
-    """Sends every lane on its own connection, and returns the seconds that it took."""
+def send(
+    server: Server,
+    lanes: Lanes,
+    headers: Mapping[str, str] = wire.V1_HEADERS,
+    after_each: Callable[[float], None] = lambda seconds: None,
+) -> float:
+    """Sends every lane on its own connection, and returns the seconds that it took. `after_each`
+    gets the seconds of each request, on its lane's thread."""
     failures = []
 
     def run(bodies: list[bytes]) -> None:
         connection = server.connect()
         try:
             for body in bodies:
-                connection.request("POST", "/api/v1/write", body, wire.V1_HEADERS)
+                sent = time.monotonic()
+                connection.request("POST", "/api/v1/write", body, headers)
                 reply = connection.getresponse()
                 said = reply.read()
                 if reply.status // 100 != 2:
                     raise OSError(f"{reply.status} {said[:200]!r}")
+                after_each(time.monotonic() - sent)
         except OSError as error:
             failures.append(error)
 

@@ -1,0 +1,32 @@
+"""The range queries of a dashboard over the fleet."""
+
+import urllib.parse
+
+from .servers import Server
+
+DASHBOARD = {
+    "one host's CPU": (
+        "sum by (mode) "
+        '(rate(node_cpu_seconds_total{instance="host-00007.example.net:9100"}[5m]))'
+    ),
+    "fleet CPU": 'sum by (datacenter) (rate(node_cpu_seconds_total{mode!="idle"}[5m]))',
+    "memory ratio": "1 - node_memory_MemAvailable_bytes / node_memory_MemTotal_bytes",
+    "p99 latency": (
+        "histogram_quantile(0.99, sum by (le, handler) "
+        "(rate(prometheus_http_request_duration_seconds_bucket[5m])))"
+    ),
+    "top requests": "topk(5, sum by (path) (increase(vm_http_requests_total[10m])))",
+    "window maximum": "max by (env) (max_over_time(node_load1[15m]))",
+    "name regex": 'sum by (env) ({__name__=~"node_(vmstat|netstat)_.+"})',
+    "every series": 'count by (job) ({job=~".+"})',
+}
+
+
+def ask_range(server: Server, expression: str, start_ms: int, end_ms: int) -> bytes:
+    """The answer at a 15 s step, which must hold a series."""
+    span = {"start": start_ms / 1000, "end": end_ms / 1000, "step": 15}
+    query = urllib.parse.urlencode({"query": expression, **span})
+    status, body, _ = server.request("GET", f"/api/v1/query_range?{query}")
+    if status != 200 or b'"values"' not in body:
+        raise RuntimeError(f"{server.kind} has no answer to {expression}: {body[:200]!r}")
+    return body
