@@ -33,6 +33,7 @@ function show(address: Address): void {
     shown?.link.removeAttribute("aria-current");
     next.link.setAttribute("aria-current", "page");
     part("main").replaceChildren(h("h1", { class: "unseen" }, next.title), next.view.element);
+    scrollTo(0, 0);
     shown = next;
   }
   // Coming back to a view finds it as it was left.

@@ -85,7 +85,9 @@ export class CardinalityView implements View {
   show(address: Address): void {
     this.period.show(address);
     this.orders.select(orderOf(address));
+    const scopeBefore = this.scope.textContent;
     fill(this.scope, scopeBar(address));
+    if (this.scope.textContent !== scopeBefore) scrollTo(0, 0);
     const signal = this.request.begin();
     this.output.ariaBusy = "true";
     void this.load(address, signal)

@@ -29,7 +29,7 @@ export function timeAxis(): uPlot.Axis {
   return {
     ...axisStyle(),
     size: 38,
-    space: 84,
+    space: 74,
     values: (_plot, times, _axis, _space, stepMs) => timeTicks(times, stepMs),
   };
 }

@@ -70,7 +70,7 @@ export class Plot {
 
   /** Dims the other lines; without an index, none. */
   emphasize(line?: number): void {
-    this.shown?.plot.setSeries(line === undefined ? null : line + 1, { focus: true } as never);
+    this.shown?.plot.setSeries(line === undefined ? null : line + 1, { focus: true });
   }
 
   private size() {

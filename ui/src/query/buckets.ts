@@ -100,14 +100,21 @@ function rowsFor(cells: Bounds[]): Bounds[] {
   });
 }
 
+/** A zero bucket without width lies in its own row, but also at the edge of two others. */
+function rowOf(rows: Bounds[], { lower, upper }: Bounds): number {
+  const own = rows.findIndex((row) => row.lower === lower && row.upper === upper);
+  return own >= 0 ? own : rows.findIndex((row) => row.lower <= lower && upper <= row.upper);
+}
+
 export function bucketGrid(series: Series[]): BucketGrid {
   const cells = [...series.flatMap(nativeCells), ...classicCells(series)];
   const rows = rowsFor(cells);
-  const rowByLower = new Map<number, number>();
+  const rowByBounds = new Map<string, number>();
   const columns = new Map<number, number[]>();
-  for (const { time, lower, count } of cells) {
-    const row = rowByLower.get(lower) ?? rows.findLastIndex((bounds) => bounds.lower <= lower);
-    rowByLower.set(lower, row);
+  for (const { time, lower, upper, count } of cells) {
+    const key = `${lower} ${upper}`;
+    const row = rowByBounds.get(key) ?? rowOf(rows, { lower, upper });
+    rowByBounds.set(key, row);
     const column = columns.get(time) ?? rows.map(() => 0);
     columns.set(time, column);
     if (Number.isFinite(count)) column[row] = (column[row] ?? 0) + count;

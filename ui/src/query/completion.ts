@@ -9,11 +9,10 @@ import {
 } from "@prometheus-io/codemirror-promql";
 
 import { getData, type Parameters } from "../api/client";
+import { type Metadata, typeText } from "../api/metadata";
 import { MINUTE } from "../text/duration";
 import { escapeLabelName, METRIC_NAME, quote, selectorText } from "../text/labels";
 import type { Span } from "../text/time";
-
-export type Metadata = Record<string, { type: string; help: string }[]>;
 
 const MOST_SUGGESTIONS = 20_000;
 
@@ -36,8 +35,11 @@ class StoreClient implements PrometheusClient {
 
   async metricMetadata(): Promise<Metadata> {
     const metadata = await this.cached<Metadata>("metadata", { limit_per_metric: 1 }, {});
-    // A metric may be called "constructor".
-    return Object.assign(Object.create(null) as Metadata, metadata);
+    const shown = Object.create(null) as Metadata; // A metric may be called "constructor".
+    for (const [name, entries] of Object.entries(metadata)) {
+      shown[name] = entries.map(({ type, help }) => ({ type: typeText(type), help }));
+    }
+    return shown;
   }
 
   // The interface has these two, but completion calls neither.

@@ -1,5 +1,5 @@
-// An answer in the CSV of /api/v1/export, so that it can be imported again. A histogram, which
-// that cannot hold, has its count and sum in two more columns.
+// An answer in the columns of a CSV export. A histogram, which that cannot hold, has its count and
+// sum in two more.
 
 import type { Answer } from "../api/query";
 import { METRIC_NAME } from "../text/labels";
@@ -8,9 +8,12 @@ import { isoTime } from "../text/time";
 const BYTE_ORDER_MARK = "\ufeff"; // Without it, Excel does not read UTF-8.
 const NEEDS_PREFIX = /^(label:.*|(greptime_)?(timestamp|value)|histogram_(count|sum))$/is;
 
-/** A spreadsheet runs a cell that starts as a formula, even in quotes, but not after an apostrophe. */
+// A spreadsheet runs a cell that starts as a formula, even in quotes, but not after an apostrophe.
+// One that is set to split at semicolons or tabs sees cells start inside our quotes too.
+const BEFORE_FORMULA = /^(?=[' \n]*[=+\-@\t\r])|(?<=[;\t\r\n])(?=[" ]*[=+\-@])/g;
+
 function textCell(text: string): string {
-  const safe = /^[' \n]*[=+\-@\t\r]/.test(text) ? `'${text}` : text;
+  const safe = text.replace(BEFORE_FORMULA, "'");
   return /^[\w:./-]*$/.test(safe) ? safe : `"${safe.replaceAll('"', '""')}"`;
 }
 

@@ -13,7 +13,7 @@ import {
   historyKeymap,
   insertNewlineAndIndent,
 } from "@codemirror/commands";
-import { bracketMatching } from "@codemirror/language";
+import { bracketMatching, forceParsing, syntaxTreeAvailable } from "@codemirror/language";
 import { EditorView, keymap, placeholder } from "@codemirror/view";
 import { PromQLExtension } from "@prometheus-io/codemirror-promql";
 
@@ -28,6 +28,11 @@ function acceptSuggestion(view: EditorView): boolean {
   if (!selectedCompletion(view.state)) moveCompletionSelection(true)(view);
   return acceptCompletion(view);
 }
+
+/** A busy machine parses only a part at once, and the linter would take the rest for missing. */
+const parseWhole = EditorView.updateListener.of(({ view, state, docChanged }) => {
+  if (docChanged && !syntaxTreeAvailable(state)) forceParsing(view, state.doc.length, 2000);
+});
 
 export class Editor {
   readonly element = h("div", { class: "editor" });
@@ -59,6 +64,7 @@ export class Editor {
         new PromQLExtension()
           .setComplete({ completeStrategy: storeCompletion(span) })
           .asExtension(),
+        parseWhole,
         history(),
         closeBrackets(),
         bracketMatching(),

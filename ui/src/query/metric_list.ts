@@ -1,11 +1,11 @@
 // What Query shows before there is an expression: the store's metrics, each a click from a graph.
 
+import { type Metadata, typeText } from "../api/metadata";
 import type { Address } from "../shell/address";
 import { METRIC_NAME, selectorText } from "../text/labels";
 import { formatCount, plural } from "../text/numbers";
 import { card, fill, h, placeholder } from "../widgets/dom";
 import { table } from "../widgets/table";
-import type { Metadata } from "./completion";
 
 const MOST_ROWS = 100;
 
@@ -18,7 +18,7 @@ interface Metric {
 function describe(name: string, metadata: Map<string, Metadata[string]>): Metric {
   const family = name.replace(/_(bucket|count|sum|total)$/, "");
   const { type = "", help = "" } = (metadata.get(name) ?? metadata.get(family))?.[0] ?? {};
-  return { name, type: type === "unknown" ? "" : type, help };
+  return { name, type: typeText(type), help };
 }
 
 /** What only ever rises says little until it is a rate. */

@@ -1,9 +1,9 @@
 import { getData, pause } from "../api/client";
+import type { Metadata } from "../api/metadata";
 import { storeStatus } from "../api/status";
 import type { Address } from "../shell/address";
 import { welcome } from "../shell/welcome";
 import { fill } from "../widgets/dom";
-import type { Metadata } from "./completion";
 import { metricList } from "./metric_list";
 
 const POLL_MS = 2000;
@@ -15,7 +15,8 @@ export async function showStart(parent: HTMLElement, address: Address, signal: A
     const names = await getData<string[]>("label/__name__/values", {}, signal);
     if (names.length > 0) {
       const metadata = await getData<Metadata>("metadata", { limit_per_metric: 1 }, signal);
-      return fill(parent, metricList(names, metadata, address));
+      fill(parent, metricList(names, metadata, address));
+      return;
     }
     const next = welcome(await storeStatus(signal));
     // The same text again would only take the reader's selection away.

@@ -71,7 +71,10 @@ export class QueryView implements View {
     // A touch screen's keyboard would cover the list of metrics.
     if (this.expr === undefined && !expr && matchMedia("(pointer: fine)").matches)
       this.editor.focus();
-    if (expr !== this.expr) this.editor.text = this.expr = expr;
+    if (expr !== this.expr) {
+      this.editor.text = this.expr = expr;
+      scrollTo(0, 0);
+    }
     this.period.show(address);
     setField(this.step, address.get("step"));
     this.displays.select(chosenDisplay(address) ?? this.result?.display ?? "graph");
@@ -112,9 +115,8 @@ export class QueryView implements View {
     try {
       this.span = this.period.spanOf(address);
       this.setBusy(expr !== "");
-      if (expr) return this.showResult(await load(address, this.span, signal));
-      this.showResult(undefined);
-      await showStart(this.start, address, signal);
+      this.showResult(expr ? await load(address, this.span, signal) : undefined);
+      if (!expr) await showStart(this.start, address, signal);
     } catch (error) {
       if (signal.aborted) return;
       // An older result would pass for this query's.

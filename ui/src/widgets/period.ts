@@ -34,9 +34,9 @@ function field(name: string, hint: string, parse: (text: string) => string | und
   input.addEventListener("change", () => {
     const text = input.value.trim();
     const value = text && parse(text);
-    if (value !== undefined) return navigate({ [name]: value });
-    input.setCustomValidity(hint);
-    input.reportValidity();
+    input.setCustomValidity(value === undefined ? hint : "");
+    if (value === undefined) input.reportValidity();
+    else navigate({ [name]: value });
   });
   return input;
 }
