@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from harness.servers import ROOT, binary
+from secured import AUTH, TOKENS, Authority, basic, start_secured
 from support import DAY, NOW, admin, blocks, model, series, store, stored
 
 pytestmark = pytest.mark.slow
@@ -25,7 +26,7 @@ def follow(server, tmp_path):
     (tmp_path / "rclone.conf").touch()
     page = (ROOT / "docs/backup.md").read_text()
 
-    def run(heading, data):
+    def run(heading, data, **settings):
         script = re.search(rf"^## {heading}\n.*?```bash\n(.*?)```", page, re.M | re.S)[1]
         environment = {
             "PATH": f"{tmp_path}/bin:{os.environ['PATH']}",
@@ -34,6 +35,7 @@ def follow(server, tmp_path):
             "URL": f"http://{server.address}",
             "DATA": str(data),
             "REMOTE": str(tmp_path / "remote"),
+            **settings,
         }
         return subprocess.run(["bash", "-c", script], env=environment).returncode
 
@@ -83,3 +85,17 @@ def test_an_interrupted_backup_leaves_a_whole_one(start, server, follow, tmp_pat
     assert follow("Restore", tmp_path / "restored") == 0
     expected = model(OLD, NEW if steps_done == 3 else DELETED)
     assert stored(start(data=tmp_path / "restored")) == expected
+
+
+def test_a_backup_takes_a_token_and_a_ca(start, follow, tmp_path):
+    ca = Authority(tmp_path)
+    config = {**ca.tls(), **AUTH}
+    server = start_secured(start, tmp_path, config, context=ca.trust(), headers=basic())
+    store(server, OLD)
+    options = tmp_path / "backup.curl"
+    options.write_text(f'oauth2-bearer = "{TOKENS["admin"]}"\ncacert = "{ca.cert}"\n')
+    url = f"https://{server.address}"
+    assert follow("Back up", server.data, URL=url, CURL_CONFIG=str(options)) == 0
+    assert admin(server, "GET", "snapshots")[1]["data"] == []
+    assert follow("Restore", tmp_path / "restored") == 0
+    assert stored(start(data=tmp_path / "restored")) == model(OLD)

@@ -1,11 +1,14 @@
 #include "cli/client_flags.h"
 
+#include "cli/access_flags.h"
+
 namespace millrace {
 namespace {
 
 void AddClientFlags(FlagGroup flags, ClientOptions& client) {
-  flags.AddText("--url", "URL", client.url, "The server");
+  flags.AddText("--url", "URL", client.url, "The server, with its path prefix if it has one");
   flags.Add("--timeout", kTimeout, client.timeout_ms, "How long the server may be silent");
+  AddAccessFlags(flags, "", client);
 }
 
 void AddFileFlags(FlagGroup flags, ImportCommand& command) {

@@ -53,10 +53,10 @@ void FlagGroup::AddText(const char* flag, const char* kind, std::string& target,
 
 void FlagGroup::AddRepeated(const char* flag, const char* kind, const char* help,
                             const Store& add) {
-  const CLI::callback_t take = [flag, add](const CLI::results_t& values) {
+  const CLI::callback_t take = [name = std::string(flag), add](const CLI::results_t& values) {
     for (const std::string& value : values) {
       const absl::Status status = add(value);
-      if (!status.ok()) throw CLI::ValidationError(flag, std::string(status.message()));
+      if (!status.ok()) throw CLI::ValidationError(name, std::string(status.message()));
     }
     return true;
   };
@@ -81,9 +81,9 @@ void FlagGroup::AddSwitch(const char* flag, bool& target, const std::string& hel
 
 void FlagGroup::AddParsed(const char* flag, const std::string& kind, const std::string& initial,
                           const char* help, const Store& store) {
-  const CLI::callback_t take = [flag, store](const CLI::results_t& values) {
+  const CLI::callback_t take = [name = std::string(flag), store](const CLI::results_t& values) {
     const absl::Status status = store(values.back());
-    if (!status.ok()) throw CLI::ValidationError(flag, std::string(status.message()));
+    if (!status.ok()) throw CLI::ValidationError(name, std::string(status.message()));
     return true;
   };
   command_.add_option(flag, take, help)

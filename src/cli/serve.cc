@@ -3,6 +3,7 @@
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
+#include <functional>
 #include <future>
 #include <initializer_list>
 #include <memory>
@@ -13,6 +14,7 @@
 #include "base/text.h"
 #include "cli/chore.h"
 #include "cli/config_file.h"
+#include "cli/web_config_file.h"
 #include "db/db.h"
 #include "http/url.h"
 
@@ -65,10 +67,8 @@ absl::StatusOr<std::unique_ptr<ArrowFolder>> OpenArrowFolder(const std::string& 
   return folder;
 }
 
-void AnnounceReady(const std::string& address) {
-  const bool any_host = address.starts_with("0.0.0.0:") || address.starts_with("[::]:");
-  const std::string api = Cat(
-      "http://", any_host ? "localhost" + address.substr(address.rfind(':')) : address, "/api/v1/");
+void AnnounceReady(const Server& server) {
+  const std::string api = server.url() + "/api/v1/";
   Log(LogLevel::kInfo, "ready; add these two entries to prometheus.yml",
       {{"write", Cat("remote_write: [{url: '", api, "write'}]")},
        {"read", Cat("remote_read: [{url: '", api, "read', read_recent: true}]")}});
@@ -87,10 +87,10 @@ void Reload(const std::string& config_file, Db& db) {
   Log(LogLevel::kInfo, "reloaded the config file", {{"retention_rules", config->retention.size()}});
 }
 
-void ReloadUntilStopped(const std::string& config_file, Db& db) {
+void ReloadUntilStopped(const std::function<void()>& reload) {
   const sigset_t awaited = SignalSet({SIGTERM, SIGINT, SIGHUP});
   int signal = 0;
-  while (sigwait(&awaited, &signal) == 0 && signal == SIGHUP) Reload(config_file, db);
+  while (sigwait(&awaited, &signal) == 0 && signal == SIGHUP) reload();
 }
 
 absl::Status Serve(const ServeOptions& options) {
@@ -100,7 +100,11 @@ absl::Status Serve(const ServeOptions& options) {
   std::unique_ptr<Db> db;
   std::unique_ptr<Source> with_arrow_files;
   Api api(options.api, options.server.threads);
-  MR_ASSIGN(const std::unique_ptr<Server> server, Server::Start(options.server, api.Routes()));
+  MR_ASSIGN(const auto web_config, WebConfigFile::Open(options.web_config_file));
+  ServerOptions listening = options.server;
+  if (web_config != nullptr) listening.policy = web_config->policy();
+  MR_ASSIGN(const std::unique_ptr<Server> server, Server::Start(listening, api.Routes()));
+  const auto web_config_watch = web_config != nullptr ? web_config->Watch(*server) : nullptr;
   Log(LogLevel::kInfo, "listening",
       {{"address", server->address()}, {"version", MILLRACE_VERSION}, {"path", options.db.dir}});
 
@@ -110,9 +114,12 @@ absl::Status Serve(const ServeOptions& options) {
                           [&] { return db->Maintain(); });
   if (arrow_files != nullptr) with_arrow_files = arrow_files->Beside(*db);
   api.SetReady(*db, with_arrow_files != nullptr ? *with_arrow_files : *db);
-  AnnounceReady(server->address());
+  AnnounceReady(*server);
 
-  ReloadUntilStopped(options.config_file, *db);
+  ReloadUntilStopped([&] {
+    if (web_config != nullptr) web_config->Reload(*server);
+    if (web_config == nullptr || !options.config_file.empty()) Reload(options.config_file, *db);
+  });
 
   Log(LogLevel::kInfo, "stopping");
   const std::chrono::milliseconds patience(options.shutdown_timeout_ms);

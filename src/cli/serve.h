@@ -17,6 +17,7 @@ struct ServeOptions {
   ApiOptions api;
   DbOptions db;
   std::string config_file;            // --config.file
+  std::string web_config_file;        // --web.config.file
   std::string arrow_dir;              // --arrow.path
   std::vector<std::string> features;  // --enable-feature
   // --web.shutdown-timeout. Less than the 30 seconds that Kubernetes allows.

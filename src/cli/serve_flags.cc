@@ -9,12 +9,20 @@ void AddWebFlags(FlagGroup flags, ServeOptions& options) {
   ServerOptions& server = options.server;
   flags.AddText("--web.listen-address", "HOST:PORT", server.address,
                 "Where to listen. No host means every interface; port 0 any free port");
+  flags.AddText("--web.config.file", "FILE", options.web_config_file,
+                "YAML with TLS, users and tokens, in Prometheus's format; followed as it changes");
+  flags.AddText("--web.external-url", "URL", server.external_url,
+                "The URL at which a proxy offers this server; its path is the route prefix");
+  flags.AddText("--web.route-prefix", "PATH", server.route_prefix,
+                "The path that all routes are under; by default that of --web.external-url");
   flags.AddSwitch("--web.enable-admin-api", options.api.enable_admin,
                   "Serve the routes that delete series and make snapshots");
+  flags.Add("--web.max-connections", kPositiveCount, server.max_connections,
+            "Open connections; past it, a new one takes the place of an idle or a slow one");
   flags.Add("--web.max-bytes-in-flight", kPositiveSize, server.max_bytes_in_flight,
             "The bodies of all unanswered requests; past it, requests get 503");
   flags.Add("--web.read-header-timeout", kTimeout, server.header_timeout_ms,
-            "How long a request's headers may take to arrive");
+            "How long a TLS handshake or a request's headers may take");
   flags.Add("--web.read-timeout", kTimeout, server.body_timeout_ms,
             "How long a request's body, or each piece of an import, may take to arrive");
   flags.Add("--web.write-timeout", kTimeout, server.write_timeout_ms,

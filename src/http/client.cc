@@ -5,48 +5,19 @@
 #include <optional>
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_format.h>
 #include <boost/beast/http/basic_parser.hpp>
 
 #include "base/buffer.h"
 #include "base/text.h"
 #include "http/client_socket.h"
+#include "http/url.h"
 
 namespace millrace {
 namespace {
 
 constexpr size_t kClientPieceBytes = 256 << 10;
-
-struct ServerUrl {
-  std::string authority;
-  std::string host;
-  std::string port = "80";
-  std::string prefix;
-};
-
-absl::StatusOr<ServerUrl> ParseServerUrl(std::string_view text) {
-  const absl::Status bad = absl::InvalidArgumentError(
-      Cat(Quote(text), " is not a URL of the form http://HOST:PORT (--url)"));
-  if (!std::ranges::all_of(text, absl::ascii_isgraph) || text.find_first_of("?#@") != text.npos)
-    return bad;
-  if (const size_t scheme_end = text.find("://"); scheme_end != text.npos) {
-    if (!EqualsInAnyCase(text.substr(0, scheme_end), "http")) return bad;
-    text.remove_prefix(scheme_end + 3);
-  }
-  while (text.ends_with('/')) text.remove_suffix(1);
-  std::string_view host = text.substr(0, text.find('/'));
-  ServerUrl url = {.authority = std::string(host), .prefix = std::string(text.substr(host.size()))};
-  if (const size_t colon = host.rfind(':'); colon != host.npos && !host.ends_with(']')) {
-    url.port = host.substr(colon + 1);
-    host = host.substr(0, colon);
-  }
-  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
-  url.host = host;
-  uint32_t port = 0;
-  if (host.empty() || !absl::SimpleAtoi(url.port, &port) || port > UINT16_MAX) return bad;
-  return url;
-}
+constexpr int kMostRedirects = 10;
 
 // Puts the body into `room`, and pauses when that is full.
 class ReplyParser final : public boost::beast::http::basic_parser<false> {
@@ -57,6 +28,7 @@ class ReplyParser final : public boost::beast::http::basic_parser<false> {
   }
 
   ClientReply reply;
+  std::string location;
   std::span<char> room;
 
  private:
@@ -67,6 +39,7 @@ class ReplyParser final : public boost::beast::http::basic_parser<false> {
   void on_response_impl(int status, Text, int, Error&) override { reply.status = status; }
   void on_field_impl(Field field, Text, Text value, Error&) override {
     if (field == Field::content_type) reply.content_type.assign(value.data(), value.size());
+    if (field == Field::location) location.assign(value.data(), value.size());
   }
   size_t on_body_impl(Text bytes, Error&) override {
     const size_t size = std::min(bytes.size(), room.size());
@@ -85,30 +58,55 @@ class ReplyParser final : public boost::beast::http::basic_parser<false> {
   void on_finish_impl(Error&) override {}
 };
 
+bool IsRedirect(int status) {
+  return (status >= 301 && status <= 303) || status == 307 || status == 308;
+}
+
+// Without the query, in which a redirect may carry a secret.
+std::string PlaceOf(const HttpUrl& url) { return Cat(url.origin(), url.path); }
+
+absl::Status CheckRedirect(const ClientRequest& request, int status, const HttpUrl& from,
+                           const HttpUrl& to) {
+  std::string_view obstacle;
+  if (from.is_https && !to.is_https) {
+    obstacle = "which has no TLS";
+  } else if (request.streamed_body != nullptr) {
+    obstacle = "and an upload cannot be sent again";
+  } else if (request.method != "GET" && status < 307) {
+    obstacle = "in a way that would drop the request's body";
+  } else {
+    return absl::OkStatus();
+  }
+  return absl::FailedPreconditionError(
+      Cat(from.authority, " redirects to ", PlaceOf(to), ", ", obstacle));
+}
+
 class SocketClient final : public HttpClient {
  public:
-  SocketClient(ServerUrl url, int64_t timeout_ms) : url_(std::move(url)), timeout_ms_(timeout_ms) {}
+  SocketClient(HttpUrl home, ClientIdentity identity, int64_t timeout_ms)
+      : home_(std::move(home)), identity_(std::move(identity)), timeout_ms_(timeout_ms) {}
 
   absl::StatusOr<ClientReply> Send(const ClientRequest& request) override {
-    const bool can_reuse = socket_ != nullptr && sent_all_ && parser_->is_done() &&
-                           parser_->keep_alive() && !socket_->is_readable();
-    parser_.emplace();
-    input_.clear();
-    parsed_ = 0;
-    sent_all_ = false;
-    if (!can_reuse) {
-      auto connected = ClientSocket::Connect(url_.host, url_.port, timeout_ms_);
-      MR_TRY(Annotate(connected.status(), Cat("cannot connect to ", url_.authority)));
-      socket_ = *std::move(connected);
+    HttpUrl url = home_;
+    std::string_view query = request.target;
+    url.path += TakeUntil(query, '?');
+    url.query = query;
+    for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
+      MR_TRY(Ask(url, request));
+      const ClientReply& reply = parser_->reply;
+      if (!IsRedirect(reply.status) || parser_->location.empty()) {
+        // A proxy's login page comes with 200, and must not pass for the data.
+        if (redirects == 0 || MediaType(reply.content_type) != "text/html") return reply;
+        return absl::FailedPreconditionError(
+            Cat(home_.authority, " redirects to the web page ", PlaceOf(url)));
+      }
+      absl::StatusOr<HttpUrl> next = url.Follow(parser_->location);
+      MR_TRY(Annotate(next.status(), Cat("cannot follow the redirect of ", url.authority)));
+      MR_TRY(CheckRedirect(request, reply.status, url, *next));
+      url = *std::move(next);
     }
-    const absl::StatusOr<bool> sent = SendRequest(request);
-    if (!sent.ok()) {
-      socket_ = nullptr;
-      return sent.status();
-    }
-    sent_all_ = *sent;
-    while (!parser_->is_header_done()) MR_TRY(ParseSome());
-    return parser_->reply;
+    return absl::FailedPreconditionError(
+        Cat(home_.authority, " redirects more than ", kMostRedirects, " times"));
   }
 
   absl::StatusOr<size_t> Read(std::span<char> out) override {
@@ -119,9 +117,47 @@ class SocketClient final : public HttpClient {
   }
 
  private:
+  // Returns when the reply's head has come.
+  absl::Status Ask(const HttpUrl& url, const ClientRequest& request) {
+    const bool can_reuse = socket_ != nullptr && url.HasOriginOf(url_) && sent_all_ &&
+                           parser_->is_done() && parser_->keep_alive() && !socket_->HasInput();
+    url_ = url;
+    parser_.emplace();
+    input_.clear();
+    parsed_ = 0;
+    sent_all_ = false;
+    if (!can_reuse) MR_TRY(Annotate(Connect(), Cat("cannot connect to ", url_.authority)));
+    const absl::StatusOr<bool> sent = SendRequest(request);
+    if (!sent.ok()) {
+      socket_ = nullptr;
+      return sent.status();
+    }
+    sent_all_ = *sent;
+    while (!parser_->is_header_done()) MR_TRY(ParseSome());
+    return absl::OkStatus();
+  }
+
+  absl::Status Connect() {
+    socket_ = nullptr;
+    MR_ASSIGN(auto socket, ClientSocket::Connect(url_.host, url_.port, timeout_ms_));
+    if (url_.is_https) {
+      const bool is_home = url_.HasOriginOf(home_);
+      MR_ASSIGN(auto context, is_home ? identity_.TlsAtHome() : identity_.TlsElsewhere());
+      const bool is_renamed = is_home && !identity_.server_name().empty();
+      MR_TRY(
+          socket->StartTls(std::move(context), is_renamed ? identity_.server_name() : url_.host));
+    }
+    socket_ = std::move(socket);
+    return absl::OkStatus();
+  }
+
   absl::StatusOr<bool> SendRequest(const ClientRequest& request) {
-    std::string head = Cat(request.method, " ", url_.prefix, request.target,
-                           " HTTP/1.1\r\nHost: ", url_.authority, "\r\nUser-Agent: millrace\r\n");
+    std::string head =
+        Cat(request.method, " ", url_.path.empty() ? "/" : url_.path, url_.query.empty() ? "" : "?",
+            url_.query, " HTTP/1.1\r\nHost: ", url_.authority, "\r\nUser-Agent: millrace\r\n");
+    if (url_.HasOriginOf(home_) && !identity_.authorization().empty()) {
+      head += Cat("Authorization: ", identity_.authorization(), "\r\n");
+    }
     for (const HeaderView& header : request.headers)
       head += Cat(header.name, ": ", header.value, "\r\n");
     if (request.streamed_body != nullptr) {
@@ -181,8 +217,10 @@ class SocketClient final : public HttpClient {
                                               : Cat("no reply from ", url_.authority));
   }
 
-  const ServerUrl url_;
+  const HttpUrl home_;
+  ClientIdentity identity_;
   const int64_t timeout_ms_;
+  HttpUrl url_;  // Of the last request.
   std::unique_ptr<ClientSocket> socket_;
   bool sent_all_ = false;
   std::optional<ReplyParser> parser_;
@@ -210,8 +248,14 @@ void AddParameter(std::string& target, std::string_view name, std::string_view v
 }
 
 absl::StatusOr<std::unique_ptr<HttpClient>> HttpClient::Create(const ClientOptions& options) {
-  MR_ASSIGN(ServerUrl url, ParseServerUrl(options.url));
-  return std::make_unique<SocketClient>(std::move(url), options.timeout_ms);
+  absl::StatusOr<HttpUrl> url = HttpUrl::Parse(options.url);
+  if (url.ok() && options.url.find_first_of("?#") != std::string::npos) {
+    url = absl::InvalidArgumentError("the URL may not have a query or a fragment");
+  }
+  MR_TRY(Annotate(url.status(), options.url_flag));
+  while (url->path.ends_with('/')) url->path.pop_back();
+  MR_ASSIGN(ClientIdentity identity, ClientIdentity::Load(options.access, url->is_https));
+  return std::make_unique<SocketClient>(*std::move(url), std::move(identity), options.timeout_ms);
 }
 
 absl::StatusOr<std::string> HttpClient::ReadBody() {

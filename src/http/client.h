@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/status.h"
+#include "http/client_access.h"
 #include "http/message.h"
 #include "storage/byte_stream.h"
 
@@ -15,6 +16,8 @@ namespace millrace {
 struct ClientOptions {
   std::string url = "http://127.0.0.1:9201";  // --url: may end in a proxy's path prefix.
   int64_t timeout_ms = 600'000;               // --timeout: without any progress.
+  std::string url_flag = "--url";             // For errors.
+  ClientAccess access;
 };
 
 struct ClientRequest {
@@ -36,9 +39,12 @@ void AddParameter(std::string& target, std::string_view name, std::string_view v
 
 // A blocking HTTP/1.1 client of one server, for one thread. It keeps its connection between
 // requests. A network fault is Unavailable, and the next request connects again.
+//
+// It follows a redirect if that keeps the method, the body can be sent again, and TLS is not given
+// up. Credentials and the client's certificate go only to the URL's own scheme, host and port.
 class HttpClient : public ByteSource {
  public:
-  // Returns InvalidArgument for a bad URL. Does not connect yet.
+  // Returns InvalidArgument for a bad URL or credential. Does not connect yet.
   static absl::StatusOr<std::unique_ptr<HttpClient>> Create(const ClientOptions& options);
 
   // Returns when the reply's head has come, of any status. Read() then gives its body, and fails

@@ -11,6 +11,7 @@
 #include <cerrno>
 #include <climits>
 #include <system_error>
+#include <utility>
 
 #include "base/text.h"
 
@@ -54,35 +55,54 @@ absl::StatusOr<std::unique_ptr<ClientSocket>> ClientSocket::Connect(const std::s
   return SocketFault(error);
 }
 
-ClientSocket::~ClientSocket() { close(socket_); }
+ClientSocket::~ClientSocket() { close(channel_.socket()); }
+
+absl::Status ClientSocket::StartTls(std::shared_ptr<const TlsContext> context,
+                                    const std::string& server) {
+  channel_.set_tls(TlsSession::Connect(std::move(context), channel_.socket(), server));
+  while (true) {
+    const absl::StatusOr<bool> done = channel_.tls()->Handshake();
+    Outgoing flight(channel_, {});
+    const absl::StatusOr<bool> sent = SendAll(flight, /*stops_for_input=*/false);
+    if (absl::IsOutOfRange(done.status())) return absl::UnavailableError("the connection closed");
+    MR_TRY(done.status());
+    MR_TRY(sent.status());
+    if (*done) return absl::OkStatus();
+    MR_TRY(Await(POLLIN).status());
+  }
+}
 
 absl::StatusOr<bool> ClientSocket::Send(std::string_view bytes) {
-  while (!bytes.empty()) {
-    MR_ASSIGN(const int events, Await(POLLIN | POLLOUT));
-    if (events != POLLOUT) return false;
-    const ssize_t sent = send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL);
-    if (sent < 0 && errno != EAGAIN && errno != EINTR) return false;
-    if (sent > 0) bytes.remove_prefix(sent);
+  constexpr size_t kSealedAtOnce = 1 << 20;
+  for (size_t at = 0; at < bytes.size(); at += kSealedAtOnce) {
+    Outgoing piece(channel_, {bytes.substr(at, kSealedAtOnce)});
+    MR_ASSIGN(const bool sent, SendAll(piece, /*stops_for_input=*/true));
+    if (!sent) return false;
   }
+  return true;
+}
+
+absl::StatusOr<bool> ClientSocket::SendAll(Outgoing& bytes, bool stops_for_input) {
+  do {
+    MR_ASSIGN(const int events, Await(stops_for_input ? POLLIN | POLLOUT : POLLOUT));
+    // What TLS sends for its own sake is no input.
+    if (stops_for_input && events != POLLOUT && HasInput()) return false;
+    if (!bytes.SendSome()) return false;
+  } while (!bytes.empty());
   return true;
 }
 
 absl::StatusOr<size_t> ClientSocket::Read(std::span<char> out) {
   while (true) {
-    const ssize_t size = recv(socket_, out.data(), out.size(), 0);
-    if (size >= 0) return size;
-    if (errno != EAGAIN && errno != EINTR) return SocketFault(errno);
+    absl::StatusOr<size_t> size = channel_.Receive(out);
+    if (absl::IsOutOfRange(size.status())) return 0;
+    if (!size.ok() || *size > 0) return size;
     MR_TRY(Await(POLLIN).status());
   }
 }
 
-bool ClientSocket::is_readable() const {
-  pollfd watched = {.fd = socket_, .events = POLLIN};
-  return poll(&watched, 1, 0) != 0;
-}
-
 absl::StatusOr<int> ClientSocket::Await(int events) const {
-  pollfd watched = {.fd = socket_, .events = static_cast<int16_t>(events)};
+  pollfd watched = {.fd = channel_.socket(), .events = static_cast<int16_t>(events)};
   while (true) {
     const int ready = poll(&watched, 1, static_cast<int>(std::min<int64_t>(timeout_ms_, INT_MAX)));
     if (ready > 0) return watched.revents;

@@ -8,7 +8,9 @@
 #include <boost/asio/post.hpp>
 
 #include "base/log.h"
+#include "base/metrics.h"
 #include "base/text.h"
+#include "http/web_policy.h"
 
 namespace millrace {
 namespace {
@@ -19,19 +21,36 @@ constexpr size_t kBulkReadBytes = 64 << 10;
 constexpr size_t kMostSpareParsers = 4;
 constexpr size_t kMostSpareBodyBytes = 1 << 20;
 constexpr int64_t kLingerMs = 2'000;
+constexpr size_t kLongHeadBytes = 8 << 10;
+constexpr size_t kMostWaitingPasswords = 256;
+constexpr std::chrono::seconds kPromptness(1);
+
+CounterMetric failed_handshakes({"millrace_http_tls_handshake_failures_total",
+                                 "TLS handshakes that the server or the client refused."});
+CounterMetric stalled_connections(
+    {"millrace_http_connections_timed_out_total",
+     "Connections that were closed for stalling in a handshake, a request or a reply."});
 
 }  // namespace
 
 Connection::Connection(Socket socket, std::string client, ServerState& server,
                        IoThreadState& thread)
     : socket_(std::move(socket)),
+      channel_(socket_.native_handle()),
       client_(std::move(client)),
       server_(server),
       thread_(thread),
+      long_head_(&server.long_heads),
       in_flight_(&server.in_flight),
-      exchange_(socket_.native_handle(), std::chrono::milliseconds(server.options.write_timeout_ms),
+      exchange_(channel_, std::chrono::milliseconds(server.options.write_timeout_ms),
                 server.draining, [this] { OnExchangeEnded(); }) {
-  Enter(Phase::kIdle, server_.options.idle_timeout_ms);
+  server_.gate.Refresh(policy_);
+  if (policy_->tls() == nullptr) {
+    Enter(Phase::kIdle, server_.options.idle_timeout_ms);
+  } else {
+    channel_.set_tls(TlsSession::Accept(policy_->tls(), channel_.socket()));
+    Enter(Phase::kHandshake, server_.options.header_timeout_ms);
+  }
 }
 
 void Connection::Advance() {
@@ -41,8 +60,21 @@ void Connection::Advance() {
 
 void Connection::CheckTimeout(Deadline now) {
   if (phase_ == Phase::kHandling) return Advance();  // A reply may have gone out unnoticed.
+  // A slow body keeps only the room that it has filled, and takes the rest as it comes.
+  const std::chrono::milliseconds slow(server_.options.body_timeout_ms / 10);
+  if (phase_ == Phase::kBody && now - request_began_ > slow) {
+    in_flight_.Release();
+    in_flight_.Cover(parser_->body().size()).IgnoreError();  // The next read tries again.
+  }
+  if (now < deadline_) return;
+  if (phase_ != Phase::kIdle && phase_ != Phase::kLingering) stalled_connections.Add();
   // No 408 is sent: a sender drops its batch on that, and retries on a closed connection.
-  if (now >= deadline_) Close();
+  Close();
+}
+
+std::optional<Connection::Worth> Connection::worth(Deadline now) const {
+  if (phase_ == Phase::kHandling) return std::nullopt;
+  return Worth{now - waiting_since_ < kPromptness, was_admitted_, waiting_since_};
 }
 
 void Connection::Cut() {
@@ -55,10 +87,14 @@ void Connection::Cut() {
 
 bool Connection::Step() {
   switch (phase_) {
+    case Phase::kHandshake:
+      return ShakeHands();
     case Phase::kIdle:
       return AwaitRequest();
     case Phase::kHead:
       return ReadHead();
+    case Phase::kCheckingPassword:
+      return false;
     case Phase::kBody:
       return parser_->chunked() ? ReadChunks() : ReadBody();
     case Phase::kHandling:
@@ -69,6 +105,45 @@ bool Connection::Step() {
       return Linger();
   }
   return false;
+}
+
+bool Connection::ShakeHands() {
+  if (server_.draining) {
+    Close();
+    return false;
+  }
+  if (receiving_) return false;
+  const absl::StatusOr<bool> done = channel_.tls()->Handshake();
+  if (!done.ok()) {
+    FailHandshake(done.status());
+    return true;
+  }
+  if (*done) Enter(Phase::kIdle, server_.options.idle_timeout_ms);
+  if (Send({}) || *done) return true;
+  receiving_ = true;
+  socket_.async_wait(Socket::wait_read,
+                     [this, self = shared_from_this()](boost::system::error_code error) {
+                       receiving_ = false;
+                       error ? Close() : Advance();
+                     });
+  return false;
+}
+
+void Connection::FailHandshake(const absl::Status& status) {
+  const bool is_plain_http = absl::IsInvalidArgument(status);
+  // A client that just leaves is most often a probe of the port.
+  if (!is_plain_http && !absl::IsPermissionDenied(status)) return Close();
+  failed_handshakes.Add();
+  if (const auto suppressed = server_.handshake_log.Admit()) {
+    Log(LogLevel::kWarn, "a TLS handshake failed",
+        {{"client", client_}, {"err", status}, {"suppressed", *suppressed}});
+  }
+  if (!is_plain_http) Outgoing(channel_, {}).SendSome();  // The alert that tells the client why.
+  channel_.set_tls(nullptr);
+  if (!is_plain_http) return BeginLingering();
+  request_began_ = std::chrono::steady_clock::now();
+  BeginExchange(false);
+  exchange_.Reply(Response::Text(400, "this server speaks only TLS: use https://"));
 }
 
 bool Connection::AwaitRequest() {
@@ -83,30 +158,67 @@ bool Connection::AwaitRequest() {
     parser_ = std::move(thread_.spare_parsers.back());
     thread_.spare_parsers.pop_back();
   }
+  route_ = nullptr;
   Enter(Phase::kHead, server_.options.header_timeout_ms);
   return true;
 }
 
 bool Connection::ReadHead() {
   if (!ParseInput()) return true;
-  if (!parser_->has_head()) return Await(input_, std::max(kHeadReadBytes, input_.size()));
-  Admit();
-  return true;
+  if (parser_->has_head()) {
+    request_began_ = std::chrono::steady_clock::now();
+    Admit();
+    return true;
+  }
+  if (!receiving_ && parser_->head_bytes() + input_.size() > kLongHeadBytes &&
+      !long_head_.Cover(2 * RequestParser::kMaxHeadBytes).ok()) {
+    ReturnParser();
+    Refuse(Response::TryAgain("too many requests with long headers are arriving"));
+    return true;
+  }
+  return Await(input_, std::max(kHeadReadBytes, input_.size()));
 }
 
 void Connection::Admit() {
+  server_.gate.Refresh(policy_);
+  const TlsSession* tls = channel_.tls();
+  if (tls != nullptr && &tls->context() != policy_->tls().get() &&
+      tls->context().clients() != policy_->tls()->clients()) {
+    return Refuse(
+        Response::TryAgain("the rules for client certificates have changed: connect again"),
+        /*may_keep_alive=*/false);
+  }
   const RequestView request = parser_->request();
-  const auto found = FindRoute(server_.routes, request.method, request.path);
-  if (const auto* refusal = std::get_if<Response>(&found)) return Refuse(*refusal);
-  route_ = std::get<const Route*>(found);
+  const Gate::Verdict verdict = server_.gate.Judge(*policy_, request);
+  route_ = verdict.route;
+  if (verdict.awaits_password) return CheckPassword(request.header("Authorization"));
+  if (verdict.answer) return Refuse(*verdict.answer);
+  if (route_->needs != Right::kPublic) was_admitted_ = true;
   if (route_->streams_body) return DispatchWithStreamedBody();
-  reserved_bytes_ = 0;
   if (!ReserveBody(parser_->content_length())) return;
   Enter(Phase::kBody, server_.options.body_timeout_ms);
   if (parser_->is_http_1_1() && !parser_->has_body() &&
       EqualsInAnyCase(request.header("Expect"), "100-continue")) {
-    exchange_.unsent() = "HTTP/1.1 100 Continue\r\n\r\n";
-    SendUnsent();
+    Send({"HTTP/1.1 100 Continue\r\n\r\n"});
+  }
+}
+
+// The body stays in the socket meanwhile.
+void Connection::CheckPassword(std::string_view authorization) {
+  Task check = [weak = weak_from_this(), io_thread = socket_.get_executor(), policy = policy_,
+                header = std::string(authorization)] {
+    if (weak.expired()) return;
+    policy->credentials().Check(header);
+    boost::asio::post(io_thread, [weak] {
+      const std::shared_ptr<Connection> self = weak.lock();
+      if (self == nullptr || !self->socket_.is_open()) return;
+      self->Admit();
+      self->Advance();
+    });
+  };
+  Enter(Phase::kCheckingPassword, server_.options.body_timeout_ms);
+  if (!server_.password_checks->TryPost(std::move(check), kMostWaitingPasswords)) {
+    Refuse(Response::TryAgain("too many passwords are waiting to be checked"));
   }
 }
 
@@ -122,11 +234,10 @@ bool Connection::ReserveBody(uint64_t bytes) {
                                 limit.flag.empty() ? "" : Cat(" (", limit.flag, ")"))));
     return false;
   }
-  if (!in_flight_.Grow(bytes - reserved_bytes_).ok()) {
+  if (!in_flight_.Cover(bytes).ok()) {
     Refuse(Response::TryAgain("too many requests are in flight (--web.max-bytes-in-flight)"));
     return false;
   }
-  reserved_bytes_ = bytes;
   return true;
 }
 
@@ -140,9 +251,10 @@ bool Connection::ReadBody() {
   Consume(buffered);
   if (missing() > 0 && std::exchange(last_receive_was_full_, false)) {
     // The rest has most likely arrived, so spare it a turn of the event loop.
-    const ssize_t received = recv(socket_.native_handle(), body.end(), missing(), MSG_DONTWAIT);
-    if (received > 0) body.Extend(received);
+    // A fault shows again at the next read.
+    body.Extend(channel_.Receive({body.end(), missing()}).value_or(0));
   }
+  if (body.size() > in_flight_.bytes() && !ReserveBody(body.size())) return true;
   if (missing() > 0) return Await(body, missing());
   Dispatch();
   return true;
@@ -167,8 +279,12 @@ bool Connection::ParseInput() {
   return used.ok();
 }
 
-void Connection::Refuse(const Response& response) {
-  if (const auto suppressed = server_.refusal_log.Admit()) {
+void Connection::Refuse(const Response& response, bool may_keep_alive) {
+  if (phase_ == Phase::kHead && route_ == nullptr)
+    request_began_ = std::chrono::steady_clock::now();
+  if (route_ != nullptr && route_->on_refusal) route_->on_refusal(client_, response);
+  const bool is_redirect = response.status() < 400;
+  if (const auto suppressed = is_redirect ? std::nullopt : server_.refusal_log.Admit()) {
     const std::string_view cause = response.body();
     Log(LogLevel::kWarn, "refused a request",
         {{"client", client_},
@@ -176,30 +292,33 @@ void Connection::Refuse(const Response& response) {
          {"err", cause.substr(0, std::min<size_t>(cause.size() - 1, 200))},
          {"suppressed", *suppressed}});
   }
-  BeginExchange(parser_ != nullptr && parser_->has_body());
+  BeginExchange(may_keep_alive && parser_ != nullptr && parser_->has_body());
   ReturnParser();
   exchange_.Reply(response);
 }
 
-void Connection::Dispatch() {
+RequestView Connection::RequestForHandler() const {
   RequestView request = parser_->request();
+  request.path = server_.gate.WithoutPrefix(request.path);
   request.client = client_;
   request.thread = thread_.index;
+  return request;
+}
+
+void Connection::Dispatch() {
   BeginExchange(true);
-  route_->handler(request, exchange_);
+  route_->handler(RequestForHandler(), exchange_);
   ReturnParser();
 }
 
 // The connection is kept only if the handler reads the whole body.
 void Connection::DispatchWithStreamedBody() {
-  RequestView request = parser_->request();
-  request.client = client_;
-  request.thread = thread_.index;
+  RequestView request = RequestForHandler();
   BeginExchange(false);
   const auto completed = [this, keep = parser_->keep_alive()] { exchange_.SetKeepAlive(keep); };
   streamed_body_ = std::make_unique<SocketBody>(
-      socket_.native_handle(), std::chrono::milliseconds(server_.options.body_timeout_ms),
-      std::move(parser_), input_, completed);
+      channel_, std::chrono::milliseconds(server_.options.body_timeout_ms), std::move(parser_),
+      input_, completed);
   request.streamed_body = streamed_body_.get();
   route_->handler(request, exchange_);
 }
@@ -211,7 +330,9 @@ void Connection::BeginExchange(bool may_keep_alive) {
              .keep_alive = may_keep_alive && parser_->keep_alive(),
              .head_only = parser_->request().method == "HEAD"};
   }
+  terms.header_lines = policy_->header_lines();
   exchange_.Begin(terms);
+  long_head_.Release();
   phase_ = Phase::kHandling;
   exchange_ended_ = false;
   wake_at_end_ = false;
@@ -238,6 +359,7 @@ bool Connection::AwaitReply() {
 
 void Connection::OnExchangeEnded() {
   in_flight_.Release();
+  server_.meter.Count(route_, exchange_.status(), request_began_);
   const std::lock_guard lock(mutex_);
   exchange_ended_ = true;
   if (wake_at_end_ || exchange_.outcome() != SocketExchange::Outcome::kKeepAlive ||
@@ -257,11 +379,16 @@ bool Connection::FinishReply() {
   } else if (exchange_.outcome() == SocketExchange::Outcome::kKeepAlive) {
     Enter(Phase::kIdle, server_.options.idle_timeout_ms);
   } else {
-    shutdown(socket_.native_handle(), SHUT_WR);
-    Enter(Phase::kLingering, kLingerMs);
-    linger_limit_ = deadline_ + std::chrono::milliseconds(server_.options.body_timeout_ms);
+    if (channel_.tls() != nullptr) channel_.tls()->SayGoodbye();
+    if (!Send({})) BeginLingering();
   }
   return true;
+}
+
+void Connection::BeginLingering() {
+  shutdown(socket_.native_handle(), SHUT_WR);
+  Enter(Phase::kLingering, kLingerMs);
+  linger_limit_ = deadline_ + std::chrono::milliseconds(server_.options.body_timeout_ms);
 }
 
 // Closing a socket with unread input resets the connection, and the client may then never see the
@@ -278,7 +405,9 @@ bool Connection::Linger() {
 
 void Connection::Enter(Phase phase, int64_t timeout_ms) {
   phase_ = phase;
-  deadline_ = std::chrono::steady_clock::now() + std::chrono::milliseconds(timeout_ms);
+  const Deadline now = std::chrono::steady_clock::now();
+  deadline_ = now + std::chrono::milliseconds(timeout_ms);
+  if (was_admitted_ && phase != Phase::kLingering) waiting_since_ = now;
 }
 
 bool Connection::Await(ByteBuffer& into, size_t most) {
@@ -293,19 +422,43 @@ bool Connection::Await(ByteBuffer& into, size_t most) {
 void Connection::Receive(ByteBuffer& into, size_t most) {
   if (std::exchange(receiving_, true)) return;
   if (input_.empty() && most == kHeadReadBytes && input_.capacity() > most) input_ = ByteBuffer();
+  if (const TlsSession* tls = channel_.tls()) {
+    return ReceiveByTls(into, most, tls->has_buffered_input());
+  }
   socket_.async_read_some(
       boost::asio::buffer(into.Room(most), most),
       [this, self = shared_from_this(), &into, most](boost::system::error_code error, size_t size) {
-        receiving_ = false;
-        if (!socket_.is_open()) return;
-        into.Extend(size);
-        last_receive_was_full_ = size == most;
-        if (error) {
-          input_ended_ = true;
-          exchange_.Cancel();
-        }
-        Advance();
+        if (socket_.is_open()) OnReceived(into, most, size, error.failed());
       });
+}
+
+void Connection::ReceiveByTls(ByteBuffer& into, size_t most, bool is_buffered) {
+  auto read = [this, self = shared_from_this(), &into, most](boost::system::error_code error = {}) {
+    if (!socket_.is_open()) return;
+    if (error) return OnReceived(into, most, 0, true);
+    const absl::StatusOr<size_t> size = channel_.Receive({into.Room(most), most});
+    if (size.ok() && *size == 0) return ReceiveByTls(into, most, false);
+    OnReceived(into, most, size.value_or(0), !size.ok());
+  };
+  if (is_buffered) return boost::asio::post(socket_.get_executor(), std::move(read));
+  socket_.async_wait(Socket::wait_read, std::move(read));
+}
+
+void Connection::OnReceived(ByteBuffer& into, size_t most, size_t size, bool ended) {
+  receiving_ = false;
+  into.Extend(size);
+  last_receive_was_full_ = size == most;
+  if (ended) {
+    input_ended_ = true;
+    exchange_.Cancel();
+  }
+  Advance();
+}
+
+bool Connection::Send(std::initializer_list<std::string_view> texts) {
+  exchange_.unsent() = Outgoing(channel_, texts).TakeRest();
+  if (!exchange_.unsent().empty()) SendUnsent();
+  return sending_;
 }
 
 void Connection::SendUnsent() {
@@ -342,8 +495,13 @@ void Connection::ReturnParser() {
 
 void Connection::Close() {
   if (!socket_.is_open()) return;
+  if (phase_ == Phase::kIdle && !sending_ && channel_.tls() != nullptr) {
+    channel_.tls()->SayGoodbye();
+    Outgoing(channel_, {}).SendSome();
+  }
   boost::system::error_code ignored;
   socket_.close(ignored);
+  long_head_.Release();
   in_flight_.Release();
   ReturnParser();
   thread_.closed(shared_from_this());

@@ -120,6 +120,7 @@ absl::StatusOr<size_t> RequestParser::Parse(std::string_view input) {
 }
 
 bool RequestParser::has_head() const { return state_->message->is_header_done(); }
+size_t RequestParser::head_bytes() const { return state_->head_bytes; }
 bool RequestParser::is_http_1_1() const { return state_->parts.version >= 11; }
 bool RequestParser::keep_alive() const { return state_->message->keep_alive(); }
 bool RequestParser::chunked() const { return state_->message->chunked(); }

@@ -26,6 +26,7 @@ class RequestParser {
   absl::StatusOr<size_t> Parse(std::string_view input);
 
   bool has_head() const;
+  size_t head_bytes() const;  // Used so far.
 
   // The calls below need the head.
   bool is_http_1_1() const;

@@ -71,6 +71,8 @@ struct Route {
   Handler handler;
   BodyLimit body_limit;
   bool streams_body;  // The handler runs after the head, and the body has no limit.
+  // If set, told of each request that the server refuses before the handler. On an I/O thread.
+  std::function<void(std::string_view client, const Response&)> on_refusal;
 };
 
 // The first route that fits, or else the 404 or 405 to answer with.

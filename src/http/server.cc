@@ -1,6 +1,7 @@
 #include "http/server.h"
 
 #include <pthread.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <charconv>
@@ -15,8 +16,10 @@
 #include <boost/asio/steady_timer.hpp>
 
 #include "base/log.h"
+#include "base/metrics.h"
 #include "base/text.h"
 #include "http/connection.h"
+#include "http/web_policy.h"
 
 namespace millrace {
 namespace {
@@ -25,6 +28,28 @@ namespace asio = boost::asio;
 using asio::ip::tcp;
 using boost::system::error_code;
 using Acceptor = asio::basic_socket_acceptor<tcp, asio::io_context::executor_type>;
+
+std::atomic<int64_t> open_connections = 0;
+const SampledMetric open_connections_metric({"millrace_http_connections", "Open HTTP connections."},
+                                            [] { return open_connections.load(); });
+CounterMetric accepted_connections({"millrace_http_connections_total",
+                                    "HTTP connections that were accepted."});
+CounterMetric evicted_connections(
+    {"millrace_http_connections_evicted_total",
+     "Connections that were closed to stay within --web.max-connections."});
+
+// Leaves half of the file descriptors to the store, which no crowd of clients may starve.
+size_t ConnectionsPerThread(const ServerOptions& options) {
+  rlimit files = {.rlim_cur = RLIM_INFINITY};
+  getrlimit(RLIMIT_NOFILE, &files);
+  const size_t most = std::min<uint64_t>(options.max_connections, files.rlim_cur / 2);
+  return std::max<size_t>(most / options.threads, 1);
+}
+
+bool IsLoopback(const asio::ip::address& address) {
+  if (address.is_v4() || !address.to_v6().is_v4_mapped()) return address.is_loopback();
+  return asio::ip::make_address_v4(asio::ip::v4_mapped, address.to_v6()).is_loopback();
+}
 
 std::string FormatEndpoint(const tcp::endpoint& endpoint) {
   const std::string host = endpoint.address().to_string();
@@ -69,10 +94,13 @@ error_code ListenOn(Acceptor& acceptor, const tcp::endpoint& endpoint) {
 // An event loop and its connections. The public calls are for any thread.
 class IoThread {
  public:
-  IoThread(ServerState& server, size_t index) : server_(server) {
+  IoThread(ServerState& server, size_t index)
+      : server_(server), most_connections_(ConnectionsPerThread(server.options)) {
     state_.index = index;
     state_.closed = [this](const std::shared_ptr<Connection>& connection) {
       connections_.erase(connection);
+      --load_;
+      --open_connections;
       EndIfDrained();
     };
     finished_ = std::async(std::launch::async, [this] {
@@ -83,7 +111,10 @@ class IoThread {
 
   asio::io_context& io() { return io_; }
 
+  bool is_full() const { return load_ >= most_connections_; }
+
   void Adopt(Socket socket) {
+    ++load_;
     asio::post(io_, [this, adopted = std::move(socket)]() mutable { Open(std::move(adopted)); });
   }
 
@@ -109,6 +140,12 @@ class IoThread {
 
  private:
   void Open(Socket socket) {
+    accepted_connections.Add();
+    if (connections_.size() >= most_connections_ && !MakeRoom()) {
+      --load_;
+      return;
+    }
+    ++open_connections;
     error_code ignored;  // The first read will fail too.
     socket.set_option(tcp::no_delay(true), ignored);
     std::string client = FormatEndpoint(socket.remote_endpoint(ignored));
@@ -117,6 +154,33 @@ class IoThread {
     connections_.insert(connection);
     connection->Advance();
     ScheduleSweep();
+  }
+
+  // Returns false if every connection is with a handler, so that the new one has to go.
+  bool MakeRoom() {
+    evicted_connections.Add();
+    if (const auto suppressed = server_.crowd_log.Admit()) {
+      Log(LogLevel::kWarn, "closing a connection to stay within --web.max-connections",
+          {{"suppressed", *suppressed}});
+    }
+    if (CutLeastWorthy()) return true;
+    // Some may have been answered unnoticed.
+    for (const auto& connection : Connections()) connection->Advance();
+    return connections_.size() < most_connections_ || CutLeastWorthy();
+  }
+
+  bool CutLeastWorthy() {
+    const Deadline now = std::chrono::steady_clock::now();
+    Connection* victim = nullptr;
+    Connection::Worth least = {};
+    for (const auto& connection : connections_) {
+      const std::optional<Connection::Worth> worth = connection->worth(now);
+      if (!worth || (victim != nullptr && least <= *worth)) continue;
+      victim = connection.get();
+      least = *worth;
+    }
+    if (victim != nullptr) victim->shared_from_this()->Cut();
+    return victim != nullptr;
   }
 
   // A copy, since a connection that closes leaves the set.
@@ -146,6 +210,8 @@ class IoThread {
   }
 
   ServerState& server_;
+  const size_t most_connections_;
+  std::atomic<size_t> load_ = 0;  // Its connections, and those on their way to it.
   IoThreadState state_;
   asio::io_context io_{1};
   asio::executor_work_guard<asio::io_context::executor_type> keep_running_{io_.get_executor()};
@@ -162,7 +228,7 @@ std::vector<std::unique_ptr<IoThread>> StartIoThreads(ServerState& server) {
   return threads;
 }
 
-// The first thread accepts, and deals the connections out in turn.
+// The first thread accepts, and deals the connections out in turn to those that have room.
 class AsioServer final : public Server {
  public:
   AsioServer(ServerOptions options, std::vector<Route> routes)
@@ -173,6 +239,7 @@ class AsioServer final : public Server {
     StopAccepting();
     for (const auto& thread : threads_) thread->CutConnections();
     for (const auto& thread : threads_) thread->AwaitEnd();
+    state_.password_checks.reset();  // It posts to the threads' event loops.
   }
 
   absl::Status Listen() {
@@ -184,11 +251,34 @@ class AsioServer final : public Server {
     }
     if (error) return absl::UnavailableError(error.message());
     address_ = FormatEndpoint(acceptor_.local_endpoint());
+    const bool on_loopback = IsLoopback(acceptor_.local_endpoint().address());
+    state_.gate.set_listens_on_loopback(on_loopback);
+    const WebPolicy* policy = state_.options.policy.get();
+    if (!on_loopback && (policy == nullptr || !policy->is_protected())) {
+      Log(LogLevel::kWarn,
+          "listening beyond loopback with no authentication: whoever reaches this address can "
+          "read and write; see --web.config.file",
+          {{"address", address_}});
+    }
     asio::post(accepting_io(), [this] { Accept(); });
     return absl::OkStatus();
   }
 
   std::string address() const override { return address_; }
+
+  std::string url() const override {
+    const ServerOptions& options = state_.options;
+    if (!options.external_url.empty()) return options.external_url;
+    const bool has_tls = options.policy != nullptr && options.policy->tls() != nullptr;
+    const bool any_host = address_.starts_with("0.0.0.0:") || address_.starts_with("[::]:");
+    return Cat(has_tls ? "https://" : "http://",
+               any_host ? "localhost" + address_.substr(address_.rfind(':')) : address_,
+               options.route_prefix);
+  }
+
+  void SetPolicy(std::shared_ptr<const WebPolicy> policy) override {
+    state_.gate.SetPolicy(std::move(policy));
+  }
 
   bool Drain(Deadline deadline) override {
     StopAccepting();
@@ -198,9 +288,17 @@ class AsioServer final : public Server {
  private:
   asio::io_context& accepting_io() { return threads_.front()->io(); }
 
+  IoThread& NextThread() {
+    // If all are full, the turn moves on by one, as otherwise.
+    for (size_t tried = 0; tried < threads_.size(); ++tried, ++turn_) {
+      if (!threads_[turn_ % threads_.size()]->is_full()) break;
+    }
+    return *threads_[turn_++ % threads_.size()];
+  }
+
   void Accept() {
     if (!acceptor_.is_open()) return;
-    IoThread& thread = *threads_[accepted_++ % threads_.size()];
+    IoThread& thread = NextThread();
     acceptor_.async_accept(thread.io(), [this, &thread](error_code error, Socket socket) {
       if (!acceptor_.is_open()) return;
       if (error) return AcceptLater(error);
@@ -236,7 +334,7 @@ class AsioServer final : public Server {
   std::vector<std::unique_ptr<IoThread>> threads_;
   Acceptor acceptor_{accepting_io()};
   asio::steady_timer pause_{accepting_io()};
-  size_t accepted_ = 0;
+  size_t turn_ = 0;
   LogLimiter accept_log_;
   std::string address_;
 };

@@ -1,19 +1,17 @@
 #include "http/socket_body.h"
 
 #include <poll.h>
-#include <sys/socket.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <climits>
 #include <cstring>
 
 namespace millrace {
 
-SocketBody::SocketBody(int socket, std::chrono::milliseconds timeout,
+SocketBody::SocketBody(Channel& channel, std::chrono::milliseconds timeout,
                        std::unique_ptr<RequestParser> parser, ByteBuffer& input,
                        std::function<void()> completed)
-    : socket_(socket),
+    : channel_(channel),
       timeout_(timeout),
       parser_(std::move(parser)),
       input_(input),
@@ -60,18 +58,15 @@ absl::StatusOr<size_t> SocketBody::ReadCounted(std::span<char> out) {
 absl::StatusOr<size_t> SocketBody::Receive(std::span<char> out) {
   // Only now, so that a client is spared the upload if the request is refused for its head.
   if (std::exchange(owes_continue_, false)) {
-    constexpr std::string_view kContinue = "HTTP/1.1 100 Continue\r\n\r\n";
-    if (send(socket_, kContinue.data(), kContinue.size(), MSG_DONTWAIT | MSG_NOSIGNAL) !=
-        std::ssize(kContinue)) {
+    Outgoing go_on(channel_, {"HTTP/1.1 100 Continue\r\n\r\n"});
+    if (!go_on.SendSome() || !go_on.empty())
       return absl::CancelledError("the client does not read");
-    }
   }
   while (true) {
-    const ssize_t size = recv(socket_, out.data(), out.size(), MSG_DONTWAIT);
-    if (size > 0) return size;
-    if (size == 0 || (errno != EAGAIN && errno != EINTR))
-      return absl::CancelledError("the request's body broke off");
-    pollfd watched = {.fd = socket_, .events = POLLIN};
+    const absl::StatusOr<size_t> size = channel_.Receive(out);
+    if (!size.ok()) return absl::CancelledError("the request's body broke off");
+    if (*size > 0) return *size;
+    pollfd watched = {.fd = channel_.socket(), .events = POLLIN};
     if (poll(&watched, 1, static_cast<int>(std::min<int64_t>(timeout_.count(), INT_MAX))) == 0)
       return absl::DeadlineExceededError("the client sent nothing for --web.read-timeout");
   }

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "base/buffer.h"
+#include "http/channel.h"
 #include "http/request_parser.h"
 #include "storage/byte_stream.h"
 
@@ -17,8 +18,9 @@ class SocketBody final : public ByteSource {
  public:
   // `parser` has the head, and `input` what was received after it. `completed` is called once the
   // whole body has been read, and then `input` holds only what follows it.
-  SocketBody(int socket, std::chrono::milliseconds timeout, std::unique_ptr<RequestParser> parser,
-             ByteBuffer& input, std::function<void()> completed);
+  SocketBody(Channel& channel, std::chrono::milliseconds timeout,
+             std::unique_ptr<RequestParser> parser, ByteBuffer& input,
+             std::function<void()> completed);
 
   absl::StatusOr<size_t> Read(std::span<char> out) override;
 
@@ -28,7 +30,7 @@ class SocketBody final : public ByteSource {
   absl::StatusOr<size_t> Receive(std::span<char> out);
   void Consume(size_t bytes);
 
-  const int socket_;
+  Channel& channel_;
   const std::chrono::milliseconds timeout_;
   const std::unique_ptr<RequestParser> parser_;
   ByteBuffer& input_;

@@ -1,11 +1,8 @@
 #include "http/socket_exchange.h"
 
 #include <poll.h>
-#include <sys/socket.h>
 
 #include <algorithm>
-#include <array>
-#include <cerrno>
 #include <climits>
 #include <ctime>
 #include <utility>
@@ -37,43 +34,9 @@ std::string_view ReasonPhrase(int status) {
 
 }  // namespace
 
-// A few texts that go out together, without being copied.
-class SocketExchange::Pieces {
- public:
-  Pieces(std::initializer_list<std::string_view> texts) {
-    MR_CHECK(texts.size() <= texts_.size());
-    std::ranges::copy(texts, texts_.begin());
-  }
-
-  bool empty() const { return std::ranges::all_of(texts_, &std::string_view::empty); }
-  std::string Join() const { return Cat(texts_[0], texts_[1], texts_[2], texts_[3]); }
-
-  // Removes what the socket takes without blocking. Returns false if the connection is broken.
-  bool SendSome(int socket) {
-    std::array<iovec, kMost> parts;
-    std::ranges::transform(texts_, parts.begin(), [](std::string_view text) {
-      return iovec{const_cast<char*>(text.data()), text.size()};
-    });
-    const msghdr message = {.msg_iov = parts.data(), .msg_iovlen = parts.size()};
-    const ssize_t result = sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
-    if (result < 0) return errno == EAGAIN || errno == EINTR;
-    size_t sent = result;
-    for (std::string_view& text : texts_) {
-      const size_t part = std::min(sent, text.size());
-      text.remove_prefix(part);
-      sent -= part;
-    }
-    return true;
-  }
-
- private:
-  static constexpr size_t kMost = 4;
-  std::array<std::string_view, kMost> texts_;
-};
-
-SocketExchange::SocketExchange(int socket, std::chrono::milliseconds write_timeout,
+SocketExchange::SocketExchange(Channel& channel, std::chrono::milliseconds write_timeout,
                                const std::atomic<bool>& draining, std::function<void()> ended)
-    : socket_(socket),
+    : channel_(channel),
       write_timeout_(write_timeout),
       draining_(draining),
       ended_(std::move(ended)) {}
@@ -81,12 +44,14 @@ SocketExchange::SocketExchange(int socket, std::chrono::milliseconds write_timeo
 void SocketExchange::Begin(Terms terms) {
   terms_ = terms;
   streaming_ = false;
+  status_ = 500;
 }
 
 void SocketExchange::Reply(const Response& response) {
   MR_CHECK(!streaming_);
+  const bool has_no_body = response.status() == 204 || response.status() == 304;
   const std::string framing =
-      response.status() == 204 ? "" : Cat("Content-Length: ", response.body().size(), "\r\n");
+      has_no_body ? "" : Cat("Content-Length: ", response.body().size(), "\r\n");
   SendAndEnd({FormatHead(response, framing),
               terms_.head_only ? std::string_view() : std::string_view(response.body())});
 }
@@ -102,8 +67,8 @@ absl::Status SocketExchange::Stream(const Response& head, std::string_view bytes
   if (terms_.head_only) bytes = {};
   const bool framed = terms_.http_1_1 && !bytes.empty();
   const std::string size = framed ? Cat(absl::Hex(bytes.size()), "\r\n") : "";
-  Pieces pieces = {start, size, bytes, framed ? "\r\n" : ""};
-  while (pieces.SendSome(socket_)) {
+  Outgoing pieces(channel_, {start, size, bytes, framed ? "\r\n" : ""});
+  while (pieces.SendSome()) {
     if (pieces.empty()) return absl::OkStatus();
     MR_TRY(AwaitRoom(deadline));
   }
@@ -121,18 +86,19 @@ void SocketExchange::Abort() {
 }
 
 std::string SocketExchange::FormatHead(const Response& response, std::string_view framing) {
+  status_ = response.status();
   const bool keep = terms_.keep_alive && !draining_;
   outcome_ = keep ? Outcome::kKeepAlive : Outcome::kClose;
   std::string_view connection = "Connection: close\r\n";
   if (keep) connection = terms_.http_1_1 ? "" : "Connection: keep-alive\r\n";
   return Cat("HTTP/1.1 ", response.status(), " ", ReasonPhrase(response.status()), "\r\n",
-             DateLine(), response.header_lines(), framing, connection, "\r\n");
+             DateLine(), response.header_lines(), terms_.header_lines, framing, connection, "\r\n");
 }
 
 void SocketExchange::SendAndEnd(std::initializer_list<std::string_view> texts) {
-  Pieces pieces(texts);
-  if (!pieces.SendSome(socket_)) return Abort();
-  if (!pieces.empty()) unsent_ = pieces.Join();
+  Outgoing pieces(channel_, texts);
+  if (!pieces.SendSome()) return Abort();
+  if (!pieces.empty()) unsent_ = pieces.TakeRest();
   ended_();
 }
 
@@ -140,7 +106,7 @@ absl::Status SocketExchange::AwaitRoom(Deadline deadline) const {
   const auto left =
       std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
   const int64_t wait_ms = std::clamp<int64_t>(std::min(left, write_timeout_).count(), 0, INT_MAX);
-  pollfd watched = {.fd = socket_, .events = POLLOUT};
+  pollfd watched = {.fd = channel_.socket(), .events = POLLOUT};
   if (poll(&watched, 1, static_cast<int>(wait_ms)) != 0) return absl::OkStatus();
   return absl::DeadlineExceededError(left < write_timeout_
                                          ? "time ran out while the client was reading"

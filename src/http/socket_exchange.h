@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "http/channel.h"
 #include "http/route.h"
 
 namespace millrace {
@@ -21,18 +22,21 @@ class SocketExchange final : public Exchange {
     bool http_1_1 = true;
     bool keep_alive = false;
     bool head_only = false;
+    std::string_view header_lines;  // For every reply. Valid until the exchange ends.
   };
   enum class Outcome { kKeepAlive, kClose, kBroken };
 
   // `ended` is the last call of each exchange. No connection is kept once `draining` is true.
-  SocketExchange(int socket, std::chrono::milliseconds write_timeout,
+  SocketExchange(Channel& channel, std::chrono::milliseconds write_timeout,
                  const std::atomic<bool>& draining, std::function<void()> ended);
 
   void Begin(Terms terms);
   void SetKeepAlive(bool keep_alive) { terms_.keep_alive = keep_alive; }
   void Cancel() { cancelled_ = true; }
   Outcome outcome() const { return outcome_; }
-  // What the socket did not take at once. The connection sends it.
+  // Of the reply; 500 if the exchange was aborted before it had one.
+  int status() const { return status_; }
+  // What the socket did not take at once, as it goes on the wire. The connection sends it.
   std::string& unsent() { return unsent_; }
 
   void Reply(const Response& response) override;
@@ -42,13 +46,11 @@ class SocketExchange final : public Exchange {
   const std::atomic<bool>& cancelled() const override { return cancelled_; }
 
  private:
-  class Pieces;
-
   std::string FormatHead(const Response& response, std::string_view framing);
   void SendAndEnd(std::initializer_list<std::string_view> texts);
   absl::Status AwaitRoom(Deadline deadline) const;
 
-  const int socket_;
+  Channel& channel_;
   const std::chrono::milliseconds write_timeout_;
   const std::atomic<bool>& draining_;
   const std::function<void()> ended_;
@@ -56,6 +58,7 @@ class SocketExchange final : public Exchange {
   std::atomic<bool> cancelled_ = false;
   Terms terms_;
   bool streaming_ = false;
+  int status_ = 0;
   Outcome outcome_ = Outcome::kClose;
   std::string unsent_;
 };

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/status.h"
+
+namespace millrace {
+
+// The contents of a small file or a pipe. An error leaves out the path, which is the secret itself
+// when someone has mistaken one setting for the other.
+absl::StatusOr<std::string> ReadSecretFile(const std::string& path);
+
+// A one-line secret without the blanks and the byte-order mark that editors put around it.
+std::string_view TrimSecret(std::string_view text);
+
+}  // namespace millrace

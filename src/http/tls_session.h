@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/status.h"
+
+struct ssl_st;
+
+namespace millrace {
+
+class TlsContext;
+
+// TLS on one socket. It reads from the socket, and never blocks. It does not write to it: what it
+// has to send goes to the caller, so a record is never half written inside OpenSSL. One thread may
+// read while another seals.
+class TlsSession {
+ public:
+  static std::unique_ptr<TlsSession> Accept(std::shared_ptr<const TlsContext> context, int socket);
+  // `server` is the name or the address that the server's certificate must have.
+  static std::unique_ptr<TlsSession> Connect(std::shared_ptr<const TlsContext> context, int socket,
+                                             const std::string& server);
+
+  TlsSession(std::shared_ptr<const TlsContext> context, int socket);
+  TlsSession(const TlsSession&) = delete;
+  TlsSession& operator=(const TlsSession&) = delete;
+  ~TlsSession();
+
+  const TlsContext& context() const { return *context_; }
+
+  // Returns false if it needs more input. Whatever it returns, Seal() may then have bytes to send.
+  // InvalidArgument means that the peer speaks plain HTTP, and PermissionDenied that TLS failed.
+  absl::StatusOr<bool> Handshake();
+
+  // As Channel's calls.
+  absl::StatusOr<size_t> Receive(std::span<char> out);
+  bool HasInput();
+  // Whether Receive() may give something though the socket is not readable.
+  bool has_buffered_input() const;
+
+  // The next bytes for the socket: those that TLS itself owes, and then `texts`, encrypted.
+  absl::StatusOr<std::string> Seal(std::span<const std::string_view> texts);
+  // Makes the next Seal() tell the peer that nothing follows. Only the first call counts.
+  void SayGoodbye();
+
+ private:
+  // After a call to OpenSSL that gave nothing. Sets `end_`, unless more input is all it needs.
+  void NoteOutcome(int result);
+
+  const std::shared_ptr<const TlsContext> context_;
+  mutable std::mutex mutex_;
+  ssl_st* const ssl_;
+  std::string output_;
+  absl::Status end_;  // Why there will be no more input.
+  bool said_goodbye_ = false;
+};
+
+}  // namespace millrace

@@ -1,0 +1,208 @@
+"""Users, tokens and browsers. src/http/route_rights_test.cc walks the route table."""
+
+import concurrent.futures
+import contextlib
+import signal
+import subprocess
+
+import pytest
+
+from harness.servers import binary
+from secured import AUTH, PASSWORD, TOKENS, USERS, Authority, basic, bearer, own_metric
+from secured import start_secured, status_on, write_web_config
+from support import NOW, PATIENCE_S, model, series, store, stored, wait_until
+from test_peers import answer, as_yaml, job, scrape_times
+
+SENT = series("m", (NOW, 1.0))
+DELETE = "/api/v1/admin/tsdb/delete_series?match[]=m"
+
+
+@pytest.fixture
+def guarded(start, tmp_path):
+    return start_secured(start, tmp_path, AUTH, "--log.level=debug", headers=basic())
+
+
+def reload(server, folder, config):
+    before = server.log().count("the web config")
+    write_web_config(folder, config)
+    server.process.send_signal(signal.SIGHUP)
+    wait_until(lambda: server.log().count("the web config") > before)
+
+
+def test_a_refused_request_changes_nothing_and_is_counted(guarded):
+    store(guarded, SENT)
+    refused = guarded.request("POST", DELETE, None, {"Authorization": ""})
+    assert refused.status == 401 and refused.headers["WWW-Authenticate"].startswith("Basic ")
+    assert guarded.request("POST", DELETE, None, basic(password="guess")).status == 401
+    assert guarded.request("HEAD", "/api/v1/labels", None, bearer("guess")).status == 401
+    weak = guarded.request("POST", "/api/v1/import", b"n 1 1\n", bearer(TOKENS["admin"]))
+    assert (weak.status, weak.body) == (403, b'the token "admin" lacks the write right\n')
+    assert stored(guarded) == model(SENT)
+    for cause, count in {"missing": 1, "wrong": 2, "lacks_right": 1, "cross_site": 0}.items():
+        assert own_metric(guarded, f'millrace_http_auth_failures_total{{cause="{cause}"}}') == count
+
+
+def test_no_secret_reaches_the_log_or_a_status_route(guarded):
+    tries = [basic(PASSWORD, "alice"), basic(password="mistyped"), bearer(TOKENS["write"])]
+    said = [guarded.request("GET", "/api/v1/labels", None, headers).body for headers in tries]
+    for path in ("flags", "runtimeinfo", "buildinfo", "store", "queries"):
+        said.append(guarded.request("GET", f"/api/v1/status/{path}").body)
+    said.append(guarded.request("GET", "/metrics").body)
+    text = b"".join(said).decode() + guarded.log()
+    assert "web.yml" in text and "refused a request" in text
+    encoded = [headers["Authorization"].split()[1] for headers in [*tries, basic()]]
+    for secret in [PASSWORD, "mistyped", USERS["alice"], *TOKENS.values(), *encoded]:
+        assert secret not in text
+
+
+def test_a_reload_revokes_at_once_and_a_bad_file_keeps_the_old(guarded, tmp_path):
+    (tmp_path / "token").write_bytes(b"\xef\xbb\xbfa-new-token-from-a-file\r\n")
+    renewed = {"bearer_tokens": {"new": {"token_file": "token", "rights": ["read"]}}}
+    tries = [basic(), bearer(TOKENS["read"]), bearer("a-new-token-from-a-file")]
+    with contextlib.closing(guarded.connect()) as connection:
+
+        def statuses():
+            return [status_on(connection, headers=headers) for headers in tries]
+
+        assert statuses() == [200, 200, 401]
+        reload(guarded, tmp_path, {**renewed, "basic_auth_user": {}})
+        assert statuses() == [200, 200, 401] and "the old one stays" in guarded.log()
+        reload(guarded, tmp_path, renewed)
+        assert statuses() == [401, 401, 200]
+        reload(guarded, tmp_path, {})
+        assert statuses() == [503, 503, 503] and status_on(connection) == 503
+        assert status_on(connection, "/-/ready") == 200
+        reload(guarded, tmp_path, AUTH)
+        assert statuses() == [200, 200, 401]
+
+
+def test_a_password_that_is_being_checked_holds_up_no_known_client(start, tmp_path):
+    # A check at this cost takes hours, so the server is killed in the end.
+    users = {**USERS, "slow": USERS["alice"].replace("$04$", "$28$")}
+    server = start_secured(start, tmp_path, {"basic_auth_users": users}, headers=basic())
+    store(server, SENT)
+    with contextlib.closing(server.connect()) as waiting:
+        began = server.cpu_seconds()
+        waiting.request("GET", "/api/v1/labels", headers=basic("slow"))
+        wait_until(lambda: server.cpu_seconds() > began + 0.1)
+        for _ in range(20):  # On each I/O thread.
+            store(server, SENT)
+        server.kill()
+
+
+def test_many_first_requests_at_once_are_all_let_in(guarded):
+    with concurrent.futures.ThreadPoolExecutor(30) as pool:
+        assert set(pool.map(lambda _: guarded.write([SENT]).status, range(60))) == {204}
+
+
+@pytest.mark.parametrize("path", [DELETE, "/api/v1/import", "/api/v1/write"])
+def test_a_page_of_another_site_cannot_post(start, path):
+    server = start("--web.external-url=https://metrics.example.com")
+    store(server, SENT)
+
+    def is_refused(**headers):
+        named = {name.replace("_", "-"): value for name, value in headers.items()}
+        return server.request("POST", path, b"n 1 1\n", named).status == 403
+
+    assert is_refused(Origin="https://example.com")
+    assert is_refused(Origin="null", Host="null")
+    assert is_refused(Origin="http://127.0.0.1:1")
+    assert is_refused(Origin="http://metrics.example.com")
+    assert is_refused(Sec_Fetch_Site="same-site")
+    assert is_refused(Sec_Fetch_Site="cross-site", Origin=f"http://{server.address}")
+    rebound = f"example.com:{server.port}"
+    assert is_refused(Origin=f"http://{rebound}", Host=rebound, Sec_Fetch_Site="same-origin")
+    assert stored(server) == model(SENT)
+
+    assert not is_refused()
+    assert not is_refused(Origin=f"http://{server.address}")
+    assert not is_refused(Origin="https://metrics.example.com")
+    assert not is_refused(Origin="http://localhost:8080", Sec_Fetch_Site="same-origin")
+
+
+def test_configured_headers_are_on_every_reply_and_the_rate_is_limited(start, tmp_path):
+    config = {
+        "http_server_config": {"headers": {"Strict-Transport-Security": "max-age=60"}},
+        "rate_limit": {"interval": "1h", "burst": 2},
+    }
+    server = start_secured(start, tmp_path, config)
+    paths = ["/api/v1/labels", "/nothing", "/api/v1/labels", "/-/ready"]
+    replies = [server.request("GET", path) for path in paths]
+    assert [reply.status for reply in replies] == [200, 404, 503, 200]
+    assert {reply.headers["Strict-Transport-Security"] for reply in replies} == {"max-age=60"}
+
+
+@pytest.mark.parametrize(
+    "host, config, warns",
+    [("0.0.0.0", {}, True), ("0.0.0.0", AUTH, False), ("127.0.0.1", {}, False)],
+)
+def test_listening_beyond_loopback_with_no_auth_is_warned_of(tmp_path, host, config, warns):
+    isolated = ["unshare", "--map-root-user", "--net"]  # A network with no other member.
+    if subprocess.run([*isolated, "true"]).returncode != 0:
+        pytest.skip("needs user namespaces")
+    command = [
+        *(isolated if host != "127.0.0.1" else []),
+        binary("millrace"),
+        "serve",
+        f"--web.listen-address={host}:0",
+        f"--web.config.file={write_web_config(tmp_path, config)}",
+    ]
+    log = tmp_path / "log"
+    with log.open("w") as output, subprocess.Popen(command, stderr=output, cwd=tmp_path) as server:
+        try:
+            wait_until(lambda: "ready;" in log.read_text())
+        finally:
+            server.terminate()
+    assert ("beyond loopback with no authentication" in log.read_text()) == warns
+
+
+def test_curl_gets_in_with_a_certificate_and_a_password_or_a_token(start, tmp_path):
+    ca = Authority(tmp_path)
+    cert, key = ca.issue("curl")
+    server = start_secured(start, tmp_path, {**ca.mutual_tls(), **AUTH})
+
+    def curl(route, *options):
+        command = ["curl", "-sS", "--noproxy", "*", "-w", "%{http_code}", "--cacert", ca.cert]
+        command += [*options, f"https://{server.address}/api/v1/{route}"]
+        return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S).stdout
+
+    known = ["--cert", cert, "--key", key]
+    upload = ["--oauth2-bearer", TOKENS["write"], "--data-binary", f"m 1 {NOW}\n"]
+    assert curl("import?format=prometheus", *upload) == "000"
+    assert curl("import?format=prometheus", *known, *upload).endswith("200")
+    assert curl("labels", *known).endswith("401")
+    assert curl("labels", *known, "--anyauth", "-u", f"alice:{PASSWORD}").endswith(
+        '["__name__"]}200'
+    )
+
+
+@pytest.mark.slow
+def test_prometheus_writes_and_reads_over_tls_with_credentials(start, tmp_path):
+    ca = Authority(tmp_path)
+    cert, key = ca.issue("prometheus")
+    config = {**ca.mutual_tls(), **AUTH}
+    server = start_secured(start, tmp_path, config, context=ca.trust((cert, key)), headers=basic())
+    tls = {"tls_config": {"ca_file": str(ca.cert), "cert_file": str(cert), "key_file": str(key)}}
+    api = f"https://{server.address}/api/v1"
+    scrape = job(
+        "self", server.address, scheme="https", authorization={"credentials": TOKENS["read"]}, **tls
+    )
+    write = {
+        "url": f"{api}/write",
+        "authorization": {"credentials": TOKENS["write"]},
+        "queue_config": {"batch_send_deadline": "100ms", "max_shards": 1},
+    }
+    read = {
+        "url": f"{api}/read",
+        "read_recent": True,
+        "basic_auth": {"username": "alice", "password": PASSWORD},
+    }
+    writer = start(
+        kind="prometheus", config=as_yaml(scrape_configs=[scrape], remote_write=[{**write, **tls}])
+    )
+    reader = start(kind="prometheus", config=as_yaml(remote_read=[{**read, **tls}]))
+
+    wait_until(lambda: len(scrape_times(server, "self")) >= 3)
+    at = scrape_times(server, "self")[-2] / 1000
+    expected = answer(writer, "millrace_http_connections_total[1m]", at)
+    assert expected and answer(reader, "millrace_http_connections_total[1m]", at) == expected

@@ -1,0 +1,73 @@
+"""Slow and idle clients cannot keep the others out."""
+
+import contextlib
+import select
+
+import pytest
+
+from secured import AUTH, Authority, basic, own_metric, start_secured, status_on
+from support import model, store, stored, wait_until
+from test_http import SENT, begin_write, connect, head
+
+LIMIT = 128
+PATIENT = [f"--web.{name}-timeout=1h" for name in ("idle", "read-header", "read")]
+
+
+@contextlib.contextmanager
+def crowd(server, count, sent):
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(connect(server)) for _ in range(count)]
+        for client in clients:
+            with contextlib.suppress(ConnectionError):
+                client.sendall(sent)
+        yield clients
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [b"", b"POST /api/v1/wri", head("Content-Length: 10") + b"half", head(path="/-/ready")],
+    ids=["silent", "in the head", "in the body", "idle after a reply"],
+)
+def test_a_newcomer_takes_the_place_of_one_that_waits(start, sent):
+    server = start(f"--web.max-connections={LIMIT}", *PATIENT)
+    with crowd(server, 3 * LIMIT, sent):
+        store(server, SENT)
+        assert stored(server) == model(SENT)
+        assert own_metric(server, "millrace_http_connections") <= LIMIT
+        assert own_metric(server, "millrace_http_connections_evicted_total") >= 2 * LIMIT - 64
+
+
+def test_stalled_handshakes_push_out_no_busy_client_that_was_let_in(start, tmp_path):
+    ca = Authority(tmp_path)
+    flags = [f"--web.max-connections={LIMIT}", *PATIENT]
+    server = start_secured(
+        start, tmp_path, {**ca.tls(), **AUTH}, *flags, context=ca.trust(), headers=basic()
+    )
+    with contextlib.ExitStack() as stack:
+        known = stack.enter_context(contextlib.closing(server.connect()))
+        known.auto_open = False
+        known.connect()
+        for _ in range(3 * LIMIT // 8):
+            assert status_on(known, headers=basic()) == 200
+            stack.enter_context(crowd(server, 8, b"\x16\x03\x01"))
+        store(server, SENT)
+        assert own_metric(server, "millrace_http_connections_evicted_total") > LIMIT
+
+
+def test_a_slow_body_gives_back_the_room_that_it_has_not_filled(start):
+    server = start("--web.max-bytes-in-flight=1MB", "--web.read-timeout=20s")
+    with begin_write(server, 1 << 20) as slow:
+        slow.sendall(b"a little")
+        wait_until(lambda: server.write([SENT]).status == 204, pause_s=0.2)
+        slow.sendall(bytes((1 << 20) - 8))
+        assert slow.recv(100).startswith(b"HTTP/1.1 400 ")
+
+
+def test_long_heads_that_never_end_take_bounded_memory(start):
+    server = start(*PATIENT)
+    with crowd(server, 300, b"GET / HTTP/1.1\r\nCookie: " + b"c" * 20_000) as clients:
+        [refused, *_] = wait_until(lambda: select.select(clients, [], [], 0)[0])
+        assert refused.recv(100).startswith(b"HTTP/1.1 503 ")
+        store(server, SENT)
+    long = {"Cookie": "c" * 20_000}
+    wait_until(lambda: server.request("GET", "/-/ready", None, long).status == 200)
