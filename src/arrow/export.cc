@@ -56,17 +56,10 @@ class ArrowExport {
       MR_TRY(ChargeDictionaries());
     }
     MR_TRY(cursor_->Seek(index));
-    bool any = false;
-    while (true) {
-      MR_ASSIGN(const SampleBatchView samples, cursor_->Next());
-      if (samples.empty()) break;
-      any = true;
-      table_.Include({.start_times = std::ranges::any_of(
-                          samples.start_times, [](Timestamp t) { return t != kNoStartTime; }),
-                      .histograms = !samples.histograms.empty()});
-    }
-    has_samples_.push_back(any);
-    if (!any) return absl::OkStatus();
+    MR_ASSIGN(const SampleKinds kinds, cursor_->Survey());
+    has_samples_.push_back(kinds.any);
+    if (!kinds.any) return absl::OkStatus();
+    table_.Include({.start_times = kinds.start_times, .histograms = kinds.histograms});
     const absl::Status added = table_.StartSeries(cursor_->labels());
     return added.ok() ? added : Annotate(added, FormatLabels(cursor_->labels()));
   }

@@ -36,6 +36,14 @@ class HeadCursor final : public SeriesCursor {
     return reader_.Next();
   }
 
+  absl::StatusOr<SampleKinds> Survey() override {
+    if (index_ - window_start_ >= window_size_) MR_TRY(CopyWindow());
+    // Asked after the copy, so that the answer covers all that the copy does.
+    if (!head_.store().HasOnlyPlainFloats(series_[index_])) return SeriesCursor::Survey();
+    MR_ASSIGN(const bool any, reader_.HasSample(window_[index_ - window_start_]));
+    return SampleKinds{.any = any};
+  }
+
   absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
     head_.store().ReadExemplars(series_[index_], range_, out);
     return absl::OkStatus();

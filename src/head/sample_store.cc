@@ -31,9 +31,19 @@ inline void SampleStore::CountSample(SeriesState& series) {
   return step;
 }
 
+void SampleStore::MarkNotPlain(SeriesId series) {
+  if (series >= not_plain_.size()) {
+    not_plain_.resize(size_t{series} + 1);
+    all_plain_ = false;
+  }
+  not_plain_[series] = true;
+}
+
 void SampleStore::SetStartTime(SeriesId series, Timestamp start) {
   const Timestamp before = std::exchange(start_times_[series], start);
-  if (before != start) streams_.ChangeStartTime(states_[series], WrappingSub(start, before));
+  if (before == start) return;
+  streams_.ChangeStartTime(states_[series], WrappingSub(start, before));
+  MarkNotPlain(series);
 }
 
 // Neighbouring rows are of one scrape, so nearly all take the very step that the row before took.
@@ -98,6 +108,7 @@ void SampleStore::AppendHistogram(const SampleRows& rows,
   PackHistogram(unpacked_, is_first ? nullptr : &last->second, packed_);
   last->second = unpacked_;
   if (is_first) {
+    MarkNotPlain(id);
     const size_t buckets = unpacked_.positive.counts.size() + unpacked_.negative.counts.size();
     heap_bytes_ +=
         2 * sizeof(Histogram) + (buckets + unpacked_.custom_bounds.size()) * sizeof(uint64_t);
@@ -166,6 +177,12 @@ void SampleStore::KeepNear(TimeRange range, Buffer<SeriesId>& series) const {
 void SampleStore::CopyStates(std::span<const SeriesId> series, SeriesState* out) const {
   const std::lock_guard lock(mutex_);
   for (const SeriesId id : series) *out++ = states_[id];
+}
+
+bool SampleStore::HasOnlyPlainFloats(SeriesId series) const {
+  if (all_plain_) return true;
+  const std::lock_guard lock(mutex_);
+  return series >= not_plain_.size() || !not_plain_[series];
 }
 
 void SampleStore::ReadExemplars(SeriesId series, TimeRange range,

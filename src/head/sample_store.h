@@ -30,6 +30,8 @@ class SampleStore {
   void KeepNear(TimeRange range, Buffer<SeriesId>& series) const;
   // For series that KeepNear() has kept.
   void CopyStates(std::span<const SeriesId> series, SeriesState* out) const;
+  // Whether the series has had neither a histogram nor a start time.
+  bool HasOnlyPlainFloats(SeriesId series) const;
   // Replaces `out` with those inside `range`, sorted and distinct.
   void ReadExemplars(SeriesId series, TimeRange range, std::vector<Exemplar>& out) const;
 
@@ -48,6 +50,7 @@ class SampleStore {
   void AppendExemplar(const SampleRows& rows, const SampleRows::ExemplarRow& exemplar);
   Timelines::Step Advance(SeriesState& series, Timestamp time);
   void SetStartTime(SeriesId series, Timestamp start);
+  void MarkNotPlain(SeriesId series);
   void CountSample(SeriesState& series);
 
   mutable std::mutex mutex_;
@@ -55,6 +58,8 @@ class SampleStore {
   Timelines timelines_;
   TokenWriter streams_;
   absl::flat_hash_map<SeriesId, ByteBuffer> exemplars_;
+  std::vector<bool> not_plain_;  // As far as the last series that is not.
+  std::atomic<bool> all_plain_ = true;
 
   // What the next start time and histogram of a series are written against.
   ReservedArray<Timestamp> start_times_;

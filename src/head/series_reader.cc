@@ -126,4 +126,16 @@ absl::StatusOr<SampleBatchView> SeriesReader::Next() {
   return TakeRun();
 }
 
+// The first sample to arrive mostly settles it.
+absl::StatusOr<bool> SeriesReader::HasSample(const SeriesState& series) {
+  stream_.Start(series);
+  if (stream_.done()) return false;
+  stream_.Read(1, SIZE_MAX, piece_);
+  stream_.ExpandTimes(piece_, own_order_.times);
+  if (piece_.size() == 1 && range_.Contains(own_order_.times[0])) return true;
+  Start(series);
+  MR_ASSIGN(const SampleBatchView samples, Next());
+  return !samples.empty();
+}
+
 }  // namespace millrace

@@ -21,6 +21,8 @@ class SeriesReader {
   void Start(const SeriesState& series);
   // As SeriesCursor::Next().
   absl::StatusOr<SampleBatchView> Next();
+  // In place of Start() and Next(): whether the series has a sample inside the range.
+  absl::StatusOr<bool> HasSample(const SeriesState& series);
 
  private:
   absl::Status ReadPiece();

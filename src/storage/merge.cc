@@ -90,6 +90,7 @@ class MergeCursor final : public SeriesCursor {
       : join_(join), streams_(std::move(streams)) {}
 
   absl::Status Seek(size_t index) override {
+    index_ = index;
     holders_.clear();
     active_.clear();
     reached_ = 0;
@@ -122,6 +123,23 @@ class MergeCursor final : public SeriesCursor {
       }
     }
     return gathered_.view();
+  }
+
+  // The inputs' answers add up, unless a deletion or a later write may hide what one has found.
+  absl::StatusOr<SampleKinds> Survey() override {
+    SampleKinds kinds;
+    bool may_be_hidden = false;
+    for (MergeStream* holder : holders_) {
+      MR_TRY(holder->Open());
+      MR_ASSIGN(const SampleKinds more, holder->Survey());
+      kinds.Include(more);
+      may_be_hidden =
+          holder->has_deletions() || (holders_.size() > 1 && (more.histograms || more.start_times));
+      if (may_be_hidden) break;
+    }
+    if (!may_be_hidden) return kinds;
+    MR_TRY(Seek(index_));
+    return SeriesCursor::Survey();
   }
 
   absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
@@ -195,6 +213,7 @@ class MergeCursor final : public SeriesCursor {
 
   const SeriesJoin& join_;
   std::vector<MergeStream> streams_;
+  size_t index_ = 0;
   std::vector<MergeStream*> holders_;  // Those with this series, by the start of their range.
   size_t reached_ = 0;                 // How many holders have been made active.
   std::vector<MergeStream*> active_;   // By the time of their next sample, the newer first.

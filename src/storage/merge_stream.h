@@ -35,6 +35,11 @@ class MergeStream {
   absl::Status Fill();
   void Skip(size_t count) { samples_ = samples_.Slice(count, samples_.size() - count); }
 
+  // After Open(): whether a deletion applies to the series.
+  bool has_deletions() const { return !deleted_.empty(); }
+  // After Open(), in place of Fill(). It counts deleted samples too.
+  absl::StatusOr<SampleKinds> Survey() { return cursor_->Survey(); }
+
   // Replaces `out`.
   absl::Status ReadExemplars(std::vector<Exemplar>& out);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "storage/lookup.h"
+#include "storage/sample_kinds.h"
 
 namespace millrace {
 
@@ -24,13 +25,10 @@ SampleBatchView SampleBatchView::Within(TimeRange range) const {
 }
 
 absl::StatusOr<SampleKinds> SeriesCursor::Survey() {
-  const auto is_start = [](Timestamp time) { return time != kNoStartTime; };
   for (SampleKinds kinds;;) {
     MR_ASSIGN(const SampleBatchView samples, Next());
     if (samples.empty()) return kinds;
-    kinds.Include({.any = true,
-                   .histograms = !samples.histograms.empty(),
-                   .start_times = std::ranges::any_of(samples.start_times, is_start)});
+    kinds.Include(KindsOf(samples));
   }
 }
 
