@@ -190,6 +190,12 @@ def test_bad_flags_and_an_empty_folder_are_errors(server, folder, tmp_path):
     run("import", server, tmp_path / "empty", code=1)
 
 
+def test_a_text_beside_blocks_is_named_and_left_out(server, folder):
+    (folder / "notes.txt").write_text("copied 2026\n")
+    assert "notes.txt" in run("import", server, folder)
+    assert stored(server) == model(*HISTORY)
+
+
 def test_a_killed_import_goes_on_where_it_was_and_leaves_its_source_alone(server, folder, state):
     def files():
         return {path: path.stat().st_mtime_ns for path in [folder, *folder.rglob("*")]}

@@ -102,8 +102,20 @@ def test_an_ambiguous_date_names_the_parameter_that_settles_it(server):
         (gzip.compress(SAMPLE_CSV)[:-4], {}, {}, 400, "cut short"),
         (b"a 1 1\na 12", OPENMETRICS, {}, 400, "# EOF"),
         (b"a  1\n# EOF\n", OPENMETRICS, {"strict": "true"}, 400, "line 1"),
+        (SAMPLE_TEXT + b"a 12", {}, {}, 400, "line 2: it has no line end"),
+        (SAMPLE_CSV, {}, {"timeunit": "s"}, 400, '"timeunit" is not one of format, metric'),
     ],
-    ids=["type", "encoding", "format", "unit", "cut-gzip", "cut-text", "strict"],
+    ids=[
+        "type",
+        "encoding",
+        "format",
+        "unit",
+        "cut-gzip",
+        "cut-text",
+        "strict",
+        "cut-line",
+        "name",
+    ],
 )
 def test_a_bad_import_names_its_cause(server, body, headers, parameters, status, cause):
     got, answer = post(server, body, headers, **parameters)
@@ -235,6 +247,18 @@ def test_a_folders_import_leaves_nothing_out_in_silence(server, tmp_path):
     (without_meta / "index").write_text("")
     done = run_millrace("import", url(server), tmp_path)
     assert done.returncode != 0 and without_meta.name in done.stderr
+
+
+def test_the_import_command_passes_on_a_warning(server, tmp_path):
+    (tmp_path / "cut.csv").write_bytes(SAMPLE_CSV[:-1])
+    done = run_millrace("import", url(server), tmp_path / "cut.csv")
+    assert done.returncode == 0 and "warning: line 2: it has no line end" in done.stderr
+    assert run_millrace("import", url(server), "--strict", tmp_path / "cut.csv").returncode == 1
+
+
+def test_an_export_refuses_a_parameter_that_it_does_not_know(server):
+    reply = export(server, "up", format="csv", strat=NOW // 1000)
+    assert reply.status == 400 and b"strat" in reply.body
 
 
 def test_the_import_commands_exit_code_tells_what_went_wrong(server, tmp_path):

@@ -154,8 +154,9 @@ absl::Status ArrowFileIndex::Finish() {
 absl::Status ArrowFileIndex::AddBatch(IpcBatch read) {
   constexpr size_t kSliceRows = 256 << 10;
   const uint32_t number = batches_.size();
-  const ArrayView& batch =
-      batches_.emplace_back(std::make_unique<Batch>(layout_, std::move(read)))->data.array;
+  MR_TRY(layout_.SettleTimeUnit(read.array));
+  IpcBatch& held = batches_.emplace_back(std::make_unique<Batch>(layout_, std::move(read)))->data;
+  const ArrayView& batch = held.array;
   Buffer<uint32_t> series;
   for (size_t first = 0; first < batch.length; first += kSliceRows) {
     series.resize(std::min(kSliceRows, batch.length - first));
@@ -167,6 +168,7 @@ absl::Status ArrowFileIndex::AddBatch(IpcBatch read) {
       }
     }
   }
+  held.text_offsets.clear();  // The grouper has its own copy of the labels.
   return absl::OkStatus();
 }
 

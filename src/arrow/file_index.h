@@ -70,7 +70,7 @@ class ArrowFileIndex {
   void Append(uint32_t batch, uint32_t row, std::vector<Run>& runs) const;
   void OrderByTime(Series& series) const;
 
-  const TableLayout layout_;
+  TableLayout layout_;
   SeriesGrouper grouper_;
   std::vector<std::unique_ptr<Batch>> batches_;
   std::vector<Series> series_;

@@ -2,10 +2,14 @@
 
 #include <mutex>
 
+#include <absl/strings/match.h>
+
 #include "arrow/file_index.h"
-#include "arrow/mapped_file.h"
+#include "arrow/file_watch.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "io/files.h"
+#include "storage/derived_hints.h"
 #include "storage/lookup.h"
 #include "storage/merge.h"
 
@@ -14,9 +18,9 @@ namespace {
 
 // Empty unless the name is that of an Arrow file.
 std::string_view StemOfArrowFile(std::string_view name) {
-  if (name.starts_with('.')) return {};
   for (const std::string_view suffix : {".arrow", ".arrows", ".feather", ".ipc"}) {
-    if (name.ends_with(suffix)) return name.substr(0, name.size() - suffix.size());
+    if (absl::EndsWithIgnoreCase(ToAbsl(name), ToAbsl(suffix)))
+      return name.substr(0, name.size() - suffix.size());
   }
   return {};
 }
@@ -26,10 +30,10 @@ std::string_view StemOfArrowFile(std::string_view name) {
 class ArrowFolder::File {
  public:
   absl::Status Open(const std::string& path, std::string_view stem) {
-    path_ = path;
-    MR_ASSIGN(mapping_, MappedFile::Open(path));
-    MR_ASSIGN(std::unique_ptr<IpcMessages> messages, IpcMessages::InPlace(mapping_->bytes()));
-    MR_ASSIGN(reader_, IpcReader::Open(std::move(messages)));
+    watch_.path = path;
+    MR_ASSIGN(watch_.mapping, MappedFile::Open(path));
+    MR_ASSIGN(std::unique_ptr<IpcMessages> messages, IpcMessages::InPlace(watch_.mapping->bytes()));
+    MR_ASSIGN(reader_, IpcReader::Open(std::move(messages), IpcBodies::kMayChange));
     MR_ASSIGN(layout_, TableLayout::Of(reader_.schema(), {.metric = std::string(stem)}));
     return absl::OkStatus();
   }
@@ -38,20 +42,25 @@ class ArrowFolder::File {
     return layout_.has_metric_column || MayMatchMetric(selector, layout_.metric);
   }
 
-  // A damaged file fails every read that needs it, so that no answer is partial.
-  absl::StatusOr<const ArrowFileIndex*> Index() {
-    if (mapping_->WasRewritten(path_)) {
-      return absl::DataLossError(Cat(path_, " has been rewritten; restart the server to read it"));
-    }
-    const std::lock_guard lock(mutex_);
-    if (!index_) index_ = ArrowFileIndex::Build(std::move(reader_), layout_);
-    if (index_->ok()) return index_->value().get();
-    return absl::DataLossError(Cat(path_, ": ", index_->status().message()));
+  // `series` are null if the file has none in the range. A damaged file fails every read that
+  // needs it, so that no answer is partial.
+  absl::StatusOr<MergeInput> Select(std::span<const Matcher> selector, TimeRange range) {
+    MR_ASSIGN(const ArrowFileIndex* index, Index());
+    if (!index->range().Overlaps(range)) return MergeInput();
+    return MergeInput{watch_.Watch(index->Select(selector, range)),
+                      index->range().Intersect(range)};
   }
 
  private:
-  std::string path_;
-  std::unique_ptr<MappedFile> mapping_;
+  absl::StatusOr<const ArrowFileIndex*> Index() {
+    const std::lock_guard lock(mutex_);
+    if (!index_) index_ = ArrowFileIndex::Build(std::move(reader_), layout_);
+    MR_TRY(watch_.Check());
+    if (index_->ok()) return index_->value().get();
+    return absl::DataLossError(Cat(watch_.path, ": ", index_->status().message()));
+  }
+
+  FileWatch watch_;
   TableLayout layout_;
   std::mutex mutex_;
   IpcReader reader_;
@@ -69,15 +78,12 @@ class ArrowFolder::Joined final : public Source {
     for (const auto& file : folder_.files_) {
       if (!file->MayMatch(selector)) continue;
       MR_TRY(context.Check());
-      MR_ASSIGN(const ArrowFileIndex* index, file->Index());
-      if (!index->range().Overlaps(range)) continue;
-      std::unique_ptr<SeriesList> series = index->Select(selector, range);
-      if (series->size() != 0)
-        inputs.push_back({std::move(series), index->range().Intersect(range)});
+      MR_ASSIGN(MergeInput input, file->Select(selector, range));
+      if (input.series != nullptr && input.series->size() != 0) inputs.push_back(std::move(input));
     }
     MR_ASSIGN(std::unique_ptr<SeriesList> stored, stored_.Select(selector, range, context));
     if (inputs.empty()) return stored;
-    if (stored->size() != 0) inputs.push_back({std::move(stored), range});
+    if (stored->size() != 0) inputs.push_back({RestoreResets(std::move(stored)), range});
     return Merge(std::move(inputs), ResetHints::kDerived, context);
   }
 
@@ -90,10 +96,9 @@ class ArrowFolder::Joined final : public Source {
     MR_ASSIGN(std::vector<std::string> texts, stored_.LookUpLabels(lookup, context));
     for (const auto& file : folder_.files_) {
       if (!file->MayMatch(lookup.selector)) continue;
-      MR_ASSIGN(const ArrowFileIndex* index, file->Index());
-      if (!index->range().Overlaps(lookup.range)) continue;
-      const auto series = index->Select(lookup.selector, WithMargin(lookup.range));
-      MR_ASSIGN(std::vector<std::string> more, LookUpInList(*series, lookup, context));
+      MR_ASSIGN(const MergeInput input, file->Select(lookup.selector, WithMargin(lookup.range)));
+      if (input.series == nullptr || !input.range.Overlaps(lookup.range)) continue;
+      MR_ASSIGN(std::vector<std::string> more, LookUpInList(*input.series, lookup, context));
       UniteTexts(texts, std::move(more), lookup.limit);
     }
     return texts;
@@ -108,15 +113,32 @@ ArrowFolder::ArrowFolder() = default;
 ArrowFolder::~ArrowFolder() = default;
 
 absl::StatusOr<std::unique_ptr<ArrowFolder>> ArrowFolder::Open(const std::string& dir) {
-  MR_ASSIGN(const std::vector<DirEntry> entries, PosixFileSystem().List(dir));
   auto folder = std::make_unique<ArrowFolder>();
-  for (const DirEntry& entry : entries) {
-    const std::string_view stem = StemOfArrowFile(entry.name);
-    if (entry.is_dir || stem.empty()) continue;
-    const std::string path = JoinPath(dir, entry.name);
-    MR_TRY(Annotate(folder->files_.emplace_back(std::make_unique<File>())->Open(path, stem), path));
+  std::vector<std::string> skipped;
+  MR_TRY(folder->AddFiles(dir, skipped));
+  if (!skipped.empty()) {
+    Log(LogLevel::kWarn,
+        "files that do not end in .arrow, .arrows, .feather or .ipc are not served",
+        {{"files", skipped.size()}, {"first", skipped.front()}});
   }
   return folder;
+}
+
+absl::Status ArrowFolder::AddFiles(const std::string& dir, std::vector<std::string>& skipped) {
+  MR_ASSIGN(const std::vector<DirEntry> entries, PosixFileSystem().List(dir));
+  for (const DirEntry& entry : entries) {
+    if (entry.name.starts_with('.')) continue;
+    const std::string path = JoinPath(dir, entry.name);
+    const std::string_view stem = StemOfArrowFile(entry.name);
+    if (entry.is_dir) {
+      MR_TRY(AddFiles(path, skipped));
+    } else if (stem.empty()) {
+      skipped.push_back(path);
+    } else {
+      MR_TRY(Annotate(files_.emplace_back(std::make_unique<File>())->Open(path, stem), path));
+    }
+  }
+  return absl::OkStatus();
 }
 
 std::unique_ptr<Source> ArrowFolder::Beside(const Source& stored) const {

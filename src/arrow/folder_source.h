@@ -8,7 +8,7 @@
 
 namespace millrace {
 
-// The Arrow files of one folder, mapped and read in place. Thread-safe.
+// The Arrow files in and below one folder, mapped and read in place. Thread-safe.
 class ArrowFolder {
  public:
   // Reads only each file's schema; a file is indexed when a selection first needs it. An error
@@ -28,7 +28,9 @@ class ArrowFolder {
   class File;
   class Joined;
 
-  std::vector<std::unique_ptr<File>> files_;  // By name, and a later one wins.
+  absl::Status AddFiles(const std::string& dir, std::vector<std::string>& skipped);
+
+  std::vector<std::unique_ptr<File>> files_;  // By path, and a later one wins.
 };
 
 }  // namespace millrace

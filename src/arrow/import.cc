@@ -12,13 +12,14 @@ namespace {
 
 class ArrowImport {
  public:
-  ArrowImport(const TableLayout& layout, Importer& importer)
+  ArrowImport(TableLayout& layout, Importer& importer)
       : layout_(layout),
         importer_(importer),
         slice_rows_(std::min(kSliceRows, kSliceCells / layout.labels.size())),
         grouper_(layout) {}
 
   absl::Status Add(const ArrayView& batch) {
+    MR_TRY(layout_.SettleTimeUnit(batch));
     const SampleReader samples(layout_, batch);
     for (size_t first = 0; first < batch.length; first += slice_rows_) {
       if (grouper_.bytes() > kMostGrouperBytes) {
@@ -84,7 +85,7 @@ class ArrowImport {
     }
   }
 
-  const TableLayout& layout_;
+  TableLayout& layout_;
   Importer& importer_;
   const size_t slice_rows_;
   SeriesGrouper grouper_;
@@ -101,7 +102,7 @@ class ArrowImport {
 absl::Status ReadArrow(ByteSource& in, const ImportOptions& options, Importer& importer) {
   MR_ASSIGN(std::unique_ptr<IpcMessages> messages, IpcMessages::From(in, options.spool_dir));
   MR_ASSIGN(IpcReader reader, IpcReader::Open(std::move(messages)));
-  MR_ASSIGN(const TableLayout layout, TableLayout::Of(reader.schema(), options));
+  MR_ASSIGN(TableLayout layout, TableLayout::Of(reader.schema(), options));
   ArrowImport import(layout, importer);
   while (true) {
     const absl::StatusOr<std::optional<IpcBatch>> batch = reader.Next();

@@ -44,13 +44,15 @@ bool OffsetsRiseWithin(const ArrayView& array, size_t limit) {
 
 class IpcBodyDecoder {
  public:
-  IpcBodyDecoder(const IpcMessage& message, std::string_view body, std::vector<ByteBuffer>& storage)
+  IpcBodyDecoder(const IpcMessage& message, std::string_view body, IpcBodies bodies,
+                 IpcBatch& batch)
       : body_(body),
         codec_(message.codec),
         nodes_(message.nodes),
         buffers_(message.buffers),
         view_buffer_counts_(message.view_buffer_counts),
-        storage_(storage) {}
+        bodies_(bodies),
+        batch_(batch) {}
 
   absl::Status DecodeMembers(const ArrowField& parent, ArrayView& array) {
     array.children.resize(parent.children.size());
@@ -85,6 +87,7 @@ class IpcBodyDecoder {
     MR_ASSIGN(const std::string_view values,
               Next(array.length == 0 ? 0 : ValueBytes(type, array.length)));
     array.values = array.length == 0 ? reinterpret_cast<const char*>(&kZeroOffset) : values.data();
+    if (bodies_ == IpcBodies::kMayChange && array.length != 0) CopyOffsets(type, array);
     if (field.index) array.children.emplace_back();
     if (type.kind == ArrowKind::kUtf8View) return DecodeViewText(array);
     if (type.kind == ArrowKind::kUtf8) {
@@ -97,6 +100,14 @@ class IpcBodyDecoder {
       return CheckOffsets(type, array, array.children[0].length);
     }
     return absl::OkStatus();
+  }
+
+  void CopyOffsets(const ArrowType& type, ArrayView& array) {
+    const bool is_text = type.kind == ArrowKind::kUtf8 || type.kind == ArrowKind::kUtf8View;
+    if (!is_text && type.kind != ArrowKind::kList) return;
+    ByteBuffer& copy = (is_text ? batch_.text_offsets : batch_.list_offsets).emplace_back();
+    copy.append({array.values, ValueBytes(type, array.length)});
+    array.values = copy.data();
   }
 
   static absl::Status CheckOffsets(const ArrowType& type, const ArrayView& array, size_t limit) {
@@ -116,10 +127,14 @@ class IpcBodyDecoder {
     view_buffer_counts_ = view_buffer_counts_.subspan(1);
     for (size_t row = 0; row < array.length; ++row) {
       const auto view = array.At<ArrowTextView>(row);
-      if (view.size <= ArrowTextView::kMostInlineBytes || !array.IsValid(row)) continue;
-      if (view.buffer >= sizes.size() || uint64_t{view.offset} + view.size > sizes[view.buffer]) {
-        return BrokenIpc("a view lies outside its buffer");
+      if (view.size <= ArrowTextView::kMostInlineBytes ||
+          (view.buffer < sizes.size() && uint64_t{view.offset} + view.size <= sizes[view.buffer])) {
+        continue;
       }
+      if (array.IsValid(row)) return BrokenIpc("a view lies outside its buffer");
+      // The row may not stay null.
+      if (bodies_ == IpcBodies::kMayChange)
+        Store(batch_.text_offsets.back().data() + row * sizeof(view), uint32_t{0});
     }
     return absl::OkStatus();
   }
@@ -153,7 +168,7 @@ class IpcBodyDecoder {
               " MiB; write smaller batches, or do not compress them"));
     }
     expanded_bytes_ += size;
-    ByteBuffer& out = storage_.emplace_back();
+    ByteBuffer& out = batch_.decompressed.emplace_back();
     out.resize(size);
     if (!(codec_ == IpcCodec::kZstd ? ExpandZstd : ExpandLz4)(in.rest(), out)) {
       return BrokenIpc("a compressed buffer is damaged");
@@ -166,17 +181,18 @@ class IpcBodyDecoder {
   std::span<const IpcNode> nodes_;
   std::span<const IpcExtent> buffers_;
   std::span<const int64_t> view_buffer_counts_;
-  std::vector<ByteBuffer>& storage_;
+  const IpcBodies bodies_;
+  IpcBatch& batch_;
   size_t expanded_bytes_ = 0;
 };
 
 }  // namespace
 
 absl::StatusOr<IpcBatch> DecodeIpcBody(const ArrowField& schema, const IpcMessage& message,
-                                       std::string_view body) {
+                                       std::string_view body, IpcBodies bodies) {
   if (message.rows < 0 || message.rows > INT32_MAX) return BrokenIpc("bad number of rows");
   IpcBatch batch = {{.length = static_cast<size_t>(message.rows)}};
-  MR_TRY(IpcBodyDecoder(message, body, batch.decompressed).DecodeMembers(schema, batch.array));
+  MR_TRY(IpcBodyDecoder(message, body, bodies, batch).DecodeMembers(schema, batch.array));
   return batch;
 }
 

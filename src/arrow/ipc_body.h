@@ -12,13 +12,20 @@ namespace millrace {
 inline constexpr size_t kMostIpcDecodedBytes = 512 << 20;
 
 struct IpcBatch {
-  ArrayView array;  // Borrows from the message's body and from `decompressed`.
+  ArrayView array;  // Borrows from the message's body and from the buffers below.
   std::vector<ByteBuffer> decompressed;
+  std::vector<ByteBuffer> text_offsets;  // With views. Only label columns need these.
+  std::vector<ByteBuffer> list_offsets;
 };
+
+// Offsets that another process may change are copied before they are checked. Whatever else changes
+// in a body can give wrong values, but no wrong address.
+enum class IpcBodies { kStable, kMayChange };
 
 // Finds the columns of `schema` in `body`, and checks every length and offset. A dictionary column
 // gets one empty child, for the caller to fill in.
 absl::StatusOr<IpcBatch> DecodeIpcBody(const ArrowField& schema, const IpcMessage& message,
-                                       std::string_view body);
+                                       std::string_view body,
+                                       IpcBodies bodies = IpcBodies::kStable);
 
 }  // namespace millrace

@@ -5,13 +5,14 @@
 
 namespace millrace {
 
-absl::StatusOr<IpcReader> IpcReader::Open(std::unique_ptr<IpcMessages> messages) {
+absl::StatusOr<IpcReader> IpcReader::Open(std::unique_ptr<IpcMessages> messages, IpcBodies bodies) {
   MR_ASSIGN(std::optional<IpcMessages::Framed> first, messages->Next());
   if (!first || first->message.kind != IpcMessage::Kind::kSchema) {
     return BrokenIpc("it does not start with a schema");
   }
   IpcReader reader;
   reader.messages_ = std::move(messages);
+  reader.bodies_ = bodies;
   reader.schema_ = std::move(first->message.schema);
   for (size_t i = 0; i < reader.schema_.root.children.size(); ++i) {
     ArrowField& field = reader.schema_.root.children[i];
@@ -32,7 +33,7 @@ absl::Status IpcReader::ReadDictionary(const IpcMessages::Framed& framed) {
   Dictionary& dictionary = found->second;
   const ArrowType& type = dictionary.stored_type;
   const ArrowField schema = {.children = {{"dictionary", type}}};
-  MR_ASSIGN(const IpcBatch batch, DecodeIpcBody(schema, framed.message, framed.body));
+  MR_ASSIGN(const IpcBatch batch, DecodeIpcBody(schema, framed.message, framed.body, bodies_));
 
   const size_t other_bytes = dictionary_bytes_ - dictionary.bytes();
   if (!framed.message.is_delta) {
@@ -78,7 +79,7 @@ absl::StatusOr<std::optional<IpcBatch>> IpcReader::Next() {
       MR_TRY(ReadDictionary(*framed));
       continue;
     }
-    MR_ASSIGN(IpcBatch batch, DecodeIpcBody(schema_.root, framed->message, framed->body));
+    MR_ASSIGN(IpcBatch batch, DecodeIpcBody(schema_.root, framed->message, framed->body, bodies_));
     AttachDictionaries(batch.array);
     return batch;
   }

@@ -13,7 +13,8 @@ namespace millrace {
 // InvalidArgument with the cause.
 class IpcReader {
  public:
-  static absl::StatusOr<IpcReader> Open(std::unique_ptr<IpcMessages> messages);
+  static absl::StatusOr<IpcReader> Open(std::unique_ptr<IpcMessages> messages,
+                                        IpcBodies bodies = IpcBodies::kStable);
 
   // Dictionaries serve as labels, so their values appear as LargeUtf8, with nulls as empty text.
   const ArrowField& schema() const { return schema_.root; }
@@ -36,6 +37,7 @@ class IpcReader {
   void AttachDictionaries(ArrayView& batch) const;
 
   std::unique_ptr<IpcMessages> messages_;
+  IpcBodies bodies_ = IpcBodies::kStable;
   IpcSchema schema_;
   std::map<int64_t, Dictionary> dictionaries_;
   size_t dictionary_bytes_ = 0;

@@ -120,8 +120,13 @@ TEST(ArrowFolder, AnswersConcurrentReadsLikeAStoreThatHadImportedItFirst) {
       expected.Write(contents);
     }
     std::ofstream(Cat(dir.path(), "/notes.txt")) << "not Arrow";
-    const ModelStore stored(WithDerivedHints(RandomSamples(random, 6)));
-    expected.Write(stored.contents);
+    StoreContents written = RandomSamples(random, 6);
+    Histogram reset = HistogramOf({2});
+    reset.reset_hint = ResetHint::kReset;
+    written[LabelsOf("reset")].samples = {{1, HistogramSample(HistogramOf({1}))},
+                                          {2, HistogramSample(reset)}};
+    const ModelStore stored(WithDerivedHints(written));
+    expected.Write(written);
 
     const auto folder = Must(ArrowFolder::Open(dir.path()));
     const auto source = folder->Beside(stored);
@@ -136,6 +141,43 @@ TEST(ArrowFolder, AnswersConcurrentReadsLikeAStoreThatHadImportedItFirst) {
     const std::jthread other([&] { check({}, {}); });
     check(selector, {-200, 300});
   }
+}
+
+TEST(ArrowFolder, FailsAReadWhoseFileIsCutOrOverwrittenUnderIt) {
+  ModelStore store;
+  for (Timestamp time = 0; time < 3000; ++time) {
+    store["floats"].samples[time] = FloatSample(time);
+    store["histograms"].samples[time] = HistogramSample(HistogramOf({1, 2}));
+  }
+  const std::string whole = Exported(store.contents, WriteArrowFile);
+  const ModelStore nothing;
+  for (const std::string& changed : {std::string(), std::string(whole.size() + 1, '\x7f')}) {
+    for (const size_t series : {0, 1}) {
+      const TempDir dir;
+      const std::string path = Cat(dir.path(), "/m.arrow");
+      std::ofstream(path) << whole;
+      const auto folder = Must(ArrowFolder::Open(dir.path()));
+      const auto source = folder->Beside(nothing);
+      const auto list = Must(source->Select({}, {}, {}));
+      const auto cursor = list->NewCursor();
+      ASSERT_OK(cursor->Seek(series));
+      ASSERT_FALSE(Must(cursor->Next()).empty());
+      std::ofstream(path) << changed;
+      EXPECT_THAT(cursor->Next(), FailsWith(absl::StatusCode::kDataLoss, "m.arrow has been rewr"));
+    }
+  }
+}
+
+TEST(ArrowFolder, FailsTheFirstReadOfAFileThatWasCutSinceTheStart) {
+  ModelStore store;
+  for (Timestamp time = 0; time < 3000; ++time) store["m"].samples[time] = FloatSample(time);
+  const TempDir dir;
+  const std::string path = Cat(dir.path(), "/m.arrow");
+  std::ofstream(path) << Exported(store.contents, WriteArrowFile);
+  const auto folder = Must(ArrowFolder::Open(dir.path()));
+  std::ofstream(path) << "";
+  EXPECT_THAT(ReadContents(*folder->Beside(store)),
+              FailsWith(absl::StatusCode::kDataLoss, "m.arrow has been rewritten"));
 }
 
 }  // namespace

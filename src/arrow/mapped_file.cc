@@ -26,7 +26,7 @@ absl::Status MappingError(std::string_view action, std::string_view path) {
 }
 
 MappedFile::Stamp StampOf(const struct stat& facts) {
-  return {facts.st_ino, facts.st_mtim.tv_sec, facts.st_mtim.tv_nsec};
+  return {facts.st_size, facts.st_mtim.tv_sec, facts.st_mtim.tv_nsec};
 }
 
 absl::StatusOr<std::unique_ptr<MappedFile>> MapWholeFile(int descriptor, std::string_view path) {
@@ -53,8 +53,12 @@ absl::Status WriteSpooled(int descriptor, std::string_view bytes, std::string_vi
 absl::StatusOr<std::unique_ptr<MappedFile>> MappedFile::Open(const std::string& path) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) return MappingError("open", path);
-  const absl::Cleanup closer = [descriptor] { close(descriptor); };
-  return MapWholeFile(descriptor, path);
+  absl::Cleanup closer = [descriptor] { close(descriptor); };
+  MR_ASSIGN(std::unique_ptr<MappedFile> file, MapWholeFile(descriptor, path));
+  std::move(closer).Cancel();
+  file->descriptor_ = descriptor;
+  file->guard_.emplace(file->bytes());
+  return file;
 }
 
 absl::StatusOr<std::unique_ptr<MappedFile>> MappedFile::Spool(std::string_view start,
@@ -80,13 +84,15 @@ absl::StatusOr<std::unique_ptr<MappedFile>> MappedFile::Spool(std::string_view s
 }
 
 MappedFile::~MappedFile() {
+  guard_.reset();
+  if (descriptor_ >= 0) close(descriptor_);
   if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
 }
 
-bool MappedFile::WasRewritten(const std::string& path) const {
+bool MappedFile::IsUnchanged() const {
   struct stat facts = {};
-  return stat(path.c_str(), &facts) == 0 && facts.st_ino == stamp_.inode &&
-         (StampOf(facts) != stamp_ || static_cast<size_t>(facts.st_size) != bytes_.size());
+  return guard_.has_value() && !guard_->has_faulted() && fstat(descriptor_, &facts) == 0 &&
+         StampOf(facts) == stamp_;
 }
 
 void MappedFile::DropPages() const {

@@ -2,17 +2,20 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "arrow/fault_guard.h"
 #include "storage/byte_stream.h"
 
 namespace millrace {
 
-// A file's bytes, mapped for reading. They cost no memory that the kernel cannot take back. The
-// file must not be changed in place while it is mapped.
+// A file's bytes, mapped for reading. They cost no memory that the kernel cannot take back.
 class MappedFile {
  public:
+  // Others may change this file at any moment. Reading bytes() stays safe, but what was read counts
+  // only if IsUnchanged() afterwards.
   static absl::StatusOr<std::unique_ptr<MappedFile>> Open(const std::string& path);
   // Copies `start`, and then `in` up to its end or a total of `limit` bytes, to a nameless file in
   // `dir`, or in the system's temporary folder if that is empty.
@@ -20,7 +23,7 @@ class MappedFile {
                                                            uint64_t limit, std::string_view dir);
 
   struct Stamp {
-    uint64_t inode;
+    int64_t size;
     int64_t changed_seconds;
     int64_t changed_nanoseconds;
 
@@ -32,14 +35,16 @@ class MappedFile {
   ~MappedFile();
 
   std::string_view bytes() const { return bytes_; }
-  // Whether `path` is still this file, but with other contents. Then bytes() must not be read.
-  bool WasRewritten(const std::string& path) const;
+  // For a file from Open(). Costs a system call.
+  bool IsUnchanged() const;
   // Takes the pages read so far out of the process's resident size. They stay readable.
   void DropPages() const;
 
  private:
   const std::string_view bytes_;
   const Stamp stamp_;
+  int descriptor_ = -1;
+  std::optional<FaultGuard> guard_;
 };
 
 }  // namespace millrace

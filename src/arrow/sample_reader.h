@@ -28,7 +28,8 @@ class SampleReader {
 
   // Rounded down to the millisecond.
   Timestamp TimeAt(size_t row) const {
-    return plain_times_ ? times_->At<Timestamp>(row) : *ToMilliseconds(layout_->time, *times_, row);
+    return plain_times_ ? times_->At<Timestamp>(row)
+                        : ToMilliseconds(layout_->time, *times_, row).value_or(0);
   }
   FloatBits ValueAt(size_t row) const {
     return plain_values_ ? values_->At<FloatBits>(row)

@@ -33,6 +33,14 @@ absl::StatusOr<SampleColumn> TimeColumnAt(const ArrowField& schema, size_t posit
   return column;
 }
 
+// Each unit has the numbers of the years from 1973 on. Smaller ones are taken as milliseconds.
+int ScaleOfEpochNumber(int64_t number) {
+  if (number < 100'000'000) return 3;
+  if (number < 100'000'000'000) return 0;
+  if (number < 100'000'000'000'000) return 3;
+  return number < 100'000'000'000'000'000 ? 6 : 9;
+}
+
 absl::Status AddOtherColumn(const ArrowField& field, size_t position, TableLayout& layout) {
   if (field.name == kStartColumnName && !field.index && field.type.kind == ArrowKind::kTimestamp &&
       !layout.start_time) {
@@ -93,6 +101,7 @@ absl::StatusOr<TableLayout> TableLayout::Of(const ArrowField& schema,
 
   TableLayout layout = {.metric = options.metric};
   MR_ASSIGN(layout.time, TimeColumnAt(schema, time, options));
+  layout.time_unit_is_open = layout.time.type.is_integer() && !options.time_unit;
   const ArrowField& values = schema.children[value];
   if (values.index || !(values.type.is_number() || values.type.kind == ArrowKind::kBool ||
                         values.type.kind == ArrowKind::kNull)) {
@@ -104,6 +113,25 @@ absl::StatusOr<TableLayout> TableLayout::Of(const ArrowField& schema,
   }
   MR_TRY(OrderLabelColumns(layout));
   return layout;
+}
+
+absl::Status TableLayout::SettleTimeUnit(const ArrayView& batch) {
+  if (!time_unit_is_open) return absl::OkStatus();
+  const ArrayView& times = batch.children[time.position];
+  for (size_t row = 0; row < batch.length; ++row) {
+    const int64_t number = times.IsValid(row) ? times.IntegerAt(row, time.type) : 0;
+    if (number == 0 || (number < 0 && time.type.kind == ArrowKind::kUnsigned)) continue;
+    if (!telling_time) {
+      telling_time = number;
+      time.scale = ScaleOfEpochNumber(number);
+    } else if (ScaleOfEpochNumber(number) != time.scale) {
+      return absl::InvalidArgumentError(
+          Cat("the times ", *telling_time, " and ", number,
+              " seem to be of different units; give their column a timestamp type, or in an "
+              "import set time_unit to s, ms, us or ns"));
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace millrace

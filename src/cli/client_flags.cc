@@ -27,7 +27,8 @@ void AddFileFlags(FlagGroup flags, ImportCommand& command) {
   flags.AddText("--decimal", "point|comma", parameters["decimal"], "The decimal mark of values");
   flags.AddText("--charset", "utf-8|windows-1252", parameters["charset"],
                 "The encoding of a text without a byte-order mark");
-  flags.AddSwitch("--strict", command.strict, "Stop at the first breach of OpenMetrics 1.0");
+  flags.AddSwitch("--strict", command.strict,
+                  "Stop at a breach of OpenMetrics 1.0, or at a last CSV line without its end");
 }
 
 absl::Status CheckRelabeledName(std::string_view name) {
@@ -35,7 +36,28 @@ absl::Status CheckRelabeledName(std::string_view name) {
   return absl::InvalidArgumentError(Cat("no label named ", Quote(name), " can be changed"));
 }
 
-void AddBlockFlags(FlagGroup flags, BlockImportOptions& options) {
+void AddSelectionFlags(FlagGroup flags, std::vector<std::string>& selectors, std::string& start,
+                       std::string& end) {
+  flags.AddRepeated("--match", "SELECTOR", "May be repeated; by default every series",
+                    [&selectors](const std::string& selector) {
+                      selectors.push_back(selector);
+                      return absl::OkStatus();
+                    });
+  flags.AddText("--start", "TIME", start, "RFC 3339 or Unix seconds; included");
+  flags.AddText("--end", "TIME", end, "RFC 3339 or Unix seconds; included");
+}
+
+void AddRemoteFlags(FlagGroup flags, RemoteImportOptions& remote) {
+  flags.AddText("--from", "URL", remote.source.url,
+                "Copy from this server, or from its remote-read route, in place of a PATH");
+  AddSelectionFlags(flags, remote.selectors, remote.start, remote.end);
+  flags.Add("--window", kPositiveDuration, remote.window_ms,
+            "The most time that one request copies; an import resumes at a window's start");
+  flags.Add("--from.timeout", kTimeout, remote.source.timeout_ms,
+            "How long that server may be silent or away");
+}
+
+void AddHistoryFlags(FlagGroup flags, HistoryImportOptions& options) {
   flags.AddRepeated(
       "--add-label", "NAME=VALUE", "Set a label on every series; may be repeated",
       [&](const std::string& text) {
@@ -52,7 +74,7 @@ void AddBlockFlags(FlagGroup flags, BlockImportOptions& options) {
                       return CheckRelabeledName(name);
                     });
   flags.AddSwitch("--dry-run", options.dry_run,
-                  "Check the blocks, show their labels, send nothing");
+                  "Read and check all, show the blocks' labels, send nothing");
   flags.Add("--max-samples-per-second", kAnyCount, options.max_samples_per_second,
             "Spare live ingest; 0 has no limit");
   flags.AddText("--resume-dir", "DIR", options.resume_dir,
@@ -64,19 +86,13 @@ void AddBlockFlags(FlagGroup flags, BlockImportOptions& options) {
 void AddImportFlags(CLI::App& importing, ImportCommand& command) {
   AddClientFlags({importing, "Server"}, command.client);
   AddFileFlags({importing, "Files"}, command);
-  AddBlockFlags({importing, "Prometheus and Thanos blocks"}, command.blocks);
+  AddRemoteFlags({importing, "From another server"}, command.remote);
+  AddHistoryFlags({importing, "Blocks and --from"}, command.history);
 }
 
 void AddExportFlags(CLI::App& exporting, ExportCommand& command) {
   AddClientFlags({exporting, "Server"}, command.client);
-  FlagGroup selection(exporting, "Selection");
-  selection.AddRepeated("--match", "SELECTOR", "May be repeated; by default every series",
-                        [&](const std::string& selector) {
-                          command.selectors.push_back(selector);
-                          return absl::OkStatus();
-                        });
-  selection.AddText("--start", "TIME", command.start, "RFC 3339 or Unix seconds; included");
-  selection.AddText("--end", "TIME", command.end, "RFC 3339 or Unix seconds; included");
+  AddSelectionFlags({exporting, "Selection"}, command.selectors, command.start, command.end);
   FlagGroup output(exporting, "Output");
   output.AddText("-o,--output", "PATH", command.output,
                  "A file; - for standard output; or DIR/ for an Arrow file a metric");

@@ -44,10 +44,9 @@ CLI::App& AddServeCommand(CLI::App& app, ServeOptions& options) {
 
 CLI::App& AddImportCommand(CLI::App& app, ImportCommand& command) {
   CLI::App& importing =
-      *app.add_subcommand("import", "Send files or Prometheus blocks to a running server");
+      *app.add_subcommand("import", "Send files, blocks or another server's samples to a server");
   importing.add_option("PATH", command.paths, "A file, a folder, or - for standard input")
-      ->type_name("PATH")
-      ->required();
+      ->type_name("PATH");
   AddImportFlags(importing, command);
   return importing;
 }

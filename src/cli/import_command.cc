@@ -1,9 +1,11 @@
 #include "cli/import_command.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <iostream>
 
 #include "base/text.h"
+#include "cli/block_import.h"
 #include "cli/file_streams.h"
 #include "cli/progress_bar.h"
 #include "cli/server_reply.h"
@@ -26,7 +28,11 @@ absl::Status AddFiles(const std::string& folder, bool holds_blocks, ImportInputs
   MR_ASSIGN(const std::vector<DirEntry> entries, PosixFileSystem().List(folder));
   for (const DirEntry& entry : entries) {
     const std::string path = JoinPath(folder, entry.name);
-    if (!entry.is_dir && FormatOfPath(entry.name) != nullptr) {
+    const DataFormat* format = entry.is_dir ? nullptr : FormatOfPath(entry.name);
+    if (format != nullptr && holds_blocks && format->name == "text") {
+      std::cerr << "millrace import: skipping " << Quote(path)
+                << ": a text beside blocks is taken for a note; name it to import it\n";
+    } else if (format != nullptr) {
       inputs.files.push_back(path);
       inputs.file_bytes += entry.size;
     } else if (holds_blocks || entry.name.starts_with('.')) {
@@ -88,6 +94,8 @@ class FileImport {
       return kExitFailed;
     }
     for (const std::string& refusal : reply->refusals) std::cerr << path << ": " << refusal << '\n';
+    for (const std::string& warning : reply->warnings)
+      std::cerr << path << ": warning: " << warning << '\n';
     if (!reply->error.empty() && !reply->has_only_refusals)
       std::cerr << path << ": stopped: " << reply->error << '\n';
     std::cout << path << ": " << reply->stored << " stored, " << reply->refused << " refused"
@@ -120,33 +128,55 @@ ExitCode FailImport(ExitCode code, const absl::Status& status) {
   return code;
 }
 
+// A flag that would have no effect is more likely a mistake than not.
+absl::Status CheckImportFlags(const ImportCommand& command) {
+  const RemoteImportOptions& remote = command.remote;
+  const bool copies = !remote.source.url.empty();
+  if (copies != command.paths.empty())
+    return absl::InvalidArgumentError("give either a PATH or --from");
+  if (!copies && (!remote.selectors.empty() || !remote.start.empty() || !remote.end.empty()))
+    return absl::InvalidArgumentError("--match, --start and --end apply only to --from");
+  const auto is_set = [](const auto& parameter) { return !parameter.second.empty(); };
+  if (copies && (!command.format.empty() || command.strict ||
+                 std::ranges::any_of(command.parameters, is_set))) {
+    return absl::InvalidArgumentError("some of these flags apply only to files, not to --from");
+  }
+  return FindImportFormat(command.format).status();
+}
+
+ExitCode ImportPaths(const ImportCommand& command, HttpClient& client) {
+  const absl::StatusOr<ImportInputs> inputs = FindInputs(command.paths);
+  if (!inputs.ok()) return FailImport(kExitFailed, inputs.status());
+  if (!inputs->files.empty() && command.history != HistoryImportOptions{}) {
+    return FailImport(kExitUsage,
+                      absl::InvalidArgumentError(Cat(
+                          Quote(inputs->files.front()),
+                          " is a file, and some of these flags apply only to blocks and --from")));
+  }
+  ExitCode worst = kExitOk;
+  if (!inputs->block_dirs.empty())
+    worst = ImportBlocks(inputs->block_dirs, command.history, command.client, client);
+  FileImport files(command, client, inputs->file_bytes);
+  for (const std::string& path : inputs->files) {
+    const ExitCode code = files.Import(path);
+    if (worst != kExitFailed && code != kExitOk) worst = code;
+  }
+  return worst;
+}
+
 }  // namespace
 
 ExitCode RunImport(const ImportCommand& command) {
   const absl::StatusOr<std::unique_ptr<HttpClient>> client = HttpClient::Create(command.client);
   if (!client.ok()) return FailImport(kExitUsage, client.status());
-  const absl::Status format = FindImportFormat(command.format).status();
-  if (!format.ok()) return FailImport(kExitUsage, format);
-  const absl::StatusOr<ImportInputs> inputs = FindInputs(command.paths);
-  if (!inputs.ok()) return FailImport(kExitFailed, inputs.status());
-  if (!inputs->files.empty() && command.blocks != BlockImportOptions{}) {
-    return FailImport(kExitUsage, absl::InvalidArgumentError(Cat(
-                                      Quote(inputs->files.front()),
-                                      " is a file, and some of these flags apply only to blocks")));
-  }
-
-  ExitCode worst = kExitOk;
-  if (!inputs->block_dirs.empty()) {
-    worst = ImportBlocks(inputs->block_dirs, command.blocks, command.client, **client);
-  }
-  FileImport files(command, **client, inputs->file_bytes);
-  for (const std::string& path : inputs->files) {
-    const ExitCode code = files.Import(path);
-    if (worst != kExitFailed && code != kExitOk) worst = code;
-  }
-  if (worst != kExitOk && !command.blocks.dry_run)
+  if (const absl::Status valid = CheckImportFlags(command); !valid.ok())
+    return FailImport(kExitUsage, valid);
+  const ExitCode code = command.paths.empty() ? ImportFromRemote(command.remote, command.history,
+                                                                 command.client, **client)
+                                              : ImportPaths(command, **client);
+  if (code != kExitOk && code != kExitUsage && !command.history.dry_run)
     std::cerr << "millrace import: not all was stored. It is safe to run it again.\n";
-  return worst;
+  return code;
 }
 
 }  // namespace millrace

@@ -1,42 +1,49 @@
 #pragma once
 
+#include <array>
+#include <chrono>
 #include <map>
 #include <string>
 #include <string_view>
 
-#include "formats/prom_block_framer.h"
 #include "io/file_system.h"
 
 namespace millrace {
 
-// How far an import of blocks has come: the server has stored all before each block's mark.
+// How far an import has come: the server has stored all before the mark of each of its parts.
+// A note that cannot be written is worth one warning, and does not stop the import.
 class ResumeFile {
  public:
   struct Mark {
-    PromBlockPosition next;
+    std::array<uint64_t, 2> next = {};  // A place, as the kind of import counts them.
     bool is_done = false;
   };
 
-  // `job` is one line that tells this import from any other. Reads the job's file in `dir`, if it
-  // has an intact one. `fs` must outlive the object.
+  // `job` is one line that tells this import from any other. Reads the job's file in `dir`, or in
+  // the user's folder for state if that is empty, and says so if it has an intact one. `fs` must
+  // outlive the object.
   ResumeFile(FileSystem& fs, std::string dir, std::string job);
 
-  std::string path() const;
-  bool empty() const { return marks_.empty(); }
-
-  Mark Get(const std::string& ulid) const;
-  void Set(const std::string& ulid, Mark mark) { marks_[ulid] = mark; }
-
-  // Atomic and durable.
-  absl::Status Save() const;
-  absl::Status Remove() const;
+  bool Has(const std::string& part) const { return marks_.contains(part); }
+  Mark Get(const std::string& part) const;
+  // Saves the marks about once a second.
+  void Set(const std::string& part, Mark mark);
+  // Removes the file if all is stored, and else saves it.
+  void Close(bool is_whole);
 
  private:
+  std::string path() const;
+  // Atomic and durable.
+  absl::Status Save() const;
+  void WarnOnce(const absl::Status& saved);
+
   FileSystem& fs_;
   const std::string dir_;
   const std::string job_;
   const std::string name_;
   std::map<std::string, Mark> marks_;
+  std::chrono::steady_clock::time_point last_save_ = std::chrono::steady_clock::now();
+  bool has_warned_ = false;
 };
 
 }  // namespace millrace

@@ -23,6 +23,8 @@ ServerReply ReplyFromJson(int status, const YAML::Node& root) {
     reply.refusals.push_back(
         Cat(place, " ", refusal[place].as<uint64_t>(), ": ", refusal["error"].as<std::string>()));
   }
+  for (const YAML::Node& warning : data["warnings"])
+    reply.warnings.push_back(warning.as<std::string>());
   return reply;
 }
 

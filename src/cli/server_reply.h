@@ -16,6 +16,7 @@ struct ServerReply {
   uint64_t skipped = 0;
   bool has_only_refusals = false;     // All but those was stored.
   std::vector<std::string> refusals;  // As in "line 3: cause".
+  std::vector<std::string> warnings;
 };
 
 // Also takes what a proxy may answer instead: then the error is the status and the body's start.

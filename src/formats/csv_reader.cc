@@ -4,6 +4,7 @@
 #include <set>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
 
 #include "base/text.h"
 #include "formats/csv_cell.h"
@@ -30,6 +31,7 @@ class CsvReader {
   absl::Status ReadAll(LineReader& lines) {
     MR_TRY(FindLabelColumns());
     LearnHabits(header_.rows);
+    MR_TRY(CheckRowNumbersAhead());
     CsvRecord record(header_.delimiter);
     bool is_complete = true;
     for (std::string_view line; lines.Next(line);) {
@@ -37,7 +39,10 @@ class CsvReader {
       if (is_complete) line_ = lines.number();
       is_complete = record.AddLine(line);
       if (record.pending_bytes() > LineReader::kMostLineBytes) break;
-      if (is_complete && line_ > header_.line) MR_TRY(ReadRow(record));
+      if (!is_complete || line_ <= header_.line) continue;
+      if (lines.line_lacks_its_end() && !HoldsNoData(record)) MR_TRY(DoubtLastLine(line));
+      MR_TRY(CheckRowNumber(record, line_));
+      MR_TRY(ReadRow(record));
     }
     MR_TRY(lines.status());
     return is_complete ? absl::OkStatus() : FaultInLine(line_, "a quote is never closed");
@@ -81,6 +86,46 @@ class CsvReader {
       if (times_.Parse(record.cells()[header_.time_column], time) != CellVerdict::kInvalid)
         values_.Parse(record.cells()[header_.value_column], value);
     }
+  }
+
+  // RFC 4180 lets the last line go without its end, and some spreadsheets save it so. But a file
+  // that was cut inside its last cell looks just the same.
+  absl::Status DoubtLastLine(std::string_view line) {
+    if (line.ends_with('"') || line.ends_with('\r')) return absl::OkStatus();
+    constexpr std::string_view kDoubt = "it has no line end, so it may have been cut short";
+    if (options_.strict) return FaultInLine(line_, kDoubt);
+    importer_.Warn(Cat("line ", line_, ": ", kDoubt, "; strict refuses such a line"));
+    return absl::OkStatus();
+  }
+
+  // pandas and R save row numbers in a first column without a name, which is left out. Numbers that
+  // do not rise may tell series apart, which would then merge.
+  absl::Status CheckRowNumber(const CsvRecord& record, uint64_t line) {
+    if (unnamed_columns_.empty() || unnamed_columns_.front() != 0) return absl::OkStatus();
+    if (RepeatsHeader(record.cells())) row_number_.reset();
+    const std::string_view cell = record.cells()[0];
+    if (cell.empty() || !std::ranges::all_of(cell, absl::ascii_isdigit)) return absl::OkStatus();
+    uint64_t number = 0;
+    if (!absl::SimpleAtoi(ToAbsl(cell), &number) || number <= row_number_) {
+      return FaultInLine(line, Cat("the first column has no name, and its ", QuoteStart(cell),
+                                   " does not number the rows; name the column to make it a "
+                                   "label, or remove it"));
+    }
+    row_number_ = number;
+    return absl::OkStatus();
+  }
+
+  // So that such a file fails before any of it is stored.
+  absl::Status CheckRowNumbersAhead() {
+    if (unnamed_columns_.empty()) return absl::OkStatus();
+    CsvRecord record(header_.delimiter);
+    std::string_view rows = header_.rows;
+    for (uint64_t line = header_.line + 1; !rows.empty(); ++line) {
+      if (record.AddLine(TakeLine(rows))) MR_TRY(CheckRowNumber(record, line));
+    }
+    if (std::exchange(row_number_, std::nullopt))
+      importer_.Warn("the first column has no name, and was left out as row numbers");
+    return absl::OkStatus();
   }
 
   absl::Status ReadRow(const CsvRecord& record) {
@@ -152,6 +197,10 @@ class CsvReader {
     const Cells cells = record.cells();
     if (record.is_blank() || (cells.size() == 1 && cells[0] == "\x1a")) return true;
     if (cells[0].starts_with('#') && cells.size() != header_.cells.size()) return true;
+    return RepeatsHeader(cells);
+  }
+
+  bool RepeatsHeader(Cells cells) const {
     return cells.size() == header_.cells.size() && cells[0].ends_with(header_.cells[0]) &&
            std::equal(cells.begin() + 1, cells.end(), header_.cells.begin() + 1);
   }
@@ -175,6 +224,7 @@ class CsvReader {
   std::vector<size_t> unnamed_columns_;
   size_t least_cells_ = 0;  // Up to the last column that has a name.
   uint64_t line_ = 0;       // Where the current row starts.
+  std::optional<uint64_t> row_number_;
   ByteBuffer key_;
   std::vector<LabelView> labels_;
 };

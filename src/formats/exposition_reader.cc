@@ -58,6 +58,11 @@ class ExpositionReader {
   absl::Status ReadLeniently(std::string_view line) {
     line = TrimBlanks(line);
     if (line.empty()) return absl::OkStatus();
+    // Prometheus's format ends every line. A text of one line was typed, not cut.
+    if (lines_.line_lacks_its_end() && lines_.number() > 1 && line != "# EOF" &&
+        dialect_ != ExpositionDialect::kOpenMetrics) {
+      return FaultInLine(lines_.number(), "it has no line end, so it may have been cut short");
+    }
     if (line.starts_with('#')) {
       if (!parser_.ParseComment(line, comment_)) return RefuseLine();
       AddComment();

@@ -4,14 +4,6 @@
 
 namespace millrace {
 
-Relabeling Relabeling::After(const LabelMap& external) const {
-  Relabeling all = *this;
-  for (const auto& [name, value] : external) {
-    if (!dropped.contains(name)) all.added.emplace(name, value);
-  }
-  return all;
-}
-
 PromBlockFramer::PromBlockFramer(PromBlockReader& reader, Relabeling relabeling,
                                  PromBlockPosition start)
     : reader_(reader), relabeling_(std::move(relabeling)), chunk_(start.chunk) {
@@ -19,7 +11,6 @@ PromBlockFramer::PromBlockFramer(PromBlockReader& reader, Relabeling relabeling,
 }
 
 PromBlockFramer::Piece PromBlockFramer::Next(uint64_t samples) {
-  constexpr size_t kFullPieceBytes = 4 << 20;
   framer_.ClearFrames();
   samples_ = 0;
   Piece piece;
@@ -34,7 +25,7 @@ PromBlockFramer::Piece PromBlockFramer::Next(uint64_t samples) {
       framer_.EndSeries();
       in_series_ = false;
       chunk_ = 0;
-    } else if (samples_ >= samples || framer_.held_bytes() >= kFullPieceBytes) {
+    } else if (samples_ >= samples || framer_.held_bytes() >= kPromPieceBytes) {
       framer_.EndSeries();
       break;
     } else if (const absl::Status added = AddChunk(reader_.chunks()[chunk_++]); !added.ok()) {
@@ -52,14 +43,7 @@ PromBlockFramer::Piece PromBlockFramer::Next(uint64_t samples) {
 absl::StatusOr<bool> PromBlockFramer::NextSeries() {
   MR_ASSIGN(const bool found, reader_.NextSeries());
   if (!found) return false;
-  labels_.clear();
-  for (const LabelView& label : reader_.labels()) {
-    if (!relabeling_.dropped.contains(label.name) && !relabeling_.added.contains(label.name)) {
-      labels_.push_back(label);
-    }
-  }
-  for (const auto& [name, value] : relabeling_.added) labels_.push_back({name, value});
-  if (!relabeling_.added.empty()) std::ranges::sort(labels_);
+  relabeling_.Apply(reader_.labels(), labels_);
   return true;
 }
 

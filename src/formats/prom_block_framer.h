@@ -1,24 +1,11 @@
 #pragma once
 
-#include <set>
-
 #include "formats/prom_block_reader.h"
 #include "formats/prom_frames.h"
-#include "formats/prom_meta.h"
+#include "formats/relabeling.h"
 #include "remote/chunk_framer.h"
 
 namespace millrace {
-
-// Changes to the labels of every series.
-struct Relabeling {
-  std::set<std::string, std::less<>> dropped;
-  LabelMap added;  // Replaces a stored label of the same name, even one that is dropped.
-
-  // The same after a block's external labels, which also replace stored ones.
-  Relabeling After(const LabelMap& external) const;
-
-  friend bool operator==(const Relabeling&, const Relabeling&) = default;
-};
 
 // A place between two chunks of a block.
 struct PromBlockPosition {

@@ -10,9 +10,15 @@ namespace {
 
 constexpr uint64_t kMaxPromFrameBytes = 64 << 20;
 
+absl::Status BrokenFrame(uint64_t frame, std::string_view cause) {
+  return absl::InvalidArgumentError(Cat("frame ", frame, ": ", cause));
+}
+
 class PromFrameReader {
  public:
-  PromFrameReader(ByteSource& in, VisitFramedSamples visit) : in_(in), visit_(visit) {}
+  using Visit = absl::FunctionRef<absl::Status(const FramedChunk&)>;
+
+  PromFrameReader(ByteSource& in, Visit visit) : in_(in), visit_(visit) {}
 
   absl::Status Read() {
     for (;; ++frame_) {
@@ -38,9 +44,7 @@ class PromFrameReader {
  private:
   std::string_view unread() const { return bytes_.view().substr(read_); }
 
-  absl::Status Broken(std::string_view cause) const {
-    return absl::InvalidArgumentError(Cat("frame ", frame_, ": ", cause));
-  }
+  absl::Status Broken(std::string_view cause) const { return BrokenFrame(frame_, cause); }
 
   // Reads until `size` bytes are unread, or the stream ends.
   absl::Status Want(size_t size) {
@@ -90,31 +94,28 @@ class PromFrameReader {
 
   absl::Status ReadChunk(std::string_view chunk) {
     uint64_t encoding = 0;
-    std::string_view bytes;
+    PromChunkView view = {.range = {0, 0}};
     FieldReader fields(chunk);
     while (fields.Next()) {
+      if (fields.tag() == FieldTag(1, kWireVarint)) view.range.min = fields.number();
+      if (fields.tag() == FieldTag(2, kWireVarint)) view.range.max = fields.number();
       if (fields.tag() == FieldTag(3, kWireVarint)) encoding = fields.number();
-      if (fields.tag() == FieldTag(4, kWireBytes)) bytes = fields.bytes();
+      if (fields.tag() == FieldTag(4, kWireBytes)) view.bytes = fields.bytes();
     }
-    if (!fields.ok() || encoding > UINT8_MAX) return Broken("broken protobuf in a chunk");
-    absl::Status visited;
-    const absl::Status decoded = decoder_.Decode(
-        static_cast<PromEncoding>(encoding), bytes, [&](const PromSamplesView& samples) {
-          return visited = visit_(entry_, labels_, AsBatch(samples));
-        });
-    if (decoded.ok() || !visited.ok()) return visited;
-    return Broken(Cat(FormatLabels(labels_).substr(0, 256), ": ", decoded.message()));
+    // Passed on, a larger number would not fit its one byte.
+    if (!fields.ok() || encoding > INT8_MAX) return Broken("broken protobuf in a chunk");
+    view.encoding = static_cast<PromEncoding>(encoding);
+    return visit_({frame_, entry_, labels_, view});
   }
 
   ByteSource& in_;
-  const VisitFramedSamples visit_;
+  const Visit visit_;
   ByteBuffer bytes_;
   size_t read_ = 0;
   bool ended_ = false;
   uint64_t frame_ = 1;
   uint64_t entry_ = 0;
   std::vector<LabelView> labels_;
-  PromChunkDecoder decoder_;
 };
 
 void ImportFloatColumns(uint64_t place, uint32_t series, const SampleBatchView& batch,
@@ -132,8 +133,29 @@ void ImportFloatColumns(uint64_t place, uint32_t series, const SampleBatchView& 
 
 }  // namespace
 
-absl::Status ReadPromFrames(ByteSource& in, VisitFramedSamples visit) {
+absl::Status ReadPromChunks(ByteSource& in,
+                            absl::FunctionRef<absl::Status(const FramedChunk&)> visit) {
   return PromFrameReader(in, visit).Read();
+}
+
+absl::Status DecodeFramedChunk(const FramedChunk& framed, PromChunkDecoder& decoder,
+                               absl::FunctionRef<absl::Status(const SampleBatchView&)> visit) {
+  absl::Status visited;
+  const absl::Status decoded = decoder.Decode(
+      framed.chunk.encoding, framed.chunk.bytes,
+      [&](const PromSamplesView& samples) { return visited = visit(AsBatch(samples)); });
+  if (decoded.ok() || !visited.ok()) return visited;
+  return BrokenFrame(framed.frame,
+                     Cat(FormatLabels(framed.labels).substr(0, 256), ": ", decoded.message()));
+}
+
+absl::Status ReadPromFrames(ByteSource& in, VisitFramedSamples visit) {
+  PromChunkDecoder decoder;
+  return ReadPromChunks(in, [&](const FramedChunk& framed) {
+    return DecodeFramedChunk(framed, decoder, [&](const SampleBatchView& batch) {
+      return visit(framed.entry, framed.labels, batch);
+    });
+  });
 }
 
 absl::Status ImportPromFrames(ByteSource& in, const ImportOptions& /*options*/,

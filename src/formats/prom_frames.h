@@ -16,10 +16,27 @@ inline constexpr std::string_view kPromFramesType =
 
 // Writers split a series at about this size, and readers join it again.
 inline constexpr size_t kPromFrameBytes = 1 << 20;
+// A command sends about this much in one request.
+inline constexpr size_t kPromPieceBytes = 4 << 20;
 
 inline SampleBatchView AsBatch(const PromSamplesView& samples) {
   return {samples.times, samples.values, samples.histograms, samples.start_times};
 }
+
+// A chunk as a stream has it. The views are valid while it is visited.
+struct FramedChunk {
+  uint64_t frame;  // Counted from one, as is the entry of its series.
+  uint64_t entry;
+  LabelsView labels;
+  PromChunkView chunk;  // Its range is only what the stream says.
+};
+
+// Reads `in` to its end, and decodes no chunk. Returns InvalidArgument for a broken frame.
+absl::Status ReadPromChunks(ByteSource& in,
+                            absl::FunctionRef<absl::Status(const FramedChunk&)> visit);
+// Returns InvalidArgument for a broken chunk, or the error of `visit`.
+absl::Status DecodeFramedChunk(const FramedChunk& framed, PromChunkDecoder& decoder,
+                               absl::FunctionRef<absl::Status(const SampleBatchView&)> visit);
 
 // Counts the series entries of a stream from one. The views are valid during the call.
 using VisitFramedSamples =

@@ -164,6 +164,34 @@ TEST(CsvImport, NamesTheLineAndTheCauseOfAFault) {
        {"PK\3\4\0\0"s, "this is not text"}});
 }
 
+TEST(CsvImport, LeavesOutANamelessFirstColumnOnlyIfItNumbersTheRows) {
+  const std::string head = ",timestamp,value\n";
+  const std::string numbered = head + "0,0,1\n7,1970-01-02,2\n";
+  ExpectOutcomes(ImportCsv, {{numbered + numbered, "m 1 @0; m 2 @86400000; "}});
+  EXPECT_EQ(TextImport(ImportCsv, numbered, {.metric = "m"}).report.warnings.size(), 1);
+  const TextImport sensors(ImportCsv, head + "1,0,1\n2,0,2\n1,1970-01-02,3\n", {.metric = "m"});
+  EXPECT_THAT(sensors.status, FailsWith(absl::StatusCode::kInvalidArgument,
+                                        "line 4: the first column has no name"));
+  EXPECT_EQ(sensors.report.floats, 0);
+}
+
+TEST(TextImport, NeverTakesALastLineWithoutItsEndInSilence) {
+  for (const ImportReader read : {ImportPrometheusText, ImportAnyText}) {
+    ExpectOutcomes(read, {{"a 1\nb 12", "a 1 @0; stop: line 2: it has no line end"},
+                          {"a 1\n# HELP b Some", "stop: line 2: it has no line end"},
+                          {"b 12", "b 12 @0; "}});
+  }
+  const std::string csv = "timestamp,value\n0,1\n1970-01-02,12";
+  ExpectOutcomes(
+      ImportCsv,
+      {{csv, "m 1 @0; stop: line 3: it has no line end", {.metric = "m", .strict = true}}});
+  const ImportReport cut = TextImport(ImportCsv, csv, {.metric = "m"}).report;
+  EXPECT_EQ(cut.floats, 2);
+  ASSERT_EQ(cut.warnings.size(), 1);
+  EXPECT_TRUE(cut.warnings[0].starts_with("line 3: it has no line end"));
+  EXPECT_TRUE(TextImport(ImportCsv, csv + "\n", {.metric = "m"}).report.warnings.empty());
+}
+
 TEST(CsvImport, ReadsTheUsualSpellingsOfATime) {
   std::vector<TextCase> cases;
   const auto add = [&](Timestamp time, std::initializer_list<const char*> spellings) {

@@ -9,7 +9,7 @@ namespace {
 
 absl::Status RefuseIfStrict(const ImportOptions& options) {
   if (!options.strict) return absl::OkStatus();
-  return absl::InvalidArgumentError("strict applies only to the format openmetrics");
+  return absl::InvalidArgumentError("strict applies only to the formats openmetrics and csv");
 }
 
 bool EndsWithEof(std::string_view text) {
@@ -19,7 +19,6 @@ bool EndsWithEof(std::string_view text) {
 }  // namespace
 
 absl::Status ImportCsv(ByteSource& in, const ImportOptions& options, Importer& importer) {
-  MR_TRY(RefuseIfStrict(options));
   MR_ASSIGN(LineReader lines, LineReader::Decoding(in, options.charset));
   return ReadCsv(lines, options, importer);
 }

@@ -6,6 +6,7 @@
 #include "http/format_table.h"
 #include "http/parameters.h"
 #include "model/selector_text.h"
+#include "storage/derived_hints.h"
 
 namespace millrace {
 namespace {
@@ -22,6 +23,7 @@ struct ExportPlan {
 
 absl::StatusOr<ExportPlan> PlanExport(const RequestView& request) {
   MR_ASSIGN(const Parameters parameters, Parameters::FromFormAndQuery(request));
+  MR_TRY(parameters.AllowOnly({"match[]", "start", "end", "format", "lossy"}));
   ExportPlan plan;
   MR_ASSIGN(plan.format, FindExportFormat(parameters.Get("format")));
   for (const std::string_view text : parameters.GetAll("match[]")) {
@@ -60,8 +62,9 @@ class ReplySink final : public ByteSink {
 absl::Status WriteExport(const Source& source, const ExportPlan& plan, const ReadContext& context,
                          ReplySink& out) {
   MR_TRY(context.Check());
-  MR_ASSIGN(const std::unique_ptr<SeriesList> series,
+  MR_ASSIGN(std::unique_ptr<SeriesList> series,
             SelectAny(source, plan.selectors, plan.range, context));
+  series = RestoreResets(std::move(series));
   MR_ASSIGN(const std::vector<MetricMetadata> metadata, source.ReadMetadata());
   MR_TRY(plan.format->write({*series, metadata, context, plan.lossy}, out));
   return out.has_started() ? absl::OkStatus() : out.Write("");

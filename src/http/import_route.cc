@@ -65,6 +65,8 @@ absl::Status GetTextOptions(const Parameters& parameters, ImportOptions& options
 
 absl::StatusOr<ImportPlan> PlanImport(const RequestView& request) {
   MR_ASSIGN(const Parameters parameters, Parameters::FromQuery(request));
+  MR_TRY(parameters.AllowOnly({"format", "metric", "time_column", "value_column", "time_unit",
+                               "date_order", "decimal", "charset", "strict"}));
   const std::string_view content_type = request.header("Content-Type");
   ImportPlan plan = {.format = FormatOfContentType(content_type),
                      .options = {.metric = std::string(parameters.Get("metric")),
@@ -107,11 +109,14 @@ std::string ReportJson(const ImportReport& report, std::string_view place, bool 
     problems += Cat(problems.empty() ? "" : ",", R"({")", place, R"(":)", problem.place,
                     R"(,"error":)", Quote(problem.message), "}");
   }
+  std::string warnings;
+  for (const std::string& warning : report.warnings)
+    warnings += Cat(warnings.empty() ? "" : ",", Quote(warning));
   return Cat(R"({"stored":)", report.floats + report.histograms, R"(,"refused":)", report.refused,
              R"(,"skipped":)", report.skipped, R"(,"histograms":)", report.histograms,
              R"(,"exemplars":)", report.exemplars, R"(,"metadata":)", report.metadata,
              R"(,"readToEnd":)", is_complete ? "true" : "false", R"(,"refusals":[)", problems,
-             "]}");
+             R"(],"warnings":[)", warnings, "]}");
 }
 
 Response ImportFailure(int status, std::string_view message, std::string_view report_json) {

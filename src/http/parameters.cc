@@ -70,6 +70,17 @@ absl::Status Parameters::Add(std::string_view encoded) {
   return absl::OkStatus();
 }
 
+absl::Status Parameters::AllowOnly(std::initializer_list<std::string_view> names) const {
+  for (const auto& [key, value] : pairs_) {
+    if (std::ranges::find(names, key) != names.end()) continue;
+    std::string known;
+    for (const std::string_view name : names) known += Cat(known.empty() ? "" : ", ", name);
+    return absl::InvalidArgumentError(
+        Cat("the parameter ", Quote(key.substr(0, 80)), " is not one of ", known));
+  }
+  return absl::OkStatus();
+}
+
 std::string_view Parameters::Get(std::string_view name) const {
   const std::vector<std::string_view> values = GetAll(name);
   return values.empty() ? std::string_view() : values.front();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,6 +20,9 @@ class Parameters {
   static absl::StatusOr<Parameters> FromQuery(const RequestView& request);
   // Those of the body, if it is a form, and then those of the query.
   static absl::StatusOr<Parameters> FromFormAndQuery(const RequestView& request);
+
+  // For a route on which a misspelled name would change what is stored or fetched.
+  absl::Status AllowOnly(std::initializer_list<std::string_view> names) const;
 
   // The first value.
   std::string_view Get(std::string_view name) const;

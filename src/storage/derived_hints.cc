@@ -3,15 +3,25 @@
 namespace millrace {
 namespace {
 
+using HintRule = ResetHint (*)(const Histogram* previous, const Histogram& next);
+
 ResetHint DerivedHint(const Histogram* previous, const Histogram& next) {
   if (next.reset_hint == ResetHint::kGauge) return ResetHint::kGauge;
   return previous != nullptr && Continues(*previous, next) ? ResetHint::kNoReset
                                                            : ResetHint::kUnknown;
 }
 
+// Only an explicit reset makes a derived hint unknown where the counts go on.
+ResetHint RestoredHint(const Histogram* previous, const Histogram& next) {
+  const bool was_reset =
+      next.reset_hint == ResetHint::kUnknown && previous != nullptr && Continues(*previous, next);
+  return was_reset ? ResetHint::kReset : next.reset_hint;
+}
+
 class HintCursor final : public SeriesCursor {
  public:
-  explicit HintCursor(std::unique_ptr<SeriesCursor> stored) : stored_(std::move(stored)) {}
+  HintCursor(std::unique_ptr<SeriesCursor> stored, HintRule rule)
+      : stored_(std::move(stored)), rule_(rule) {}
 
   absl::Status Seek(size_t index) override {
     follows_histogram_ = false;
@@ -29,6 +39,8 @@ class HintCursor final : public SeriesCursor {
     return batch;
   }
 
+  absl::StatusOr<SampleKinds> Survey() override { return stored_->Survey(); }
+
   absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
     return stored_->ReadExemplars(out);
   }
@@ -40,7 +52,7 @@ class HintCursor final : public SeriesCursor {
     const Histogram* previous = follows_histogram_ ? &last_ : nullptr;
     for (size_t i = 0; i < stored.size(); ++i) {
       derived_[i] = stored[i];
-      derived_[i].reset_hint = DerivedHint(previous, stored[i]);
+      derived_[i].reset_hint = rule_(previous, stored[i]);
       previous = &stored[i];
     }
     last_ = stored.back();
@@ -48,6 +60,7 @@ class HintCursor final : public SeriesCursor {
   }
 
   const std::unique_ptr<SeriesCursor> stored_;
+  const HintRule rule_;
   std::vector<Histogram> derived_;
   Histogram last_;
   bool follows_histogram_ = false;
@@ -55,21 +68,27 @@ class HintCursor final : public SeriesCursor {
 
 class HintList final : public SeriesList {
  public:
-  explicit HintList(std::unique_ptr<SeriesList> stored) : stored_(std::move(stored)) {}
+  HintList(std::unique_ptr<SeriesList> stored, HintRule rule)
+      : stored_(std::move(stored)), rule_(rule) {}
 
   size_t size() const override { return stored_->size(); }
   std::unique_ptr<SeriesCursor> NewCursor() const override {
-    return std::make_unique<HintCursor>(stored_->NewCursor());
+    return std::make_unique<HintCursor>(stored_->NewCursor(), rule_);
   }
 
  private:
   const std::unique_ptr<SeriesList> stored_;
+  const HintRule rule_;
 };
 
 }  // namespace
 
 std::unique_ptr<SeriesList> DeriveHints(std::unique_ptr<SeriesList> list) {
-  return std::make_unique<HintList>(std::move(list));
+  return std::make_unique<HintList>(std::move(list), DerivedHint);
+}
+
+std::unique_ptr<SeriesList> RestoreResets(std::unique_ptr<SeriesList> list) {
+  return std::make_unique<HintList>(std::move(list), RestoredHint);
 }
 
 }  // namespace millrace

@@ -175,6 +175,7 @@ absl::Status Importer::Finish() {
 
 void Importer::Send(Batch& batch) {
   outgoing_.Clear();
+  outgoing_.is_history = true;
   outgoing_.labels = batch.series.batch().labels;
   CopyColumn(batch.series.batch().keys, outgoing_.keys);
   CopyColumn(batch.rows.series, outgoing_.rows.series);

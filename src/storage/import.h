@@ -32,7 +32,7 @@ struct ImportOptions {
   std::optional<DateOrder> date_order;
   std::optional<char> decimal;  // '.' or ','.
   Charset charset = Charset::kUtf8;
-  bool strict = false;         // Hold OpenMetrics to every rule of its specification.
+  bool strict = false;         // Hold OpenMetrics to every rule, and CSV to its last line end.
   Timestamp default_time = 0;  // For a sample without a time: the time of the request.
   // Where input that must be whole to be read may wait. If empty, the system's temporary folder.
   std::string spool_dir;
@@ -64,6 +64,8 @@ struct ImportReport {
   uint64_t refused = 0;
   // Some of the first refusals, by rising place.
   std::vector<Problem> problems;
+  // What is valid, and yet may not be what the sender meant.
+  std::vector<std::string> warnings;
 };
 
 struct ImporterOptions {
@@ -114,6 +116,8 @@ class Importer {
 
   // Counts a row that the reader left out. Only the first few are asked to describe the cause.
   void Refuse(uint64_t place, absl::FunctionRef<std::string()> describe);
+  // For at most a few in one import.
+  void Warn(std::string warning) { report_.warnings.push_back(std::move(warning)); }
   void Skip(uint64_t count = 1) { report_.skipped += count; }
 
   // The bound is soft: a reader may add more before it flushes.

@@ -27,6 +27,7 @@ class ScriptedSink final : public Sink {
       values[time] = batch.rows.values[row];
       ++result.floats;
     }
+    EXPECT_TRUE(batch.is_history);
     batch.Clear();
     done(std::move(result));
   }

@@ -174,8 +174,8 @@ class ReplicaSource final : public Source {
                                                      const ReadContext& context) const override {
     MR_ASSIGN(std::unique_ptr<SeriesList> raw, raw_.Select(selector, WithMargin(range), context));
     MR_ASSIGN(ReplicaGroups groups, GroupReplicas(*raw, replica_labels_, context));
-    return DeriveHints(std::make_unique<ReplicaList>(std::move(raw), std::move(groups), range,
-                                                     values_, context.memory));
+    return DeriveHints(std::make_unique<ReplicaList>(
+        RestoreResets(std::move(raw)), std::move(groups), range, values_, context.memory));
   }
 
   absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override {

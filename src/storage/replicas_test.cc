@@ -138,8 +138,21 @@ TEST_F(Replicas, ThatAreEqualReadAsOneOfThem) {
         raw_.contents[Labels(marked)] = series;
       }
     }
+    raw_.contents = WithDerivedHints(raw_.contents);
     EXPECT_TRUE(Must(ReadContents(*joined_)) == WithDerivedHints(Must(ReadContents(one)))) << seed;
   }
+}
+
+TEST_F(Replicas, KeepAResetThatOnlyItsHintShows) {
+  Histogram reset = HistogramOf({2});
+  reset.reset_hint = ResetHint::kReset;
+  SeriesOf('a').samples = {{1, HistogramSample(HistogramOf({1}))},
+                           {2, HistogramSample(reset)},
+                           {3, HistogramSample(HistogramOf({3}))}};
+  raw_.contents = WithDerivedHints(raw_.contents);
+  const auto samples = Must(ReadContents(*joined_)).begin()->second.samples;
+  EXPECT_EQ(samples.at(2).histogram->reset_hint, ResetHint::kUnknown);
+  EXPECT_EQ(samples.at(3).histogram->reset_hint, ResetHint::kNoReset);
 }
 
 }  // namespace

@@ -145,3 +145,16 @@ def test_a_query_answers_in_arrow(server):
     assert answer(f"query?query=1&time={at}")["value"].to_pylist() == [1]
     assert answer(f"query?query=h&time={at}")["histogram"].null_count == 0
     assert answer(f"query?query=none&time={at}").num_rows == 0
+
+
+def test_a_reset_that_only_its_hint_shows_survives_export_and_import(start):
+    def hints(server):
+        read = pa.ipc.open_stream(export(server)).read_all()
+        return [histogram["reset_hint"] for histogram in read["histogram"].to_pylist()]
+
+    first, second = start(), start()
+    rising = [wire.histogram(START + i, [i + 1], 1.0) for i in range(3)]
+    rising[1] += wire.integer(14, 1)
+    store(first, wire.Series({"__name__": "h"}, histograms=rising))
+    load(second, export(first))
+    assert hints(first) == hints(second) == [0, 1, 2]

@@ -58,6 +58,16 @@ def test_files_are_read_in_any_row_order_beside_stored_data_which_wins(start, tm
     assert pa.ipc.open_stream(export(server, "interleaved")).read_all().num_rows == len(rows)
 
 
+def test_subfolders_and_any_letter_case_are_served_and_other_files_are_named(start, tmp_path):
+    (tmp_path / "2025").mkdir()
+    in_seconds = pa.table({"timestamp": [START // 1000], "value": [2.0]})
+    (tmp_path / "2025/m.ARROW").write_bytes(ipc(in_seconds, new=pa.ipc.new_file))
+    (tmp_path / "m.parquet").write_bytes(b"")
+    server = start(f"--arrow.path={tmp_path}")
+    assert stored(server) == model(series("m", (START, 2.0)))
+    assert "m.parquet" in server.log()
+
+
 def test_a_file_that_is_rewritten_in_place_fails_reads_by_name(start, tmp_path):
     (tmp_path / "m.arrow").write_bytes(ipc(table(x=["a"] * 5000), new=pa.ipc.new_file))
     server = start(f"--arrow.path={tmp_path}")

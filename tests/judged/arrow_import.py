@@ -115,6 +115,22 @@ def test_times_and_values_of_every_type(server):
     assert stored(server) == model(*(series(f"m{i}", (midnight, 2.0)) for i in range(9)))
 
 
+def test_the_unit_of_integer_times_is_told_by_their_size(server):
+    def numbered(*times):
+        return pa.table({"timestamp": times, "value": [2.0] * len(times)})
+
+    for unit in (1, 10**3, 10**6, 10**9):
+        load(server, ipc(numbered(None, START // 1000 * unit)), metric=f"m{unit}")
+    load(server, ipc(numbered(5)), metric="early")
+    assert stored(server) == model(
+        series("early", (5, 2.0)), *(series(f"m{10**n}", (START, 2.0)) for n in (0, 3, 6, 9))
+    )
+    mixed = ipc(numbered(START), numbered(START // 1000))
+    status, answer = post(server, mixed, metric="m")
+    assert status == 400 and "set time_unit" in answer["error"]
+    assert load(server, mixed, metric="m", time_unit="ms")["stored"] == 2
+
+
 def test_the_reply_counts_skipped_rows_and_names_refused_ones(server):
     times = [START, None, START + 1, START + 400 * DAY, START + 2]
     rows = pa.table({"timestamp": times, "value": [1.0, 2.0, None, 4.0, 5.0]})

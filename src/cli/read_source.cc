@@ -1,0 +1,65 @@
+#include "cli/read_source.h"
+
+#include <algorithm>
+
+#include <absl/strings/ascii.h>
+
+#include "base/text.h"
+#include "cli/frame_uploader.h"
+#include "remote/read_client.h"
+
+namespace millrace {
+
+absl::StatusOr<ReadSource> ReadSource::Create(ClientOptions options) {
+  std::string& url = options.url;
+  ReadSource source;
+  const size_t query_start = std::min(url.find('?'), url.size());
+  const std::string query = url.substr(query_start);
+  if (!std::ranges::all_of(query, absl::ascii_isgraph))
+    return absl::InvalidArgumentError("the parameters in the URL of --from must be escaped");
+  url.resize(query_start);
+  while (url.ends_with('/')) url.pop_back();
+  constexpr std::string_view kLastSegment = "/read";
+  const bool names_route = url.ends_with(kLastSegment) && !url.ends_with("//read");
+  if (names_route) url.resize(url.size() - kLastSegment.size());
+  source.target_ = Cat(names_route ? "" : "/api/v1", kLastSegment, query);
+  absl::StatusOr<std::unique_ptr<HttpClient>> client = HttpClient::Create(options);
+  MR_TRY(Annotate(client.status(), "--from"));
+  source.client_ = *std::move(client);
+  return source;
+}
+
+absl::StatusOr<ReadForm> ReadSource::Ask(const Selector& selector, TimeRange range) {
+  const std::string body = EncodeReadRequest(selector, range);
+  const absl::StatusOr<ClientReply> head =
+      client_->Send({.method = "POST",
+                     .target = target_,
+                     .headers = {{"Content-Type", "application/x-protobuf"},
+                                 {"Content-Encoding", "snappy"},
+                                 {"X-Prometheus-Remote-Read-Version", "0.1.0"}},
+                     .body = body});
+  // An address that has never answered is more likely wrong than restarting.
+  if (!head.ok())
+    return has_answered_ ? head.status() : absl::FailedPreconditionError(head.status().message());
+  has_answered_ = true;
+  if (head->status != 200) return Refusal(*head);
+  const std::string_view type = MediaType(head->content_type);
+  if (EqualsInAnyCase(type, "application/x-streamed-protobuf")) return ReadForm::kStreamedChunks;
+  if (EqualsInAnyCase(type, "application/x-protobuf")) return ReadForm::kSamples;
+  return absl::FailedPreconditionError(
+      Cat("the source answered with the type ", Quote(type), ", which is not remote read's"));
+}
+
+absl::Status ReadSource::Refusal(const ClientReply& head) {
+  std::string start(300, '\0');
+  start.resize(client_->ReadFully(start).value_or(0));
+  absl::StripAsciiWhitespace(&start);
+  const std::string message = Cat("the source answered ", head.status, ": ", Quote(start));
+  if (MayPassLater(head.status)) return absl::UnavailableError(message);
+  // Servers answer a read that is past one of their limits with any of these.
+  if (head.status == 400 || head.status == 413 || head.status == 422 || head.status == 500)
+    return absl::OutOfRangeError(message);
+  return absl::FailedPreconditionError(message);
+}
+
+}  // namespace millrace

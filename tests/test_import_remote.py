@@ -1,0 +1,231 @@
+"""`millrace import --from`, from Prometheus, from Millrace, and from servers that do less."""
+
+import contextlib
+import http.server
+import re
+import subprocess
+import threading
+
+import pytest
+
+from harness import wire
+from harness.servers import binary, free_port, version_of
+from support import (
+    ALL_TIME,
+    DAY,
+    HOUR,
+    MINUTE,
+    NOW,
+    model,
+    run_millrace,
+    series,
+    store,
+    stored,
+    wait_until,
+)
+
+START = NOW // (2 * HOUR) * (2 * HOUR) - 8 * HOUR
+TIMES = range(START, START + 6 * HOUR, MINUTE)
+AWKWARD = [-0.0, 5e-324, float("inf"), wire.STALE_BITS, 0xFFF8000000000ABC, 0.1 + 0.2]
+HISTORY = [
+    series("awkward", *((t, AWKWARD[i % 6]) for i, t in enumerate(TIMES)), city="Zürich"),
+    *(series("load", *((t, i * n / 7) for i, t in enumerate(TIMES)), n=str(n)) for n in range(5)),
+]
+SAMPLES = len(HISTORY) * len(TIMES)
+HISTOGRAMS = wire.Series(
+    {"__name__": "latency"},
+    histograms=[
+        wire.histogram(t, [i % 50 + 1, 2 * (i % 50) + 1], i / 3, schema=2)
+        for i, t in enumerate(TIMES)
+    ],
+)
+SINCE = f"--start={(START - DAY) // 1000}"
+
+
+@pytest.fixture(autouse=True)
+def state(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    return tmp_path / "state/millrace"
+
+
+@pytest.fixture
+def source(start):
+    filled = start()
+    store(filled, *HISTORY)
+    return filled
+
+
+def copy(source, target, *flags, code=0):
+    """Returns all that the command printed."""
+    url = source if isinstance(source, str) else f"http://{source.address}"
+    done = run_millrace("import", f"--url=http://{target.address}", f"--from={url}", *flags)
+    assert done.returncode == code, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def samples_in_all(said):
+    return int(re.search(r"In all: (\d+) samples", said)[1])
+
+
+def histograms_of(server):
+    answer = server.api("query", query="latency[1d]", time=TIMES[-1] / 1000)
+    return answer["data"]["result"][0]["histograms"]
+
+
+@contextlib.contextmanager
+def stand_in(answer):
+    """The URL of a server that replies with answer(path, first time, last time, request)."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            query = wire.fields(wire.decompress(body))[1][0]
+            first, last = (wire.signed(wire.fields(query)[number][0]) for number in (1, 2))
+            status, kind, reply = answer(self.path, first, last, query)
+            with contextlib.suppress(ConnectionError):
+                self.send_response_only(status)
+                self.send_header("Content-Type", kind)
+                self.send_header("Content-Length", str(len(reply)))
+                self.end_headers()
+                self.wfile.write(reply)
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def ask(server, query, streamed):
+    body = wire.compress(wire.nested(1, query) + (wire.integer(2, 1) if streamed else b""))
+    reply = server.request("POST", "/api/v1/read", body, wire.READ_HEADERS)
+    return reply.status, reply.headers["Content-Type"], reply.body
+
+
+def test_all_of_time_comes_from_another_millrace_with_every_bit(source, server, state):
+    far = series("far", (-(2**63), 1.0), (-1, 2.0), (0, 3.0), (NOW - 999 * DAY, 4.0))
+    soon = series("soon", (NOW + 9 * MINUTE, 5.0))
+    store(source, far, soon, HISTOGRAMS)
+    assert samples_in_all(copy(source, server)) == SAMPLES + 5 + len(TIMES)
+    assert stored(server, [("__name__", "!=", "latency")]) == model(*HISTORY, far, soon)
+    assert histograms_of(server) == histograms_of(source)
+    assert not list(state.glob("*"))
+
+
+@pytest.mark.slow
+def test_prometheus_is_copied_with_its_external_labels_and_histograms(start, server):
+    flags = ["--enable-feature=native-histograms"] if version_of("prometheus") < (3, 9) else []
+    config = "global: {external_labels: {cluster: eu, replica: a}}"
+    prometheus = start(*flags, kind="prometheus", config=config)
+    store(prometheus, *HISTORY, HISTOGRAMS)
+    said = copy(f"{prometheus.address}/api/v1/read", server, "--drop-label=replica", "--window=50m")
+    assert samples_in_all(said) == SAMPLES + len(TIMES)
+    expected = (wire.Series({**one.labels, "cluster": "eu"}, one.samples) for one in HISTORY)
+    assert stored(server, [("__name__", "!=", "latency")]) == model(*expected)
+    assert histograms_of(server) == histograms_of(prometheus)
+
+
+def test_selectors_a_range_and_labels_apply_and_a_dry_run_sends_nothing(source, server):
+    flags = ['--match=load{n=~"[12]"}', "--match=awkward", "--add-label=a=b", "--drop-label=city"]
+    flags += [f"--start={TIMES[10] // 1000}", f"--end={TIMES[200] // 1000}"]
+    assert f"In all: {3 * 191} samples checked" in copy(source, server, "--dry-run", *flags)
+    assert stored(server) == {}
+    copy(source, server, *flags)
+    assert stored(server) == model(
+        series("awkward", *HISTORY[0].samples[10:201], a="b"),
+        *(wire.Series({**one.labels, "a": "b"}, one.samples[10:201]) for one in HISTORY[2:4]),
+    )
+    assert "no such sample" in copy(source, server, "--match=absent", SINCE)
+
+
+def test_a_source_of_samples_is_read_in_windows_within_its_limit(start, server):
+    limited = start("--storage.remote.read-sample-limit=300")
+    store(limited, *HISTORY, HISTOGRAMS)
+
+    def answer(path, first, last, query):
+        assert path == "/v1/prometheus/read?db=public"
+        return ask(limited, query, streamed=False)
+
+    with stand_in(answer) as url:
+        said = copy(f"{url}/v1/prometheus/read?db=public", server, SINCE)
+    assert "shorter window" in said and samples_in_all(said) == SAMPLES + len(TIMES)
+    assert stored(server, [("__name__", "!=", "latency")]) == model(*HISTORY)
+    assert histograms_of(server) == histograms_of(limited)
+
+
+def test_samples_may_be_unsorted_or_outside_the_range_and_a_bad_one_is_named(server):
+    t = START
+    unsorted = series("m", (t + 2, 1.0), (t - 1, 9.0), (t, 2.0), (t + 2, 3.0), (t + 9000, 9.0))
+    invalid = wire.Series({"__name__": "h"}, histograms=[wire.histogram(t, [1], 1.0, schema=99)])
+    reply = wire.compress(wire.nested(1, wire.write_v1([unsorted, invalid])))
+    with stand_in(lambda *_: (200, "application/x-protobuf", reply)) as url:
+        said = copy(url, server, f"--start={t // 1000}", f"--end={t // 1000 + 1}", code=4)
+    assert "2 samples stored, 1 refused" in said and "schema" in said
+    assert stored(server) == model(series("m", (t, 2.0), (t + 2, 3.0)))
+
+
+def test_chunks_that_reach_past_the_range_are_trimmed(source, server):
+    whole = source.try_read([(*ALL_TIME, [("n", "=", "1")])], streamed=True)
+    with stand_in(lambda *_: (200, whole.headers["Content-Type"], whole.body)) as url:
+        said = copy(url, server, f"--start={TIMES[5] // 1000}", f"--end={TIMES[300] // 1000}")
+    assert samples_in_all(said) == 296
+    assert stored(server) == model(wire.Series(HISTORY[2].labels, HISTORY[2].samples[5:301]))
+
+
+def test_a_reply_that_is_busy_cut_or_followed_by_an_error_is_asked_for_again(source, server):
+    faults = [
+        lambda kind, body: (503, "text/plain", b"busy"),
+        lambda kind, body: (200, kind, body[:-3]),
+        lambda kind, body: (200, kind, body + b"late error\n"),
+    ]
+
+    def answer(path, first, last, query):
+        status, kind, body = ask(source, query, streamed=True)
+        return faults.pop()(kind, body) if faults else (status, kind, body)
+
+    with stand_in(answer) as url:
+        said = copy(url, server, f"--start={START // 1000}", "--max-samples-per-second=5000")
+    assert not faults and samples_in_all(said) == SAMPLES
+    assert stored(server) == model(*HISTORY)
+
+
+def test_a_killed_copy_goes_on_where_it_was(source, server, state):
+    flags = [f"--url=http://{server.address}", f"--from=http://{source.address}", SINCE]
+    slowly = ["--max-samples-per-second=60", "--window=5m"]
+    with subprocess.Popen([binary("millrace"), "import", *flags, *slowly]) as throttled:
+        wait_until(lambda: list(state.glob("import-????????")))
+        throttled.kill()
+    said = copy(source, server, SINCE)
+    assert "Resuming" in said and 0 < samples_in_all(said) < SAMPLES
+    assert stored(server) == model(*HISTORY) and not list(state.glob("import-????????"))
+
+
+def test_refused_samples_fail_the_copy_each_time(start, source):
+    server = start("--storage.tsdb.retention.time=1h")
+    store(server, series("up", (NOW, 1.0)))
+    for _ in range(2):
+        said = copy(source, server, SINCE, code=4)
+        assert "retention" in said and f"In all: 0 samples stored, {SAMPLES} refused" in said
+
+
+def test_a_wrong_source_or_flag_is_named(server, tmp_path):
+    assert "cannot connect" in copy(f"127.0.0.1:{free_port()}", server, code=1)
+    assert "answered 404" in copy(f"{server.address}/elsewhere", server, code=1)
+    for reply, cause in [
+        ((200, "text/html", b"Sign in"), '"text/html", which is not remote read'),
+        ((200, "application/x-protobuf", b""), "the reply is empty"),
+        ((200, "application/x-protobuf", b"\xff\xff\xff\xff\x0f"), "is over 134217728 bytes"),
+        ((500, "text/plain", b"no\x1b[2J"), r'answered 500: "no\u001b[2J"'),
+    ]:
+        with stand_in(lambda *_: reply) as url:
+            assert cause in copy(url, server, SINCE, code=1)
+    for flag, cause in [
+        ("--match=a{", "--match"),
+        ("--start=soon", "--start"),
+        ("--metric=m", "only to files"),
+        (tmp_path, "either a PATH or --from"),
+    ]:
+        assert cause in copy(server, server, flag, code=2)
+    assert "--from" in copy("ftp://127.0.0.1", server, code=2)
+    assert run_millrace("import", f"--url={server.address}", "--end=1", tmp_path).returncode == 2
