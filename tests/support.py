@@ -83,3 +83,10 @@ def flip_byte(path, offset):
 def run_millrace(*arguments):
     command = [binary("millrace"), *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
+
+
+def own_metrics(server):
+    """{name with its labels as shown: value}, from /metrics."""
+    lines = server.request("GET", "/metrics").body.decode().splitlines()
+    pairs = (line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
+    return {name: float(value) for name, value in pairs}

@@ -4,6 +4,7 @@
 #include "block/block_cursor.h"
 #include "block/block_lookup.h"
 #include "block/block_reader.h"
+#include "block/block_scan.h"
 #include "block/selection.h"
 
 namespace millrace {
@@ -32,7 +33,7 @@ class BlockSeriesList final : public SeriesList {
   const ReadContext context_;
 };
 
-class Block final : public Source, public std::enable_shared_from_this<Block> {
+class Block final : public BlockSource, public std::enable_shared_from_this<Block> {
  public:
   explicit Block(BlockLocation location) : location_(std::move(location)) {}
   // Closes the file, so that the space of a removed block is freed at once.
@@ -61,6 +62,13 @@ class Block final : public Source, public std::enable_shared_from_this<Block> {
     return LookUpInBlock(block, lookup, context);
   }
 
+  absl::Status ScanIndex(const IndexScan& scan, IndexVisitor& visitor) const override {
+    MR_TRY(scan.context.Check());
+    MR_ASSIGN(const BlockReader block, NewReader());
+    MR_ASSIGN(const PageReader pages, PageReader::Open(location_.fs, location_.path));
+    return ScanBlockIndex(block, pages, scan, visitor);
+  }
+
  private:
   absl::StatusOr<BlockReader> NewReader() const {
     return BlockReader::Open({shared_from_this(), &location_});
@@ -71,8 +79,8 @@ class Block final : public Source, public std::enable_shared_from_this<Block> {
 
 }  // namespace
 
-std::shared_ptr<const Source> OpenBlock(FileSystem& fs, std::string path,
-                                        std::shared_ptr<BlockCache> cache) {
+std::shared_ptr<const BlockSource> OpenBlock(FileSystem& fs, std::string path,
+                                             std::shared_ptr<BlockCache> cache) {
   const uint64_t number = cache->NewBlockNumber();
   return std::make_shared<Block>(BlockLocation{fs, std::move(path), std::move(cache), number});
 }

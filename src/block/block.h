@@ -10,6 +10,7 @@
 #include <absl/functional/function_ref.h>
 
 #include "io/file_system.h"
+#include "storage/index_scan.h"
 #include "storage/read.h"
 
 namespace millrace {
@@ -18,11 +19,18 @@ namespace millrace {
 class BlockCache;
 std::shared_ptr<BlockCache> NewBlockCache(size_t capacity_bytes);
 
+class BlockSource : public Source {
+ public:
+  // A series' bytes are its part of the compressed data, and an equal share of the rest of the
+  // file.
+  virtual absl::Status ScanIndex(const IndexScan& scan, IndexVisitor& visitor) const = 0;
+};
+
 // Touches the file only when it is first read, and holds next to no memory outside `cache`.
 // Lists that it returns keep it alive. A read that meets damage fails with DataLoss and the path;
 // reads that need other parts of the file go on. `fs` must outlive it.
-std::shared_ptr<const Source> OpenBlock(FileSystem& fs, std::string path,
-                                        std::shared_ptr<BlockCache> cache);
+std::shared_ptr<const BlockSource> OpenBlock(FileSystem& fs, std::string path,
+                                             std::shared_ptr<BlockCache> cache);
 
 // Checks every byte of the file against its checksums. `progress` gets the bytes of each step.
 absl::Status VerifyBlock(FileSystem& fs, const std::string& path,

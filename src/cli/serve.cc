@@ -109,7 +109,10 @@ absl::Status Serve(const ServeOptions& options) {
       {{"address", server->address()}, {"version", MILLRACE_VERSION}, {"path", options.db.dir}});
 
   MR_ASSIGN(db, OpenUnlessStopped({PosixFileSystem(), SystemClock(), *commits}, options.db));
-  const Chore tick("tick", ThreadPriority::kNormal, [&] { return db->Tick(); });
+  const Chore tick("tick", ThreadPriority::kNormal, [&] {
+    api.Tick(*db);
+    return db->Tick();
+  });
   const Chore maintenance("maintenance", ThreadPriority::kBackground,
                           [&] { return db->Maintain(); });
   if (arrow_files != nullptr) with_arrow_files = arrow_files->Beside(*db);
@@ -150,6 +153,7 @@ absl::Status Complete(ServeOptions& options) {
   MR_TRY(NormalizeWebRoot(options.server.external_url, options.server.route_prefix));
   options.server.threads = UsableCores();
   options.api.write.labels = options.db.label_limits;
+  options.api.external_url = options.server.external_url;
   options.api.spool_dir = options.db.dir;
   options.api.parse_retention = ParseRetentionRules;
   MR_TRY(CompleteQueryApi(options));

@@ -1,6 +1,7 @@
 #include "db/committer.h"
 
 #include "base/log.h"
+#include "base/metrics.h"
 
 namespace millrace {
 namespace {
@@ -14,6 +15,10 @@ constexpr size_t kMostKeptDecodingBytes = 8 << 20;
 // The first and the last, which are partly unused, and the spare.
 constexpr uint64_t kSegmentsBesideRecords = 3;
 constexpr uint64_t kBackfillSamplesPerSeries = 1000;
+
+LatencyMetric wal_sync_duration({"millrace_wal_sync_duration_seconds",
+                                 "Writing a group of records to the log, and syncing it."});
+CounterMetric wal_failures({"millrace_wal_failures_total", "Failed writes and syncs of the log."});
 
 }  // namespace
 
@@ -161,7 +166,10 @@ absl::Status Committer::AppendToLog(std::span<const Entry> group, WalPosition& s
     if (entry.is_write()) records_.push_back(entry.write.record.view());
   }
   const bool sync = options_.sync == SyncMode::kAlways || records_.size() < group.size();
+  const auto began = std::chrono::steady_clock::now();
   const absl::StatusOr<WalPosition> end = wal_->Append(records_, sync);
+  if (sync) wal_sync_duration.ObserveSince(began);
+  if (!end.ok()) wal_failures.Add();
   // Voids what the failed append left, so that a refused write does not turn up after a restart.
   if (!end.ok()) wal_->Append({}, /*sync=*/true).IgnoreError();
   if (end.ok() && sync) synced_ = *end;
@@ -188,7 +196,9 @@ void Committer::Finish(std::span<Entry> group, const absl::Status& logged, WalPo
       catalog_.MarkSealed(entry.closes, synced);
     } else if (entry.is_write() && logged.ok()) {
       MR_CHECK(decoded_.Decode(write.record.view()).ok());
+      const uint64_t late_before = write.head->store().late_samples();
       write.head->Apply(decoded_.rows, decoded_.packed_metadata);
+      write.result.late = write.head->store().late_samples() - late_before;
       write.done(std::move(write.result));
     } else if (entry.is_write()) {
       write.done({.status = logged});

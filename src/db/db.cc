@@ -2,6 +2,7 @@
 
 #include "db/admission.h"
 #include "db/catalog.h"
+#include "db/census.h"
 #include "db/committer.h"
 #include "db/deletion_search.h"
 #include "db/label_search.h"
@@ -9,6 +10,7 @@
 #include "db/recovery.h"
 #include "db/retention_preview.h"
 #include "db/snapshots.h"
+#include "db/store_state.h"
 #include "io/files.h"
 #include "model/packing.h"
 
@@ -170,7 +172,27 @@ class Database final : public Db {
                      .tombstones = version->manifest.tombstones.size(),
                      .block_bytes_written = maintenance_.bytes_written()};
     for (const HeadEntry& entry : version->heads) stats.head_bytes += entry.head->bytes();
+    stats.active_series = stats.head_series;
+    stats.closed_heads = version->heads.size() - 1;
+    for (const auto& file : version->files) stats.damaged_blocks += file->damaged;
+    const DiskGuard::Reading disk = disk_.last_reading();
+    stats.disk_total_bytes = disk.space.total_bytes;
+    stats.disk_free_bytes = disk.space.free_bytes;
+    stats.disk_reserve_bytes = disk.reserve_bytes;
     return stats;
+  }
+
+  StoreState state() const override {
+    return DescribeStore(*catalog_.current(), options_, *policy_.Get(), stats(),
+                         environment_.clock.NowMs());
+  }
+
+  absl::StatusOr<Census> CountSeries(const CensusRequest& request,
+                                     const ReadContext& context) const override {
+    const std::shared_ptr<const Version> version = catalog_.current();
+    const std::shared_ptr<const RetentionPolicy> policy = policy_.Get();
+    const AgeLimits ages(*policy, environment_.clock.NowMs(), version->newest_sample());
+    return TakeCensus(*version, ages, request, context);
   }
 
  private:

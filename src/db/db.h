@@ -13,6 +13,10 @@
 
 namespace millrace {
 
+struct Census;
+struct CensusRequest;
+struct StoreState;
+
 struct SnapshotInfo {
   std::string name;
   uint64_t bytes = 0;
@@ -38,6 +42,14 @@ struct DbStats {
   uint64_t block_bytes = 0;
   uint64_t tombstones = 0;
   uint64_t block_bytes_written = 0;  // By flushes and compactions, since the start.
+  uint64_t closed_heads = 0;         // They wait for a flush.
+  uint64_t damaged_blocks = 0;
+  // Of the folder's file system, at most about a second ago.
+  uint64_t disk_total_bytes = 0;
+  uint64_t disk_free_bytes = 0;
+  uint64_t disk_reserve_bytes = 0;
+  uint64_t active_series = 0;
+  uint64_t memory_limit_bytes = 0;  // 0 if there is no budget.
 };
 
 // A data folder: its log, head and blocks. Thread-safe. Reads give derived reset hints.
@@ -81,6 +93,10 @@ class Db : public Source, public Sink {
       const RetentionPolicy& policy, const ReadContext& context) const = 0;
 
   virtual DbStats stats() const = 0;
+  // See db/store_state.h and db/census.h.
+  virtual StoreState state() const = 0;
+  virtual absl::StatusOr<Census> CountSeries(const CensusRequest& request,
+                                             const ReadContext& context) const = 0;
   // Of the head that takes the writes, with `limit` entries in each list.
   virtual HeadCardinality MeasureHead(size_t limit) const = 0;
 };

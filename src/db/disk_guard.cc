@@ -29,6 +29,10 @@ void DiskGuard::Refresh() {
   const absl::StatusOr<DiskSpace> space = fs_.Space(dir_);
   if (!space.ok()) return;  // A disk in trouble fails the writes themselves.
   const uint64_t reserve = std::min(reserve_bytes_, space->total_bytes / kLargestReserveShare);
+  {
+    const std::lock_guard publishing(reading_mutex_);
+    reading_ = {*space, reserve};
+  }
   const bool low = space->free_bytes < reserve;
   spare_bytes_ = low ? 0 : space->free_bytes - reserve;
   if (low_.exchange(low) != low) {

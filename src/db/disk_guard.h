@@ -14,12 +14,22 @@ namespace millrace {
 // Thread-safe.
 class DiskGuard {
  public:
+  struct Reading {
+    DiskSpace space;
+    uint64_t reserve_bytes = 0;
+  };
+
   DiskGuard(FileSystem& fs, std::string dir, uint64_t reserve_bytes)
       : fs_(fs), dir_(std::move(dir)), reserve_bytes_(reserve_bytes) {}
 
   // Looks at the disk again, and puts the file back if there is room for it.
   void Refresh();
 
+  // Never waits for the disk.
+  Reading last_reading() const {
+    const std::lock_guard lock(reading_mutex_);
+    return reading_;
+  }
   bool is_low() const { return low_; }
   // ResourceExhausted while the disk is low.
   absl::Status AdmitWrite() const;
@@ -37,6 +47,9 @@ class DiskGuard {
   const uint64_t reserve_bytes_;
   std::atomic<bool> low_ = false;
   std::atomic<uint64_t> spare_bytes_ = UINT64_MAX;
+
+  mutable std::mutex reading_mutex_;
+  Reading reading_ = {};
 
   std::mutex mutex_;
   bool has_ballast_ = false;

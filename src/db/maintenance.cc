@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/metrics.h"
 #include "db/compaction_plan.h"
 #include "db/deletion_search.h"
 
@@ -15,6 +16,32 @@ constexpr int64_t kFlushRetryMs = 3 * kSecondMs;
 constexpr int64_t kRewriteRetryMs = kMinuteMs;
 // Retention by size drops whole blocks, so none may be a large part of the limit.
 constexpr uint64_t kBlocksInSizeLimit = 10;
+
+// Times the runs of one kind of work that succeed, and counts those that fail.
+struct MaintenanceMeter {
+  LatencyMetric duration;
+  CounterMetric failures;
+
+  absl::Status Run(absl::FunctionRef<absl::Status()> work) {
+    const auto began = std::chrono::steady_clock::now();
+    absl::Status status = work();
+    if (status.ok()) {
+      duration.ObserveSince(began);
+    } else if (!absl::IsCancelled(status)) {
+      failures.Add();
+    }
+    return status;
+  }
+};
+
+MaintenanceMeter flush_meter = {
+    LatencyMetric({"millrace_flush_duration_seconds", "Turning a head into blocks."}),
+    CounterMetric({"millrace_flush_failures_total", "Flushes that failed."})};
+MaintenanceMeter compaction_meter = {
+    LatencyMetric({"millrace_compaction_duration_seconds",
+                   "Merging blocks, or rewriting one without what was deleted or has expired."}),
+    CounterMetric({"millrace_compaction_failures_total", "Compactions that failed."})};
+CounterMetric expired_blocks({"millrace_expired_blocks_total", "Blocks that retention dropped."});
 
 // Runs `work`, unless it failed a short while ago.
 absl::Status RunWithBackoff(const Clock& clock, int64_t& failed_ms, int64_t pause_ms,
@@ -126,7 +153,7 @@ absl::Status Maintenance::FlushSealedHeads() {
     if (version->heads.front().generation >= open || !version->heads.front().sealed_at)
       return absl::OkStatus();
     MR_TRY(CheckStopped());
-    MR_TRY(Annotate(FlushHead(*version), "flushing the head"));
+    MR_TRY(Annotate(flush_meter.Run([&] { return FlushHead(*version); }), "flushing the head"));
   }
 }
 
@@ -186,7 +213,7 @@ absl::Status Maintenance::Purge(const Version& version, size_t block, const Bloc
       MayHoldDeleted(version.files[block]->source(), deletions, {.cancelled = &stopped_});
   if (IsUnreadable(affected.status())) MarkDamaged(version, {&block, 1});
   MR_TRY(affected.status());
-  if (*affected) return Rewrite(version, {&block, 1}, expiry);
+  if (*affected) return compaction_meter.Run([&] { return Rewrite(version, {&block, 1}, expiry); });
   return catalog_.Commit([&](Manifest& manifest) {
     const auto entry = FindBlock(manifest, version.manifest.blocks[block].name);
     entry->clean_through = version.manifest.last_tombstone;
@@ -217,6 +244,7 @@ absl::Status Maintenance::DropExpiredBlocks() {
     manifest.AddTombstone({.any_of = {Selector()}, .range = {kMinTime, plan.size_floor - 1}},
                           catalog_.current()->heads.back().generation - 1);
   }));
+  expired_blocks.Add(dropped);
   Log(LogLevel::kInfo, "retention dropped blocks", {{"blocks", dropped}});
   return absl::OkStatus();
 }
@@ -246,7 +274,7 @@ absl::Status Maintenance::Compact() {
         PlanCompaction(version.manifest.blocks, limits,
                        [&](size_t block) { return !version.files[block]->damaged; });
     if (blocks.empty()) return absl::OkStatus();
-    MR_TRY(Rewrite(version, blocks, {}));
+    MR_TRY(compaction_meter.Run([&] { return Rewrite(version, blocks, {}); }));
   }
 }
 

@@ -24,7 +24,7 @@ class BlockFile {
   ~BlockFile();
 
   const std::string& path() const { return path_; }
-  const Source& source() const { return *source_; }
+  const BlockSource& source() const { return *source_; }
   void Retire() { retired_ = true; }
 
   // Maintenance has found it damaged, and works around it.
@@ -33,7 +33,7 @@ class BlockFile {
  private:
   FileSystem& fs_;
   const std::string path_;
-  const std::shared_ptr<const Source> source_;
+  const std::shared_ptr<const BlockSource> source_;
   std::atomic<bool> retired_ = false;
 };
 

@@ -63,6 +63,7 @@ void SampleStore::AppendFloats(const SampleRows& rows, size_t from, size_t to) {
   Timestamp step_time = 0;
   uint32_t coarse_time = 0;
   uint32_t followers = 0;
+  uint32_t late = 0;
   for (size_t row = from; row < to; ++row) {
     if (row + 2 * kPrefetchAhead < to) {
       __builtin_prefetch(&states[ids[row + 2 * kPrefetchAhead]], 1);
@@ -84,6 +85,7 @@ void SampleStore::AppendFloats(const SampleRows& rows, size_t from, size_t to) {
       step_time = times[row];
       coarse_time = CoarseTime(step_time);
     }
+    late += coarse_time < series.max_time;
     series.Cover(coarse_time);
     if (has_start_times) [[unlikely]]
       SetStartTime(ids[row], rows.start_time(row));
@@ -91,6 +93,7 @@ void SampleStore::AppendFloats(const SampleRows& rows, size_t from, size_t to) {
     CountSample(series);
   }
   if (followers > 0) timelines_.AddVisitors(step_to, followers);
+  late_samples_ += late;
 }
 
 void SampleStore::AppendHistogram(const SampleRows& rows,
@@ -98,7 +101,9 @@ void SampleStore::AppendHistogram(const SampleRows& rows,
   const SeriesId id = rows.series[histogram.row];
   SeriesState& series = states_[id];
   Advance(series, rows.times[histogram.row]);
-  series.Cover(CoarseTime(rows.times[histogram.row]));
+  const uint32_t coarse_time = CoarseTime(rows.times[histogram.row]);
+  late_samples_ += coarse_time < series.max_time;
+  series.Cover(coarse_time);
   if (start_times_.size() > 0) SetStartTime(id, rows.start_time(histogram.row));
 
   ByteReader in(rows.at(histogram.packed));

@@ -42,6 +42,8 @@ class SampleStore {
   TimeRange range() const { return {min_time_, max_time_}; }
   Timestamp newest_sample() const { return newest_sample_; }
   uint64_t samples() const { return samples_; }
+  // Those that came after a newer one of their series, to about a second. For the appending thread.
+  uint64_t late_samples() const { return late_samples_; }
   size_t bytes() const;
 
  private:
@@ -67,6 +69,7 @@ class SampleStore {
   Histogram unpacked_;
   ByteBuffer packed_;
 
+  uint64_t late_samples_ = 0;
   TimeRange sample_range_ = TimeRange::Empty();
   TimeRange exemplar_range_ = TimeRange::Empty();
   std::atomic<Timestamp> min_time_ = kMaxTime;

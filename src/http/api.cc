@@ -13,6 +13,10 @@ namespace {
 constexpr size_t kAdminThreads = 4;
 constexpr size_t kMostWaitingAdminRequests = 100;
 
+Response NotReady() {
+  return Response::TryAgain("Millrace is not ready: it is replaying its log.");
+}
+
 void Healthy(const RequestView&, Exchange& exchange) {
   exchange.Reply(Response::Text(200, "Millrace is healthy."));
 }
@@ -25,6 +29,7 @@ void Ready(Db&, const RequestView&, Exchange& exchange) {
 
 Api::Api(ApiOptions options, size_t io_threads)
     : options_(std::move(options)),
+      monitor_(options_.external_url, options_.query_api.version, options_.query_api.start_time),
       write_(options_.write, io_threads),
       read_(options_.read, options_.query),
       queries_(options_.query_api, options_.query),
@@ -37,6 +42,7 @@ std::vector<Route> Api::Routes() {
   const SourceHandler read = std::bind_front(&ReadRoute::Read, &read_);
   const DbHandler import_data = std::bind_front(&ImportRoute::Import, &import_);
   const SourceHandler export_data = std::bind_front(&ExportRoute::Export, &export_);
+  const DbHandler store_state = std::bind_front(&StoreMonitor::AnswerStore, &monitor_);
   const AdminPlanner dry_run = [this](const RequestView& request) {
     return PlanRetentionDryRun(request, options_.parse_retention);
   };
@@ -44,20 +50,17 @@ std::vector<Route> Api::Routes() {
   const BodyLimit read_limit = {options_.read.limits.max_request_bytes};
   const std::string tsdb = "/api/v1/admin/tsdb/";
   std::vector<Route> routes = {
-      {Right::kWrite, {"POST"}, "/api/v1/write", WhenReady(write), write_limit},
+      Writing("/api/v1/write", WriteChannel::kRemoteWrite, write, write_limit),
       {Right::kWrite, {"GET"}, "/api/v1/write", WriteRoute::Probe},
       {Right::kRead, {"POST"}, "/api/v1/read", Reading(read), read_limit},
-      {Right::kWrite,
-       {"POST"},
-       "/api/v1/import",
-       WhenReady(import_data),
-       {},
-       /*streams_body=*/true},
+      Writing("/api/v1/import", WriteChannel::kImport, import_data, /*limit=*/std::nullopt),
       {Right::kRead, {"GET", "POST"}, "/api/v1/export", Reading(export_data)},
       {Right::kRead, {"GET"}, "/", ServePage},
       {Right::kRead, {"GET"}, "/assets/*", ServePageAsset},
       {Right::kPublic, {"GET"}, "/-/healthy", Healthy},
       {Right::kPublic, {"GET"}, "/-/ready", WhenReady(Ready)},
+      {Right::kRead, {"GET"}, "/metrics", StoreMonitor::AnswerMetrics},
+      {Right::kRead, {"GET"}, "/api/v1/status/store", WhenReady(store_state)},
       {Right::kAdmin, {"POST", "PUT"}, tsdb + "delete_series", Admin(PlanDeleteSeries)},
       {Right::kAdmin, {"POST", "PUT"}, tsdb + "clean_tombstones", Admin(PlanCleanTombstones)},
       {Right::kAdmin, {"POST", "PUT"}, tsdb + "snapshot", Admin(PlanSnapshot)},
@@ -89,8 +92,22 @@ void Api::AddQueryRoutes(std::vector<Route>& routes) {
 Handler Api::WhenReady(DbHandler handler) {
   return [this, handler = std::move(handler)](const RequestView& request, Exchange& exchange) {
     if (Db* db = db_) return handler(*db, request, exchange);
-    exchange.Reply(Response::TryAgain("Millrace is not ready: it is replaying its log."));
+    exchange.Reply(NotReady());
   };
+}
+
+Route Api::Writing(std::string path, WriteChannel channel, DbHandler handler,
+                   std::optional<BodyLimit> limit) {
+  Handler when_ready = [this, channel, handler = std::move(handler)](const RequestView& request,
+                                                                     Exchange& exchange) {
+    if (Db* db = db_) return handler(*db, request, exchange);
+    RecordRefusedRequest(channel, request.client, NotReady());
+    exchange.Reply(NotReady());
+  };
+  Route route(Right::kWrite, {"POST"}, std::move(path), std::move(when_ready),
+              limit.value_or(BodyLimit()), /*streams=*/!limit);
+  route.on_refusal = std::bind_front(RecordRefusedRequest, channel);
+  return route;
 }
 
 Handler Api::Reading(SourceHandler handler) {

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "db/db.h"
@@ -12,6 +13,7 @@
 #include "http/query_routes.h"
 #include "http/read_route.h"
 #include "http/route.h"
+#include "http/store_monitor.h"
 #include "http/work_queue.h"
 #include "http/write_route.h"
 
@@ -24,7 +26,8 @@ struct ApiOptions {
   QueryApiOptions query_api;
   bool enable_admin = false;  // --web.enable-admin-api
   RetentionParser parse_retention;
-  std::string spool_dir;  // Where an upload may wait.
+  std::string external_url;  // --web.external-url
+  std::string spool_dir;     // Where an upload may wait.
 };
 
 // Every route that Millrace serves. Must outlive the server that has its routes.
@@ -39,8 +42,11 @@ class Api {
   // whatever is served beside it. Both must outlive this object.
   void SetReady(Db& db, const Source& source) {
     source_ = &source;
+    monitor_.Watch(db);
     db_ = &db;
   }
+  // The owner calls it about once a second.
+  void Tick(const Db& db) { monitor_.Tick(db); }
 
  private:
   using DbHandler = std::function<void(Db&, const RequestView&, Exchange&)>;
@@ -49,6 +55,9 @@ class Api {
 
   void AddQueryRoutes(std::vector<Route>& routes);
   Handler WhenReady(DbHandler handler);
+  // Without a limit, the body is streamed.
+  Route Writing(std::string path, WriteChannel channel, DbHandler handler,
+                std::optional<BodyLimit> limit);
   Handler Reading(SourceHandler handler);
   Handler Admin(AdminPlanner plan);
   void StartAdminAction(AdminAction action, Db& db, Exchange& exchange);
@@ -56,6 +65,7 @@ class Api {
   const ApiOptions options_;
   std::atomic<Db*> db_ = nullptr;
   const Source* source_ = nullptr;  // Set before `db_`.
+  StoreMonitor monitor_;
   WriteRoute write_;
   ReadRoute read_;
   QueryRoutes queries_;

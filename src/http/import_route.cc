@@ -9,6 +9,7 @@
 #include "formats/unpacked_source.h"
 #include "http/format_table.h"
 #include "http/parameters.h"
+#include "storage/write_record.h"
 
 namespace millrace {
 namespace {
@@ -128,7 +129,10 @@ Response ImportFailure(int status, std::string_view message, std::string_view re
   return response;
 }
 
-Response ImportNotBegun(int status, std::string_view message) {
+Response ImportNotBegun(std::string_view client, int status, std::string_view message) {
+  const auto code =
+      status == 503 ? absl::StatusCode::kUnavailable : absl::StatusCode::kInvalidArgument;
+  RecordFailedWrite({WriteChannel::kImport, client}, {code, ToAbsl(message)});
   return ImportFailure(status, message, ReportJson({}, "", false));
 }
 
@@ -173,10 +177,14 @@ void AnswerImport(Sink& sink, ByteSource& body, ImportPlan plan, std::string_vie
     std::this_thread::sleep_for(kImportRetryPause);
     return failures <= kMostImportRetries && !exchange.cancelled();
   };
-  Importer importer(sink, {.wait_to_retry = wait_to_retry});
+  const WriteSender sender = {WriteChannel::kImport, client};
+  RecordingSink recording(sink, sender);
+  Importer importer(recording, {.wait_to_retry = wait_to_retry});
   const absl::Status read = ReadImport(body, plan, importer);
   const absl::Status stored = importer.Finish();
   const ImportReport& report = importer.report();
+  RecordRefusals(sender, report.unreadable);
+  if (!read.ok() && stored.ok()) RecordFailedWrite(sender, read);
   if (!read.ok() || !stored.ok() || report.refused > 0) {
     Log(LogLevel::kWarn, "an import failed, or a part of it",
         {{"client", client},
@@ -195,14 +203,16 @@ ImportRoute::ImportRoute(std::string spool_dir)
 
 void ImportRoute::Import(Sink& sink, const RequestView& request, Exchange& exchange) {
   absl::StatusOr<ImportPlan> plan = PlanImport(request);
-  if (!plan.ok()) return exchange.Reply(ImportNotBegun(400, std::string(plan.status().message())));
+  if (!plan.ok())
+    return exchange.Reply(
+        ImportNotBegun(request.client, 400, std::string(plan.status().message())));
   if (const std::string unknown = UnknownMedia(request, *plan); !unknown.empty())
-    return exchange.Reply(ImportNotBegun(415, unknown));
+    return exchange.Reply(ImportNotBegun(request.client, 415, unknown));
   plan->options.spool_dir = spool_dir_;
   Task run = [&sink, &exchange, body = request.streamed_body, client = request.client,
               plan = *std::move(plan)] { AnswerImport(sink, *body, plan, client, exchange); };
   if (!importers_.TryPost(std::move(run), kMostWaitingImports))
-    exchange.Reply(ImportNotBegun(503, "too many imports are waiting"));
+    exchange.Reply(ImportNotBegun(request.client, 503, "too many imports are waiting"));
 }
 
 }  // namespace millrace

@@ -75,6 +75,7 @@ absl::Status AnswerBuildInfo(const QueryCall& call);
 absl::Status AnswerFlags(const QueryCall& call);
 absl::Status AnswerRuntimeInfo(const QueryCall& call);
 absl::Status AnswerTsdbStatus(const QueryCall& call);
+absl::Status AnswerCardinality(const QueryCall& call);
 absl::Status AnswerRules(const QueryCall& call);
 absl::Status AnswerAlerts(const QueryCall& call);
 absl::Status AnswerTargets(const QueryCall& call);

@@ -25,6 +25,7 @@ constexpr auto kQueryEndpoints = std::to_array<QueryEndpoint>({
     {.path = "/api/v1/search/label_names", .handler = AnswerLabelNameSearch, .takes_post = true},
     {.path = "/api/v1/search/label_values", .handler = AnswerLabelValueSearch, .takes_post = true},
     {.path = "/federate", .handler = AnswerFederation},
+    {.path = "/api/v1/status/cardinality", .handler = AnswerCardinality, .takes_post = true},
     {.path = "/api/v1/status/tsdb", .handler = AnswerTsdbStatus},
     {.path = "/api/v1/status/buildinfo", .handler = AnswerBuildInfo, .is_quick = true},
     {.path = "/api/v1/status/flags", .handler = AnswerFlags, .is_quick = true},

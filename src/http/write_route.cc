@@ -53,6 +53,15 @@ Response ResponseTo(const WriteResult& result, bool is_vmagent) {
 
 }  // namespace
 
+void RecordRefusedRequest(WriteChannel channel, std::string_view client, const Response& refusal) {
+  absl::StatusCode code = absl::StatusCode::kInvalidArgument;
+  if (refusal.status() == 401 || refusal.status() == 403)
+    code = absl::StatusCode::kPermissionDenied;
+  if (refusal.status() >= 500) code = absl::StatusCode::kUnavailable;
+  std::string_view body = refusal.body();
+  RecordFailedWrite({channel, client}, {code, ToAbsl(TakeUntil(body, '\n'))});
+}
+
 struct WriteRoute::Sender {
   std::string_view address;  // Lives as long as the exchange.
   bool wants_counts = false;
@@ -68,18 +77,23 @@ void WriteRoute::Write(Sink& sink, const RequestView& request, Exchange& exchang
       .address = request.client,
       .wants_counts = protocol == WriteProtocol::kVersion2,
       .is_vmagent = !request.header("X-VictoriaMetrics-Remote-Write-Version").empty()};
-  if (!protocol) return Answer(sender, {}, UnknownContentType(content_type), exchange);
-  if (!encoding) return Answer(sender, {}, UnknownContentEncoding(content_encoding), exchange);
+  const auto refuse = [&](Response refusal) {
+    RecordRefusedRequest(WriteChannel::kRemoteWrite, sender.address, refusal);
+    Answer(sender, {}, std::move(refusal), exchange);
+  };
+  if (!protocol) return refuse(UnknownContentType(content_type));
+  if (!encoding) return refuse(UnknownContentEncoding(content_encoding));
 
   std::unique_ptr<WriteDecoder>& decoder = decoders_[request.thread];
   if (decoder == nullptr) decoder = std::make_unique<WriteDecoder>(limits_);
   const absl::StatusOr<WriteBatch*> batch = decoder->Decode(request.body, *encoding, *protocol);
   if (batch.ok()) {
-    sink.Write(**batch, [this, sender, &exchange](const WriteResult& result) {
+    RecordingSink recording(sink, {WriteChannel::kRemoteWrite, sender.address});
+    recording.Write(**batch, [this, sender, &exchange](const WriteResult& result) {
       Answer(sender, result, ResponseTo(result, sender.is_vmagent), exchange);
     });
   } else {
-    Answer(sender, {}, Response::Text(400, std::string(batch.status().message())), exchange);
+    refuse(Response::Text(400, std::string(batch.status().message())));
   }
   decoder->Trim();
 }

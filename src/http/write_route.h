@@ -7,9 +7,12 @@
 #include "http/log_limiter.h"
 #include "http/route.h"
 #include "remote/write_decoder.h"
-#include "storage/write.h"
+#include "storage/write_record.h"
 
 namespace millrace {
+
+// As RecordFailedWrite(), with the cause from the status of a plain-text refusal.
+void RecordRefusedRequest(WriteChannel channel, std::string_view client, const Response& refusal);
 
 // Remote write. The I/O thread that read a request decodes it and hands it to the sink; the thread
 // that made it durable answers. Must outlive its exchanges.

@@ -139,6 +139,7 @@ void Importer::AddMetadata(uint64_t place, MetadataView metadata) {
 
 void Importer::Refuse(uint64_t place, absl::FunctionRef<std::string()> describe) {
   ++report_.refused;
+  report_.unreadable.Add(RefusalCause::kMalformed, describe);
   NoteProblem(place, describe);
 }
 

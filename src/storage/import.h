@@ -66,6 +66,8 @@ struct ImportReport {
   std::vector<Problem> problems;
   // What is valid, and yet may not be what the sender meant.
   std::vector<std::string> warnings;
+  // Those that never reached the sink.
+  Refusals unreadable;
 };
 
 struct ImporterOptions {

@@ -76,15 +76,16 @@ size_t SampleRows::capacity_bytes() const {
 
 void Refusals::Add(RefusalCause cause, absl::FunctionRef<std::string()> describe,
                    Refusal::Subject subject) {
-  ++counts_[static_cast<size_t>(cause)];
-  if (++total_ <= kDescribedRefusals) first_few_.push_back({subject, describe()});
+  const bool is_new_cause = counts_[static_cast<size_t>(cause)]++ == 0;
+  if (++total_ <= kDescribedRefusals || is_new_cause)
+    first_few_.push_back({subject, describe(), cause});
 }
 
 std::string Refusals::Describe() const {
   std::string lines;
   for (const Refusal& refusal : first_few_) lines += refusal.message + '\n';
-  if (total_ <= kDescribedRefusals) return lines;
-  return Cat(lines, "and ", total_ - kDescribedRefusals, " more refusals\n");
+  if (total_ == first_few_.size()) return lines;
+  return Cat(lines, "and ", total_ - first_few_.size(), " more refusals\n");
 }
 
 std::string DescribeSeries(const LabelSource& labels, uint32_t series_number) {

@@ -103,13 +103,14 @@ struct Refusal {
 
   Subject subject;
   std::string message;
+  RefusalCause cause;
 };
 
 // What was left out of a write, and why. The rest is stored.
 class Refusals {
  public:
-  // Counts a refusal. `describe` names the series and the cause; only the first few are asked for.
-  // A sink gives the subject, from which an import finds the line.
+  // Counts a refusal. `describe` names the series and the cause; only the first few are asked for,
+  // and the first of each cause. A sink gives the subject, from which an import finds the line.
   void Add(RefusalCause cause, absl::FunctionRef<std::string()> describe,
            Refusal::Subject subject = {});
 
@@ -148,6 +149,7 @@ struct WriteResult {
   size_t histograms = 0;
   size_t exemplars = 0;
   size_t dropped = 0;  // Samples that a drop rule discarded. They are in the counts above.
+  size_t late = 0;     // Samples that came after a newer one of their series.
   Refusals refusals;
 };
 

@@ -1,0 +1,158 @@
+#include "block/block_scan.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "block/selection.h"
+
+namespace millrace {
+namespace {
+
+class BlockScanner {
+ public:
+  BlockScanner(const BlockReader& block, const PageReader& pages, const IndexScan& scan,
+               IndexVisitor& visitor)
+      : block_(block), pages_(pages), scan_(scan), visitor_(visitor), lease_(scan.context.memory) {}
+
+  absl::Status Run() {
+    if (block_.directory().series.empty()) return absl::OkStatus();
+    if (!scan_.any_of.empty()) MR_TRY(Select());
+    if (selected_ && selected_->empty()) return absl::OkStatus();
+    MR_TRY(NumberLabels());
+    const double index_share = IndexBytes() / block_.directory().series.back().end;
+    return ForEachPage([&](SeriesPage& page, std::span<const uint32_t> rows) {
+      for (uint32_t& label : page.labels) label = numbers_[label];
+      batch_.clear();
+      const PageEntry* data = page.data.data();
+      for (const uint32_t row : rows) {
+        batch_.push_back({page.labels_of(row), page.series[row].range,
+                          index_share + DataBytes(page, page.series[row], data)});
+      }
+      return visitor_.Visit(batch_);
+    });
+  }
+
+ private:
+  static constexpr uint32_t kUnwanted = 0;
+  static constexpr uint32_t kWanted = 1;
+
+  // Past the cache: a scan needs each page once, and would push out those of queries.
+  template <typename Page>
+  absl::StatusOr<Page> ReadPage(const PageEntry& entry) const {
+    MR_ASSIGN(const ByteBuffer contents, pages_.Read(entry.ref));
+    Page page;
+    if (page.Parse(contents.view(), entry, block_.directory())) return page;
+    return pages_.Damaged("a page of the index is malformed", entry.ref.offset);
+  }
+
+  absl::Status Select() {
+    selected_.emplace();
+    for (const Selector& selector : scan_.any_of) {
+      MemoryLease found_lease(scan_.context.memory);
+      // Over all of time, which spares it the pages of series.
+      MR_ASSIGN(const std::vector<uint32_t> found,
+                SelectSeries(block_, selector, {}, scan_.context, found_lease));
+      MR_TRY(lease_.Cover((2 * selected_->size() + found.size()) * sizeof(uint32_t)));
+      std::vector<uint32_t> united;
+      united.reserve(selected_->size() + found.size());
+      std::ranges::set_union(*selected_, found, std::back_inserter(united));
+      selected_ = std::move(united);
+    }
+    return absl::OkStatus();
+  }
+
+  // Calls take(page, rows) for each page that has selected series inside the range.
+  template <typename Take>
+  absl::Status ForEachPage(Take take) {
+    std::vector<uint32_t> rows;
+    for (const PageEntry& entry : block_.directory().series) {
+      if (!entry.range.Overlaps(scan_.range)) continue;
+      rows.clear();
+      if (selected_) {
+        for (auto at = std::ranges::lower_bound(*selected_, entry.begin);
+             at != selected_->end() && *at < entry.end; ++at) {
+          rows.push_back(*at - entry.begin);
+        }
+        if (rows.empty()) continue;
+      }
+      MR_TRY(scan_.context.Check());
+      MR_ASSIGN(auto page, ReadPage<SeriesPage>(entry));
+      for (uint32_t row = 0; !selected_ && row < page.series.size(); ++row) rows.push_back(row);
+      std::erase_if(rows,
+                    [&](uint32_t row) { return !page.series[row].range.Overlaps(scan_.range); });
+      MR_TRY(take(page, rows));
+    }
+    return absl::OkStatus();
+  }
+
+  // In the order of the pages of labels, since series name them in none.
+  absl::Status NumberLabels() {
+    const BlockDirectory& directory = block_.directory();
+    MR_TRY(lease_.Grow(directory.label_count() * sizeof(uint32_t)));
+    numbers_.assign(directory.label_count(), selected_ ? kUnwanted : kWanted);
+    if (selected_) {
+      MR_TRY(ForEachPage([&](const SeriesPage& page, std::span<const uint32_t> rows) {
+        for (const uint32_t row : rows) {
+          for (const uint32_t label : page.labels_of(row)) numbers_[label] = kWanted;
+        }
+        return absl::OkStatus();
+      }));
+    }
+    for (const PageEntry& entry : directory.labels) {
+      const auto numbers = std::span(numbers_).subspan(entry.begin, entry.end - entry.begin);
+      if (std::ranges::find(numbers, kWanted) == numbers.end()) continue;
+      MR_TRY(scan_.context.Check());
+      MR_ASSIGN(const auto page, ReadPage<LabelPage>(entry));
+      for (size_t i = 0; i < numbers.size(); ++i) {
+        if (numbers[i] == kUnwanted) continue;
+        MR_ASSIGN(numbers[i],
+                  visitor_.NumberLabel({directory.names[page.labels[i].name].name, page.value(i)}));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // All of the file but its pages of data.
+  double IndexBytes() const {
+    const BlockDirectory& directory = block_.directory();
+    uint64_t bytes = pages_.last_page().size + directory.metadata.size;
+    for (const PageTable* table :
+         {&directory.labels, &directory.series, &directory.postings, &directory.timelines}) {
+      for (const PageEntry& entry : *table) bytes += entry.ref.size;
+    }
+    return static_cast<double>(bytes);
+  }
+
+  // A series' part of each page that it touches, as compressed. `data` moves on through the page's
+  // table, so series must come in rising order.
+  static double DataBytes(const SeriesPage& page, const SeriesPage::Series& series,
+                          const PageEntry*& data) {
+    const PageEntry* const end = page.data.data() + page.data.size();
+    while (data != end && data->end <= series.samples_begin) ++data;
+    double bytes = 0;
+    for (const PageEntry* at = data; at != end && at->begin < series.end; ++at) {
+      const uint64_t part =
+          std::min(at->end, series.end) - std::max(at->begin, series.samples_begin);
+      bytes += static_cast<double>(part) * at->ref.size / (at->end - at->begin);
+    }
+    return bytes;
+  }
+
+  const BlockReader& block_;
+  const PageReader& pages_;
+  const IndexScan& scan_;
+  IndexVisitor& visitor_;
+  MemoryLease lease_;
+  std::optional<std::vector<uint32_t>> selected_;  // Absent if all are.
+  std::vector<uint32_t> numbers_;                  // The visitor's, by the block's.
+  std::vector<IndexedSeries> batch_;
+};
+
+}  // namespace
+
+absl::Status ScanBlockIndex(const BlockReader& block, const PageReader& pages,
+                            const IndexScan& scan, IndexVisitor& visitor) {
+  return BlockScanner(block, pages, scan, visitor).Run();
+}
+
+}  // namespace millrace

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "block/block_reader.h"
+#include "storage/index_scan.h"
+
+namespace millrace {
+
+// As BlockSource::ScanIndex(). `pages` reads the same file as `block`.
+absl::Status ScanBlockIndex(const BlockReader& block, const PageReader& pages,
+                            const IndexScan& scan, IndexVisitor& visitor);
+
+}  // namespace millrace

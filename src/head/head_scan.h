@@ -1,0 +1,11 @@
+#pragma once
+
+#include "head/head.h"
+#include "storage/index_scan.h"
+
+namespace millrace {
+
+// A series' range is right to about a second, and it has no bytes.
+absl::Status ScanHeadIndex(const Head& head, const IndexScan& scan, IndexVisitor& visitor);
+
+}  // namespace millrace

@@ -1,0 +1,62 @@
+#pragma once
+
+// What became of the writes of this process, by any protocol: the counters at /metrics, and the
+// latest refusals. Thread-safe. A batch that is stored whole costs a few atomic adds.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "storage/write.h"
+
+namespace millrace {
+
+enum class WriteChannel : uint8_t { kRemoteWrite, kImport, kGrpc };
+
+struct WriteSender {
+  WriteChannel channel;
+  std::string_view client;  // Its address, with or without a port.
+};
+
+// Records the result of each batch before it passes that on. It may end before its writes do, but
+// the text of the sender's address may not.
+class RecordingSink final : public Sink {
+ public:
+  RecordingSink(Sink& sink, WriteSender sender) : sink_(sink), sender_(sender) {}
+
+  void Write(WriteBatch& batch, Done done) override;
+
+ private:
+  Sink& sink_;
+  const WriteSender sender_;
+};
+
+// These two are for what never reached a sink. The code of `why` gives the cause.
+void RecordFailedWrite(const WriteSender& sender, const absl::Status& why);
+void RecordRefusals(const WriteSender& sender, const Refusals& refusals);
+
+struct WriteTotals {
+  uint64_t samples = 0;  // Stored.
+  uint64_t late_samples = 0;
+  uint64_t refusals = 0;  // Of samples, series and whole requests.
+};
+
+WriteTotals TotalWrites();
+
+// The refusals of one cause that one client met.
+struct RefusalEntry {
+  std::string_view protocol;
+  std::string client;
+  std::string_view cause;
+  bool whole_request = false;
+  uint64_t count = 0;
+  Timestamp first_time = 0;
+  Timestamp time = 0;
+  std::string message;  // The newest.
+};
+
+// Newest first.
+std::vector<RefusalEntry> LatestRefusals();
+
+}  // namespace millrace
