@@ -30,8 +30,9 @@ void ChunkFramer::EndSeries() {
 }
 
 void ChunkFramer::AddChunk(const PromChunkView& chunk) {
-  const size_t size = (1 + VarintSize(chunk.range.min)) + (1 + VarintSize(chunk.range.max)) + 2 +
-                      NestedFieldSize(chunk.bytes.size());
+  const auto encoding = static_cast<int64_t>(chunk.encoding);  // From a file, it may be any byte.
+  const size_t size = (1 + VarintSize(chunk.range.min)) + (1 + VarintSize(chunk.range.max)) +
+                      (1 + VarintSize(encoding)) + NestedFieldSize(chunk.bytes.size());
   if (series_.size() > label_bytes_ &&
       PayloadSize(series_.size() + NestedFieldSize(size)) > max_frame_bytes_) {
     CloseFrame();
@@ -40,7 +41,7 @@ void ChunkFramer::AddChunk(const PromChunkView& chunk) {
   char* at = StoreFieldHead(series_.Extend(NestedFieldSize(size)), 2, size);
   at = StoreVarintField(at, 1, chunk.range.min);
   at = StoreVarintField(at, 2, chunk.range.max);
-  at = StoreVarintField(at, 3, static_cast<int64_t>(chunk.encoding));
+  at = StoreVarintField(at, 3, encoding);
   StoreBytesField(at, 4, chunk.bytes);
 }
 
