@@ -1,10 +1,8 @@
-#include <snappy.h>
-
 #include <optional>
 
-#include <protozero/pbf_reader.hpp>
-
 #include "base/text.h"
+#include "remote/decompressor.h"
+#include "remote/field_reader.h"
 #include "remote/read_handler.h"
 
 namespace millrace {
@@ -13,45 +11,36 @@ namespace {
 // A few bytes on the wire become a compiled expression or a selection, so size alone is no bound.
 constexpr size_t kMaxQueriesAndMatchers = 10'000;
 
-constexpr uint32_t ReadVarintField(uint32_t number) {
-  return protozero::tag_and_type(number, protozero::pbf_wire_type::varint);
-}
-constexpr uint32_t ReadBytesField(uint32_t number) {
-  return protozero::tag_and_type(number, protozero::pbf_wire_type::length_delimited);
-}
-
-std::string_view ReadFieldText(protozero::pbf_reader& message) {
-  const protozero::data_view view = message.get_view();
-  return {view.data(), view.size()};
+absl::Status CheckWhole(const FieldReader& fields, std::string_view message_name) {
+  if (fields.ok()) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      Cat("broken protobuf: a field of the ", message_name, " is cut short or malformed"));
 }
 
-// The methods throw protozero::exception on broken protobuf.
 class ReadRequestParser {
  public:
   explicit ReadRequestParser(const ReadLimits& limits) : limits_(limits) {}
 
-  absl::StatusOr<ReadRequest> Parse(protozero::pbf_reader message) {
+  absl::StatusOr<ReadRequest> Parse(FieldReader message) {
     ReadRequest request;
-    while (message.next()) {
-      switch (message.tag_and_type()) {
-        case ReadBytesField(1): {
+    while (message.Next()) {
+      switch (message.tag()) {
+        case FieldTag(1, kWireBytes): {
           MR_TRY(CountPart());
-          absl::StatusOr<ReadQuery> query = ParseQuery(message.get_message());
+          absl::StatusOr<ReadQuery> query = ParseQuery(FieldReader(message.bytes()));
           if (!query.ok())
             return Annotate(query.status(), Cat("query ", request.queries.size() + 1));
           request.queries.push_back(*std::move(query));
           break;
         }
-        case ReadVarintField(2):
-          Accept(message.get_enum());
+        case FieldTag(2, kWireVarint):
+        case FieldTag(2, kWireBytes):
+          message.ForEachNumber<kWireVarint>(
+              [this](uint64_t type) { Accept(static_cast<int32_t>(type)); });
           break;
-        case ReadBytesField(2):
-          for (const int32_t type : message.get_packed_enum()) Accept(type);
-          break;
-        default:
-          message.skip();
       }
     }
+    MR_TRY(CheckWhole(message, "request"));
     if (names_types_ && !form_) {
       return absl::InvalidArgumentError(
           "no accepted response type is SAMPLES (0) or STREAMED_XOR_CHUNKS (1)");
@@ -73,54 +62,52 @@ class ReadRequestParser {
         Cat("the request is over the limit of ", kMaxQueriesAndMatchers, " queries and matchers"));
   }
 
-  absl::StatusOr<ReadQuery> ParseQuery(protozero::pbf_reader message) {
+  absl::StatusOr<ReadQuery> ParseQuery(FieldReader message) {
     ReadQuery query{.range = {0, 0}};
     TimeRange hinted;
     size_t matcher_bytes = 0;
-    while (message.next()) {
-      switch (message.tag_and_type()) {
-        case ReadVarintField(1):
-          query.range.min = message.get_int64();
+    while (message.Next()) {
+      switch (message.tag()) {
+        case FieldTag(1, kWireVarint):
+          query.range.min = static_cast<Timestamp>(message.number());
           break;
-        case ReadVarintField(2):
-          query.range.max = message.get_int64();
+        case FieldTag(2, kWireVarint):
+          query.range.max = static_cast<Timestamp>(message.number());
           break;
-        case ReadBytesField(3): {
+        case FieldTag(3, kWireBytes): {
           MR_TRY(CountPart());
-          MR_ASSIGN(Matcher matcher, ParseMatcher(message.get_message(), matcher_bytes));
+          MR_ASSIGN(Matcher matcher, ParseMatcher(FieldReader(message.bytes()), matcher_bytes));
           query.selector.push_back(std::move(matcher));
           break;
         }
-        case ReadBytesField(4):
-          ParseHints(message.get_message(), hinted);
+        case FieldTag(4, kWireBytes):
+          MR_TRY(ParseHints(FieldReader(message.bytes()), hinted));
           break;
-        default:
-          message.skip();
       }
     }
+    MR_TRY(CheckWhole(message, "query"));
     query.range = query.range.Intersect(hinted);
     return query;
   }
 
-  absl::StatusOr<Matcher> ParseMatcher(protozero::pbf_reader message, size_t& query_bytes) const {
+  absl::StatusOr<Matcher> ParseMatcher(FieldReader message, size_t& query_bytes) const {
     int32_t type = 0;
     std::string_view name;
     std::string_view value;
-    while (message.next()) {
-      switch (message.tag_and_type()) {
-        case ReadVarintField(1):
-          type = message.get_enum();
+    while (message.Next()) {
+      switch (message.tag()) {
+        case FieldTag(1, kWireVarint):
+          type = static_cast<int32_t>(message.number());
           break;
-        case ReadBytesField(2):
-          name = ReadFieldText(message);
+        case FieldTag(2, kWireBytes):
+          name = message.bytes();
           break;
-        case ReadBytesField(3):
-          value = ReadFieldText(message);
+        case FieldTag(3, kWireBytes):
+          value = message.bytes();
           break;
-        default:
-          message.skip();
       }
     }
+    MR_TRY(CheckWhole(message, "matcher"));
     if (type < 0 || type > static_cast<int32_t>(MatchType::kNotRegex)) {
       return absl::InvalidArgumentError(Cat("matcher type ", type, " is unknown"));
     }
@@ -134,21 +121,20 @@ class ReadRequestParser {
 
   // Prometheus gives a query the range of its whole PromQL expression, and hints what this one
   // selector needs. A bound of zero is one that the client did not set.
-  static void ParseHints(protozero::pbf_reader message, TimeRange& hinted) {
-    while (message.next()) {
-      switch (message.tag_and_type()) {
-        case ReadVarintField(3):
-          hinted.min = message.get_int64();
+  static absl::Status ParseHints(FieldReader message, TimeRange& hinted) {
+    while (message.Next()) {
+      switch (message.tag()) {
+        case FieldTag(3, kWireVarint):
+          hinted.min = static_cast<Timestamp>(message.number());
           break;
-        case ReadVarintField(4):
-          hinted.max = message.get_int64();
+        case FieldTag(4, kWireVarint):
+          hinted.max = static_cast<Timestamp>(message.number());
           break;
-        default:
-          message.skip();
       }
     }
     if (hinted.min == 0) hinted.min = kMinTime;
     if (hinted.max == 0) hinted.max = kMaxTime;
+    return CheckWhole(message, "hints");
   }
 
   const ReadLimits& limits_;
@@ -160,22 +146,10 @@ class ReadRequestParser {
 }  // namespace
 
 absl::StatusOr<ReadRequest> DecodeReadRequest(std::string_view body, const ReadLimits& limits) {
-  size_t size = 0;
-  if (snappy::GetUncompressedLength(body.data(), body.size(), &size) &&
-      size > limits.max_request_bytes) {
-    return absl::OutOfRangeError(Cat("the request decodes to ", size, " bytes, over the limit of ",
-                                     limits.max_request_bytes));
-  }
-  std::string message;
-  if (!snappy::IsValidCompressedBuffer(body.data(), body.size()) ||
-      !snappy::Uncompress(body.data(), body.size(), &message)) {
-    return absl::InvalidArgumentError("the request is not a valid snappy block");
-  }
-  try {
-    return ReadRequestParser(limits).Parse(protozero::pbf_reader(message));
-  } catch (const protozero::exception& error) {
-    return absl::InvalidArgumentError(Cat("the request is not valid protobuf: ", error.what()));
-  }
+  if (body.empty()) return absl::InvalidArgumentError("broken snappy: the body is empty");
+  Decompressor decompressor(limits.max_request_bytes, "fixed for remote read");
+  MR_ASSIGN(const std::string_view message, decompressor.Snappy(body));
+  return ReadRequestParser(limits).Parse(FieldReader(message));
 }
 
 }  // namespace millrace

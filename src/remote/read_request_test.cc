@@ -79,6 +79,18 @@ TEST(ReadRequest, BadInputIsRefusedWithItsCause) {
   EXPECT_THAT(DecodeRawRead(message.SerializeAsString()), FailsWith(kInvalid, "matcher type 4"));
 }
 
+TEST(ReadRequest, SkipsAnUnknownGroup) {
+  EXPECT_EQ(Must(DecodeRawRead("\x7b\x08\x01\x7c\x10\x01")).form, ReadForm::kStreamedChunks);
+}
+
+TEST(ReadRequest, ABrokenPartIsNamed) {
+  constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
+  EXPECT_THAT(DecodeRawRead("\x12\x01\x80"), FailsWith(kInvalid, "field of the request"));
+  EXPECT_THAT(DecodeRawRead("\x0a\x01\x08"), FailsWith(kInvalid, "field of the query"));
+  EXPECT_THAT(DecodeRawRead("\x0a\x03\x1a\x01\x08"), FailsWith(kInvalid, "field of the matcher"));
+  EXPECT_THAT(DecodeRawRead("\x0a\x03\x22\x01\x08"), FailsWith(kInvalid, "field of the hints"));
+}
+
 TEST(ReadRequest, ALimitIsNamed) {
   constexpr auto kOver = absl::StatusCode::kOutOfRange;
   oracle::ReadRequest message;
