@@ -29,6 +29,7 @@ class BlockCursor final : public SeriesCursor {
     const size_t at = number - page_.entry.begin;
     series_ = &page_.page->series[at];
     samples_ = RunOf(series_->samples_begin, series_->exemplars_begin);
+    times_left_ = series_->range;
     return resolver_.Resolve(block_, page_.page->labels_of(at));
   }
 
@@ -40,7 +41,12 @@ class BlockCursor final : public SeriesCursor {
       MR_TRY(TakeChunk(samples_, chunk));
       if (chunk.body.empty()) continue;
       auto batch = decoder_.DecodeSamples(chunk, range_);
-      if (!batch.ok() || !batch->empty()) return batch;
+      if (!batch.ok()) return batch;
+      if (batch->empty()) continue;
+      const Timestamp last = batch->times.back();
+      if (!times_left_.Covers({batch->times.front(), last})) return OutOfPlace();
+      times_left_ = last == kMaxTime ? TimeRange::Empty() : TimeRange{last + 1, times_left_.max};
+      return batch;
     }
     return SampleBatchView();
   }
@@ -52,12 +58,19 @@ class BlockCursor final : public SeriesCursor {
       MR_TRY(TakeChunk(run, chunk));
       if (!chunk.body.empty()) MR_TRY(decoder_.DecodeExemplars(chunk, range_, out));
     }
+    if (!out.empty() && !series_->range.Covers({out.front().time, out.back().time})) {
+      return OutOfPlace();
+    }
     return absl::OkStatus();
   }
 
  private:
   absl::Status CheckNowAndThen() {
     return ++calls_ % kCallsPerCheck == 0 ? context_.Check() : absl::OkStatus();
+  }
+
+  absl::Status OutOfPlace() const {
+    return block_.Damaged("a chunk's times are out of order in the page", data_.entry.ref.offset);
   }
 
   // Leaves out the pages that lie wholly before the range.
@@ -103,6 +116,7 @@ class BlockCursor final : public SeriesCursor {
   HeldPage<ByteBuffer> data_;
   const SeriesPage::Series* series_ = nullptr;
   ChunkRun samples_;
+  TimeRange times_left_;  // Where the series' next samples may lie.
   LabelResolver resolver_;
   ChunkDecoder decoder_;
 };

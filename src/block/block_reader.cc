@@ -114,7 +114,7 @@ absl::StatusOr<std::shared_ptr<const Buffer<Timestamp>>> BlockReader::LoadTimeli
     MR_TRY(HoldByte(*this, directory().timelines, address, held));
     ByteReader in(held.page->view().substr(address - held.entry.begin));
     Buffer<Timestamp> times;
-    ReadTimes(in, times);
+    ReadSampleTimes(in, times);
     if (!in.ok()) return Damaged("a timeline is malformed in the page", held.entry.ref.offset);
     bytes = times.capacity() * sizeof(Timestamp);
     return times;
@@ -129,7 +129,9 @@ absl::StatusOr<std::vector<MetricMetadata>> BlockReader::ReadMetadata() const {
   MR_ASSIGN(const ByteBuffer contents, file_->pages.Read(page));
   ByteReader in(contents.view());
   while (!in.empty()) metadata.push_back(UnpackMetadata(in));
-  if (!in.ok()) return Damaged("the metadata is malformed", page.offset);
+  if (!in.ok() || std::ranges::adjacent_find(metadata, std::greater_equal()) != metadata.end()) {
+    return Damaged("the metadata is malformed", page.offset);
+  }
   return metadata;
 }
 

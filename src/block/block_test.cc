@@ -442,8 +442,21 @@ TEST(BlockDamage, SparesReadsOfOtherPages) {
   ExpectSameRead(*source, model, SelectorOf("b"));
 }
 
-// The answers may be anything. The sanitizers judge what the reader touches meanwhile.
-TEST(BlockDamage, BehindValidChecksumsNeverCrashesAReader) {
+// Whether the block is refused as damaged. If not, it must keep the promises of a Source.
+bool IsRefused(const Source& block, const Selector& selector = {}, TimeRange range = {}) {
+  const absl::StatusOr<StoreContents> contents = ReadContents(block, selector, range);
+  if (absl::IsDataLoss(contents.status())) return true;
+  for (const auto& [labels, series] : Must(contents)) {
+    std::string_view before;
+    for (const auto& [name, value] : labels.view()) {
+      EXPECT_TRUE(name > std::exchange(before, name) && !value.empty());
+    }
+  }
+  return false;
+}
+
+// The answers may be wrong. The sanitizers judge what the reader touches meanwhile.
+TEST(BlockDamage, BehindValidChecksumsBreaksNoPromiseOfAReader) {
   TestBlock block;
   ASSERT_OK(block.Write(ModelWithEverything()));
   const std::string bytes = Must(ReadFile(block.fs, kPath));
@@ -460,8 +473,7 @@ TEST(BlockDamage, BehindValidChecksumsNeverCrashesAReader) {
         block.SetBytes(changed);
         ASSERT_OK(block.Verify());
         const auto source = block.Open();
-        refused += absl::IsDataLoss(ReadContents(*source).status());
-        refused += absl::IsDataLoss(ReadContents(*source, selector, {3, 50'000}).status());
+        refused += IsRefused(*source) + IsRefused(*source, selector, {3, 50'000});
         refused += absl::IsDataLoss(source->ReadMetadata().status());
       }
     }

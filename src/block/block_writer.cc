@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "block/chunk_format.h"
 #include "block/chunk_writer.h"
 #include "block/index_writer.h"
 #include "block/page.h"
@@ -11,12 +12,6 @@
 
 namespace millrace {
 namespace {
-
-bool RisesStrictly(std::span<const Timestamp> times) {
-  bool rises = true;
-  for (size_t i = 1; i < times.size(); ++i) rises &= times[i - 1] < times[i];
-  return rises;
-}
 
 class FileBlockWriter final : public BlockWriter {
  public:

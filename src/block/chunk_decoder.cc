@@ -45,8 +45,11 @@ absl::Status ChunkDecoder::DecodeExemplars(ChunkView chunk, TimeRange range,
   ReadFloatColumn(in, {values.data(), times.size()});
   std::vector<LabelView> labels;
   for (size_t i = 0; i < times.size() && in.ok(); ++i) {
-    UnpackLabels(in, labels);
-    if (range.Contains(times[i])) out.push_back({times[i], values[i], Labels(labels)});
+    UnpackCanonicalLabels(in, labels);
+    if (!range.Contains(times[i])) continue;
+    Exemplar exemplar = {times[i], values[i], Labels(labels)};
+    if (!out.empty() && exemplar <= out.back()) in.Fail();
+    out.push_back(std::move(exemplar));
   }
   return in.ok() && in.empty() ? absl::OkStatus() : Malformed(chunk);
 }
@@ -54,7 +57,7 @@ absl::Status ChunkDecoder::DecodeExemplars(ChunkView chunk, TimeRange range,
 absl::Status ChunkDecoder::ReadChunkTimes(ByteReader& in, TimesForm form,
                                           std::span<const Timestamp>& times) {
   if (form == TimesForm::kOwn) {
-    ReadTimes(in, times_);
+    ReadSampleTimes(in, times_);
     times = times_;
     return absl::OkStatus();
   }

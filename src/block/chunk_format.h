@@ -47,4 +47,16 @@ inline void ReadTimes(ByteReader& in, Buffer<Timestamp>& out) {
   ReadIntegerColumn(in, out);
 }
 
+inline bool RisesStrictly(std::span<const Timestamp> times) {
+  bool rises = true;
+  for (size_t i = 1; i < times.size(); ++i) rises &= times[i - 1] < times[i];
+  return rises;
+}
+
+// Unlike exemplars, no two samples share a time.
+inline void ReadSampleTimes(ByteReader& in, Buffer<Timestamp>& out) {
+  ReadTimes(in, out);
+  if (in.ok() && !RisesStrictly(out)) in.Fail();
+}
+
 }  // namespace millrace

@@ -13,9 +13,30 @@ size_t CapacityBytes(const Items& items) {
   return items.capacity() * sizeof(typename Items::value_type);
 }
 
-// Whether `table` covers the items from 0 to below `count`.
+// Whether `table` covers the items from 0 to below `count`, in pages of a size that is allowed.
+// A selection takes memory for the series of a page before it reads that.
 bool CoversExactly(const PageTable& table, uint64_t count) {
-  return table.empty() ? count == 0 : table.front().begin == 0 && table.back().end == count;
+  constexpr uint64_t kMostItemsInPage = 4096;
+  const auto fits = [](const PageEntry& page) { return page.end - page.begin <= kMostItemsInPage; };
+  if (table.empty()) return count == 0;
+  return table.front().begin == 0 && table.back().end == count && std::ranges::all_of(table, fits);
+}
+
+// Whether each label of `row` exists, and has a later name than the one before it. `row_names`
+// keeps the names of one row for the next, which mostly has the same.
+bool HasRisingNames(std::span<const uint32_t> row, std::span<const LabelName> names,
+                    std::vector<const LabelName*>& row_names) {
+  row_names.resize(row.size());
+  for (size_t i = 0; i < row.size(); ++i) {
+    const LabelName*& name = row_names[i];
+    if (name == nullptr || row[i] < name->begin || row[i] >= name->end) {
+      const auto found = std::ranges::upper_bound(names, row[i], {}, &LabelName::end);
+      if (found == names.end()) return false;
+      name = &*found;
+    }
+    if (i > 0 && name <= row_names[i - 1]) return false;
+  }
+  return true;
 }
 
 }  // namespace
@@ -37,10 +58,11 @@ bool BlockDirectory::Parse(std::string_view page) {
   ByteReader in(page);
   names.resize(in.Count());
   uint32_t next = 0;
-  for (LabelName& name : names) {
+  for (std::string_view before; LabelName & name : names) {
     name.name = in.String();
     const uint64_t values = in.Varint();
-    if (values == 0 || values > UINT32_MAX - next) return false;
+    if (name.name <= before || values == 0 || values > UINT32_MAX - next) return false;
+    before = name.name;
     name.begin = next;
     name.end = next += values;
   }
@@ -76,10 +98,13 @@ bool LabelPage::Parse(std::string_view page, const PageEntry& entry,
     const uint64_t shared = lengths.Varint();
     const std::string_view suffix = suffixes.Bytes(lengths.Varint());
     if (shared > before.value_size || text.size() > kMaxLabelTextBytes) return false;
+    const bool is_first = i == 0 || entry.begin + i == name->begin;
+    if (is_first ? shared + suffix.size() == 0 : suffix <= value(i - 1).substr(shared))
+      return false;
     labels[i] = {static_cast<uint32_t>(name - directory.names.begin()),
                  static_cast<uint32_t>(text.size()), static_cast<uint32_t>(shared + suffix.size())};
-    char* const value = text.Extend(shared);
-    std::copy_n(text.data() + before.value_offset, shared, value);
+    char* const start = text.Extend(shared);
+    std::copy_n(text.data() + before.value_offset, shared, start);
     text.append(suffix);
     before = labels[i];
 
@@ -110,8 +135,12 @@ bool SeriesPage::Parse(std::string_view page, const PageEntry& entry,
   labels.reserve(rows.remaining());
 
   Buffer<uint32_t> row;
-  for (Series& one : series) {
+  std::vector<const LabelName*> row_names;
+  for (size_t i = 0; Series & one : series) {
     ReadLabelRow(rows, row);
+    if (!HasRisingNames(row, directory.names, row_names)) return false;
+    if (i > 0 && !std::ranges::lexicographical_compare(labels_of(i - 1), row)) return false;
+    ++i;
     labels.append(row);
     label_starts.push_back(labels.size());
     one.range.min = WrappingAdd(before.range.min, times.Signed());
@@ -122,9 +151,7 @@ bool SeriesPage::Parse(std::string_view page, const PageEntry& entry,
     one.end = one.exemplars_begin + (size % 2 == 1 ? sizes.Varint() : 0);
     before = one;
   }
-  const uint32_t label_count = directory.label_count();
-  return in.ok() && rows.ok() && times.ok() && sizes.ok() &&
-         std::ranges::all_of(labels, [=](uint32_t label) { return label < label_count; });
+  return in.ok() && rows.ok() && times.ok() && sizes.ok();
 }
 
 size_t SeriesPage::memory_bytes() const {

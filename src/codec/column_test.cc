@@ -201,6 +201,20 @@ TEST(FloatColumn, GivesBackIntegersOnBothSidesOfEachPowerOfTwo) {
   }
 }
 
+TEST(HistogramColumn, RefusesALayoutThatNoHistogramCanHave) {
+  const Buckets two = {{{0, 2}}, {0, 0}};
+  for (const Histogram& invalid : {Histogram{.schema = kMaxSchema + 1},
+                                   {.schema = kMinSchema - 1},
+                                   {.schema = kCustomBucketsSchema, .positive = two},
+                                   {.positive = {{{INT32_MAX, 2}}, {0, 0}}},
+                                   {.custom_bounds = {0}}}) {
+    ByteBuffer bytes;
+    PutHistogramColumn({&invalid, 1}, bytes);
+    HistogramList read(1);
+    EXPECT_FALSE(DecodeColumn(std::string(bytes.view()), read));
+  }
+}
+
 TEST(HistogramColumn, GivesBackEveryField) { ExpectRoundTrips(RandomHistogramColumn, 200); }
 
 TEST(Columns, WithstandDamage) {

@@ -140,9 +140,13 @@ void ReadLayout(ByteReader& in, Histogram& histogram) {
     }
     // Each bucket has a column to come, of a byte or more.
     const uint64_t buckets = SpannedBuckets(side);
-    if (buckets > in.remaining() || !SpansRise(side)) return in.Fail();
-    side.counts.resize(buckets);
+    if (buckets > in.remaining()) return in.Fail();
+    side.counts.assign(buckets, 0);
   }
+  // Readers index tables by the schema, and custom bounds by the spans. With nothing counted, a
+  // histogram is valid if its layout is.
+  histogram.count = histogram.zero_count = histogram.sum = 0;
+  if (histogram.schema > kMaxSchema || !NormalizeHistogram(histogram).ok()) in.Fail();
 }
 
 void ReadLayouts(ByteReader& in, std::span<const int64_t> layout_ends, std::span<Histogram> out) {

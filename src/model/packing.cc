@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/text.h"
+
 namespace millrace {
 namespace {
 
@@ -90,6 +92,15 @@ void UnpackLabels(ByteReader& in, std::vector<LabelView>& out) {
   for (LabelView& label : out) label = {in.String(), in.String()};
 }
 
+void UnpackCanonicalLabels(ByteReader& in, std::vector<LabelView>& out) {
+  UnpackLabels(in, out);
+  std::string_view before;
+  for (const auto& [name, value] : out) {
+    if (name <= before || value.empty() || !IsValidUtf8(name) || !IsValidUtf8(value)) in.Fail();
+    before = name;
+  }
+}
+
 void PackMetadata(const MetadataView& metadata, ByteBuffer& out) {
   PutString(out, metadata.family);
   PutFixed(out, metadata.type);
@@ -98,8 +109,13 @@ void PackMetadata(const MetadataView& metadata, ByteBuffer& out) {
 }
 
 MetricMetadata UnpackMetadata(ByteReader& in) {
-  return {std::string(in.String()), in.Fixed<MetricType>(), std::string(in.String()),
-          std::string(in.String())};
+  MetricMetadata entry = {std::string(in.String()), in.Fixed<MetricType>(),
+                          std::string(in.String()), std::string(in.String())};
+  if (entry.type > MetricType::kStateSet || !IsValidUtf8(entry.family) ||
+      !IsValidUtf8(entry.help) || !IsValidUtf8(entry.unit)) {
+    in.Fail();
+  }
+  return entry;
 }
 
 void PackHistogram(const Histogram& histogram, const Histogram* previous, ByteBuffer& out) {

@@ -15,6 +15,8 @@ namespace millrace {
 void PackLabels(LabelsView labels, ByteBuffer& out);
 // Replaces `out` with views of the reader's bytes.
 void UnpackLabels(ByteReader& in, std::vector<LabelView>& out);
+// For labels from a file: also fails `in` unless they are canonical and UTF-8.
+void UnpackCanonicalLabels(ByteReader& in, std::vector<LabelView>& out);
 
 void PackMetadata(const MetadataView& metadata, ByteBuffer& out);
 MetricMetadata UnpackMetadata(ByteReader& in);

@@ -46,6 +46,37 @@ TEST(Packing, MetadataHasItsGoldenBytes) {
   EXPECT_TRUE(UnpackMetadata(in) == metadata && in.ok() && in.empty());
 }
 
+TEST(Packing, StoredLabelsMustBeCanonical) {
+  const auto is_read = [](std::vector<LabelView> labels) {
+    ByteBuffer packed;
+    PackLabels(labels, packed);
+    ByteReader in(packed.view());
+    UnpackCanonicalLabels(in, labels);
+    return in.ok();
+  };
+  EXPECT_TRUE(is_read({}));
+  EXPECT_TRUE(is_read({{"a", "1"}, {"b", "1"}}));
+  EXPECT_FALSE(is_read({{"b", "1"}, {"a", "1"}}));
+  EXPECT_FALSE(is_read({{"a", "1"}, {"a", "2"}}));
+  for (const std::string_view text : {"", "\xff"}) {
+    EXPECT_FALSE(is_read({{text, "1"}}));
+    EXPECT_FALSE(is_read({{"a", text}}));
+  }
+}
+
+TEST(Packing, StoredMetadataMustHaveAKnownTypeAndBeText) {
+  for (const MetadataView entry : {MetadataView{"a", static_cast<MetricType>(8)},
+                                   {.family = "\xff"},
+                                   {.help = "\xff"},
+                                   {.unit = "\xff"}}) {
+    ByteBuffer packed;
+    PackMetadata(entry, packed);
+    ByteReader in(packed.view());
+    UnpackMetadata(in);
+    EXPECT_FALSE(in.ok());
+  }
+}
+
 TEST(Packing, IntegerHistogramsHaveTheirGoldenBytes) {
   const Histogram first = {.schema = -1,
                            .zero_threshold = ToBits(2),
