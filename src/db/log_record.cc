@@ -2,6 +2,9 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "base/text.h"
+#include "model/packing.h"
+
 namespace millrace {
 namespace {
 
@@ -53,6 +56,36 @@ SampleRows::Extent KeepBytes(std::string_view bytes, SampleRows& rows) {
   rows.bytes.append(bytes);
   return {offset, static_cast<uint32_t>(bytes.size())};
 }
+
+bool HasValidHistograms(const SampleRows& rows) {
+  Histogram histogram;
+  return std::ranges::all_of(rows.histograms, [&](const SampleRows::HistogramRow& row) {
+    histogram.schema = INT32_MAX;  // It stays so if the bytes are changes to another histogram.
+    ByteReader in(rows.at(row.packed));
+    UnpackHistogram(in, histogram);
+    return in.ok() && in.empty() && histogram.schema <= kMaxSchema &&
+           NormalizeHistogram(histogram).ok();
+  });
+}
+
+bool HasValidExemplars(const SampleRows& rows) {
+  std::vector<LabelView> labels;
+  return std::ranges::all_of(rows.exemplars, [&](const SampleRows::ExemplarRow& row) {
+    ByteReader in(rows.at(row.packed_labels));
+    UnpackCanonicalLabels(in, labels);
+    return in.ok() && in.empty();
+  });
+}
+
+// A head tells entries apart by their bytes, so an entry may have only one form.
+bool IsValidPackedMetadata(std::string_view packed) {
+  ByteReader in(packed);
+  ByteBuffer again;
+  PackMetadata(UnpackMetadata(in), again);
+  return in.ok() && again.view() == packed;
+}
+
+bool IsStorableText(std::string_view text) { return !text.empty() && IsValidUtf8(text); }
 
 }  // namespace
 
@@ -178,6 +211,15 @@ absl::Status LogRecord::Decode(std::string_view record) {
   return absl::OkStatus();
 }
 
+absl::Status LogRecord::DecodeStored(std::string_view record) {
+  MR_TRY(Decode(record));
+  constexpr Generation kMostGenerations = INT64_MAX;  // Leaves room to count on.
+  const bool is_valid = generation <= kMostGenerations && HasValidHistograms(rows) &&
+                        HasValidExemplars(rows) &&
+                        std::ranges::all_of(packed_metadata, IsValidPackedMetadata);
+  return is_valid ? absl::OkStatus() : MalformedRecord();
+}
+
 absl::Status LogRecord::InternSeries(SeriesIndex& index,
                                      absl::FunctionRef<void(SeriesId, SeriesId)> added) const {
   ByteReader in(new_series_);
@@ -186,8 +228,11 @@ absl::Status LogRecord::InternSeries(SeriesIndex& index,
   for (SeriesId series = first_new_series; series < series_end; ++series) {
     labels.clear();
     for (uint64_t number = in.Varint(); number != 0; number = in.Varint()) {
-      if (number == numbered.size() + 1)
-        numbered.push_back(index.InternLabel({in.String(), in.String()}));
+      if (number == numbered.size() + 1) {
+        const LabelView text = {in.String(), in.String()};
+        if (!IsStorableText(text.name) || !IsStorableText(text.value)) return MalformedRecord();
+        numbered.push_back(index.InternLabel(text));
+      }
       if (number > numbered.size()) return MalformedRecord();
       const LabelId label = numbered[number - 1];
       if (!labels.empty() &&

@@ -31,6 +31,8 @@ class LogRecord {
  public:
   // Returns DataLoss unless the record is well formed.
   absl::Status Decode(std::string_view record);
+  // For a record from a file: its packed values must also be ones that a write could have brought.
+  absl::Status DecodeStored(std::string_view record);
 
   // Interns the labels of the series that the record introduces, and reports each one's logged id
   // with the id that it has in `index`.

@@ -60,7 +60,7 @@ class Replayer {
   explicit Replayer(RecoveredFolder& folder) : folder_(folder) {}
 
   absl::Status Replay(std::string_view bytes, WalPosition end) {
-    MR_TRY(record_.Decode(bytes));
+    MR_TRY(record_.DecodeStored(bytes));
     if (record_.generation >= folder_.manifest.first_generation) {
       if (folder_.heads.empty() || record_.generation > folder_.heads.back().generation)
         StartHead(record_.generation);

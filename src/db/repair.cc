@@ -17,7 +17,7 @@ class Salvager {
       : first_generation_(first_generation), report_(report) {}
 
   void Save(std::string_view bytes) {
-    if (!record_.Decode(bytes).ok()) {
+    if (!record_.DecodeStored(bytes).ok()) {
       ++report_.malformed_records;
       report_.replaced_log = true;
       return;

@@ -48,7 +48,7 @@ absl::Status VerifyLog(FileSystem& fs, const std::string& dir, const Manifest& m
       fs, dir, manifest.replay_from,
       [&](std::string_view bytes, WalPosition end) {
         advance(bytes.size());
-        absl::Status sound = record.Decode(bytes);
+        absl::Status sound = record.DecodeStored(bytes);
         if (sound.ok()) sound = sequence.Add(record);
         if (!sound.ok()) {
           sequence.NoteGap();
