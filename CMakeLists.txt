@@ -16,7 +16,7 @@ include(cmake/Licenses.cmake)
 foreach(folder IN ITEMS
     src/base src/model src/io src/codec src/index src/wal src/storage src/head src/block
     src/promql src/db src/remote src/arrow src/formats ui src/http src/cli bench examples
-    tests/promql)
+    tests/promql fuzz)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -1,0 +1,59 @@
+#pragma once
+
+// What targets check of the samples that a parser gives.
+
+#include <map>
+
+#include "storage/export.h"
+#include "storage/import.h"
+#include "storage/testing/model_store.h"
+
+namespace millrace {
+
+// Applies the rules about labels, and requires of a batch all that storage/write.h promises.
+// Refuses to go past some thousands of rows, with OutOfRange: a small input may expand to millions.
+class CheckingSink final : public Sink {
+ public:
+  void Write(WriteBatch& batch, Done done) override { done(Take(batch)); }
+  WriteResult Take(const WriteBatch& batch);
+
+  ModelStore store;
+
+ private:
+  size_t rows_ = 0;
+};
+
+struct ImportOutcome {
+  absl::Status status;
+  ImportReport report;
+  ModelStore store;
+};
+
+// The reader gets at most `piece_bytes` from each read, and flushes every few rows.
+ImportOutcome RunImport(ImportReader reader, std::string_view bytes, const ImportOptions& options,
+                        size_t piece_bytes = SIZE_MAX);
+
+absl::StatusOr<std::string> RunExport(ExportWriter writer, const ModelStore& store);
+
+// Unless `writer` refuses `store`, its output must import to the same samples.
+void RequireRoundTrip(const ModelStore& store, ExportWriter writer, ImportReader reader,
+                      const ImportOptions& options = {});
+
+// The same through Prometheus's chunks, which keep a histogram's meaning but not its layout.
+void RequireChunkRoundTrip(const ModelStore& store);
+
+// Remote read must be able to send it, in both forms.
+void RequireAnswerable(const StoreContents& contents);
+
+void RequireSame(std::string_view what, const StoreContents& got, const StoreContents& expected);
+
+// Labels are sorted and none is empty, as every reader of a Source assumes.
+void RequireSortedLabels(LabelsView labels);
+
+// Leaves out exemplars, and the series that have nothing else.
+StoreContents OnlySamples(StoreContents contents);
+
+// A few short series with every kind of sample, the same for the same seed.
+ModelStore SeedStore(uint64_t seed, size_t series, size_t most_samples);
+
+}  // namespace millrace

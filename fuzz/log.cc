@@ -1,0 +1,214 @@
+// The log, its records and the manifest. The first byte of each part of the input says what the
+// rest is:
+//
+//   R  a record, which gets pages of its own
+//   P  a page: a byte for the synced pages that it claims, and its fragments
+//   X  a page, with no checksum put right
+//   S  a new segment: varints for a step in its number, its spare pages, and where the one before
+//      it ends. The first segment needs none
+//   M  the body of a manifest, which is read apart from the log
+//   F  nothing; the folder is also flushed or repaired, which is slow
+
+#include "base/crc32c.h"
+#include "base/text.h"
+#include "db/db.h"
+#include "db/manifest.h"
+#include "db/repair.h"
+#include "db/verify.h"
+#include "fuzz/contents.h"
+#include "fuzz/input.h"
+#include "fuzz/require.h"
+#include "fuzz/stores.h"
+#include "fuzz/target.h"
+#include "io/files.h"
+#include "io/testing/sim_file_system.h"
+#include "wal/format.h"
+
+namespace millrace {
+namespace {
+
+constexpr std::string_view kFuzzFolder = "data";
+constexpr std::string_view kFuzzLogFolder = "data/wal";
+
+class LogFiles {
+ public:
+  explicit LogFiles(FileSystem& fs) : fs_(fs) {}
+
+  void Add(char kind, std::string_view bytes) {
+    if (kind == 'R') AddRecord(bytes);
+    if (kind == 'P') AddPage(bytes);
+    if (kind == 'X') bytes.copy(pages_.emplace_back().bytes, kWalPageBytes);
+    if (kind != 'S') return;
+    if (pages_.size() > kFirstRecordPage) EndSegment();
+    ByteReader in(bytes);
+    header_.number += 1 + in.Varint() % 3;
+    header_.pages = in.Varint();
+    header_.previous = {in.Varint(), in.Varint()};
+  }
+
+  void EndSegment() {
+    header_.pages += pages_.size();
+    pages_[0] = EncodeSegmentHeader(header_);
+    PutFile(fs_, SegmentPath(kFuzzLogFolder, header_.number), BytesOfPages(pages_));
+    pages_.resize(kFirstRecordPage);
+  }
+
+ private:
+  void AddRecord(std::string_view record) {
+    std::vector<WalPage> added;
+    AppendPages({&record, 1}, {header_.number, pages_.size()}, added);
+    pages_.insert(pages_.end(), added.begin(), added.end());
+  }
+
+  // Follows docs/formats/wal.md.
+  void AddPage(std::string_view bytes) {
+    constexpr size_t kPageHeadBytes = 18;
+    ByteBuffer summed;
+    PutFixed<uint64_t>(summed, header_.number);
+    PutFixed<uint64_t>(summed, pages_.size());
+    PutFixed<uint32_t>(summed, TakeByte(bytes));
+    bytes = bytes.substr(0, kWalPageBytes - kPageHeadBytes);
+    PutFixed<uint16_t>(summed, bytes.size());
+    summed.append(bytes);
+    char* const rest =
+        Store(Store(pages_.emplace_back().bytes, header_.number), Crc32c(summed.view()));
+    summed.view().substr(2 * sizeof(uint64_t)).copy(rest, summed.size());
+  }
+
+  FileSystem& fs_;
+  SegmentHeader header_ = {.number = 1};
+  std::vector<WalPage> pages_{kFirstRecordPage};
+};
+
+void CheckManifest(std::string_view body) {
+  ByteBuffer copy;
+  copy.append(EncodeManifest({}).substr(0, FileFormat::kHeaderBytes));
+  copy.append(body);
+  PutFixed(copy, Crc32c(copy.view()));
+  SimFileSystem fs(/*seed=*/1);
+  PutFile(fs, kManifestName, Cat(copy.view(), copy.view()));
+  const absl::StatusOr<LoadedManifest> loaded = LoadManifest(fs, ".");
+  if (!Succeeded(loaded.status(), {kDamagedFile})) return;
+  Require(SaveManifest(fs, ".", loaded->manifest));
+  RequireEqual("a saved manifest", EncodeManifest(Require(LoadManifest(fs, ".")).manifest),
+               EncodeManifest(loaded->manifest));
+}
+
+class FuzzedFolder {
+ public:
+  explicit FuzzedFolder(std::string_view input) {
+    constexpr size_t kMostParts = 16;
+    Require(MakeDirs(fs_, kFuzzLogFolder));
+    Require(SaveManifest(fs_, kFuzzFolder, {}));
+    LogFiles files(fs_);
+    std::vector<std::string_view> parts = SplitParts(input);
+    parts.resize(std::min(parts.size(), kMostParts));
+    for (std::string_view part : parts) {
+      const auto kind = static_cast<char>(TakeByte(part));
+      is_slow_ |= kind == 'F';
+      kind == 'M' ? CheckManifest(part) : files.Add(kind, part);
+    }
+    files.EndSegment();
+  }
+
+  // Returns the samples, unless the log is damaged.
+  std::optional<StoreContents> Check() {
+    const bool is_sound =
+        is_slow_ &&
+        Require(VerifyFolder(fs_, kFuzzFolder, [](uint64_t, uint64_t) {})).damaged.empty();
+    absl::StatusOr<std::unique_ptr<Db>> db = Open();
+    if (Succeeded(db.status(), {kDamagedFile, kNewerFormat})) return CheckOpen(*std::move(db));
+    MR_CHECK(!is_sound);
+    if (is_slow_) {
+      Require(RepairFolder(fs_, clock_, kFuzzFolder));
+      CheckOpen(Require(Open()));
+    }
+    return std::nullopt;
+  }
+
+ private:
+  absl::StatusOr<std::unique_ptr<Db>> Open() {
+    return Db::Open({fs_, clock_, commits_}, {.dir = std::string(kFuzzFolder),
+                                              .wal = {.first_segment_bytes = 4 * kWalPageBytes}});
+  }
+
+  StoreContents CheckOpen(std::unique_ptr<Db> db) {
+    constexpr uint64_t kMostFlushedSamples = 64;  // Each may make a block of its own.
+    const StoreContents contents = Require(ReadContents(*db));
+    RequireStorable(contents);
+    for (const MetricMetadata& entry : Require(db->ReadMetadata()))
+      MR_CHECK(entry.type <= MetricType::kStateSet);
+    if (!is_slow_ || db->stats().head_samples > kMostFlushedSamples) return contents;
+    Require(db->Flush());
+    db.reset();
+    RequireSame("the flushed folder", Require(ReadContents(*Require(Open()))), contents);
+    return contents;
+  }
+
+  // Holds them to what a write is held to.
+  static void RequireStorable(const StoreContents& contents) {
+    for (const auto& [labels, series] : contents) RequireSortedLabels(labels.view());
+    BatchBuilder builder;
+    AddToBatch(ModelStore(contents), builder);
+    CheckingSink().Take(builder.batch());
+  }
+
+  SimFileSystem fs_{/*seed=*/1};
+  ManualClock clock_{kDayMs};
+  InlineExecutor commits_;
+  bool is_slow_ = false;
+};
+
+void FuzzLog(std::string_view input) { FuzzedFolder(input).Check(); }
+
+std::string ManifestSeed() {
+  Manifest manifest = {.replay_from = {1, kWalPageBytes},
+                       .blocks = {{"a.block", {{0, 9}, 1, 2, 3}}}};
+  manifest.AddTombstone({{SelectorOf(R"(up{a=~"b.*"})")}, {SelectorOf("c")}, {0, 5}}, 1);
+  const std::string file = EncodeManifest(manifest);
+  return file.substr(0, file.size() / 2 - sizeof(uint32_t)).substr(FileFormat::kHeaderBytes);
+}
+
+// A page with one fragment.
+std::string PageSeed(uint8_t synced_pages, uint16_t flags, std::string_view fragment) {
+  ByteBuffer page;
+  PutFixed(page, synced_pages);
+  PutFixed<uint16_t>(page, flags | fragment.size());
+  return Cat("P", page.view(), fragment, kPartSeparator);
+}
+
+std::vector<std::string> LogSeeds() {
+  std::vector<std::string> seeds = {"M" + ManifestSeed()};
+  for (uint64_t seed = 0; seed < 20; ++seed) {
+    const auto head = std::make_shared<Head>();
+    std::array<std::string, 2> records;
+    for (std::string& record : records) {
+      const ModelStore store = SeedStore(2 * seed + (records[0].empty() ? 0 : 1), 2, 2);
+      BatchBuilder builder;
+      AddToBatch(store, builder);
+      record = Require(ApplyToHead(builder.batch(), *head));
+    }
+    std::string input = Cat("R", records[0], kPartSeparator);
+    if (seed % 4 == 1) input += Cat("S", std::string_view("\0\0\1\x80\x40", 5), kPartSeparator);
+    if (seed % 4 == 2) {
+      constexpr uint16_t kFirstFragment = 0x4000;
+      constexpr uint16_t kLastFragment = 0x8000;
+      input += PageSeed(2, kFirstFragment, records[1].substr(0, 4)) +
+               PageSeed(2, kLastFragment, records[1].substr(4)) + Cat("P\4", kPartSeparator);
+    } else {
+      input += Cat("R", records[1], kPartSeparator);
+    }
+    if (seed % 4 == 3) input += Cat("Xtorn", kPartSeparator);
+    if (seed % 3 == 0) input += "F";
+    RequireSame("a seed", FuzzedFolder(input).Check().value(),
+                WithDerivedHints(Require(ReadContents(*head))));
+    seeds.push_back(input);
+  }
+  return seeds;
+}
+
+}  // namespace
+
+const FuzzTarget kLogTarget = {"log", FuzzLog, LogSeeds, true};
+
+}  // namespace millrace

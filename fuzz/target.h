@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace millrace {
+
+struct FuzzTarget {
+  std::string_view name;
+  // Aborts if the input makes the product break a promise.
+  void (*run)(std::string_view input);
+  // Inputs that the product's own writers make, beside those in corpus/NAME. May be null.
+  std::vector<std::string> (*seeds)() = nullptr;
+  // The format is full of lengths and offsets, which few changes of size would leave right.
+  bool prefers_equal_size = false;
+};
+
+extern const FuzzTarget kArrowTarget;
+extern const FuzzTarget kBlockTarget;
+extern const FuzzTarget kCsvTarget;
+extern const FuzzTarget kExpositionTarget;
+extern const FuzzTarget kHttpRequestTarget;
+extern const FuzzTarget kLogTarget;
+extern const FuzzTarget kPromBlockTarget;
+extern const FuzzTarget kPromQlTarget;
+extern const FuzzTarget kReadReplyTarget;
+extern const FuzzTarget kReadRequestTarget;
+extern const FuzzTarget kWriteRequestTarget;
+
+}  // namespace millrace

@@ -1,0 +1,69 @@
+// CSV, and Prometheus's text format with OpenMetrics. A first line that starts with '?' sets
+// options, a letter each.
+
+#include "base/text.h"
+#include "formats/text_export.h"
+#include "formats/text_import.h"
+#include "fuzz/contents.h"
+#include "fuzz/input.h"
+#include "fuzz/require.h"
+#include "fuzz/target.h"
+
+namespace millrace {
+namespace {
+
+struct TextChoice {
+  ImportReader reader;
+  ImportOptions options = {.default_time = 1000};
+
+  void Set(char letter) {
+    if (letter == 'a') reader = ImportAnyText;
+    if (letter == 'o') reader = ImportOpenMetrics;
+    if (letter == '!') options.strict = true;
+    if (letter == 'N') options.metric = "named";
+    if (letter == 'T') options.time_column = "t";
+    if (letter == 'V') options.value_column = "v";
+    if (letter == 's') options.time_unit = EpochUnit::kSeconds;
+    if (letter == 'm') options.time_unit = EpochUnit::kMilliseconds;
+    if (letter == 'u') options.time_unit = EpochUnit::kMicroseconds;
+    if (letter == 'n') options.time_unit = EpochUnit::kNanoseconds;
+    if (letter == 'x') options.times_are_spreadsheet_days = true;
+    if (letter == 'D') options.date_order = DateOrder::kDayFirst;
+    if (letter == 'M') options.date_order = DateOrder::kMonthFirst;
+    if (letter == 'Y') options.date_order = DateOrder::kYearFirst;
+    if (letter == '.' || letter == ',') options.decimal = letter;
+    if (letter == 'w') options.charset = Charset::kWindows1252;
+  }
+};
+
+// A reader's buffers make each import slow under AddressSanitizer, so an input gets one of the two
+// further checks at most.
+void FuzzText(std::string_view input, ImportReader usual, ExportWriter writer,
+              ImportReader reader_of_export) {
+  TextChoice choice = {usual};
+  if (input.starts_with('?')) {
+    while (!input.empty() && input.front() != '\n') choice.Set(static_cast<char>(TakeByte(input)));
+    TakeByte(input);
+  }
+  const ImportOutcome whole = RunImport(choice.reader, input, choice.options);
+  const uint32_t hash = HashOfInput(input);
+  if (hash % 4 == 0) RequireRoundTrip(whole.store, writer, reader_of_export);
+  if (hash % 4 != 1) return;
+  const ImportOutcome pieces = RunImport(choice.reader, input, choice.options, 1 + hash / 4 % 64);
+  RequireEqual("the result in pieces", pieces.status.ToString(), whole.status.ToString());
+  RequireSame("reading in pieces", pieces.store.contents, whole.store.contents);
+  MR_CHECK(pieces.report.refused == whole.report.refused);
+}
+
+void FuzzCsv(std::string_view input) { FuzzText(input, ImportCsv, ExportCsv, ImportCsv); }
+
+void FuzzExposition(std::string_view input) {
+  FuzzText(input, ImportPrometheusText, ExportOpenMetrics, ImportOpenMetrics);
+}
+
+}  // namespace
+
+const FuzzTarget kCsvTarget = {"csv", FuzzCsv};
+const FuzzTarget kExpositionTarget = {"exposition", FuzzExposition};
+
+}  // namespace millrace
