@@ -111,6 +111,7 @@ TEST_F(Replicas, LeaveOutAHistogramThatLagsAtASwitch) {
   for (const uint64_t second : {103, 113, 123, 133}) {
     SeriesOf('b').samples[second * 1000] = HistogramSample(HistogramOf({second - 15}));
   }
+  raw_.contents = WithDerivedHints(raw_.contents);
   EXPECT_EQ(Shown(joined_->AsCounters()), (SecondsAndValues{{100, 100}, {110, 110}, {133, 118}}));
 }
 
