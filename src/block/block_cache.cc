@@ -25,6 +25,13 @@ BlockCache::BlockCache(size_t capacity_bytes)
       shard_capacity_(capacity_bytes / shards_.size()),
       open_file_bytes_(capacity_bytes / kMaxOpenFiles) {}
 
+std::shared_ptr<void> BlockCache::TakeFileSlot() {
+  const bool is_free = (*open_files_)++ < kMaxOpenFiles;
+  const auto give_back = [count = open_files_](void*) { --*count; };
+  std::shared_ptr<void> slot(open_files_.get(), give_back);
+  return is_free ? slot : nullptr;
+}
+
 std::shared_ptr<const void> BlockCache::Find(Key key) {
   Shard& shard = ShardOf(key);
   const std::lock_guard lock(shard.mutex);

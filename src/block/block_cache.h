@@ -21,7 +21,9 @@ class BlockCache {
   explicit BlockCache(size_t capacity_bytes);
 
   uint64_t NewBlockNumber() { return next_block_++; }
-  // The least to charge for a value that holds a file open. It bounds their number.
+  // Leave to keep a file open while the result lives. Null if too many are open.
+  std::shared_ptr<void> TakeFileSlot();
+  // The least to charge for a value that holds a file open, so that idle files give way.
   size_t open_file_bytes() const { return open_file_bytes_; }
 
   // Null if the key is absent.
@@ -53,6 +55,7 @@ class BlockCache {
   std::vector<Shard> shards_;
   const size_t shard_capacity_;
   const size_t open_file_bytes_;
+  const std::shared_ptr<std::atomic<size_t>> open_files_ = std::make_shared<std::atomic<size_t>>(0);
   std::atomic<uint64_t> next_block_ = 0;
 };
 

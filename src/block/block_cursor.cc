@@ -19,13 +19,21 @@ class BlockCursor final : public SeriesCursor {
  public:
   BlockCursor(const BlockReader& block, std::span<const uint32_t> series, TimeRange range,
               const ReadContext& context)
-      : block_(block), numbers_(series), range_(range), context_(context), decoder_(block) {}
+      : block_(block),
+        numbers_(series),
+        range_(range),
+        context_(context),
+        lease_(context.memory),
+        decoder_(block) {}
 
   absl::Status Seek(size_t index) override {
     MR_DCHECK(index < numbers_.size());
     MR_TRY(CheckNowAndThen());
     const uint32_t number = numbers_[index];
-    if (!page_.entry.Holds(number)) MR_TRY(HoldSeries(block_, number, page_));
+    if (!page_.entry.Holds(number)) {
+      MR_TRY(HoldSeries(block_, number, page_));
+      MR_TRY(CoverPages());
+    }
     const size_t at = number - page_.entry.begin;
     series_ = &page_.page->series[at];
     samples_ = RunOf(series_->samples_begin, series_->exemplars_begin);
@@ -73,6 +81,13 @@ class BlockCursor final : public SeriesCursor {
     return block_.Damaged("a chunk's times are out of order in the page", data_.entry.ref.offset);
   }
 
+  // A read over years has a cursor in each of hundreds of blocks, and what they hold stays in
+  // memory when the cache lets go of it.
+  absl::Status CoverPages() {
+    const size_t data_bytes = data_.page == nullptr ? 0 : data_.page->capacity();
+    return lease_.Cover(page_.page->memory_bytes() + data_bytes + decoder_.memory_bytes());
+  }
+
   // Leaves out the pages that lie wholly before the range.
   ChunkRun RunOf(uint64_t begin, uint64_t end) const {
     if (range_.min <= series_->range.min || end <= begin) return {begin, end};
@@ -90,6 +105,7 @@ class BlockCursor final : public SeriesCursor {
     MR_TRY(CheckNowAndThen());
     if (!data_.entry.Holds(run.next)) {
       MR_TRY(HoldByte(block_, page_.page->data, run.next, data_, context_.cache_samples));
+      MR_TRY(CoverPages());
     }
     const std::string_view rest =
         data_.page->view().substr(run.next - data_.entry.begin, run.end - run.next);
@@ -110,6 +126,7 @@ class BlockCursor final : public SeriesCursor {
   const std::span<const uint32_t> numbers_;
   const TimeRange range_;
   const ReadContext context_;
+  MemoryLease lease_;
   size_t calls_ = 0;
 
   HeldPage<SeriesPage> page_;

@@ -66,8 +66,10 @@ absl::StatusOr<BlockReader> BlockReader::Open(std::shared_ptr<const BlockLocatio
     if (!directory.Parse(contents.view())) {
       return pages.Damaged("the directory is malformed", pages.last_page().offset);
     }
-    bytes = std::max(directory.memory_bytes(), location->cache->open_file_bytes());
-    return OpenFile{std::move(pages), std::move(directory)};
+    std::shared_ptr<void> slot = location->cache->TakeFileSlot();
+    if (slot == nullptr) pages.CloseBetweenReads(location->fs);
+    bytes = std::max(directory.memory_bytes(), slot ? location->cache->open_file_bytes() : 0);
+    return OpenFile{std::move(pages), std::move(directory), std::move(slot)};
   };
   MR_ASSIGN(auto file, ThroughCache<OpenFile>(*location, CachedPart::kFile, 0, open));
   return BlockReader(std::move(location), std::move(file));

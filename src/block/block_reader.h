@@ -22,7 +22,8 @@ struct BlockLocation {
   uint64_t number;  // In the cache.
 };
 
-// Loads the parts of one block through the cache, and keeps its file open. Thread-safe.
+// Loads the parts of one block through the cache. It keeps the file open, unless the cache's blocks
+// have too many open already. Thread-safe.
 class BlockReader {
  public:
   static absl::StatusOr<BlockReader> Open(std::shared_ptr<const BlockLocation> location);
@@ -49,6 +50,7 @@ class BlockReader {
   struct OpenFile {
     PageReader pages;
     BlockDirectory directory;
+    std::shared_ptr<void> slot;
   };
 
   BlockReader(std::shared_ptr<const BlockLocation> location, std::shared_ptr<const OpenFile> file)

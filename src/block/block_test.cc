@@ -362,6 +362,24 @@ TEST(Block, KeepsOnlySoManyIdleFilesOpen) {
   EXPECT_THAT(block.fs.used_bytes() / file_bytes, testing::AllOf(testing::Gt(0), testing::Le(256)));
 }
 
+TEST(Block, KeepsOnlySoManyFilesOpenForOneRead) {
+  ModelStore model;
+  model["up"].samples[0] = FloatSample(1);
+  TestBlock block;
+  const uint64_t file_bytes = Must(block.Write(model)).bytes;
+  const std::string bytes = Must(ReadFile(block.fs, kPath));
+  ASSERT_OK(block.fs.Remove(kPath));
+  const auto cache = NewBlockCache(256 << 20);
+  std::vector<std::unique_ptr<SeriesList>> lists;
+  for (int i = 0; i < 600; ++i) {
+    ASSERT_OK(Must(block.fs.Create(Cat(i)))->Write(0, bytes));
+    lists.push_back(Must(OpenBlock(block.fs, Cat(i), cache)->Select({}, {}, {})));
+  }
+  for (const auto& list : lists) EXPECT_EQ(Must(ReadContents(*list)), model.contents);
+  for (int i = 0; i < 600; ++i) ASSERT_OK(block.fs.Remove(Cat(i)));
+  EXPECT_EQ(block.fs.used_bytes() / file_bytes, 256);
+}
+
 TEST(Block, KeepsToTheLimitsOfARead) {
   TestBlock block;
   ASSERT_OK(block.Write(ModelOfFleet()));

@@ -54,6 +54,15 @@ absl::Status ChunkDecoder::DecodeExemplars(ChunkView chunk, TimeRange range,
   return in.ok() && in.empty() ? absl::OkStatus() : Malformed(chunk);
 }
 
+size_t ChunkDecoder::memory_bytes() const {
+  size_t words = times_.capacity() + start_times_.capacity() + values_.capacity();
+  for (const HeldTimeline& held : timelines_) words += held.times ? held.times->capacity() : 0;
+  for (const Histogram& histogram : histograms_) {
+    words += histogram.positive.counts.capacity() + histogram.negative.counts.capacity();
+  }
+  return words * sizeof(uint64_t) + histograms_.capacity() * sizeof(Histogram);
+}
+
 absl::Status ChunkDecoder::ReadChunkTimes(ByteReader& in, TimesForm form,
                                           std::span<const Timestamp>& times) {
   if (form == TimesForm::kOwn) {

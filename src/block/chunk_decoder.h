@@ -26,6 +26,9 @@ class ChunkDecoder {
   // Appends those inside `range`. Leaves the last batch of samples valid.
   absl::Status DecodeExemplars(ChunkView chunk, TimeRange range, std::vector<Exemplar>& out) const;
 
+  // Of the times and values that it holds.
+  size_t memory_bytes() const;
+
  private:
   struct HeldTimeline {
     uint64_t address = 0;

@@ -68,6 +68,23 @@ bool Decompress(std::string_view payload, ByteBuffer& out) {
                              payload.size()) == size;
 }
 
+class ReopenedFile final : public ReadableFile {
+ public:
+  ReopenedFile(FileSystem& fs, std::string path, uint64_t size)
+      : fs_(fs), path_(std::move(path)), size_(size) {}
+
+  uint64_t size() const override { return size_; }
+  absl::Status Read(uint64_t offset, std::span<char> out) const override {
+    MR_ASSIGN(const auto file, fs_.OpenForReading(path_));
+    return file->Read(offset, out);
+  }
+
+ private:
+  FileSystem& fs_;
+  const std::string path_;
+  const uint64_t size_;
+};
+
 }  // namespace
 
 void PutPageTable(std::span<const PageEntry> table, ByteBuffer& out) {
@@ -187,6 +204,10 @@ absl::StatusOr<PageReader> PageReader::Open(FileSystem& fs, const std::string& p
   }
   reader.last_page_ = {offset, pages_end - offset};
   return reader;
+}
+
+void PageReader::CloseBetweenReads(FileSystem& fs) {
+  file_ = std::make_unique<ReopenedFile>(fs, path_, file_->size());
 }
 
 absl::StatusOr<ByteBuffer> PageReader::ReadFrame(PageRef page) const {

@@ -90,6 +90,10 @@ class PageReader {
   // Checks the header and the trailer.
   static absl::StatusOr<PageReader> Open(FileSystem& fs, const std::string& path);
 
+  // From now on each read opens the file for itself, so the file must stay on the disk. `fs` must
+  // outlive the reader.
+  void CloseBetweenReads(FileSystem& fs);
+
   PageRef last_page() const { return last_page_; }
   absl::StatusOr<ByteBuffer> Read(PageRef page) const;
   // Checks every page against its checksum. Over all calls, `progress` gets the size of the file.
