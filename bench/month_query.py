@@ -1,13 +1,15 @@
 #!/usr/bin/env python3
 """Times a sum of rates over a month of counters, scraped each minute, from the long-term form.
 
-Each server loads the same bytes, restarts on its long-term files alone, and answers with a step of
-an hour and a window of an hour, so that every sample counts.
+`load` sends each server the same bytes, and keeps its long-term files in a folder. `race` starts
+each on those files alone, and asks with a step and a window of an hour, so that every sample counts.
 """
 
 import argparse
 import json
+import pathlib
 import random
+import shutil
 import statistics
 import struct
 import time
@@ -20,6 +22,7 @@ from harness.servers import Server
 
 MINUTE_MS = 60_000
 DAY_MS = 1440 * MINUTE_MS
+END_MS = 1_764_547_200_000  # The first of December 2025.
 JOBS = 10
 # Series share this many sequences of values, which keeps Python out of the way of the load.
 SHAPES = 101
@@ -76,14 +79,21 @@ def load(server: Server, count: int, start_ms: int, days: int) -> None:
             list(senders.map(send, range(0, count, SERIES_PER_REQUEST)))
 
 
-def measure(kind: str, count: int, days: int, runs: int) -> Measure:
-    end_ms = int(time.time()) // 3600 * 3_600_000
-    start_ms = end_ms - days * DAY_MS
-    span = {"start": start_ms // 1000 + 3600, "end": end_ms // 1000, "step": 3600}
-    with Server(kind, FLAGS[kind]) as server:
-        load(server, count, start_ms, days)
+def save(kind: str, count: int, days: int, folder: pathlib.Path) -> None:
+    with Server(kind) as server:
+        load(server, count, END_MS - days * DAY_MS, days)
         server.settle()
         server.restart_on_long_term_form()
+        server.settle()
+        server.stop()
+        shutil.move(server.data, folder)
+
+
+def measure(kind: str, days: int, runs: int, folder: pathlib.Path) -> Measure:
+    span = {"start": (END_MS - days * DAY_MS) // 1000 + 3600, "end": END_MS // 1000, "step": 3600}
+    server = Server(kind, FLAGS[kind])
+    server.data = folder
+    with server:
         server.settle()
         server.peak_memory = 0
         took = []
@@ -92,6 +102,7 @@ def measure(kind: str, count: int, days: int, runs: int) -> Measure:
             reply = server.api("query_range", query=QUERY, **span)
             took.append((time.perf_counter() - began) * 1000)
         peak = max(server.peak_memory, server.memory())
+        server.stop()
     if reply["status"] != "success":
         raise RuntimeError(f"{kind} answered {reply}")
     total = sum(float(value) for one in reply["data"]["result"] for _, value in one["values"])
@@ -100,14 +111,23 @@ def measure(kind: str, count: int, days: int, runs: int) -> Measure:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("step", choices=["load", "race"])
+    parser.add_argument("folder", type=pathlib.Path)
     parser.add_argument("--series", type=int, nargs="+", default=[1_000, 10_000])
     parser.add_argument("--days", type=int, default=30)
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--servers", nargs="+", choices=FLAGS, default=list(FLAGS))
     options = parser.parse_args()
+    options.folder.mkdir(parents=True, exist_ok=True)
     for count in options.series:
         for kind in options.servers:
-            figures = measure(kind, count, options.days, options.runs)._asdict()
+            folder = options.folder.resolve() / f"{kind}-{count}x{options.days}d"
+            if folder.exists() == (options.step == "load"):
+                raise SystemExit(f"{folder} is {'already' if folder.exists() else 'not'} loaded")
+            if options.step == "load":
+                save(kind, count, options.days, folder)
+                continue
+            figures = measure(kind, options.days, options.runs, folder)._asdict()
             rounded = {name: round(figure, 1) for name, figure in figures.items()}
             print(json.dumps({"server": kind, "series": count, **rounded}), flush=True)
 
