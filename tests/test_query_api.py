@@ -272,18 +272,24 @@ def test_replicas_are_joined_unless_the_request_says_otherwise(start):
         series("c_total", *((t, 5000 + (t - START) / 1000) for t in with_gap), replica="a"),
         series("c_total", *((t + 4000, 4 + (t - START) / 1000) for t in TIMES), replica="b"),
     )
-    steps = {"start": START // 1000 + 120, "end": NOW // 1000, "step": 10}
-    # A rate is extrapolated less where a window starts in the uneven spacing of a switch.
+    steps = {"start": START // 1000 + 120, "end": NOW // 1000, "step": 1}
     for query in (
         "count(c_total)",
         "irate(c_total[2m])",
         "rate(c_total[2m])",
+        "increase(c_total[1m]) / 60",
         "resets(c_total[2m]) + 1",
+        "resets(c_total[2m:5s]) + 1",
+        "resets(sum(c_total > 0)[2m:5s]) + 1",
+        "resets(max_over_time(c_total[1m])[2m:5s]) + 1",
     ):
         [result] = data(server, "query_range", query=query, **steps)["result"]
         assert result["metric"] == {}
-        expected = pytest.approx([1] * 49, rel=0.1 if query.startswith("rate") else 1e-9)
+        expected = pytest.approx([1] * 481, rel=1e-9)
         assert [float(v) for _, v in result["values"]] == expected, query
+    in_gap = {"time": NOW // 1000 - 300}
+    for query in ("c_total", "min_over_time(c_total[1s:1s])"):
+        assert data(server, "query", query=query, **in_gap)["result"][0]["value"][1] == "289"
     assert data(server, "labels") == ["__name__"]
     assert data(server, "series", match="c_total") == [{"__name__": "c_total"}]
     assert data(server, "label/replica/values", dedup="false") == ["a", "b"]

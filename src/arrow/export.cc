@@ -18,13 +18,14 @@ class ArrowExport {
         writer_(out, form),
         lease_(job.context.memory) {}
 
-  absl::Status Run() {
+  absl::Status Run(const ArrowNotes& notes) {
     for (size_t i = 0; i < job_.series.size(); ++i) MR_TRY(Survey(i));
     MR_TRY(ChargeDictionaries());
     extras_ = table_.extras();
     batch_rows_ = std::min(kBatchRows, kBatchCells / (table_.label_columns() + 1));
     table_.Describe();
     ArrowField schema = table_.schema();
+    schema.notes = notes;
     // An export of nothing can be imported too. A query's result may have rows but no label.
     if (std::find(has_samples_.begin(), has_samples_.end(), true) == has_samples_.end()) {
       schema.children.push_back({std::string(kMetricNameLabel), {ArrowKind::kUtf8, 4}});
@@ -107,11 +108,16 @@ class ArrowExport {
 }  // namespace
 
 absl::Status WriteArrowStream(const ExportJob& job, ByteSink& out) {
-  return ArrowExport(job, out, IpcForm::kStream).Run();
+  return WriteArrow(job, IpcForm::kStream, {}, out);
 }
 
 absl::Status WriteArrowFile(const ExportJob& job, ByteSink& out) {
-  return ArrowExport(job, out, IpcForm::kFile).Run();
+  return WriteArrow(job, IpcForm::kFile, {}, out);
+}
+
+absl::Status WriteArrow(const ExportJob& job, IpcForm form, const ArrowNotes& notes,
+                        ByteSink& out) {
+  return ArrowExport(job, out, form).Run(notes);
 }
 
 }  // namespace millrace

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "arrow/ipc_writer.h"
 #include "storage/export.h"
 
 namespace millrace {
@@ -7,5 +8,8 @@ namespace millrace {
 // ExportWriters for Arrow IPC. Memory grows with the distinct label values, not with the samples.
 absl::Status WriteArrowStream(const ExportJob& job, ByteSink& out);
 absl::Status WriteArrowFile(const ExportJob& job, ByteSink& out);
+
+// Either of them, with `notes` as the schema's custom metadata.
+absl::Status WriteArrow(const ExportJob& job, IpcForm form, const ArrowNotes& notes, ByteSink& out);
 
 }  // namespace millrace

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace millrace {
@@ -55,12 +56,16 @@ constexpr ArrowType OtherArrowType(std::string_view name) {
 // kOther unless Arrow has such a decimal.
 ArrowType DecimalArrowType(int bits, int scale);
 
+// Keys and values.
+using ArrowNotes = std::vector<std::pair<std::string, std::string>>;
+
 // A column. A schema is a field too: a struct without a name.
 struct ArrowField {
   std::string name;
   ArrowType type;                  // Of the dictionary's values, if there is one.
   std::optional<ArrowType> index;  // Set for a dictionary.
   std::vector<ArrowField> children;
+  ArrowNotes notes;  // A schema's custom metadata. Written to IPC, and never read.
 
   // What the column's own buffers hold.
   const ArrowType& stored_type() const { return index ? *index : type; }

@@ -94,12 +94,13 @@ class ArrowFolder::Joined final : public Source {
   absl::StatusOr<std::vector<std::string>> LookUpLabels(const LabelLookup& lookup,
                                                         const ReadContext& context) const override {
     MR_ASSIGN(std::vector<std::string> texts, stored_.LookUpLabels(lookup, context));
+    MemoryLease lease(context.memory);
     for (const auto& file : folder_.files_) {
       if (!file->MayMatch(lookup.selector)) continue;
       MR_ASSIGN(const MergeInput input, file->Select(lookup.selector, WithMargin(lookup.range)));
       if (input.series == nullptr || !input.range.Overlaps(lookup.range)) continue;
       MR_ASSIGN(std::vector<std::string> more, LookUpInList(*input.series, lookup, context));
-      UniteTexts(texts, std::move(more), lookup.limit);
+      MR_TRY(UniteTexts(texts, std::move(more), lookup.limit, lease));
     }
     return texts;
   }

@@ -175,7 +175,14 @@ Offset<flatbuffers::Vector<Offset<ipc::Field>>> PutIpcFields(const ArrowField& p
 }
 
 Offset<ipc::Schema> PutIpcSchema(const IpcSchema& schema, FlatBufferBuilder& out) {
-  return ipc::CreateSchema(out, ipc::Endianness::Little, PutIpcFields(schema.root, out));
+  const auto fields = PutIpcFields(schema.root, out);
+  std::vector<Offset<ipc::KeyValue>> notes;
+  for (const auto& [key, value] : schema.root.notes) {
+    const auto stored_key = out.CreateString(key);
+    notes.push_back(ipc::CreateKeyValue(out, stored_key, out.CreateString(value)));
+  }
+  if (notes.empty()) return ipc::CreateSchema(out, ipc::Endianness::Little, fields);
+  return ipc::CreateSchema(out, ipc::Endianness::Little, fields, out.CreateVector(notes));
 }
 
 template <typename Stored, typename T>

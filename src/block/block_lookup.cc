@@ -82,12 +82,14 @@ class LabelsInUse {
 absl::StatusOr<std::vector<std::string>> LookUpInBlock(const BlockReader& block,
                                                        const LabelLookup& lookup,
                                                        const ReadContext& context) {
+  constexpr uint32_t kLabelsBetweenChecks = 4096;
   LabelsInUse in_use(block, lookup, context);
   MemoryLease lease(context.memory);
   std::vector<std::string> texts;
   for (const LabelName& name : block.directory().names) {
     if (!lookup.values_of.empty() && name.name != lookup.values_of) continue;
     for (uint32_t label = name.begin; label < name.end && texts.size() < lookup.limit; ++label) {
+      if (label % kLabelsBetweenChecks == 0) MR_TRY(context.Check());
       MR_ASSIGN(const bool used, in_use.Has(name, label));
       if (!used) continue;
       if (lookup.values_of.empty()) {
@@ -95,7 +97,7 @@ absl::StatusOr<std::vector<std::string>> LookUpInBlock(const BlockReader& block,
         break;
       }
       MR_ASSIGN(const std::string_view value, in_use.ValueOf(label));
-      MR_TRY(lease.Grow(sizeof(std::string) + value.size()));
+      MR_TRY(lease.Grow(2 * sizeof(std::string) + value.size()));  // The list doubles as it grows.
       texts.emplace_back(value);
     }
   }

@@ -31,12 +31,12 @@ absl::StatusOr<std::vector<std::string>> LookUpInVersion(const Version& version,
   lookup.range = lookup.range.Intersect({.min = ages.OldestForSome()});
   const Deletions expired = ages.ShorterLived();
   std::vector<std::string> texts;
+  MemoryLease lease(context.memory);
   const auto add = [&](const Source& part, TimeRange held, Deletions deletions) -> absl::Status {
     if (!held.Overlaps(lookup.range)) return absl::OkStatus();
     deletions.insert(deletions.end(), expired.begin(), expired.end());
     MR_ASSIGN(auto more, LookUpInPart(part, held, std::move(deletions), lookup, context));
-    UniteTexts(texts, std::move(more), lookup.limit);
-    return absl::OkStatus();
+    return UniteTexts(texts, std::move(more), lookup.limit, lease);
   };
   for (size_t i = 0; i < version.files.size(); ++i) {
     MR_TRY(add(version.files[i]->source(), version.manifest.blocks[i].summary.range,

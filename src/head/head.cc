@@ -67,7 +67,7 @@ absl::StatusOr<std::unique_ptr<SeriesList>> Head::Select(std::span<const Matcher
   MR_TRY(lease.Grow(series.capacity() * sizeof(SeriesId)));
   MemoryLease while_sorting(context.memory);
   MR_TRY(while_sorting.Grow(series.size() * kSortBytesPerSeries));
-  SortByLabels(index_, series);
+  MR_TRY(SortByLabels(index_, series, [&] { return context.Check(); }));
   return NewHeadSeriesList(shared_from_this(), std::move(series), std::move(lease), range, context);
 }
 

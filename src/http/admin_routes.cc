@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "http/envelope.h"
 #include "http/parameters.h"
+#include "model/regex_scope.h"
 #include "model/selector_text.h"
 
 namespace millrace {
@@ -50,6 +51,7 @@ std::string DryRunJson(const RetentionPolicy& policy, const std::vector<Retentio
 }
 
 absl::StatusOr<std::vector<Selector>> SelectorsToDelete(const Parameters& parameters) {
+  const RegexScope regexes;
   std::vector<Selector> selectors;
   for (const std::string_view text : parameters.GetAll("match[]")) {
     absl::StatusOr<Selector> selector = ParseSelector(text);

@@ -40,22 +40,25 @@ Response ErrorResponse(ApiErrorKind kind, std::string_view message) {
               "}")};
 }
 
+std::string AnnotationsMember(std::string_view kind, std::span<const std::string> all) {
+  return all.empty() ? "" : Cat(",\"", kind, "s\":", AnnotationsJson(kind, all));
+}
+
+}  // namespace
+
 std::string AnnotationsJson(std::string_view kind, std::span<const std::string> all) {
   constexpr size_t kMostShown = 10;
-  if (all.empty()) return "";
   const auto first = all.first(std::min(all.size(), kMostShown));
   std::vector<std::string> shown(first.begin(), first.end());
   if (all.size() > kMostShown) {
     shown.push_back(Cat(all.size() - kMostShown, " more ", kind, " annotations omitted"));
   }
-  return Cat(",\"", kind, "s\":", JsonList(shown, JsonString));
+  return JsonList(shown, JsonString);
 }
-
-}  // namespace
 
 std::string SuccessClosing(std::span<const std::string> warnings,
                            std::span<const std::string> infos) {
-  return Cat(AnnotationsJson("warning", warnings), AnnotationsJson("info", infos), "}");
+  return Cat(AnnotationsMember("warning", warnings), AnnotationsMember("info", infos), "}");
 }
 
 std::string SuccessJson(std::string_view data) { return Cat(kSuccessOpening, data, "}"); }
@@ -65,6 +68,8 @@ Response ApiSuccess(std::string_view data) { return {200, "application/json", Su
 Response ApiError(const absl::Status& status) {
   return ErrorResponse(KindOf(status.code()), std::string(status.message()));
 }
+
+std::string_view ApiErrorType(absl::StatusCode code) { return KindOf(code).type; }
 
 Response ApiBusy(std::string_view why) {
   Response response = ErrorResponse({503, "unavailable"}, why);

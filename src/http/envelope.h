@@ -11,7 +11,10 @@
 
 namespace millrace {
 
-// What stands before and after the data. At most ten of each kind of annotation are shown.
+// A list of the first ten, and a count of the rest. `kind` is "warning" or "info".
+std::string AnnotationsJson(std::string_view kind, std::span<const std::string> all);
+
+// What stands before and after the data.
 inline constexpr std::string_view kSuccessOpening = R"({"status":"success","data":)";
 std::string SuccessClosing(std::span<const std::string> warnings,
                            std::span<const std::string> infos);
@@ -22,6 +25,7 @@ Response ApiSuccess(std::string_view data);
 
 // With the HTTP status and the errorType that Prometheus gives that kind of error.
 Response ApiError(const absl::Status& status);
+std::string_view ApiErrorType(absl::StatusCode code);
 
 // 503 with Retry-After.
 Response ApiBusy(std::string_view why);

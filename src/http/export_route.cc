@@ -5,6 +5,7 @@
 #include "http/envelope.h"
 #include "http/format_table.h"
 #include "http/parameters.h"
+#include "model/regex_scope.h"
 #include "model/selector_text.h"
 #include "storage/derived_hints.h"
 
@@ -24,6 +25,7 @@ struct ExportPlan {
 absl::StatusOr<ExportPlan> PlanExport(const RequestView& request) {
   MR_ASSIGN(const Parameters parameters, Parameters::FromFormAndQuery(request));
   MR_TRY(parameters.AllowOnly({"match[]", "start", "end", "format", "lossy"}));
+  const RegexScope regexes;
   ExportPlan plan;
   MR_ASSIGN(plan.format, FindExportFormat(parameters.Get("format")));
   for (const std::string_view text : parameters.GetAll("match[]")) {

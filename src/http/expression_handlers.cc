@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "arrow/export.h"
 #include "base/text.h"
 #include "http/envelope.h"
 #include "http/format_table.h"
@@ -21,7 +22,9 @@ using QueryClock = std::chrono::steady_clock;
 constexpr int64_t kNsInMs = 1'000'000;
 
 absl::StatusOr<ExprPtr> ReadExpression(const QueryCall& call) {
-  return InParameter("query", ParseQuery(call.parameters.Get("query"), call.options.parse));
+  absl::StatusOr<ExprPtr> expr = ParseQuery(call.parameters.Get("query"), call.options.parse);
+  if (absl::IsInvalidArgument(expr.status())) return InParameter("query", expr.status());
+  return expr;
 }
 
 absl::StatusOr<QuerySteps> ReadSteps(const Parameters& parameters) {
@@ -53,14 +56,11 @@ absl::StatusOr<QueryOptions> ReadQueryOptions(const QueryCall& call) {
                           .subquery_step_ms = call.options.subquery_step_ms,
                           .max_samples = call.options.max_samples,
                           .count_samples = !stats.empty(),
+                          .joins_replicas = call.joins_replicas,
                           .context = call.context,
-                          .helpers = &call.helpers};
+                          .helpers = &call.helpers,
+                          .progress = &call.progress};
   options.features.per_step_stats = options.features.per_step_stats && stats == "all";
-  if (const std::string_view text = call.parameters.Get("timeout"); !text.empty()) {
-    MR_ASSIGN(const int64_t ns, InParameter("timeout", ParseDurationNs(text)));
-    const std::chrono::nanoseconds longest = call.context.deadline - call.request.received;
-    options.context.deadline = call.request.received + std::min(longest, decltype(longest)(ns));
-  }
   if (const std::string_view text = call.parameters.Get("lookback_delta"); !text.empty()) {
     const absl::StatusOr<int64_t> ns = ParseDurationNs(text);
     MR_TRY(Annotate(ns.status(), "error parsing lookback delta duration"));
@@ -135,7 +135,12 @@ absl::Status WriteResultTable(const QueryCall& call, const QueryResult& result,
     return absl::InvalidArgumentError("a string can be given only as JSON");
   }
   call.out.SetContentType(std::string(format.content_types[0]));
-  return format.write({.series = *ListOfResult(result), .context = call.context}, call.out);
+  ArrowNotes notes;
+  if (!result.warnings.empty())
+    notes.emplace_back("warnings", AnnotationsJson("warning", result.warnings));
+  if (!result.infos.empty()) notes.emplace_back("infos", AnnotationsJson("info", result.infos));
+  return WriteArrow({.series = *ListOfResult(result), .context = call.context},
+                    format.name == "arrow" ? IpcForm::kStream : IpcForm::kFile, notes, call.out);
 }
 
 // `steps` has no step for an instant query.

@@ -40,7 +40,7 @@ absl::StatusOr<std::vector<FederatedSample>> ReadFederated(const QueryCall& call
     MR_TRY(cursor->Seek(series));
     MR_ASSIGN(std::optional<FederatedSample> sample, NewestSample(*cursor));
     if (!sample) continue;
-    size_t bytes = sizeof(FederatedSample);
+    size_t bytes = 2 * sizeof(FederatedSample);  // The list grows by doubling, and is then sorted.
     for (const LabelView& label : cursor->labels()) {
       bytes += sizeof(label) + label.name.size() + label.value.size();
     }
@@ -56,6 +56,7 @@ absl::StatusOr<std::vector<FederatedSample>> ReadFederated(const QueryCall& call
 absl::Status AnswerFederation(const QueryCall& call) {
   MemoryLease lease(call.context.memory);
   MR_ASSIGN(std::vector<FederatedSample> samples, ReadFederated(call, lease));
+  call.progress.NoteMemory(call.context.memory);
   // A label such as "Zone" sorts before __name__, and a family must be in one piece.
   std::ranges::stable_sort(samples, {}, &FederatedSample::name);
   const FederationFormat format = NegotiateFederation(call.request.accept);

@@ -26,6 +26,9 @@ absl::Status AnswerLabelLookup(const QueryCall& call, std::string_view values_of
   MR_ASSIGN(const std::vector<Selector> selectors, ReadNarrowSelectors(call.parameters));
   const LabelLookup lookup = {values_of, {}, range, limit == SIZE_MAX ? limit : limit + 1};
   MR_ASSIGN(const auto texts, LookUpUnion(call.source, selectors, lookup, call.context));
+  MemoryLease lease(call.context.memory);
+  MR_TRY(lease.Grow(TextsBytes(texts)));
+  call.progress.NoteMemory(call.context.memory);
   call.out.Append(Cat(kSuccessOpening, "["));
   for (size_t i = 0; i < std::min(limit, texts.size()); ++i) {
     if (i > 0) call.out.Append(",");
@@ -74,6 +77,7 @@ absl::Status AnswerSeries(const QueryCall& call) {
   MR_ASSIGN(const TimeRange range, ReadRange(call.parameters));
   MR_ASSIGN(const auto selectors, InParameter("match[]", ReadNarrowSelectors(call.parameters)));
   MR_ASSIGN(const auto list, SelectAny(call.source, selectors, WithMargin(range), call.context));
+  call.progress.NoteMemory(call.context.memory);
   const std::unique_ptr<SeriesCursor> cursor = list->NewCursor();
   call.out.Append(Cat(kSuccessOpening, "["));
   size_t listed = 0;

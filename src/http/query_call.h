@@ -15,6 +15,8 @@
 
 namespace millrace {
 
+class QueryTracker;
+
 struct QueryApiOptions {
   ParseOptions parse;
   int64_t lookback_ms = QueryOptions().lookback_ms;            // --query.lookback-delta
@@ -22,6 +24,7 @@ struct QueryApiOptions {
   uint64_t max_samples = QueryOptions().max_samples;           // --query.max-samples
   size_t concurrency = 20;                                     // --query.max-concurrency
   size_t max_waiting = 1000;                                   // --query.queue-limit
+  int64_t slow_ms = kSecondMs;                                 // --query.slow-threshold
   std::vector<std::string> replica_labels;                     // --query.replica-label
   std::string cors_origin = ".*";                              // --web.cors.origin
   uint64_t max_search_limit = 10'000;                          // --web.search.max-limit
@@ -46,7 +49,10 @@ struct QueryCall {
   const QueryApiOptions& options;
   const Db& db;
   const Source& source;  // With replicas joined, unless the request says otherwise.
+  bool joins_replicas;
   ReadContext context;
+  QueryProgress& progress;
+  const QueryTracker& tracker;
   Executor& helpers;
   ReplyBody& out;
 };
@@ -76,6 +82,7 @@ absl::Status AnswerFlags(const QueryCall& call);
 absl::Status AnswerRuntimeInfo(const QueryCall& call);
 absl::Status AnswerTsdbStatus(const QueryCall& call);
 absl::Status AnswerCardinality(const QueryCall& call);
+absl::Status AnswerQueryStatus(const QueryCall& call);
 absl::Status AnswerRules(const QueryCall& call);
 absl::Status AnswerAlerts(const QueryCall& call);
 absl::Status AnswerTargets(const QueryCall& call);

@@ -67,10 +67,9 @@ absl::StatusOr<std::vector<Selector>> ReadSelectors(const Parameters& parameters
   std::vector<Selector> selectors;
   for (const std::string_view text : parameters.GetAll("match[]")) {
     absl::StatusOr<Selector> selector = ParseSelector(text);
-    if (!selector.ok()) {
-      MR_TRY(ParseQuery(text, {}).status());  // It has Prometheus's words for most faults.
-      return selector.status();
-    }
+    // The other parser has Prometheus's words for most faults.
+    if (absl::IsInvalidArgument(selector.status())) MR_TRY(ParseQuery(text, {}).status());
+    MR_TRY(selector.status());
     selectors.push_back(*std::move(selector));
   }
   return selectors;

@@ -5,15 +5,24 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "http/envelope.h"
+#include "http/query_parameters.h"
+#include "model/regex_scope.h"
 #include "storage/replicas.h"
 
 namespace millrace {
 namespace {
 
 constexpr auto kQueryEndpoints = std::to_array<QueryEndpoint>({
-    {.path = "/api/v1/query", .handler = AnswerInstantQuery, .takes_post = true},
-    {.path = "/api/v1/query_range", .handler = AnswerRangeQuery, .takes_post = true},
+    {.path = "/api/v1/query",
+     .handler = AnswerInstantQuery,
+     .takes_post = true,
+     .takes_timeout = true},
+    {.path = "/api/v1/query_range",
+     .handler = AnswerRangeQuery,
+     .takes_post = true,
+     .takes_timeout = true},
     {.path = "/api/v1/format_query", .handler = AnswerFormatQuery, .takes_post = true},
     {.path = "/api/v1/parse_query", .handler = AnswerParseQuery, .takes_post = true},
     {.path = "/api/v1/query_exemplars", .handler = AnswerExemplars, .takes_post = true},
@@ -30,6 +39,7 @@ constexpr auto kQueryEndpoints = std::to_array<QueryEndpoint>({
     {.path = "/api/v1/status/buildinfo", .handler = AnswerBuildInfo, .is_quick = true},
     {.path = "/api/v1/status/flags", .handler = AnswerFlags, .is_quick = true},
     {.path = "/api/v1/status/runtimeinfo", .handler = AnswerRuntimeInfo, .is_quick = true},
+    {.path = "/api/v1/status/queries", .handler = AnswerQueryStatus, .is_quick = true},
     {.path = "/api/v1/rules", .handler = AnswerRules, .is_quick = true},
     {.path = "/api/v1/alerts", .handler = AnswerAlerts, .is_quick = true},
     {.path = "/api/v1/targets", .handler = AnswerTargets, .is_quick = true},
@@ -40,11 +50,51 @@ void RefuseAtOnce(Response refusal, const ReplyTerms& terms, Exchange& exchange)
   exchange.Reply(refusal);
 }
 
+std::vector<std::string_view> QueuedRoutes() {
+  std::vector<std::string_view> routes;
+  for (const QueryEndpoint& endpoint : kQueryEndpoints) {
+    if (!endpoint.is_quick) routes.push_back(endpoint.path);
+  }
+  return routes;
+}
+
+// Leaves out a parameter that does not parse; the handler reports it.
+QuerySubject SubjectOf(const QueryEndpoint& endpoint, const QueryRequest& request,
+                       std::string_view client) {
+  const Parameters& parameters = request.parameters;
+  QuerySubject subject = {.route = endpoint.path,
+                          .path = request.path,
+                          .query = std::string(parameters.Get("query")),
+                          .client = std::string(client),
+                          .start = ParseApiTime(parameters.Get("start")),
+                          .end = ParseApiTime(parameters.Get("end")),
+                          .received_at = request.now,
+                          .received = request.received};
+  for (const std::string_view selector : parameters.GetAll("match[]")) {
+    subject.query += Cat(subject.query.empty() ? "" : ", ", selector);
+  }
+  if (endpoint.handler == AnswerInstantQuery) {
+    subject.start = subject.end = ParseApiTime(parameters.Get("time")).value_or(request.now);
+  } else if (endpoint.handler == AnswerRangeQuery) {
+    subject.step_ms = ParseDurationNs(parameters.Get("step")).value_or(0) / 1'000'000;
+  }
+  return subject;
+}
+
+// Covers the syntax tree and the matchers, which are many times as large as their text.
+absl::Status CoverSyntax(const Parameters& parameters, MemoryLease& lease) {
+  constexpr size_t kBytesPerByte = 96;
+  size_t bytes = parameters.Get("query").size();
+  for (const std::string_view selector : parameters.GetAll("match[]")) bytes += selector.size();
+  return lease.Grow(bytes * kBytesPerByte);
+}
+
 }  // namespace
 
 QueryRoutes::QueryRoutes(QueryApiOptions options, const QueryLimits& limits)
     : options_(std::move(options)),
       limits_(limits),
+      tracker_(options_.slow_ms, QueuedRoutes()),
       helpers_("query-helper", UsableCores()),
       queries_("query", options_.concurrency) {
   if (options_.cors_origin != ".*") {
@@ -65,13 +115,21 @@ void QueryRoutes::Serve(const QueryEndpoint& endpoint, const Db& db, const Sourc
   Task answer = [this, &endpoint, &db, &source, &exchange, terms, query = std::move(query),
                  client = request.client, context = limits_.NewContext(exchange)] {
     ReplyBody out(exchange, terms, context.deadline);
-    const absl::Status status = Run(endpoint, db, source, query, context, out);
+    const auto run = [&](QueryProgress& progress) {
+      return Run(endpoint, db, source, query, context, progress, out);
+    };
+    QueryProgress unwatched;
+    const absl::Status status =
+        endpoint.is_quick ? run(unwatched) : tracker_.Run(SubjectOf(endpoint, query, client), run);
     if (status.ok()) return out.Finish();
     LogFailure(status, endpoint.path, client);
-    out.Refuse(ApiError(status));
+    out.Refuse(absl::IsUnavailable(status) ? ApiBusy(std::string(status.message()))
+                                           : ApiError(status));
   };
   if (endpoint.is_quick) return answer();
+  tracker_.Arrive();
   if (queries_.TryPost(std::move(answer), options_.max_waiting)) return;
+  tracker_.TurnAway();
   constexpr const char* kFull = "too many queries are waiting (--query.queue-limit)";
   LogFailure(absl::UnavailableError(kFull), endpoint.path, request.client);
   RefuseAtOnce(ApiBusy(kFull), terms, exchange);
@@ -96,7 +154,8 @@ ReplyTerms QueryRoutes::TermsOf(const RequestView& request) const {
 }
 
 absl::Status QueryRoutes::Run(const QueryEndpoint& endpoint, const Db& db, const Source& source,
-                              const QueryRequest& request, ReadContext context, ReplyBody& out) {
+                              const QueryRequest& request, ReadContext context,
+                              QueryProgress& progress, ReplyBody& out) {
   const absl::Status waited = context.Check();
   if (absl::IsDeadlineExceeded(waited)) return {waited.code(), "query timed out in query queue"};
   MR_TRY(waited);
@@ -104,13 +163,22 @@ absl::Status QueryRoutes::Run(const QueryEndpoint& endpoint, const Db& db, const
   context.memory = &memory;
 
   const Parameters& parameters = request.parameters;
+  if (!parameters.Get("timeout").empty() && endpoint.takes_timeout) {
+    MR_ASSIGN(const int64_t ns, InParameter("timeout", ParseDurationNs(parameters.Get("timeout"))));
+    const std::chrono::nanoseconds longest = context.deadline - request.received;
+    context.deadline = request.received + std::min(longest, decltype(longest)(ns));
+  }
+  MemoryLease syntax(&memory);
+  if (!endpoint.is_quick) MR_TRY(CoverSyntax(parameters, syntax));
+  const RegexScope regexes(&memory, [&context] { return context.Check(); });
   MR_ASSIGN(const bool dedup, parameters.GetBool("dedup"));
   std::unique_ptr<Source> joined;
   if (!options_.replica_labels.empty() && (dedup || parameters.Get("dedup").empty())) {
     joined = WithoutReplicas(source, options_.replica_labels);
   }
-  const absl::Status status = endpoint.handler(
-      {request, parameters, options_, db, joined ? *joined : source, context, helpers_, out});
+  const absl::Status status =
+      endpoint.handler({request, parameters, options_, db, joined ? *joined : source,
+                        joined != nullptr, context, progress, tracker_, helpers_, out});
   const bool unexplained =
       absl::IsDeadlineExceeded(status) && status.message().find("query timed out") != 0;
   return unexplained ? Annotate(status, "query timed out (--query.timeout)") : status;

@@ -6,6 +6,7 @@
 
 #include "http/log_limiter.h"
 #include "http/query_call.h"
+#include "http/query_tracker.h"
 #include "http/read_route.h"
 #include "http/work_queue.h"
 
@@ -15,7 +16,8 @@ struct QueryEndpoint {
   std::string_view path;
   QueryHandler handler;
   bool takes_post = false;
-  bool is_quick = false;  // Small and at hand, so it does not wait for a turn.
+  bool takes_timeout = false;
+  bool is_quick = false;  // Small and at hand, so it does not wait for a turn, and is not tracked.
 };
 
 // Prometheus's query API, on threads of its own. Destroying it finishes the calls that it has
@@ -36,13 +38,15 @@ class QueryRoutes {
  private:
   ReplyTerms TermsOf(const RequestView& request) const;
   absl::Status Run(const QueryEndpoint& endpoint, const Db& db, const Source& source,
-                   const QueryRequest& request, ReadContext context, ReplyBody& out);
+                   const QueryRequest& request, ReadContext context, QueryProgress& progress,
+                   ReplyBody& out);
   void LogFailure(const absl::Status& status, std::string_view path, std::string_view client);
 
   const QueryApiOptions options_;
   const QueryLimits limits_;
   std::optional<Matcher> allowed_origins_;  // Absent if all are.
   LogLimiter failure_log_;
+  QueryTracker tracker_;
   WorkQueue helpers_;
   WorkQueue queries_;
 };

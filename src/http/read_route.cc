@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "model/regex_scope.h"
 
 namespace millrace {
 namespace {
@@ -64,6 +65,7 @@ void ReadRoute::Run(const Source& source, std::string_view body, ReadContext con
                     std::string_view client, Exchange& exchange) {
   MemoryBudget memory = query_limits_.NewBudget();
   context.memory = &memory;
+  const RegexScope regexes(&memory, [&context] { return context.Check(); });
   bool started = false;
   const absl::Status status = [&]() -> absl::Status {
     MR_TRY(context.Check());

@@ -5,32 +5,6 @@
 namespace millrace {
 namespace {
 
-Buckets AsStoredBuckets(const SparseBuckets& sparse) {
-  Buckets buckets;
-  int32_t next_index = 0;
-  for (const auto& [index, count] : sparse) {
-    if (buckets.spans.empty() || index != next_index) buckets.spans.push_back({index - next_index});
-    ++buckets.spans.back().length;
-    buckets.counts.push_back(ToBits(count));
-    next_index = index + 1;
-  }
-  return buckets;
-}
-
-Histogram AsStoredHistogram(const FloatHistogram& computed) {
-  Histogram stored = {.is_float = true,
-                      .reset_hint = computed.reset_hint,
-                      .schema = computed.schema,
-                      .zero_threshold = ToBits(computed.zero_threshold),
-                      .zero_count = ToBits(computed.zero_count),
-                      .count = ToBits(computed.count),
-                      .sum = ToBits(computed.sum),
-                      .positive = AsStoredBuckets(computed.positive),
-                      .negative = AsStoredBuckets(computed.negative)};
-  for (const double bound : computed.custom_bounds) stored.custom_bounds.push_back(ToBits(bound));
-  return stored;
-}
-
 class QueryResultCursor final : public SeriesCursor {
  public:
   explicit QueryResultCursor(const QueryResult& result) : result_(result) {}
@@ -50,7 +24,7 @@ class QueryResultCursor final : public SeriesCursor {
       const Timestamp& time = series_->histogram_times[histograms_read_];
       times = times.first(std::ranges::lower_bound(times, time) - times.begin());
       if (times.empty()) {
-        histogram_ = AsStoredHistogram(series_->histograms[histograms_read_++]);
+        histogram_ = ToStoredHistogram(series_->histograms[histograms_read_++]);
         return SampleBatchView{.times = {&time, 1}, .histograms = {&histogram_, 1}};
       }
     }

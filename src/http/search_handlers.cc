@@ -125,7 +125,13 @@ absl::StatusOr<Search> ReadSearch(const QueryCall& call, std::string_view route)
   return search;
 }
 
-// At least one more than the limit, if there are so many.
+// Keeps the `count` best. Of equal scores, the first by name wins.
+void KeepBestHits(std::vector<SearchHit>& hits, size_t count) {
+  std::ranges::stable_sort(hits, std::greater(), &SearchHit::score);
+  if (hits.size() > count) hits.resize(count);
+}
+
+// One more than the limit, if there are so many.
 absl::StatusOr<std::vector<SearchHit>> FindHits(std::span<const std::string> texts,
                                                 const Search& search, const ReadContext& context) {
   const SearchScorer scorer(search.terms, search.style);
@@ -136,10 +142,9 @@ absl::StatusOr<std::vector<SearchHit>> FindHits(std::span<const std::string> tex
     const std::string& text =
         texts[search.order == SearchOrder::kFalling ? texts.size() - 1 - i : i];
     if (const std::optional<double> score = scorer.Score(text)) hits.push_back({text, *score});
+    if (hits.size() / 2 > search.limit) KeepBestHits(hits, search.limit + 1);
   }
-  if (search.order == SearchOrder::kBestFirst) {
-    std::ranges::stable_sort(hits, std::greater(), &SearchHit::score);
-  }
+  if (search.order == SearchOrder::kBestFirst) KeepBestHits(hits, search.limit + 1);
   return hits;
 }
 
@@ -157,6 +162,9 @@ absl::Status AnswerSearch(const QueryCall& call, const SearchTarget& target,
   LabelLookup lookup = {.values_of = target.values_of, .range = search.range};
   if (search.terms.empty() && search.order == SearchOrder::kRising) lookup.limit = search.limit + 1;
   MR_ASSIGN(const auto texts, LookUpUnion(call.source, search.selectors, lookup, call.context));
+  MemoryLease lease(call.context.memory);
+  MR_TRY(lease.Grow(TextsBytes(texts)));
+  call.progress.NoteMemory(call.context.memory);
   MR_ASSIGN(const std::vector<SearchHit> hits, FindHits(texts, search, call.context));
 
   const auto hit_json = [&](const SearchHit& hit) {

@@ -10,6 +10,7 @@
 #include "http/json_text.h"
 #include "http/query_call.h"
 #include "http/query_parameters.h"
+#include "http/query_tracker.h"
 
 namespace millrace {
 namespace {
@@ -85,6 +86,10 @@ absl::Status AnswerTsdbStatus(const QueryCall& call) {
 }
 
 // Millrace neither evaluates rules nor scrapes.
+
+absl::Status AnswerQueryStatus(const QueryCall& call) {
+  return call.out.Write(SuccessJson(call.tracker.ToJson()));
+}
 
 absl::Status AnswerRules(const QueryCall& call) {
   return call.out.Write(SuccessJson(R"({"groups":[]})"));

@@ -21,7 +21,7 @@ Buffer<SeriesId> Search(const SeriesIndex& index, const Selector& selector) {
 }
 
 std::vector<Labels> LabelsInOrder(const SeriesIndex& index, Buffer<SeriesId> series) {
-  SortByLabels(index, series);
+  EXPECT_TRUE(SortByLabels(index, series, [] { return absl::OkStatus(); }).ok());
   std::vector<Labels> all;
   std::vector<LabelView> labels;
   for (const SeriesId id : series) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "base/sort.h"
+
 // Text is compared only to rank the distinct labels. Series are then sorted by those ranks, a
 // position at a time, and only ties go on to the next position.
 
@@ -19,7 +21,9 @@ struct RankedSeries {
   uint32_t list_offset;  // Of the label after the one ranked.
   SeriesId series;
 };
-static_assert(sizeof(RankedSeries) == kSortBytesPerSeries);
+static_assert(sizeof(RankedSeries) + sizeof(RankedLabel) + sizeof(uint32_t) == kSortBytesPerSeries);
+
+constexpr size_t kRankedBetweenChecks = 1 << 16;
 
 // Calls visit(run) for each run of neighbours with one key.
 template <typename T, typename Key, typename Visit>
@@ -31,7 +35,8 @@ void ForEachTie(std::span<T> items, Key key, Visit visit) {
 }
 
 // Sorts the values of one name. The key is the first eight bytes in which they can differ.
-void SortValues(const LabelPool& table, std::span<RankedLabel> labels) {
+absl::Status SortValues(const LabelPool& table, std::span<RankedLabel> labels,
+                        KeepGoing keep_going) {
   std::string_view shared = table.value_of(labels[0].label);
   for (const RankedLabel& item : labels) {
     const auto differ = std::ranges::mismatch(shared, table.value_of(item.label));
@@ -42,30 +47,35 @@ void SortValues(const LabelPool& table, std::span<RankedLabel> labels) {
     table.value_of(item.label).copy(reinterpret_cast<char*>(&start), sizeof(start), shared.size());
     item.key = __builtin_bswap64(start);
   }
-  std::ranges::sort(labels, [&table](const RankedLabel& a, const RankedLabel& b) {
+  const auto less = [&table](const RankedLabel& a, const RankedLabel& b) {
     return a.key != b.key ? a.key < b.key : table.value_of(a.label) < table.value_of(b.label);
-  });
+  };
+  return SortInPieces(labels, less, keep_going);
 }
 
 // By label id, from 1; 0 for a label that none of the series has.
-Buffer<uint32_t> RankLabels(const SeriesIndex& index, std::span<const SeriesId> series) {
+absl::StatusOr<Buffer<uint32_t>> RankLabels(const SeriesIndex& index,
+                                            std::span<const SeriesId> series,
+                                            KeepGoing keep_going) {
   const LabelPool& table = index.labels();
   Buffer<uint32_t> ranks;
   ranks.resize(table.size(), 0);
   Buffer<RankedLabel> used;
-  for (const SeriesId id : series) {
-    index.ForEachLabel(id, [&](LabelId label) {
+  for (size_t i = 0; i < series.size(); ++i) {
+    if ((i + 1) % kRankedBetweenChecks == 0) MR_TRY(keep_going());
+    index.ForEachLabel(series[i], [&](LabelId label) {
       if (std::exchange(ranks[label], 1) == 0) used.push_back({table.name_of(label), label});
     });
   }
-  std::ranges::sort(used, {}, &RankedLabel::key);
+  const auto by_key = [](const RankedLabel& a, const RankedLabel& b) { return a.key < b.key; };
+  MR_TRY(SortInPieces(std::span<RankedLabel>(used), by_key, keep_going));
   std::vector<std::span<RankedLabel>> names;
   ForEachTie(std::span<RankedLabel>(used), &RankedLabel::key,
              [&](auto run) { names.push_back(run); });
   std::ranges::sort(names, {}, [&table](auto run) { return table.view(run[0].label).name; });
   uint32_t rank = 0;
   for (const std::span<RankedLabel> values : names) {
-    SortValues(table, values);
+    MR_TRY(SortValues(table, values, keep_going));
     for (const RankedLabel& item : values) ranks[item.label] = ++rank;
   }
   return ranks;
@@ -84,35 +94,42 @@ void SortFewByText(const SeriesIndex& index, std::span<SeriesId> series) {
 
 }  // namespace
 
-void SortByLabels(const SeriesIndex& index, std::span<SeriesId> series) {
+absl::Status SortByLabels(const SeriesIndex& index, std::span<SeriesId> series,
+                          KeepGoing keep_going) {
   // Ranking clears an array with a place for every label of the head.
   constexpr size_t kLabelsClearedPerComparison = 4096;
   if (series.size() <= 1 + index.labels().size() / kLabelsClearedPerComparison) {
-    return SortFewByText(index, series);
+    SortFewByText(index, series);
+    return absl::OkStatus();
   }
-  const Buffer<uint32_t> ranks = RankLabels(index, series);
+  MR_ASSIGN(const Buffer<uint32_t> ranks, RankLabels(index, series, keep_going));
   Buffer<RankedSeries> items;
   items.reserve(series.size());
   for (const SeriesId id : series) items.push_back({0, 0, id});
 
   std::vector<std::span<RankedSeries>> ties = {items};
-  while (!ties.empty()) {
+  const auto by_rank = [](const RankedSeries& a, const RankedSeries& b) { return a.rank < b.rank; };
+  for (size_t unchecked = 0; !ties.empty();) {
     const std::span<RankedSeries> tie = ties.back();
     ties.pop_back();
+    unchecked += tie.size();
+    if (unchecked >= kRankedBetweenChecks) {
+      unchecked = 0;
+      MR_TRY(keep_going());
+    }
     for (RankedSeries& item : tie) {
       const std::string_view list = index.label_list(item.series);
       const char* at = list.data() + item.list_offset;
       item.rank = at == list.end() ? 0 : ranks[LoadTrustedVarint(at)];
       item.list_offset = at - list.data();
     }
-    if (!std::ranges::is_sorted(tie, {}, &RankedSeries::rank)) {
-      std::ranges::sort(tie, {}, &RankedSeries::rank);
-    }
+    if (!std::ranges::is_sorted(tie, by_rank)) MR_TRY(SortInPieces(tie, by_rank, keep_going));
     ForEachTie(tie, &RankedSeries::rank, [&ties](auto run) {
       if (run.size() > 1 && run[0].rank != 0) ties.push_back(run);
     });
   }
   for (size_t i = 0; i < series.size(); ++i) series[i] = items[i].series;
+  return absl::OkStatus();
 }
 
 }  // namespace millrace

@@ -2,14 +2,16 @@
 
 #include <span>
 
+#include "index/search.h"
 #include "index/series_index.h"
 
 namespace millrace {
 
-// What SortByLabels() allocates for each series, at most, apart from its distinct labels.
-inline constexpr size_t kSortBytesPerSeries = 12;
+// What SortByLabels() allocates for each series, if each has one label that no other has.
+inline constexpr size_t kSortBytesPerSeries = 32;
 
 // Puts distinct series in the order of CompareLabels().
-void SortByLabels(const SeriesIndex& index, std::span<SeriesId> series);
+absl::Status SortByLabels(const SeriesIndex& index, std::span<SeriesId> series,
+                          KeepGoing keep_going);
 
 }  // namespace millrace

@@ -122,7 +122,9 @@ class SelectorParser {
 
   absl::Status Add(MatchType type, std::string_view name, std::string_view value) {
     absl::StatusOr<Matcher> matcher = Matcher::Create(type, name, value);
-    if (!matcher.ok()) return Fault(std::string(matcher.status().message()));
+    if (absl::IsInvalidArgument(matcher.status()))
+      return Fault(std::string(matcher.status().message()));
+    MR_TRY(matcher.status());
     selector_.push_back(*std::move(matcher));
     return absl::OkStatus();
   }

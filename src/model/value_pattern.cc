@@ -6,6 +6,7 @@
 #include <re2/re2.h>
 
 #include "base/text.h"
+#include "model/regex_scope.h"
 
 namespace millrace {
 namespace {
@@ -119,6 +120,12 @@ bool Fits(const Alternative& pattern, std::string_view value) {
   return value.find(pattern.literal) != std::string_view::npos;
 }
 
+size_t BytesOf(const Alternatives& alternatives) {
+  size_t bytes = alternatives.size() * sizeof(Alternative);
+  for (const Alternative& alternative : alternatives) bytes += alternative.literal.size();
+  return bytes;
+}
+
 std::string_view CommonPrefix(std::string_view a, std::string_view b) {
   return a.substr(0, std::ranges::mismatch(a, b).in1 - a.begin());
 }
@@ -141,20 +148,18 @@ absl::StatusOr<std::shared_ptr<const ValuePattern>> ValuePattern::Regex(
   auto pattern = std::make_shared<ValuePattern>();
   std::optional<Alternatives> expanded;
   if (IsValidUtf8(expression)) expanded = Expander(expression).Run(pattern->ignores_case_);
+  MR_TRY(RegexScope::Charge(expanded ? BytesOf(*expanded) : 0));
   // Case folding beyond ASCII is left to RE2: k also matches the Kelvin sign, for one.
   pattern->has_fast_path_ = expanded && (!pattern->ignores_case_ || IsAscii(expression));
 
   if (!pattern->has_fast_path_ || pattern->ignores_case_) {
-    RE2::Options options;
-    options.set_dot_nl(true);
-    options.set_log_errors(false);
-    pattern->regex_ =
-        std::make_unique<RE2>(re2::StringPiece(expression.data(), expression.size()), options);
-    if (!pattern->regex_->ok()) {
-      return absl::InvalidArgumentError(Cat("invalid regular expression ",
-                                            Quote(expression.substr(0, 256)), ": ",
-                                            Quote(pattern->regex_->error().substr(0, 256))));
+    absl::StatusOr<std::unique_ptr<RE2>> regex = CompileRegex(expression);
+    if (absl::IsInvalidArgument(regex.status())) {
+      return absl::InvalidArgumentError(
+          Cat("invalid regular expression ", Quote(expression.substr(0, 256)), ": ",
+              Quote(std::string(regex.status().message().substr(0, 256)))));
     }
+    MR_ASSIGN(pattern->regex_, std::move(regex));
   }
   if (!pattern->has_fast_path_) {
     std::string least;

@@ -13,11 +13,12 @@ class CountState final : public GroupState {
  public:
   CountState(size_t steps, bool only_presence) : tally_(steps), only_presence_(only_presence) {}
 
-  void Add(size_t /*index*/, VectorRow& row, QueryLane& /*lane*/) override {
+  absl::Status Add(size_t /*index*/, VectorRow& row, QueryLane& /*lane*/) override {
     tally_.AddRuns(row.column.values, [](size_t, size_t) {});
     for (size_t step = 0; step < row.column.histograms.size(); ++step) {
       if (row.column.histograms[step] != nullptr) tally_.AddRun(step, step + 1);
     }
+    return absl::OkStatus();
   }
   void Merge(GroupState& later, QueryLane& /*lane*/) override {
     tally_.Merge(static_cast<CountState&>(later).tally_);
@@ -60,20 +61,21 @@ class SumState final : public GroupState {
         tally_(steps),
         floats_(steps) {}
 
-  void Add(size_t /*index*/, VectorRow& row, QueryLane& lane) override {
+  absl::Status Add(size_t /*index*/, VectorRow& row, QueryLane& lane) override {
     std::vector<double>& values = row.column.values;
     if (is_mean_) SetAsideHugeValues(values);
     tally_.AddRuns(values, [&](size_t first, size_t end) {
       AddColumnCompensated(&values[first], &floats_.sums[first], &floats_.errors[first],
                            end - first);
     });
-    if (row.column.histograms.empty()) return;
+    if (row.column.histograms.empty()) return absl::OkStatus();
     last_metric_ = MetricName(row.labels);
     for (size_t step = 0; step < steps(); ++step) {
       const FloatHistogram* histogram = row.column.histogram(step);
       if (histogram == nullptr) continue;
       UpdateHistogram(step, lane, [&](HistogramSum& sum) { sum.Add(*histogram); });
     }
+    return absl::OkStatus();
   }
 
   void Merge(GroupState& later, QueryLane& lane) override {
@@ -166,13 +168,14 @@ class FloatGroupState : public GroupState {
  public:
   explicit FloatGroupState(const Expr& aggregation) : aggregation_(aggregation) {}
 
-  void Add(size_t /*index*/, VectorRow& row, QueryLane& lane) final {
+  absl::Status Add(size_t /*index*/, VectorRow& row, QueryLane& lane) final {
     if (row.column.HasHistograms()) {
       lane.annotations().Add(Annotation::kIgnoredInAggregation,
                              WithoutParens(*aggregation_.operands[0]).position,
                              NameOf(aggregator()));
     }
     AddFloats(row.column.values);
+    return absl::OkStatus();
   }
 
  protected:

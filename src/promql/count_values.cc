@@ -1,5 +1,6 @@
 #include "promql/count_values.h"
 
+#include <algorithm>
 #include <map>
 
 #include "base/text.h"
@@ -15,9 +16,11 @@ class ValueCountState final : public GroupState {
  public:
   ValueCountState(std::string_view label, size_t steps) : label_(label), steps_(steps) {}
 
-  void Add(size_t /*index*/, VectorRow& row, QueryLane& /*lane*/) override {
+  absl::Status Add(size_t /*index*/, VectorRow& row, QueryLane& lane) override {
+    constexpr size_t kWorkOfRun = 64;
     const StepColumn& column = row.column;
     for (uint32_t first = 0, end = 1; first < steps_; first = end++) {
+      MR_TRY(lane.Progress(kWorkOfRun));
       if (const FloatHistogram* histogram = column.histogram(first)) {
         AddRun(FormatHistogram(*histogram), {first, end});
       } else if (const double value = column.values[first]; IsPresent(value)) {
@@ -25,12 +28,20 @@ class ValueCountState final : public GroupState {
         AddRun(GoPlainFloat(value), {first, end});
       }
     }
+    return absl::OkStatus();
+  }
+
+  size_t MostGrowthBy(const StepColumn& column) const override {
+    return kBytesOfEntry * column.size() + 3 * column.bytes();
   }
 
   void Merge(GroupState& later, QueryLane& /*lane*/) override {
-    for (const auto& [value, runs] : static_cast<ValueCountState&>(later).runs_) {
-      for (const Run& run : runs) AddRun(value, run);
+    auto& other = static_cast<ValueCountState&>(later);
+    runs_.merge(other.runs_);  // Leaves the values that both have.
+    for (const auto& [value, runs] : other.runs_) {
+      std::ranges::copy(runs, std::back_inserter(runs_[value]));
     }
+    bytes_ += other.bytes_;
   }
 
   absl::Status Finish(const GroupOutput& out) override {
@@ -50,8 +61,9 @@ class ValueCountState final : public GroupState {
  private:
   using Run = std::pair<uint32_t, uint32_t>;
 
+  static constexpr size_t kBytesOfEntry = 144;
+
   void AddRun(const std::string& value, Run run) {
-    constexpr size_t kBytesOfEntry = 128;
     std::vector<Run>& runs = runs_[value];
     bytes_ += 2 * sizeof(Run) + (runs.empty() ? kBytesOfEntry + value.size() : 0);
     runs.push_back(run);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/sort.h"
 #include "base/text.h"
 #include "promql/extended_ranges.h"
 #include "promql/label_sets.h"
@@ -12,21 +13,16 @@
 namespace millrace {
 namespace {
 
-size_t ResultBytes(const ResultSeries& series) {
-  size_t bytes = sizeof(series) + LabelsBytes(series.labels.view()) +
-                 2 * sizeof(double) * series.values.capacity();
-  for (const FloatHistogram& histogram : series.histograms) bytes += MemoryBytes(histogram);
-  return bytes;
-}
-
-absl::Status AddToResult(ResultSeries series, QueryResult& result) {
-  MR_TRY(result.memory.Grow(ResultBytes(series)));
-  result.series.push_back(std::move(series));
-  return absl::OkStatus();
+// For a series with room for that many floats. The list of series grows by doubling.
+size_t ResultBytes(LabelsView labels, size_t floats) {
+  return 2 * sizeof(ResultSeries) + LabelsBytes(labels) +
+         floats * (sizeof(Timestamp) + sizeof(double));
 }
 
 // Takes the column's memory for the floats.
-ResultSeries ToResultSeries(Labels labels, StepColumn column, const StepGrid& grid) {
+absl::Status AddToResult(Labels labels, StepColumn column, const StepGrid& grid,
+                         QueryResult& result) {
+  MR_TRY(result.memory.Grow(ResultBytes(labels.view(), grid.count) + column.histogram_bytes()));
   ResultSeries series = {.labels = std::move(labels), .values = std::move(column.values)};
   series.times.resize(grid.count);
   size_t floats = 0;
@@ -41,17 +37,20 @@ ResultSeries ToResultSeries(Labels labels, StepColumn column, const StepGrid& gr
   }
   series.times.resize(floats);
   series.values.resize(floats);
-  return series;
+  result.series.push_back(std::move(series));
+  return absl::OkStatus();
 }
 
 absl::Status AddVectorResult(absl::StatusOr<VectorPtr> vector, QueryResult& result) {
   MR_TRY(vector.status());
   MR_ASSIGN(const TablePtr table, Collect(*std::move(vector)));
   if (table->frame().evaluation.features().delayed_name_removal) MR_TRY(DropMarkedMetadata(*table));
-  for (TableRow& next : table->rows()) {
-    TableRow row = std::move(next);
-    MR_TRY(AddToResult(
-        ToResultSeries(std::move(row.labels), std::move(row.column), table->frame().grid), result));
+  QueryLane lane(table->frame().evaluation);
+  result.series.reserve(table->size());
+  for (TableRow& row : table->rows()) {
+    MR_TRY(lane.Progress(table->steps()));
+    row.holding = Holding(lane.evaluation());
+    MR_TRY(AddToResult(std::move(row.labels), std::move(row.column), table->frame().grid, result));
   }
   return absl::OkStatus();
 }
@@ -89,11 +88,16 @@ absl::Status AddRangeSelectorResult(const Expr& selector, StepFrame& frame, Quer
     MR_TRY(reader->Read(i, samples));
     MR_ASSIGN(ResultSeries series, RawSeries(samples, call));
     uint64_t count = series.values.size();
-    for (const FloatHistogram& histogram : series.histograms) count += SampleWeight(histogram);
+    size_t bytes = ResultBytes(samples.labels, series.values.capacity());
+    for (const FloatHistogram& histogram : series.histograms) {
+      count += SampleWeight(histogram);
+      bytes += MemoryBytes(histogram);
+    }
     if (count == 0) continue;
     MR_TRY(held.Add(count, 0));
     if (evaluation.options().count_samples) evaluation.Count(frame, {{count}, {count}});
-    MR_TRY(AddToResult(std::move(series), result));
+    MR_TRY(result.memory.Grow(bytes));
+    result.series.push_back(std::move(series));
   }
   return absl::OkStatus();
 }
@@ -103,7 +107,7 @@ absl::Status AddResult(const Expr& expr, StepFrame& frame, QueryResult& result) 
   if (expr.type == ValueType::kVector) return AddVectorResult(planner.Vector(expr), result);
   if (expr.type == ValueType::kScalar) {
     MR_ASSIGN(const ScalarPtr scalar, planner.Scalar(expr));
-    return AddToResult(ToResultSeries({}, {std::move(scalar->values)}, frame.grid), result);
+    return AddToResult({}, {std::move(scalar->values)}, frame.grid, result);
   }
   if (expr.kind == ExprKind::kMatrixSelector) return AddRangeSelectorResult(expr, frame, result);
   if (expr.kind == ExprKind::kSubquery) {
@@ -135,7 +139,11 @@ absl::StatusOr<QueryResult> Evaluate(const Source& source, std::string_view quer
     }
     return status;
   }
-  if (type == ValueType::kMatrix) std::ranges::sort(result.series, {}, &ResultSeries::labels);
+  if (type == ValueType::kMatrix) {
+    const auto less = [](const auto& a, const auto& b) { return a.labels < b.labels; };
+    MR_TRY(
+        SortInPieces(std::span(result.series), less, [&] { return evaluation.CheckDeadline(); }));
+  }
   evaluation.Finish(query, result);
   return result;
 }

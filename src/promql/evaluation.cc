@@ -41,7 +41,7 @@ void PassCountsUp(const StepFrame& child, StepFrame& parent) {
 }  // namespace
 
 Holding::Holding(Evaluation& evaluation)
-    : evaluation_(&evaluation), lease_(evaluation.options_.context.memory) {}
+    : evaluation_(&evaluation), lease_(evaluation.NewLease()) {}
 
 Holding::Holding(Holding&& other) noexcept : Holding(*other.evaluation_) {
   *this = std::move(other);
@@ -49,7 +49,6 @@ Holding::Holding(Holding&& other) noexcept : Holding(*other.evaluation_) {
 
 Holding& Holding::operator=(Holding&& other) noexcept {
   std::swap(samples_, other.samples_);
-  std::swap(bytes_, other.bytes_);
   lease_ = std::move(other.lease_);
   return *this;
 }
@@ -60,14 +59,11 @@ Holding::~Holding() {
 
 absl::Status Holding::Add(uint64_t samples, size_t bytes) {
   MR_TRY(lease_.Grow(bytes));
-  bytes_ += bytes;
   if (samples == 0) return absl::OkStatus();
   samples_ += samples;
   const uint64_t held = evaluation_->held_samples_ += samples;
   if (held > evaluation_->options_.max_samples) return evaluation_->TooManySamples();
-  std::atomic<uint64_t>& peak = evaluation_->peak_samples_;
-  for (uint64_t seen = peak; seen < held && !peak.compare_exchange_weak(seen, held);) {
-  }
+  RaisePeak(evaluation_->peak_samples_, held);
   return absl::OkStatus();
 }
 
@@ -76,21 +72,26 @@ Evaluation::Evaluation(const Source& source, const QueryOptions& options, QueryS
       options_(options),
       steps_(steps),
       lookback_ms_(std::clamp<int64_t>(options.lookback_ms, 1, kFarthestTime)),
-      frame_memory_(*this) {}
+      frame_memory_(NewLease()) {}
 
 absl::StatusOr<StepFrame*> Evaluation::NewFrame(StepFrame frame) {
   if (frame.grid.count > std::min<uint64_t>(options_.max_samples, UINT32_MAX)) {
     return TooManySamples();
   }
   if (options_.count_samples) {
-    MR_TRY(frame_memory_.Add(0, 2 * sizeof(uint64_t) * frame.grid.count));
+    MR_TRY(frame_memory_.Grow(2 * sizeof(uint64_t) * frame.grid.count));
     frame.counts.queryable.resize(frame.grid.count);
     frame.counts.read.resize(frame.grid.count);
   }
   return &frames_.emplace_back(std::move(frame));
 }
 
+void Evaluation::NoteMemory() const {
+  if (options_.progress != nullptr) options_.progress->NoteMemory(options_.context.memory);
+}
+
 absl::Status Evaluation::CheckDeadline() const {
+  NoteMemory();
   absl::Status status = options_.context.Check();
   if (absl::IsCancelled(status)) {
     return absl::CancelledError("query was canceled in expression evaluation");
@@ -123,6 +124,7 @@ void Evaluation::Count(StepFrame& frame, const StepCounts& counts) {
 }
 
 void Evaluation::Finish(std::string_view query, QueryResult& result) {
+  NoteMemory();
   annotations_.Format(query, result.warnings, result.infos);
   result.stats.peak_samples = peak_samples_;
   if (!options_.count_samples) return;

@@ -59,15 +59,10 @@ class Holding {
   ~Holding();
 
   absl::Status Add(uint64_t samples, size_t bytes);
-  // For a buffer that is reused: grows to `bytes` if it holds less.
-  absl::Status Cover(size_t bytes) {
-    return bytes <= bytes_ ? absl::OkStatus() : Add(0, bytes + bytes / 8 - bytes_);
-  }
 
  private:
   Evaluation* evaluation_;
   uint64_t samples_ = 0;
-  size_t bytes_ = 0;
   MemoryLease lease_;
 };
 
@@ -86,6 +81,9 @@ class Evaluation {
   // The frame lives as long as the evaluation. Fails if it has too many steps.
   absl::StatusOr<StepFrame*> NewFrame(StepFrame frame);
 
+  MemoryLease NewLease() const { return MemoryLease(options_.context.memory); }
+  // Tells whoever watches the query what it holds now.
+  void NoteMemory() const;
   absl::Status CheckDeadline() const;
   void Annotate(const Annotations& annotations);
   void Count(StepFrame& frame, const StepCounts& counts);
@@ -108,13 +106,14 @@ class Evaluation {
   std::mutex mutex_;
   Annotations annotations_;
   std::deque<StepFrame> frames_;
-  Holding frame_memory_;
+  MemoryLease frame_memory_;
 };
 
 // One thread's part in an evaluation. Hands over its annotations when destroyed.
 class QueryLane {
  public:
-  explicit QueryLane(Evaluation& evaluation) : evaluation_(evaluation) {}
+  explicit QueryLane(Evaluation& evaluation)
+      : evaluation_(evaluation), row_memory_(evaluation.NewLease()) {}
   QueryLane(const QueryLane&) = delete;
   ~QueryLane() { evaluation_.Annotate(annotations_); }
 
@@ -130,8 +129,17 @@ class QueryLane {
     return evaluation_.CheckDeadline();
   }
 
+  // Charges for the largest row that has passed through this lane's streams.
+  absl::Status CoverRow(size_t bytes) { return row_memory_.Cover(bytes); }
+  // For before work that is charged only when it is done: fails unless so many bytes are left.
+  absl::Status CheckRoom(size_t bytes) const {
+    constexpr size_t kNegligibleBytes = 256 << 10;
+    return bytes < kNegligibleBytes ? absl::OkStatus() : evaluation_.NewLease().Grow(bytes);
+  }
+
  private:
   Evaluation& evaluation_;
+  MemoryLease row_memory_;
   Annotations annotations_;
   size_t work_ = 0;
 };

@@ -56,7 +56,33 @@ BoundedBucket ZeroBucket(const FloatHistogram& histogram) {
   return {-histogram.zero_threshold, histogram.zero_threshold, true, true, histogram.zero_count};
 }
 
+Buckets ToStoredBuckets(const SparseBuckets& sparse) {
+  Buckets buckets;
+  int32_t next_index = 0;
+  for (const auto& [index, count] : sparse) {
+    if (buckets.spans.empty() || index != next_index) buckets.spans.push_back({index - next_index});
+    ++buckets.spans.back().length;
+    buckets.counts.push_back(ToBits(count));
+    next_index = index + 1;
+  }
+  return buckets;
+}
+
 }  // namespace
+
+Histogram ToStoredHistogram(const FloatHistogram& computed) {
+  Histogram stored = {.is_float = true,
+                      .reset_hint = computed.reset_hint,
+                      .schema = computed.schema,
+                      .zero_threshold = ToBits(computed.zero_threshold),
+                      .zero_count = ToBits(computed.zero_count),
+                      .count = ToBits(computed.count),
+                      .sum = ToBits(computed.sum),
+                      .positive = ToStoredBuckets(computed.positive),
+                      .negative = ToStoredBuckets(computed.negative)};
+  for (const double bound : computed.custom_bounds) stored.custom_bounds.push_back(ToBits(bound));
+  return stored;
+}
 
 FloatHistogram ToFloatHistogram(const Histogram& stored) {
   FloatHistogram histogram = {.reset_hint = stored.reset_hint,
@@ -103,7 +129,9 @@ size_t SampleWeight(const FloatHistogram& histogram) {
 }
 
 size_t MemoryBytes(const FloatHistogram& histogram) {
-  return sizeof(FloatHistogram) + sizeof(double) * histogram.custom_bounds.capacity() +
+  constexpr size_t kBytesOfSharing = 64;  // The count of its owners, and the heap's own headers.
+  return sizeof(FloatHistogram) + kBytesOfSharing +
+         sizeof(double) * histogram.custom_bounds.capacity() +
          sizeof(IndexedCount) * (histogram.positive.capacity() + histogram.negative.capacity());
 }
 

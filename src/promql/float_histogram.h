@@ -42,6 +42,7 @@ struct FloatHistogram {
 };
 
 FloatHistogram ToFloatHistogram(const Histogram& stored);
+Histogram ToStoredHistogram(const FloatHistogram& computed);
 
 // The upper bound of positive bucket `index`.
 double BucketBound(const FloatHistogram& histogram, int32_t index);

@@ -12,7 +12,7 @@ struct SeriesGroup {
   Labels labels;
   bool drops_name;
   std::unique_ptr<GroupState> state;
-  Holding memory;
+  MemoryLease memory;
 
   absl::Status CoverMemory() {
     constexpr size_t kOverhead = 512;
@@ -49,16 +49,22 @@ class GroupPiece final : public PieceConsumer {
     grouping_.MakeKey(row.labels, key_);
     if (last_ == nullptr || last_->key != key_) last_ = piece_.Find(key_);
     if (last_ == nullptr) {
+      constexpr size_t kMostBytesPerStep = 24;  // Of any state that is new.
+      MR_TRY(lane.CheckRoom(kMostBytesPerStep * row.column.size()));
       last_ = piece_.Insert({key_, Labels(grouping_.Apply(row.labels)), false, new_state_(),
-                             Holding(lane.evaluation())});
+                             lane.evaluation().NewLease()});
+      MR_TRY(last_->CoverMemory());
     }
     last_->drops_name |= row.drops_name;
-    last_->state->Add(index, row, lane);
+    MR_TRY(lane.CheckRoom(last_->state->MostGrowthBy(row.column)));
+    MR_TRY(last_->state->Add(index, row, lane));
     return last_->CoverMemory();
   }
 
   absl::Status Commit(QueryLane& lane) override {
     for (SeriesGroup& group : piece_.groups()) {
+      constexpr size_t kWorkOfGroup = 64;
+      MR_TRY(lane.Progress(kWorkOfGroup));
       SeriesGroup* const earlier = whole_.Find(group.key);
       if (earlier == nullptr) {
         whole_.Insert(std::move(group));
@@ -66,6 +72,8 @@ class GroupPiece final : public PieceConsumer {
       }
       earlier->drops_name |= group.drops_name;
       earlier->state->Merge(*group.state, lane);
+      group.state.reset();
+      group.memory.Release();
       MR_TRY(earlier->CoverMemory());
     }
     return absl::OkStatus();

@@ -28,7 +28,9 @@ class GroupState {
  public:
   virtual ~GroupState() = default;
   // `index` is the row's place in the stream.
-  virtual void Add(size_t index, VectorRow& row, QueryLane& lane) = 0;
+  virtual absl::Status Add(size_t index, VectorRow& row, QueryLane& lane) = 0;
+  // About the most by which adding that column may make bytes() grow.
+  virtual size_t MostGrowthBy(const StepColumn& column) const { return 3 * column.bytes(); }
   // `later` is of the same class, and has the rows that follow this one's.
   virtual void Merge(GroupState& later, QueryLane& lane) = 0;
   virtual absl::Status Finish(const GroupOutput& out) = 0;

@@ -44,10 +44,10 @@ class HistogramState final : public GroupState {
                  const StepFrame& frame)
       : questions_(questions), position_(position), frame_(frame) {}
 
-  void Add(size_t /*index*/, VectorRow& row, QueryLane& lane) override {
-    bytes_ += LabelsBytes(row.labels) + row.column.bytes();
+  absl::Status Add(size_t /*index*/, VectorRow& row, QueryLane& lane) override {
+    bytes_ += 2 * sizeof(Native) + LabelsBytes(row.labels) + row.column.bytes();
     if (row.column.HasHistograms()) natives_.push_back({Labels(row.labels), row.column.histograms});
-    if (std::ranges::none_of(row.column.values, IsPresent)) return;
+    if (std::ranges::none_of(row.column.values, IsPresent)) return absl::OkStatus();
     const std::string_view text = LabelValue(row.labels, kBucketLabel);
     if (const std::optional<double> upper = GoParseFloat(text)) {
       classics_.push_back({*upper, row.column.values});
@@ -55,6 +55,7 @@ class HistogramState final : public GroupState {
       lane.annotations().Add(Annotation::kBadBucketLabel, position_,
                              GoQuote(text) + MetricSuffix(row.labels));
     }
+    return absl::OkStatus();
   }
 
   void Merge(GroupState& later, QueryLane& /*lane*/) override {

@@ -53,7 +53,11 @@ class InfoJoin {
   }
 
   absl::StatusOr<TablePtr> Run(WindowGrid windows) {
+    constexpr size_t kBytesOfTreeNode = 96;
+    MemoryLease lease = lane_.evaluation().NewLease();
+    MR_TRY(lease.Grow(base_.IndexBytes(kBytesOfTreeNode)));
     MR_ASSIGN(const TablePtr infos, SelectInfos(windows));
+    MR_TRY(lease.Grow(infos->IndexBytes(kBytesOfTreeNode)));
     std::string key;
     for (const TableRow& info : infos->rows()) {
       identity_.MakeKey(info.labels.view(), key);

@@ -154,7 +154,10 @@ class OnlyValueState final : public GroupState {
  public:
   explicit OnlyValueState(size_t steps) { only_.Reset(steps); }
 
-  void Add(size_t /*index*/, VectorRow& row, QueryLane& /*lane*/) override { Include(row.column); }
+  absl::Status Add(size_t /*index*/, VectorRow& row, QueryLane& /*lane*/) override {
+    Include(row.column);
+    return absl::OkStatus();
+  }
   void Merge(GroupState& later, QueryLane& /*lane*/) override {
     Include(static_cast<OnlyValueState&>(later).only_);
   }

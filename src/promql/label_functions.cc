@@ -7,6 +7,7 @@
 #include <re2/re2.h>
 
 #include "base/text.h"
+#include "model/regex_scope.h"
 #include "promql/label_sets.h"
 #include "promql/vector_table.h"
 
@@ -125,10 +126,12 @@ std::strong_ordering CompareByLabels(const FunctionCall& call, const Labels& a, 
 }  // namespace
 
 absl::StatusOr<VectorPtr> LabelReplace(FunctionCall call) {
-  const RE2 regex(Cat("^(?s:", call.text(4), ")$"), RE2::Quiet);
-  if (!regex.ok()) {
+  const auto compiled = CompileRegex(Cat("^(?:", call.text(4), ")$"));
+  if (absl::IsInvalidArgument(compiled.status())) {
     return ExecutionError(Cat("invalid regular expression in label_replace(): ", call.text(4)));
   }
+  MR_TRY(compiled.status());
+  const RE2& regex = **compiled;
   const std::vector<ReplacementPart> parts = ParseReplacement(regex, call.text(2));
   const std::string& source = call.text(3);
   std::vector<re2::StringPiece> groups(regex.NumberOfCapturingGroups() + 1);
@@ -178,7 +181,7 @@ absl::StatusOr<VectorPtr> SortSeries(FunctionCall call) {
     return std::move(call.vector);
   }
   MR_ASSIGN(TablePtr table, Collect(std::move(call.vector)));
-  std::ranges::stable_sort(table->rows(), [&](const TableRow& a, const TableRow& b) {
+  const auto goes_before = [&](const TableRow& a, const TableRow& b) {
     if (by_label) {
       const std::strong_ordering order = CompareByLabels(call, a.labels, b.labels);
       return descends ? std::is_gt(order) : std::is_lt(order);
@@ -186,7 +189,8 @@ absl::StatusOr<VectorPtr> SortSeries(FunctionCall call) {
     const double x = a.column.values[0];
     const double y = b.column.values[0];
     return !std::isnan(x) && (descends ? Outranks<true>(x, y) : Outranks<false>(x, y));
-  });
+  };
+  MR_TRY(table->Sort(goes_before));
   return table;
 }
 

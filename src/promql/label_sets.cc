@@ -54,9 +54,15 @@ void LabelFilter::MakeKey(LabelsView labels, std::string& key) const {
   }
 }
 
+size_t KeyBytes(LabelsView labels) {
+  size_t bytes = 0;
+  for (const LabelView& label : labels) bytes += 2 + label.name.size() + label.value.size();
+  return bytes;
+}
+
 std::string LabelsKey(LabelsView labels) {
   std::string key;
-  key.reserve(LabelsBytes(labels));
+  key.reserve(KeyBytes(labels));
   for (const LabelView& label : labels) AppendToKey(label, key);
   return key;
 }
@@ -68,7 +74,8 @@ void SetLabel(std::vector<LabelView>& labels, std::string_view name, std::string
 }
 
 size_t LabelsBytes(LabelsView labels) {
-  size_t bytes = sizeof(Labels) + labels.size_bytes();
+  constexpr size_t kBytesOfTwoHeapBlocks = 32;
+  size_t bytes = sizeof(Labels) + kBytesOfTwoHeapBlocks + labels.size_bytes();
   for (const LabelView& label : labels) bytes += label.name.size() + label.value.size();
   return bytes;
 }

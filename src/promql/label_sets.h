@@ -37,6 +37,8 @@ class LabelFilter {
 
 // Bytes that are equal exactly for equal labels, and that Prometheus hashes in limit_ratio.
 std::string LabelsKey(LabelsView labels);
+// About its size.
+size_t KeyBytes(LabelsView labels);
 
 // Keeps `labels` canonical. An empty value removes the label.
 void SetLabel(std::vector<LabelView>& labels, std::string_view name, std::string_view value);

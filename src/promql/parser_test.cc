@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "model/selector_text.h"
 #include "promql/printer.h"
 
 namespace millrace {
@@ -32,6 +33,18 @@ TEST(Parser, PrintsTheCanonicalSpelling) {
   for (const auto& [query, canonical] : cases) {
     EXPECT_EQ(Reprint(query), canonical);
     EXPECT_EQ(Reprint(canonical), canonical);
+  }
+}
+
+// That parser serves the layers below this one.
+TEST(Parser, ReadsASelectorAsParseSelectorDoes) {
+  const auto sorted = [](Selector selector) {
+    std::ranges::sort(selector, {}, &Matcher::name);
+    return FormatSelector(selector);
+  };
+  for (const char* text : {"a:b", " up { job = 'a' , } ", R"({"a.b","c d"!~`\d+`})",
+                           R"(sum{by="\x41b\101\u00e9\n\"",on=~"a|b",z!=''})"}) {
+    EXPECT_EQ(sorted(ParseQuery(text, {}).value()->matchers), sorted(ParseSelector(text).value()));
   }
 }
 

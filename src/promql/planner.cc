@@ -13,6 +13,7 @@
 #include "promql/time_modifiers.h"
 #include "promql/vector_matching.h"
 #include "promql/window_functions.h"
+#include "storage/lookup.h"
 
 namespace millrace {
 namespace {
@@ -48,9 +49,9 @@ QueryPlanner QueryPlanner::Inside(const Expr& expr) const {
   const std::string_view function = expr.function ? expr.function->name : "";
   const bool trims = expr.op == Operator::kTrimUpper || expr.op == Operator::kTrimLower;
   if (trims || function.starts_with("histogram_quantile") || function == "histogram_fraction") {
-    return {frame_, BucketUse::kNeeded};
+    return {frame_, BucketUse::kNeeded, reads_counters_};
   }
-  return {frame_, UsesOnlyTotals(function) ? BucketUse::kTotalsOnly : bucket_use_};
+  return {frame_, UsesOnlyTotals(function) ? BucketUse::kTotalsOnly : bucket_use_, reads_counters_};
 }
 
 absl::StatusOr<std::optional<QueryPlanner>> QueryPlanner::Once(const Expr& expr) const {
@@ -61,7 +62,7 @@ absl::StatusOr<std::optional<QueryPlanner>> QueryPlanner::Once(const Expr& expr)
   MR_ASSIGN(StepFrame* const once,
             frame_.evaluation.NewFrame(
                 {frame_.evaluation, &frame_, StepFrame::Role::kOnce, {frame_.grid.start, 0, 1}}));
-  return QueryPlanner(*once, bucket_use_);
+  return QueryPlanner(*once, bucket_use_, reads_counters_);
 }
 
 absl::StatusOr<ScalarPtr> QueryPlanner::Scalar(const Expr& expr) const {
@@ -114,7 +115,10 @@ absl::StatusOr<VectorPtr> QueryPlanner::Vector(const Expr& expr) const {
 absl::StatusOr<VectorPtr> QueryPlanner::Operation(const Expr& expr) const {
   if (expr.matching) {
     MR_ASSIGN(VectorPtr left, Vector(*expr.operands[0]));
-    MR_ASSIGN(VectorPtr right, Vector(*expr.operands[1]));
+    // A right side that only filters gives the result no values.
+    const bool filters = expr.op != Operator::kOr && !ChangesMetric(expr);
+    MR_ASSIGN(VectorPtr right,
+              ReadingCounters(reads_counters_ && !filters).Vector(*expr.operands[1]));
     return ApplyBetweenVectors(expr, std::move(left), std::move(right));
   }
   const size_t scalar_side = expr.operands[0]->type == ValueType::kScalar ? 0 : 1;
@@ -172,7 +176,16 @@ absl::StatusOr<VectorPtr> QueryPlanner::RangeCall(const Expr& expr, const Expr& 
   WindowCall call = WindowsOf(range, frame_);
   call.position = WithoutParens(*expr.operands[0]).position;
   std::ranges::copy(arguments.scalars, call.parameters.begin());
-  MR_ASSIGN(FeedPtr feed, Samples(range, call.windows, function.reads_start_times));
+  // Start times, too, serve to find resets.
+  const QueryPlanner inside = ReadingCounters(reads_counters_ || function.reads_start_times);
+  WindowGrid selected = call.windows;
+  if (frame_.evaluation.options().joins_replicas && function.extrapolates && range.is_selector() &&
+      !range.anchored && !range.smoothed) {
+    call.spans_switches = true;
+    selected.ends.start += kLongestScrapeIntervalMs;
+    selected.width_ms += 2 * kLongestScrapeIntervalMs;
+  }
+  MR_ASSIGN(FeedPtr feed, inside.Samples(range, selected, function.reads_start_times));
   VectorPtr result =
       ApplyToWindows(frame_, std::move(feed), std::move(call), function.kernel,
                      range.is_selector() ? Counted::kWindows : Counted::kSubqueryWindows);
@@ -190,7 +203,7 @@ absl::StatusOr<FeedPtr> QueryPlanner::Samples(const Expr& range, WindowGrid wind
   return SelectSamples(
       frame_.evaluation, range.matchers, windows,
       {.reads_start_times = reads_start_times && frame_.evaluation.features().start_timestamps,
-       .reads_counters = reads_start_times,  // Both serve to find resets.
+       .reads_counters = reads_counters_,
        .skips_buckets = bucket_use_ == BucketUse::kTotalsOnly});
 }
 
@@ -203,13 +216,14 @@ absl::StatusOr<VectorPtr> QueryPlanner::Subquery(const Expr& expr, WindowGrid wi
                            DurationMs(expr.offset, evaluation.steps()), windows.width_ms}));
   if (inner->grid.count == 0) return std::make_unique<VectorTable>(*inner);
   // Resets between a subquery's steps can be found only from the buckets.
-  return QueryPlanner(*inner, BucketUse::kNeeded).Vector(*expr.operands[0]);
+  return QueryPlanner(*inner, BucketUse::kNeeded, reads_counters_).Vector(*expr.operands[0]);
 }
 
 absl::StatusOr<VectorPtr> QueryPlanner::Select(const Expr& selector) const {
   WindowCall call = WindowsOf(selector, frame_);
   MR_ASSIGN(FeedPtr feed, SelectSamples(frame_.evaluation, selector.matchers, call.windows,
                                         {.keeps_stale_markers = !selector.smoothed,
+                                         .reads_counters = reads_counters_,
                                          .skips_buckets = bucket_use_ == BucketUse::kTotalsOnly}));
   return ApplyToWindows(frame_, std::move(feed), std::move(call),
                         selector.smoothed ? EachWindow<SmoothedSample> : LastSamples,

@@ -25,8 +25,12 @@ class QueryPlanner {
   // What the functions around an expression need of its histograms.
   enum class BucketUse : uint8_t { kUndecided, kTotalsOnly, kNeeded };
 
-  QueryPlanner(StepFrame& frame, BucketUse bucket_use) : frame_(frame), bucket_use_(bucket_use) {}
+  QueryPlanner(StepFrame& frame, BucketUse bucket_use, bool reads_counters)
+      : frame_(frame), bucket_use_(bucket_use), reads_counters_(reads_counters) {}
 
+  QueryPlanner ReadingCounters(bool reads_counters) const {
+    return {frame_, bucket_use_, reads_counters};
+  }
   QueryPlanner Inside(const Expr& expr) const;
   // A planner for the first step alone, if `expr` is the same at all.
   absl::StatusOr<std::optional<QueryPlanner>> Once(const Expr& expr) const;
@@ -45,6 +49,8 @@ class QueryPlanner {
 
   StepFrame& frame_;
   BucketUse bucket_use_ = BucketUse::kUndecided;
+  // The values go to a function that looks for resets, even if through a subquery.
+  bool reads_counters_ = false;
 };
 
 }  // namespace millrace

@@ -18,7 +18,7 @@ class RankState final : public GroupState {
   RankState(const Expr& aggregation, const ScalarColumn& k)
       : aggregation_(aggregation), k_(k), heaps_(k.values.size()) {}
 
-  void Add(size_t index, VectorRow& row, QueryLane& lane) override {
+  absl::Status Add(size_t index, VectorRow& row, QueryLane& lane) override {
     const bool ranks_values = aggregation_.aggregator != Aggregator::kLimitK;
     const double sign = aggregation_.aggregator == Aggregator::kBottomK ? -1 : 1;
     std::shared_ptr<const Candidate> candidate;
@@ -36,6 +36,11 @@ class RankState final : public GroupState {
       place.candidate = candidate;
       Insert(step, std::move(place));
     }
+    return absl::OkStatus();
+  }
+
+  size_t MostGrowthBy(const StepColumn& column) const override {
+    return 2 * sizeof(Place) * column.size();
   }
 
   void Merge(GroupState& later, QueryLane& /*lane*/) override {
@@ -63,6 +68,7 @@ class RankState final : public GroupState {
       MR_TRY(out.lane.Progress(heaps_[step].size()));
     }
     for (const auto& places : chosen) {
+      MR_TRY(out.lane.Progress(heaps_.size()));
       const Candidate& candidate = *places[0].second->candidate;
       StepColumn column;
       column.Reset(heaps_.size());
@@ -122,8 +128,8 @@ class RankState final : public GroupState {
 
   std::shared_ptr<const Candidate> NewCandidate(const VectorRow& row) {
     ++candidates_;
-    const size_t histogram_bytes = row.column.bytes() - sizeof(double) * row.column.size();
-    largest_candidate_ = std::max(largest_candidate_, LabelsBytes(row.labels) + histogram_bytes);
+    largest_candidate_ = std::max(largest_candidate_, sizeof(Candidate) + LabelsBytes(row.labels) +
+                                                          row.column.histogram_bytes());
     return std::make_shared<Candidate>(
         Candidate{Labels(row.labels), row.drops_name, row.column.histograms});
   }

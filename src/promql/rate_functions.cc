@@ -45,16 +45,24 @@ struct Extrapolation {
   }
 };
 
-// A series that stops well short of an end of the range is extended by half an interval only.
-Extrapolation ExtrapolateTimes(const WindowCall& call, size_t step,
-                               std::span<const Timestamp> times) {
-  const double sampled = ToSeconds(times.back() - times.front());
-  const double interval = times.size() < 2 ? 0 : sampled / static_cast<double>(times.size() - 1);
-  const auto limit = [interval](int64_t gap_ms) {
-    return ToSeconds(gap_ms) >= interval * 1.1 ? interval / 2 : ToSeconds(gap_ms);
+// A series that stops well short of an end of the range is extended by half an interval only. But
+// the step from one replica to another takes up to one and a half intervals, and is no stop.
+Extrapolation ExtrapolateTimes(const WindowedSeries& series, size_t step) {
+  constexpr double kJitter = 1.1;
+  constexpr double kLongestSwitch = 1.5 * kJitter;
+  const std::span<const Timestamp> times = series.samples.times;
+  const SampleSpan span = series.bounds.spans[step];
+  const double sampled = ToSeconds(times[span.end - 1] - times[span.first]);
+  const double interval = span.size() < 2 ? 0 : sampled / static_cast<double>(span.size() - 1);
+  // The range ends between the samples `next` - 1 and `next`.
+  const auto limit = [&](int64_t gap_ms, size_t next) {
+    if (ToSeconds(gap_ms) < interval * kJitter) return ToSeconds(gap_ms);
+    const bool goes_on = series.call.spans_switches && next > 0 && next < times.size() &&
+                         ToSeconds(times[next] - times[next - 1]) < interval * kLongestSwitch;
+    return goes_on ? ToSeconds(gap_ms) : interval / 2;
   };
-  return {sampled, limit(times.front() - call.range_start(step)),
-          limit(call.range_end(step) - times.back())};
+  return {sampled, limit(times[span.first] - series.call.range_start(step), span.first),
+          limit(series.call.range_end(step) - times[span.end - 1], span.end)};
 }
 
 // Whether the counter is known to have started from zero inside the range.
@@ -66,7 +74,7 @@ bool StartsInRange(const SampleWindow& window) {
 }
 
 double FactorFor(const SampleWindow& window, RateKind kind, double first, double rise) {
-  Extrapolation reach = ExtrapolateTimes(window.series.call, window.step, window.times);
+  Extrapolation reach = ExtrapolateTimes(window.series, window.step);
   if (StartsInRange(window)) {
     reach.sampled = ToSeconds(window.times.back() - window.start_times[0]);
     reach.to_start = 0;
@@ -160,13 +168,10 @@ double RateOfWindow(const SampleWindow& window) {
 void FillRateShapes(const WindowedSeries& series, RateKind kind) {
   // The margin sends a counter that is within rounding of the limit down the exact path.
   constexpr double kMargin = 1 + 1e-9;
-  const std::span<const Timestamp> times = series.samples.times;
   series.bounds.rate_shapes.resize(series.steps.count);
   for (size_t step = 0; step < series.steps.count; ++step) {
-    const SampleSpan span = series.bounds.spans[step];
-    if (span.size() < 2) continue;
-    const Extrapolation reach =
-        ExtrapolateTimes(series.call, step, times.subspan(span.first, span.size()));
+    if (series.bounds.spans[step].size() < 2) continue;
+    const Extrapolation reach = ExtrapolateTimes(series, step);
     series.bounds.rate_shapes[step] = {reach.Factor(series.call, kind),
                                        reach.to_start / reach.sampled * kMargin};
   }

@@ -33,7 +33,8 @@ class StorageReader final : public FeedReader {
         windows_(windows),
         options_(options),
         lane_(lane),
-        memory_(lane.evaluation()) {}
+        memory_(lane.evaluation().NewLease()) {}
+  ~StorageReader() override { ReportRead(); }
 
   absl::Status Read(size_t index, SeriesSamples& out) override {
     MR_TRY(cursor_->Seek(index));
@@ -46,6 +47,7 @@ class StorageReader final : public FeedReader {
       if (batch.empty()) break;
       constexpr size_t kWorkOfHistogram = 128;
       MR_TRY(lane_.Progress(batch.values.size() + kWorkOfHistogram * batch.histograms.size()));
+      CountRead(batch.size());
       AppendInWindows(batch, out);
       MR_TRY(memory_.Cover(out.times.size() * kBytesPerSample + histogram_bytes_));
     }
@@ -55,6 +57,18 @@ class StorageReader final : public FeedReader {
   }
 
  private:
+  // Threads share the query's count, so they add to it seldom.
+  void CountRead(size_t samples) {
+    constexpr size_t kSamplesPerReport = 1 << 16;
+    unreported_ += samples;
+    if (unreported_ >= kSamplesPerReport) ReportRead();
+  }
+  void ReportRead() {
+    QueryProgress* const progress = lane_.evaluation().options().progress;
+    if (progress != nullptr) progress->AddSamples(unreported_);
+    unreported_ = 0;
+  }
+
   // Where windows lie far apart, most samples are in none.
   void AppendInWindows(SampleBatchView batch, SeriesSamples& out) {
     const StepGrid& ends = windows_.ends;
@@ -86,7 +100,7 @@ class StorageReader final : public FeedReader {
       if (!is_float && !is_stale) {
         out.histograms.resize(out.times.size());
         out.histograms.push_back(Share(Convert(batch.histograms[i])));
-        histogram_bytes_ += MemoryBytes(*out.histograms.back());
+        histogram_bytes_ += sizeof(HistogramPtr) + MemoryBytes(*out.histograms.back());
       }
       out.times.push_back(batch.times[i]);
       out.values.push_back(is_float ? FromBits(batch.values[i]) : kAbsent);
@@ -112,8 +126,9 @@ class StorageReader final : public FeedReader {
   const WindowGrid windows_;
   const SelectOptions options_;
   QueryLane& lane_;
-  Holding memory_;
+  MemoryLease memory_;
   size_t histogram_bytes_ = 0;
+  size_t unreported_ = 0;
   std::optional<FloatHistogram> previous_;
 };
 
@@ -142,7 +157,8 @@ class StorageFeed final : public SampleFeed {
       if (is_uniform) return true;
     }
     QueryLane lane(evaluation_);
-    DistinctnessCheck check;
+    MR_TRY(lane.CheckRoom(size() * DistinctnessCheck::kBytesPerSeries));
+    DistinctnessCheck check(size());
     const std::unique_ptr<SeriesCursor> cursor = list_->NewCursor();
     for (size_t i = 0; i < size(); ++i) {
       constexpr size_t kWorkOfLabels = 256;
@@ -150,7 +166,7 @@ class StorageFeed final : public SampleFeed {
       MR_TRY(cursor->Seek(i));
       check.Add(cursor->labels());
     }
-    return check.AllDistinct();
+    return check.AllDistinct(evaluation_);
   }
 
   std::unique_ptr<FeedReader> NewReader(QueryLane& lane) const override {
@@ -185,13 +201,14 @@ class SubqueryReader final : public FeedReader {
   SubqueryReader(const VectorStream& subquery, QueryLane& lane)
       : grid_(subquery.frame().grid),
         input_(subquery.NewReader(lane)),
-        memory_(lane.evaluation()) {}
+        memory_(lane.evaluation().NewLease()) {}
 
   absl::Status Read(size_t index, SeriesSamples& out) override {
     MR_TRY(memory_.Cover(grid_.count * (sizeof(double) + kBytesPerSample)));
     MR_TRY(input_->Read(index, row_));
     const StepColumn& column = row_.column;
-    MR_TRY(memory_.Cover(column.bytes() + grid_.count * kBytesPerSample));
+    MR_TRY(
+        memory_.Cover(column.bytes() + column.histogram_bytes() + grid_.count * kBytesPerSample));
     out.Clear();
     out.labels = row_.labels;
     out.drops_name = row_.drops_name;
@@ -219,7 +236,7 @@ class SubqueryReader final : public FeedReader {
 
   const StepGrid grid_;
   const std::unique_ptr<VectorReader> input_;
-  Holding memory_;
+  MemoryLease memory_;
   VectorRow row_;
 };
 

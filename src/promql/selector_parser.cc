@@ -24,7 +24,7 @@ absl::StatusOr<Matcher> ParseMatcher(SyntaxReader& in) {
     if (!in.Accept(NameOf(type))) continue;
     if (in.next().kind != LexemeKind::kString) return in.Unexpected(kInMatchers, "string");
     auto matcher = Matcher::Create(type, is_quoted ? name.value : name.text, in.Take().value);
-    if (matcher.ok()) return matcher;
+    if (!absl::IsInvalidArgument(matcher.status())) return matcher;
     return in.Fail(name.position.begin, std::string(matcher.status().message()));
   }
   if (!is_quoted) return in.Unexpected(kInMatchers, "label matching operator");

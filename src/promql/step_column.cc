@@ -42,8 +42,8 @@ uint64_t StepColumn::SampleCount() const {
   return count;
 }
 
-size_t StepColumn::bytes() const {
-  size_t total = sizeof(double) * values.size() + sizeof(HistogramPtr) * histograms.size();
+size_t StepColumn::histogram_bytes() const {
+  size_t total = sizeof(HistogramPtr) * histograms.size();
   for (const HistogramPtr& histogram : histograms) total += histogram ? MemoryBytes(*histogram) : 0;
   return total;
 }

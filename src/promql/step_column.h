@@ -29,7 +29,8 @@ struct StepColumn {
   void CopyStep(size_t step, const StepColumn& from, size_t from_step);
 
   uint64_t SampleCount() const;
-  size_t bytes() const;
+  size_t histogram_bytes() const;
+  size_t bytes() const { return sizeof(double) * size() + histogram_bytes(); }
 };
 
 // A scalar at every step of a frame.

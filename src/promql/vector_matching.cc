@@ -13,16 +13,23 @@
 namespace millrace {
 namespace {
 
+constexpr size_t kWorkOfMatching = 64;
+
 // Keeps the samples of `input` that have a match in `other` at their step, or those that have none.
 absl::StatusOr<VectorPtr> FilterByMatch(VectorPtr input, const VectorStream& other,
                                         const LabelFilter& matching, bool keeps_matched) {
   struct Matches {
     TablePtr counts;
     absl::flat_hash_map<std::string, const StepColumn*> by_key;
+    MemoryLease memory;
   };
   const auto matches = std::make_shared<Matches>();
   MR_ASSIGN(matches->counts, CountByGroup(other, matching));
+  QueryLane lane(other.frame().evaluation);
+  matches->memory = lane.evaluation().NewLease();
+  MR_TRY(matches->memory.Grow(matches->counts->IndexBytes(sizeof(void*))));
   for (const TableRow& row : matches->counts->rows()) {
+    MR_TRY(lane.Progress(kWorkOfMatching));
     matches->by_key[LabelsKey(row.labels.view())] = &row.column;
   }
   return MapRows(std::move(input), [=](VectorRow& row, QueryLane&) {
@@ -57,12 +64,12 @@ class VectorJoin {
         many_(many),
         one_(one),
         lane_(many.frame().evaluation),
-        memory_(many.frame().evaluation),
+        memory_(many.frame().evaluation.NewLease()),
         result_(std::make_unique<VectorTable>(many.frame())) {}
 
   absl::StatusOr<TablePtr> Run() {
-    const std::vector<Match*> matches_of_one = IndexRows(one_, &Match::ones);
-    const std::vector<Match*> matches_of_many = IndexRows(many_, &Match::manys);
+    MR_ASSIGN(const std::vector<Match*> matches_of_one, IndexRows(one_, &Match::ones));
+    MR_ASSIGN(const std::vector<Match*> matches_of_many, IndexRows(many_, &Match::manys));
     for (size_t i = 0; i < one_.size(); ++i) {
       if (matches_of_one[i]->ones[0] == &one_.rows()[i]) MR_TRY(CheckUnique(*matches_of_one[i]));
     }
@@ -92,14 +99,18 @@ class VectorJoin {
   bool is_one_to_one() const { return rules_.cardinality == Cardinality::kOneToOne; }
   bool is_swapped() const { return rules_.cardinality == Cardinality::kOneToMany; }
 
-  std::vector<Match*> IndexRows(const VectorTable& table,
-                                std::vector<const TableRow*> Match::*side) {
+  absl::StatusOr<std::vector<Match*>> IndexRows(const VectorTable& table,
+                                                std::vector<const TableRow*> Match::*side) {
     std::vector<Match*> matches;
     matches.reserve(table.size());
     std::string key;
     for (const TableRow& row : table.rows()) {
       matching_.MakeKey(row.labels.view(), key);
-      (matches.emplace_back(&matches_[key])->*side).push_back(&row);
+      const auto [entry, is_new] = matches_.try_emplace(key);
+      constexpr size_t kBytesOfPointers = 48;  // To the row and to the entry, with room to grow.
+      MR_TRY(memory_.Grow(kBytesOfPointers + (is_new ? sizeof(*entry) + key.size() : 0)));
+      MR_TRY(lane_.Progress(kWorkOfMatching));
+      (matches.emplace_back(&entry->second)->*side).push_back(&row);
     }
     return matches;
   }
@@ -180,12 +191,14 @@ class VectorJoin {
     match.taken.resize(steps());
     const std::string key = is_one_to_one() ? "" : LabelsKey(labels);
     const auto [entry, is_new] = match.taken_by_result.try_emplace(key, steps());
-    if (is_new) MR_TRY(memory_.Add(0, sizeof(*entry) + key.size() + steps() / 4));
+    if (is_new) MR_TRY(memory_.Grow(2 * sizeof(*entry) + key.size() + steps() / 4));
     return &entry->second;
   }
 
   absl::Status JoinPair(const TableRow& many, const TableRow& one, Match& match) {
-    MR_TRY(lane_.Progress(steps()));
+    const size_t bytes = many.column.bytes() + one.column.bytes();
+    MR_TRY(lane_.CheckRoom(bytes));
+    MR_TRY(lane_.Progress(kWorkOfMatching + bytes / sizeof(double)));
     const std::vector<LabelView> labels = ResultLabels(many.labels.view(), one.labels.view());
     MR_ASSIGN(std::vector<bool>* const taken, StepsOfResult(match, labels));
     const StepColumn& left = is_swapped() ? one.column : many.column;
@@ -214,7 +227,7 @@ class VectorJoin {
   const VectorTable& many_;
   const VectorTable& one_;
   QueryLane lane_;
-  Holding memory_;
+  MemoryLease memory_;
   TablePtr result_;
   absl::node_hash_map<std::string, Match> matches_;
   std::vector<uint8_t> many_has_step_;

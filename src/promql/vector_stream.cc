@@ -23,7 +23,10 @@ class MappedStream final : public DerivedStream {
 
     absl::Status Read(size_t index, VectorRow& row) override {
       MR_TRY(input_->Read(index, row));
-      MR_TRY(lane_.Progress(row.column.size()));
+      // Steps may share a histogram, which the function may replace by one for each.
+      const size_t bytes = row.column.bytes();
+      MR_TRY(lane_.CoverRow(bytes));
+      MR_TRY(lane_.Progress(bytes / sizeof(double)));
       return function_(row, lane_);
     }
 
@@ -71,16 +74,16 @@ class PieceScan {
   void RunLane() {
     if (next_piece_ >= done_.size()) return;
     QueryLane lane(stream_.frame().evaluation);
-    Holding row_memory(lane.evaluation());
     const std::unique_ptr<VectorReader> reader = stream_.NewReader(lane);
     VectorRow row;
     for (size_t piece = next_piece_++; piece < done_.size(); piece = next_piece_++) {
       std::unique_ptr<PieceConsumer> consumer = new_consumer_();
-      absl::Status status = row_memory.Cover(stream_.steps() * sizeof(double));
+      absl::Status status = lane.CoverRow(stream_.steps() * sizeof(double));
       const size_t end = std::min((piece + 1) * rows_per_piece_, stream_.size());
       for (size_t i = piece * rows_per_piece_; i < end && status.ok(); ++i) {
         status = ReadRow(*reader, i, row, *consumer, lane);
       }
+      lane.evaluation().NoteMemory();
       if (!Complete(piece, std::move(consumer), status, lane)) return;
     }
   }
@@ -130,8 +133,10 @@ VectorPtr MapRows(VectorPtr input, RowFunction function) {
 }
 
 VectorPtr RepeatAtEveryStep(StepFrame& frame, VectorPtr input) {
-  const auto repeat = [steps = frame.grid.count](VectorRow& row, QueryLane&) {
+  const auto repeat = [steps = frame.grid.count](VectorRow& row, QueryLane& lane) -> absl::Status {
     StepColumn& column = row.column;
+    MR_TRY(
+        lane.CoverRow(steps * (sizeof(double) + column.histograms.size() * sizeof(HistogramPtr))));
     column.values.resize(steps, column.values[0]);
     if (!column.histograms.empty()) column.histograms.resize(steps, column.histograms[0]);
     return absl::OkStatus();

@@ -1,13 +1,17 @@
 #include "promql/vector_table.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include <absl/container/flat_hash_map.h>
 
+#include "base/sort.h"
 #include "promql/label_sets.h"
 
 namespace millrace {
 namespace {
+
+constexpr size_t kWorkOfIndexing = 64;
 
 absl::Status SameLabelsError() {
   return ExecutionError("vector cannot contain metrics with the same labelset");
@@ -63,8 +67,7 @@ absl::Status MergeRow(const TableRow& from, TableRow& into) {
     if (into.column.has(step)) return SameLabelsError();
     into.column.CopyStep(step, from.column, step);
   }
-  const size_t histogram_bytes = from.column.bytes() - sizeof(double) * from.column.size();
-  return into.holding.Add(from.column.SampleCount(), histogram_bytes);
+  return into.holding.Add(from.column.SampleCount(), from.column.histogram_bytes());
 }
 
 }  // namespace
@@ -74,18 +77,22 @@ absl::Status VectorTable::Add(LabelsView labels, bool drops_name, StepColumn col
   const uint64_t samples = column.SampleCount();
   if (samples == 0) return absl::OkStatus();
   Holding holding(frame().evaluation);
-  MR_TRY(holding.Add(samples, sizeof(TableRow) + LabelsBytes(labels) + column.bytes()));
+  // The list of rows grows by doubling.
+  MR_TRY(holding.Add(samples, 2 * sizeof(TableRow) + LabelsBytes(labels) + column.bytes()));
   rows_.push_back({Labels(labels), drops_name, std::move(column), std::move(holding)});
   return absl::OkStatus();
 }
 
 absl::Status VectorTable::MergeEqualLabels() {
   QueryLane lane(frame().evaluation);
+  MemoryLease lease = lane.evaluation().NewLease();
+  MR_TRY(lease.Grow(IndexBytes(sizeof(size_t))));
   absl::flat_hash_map<std::string, size_t> places;
+  places.reserve(rows_.size());
   std::vector<TableRow> merged;
   merged.reserve(rows_.size());
   for (TableRow& next : rows_) {
-    MR_TRY(lane.Progress(steps()));
+    MR_TRY(lane.Progress(kWorkOfIndexing + steps()));
     TableRow row = std::move(next);
     const auto [place, is_new] = places.try_emplace(LabelsKey(row.labels.view()), merged.size());
     if (is_new) {
@@ -98,10 +105,36 @@ absl::Status VectorTable::MergeEqualLabels() {
   return absl::OkStatus();
 }
 
+absl::Status VectorTable::Sort(
+    absl::FunctionRef<bool(const TableRow&, const TableRow&)> goes_before) {
+  std::vector<size_t> order(size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto less = [&](size_t a, size_t b) {
+    return a < b ? !goes_before(rows_[b], rows_[a]) : goes_before(rows_[a], rows_[b]);
+  };
+  MR_TRY(SortInPieces(std::span(order), less, [&] { return frame().evaluation.CheckDeadline(); }));
+  std::vector<TableRow> sorted;
+  sorted.reserve(size());
+  for (const size_t row : order) sorted.push_back(std::move(rows_[row]));
+  rows_ = std::move(sorted);
+  return absl::OkStatus();
+}
+
+size_t VectorTable::IndexBytes(size_t entry_bytes) const {
+  // Up to half of the slots are empty.
+  size_t bytes = 2 * size() * (sizeof(std::string) + entry_bytes);
+  for (const TableRow& row : rows_) bytes += KeyBytes(row.labels.view());
+  return bytes;
+}
+
 absl::StatusOr<bool> VectorTable::IsDistinctWithoutMetadata() const {
-  DistinctnessCheck check;
-  for (const TableRow& row : rows_) check.Add(row.labels.view());
-  return check.AllDistinct();
+  QueryLane lane(frame().evaluation);
+  DistinctnessCheck check(size());
+  for (const TableRow& row : rows_) {
+    MR_TRY(lane.Progress(kWorkOfIndexing));
+    check.Add(row.labels.view());
+  }
+  return check.AllDistinct(lane.evaluation());
 }
 
 std::unique_ptr<VectorReader> VectorTable::NewReader(QueryLane& /*lane*/) const {
@@ -153,8 +186,8 @@ void DistinctnessCheck::Add(LabelsView labels) {
   hashes_.push_back(hash);
 }
 
-bool DistinctnessCheck::AllDistinct() {
-  std::ranges::sort(hashes_);
+absl::StatusOr<bool> DistinctnessCheck::AllDistinct(const Evaluation& evaluation) {
+  MR_TRY(SortInPieces(std::span(hashes_), std::less(), [&] { return evaluation.CheckDeadline(); }));
   return std::ranges::adjacent_find(hashes_) == hashes_.end();
 }
 

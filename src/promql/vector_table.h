@@ -26,6 +26,10 @@ class VectorTable final : public VectorStream {
   absl::Status Add(LabelsView labels, bool drops_name, StepColumn column);
   // Makes one row of those with equal labels. Fails if two of them have a sample at one step.
   absl::Status MergeEqualLabels();
+  // Keeps the order of rows of which neither goes before the other.
+  absl::Status Sort(absl::FunctionRef<bool(const TableRow&, const TableRow&)> goes_before);
+  // What a hash table of the rows takes, by their labels, with that much in each entry.
+  size_t IndexBytes(size_t entry_bytes) const;
 
   size_t size() const override { return rows_.size(); }
   absl::StatusOr<bool> IsDistinctWithoutMetadata() const override;
@@ -53,8 +57,12 @@ absl::Status DropMarkedMetadata(VectorTable& table);
 // Whether label sets are still distinct without their metadata. A false "no" is very rare.
 class DistinctnessCheck {
  public:
+  static constexpr size_t kBytesPerSeries = sizeof(size_t);
+
+  explicit DistinctnessCheck(size_t series) { hashes_.reserve(series); }
+
   void Add(LabelsView labels);
-  bool AllDistinct();
+  absl::StatusOr<bool> AllDistinct(const Evaluation& evaluation);
 
  private:
   std::vector<size_t> hashes_;

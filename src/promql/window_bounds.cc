@@ -51,6 +51,7 @@ absl::StatusOr<WindowBounds*> WindowBoundsCache::Find(std::span<const Timestamp>
         return found->second.get();
       }
     } else if (has_room) {
+      MR_TRY(memory_.Grow(times.size_bytes() + bytes_of_steps));
       found->second = std::make_unique<WindowBounds>();
       bounds = found->second.get();
       bounds->times.assign(times.begin(), times.end());

@@ -37,7 +37,7 @@ struct WindowBounds {
 class WindowBoundsCache {
  public:
   WindowBoundsCache(WindowGrid windows, Evaluation& evaluation)
-      : windows_(windows), memory_(evaluation) {}
+      : windows_(windows), memory_(evaluation.NewLease()) {}
 
   // Valid until the next call.
   absl::StatusOr<WindowBounds*> Find(std::span<const Timestamp> times);
@@ -50,7 +50,7 @@ class WindowBoundsCache {
   absl::flat_hash_map<size_t, std::unique_ptr<WindowBounds>> by_hash_;
   size_t cached_bytes_ = 0;
   WindowBounds uncached_;
-  Holding memory_;
+  MemoryLease memory_;
 };
 
 }  // namespace millrace

@@ -33,12 +33,15 @@ class WindowStream final : public VectorStream {
         : stream_(stream),
           lane_(lane),
           input_(stream.feed_->NewReader(lane)),
-          cache_(stream.call_.windows, lane.evaluation()) {}
+          cache_(stream.call_.windows, lane.evaluation()),
+          counts_memory_(lane.evaluation().NewLease()) {}
     ~Reader() override { lane_.evaluation().Count(stream_.frame(), counts_); }
 
     absl::Status Read(size_t index, VectorRow& row) override {
       MR_TRY(input_->Read(index, samples_));
       MR_TRY(lane_.Progress(stream_.steps()));  // In a subquery, one series may have millions.
+      const size_t pointer_bytes = samples_.histograms.empty() ? 0 : sizeof(HistogramPtr);
+      MR_TRY(lane_.CoverRow(stream_.steps() * (sizeof(double) + pointer_bytes)));
       MR_ASSIGN(WindowBounds* const bounds, cache_.Find(samples_.times));
       row.labels = samples_.labels;
       row.drops_name = samples_.drops_name;
@@ -50,7 +53,9 @@ class WindowStream final : public VectorStream {
       row.column.histograms.clear();
       MR_TRY(stream_.kernel_(
           {stream_.call_, stream_.frame().grid, samples_, *bounds, lane_, scratch_, row.column}));
-      if (stream_.counted_ != Counted::kNothing) Count(*bounds, row.column);
+      if (stream_.counted_ == Counted::kNothing) return absl::OkStatus();
+      MR_TRY(counts_memory_.Cover(2 * sizeof(uint64_t) * stream_.steps()));
+      Count(*bounds, row.column);
       return absl::OkStatus();
     }
 
@@ -94,6 +99,7 @@ class WindowStream final : public VectorStream {
     SeriesSamples samples_;
     Buffer<double> scratch_;
     StepCounts counts_;
+    MemoryLease counts_memory_;
   };
 
   const FeedPtr feed_;
@@ -146,10 +152,15 @@ SampleWindow WindowAt(const WindowedSeries& series, size_t step) {
 
 absl::Status ForEachWindow(const WindowedSeries& series, WindowKernel kernel) {
   const size_t work_per_sample = series.samples.histograms.empty() ? 1 : 64;
+  size_t bytes = series.steps.count * (sizeof(double) + sizeof(HistogramPtr));
   for (size_t step = 0; step < series.steps.count; ++step) {
     const size_t size = series.bounds.spans[step].size();
     series.out.values[step] = size == 0 ? kAbsent : kernel(WindowAt(series, step));
     MR_TRY(series.lane.Progress(size * work_per_sample));
+    if (const FloatHistogram* made = series.out.histogram(step)) {
+      bytes += MemoryBytes(*made);
+      MR_TRY(series.lane.CoverRow(bytes));
+    }
   }
   return absl::OkStatus();
 }

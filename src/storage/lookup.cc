@@ -5,9 +5,18 @@
 
 #include <absl/container/flat_hash_set.h>
 
+#include "base/sort.h"
 #include "base/text.h"
 
 namespace millrace {
+namespace {
+
+// A short text lies inside its string, and a longer one has a heap block with a header.
+size_t StringBytes(std::string_view text) {
+  return sizeof(std::string) + (text.size() < sizeof(std::string) / 2 ? 0 : text.size() + 16);
+}
+
+}  // namespace
 
 absl::StatusOr<bool> IsPresentIn(TimeRange range, SeriesCursor& cursor) {
   bool has_earlier = false;
@@ -41,7 +50,7 @@ absl::StatusOr<std::vector<std::string>> LookUpInList(const SeriesList& list,
     MR_ASSIGN(const bool present, IsPresentIn(lookup.range, *cursor));
     if (!present) continue;
     for (const std::string_view text : fresh) {
-      MR_TRY(lease.Grow(sizeof(std::string) + text.size()));
+      MR_TRY(lease.Grow(sizeof(std::string) + StringBytes(text)));  // The table has spare slots.
       found.emplace(text);
     }
   }
@@ -54,21 +63,36 @@ absl::StatusOr<std::vector<std::string>> FirstInOrder(std::vector<std::string_vi
     std::ranges::nth_element(texts, texts.begin() + static_cast<ptrdiff_t>(limit));
     texts.resize(limit);
   }
-  size_t bytes = 0;
-  for (const std::string_view text : texts) bytes += sizeof(std::string) + text.size();
-  MR_TRY(MemoryLease(context.memory).Grow(bytes));
-  std::ranges::sort(texts);
+  size_t bytes = texts.capacity() * sizeof(std::string_view);
+  for (const std::string_view text : texts) bytes += StringBytes(text);
+  MemoryLease lease(context.memory);
+  MR_TRY(lease.Grow(bytes));
+  MR_TRY(SortInPieces(std::span(texts), std::less(), [&] { return context.Check(); }));
   return std::vector<std::string>(texts.begin(), texts.end());
 }
 
-void UniteTexts(std::vector<std::string>& texts, std::vector<std::string> more, size_t limit) {
+size_t TextsBytes(std::span<const std::string> texts) {
+  size_t bytes = 0;
+  for (const std::string& text : texts) bytes += StringBytes(text);
+  return bytes;
+}
+
+absl::Status UniteTexts(std::vector<std::string>& texts, std::vector<std::string> more,
+                        size_t limit, MemoryLease& lease) {
+  if (more.empty()) return absl::OkStatus();
+  const size_t most = texts.empty() ? 0 : texts.size() + more.size();
+  lease.Release();
+  MR_TRY(lease.Grow(TextsBytes(texts) + TextsBytes(more) + most * sizeof(std::string)));
   std::vector<std::string> united;
-  united.reserve(std::max(texts.size(), more.size()));
+  united.reserve(most);
+  if (texts.empty()) united.swap(more);
   std::set_union(std::move_iterator(texts.begin()), std::move_iterator(texts.end()),
                  std::move_iterator(more.begin()), std::move_iterator(more.end()),
                  std::back_inserter(united));
   united.resize(std::min(limit, united.size()));
   texts = std::move(united);
+  lease.Release();
+  return lease.Grow(TextsBytes(texts));
 }
 
 absl::StatusOr<std::vector<std::string>> LookUpUnion(const Source& source,
@@ -77,10 +101,12 @@ absl::StatusOr<std::vector<std::string>> LookUpUnion(const Source& source,
                                                      const ReadContext& context) {
   if (selectors.empty()) return source.LookUpLabels(lookup, context);
   std::vector<std::string> texts;
+  MemoryLease lease(context.memory);
   for (const Selector& selector : selectors) {
+    MR_TRY(context.Check());
     lookup.selector = selector;
     MR_ASSIGN(std::vector<std::string> more, source.LookUpLabels(lookup, context));
-    UniteTexts(texts, std::move(more), lookup.limit);
+    MR_TRY(UniteTexts(texts, std::move(more), lookup.limit, lease));
   }
   return texts;
 }

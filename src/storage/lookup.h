@@ -33,8 +33,13 @@ absl::StatusOr<std::vector<std::string>> LookUpInList(const SeriesList& list,
 absl::StatusOr<std::vector<std::string>> FirstInOrder(std::vector<std::string_view> texts,
                                                       size_t limit, const ReadContext& context);
 
-// Adds `more` to `texts`, and keeps the first `limit`. Both are sorted and distinct.
-void UniteTexts(std::vector<std::string>& texts, std::vector<std::string> more, size_t limit);
+// The memory that some texts take.
+size_t TextsBytes(std::span<const std::string> texts);
+
+// Adds `more` to `texts`, and keeps the first `limit`. Both are sorted and distinct. `lease`
+// covers the work, and then `texts`.
+absl::Status UniteTexts(std::vector<std::string>& texts, std::vector<std::string> more,
+                        size_t limit, MemoryLease& lease);
 
 // The lookup with each of `selectors` in turn, united. With none, it is of every series.
 absl::StatusOr<std::vector<std::string>> LookUpUnion(const Source& source,

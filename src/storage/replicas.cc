@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/sort.h"
 #include "storage/derived_hints.h"
 #include "storage/lookup.h"
 #include "storage/replica_join.h"
@@ -53,7 +54,11 @@ absl::StatusOr<ReplicaGroups> GroupReplicas(const SeriesList& raw, ReplicaLabels
     groups.members.push_back({Labels(kept), i});
   }
   auto& members = groups.members;
-  std::ranges::stable_sort(members, {}, &ReplicaGroups::Member::labels);
+  const auto less = [](const ReplicaGroups::Member& a, const ReplicaGroups::Member& b) {
+    const std::strong_ordering order = a.labels <=> b.labels;
+    return std::is_eq(order) ? a.raw_index < b.raw_index : std::is_lt(order);
+  };
+  MR_TRY(SortInPieces(std::span(members), less, [&] { return context.Check(); }));
   for (size_t i = 0; i < members.size(); ++i) {
     if (i == 0 || members[i].labels != members[i - 1].labels) groups.starts.push_back(i);
   }

@@ -1,6 +1,7 @@
 """pyarrow and Polars read what Millrace writes."""
 
 import io
+import json
 import re
 import subprocess
 import sys
@@ -145,6 +146,14 @@ def test_a_query_answers_in_arrow(server):
     assert answer(f"query?query=1&time={at}")["value"].to_pylist() == [1]
     assert answer(f"query?query=h&time={at}")["histogram"].null_count == 0
     assert answer(f"query?query=none&time={at}").num_rows == 0
+
+    assert not doubled.schema.metadata
+    doubtful = f"query?query=quantile(2,rate(m[1m]))&time={at + 1}"
+    as_json = json.loads(server.request("GET", f"/api/v1/{doubtful}").body)
+    notes = {
+        key.decode(): json.loads(text) for key, text in answer(doubtful).schema.metadata.items()
+    }
+    assert notes == {"warnings": as_json["warnings"], "infos": as_json["infos"]}
 
 
 def test_a_reset_that_only_its_hint_shows_survives_export_and_import(start):

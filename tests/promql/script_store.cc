@@ -16,30 +16,8 @@ void OrThrow(const absl::Status& status) {
   if (!status.ok()) throw std::runtime_error(status.ToString());
 }
 
-Buckets ToStoredBuckets(const SparseBuckets& buckets) {
-  Buckets stored;
-  int32_t next = 0;
-  for (const IndexedCount bucket : buckets) {
-    if (stored.spans.empty() || bucket.index != next)
-      stored.spans.push_back({bucket.index - next, 0});
-    ++stored.spans.back().length;
-    stored.counts.push_back(ToBits(bucket.count));
-    next = bucket.index + 1;
-  }
-  return stored;
-}
-
-Histogram ToStored(const FloatHistogram& histogram) {
-  Histogram stored = {.is_float = true,
-                      .reset_hint = histogram.reset_hint,
-                      .schema = histogram.schema,
-                      .zero_threshold = ToBits(histogram.zero_threshold),
-                      .zero_count = ToBits(histogram.zero_count),
-                      .count = ToBits(histogram.count),
-                      .sum = ToBits(histogram.sum),
-                      .positive = ToStoredBuckets(histogram.positive),
-                      .negative = ToStoredBuckets(histogram.negative)};
-  for (const double bound : histogram.custom_bounds) stored.custom_bounds.push_back(ToBits(bound));
+Histogram Normalized(const FloatHistogram& histogram) {
+  Histogram stored = ToStoredHistogram(histogram);
   OrThrow(NormalizeHistogram(stored));
   return stored;
 }
@@ -137,7 +115,8 @@ void ScriptStore::Write(std::span<const Sample> samples) {
     if (!numbers.contains(labels)) numbers[labels] = builder.AddSeries(labels->view());
     const Timestamp start = value->start_offset_ms ? time + *value->start_offset_ms : kNoStartTime;
     if (value->histogram) {
-      builder.batch().rows.AddHistogram(numbers[labels], time, ToStored(*value->histogram), start);
+      builder.batch().rows.AddHistogram(numbers[labels], time, Normalized(*value->histogram),
+                                        start);
     } else {
       builder.batch().rows.AddFloat(numbers[labels], time, ToBits(value->number), start);
     }

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "base/memory_budget.h"
+
+namespace millrace {
+
+// Makes `peak` at least `value`.
+inline void RaisePeak(std::atomic<uint64_t>& peak, uint64_t value) {
+  for (uint64_t seen = peak; seen < value && !peak.compare_exchange_weak(seen, value);) {
+  }
+}
+
+// What a query has cost so far, for whoever watches it. Thread-safe.
+class QueryProgress {
+ public:
+  void AddSamples(uint64_t count) { samples_ += count; }
+  // Looks at the query's budget, which may be null. The peak is the most that any look has seen.
+  void NoteMemory(const MemoryBudget* budget) {
+    if (budget != nullptr) RaisePeak(peak_bytes_, budget->used());
+  }
+
+  uint64_t samples() const { return samples_; }  // Read from the storage.
+  uint64_t peak_bytes() const { return peak_bytes_; }
+
+ private:
+  std::atomic<uint64_t> samples_ = 0;
+  std::atomic<uint64_t> peak_bytes_ = 0;
+};
+
+}  // namespace millrace
