@@ -2,7 +2,7 @@
 """Times a sum of rates over a month of counters, scraped each minute, from the long-term form.
 
 `load` sends each server the same bytes, and keeps its long-term files in a folder. `race` starts
-each on those files alone, and asks with a step and a window of an hour, so that every sample counts.
+each on those files alone, and asks with a step and window of an hour, so every sample counts.
 """
 
 import argparse
