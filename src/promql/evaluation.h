@@ -31,6 +31,9 @@ struct StepCounts {
 
 class Evaluation;
 
+// About the floats that a thread goes through before it reads the clock.
+inline constexpr size_t kWorkBetweenChecks = 1 << 16;
+
 // The steps at which a part of the query is evaluated.
 struct StepFrame {
   enum class Role : uint8_t {
@@ -85,6 +88,10 @@ class Evaluation {
   // Tells whoever watches the query what it holds now.
   void NoteMemory() const;
   absl::Status CheckDeadline() const;
+  // For before a pass over a column, of which a subquery's may have millions of steps.
+  absl::Status CheckDeadlineIfLong(size_t steps) const {
+    return steps < kWorkBetweenChecks ? absl::OkStatus() : CheckDeadline();
+  }
   void Annotate(const Annotations& annotations);
   void Count(StepFrame& frame, const StepCounts& counts);
 
@@ -122,7 +129,6 @@ class QueryLane {
 
   // Reports about as much work as reading that many floats, and now and then checks the deadline.
   absl::Status Progress(size_t work) {
-    constexpr size_t kWorkBetweenChecks = 1 << 16;
     work_ += work + 1;
     if (work_ < kWorkBetweenChecks) return absl::OkStatus();
     work_ = 0;

@@ -101,6 +101,7 @@ absl::StatusOr<VectorPtr> SingleSeries(StepFrame& frame, LabelsView labels,
 
 absl::StatusOr<ScalarPtr> StepTimes(const StepFrame& frame) {
   MR_ASSIGN(ScalarPtr times, NewScalar(frame, 0));
+  MR_TRY(frame.evaluation.CheckDeadlineIfLong(frame.grid.count));
   for (size_t step = 0; step < frame.grid.count; ++step) {
     times->values[step] = ToSeconds(frame.grid.at(step));
   }

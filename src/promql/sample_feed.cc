@@ -200,12 +200,14 @@ class SubqueryReader final : public FeedReader {
  public:
   SubqueryReader(const VectorStream& subquery, QueryLane& lane)
       : grid_(subquery.frame().grid),
+        lane_(lane),
         input_(subquery.NewReader(lane)),
         memory_(lane.evaluation().NewLease()) {}
 
   absl::Status Read(size_t index, SeriesSamples& out) override {
     MR_TRY(memory_.Cover(grid_.count * (sizeof(double) + kBytesPerSample)));
     MR_TRY(input_->Read(index, row_));
+    MR_TRY(lane_.Progress(grid_.count));
     const StepColumn& column = row_.column;
     MR_TRY(
         memory_.Cover(column.bytes() + column.histogram_bytes() + grid_.count * kBytesPerSample));
@@ -235,6 +237,7 @@ class SubqueryReader final : public FeedReader {
   }
 
   const StepGrid grid_;
+  QueryLane& lane_;
   const std::unique_ptr<VectorReader> input_;
   MemoryLease memory_;
   VectorRow row_;

@@ -50,6 +50,7 @@ size_t StepColumn::histogram_bytes() const {
 
 absl::StatusOr<ScalarPtr> NewScalar(const StepFrame& frame, double value) {
   const size_t steps = frame.grid.count;
+  MR_TRY(frame.evaluation.CheckDeadlineIfLong(steps));
   Holding holding(frame.evaluation);
   MR_TRY(holding.Add(steps, steps * sizeof(double)));
   return std::make_shared<ScalarColumn>(

@@ -73,6 +73,7 @@ absl::Status MergeRow(const TableRow& from, TableRow& into) {
 }  // namespace
 
 absl::Status VectorTable::Add(LabelsView labels, bool drops_name, StepColumn column) {
+  MR_TRY(frame().evaluation.CheckDeadlineIfLong(column.size()));
   if (!column.HasHistograms()) column.histograms = {};
   const uint64_t samples = column.SampleCount();
   if (samples == 0) return absl::OkStatus();
