@@ -15,7 +15,7 @@ include(cmake/Licenses.cmake)
 # In layer order. A library may use only those of lower layers.
 foreach(folder IN ITEMS
     src/base src/model src/io src/codec src/index src/wal src/storage src/head src/block
-    src/promql src/db src/remote src/arrow src/formats ui src/http src/cli bench examples
+    src/promql src/db src/remote src/arrow src/formats src/thanos ui src/http src/cli bench examples
     tests/promql fuzz)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})

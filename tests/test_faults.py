@@ -9,6 +9,7 @@ import time
 
 import pytest
 
+from grpc_client import Client, failure
 from harness.servers import binary
 from support import ANY_SERIES, DAY, NOW, admin, blocks, flip_byte, flush, model, run_millrace
 from support import series, store, stored, wait_until
@@ -69,6 +70,13 @@ def test_on_a_full_disk_writes_get_503_reads_go_on_and_writes_resume(small_disk,
     server.kill()
     server.start()
     assert stored(server) == model(*sent, refused)
+
+
+def test_on_a_full_disk_a_grpc_write_gets_the_code_that_is_retried(small_disk, start):
+    server = start("--grpc.listen-address=127.0.0.1:0", data=small_disk / "data")
+    fill_up(small_disk / "ballast")
+    refused = write_until_refused(server, [])
+    assert failure(Client(server).write, refused)[0] == "UNAVAILABLE"
 
 
 def test_the_reserve_lets_a_delete_free_a_full_disk(small_disk, start):

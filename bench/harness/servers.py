@@ -189,6 +189,10 @@ class Server:
     def connect(self) -> http.client.HTTPConnection:
         return http.client.HTTPConnection("127.0.0.1", self.port, timeout=300)
 
+    def connect_for_writes(self) -> tuple[http.client.HTTPConnection, str]:
+        """With the path that takes remote write."""
+        return self.connect(), "/api/v1/write"
+
     def request(
         self,
         method: str,

@@ -156,11 +156,11 @@ def send(
     failures = []
 
     def run(bodies: list[bytes]) -> None:
-        connection = server.connect()
+        connection, path = server.connect_for_writes()
         try:
             for body in bodies:
                 sent = time.monotonic()
-                connection.request("POST", "/api/v1/write", body, headers)
+                connection.request("POST", path, body, headers)
                 reply = connection.getresponse()
                 said = reply.read()
                 if reply.status // 100 != 2:

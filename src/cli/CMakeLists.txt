@@ -2,7 +2,7 @@ find_package(CLI11 REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(yaml-cpp REQUIRED)
 
-millrace_library(cli LAYER 8 USES base model io storage promql db remote arrow formats http
+millrace_library(cli LAYER 8 USES base model io storage promql db remote arrow formats thanos http
                  LINKS CLI11::CLI11 yaml-cpp simdjson::simdjson)
 target_compile_definitions(millrace_cli PRIVATE MILLRACE_VERSION="${PROJECT_VERSION}")
 # Nothing here is hot, and optimizing CLI11 takes most of a minute.

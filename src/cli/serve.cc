@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "cli/chore.h"
 #include "cli/config_file.h"
+#include "cli/grpc_node.h"
 #include "cli/web_config_file.h"
 #include "db/db.h"
 #include "http/url.h"
@@ -93,12 +94,16 @@ void ReloadUntilStopped(const std::function<void()>& reload) {
   while (sigwait(&awaited, &signal) == 0 && signal == SIGHUP) reload();
 }
 
-absl::Status Serve(const ServeOptions& options) {
+absl::Status Serve(ServeOptions& options) {
   // Each of these uses those above it, and ends before them.
   const std::unique_ptr<Executor> commits = NewThreadPool("commit", kCommitThreads);
   MR_ASSIGN(const std::unique_ptr<ArrowFolder> arrow_files, OpenArrowFolder(options.arrow_dir));
+  MR_ASSIGN(const std::unique_ptr<Refill> refill,
+            Refill::Open(PosixFileSystem(), options.db.dir, options.refill));
+  options.api.refill = refill.get();
   std::unique_ptr<Db> db;
   std::unique_ptr<Source> with_arrow_files;
+  std::unique_ptr<Source> source;
   Api api(options.api, options.server.threads);
   MR_ASSIGN(const auto web_config, WebConfigFile::Open(options.web_config_file));
   ServerOptions listening = options.server;
@@ -116,7 +121,11 @@ absl::Status Serve(const ServeOptions& options) {
   const Chore maintenance("maintenance", ThreadPriority::kBackground,
                           [&] { return db->Maintain(); });
   if (arrow_files != nullptr) with_arrow_files = arrow_files->Beside(*db);
-  api.SetReady(*db, with_arrow_files != nullptr ? *with_arrow_files : *db);
+  source = refill->Guard(with_arrow_files != nullptr ? *with_arrow_files : *db);
+  MR_ASSIGN(const std::unique_ptr<GrpcServer> grpc, StartGrpcNode(options, *db, *source, *refill));
+  api.SetReady(*db, *source);
+  if (!refill->CheckWhole().ok())
+    Log(LogLevel::kWarn, "refilling: writes are taken, and reads refused until POST /-/whole");
   AnnounceReady(*server);
 
   ReloadUntilStopped([&] {
@@ -126,7 +135,11 @@ absl::Status Serve(const ServeOptions& options) {
 
   Log(LogLevel::kInfo, "stopping");
   const std::chrono::milliseconds patience(options.shutdown_timeout_ms);
-  if (!server->Drain(std::chrono::steady_clock::now() + patience)) {
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  const auto grpc_drained = std::async(std::launch::async, [&] {
+    if (grpc != nullptr) grpc->Drain(deadline);
+  });
+  if (!server->Drain(deadline)) {
     Log(LogLevel::kWarn, "cancelling the requests that outlasted --web.shutdown-timeout");
   }
   db->StopMaintenance();

@@ -9,6 +9,7 @@
 #include "db/options.h"
 #include "http/api.h"
 #include "http/server.h"
+#include "thanos/grpc_server.h"
 
 namespace millrace {
 
@@ -16,6 +17,9 @@ struct ServeOptions {
   ServerOptions server;
   ApiOptions api;
   DbOptions db;
+  RefillOptions refill;
+  GrpcServerOptions grpc;
+  Labels external_labels;             // --label
   std::string config_file;            // --config.file
   std::string web_config_file;        // --web.config.file
   std::string arrow_dir;              // --arrow.path

@@ -1,6 +1,7 @@
 #include "cli/serve_flags.h"
 
 #include "cli/machine.h"
+#include "thanos/outside_labels.h"
 
 namespace millrace {
 namespace {
@@ -123,6 +124,26 @@ void AddQueryFlags(FlagGroup flags, ServeOptions& options) {
             "The largest limit of a search; 0 has none");
 }
 
+void AddClusterFlags(FlagGroup flags, ServeOptions& options) {
+  GrpcServerOptions& grpc = options.grpc;
+  flags.AddText("--grpc.listen-address", "HOST:PORT", grpc.address,
+                "Where to serve Thanos's Info, Store and WriteableStore; off by default");
+  flags.AddText("--grpc.tls-cert-file", "FILE", grpc.tls.certificate,
+                "The PEM certificate chain that turns on TLS for gRPC");
+  flags.AddText("--grpc.tls-key-file", "FILE", grpc.tls.key, "The PEM key of that certificate");
+  flags.AddText("--grpc.tls-client-ca-file", "FILE", grpc.tls.client_ca,
+                "Take only gRPC clients with a certificate from one of these authorities");
+  flags.Add("--grpc.max-bytes-in-flight", kPositiveSize, grpc.max_bytes_in_flight,
+            "The messages of all unanswered gRPC calls; past it, calls get UNAVAILABLE");
+  flags.AddRepeated(
+      "--label", "NAME=VALUE", "An external label, which only gRPC shows; may be repeated",
+      [&](const std::string& text) { return AddExternalLabel(text, options.external_labels); });
+  flags.AddSwitch("--refilling", options.refill.start,
+                  "Take writes but refuse reads, across restarts, until POST /-/whole");
+  flags.AddSwitch("--refilling-if-new", options.refill.start_if_new,
+                  "As --refilling, but only if the data folder holds no database yet");
+}
+
 void AddLogFlags(FlagGroup flags, ServeOptions& options) {
   flags.AddChoice("--log.level",
                   {{"debug", LogLevel::kDebug},
@@ -145,6 +166,7 @@ void AddServeFlags(CLI::App& command, ServeOptions& options) {
   AddWriteFlags({command, "Limits on writes"}, options);
   AddReadFlags({command, "Limits on reads"}, options.api);
   AddQueryFlags({command, "Queries"}, options);
+  AddClusterFlags({command, "Thanos and replicas"}, options);
   AddLogFlags({command, "Log"}, options);
 }
 

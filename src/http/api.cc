@@ -43,6 +43,7 @@ std::vector<Route> Api::Routes() {
   const DbHandler import_data = std::bind_front(&ImportRoute::Import, &import_);
   const SourceHandler export_data = std::bind_front(&ExportRoute::Export, &export_);
   const DbHandler store_state = std::bind_front(&StoreMonitor::AnswerStore, &monitor_);
+  const DbHandler finish_refill = std::bind_front(&Api::FinishRefill, this);
   const AdminPlanner dry_run = [this](const RequestView& request) {
     return PlanRetentionDryRun(request, options_.parse_retention);
   };
@@ -58,12 +59,13 @@ std::vector<Route> Api::Routes() {
       {Right::kRead, {"GET"}, "/", ServePage},
       {Right::kRead, {"GET"}, "/assets/*", ServePageAsset},
       {Right::kPublic, {"GET"}, "/-/healthy", Healthy},
-      {Right::kPublic, {"GET"}, "/-/ready", WhenReady(Ready)},
+      {Right::kPublic, {"GET"}, "/-/ready", WhenWhole(WhenReady(Ready))},
+      {Right::kAdmin, {"POST", "PUT"}, "/-/whole", WhenReady(finish_refill)},
       {Right::kRead, {"GET"}, "/metrics", StoreMonitor::AnswerMetrics},
       {Right::kRead, {"GET"}, "/api/v1/status/store", WhenReady(store_state)},
       {Right::kAdmin, {"POST", "PUT"}, tsdb + "delete_series", Admin(PlanDeleteSeries)},
       {Right::kAdmin, {"POST", "PUT"}, tsdb + "clean_tombstones", Admin(PlanCleanTombstones)},
-      {Right::kAdmin, {"POST", "PUT"}, tsdb + "snapshot", Admin(PlanSnapshot)},
+      {Right::kAdmin, {"POST", "PUT"}, tsdb + "snapshot", WhenWhole(Admin(PlanSnapshot))},
       {Right::kAdmin, {"GET"}, tsdb + "snapshots", Admin(PlanListSnapshots)},
       {Right::kAdmin, {"DELETE"}, tsdb + "snapshots/*", Admin(PlanDeleteSnapshot)},
       {Right::kAdmin, {"GET", "POST"}, tsdb + "retention_dry_run", Admin(dry_run)},
@@ -110,6 +112,16 @@ Route Api::Writing(std::string path, WriteChannel channel, DbHandler handler,
   return route;
 }
 
+// Reads need none of this: their source refuses them.
+Handler Api::WhenWhole(Handler handler) const {
+  return [this, handler = std::move(handler)](const RequestView& request, Exchange& exchange) {
+    if (db_ == nullptr) return exchange.Reply(NotReady());
+    const absl::Status whole = options_.refill ? options_.refill->CheckWhole() : absl::OkStatus();
+    if (whole.ok()) return handler(request, exchange);
+    exchange.Reply(Response::TryAgain(std::string(whole.message())));
+  };
+}
+
 Handler Api::Reading(SourceHandler handler) {
   return WhenReady(
       [this, handler = std::move(handler)](Db&, const RequestView& request, Exchange& exchange) {
@@ -128,6 +140,14 @@ Handler Api::Admin(AdminPlanner plan) {
         if (!action.ok()) return exchange.Reply(ApiError(action.status()));
         StartAdminAction(*std::move(action), db, exchange);
       });
+}
+
+void Api::FinishRefill(Db& db, const RequestView&, Exchange& exchange) {
+  AdminAction finish = [this](Db& filled, const ReadContext&) -> absl::StatusOr<Response> {
+    if (options_.refill != nullptr) MR_TRY(options_.refill->Finish(filled));
+    return Response(204);
+  };
+  StartAdminAction(std::move(finish), db, exchange);
 }
 
 void Api::StartAdminAction(AdminAction action, Db& db, Exchange& exchange) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "db/db.h"
+#include "db/refill.h"
 #include "http/admin_routes.h"
 #include "http/export_route.h"
 #include "http/import_route.h"
@@ -27,6 +28,7 @@ struct ApiOptions {
   bool enable_admin = false;  // --web.enable-admin-api
   RetentionParser parse_retention;
   std::string external_url;  // --web.external-url
+  Refill* refill = nullptr;  // Null for a folder that is always whole.
   std::string spool_dir;     // Where an upload may wait.
 };
 
@@ -58,8 +60,10 @@ class Api {
   // Without a limit, the body is streamed.
   Route Writing(std::string path, WriteChannel channel, DbHandler handler,
                 std::optional<BodyLimit> limit);
+  Handler WhenWhole(Handler handler) const;
   Handler Reading(SourceHandler handler);
   Handler Admin(AdminPlanner plan);
+  void FinishRefill(Db& db, const RequestView& request, Exchange& exchange);
   void StartAdminAction(AdminAction action, Db& db, Exchange& exchange);
 
   const ApiOptions options_;

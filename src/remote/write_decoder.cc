@@ -9,10 +9,8 @@
 namespace millrace {
 namespace {
 
-// A request goes whole into one head, whose offsets have 32 bits and may be half used.
 WriteLimits FitLimitsToHead(WriteLimits limits) {
-  constexpr size_t kMostDecodedBytes = 256 << 20;
-  limits.max_decoded_bytes = std::min(limits.max_decoded_bytes, kMostDecodedBytes);
+  limits.max_decoded_bytes = std::min(limits.max_decoded_bytes, kMostDecodedWriteBytes);
   return limits;
 }
 

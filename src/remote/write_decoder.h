@@ -11,6 +11,9 @@ namespace millrace {
 enum class WriteProtocol { kVersion1, kVersion2 };
 enum class BodyEncoding { kSnappy, kZstd };
 
+// A request goes whole into one head, whose offsets have 32 bits and may be half used.
+inline constexpr size_t kMostDecodedWriteBytes = 256 << 20;
+
 struct WriteLimits {
   size_t max_decoded_bytes = 64 << 20;  // --write.max-request-bytes; at most 256 MiB applies.
   LabelLimits labels;                   // For exemplars; the sink checks the series.

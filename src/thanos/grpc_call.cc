@@ -1,0 +1,224 @@
+#include "thanos/grpc_call.h"
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include <absl/strings/str_replace.h>
+
+#include "base/buffer.h"
+#include "base/text.h"
+
+namespace millrace {
+namespace {
+
+constexpr size_t kMostQueuedBytes = 1 << 20;
+constexpr size_t kMostKeptMessageBytes = 16 << 20;
+
+grpc::ByteBuffer ToGrpcBuffer(std::string_view message) {
+  const grpc::Slice slice(message.empty() ? "" : message.data(), message.size());
+  return {&slice, 1};
+}
+
+// The text travels in a header, where a byte may take three, and clients refuse more than 8 KiB.
+grpc::Status ToGrpcStatus(const absl::Status& status) {
+  constexpr size_t kMostBytes = 2000;
+  std::string text(status.message());
+  if (text.size() > kMostBytes) {
+    size_t end = kMostBytes;
+    while (end > 0 && (text[end] & 0xc0) == 0x80) --end;  // Not inside a character.
+    text.replace(end, std::string::npos, "...");
+  }
+  return {static_cast<grpc::StatusCode>(status.code()), text};
+}
+
+class GrpcCall;
+
+// An operation in a completion queue. It keeps its call alive.
+struct GrpcStep {
+  void (GrpcCall::*on_done)(bool ok);
+  std::shared_ptr<GrpcCall> call;
+};
+
+// Counts a call, until all of its other members have ended.
+class GrpcCallCount {
+ public:
+  explicit GrpcCallCount(GrpcCalls& calls) : calls_(calls) {
+    const std::lock_guard lock(calls_.mutex);
+    ++calls_.count;
+  }
+  ~GrpcCallCount() {
+    const std::lock_guard lock(calls_.mutex);
+    if (--calls_.count == 0) calls_.none_left.notify_all();
+  }
+
+ private:
+  GrpcCalls& calls_;
+};
+
+class GrpcCall final : public RpcCall, public std::enable_shared_from_this<GrpcCall> {
+ public:
+  GrpcCall(GrpcCalls& calls, grpc::ServerCompletionQueue& queue, size_t thread)
+      : count_(calls), calls_(calls), queue_(queue), thread_(thread) {}
+
+  void Offer() {
+    context_.AsyncNotifyWhenDone(Begin(ended_));
+    calls_.service.RequestCall(&context_, &stream_, &queue_, &queue_, Begin(accepted_));
+  }
+
+  void Reply(std::string_view message) override {
+    const std::shared_ptr<GrpcCall> self = LeaveHandler();
+    stream_.WriteAndFinish(ToGrpcBuffer(message), {}, grpc::Status::OK, Begin(finished_));
+  }
+
+  absl::Status Send(std::string_view message, Time deadline) override {
+    grpc::ByteBuffer buffer = ToGrpcBuffer(message);
+    std::unique_lock lock(mutex_);
+    MR_TRY(AwaitRoom(lock, deadline, [this] { return queued_bytes_ < kMostQueuedBytes; }));
+    queued_bytes_ += message.size();
+    outgoing_.emplace_back().Swap(&buffer);
+    if (outgoing_.size() == 1) WriteFirst();
+    return absl::OkStatus();
+  }
+
+  absl::Status Flush(Time deadline) override {
+    std::unique_lock lock(mutex_);
+    return AwaitRoom(lock, deadline, [this] { return outgoing_.empty(); });
+  }
+
+  void Finish(const absl::Status& status) override {
+    const std::shared_ptr<GrpcCall> self = LeaveHandler();
+    const std::lock_guard lock(mutex_);
+    outcome_ = ToGrpcStatus(status);
+    if (outgoing_.empty()) stream_.Finish(*outcome_, Begin(finished_));
+  }
+
+  const std::atomic<bool>& cancelled() const override { return cancelled_; }
+
+  std::string client() const override {
+    const std::string uri = context_.peer();  // As in ipv6:%5B::1%5D:5000.
+    const size_t start = uri.find(':') + 1;
+    return absl::StrReplaceAll(uri.substr(start, uri.rfind(':') - start),
+                               {{"%5B", ""}, {"%5D", ""}});
+  }
+
+ private:
+  void* Begin(GrpcStep& step) {
+    step.call = shared_from_this();
+    return &step;
+  }
+
+  std::shared_ptr<GrpcCall> LeaveHandler() {
+    calls_.bytes_in_flight -= request_bytes_;
+    return std::move(held_for_handler_);
+  }
+
+  void OnAccepted(bool ok) {
+    // The end of a call that never started is not reported.
+    if (!ok) return ended_.call.reset();
+    OfferGrpcCall(calls_, queue_, thread_);
+    stream_.Read(&request_, Begin(read_));
+  }
+
+  void OnRead(bool ok) {
+    held_for_handler_ = shared_from_this();
+    if (!ok) return Finish(absl::InvalidArgumentError("the call has no request message"));
+    request_bytes_ = request_.Length();
+    const size_t others = calls_.bytes_in_flight.fetch_add(request_bytes_);
+    if (others > 0 && others + request_bytes_ > calls_.max_bytes_in_flight) {
+      return Finish(absl::UnavailableError("too much is in flight (--grpc.max-bytes-in-flight)"));
+    }
+    thread_local ByteBuffer message;
+    if (!TakeRequest(message)) return Finish(absl::InternalError("cannot read the request"));
+    calls_.handler({context_.method(), message.view(), thread_}, *this);
+    if (message.capacity() > kMostKeptMessageBytes) message = {};
+  }
+
+  bool TakeRequest(ByteBuffer& message) {
+    std::vector<grpc::Slice> slices;
+    if (!request_.Dump(&slices).ok()) return false;
+    request_.Clear();
+    message.clear();
+    message.reserve(request_bytes_);
+    for (const grpc::Slice& slice : slices)
+      message.append({reinterpret_cast<const char*>(slice.begin()), slice.size()});
+    return true;
+  }
+
+  template <typename Condition>
+  absl::Status AwaitRoom(std::unique_lock<std::mutex>& lock, Time deadline, Condition has_room) {
+    if (!changed_.wait_until(lock, deadline, [&] { return cancelled_ || has_room(); })) {
+      context_.TryCancel();  // A status would wait behind what the client does not read.
+      return absl::DeadlineExceededError("the client did not read the answer in time");
+    }
+    return cancelled_ ? absl::CancelledError("the call was cancelled") : absl::OkStatus();
+  }
+
+  void WriteFirst() { stream_.Write(outgoing_.front(), Begin(written_)); }
+
+  void OnWritten(bool ok) {
+    const std::lock_guard lock(mutex_);
+    queued_bytes_ -= outgoing_.front().Length();
+    outgoing_.pop_front();
+    if (!ok) cancelled_ = true;
+    if (!ok || outcome_) outgoing_.clear();
+    if (outcome_) return stream_.Finish(*outcome_, Begin(finished_));
+    if (!outgoing_.empty()) WriteFirst();
+    if (!ok || queued_bytes_ <= kMostQueuedBytes / 2) changed_.notify_all();
+  }
+
+  void OnFinished(bool) {}
+
+  void OnEnded(bool) {
+    const std::lock_guard lock(mutex_);
+    if (context_.IsCancelled()) cancelled_ = true;
+    changed_.notify_all();
+  }
+
+  const GrpcCallCount count_;
+  GrpcCalls& calls_;
+  grpc::ServerCompletionQueue& queue_;
+  const size_t thread_;
+  grpc::GenericServerContext context_;
+  grpc::GenericServerAsyncReaderWriter stream_{&context_};
+  GrpcStep accepted_{&GrpcCall::OnAccepted};
+  GrpcStep read_{&GrpcCall::OnRead};
+  GrpcStep written_{&GrpcCall::OnWritten};
+  GrpcStep finished_{&GrpcCall::OnFinished};
+  GrpcStep ended_{&GrpcCall::OnEnded};
+
+  grpc::ByteBuffer request_;
+  size_t request_bytes_ = 0;
+  std::shared_ptr<GrpcCall> held_for_handler_;
+  std::atomic<bool> cancelled_ = false;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<grpc::ByteBuffer> outgoing_;  // The first is being written.
+  size_t queued_bytes_ = 0;
+  std::optional<grpc::Status> outcome_;
+};
+
+}  // namespace
+
+void GrpcCalls::AwaitNone() {
+  std::unique_lock lock(mutex);
+  none_left.wait(lock, [this] { return count == 0; });
+}
+
+void OfferGrpcCall(GrpcCalls& calls, grpc::ServerCompletionQueue& queue, size_t thread) {
+  std::make_shared<GrpcCall>(calls, queue, thread)->Offer();
+}
+
+void RunGrpcCalls(grpc::ServerCompletionQueue& queue) {
+  void* tag = nullptr;
+  bool ok = false;
+  while (queue.Next(&tag, &ok)) {
+    GrpcStep& step = *static_cast<GrpcStep*>(tag);
+    const std::shared_ptr<GrpcCall> call = std::move(step.call);
+    std::invoke(step.on_done, *call, ok);
+  }
+}
+
+}  // namespace millrace

@@ -1,0 +1,37 @@
+#pragma once
+
+// The life of a call in gRPC's asynchronous API. Only the server includes this.
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+
+#include <grpcpp/completion_queue.h>
+#include <grpcpp/generic/async_generic_service.h>
+
+#include "thanos/rpc.h"
+
+namespace millrace {
+
+// What the calls of one server share.
+struct GrpcCalls {
+  // Blocks until every call has ended, which needs the server to be shut down.
+  void AwaitNone();
+
+  RpcHandler handler;
+  size_t max_bytes_in_flight = 0;
+  grpc::AsyncGenericService service;
+  std::atomic<size_t> bytes_in_flight = 0;
+
+  std::mutex mutex;
+  std::condition_variable none_left;
+  size_t count = 0;  // With those that wait for a client.
+};
+
+// Offers to take one call on `queue`. Each call that starts renews the offer.
+void OfferGrpcCall(GrpcCalls& calls, grpc::ServerCompletionQueue& queue, size_t thread);
+
+// Runs the steps of the queue's calls, until it is shut down.
+void RunGrpcCalls(grpc::ServerCompletionQueue& queue);
+
+}  // namespace millrace

@@ -1,0 +1,160 @@
+#include "thanos/grpc_server.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <climits>
+#include <thread>
+#include <vector>
+
+#include <absl/synchronization/mutex.h>
+#include <grpc/support/log.h>
+#include <grpcpp/resource_quota.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+
+#include "base/text.h"
+#include "thanos/grpc_call.h"
+#include "thanos/grpc_listener.h"
+
+namespace millrace {
+namespace {
+
+// The library has one log for the process.
+class GrpcLibraryLog {
+ public:
+  using Report = std::function<void(std::string_view)>;
+
+  static void SendTo(Report report) {
+    const std::lock_guard lock(mutex_);
+    report_ = std::move(report);
+    gpr_set_log_function(Write);
+  }
+
+ private:
+  static void Write(gpr_log_func_args* entry) {
+    const std::string_view text = entry->message;
+    // It does not know this encoding, says so, and passes the message on as it came.
+    if (text.ends_with("key=grpc-encoding value=snappy")) return;
+    const std::lock_guard lock(mutex_);
+    if (report_) report_(text);
+  }
+
+  static inline std::mutex mutex_;
+  static inline Report report_;
+};
+
+// The library's account of a failure nests many others, and the system's is what helps.
+std::string_view SystemErrorIn(std::string_view account) {
+  constexpr std::string_view kOpening = "os_error:\"";
+  const size_t at = account.rfind(kOpening);
+  if (at == std::string_view::npos) return account;
+  account.remove_prefix(at + kOpening.size());
+  return account.substr(0, account.find('"'));
+}
+
+std::shared_ptr<grpc::ServerCredentials> GrpcCredentials(const GrpcTlsFiles& files) {
+  constexpr unsigned kSecondsBetweenReads = 5;
+  if (files.certificate.empty()) return grpc::InsecureServerCredentials();
+  grpc::experimental::TlsServerCredentialsOptions options(
+      std::make_shared<grpc::experimental::FileWatcherCertificateProvider>(
+          files.key, files.certificate, files.client_ca, kSecondsBetweenReads));
+  options.watch_identity_key_cert_pairs();
+  if (!files.client_ca.empty()) {
+    options.watch_root_certs();
+    options.set_cert_request_type(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  }
+  return grpc::experimental::TlsServerCredentials(options);
+}
+
+void ConfigureGrpc(const GrpcServerOptions& options, grpc::ServerBuilder& builder) {
+  constexpr int kMostCallsOnAConnection = 1000;
+  constexpr int kPingAfterMs = 60'000;
+  // By default a second server would share the port, and get some of the calls.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMostCallsOnAConnection);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kPingAfterMs);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+  // Thanos Query pings more often than the library puts up with.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+  // The library expands these with no bound, and Thanos sends neither.
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
+
+  // Services refuse a large message themselves, with a code of their choice. These two bound what
+  // has yet to reach them.
+  const size_t most_bytes = std::clamp<size_t>(options.max_bytes_in_flight, 256 << 20, INT_MAX);
+  builder.SetMaxReceiveMessageSize(static_cast<int>(most_bytes));
+  builder.SetResourceQuota(grpc::ResourceQuota().Resize(2 * most_bytes));
+}
+
+class QueueingGrpcServer final : public GrpcServer {
+ public:
+  ~QueueingGrpcServer() override {
+    if (server_ != nullptr) server_->Shutdown(std::chrono::system_clock::now());
+    calls_.AwaitNone();
+    for (const auto& queue : queues_) queue->Shutdown();
+    for (std::thread& thread : threads_) thread.join();
+    for (const auto& queue : queues_) RunGrpcCalls(*queue);  // For one that had no thread.
+    server_.reset();
+    GrpcLibraryLog::SendTo(nullptr);
+  }
+
+  absl::Status Listen(const GrpcServerOptions& options, RpcHandler handler) {
+    MR_ASSIGN(endpoint_, ResolveGrpcAddress(options.address));
+    calls_.handler = std::move(handler);
+    calls_.max_bytes_in_flight = options.max_bytes_in_flight;
+
+    std::string complaint;
+    GrpcLibraryLog::SendTo([&](std::string_view text) { complaint = SystemErrorIn(text); });
+    grpc::ServerBuilder builder;
+    ConfigureGrpc(options, builder);
+    builder.AddListeningPort(address(), GrpcCredentials(options.tls), &endpoint_.port);
+    builder.RegisterAsyncGenericService(&calls_.service);
+    for (size_t i = 0; i < options.threads; ++i) queues_.push_back(builder.AddCompletionQueue());
+    server_ = builder.BuildAndStart();
+    GrpcLibraryLog::SendTo(options.report);
+    if (server_ == nullptr) return absl::UnavailableError(complaint);
+
+    for (size_t i = 0; i < queues_.size(); ++i) {
+      OfferGrpcCall(calls_, *queues_[i], i);
+      threads_.emplace_back([&queue = *queues_[i]] {
+        pthread_setname_np(pthread_self(), "grpc");
+        RunGrpcCalls(queue);
+      });
+    }
+    return absl::OkStatus();
+  }
+
+  std::string address() const override { return Cat(endpoint_.host, ":", endpoint_.port); }
+  bool is_local() const override { return endpoint_.is_loopback; }
+
+  void Drain(RpcCall::Time deadline) override {
+    server_->Shutdown(std::chrono::system_clock::now() + (deadline - RpcCall::Time::clock::now()));
+  }
+
+ private:
+  GrpcEndpoint endpoint_;
+  GrpcCalls calls_;
+  std::vector<std::unique_ptr<grpc::ServerCompletionQueue>> queues_;
+  std::unique_ptr<grpc::Server> server_;
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const GrpcServerOptions& options,
+                                                              RpcHandler handler) {
+  MR_TRY(CheckGrpcTlsFiles(options.tls));
+  // Debian's Abseil is built to trace every lock, and gRPC takes many.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  auto server = std::make_unique<QueueingGrpcServer>();
+  MR_TRY(Annotate(server->Listen(options, std::move(handler)),
+                  Cat("cannot listen on ", Quote(options.address), " (--grpc.listen-address)")));
+  return server;
+}
+
+}  // namespace millrace

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "thanos/rpc.h"
+
+namespace millrace {
+
+// PEM files, which are read again when they change. All empty means no TLS.
+struct GrpcTlsFiles {
+  std::string certificate;  // --grpc.tls-cert-file
+  std::string key;          // --grpc.tls-key-file
+  std::string client_ca;    // --grpc.tls-client-ca-file
+};
+
+struct GrpcServerOptions {
+  // --grpc.listen-address: host:port. No host means every interface, and port 0 any free port.
+  std::string address;
+  GrpcTlsFiles tls;
+  size_t threads = 1;
+  // --grpc.max-bytes-in-flight: the messages of all calls that have no answer yet.
+  size_t max_bytes_in_flight = 256 << 20;
+  // Takes the complaints of the gRPC library, such as a failed handshake, from any thread.
+  std::function<void(std::string_view)> report;
+};
+
+// Serves calls of one request message each. One at a time in a process. Destroying it cancels the
+// calls that are open, and waits for their handlers to end them.
+class GrpcServer {
+ public:
+  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(const GrpcServerOptions& options,
+                                                           RpcHandler handler);
+  virtual ~GrpcServer() = default;
+
+  // host:port, as bound.
+  virtual std::string address() const = 0;
+  // Whether only this machine can reach it.
+  virtual bool is_local() const = 0;
+
+  // Stops accepting, lets open calls run until `deadline`, and cancels those that are left.
+  virtual void Drain(RpcCall::Time deadline) = 0;
+};
+
+}  // namespace millrace

@@ -1,0 +1,100 @@
+#include "thanos/node.h"
+
+#include "base/text.h"
+#include "thanos/snappy_frames.h"
+#include "thanos/store_answers.h"
+
+namespace millrace {
+
+ThanosNode::Method::Method(std::string_view method_name)
+    : name(method_name),
+      failures({"millrace_grpc_failures_total",
+                "gRPC calls that ended in an error.",
+                {{"method", std::string(name)}}}),
+      durations({"millrace_grpc_duration_seconds",
+                 "The time from a gRPC call's request to its end.",
+                 {{"method", std::string(name)}}}) {}
+
+ThanosNode::ThanosNode(ThanosNodeOptions options, ThanosHost& host)
+    : options_(std::move(options)), host_(host) {
+  for (size_t i = 0; i < options_.io_threads; ++i) writers_.emplace_back(options_.write);
+}
+
+void ThanosNode::Handle(const RpcRequestView& request, RpcCall& call) {
+  if (request.method == "/thanos.WriteableStore/RemoteWrite") {
+    Write(request, {write_, call});
+  } else if (request.method == "/thanos.Store/Series") {
+    PostRead(StoreMethod::kSeries, request.message, {series_, call});
+  } else if (request.method == "/thanos.Store/LabelNames") {
+    PostRead(StoreMethod::kLabelNames, request.message, {label_names_, call});
+  } else if (request.method == "/thanos.Store/LabelValues") {
+    PostRead(StoreMethod::kLabelValues, request.message, {label_values_, call});
+  } else if (request.method == "/thanos.info.Info/Info") {
+    Info({info_, call});
+  } else {
+    call.Finish(absl::UnimplementedError(Cat("there is no method ", Quote(request.method))));
+  }
+}
+
+void ThanosNode::Info(const Turn& turn) {
+  const absl::StatusOr<Timestamp> oldest = host_.OldestSample();
+  if (!oldest.ok()) return Finish(turn, oldest.status());
+  Reply(turn, AnswerInfo(options_.external_labels.view(), *oldest).view());
+}
+
+void ThanosNode::Write(const RpcRequestView& request, const Turn& turn) {
+  writers_[request.thread].Write(request.message, turn.call.client(), host_.sink(),
+                                 [this, turn](const absl::Status& status) {
+                                   status.ok() ? Reply(turn, "") : Finish(turn, status);
+                                 });
+}
+
+void ThanosNode::PostRead(StoreMethod method, std::string_view message, const Turn& turn) {
+  ByteBuffer expanded;
+  const absl::StatusOr<std::string_view> plain =
+      ExpandIfFramed(message, options_.max_read_request_bytes, "--query.max-bytes", expanded);
+  if (!plain.ok()) return Finish(turn, plain.status());
+  const absl::Status posted = host_.PostRead([this, method, turn, request = std::string(*plain)] {
+    const absl::StatusOr<ByteBuffer> reply = Read(method, request, turn);
+    if (reply.ok() && method != StoreMethod::kSeries) return Reply(turn, reply->view());
+    if (!absl::IsDeadlineExceeded(reply.status())) return Finish(turn, reply.status());
+    Finish(turn, absl::DeadlineExceededError(Cat(reply.status().message(), " (--query.timeout)")));
+  });
+  if (!posted.ok()) Finish(turn, posted);
+}
+
+absl::StatusOr<ByteBuffer> ThanosNode::Read(StoreMethod method, std::string_view message,
+                                            const Turn& turn) {
+  MemoryBudget memory = host_.NewReadBudget();
+  const ReadContext context = {
+      .deadline = turn.began + std::chrono::milliseconds(options_.read_timeout_ms),
+      .cancelled = &turn.call.cancelled(),
+      .memory = &memory};
+  MR_TRY(context.Check());
+  MR_ASSIGN(const StoreRequest request, DecodeStoreRequest(method, message));
+  const LabelsView external = options_.external_labels.view();
+  if (method != StoreMethod::kSeries)
+    return AnswerLabels(host_.source(), external, request, context);
+
+  const auto send = [&](std::string_view part) { return turn.call.Send(part, context.deadline); };
+  MR_TRY(AnswerSeries(host_.source(), external, request, context, send));
+  MR_TRY(turn.call.Flush(context.deadline));
+  return ByteBuffer();
+}
+
+void ThanosNode::Reply(const Turn& turn, std::string_view message) {
+  turn.method.durations.ObserveSince(turn.began);
+  turn.call.Reply(message);
+}
+
+void ThanosNode::Finish(const Turn& turn, const absl::Status& status) {
+  turn.method.durations.ObserveSince(turn.began);
+  // Query cancels a stream once it has enough.
+  if (!status.ok() && !absl::IsCancelled(status)) {
+    turn.method.failures.Add();
+    host_.LogFailure(turn.method.name, turn.call.client(), status);
+  }
+  turn.call.Finish(status);
+}
+
+}  // namespace millrace

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <string_view>
+
+#include "base/executor.h"
+#include "base/metrics.h"
+#include "storage/read.h"
+#include "thanos/rpc.h"
+#include "thanos/store_request.h"
+#include "thanos/tenant_writer.h"
+
+namespace millrace {
+
+struct ThanosNodeOptions {
+  Labels external_labels;  // --label
+  WriteLimits write;
+  size_t max_read_request_bytes = 1 << 20;  // --query.max-bytes
+  int64_t read_timeout_ms = 120'000;        // --query.timeout: the wait for a turn included.
+  size_t io_threads = 1;
+};
+
+// What a node needs of the process around it. Thread-safe.
+class ThanosHost {
+ public:
+  virtual ~ThanosHost() = default;
+
+  virtual Sink& sink() = 0;
+  virtual const Source& source() const = 0;
+  // No sample is older. An error makes Thanos Query leave the node out.
+  virtual absl::StatusOr<Timestamp> OldestSample() const = 0;
+
+  // Runs `read` in its turn, on a thread that may block, unless too many wait already.
+  virtual absl::Status PostRead(Task read) = 0;
+  virtual MemoryBudget NewReadBudget() const = 0;
+
+  virtual void LogFailure(std::string_view method, std::string_view client,
+                          const absl::Status& status) = 0;
+};
+
+// Thanos's services Info, Store and WriteableStore. It and its host must outlive its calls.
+class ThanosNode {
+ public:
+  ThanosNode(ThanosNodeOptions options, ThanosHost& host);
+
+  // An RpcHandler.
+  void Handle(const RpcRequestView& request, RpcCall& call);
+
+ private:
+  struct Method {
+    explicit Method(std::string_view method_name);
+
+    const std::string_view name;
+    CounterMetric failures;
+    LatencyMetric durations;
+  };
+
+  // A call that has yet to be ended.
+  struct Turn {
+    Method& method;
+    RpcCall& call;
+    RpcCall::Time began = RpcCall::Time::clock::now();
+  };
+
+  void Info(const Turn& turn);
+  void Write(const RpcRequestView& request, const Turn& turn);
+  void PostRead(StoreMethod method, std::string_view message, const Turn& turn);
+  // Returns the reply, unless it is a stream.
+  absl::StatusOr<ByteBuffer> Read(StoreMethod method, std::string_view message, const Turn& turn);
+
+  void Reply(const Turn& turn, std::string_view message);
+  void Finish(const Turn& turn, const absl::Status& status);
+
+  const ThanosNodeOptions options_;
+  ThanosHost& host_;
+  std::deque<TenantWriter> writers_;  // By I/O thread.
+  Method info_{"Info"};
+  Method write_{"RemoteWrite"};
+  Method series_{"Series"};
+  Method label_names_{"LabelNames"};
+  Method label_values_{"LabelValues"};
+};
+
+}  // namespace millrace

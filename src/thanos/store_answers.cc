@@ -1,0 +1,166 @@
+#include "thanos/store_answers.h"
+
+#include <algorithm>
+
+#include "storage/lookup.h"
+#include "thanos/outside_order.h"
+#include "thanos/store_wire.h"
+
+namespace millrace {
+namespace {
+
+class SeriesAnswer {
+ public:
+  SeriesAnswer(const SeriesList& list, const OutsideLabels& labels, const StoreRequest& request,
+               const ReadContext& context, MessageWriter write)
+      : labels_(labels),
+        request_(request),
+        context_(context),
+        order_(list, labels, context),
+        cursor_(list.NewCursor()),
+        messages_(request.batch_size, write),
+        lease_(context.memory) {}
+
+  absl::Status Write() {
+    const bool must_count = request_.skip_chunks || request_.limit != SIZE_MAX;
+    Labels last_sent;
+    for (size_t sent = 0;;) {
+      MR_TRY(CheckNowAndThen());
+      MR_ASSIGN(const std::optional<size_t> index, order_.Next());
+      if (!index) break;
+      MR_TRY(cursor_->Seek(*index));
+      labels_.Show(cursor_->labels(), shown_);
+      const bool is_repeat = sent > 0 && std::is_eq(CompareLabels(last_sent.view(), shown_));
+      if (!is_repeat && sent == request_.limit) break;
+      if (is_repeat && request_.skip_chunks) continue;
+      MR_ASSIGN(const bool found, request_.skip_chunks ? WriteLabels() : WriteChunks());
+      if (found && must_count && !is_repeat) {
+        last_sent.Assign(shown_);
+        ++sent;
+      }
+    }
+    return messages_.Finish();
+  }
+
+ private:
+  // Each of these two returns whether the series is in the range.
+  absl::StatusOr<bool> WriteLabels() {
+    MR_ASSIGN(const bool present, IsPresentIn(request_.range, *cursor_));
+    if (!present) return false;
+    messages_.StartSeries(shown_);
+    MR_TRY(messages_.EndSeries());
+    return true;
+  }
+
+  absl::StatusOr<bool> WriteChunks() {
+    MR_ASSIGN(SampleBatchView samples, cursor_->Next());
+    if (samples.empty()) return false;
+    messages_.StartSeries(shown_);
+    while (!samples.empty()) {
+      MR_TRY(messages_.Append(samples));
+      MR_TRY(CheckNowAndThen());
+      MR_ASSIGN(samples, cursor_->Next());
+    }
+    MR_TRY(messages_.EndSeries());
+    return true;
+  }
+
+  absl::Status CheckNowAndThen() {
+    constexpr size_t kStepsBetweenChecks = 256;
+    MR_TRY(lease_.Cover(messages_.capacity()));
+    return steps_++ % kStepsBetweenChecks == 0 ? context_.Check() : absl::OkStatus();
+  }
+
+  const OutsideLabels& labels_;
+  const StoreRequest& request_;
+  const ReadContext& context_;
+  OutsideOrder order_;
+  const std::unique_ptr<SeriesCursor> cursor_;
+  SeriesMessages messages_;
+  MemoryLease lease_;
+  std::vector<LabelView> shown_;
+  size_t steps_ = 0;
+};
+
+absl::StatusOr<std::vector<std::string>> OutsideNames(const Source& source,
+                                                      const OutsideLabels& labels,
+                                                      LabelLookup lookup,
+                                                      const ReadContext& context) {
+  const size_t limit = lookup.limit;
+  if (limit != SIZE_MAX) lookup.limit += labels.hidden().size();
+  MR_ASSIGN(std::vector<std::string> names, source.LookUpLabels(lookup, context));
+  if (names.empty()) return names;
+  std::erase_if(names, [&](const std::string& name) { return labels.Hides(name); });
+  std::vector<std::string> added;
+  for (const LabelView& label : labels.added()) added.emplace_back(label.name);
+  UniteTexts(names, std::move(added), limit);
+  return names;
+}
+
+absl::StatusOr<std::vector<std::string>> OutsideValues(const Source& source,
+                                                       const OutsideLabels& labels,
+                                                       const LabelLookup& lookup,
+                                                       const ReadContext& context) {
+  if (!labels.Hides(lookup.values_of)) return source.LookUpLabels(lookup, context);
+  const std::string_view external = LabelValue(labels.added(), lookup.values_of);
+  if (external.empty()) return std::vector<std::string>();
+  // Any series that matches has it.
+  MR_ASSIGN(std::vector<std::string> any,
+            source.LookUpLabels({.selector = lookup.selector, .range = lookup.range, .limit = 1},
+                                context));
+  if (!any.empty()) any[0] = external;
+  return any;
+}
+
+}  // namespace
+
+ByteBuffer AnswerInfo(LabelsView external, Timestamp oldest_sample) {
+  ByteBuffer label_set;
+  PutLabelFields(external, label_set);
+
+  ByteBuffer database;
+  PutStoreBytes(database, 1, label_set.view());
+  PutStoreVarint(database, 2, oldest_sample);
+  PutStoreVarint(database, 3, kMaxTime);
+
+  ByteBuffer store;
+  PutStoreVarint(store, 1, oldest_sample);
+  PutStoreVarint(store, 2, kMaxTime);
+  PutStoreVarint(store, 5, 1);  // It leaves out replica labels itself.
+  PutStoreBytes(store, 6, database.view());
+
+  ByteBuffer info;
+  if (!external.empty()) PutStoreBytes(info, 1, label_set.view());
+  PutStoreBytes(info, 2, "receive");
+  PutStoreBytes(info, 3, store.view());
+  return info;
+}
+
+absl::Status AnswerSeries(const Source& source, LabelsView external, const StoreRequest& request,
+                          const ReadContext& context, MessageWriter write) {
+  const OutsideLabels labels(external, request.replica_labels);
+  const std::optional<Selector> selector = labels.ForStore(request.selector);
+  if (!selector) return absl::OkStatus();
+  if (selector->empty())
+    return absl::InvalidArgumentError(
+        "the request needs a matcher beside those of external labels");
+  const TimeRange range = request.skip_chunks ? WithMargin(request.range) : request.range;
+  MR_ASSIGN(const std::unique_ptr<SeriesList> list, source.Select(*selector, range, context));
+  return SeriesAnswer(*list, labels, request, context, write).Write();
+}
+
+absl::StatusOr<ByteBuffer> AnswerLabels(const Source& source, LabelsView external,
+                                        const StoreRequest& request, const ReadContext& context) {
+  const OutsideLabels labels(external, request.replica_labels);
+  const std::optional<Selector> selector = labels.ForStore(request.selector);
+  ByteBuffer answer;
+  if (!selector) return answer;
+  const LabelLookup lookup = {request.label, *selector, request.range, request.limit};
+  MR_ASSIGN(const std::vector<std::string> texts,
+            request.label.empty() ? OutsideNames(source, labels, lookup, context)
+                                  : OutsideValues(source, labels, lookup, context));
+  for (const std::string& text : texts) PutStoreBytes(answer, 1, text);
+  return answer;
+}
+
+}  // namespace millrace

@@ -1,0 +1,141 @@
+#include "thanos/tenant_writer.h"
+
+#include <array>
+#include <memory>
+#include <mutex>
+
+#include "base/text.h"
+#include "remote/write_rows.h"
+#include "storage/write_record.h"
+#include "thanos/snappy_frames.h"
+
+namespace millrace {
+namespace {
+
+constexpr uint32_t kTenantKey = UINT32_MAX;  // Apart from every KeyDomain.
+constexpr size_t kMostTenants = 100'000;
+
+// Puts a batch's series under a tenant, for as long as it lives.
+class TenantLabels final : public LabelSource {
+ public:
+  TenantLabels(std::string_view tenant, WriteBatch& batch)
+      : tenant_(tenant), sent_(*std::exchange(batch.labels, this)) {
+    std::array<Fingerprint, 2> pair = {FingerprintOf(tenant, kSymbolKey)};
+    for (Fingerprint& key : batch.keys) {
+      pair[1] = key;
+      key = FingerprintOf({reinterpret_cast<const char*>(pair.data()), sizeof(pair)}, kTenantKey);
+    }
+  }
+
+  absl::Status ReadLabels(uint32_t series_number, std::vector<LabelView>& out) const override {
+    MR_TRY(sent_.ReadLabels(series_number, out));
+    std::erase_if(out, [](const LabelView& label) { return label.name == kTenantLabel; });
+    // In its place, so that sorted labels stay sorted.
+    const auto follows = [](const LabelView& label) { return label.name > kTenantLabel; };
+    out.insert(std::ranges::find_if(out, follows), {kTenantLabel, tenant_});
+    return absl::OkStatus();
+  }
+
+ private:
+  const std::string_view tenant_;
+  const LabelSource& sent_;
+};
+
+struct TenantSeries {
+  std::string_view tenant;
+  std::string_view message;  // Its field 1 holds the series.
+};
+
+// A request has series and a tenant of its own, or a list of messages that each have both.
+absl::Status SplitByTenant(std::string_view message, bool is_request,
+                           std::vector<TenantSeries>& parts) {
+  std::string_view tenant;
+  bool has_series = false;
+  FieldReader fields(message);
+  while (fields.Next()) {
+    if (fields.tag() == FieldTag(1, kWireBytes)) {
+      has_series = true;
+    } else if (fields.tag() == FieldTag(2, kWireBytes)) {
+      tenant = fields.bytes();
+    } else if (fields.tag() == FieldTag(4, kWireBytes) && is_request) {
+      MR_TRY(SplitByTenant(fields.bytes(), /*is_request=*/false, parts));
+    } else if ((fields.tag() & 7) == kWireBytes) {
+      // It may hold samples, which would be acknowledged and not stored.
+      return absl::InvalidArgumentError(
+          Cat("the write request has a field ", fields.tag() >> 3, ", which is unknown here"));
+    }
+  }
+  if (!fields.ok()) return absl::InvalidArgumentError(BrokenProtobuf("write request").message());
+  if (has_series && parts.size() == kMostTenants)
+    return absl::OutOfRangeError(
+        Cat("the request is over the limit of ", kMostTenants, " tenants"));
+  if (has_series) parts.push_back({tenant.empty() ? kDefaultTenant : tenant, message});
+  return absl::OkStatus();
+}
+
+absl::Status StatusForRouter(const WriteResult& result) {
+  const absl::Status& status = result.status;
+  if (status.ok() && result.refusals.total() > 0) {
+    std::string lines = result.refusals.Describe();
+    lines.pop_back();
+    return absl::AlreadyExistsError(lines);
+  }
+  if (absl::IsOutOfRange(status)) return absl::AlreadyExistsError(status.message());
+  if (status.ok() || absl::IsInvalidArgument(status)) return status;
+  return absl::UnavailableError(status.message());
+}
+
+// Gathers the results of a request's tenants, and reports when its last holder lets go.
+class RouterOutcome {
+ public:
+  RouterOutcome(std::string client, TenantWriter::Done done)
+      : client_(std::move(client)), done_(std::move(done)) {}
+  ~RouterOutcome() { done_(status_); }
+
+  WriteSender sender() const { return {WriteChannel::kGrpc, client_}; }
+
+  void Add(const WriteResult& part) {
+    const absl::Status status = StatusForRouter(part);
+    const std::lock_guard lock(mutex_);
+    // What can be sent again outranks what cannot, or another tenant's samples would be dropped.
+    if (!status.ok() && (status_.ok() || absl::IsAlreadyExists(status_))) status_ = status;
+  }
+
+  // For what never reached the sink.
+  void Fail(const absl::Status& why) {
+    RecordFailedWrite(sender(), why);
+    Add({.status = why});
+  }
+
+ private:
+  const std::string client_;
+  TenantWriter::Done done_;
+  std::mutex mutex_;
+  absl::Status status_;
+};
+
+}  // namespace
+
+void TenantWriter::Write(std::string_view message, std::string client, Sink& sink, Done done) {
+  constexpr size_t kMostKeptBytes = 16 << 20;
+  const auto outcome = std::make_shared<RouterOutcome>(std::move(client), std::move(done));
+  const absl::Status status = [&]() -> absl::Status {
+    MR_ASSIGN(message, ExpandIfFramed(message, max_bytes_, "--write.max-request-bytes", expanded_));
+    std::vector<TenantSeries> parts;
+    MR_TRY(SplitByTenant(message, /*is_request=*/true, parts));
+    for (const TenantSeries& part : parts) {
+      MR_ASSIGN(WriteBatch* const batch,
+                decoder_.DecodeMessage(part.message, WriteProtocol::kVersion1));
+      const TenantLabels labels(part.tenant, *batch);
+      RecordingSink(sink, outcome->sender()).Write(*batch, [outcome](const WriteResult& result) {
+        outcome->Add(result);
+      });
+    }
+    return absl::OkStatus();
+  }();
+  if (!status.ok()) outcome->Fail(status);
+  decoder_.Trim();
+  if (expanded_.capacity() > kMostKeptBytes) expanded_ = {};
+}
+
+}  // namespace millrace

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+
+#include "remote/write_decoder.h"
+#include "storage/write.h"
+
+namespace millrace {
+
+inline constexpr std::string_view kTenantLabel = "tenant_id";
+inline constexpr std::string_view kDefaultTenant = "default-tenant";
+
+// Stores thanos.WriteRequest messages, whose series are those of remote write 1.0. Each series gets
+// its tenant as the label kTenantLabel, in place of one that it has. It reuses its buffers, so keep
+// one for each thread.
+class TenantWriter {
+ public:
+  // Gets the code that makes the router do the right thing:
+  //   AlreadyExists    a write rule or a limit is broken; the sender drops the request
+  //   Unavailable      the sender tries again, and the router spares this node for a while
+  //   InvalidArgument  the bytes are broken; the sender tries again, and the router encodes anew
+  using Done = absl::AnyInvocable<void(const absl::Status&)>;
+
+  explicit TenantWriter(const WriteLimits& limits)
+      : max_bytes_(std::min(limits.max_decoded_bytes, kMostDecodedWriteBytes)), decoder_(limits) {}
+
+  // `message` may be in snappy frames, and `client` is the sender's host. `done` is called as by
+  // Sink::Write(), once for all tenants.
+  void Write(std::string_view message, std::string client, Sink& sink, Done done);
+
+ private:
+  const size_t max_bytes_;
+  WriteDecoder decoder_;
+  ByteBuffer expanded_;
+};
+
+}  // namespace millrace
