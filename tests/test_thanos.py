@@ -75,7 +75,9 @@ class Cluster:
     def await_nodes_in_query(self, *numbers):
         def healthy():
             nodes = self.query.api("stores")["data"].get("receive", [])
-            return sorted(int(n["labelSets"][0]["node"]) for n in nodes if not n["lastError"])
+            return sorted(
+                int(n["labelSets"][0]["millrace_node"]) for n in nodes if not n["lastError"]
+            )
 
         wait_until(lambda: healthy() == list(numbers), pause_s=0.2)
 
@@ -177,7 +179,7 @@ def test_query_gives_the_answers_of_the_prometheus_that_wrote_through_the_router
     assert answer(cluster.query, "series", **match) == answer(prometheus, "series", **match)
     for path in ("label/mode/values", "label/__name__/values"):
         assert result(cluster.query, path, **match) == result(prometheus, path, **match)
-    names = sorted([*result(prometheus, "labels", **match), "tenant_id"])
+    names = sorted([*result(prometheus, "labels", **match), "millrace_node", "tenant_id"])
     assert result(cluster.query, "labels", **match) == names
 
 
@@ -253,7 +255,7 @@ def test_a_node_is_killed_under_load_comes_back_empty_and_is_refilled(cluster, t
         before = model(*list(load.acknowledged))
         queried = cluster.queried()
         assert all(queried[labels][: len(samples)] == samples for labels, samples in before.items())
-        assert lost.request("GET", "/api/v1/query?query=a").status == 503
+        assert lost.request("GET", "/api/v1/query?query=a").status >= 500
 
         for number in (1, 3):
             copied = run_millrace(

@@ -30,7 +30,7 @@ spec:
             - --storage.tsdb.path=/var/lib/millrace
             - --web.listen-address=:9201
             - --grpc.listen-address=:10901
-            - --label=node=$(POD_NAME)
+            - --label=millrace_node=$(POD_NAME)
             # A pod with a new volume answers no reads until POST /-/whole, at the first start too.
             - --refilling-if-new
           env:

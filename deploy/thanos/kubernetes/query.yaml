@@ -19,7 +19,7 @@ spec:
             - query
             - --http-address=:10902
             - --grpc-address=127.0.0.1:10901
-            - --query.replica-label=node
+            - --query.replica-label=millrace_node
             - --deduplication.func=chain
             - --no-query.partial-response
             - |
