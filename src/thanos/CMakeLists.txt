@@ -1,5 +1,9 @@
 find_package(OpenSSL REQUIRED)
-pkg_check_modules(grpc REQUIRED IMPORTED_TARGET grpc++)
+# Not by pkg-config, which is very slow to walk gRPC's tree of Abseil libraries.
+find_library(GRPCPP_LIBRARY grpc++ REQUIRED)
+find_library(GRPC_LIBRARY grpc REQUIRED)
+find_library(GPR_LIBRARY gpr REQUIRED)
 
 millrace_library(thanos LAYER 6 USES base model codec storage remote
-                 LINKS PkgConfig::grpc PkgConfig::xxhash OpenSSL::SSL absl::synchronization)
+                 LINKS ${GRPCPP_LIBRARY} ${GRPC_LIBRARY} ${GPR_LIBRARY} PkgConfig::xxhash
+                       OpenSSL::SSL absl::cord absl::synchronization)
