@@ -97,9 +97,3 @@ def status_on(connection, path="/api/v1/labels", headers=None):
     reply = connection.getresponse()
     reply.read()
     return reply.status
-
-
-def own_metric(server, name):
-    lines = server.request("GET", "/metrics").body.decode().splitlines()
-    [value] = [line.rpartition(" ")[2] for line in lines if line.startswith(name + " ")]
-    return float(value)

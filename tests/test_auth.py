@@ -8,9 +8,9 @@ import subprocess
 import pytest
 
 from harness.servers import binary
-from secured import AUTH, PASSWORD, TOKENS, USERS, Authority, basic, bearer, own_metric
+from secured import AUTH, PASSWORD, TOKENS, USERS, Authority, basic, bearer
 from secured import start_secured, status_on, write_web_config
-from support import NOW, PATIENCE_S, model, series, store, stored, wait_until
+from support import NOW, PATIENCE_S, model, own_metrics, series, store, stored, wait_until
 from test_peers import answer, as_yaml, job, scrape_times
 
 SENT = series("m", (NOW, 1.0))
@@ -39,7 +39,9 @@ def test_a_refused_request_changes_nothing_and_is_counted(guarded):
     assert (weak.status, weak.body) == (403, b'the token "admin" lacks the write right\n')
     assert stored(guarded) == model(SENT)
     for cause, count in {"missing": 1, "wrong": 2, "lacks_right": 1, "cross_site": 0}.items():
-        assert own_metric(guarded, f'millrace_http_auth_failures_total{{cause="{cause}"}}') == count
+        assert (
+            own_metrics(guarded)[f'millrace_http_auth_failures_total{{cause="{cause}"}}'] == count
+        )
 
 
 def test_no_secret_reaches_the_log_or_a_status_route(guarded):

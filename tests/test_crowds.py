@@ -5,8 +5,8 @@ import select
 
 import pytest
 
-from secured import AUTH, Authority, basic, own_metric, start_secured, status_on
-from support import model, store, stored, wait_until
+from secured import AUTH, Authority, basic, start_secured, status_on
+from support import model, own_metrics, store, stored, wait_until
 from test_http import SENT, begin_write, connect, head
 
 LIMIT = 128
@@ -33,8 +33,8 @@ def test_a_newcomer_takes_the_place_of_one_that_waits(start, sent):
     with crowd(server, 3 * LIMIT, sent):
         store(server, SENT)
         assert stored(server) == model(SENT)
-        assert own_metric(server, "millrace_http_connections") <= LIMIT
-        assert own_metric(server, "millrace_http_connections_evicted_total") >= 2 * LIMIT - 64
+        assert own_metrics(server)["millrace_http_connections"] <= LIMIT
+        assert own_metrics(server)["millrace_http_connections_evicted_total"] >= 2 * LIMIT - 64
 
 
 def test_stalled_handshakes_push_out_no_busy_client_that_was_let_in(start, tmp_path):
@@ -51,7 +51,7 @@ def test_stalled_handshakes_push_out_no_busy_client_that_was_let_in(start, tmp_p
             assert status_on(known, headers=basic()) == 200
             stack.enter_context(crowd(server, 8, b"\x16\x03\x01"))
         store(server, SENT)
-        assert own_metric(server, "millrace_http_connections_evicted_total") > LIMIT
+        assert own_metrics(server)["millrace_http_connections_evicted_total"] > LIMIT
 
 
 def test_a_slow_body_gives_back_the_room_that_it_has_not_filled(start):

@@ -9,8 +9,8 @@ import time
 import pytest
 
 import test_http
-from secured import Authority, connect_tls, own_metric, start_secured, status_on, write_web_config
-from support import NOW, PATIENCE_S, model, run_millrace, series, stored, wait_until
+from secured import Authority, connect_tls, start_secured, status_on, write_web_config
+from support import NOW, PATIENCE_S, model, own_metrics, run_millrace, series, stored, wait_until
 
 
 @pytest.fixture
@@ -144,7 +144,7 @@ def test_only_listed_names_are_let_in_also_on_an_open_connection(start, ca):
     server = start_secured(start, ca.folder, config, context=listed[1])
     assert all(is_let_in(server, context) for context in listed)
     assert not is_let_in(server, ca.trust(ca.issue("other", "DNS:b.a.example.com")))
-    assert own_metric(server, "millrace_http_tls_handshake_failures_total") == 1
+    assert own_metrics(server)["millrace_http_tls_handshake_failures_total"] == 1
     assert "client_allowed_sans" in server.log()
 
     with contextlib.closing(connect_tls(server, listed[0])) as connection:
@@ -159,7 +159,7 @@ def test_only_listed_names_are_let_in_also_on_an_open_connection(start, ca):
 
 def test_a_renewed_certificate_is_used_without_a_signal_and_a_bad_one_is_not(start, ca):
     server = start_secured(start, ca.folder, ca.tls(), context=ca.trust())
-    expiry = own_metric(server, "millrace_http_tls_certificate_expiry_timestamp_seconds")
+    expiry = own_metrics(server)["millrace_http_tls_certificate_expiry_timestamp_seconds"]
     assert abs(expiry - time.time() - 2 * 86400) < 600
     successor = Authority(ca.folder, "successor")
     cert, key = successor.issue("renewed")
@@ -167,7 +167,7 @@ def test_a_renewed_certificate_is_used_without_a_signal_and_a_bad_one_is_not(sta
         assert status_on(connection) == 200
         cert.replace(ca.folder / "server.crt")
         wait_until(lambda: "the key does not belong to the certificate" in server.log())
-        assert own_metric(server, "millrace_web_config_last_reload_successful") == 0
+        assert own_metrics(server)["millrace_web_config_last_reload_successful"] == 0
 
         key.replace(ca.folder / "server.key")
         wait_until(lambda: is_let_in(server, successor.trust()), pause_s=0.2)

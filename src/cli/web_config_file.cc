@@ -41,6 +41,7 @@ absl::StatusOr<std::unique_ptr<WebConfigFile>> WebConfigFile::Open(const std::st
   const absl::StatusOr<WebConfig> config = ReadWebConfig(path);
   MR_ASSIGN(auto policy, PolicyOf(config, path, nullptr));
   LogWebConfig("read the web config", *config);
+  if (*config == WebConfig()) Log(LogLevel::kWarn, "--web.config.file is empty: anyone is let in");
   return std::make_unique<WebConfigFile>(path, *config, std::move(policy));
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <set>
 #include <utility>
 #include <vector>
@@ -11,6 +12,7 @@
 #include <absl/strings/escaping.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
 #include <absl/time/time.h>
 #include <yaml-cpp/yaml.h>
 
@@ -319,9 +321,11 @@ absl::StatusOr<WebConfig> ParseWebDocument(const WebSetting& document, const std
 }  // namespace
 
 absl::StatusOr<WebConfig> ParseWebConfig(std::string_view yaml, const std::string& dir) {
+  // yaml-cpp takes no lone CR for a line's end, so a first comment would hide the whole file.
+  const std::string text = absl::StrReplaceAll(ToAbsl(yaml), {{"\r\n", "\n"}, {"\r", "\n"}});
   try {
     WebSetting document;
-    for (const YAML::Node& node : YAML::LoadAll(std::string(yaml))) {
+    for (const YAML::Node& node : YAML::LoadAll(text)) {
       const WebSetting next(node, node.Mark(), "the top level");
       if (document.is_set() && next.is_set()) return next.Fault("a second YAML document begins");
       if (next.is_set()) document = next;

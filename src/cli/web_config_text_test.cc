@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/testing/status_matchers.h"
+#include "base/text.h"
 #include "http/credentials.h"
 
 namespace millrace {
@@ -21,6 +22,13 @@ TEST(WebConfigText, AnEmptyFileAsksForNothing) {
   for (const char* yaml :
        {"", "# A comment\n", "---\n", "tls_server_config:\nbasic_auth_users: {}"}) {
     EXPECT_TRUE(Must(ParseWebConfig(yaml, "")) == WebConfig()) << yaml;
+  }
+}
+
+TEST(WebConfigText, TakesEveryKindOfLineEnd) {
+  for (const char* end : {"\n", "\r\n", "\r"}) {
+    const std::string yaml = Cat("# A comment", end, "basic_auth_users:", end, " a: ", kSomeHash);
+    EXPECT_THAT(Must(ParseWebConfig(yaml, "")).users, ElementsAre(WebUser{"a", kSomeHash}));
   }
 }
 
