@@ -12,7 +12,7 @@ import pytest
 from grpc_client import Client, failure
 from harness.servers import binary
 from support import ANY_SERIES, DAY, NOW, admin, blocks, flip_byte, flush, model, run_millrace
-from support import series, store, stored, wait_until
+from support import own_metrics, series, store, stored, wait_until
 
 
 @pytest.fixture
@@ -59,6 +59,7 @@ def test_on_a_full_disk_writes_get_503_reads_go_on_and_writes_resume(small_disk,
     fill_up(small_disk / "ballast")
     refused = write_until_refused(server, sent)
     assert stored(server) == model(*sent)
+    assert server.api("status/store")["data"]["refusals"][0]["cause"] == "disk_full"
 
     server.kill()
     server.start()
@@ -90,6 +91,8 @@ def test_the_reserve_lets_a_delete_free_a_full_disk(small_disk, start):
     flush(server)
     fill_up(small_disk / "ballast", leave_bytes=1 << 20)
     wait_until(lambda: server.write([kept]).status == 503)
+    assert server.api("status/store")["data"]["disk"]["outlook"] == "full"
+    assert own_metrics(server)["millrace_disk_time_until_full_seconds"] == 0
     assert admin(server, "POST", "delete_series", **{"match[]": "gone"})[0] == 204
     assert admin(server, "POST", "clean_tombstones")[0] == 204
     wait_until(lambda: server.write([kept]).status == 204)

@@ -10,8 +10,8 @@ import pytest
 
 from harness import wire
 from secured import AUTH, TOKENS, bearer, start_secured
-from support import DAY, HOUR, MINUTE, NOW, admin, blocks, flush, own_metrics, run_millrace
-from support import series, store, wait_until
+from support import DAY, HOUR, MINUTE, NOW, admin, blocks, flip_byte, flush, own_metrics
+from support import run_millrace, series, store, wait_until
 
 WRITTEN = 'millrace_written_samples_total{protocol="remote_write"}'
 
@@ -222,6 +222,19 @@ def test_compactions_are_counted(server):
     metrics = own_metrics(server)
     assert metrics["millrace_compaction_duration_seconds_count"] == 1
     assert metrics["millrace_tombstones"] == metrics["millrace_compaction_failures_total"] == 0
+
+
+def test_a_damaged_block_is_counted_and_fails_the_cardinality(server):
+    store(server, series("a", (NOW, 1.0)), series("b", (NOW, 1.0)))
+    flush(server)
+    assert server.stop() == 0
+    [block] = blocks(server.data)
+    flip_byte(block, block.stat().st_size - 20)  # In the directory.
+    server.start()
+    assert block.name in server.api("status/cardinality")["error"]
+    assert admin(server, "POST", "delete_series", **{"match[]": "a"})[0] == 204
+    assert admin(server, "POST", "clean_tombstones")[0] == 500
+    assert own_metrics(server)["millrace_damaged_blocks"] == 1
 
 
 @pytest.fixture

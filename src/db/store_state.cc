@@ -67,8 +67,10 @@ double BytesAtRest(const RetentionPolicy& policy, int64_t width_ms, double bytes
 DiskForecast ForecastDisk(std::optional<double> bytes_per_day, const RetentionPolicy& policy,
                           int64_t width_ms, const DbStats& stats) {
   using enum DiskForecast::Outlook;
-  if (stats.disk_free_bytes < stats.disk_reserve_bytes) return {kFull, bytes_per_day};
-  if (!bytes_per_day) return {kUnknown};
+  const bool is_full =
+      stats.disk_total_bytes > 0 && stats.disk_free_bytes <= stats.disk_reserve_bytes;
+  if (is_full) return {kFull, bytes_per_day};
+  if (!bytes_per_day || stats.disk_total_bytes == 0) return {kUnknown};
   const auto room = static_cast<double>(stats.disk_free_bytes - stats.disk_reserve_bytes);
   if (*bytes_per_day == 0 ||
       BytesAtRest(policy, width_ms, *bytes_per_day) <= stats.block_bytes + room) {

@@ -21,7 +21,8 @@ class StoreStateTest : public ::testing::Test {
 
   Version version;
   RetentionPolicy policy;
-  DbStats stats = {.disk_free_bytes = 101'000, .disk_reserve_bytes = 1000};
+  DbStats stats = {
+      .disk_total_bytes = 10'000'000, .disk_free_bytes = 101'000, .disk_reserve_bytes = 1000};
 };
 
 TEST_F(StoreStateTest, GathersBlocksIntoPartitions) {

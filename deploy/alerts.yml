@@ -1,0 +1,132 @@
+# Alerts on Millrace's own metrics, for rule_files in prometheus.yml. docs/monitoring.md says what to
+# do about each. Only MillraceDown depends on the name of the scrape job.
+groups:
+  - name: millrace-process
+    rules:
+      - alert: MillraceDown
+        expr: up{job=~".*millrace.*"} == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Millrace at {{ $labels.instance }} cannot be scraped."
+
+      - alert: MillraceNotReady
+        expr: millrace_ready == 0
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "Millrace at {{ $labels.instance }} has been replaying its log for 15 minutes."
+
+      - alert: MillraceRestartsOften
+        expr: changes(process_start_time_seconds[30m]) > 2 and on (job, instance) last_over_time(millrace_ready[30m])
+        labels: {severity: warning}
+        annotations:
+          summary: "Millrace at {{ $labels.instance }} restarted {{ $value }} times in 30 minutes."
+
+      - alert: MillraceReloadFailed
+        expr: millrace_config_last_reload_successful == 0 or millrace_web_config_last_reload_successful == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Millrace at {{ $labels.instance }} refused a config file, and keeps its old settings."
+
+      - alert: MillraceCertificateExpires
+        expr: millrace_http_tls_certificate_expiry_timestamp_seconds - time() < 7 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The certificate of Millrace at {{ $labels.instance }} has {{ $value | humanizeDuration }} left."
+
+      - alert: MillraceMemoryShort
+        expr: rate(millrace_memory_refused_writes_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Millrace at {{ $labels.instance }} puts off writes to keep to its memory budget."
+
+  - name: millrace-writes
+    rules:
+      - alert: MillraceWritesFail
+        expr: rate(millrace_write_failures_total{cause!="bad_request"}[5m]) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "Millrace at {{ $labels.instance }} turns away {{ $labels.protocol }} requests: {{ $labels.cause }}."
+
+      - alert: MillraceRefusesData
+        expr: |
+          increase(millrace_write_refusals_total{protocol!="import"}[15m]) > 0
+          or increase(millrace_write_failures_total{protocol!="import", cause="bad_request"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Millrace at {{ $labels.instance }} refused data that will not be sent again: {{ $labels.cause }}."
+
+      - alert: MillraceIngestStopped
+        expr: |
+          sum without (protocol) (rate(millrace_written_samples_total{protocol!="import"}[5m])) == 0
+          and sum without (protocol) (rate(millrace_written_samples_total{protocol!="import"}[1d])) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "Millrace at {{ $labels.instance }} no longer gets samples."
+
+      - alert: MillraceSeriesLimitNear
+        expr: millrace_series_limit_fill_ratio > 0.9
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Millrace at {{ $labels.instance }} is at {{ $value | humanizePercentage }} of a series limit{{ with $labels.label }} by {{ . }}{{ end }}."
+
+      - alert: MillraceSlowSync
+        expr: histogram_quantile(0.99, rate(millrace_wal_sync_duration_seconds_bucket[5m])) > 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Millrace at {{ $labels.instance }} waits {{ $value | humanizeDuration }} for its slowest syncs."
+
+  - name: millrace-storage
+    rules:
+      - alert: MillraceDiskFull
+        expr: millrace_disk_free_bytes <= millrace_disk_reserve_bytes
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The disk of Millrace at {{ $labels.instance }} is full, and writes are refused."
+
+      - alert: MillraceDiskFillsUp
+        expr: millrace_disk_time_until_full_seconds < 14 * 86400 > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The disk of Millrace at {{ $labels.instance }} will be full in {{ $value | humanizeDuration }}."
+
+      - alert: MillraceFlushFails
+        expr: rate(millrace_flush_failures_total[5m]) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "Millrace at {{ $labels.instance }} cannot turn its head into blocks."
+
+      - alert: MillraceCompactionFails
+        expr: rate(millrace_compaction_failures_total[10m]) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Millrace at {{ $labels.instance }} cannot merge its blocks."
+
+      - alert: MillraceDamagedBlock
+        expr: millrace_damaged_blocks > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Millrace at {{ $labels.instance }} has found a damaged block."
+
+  - name: millrace-queries
+    rules:
+      - alert: MillraceQueriesFail
+        expr: |
+          sum without (outcome) (rate(millrace_queries_total{outcome=~"timeout|unavailable|internal|queue_full"}[5m]))
+          / sum without (outcome) (rate(millrace_queries_total[5m])) > 0.05
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Millrace at {{ $labels.instance }} fails {{ $value | humanizePercentage }} of its queries."
