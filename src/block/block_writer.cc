@@ -54,6 +54,8 @@ class FileBlockWriter final : public BlockWriter {
     return absl::OkStatus();
   }
 
+  size_t peak_bytes() const override { return index_.peak_bytes() + chunks_.table_bytes(); }
+
   absl::StatusOr<BlockSummary> Finish(std::span<const MetricMetadata> metadata) override {
     MR_TRY(EndSeries());
     BlockDirectory directory;

@@ -34,6 +34,9 @@ class BlockWriter {
   // At most once a series, after its samples; sorted and distinct.
   virtual absl::Status AddExemplars(std::span<const Exemplar> exemplars) = 0;
 
+  // About the most that it will hold, Finish() included, if no more is added.
+  virtual size_t peak_bytes() const = 0;
+
   // Writes the index and syncs the file, but not its folder. `metadata` is sorted and distinct.
   virtual absl::StatusOr<BlockSummary> Finish(std::span<const MetricMetadata> metadata) = 0;
 };

@@ -19,6 +19,8 @@ class ChunkWriter {
   // The bytes of the data stream so far. Samples that are still held back are not in it.
   uint64_t size() const { return data_.size(); }
 
+  size_t table_bytes() const { return timelines_.table_bytes(); }
+
   // Later than the series' samples so far. Histograms have sound spans.
   absl::Status AddSamples(const SampleBatchView& samples);
   // Writes the samples that were held back, which ends those of the series.

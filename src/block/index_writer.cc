@@ -91,6 +91,12 @@ absl::Status IndexWriter::StartSeries(LabelsView labels) {
 void IndexWriter::KeepSeries(TimeRange range, uint64_t sample_bytes, uint64_t exemplar_bytes) {
   if (series_count_++ % kSeriesPerPage == 0) {
     const uint64_t data_end = pending_.empty() ? 0 : pending_.back().data_end;
+    if (!pending_.empty()) {
+      const PendingPage& full = pending_.back();
+      // The postings take no more than the rows that they come from.
+      full_pages_bytes_ += full.label_rows.capacity() + full.label_rows.size() +
+                           full.times.capacity() + full.sizes.capacity();
+    }
     pending_.push_back({.data_begin = data_end, .data_end = data_end});
     kept_row_.clear();
     kept_range_ = {0, 0};
@@ -110,6 +116,12 @@ void IndexWriter::KeepSeries(TimeRange range, uint64_t sample_bytes, uint64_t ex
   kept_row_.clear();
   kept_row_.append(started_row_);
   kept_range_ = range;
+}
+
+size_t IndexWriter::peak_bytes() const {
+  constexpr size_t kFinishBytesPerLabel =
+      2 * sizeof(uint32_t) + sizeof(PostingsRef) + sizeof(PostingsEncoder);
+  return full_pages_bytes_ + labels_.bytes() + labels_.size() * kFinishBytesPerLabel;
 }
 
 std::string IndexWriter::FormatSeries() const {

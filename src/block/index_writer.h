@@ -18,6 +18,8 @@ class IndexWriter {
   void KeepSeries(TimeRange range, uint64_t sample_bytes, uint64_t exemplar_bytes);
 
   uint32_t series_count() const { return series_count_; }
+  // As BlockWriter::peak_bytes().
+  size_t peak_bytes() const;
   // Of the series that was started last, for messages.
   std::string FormatSeries() const;
 
@@ -49,6 +51,7 @@ class IndexWriter {
   LabelInterner labels_;
   std::vector<bool> label_is_kept_;
   std::vector<PendingPage> pending_;
+  size_t full_pages_bytes_ = 0;
   uint32_t series_count_ = 0;
   bool has_started_ = false;
   Buffer<uint32_t> started_row_;

@@ -21,6 +21,11 @@ class LabelInterner {
   LabelInterner& operator=(const LabelInterner&) = delete;
 
   size_t size() const { return entries_.size(); }
+  // Without what FreezeAndSort() frees.
+  size_t bytes() const {
+    constexpr size_t kBytesPerName = 160;
+    return entries_.size() * sizeof(Entry) + values_.size() + names_.size() * kBytesPerName;
+  }
   // Valid until the next Intern().
   LabelView operator[](uint32_t number) const {
     const Entry& entry = entries_[number];

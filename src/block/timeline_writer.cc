@@ -28,6 +28,12 @@ std::pair<uint64_t, uint64_t> KeyOfTimes(std::span<const Timestamp> times) {
 
 TimelineWriter::TimelineWriter(PageWriter& pages) : stream_(pages, kTimelinePageBytes) {}
 
+size_t TimelineWriter::table_bytes() const {
+  const auto bytes = [](const auto& table) { return table.capacity() * sizeof(*table.begin()); };
+  return bytes(seen_) + bytes(kept_) + bytes(kept_bytes_) + bytes(kept_by_min_) +
+         bytes(kept_by_max_);
+}
+
 absl::StatusOr<TimesForm> TimelineWriter::Put(std::span<const Timestamp> times, ByteBuffer& chunk) {
   if (times.size() < kMinSharedTimes) {
     PutTimes(times, chunk);

@@ -25,6 +25,9 @@ class TimelineWriter {
   absl::StatusOr<TimesForm> Put(std::span<const Timestamp> times, ByteBuffer& chunk);
   absl::StatusOr<PageTable> Finish() { return stream_.Finish(); }
 
+  // The memory of what it remembers.
+  size_t table_bytes() const;
+
  private:
   static constexpr uint32_t kNoTimeline = UINT32_MAX;
 

@@ -32,6 +32,8 @@ std::vector<uint32_t> UnknownSeriesInUse(const SampleRows& rows, std::span<const
 // burst of new series holds neither much memory nor the head's lock for long.
 class NewSeriesGroup {
  public:
+  NewSeriesGroup(Head::Stamp stamp, bool is_history) : stamp_(stamp), is_history_(is_history) {}
+
   bool is_full() const { return series_.size() == kMostSeries; }
 
   void Add(const Fingerprint& key, LabelsView labels, SeriesId* id) {
@@ -44,7 +46,7 @@ class NewSeriesGroup {
     for (size_t i = 0, start = 0; i < series_.size(); start = label_ends_[i++]) {
       series_[i].labels = {labels_.data() + start, labels_.data() + label_ends_[i]};
     }
-    const bool added = series_.empty() || head.AddSeries(series_);
+    const bool added = series_.empty() || head.AddSeries(series_, stamp_, is_history_);
     series_.clear();
     labels_.clear();
     label_ends_.clear();
@@ -54,10 +56,48 @@ class NewSeriesGroup {
  private:
   static constexpr size_t kMostSeries = 256;
 
+  const Head::Stamp stamp_;
+  const bool is_history_;
   Buffer<Head::NewSeries> series_;
   Buffer<LabelView> labels_;
   Buffer<size_t> label_ends_;
 };
+
+enum class SeriesFate : uint8_t { kStored, kRefused, kDropped };
+
+absl::StatusOr<SeriesFate> JudgeSeries(WriteBatch& batch, uint32_t series,
+                                       const LabelLimits& limits, const SeriesCheck* check,
+                                       std::vector<LabelView>& labels) {
+  const auto refuse = [&](RefusalCause cause, absl::FunctionRef<std::string()> why) {
+    const auto describe = [&] { return Cat(DescribeSeries(*batch.labels, series), ": ", why()); };
+    batch.refusals.Add(cause, describe, {.series = series});
+    return SeriesFate::kRefused;
+  };
+  absl::Status valid = batch.labels->ReadLabels(series, labels);
+  if (absl::IsDataLoss(valid)) return absl::InvalidArgumentError(valid.message());
+  if (valid.ok() && check != nullptr && check->Drops(labels)) return SeriesFate::kDropped;
+  if (valid.ok()) valid = CanonicalizeSeries(labels, limits);
+  if (!valid.ok())
+    return refuse(RefusalCause::kLabels, [&] { return std::string(valid.message()); });
+  if (check == nullptr || check->active == nullptr || batch.is_history) return SeriesFate::kStored;
+  if (const std::optional<ActiveSeries::Barrier> barrier = check->active->Admit(labels))
+    return refuse(RefusalCause::kSeriesLimit, [&] { return barrier->Describe(labels); });
+  return SeriesFate::kStored;
+}
+
+void KeepStoredRows(SampleRows& rows, std::span<const SeriesFate> fates, DroppedRows& dropped) {
+  const auto is_dropped = [fates](uint32_t series) {
+    return fates[series] == SeriesFate::kDropped;
+  };
+  const size_t histograms = std::ranges::count_if(rows.histograms, [&](const auto& histogram) {
+    return is_dropped(rows.series[histogram.row]);
+  });
+  dropped.histograms += histograms;
+  dropped.floats += std::ranges::count_if(rows.series, is_dropped) - histograms;
+  dropped.exemplars +=
+      std::ranges::count_if(rows.exemplars, is_dropped, &SampleRows::ExemplarRow::series);
+  rows.Filter([fates](uint32_t series, Timestamp) { return fates[series] == SeriesFate::kStored; });
+}
 
 }  // namespace
 
@@ -83,7 +123,7 @@ std::string TimeRules::WhyTooOld(Timestamp time) const {
   return "is older than the retention (--storage.tsdb.retention.time, or a rule in --config.file)";
 }
 
-void TimeRules::Apply(WriteBatch& batch) const {
+void TimeRules::Apply(WriteBatch& batch, const SeriesCheck* check) const {
   const Timestamp oldest_for_some =
       std::max({ages_.OldestForSome(), oldest_in_window_, size_floor_});
   const Timestamp oldest_for_all = std::max(ages_.OldestForAll(), oldest_for_some);
@@ -101,9 +141,17 @@ void TimeRules::Apply(WriteBatch& batch) const {
     }
     return time < oldest_for_series;
   };
+  std::optional<uint32_t> checked_series;
+  bool series_is_dropped = false;
+  const auto is_dropped = [&](uint32_t series) {
+    if (check == nullptr || check->drop.empty()) return false;
+    if (std::exchange(checked_series, series) != series)
+      series_is_dropped = batch.labels->ReadLabels(series, labels).ok() && check->Drops(labels);
+    return series_is_dropped;
+  };
   batch.rows.Filter([&](uint32_t series, Timestamp time) {
     const bool too_new = time > newest_allowed_;
-    if (!too_new && !too_old(series, time)) return true;
+    if ((!too_new && !too_old(series, time)) || is_dropped(series)) return true;
     const auto describe = [&] {
       return Cat(DescribeSeries(*batch.labels, series), ": timestamp ", time, " (",
                  FormatTime(time), ") ",
@@ -118,34 +166,30 @@ void TimeRules::Apply(WriteBatch& batch) const {
 }
 
 absl::StatusOr<bool> ResolveSeries(WriteBatch& batch, Head& head, const LabelLimits& limits,
-                                   Buffer<SeriesId>& ids) {
+                                   const SeriesCheck* check, Buffer<SeriesId>& ids,
+                                   DroppedRows& dropped) {
+  const bool must_pass = check != nullptr && !(batch.is_history && check->drop.empty());
+  const Head::Stamp stamp = must_pass ? check->stamp : Head::kNoStamp;
   ids.resize(batch.keys.size());
-  if (head.FindSeries(batch.keys, ids) == 0) [[likely]]
+  if (head.FindSeries(batch.keys, ids, stamp) == 0) [[likely]]
     return true;
 
   std::vector<LabelView> labels;
-  NewSeriesGroup group;
-  std::vector<bool> refused;
+  NewSeriesGroup group(stamp, batch.is_history);
+  std::vector<SeriesFate> fates;
   bool added = true;
   for (const uint32_t series : UnknownSeriesInUse(batch.rows, ids)) {
-    absl::Status valid = batch.labels->ReadLabels(series, labels);
-    if (absl::IsDataLoss(valid)) return absl::InvalidArgumentError(valid.message());
-    if (valid.ok()) valid = CanonicalizeSeries(labels, limits);
-    if (!valid.ok()) {
-      const auto describe = [&] {
-        return Cat(DescribeSeries(*batch.labels, series), ": ", valid.message());
-      };
-      batch.refusals.Add(RefusalCause::kLabels, describe, {.series = series});
-      refused.resize(ids.size());
-      refused[series] = true;
+    MR_ASSIGN(const SeriesFate fate, JudgeSeries(batch, series, limits, check, labels));
+    if (fate != SeriesFate::kStored) {
+      fates.resize(ids.size(), SeriesFate::kStored);
+      fates[series] = fate;
       continue;
     }
     group.Add(batch.keys[series], labels, &ids[series]);
     if (group.is_full()) added = group.MoveInto(head);
     if (!added) break;
   }
-  if (!refused.empty())
-    batch.rows.Filter([&refused](uint32_t series, Timestamp) { return !refused[series]; });
+  if (!fates.empty()) KeepStoredRows(batch.rows, fates, dropped);
   return added && group.MoveInto(head);
 }
 

@@ -5,6 +5,7 @@
 
 #include "db/options.h"
 #include "db/retention.h"
+#include "db/series_gate.h"
 #include "head/head.h"
 #include "storage/write.h"
 
@@ -18,7 +19,8 @@ class TimeRules {
             int64_t now_ms);
 
   // Takes the samples and exemplars that are too old or too new out of the batch, as refusals.
-  void Apply(WriteBatch& batch) const;
+  // Those that `check` will drop are left to it. It may be null.
+  void Apply(WriteBatch& batch, const SeriesCheck* check) const;
 
  private:
   std::string WhyTooOld(Timestamp time) const;
@@ -30,10 +32,21 @@ class TimeRules {
   Timestamp newest_allowed_;
 };
 
+// What drop rules took out of a batch.
+struct DroppedRows {
+  size_t floats = 0;
+  size_t histograms = 0;
+  size_t exemplars = 0;
+
+  size_t samples() const { return floats + histograms; }
+};
+
 // Fills `ids` with the id in `head` of each series number that has rows. Only a series that the
-// head does not know has its labels read; if they are bad it becomes a refusal, and loses its rows.
+// head does not know, or that has yet to pass `check`, has its labels read. It loses its rows if it
+// is dropped, which adds to `dropped`, or refused. `check` may be null.
 // Returns false if the head was sealed meanwhile, and InvalidArgument for a broken request.
 absl::StatusOr<bool> ResolveSeries(WriteBatch& batch, Head& head, const LabelLimits& limits,
-                                   Buffer<SeriesId>& ids);
+                                   const SeriesCheck* check, Buffer<SeriesId>& ids,
+                                   DroppedRows& dropped);
 
 }  // namespace millrace

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/metrics.h"
+#include "db/memory_guard.h"
 
 namespace millrace {
 namespace {
@@ -19,6 +20,11 @@ constexpr uint64_t kBackfillSamplesPerSeries = 1000;
 LatencyMetric wal_sync_duration({"millrace_wal_sync_duration_seconds",
                                  "Writing a group of records to the log, and syncing it."});
 CounterMetric wal_failures({"millrace_wal_failures_total", "Failed writes and syncs of the log."});
+CounterMetric writes_refused_for_memory(
+    {"millrace_memory_refused_writes_total",
+     "Writes that the store answered with 503 to stay within its memory."});
+CounterMetric early_flushes({"millrace_memory_early_flushes_total",
+                             "Heads that were closed early because memory was short."});
 
 }  // namespace
 
@@ -71,17 +77,36 @@ void Committer::StartNextHead() {
   head_log_bytes_ = 0;
 }
 
+absl::Status Committer::CheckRoom(std::span<const HeadEntry> heads, bool over_limit) const {
+  uint64_t most_waiting_bytes = kMostWaitingBytes;
+  bool heads_are_full = heads.size() > kMostHeads || (over_limit && heads.size() > 2);
+  if (const MemoryGuard* const memory = options_.memory) {
+    MR_TRY(memory->AdmitWrite());
+    most_waiting_bytes = std::min(most_waiting_bytes, memory->shares().log_queue());
+    if (heads.size() > 1) {
+      uint64_t bytes = 0;
+      for (const HeadEntry& entry : heads) bytes += entry.head->bytes();
+      heads_are_full |=
+          bytes >= memory->shares().all_heads() && bytes / 2 >= options_.head_max_bytes;
+    }
+  }
+  if (waiting_bytes_ > most_waiting_bytes)
+    return absl::UnavailableError("writes arrive faster than the log takes them");
+  if (!heads_are_full) return absl::OkStatus();
+  return absl::UnavailableError(
+      "the head is full, and the ones before it are not yet flushed "
+      "(--storage.tsdb.head-max-bytes, --memory.limit)");
+}
+
 absl::StatusOr<std::shared_ptr<Head>> Committer::OpenHead() {
   MR_TRY(disk_.AdmitWrite());
   Lock lock(mutex_);
-  if (waiting_bytes_ > kMostWaitingBytes)
-    return absl::UnavailableError("writes arrive faster than the log takes them");
-  const size_t heads = catalog_.current()->heads.size();
+  const std::shared_ptr<const Version> version = catalog_.current();
+  const size_t heads = version->heads.size();
   const bool over_limit = HeadIsOverLimit();
-  if (heads > kMostHeads || (over_limit && heads > 2)) {
-    return absl::UnavailableError(
-        "the head is full, and the ones before it are not yet flushed "
-        "(--storage.tsdb.head-max-bytes)");
+  if (absl::Status room = CheckRoom(version->heads, over_limit); !room.ok()) {
+    writes_refused_for_memory.Add();
+    return room;
   }
   if (!over_limit && (heads > 1 || !HeadHoldsBackfill())) return head_;
   StartNextHead();
@@ -128,7 +153,12 @@ void Committer::Tick() {
   // On a full disk a flush frees the log, which is many times the size of the block.
   const bool is_due = environment_.clock.NowMs() - first_write_ms_ >= options_.head_max_age_ms ||
                       HeadIsOverLimit() || log_is_long || disk_.is_low();
-  if (head_log_bytes_ > 0 && is_due && catalog_.current()->heads.size() == 1) StartNextHead();
+  const bool is_early =
+      !is_due && options_.memory != nullptr && options_.memory->WantsFlush(head_->bytes());
+  if (head_log_bytes_ > 0 && (is_due || is_early) && catalog_.current()->heads.size() == 1) {
+    StartNextHead();
+    if (is_early) early_flushes.Add();
+  }
   if (std::exchange(has_unsynced_, false)) waiting_.emplace_back();
   UnlockAndPump(lock);
 }

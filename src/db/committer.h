@@ -59,6 +59,7 @@ class Committer {
   void StartNextHead();
   bool HeadIsOverLimit() const;
   bool HeadHoldsBackfill() const;
+  absl::Status CheckRoom(std::span<const HeadEntry> heads, bool over_limit) const;
   void UnlockAndPump(Lock& lock);
   void Pump();
   size_t TakeGroup(std::vector<Entry>& group);

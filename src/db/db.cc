@@ -7,6 +7,7 @@
 #include "db/deletion_search.h"
 #include "db/label_search.h"
 #include "db/maintenance.h"
+#include "db/memory_guard.h"
 #include "db/recovery.h"
 #include "db/retention_preview.h"
 #include "db/snapshots.h"
@@ -18,6 +19,9 @@ namespace millrace {
 namespace {
 
 constexpr size_t kMostHeadsAfterDelete = 8;
+
+CounterMetric dropped_samples({"millrace_dropped_samples_total",
+                               "Samples that a drop rule of --config.file discarded."});
 
 // The log counts toward a size limit, so it is kept to a small part of one.
 DbOptions FitLogToSizeLimit(DbOptions options) {
@@ -56,6 +60,7 @@ class Database final : public Db {
         options_(std::move(options)),
         lock_(std::move(lock)),
         policy_(options_.retention),
+        gate_(options_.memory != nullptr ? options_.memory->shares().active_series() : SIZE_MAX),
         disk_(environment.fs, options_.dir, options_.disk_reserve_bytes),
         catalog_(environment.fs, options_.dir, NewBlockCache(options_.block_cache_bytes), disk_,
                  std::move(folder.manifest), std::move(folder.heads)),
@@ -67,16 +72,19 @@ class Database final : public Db {
   absl::Status Start() {
     MR_TRY(snapshots_.RemoveUnfinished());
     disk_.Refresh();
+    SetSeriesRules(options_.series_rules);
     return absl::OkStatus();
   }
 
   void Write(WriteBatch& batch, Done done) override {
     Committer::Write write = {.done = std::move(done)};
+    const std::shared_ptr<const SeriesCheck> check = gate_.current();
+    DroppedRows dropped;
     TimeRules(options_, *policy_.Get(), *catalog_.current(), environment_.clock.NowMs())
-        .Apply(batch);
+        .Apply(batch, check.get());
     // A flush may replace the head at any point before the record is in line for the log.
     while (true) {
-      const absl::StatusOr<bool> encoded = Encode(batch, write);
+      const absl::StatusOr<bool> encoded = Encode(batch, check.get(), dropped, write);
       if (!encoded.ok()) return write.done({.status = encoded.status()});
       if (*encoded && write.record.empty()) return write.done(std::move(write.result));
       if (*encoded && committer_.Submit(write)) return;
@@ -116,6 +124,9 @@ class Database final : public Db {
   absl::Status Tick() override {
     disk_.Refresh();
     committer_.Tick();
+    // No series goes idle while all writes are refused.
+    if (!disk_.is_low())
+      gate_.Tick(*catalog_.current()->heads.back().head, environment_.clock.NowMs());
     return absl::OkStatus();
   }
   absl::Status Maintain() override { return maintenance_.RunDueWork(); }
@@ -162,6 +173,19 @@ class Database final : public Db {
                         committer_.log_bytes(), context);
   }
 
+  void SetSeriesRules(const SeriesRules& rules) override {
+    gate_.Set(rules, *catalog_.current(), environment_.clock.NowMs());
+  }
+
+  HeadMemory MeasureMemory() const override {
+    HeadMemory memory;
+    for (const auto version = catalog_.current(); const HeadEntry& entry : version->heads) {
+      memory.held_bytes += entry.head->bytes();
+      memory.flush_bytes = std::max(memory.flush_bytes, maintenance_.PlanFlush(*entry.head).bytes);
+    }
+    return memory;
+  }
+
   DbStats stats() const override {
     const std::shared_ptr<const Version> version = catalog_.current();
     DbStats stats = {.head_series = version->heads.back().head->index().size(),
@@ -172,13 +196,14 @@ class Database final : public Db {
                      .tombstones = version->manifest.tombstones.size(),
                      .block_bytes_written = maintenance_.bytes_written()};
     for (const HeadEntry& entry : version->heads) stats.head_bytes += entry.head->bytes();
-    stats.active_series = stats.head_series;
     stats.closed_heads = version->heads.size() - 1;
     for (const auto& file : version->files) stats.damaged_blocks += file->damaged;
     const DiskGuard::Reading disk = disk_.last_reading();
     stats.disk_total_bytes = disk.space.total_bytes;
     stats.disk_free_bytes = disk.space.free_bytes;
     stats.disk_reserve_bytes = disk.reserve_bytes;
+    stats.active_series = CountActiveSeries();
+    if (options_.memory != nullptr) stats.memory_limit_bytes = options_.memory->shares().limit;
     return stats;
   }
 
@@ -196,17 +221,26 @@ class Database final : public Db {
   }
 
  private:
+  uint64_t CountActiveSeries() const {
+    return gate_.CountActive(*catalog_.current()->heads.back().head);
+  }
+
   // Fills `write` for the open head; its record stays empty if there is nothing to store. Returns
   // false if that head was sealed meanwhile.
-  absl::StatusOr<bool> Encode(WriteBatch& batch, Committer::Write& write) {
+  absl::StatusOr<bool> Encode(WriteBatch& batch, const SeriesCheck* check, DroppedRows& dropped,
+                              Committer::Write& write) {
     MR_ASSIGN(write.head, committer_.OpenHead());
     Buffer<SeriesId> ids;
-    MR_ASSIGN(const bool resolved, ResolveSeries(batch, *write.head, options_.label_limits, ids));
+    const size_t dropped_before = dropped.samples();
+    MR_ASSIGN(const bool resolved,
+              ResolveSeries(batch, *write.head, options_.label_limits, check, ids, dropped));
+    if (dropped.samples() > dropped_before) dropped_samples.Add(dropped.samples() - dropped_before);
     if (!resolved) return false;
     const SampleRows& rows = batch.rows;
-    write.result = {.floats = rows.size() - rows.histograms.size(),
-                    .histograms = rows.histograms.size(),
-                    .exemplars = rows.exemplars.size(),
+    write.result = {.floats = rows.size() - rows.histograms.size() + dropped.floats,
+                    .histograms = rows.histograms.size() + dropped.histograms,
+                    .exemplars = rows.exemplars.size() + dropped.exemplars,
+                    .dropped = dropped.samples(),
                     .refusals = batch.refusals};
     ByteBuffer metadata_bytes;
     const std::vector<std::string_view> metadata = NewMetadata(batch, *write.head, metadata_bytes);
@@ -220,11 +254,16 @@ class Database final : public Db {
   const DbOptions options_;
   const std::unique_ptr<FileLock> lock_;
   CurrentPolicy policy_;
+  SeriesGate gate_;
   DiskGuard disk_;
   Catalog catalog_;
   Committer committer_;
   Maintenance maintenance_;
   Snapshots snapshots_;
+  SampledMetric active_series_{{"millrace_active_series",
+                                "Series that count toward the series limits; without limits, those "
+                                "written since the last flush."},
+                               [this] { return CountActiveSeries(); }};
 };
 
 }  // namespace

@@ -33,6 +33,12 @@ struct RetentionEffect {
   uint64_t samples = 0;
 };
 
+// What the heads hold, and what the largest of their flushes will need beside that.
+struct HeadMemory {
+  uint64_t held_bytes = 0;
+  uint64_t flush_bytes = 0;
+};
+
 struct DbStats {
   uint64_t head_series = 0;
   uint64_t head_samples = 0;
@@ -48,8 +54,9 @@ struct DbStats {
   uint64_t disk_total_bytes = 0;
   uint64_t disk_free_bytes = 0;
   uint64_t disk_reserve_bytes = 0;
+  // As the series limits count them. Without limits, those written since the last flush.
   uint64_t active_series = 0;
-  uint64_t memory_limit_bytes = 0;  // 0 if there is no budget.
+  uint64_t memory_limit_bytes = 0;  // 0 has no limit.
 };
 
 // A data folder: its log, head and blocks. Thread-safe. Reads give derived reset hints.
@@ -92,11 +99,17 @@ class Db : public Source, public Sink {
   virtual absl::StatusOr<std::vector<RetentionEffect>> PreviewRetention(
       const RetentionPolicy& policy, const ReadContext& context) const = 0;
 
+  // For the writes that begin after it returns. It may have to read the labels of all recent
+  // series.
+  virtual void SetSeriesRules(const SeriesRules& rules) = 0;
+
   virtual DbStats stats() const = 0;
   // See db/store_state.h and db/census.h.
   virtual StoreState state() const = 0;
   virtual absl::StatusOr<Census> CountSeries(const CensusRequest& request,
                                              const ReadContext& context) const = 0;
+  // Quick enough to be called every few milliseconds.
+  virtual HeadMemory MeasureMemory() const = 0;
   // Of the head that takes the writes, with `limit` entries in each list.
   virtual HeadCardinality MeasureHead(size_t limit) const = 0;
 };

@@ -8,6 +8,7 @@
 #include "base/metrics.h"
 #include "db/compaction_plan.h"
 #include "db/deletion_search.h"
+#include "db/memory_guard.h"
 
 namespace millrace {
 namespace {
@@ -103,7 +104,7 @@ absl::Status Maintenance::CheckStopped() const {
 }
 
 absl::StatusOr<std::vector<BlockEntry>> Maintenance::WriteBlocks(
-    absl::FunctionRef<absl::Status()> pause,
+    size_t most_open_blocks, MemoryBudget* memory, absl::FunctionRef<absl::Status()> pause,
     absl::FunctionRef<absl::StatusOr<std::vector<BlockEntry>>(const PartitionedWrite&)> write) {
   const auto name_block = [this](Timestamp start) {
     return catalog_.NameBlock(start, environment_.clock.NowMs());
@@ -114,10 +115,27 @@ absl::StatusOr<std::vector<BlockEntry>> Maintenance::WriteBlocks(
                    PartitionWidth(options_, *policy_.Get()),
                    name_block,
                    pause,
-                   {.cancelled = &stopped_, .cache_samples = false}}));
+                   {.cancelled = &stopped_, .memory = memory, .cache_samples = false},
+                   most_open_blocks}));
   for (const BlockEntry& block : written) bytes_written_ += block.summary.bytes;
   malloc_trim(0);  // Or the allocator keeps the peak of the largest rewrite for good.
   return written;
+}
+
+// A flush must not fail for want of memory, so it has no budget. It makes more passes instead.
+Maintenance::FlushPlan Maintenance::PlanFlush(const Head& head) const {
+  const uint64_t block_bytes = head.flush_bytes();
+  uint64_t blocks = kMostOpenBlocks;
+  if (options_.memory != nullptr)
+    blocks = std::clamp<uint64_t>(options_.memory->shares().flush() / block_bytes, 1, blocks);
+  const TimeRange range = head.store().range();
+  const int64_t width_ms = PartitionWidth(options_, *policy_.Get());
+  const uint64_t partitions =
+      range.empty() ? 1
+                    : std::min<uint64_t>(blocks - 1,
+                                         WrappingSub(range.max / width_ms, range.min / width_ms)) +
+                          1;
+  return {blocks, partitions * block_bytes};
 }
 
 absl::Status Maintenance::FlushHead(const Version& version) {
@@ -127,7 +145,8 @@ absl::Status Maintenance::FlushHead(const Version& version) {
   const auto write_head = [&](const PartitionedWrite& write) {
     return WriteHead(write, version, 0, began_ms);
   };
-  MR_ASSIGN(std::vector<BlockEntry> written, WriteBlocks(check_stopped, write_head));
+  MR_ASSIGN(std::vector<BlockEntry> written,
+            WriteBlocks(PlanFlush(*entry.head).open_blocks, nullptr, check_stopped, write_head));
   MR_TRY(catalog_.Commit([&](Manifest& manifest) {
     const TombstoneId spared = LastTombstoneThatSpares(manifest, entry.generation);
     for (BlockEntry& block : written) block.clean_through = std::max(block.clean_through, spared);
@@ -174,6 +193,15 @@ void Maintenance::MarkDamaged(const Version& version, std::span<const size_t> bl
   }
 }
 
+void Maintenance::MarkTooWide(const Version& version, std::span<const size_t> blocks) {
+  const size_t widest = *std::ranges::max_element(
+      blocks, {}, [&](size_t block) { return version.manifest.blocks[block].summary.series; });
+  version.files[widest]->too_wide = true;
+  Log(LogLevel::kWarn,
+      "a block has too many series to be merged within --memory.limit, and stays as it is",
+      {{"path", version.files[widest]->path()}});
+}
+
 absl::Status Maintenance::Rewrite(const Version& version, std::span<const size_t> blocks,
                                   const BlockExpiry& expiry) {
   const int64_t began_ms = environment_.clock.NowMs();
@@ -183,8 +211,10 @@ absl::Status Maintenance::Rewrite(const Version& version, std::span<const size_t
       Log(LogLevel::kError, "a flush failed", {{"err", flushed}});
     return CheckStopped();
   };
+  MemoryBudget* const memory =
+      options_.memory != nullptr ? &options_.memory->compaction() : nullptr;
   absl::StatusOr<std::vector<BlockEntry>> written =
-      WriteBlocks(make_way, [&](const PartitionedWrite& write) {
+      WriteBlocks(kMostOpenBlocks, memory, make_way, [&](const PartitionedWrite& write) {
         return WriteMergedBlocks(write, version, blocks, expiry.purge);
       });
   if (IsUnreadable(written.status())) MarkDamaged(version, blocks);
@@ -271,10 +301,16 @@ absl::Status Maintenance::Compact() {
       limits.max_input_bytes =
           std::min(limits.max_input_bytes, policy->max_bytes / kBlocksInSizeLimit);
     const std::vector<size_t> blocks =
-        PlanCompaction(version.manifest.blocks, limits,
-                       [&](size_t block) { return !version.files[block]->damaged; });
+        PlanCompaction(version.manifest.blocks, limits, [&](size_t block) {
+          return !version.files[block]->damaged && !version.files[block]->too_wide;
+        });
     if (blocks.empty()) return absl::OkStatus();
-    MR_TRY(compaction_meter.Run([&] { return Rewrite(version, blocks, {}); }));
+    MR_TRY(compaction_meter.Run([&] {
+      absl::Status merged = Rewrite(version, blocks, {});
+      if (!absl::IsOutOfRange(merged)) return merged;
+      MarkTooWide(version, blocks);
+      return absl::OkStatus();
+    }));
   }
 }
 

@@ -33,6 +33,12 @@ class Maintenance {
 
   uint64_t bytes_written() const { return bytes_written_; }
 
+  struct FlushPlan {
+    size_t open_blocks;
+    uint64_t bytes;  // About the memory that it takes beside the head.
+  };
+  FlushPlan PlanFlush(const Head& head) const;
+
  private:
   absl::Status CheckStopped() const;
   absl::Status FlushIfDue();
@@ -44,8 +50,9 @@ class Maintenance {
   absl::Status Rewrite(const Version& version, std::span<const size_t> blocks,
                        const BlockExpiry& expiry);
   absl::StatusOr<std::vector<BlockEntry>> WriteBlocks(
-      absl::FunctionRef<absl::Status()> pause,
+      size_t most_open_blocks, MemoryBudget* memory, absl::FunctionRef<absl::Status()> pause,
       absl::FunctionRef<absl::StatusOr<std::vector<BlockEntry>>(const PartitionedWrite&)> write);
+  void MarkTooWide(const Version& version, std::span<const size_t> blocks);
   void MarkDamaged(const Version& version, std::span<const size_t> blocks);
   RetentionPlan PlanRetentionOf(const Version& version) const;
 

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/executor.h"
+#include "db/series_rules.h"
 #include "io/file_system.h"
 #include "model/labels.h"
 #include "model/matcher.h"
@@ -14,6 +15,8 @@
 #include "wal/wal.h"
 
 namespace millrace {
+
+class MemoryGuard;
 
 // What a database reaches the world through. Each must outlive it.
 struct DbEnvironment {
@@ -42,6 +45,8 @@ struct DbOptions {
   std::string dir;                    // --storage.tsdb.path
   SyncMode sync = SyncMode::kAlways;  // --storage.wal.sync
   RetentionPolicy retention;
+  SeriesRules series_rules;
+  MemoryGuard* memory = nullptr;  // Null has no limit. Must outlive the database.
 
   LabelLimits label_limits;
   int64_t max_future_ms = 10 * kMinuteMs;  // --write.max-future

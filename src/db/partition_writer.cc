@@ -8,13 +8,12 @@
 namespace millrace {
 namespace {
 
-// Each open block has buffers and a file descriptor. More partitions take more passes.
-constexpr size_t kMostOpenBlocks = 64;
 constexpr size_t kSeriesBetweenPauses = 256;
 
 class PartitionWriter {
  public:
-  explicit PartitionWriter(const PartitionedWrite& write) : write_(write) {}
+  explicit PartitionWriter(const PartitionedWrite& write)
+      : write_(write), lease_(write.context.memory) {}
   PartitionWriter(const PartitionWriter&) = delete;
   ~PartitionWriter() {
     for (const auto& [start, output] : outputs_) {
@@ -55,7 +54,7 @@ class PartitionWriter {
 
   absl::StatusOr<Output*> OutputFor(TimeRange partition) {
     Output& output = outputs_[partition.min];
-    if (output.entry.name.empty() && open_blocks_ < kMostOpenBlocks) {
+    if (output.entry.name.empty() && open_blocks_ < write_.most_open_blocks) {
       output.entry.name = write_.name_block(partition.min);
       MR_ASSIGN(output.writer,
                 BlockWriter::Create(write_.fs, BlockPath(write_.dir, output.entry.name)));
@@ -100,10 +99,18 @@ class PartitionWriter {
     return absl::OkStatus();
   }
 
+  absl::Status Pause() {
+    size_t bytes = 0;
+    for (const auto& [start, output] : outputs_)
+      bytes += output.writer ? output.writer->peak_bytes() : 0;
+    MR_TRY(lease_.Cover(bytes));
+    return write_.pause();
+  }
+
   absl::Status CopyPass(const SeriesList& list) {
     const std::unique_ptr<SeriesCursor> cursor = list.NewCursor();
     for (size_t series = 0; series < list.size(); ++series) {
-      if (series % kSeriesBetweenPauses == 0) MR_TRY(write_.pause());
+      if (series % kSeriesBetweenPauses == 0) MR_TRY(Pause());
       MR_TRY(cursor->Seek(series));
       MR_TRY(CopySamples(*cursor, series));
       MR_TRY(CopyExemplars(*cursor, series));
@@ -128,6 +135,7 @@ class PartitionWriter {
   std::map<Timestamp, Output> outputs_;
   size_t open_blocks_ = 0;
   std::vector<Exemplar> exemplars_;
+  MemoryLease lease_;
 };
 
 // A block is made at `metadata_time` if there is metadata and nothing else.

@@ -9,6 +9,9 @@
 
 namespace millrace {
 
+// Each open block has buffers, an index and a file descriptor. More partitions take more passes.
+inline constexpr size_t kMostOpenBlocks = 64;
+
 struct PartitionedWrite {
   FileSystem& fs;
   std::string_view dir;  // The data folder.
@@ -16,7 +19,8 @@ struct PartitionedWrite {
   absl::FunctionRef<std::string(Timestamp start)> name_block;
   // Called between series. An error ends the work.
   absl::FunctionRef<absl::Status()> pause;
-  ReadContext context;
+  ReadContext context;  // Its budget pays for the open blocks too.
+  size_t most_open_blocks = kMostOpenBlocks;
 };
 
 // Each of these writes durable blocks, one for each partition that its input touches, and returns

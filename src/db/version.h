@@ -29,6 +29,8 @@ class BlockFile {
 
   // Maintenance has found it damaged, and works around it.
   std::atomic<bool> damaged = false;
+  // A merge with it ran out of memory, so it is left out of merges until the next start.
+  std::atomic<bool> too_wide = false;
 
  private:
   FileSystem& fs_;

@@ -12,15 +12,27 @@
 
 namespace millrace {
 
-size_t Head::FindSeries(std::span<const Fingerprint> keys, std::span<SeriesId> ids) const {
+size_t Head::FindSeries(std::span<const Fingerprint> keys, std::span<SeriesId> ids,
+                        Stamp stamp) const {
   const std::shared_lock lock(keys_lock_);
-  return keys_.Find(keys, ids);
+  size_t misses = keys_.Find(keys, ids);
+  if (stamp == kNoStamp) return misses;
+  misses = 0;
+  const size_t stamped = stamps_.size();
+  for (SeriesId& id : ids) {
+    if (id < stamped && stamps_[id] == stamp) [[likely]]
+      continue;
+    id = kNoSeries;
+    ++misses;
+  }
+  return misses;
 }
 
-bool Head::AddSeries(std::span<const NewSeries> series) {
+bool Head::AddSeries(std::span<const NewSeries> series, Stamp stamp, bool is_history) {
   constexpr size_t kPrefetchAhead = 4;
   const std::lock_guard lock(keys_lock_);
   if (sealed_) return false;
+  const SeriesId known = index_.size();
   for (size_t i = 0; i < series.size(); ++i) {
     if (i + kPrefetchAhead < series.size()) keys_.Prefetch(series[i + kPrefetchAhead].key);
     SeriesId& id = *series[i].id;
@@ -30,7 +42,23 @@ bool Head::AddSeries(std::span<const NewSeries> series) {
     id = index_.Intern(series[i].labels);
     keys_.Add(series[i].key, id);
   }
+  if (is_history) {
+    history_series_ += index_.size() - known;
+  } else if (stamp != kNoStamp) {
+    stamps_.GrowTo(index_.size());
+    for (const NewSeries& one : series) stamps_[*one.id] = stamp;
+  }
   return true;
+}
+
+// A block's writer builds an index of its own, and a bounded table of the times that it has seen.
+// Metadata is copied a few times over.
+size_t Head::flush_bytes() const {
+  constexpr size_t kBufferBytes = 2 << 20;
+  constexpr size_t kMostTimeTableBytes = 64 << 20;
+  constexpr size_t kBytesPerLabelName = 160;
+  return kBufferBytes + index_.bytes() / 4 * 5 + index_.labels().name_count() * kBytesPerLabelName +
+         std::min(store_.bytes() / 2, kMostTimeTableBytes) + 4 * metadata_bytes_;
 }
 
 void Head::KeepNewMetadata(std::vector<std::string_view>& packed) const {
@@ -53,6 +81,7 @@ void Head::Seal() {
   const std::lock_guard lock(keys_lock_);
   sealed_ = true;
   keys_.Clear();
+  stamps_.Reset();
   index_.Seal();
 }
 
@@ -66,7 +95,7 @@ absl::StatusOr<std::unique_ptr<SeriesList>> Head::Select(std::span<const Matcher
   MemoryLease lease(context.memory);
   MR_TRY(lease.Grow(series.capacity() * sizeof(SeriesId)));
   MemoryLease while_sorting(context.memory);
-  MR_TRY(while_sorting.Grow(series.size() * kSortBytesPerSeries));
+  MR_TRY(while_sorting.Grow(BytesToSort(index_, series)));
   MR_TRY(SortByLabels(index_, series, [&] { return context.Check(); }));
   return NewHeadSeriesList(shared_from_this(), std::move(series), std::move(lease), range, context);
 }

@@ -30,10 +30,22 @@ class Head final : public Source, public std::enable_shared_from_this<Head> {
     SeriesId* id;
   };
 
-  // As KeyTable::Find().
-  size_t FindSeries(std::span<const Fingerprint> keys, std::span<SeriesId> ids) const;
-  // Sets each one's id. Returns false, and sets none, if the head is sealed.
-  bool AddSeries(std::span<const NewSeries> series);
+  // A writer's mark on a series. Stamps take no memory until one is used.
+  using Stamp = uint32_t;
+  static constexpr Stamp kNoStamp = 0;
+
+  // As KeyTable::Find(). With a stamp, a series that lacks it is a miss too.
+  size_t FindSeries(std::span<const Fingerprint> keys, std::span<SeriesId> ids,
+                    Stamp stamp = kNoStamp) const;
+  // Sets each one's id, and its stamp unless they are history. They need not be new. Returns false,
+  // and sets none, if the head is sealed.
+  bool AddSeries(std::span<const NewSeries> series, Stamp stamp = kNoStamp,
+                 bool is_history = false);
+  // Those that did not come as history.
+  SeriesId live_series() const {
+    const SeriesId history = history_series_;
+    return index_.size() - history;
+  }
   // For replay, before any other thread has the head.
   SeriesIndex& mutable_index() { return index_; }
   const SeriesIndex& index() const { return index_; }
@@ -57,7 +69,11 @@ class Head final : public Source, public std::enable_shared_from_this<Head> {
   const SampleStore& store() const { return store_; }
   // Whether nothing has been applied.
   bool empty() const { return store_.range().empty() && metadata_bytes_ == 0; }
-  size_t bytes() const { return keys_.bytes() + index_.bytes() + store_.bytes() + metadata_bytes_; }
+  size_t bytes() const {
+    return keys_.bytes() + index_.bytes() + stamps_.bytes() + store_.bytes() + metadata_bytes_;
+  }
+  // About what writing it to one block takes beside that.
+  size_t flush_bytes() const;
   // Whether its 32-bit offsets are half used up, so that it must take no more writes.
   bool is_full() const {
     return std::max({keys_.bytes(), index_.bytes(), store_.bytes()}) >
@@ -68,6 +84,8 @@ class Head final : public Source, public std::enable_shared_from_this<Head> {
   mutable RwLock keys_lock_;  // Also makes the writers of the index take turns.
   KeyTable keys_;
   SeriesIndex index_;
+  ReservedArray<Stamp> stamps_;  // By series; may be shorter.
+  std::atomic<SeriesId> history_series_ = 0;
   bool sealed_ = false;
 
   SampleStore store_;

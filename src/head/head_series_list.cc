@@ -13,7 +13,8 @@ class HeadCursor final : public SeriesCursor {
         series_(series),
         range_(range),
         context_(context),
-        reader_(head.store(), range, context.memory) {}
+        reader_(head.store(), range, context.memory),
+        exemplar_lease_(context.memory) {}
 
   absl::Status Seek(size_t index) override {
     constexpr size_t kPrefetchAhead = 4;
@@ -45,8 +46,7 @@ class HeadCursor final : public SeriesCursor {
   }
 
   absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
-    head_.store().ReadExemplars(series_[index_], range_, out);
-    return absl::OkStatus();
+    return head_.store().ReadExemplars(series_[index_], range_, exemplar_lease_, out);
   }
 
  private:
@@ -71,6 +71,7 @@ class HeadCursor final : public SeriesCursor {
   bool started_ = false;
   std::vector<LabelView> labels_;
   SeriesReader reader_;
+  MemoryLease exemplar_lease_;
 
   std::array<SeriesState, 64> window_;
   size_t window_start_ = 0;

@@ -184,6 +184,42 @@ TEST(Head, ChargesSortingALongSeriesToTheReadsBudget) {
   EXPECT_THAT(ReadContents(*list).status(), FailsWith(absl::StatusCode::kOutOfRange, "--budget"));
 }
 
+TEST(Head, ReadsAVeryLongUnorderedSeriesInWindows) {
+  constexpr Timestamp kSamples = 200'000;
+  std::mt19937_64 random(1);
+  TwinStores stores;
+  stores.AddSeries(2);
+  ModelSample mixed;
+  for (Timestamp i = 0; i < kSamples; ++i) {
+    stores.Add(0, static_cast<Timestamp>(random() % (2 * kSamples)),
+               {.value = random(), .start_time = i / 1000});
+    if (i >= 9'000) continue;
+    mixed = NextSample(mixed, 4, random);
+    stores.Add(1, static_cast<Timestamp>(random() % 10'000), mixed);
+  }
+  EXPECT_TRUE(stores.Agree());
+  EXPECT_TRUE(stores.Agree({5'000, 6'000}));
+}
+
+TEST(Head, NeedsNoMoreMemoryToReadAnUnorderedSeriesAsItGrows) {
+  constexpr Timestamp kSamples = 1'000'000;
+  TwinStores stores;
+  stores.AddSeries(1);
+  SampleRows rows;
+  for (Timestamp time = kSamples; time > 0; --time) rows.AddFloat(0, time, 0);
+  stores.head->Apply(rows, {});
+  MemoryBudget budget(12 << 20, "--budget");
+  const auto list = Must(stores.head->Select({}, {}, {.memory = &budget}));
+  const std::unique_ptr<SeriesCursor> cursor = list->NewCursor();
+  ASSERT_OK(cursor->Seek(0));
+  Timestamp last = 0;
+  for (SampleBatchView batch; !(batch = Must(cursor->Next())).empty(); last += batch.size()) {
+    ASSERT_EQ(batch.times.front(), last + 1);
+    ASSERT_EQ(batch.times.back(), last + std::ssize(batch.times));
+  }
+  EXPECT_EQ(last, kSamples);
+}
+
 TEST(HeadConcurrency, ReadersSeeEverySampleAppliedBeforeTheyBegan) {
   const auto head = std::make_shared<Head>();
   std::atomic<Timestamp> scrapes = 0;

@@ -9,6 +9,8 @@ namespace {
 
 // How much either side does before it lets the other have the lock.
 constexpr size_t kRowsPerLock = 4096;
+// An Exemplar's size to that of its packed form.
+constexpr size_t kExemplarExpansion = 8;
 
 }  // namespace
 
@@ -129,6 +131,11 @@ void SampleStore::AppendExemplar(const SampleRows& rows, const SampleRows::Exemp
   PutFixed(packed, exemplar.value);
   packed.append(rows.at(exemplar.packed_labels));
   heap_bytes_ += packed.capacity() - capacity_before;
+  // A flush expands one series' exemplars at a time, so the head pays for the largest in advance.
+  if (packed.size() > most_exemplar_bytes_) {
+    heap_bytes_ += kExemplarExpansion * (packed.size() - most_exemplar_bytes_);
+    most_exemplar_bytes_ = packed.size();
+  }
   states_[exemplar.series].Cover(CoarseTime(exemplar.time));
   exemplar_range_.Extend({exemplar.time, exemplar.time});
 }
@@ -190,14 +197,15 @@ bool SampleStore::HasOnlyPlainFloats(SeriesId series) const {
   return series >= not_plain_.size() || !not_plain_[series];
 }
 
-void SampleStore::ReadExemplars(SeriesId series, TimeRange range,
-                                std::vector<Exemplar>& out) const {
+absl::Status SampleStore::ReadExemplars(SeriesId series, TimeRange range, MemoryLease& lease,
+                                        std::vector<Exemplar>& out) const {
   out.clear();
   ByteBuffer packed;
   {
     const std::lock_guard lock(mutex_);
     const auto found = exemplars_.find(series);
-    if (found == exemplars_.end()) return;
+    if (found == exemplars_.end()) return absl::OkStatus();
+    MR_TRY(lease.Cover(kExemplarExpansion * found->second.size()));
     packed.append(found->second);
   }
   std::vector<LabelView> labels;
@@ -209,6 +217,7 @@ void SampleStore::ReadExemplars(SeriesId series, TimeRange range,
   }
   std::ranges::sort(out);
   out.erase(std::unique(out.begin(), out.end()), out.end());
+  return absl::OkStatus();
 }
 
 size_t SampleStore::bytes() const {

@@ -8,6 +8,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "base/buffer.h"
+#include "base/memory_budget.h"
 #include "head/sample_stream.h"
 #include "head/timelines.h"
 #include "head/token_writer.h"
@@ -33,7 +34,8 @@ class SampleStore {
   // Whether the series has had neither a histogram nor a start time.
   bool HasOnlyPlainFloats(SeriesId series) const;
   // Replaces `out` with those inside `range`, sorted and distinct.
-  void ReadExemplars(SeriesId series, TimeRange range, std::vector<Exemplar>& out) const;
+  absl::Status ReadExemplars(SeriesId series, TimeRange range, MemoryLease& lease,
+                             std::vector<Exemplar>& out) const;
 
   const Timelines& timelines() const { return timelines_; }
   const char* arena() const { return streams_.arena(); }
@@ -62,6 +64,7 @@ class SampleStore {
   absl::flat_hash_map<SeriesId, ByteBuffer> exemplars_;
   std::vector<bool> not_plain_;  // As far as the last series that is not.
   std::atomic<bool> all_plain_ = true;
+  size_t most_exemplar_bytes_ = 0;  // Of one series.
 
   // What the next start time and histogram of a series are written against.
   ReservedArray<Timestamp> start_times_;

@@ -7,6 +7,7 @@ namespace {
 
 constexpr size_t kSamplesPerPiece = 4096;
 constexpr size_t kHistogramsPerPiece = 128;
+constexpr size_t kMostPiecesSortedWhole = 32;
 constexpr size_t kMostSharedTimes = 1 << 20;
 constexpr uint32_t kFloatRow = UINT32_MAX;
 
@@ -21,11 +22,12 @@ std::span<const T> Reorder(const Buffer<T>& column, const Buffer<uint32_t>& rows
 }  // namespace
 
 SeriesReader::SeriesReader(const SampleStore& store, TimeRange range, MemoryBudget* memory)
-    : range_(range), stream_(store.arena(), store.timelines()), lease_(memory) {}
+    : range_(range), memory_(memory), stream_(store.arena(), store.timelines()), lease_(memory) {}
 
 void SeriesReader::Start(const SeriesState& series) {
   stream_.Start(series);
-  unordered_ = series.unordered != 0;
+  series_ = series;
+  windows_ = nullptr;
   is_first_piece_ = true;
   finished_ = stream_.done();
   next_row_ = end_row_ = 0;
@@ -47,7 +49,7 @@ const TimeOrder& SeriesReader::OrderOfPiece(bool is_whole_series) {
   }
   stream_.ExpandTimes(piece_, order->times);
   order->rows.clear();
-  if (unordered_) order->Sort();
+  if (series_.unordered != 0) order->Sort();
   return *order;
 }
 
@@ -67,18 +69,37 @@ void SeriesReader::UnpackHistograms() {
   }
 }
 
-absl::Status SeriesReader::ReadPiece() {
-  stream_.Read(unordered_ ? SIZE_MAX : kSamplesPerPiece,
-               unordered_ ? SIZE_MAX : kHistogramsPerPiece, piece_);
-  finished_ = stream_.done();
-
+absl::Status SeriesReader::CoverPiece() {
   constexpr size_t kBytesPerSample = 40;
   constexpr size_t kBytesPerHistogram = 1024;
-  const size_t bytes =
-      piece_.size() * kBytesPerSample + piece_.histograms.size() * kBytesPerHistogram;
-  MR_TRY(lease_.Cover(bytes));
+  constexpr size_t kBytesPerSharedTime = sizeof(Timestamp) + sizeof(uint32_t);
+  return lease_.Cover(piece_.size() * kBytesPerSample +
+                      piece_.histograms.size() * kBytesPerHistogram +
+                      shared_times_ * kBytesPerSharedTime);
+}
 
-  const TimeOrder& order = OrderOfPiece(std::exchange(is_first_piece_, false) && finished_);
+absl::StatusOr<const TimeOrder*> SeriesReader::Expand() {
+  if (windows_ == nullptr) {
+    const size_t pieces = series_.unordered != 0 ? kMostPiecesSortedWhole : 1;
+    stream_.Read(pieces * kSamplesPerPiece, pieces * kHistogramsPerPiece, piece_);
+    finished_ = stream_.done();
+    if (finished_ || series_.unordered == 0) [[likely]] {
+      MR_TRY(CoverPiece());
+      return &OrderOfPiece(std::exchange(is_first_piece_, false) && finished_);
+    }
+    stream_.Start(series_);
+    MR_ASSIGN(windows_, WindowReader::Open(stream_, range_, memory_));
+  }
+  windows_->Read(piece_, own_order_.times);
+  finished_ = windows_->done();
+  MR_TRY(CoverPiece());
+  own_order_.Sort();
+  return &own_order_;
+}
+
+absl::Status SeriesReader::ReadPiece() {
+  MR_ASSIGN(const TimeOrder* const expanded, Expand());
+  const TimeOrder& order = *expanded;
   sorted_ = {.times = order.times,
              .values = Reorder(piece_.values, order.rows, sorted_values_),
              .start_times = Reorder(piece_.start_times, order.rows, sorted_start_times_)};

@@ -7,13 +7,14 @@
 #include "head/sample_store.h"
 #include "head/time_order.h"
 #include "head/token_reader.h"
+#include "head/window_reader.h"
 #include "storage/read.h"
 
 namespace millrace {
 
 // Gives one series of a head after another as sorted batches, where the last write wins. A series
-// that arrived in order is read in pieces; any other must be expanded whole, and is charged to the
-// memory budget. For one thread at a time.
+// that arrived in order is read in pieces; any other is sorted whole or, if it is very long, in
+// windows. For one thread at a time.
 class SeriesReader {
  public:
   SeriesReader(const SampleStore& store, TimeRange range, MemoryBudget* memory);
@@ -25,14 +26,18 @@ class SeriesReader {
   absl::StatusOr<bool> HasSample(const SeriesState& series);
 
  private:
+  absl::StatusOr<const TimeOrder*> Expand();
+  absl::Status CoverPiece();
   absl::Status ReadPiece();
   const TimeOrder& OrderOfPiece(bool is_whole_series);
   void UnpackHistograms();
   SampleBatchView TakeRun();
 
   const TimeRange range_;
+  MemoryBudget* const memory_;
+  SeriesState series_ = {};
   TokenReader stream_;
-  bool unordered_ = false;
+  std::unique_ptr<WindowReader> windows_;  // Null unless the series is read in windows.
   bool is_first_piece_ = false;
   bool finished_ = false;
 

@@ -68,10 +68,7 @@ const char* TokenReader::ApplyRareOp(uint8_t op, const char* operand, uint32_t r
 
 void TokenReader::Read(size_t most_samples, size_t most_histograms, StreamPiece& piece) {
   constexpr size_t kFillSlack = 4;
-  piece.values.clear();
-  piece.start_times.clear();
-  piece.time_changes.clear();
-  piece.histograms.clear();
+  piece.Clear();
   if (first_tick_ != kNoTime)
     piece.time_changes.push_back({0, std::exchange(first_tick_, kNoTime), 0});
 

@@ -27,6 +27,12 @@ struct StreamPiece {
   Buffer<HistogramAt> histograms;
 
   size_t size() const { return values.size(); }
+  void Clear() {
+    values.clear();
+    start_times.clear();
+    time_changes.clear();
+    histograms.clear();
+  }
 };
 
 // Expands the stream of a series, as it was when its state was copied.

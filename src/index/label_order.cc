@@ -21,7 +21,6 @@ struct RankedSeries {
   uint32_t list_offset;  // Of the label after the one ranked.
   SeriesId series;
 };
-static_assert(sizeof(RankedSeries) + sizeof(RankedLabel) + sizeof(uint32_t) == kSortBytesPerSeries);
 
 constexpr size_t kRankedBetweenChecks = 1 << 16;
 
@@ -92,13 +91,29 @@ void SortFewByText(const SeriesIndex& index, std::span<SeriesId> series) {
   for (size_t i = 0; i < series.size(); ++i) series[i] = labelled[i].second;
 }
 
+// Ranking clears an array with a place for every label of the head.
+bool AreTooFewToRank(const SeriesIndex& index, size_t series) {
+  constexpr size_t kLabelsClearedPerComparison = 4096;
+  return series <= 1 + index.labels().size() / kLabelsClearedPerComparison;
+}
+
 }  // namespace
+
+size_t BytesToSort(const SeriesIndex& index, std::span<const SeriesId> series) {
+  const size_t all_labels = index.labels().size();
+  const bool are_few = AreTooFewToRank(index, series.size());
+  size_t labels = 0;  // A label takes a byte or more of a list.
+  for (size_t i = 0; i < series.size() && (are_few || labels < all_labels); ++i)
+    labels += index.label_list(series[i]).size();
+  if (are_few) return labels * sizeof(LabelView);
+  return all_labels * sizeof(uint32_t) +
+         std::max(std::min(labels, all_labels) * sizeof(RankedLabel),
+                  series.size() * sizeof(RankedSeries));
+}
 
 absl::Status SortByLabels(const SeriesIndex& index, std::span<SeriesId> series,
                           KeepGoing keep_going) {
-  // Ranking clears an array with a place for every label of the head.
-  constexpr size_t kLabelsClearedPerComparison = 4096;
-  if (series.size() <= 1 + index.labels().size() / kLabelsClearedPerComparison) {
+  if (AreTooFewToRank(index, series.size())) {
     SortFewByText(index, series);
     return absl::OkStatus();
   }

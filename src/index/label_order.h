@@ -7,8 +7,8 @@
 
 namespace millrace {
 
-// What SortByLabels() allocates for each series, if each has one label that no other has.
-inline constexpr size_t kSortBytesPerSeries = 32;
+// What SortByLabels() allocates, at most.
+size_t BytesToSort(const SeriesIndex& index, std::span<const SeriesId> series);
 
 // Puts distinct series in the order of CompareLabels().
 absl::Status SortByLabels(const SeriesIndex& index, std::span<SeriesId> series,

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "base/memory_budget.h"
+#include "base/metrics.h"
+#include "db/db.h"
+
+namespace millrace {
+
+// The most that each part may take of --memory.limit. They add up to more than the whole, since
+// they seldom peak together; MemoryGuard steps in when they do.
+struct MemoryShares {
+  uint64_t limit;
+
+  uint64_t one_head() const { return limit / 6; }
+  uint64_t all_heads() const { return limit / 3; }
+  // For the blocks that a flush writes side by side. One block may take more.
+  uint64_t flush() const { return limit / 8; }
+  uint64_t compaction() const { return limit / 4; }
+  uint64_t reads() const { return limit / 4; }
+  uint64_t decoding() const { return limit / 4; }
+  uint64_t one_request() const { return limit / 32; }
+  uint64_t bodies_in_flight() const { return limit / 16; }
+  uint64_t log_queue() const { return limit / 32; }
+  uint64_t block_cache() const { return limit / 16; }
+  uint64_t active_series() const { return limit / 8; }
+  uint64_t allocator() const { return limit / 16; }
+};
+
+// Keeps the process under its memory limit. Leases say what work is about to take, and the resident
+// size what nobody has counted; the larger of the two leaves the headroom. Room for a flush is
+// always set aside, because a flush is how memory comes back. Thread-safe.
+class MemoryGuard {
+ public:
+  explicit MemoryGuard(uint64_t limit_bytes);
+
+  // The owner calls this the more often, the less headroom there is.
+  void Update(uint64_t resident_bytes, HeadMemory heads);
+
+  const MemoryShares& shares() const { return shares_; }
+  uint64_t headroom() const { return headroom_; }
+  bool is_tight() const { return headroom_ < shares_.limit / 8; }
+  // Whether memory is tight, and flushing a head of this size would help.
+  bool WantsFlush(uint64_t head_bytes) const {
+    return is_tight() && head_bytes >= shares_.limit / 32;
+  }
+  // Unavailable while the headroom is so small that it is left to reads.
+  absl::Status AdmitWrite() const;
+
+  // Each fails with OutOfRange past its share, and with Unavailable past the headroom.
+  MemoryBudget& reads() { return reads_; }
+  MemoryBudget& decoding() { return decoding_; }
+  MemoryBudget& compaction() { return compaction_; }
+
+ private:
+  uint64_t HeadroomForWrites() const;
+
+  const MemoryShares shares_;
+  std::atomic<uint64_t> headroom_ = 0;
+  MemoryBudget all_work_;
+  MemoryBudget reads_;
+  MemoryBudget decoding_;
+  MemoryBudget compaction_;
+
+  SampledMetric limit_metric_;
+  SampledMetric headroom_metric_;
+  SampledMetric reads_metric_;
+  SampledMetric decoding_metric_;
+  SampledMetric compaction_metric_;
+};
+
+}  // namespace millrace
