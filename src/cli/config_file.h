@@ -12,6 +12,7 @@ namespace millrace {
 // --config.file: the rules that can change while the server runs.
 struct Config {
   std::vector<RetentionRule> retention;
+  SeriesRules series;
 };
 
 // Returns InvalidArgument with the line of the fault. An unknown or repeated key is one.

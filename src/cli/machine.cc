@@ -1,11 +1,14 @@
 #include "cli/machine.h"
 
+#include <fcntl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <fstream>
 #include <iterator>
+#include <sstream>
 #include <vector>
 
 #include <absl/strings/str_split.h>
@@ -36,6 +39,19 @@ std::optional<uint64_t> CgroupMemoryLimit(const std::string& membership, const s
     }
   }
   return least;
+}
+
+uint64_t AnonymousResidentBytes() {
+  // Kept open, so that it can be read when the process is out of descriptors.
+  static const int statm = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+  std::array<char, 256> text;
+  const ssize_t size = pread(statm, text.data(), text.size(), 0);
+  std::istringstream pages(std::string(text.data(), std::max<ssize_t>(size, 0)));
+  uint64_t mapped = 0;
+  uint64_t resident = 0;
+  uint64_t of_files = 0;
+  pages >> mapped >> resident >> of_files;
+  return (resident - std::min(resident, of_files)) * sysconf(_SC_PAGESIZE);
 }
 
 void RaiseOpenFileLimit() {

@@ -15,6 +15,7 @@
 #include "cli/chore.h"
 #include "cli/config_file.h"
 #include "cli/grpc_node.h"
+#include "cli/memory_limit.h"
 #include "cli/web_config_file.h"
 #include "db/db.h"
 #include "http/url.h"
@@ -23,6 +24,12 @@ namespace millrace {
 namespace {
 
 constexpr size_t kCommitThreads = 2;
+
+std::atomic<bool> config_is_in_force = true;
+const SampledMetric config_is_in_force_metric(
+    {"millrace_config_last_reload_successful",
+     "0 if --config.file was refused at the last SIGHUP, and the old rules stay."},
+    [] { return config_is_in_force.load(); });
 
 sigset_t SignalSet(std::initializer_list<int> signals) {
   sigset_t set;
@@ -78,6 +85,7 @@ void AnnounceReady(const Server& server) {
 void Reload(const std::string& config_file, Db& db) {
   if (config_file.empty()) return Log(LogLevel::kWarn, "there is no --config.file to reload");
   absl::StatusOr<Config> config = LoadConfig(config_file);
+  config_is_in_force = config.ok();
   if (!config.ok()) {
     return Log(LogLevel::kError, "cannot reload the config file; the old rules stay",
                {{"err", config.status()}});
@@ -85,7 +93,11 @@ void Reload(const std::string& config_file, Db& db) {
   RetentionPolicy policy = db.retention();
   policy.rules = config->retention;
   db.SetRetention(std::move(policy));
-  Log(LogLevel::kInfo, "reloaded the config file", {{"retention_rules", config->retention.size()}});
+  db.SetSeriesRules(config->series);
+  Log(LogLevel::kInfo, "reloaded the config file",
+      {{"retention_rules", config->retention.size()},
+       {"drop_rules", config->series.drop.size()},
+       {"active_series", db.stats().active_series}});
 }
 
 void ReloadUntilStopped(const std::function<void()>& reload) {
@@ -114,6 +126,7 @@ absl::Status Serve(ServeOptions& options) {
       {{"address", server->address()}, {"version", MILLRACE_VERSION}, {"path", options.db.dir}});
 
   MR_ASSIGN(db, OpenUnlessStopped({PosixFileSystem(), SystemClock(), *commits}, options.db));
+  const MemoryWatch memory_watch(*options.db.memory, *db);
   const Chore tick("tick", ThreadPriority::kNormal, [&] {
     api.Tick(*db);
     return db->Tick();
@@ -173,6 +186,7 @@ absl::Status Complete(ServeOptions& options) {
   if (options.config_file.empty()) return absl::OkStatus();
   MR_ASSIGN(Config config, LoadConfig(options.config_file));
   options.db.retention.rules = std::move(config.retention);
+  options.db.series_rules = std::move(config.series);
   return absl::OkStatus();
 }
 
@@ -180,6 +194,8 @@ absl::Status Complete(ServeOptions& options) {
 
 ExitCode RunServe(ServeOptions options) {
   HoldSignals();
+  MemoryGuard memory(options.memory_limit_bytes);
+  ShareOutMemory(memory, options);
   absl::Status status = Complete(options);
   if (status.ok()) status = Serve(options);
   if (status.ok()) {

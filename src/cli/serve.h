@@ -20,6 +20,7 @@ struct ServeOptions {
   RefillOptions refill;
   GrpcServerOptions grpc;
   Labels external_labels;             // --label
+  uint64_t memory_limit_bytes = 0;    // --memory.limit
   std::string config_file;            // --config.file
   std::string web_config_file;        // --web.config.file
   std::string arrow_dir;              // --arrow.path

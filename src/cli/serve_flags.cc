@@ -1,7 +1,7 @@
 #include "cli/serve_flags.h"
 
-#include "cli/machine.h"
 #include "thanos/outside_labels.h"
+#include "cli/memory_limit.h"
 
 namespace millrace {
 namespace {
@@ -20,8 +20,6 @@ void AddWebFlags(FlagGroup flags, ServeOptions& options) {
                   "Serve the routes that delete series and make snapshots");
   flags.Add("--web.max-connections", kPositiveCount, server.max_connections,
             "Open connections; past it, a new one takes the place of an idle or a slow one");
-  flags.Add("--web.max-bytes-in-flight", kPositiveSize, server.max_bytes_in_flight,
-            "The bodies of all unanswered requests; past it, requests get 503");
   flags.Add("--web.read-header-timeout", kTimeout, server.header_timeout_ms,
             "How long a TLS handshake or a request's headers may take");
   flags.Add("--web.read-timeout", kTimeout, server.body_timeout_ms,
@@ -43,12 +41,8 @@ void AddStorageFlags(FlagGroup flags, ServeOptions& options) {
                   "Sync before each reply, or each second: the latter survives no power cut");
   flags.Add("--storage.tsdb.min-block-duration", kPositiveDuration, db.head_max_age_ms,
             "Flush the head to blocks at this age");
-  flags.AddOptional("--storage.tsdb.head-max-bytes", kPositiveSize, db.head_max_bytes,
-                    "Flush the head at this size; by default a quarter of the memory");
   flags.Add("--storage.tsdb.max-block-duration", kAnyDuration, db.partition_ms,
             "The width of a time partition; 0 is 4d, or less for a short retention");
-  flags.Add("--storage.tsdb.block-cache-bytes", kAnySize, db.block_cache_bytes,
-            "Memory for the parts of blocks that were read last");
   flags.Add("--storage.tsdb.disk-reserve", kAnySize, db.disk_reserve_bytes,
             "Writes get 503 while less is free; at most a twentieth of the file system");
   flags.AddText("--arrow.path", "DIR", options.arrow_dir,
@@ -60,14 +54,13 @@ void AddRetentionFlags(FlagGroup flags, ServeOptions& options) {
             "Delete samples older than this; 0 keeps them for ever");
   flags.Add("--storage.tsdb.retention.size", kAnySize, options.db.retention.max_bytes,
             "Delete the oldest partitions past this size; 0 has no limit");
-  flags.AddText("--config.file", "FILE", options.config_file,
-                "YAML with retention by selector; read again on SIGHUP");
+  flags.AddText(
+      "--config.file", "FILE", options.config_file,
+      "YAML with retention by selector, series limits and series to drop; read again on SIGHUP");
 }
 
 void AddWriteFlags(FlagGroup flags, ServeOptions& options) {
   DbOptions& db = options.db;
-  flags.Add("--write.max-request-bytes", kPositiveSize, options.api.write.max_decoded_bytes,
-            "The size of a request, as sent and as decompressed; the latter never over 256MB");
   flags.Add("--write.max-labels", kPositiveCount, db.label_limits.max_labels,
             "The labels of a series");
   flags.Add("--write.max-label-bytes", kPositiveSize, db.label_limits.max_label_bytes,
@@ -81,8 +74,6 @@ void AddWriteFlags(FlagGroup flags, ServeOptions& options) {
 void AddReadFlags(FlagGroup flags, ApiOptions& api) {
   flags.Add("--query.timeout", kTimeout, api.query.timeout_ms,
             "How long a read may take, its wait for a turn included");
-  flags.Add("--query.max-memory", kPositiveSize, api.query.max_memory_bytes,
-            "The memory of one read");
   flags.Add("--query.max-bytes", kPositiveSize, api.read.limits.max_query_bytes,
             "The text of one query, or the matchers of a remote read's");
   flags.Add("--storage.remote.read-concurrent-limit", kPositiveCount, api.read.concurrency,
@@ -159,10 +150,10 @@ void AddLogFlags(FlagGroup flags, ServeOptions& options) {
 
 void AddServeFlags(CLI::App& command, ServeOptions& options) {
   options.db.dir = "data";
-  options.db.head_max_bytes = UsableMemoryBytes() / 4;
   AddWebFlags({command, "Web"}, options);
   AddStorageFlags({command, "Storage"}, options);
   AddRetentionFlags({command, "Retention"}, options);
+  AddMemoryFlags({command, "Memory"}, options);
   AddWriteFlags({command, "Limits on writes"}, options);
   AddReadFlags({command, "Limits on reads"}, options.api);
   AddQueryFlags({command, "Queries"}, options);

@@ -16,9 +16,10 @@ namespace millrace {
 struct QueryLimits {
   int64_t timeout_ms = 120'000;               // --query.timeout: the wait for a turn included.
   size_t max_memory_bytes = size_t{2} << 30;  // --query.max-memory
+  MemoryBudget* shared_memory = nullptr;      // Of all reads together. Null has no limit.
 
   ReadContext NewContext(const Exchange& exchange) const;
-  MemoryBudget NewBudget() const { return {max_memory_bytes, "--query.max-memory"}; }
+  MemoryBudget NewBudget() const { return {max_memory_bytes, "--query.max-memory", shared_memory}; }
 };
 
 struct ReadOptions {

@@ -92,6 +92,8 @@ void WriteRoute::Write(Sink& sink, const RequestView& request, Exchange& exchang
     recording.Write(**batch, [this, sender, &exchange](const WriteResult& result) {
       Answer(sender, result, ResponseTo(result, sender.is_vmagent), exchange);
     });
+  } else if (absl::IsUnavailable(batch.status())) {
+    Answer(sender, {}, Response::TryAgain(std::string(batch.status().message())), exchange);
   } else {
     refuse(Response::Text(400, std::string(batch.status().message())));
   }

@@ -18,7 +18,7 @@ absl::Status BrokenZstd(size_t code) {
 void Decompressor::FreeZstd::operator()(ZSTD_DCtx* context) const { ZSTD_freeDCtx(context); }
 
 absl::Status Decompressor::CheckSize(uint64_t bytes) const {
-  if (bytes <= limit_) return absl::OkStatus();
+  if (bytes <= limit_) return reserve_ ? reserve_(bytes) : absl::OkStatus();
   return absl::OutOfRangeError(
       Cat("the decoded request is over the limit of ", limit_, " bytes (", limit_flag_, ")"));
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string_view>
 
@@ -14,9 +15,12 @@ namespace millrace {
 // body is InvalidArgument; one that would pass the limit is OutOfRange, before it is allocated for.
 class Decompressor {
  public:
+  // Is told a size before that is allocated. Its error ends the call.
+  using Reserve = std::function<absl::Status(uint64_t bytes)>;
+
   // `limit_flag` names the limit in errors, and must outlive this.
-  Decompressor(size_t limit_bytes, std::string_view limit_flag)
-      : limit_(limit_bytes), limit_flag_(limit_flag) {}
+  Decompressor(size_t limit_bytes, std::string_view limit_flag, Reserve reserve = nullptr)
+      : limit_(limit_bytes), limit_flag_(limit_flag), reserve_(std::move(reserve)) {}
 
   absl::StatusOr<std::string_view> Snappy(std::string_view body);
   absl::StatusOr<std::string_view> Zstd(std::string_view body);
@@ -33,6 +37,7 @@ class Decompressor {
 
   size_t limit_;
   std::string_view limit_flag_;
+  Reserve reserve_;
   ByteBuffer expanded_;
   std::unique_ptr<ZSTD_DCtx_s, FreeZstd> zstd_;
 };

@@ -19,15 +19,27 @@ WriteLimits FitLimitsToHead(WriteLimits limits) {
 struct WriteDecoder::State {
   explicit State(const WriteLimits& given)
       : limits(given),
-        decompressor(given.max_decoded_bytes, "--write.max-request-bytes"),
+        decompressor(given.max_decoded_bytes, "--write.max-request-bytes",
+                     [this](uint64_t bytes) { return Reserve(bytes); }),
         v1(batch, given),
-        v2(batch, given) {}
+        v2(batch, given),
+        lease(given.memory) {}
+
+  // For all that a request becomes on its way to the log. The largest may have the whole budget.
+  absl::Status Reserve(uint64_t decoded_bytes) {
+    constexpr size_t kMostExpansion = 8;
+    if (limits.memory == nullptr ||
+        lease.Cover(std::min(kMostExpansion * decoded_bytes, limits.memory->limit())).ok())
+      return absl::OkStatus();
+    return absl::UnavailableError("memory is short for a request of this size (--memory.limit)");
+  }
 
   const WriteLimits limits;
   Decompressor decompressor;
   WriteBatch batch;
   WriteV1Decoder v1;
   WriteV2Decoder v2;
+  MemoryLease lease;
 };
 
 WriteDecoder::WriteDecoder(const WriteLimits& limits)
@@ -45,6 +57,7 @@ absl::StatusOr<WriteBatch*> WriteDecoder::Decode(std::string_view body, BodyEnco
 
 absl::StatusOr<WriteBatch*> WriteDecoder::DecodeMessage(std::string_view request,
                                                         WriteProtocol protocol) {
+  MR_TRY(state_->Reserve(request.size()));
   state_->batch.Clear();
   const absl::Status status = protocol == WriteProtocol::kVersion1 ? state_->v1.Decode(request)
                                                                    : state_->v2.Decode(request);
@@ -58,8 +71,14 @@ void WriteDecoder::Trim() {
   constexpr size_t kMostKeptBytes = 16 << 20;
   const size_t held = state_->decompressor.capacity_bytes() + state_->batch.rows.capacity_bytes() +
                       state_->batch.keys.capacity() * sizeof(Fingerprint) +
+                      state_->batch.metadata.capacity() * sizeof(MetadataView) +
                       state_->v2.capacity_bytes();
-  if (held > kMostKeptBytes) state_ = std::make_unique<State>(state_->limits);
+  // Each thread keeps this much, and no lease covers it.
+  const MemoryBudget* const memory = state_->limits.memory;
+  const size_t most =
+      memory != nullptr ? std::min(kMostKeptBytes, memory->limit() / 32) : kMostKeptBytes;
+  state_->lease.Release();
+  if (held > most) state_ = std::make_unique<State>(state_->limits);
 }
 
 }  // namespace millrace

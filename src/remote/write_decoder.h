@@ -4,6 +4,7 @@
 #include <memory>
 #include <string_view>
 
+#include "base/memory_budget.h"
 #include "storage/write.h"
 
 namespace millrace {
@@ -17,6 +18,8 @@ inline constexpr size_t kMostDecodedWriteBytes = 256 << 20;
 struct WriteLimits {
   size_t max_decoded_bytes = 64 << 20;  // --write.max-request-bytes; at most 256 MiB applies.
   LabelLimits labels;                   // For exemplars; the sink checks the series.
+  MemoryBudget* memory =
+      nullptr;  // Shared by all decoders, which it must outlive. Null has no limit.
 };
 
 // Turns remote-write bodies into batches. It reuses its buffers, so keep one for each thread.
@@ -27,13 +30,14 @@ class WriteDecoder {
 
   // The batch is valid until the next call. A series or sample that breaks a write rule is a
   // refusal in it. Broken compression or protobuf is InvalidArgument, and a body over the limit
-  // OutOfRange.
+  // OutOfRange. Unavailable means that memory is short for now.
   absl::StatusOr<WriteBatch*> Decode(std::string_view body, BodyEncoding encoding,
                                      WriteProtocol protocol);
   // The same for a request that is not compressed, which the batch then borrows.
   absl::StatusOr<WriteBatch*> DecodeMessage(std::string_view request, WriteProtocol protocol);
 
-  // Frees buffers that an unusually large request has grown. Ends the batch's life.
+  // Ends the batch's life, and its claim on the budget. Frees buffers that an unusually large
+  // request has grown.
   void Trim();
 
  private:

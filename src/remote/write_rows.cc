@@ -53,10 +53,15 @@ RowDecoder::RowDecoder(WriteBatch& batch, WriteProtocol protocol, const WriteLim
     : batch_(batch),
       has_start_times_(protocol == WriteProtocol::kVersion2),
       limits_(limits.labels),
-      max_rows_(limits.max_decoded_bytes / 8) {}
+      max_rows_(limits.max_decoded_bytes / 8),
+      max_items_(std::max<size_t>(limits.max_decoded_bytes / 32, 1 << 16)) {}
 
-absl::Status RowDecoder::CheckRoomForRow() const {
-  if (batch_.rows.size() + batch_.rows.exemplars.size() < max_rows_) return absl::OkStatus();
+absl::Status RowDecoder::TooMany(std::string_view of) const {
+  return absl::OutOfRangeError(Cat("the request is over the limit of ", max_items_, " ", of,
+                                   ", one for 32 bytes of --write.max-request-bytes"));
+}
+
+absl::Status RowDecoder::TooManyRows() const {
   return absl::OutOfRangeError(
       Cat("the request is over the limit of ", max_rows_,
           " samples and exemplars, one for 8 bytes of --write.max-request-bytes"));
@@ -136,6 +141,9 @@ absl::Status RowDecoder::AddHistogram(uint32_t series, std::string_view message)
     }
   }
   if (!fields.ok()) return BrokenProtobuf("histogram");
+  MR_TRY(CheckCount(histogram.negative.counts.size() + histogram.positive.counts.size() +
+                        histogram.negative.spans.size() + histogram.positive.spans.size(),
+                    "buckets and spans in a histogram"));
 
   if (histogram.is_float) {
     histogram.negative.counts.swap(float_counts_[0]);

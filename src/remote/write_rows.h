@@ -25,13 +25,26 @@ class RowDecoder {
                    std::string_view unit);
   void Refuse(uint32_t series, std::string_view cause);
 
+  // Things that can be sent in a byte or two take tens of bytes here, so their number is bounded.
+  absl::Status CheckCount(size_t count, std::string_view of) const {
+    return count <= max_items_ ? absl::OkStatus() : TooMany(of);
+  }
+  absl::Status CheckRowCount(size_t count) const {
+    return count <= max_rows_ ? absl::OkStatus() : TooManyRows();
+  }
+
  private:
-  absl::Status CheckRoomForRow() const;
+  absl::Status CheckRoomForRow() const {
+    return CheckRowCount(batch_.rows.size() + batch_.rows.exemplars.size() + 1);
+  }
+  absl::Status TooManyRows() const;
+  absl::Status TooMany(std::string_view of) const;
 
   WriteBatch& batch_;
   const bool has_start_times_;
   const LabelLimits limits_;
   const size_t max_rows_;
+  const size_t max_items_;
   Histogram histogram_;
   // The float counts of the negative and the positive side, until the histogram's type is known.
   std::array<std::vector<HistogramCount>, 2> float_counts_;

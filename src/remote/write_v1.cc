@@ -125,6 +125,7 @@ absl::Status WriteV1Decoder::DecodeExemplar(uint32_t series, std::string_view me
     if (fields.tag() == kLabelField && !ReadLabel(fields.bytes(), exemplar_labels_)) {
       return BrokenProtobuf("label");
     }
+    MR_TRY(rows_.CheckCount(exemplar_labels_.size(), "labels in an exemplar"));
     if (fields.tag() == FieldTag(2, kWireFixed64)) value = fields.number();
     if (fields.tag() == FieldTag(3, kWireVarint)) time = fields.number();
   }
@@ -144,7 +145,7 @@ absl::Status WriteV1Decoder::DecodeMetadata(std::string_view message) {
   }
   if (!fields.ok()) return BrokenProtobuf("metadata entry");
   rows_.AddMetadata(text.family, type, text.help, text.unit);
-  return absl::OkStatus();
+  return rows_.CheckCount(batch_.metadata.size(), "metadata entries");
 }
 
 absl::Status WriteV1Decoder::Decode(std::string_view request) {
@@ -152,6 +153,7 @@ absl::Status WriteV1Decoder::Decode(std::string_view request) {
   batch_.labels = this;
   while (true) {
     FieldReader field(DecodePlainSeries(request));
+    MR_TRY(rows_.CheckCount(series_.size(), "series"));
     if (!field.Next()) return field.ok() ? absl::OkStatus() : BrokenProtobuf("write request");
     if (field.tag() == kV1SeriesField) MR_TRY(DecodeAnySeries(field.bytes()));
     if (field.tag() == FieldTag(3, kWireBytes)) MR_TRY(DecodeMetadata(field.bytes()));
@@ -169,6 +171,7 @@ absl::Status WriteV1Decoder::ReadLabels(uint32_t series_number, std::vector<Labe
   while (fields.Next()) {
     if (fields.tag() == kLabelField && !ReadLabel(fields.bytes(), out))
       return BrokenProtobuf("label");
+    MR_TRY(rows_.CheckCount(out.size(), "labels in a series"));
   }
   return absl::OkStatus();
 }

@@ -74,6 +74,7 @@ absl::Status WriteV2Decoder::DecodeExemplar(uint32_t series, std::string_view me
     if (fields.tag() == FieldTag(3, kWireVarint)) time = fields.number();
   }
   if (!fields.ok()) return BrokenProtobuf("exemplar");
+  MR_TRY(rows_.CheckCount(exemplar_refs_.size() / 2, "labels in an exemplar"));
   if (const absl::Status valid = CheckRefs(exemplar_refs_); !valid.ok()) {
     rows_.Refuse(series, Cat("invalid exemplar: ", valid.message()));
     return absl::OkStatus();
@@ -128,12 +129,14 @@ absl::Status WriteV2Decoder::DecodeSeries(std::string_view message) {
       ReadRefs(fields, refs_);
     } else if ((fields.tag() & 7) == kWireBytes) {
       parts_.push_back({fields.tag(), fields.bytes()});
+      MR_TRY(rows_.CheckRowCount(parts_.size() - 1));
     }
   }
   if (!fields.ok()) return BrokenProtobuf("series");
   ref_ends_.push_back(refs_.size());
 
   const std::span<const uint32_t> refs = RefsOf(series);
+  MR_TRY(rows_.CheckCount(refs.size() / 2, "labels in a series"));
   if (const absl::Status valid = CheckRefs(refs); !valid.ok()) {
     batch_.keys.push_back({});
     rows_.Refuse(series, std::string(valid.message()));
@@ -169,8 +172,10 @@ absl::Status WriteV2Decoder::Decode(std::string_view request) {
   while (fields.Next()) {
     if (fields.tag() == FieldTag(4, kWireBytes)) {
       symbols_.push_back({fields.bytes(), FingerprintOf(fields.bytes(), kSymbolKey)});
+      MR_TRY(rows_.CheckCount(symbols_.size(), "symbols"));
     } else if (fields.tag() == FieldTag(5, kWireBytes)) {
       series_.push_back(fields.bytes());
+      MR_TRY(rows_.CheckCount(series_.size(), "series"));
     } else if (fields.tag() == FieldTag(1, kWireBytes)) {
       // 2.0 reserves this number. Skipping it would acknowledge samples and store none.
       return absl::DataLossError("the body is remote write 1.0, but its Content-Type says 2.0");

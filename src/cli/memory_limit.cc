@@ -1,0 +1,123 @@
+#include "cli/memory_limit.h"
+
+#include <malloc.h>
+
+#include <algorithm>
+#include <chrono>
+
+#include "cli/machine.h"
+
+namespace millrace {
+namespace {
+
+constexpr uint64_t kFollowsMemory = UINT64_MAX;
+constexpr uint64_t kLeastMemoryLimit = 64 << 20;
+
+absl::StatusOr<uint64_t> ParseMemoryLimit(std::string_view text) {
+  MR_ASSIGN(const uint64_t bytes, ParseBytes(text));
+  if (bytes < kLeastMemoryLimit) return absl::InvalidArgumentError("the least is 64MB");
+  return bytes;
+}
+
+constexpr ValueKind<uint64_t> kMemorySize = {"SIZE", ParseMemoryLimit, nullptr};
+
+// Left alone, glibc keeps up to 64 MiB at the top of each arena, out of malloc_trim()'s reach.
+void BoundAllocatorSlack(uint64_t bytes) {
+  constexpr uint64_t kArenasPerCore = 8;
+  constexpr uint64_t kLeastSlack = 2 << 20;
+  constexpr uint64_t kUsualSlack = 64 << 20;
+  const uint64_t arenas =
+      std::clamp<uint64_t>(bytes / kLeastSlack, 1, kArenasPerCore * UsableCores());
+  const uint64_t slack = std::max(bytes / arenas, kLeastSlack);
+  mallopt(M_ARENA_MAX, static_cast<int>(arenas));
+  if (slack >= kUsualSlack) return;
+  mallopt(M_TRIM_THRESHOLD, static_cast<int>(slack));
+  mallopt(M_MMAP_THRESHOLD, static_cast<int>(slack / 2));
+}
+
+}  // namespace
+
+void AddMemoryFlags(FlagGroup flags, ServeOptions& options) {
+  const auto add = [&](const char* flag, const ValueKind<uint64_t>& kind, uint64_t& target,
+                       const char* help) {
+    target = kFollowsMemory;
+    flags.AddOptional(flag, kind, target, help);
+  };
+  options.memory_limit_bytes = UsableMemoryBytes();
+  flags.AddOptional("--memory.limit", kMemorySize, options.memory_limit_bytes,
+                    "Flush early, and then answer 503, to stay under this; by default the cgroup's "
+                    "limit, or else the machine's memory");
+  add("--storage.tsdb.head-max-bytes", kPositiveSize, options.db.head_max_bytes,
+      "Flush the head at this size; by default a sixth of --memory.limit");
+  add("--storage.tsdb.block-cache-bytes", kAnySize, options.db.block_cache_bytes,
+      "Memory for the parts of blocks that were read last; by default 64MB, or a 16th of "
+      "--memory.limit if that is less");
+  add("--write.max-request-bytes", kPositiveSize, options.api.write.max_decoded_bytes,
+      "The size of a write request, as sent and as decompressed; the latter never over 256MB. By "
+      "default 64MB, or a 32nd of "
+      "--memory.limit if that is less");
+  add("--web.max-bytes-in-flight", kPositiveSize, options.server.max_bytes_in_flight,
+      "The bodies of all unanswered requests; past it, requests get 503. By default 256MB, or a "
+      "16th of --memory.limit if that is less");
+  add("--query.max-memory", kPositiveSize, options.api.query.max_memory_bytes,
+      "The memory of one read; by default 2GB, and never more than the quarter of --memory.limit "
+      "that all reads share");
+}
+
+void ShareOutMemory(MemoryGuard& guard, ServeOptions& options) {
+  const MemoryShares& shares = guard.shares();
+  const auto fill = [](uint64_t& target, uint64_t usual, uint64_t share) {
+    if (target == kFollowsMemory) target = std::min(usual, share);
+  };
+  const ServeOptions usual;
+  ApiOptions& api = options.api;
+  fill(options.db.head_max_bytes, UINT64_MAX, shares.one_head());
+  fill(options.db.block_cache_bytes, usual.db.block_cache_bytes, shares.block_cache());
+  fill(api.write.max_decoded_bytes, usual.api.write.max_decoded_bytes, shares.one_request());
+  fill(options.server.max_bytes_in_flight, usual.server.max_bytes_in_flight,
+       shares.bodies_in_flight());
+  fill(api.query.max_memory_bytes, usual.api.query.max_memory_bytes, shares.reads());
+  api.read.limits.max_request_bytes =
+      std::min(api.read.limits.max_request_bytes, shares.one_read_request());
+  // Or a read that can never fit would be told to try again.
+  api.query.max_memory_bytes = std::min(api.query.max_memory_bytes, shares.reads());
+
+  options.db.memory = &guard;
+  api.query.shared_memory = &guard.reads();
+  api.write.memory = &guard.decoding();
+  BoundAllocatorSlack(shares.allocator());
+}
+
+MemoryWatch::MemoryWatch(MemoryGuard& guard, const Db& db)
+    : guard_(guard), db_(db), thread_(NewThreadPool("memory", 1)) {
+  Look();
+  thread_->Post([this] {
+    while (Pause()) Look();
+  });
+}
+
+MemoryWatch::~MemoryWatch() {
+  const std::lock_guard lock(mutex_);
+  stopping_ = true;
+  wake_.notify_one();
+}
+
+void MemoryWatch::Look() {
+  constexpr std::chrono::milliseconds kTrimPause(200);
+  if (guard_.is_tight() && std::chrono::steady_clock::now() >= next_trim_) {
+    malloc_trim(0);
+    next_trim_ = std::chrono::steady_clock::now() + kTrimPause;
+  }
+  guard_.Update(AnonymousResidentBytes(), db_.MeasureMemory());
+}
+
+// For no longer than the headroom could last.
+bool MemoryWatch::Pause() {
+  constexpr uint64_t kFastestGrowthPerMs = 4 << 20;
+  const std::chrono::milliseconds pause(
+      std::clamp<uint64_t>(guard_.headroom() / kFastestGrowthPerMs, 5, 1000));
+  std::unique_lock lock(mutex_);
+  return !wake_.wait_for(lock, pause, [this] { return stopping_; });
+}
+
+}  // namespace millrace

@@ -1,0 +1,46 @@
+#pragma once
+
+// --memory.limit: the defaults that follow from it, and the thread that holds the process to it.
+
+#include <condition_variable>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+
+#include "cli/flags.h"
+#include "cli/serve.h"
+#include "db/db.h"
+#include "db/memory_guard.h"
+
+namespace millrace {
+
+// Adds --memory.limit, and the flags whose defaults follow it.
+void AddMemoryFlags(FlagGroup flags, ServeOptions& options);
+
+// Sets the sizes that no flag has set, hands out the guard's budgets, and tunes the allocator. The
+// guard must outlive all that is made from `options`. No other thread may have been started.
+void ShareOutMemory(MemoryGuard& guard, ServeOptions& options);
+
+// Tells the guard what the process holds, and has the allocator give back what it can spare.
+class MemoryWatch {
+ public:
+  // Both must outlive it.
+  MemoryWatch(MemoryGuard& guard, const Db& db);
+  ~MemoryWatch();
+
+ private:
+  void Look();
+  // Returns false if it is time to stop.
+  bool Pause();
+
+  MemoryGuard& guard_;
+  const Db& db_;
+  std::chrono::steady_clock::time_point next_trim_;
+
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  bool stopping_ = false;
+  std::unique_ptr<Executor> thread_;
+};
+
+}  // namespace millrace
