@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from support import NOW, flush, key, run_millrace, series, store, stored, wait_until
+from support import NOW, flush, key, own_metrics, run_millrace, series, store, stored, wait_until
 
 
 @pytest.fixture
@@ -81,10 +81,13 @@ def test_rules_reload_and_a_bad_file_keeps_the_old_ones(start_with, reload):
         key("up", env="dev"): 1,
         key("up", env="prod"): 3,
     }
-    page = server.request("GET", "/metrics").body.decode().splitlines()
-    assert "millrace_dropped_samples_total 2" in page
-    assert "millrace_active_series 1" in page
-    assert "millrace_config_last_reload_successful 0" in page
+    reply = server.request("POST", "/api/v1/import", b'up{env="dev"} 1\n')
+    report = json.loads(reply.body)["data"]
+    assert (reply.status, report["stored"], report["dropped"]) == (200, 0, 1)
+    metrics = own_metrics(server)
+    assert metrics["millrace_dropped_samples_total"] == 3
+    assert metrics["millrace_active_series"] == 1
+    assert metrics["millrace_config_last_reload_successful"] == 0
 
     reload(server, "")
     store(server, up(env="new"))

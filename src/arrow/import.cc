@@ -101,7 +101,8 @@ class ArrowImport {
 
 absl::Status ReadArrow(ByteSource& in, const ImportOptions& options, Importer& importer) {
   MR_ASSIGN(std::unique_ptr<IpcMessages> messages, IpcMessages::From(in, options.spool_dir));
-  MR_ASSIGN(IpcReader reader, IpcReader::Open(std::move(messages)));
+  MR_ASSIGN(IpcReader reader,
+            IpcReader::Open(std::move(messages), IpcBodies::kStable, options.memory));
   MR_ASSIGN(TableLayout layout, TableLayout::Of(reader.schema(), options));
   ArrowImport import(layout, importer);
   while (true) {

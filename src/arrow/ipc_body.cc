@@ -167,6 +167,7 @@ class IpcBodyDecoder {
           Cat("a record batch expands to over ", kMostIpcDecodedBytes >> 20,
               " MiB; write smaller batches, or do not compress them"));
     }
+    MR_TRY(Annotate(batch_.lease.Grow(size), "expanding a record batch"));
     expanded_bytes_ += size;
     ByteBuffer& out = batch_.decompressed.emplace_back();
     out.resize(size);
@@ -189,9 +190,11 @@ class IpcBodyDecoder {
 }  // namespace
 
 absl::StatusOr<IpcBatch> DecodeIpcBody(const ArrowField& schema, const IpcMessage& message,
-                                       std::string_view body, IpcBodies bodies) {
+                                       std::string_view body, IpcBodies bodies,
+                                       MemoryBudget* memory) {
   if (message.rows < 0 || message.rows > INT32_MAX) return BrokenIpc("bad number of rows");
-  IpcBatch batch = {{.length = static_cast<size_t>(message.rows)}};
+  IpcBatch batch = {.array = {.length = static_cast<size_t>(message.rows)},
+                    .lease = MemoryLease(memory)};
   MR_TRY(IpcBodyDecoder(message, body, bodies, batch).DecodeMembers(schema, batch.array));
   return batch;
 }

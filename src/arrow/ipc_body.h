@@ -5,6 +5,7 @@
 
 #include "arrow/array.h"
 #include "arrow/ipc_metadata.h"
+#include "base/memory_budget.h"
 
 namespace millrace {
 
@@ -16,6 +17,7 @@ struct IpcBatch {
   std::vector<ByteBuffer> decompressed;
   std::vector<ByteBuffer> text_offsets;  // With views. Only label columns need these.
   std::vector<ByteBuffer> list_offsets;
+  MemoryLease lease = MemoryLease();  // For `decompressed`.
 };
 
 // Offsets that another process may change are copied before they are checked. Whatever else changes
@@ -25,7 +27,7 @@ enum class IpcBodies { kStable, kMayChange };
 // Finds the columns of `schema` in `body`, and checks every length and offset. A dictionary column
 // gets one empty child, for the caller to fill in.
 absl::StatusOr<IpcBatch> DecodeIpcBody(const ArrowField& schema, const IpcMessage& message,
-                                       std::string_view body,
-                                       IpcBodies bodies = IpcBodies::kStable);
+                                       std::string_view body, IpcBodies bodies = IpcBodies::kStable,
+                                       MemoryBudget* memory = nullptr);
 
 }  // namespace millrace

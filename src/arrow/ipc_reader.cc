@@ -5,7 +5,8 @@
 
 namespace millrace {
 
-absl::StatusOr<IpcReader> IpcReader::Open(std::unique_ptr<IpcMessages> messages, IpcBodies bodies) {
+absl::StatusOr<IpcReader> IpcReader::Open(std::unique_ptr<IpcMessages> messages, IpcBodies bodies,
+                                          MemoryBudget* memory) {
   MR_ASSIGN(std::optional<IpcMessages::Framed> first, messages->Next());
   if (!first || first->message.kind != IpcMessage::Kind::kSchema) {
     return BrokenIpc("it does not start with a schema");
@@ -13,6 +14,8 @@ absl::StatusOr<IpcReader> IpcReader::Open(std::unique_ptr<IpcMessages> messages,
   IpcReader reader;
   reader.messages_ = std::move(messages);
   reader.bodies_ = bodies;
+  reader.memory_ = memory;
+  reader.dictionary_lease_ = MemoryLease(memory);
   reader.schema_ = std::move(first->message.schema);
   for (size_t i = 0; i < reader.schema_.root.children.size(); ++i) {
     ArrowField& field = reader.schema_.root.children[i];
@@ -33,7 +36,8 @@ absl::Status IpcReader::ReadDictionary(const IpcMessages::Framed& framed) {
   Dictionary& dictionary = found->second;
   const ArrowType& type = dictionary.stored_type;
   const ArrowField schema = {.children = {{"dictionary", type}}};
-  MR_ASSIGN(const IpcBatch batch, DecodeIpcBody(schema, framed.message, framed.body, bodies_));
+  MR_ASSIGN(const IpcBatch batch,
+            DecodeIpcBody(schema, framed.message, framed.body, bodies_, memory_));
 
   const size_t other_bytes = dictionary_bytes_ - dictionary.bytes();
   if (!framed.message.is_delta) {
@@ -50,6 +54,7 @@ absl::Status IpcReader::ReadDictionary(const IpcMessages::Framed& framed) {
                                             kMostIpcDecodedBytes >> 20,
                                             " MiB; split the data into parts"));
     }
+    MR_TRY(dictionary_lease_.Cover(other_bytes + dictionary.bytes() + still_to_come));
     dictionary.text.append(text);
     dictionary.offsets.push_back(dictionary.text.size());
   }
@@ -79,7 +84,8 @@ absl::StatusOr<std::optional<IpcBatch>> IpcReader::Next() {
       MR_TRY(ReadDictionary(*framed));
       continue;
     }
-    MR_ASSIGN(IpcBatch batch, DecodeIpcBody(schema_.root, framed->message, framed->body, bodies_));
+    MR_ASSIGN(IpcBatch batch,
+              DecodeIpcBody(schema_.root, framed->message, framed->body, bodies_, memory_));
     AttachDictionaries(batch.array);
     return batch;
   }

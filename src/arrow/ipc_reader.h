@@ -14,7 +14,8 @@ namespace millrace {
 class IpcReader {
  public:
   static absl::StatusOr<IpcReader> Open(std::unique_ptr<IpcMessages> messages,
-                                        IpcBodies bodies = IpcBodies::kStable);
+                                        IpcBodies bodies = IpcBodies::kStable,
+                                        MemoryBudget* memory = nullptr);
 
   // Dictionaries serve as labels, so their values appear as LargeUtf8, with nulls as empty text.
   const ArrowField& schema() const { return schema_.root; }
@@ -41,6 +42,8 @@ class IpcReader {
   IpcSchema schema_;
   std::map<int64_t, Dictionary> dictionaries_;
   size_t dictionary_bytes_ = 0;
+  MemoryBudget* memory_ = nullptr;
+  MemoryLease dictionary_lease_;
 };
 
 }  // namespace millrace

@@ -7,9 +7,10 @@
 
 namespace millrace {
 
-absl::StatusOr<LineReader> LineReader::Decoding(ByteSource& in, Charset charset) {
+absl::StatusOr<LineReader> LineReader::Decoding(ByteSource& in, Charset charset,
+                                                MemoryBudget* memory) {
   MR_ASSIGN(std::unique_ptr<ByteSource> decoded, DecodedToUtf8(in, charset));
-  LineReader lines(*decoded);
+  LineReader lines(*decoded, memory);
   lines.decoded_ = std::move(decoded);
   while (!lines.ended_ && lines.status_.ok() && lines.rest_.size() < kLookAheadBytes)
     lines.ReadMore();
@@ -31,6 +32,10 @@ bool LineReader::NextAfterReading(std::string_view& line) {
       status_ = FaultInLine(number_ + 1, Cat("it is longer than ", kMostLineBytes, " bytes"));
       return false;
     }
+    // Also for the fields or labels that the line is cut into.
+    constexpr size_t kLineExpansion = 16;
+    status_ = Annotate(lease_.Cover(kLineExpansion * searched), Cat("line ", number_ + 1));
+    if (!status_.ok()) return false;
     ReadMore();
     if (rest_.find('\n', searched) != std::string_view::npos) return Next(line);
   }

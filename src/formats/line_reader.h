@@ -17,10 +17,11 @@ class LineReader {
   static constexpr size_t kMostLineBytes = 32 << 20;
 
   // Takes the bytes as they are. `in` must outlive the reader.
-  explicit LineReader(ByteSource& in) : in_(&in) {}
+  explicit LineReader(ByteSource& in, MemoryBudget* memory = nullptr) : in_(&in), lease_(memory) {}
   // Also takes text as other systems save it: see DecodedToUtf8(). A carriage return ends a line
   // only in a text without any line feed.
-  static absl::StatusOr<LineReader> Decoding(ByteSource& in, Charset charset);
+  static absl::StatusOr<LineReader> Decoding(ByteSource& in, Charset charset,
+                                             MemoryBudget* memory = nullptr);
 
   // After Decoding() and before Next(): the start of the text, up to the end of a line.
   std::string_view look_ahead() const;
@@ -55,6 +56,7 @@ class LineReader {
   bool lacks_end_ = false;
   absl::Status status_;
   uint64_t number_ = 0;
+  MemoryLease lease_;
 };
 
 // Removes the first line from `rest` and returns it, without its line feed.

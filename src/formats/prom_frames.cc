@@ -18,7 +18,8 @@ class PromFrameReader {
  public:
   using Visit = absl::FunctionRef<absl::Status(const FramedChunk&)>;
 
-  PromFrameReader(ByteSource& in, Visit visit) : in_(in), visit_(visit) {}
+  PromFrameReader(ByteSource& in, Visit visit, MemoryBudget* memory)
+      : in_(in), visit_(visit), lease_(memory) {}
 
   absl::Status Read() {
     for (;; ++frame_) {
@@ -31,6 +32,7 @@ class PromFrameReader {
       if (size > kMaxPromFrameBytes) {
         return Broken(Cat("it has ", size, " bytes, over the limit of ", kMaxPromFrameBytes));
       }
+      MR_TRY(lease_.Cover(size));
       read_ = bytes_.size() - head.remaining();
       MR_TRY(Want(size));
       const std::string_view payload = unread().substr(0, size);
@@ -110,6 +112,7 @@ class PromFrameReader {
 
   ByteSource& in_;
   const Visit visit_;
+  MemoryLease lease_;
   ByteBuffer bytes_;
   size_t read_ = 0;
   bool ended_ = false;
@@ -134,8 +137,9 @@ void ImportFloatColumns(uint64_t place, uint32_t series, const SampleBatchView& 
 }  // namespace
 
 absl::Status ReadPromChunks(ByteSource& in,
-                            absl::FunctionRef<absl::Status(const FramedChunk&)> visit) {
-  return PromFrameReader(in, visit).Read();
+                            absl::FunctionRef<absl::Status(const FramedChunk&)> visit,
+                            MemoryBudget* memory) {
+  return PromFrameReader(in, visit, memory).Read();
 }
 
 absl::Status DecodeFramedChunk(const FramedChunk& framed, PromChunkDecoder& decoder,
@@ -149,21 +153,21 @@ absl::Status DecodeFramedChunk(const FramedChunk& framed, PromChunkDecoder& deco
                      Cat(FormatLabels(framed.labels).substr(0, 256), ": ", decoded.message()));
 }
 
-absl::Status ReadPromFrames(ByteSource& in, VisitFramedSamples visit) {
+absl::Status ReadPromFrames(ByteSource& in, VisitFramedSamples visit, MemoryBudget* memory) {
   PromChunkDecoder decoder;
-  return ReadPromChunks(in, [&](const FramedChunk& framed) {
+  const auto decode = [&](const FramedChunk& framed) {
     return DecodeFramedChunk(framed, decoder, [&](const SampleBatchView& batch) {
       return visit(framed.entry, framed.labels, batch);
     });
-  });
+  };
+  return ReadPromChunks(in, decode, memory);
 }
 
-absl::Status ImportPromFrames(ByteSource& in, const ImportOptions& /*options*/,
-                              Importer& importer) {
+absl::Status ImportPromFrames(ByteSource& in, const ImportOptions& options, Importer& importer) {
   uint64_t open_entry = 0;
   uint32_t series = 0;
   Histogram histogram;
-  return ReadPromFrames(in, [&](uint64_t entry, LabelsView labels, const SampleBatchView& batch) {
+  const auto add = [&](uint64_t entry, LabelsView labels, const SampleBatchView& batch) {
     if (std::exchange(open_entry, entry) != entry) series = importer.AddSeries(labels);
     if (!batch.values.empty()) ImportFloatColumns(entry, series, batch, importer);
     for (size_t i = 0; i < batch.histograms.size(); ++i) {
@@ -174,7 +178,8 @@ absl::Status ImportPromFrames(ByteSource& in, const ImportOptions& /*options*/,
     if (!importer.is_full()) return absl::OkStatus();
     open_entry = 0;
     return importer.Flush();
-  });
+  };
+  return ReadPromFrames(in, add, options.memory);
 }
 
 absl::Status ExportPromFrames(const ExportJob& job, ByteSink& out) {

@@ -33,7 +33,8 @@ struct FramedChunk {
 
 // Reads `in` to its end, and decodes no chunk. Returns InvalidArgument for a broken frame.
 absl::Status ReadPromChunks(ByteSource& in,
-                            absl::FunctionRef<absl::Status(const FramedChunk&)> visit);
+                            absl::FunctionRef<absl::Status(const FramedChunk&)> visit,
+                            MemoryBudget* memory = nullptr);
 // Returns InvalidArgument for a broken chunk, or the error of `visit`.
 absl::Status DecodeFramedChunk(const FramedChunk& framed, PromChunkDecoder& decoder,
                                absl::FunctionRef<absl::Status(const SampleBatchView&)> visit);
@@ -43,7 +44,8 @@ using VisitFramedSamples =
     absl::FunctionRef<absl::Status(uint64_t entry, LabelsView labels, const SampleBatchView&)>;
 
 // Decodes `in` to its end. Returns InvalidArgument for a broken frame or chunk.
-absl::Status ReadPromFrames(ByteSource& in, VisitFramedSamples visit);
+absl::Status ReadPromFrames(ByteSource& in, VisitFramedSamples visit,
+                            MemoryBudget* memory = nullptr);
 
 absl::Status ImportPromFrames(ByteSource& in, const ImportOptions& options, Importer& importer);
 

@@ -19,26 +19,27 @@ bool EndsWithEof(std::string_view text) {
 }  // namespace
 
 absl::Status ImportCsv(ByteSource& in, const ImportOptions& options, Importer& importer) {
-  MR_ASSIGN(LineReader lines, LineReader::Decoding(in, options.charset));
+  MR_ASSIGN(LineReader lines, LineReader::Decoding(in, options.charset, options.memory));
   return ReadCsv(lines, options, importer);
 }
 
 absl::Status ImportPrometheusText(ByteSource& in, const ImportOptions& options,
                                   Importer& importer) {
   MR_TRY(RefuseIfStrict(options));
-  MR_ASSIGN(LineReader lines, LineReader::Decoding(in, options.charset));
+  MR_ASSIGN(LineReader lines, LineReader::Decoding(in, options.charset, options.memory));
   return ReadExposition(lines, ExpositionDialect::kPrometheus, options, importer);
 }
 
 absl::Status ImportOpenMetrics(ByteSource& in, const ImportOptions& options, Importer& importer) {
-  MR_ASSIGN(LineReader lines,
-            options.strict ? LineReader(in) : LineReader::Decoding(in, options.charset));
+  MR_ASSIGN(LineReader lines, options.strict
+                                  ? LineReader(in, options.memory)
+                                  : LineReader::Decoding(in, options.charset, options.memory));
   return ReadExposition(lines, ExpositionDialect::kOpenMetrics, options, importer);
 }
 
 absl::Status ImportAnyText(ByteSource& in, const ImportOptions& options, Importer& importer) {
   if (options.strict) return ImportOpenMetrics(in, options, importer);
-  MR_ASSIGN(LineReader lines, LineReader::Decoding(in, options.charset));
+  MR_ASSIGN(LineReader lines, LineReader::Decoding(in, options.charset, options.memory));
   const std::string_view start = lines.look_ahead();
   if (!LooksLikeExposition(start) || FindCsvHeader(start, options).ok())
     return ReadCsv(lines, options, importer);

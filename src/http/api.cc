@@ -33,7 +33,7 @@ Api::Api(ApiOptions options, size_t io_threads)
       write_(options_.write, io_threads),
       read_(options_.read, options_.query),
       queries_(options_.query_api, options_.query),
-      import_(options_.spool_dir),
+      import_(options_.spool_dir, options_.write.memory),
       export_(options_.query),
       admin_("admin", kAdminThreads) {}
 

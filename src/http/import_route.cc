@@ -104,6 +104,10 @@ std::string UnknownMedia(const RequestView& request, const ImportPlan& plan) {
              "; send the file itself as the body, with its format's type or with none");
 }
 
+uint64_t StoredSamples(const ImportReport& report) {
+  return report.floats + report.histograms - report.dropped;
+}
+
 std::string ReportJson(const ImportReport& report, std::string_view place, bool is_complete) {
   std::string problems;
   for (const ImportReport::Problem& problem : report.problems) {
@@ -113,11 +117,16 @@ std::string ReportJson(const ImportReport& report, std::string_view place, bool 
   std::string warnings;
   for (const std::string& warning : report.warnings)
     warnings += Cat(warnings.empty() ? "" : ",", Quote(warning));
-  return Cat(R"({"stored":)", report.floats + report.histograms, R"(,"refused":)", report.refused,
-             R"(,"skipped":)", report.skipped, R"(,"histograms":)", report.histograms,
-             R"(,"exemplars":)", report.exemplars, R"(,"metadata":)", report.metadata,
-             R"(,"readToEnd":)", is_complete ? "true" : "false", R"(,"refusals":[)", problems,
-             R"(],"warnings":[)", warnings, "]}");
+  if (report.dropped > 0) {
+    warnings +=
+        Cat(warnings.empty() ? "" : ",",
+            Quote(Cat("drop rules of --config.file discarded ", report.dropped, " samples")));
+  }
+  return Cat(R"({"stored":)", StoredSamples(report), R"(,"refused":)", report.refused,
+             R"(,"skipped":)", report.skipped, R"(,"dropped":)", report.dropped,
+             R"(,"histograms":)", report.histograms, R"(,"exemplars":)", report.exemplars,
+             R"(,"metadata":)", report.metadata, R"(,"readToEnd":)", is_complete ? "true" : "false",
+             R"(,"refusals":[)", problems, R"(],"warnings":[)", warnings, "]}");
 }
 
 Response ImportFailure(int status, std::string_view message, std::string_view report_json) {
@@ -141,13 +150,12 @@ Response ImportReply(const absl::Status& read, const absl::Status& stored,
                      const ImportReport& report, std::string_view place) {
   const std::string json = ReportJson(report, place, read.ok());
   if (!stored.ok()) return ImportFailure(503, std::string(stored.message()), json);
-  const bool is_disk_fault = absl::IsResourceExhausted(read) || absl::IsInternal(read);
-  if (!read.ok())
-    return ImportFailure(is_disk_fault ? 503 : 400, std::string(read.message()), json);
+  const bool is_our_fault =
+      absl::IsResourceExhausted(read) || absl::IsInternal(read) || absl::IsUnavailable(read);
+  if (!read.ok()) return ImportFailure(is_our_fault ? 503 : 400, std::string(read.message()), json);
   if (report.refused == 0)
     return {200, "application/json", Cat(R"({"status":"success","data":)", json, "}\n")};
-  std::string message =
-      Cat(report.refused, " refused, ", report.floats + report.histograms, " stored");
+  std::string message = Cat(report.refused, " refused, ", StoredSamples(report), " stored");
   if (!report.problems.empty()) {
     const ImportReport::Problem& first = report.problems.front();
     message += Cat("; ", place, " ", first.place, ": ", first.message);
@@ -177,6 +185,11 @@ void AnswerImport(Sink& sink, ByteSource& body, ImportPlan plan, std::string_vie
     std::this_thread::sleep_for(kImportRetryPause);
     return failures <= kMostImportRetries && !exchange.cancelled();
   };
+  // Tells an import that can never fit from one that others are in the way of.
+  MemoryBudget* const shared = plan.options.memory;
+  MemoryBudget memory(shared != nullptr ? shared->limit() : SIZE_MAX,
+                      "the part of --memory.limit for one import", shared);
+  plan.options.memory = &memory;
   const WriteSender sender = {WriteChannel::kImport, client};
   RecordingSink recording(sink, sender);
   Importer importer(recording, {.wait_to_retry = wait_to_retry});
@@ -188,7 +201,7 @@ void AnswerImport(Sink& sink, ByteSource& body, ImportPlan plan, std::string_vie
   if (!read.ok() || !stored.ok() || report.refused > 0) {
     Log(LogLevel::kWarn, "an import failed, or a part of it",
         {{"client", client},
-         {"stored", report.floats + report.histograms},
+         {"stored", StoredSamples(report)},
          {"refused", report.refused},
          {"err", stored.ok() ? read : stored}});
   }
@@ -198,8 +211,8 @@ void AnswerImport(Sink& sink, ByteSource& body, ImportPlan plan, std::string_vie
 
 }  // namespace
 
-ImportRoute::ImportRoute(std::string spool_dir)
-    : spool_dir_(std::move(spool_dir)), importers_("import", kImportThreads) {}
+ImportRoute::ImportRoute(std::string spool_dir, MemoryBudget* memory)
+    : spool_dir_(std::move(spool_dir)), memory_(memory), importers_("import", kImportThreads) {}
 
 void ImportRoute::Import(Sink& sink, const RequestView& request, Exchange& exchange) {
   absl::StatusOr<ImportPlan> plan = PlanImport(request);
@@ -209,6 +222,7 @@ void ImportRoute::Import(Sink& sink, const RequestView& request, Exchange& excha
   if (const std::string unknown = UnknownMedia(request, *plan); !unknown.empty())
     return exchange.Reply(ImportNotBegun(request.client, 415, unknown));
   plan->options.spool_dir = spool_dir_;
+  plan->options.memory = memory_;
   Task run = [&sink, &exchange, body = request.streamed_body, client = request.client,
               plan = *std::move(plan)] { AnswerImport(sink, *body, plan, client, exchange); };
   if (!importers_.TryPost(std::move(run), kMostWaitingImports))

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/memory_budget.h"
 #include "http/route.h"
 #include "http/work_queue.h"
 #include "storage/write.h"
@@ -10,13 +11,14 @@ namespace millrace {
 // finishes the imports that it has taken.
 class ImportRoute {
  public:
-  // See ImportOptions::spool_dir.
-  explicit ImportRoute(std::string spool_dir);
+  // See ImportOptions for both.
+  ImportRoute(std::string spool_dir, MemoryBudget* memory);
 
   void Import(Sink& sink, const RequestView& request, Exchange& exchange);
 
  private:
   const std::string spool_dir_;
+  MemoryBudget* const memory_;
   WorkQueue importers_;
 };
 

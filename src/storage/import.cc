@@ -215,6 +215,7 @@ void Importer::Count(const Batch& batch, const WriteResult& result) {
   report_.floats += result.floats;
   report_.histograms += result.histograms;
   report_.exemplars += result.exemplars;
+  report_.dropped += result.dropped;
   report_.metadata += batch.metadata.size();
   report_.refused += batch.rows.size() + batch.rows.exemplars.size() -
                      (result.floats + result.histograms + result.exemplars);

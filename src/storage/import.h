@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/memory_budget.h"
 #include "storage/batch_builder.h"
 #include "storage/byte_stream.h"
 #include "storage/write.h"
@@ -36,6 +37,8 @@ struct ImportOptions {
   Timestamp default_time = 0;  // For a sample without a time: the time of the request.
   // Where input that must be whole to be read may wait. If empty, the system's temporary folder.
   std::string spool_dir;
+  // Pays for a long line, a large frame or an expanded batch. Null has no limit.
+  MemoryBudget* memory = nullptr;
 };
 
 // The index of the column that the options name, else of the one with the usual name, in any letter
@@ -58,6 +61,7 @@ struct ImportReport {
   uint64_t histograms = 0;
   uint64_t exemplars = 0;
   uint64_t metadata = 0;
+  uint64_t dropped = 0;  // Samples in the counts above that a drop rule discarded.
   // Rows without a time or a value. They hold no sample, so they are no fault.
   uint64_t skipped = 0;
   // Samples, exemplars and unreadable lines that were left out.
