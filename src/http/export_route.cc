@@ -84,7 +84,8 @@ void AnswerExport(const Source& source, const ExportPlan& plan, const QueryLimit
   Log(is_told || absl::IsCancelled(status) ? LogLevel::kDebug : LogLevel::kWarn, "an export failed",
       {{"client", client}, {"err", status}});
   if (out.has_started()) return exchange.Abort();
-  exchange.Reply(ApiError(status));
+  exchange.Reply(absl::IsUnavailable(status) ? ApiBusy(std::string(status.message()))
+                                             : ApiError(status));
 }
 
 }  // namespace
