@@ -7,6 +7,7 @@
 #include <utility>
 
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
 #include <yaml-cpp/yaml.h>
 
 #include "base/text.h"
@@ -149,7 +150,9 @@ absl::StatusOr<std::vector<Selector>> ParseDrop(const YAML::Node& list) {
 absl::StatusOr<Config> ParseConfig(std::string_view yaml) {
   try {
     Config config;
-    const std::vector<YAML::Node> documents = YAML::LoadAll(std::string(yaml));
+    // yaml-cpp takes no lone CR for a line's end, so one comment would hide all the rules.
+    const std::vector<YAML::Node> documents =
+        YAML::LoadAll(absl::StrReplaceAll(ToAbsl(yaml), {{"\r\n", "\n"}, {"\r", "\n"}}));
     if (documents.size() > 1) return FaultAt(documents[1].Mark(), "a second YAML document begins");
     if (documents.empty() || documents[0].IsNull()) return config;
     MR_TRY(CheckKeys(documents[0], {"retention", "limits", "drop"}));

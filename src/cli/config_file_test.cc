@@ -41,6 +41,11 @@ drop:
   EXPECT_EQ(FormatSelector(rules.drop[0]), R"({env="dev"})");
 }
 
+TEST(ConfigFile, TakesEachKindOfLineEnd) {
+  for (const char* yaml : {"# A\r\nlimits:\r\n  series: 1\r\n", "# A\rlimits:\r  series: 1\r"})
+    EXPECT_EQ(Must(ParseConfig(yaml)).series.limits.series, 1);
+}
+
 TEST(ConfigFile, MayHaveNoRules) {
   for (const char* yaml : {"", "# Nothing.\n", "retention:\n", "retention: []\n",
                            "limits:\ndrop:\n", "limits: {series: 0}"}) {

@@ -59,6 +59,10 @@ void AddMemoryFlags(FlagGroup flags, ServeOptions& options) {
   add("--web.max-bytes-in-flight", kPositiveSize, options.server.max_bytes_in_flight,
       "The bodies of all unanswered requests; past it, requests get 503. By default 256MB, or a "
       "16th of --memory.limit if that is less");
+  add("--grpc.max-bytes-in-flight", kPositiveSize, options.grpc.max_bytes_in_flight,
+      "The messages of all unanswered gRPC calls; past it, calls get Unavailable. By default "
+      "256MB, "
+      "or a 16th of --memory.limit if that is less");
   add("--query.max-memory", kPositiveSize, options.api.query.max_memory_bytes,
       "The memory of one read; by default 2GB, and never more than the quarter of --memory.limit "
       "that all reads share");
@@ -76,6 +80,7 @@ void ShareOutMemory(MemoryGuard& guard, ServeOptions& options) {
   fill(api.write.max_decoded_bytes, usual.api.write.max_decoded_bytes, shares.one_request());
   fill(options.server.max_bytes_in_flight, usual.server.max_bytes_in_flight,
        shares.bodies_in_flight());
+  fill(options.grpc.max_bytes_in_flight, usual.grpc.max_bytes_in_flight, shares.bodies_in_flight());
   fill(api.query.max_memory_bytes, usual.api.query.max_memory_bytes, shares.reads());
   api.read.limits.max_request_bytes =
       std::min(api.read.limits.max_request_bytes, shares.one_read_request());

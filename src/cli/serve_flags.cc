@@ -1,7 +1,7 @@
 #include "cli/serve_flags.h"
 
-#include "thanos/outside_labels.h"
 #include "cli/memory_limit.h"
+#include "thanos/outside_labels.h"
 
 namespace millrace {
 namespace {
@@ -124,8 +124,6 @@ void AddClusterFlags(FlagGroup flags, ServeOptions& options) {
   flags.AddText("--grpc.tls-key-file", "FILE", grpc.tls.key, "The PEM key of that certificate");
   flags.AddText("--grpc.tls-client-ca-file", "FILE", grpc.tls.client_ca,
                 "Take only gRPC clients with a certificate from one of these authorities");
-  flags.Add("--grpc.max-bytes-in-flight", kPositiveSize, grpc.max_bytes_in_flight,
-            "The messages of all unanswered gRPC calls; past it, calls get UNAVAILABLE");
   flags.AddRepeated(
       "--label", "NAME=VALUE", "An external label, which only gRPC shows; may be repeated",
       [&](const std::string& text) { return AddExternalLabel(text, options.external_labels); });
