@@ -29,7 +29,8 @@ void AddToBatch(const ModelStore& store, BatchBuilder& builder) {
 absl::StatusOr<std::string> ApplyToHead(WriteBatch& batch, Head& head) {
   const SeriesId first = head.index().size();
   Buffer<SeriesId> ids;
-  MR_TRY(ResolveSeries(batch, head, {}, ids).status());
+  DroppedRows dropped;
+  MR_TRY(ResolveSeries(batch, head, {}, /*check=*/nullptr, ids, dropped).status());
   std::vector<ByteBuffer> metadata(batch.metadata.size());
   std::vector<std::string_view> packed;
   for (size_t i = 0; i < metadata.size(); ++i) {
