@@ -15,7 +15,7 @@ struct SeriesGroup {
   MemoryLease memory;
 
   absl::Status CoverMemory() {
-    constexpr size_t kOverhead = 512;
+    constexpr size_t kOverhead = 704;  // This, its state, their heap blocks, and its slot.
     return memory.Cover(kOverhead + 4 * key.size() + state->bytes());
   }
 };
