@@ -40,6 +40,7 @@ def test_each_file_is_gzipped_on_request_and_not_sent_twice(server):
         again = server.request("GET", path, headers={"If-None-Match": f'"old", W/{tag}'})
         assert (again.status, again.headers["ETag"]) == (304, tag)
         assert "Content-Length" not in again.headers
+        assert "Content-Length" not in again.headers
         other = server.request("GET", path, headers={"If-None-Match": packed.headers["ETag"]})
         assert (other.status, other.body) == (200, plain.body)
 

@@ -36,10 +36,10 @@ function scopeBar(address: Address): Child {
   ];
 }
 
-function totals({ total }: Cardinality, lengthMs: number, focus: string): HTMLElement {
-  const before = `the ${formatDuration(lengthMs, 2)} before`;
+function totals({ total }: Cardinality, focus: string): HTMLElement {
+  const before = "the period before";
   const change = (now: number, then: number, format: (size: number) => string) =>
-    then === 0 ? `None in ${before}` : `${formatChange(now - then, format)} from ${before}`;
+    then === 0 ? `None in ${before}` : `${formatChange(now - then, format)} since ${before}`;
   return tiles([
     {
       title: "Series",
@@ -51,7 +51,7 @@ function totals({ total }: Cardinality, lengthMs: number, focus: string): HTMLEl
       figure: formatBytes(total.bytes),
       detail:
         total.unflushedSeries > 0
-          ? `Without ${formatCount(total.unflushedSeries)} series not yet in blocks`
+          ? `And ${formatCount(total.unflushedSeries)} series only in the head`
           : change(total.bytes, total.previousBytes, formatBytes),
     },
     {
@@ -120,7 +120,7 @@ export class CardinalityView implements View {
     };
     const { data } = await post<Cardinality>("status/cardinality", parameters, signal);
     if (data.total.series > 0) {
-      return [totals(data, end - start, parameters.focus), rankings(data, address)];
+      return [totals(data, parameters.focus), rankings(data, address)];
     }
     const store = await storeStatus(signal);
     if (store.empty) return welcome(store);

@@ -5,6 +5,7 @@ import type { Address } from "../shell/address";
 import { METRIC_NAME, selectorText } from "../text/labels";
 import { formatCount, plural } from "../text/numbers";
 import { card, fill, h, placeholder } from "../widgets/dom";
+import { breakable } from "../widgets/labels";
 import { table } from "../widgets/table";
 
 const MOST_ROWS = 100;
@@ -37,7 +38,7 @@ export function metricList(names: string[], metadata: Metadata, address: Address
   const known = new Map(Object.entries(metadata));
   const metrics = names.map((name) => describe(name, known));
   const link = (metric: Metric) =>
-    h("a", { href: address.with({ expr: firstExpression(metric) }).href }, metric.name);
+    h("a", { href: address.with({ expr: firstExpression(metric) }).href }, breakable(metric.name));
 
   const list = h("div");
   const filter = h("input", {
