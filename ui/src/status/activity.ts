@@ -15,7 +15,11 @@ function badge(name: string, tone: "warning" | "error"): HTMLElement {
 }
 
 function timeColumn<Row extends { time: number }>(title: string): Column<Row> {
-  return { title, class: "time", cell: ({ time }) => formatSecond(time) };
+  const cell = ({ time }: Row) => {
+    const [date, clock] = formatSecond(time).split(" ");
+    return [h("span", {}, date), " ", clock];
+  };
+  return { title, class: "time", cell };
 }
 
 export function refusalList(refusals: Refusal[]): HTMLElement {

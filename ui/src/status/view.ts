@@ -1,43 +1,18 @@
 import { LatestRequest, messageOf, pause } from "../api/client";
-import {
-  type IngestPoint,
-  type QueryActivity,
-  queryActivity,
-  type StoreStatus,
-  storeStatus,
-} from "../api/status";
+import { type QueryActivity, queryActivity, type StoreStatus, storeStatus } from "../api/status";
 import { swatch } from "../charts/colors";
-import { lineDrawing } from "../charts/lines";
 import { type Drawing, Plot } from "../charts/plot";
 import type { View } from "../shell/view";
-import { formatElapsed, MINUTE } from "../text/duration";
+import { formatElapsed } from "../text/duration";
 import { formatCount } from "../text/numbers";
 import { formatSecond } from "../text/time";
 import { card, type Child, fill, h, notice, placeholder, refresh } from "../widgets/dom";
 import { queryList, refusalList } from "./activity";
+import { RATE_TRACES, ratesDrawing, seriesDrawing } from "./history";
 import { diskUse, overview, retentionText } from "./overview";
 import { partitionsText, partitionTimeline } from "./partitions";
 
 const POLL_MS = 5000;
-const HISTORY_MS = 15 * MINUTE;
-
-type Trace = [name: string, color: string, field: keyof IngestPoint];
-const RATE_TRACES: Trace[] = [
-  ["Stored", "var(--series-0)", "samplesPerSecond"],
-  ["Late", "var(--series-2)", "lateSamplesPerSecond"],
-  ["Refused", "var(--error)", "refusalsPerSecond"],
-];
-const SERIES_TRACES: Trace[] = [["Active series", "var(--series-0)", "activeSeries"]];
-
-function historyDrawing({ now, ingest: { history } }: StoreStatus, traces: Trace[]): Drawing {
-  const times = history.map(({ time }) => time);
-  const lines = traces.map(([name, color, field]) => ({
-    name: () => name,
-    color,
-    values: history.map((point) => point[field]),
-  }));
-  return lineDrawing([now - HISTORY_MS, now], times, lines, true);
-}
 
 function key(entries: [name: string, color: string, ...unknown[]][]): Child {
   const parts = entries.map(([name, color]) => h("span", {}, swatch(color), name));
@@ -113,8 +88,8 @@ export class StatusView implements View {
     refresh(this.figures, overview(store));
 
     const early = "The first points come within seconds.";
-    this.rates.draw(key(RATE_TRACES), historyDrawing(store, RATE_TRACES), early);
-    this.series.draw("Active, over 15 minutes", historyDrawing(store, SERIES_TRACES), early);
+    this.rates.draw(key(RATE_TRACES), ratesDrawing(store), early);
+    this.series.draw("Active, over 15 minutes", seriesDrawing(store), early);
     const bars = key([
       [partitionsText(store), "var(--series-0)"],
       ["Head", "var(--head)"],
