@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "block/chunk_decoder.h"
+#include "storage/sample_kinds.h"
 
 namespace millrace {
 namespace {
@@ -24,7 +25,7 @@ class BlockCursor final : public SeriesCursor {
         range_(range),
         context_(context),
         lease_(context.memory),
-        decoder_(block) {}
+        decoder_(block, context.cache_samples) {}
 
   absl::Status Seek(size_t index) override {
     MR_DCHECK(index < numbers_.size());
@@ -57,6 +58,26 @@ class BlockCursor final : public SeriesCursor {
       return batch;
     }
     return SampleBatchView();
+  }
+
+  // A chunk's tag tells, unless the range may cut the chunk.
+  absl::StatusOr<SampleKinds> Survey() override {
+    SampleKinds kinds;
+    for (bool is_past_start = range_.min <= series_->range.min; samples_.next < samples_.end;) {
+      ChunkView chunk;
+      MR_TRY(TakeChunk(samples_, chunk));
+      if (chunk.body.empty()) continue;
+      if (std::exchange(is_past_start, true) && chunk.last_time <= range_.max) {
+        const ChunkTag tag = ChunkTag::FromByte(chunk.body.front());
+        kinds.Include({.any = true,
+                       .histograms = tag.content == ChunkContent::kHistograms,
+                       .start_times = tag.start_times != StartTimesForm::kNone});
+      } else {
+        MR_ASSIGN(const SampleBatchView samples, decoder_.DecodeSamples(chunk, range_));
+        kinds.Include(KindsOf(samples));
+      }
+    }
+    return kinds;
   }
 
   absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
@@ -118,7 +139,7 @@ class BlockCursor final : public SeriesCursor {
     }
     // Exemplars may go on at the same time in the next chunk, so only a later end stops the run.
     run.next = last_time > range_.max ? run.end : run.next + (rest.size() - in.remaining());
-    if (last_time >= range_.min) chunk = {body, data_.entry.ref.offset};
+    if (last_time >= range_.min) chunk = {body, data_.entry.ref.offset, last_time};
     return absl::OkStatus();
   }
 

@@ -113,11 +113,8 @@ absl::StatusOr<std::shared_ptr<const Buffer<Timestamp>>> BlockReader::LoadTimeli
     uint64_t address) const {
   const auto decode = [&](size_t& bytes) -> absl::StatusOr<Buffer<Timestamp>> {
     HeldPage<ByteBuffer> held;
-    MR_TRY(HoldByte(*this, directory().timelines, address, held));
-    ByteReader in(held.page->view().substr(address - held.entry.begin));
     Buffer<Timestamp> times;
-    ReadSampleTimes(in, times);
-    if (!in.ok()) return Damaged("a timeline is malformed in the page", held.entry.ref.offset);
+    MR_TRY(ReadTimeline(*this, address, held, times));
     bytes = times.capacity() * sizeof(Timestamp);
     return times;
   };
@@ -154,6 +151,15 @@ absl::Status HoldByte(const BlockReader& block, std::span<const PageEntry> strea
                       HeldPage<ByteBuffer>& held, bool use_cache) {
   return HoldItem(block, stream, address,
                   use_cache ? &BlockReader::LoadBytes : &BlockReader::ReadBytes, held);
+}
+
+absl::Status ReadTimeline(const BlockReader& block, uint64_t address, HeldPage<ByteBuffer>& held,
+                          Buffer<Timestamp>& times) {
+  MR_TRY(HoldByte(block, block.directory().timelines, address, held));
+  ByteReader in(held.page->view().substr(address - held.entry.begin));
+  ReadSampleTimes(in, times);
+  if (in.ok()) return absl::OkStatus();
+  return block.Damaged("a timeline is malformed in the page", held.entry.ref.offset);
 }
 
 absl::Status LabelResolver::Resolve(const BlockReader& block, std::span<const uint32_t> numbers) {

@@ -73,6 +73,10 @@ absl::Status HoldSeries(const BlockReader& block, uint32_t series, HeldPage<Seri
 absl::Status HoldByte(const BlockReader& block, std::span<const PageEntry> stream, uint64_t address,
                       HeldPage<ByteBuffer>& held, bool use_cache = true);
 
+// Decodes the timeline at `address` into `times`, past the cache of decoded ones.
+absl::Status ReadTimeline(const BlockReader& block, uint64_t address, HeldPage<ByteBuffer>& held,
+                          Buffer<Timestamp>& times);
+
 // Turns a series' label numbers into text. It looks up only those that differ from the last call's.
 class LabelResolver {
  public:

@@ -56,11 +56,30 @@ absl::Status ChunkDecoder::DecodeExemplars(ChunkView chunk, TimeRange range,
 
 size_t ChunkDecoder::memory_bytes() const {
   size_t words = times_.capacity() + start_times_.capacity() + values_.capacity();
+  words += last_timeline_.capacity();
   for (const HeldTimeline& held : timelines_) words += held.times ? held.times->capacity() : 0;
   for (const Histogram& histogram : histograms_) {
     words += histogram.positive.counts.capacity() + histogram.negative.counts.capacity();
   }
   return words * sizeof(uint64_t) + histograms_.capacity() * sizeof(Histogram);
+}
+
+absl::Status ChunkDecoder::FindTimeline(uint64_t address, std::span<const Timestamp>& times) {
+  if (!keep_timelines_) {
+    if (std::exchange(last_address_, std::nullopt) != address)
+      MR_TRY(ReadTimeline(block_, address, timeline_page_, last_timeline_));
+    last_address_ = address;
+    times = last_timeline_;
+    return absl::OkStatus();
+  }
+  if (timelines_.empty()) timelines_.resize(1 << kHeldTimelineBits);
+  HeldTimeline& held = timelines_[address * 0x9e3779b97f4a7c15 >> (64 - kHeldTimelineBits)];
+  if (held.times == nullptr || held.address != address) {
+    MR_ASSIGN(held.times, block_.LoadTimeline(address));
+    held.address = address;
+  }
+  times = *held.times;
+  return absl::OkStatus();
 }
 
 absl::Status ChunkDecoder::ReadChunkTimes(ByteReader& in, TimesForm form,
@@ -70,14 +89,8 @@ absl::Status ChunkDecoder::ReadChunkTimes(ByteReader& in, TimesForm form,
     times = times_;
     return absl::OkStatus();
   }
-  const uint64_t address = in.Varint();
-  if (timelines_.empty()) timelines_.resize(1 << kHeldTimelineBits);
-  HeldTimeline& held = timelines_[address * 0x9e3779b97f4a7c15 >> (64 - kHeldTimelineBits)];
-  if (held.times == nullptr || held.address != address) {
-    MR_ASSIGN(held.times, block_.LoadTimeline(address));
-    held.address = address;
-  }
-  const std::span<const Timestamp> whole = *held.times;
+  std::span<const Timestamp> whole;
+  MR_TRY(FindTimeline(in.Varint(), whole));
   if (form == TimesForm::kTimeline) {
     times = whole;
   } else if (form == TimesForm::kSlice) {

@@ -31,7 +31,7 @@ TEST(Survey, OfHeadsBlocksAndTheirMergeSaysWhatReadingFinds) {
         ASSERT_OK(db->Delete({SelectorOf("m1")}, some_range()));
       }
       for (const TimeRange range : {TimeRange(), some_range(), some_range(), some_range()}) {
-        const auto list = Must(db->Select({}, range, {}));
+        const auto list = Must(db->Select({}, range, {.cache_samples = seed % 2 == 0}));
         const auto cursor = list->NewCursor();
         for (size_t i = 0; i < list->size(); ++i) {
           ASSERT_OK(cursor->Seek(i));
