@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from secured import AUTH, PASSWORD, TOKENS, Authority, basic, start_secured
-from support import NOW, run_millrace
+from support import NOW, run_millrace, series, store, stored
 
 VECTOR = b'{"status":"success","data":{"resultType":"vector","result":[]}}'
 
@@ -56,6 +56,20 @@ def test_each_command_takes_each_kind_of_credential(start, ca, monkeypatch):
     assert "not both" in failure(*count)
     monkeypatch.delenv("MILLRACE_BEARER_TOKEN")
     assert "100000" in run_millrace(*count).stdout
+
+
+def test_the_source_of_a_copy_has_credentials_of_its_own(start, server, ca, monkeypatch):
+    config = {**ca.tls(), **AUTH}
+    source = start_secured(start, ca.folder, config, context=ca.trust(), headers=basic())
+    store(source, series("m", (NOW, 1.0)))
+    copy = ["import", f"--url=http://{server.address}", f"--from=https://{source.address}"]
+    copy += [f"--start={NOW // 1000}", f"--resume-dir={ca.folder}"]
+    trusting = [*copy, f"--from.tls.ca-file={ca.cert}"]
+    assert "local issuer" in failure(*copy)
+    assert "401" in failure(*trusting, file_flag(ca.folder, "bearer-token-file", TOKENS["read"]))
+    monkeypatch.setenv("MILLRACE_FROM_BEARER_TOKEN", TOKENS["read"])
+    assert run_millrace(*trusting).returncode == 0
+    assert stored(server) == stored(source)
 
 
 def test_the_server_must_prove_its_name(start, ca):

@@ -87,6 +87,7 @@ void AddImportFlags(CLI::App& importing, ImportCommand& command) {
   AddClientFlags({importing, "Server"}, command.client);
   AddFileFlags({importing, "Files"}, command);
   AddRemoteFlags({importing, "From another server"}, command.remote);
+  AddAccessFlags({importing, "Access to that server"}, "from.", command.remote.source);
   AddHistoryFlags({importing, "Blocks and --from"}, command.history);
 }
 

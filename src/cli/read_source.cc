@@ -23,9 +23,7 @@ absl::StatusOr<ReadSource> ReadSource::Create(ClientOptions options) {
   const bool names_route = url.ends_with(kLastSegment) && !url.ends_with("//read");
   if (names_route) url.resize(url.size() - kLastSegment.size());
   source.target_ = Cat(names_route ? "" : "/api/v1", kLastSegment, query);
-  absl::StatusOr<std::unique_ptr<HttpClient>> client = HttpClient::Create(options);
-  MR_TRY(Annotate(client.status(), "--from"));
-  source.client_ = *std::move(client);
+  MR_ASSIGN(source.client_, HttpClient::Create(options));
   return source;
 }
 
@@ -59,7 +57,9 @@ absl::Status ReadSource::Refusal(const ClientReply& head) {
   // Servers answer a read that is past one of their limits with any of these.
   if (head.status == 400 || head.status == 413 || head.status == 422 || head.status == 500)
     return absl::OutOfRangeError(message);
-  return absl::FailedPreconditionError(message);
+  const bool wants_access = head.status == 401 || head.status == 403;
+  return absl::FailedPreconditionError(
+      Cat(message, wants_access ? "; see --from.username and --from.bearer-token-file" : ""));
 }
 
 }  // namespace millrace

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/clock.h"
+#include "base/crc32c.h"
 #include "base/text.h"
 #include "cli/copy_windows.h"
 #include "cli/progress_bar.h"
@@ -45,10 +46,12 @@ absl::StatusOr<CopyPlan> PlanCopy(const RemoteImportOptions& remote) {
   return plan;
 }
 
-// Progress holds only for the same two servers, selection and labels.
+// Progress holds only for the same two servers, selection and labels. The source's URL may have a
+// secret among its parameters, so only its checksum is noted.
 std::string DescribeCopyJob(const CopyPlan& plan, const Relabeling& relabeling,
                             std::string_view from, std::string_view to) {
-  std::string job = Cat(Quote(to), " from ", Quote(from), " ", plan.range.min, " ", plan.range.max);
+  std::string job =
+      Cat(Quote(to), " from ", Crc32c(from), " ", plan.range.min, " ", plan.range.max);
   for (const Selector& selector : plan.selectors) job += Cat(" ", Quote(FormatSelector(selector)));
   return job + relabeling.Describe();
 }

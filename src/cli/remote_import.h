@@ -11,8 +11,8 @@
 namespace millrace {
 
 struct RemoteImportOptions {
-  ClientOptions source = {.url = ""};  // Without a URL, nothing is copied.
-  std::vector<std::string> selectors;  // Empty: every series.
+  ClientOptions source = {.url = "", .url_flag = "--from"};  // Without a URL, nothing is copied.
+  std::vector<std::string> selectors;                        // Empty: every series.
   std::string start;
   std::string end;
   int64_t window_ms = 2 * kHourMs;

@@ -104,8 +104,7 @@ class PromFrameReader {
       if (fields.tag() == FieldTag(3, kWireVarint)) encoding = fields.number();
       if (fields.tag() == FieldTag(4, kWireBytes)) view.bytes = fields.bytes();
     }
-    // Passed on, a larger number would not fit its one byte.
-    if (!fields.ok() || encoding > INT8_MAX) return Broken("broken protobuf in a chunk");
+    if (!fields.ok() || encoding > UINT8_MAX) return Broken("broken protobuf in a chunk");
     view.encoding = static_cast<PromEncoding>(encoding);
     return visit_({frame_, entry_, labels_, view});
   }
