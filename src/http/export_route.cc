@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "http/background_sink.h"
 #include "http/envelope.h"
 #include "http/format_table.h"
 #include "http/parameters.h"
@@ -68,7 +69,9 @@ absl::Status WriteExport(const Source& source, const ExportPlan& plan, const Rea
             SelectAny(source, plan.selectors, plan.range, context));
   series = RestoreResets(std::move(series));
   MR_ASSIGN(const std::vector<MetricMetadata> metadata, source.ReadMetadata());
-  MR_TRY(plan.format->write({*series, metadata, context, plan.lossy}, out));
+  BackgroundSink sender(out);
+  MR_TRY(plan.format->write({*series, metadata, context, plan.lossy}, sender));
+  MR_TRY(sender.Finish());
   return out.has_started() ? absl::OkStatus() : out.Write("");
 }
 

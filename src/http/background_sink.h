@@ -1,0 +1,48 @@
+#pragma once
+
+#include <array>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "base/buffer.h"
+#include "storage/byte_stream.h"
+
+namespace millrace {
+
+// Writes to another sink on a thread of its own, so that making bytes and sending them overlap. It
+// holds a few buffers, and starts its thread only when the first is full. An error of that sink
+// comes back from a later call.
+class BackgroundSink final : public ByteSink {
+ public:
+  static constexpr size_t kBufferBytes = 256 << 10;
+
+  // `out` must outlive this, and nothing else may use it meanwhile.
+  explicit BackgroundSink(ByteSink& out) : out_(out) {}
+  // Waits for a write under way, and drops the rest.
+  ~BackgroundSink() override;
+
+  absl::Status Write(std::string_view bytes) override;
+  // Returns once all is written. It is the last call.
+  absl::Status Finish();
+
+ private:
+  static constexpr size_t kBuffers = 8;
+
+  ByteBuffer& open_buffer() { return buffers_[filled_ % kBuffers]; }
+  absl::Status AwaitBacklog(size_t most, std::unique_lock<std::mutex>& lock);
+  void WriteFilled();
+
+  ByteSink& out_;
+  std::array<ByteBuffer, kBuffers> buffers_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  // Counts of buffers. Those from `written_` to `filled_` are the thread's.
+  size_t filled_ = 0;
+  size_t written_ = 0;
+  bool is_closing_ = false;
+  absl::Status status_;
+  std::thread thread_;
+};
+
+}  // namespace millrace
