@@ -4,6 +4,7 @@ Usage: scripts/arrow-python bench/arrow_race.py EVENT
 """
 
 import functools
+import itertools
 import json
 import os
 import pathlib
@@ -136,8 +137,8 @@ def export() -> None:
 
 
 def scale() -> None:
-    """Import and export of 2 and of 20 million samples in 10,000 series."""
-    for scrapes in (200, 2000):
+    """Import and export of 2 and of 20 million samples in 10,000 series, with two sizes of head."""
+    for head, scrapes in itertools.product(("2GB", "2MB"), (200, 2000)):
         row = pl.int_range(scrapes * 10_000)
         frame = pl.select(
             timestamp=int(time.time()) * 1000 - (scrapes - row // 10_000) * 15_000,
@@ -146,7 +147,7 @@ def scale() -> None:
             job=(row % 2).cast(pl.Int8),
         )
         body = frame.write_ipc_stream(None).getvalue()
-        with Server("millrace") as server:
+        with Server("millrace", [f"--storage.tsdb.head-max-bytes={head}"]) as server:
             began = time.perf_counter()
             reply = server.request("POST", "/api/v1/import?metric=m", body)
             imported, peak = time.perf_counter() - began, server.peak_memory
@@ -158,7 +159,7 @@ def scale() -> None:
             exported = median_seconds(functools.partial(download, server, path), runs=5)
             print(
                 f"{len(frame):12,} samples: import {imported * 1000:,.0f} ms, peak {peak >> 20} MiB"
-                f" with the head; export {exported * 1000:,.0f} ms,"
+                f" with a head of up to {head}; export {exported * 1000:,.0f} ms,"
                 f" {(server.peak_memory - idle) >> 20} MiB over idle"
             )
 

@@ -1,13 +1,16 @@
 #!/usr/bin/env python3
 """Exports and imports a store, and one with ten times its samples, and compares time and memory.
 
-Usage: bench/transfer.py [FORMAT ...] [--SERVER-FLAG ...]
-The stores hold the same series, over ten times the span. The last line is the table as JSON.
+Usage: bench/transfer.py [PARTS] [FORMAT ...] [--SERVER-FLAG ...]
+The stores hold the same series, over ten times the span: PARTS (1) half millions of samples, and
+ten times that. Memory rises until the head and the caches are full; to see past that, give the
+servers small ones and the stores more parts. The last line is the table as JSON.
 """
 
 import json
 import pathlib
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -16,7 +19,7 @@ from typing import NamedTuple
 from harness import workload
 from harness.servers import Server, binary
 
-FORMATS = ("arrow", "csv", "openmetrics")
+FORMATS = ("arrow", "csv", "openmetrics", "blocks")
 SAMPLES_IN_A_PART = 500_000
 PART_MS = 10_000_000
 FIRST_PART = 170_000  # Of the parts since 1970.
@@ -55,11 +58,12 @@ def peak_mb(pid: int) -> float:
 def run(server: Server, *arguments: object) -> tuple[Cost, str]:
     command = [binary("millrace"), *map(str, arguments), f"--url={server.address}"]
     began, command_mb = time.monotonic(), 0.0
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    output = server.home / "said"
+    with output.open("w") as out, subprocess.Popen(command, stdout=out) as process:
         while process.poll() is None:
             command_mb = max(command_mb, peak_mb(process.pid))
             time.sleep(0.002)
-        seconds, said = time.monotonic() - began, process.communicate()[0]
+    seconds, said = time.monotonic() - began, output.read_text()
     if process.returncode != 0:
         raise RuntimeError(f"{command} exited with {process.returncode}")
     return Cost(seconds, peak_mb(server.process.pid), command_mb), said
@@ -76,21 +80,28 @@ def measure(formats: list[str], flags: list[str], part: bytes, samples: int, par
         for name in formats:
             source.stop()
             source.start()
-            costs[f"export {name}"], _ = run(source, "export", f"--format={name}", "-o/dev/null")
-            path = source.home / "export"
-            run(source, "export", f"--format={name}", "-o", path)
+            path = source.home / f"export-{name}"
+            exporting = ["export", f"--format={name}", "-o"]
+            if name != "blocks":  # Timed without the disk, and in a server that has just started.
+                costs[f"export {name}"], _ = run(source, *exporting, "/dev/null")
+            costs.setdefault(f"export {name}", run(source, *exporting, path)[0])
+            named = [] if name == "blocks" else [f"--format={name}"]
             with Server("millrace", flags) as target:
-                costs[f"import {name}"], said = run(target, "import", f"--format={name}", path)
-            if f": {samples * parts} stored" not in said:
+                costs[f"import {name}"], said = run(target, "import", *named, path)
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            if not re.search(f": {samples * parts} (samples )?stored", said):
                 raise RuntimeError(f"expected {samples * parts} samples: {said}")
     return costs
 
 
 def main() -> None:
-    flags = [argument for argument in sys.argv[1:] if argument.startswith("-")]
-    formats = [argument for argument in sys.argv[1:] if argument not in flags] or list(FORMATS)
+    arguments = sys.argv[1:]
+    few = int(arguments.pop(0)) if arguments and arguments[0].isdigit() else 1
+    flags = [argument for argument in arguments if argument.startswith("-")]
+    formats = [argument for argument in arguments if argument not in flags] or list(FORMATS)
     part, samples = one_part()
-    small, large = (measure(formats, flags, part, samples, parts) for parts in (1, 10))
+    small, large = (measure(formats, flags, part, samples, parts) for parts in (few, few * 10))
+    samples *= few
     print(f"{samples:,} samples, then {samples * 10:,}")
     print(
         f"{'':20}{'seconds':>14}{'growth':>8}{'M samples/s':>13}{'server MB':>14}{'command MB':>14}"
