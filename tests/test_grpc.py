@@ -29,6 +29,7 @@ from support import (
     flush,
     key,
     model,
+    own_metrics,
     run_millrace,
     series,
     store,
@@ -55,12 +56,6 @@ def node(start):
     yield start_node
     for client in clients:
         client.channel.close()
-
-
-def metric(server, name):
-    lines = server.request("GET", "/metrics").body.decode().splitlines()
-    [value] = [line.split()[-1] for line in lines if line.startswith(name + " ")]
-    return float(value)
 
 
 def test_info_has_the_labels_and_follows_the_oldest_sample(node):
@@ -94,7 +89,7 @@ def test_tenants_never_mix_and_external_labels_stay_off_http(node):
         series("up", (NOW, 2.0), (NOW + 1, 4.0), tenant_id="b"),
         series("up", (NOW, 3.0), tenant_id="default-tenant"),
     )
-    assert metric(server, 'millrace_written_samples_total{protocol="grpc"}') == 8
+    assert own_metrics(server)['millrace_written_samples_total{protocol="grpc"}'] == 8
 
 
 def test_one_request_may_carry_several_tenants(node):
@@ -395,11 +390,11 @@ def test_a_refilling_node_takes_writes_and_refuses_reads_until_it_is_whole(start
     replies += [server.request("GET", path) for path in ("/federate?match[]=up", "/-/ready")]
     replies += [server.try_read([(0, NOW, ANY_SERIES)], streamed) for streamed in (False, True)]
     replies += [server.request("POST", "/api/v1/admin/tsdb/snapshot")]
-    assert all(reply.status >= 500 and b"refilling" in reply.body for reply in replies)
-    assert metric(server, "millrace_refilling") == 1
+    assert all(reply.status == 503 and b"refilling" in reply.body for reply in replies)
+    assert own_metrics(server)["millrace_refilling"] == 1
 
     assert server.request("POST", "/-/whole").status == 204
-    assert len(client.series()) == 2 and metric(server, "millrace_refilling") == 0
+    assert len(client.series()) == 2 and own_metrics(server)["millrace_refilling"] == 0
     client.channel.close()
     server.kill()
     server.flags.append("--refilling-if-new")

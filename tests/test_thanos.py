@@ -16,7 +16,17 @@ import pytest
 
 from harness import wire
 from harness.servers import ROOT, Server, binary, version_of
-from support import HOUR, NOW, PATIENCE_S, model, run_millrace, series, stored, wait_until
+from support import (
+    HOUR,
+    NOW,
+    PATIENCE_S,
+    model,
+    own_metrics,
+    run_millrace,
+    series,
+    stored,
+    wait_until,
+)
 
 pytestmark = [
     pytest.mark.slow,
@@ -232,13 +242,11 @@ class Load:
         wait_until(lambda: len(self.acknowledged) > enough)
 
 
-def grpc_samples(node):
+def gets_writes(node):
     try:
-        lines = node.request("GET", "/metrics").body.decode().splitlines()
+        return own_metrics(node)['millrace_written_samples_total{protocol="grpc"}'] > 0
     except OSError:
-        return 0
-    name = 'millrace_written_samples_total{protocol="grpc"} '
-    return sum(float(line.split()[-1]) for line in lines if line.startswith(name))
+        return False
 
 
 def test_a_node_is_killed_under_load_comes_back_empty_and_is_refilled(cluster, tmp_path):
@@ -250,12 +258,12 @@ def test_a_node_is_killed_under_load_comes_back_empty_and_is_refilled(cluster, t
         load.await_more()
 
         cluster.run("node", "2", "--refilling")
-        wait_until(lambda: grpc_samples(lost) > 0)
+        wait_until(lambda: gets_writes(lost))
         cluster.await_nodes_in_query(1, 3)
         before = model(*list(load.acknowledged))
         queried = cluster.queried()
         assert all(queried[labels][: len(samples)] == samples for labels, samples in before.items())
-        assert lost.request("GET", "/api/v1/query?query=a").status >= 500
+        assert lost.request("GET", "/api/v1/query?query=a").status == 503
 
         for number in (1, 3):
             copied = run_millrace(
@@ -275,3 +283,16 @@ def test_a_node_is_killed_under_load_comes_back_empty_and_is_refilled(cluster, t
     cluster.kill_node(3)
     cluster.await_nodes_in_query(2)
     assert cluster.queried() == everything
+
+
+def test_query_fills_the_gap_of_a_node_that_was_down(cluster):
+    with Load(cluster) as load:
+        load.await_more()
+        cluster.kill_node(1)
+        load.await_more()
+        cluster.run("node", "1")
+        wait_until(lambda: gets_writes(cluster.nodes[1]))
+        load.await_more()
+    everything = model(*load.acknowledged)
+    cluster.await_nodes_in_query(1, 2, 3)
+    assert cluster.queried() == everything != stored(cluster.nodes[1])

@@ -1,6 +1,7 @@
 #include "thanos/node.h"
 
 #include "base/text.h"
+#include "model/regex_scope.h"
 #include "thanos/snappy_frames.h"
 #include "thanos/store_answers.h"
 
@@ -71,6 +72,7 @@ absl::StatusOr<ByteBuffer> ThanosNode::Read(StoreMethod method, std::string_view
       .cancelled = &turn.call.cancelled(),
       .memory = &memory};
   MR_TRY(context.Check());
+  const RegexScope regexes(&memory, [&context] { return context.Check(); });
   MR_ASSIGN(const StoreRequest request, DecodeStoreRequest(method, message));
   const LabelsView external = options_.external_labels.view();
   if (method != StoreMethod::kSeries)

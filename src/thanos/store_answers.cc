@@ -93,7 +93,8 @@ absl::StatusOr<std::vector<std::string>> OutsideNames(const Source& source,
   std::erase_if(names, [&](const std::string& name) { return labels.Hides(name); });
   std::vector<std::string> added;
   for (const LabelView& label : labels.added()) added.emplace_back(label.name);
-  UniteTexts(names, std::move(added), limit);
+  MemoryLease lease(context.memory);
+  MR_TRY(UniteTexts(names, std::move(added), limit, lease));
   return names;
 }
 
