@@ -104,7 +104,10 @@ PAST_A_LIMIT = {
         lambda: write_of(*(series("capped", (NOW, 1.0), i=str(i)) for i in range(20_000))),
         "limits.per_metric",
     ),
-    "import line": (lambda: ("/api/v1/import", b"m{" + b'a="",' * 6 * MB, {}), "--memory.limit"),
+    "import line": (
+        lambda: ("/api/v1/import", b"m 1\nm{" + b'a="",' * 6 * MB, {}),
+        "--memory.limit",
+    ),
     "query text": (lambda: query("up" + " " * MB), "--query.max-bytes"),
     "query depth": (lambda: query("(" * 100_000 + "1" + ")" * 100_000), "--query.max-depth"),
     "query steps": (lambda: query("up", "query_range", start=0, end=1e9, step=1), "11,000"),
