@@ -21,3 +21,8 @@ foreach(folder IN ITEMS
     add_subdirectory(${folder})
   endif()
 endforeach()
+
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/Install.cmake)
+  include(cmake/Package.cmake)
+endif()
