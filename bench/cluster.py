@@ -62,7 +62,7 @@ def measure(kind: str, fleet: workload.Fleet, lanes: workload.Lanes) -> dict[str
 
 
 def main() -> None:
-    sizes, kinds = sys.argv[1:3] or ["56", "120"], sys.argv[3:] or list(STORED_SAMPLES)
+    sizes, kinds = sys.argv[1:3] or ["56", "40"], sys.argv[3:] or list(STORED_SAMPLES)
     if len(sizes) != 2 or not all(map(str.isdigit, sizes)) or set(kinds) - set(STORED_SAMPLES):
         raise SystemExit(__doc__)
     fleet = workload.Fleet(hosts=int(sizes[0]), scrapes=int(sizes[1]))
