@@ -63,6 +63,18 @@ def test_a_slow_body_gives_back_the_room_that_it_has_not_filled(start):
         assert slow.recv(100).startswith(b"HTTP/1.1 400 ")
 
 
+def test_a_stranger_takes_no_room_with_a_body_for_a_health_check(start, tmp_path):
+    server = start_secured(start, tmp_path, AUTH, "--web.max-bytes-in-flight=1MB", headers=basic())
+    for framing in (
+        b"Content-Length: 1048576\r\nExpect: 100-continue\r\n\r\n",
+        b"Transfer-Encoding: chunked\r\n\r\n1\r\nx\r\n0\r\n\r\n",
+    ):
+        with crowd(server, 1, b"GET /-/healthy HTTP/1.1\r\n" + framing) as [stranger]:
+            answer = stranger.recv(100)
+            assert server.write([SENT]).status == 204
+            assert answer.startswith(b"HTTP/1.1 400 ")
+
+
 def test_long_heads_that_never_end_take_bounded_memory(start):
     server = start(*PATIENT)
     with crowd(server, 300, b"GET / HTTP/1.1\r\nCookie: " + b"c" * 20_000) as clients:

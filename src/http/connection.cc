@@ -227,6 +227,8 @@ bool Connection::ReserveBody(uint64_t bytes) {
   if (server_.options.max_bytes_in_flight < limit.bytes) {
     limit = {server_.options.max_bytes_in_flight, "--web.max-bytes-in-flight"};
   }
+  // Or a stranger could take the room of the writes.
+  if (route_->needs == Right::kPublic && policy_->needs_credential()) limit = {.bytes = 0};
   if (bytes > limit.bytes) {
     // Not 413, which vmagent retries without end.
     Refuse(
