@@ -4,6 +4,7 @@ import contextlib
 import signal
 import socket
 import ssl
+import subprocess
 import time
 
 import pytest
@@ -180,6 +181,21 @@ def test_a_reload_cannot_turn_tls_off(start, ca):
     write_web_config(ca.folder, {})
     server.process.send_signal(signal.SIGHUP)
     wait_until(lambda: "needs a restart" in server.log())
+    assert is_let_in(server, ca.trust())
+
+
+def test_asking_to_renegotiate_ends_the_connection(start, ca):
+    server = start_secured(start, ca.folder, ca.tls())
+    command = ["openssl", "s_client", "-tls1_2", "-connect", server.address]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, **pipes) as client:
+        try:
+            client.stdin.write(b"R\n")
+            client.stdin.flush()
+            client.wait(PATIENCE_S)
+        finally:
+            client.kill()
+        assert b"no renegotiation" in client.stderr.read()
     assert is_let_in(server, ca.trust())
 
 

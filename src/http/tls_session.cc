@@ -37,6 +37,12 @@ BIO* NewAppenderTo(std::string& output) {
   return appender;
 }
 
+// OpenSSL declines to renegotiate and reads on, so its answers would pile up unsent without bound.
+void StopReadingAtRenegotiation(const SSL* ssl, int event, int alert) {
+  if (event != SSL_CB_WRITE_ALERT || (alert & 0xFF) != SSL_AD_NO_RENEGOTIATION) return;
+  SSL_set_shutdown(const_cast<SSL*>(ssl), SSL_get_shutdown(ssl) | SSL_RECEIVED_SHUTDOWN);
+}
+
 absl::Status ProtocolFault(const SSL* ssl) {
   const int reason = ERR_GET_REASON(ERR_peek_error());
   std::string cause = TakeTlsFault();
@@ -69,6 +75,7 @@ std::unique_ptr<TlsSession> TlsSession::Accept(std::shared_ptr<const TlsContext>
                                                int socket) {
   auto session = std::make_unique<TlsSession>(std::move(context), socket);
   SSL_set_accept_state(session->ssl_);
+  SSL_set_info_callback(session->ssl_, StopReadingAtRenegotiation);
   return session;
 }
 
@@ -165,7 +172,9 @@ void TlsSession::SayGoodbye() {
 
 void TlsSession::NoteOutcome(int result) {
   const int system_error = errno;
-  switch (SSL_get_error(ssl_, result)) {
+  const bool has_stopped_reading = (SSL_get_shutdown(ssl_) & SSL_RECEIVED_SHUTDOWN) != 0;
+  const int error = SSL_get_error(ssl_, result);
+  switch (has_stopped_reading && error != SSL_ERROR_SSL ? SSL_ERROR_ZERO_RETURN : error) {
     case SSL_ERROR_WANT_READ:
       break;
     case SSL_ERROR_ZERO_RETURN:
