@@ -23,10 +23,13 @@ def guarded(start, tmp_path):
 
 
 def reload(server, folder, config):
-    before = server.log().count("the web config")
+    def reloads():
+        return sum(server.log().count(f"{verb} the web config") for verb in ("reload", "reloaded"))
+
+    before = reloads()
     write_web_config(folder, config)
     server.process.send_signal(signal.SIGHUP)
-    wait_until(lambda: server.log().count("the web config") > before)
+    wait_until(lambda: reloads() > before)
 
 
 def test_a_refused_request_changes_nothing_and_is_counted(guarded):
@@ -76,6 +79,18 @@ def test_a_reload_revokes_at_once_and_a_bad_file_keeps_the_old(guarded, tmp_path
         assert status_on(connection, "/-/ready") == 200
         reload(guarded, tmp_path, AUTH)
         assert statuses() == [200, 200, 401]
+
+
+def test_revoking_the_last_token_gives_a_certificate_no_rights(start, tmp_path):
+    ca = Authority(tmp_path)
+    tls = ca.mutual_tls()
+    server = start_secured(start, tmp_path, {**tls, **AUTH}, context=ca.trust(ca.issue("client")))
+    assert server.request("POST", DELETE).status == 401
+    for config in (tls, {**tls, "rate_limit": {"interval": "1ms", "burst": 100}}):
+        reload(server, tmp_path, config)
+        assert server.request("POST", DELETE).status == 503
+    reload(server, tmp_path, {**tls, **AUTH})
+    assert server.request("POST", DELETE, None, basic()).status == 204
 
 
 def test_a_password_that_is_being_checked_holds_up_no_known_client(start, tmp_path):

@@ -18,17 +18,22 @@ absl::StatusOr<std::shared_ptr<const WebPolicy>> WebPolicy::Create(const WebConf
     MR_TRY(Annotate(made.status(), "tls_server_config"));
     tls = *made;
   }
-  return std::make_shared<const WebPolicy>(config, std::move(tls),
-                                           previous != nullptr && previous->is_protected());
+  return std::make_shared<const WebPolicy>(config, std::move(tls), previous);
 }
 
 WebPolicy::WebPolicy(const WebConfig& config, std::shared_ptr<const TlsContext> tls,
-                     bool stays_protected)
+                     const WebPolicy* previous)
     : tls_(std::move(tls)),
       credentials_(config.users, config.tokens),
-      needs_credential_(!credentials_.empty() || (stays_protected && !needs_certificate())),
+      needs_credential_(!credentials_.empty() || WouldOpen(previous)),
       rate_(config.rate) {
   for (const auto& [name, value] : config.headers) header_lines_ += Cat(name, ": ", value, "\r\n");
+}
+
+bool WebPolicy::WouldOpen(const WebPolicy* previous) const {
+  if (previous == nullptr || !previous->is_protected()) return false;
+  // A certificate alone gives all rights, so it is not enough where both were needed.
+  return !needs_certificate() || (previous->needs_certificate() && previous->needs_credential_);
 }
 
 bool WebPolicy::TakeTurn() const {

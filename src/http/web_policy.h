@@ -21,8 +21,9 @@ class WebPolicy {
       const WebConfig& config, const WebPolicy* previous = nullptr);
 
   // Lets everyone in.
-  WebPolicy() : WebPolicy({}, nullptr, false) {}
-  WebPolicy(const WebConfig& config, std::shared_ptr<const TlsContext> tls, bool stays_protected);
+  WebPolicy() : WebPolicy({}, nullptr, nullptr) {}
+  WebPolicy(const WebConfig& config, std::shared_ptr<const TlsContext> tls,
+            const WebPolicy* previous);
 
   const std::shared_ptr<const TlsContext>& tls() const { return tls_; }  // Null for plain HTTP.
   const Credentials& credentials() const { return credentials_; }
@@ -38,6 +39,8 @@ class WebPolicy {
   bool needs_certificate() const {
     return tls_ != nullptr && tls_->clients().required && tls_->clients().verified;
   }
+  // Whether asking for no credential would let in more than `previous` does. Reads only `tls_`.
+  bool WouldOpen(const WebPolicy* previous) const;
 
   const std::shared_ptr<const TlsContext> tls_;
   const Credentials credentials_;
