@@ -5,7 +5,8 @@ import signal
 
 import pytest
 
-from support import NOW, flush, key, own_metrics, run_millrace, series, store, stored, wait_until
+from support import DAY, NOW, flush, key, own_metrics, run_millrace, series, store, stored
+from support import wait_until
 
 
 @pytest.fixture
@@ -58,6 +59,20 @@ def test_a_place_belongs_to_the_series_whatever_brings_it(start_with):
     assert (reply.status, report["stored"], report["refused"]) == (400, 1, 1)
     assert report["refusals"][0]["line"] == 2
     assert "limits.series" in report["refusals"][0]["error"]
+
+
+def test_history_neither_needs_a_place_nor_takes_one(start, start_with):
+    server = start_with("limits: {series: 1}")
+    old = f'up{{job="a"}} 1 {NOW - DAY}\nup{{job="b"}} 1 {NOW - DAY}\n'
+    assert server.request("POST", "/api/v1/import", old.encode()).status == 200
+    source = start()
+    store(source, up(job="c"), up(job="d"))
+    copy = run_millrace(
+        "import", f"--from=http://{source.address}", f"--url=http://{server.address}"
+    )
+    assert copy.returncode == 0, copy.stderr
+    store(server, up(job="live"))
+    assert len(stored(server)) == 5
 
 
 def test_a_quiet_series_frees_its_place(start_with):

@@ -1,11 +1,13 @@
 #include "http/import_route.h"
 
+#include <algorithm>
 #include <initializer_list>
 #include <thread>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "formats/prom_frames.h"
 #include "formats/unpacked_source.h"
 #include "http/format_table.h"
 #include "http/parameters.h"
@@ -179,6 +181,26 @@ absl::Status ReadImport(ByteSource& body, ImportPlan& plan, Importer& importer) 
   }
 }
 
+// Holds a batch to the series limits if it has a recent sample. Frames of chunks are copies of
+// another store, and stay history up to their newest.
+class LiveImportSink final : public Sink {
+ public:
+  // `plan` has its format by the first write.
+  LiveImportSink(Sink& sink, const ImportPlan& plan) : sink_(sink), plan_(plan) {}
+
+  void Write(WriteBatch& batch, Done done) override {
+    const Timestamp live_from = SystemClock().NowMs() - kHourMs;
+    const auto is_recent = [live_from](Timestamp time) { return time >= live_from; };
+    batch.is_history = plan_.format == FormatOfContentType(kPromFramesType) ||
+                       std::ranges::none_of(batch.rows.times, is_recent);
+    sink_.Write(batch, std::move(done));
+  }
+
+ private:
+  Sink& sink_;
+  const ImportPlan& plan_;
+};
+
 void AnswerImport(Sink& sink, ByteSource& body, ImportPlan plan, std::string_view client,
                   Exchange& exchange) {
   const auto wait_to_retry = [&exchange](int failures) {
@@ -192,7 +214,8 @@ void AnswerImport(Sink& sink, ByteSource& body, ImportPlan plan, std::string_vie
   plan.options.memory = &memory;
   const WriteSender sender = {WriteChannel::kImport, client};
   RecordingSink recording(sink, sender);
-  Importer importer(recording, {.wait_to_retry = wait_to_retry});
+  LiveImportSink limited(recording, plan);
+  Importer importer(limited, {.wait_to_retry = wait_to_retry});
   const absl::Status read = ReadImport(body, plan, importer);
   const absl::Status stored = importer.Finish();
   const ImportReport& report = importer.report();
