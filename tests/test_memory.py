@@ -12,7 +12,7 @@ import urllib.parse
 import pytest
 
 from harness import wire
-from support import ALL_TIME, DAY, NOW, flush, series, store, stored, wait_until
+from support import ALL_TIME, DAY, NOW, flush, own_metrics, series, store, stored, wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -145,6 +145,31 @@ def test_input_past_each_limit_is_refused_and_the_server_goes_on(start, tmp_path
         len(PAST_A_LIMIT)
     ]
     check_peak(server)
+
+
+def test_the_largest_requests_get_through_a_small_limit(start):
+    server = start("--memory.limit=64MB")
+    template = wire.write_v1(
+        series("m", (NOW, 1.0), id=f"@@@@-{i:06}-{'x' * 245}") for i in range(6800)
+    )
+    assert 0.95 < len(template) / (2 * MB) <= 1
+    for number in range(8):
+        request = raw_write(template.replace(b"@@@@", b"%04d" % number))
+        wait_until(lambda: server.request("POST", *request).status == 204, pause_s=0.2)
+
+
+def test_a_write_with_no_room_to_be_decoded_is_counted(server):
+    # An import holds memory for its unfinished line.
+    importing = server.connect()
+    importing.putrequest("POST", "/api/v1/import?format=prometheus")
+    importing.putheader("Content-Length", str(8 * MB))
+    importing.endheaders(b"# " + b"x" * 4 * MB)
+    wait_until(lambda: own_metrics(server)['millrace_memory_held_bytes{by="writes"}'] > MB)
+    assert server.request("POST", *raw_write(bytes(REQUEST_LIMIT))).status == 503
+    importing.close()
+    metrics = own_metrics(server)
+    failures = 'millrace_write_failures_total{cause="unavailable",protocol="remote_write"}'
+    assert metrics[failures] == metrics["millrace_memory_refused_writes_total"] == 1
 
 
 SERIES_A_REQUEST = 10_000

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "db/memory_guard.h"
+#include "storage/write_record.h"
 
 namespace millrace {
 namespace {
@@ -20,9 +21,6 @@ constexpr uint64_t kBackfillSamplesPerSeries = 1000;
 LatencyMetric wal_sync_duration({"millrace_wal_sync_duration_seconds",
                                  "Writing a group of records to the log, and syncing it."});
 CounterMetric wal_failures({"millrace_wal_failures_total", "Failed writes and syncs of the log."});
-CounterMetric writes_refused_for_memory(
-    {"millrace_memory_refused_writes_total",
-     "Writes that the store answered with 503 to stay within its memory."});
 CounterMetric early_flushes({"millrace_memory_early_flushes_total",
                              "Heads that were closed early because memory was short."});
 
@@ -105,7 +103,7 @@ absl::StatusOr<std::shared_ptr<Head>> Committer::OpenHead() {
   const size_t heads = version->heads.size();
   const bool over_limit = HeadIsOverLimit();
   if (absl::Status room = CheckRoom(version->heads, over_limit); !room.ok()) {
-    writes_refused_for_memory.Add();
+    CountWriteRefusedForMemory();
     return room;
   }
   if (!over_limit && (heads > 1 || !HeadHoldsBackfill())) return head_;

@@ -10,6 +10,8 @@ constexpr uint64_t kCodeBytes = 16 << 20;
 
 uint64_t BytesLeft(uint64_t bytes, uint64_t taken) { return bytes - std::min(bytes, taken); }
 
+uint64_t BytesKeptForReads(const MemoryShares& shares) { return shares.limit / 16; }
+
 SampledMetric HeldBytesMetric(const char* by, const MemoryBudget& budget) {
   return {{"millrace_memory_held_bytes", "Memory that running work has reserved.", {{"by", by}}},
           [&budget] { return budget.used(); }};
@@ -45,7 +47,16 @@ void MemoryGuard::Update(uint64_t resident_bytes, HeadMemory heads) {
   all_work_.set_limit(leased + headroom);
 }
 
-uint64_t MemoryGuard::HeadroomForWrites() const { return BytesLeft(headroom_, shares_.limit / 16); }
+// If the largest work cannot fit even by itself, it would try in vain until the head is old.
+bool MemoryGuard::WantsFlush(uint64_t head_bytes) const {
+  const uint64_t largest_work = std::max(
+      {shares_.decoding() + BytesKeptForReads(shares_), shares_.reads(), shares_.compaction()});
+  return (is_tight() || all_work_.limit() < largest_work) && head_bytes >= shares_.limit / 32;
+}
+
+uint64_t MemoryGuard::HeadroomForWrites() const {
+  return BytesLeft(headroom_, BytesKeptForReads(shares_));
+}
 
 absl::Status MemoryGuard::AdmitWrite() const {
   if (HeadroomForWrites() > 0) return absl::OkStatus();

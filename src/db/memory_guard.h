@@ -43,10 +43,8 @@ class MemoryGuard {
   const MemoryShares& shares() const { return shares_; }
   uint64_t headroom() const { return headroom_; }
   bool is_tight() const { return headroom_ < shares_.limit / 8; }
-  // Whether memory is tight, and flushing a head of this size would help.
-  bool WantsFlush(uint64_t head_bytes) const {
-    return is_tight() && head_bytes >= shares_.limit / 32;
-  }
+  // Whether memory is short, and flushing a head of this size would help.
+  bool WantsFlush(uint64_t head_bytes) const;
   // Unavailable while the headroom is so small that it is left to reads.
   absl::Status AdmitWrite() const;
 

@@ -67,6 +67,16 @@ TEST_F(MemoryGuardTest, ShortMemoryFlushesTheHeadAndWritesResume) {
   EXPECT_EQ(db.Read("wide").size(), 140);
 }
 
+TEST_F(MemoryGuardTest, AHeadThatLeavesNoRoomForTheLargestRequestIsFlushed) {
+  ASSERT_OK(db.Open());
+  ASSERT_OK(WriteAndWait(*db, WideSeries(0, 140)).status);
+  guard.Update(kTestLimit / 16 * 5, db->MeasureMemory());
+  ASSERT_FALSE(guard.is_tight());
+  ASSERT_FALSE(MemoryLease(&guard.decoding()).Grow(guard.shares().decoding()).ok());
+  db.RunChores();
+  EXPECT_EQ(db->stats().blocks, 1);
+}
+
 TEST_F(MemoryGuardTest, AMergeThatCannotFitIsGivenUpAndLosesNothing) {
   guard.compaction().set_limit(3 << 20);
   ASSERT_OK(db.Open());

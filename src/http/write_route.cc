@@ -93,7 +93,7 @@ void WriteRoute::Write(Sink& sink, const RequestView& request, Exchange& exchang
       Answer(sender, result, ResponseTo(result, sender.is_vmagent), exchange);
     });
   } else if (absl::IsUnavailable(batch.status())) {
-    Answer(sender, {}, Response::TryAgain(std::string(batch.status().message())), exchange);
+    refuse(Response::TryAgain(std::string(batch.status().message())));
   } else {
     refuse(Response::Text(400, std::string(batch.status().message())));
   }

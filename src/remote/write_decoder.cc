@@ -5,6 +5,7 @@
 #include "remote/decompressor.h"
 #include "remote/write_v1.h"
 #include "remote/write_v2.h"
+#include "storage/write_record.h"
 
 namespace millrace {
 namespace {
@@ -31,6 +32,7 @@ struct WriteDecoder::State {
     if (limits.memory == nullptr ||
         lease.Cover(std::min(kMostExpansion * decoded_bytes, limits.memory->limit())).ok())
       return absl::OkStatus();
+    CountWriteRefusedForMemory();
     return absl::UnavailableError("memory is short for a request of this size (--memory.limit)");
   }
 

@@ -82,6 +82,10 @@ ChannelCounters& CountersOf(const WriteSender& sender) {
   return channel_counters[static_cast<size_t>(sender.channel)];
 }
 
+CounterMetric writes_refused_for_memory(
+    {"millrace_memory_refused_writes_total",
+     "Writes that the store answered with 503 to stay within its memory."});
+
 std::mutex latest_refusals_mutex;
 std::vector<RefusalEntry> latest_refusals;  // Newest first.
 
@@ -154,6 +158,8 @@ void RecordRefusals(const WriteSender& sender, const Refusals& refusals) {
                 example->message);
   }
 }
+
+void CountWriteRefusedForMemory() { writes_refused_for_memory.Add(); }
 
 WriteTotals TotalWrites() {
   WriteTotals totals;

@@ -36,6 +36,9 @@ class RecordingSink final : public Sink {
 void RecordFailedWrite(const WriteSender& sender, const absl::Status& why);
 void RecordRefusals(const WriteSender& sender, const Refusals& refusals);
 
+// For whichever step had no room, beside the record of the request's failure.
+void CountWriteRefusedForMemory();
+
 struct WriteTotals {
   uint64_t samples = 0;  // Stored.
   uint64_t late_samples = 0;
