@@ -95,7 +95,24 @@ void RequireUsable(const StoreContents& contents, TimeRange range) {
   }
 }
 
-void CheckBlockIndex(const Source& block, bool is_ordered) {
+class CheckingIndexVisitor final : public IndexVisitor {
+ public:
+  absl::StatusOr<uint32_t> NumberLabel(const LabelView& label) override {
+    RequireSortedLabels({&label, 1});
+    return labels_++;
+  }
+  absl::Status Visit(std::span<const IndexedSeries> series) override {
+    for (const IndexedSeries& one : series) {
+      for (const uint32_t label : one.labels) MR_CHECK(label < labels_);
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  uint32_t labels_ = 0;
+};
+
+void CheckBlockIndex(const BlockSource& block, bool is_ordered) {
   static const std::array selectors = {Selector(), SelectorOf(R"(m1{job!="api"})"),
                                        SelectorOf(R"({__name__=~"m.+", id=~"0|1"})"),
                                        SelectorOf(R"({id!~"[01]", job=~"ap.*"})")};
@@ -103,6 +120,8 @@ void CheckBlockIndex(const Source& block, bool is_ordered) {
   for (const Selector& selector : selectors) {
     const absl::StatusOr<StoreContents> found = ReadContents(block, selector, kPart);
     if (is_ordered && Succeeded(found.status(), {kDamagedFile})) RequireUsable(*found, kPart);
+    CheckingIndexVisitor visitor;
+    Succeeded(block.ScanIndex({{&selector, selector.empty() ? 0U : 1U}, kPart}, visitor), {kDamagedFile});
     for (const std::string_view name : {"", "id"}) {
       const auto texts = block.LookUpLabels({name, selector, kPart}, {});
       if (!Succeeded(texts.status(), {kDamagedFile}) || !is_ordered) continue;
@@ -117,7 +136,7 @@ void FuzzBlock(std::string_view input) {
   SimFileSystem fs(/*seed=*/1);
   PutFile(fs, "block", WithRightChecksums(std::string(input)));
   if (!Succeeded(VerifyBlock(fs, "block", [](uint64_t) {}), {kDamagedFile, kNewerFormat})) return;
-  const std::shared_ptr<const Source> block = OpenBlock(fs, "block", NewBlockCache(1 << 20));
+  const auto block = OpenBlock(fs, "block", NewBlockCache(1 << 20));
   const bool is_ordered = HasOnePageOfIndex(fs);
   CheckBlockIndex(*block, is_ordered);
 

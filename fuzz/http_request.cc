@@ -1,4 +1,4 @@
-// HTTP/1 requests, one after another, with their parameters.
+// HTTP/1 requests, one after another, with their parameters; and URLs.
 
 #include "base/text.h"
 #include "fuzz/input.h"
@@ -6,6 +6,7 @@
 #include "fuzz/target.h"
 #include "http/parameters.h"
 #include "http/request_parser.h"
+#include "http/url.h"
 
 namespace millrace {
 namespace {
@@ -19,6 +20,15 @@ void CheckParameters(const RequestView& request) {
   Succeeded(parameters->GetBool("lossy").status(), {kBadInput});
   Succeeded(ParseDurationMs(parameters->Get("step")).status(), {kBadInput});
   Succeeded(ParseBytes(parameters->Get("size")).status(), {kBadInput});
+}
+
+// Whatever a server redirects to, what the client then sends must be one request line and one host.
+void CheckRedirect(std::string_view location) {
+  static const HttpUrl start = Require(HttpUrl::Parse("https://host/a/b"));
+  const absl::StatusOr<HttpUrl> url = start.Follow(location);
+  if (!Succeeded(url.status(), {kBadInput})) return;
+  MR_CHECK(Cat(url->authority, url->path, url->query).find_first_of(" \r\n") == std::string::npos);
+  MR_CHECK(Require(HttpUrl::Parse(url->origin())).HasOriginOf(*url));
 }
 
 std::string DescribeRequest(const RequestParser& parser) {
@@ -63,6 +73,7 @@ std::vector<std::string> ReadRequests(std::string_view input, size_t piece_bytes
 
 // Were a request's end to depend on the packets, one could be hidden in another.
 void FuzzHttpRequest(std::string_view input) {
+  CheckRedirect(input.substr(0, input.find('\0')));
   const std::vector<std::string> whole = ReadRequests(input, input.size());
   const std::vector<std::string> pieces = ReadRequests(input, 1 + HashOfInput(input) % 32);
   for (size_t i = 0; i < std::min(whole.size(), pieces.size()); ++i)

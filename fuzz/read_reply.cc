@@ -1,19 +1,21 @@
-// The frames of a streamed remote read, and the chunks in them. Each part of the input is a frame's
-// payload, which gets its size and checksum here, unless it starts with '!'.
+// Remote read's replies, and the chunks in them. If the first byte is odd, the rest is a message of
+// samples. Otherwise each part of the rest is a frame's payload, which gets its size and checksum
+// here unless it starts with '!'.
 
 #include "base/crc32c.h"
 #include "base/text.h"
 #include "formats/prom_files.h"
-#include "formats/prom_frames.h"
+#include "formats/read_reply_framer.h"
 #include "fuzz/contents.h"
 #include "fuzz/input.h"
 #include "fuzz/require.h"
 #include "fuzz/target.h"
+#include "remote/decompressor.h"
 
 namespace millrace {
 namespace {
 
-void FuzzReadReply(std::string_view input) {
+std::string FramesOfParts(std::string_view input) {
   ByteBuffer frames;
   for (std::string_view part : SplitParts(input)) {
     if (part.starts_with('!')) {
@@ -24,8 +26,42 @@ void FuzzReadReply(std::string_view input) {
     }
     frames.append(part);
   }
-  const size_t piece_bytes = 1 + HashOfInput(input) % 512;
-  RequireChunkRoundTrip(RunImport(ImportPromFrames, frames.view(), {}, piece_bytes).store);
+  return std::string(frames.view());
+}
+
+// As `millrace import --from` does.
+void CheckPassingOn(std::string_view reply, ReadForm form) {
+  const Relabeling relabeling = {.dropped = {"job"}};
+  constexpr TimeRange kAsked = {kMinuteMs, 9 * kMinuteMs + 30 * kSecondMs};
+  StringSink passed;
+  const auto emit = [&](std::string_view frames, uint64_t samples) {
+    MR_CHECK(samples > 0 && !frames.empty());
+    return passed.Write(frames);
+  };
+  ReadReplyFramer framer(relabeling, kAsked, /*piece_samples=*/5, emit);
+  StringSource in(reply);
+  Succeeded(framer.Read(in, form), {kBadInput, kOverLimit, kDamagedFile});
+  if (passed.bytes().empty()) return;
+  const ImportOutcome outcome = RunImport(ImportPromFrames, passed.bytes(), {});
+  if (form != ReadForm::kSamples) return;  // Whole chunks are passed on unread.
+  Require(outcome.status);
+  MR_CHECK(outcome.store.contents.empty() || kAsked.Covers(outcome.store.SampleRange()));
+}
+
+void FuzzReadReply(std::string_view input) {
+  if (TakeByte(input) % 2 == 1) return CheckPassingOn(SnappyCompressed(input), ReadForm::kSamples);
+  const std::string frames = FramesOfParts(input);
+  const uint32_t hash = HashOfInput(input);
+  if (hash % 2 == 0) return CheckPassingOn(frames, ReadForm::kStreamedChunks);
+  RequireChunkRoundTrip(RunImport(ImportPromFrames, frames, {}, 1 + hash / 2 % 512).store);
+}
+
+std::string SamplesReplyOf(const Source& source) {
+  InlineExecutor helpers;
+  StringSink reply;
+  Require(AnswerRead(source, {{ReadQuery()}, ReadForm::kSamples}, {}, {}, helpers,
+                     [&](std::string_view bytes) { return reply.Write(bytes); }));
+  return std::string(Require(Decompressor(1 << 20, "the limit").Snappy(reply.bytes())));
 }
 
 std::vector<std::string> ReadReplySeeds() {
@@ -33,7 +69,8 @@ std::vector<std::string> ReadReplySeeds() {
   for (uint64_t seed = 0; seed < 40; ++seed) {
     const ModelStore store(WithDerivedHints(SeedStore(seed, 2, 6).contents));
     const std::string frames = Require(RunExport(ExportPromFrames, store));
-    std::string& input = seeds.emplace_back();
+    if (seed < 12) seeds.push_back('\1' + SamplesReplyOf(store));
+    std::string& input = seeds.emplace_back(1, '\0');
     for (ByteReader in(frames); !in.empty();) {
       const uint64_t size = in.Varint();
       in.Fixed<uint32_t>();
