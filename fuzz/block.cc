@@ -121,7 +121,8 @@ void CheckBlockIndex(const BlockSource& block, bool is_ordered) {
     const absl::StatusOr<StoreContents> found = ReadContents(block, selector, kPart);
     if (is_ordered && Succeeded(found.status(), {kDamagedFile})) RequireUsable(*found, kPart);
     CheckingIndexVisitor visitor;
-    Succeeded(block.ScanIndex({{&selector, selector.empty() ? 0U : 1U}, kPart}, visitor), {kDamagedFile});
+    Succeeded(block.ScanIndex({{&selector, selector.empty() ? 0U : 1U}, kPart}, visitor),
+              {kDamagedFile});
     for (const std::string_view name : {"", "id"}) {
       const auto texts = block.LookUpLabels({name, selector, kPart}, {});
       if (!Succeeded(texts.status(), {kDamagedFile}) || !is_ordered) continue;

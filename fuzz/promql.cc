@@ -6,6 +6,7 @@
 #include "fuzz/require.h"
 #include "fuzz/stores.h"
 #include "fuzz/target.h"
+#include "model/regex_scope.h"
 #include "model/selector_text.h"
 #include "promql/engine.h"
 #include "promql/parser.h"
@@ -35,7 +36,8 @@ std::shared_ptr<const Source> QueriedSeries() {
 
 void CheckSelectorText(std::string_view text) {
   const absl::StatusOr<Selector> selector = ParseSelector(text);
-  if (!Succeeded(selector.status(), {kBadInput})) return;
+  if (!Succeeded(selector.status(), {kBadInput, kOverLimit})) return;
+  const RegexScope second_time;
   const std::string printed = FormatSelector(*selector);
   RequireEqual("a printed selector", FormatSelector(Require(ParseSelector(printed))), printed);
 }
@@ -44,7 +46,10 @@ void CheckPrinters(const Expr& expr, ParseOptions options) {
   options.max_depth *= 2;  // Printing may add a sign or parentheses.
   const std::string printed = FormatExpr(expr);
   for (const std::string& text : {printed, PrettyExpr(expr)}) {
+    const RegexScope second_time;
     const absl::StatusOr<ExprPtr> again = ParseQuery(text, options);
+    // As by Prometheus, a range under a millisecond is taken, and printed as "0s".
+    if (again.status().message().find("must be greater than 0") != std::string::npos) continue;
     Require(Annotate(again.status(), Cat("the printed ", Quote(text))));
     MR_CHECK((*again)->type == expr.type);
   }
@@ -71,6 +76,7 @@ void CheckQueryResult(const absl::StatusOr<QueryResult>& result) {
 
 void FuzzPromQl(std::string_view query) {
   static const std::shared_ptr<const Source> source = QueriedSeries();
+  const RegexScope regexes;
   CheckSelectorText(query);
   const uint32_t choices = HashOfInput(query);
   const QueryFeatures features = {.experimental_functions = true,
@@ -81,7 +87,7 @@ void FuzzPromQl(std::string_view query) {
                                   .start_timestamps = (choices & 2) != 0,
                                   .type_and_unit_labels = (choices & 4) != 0};
   const absl::StatusOr<ExprPtr> expr = ParseQuery(query, {features});
-  if (!Succeeded(expr.status(), {kBadInput})) return;
+  if (!Succeeded(expr.status(), {kBadInput, kOverLimit})) return;
   CheckPrinters(**expr, {features});
 
   MemoryBudget memory(4 << 20, "the budget");

@@ -12,6 +12,7 @@
 #include "fuzz/stores.h"
 #include "fuzz/target.h"
 #include "io/testing/sim_file_system.h"
+#include "model/regex_scope.h"
 #include "model/selector_text.h"
 #include "remote/read_handler.h"
 
@@ -84,6 +85,7 @@ void CheckReadQuery(const ReadStores& stores, const ReadQuery& query, ReadForm f
 
 void FuzzReadRequest(std::string_view input) {
   static const ReadStores stores;
+  const RegexScope regexes;
   const bool is_body = TakeByte(input) % 2 == 1;
   const ExactCopy body(is_body ? input : SnappyCompressed(input));
   const auto request = DecodeReadRequest(body.view(), {.max_request_bytes = 64 << 10});

@@ -41,7 +41,7 @@ absl::StatusOr<std::string> ApplyToHead(WriteBatch& batch, Head& head) {
   EncodeRecordBody(batch.rows, ids, packed, bytes);
   EncodeRecordSeries(/*generation=*/1, head.index(), first, head.index().size(), bytes);
   LogRecord record;
-  Require(record.Decode(bytes.view()));
+  Require(record.DecodeStored(bytes.view()));
   head.Apply(record.rows, record.packed_metadata);
   return std::string(bytes.view());
 }
