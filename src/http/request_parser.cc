@@ -13,6 +13,8 @@ namespace {
 
 namespace beast = boost::beast;
 
+constexpr std::string_view kShortestLastChunk = "0\r\n\r\n";
+
 // A client that talks to a proxy sends a whole URL.
 std::string_view WithoutAuthority(std::string_view target) {
   const size_t scheme_end = target.find("://");
@@ -98,6 +100,8 @@ void RequestParser::Reset() {
 absl::StatusOr<size_t> RequestParser::Parse(std::string_view input) {
   const bool in_head = !has_head();
   if (in_head) input = input.substr(0, kMaxHeadBytes - state_->head_bytes);
+  // Beast asserts that it is never shown a last chunk twice with less than this.
+  if (!in_head && input.starts_with('0') && input.size() < kShortestLastChunk.size()) return 0;
   beast::error_code error;
   state_->message->eager(!in_head);
   const size_t used = state_->message->put(boost::asio::buffer(input.data(), input.size()), error);

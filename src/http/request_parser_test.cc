@@ -41,6 +41,15 @@ TEST(RequestParser, GivesTheSameRequestHoweverTheBytesArrive) {
   }
 }
 
+TEST(RequestParser, TakesAnEmptyChunkedBodyByteByByte) {
+  for (const char* last : {"0\r\n\r\n", "00\r\n\r\n"}) {
+    RequestParser parser;
+    const std::string head = "PUT / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n";
+    EXPECT_EQ(Must(ParseInPieces(parser, head + last + "NEXT", 1)), "NEXT");
+    EXPECT_EQ(parser.request().body, "");
+  }
+}
+
 TEST(RequestParser, BoundsTheHeadersAndTheTrailers) {
   std::string fields;
   while (fields.size() < 2 * RequestParser::kMaxHeadBytes) fields += "Name: value\r\n";
