@@ -51,14 +51,15 @@ def measure(kind: str, fleet: workload.Fleet, lanes: workload.Lanes) -> dict[str
         cpu = sum(node.cpu_seconds() for node in nodes) - idle_cpu
         router_cpu = router.cpu_seconds() - idle_router_cpu
         memory = sum(node.peak_memory for node in nodes)
-        copies = NODES * fleet.sample_count
-        return {
-            "node CPU, ns/sample": cpu / copies * 1e9,
-            "node peak memory, B/series": memory / NODES / fleet.series_count,
-            "copies stored, %": 100 * sum(map(stored_samples, nodes)) / copies,
-            "router CPU, ns/sample": router_cpu / fleet.sample_count * 1e9,
-            "router peak memory, MB": router.peak_memory / 1e6,
-        }
+        stored = sum(map(stored_samples, nodes))
+    copies = NODES * fleet.sample_count
+    return {
+        "node CPU, ns/sample": cpu / copies * 1e9,
+        "node peak memory, B/series": memory / NODES / fleet.series_count,
+        "copies stored, %": 100 * stored / copies,
+        "router CPU, ns/sample": router_cpu / fleet.sample_count * 1e9,
+        "router peak memory, MB": router.peak_memory / 1e6,
+    }
 
 
 def main() -> None:
