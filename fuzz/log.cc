@@ -134,7 +134,7 @@ class FuzzedFolder {
 
   StoreContents CheckOpen(std::unique_ptr<Db> db) {
     constexpr uint64_t kMostFlushedSamples = 64;  // Each may make a block of its own.
-    const StoreContents contents = Require(ReadContents(*db));
+    StoreContents contents = Require(ReadContents(*db));
     RequireStorable(contents);
     for (const MetricMetadata& entry : Require(db->ReadMetadata()))
       MR_CHECK(entry.type <= MetricType::kStateSet);
