@@ -126,6 +126,8 @@ def complete_in_fish(keys, home):
         ("serve --log.level wa\t", "serve --log.level warn"),
         ("serve --storage.tsdb.path=sam\t", "serve --storage.tsdb.path=samples"),
         ("import --strict tab\t", "import --strict table.csv"),
+        ("import --format=pro\t", "import --format=prometheus"),
+        ("export --format bl\t", "export --format blocks"),
         ("completion z\t", "completion zsh"),
     ],
 )

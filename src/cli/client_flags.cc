@@ -13,8 +13,8 @@ void AddClientFlags(FlagGroup flags, ClientOptions& client) {
 
 void AddFileFlags(FlagGroup flags, ImportCommand& command) {
   auto& parameters = command.parameters;
-  flags.AddText("--format", "NAME", command.format,
-                "arrow, csv, openmetrics or prometheus; by default by extension or content");
+  flags.AddText("--format", "arrow|csv|openmetrics|prometheus", command.format,
+                "By default by extension or content");
   flags.AddText("--metric", "NAME", parameters["metric"], "The metric of rows without a __name__");
   flags.AddText("--time-column,--time_column", "NAME", parameters["time_column"],
                 "The column of times, if it is not named timestamp");
@@ -97,8 +97,8 @@ void AddExportFlags(CLI::App& exporting, ExportCommand& command) {
   FlagGroup output(exporting, "Output");
   output.AddText("-o,--output", "PATH", command.output,
                  "A file; - for standard output; or DIR/ for an Arrow file a metric");
-  output.AddText("--format", "NAME", command.format,
-                 "arrow, arrow-file, csv, openmetrics or blocks; by default by the extension");
+  output.AddText("--format", "arrow|arrow-file|csv|openmetrics|blocks", command.format,
+                 "By default by the extension");
   output.AddSwitch("--lossy", command.lossy, "Leave out what the format cannot hold");
   FlagGroup blocks(exporting, "Prometheus blocks");
   blocks.Add("--block-duration", kPositiveDuration, command.block_duration_ms,
