@@ -3,6 +3,7 @@
 import contextlib
 import http.server
 import re
+import shutil
 import subprocess
 import threading
 
@@ -16,6 +17,7 @@ from support import (
     HOUR,
     MINUTE,
     NOW,
+    flush,
     model,
     run_millrace,
     series,
@@ -190,15 +192,33 @@ def test_a_reply_that_is_busy_cut_or_followed_by_an_error_is_asked_for_again(sou
     assert stored(server) == model(*HISTORY)
 
 
-def test_a_killed_copy_goes_on_where_it_was(source, server, state):
+def kill_a_copy(source, server, state):
     flags = [f"--url=http://{server.address}", f"--from=http://{source.address}", SINCE]
     slowly = ["--max-samples-per-second=60", "--window=5m"]
     with subprocess.Popen([binary("millrace"), "import", *flags, *slowly]) as throttled:
         wait_until(lambda: list(state.glob("import-????????")))
         throttled.kill()
+
+
+@pytest.mark.parametrize("flushed", [False, True])
+def test_a_killed_copy_goes_on_where_it_was(source, server, state, flushed):
+    kill_a_copy(source, server, state)
+    if flushed:
+        flush(server)
     said = copy(source, server, SINCE)
     assert "Resuming" in said and 0 < samples_in_all(said) < SAMPLES
     assert stored(server) == model(*HISTORY) and not list(state.glob("import-????????"))
+
+
+@pytest.mark.parametrize("live", [[], [series("up", (NOW, 1.0))]])
+def test_a_killed_copy_starts_over_if_the_server_has_lost_its_disk(source, server, state, live):
+    kill_a_copy(source, server, state)
+    server.kill()
+    shutil.rmtree(server.data)
+    server.start()
+    store(server, *live)
+    assert "Starting over" in copy(source, server, SINCE)
+    assert stored(server) == model(*HISTORY, *live)
 
 
 def test_refused_samples_fail_the_copy_each_time(start, source):
@@ -227,5 +247,6 @@ def test_a_wrong_source_or_flag_is_named(server, tmp_path):
         (tmp_path, "either a PATH or --from"),
     ]:
         assert cause in copy(server, server, flag, code=2)
-    assert "--from" in copy("ftp://127.0.0.1", server, code=2)
+    said = copy("ftp://127.0.0.1", server, code=2)
+    assert "--from" in said and "--url" not in said
     assert run_millrace("import", f"--url={server.address}", "--end=1", tmp_path).returncode == 2

@@ -72,10 +72,15 @@ void ResumeFile::Set(const std::string& part, Mark mark) {
   last_save_ = std::chrono::steady_clock::now();
 }
 
+void ResumeFile::Forget() {
+  marks_.clear();
+  if (const absl::Status removed = fs_.Remove(path()); !absl::IsNotFound(removed))
+    WarnOnce(removed);
+}
+
 void ResumeFile::Close(bool is_whole) {
   if (is_whole) {
-    if (const absl::Status removed = fs_.Remove(path()); !absl::IsNotFound(removed))
-      WarnOnce(removed);
+    Forget();
   } else if (!marks_.empty()) {
     WarnOnce(Save());
   }

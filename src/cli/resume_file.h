@@ -28,6 +28,8 @@ class ResumeFile {
   Mark Get(const std::string& part) const;
   // Saves the marks about once a second.
   void Set(const std::string& part, Mark mark);
+  // Drops the marks and the file.
+  void Forget();
   // Removes the file if all is stored, and else saves it.
   void Close(bool is_whole);
 

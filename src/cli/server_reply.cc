@@ -1,5 +1,7 @@
 #include "cli/server_reply.h"
 
+#include <algorithm>
+
 #include <absl/strings/ascii.h>
 #include <yaml-cpp/yaml.h>
 
@@ -36,6 +38,21 @@ ServerReply ParseServerReply(int status, const std::string& body) {
   } catch (const YAML::Exception&) {
     const std::string start(absl::StripAsciiWhitespace(body).substr(0, 300));
     return {.error = Cat("the server answered ", status, ": ", Quote(start))};
+  }
+}
+
+std::optional<int64_t> ParseOldestTime(const std::string& body) {
+  const auto start_of = [](const YAML::Node& part) {
+    return part["minTime"].IsNull() ? INT64_MAX : part["minTime"].as<int64_t>();
+  };
+  try {
+    const YAML::Node data = YAML::Load(body)["data"];
+    int64_t oldest = start_of(data["head"]);
+    for (const YAML::Node& partition : data["partitions"])
+      oldest = std::min(oldest, start_of(partition));
+    return oldest;
+  } catch (const YAML::Exception&) {
+    return std::nullopt;
   }
 }
 

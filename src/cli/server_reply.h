@@ -3,6 +3,7 @@
 // What the commands read of the server's JSON.
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,5 +22,9 @@ struct ServerReply {
 
 // Also takes what a proxy may answer instead: then the error is the status and the body's start.
 ServerReply ParseServerReply(int status, const std::string& body);
+
+// The time of the oldest sample, by a reply of /api/v1/status/store: INT64_MAX for an empty store,
+// and none for any other reply.
+std::optional<int64_t> ParseOldestTime(const std::string& body);
 
 }  // namespace millrace
