@@ -8,11 +8,24 @@
 
 namespace millrace {
 
-Chore::Chore(const std::string& name, ThreadPriority priority, std::function<absl::Status()> work)
-    : thread_(NewThreadPool(name, 1, priority)) {
+void ChorePause::Wait() {
+  std::unique_lock lock(mutex_);
+  wake_.wait_for(lock, std::chrono::seconds(1), [this] { return skip_; });
+  skip_ = false;
+}
+
+void ChorePause::Skip() {
+  const std::lock_guard lock(mutex_);
+  skip_ = true;
+  wake_.notify_one();
+}
+
+Chore::Chore(const std::string& name, ThreadPriority priority, std::function<absl::Status()> work,
+             std::shared_ptr<ChorePause> pause)
+    : pause_(std::move(pause)), thread_(NewThreadPool(name, 1, priority)) {
   thread_->Post([this, name, work = std::move(work)] {
     LogLimiter failure_log;
-    while (Pause()) {
+    for (pause_->Wait(); !stopping_; pause_->Wait()) {
       const absl::Status status = work();
       if (status.ok() || absl::IsCancelled(status)) continue;
       if (const auto suppressed = failure_log.Admit()) {
@@ -24,14 +37,8 @@ Chore::Chore(const std::string& name, ThreadPriority priority, std::function<abs
 }
 
 Chore::~Chore() {
-  const std::lock_guard lock(mutex_);
   stopping_ = true;
-  wake_.notify_one();
-}
-
-bool Chore::Pause() {
-  std::unique_lock lock(mutex_);
-  return !wake_.wait_for(lock, std::chrono::seconds(1), [this] { return stopping_; });
+  pause_->Skip();
 }
 
 }  // namespace millrace

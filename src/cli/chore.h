@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <functional>
 #include <memory>
@@ -11,20 +12,31 @@
 
 namespace millrace {
 
-// Runs `work` on a thread of its own, with a second between runs, and logs its errors. Destroying
+// The pause between a chore's runs. Thread-safe.
+class ChorePause {
+ public:
+  // Takes a second, or until Skip().
+  void Wait();
+  // Ends the pause that is under way, or else the next one.
+  void Skip();
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  bool skip_ = false;
+};
+
+// Runs `work` on a thread of its own, with a pause before each run, and logs its errors. Destroying
 // it waits for a run that has begun.
 class Chore {
  public:
-  Chore(const std::string& name, ThreadPriority priority, std::function<absl::Status()> work);
+  Chore(const std::string& name, ThreadPriority priority, std::function<absl::Status()> work,
+        std::shared_ptr<ChorePause> pause = std::make_shared<ChorePause>());
   ~Chore();
 
  private:
-  // Returns false if it is time to stop.
-  bool Pause();
-
-  std::mutex mutex_;
-  std::condition_variable wake_;
-  bool stopping_ = false;
+  const std::shared_ptr<ChorePause> pause_;
+  std::atomic<bool> stopping_ = false;
   std::unique_ptr<Executor> thread_;
 };
 

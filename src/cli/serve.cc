@@ -125,14 +125,18 @@ absl::Status Serve(ServeOptions& options) {
   Log(LogLevel::kInfo, "listening",
       {{"address", server->address()}, {"version", MILLRACE_VERSION}, {"path", options.db.dir}});
 
+  // Under a backfill, writes would otherwise wait out this pause before each flush.
+  const auto maintenance_pause = std::make_shared<ChorePause>();
+  options.db.on_flush_due = [maintenance_pause] { maintenance_pause->Skip(); };
   MR_ASSIGN(db, OpenUnlessStopped({PosixFileSystem(), SystemClock(), *commits}, options.db));
   const MemoryWatch memory_watch(*options.db.memory, *db);
   const Chore tick("tick", ThreadPriority::kNormal, [&] {
     api.Tick(*db);
     return db->Tick();
   });
-  const Chore maintenance("maintenance", ThreadPriority::kBackground,
-                          [&] { return db->Maintain(); });
+  const Chore maintenance(
+      "maintenance", ThreadPriority::kBackground, [&] { return db->Maintain(); },
+      maintenance_pause);
   if (arrow_files != nullptr) with_arrow_files = arrow_files->Beside(*db);
   source = refill->Guard(with_arrow_files != nullptr ? *with_arrow_files : *db);
   MR_ASSIGN(const std::unique_ptr<GrpcServer> grpc, StartGrpcNode(options, *db, *source, *refill));

@@ -222,6 +222,7 @@ void Committer::Finish(std::span<Entry> group, const absl::Status& logged, WalPo
     if (entry.closes != 0) {
       write.head->Seal();
       catalog_.MarkSealed(entry.closes, synced);
+      options_.on_flush_due();
     } else if (entry.is_write() && logged.ok()) {
       MR_CHECK(decoded_.Decode(write.record.view()).ok());
       const uint64_t late_before = write.head->store().late_samples();

@@ -36,6 +36,21 @@ TEST_F(Flushing, AHeadIsFlushedAtItsSizeItsLogsSizeOrWhenItHoldsBackfill) {
   }
 }
 
+TEST_F(Flushing, AFullHeadCallsForMaintenanceOnce) {
+  int calls = 0;
+  db.options.on_flush_due = [&calls] { ++calls; };
+  db.options.head_max_log_bytes = 1000;
+  ASSERT_OK(db.Open());
+  db.Put("up", Noise(kNow, 1, 20'000));
+  EXPECT_EQ(calls, 0);
+  db.Put("next", {{kNow, 1}});
+  EXPECT_EQ(calls, 1);
+  ASSERT_OK(db->Maintain());
+  EXPECT_EQ(db->stats().blocks, 1);
+  db.Close();
+  EXPECT_EQ(calls, 1);
+}
+
 TEST_F(Flushing, SmallWritesDoNotGrowTheLogFarPastItsLimit) {
   db.options.head_max_log_bytes = 100 << 10;
   db.options.wal = {.first_segment_bytes = 32 << 10, .max_segment_bytes = 32 << 10};

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -60,6 +61,8 @@ struct DbOptions {
   uint64_t head_max_log_bytes = uint64_t{4} << 30;
   // Or when it holds this many samples, and a thousand a series: history that is being filled in.
   uint64_t head_backfill_samples = 8'000'000;
+  // Says that Db::Maintain() has a head to flush. It runs on a commit thread, and must not block.
+  std::function<void()> on_flush_due = [] {};
 
   // --storage.tsdb.max-block-duration: the width of a partition. 0 follows the retention.
   int64_t partition_ms = 0;
