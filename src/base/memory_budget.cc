@@ -15,7 +15,7 @@ absl::Status MemoryBudget::Take(size_t bytes) {
   } while (!used_.compare_exchange_weak(used, used + bytes));
 
   if (shared_ == nullptr) return absl::OkStatus();
-  const absl::Status status = shared_->Take(bytes);
+  absl::Status status = shared_->Take(bytes);
   if (status.ok()) return status;
   used_ -= bytes;
   return absl::UnavailableError(status.message());

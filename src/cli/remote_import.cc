@@ -109,7 +109,7 @@ class RemoteImport {
     for (RetryPauses pauses(remote_.source.timeout_ms);;) {
       const TimeRange window = windows.current();
       const bool is_probe = windows.is_probe();
-      const absl::Status read = ReadWindow(window, is_probe);
+      absl::Status read = ReadWindow(window, is_probe);
       MR_TRY(upload_status_);
       if (read.ok()) {
         Report(window);

@@ -20,7 +20,7 @@ class CensusTest : public DbTest {
 
   void SetUp() override { ASSERT_OK(db.Open()); }
 
-  Census Count(CensusRequest request = {.period = kLastDay}) {
+  Census Count(const CensusRequest& request = {.period = kLastDay}) {
     return db->CountSeries(request, {}).value();
   }
   static Selector Selecting(std::string_view text) { return ParseSelector(text).value(); }
