@@ -227,11 +227,27 @@ Integers ReadPositionList(ByteReader& in, int nesting, size_t limit, ColumnArray
   return positions;
 }
 
-void ReadPacked(ByteReader& in, int64_t base, uint64_t factor, std::span<int64_t> out) {
+// Flattened, so that the reader stays in registers.
+[[gnu::flatten]] void ReadPacked(ByteReader& in, int64_t base, uint64_t factor,
+                                 std::span<int64_t> out) {
   const unsigned width = in.Fixed<uint8_t>();
   if (width > 64) return in.Fail();
   MsbBitReader::Word spare;
   MsbBitReader bits(in.rest(), spare);
+  // Narrow values share a load, and a rotation brings each in turn to the low bits.
+  constexpr size_t kValuesPerPeek = 4;
+  if (width * kValuesPerPeek <= MsbBitReader::kMaxGetBits) {
+    const uint64_t mask = (uint64_t{1} << width) - 1;
+    for (; out.size() >= kValuesPerPeek; out = out.subspan(kValuesPerPeek)) {
+      uint64_t window = bits.Peek();
+      bits.Skip(width * kValuesPerPeek);
+#pragma GCC unroll 4
+      for (size_t i = 0; i < kValuesPerPeek; ++i) {
+        window = std::rotl(window, static_cast<int>(width));
+        out[i] = static_cast<int64_t>(base + factor * (window & mask));
+      }
+    }
+  }
   for (int64_t& value : out) value = static_cast<int64_t>(base + factor * bits.GetWide(width));
   in.Bytes(bits.bytes_read());
 }
@@ -250,6 +266,7 @@ void ReadDeltas(ByteReader& in, int nesting, std::span<int64_t> out) {
   int64_t sum = out[0] = in.Signed();
   ReadIntegers(in, nesting, out.subspan(1));
   if (!in.ok()) return;
+#pragma GCC unroll 4
   for (int64_t& value : out.subspan(1)) value = sum = WrappingAdd(sum, value);
 }
 
