@@ -134,9 +134,9 @@ absl::Status Serve(ServeOptions& options) {
     api.Tick(*db);
     return db->Tick();
   });
+  // Not at a low priority: heavy queries would starve the flushes that writes wait for.
   const Chore maintenance(
-      "maintenance", ThreadPriority::kBackground, [&] { return db->Maintain(); },
-      maintenance_pause);
+      "maintenance", ThreadPriority::kNormal, [&] { return db->Maintain(); }, maintenance_pause);
   if (arrow_files != nullptr) with_arrow_files = arrow_files->Beside(*db);
   source = refill->Guard(with_arrow_files != nullptr ? *with_arrow_files : *db);
   MR_ASSIGN(const std::unique_ptr<GrpcServer> grpc, StartGrpcNode(options, *db, *source, *refill));
