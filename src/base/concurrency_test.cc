@@ -11,7 +11,7 @@ namespace {
 
 TEST(ConcurrentPool, FinishesEveryTaskInOrderBeforeItEnds) {
   std::vector<int> order;
-  auto pool = NewThreadPool("a-name-longer-than-linux-allows", 1, ThreadPriority::kBackground);
+  auto pool = NewThreadPool("a-name-longer-than-linux-allows", 1);
   for (int i = 0; i < 4; ++i) pool->Post([&order, i] { order.push_back(i); });
   pool.reset();
   EXPECT_THAT(order, ::testing::ElementsAre(0, 1, 2, 3));

@@ -2,8 +2,6 @@
 
 #include <pthread.h>
 #include <sched.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -18,16 +16,11 @@ namespace {
 
 class ThreadPool final : public Executor {
  public:
-  ThreadPool(const std::string& name, size_t threads, ThreadPriority priority) {
+  ThreadPool(const std::string& name, size_t threads) {
     constexpr size_t kLongestThreadName = 15;
-    constexpr int kBackgroundNiceness = 10;
     for (size_t i = 0; i < threads; ++i) {
-      threads_.emplace_back([this, name, priority] {
+      threads_.emplace_back([this, name] {
         pthread_setname_np(pthread_self(), name.substr(0, kLongestThreadName).c_str());
-        // On Linux niceness belongs to the thread, and its I/O priority follows it.
-        if (priority == ThreadPriority::kBackground) {
-          setpriority(PRIO_PROCESS, gettid(), kBackgroundNiceness);
-        }
         Work();
       });
     }
@@ -91,9 +84,8 @@ struct ParallelLoop {
 
 }  // namespace
 
-std::unique_ptr<Executor> NewThreadPool(const std::string& name, size_t threads,
-                                        ThreadPriority priority) {
-  return std::make_unique<ThreadPool>(name, threads, priority);
+std::unique_ptr<Executor> NewThreadPool(const std::string& name, size_t threads) {
+  return std::make_unique<ThreadPool>(name, threads);
 }
 
 void ParallelFor(Executor& helpers, size_t count, absl::FunctionRef<void(size_t)> work) {

@@ -28,11 +28,8 @@ class InlineExecutor final : public Executor {
   size_t concurrency() const override { return 1; }
 };
 
-enum class ThreadPriority { kNormal, kBackground };
-
 // A fixed set of threads that start tasks in order. Destroying it finishes every posted task.
-std::unique_ptr<Executor> NewThreadPool(const std::string& name, size_t threads,
-                                        ThreadPriority priority = ThreadPriority::kNormal);
+std::unique_ptr<Executor> NewThreadPool(const std::string& name, size_t threads);
 
 // Calls work(0) to work(count - 1), on the calling thread and on those of `helpers` that are free,
 // and returns when all have. It never waits for a helper to become free.

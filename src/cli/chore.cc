@@ -20,9 +20,9 @@ void ChorePause::Skip() {
   wake_.notify_one();
 }
 
-Chore::Chore(const std::string& name, ThreadPriority priority, std::function<absl::Status()> work,
+Chore::Chore(const std::string& name, std::function<absl::Status()> work,
              std::shared_ptr<ChorePause> pause)
-    : pause_(std::move(pause)), thread_(NewThreadPool(name, 1, priority)) {
+    : pause_(std::move(pause)), thread_(NewThreadPool(name, 1)) {
   thread_->Post([this, name, work = std::move(work)] {
     LogLimiter failure_log;
     for (pause_->Wait(); !stopping_; pause_->Wait()) {

@@ -30,7 +30,7 @@ class ChorePause {
 // it waits for a run that has begun.
 class Chore {
  public:
-  Chore(const std::string& name, ThreadPriority priority, std::function<absl::Status()> work,
+  Chore(const std::string& name, std::function<absl::Status()> work,
         std::shared_ptr<ChorePause> pause = std::make_shared<ChorePause>());
   ~Chore();
 

@@ -130,13 +130,12 @@ absl::Status Serve(ServeOptions& options) {
   options.db.on_flush_due = [maintenance_pause] { maintenance_pause->Skip(); };
   MR_ASSIGN(db, OpenUnlessStopped({PosixFileSystem(), SystemClock(), *commits}, options.db));
   const MemoryWatch memory_watch(*options.db.memory, *db);
-  const Chore tick("tick", ThreadPriority::kNormal, [&] {
+  const Chore tick("tick", [&] {
     api.Tick(*db);
     return db->Tick();
   });
-  // Not at a low priority: heavy queries would starve the flushes that writes wait for.
   const Chore maintenance(
-      "maintenance", ThreadPriority::kNormal, [&] { return db->Maintain(); }, maintenance_pause);
+      "maintenance", [&] { return db->Maintain(); }, maintenance_pause);
   if (arrow_files != nullptr) with_arrow_files = arrow_files->Beside(*db);
   source = refill->Guard(with_arrow_files != nullptr ? *with_arrow_files : *db);
   MR_ASSIGN(const std::unique_ptr<GrpcServer> grpc, StartGrpcNode(options, *db, *source, *refill));

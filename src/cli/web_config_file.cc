@@ -66,7 +66,7 @@ std::shared_ptr<const WebPolicy> WebConfigFile::policy() const {
 }
 
 std::unique_ptr<Chore> WebConfigFile::Watch(Server& server) {
-  return std::make_unique<Chore>("web-config", ThreadPriority::kNormal, [this, &server] {
+  return std::make_unique<Chore>("web-config", [this, &server] {
     Poll(server);
     return absl::OkStatus();
   });
