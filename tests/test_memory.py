@@ -2,6 +2,7 @@
 
 import collections
 import concurrent.futures
+import http.client
 import itertools
 import pathlib
 import re
@@ -219,10 +220,14 @@ class Flood:
         while not self.ended.wait(0.2):
             connection = self.server.connect()
             connection.request("POST" if body else "GET", path, body, headers)
-            reply = connection.getresponse()
-            # A long answer is left half read, as by a user who gives up.
-            start = reply.read(MB if reply.status == 200 else None)
-            connection.close()
+            try:
+                reply = connection.getresponse()
+                # A long answer is left half read, as by a user who gives up.
+                start = reply.read(MB if reply.status == 200 else None)
+            except (ConnectionResetError, http.client.IncompleteRead):
+                continue  # The limit was met after the answer had begun.
+            finally:
+                connection.close()
             self.answers.append((path, reply.status))
             is_refusal = reply.status in (400, 422, 503) and b"memory" in start
             assert reply.status == 200 or is_refusal or b"too many samples" in start, (path, start)
