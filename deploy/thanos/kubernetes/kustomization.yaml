@@ -6,6 +6,7 @@ resources: [millrace.yaml, router.yaml, query.yaml]
 images:
   - name: millrace
     newName: millrace
+    newTag: 0.1.0
   - name: thanos
     newName: thanosio/thanos
     newTag: v0.41.0

@@ -84,7 +84,8 @@ spec:
   selector:
     matchLabels: {app: millrace}
 ---
-# The nodes ask for no credentials, so only the cluster's own parts may reach them.
+# The nodes ask for no credentials, so only the cluster's own parts may reach them. Add the
+# Prometheus that is to scrape them.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
