@@ -5,8 +5,8 @@ find_package(yaml-cpp REQUIRED)
 millrace_library(cli LAYER 8 USES base model io storage promql db remote arrow formats thanos http
                  LINKS CLI11::CLI11 yaml-cpp simdjson::simdjson)
 target_compile_definitions(millrace_cli PRIVATE MILLRACE_VERSION="${PROJECT_VERSION}")
-# Nothing here is hot, and optimizing CLI11 takes most of a minute.
-target_compile_options(millrace_cli PRIVATE $<$<CONFIG:Release>:-O0>)
+# Nothing here is hot, but it must be optimized all the same. The linker keeps the first copy of
+# each inline function and template, which is this library's, for every layer to call.
 
 add_executable(millrace main.cc)
 target_link_libraries(millrace PRIVATE millrace_cli)
