@@ -3,6 +3,8 @@
 #include "arrow/mapped_file.h"
 #include "base/bytes.h"
 
+#include <array>
+
 namespace millrace {
 namespace {
 

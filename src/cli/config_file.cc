@@ -1,7 +1,6 @@
 #include "cli/config_file.h"
 
 #include <algorithm>
-#include <charconv>
 #include <initializer_list>
 #include <set>
 #include <utility>
@@ -11,6 +10,7 @@
 #include <yaml-cpp/yaml.h>
 
 #include "base/text.h"
+#include "base/text_scan.h"
 #include "io/files.h"
 #include "model/selector_text.h"
 
@@ -63,9 +63,7 @@ absl::StatusOr<std::vector<RetentionRule>> ParseRetention(const YAML::Node& list
 }
 
 absl::StatusOr<uint64_t> ParseSeriesCount(std::string_view text) {
-  uint64_t count = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
-  if (error == std::errc() && end == text.end()) return count;
+  if (const std::optional<uint64_t> count = ParseWhole<uint64_t>(text)) return *count;
   return absl::InvalidArgumentError(
       Cat(Quote(text), " is not a whole number of series, as in 500000"));
 }

@@ -1,9 +1,8 @@
 #include "cli/flags.h"
 
-#include <charconv>
-
 #include <CLI/CLI.hpp>
 
+#include "base/text_scan.h"
 #include "cli/progress_bar.h"
 #include "model/time.h"
 
@@ -11,9 +10,7 @@ namespace millrace {
 namespace {
 
 absl::StatusOr<uint64_t> ParseCount(std::string_view text) {
-  uint64_t count = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
-  if (error == std::errc() && end == text.end()) return count;
+  if (const std::optional<uint64_t> count = ParseWhole<uint64_t>(text)) return *count;
   return absl::InvalidArgumentError(Cat(Quote(text), " is not a whole number"));
 }
 

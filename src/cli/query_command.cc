@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/text_scan.h"
 #include "cli/query_answer.h"
 #include "cli/query_output.h"
 #include "http/parameters.h"

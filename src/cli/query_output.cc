@@ -10,16 +10,13 @@
 #include <absl/strings/str_replace.h>
 
 #include "base/text.h"
+#include "base/text_scan.h"
 #include "promql/go_text.h"
 
 namespace millrace {
 namespace {
 
 using TextRow = std::vector<std::string>;
-
-size_t CharacterCount(std::string_view text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
-}
 
 // The names in the first row. `text` prepares each cell that is not a number or a time.
 std::vector<TextRow> AnswerRows(const QueryAnswer& answer, bool with_times,
@@ -150,12 +147,13 @@ std::string AnswerAsTable(const QueryAnswer& answer) {
       answer, answer.is_matrix, [](std::string_view text) { return EscapeControls(text); });
   std::vector<size_t> widths(rows[0].size());
   for (const TextRow& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], CharacterCount(row[i]));
+    for (size_t i = 0; i < row.size(); ++i)
+      widths[i] = std::max(widths[i], CountCharacters(row[i]));
   }
   std::string table;
   for (const TextRow& row : rows) {
     for (size_t i = 0; i + 1 < row.size(); ++i) {
-      table.append(row[i]).append(widths[i] + 2 - CharacterCount(row[i]), ' ');
+      table.append(row[i]).append(widths[i] + 2 - CountCharacters(row[i]), ' ');
     }
     table += row.back() + '\n';
   }

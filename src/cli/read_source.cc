@@ -5,6 +5,7 @@
 #include <absl/strings/ascii.h>
 
 #include "base/text.h"
+#include "base/text_scan.h"
 #include "cli/frame_uploader.h"
 #include "remote/read_client.h"
 

@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include <absl/strings/match.h>
-
 #include "base/text.h"
+#include "base/text_scan.h"
 #include "formats/csv_record.h"
 #include "formats/line_reader.h"
 
@@ -12,10 +11,6 @@ namespace millrace {
 namespace {
 
 constexpr std::string_view kLabelColumnPrefix = "label:";
-
-bool SpellsInAnyCase(std::string_view text, std::string_view word) {
-  return absl::EqualsIgnoreCase(ToAbsl(text), ToAbsl(word));
-}
 
 // Removes one record from `text`. Returns false if its quotes are not closed.
 bool TakeRecord(std::string_view& text, CsvRecord& record) {
@@ -64,13 +59,13 @@ std::string CsvColumnOfLabel(std::string_view name) {
   bool is_taken =
       name.starts_with(kLabelColumnPrefix) || LabelOfCsvColumn(name) == kMetricNameLabel;
   for (const char* word : {"timestamp", "value", "greptime_timestamp", "greptime_value"})
-    is_taken |= SpellsInAnyCase(name, word);
+    is_taken |= EqualsInAnyCase(name, word);
   return Cat(is_taken && name != kMetricNameLabel ? kLabelColumnPrefix : "", name);
 }
 
 std::string_view LabelOfCsvColumn(std::string_view cell) {
   if (cell.starts_with(kLabelColumnPrefix)) return cell.substr(kLabelColumnPrefix.size());
-  return SpellsInAnyCase(cell, kMetricNameLabel) ? kMetricNameLabel : WithoutFormulaGuard(cell);
+  return EqualsInAnyCase(cell, kMetricNameLabel) ? kMetricNameLabel : WithoutFormulaGuard(cell);
 }
 
 }  // namespace millrace

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "base/text_scan.h"
 #include "formats/text_decoding.h"
 
 namespace millrace {
@@ -59,11 +60,7 @@ void LineReader::ReadMore() {
   rest_ = buffer_.view();
 }
 
-std::string_view TakeLine(std::string_view& rest) {
-  const std::string_view line = rest.substr(0, rest.find('\n'));
-  rest.remove_prefix(std::min(line.size() + 1, rest.size()));
-  return line;
-}
+std::string_view TakeLine(std::string_view& rest) { return TakeUntil(rest, '\n'); }
 
 std::string QuoteStart(std::string_view text) {
   constexpr size_t kMostShown = 80;

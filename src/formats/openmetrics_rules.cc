@@ -5,6 +5,7 @@
 #include <span>
 
 #include "base/text.h"
+#include "base/text_scan.h"
 #include "formats/line_reader.h"
 
 namespace millrace {
@@ -40,10 +41,6 @@ absl::Status SortDistinct(LabelsView labels, std::vector<LabelView>& sorted) {
   std::ranges::sort(sorted, {}, &LabelView::name);
   return Demand(std::ranges::adjacent_find(sorted, {}, &LabelView::name) == sorted.end(),
                 "a label name may not be repeated");
-}
-
-size_t CodePoints(std::string_view text) {
-  return std::ranges::count_if(text, [](char c) { return (c & 0xc0) != 0x80; });
 }
 
 }  // namespace
@@ -127,7 +124,7 @@ absl::Status OpenMetricsRules::CheckExemplar(std::string_view suffix,
                 "only a counter's total and a histogram's buckets have exemplars"));
   size_t length = 0;
   for (const LabelView& label : sample.exemplar_labels)
-    length += CodePoints(label.name) + CodePoints(label.value);
+    length += CountCharacters(label.name) + CountCharacters(label.value);
   MR_TRY(Demand(length <= 128, "an exemplar's labels may have 128 characters at most"));
   return SortDistinct(sample.exemplar_labels, sorted_);
 }

@@ -3,11 +3,10 @@
 #include <string>
 #include <utility>
 
-#include <absl/strings/str_join.h>
-
 #include "base/log.h"
 #include "base/text.h"
 #include "http/envelope.h"
+#include "http/json_text.h"
 #include "http/parameters.h"
 #include "model/regex_scope.h"
 #include "model/selector_text.h"
@@ -16,12 +15,6 @@ namespace millrace {
 namespace {
 
 using AdminResult = absl::StatusOr<Response>;
-
-template <typename T>
-std::string JsonArray(const std::vector<T>& items, std::string (*to_json)(const T&)) {
-  const auto append = [&](std::string* out, const T& item) { *out += to_json(item); };
-  return Cat("[", absl::StrJoin(items, ",", append), "]");
-}
 
 std::string SelectorJson(const Selector& selector) { return Quote(FormatSelector(selector)); }
 
@@ -37,17 +30,16 @@ std::string RuleJson(const RetentionRule& rule) {
 
 std::string EffectJson(const RetentionEffect& effect) {
   return Cat(R"({"block":)", Quote(effect.block), R"(,"minTime":)", effect.range.min,
-             R"(,"maxTime":)", effect.range.max, R"(,"wholeBlock":)",
-             effect.whole_block ? "true" : "false", R"(,"series":)", effect.series,
-             R"(,"samples":)", effect.samples, "}");
+             R"(,"maxTime":)", effect.range.max, R"(,"wholeBlock":)", JsonBool(effect.whole_block),
+             R"(,"series":)", effect.series, R"(,"samples":)", effect.samples, "}");
 }
 
 std::string DryRunJson(const RetentionPolicy& policy, const std::vector<RetentionEffect>& effects) {
   uint64_t samples = 0;
   for (const RetentionEffect& effect : effects) samples += effect.samples;
   return Cat(R"({"policy":{"time":)", Quote(FormatDuration(policy.keep_ms)), R"(,"sizeBytes":)",
-             policy.max_bytes, R"(,"rules":)", JsonArray(policy.rules, RuleJson), R"(},"samples":)",
-             samples, R"(,"blocks":)", JsonArray(effects, EffectJson), "}");
+             policy.max_bytes, R"(,"rules":)", JsonList(policy.rules, RuleJson), R"(},"samples":)",
+             samples, R"(,"blocks":)", JsonList(effects, EffectJson), "}");
 }
 
 absl::StatusOr<std::vector<Selector>> SelectorsToDelete(const Parameters& parameters) {
@@ -87,7 +79,7 @@ absl::StatusOr<AdminAction> PlanDeleteSeries(const RequestView& request) {
   return [selectors = std::move(selectors), range](Db& db, const ReadContext&) -> AdminResult {
     MR_TRY(db.Delete(selectors, range));
     Log(LogLevel::kInfo, "deleted series",
-        {{"match", JsonArray(selectors, SelectorJson)},
+        {{"match", JsonList(selectors, SelectorJson)},
          {"start_ms", range.min},
          {"end_ms", range.max}});
     return Response(204);
@@ -113,7 +105,7 @@ absl::StatusOr<AdminAction> PlanSnapshot(const RequestView& request) {
 absl::StatusOr<AdminAction> PlanListSnapshots(const RequestView&) {
   return [](Db& db, const ReadContext&) -> AdminResult {
     MR_ASSIGN(const std::vector<SnapshotInfo> snapshots, db.ListSnapshots());
-    return ApiSuccess(JsonArray(snapshots, SnapshotJson));
+    return ApiSuccess(JsonList(snapshots, SnapshotJson));
   };
 }
 

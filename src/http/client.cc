@@ -9,7 +9,9 @@
 #include <boost/beast/http/basic_parser.hpp>
 
 #include "base/buffer.h"
+#include "base/buffer_steps.h"
 #include "base/text.h"
+#include "base/text_scan.h"
 #include "http/client_socket.h"
 #include "http/url.h"
 
@@ -199,8 +201,7 @@ class SocketClient final : public HttpClient {
   }
 
   absl::Status Receive() {
-    if (parsed_ > 0) std::memmove(input_.data(), input_.data() + parsed_, input_.size() - parsed_);
-    input_.resize(input_.size() - std::exchange(parsed_, 0));
+    DropFirst(input_, std::exchange(parsed_, 0));
     const absl::StatusOr<size_t> size =
         socket_->Read({input_.Room(kClientPieceBytes), kClientPieceBytes});
     if (size.ok() && *size > 0) {

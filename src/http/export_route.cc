@@ -1,7 +1,6 @@
 #include "http/export_route.h"
 
 #include "base/log.h"
-#include "base/text.h"
 #include "http/background_sink.h"
 #include "http/envelope.h"
 #include "http/format_table.h"

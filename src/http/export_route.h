@@ -1,6 +1,6 @@
 #pragma once
 
-#include "http/read_route.h"
+#include "http/query_limits.h"
 #include "http/route.h"
 #include "http/work_queue.h"
 #include "storage/read.h"

@@ -7,6 +7,7 @@
 #include <protozero/pbf_writer.hpp>
 
 #include "base/text.h"
+#include "base/text_scan.h"
 #include "http/message.h"
 #include "promql/float_histogram.h"
 #include "promql/go_text.h"

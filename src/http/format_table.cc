@@ -5,6 +5,7 @@
 #include "arrow/export.h"
 #include "arrow/import.h"
 #include "base/text.h"
+#include "base/text_scan.h"
 #include "formats/prom_frames.h"
 #include "formats/text_export.h"
 #include "formats/text_import.h"

@@ -8,6 +8,7 @@
 
 #include "base/metrics.h"
 #include "base/text.h"
+#include "base/text_scan.h"
 #include "http/web_policy.h"
 
 namespace millrace {

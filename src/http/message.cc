@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include <absl/strings/match.h>
-
 #include "base/text.h"
+#include "base/text_scan.h"
 
 namespace millrace {
 namespace {
@@ -46,10 +45,6 @@ void Response::AddHeader(std::string_view name, std::string_view value) {
 
 void Response::AddHeader(std::string_view name, uint64_t value) { AddHeader(name, Cat(value)); }
 
-bool EqualsInAnyCase(std::string_view a, std::string_view b) {
-  return a.size() == b.size() && absl::EqualsIgnoreCase(ToAbsl(a), ToAbsl(b));
-}
-
 std::string_view MediaType(std::string_view content_type) {
   return TrimAny(TakeUntil(content_type, ';'), " \t");
 }
@@ -63,12 +58,6 @@ std::string_view MediaTypeParameter(std::string_view content_type, std::string_v
     }
   }
   return {};
-}
-
-std::string_view TakeUntil(std::string_view& rest, char separator) {
-  const std::string_view taken = rest.substr(0, rest.find(separator));
-  rest.remove_prefix(std::min(taken.size() + 1, rest.size()));
-  return taken;
 }
 
 }  // namespace millrace

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/text_scan.h"
+
 namespace millrace {
 
 class ByteSource;
@@ -55,14 +57,9 @@ class Response {
   std::string body_;
 };
 
-bool EqualsInAnyCase(std::string_view a, std::string_view b);
-
 // A Content-Type without its parameters.
 std::string_view MediaType(std::string_view content_type);
 // One parameter of a Content-Type, without quotes; empty if it is absent.
 std::string_view MediaTypeParameter(std::string_view content_type, std::string_view name);
-
-// Removes the text up to the first `separator` from `rest`, and that too, and returns the text.
-std::string_view TakeUntil(std::string_view& rest, char separator);
 
 }  // namespace millrace

@@ -9,6 +9,7 @@
 #include <absl/time/time.h>
 
 #include "base/text.h"
+#include "base/text_scan.h"
 
 namespace millrace {
 namespace {

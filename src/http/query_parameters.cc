@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "base/text_scan.h"
 #include "model/selector_text.h"
 #include "promql/go_text.h"
 #include "promql/parser.h"
@@ -48,9 +49,7 @@ absl::StatusOr<int64_t> ParseDurationNs(std::string_view text) {
 
 std::optional<int64_t> ParseInteger(std::string_view text) {
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
-  int64_t number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+  return ParseWhole<int64_t>(text);
 }
 
 absl::StatusOr<size_t> ReadLimit(const Parameters& parameters) {

@@ -3,7 +3,6 @@
 #include <string>
 
 #include "base/log.h"
-#include "base/text.h"
 #include "model/regex_scope.h"
 
 namespace millrace {
@@ -35,11 +34,6 @@ Response ReadFailure(const absl::Status& status) {
 }
 
 }  // namespace
-
-ReadContext QueryLimits::NewContext(const Exchange& exchange) const {
-  return {.deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(timeout_ms),
-          .cancelled = &exchange.cancelled()};
-}
 
 ReadRoute::ReadRoute(const ReadOptions& options, const QueryLimits& query_limits)
     : options_(options),

@@ -1,26 +1,16 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <string_view>
 
 #include "http/log_limiter.h"
+#include "http/query_limits.h"
 #include "http/route.h"
 #include "http/work_queue.h"
 #include "remote/read_handler.h"
 #include "storage/read.h"
 
 namespace millrace {
-
-// What one query may cost.
-struct QueryLimits {
-  int64_t timeout_ms = 120'000;               // --query.timeout: the wait for a turn included.
-  size_t max_memory_bytes = size_t{2} << 30;  // --query.max-memory
-  MemoryBudget* shared_memory = nullptr;      // Of all reads together. Null has no limit.
-
-  ReadContext NewContext(const Exchange& exchange) const;
-  MemoryBudget NewBudget() const { return {max_memory_bytes, "--query.max-memory", shared_memory}; }
-};
 
 struct ReadOptions {
   ReadLimits limits;

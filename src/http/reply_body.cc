@@ -6,6 +6,7 @@
 #include <isa-l/igzip_lib.h>
 
 #include "base/text.h"
+#include "base/text_scan.h"
 
 namespace millrace {
 

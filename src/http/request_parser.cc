@@ -7,6 +7,7 @@
 #include <boost/beast/http/basic_parser.hpp>
 
 #include "base/text.h"
+#include "base/text_scan.h"
 
 namespace millrace {
 namespace {

@@ -4,7 +4,6 @@
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <charconv>
 #include <future>
 #include <thread>
 #include <utility>
@@ -18,6 +17,7 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "base/text.h"
+#include "base/text_scan.h"
 #include "http/connection.h"
 #include "http/web_policy.h"
 
@@ -58,20 +58,14 @@ std::string FormatEndpoint(const tcp::endpoint& endpoint) {
 
 // The endpoints to try, IPv4 first for a name.
 absl::StatusOr<std::vector<tcp::endpoint>> Resolve(asio::io_context& io, std::string_view address) {
-  const size_t colon = address.rfind(':');
-  const std::string_view digits = address.substr(colon + 1);
-  uint16_t port = 0;
-  const auto [end, fault] = std::from_chars(digits.begin(), digits.end(), port);
-  if (colon == std::string_view::npos || fault != std::errc() || end != digits.end()) {
-    return absl::InvalidArgumentError("an address is host:port, as in 127.0.0.1:9201");
-  }
-  std::string_view host = address.substr(0, colon);
-  if (host.empty()) return std::vector<tcp::endpoint>{{tcp::v6(), port}, {tcp::v4(), port}};
-  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+  const std::optional<ListenAddressView> parsed = ParseListenAddress(address);
+  if (!parsed) return absl::InvalidArgumentError("an address is host:port, as in 127.0.0.1:9201");
+  const auto [host, port] = *parsed;
+  if (!host) return std::vector<tcp::endpoint>{{tcp::v6(), port}, {tcp::v4(), port}};
 
   error_code error;
   std::vector<tcp::endpoint> found;
-  for (const auto& entry : tcp::resolver(io).resolve(std::string(host), std::string(digits),
+  for (const auto& entry : tcp::resolver(io).resolve(std::string(*host), Cat(port),
                                                      tcp::resolver::numeric_service, error)) {
     found.insert(entry.endpoint().address().is_v4() ? found.begin() : found.end(),
                  entry.endpoint());

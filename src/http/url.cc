@@ -7,6 +7,7 @@
 #include <absl/strings/ascii.h>
 
 #include "base/text.h"
+#include "base/text_scan.h"
 #include "http/message.h"
 
 namespace millrace {

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "base/text_scan.h"
 #include "http/parameters.h"
 
 namespace millrace {
