@@ -29,15 +29,15 @@ absl::StatusOr<std::shared_ptr<const T>> ThroughCache(const BlockLocation& block
 }
 
 template <typename Page>
-absl::StatusOr<Page> ReadIndexPage(const PageReader& pages, const BlockDirectory& directory,
-                                   const PageEntry& entry, size_t& bytes) {
-  MR_ASSIGN(const ByteBuffer contents, pages.Read(entry.ref));
-  Page page;
-  if (!page.Parse(contents.view(), entry, directory)) {
-    return pages.Damaged("a page of the index is malformed", entry.ref.offset);
-  }
-  bytes = page.memory_bytes();
-  return page;
+absl::StatusOr<std::shared_ptr<const Page>> LoadIndexPage(const BlockLocation& block,
+                                                          CachedPart part, const PageReader& pages,
+                                                          const BlockDirectory& directory,
+                                                          const PageEntry& entry) {
+  return ThroughCache<Page>(block, part, entry.begin, [&](size_t& bytes) {
+    absl::StatusOr<Page> page = ReadIndexPage<Page>(pages, directory, entry);
+    if (page.ok()) bytes = page->memory_bytes();
+    return page;
+  });
 }
 
 absl::Status CheckLength(const BlockReader& block, const ByteBuffer& page, const PageEntry& entry) {
@@ -77,16 +77,14 @@ absl::StatusOr<BlockReader> BlockReader::Open(std::shared_ptr<const BlockLocatio
 
 absl::StatusOr<std::shared_ptr<const LabelPage>> BlockReader::LoadLabels(
     const PageEntry& entry) const {
-  return ThroughCache<LabelPage>(*location_, CachedPart::kLabels, entry.begin, [&](size_t& bytes) {
-    return ReadIndexPage<LabelPage>(file_->pages, directory(), entry, bytes);
-  });
+  return LoadIndexPage<LabelPage>(*location_, CachedPart::kLabels, file_->pages, directory(),
+                                  entry);
 }
 
 absl::StatusOr<std::shared_ptr<const SeriesPage>> BlockReader::LoadSeries(
     const PageEntry& entry) const {
-  return ThroughCache<SeriesPage>(*location_, CachedPart::kSeries, entry.begin, [&](size_t& bytes) {
-    return ReadIndexPage<SeriesPage>(file_->pages, directory(), entry, bytes);
-  });
+  return LoadIndexPage<SeriesPage>(*location_, CachedPart::kSeries, file_->pages, directory(),
+                                   entry);
 }
 
 absl::StatusOr<std::shared_ptr<const ByteBuffer>> BlockReader::ReadBytes(

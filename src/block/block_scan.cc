@@ -8,6 +8,7 @@
 namespace millrace {
 namespace {
 
+// Reads past the cache: a scan needs each page once, and would push out those of queries.
 class BlockScanner {
  public:
   BlockScanner(const BlockReader& block, const PageReader& pages, const IndexScan& scan,
@@ -35,15 +36,6 @@ class BlockScanner {
  private:
   static constexpr uint32_t kUnwanted = 0;
   static constexpr uint32_t kWanted = 1;
-
-  // Past the cache: a scan needs each page once, and would push out those of queries.
-  template <typename Page>
-  absl::StatusOr<Page> ReadPage(const PageEntry& entry) const {
-    MR_ASSIGN(const ByteBuffer contents, pages_.Read(entry.ref));
-    Page page;
-    if (page.Parse(contents.view(), entry, block_.directory())) return page;
-    return pages_.Damaged("a page of the index is malformed", entry.ref.offset);
-  }
 
   absl::Status Select() {
     selected_.emplace();
@@ -76,7 +68,7 @@ class BlockScanner {
         if (rows.empty()) continue;
       }
       MR_TRY(scan_.context.Check());
-      MR_ASSIGN(auto page, ReadPage<SeriesPage>(entry));
+      MR_ASSIGN(auto page, ReadIndexPage<SeriesPage>(pages_, block_.directory(), entry));
       for (uint32_t row = 0; !selected_ && row < page.series.size(); ++row) rows.push_back(row);
       std::erase_if(rows,
                     [&](uint32_t row) { return !page.series[row].range.Overlaps(scan_.range); });
@@ -102,7 +94,7 @@ class BlockScanner {
       const auto numbers = std::span(numbers_).subspan(entry.begin, entry.end - entry.begin);
       if (std::ranges::find(numbers, kWanted) == numbers.end()) continue;
       MR_TRY(scan_.context.Check());
-      MR_ASSIGN(const auto page, ReadPage<LabelPage>(entry));
+      MR_ASSIGN(const auto page, ReadIndexPage<LabelPage>(pages_, directory, entry));
       for (size_t i = 0; i < numbers.size(); ++i) {
         if (numbers[i] == kUnwanted) continue;
         MR_ASSIGN(numbers[i],

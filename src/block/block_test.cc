@@ -1,108 +1,18 @@
 #include "block/block.h"
 
+#include <array>
 #include <thread>
 
 #include <absl/strings/escaping.h>
 
-#include "base/bytes.h"
-#include "base/crc32c.h"
-#include "base/testing/status_matchers.h"
 #include "base/text.h"
-#include "block/block_writer.h"
+#include "block/testing/test_block.h"
 #include "io/files.h"
-#include "io/testing/sim_file_system.h"
-#include "storage/testing/model_store.h"
 
 namespace millrace {
 namespace {
 
 using absl::StatusCode;
-
-constexpr const char* kPath = "a.block";
-
-absl::Status AddModelSamples(const ModelSeries& series, size_t batch_size, BlockWriter& writer) {
-  for (auto next = series.samples.begin(); next != series.samples.end();) {
-    std::vector<Timestamp> times;
-    std::vector<Timestamp> starts;
-    std::vector<FloatBits> values;
-    std::vector<Histogram> histograms;
-    const bool is_histogram = next->second.histogram.has_value();
-    for (; next != series.samples.end() && times.size() < batch_size &&
-           next->second.histogram.has_value() == is_histogram;
-         ++next) {
-      times.push_back(next->first);
-      starts.push_back(next->second.start_time);
-      is_histogram ? histograms.push_back(*next->second.histogram)
-                   : values.push_back(next->second.value);
-    }
-    if (std::ranges::count(starts, kNoStartTime) == std::ssize(starts)) starts.clear();
-    MR_TRY(writer.AddSamples({times, values, histograms, starts}));
-  }
-  return absl::OkStatus();
-}
-
-// One block on a simulated disk.
-struct TestBlock {
-  absl::StatusOr<BlockSummary> Write(const ModelStore& model) {
-    MR_ASSIGN(const auto writer, BlockWriter::Create(fs, kPath));
-    for (const auto& [labels, series] : model.contents) {
-      MR_TRY(writer->StartSeries(labels.view()));
-      MR_TRY(AddModelSamples(series, model.max_batch_samples, *writer));
-      MR_TRY(writer->AddExemplars(std::vector(series.exemplars.begin(), series.exemplars.end())));
-    }
-    return writer->Finish(std::vector(model.metadata.begin(), model.metadata.end()));
-  }
-  void SetBytes(std::string_view bytes) {
-    fs.Remove(kPath).IgnoreError();
-    ASSERT_OK(Must(fs.Create(kPath))->Write(0, bytes));
-  }
-  std::shared_ptr<const Source> Open(size_t cache_bytes = 16 << 20) {
-    return OpenBlock(fs, kPath, NewBlockCache(cache_bytes));
-  }
-  absl::Status Verify() {
-    return VerifyBlock(fs, kPath, [](uint64_t) {});
-  }
-  uint64_t BytesReadBy(std::string_view selector, TimeRange range) {
-    const uint64_t before = fs.counters().bytes_read;
-    EXPECT_FALSE(Must(ReadContents(*Open(), SelectorOf(selector), range)).empty());
-    return fs.counters().bytes_read - before;
-  }
-
-  SimFileSystem fs{/*seed=*/1};
-};
-
-void ExpectSameRead(const Source& block, const ModelStore& model, const Selector& selector = {},
-                    TimeRange range = {}) {
-  EXPECT_TRUE(Must(ReadContents(block, selector, range)) ==
-              Must(ReadContents(model, selector, range)))
-      << "from " << range.min << " to " << range.max;
-}
-
-// Scrapes `first` to `end` - 1 of a target, each a few milliseconds late.
-void AddScrapes(ModelSeries& series, int64_t first, int64_t end, uint64_t target = 0) {
-  for (int64_t i = first; i < end; ++i) {
-    const uint64_t late = ((i + (target << 32)) * 0x9e3779b97f4a7c15 >> 20) * (i + 77) % 251;
-    series.samples[i * 15'000 + static_cast<int64_t>(late)] = FloatSample(1);
-  }
-}
-
-// Uses every part of the format.
-ModelStore ModelWithEverything() {
-  ModelStore model;
-  for (const char* name : {"a", "b", "c", "d"}) AddScrapes(model[Cat(name, "{job=\"api\"}")], 0, 8);
-  model["c{job=\"api\"}"].samples.erase(model["c{job=\"api\"}"].samples.begin());
-  model["d{job=\"api\"}"].samples.erase(std::next(model["d{job=\"api\"}"].samples.begin()));
-  model["mixed{job=\"db\"}"] = {{{kMinTime, {.value = kStaleMarker}},
-                                 {1, {.histogram = HistogramOf({1, 2}), .start_time = -5}},
-                                 {2, HistogramSample(AsFloatHistogram(HistogramOf({3}, -1)))},
-                                 {3, {.value = ToBits(0.25), .start_time = 2}},
-                                 {4, {.value = ToBits(-0.0), .start_time = 3}},
-                                 {kMaxTime, {.value = ToBits(1.5), .start_time = 4}}},
-                                {{2, ToBits(0.5), LabelsOf("{trace=\"abc\"}")}}};
-  model["only_exemplars{job=\"api\"}"].exemplars = {{7, ToBits(1), {}}, {7, ToBits(2), {}}};
-  model.metadata = {{"a", MetricType::kCounter, Cat("Help", std::string(99, '.')), "seconds"}};
-  return model;
-}
 
 // A fleet large enough for several pages of each part of the index.
 ModelStore ModelOfFleet() {
@@ -167,9 +77,9 @@ TEST(Block, SumsUpWhatItHolds) {
   EXPECT_EQ(summary.series, 2);
   EXPECT_EQ(summary.samples, 2);
   uint64_t verified = 0;
-  EXPECT_OK(VerifyBlock(block.fs, kPath, [&](uint64_t bytes) { verified += bytes; }));
+  EXPECT_OK(VerifyBlock(block.fs, TestBlock::kPath, [&](uint64_t bytes) { verified += bytes; }));
   EXPECT_EQ(verified, summary.bytes);
-  EXPECT_EQ(Must(ReadFile(block.fs, kPath)).size(), summary.bytes);
+  EXPECT_EQ(Must(ReadFile(block.fs, TestBlock::kPath)).size(), summary.bytes);
   EXPECT_EQ(Must(block.Open()->Select({}, {}, {}))->size(), 2);
 }
 
@@ -256,7 +166,7 @@ TEST(Block, SelectsWhatTheMatchersAccept) {
 
 TEST(Block, ReadsPostingsThatSpanPages) {
   TestBlock block;
-  const auto writer = Must(BlockWriter::Create(block.fs, kPath));
+  const auto writer = Must(BlockWriter::Create(block.fs, TestBlock::kPath));
   const Timestamp time = 1;
   const FloatBits value = 0;
   for (int i = 0; i < 36'000; ++i) {
@@ -340,8 +250,8 @@ TEST(Block, LivesAsLongAsItsListsAndThenClosesItsFile) {
   const ModelStore model = ModelWithEverything();
   ASSERT_OK(block.Write(model));
   const auto cache = NewBlockCache(1 << 20);
-  auto list = Must(OpenBlock(block.fs, kPath, cache)->Select({}, {}, {}));
-  ASSERT_OK(block.fs.Remove(kPath));
+  auto list = Must(OpenBlock(block.fs, TestBlock::kPath, cache)->Select({}, {}, {}));
+  ASSERT_OK(block.fs.Remove(TestBlock::kPath));
   EXPECT_EQ(Must(ReadContents(*list)), model.contents);
   list.reset();
   EXPECT_EQ(block.fs.used_bytes(), 0);
@@ -354,9 +264,9 @@ TEST(Block, KeepsOnlySoManyIdleFilesOpen) {
   uint64_t file_bytes = 0;
   for (auto& source : blocks) {
     file_bytes = Must(block.Write(ModelStore())).bytes;
-    source = OpenBlock(block.fs, kPath, cache);
+    source = OpenBlock(block.fs, TestBlock::kPath, cache);
     ASSERT_OK(source->ReadMetadata());
-    ASSERT_OK(block.fs.Remove(kPath));
+    ASSERT_OK(block.fs.Remove(TestBlock::kPath));
   }
   // A removed file takes space while it is open.
   EXPECT_THAT(block.fs.used_bytes() / file_bytes, testing::AllOf(testing::Gt(0), testing::Le(256)));
@@ -367,8 +277,8 @@ TEST(Block, KeepsOnlySoManyFilesOpenForOneRead) {
   model["up"].samples[0] = FloatSample(1);
   TestBlock block;
   const uint64_t file_bytes = Must(block.Write(model)).bytes;
-  const std::string bytes = Must(ReadFile(block.fs, kPath));
-  ASSERT_OK(block.fs.Remove(kPath));
+  const std::string bytes = Must(ReadFile(block.fs, TestBlock::kPath));
+  ASSERT_OK(block.fs.Remove(TestBlock::kPath));
   const auto cache = NewBlockCache(256 << 20);
   std::vector<std::unique_ptr<SeriesList>> lists;
   for (int i = 0; i < 600; ++i) {
@@ -399,142 +309,14 @@ TEST(Block, ServesConcurrentReadersThroughASmallCache) {
   TestBlock block;
   ASSERT_OK(block.Write(model));
   const auto cache = NewBlockCache(150 << 10);
-  const auto shared = OpenBlock(block.fs, kPath, cache);
+  const auto shared = OpenBlock(block.fs, TestBlock::kPath, cache);
   std::array<std::jthread, 3> readers;
   for (std::jthread& reader : readers) {
     reader = std::jthread([&] {
       ExpectSameRead(*shared, model, SelectorOf(R"({pod=~".*11"})"));
-      ExpectSameRead(*OpenBlock(block.fs, kPath, cache), model, SelectorOf("small"));
+      ExpectSameRead(*OpenBlock(block.fs, TestBlock::kPath, cache), model, SelectorOf("small"));
     });
   }
-}
-
-// Returns the first error of reading all there is, and expects what does come back to be right.
-absl::Status ReadAllOf(const Source& block, const ModelStore& model) {
-  MR_ASSIGN(const StoreContents contents, ReadContents(block));
-  EXPECT_EQ(contents, model.contents);
-  MR_ASSIGN(const auto list, block.Select(SelectorOf("{job=\"api\"}"), {}, {}));
-  EXPECT_EQ(list->size(), 5);
-  MR_ASSIGN(const auto metadata, block.ReadMetadata());
-  EXPECT_THAT(metadata, testing::ElementsAreArray(model.metadata));
-  return absl::OkStatus();
-}
-
-TEST(BlockDamage, IsReportedForAFlippedByteAtEveryPosition) {
-  const ModelStore model = ModelWithEverything();
-  TestBlock block;
-  const uint64_t size = Must(block.Write(model)).bytes;
-  ASSERT_OK(ReadAllOf(*block.Open(), model));
-  for (uint64_t at = 0; at < size; ++at) {
-    for (const uint8_t mask : {0x02, 0xff}) {
-      ASSERT_OK(block.fs.FlipByte(kPath, at, mask));
-      const auto code = at / 4 == 1 ? StatusCode::kFailedPrecondition : StatusCode::kDataLoss;
-      ASSERT_THAT(block.Verify(), FailsWith(code, kPath)) << at;
-      ASSERT_THAT(ReadAllOf(*block.Open(), model), FailsWith(code, kPath)) << at;
-      ASSERT_OK(block.fs.FlipByte(kPath, at, mask));
-    }
-  }
-}
-
-TEST(BlockDamage, IsReportedForAFileCutShortAnywhere) {
-  TestBlock block;
-  ASSERT_OK(block.Write(ModelWithEverything()));
-  const std::string bytes = Must(ReadFile(block.fs, kPath));
-  for (size_t size = 0; size < bytes.size(); ++size) {
-    block.SetBytes(bytes.substr(0, size));
-    ASSERT_THAT(block.Verify(), FailsWith(StatusCode::kDataLoss, kPath)) << size;
-    ASSERT_THAT(ReadContents(*block.Open()), FailsWith(StatusCode::kDataLoss, kPath)) << size;
-  }
-}
-
-TEST(BlockDamage, SparesReadsOfOtherPages) {
-  std::mt19937_64 random(1);
-  ModelStore model;
-  for (Timestamp time = 0; time < 6000; ++time) model["a"].samples[time] = {.value = random()};
-  model["b"].samples[1] = FloatSample(1);
-  TestBlock block;
-  ASSERT_OK(block.Write(model));
-  ASSERT_OK(block.fs.FlipByte(kPath, 100));
-  const auto source = block.Open();
-  EXPECT_THAT(ReadContents(*source, SelectorOf("a")), FailsWith(StatusCode::kDataLoss, kPath));
-  ExpectSameRead(*source, model, SelectorOf("b"));
-}
-
-// Whether the block is refused as damaged. If not, it must keep the promises of a Source.
-bool IsRefused(const Source& block, const Selector& selector = {}, TimeRange range = {}) {
-  const absl::StatusOr<StoreContents> contents = ReadContents(block, selector, range);
-  if (absl::IsDataLoss(contents.status())) return true;
-  for (const auto& [labels, series] : Must(contents)) {
-    std::string_view before;
-    for (const auto& [name, value] : labels.view()) {
-      EXPECT_TRUE(name > std::exchange(before, name) && !value.empty());
-    }
-  }
-  return false;
-}
-
-// The answers may be wrong. The sanitizers judge what the reader touches meanwhile.
-TEST(BlockDamage, BehindValidChecksumsBreaksNoPromiseOfAReader) {
-  TestBlock block;
-  ASSERT_OK(block.Write(ModelWithEverything()));
-  const std::string bytes = Must(ReadFile(block.fs, kPath));
-  const Selector selector = SelectorOf(R"({job="api", __name__=~".*[a-z]"})");
-  size_t refused = 0;
-  for (uint64_t page = 8, end = 0; page < bytes.size() - 12; page = end + 4) {
-    end = page + 5 + Load<uint32_t>(&bytes[page]);
-    for (size_t at = page + 4; at < end; ++at) {
-      for (const int change : {1, -1, 0x40, 0x80}) {
-        std::string changed = bytes;
-        changed[at] = static_cast<char>(changed[at] + change);
-        const uint32_t seed = Crc32c({reinterpret_cast<const char*>(&page), sizeof(page)});
-        Store(&changed[end], Crc32c(changed.substr(page, end - page), seed));
-        block.SetBytes(changed);
-        ASSERT_OK(block.Verify());
-        const auto source = block.Open();
-        refused += IsRefused(*source) + IsRefused(*source, selector, {3, 50'000});
-        refused += absl::IsDataLoss(source->ReadMetadata().status());
-      }
-    }
-  }
-  EXPECT_GT(refused, bytes.size());
-}
-
-TEST(BlockWriter, RefusesInputThatIsOutOfOrder) {
-  const auto add = [](std::string_view second_series, const std::vector<Timestamp>& times) {
-    TestBlock block;
-    const auto writer = Must(BlockWriter::Create(block.fs, kPath));
-    const Labels first = LabelsOf("b");
-    const Labels second = LabelsOf(second_series);
-    MR_TRY(writer->StartSeries(first.view()));
-    MR_TRY(writer->StartSeries(second.view()));
-    const std::vector<FloatBits> values(times.size());
-    MR_TRY(writer->AddSamples({times, values}));
-    return writer->AddSamples({times, values});
-  };
-  EXPECT_THAT(add("a", {}), FailsWith(StatusCode::kInvalidArgument, "a does not sort after b"));
-  EXPECT_THAT(add("b", {}), FailsWith(StatusCode::kInvalidArgument, "b does not sort after b"));
-  EXPECT_THAT(add("c", {2, 1}), FailsWith(StatusCode::kInvalidArgument, "series c: the times"));
-  EXPECT_THAT(add("c", {1}), FailsWith(StatusCode::kInvalidArgument, "series c: the times"));
-}
-
-TEST(BlockWriter, ReportsEveryFailedCall) {
-  const ModelStore model = ModelWithEverything();
-  TestBlock counted;
-  ASSERT_OK(counted.Write(model));
-  for (uint64_t call = 1; call <= counted.fs.counters().calls; ++call) {
-    TestBlock block;
-    block.fs.FailCall(call);
-    EXPECT_THAT(block.Write(model), FailsWith(StatusCode::kInternal, kPath)) << call;
-  }
-}
-
-TEST(BlockWriter, LeavesAFileThatSurvivesPowerLoss) {
-  const ModelStore model = ModelWithEverything();
-  TestBlock block;
-  ASSERT_OK(block.Write(model));
-  ASSERT_OK(block.fs.SyncDir("/"));
-  block.fs.PowerLoss();
-  EXPECT_OK(ReadAllOf(*block.Open(), model));
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/buffer_steps.h"
 #include "codec/column.h"
 #include "codec/histogram_column.h"
 #include "model/packing.h"
@@ -42,18 +43,6 @@ StartTimesForm PutStartTimes(std::span<const Timestamp> start_times,
   }
   PutIntegerColumn({offsets.data(), times.size()}, out);
   return StartTimesForm::kSincePreviousSample;
-}
-
-template <typename T>
-std::span<const T> FirstOf(const Buffer<T>& column, size_t count) {
-  return {column.data(), std::min(count, column.size())};
-}
-
-template <typename T>
-void DropFirst(Buffer<T>& column, size_t count) {
-  column.SetEnd(count >= column.size()
-                    ? column.begin()
-                    : std::copy(column.begin() + count, column.end(), column.begin()));
 }
 
 }  // namespace

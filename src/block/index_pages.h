@@ -84,6 +84,16 @@ struct SeriesPage {
   PageTable data;  // The pages of the data stream that these series touch.
 };
 
+// Reads a LabelPage or a SeriesPage from the file. `entry` is one of the directory's.
+template <typename Page>
+absl::StatusOr<Page> ReadIndexPage(const PageReader& pages, const BlockDirectory& directory,
+                                   const PageEntry& entry) {
+  MR_ASSIGN(const ByteBuffer contents, pages.Read(entry.ref));
+  Page page;
+  if (page.Parse(contents.view(), entry, directory)) return page;
+  return pages.Damaged("a page of the index is malformed", entry.ref.offset);
+}
+
 // A series' label numbers, each as its difference from the one in that place in the row before.
 void PutLabelRow(std::span<const uint32_t> row, std::span<const uint32_t> before, ByteBuffer& out);
 // `row` holds the row before.

@@ -1,0 +1,95 @@
+#include <random>
+
+#include "base/bytes.h"
+#include "base/crc32c.h"
+#include "block/testing/test_block.h"
+#include "io/files.h"
+
+namespace millrace {
+namespace {
+
+using absl::StatusCode;
+
+TEST(BlockDamage, IsReportedForAFlippedByteAtEveryPosition) {
+  const ModelStore model = ModelWithEverything();
+  TestBlock block;
+  const uint64_t size = Must(block.Write(model)).bytes;
+  ASSERT_OK(ReadAllOf(*block.Open(), model));
+  for (uint64_t at = 0; at < size; ++at) {
+    for (const uint8_t mask : {0x02, 0xff}) {
+      ASSERT_OK(block.fs.FlipByte(TestBlock::kPath, at, mask));
+      const auto code = at / 4 == 1 ? StatusCode::kFailedPrecondition : StatusCode::kDataLoss;
+      ASSERT_THAT(block.Verify(), FailsWith(code, TestBlock::kPath)) << at;
+      ASSERT_THAT(ReadAllOf(*block.Open(), model), FailsWith(code, TestBlock::kPath)) << at;
+      ASSERT_OK(block.fs.FlipByte(TestBlock::kPath, at, mask));
+    }
+  }
+}
+
+TEST(BlockDamage, IsReportedForAFileCutShortAnywhere) {
+  TestBlock block;
+  ASSERT_OK(block.Write(ModelWithEverything()));
+  const std::string bytes = Must(ReadFile(block.fs, TestBlock::kPath));
+  for (size_t size = 0; size < bytes.size(); ++size) {
+    block.SetBytes(bytes.substr(0, size));
+    ASSERT_THAT(block.Verify(), FailsWith(StatusCode::kDataLoss, TestBlock::kPath)) << size;
+    ASSERT_THAT(ReadContents(*block.Open()), FailsWith(StatusCode::kDataLoss, TestBlock::kPath))
+        << size;
+  }
+}
+
+TEST(BlockDamage, SparesReadsOfOtherPages) {
+  std::mt19937_64 random(1);
+  ModelStore model;
+  for (Timestamp time = 0; time < 6000; ++time) model["a"].samples[time] = {.value = random()};
+  model["b"].samples[1] = FloatSample(1);
+  TestBlock block;
+  ASSERT_OK(block.Write(model));
+  ASSERT_OK(block.fs.FlipByte(TestBlock::kPath, 100));
+  const auto source = block.Open();
+  EXPECT_THAT(ReadContents(*source, SelectorOf("a")),
+              FailsWith(StatusCode::kDataLoss, TestBlock::kPath));
+  ExpectSameRead(*source, model, SelectorOf("b"));
+}
+
+// Whether the block is refused as damaged. If not, it must keep the promises of a Source.
+bool IsRefused(const Source& block, const Selector& selector = {}, TimeRange range = {}) {
+  const absl::StatusOr<StoreContents> contents = ReadContents(block, selector, range);
+  if (absl::IsDataLoss(contents.status())) return true;
+  for (const auto& [labels, series] : Must(contents)) {
+    std::string_view before;
+    for (const auto& [name, value] : labels.view()) {
+      EXPECT_TRUE(name > std::exchange(before, name) && !value.empty());
+    }
+  }
+  return false;
+}
+
+// The answers may be wrong. The sanitizers judge what the reader touches meanwhile.
+TEST(BlockDamage, BehindValidChecksumsBreaksNoPromiseOfAReader) {
+  TestBlock block;
+  ASSERT_OK(block.Write(ModelWithEverything()));
+  const std::string bytes = Must(ReadFile(block.fs, TestBlock::kPath));
+  const Selector selector = SelectorOf(R"({job="api", __name__=~".*[a-z]"})");
+  size_t refused = 0;
+  for (uint64_t page = 8, end = 0; page < bytes.size() - 12; page = end + 4) {
+    end = page + 5 + Load<uint32_t>(&bytes[page]);
+    for (size_t at = page + 4; at < end; ++at) {
+      for (const int change : {1, -1, 0x40, 0x80}) {
+        std::string changed = bytes;
+        changed[at] = static_cast<char>(changed[at] + change);
+        const uint32_t seed = Crc32c({reinterpret_cast<const char*>(&page), sizeof(page)});
+        Store(&changed[end], Crc32c(changed.substr(page, end - page), seed));
+        block.SetBytes(changed);
+        ASSERT_OK(block.Verify());
+        const auto source = block.Open();
+        refused += IsRefused(*source) + IsRefused(*source, selector, {3, 50'000});
+        refused += absl::IsDataLoss(source->ReadMetadata().status());
+      }
+    }
+  }
+  EXPECT_GT(refused, bytes.size());
+}
+
+}  // namespace
+}  // namespace millrace

@@ -1,0 +1,104 @@
+#include "block/testing/test_block.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "base/text.h"
+
+namespace millrace {
+namespace {
+
+absl::Status AddModelSamples(const ModelSeries& series, size_t batch_size, BlockWriter& writer) {
+  for (auto next = series.samples.begin(); next != series.samples.end();) {
+    std::vector<Timestamp> times;
+    std::vector<Timestamp> starts;
+    std::vector<FloatBits> values;
+    std::vector<Histogram> histograms;
+    const bool is_histogram = next->second.histogram.has_value();
+    for (; next != series.samples.end() && times.size() < batch_size &&
+           next->second.histogram.has_value() == is_histogram;
+         ++next) {
+      times.push_back(next->first);
+      starts.push_back(next->second.start_time);
+      is_histogram ? histograms.push_back(*next->second.histogram)
+                   : values.push_back(next->second.value);
+    }
+    if (std::ranges::count(starts, kNoStartTime) == std::ssize(starts)) starts.clear();
+    MR_TRY(writer.AddSamples({times, values, histograms, starts}));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<BlockSummary> TestBlock::Write(const ModelStore& model) {
+  MR_ASSIGN(const auto writer, BlockWriter::Create(fs, kPath));
+  for (const auto& [labels, series] : model.contents) {
+    MR_TRY(writer->StartSeries(labels.view()));
+    MR_TRY(AddModelSamples(series, model.max_batch_samples, *writer));
+    MR_TRY(writer->AddExemplars(std::vector(series.exemplars.begin(), series.exemplars.end())));
+  }
+  return writer->Finish(std::vector(model.metadata.begin(), model.metadata.end()));
+}
+
+void TestBlock::SetBytes(std::string_view bytes) {
+  fs.Remove(kPath).IgnoreError();
+  ASSERT_OK(Must(fs.Create(kPath))->Write(0, bytes));
+}
+
+std::shared_ptr<const Source> TestBlock::Open(size_t cache_bytes) {
+  return OpenBlock(fs, kPath, NewBlockCache(cache_bytes));
+}
+
+absl::Status TestBlock::Verify() {
+  return VerifyBlock(fs, kPath, [](uint64_t) {});
+}
+
+uint64_t TestBlock::BytesReadBy(std::string_view selector, TimeRange range) {
+  const uint64_t before = fs.counters().bytes_read;
+  EXPECT_FALSE(Must(ReadContents(*Open(), SelectorOf(selector), range)).empty());
+  return fs.counters().bytes_read - before;
+}
+
+void ExpectSameRead(const Source& block, const ModelStore& model, const Selector& selector,
+                    TimeRange range) {
+  EXPECT_TRUE(Must(ReadContents(block, selector, range)) ==
+              Must(ReadContents(model, selector, range)))
+      << "from " << range.min << " to " << range.max;
+}
+
+void AddScrapes(ModelSeries& series, int64_t first, int64_t end, uint64_t target) {
+  for (int64_t i = first; i < end; ++i) {
+    const uint64_t late = ((i + (target << 32)) * 0x9e3779b97f4a7c15 >> 20) * (i + 77) % 251;
+    series.samples[i * 15'000 + static_cast<int64_t>(late)] = FloatSample(1);
+  }
+}
+
+ModelStore ModelWithEverything() {
+  ModelStore model;
+  for (const char* name : {"a", "b", "c", "d"}) AddScrapes(model[Cat(name, "{job=\"api\"}")], 0, 8);
+  model["c{job=\"api\"}"].samples.erase(model["c{job=\"api\"}"].samples.begin());
+  model["d{job=\"api\"}"].samples.erase(std::next(model["d{job=\"api\"}"].samples.begin()));
+  model["mixed{job=\"db\"}"] = {{{kMinTime, {.value = kStaleMarker}},
+                                 {1, {.histogram = HistogramOf({1, 2}), .start_time = -5}},
+                                 {2, HistogramSample(AsFloatHistogram(HistogramOf({3}, -1)))},
+                                 {3, {.value = ToBits(0.25), .start_time = 2}},
+                                 {4, {.value = ToBits(-0.0), .start_time = 3}},
+                                 {kMaxTime, {.value = ToBits(1.5), .start_time = 4}}},
+                                {{2, ToBits(0.5), LabelsOf("{trace=\"abc\"}")}}};
+  model["only_exemplars{job=\"api\"}"].exemplars = {{7, ToBits(1), {}}, {7, ToBits(2), {}}};
+  model.metadata = {{"a", MetricType::kCounter, Cat("Help", std::string(99, '.')), "seconds"}};
+  return model;
+}
+
+absl::Status ReadAllOf(const Source& block, const ModelStore& model) {
+  MR_ASSIGN(const StoreContents contents, ReadContents(block));
+  EXPECT_EQ(contents, model.contents);
+  MR_ASSIGN(const auto list, block.Select(SelectorOf("{job=\"api\"}"), {}, {}));
+  EXPECT_EQ(list->size(), 5);
+  MR_ASSIGN(const auto metadata, block.ReadMetadata());
+  EXPECT_THAT(metadata, testing::ElementsAreArray(model.metadata));
+  return absl::OkStatus();
+}
+
+}  // namespace millrace

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "base/testing/status_matchers.h"
+#include "block/block.h"
+#include "block/block_writer.h"
+#include "io/testing/sim_file_system.h"
+#include "storage/testing/model_store.h"
+
+namespace millrace {
+
+// One block on a simulated disk.
+struct TestBlock {
+  static constexpr const char* kPath = "a.block";
+
+  absl::StatusOr<BlockSummary> Write(const ModelStore& model);
+  void SetBytes(std::string_view bytes);
+  std::shared_ptr<const Source> Open(size_t cache_bytes = 16 << 20);
+  absl::Status Verify();
+  uint64_t BytesReadBy(std::string_view selector, TimeRange range);
+
+  SimFileSystem fs{/*seed=*/1};
+};
+
+void ExpectSameRead(const Source& block, const ModelStore& model, const Selector& selector = {},
+                    TimeRange range = {});
+
+// Scrapes `first` to `end` - 1 of a target, each a few milliseconds late.
+void AddScrapes(ModelSeries& series, int64_t first, int64_t end, uint64_t target = 0);
+
+// Uses every part of the format.
+ModelStore ModelWithEverything();
+
+// Returns the first error of reading all there is, and expects what does come back to be right.
+absl::Status ReadAllOf(const Source& block, const ModelStore& model);
+
+}  // namespace millrace
