@@ -150,11 +150,7 @@ absl::StatusOr<Census> TakeCensus(const Version& version, const AgeLimits& ages,
   for (const HeadEntry& entry : version.heads) {
     const TimeRange held = entry.head->store().range();
     if (!held.Overlaps(scan.range)) continue;
-    Deletions deletions;
-    for (const Tombstone& tombstone : version.manifest.tombstones) {
-      if (tombstone.through >= entry.generation) deletions.push_back(tombstone.deletion);
-    }
-    set_deletions(std::move(deletions), held);
+    set_deletions(version.TombstonesOf(entry), held);
     MR_TRY(ScanHeadIndex(*entry.head, scan, tally));
   }
 

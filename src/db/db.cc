@@ -1,10 +1,12 @@
 #include "db/db.h"
 
 #include "db/admission.h"
+#include "db/block_maker.h"
 #include "db/catalog.h"
 #include "db/census.h"
 #include "db/committer.h"
 #include "db/deletion_search.h"
+#include "db/flusher.h"
 #include "db/label_search.h"
 #include "db/maintenance.h"
 #include "db/memory_guard.h"
@@ -66,7 +68,10 @@ class Database final : public Db {
                  std::move(folder.manifest), std::move(folder.heads)),
         committer_(environment, options_, catalog_, disk_, std::move(folder.wal), folder.log_end,
                    folder.open_head_log_bytes),
-        maintenance_(environment, options_, catalog_, committer_, disk_, policy_),
+        block_maker_(environment, options_, catalog_, policy_),
+        flusher_(environment.clock, options_, catalog_, committer_, block_maker_),
+        maintenance_(environment, options_, catalog_, committer_, disk_, policy_, block_maker_,
+                     flusher_),
         snapshots_(environment.fs, options_.dir) {}
 
   absl::Status Start() {
@@ -130,11 +135,11 @@ class Database final : public Db {
     return absl::OkStatus();
   }
   absl::Status Maintain() override { return maintenance_.RunDueWork(); }
-  void StopMaintenance() override { maintenance_.Stop(); }
+  void StopMaintenance() override { block_maker_.Stop(); }
 
   absl::Status Flush() override {
     committer_.CloseHead();
-    return maintenance_.FlushSealedHeads();
+    return flusher_.FlushSealedHeads();
   }
 
   // A tombstone covers whole heads. So the open head is closed first, if it has anything to delete:
@@ -151,7 +156,7 @@ class Database final : public Db {
     // Writes are refused once closed heads pile up, so a burst of deletes flushes its own. The
     // delete stands if that fails; maintenance tries again, and reports it.
     if (catalog_.current()->heads.size() > kMostHeadsAfterDelete)
-      maintenance_.FlushSealedHeads().IgnoreError();
+      flusher_.FlushSealedHeads().IgnoreError();
     return absl::OkStatus();
   }
   absl::Status CleanTombstones() override { return maintenance_.CleanTombstones(); }
@@ -181,7 +186,7 @@ class Database final : public Db {
     HeadMemory memory;
     for (const auto version = catalog_.current(); const HeadEntry& entry : version->heads) {
       memory.held_bytes += entry.head->bytes();
-      memory.flush_bytes = std::max(memory.flush_bytes, maintenance_.PlanFlush(*entry.head).bytes);
+      memory.flush_bytes = std::max(memory.flush_bytes, flusher_.PlanFlush(*entry.head).bytes);
     }
     return memory;
   }
@@ -194,7 +199,7 @@ class Database final : public Db {
                      .blocks = version->files.size(),
                      .block_bytes = version->block_bytes(),
                      .tombstones = version->manifest.tombstones.size(),
-                     .block_bytes_written = maintenance_.bytes_written()};
+                     .block_bytes_written = block_maker_.bytes_written()};
     for (const HeadEntry& entry : version->heads) stats.head_bytes += entry.head->bytes();
     stats.closed_heads = version->heads.size() - 1;
     for (const auto& file : version->files) stats.damaged_blocks += file->damaged;
@@ -258,6 +263,8 @@ class Database final : public Db {
   DiskGuard disk_;
   Catalog catalog_;
   Committer committer_;
+  BlockMaker block_maker_;
+  Flusher flusher_;
   Maintenance maintenance_;
   Snapshots snapshots_;
   SampledMetric active_series_{{"millrace_active_series",

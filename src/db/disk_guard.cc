@@ -1,7 +1,6 @@
 #include "db/disk_guard.h"
 
 #include "base/log.h"
-#include "base/text.h"
 #include "io/files.h"
 
 namespace millrace {

@@ -1,7 +1,5 @@
 #include "db/maintenance.h"
 
-#include <malloc.h>
-
 #include <algorithm>
 
 #include "base/log.h"
@@ -13,46 +11,14 @@
 namespace millrace {
 namespace {
 
-constexpr int64_t kFlushRetryMs = 3 * kSecondMs;
-constexpr int64_t kRewriteRetryMs = kMinuteMs;
 // Retention by size drops whole blocks, so none may be a large part of the limit.
 constexpr uint64_t kBlocksInSizeLimit = 10;
 
-// Times the runs of one kind of work that succeed, and counts those that fail.
-struct MaintenanceMeter {
-  LatencyMetric duration;
-  CounterMetric failures;
-
-  absl::Status Run(absl::FunctionRef<absl::Status()> work) {
-    const auto began = std::chrono::steady_clock::now();
-    absl::Status status = work();
-    if (status.ok()) {
-      duration.ObserveSince(began);
-    } else if (!absl::IsCancelled(status)) {
-      failures.Add();
-    }
-    return status;
-  }
-};
-
-MaintenanceMeter flush_meter = {
-    LatencyMetric({"millrace_flush_duration_seconds", "Turning a head into blocks."}),
-    CounterMetric({"millrace_flush_failures_total", "Flushes that failed."})};
 MaintenanceMeter compaction_meter = {
     LatencyMetric({"millrace_compaction_duration_seconds",
                    "Merging blocks, or rewriting one without what was deleted or has expired."}),
     CounterMetric({"millrace_compaction_failures_total", "Compactions that failed."})};
 CounterMetric expired_blocks({"millrace_expired_blocks_total", "Blocks that retention dropped."});
-
-// Runs `work`, unless it failed a short while ago.
-absl::Status RunWithBackoff(const Clock& clock, int64_t& failed_ms, int64_t pause_ms,
-                            absl::FunctionRef<absl::Status()> work) {
-  if (const int64_t now = clock.NowMs(); now >= failed_ms && now < failed_ms + pause_ms)
-    return absl::OkStatus();
-  absl::Status status = work();
-  if (!status.ok()) failed_ms = clock.NowMs();
-  return status;
-}
 
 auto FindBlock(Manifest& manifest, const std::string& name) {
   const auto found = std::ranges::find(manifest.blocks, name, &BlockEntry::name);
@@ -83,104 +49,12 @@ Version WithoutHeads(const Version& version) {
   return blocks;
 }
 
-// A deletion that was committed during a head's flush may still have come before that head.
-TombstoneId LastTombstoneThatSpares(const Manifest& manifest, Generation generation) {
-  TombstoneId last = 0;
-  for (const Tombstone& tombstone : manifest.tombstones) {
-    if (tombstone.through < generation) last = tombstone.id;
-  }
-  return last;
-}
-
 // A newer format is as much in the way as damage.
 bool IsUnreadable(const absl::Status& status) {
   return IsDamage(status) || absl::IsFailedPrecondition(status);
 }
 
 }  // namespace
-
-absl::Status Maintenance::CheckStopped() const {
-  return stopped_ ? absl::CancelledError("the server is shutting down") : absl::OkStatus();
-}
-
-absl::StatusOr<std::vector<BlockEntry>> Maintenance::WriteBlocks(
-    size_t most_open_blocks, MemoryBudget* memory, absl::FunctionRef<absl::Status()> pause,
-    absl::FunctionRef<absl::StatusOr<std::vector<BlockEntry>>(const PartitionedWrite&)> write) {
-  const auto name_block = [this](Timestamp start) {
-    return catalog_.NameBlock(start, environment_.clock.NowMs());
-  };
-  MR_ASSIGN(std::vector<BlockEntry> written,
-            write({environment_.fs,
-                   options_.dir,
-                   PartitionWidth(options_, *policy_.Get()),
-                   name_block,
-                   pause,
-                   {.cancelled = &stopped_, .memory = memory, .cache_samples = false},
-                   most_open_blocks}));
-  for (const BlockEntry& block : written) bytes_written_ += block.summary.bytes;
-  malloc_trim(0);  // Or the allocator keeps the peak of the largest rewrite for good.
-  return written;
-}
-
-// A flush must not fail for want of memory, so it has no budget. It makes more passes instead.
-Maintenance::FlushPlan Maintenance::PlanFlush(const Head& head) const {
-  const uint64_t block_bytes = head.flush_bytes();
-  uint64_t blocks = kMostOpenBlocks;
-  if (options_.memory != nullptr)
-    blocks = std::clamp<uint64_t>(options_.memory->shares().flush() / block_bytes, 1, blocks);
-  const TimeRange range = head.store().range();
-  const int64_t width_ms = PartitionWidth(options_, *policy_.Get());
-  const uint64_t partitions =
-      range.empty() ? 1
-                    : std::min<uint64_t>(blocks - 1,
-                                         WrappingSub(range.max / width_ms, range.min / width_ms)) +
-                          1;
-  return {blocks, partitions * block_bytes};
-}
-
-absl::Status Maintenance::FlushHead(const Version& version) {
-  const HeadEntry& entry = version.heads.front();
-  const int64_t began_ms = environment_.clock.NowMs();
-  const auto check_stopped = [this] { return CheckStopped(); };
-  const auto write_head = [&](const PartitionedWrite& write) {
-    return WriteHead(write, version, 0, began_ms);
-  };
-  MR_ASSIGN(std::vector<BlockEntry> written,
-            WriteBlocks(PlanFlush(*entry.head).open_blocks, nullptr, check_stopped, write_head));
-  MR_TRY(catalog_.Commit([&](Manifest& manifest) {
-    const TombstoneId spared = LastTombstoneThatSpares(manifest, entry.generation);
-    for (BlockEntry& block : written) block.clean_through = std::max(block.clean_through, spared);
-    manifest.blocks.insert(manifest.blocks.end(), written.begin(), written.end());
-    manifest.replay_from = std::max(manifest.replay_from, *entry.sealed_at);
-    manifest.first_generation = version.heads[1].generation;
-    manifest.newest_sample = std::max(manifest.newest_sample, entry.head->store().newest_sample());
-  }));
-  Log(LogLevel::kInfo, "flushed the head",
-      {{"series", entry.head->index().size()},
-       {"samples", entry.head->store().samples()},
-       {"blocks", written.size()},
-       {"duration_ms", environment_.clock.NowMs() - began_ms}});
-  return committer_.ReleaseLog(*entry.sealed_at);
-}
-
-absl::Status Maintenance::FlushSealedHeads() {
-  const std::lock_guard lock(flush_mutex_);
-  // Not those that are sealed meanwhile, or steady writes could keep a caller here for ever.
-  const Generation open = catalog_.current()->heads.back().generation;
-  while (true) {
-    const std::shared_ptr<const Version> version = catalog_.current();
-    if (version->heads.front().generation >= open || !version->heads.front().sealed_at)
-      return absl::OkStatus();
-    MR_TRY(CheckStopped());
-    MR_TRY(Annotate(flush_meter.Run([&] { return FlushHead(*version); }), "flushing the head"));
-  }
-}
-
-absl::Status Maintenance::FlushIfDue() {
-  if (!catalog_.current()->heads.front().sealed_at) return absl::OkStatus();
-  return RunWithBackoff(environment_.clock, flush_failed_ms_, kFlushRetryMs,
-                        [this] { return FlushSealedHeads(); });
-}
 
 void Maintenance::MarkDamaged(const Version& version, std::span<const size_t> blocks) {
   for (const size_t block : blocks) {
@@ -207,14 +81,14 @@ absl::Status Maintenance::Rewrite(const Version& version, std::span<const size_t
   const int64_t began_ms = environment_.clock.NowMs();
   // A long rewrite makes way for flushes, which writes may be waiting for.
   const auto make_way = [this] {
-    if (const absl::Status flushed = FlushIfDue(); !flushed.ok())
+    if (const absl::Status flushed = flusher_.FlushIfDue(); !flushed.ok())
       Log(LogLevel::kError, "a flush failed", {{"err", flushed}});
-    return CheckStopped();
+    return maker_.CheckStopped();
   };
   MemoryBudget* const memory =
       options_.memory != nullptr ? &options_.memory->compaction() : nullptr;
   absl::StatusOr<std::vector<BlockEntry>> written =
-      WriteBlocks(kMostOpenBlocks, memory, make_way, [&](const PartitionedWrite& write) {
+      maker_.WriteBlocks(kMostOpenBlocks, memory, make_way, [&](const PartitionedWrite& write) {
         return WriteMergedBlocks(write, version, blocks, expiry.purge);
       });
   if (IsUnreadable(written.status())) MarkDamaged(version, blocks);
@@ -236,11 +110,11 @@ absl::Status Maintenance::Rewrite(const Version& version, std::span<const size_t
 
 // Takes deleted and expired samples out of a block; if it has none, only notes that.
 absl::Status Maintenance::Purge(const Version& version, size_t block, const BlockExpiry& expiry) {
-  MR_TRY(CheckStopped());
+  MR_TRY(maker_.CheckStopped());
   Deletions deletions = version.TombstonesOf(block);
   std::ranges::copy(expiry.purge, std::back_inserter(deletions));
   const absl::StatusOr<bool> affected =
-      MayHoldDeleted(version.files[block]->source(), deletions, {.cancelled = &stopped_});
+      MayHoldDeleted(version.files[block]->source(), deletions, {.cancelled = &maker_.stopped()});
   if (IsUnreadable(affected.status())) MarkDamaged(version, {&block, 1});
   MR_TRY(affected.status());
   if (*affected) return compaction_meter.Run([&] { return Rewrite(version, {&block, 1}, expiry); });
@@ -291,7 +165,7 @@ absl::Status Maintenance::PurgeExpiredSeries() {
 
 absl::Status Maintenance::Compact() {
   while (true) {
-    MR_TRY(CheckStopped());
+    MR_TRY(maker_.CheckStopped());
     MR_TRY(DropExpiredBlocks());
     const Version version = WithoutHeads(*catalog_.current());
     const std::shared_ptr<const RetentionPolicy> policy = policy_.Get();
@@ -315,12 +189,12 @@ absl::Status Maintenance::Compact() {
 }
 
 absl::Status Maintenance::RunDueWork() {
-  MR_TRY(CheckStopped());
+  MR_TRY(maker_.CheckStopped());
   const std::lock_guard lock(rewrite_mutex_);
   // A failed step does not hold up the next: dropping blocks may be what a flush needs.
-  absl::Status status = FlushIfDue();
+  absl::Status status = flusher_.FlushIfDue();
   status.Update(DropExpiredBlocks());
-  status.Update(RunWithBackoff(environment_.clock, rewrite_failed_ms_, kRewriteRetryMs, [this] {
+  status.Update(rewrite_backoff_.Run([this] {
     absl::Status purged = PurgeExpiredSeries();
     purged.Update(Compact());
     return purged;
@@ -332,7 +206,7 @@ absl::Status Maintenance::RunDueWork() {
 
 absl::Status Maintenance::CleanTombstones() {
   // On a full disk the flush may fail, and the rewrites make room for it.
-  const absl::Status flushed = FlushSealedHeads();
+  const absl::Status flushed = flusher_.FlushSealedHeads();
   const std::lock_guard lock(rewrite_mutex_);
   std::vector<std::pair<uint64_t, std::string>> smallest_first;
   for (const auto version = catalog_.current();
@@ -348,7 +222,7 @@ absl::Status Maintenance::CleanTombstones() {
     if (version.TombstonesOf(block).empty()) continue;
     status.Update(Purge(version, block, {.purge_checksum = blocks[block].expiry_checksum}));
   }
-  if (!flushed.ok()) status.Update(FlushSealedHeads());
+  if (!flushed.ok()) status.Update(flusher_.FlushSealedHeads());
   return status;
 }
 

@@ -105,11 +105,6 @@ absl::Status InternNextRecord(const LogRecord& record, Generation generation, Se
                  : absl::DataLossError("a log record does not follow from the ones before it");
 }
 
-absl::StatusOr<std::vector<DirEntry>> ListIfPresent(FileSystem& fs, std::string_view dir) {
-  absl::StatusOr<std::vector<DirEntry>> entries = fs.List(dir);
-  return absl::IsNotFound(entries.status()) ? std::vector<DirEntry>() : entries;
-}
-
 absl::StatusOr<RecoveredFolder> RecoverFolder(FileSystem& fs, const std::string& dir,
                                               const WalOptions& wal_options) {
   RecoveredFolder folder;

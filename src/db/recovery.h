@@ -25,7 +25,4 @@ absl::StatusOr<RecoveredFolder> RecoverFolder(FileSystem& fs, const std::string&
 // unless they get the ids that the record gives them.
 absl::Status InternNextRecord(const LogRecord& record, Generation generation, SeriesIndex& index);
 
-// The entries of a folder that may be missing, as in a copy that left out empty ones.
-absl::StatusOr<std::vector<DirEntry>> ListIfPresent(FileSystem& fs, std::string_view dir);
-
 }  // namespace millrace

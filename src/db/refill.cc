@@ -80,10 +80,7 @@ absl::Status Refill::Finish(Db& db) {
   const std::lock_guard lock(finish_mutex_);
   if (!is_refilling_) return absl::OkStatus();
   MR_TRY(db.Flush());  // The log's last second may not be synced yet.
-  if (absl::Status removed = fs_.Remove(JoinPath(dir_, kRefillingName));
-      !removed.ok() && !absl::IsNotFound(removed)) {
-    return removed;
-  }
+  MR_TRY(RemoveIfPresent(fs_, JoinPath(dir_, kRefillingName)));
   MR_TRY(fs_.SyncDir(dir_));
   is_refilling_ = false;
   Log(LogLevel::kInfo, "the refill is over; answering reads");

@@ -6,7 +6,6 @@
 #include <absl/time/time.h>
 
 #include "base/text.h"
-#include "db/recovery.h"
 #include "io/files.h"
 
 namespace millrace {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "io/files.h"
 
 namespace millrace {
 namespace {
@@ -25,7 +26,7 @@ class PinnedList final : public SeriesList {
 
 BlockFile::~BlockFile() {
   if (!retired_) return;
-  if (const absl::Status removed = fs_.Remove(path_); !removed.ok() && !absl::IsNotFound(removed)) {
+  if (const absl::Status removed = RemoveIfPresent(fs_, path_); !removed.ok()) {
     Log(LogLevel::kWarn, "an old block stays until the next start", {{"err", removed}});
   }
 }
@@ -34,6 +35,14 @@ Deletions Version::TombstonesOf(size_t block) const {
   Deletions deletions;
   for (const Tombstone& tombstone : manifest.tombstones) {
     if (manifest.blocks[block].Needs(tombstone)) deletions.push_back(tombstone.deletion);
+  }
+  return deletions;
+}
+
+Deletions Version::TombstonesOf(const HeadEntry& head) const {
+  Deletions deletions;
+  for (const Tombstone& tombstone : manifest.tombstones) {
+    if (tombstone.through >= head.generation) deletions.push_back(tombstone.deletion);
   }
   return deletions;
 }
@@ -53,11 +62,9 @@ absl::StatusOr<MergeInput> Version::SelectHead(size_t head, std::span<const Matc
   // The head may grow during the read, and the merge relies on the range.
   MergeInput input = {.range = entry.head->store().range().Intersect(range)};
   MR_ASSIGN(input.series, entry.head->Select(selector, input.range, context));
-  for (const Tombstone& tombstone : manifest.tombstones) {
-    if (tombstone.through >= entry.generation && tombstone.deletion->range.Overlaps(input.range)) {
-      input.deletions.push_back(tombstone.deletion);
-    }
-  }
+  input.deletions = TombstonesOf(entry);
+  std::erase_if(input.deletions,
+                [&](const auto& deletion) { return !deletion->range.Overlaps(input.range); });
   return input;
 }
 

@@ -52,7 +52,9 @@ struct Version {
   std::vector<std::shared_ptr<BlockFile>> files;  // One for each of the manifest's blocks.
   std::vector<HeadEntry> heads;                   // Oldest first. The last takes the writes.
 
+  // The deletions that came after what a block or a head holds.
   Deletions TombstonesOf(size_t block) const;
+  Deletions TombstonesOf(const HeadEntry& head) const;
 
   // The series of one block or head, with the tombstones that apply to it.
   absl::StatusOr<MergeInput> SelectBlock(size_t block, std::span<const Matcher> selector,

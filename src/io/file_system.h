@@ -54,7 +54,6 @@ struct DirEntry {
   std::string name;
   bool is_dir = false;
   uint64_t size = 0;
-  uint64_t links = 1;  // The names that the file has.
 };
 
 struct DiskSpace {

@@ -98,14 +98,21 @@ TEST_P(FileSystemContract, KeepsAReplacedFileReadable) {
   EXPECT_EQ(Get("f"), "newer");
 }
 
-TEST_P(FileSystemContract, ListsNamesInOrderWithSizesAndLinks) {
+TEST_P(FileSystemContract, ListsNamesInOrderWithSizes) {
   Put("c", "abc");
   ASSERT_OK(fs_.MakeDir(Path("b")));
   ASSERT_OK(fs_.MakeDir(Path("b")));
   ASSERT_OK(fs_.Link(Path("c"), Path("a")));
-  EXPECT_THAT(Must(fs_.List(dir_.path())),
-              ElementsAre(FieldsAre("a", false, 3, 2), FieldsAre("b", true, 0, 1),
-                          FieldsAre("c", false, 3, 2)));
+  EXPECT_THAT(
+      Must(fs_.List(dir_.path())),
+      ElementsAre(FieldsAre("a", false, 3), FieldsAre("b", true, 0), FieldsAre("c", false, 3)));
+}
+
+TEST_P(FileSystemContract, LinksASecondNameToTheSameFile) {
+  Put("a", "old");
+  ASSERT_OK(fs_.Link(Path("a"), Path("b")));
+  ASSERT_OK(Must(fs_.OpenForWriting(Path("a")))->Write(0, "new"));
+  EXPECT_EQ(Get("b"), "new");
 }
 
 TEST_P(FileSystemContract, RenamesAndRemovesWholeTrees) {

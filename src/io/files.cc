@@ -36,11 +36,20 @@ absl::StatusOr<std::string> ReadFile(FileSystem& fs, std::string_view path) {
   return contents;
 }
 
+absl::Status RemoveIfPresent(FileSystem& fs, std::string_view path) {
+  return IgnoreMissing(fs.Remove(path));
+}
+
+absl::StatusOr<std::vector<DirEntry>> ListIfPresent(FileSystem& fs, std::string_view dir) {
+  absl::StatusOr<std::vector<DirEntry>> entries = fs.List(dir);
+  return absl::IsNotFound(entries.status()) ? std::vector<DirEntry>() : entries;
+}
+
 absl::Status ReplaceFile(FileSystem& fs, std::string_view dir, std::string_view name,
                          std::string_view contents) {
   const std::string path = JoinPath(dir, name);
   const std::string temporary = path + ".tmp";
-  MR_TRY(IgnoreMissing(fs.Remove(temporary)));
+  MR_TRY(RemoveIfPresent(fs, temporary));
   if (absl::Status written = WriteNewFile(fs, temporary, contents); !written.ok()) {
     fs.Remove(temporary).IgnoreError();
     return written;
@@ -66,7 +75,7 @@ absl::Status RemoveTree(FileSystem& fs, std::string_view dir) {
   if (!entries.ok()) return IgnoreMissing(entries.status());
   for (const DirEntry& entry : *entries) {
     const std::string path = JoinPath(dir, entry.name);
-    MR_TRY(entry.is_dir ? RemoveTree(fs, path) : IgnoreMissing(fs.Remove(path)));
+    MR_TRY(entry.is_dir ? RemoveTree(fs, path) : RemoveIfPresent(fs, path));
   }
   return fs.Remove(dir);
 }

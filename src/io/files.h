@@ -15,6 +15,11 @@ std::string JoinPath(std::string_view dir, std::string_view name);
 
 absl::StatusOr<std::string> ReadFile(FileSystem& fs, std::string_view path);
 
+absl::Status RemoveIfPresent(FileSystem& fs, std::string_view path);
+
+// The entries of a folder that may be missing, as in a copy that left out empty ones.
+absl::StatusOr<std::vector<DirEntry>> ListIfPresent(FileSystem& fs, std::string_view dir);
+
 // Makes `contents` the durable contents of dir/name, by way of "name.tmp". After an error or a
 // crash the file is the old one or the new one.
 absl::Status ReplaceFile(FileSystem& fs, std::string_view dir, std::string_view name,

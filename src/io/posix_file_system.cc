@@ -280,8 +280,7 @@ class Posix final : public FileSystem {
     if (S_ISDIR(info.st_mode)) {
       entries.push_back({.name = name, .is_dir = true});
     } else {
-      entries.push_back(
-          {.name = name, .size = static_cast<uint64_t>(info.st_size), .links = info.st_nlink});
+      entries.push_back({.name = name, .size = static_cast<uint64_t>(info.st_size)});
     }
     return absl::OkStatus();
   }

@@ -334,7 +334,7 @@ absl::StatusOr<std::vector<DirEntry>> SimFileSystem::List(std::string_view dir) 
   MR_ASSIGN(const auto found, machine_->tree.FindDir(dir));
   std::vector<DirEntry> entries;
   for (const auto& [name, node] : found->entries) {
-    entries.push_back({name, node->is_dir, node->contents.cached().size(), node->links});
+    entries.push_back({name, node->is_dir, node->contents.cached().size()});
   }
   return entries;
 }
