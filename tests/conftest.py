@@ -7,6 +7,8 @@ from harness.servers import Server
 
 pytest.register_assert_rewrite("support")
 
+from secured import Authority  # noqa: E402 (it imports support)
+
 
 @pytest.fixture
 def start():
@@ -38,3 +40,8 @@ def start():
 @pytest.fixture
 def server(start):
     return start()
+
+
+@pytest.fixture
+def ca(tmp_path):
+    return Authority(tmp_path)

@@ -7,15 +7,10 @@ import threading
 
 import pytest
 
-from secured import AUTH, PASSWORD, TOKENS, Authority, basic, start_secured
+from secured import AUTH, PASSWORD, TOKENS, basic, start_secured
 from support import NOW, run_millrace, series, store, stored
 
 VECTOR = b'{"status":"success","data":{"resultType":"vector","result":[]}}'
-
-
-@pytest.fixture
-def ca(tmp_path):
-    return Authority(tmp_path)
 
 
 def file_flag(folder, flag, text):

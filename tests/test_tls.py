@@ -14,11 +14,6 @@ from secured import Authority, connect_tls, start_secured, status_on, write_web_
 from support import NOW, PATIENCE_S, model, own_metrics, run_millrace, series, stored, wait_until
 
 
-@pytest.fixture
-def ca(tmp_path):
-    return Authority(tmp_path)
-
-
 def is_let_in(server, context):
     with contextlib.closing(connect_tls(server, context)) as connection:
         try:

@@ -1,5 +1,7 @@
 #include "promql/parser.h"
 
+#include <algorithm>
+
 #include <gtest/gtest.h>
 
 #include "model/selector_text.h"
@@ -43,8 +45,14 @@ TEST(Parser, ReadsASelectorAsParseSelectorDoes) {
     return FormatSelector(selector);
   };
   for (const char* text : {"a:b", " up { job = 'a' , } ", R"({"a.b","c d"!~`\d+`})",
-                           R"(sum{by="\x41b\101\u00e9\n\"",on=~"a|b",z!=''})"}) {
+                           R"(sum{by="\x41b\101\u00e9\n\"",on=~"a|b",z!=''})",
+                           R"(a{b="\a\b\f\r\t\v\\\U0001F600",c='\''})", "a\n{\tb = \"é\"\n}"}) {
     EXPECT_EQ(sorted(ParseQuery(text, {}).value()->matchers), sorted(ParseSelector(text).value()));
+  }
+  for (const char* text : {"", "a{", "a{b}", "a{b=c}", "a{,}", "a{b='c' d='e'}", "a{b:c='d'}",
+                           "a{b=~'('}", R"(a{b="\q"})", "a{b='c}", "a b"}) {
+    EXPECT_FALSE(ParseQuery(text, {}).ok()) << text;
+    EXPECT_FALSE(ParseSelector(text).ok()) << text;
   }
 }
 
