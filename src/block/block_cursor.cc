@@ -80,6 +80,15 @@ class BlockCursor final : public SeriesCursor {
     return kinds;
   }
 
+  // A series' range ends at two of its samples, unless it has exemplars.
+  absl::StatusOr<bool> IsKnownIn(TimeRange range) override {
+    range = range.Intersect(range_);
+    const TimeRange held = series_->range;
+    if (series_->exemplars_begin == series_->end)
+      return range.Contains(held.min) || range.Contains(held.max);
+    return series_->samples_begin < series_->exemplars_begin && range.Covers(held);
+  }
+
   absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
     out.clear();
     for (ChunkRun run = RunOf(series_->exemplars_begin, series_->end); run.next < run.end;) {

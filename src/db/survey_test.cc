@@ -10,6 +10,7 @@ TEST(Survey, OfHeadsBlocksAndTheirMergeSaysWhatReadingFinds) {
   size_t empty = 0;
   size_t plain = 0;
   size_t rich = 0;
+  size_t known = 0;
   for (uint64_t seed = 0; seed < 10; ++seed) {
     std::mt19937_64 random(seed);
     const auto some_range = [&] {
@@ -40,11 +41,38 @@ TEST(Survey, OfHeadsBlocksAndTheirMergeSaysWhatReadingFinds) {
           ASSERT_TRUE(told == Must(cursor->SeriesCursor::Survey()))
               << "seed " << seed << ", step " << step << ": " << FormatLabels(cursor->labels());
           ++(!told.any ? empty : told.histograms || told.start_times ? rich : plain);
+          for (const TimeRange asked : {TimeRange(), some_range()}) {
+            ASSERT_OK(cursor->Seek(i));
+            if (!Must(cursor->IsKnownIn(asked))) continue;
+            ++known;
+            SampleBatchView batch = Must(cursor->Next());
+            while (!batch.empty() && batch.Within(asked).empty()) batch = Must(cursor->Next());
+            ASSERT_FALSE(batch.empty()) << "seed " << seed << ", step " << step;
+          }
         }
       }
     }
   }
-  EXPECT_GT(std::min({empty, plain, rich}), 50U);
+  EXPECT_GT(std::min({empty, plain, rich, known}), 50U);
+}
+
+TEST(Survey, ARangeThatCoversASeriesNeedsNoSampleOfIt) {
+  TestDb db;
+  ASSERT_OK(db.Open());
+  // The first few keep clocks of their own, and the others share ticks.
+  for (int i = 0; i < 20; ++i)
+    db.Put(Cat("m", i), {{TestDb::kStart - 1000, 1}, {TestDb::kStart, 2}});
+  for (const char* place : {"head", "block"}) {
+    const auto list = Must(db->Select({}, {}, {}));
+    ASSERT_EQ(list->size(), 20);
+    const auto cursor = list->NewCursor();
+    for (size_t i = 0; i < list->size(); ++i) {
+      ASSERT_OK(cursor->Seek(i));
+      EXPECT_TRUE(Must(cursor->IsKnownIn({TestDb::kStart - 1000, TestDb::kStart}))) << place;
+      EXPECT_FALSE(Must(cursor->IsKnownIn({TestDb::kStart - 999, TestDb::kStart - 1}))) << place;
+    }
+    ASSERT_OK(db->Flush());
+  }
 }
 
 }  // namespace

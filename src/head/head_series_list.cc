@@ -45,6 +45,16 @@ class HeadCursor final : public SeriesCursor {
     return SampleKinds{.any = any};
   }
 
+  // By the time of the last sample to arrive, if a tick has it; else by the range of the head.
+  absl::StatusOr<bool> IsKnownIn(TimeRange range) override {
+    if (index_ - window_start_ >= window_size_) MR_TRY(CopyWindow());
+    range = range.Intersect(range_);
+    const SampleStore& store = head_.store();
+    const TimeCursor last = window_[index_ - window_start_].cursor;
+    if (Timelines::IsTick(last)) return range.Contains(store.timelines().time(last));
+    return last != kNoTime && range.Covers(store.range());
+  }
+
   absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
     return head_.store().ReadExemplars(series_[index_], range_, exemplar_lease_, out);
   }

@@ -46,6 +46,7 @@ class Timelines {
   // Counts series that repeated a kFollow step without calling Advance().
   void AddVisitors(TickId tick, uint32_t count) { ticks_[tick].visitors += count; }
 
+  static bool IsTick(TimeCursor cursor) { return cursor != kNoTime && cursor < kOwnClockBit; }
   Timestamp time(TickId tick) const { return ticks_[tick].time; }
   TickId next(TickId tick) const { return ticks_[tick].next; }
 

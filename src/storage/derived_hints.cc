@@ -40,6 +40,7 @@ class HintCursor final : public SeriesCursor {
   }
 
   absl::StatusOr<SampleKinds> Survey() override { return stored_->Survey(); }
+  absl::StatusOr<bool> IsKnownIn(TimeRange range) override { return stored_->IsKnownIn(range); }
 
   absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
     return stored_->ReadExemplars(out);

@@ -16,9 +16,74 @@ size_t StringBytes(std::string_view text) {
   return sizeof(std::string) + (text.size() < sizeof(std::string) / 2 ? 0 : text.size() + 16);
 }
 
+struct KeyedText {
+  uint64_t key;
+  std::string_view text;
+};
+
+// Texts that agree in their first `depth` bytes, if a short one is filled up with zeros.
+struct TextTie {
+  std::span<KeyedText> items;
+  size_t depth;
+};
+
+std::string_view BytesFrom(std::string_view text, size_t depth) {
+  return text.substr(std::min(depth, text.size()));
+}
+
+// Sets the keys to the first eight bytes in which the texts can differ, and returns where they end.
+size_t SetTextKeys(TextTie tie) {
+  std::string_view shared = BytesFrom(tie.items[0].text, tie.depth);
+  for (const KeyedText& item : tie.items) {
+    if (shared.empty()) break;
+    const std::string_view rest = BytesFrom(item.text, tie.depth);
+    shared = shared.substr(0, std::ranges::mismatch(shared, rest).in1 - shared.begin());
+  }
+  const size_t depth = tie.depth + shared.size();
+  for (KeyedText& item : tie.items) {
+    uint64_t bytes = 0;
+    BytesFrom(item.text, depth).copy(reinterpret_cast<char*>(&bytes), sizeof(bytes));
+    item.key = __builtin_bswap64(bytes);
+  }
+  return depth + sizeof(uint64_t);
+}
+
+// Comparing two of a million texts misses the cache twice. So they are sorted by eight bytes at a
+// time, which lie in the array itself, and only ties go on to the next eight.
+absl::Status SortTexts(std::span<KeyedText> items, const ReadContext& context) {
+  constexpr size_t kFewTexts = 16;
+  const auto keep_going = [&] { return context.Check(); };
+  const auto by_key = [](const KeyedText& a, const KeyedText& b) { return a.key < b.key; };
+  const auto by_text = [](const KeyedText& a, const KeyedText& b) { return a.text < b.text; };
+  for (std::vector<TextTie> ties = {{items, 0}}; !ties.empty();) {
+    const TextTie tie = ties.back();
+    ties.pop_back();
+    MR_TRY(keep_going());
+    const auto goes_on = [&](const KeyedText& item) { return item.text.size() > tie.depth; };
+    if (std::ranges::none_of(tie.items, goes_on)) {
+      MR_TRY(SortInPieces(tie.items, by_text, keep_going));
+      continue;
+    }
+    const size_t depth = SetTextKeys(tie);
+    MR_TRY(SortInPieces(tie.items, by_key, keep_going));
+    for (auto first = tie.items.begin(), end = first; first != tie.items.end(); first = end) {
+      while (end != tie.items.end() && end->key == first->key) ++end;
+      const std::span<KeyedText> run(first, end);
+      if (run.size() > kFewTexts) {
+        ties.push_back({run, depth});
+      } else {
+        std::ranges::sort(run, by_text);
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<bool> IsPresentIn(TimeRange range, SeriesCursor& cursor) {
+  MR_ASSIGN(const bool is_known, cursor.IsKnownIn(range));
+  if (is_known) return true;
   bool has_earlier = false;
   while (true) {
     MR_ASSIGN(const SampleBatchView batch, cursor.Next());
@@ -63,12 +128,27 @@ absl::StatusOr<std::vector<std::string>> FirstInOrder(std::vector<std::string_vi
     std::ranges::nth_element(texts, texts.begin() + static_cast<ptrdiff_t>(limit));
     texts.resize(limit);
   }
-  size_t bytes = texts.capacity() * sizeof(std::string_view);
-  for (const std::string_view text : texts) bytes += StringBytes(text);
+  size_t string_bytes = 0;
+  for (const std::string_view text : texts) string_bytes += StringBytes(text);
+  // The views are freed before the strings are made.
   MemoryLease lease(context.memory);
-  MR_TRY(lease.Grow(bytes));
-  MR_TRY(SortInPieces(std::span(texts), std::less(), [&] { return context.Check(); }));
-  return std::vector<std::string>(texts.begin(), texts.end());
+  MR_TRY(lease.Grow(texts.size() * sizeof(KeyedText) +
+                    std::max(texts.capacity() * sizeof(std::string_view), string_bytes)));
+  std::vector<KeyedText> items;
+  items.reserve(texts.size());
+  for (const std::string_view text : texts) items.push_back({0, text});
+  texts = std::vector<std::string_view>();
+  MR_TRY(SortTexts(items, context));
+
+  constexpr size_t kPrefetchAhead = 8;
+  std::vector<std::string> sorted;
+  sorted.reserve(items.size());
+  for (size_t i = 0; i < items.size(); ++i) {
+    if (i + kPrefetchAhead < items.size())
+      __builtin_prefetch(items[i + kPrefetchAhead].text.data());
+    sorted.emplace_back(items[i].text);
+  }
+  return sorted;
 }
 
 size_t TextsBytes(std::span<const std::string> texts) {

@@ -142,6 +142,13 @@ class MergeCursor final : public SeriesCursor {
     return SeriesCursor::Survey();
   }
 
+  // Only the first holder is open already.
+  absl::StatusOr<bool> IsKnownIn(TimeRange range) override {
+    MergeStream& first = *holders_.front();
+    if (first.has_deletions()) return false;
+    return first.IsKnownIn(range);
+  }
+
   absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
     out.clear();
     std::vector<Exemplar> more;

@@ -39,6 +39,8 @@ class MergeStream {
   bool has_deletions() const { return !deleted_.empty(); }
   // After Open(), in place of Fill(). It counts deleted samples too.
   absl::StatusOr<SampleKinds> Survey() { return cursor_->Survey(); }
+  // After Open(). It counts deleted samples too.
+  absl::StatusOr<bool> IsKnownIn(TimeRange range) { return cursor_->IsKnownIn(range); }
 
   // Replaces `out`.
   absl::Status ReadExemplars(std::vector<Exemplar>& out);

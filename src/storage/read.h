@@ -90,6 +90,10 @@ class SeriesCursor {
   // In place of all calls of Next() for this series: what they would give. The default makes them.
   virtual absl::StatusOr<SampleKinds> Survey();
 
+  // Whether the series is known, without decoding, to have a sample inside both `range` and the
+  // selected range. False says nothing. It leaves the cursor where it is.
+  virtual absl::StatusOr<bool> IsKnownIn(TimeRange /*range*/) { return false; }
+
   // Replaces `out` with the series' exemplars inside the selected range, sorted and distinct.
   virtual absl::Status ReadExemplars(std::vector<Exemplar>& out) = 0;
 };
