@@ -222,11 +222,45 @@ def test_a_killed_copy_starts_over_if_the_server_has_lost_its_disk(source, serve
 
 
 def test_refused_samples_fail_the_copy_each_time(start, source):
-    server = start("--storage.tsdb.retention.time=1h")
+    server = start("--storage.tsdb.out-of-order-time-window=1h")
     store(server, series("up", (NOW, 1.0)))
     for _ in range(2):
         said = copy(source, server, SINCE, code=4)
-        assert "retention" in said and f"In all: 0 samples stored, {SAMPLES} refused" in said
+        assert "time-window" in said and f"In all: 0 samples stored, {SAMPLES} refused" in said
+
+
+def start_with_three_hours_kept(start, *flags):
+    """Age counts from the newest sample, so it keeps the last 181 minutes of HISTORY."""
+    server = start("--storage.tsdb.retention.time=3h", *flags)
+    store(server, wire.Series(HISTORY[1].labels, HISTORY[1].samples[-1:]))
+    return server
+
+
+def test_history_outside_the_retention_is_counted_apart_and_fails_no_copy(start, source, tmp_path):
+    (tmp_path / "rules").write_text("retention: [{selector: awkward, keep: 1h}]")
+    server = start_with_three_hours_kept(start, f"--config.file={tmp_path}/rules")
+    said, kept = copy(source, server, SINCE), 61 + 5 * 181
+    assert f"In all: {kept} samples stored, {SAMPLES - kept} outside the retention\n" in said
+    assert "refused" not in said and "incomplete" not in said
+    assert stored(server) == model(
+        wire.Series(HISTORY[0].labels, HISTORY[0].samples[-61:]),
+        *(wire.Series(one.labels, one.samples[-181:]) for one in HISTORY[1:]),
+    )
+
+
+def test_expired_history_hides_no_other_refusal(start, source):
+    server = start_with_three_hours_kept(start, "--storage.tsdb.out-of-order-time-window=2h")
+    said = copy(source, server, SINCE, "--window=1d", code=4)
+    assert f"{6 * 121} samples stored, {6 * 179} outside the retention, {6 * 60} refused" in said
+    assert "time-window" in said and "older than the retention" not in said
+
+
+def test_expired_samples_still_fail_the_import_of_a_file(start, tmp_path):
+    server = start_with_three_hours_kept(start)
+    (tmp_path / "old.prom").write_text(f"up 1 {START}\nup 2 {TIMES[-1]}\n")
+    done = run_millrace("import", f"--url=http://{server.address}", tmp_path / "old.prom")
+    assert done.returncode == 4 and "1 stored, 1 refused" in done.stdout
+    assert "older than the retention" in done.stderr
 
 
 def test_a_wrong_source_or_flag_is_named(server, tmp_path):

@@ -38,9 +38,18 @@ void UploadTally::Count(const ServerReply& reply) {
   stored += reply.stored;
   refused += reply.refused;
   // A refusal's place in a request means nothing to the user, and its text names the series.
-  for (const std::string& refusal : reply.refusals) Note(refusal.substr(refusal.find(": ") + 2));
+  for (const ServerReply::Refused& refusal : reply.refusals)
+    Note(refusal.text.substr(refusal.text.find(": ") + 2));
   if (!reply.error.empty() && (!reply.has_only_refusals || reply.refusals.empty()))
     NoteFailure(reply.error);
+}
+
+void UploadTally::CountExpiredApart(ServerReply reply) {
+  expired += reply.expired;
+  reply.refused -= reply.expired;
+  std::erase_if(reply.refusals, [](const auto& refusal) { return refusal.is_expired; });
+  if (reply.has_only_refusals && reply.expired > 0 && reply.refused == 0) reply.error.clear();
+  Count(reply);
 }
 
 void UploadTally::Note(std::string problem) {
@@ -56,11 +65,13 @@ void UploadTally::NoteFailure(std::string problem) {
 void UploadTally::Add(const UploadTally& other) {
   stored += other.stored;
   refused += other.refused;
+  expired += other.expired;
   has_failed |= other.has_failed;
 }
 
 std::string UploadTally::Describe(bool dry_run) const {
   return Cat(stored, dry_run ? " samples checked" : " samples stored",
+             expired == 0 ? "" : Cat(", ", expired, " outside the retention"),
              refused == 0 ? "" : Cat(", ", refused, " refused"));
 }
 

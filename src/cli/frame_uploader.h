@@ -46,10 +46,13 @@ constexpr bool MayPassLater(int status) {
 struct UploadTally {
   uint64_t stored = 0;
   uint64_t refused = 0;
+  uint64_t expired = 0;               // Not among the refused.
   bool has_failed = false;            // By more than refusals.
   std::vector<std::string> problems;  // The first few.
 
   void Count(const ServerReply& reply);
+  // The same, but what is outside the server's retention is no problem.
+  void CountExpiredApart(ServerReply reply);
   void Note(std::string problem);
   void NoteFailure(std::string problem);
   // Adds all but the problems.

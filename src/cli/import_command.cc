@@ -93,7 +93,8 @@ class FileImport {
       std::cerr << path << ": " << reply.status().message() << '\n';
       return kExitFailed;
     }
-    for (const std::string& refusal : reply->refusals) std::cerr << path << ": " << refusal << '\n';
+    for (const ServerReply::Refused& refusal : reply->refusals)
+      std::cerr << path << ": " << refusal.text << '\n';
     for (const std::string& warning : reply->warnings)
       std::cerr << path << ": warning: " << warning << '\n';
     if (!reply->error.empty() && !reply->has_only_refusals)

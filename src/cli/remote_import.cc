@@ -97,7 +97,8 @@ class RemoteImport {
     }
     if (resume_ != nullptr) resume_->Close(is_whole());
     std::cout << "In all: " << total_.Describe(options_.dry_run) << std::endl;
-    if (is_whole() && total_.stored == 0) std::cerr << "The source has no such sample.\n";
+    if (is_whole() && total_.stored + total_.expired == 0)
+      std::cerr << "The source has no such sample.\n";
     if (total_.has_failed) return kExitFailed;
     return is_whole() ? kExitOk : kExitSomeRefused;
   }
@@ -141,7 +142,7 @@ class RemoteImport {
       has_samples_ = true;
       ShowProgress(window, bar);
       const absl::StatusOr<ServerReply> reply = uploader_.Upload(frames, samples);
-      if (reply.ok()) tally_.Count(*reply);
+      if (reply.ok()) tally_.CountExpiredApart(*reply);
       return upload_status_ = reply.status();
     };
     for (const Selector& selector : plan_.selectors) {
@@ -172,7 +173,7 @@ class RemoteImport {
     }
     total_.Add(tally_);
     // The mark never passes a problem, so the next run meets it again.
-    if (resume_ != nullptr && is_whole() && has_samples_ && window.max < plan_.range.max)
+    if (resume_ != nullptr && is_whole() && tally_.stored > 0 && window.max < plan_.range.max)
       resume_->Set(kCopyPart, {{static_cast<uint64_t>(window.max + 1)}});
   }
 

@@ -18,12 +18,14 @@ ServerReply ReplyFromJson(int status, const YAML::Node& root) {
   if (!data && !reply.error.empty()) return reply;
   reply.stored = data["stored"].as<uint64_t>();
   reply.refused = data["refused"].as<uint64_t>();
+  reply.expired = std::min(data["expired"].as<uint64_t>(0), reply.refused);
   reply.skipped = data["skipped"].as<uint64_t>();
   reply.has_only_refusals = status == 400 && data["readToEnd"].as<bool>();
   for (const YAML::Node& refusal : data["refusals"]) {
     const char* place = refusal["line"] ? "line" : "row";
     reply.refusals.push_back(
-        Cat(place, " ", refusal[place].as<uint64_t>(), ": ", refusal["error"].as<std::string>()));
+        {Cat(place, " ", refusal[place].as<uint64_t>(), ": ", refusal["error"].as<std::string>()),
+         refusal["expired"].as<bool>(false)});
   }
   for (const YAML::Node& warning : data["warnings"])
     reply.warnings.push_back(warning.as<std::string>());

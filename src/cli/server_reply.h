@@ -10,13 +10,19 @@
 namespace millrace {
 
 struct ServerReply {
+  struct Refused {
+    std::string text;  // As in "line 3: cause".
+    bool is_expired;
+  };
+
   std::string error;  // Empty only if the reply says that all went well.
   // The rest is of an import.
   uint64_t stored = 0;
   uint64_t refused = 0;
+  uint64_t expired = 0;  // Those of the refused that are outside the retention.
   uint64_t skipped = 0;
-  bool has_only_refusals = false;     // All but those was stored.
-  std::vector<std::string> refusals;  // As in "line 3: cause".
+  bool has_only_refusals = false;  // All but those was stored.
+  std::vector<Refused> refusals;
   std::vector<std::string> warnings;
 };
 

@@ -111,8 +111,12 @@ TimeRules::TimeRules(const DbOptions& options, const RetentionPolicy& policy,
   if (policy.max_bytes != 0) size_floor_ = version.manifest.size_floor;
 }
 
-std::string TimeRules::WhyTooOld(Timestamp time) const {
-  if (time < oldest_in_window_) {
+std::string TimeRules::Explain(RefusalCause cause, Timestamp time) const {
+  if (cause == RefusalCause::kTooNew) {
+    return Cat("is over ", FormatDuration(options_.max_future_ms),
+               " ahead of the clock (--write.max-future)");
+  }
+  if (cause == RefusalCause::kTooOld) {
     return Cat("is over ", FormatDuration(options_.late_window_ms),
                " behind the newest sample (--storage.tsdb.out-of-order-time-window)");
   }
@@ -124,15 +128,14 @@ std::string TimeRules::WhyTooOld(Timestamp time) const {
 }
 
 void TimeRules::Apply(WriteBatch& batch, const SeriesCheck* check) const {
-  const Timestamp oldest_for_some =
-      std::max({ages_.OldestForSome(), oldest_in_window_, size_floor_});
+  const Timestamp oldest_for_some = std::max(ages_.OldestForSome(), size_floor_);
   const Timestamp oldest_for_all = std::max(ages_.OldestForAll(), oldest_for_some);
-  if (AllWithin(batch.rows, {oldest_for_all, newest_allowed_})) return;
+  if (AllWithin(batch.rows, {std::max(oldest_for_all, oldest_in_window_), newest_allowed_})) return;
 
   std::vector<LabelView> labels;
   std::optional<uint32_t> judged_series;
   Timestamp oldest_for_series = kMinTime;
-  const auto too_old = [&](uint32_t series, Timestamp time) {
+  const auto is_expired = [&](uint32_t series, Timestamp time) {
     if (time < oldest_for_some || time >= oldest_for_all) return time < oldest_for_some;
     if (std::exchange(judged_series, series) != series) {
       // Unreadable labels are refused later, with their own cause.
@@ -150,17 +153,20 @@ void TimeRules::Apply(WriteBatch& batch, const SeriesCheck* check) const {
     return series_is_dropped;
   };
   batch.rows.Filter([&](uint32_t series, Timestamp time) {
-    const bool too_new = time > newest_allowed_;
-    if ((!too_new && !too_old(series, time)) || is_dropped(series)) return true;
+    RefusalCause cause = RefusalCause::kTooOld;
+    if (time > newest_allowed_) {
+      cause = RefusalCause::kTooNew;
+    } else if (is_expired(series, time)) {
+      cause = RefusalCause::kExpired;
+    } else if (time >= oldest_in_window_) {
+      return true;
+    }
+    if (is_dropped(series)) return true;
     const auto describe = [&] {
       return Cat(DescribeSeries(*batch.labels, series), ": timestamp ", time, " (",
-                 FormatTime(time), ") ",
-                 too_new ? Cat("is over ", FormatDuration(options_.max_future_ms),
-                               " ahead of the clock (--write.max-future)")
-                         : WhyTooOld(time));
+                 FormatTime(time), ") ", Explain(cause, time));
     };
-    batch.refusals.Add(too_new ? RefusalCause::kTooNew : RefusalCause::kTooOld, describe,
-                       {series, time});
+    batch.refusals.Add(cause, describe, {series, time});
     return false;
   });
 }

@@ -23,7 +23,7 @@ class TimeRules {
   void Apply(WriteBatch& batch, const SeriesCheck* check) const;
 
  private:
-  std::string WhyTooOld(Timestamp time) const;
+  std::string Explain(RefusalCause cause, Timestamp time) const;
 
   const DbOptions& options_;
   const AgeLimits ages_;

@@ -31,9 +31,9 @@ TEST_F(WriteRules, ASampleOutsideItsSeriesRetentionIsRefused) {
   ASSERT_OK(db.Open());
   db.Put("up", {{kNow, 1}});
   EXPECT_TRUE(RefusesOne(db.Write("up", {{kNow - kDayMs - 1, 1}, {kNow - kDayMs, 2}}),
-                         RefusalCause::kTooOld, "--storage.tsdb.retention.time"));
+                         RefusalCause::kExpired, "--storage.tsdb.retention.time"));
   EXPECT_TRUE(RefusesOne(db.Write("brief", {{kNow - kHourMs - 1, 1}, {kNow - kHourMs, 2}}),
-                         RefusalCause::kTooOld, "brief"));
+                         RefusalCause::kExpired, "brief"));
 }
 
 TEST_F(WriteRules, TheLateWindowCountsFromTheNewestSample) {

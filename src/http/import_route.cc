@@ -113,8 +113,9 @@ uint64_t StoredSamples(const ImportReport& report) {
 std::string ReportJson(const ImportReport& report, std::string_view place, bool is_complete) {
   std::string problems;
   for (const ImportReport::Problem& problem : report.problems) {
-    problems += Cat(problems.empty() ? "" : ",", R"({")", place, R"(":)", problem.place,
-                    R"(,"error":)", Quote(problem.message), "}");
+    problems +=
+        Cat(problems.empty() ? "" : ",", R"({")", place, R"(":)", problem.place, R"(,"error":)",
+            Quote(problem.message), problem.is_expired ? R"(,"expired":true})" : "}");
   }
   std::string warnings;
   for (const std::string& warning : report.warnings)
@@ -125,10 +126,11 @@ std::string ReportJson(const ImportReport& report, std::string_view place, bool 
             Quote(Cat("drop rules of --config.file discarded ", report.dropped, " samples")));
   }
   return Cat(R"({"stored":)", StoredSamples(report), R"(,"refused":)", report.refused,
-             R"(,"skipped":)", report.skipped, R"(,"dropped":)", report.dropped,
-             R"(,"histograms":)", report.histograms, R"(,"exemplars":)", report.exemplars,
-             R"(,"metadata":)", report.metadata, R"(,"readToEnd":)", is_complete ? "true" : "false",
-             R"(,"refusals":[)", problems, R"(],"warnings":[)", warnings, "]}");
+             R"(,"expired":)", report.expired, R"(,"skipped":)", report.skipped, R"(,"dropped":)",
+             report.dropped, R"(,"histograms":)", report.histograms, R"(,"exemplars":)",
+             report.exemplars, R"(,"metadata":)", report.metadata, R"(,"readToEnd":)",
+             is_complete ? "true" : "false", R"(,"refusals":[)", problems, R"(],"warnings":[)",
+             warnings, "]}");
 }
 
 Response ImportFailure(int status, std::string_view message, std::string_view report_json) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <condition_variable>
 #include <mutex>
+#include <utility>
 
 #include <absl/strings/match.h>
 
@@ -144,14 +145,20 @@ void Importer::Refuse(uint64_t place, absl::FunctionRef<std::string()> describe)
 }
 
 // The sink's refusals arrive after the reader's own of later lines.
-void Importer::NoteProblem(uint64_t place, absl::FunctionRef<std::string()> describe) {
+void Importer::NoteProblem(uint64_t place, absl::FunctionRef<std::string()> describe,
+                           bool is_expired) {
   std::vector<ImportReport::Problem>& problems = report_.problems;
+  if (is_expired &&
+      std::cmp_greater_equal(std::ranges::count_if(problems, &ImportReport::Problem::is_expired),
+                             ImportReport::kMostExpiredProblems)) {
+    return;
+  }
   if (problems.size() == ImportReport::kMostProblems) {
     if (place >= problems.back().place) return;
     problems.pop_back();
   }
   problems.insert(std::ranges::upper_bound(problems, place, {}, &ImportReport::Problem::place),
-                  {place, describe()});
+                  {place, describe(), is_expired});
 }
 
 absl::Status Importer::Flush() {
@@ -219,8 +226,11 @@ void Importer::Count(const Batch& batch, const WriteResult& result) {
   report_.metadata += batch.metadata.size();
   report_.refused += batch.rows.size() + batch.rows.exemplars.size() -
                      (result.floats + result.histograms + result.exemplars);
-  for (const Refusal& refusal : result.refusals.first_few())
-    NoteProblem(batch.PlaceOf(refusal), [&] { return refusal.message; });
+  report_.expired += result.refusals.count(RefusalCause::kExpired);
+  for (const Refusal& refusal : result.refusals.first_few()) {
+    const auto describe = [&] { return refusal.message; };
+    NoteProblem(batch.PlaceOf(refusal), describe, refusal.cause == RefusalCause::kExpired);
+  }
 }
 
 }  // namespace millrace

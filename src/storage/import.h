@@ -50,10 +50,13 @@ absl::StatusOr<size_t> FindValueColumn(std::span<const std::string_view> names,
 
 struct ImportReport {
   static constexpr size_t kMostProblems = 100;
+  // So that expired history, of which there may be much, leaves room for the other causes.
+  static constexpr size_t kMostExpiredProblems = 10;
 
   struct Problem {
     uint64_t place;  // A line or a row of the input, counted from 1.
     std::string message;
+    bool is_expired = false;
   };
 
   // Stored, and durable.
@@ -66,6 +69,7 @@ struct ImportReport {
   uint64_t skipped = 0;
   // Samples, exemplars and unreadable lines that were left out.
   uint64_t refused = 0;
+  uint64_t expired = 0;  // Those of them that are outside the retention.
   // Some of the first refusals, by rising place.
   std::vector<Problem> problems;
   // What is valid, and yet may not be what the sender meant.
@@ -160,7 +164,8 @@ class Importer {
   void Send(Batch& batch);
   void RetireOldest();
   void Count(const Batch& batch, const WriteResult& result);
-  void NoteProblem(uint64_t place, absl::FunctionRef<std::string()> describe);
+  void NoteProblem(uint64_t place, absl::FunctionRef<std::string()> describe,
+                   bool is_expired = false);
 
   Sink& sink_;
   const ImporterOptions options_;

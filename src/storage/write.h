@@ -91,8 +91,9 @@ class LabelSource {
 // The forms in which labels are fingerprinted. Equal bytes in different forms are not one series.
 enum KeyDomain : uint32_t { kPackedLabelsKey, kRemoteWrite1Key, kRemoteWrite2Key, kSymbolKey };
 
-enum class RefusalCause : uint8_t { kLabels, kMalformed, kTooOld, kTooNew, kSeriesLimit };
-inline constexpr size_t kRefusalCauseCount = 5;
+// kExpired is outside the retention, and kTooOld only outside the window for late samples.
+enum class RefusalCause : uint8_t { kLabels, kMalformed, kTooOld, kTooNew, kSeriesLimit, kExpired };
+inline constexpr size_t kRefusalCauseCount = 6;
 
 struct Refusal {
   // A series number of the batch, and a time unless the whole series was refused.

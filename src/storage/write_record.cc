@@ -18,8 +18,8 @@ enum FailureCause : uint8_t { kBadRequest, kUnauthorized, kUnavailable, kDiskFul
 
 // In the order of their enums.
 constexpr auto kChannelNames = std::to_array<std::string_view>({"remote_write", "import", "grpc"});
-constexpr auto kRefusalNames =
-    std::to_array<std::string_view>({"labels", "malformed", "too_old", "too_new", "series_limit"});
+constexpr auto kRefusalNames = std::to_array<std::string_view>(
+    {"labels", "malformed", "too_old", "too_new", "series_limit", "expired"});
 constexpr auto kFailureNames = std::to_array<std::string_view>(
     {"bad_request", "unauthorized", "unavailable", "disk_full", "storage_error"});
 static_assert(kRefusalNames.size() == kRefusalCauseCount);
