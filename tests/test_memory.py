@@ -5,6 +5,7 @@ import concurrent.futures
 import http.client
 import itertools
 import pathlib
+import random
 import re
 import threading
 import time
@@ -157,6 +158,22 @@ def test_the_largest_requests_get_through_a_small_limit(start):
     for number in range(8):
         request = raw_write(template.replace(b"@@@@", b"%04d" % number))
         wait_until(lambda: server.request("POST", *request).status == 204, pause_s=0.2)
+
+
+def test_a_block_cache_as_large_as_the_limit_starves_nothing(start):
+    server = start("--memory.limit=64MB", "--storage.tsdb.block-cache-bytes=64MB")
+    assert "--storage.tsdb.block-cache-bytes leaves too little" in server.log()
+    chance = random.Random(1)
+    for number in range(48):
+        sent = [
+            series(f"m{number}", (NOW, 1.0), id=chance.randbytes(5000).hex()) for _ in range(100)
+        ]
+        wait_until(lambda: server.write(sent).status == 204, pause_s=0.05)
+    flush(server)
+    for number in range(48):
+        path = f"/api/v1/series?match[]=m{number}"
+        wait_until(lambda: server.request("GET", path).status == 200)
+    wait_until(lambda: server.write(sent).status == 204)
 
 
 def test_a_write_with_no_room_to_be_decoded_is_counted(server):

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <chrono>
 
+#include "base/log.h"
+#include "base/text.h"
 #include "cli/machine.h"
 
 namespace millrace {
@@ -33,6 +35,17 @@ void BoundAllocatorSlack(uint64_t bytes) {
   if (slack >= kUsualSlack) return;
   mallopt(M_TRIM_THRESHOLD, static_cast<int>(slack));
   mallopt(M_MMAP_THRESHOLD, static_cast<int>(slack / 2));
+}
+
+// A full cache never gives memory back, so the largest write or read must fit beside it.
+void FitBlockCache(uint64_t limit, uint64_t& cache_bytes) {
+  constexpr uint64_t kFixedBytes = 48 << 20;
+  const uint64_t most = (limit - kFixedBytes) / 4;
+  if (cache_bytes <= most) return;
+  Log(LogLevel::kWarn,
+      "--storage.tsdb.block-cache-bytes leaves too little of --memory.limit; using less",
+      {{"asked", cache_bytes}, {"bytes", most}});
+  cache_bytes = most;
 }
 
 }  // namespace
@@ -68,8 +81,13 @@ void AddMemoryFlags(FlagGroup flags, ServeOptions& options) {
       "that all reads share");
 }
 
-void ShareOutMemory(MemoryGuard& guard, ServeOptions& options) {
+absl::Status ShareOutMemory(MemoryGuard& guard, ServeOptions& options) {
   const MemoryShares& shares = guard.shares();
+  if (shares.limit < kLeastMemoryLimit) {
+    return absl::FailedPreconditionError(
+        Cat("the cgroup or the machine allows only ", shares.limit >> 20,
+            "MB of memory, and Millrace needs at least 64MB (--memory.limit)"));
+  }
   const auto fill = [](uint64_t& target, uint64_t usual, uint64_t share) {
     if (target == kFollowsMemory) target = std::min(usual, share);
   };
@@ -77,6 +95,7 @@ void ShareOutMemory(MemoryGuard& guard, ServeOptions& options) {
   ApiOptions& api = options.api;
   fill(options.db.head_max_bytes, UINT64_MAX, shares.one_head());
   fill(options.db.block_cache_bytes, usual.db.block_cache_bytes, shares.block_cache());
+  FitBlockCache(shares.limit, options.db.block_cache_bytes);
   fill(api.write.max_decoded_bytes, usual.api.write.max_decoded_bytes, shares.one_request());
   fill(options.server.max_bytes_in_flight, usual.server.max_bytes_in_flight,
        shares.bodies_in_flight());
@@ -91,6 +110,7 @@ void ShareOutMemory(MemoryGuard& guard, ServeOptions& options) {
   api.query.shared_memory = &guard.reads();
   api.write.memory = &guard.decoding();
   BoundAllocatorSlack(shares.allocator());
+  return absl::OkStatus();
 }
 
 MemoryWatch::MemoryWatch(MemoryGuard& guard, const Db& db)

@@ -19,7 +19,8 @@ void AddMemoryFlags(FlagGroup flags, ServeOptions& options);
 
 // Sets the sizes that no flag has set, hands out the guard's budgets, and tunes the allocator. The
 // guard must outlive all that is made from `options`. No other thread may have been started.
-void ShareOutMemory(MemoryGuard& guard, ServeOptions& options);
+// Fails if the limit is too small to work with, which that of a cgroup may be.
+absl::Status ShareOutMemory(MemoryGuard& guard, ServeOptions& options);
 
 // Tells the guard what the process holds, and has the allocator give back what it can spare.
 class MemoryWatch {

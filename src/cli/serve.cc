@@ -198,8 +198,8 @@ absl::Status Complete(ServeOptions& options) {
 ExitCode RunServe(ServeOptions options) {
   HoldSignals();
   MemoryGuard memory(options.memory_limit_bytes);
-  ShareOutMemory(memory, options);
-  absl::Status status = Complete(options);
+  absl::Status status = ShareOutMemory(memory, options);
+  if (status.ok()) status = Complete(options);
   if (status.ok()) status = Serve(options);
   if (status.ok()) {
     Log(LogLevel::kInfo, "stopped");
