@@ -68,13 +68,26 @@ bool IsBcryptHash(std::string_view text) {
          text[6] == '$' && std::ranges::all_of(text.substr(7), is_digit);
 }
 
-Credentials::Credentials(const std::vector<WebUser>& users, const std::vector<WebToken>& tokens) {
+Credentials::Credentials(const std::vector<WebUser>& users, const std::vector<WebToken>& tokens,
+                         const Credentials* previous) {
   MR_CHECK(RAND_bytes(reinterpret_cast<unsigned char*>(salt_.data()), salt_.size()) == 1);
   for (const WebUser& user : users) {
-    users_[user.name] = {{Cat("the user ", Quote(user.name)), user.rights}, user.bcrypt_hash};
+    users_[user.name] = {
+        {Cat("the user ", Quote(user.name)), user.rights}, user.name, user.bcrypt_hash};
   }
   for (const WebToken& token : tokens) {
     tokens_[token.digest] = {Cat("the token ", Quote(token.name)), token.rights};
+  }
+  if (previous != nullptr) TakeOverLogins(*previous);
+}
+
+void Credentials::TakeOverLogins(const Credentials& previous) {
+  salt_ = previous.salt_;
+  const std::lock_guard lock(previous.mutex_);
+  for (const auto& [key, before] : previous.right_logins_) {
+    const auto now = users_.find(before->name);
+    if (now != users_.end() && now->second.bcrypt_hash == before->bcrypt_hash)
+      right_logins_[key] = &now->second;
   }
 }
 
@@ -103,7 +116,7 @@ void Credentials::Check(std::string_view authorization) const {
   const std::lock_guard lock(mutex_);
   if (exists && fits) {
     if (right_logins_.size() >= users_.size() + kMostRememberedLogins) right_logins_.clear();
-    right_logins_[key] = &user->second.holder;
+    right_logins_[key] = &user->second;
   } else {
     if (wrong_logins_.size() >= kMostRememberedLogins) wrong_logins_.clear();
     wrong_logins_.insert(key);
@@ -123,7 +136,7 @@ std::string Credentials::KeyOf(std::string_view login) const {
 Credentials::Identity Credentials::Recall(const std::string& key) const {
   const std::lock_guard lock(mutex_);
   const auto found = right_logins_.find(key);
-  if (found != right_logins_.end()) return {found->second};
+  if (found != right_logins_.end()) return {&found->second->holder};
   return {.needs_check = !wrong_logins_.contains(key)};
 }
 

@@ -30,7 +30,9 @@ class Credentials {
     bool needs_check = false;
   };
 
-  Credentials(const std::vector<WebUser>& users, const std::vector<WebToken>& tokens);
+  // Takes over from `previous`, if any, the right passwords of the users whose hash is the same.
+  Credentials(const std::vector<WebUser>& users, const std::vector<WebToken>& tokens,
+              const Credentials* previous = nullptr);
 
   bool empty() const { return users_.empty() && tokens_.empty(); }
 
@@ -43,9 +45,11 @@ class Credentials {
  private:
   struct User {
     Holder holder;
+    std::string name;
     std::string bcrypt_hash;
   };
 
+  void TakeOverLogins(const Credentials& previous);
   const Holder* FindToken(std::string_view token) const;
   // `login` is name:password.
   std::string KeyOf(std::string_view login) const;
@@ -57,7 +61,7 @@ class Credentials {
 
   // Two sets, so that wrong guesses cannot push the right passwords out.
   mutable std::mutex mutex_;
-  mutable absl::flat_hash_map<std::string, const Holder*> right_logins_;
+  mutable absl::flat_hash_map<std::string, const User*> right_logins_;
   mutable absl::flat_hash_set<std::string> wrong_logins_;
 };
 

@@ -22,6 +22,24 @@ TEST(Credentials, APasswordIsCheckedOnceWhetherRightOrWrong) {
   }
 }
 
+TEST(Credentials, AReloadRemembersAPasswordOnlyWhileItsUserKeepsTheHash) {
+  const std::string header = "Basic " + absl::Base64Escape("bob:pä:ss");
+  const Credentials before({{"bob", kBobHash}}, {});
+  before.Check(header);
+
+  const Credentials demoted({{"eve", kBobHash}, {"bob", kBobHash, {Right::kRead}}}, {}, &before);
+  ASSERT_NE(demoted.Identify(header).holder, nullptr);
+  EXPECT_TRUE(demoted.Identify(header).holder->rights == Rights{Right::kRead});
+
+  std::string other_hash = kBobHash;
+  other_hash[40] = 'x';
+  for (const WebUser& user : {WebUser{"bob", other_hash}, WebUser{"eve", kBobHash}}) {
+    const Credentials changed({user}, {}, &before);
+    EXPECT_EQ(changed.Identify(header).holder, nullptr);
+    EXPECT_TRUE(changed.Identify(header).needs_check);
+  }
+}
+
 TEST(Credentials, TheDigestOfNothingLetsNoOneIn) {
   const Credentials credentials({}, {{"unset", Sha256(""), {Right::kAdmin}}});
   EXPECT_EQ(credentials.Identify("Bearer ").holder, nullptr);

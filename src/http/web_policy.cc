@@ -24,7 +24,8 @@ absl::StatusOr<std::shared_ptr<const WebPolicy>> WebPolicy::Create(const WebConf
 WebPolicy::WebPolicy(const WebConfig& config, std::shared_ptr<const TlsContext> tls,
                      const WebPolicy* previous)
     : tls_(std::move(tls)),
-      credentials_(config.users, config.tokens),
+      credentials_(config.users, config.tokens,
+                   previous != nullptr ? &previous->credentials_ : nullptr),
       needs_credential_(!credentials_.empty() || WouldOpen(previous)),
       rate_(config.rate) {
   for (const auto& [name, value] : config.headers) header_lines_ += Cat(name, ": ", value, "\r\n");
