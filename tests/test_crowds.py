@@ -1,13 +1,14 @@
 """Slow and idle clients cannot keep the others out."""
 
+import concurrent.futures
 import contextlib
 import select
 
 import pytest
 
 from secured import AUTH, Authority, basic, start_secured, status_on
-from support import model, own_metrics, store, stored, wait_until
-from test_http import SENT, begin_write, connect, head
+from support import NOW, model, own_metrics, store, stored, wait_until
+from test_http import SENT, begin_write, connect, head, response
 
 LIMIT = 128
 PATIENT = [f"--web.{name}-timeout=1h" for name in ("idle", "read-header", "read")]
@@ -61,6 +62,25 @@ def test_a_slow_body_gives_back_the_room_that_it_has_not_filled(start):
         wait_until(lambda: server.write([SENT]).status == 204, pause_s=0.2)
         slow.sendall(bytes((1 << 20) - 8))
         assert slow.recv(100).startswith(b"HTTP/1.1 400 ")
+
+
+def test_imports_that_trickle_give_way_only_to_one_that_waits(start):
+    server = start("--web.read-timeout=10s")
+    opening = head("Content-Length: 1000000", "Expect: 100-continue", path="/api/v1/import")
+    with crowd(server, 4, opening) as slow, concurrent.futures.ThreadPoolExecutor() as pool:
+        assert all(client.recv(100).startswith(b"HTTP/1.1 100 ") for client in slow)
+
+        def trickle():
+            """Returns those that have an answer."""
+            for client in slow:
+                client.sendall(b"\n")
+            return select.select(slow, [], [], 0.1)[0]
+
+        assert not any(trickle() for _ in range(15))
+        waiting = pool.submit(server.request, "POST", "/api/v1/import", f"m 1 {NOW}\n")
+        reply = response(wait_until(trickle)[0])
+        assert reply.status == 503 and b"too slowly" in reply.read()
+        assert waiting.result().status == 200 and stored(server) == model(SENT)
 
 
 def test_a_stranger_takes_no_room_with_a_body_for_a_health_check(start, tmp_path):

@@ -32,7 +32,7 @@ Api::Api(ApiOptions options, size_t io_threads)
       monitor_(options_.external_url, options_.query_api.version, options_.query_api.start_time),
       write_(options_.write, io_threads),
       read_(options_.read, options_.query),
-      queries_(options_.query_api, options_.query),
+      queries_(options_.query_api, options_.query, options_.refill),
       import_(options_.spool_dir, options_.write.memory),
       export_(options_.query),
       admin_("admin", kAdminThreads) {}
@@ -50,11 +50,14 @@ std::vector<Route> Api::Routes() {
   const BodyLimit write_limit = {options_.write.max_decoded_bytes, "--write.max-request-bytes"};
   const BodyLimit read_limit = {options_.read.limits.max_request_bytes};
   const std::string tsdb = "/api/v1/admin/tsdb/";
+  Route importing =
+      Writing("/api/v1/import", WriteChannel::kImport, import_data, /*limit=*/std::nullopt);
+  importing.has_waiting = std::bind_front(&ImportRoute::has_waiting, &import_);
   std::vector<Route> routes = {
       Writing("/api/v1/write", WriteChannel::kRemoteWrite, write, write_limit),
       {Right::kWrite, {"GET"}, "/api/v1/write", WriteRoute::Probe},
       {Right::kRead, {"POST"}, "/api/v1/read", Reading(read), read_limit},
-      Writing("/api/v1/import", WriteChannel::kImport, import_data, /*limit=*/std::nullopt),
+      importing,
       {Right::kRead, {"GET", "POST"}, "/api/v1/export", Reading(export_data)},
       {Right::kRead, {"GET"}, "/", ServePage},
       {Right::kRead, {"GET"}, "/assets/*", ServePageAsset},

@@ -320,7 +320,7 @@ void Connection::DispatchWithStreamedBody() {
   const auto completed = [this, keep = parser_->keep_alive()] { exchange_.SetKeepAlive(keep); };
   streamed_body_ = std::make_unique<SocketBody>(
       channel_, std::chrono::milliseconds(server_.options.body_timeout_ms), std::move(parser_),
-      input_, completed);
+      input_, completed, route_->has_waiting);
   request.streamed_body = streamed_body_.get();
   route_->handler(request, exchange_);
 }

@@ -15,6 +15,7 @@ class ImportRoute {
   ImportRoute(std::string spool_dir, MemoryBudget* memory);
 
   void Import(Sink& sink, const RequestView& request, Exchange& exchange);
+  bool has_waiting() const { return importers_.has_waiting(); }
 
  private:
   const std::string spool_dir_;

@@ -34,8 +34,11 @@ constexpr auto kQueryEndpoints = std::to_array<QueryEndpoint>({
     {.path = "/api/v1/search/label_names", .handler = AnswerLabelNameSearch, .takes_post = true},
     {.path = "/api/v1/search/label_values", .handler = AnswerLabelValueSearch, .takes_post = true},
     {.path = "/federate", .handler = AnswerFederation},
-    {.path = "/api/v1/status/cardinality", .handler = AnswerCardinality, .takes_post = true},
-    {.path = "/api/v1/status/tsdb", .handler = AnswerTsdbStatus},
+    {.path = "/api/v1/status/cardinality",
+     .handler = AnswerCardinality,
+     .takes_post = true,
+     .counts_series = true},
+    {.path = "/api/v1/status/tsdb", .handler = AnswerTsdbStatus, .counts_series = true},
     {.path = "/api/v1/status/buildinfo", .handler = AnswerBuildInfo, .is_quick = true},
     {.path = "/api/v1/status/flags", .handler = AnswerFlags, .is_quick = true},
     {.path = "/api/v1/status/runtimeinfo", .handler = AnswerRuntimeInfo, .is_quick = true},
@@ -91,9 +94,10 @@ absl::Status CoverSyntax(const Parameters& parameters, MemoryLease& lease) {
 
 }  // namespace
 
-QueryRoutes::QueryRoutes(QueryApiOptions options, const QueryLimits& limits)
+QueryRoutes::QueryRoutes(QueryApiOptions options, const QueryLimits& limits, const Refill* refill)
     : options_(std::move(options)),
       limits_(limits),
+      refill_(refill),
       tracker_(options_.slow_ms, QueuedRoutes()),
       helpers_("query-helper", UsableCores()),
       queries_("query", options_.concurrency) {
@@ -159,6 +163,7 @@ absl::Status QueryRoutes::Run(const QueryEndpoint& endpoint, const Db& db, const
   const absl::Status waited = context.Check();
   if (absl::IsDeadlineExceeded(waited)) return {waited.code(), "query timed out in query queue"};
   MR_TRY(waited);
+  if (endpoint.counts_series && refill_ != nullptr) MR_TRY(refill_->CheckWhole());
   MemoryBudget memory = limits_.NewBudget();
   context.memory = &memory;
 

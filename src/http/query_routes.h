@@ -4,6 +4,7 @@
 #include <span>
 #include <string_view>
 
+#include "db/refill.h"
 #include "http/log_limiter.h"
 #include "http/query_call.h"
 #include "http/query_tracker.h"
@@ -18,14 +19,15 @@ struct QueryEndpoint {
   bool takes_post = false;
   bool takes_timeout = false;
   bool is_quick = false;  // Small and at hand, so it does not wait for a turn, and is not tracked.
+  bool counts_series = false;  // Asks the database itself, so no source refuses it during a refill.
 };
 
 // Prometheus's query API, on threads of its own. Destroying it finishes the calls that it has
 // taken.
 class QueryRoutes {
  public:
-  // `options.cors_origin` must be a valid regular expression.
-  QueryRoutes(QueryApiOptions options, const QueryLimits& limits);
+  // `options.cors_origin` must be a valid regular expression. `refill` may be null.
+  QueryRoutes(QueryApiOptions options, const QueryLimits& limits, const Refill* refill);
 
   static std::span<const QueryEndpoint> Endpoints();
 
@@ -44,6 +46,7 @@ class QueryRoutes {
 
   const QueryApiOptions options_;
   const QueryLimits limits_;
+  const Refill* const refill_;
   std::optional<Matcher> allowed_origins_;  // Absent if all are.
   LogLimiter failure_log_;
   QueryTracker tracker_;

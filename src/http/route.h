@@ -73,6 +73,9 @@ struct Route {
   bool streams_body;  // The handler runs after the head, and the body has no limit.
   // If set, told of each request that the server refuses before the handler. On an I/O thread.
   std::function<void(std::string_view client, const Response&)> on_refusal;
+  // If set, whether other requests wait for the handler's threads. A streamed body that is slow
+  // then fails with Unavailable. On the thread that reads the body.
+  std::function<bool()> has_waiting;
 };
 
 // The first route that fits, or else the 404 or 405 to answer with.

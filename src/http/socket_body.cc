@@ -3,19 +3,19 @@
 #include <poll.h>
 
 #include <algorithm>
-#include <climits>
 #include <cstring>
 
 namespace millrace {
 
 SocketBody::SocketBody(Channel& channel, std::chrono::milliseconds timeout,
                        std::unique_ptr<RequestParser> parser, ByteBuffer& input,
-                       std::function<void()> completed)
+                       std::function<void()> completed, std::function<bool()> has_waiting)
     : channel_(channel),
       timeout_(timeout),
       parser_(std::move(parser)),
       input_(input),
       completed_(std::move(completed)),
+      has_waiting_(std::move(has_waiting)),
       owes_continue_(parser_->is_http_1_1() &&
                      EqualsInAnyCase(parser_->request().header("Expect"), "100-continue")),
       missing_(parser_->content_length()) {}
@@ -62,14 +62,32 @@ absl::StatusOr<size_t> SocketBody::Receive(std::span<char> out) {
     if (!go_on.SendSome() || !go_on.empty())
       return absl::CancelledError("the client does not read");
   }
+  constexpr std::chrono::microseconds kEarnedByAByte(100);  // So 10 KB a second keeps up.
   while (true) {
     const absl::StatusOr<size_t> size = channel_.Receive(out);
     if (!size.ok()) return absl::CancelledError("the request's body broke off");
+    lag_ -= std::min<std::chrono::microseconds>(lag_, kEarnedByAByte * static_cast<int64_t>(*size));
     if (*size > 0) return *size;
-    pollfd watched = {.fd = channel_.socket(), .events = POLLIN};
-    if (poll(&watched, 1, static_cast<int>(std::min<int64_t>(timeout_.count(), INT_MAX))) == 0)
-      return absl::DeadlineExceededError("the client sent nothing for --web.read-timeout");
+    MR_TRY(AwaitInput());
   }
+}
+
+absl::Status SocketBody::AwaitInput() {
+  using std::chrono::duration_cast;
+  using std::chrono::milliseconds;
+  constexpr milliseconds kBetweenLooks(250);
+  for (milliseconds left = timeout_; left > milliseconds(0); left -= kBetweenLooks) {
+    if (duration_cast<milliseconds>(lag_) > timeout_ / 10 && has_waiting_ && has_waiting_()) {
+      return absl::UnavailableError(
+          "the body comes too slowly while other requests wait (--web.read-timeout)");
+    }
+    pollfd watched = {.fd = channel_.socket(), .events = POLLIN};
+    const auto began = std::chrono::steady_clock::now();
+    const int ready = poll(&watched, 1, static_cast<int>(std::min(left, kBetweenLooks).count()));
+    lag_ += duration_cast<std::chrono::microseconds>(std::chrono::steady_clock::now() - began);
+    if (ready != 0) return absl::OkStatus();
+  }
+  return absl::DeadlineExceededError("the client sent nothing for --web.read-timeout");
 }
 
 void SocketBody::Consume(size_t bytes) {

@@ -17,10 +17,11 @@ namespace millrace {
 class SocketBody final : public ByteSource {
  public:
   // `parser` has the head, and `input` what was received after it. `completed` is called once the
-  // whole body has been read, and then `input` holds only what follows it.
+  // whole body has been read, and then `input` holds only what follows it. `has_waiting` is that of
+  // the Route.
   SocketBody(Channel& channel, std::chrono::milliseconds timeout,
              std::unique_ptr<RequestParser> parser, ByteBuffer& input,
-             std::function<void()> completed);
+             std::function<void()> completed, std::function<bool()> has_waiting);
 
   absl::StatusOr<size_t> Read(std::span<char> out) override;
 
@@ -28,6 +29,7 @@ class SocketBody final : public ByteSource {
   absl::StatusOr<size_t> ReadChunked(std::span<char> out);
   absl::StatusOr<size_t> ReadCounted(std::span<char> out);
   absl::StatusOr<size_t> Receive(std::span<char> out);
+  absl::Status AwaitInput();
   void Consume(size_t bytes);
 
   Channel& channel_;
@@ -35,6 +37,9 @@ class SocketBody final : public ByteSource {
   const std::unique_ptr<RequestParser> parser_;
   ByteBuffer& input_;
   const std::function<void()> completed_;
+  const std::function<bool()> has_waiting_;
+  // The time spent waiting for the client that its bytes have not made up for.
+  std::chrono::microseconds lag_{0};
   bool owes_continue_;
   uint64_t missing_;  // Of a body of known length.
   size_t given_ = 0;  // Of the parser's decoded chunks.

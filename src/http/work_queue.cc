@@ -31,6 +31,11 @@ bool WorkQueue::TryPost(Task task, size_t max_waiting) {
   return true;
 }
 
+bool WorkQueue::has_waiting() const {
+  const std::lock_guard lock(mutex_);
+  return unfinished_ > max_threads_;
+}
+
 void WorkQueue::Work() {
   pthread_setname_np(pthread_self(), name_.c_str());
   std::unique_lock lock(mutex_);

@@ -26,6 +26,8 @@ class WorkQueue final : public Executor {
 
   // Returns false, and drops `task`, if it would be one of more than `max_waiting` that wait.
   bool TryPost(Task task, size_t max_waiting);
+  // Whether a task waits for a thread.
+  bool has_waiting() const;
 
  private:
   void Work();
@@ -33,7 +35,7 @@ class WorkQueue final : public Executor {
   const std::string name_;
   const size_t max_threads_;
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::condition_variable wake_;
   std::deque<Task> tasks_;
   size_t unfinished_ = 0;
