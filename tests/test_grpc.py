@@ -3,6 +3,7 @@
 import ctypes
 import random
 import shutil
+import socket
 import subprocess
 import threading
 
@@ -26,6 +27,7 @@ from support import (
     DAY,
     HOUR,
     NOW,
+    PATIENCE_S,
     flush,
     key,
     model,
@@ -101,6 +103,16 @@ def test_one_request_may_carry_several_tenants(node):
     ]
     assert failure(client.write, good, tenant="c", tenants=tenants)[0] == "ALREADY_EXISTS"
     assert stored(server) == {key("up", tenant_id=tenant): ONE for tenant in "abc"}
+
+
+def test_a_tenant_past_a_limit_costs_the_others_nothing(node):
+    server, client = node("--write.max-request-bytes=100KB")
+    good = encoded_series([series("up", (NOW, 1.0))])
+    crowded = good[0] + wire.nested(2, b"") * 20_000
+    tenants = [{"tenant": name, "series": [crowded] if name == "b" else good} for name in "abc"]
+    code, text = failure(client.write, series("up", (NOW, 1.0)), tenant="d", tenants=tenants)
+    assert code == "ALREADY_EXISTS" and 'tenant "b"' in text and "--write.max-request-bytes" in text
+    assert stored(server) == {key("up", tenant_id=tenant): ONE for tenant in "acd"}
 
 
 def test_an_acknowledged_write_survives_a_kill_with_every_bit(node):
@@ -305,6 +317,33 @@ def test_a_stop_under_load_keeps_what_it_acknowledged_and_ends_a_stalled_read(no
     assert held >= set(acknowledged)
 
 
+def connect_and_fall_silent(client, sent):
+    host, port = client.address.split(":")
+    silent = socket.create_connection((host, int(port)), timeout=PATIENCE_S)
+    silent.sendall(sent)
+    assert silent.recv(100)  # The server's settings.
+    return silent
+
+
+HTTP2_OPENING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + b"\0\0\0\4\0\0\0\0\0"
+
+
+@pytest.mark.parametrize("sent", [b"", HTTP2_OPENING], ids=["nothing", "the opening"])
+def test_a_silent_connection_does_not_hold_up_a_stop(node, sent):
+    server, client = node("--web.shutdown-timeout=1h", "--web.read-header-timeout=1h")
+    with connect_and_fall_silent(client, sent):
+        server.process.terminate()
+        assert server.process.wait(timeout=15) == 0  # The library by itself waits for 20 seconds.
+
+
+def test_a_connection_that_never_begins_is_closed(node):
+    _, client = node("--web.read-header-timeout=1s")
+    with connect_and_fall_silent(client, b"") as silent:
+        while silent.recv(100):
+            pass
+    assert client.info().component == "receive"
+
+
 def make_identity(folder, name):
     """A key, and a certificate for 127.0.0.1 that is its own authority."""
     key_file, certificate = folder / f"{name}.key", folder / f"{name}.crt"
@@ -386,12 +425,14 @@ def test_a_refilling_node_takes_writes_and_refuses_reads_until_it_is_whole(start
     paths = ["query?query=up", "query_range?query=up&start=0&end=1&step=1", "series?match[]=up"]
     paths += ["labels", "label/a/values", "metadata", "query_exemplars?query=up"]
     paths += ["search/metric_names", "export?format=csv&match[]=up"]
+    paths += ["status/cardinality", "status/tsdb"]
     replies = [server.request("GET", f"/api/v1/{path}") for path in paths]
     replies += [server.request("GET", path) for path in ("/federate?match[]=up", "/-/ready")]
     replies += [server.try_read([(0, NOW, ANY_SERIES)], streamed) for streamed in (False, True)]
     replies += [server.request("POST", "/api/v1/admin/tsdb/snapshot")]
     assert all(reply.status == 503 and b"refilling" in reply.body for reply in replies)
     assert own_metrics(server)["millrace_refilling"] == 1
+    assert server.request("GET", "/api/v1/status/store").status == 200
 
     assert server.request("POST", "/-/whole").status == 204
     assert len(client.series()) == 2 and own_metrics(server)["millrace_refilling"] == 0

@@ -26,6 +26,7 @@ class GrpcNode final : public GrpcServer, private ThanosHost {
   absl::Status Listen() {
     GrpcServerOptions options = options_.grpc;
     options.threads = options_.server.threads;
+    options.handshake_timeout_ms = options_.server.header_timeout_ms;
     options.report = [this](std::string_view text) {
       if (const auto suppressed = library_log_.Admit())
         Log(LogLevel::kWarn, "gRPC reports a fault", {{"err", text}, {"suppressed", *suppressed}});

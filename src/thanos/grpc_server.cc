@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <climits>
+#include <future>
 #include <thread>
 #include <vector>
 
 #include <absl/synchronization/mutex.h>
+#include <grpc/grpc.h>
 #include <grpc/support/log.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
@@ -75,6 +77,9 @@ void ConfigureGrpc(const GrpcServerOptions& options, grpc::ServerBuilder& builde
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMostCallsOnAConnection);
+  builder.AddChannelArgument(
+      GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS,
+      static_cast<int>(std::min<int64_t>(options.handshake_timeout_ms, INT_MAX)));
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kPingAfterMs);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   // Thanos Query pings more often than the library puts up with.
@@ -133,7 +138,16 @@ class QueueingGrpcServer final : public GrpcServer {
   bool is_local() const override { return endpoint_.is_loopback; }
 
   void Drain(RpcCall::Time deadline) override {
-    server_->Shutdown(std::chrono::system_clock::now() + (deadline - RpcCall::Time::clock::now()));
+    // For the last answers to reach their clients.
+    constexpr std::chrono::seconds kFarewell(1);
+    const std::future<void> shutdown = std::async(std::launch::async, [&] {
+      server_->Shutdown(std::chrono::system_clock::now() +
+                        (deadline - RpcCall::Time::clock::now()));
+    });
+    // The library also waits for each connection to answer a ping, and a silent one never does.
+    calls_.AwaitNone();
+    if (shutdown.wait_for(kFarewell) != std::future_status::ready)
+      grpc_server_cancel_all_calls(server_->c_server());
   }
 
  private:

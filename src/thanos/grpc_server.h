@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
@@ -24,6 +25,8 @@ struct GrpcServerOptions {
   size_t threads = 1;
   // --grpc.max-bytes-in-flight: the messages of all calls that have no answer yet.
   size_t max_bytes_in_flight = 256 << 20;
+  // --web.read-header-timeout: for TLS and the first bytes of HTTP/2.
+  int64_t handshake_timeout_ms = 10'000;
   // Takes the complaints of the gRPC library, such as a failed handshake, from any thread.
   std::function<void(std::string_view)> report;
 };
@@ -41,7 +44,8 @@ class GrpcServer {
   // Whether only this machine can reach it.
   virtual bool is_local() const = 0;
 
-  // Stops accepting, lets open calls run until `deadline`, and cancels those that are left.
+  // Stops accepting, lets open calls run until `deadline`, and cancels those that are left. It does
+  // not wait that long for connections without a call.
   virtual void Drain(RpcCall::Time deadline) = 0;
 };
 

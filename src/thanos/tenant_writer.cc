@@ -118,16 +118,23 @@ class RouterOutcome {
 
 void TenantWriter::Write(std::string_view message, std::string client, Sink& sink, Done done) {
   constexpr size_t kMostKeptBytes = 16 << 20;
+  constexpr size_t kMostShownBytes = 128;
   const auto outcome = std::make_shared<RouterOutcome>(std::move(client), std::move(done));
   const absl::Status status = [&]() -> absl::Status {
     MR_ASSIGN(message, ExpandIfFramed(message, max_bytes_, "--write.max-request-bytes", expanded_));
     std::vector<TenantSeries> parts;
     MR_TRY(SplitByTenant(message, /*is_request=*/true, parts));
     for (const TenantSeries& part : parts) {
-      MR_ASSIGN(WriteBatch* const batch,
-                decoder_.DecodeMessage(part.message, WriteProtocol::kVersion1));
-      const TenantLabels labels(part.tenant, *batch);
-      RecordingSink(sink, outcome->sender()).Write(*batch, [outcome](const WriteResult& result) {
+      const absl::StatusOr<WriteBatch*> batch =
+          decoder_.DecodeMessage(part.message, WriteProtocol::kVersion1);
+      // Only this tenant's loss: after a refusal, nobody sends the others' samples again.
+      if (!batch.ok()) {
+        outcome->Fail(Annotate(batch.status(),
+                               Cat("tenant ", Quote(part.tenant.substr(0, kMostShownBytes)))));
+        continue;
+      }
+      const TenantLabels labels(part.tenant, **batch);
+      RecordingSink(sink, outcome->sender()).Write(**batch, [outcome](const WriteResult& result) {
         outcome->Add(result);
       });
     }

@@ -15,6 +15,8 @@ spec:
     metadata:
       labels: {app: millrace}
     spec:
+      # Longer than --web.shutdown-timeout.
+      terminationGracePeriodSeconds: 60
       affinity:
         podAntiAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
@@ -42,8 +44,11 @@ spec:
             - {name: grpc, containerPort: 10901}
           livenessProbe:
             httpGet: {path: /-/healthy, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
           readinessProbe:
             httpGet: {path: /-/ready, port: http}
+            timeoutSeconds: 5
           resources:
             requests: {cpu: 500m, memory: 2Gi}
             limits: {memory: 2Gi}
