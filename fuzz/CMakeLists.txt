@@ -16,7 +16,8 @@ set_target_properties(millrace_fuzz_borrowed PROPERTIES UNITY_BUILD OFF EXPORT_C
 
 target_include_directories(millrace_fuzz PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(millrace_fuzz PRIVATE
-  millrace_fuzz_borrowed millrace_arrow millrace_db millrace_formats millrace_promql)
+  millrace_fuzz_borrowed millrace_arrow millrace_db millrace_formats millrace_promql
+  millrace_thanos)
 
 if(MILLRACE_SANITIZERS MATCHES "fuzzer")
   # Coverage of the checks themselves would steer the search away from the parsers.

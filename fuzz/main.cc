@@ -17,10 +17,10 @@
 namespace millrace {
 namespace {
 
-constexpr std::array kFuzzTargets = {&kArrowTarget,       &kBlockTarget,       &kCsvTarget,
-                                     &kExpositionTarget,  &kHttpRequestTarget, &kLogTarget,
-                                     &kPromBlockTarget,   &kPromQlTarget,      &kReadReplyTarget,
-                                     &kReadRequestTarget, &kWriteRequestTarget};
+constexpr std::array kFuzzTargets = {&kArrowTarget,      &kBlockTarget,       &kCsvTarget,
+                                     &kExpositionTarget, &kGrpcRequestTarget, &kHttpRequestTarget,
+                                     &kLogTarget,        &kPromBlockTarget,   &kPromQlTarget,
+                                     &kReadReplyTarget,  &kReadRequestTarget, &kWriteRequestTarget};
 
 const FuzzTarget* chosen_target = nullptr;
 

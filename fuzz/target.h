@@ -20,6 +20,7 @@ extern const FuzzTarget kArrowTarget;
 extern const FuzzTarget kBlockTarget;
 extern const FuzzTarget kCsvTarget;
 extern const FuzzTarget kExpositionTarget;
+extern const FuzzTarget kGrpcRequestTarget;
 extern const FuzzTarget kHttpRequestTarget;
 extern const FuzzTarget kLogTarget;
 extern const FuzzTarget kPromBlockTarget;
