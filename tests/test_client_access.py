@@ -45,7 +45,7 @@ def test_each_command_takes_each_kind_of_credential(start, ca, monkeypatch):
     monkeypatch.setenv("MILLRACE_BEARER_TOKEN", TOKENS["read"])
     assert "100000" in run_millrace(*count).stdout
     assert "100000" in run_millrace(*count, *user).stdout
-    assert "lacks the read right" in failure(*count, token)
+    assert 'lacks the read right"' in failure(*count, token)
     monkeypatch.setenv("MILLRACE_USERNAME", "alice")
     monkeypatch.setenv("MILLRACE_PASSWORD", PASSWORD)
     assert "not both" in failure(*count)

@@ -270,7 +270,9 @@ def test_the_import_commands_exit_code_tells_what_went_wrong(server, tmp_path):
     assert done.returncode == 4 and f"{partial}: line 2: expected" in done.stderr
     done = run_millrace("import", url(server), broken, good)
     assert done.returncode == 1 and "time_column" in done.stderr and "1 stored" in done.stdout
-    assert run_millrace("import", url(server), tmp_path / "missing").returncode == 1
+    assert "not all was stored" in done.stderr
+    done = run_millrace("import", url(server), tmp_path / "missing")
+    assert done.returncode == 1 and "not all was stored" not in done.stderr
     assert run_millrace("import", "--url=ftp://127.0.0.1", good).returncode == 2
     done = run_millrace("import", f"--url=127.0.0.1:{free_port()}", good)
     assert done.returncode == 1 and "cannot connect" in done.stderr

@@ -34,7 +34,8 @@ def test_the_start_up_line_shows_the_entries_to_paste_with_the_real_port(start):
     lines = [json.loads(line) for line in server.log().splitlines()]
     server.port = int(lines[0]["address"].rpartition(":")[2])
     api = f"http://{server.address}/api/v1"
-    assert lines[-1]["write"] == f"remote_write: [{{url: '{api}/write'}}]"
+    write = f"remote_write: [{{url: '{api}/write', send_native_histograms: true}}]"
+    assert lines[-1]["write"] == write
     assert lines[-1]["read"] == f"remote_read: [{{url: '{api}/read', read_recent: true}}]"
     store(server, SENT)
 

@@ -129,6 +129,13 @@ ExitCode FailImport(ExitCode code, const absl::Status& status) {
   return code;
 }
 
+// For an import that has begun.
+ExitCode EndImport(const ImportCommand& command, ExitCode code) {
+  if (code != kExitOk && code != kExitUsage && !command.history.dry_run)
+    std::cerr << "millrace import: not all was stored. It is safe to run it again.\n";
+  return code;
+}
+
 // A flag that would have no effect is more likely a mistake than not.
 absl::Status CheckImportFlags(const ImportCommand& command) {
   const RemoteImportOptions& remote = command.remote;
@@ -162,7 +169,7 @@ ExitCode ImportPaths(const ImportCommand& command, HttpClient& client) {
     const ExitCode code = files.Import(path);
     if (worst != kExitFailed && code != kExitOk) worst = code;
   }
-  return worst;
+  return EndImport(command, worst);
 }
 
 }  // namespace
@@ -172,12 +179,9 @@ ExitCode RunImport(const ImportCommand& command) {
   if (!client.ok()) return FailImport(kExitUsage, client.status());
   if (const absl::Status valid = CheckImportFlags(command); !valid.ok())
     return FailImport(kExitUsage, valid);
-  const ExitCode code = command.paths.empty() ? ImportFromRemote(command.remote, command.history,
-                                                                 command.client, **client)
-                                              : ImportPaths(command, **client);
-  if (code != kExitOk && code != kExitUsage && !command.history.dry_run)
-    std::cerr << "millrace import: not all was stored. It is safe to run it again.\n";
-  return code;
+  if (!command.paths.empty()) return ImportPaths(command, **client);
+  return EndImport(command,
+                   ImportFromRemote(command.remote, command.history, command.client, **client));
 }
 
 }  // namespace millrace

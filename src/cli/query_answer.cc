@@ -6,6 +6,7 @@
 #include <simdjson.h>
 
 #include "base/text.h"
+#include "cli/server_reply.h"
 
 namespace millrace {
 namespace {
@@ -71,8 +72,7 @@ absl::StatusOr<QueryAnswer> ParseQueryAnswer(int status, const std::string& body
   try {
     return AnswerFromJson(parser.parse(body).value());
   } catch (const simdjson::simdjson_error&) {
-    return absl::UnknownError(
-        Cat("the server answered ", status, ": ", Quote(body.substr(0, 300))));
+    return absl::UnknownError(DescribeOtherReply(status, body));
   }
 }
 

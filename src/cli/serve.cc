@@ -78,7 +78,7 @@ absl::StatusOr<std::unique_ptr<ArrowFolder>> OpenArrowFolder(const std::string& 
 void AnnounceReady(const Server& server) {
   const std::string api = server.url() + "/api/v1/";
   Log(LogLevel::kInfo, "ready; add these two entries to prometheus.yml",
-      {{"write", Cat("remote_write: [{url: '", api, "write'}]")},
+      {{"write", Cat("remote_write: [{url: '", api, "write', send_native_histograms: true}]")},
        {"read", Cat("remote_read: [{url: '", api, "read', read_recent: true}]")}});
 }
 

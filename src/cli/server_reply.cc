@@ -34,12 +34,16 @@ ServerReply ReplyFromJson(int status, const YAML::Node& root) {
 
 }  // namespace
 
+std::string DescribeOtherReply(int status, const std::string& body) {
+  const std::string start(absl::StripAsciiWhitespace(body).substr(0, 300));
+  return Cat("the server answered ", status, ": ", Quote(start));
+}
+
 ServerReply ParseServerReply(int status, const std::string& body) {
   try {
     return ReplyFromJson(status, YAML::Load(body));
   } catch (const YAML::Exception&) {
-    const std::string start(absl::StripAsciiWhitespace(body).substr(0, 300));
-    return {.error = Cat("the server answered ", status, ": ", Quote(start))};
+    return {.error = DescribeOtherReply(status, body)};
   }
 }
 

@@ -26,7 +26,10 @@ struct ServerReply {
   std::vector<std::string> warnings;
 };
 
-// Also takes what a proxy may answer instead: then the error is the status and the body's start.
+// The status and the body's start, for a reply that is not the JSON that was expected.
+std::string DescribeOtherReply(int status, const std::string& body);
+
+// Also takes what a proxy may answer instead, as an error.
 ServerReply ParseServerReply(int status, const std::string& body);
 
 // The time of the oldest sample, by a reply of /api/v1/status/store: INT64_MAX for an empty store,
