@@ -1,5 +1,9 @@
 #pragma once
 
+#include <string_view>
+
+#include "base/status.h"
+
 namespace millrace {
 
 enum ExitCode {
@@ -9,5 +13,8 @@ enum ExitCode {
   kExitDamageFound = 3,
   kExitSomeRefused = 4,
 };
+
+// Prints why `command` failed to the standard error, and returns `code`.
+ExitCode FailCommand(std::string_view command, ExitCode code, const absl::Status& why);
 
 }  // namespace millrace

@@ -1,7 +1,6 @@
 #include "cli/export_command.h"
 
 #include <filesystem>
-#include <iostream>
 
 #include "arrow/export.h"
 #include "arrow/metric_files.h"
@@ -57,11 +56,6 @@ absl::Status ExportToFile(const ExportCommand& command, const DataFormat& format
   }
 }
 
-ExitCode FailExport(ExitCode code, const absl::Status& status) {
-  std::cerr << "millrace export: " << status.message() << '\n';
-  return code;
-}
-
 }  // namespace
 
 absl::Status StartExport(const ExportCommand& command, std::string_view format,
@@ -81,22 +75,22 @@ absl::Status StartExport(const ExportCommand& command, std::string_view format,
 
 ExitCode RunExport(const ExportCommand& command) {
   const absl::StatusOr<std::unique_ptr<HttpClient>> client = HttpClient::Create(command.client);
-  if (!client.ok()) return FailExport(kExitUsage, client.status());
+  if (!client.ok()) return FailCommand("export", kExitUsage, client.status());
   if (command.format == kBlocksFormat) {
     if (const absl::Status valid = CheckBlockExport(command); !valid.ok()) {
-      return FailExport(kExitUsage, valid);
+      return FailCommand("export", kExitUsage, valid);
     }
     const absl::Status exported = ExportBlocks(command, **client);
-    return exported.ok() ? kExitOk : FailExport(kExitFailed, exported);
+    return exported.ok() ? kExitOk : FailCommand("export", kExitFailed, exported);
   }
   if (WantsArrowFolder(command)) {
     const absl::Status exported = ExportToArrowFolder(command, **client);
-    return exported.ok() ? kExitOk : FailExport(kExitFailed, exported);
+    return exported.ok() ? kExitOk : FailCommand("export", kExitFailed, exported);
   }
   const absl::StatusOr<const DataFormat*> format = ChooseExportFormat(command);
-  if (!format.ok()) return FailExport(kExitUsage, format.status());
+  if (!format.ok()) return FailCommand("export", kExitUsage, format.status());
   const absl::Status exported = ExportToFile(command, **format, **client);
-  return exported.ok() ? kExitOk : FailExport(kExitFailed, exported);
+  return exported.ok() ? kExitOk : FailCommand("export", kExitFailed, exported);
 }
 
 }  // namespace millrace

@@ -10,11 +10,6 @@
 namespace millrace {
 namespace {
 
-ExitCode Fail(std::string_view command, const absl::Status& status) {
-  std::cerr << "millrace " << command << ": " << status.message() << '\n';
-  return kExitFailed;
-}
-
 std::string DescribeFile(const DamagedFile& file) {
   const std::string range = file.range.empty() ? "time range unknown"
                                                : Cat("samples from ", FormatTime(file.range.min),
@@ -38,7 +33,7 @@ absl::StatusOr<VerifyReport> VerifyWithProgress(const std::string& dir) {
 
 ExitCode RunVerify(const std::string& dir) {
   const absl::StatusOr<VerifyReport> report = VerifyWithProgress(dir);
-  if (!report.ok()) return Fail("verify", report.status());
+  if (!report.ok()) return FailCommand("verify", kExitFailed, report.status());
   for (const DamagedFile& file : report->damaged) {
     std::cout << "Damaged: " << DescribeFile(file) << '\n';
   }
@@ -59,7 +54,7 @@ ExitCode RunVerify(const std::string& dir) {
 
 ExitCode RunRepair(const std::string& dir) {
   const absl::StatusOr<RepairReport> report = RepairFolder(PosixFileSystem(), SystemClock(), dir);
-  if (!report.ok()) return Fail("repair", report.status());
+  if (!report.ok()) return FailCommand("repair", kExitFailed, report.status());
   if (report->kept_in.empty()) {
     std::cout << "Nothing is damaged, and nothing was changed.\n";
     return kExitOk;

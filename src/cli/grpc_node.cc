@@ -1,8 +1,8 @@
 #include "cli/grpc_node.h"
 
+#include "base/work_queue.h"
 #include "db/store_state.h"
 #include "http/log_limiter.h"
-#include "http/work_queue.h"
 #include "thanos/node.h"
 
 namespace millrace {

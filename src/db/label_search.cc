@@ -43,11 +43,7 @@ absl::StatusOr<std::vector<std::string>> LookUpInVersion(const Version& version,
                version.TombstonesOf(i)));
   }
   for (const HeadEntry& entry : version.heads) {
-    Deletions deletions;
-    for (const Tombstone& tombstone : version.manifest.tombstones) {
-      if (tombstone.through >= entry.generation) deletions.push_back(tombstone.deletion);
-    }
-    MR_TRY(add(*entry.head, entry.head->store().range(), std::move(deletions)));
+    MR_TRY(add(*entry.head, entry.head->store().range(), version.TombstonesOf(entry)));
   }
   return texts;
 }

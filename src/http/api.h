@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/work_queue.h"
 #include "db/db.h"
 #include "db/refill.h"
 #include "http/admin_routes.h"
@@ -15,7 +16,6 @@
 #include "http/read_route.h"
 #include "http/route.h"
 #include "http/store_monitor.h"
-#include "http/work_queue.h"
 #include "http/write_route.h"
 
 namespace millrace {

@@ -1,15 +1,14 @@
 #include "http/connection.h"
 
-#include <sys/socket.h>
-
 #include <algorithm>
-#include <cstring>
 
 #include <boost/asio/post.hpp>
 
+#include "base/buffer_steps.h"
 #include "base/log.h"
 #include "base/metrics.h"
 #include "base/text.h"
+#include "base/text_scan.h"
 #include "http/web_policy.h"
 
 namespace millrace {
@@ -18,8 +17,6 @@ namespace {
 // All the buffer that an idle connection holds. A sender's headers fit.
 constexpr size_t kHeadReadBytes = 1 << 10;
 constexpr size_t kBulkReadBytes = 64 << 10;
-constexpr size_t kMostSpareParsers = 4;
-constexpr size_t kMostSpareBodyBytes = 1 << 20;
 constexpr int64_t kLingerMs = 2'000;
 constexpr size_t kLongHeadBytes = 8 << 10;
 constexpr size_t kMostWaitingPasswords = 256;
@@ -36,25 +33,24 @@ CounterMetric stalled_connections(
 Connection::Connection(Socket socket, std::string client, ServerState& server,
                        IoThreadState& thread)
     : socket_(std::move(socket)),
-      channel_(socket_.native_handle()),
       client_(std::move(client)),
       server_(server),
       thread_(thread),
       long_head_(&server.long_heads),
       in_flight_(&server.in_flight),
-      exchange_(channel_, std::chrono::milliseconds(server.options.write_timeout_ms),
+      exchange_(socket_.channel(), std::chrono::milliseconds(server.options.write_timeout_ms),
                 server.draining, [this] { OnExchangeEnded(); }) {
   server_.gate.Refresh(policy_);
   if (policy_->tls() == nullptr) {
     Enter(Phase::kIdle, server_.options.idle_timeout_ms);
   } else {
-    channel_.set_tls(TlsSession::Accept(policy_->tls(), channel_.socket()));
+    socket_.channel().set_tls(TlsSession::Accept(policy_->tls(), socket_.channel().socket()));
     Enter(Phase::kHandshake, server_.options.header_timeout_ms);
   }
 }
 
 void Connection::Advance() {
-  while (socket_.is_open() && !sending_ && Step()) {
+  while (socket_.is_open() && !socket_.is_sending() && Step()) {
   }
 }
 
@@ -80,8 +76,7 @@ std::optional<Connection::Worth> Connection::worth(Deadline now) const {
 void Connection::Cut() {
   if (phase_ != Phase::kHandling) return Close();
   exchange_.Cancel();
-  shutdown(socket_.native_handle(), SHUT_RDWR);
-  input_ended_ = true;
+  socket_.Sever();
   Advance();
 }
 
@@ -112,20 +107,15 @@ bool Connection::ShakeHands() {
     Close();
     return false;
   }
-  if (receiving_) return false;
-  const absl::StatusOr<bool> done = channel_.tls()->Handshake();
+  if (socket_.is_receiving()) return false;
+  const absl::StatusOr<bool> done = socket_.channel().tls()->Handshake();
   if (!done.ok()) {
     FailHandshake(done.status());
     return true;
   }
   if (*done) Enter(Phase::kIdle, server_.options.idle_timeout_ms);
   if (Send({}) || *done) return true;
-  receiving_ = true;
-  socket_.async_wait(Socket::wait_read,
-                     [this, self = shared_from_this()](boost::system::error_code error) {
-                       receiving_ = false;
-                       error ? Close() : Advance();
-                     });
+  socket_.AwaitInput(shared_from_this());
   return false;
 }
 
@@ -138,8 +128,9 @@ void Connection::FailHandshake(const absl::Status& status) {
     Log(LogLevel::kWarn, "a TLS handshake failed",
         {{"client", client_}, {"err", status}, {"suppressed", *suppressed}});
   }
-  if (!is_plain_http) Outgoing(channel_, {}).SendSome();  // The alert that tells the client why.
-  channel_.set_tls(nullptr);
+  // The alert that tells the client why.
+  if (!is_plain_http) Outgoing(socket_.channel(), {}).SendSome();
+  socket_.channel().set_tls(nullptr);
   if (!is_plain_http) return BeginLingering();
   request_began_ = std::chrono::steady_clock::now();
   BeginExchange(false);
@@ -152,12 +143,7 @@ bool Connection::AwaitRequest() {
     Close();
     return false;
   }
-  if (thread_.spare_parsers.empty()) {
-    parser_ = std::make_unique<RequestParser>();
-  } else {
-    parser_ = std::move(thread_.spare_parsers.back());
-    thread_.spare_parsers.pop_back();
-  }
+  parser_ = thread_.parsers.Take();
   route_ = nullptr;
   Enter(Phase::kHead, server_.options.header_timeout_ms);
   return true;
@@ -170,7 +156,7 @@ bool Connection::ReadHead() {
     Admit();
     return true;
   }
-  if (!receiving_ && parser_->head_bytes() + input_.size() > kLongHeadBytes &&
+  if (!socket_.is_receiving() && parser_->head_bytes() + input_.size() > kLongHeadBytes &&
       !long_head_.Cover(2 * RequestParser::kMaxHeadBytes).ok()) {
     ReturnParser();
     Refuse(Response::TryAgain("too many requests with long headers are arriving"));
@@ -181,7 +167,7 @@ bool Connection::ReadHead() {
 
 void Connection::Admit() {
   server_.gate.Refresh(policy_);
-  const TlsSession* tls = channel_.tls();
+  const TlsSession* tls = socket_.channel().tls();
   if (tls != nullptr && &tls->context() != policy_->tls().get() &&
       tls->context().clients() != policy_->tls()->clients()) {
     return Refuse(
@@ -205,7 +191,7 @@ void Connection::Admit() {
 
 // The body stays in the socket meanwhile.
 void Connection::CheckPassword(std::string_view authorization) {
-  Task check = [weak = weak_from_this(), io_thread = socket_.get_executor(), policy = policy_,
+  Task check = [weak = weak_from_this(), io_thread = socket_.executor(), policy = policy_,
                 header = std::string(authorization)] {
     if (weak.expired()) return;
     policy->credentials().Check(header);
@@ -246,16 +232,12 @@ bool Connection::ReserveBody(uint64_t bytes) {
 bool Connection::ReadBody() {
   ByteBuffer& body = parser_->body();
   const auto missing = [&] { return parser_->content_length() - body.size(); };
-  if (receiving_) return false;
+  if (socket_.is_receiving()) return false;
   body.reserve(parser_->content_length());
   const size_t buffered = std::min<size_t>(input_.size(), missing());
   body.append({input_.data(), buffered});
-  Consume(buffered);
-  if (missing() > 0 && std::exchange(last_receive_was_full_, false)) {
-    // The rest has most likely arrived, so spare it a turn of the event loop.
-    // A fault shows again at the next read.
-    body.Extend(channel_.Receive({body.end(), missing()}).value_or(0));
-  }
+  DropFirst(input_, buffered);
+  if (missing() > 0) socket_.ReceiveAtOnceIfLikely(body, missing());
   if (body.size() > in_flight_.bytes() && !ReserveBody(body.size())) return true;
   if (missing() > 0) return Await(body, missing());
   Dispatch();
@@ -270,10 +252,10 @@ bool Connection::ReadChunks() {
 }
 
 bool Connection::ParseInput() {
-  if (receiving_ || input_.empty()) return true;
+  if (socket_.is_receiving() || input_.empty()) return true;
   const absl::StatusOr<size_t> used = parser_->Parse(input_.view());
   if (used.ok()) {
-    Consume(*used);
+    DropFirst(input_, *used);
   } else {
     ReturnParser();
     Refuse(Response::Text(400, std::string(used.status().message())));
@@ -319,8 +301,8 @@ void Connection::DispatchWithStreamedBody() {
   BeginExchange(false);
   const auto completed = [this, keep = parser_->keep_alive()] { exchange_.SetKeepAlive(keep); };
   streamed_body_ = std::make_unique<SocketBody>(
-      channel_, std::chrono::milliseconds(server_.options.body_timeout_ms), std::move(parser_),
-      input_, completed, route_->has_waiting);
+      socket_.channel(), std::chrono::milliseconds(server_.options.body_timeout_ms),
+      std::move(parser_), input_, completed, route_->has_waiting);
   request.streamed_body = streamed_body_.get();
   route_->handler(request, exchange_);
 }
@@ -343,7 +325,7 @@ void Connection::BeginExchange(bool may_keep_alive) {
 // The read that will bring the next request is started before the reply. It tells when the client
 // leaves, and it means that nothing has to wake this thread after an ordinary reply.
 bool Connection::AwaitReply() {
-  const bool can_watch = streamed_body_ == nullptr && input_.empty() && !input_ended_;
+  const bool can_watch = streamed_body_ == nullptr && input_.empty() && !socket_.input_ended();
   bool ended = false;
   {
     const std::lock_guard lock(mutex_);
@@ -366,29 +348,28 @@ void Connection::OnExchangeEnded() {
   exchange_ended_ = true;
   if (wake_at_end_ || exchange_.outcome() != SocketExchange::Outcome::kKeepAlive ||
       !exchange_.unsent().empty()) {
-    boost::asio::post(socket_.get_executor(), [self = shared_from_this()] { self->Advance(); });
+    boost::asio::post(socket_.executor(), [self = shared_from_this()] { self->Advance(); });
   }
 }
 
 bool Connection::FinishReply() {
   if (exchange_.outcome() == SocketExchange::Outcome::kBroken) {
     // A reset, since to an HTTP/1.0 client an orderly close means that the body is whole.
-    boost::system::error_code ignored;
-    socket_.set_option(Socket::linger(true, 0), ignored);
+    socket_.ResetOnClose();
     Close();
   } else if (!exchange_.unsent().empty()) {
-    SendUnsent();
+    socket_.Send(shared_from_this(), exchange_.unsent());
   } else if (exchange_.outcome() == SocketExchange::Outcome::kKeepAlive) {
     Enter(Phase::kIdle, server_.options.idle_timeout_ms);
   } else {
-    if (channel_.tls() != nullptr) channel_.tls()->SayGoodbye();
+    if (socket_.channel().tls() != nullptr) socket_.channel().tls()->SayGoodbye();
     if (!Send({})) BeginLingering();
   }
   return true;
 }
 
 void Connection::BeginLingering() {
-  shutdown(socket_.native_handle(), SHUT_WR);
+  socket_.EndOutput();
   Enter(Phase::kLingering, kLingerMs);
   linger_limit_ = deadline_ + std::chrono::milliseconds(server_.options.body_timeout_ms);
 }
@@ -396,7 +377,7 @@ void Connection::BeginLingering() {
 // Closing a socket with unread input resets the connection, and the client may then never see the
 // reply. So input is thrown away until the client closes, falls silent, or has had a body's time.
 bool Connection::Linger() {
-  if (receiving_) return false;
+  if (socket_.is_receiving()) return false;
   if (!input_.empty()) {
     input_.clear();
     Enter(Phase::kLingering, kLingerMs);
@@ -413,7 +394,7 @@ void Connection::Enter(Phase phase, int64_t timeout_ms) {
 }
 
 bool Connection::Await(ByteBuffer& into, size_t most) {
-  if (input_ended_) {
+  if (socket_.input_ended()) {
     Close();
   } else {
     Receive(into, most);
@@ -422,87 +403,34 @@ bool Connection::Await(ByteBuffer& into, size_t most) {
 }
 
 void Connection::Receive(ByteBuffer& into, size_t most) {
-  if (std::exchange(receiving_, true)) return;
+  if (socket_.is_receiving()) return;
   if (input_.empty() && most == kHeadReadBytes && input_.capacity() > most) input_ = ByteBuffer();
-  if (const TlsSession* tls = channel_.tls()) {
-    return ReceiveByTls(into, most, tls->has_buffered_input());
-  }
-  socket_.async_read_some(
-      boost::asio::buffer(into.Room(most), most),
-      [this, self = shared_from_this(), &into, most](boost::system::error_code error, size_t size) {
-        if (socket_.is_open()) OnReceived(into, most, size, error.failed());
-      });
+  socket_.Receive(shared_from_this(), into, most);
 }
 
-void Connection::ReceiveByTls(ByteBuffer& into, size_t most, bool is_buffered) {
-  auto read = [this, self = shared_from_this(), &into, most](boost::system::error_code error = {}) {
-    if (!socket_.is_open()) return;
-    if (error) return OnReceived(into, most, 0, true);
-    const absl::StatusOr<size_t> size = channel_.Receive({into.Room(most), most});
-    if (size.ok() && *size == 0) return ReceiveByTls(into, most, false);
-    OnReceived(into, most, size.value_or(0), !size.ok());
-  };
-  if (is_buffered) return boost::asio::post(socket_.get_executor(), std::move(read));
-  socket_.async_wait(Socket::wait_read, std::move(read));
+void Connection::OnInput() {
+  if (socket_.input_ended()) exchange_.Cancel();
+  Advance();
 }
 
-void Connection::OnReceived(ByteBuffer& into, size_t most, size_t size, bool ended) {
-  receiving_ = false;
-  into.Extend(size);
-  last_receive_was_full_ = size == most;
-  if (ended) {
-    input_ended_ = true;
-    exchange_.Cancel();
-  }
+void Connection::OnSent() {
+  if (phase_ == Phase::kReplied) Enter(phase_, server_.options.write_timeout_ms);
   Advance();
 }
 
 bool Connection::Send(std::initializer_list<std::string_view> texts) {
-  exchange_.unsent() = Outgoing(channel_, texts).TakeRest();
-  if (!exchange_.unsent().empty()) SendUnsent();
-  return sending_;
-}
-
-void Connection::SendUnsent() {
-  sending_ = true;
-  socket_.async_write_some(
-      boost::asio::buffer(exchange_.unsent()) + sent_,
-      [this, self = shared_from_this()](boost::system::error_code error, size_t size) {
-        sending_ = false;
-        if (error || !socket_.is_open()) return Close();
-        sent_ += size;
-        if (phase_ == Phase::kReplied) Enter(phase_, server_.options.write_timeout_ms);
-        if (sent_ < exchange_.unsent().size()) return SendUnsent();
-        sent_ = 0;
-        std::string().swap(exchange_.unsent());
-        Advance();
-      });
-}
-
-void Connection::Consume(size_t bytes) {
-  if (bytes == 0) return;
-  std::memmove(input_.data(), input_.data() + bytes, input_.size() - bytes);
-  input_.resize(input_.size() - bytes);
-}
-
-void Connection::ReturnParser() {
-  std::unique_ptr<RequestParser> parser = std::move(parser_);
-  if (parser == nullptr || thread_.spare_parsers.size() == kMostSpareParsers ||
-      parser->body().capacity() > kMostSpareBodyBytes) {
-    return;
-  }
-  parser->Reset();
-  thread_.spare_parsers.push_back(std::move(parser));
+  exchange_.unsent() = Outgoing(socket_.channel(), texts).TakeRest();
+  if (!exchange_.unsent().empty()) socket_.Send(shared_from_this(), exchange_.unsent());
+  return socket_.is_sending();
 }
 
 void Connection::Close() {
   if (!socket_.is_open()) return;
-  if (phase_ == Phase::kIdle && !sending_ && channel_.tls() != nullptr) {
-    channel_.tls()->SayGoodbye();
-    Outgoing(channel_, {}).SendSome();
+  if (phase_ == Phase::kIdle && !socket_.is_sending() && socket_.channel().tls() != nullptr) {
+    socket_.channel().tls()->SayGoodbye();
+    Outgoing(socket_.channel(), {}).SendSome();
   }
-  boost::system::error_code ignored;
-  socket_.close(ignored);
+  socket_.Close();
   long_head_.Release();
   in_flight_.Release();
   ReturnParser();

@@ -13,6 +13,7 @@
 #include <openssl/rand.h>
 
 #include "base/text.h"
+#include "base/text_scan.h"
 #include "http/message.h"
 
 namespace millrace {

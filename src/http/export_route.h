@@ -1,8 +1,8 @@
 #pragma once
 
+#include "base/work_queue.h"
 #include "http/query_limits.h"
 #include "http/route.h"
-#include "http/work_queue.h"
 #include "storage/read.h"
 
 namespace millrace {

@@ -7,9 +7,11 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/text_scan.h"
 #include "formats/prom_frames.h"
 #include "formats/unpacked_source.h"
 #include "http/format_table.h"
+#include "http/json_text.h"
 #include "http/parameters.h"
 #include "storage/write_record.h"
 
@@ -129,8 +131,8 @@ std::string ReportJson(const ImportReport& report, std::string_view place, bool 
              R"(,"expired":)", report.expired, R"(,"skipped":)", report.skipped, R"(,"dropped":)",
              report.dropped, R"(,"histograms":)", report.histograms, R"(,"exemplars":)",
              report.exemplars, R"(,"metadata":)", report.metadata, R"(,"readToEnd":)",
-             is_complete ? "true" : "false", R"(,"refusals":[)", problems, R"(],"warnings":[)",
-             warnings, "]}");
+             JsonBool(is_complete), R"(,"refusals":[)", problems, R"(],"warnings":[)", warnings,
+             "]}");
 }
 
 Response ImportFailure(int status, std::string_view message, std::string_view report_json) {

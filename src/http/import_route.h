@@ -1,8 +1,8 @@
 #pragma once
 
 #include "base/memory_budget.h"
+#include "base/work_queue.h"
 #include "http/route.h"
-#include "http/work_queue.h"
 #include "storage/write.h"
 
 namespace millrace {

@@ -6,8 +6,6 @@
 #include <string>
 #include <string_view>
 
-#include "base/text_scan.h"
-
 namespace millrace {
 
 class ByteSource;

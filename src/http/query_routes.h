@@ -4,12 +4,12 @@
 #include <span>
 #include <string_view>
 
+#include "base/work_queue.h"
 #include "db/refill.h"
 #include "http/log_limiter.h"
 #include "http/query_call.h"
+#include "http/query_limits.h"
 #include "http/query_tracker.h"
-#include "http/read_route.h"
-#include "http/work_queue.h"
 
 namespace millrace {
 

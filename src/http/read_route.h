@@ -3,10 +3,10 @@
 #include <cstddef>
 #include <string_view>
 
+#include "base/work_queue.h"
 #include "http/log_limiter.h"
 #include "http/query_limits.h"
 #include "http/route.h"
-#include "http/work_queue.h"
 #include "remote/read_handler.h"
 #include "storage/read.h"
 

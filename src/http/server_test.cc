@@ -11,7 +11,7 @@
 
 #include "base/testing/status_matchers.h"
 #include "base/text.h"
-#include "http/work_queue.h"
+#include "base/work_queue.h"
 
 namespace millrace {
 namespace {

@@ -3,7 +3,9 @@
 #include <poll.h>
 
 #include <algorithm>
-#include <cstring>
+
+#include "base/buffer_steps.h"
+#include "base/text_scan.h"
 
 namespace millrace {
 
@@ -33,7 +35,7 @@ absl::StatusOr<size_t> SocketBody::ReadChunked(std::span<char> out) {
     decoded.clear();
     given_ = 0;
     MR_ASSIGN(const size_t used, input_.empty() ? 0 : parser_->Parse(input_.view()));
-    Consume(used);
+    DropFirst(input_, used);
     if (used > 0) continue;
     MR_ASSIGN(const size_t size, Receive({input_.Room(kReceiveBytes), kReceiveBytes}));
     input_.Extend(size);
@@ -47,7 +49,7 @@ absl::StatusOr<size_t> SocketBody::ReadCounted(std::span<char> out) {
   if (missing_ == 0) return 0;
   out = out.first(std::min<uint64_t>(out.size(), missing_));
   size_t size = input_.view().copy(out.data(), out.size());
-  Consume(size);
+  DropFirst(input_, size);
   if (size == 0) {
     MR_ASSIGN(size, Receive(out));
   }
@@ -88,12 +90,6 @@ absl::Status SocketBody::AwaitInput() {
     if (ready != 0) return absl::OkStatus();
   }
   return absl::DeadlineExceededError("the client sent nothing for --web.read-timeout");
-}
-
-void SocketBody::Consume(size_t bytes) {
-  if (bytes == 0) return;
-  std::memmove(input_.data(), input_.data() + bytes, input_.size() - bytes);
-  input_.resize(input_.size() - bytes);
 }
 
 }  // namespace millrace

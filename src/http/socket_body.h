@@ -30,7 +30,6 @@ class SocketBody final : public ByteSource {
   absl::StatusOr<size_t> ReadCounted(std::span<char> out);
   absl::StatusOr<size_t> Receive(std::span<char> out);
   absl::Status AwaitInput();
-  void Consume(size_t bytes);
 
   Channel& channel_;
   const std::chrono::milliseconds timeout_;

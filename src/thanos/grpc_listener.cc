@@ -3,7 +3,6 @@
 #include <netdb.h>
 
 #include <array>
-#include <charconv>
 #include <cstring>
 #include <memory>
 
@@ -11,6 +10,7 @@
 #include <openssl/ssl.h>
 
 #include "base/text.h"
+#include "base/text_scan.h"
 
 namespace millrace {
 namespace {
@@ -27,20 +27,14 @@ absl::Status UnusableTlsFile(std::string_view flag, const std::string& path) {
 }  // namespace
 
 absl::StatusOr<GrpcEndpoint> ResolveGrpcAddress(std::string_view address) {
-  const size_t colon = address.rfind(':');
-  const std::string_view digits = address.substr(colon + 1);
-  uint16_t port = 0;
-  const auto [end, fault] = std::from_chars(digits.begin(), digits.end(), port);
-  if (colon == std::string_view::npos || fault != std::errc() || end != digits.end()) {
-    return absl::InvalidArgumentError("an address is host:port, as in 127.0.0.1:10901");
-  }
-  std::string_view host = address.substr(0, colon);
-  if (host.empty()) return GrpcEndpoint{"[::]", port};
-  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+  const std::optional<ListenAddressView> parsed = ParseListenAddress(address);
+  if (!parsed) return absl::InvalidArgumentError("an address is host:port, as in 127.0.0.1:10901");
+  const auto [host, port] = *parsed;
+  if (!host) return GrpcEndpoint{"[::]", port};
 
   addrinfo* found = nullptr;
   const addrinfo hints = {.ai_socktype = SOCK_STREAM};
-  if (const int error = getaddrinfo(std::string(host).c_str(), nullptr, &hints, &found))
+  if (const int error = getaddrinfo(std::string(*host).c_str(), nullptr, &hints, &found))
     return absl::InvalidArgumentError(gai_strerror(error));
   const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(found, freeaddrinfo);
   const addrinfo* chosen = found;

@@ -1,4 +1,4 @@
-#include "http/work_queue.h"
+#include "base/work_queue.h"
 
 #include <pthread.h>
 
@@ -14,6 +14,11 @@ WorkQueue::~WorkQueue() {
   }
   wake_.notify_all();
   for (std::thread& thread : threads_) thread.join();
+}
+
+void WorkQueue::StartAllThreads() {
+  const std::lock_guard lock(mutex_);
+  while (threads_.size() < max_threads_) threads_.emplace_back([this] { Work(); });
 }
 
 void WorkQueue::Post(Task task) { TryPost(std::move(task), SIZE_MAX); }
@@ -37,7 +42,8 @@ bool WorkQueue::has_waiting() const {
 }
 
 void WorkQueue::Work() {
-  pthread_setname_np(pthread_self(), name_.c_str());
+  constexpr size_t kLongestThreadName = 15;
+  pthread_setname_np(pthread_self(), name_.substr(0, kLongestThreadName).c_str());
   std::unique_lock lock(mutex_);
   while (true) {
     wake_.wait(lock, [this] { return stopping_ || !tasks_.empty(); });

@@ -21,6 +21,9 @@ class WorkQueue final : public Executor {
       : name_(std::move(name)), max_threads_(max_threads) {}
   ~WorkQueue() override;
 
+  // For a queue whose first tasks must not wait for a thread to start, or fail for want of one.
+  void StartAllThreads();
+
   void Post(Task task) override;
   size_t concurrency() const override { return max_threads_; }
 

@@ -1,0 +1,12 @@
+#include "cli/exit_code.h"
+
+#include <iostream>
+
+namespace millrace {
+
+ExitCode FailCommand(std::string_view command, ExitCode code, const absl::Status& why) {
+  std::cerr << "millrace " << command << ": " << why.message() << '\n';
+  return code;
+}
+
+}  // namespace millrace
