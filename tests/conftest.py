@@ -45,3 +45,10 @@ def server(start):
 @pytest.fixture
 def ca(tmp_path):
     return Authority(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def state(tmp_path, monkeypatch):
+    """The folder in which imports note their progress, kept out of the user's own."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    return tmp_path / "state/millrace"

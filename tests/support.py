@@ -1,6 +1,7 @@
 """What the end-to-end tests share."""
 
 import json
+import re
 import subprocess
 import time
 import urllib.parse
@@ -90,3 +91,8 @@ def own_metrics(server):
     lines = server.request("GET", "/metrics").body.decode().splitlines()
     pairs = (line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
     return {name: float(value) for name, value in pairs}
+
+
+def samples_in_all(said):
+    """The count in an import's summary."""
+    return int(re.search(r"In all: (\d+) samples", said)[1])

@@ -25,6 +25,7 @@ from support import (
     key,
     model,
     run_millrace,
+    samples_in_all,
     series,
     snapshot,
     store,
@@ -52,12 +53,6 @@ CHUNKS_TYPE = "application/x-streamed-protobuf; proto=prometheus.ChunkedReadResp
 def promtool(*arguments):
     beside = pathlib.Path(binary("prometheus")).with_name("promtool")
     subprocess.run([beside, "tsdb", *arguments], check=True, capture_output=True)
-
-
-@pytest.fixture(autouse=True)
-def state(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
-    return tmp_path / "state/millrace"
 
 
 @pytest.fixture(scope="module")
@@ -124,10 +119,6 @@ def held_by(prometheus, matchers=ANY_SERIES):
         labels: [sample for *_, data in chunks for sample in wire.decode_xor_chunk(data)]
         for _, labels, chunks in wire.parse_streamed_response(reply)
     }
-
-
-def samples_in_all(said):
-    return int(re.search(r"In all: (\d+) samples", said)[1])
 
 
 def as_chunks(server, **span):

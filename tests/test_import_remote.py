@@ -2,7 +2,6 @@
 
 import contextlib
 import http.server
-import re
 import shutil
 import subprocess
 import threading
@@ -20,6 +19,7 @@ from support import (
     flush,
     model,
     run_millrace,
+    samples_in_all,
     series,
     store,
     stored,
@@ -44,12 +44,6 @@ HISTOGRAMS = wire.Series(
 SINCE = f"--start={(START - DAY) // 1000}"
 
 
-@pytest.fixture(autouse=True)
-def state(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
-    return tmp_path / "state/millrace"
-
-
 @pytest.fixture
 def source(start):
     filled = start()
@@ -63,10 +57,6 @@ def copy(source, target, *flags, code=0):
     done = run_millrace("import", f"--url=http://{target.address}", f"--from={url}", *flags)
     assert done.returncode == code, done.stdout + done.stderr
     return done.stdout + done.stderr
-
-
-def samples_in_all(said):
-    return int(re.search(r"In all: (\d+) samples", said)[1])
 
 
 def histograms_of(server):
