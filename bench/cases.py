@@ -27,8 +27,8 @@ DASHBOARD_USERS = 4
 def costs(server: Server, fleet: Fleet, cpu_before: float) -> Row:
     server.settle()
     return {
-        "CPU, ns/sample": (server.cpu_seconds() - cpu_before) / fleet.sample_count * 1e9,
-        "peak memory, B/series": server.peak_memory / fleet.series_count,
+        "CPU a sample, ns": (server.cpu_seconds() - cpu_before) / fleet.sample_count * 1e9,
+        "peak memory a series, bytes": server.peak_memory / fleet.series_count,
     }
 
 
@@ -80,39 +80,34 @@ def ingest_beside_queries(server: Server, fleet: Fleet, lanes: Lanes) -> Row:
 
 
 class Case(NamedTuple):
-    about: str
+    title: str
     make_fleet: Callable[[], Fleet]
     run: Callable[[Server, Fleet, Lanes], Row] = ingest
     servers: tuple[str, ...] = STORES
 
 
 CASES = {
-    "churn": Case("A tenth of the series replaced at every scrape", lambda: hard.Churn(56, 60)),
-    "kubernetes": Case("Series of 25 labels and 800 bytes", lambda: hard.Kubernetes(56, 60)),
-    "write2": Case(
-        "Remote write 2.0, which VictoriaMetrics does not take",
-        lambda: hard.RemoteWrite2(56, 60),
-        servers=("millrace", "prometheus"),
+    "churn": Case("Churn", lambda: hard.Churn(56, 60)),
+    "kubernetes": Case("Kubernetes labels", lambda: hard.Kubernetes(56, 60)),
+    "write2": Case(  # VictoriaMetrics does not take it.
+        "Remote write 2.0", lambda: hard.RemoteWrite2(56, 60), servers=("millrace", "prometheus")
     ),
     "histograms": Case("Native histograms", lambda: hard.Histograms(56, 60)),
-    "noise": Case("No shared timestamps, and random doubles", lambda: hard.Noise(56, 240)),
+    "noise": Case("Noise", lambda: hard.Noise(56, 240)),
     "half-late": Case(
-        "Every second scrape sent after all the others",
-        lambda: Fleet(56, 60, order=sorted(range(60), key=lambda scrape: scrape % 2)),
+        "Half late", lambda: Fleet(56, 60, order=sorted(range(60), key=lambda scrape: scrape % 2))
     ),
-    "mixed": Case("Dashboard queries during ingest", lambda: Fleet(56, 120), ingest_beside_queries),
-    "1m": Case("A million active series", lambda: hard.Millions(600, 6)),
-    "10m": Case(
-        "Ten million, for which Prometheus would need over 30 GB",
-        lambda: hard.Millions(6000, 6),
-        servers=("millrace", "victoria-metrics"),
+    "mixed": Case("Queries during ingest", lambda: Fleet(56, 120), ingest_beside_queries),
+    "1m": Case("A million series", lambda: hard.Millions(600, 6)),
+    "10m": Case(  # Prometheus would need over 30 GB.
+        "Ten million", lambda: hard.Millions(6000, 6), servers=("millrace", "victoria-metrics")
     ),
 }
 
 
 def main() -> None:
     if len(sys.argv) < 2 or sys.argv[1] not in CASES:
-        raise SystemExit(__doc__ + "".join(f"\n{name:12}{c.about}" for name, c in CASES.items()))
+        raise SystemExit(__doc__ + "".join(f"\n{name:12}{c.title}" for name, c in CASES.items()))
     case = CASES[sys.argv[1]]
     fleet = case.make_fleet()
     lanes = fleet.requests()

@@ -7,11 +7,11 @@ Each figure but the router's is for one copy of a sample or a series. The last l
 """
 
 import contextlib
-import json
 import sys
 
 from harness import workload
 from harness.servers import Server, free_port
+from harness.tables import Row, print_table
 from harness.thanos import Receiver
 
 NODES = 3
@@ -36,7 +36,7 @@ def stored_samples(node: Server) -> float:
     return sum(float(line.split()[-1]) for line in lines if line.startswith(name))
 
 
-def measure(kind: str, fleet: workload.Fleet, lanes: workload.Lanes) -> dict[str, float]:
+def measure(kind: str, fleet: workload.Fleet, lanes: workload.Lanes) -> Row:
     nodes, addresses = zip(*(new_node(kind, str(number)) for number in range(NODES)))
     with contextlib.ExitStack() as running:
         for node in nodes:
@@ -54,11 +54,11 @@ def measure(kind: str, fleet: workload.Fleet, lanes: workload.Lanes) -> dict[str
         stored = sum(map(stored_samples, nodes))
     copies = NODES * fleet.sample_count
     return {
-        "node CPU, ns/sample": cpu / copies * 1e9,
-        "node peak memory, B/series": memory / NODES / fleet.series_count,
-        "copies stored, %": 100 * stored / copies,
-        "router CPU, ns/sample": router_cpu / fleet.sample_count * 1e9,
-        "router peak memory, MB": router.peak_memory / 1e6,
+        "A node's CPU a sample, ns": cpu / copies * 1e9,
+        "A node's peak memory a series, bytes": memory / NODES / fleet.series_count,
+        "Copies not stored, %": 100 * (1 - stored / copies),
+        "The router's CPU a sample, for all copies, ns": router_cpu / fleet.sample_count * 1e9,
+        "The router's peak memory, MB": router.peak_memory / 1e6,
     }
 
 
@@ -69,11 +69,7 @@ def main() -> None:
     fleet = workload.Fleet(hosts=int(sizes[0]), scrapes=int(sizes[1]))
     lanes = fleet.requests()
     print(f"{fleet.series_count:,} series, {fleet.sample_count:,} samples", flush=True)
-    table = {kind: measure(kind, fleet, lanes) for kind in kinds}
-    print(" " * 28 + "".join(f"{kind:>14}" for kind in table))
-    for name in table[kinds[0]]:
-        print(f"{name:28}" + "".join(f"{row[name]:14,.1f}" for row in table.values()))
-    print(json.dumps(table))
+    print_table({kind: measure(kind, fleet, lanes) for kind in kinds})
 
 
 if __name__ == "__main__":

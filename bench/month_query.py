@@ -1,24 +1,25 @@
 #!/usr/bin/env python3
 """Times a sum of rates over a month of counters, scraped each minute, from the long-term form.
 
-`load` sends each server the same bytes, and keeps its long-term files in a folder. `race` starts
-each on those files alone, and asks with a step and window of an hour, so every sample counts.
+Each server is sent the same bytes, and is then started on its long-term files alone. The query has
+a step and a window of an hour, so every sample counts.
 """
 
 import argparse
-import json
+import math
 import pathlib
 import random
 import shutil
 import statistics
 import struct
+import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
 
 from harness import wire
 from harness.servers import Server
+from harness.tables import Row, Table, print_table
 
 MINUTE_MS = 60_000
 DAY_MS = 1440 * MINUTE_MS
@@ -29,13 +30,6 @@ SHAPES = 101
 SERIES_PER_REQUEST = 50
 QUERY = "sum by (job) (rate(http_requests_total[1h]))"
 FLAGS: dict[str, list[str]] = {"millrace": [], "victoria-metrics": ["-search.maxQueryDuration=5m"]}
-
-
-class Measure(NamedTuple):
-    first_ms: float
-    median_ms: float
-    peak_mb: float
-    total: float  # Of all points, to show that the servers did the same work.
 
 
 def days_of_samples(start_ms: int, days: int) -> Iterator[list[bytes]]:
@@ -89,7 +83,8 @@ def save(kind: str, count: int, days: int, folder: pathlib.Path) -> None:
         shutil.move(server.data, folder)
 
 
-def measure(kind: str, days: int, runs: int, folder: pathlib.Path) -> Measure:
+def measure(kind: str, days: int, runs: int, folder: pathlib.Path) -> tuple[Row, float]:
+    """With the sum of all points, which shows that the servers did the same work."""
     span = {"start": (END_MS - days * DAY_MS) // 1000 + 3600, "end": END_MS // 1000, "step": 3600}
     server = Server(kind, FLAGS[kind])
     server.data = folder
@@ -106,30 +101,39 @@ def measure(kind: str, days: int, runs: int, folder: pathlib.Path) -> Measure:
     if reply["status"] != "success":
         raise RuntimeError(f"{kind} answered {reply}")
     total = sum(float(value) for one in reply["data"]["result"] for _, value in one["values"])
-    return Measure(took[0], statistics.median(took[1:]), peak / 1e6, total)
+    times = {"time, ms": statistics.median(took[1:]), "the first query, ms": took[0]}
+    return {**times, "peak memory, MB": peak / 1e6}, total
+
+
+def race(options: argparse.Namespace, home: pathlib.Path) -> Table:
+    table: Table = {kind: {} for kind in options.servers}
+    for count in options.series:
+        totals = []
+        for kind in options.servers:
+            folder = home / f"{kind}-{count}x{options.days}d"
+            if not folder.exists():
+                save(kind, count, options.days, folder)
+            row, total = measure(kind, options.days, options.runs, folder)
+            table[kind] |= {f"{count:,} series: {name}": figure for name, figure in row.items()}
+            totals.append(total)
+        # VictoriaMetrics does not extrapolate as Prometheus does.
+        if not math.isclose(min(totals), max(totals), rel_tol=0.01):
+            raise RuntimeError(f"the servers' answers differ: their sums are {totals}")
+    return table
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("step", choices=["load", "race"])
-    parser.add_argument("folder", type=pathlib.Path)
     parser.add_argument("--series", type=int, nargs="+", default=[1_000, 10_000])
     parser.add_argument("--days", type=int, default=30)
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--servers", nargs="+", choices=FLAGS, default=list(FLAGS))
+    parser.add_argument("--keep", type=pathlib.Path, help="a folder that keeps the loaded data")
     options = parser.parse_args()
-    options.folder.mkdir(parents=True, exist_ok=True)
-    for count in options.series:
-        for kind in options.servers:
-            folder = options.folder.resolve() / f"{kind}-{count}x{options.days}d"
-            if folder.exists() == (options.step == "load"):
-                raise SystemExit(f"{folder} is {'already' if folder.exists() else 'not'} loaded")
-            if options.step == "load":
-                save(kind, count, options.days, folder)
-                continue
-            figures = measure(kind, options.days, options.runs, folder)._asdict()
-            rounded = {name: round(figure, 1) for name, figure in figures.items()}
-            print(json.dumps({"server": kind, "series": count, **rounded}), flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        home = (options.keep or pathlib.Path(scratch)).resolve()
+        home.mkdir(parents=True, exist_ok=True)
+        print_table(race(options, home))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
+#!/usr/bin/env python3
 """What credentials and TLS add to the server's CPU for remote write.
 
-Usage: python3 bench/protection.py
+Usage: bench/protection.py
 Each set-up gets the same requests, in turn, several times over.
 """
 
@@ -17,6 +18,7 @@ from typing import Any
 
 from harness import wire, workload
 from harness.servers import Server
+from harness.tables import print_table
 
 ROUNDS = 5
 TOKEN = "a-token-for-this-benchmark"
@@ -29,9 +31,9 @@ TLS = {"tls_server_config": {"cert_file": "server.crt", "key_file": "server.key"
 
 # A web config, and the Authorization header to go with it.
 SETUPS: dict[str, tuple[dict[str, Any], str]] = {
-    "plain": ({}, ""),
-    "token": (TOKENS, f"Bearer {TOKEN}"),
-    "password": (USERS, LOGIN),
+    "Plain": ({}, ""),
+    "Bearer token": (TOKENS, f"Bearer {TOKEN}"),
+    "Password": (USERS, LOGIN),
     "TLS and password": ({**TLS, **USERS}, LOGIN),
 }
 
@@ -86,14 +88,6 @@ def request_cost(server: Server, authorization: str) -> float:
     return (server.cpu_seconds() - before) / (batch * batches) * 1e9
 
 
-def print_costs(title: str, costs: dict[str, list[float]]) -> None:
-    print(f"{title}: median (least to most), and against plain")
-    for name, runs in costs.items():
-        median = statistics.median(runs)
-        ratio = median / statistics.median(costs["plain"])
-        print(f"  {name:18}{median:6.0f} ({min(runs):.0f} to {max(runs):.0f})  {ratio:.2f}")
-
-
 def main() -> None:
     lanes = workload.Fleet(hosts=28, scrapes=240).requests()
     writes: dict[str, list[float]] = {name: [] for name in SETUPS}
@@ -106,8 +100,12 @@ def main() -> None:
                 with ProtectedServer(folder, config) as server:
                     requests[name].append(request_cost(server, authorization))
                     writes[name].append(write_cost(server, lanes, authorization))
-    print_costs("CPU a sample, ns", writes)
-    print_costs("CPU an empty request, ns", requests)
+    print_table(
+        {
+            title: {name: statistics.median(runs) for name, runs in costs.items()}
+            for title, costs in {"A sample, ns": writes, "An empty request, ns": requests}.items()
+        }
+    )
 
 
 if __name__ == "__main__":

@@ -8,16 +8,15 @@ servers small ones and the stores more parts. The last line is the table as JSON
 """
 
 import json
-import pathlib
 import re
 import shutil
-import subprocess
 import sys
-import time
 from typing import NamedTuple
 
 from harness import workload
+from harness.commands import peak_resident_mb, run_command
 from harness.servers import Server, binary
+from harness.tables import Table, print_table
 
 FORMATS = ("arrow", "csv", "openmetrics", "blocks")
 SAMPLES_IN_A_PART = 500_000
@@ -49,24 +48,9 @@ def one_part() -> tuple[bytes, int]:
     return "".join(lines).encode(), len(lines)
 
 
-def peak_mb(pid: int) -> float:
-    """The most that a process has had resident, its code included; 0 once it has ended."""
-    found = re.search(r"VmHWM:\s*(\d+)", pathlib.Path(f"/proc/{pid}/status").read_text())
-    return int(found[1]) / 1024 if found else 0
-
-
 def run(server: Server, *arguments: object) -> tuple[Cost, str]:
-    command = [binary("millrace"), *map(str, arguments), f"--url={server.address}"]
-    began, command_mb = time.monotonic(), 0.0
-    output = server.home / "said"
-    with output.open("w") as out, subprocess.Popen(command, stdout=out) as process:
-        while process.poll() is None:
-            command_mb = max(command_mb, peak_mb(process.pid))
-            time.sleep(0.002)
-    seconds, said = time.monotonic() - began, output.read_text()
-    if process.returncode != 0:
-        raise RuntimeError(f"{command} exited with {process.returncode}")
-    return Cost(seconds, peak_mb(server.process.pid), command_mb), said
+    done = run_command([binary("millrace"), *map(str, arguments), f"--url={server.address}"])
+    return Cost(done.seconds, peak_resident_mb(server.process.pid), done.peak_mb), done.output
 
 
 def measure(formats: list[str], flags: list[str], part: bytes, samples: int, parts: int) -> Costs:
@@ -83,11 +67,11 @@ def measure(formats: list[str], flags: list[str], part: bytes, samples: int, par
             path = source.home / f"export-{name}"
             exporting = ["export", f"--format={name}", "-o"]
             if name != "blocks":  # Timed without the disk, and in a server that has just started.
-                costs[f"export {name}"], _ = run(source, *exporting, "/dev/null")
-            costs.setdefault(f"export {name}", run(source, *exporting, path)[0])
+                costs[f"Export of {name}"], _ = run(source, *exporting, "/dev/null")
+            costs.setdefault(f"Export of {name}", run(source, *exporting, path)[0])
             named = [] if name == "blocks" else [f"--format={name}"]
             with Server("millrace", flags) as target:
-                costs[f"import {name}"], said = run(target, "import", *named, path)
+                costs[f"Import of {name}"], said = run(target, "import", *named, path)
             shutil.rmtree(path) if path.is_dir() else path.unlink()
             if not re.search(f": {samples * parts} (samples )?stored", said):
                 raise RuntimeError(f"expected {samples * parts} samples: {said}")
@@ -103,17 +87,20 @@ def main() -> None:
     small, large = (measure(formats, flags, part, samples, parts) for parts in (few, few * 10))
     samples *= few
     print(f"{samples:,} samples, then {samples * 10:,}")
-    print(
-        f"{'':20}{'seconds':>14}{'growth':>8}{'M samples/s':>13}{'server MB':>14}{'command MB':>14}"
-    )
+    table: Table = {}
     for name, one in small.items():
         ten = large[name]
-        print(
-            f"{name:20}{one.seconds:7.2f}{ten.seconds:7.2f}{ten.seconds / one.seconds:8.1f}"
-            f"{samples * 10 / ten.seconds / 1e6:13.1f}{one.server_mb:7.1f}{ten.server_mb:7.1f}"
-            f"{one.command_mb:7.1f}{ten.command_mb:7.1f}"
-        )
-    print(json.dumps({name: [small[name]._asdict(), large[name]._asdict()] for name in small}))
+        figures = {
+            "Million samples a second": samples * 10 / ten.seconds / 1e6,
+            "Growth of the time": ten.seconds / one.seconds,
+            "The server's MB, small store": one.server_mb,
+            "The server's MB, large": ten.server_mb,
+            "The command's MB, small store": one.command_mb,
+            "The command's MB, large": ten.command_mb,
+        }
+        for title, figure in figures.items():
+            table.setdefault(title, {})[name] = figure
+    print_table(table)
 
 
 if __name__ == "__main__":

@@ -5,20 +5,20 @@ import urllib.parse
 from .servers import Server
 
 DASHBOARD = {
-    "one host's CPU": (
+    "One host's CPU": (
         "sum by (mode) "
         '(rate(node_cpu_seconds_total{instance="host-00007.example.net:9100"}[5m]))'
     ),
-    "fleet CPU": 'sum by (datacenter) (rate(node_cpu_seconds_total{mode!="idle"}[5m]))',
-    "memory ratio": "1 - node_memory_MemAvailable_bytes / node_memory_MemTotal_bytes",
+    "Fleet CPU": 'sum by (datacenter) (rate(node_cpu_seconds_total{mode!="idle"}[5m]))',
+    "Memory ratio": "1 - node_memory_MemAvailable_bytes / node_memory_MemTotal_bytes",
     "p99 latency": (
         "histogram_quantile(0.99, sum by (le, handler) "
         "(rate(prometheus_http_request_duration_seconds_bucket[5m])))"
     ),
-    "top requests": "topk(5, sum by (path) (increase(vm_http_requests_total[10m])))",
-    "window maximum": "max by (env) (max_over_time(node_load1[15m]))",
-    "name regex": 'sum by (env) ({__name__=~"node_(vmstat|netstat)_.+"})',
-    "every series": 'count by (job) ({job=~".+"})',
+    "Top requests": "topk(5, sum by (path) (increase(vm_http_requests_total[10m])))",
+    "Window maximum": "max by (env) (max_over_time(node_load1[15m]))",
+    "Name regex": 'sum by (env) ({__name__=~"node_(vmstat|netstat)_.+"})',
+    "Every series": 'count by (job) ({job=~".+"})',
 }
 
 

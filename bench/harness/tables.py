@@ -1,15 +1,73 @@
-"""How a benchmark gives its results."""
+"""How a benchmark gives its results, and how they stand in a page of the docs."""
 
 import json
+import math
+import re
 
-Row = dict[str, float]
-Table = dict[str, Row]  # By contestant.
+Row = dict[str, float]  # By the name of the figure.
+Table = dict[str, Row]  # By contestant, or whatever else heads a column.
+
+_COMPARISON = "Against the better peer"
 
 
 def print_table(table: Table) -> None:
-    """A column for each contestant; then the same as one line of JSON."""
-    print(" " * 36 + "".join(f"{column:>20}" for column in table))
-    for name in dict.fromkeys(name for row in table.values() for name in row):
-        cells = (f"{row[name]:,.3f}" if name in row else "-" for row in table.values())
-        print(f"{name:36}" + "".join(f"{cell:>20}" for cell in cells))
+    """As Markdown; then as one line of JSON, for bench/all."""
+    print(to_markdown(table))
     print(json.dumps(table), flush=True)
+
+
+def rounded(figure: float, digits: int = 3) -> str:
+    """To that many significant digits, but whole numbers keep all of theirs."""
+    if figure == int(figure):
+        return f"{figure:,.0f}"
+    return f"{figure:,.{max(0, digits - 1 - math.floor(math.log10(abs(figure))))}f}"
+
+
+def comparison(ours: float, peers: list[float]) -> str:
+    """Lower is better. A loss is bold."""
+    best = min(peers, default=ours)
+    if ours == best:
+        return ""
+    if ours < best:
+        return f"{rounded(best / ours, 2)} times less" if ours else ""
+    return f"**{rounded(ours / best, 2)} times more**" if best else "**more**"
+
+
+def to_markdown(table: Table) -> str:
+    """If the first of several columns is Millrace's, a last one compares it with the others."""
+    ours, *peers = table.values()
+    compared = bool(peers) and next(iter(table)).lower() == "millrace"
+    lines = [["", *table, *[_COMPARISON] * compared]]
+    lines.append(["---", *["--:"] * len(table), *["---"] * compared])
+    for name in dict.fromkeys(name for row in table.values() for name in row):
+        lines.append([name, *(rounded(r[name]) if name in r else "" for r in table.values())])
+        if compared:
+            theirs = [peer[name] for peer in peers if name in peer]
+            lines[-1].append(comparison(ours[name], theirs) if name in ours else "")
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _marked(page: str, mark: str) -> re.Match[str]:
+    found = re.search(rf"^<!-- {re.escape(mark)} -->\n((?:\|.*\n)*)", page, re.MULTILINE)
+    if not found:
+        raise LookupError(f"the page has no line <!-- {mark} -->")
+    return found
+
+
+def with_markdown(page: str, mark: str, markdown: str) -> str:
+    """The page with another table below its line `<!-- mark -->`."""
+    begin, end = _marked(page, mark).span(1)
+    return page[:begin] + markdown + "\n" + page[end:]
+
+
+def table_in(page: str, mark: str) -> Table:
+    """Reads back what `to_markdown` wrote, as rounded there."""
+    titles, _, *lines = (
+        [cell.strip() for cell in line.split("|")[1:-1]]
+        for line in _marked(page, mark)[1].splitlines()
+    )
+    return {
+        title: {cells[0]: float(cells[at].replace(",", "")) for cells in lines if cells[at]}
+        for at, title in enumerate(titles)
+        if title not in ("", _COMPARISON)
+    }
