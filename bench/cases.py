@@ -98,9 +98,9 @@ CASES = {
         "Half late", lambda: Fleet(56, 60, order=sorted(range(60), key=lambda scrape: scrape % 2))
     ),
     "mixed": Case("Queries during ingest", lambda: Fleet(56, 120), ingest_beside_queries),
-    "1m": Case("A million series", lambda: hard.Millions(600, 6)),
+    "1m": Case("A million series", lambda: hard.Millions(662, 6)),
     "10m": Case(  # Prometheus would need over 30 GB.
-        "Ten million", lambda: hard.Millions(6000, 6), servers=("millrace", "victoria-metrics")
+        "Ten million", lambda: hard.Millions(6620, 6), servers=("millrace", "victoria-metrics")
     ),
 }
 

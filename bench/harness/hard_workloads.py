@@ -119,12 +119,15 @@ class RemoteWrite2(Fleet):
             if (value := values[scrape]) is not None
         )
         numbers = [wire.varint(number) for number in range(1 << 16)]
+        no_metadata = wire.nested(5, b"")  # Prometheus sends the field even so.
         bodies = []
         while batch := list(itertools.islice(due, SAMPLES_PER_REQUEST)):
             symbols = dict.fromkeys(itertools.chain([""], *(texts for texts, _, _ in batch)))
             reference = dict(zip(symbols, numbers)).__getitem__
             entries = (
-                wire.nested(1, b"".join(map(reference, texts))) + wire.samples_field([(at, value)])
+                wire.nested(1, b"".join(map(reference, texts)))
+                + wire.samples_field([(at, value)])
+                + no_metadata
                 for texts, at, value in batch
             )
             table = b"".join(wire.nested(4, text) for text in symbols)

@@ -25,7 +25,7 @@ class FieldReader {
   explicit FieldReader(std::string_view message) : in_(message) {}
 
   // False at the end, and at the first broken field.
-  bool Next() {
+  [[gnu::always_inline]] bool Next() {
     if (in_.empty()) return false;
     tag_ = static_cast<uint32_t>(in_.Varint());
     ReadValue(tag_, /*depth=*/0);
@@ -50,7 +50,8 @@ class FieldReader {
   }
 
  private:
-  void ReadValue(uint32_t tag, int depth) {
+  // Inlined, the switch has a branch history for each message type, and is mostly predicted.
+  [[gnu::always_inline]] void ReadValue(uint32_t tag, int depth) {
     if (tag >> 3 == 0) return in_.Fail();
     switch (tag & 7) {
       case kWireVarint:

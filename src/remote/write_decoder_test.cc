@@ -89,25 +89,58 @@ TEST(WriteDecoder, GivesOneKeyOnlyToEqualLabels) {
   EXPECT_LT(seen.size(), series * 3 / 4) << "series that come again must keep their keys";
 }
 
+// Long enough for both versions' shortcuts, with references of one byte and of two.
+std::string PlainRequest(WriteProtocol protocol) {
+  if (protocol == kV1) return RequestOfUp(4).SerializeAsString();
+  oracle::v2::Request symbols = V2RequestOfUp();
+  symbols.clear_series();
+  for (int i = 0; i < 130; ++i) symbols.add_symbols(std::to_string(i));
+  oracle::v2::Request series;
+  for (int i = 0; i < 24; ++i) {
+    oracle::v2::Series& entry = *series.add_series();
+    for (const int ref : {1, 2, 3, 109 + i}) entry.add_label_refs(ref);
+    entry.add_samples()->set_time(1000 + i);
+    entry.mutable_samples(0)->set_value(i % 2);
+    if (i % 3 == 0) entry.mutable_metadata()->set_help_ref(2);
+  }
+  return symbols.SerializeAsString() + series.SerializeAsString();
+}
+
+TEST(WriteDecoder, GivesASeriesOneKeyWithAndWithoutTheShortcut) {
+  for (const WriteProtocol protocol : {kV1, kV2}) {
+    WriteDecoder decoder({});
+    const std::string once = PlainRequest(protocol);
+    const std::string twice = once + once;
+    const WriteBatch& batch = *Must(decoder.DecodeMessage(twice, protocol));
+    EXPECT_EQ(ContentsOfBatch(batch), ContentsByLibprotobuf(twice, protocol));
+    EXPECT_EQ(batch.keys[batch.keys.size() / 2 - 1], batch.keys.back());
+  }
+}
+
 TEST(WriteDecoder, RefusesADamagedMessageUnlessLibprotobufReadsTheSame) {
   WriteDecoder decoder({});
   std::vector<LabelView> labels;
   size_t refused = 0;
-  for (uint64_t seed = 0; seed < 3000; ++seed) {
+  for (uint64_t seed = 0; seed < 6000; ++seed) {
     std::mt19937_64 random(seed);
-    std::string damaged = RequestOfUp(4).SerializeAsString();
+    const WriteProtocol protocol = seed % 2 == 0 ? kV1 : kV2;
+    std::string damaged = PlainRequest(protocol);
     damaged[random() % damaged.size()] =
         static_cast<char>(random() % 2 == 0 ? random() : random() % 32);
     const std::vector<char> exact(damaged.begin(),
                                   damaged.end());  // So that ASan sees any overrun.
     const absl::StatusOr<WriteBatch*> batch =
-        decoder.DecodeMessage({exact.data(), exact.size()}, kV1);
+        decoder.DecodeMessage({exact.data(), exact.size()}, protocol);
     bool accepted = batch.ok() && (*batch)->refusals.total() == 0;
-    for (uint32_t i = 0; accepted && i < (*batch)->keys.size(); ++i)
+    for (uint32_t i = 0; accepted && i < (*batch)->keys.size(); ++i) {
       accepted = (*batch)->labels->ReadLabels(i, labels).ok();
+      // The oracle files a series' metadata under its first label.
+      accepted &= protocol == kV1 || !LabelValue(labels, kMetricNameLabel).empty();
+    }
     refused += accepted ? 0 : 1;
     if (!accepted) continue;
-    ASSERT_EQ(ContentsOfBatch(**batch), ContentsByLibprotobuf(damaged, kV1)) << "seed " << seed;
+    ASSERT_EQ(ContentsOfBatch(**batch), ContentsByLibprotobuf(damaged, protocol))
+        << "seed " << seed;
   }
   EXPECT_GT(refused, 500);
 }

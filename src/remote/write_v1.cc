@@ -1,35 +1,13 @@
 #include "remote/write_v1.h"
 
+#include "remote/plain_fields.h"
+
 namespace millrace {
 namespace {
 
 // The labels of a series and of an exemplar are both field 1.
 constexpr uint8_t kLabelField = FieldTag(1, kWireBytes);
 constexpr uint8_t kV1SeriesField = FieldTag(1, kWireBytes);
-constexpr uint8_t kV1SampleField = FieldTag(2, kWireBytes);
-
-uint8_t ByteAt(const char* at) { return static_cast<uint8_t>(*at); }
-
-// Reads a length of one or two bytes. A longer one comes out as too long for any request.
-inline size_t ReadShortLength(const char*& at) {
-  const size_t first = ByteAt(at);
-  const size_t second = ByteAt(at + 1);
-  const size_t continues = first >> 7;
-  at += 1 + continues;
-  return (first & 0x7f) + continues * (second << 7 | second >> 7 << 40);
-}
-
-// Decodes the varint that is exactly `size` bytes, 1 to 8, at the low end of `word`.
-inline bool DecodeWordVarint(uint64_t word, size_t size, uint64_t& value) {
-  const uint64_t mask = ~uint64_t{0} >> (64 - 8 * size);
-  constexpr uint64_t kContinues = 0x8080808080808080;
-  if ((word & mask & kContinues) != (mask >> 8 & kContinues)) return false;
-  word &= mask & ~kContinues;
-  word = (word & 0x007f007f007f007f) | (word & 0x7f007f007f007f00) >> 1;
-  word = (word & 0x00003fff00003fff) | (word & 0x3fff00003fff0000) >> 2;
-  value = (word & 0x000000000fffffff) | (word & 0x0fffffff00000000) >> 4;
-  return true;
-}
 
 bool ReadLabel(std::string_view message, std::vector<LabelView>& out) {
   LabelView& label = out.emplace_back();
@@ -57,36 +35,25 @@ bool ReadLabel(std::string_view message, std::vector<LabelView>& out) {
 // The shape that senders nearly always use: the labels, then one sample, in the shortest encoding.
 // Decodes such series for as long as they last, and returns the rest of the request.
 std::string_view WriteV1Decoder::DecodePlainSeries(std::string_view request) {
-  // Loads run up to this far past a series, so the last one is left to the general path.
-  constexpr size_t kLookAhead = 32;
   const char* at = request.begin();
-  while (request.end() - at > static_cast<ptrdiff_t>(kLookAhead) && *at == kV1SeriesField) {
+  while (request.end() - at > static_cast<ptrdiff_t>(kPlainLookAhead) && *at == kV1SeriesField) {
     const char* labels = at + 1;
-    const size_t size = ReadShortLength(labels);
-    if (size + kLookAhead > static_cast<size_t>(request.end() - labels)) break;
+    const size_t size = ReadShortVarint(labels);
+    if (size + kPlainLookAhead > static_cast<size_t>(request.end() - labels)) break;
     const char* const end = labels + size;
 
     size_t labels_size = 0;
     while (labels_size < size && labels[labels_size] == kLabelField) {
       const char* label = labels + labels_size + 1;
-      const size_t label_size = ByteAt(label) < 0x80 ? ByteAt(label++) : ReadShortLength(label);
+      const size_t label_size = ByteAt(label) < 0x80 ? ByteAt(label++) : ReadShortVarint(label);
       labels_size = label - labels + label_size;
     }
     if (labels_size >= size) break;
 
-    // A zero value is left out, as often as not, so it is handled without a branch.
-    const char* const sample = labels + labels_size;
-    const bool has_value = sample[2] == FieldTag(1, kWireFixed64);
-    const FloatBits value = Load<FloatBits>(sample + 3) & (0 - uint64_t{has_value});
-    const char* const time_field = sample + 2 + 9 * size_t{has_value};
-    const size_t time_size = end - time_field - 1;
-    uint64_t time = 0;
-    if (sample[0] != kV1SampleField || ByteAt(sample + 1) != end - sample - 2 ||
-        *time_field != FieldTag(2, kWireVarint) || time_size - 1 >= sizeof(time) ||
-        !DecodeWordVarint(Load<uint64_t>(time_field + 1), time_size, time)) {
-      break;
-    }
-    batch_.rows.AddFloat(series_.size(), static_cast<Timestamp>(time), value);
+    FloatBits value = 0;
+    Timestamp time = 0;
+    if (!DecodePlainSample(labels + labels_size, end, value, time)) break;
+    batch_.rows.AddFloat(series_.size(), time, value);
     series_.push_back({labels, labels_size});
     batch_.keys.push_back(FingerprintOf(series_.back(), kRemoteWrite1Key));
     at = end;
@@ -104,7 +71,7 @@ absl::Status WriteV1Decoder::DecodeAnySeries(std::string_view message) {
       // In the plain shape's encoding, so that both give one key.
       PutFixed(gathered_labels_, kLabelField);
       PutString(gathered_labels_, fields.bytes());
-    } else if (fields.tag() == kV1SampleField) {
+    } else if (fields.tag() == kSampleField) {
       MR_TRY(rows_.AddSample(series, fields.bytes()));
     } else if (fields.tag() == FieldTag(3, kWireBytes)) {
       MR_TRY(DecodeExemplar(series, fields.bytes()));

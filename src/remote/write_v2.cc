@@ -1,9 +1,13 @@
 #include "remote/write_v2.h"
 
 #include "base/text.h"
+#include "remote/plain_fields.h"
 
 namespace millrace {
 namespace {
+
+constexpr uint8_t kRefsField = FieldTag(1, kWireBytes);
+constexpr uint8_t kMetadataField = FieldTag(5, kWireBytes);
 
 void ReadRefs(FieldReader& field, Buffer<uint32_t>& refs) {
   field.ForEachNumber<kWireVarint>(
@@ -84,25 +88,30 @@ absl::Status WriteV2Decoder::DecodeExemplar(uint32_t series, std::string_view me
   return rows_.AddExemplar(series, static_cast<Timestamp>(time), value, exemplar_labels_);
 }
 
+bool WriteV2Decoder::MetadataRefs::Read(std::string_view message) {
+  FieldReader fields(message);
+  while (fields.Next()) {
+    const auto number = static_cast<uint32_t>(fields.number());
+    if (fields.tag() == FieldTag(1, kWireVarint)) type = number;
+    if (fields.tag() == FieldTag(3, kWireVarint)) help = number;
+    if (fields.tag() == FieldTag(4, kWireVarint)) unit = number;
+  }
+  return fields.ok();
+}
+
 absl::Status WriteV2Decoder::DecodeRows(uint32_t series, MetadataRefs& metadata) {
   for (const Part& part : parts_) {
     if (part.tag == FieldTag(2, kWireBytes)) MR_TRY(rows_.AddSample(series, part.message));
     if (part.tag == FieldTag(3, kWireBytes)) MR_TRY(rows_.AddHistogram(series, part.message));
     if (part.tag == FieldTag(4, kWireBytes)) MR_TRY(DecodeExemplar(series, part.message));
-    if (part.tag != FieldTag(5, kWireBytes)) continue;
-    FieldReader fields(part.message);
-    while (fields.Next()) {
-      const auto number = static_cast<uint32_t>(fields.number());
-      if (fields.tag() == FieldTag(1, kWireVarint)) metadata.type = number;
-      if (fields.tag() == FieldTag(3, kWireVarint)) metadata.help = number;
-      if (fields.tag() == FieldTag(4, kWireVarint)) metadata.unit = number;
-    }
-    if (!fields.ok()) return BrokenProtobuf("metadata entry");
+    if (part.tag == kMetadataField && !metadata.Read(part.message))
+      return BrokenProtobuf("metadata entry");
   }
   return absl::OkStatus();
 }
 
 void WriteV2Decoder::AddMetadata(uint32_t series, const MetadataRefs& metadata) {
+  if (metadata.type == 0 && metadata.help == 0 && metadata.unit == 0) return;
   if (const absl::Status valid = CheckRefs(std::array{metadata.help, metadata.unit}); !valid.ok()) {
     return rows_.Refuse(series, Cat("invalid metadata: ", valid.message()));
   }
@@ -120,7 +129,59 @@ void WriteV2Decoder::AddMetadata(uint32_t series, const MetadataRefs& metadata) 
                     unit);
 }
 
-absl::Status WriteV2Decoder::DecodeSeries(std::string_view message) {
+void WriteV2Decoder::AddKey(std::span<const Fingerprint> symbol_keys) {
+  batch_.keys.push_back(
+      FingerprintOf({reinterpret_cast<const char*>(symbol_keys.data()), symbol_keys.size_bytes()},
+                    kRemoteWrite2Key));
+}
+
+// The shape that senders nearly always use: short references, one sample, and perhaps metadata.
+// Adds nothing of any other series, or of one that is wrong in any way.
+bool WriteV2Decoder::DecodePlainSeries(std::string_view message) {
+  const char* at = message.begin() + 1;
+  const size_t refs_size = ReadShortVarint(at);
+  if (static_cast<ptrdiff_t>(refs_size) >= message.end() - at || message[0] != kRefsField)
+    return false;
+  const char* const sample = at + refs_size;
+  const char* const sample_end = sample + 2 + (ByteAt(sample + 1) & 0x1f);
+  FloatBits value = 0;
+  Timestamp time = 0;
+  if (sample_end > message.end() || !DecodePlainSample(sample, sample_end, value, time))
+    return false;
+  MetadataRefs metadata;
+  if (const std::string_view rest(sample_end, message.end()); !rest.empty()) {
+    if (rest[0] != kMetadataField || rest.size() >= 0x80 ||
+        ByteAt(sample_end + 1) + 2U != rest.size() || !metadata.Read(rest.substr(2))) {
+      return false;
+    }
+  }
+
+  const std::span<const Symbol> symbols = symbols_;
+  uint32_t* const refs = refs_.Room(refs_size);
+  symbol_keys_.reserve(refs_size);
+  Fingerprint* const keys = symbol_keys_.data();
+  size_t count = 0;
+  size_t text_bytes = text_bytes_;
+  for (; at < sample; ++count) {
+    const size_t ref = ReadShortVarint(at);
+    if (ref >= symbols.size()) return false;
+    refs[count] = ref;
+    keys[count] = symbols[ref].key;
+    text_bytes += symbols[ref].text.size() + 1;
+  }
+  if (at != sample || count % 2 != 0 || text_bytes > max_text_bytes_) return false;
+
+  const auto series = static_cast<uint32_t>(ref_ends_.size());
+  text_bytes_ = text_bytes;
+  refs_.SetEnd(refs + count);
+  ref_ends_.push_back(refs_.size());
+  AddKey({keys, count});
+  batch_.rows.AddFloat(series, time, value);
+  AddMetadata(series, metadata);
+  return true;
+}
+
+absl::Status WriteV2Decoder::DecodeAnySeries(std::string_view message) {
   const auto series = static_cast<uint32_t>(ref_ends_.size());
   parts_.clear();
   FieldReader fields(message);
@@ -149,13 +210,11 @@ absl::Status WriteV2Decoder::DecodeSeries(std::string_view message) {
     text_bytes += symbols_[refs[i]].text.size() + 1;
   }
   MR_TRY(CountText(text_bytes));
-  batch_.keys.push_back(FingerprintOf(
-      {reinterpret_cast<const char*>(symbol_keys_.data()), refs.size() * sizeof(Fingerprint)},
-      kRemoteWrite2Key));
+  AddKey(symbol_keys_);
 
   MetadataRefs metadata;
   MR_TRY(DecodeRows(series, metadata));
-  if (metadata.type != 0 || metadata.help != 0 || metadata.unit != 0) AddMetadata(series, metadata);
+  AddMetadata(series, metadata);
   return absl::OkStatus();
 }
 
@@ -182,7 +241,11 @@ absl::Status WriteV2Decoder::Decode(std::string_view request) {
     }
   }
   if (!fields.ok()) return BrokenProtobuf("write request");
-  for (const std::string_view message : series_) MR_TRY(DecodeSeries(message));
+  for (const std::string_view message : series_) {
+    const bool can_look_ahead =
+        static_cast<size_t>(request.end() - message.end()) >= kPlainLookAhead;
+    if (!can_look_ahead || !DecodePlainSeries(message)) MR_TRY(DecodeAnySeries(message));
+  }
   return absl::OkStatus();
 }
 

@@ -39,9 +39,13 @@ class WriteV2Decoder final : public LabelSource {
     uint32_t type = 0;
     uint32_t help = 0;
     uint32_t unit = 0;
+
+    bool Read(std::string_view message);
   };
 
-  absl::Status DecodeSeries(std::string_view message);
+  bool DecodePlainSeries(std::string_view message);
+  absl::Status DecodeAnySeries(std::string_view message);
+  void AddKey(std::span<const Fingerprint> symbol_keys);
   absl::Status DecodeRows(uint32_t series, MetadataRefs& metadata);
   absl::Status DecodeExemplar(uint32_t series, std::string_view message);
   void AddMetadata(uint32_t series, const MetadataRefs& metadata);

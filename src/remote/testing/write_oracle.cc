@@ -330,8 +330,8 @@ WriteContents ContentsByLibprotobuf(const std::string& message, WriteProtocol pr
   };
   AddOracleSeries(request, labels_of, out);
   for (const oracle::v2::Series& series : request.series()) {
-    if (!series.has_metadata()) continue;
     const oracle::v2::Metadata& entry = series.metadata();
+    if (entry.type() == 0 && entry.help_ref() == 0 && entry.unit_ref() == 0) continue;
     out.AddMetadata(labels_of(series)[0].value, entry.type(), request.symbols(entry.help_ref()),
                     request.symbols(entry.unit_ref()));
   }
