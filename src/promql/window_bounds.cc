@@ -8,25 +8,45 @@ namespace {
 constexpr size_t kMostCachedBytes = 8 << 20;
 constexpr size_t kBytesPerSighting = 32;
 
-// The first sample after `limit`, searching from `at`. It is nearly always close by.
-inline uint32_t SkipUpTo(std::span<const Timestamp> times, size_t at, Timestamp limit) {
-  constexpr size_t kNear = 8;
-  for (const size_t stop = std::min(at + kNear, times.size()); at < stop; ++at) {
-    if (times[at] > limit) return at;
+// Finds the first sample after each of some limits, which rise in equal steps.
+class WindowEdge {
+ public:
+  explicit WindowEdge(std::span<const Timestamp> times) : times_(times) {}
+
+  // Samples mostly come in equal steps too, so the last move is tried before any search.
+  uint32_t MovePast(Timestamp limit) {
+    const size_t guess = at_ + last_move_;
+    const bool is_right = guess < times_.size() && times_[guess] > limit &&
+                          (last_move_ == 0 || times_[guess - 1] <= limit);
+    if (!is_right) last_move_ = Search(limit) - at_;
+    return at_ += last_move_;
   }
-  return std::upper_bound(times.begin() + at, times.end(), limit) - times.begin();
-}
+
+ private:
+  size_t Search(Timestamp limit) const {
+    constexpr size_t kNear = 8;
+    size_t at = at_;
+    for (const size_t stop = std::min(at + kNear, times_.size()); at < stop; ++at) {
+      if (times_[at] > limit) return at;
+    }
+    return std::upper_bound(times_.begin() + at, times_.end(), limit) - times_.begin();
+  }
+
+  const std::span<const Timestamp> times_;
+  size_t at_ = 0;
+  size_t last_move_ = 0;
+};
 
 }  // namespace
 
 void WindowBoundsCache::Compute(std::span<const Timestamp> times, WindowBounds& bounds) const {
   bounds.rate_shapes.clear();
   bounds.spans.resize(windows_.ends.count);
-  SampleSpan span = {0, 0};
+  WindowEdge first(times);
+  WindowEdge last(times);
   for (size_t step = 0; step < bounds.spans.size(); ++step) {
     const Timestamp end = windows_.ends.at(step);
-    span = {SkipUpTo(times, span.first, end - windows_.width_ms), SkipUpTo(times, span.end, end)};
-    bounds.spans[step] = span;
+    bounds.spans[step] = {first.MovePast(end - windows_.width_ms), last.MovePast(end)};
   }
 }
 
