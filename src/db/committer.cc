@@ -16,7 +16,9 @@ constexpr size_t kOverlapBytes = 128 << 10;
 constexpr size_t kMostKeptDecodingBytes = 8 << 20;
 // The first and the last, which are partly unused, and the spare.
 constexpr uint64_t kSegmentsBesideRecords = 3;
-constexpr uint64_t kBackfillSamplesPerSeries = 1000;
+// In samples, or in their bytes. Beside that many, creating the series again costs little.
+constexpr uint64_t kDeepSeries = 1000;
+constexpr uint64_t kBytesWorthASample = 4;
 
 LatencyMetric wal_sync_duration({"millrace_wal_sync_duration_seconds",
                                  "Writing a group of records to the log, and syncing it."});
@@ -56,15 +58,16 @@ bool Committer::HeadIsOverLimit() const {
           head_log_bytes_ >= options_.head_max_log_bytes || head_->is_full());
 }
 
-// A flush writes a file for each partition that it touches, so a wide head waits for more.
-bool Committer::HeadHoldsBackfill() const {
+// A backfill makes it so, and so do samples that hardly compress. A flush writes a file for each
+// partition that it touches, so a head that spans many waits for more.
+bool Committer::HeadIsDeep() const {
   const SampleStore& store = head_->store();
-  if (store.samples() <
-      std::max(options_.head_backfill_samples, kBackfillSamplesPerSeries * logged_series_))
-    return false;
+  const uint64_t samples = store.samples();
+  const uint64_t bytes = store.stream_bytes();
+  if (std::max(samples, bytes) < kDeepSeries * logged_series_) return false;
   const uint64_t span_ms = WrappingSub(store.range().max, store.range().min);
-  return store.samples() / std::clamp<uint64_t>(span_ms / (8 * kDayMs), 1, 16) >=
-         options_.head_backfill_samples;
+  const uint64_t files = std::clamp<uint64_t>(span_ms / (8 * kDayMs), 1, 16);
+  return std::max(samples, bytes / kBytesWorthASample) / files >= options_.head_deep_samples;
 }
 
 void Committer::StartNextHead() {
@@ -106,7 +109,7 @@ absl::StatusOr<std::shared_ptr<Head>> Committer::OpenHead() {
     CountWriteRefusedForMemory();
     return room;
   }
-  if (!over_limit && (heads > 1 || !HeadHoldsBackfill())) return head_;
+  if (!over_limit && (heads > 1 || !HeadIsDeep())) return head_;
   StartNextHead();
   const std::shared_ptr<Head> next = head_;
   UnlockAndPump(lock);

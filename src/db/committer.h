@@ -58,7 +58,7 @@ class Committer {
 
   void StartNextHead();
   bool HeadIsOverLimit() const;
-  bool HeadHoldsBackfill() const;
+  bool HeadIsDeep() const;
   absl::Status CheckRoom(std::span<const HeadEntry> heads, bool over_limit) const;
   void UnlockAndPump(Lock& lock);
   void Pump();

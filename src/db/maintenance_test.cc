@@ -19,7 +19,7 @@ TEST_F(Flushing, AHeadIsFlushedAtItsAge) {
 
 TEST_F(Flushing, AHeadIsFlushedAtItsSizeItsLogsSizeOrWhenItHoldsBackfill) {
   for (const auto limit : {&DbOptions::head_max_bytes, &DbOptions::head_max_log_bytes,
-                           &DbOptions::head_backfill_samples}) {
+                           &DbOptions::head_deep_samples}) {
     TestDb limited;
     ASSERT_OK(limited.Open());
     limited.Put("up", {{kNow, 1}});
@@ -33,6 +33,20 @@ TEST_F(Flushing, AHeadIsFlushedAtItsSizeItsLogsSizeOrWhenItHoldsBackfill) {
     ASSERT_OK(limited->Maintain());
     EXPECT_EQ(limited->stats().blocks, 1);
     EXPECT_EQ(limited->stats().head_samples, 1);
+  }
+}
+
+TEST_F(Flushing, SamplesThatHardlyCompressAreFlushedSoonerThanRepeats) {
+  for (const bool are_random : {false, true}) {
+    TestDb limited;
+    limited.options.head_deep_samples = 500;
+    ASSERT_OK(limited.Open());
+    Points samples = Noise(kNow, 1, 400);
+    for (auto& [time, value] : samples) value = are_random ? value : 1;
+    limited.Put("up", samples);
+    limited.Put("next", {{kNow, 1}});
+    ASSERT_OK(limited->Maintain());
+    EXPECT_EQ(limited->stats().blocks, are_random ? 1 : 0);
   }
 }
 

@@ -110,10 +110,17 @@ void SampleStore::AppendHistogram(const SampleRows& rows,
 
   ByteReader in(rows.at(histogram.packed));
   UnpackHistogram(in, unpacked_);
-  const auto [last, is_first] = last_histograms_.try_emplace(id);
+  last_histogram_numbers_.GrowTo(size_t{id} + 1);
+  uint32_t& number = last_histogram_numbers_[id];
+  const bool is_first = number == 0;
+  if (is_first) {
+    last_histograms_.emplace_back();
+    number = last_histograms_.size();
+  }
+  Histogram& last = last_histograms_[number - 1];
   packed_.clear();
-  PackHistogram(unpacked_, is_first ? nullptr : &last->second, packed_);
-  last->second = unpacked_;
+  PackHistogram(unpacked_, is_first ? nullptr : &last, packed_);
+  last = unpacked_;
   if (is_first) {
     MarkNotPlain(id);
     const size_t buckets = unpacked_.positive.counts.size() + unpacked_.negative.counts.size();
@@ -168,7 +175,8 @@ void SampleStore::Seal() {
   const std::lock_guard lock(mutex_);
   timelines_.Seal();
   start_times_.Reset();
-  last_histograms_ = {};
+  last_histograms_ = std::deque<Histogram>();
+  last_histogram_numbers_.Reset();
 }
 
 void SampleStore::KeepNear(TimeRange range, Buffer<SeriesId>& series) const {
@@ -222,7 +230,7 @@ absl::Status SampleStore::ReadExemplars(SeriesId series, TimeRange range, Memory
 
 size_t SampleStore::bytes() const {
   return states_.bytes() + timelines_.bytes() + streams_.bytes() + start_times_.bytes() +
-         heap_bytes_;
+         last_histogram_numbers_.bytes() + heap_bytes_;
 }
 
 }  // namespace millrace

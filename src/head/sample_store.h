@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <mutex>
 #include <span>
 #include <vector>
@@ -47,6 +48,8 @@ class SampleStore {
   // Those that came after a newer one of their series, to about a second. For the appending thread.
   uint64_t late_samples() const { return late_samples_; }
   size_t bytes() const;
+  // The part of that which grows with each sample that is not a repeat.
+  size_t stream_bytes() const { return streams_.bytes(); }
 
  private:
   void AppendFloats(const SampleRows& rows, size_t from, size_t to);
@@ -68,7 +71,9 @@ class SampleStore {
 
   // What the next start time and histogram of a series are written against.
   ReservedArray<Timestamp> start_times_;
-  absl::flat_hash_map<SeriesId, Histogram> last_histograms_;
+  // In the order of the series' first histograms, in which a sender's next ones come too.
+  std::deque<Histogram> last_histograms_;
+  ReservedArray<uint32_t> last_histogram_numbers_;  // By series, from 1; may be shorter.
   Histogram unpacked_;
   ByteBuffer packed_;
 
