@@ -45,6 +45,7 @@ size_t CharacterLength(std::string_view text) {
 }  // namespace
 
 bool IsValidUtf8(std::string_view text) {
+  if (IsAscii(text)) return true;
   while (!text.empty()) {
     const bool ascii_word =
         text.size() >= 8 && (Load<uint64_t>(text.data()) & 0x8080808080808080) == 0;

@@ -4,10 +4,12 @@
 
 #include <absl/hash/hash.h>
 
+#include "base/text.h"
+
 namespace millrace {
 
 size_t LabelInterner::ByLabel::operator()(const LabelView& label) const {
-  return absl::Hash<std::pair<std::string_view, std::string_view>>()({label.name, label.value});
+  return absl::HashOf(ToAbsl(label.name), ToAbsl(label.value));
 }
 
 uint32_t LabelInterner::Intern(const LabelView& label) {

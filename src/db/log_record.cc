@@ -225,6 +225,7 @@ absl::Status LogRecord::InternSeries(SeriesIndex& index,
   ByteReader in(new_series_);
   std::vector<LabelId> numbered;
   std::vector<LabelId> labels;
+  SeriesIndex::Staged staged;
   for (SeriesId series = first_new_series; series < series_end; ++series) {
     labels.clear();
     for (uint64_t number = in.Varint(); number != 0; number = in.Varint()) {
@@ -242,9 +243,12 @@ absl::Status LogRecord::InternSeries(SeriesIndex& index,
       labels.push_back(label);
     }
     if (!in.ok()) return MalformedRecord();
-    added(series, index.InternSeries(labels));
+    index.Stage(labels, staged);
   }
-  return in.empty() ? absl::OkStatus() : MalformedRecord();
+  if (!in.empty()) return MalformedRecord();
+  SeriesId logged = first_new_series;
+  index.InternStaged(staged, [&](SeriesId id) { added(logged++, id); });
+  return absl::OkStatus();
 }
 
 }  // namespace millrace

@@ -29,19 +29,21 @@ size_t Head::FindSeries(std::span<const Fingerprint> keys, std::span<SeriesId> i
 }
 
 bool Head::AddSeries(std::span<const NewSeries> series, Stamp stamp, bool is_history) {
-  constexpr size_t kPrefetchAhead = 4;
   const std::lock_guard lock(keys_lock_);
   if (sealed_) return false;
   const SeriesId known = index_.size();
-  for (size_t i = 0; i < series.size(); ++i) {
-    if (i + kPrefetchAhead < series.size()) keys_.Prefetch(series[i + kPrefetchAhead].key);
-    SeriesId& id = *series[i].id;
-    // Another writer, or an earlier entry of this batch, may have added the key.
-    id = keys_.Find(series[i].key);
-    if (id != kNoSeries) continue;
-    id = index_.Intern(series[i].labels);
-    keys_.Add(series[i].key, id);
+  SeriesIndex::Staged staged;
+  for (const NewSeries& one : series) {
+    keys_.Prefetch(one.key);
+    index_.Stage(one.labels, staged);
   }
+  auto next = series.begin();
+  index_.InternStaged(staged, [&](SeriesId id) {
+    const NewSeries& one = *next++;
+    *one.id = id;
+    // Another writer, or an earlier entry of this batch, may have added the key.
+    if (keys_.Find(one.key) == kNoSeries) keys_.Add(one.key, id);
+  });
   if (is_history) {
     history_series_ += index_.size() - known;
   } else if (stamp != kNoStamp) {

@@ -3,14 +3,18 @@
 #include <absl/hash/hash.h>
 
 #include "base/bytes.h"
+#include "base/text.h"
 
 namespace millrace {
 namespace {
 
 constexpr size_t kPostingLinkBytes = 1 + sizeof(uint32_t);
 
-uint64_t HashName(std::string_view name) { return absl::HashOf(name); }
-uint64_t HashLabel(NameId name, std::string_view value) { return absl::HashOf(name, value); }
+// This Abseil would pass a std::string_view on to std::hash, which is slower and has no seed.
+uint64_t HashName(std::string_view name) { return absl::HashOf(ToAbsl(name)); }
+uint64_t HashLabel(NameId name, std::string_view value) {
+  return absl::HashOf(name, ToAbsl(value));
+}
 
 }  // namespace
 

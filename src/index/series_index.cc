@@ -2,9 +2,22 @@
 
 #include <absl/hash/hash.h>
 
+#include "base/text.h"
+
 namespace millrace {
+namespace {
+
+uint64_t HashLabelList(std::string_view list) { return absl::HashOf(ToAbsl(list)); }
+
+}  // namespace
 
 SeriesId SeriesIndex::Intern(LabelsView labels) {
+  Staged staged;
+  Stage(labels, staged);
+  return InternList(staged.lists_.view(), staged.entries_[0].hash);
+}
+
+void SeriesIndex::Stage(LabelsView labels, Staged& staged) {
   // Neighbours in a scrape share most labels, and comparing is cheaper than hashing.
   current_labels_.clear();
   auto previous = previous_labels_.begin();
@@ -21,14 +34,30 @@ SeriesId SeriesIndex::Intern(LabelsView labels) {
     current_labels_.push_back(id != kNoSymbol ? id : labels_.Intern(label));
   }
   previous_labels_.swap(current_labels_);
-  return InternSeries(previous_labels_);
+  Stage(previous_labels_, staged);
 }
 
-SeriesId SeriesIndex::InternSeries(std::span<const LabelId> labels) {
-  list_.clear();
-  for (const LabelId label : labels) PutVarint(list_, label);
-  const std::string_view list = list_.view();
-  const uint64_t hash = absl::HashOf(list);
+void SeriesIndex::Stage(std::span<const LabelId> labels, Staged& staged) const {
+  char* const list = staged.lists_.Room(labels.size() * kMaxVarintBytes);
+  char* end = list;
+  for (const LabelId label : labels) end = StoreVarint(end, label);
+  staged.lists_.SetEnd(end);
+  const uint64_t hash = HashLabelList({list, end});
+  staged.entries_.push_back({hash, staged.lists_.size()});
+  series_table_.Prefetch(hash);
+}
+
+void SeriesIndex::InternStaged(Staged& staged, absl::FunctionRef<void(SeriesId)> found) {
+  size_t start = 0;
+  for (const auto& [hash, end] : staged.entries_) {
+    found(InternList(staged.lists_.view().substr(start, end - start), hash));
+    start = end;
+  }
+  staged.entries_.clear();
+  staged.lists_.clear();
+}
+
+SeriesId SeriesIndex::InternList(std::string_view list, uint64_t hash) {
   const SeriesId known =
       series_table_.Find(hash, [&](SeriesId id) { return label_list(id) == list; });
   if (known != IdTable::kAbsent) return known;
@@ -36,8 +65,8 @@ SeriesId SeriesIndex::InternSeries(std::span<const LabelId> labels) {
   const SeriesId added = size_.load(std::memory_order_relaxed);
   list.copy(&lists_[lists_.Extend(list.size())], list.size());
   list_ends_[list_ends_.Extend()] = lists_.size();
-  series_table_.Add(hash, [this](SeriesId id) { return absl::HashOf(label_list(id)); });
-  for (const LabelId label : labels) labels_.AddPosting(label, added);
+  series_table_.Add(hash, [this](SeriesId id) { return HashLabelList(label_list(id)); });
+  ForEachLabel(added, [&](LabelId label) { labels_.AddPosting(label, added); });
   size_.store(added + 1, std::memory_order_release);
   return added;
 }

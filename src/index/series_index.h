@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include <absl/functional/function_ref.h>
+
 #include "base/bytes.h"
 #include "base/reserved_array.h"
 #include "index/id_table.h"
@@ -23,9 +25,21 @@ class SeriesIndex {
   // Returns the series with these canonical labels, which is added if it is new.
   SeriesId Intern(LabelsView labels);
 
-  // The same in two steps, for labels that many series share.
+  // The same in two steps for many series, so that their cache misses overlap.
+  class Staged {
+    friend SeriesIndex;
+    struct Entry {
+      uint64_t hash;
+      size_t list_end;
+    };
+    Buffer<Entry> entries_;
+    ByteBuffer lists_;
+  };
   LabelId InternLabel(const LabelView& label) { return labels_.Intern(label); }
-  SeriesId InternSeries(std::span<const LabelId> labels);
+  void Stage(LabelsView labels, Staged& staged);
+  void Stage(std::span<const LabelId> labels, Staged& staged) const;
+  // Calls found(id) for each, in the order of staging, and empties `staged`.
+  void InternStaged(Staged& staged, absl::FunctionRef<void(SeriesId)> found);
 
   // Frees what only Intern() needs, which may not be called again.
   void Seal() { series_table_.Clear(); }
@@ -53,6 +67,8 @@ class SeriesIndex {
   }
 
  private:
+  SeriesId InternList(std::string_view list, uint64_t hash);
+
   LabelPool labels_;
   ReservedArray<char> lists_;
   ReservedArray<uint32_t> list_ends_;
@@ -61,7 +77,6 @@ class SeriesIndex {
   IdTable series_table_;
   std::vector<LabelId> previous_labels_;
   std::vector<LabelId> current_labels_;
-  ByteBuffer list_;
 };
 
 }  // namespace millrace
