@@ -6,15 +6,14 @@ Usage: scripts/arrow-python bench/arrow_race.py EVENT
 import functools
 import os
 import pathlib
-import socket
 import statistics
 import subprocess
 import sys
 import tempfile
-import urllib.parse
 from typing import Any
 
 from harness import workload
+from harness.raw_http import EXPORT_ALL, exchange, request_bytes
 from harness.servers import Server
 from harness.tables import Table, print_table
 from harness.timing import PROGRAMS, median_ms, median_reports
@@ -24,7 +23,6 @@ import polars as pl  # noqa: E402
 import pyarrow as pa  # noqa: E402
 
 LABELS = ["host", "datacenter", "env", "job"]
-EXPORT = "/api/v1/export?" + urllib.parse.urlencode({"match[]": '{job=~".+"}'})
 
 
 def group_with_pyarrow(table: Any) -> int:
@@ -73,16 +71,6 @@ def convert() -> Table:
     return table
 
 
-def download(server: Server, path: str) -> int:
-    """Returns the reply's bytes, head and framing included. A client that does no work."""
-    piece, size = bytearray(1 << 20), 0
-    with socket.create_connection(("127.0.0.1", server.port)) as connection:
-        connection.sendall(f"GET {path} HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n".encode())
-        while read := connection.recv_into(piece):
-            size += read
-    return size
-
-
 def count_exported(server: Server, path: str) -> int:
     connection = server.connect()
     connection.request("GET", path)
@@ -98,14 +86,15 @@ def export() -> Table:
     lanes = fleet.requests()
     print(f"{fleet.series_count:,} series, {fleet.sample_count:,} samples", flush=True)
     table = {}
-    for kind, path in {"millrace": EXPORT + "&format=arrow", "victoria-metrics": EXPORT}.items():
+    for kind, options in {"millrace": "&format=arrow", "victoria-metrics": ""}.items():
         with Server(kind) as server:
             workload.send(server, lanes)
             server.settle()
-            samples, size = count_exported(server, path), download(server, path)
+            download = functools.partial(exchange, server.port, request_bytes(EXPORT_ALL + options))
+            samples, size = count_exported(server, EXPORT_ALL + options), download()
             cpu, runs = server.cpu_seconds(), 5
             table[kind] = {
-                "Time, ms": median_ms(functools.partial(download, server, path), runs),
+                "Time, ms": median_ms(download, runs),
                 "CPU, ms": (server.cpu_seconds() - cpu) / (runs + 1) * 1000,
                 "Bytes a sample": size / samples,
             }

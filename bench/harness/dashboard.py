@@ -22,11 +22,15 @@ DASHBOARD = {
 }
 
 
-def ask_range(server: Server, expression: str, start_ms: int, end_ms: int) -> bytes:
-    """The answer at a 15 s step, which must hold a series."""
+def range_path(expression: str, start_ms: int, end_ms: int) -> str:
+    """At a 15 s step."""
     span = {"start": start_ms / 1000, "end": end_ms / 1000, "step": 15}
-    query = urllib.parse.urlencode({"query": expression, **span})
-    status, body, _ = server.request("GET", f"/api/v1/query_range?{query}")
+    return "/api/v1/query_range?" + urllib.parse.urlencode({"query": expression, **span})
+
+
+def ask_range(server: Server, expression: str, start_ms: int, end_ms: int) -> bytes:
+    """The answer, which must hold a series."""
+    status, body, _ = server.request("GET", range_path(expression, start_ms, end_ms))
     if status != 200 or b'"values"' not in body:
         raise RuntimeError(f"{server.kind} has no answer to {expression}: {body[:200]!r}")
     return body
