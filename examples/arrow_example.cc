@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <iostream>
+#include <span>
 #include <stdexcept>
 
 #include <millrace/arrow.h>

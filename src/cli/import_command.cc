@@ -124,11 +124,6 @@ class FileImport {
   uint64_t sent_bytes_ = 0;
 };
 
-ExitCode FailImport(ExitCode code, const absl::Status& status) {
-  std::cerr << "millrace import: " << status.message() << '\n';
-  return code;
-}
-
 // For an import that has begun.
 ExitCode EndImport(const ImportCommand& command, ExitCode code) {
   if (code != kExitOk && code != kExitUsage && !command.history.dry_run)
@@ -154,12 +149,12 @@ absl::Status CheckImportFlags(const ImportCommand& command) {
 
 ExitCode ImportPaths(const ImportCommand& command, HttpClient& client) {
   const absl::StatusOr<ImportInputs> inputs = FindInputs(command.paths);
-  if (!inputs.ok()) return FailImport(kExitFailed, inputs.status());
+  if (!inputs.ok()) return FailCommand("import", kExitFailed, inputs.status());
   if (!inputs->files.empty() && command.history != HistoryImportOptions{}) {
-    return FailImport(kExitUsage,
-                      absl::InvalidArgumentError(Cat(
-                          Quote(inputs->files.front()),
-                          " is a file, and some of these flags apply only to blocks and --from")));
+    return FailCommand("import", kExitUsage,
+                       absl::InvalidArgumentError(Cat(
+                           Quote(inputs->files.front()),
+                           " is a file, and some of these flags apply only to blocks and --from")));
   }
   ExitCode worst = kExitOk;
   if (!inputs->block_dirs.empty())
@@ -176,9 +171,9 @@ ExitCode ImportPaths(const ImportCommand& command, HttpClient& client) {
 
 ExitCode RunImport(const ImportCommand& command) {
   const absl::StatusOr<std::unique_ptr<HttpClient>> client = HttpClient::Create(command.client);
-  if (!client.ok()) return FailImport(kExitUsage, client.status());
+  if (!client.ok()) return FailCommand("import", kExitUsage, client.status());
   if (const absl::Status valid = CheckImportFlags(command); !valid.ok())
-    return FailImport(kExitUsage, valid);
+    return FailCommand("import", kExitUsage, valid);
   if (!command.paths.empty()) return ImportPaths(command, **client);
   return EndImport(command,
                    ImportFromRemote(command.remote, command.history, command.client, **client));
