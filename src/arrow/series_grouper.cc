@@ -23,6 +23,15 @@ constexpr size_t kMostBlockRows = 128;
           ", but its dictionary has ", array.children[0].length, " values"));
 }
 
+bool SameCodes(const ValueCode* a, const ValueCode* b, size_t count) {
+  uint64_t difference = a[count - 1] ^ b[count - 1];
+  for (size_t i = 0; i + 1 < count; i += 2) {
+    difference |= Load<uint64_t>(reinterpret_cast<const char*>(a + i)) ^
+                  Load<uint64_t>(reinterpret_cast<const char*>(b + i));
+  }
+  return difference == 0;
+}
+
 // Gives `count` rows the series of the rows `distance` before them.
 void RepeatSeries(uint32_t* series, size_t distance, size_t count) {
   const uint32_t* const pattern = series - distance;
@@ -67,7 +76,17 @@ absl::Status SeriesGrouper::ReadDictionaryCodes(Column& column, size_t first, Co
   const bool is_signed = layout.index->kind == ArrowKind::kSigned;
   const uint64_t highest = std::numeric_limits<Index>::max() >> int{is_signed};
   const std::span<ValueCode> known = column.dictionary_codes;
-  for (size_t i = 0; i < codes.rows; ++i) {
+  size_t i = 0;
+  // Through locals, since a stored code might alias any member, which would be loaded again.
+  if (const char* const indices = array.Address(first, sizeof(Index)); array.validity == nullptr) {
+    const uint64_t end = std::min<uint64_t>(known.size(), highest);
+    for (; i < codes.rows; ++i) {
+      const uint64_t index = Load<Index>(indices + i * sizeof(Index));
+      if (index >= end || known[index] == kNoCode) break;
+      codes[i] = known[index];
+    }
+  }
+  for (; i < codes.rows; ++i) {
     codes[i] = column.when_absent;
     if (!array.IsValid(first + i)) continue;
     const uint64_t index = array.At<Index>(first + i);
@@ -125,20 +144,28 @@ absl::Status SeriesGrouper::Resolve(size_t first, uint32_t previous, std::span<u
     const ValueCode likely = previous == kNoSeries ? kAbsentValue : KeyOf(previous)[i];
     MR_TRY(ReadCodes(columns_[i], first, likely, {&block_keys_[i], width, series.size()}));
   }
-  const auto bytes_of = [width](const ValueCode* key) {
-    return std::string_view(reinterpret_cast<const char*>(key), width * sizeof(ValueCode));
+  const ValueCode* const block_keys = block_keys_.data();
+  const auto hash_of = [hash = hash_, block_keys, width](size_t row) {
+    return hash(
+        {reinterpret_cast<const char*>(block_keys + row * width), width * sizeof(ValueCode)});
   };
+  // Rows in no order are hashed in a loop of their own, so that no probe waits for its hash.
+  const bool may_repeat = series.size() < kMostBlockRows;
+  for (size_t row = 0; !may_repeat && row < series.size(); ++row) series[row] = hash_of(row);
+  uint32_t added = size();
   for (size_t row = 0; row < series.size(); ++row) {
-    const ValueCode* const key = &block_keys_[row * width];
-    const auto is_of = [&](uint32_t one) { return SameText(bytes_of(KeyOf(one)), bytes_of(key)); };
-    if (previous == kNoSeries || !is_of(previous)) {
-      const uint32_t added = size();
-      previous = index_.FindOrAdd(hash_(bytes_of(key)), added + 1, [&](uint32_t item) {
-        return is_of(item - 1);
-      }) - 1;
+    const ValueCode* const key = block_keys + row * width;
+    const auto is_of = [&](uint32_t one) {
+      return SameCodes(keys_.data() + one * width, key, width);
+    };
+    if (!may_repeat || previous == kNoSeries || !is_of(previous)) {
+      previous = index_.FindOrAdd(may_repeat ? hash_of(row) : series[row], added + 1,
+                                  [&](uint32_t item) { return is_of(item - 1); }) -
+                 1;
       if (previous == added) {
         keys_.append({key, width});
         last_seen_.push_back(0);
+        ++added;
       }
     }
     series[row] = previous;

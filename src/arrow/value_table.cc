@@ -8,9 +8,9 @@ namespace millrace {
 
 void HashIndex::Grow() {
   // Small tables grow in long steps, since rehashing costs more than their memory.
-  const size_t factor = slots_.size() < (1 << 16) ? 4 : 2;
+  const bool is_small = slots_.size() < (1 << 16);
   Buffer<Slot> grown;
-  grown.assign(std::max<size_t>(slots_.size() * factor, 8), {});
+  grown.assign(std::max<size_t>(slots_.size() * (is_small ? 4 : 2), 64), {});
   const size_t mask = grown.size() - 1;
   for (const Slot& slot : slots_) {
     if (slot.item == 0) continue;
@@ -19,6 +19,8 @@ void HashIndex::Grow() {
     grown[at] = slot;
   }
   slots_.swap(grown);
+  // They also stay emptier, since each further probe is a mispredicted branch.
+  most_items_ = slots_.size() / (is_small ? 4 : 2);
 }
 
 KeyedHash::KeyedHash(HashBits bits)
