@@ -170,18 +170,13 @@ class SegmentedWal final : public Wal {
 
   absl::Status RemoveSpare() {
     spare_ = {};
-    return RemoveIfPresent(spare_path_);
+    return RemoveIfPresent(fs_, spare_path_);
   }
 
   absl::Status RemoveSegment(uint64_t number) {
-    MR_TRY(RemoveIfPresent(SegmentPath(dir_, number)));
+    MR_TRY(RemoveIfPresent(fs_, SegmentPath(dir_, number)));
     segments_.erase(number);
     return absl::OkStatus();
-  }
-
-  absl::Status RemoveIfPresent(std::string_view path) {
-    const absl::Status removed = fs_.Remove(path);
-    return absl::IsNotFound(removed) ? absl::OkStatus() : removed;
   }
 
   FileSystem& fs_;
