@@ -75,7 +75,8 @@ struct TextImport final : Sink {
       for (const auto& [time, sample] : series.samples)
         text += Cat(FormatLabels(labels.view()), " ", FromBits(sample.value), " @", time, "; ");
     }
-    for (const auto& [line, message] : report.problems) text += Cat("!", line, " ", message, "; ");
+    for (const ImportReport::Problem& problem : report.problems)
+      text += Cat("!", problem.place, " ", problem.message, "; ");
     return status.ok() ? text : Cat(text, "stop: ", status.message());
   }
 
