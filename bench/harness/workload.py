@@ -1,5 +1,6 @@
 """Turns the recorded scrapes into remote-write traffic shaped like Prometheus's own."""
 
+import itertools
 import json
 import lzma
 import os
@@ -9,6 +10,7 @@ import struct
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 
 from . import wire
 from .servers import Server
@@ -93,28 +95,29 @@ class Fleet:
                 + bytes([0x12, 9 + size, 0x09])
             )
             lanes[number % CONNECTIONS].append((zero, other, stamp, values))
-        self.series_count, self.sample_count = sum(map(len, lanes)), 0
-        return [self._bodies(lane) for lane in lanes]
+        self.series_count = sum(map(len, lanes))
+        self.sample_count = sum(len(v) - v.count(None) for lane in lanes for *_, v in lane)
+        with ProcessPoolExecutor() as encoders:
+            return list(encoders.map(_bodies, lanes, itertools.repeat(self.order)))
 
-    def _bodies(self, lane: list[_EncodedSeries]) -> list[bytes]:
-        pack = struct.Struct("<d").pack
-        bodies: list[bytes] = []
-        pending: list[bytes] = []
-        for scrape in self.order:
-            entries = [
-                zero + stamp[scrape] if value == 0 else other + pack(value) + stamp[scrape]
-                for zero, other, stamp, values in lane
-                if (value := values[scrape]) is not None
-            ]
-            self.sample_count += len(entries)
-            pending += entries
-            whole = len(pending) - len(pending) % SAMPLES_PER_REQUEST
-            bodies += [
-                wire.compress(b"".join(pending[at : at + SAMPLES_PER_REQUEST]))
-                for at in range(0, whole, SAMPLES_PER_REQUEST)
-            ]
-            del pending[:whole]
-        return bodies + ([wire.compress(b"".join(pending))] if pending else [])
+
+def _bodies(lane: list[_EncodedSeries], order: Sequence[int]) -> list[bytes]:
+    pack = struct.Struct("<d").pack
+    bodies: list[bytes] = []
+    pending: list[bytes] = []
+    for scrape in order:
+        pending += [
+            zero + stamp[scrape] if value == 0 else other + pack(value) + stamp[scrape]
+            for zero, other, stamp, values in lane
+            if (value := values[scrape]) is not None
+        ]
+        whole = len(pending) - len(pending) % SAMPLES_PER_REQUEST
+        bodies += [
+            wire.compress(b"".join(pending[at : at + SAMPLES_PER_REQUEST]))
+            for at in range(0, whole, SAMPLES_PER_REQUEST)
+        ]
+        del pending[:whole]
+    return bodies + ([wire.compress(b"".join(pending))] if pending else [])
 
 
 class Staircase:
