@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 from harness.chart import draw_chart
 from harness.servers import ROOT
-from harness.tables import table_in, to_markdown, with_markdown
+from harness.tables import comparison, table_in, to_markdown, with_markdown
 
 TABLE = {
     "Millrace": {"CPU": 171.26, "Restart": 900, "Lost": 0, "Read <1>": 0.14812},
@@ -20,6 +20,15 @@ def test_a_row_is_compared_with_the_better_peer_and_a_loss_is_bold():
         "| Restart | 900 | 10,000 | 180 | **5 times more** |",
         "| Lost | 0 | 0 | 46 |  |",
         "| Read <1> | 0.148 |  |  |  |",
+    ]
+
+
+def test_a_ratio_that_rounds_to_one_is_no_win_and_no_loss():
+    assert [comparison(ours, [100]) for ours in (94, 96, 104, 106)] == [
+        "1.1 times less",
+        "About the same",
+        "About the same",
+        "**1.1 times more**",
     ]
 
 

@@ -28,6 +28,8 @@ def comparison(ours: float, peers: list[float]) -> str:
     best = min(peers, default=ours)
     if ours == best:
         return ""
+    if max(ours, best) < 1.05 * min(ours, best):
+        return "About the same"
     if ours < best:
         return f"{rounded(best / ours, 2)} times less" if ours else ""
     return f"**{rounded(ours / best, 2)} times more**" if best else "**more**"
