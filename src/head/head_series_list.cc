@@ -67,7 +67,9 @@ class HeadCursor final : public SeriesCursor {
     window_size_ = std::min(window_.size(), series_.size() - index_);
     head_.store().CopyStates(series_.subspan(index_, window_size_), window_.data());
     for (size_t i = 0; i < window_size_; ++i) {
-      if (window_[i].tail != 0) __builtin_prefetch(head_.store().arena() + window_[i].start);
+      if (window_[i].tail == 0) continue;
+      __builtin_prefetch(head_.store().arena() + window_[i].start);
+      __builtin_prefetch(head_.store().arena() + window_[i].tail);
     }
     return absl::OkStatus();
   }

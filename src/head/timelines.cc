@@ -1,5 +1,7 @@
 #include "head/timelines.h"
 
+#include <algorithm>
+
 #include "base/bytes.h"
 
 namespace millrace {
@@ -9,6 +11,8 @@ namespace {
 constexpr uint32_t kSeriesWorthATick = 4;
 // Enough for the steps of some thousands of targets to last from one scrape to the next.
 constexpr int kSightingBits = 15;
+// Runs double up to this, so a timeline leaves fewer places unused than it fills.
+constexpr int kLongestRun = 16;
 
 uint64_t HashStep(Timestamp from, Timestamp to) {
   const uint64_t mixed =
@@ -36,6 +40,18 @@ TickId Timelines::TickOfLastStep(const OwnClock& clock) {
   return found ? sighting.tick : kNoTime;
 }
 
+// `after` is the last tick of a timeline, or kNoTime to start one.
+TickId Timelines::MakeTick(TickId after, Timestamp time) {
+  const Tick last = ticks_[after];
+  const bool has_place = last.left_in_run > 0;
+  const uint8_t size = has_place ? last.run_size : std::clamp(2 * last.run_size, 1, kLongestRun);
+  const uint8_t left = (has_place ? last.left_in_run : size) - 1;
+  const TickId made = has_place ? after + 1 : ticks_.Extend(size);
+  ticks_[made] = {.time = time, .run_size = size, .left_in_run = left};
+  if (after != kNoTime) ticks_[after].next = made;
+  return made;
+}
+
 // `at` is the series' tick, if it has one. Returns kNoTime if the step is not worth a tick.
 TickId Timelines::FindOrMakeTick(TickId at, Timestamp previous, Timestamp to) {
   const TickId linked = next(at);
@@ -48,11 +64,7 @@ TickId Timelines::FindOrMakeTick(TickId at, Timestamp previous, Timestamp to) {
     if (sighting.tick != kNoTime && time(sighting.tick) == to) return sighting.tick;
     if (++sighting.count < kSeriesWorthATick) return kNoTime;
   }
-  const TickId made = ticks_.Extend();
-  ticks_[made].time = to;
-  if (at_end) ticks_[at].next = made;
-  sighting.tick = made;
-  return made;
+  return sighting.tick = MakeTick(at_end ? at : kNoTime, to);
 }
 
 TimeCursor Timelines::TakeClock() {
@@ -69,7 +81,7 @@ Timelines::Step Timelines::Advance(TimeCursor from, Timestamp to) {
 
   const TickId tick = FindOrMakeTick(has_clock ? TickOfLastStep(before) : from, before.time, to);
   if (tick != kNoTime) {
-    ++ticks_[tick].visitors;
+    AddVisitors(tick, 1);
     if (has_clock) free_clocks_.push_back(from);
     return {!has_clock && next(from) == tick ? Move::kFollow : Move::kJump, tick, rises};
   }
@@ -77,6 +89,22 @@ Timelines::Step Timelines::Advance(TimeCursor from, Timestamp to) {
   const int64_t interval = WrappingSub(to, before.time);
   clocks_[cursor & ~kOwnClockBit] = {to, interval};
   return {Move::kOwn, cursor, rises, WrappingSub(interval, before.interval), !has_clock};
+}
+
+void Timelines::AddVisitors(TickId tick, uint32_t count) {
+  uint8_t& visitors = ticks_[tick].visitors;
+  visitors = std::min(visitors + count, kSeriesWorthATick);
+}
+
+TickId Timelines::CopyTimes(TickId first, std::span<Timestamp> out) const {
+  while (true) {
+    const Tick* const run = &ticks_[first];
+    const size_t count = std::min<size_t>(out.size(), run->left_in_run + 1);
+    for (size_t i = 0; i < count; ++i) out[i] = run[i].time;
+    if (count == out.size()) return first + count - 1;
+    out = out.subspan(count);
+    first = run[count - 1].next;
+  }
 }
 
 void Timelines::Seal() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "base/reserved_array.h"
@@ -44,11 +45,14 @@ class Timelines {
   // Moves one series to its next timestamp.
   Step Advance(TimeCursor from, Timestamp to);
   // Counts series that repeated a kFollow step without calling Advance().
-  void AddVisitors(TickId tick, uint32_t count) { ticks_[tick].visitors += count; }
+  void AddVisitors(TickId tick, uint32_t count);
 
   static bool IsTick(TimeCursor cursor) { return cursor != kNoTime && cursor < kOwnClockBit; }
   Timestamp time(TickId tick) const { return ticks_[tick].time; }
   TickId next(TickId tick) const { return ticks_[tick].next; }
+  // Fills `out`, which is not empty, with the times from `first` on. Returns the last one's tick,
+  // whose link it has not read: that may be changing.
+  TickId CopyTimes(TickId first, std::span<Timestamp> out) const;
 
   // Frees what only Advance() needs, which may not be called again.
   void Seal();
@@ -57,10 +61,14 @@ class Timelines {
  private:
   static constexpr TimeCursor kOwnClockBit = 1U << 31;
 
+  // A timeline takes its ticks in runs of neighbouring places, or a reader would miss the cache at
+  // each link.
   struct Tick {
     Timestamp time;
     TickId next;
-    uint32_t visitors;
+    uint8_t visitors;  // Saturates.
+    uint8_t run_size;
+    uint8_t left_in_run;  // While there is a place left, `next` can only become the next place.
   };
   struct OwnClock {
     Timestamp time;
@@ -75,6 +83,7 @@ class Timelines {
 
   Sighting& SightingOf(Timestamp from, Timestamp to);
   TickId TickOfLastStep(const OwnClock& clock);
+  TickId MakeTick(TickId after, Timestamp time);
   TickId FindOrMakeTick(TickId at, Timestamp previous, Timestamp to);
   TimeCursor TakeClock();
 

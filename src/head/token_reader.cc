@@ -72,17 +72,26 @@ void TokenReader::Read(size_t most_samples, size_t most_histograms, StreamPiece&
   if (first_tick_ != kNoTime)
     piece.time_changes.push_back({0, std::exchange(first_tick_, kNoTime), 0});
 
+  // Copies of members, which would be loaded again after each store to the values.
+  const char* at = at_;
+  FloatBits value = value_;
+  int64_t scaled = scaled_;
+  FloatBits* values = nullptr;
   size_t row = 0;
+  size_t safe_rows = 0;  // Neither the buffer nor the piece is full before this.
   // Returns false if the piece is full, and leaves the rest of the count for the next.
-  const auto repeat = [&](size_t count) {
-    const size_t taken = std::min(count, most_samples - row);
-    piece.values.reserve(row + taken + kFillSlack);
-    FillPast(piece.values.data() + row, taken, value_);
-    row += taken;
-    repeats_ = count - taken;
+  const auto repeat = [&](size_t count) __attribute__((always_inline)) {
+    if (row + count >= safe_rows) [[unlikely]] {
+      const size_t taken = std::min(count, most_samples - row);
+      repeats_ = std::exchange(count, taken) - taken;
+      piece.values.reserve(row + count + kFillSlack);
+      values = piece.values.data();
+      safe_rows = std::min(most_samples, piece.values.capacity() - kFillSlack);
+    }
+    FillPast(values + row, count, value);
+    row += count;
     return row < most_samples;
   };
-  const char* at = at_;
   bool has_room = repeat(repeats_);
   while (has_room && at != end_) {
     const auto lead = static_cast<uint8_t>(*at);
@@ -97,21 +106,29 @@ void TokenReader::Read(size_t most_samples, size_t most_histograms, StreamPiece&
     at += is_long ? 3 : 1;
     if (op >= kOpXor) {
       const size_t size = kXorBytes[op - kOpXor];
-      value_ ^= LoadLowBytes(at, size);
-      scaled_ = ToScaled(value_, scale_);
+      value ^= LoadLowBytes(at, size);
+      scaled = ToScaled(value, scale_);
       at += size;
     } else if (op >= kOpAddOne) {
       const size_t size = op - kOpAddOne;
-      scaled_ += UnZigZag(LoadLowBytes(at, size)) + (size == 0 ? 1 : 0);
-      value_ = FromScaled(scaled_, scale_);
+      scaled += UnZigZag(LoadLowBytes(at, size)) + (size == 0 ? 1 : 0);
+      value = FromScaled(scaled, scale_);
       at += size;
     } else {
+      value_ = value;
+      scaled_ = scaled;
       at = ApplyRareOp(op, at, row, piece);
-      if (piece.histograms.size() == most_histograms)
+      value = value_;
+      scaled = scaled_;
+      if (piece.histograms.size() == most_histograms) {
         most_samples = piece.histograms.back().row + 1;
+        safe_rows = 0;
+      }
     }
   }
   at_ = at;
+  value_ = value;
+  scaled_ = scaled;
   if (has_room) repeat(std::exchange(last_repeats_, 0));
   piece.values.resize(row);
   if (start_time_ != kNoStartTime || !piece.start_times.empty())
@@ -123,11 +140,11 @@ void TokenReader::FillTimes(Timestamp* from, const Timestamp* to) {
     for (; from != to; ++from) *from = time_ = WrappingAdd(time_, interval_);
     return;
   }
+  if (from == to) return;
   // The link of a series' last tick may be changing, so it is read only for a further sample.
-  for (; from != to; ++from) {
-    if (std::exchange(tick_is_used_, true)) tick_ = timelines_.next(tick_);
-    *from = time_ = timelines_.time(tick_);
-  }
+  if (std::exchange(tick_is_used_, true)) tick_ = timelines_.next(tick_);
+  tick_ = timelines_.CopyTimes(tick_, {from, to});
+  time_ = to[-1];
 }
 
 void TokenReader::ExpandTimes(const StreamPiece& piece, Buffer<Timestamp>& times) {
