@@ -23,7 +23,6 @@ function(_millrace_write_licenses output)
   string(REGEX MATCH "\n\\[build\\][^[]*" section "${sections}")
   string(REGEX MATCHALL "\n[a-z0-9.+-]+-dev" packages "${section}")
   list(TRANSFORM packages STRIP)
-  list(APPEND packages libfmt-dev)  # It comes with spdlog.
   list(REMOVE_DUPLICATES packages)
 
   string(REPEAT "=" 80 rule)

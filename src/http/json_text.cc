@@ -5,6 +5,8 @@
 #include <charconv>
 #include <cmath>
 
+#include <fmt/compile.h>
+
 #include "promql/go_text.h"
 
 namespace millrace {
@@ -89,6 +91,8 @@ char* WriteSampleValue(double value, char* out) {
       return out;
     }
   }
+  // fmt is quicker than to_chars(), and writes no exponent in this range.
+  if (size >= 1e-4 && size < 1e15) return fmt::format_to(out, FMT_COMPILE("{}"), size);
   const bool plain = size >= 1e-6 && size < 1e21;
   const auto format = plain ? std::chars_format::fixed : std::chars_format::scientific;
   return std::to_chars(out, limit, size, format).ptr;
