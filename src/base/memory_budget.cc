@@ -34,7 +34,7 @@ absl::Status MemoryLease::Grow(size_t bytes) {
 
 void MemoryLease::Release() {
   const size_t bytes = std::exchange(bytes_, 0);
-  if (budget_ != nullptr) budget_->GiveBack(bytes);
+  if (budget_ != nullptr && bytes != 0) budget_->GiveBack(bytes);
 }
 
 }  // namespace millrace

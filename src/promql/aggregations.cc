@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "promql/column_kernels.h"
 #include "promql/grouping.h"
 #include "promql/step_tally.h"
 
@@ -34,17 +35,12 @@ class CountState final : public GroupState {
   const bool only_presence_;
 };
 
-void AddColumnCompensated(const double* __restrict values, double* __restrict sums,
-                          double* __restrict errors, size_t count) {
-  for (size_t i = 0; i < count; ++i) AddCompensated(values[i], sums[i], errors[i]);
-}
-
 // A compensated sum at each step.
 struct StepSums {
   explicit StepSums(size_t steps) : sums(steps), errors(steps) {}
 
   void Merge(const StepSums& other) {
-    AddColumnCompensated(other.sums.data(), sums.data(), errors.data(), sums.size());
+    AddColumnCompensated(other.sums, sums.data(), errors.data());
     for (size_t i = 0; i < sums.size(); ++i) errors[i] += other.errors[i];
   }
 
@@ -65,8 +61,8 @@ class SumState final : public GroupState {
     std::vector<double>& values = row.column.values;
     if (is_mean_) SetAsideHugeValues(values);
     tally_.AddRuns(values, [&](size_t first, size_t end) {
-      AddColumnCompensated(&values[first], &floats_.sums[first], &floats_.errors[first],
-                           end - first);
+      AddColumnCompensated({&values[first], end - first}, &floats_.sums[first],
+                           &floats_.errors[first]);
     });
     if (row.column.histograms.empty()) return absl::OkStatus();
     last_metric_ = MetricName(row.labels);

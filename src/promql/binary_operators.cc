@@ -1,5 +1,7 @@
 #include "promql/binary_operators.h"
 
+#include <functional>
+
 #include "base/text.h"
 #include "promql/histogram_estimates.h"
 #include "promql/vector_table.h"
@@ -92,11 +94,39 @@ bool ApplyAtStep(const Expr& operation, StepOperand left, StepOperand right, boo
   return true;
 }
 
+bool ApplyToColumns(Operator op, const double* left, const double* right, std::span<double> out) {
+  const auto apply = [&](auto arithmetic) {
+    for (size_t i = 0; i < out.size(); ++i) {
+      out[i] = IsPresent(left[i]) && IsPresent(right[i]) ? arithmetic(left[i], right[i]) : kAbsent;
+    }
+    return true;
+  };
+  switch (op) {
+    case Operator::kAdd:
+      return apply(std::plus());
+    case Operator::kSub:
+      return apply(std::minus());
+    case Operator::kMul:
+      return apply(std::multiplies());
+    case Operator::kDiv:
+      return apply(std::divides());
+    default:
+      return false;
+  }
+}
+
 absl::StatusOr<VectorPtr> ApplyWithScalar(const Expr& operation, VectorPtr vector,
                                           const ScalarPtr& scalar) {
   const bool scalar_is_left = operation.operands[0]->type == ValueType::kScalar;
   VectorPtr result = MapRows(
       std::move(vector), [&operation, scalar, scalar_is_left](VectorRow& row, QueryLane& lane) {
+        const double* const floats = row.column.values.data();
+        const double* const scalars = scalar->values.data();
+        if (row.column.histograms.empty() &&
+            ApplyToColumns(operation.op, scalar_is_left ? scalars : floats,
+                           scalar_is_left ? floats : scalars, row.column.values)) {
+          return absl::OkStatus();
+        }
         for (size_t step = 0; step < row.column.size(); ++step) {
           if (!row.column.has(step)) continue;
           StepOperand left = StepOperand::At(row.column, step);

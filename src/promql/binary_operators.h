@@ -2,6 +2,8 @@
 
 // Arithmetic and comparison, step by step.
 
+#include <span>
+
 #include "promql/vector_stream.h"
 
 namespace millrace {
@@ -24,6 +26,10 @@ bool ChangesMetric(const Expr& operation);
 // comparison gives the right operand.
 bool ApplyAtStep(const Expr& operation, StepOperand left, StepOperand right, bool filters_right,
                  StepColumn& out, size_t step, QueryLane& lane);
+
+// ApplyAtStep() at every step of two columns of floats, if the operator is + - * or /. Returns
+// whether it is. `out` may be an operand.
+bool ApplyToColumns(Operator op, const double* left, const double* right, std::span<double> out);
 
 // Between a vector and a scalar, on the sides that `operation` has them.
 absl::StatusOr<VectorPtr> ApplyWithScalar(const Expr& operation, VectorPtr vector,

@@ -80,9 +80,11 @@ TEST(Engine, JoinsThePiecesOfALargeAggregation) {
 
 TEST(Engine, GivesEachStepWhatItWouldGetAlone) {
   const ModelStore store = CounterFleet(9, 60);
-  for (const char* function : {"rate", "delta", "max_over_time", "min_over_time"}) {
-    for (const int64_t step_ms : {7 * kSecondMs, 200 * kSecondMs}) {
-      const std::string query = Cat(function, "(c_total[45s])");
+  for (const char* query :
+       {"rate(c_total[45s])", "increase(c_total[20s])", "delta(c_total[45s])", "c_total",
+        "max_over_time(c_total[45s])", "min_over_time(c_total[45s])",
+        "last_over_time(c_total[15s])", "2 - c_total / (1 + c_total offset 20s)"}) {
+    for (const int64_t step_ms : {7 * kSecondMs, 10 * kSecondMs, 200 * kSecondMs}) {
       const auto together = RunQuery(store, query, {0, 10 * kMinuteMs, step_ms});
       std::map<Labels, std::vector<double>> alone;
       for (Timestamp time = 0; time <= 10 * kMinuteMs; time += step_ms) {

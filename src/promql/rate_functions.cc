@@ -1,9 +1,11 @@
 #include "promql/rate_functions.h"
 
 #include <algorithm>
+#include <array>
 #include <optional>
 
 #include "base/text.h"
+#include "promql/column_kernels.h"
 #include "promql/extended_ranges.h"
 #include "promql/go_text.h"
 
@@ -168,38 +170,64 @@ double RateOfWindow(const SampleWindow& window) {
 void FillRateShapes(const WindowedSeries& series, RateKind kind) {
   // The margin sends a counter that is within rounding of the limit down the exact path.
   constexpr double kMargin = 1 + 1e-9;
-  series.bounds.rate_shapes.resize(series.steps.count);
+  auto& [factors, headrooms] = series.bounds.rate_shapes;
+  factors.resize(series.steps.count);
+  headrooms.resize(series.steps.count);
+  const std::span<const Timestamp> times = series.samples.times;
+  // A shape takes seven divisions, and is mostly that of the window before.
+  std::array<int64_t, 3> known = {};
+  double factor = 0;
+  double headroom = 0;
   for (size_t step = 0; step < series.steps.count; ++step) {
-    if (series.bounds.spans[step].size() < 2) continue;
-    const Extrapolation reach = ExtrapolateTimes(series, step);
-    series.bounds.rate_shapes[step] = {reach.Factor(series.call, kind),
-                                       reach.to_start / reach.sampled * kMargin};
+    const SampleSpan span = series.bounds.spans[step];
+    if (span.size() < 2) continue;
+    const Timestamp end = series.call.range_end(step);
+    const std::array<int64_t, 3> layout = {span.size(), end - times[span.first],
+                                           end - times[span.end - 1]};
+    if (layout[0] != known[0] || layout[1] != known[1] || layout[2] != known[2] ||
+        series.call.spans_switches) {
+      const Extrapolation reach = ExtrapolateTimes(series, step);
+      factor = reach.Factor(series.call, kind);
+      headroom = reach.to_start / reach.sampled * kMargin;
+      known = layout;
+    }
+    factors[step] = factor;
+    headrooms[step] = headroom;
   }
 }
 
-// The first sample from `from` on that is below the one before it, or values.size().
-size_t NextFall(std::span<const double> values, size_t from) {
-  constexpr size_t kStride = 16;
-  for (; from + kStride <= values.size(); from += kStride) {
-    double falls = 0;  // A double and no branch, so that this is vectorized.
-    for (size_t i = from; i < from + kStride; ++i) falls = values[i] < values[i - 1] ? 1 : falls;
-    if (falls != 0) break;
-  }
-  while (from < values.size() && !(values[from] < values[from - 1])) ++from;
-  return from;
+// Does the steps from `step` on at once, as long as their windows slide, end before the sample
+// `fall` and have headroom. Returns the first step that it has not done.
+size_t SlidingRates(const WindowedSeries& series, size_t step, size_t fall) {
+  const WindowBounds& bounds = series.bounds;
+  const SampleSpan span = bounds.spans[step];
+  if (span.size() < 2 || fall < span.end) return step;
+  const size_t count = std::min(bounds.sliding_end - step, fall - span.end + 1);
+  const double* const values = series.samples.values.data();
+  return step +
+         RatesWithHeadroom({values + span.first, values + span.end - 1,
+                            &bounds.rate_shapes.factors[step], &bounds.rate_shapes.headrooms[step]},
+                           {&series.out.values[step], count});
 }
 
 // With no reset in a window, and the counter well above zero, the result is one subtraction and
 // one multiplication by a factor that the whole timeline shares. It has the general path's bits.
 template <RateKind kKind>
 absl::Status PlainFloatRates(const WindowedSeries& series) {
-  if (series.bounds.rate_shapes.empty()) FillRateShapes(series, kKind);
+  if (series.bounds.rate_shapes.factors.empty()) FillRateShapes(series, kKind);
   const std::span<const double> values = series.samples.values;
   const std::span<const SampleSpan> spans = series.bounds.spans;
-  const RateShape* const shapes = series.bounds.rate_shapes.data();
+  const double* const factors = series.bounds.rate_shapes.factors.data();
+  const double* const headrooms = series.bounds.rate_shapes.headrooms.data();
+  const size_t sliding_first = series.bounds.sliding_first;
+  const size_t sliding_end = series.bounds.sliding_end;
   double* const out = series.out.values.data();
   size_t fall = kKind == RateKind::kDelta ? values.size() : NextFall(values, 1);
   for (size_t step = 0; step < spans.size(); ++step) {
+    if (kKind != RateKind::kDelta && step >= sliding_first && step < sliding_end) {
+      step = SlidingRates(series, step, fall);
+      if (step == spans.size()) break;
+    }
     const SampleSpan span = spans[step];
     if (span.size() < 2) [[unlikely]] {
       out[step] = kAbsent;
@@ -207,9 +235,9 @@ absl::Status PlainFloatRates(const WindowedSeries& series) {
     }
     const double first = values[span.first];
     const double rise = values[span.end - 1] - first;
-    out[step] = rise * shapes[step].factor;
+    out[step] = rise * factors[step];
     if (kKind == RateKind::kDelta) continue;
-    if (fall >= span.end && first >= rise * shapes[step].headroom) [[likely]]
+    if (fall >= span.end && first >= rise * headrooms[step]) [[likely]]
       continue;
     if (fall <= span.first) fall = NextFall(values, span.first + 1);
     out[step] = FloatRate(WindowAt(series, step), kKind);

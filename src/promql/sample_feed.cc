@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "promql/column_kernels.h"
 #include "promql/vector_table.h"
 
 namespace millrace {
@@ -15,15 +16,6 @@ constexpr size_t kBytesPerSample = 3 * sizeof(Timestamp);
 TimeRange RangeToSelect(WindowGrid windows) {
   constexpr int64_t kLongestScrapeIntervalMs = 5 * kMinuteMs;
   return {windows.span().min - kLongestScrapeIntervalMs, windows.span().max};
-}
-
-// Tests the low halves first, which is vectorized on any CPU.
-bool HasStaleMarker(std::span<const FloatBits> values) {
-  uint32_t suspect = 0;
-  for (const FloatBits value : values) {
-    suspect |= static_cast<uint32_t>(value) == static_cast<uint32_t>(kStaleMarker);
-  }
-  return suspect != 0 && std::ranges::find(values, kStaleMarker) != values.end();
 }
 
 class StorageReader final : public FeedReader {
@@ -83,11 +75,13 @@ class StorageReader final : public FeedReader {
   void Append(const SampleBatchView& batch, SeriesSamples& out) {
     if (batch.empty()) return;
     const bool has_start_times = options_.reads_start_times && !batch.start_times.empty();
-    if (batch.histograms.empty() && !has_start_times &&
-        (options_.keeps_stale_markers || !HasStaleMarker(batch.values))) {
-      out.times.append(batch.times);
+    if (batch.histograms.empty() && !has_start_times) {
+      const size_t first = out.values.size();
       std::memcpy(out.values.Extend(batch.size()), batch.values.data(), batch.values.size_bytes());
-      return;
+      if (options_.keeps_stale_markers || NextAbsent(out.values, first) == out.values.size()) {
+        return out.times.append(batch.times);
+      }
+      out.values.resize(first);
     }
     for (size_t i = 0; i < batch.size(); ++i) {
       const bool is_float = batch.histograms.empty();

@@ -4,23 +4,10 @@
 #include <span>
 #include <vector>
 
+#include "promql/column_kernels.h"
 #include "promql/step_column.h"
 
 namespace millrace {
-
-// The first step from `from` on without a float, or values.size().
-inline size_t NextAbsent(std::span<const double> values, size_t from) {
-  constexpr size_t kStride = 16;
-  for (; from + kStride <= values.size(); from += kStride) {
-    uint32_t suspect = 0;  // Tests the low halves, which is vectorized on any CPU.
-    for (size_t i = from; i < from + kStride; ++i) {
-      suspect |= static_cast<uint32_t>(ToBits(values[i])) == static_cast<uint32_t>(kStaleMarker);
-    }
-    if (suspect != 0) break;
-  }
-  while (from < values.size() && IsPresent(values[from])) ++from;
-  return from;
-}
 
 // How many floats each step has had. A run of steps costs two additions, whatever its length.
 class StepTally {

@@ -205,6 +205,10 @@ class VectorJoin {
     const StepColumn& right = is_swapped() ? many.column : one.column;
     StepColumn column;
     column.Reset(steps());
+    if (taken == nullptr && left.histograms.empty() && right.histograms.empty() &&
+        ApplyToColumns(operation_.op, left.values.data(), right.values.data(), column.values)) {
+      return result_->Add(labels, operation_.returns_bool, std::move(column));
+    }
     for (size_t step = 0; step < column.size(); ++step) {
       const bool is_paired = left.has(step) && right.has(step) &&
                              ApplyAtStep(operation_, StepOperand::At(left, step),

@@ -1,6 +1,8 @@
 #include "promql/vector_stream.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <mutex>
 
 namespace millrace {
@@ -60,14 +62,16 @@ class PieceScan {
   }
 
  private:
+  // A piece is worth waking a thread for. Each must be merged too, which may cost as much as all
+  // its rows, so pieces grow in size as much as in number. A power of two shares out evenly.
   static size_t RowsPerPiece(const VectorStream& stream) {
-    // A piece is worth waking a thread for, and there are few enough to merge quickly.
-    constexpr size_t kLeastWork = 1 << 16;
+    constexpr double kLeastWork = 1 << 16;
     constexpr size_t kWorkOfLabels = 256;
-    constexpr size_t kMostPieces = 32;
-    return std::max(kLeastWork / (stream.work_per_row() + kWorkOfLabels),
-                    stream.size() / kMostPieces) +
-           1;
+    constexpr double kMostPieces = 32;
+    const double work =
+        static_cast<double>(stream.size()) * (stream.work_per_row() + kWorkOfLabels);
+    const double pieces = std::min(std::ceil(std::sqrt(work / kLeastWork)), kMostPieces);
+    return stream.size() / std::bit_ceil(static_cast<size_t>(pieces)) + 1;
   }
 
   // A lane keeps its reader, and what that has cached, from piece to piece.

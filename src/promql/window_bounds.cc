@@ -8,6 +8,15 @@ namespace {
 constexpr size_t kMostCachedBytes = 8 << 20;
 constexpr size_t kBytesPerSighting = 32;
 
+// The first sample from `at` on that is after `limit`.
+[[gnu::noinline]] size_t FirstAfter(std::span<const Timestamp> times, size_t at, Timestamp limit) {
+  constexpr size_t kNear = 8;
+  for (const size_t stop = std::min(at + kNear, times.size()); at < stop; ++at) {
+    if (times[at] > limit) return at;
+  }
+  return std::upper_bound(times.begin() + at, times.end(), limit) - times.begin();
+}
+
 // Finds the first sample after each of some limits, which rise in equal steps.
 class WindowEdge {
  public:
@@ -18,20 +27,11 @@ class WindowEdge {
     const size_t guess = at_ + last_move_;
     const bool is_right = guess < times_.size() && times_[guess] > limit &&
                           (last_move_ == 0 || times_[guess - 1] <= limit);
-    if (!is_right) last_move_ = Search(limit) - at_;
+    if (!is_right) last_move_ = FirstAfter(times_, at_, limit) - at_;
     return at_ += last_move_;
   }
 
  private:
-  size_t Search(Timestamp limit) const {
-    constexpr size_t kNear = 8;
-    size_t at = at_;
-    for (const size_t stop = std::min(at + kNear, times_.size()); at < stop; ++at) {
-      if (times_[at] > limit) return at;
-    }
-    return std::upper_bound(times_.begin() + at, times_.end(), limit) - times_.begin();
-  }
-
   const std::span<const Timestamp> times_;
   size_t at_ = 0;
   size_t last_move_ = 0;
@@ -40,24 +40,43 @@ class WindowEdge {
 }  // namespace
 
 void WindowBoundsCache::Compute(std::span<const Timestamp> times, WindowBounds& bounds) const {
-  bounds.rate_shapes.clear();
-  bounds.spans.resize(windows_.ends.count);
+  const WindowGrid windows = windows_;
+  bounds.rate_shapes.factors.clear();
+  bounds.spans.resize(windows.ends.count);
+  bounds.sliding_first = bounds.sliding_end = 0;
   WindowEdge first(times);
   WindowEdge last(times);
-  for (size_t step = 0; step < bounds.spans.size(); ++step) {
-    const Timestamp end = windows_.ends.at(step);
-    bounds.spans[step] = {first.MovePast(end - windows_.width_ms), last.MovePast(end)};
+  SampleSpan before = {};
+  size_t stretch_first = 0;
+  const auto end_stretch = [&](size_t step) {
+    if (before.size() != 0 && step - stretch_first > bounds.sliding_end - bounds.sliding_first) {
+      bounds.sliding_first = stretch_first;
+      bounds.sliding_end = step;
+    }
+    stretch_first = step;
+  };
+  for (size_t step = 0; step < windows.ends.count; ++step) {
+    const Timestamp end = windows.ends.at(step);
+    const SampleSpan span = {first.MovePast(end - windows.width_ms), last.MovePast(end)};
+    if (span.first != before.first + 1 || span.end != before.end + 1) end_stretch(step);
+    bounds.spans[step] = before = span;
   }
+  end_stretch(windows.ends.count);
 }
 
 absl::StatusOr<WindowBounds*> WindowBoundsCache::Find(std::span<const Timestamp> times) {
   const size_t steps = windows_.ends.count;
-  const size_t bytes_of_steps = steps * (sizeof(SampleSpan) + sizeof(RateShape));
-  MR_TRY(memory_.Cover(cached_bytes_ + bytes_of_steps));
-  WindowBounds* bounds = &uncached_;
   // With few steps, searching is quicker than comparing the times.
   constexpr size_t kSamplesPerSearch = 16;
-  if (steps > 1 && !times.empty() && times.size() < steps * kSamplesPerSearch) {
+  const bool may_cache = steps > 1 && !times.empty() && times.size() < steps * kSamplesPerSearch;
+  const std::span<const Timestamp> key = may_cache ? times : times.first(0);
+  const size_t bytes = key.size_bytes() + steps * (sizeof(SampleSpan) + 2 * sizeof(double));
+  MR_TRY(memory_.Cover(cached_bytes_ + bytes));
+  WindowBounds* bounds = &uncached_;
+  if (may_cache) {
+    const auto are_for_times = [&](const WindowBounds& known) {
+      return std::equal(known.times.begin(), known.times.end(), times.begin(), times.end());
+    };
     const size_t hash =
         absl::HashOf(times.size(), times.front(), times[times.size() / 2], times.back());
     const auto found = by_hash_.find(hash);
@@ -66,18 +85,19 @@ absl::StatusOr<WindowBounds*> WindowBoundsCache::Find(std::span<const Timestamp>
       if (has_room) by_hash_.emplace(hash, nullptr);
       cached_bytes_ += has_room ? kBytesPerSighting : 0;
     } else if (found->second != nullptr) {
-      const std::vector<Timestamp>& known = found->second->times;
-      if (std::equal(known.begin(), known.end(), times.begin(), times.end())) {
-        return found->second.get();
-      }
+      if (are_for_times(*found->second)) return found->second.get();
     } else if (has_room) {
-      MR_TRY(memory_.Grow(times.size_bytes() + bytes_of_steps));
+      cached_bytes_ += bytes;
+      MR_TRY(memory_.Cover(cached_bytes_ + bytes));
       found->second = std::make_unique<WindowBounds>();
       bounds = found->second.get();
-      bounds->times.assign(times.begin(), times.end());
-      cached_bytes_ += times.size_bytes() + bytes_of_steps;
+    }
+    if (are_for_times(uncached_)) {
+      if (bounds != &uncached_) std::swap(*bounds, uncached_);
+      return bounds;
     }
   }
+  bounds->times.assign(key.begin(), key.end());
   Compute(times, *bounds);
   return bounds;
 }

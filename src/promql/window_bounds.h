@@ -18,18 +18,23 @@ struct SampleSpan {
   uint32_t size() const { return end - first; }
 };
 
-// What rate() works out from a window's times alone.
-struct RateShape {
-  double factor;  // Turns the rise between the first and last sample into the result.
+// What rate() works out from the windows' times alone: one of each a step, or none yet.
+struct RateShapes {
+  // Turns the rise between the first and last sample into the result.
+  std::vector<double> factors;
   // A counter that starts above its rise times this would not be extrapolated below zero.
-  double headroom;
+  std::vector<double> headrooms;
 };
 
 // All that depends on a series' times, and not on its values.
 struct WindowBounds {
-  std::vector<Timestamp> times;        // Only where cached.
-  std::vector<SampleSpan> spans;       // One a step.
-  std::vector<RateShape> rate_shapes;  // One a step, once the rate functions have filled it.
+  std::vector<Timestamp> times;   // Only where they may be cached.
+  std::vector<SampleSpan> spans;  // One a step.
+  // The longest stretch of steps whose windows have samples and move by one at each, as when the
+  // step is the scrape interval. The windows' first and last samples are then plain columns.
+  size_t sliding_first = 0;
+  size_t sliding_end = 0;
+  RateShapes rate_shapes;
 };
 
 // Series that are scraped together have equal times, so their windows are found once. They take

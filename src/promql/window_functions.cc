@@ -11,16 +11,23 @@
 namespace millrace {
 namespace {
 
-// Calls result(span) for each window with a sample.
+// Calls result(span) for each window with a sample, of the steps from `first` to before `end`.
+template <typename Result>
+void FillFromSpans(const WindowedSeries& series, size_t first, size_t end, Result result) {
+  const SampleSpan* const spans = series.bounds.spans.data();
+  double* const out = series.out.values.data();
+  for (size_t step = first; step < end; ++step) {
+    out[step] = spans[step].size() == 0 ? kAbsent : result(spans[step]);
+  }
+}
+
 template <typename Result>
 absl::Status FromSpans(const WindowedSeries& series, Result result) {
-  double* out = series.out.values.data();
-  for (const SampleSpan span : series.bounds.spans) {
-    *out++ = span.size() == 0 ? kAbsent : result(span);
-  }
+  FillFromSpans(series, 0, series.bounds.spans.size(), result);
   return absl::OkStatus();
 }
 
+// `pick` gives a window's first sample, or its last.
 template <typename Pick>
 absl::Status PickSamples(const WindowedSeries& series, Pick pick) {
   const SeriesSamples& samples = series.samples;
@@ -31,7 +38,16 @@ absl::Status PickSamples(const WindowedSeries& series, Pick pick) {
     }
   }
   const double* const values = samples.values.data();
-  return FromSpans(series, [=](SampleSpan span) { return values[pick(span)]; });
+  const auto picked = [=](SampleSpan span) { return values[pick(span)]; };
+  const WindowBounds& bounds = series.bounds;
+  FillFromSpans(series, 0, bounds.sliding_first, picked);
+  if (bounds.sliding_first != bounds.sliding_end) {
+    std::copy_n(values + pick(bounds.spans[bounds.sliding_first]),
+                bounds.sliding_end - bounds.sliding_first,
+                &series.out.values[bounds.sliding_first]);
+  }
+  FillFromSpans(series, bounds.sliding_end, bounds.spans.size(), picked);
+  return absl::OkStatus();
 }
 
 absl::Status FirstSamples(const WindowedSeries& series) {
