@@ -5,6 +5,7 @@
 
 #include "base/status.h"
 #include "codec/column.h"
+#include "codec/decoding_kernels.h"
 #include "codec/fill.h"
 
 namespace millrace {
@@ -153,32 +154,12 @@ void PutChangingFloats(Floats values, ByteBuffer& out) {
 
 void ReadFloats(ByteReader& in, int nesting, std::span<FloatBits> out);
 
-// Any x86-64 or ARM64 processor works on two at once.
-using BitsPair [[gnu::vector_size(16)]] = uint64_t;
-using DoublePair [[gnu::vector_size(16)]] = double;
-
-// DecimalBits() in place, two at a time, up to the first digits of 2^51 or more. Returns the rest.
-// Added to the bits of 1.5 * 2^52, smaller digits make that double plus the digits.
-template <bool kDivides>
-std::span<FloatBits> ConvertSmallDigits(std::span<FloatBits> values, double scale) {
-  constexpr double kAnchor = 0x1.8p52;
-  constexpr uint64_t kHalfRange = uint64_t{1} << 51;
-  for (; values.size() >= 2; values = values.subspan(2)) {
-    if (((values[0] + kHalfRange) | (values[1] + kHalfRange)) >= 2 * kHalfRange) break;
-    char* const at = reinterpret_cast<char*>(values.data());
-    const auto whole = std::bit_cast<DoublePair>(Load<BitsPair>(at) + ToBits(kAnchor)) - kAnchor;
-    Store(at, kDivides ? whole / scale : whole);
-  }
-  return values;
-}
-
 void ReadDecimals(ByteReader& in, std::span<FloatBits> out) {
   const size_t exponent = in.Fixed<uint8_t>();
   ReadIntegerColumn(in, AsWritableSigned(out));
   if (!in.ok() || exponent >= kPowersOfTen.size()) return in.Fail();
   const double scale = kPowersOfTen[exponent];
-  out =
-      exponent == 0 ? ConvertSmallDigits<false>(out, scale) : ConvertSmallDigits<true>(out, scale);
+  out = out.subspan(ConvertSmallDigits(out, scale));
   for (FloatBits& value : out) value = DecimalBits(static_cast<int64_t>(value), scale);
 }
 

@@ -7,6 +7,7 @@
 #include "codec/bit_writer.h"
 #include "codec/class_code.h"
 #include "codec/column.h"
+#include "codec/decoding_kernels.h"
 #include "codec/fill.h"
 
 namespace millrace {
@@ -234,22 +235,15 @@ Integers ReadPositionList(ByteReader& in, int nesting, size_t limit, ColumnArray
   if (width > 64) return in.Fail();
   MsbBitReader::Word spare;
   MsbBitReader bits(in.rest(), spare);
-  // Narrow values share a load, and a rotation brings each in turn to the low bits.
-  constexpr size_t kValuesPerPeek = 4;
-  if (width * kValuesPerPeek <= MsbBitReader::kMaxGetBits) {
-    const uint64_t mask = (uint64_t{1} << width) - 1;
-    for (; out.size() >= kValuesPerPeek; out = out.subspan(kValuesPerPeek)) {
-      uint64_t window = bits.Peek();
-      bits.Skip(width * kValuesPerPeek);
-#pragma GCC unroll 4
-      for (size_t i = 0; i < kValuesPerPeek; ++i) {
-        window = std::rotl(window, static_cast<int>(width));
-        out[i] = static_cast<int64_t>(base + factor * (window & mask));
-      }
-    }
+  const size_t done = UnpackNarrowValues(bits, width, factor == 1 ? base : 0, out);
+  if (factor != 1) {
+    for (int64_t& value : out.first(done)) value = static_cast<int64_t>(base + factor * value);
   }
-  for (int64_t& value : out) value = static_cast<int64_t>(base + factor * bits.GetWide(width));
-  in.Bytes(bits.bytes_read());
+  MsbBitReader rest = bits;  // Its address is not taken.
+  for (int64_t& value : out.subspan(done)) {
+    value = static_cast<int64_t>(base + factor * rest.GetWide(width));
+  }
+  in.Bytes(rest.bytes_read());
 }
 
 void ReadSparse(ByteReader& in, int nesting, std::span<int64_t> out) {

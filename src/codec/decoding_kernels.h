@@ -1,0 +1,22 @@
+#pragma once
+
+// The loops of a column's decoder that run on vectors. Each may leave a rest to its caller.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "codec/bit_reader.h"
+#include "model/value.h"
+
+namespace millrace {
+
+// Reads values of `width` bits, and adds `base`, wrapping. Returns how many: a multiple of four,
+// and none unless four fit in one Peek().
+size_t UnpackNarrowValues(MsbBitReader& bits, unsigned width, int64_t base, std::span<int64_t> out);
+
+// Turns signed digits into the doubles digits / scale, in place. Stops at or before the first of
+// 2^51 or more, and returns how many it has done.
+size_t ConvertSmallDigits(std::span<FloatBits> values, double scale);
+
+}  // namespace millrace
