@@ -60,7 +60,7 @@ def fill(server):
 
 
 def test_every_view_of_a_store_with_data(start):
-    server = start("--query.slow-threshold=1ms")
+    server = start("--query.slow-threshold=0s")  # Listed however quick they are.
     fill(server)
     play(f"http://{server.address}/", "tests/filled", "tests/units")
 
