@@ -51,3 +51,9 @@ def test_the_readme_and_the_chart_agree_with_the_page_which_has_every_table():
     assert all(table_in(page, mark) for mark in bench["TABLES"])
     assert table_in(bench["README"].read_text(), "headlines") == bench["headlines"](page)
     assert bench["CHART"].read_text() == draw_chart(bench["headlines"](page))
+
+
+def test_a_table_that_is_read_back_gives_the_same_ratio():
+    markdown = to_markdown({"Millrace": {"Restart": 931.4}, "Peer": {"Restart": 326.6}})
+    assert markdown.endswith("| 931 | 327 | **2.8 times more** |")
+    assert to_markdown(table_in(f"<!-- a -->\n{markdown}\n", "a")) == markdown

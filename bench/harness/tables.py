@@ -23,6 +23,10 @@ def rounded(figure: float, digits: int = 3) -> str:
     return f"{figure:,.{max(0, digits - 1 - math.floor(math.log10(abs(figure))))}f}"
 
 
+def _figure(cell: str) -> float:
+    return float(cell.replace(",", ""))
+
+
 def comparison(ours: float, peers: list[float]) -> str:
     """Lower is better. A loss is bold."""
     best = min(peers, default=ours)
@@ -37,15 +41,16 @@ def comparison(ours: float, peers: list[float]) -> str:
 
 def to_markdown(table: Table) -> str:
     """If the first of several columns is Millrace's, a last one compares it with the others."""
-    ours, *peers = table.values()
-    compared = bool(peers) and next(iter(table)).lower() == "millrace"
+    ours = next(iter(table.values()))
+    compared = len(table) > 1 and next(iter(table)).lower() == "millrace"
     lines = [["", *table, *[_COMPARISON] * compared]]
     lines.append(["---", *["--:"] * len(table), *["---"] * compared])
     for name in dict.fromkeys(name for row in table.values() for name in row):
         lines.append([name, *(rounded(r[name]) if name in r else "" for r in table.values())])
         if compared:
-            theirs = [peer[name] for peer in peers if name in peer]
-            lines[-1].append(comparison(ours[name], theirs) if name in ours else "")
+            # As shown, so that a table that is read back gives the same ratios.
+            shown = [_figure(cell) for cell in lines[-1][1:] if cell]
+            lines[-1].append(comparison(shown[0], shown[1:]) if name in ours else "")
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
@@ -69,7 +74,7 @@ def table_in(page: str, mark: str) -> Table:
         for line in _marked(page, mark)[1].splitlines()
     )
     return {
-        title: {cells[0]: float(cells[at].replace(",", "")) for cells in lines if cells[at]}
+        title: {cells[0]: _figure(cells[at]) for cells in lines if cells[at]}
         for at, title in enumerate(titles)
         if title not in ("", _COMPARISON)
     }
