@@ -126,7 +126,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--series", type=int, nargs="+", default=[1_000, 10_000])
     parser.add_argument("--days", type=int, default=30)
-    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--runs", type=int, default=21)
     parser.add_argument("--servers", nargs="+", choices=FLAGS, default=list(FLAGS))
     parser.add_argument("--keep", type=pathlib.Path, help="a folder that keeps the loaded data")
     options = parser.parse_args()
