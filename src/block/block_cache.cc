@@ -13,6 +13,14 @@ constexpr size_t kMaxShards = 16;
 constexpr size_t kMaxOpenFiles = 256;
 // The list node, the slot of the index and the value's own header.
 constexpr size_t kEntryOverheadBytes = 160;
+// A shard remembers about as many refusals as it holds pages.
+constexpr size_t kUsualPageBytes = 32 << 10;
+
+// The same in every run, so that a seeded simulation makes the same reads.
+uint64_t HashOf(BlockCache::Key key) {
+  constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+  return (key.first * kGoldenRatio + key.second) * kGoldenRatio;
+}
 
 }  // namespace
 
@@ -23,7 +31,9 @@ std::shared_ptr<BlockCache> NewBlockCache(size_t capacity_bytes) {
 BlockCache::BlockCache(size_t capacity_bytes)
     : shards_(std::clamp<size_t>(capacity_bytes / kMinShardBytes, 1, kMaxShards)),
       shard_capacity_(capacity_bytes / shards_.size()),
-      open_file_bytes_(capacity_bytes / kMaxOpenFiles) {}
+      open_file_bytes_(capacity_bytes / kMaxOpenFiles) {
+  for (Shard& shard : shards_) shard.refused.resize(shard_capacity_ / kUsualPageBytes + 1);
+}
 
 std::shared_ptr<void> BlockCache::TakeFileSlot() {
   const bool is_free = (*open_files_)++ < kMaxOpenFiles;
@@ -41,13 +51,16 @@ std::shared_ptr<const void> BlockCache::Find(Key key) {
   return found->second->value;
 }
 
-void BlockCache::Insert(Key key, std::shared_ptr<const void> value, size_t bytes) {
+void BlockCache::Insert(Key key, std::shared_ptr<const void> value, size_t bytes,
+                        Admission admission) {
   bytes += kEntryOverheadBytes;
   if (bytes > shard_capacity_) return;
   Shard& shard = ShardOf(key);
   Entries evicted;
   const std::lock_guard lock(shard.mutex);
   if (shard.index.contains(key)) return;
+  const bool must_evict = shard.bytes + bytes > shard_capacity_;
+  if (must_evict && admission == Admission::kOnSecondMiss && !shard.WasRefused(key)) return;
   shard.entries.push_front({key, std::move(value), bytes});
   shard.index.emplace(key, shard.entries.begin());
   shard.bytes += bytes;
@@ -70,11 +83,13 @@ void BlockCache::Shard::Evict(Entries::iterator entry, Entries& evicted) {
   evicted.splice(evicted.end(), entries, entry);
 }
 
-// The same in every run, so that a seeded simulation makes the same reads.
+bool BlockCache::Shard::WasRefused(Key key) {
+  const uint64_t hash = HashOf(key);
+  return std::exchange(refused[(hash >> 32) % refused.size()], hash) == hash;
+}
+
 BlockCache::Shard& BlockCache::ShardOf(Key key) {
-  constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
-  const uint64_t mixed = (key.first * kGoldenRatio + key.second) * kGoldenRatio;
-  return shards_[(mixed >> 32) * shards_.size() >> 32];
+  return shards_[(HashOf(key) >> 32) * shards_.size() >> 32];
 }
 
 }  // namespace millrace

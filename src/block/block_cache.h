@@ -17,6 +17,9 @@ class BlockCache {
  public:
   // The number of a block, and of something in it.
   using Key = std::pair<uint64_t, uint64_t>;
+  // When a value may push others out. One that is read again only after more than the cache holds,
+  // as by a long scan, would push out useful ones and be gone before its next use.
+  enum class Admission : uint8_t { kAtOnce, kOnSecondMiss };
 
   explicit BlockCache(size_t capacity_bytes);
 
@@ -29,7 +32,7 @@ class BlockCache {
   // Null if the key is absent.
   std::shared_ptr<const void> Find(Key key);
   // Keeps the value that is there already, if another thread came first.
-  void Insert(Key key, std::shared_ptr<const void> value, size_t bytes);
+  void Insert(Key key, std::shared_ptr<const void> value, size_t bytes, Admission admission);
   void EraseBlock(uint64_t block);
 
  private:
@@ -43,11 +46,14 @@ class BlockCache {
   struct Shard {
     // Moves the entry to `evicted`, so that the caller frees it outside the lock.
     void Evict(Entries::iterator entry, Entries& evicted);
+    // Remembers the key, and tells whether it did so lately.
+    bool WasRefused(Key key);
 
     std::mutex mutex;
     Entries entries;  // The most recently used first.
     absl::flat_hash_map<Key, Entries::iterator> index;
     size_t bytes = 0;
+    std::vector<uint64_t> refused;  // The hashes of keys, each in a slot until another takes it.
   };
 
   Shard& ShardOf(Key key);

@@ -24,7 +24,8 @@ absl::StatusOr<std::shared_ptr<const T>> ThroughCache(const BlockLocation& block
   size_t bytes = 0;
   MR_ASSIGN(T loaded, load(bytes));
   auto value = std::make_shared<const T>(std::move(loaded));
-  block.cache->Insert(key, value, bytes);
+  using enum BlockCache::Admission;
+  block.cache->Insert(key, value, bytes, part == CachedPart::kBytes ? kOnSecondMiss : kAtOnce);
   return value;
 }
 

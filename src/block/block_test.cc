@@ -1,6 +1,7 @@
 #include "block/block.h"
 
 #include <array>
+#include <random>
 #include <thread>
 
 #include <absl/strings/escaping.h>
@@ -243,6 +244,31 @@ TEST(Block, TouchesTheFileOnlyForWhatTheCacheLacks) {
   EXPECT_EQ(calls_of_a_read(*roomy), 0);
   EXPECT_GT(calls_of_a_read(*cramped), 0);
   EXPECT_GT(calls_of_a_read(*cramped), 0);
+}
+
+TEST(Block, KeepsItsCacheThroughAScanButAdmitsWhatIsReadTwice) {
+  constexpr size_t kCacheBytes = 512 << 10;
+  std::mt19937_64 random(1);
+  ModelStore model;
+  for (int i = 100; i < 300; ++i) {
+    ModelSeries& series = model[Cat("noise_", i)];
+    for (Timestamp time = 0; time < 1000; ++time) series.samples[time] = {.value = random() >> 2};
+  }
+  TestBlock block;
+  ASSERT_OK(block.Write(model));
+  const auto source = block.Open(kCacheBytes);
+  const auto bytes_read_by = [&](const Selector& selector) {
+    const uint64_t before = block.fs.counters().bytes_read;
+    ExpectSameRead(*source, model, selector);
+    return block.fs.counters().bytes_read - before;
+  };
+  EXPECT_GT(bytes_read_by(SelectorOf("noise_100")), 0);
+  EXPECT_GT(bytes_read_by({}), 2 * kCacheBytes);
+  EXPECT_EQ(bytes_read_by(SelectorOf("noise_100")), 0);
+
+  EXPECT_GT(bytes_read_by(SelectorOf("noise_200")), 0);
+  bytes_read_by(SelectorOf("noise_200"));
+  EXPECT_EQ(bytes_read_by(SelectorOf("noise_200")), 0);
 }
 
 TEST(Block, LivesAsLongAsItsListsAndThenClosesItsFile) {
