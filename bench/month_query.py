@@ -6,6 +6,7 @@ a step and a window of an hour, so every sample counts.
 """
 
 import argparse
+import contextlib
 import math
 import pathlib
 import random
@@ -16,10 +17,11 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 from harness import wire
 from harness.servers import Server
-from harness.tables import Row, Table, print_table
+from harness.tables import Table, print_table
 
 MINUTE_MS = 60_000
 DAY_MS = 1440 * MINUTE_MS
@@ -30,6 +32,11 @@ SHAPES = 101
 SERIES_PER_REQUEST = 50
 QUERY = "sum by (job) (rate(http_requests_total[1h]))"
 FLAGS: dict[str, list[str]] = {"millrace": [], "victoria-metrics": ["-search.maxQueryDuration=5m"]}
+
+
+class Entrant(NamedTuple):
+    kind: str
+    series: int
 
 
 def days_of_samples(start_ms: int, days: int) -> Iterator[list[bytes]]:
@@ -83,42 +90,58 @@ def save(kind: str, count: int, days: int, folder: pathlib.Path) -> None:
         shutil.move(server.data, folder)
 
 
-def measure(kind: str, days: int, runs: int, folder: pathlib.Path) -> tuple[Row, float]:
-    """With the sum of all points, which shows that the servers did the same work."""
+def ask(server: Server, days: int) -> tuple[float, float]:
+    """The milliseconds, and the sum of all points, which shows that servers did the same work."""
     span = {"start": (END_MS - days * DAY_MS) // 1000 + 3600, "end": END_MS // 1000, "step": 3600}
-    server = Server(kind, FLAGS[kind])
-    server.data = folder
-    with server:
-        server.settle()
-        server.peak_memory = 0
-        took = []
-        for _ in range(1 + runs):
-            began = time.perf_counter()
-            reply = server.api("query_range", query=QUERY, **span)
-            took.append((time.perf_counter() - began) * 1000)
-        peak = max(server.peak_memory, server.memory())
-        server.stop()
+    began = time.perf_counter()
+    reply = server.api("query_range", query=QUERY, **span)
+    took = (time.perf_counter() - began) * 1000
     if reply["status"] != "success":
-        raise RuntimeError(f"{kind} answered {reply}")
-    total = sum(float(value) for one in reply["data"]["result"] for _, value in one["values"])
-    times = {"time, ms": statistics.median(took[1:]), "the first query, ms": took[0]}
-    return {**times, "peak memory, MB": peak / 1e6}, total
+        raise RuntimeError(f"{server.kind} answered {reply}")
+    return took, sum(float(value) for one in reply["data"]["result"] for _, value in one["values"])
+
+
+def take_turns(servers: dict[Entrant, Server], days: int, runs: int) -> dict[Entrant, list[float]]:
+    """A shared machine's speed drifts, so each round asks every server once."""
+    took: dict[Entrant, list[float]] = {entrant: [] for entrant in servers}
+    totals: dict[int, float] = {}
+    for _ in range(1 + runs):
+        for entrant, server in servers.items():
+            milliseconds, total = ask(server, days)
+            took[entrant].append(milliseconds)
+            first_total = totals.setdefault(entrant.series, total)
+            # VictoriaMetrics does not extrapolate as Prometheus does.
+            if not math.isclose(total, first_total, rel_tol=0.01):
+                raise RuntimeError(f"the servers' sums differ: {first_total} and {total}")
+    return took
 
 
 def race(options: argparse.Namespace, home: pathlib.Path) -> Table:
+    folders = {
+        Entrant(kind, count): home / f"{kind}-{count}x{options.days}d"
+        for count in options.series
+        for kind in options.servers
+    }
+    for (kind, count), folder in folders.items():
+        if not folder.exists():
+            save(kind, count, options.days, folder)
     table: Table = {kind: {} for kind in options.servers}
-    for count in options.series:
-        totals = []
-        for kind in options.servers:
-            folder = home / f"{kind}-{count}x{options.days}d"
-            if not folder.exists():
-                save(kind, count, options.days, folder)
-            row, total = measure(kind, options.days, options.runs, folder)
-            table[kind] |= {f"{count:,} series: {name}": figure for name, figure in row.items()}
-            totals.append(total)
-        # VictoriaMetrics does not extrapolate as Prometheus does.
-        if not math.isclose(min(totals), max(totals), rel_tol=0.01):
-            raise RuntimeError(f"the servers' answers differ: their sums are {totals}")
+    with contextlib.ExitStack() as running:
+        servers = {entrant: Server(entrant.kind, FLAGS[entrant.kind]) for entrant in folders}
+        for entrant, server in servers.items():
+            server.data = folders[entrant]
+            running.enter_context(server)
+            server.settle()
+            server.peak_memory = 0
+        for entrant, (first, *rest) in take_turns(servers, options.days, options.runs).items():
+            server = servers[entrant]
+            row = {
+                "time, ms": statistics.median(rest),
+                "the first query, ms": first,
+                "peak memory, MB": max(server.peak_memory, server.memory()) / 1e6,
+            }
+            table[entrant.kind] |= {f"{entrant.series:,} series: {n}": v for n, v in row.items()}
+            server.stop()
     return table
 
 
