@@ -141,6 +141,16 @@ TEST(Engine, GivesAPinnedSubqueryToACallThatDependsOnTheStep) {
             "{} 80 100;");
 }
 
+// Prometheus 3.12 reads a minute early at 180, where the subquery's first step is the query's own.
+TEST(Engine, KeepsAPinnedSelectorInPlaceUnderASubqueryWithAnOffset) {
+  const ModelStore store = ClockUntil(600);
+  for (const Timestamp time : {179 * kSecondMs, 180 * kSecondMs, 181 * kSecondMs}) {
+    EXPECT_EQ(
+        AnswerText(RunQuery(store, "max_over_time((m @ 500)[75s:1m] offset -1m)", {time, time, 1})),
+        "{} 500;");
+  }
+}
+
 TEST(Engine, TakesAPinnedTimestampFromWhatIsInReachWithAndWithoutTheOffset) {
   const ModelStore store = ClockUntil(600);
   const std::pair<const char*, const char*> cases[] = {
