@@ -187,20 +187,35 @@ def test_a_text_beside_blocks_is_named_and_left_out(server, folder):
     assert stored(server) == model(*HISTORY)
 
 
+def kill_an_import(server, folder, state):
+    command = [binary("millrace"), "import", f"--url=http://{server.address}", folder]
+    with subprocess.Popen([*command, "--max-samples-per-second=200"]) as throttled:
+        wait_until(lambda: list(state.glob("import-????????")))
+        throttled.kill()
+
+
 def test_a_killed_import_goes_on_where_it_was_and_leaves_its_source_alone(server, folder, state):
     def files():
         return {path: path.stat().st_mtime_ns for path in [folder, *folder.rglob("*")]}
 
     before = files()
-    command = [binary("millrace"), "import", f"--url=http://{server.address}", folder]
-    with subprocess.Popen([*command, "--max-samples-per-second=200"]) as throttled:
-        wait_until(lambda: list(state.glob("import-????????")))
-        throttled.kill()
+    kill_an_import(server, folder, state)
     said = run("import", server, folder)
     assert "Resuming" in said
     assert 0 < samples_in_all(said) < 21 * len(TIMES)
     assert stored(server) == model(*HISTORY)
     assert files() == before
+
+
+@pytest.mark.parametrize("live", [[], [series("up", (NOW, 1.0))]])
+def test_a_killed_import_starts_over_if_the_server_has_lost_its_disk(server, folder, state, live):
+    kill_an_import(server, folder, state)
+    server.kill()
+    shutil.rmtree(server.data)
+    server.start()
+    store(server, *live)
+    assert "Starting over" in run("import", server, folder)
+    assert stored(server) == model(*HISTORY, *live)
 
 
 def test_an_import_tries_again_after_a_503_and_after_a_lost_reply(server, folder):

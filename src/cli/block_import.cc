@@ -1,5 +1,6 @@
 #include "cli/block_import.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <iostream>
 #include <optional>
@@ -30,6 +31,15 @@ std::string DescribeFoundBlock(const FoundPromBlock& block, const LabelMap& adde
   for (const auto& [name, value] : added) labels.push_back({name, value});
   return Cat(block.meta.ulid, " ", FormatTime(block.meta.range.min), " to ",
              FormatTime(block.meta.range.max), labels.empty() ? "" : " " + FormatLabels(labels));
+}
+
+std::optional<Timestamp> EndOfMarkedBlocks(const FoundPromBlocks& found, const ResumeFile& resume) {
+  std::optional<Timestamp> end;
+  for (const FoundPromBlock& block : found.blocks) {
+    if (resume.Has(block.meta.ulid))
+      end = std::max(end.value_or(kMinTime), SaturatingAdd(block.meta.range.max, 1));
+  }
+  return end;
 }
 
 class BlockImport {
@@ -121,14 +131,16 @@ class BlockImport {
 
 ExitCode ImportBlocks(std::span<const std::string> dirs, const HistoryImportOptions& options,
                       const ClientOptions& server, HttpClient& client) {
+  const FoundPromBlocks found = FindPromBlocks(PosixFileSystem(), dirs);
   std::optional<ResumeFile> resume;
   if (!options.dry_run) {
     resume.emplace(PosixFileSystem(), options.resume_dir,
                    DescribeImportJob(dirs, options.relabeling, server.url));
+    if (const std::optional<Timestamp> end = EndOfMarkedBlocks(found, *resume))
+      StartOverIfLost(client, *end, *resume);
   }
   FrameUploader uploader(client, server.timeout_ms, options);
-  return BlockImport(options, uploader, resume.has_value() ? &*resume : nullptr)
-      .Run(FindPromBlocks(PosixFileSystem(), dirs));
+  return BlockImport(options, uploader, resume.has_value() ? &*resume : nullptr).Run(found);
 }
 
 }  // namespace millrace

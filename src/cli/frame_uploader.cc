@@ -34,6 +34,14 @@ bool RetryPauses::Wait(const absl::Status& cause) {
   return true;
 }
 
+void StartOverIfLost(HttpClient& server, Timestamp end, ResumeFile& resume) {
+  if (!server.Send({.target = "/api/v1/status/store"}).ok()) return;
+  const std::optional<Timestamp> oldest = ParseOldestTime(server.ReadBody().value_or(""));
+  if (!oldest || *oldest < end) return;
+  PrintOverBar("Starting over: the server no longer has what was sent");
+  resume.Forget();
+}
+
 void UploadTally::Count(const ServerReply& reply) {
   stored += reply.stored;
   refused += reply.refused;

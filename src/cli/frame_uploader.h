@@ -8,9 +8,11 @@
 #include <string_view>
 #include <vector>
 
+#include "cli/resume_file.h"
 #include "cli/server_reply.h"
 #include "formats/relabeling.h"
 #include "http/client.h"
+#include "model/time.h"
 
 namespace millrace {
 
@@ -41,6 +43,11 @@ class RetryPauses {
 constexpr bool MayPassLater(int status) {
   return status == 429 || (status >= 502 && status <= 504);
 }
+
+// The marks of `resume` follow stored samples from before `end`. A server that has none so old has
+// lost them, as a node has whose disk was replaced, and the marks are dropped. One that does not
+// tell is taken to have them.
+void StartOverIfLost(HttpClient& server, Timestamp end, ResumeFile& resume);
 
 // What came of some uploads.
 struct UploadTally {

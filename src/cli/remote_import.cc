@@ -56,14 +56,6 @@ std::string DescribeCopyJob(const CopyPlan& plan, const Relabeling& relabeling,
   return job + relabeling.Describe();
 }
 
-// A mark follows stored samples. A server that has none before it has lost them, as a node has
-// whose disk was replaced. One that does not tell is taken to have them.
-bool HasLostCopiedSamples(HttpClient& server, const ResumeFile& resume) {
-  if (!resume.Has(kCopyPart) || !server.Send({.target = "/api/v1/status/store"}).ok()) return false;
-  const std::optional<Timestamp> oldest = ParseOldestTime(server.ReadBody().value_or(""));
-  return oldest && *oldest >= static_cast<Timestamp>(resume.Get(kCopyPart).next[0]);
-}
-
 std::string DescribeWindow(TimeRange window) {
   if (window.min == kMinTime) return Cat("Up to ", FormatTime(window.max));
   if (window.max == kMaxTime) return Cat("From ", FormatTime(window.min));
@@ -207,10 +199,8 @@ ExitCode ImportFromRemote(const RemoteImportOptions& remote, const HistoryImport
   if (!options.dry_run) {
     resume.emplace(PosixFileSystem(), options.resume_dir,
                    DescribeCopyJob(*plan, options.relabeling, remote.source.url, server.url));
-    if (HasLostCopiedSamples(client, *resume)) {
-      PrintOverBar("Starting over: the server no longer has what was copied");
-      resume->Forget();
-    }
+    if (resume->Has(kCopyPart))
+      StartOverIfLost(client, static_cast<Timestamp>(resume->Get(kCopyPart).next[0]), *resume);
   }
   FrameUploader uploader(client, server.timeout_ms, options);
   return RemoteImport(*plan, remote, options, *source, uploader,
