@@ -118,6 +118,32 @@ TEST(Head, AgreesWithASortedMapUnderScrapesThatAreLateRepeatedOrStray) {
   }
 }
 
+TEST(Head, AgreesWithASortedMapWhenSeriesComeInStretchesOfAnyLength) {
+  constexpr size_t kSeries = 10;
+  for (uint64_t seed = 0; seed < 20; ++seed) {
+    std::mt19937_64 random(seed);
+    const uint64_t trouble = 20 + random() % 2'000;
+    std::vector<Timestamp> times(600);
+    for (Timestamp time = 0; Timestamp & next : times) next = time += 15'000 + random() % 5;
+    TwinStores stores;
+    stores.AddSeries(kSeries);
+    std::vector<ModelSample> latest(kSeries);
+    for (int round = 0; round < 6; ++round) {
+      const size_t first = seed % 2 == 0 ? random() % 400 : round * 80;
+      const size_t length = random() % 3 == 0 ? 1 : random() % 200;
+      for (SeriesId id = 0; id < kSeries; ++id) {
+        for (const Timestamp time : std::span(times).subspan(first, length)) {
+          if (random() % trouble == 0) continue;
+          latest[id] = NextSample(latest[id], static_cast<int>((id + seed) % 5), random);
+          stores.Add(id, time + (random() % trouble == 0 ? 1 : 0), latest[id]);
+          if (random() % 500 == 0) stores.Apply();
+        }
+      }
+    }
+    ASSERT_TRUE(stores.Agree()) << "seed " << seed;
+  }
+}
+
 TEST(Head, ReadsLongSeriesInPieces) {
   std::mt19937_64 random(1);
   TwinStores stores;
@@ -172,6 +198,32 @@ TEST(Head, SpendsNextToNothingOnConstantsThatAreScrapedTogetherEvenLate) {
   }
   EXPECT_LT(stores.head->bytes() - bytes_after_first, 200 * 100 / 10);
   EXPECT_TRUE(stores.Agree());
+}
+
+// What a constant costs, in bytes a sample, if it is written whole at times that `seed` chooses.
+double BytesASampleOfALongConstant(TwinStores& stores, uint64_t seed) {
+  constexpr int kSamples = 100'000;
+  std::mt19937_64 random(seed);
+  const SeriesId id = stores.AddSeries();
+  SampleRows rows;
+  for (Timestamp i = 0; i < kSamples; ++i)
+    rows.AddFloat(id, 15'000 * i + static_cast<Timestamp>(i == 0 ? 0 : random() % 50), 0);
+  const size_t bytes_before = stores.head->bytes();
+  stores.head->Apply(rows, {});
+  return static_cast<double>(stores.head->bytes() - bytes_before) / kSamples;
+}
+
+TEST(Head, SharesTheTimesOfLongSeriesThatComeOneAfterAnother) {
+  TwinStores stores;
+  for (int series = 0; series < 12; ++series) BytesASampleOfALongConstant(stores, 1);
+  EXPECT_LT(BytesASampleOfALongConstant(stores, 1), 0.2);
+}
+
+TEST(Head, MakesNoTimelinesForLongSeriesThatOnlyStartTogether) {
+  TwinStores stores;
+  BytesASampleOfALongConstant(stores, 0);  // It pays for the head's tables.
+  for (uint64_t seed = 1; seed < 10; ++seed)
+    EXPECT_LT(BytesASampleOfALongConstant(stores, seed), 3) << "seed " << seed;
 }
 
 TEST(Head, ChargesSortingALongSeriesToTheReadsBudget) {

@@ -12,6 +12,17 @@ constexpr size_t kRowsPerLock = 4096;
 // An Exemplar's size to that of its packed form.
 constexpr size_t kExemplarExpansion = 8;
 
+// By series, if the row is among some dozens in a row of one series.
+Timelines::Order OrderAround(const SampleRows& rows, size_t row) {
+  constexpr size_t kReach = 32;
+  const auto is_same = [&](size_t other) {
+    return other < rows.size() && rows.series[other] == rows.series[row];
+  };
+  const bool by_series =
+      (is_same(row + 1) && is_same(row + kReach)) || (is_same(row - 1) && is_same(row - kReach));
+  return by_series ? Timelines::Order::kBySeries : Timelines::Order::kByScrape;
+}
+
 }  // namespace
 
 inline void SampleStore::CountSample(SeriesState& series) {
@@ -19,8 +30,10 @@ inline void SampleStore::CountSample(SeriesState& series) {
     streams_.EmptyPendingCount(series);
 }
 
-[[gnu::noinline]] Timelines::Step SampleStore::Advance(SeriesState& series, Timestamp time) {
-  const Timelines::Step step = timelines_.Advance(series.cursor, time);
+[[gnu::noinline]] Timelines::Step SampleStore::Advance(SeriesState& series, const SampleRows& rows,
+                                                       size_t row) {
+  const Timestamp time = rows.times[row];
+  const Timelines::Step step = timelines_.Advance(series.cursor, time, OrderAround(rows, row));
   if (step.move == Timelines::Move::kJump) {
     streams_.Jump(series, step.to);
   } else if (step.move == Timelines::Move::kOwn &&
@@ -80,7 +93,7 @@ void SampleStore::AppendFloats(const SampleRows& rows, size_t from, size_t to) {
     } else {
       if (followers > 0) timelines_.AddVisitors(step_to, std::exchange(followers, 0));
       const TimeCursor before = series.cursor;
-      const Timelines::Step step = Advance(series, times[row]);
+      const Timelines::Step step = Advance(series, rows, row);
       step_from = step.move == Timelines::Move::kFollow ? before : kNoStep;
       step_to = step.to;
       step_rises = step.rises;
@@ -102,7 +115,7 @@ void SampleStore::AppendHistogram(const SampleRows& rows,
                                   const SampleRows::HistogramRow& histogram) {
   const SeriesId id = rows.series[histogram.row];
   SeriesState& series = states_[id];
-  Advance(series, rows.times[histogram.row]);
+  Advance(series, rows, histogram.row);
   const uint32_t coarse_time = CoarseTime(rows.times[histogram.row]);
   late_samples_ += coarse_time < series.max_time;
   series.Cover(coarse_time);

@@ -55,7 +55,7 @@ class SampleStore {
   void AppendFloats(const SampleRows& rows, size_t from, size_t to);
   void AppendHistogram(const SampleRows& rows, const SampleRows::HistogramRow& histogram);
   void AppendExemplar(const SampleRows& rows, const SampleRows::ExemplarRow& exemplar);
-  Timelines::Step Advance(SeriesState& series, Timestamp time);
+  Timelines::Step Advance(SeriesState& series, const SampleRows& rows, size_t row);
   void SetStartTime(SeriesId series, Timestamp start);
   void MarkNotPlain(SeriesId series);
   void CountSample(SeriesState& series);

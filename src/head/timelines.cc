@@ -11,6 +11,8 @@ namespace {
 constexpr uint32_t kSeriesWorthATick = 4;
 // Enough for the steps of some thousands of targets to last from one scrape to the next.
 constexpr int kSightingBits = 15;
+// Of the steps that come a series at a time, about one in this many is sighted.
+constexpr uint64_t kStepsPerLandmark = 64;
 // Runs double up to this, so a timeline leaves fewer places unused than it fills.
 constexpr int kLongestRun = 16;
 
@@ -18,6 +20,11 @@ uint64_t HashStep(Timestamp from, Timestamp to) {
   const uint64_t mixed =
       static_cast<uint64_t>(from) * 0x9e3779b97f4a7c15 + static_cast<uint64_t>(to);
   return (mixed ^ (mixed >> 32)) * 0xd6e8feb86659fd93;
+}
+
+// Every series picks the same steps, wherever its samples begin.
+bool IsLandmark(Timestamp from, Timestamp to) {
+  return (HashStep(from, to) >> 10) % kStepsPerLandmark == 0;
 }
 
 }  // namespace
@@ -53,18 +60,29 @@ TickId Timelines::MakeTick(TickId after, Timestamp time) {
 }
 
 // `at` is the series' tick, if it has one. Returns kNoTime if the step is not worth a tick.
-TickId Timelines::FindOrMakeTick(TickId at, Timestamp previous, Timestamp to) {
+TickId Timelines::FindOrMakeTick(TickId at, Timestamp previous, Timestamp to, Order order) {
   const TickId linked = next(at);
   if (linked != kNoTime && time(linked) == to) return linked;
 
   const bool at_end = at != kNoTime && linked == kNoTime;
   Sighting& sighting = SightingOf(previous, to);
-  // A timeline grows by ticks of its own, so that two targets part for good once they differ.
-  if (!at_end || ticks_[at].visitors < kSeriesWorthATick) {
-    if (sighting.tick != kNoTime && time(sighting.tick) == to) return sighting.tick;
-    if (++sighting.count < kSeriesWorthATick) return kNoTime;
-  }
+  const bool has_tick = sighting.tick != kNoTime && time(sighting.tick) == to;
+  // A timeline grows by ticks of its own, so that two targets part for good once they differ. By
+  // series, that would only copy the times that lie ahead.
+  const bool may_grow = at_end && ticks_[at].visitors >= kSeriesWorthATick;
+  if (has_tick && (!may_grow || order == Order::kBySeries)) return sighting.tick;
+  if (!may_grow && ++sighting.count < kSeriesWorthATick) return kNoTime;
   return sighting.tick = MakeTick(at_end ? at : kNoTime, to);
+}
+
+// A long series' steps would push each other out of the sightings before the next series came. So
+// it decides only at landmarks, and between them goes on as it was: on its clock, or making ticks.
+TickId Timelines::ChooseTick(TimeCursor from, const OwnClock& before, Timestamp to, Order order) {
+  const bool has_clock = (from & kOwnClockBit) != 0;
+  const bool has_no_link = has_clock || (from != kNoTime && next(from) == kNoTime);
+  if (order == Order::kBySeries && has_no_link && !IsLandmark(before.time, to))
+    return has_clock ? kNoTime : MakeTick(from, to);
+  return FindOrMakeTick(has_clock ? TickOfLastStep(before) : from, before.time, to, order);
 }
 
 TimeCursor Timelines::TakeClock() {
@@ -74,12 +92,12 @@ TimeCursor Timelines::TakeClock() {
   return cursor;
 }
 
-Timelines::Step Timelines::Advance(TimeCursor from, Timestamp to) {
+Timelines::Step Timelines::Advance(TimeCursor from, Timestamp to, Order order) {
   const bool has_clock = (from & kOwnClockBit) != 0;
   const OwnClock before = has_clock ? clocks_[from & ~kOwnClockBit] : OwnClock{time(from), 0};
   const bool rises = from == kNoTime || to > before.time;
 
-  const TickId tick = FindOrMakeTick(has_clock ? TickOfLastStep(before) : from, before.time, to);
+  const TickId tick = ChooseTick(from, before, to, order);
   if (tick != kNoTime) {
     AddVisitors(tick, 1);
     if (has_clock) free_clocks_.push_back(from);

@@ -32,6 +32,11 @@ class Timelines {
     kJump,    // To a tick that it has no link to.
     kOwn,     // On the series' own clock.
   };
+  // In which order samples come, which affects only speed and space.
+  enum class Order : uint8_t {
+    kByScrape,  // The other series take this step soon.
+    kBySeries,  // This series takes many more steps first, as in an import.
+  };
   struct Step {
     Move move;
     TimeCursor to;
@@ -43,7 +48,7 @@ class Timelines {
   Timelines() { ticks_.Extend(); }  // So that no tick is kNoTime.
 
   // Moves one series to its next timestamp.
-  Step Advance(TimeCursor from, Timestamp to);
+  Step Advance(TimeCursor from, Timestamp to, Order order);
   // Counts series that repeated a kFollow step without calling Advance().
   void AddVisitors(TickId tick, uint32_t count);
 
@@ -84,7 +89,8 @@ class Timelines {
   Sighting& SightingOf(Timestamp from, Timestamp to);
   TickId TickOfLastStep(const OwnClock& clock);
   TickId MakeTick(TickId after, Timestamp time);
-  TickId FindOrMakeTick(TickId at, Timestamp previous, Timestamp to);
+  TickId FindOrMakeTick(TickId at, Timestamp previous, Timestamp to, Order order);
+  TickId ChooseTick(TimeCursor from, const OwnClock& before, Timestamp to, Order order);
   TimeCursor TakeClock();
 
   ReservedArray<Tick> ticks_;
