@@ -1,6 +1,8 @@
 #include "arrow/import.h"
 
 #include <algorithm>
+#include <numeric>
+#include <span>
 
 #include "arrow/ipc_reader.h"
 #include "arrow/sample_reader.h"
@@ -40,6 +42,7 @@ class ArrowImport {
  private:
   static constexpr size_t kSliceRows = 64 << 10;
   static constexpr size_t kSliceCells = 1 << 20;
+  static constexpr size_t kColumnRows = 256;
   static constexpr size_t kMostGrouperBytes = 16 << 20;
 
   // A series' number in the importer's open batch.
@@ -58,14 +61,40 @@ class ArrowImport {
   }
 
   absl::Status AddSlice(const SampleReader& samples, size_t first) {
-    for (size_t row = first; const uint32_t series : series_) {
+    const bool is_plain = samples.all_floats() && !samples.has_start_times();
+    for (std::span<const uint32_t> series = series_; !series.empty();) {
       if (importer_.is_full()) {
         MR_TRY(importer_.Flush());
         ++flushes_;
       }
-      AddRow(samples, row++, series);
+      size_t added = 1;
+      if (is_plain) {
+        added = AddSomeFloats(samples, first, series);
+      } else {
+        AddRow(samples, first, series.front());
+      }
+      first += added;
+      series = series.subspan(added);
     }
     return absl::OkStatus();
+  }
+
+  // Adds rows a column at a time, and returns how many. Only the first may bring new labels, which
+  // can be long, so the batch hardly outgrows its bounds.
+  size_t AddSomeFloats(const SampleReader& samples, size_t first,
+                       std::span<const uint32_t> series) {
+    NumberOf(series.front());
+    SampleRows& rows = importer_.rows();
+    const size_t most = std::min(series.size(), kColumnRows);
+    uint32_t* const numbers = rows.series.Room(most);
+    size_t count = 0;
+    for (; count < most && numbers_[series[count]].flushes == flushes_; ++count)
+      numbers[count] = numbers_[series[count]].number;
+    rows.series.SetEnd(numbers + count);
+    samples.CopyFloats(first, count, rows.times.Extend(count), rows.values.Extend(count));
+    uint64_t* const places = importer_.places().Extend(count);
+    std::iota(places, places + count, rows_before_ + first + 1);
+    return count;
   }
 
   void AddRow(const SampleReader& samples, size_t row, uint32_t series) {
