@@ -39,7 +39,9 @@ class BlockCursor final : public SeriesCursor {
     series_ = &page_.page->series[at];
     samples_ = RunOf(series_->samples_begin, series_->exemplars_begin);
     times_left_ = series_->range;
-    return resolver_.Resolve(block_, page_.page->labels_of(at));
+    const size_t label_bytes = resolver_.memory_bytes();
+    MR_TRY(resolver_.Resolve(block_, page_.page->labels_of(at)));
+    return resolver_.memory_bytes() > label_bytes ? CoverPages() : absl::OkStatus();
   }
 
   LabelsView labels() const override { return resolver_.labels(); }
@@ -115,7 +117,8 @@ class BlockCursor final : public SeriesCursor {
   // memory when the cache lets go of it.
   absl::Status CoverPages() {
     const size_t data_bytes = data_.page == nullptr ? 0 : data_.page->capacity();
-    return lease_.Cover(page_.page->memory_bytes() + data_bytes + decoder_.memory_bytes());
+    return lease_.Cover(page_.page->memory_bytes() + resolver_.memory_bytes() + data_bytes +
+                        decoder_.memory_bytes());
   }
 
   // Leaves out the pages that lie wholly before the range.

@@ -161,6 +161,17 @@ absl::Status ReadTimeline(const BlockReader& block, uint64_t address, HeldPage<B
   return block.Damaged("a timeline is malformed in the page", held.entry.ref.offset);
 }
 
+// Places that share a page are neighbours, as a series' label numbers rise.
+absl::Status LabelResolver::Hold(const BlockReader& block, uint32_t number, Place& place) {
+  MR_TRY(HoldLabel(block, number, place.held));
+  page_bytes_ = 0;
+  for (const LabelPage* last = nullptr; const Place& one : places_) {
+    const LabelPage* const page = one.held.page.get();
+    if (page != nullptr && page != std::exchange(last, page)) page_bytes_ += page->memory_bytes();
+  }
+  return absl::OkStatus();
+}
+
 absl::Status LabelResolver::Resolve(const BlockReader& block, std::span<const uint32_t> numbers) {
   if (numbers.size() > places_.size()) {
     places_.resize(numbers.size());
@@ -171,7 +182,7 @@ absl::Status LabelResolver::Resolve(const BlockReader& block, std::span<const ui
     Place& place = places_[i];
     const uint32_t number = numbers[i];
     if (place.number == number) continue;
-    if (!place.held.entry.Holds(number)) MR_TRY(HoldLabel(block, number, place.held));
+    if (!place.held.entry.Holds(number)) MR_TRY(Hold(block, number, place));
     const LabelPage& page = *place.held.page;
     const size_t at = number - place.held.entry.begin;
     labels_[i] = {block.directory().names[page.labels[at].name].name, page.value(at)};

@@ -83,6 +83,8 @@ class LabelResolver {
   absl::Status Resolve(const BlockReader& block, std::span<const uint32_t> numbers);
   // Valid until the next Resolve().
   LabelsView labels() const { return {labels_.data(), size_}; }
+  // Of the pages that it holds.
+  size_t memory_bytes() const { return page_bytes_; }
 
  private:
   struct Place {
@@ -90,9 +92,12 @@ class LabelResolver {
     HeldPage<LabelPage> held;
   };
 
+  absl::Status Hold(const BlockReader& block, uint32_t number, Place& place);
+
   std::vector<Place> places_;
   std::vector<LabelView> labels_;
   size_t size_ = 0;
+  size_t page_bytes_ = 0;
 };
 
 }  // namespace millrace

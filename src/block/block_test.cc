@@ -330,6 +330,22 @@ TEST(Block, KeepsToTheLimitsOfARead) {
   EXPECT_THAT(ReadContents(*list), FailsWith(StatusCode::kCancelled, ""));
 }
 
+TEST(Block, ChargesAReadOnceForEachPageOfLabelsThatItHolds) {
+  const std::string text(50'000, 'x');
+  ModelStore model;
+  model.contents[Labels(std::vector<LabelView>{{"__name__", "up"}, {"a", "1"}, {"b", text}})]
+      .samples[1000] = FloatSample(1);
+  TestBlock block;
+  ASSERT_OK(block.Write(model));
+  MemoryBudget budget(1 << 20, "--the-flag");
+  const auto list = Must(block.Open()->Select({}, {}, {.memory = &budget}));
+  const auto cursor = list->NewCursor();
+  const size_t before = budget.used();
+  ASSERT_OK(cursor->Seek(0));
+  EXPECT_GT(budget.used() - before, text.size());
+  EXPECT_LT(budget.used() - before, 3 * text.size());
+}
+
 TEST(Block, ServesConcurrentReadersThroughASmallCache) {
   const ModelStore model = ModelOfFleet();
   TestBlock block;
