@@ -1,13 +1,6 @@
 #include "arrow/sample_reader.h"
 
 namespace millrace {
-namespace {
-
-constexpr int64_t FloorDivide(int64_t number, int64_t by) {
-  return number / by - int64_t{number % by < 0};
-}
-
-}  // namespace
 
 SampleReader::SampleReader(const TableLayout& layout, const ArrayView& batch)
     : layout_(&layout),

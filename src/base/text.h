@@ -41,6 +41,15 @@ inline bool IsAscii(std::string_view text) {
 
 bool IsValidUtf8(std::string_view text);
 
+// `out` is a string or a ByteBuffer.
+template <typename Text>
+void AppendUtf8(char32_t code, Text& out) {
+  if (code < 0x80) return out.push_back(static_cast<char>(code));
+  const int more = 1 + static_cast<int>(code >= 0x800) + static_cast<int>(code >= 0x10000);
+  out.push_back(static_cast<char>(0xff80 >> more | code >> 6 * more));
+  for (int i = more - 1; i >= 0; --i) out.push_back(static_cast<char>(0x80 | (code >> 6 * i & 63)));
+}
+
 // `text` as a JSON string, which is also safe in a log line, a header or a terminal. A byte that
 // is not UTF-8 becomes U+FFFD.
 std::string Quote(std::string_view text);

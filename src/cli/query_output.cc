@@ -134,7 +134,7 @@ std::string EscapeControls(std::string_view text, bool in_json) {
     if ((code < 0x20 && !in_json) || (code >= 0x7f && code < 0xa0) || turns_text) {
       absl::StrAppendFormat(&safe, "\\u%04x", static_cast<uint32_t>(code));
     } else {
-      AppendRune(code, safe);
+      AppendUtf8(code, safe);
     }
     text.remove_prefix(size);
   }

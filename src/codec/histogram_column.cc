@@ -25,12 +25,6 @@ bool SpansRise(const Buckets& side) {
                                            [](const BucketSpan& span) { return span.offset >= 0; });
 }
 
-bool HaveOneLayout(const Histogram& a, const Histogram& b) {
-  return a.schema == b.schema && a.zero_threshold == b.zero_threshold &&
-         a.positive.spans == b.positive.spans && a.negative.spans == b.negative.spans &&
-         a.custom_bounds == b.custom_bounds;
-}
-
 // What an integer histogram's count should be, so that mostly zeros are stored in its place.
 HistogramCount ExpectedCount(const Histogram& histogram) {
   if (histogram.is_float) return 0;

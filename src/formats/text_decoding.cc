@@ -2,19 +2,13 @@
 
 #include <array>
 
+#include "base/text.h"
 #include "formats/unpacked_source.h"
 
 namespace millrace {
 namespace {
 
 enum class TextEncoding { kUtf16Little, kUtf16Big, kWindows1252 };
-
-void AppendUtf8(char32_t code, ByteBuffer& out) {
-  if (code < 0x80) return out.push_back(static_cast<char>(code));
-  const int more = 1 + static_cast<int>(code >= 0x800) + static_cast<int>(code >= 0x10000);
-  out.push_back(static_cast<char>(0xff80 >> more | code >> 6 * more));
-  for (int i = more - 1; i >= 0; --i) out.push_back(static_cast<char>(0x80 | (code >> 6 * i & 63)));
-}
 
 // It differs from Latin-1 in one row of 32.
 char32_t FromWindows1252(uint8_t byte) {

@@ -95,7 +95,7 @@ std::string UnescapeName(std::string_view name) {
     const auto [end, error] = std::from_chars(digits.begin(), digits.end(), code, 16);
     const bool is_character = code <= 0x10ffff && (code < 0xd800 || code > 0xdfff);
     if (end != digits.end() || digits.size() > 6 || !is_character) return std::string(name);
-    AppendRune(code, plain);
+    AppendUtf8(code, plain);
   }
   return plain;
 }

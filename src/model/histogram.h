@@ -52,6 +52,13 @@ struct Histogram {
   friend bool operator==(const Histogram&, const Histogram&) = default;
 };
 
+// Whether their buckets have the same bounds, and are listed alike.
+inline bool HaveOneLayout(const Histogram& a, const Histogram& b) {
+  return a.schema == b.schema && a.zero_threshold == b.zero_threshold &&
+         a.positive.spans == b.positive.spans && a.negative.spans == b.negative.spans &&
+         a.custom_bounds == b.custom_bounds;
+}
+
 // Applies Prometheus's rules to a received histogram. Schemas 9 to 52 are reduced to 8; anything
 // else that is not valid gives InvalidArgument with the cause.
 absl::Status NormalizeHistogram(Histogram& histogram);

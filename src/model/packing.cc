@@ -11,12 +11,6 @@ constexpr uint8_t kPackedHintMask = 0x03;
 constexpr uint8_t kPackedFloat = 0x04;
 constexpr uint8_t kPackedSameLayout = 0x08;
 
-bool SameLayout(const Histogram& a, const Histogram& b) {
-  return a.is_float == b.is_float && a.schema == b.schema && a.zero_threshold == b.zero_threshold &&
-         a.positive.spans == b.positive.spans && a.negative.spans == b.negative.spans &&
-         a.custom_bounds == b.custom_bounds;
-}
-
 // A float's changed bits tend to be its high ones, so the bytes are swapped to keep varints short.
 uint64_t CountChange(bool is_float, HistogramCount base, HistogramCount count) {
   return is_float ? __builtin_bswap64(base ^ count) : ZigZag(static_cast<int64_t>(count - base));
@@ -120,7 +114,8 @@ MetricMetadata UnpackMetadata(ByteReader& in) {
 
 void PackHistogram(const Histogram& histogram, const Histogram* previous, ByteBuffer& out) {
   const bool is_float = histogram.is_float;
-  const bool same_layout = previous != nullptr && SameLayout(*previous, histogram);
+  const bool same_layout = previous != nullptr && previous->is_float == histogram.is_float &&
+                           HaveOneLayout(*previous, histogram);
   PutFixed<uint8_t>(out, static_cast<uint8_t>(histogram.reset_hint) |
                              (is_float ? kPackedFloat : 0) | (same_layout ? kPackedSameLayout : 0));
   if (same_layout) {

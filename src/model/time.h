@@ -26,6 +26,11 @@ constexpr Timestamp SaturatingAdd(Timestamp time, int64_t ms) {
   return sum;
 }
 
+// Rounds toward the past, also before 1970. `divisor` is positive.
+constexpr int64_t FloorDivide(int64_t time, int64_t divisor) {
+  return time / divisor - (time % divisor < 0 ? 1 : 0);
+}
+
 // Both ends are included. The default is all of time.
 struct TimeRange {
   Timestamp min = kMinTime;

@@ -66,12 +66,6 @@ Rune FirstRune(std::string_view text) {
   return {code, size};
 }
 
-void AppendRune(char32_t code, std::string& out) {
-  const int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-  out += static_cast<char>((more == 0 ? 0 : 0xff80 >> more) | code >> (6 * more));
-  for (int i = more - 1; i >= 0; --i) out += static_cast<char>(0x80 | (code >> (6 * i) & 0x3f));
-}
-
 std::string GoQuote(std::string_view text, char quote) {
   std::string out(1, quote);
   while (!text.empty()) {

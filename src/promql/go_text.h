@@ -19,7 +19,6 @@ inline constexpr char32_t kBadRune = 0xfffd;
 
 // The first character of `text`, which is not empty. A byte that is not UTF-8 gives kBadRune.
 Rune FirstRune(std::string_view text);
-void AppendRune(char32_t code, std::string& out);
 
 // Go's %q.
 std::string GoQuote(std::string_view text, char quote = '"');

@@ -113,7 +113,7 @@ void QueryLexer::SkipSpaceAndComments() {
 
 std::string QueryLexer::QuotedCharacter(size_t offset) const {
   std::string character;
-  AppendRune(offset < query_.size() ? FirstRune(query_.substr(offset)).code : kBadRune, character);
+  AppendUtf8(offset < query_.size() ? FirstRune(query_.substr(offset)).code : kBadRune, character);
   return GoQuote(character, '\'');
 }
 
@@ -342,7 +342,7 @@ std::string QueryLexer::ReadEscape(char quote, std::string& out) {
   if (is_byte) {
     out += static_cast<char>(code);
   } else {
-    AppendRune(code, out);
+    AppendUtf8(code, out);
   }
   return {};
 }

@@ -40,10 +40,6 @@ absl::Status CheckDuration(const QueryDuration& duration, bool must_be_positive,
              : DurationError(expr, "duration is out of range");
 }
 
-int64_t FloorDivide(int64_t value, int64_t divisor) {
-  return value / divisor - (value % divisor < 0 ? 1 : 0);
-}
-
 }  // namespace
 
 absl::Status CheckDurations(const Expr& expr, const QuerySteps& query) {
