@@ -1,5 +1,6 @@
 """Prometheus's blocks, in and out. Prometheus 3 also covers histograms and XOR2."""
 
+import contextlib
 import http.server
 import json
 import os
@@ -207,27 +208,22 @@ def test_a_killed_import_goes_on_where_it_was_and_leaves_its_source_alone(server
     assert files() == before
 
 
-@pytest.mark.parametrize("live", [[], [series("up", (NOW, 1.0))]])
-def test_a_killed_import_starts_over_if_the_server_has_lost_its_disk(server, folder, state, live):
-    kill_an_import(server, folder, state)
-    server.kill()
-    shutil.rmtree(server.data)
-    server.start()
-    store(server, *live)
-    assert "Starting over" in run("import", server, folder)
-    assert stored(server) == model(*HISTORY, *live)
-
-
-def test_an_import_tries_again_after_a_503_and_after_a_lost_reply(server, folder):
-    faults = [None, "lost", "busy"]
+@contextlib.contextmanager
+def flaky_proxy(server, faults):
+    """Each request takes the last of `faults`: "busy", "lost" or None."""
 
     class Flaky(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.do_POST()
+
         def do_POST(self):
-            body = self.rfile.read(int(self.headers["Content-Length"]))
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             fault = faults.pop() if faults else None
             status, answer = 503, b"busy"
             if fault != "busy":
-                status, answer, _ = server.request("POST", self.path, body, dict(self.headers))
+                status, answer, _ = server.request(
+                    self.command, self.path, body, dict(self.headers)
+                )
             if fault != "lost":
                 self.send_response_only(status)
                 self.send_header("Content-Length", str(len(answer)))
@@ -238,10 +234,30 @@ def test_an_import_tries_again_after_a_503_and_after_a_lost_reply(server, folder
         proxy.address = f"127.0.0.1:{proxy.server_port}"
         threading.Thread(target=proxy.serve_forever, args=(0.02,)).start()
         try:
-            run("import", proxy, folder)
+            yield proxy
         finally:
             proxy.shutdown()
+
+
+def test_an_import_tries_again_after_a_503_and_after_a_lost_reply(server, folder):
+    faults = [None, "lost", "busy"]
+    with flaky_proxy(server, faults) as proxy:
+        run("import", proxy, folder)
     assert not faults and stored(server) == model(*HISTORY)
+
+
+@pytest.mark.parametrize("live", [[], [series("up", (NOW, 1.0))]])
+def test_a_killed_import_starts_over_if_the_server_has_lost_its_disk(server, folder, state, live):
+    faults = []
+    with flaky_proxy(server, faults) as proxy:
+        kill_an_import(proxy, folder, state)
+        server.kill()
+        shutil.rmtree(server.data)
+        server.start()
+        store(server, *live)
+        faults.append("busy")
+        assert "Starting over" in run("import", proxy, folder)
+    assert not faults and stored(server) == model(*HISTORY, *live)
 
 
 @pytest.mark.slow

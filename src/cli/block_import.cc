@@ -132,14 +132,14 @@ class BlockImport {
 ExitCode ImportBlocks(std::span<const std::string> dirs, const HistoryImportOptions& options,
                       const ClientOptions& server, HttpClient& client) {
   const FoundPromBlocks found = FindPromBlocks(PosixFileSystem(), dirs);
+  FrameUploader uploader(client, server.timeout_ms, options);
   std::optional<ResumeFile> resume;
   if (!options.dry_run) {
     resume.emplace(PosixFileSystem(), options.resume_dir,
                    DescribeImportJob(dirs, options.relabeling, server.url));
     if (const std::optional<Timestamp> end = EndOfMarkedBlocks(found, *resume))
-      StartOverIfLost(client, *end, *resume);
+      uploader.StartOverIfLost(*end, *resume);
   }
-  FrameUploader uploader(client, server.timeout_ms, options);
   return BlockImport(options, uploader, resume.has_value() ? &*resume : nullptr).Run(found);
 }
 

@@ -34,14 +34,6 @@ bool RetryPauses::Wait(const absl::Status& cause) {
   return true;
 }
 
-void StartOverIfLost(HttpClient& server, Timestamp end, ResumeFile& resume) {
-  if (!server.Send({.target = "/api/v1/status/store"}).ok()) return;
-  const std::optional<Timestamp> oldest = ParseOldestTime(server.ReadBody().value_or(""));
-  if (!oldest || *oldest < end) return;
-  PrintOverBar("Starting over: the server no longer has what was sent");
-  resume.Forget();
-}
-
 void UploadTally::Count(const ServerReply& reply) {
   stored += reply.stored;
   refused += reply.refused;
@@ -89,6 +81,21 @@ uint64_t FrameUploader::piece_samples() const {
   if (samples_per_second_ == 0) return kMostPieceSamples;
   return std::clamp<uint64_t>(samples_per_second_ / kThrottledPiecesPerSecond, 1,
                               kMostPieceSamples);
+}
+
+void FrameUploader::StartOverIfLost(Timestamp end, ResumeFile& resume) {
+  std::string body;
+  for (RetryPauses pauses(patience_ms_);;) {
+    const absl::StatusOr<ClientReply> head = client_.Send({.target = "/api/v1/status/store"});
+    if (!head.ok()) return;
+    body = client_.ReadBody().value_or("");
+    if (!MayPassLater(head->status)) break;
+    if (!pauses.Wait(absl::UnavailableError(ParseServerReply(head->status, body).error))) return;
+  }
+  const std::optional<Timestamp> oldest = ParseOldestTime(body);
+  if (!oldest || *oldest < end) return;
+  PrintOverBar("Starting over: the server no longer has what was sent");
+  resume.Forget();
 }
 
 absl::StatusOr<ServerReply> FrameUploader::Upload(std::string_view frames, uint64_t samples) {

@@ -44,11 +44,6 @@ constexpr bool MayPassLater(int status) {
   return status == 429 || (status >= 502 && status <= 504);
 }
 
-// The marks of `resume` follow stored samples from before `end`. A server that has none so old has
-// lost them, as a node has whose disk was replaced, and the marks are dropped. One that does not
-// tell is taken to have them.
-void StartOverIfLost(HttpClient& server, Timestamp end, ResumeFile& resume);
-
 // What came of some uploads.
 struct UploadTally {
   uint64_t stored = 0;
@@ -79,6 +74,11 @@ class FrameUploader {
         dry_run_(options.dry_run) {}
 
   uint64_t piece_samples() const;
+
+  // The marks of `resume` follow stored samples from before `end`. A server that has none so old
+  // has lost them, as a node has whose disk was replaced, and the marks are dropped. One that does
+  // not tell is taken to have them.
+  void StartOverIfLost(Timestamp end, ResumeFile& resume);
 
   // An error means that no other piece would fare better.
   absl::StatusOr<ServerReply> Upload(std::string_view frames, uint64_t samples);

@@ -195,14 +195,14 @@ ExitCode ImportFromRemote(const RemoteImportOptions& remote, const HistoryImport
               << '\n';
     return kExitUsage;
   }
+  FrameUploader uploader(client, server.timeout_ms, options);
   std::optional<ResumeFile> resume;
   if (!options.dry_run) {
     resume.emplace(PosixFileSystem(), options.resume_dir,
                    DescribeCopyJob(*plan, options.relabeling, remote.source.url, server.url));
     if (resume->Has(kCopyPart))
-      StartOverIfLost(client, static_cast<Timestamp>(resume->Get(kCopyPart).next[0]), *resume);
+      uploader.StartOverIfLost(static_cast<Timestamp>(resume->Get(kCopyPart).next[0]), *resume);
   }
-  FrameUploader uploader(client, server.timeout_ms, options);
   return RemoteImport(*plan, remote, options, *source, uploader,
                       resume.has_value() ? &*resume : nullptr)
       .Run();
