@@ -161,7 +161,8 @@ absl::Status ReadTimeline(const BlockReader& block, uint64_t address, HeldPage<B
   return block.Damaged("a timeline is malformed in the page", held.entry.ref.offset);
 }
 
-// Places that share a page are neighbours, as a series' label numbers rise.
+// A series' label numbers rise, so places that share a page are mostly neighbours. Others count
+// twice.
 absl::Status LabelResolver::Hold(const BlockReader& block, uint32_t number, Place& place) {
   MR_TRY(HoldLabel(block, number, place.held));
   page_bytes_ = 0;

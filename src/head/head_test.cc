@@ -226,6 +226,22 @@ TEST(Head, MakesNoTimelinesForLongSeriesThatOnlyStartTogether) {
     EXPECT_LT(BytesASampleOfALongConstant(stores, seed), 3) << "seed " << seed;
 }
 
+TEST(Head, MakesNoTimelinesForTheGapsOfLongSeries) {
+  constexpr int kSeries = 300;
+  constexpr int kScrapes = 3'000;
+  std::mt19937_64 random(1);
+  TwinStores stores;
+  stores.AddSeries(kSeries);
+  SampleRows rows;
+  for (SeriesId id = 0; id < kSeries; ++id) {
+    for (Timestamp scrape = 0; scrape < kScrapes; ++scrape) {
+      if (random() % 20 != 0) rows.AddFloat(id, 15'000 * scrape, 0);
+    }
+  }
+  stores.head->Apply(rows, {});
+  EXPECT_LT(stores.head->bytes(), 2 * rows.size());
+}
+
 TEST(Head, ChargesSortingALongSeriesToTheReadsBudget) {
   TwinStores stores;
   stores.AddSeries(1);

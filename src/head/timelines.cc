@@ -76,12 +76,14 @@ TickId Timelines::FindOrMakeTick(TickId at, Timestamp previous, Timestamp to, Or
 }
 
 // A long series' steps would push each other out of the sightings before the next series came. So
-// it decides only at landmarks, and between them goes on as it was: on its clock, or making ticks.
+// they are sighted only at landmarks. Between those it follows its timeline, or extends it past its
+// end, or else keeps a clock.
 TickId Timelines::ChooseTick(TimeCursor from, const OwnClock& before, Timestamp to, Order order) {
   const bool has_clock = (from & kOwnClockBit) != 0;
-  const bool has_no_link = has_clock || (from != kNoTime && next(from) == kNoTime);
-  if (order == Order::kBySeries && has_no_link && !IsLandmark(before.time, to))
-    return has_clock ? kNoTime : MakeTick(from, to);
+  const TickId linked = has_clock ? kNoTime : next(from);
+  if (linked != kNoTime && time(linked) == to) return linked;
+  if (order == Order::kBySeries && from != kNoTime && !IsLandmark(before.time, to))
+    return has_clock || linked != kNoTime ? kNoTime : MakeTick(from, to);
   return FindOrMakeTick(has_clock ? TickOfLastStep(before) : from, before.time, to, order);
 }
 

@@ -21,7 +21,8 @@ inline constexpr TimeCursor kNoTime = 0;
 //
 // Nobody says which series were scraped together. A step from one timestamp to another becomes a
 // tick once a few series have taken it; the others keep a clock of their own, and rejoin when their
-// steps are a timeline's again.
+// steps are a timeline's again. Where whole series come one after another, that is decided for some
+// dozens of steps at a time.
 //
 // One thread at a time changes it. A reader may walk the links that a series had passed when the
 // reader last synchronized with that thread.
