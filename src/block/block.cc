@@ -1,5 +1,7 @@
 #include "block/block.h"
 
+#include <algorithm>
+
 #include "block/block_cache.h"
 #include "block/block_cursor.h"
 #include "block/block_lookup.h"
@@ -23,6 +25,9 @@ class BlockSeriesList final : public SeriesList {
   size_t size() const override { return series_.size(); }
   std::unique_ptr<SeriesCursor> NewCursor() const override {
     return NewBlockCursor(block_, series_, range_, context_);
+  }
+  bool MayHaveLabel(std::string_view name) const override {
+    return std::ranges::binary_search(block_.directory().names, name, {}, &LabelName::name);
   }
 
  private:

@@ -16,6 +16,7 @@ class PinnedList final : public SeriesList {
 
   size_t size() const override { return list_->size(); }
   std::unique_ptr<SeriesCursor> NewCursor() const override { return list_->NewCursor(); }
+  bool MayHaveLabel(std::string_view name) const override { return list_->MayHaveLabel(name); }
 
  private:
   const std::shared_ptr<BlockFile> file_;

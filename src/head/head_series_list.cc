@@ -104,6 +104,9 @@ class HeadSeriesList final : public SeriesList {
   std::unique_ptr<SeriesCursor> NewCursor() const override {
     return std::make_unique<HeadCursor>(*head_, series_, range_, context_);
   }
+  bool MayHaveLabel(std::string_view name) const override {
+    return head_->index().labels().FindName(name) != kNoSymbol;
+  }
 
  private:
   const std::shared_ptr<const Head> head_;

@@ -45,6 +45,9 @@ class HintCursor final : public SeriesCursor {
   absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
     return stored_->ReadExemplars(out);
   }
+  std::span<const ReplicaSwitch> replica_switches() const override {
+    return stored_->replica_switches();
+  }
 
  private:
   std::span<const Histogram> Derive(std::span<const Histogram> stored) {
@@ -76,6 +79,7 @@ class HintList final : public SeriesList {
   std::unique_ptr<SeriesCursor> NewCursor() const override {
     return std::make_unique<HintCursor>(stored_->NewCursor(), rule_);
   }
+  bool MayHaveLabel(std::string_view name) const override { return stored_->MayHaveLabel(name); }
 
  private:
   const std::unique_ptr<SeriesList> stored_;

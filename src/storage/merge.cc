@@ -241,6 +241,11 @@ class MergedList final : public SeriesList {
     return std::make_unique<MergeCursor>(join_, std::move(streams));
   }
 
+  bool MayHaveLabel(std::string_view name) const override {
+    return std::ranges::any_of(
+        inputs_, [name](const MergeInput& input) { return input.series->MayHaveLabel(name); });
+  }
+
  private:
   const std::vector<MergeInput> inputs_;
   const std::vector<size_t> by_start_;  // The inputs in the order of the join's lists.

@@ -70,6 +70,12 @@ struct SampleKinds {
   friend bool operator==(const SampleKinds&, const SampleKinds&) = default;
 };
 
+// A step of a joined series from one replica to another, at which its spacing is uneven.
+struct ReplicaSwitch {
+  TimeRange gap;        // From the last sample before the step. The series did not stop in it.
+  int64_t interval_ms;  // The replicas' own spacing.
+};
+
 // Reads the series of one SeriesList, which must outlive it. For one thread at a time. After an
 // error, only Seek() may be called.
 class SeriesCursor {
@@ -96,6 +102,9 @@ class SeriesCursor {
 
   // Replaces `out` with the series' exemplars inside the selected range, sorted and distinct.
   virtual absl::Status ReadExemplars(std::vector<Exemplar>& out) = 0;
+
+  // In time order, and empty unless replicas are joined. Valid from the first Next() until Seek().
+  virtual std::span<const ReplicaSwitch> replica_switches() const { return {}; }
 };
 
 // The series that a selection found, in label order. One may turn out to have no sample in the
@@ -105,6 +114,9 @@ class SeriesList {
   virtual ~SeriesList() = default;
   virtual size_t size() const = 0;
   virtual std::unique_ptr<SeriesCursor> NewCursor() const = 0;
+
+  // False if no series has a label with this name. True says nothing. Reads no series and no file.
+  virtual bool MayHaveLabel(std::string_view /*name*/) const { return true; }
 };
 
 // Asks for the label names, or for one label's values, of the series that match a selector.
