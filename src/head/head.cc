@@ -90,15 +90,21 @@ void Head::Seal() {
 absl::StatusOr<std::unique_ptr<SeriesList>> Head::Select(std::span<const Matcher> selector,
                                                          TimeRange range,
                                                          const ReadContext& context) const {
+  return std::make_shared<HeadSnapshot>(shared_from_this())->Select(selector, range, context);
+}
+
+absl::StatusOr<std::unique_ptr<SeriesList>> HeadSnapshot::Select(std::span<const Matcher> selector,
+                                                                 TimeRange range,
+                                                                 const ReadContext& context) const {
+  const SeriesIndex& index = head_->index();
+  const auto keep_near = [&](Buffer<SeriesId>& found) { head_->store().KeepNear(range, found); };
   MR_ASSIGN(Buffer<SeriesId> series,
-            millrace::FindSeries(
-                index_, selector, [&](Buffer<SeriesId>& found) { store_.KeepNear(range, found); },
-                [&] { return context.Check(); }));
+            FindSeries(index, selector, keep_near, [&] { return context.Check(); }));
   MemoryLease lease(context.memory);
   MR_TRY(lease.Grow(series.capacity() * sizeof(SeriesId)));
   MemoryLease while_sorting(context.memory);
-  MR_TRY(while_sorting.Grow(BytesToSort(index_, series)));
-  MR_TRY(SortByLabels(index_, series, [&] { return context.Check(); }));
+  MR_TRY(while_sorting.Grow(BytesToSort(index, series)));
+  MR_TRY(SortByLabels(index, series, [&] { return context.Check(); }));
   return NewHeadSeriesList(shared_from_this(), std::move(series), std::move(lease), range, context);
 }
 

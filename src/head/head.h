@@ -59,6 +59,7 @@ class Head final : public Source, public std::enable_shared_from_this<Head> {
   // Frees what only writing needs. Nothing may be applied afterwards.
   void Seal();
 
+  // Selects from a new HeadSnapshot.
   absl::StatusOr<std::unique_ptr<SeriesList>> Select(std::span<const Matcher> selector,
                                                      TimeRange range,
                                                      const ReadContext& context) const override;
@@ -93,6 +94,25 @@ class Head final : public Source, public std::enable_shared_from_this<Head> {
   mutable std::mutex metadata_mutex_;
   absl::flat_hash_set<std::string> metadata_;
   std::atomic<size_t> metadata_bytes_ = 0;
+};
+
+// A head as it was between two writes. Thread-safe. Must be owned by a shared_ptr, which its lists
+// share.
+class HeadSnapshot : public std::enable_shared_from_this<HeadSnapshot> {
+ public:
+  explicit HeadSnapshot(std::shared_ptr<const Head> head)
+      : head_(std::move(head)), samples_(head_->store()) {}
+
+  const Head& head() const { return *head_; }
+  const SampleStore::Snapshot& samples() const { return samples_; }
+
+  absl::StatusOr<std::unique_ptr<SeriesList>> Select(std::span<const Matcher> selector,
+                                                     TimeRange range,
+                                                     const ReadContext& context) const;
+
+ private:
+  const std::shared_ptr<const Head> head_;
+  const SampleStore::Snapshot samples_;
 };
 
 }  // namespace millrace

@@ -7,13 +7,14 @@ namespace {
 
 class HeadCursor final : public SeriesCursor {
  public:
-  HeadCursor(const Head& head, std::span<const SeriesId> series, TimeRange range,
+  HeadCursor(const HeadSnapshot& snapshot, std::span<const SeriesId> series, TimeRange range,
              const ReadContext& context)
-      : head_(head),
+      : head_(snapshot.head()),
+        samples_(snapshot.samples()),
         series_(series),
         range_(range),
         context_(context),
-        reader_(head.store(), range, context.memory),
+        reader_(head_.store(), range, context.memory),
         exemplar_lease_(context.memory) {}
 
   absl::Status Seek(size_t index) override {
@@ -52,11 +53,11 @@ class HeadCursor final : public SeriesCursor {
     const SampleStore& store = head_.store();
     const TimeCursor last = window_[index_ - window_start_].cursor;
     if (Timelines::IsTick(last)) return range.Contains(store.timelines().time(last));
-    return last != kNoTime && range.Covers(store.range());
+    return last != kNoTime && range.Covers(samples_.range());
   }
 
   absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
-    return head_.store().ReadExemplars(series_[index_], range_, exemplar_lease_, out);
+    return samples_.ReadExemplars(series_[index_], range_, exemplar_lease_, out);
   }
 
  private:
@@ -65,7 +66,7 @@ class HeadCursor final : public SeriesCursor {
     MR_TRY(context_.Check());
     window_start_ = index_;
     window_size_ = std::min(window_.size(), series_.size() - index_);
-    head_.store().CopyStates(series_.subspan(index_, window_size_), window_.data());
+    samples_.CopyStates(series_.subspan(index_, window_size_), window_.data());
     for (size_t i = 0; i < window_size_; ++i) {
       if (window_[i].tail == 0) continue;
       __builtin_prefetch(head_.store().arena() + window_[i].start);
@@ -75,6 +76,7 @@ class HeadCursor final : public SeriesCursor {
   }
 
   const Head& head_;
+  const SampleStore::Snapshot& samples_;
   const std::span<const SeriesId> series_;
   const TimeRange range_;
   const ReadContext context_;
@@ -92,8 +94,8 @@ class HeadCursor final : public SeriesCursor {
 
 class HeadSeriesList final : public SeriesList {
  public:
-  HeadSeriesList(std::shared_ptr<const Head> head, Buffer<SeriesId> series, MemoryLease lease,
-                 TimeRange range, const ReadContext& context)
+  HeadSeriesList(std::shared_ptr<const HeadSnapshot> head, Buffer<SeriesId> series,
+                 MemoryLease lease, TimeRange range, const ReadContext& context)
       : head_(std::move(head)),
         series_(std::move(series)),
         lease_(std::move(lease)),
@@ -105,11 +107,11 @@ class HeadSeriesList final : public SeriesList {
     return std::make_unique<HeadCursor>(*head_, series_, range_, context_);
   }
   bool MayHaveLabel(std::string_view name) const override {
-    return head_->index().labels().FindName(name) != kNoSymbol;
+    return head_->head().index().labels().FindName(name) != kNoSymbol;
   }
 
  private:
-  const std::shared_ptr<const Head> head_;
+  const std::shared_ptr<const HeadSnapshot> head_;
   const Buffer<SeriesId> series_;
   const MemoryLease lease_;
   const TimeRange range_;
@@ -118,7 +120,7 @@ class HeadSeriesList final : public SeriesList {
 
 }  // namespace
 
-std::unique_ptr<SeriesList> NewHeadSeriesList(std::shared_ptr<const Head> head,
+std::unique_ptr<SeriesList> NewHeadSeriesList(std::shared_ptr<const HeadSnapshot> head,
                                               Buffer<SeriesId> series, MemoryLease lease,
                                               TimeRange range, const ReadContext& context) {
   return std::make_unique<HeadSeriesList>(std::move(head), std::move(series), std::move(lease),

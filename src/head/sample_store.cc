@@ -146,6 +146,7 @@ void SampleStore::AppendHistogram(const SampleRows& rows,
 
 void SampleStore::AppendExemplar(const SampleRows& rows, const SampleRows::ExemplarRow& exemplar) {
   ByteBuffer& packed = exemplars_[exemplar.series];
+  if (!snapshots_.empty()) snapshots_.SaveExemplarBytes(exemplar.series, packed.size());
   const size_t capacity_before = packed.capacity();
   PutFixed(packed, exemplar.time);
   PutFixed(packed, exemplar.value);
@@ -162,12 +163,18 @@ void SampleStore::AppendExemplar(const SampleRows& rows, const SampleRows::Exemp
 
 void SampleStore::Append(const SampleRows& rows, SeriesId series_count) {
   const SampleRows::HistogramRow* histogram = rows.histograms.begin();
+  const std::lock_guard appending(append_mutex_);
   size_t row = 0;
   do {
     const std::lock_guard lock(mutex_);
     states_.GrowTo(series_count);
     if (!rows.start_times.empty() || start_times_.size() > 0) start_times_.GrowTo(series_count);
     const size_t end = std::min(row + kRowsPerLock, rows.size());
+    if (!snapshots_.empty()) {
+      snapshots_.SaveStates({rows.series.data() + row, end - row},
+                            {states_.data(), states_.size()});
+      snapshot_bytes_ = snapshots_.bytes();
+    }
     for (; histogram != rows.histograms.end() && histogram->row < end; ++histogram) {
       AppendFloats(rows, row, histogram->row);
       AppendHistogram(rows, *histogram);
@@ -218,16 +225,39 @@ bool SampleStore::HasOnlyPlainFloats(SeriesId series) const {
   return series >= not_plain_.size() || !not_plain_[series];
 }
 
-absl::Status SampleStore::ReadExemplars(SeriesId series, TimeRange range, MemoryLease& lease,
-                                        std::vector<Exemplar>& out) const {
+SampleStore::Snapshot::Snapshot(const SampleStore& store) : store_(store) {
+  const std::lock_guard appending(store.append_mutex_);
+  const std::lock_guard lock(store.mutex_);
+  handle_ = store.snapshots_.Take(store.states_.size());
+  range_ = store.range();
+  newest_sample_ = store.newest_sample();
+}
+
+SampleStore::Snapshot::~Snapshot() {
+  SampleSnapshots::Entry unused;  // Freed after the lock.
+  const std::lock_guard lock(store_.mutex_);
+  unused = store_.snapshots_.Release(handle_);
+  store_.snapshot_bytes_ = store_.snapshots_.bytes();
+}
+
+void SampleStore::Snapshot::CopyStates(std::span<const SeriesId> series, SeriesState* out) const {
+  const std::lock_guard lock(store_.mutex_);
+  for (const SeriesId id : series)
+    *out++ = store_.snapshots_.StateAt(handle_, id, store_.states_[id]);
+}
+
+absl::Status SampleStore::Snapshot::ReadExemplars(SeriesId series, TimeRange range,
+                                                  MemoryLease& lease,
+                                                  std::vector<Exemplar>& out) const {
   out.clear();
   ByteBuffer packed;
   {
-    const std::lock_guard lock(mutex_);
-    const auto found = exemplars_.find(series);
-    if (found == exemplars_.end()) return absl::OkStatus();
-    MR_TRY(lease.Cover(kExemplarExpansion * found->second.size()));
-    packed.append(found->second);
+    const std::lock_guard lock(store_.mutex_);
+    const auto found = store_.exemplars_.find(series);
+    if (found == store_.exemplars_.end()) return absl::OkStatus();
+    const size_t bytes = store_.snapshots_.ExemplarBytesAt(handle_, series, found->second.size());
+    MR_TRY(lease.Cover(kExemplarExpansion * bytes));
+    packed.append(found->second.view().substr(0, bytes));
   }
   std::vector<LabelView> labels;
   for (ByteReader in(packed.view()); !in.empty();) {
@@ -243,7 +273,7 @@ absl::Status SampleStore::ReadExemplars(SeriesId series, TimeRange range, Memory
 
 size_t SampleStore::bytes() const {
   return states_.bytes() + timelines_.bytes() + streams_.bytes() + start_times_.bytes() +
-         last_histogram_numbers_.bytes() + heap_bytes_;
+         last_histogram_numbers_.bytes() + heap_bytes_ + snapshot_bytes_;
 }
 
 }  // namespace millrace

@@ -10,6 +10,7 @@
 
 #include "base/buffer.h"
 #include "base/memory_budget.h"
+#include "head/sample_snapshot.h"
 #include "head/sample_stream.h"
 #include "head/timelines.h"
 #include "head/token_writer.h"
@@ -23,6 +24,29 @@ namespace millrace {
 // locks only to copy series' states, and decodes their streams beside the writer.
 class SampleStore {
  public:
+  // The store as it was between two calls of Append(). The store must outlive it.
+  class Snapshot {
+   public:
+    explicit Snapshot(const SampleStore& store);
+    Snapshot(const Snapshot&) = delete;
+    ~Snapshot();
+
+    TimeRange range() const { return range_; }
+    Timestamp newest_sample() const { return newest_sample_; }
+
+    // For series that KeepNear() has kept. One that came later has no samples.
+    void CopyStates(std::span<const SeriesId> series, SeriesState* out) const;
+    // Replaces `out` with those inside `range`, sorted and distinct.
+    absl::Status ReadExemplars(SeriesId series, TimeRange range, MemoryLease& lease,
+                               std::vector<Exemplar>& out) const;
+
+   private:
+    const SampleStore& store_;
+    SampleSnapshots::Handle handle_;
+    TimeRange range_;
+    Timestamp newest_sample_;
+  };
+
   // The rows' series are ids below `series_count`.
   void Append(const SampleRows& rows, SeriesId series_count);
   // Frees what only Append() needs, which may not be called again.
@@ -34,9 +58,6 @@ class SampleStore {
   void CopyStates(std::span<const SeriesId> series, SeriesState* out) const;
   // Whether the series has had neither a histogram nor a start time.
   bool HasOnlyPlainFloats(SeriesId series) const;
-  // Replaces `out` with those inside `range`, sorted and distinct.
-  absl::Status ReadExemplars(SeriesId series, TimeRange range, MemoryLease& lease,
-                             std::vector<Exemplar>& out) const;
 
   const Timelines& timelines() const { return timelines_; }
   const char* arena() const { return streams_.arena(); }
@@ -60,7 +81,10 @@ class SampleStore {
   void MarkNotPlain(SeriesId series);
   void CountSample(SeriesState& series);
 
+  mutable std::mutex append_mutex_;  // Held for a whole Append(), and taken before `mutex_`.
   mutable std::mutex mutex_;
+  mutable SampleSnapshots snapshots_;
+  mutable std::atomic<size_t> snapshot_bytes_ = 0;
   ReservedArray<SeriesState> states_;
   Timelines timelines_;
   TokenWriter streams_;

@@ -1,0 +1,62 @@
+#include "head/sample_snapshot.h"
+
+#include <algorithm>
+
+namespace millrace {
+
+SampleSnapshots::Handle SampleSnapshots::Take(SeriesId series_count) {
+  return entries_.insert(entries_.end(), {.series_count = series_count});
+}
+
+SampleSnapshots::Entry SampleSnapshots::Release(Handle snapshot) {
+  Entry left = std::move(*snapshot);
+  if (snapshot != entries_.begin()) {
+    Entry& before = *std::prev(snapshot);
+    before.pages.merge(left.pages);
+    before.exemplar_bytes.merge(left.exemplar_bytes);
+  }
+  entries_.erase(snapshot);
+  pages_ -= left.pages.size();
+  return left;
+}
+
+void SampleSnapshots::SaveStates(std::span<const SeriesId> series,
+                                 std::span<const SeriesState> live) {
+  Entry& newest = entries_.back();
+  uint32_t last_number = UINT32_MAX;
+  for (const SeriesId id : series) {
+    const uint32_t number = id / kPageSeries;
+    if (id >= newest.series_count || std::exchange(last_number, number) == number) continue;
+    std::unique_ptr<Page>& page = newest.pages[number];
+    if (page != nullptr) continue;
+    page = std::make_unique<Page>();
+    const std::span rest = live.subspan(size_t{number} * kPageSeries);
+    std::copy_n(rest.begin(), std::min(rest.size(), page->size()), page->begin());
+    ++pages_;
+  }
+}
+
+void SampleSnapshots::SaveExemplarBytes(SeriesId series, size_t bytes) {
+  entries_.back().exemplar_bytes.try_emplace(series, bytes);
+}
+
+SeriesState SampleSnapshots::StateAt(Handle snapshot, SeriesId series,
+                                     const SeriesState& live) const {
+  if (series >= snapshot->series_count) return {};
+  for (; snapshot != entries_.end(); ++snapshot) {
+    if (snapshot->pages.empty()) continue;
+    if (const auto page = snapshot->pages.find(series / kPageSeries); page != snapshot->pages.end())
+      return (*page->second)[series % kPageSeries];
+  }
+  return live;
+}
+
+size_t SampleSnapshots::ExemplarBytesAt(Handle snapshot, SeriesId series, size_t live) const {
+  for (; snapshot != entries_.end(); ++snapshot) {
+    const auto saved = snapshot->exemplar_bytes.find(series);
+    if (saved != snapshot->exemplar_bytes.end()) return saved->second;
+  }
+  return live;
+}
+
+}  // namespace millrace
