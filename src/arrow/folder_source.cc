@@ -71,6 +71,13 @@ class ArrowFolder::Joined final : public Source {
  public:
   Joined(const ArrowFolder& folder, const Source& stored) : folder_(folder), stored_(stored) {}
 
+  std::shared_ptr<const Source> Pin() const override {
+    std::shared_ptr<const Source> pinned = stored_.Pin();
+    const auto joined = std::make_shared<Joined>(folder_, *pinned);
+    joined->pinned_ = std::move(pinned);
+    return joined;
+  }
+
   absl::StatusOr<std::unique_ptr<SeriesList>> Select(std::span<const Matcher> selector,
                                                      TimeRange range,
                                                      const ReadContext& context) const override {
@@ -108,6 +115,7 @@ class ArrowFolder::Joined final : public Source {
  private:
   const ArrowFolder& folder_;
   const Source& stored_;
+  std::shared_ptr<const Source> pinned_;  // Owns `stored_`, after Pin().
 };
 
 ArrowFolder::ArrowFolder() = default;

@@ -9,6 +9,7 @@
 #include <CLI/CLI.hpp>
 
 #include "base/log.h"
+#include "cli/check_config.h"
 #include "cli/client_flags.h"
 #include "cli/completion.h"
 #include "cli/exit_code.h"
@@ -62,6 +63,22 @@ CLI::App& AddQueryCommand(CLI::App& app, QueryCommand& command) {
   querying.add_option("EXPR", command.expression, "The query")->required();
   AddQueryCommandFlags(querying, command);
   return querying;
+}
+
+CLI::App& AddCheckConfigCommand(CLI::App& app, CheckConfigCommand& command) {
+  CLI::App& checking = *app.add_subcommand("check-config", "Check config files without a server");
+  const auto add_to = [](std::vector<std::string>& paths) {
+    return [&paths](const std::string& path) {
+      paths.push_back(path);
+      return absl::OkStatus();
+    };
+  };
+  checking.add_option("FILE", command.config_files, "A file for --config.file")->type_name("FILE");
+  FlagGroup flags(checking, "Files");
+  flags.AddRepeated("--config.file", "FILE", "The same as FILE", add_to(command.flagged_files));
+  flags.AddRepeated("--web.config.file", "FILE", "A web config, with the files that it names",
+                    add_to(command.web_config_files));
+  return checking;
 }
 
 CLI::App& AddFolderCommand(CLI::App& app, const char* name, const char* help, std::string& dir) {
@@ -134,10 +151,12 @@ int RunCommandLine(int argc, const char* const* argv) {
   ImportCommand import_command;
   ExportCommand export_command;
   QueryCommand query_command;
+  CheckConfigCommand check_config_command;
   const CLI::App& serve = AddServeCommand(app, serve_options);
   const CLI::App& querying = AddQueryCommand(app, query_command);
   const CLI::App& importing = AddImportCommand(app, import_command);
   const CLI::App& exporting = AddExportCommand(app, export_command);
+  const CLI::App& checking = AddCheckConfigCommand(app, check_config_command);
   const CLI::App& verify =
       AddFolderCommand(app, "verify", "Check every checksum; exit with 3 if one is wrong", dir);
   AddFolderCommand(app, "repair", "Make a damaged folder whole, and keep a copy of the damage",
@@ -159,6 +178,7 @@ int RunCommandLine(int argc, const char* const* argv) {
   if (querying.parsed()) return RunQuery(query_command);
   if (importing.parsed()) return RunImport(import_command);
   if (exporting.parsed()) return RunExport(export_command);
+  if (checking.parsed()) return RunCheckConfig(std::move(check_config_command));
   return verify.parsed() ? RunVerify(dir) : RunRepair(dir);
 }
 

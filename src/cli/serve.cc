@@ -7,6 +7,7 @@
 #include <future>
 #include <initializer_list>
 #include <memory>
+#include <mutex>
 #include <utility>
 
 #include "arrow/folder_source.h"
@@ -28,7 +29,7 @@ constexpr size_t kCommitThreads = 2;
 std::atomic<bool> config_is_in_force = true;
 const SampledMetric config_is_in_force_metric(
     {"millrace_config_last_reload_successful",
-     "0 if --config.file was refused at the last SIGHUP, and the old rules stay."},
+     "0 if --config.file was refused at the last reload, and the old rules stay."},
     [] { return config_is_in_force.load(); });
 
 sigset_t SignalSet(std::initializer_list<int> signals) {
@@ -82,23 +83,49 @@ void AnnounceReady(const Server& server) {
        {"read", Cat("remote_read: [{url: '", api, "read', read_recent: true}]")}});
 }
 
-void Reload(const std::string& config_file, Db& db) {
-  if (config_file.empty()) return Log(LogLevel::kWarn, "there is no --config.file to reload");
-  absl::StatusOr<Config> config = LoadConfig(config_file);
-  config_is_in_force = config.ok();
-  if (!config.ok()) {
-    return Log(LogLevel::kError, "cannot reload the config file; the old rules stay",
-               {{"err", config.status()}});
-  }
+absl::Status ApplyConfigFile(const std::string& config_file, Db& db) {
+  MR_ASSIGN(const Config config, LoadConfig(config_file));
   RetentionPolicy policy = db.retention();
-  policy.rules = config->retention;
-  db.SetRetention(std::move(policy));
-  db.SetSeriesRules(config->series);
+  policy.rules = config.retention;
+  MR_TRY(db.SetRetention(std::move(policy)));
+  db.SetSeriesRules(config.series);
   Log(LogLevel::kInfo, "reloaded the config file",
-      {{"retention_rules", config->retention.size()},
-       {"drop_rules", config->series.drop.size()},
+      {{"retention_rules", config.retention.size()},
+       {"drop_rules", config.series.drop.size()},
        {"active_series", db.stats().active_series}});
+  return absl::OkStatus();
 }
+
+// Reads both config files again, for SIGHUP and POST /-/reload. Logs its errors. Thread-safe.
+class Reloader {
+ public:
+  Reloader(std::string config_file, WebConfigFile* web_config)
+      : config_file_(std::move(config_file)), web_config_(web_config) {}
+
+  void set_server(Server& server) { server_ = &server; }
+
+  absl::Status Reload(Db& db) {
+    const std::lock_guard lock(mutex_);
+    absl::Status status = web_config_ != nullptr ? web_config_->Reload(*server_) : absl::OkStatus();
+    if (config_file_.empty()) {
+      if (web_config_ == nullptr) Log(LogLevel::kWarn, "there is no --config.file to reload");
+      return status;
+    }
+    const absl::Status applied = ApplyConfigFile(config_file_, db);
+    config_is_in_force = applied.ok();
+    if (!applied.ok())
+      Log(LogLevel::kError, "cannot reload the config file; the old rules stay",
+          {{"err", applied}});
+    status.Update(applied);
+    return status;
+  }
+
+ private:
+  const std::string config_file_;
+  WebConfigFile* const web_config_;
+  Server* server_ = nullptr;
+  std::mutex mutex_;
+};
 
 void ReloadUntilStopped(const std::function<void()>& reload) {
   const sigset_t awaited = SignalSet({SIGTERM, SIGINT, SIGHUP});
@@ -116,11 +143,14 @@ absl::Status Serve(ServeOptions& options) {
   std::unique_ptr<Db> db;
   std::unique_ptr<Source> with_arrow_files;
   std::unique_ptr<Source> source;
-  Api api(options.api, options.server.threads);
   MR_ASSIGN(const auto web_config, WebConfigFile::Open(options.web_config_file));
+  Reloader reloader(options.config_file, web_config.get());
+  options.api.reload = std::bind_front(&Reloader::Reload, &reloader);
+  Api api(options.api, options.server.threads);
   ServerOptions listening = options.server;
   if (web_config != nullptr) listening.policy = web_config->policy();
   MR_ASSIGN(const std::unique_ptr<Server> server, Server::Start(listening, api.Routes()));
+  reloader.set_server(*server);
   const auto web_config_watch = web_config != nullptr ? web_config->Watch(*server) : nullptr;
   Log(LogLevel::kInfo, "listening",
       {{"address", server->address()}, {"version", MILLRACE_VERSION}, {"path", options.db.dir}});
@@ -144,10 +174,7 @@ absl::Status Serve(ServeOptions& options) {
     Log(LogLevel::kWarn, "refilling: writes are taken, and reads refused until POST /-/whole");
   AnnounceReady(*server);
 
-  ReloadUntilStopped([&] {
-    if (web_config != nullptr) web_config->Reload(*server);
-    if (web_config == nullptr || !options.config_file.empty()) Reload(options.config_file, *db);
-  });
+  ReloadUntilStopped([&] { reloader.Reload(*db).IgnoreError(); });
 
   Log(LogLevel::kInfo, "stopping");
   const std::chrono::milliseconds patience(options.shutdown_timeout_ms);

@@ -54,9 +54,14 @@ void AddRetentionFlags(FlagGroup flags, ServeOptions& options) {
             "Delete samples older than this; 0 keeps them for ever");
   flags.Add("--storage.tsdb.retention.size", kAnySize, options.db.retention.max_bytes,
             "Delete the oldest partitions past this size; 0 has no limit");
-  flags.AddText(
-      "--config.file", "FILE", options.config_file,
-      "YAML with retention by selector, series limits and series to drop; read again on SIGHUP");
+  flags.Add("--storage.tsdb.retention.grace-period", kAnyDuration, options.db.retention_grace_ms,
+            "After a change of retention, how long the data that the old one keeps stays on disk");
+  flags.AddSwitch("--storage.tsdb.retention.end-grace", options.db.end_retention_grace,
+                  "End that wait at this start, and delete the data now; "
+                  "ignored if the last start had this flag too");
+  flags.AddText("--config.file", "FILE", options.config_file,
+                "YAML with retention by selector, series limits and series to drop; read again on "
+                "SIGHUP or POST /-/reload");
 }
 
 void AddWriteFlags(FlagGroup flags, ServeOptions& options) {

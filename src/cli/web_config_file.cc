@@ -75,24 +75,25 @@ std::unique_ptr<Chore> WebConfigFile::Watch(Server& server) {
 void WebConfigFile::Poll(Server& server) {
   absl::StatusOr<WebConfig> config = ReadWebConfig(path_);
   const std::lock_guard lock(mutex_);
-  if (config == last_seen_ && config != last_tried_) Apply(config, server);
+  if (config == last_seen_ && config != last_tried_) Apply(config, server).IgnoreError();
   last_seen_ = std::move(config);
 }
 
-void WebConfigFile::Reload(Server& server) {
+absl::Status WebConfigFile::Reload(Server& server) {
   absl::StatusOr<WebConfig> config = ReadWebConfig(path_);
   const std::lock_guard lock(mutex_);
-  if (config != last_tried_ || !succeeded_) Apply(config, server);
-  last_seen_ = std::move(config);
+  last_seen_ = config;
+  return config != last_tried_ || !succeeded_ ? Apply(config, server) : absl::OkStatus();
 }
 
-void WebConfigFile::Apply(const absl::StatusOr<WebConfig>& config, Server& server) {
+absl::Status WebConfigFile::Apply(const absl::StatusOr<WebConfig>& config, Server& server) {
   last_tried_ = config;
   const auto policy = PolicyOf(config, path_, policy_.get());
   succeeded_ = policy.ok();
   if (!policy.ok()) {
-    return Log(LogLevel::kError, "cannot reload the web config; the old one stays",
-               {{"err", policy.status()}});
+    Log(LogLevel::kError, "cannot reload the web config; the old one stays",
+        {{"err", policy.status()}});
+    return policy.status();
   }
   policy_ = *policy;
   server.SetPolicy(policy_);
@@ -102,6 +103,7 @@ void WebConfigFile::Apply(const absl::StatusOr<WebConfig>& config, Server& serve
         "the web config has no user or token left, so every request gets 503; "
         "turning authentication off needs a restart");
   }
+  return absl::OkStatus();
 }
 
 }  // namespace millrace

@@ -29,12 +29,12 @@ class WebConfigFile {
   // end before `server` and this object do.
   std::unique_ptr<Chore> Watch(Server& server);
   // Applies the files as they are now.
-  void Reload(Server& server);
+  absl::Status Reload(Server& server);
 
  private:
   // Applies a change once two looks in a row agree, and so passes over a half-written file.
   void Poll(Server& server);
-  void Apply(const absl::StatusOr<WebConfig>& config, Server& server);
+  absl::Status Apply(const absl::StatusOr<WebConfig>& config, Server& server);
 
   const std::string path_;
 

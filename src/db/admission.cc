@@ -101,14 +101,16 @@ void KeepStoredRows(SampleRows& rows, std::span<const SeriesFate> fates, Dropped
 
 }  // namespace
 
-TimeRules::TimeRules(const DbOptions& options, const RetentionPolicy& policy,
-                     const Version& version, int64_t now_ms)
+TimeRules::TimeRules(const DbOptions& options, const Version& version, int64_t now_ms,
+                     Timestamp time_reached)
     : options_(options),
-      ages_(policy, now_ms, version.newest_sample()),
+      now_ms_(now_ms),
+      time_reached_(time_reached),
+      ages_(version.manifest.retention, now_ms, version.newest_sample()),
+      size_floor_(version.manifest.size_floor),
       newest_allowed_(SaturatingAdd(now_ms, options.max_future_ms)) {
   if (options.late_window_ms >= 0)
     oldest_in_window_ = SaturatingAdd(ages_.reference(), -options.late_window_ms);
-  if (policy.max_bytes != 0) size_floor_ = version.manifest.size_floor;
 }
 
 std::string TimeRules::Explain(RefusalCause cause, Timestamp time) const {
@@ -127,10 +129,17 @@ std::string TimeRules::Explain(RefusalCause cause, Timestamp time) const {
   return "is older than the retention (--storage.tsdb.retention.time, or a rule in --config.file)";
 }
 
-void TimeRules::Apply(WriteBatch& batch, const SeriesCheck* check) const {
+absl::Status TimeRules::Apply(WriteBatch& batch, const SeriesCheck* check) const {
   const Timestamp oldest_for_some = std::max(ages_.OldestForSome(), size_floor_);
   const Timestamp oldest_for_all = std::max(ages_.OldestForAll(), oldest_for_some);
-  if (AllWithin(batch.rows, {std::max(oldest_for_all, oldest_in_window_), newest_allowed_})) return;
+  if (AllWithin(batch.rows, {std::max(oldest_for_all, oldest_in_window_), newest_allowed_}))
+    return absl::OkStatus();
+  if (now_ms_ < time_reached_ && !AllWithin(batch.rows, {kMinTime, newest_allowed_})) {
+    return absl::UnavailableError(
+        Cat("this server's clock is behind: it says ", FormatTime(now_ms_),
+            ", but the stored data shows that it is ", FormatTime(time_reached_),
+            " or later; set the clock, and the write is taken (--write.max-future)"));
+  }
 
   std::vector<LabelView> labels;
   std::optional<uint32_t> judged_series;
@@ -169,6 +178,7 @@ void TimeRules::Apply(WriteBatch& batch, const SeriesCheck* check) const {
     batch.refusals.Add(cause, describe, {series, time});
     return false;
   });
+  return absl::OkStatus();
 }
 
 absl::StatusOr<bool> ResolveSeries(WriteBatch& batch, Head& head, const LabelLimits& limits,

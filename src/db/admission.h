@@ -14,21 +14,25 @@ namespace millrace {
 // The write rules about time, at one moment.
 class TimeRules {
  public:
-  // `options` and `policy` must outlive this.
-  TimeRules(const DbOptions& options, const RetentionPolicy& policy, const Version& version,
-            int64_t now_ms);
+  // `options` and `version` must outlive this. The real time is known to be `time_reached` or
+  // later.
+  TimeRules(const DbOptions& options, const Version& version, int64_t now_ms,
+            Timestamp time_reached);
 
   // Takes the samples and exemplars that are too old or too new out of the batch, as refusals.
-  // Those that `check` will drop are left to it. It may be null.
-  void Apply(WriteBatch& batch, const SeriesCheck* check) const;
+  // Those that `check` will drop are left to it. It may be null. Returns Unavailable if a
+  // sample is too new for a clock that is evidently behind: the client must keep that batch.
+  absl::Status Apply(WriteBatch& batch, const SeriesCheck* check) const;
 
  private:
   std::string Explain(RefusalCause cause, Timestamp time) const;
 
   const DbOptions& options_;
-  const AgeLimits ages_;
+  const int64_t now_ms_;
+  const Timestamp time_reached_;
+  const StoredAges ages_;
   Timestamp oldest_in_window_ = kMinTime;
-  Timestamp size_floor_ = kMinTime;
+  const Timestamp size_floor_;
   Timestamp newest_allowed_;
 };
 

@@ -15,16 +15,17 @@ namespace millrace {
 class BlockMaker {
  public:
   // All must outlive it.
-  BlockMaker(const DbEnvironment& environment, const DbOptions& options, Catalog& catalog,
-             const CurrentPolicy& policy)
-      : environment_(environment), options_(options), catalog_(catalog), policy_(policy) {}
+  BlockMaker(const DbEnvironment& environment, const DbOptions& options, Catalog& catalog)
+      : environment_(environment), options_(options), catalog_(catalog) {}
 
   // Calls `write` with the terms in force. See PartitionedWrite for the other arguments.
   absl::StatusOr<std::vector<BlockEntry>> WriteBlocks(
       size_t most_open_blocks, MemoryBudget* memory, absl::FunctionRef<absl::Status()> pause,
       absl::FunctionRef<absl::StatusOr<std::vector<BlockEntry>>(const PartitionedWrite&)> write);
 
-  int64_t partition_ms() const { return PartitionWidth(options_, *policy_.Get()); }
+  int64_t partition_ms() const {
+    return PartitionWidth(options_, catalog_.current()->manifest.retention);
+  }
   uint64_t bytes_written() const { return bytes_written_; }
 
   void Stop() { stopped_ = true; }
@@ -36,7 +37,6 @@ class BlockMaker {
   const DbEnvironment environment_;
   const DbOptions& options_;
   Catalog& catalog_;
-  const CurrentPolicy& policy_;
 
   std::atomic<bool> stopped_ = false;
   std::atomic<uint64_t> bytes_written_ = 0;

@@ -72,6 +72,22 @@ bool Catalog::TakeBack(const Manifest& failed, const Manifest& before) {
   return (saved.ok() && *saved != EncodeManifest(failed)) || SaveManifest(fs_, dir_, before).ok();
 }
 
+// Only once the removals are durable, or a start would take such a block for an unknown one.
+void Catalog::ForgetRemovedBlocks() {
+  std::vector<std::string> removed;
+  for (const auto& [name, file] : obsolete_) {
+    if (file.expired() && RemoveIfPresent(fs_, BlockPath(dir_, name)).ok()) removed.push_back(name);
+  }
+  if (removed.empty() || !fs_.SyncDir(JoinPath(dir_, kBlocksDir)).ok()) return;
+  for (const std::string& name : removed) obsolete_.erase(name);
+}
+
+bool Catalog::HasObsoleteBlocksInUse() {
+  const std::lock_guard lock(commit_mutex_);
+  ForgetRemovedBlocks();
+  return std::ranges::any_of(obsolete_, [](const auto& entry) { return !entry.second.expired(); });
+}
+
 absl::Status Catalog::Commit(absl::FunctionRef<void(Manifest&)> edit) {
   const std::lock_guard lock(commit_mutex_);
   const std::shared_ptr<const Version> before = current();
@@ -85,6 +101,12 @@ absl::Status Catalog::Commit(absl::FunctionRef<void(Manifest&)> edit) {
   });
   std::vector<std::shared_ptr<BlockFile>> dropped;
   std::vector<std::shared_ptr<BlockFile>> files = FilesOf(manifest, *before, dropped);
+  ForgetRemovedBlocks();
+  auto obsolete = obsolete_;
+  for (const auto& file : dropped)
+    obsolete[file->path().substr(file->path().rfind('/') + 1)] = file;
+  manifest.obsolete_blocks.clear();
+  for (const auto& [name, file] : obsolete) manifest.obsolete_blocks.push_back(name);
 
   absl::Status saved = SaveManifest(fs_, dir_, manifest);
   if (absl::IsResourceExhausted(saved) && disk_.SpendBallast())
@@ -104,6 +126,7 @@ absl::Status Catalog::Commit(absl::FunctionRef<void(Manifest&)> edit) {
     version.manifest = std::move(manifest);
     version.files = std::move(files);
   });
+  obsolete_ = std::move(obsolete);
   for (const auto& file : dropped) file->Retire();
   for (const auto& file : std::exchange(in_doubt_, {})) file->Retire();
   return absl::OkStatus();

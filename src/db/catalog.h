@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -34,7 +35,11 @@ class Catalog {
   // version stays; only if the disk keeps failing may a later start still find the edit.
   absl::Status Commit(absl::FunctionRef<void(Manifest&)> edit);
 
+  // Whether a read, or a snapshot that is being made, still holds a block that has been replaced.
+  bool HasObsoleteBlocksInUse();
+
  private:
+  void ForgetRemovedBlocks();
   bool TakeBack(const Manifest& failed, const Manifest& before);
   void Publish(absl::FunctionRef<void(Version&)> change);
   std::vector<std::shared_ptr<BlockFile>> FilesOf(
@@ -50,6 +55,7 @@ class Catalog {
   std::mutex commit_mutex_;
   // New blocks of failed commits. The manifest on the disk may list them until another is saved.
   std::vector<std::shared_ptr<BlockFile>> in_doubt_;
+  std::map<std::string, std::weak_ptr<BlockFile>> obsolete_;  // By name.
 
   mutable std::mutex version_mutex_;
   std::shared_ptr<const Version> version_;

@@ -83,7 +83,7 @@ TEST_F(CensusTest, LeavesOutWhatWasDeletedButNotWhatCameAfter) {
 TEST_F(CensusTest, LeavesOutWhatHasExpired) {
   db.Put("short", {{kNow - 5 * kHourMs, 1}});
   db.Put("long", {{kNow - 5 * kHourMs, 1}, {kNow - kMinuteMs, 1}});
-  db->SetRetention({.rules = {{Selecting("short"), kHourMs}}});
+  ASSERT_OK(db->SetRetention({.rules = {{Selecting("short"), kHourMs}}}));
 
   EXPECT_THAT(SeriesOf(Count().metrics), ElementsAre(Pair("__name__=long", 1)));
 }

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/metrics.h"
+#include "base/text.h"
 #include "db/memory_guard.h"
 #include "storage/write_record.h"
 
@@ -39,7 +40,7 @@ Committer::Committer(const DbEnvironment& environment, const DbOptions& options,
       generation_(catalog.current()->heads.back().generation),
       logged_series_(head_->index().size()),
       head_log_bytes_(replayed_bytes),
-      first_write_ms_(environment.clock.NowMs()),
+      first_write_ms_(catalog.current()->manifest.wal_since_ms),
       wal_(std::move(wal)),
       synced_(synced),
       log_bytes_(wal_->disk_bytes()) {}
@@ -106,6 +107,10 @@ absl::StatusOr<std::shared_ptr<Head>> Committer::OpenHead() {
   const size_t heads = version->heads.size();
   const bool over_limit = HeadIsOverLimit();
   if (absl::Status room = CheckRoom(version->heads, over_limit); !room.ok()) {
+    if (!disk_failure_.ok() && heads > 1) {
+      return absl::UnavailableError(
+          Cat("earlier writes cannot be flushed: ", WithDiskFullHelp(disk_failure_).message()));
+    }
     CountWriteRefusedForMemory();
     return room;
   }
@@ -147,12 +152,14 @@ Generation Committer::CloseHead() {
 
 void Committer::Tick() {
   Lock lock(mutex_);
+  const int64_t now_ms = environment_.clock.NowMs();
+  first_write_ms_ = std::min(first_write_ms_, now_ms);  // The clock may have been set back.
   // Each sync pads the log to a page, so small writes take far more of it than their records do.
   const bool log_is_long =
       log_bytes_ >=
       options_.head_max_log_bytes + kSegmentsBesideRecords * options_.wal.max_segment_bytes;
   // On a full disk a flush frees the log, which is many times the size of the block.
-  const bool is_due = environment_.clock.NowMs() - first_write_ms_ >= options_.head_max_age_ms ||
+  const bool is_due = now_ms >= SaturatingAdd(first_write_ms_, options_.head_max_age_ms) ||
                       HeadIsOverLimit() || log_is_long || disk_.is_low();
   const bool is_early =
       !is_due && options_.memory != nullptr && options_.memory->WantsFlush(head_->bytes());
@@ -162,6 +169,18 @@ void Committer::Tick() {
   }
   if (std::exchange(has_unsynced_, false)) waiting_.emplace_back();
   UnlockAndPump(lock);
+}
+
+void Committer::NoteFlush(const absl::Status& outcome) {
+  const std::lock_guard lock(mutex_);
+  disk_failure_ = outcome;
+}
+
+absl::StatusOr<WalPosition> Committer::StartFreshSegment() {
+  const std::lock_guard lock(wal_mutex_);
+  absl::StatusOr<WalPosition> start = wal_->StartFreshSegment();
+  log_bytes_ = wal_->disk_bytes();
+  return start;
 }
 
 absl::Status Committer::ReleaseLog(WalPosition before) {
@@ -233,7 +252,7 @@ void Committer::Finish(std::span<Entry> group, const absl::Status& logged, WalPo
       write.result.late = write.head->store().late_samples() - late_before;
       write.done(std::move(write.result));
     } else if (entry.is_write()) {
-      write.done({.status = logged});
+      write.done({.status = WithDiskFullHelp(logged)});
     }
   }
   if (decoded_.rows.capacity_bytes() > kMostKeptDecodingBytes) decoded_ = {};
@@ -253,6 +272,7 @@ void Committer::Pump() {
       if (!logged.ok()) {
         Log(LogLevel::kError, "the log failed; its waiting writes are refused", {{"err", logged}});
         lock.lock();
+        disk_failure_ = logged;
         AbandonHead(group);
         lock.unlock();
       } else if (bytes >= kOverlapBytes && environment_.commits.concurrency() > 1) {

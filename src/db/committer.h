@@ -43,6 +43,11 @@ class Committer {
   // Syncs what interval mode has left unsynced, and closes a head that is old.
   void Tick();
 
+  // While the last flush has failed, a write that finds no room is told that cause.
+  void NoteFlush(const absl::Status& outcome);
+
+  // See the same calls of Wal.
+  absl::StatusOr<WalPosition> StartFreshSegment();
   absl::Status ReleaseLog(WalPosition before);
   uint64_t log_bytes() const { return log_bytes_; }
 
@@ -79,6 +84,7 @@ class Committer {
   bool log_is_taken_ = false;  // A pump is running, or posted, that will look at `waiting_`.
   size_t pumps_ = 0;
   bool has_unsynced_ = false;
+  absl::Status disk_failure_;  // Of an append or a flush, since the last flush that succeeded.
 
   // The open head.
   std::shared_ptr<Head> head_;

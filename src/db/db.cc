@@ -1,5 +1,8 @@
 #include "db/db.h"
 
+#include <thread>
+
+#include "base/log.h"
 #include "db/admission.h"
 #include "db/block_maker.h"
 #include "db/catalog.h"
@@ -7,13 +10,16 @@
 #include "db/committer.h"
 #include "db/deletion_search.h"
 #include "db/flusher.h"
-#include "db/label_search.h"
+#include "db/grace_watch.h"
 #include "db/maintenance.h"
 #include "db/memory_guard.h"
+#include "db/read_view.h"
 #include "db/recovery.h"
+#include "db/retention_grace.h"
 #include "db/retention_preview.h"
 #include "db/snapshots.h"
 #include "db/store_state.h"
+#include "db/stray_blocks.h"
 #include "io/files.h"
 #include "model/packing.h"
 
@@ -21,6 +27,8 @@ namespace millrace {
 namespace {
 
 constexpr size_t kMostHeadsAfterDelete = 8;
+// 2020. A clock that says less has never been set.
+constexpr Timestamp kEarliestRealTime = 18'262 * kDayMs;
 
 CounterMetric dropped_samples({"millrace_dropped_samples_total",
                                "Samples that a drop rule of --config.file discarded."});
@@ -61,18 +69,18 @@ class Database final : public Db {
       : environment_(environment),
         options_(std::move(options)),
         lock_(std::move(lock)),
-        policy_(options_.retention),
         gate_(options_.memory != nullptr ? options_.memory->shares().active_series() : SIZE_MAX),
         disk_(environment.fs, options_.dir, options_.disk_reserve_bytes),
         catalog_(environment.fs, options_.dir, NewBlockCache(options_.block_cache_bytes), disk_,
                  std::move(folder.manifest), std::move(folder.heads)),
         committer_(environment, options_, catalog_, disk_, std::move(folder.wal), folder.log_end,
                    folder.open_head_log_bytes),
-        block_maker_(environment, options_, catalog_, policy_),
+        block_maker_(environment, options_, catalog_),
         flusher_(environment.clock, options_, catalog_, committer_, block_maker_),
-        maintenance_(environment, options_, catalog_, committer_, disk_, policy_, block_maker_,
-                     flusher_),
-        snapshots_(environment.fs, options_.dir) {}
+        maintenance_(environment, options_, catalog_, committer_, disk_, block_maker_, flusher_),
+        grace_(environment.clock, catalog_),
+        snapshots_(environment.fs, options_.dir),
+        time_reached_(std::max(kEarliestRealTime, catalog_.current()->newest_sample())) {}
 
   absl::Status Start() {
     MR_TRY(snapshots_.RemoveUnfinished());
@@ -85,8 +93,8 @@ class Database final : public Db {
     Committer::Write write = {.done = std::move(done)};
     const std::shared_ptr<const SeriesCheck> check = gate_.current();
     DroppedRows dropped;
-    TimeRules(options_, *policy_.Get(), *catalog_.current(), environment_.clock.NowMs())
-        .Apply(batch, check.get());
+    if (absl::Status timely = ApplyTimeRules(batch, check.get()); !timely.ok())
+      return write.done({.status = std::move(timely)});
     // A flush may replace the head at any point before the record is in line for the log.
     while (true) {
       const absl::StatusOr<bool> encoded = Encode(batch, check.get(), dropped, write);
@@ -99,27 +107,18 @@ class Database final : public Db {
   absl::StatusOr<std::unique_ptr<SeriesList>> Select(std::span<const Matcher> selector,
                                                      TimeRange range,
                                                      const ReadContext& context) const override {
-    const std::shared_ptr<const Version> version = catalog_.current();
-    const std::shared_ptr<const RetentionPolicy> policy = policy_.Get();
-    const AgeLimits ages(*policy, environment_.clock.NowMs(), version->newest_sample());
-    return version->Select(selector, range.Intersect({.min = ages.OldestForSome()}),
-                           ages.ShorterLived(), context);
+    return View().Select(selector, range, context);
   }
-
   absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override {
-    const std::shared_ptr<const Version> version = catalog_.current();
-    std::vector<const Source*> sources;
-    for (const auto& file : version->files) sources.push_back(&file->source());
-    for (const HeadEntry& entry : version->heads) sources.push_back(entry.head.get());
-    return UniteMetadata(sources);
+    return View().ReadMetadata();
   }
-
   absl::StatusOr<std::vector<std::string>> LookUpLabels(const LabelLookup& lookup,
                                                         const ReadContext& context) const override {
-    const std::shared_ptr<const Version> version = catalog_.current();
-    const std::shared_ptr<const RetentionPolicy> policy = policy_.Get();
-    const AgeLimits ages(*policy, environment_.clock.NowMs(), version->newest_sample());
-    return LookUpInVersion(*version, ages, lookup, context);
+    return View().LookUpLabels(lookup, context);
+  }
+  std::shared_ptr<const Source> Pin() const override { return std::make_shared<ReadView>(View()); }
+  std::shared_ptr<const Source> PinWithExpired() const override {
+    return std::make_shared<ReadView>(View(ExpiredSamples::kShown));
   }
 
   HeadCardinality MeasureHead(size_t limit) const override {
@@ -134,7 +133,15 @@ class Database final : public Db {
       gate_.Tick(*catalog_.current()->heads.back().head, environment_.clock.NowMs());
     return absl::OkStatus();
   }
-  absl::Status Maintain() override { return maintenance_.RunDueWork(); }
+  absl::Status Maintain() override {
+    MR_TRY(block_maker_.CheckStopped());
+    absl::Status status = grace_.RunDueWork(committer_.log_bytes(), [this] {
+      flusher_.FlushIfDue().IgnoreError();  // Maintenance tries again, and reports it.
+      return block_maker_.CheckStopped();
+    });
+    status.Update(maintenance_.RunDueWork());
+    return status;
+  }
   void StopMaintenance() override { block_maker_.Stop(); }
 
   absl::Status Flush() override {
@@ -159,7 +166,18 @@ class Database final : public Db {
       flusher_.FlushSealedHeads().IgnoreError();
     return absl::OkStatus();
   }
-  absl::Status CleanTombstones() override { return maintenance_.CleanTombstones(); }
+
+  absl::Status CleanTombstones(const ReadContext& context) override {
+    MR_TRY(maintenance_.CleanTombstones());
+    while (catalog_.HasObsoleteBlocksInUse()) {
+      MR_TRY(Annotate(context.Check(), "a running read still holds deleted data on disk"));
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    }
+    MR_ASSIGN(const auto copies, ListUntouchedCopies(environment_.fs, options_.dir));
+    for (const std::string& path : copies)
+      Log(LogLevel::kWarn, "deleted data may remain in this copy", {{"path", path}});
+    return absl::OkStatus();
+  }
 
   absl::StatusOr<std::string> CreateSnapshot(bool skip_head) override {
     if (!skip_head) MR_TRY(Flush());
@@ -170,8 +188,26 @@ class Database final : public Db {
   }
   absl::Status DeleteSnapshot(std::string_view name) override { return snapshots_.Delete(name); }
 
-  RetentionPolicy retention() const override { return *policy_.Get(); }
-  void SetRetention(RetentionPolicy policy) override { policy_.Set(std::move(policy)); }
+  RetentionPolicy retention() const override {
+    return catalog_.current()->manifest.retention.policy;
+  }
+  absl::Status SetRetention(RetentionPolicy policy) override {
+    // A reload that leaves the retention as it is must work on a failing disk too.
+    if (IsSamePolicy(retention(), policy)) return absl::OkStatus();
+    MR_TRY(catalog_.Commit([&](Manifest& manifest) {
+      const bool is_empty = committer_.log_bytes() == 0 && manifest.blocks.empty();
+      ChangeRetention(std::move(policy), is_empty ? 0 : options_.retention_grace_ms,
+                      environment_.clock.NowMs(), manifest);
+    }));
+    grace_.Invalidate();
+    return absl::OkStatus();
+  }
+  absl::Status EndRetentionGrace() override {
+    MR_TRY(catalog_.Commit([](Manifest& manifest) { manifest.retention.previous.clear(); }));
+    Log(LogLevel::kWarn, "the grace period of the retention was ended on request");
+    return maintenance_.RemoveExpired();
+  }
+  std::optional<PendingExpiry> pending_expiry() const override { return grace_.pending(); }
   absl::StatusOr<std::vector<RetentionEffect>> PreviewRetention(
       const RetentionPolicy& policy, const ReadContext& context) const override {
     return CountExpired(*catalog_.current(), policy, environment_.clock.NowMs(),
@@ -213,19 +249,32 @@ class Database final : public Db {
   }
 
   StoreState state() const override {
-    return DescribeStore(*catalog_.current(), options_, *policy_.Get(), stats(),
-                         environment_.clock.NowMs());
+    return DescribeStore(*catalog_.current(), options_, stats(), environment_.clock.NowMs());
   }
 
   absl::StatusOr<Census> CountSeries(const CensusRequest& request,
                                      const ReadContext& context) const override {
-    const std::shared_ptr<const Version> version = catalog_.current();
-    const std::shared_ptr<const RetentionPolicy> policy = policy_.Get();
-    const AgeLimits ages(*policy, environment_.clock.NowMs(), version->newest_sample());
-    return TakeCensus(*version, ages, request, context);
+    const ReadView view = View();
+    return TakeCensus(view.version(), view.ages(), request, context);
   }
 
  private:
+  ReadView View(ExpiredSamples expired = ExpiredSamples::kHidden) const {
+    return {catalog_, environment_.clock.NowMs(), expired};
+  }
+
+  // One client whose clock is ahead proves nothing about ours. But a time that both our clock and a
+  // sample have reached does, and so do the samples that were there before the start.
+  absl::Status ApplyTimeRules(WriteBatch& batch, const SeriesCheck* check) {
+    const std::shared_ptr<const Version> version = catalog_.current();
+    Timestamp reached = time_reached_;
+    const int64_t now_ms = environment_.clock.NowMs();
+    const TimeRules rules(options_, *version, now_ms, reached);
+    if (const Timestamp time = std::min(now_ms, version->newest_sample()); time > reached)
+      time_reached_.compare_exchange_strong(reached, time);
+    return rules.Apply(batch, check);
+  }
+
   uint64_t CountActiveSeries() const {
     return gate_.CountActive(*catalog_.current()->heads.back().head);
   }
@@ -258,7 +307,6 @@ class Database final : public Db {
   const DbEnvironment environment_;
   const DbOptions options_;
   const std::unique_ptr<FileLock> lock_;
-  CurrentPolicy policy_;
   SeriesGate gate_;
   DiskGuard disk_;
   Catalog catalog_;
@@ -266,7 +314,9 @@ class Database final : public Db {
   BlockMaker block_maker_;
   Flusher flusher_;
   Maintenance maintenance_;
+  GraceWatch grace_;
   Snapshots snapshots_;
+  std::atomic<Timestamp> time_reached_;
   SampledMetric active_series_{{"millrace_active_series",
                                 "Series that count toward the series limits; without limits, those "
                                 "written since the last flush."},
@@ -279,7 +329,8 @@ absl::StatusOr<std::unique_ptr<Db>> Db::Open(const DbEnvironment& environment, D
   options = FitLogToSizeLimit(std::move(options));
   MR_TRY(MakeDirs(environment.fs, options.dir));
   MR_ASSIGN(std::unique_ptr<FileLock> lock, environment.fs.Lock(options.dir));
-  MR_ASSIGN(RecoveredFolder folder, RecoverFolder(environment.fs, options.dir, options.wal));
+  MR_ASSIGN(RecoveredFolder folder,
+            RecoverFolder(environment.fs, options, environment.clock.NowMs()));
   auto database = std::make_unique<Database>(environment, std::move(options), std::move(lock),
                                              std::move(folder));
   MR_TRY(database->Start());

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -31,6 +32,15 @@ struct RetentionEffect {
   bool whole_block = false;
   uint64_t series = 0;
   uint64_t samples = 0;
+};
+
+// What only a grace period still keeps on disk. The amounts are estimates from the indexes.
+struct PendingExpiry {
+  int64_t deletion_ms = 0;  // By the clock, when the first of it goes.
+  TimeRange range = TimeRange::Empty();
+  uint64_t samples = 0;
+  uint64_t bytes = 0;
+  std::vector<std::string> metric_names;  // A few examples.
 };
 
 // What the heads hold, and what the largest of their flushes will need beside that.
@@ -83,8 +93,11 @@ class Db : public Source, public Sink {
 
   // Removes what was written before the call, inside `range`, from series that match any selector.
   virtual absl::Status Delete(std::vector<Selector> selectors, TimeRange range) = 0;
-  // Rewrites the blocks that hold deleted samples.
-  virtual absl::Status CleanTombstones() = 0;
+  // Removes all that has been deleted from the blocks, the WAL and the manifest. It waits, within
+  // `context`, for the reads that hold a replaced block. Logs which copies it has left as they are.
+  virtual absl::Status CleanTombstones(const ReadContext& context = {}) = 0;
+  // As Pin(), but also with what has expired and is still stored: all that Delete() reaches.
+  virtual std::shared_ptr<const Source> PinWithExpired() const = 0;
 
   // Makes snapshots/NAME, a data folder of hard links, and returns NAME. With `skip_head` it holds
   // only what was in blocks already.
@@ -94,7 +107,13 @@ class Db : public Source, public Sink {
   virtual absl::Status DeleteSnapshot(std::string_view name) = 0;
 
   virtual RetentionPolicy retention() const = 0;
-  virtual void SetRetention(RetentionPolicy policy) = 0;
+  // Reads follow it at once. What the old policy keeps stays on disk for the grace period. After an
+  // error the old policy stays.
+  virtual absl::Status SetRetention(RetentionPolicy policy) = 0;
+  // Ends all grace periods, and removes what they kept.
+  virtual absl::Status EndRetentionGrace() = 0;
+  // Empty if nothing waits. Maintain() works it out after a change, and then every few hours.
+  virtual std::optional<PendingExpiry> pending_expiry() const = 0;
   // The dry run: changes nothing. The head's part is listed under the name "head".
   virtual absl::StatusOr<std::vector<RetentionEffect>> PreviewRetention(
       const RetentionPolicy& policy, const ReadContext& context) const = 0;

@@ -1,6 +1,7 @@
 #include "db/disk_guard.h"
 
 #include "base/log.h"
+#include "base/text.h"
 #include "io/files.h"
 
 namespace millrace {
@@ -46,8 +47,16 @@ void DiskGuard::Refresh() {
 
 absl::Status DiskGuard::AdmitWrite() const {
   if (!low_) return absl::OkStatus();
+  return WithDiskFullHelp(absl::ResourceExhaustedError(
+      "the disk is full: less than the reserve is free (--storage.tsdb.disk-reserve)"));
+}
+
+absl::Status WithDiskFullHelp(const absl::Status& status) {
+  if (!absl::IsResourceExhausted(status)) return status;
   return absl::ResourceExhaustedError(
-      "the disk is full: less than the reserve is free (--storage.tsdb.disk-reserve)");
+      Cat(status.message(),
+          "; a shorter retention frees space only after its grace period, or at a start with "
+          "--storage.tsdb.retention.end-grace"));
 }
 
 bool DiskGuard::SpendBallast() {

@@ -55,4 +55,7 @@ class DiskGuard {
   bool has_ballast_ = false;
 };
 
+// If `status` is that of a full disk, adds how to get space back at once.
+absl::Status WithDiskFullHelp(const absl::Status& status);
+
 }  // namespace millrace

@@ -1,4 +1,5 @@
 #include "db/testing/db_fixture.h"
+#include "io/files.h"
 
 namespace millrace {
 namespace {
@@ -40,6 +41,12 @@ TEST_F(FullDisk, ADeleteMakesRoom) {
 
 TEST_F(FullDisk, RetentionMakesRoomAlsoAfterARestart) {
   db.options.retention.keep_ms = kDayMs;
+  ASSERT_OK(db.Open());
+  db->Maintain().IgnoreError();
+  EXPECT_THAT(
+      db.Write("up", {{kNow + 1, 9}}).status,
+      FailsWith(absl::StatusCode::kResourceExhausted, "--storage.tsdb.retention.end-grace"));
+  db.options.end_retention_grace = true;
   ASSERT_OK(db.Open());
   db.RunChores();
   ExpectWritesToResume();
@@ -102,6 +109,20 @@ TEST_F(FailedCalls, InIntervalModeAFailedSyncIsMadeUpFor) {
   }
 }
 
+TEST_F(FailedCalls, AfterManyOfThemARefusalNamesTheDiskAndNotTheMemory) {
+  ASSERT_OK(db.Open());
+  absl::Status refusal;
+  for (Timestamp time = 0; time < 100 && !absl::IsUnavailable(refusal); ++time) {
+    db.fs.FailCall(1);
+    refusal = db.Write("up", {{time, 1}}).status;
+  }
+  EXPECT_THAT(refusal, FailsWith(absl::StatusCode::kUnavailable, "data/wal"));
+  EXPECT_THAT(std::string(refusal.message()), testing::Not(testing::HasSubstr("memory")));
+  db.fs.FailCall(0);
+  db.RunChores();
+  db.Put("up", {{1000, 1}});
+}
+
 using DamagedBlock = DbTest;
 
 TEST_F(DamagedBlock, OnlyTheQueriesThatNeedItFailAndCompactionWorksAroundIt) {
@@ -127,6 +148,81 @@ TEST_F(Opening, OneProcessAtATimeHasTheFolder) {
   EXPECT_THAT(db.Verify(), FailsWith(absl::StatusCode::kFailedPrecondition, "locked"));
   db.Kill();
   EXPECT_OK(db.Open());
+}
+
+// Three flushes later, with a restart after each.
+std::string PutBackAnOlderManifest(TestDb& db) {
+  EXPECT_OK(db.Open());
+  db.PutAndFlush("up", {{1, 1}});
+  const std::string older = Must(ReadFile(db.fs, "data/MANIFEST"));
+  for (const Timestamp time : {10 * kDayMs, 20 * kDayMs, 30 * kDayMs}) {
+    EXPECT_OK(db.Open());
+    db.PutAndFlush("up", {{time, 1}});
+  }
+  db.Close();
+  std::string newest = Must(ReadFile(db.fs, "data/MANIFEST"));
+  EXPECT_OK(ReplaceFile(db.fs, "data", "MANIFEST", older));
+  return newest;
+}
+
+TEST_F(Opening, ARefusedStartChangesNothing) {
+  const std::string newest = PutBackAnOlderManifest(db);
+  const uint64_t written = db.fs.counters().bytes_written;
+  EXPECT_THAT(db.Open(), FailsWith(absl::StatusCode::kDataLoss, "is missing"));
+  EXPECT_EQ(db.fs.counters().bytes_written, written);
+  ASSERT_OK(ReplaceFile(db.fs, "data", "MANIFEST", newest));
+  ASSERT_OK(db.Open());
+  EXPECT_EQ(db.Read("up").size(), 4);
+}
+
+TEST_F(Opening, ABlockThatNothingAccountsForIsSetAsideAndComesBackWithItsManifest) {
+  ASSERT_OK(db.Open());
+  db.PutAndFlush("up", {{1, 1}});
+  const auto manifest_of_snapshot = [&] {
+    const std::string name = Must(db->CreateSnapshot(/*skip_head=*/false));
+    return Must(ReadFile(db.fs, "data/snapshots/" + name + "/MANIFEST"));
+  };
+  const std::string older = manifest_of_snapshot();
+  db.Put("up", {{10 * kDayMs, 2}});
+  const std::string newer = manifest_of_snapshot();
+  db.Close();
+  ASSERT_OK(RemoveTree(db.fs, "data/wal"));
+
+  ASSERT_OK(ReplaceFile(db.fs, "data", "MANIFEST", older));
+  ASSERT_OK(db.Open());
+  EXPECT_EQ(db.Files("set-aside").size(), 1);
+  db.Close();
+  ASSERT_OK(ReplaceFile(db.fs, "data", "MANIFEST", newer));
+  ASSERT_OK(db.Open());
+  EXPECT_EQ(db.Read("up"), Points({{1, 1}, {10 * kDayMs, 2}}));
+  EXPECT_THAT(db.Files("set-aside"), testing::IsEmpty());
+}
+
+TEST_F(Opening, WhatACrashLeavesOfReplacedAndPartialBlocksIsRemoved) {
+  ASSERT_OK(db.Open());
+  for (Timestamp time = 1; time <= 6; ++time) db.PutAndFlush("up", {{time, 1}});
+  std::shared_ptr<const Source> reader = db->Pin();
+  db.RunChores();
+  ASSERT_OK(db.fs.Create("data/blocks/partial.block.tmp").status());
+  ASSERT_OK(db.fs.CopyTree("data", "crashed"));
+  reader.reset();
+  db.options.dir = "crashed";
+  ASSERT_GT(db.Files("blocks").size(), 2);
+  ASSERT_OK(db.Open());
+  EXPECT_EQ(db.Files("blocks").size(), 1);
+  EXPECT_TRUE(absl::IsNotFound(db.fs.List("crashed/set-aside").status()));
+}
+
+TEST_F(Opening, AHeadKeepsItsAgeAcrossRestarts) {
+  ASSERT_OK(db.Open());
+  for (int restarts = 0; restarts < 4; ++restarts) {
+    EXPECT_EQ(db->stats().blocks, 0);
+    db.Put("up", {{db.clock.NowMs(), 1}});
+    db.RunChores(30 * kMinuteMs);
+    db.Kill();
+    ASSERT_OK(db.Open());
+  }
+  EXPECT_EQ(db->stats().blocks, 1);
 }
 
 TEST_F(Opening, BlocksWithoutAManifestAreLeftAlone) {

@@ -54,6 +54,7 @@ absl::Status Flusher::FlushHead(const Version& version) {
     for (BlockEntry& block : written) block.clean_through = std::max(block.clean_through, spared);
     manifest.blocks.insert(manifest.blocks.end(), written.begin(), written.end());
     manifest.replay_from = std::max(manifest.replay_from, *entry.sealed_at);
+    manifest.wal_since_ms = began_ms;
     manifest.first_generation = version.heads[1].generation;
     manifest.newest_sample = std::max(manifest.newest_sample, entry.head->store().newest_sample());
   }));
@@ -74,8 +75,20 @@ absl::Status Flusher::FlushSealedHeads() {
     if (version->heads.front().generation >= open || !version->heads.front().sealed_at)
       return absl::OkStatus();
     MR_TRY(maker_.CheckStopped());
-    MR_TRY(Annotate(flush_meter.Run([&] { return FlushHead(*version); }), "flushing the head"));
+    const absl::Status flushed = flush_meter.Run([&] { return FlushHead(*version); });
+    committer_.NoteFlush(flushed);
+    MR_TRY(Annotate(flushed, "flushing the head"));
   }
+}
+
+// Every record before the fresh segment belongs to a head that is then closed and flushed.
+absl::Status Flusher::FlushAndEraseWal() {
+  MR_ASSIGN(const WalPosition fresh, committer_.StartFreshSegment());
+  committer_.CloseHead();
+  MR_TRY(FlushSealedHeads());
+  MR_TRY(catalog_.Commit(
+      [&](Manifest& manifest) { manifest.replay_from = std::max(manifest.replay_from, fresh); }));
+  return committer_.ReleaseLog(fresh);
 }
 
 absl::Status Flusher::FlushIfDue() {

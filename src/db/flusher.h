@@ -21,6 +21,8 @@ class Flusher {
   absl::Status FlushSealedHeads();
   // The same, unless it failed a short while ago. For one thread at a time.
   absl::Status FlushIfDue();
+  // Flushes all that has been written, and leaves no byte of it in the WAL's files.
+  absl::Status FlushAndEraseWal();
 
   struct FlushPlan {
     size_t open_blocks;

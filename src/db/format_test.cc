@@ -17,11 +17,16 @@ std::string GoldenBytes(std::string hex) {
 }
 
 TEST(ManifestFormat, HasItsGoldenBytes) {
-  const std::string copy = GoldenBytes(
-      "4d524d46 01000000 02 8020 03 d00f 01 05 06"
+  const std::string fields =
+      "02 8020 03 d00f 01 05 06"
       "01 07622e626c6f636b 14 28 02 09 ac02 3c 04 78563412"
-      "01 06 03 01 01 02 036a6f62 03612e2b 00 16 18"
-      "52efa59a");
+      "01 06 03 01 01 02 036a6f62 03612e2b 00 16 18";
+  const std::string version_1 = GoldenBytes("4d524d46 01000000" + fields + "52efa59a");
+  const std::string copy = GoldenBytes("4d524d46 02000000" + fields +
+                                       "07 08 01 01 00 0161 0162 09"
+                                       "01 00 00 00 0a"
+                                       "16 01 18 01 07612e626c6f636b"
+                                       "3cf01a57");
   Manifest manifest = {.replay_from = {2, 4096},
                        .first_generation = 3,
                        .newest_sample = 1000,
@@ -30,9 +35,14 @@ TEST(ManifestFormat, HasItsGoldenBytes) {
                        .last_tombstone = 5,
                        .blocks = {{"b.block", {{10, 20}, 2, 9, 300}, 30, 4, 0x12345678}}};
   manifest.AddTombstone({.any_of = {SelectorOf(R"({job=~"a.+"})")}, .range = {11, 12}}, 3);
-  EXPECT_EQ(EncodeManifest(manifest), copy + copy);
-
   SimFileSystem fs(1);
+  ASSERT_OK(ReplaceFile(fs, ".", kManifestName, version_1 + version_1));
+  EXPECT_EQ(EncodeManifest(Must(LoadManifest(fs, ".")).manifest), EncodeManifest(manifest));
+
+  manifest.retention = {{7, 8, {{SelectorOf(R"({a="b"})"), 9}}}, {{{}, 10}}, 11, true};
+  manifest.wal_since_ms = 12;
+  manifest.obsolete_blocks = {"a.block"};
+  EXPECT_EQ(EncodeManifest(manifest), copy + copy);
   ASSERT_OK(ReplaceFile(fs, ".", kManifestName, copy + copy));
   EXPECT_EQ(EncodeManifest(Must(LoadManifest(fs, ".")).manifest), copy + copy);
 }

@@ -59,8 +59,8 @@ TEST(LabelSearch, HidesExpiredSeries) {
   db.Put(R"(up{job="old"})", {{TestDb::kStart - 3 * kHourMs, 1}});
   db.Put(R"(up{job="brief"})", {{TestDb::kStart - kHourMs, 1}});
   db.Put(R"(up{job="new"})", {{TestDb::kStart, 1}});
-  db->SetRetention(
-      {.keep_ms = 2 * kHourMs, .rules = {{SelectorOf(R"({job="brief"})"), kMinuteMs}}});
+  ASSERT_OK(db->SetRetention(
+      {.keep_ms = 2 * kHourMs, .rules = {{SelectorOf(R"({job="brief"})"), kMinuteMs}}}));
   EXPECT_EQ(JobsIn(db), LabelTexts{"new"});
 }
 

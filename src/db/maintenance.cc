@@ -126,10 +126,8 @@ absl::Status Maintenance::Purge(const Version& version, size_t block, const Bloc
 }
 
 RetentionPlan Maintenance::PlanRetentionOf(const Version& version) const {
-  const std::shared_ptr<const RetentionPolicy> policy = policy_.Get();
-  return PlanRetention(version.manifest, *policy,
-                       AgeLimits(*policy, environment_.clock.NowMs(), version.newest_sample()),
-                       committer_.log_bytes());
+  const Timestamp reference = std::min(environment_.clock.NowMs(), version.newest_sample());
+  return PlanStoredRetention(version.manifest, reference, committer_.log_bytes());
 }
 
 absl::Status Maintenance::DropExpiredBlocks() {
@@ -168,12 +166,11 @@ absl::Status Maintenance::Compact() {
     MR_TRY(maker_.CheckStopped());
     MR_TRY(DropExpiredBlocks());
     const Version version = WithoutHeads(*catalog_.current());
-    const std::shared_ptr<const RetentionPolicy> policy = policy_.Get();
-    CompactionLimits limits = {PartitionWidth(options_, *policy), environment_.clock.NowMs(),
+    const RetentionState& retention = version.manifest.retention;
+    CompactionLimits limits = {PartitionWidth(options_, retention), environment_.clock.NowMs(),
                                disk_.SpareBytes()};
-    if (policy->max_bytes != 0)
-      limits.max_input_bytes =
-          std::min(limits.max_input_bytes, policy->max_bytes / kBlocksInSizeLimit);
+    if (const uint64_t max_bytes = retention.policy.max_bytes; max_bytes != 0)
+      limits.max_input_bytes = std::min(limits.max_input_bytes, max_bytes / kBlocksInSizeLimit);
     const std::vector<size_t> blocks =
         PlanCompaction(version.manifest.blocks, limits, [&](size_t block) {
           return !version.files[block]->damaged && !version.files[block]->too_wide;
@@ -204,9 +201,15 @@ absl::Status Maintenance::RunDueWork() {
   return status;
 }
 
+absl::Status Maintenance::RemoveExpired() {
+  const std::lock_guard lock(rewrite_mutex_);
+  MR_TRY(DropExpiredBlocks());
+  return PurgeExpiredSeries();
+}
+
 absl::Status Maintenance::CleanTombstones() {
   // On a full disk the flush may fail, and the rewrites make room for it.
-  const absl::Status flushed = flusher_.FlushSealedHeads();
+  flusher_.FlushSealedHeads().IgnoreError();
   const std::lock_guard lock(rewrite_mutex_);
   std::vector<std::pair<uint64_t, std::string>> smallest_first;
   for (const auto version = catalog_.current();
@@ -222,7 +225,7 @@ absl::Status Maintenance::CleanTombstones() {
     if (version.TombstonesOf(block).empty()) continue;
     status.Update(Purge(version, block, {.purge_checksum = blocks[block].expiry_checksum}));
   }
-  if (!flushed.ok()) status.Update(flusher_.FlushSealedHeads());
+  status.Update(flusher_.FlushAndEraseWal());
   return status;
 }
 

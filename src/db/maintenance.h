@@ -16,22 +16,23 @@ namespace millrace {
 // and then commits one manifest, so a crash leaves the state before it or after. Thread-safe.
 class Maintenance {
  public:
-  // All must outlive it. `policy` gives the retention in force.
+  // All must outlive it.
   Maintenance(const DbEnvironment& environment, const DbOptions& options, Catalog& catalog,
-              Committer& committer, DiskGuard& disk, const CurrentPolicy& policy, BlockMaker& maker,
-              Flusher& flusher)
+              Committer& committer, DiskGuard& disk, BlockMaker& maker, Flusher& flusher)
       : environment_(environment),
         options_(options),
         catalog_(catalog),
         committer_(committer),
         disk_(disk),
-        policy_(policy),
         maker_(maker),
         flusher_(flusher) {}
 
   // As Db::Maintain().
   absl::Status RunDueWork();
+  // Rewrites the blocks that hold deleted samples.
   absl::Status CleanTombstones();
+  // Drops and rewrites the blocks that hold expired samples.
+  absl::Status RemoveExpired();
 
  private:
   static constexpr int64_t kRewriteRetryMs = kMinuteMs;
@@ -51,7 +52,6 @@ class Maintenance {
   Catalog& catalog_;
   Committer& committer_;
   DiskGuard& disk_;
-  const CurrentPolicy& policy_;
   BlockMaker& maker_;
   Flusher& flusher_;
 

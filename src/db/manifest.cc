@@ -12,40 +12,95 @@
 namespace millrace {
 namespace {
 
-constexpr FileFormat kManifestFormat = {"MRMF", 1};
+constexpr FileFormat kManifestFormat = {"MRMF", 2};
 
 void PutRange(ByteBuffer& out, TimeRange range) {
   PutSigned(out, range.min);
   PutSigned(out, range.max);
 }
 
-void PutSelectors(ByteBuffer& out, const std::vector<Selector>& selectors) {
-  PutVarint(out, selectors.size());
-  for (const Selector& selector : selectors) {
-    PutVarint(out, selector.size());
-    for (const Matcher& matcher : selector) {
-      PutFixed(out, matcher.type());
-      PutString(out, matcher.name());
-      PutString(out, matcher.value());
+void PutSelector(ByteBuffer& out, const Selector& selector) {
+  PutVarint(out, selector.size());
+  for (const Matcher& matcher : selector) {
+    PutFixed(out, matcher.type());
+    PutString(out, matcher.name());
+    PutString(out, matcher.value());
+  }
+}
+
+Selector ReadSelector(ByteReader& in) {
+  Selector selector;
+  for (size_t left = in.Count(); left > 0 && in.ok(); --left) {
+    const auto type = in.Fixed<MatchType>();
+    const std::string_view name = in.String();
+    absl::StatusOr<Matcher> matcher = Matcher::Create(type, name, in.String());
+    if (type > MatchType::kNotRegex || !matcher.ok()) {
+      in.Fail();
+    } else {
+      selector.push_back(*std::move(matcher));
     }
   }
+  return selector;
+}
+
+void PutSelectors(ByteBuffer& out, const std::vector<Selector>& selectors) {
+  PutVarint(out, selectors.size());
+  for (const Selector& selector : selectors) PutSelector(out, selector);
 }
 
 std::vector<Selector> ReadSelectors(ByteReader& in) {
   std::vector<Selector> selectors(in.Count());
-  for (Selector& selector : selectors) {
-    for (size_t left = in.Count(); left > 0 && in.ok(); --left) {
-      const auto type = in.Fixed<MatchType>();
-      const std::string_view name = in.String();
-      absl::StatusOr<Matcher> matcher = Matcher::Create(type, name, in.String());
-      if (type > MatchType::kNotRegex || !matcher.ok()) {
-        in.Fail();
-      } else {
-        selector.push_back(*std::move(matcher));
-      }
-    }
-  }
+  for (Selector& selector : selectors) selector = ReadSelector(in);
   return selectors;
+}
+
+int64_t ReadDuration(ByteReader& in) {
+  const uint64_t ms = in.Varint();
+  if (ms > INT64_MAX) in.Fail();
+  return static_cast<int64_t>(ms);
+}
+
+void PutPolicy(ByteBuffer& out, const RetentionPolicy& policy) {
+  PutVarint(out, policy.keep_ms);
+  PutVarint(out, policy.max_bytes);
+  PutVarint(out, policy.rules.size());
+  for (const RetentionRule& rule : policy.rules) {
+    PutSelector(out, rule.selector);
+    PutVarint(out, rule.keep_ms);
+  }
+}
+
+RetentionPolicy ReadPolicy(ByteReader& in) {
+  RetentionPolicy policy = {ReadDuration(in), in.Varint(), std::vector<RetentionRule>(in.Count())};
+  for (RetentionRule& rule : policy.rules) rule = {ReadSelector(in), ReadDuration(in)};
+  return policy;
+}
+
+void PutVersion2Fields(ByteBuffer& out, const Manifest& manifest) {
+  const RetentionState& retention = manifest.retention;
+  PutPolicy(out, retention.policy);
+  PutVarint(out, retention.previous.size());
+  for (const PreviousPolicy& previous : retention.previous) {
+    PutPolicy(out, previous.policy);
+    PutVarint(out, previous.grace_left_ms);
+  }
+  PutSigned(out, retention.counted_at_ms);
+  PutVarint(out, retention.started_with_end_grace ? 1 : 0);
+  PutSigned(out, manifest.wal_since_ms);
+  PutVarint(out, manifest.obsolete_blocks.size());
+  for (const std::string& name : manifest.obsolete_blocks) PutString(out, name);
+}
+
+void ReadVersion2Fields(ByteReader& in, Manifest& manifest) {
+  RetentionState& retention = manifest.retention;
+  retention.policy = ReadPolicy(in);
+  retention.previous.resize(in.Count());
+  for (PreviousPolicy& previous : retention.previous) previous = {ReadPolicy(in), ReadDuration(in)};
+  retention.counted_at_ms = in.Signed();
+  retention.started_with_end_grace = in.Varint() != 0;
+  manifest.wal_since_ms = in.Signed();
+  manifest.obsolete_blocks.resize(in.Count());
+  for (std::string& name : manifest.obsolete_blocks) name = in.String();
 }
 
 std::optional<Manifest> DecodeCopy(std::string_view copy) {
@@ -77,6 +132,8 @@ std::optional<Manifest> DecodeCopy(std::string_view copy) {
                  std::make_shared<Deletion>(
                      Deletion{ReadSelectors(in), ReadSelectors(in), {in.Signed(), in.Signed()}})};
   }
+  if (Load<uint32_t>(copy.data() + kManifestFormat.magic.size()) >= 2)
+    ReadVersion2Fields(in, manifest);
   if (!in.ok() || !in.empty()) return std::nullopt;
   return manifest;
 }
@@ -124,6 +181,7 @@ std::string EncodeManifest(const Manifest& manifest) {
     PutSelectors(out, tombstone.deletion->none_of);
     PutRange(out, tombstone.deletion->range);
   }
+  PutVersion2Fields(out, manifest);
   PutFixed(out, Crc32c(out.view()));
   // Twice: nothing else records the order of blocks, so one bad byte must not cost all of them.
   return Cat(out.view(), out.view());

@@ -10,6 +10,7 @@
 
 #include "block/block_writer.h"
 #include "db/log_record.h"
+#include "db/options.h"
 #include "io/file_system.h"
 #include "storage/merge.h"
 #include "wal/wal.h"
@@ -21,6 +22,10 @@ inline constexpr std::string_view kManifestName = "MANIFEST";
 inline constexpr std::string_view kBlocksDir = "blocks";
 inline constexpr std::string_view kWalDir = "wal";
 inline constexpr std::string_view kSnapshotsDir = "snapshots";
+inline constexpr std::string_view kSetAsideDir = "set-aside";
+inline constexpr std::string_view kRepairDirPrefix = "damaged-";
+// After a block's name, until the block is complete.
+inline constexpr std::string_view kPartialBlockSuffix = ".tmp";
 
 // The clock and the count of blocks keep a name from being used twice, even by a restored copy of
 // the folder that has gone its own way.
@@ -53,6 +58,20 @@ struct BlockEntry {
   }
 };
 
+// A replaced policy. What it keeps stays on disk until its grace period is over.
+struct PreviousPolicy {
+  RetentionPolicy policy;
+  int64_t grace_left_ms = 0;
+};
+
+// See db/retention_grace.h.
+struct RetentionState {
+  RetentionPolicy policy;  // In force. In a manifest of version 1 it keeps everything.
+  std::vector<PreviousPolicy> previous;
+  int64_t counted_at_ms = 0;  // By the clock, when the grace periods were last counted down.
+  bool started_with_end_grace = false;  // The last start had the flag that ends them.
+};
+
 struct Manifest {
   // Replay starts here, and skips the records of earlier generations: those are in blocks.
   WalPosition replay_from;
@@ -65,6 +84,11 @@ struct Manifest {
 
   std::vector<BlockEntry> blocks;  // Where two overlap, the later holds the later writes.
   std::vector<Tombstone> tombstones;
+
+  RetentionState retention;
+  int64_t wal_since_ms =
+      0;  // By the clock, about when the first unflushed write came; 0 if unknown.
+  std::vector<std::string> obsolete_blocks;  // No longer listed, but their files may still exist.
 
   void AddTombstone(Deletion deletion, Generation through) {
     tombstones.push_back(

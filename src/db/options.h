@@ -46,6 +46,9 @@ struct DbOptions {
   std::string dir;                    // --storage.tsdb.path
   SyncMode sync = SyncMode::kAlways;  // --storage.wal.sync
   RetentionPolicy retention;
+  // --storage.tsdb.retention.grace-period: how long a replaced policy goes on keeping its data.
+  int64_t retention_grace_ms = 7 * kDayMs;
+  bool end_retention_grace = false;  // --storage.tsdb.retention.end-grace
   SeriesRules series_rules;
   MemoryGuard* memory = nullptr;  // Null has no limit. Must outlive the database.
 

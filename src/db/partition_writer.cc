@@ -17,8 +17,9 @@ class PartitionWriter {
   PartitionWriter(const PartitionWriter&) = delete;
   ~PartitionWriter() {
     for (const auto& [start, output] : outputs_) {
-      if (!output.entry.name.empty())
-        write_.fs.Remove(BlockPath(write_.dir, output.entry.name)).IgnoreError();
+      if (output.entry.name.empty()) continue;
+      write_.fs.Remove(PartialPath(output)).IgnoreError();
+      write_.fs.Remove(BlockPath(write_.dir, output.entry.name)).IgnoreError();
     }
   }
 
@@ -33,6 +34,8 @@ class PartitionWriter {
       MR_TRY(FinishOpenBlocks(metadata));
     } while (std::ranges::any_of(
         outputs_, [](const auto& output) { return output.second.entry.name.empty(); }));
+    for (const auto& [start, output] : outputs_)
+      MR_TRY(write_.fs.Rename(PartialPath(output), BlockPath(write_.dir, output.entry.name)));
     if (!outputs_.empty()) MR_TRY(write_.fs.SyncDir(JoinPath(write_.dir, kBlocksDir)));
 
     std::vector<BlockEntry> entries;
@@ -52,12 +55,16 @@ class PartitionWriter {
     size_t started_series = SIZE_MAX;
   };
 
+  // The name tells a start that the file is no block yet, and can be removed.
+  std::string PartialPath(const Output& output) const {
+    return BlockPath(write_.dir, output.entry.name).append(kPartialBlockSuffix);
+  }
+
   absl::StatusOr<Output*> OutputFor(TimeRange partition) {
     Output& output = outputs_[partition.min];
     if (output.entry.name.empty() && open_blocks_ < write_.most_open_blocks) {
       output.entry.name = write_.name_block(partition.min);
-      MR_ASSIGN(output.writer,
-                BlockWriter::Create(write_.fs, BlockPath(write_.dir, output.entry.name)));
+      MR_ASSIGN(output.writer, BlockWriter::Create(write_.fs, PartialPath(output)));
       ++open_blocks_;
     }
     return &output;

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include <absl/container/flat_hash_set.h>
-
 #include "base/log.h"
 #include "base/text.h"
+#include "db/retention_grace.h"
+#include "db/stray_blocks.h"
 #include "io/files.h"
 #include "wal/format.h"
 
@@ -19,10 +19,6 @@ absl::StatusOr<Manifest> LoadOrCreateManifest(FileSystem& fs, const std::string&
       Log(LogLevel::kWarn, "one of the manifest's two copies is damaged",
           {{"path", JoinPath(dir, kManifestName)}});
     }
-    // After a killed process or a failed sync, what was just read may not be on the disk, and
-    // files are about to be removed on its word. On a full disk a sync has to do.
-    const absl::Status saved = SaveManifest(fs, dir, loaded->manifest);
-    MR_TRY(absl::IsResourceExhausted(saved) ? fs.SyncDir(dir) : saved);
     return std::move(loaded->manifest);
   }
   if (!absl::IsNotFound(loaded.status())) return loaded.status();
@@ -38,21 +34,22 @@ absl::StatusOr<Manifest> LoadOrCreateManifest(FileSystem& fs, const std::string&
   return Manifest();
 }
 
-// A crash leaves blocks that were being written, and blocks that had just been replaced.
-absl::Status RemoveUnlistedBlocks(FileSystem& fs, const std::string& dir,
-                                  const Manifest& manifest) {
-  absl::flat_hash_set<std::string> listed;
-  for (const BlockEntry& block : manifest.blocks) listed.insert(block.name);
-  MR_ASSIGN(const std::vector<DirEntry> entries, fs.List(JoinPath(dir, kBlocksDir)));
-  for (const DirEntry& entry : entries) {
-    if (listed.erase(entry.name) == 0 && entry.name.ends_with(".block"))
-      MR_TRY(fs.Remove(BlockPath(dir, entry.name)));
+// The flag works once. Left in a service's settings, it would take the grace from every mistake.
+void ApplyRetention(const DbOptions& options, bool is_empty, int64_t now_ms, Manifest& manifest) {
+  ChangeRetention(options.retention, is_empty ? 0 : options.retention_grace_ms, now_ms, manifest);
+  RetentionState& state = manifest.retention;
+  const bool is_repeated = std::exchange(state.started_with_end_grace, options.end_retention_grace);
+  if (!options.end_retention_grace) return;
+  if (is_repeated) {
+    Log(LogLevel::kWarn,
+        "--storage.tsdb.retention.end-grace is ignored, since the last start had it too; "
+        "start once without it, or send end_grace=true to clean_tombstones");
+  } else {
+    state.previous.clear();
+    Log(LogLevel::kWarn,
+        "--storage.tsdb.retention.end-grace has ended the grace period; "
+        "what the retention does not keep is deleted now");
   }
-  for (const std::string& name : listed) {
-    Log(LogLevel::kError, "a block is missing; queries that need it will fail",
-        {{"path", BlockPath(dir, name)}});
-  }
-  return absl::OkStatus();
 }
 
 class Replayer {
@@ -105,19 +102,19 @@ absl::Status InternNextRecord(const LogRecord& record, Generation generation, Se
                  : absl::DataLossError("a log record does not follow from the ones before it");
 }
 
-absl::StatusOr<RecoveredFolder> RecoverFolder(FileSystem& fs, const std::string& dir,
-                                              const WalOptions& wal_options) {
+absl::StatusOr<RecoveredFolder> RecoverFolder(FileSystem& fs, const DbOptions& options,
+                                              int64_t now_ms) {
+  const std::string& dir = options.dir;
   RecoveredFolder folder;
   MR_ASSIGN(folder.manifest, LoadOrCreateManifest(fs, dir));
   MR_TRY(fs.MakeDir(JoinPath(dir, kBlocksDir)));
   MR_TRY(fs.MakeDir(JoinPath(dir, kWalDir)));
   MR_TRY(fs.SyncDir(dir));
-  MR_TRY(RemoveUnlistedBlocks(fs, dir, folder.manifest));
 
   folder.log_end = folder.manifest.replay_from;
   Replayer replayer(folder);
   absl::StatusOr<std::unique_ptr<Wal>> wal =
-      Wal::Open(fs, JoinPath(dir, kWalDir), folder.manifest.replay_from, wal_options,
+      Wal::Open(fs, JoinPath(dir, kWalDir), folder.manifest.replay_from, options.wal,
                 [&](std::string_view record, WalPosition end) {
                   const absl::Status replayed = replayer.Replay(record, end);
                   if (replayed.ok()) return absl::OkStatus();
@@ -131,7 +128,17 @@ absl::StatusOr<RecoveredFolder> RecoverFolder(FileSystem& fs, const std::string&
             "`: it keeps a copy of the log, saves every intact record, and reports what was lost"));
   }
   MR_ASSIGN(folder.wal, std::move(wal));
+  Manifest& manifest = folder.manifest;
+  const bool has_replayed = !folder.heads.empty();
+  if (!has_replayed || manifest.wal_since_ms == 0) manifest.wal_since_ms = now_ms;
+  ApplyRetention(options, !has_replayed && manifest.blocks.empty(), now_ms, manifest);
   replayer.OpenLastHead();
+
+  // After a killed process or a failed sync, what was read may not be on the disk, and files are
+  // about to be removed on its word. On a full disk a sync has to do, until the next commit.
+  const absl::Status saved = SaveManifest(fs, dir, manifest);
+  MR_TRY(absl::IsResourceExhausted(saved) ? fs.SyncDir(dir) : saved);
+  MR_TRY(SettleStrayBlocks(fs, dir, manifest));
   return folder;
 }
 

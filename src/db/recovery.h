@@ -16,10 +16,10 @@ struct RecoveredFolder {
   uint64_t open_head_log_bytes = 0;
 };
 
-// Sets up an empty folder, or brings a used one to the state of its manifest and log. The caller
-// holds the folder's lock.
-absl::StatusOr<RecoveredFolder> RecoverFolder(FileSystem& fs, const std::string& dir,
-                                              const WalOptions& wal_options);
+// Sets up an empty folder, or brings a used one to the state of its manifest and log, and puts the
+// options' retention in force. A folder that it refuses stays as it is. The caller holds its lock.
+absl::StatusOr<RecoveredFolder> RecoverFolder(FileSystem& fs, const DbOptions& options,
+                                              int64_t now_ms);
 
 // Adds the record's new series to `index`, that of the head of `generation`. Returns DataLoss
 // unless they get the ids that the record gives them.

@@ -16,6 +16,12 @@ class WholeSource final : public Source {
  public:
   WholeSource(const Refill& refill, const Source& source) : refill_(refill), source_(source) {}
 
+  std::shared_ptr<const Source> Pin() const override {
+    // A state from the time of the refill must not be read once that has ended.
+    if (!refill_.CheckWhole().ok()) return Source::Pin();
+    return source_.Pin();
+  }
+
   absl::StatusOr<std::unique_ptr<SeriesList>> Select(std::span<const Matcher> selector,
                                                      TimeRange range,
                                                      const ReadContext& context) const override {

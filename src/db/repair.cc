@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/time/time.h>
 
+#include "base/text.h"
 #include "db/partition_writer.h"
 #include "db/retention.h"
 #include "io/files.h"
@@ -119,9 +120,9 @@ absl::StatusOr<RepairReport> RepairFolder(FileSystem& fs, const Clock& clock,
     return RepairReport();
 
   const int64_t now_ms = clock.NowMs();
-  report.kept_in =
-      JoinPath(dir, absl::FormatTime("damaged-%Y%m%dT%H%M%E3SZ", absl::FromUnixMillis(now_ms),
-                                     absl::UTCTimeZone()));
+  report.kept_in = JoinPath(
+      dir, Cat(kRepairDirPrefix, absl::FormatTime("%Y%m%dT%H%M%E3SZ", absl::FromUnixMillis(now_ms),
+                                                  absl::UTCTimeZone())));
   MR_TRY(MakeDirs(fs, JoinPath(report.kept_in, kBlocksDir)));
   MR_TRY(SaveManifest(fs, report.kept_in, manifest));
   for (const DamagedFile& damaged : report.removed_blocks) {
@@ -130,6 +131,7 @@ absl::StatusOr<RepairReport> RepairFolder(FileSystem& fs, const Clock& clock,
                           [dir](const BlockEntry& entry) { return BlockPath(dir, entry.name); });
     const absl::Status kept = fs.Link(damaged.path, BlockPath(report.kept_in, block->name));
     if (!absl::IsNotFound(kept)) MR_TRY(kept);
+    manifest.obsolete_blocks.push_back(block->name);
     manifest.blocks.erase(block);
   }
   MR_TRY(fs.SyncDir(JoinPath(report.kept_in, kBlocksDir)));

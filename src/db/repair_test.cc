@@ -133,10 +133,10 @@ TEST_F(Repair, ADamagedBlockIsTakenOutAndKept) {
 
 TEST_F(Repair, ANewerFormatIsRefusedAndNeverRepaired) {
   constexpr uint64_t kVersionOffset = 4;
-  const auto newer = FailsWith(absl::StatusCode::kFailedPrecondition, "format version 2");
+  const auto newer = FailsWith(absl::StatusCode::kFailedPrecondition, "format version 6");
   const std::string segment = WriteFourRecords(db);
   const auto toggle = [&](const std::string& path, uint64_t offset) {
-    ASSERT_OK(db.fs.FlipByte(path, offset + kVersionOffset, 1 ^ 2));
+    ASSERT_OK(db.fs.FlipByte(path, offset + kVersionOffset, 64));  // To 65 or 66.
   };
   const size_t second_copy = Must(ReadFile(db.fs, "data/MANIFEST")).size() / 2;
   for (const size_t copy : {size_t{0}, second_copy}) toggle("data/MANIFEST", copy);

@@ -1,33 +1,14 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
-#include <mutex>
 #include <vector>
+
+#include <absl/functional/function_ref.h>
 
 #include "db/options.h"
 #include "db/version.h"
 
 namespace millrace {
-
-// The policy in force, which may be replaced at any time. Thread-safe.
-class CurrentPolicy {
- public:
-  explicit CurrentPolicy(RetentionPolicy policy) { Set(std::move(policy)); }
-
-  std::shared_ptr<const RetentionPolicy> Get() const {
-    const std::lock_guard lock(mutex_);
-    return policy_;
-  }
-  void Set(RetentionPolicy policy) {
-    const std::lock_guard lock(mutex_);
-    policy_ = std::make_shared<RetentionPolicy>(std::move(policy));
-  }
-
- private:
-  mutable std::mutex mutex_;
-  std::shared_ptr<const RetentionPolicy> policy_;
-};
 
 // What a retention policy's ages mean at one moment.
 class AgeLimits {
@@ -56,6 +37,26 @@ class AgeLimits {
   const Timestamp reference_;
 };
 
+// The same for what stays on disk: all that the policy in force keeps, or one in its grace period.
+class StoredAges {
+ public:
+  // `state` must outlive this.
+  StoredAges(const RetentionState& state, int64_t now_ms, Timestamp newest_sample)
+      : state_(state), reference_(std::min(now_ms, newest_sample)) {}
+
+  Timestamp reference() const { return reference_; }
+  Timestamp OldestFor(LabelsView labels) const;
+  Timestamp OldestForSome() const;
+  // Some series may be kept from earlier on than this, and none from later on.
+  Timestamp OldestForAll() const;
+
+ private:
+  Timestamp Earliest(absl::FunctionRef<Timestamp(const AgeLimits&)> oldest) const;
+
+  const RetentionState& state_;
+  const Timestamp reference_;
+};
+
 // What a policy asks for of one block.
 struct BlockExpiry {
   bool drop = false;
@@ -73,7 +74,11 @@ struct RetentionPlan {
 RetentionPlan PlanRetention(const Manifest& manifest, const RetentionPolicy& policy,
                             const AgeLimits& ages, uint64_t log_bytes);
 
+// What may really be removed: only what the manifest's policy and all in a grace period agree on.
+RetentionPlan PlanStoredRetention(const Manifest& manifest, Timestamp reference,
+                                  uint64_t log_bytes);
+
 // The width of a partition: at most a tenth of the longest retention, which drops them whole.
-int64_t PartitionWidth(const DbOptions& options, const RetentionPolicy& policy);
+int64_t PartitionWidth(const DbOptions& options, const RetentionState& retention);
 
 }  // namespace millrace

@@ -8,6 +8,7 @@ class Retention : public DbTest {
   // A sample of each series at noon of each of the last ten days, and one of "up" now.
   void SetUp() override {
     db.options.partition_ms = kDayMs;
+    db.options.retention_grace_ms = 0;
     ASSERT_OK(db.Open());
     for (const char* labels : {R"(a{env="dev"})", R"(a{env="prod"})", R"(bill{env="dev"})"})
       db.Put(labels, Noise(kNow - 10 * kDayMs + 12 * kHourMs, kDayMs, 10));
@@ -16,11 +17,7 @@ class Retention : public DbTest {
 
   // What is stored, and not only what the policy shows.
   size_t StoredSamples(std::string_view selector = R"({__name__=~".+"})") {
-    const RetentionPolicy policy = db->retention();
-    db->SetRetention({});
-    const size_t samples = db.Read(selector).size();
-    db->SetRetention(policy);
-    return samples;
+    return db.CountStored(selector);
   }
 };
 
@@ -30,7 +27,7 @@ TEST_F(Retention, NothingGoesUnlessItIsAskedFor) {
 }
 
 TEST_F(Retention, OldSamplesAreHiddenAtOnceAndTheirBlocksDroppedLater) {
-  db->SetRetention({.keep_ms = 3 * kDayMs});
+  ASSERT_OK(db->SetRetention({.keep_ms = 3 * kDayMs}));
   EXPECT_EQ(db.Read("bill").size(), 3);
   EXPECT_EQ(db.Files("blocks").size(), 11);
   db.RunChores();
@@ -38,7 +35,7 @@ TEST_F(Retention, OldSamplesAreHiddenAtOnceAndTheirBlocksDroppedLater) {
 }
 
 TEST_F(Retention, AgeCountsFromTheEarlierOfTheClockAndTheNewestSample) {
-  db->SetRetention({.keep_ms = 3 * kDayMs});
+  ASSERT_OK(db->SetRetention({.keep_ms = 3 * kDayMs}));
   db.clock.Advance(-2 * kDayMs);
   db.RunChores();
   EXPECT_EQ(StoredSamples("bill"), 5);
@@ -47,9 +44,9 @@ TEST_F(Retention, AgeCountsFromTheEarlierOfTheClockAndTheNewestSample) {
 }
 
 TEST_F(Retention, OfOverlappingRulesTheLongestWinsAndAnyBeatsTheDefault) {
-  db->SetRetention(
+  ASSERT_OK(db->SetRetention(
       {.keep_ms = 5 * kDayMs,
-       .rules = {{SelectorOf(R"({env="dev"})"), 2 * kDayMs}, {SelectorOf("bill"), 0}}});
+       .rules = {{SelectorOf(R"({env="dev"})"), 2 * kDayMs}, {SelectorOf("bill"), 0}}}));
   EXPECT_EQ(db.Read(R"(a{env="dev"})").size(), 2);
   db.RunChores();
   EXPECT_EQ(StoredSamples(R"(a{env="dev"})"), 2);
@@ -63,7 +60,7 @@ TEST_F(Retention, OfOverlappingRulesTheLongestWinsAndAnyBeatsTheDefault) {
 
 TEST_F(Retention, TheSizeLimitDropsTheOldestPartitionsAndRefusesWritesToThem) {
   const uint64_t limit = db->stats().block_bytes;
-  db->SetRetention({.max_bytes = limit});
+  ASSERT_OK(db->SetRetention({.max_bytes = limit}));
   db.RunChores();
   // The log counts too, as a quarter of the limit at most.
   EXPECT_LE(db->stats().block_bytes, limit - limit / 4);
@@ -79,7 +76,7 @@ TEST_F(Retention, TheSizeLimitDropsTheOldestPartitionsAndRefusesWritesToThem) {
 }
 
 TEST_F(Retention, TheSizeLimitSparesTheNewestSample) {
-  db->SetRetention({.max_bytes = 1});
+  ASSERT_OK(db->SetRetention({.max_bytes = 1}));
   db.RunChores();
   EXPECT_EQ(StoredSamples(), 1);
   EXPECT_EQ(db.Read("up"), Points({{kNow, 1}}));
@@ -96,22 +93,25 @@ TEST_F(Retention, ADryRunChangesNothingAndAgreesWithWhatThenHappens) {
       announced += effect.samples;
     EXPECT_GT(announced, 0);
     EXPECT_EQ(StoredSamples(), before);
-    db->SetRetention(policy);
+    ASSERT_OK(db->SetRetention(policy));
     db.RunChores();
     EXPECT_EQ(StoredSamples(), before - announced);
   }
 }
 
-using RelaxedRetention = DbTest;
+class RelaxedRetention : public DbTest {
+ protected:
+  RelaxedRetention() { db.options.retention_grace_ms = 0; }
+};
 
 TEST_F(RelaxedRetention, AnOverwrittenValueDoesNotComeBack) {
   ASSERT_OK(db.Open());
   const Timestamp old = kNow - 4 * kDayMs;
   db.PutAndFlush("up", {{old, 1}, {kNow - 1, 1}});
   db.PutAndFlush("up", {{old, 2}});
-  db->SetRetention({.keep_ms = kDayMs});
+  ASSERT_OK(db->SetRetention({.keep_ms = kDayMs}));
   db.RunChores();
-  db->SetRetention({});
+  ASSERT_OK(db->SetRetention({}));
   EXPECT_EQ(db.Read("up", {old, old}), Points({{old, 2}}));
 }
 
@@ -124,10 +124,10 @@ TEST_F(RelaxedRetention, NorDoesOneThatADamagedBlockKeptFromBeingPurged) {
   db.PutAndFlush("up", {{100, 2}});
   db.PutAndFlush("new", {{kNow, 1}});
   ASSERT_OK(db.fs.FlipByte(db.Files("blocks").front(), 0));
-  db->SetRetention({.rules = {{SelectorOf("up"), kDayMs}}});
+  ASSERT_OK(db->SetRetention({.rules = {{SelectorOf("up"), kDayMs}}}));
   EXPECT_TRUE(absl::IsDataLoss(db->Maintain()));
   db.RunChores(kHourMs);
-  db->SetRetention({});
+  ASSERT_OK(db->SetRetention({}));
   EXPECT_EQ(db.Read("up", {100, 100}), Points({{100, 2}}));
 }
 

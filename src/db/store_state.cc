@@ -81,9 +81,10 @@ DiskForecast ForecastDisk(std::optional<double> bytes_per_day, const RetentionPo
 
 }  // namespace
 
-StoreState DescribeStore(const Version& version, const DbOptions& options,
-                         const RetentionPolicy& policy, const DbStats& stats, int64_t now_ms) {
-  const int64_t width_ms = PartitionWidth(options, policy);
+StoreState DescribeStore(const Version& version, const DbOptions& options, const DbStats& stats,
+                         int64_t now_ms) {
+  const RetentionPolicy& policy = version.manifest.retention.policy;
+  const int64_t width_ms = PartitionWidth(options, version.manifest.retention);
   StoreState state = {.partitions = PartitionsOf(version.manifest, width_ms)};
   for (const HeadEntry& entry : version.heads) {
     state.head_series = std::max<uint64_t>(state.head_series, entry.head->index().size());

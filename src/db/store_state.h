@@ -41,7 +41,7 @@ struct StoreState {
 };
 
 // Reads no file. Growth is that of the blocks of the last day.
-StoreState DescribeStore(const Version& version, const DbOptions& options,
-                         const RetentionPolicy& policy, const DbStats& stats, int64_t now_ms);
+StoreState DescribeStore(const Version& version, const DbOptions& options, const DbStats& stats,
+                         int64_t now_ms);
 
 }  // namespace millrace

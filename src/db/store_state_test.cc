@@ -17,10 +17,10 @@ class StoreStateTest : public ::testing::Test {
     version.manifest.blocks.push_back({.summary = {range, series, /*samples=*/10, bytes}});
     stats.block_bytes += bytes;
   }
-  StoreState State() const { return DescribeStore(version, {}, policy, stats, kNow); }
+  StoreState State() const { return DescribeStore(version, {}, stats, kNow); }
 
   Version version;
-  RetentionPolicy policy;
+  RetentionPolicy& policy = version.manifest.retention.policy;
   DbStats stats = {
       .disk_total_bytes = 10'000'000, .disk_free_bytes = 101'000, .disk_reserve_bytes = 1000};
 };

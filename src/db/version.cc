@@ -59,38 +59,19 @@ absl::StatusOr<MergeInput> Version::SelectBlock(size_t block, std::span<const Ma
 
 absl::StatusOr<MergeInput> Version::SelectHead(size_t head, std::span<const Matcher> selector,
                                                TimeRange range, const ReadContext& context) const {
-  const HeadEntry& entry = heads[head];
-  // The head may grow during the read, and the merge relies on the range.
-  MergeInput input = {.range = entry.head->store().range().Intersect(range)};
-  MR_ASSIGN(input.series, entry.head->Select(selector, input.range, context));
-  input.deletions = TombstonesOf(entry);
+  return SelectHead(head, *std::make_shared<HeadSnapshot>(heads[head].head), selector, range,
+                    context);
+}
+
+absl::StatusOr<MergeInput> Version::SelectHead(size_t head, const HeadSnapshot& snapshot,
+                                               std::span<const Matcher> selector, TimeRange range,
+                                               const ReadContext& context) const {
+  MergeInput input = {.range = snapshot.samples().range().Intersect(range)};
+  MR_ASSIGN(input.series, snapshot.Select(selector, input.range, context));
+  input.deletions = TombstonesOf(heads[head]);
   std::erase_if(input.deletions,
                 [&](const auto& deletion) { return !deletion->range.Overlaps(input.range); });
   return input;
-}
-
-absl::StatusOr<std::unique_ptr<SeriesList>> Version::Select(std::span<const Matcher> selector,
-                                                            TimeRange range,
-                                                            const Deletions& expired,
-                                                            const ReadContext& context) const {
-  std::vector<MergeInput> inputs;
-  const auto add = [&](absl::StatusOr<MergeInput> input) {
-    if (!input.ok() || input->series->size() == 0) return input.status();
-    for (const auto& deletion : expired) {
-      if (deletion->range.Overlaps(input->range)) input->deletions.push_back(deletion);
-    }
-    inputs.push_back(*std::move(input));
-    return absl::OkStatus();
-  };
-  for (size_t i = 0; i < files.size(); ++i) {
-    if (manifest.blocks[i].summary.range.Overlaps(range))
-      MR_TRY(add(SelectBlock(i, selector, range, context)));
-  }
-  for (size_t i = 0; i < heads.size(); ++i) {
-    if (heads[i].head->store().range().Overlaps(range))
-      MR_TRY(add(SelectHead(i, selector, range, context)));
-  }
-  return Merge(std::move(inputs), ResetHints::kDerived, context);
 }
 
 absl::StatusOr<std::vector<MetricMetadata>> UniteMetadata(std::span<const Source* const> sources) {

@@ -61,11 +61,10 @@ struct Version {
                                          TimeRange range, const ReadContext& context) const;
   absl::StatusOr<MergeInput> SelectHead(size_t head, std::span<const Matcher> selector,
                                         TimeRange range, const ReadContext& context) const;
-
-  // Merges every block and head that overlaps `range`, less tombstones and `expired`.
-  absl::StatusOr<std::unique_ptr<SeriesList>> Select(std::span<const Matcher> selector,
-                                                     TimeRange range, const Deletions& expired,
-                                                     const ReadContext& context) const;
+  // The same, from an earlier snapshot of that head.
+  absl::StatusOr<MergeInput> SelectHead(size_t head, const HeadSnapshot& snapshot,
+                                        std::span<const Matcher> selector, TimeRange range,
+                                        const ReadContext& context) const;
 
   // The newest sample ever stored, even if it has since been deleted.
   Timestamp newest_sample() const;

@@ -133,5 +133,47 @@ TEST_F(WriteRules, WaitingWritesShareOneSyncAndAreInvisibleBeforeIt) {
   EXPECT_EQ(db.Read("up"), Points({{kNow, 3}}));
 }
 
+class WrongClock : public DbTest {
+ protected:
+  void SetUp() override {
+    ASSERT_OK(db.Open());
+    db.Put("up", {{kNow, 1}});
+  }
+
+  void ExpectTheClientToKeepItsBatch() {
+    const Points batch = {{kNow - 2 * kHourMs, 1}, {kNow + kMinuteMs, 1}};
+    EXPECT_THAT(db.Write("up", batch).status, FailsWith(absl::StatusCode::kUnavailable, "clock"));
+    db.clock.Advance(kNow - db.clock.NowMs());
+    db.Put("up", batch);
+  }
+};
+
+TEST_F(WrongClock, ThatIsBehindAtAStartLosesNoWrite) {
+  db.clock.Advance(-9 * kMinuteMs - kSecondMs);
+  ASSERT_OK(db.Open());
+  ExpectTheClientToKeepItsBatch();
+}
+
+TEST_F(WrongClock, ThatIsSetBackLosesNoWrite) {
+  db.Put("up", {{kNow, 1}});
+  db.clock.Advance(-kHourMs);
+  ExpectTheClientToKeepItsBatch();
+}
+
+TEST_F(WrongClock, ThatWasNeverSetLosesNoWriteOfANewStore) {
+  db.clock.Advance(-kNow);
+  db.options.dir = "new";
+  ASSERT_OK(db.Open());
+  ExpectTheClientToKeepItsBatch();
+}
+
+TEST_F(WrongClock, OfAClientIsStillItsOwnFault) {
+  db.Put("up", {{kNow + 5 * kMinuteMs, 1}});
+  db.Put("up", {{kNow, 1}});
+  const WriteResult result = db.Write("up", {{kNow + kHourMs, 1}});
+  EXPECT_OK(result.status);
+  EXPECT_EQ(result.refusals.count(RefusalCause::kTooNew), 1);
+}
+
 }  // namespace
 }  // namespace millrace

@@ -1,7 +1,10 @@
 #include "http/admin_routes.h"
 
+#include <set>
 #include <string>
 #include <utility>
+
+#include <absl/strings/str_join.h>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -10,6 +13,7 @@
 #include "http/parameters.h"
 #include "model/regex_scope.h"
 #include "model/selector_text.h"
+#include "storage/export.h"
 
 namespace millrace {
 namespace {
@@ -57,6 +61,35 @@ absl::StatusOr<std::vector<Selector>> SelectorsToDelete(const Parameters& parame
   return selectors;
 }
 
+// A delete may be of a secret, so the log gets no label's value.
+std::string MatchedLabelNames(const std::vector<Selector>& selectors) {
+  std::set<std::string> names;
+  for (const Selector& selector : selectors) {
+    for (const Matcher& matcher : selector) names.emplace(matcher.name());
+  }
+  return absl::StrJoin(names, ",");
+}
+
+AdminResult PreviewDelete(const Source& stored, const std::vector<Selector>& selectors,
+                          TimeRange range, ReadContext context) {
+  context.cache_samples = false;
+  MR_ASSIGN(const std::unique_ptr<SeriesList> list, SelectAny(stored, selectors, range, context));
+  const std::unique_ptr<SeriesCursor> cursor = list->NewCursor();
+  uint64_t series = 0;
+  uint64_t samples = 0;
+  for (size_t i = 0; i < list->size(); ++i) {
+    MR_TRY(cursor->Seek(i));
+    const uint64_t before = samples;
+    for (bool more = true; more;) {
+      MR_ASSIGN(const SampleBatchView batch, cursor->Next());
+      samples += batch.size();
+      more = !batch.empty();
+    }
+    if (samples > before) ++series;
+  }
+  return ApiSuccess(Cat(R"({"series":)", series, R"(,"samples":)", samples, "}"));
+}
+
 // Leaves `value` as it is if the parameter is absent.
 template <typename T>
 absl::Status Override(const Parameters& parameters, std::string_view name,
@@ -70,25 +103,35 @@ absl::Status Override(const Parameters& parameters, std::string_view name,
 }  // namespace
 
 absl::StatusOr<AdminAction> PlanDeleteSeries(const RequestView& request) {
-  MR_ASSIGN(const Parameters parameters, Parameters::FromFormAndQuery(request));
+  MR_ASSIGN(const Parameters parameters,
+            Parameters::Strictly(request, {"match[]", "start", "end", "dry_run"}));
+  MR_ASSIGN(const bool dry_run, parameters.GetBool("dry_run"));
   MR_ASSIGN(std::vector<Selector> selectors, SelectorsToDelete(parameters));
   TimeRange range;
   MR_ASSIGN(range.min, parameters.GetTime("start", kMinTime));
   MR_ASSIGN(range.max, parameters.GetTime("end", kMaxTime));
   if (range.empty()) return absl::InvalidArgumentError("end is before start");
-  return [selectors = std::move(selectors), range](Db& db, const ReadContext&) -> AdminResult {
+  return [selectors = std::move(selectors), range, dry_run](
+             Db& db, const ReadContext& context) -> AdminResult {
+    if (dry_run) return PreviewDelete(*db.PinWithExpired(), selectors, range, context);
     MR_TRY(db.Delete(selectors, range));
     Log(LogLevel::kInfo, "deleted series",
-        {{"match", JsonList(selectors, SelectorJson)},
+        {{"selectors", selectors.size()},
+         {"label_names", MatchedLabelNames(selectors)},
          {"start_ms", range.min},
          {"end_ms", range.max}});
     return Response(204);
   };
 }
 
-absl::StatusOr<AdminAction> PlanCleanTombstones(const RequestView&) {
-  return [](Db& db, const ReadContext&) -> AdminResult {
-    MR_TRY(db.CleanTombstones());
+absl::StatusOr<AdminAction> PlanCleanTombstones(const RequestView& request) {
+  MR_ASSIGN(const Parameters parameters, Parameters::Strictly(request, {"end_grace"}));
+  MR_ASSIGN(const bool end_grace, parameters.GetBool("end_grace"));
+  return [end_grace](Db& db, const ReadContext& context) -> AdminResult {
+    // On a full disk, each of the two may make the room that the other needs.
+    absl::Status status = end_grace ? db.EndRetentionGrace() : absl::OkStatus();
+    status.Update(db.CleanTombstones(context));
+    MR_TRY(status);
     return Response(204);
   };
 }
@@ -110,6 +153,7 @@ absl::StatusOr<AdminAction> PlanListSnapshots(const RequestView&) {
 }
 
 absl::StatusOr<AdminAction> PlanDeleteSnapshot(const RequestView& request) {
+  MR_TRY(Parameters::Strictly(request, {}).status());
   MR_ASSIGN(std::string name, PercentDecode(request.path.substr(request.path.rfind('/') + 1)));
   return [name = std::move(name)](Db& db, const ReadContext&) -> AdminResult {
     MR_TRY(db.DeleteSnapshot(name));
@@ -121,6 +165,7 @@ absl::StatusOr<AdminAction> PlanRetentionDryRun(const RequestView& request,
                                                 const RetentionParser& parse_rules) {
   // The body is YAML whatever its content type says, since curl calls any body a form.
   MR_ASSIGN(Parameters parameters, Parameters::FromQuery(request));
+  MR_TRY(parameters.AllowOnly({"time", "size"}));  // Or a typo would preview another policy.
   return [parameters = std::move(parameters), config = std::string(request.body), parse_rules](
              Db& db, const ReadContext& context) -> AdminResult {
     RetentionPolicy policy = db.retention();

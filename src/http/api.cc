@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "http/envelope.h"
 #include "http/page_routes.h"
 
@@ -64,6 +65,7 @@ std::vector<Route> Api::Routes() {
       {Right::kPublic, {"GET"}, "/-/healthy", Healthy},
       {Right::kPublic, {"GET"}, "/-/ready", WhenWhole(WhenReady(Ready))},
       {Right::kAdmin, {"POST", "PUT"}, "/-/whole", WhenReady(finish_refill)},
+      {Right::kAdmin, {"POST", "PUT"}, "/-/reload", WhenReady(std::bind_front(&Api::Reload, this))},
       {Right::kRead, {"GET"}, "/metrics", StoreMonitor::AnswerMetrics},
       {Right::kRead, {"GET"}, "/api/v1/status/store", WhenReady(store_state)},
       {Right::kAdmin, {"POST", "PUT"}, tsdb + "delete_series", Admin(PlanDeleteSeries)},
@@ -151,6 +153,17 @@ void Api::FinishRefill(Db& db, const RequestView&, Exchange& exchange) {
     return Response(204);
   };
   StartAdminAction(std::move(finish), db, exchange);
+}
+
+void Api::Reload(Db& db, const RequestView& request, Exchange& exchange) {
+  if (const absl::Status known = Parameters::Strictly(request, {}).status(); !known.ok())
+    return exchange.Reply(ApiError(known));
+  AdminAction reload = [this](Db& open, const ReadContext&) -> absl::StatusOr<Response> {
+    const absl::Status reloaded = options_.reload(open);
+    if (reloaded.ok()) return Response(200);
+    return Response::Text(500, Cat("failed to reload config: ", reloaded.message()));
+  };
+  StartAdminAction(std::move(reload), db, exchange);
 }
 
 void Api::StartAdminAction(AdminAction action, Db& db, Exchange& exchange) {

@@ -27,9 +27,10 @@ struct ApiOptions {
   QueryApiOptions query_api;
   bool enable_admin = false;  // --web.enable-admin-api
   RetentionParser parse_retention;
-  std::string external_url;  // --web.external-url
-  Refill* refill = nullptr;  // Null for a folder that is always whole.
-  std::string spool_dir;     // Where an upload may wait.
+  std::function<absl::Status(Db&)> reload;  // Reads the config files again. It may block.
+  std::string external_url;                 // --web.external-url
+  Refill* refill = nullptr;                 // Null for a folder that is always whole.
+  std::string spool_dir;                    // Where an upload may wait.
 };
 
 // Every route that Millrace serves. Must outlive the server that has its routes.
@@ -64,6 +65,7 @@ class Api {
   Handler Reading(SourceHandler handler);
   Handler Admin(AdminPlanner plan);
   void FinishRefill(Db& db, const RequestView& request, Exchange& exchange);
+  void Reload(Db& db, const RequestView& request, Exchange& exchange);
   void StartAdminAction(AdminAction action, Db& db, Exchange& exchange);
 
   const ApiOptions options_;

@@ -80,7 +80,7 @@ void AnswerExport(const Source& source, const ExportPlan& plan, const QueryLimit
   ReplySink out(exchange, plan.format->content_types.front());
   const ReadContext context = {
       .cancelled = &exchange.cancelled(), .memory = &memory, .cache_samples = false};
-  const absl::Status status = WriteExport(source, plan, context, out);
+  const absl::Status status = WriteExport(*source.Pin(), plan, context, out);
   if (status.ok()) return exchange.EndStream();
   const bool is_told = !out.has_started() && absl::IsInvalidArgument(status);
   Log(is_told || absl::IsCancelled(status) ? LogLevel::kDebug : LogLevel::kWarn, "an export failed",

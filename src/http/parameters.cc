@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 #include <optional>
+#include <set>
 
 #include <absl/strings/numbers.h>
 #include <absl/time/time.h>
@@ -77,9 +78,27 @@ absl::Status Parameters::AllowOnly(std::initializer_list<std::string_view> names
     std::string known;
     for (const std::string_view name : names) known += Cat(known.empty() ? "" : ", ", name);
     return absl::InvalidArgumentError(
-        Cat("the parameter ", Quote(key.substr(0, 80)), " is not one of ", known));
+        Cat("the parameter ", Quote(key.substr(0, 80)),
+            known.empty() ? " is unknown: this route takes none" : " is not one of ", known));
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<Parameters> Parameters::Strictly(const RequestView& request,
+                                                std::initializer_list<std::string_view> names) {
+  MR_ASSIGN(Parameters parameters, FromFormAndQuery(request));
+  MR_ASSIGN(const Parameters in_query, FromQuery(request));
+  if (!request.body.empty() && parameters.pairs_.size() == in_query.pairs_.size())
+    return absl::InvalidArgumentError(
+        "the body is not a form; send parameters as a form or in the URL");
+  MR_TRY(parameters.AllowOnly(names));
+  std::set<std::string_view> seen;
+  for (const auto& [name, value] : parameters.pairs_) {
+    if (value.empty()) return InParameter(name, absl::InvalidArgumentError("it has no value"));
+    if (!seen.insert(name).second && !name.ends_with("[]"))
+      return InParameter(name, absl::InvalidArgumentError("it is given twice"));
+  }
+  return parameters;
 }
 
 std::string_view Parameters::Get(std::string_view name) const {

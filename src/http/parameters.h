@@ -24,6 +24,11 @@ class Parameters {
   // For a route on which a misspelled name would change what is stored or fetched.
   absl::Status AllowOnly(std::initializer_list<std::string_view> names) const;
 
+  // For a route that destroys data, where a parameter that is passed over could widen the damage.
+  // Also refuses an empty value, a second value of a name without "[]", and a body that is no form.
+  static absl::StatusOr<Parameters> Strictly(const RequestView& request,
+                                             std::initializer_list<std::string_view> names);
+
   // The first value.
   std::string_view Get(std::string_view name) const;
   std::vector<std::string_view> GetAll(std::string_view name) const;

@@ -120,7 +120,9 @@ void QueryRoutes::Serve(const QueryEndpoint& endpoint, const Db& db, const Sourc
                  client = request.client, context = limits_.NewContext(exchange)] {
     ReplyBody out(exchange, terms, context.deadline);
     const auto run = [&](QueryProgress& progress) {
-      return Run(endpoint, db, source, query, context, progress, out);
+      // A quick route runs on an I/O thread, and reads no series.
+      const std::shared_ptr<const Source> pinned = endpoint.is_quick ? nullptr : source.Pin();
+      return Run(endpoint, db, pinned ? *pinned : source, query, context, progress, out);
     };
     QueryProgress unwatched;
     const absl::Status status =

@@ -69,7 +69,7 @@ void ReadRoute::Run(const Source& source, std::string_view body, ReadContext con
       started = true;
       return exchange.Stream(head, bytes, context.deadline);
     };
-    MR_TRY(AnswerRead(source, request, options_.limits, context, helpers_, write));
+    MR_TRY(AnswerRead(*source.Pin(), request, options_.limits, context, helpers_, write));
     return started ? absl::OkStatus() : write("");
   }();
   if (status.ok()) return exchange.EndStream();

@@ -55,7 +55,8 @@ std::vector<std::string> HeadersOfHolder(const std::string& name) {
 
 // From the path, and not from the table, which is what is being checked.
 std::string RightOfPath(const std::string& path) {
-  if (path.starts_with("/api/v1/admin/") || path == "/-/whole") return "admin";
+  if (path.starts_with("/api/v1/admin/") || path == "/-/whole" || path == "/-/reload")
+    return "admin";
   return path == "/api/v1/write" || path == "/api/v1/import" ? "write" : "read";
 }
 

@@ -88,6 +88,13 @@ std::string DiskJson(const DbStats& stats, const DiskForecast& forecast) {
              R"(","daysUntilFull":)", FigureJson(forecast.days_until_full), "}");
 }
 
+std::string PendingExpiryJson(const std::optional<PendingExpiry>& pending) {
+  if (!pending) return "null";
+  return Cat(R"({"deletionTime":)", pending->deletion_ms, ",", TimesJson(pending->range),
+             R"(,"samples":)", pending->samples, R"(,"bytes":)", pending->bytes, R"(,"metrics":)",
+             JsonList(pending->metric_names, JsonString), "}");
+}
+
 std::string WriteUrlJson(std::string_view external_url) {
   return external_url.empty() ? "null" : JsonString(Cat(external_url, "/api/v1/write"));
 }
@@ -114,6 +121,18 @@ void StoreMonitor::Watch(const Db& db) {
       MetricName{"millrace_disk_time_until_full_seconds",
                  "At the last day's growth; +Inf if retention frees the space, NaN if unknown."},
       [&db] { return SecondsUntilFull(db.state().forecast); });
+  const auto pending = [&db] { return db.pending_expiry().value_or(PendingExpiry()); };
+  metrics_.emplace_back(
+      MetricName{"millrace_retention_pending_samples",
+                 "About how many samples only the grace period of a changed retention keeps."},
+      [pending] { return pending().samples; });
+  metrics_.emplace_back(
+      MetricName{"millrace_retention_pending_bytes", "About how much disk those samples take."},
+      [pending] { return pending().bytes; });
+  metrics_.emplace_back(
+      MetricName{"millrace_retention_pending_deletion_timestamp_seconds",
+                 "When the first of those samples are deleted; 0 if there are none."},
+      [pending] { return pending().deletion_ms / kSecondMs; });
   Tick(db);
   ready_ = true;
 }
@@ -153,6 +172,7 @@ void StoreMonitor::AnswerStore(const Db& db, const RequestView&, Exchange& excha
   json += Cat(R"(,"disk":)", DiskJson(stats, state.forecast));
   json += Cat(R"(,"retention":{"timeMs":)", retention.keep_ms, R"(,"bytes":)", retention.max_bytes,
               R"(,"rules":)", retention.rules.size(), "}");
+  json += Cat(R"(,"pendingDeletion":)", PendingExpiryJson(db.pending_expiry()));
   json += Cat(R"(,"memory":{"residentBytes":)", ProcessResidentBytes(), R"(,"budgetBytes":)",
               budget == 0 ? "null" : Cat(budget), "}}");
   exchange.Reply(ApiSuccess(json));

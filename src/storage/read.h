@@ -145,6 +145,11 @@ class Source {
   virtual absl::StatusOr<std::vector<std::string>> LookUpLabels(const LabelLookup& lookup,
                                                                 const ReadContext& context) const;
 
+  // The data as it is now: all selections from the result agree, whatever is written, deleted or
+  // expires meanwhile. Holds up no write. This must outlive the result. The default is for data
+  // that never changes.
+  virtual std::shared_ptr<const Source> Pin() const { return {std::shared_ptr<void>(), this}; }
+
   // The same data, for a reader that takes every fall of a value for a counter's reset.
   virtual const Source& AsCounters() const { return *this; }
 };

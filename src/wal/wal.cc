@@ -90,6 +90,14 @@ class SegmentedWal final : public Wal {
     return has_changed ? fs_.SyncDir(dir_) : absl::OkStatus();
   }
 
+  absl::StatusOr<WalPosition> StartFreshSegment() override {
+    first_reusable_ = last_number_ + 1;
+    MR_TRY(RemoveSpare());
+    if (writer_) writer_->Retire();  // The new segment is then a small one.
+    MR_TRY(StartSegment(1 + kOverheadPages));
+    return end_ = writer_->end();
+  }
+
   uint64_t disk_bytes() const override {
     uint64_t total = spare_.pages * kWalPageBytes;
     for (const auto& [number, bytes] : segments_) total += bytes;
@@ -156,7 +164,8 @@ class SegmentedWal final : public Wal {
 
   bool SuitsAsSpare(uint64_t number) const {
     const uint64_t bytes = segments_.at(number);
-    return spare_.pages == 0 && bytes >= kWalPageBytes && bytes <= options_.max_segment_bytes;
+    return number >= first_reusable_ && spare_.pages == 0 && bytes >= kWalPageBytes &&
+           bytes <= options_.max_segment_bytes;
   }
 
   absl::Status MakeSpare(uint64_t number) {
@@ -189,6 +198,7 @@ class SegmentedWal final : public Wal {
   std::optional<SegmentWriter> writer_;
   WalPosition end_;  // Just past the last record.
   uint64_t last_number_;
+  uint64_t first_reusable_ = 0;
   uint64_t planned_bytes_ = 0;  // For the newest segment, which may have got more or less.
 };
 

@@ -63,6 +63,10 @@ class Wal {
   // removed. Without `keep_spare` none is kept for reuse, which frees the most space.
   virtual absl::Status Release(WalPosition position, bool keep_spare) = 0;
 
+  // Goes on in a new file, and returns the position of its start. No earlier segment is reused any
+  // more, so once they are released no file holds a byte of their records.
+  virtual absl::StatusOr<WalPosition> StartFreshSegment() = 0;
+
   virtual uint64_t disk_bytes() const = 0;
 };
 

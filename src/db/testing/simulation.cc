@@ -24,6 +24,7 @@ class Simulation {
   Simulation(uint64_t seed, SimulationCounts& counts, std::string_view ignored_syncs)
       : random_(seed), work_(random_), db_(seed), counts_(counts) {
     db_.fs.IgnoreSyncs(ignored_syncs);
+    db_.options.retention_grace_ms = static_cast<int64_t>(work_.Below(3)) * kHourMs;
   }
 
   absl::Status Run() {
@@ -44,6 +45,16 @@ class Simulation {
     bool must_exist = false;
   };
 
+  // A replaced policy. Its data must stay until then, and may stay longer.
+  struct ReplacedPolicy {
+    RetentionPolicy policy;
+    Timestamp kept_until;
+  };
+  struct PinnedRead {
+    std::shared_ptr<const Source> source;
+    StoreContents contents;
+  };
+
   Timestamp now() const { return db_.clock.NowMs(); }
   RetentionPolicy& policy() { return db_.options.retention; }
 
@@ -51,10 +62,7 @@ class Simulation {
     db_.clock.Advance(1 + static_cast<int64_t>(work_.Below(12 * kMinuteMs)));
     const uint64_t choice = work_.Below(100);
     if (choice < 5) return ChangeDisk();
-    if (choice < 10) {
-      db_->SetRetention(policy() = work_.Policy());
-      return CheckLive();
-    }
+    if (choice < 10) return ChangePolicy();
     if (choice < 13) return Crash();
     if (choice < 16) return Shutdown();
     if (choice < 19) return CheckSnapshots();
@@ -65,7 +73,7 @@ class Simulation {
                               : choice < 65 ? Delete()
                               : choice < 75 ? Flush()
                               : choice < 88 ? Maintain()
-                              : choice < 93 ? db_->CleanTombstones()
+                              : choice < 93 ? CleanTombstones()
                               : choice < 98 ? CreateSnapshot()
                                             : DeleteSnapshot();
     const bool had_fault = EndFault();
@@ -73,7 +81,72 @@ class Simulation {
     if (!had_fault && !(disk_is_small_ && absl::IsResourceExhausted(done))) MR_TRY(done);
     if (db_.fs.power_is_cut()) return Crash();
     MR_TRY(NoteSizeRetention());
+    MR_TRY(CheckPinnedReads());
     return had_fault || work_.OneIn(3) ? CheckLive() : absl::OkStatus();
+  }
+
+  void ReplacePolicy(RetentionPolicy next) {
+    // An empty store gives no grace.
+    const bool may_be_empty = history_.live().least.contents.empty();
+    if (may_be_empty) {
+      for (ReplacedPolicy& replaced : replaced_) replaced.kept_until = kMinTime;
+    }
+    replaced_.push_back({std::exchange(policy(), std::move(next)),
+                         may_be_empty ? kMinTime : now() + db_.options.retention_grace_ms});
+  }
+
+  absl::Status ChangePolicy() {
+    if (work_.OneIn(4) && !disk_is_small_) {
+      replaced_.clear();
+      AllowExpiry();
+      MR_TRY(db_->EndRetentionGrace());
+    } else {
+      RetentionPolicy next = work_.Policy();
+      const absl::Status set = db_->SetRetention(next);
+      if (set.ok()) ReplacePolicy(std::move(next));
+      if (!disk_is_small_) MR_TRY(set);
+    }
+    floor_may_have_moved_ = true;
+    MR_TRY(NoteSizeRetention());
+    return CheckLive();
+  }
+
+  // The policy in force, and the replaced ones that must still hold or, else, that may.
+  std::vector<RetentionPolicy> Policies(bool for_certain) {
+    std::vector<RetentionPolicy> policies = {policy()};
+    for (const ReplacedPolicy& replaced : replaced_) {
+      if (!for_certain || now() < replaced.kept_until) policies.push_back(replaced.policy);
+    }
+    return policies;
+  }
+
+  static Timestamp OldestStored(const std::vector<RetentionPolicy>& policies, const Labels& labels,
+                                Timestamp reference, Timestamp size_floor = kMinTime) {
+    Timestamp oldest = kMaxTime;
+    for (const RetentionPolicy& one : policies) {
+      oldest = std::min(oldest, std::max(OldestKept(one, labels, reference),
+                                         one.max_bytes == 0 ? kMinTime : size_floor));
+    }
+    return oldest;
+  }
+
+  // A read that began some steps ago must give what it gave then.
+  absl::Status CheckPinnedReads() {
+    for (const PinnedRead& read : pinned_) {
+      MR_ASSIGN(const StoreContents found, ReadContents(*read.source));
+      MR_TRY(Require(found == read.contents, "a pinned read has changed"));
+      ++counts_.pinned_reads;
+    }
+    std::erase_if(pinned_, [this](const PinnedRead&) { return work_.OneIn(3); });
+    if (work_.OneIn(2)) return absl::OkStatus();
+    MR_ASSIGN(StoreContents contents, ReadContents(*db_));
+    pinned_.push_back({db_->Pin(), std::move(contents)});
+    return absl::OkStatus();
+  }
+
+  absl::Status CleanTombstones() {
+    pinned_.clear();  // It would wait for them.
+    return db_->CleanTombstones();
   }
 
   // A call that fails on a full disk could not be undone, so the two faults are kept apart.
@@ -103,6 +176,8 @@ class Simulation {
   }
 
   void Halt() {
+    if (work_.OneIn(2)) db_.fs.CutPowerAtCall(1);  // The reads' blocks then stay on the disk.
+    pinned_.clear();
     if (work_.OneIn(4)) {
       db_.Kill();
       ++counts_.kills;
@@ -119,6 +194,7 @@ class Simulation {
   }
 
   absl::Status Shutdown() {
+    pinned_.clear();
     db_.Close();
     if (!disk_is_small_) history_.NoteSync();
     return work_.OneIn(2) ? Crash() : Restart();
@@ -126,6 +202,9 @@ class Simulation {
 
   absl::Status Restart() {
     if (work_.OneIn(3)) work_.Tune(db_.options);
+    MR_TRY(NoteSizeRetention());
+    const bool changes_policy = work_.OneIn(6) && !disk_is_small_;
+    if (changes_policy) ReplacePolicy(work_.Policy());
     while (true) {
       PlanFault(50);
       const absl::Status opened = db_.Open();
@@ -139,6 +218,7 @@ class Simulation {
         return Annotate(opened, "the start");
       }
     }
+    floor_may_have_moved_ = changes_policy;
     MR_TRY(NoteSizeRetention());
     MR_TRY(Require(db_.Files(kBlocksDir).size() == db_->stats().blocks, "stray blocks are left"));
     MR_ASSIGN(const ModelStore found, ReadWithoutRetention());
@@ -148,15 +228,14 @@ class Simulation {
 
   // Up to when a write of this series is refused for certain, and from when it is taken.
   TimeRange AdmissionEdge(const Labels& labels, Timestamp newest_in_flight) {
-    const auto oldest = [&](Timestamp newest) {
+    const auto oldest = [&](Timestamp newest, bool for_certain) {
       const Timestamp reference = std::min(now(), newest);
       const int64_t window = db_.options.late_window_ms;
-      return std::max({OldestKept(policy(), labels, reference),
-                       window < 0 ? kMinTime : SaturatingAdd(reference, -window),
-                       policy().max_bytes == 0 ? kMinTime : size_floor_});
+      return std::max({OldestStored(Policies(for_certain), labels, reference),
+                       window < 0 ? kMinTime : SaturatingAdd(reference, -window), size_floor_});
     };
     const TimeRange newest = history_.live().newest;
-    return {oldest(newest.min), oldest(std::max(newest.max, newest_in_flight))};
+    return {oldest(newest.min, false), oldest(std::max(newest.max, newest_in_flight), true)};
   }
 
   void StartWrite(Timestamp& newest_in_flight) {
@@ -208,7 +287,7 @@ class Simulation {
       StartWrite(newest_in_flight);
       if (work_.OneIn(6)) status.Update(db_->Tick());
       // The size limit's floor is read back only between steps.
-      if (policy().max_bytes == 0 && work_.OneIn(10)) status.Update(RunDueWork());
+      if (!MayHaveSizeLimit() && work_.OneIn(10)) status.Update(RunDueWork());
     }
     db_.commits.Release();
     return status;
@@ -237,25 +316,35 @@ class Simulation {
     return RunDueWork();
   }
 
+  bool MayHaveSizeLimit() {
+    return std::ranges::any_of(Policies(/*for_certain=*/false), &RetentionPolicy::max_bytes);
+  }
+
+  void AllowExpiry(Timestamp size_floor = kMinTime) {
+    const std::vector<RetentionPolicy> policies = Policies(/*for_certain=*/true);
+    const bool keeps_all = std::ranges::any_of(policies, [](const RetentionPolicy& one) {
+      return one.keep_ms == 0 && one.max_bytes == 0 && one.rules.empty();
+    });
+    if (keeps_all) return;
+    const Timestamp reference = std::min(now(), history_.live().newest.max);
+    history_.Add(Fate::kDurable, [policies, reference, size_floor](Expectation& expected) {
+      expected.MayExpire(
+          [&](const Labels& of) { return OldestStored(policies, of, reference, size_floor); });
+    });
+  }
+
   absl::Status RunDueWork() {
-    if (policy().keep_ms != 0 || !policy().rules.empty()) {
-      const Timestamp reference = std::min(now(), history_.live().newest.max);
-      history_.Add(Fate::kDurable, [rules = policy(), reference](Expectation& expected) {
-        expected.MayExpire([&](const Labels& of) { return OldestKept(rules, of, reference); });
-      });
-    }
-    size_limit_has_run_ = policy().max_bytes != 0;
+    AllowExpiry();
+    floor_may_have_moved_ = MayHaveSizeLimit();
     return db_->Maintain();
   }
 
   // The model does not know the size of a block, so it takes the floor from the manifest.
   absl::Status NoteSizeRetention() {
-    if (!std::exchange(size_limit_has_run_, false)) return absl::OkStatus();
+    if (!std::exchange(floor_may_have_moved_, false)) return absl::OkStatus();
     MR_ASSIGN(const LoadedManifest loaded, LoadManifest(db_.fs, db_.options.dir));
+    if (loaded.manifest.size_floor > size_floor_) AllowExpiry(loaded.manifest.size_floor);
     size_floor_ = loaded.manifest.size_floor;
-    history_.Add(Fate::kDurable, [floor = size_floor_](Expectation& expected) {
-      expected.MayExpire([floor](const Labels&) { return floor; });
-    });
     return Require(size_floor_ <= std::min(now(), history_.live().newest.max),
                    "the size limit took the newest sample");
   }
@@ -311,10 +400,7 @@ class Simulation {
 
   // What is hidden but still stored must be right too: a relaxed policy would show it.
   absl::StatusOr<ModelStore> ReadWithoutRetention() {
-    db_->SetRetention({});
-    absl::StatusOr<ModelStore> found = ReadEverything(*db_);
-    db_->SetRetention(policy());
-    return found;
+    return ReadEverything(*db_->PinWithExpired());
   }
 
   absl::Status CheckLive() {
@@ -344,12 +430,14 @@ class Simulation {
   absl::Status broken_promise_;  // By a write, whose result comes in a callback.
   std::map<std::string, ExpectedSnapshot> snapshots_;
   TestDb db_;
+  std::vector<PinnedRead> pinned_;
+  std::vector<ReplacedPolicy> replaced_;
   SimulationCounts& counts_;
 
   uint64_t errors_before_ = 0;
   bool disk_is_small_ = false;
   uint64_t capacity_ = kRoomyDiskBytes;
-  bool size_limit_has_run_ = false;
+  bool floor_may_have_moved_ = false;
   Timestamp size_floor_ = kMinTime;
 };
 

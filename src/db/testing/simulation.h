@@ -15,6 +15,7 @@ struct SimulationCounts {
   uint64_t failed_calls = 0;
   uint64_t refused_on_full_disk = 0;
   uint64_t snapshots_checked = 0;
+  uint64_t pinned_reads = 0;
 };
 
 // Runs a database through random work and random faults, and compares what it reads with sorted

@@ -127,6 +127,14 @@ Points TestDb::Read(std::string_view selector, TimeRange range) {
   return *std::move(points);
 }
 
+size_t TestDb::CountStored(std::string_view selector) {
+  const auto contents = ReadContents(*db_->PinWithExpired(), SelectorOf(selector));
+  ThrowUnlessOk(contents.status());
+  size_t samples = 0;
+  for (const auto& [labels, series] : *contents) samples += series.samples.size();
+  return samples;
+}
+
 std::vector<std::string> TestDb::Files(std::string_view part) {
   const std::string dir = JoinPath(options.dir, part);
   const absl::StatusOr<std::vector<DirEntry>> entries = fs.List(dir);

@@ -72,6 +72,8 @@ class TestDb {
   // The floats of the series that match, one series after another.
   absl::StatusOr<Points> TryRead(std::string_view selector, TimeRange range = {});
   Points Read(std::string_view selector, TimeRange range = {});
+  // Also counts the samples that have expired, and are still on the disk.
+  size_t CountStored(std::string_view selector);
 
   // The paths of the files in a part of the data folder, sorted.
   std::vector<std::string> Files(std::string_view part);

@@ -1,0 +1,53 @@
+#include "cli/check_config.h"
+
+#include <algorithm>
+#include <iostream>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/config_file.h"
+#include "cli/web_config_file.h"
+#include "model/selector_text.h"
+
+namespace millrace {
+namespace {
+
+absl::Status CheckConfigFile(const std::string& path) {
+  MR_ASSIGN(const Config config, LoadConfig(path));
+  std::cout << path << " is valid.\n";
+  if (config.retention.empty()) std::cout << "  It has no retention rule.\n";
+  for (const RetentionRule& rule : config.retention) {
+    std::cout << "  Keeps " << FormatSelector(rule.selector) << " for "
+              << (rule.keep_ms == 0 ? "ever" : FormatDuration(rule.keep_ms)) << '\n';
+  }
+  for (const Selector& selector : config.series.drop)
+    std::cout << "  Drops " << FormatSelector(selector) << '\n';
+  return absl::OkStatus();
+}
+
+absl::Status CheckWebConfigFile(const std::string& path) {
+  if (path.empty()) return absl::InvalidArgumentError("--web.config.file names no file");
+  MR_TRY(WebConfigFile::Open(path).status());
+  std::cout << path << " is valid.\n";
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+ExitCode RunCheckConfig(CheckConfigCommand command) {
+  std::ranges::move(command.flagged_files, std::back_inserter(command.config_files));
+  if (command.config_files.empty() && command.web_config_files.empty()) {
+    return FailCommand("check-config", kExitUsage,
+                       absl::InvalidArgumentError("name a config file, or --web.config.file"));
+  }
+  ConfigureLog(LogLevel::kWarn, LogFormat::kLogfmt);
+  ExitCode code = kExitOk;
+  const auto report = [&code](const absl::Status& status) {
+    if (!status.ok()) code = FailCommand("check-config", kExitFailed, status);
+  };
+  for (const std::string& path : command.config_files) report(CheckConfigFile(path));
+  for (const std::string& path : command.web_config_files) report(CheckWebConfigFile(path));
+  return code;
+}
+
+}  // namespace millrace

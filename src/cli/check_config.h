@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/exit_code.h"
+
+namespace millrace {
+
+struct CheckConfigCommand {
+  std::vector<std::string> config_files;
+  std::vector<std::string> flagged_files;  // More of them, from --config.file.
+  std::vector<std::string> web_config_files;
+};
+
+// Reads each file as a server would, and prints what it says or why it is refused.
+ExitCode RunCheckConfig(CheckConfigCommand command);
+
+}  // namespace millrace
