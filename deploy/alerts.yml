@@ -100,6 +100,12 @@ groups:
         annotations:
           summary: "The disk of Millrace at {{ $labels.instance }} will be full in {{ $value | humanizeDuration }}."
 
+      - alert: MillraceRetentionWillDelete
+        expr: millrace_retention_pending_deletion_timestamp_seconds > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A changed retention of Millrace at {{ $labels.instance }} will delete data at {{ $value | humanizeTimestamp }}. Its Status view and its log say which."
+
       - alert: MillraceFlushFails
         expr: rate(millrace_flush_failures_total[5m]) > 0
         for: 10m

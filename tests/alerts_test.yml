@@ -281,6 +281,19 @@ tests:
 
   - interval: 1m
     input_series:
+      - series: 'millrace_retention_pending_deletion_timestamp_seconds{job="millrace", instance="bad"}'
+        values: 0 0 604800
+    alert_rule_test:
+      - {alertname: MillraceRetentionWillDelete, eval_time: 1m}
+      - alertname: MillraceRetentionWillDelete
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: millrace, instance: bad}
+            exp_annotations:
+              summary: "A changed retention of Millrace at bad will delete data at 1970-01-08 00:00:00 +0000 UTC. Its Status view and its log say which."
+
+  - interval: 1m
+    input_series:
       - series: 'millrace_damaged_blocks{job="millrace", instance="bad"}'
         values: 0 0 1
       - series: 'millrace_damaged_blocks{job="millrace", instance="fine"}'

@@ -71,6 +71,12 @@ def flush(server):
     assert admin(server, "DELETE", f"snapshots/{snapshot(server).name}")[0] == 204
 
 
+def restart_with(server, *flags):
+    assert server.stop() == 0
+    server.flags = flags
+    server.start()
+
+
 def blocks(folder):
     return sorted((folder / "blocks").glob("*.block"))
 

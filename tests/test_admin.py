@@ -1,14 +1,11 @@
-"""The admin routes and retention."""
+"""The admin routes for deletes and snapshots."""
 
 import shutil
-import signal
 import urllib.parse
 
-from support import DAY, NOW, admin, blocks, flush, key, model, run_millrace, series
-from support import snapshot, store, stored, wait_until
+from support import NOW, admin, blocks, flush, key, model, series, snapshot, store, stored
 
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
-DEV_RULE = "retention:\n  - selector: '{env=\"dev\"}'\n    keep: 7d\n"
 
 
 def test_admin_routes_are_off_by_default(start):
@@ -51,6 +48,32 @@ def test_clean_tombstones_frees_the_space(server):
     assert stored(server) == model(kept)
 
 
+def test_a_dry_run_of_a_delete_counts_what_the_delete_then_takes(server):
+    samples = [(t, 1.0) for t in (1000, 2000, 3000)]
+    sent = [series("a", *samples, i="1"), series("a", (1000, 1.0), i="2"), series("b", *samples)]
+    store(server, *sent[:2])
+    flush(server)
+    store(server, sent[2])
+    chosen = {"match[]": ["a", "b", '{i="1"}'], "start": 2}
+    status, answer = admin(server, "POST", "delete_series", dry_run="true", **chosen)
+    assert (status, answer["data"]) == (200, {"series": 2, "samples": 4})
+    assert stored(server) == model(*sent)
+    assert admin(server, "POST", "delete_series", dry_run="false", **chosen)[0] == 204
+    assert sum(map(len, stored(server).values())) == 7 - 4
+
+
+def test_a_cleaned_secret_is_only_in_the_older_snapshot_that_the_log_names(server):
+    secret = series("logins", (NOW, 1.0), token="SECRET123")
+    store(server, secret, series("other", (NOW, 1.0)))
+    older = snapshot(server)
+    store(server, secret)
+    assert admin(server, "POST", "delete_series", **{"match[]": '{token="SECRET123"}'})[0] == 204
+    assert admin(server, "POST", "clean_tombstones")[0] == 204
+    files = [f for f in server.home.rglob("*") if f.is_file() and older not in f.parents]
+    assert [f for f in files if b"SECRET123" in f.read_bytes()] == []
+    assert str(older) in server.log()
+
+
 def test_a_bad_admin_request_is_named_and_changes_nothing(server):
     store(server, series("m", (NOW, 1.0)))
     for route, parameters, cause in (
@@ -59,11 +82,22 @@ def test_a_bad_admin_request_is_named_and_changes_nothing(server):
         ("delete_series", {"match[]": ["m", "m{"]}, "match[]"),
         ("delete_series", {"match[]": "m", "start": "yesterday"}, "start"),
         ("delete_series", {"match[]": "m", "start": 2, "end": 1}, "end"),
+        ("delete_series", {"match[]": "m", "dryrun": "true"}, "dryrun"),
+        ("delete_series", {"match[]": "m", "dry_run": ""}, "dry_run"),
+        ("delete_series", {"match[]": "m", "dry_run": "maybe"}, "dry_run"),
+        ("delete_series", {"match[]": "m", "dry_run": ["false", "true"]}, "twice"),
+        ("delete_series", {"match[]": "m", "end": ""}, "end"),
+        ("clean_tombstones", {"dry_run": "true"}, "dry_run"),
+        ("retention_dry_run", {"keep": "1d"}, "keep"),
         ("snapshot", {"skip_head": "perhaps"}, "skip_head"),
         ("retention_dry_run", {"time": "soon"}, "time"),
     ):
         status, answer = admin(server, "POST", route, **parameters)
         assert (status, answer["errorType"]) == (400, "bad_data") and cause in answer["error"]
+    as_json = (b'{"dry_run": true}', {"Content-Type": "application/json"})
+    assert admin(server, "POST", "delete_series", *as_json, **{"match[]": "m"})[0] == 400
+    folder = snapshot(server)
+    assert admin(server, "DELETE", f"snapshots/{folder.name}", dry_run="true")[0] == 400
     assert server.request("GET", "/api/v1/admin/tsdb/delete_series?match[]=m").status == 405
     assert key("m") in stored(server)
 
@@ -92,79 +126,3 @@ def test_snapshots_are_listed_with_the_bytes_that_they_pin_and_deleted(server):
         assert (status, answer["errorType"]) == (404, "not_found")
     assert admin(server, "DELETE", f"snapshots/{folder.name}")[0] == 204
     assert admin(server, "GET", "snapshots")[1]["data"] == [] and not folder.exists()
-
-
-def aged(env, *days):
-    return series("m", *((NOW - age * DAY, 1.0) for age in days), env=env)
-
-
-def restart_with(server, *flags):
-    assert server.stop() == 0
-    server.flags = flags
-    server.start()
-
-
-def test_retention_by_age_removes_old_blocks(server):
-    store(server, aged("prod", 100, 1, 0))
-    flush(server)
-    before = set(blocks(server.data))
-    restart_with(server, "--storage.tsdb.retention.time=30d")
-    wait_until(lambda: before - set(blocks(server.data)))
-    assert stored(server) == model(aged("prod", 1, 0))
-
-
-def test_retention_by_size_drops_the_oldest_partition_and_refuses_writes_to_it(server):
-    old = [series("old", (NOW - 100 * DAY, i / 7), i=f"{i * 7919:x}") for i in range(20_000)]
-    store(server, *old, aged("prod", 0))
-    flush(server)
-    largest = max(block.stat().st_size for block in blocks(server.data))
-    restart_with(server, f"--storage.tsdb.retention.size={largest // 2}B")
-    wait_until(lambda: len(blocks(server.data)) == 1)
-    assert server.write(old[:1]).status == 400
-    assert stored(server) == model(aged("prod", 0))
-
-
-def test_a_dry_run_counts_what_a_policy_would_delete_and_deletes_nothing(server):
-    sent = [aged("dev", 100, 20, 0), aged("prod", 100, 20, 0)]
-    store(server, *sent)
-    flush(server)
-
-    def samples(body=None, **parameters):
-        status, answer = admin(server, "POST", "retention_dry_run", body, FORM, **parameters)
-        assert status == 200, answer
-        assert answer["data"]["samples"] == sum(b["samples"] for b in answer["data"]["blocks"])
-        return answer["data"]["samples"]
-
-    assert samples() == 0
-    assert samples(time="50d") == 2
-    assert samples(DEV_RULE.encode()) == 2
-    assert samples(DEV_RULE.encode(), time="50d") == 3
-    assert admin(server, "POST", "retention_dry_run", b"retain: []")[0] == 400
-    assert stored(server) == model(*sent)
-
-
-def test_sighup_applies_new_rules_and_a_bad_file_keeps_the_old(start, tmp_path):
-    config = tmp_path / "millrace.yml"
-    config.write_text("")
-    server = start(f"--config.file={config}")
-    store(server, aged("dev", 100, 0), aged("prod", 100, 0))
-    flush(server)
-
-    config.write_text(DEV_RULE)
-    server.process.send_signal(signal.SIGHUP)
-    wait_until(lambda: stored(server) == model(aged("dev", 0), aged("prod", 100, 0)))
-
-    config.write_text(DEV_RULE.replace("keep", "kep"))
-    server.process.send_signal(signal.SIGHUP)
-    wait_until(lambda: "the old rules stay" in server.log())
-    policy = admin(server, "GET", "retention_dry_run")[1]["data"]["policy"]
-    assert policy["rules"] == [{"selector": '{env="dev"}', "keep": "1w"}]
-    assert server.write([aged("dev", 8)]).status == 400
-
-
-def test_a_bad_config_file_stops_the_start(tmp_path):
-    config = tmp_path / "millrace.yml"
-    config.write_text(DEV_RULE.replace("7d", "a week"))
-    flags = [f"--storage.tsdb.path={tmp_path}/data", "--web.listen-address=127.0.0.1:0"]
-    result = run_millrace("serve", *flags, f"--config.file={config}")
-    assert result.returncode == 1 and f"{config}: line 3" in result.stderr

@@ -9,7 +9,7 @@ import pytest
 from harness import wire
 from harness.servers import ROOT
 from secured import AUTH, TOKENS, bearer, start_secured
-from support import DAY, HOUR, MINUTE, NOW, flush, series, store
+from support import DAY, HOUR, MINUTE, NOW, flush, restart_with, series, store
 
 pytestmark = pytest.mark.slow
 
@@ -67,6 +67,13 @@ def test_every_view_of_a_store_with_data(start):
 
 def test_an_empty_store(server):
     play(f"http://{server.address}/", "tests/empty.spec.ts")
+
+
+def test_a_retention_in_its_grace_period(server):
+    store(server, series("archive", (END, 1.0)), series("up", (NOW, 1.0)))
+    flush(server)
+    restart_with(server, "--storage.tsdb.retention.time=1d")
+    play(f"http://{server.address}/", "tests/retention.spec.ts")
 
 
 def test_under_a_prefix_and_with_a_password(start, tmp_path):

@@ -63,6 +63,14 @@ export interface StoreStatus {
     daysUntilFull: number | null;
   };
   retention: { timeMs: number; bytes: number; rules: number };
+  pendingDeletion: {
+    deletionTime: number;
+    minTime: number;
+    maxTime: number;
+    samples: number;
+    bytes: number;
+    metrics: string[];
+  } | null;
   memory: { residentBytes: number; budgetBytes: number | null };
 }
 

@@ -4,7 +4,8 @@ import type { StoreStatus } from "../api/status";
 import { swatch } from "../charts/colors";
 import { formatDuration } from "../text/duration";
 import { formatBytes, formatCount, formatValue, plural } from "../text/numbers";
-import { type Child, h, styled, type Tile, tiles } from "../widgets/dom";
+import { formatSecond } from "../text/time";
+import { type Child, h, notice, styled, type Tile, tiles } from "../widgets/dom";
 
 const WARNING_DAYS = 14;
 const URGENT_DAYS = 3;
@@ -73,6 +74,19 @@ export function retentionText({ timeMs, bytes, rules }: StoreStatus["retention"]
     rules > 0 && plural(rules, "rule"),
   ].filter(Boolean);
   return limits.length > 0 ? `Retention: ${limits.join(", ")}` : "Everything is kept";
+}
+
+export function pendingDeletionNotice(pending: StoreStatus["pendingDeletion"]): Child {
+  return (
+    pending &&
+    notice(
+      "warning",
+      `The retention has changed. On ${formatSecond(pending.deletionTime)} it deletes about `,
+      `${plural(pending.samples, "sample")} (${formatBytes(pending.bytes)}) from `,
+      `${formatSecond(pending.minTime)} to ${formatSecond(pending.maxTime)}, of metrics such as `,
+      `${pending.metrics.join(", ")}. To keep them, go back to the earlier retention before then.`,
+    )
+  );
 }
 
 export function diskUse(disk: StoreStatus["disk"]): Child {

@@ -9,7 +9,7 @@ import { formatSecond } from "../text/time";
 import { card, type Child, fill, h, notice, placeholder, refresh } from "../widgets/dom";
 import { queryList, refusalList } from "./activity";
 import { RATE_TRACES, ratesDrawing, seriesDrawing } from "./history";
-import { diskUse, overview, retentionText } from "./overview";
+import { diskUse, overview, pendingDeletionNotice, retentionText } from "./overview";
 import { partitionsText, partitionTimeline } from "./partitions";
 
 const POLL_MS = 5000;
@@ -54,6 +54,7 @@ class ChartPanel extends Panel {
 export class StatusView implements View {
   private readonly request = new LatestRequest();
   private readonly problem = h("div");
+  private readonly deletion = h("div");
   private readonly figures = h("div");
   private readonly rates = new ChartPanel("Samples a second");
   private readonly series = new ChartPanel("Series");
@@ -65,6 +66,7 @@ export class StatusView implements View {
   private readonly panels = h(
     "div",
     { class: "view", hidden: true },
+    this.deletion,
     this.figures,
     h("div", { class: "pair" }, this.rates.element, this.series.element),
     [this.partitions, this.disk, this.refusals, this.running, this.slow].map((p) => p.element),
@@ -85,6 +87,8 @@ export class StatusView implements View {
     if (!this.latest) return;
     const [store, queries] = this.latest;
     this.panels.hidden = false;
+    this.deletion.hidden = !store.pendingDeletion;
+    refresh(this.deletion, pendingDeletionNotice(store.pendingDeletion));
     refresh(this.figures, overview(store));
 
     const early = "The first points come within seconds.";
