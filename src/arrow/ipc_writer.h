@@ -2,7 +2,7 @@
 
 #include "arrow/array.h"
 #include "arrow/ipc_metadata.h"
-#include "storage/byte_stream.h"
+#include "base/byte_stream.h"
 
 namespace millrace {
 

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "arrow/fault_guard.h"
-#include "storage/byte_stream.h"
+#include "base/byte_stream.h"
 
 namespace millrace {
 

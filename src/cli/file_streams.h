@@ -8,7 +8,7 @@
 #include <memory>
 #include <string>
 
-#include "storage/byte_stream.h"
+#include "base/byte_stream.h"
 
 namespace millrace {
 

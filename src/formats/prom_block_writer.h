@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "base/byte_stream.h"
 #include "base/clock.h"
 #include "formats/prom_files.h"
 #include "formats/prom_meta.h"
 #include "remote/chunk_cutter.h"
-#include "storage/byte_stream.h"
 
 namespace millrace {
 

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "base/buffer.h"
-#include "storage/byte_stream.h"
+#include "base/byte_stream.h"
 
 namespace millrace {
 

@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "base/buffer.h"
-#include "storage/byte_stream.h"
+#include "base/byte_stream.h"
 
 namespace millrace {
 

@@ -6,10 +6,10 @@
 #include <string_view>
 #include <vector>
 
+#include "base/byte_stream.h"
 #include "base/status.h"
 #include "http/client_access.h"
 #include "http/message.h"
-#include "storage/byte_stream.h"
 
 namespace millrace {
 

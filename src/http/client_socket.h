@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/byte_stream.h"
 #include "http/channel.h"
-#include "storage/byte_stream.h"
 
 namespace millrace {
 

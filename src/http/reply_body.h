@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "base/buffer.h"
+#include "base/byte_stream.h"
 #include "http/route.h"
-#include "storage/byte_stream.h"
 
 namespace millrace {
 

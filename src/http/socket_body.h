@@ -5,9 +5,9 @@
 #include <functional>
 
 #include "base/buffer.h"
+#include "base/byte_stream.h"
 #include "http/channel.h"
 #include "http/request_parser.h"
-#include "storage/byte_stream.h"
 
 namespace millrace {
 

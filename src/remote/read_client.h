@@ -7,7 +7,7 @@
 
 #include <absl/functional/function_ref.h>
 
-#include "storage/byte_stream.h"
+#include "base/byte_stream.h"
 #include "storage/read.h"
 
 namespace millrace {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <span>
 
-#include "storage/byte_stream.h"
+#include "base/byte_stream.h"
 #include "storage/read.h"
 
 namespace millrace {

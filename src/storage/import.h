@@ -12,9 +12,9 @@
 #include <string_view>
 #include <vector>
 
+#include "base/byte_stream.h"
 #include "base/memory_budget.h"
 #include "storage/batch_builder.h"
-#include "storage/byte_stream.h"
 #include "storage/write.h"
 
 namespace millrace {
