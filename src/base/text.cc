@@ -5,9 +5,9 @@
 #include <cmath>
 
 #include <absl/strings/str_format.h>
-#include <absl/time/time.h>
 
 #include "base/bytes.h"
+#include "base/time_text.h"
 
 namespace millrace {
 namespace {
@@ -79,10 +79,7 @@ std::string Quote(std::string_view text) {
   return quoted + '"';
 }
 
-std::string FormatTime(int64_t unix_ms) {
-  return absl::FormatTime("%E4Y-%m-%dT%H:%M:%E3SZ", absl::FromUnixMillis(unix_ms),
-                          absl::UTCTimeZone());
-}
+std::string FormatTime(int64_t unix_ms) { return FormatTimeAs("%E4Y-%m-%dT%H:%M:%E3SZ", unix_ms); }
 
 absl::StatusOr<int64_t> ParseDurationMs(std::string_view text) {
   if (text == "0") return 0;

@@ -3,10 +3,10 @@
 #include <optional>
 
 #include <absl/strings/str_format.h>
-#include <absl/time/time.h>
 
 #include "base/crc32c.h"
 #include "base/text.h"
+#include "base/time_text.h"
 #include "io/files.h"
 
 namespace millrace {
@@ -141,11 +141,8 @@ std::optional<Manifest> DecodeCopy(std::string_view copy) {
 }  // namespace
 
 std::string BlockName(Timestamp partition_start, int64_t now_ms, uint64_t number) {
-  const absl::Time shown =
-      absl::FromUnixMillis(std::clamp<Timestamp>(partition_start, 0, 8'000 * 365 * kDayMs));
-  return absl::StrFormat("%s-%011x-%06x.block",
-                         absl::FormatTime("%Y%m%dT%H%M", shown, absl::UTCTimeZone()), now_ms,
-                         number);
+  const Timestamp shown = std::clamp<Timestamp>(partition_start, 0, 8'000 * 365 * kDayMs);
+  return absl::StrFormat("%s-%011x-%06x.block", FormatTimeAs("%Y%m%dT%H%M", shown), now_ms, number);
 }
 
 std::string BlockPath(std::string_view dir, std::string_view block_name) {

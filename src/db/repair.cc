@@ -1,9 +1,9 @@
 #include "db/repair.h"
 
 #include <absl/container/flat_hash_map.h>
-#include <absl/time/time.h>
 
 #include "base/text.h"
+#include "base/time_text.h"
 #include "db/partition_writer.h"
 #include "db/retention.h"
 #include "io/files.h"
@@ -120,9 +120,7 @@ absl::StatusOr<RepairReport> RepairFolder(FileSystem& fs, const Clock& clock,
     return RepairReport();
 
   const int64_t now_ms = clock.NowMs();
-  report.kept_in = JoinPath(
-      dir, Cat(kRepairDirPrefix, absl::FormatTime("%Y%m%dT%H%M%E3SZ", absl::FromUnixMillis(now_ms),
-                                                  absl::UTCTimeZone())));
+  report.kept_in = JoinPath(dir, Cat(kRepairDirPrefix, FormatTimeAs(kFileNameTimeFormat, now_ms)));
   MR_TRY(MakeDirs(fs, JoinPath(report.kept_in, kBlocksDir)));
   MR_TRY(SaveManifest(fs, report.kept_in, manifest));
   for (const DamagedFile& damaged : report.removed_blocks) {

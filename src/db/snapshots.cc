@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include <absl/container/flat_hash_set.h>
-#include <absl/time/time.h>
 
 #include "base/text.h"
+#include "base/time_text.h"
 #include "io/files.h"
 
 namespace millrace {
@@ -47,8 +47,7 @@ absl::StatusOr<std::string> Snapshots::Create(const Version& version, int64_t no
   MR_ASSIGN(const std::vector<std::string> taken, Names(/*finished=*/true));
   std::string name;
   do {
-    name =
-        absl::FormatTime("%Y%m%dT%H%M%E3SZ", absl::FromUnixMillis(now_ms++), absl::UTCTimeZone());
+    name = FormatTimeAs(kFileNameTimeFormat, now_ms++);
   } while (std::ranges::binary_search(taken, name));
 
   const std::string unfinished = JoinPath(dir_, Cat(name, kUnfinishedSuffix));

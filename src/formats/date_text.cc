@@ -5,18 +5,15 @@
 #include <string>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
+#include <re2/re2.h>
 
 #include "base/text.h"
+#include "base/time_text.h"
 #include "storage/import.h"
 
 namespace millrace {
 namespace {
-
-constexpr std::array<std::string_view, 12> kMonthNames = {
-    "january", "february", "march",     "april",   "may",      "june",
-    "july",    "august",   "september", "october", "november", "december"};
-constexpr std::array<std::string_view, 7> kWeekdayNames = {
-    "monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"};
 
 std::optional<Timestamp> MidnightOf(int year, int month, int day) {
   if (year < 0 || month < 1 || month > 12 || day < 1 || day > 31) return std::nullopt;
@@ -48,185 +45,83 @@ char* PutDigits(int64_t number, int count, char after, char* out) {
   return out + count + 1;
 }
 
-// Counted from 1. A name may be cut to three letters or more.
-int NumberOfName(std::span<const std::string_view> names, std::string_view word) {
-  for (size_t i = 0; i < names.size() && word.size() >= 3; ++i) {
-    if (names[i].starts_with(word)) return static_cast<int>(i + 1);
+// Formats that programs write. The text is in lower case, and %Ez also takes a "z".
+constexpr std::array kFullDateFormats = {"%E4Y-%m-%d%ET%H:%M:%E*S%Ez",
+                                         "%E4Y-%m-%d %H:%M:%E*S%Ez",
+                                         "%E4Y-%m-%d%ET%H:%M:%E*S",
+                                         "%E4Y-%m-%d %H:%M:%E*S",
+                                         "%d/%b/%E4Y:%H:%M:%E*S %Ez",
+                                         "%d/%b/%E4Y:%H:%M:%E*S",
+                                         "%a %b %d %H:%M:%E*S %E4Y",
+                                         "%a %b %d %H:%M:%E*S utc %E4Y",
+                                         "%a %b %d %H:%M:%E*S gmt %E4Y",
+                                         "%a %b %d %H:%M:%E*S %Ez %E4Y",
+                                         "%d%b%E4Y:%H:%M:%E*S",
+                                         "%d%b%E4Y %H:%M:%E*S",
+                                         "%d%b%E4Y"};
+
+constexpr std::array kClockFormats = {"%H:%M:%E*S", "%H:%M",      "%I:%M:%E*S %p", "%I:%M %p",
+                                      "%I %p",      "%H.%M.%E*S", "%H.%M",         "%I.%M.%E*S %p",
+                                      "%I.%M %p",   "%H%M%E*S",   "%H%M",          "%H"};
+
+// People combine any date with any clock and zone, so those are cut apart and parsed one by one.
+// The pattern also fixes the number of digits, which Abseil leaves open: it would read 04/2012 as
+// 04/20/12.
+struct DateParts {
+  std::string first, separator, second, third, compact, clock, offset, zone_name;
+
+  bool Split(const std::string& text) {
+    static const RE2 pattern(
+        R"((?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?)"
+        R"((?:(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?([-/._, ]+)(?:of )?)"
+        R"((\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?[-/._, ]+(\d{1,4})\.?|(\d{8})))"
+        R"((?:[-_, t]+(?:at )?)"
+        R"(((?:(?:\d\d?[:.]\d\d[:.]\d\d|\d{6})(?:[.,]\d+)?|\d\d?(?:[:.]\d\d)?|\d{4})(?: *[ap]m)?))?)"
+        R"( *(?:z|utc|gmt)? *([-+](?:\d\d:?\d\d|\d(?::\d\d)?|\d\d))? *([a-z]{3,5})?)");
+    return RE2::FullMatch(text, pattern, &first, &separator, &second, &third, &compact, &clock,
+                          &offset, &zone_name);
   }
-  return 0;
-}
-
-int YearOf(std::string_view digits) {
-  const int year = SmallNumber(digits);
-  if (digits.size() == 2) return year + (year < 69 ? 2000 : 1900);  // As POSIX has it.
-  return digits.size() == 4 ? year : -1;
-}
-
-int DayOrMonthOf(std::string_view digits) { return digits.size() <= 2 ? SmallNumber(digits) : -1; }
-
-// Gathers the parts of a date from left to right.
-class DateScanner {
- public:
-  explicit DateScanner(std::string_view lower_case) : rest_(lower_case) {}
-
-  absl::StatusOr<DateReadings> Scan() {
-    while (!rest_.empty()) {
-      if (TakePart()) continue;
-      if (unknown_word_.empty() || !has_clock_) return NotADate();
-      return absl::InvalidArgumentError(
-          "has a zone that is not known; write UTC or an offset such as +02:00");
-    }
-    const std::optional<int64_t> time_of_day = TimeOfDay(hour_, minute_, second_, ms_);
-    if (!time_of_day || !has_whole_date()) return NotADate();
-    const DateReadings readings = ReadingsAt(*time_of_day - offset_ms_.value_or(0));
-    if (readings.orders == 0) return NotADate();
-    return readings;
-  }
-
- private:
-  static absl::Status NotADate() {
-    return absl::InvalidArgumentError("is neither a date nor an epoch number");
-  }
-
-  bool has_whole_date() const { return count_ == (month_ == 0 ? 3 : 2); }
-
-  bool Take(std::string_view prefix) {
-    if (!rest_.starts_with(prefix)) return false;
-    rest_.remove_prefix(prefix.size());
-    return true;
-  }
-
-  std::string_view TakeWhile(bool (*is_wanted)(unsigned char)) {
-    const std::string_view run =
-        rest_.substr(0, std::ranges::find_if_not(rest_, is_wanted) - rest_.begin());
-    rest_.remove_prefix(run.size());
-    return run;
-  }
-  std::string_view TakeDigits() { return TakeWhile(absl::ascii_isdigit); }
-
-  bool TakePart() {
-    const char first = rest_.front();
-    if (absl::ascii_isdigit(first)) return TakeNumber();
-    if (absl::ascii_isalpha(first)) return TakeWord();
-    if (has_clock_ && (first == '+' || first == '-')) return TakeOffset();
-    if (!has_clock_ && has_whole_date() && Take(":")) return true;  // As web servers log it.
-    if (count_ == 1 && first == '.') is_dotted_ = true;
-    for (const char* separator : {" ", ",", "/", "-", ".", "_", "\u00a0", "\u202f"}) {
-      if (Take(separator)) return true;
-    }
-    return false;
-  }
-
-  bool TakeNumber() {
-    std::string_view digits = TakeDigits();
-    if (count_ == 0 && month_ == 0 && (digits.size() == 8 || digits.size() == 14)) {
-      numbers_ = {digits.substr(0, 4), digits.substr(4, 2), digits.substr(6, 2)};
-      count_ = 3;
-      digits.remove_prefix(8);
-      if (digits.empty()) return true;
-    }
-    if (has_whole_date() || (rest_.starts_with(':') && digits.size() <= 2))
-      return TakeClock(digits);
-    numbers_[count_++] = digits;
-    return true;
-  }
-
-  // As in 9:30, 09:30:15.250, 09.30.15 or 093015.
-  bool TakeClock(std::string_view digits) {
-    if (std::exchange(has_clock_, true)) return false;
-    bool has_seconds = digits.size() == 6;
-    if (has_seconds || digits.size() == 4) {
-      hour_ = SmallNumber(digits.substr(0, 2));
-      minute_ = SmallNumber(digits.substr(2, 2));
-      if (has_seconds) second_ = SmallNumber(digits.substr(4));
-    } else {
-      hour_ = DayOrMonthOf(digits);
-      const std::string_view separator = rest_.starts_with('.') ? "." : ":";
-      if (Take(separator)) minute_ = TakeTwoDigits();
-      has_seconds = Take(separator);
-      if (has_seconds) second_ = TakeTwoDigits();
-    }
-    if (has_seconds && rest_.size() > 1 && absl::ascii_isdigit(rest_[1]) &&
-        (Take(".") || Take(",")))
-      ms_ = SmallNumber(Cat(TakeDigits().substr(0, 3), "00").substr(0, 3));
-    return true;
-  }
-
-  int TakeTwoDigits() {
-    const std::string_view digits = TakeDigits();
-    return digits.size() == 2 ? SmallNumber(digits) : -1;
-  }
-
-  // As in +02, +0200 or +02:00.
-  bool TakeOffset() {
-    const int sign = rest_.starts_with('-') ? -1 : 1;
-    rest_.remove_prefix(1);
-    const std::string_view digits = TakeDigits();
-    const int hours = DayOrMonthOf(digits.size() == 4 ? digits.substr(0, 2) : digits);
-    int minutes = digits.size() == 4 ? SmallNumber(digits.substr(2)) : 0;
-    if (Take(":")) minutes = TakeTwoDigits();
-    const std::optional<int64_t> size = TimeOfDay(hours, minutes, 0, 0);
-    if (!size || offset_ms_) return false;
-    offset_ms_ = sign * *size;
-    return true;
-  }
-
-  bool TakeWord() {
-    const std::string_view word = TakeWhile(absl::ascii_isalpha);
-    if (const int month = NumberOfName(kMonthNames, word); month != 0)
-      return count_ < 2 && std::exchange(month_, month) == 0;
-    const bool is_dotted_half = (word == "a" || word == "p") && Take(".m");
-    if (is_dotted_half || word == "am" || word == "pm") {
-      if (!has_clock_ || hour_ < 1 || hour_ > 12) return false;
-      hour_ = hour_ % 12 + (word.starts_with('p') ? 12 : 0);
-      return true;
-    }
-    for (const char* filler : {"t", "z", "utc", "gmt", "at", "of", "st", "nd", "rd", "th"}) {
-      if (word == filler) return true;
-    }
-    // After an offset, as in Go's "+0200 CEST", a zone's name adds nothing.
-    if (NumberOfName(kWeekdayNames, word) != 0 || offset_ms_) return true;
-    unknown_word_ = word;
-    return false;
-  }
-
-  DateReadings ReadingsAt(int64_t after_midnight) const {
-    const auto& [a, b, c] = numbers_;
-    std::array<std::optional<Timestamp>, 3> days;
-    if (month_ == 0) {
-      days = {MidnightOf(YearOf(c), DayOrMonthOf(b), DayOrMonthOf(a)),
-              MidnightOf(YearOf(c), DayOrMonthOf(a), DayOrMonthOf(b)),
-              MidnightOf(YearOf(a), DayOrMonthOf(b), DayOrMonthOf(c))};
-    } else if (a.size() == 4) {
-      days[0] = MidnightOf(YearOf(a), month_, DayOrMonthOf(b));
-    } else {
-      days[0] = MidnightOf(YearOf(b), month_, DayOrMonthOf(a));
-    }
-    DateReadings readings = {.is_self_evident = month_ != 0 || a.size() == 4};
-    for (size_t order = 0; order < days.size(); ++order) {
-      readings.times[order] = days[order].value_or(0) + after_midnight;
-      if (days[order]) readings.orders |= 1U << order;
-    }
-    // Where dates have dots, the day comes first.
-    constexpr unsigned kDayFirst = 1U << static_cast<unsigned>(DateOrder::kDayFirst);
-    const bool is_day_first = is_dotted_ && (readings.orders & kDayFirst) != 0;
-    readings.usual_orders = is_day_first ? kDayFirst : readings.orders;
-    return readings;
-  }
-
-  std::string_view rest_;
-  std::array<std::string_view, 3> numbers_;
-  size_t count_ = 0;
-  int month_ = 0;  // If it was named.
-  bool is_dotted_ = false;
-  bool has_clock_ = false;
-  int hour_ = 0;
-  int minute_ = 0;
-  int second_ = 0;
-  int ms_ = 0;
-  std::optional<int64_t> offset_ms_;
-  std::string_view unknown_word_;
 };
+
+// Milliseconds after the date's midnight in UTC.
+std::optional<int64_t> ParseClock(DateParts parts) {
+  // In 2026-04-17_13-05, the end is no offset.
+  if (parts.clock.size() <= 2 && !parts.offset.empty()) return std::nullopt;
+  if (parts.clock.empty()) return 0;
+  std::ranges::replace(parts.clock, ',', '.');
+  if (parts.offset.size() == 2 || parts.offset.find(':') == 2) parts.offset.insert(1, "0");
+  const std::string text = Cat(parts.clock, " ", parts.offset.empty() ? "z" : parts.offset);
+  for (const char* format : kClockFormats) {
+    if (const std::optional<int64_t> ms = ParseTimeAs(Cat(format, " %Ez"), text)) return ms;
+  }
+  return std::nullopt;
+}
+
+DateReadings ReadingsOf(const DateParts& parts, int64_t after_midnight) {
+  const auto year = [](const std::string& digits) { return digits.size() == 2 ? "%y" : "%E4Y"; };
+  const std::string date =
+      parts.compact.empty() ? Cat(parts.first, "/", parts.second, "/", parts.third) : parts.compact;
+  const bool names_month = std::ranges::any_of(date, absl::ascii_isalpha);
+  // One for each DateOrder.
+  const std::array<std::string, 3> formats = {
+      Cat(names_month ? "%d/%b/" : "%d/%m/", year(parts.third)),
+      Cat(names_month ? "%b/%d/" : "%m/%d/", year(parts.third)),
+      !parts.compact.empty() ? "%E4Y%m%d"
+      : names_month          ? "%E4Y/%b/%d"
+                             : Cat(year(parts.first), "/%m/%d")};
+  DateReadings readings = {.is_self_evident =
+                               names_month || parts.first.size() == 4 || !parts.compact.empty()};
+  for (size_t order = 0; order < formats.size(); ++order) {
+    const std::optional<Timestamp> day = ParseTimeAs(formats[order], date);
+    readings.times[order] = day.value_or(0) + after_midnight;
+    if (day) readings.orders |= 1U << order;
+  }
+  // Where dates have dots, the day comes first.
+  constexpr unsigned kDayFirst = 1U << static_cast<unsigned>(DateOrder::kDayFirst);
+  const bool is_day_first = parts.separator.starts_with('.') && (readings.orders & kDayFirst) != 0;
+  readings.usual_orders = is_day_first ? kDayFirst : readings.orders;
+  return readings;
+}
 
 }  // namespace
 
@@ -258,8 +153,32 @@ std::optional<Timestamp> ParseUtcTime(std::string_view text) {
 }
 
 absl::StatusOr<DateReadings> ScanDate(std::string_view text) {
-  const std::string lower_case = absl::AsciiStrToLower(ToAbsl(text));
-  return DateScanner(lower_case).Scan();
+  std::string plain = absl::AsciiStrToLower(ToAbsl(text));
+  for (const char* format : kFullDateFormats) {
+    if (const auto time = ParseTimeAs(format, plain); time && !plain.starts_with('-'))
+      return DateReadings{
+          .times = {*time}, .orders = 1, .usual_orders = 1, .is_self_evident = true};
+  }
+  absl::StrReplaceAll({{"\u00a0", " "},
+                       {"\u202f", " "},
+                       {"a.m.", "am"},
+                       {"p.m.", "pm"},
+                       {"september", "sep"},
+                       {"sept", "sep"}},
+                      &plain);
+  if (plain.size() >= 14 && std::ranges::all_of(plain.substr(0, 14), absl::ascii_isdigit))
+    plain.insert(8, "t");
+  if (DateParts parts; parts.Split(plain)) {
+    if (!parts.zone_name.empty() && parts.offset.empty()) {
+      return absl::InvalidArgumentError(
+          "has a zone that is not known; write UTC or an offset such as +02:00");
+    }
+    if (const std::optional<int64_t> after_midnight = ParseClock(parts)) {
+      const DateReadings readings = ReadingsOf(parts, *after_midnight);
+      if (readings.orders != 0) return readings;
+    }
+  }
+  return absl::InvalidArgumentError("is neither a date nor an epoch number");
 }
 
 }  // namespace millrace

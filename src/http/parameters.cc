@@ -7,10 +7,10 @@
 #include <set>
 
 #include <absl/strings/numbers.h>
-#include <absl/time/time.h>
 
 #include "base/text.h"
 #include "base/text_scan.h"
+#include "base/time_text.h"
 
 namespace millrace {
 namespace {
@@ -39,9 +39,7 @@ std::optional<Timestamp> ParseApiTime(std::string_view text) {
   if (double seconds = 0; absl::SimpleAtod(ToAbsl(text), &seconds)) {
     return std::isfinite(seconds) ? std::optional(SecondsToTimestamp(seconds)) : std::nullopt;
   }
-  absl::Time time;
-  if (!absl::ParseTime(absl::RFC3339_full, ToAbsl(text), &time, nullptr)) return std::nullopt;
-  return absl::ToUnixMillis(time);
+  return ParseTimeAs("%Y-%m-%d%ET%H:%M:%E*S%Ez", text);
 }
 
 absl::StatusOr<Parameters> Parameters::FromQuery(const RequestView& request) {

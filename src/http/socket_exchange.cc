@@ -7,10 +7,10 @@
 #include <ctime>
 #include <utility>
 
-#include <absl/time/time.h>
 #include <boost/beast/http/status.hpp>
 
 #include "base/text.h"
+#include "base/time_text.h"
 
 namespace millrace {
 namespace {
@@ -20,8 +20,7 @@ const std::string& DateLine() {
   thread_local std::string line;
   if (const std::time_t now = std::time(nullptr); now != formatted_at) {
     formatted_at = now;
-    line = absl::FormatTime("Date: %a, %d %b %Y %H:%M:%S GMT\r\n", absl::FromTimeT(now),
-                            absl::UTCTimeZone());
+    line = FormatTimeAs("Date: %a, %d %b %Y %H:%M:%S GMT\r\n", now * 1000);
   }
   return line;
 }

@@ -5,6 +5,7 @@
 #include <absl/strings/str_format.h>
 
 #include "base/text.h"
+#include "base/time_text.h"
 #include "promql/go_text.h"
 
 namespace millrace {
@@ -52,8 +53,7 @@ std::string Word(Annotation kind, const std::string& subject) {
 
 std::string DescribeFix(const MonotonicityFix& fix, uint64_t samples) {
   const auto whole_seconds = [](Timestamp time) {
-    const std::string text = FormatTime(time / 1000 * 1000);
-    return text.substr(0, text.rfind('.')) + "Z";
+    return FormatTimeAs("%E4Y-%m-%dT%H:%M:%SZ", time / 1000 * 1000);
   };
   return Cat(", from buckets ", GoGeneralFloat(fix.lowest_bound), " to ",
              GoGeneralFloat(fix.highest_bound), ", with a max diff of ",

@@ -1,8 +1,7 @@
 #include "db/testing/simulation.h"
 
-#include <absl/time/time.h>
-
 #include "base/text.h"
+#include "base/time_text.h"
 #include "db/manifest.h"
 #include "db/testing/expectation.h"
 #include "db/testing/test_db.h"
@@ -352,8 +351,7 @@ class Simulation {
   absl::Status CreateSnapshot() {
     const bool skip_head = work_.OneIn(4);
     // A snapshot whose making is cut short may be there all the same, under this name.
-    const std::string name =
-        absl::FormatTime("%Y%m%dT%H%M%E3SZ", absl::FromUnixMillis(now()), absl::UTCTimeZone());
+    const std::string name = FormatTimeAs(kFileNameTimeFormat, now());
     if (ExpectedSnapshot& snapshot = snapshots_[name]; !skip_head)
       snapshot.contents = history_.live();
     MR_ASSIGN(const std::string made, db_->CreateSnapshot(skip_head));
