@@ -32,7 +32,8 @@ struct TextChoice {
     if (letter == 'M') options.date_order = DateOrder::kMonthFirst;
     if (letter == 'Y') options.date_order = DateOrder::kYearFirst;
     if (letter == '.' || letter == ',') options.decimal = letter;
-    if (letter == 'w') options.charset = Charset::kWindows1252;
+    if (letter == 'w') options.charset = "windows-1252";
+    if (letter == 'W') options.charset = "utf-16";
   }
 };
 

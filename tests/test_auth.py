@@ -61,7 +61,7 @@ def test_no_secret_reaches_the_log_or_a_status_route(guarded):
 
 
 def test_a_reload_revokes_at_once_and_a_bad_file_keeps_the_old(guarded, tmp_path):
-    (tmp_path / "token").write_bytes(b"\xef\xbb\xbfa-new-token-from-a-file\r\n")
+    (tmp_path / "token").write_bytes(b"a-new-token-from-a-file\r\n")
     renewed = {"bearer_tokens": {"new": {"token_file": "token", "rights": ["read"]}}}
     tries = [basic(), bearer(TOKENS["read"]), bearer("a-new-token-from-a-file")]
     with contextlib.closing(guarded.connect()) as connection:

@@ -25,8 +25,8 @@ void AddFileFlags(FlagGroup flags, ImportCommand& command) {
   flags.AddText("--date-order,--date_order", "dmy|mdy|ymd", parameters["date_order"],
                 "What a date such as 03/04/2026 means");
   flags.AddText("--decimal", "point|comma", parameters["decimal"], "The decimal mark of values");
-  flags.AddText("--charset", "utf-8|windows-1252", parameters["charset"],
-                "The encoding of a text without a byte-order mark");
+  flags.AddText("--charset", "NAME", parameters["charset"],
+                "The encoding of text that is not UTF-8, such as utf-16 or windows-1252");
   flags.AddSwitch("--strict", command.strict,
                   "Stop at a breach of OpenMetrics 1.0, or at a last CSV line without its end");
 }

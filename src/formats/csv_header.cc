@@ -51,8 +51,7 @@ absl::StatusOr<CsvHeader> FindCsvHeader(std::string_view text, const ImportOptio
     }
   }
   if (!is_binary) return fault;
-  return absl::InvalidArgumentError(
-      "this is not text; save a workbook or an archive's file as CSV");
+  return absl::InvalidArgumentError(ToAbsl(kNotText));
 }
 
 std::string CsvColumnOfLabel(std::string_view name) {

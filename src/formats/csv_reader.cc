@@ -16,7 +16,7 @@ namespace millrace {
 namespace {
 
 constexpr std::string_view kNotUtf8 =
-    " is not UTF-8; save the file as UTF-8, or set charset to windows-1252";
+    " is not UTF-8; save the file as UTF-8, or set charset, for example to windows-1252";
 
 class CsvReader {
  public:

@@ -64,7 +64,7 @@ class ExpositionReader {
       return FaultInLine(lines_.number(), "it has no line end, so it may have been cut short");
     }
     if (line.starts_with('#')) {
-      if (!parser_.ParseComment(line, comment_)) return RefuseLine();
+      if (!parser_.ParseComment(line, comment_)) return RefuseLine(line);
       AddComment();
       return absl::OkStatus();
     }
@@ -74,12 +74,14 @@ class ExpositionReader {
     const std::optional<uint32_t> known = memo_.Find(start);
     if (known && parser_.ParseAfterSeries(line.substr(start.size()), sample_))
       return AddSample(*known);
-    if (!parser_.ParseSample(line, sample_)) return RefuseLine();
+    if (!parser_.ParseSample(line, sample_)) return RefuseLine(line);
     return AddSample(memo_.Add(sample_.series_text, sample_.labels));
   }
 
-  absl::Status RefuseLine() {
-    importer_.Refuse(lines_.number(), [this] { return parser_.fault(); });
+  absl::Status RefuseLine(std::string_view line) {
+    importer_.Refuse(lines_.number(), [this, line] {
+      return line.find('\0') != line.npos ? std::string(kNotText) : parser_.fault();
+    });
     return absl::OkStatus();
   }
 

@@ -8,14 +8,20 @@
 
 namespace millrace {
 
-absl::StatusOr<LineReader> LineReader::Decoding(ByteSource& in, Charset charset,
+absl::StatusOr<LineReader> LineReader::Decoding(ByteSource& in, const std::string& charset,
                                                 MemoryBudget* memory) {
-  MR_ASSIGN(std::unique_ptr<ByteSource> decoded, DecodedToUtf8(in, charset));
-  LineReader lines(*decoded, memory);
-  lines.decoded_ = std::move(decoded);
+  LineReader lines(in, memory);
+  if (!charset.empty() && !EqualsInAnyCase(charset, "utf-8")) {
+    MR_ASSIGN(lines.decoded_, DecodedToUtf8(in, charset));
+    lines.in_ = lines.decoded_.get();
+  }
   while (!lines.ended_ && lines.status_.ok() && lines.rest_.size() < kLookAheadBytes)
     lines.ReadMore();
   MR_TRY(lines.status_);
+  // Excel starts UTF-8 with U+FEFF. It must not become part of a name, as itself or garbled.
+  if (lines.rest_.starts_with("\ufeff")) lines.rest_.remove_prefix(3);
+  if (lines.decoded_ != nullptr && lines.rest_.starts_with("ï»¿"))
+    return absl::InvalidArgumentError("the file is marked as UTF-8; leave charset unset");
   lines.returns_end_lines_ = lines.rest_.find('\n') == std::string_view::npos &&
                              lines.rest_.find('\r') != std::string_view::npos;
   if (lines.returns_end_lines_) std::ranges::replace(lines.buffer_, '\r', '\n');

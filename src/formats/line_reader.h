@@ -18,9 +18,9 @@ class LineReader {
 
   // Takes the bytes as they are. `in` must outlive the reader.
   explicit LineReader(ByteSource& in, MemoryBudget* memory = nullptr) : in_(&in), lease_(memory) {}
-  // Also takes text as other systems save it: see DecodedToUtf8(). A carriage return ends a line
-  // only in a text without any line feed.
-  static absl::StatusOr<LineReader> Decoding(ByteSource& in, Charset charset,
+  // Reads text in `charset`, which is UTF-8 if empty. A carriage return ends a line only in a text
+  // without any line feed.
+  static absl::StatusOr<LineReader> Decoding(ByteSource& in, const std::string& charset,
                                              MemoryBudget* memory = nullptr);
 
   // After Decoding() and before Next(): the start of the text, up to the end of a line.
@@ -72,6 +72,11 @@ inline std::string_view TrimBlanks(std::string_view text) {
 
 // The start of `text`, in quotes, for a message.
 std::string QuoteStart(std::string_view text);
+
+// The cause to give for input that cannot be parsed and has NUL bytes.
+inline constexpr std::string_view kNotText =
+    "this is not text in the expected charset; for UTF-16 set charset to utf-16, and save a "
+    "workbook or an archive's file as CSV";
 
 // InvalidArgument: "line 3: cause".
 absl::Status FaultInLine(uint64_t line, std::string_view cause);

@@ -1,14 +1,15 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
-#include "storage/import.h"
+#include "base/byte_stream.h"
 
 namespace millrace {
 
-// What `in` holds, as UTF-8 without a byte-order mark. UTF-16 is known by its first bytes; anything
-// else is taken to be in `charset`. Half a surrogate pair becomes a byte that is not UTF-8, so that
-// its line is refused. `in` must outlive the result.
-absl::StatusOr<std::unique_ptr<ByteSource>> DecodedToUtf8(ByteSource& in, Charset charset);
+// Converts `in` from `charset`, a name that iconv knows, to UTF-8. An unknown name, or bytes that
+// are not text in that charset, are InvalidArgument. `in` must outlive the result.
+absl::StatusOr<std::unique_ptr<ByteSource>> DecodedToUtf8(ByteSource& in,
+                                                          const std::string& charset);
 
 }  // namespace millrace

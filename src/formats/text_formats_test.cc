@@ -129,8 +129,6 @@ TEST(CsvImport, ReadsOneTableHoweverItWasSaved) {
            plain,
            "\xef\xbb\xbf" + plain,
            Gzipped(plain.substr(0, 9)) + Gzipped(plain.substr(9)),
-           AsUtf16(u"\ufeffcity\ttimestamp\tvalue\r\nZü€😀\t0\t1,5\r\n", false),
-           AsUtf16(u"city,timestamp,value\nZü€😀,0,1.5", true),
            "city,timestamp,value\rZü€😀,0,1.5\r"s,
            "sep=;\nMy \"data, 2026\n;;\ncity;TimeStamp;VALUE;;\n\n;;;;\nZü€😀;0;1,5;;\n\x1a"s,
            "city , timestamp , value\n \"Zü€😀\" , 0 , \"1,5\"\n# the end\n"s,
@@ -143,6 +141,41 @@ TEST(CsvImport, ReadsOneTableHoweverItWasSaved) {
   ExpectOutcomes(ImportAnyText, cases);
 }
 
+TEST(TextImport, ReadsTheGivenCharsetOrNamesTheCause) {
+  const auto in = [](const char* charset) {
+    return ImportOptions{.metric = "m", .charset = charset};
+  };
+  const std::string head = "a,timestamp,value\n";
+  const std::u16string table = u"a\ttimestamp\tvalue\r\nZü€😀\t0\t1,5\r\n";
+  const std::string stored = "m{a=\"Zü€😀\"} 1.5 @0; ";
+  // Long enough for characters to straddle the converter's buffers.
+  std::u16string many = table;
+  for (int i = 0; i < 5000; ++i) many += u"Zü€😀\t0\t1,5\r\n";
+  const std::vector<TextCase> cases = {
+      {AsUtf16(u"\ufeff" + many, false), stored, in("utf-16")},
+      {AsUtf16(u"\ufeff" + table, true), stored, in("UTF-16")},
+      {AsUtf16(u"\ufeff" + table, false), stored, in("utf-16le")},
+      {AsUtf16(table, true), stored, in("utf-16be")},
+      {head + "\x80\xfc,0,1\n", "m{a=\"€ü\"} 1 @0; ", in("windows-1252")},
+      {head + "\xcc\xe8\xf0,0,1\n", "m{a=\"Мир\"} 1 @0; ", in("windows-1251")},
+      {head + "\x93\x8c\x8b\x9e,0,1\n", "m{a=\"東京\"} 1 @0; ", in("cp932")},
+      // This converter holds a letter back until it knows that no accent follows.
+      {"timestamp,value,a\n0,1,\xf9", "m{a=\"ש\"} 1 @0; ", in("windows-1255")},
+      {AsUtf16(u"\ufeff" + table, false), "set charset to utf-16"},
+      {AsUtf16(table, true), "set charset to utf-16"},
+      {AsUtf16(u"\ufeffa\xd800,", false), "stop: byte 5 does not start a whole", in("utf-16")},
+      {AsUtf16(u"\ufeffa", false) + "x", "stop: byte 5 does not start a whole", in("utf-16")},
+      {head + "\x81,0,1\n", "stop: byte 19 does not start a whole", in("windows-1252")},
+      {"\xef\xbb\xbf" + head, "stop: the file is marked as UTF-8", in("windows-1252")},
+      {head, "stop: unknown charset \"klingon\"", in("klingon")},
+      {head, "stop: unknown charset", in("ascii//IGNORE")}};
+  ExpectOutcomes(ImportCsv, cases);
+  ExpectOutcomes(ImportAnyText, cases);
+  ExpectOutcomes(ImportPrometheusText,
+                 {{AsUtf16(u"\ufeffa 1 5\n", false), "a 1 @5; ", in("utf-16")},
+                  {AsUtf16(u"\ufeffa 1 5\n", false), "!1 this is not text in the expected"}});
+}
+
 TEST(CsvImport, NamesTheLineAndTheCauseOfAFault) {
   const std::string head = "a,timestamp,value\n";
   ExpectOutcomes(
@@ -153,11 +186,6 @@ TEST(CsvImport, NamesTheLineAndTheCauseOfAFault) {
        {head + "x,0,1\n\"y,0,1\nz,0,1\n", "@0; stop: line 3: a quote is never closed"},
        {head + "x,0,12%\n", "!2 the value \"12%\" is not a number"},
        {head + "\x80\xfc,0,1\n", "set charset"},
-       {head + "\x80\xfc,0,1\n",
-        "m{a=\"€ü\"} 1 @0; ",
-        {.metric = "m", .charset = Charset::kWindows1252}},
-       {AsUtf16(u"a,timestamp,value\n\xd800,0,1\n", false), "is not UTF-8"},
-       {AsUtf16(u"a,timestamp,value\n", false) + "x", "ends inside a character"},
        {Gzipped(head).substr(0, 20), "the gzip data is cut short"},
        {head, "stop: line 1: no column is named __name__; set metric", {}},
        {"Title\nwhen;value\n", "line 2: no column is named \"timestamp\"; set time_column"},
@@ -201,16 +229,31 @@ TEST(CsvImport, ReadsTheUsualSpellingsOfATime) {
   };
   const Timestamp day = 1'776'384'000'000;  // 2026-04-17.
   add(day, {"2026-04-17", "2026/4/17", "17/04/2026", "4/17/26", "17.4.26", "20260417", "17-Apr-26",
-            "April 17th, 2026", "17 Apr 2026 12:00 AM"});
+            "April 17th, 2026", "17 Apr 2026 12:00 AM", "17APR2026", "2026-Apr-17", "2026. 4. 17.",
+            "Friday, 17th of April 2026", "2026-04-17 UTC", "4/17/2026 12 am"});
   add(day + 13 * kHourMs + 5 * kMinuteMs,
       {"2026-04-17 13:05", "2026-04-17T13:05:00Z", "2026-04-17T15:05:00+02:00", "20260417130500",
        "2026-04-17 07:35:00-0530", "20260417T130500Z", "4/17/2026 1:05:00\u202fp.m.",
        "17.04.2026, 13.05", "Fri, 17 Apr 2026 13:05:00 GMT", "Fri Apr 17 13:05:00 UTC 2026",
-       "2026-04-17 15:05:00 +0200 CEST", "17/Apr/2026:13:05:00 +0000", "1776431100",
+       "2026-04-17 15:05:00 +0200 CEST", "17/Apr/2026:13:05:00 +0000", "2026-04-17 15:05 GMT+2",
+       "2026-04-17 18:35 +5:30", "2026-04-17_1305", "April 17, 2026 at 1:05pm", "1776431100",
        "1,776,431,100"});
   add(day + 250, {"2026-04-17 00:00:00.250", "2026-04-17T00:00:00,25", "2026-04-17 00:00:00.2509Z",
                   "1776384000.2499999", "1776384000,25", "1776384000250", "1776384000250.0",
                   "1776384000250999", "1776384000250999999"});
+  ExpectOutcomes(ImportCsv, cases);
+}
+
+TEST(CsvImport, RefusesWhatOnlyResemblesADate) {
+  std::vector<TextCase> cases;
+  for (const char* text :
+       {"04/2012", "Apr 2012", "Apr 17 13:05:00", "1/2/3", "17/04/202", "2026-04-17 13.5",
+        "2026-04-17 105", "2026-04-17_13-05", "2026-04-17 13:05 PM", "2026-04-17 24:00",
+        "31 Apr 2026", "-026-04-17T13:05:00+02:00", "infinite-future",
+        "Fri Apr 17 13:05:00 CET 2026"}) {
+    cases.push_back({Cat("timestamp;value\n", text, ";1"), "!2 the time"});
+  }
+  cases.push_back({"timestamp;value\n2026-04-17T13:05:00.1\0+02:00;1"s, "!2 the time"});
   ExpectOutcomes(ImportCsv, cases);
 }
 

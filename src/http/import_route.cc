@@ -61,9 +61,6 @@ absl::Status GetTextOptions(const Parameters& parameters, ImportOptions& options
                                {"ymd", DateOrder::kYearFirst}},
                               options.date_order));
   MR_TRY(GetChoice<char>(parameters, "decimal", {{"point", '.'}, {"comma", ','}}, options.decimal));
-  MR_TRY(GetChoice<Charset>(parameters, "charset",
-                            {{"utf-8", Charset::kUtf8}, {"windows-1252", Charset::kWindows1252}},
-                            options.charset));
   MR_ASSIGN(options.strict, parameters.GetBool("strict"));
   return absl::OkStatus();
 }
@@ -78,9 +75,10 @@ absl::StatusOr<ImportPlan> PlanImport(const RequestView& request) {
                                  .time_column = std::string(parameters.Get("time_column")),
                                  .value_column = std::string(parameters.Get("value_column")),
                                  .default_time = SystemClock().NowMs()}};
-  const std::string_view charset = MediaTypeParameter(content_type, "charset");
-  if (EqualsInAnyCase(charset, "windows-1252") || EqualsInAnyCase(charset, "iso-8859-1"))
-    plan.options.charset = Charset::kWindows1252;
+  std::string_view charset = parameters.Get("charset");
+  if (charset.empty()) charset = MediaTypeParameter(content_type, "charset");
+  // As in browsers: text with this label often has the euro sign and quotes of Windows.
+  plan.options.charset = EqualsInAnyCase(charset, "iso-8859-1") ? "windows-1252" : charset;
   MR_TRY(GetTextOptions(parameters, plan.options));
   if (const std::string_view name = parameters.Get("format"); !name.empty()) {
     MR_ASSIGN(plan.format, FindImportFormat(name));

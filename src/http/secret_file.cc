@@ -32,7 +32,6 @@ absl::StatusOr<std::string> ReadSecretFile(const std::string& path) {
 
 std::string_view TrimSecret(std::string_view text) {
   constexpr std::string_view kBlanks = " \t\r\n";
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
   return text.substr(0, text.find_last_not_of(kBlanks) + 1);
 }

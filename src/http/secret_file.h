@@ -11,7 +11,7 @@ namespace millrace {
 // when someone has mistaken one setting for the other.
 absl::StatusOr<std::string> ReadSecretFile(const std::string& path);
 
-// A one-line secret without the blanks and the byte-order mark that editors put around it.
+// A one-line secret without the blanks that editors put around it.
 std::string_view TrimSecret(std::string_view text);
 
 }  // namespace millrace

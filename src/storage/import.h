@@ -21,7 +21,6 @@ namespace millrace {
 
 enum class EpochUnit : uint8_t { kSeconds, kMilliseconds, kMicroseconds, kNanoseconds };
 enum class DateOrder : uint8_t { kDayFirst, kMonthFirst, kYearFirst };
-enum class Charset : uint8_t { kUtf8, kWindows1252 };
 
 // Each is set by the request parameter of the same name. Empty means that none was given.
 struct ImportOptions {
@@ -32,9 +31,9 @@ struct ImportOptions {
   bool times_are_spreadsheet_days = false;  // time_unit=days, for CSV.
   std::optional<DateOrder> date_order;
   std::optional<char> decimal;  // '.' or ','.
-  Charset charset = Charset::kUtf8;
-  bool strict = false;         // Hold OpenMetrics to every rule, and CSV to its last line end.
-  Timestamp default_time = 0;  // For a sample without a time: the time of the request.
+  std::string charset;          // A name that iconv knows. By default UTF-8.
+  bool strict = false;          // Hold OpenMetrics to every rule, and CSV to its last line end.
+  Timestamp default_time = 0;   // For a sample without a time: the time of the request.
   // Where input that must be whole to be read may wait. If empty, the system's temporary folder.
   std::string spool_dir;
   // Pays for a long line, a large frame or an expanded batch. Null has no limit.
