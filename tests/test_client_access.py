@@ -1,7 +1,10 @@
-"""The credentials, certificates and redirects of import, export and query."""
+"""The credentials, certificates, redirects and proxies of import, export and query."""
 
 import contextlib
 import http.server
+import select
+import socket
+import socketserver
 import ssl
 import threading
 
@@ -72,14 +75,24 @@ def test_the_server_must_prove_its_name(start, ca):
     query = ["query", f"--url=https://{server.address}", "1"]
     trusting = [*query, f"--tls.ca-file={ca.cert}"]
     assert "local issuer" in failure(*query, "--tls.server-name=a.example.com")
-    assert "IP address mismatch" in failure(*trusting)
-    assert "hostname mismatch" in failure(*trusting, "--tls.server-name=b.example.com")
+    assert "matches target host name '127.0.0.1'" in failure(*trusting)
+    assert "matches target host name 'b.example.com'" in failure(
+        *trusting, "--tls.server-name=b.example.com"
+    )
     assert run_millrace(*trusting, "--tls.server-name=a.example.com").returncode == 0
     assert run_millrace(*query, "--tls.insecure-skip-verify").returncode == 0
 
 
+def test_ssl_cert_file_names_the_cas_unless_a_flag_does(start, ca, monkeypatch):
+    server = start_secured(start, ca.folder, ca.tls())
+    query = ["query", f"--url=https://{server.address}", "1"]
+    monkeypatch.setenv("SSL_CERT_FILE", str(ca.cert))
+    assert run_millrace(*query).returncode == 0
+    assert "local issuer" in failure(*query, f"--tls.ca-file={ca.issue('other')[0]}")
+
+
 def test_a_mistake_is_named_and_shows_no_secret(server, ca):
-    url = f"--url=http://{server.address}"
+    url, secure = f"--url=http://{server.address}", f"--url=https://{server.address}"
     for cause, flags in {
         "may not hold a user name": [f"--url=http://alice:hunter2@{server.address}"],
         "--bearer-token-file: cannot read": [url, "--bearer-token-file=hunter2"],
@@ -87,7 +100,8 @@ def test_a_mistake_is_named_and_shows_no_secret(server, ca):
         "MILLRACE_PASSWORD": [url, "--username=alice"],
         "begins with https://": [url, f"--tls.ca-file={ca.cert}"],
         "go together": [url, f"--tls.cert-file={ca.cert}"],
-        "does not speak TLS": [f"--url=https://{server.address}"],
+        "private key": [secure, f"--tls.cert-file={ca.cert}", f"--tls.key-file={ca.cert}"],
+        "does not speak TLS": [secure],
     }.items():
         said = failure("query", "1", *flags)
         assert cause in said and "hunter2" not in said
@@ -157,3 +171,96 @@ def test_a_redirect_that_would_do_harm_is_an_error(ca, command, status, location
     with web_server(ca, answer) as home:
         said = failure(*command, f"--url={home.url}", f"--tls.ca-file={ca.cert}")
     assert cause in said and "hunter2" not in said
+
+
+@contextlib.contextmanager
+def tcp_server(handle):
+    """Calls `handle(socket)` for each connection. Gives its address."""
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), lambda s, *_: handle(s)) as listener:
+        threading.Thread(target=listener.serve_forever, args=(0.02,)).start()
+        try:
+            yield f"127.0.0.1:{listener.server_address[1]}"
+        finally:
+            listener.shutdown()
+
+
+@pytest.mark.parametrize(
+    "answer, cause",
+    [
+        (None, "the server was silent for 300ms"),
+        (b"", "no reply from"),
+        (b"SSH-2.0-OpenSSH\r\n", "is not HTTP/1"),
+        (b"HTTP/1.1 200 OK\r\nContent-Le", "no reply from"),
+        (b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nshort", "broke off"),
+        (b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n", "broke off"),
+    ],
+)
+def test_a_broken_reply_is_an_error_that_names_the_cause(answer, cause):
+    def handle(client):
+        client.recv(65536)
+        client.recv(1) if answer is None else client.sendall(answer)
+
+    with tcp_server(handle) as address:
+        flags = ["--timeout=300ms"] if answer is None else []
+        assert cause in failure("export", "--format=csv", f"--url={address}", *flags)
+
+
+# Too long for DNS, so no test can reach another machine by it.
+REMOTE = "x" * 64 + ".invalid"
+
+
+@contextlib.contextmanager
+def proxy(monkeypatch, variables, server):
+    """Sets `variables` to a proxy that leads only to `server`. Gives the heads that it saw."""
+    heads = []
+
+    def handle(client):
+        head = client.recv(65536)
+        heads.append(head.decode())
+        with socket.create_connection(("127.0.0.1", server.address.split(":")[1])) as upstream:
+            if head.startswith(b"CONNECT"):
+                client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            else:
+                upstream.sendall(head.replace(f"http://{REMOTE}".encode(), b"", 1))
+            other = {client: upstream, upstream: client}
+            with contextlib.suppress(ConnectionError):
+                while data := (ready := select.select(other, [], [])[0][0]).recv(65536):
+                    other[ready].sendall(data)
+
+    with tcp_server(handle) as address:
+        for name in ["http_proxy", "https_proxy", "all_proxy", "no_proxy"]:
+            monkeypatch.delenv(name, raising=False)
+            monkeypatch.delenv(name.upper(), raising=False)
+        for name in variables:
+            monkeypatch.setenv(name, f"http://{address}")
+        yield heads
+
+
+@pytest.mark.parametrize("variable", ["http_proxy", "HTTP_PROXY", "ALL_PROXY"])
+def test_only_a_remote_host_goes_through_the_proxy(server, monkeypatch, variable):
+    with proxy(monkeypatch, [variable], server) as heads:
+        for local in [server.address, server.address.replace("127.0.0.1", "localhost")]:
+            assert run_millrace("query", f"--url={local}", "1").returncode == 0
+        assert heads == []
+        assert "42" in run_millrace("query", f"--url={REMOTE}", "6 * 7").stdout
+        monkeypatch.setenv("NO_PROXY", ".invalid")
+        assert "Could not resolve host" in failure("query", f"--url={REMOTE}", "1")
+    assert [head.split()[:2] for head in heads] == [["POST", f"http://{REMOTE}/api/v1/query"]]
+
+
+def test_a_proxy_sees_no_credential_of_an_https_request(start, ca, monkeypatch):
+    server = start_secured(start, ca.folder, {**ca.tls("DNS:a.example.com"), **AUTH})
+    query = ["query", f"--url=https://{REMOTE}", f"--tls.ca-file={ca.cert}", "6 * 7"]
+    monkeypatch.setenv("MILLRACE_BEARER_TOKEN", TOKENS["read"])
+    with proxy(monkeypatch, ["HTTPS_PROXY"], server) as heads:
+        assert "42" in run_millrace(*query[:-1], "--tls.insecure-skip-verify", "6 * 7").stdout
+        assert "no alternative certificate" in failure(*query)
+    assert len(heads) == 2
+    for head in heads:
+        assert head.startswith(f"CONNECT {REMOTE}:443 ") and "Authorization" not in head
+
+
+def test_a_bad_proxy_url_shows_no_password(monkeypatch):
+    monkeypatch.setenv("http_proxy", "http://me:hunter2@127.0.0.1:port")
+    said = failure("query", f"--url={REMOTE}", "1")
+    assert "proxy" in said and "hunter2" not in said

@@ -20,8 +20,8 @@ absl::Status ExportBlocks(const ExportCommand& command, HttpClient& client) {
       PosixFileSystem(), SystemClock(), command.output,
       {.duration_ms = command.block_duration_ms,
        .start_times = command.keep_start_times ? ChunkStarts::kKept : ChunkStarts::kDropped});
-  MR_TRY(StartExport(command, "chunks", client));
-  MR_TRY(Annotate(writer.AppendFrames(client), "no block was written"));
+  MR_ASSIGN(const auto reply, StartExport(command, "chunks", client));
+  MR_TRY(Annotate(writer.AppendFrames(*reply), "no block was written"));
   MR_ASSIGN(const std::vector<PromBlockMeta> blocks, writer.Finish());
   for (const PromBlockMeta& block : blocks) {
     std::cout << block.ulid << ' ' << FormatTime(block.range.min) << " to "

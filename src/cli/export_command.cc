@@ -23,9 +23,9 @@ bool WantsArrowFolder(const ExportCommand& command) {
 }
 
 absl::Status ExportToArrowFolder(const ExportCommand& command, HttpClient& client) {
-  MR_TRY(StartExport(command, "arrow", client));
+  MR_ASSIGN(const auto reply, StartExport(command, "arrow", client));
   MR_TRY(MakeDirs(PosixFileSystem(), command.output));
-  return SplitByMetric(client, command.output, [&](const std::string& name, const ExportJob& job) {
+  return SplitByMetric(*reply, command.output, [&](const std::string& name, const ExportJob& job) {
     MR_ASSIGN(const std::unique_ptr<OutputFile> file,
               OutputFile::Open(JoinPath(command.output, name)));
     MR_TRY(WriteArrowFile(job, *file));
@@ -46,10 +46,10 @@ absl::Status ExportToFile(const ExportCommand& command, const DataFormat& format
                           HttpClient& client) {
   constexpr size_t kPieceBytes = 256 << 10;
   MR_ASSIGN(const std::unique_ptr<OutputFile> file, OutputFile::Open(command.output));
-  MR_TRY(StartExport(command, format.name, client));
+  MR_ASSIGN(const auto reply, StartExport(command, format.name, client));
   ByteBuffer piece;
   while (true) {
-    const absl::StatusOr<size_t> size = client.ReadFully({piece.Room(kPieceBytes), kPieceBytes});
+    const absl::StatusOr<size_t> size = reply->ReadFully({piece.Room(kPieceBytes), kPieceBytes});
     MR_TRY(Annotate(size.status(), "the export is incomplete, and the server's log may say why"));
     if (*size == 0) return file->Commit();
     MR_TRY(file->Write({piece.data(), *size}));
@@ -58,8 +58,9 @@ absl::Status ExportToFile(const ExportCommand& command, const DataFormat& format
 
 }  // namespace
 
-absl::Status StartExport(const ExportCommand& command, std::string_view format,
-                         HttpClient& client) {
+absl::StatusOr<std::unique_ptr<ClientReply>> StartExport(const ExportCommand& command,
+                                                         std::string_view format,
+                                                         HttpClient& client) {
   std::string target = "/api/v1/export";
   for (const std::string& selector : command.selectors) AddParameter(target, "match[]", selector);
   if (command.selectors.empty()) AddParameter(target, "match[]", R"({__name__!=""})");
@@ -67,10 +68,10 @@ absl::Status StartExport(const ExportCommand& command, std::string_view format,
   AddParameter(target, "end", command.end);
   AddParameter(target, "format", format);
   if (command.lossy) AddParameter(target, "lossy", "true");
-  MR_ASSIGN(const ClientReply reply, client.Send({.target = target}));
-  if (reply.status == 200) return absl::OkStatus();
-  MR_ASSIGN(const std::string body, client.ReadBody());
-  return absl::UnknownError(ParseServerReply(reply.status, body).error);
+  MR_ASSIGN(std::unique_ptr<ClientReply> reply, client.Send({.target = target}));
+  if (reply->status == 200) return reply;
+  MR_ASSIGN(const std::string body, reply->ReadBody());
+  return absl::UnknownError(ParseServerReply(reply->status, body).error);
 }
 
 ExitCode RunExport(const ExportCommand& command) {

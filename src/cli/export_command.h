@@ -23,8 +23,10 @@ struct ExportCommand {
   bool keep_start_times = false;
 };
 
-// Asks the server for the command's selection in `format`. After that, `client` reads the data.
-absl::Status StartExport(const ExportCommand& command, std::string_view format, HttpClient& client);
+// Asks the server for the command's selection in `format`. The reply gives the data.
+absl::StatusOr<std::unique_ptr<ClientReply>> StartExport(const ExportCommand& command,
+                                                         std::string_view format,
+                                                         HttpClient& client);
 
 ExitCode RunExport(const ExportCommand& command);
 

@@ -86,9 +86,9 @@ uint64_t FrameUploader::piece_samples() const {
 void FrameUploader::StartOverIfLost(Timestamp end, ResumeFile& resume) {
   std::string body;
   for (RetryPauses pauses(patience_ms_);;) {
-    const absl::StatusOr<ClientReply> head = client_.Send({.target = "/api/v1/status/store"});
-    if (!head.ok()) return;
-    body = client_.ReadBody().value_or("");
+    const auto head = client_.Send({.target = "/api/v1/status/store"}).value_or(nullptr);
+    if (head == nullptr) return;
+    body = head->ReadBody().value_or("");
     if (!MayPassLater(head->status)) break;
     if (!pauses.Wait(absl::UnavailableError(ParseServerReply(head->status, body).error))) return;
   }
@@ -114,16 +114,16 @@ absl::StatusOr<ServerReply> FrameUploader::Upload(std::string_view frames, uint6
 }
 
 absl::StatusOr<ServerReply> FrameUploader::Post(std::string_view frames) {
-  MR_ASSIGN(const ClientReply head, client_.Send({.method = "POST",
-                                                  .target = "/api/v1/import",
-                                                  .headers = {{"Content-Type", kPromFramesType}},
-                                                  .body = frames}));
+  MR_ASSIGN(const auto head, client_.Send({.method = "POST",
+                                           .target = "/api/v1/import",
+                                           .headers = {{"Content-Type", kPromFramesType}},
+                                           .body = frames}));
   has_answered_ = true;
-  MR_ASSIGN(const std::string body, client_.ReadBody());
-  ServerReply reply = ParseServerReply(head.status, body);
-  if (reply.error.empty() || head.status == 400) return reply;
-  return MayPassLater(head.status) ? absl::UnavailableError(reply.error)
-                                   : absl::UnknownError(reply.error);
+  MR_ASSIGN(const std::string body, head->ReadBody());
+  ServerReply reply = ParseServerReply(head->status, body);
+  if (reply.error.empty() || head->status == 400) return reply;
+  return MayPassLater(head->status) ? absl::UnavailableError(reply.error)
+                                    : absl::UnknownError(reply.error);
 }
 
 }  // namespace millrace

@@ -111,11 +111,11 @@ class FileImport {
     ProgressBar bar;
     const auto show = [&](size_t bytes) { bar.Show(sent_bytes_ += bytes, total_bytes_); };
     MR_ASSIGN(const std::unique_ptr<InputFile> file, InputFile::Open(path, show));
-    MR_ASSIGN(const ClientReply head, client_.Send({.method = "POST",
-                                                    .target = ImportTarget(command_, path),
-                                                    .streamed_body = file.get()}));
-    MR_ASSIGN(const std::string body, client_.ReadBody());
-    return ParseServerReply(head.status, body);
+    MR_ASSIGN(const auto reply, client_.Send({.method = "POST",
+                                              .target = ImportTarget(command_, path),
+                                              .streamed_body = file.get()}));
+    MR_ASSIGN(const std::string body, reply->ReadBody());
+    return ParseServerReply(reply->status, body);
   }
 
   const ImportCommand& command_;

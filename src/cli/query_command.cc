@@ -60,13 +60,13 @@ PlotStyle StyleOfTerminal() {
 absl::Status AskAndPrint(const QueryCommand& command, std::string_view target, HttpClient& client) {
   // As a form, since a query may be longer than a URL may.
   const std::string path(TakeUntil(target, '?'));
-  MR_ASSIGN(const ClientReply reply,
+  MR_ASSIGN(const auto reply,
             client.Send({.method = "POST",
                          .target = path,
                          .headers = {{"Content-Type", "application/x-www-form-urlencoded"}},
                          .body = target}));
-  MR_ASSIGN(const std::string body, client.ReadBody());
-  MR_ASSIGN(const QueryAnswer answer, ParseQueryAnswer(reply.status, body));
+  MR_ASSIGN(const std::string body, reply->ReadBody());
+  MR_ASSIGN(const QueryAnswer answer, ParseQueryAnswer(reply->status, body));
   if (command.format == QueryFormat::kJson) {
     std::cout << EscapeControls(body, /*in_json=*/true) << '\n';
   } else if (command.format == QueryFormat::kCsv) {

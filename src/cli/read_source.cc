@@ -30,7 +30,8 @@ absl::StatusOr<ReadSource> ReadSource::Create(ClientOptions options) {
 
 absl::StatusOr<ReadForm> ReadSource::Ask(const Selector& selector, TimeRange range) {
   const std::string body = EncodeReadRequest(selector, range);
-  const absl::StatusOr<ClientReply> head =
+  reply_ = nullptr;  // Frees its connection for this request.
+  absl::StatusOr<std::unique_ptr<ClientReply>> head =
       client_->Send({.method = "POST",
                      .target = target_,
                      .headers = {{"Content-Type", "application/x-protobuf"},
@@ -41,17 +42,18 @@ absl::StatusOr<ReadForm> ReadSource::Ask(const Selector& selector, TimeRange ran
   if (!head.ok())
     return has_answered_ ? head.status() : absl::FailedPreconditionError(head.status().message());
   has_answered_ = true;
-  if (head->status != 200) return Refusal(*head);
-  const std::string_view type = MediaType(head->content_type);
+  reply_ = *std::move(head);
+  if (reply_->status != 200) return Refusal(*reply_);
+  const std::string_view type = MediaType(reply_->content_type);
   if (EqualsInAnyCase(type, "application/x-streamed-protobuf")) return ReadForm::kStreamedChunks;
   if (EqualsInAnyCase(type, "application/x-protobuf")) return ReadForm::kSamples;
   return absl::FailedPreconditionError(
       Cat("the source answered with the type ", Quote(type), ", which is not remote read's"));
 }
 
-absl::Status ReadSource::Refusal(const ClientReply& head) {
+absl::Status ReadSource::Refusal(ClientReply& head) {
   std::string start(300, '\0');
-  start.resize(client_->ReadFully(start).value_or(0));
+  start.resize(head.ReadFully(start).value_or(0));
   absl::StripAsciiWhitespace(&start);
   const std::string message = Cat("the source answered ", head.status, ": ", Quote(start));
   if (MayPassLater(head.status)) return absl::UnavailableError(message);

@@ -18,12 +18,13 @@ class ReadSource {
   // Asks for a selection, whose bytes reply() then gives. The error says what may help:
   // Unavailable, to wait; OutOfRange, a shorter range; any other, nothing.
   absl::StatusOr<ReadForm> Ask(const Selector& selector, TimeRange range);
-  ByteSource& reply() { return *client_; }
+  ByteSource& reply() { return *reply_; }
 
  private:
-  absl::Status Refusal(const ClientReply& head);
+  static absl::Status Refusal(ClientReply& head);
 
   std::unique_ptr<HttpClient> client_;
+  std::unique_ptr<ClientReply> reply_;
   std::string target_;
   bool has_answered_ = false;
 };

@@ -20,12 +20,6 @@ absl::StatusOr<size_t> Channel::Receive(std::span<char> out) {
   return absl::UnavailableError(std::generic_category().message(errno));
 }
 
-bool Channel::HasInput() {
-  if (tls_ != nullptr) return tls_->HasInput();
-  pollfd watched = {.fd = socket_, .events = POLLIN};
-  return poll(&watched, 1, 0) > 0;
-}
-
 Outgoing::Outgoing(Channel& channel, std::initializer_list<std::string_view> texts)
     : socket_(channel.socket()) {
   MR_CHECK(texts.size() <= kMostTexts);

@@ -26,8 +26,6 @@ class Channel {
 
   // Returns 0 if nothing has come yet: then wait for the socket. OutOfRange is the orderly end.
   absl::StatusOr<size_t> Receive(std::span<char> out);
-  // Whether Receive() would give bytes or an error.
-  bool HasInput();
 
  private:
   const int socket_;

@@ -29,30 +29,36 @@ struct ClientRequest {
   ByteSource* streamed_body = nullptr;
 };
 
-struct ClientReply {
+// A reply whose head has come. Read() gives the body as it arrives, and fails if it is cut short.
+// For one thread at a time.
+class ClientReply : public ByteSource {
+ public:
   int status = 0;
   std::string content_type;
+
+  // The rest of the body.
+  absl::StatusOr<std::string> ReadBody();
 };
 
 // Adds name=value to the query of `target`, escaped. Leaves out an empty value.
 void AddParameter(std::string& target, std::string_view name, std::string_view value);
 
-// A blocking HTTP/1.1 client of one server, for one thread. It keeps its connection between
-// requests. A network fault is Unavailable, and the next request connects again.
+// A blocking HTTP/1.1 client of one server, on libcurl. Thread-safe: each open reply has its own
+// connection, which returns to a pool when the reply is destroyed. A network error is Unavailable,
+// and a TLS error PermissionDenied.
 //
 // It follows a redirect if that keeps the method, the body can be sent again, and TLS is not given
 // up. Credentials and the client's certificate go only to the URL's own scheme, host and port.
-class HttpClient : public ByteSource {
+// It honours the proxy variables, except for the hosts of HttpUrl::IsLocal().
+class HttpClient {
  public:
   // Returns InvalidArgument for a bad URL or credential. Does not connect yet.
   static absl::StatusOr<std::unique_ptr<HttpClient>> Create(const ClientOptions& options);
+  virtual ~HttpClient() = default;
 
-  // Returns when the reply's head has come, of any status. Read() then gives its body, and fails
-  // if that is cut short. A reply that comes early ends the sending.
-  virtual absl::StatusOr<ClientReply> Send(const ClientRequest& request) = 0;
-
-  // The rest of the reply's body.
-  absl::StatusOr<std::string> ReadBody();
+  // Returns when the reply's head has come, of any status, and uses `request` no longer. The client
+  // must outlive the reply.
+  virtual absl::StatusOr<std::unique_ptr<ClientReply>> Send(const ClientRequest& request) = 0;
 };
 
 }  // namespace millrace

@@ -8,7 +8,6 @@
 
 #include "base/text.h"
 #include "http/secret_file.h"
-#include "http/tls_context.h"
 
 namespace millrace {
 namespace {
@@ -71,35 +70,23 @@ absl::StatusOr<std::string> AuthorizationOf(const ClientAccess& access) {
 
 }  // namespace
 
-absl::StatusOr<ClientIdentity> ClientIdentity::Load(const ClientAccess& access, bool home_has_tls) {
-  ClientIdentity identity;
-  MR_ASSIGN(identity.authorization_, AuthorizationOf(access));
-  identity.server_name_ = access.server_name;
-
-  ClientTlsConfig tls = {.verifies_server = !access.insecure_skip_verify};
-  MR_ASSIGN(tls.authorities, ReadAccessFile(access, access.ca_file, "tls.ca-file"));
-  MR_ASSIGN(tls.certificate, ReadAccessFile(access, access.cert_file, "tls.cert-file"));
-  MR_ASSIGN(tls.key, ReadAccessFile(access, access.key_file, "tls.key-file"));
-  if (tls.certificate.empty() != tls.key.empty()) {
+absl::StatusOr<ClientIdentity> ClientIdentity::Load(const ClientAccess& access, bool has_tls) {
+  ClientIdentity identity = {.server_name = access.server_name,
+                             .verifies_server = !access.insecure_skip_verify};
+  MR_ASSIGN(identity.authorization, AuthorizationOf(access));
+  MR_ASSIGN(identity.authorities, ReadAccessFile(access, access.ca_file, "tls.ca-file"));
+  MR_ASSIGN(identity.certificate, ReadAccessFile(access, access.cert_file, "tls.cert-file"));
+  MR_ASSIGN(identity.key, ReadAccessFile(access, access.key_file, "tls.key-file"));
+  if (identity.certificate.empty() != identity.key.empty()) {
     return absl::InvalidArgumentError(Cat(AccessFlag(access, "tls.cert-file"), " and ",
                                           AccessFlag(access, "tls.key-file"), " go together"));
   }
-  identity.authorities_ = tls.authorities;
-  if (home_has_tls) {
-    MR_ASSIGN(identity.at_home_, TlsContext::ForClient(tls));
-  } else if (!tls.authorities.empty() || !tls.certificate.empty()) {
+  if (!has_tls && (!identity.authorities.empty() || !identity.certificate.empty())) {
     // Whoever gives these expects TLS, and would otherwise send a secret in the clear.
     return absl::InvalidArgumentError(
         Cat("the flags ", AccessFlag(access, "tls.*"), " need a URL that begins with https://"));
   }
   return identity;
-}
-
-absl::StatusOr<std::shared_ptr<const TlsContext>> ClientIdentity::TlsElsewhere() {
-  if (elsewhere_ == nullptr) {
-    MR_ASSIGN(elsewhere_, TlsContext::ForClient({.authorities = authorities_}));
-  }
-  return elsewhere_;
 }
 
 }  // namespace millrace

@@ -1,13 +1,10 @@
 #pragma once
 
-#include <memory>
 #include <string>
 
 #include "base/status.h"
 
 namespace millrace {
-
-class TlsContext;
 
 // Where a client finds its credentials, and whom it trusts. No secret is a flag's value, since any
 // user of the machine can read those.
@@ -27,26 +24,16 @@ struct ClientAccess {
   bool insecure_skip_verify = false;  // --tls.insecure-skip-verify
 };
 
-// What a ClientAccess names, read and checked. "Home" is the server that it is meant for.
-class ClientIdentity {
- public:
-  static absl::StatusOr<ClientIdentity> Load(const ClientAccess& access, bool home_has_tls);
+// What a ClientAccess names, read from its files and variables.
+struct ClientIdentity {
+  static absl::StatusOr<ClientIdentity> Load(const ClientAccess& access, bool has_tls);
 
-  // The header's value; empty if there is no credential.
-  const std::string& authorization() const { return authorization_; }
-  const std::string& server_name() const { return server_name_; }
-
-  // Only if it has TLS.
-  absl::StatusOr<std::shared_ptr<const TlsContext>> TlsAtHome() const { return at_home_; }
-  // Trusts the same CAs, always checks the server, and shows no certificate.
-  absl::StatusOr<std::shared_ptr<const TlsContext>> TlsElsewhere();
-
- private:
-  std::string authorization_;
-  std::string server_name_;
-  std::string authorities_;
-  std::shared_ptr<const TlsContext> at_home_;
-  std::shared_ptr<const TlsContext> elsewhere_;
+  std::string authorization;  // The header's value; empty if there is no credential.
+  std::string authorities;    // PEM; empty for the system's.
+  std::string certificate;    // PEM; may be empty, with the key.
+  std::string key;
+  std::string server_name;
+  bool verifies_server = true;
 };
 
 }  // namespace millrace

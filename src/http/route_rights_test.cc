@@ -79,10 +79,10 @@ class RouteTable : public ::testing::Test {
 
   int Ask(const Entry& entry, const std::string& authorization, std::vector<HeaderView> more = {}) {
     if (!authorization.empty()) more.push_back({"Authorization", authorization});
-    const ClientReply reply =
+    const auto reply =
         Must(client_->Send({.method = entry.method, .target = entry.path, .headers = more}));
-    EXPECT_OK(client_->ReadBody());
-    return reply.status;
+    EXPECT_OK(reply->ReadBody());
+    return reply->status;
   }
 
   Api api_{ApiOptions(), 1};

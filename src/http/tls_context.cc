@@ -69,13 +69,13 @@ absl::Status UseIdentity(SSL_CTX* context, const std::string& certificate, const
 }
 
 // As in Go, each of these is trusted by itself, whether or not it is a root.
-absl::Status TrustAuthorities(SSL_CTX* context, const std::string& pem, bool name_to_clients) {
+absl::Status TrustAuthorities(SSL_CTX* context, const std::string& pem) {
   MR_ASSIGN(const auto authorities, ParseCertificates(pem, "the CA file"));
   X509_STORE* store = SSL_CTX_get_cert_store(context);
   X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);
   for (const auto& authority : authorities) {
     if (X509_STORE_add_cert(store, authority.get()) != 1 ||
-        (name_to_clients && SSL_CTX_add_client_CA(context, authority.get()) != 1)) {
+        SSL_CTX_add_client_CA(context, authority.get()) != 1) {
       return SetupFault("cannot use the CA file");
     }
   }
@@ -182,25 +182,10 @@ absl::StatusOr<std::shared_ptr<const TlsContext>> TlsContext::ForServer(
 
   const ClientCertificateRules& clients = config.clients;
   if (!clients.requested) return context;
-  if (!clients.authorities.empty()) MR_TRY(TrustAuthorities(native, clients.authorities, true));
+  if (!clients.authorities.empty()) MR_TRY(TrustAuthorities(native, clients.authorities));
   SSL_CTX_set_verify(
       native, SSL_VERIFY_PEER | (clients.required ? SSL_VERIFY_FAIL_IF_NO_PEER_CERT : 0), nullptr);
   SSL_CTX_set_cert_verify_callback(native, VerifyClient, context.get());
-  return context;
-}
-
-absl::StatusOr<std::shared_ptr<const TlsContext>> TlsContext::ForClient(
-    const ClientTlsConfig& config) {
-  auto context = std::make_shared<TlsContext>(ClientCertificateRules());
-  SSL_CTX* native = context->native();
-  if (!config.certificate.empty()) MR_TRY(UseIdentity(native, config.certificate, config.key));
-  if (!config.verifies_server) return context;
-  SSL_CTX_set_verify(native, SSL_VERIFY_PEER, nullptr);
-  if (!config.authorities.empty()) {
-    MR_TRY(TrustAuthorities(native, config.authorities, false));
-  } else if (SSL_CTX_set_default_verify_paths(native) != 1) {
-    return SetupFault("cannot read the system's CAs");
-  }
   return context;
 }
 

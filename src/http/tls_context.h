@@ -11,18 +11,10 @@ struct ssl_ctx_st;
 
 namespace millrace {
 
-struct ClientTlsConfig {
-  std::string authorities;  // PEM; empty for the system's.
-  std::string certificate;  // PEM; may be empty, with the key.
-  std::string key;
-  bool verifies_server = true;
-};
-
 // The certificates and settings that TLS sessions start from. Immutable. No error shows a key.
 class TlsContext {
  public:
   static absl::StatusOr<std::shared_ptr<const TlsContext>> ForServer(const ServerTlsConfig& config);
-  static absl::StatusOr<std::shared_ptr<const TlsContext>> ForClient(const ClientTlsConfig& config);
 
   explicit TlsContext(ClientCertificateRules clients);
   TlsContext(const TlsContext&) = delete;

@@ -79,21 +79,6 @@ std::unique_ptr<TlsSession> TlsSession::Accept(std::shared_ptr<const TlsContext>
   return session;
 }
 
-std::unique_ptr<TlsSession> TlsSession::Connect(std::shared_ptr<const TlsContext> context,
-                                                int socket, const std::string& server) {
-  auto session = std::make_unique<TlsSession>(std::move(context), socket);
-  SSL* ssl = session->ssl_;
-  SSL_set_connect_state(ssl);
-  X509_VERIFY_PARAM* expected = SSL_get0_param(ssl);
-  if (X509_VERIFY_PARAM_set1_ip_asc(expected, server.c_str()) == 1) return session;
-  X509_VERIFY_PARAM_set_hostflags(expected, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-  if (server.empty() || X509_VERIFY_PARAM_set1_host(expected, server.data(), server.size()) != 1 ||
-      SSL_set_tlsext_host_name(ssl, server.c_str()) != 1) {
-    session->end_ = absl::PermissionDeniedError(Cat("TLS: ", Quote(server), " is not a name"));
-  }
-  return session;
-}
-
 absl::StatusOr<bool> TlsSession::Handshake() {
   const std::lock_guard lock(mutex_);
   MR_TRY(end_);
@@ -120,16 +105,6 @@ absl::StatusOr<size_t> TlsSession::Receive(std::span<char> out) {
   }
   if (total == 0) MR_TRY(end_);
   return total;
-}
-
-bool TlsSession::HasInput() {
-  const std::lock_guard lock(mutex_);
-  if (!end_.ok()) return true;
-  ERR_clear_error();
-  char byte = 0;
-  const int result = SSL_peek(ssl_, &byte, 1);
-  if (result <= 0) NoteOutcome(result);
-  return result > 0 || !end_.ok();
 }
 
 bool TlsSession::has_buffered_input() const {

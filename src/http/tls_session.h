@@ -21,9 +21,6 @@ class TlsContext;
 class TlsSession {
  public:
   static std::unique_ptr<TlsSession> Accept(std::shared_ptr<const TlsContext> context, int socket);
-  // `server` is the name or the address that the server's certificate must have.
-  static std::unique_ptr<TlsSession> Connect(std::shared_ptr<const TlsContext> context, int socket,
-                                             const std::string& server);
 
   TlsSession(std::shared_ptr<const TlsContext> context, int socket);
   TlsSession(const TlsSession&) = delete;
@@ -36,9 +33,8 @@ class TlsSession {
   // InvalidArgument means that the peer speaks plain HTTP, and PermissionDenied that TLS failed.
   absl::StatusOr<bool> Handshake();
 
-  // As Channel's calls.
+  // As Channel::Receive().
   absl::StatusOr<size_t> Receive(std::span<char> out);
-  bool HasInput();
   // Whether Receive() may give something though the socket is not readable.
   bool has_buffered_input() const;
 

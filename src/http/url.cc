@@ -1,22 +1,51 @@
 #include "http/url.h"
 
+#include <arpa/inet.h>
+
 #include <algorithm>
-#include <charconv>
-#include <cstdint>
+#include <memory>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/strip.h>
+#include <curl/curl.h>
 
 #include "base/text.h"
-#include "base/text_scan.h"
-#include "http/message.h"
 
 namespace millrace {
 namespace {
 
-// The scheme of `text`, or empty if it has none.
-std::string_view SchemeOf(std::string_view text) {
-  const size_t end = text.find("://");
-  return end != text.npos && end < text.find_first_of("/?#") ? text.substr(0, end) : "";
+// Reads `text`, which may be relative to `base` if that is not empty.
+absl::StatusOr<HttpUrl> ResolveUrl(const std::string& base, const std::string& text) {
+  const std::unique_ptr<CURLU, void (*)(CURLU*)> parsed(curl_url(), curl_url_cleanup);
+  const auto set = [&](const std::string& whole) {
+    return curl_url_set(parsed.get(), CURLUPART_URL, whole.c_str(), 0) == CURLUE_OK;
+  };
+  const auto get = [&](CURLUPart part, unsigned flags = 0) {
+    char* value = nullptr;
+    curl_url_get(parsed.get(), part, &value, flags);
+    return TakeCurlText(value);
+  };
+  const bool is_url = (base.empty() || set(base)) && set(text);
+  const std::string scheme = get(CURLUPART_SCHEME);
+  if (!is_url || (scheme != "http" && scheme != "https") || !get(CURLUPART_USER).empty() ||
+      !get(CURLUPART_PASSWORD).empty() ||
+      !std::ranges::all_of(text + get(CURLUPART_HOST), absl::ascii_isgraph)) {
+    return absl::InvalidArgumentError(
+        absl::StrContains(text, '@')
+            ? "a URL may not hold a user name or a password"
+            : Cat(Quote(text), " is not a URL of the form http://HOST:PORT or https://HOST:PORT"));
+  }
+  HttpUrl url = {.is_https = scheme == "https",
+                 .authority = absl::AsciiStrToLower(get(CURLUPART_HOST)),
+                 .port = get(CURLUPART_PORT, CURLU_DEFAULT_PORT),
+                 .path = get(CURLUPART_PATH),
+                 .query = get(CURLUPART_QUERY)};
+  if (const std::string zone = get(CURLUPART_ZONEID); !zone.empty())
+    url.authority.insert(url.authority.size() - 1, "%25" + zone);
+  url.host = std::string(absl::StripSuffix(absl::StripPrefix(url.authority, "["), "]"));
+  if (!get(CURLUPART_PORT).empty()) url.authority += ":" + url.port;
+  return url;
 }
 
 std::string_view WithoutEndSlashes(std::string_view path) {
@@ -25,47 +54,31 @@ std::string_view WithoutEndSlashes(std::string_view path) {
 
 }  // namespace
 
-absl::StatusOr<HttpUrl> HttpUrl::Parse(std::string_view text) {
-  const auto bad = [text] {
-    if (text.find('@') != text.npos) {
-      return absl::InvalidArgumentError("a URL may not hold a user name or a password");
-    }
-    return absl::InvalidArgumentError(
-        Cat(Quote(text), " is not a URL of the form http://HOST:PORT or https://HOST:PORT"));
-  };
-  if (!std::ranges::all_of(text, absl::ascii_isgraph)) return bad();
-  HttpUrl url;
-  std::string_view rest = text.substr(0, text.find('#'));
-  if (const std::string_view scheme = SchemeOf(rest); !scheme.empty()) {
-    url.is_https = EqualsInAnyCase(scheme, "https");
-    if (!url.is_https && !EqualsInAnyCase(scheme, "http")) return bad();
-    rest.remove_prefix(scheme.size() + 3);
-  }
-  const std::string_view place = TakeUntil(rest, '?');
-  url.query = rest;
-  url.authority = absl::AsciiStrToLower(ToAbsl(place.substr(0, place.find('/'))));
-  url.path = place.substr(url.authority.size());
+std::string TakeCurlText(char* text) {
+  const std::unique_ptr<char, void (*)(void*)> owner(text, curl_free);
+  return text != nullptr ? text : "";
+}
 
-  std::string_view host = url.authority;
-  uint16_t port = url.is_https ? 443 : 80;
-  if (const size_t colon = host.rfind(':'); colon != host.npos && !host.ends_with(']')) {
-    const auto [end, fault] = std::from_chars(host.begin() + colon + 1, host.end(), port);
-    if (fault != std::errc() || end != host.end()) return bad();
-    host = host.substr(0, colon);
-  }
-  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
-  if (host.empty() || host.find_first_of("@\\\"'[]") != host.npos) return bad();
-  url.host = host;
-  url.port = Cat(port);
-  return url;
+absl::StatusOr<HttpUrl> HttpUrl::Parse(std::string_view text) {
+  return ResolveUrl("", Cat(text.find("://") == text.npos ? "http://" : "", text));
 }
 
 absl::StatusOr<HttpUrl> HttpUrl::Follow(std::string_view location) const {
-  if (!SchemeOf(location).empty()) return Parse(location);
-  if (location.starts_with("//")) return Parse(Cat(is_https ? "https:" : "http:", location));
-  if (location.starts_with('/')) return Parse(Cat(origin(), location));
-  if (location.starts_with('?')) return Parse(Cat(origin(), path, location));
-  return Parse(Cat(origin(), path.substr(0, path.rfind('/')), "/", location));
+  return ResolveUrl(ToString(), std::string(location));
+}
+
+bool HttpUrl::IsLocal() const {
+  const std::string name(absl::StripSuffix(host.substr(0, host.find('%')), "."));
+  if (name == "localhost" || name.ends_with(".localhost")) return true;
+  in6_addr address = {};
+  const std::string as_ipv6 = absl::StrContains(name, ':') ? name : "::ffff:" + name;
+  if (inet_pton(AF_INET6, as_ipv6.c_str(), &address) != 1) return false;
+  if (IN6_IS_ADDR_V4MAPPED(&address)) {
+    const uint32_t ipv4 = ntohl(address.s6_addr32[3]);
+    return ipv4 == 0 || ipv4 >> 24 == 127 || ipv4 >> 16 == (169 << 8 | 254);
+  }
+  return IN6_IS_ADDR_LOOPBACK(&address) || IN6_IS_ADDR_LINKLOCAL(&address) ||
+         IN6_IS_ADDR_UNSPECIFIED(&address);
 }
 
 absl::Status NormalizeWebRoot(std::string& external_url, std::string& route_prefix) {
@@ -78,7 +91,7 @@ absl::Status NormalizeWebRoot(std::string& external_url, std::string& route_pref
     }
     const absl::StatusOr<HttpUrl> url = HttpUrl::Parse(external_url);
     MR_TRY(Annotate(url.status(), "--web.external-url"));
-    if (SchemeOf(external_url).empty() ||
+    if (!absl::StrContains(external_url, "://") ||
         external_url.find_first_of("?#\"'") != external_url.npos) {
       return absl::InvalidArgumentError(
           "--web.external-url must be as in https://example.com/millrace, with no query or quote");

@@ -10,10 +10,10 @@ namespace millrace {
 // An http or https URL, with the scheme and the host in lower case.
 struct HttpUrl {
   bool is_https = false;
-  std::string authority;  // The host and the port, as written.
+  std::string authority;  // The host, and the port if it was written.
   std::string host;       // An IPv6 address is without its brackets.
   std::string port;
-  std::string path;  // Empty, or begins with a slash.
+  std::string path;  // Begins with a slash.
   std::string query;
 
   // Without a scheme it is http. A fragment is dropped. An error never shows a password.
@@ -26,7 +26,15 @@ struct HttpUrl {
     return is_https == other.is_https && host == other.host && port == other.port;
   }
   std::string origin() const { return (is_https ? "https://" : "http://") + authority; }
+  std::string ToString() const { return origin() + path + (query.empty() ? "" : "?") + query; }
+
+  // Whether the host is localhost, or a loopback, link-local or unspecified address. A proxy would
+  // reach another machine by these. Looks no name up.
+  bool IsLocal() const;
 };
+
+// Copies and frees a string that libcurl has allocated. Null gives an empty one.
+std::string TakeCurlText(char* text);
 
 // Checks --web.external-url, and removes the slashes at its end. Makes `route_prefix` empty or as
 // in "/a/b"; by default it is the URL's path.

@@ -31,9 +31,9 @@ TEST(HttpUrl, AnOriginIsTheSchemeTheHostAndThePort) {
 }
 
 TEST(HttpUrl, RefusesWhatIsNoUrlAndNeverShowsAPassword) {
-  for (const char* text : {"", "ftp://a", "http://", "http://a:", "http://a:65536", "http://a b",
-                           "http://a\\.b", "http://me:hunter2@a", "me:hunter2@a:1",
-                           "http://me:hunter2/x@a", "http://me:hunter2 x@a"}) {
+  for (const char* text : {"", "ftp://a", "http://", "http://a:65536", "http://a b", "http://a\\.b",
+                           "http://me:hunter2@a", "me:hunter2@a:1", "http://me:hunter2/x@a",
+                           "http://me:hunter2 x@a"}) {
     const absl::Status status = HttpUrl::Parse(text).status();
     EXPECT_TRUE(absl::IsInvalidArgument(status)) << text;
     EXPECT_THAT(std::string(status.message()), Not(HasSubstr("hunter2")));
@@ -50,6 +50,20 @@ TEST(HttpUrl, FollowsEachFormOfLocation) {
   EXPECT_EQ(follow("/z?to=http://b"), "https://a:1/z to=http://b");
   EXPECT_EQ(follow("z"), "https://a:1/x/z ");
   EXPECT_EQ(follow("?r"), "https://a:1/x/y r");
+}
+
+TEST(HttpUrl, LoopbackAndLinkLocalHostsAreLocalInEverySpelling) {
+  for (const char* host :
+       {"localhost", "LocalHost.", "a.localhost", "127.0.0.1", "127.9.8.7:1", "127.1", "0x7f000001",
+        "0.0.0.0", "169.254.0.1", "169.254.255.255", "[::1]", "[0:0::1]:1", "[::]", "[fe80::1]",
+        "[FEBF::1%25eth0]", "[::ffff:127.0.0.1]", "[::ffff:a9fe:1]"}) {
+    EXPECT_TRUE(Must(HttpUrl::Parse(host)).IsLocal()) << host;
+  }
+  for (const char* host : {"example.com", "localhost.example.com", "notlocalhost", "128.0.0.1",
+                           "127.0.0.1.example.com", "169.253.0.1", "169.255.0.1", "10.0.0.1",
+                           "[fec0::1]", "[2001:db8::1]", "[::ffff:10.0.0.1]"}) {
+    EXPECT_FALSE(Must(HttpUrl::Parse(host)).IsLocal()) << host;
+  }
 }
 
 TEST(WebRoot, ThePrefixIsTheExternalPathUnlessItIsGiven) {
