@@ -411,4 +411,5 @@ def test_the_manual_s_moves_work_as_written(start, server, folder, tmp_path):
 
     (tmp_path / "new").mkdir()
     follow("Back to Prometheus", PROMETHEUS_DATA=tmp_path / "new")
-    assert held_by(start(kind="prometheus", data=tmp_path / "new")) == everything
+    back = history(0, 1, 2) | history(0, 1, cluster="us")
+    assert held_by(start(kind="prometheus", data=tmp_path / "new")) == back

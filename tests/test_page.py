@@ -76,6 +76,11 @@ def test_a_retention_in_its_grace_period(server):
     play(f"http://{server.address}/", "tests/retention.spec.ts")
 
 
+def test_a_pair_that_is_not_joined(server):
+    store(server, *(series("up", (END, 1.0), replica=name) for name in "ab"))
+    play(f"http://{server.address}/", "tests/pair.spec.ts")
+
+
 def test_under_a_prefix_and_with_a_password(start, tmp_path):
     server = start_secured(start, tmp_path, AUTH, "--web.route-prefix=/a/b")
     text = [f'room_celsius{{room="{room}"}} 1 {END}\n' for room in "xyz"] + [f"up 1 {NOW}\n"]

@@ -28,15 +28,16 @@ def test_a_bad_flag_is_named(tmp_path, flag):
     assert result.returncode != 0 and flag.partition("=")[0] in result.stderr
 
 
-def test_the_start_up_line_shows_the_entries_to_paste_with_the_real_port(start):
+def test_the_start_up_line_shows_the_entry_to_paste_with_the_real_port(start):
     server = start("--web.listen-address=127.0.0.1:0", "--log.format=json", wait=False)
-    wait_until(lambda: "read_recent" in server.log())
+    wait_until(lambda: "remote_write" in server.log())
     lines = [json.loads(line) for line in server.log().splitlines()]
     server.port = int(lines[0]["address"].rpartition(":")[2])
     api = f"http://{server.address}/api/v1"
     write = f"remote_write: [{{url: '{api}/write', send_native_histograms: true}}]"
     assert lines[-1]["write"] == write
-    assert lines[-1]["read"] == f"remote_read: [{{url: '{api}/read', read_recent: true}}]"
+    assert lines[-1]["url"] == f"http://{server.address}" and "Grafana" in lines[-1]["msg"]
+    assert "remote_read" not in server.log()
     store(server, SENT)
 
 

@@ -58,14 +58,13 @@ def test_vmalert_fires_an_alert_and_writes_recorded_series_back(server, tmp_path
             vmalert.kill()
 
 
-def test_a_pair_with_one_killed_for_a_while_gives_single_counts_and_no_gap(start):
-    server = start("--query.replica-label=replica")
+def test_a_pair_with_one_killed_for_a_while_gives_single_counts_and_no_gap(start, server):
     node = start("--collector.disable-defaults", kind="node-exporter")
     queue = {"batch_send_deadline": "100ms", "max_shards": 1}
 
     def start_replica(name):
         config = {
-            "global": {"scrape_interval": "500ms", "external_labels": {"replica": name}},
+            "global": {"scrape_interval": "500ms", "external_labels": {"prometheus_replica": name}},
             "scrape_configs": [{"job_name": "n", "static_configs": [{"targets": [node.address]}]}],
             "remote_write": [
                 {"url": f"http://{server.address}/api/v1/write", "queue_config": queue}
@@ -75,7 +74,7 @@ def test_a_pair_with_one_killed_for_a_while_gives_single_counts_and_no_gap(start
         return start(kind="prometheus", config=text)
 
     def await_scrapes(name, after_s):
-        matchers = [("__name__", "=", "up"), ("replica", "=", name)]
+        matchers = [("__name__", "=", "up"), ("prometheus_replica", "=", name)]
         wait_until(lambda: stored(server, matchers, (int(after_s * 1000), 2**62)))
 
     first, _ = start_replica("a"), start_replica("b")

@@ -112,6 +112,7 @@ class ArrowFileList final : public SeriesList {
   std::unique_ptr<SeriesCursor> NewCursor() const override {
     return std::make_unique<ArrowFileCursor>(index_, series_, range_);
   }
+  bool MayHaveLabel(std::string_view name) const override { return index_.HasLabelColumn(name); }
 
  private:
   const ArrowFileIndex& index_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <vector>
@@ -40,6 +41,9 @@ class ArrowFileIndex {
   std::unique_ptr<SeriesList> Select(std::span<const Matcher> selector, TimeRange range) const;
   // Sorted.
   std::vector<std::string_view> Metrics() const;
+  bool HasLabelColumn(std::string_view name) const {
+    return std::ranges::find(layout_.labels, name, &LabelColumn::name) != layout_.labels.end();
+  }
   // From the first sample to the last.
   TimeRange range() const { return range_; }
 

@@ -35,6 +35,7 @@ class WatchedList final : public SeriesList {
   std::unique_ptr<SeriesCursor> NewCursor() const override {
     return std::make_unique<WatchedCursor>(list_->NewCursor(), watch_);
   }
+  bool MayHaveLabel(std::string_view name) const override { return list_->MayHaveLabel(name); }
 
  private:
   const std::unique_ptr<SeriesList> list_;

@@ -1,6 +1,7 @@
 #include "cli/client_flags.h"
 
 #include "cli/access_flags.h"
+#include "storage/dropped_labels.h"
 
 namespace millrace {
 namespace {
@@ -100,6 +101,15 @@ void AddExportFlags(CLI::App& exporting, ExportCommand& command) {
   output.AddText("--format", "arrow|arrow-file|csv|openmetrics|blocks", command.format,
                  "By default by the extension");
   output.AddSwitch("--lossy", command.lossy, "Leave out what the format cannot hold");
+  FlagGroup labels(exporting, "Labels");
+  labels.AddSwitch("--dedup", command.dedup, "Join the replicas of a pair, as queries do");
+  labels.AddRepeated("--drop-label", "NAME[=VALUE]",
+                     "Remove a label; may be repeated. Replicas are joined, and any other series "
+                     "that would become equal are refused",
+                     [&](const std::string& text) {
+                       command.dropped_labels.push_back(text);
+                       return DroppedLabel::Parse(text).status();
+                     });
   FlagGroup blocks(exporting, "Prometheus blocks");
   blocks.Add("--block-duration", kPositiveDuration, command.block_duration_ms,
              "The span of a block: a multiple of 2h");

@@ -22,6 +22,20 @@
 namespace millrace {
 namespace {
 
+// The last one first, as CLI11 wants them. It would take the argument after `--flag=` for the
+// value, so the flag whose empty value has a meaning gets that as an argument of its own.
+std::vector<std::string> ArgumentsToParse(int argc, const char* const* argv) {
+  std::vector<std::string> arguments;
+  for (int i = argc - 1; i > 0; --i) {
+    if (std::string_view(argv[i]) == "--query.replica-label=") {
+      arguments.insert(arguments.end(), {"", "--query.replica-label"});
+    } else {
+      arguments.emplace_back(argv[i]);
+    }
+  }
+  return arguments;
+}
+
 // As /api/v1/status/flags shows them.
 std::map<std::string, std::string> FlagValues(const CLI::App& command) {
   std::map<std::string, std::string> values;
@@ -165,7 +179,7 @@ int RunCommandLine(int argc, const char* const* argv) {
   const CLI::App& manual = AddManualCommand(app, reference);
   const CLI::App& completion = AddCompletionCommand(app, reference);
   try {
-    app.parse(argc, argv);
+    app.parse(ArgumentsToParse(argc, argv));
   } catch (const CLI::ParseError& error) {
     return ReportParseError(app, error);
   }

@@ -68,6 +68,8 @@ absl::StatusOr<std::unique_ptr<ClientReply>> StartExport(const ExportCommand& co
   AddParameter(target, "end", command.end);
   AddParameter(target, "format", format);
   if (command.lossy) AddParameter(target, "lossy", "true");
+  if (command.dedup) AddParameter(target, "dedup", "true");
+  for (const std::string& label : command.dropped_labels) AddParameter(target, "drop_label", label);
   MR_ASSIGN(std::unique_ptr<ClientReply> reply, client.Send({.target = target}));
   if (reply->status == 200) return reply;
   MR_ASSIGN(const std::string body, reply->ReadBody());

@@ -18,6 +18,8 @@ struct ExportCommand {
   std::string format;  // Empty: by the output's extension.
   std::string output = "-";
   bool lossy = false;
+  bool dedup = false;
+  std::vector<std::string> dropped_labels;  // Each NAME or NAME=VALUE.
   // For Prometheus blocks. The default span is one that Prometheus compacts into.
   int64_t block_duration_ms = 18 * kHourMs;
   bool keep_start_times = false;

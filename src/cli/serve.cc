@@ -77,10 +77,12 @@ absl::StatusOr<std::unique_ptr<ArrowFolder>> OpenArrowFolder(const std::string& 
 }
 
 void AnnounceReady(const Server& server) {
-  const std::string api = server.url() + "/api/v1/";
-  Log(LogLevel::kInfo, "ready; add these two entries to prometheus.yml",
-      {{"write", Cat("remote_write: [{url: '", api, "write', send_native_histograms: true}]")},
-       {"read", Cat("remote_read: [{url: '", api, "read', read_recent: true}]")}});
+  Log(LogLevel::kInfo,
+      "ready; add the write entry to prometheus.yml, and give Grafana the URL as a Prometheus "
+      "data source",
+      {{"write", Cat("remote_write: [{url: '", server.url(),
+                     "/api/v1/write', send_native_histograms: true}]")},
+       {"url", server.url()}});
 }
 
 absl::Status ApplyConfigFile(const std::string& config_file, Db& db) {
@@ -170,6 +172,10 @@ absl::Status Serve(ServeOptions& options) {
   source = refill->Guard(with_arrow_files != nullptr ? *with_arrow_files : *db);
   MR_ASSIGN(const std::unique_ptr<GrpcServer> grpc, StartGrpcNode(options, *db, *source, *refill));
   api.SetReady(*db, *source);
+  const Chore replica_watch("replica-watch", [&] {
+    api.WatchReplicas();
+    return absl::OkStatus();
+  });
   if (!refill->CheckWhole().ok())
     Log(LogLevel::kWarn, "refilling: writes are taken, and reads refused until POST /-/whole");
   AnnounceReady(*server);

@@ -1,5 +1,7 @@
 #include "cli/serve_flags.h"
 
+#include <absl/strings/str_split.h>
+
 #include "cli/memory_limit.h"
 #include "thanos/outside_labels.h"
 
@@ -110,8 +112,19 @@ void AddQueryFlags(FlagGroup flags, ServeOptions& options) {
             "How far back a selector looks for a sample");
   flags.Add("--query.subquery-step", kTimeout, query.subquery_step_ms,
             "The step of a subquery that names none");
-  flags.AddList("--query.replica-label", "NAME", query.replica_labels,
-                "Join series that differ only in this label; may be repeated");
+  flags.AddRepeated("--query.replica-label", "NAME",
+                    "Also join on this label, besides prometheus_replica and __replica__; may be "
+                    "repeated. An empty value turns those two off",
+                    [&](const std::string& names) {
+                      for (const absl::string_view name : absl::StrSplit(names, ',')) {
+                        if (name.empty() && !names.empty()) continue;
+                        if (name == "__name__") {
+                          return absl::InvalidArgumentError("__name__ cannot be a replica label");
+                        }
+                        query.replica_labels.emplace_back(name);
+                      }
+                      return absl::OkStatus();
+                    });
   flags.AddList("--enable-feature", "NAME", options.features,
                 "Prometheus's names of experimental PromQL, with commas or repeated");
   flags.AddText("--web.cors.origin", "REGEX", query.cors_origin,

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "http/envelope.h"
 #include "http/page_routes.h"
+#include "storage/replica_labels.h"
 
 namespace millrace {
 namespace {
@@ -30,12 +31,15 @@ void Ready(Db&, const RequestView&, Exchange& exchange) {
 
 Api::Api(ApiOptions options, size_t io_threads)
     : options_(std::move(options)),
-      monitor_(options_.external_url, options_.query_api.version, options_.query_api.start_time),
+      replicas_(ReplicaLabelsOfFlag(options_.query_api.replica_labels)),
+      replica_watch_(replicas_),
+      monitor_(options_.external_url, options_.query_api.version, options_.query_api.start_time,
+               replica_watch_),
       write_(options_.write, io_threads),
       read_(options_.read, options_.query),
-      queries_(options_.query_api, options_.query, options_.refill),
+      queries_(options_.query_api, options_.query, options_.refill, replicas_, replica_watch_),
       import_(options_.spool_dir, options_.write.memory),
-      export_(options_.query),
+      export_(options_.query, replicas_),
       admin_("admin", kAdminThreads) {}
 
 std::vector<Route> Api::Routes() {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/clock.h"
 #include "base/work_queue.h"
 #include "db/db.h"
 #include "db/refill.h"
@@ -50,6 +51,8 @@ class Api {
   }
   // The owner calls it about once a second.
   void Tick(const Db& db) { monitor_.Tick(db); }
+  // Likewise, after SetReady(). It reads from the store, so it may take a while.
+  void WatchReplicas() { replica_watch_.CheckRecent(*source_, SystemClock().NowMs()); }
 
  private:
   using DbHandler = std::function<void(Db&, const RequestView&, Exchange&)>;
@@ -71,6 +74,8 @@ class Api {
   const ApiOptions options_;
   std::atomic<Db*> db_ = nullptr;
   const Source* source_ = nullptr;  // Set before `db_`.
+  const ReplicaJoiner replicas_;
+  ReplicaWatch replica_watch_;
   StoreMonitor monitor_;
   WriteRoute write_;
   ReadRoute read_;

@@ -8,6 +8,9 @@
 #include "model/regex_scope.h"
 #include "model/selector_text.h"
 #include "storage/derived_hints.h"
+#include "storage/dropped_labels.h"
+#include "storage/replica_list.h"
+#include "storage/series_groups.h"
 
 namespace millrace {
 namespace {
@@ -20,11 +23,27 @@ struct ExportPlan {
   std::vector<Selector> selectors;
   TimeRange range;
   bool lossy = false;
+  std::vector<DroppedLabel> dropped;
+  std::vector<std::string> joined_on;  // Replica labels.
 };
 
-absl::StatusOr<ExportPlan> PlanExport(const RequestView& request) {
+// To drop a replica label is to ask for the join on it.
+absl::Status PlanLabels(const Parameters& parameters, const ReplicaJoiner& replicas,
+                        ExportPlan& plan) {
+  MR_ASSIGN(const bool dedup, parameters.GetBool("dedup"));
+  if (dedup) plan.joined_on.assign(replicas.labels().begin(), replicas.labels().end());
+  for (const std::string_view text : parameters.GetAll("drop_label")) {
+    MR_ASSIGN(DroppedLabel label, InParameter("drop_label", DroppedLabel::Parse(text)));
+    if (label.value.empty() && replicas.JoinsOn(label.name)) plan.joined_on.push_back(label.name);
+    plan.dropped.push_back(std::move(label));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ExportPlan> PlanExport(const RequestView& request, const ReplicaJoiner& replicas) {
   MR_ASSIGN(const Parameters parameters, Parameters::FromFormAndQuery(request));
-  MR_TRY(parameters.AllowOnly({"match[]", "start", "end", "format", "lossy"}));
+  MR_TRY(
+      parameters.AllowOnly({"match[]", "start", "end", "format", "lossy", "dedup", "drop_label"}));
   const RegexScope regexes;
   ExportPlan plan;
   MR_ASSIGN(plan.format, FindExportFormat(parameters.Get("format")));
@@ -41,6 +60,7 @@ absl::StatusOr<ExportPlan> PlanExport(const RequestView& request) {
   MR_ASSIGN(plan.range.max, parameters.GetTime("end", kMaxTime));
   if (plan.range.empty()) return absl::InvalidArgumentError("end is before start");
   MR_ASSIGN(plan.lossy, parameters.GetBool("lossy"));
+  MR_TRY(PlanLabels(parameters, replicas, plan));
   return plan;
 }
 
@@ -61,11 +81,25 @@ class ReplySink final : public ByteSink {
   bool has_started_ = false;
 };
 
+// The selectors are united before the join, as each may select another replica of one series.
+absl::StatusOr<std::unique_ptr<SeriesList>> SelectJoined(const Source& source,
+                                                         const ExportPlan& plan,
+                                                         const ReadContext& context) {
+  MR_ASSIGN(std::unique_ptr<SeriesList> series,
+            SelectAny(source, plan.selectors, plan.range, context));
+  MR_ASSIGN(const bool has_replicas, HasAnyLabel(*series, plan.joined_on, context));
+  if (!has_replicas) return series;
+  series.reset();
+  MR_ASSIGN(series, SelectAny(source, plan.selectors, RangeForChoice(plan.range), context));
+  return JoinReplicas(std::move(series), plan.joined_on, plan.range, ReplicaValues::kAsStored,
+                      context);
+}
+
 absl::Status WriteExport(const Source& source, const ExportPlan& plan, const ReadContext& context,
                          ReplySink& out) {
   MR_TRY(context.Check());
-  MR_ASSIGN(std::unique_ptr<SeriesList> series,
-            SelectAny(source, plan.selectors, plan.range, context));
+  MR_ASSIGN(std::unique_ptr<SeriesList> series, SelectJoined(source, plan, context));
+  MR_ASSIGN(series, DropLabels(std::move(series), plan.dropped, context));
   series = RestoreResets(std::move(series));
   MR_ASSIGN(const std::vector<MetricMetadata> metadata, source.ReadMetadata());
   BackgroundSink sender(out);
@@ -92,11 +126,11 @@ void AnswerExport(const Source& source, const ExportPlan& plan, const QueryLimit
 
 }  // namespace
 
-ExportRoute::ExportRoute(const QueryLimits& limits)
-    : limits_(limits), exporters_("export", kExportThreads) {}
+ExportRoute::ExportRoute(const QueryLimits& limits, const ReplicaJoiner& replicas)
+    : limits_(limits), replicas_(replicas), exporters_("export", kExportThreads) {}
 
 void ExportRoute::Export(const Source& source, const RequestView& request, Exchange& exchange) {
-  absl::StatusOr<ExportPlan> plan = PlanExport(request);
+  absl::StatusOr<ExportPlan> plan = PlanExport(request, replicas_);
   if (!plan.ok()) return exchange.Reply(ApiError(plan.status()));
   Task run = [this, &source, &exchange, client = request.client, plan = *std::move(plan)] {
     AnswerExport(source, plan, limits_, client, exchange);

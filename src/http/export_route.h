@@ -4,6 +4,7 @@
 #include "http/query_limits.h"
 #include "http/route.h"
 #include "storage/read.h"
+#include "storage/replicas.h"
 
 namespace millrace {
 
@@ -11,12 +12,13 @@ namespace millrace {
 // as long as the client reads. Destroying it finishes the exports that it has taken.
 class ExportRoute {
  public:
-  explicit ExportRoute(const QueryLimits& limits);
+  ExportRoute(const QueryLimits& limits, const ReplicaJoiner& replicas);
 
   void Export(const Source& source, const RequestView& request, Exchange& exchange);
 
  private:
   const QueryLimits limits_;
+  const ReplicaJoiner& replicas_;
   WorkQueue exporters_;
 };
 

@@ -14,6 +14,7 @@
 #include "http/syntax_json.h"
 #include "promql/go_text.h"
 #include "promql/printer.h"
+#include "storage/replica_watch.h"
 
 namespace millrace {
 namespace {
@@ -56,7 +57,6 @@ absl::StatusOr<QueryOptions> ReadQueryOptions(const QueryCall& call) {
                           .subquery_step_ms = call.options.subquery_step_ms,
                           .max_samples = call.options.max_samples,
                           .count_samples = !stats.empty(),
-                          .joins_replicas = call.joins_replicas,
                           .context = call.context,
                           .helpers = &call.helpers,
                           .progress = &call.progress};
@@ -159,6 +159,9 @@ absl::Status AnswerQuery(const QueryCall& call, QuerySteps steps, size_t limit) 
                          : EvaluateRange(call.source, query, *expr, steps, options);
   MR_TRY(AsApiStatus(result.status()));
   times.evaluated = QueryClock::now();
+  // First, since a reply shows only ten infos.
+  const std::vector<std::string> notices = call.watched.Notices();
+  result->infos.insert(result->infos.begin(), notices.begin(), notices.end());
   if (result->series.size() > limit) {
     result->series.resize(limit);
     result->warnings.emplace(result->warnings.begin(), kTruncationWarning);

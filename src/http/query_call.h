@@ -16,6 +16,7 @@
 namespace millrace {
 
 class QueryTracker;
+class WatchedSource;
 
 struct QueryApiOptions {
   ParseOptions parse;
@@ -25,7 +26,7 @@ struct QueryApiOptions {
   size_t concurrency = 20;                                     // --query.max-concurrency
   size_t max_waiting = 1000;                                   // --query.queue-limit
   int64_t slow_ms = kSecondMs;                                 // --query.slow-threshold
-  std::vector<std::string> replica_labels;                     // --query.replica-label
+  std::vector<std::string> replica_labels;                     // --query.replica-label, as given
   std::string cors_origin = ".*";                              // --web.cors.origin
   uint64_t max_search_limit = 10'000;                          // --web.search.max-limit
 
@@ -49,7 +50,7 @@ struct QueryCall {
   const QueryApiOptions& options;
   const Db& db;
   const Source& source;  // With replicas joined, unless the request says otherwise.
-  bool joins_replicas;
+  const WatchedSource& watched;  // Sees the selections of a PromQL query that joins replicas.
   ReadContext context;
   QueryProgress& progress;
   const QueryTracker& tracker;

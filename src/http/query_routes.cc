@@ -9,7 +9,6 @@
 #include "http/envelope.h"
 #include "http/query_parameters.h"
 #include "model/regex_scope.h"
-#include "storage/replicas.h"
 
 namespace millrace {
 namespace {
@@ -94,10 +93,13 @@ absl::Status CoverSyntax(const Parameters& parameters, MemoryLease& lease) {
 
 }  // namespace
 
-QueryRoutes::QueryRoutes(QueryApiOptions options, const QueryLimits& limits, const Refill* refill)
+QueryRoutes::QueryRoutes(QueryApiOptions options, const QueryLimits& limits, const Refill* refill,
+                         const ReplicaJoiner& replicas, ReplicaWatch& replica_watch)
     : options_(std::move(options)),
       limits_(limits),
       refill_(refill),
+      replicas_(replicas),
+      replica_watch_(replica_watch),
       tracker_(options_.slow_ms, QueuedRoutes()),
       helpers_("query-helper", UsableCores()),
       queries_("query", options_.concurrency) {
@@ -179,13 +181,14 @@ absl::Status QueryRoutes::Run(const QueryEndpoint& endpoint, const Db& db, const
   if (!endpoint.is_quick) MR_TRY(CoverSyntax(parameters, syntax));
   const RegexScope regexes(&memory, [&context] { return context.Check(); });
   MR_ASSIGN(const bool dedup, parameters.GetBool("dedup"));
-  std::unique_ptr<Source> joined;
-  if (!options_.replica_labels.empty() && (dedup || parameters.Get("dedup").empty())) {
-    joined = WithoutReplicas(source, options_.replica_labels);
-  }
+  const bool joins = dedup || parameters.Get("dedup").empty();
+  const bool evaluates =
+      endpoint.handler == AnswerInstantQuery || endpoint.handler == AnswerRangeQuery;
+  const WatchedSource watched(replica_watch_, source);
+  const std::unique_ptr<Source> joined = replicas_.Join(evaluates ? watched : source);
   const absl::Status status =
-      endpoint.handler({request, parameters, options_, db, joined ? *joined : source,
-                        joined != nullptr, context, progress, tracker_, helpers_, out});
+      endpoint.handler({request, parameters, options_, db, joins ? *joined : source, watched,
+                        context, progress, tracker_, helpers_, out});
   const bool unexplained =
       absl::IsDeadlineExceeded(status) && status.message().find("query timed out") != 0;
   return unexplained ? Annotate(status, "query timed out (--query.timeout)") : status;

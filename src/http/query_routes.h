@@ -10,6 +10,7 @@
 #include "http/query_call.h"
 #include "http/query_limits.h"
 #include "http/query_tracker.h"
+#include "storage/replica_watch.h"
 
 namespace millrace {
 
@@ -27,7 +28,8 @@ struct QueryEndpoint {
 class QueryRoutes {
  public:
   // `options.cors_origin` must be a valid regular expression. `refill` may be null.
-  QueryRoutes(QueryApiOptions options, const QueryLimits& limits, const Refill* refill);
+  QueryRoutes(QueryApiOptions options, const QueryLimits& limits, const Refill* refill,
+              const ReplicaJoiner& replicas, ReplicaWatch& replica_watch);
 
   static std::span<const QueryEndpoint> Endpoints();
 
@@ -47,6 +49,8 @@ class QueryRoutes {
   const QueryApiOptions options_;
   const QueryLimits limits_;
   const Refill* const refill_;
+  const ReplicaJoiner& replicas_;
+  ReplicaWatch& replica_watch_;
   std::optional<Matcher> allowed_origins_;  // Absent if all are.
   LogLimiter failure_log_;
   QueryTracker tracker_;

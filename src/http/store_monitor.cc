@@ -102,8 +102,11 @@ std::string WriteUrlJson(std::string_view external_url) {
 }  // namespace
 
 StoreMonitor::StoreMonitor(std::string external_url, const std::string& version,
-                           Timestamp start_time)
-    : external_url_(std::move(external_url)), start_time_(start_time), process_(start_time) {
+                           Timestamp start_time, const ReplicaWatch& replica_watch)
+    : external_url_(std::move(external_url)),
+      start_time_(start_time),
+      replica_watch_(replica_watch),
+      process_(start_time) {
   metrics_.emplace_back(
       MetricName{
           "millrace_build_info", "Always 1; the label is the version.", {{"version", version}}},
@@ -166,6 +169,7 @@ void StoreMonitor::AnswerStore(const Db& db, const RequestView&, Exchange& excha
                          R"(,"activeSeries":)", stats.active_series);
   json += Cat(R"(,"ingest":)", IngestJson(now));
   json += Cat(R"(,"refusals":)", JsonList(LatestRefusals(), RefusalEntryJson));
+  json += Cat(R"(,"unjoinedReplicaLabels":)", JsonList(replica_watch_.Found(), JsonString));
   json += Cat(R"(,"head":{"series":)", state.head_series, R"(,"samples":)", state.head_samples,
               R"(,"bytes":)", stats.head_bytes, ",", TimesJson(state.head_range), "}");
   json += Cat(R"(,"partitions":)", JsonList(state.partitions, PartitionJson));

@@ -10,6 +10,7 @@
 #include "db/db.h"
 #include "http/ingest_history.h"
 #include "http/route.h"
+#include "storage/replica_watch.h"
 
 namespace millrace {
 
@@ -17,7 +18,8 @@ namespace millrace {
 class StoreMonitor {
  public:
   // `external_url` is empty if it is not known.
-  StoreMonitor(std::string external_url, const std::string& version, Timestamp start_time);
+  StoreMonitor(std::string external_url, const std::string& version, Timestamp start_time,
+               const ReplicaWatch& replica_watch);
 
   // Adds the metrics of `db`, which must outlive this object.
   void Watch(const Db& db);
@@ -32,6 +34,7 @@ class StoreMonitor {
 
   const std::string external_url_;
   const Timestamp start_time_;
+  const ReplicaWatch& replica_watch_;
   IngestHistory history_;
   std::atomic<bool> ready_ = false;
   ProcessMetrics process_;

@@ -30,8 +30,6 @@ struct QueryOptions {
   // Fills QueryStats's two totals, which costs a little; and its columns too, if
   // features.per_step_stats is on as well.
   bool count_samples = false;
-  // The source is WithoutReplicas(), so a series' spacing is uneven where it switches replica.
-  bool joins_replicas = false;
   ReadContext context;
   // Helps with a large query. The result is the same with any, or none.
   Executor* helpers = nullptr;

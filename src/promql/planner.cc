@@ -13,7 +13,6 @@
 #include "promql/time_modifiers.h"
 #include "promql/vector_matching.h"
 #include "promql/window_functions.h"
-#include "storage/lookup.h"
 
 namespace millrace {
 namespace {
@@ -178,14 +177,7 @@ absl::StatusOr<VectorPtr> QueryPlanner::RangeCall(const Expr& expr, const Expr& 
   std::ranges::copy(arguments.scalars, call.parameters.begin());
   // Start times, too, serve to find resets.
   const QueryPlanner inside = ReadingCounters(reads_counters_ || function.reads_start_times);
-  WindowGrid selected = call.windows;
-  if (frame_.evaluation.options().joins_replicas && function.extrapolates && range.is_selector() &&
-      !range.anchored && !range.smoothed) {
-    call.spans_switches = true;
-    selected.ends.start += kLongestScrapeIntervalMs;
-    selected.width_ms += 2 * kLongestScrapeIntervalMs;
-  }
-  MR_ASSIGN(FeedPtr feed, inside.Samples(range, selected, function.reads_start_times));
+  MR_ASSIGN(FeedPtr feed, inside.Samples(range, call.windows, function.reads_start_times));
   VectorPtr result =
       ApplyToWindows(frame_, std::move(feed), std::move(call), function.kernel,
                      range.is_selector() ? Counted::kWindows : Counted::kSubqueryWindows);

@@ -47,24 +47,35 @@ struct Extrapolation {
   }
 };
 
+// The switches between replicas that touch a step's range.
+std::span<const ReplicaSwitch> SwitchesAt(const WindowedSeries& series, size_t step) {
+  const std::span<const ReplicaSwitch> all = series.samples.switches;
+  if (all.empty()) return all;
+  const auto first = std::ranges::lower_bound(all, series.call.range_start(step), {},
+                                              [](const ReplicaSwitch& one) { return one.gap.max; });
+  return {first, std::ranges::upper_bound(first, all.end(), series.call.range_end(step), {},
+                                          [](const ReplicaSwitch& one) { return one.gap.min; })};
+}
+
 // A series that stops well short of an end of the range is extended by half an interval only. But
-// the step from one replica to another takes up to one and a half intervals, and is no stop.
+// the step from one replica to another is no stop, and a short one does not shorten the interval.
 Extrapolation ExtrapolateTimes(const WindowedSeries& series, size_t step) {
   constexpr double kJitter = 1.1;
-  constexpr double kLongestSwitch = 1.5 * kJitter;
   const std::span<const Timestamp> times = series.samples.times;
   const SampleSpan span = series.bounds.spans[step];
   const double sampled = ToSeconds(times[span.end - 1] - times[span.first]);
   const double interval = span.size() < 2 ? 0 : sampled / static_cast<double>(span.size() - 1);
-  // The range ends between the samples `next` - 1 and `next`.
-  const auto limit = [&](int64_t gap_ms, size_t next) {
-    if (ToSeconds(gap_ms) < interval * kJitter) return ToSeconds(gap_ms);
-    const bool goes_on = series.call.spans_switches && next > 0 && next < times.size() &&
-                         ToSeconds(times[next] - times[next - 1]) < interval * kLongestSwitch;
-    return goes_on ? ToSeconds(gap_ms) : interval / 2;
+  const auto limit = [&](int64_t gap_ms, Timestamp edge) {
+    const double gap = ToSeconds(gap_ms);
+    if (gap < interval * kJitter) return gap;
+    const auto bridges = [&](const ReplicaSwitch& one) {
+      return one.gap.Contains(edge) || gap < ToSeconds(one.interval_ms) * kJitter;
+    };
+    return std::ranges::any_of(SwitchesAt(series, step), bridges) ? gap : interval / 2;
   };
-  return {sampled, limit(times[span.first] - series.call.range_start(step), span.first),
-          limit(series.call.range_end(step) - times[span.end - 1], span.end)};
+  const Timestamp start = series.call.range_start(step);
+  const Timestamp end = series.call.range_end(step);
+  return {sampled, limit(times[span.first] - start, start), limit(end - times[span.end - 1], end)};
 }
 
 // Whether the counter is known to have started from zero inside the range.
@@ -167,10 +178,20 @@ double RateOfWindow(const SampleWindow& window) {
   return has_histograms ? HistogramRate(window, kKind) : FloatRate(window, kKind);
 }
 
+bool HasRateShapes(const WindowedSeries& series) {
+  const RateShapes& shapes = series.bounds.rate_shapes;
+  const auto same = [](const ReplicaSwitch& a, const ReplicaSwitch& b) {
+    return a.gap == b.gap && a.interval_ms == b.interval_ms;
+  };
+  return !shapes.factors.empty() &&
+         std::ranges::equal(shapes.switches, series.samples.switches, same);
+}
+
 void FillRateShapes(const WindowedSeries& series, RateKind kind) {
   // The margin sends a counter that is within rounding of the limit down the exact path.
   constexpr double kMargin = 1 + 1e-9;
-  auto& [factors, headrooms] = series.bounds.rate_shapes;
+  auto& [factors, headrooms, switches] = series.bounds.rate_shapes;
+  switches.assign(series.samples.switches.begin(), series.samples.switches.end());
   factors.resize(series.steps.count);
   headrooms.resize(series.steps.count);
   const std::span<const Timestamp> times = series.samples.times;
@@ -184,12 +205,12 @@ void FillRateShapes(const WindowedSeries& series, RateKind kind) {
     const Timestamp end = series.call.range_end(step);
     const std::array<int64_t, 3> layout = {span.size(), end - times[span.first],
                                            end - times[span.end - 1]};
-    if (layout[0] != known[0] || layout[1] != known[1] || layout[2] != known[2] ||
-        series.call.spans_switches) {
+    const bool has_switch = !switches.empty() && !SwitchesAt(series, step).empty();
+    if (layout[0] != known[0] || layout[1] != known[1] || layout[2] != known[2] || has_switch) {
       const Extrapolation reach = ExtrapolateTimes(series, step);
       factor = reach.Factor(series.call, kind);
       headroom = reach.to_start / reach.sampled * kMargin;
-      known = layout;
+      known = has_switch ? decltype(known)() : layout;
     }
     factors[step] = factor;
     headrooms[step] = headroom;
@@ -214,7 +235,7 @@ size_t SlidingRates(const WindowedSeries& series, size_t step, size_t fall) {
 // one multiplication by a factor that the whole timeline shares. It has the general path's bits.
 template <RateKind kKind>
 absl::Status PlainFloatRates(const WindowedSeries& series) {
-  if (series.bounds.rate_shapes.factors.empty()) FillRateShapes(series, kKind);
+  if (!HasRateShapes(series)) FillRateShapes(series, kKind);
   const std::span<const double> values = series.samples.values;
   const std::span<const SampleSpan> spans = series.bounds.spans;
   const double* const factors = series.bounds.rate_shapes.factors.data();

@@ -5,6 +5,7 @@
 
 #include "promql/column_kernels.h"
 #include "promql/vector_table.h"
+#include "storage/lookup.h"
 
 namespace millrace {
 namespace {
@@ -14,7 +15,6 @@ constexpr size_t kBytesPerSample = 3 * sizeof(Timestamp);
 // The storage derives a histogram's reset hint from the sample before it, which it must therefore
 // be asked for too.
 TimeRange RangeToSelect(WindowGrid windows) {
-  constexpr int64_t kLongestScrapeIntervalMs = 5 * kMinuteMs;
   return {windows.span().min - kLongestScrapeIntervalMs, windows.span().max};
 }
 
@@ -43,6 +43,7 @@ class StorageReader final : public FeedReader {
       AppendInWindows(batch, out);
       MR_TRY(memory_.Cover(out.times.size() * kBytesPerSample + histogram_bytes_));
     }
+    out.switches = cursor_->replica_switches();
     if (!out.start_times.empty()) out.start_times.resize(out.times.size(), kNoStartTime);
     if (!out.histograms.empty()) out.histograms.resize(out.times.size());
     return absl::OkStatus();
@@ -262,6 +263,7 @@ void SeriesSamples::Clear() {
   values.clear();
   start_times.clear();
   histograms.clear();
+  switches = {};
 }
 
 absl::StatusOr<FeedPtr> SelectSamples(Evaluation& evaluation, const Selector& selector,

@@ -27,6 +27,7 @@ struct SeriesSamples {
   Buffer<double> values;                 // kAbsent for a histogram.
   Buffer<Timestamp> start_times;         // As long as `times`, or empty.
   std::vector<HistogramPtr> histograms;  // As long as `times`, or empty.
+  std::span<const ReplicaSwitch> switches;
 
   void Clear();
 };

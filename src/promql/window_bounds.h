@@ -18,12 +18,14 @@ struct SampleSpan {
   uint32_t size() const { return end - first; }
 };
 
-// What rate() works out from the windows' times alone: one of each a step, or none yet.
+// What rate() works out without a series' values: one of each a step, or none yet.
 struct RateShapes {
   // Turns the rise between the first and last sample into the result.
   std::vector<double> factors;
   // A counter that starts above its rise times this would not be extrapolated below zero.
   std::vector<double> headrooms;
+  // Those of the series that they were worked out for.
+  std::vector<ReplicaSwitch> switches;
 };
 
 // All that depends on a series' times, and not on its values.

@@ -13,7 +13,6 @@ struct WindowFunction {
   SeriesKernel kernel;
   bool keeps_name = false;
   bool reads_start_times = false;
-  bool extrapolates = false;
 };
 
 // `name` is that of a function that takes a range vector, other than absent_over_time.

@@ -20,8 +20,6 @@ struct WindowCall {
   int64_t reach_ms = 0;
   bool anchored = false;
   bool smoothed = false;
-  // The series may switch between replicas, and comes with the samples next to each window.
-  bool spans_switches = false;
   TextRange position;  // Of the first argument.
   std::array<ScalarPtr, 2> parameters;
 

@@ -2,185 +2,73 @@
 
 #include <algorithm>
 
-#include "base/sort.h"
-#include "storage/derived_hints.h"
-#include "storage/lookup.h"
-#include "storage/replica_join.h"
+#include <absl/hash/hash.h>
+#include <re2/re2.h>
+
+#include "storage/replica_labels.h"
+#include "storage/replica_list.h"
+#include "storage/series_groups.h"
 
 namespace millrace {
 namespace {
 
-using ReplicaLabels = std::span<const std::string>;
-
-bool IsReplicaLabel(ReplicaLabels replica_labels, std::string_view name) {
-  return std::ranges::find(replica_labels, name) != replica_labels.end();
+size_t HashOfSelector(std::span<const Matcher> selector) {
+  size_t hash = 0;
+  for (const Matcher& matcher : selector) {
+    hash = absl::HashOf(hash, matcher.type(), matcher.name(), matcher.value());
+  }
+  return hash;
 }
 
-// The raw series in the order of their remaining labels.
-struct ReplicaGroups {
-  struct Member {
-    Labels labels;
-    size_t raw_index;
-  };
-
-  std::span<const Member> operator[](size_t group) const {
-    return {members.data() + starts[group], members.data() + starts[group + 1]};
-  }
-
-  std::vector<Member> members;
-  std::vector<size_t> starts;  // Ends with the count of members.
-  MemoryLease lease;
-};
-
-absl::StatusOr<ReplicaGroups> GroupReplicas(const SeriesList& raw, ReplicaLabels replica_labels,
-                                            const ReadContext& context) {
-  constexpr size_t kSeriesBetweenChecks = 1024;
-  ReplicaGroups groups = {.lease = MemoryLease(context.memory)};
-  MR_TRY(groups.lease.Grow(raw.size() * (sizeof(ReplicaGroups::Member) + sizeof(size_t))));
-  groups.members.reserve(raw.size());
-  const std::unique_ptr<SeriesCursor> cursor = raw.NewCursor();
-  std::vector<LabelView> kept;
-  for (size_t i = 0; i < raw.size(); ++i) {
-    if (i % kSeriesBetweenChecks == 0) MR_TRY(context.Check());
-    MR_TRY(cursor->Seek(i));
-    kept.clear();
-    size_t bytes = 0;
-    for (const LabelView& label : cursor->labels()) {
-      if (IsReplicaLabel(replica_labels, label.name)) continue;
-      kept.push_back(label);
-      bytes += sizeof(label) + label.name.size() + label.value.size();
+// `matcher`, changed to treat each of the `stored` values as it treats that value's shard.
+absl::StatusOr<Matcher> AlsoMatchingShards(const Matcher& matcher,
+                                           std::span<const std::string> stored) {
+  std::string pods;
+  for (const std::string& value : stored) {
+    const std::string_view shard = ShardOfReplica(value);
+    if (!shard.empty() && matcher.Matches(shard) != matcher.negated()) {
+      pods += RE2::QuoteMeta(value) + "|";
     }
-    MR_TRY(groups.lease.Grow(bytes));
-    groups.members.push_back({Labels(kept), i});
   }
-  auto& members = groups.members;
-  const auto less = [](const ReplicaGroups::Member& a, const ReplicaGroups::Member& b) {
-    const std::strong_ordering order = a.labels <=> b.labels;
-    return std::is_eq(order) ? a.raw_index < b.raw_index : std::is_lt(order);
-  };
-  MR_TRY(SortInPieces(std::span(members), less, [&] { return context.Check(); }));
-  for (size_t i = 0; i < members.size(); ++i) {
-    if (i == 0 || members[i].labels != members[i - 1].labels) groups.starts.push_back(i);
-  }
-  groups.starts.push_back(members.size());
-  return groups;
+  if (pods.empty()) return matcher;
+  const bool is_regex =
+      matcher.type() == MatchType::kRegex || matcher.type() == MatchType::kNotRegex;
+  return Matcher::Create(matcher.negated() ? MatchType::kNotRegex : MatchType::kRegex,
+                         matcher.name(),
+                         pods + (is_regex ? matcher.value() : RE2::QuoteMeta(matcher.value())));
 }
 
-class ReplicaCursor final : public SeriesCursor {
+}  // namespace
+
+class ReplicaJoiner::JoinedSource final : public Source {
  public:
-  ReplicaCursor(const SeriesList& raw, const ReplicaGroups& groups, TimeRange range,
-                ReplicaValues values, MemoryBudget* memory)
-      : raw_(raw.NewCursor()), groups_(groups), range_(range), values_(values), lease_(memory) {}
-
-  absl::Status Seek(size_t index) override {
-    members_ = groups_[index];
-    started_ = false;
-    return absl::OkStatus();
-  }
-
-  LabelsView labels() const override { return members_[0].labels.view(); }
-
-  absl::StatusOr<SampleBatchView> Next() override {
-    const bool alone = members_.size() == 1;
-    if (!std::exchange(started_, true)) MR_TRY(alone ? raw_->Seek(members_[0].raw_index) : Join());
-    while (true) {
-      MR_ASSIGN(const SampleBatchView batch, alone ? raw_->Next() : joined_.RunAt(next_));
-      next_ += batch.size();
-      const SampleBatchView inside = batch.Within(range_);
-      if (batch.empty() || !inside.empty()) return inside;
-    }
-  }
-
-  absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
-    // Moving the raw cursor would lose the place of a series that is read straight from it.
-    if (members_.size() > 1 || !started_) MR_TRY(raw_->Seek(members_[0].raw_index));
-    MR_TRY(raw_->ReadExemplars(out));
-    std::vector<Exemplar> more;
-    for (const ReplicaGroups::Member& member : members_.subspan(1)) {
-      MR_TRY(raw_->Seek(member.raw_index));
-      MR_TRY(raw_->ReadExemplars(more));
-      out.insert(out.end(), more.begin(), more.end());
-    }
-    std::erase_if(out, [&](const Exemplar& exemplar) { return !range_.Contains(exemplar.time); });
-    std::ranges::sort(out);
-    out.erase(std::unique(out.begin(), out.end()), out.end());
-    return absl::OkStatus();
-  }
-
- private:
-  absl::Status Join() {
-    // For the samples as read, the choice among them, and the joined ones.
-    constexpr size_t kCopies = 3;
-    lease_.Release();
-    replicas_.resize(members_.size());
-    for (size_t i = 0; i < members_.size(); ++i) {
-      replicas_[i].Clear();
-      MR_TRY(raw_->Seek(members_[i].raw_index));
-      while (true) {
-        MR_ASSIGN(const SampleBatchView batch, raw_->Next());
-        if (batch.empty()) break;
-        MR_TRY(lease_.Grow(kCopies * SampleColumns::BytesFor(batch)));
-        replicas_[i].Append(batch);
-      }
-    }
-    JoinReplicas(replicas_, values_, joined_);
-    next_ = 0;
-    return absl::OkStatus();
-  }
-
-  const std::unique_ptr<SeriesCursor> raw_;
-  const ReplicaGroups& groups_;
-  const TimeRange range_;
-  const ReplicaValues values_;
-  MemoryLease lease_;
-
-  std::span<const ReplicaGroups::Member> members_;
-  bool started_ = false;
-  std::vector<SampleColumns> replicas_;
-  SampleColumns joined_;
-  size_t next_ = 0;
-};
-
-class ReplicaList final : public SeriesList {
- public:
-  ReplicaList(std::unique_ptr<SeriesList> raw, ReplicaGroups groups, TimeRange range,
-              ReplicaValues values, MemoryBudget* memory)
-      : raw_(std::move(raw)),
-        groups_(std::move(groups)),
-        range_(range),
-        values_(values),
-        memory_(memory) {}
-
-  size_t size() const override { return groups_.starts.size() - 1; }
-  std::unique_ptr<SeriesCursor> NewCursor() const override {
-    return std::make_unique<ReplicaCursor>(*raw_, groups_, range_, values_, memory_);
-  }
-
- private:
-  const std::unique_ptr<SeriesList> raw_;
-  const ReplicaGroups groups_;
-  const TimeRange range_;
-  const ReplicaValues values_;
-  MemoryBudget* const memory_;
-};
-
-class ReplicaSource final : public Source {
- public:
-  ReplicaSource(const Source& raw, ReplicaLabels replica_labels, ReplicaValues values)
-      : raw_(raw), replica_labels_(replica_labels), values_(values) {
+  JoinedSource(const ReplicaJoiner& joiner, const Source& raw, ReplicaValues values)
+      : joiner_(joiner), raw_(raw), values_(values) {
     if (values == ReplicaValues::kAsStored) {
-      counters_ = std::make_unique<ReplicaSource>(raw, replica_labels, ReplicaValues::kCounters);
+      counters_ = std::make_unique<JoinedSource>(joiner, raw, ReplicaValues::kCounters);
     }
   }
 
-  // The margin makes the choice of samples the same for every range that holds them.
   absl::StatusOr<std::unique_ptr<SeriesList>> Select(std::span<const Matcher> selector,
                                                      TimeRange range,
                                                      const ReadContext& context) const override {
-    MR_ASSIGN(std::unique_ptr<SeriesList> raw, raw_.Select(selector, WithMargin(range), context));
-    MR_ASSIGN(ReplicaGroups groups, GroupReplicas(*raw, replica_labels_, context));
-    return DeriveHints(std::make_unique<ReplicaList>(
-        RestoreResets(std::move(raw)), std::move(groups), range, values_, context.memory));
+    Selector changed;
+    MR_TRY(ForStoredValues(selector, range, context, changed));
+    auto& guesses = joiner_.found_replicas_;
+    std::atomic<bool>& guess = guesses[HashOfSelector(selector) % guesses.size()];
+    const bool expected = guess.load(std::memory_order_relaxed);
+    const auto select = [&](bool for_join) {
+      return raw_.Select(selector, for_join ? RangeForChoice(range) : range, context);
+    };
+    MR_ASSIGN(std::unique_ptr<SeriesList> list, select(expected));
+    MR_ASSIGN(const bool found, HasAnyLabel(*list, joiner_.labels(), context));
+    if (found != expected) {
+      guess.store(found, std::memory_order_relaxed);
+      list.reset();
+      MR_ASSIGN(list, select(found));
+    }
+    if (!found) return list;
+    return JoinReplicas(std::move(list), joiner_.labels(), range, values_, context);
   }
 
   absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override {
@@ -189,29 +77,74 @@ class ReplicaSource final : public Source {
 
   absl::StatusOr<std::vector<std::string>> LookUpLabels(const LabelLookup& lookup,
                                                         const ReadContext& context) const override {
-    if (IsReplicaLabel(replica_labels_, lookup.values_of)) return std::vector<std::string>();
-    if (!lookup.values_of.empty()) return raw_.LookUpLabels(lookup, context);
-    MR_ASSIGN(std::vector<std::string> names,
-              raw_.LookUpLabels({.selector = lookup.selector, .range = lookup.range}, context));
-    std::erase_if(names, [&](const auto& name) { return IsReplicaLabel(replica_labels_, name); });
-    names.resize(std::min(names.size(), lookup.limit));
-    return names;
+    LabelLookup stored = lookup;
+    Selector changed;
+    MR_TRY(ForStoredValues(stored.selector, lookup.range, context, changed));
+    const bool wants_names = lookup.values_of.empty();
+    if (!wants_names && !joiner_.JoinsOn(lookup.values_of)) {
+      return raw_.LookUpLabels(stored, context);
+    }
+    MR_ASSIGN(std::vector<std::string> texts,
+              wants_names ? ShownNames(stored, context) : Shards(stored, context));
+    texts.resize(std::min(texts.size(), lookup.limit));
+    return texts;
   }
 
   const Source& AsCounters() const override { return counters_ ? *counters_ : *this; }
 
  private:
+  // If `selector` names a replica label, makes it a view of `changed`, which also finds a shard by
+  // the value that it is shown with.
+  absl::Status ForStoredValues(std::span<const Matcher>& selector, TimeRange range,
+                               const ReadContext& context, Selector& changed) const {
+    for (size_t i = 0; i < selector.size(); ++i) {
+      if (!joiner_.JoinsOn(selector[i].name())) continue;
+      MR_ASSIGN(const std::vector<std::string> stored,
+                raw_.LookUpLabels({.values_of = selector[i].name(), .range = RangeForChoice(range)},
+                                  context));
+      if (changed.empty()) changed.assign(selector.begin(), selector.end());
+      MR_ASSIGN(changed[i], AlsoMatchingShards(selector[i], stored));
+    }
+    if (!changed.empty()) selector = changed;
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<std::string>> Shards(LabelLookup lookup,
+                                                  const ReadContext& context) const {
+    lookup.limit = SIZE_MAX;
+    MR_ASSIGN(std::vector<std::string> values, raw_.LookUpLabels(lookup, context));
+    for (std::string& value : values) value.resize(ShardOfReplica(value).size());
+    std::erase(values, "");
+    std::ranges::sort(values);
+    values.erase(std::unique(values.begin(), values.end()), values.end());
+    return values;
+  }
+
+  absl::StatusOr<std::vector<std::string>> ShownNames(LabelLookup lookup,
+                                                      const ReadContext& context) const {
+    lookup.limit += std::min(joiner_.labels().size(), SIZE_MAX - lookup.limit);
+    MR_ASSIGN(std::vector<std::string> names, raw_.LookUpLabels(lookup, context));
+    for (const std::string& name : joiner_.labels()) {
+      if (!std::ranges::binary_search(names, name)) continue;
+      lookup.values_of = name;
+      MR_ASSIGN(const std::vector<std::string> shards, Shards(lookup, context));
+      if (shards.empty()) std::erase(names, name);
+    }
+    return names;
+  }
+
+  const ReplicaJoiner& joiner_;
   const Source& raw_;
-  const ReplicaLabels replica_labels_;
   const ReplicaValues values_;
-  std::unique_ptr<const ReplicaSource> counters_;
+  std::unique_ptr<const JoinedSource> counters_;
 };
 
-}  // namespace
+bool ReplicaJoiner::JoinsOn(std::string_view name) const {
+  return std::ranges::find(labels_, name) != labels_.end();
+}
 
-std::unique_ptr<Source> WithoutReplicas(const Source& source,
-                                        std::span<const std::string> replica_labels) {
-  return std::make_unique<ReplicaSource>(source, replica_labels, ReplicaValues::kAsStored);
+std::unique_ptr<Source> ReplicaJoiner::Join(const Source& source) const {
+  return std::make_unique<JoinedSource>(*this, source, ReplicaValues::kAsStored);
 }
 
 }  // namespace millrace

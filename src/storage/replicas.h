@@ -1,17 +1,37 @@
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "storage/read.h"
 
 namespace millrace {
 
-// Shows the series of `source` without `replica_labels`, and those that are then equal as one; see
-// JoinReplicas(). Selectors still see those labels. The source's reset hints must be derived ones.
-// Costs next to nothing to make. Both arguments must outlive it and its lists.
-std::unique_ptr<Source> WithoutReplicas(const Source& source,
-                                        std::span<const std::string> replica_labels);
+// Shows the replicas of a Prometheus pair as one. One serves all queries. Thread-safe.
+class ReplicaJoiner {
+ public:
+  explicit ReplicaJoiner(std::vector<std::string> labels) : labels_(std::move(labels)) {}
+
+  std::span<const std::string> labels() const { return labels_; }
+  bool JoinsOn(std::string_view name) const;
+
+  // `source` with JoinReplicas() applied. A selection in which no series has a replica label is the
+  // source's own list. A matcher sees a replica label's stored value, and also the shard's value
+  // that a joined series shows. The source's reset hints must be derived ones. Costs next to
+  // nothing to make. This object and `source` must outlive the result and its lists.
+  std::unique_ptr<Source> Join(const Source& source) const;
+
+ private:
+  class JoinedSource;
+
+  const std::vector<std::string> labels_;
+  // By a selector's hash: whether it found replicas the last time. Those need a wider range, so a
+  // good guess saves selecting twice.
+  mutable std::array<std::atomic<bool>, 4096> found_replicas_ = {};
+};
 
 }  // namespace millrace

@@ -44,6 +44,7 @@ export interface StoreStatus {
     history: IngestPoint[];
   };
   refusals: Refusal[];
+  unjoinedReplicaLabels: string[];
   head: {
     series: number;
     samples: number;

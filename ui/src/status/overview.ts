@@ -36,6 +36,16 @@ export function diskOutlook(disk: StoreStatus["disk"]): Tile {
   }
 }
 
+export function unjoinedPairNotice(label: string): HTMLElement {
+  return notice(
+    "warning",
+    `Some up series differ only in the label "${label}". If it names the replicas of a `,
+    "Prometheus pair, sums count everything twice: start Millrace with ",
+    h("code", {}, `--query.replica-label=${label}`),
+    ".",
+  );
+}
+
 export function overview(store: StoreStatus): HTMLElement {
   const { ingest, head, memory } = store;
   return tiles([

@@ -9,7 +9,13 @@ import { formatSecond } from "../text/time";
 import { card, type Child, fill, h, notice, placeholder, refresh } from "../widgets/dom";
 import { queryList, refusalList } from "./activity";
 import { RATE_TRACES, ratesDrawing, seriesDrawing } from "./history";
-import { diskUse, overview, pendingDeletionNotice, retentionText } from "./overview";
+import {
+  diskUse,
+  overview,
+  pendingDeletionNotice,
+  retentionText,
+  unjoinedPairNotice,
+} from "./overview";
 import { partitionsText, partitionTimeline } from "./partitions";
 
 const POLL_MS = 5000;
@@ -55,7 +61,7 @@ export class StatusView implements View {
   private readonly request = new LatestRequest();
   private readonly problem = h("div");
   private readonly deletion = h("div");
-  private readonly figures = h("div");
+  private readonly figures = h("div", { class: "view" });
   private readonly rates = new ChartPanel("Samples a second");
   private readonly series = new ChartPanel("Series");
   private readonly partitions = new ChartPanel("Partitions");
@@ -89,7 +95,7 @@ export class StatusView implements View {
     this.panels.hidden = false;
     this.deletion.hidden = !store.pendingDeletion;
     refresh(this.deletion, pendingDeletionNotice(store.pendingDeletion));
-    refresh(this.figures, overview(store));
+    refresh(this.figures, store.unjoinedReplicaLabels.map(unjoinedPairNotice), overview(store));
 
     const early = "The first points come within seconds.";
     this.rates.draw(key(RATE_TRACES), ratesDrawing(store), early);
