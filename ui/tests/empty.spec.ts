@@ -15,9 +15,6 @@ test("shows the config for Prometheus, until the first sample comes", async ({ p
   expect(await page.evaluate(() => navigator.clipboard.readText())).toBe(`remote_write:
   - url: ${String(baseURL)}api/v1/write
     send_native_histograms: true
-remote_read:
-  - url: ${String(baseURL)}api/v1/read
-    read_recent: true
 `);
 
   const headers = { "Content-Type": "application/x-protobuf", "Content-Encoding": "snappy" };

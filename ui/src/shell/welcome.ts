@@ -12,9 +12,6 @@ function prometheusConfig(writeUrl: string): string {
   return `remote_write:
   - url: ${yamlText(writeUrl)}
     send_native_histograms: true
-remote_read:
-  - url: ${yamlText(writeUrl.replace(/write$/, "read"))}
-    read_recent: true
 `;
 }
 
@@ -46,8 +43,8 @@ export function welcome(store: StoreStatus): HTMLElement {
     h(
       "p",
       { class: "muted" },
-      "If this page asked you to sign in, give both entries credentials too. For files and for ",
-      "Prometheus's own blocks, see ",
+      "Then give Grafana this page's address as a Prometheus data source. If this page asked you ",
+      "to sign in, both need credentials too. For files and for Prometheus's own blocks, see ",
       h("code", {}, "millrace import --help"),
       ".",
     ),
