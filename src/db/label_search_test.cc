@@ -41,6 +41,19 @@ TEST(LabelSearch, IndexesAgreeWithReadingEverySeries) {
   }
 }
 
+// This is what keeps the join of replicas free for a store without them.
+TEST(LabelSearch, ASelectionKnowsWhichLabelsItsHeadAndBlocksLack) {
+  TestDb db;
+  ASSERT_OK(db.Open());
+  db.Put(R"(m{in_block="1"})", {{TestDb::kStart, 1}});
+  ASSERT_OK(db->Flush());
+  db.Put(R"(m{in_head="1"})", {{TestDb::kStart, 1}});
+  const auto list = Must(db->Select(SelectorOf("m"), {}, {}));
+  EXPECT_TRUE(list->MayHaveLabel("in_block"));
+  EXPECT_TRUE(list->MayHaveLabel("in_head"));
+  EXPECT_FALSE(list->MayHaveLabel("prometheus_replica"));
+}
+
 TEST(LabelSearch, HidesASeriesOnceAllItsSamplesInTheRangeAreDeleted) {
   constexpr Timestamp kEarly = TestDb::kStart - kHourMs;
   TestDb db;
