@@ -6,8 +6,7 @@
 #include <mutex>
 #include <tuple>
 
-#include <absl/strings/str_replace.h>
-
+#include "base/exposition_text.h"
 #include "base/text.h"
 
 namespace millrace {
@@ -50,9 +49,7 @@ void AppendSample(std::string_view name, std::string_view labels, std::string_vi
 MetricListing::MetricListing(MetricName name, std::string_view type, Writer write) {
   std::string labels;
   for (const auto& [label, value] : name.labels) {
-    labels +=
-        Cat(labels.empty() ? "" : ",", label, "=\"",
-            absl::StrReplaceAll(value, {{"\\", "\\\\"}, {"\"", "\\\""}, {"\n", "\\n"}}), "\"");
+    labels += Cat(labels.empty() ? "" : ",", label, "=", ExpositionQuote(value));
   }
   std::string heading =
       Cat("# HELP ", name.name, " ", name.help, "\n# TYPE ", name.name, " ", type, "\n");

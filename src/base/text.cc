@@ -8,6 +8,7 @@
 
 #include "base/bytes.h"
 #include "base/time_text.h"
+#include "base/utf8.h"
 
 namespace millrace {
 namespace {
@@ -26,22 +27,6 @@ constexpr std::array<DurationUnit, 7> kDurationUnits = {{{"y", 365 * kMsPerDay},
                                                          {"s", 1'000},
                                                          {"ms", 1}}};
 
-// The length of the character that `text` starts with; 0 if it is not well-formed UTF-8.
-size_t CharacterLength(std::string_view text) {
-  const auto lead = static_cast<uint8_t>(text[0]);
-  if (lead < 0x80) return 1;
-  const auto length = static_cast<size_t>(std::countl_one(lead));
-  if (length < 2 || length > 4 || length > text.size()) return 0;
-  uint32_t code = lead & (0x7fU >> length);
-  for (size_t i = 1; i < length; ++i) {
-    if ((text[i] & 0xc0) != 0x80) return 0;
-    code = code << 6 | (text[i] & 0x3f);
-  }
-  constexpr std::array<uint32_t, 5> kLeastOfLength = {0, 0, 0x80, 0x800, 0x10000};
-  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
-  return code < kLeastOfLength[length] || code > 0x10ffff || surrogate ? 0 : length;
-}
-
 }  // namespace
 
 bool IsValidUtf8(std::string_view text) {
@@ -49,9 +34,9 @@ bool IsValidUtf8(std::string_view text) {
   while (!text.empty()) {
     const bool ascii_word =
         text.size() >= 8 && (Load<uint64_t>(text.data()) & 0x8080808080808080) == 0;
-    const size_t length = ascii_word ? 8 : CharacterLength(text);
-    if (length == 0) return false;
-    text.remove_prefix(length);
+    const Rune rune = FirstRune(text);
+    if (!rune.is_valid()) return false;
+    text.remove_prefix(ascii_word ? 8 : rune.size);
   }
   return true;
 }
@@ -59,22 +44,17 @@ bool IsValidUtf8(std::string_view text) {
 std::string Quote(std::string_view text) {
   std::string quoted = "\"";
   while (!text.empty()) {
-    const size_t length = CharacterLength(text);
-    const auto lead = static_cast<uint8_t>(text[0]);
-    if (length == 0) {
-      quoted += "\\ufffd";
-    } else if (lead == '"' || lead == '\\') {
+    const Rune rune = FirstRune(text);
+    if (rune.code == '"' || rune.code == '\\') {
       quoted += {'\\', text[0]};
-    } else if (lead == '\n') {
+    } else if (rune.code == '\n') {
       quoted += "\\n";
-    } else if (lead < 0x20 || lead == 0x7f) {
-      absl::StrAppendFormat(&quoted, "\\u%04x", lead);
-    } else if (lead == 0xc2 && static_cast<uint8_t>(text[1]) < 0xa0) {  // The C1 controls.
-      absl::StrAppendFormat(&quoted, "\\u%04x", static_cast<uint8_t>(text[1]));
+    } else if (rune.code < 0x20 || (rune.code >= 0x7f && rune.code < 0xa0) || !rune.is_valid()) {
+      absl::StrAppendFormat(&quoted, "\\u%04x", static_cast<uint32_t>(rune.code));
     } else {
-      quoted += text.substr(0, length);
+      quoted += text.substr(0, rune.size);
     }
-    text.remove_prefix(std::max<size_t>(length, 1));
+    text.remove_prefix(rune.size);
   }
   return quoted + '"';
 }

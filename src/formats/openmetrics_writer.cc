@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/exposition_text.h"
 #include "base/text.h"
 #include "formats/exposition_line.h"
 #include "formats/text_export.h"
@@ -36,31 +37,18 @@ absl::StatusOr<ExportedMetrics> SurveyMetrics(const ExportJob& job, TextSampleCu
   return metrics;
 }
 
-void AppendEscaped(std::string_view text, std::string& out) {
-  for (const char c : text) {
-    if (c == '\n' || c == '"' || c == '\\') out += '\\';
-    out += c == '\n' ? 'n' : c;
-  }
-}
-
-void AppendText(std::string_view text, bool in_quotes, std::string& out) {
-  if (in_quotes) out += '"';
-  AppendEscaped(text, out);
-  if (in_quotes) out += '"';
-}
-
 // A name that is not classic is quoted, as Prometheus 3 does.
 void FormatSeriesText(std::string_view name, LabelsView labels, std::string& out) {
   const bool is_quoted = !IsClassicMetricName(name);
   out = is_quoted ? "{" : "";
-  AppendText(name, is_quoted, out);
+  AppendExpositionText(name, is_quoted, out);
   bool has_brace = is_quoted;
   for (const LabelView& label : labels) {
     if (label.name == kMetricNameLabel) continue;
     out += std::exchange(has_brace, true) ? ',' : '{';
-    AppendText(label.name, !IsClassicLabelName(label.name), out);
+    AppendExpositionText(label.name, !IsClassicLabelName(label.name), out);
     out += '=';
-    AppendText(label.value, true, out);
+    AppendExpositionText(label.value, true, out);
   }
   out += has_brace ? "} " : " ";
 }
@@ -92,9 +80,9 @@ std::string DescribeFamily(const ExportJob& job, const ExportedMetrics& metrics,
   std::string lines;
   const auto add_line = [&](std::string_view keyword, std::string_view text) {
     lines += Cat("# ", keyword, " ");
-    AppendText(family, !IsClassicMetricName(family), lines);
+    AppendExpositionText(family, !IsClassicMetricName(family), lines);
     lines += ' ';
-    AppendEscaped(text, lines);
+    AppendExpositionText(text, false, lines);
     lines += '\n';
   };
   add_line("TYPE", type);

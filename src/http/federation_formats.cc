@@ -3,9 +3,9 @@
 #include <limits>
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/str_replace.h>
 #include <protozero/pbf_writer.hpp>
 
+#include "base/exposition_text.h"
 #include "base/text.h"
 #include "base/text_scan.h"
 #include "http/message.h"
@@ -50,12 +50,6 @@ std::vector<std::pair<double, double>> CumulativeBuckets(const FloatHistogram& h
     buckets.emplace_back(bound, count);
   }
   return buckets;
-}
-
-std::string ExpositionQuote(std::string_view text) {
-  return Cat("\"",
-             absl::StrReplaceAll(ToAbsl(text), {{"\\", R"(\\)"}, {"\"", R"(\")"}, {"\n", R"(\n)"}}),
-             "\"");
 }
 
 std::string ExpositionName(const std::string& name, bool is_metric) {

@@ -1,7 +1,6 @@
 #include "promql/go_text.h"
 
 #include <algorithm>
-#include <bit>
 #include <charconv>
 #include <cmath>
 
@@ -56,21 +55,11 @@ std::string ShortestDigits(double value, bool may_have_exponent) {
 
 }  // namespace
 
-Rune FirstRune(std::string_view text) {
-  const auto lead = static_cast<uint8_t>(text[0]);
-  if (lead < 0x80) return {lead, 1};
-  const size_t size = std::countl_one(lead);
-  if (size > text.size() || !IsValidUtf8(text.substr(0, size))) return {kBadRune, 1};
-  char32_t code = lead & (0x7f >> size);
-  for (size_t i = 1; i < size; ++i) code = code << 6 | (text[i] & 0x3f);
-  return {code, size};
-}
-
 std::string GoQuote(std::string_view text, char quote) {
   std::string out(1, quote);
   while (!text.empty()) {
     const Rune rune = FirstRune(text);
-    if (rune.code == kBadRune && rune.size == 1) {
+    if (!rune.is_valid()) {
       out += absl::StrFormat("\\x%02x", static_cast<uint8_t>(text[0]));
     } else if (IsPrintable(rune.code)) {
       if (text[0] == quote || text[0] == '\\') out += '\\';

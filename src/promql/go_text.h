@@ -6,19 +6,10 @@
 #include <string>
 #include <string_view>
 
+#include "base/utf8.h"
 #include "model/labels.h"
 
 namespace millrace {
-
-struct Rune {
-  char32_t code;
-  size_t size;
-};
-
-inline constexpr char32_t kBadRune = 0xfffd;
-
-// The first character of `text`, which is not empty. A byte that is not UTF-8 gives kBadRune.
-Rune FirstRune(std::string_view text);
 
 // Go's %q.
 std::string GoQuote(std::string_view text, char quote = '"');

@@ -301,7 +301,7 @@ Lexeme QueryLexer::String() {
       continue;
     }
     const Rune rune = FirstRune(query_.substr(at_));
-    if (rune.code == kBadRune && rune.size == 1) return Fail("invalid UTF-8 rune");
+    if (!rune.is_valid()) return Fail("invalid UTF-8 rune");
     value += query_.substr(at_, rune.size);
     at_ += rune.size;
   }
