@@ -1,63 +1,23 @@
 #include "cli/config_file.h"
 
-#include <algorithm>
-#include <initializer_list>
-#include <set>
-#include <utility>
-
-#include <absl/strings/str_join.h>
-#include <absl/strings/str_replace.h>
-#include <yaml-cpp/yaml.h>
-
 #include "base/text.h"
 #include "base/text_scan.h"
+#include "cli/strict_yaml.h"
 #include "io/files.h"
-#include "model/selector_text.h"
+#include "promql/parser.h"
 
 namespace millrace {
 namespace {
 
-absl::Status FaultAt(const YAML::Mark& mark, std::string_view cause) {
-  return absl::InvalidArgumentError(Cat("line ", mark.line + 1, ": ", cause));
-}
-
-bool IsGiven(const YAML::Node& node) { return node && !node.IsNull(); }
-
-absl::Status CheckKeys(const YAML::Node& node, std::initializer_list<std::string> known) {
-  const std::string names = absl::StrJoin(known, ", ");
-  if (!node.IsMap()) return FaultAt(node.Mark(), Cat("expected a mapping with the keys: ", names));
-  std::set<std::string> seen;
-  for (const auto& entry : node) {
-    const std::string& key = entry.first.Scalar();
-    if (std::ranges::find(known, key) == known.end()) {
-      return FaultAt(entry.first.Mark(), Cat("unknown key ", Quote(key), "; expected: ", names));
-    }
-    if (!seen.insert(key).second) return FaultAt(entry.first.Mark(), Cat(key, " is there twice"));
-  }
-  return absl::OkStatus();
-}
-
-template <typename T>
-absl::StatusOr<T> ParseField(const YAML::Node& mapping, const char* key,
-                             absl::StatusOr<T> (*parse)(std::string_view)) {
-  const YAML::Node node = mapping[key];
-  if (!IsGiven(node)) return FaultAt(mapping.Mark(), Cat(key, " is missing"));
-  if (!node.IsScalar()) return FaultAt(node.Mark(), Cat(key, " must be text; put it in quotes"));
-  absl::StatusOr<T> value = parse(node.Scalar());
-  if (!value.ok()) return FaultAt(node.Mark(), Cat(key, ": ", value.status().message()));
-  return value;
-}
-
-absl::StatusOr<std::vector<RetentionRule>> ParseRetention(const YAML::Node& list) {
+absl::StatusOr<std::vector<RetentionRule>> ParseRetention(const YamlValue& section) {
+  MR_ASSIGN(const std::vector<YamlValue> list, section.List());
   std::vector<RetentionRule> rules;
-  if (!IsGiven(list)) return rules;
-  if (!list.IsSequence()) return FaultAt(list.Mark(), "retention must be a list of rules");
-  for (const YAML::Node& entry : list) {
-    MR_TRY(CheckKeys(entry, {"selector", "keep"}));
+  for (const YamlValue& entry : list) {
+    MR_ASSIGN(const YamlMapping keys, entry.Mapping({"selector", "keep"}));
     RetentionRule& rule = rules.emplace_back();
-    MR_ASSIGN(rule.selector, ParseField(entry, "selector", ParseSelector));
-    MR_ASSIGN(rule.keep_ms, ParseField(entry, "keep", ParseDurationMs));
-    if (rule.selector.empty()) return FaultAt(entry.Mark(), "selector needs at least one matcher");
+    MR_ASSIGN(rule.selector, keys["selector"].Parse(ParseSelector));
+    MR_ASSIGN(rule.keep_ms, keys["keep"].Parse(ParseDurationMs));
+    if (rule.selector.empty()) return keys["selector"].Error("needs at least one matcher");
   }
   return rules;
 }
@@ -81,64 +41,50 @@ absl::StatusOr<std::string> ParseLimitedLabel(std::string_view name) {
   return std::string(name);
 }
 
-absl::StatusOr<ValueLimits> ParseValueLimits(const YAML::Node& mapping) {
+absl::StatusOr<ValueLimits> ParseValueLimits(const YamlMapping& keys) {
   ValueLimits limits;
-  MR_ASSIGN(limits.series, ParseField(mapping, "series", ParseSeriesCount));
-  const YAML::Node exceptions = mapping["except"];
-  if (!IsGiven(exceptions)) return limits;
-  if (!exceptions.IsMap())
-    return FaultAt(exceptions.Mark(), "except must map values to numbers of series");
-  for (const auto& entry : exceptions) {
-    const std::string& value = entry.first.Scalar();
-    if (value.empty())
-      return FaultAt(entry.first.Mark(), "except: a value must be text, and not empty");
-    const absl::StatusOr<uint64_t> series = ParseSeriesCount(entry.second.Scalar());
-    if (!series.ok())
-      return FaultAt(entry.first.Mark(), Cat(Quote(value), ": ", series.status().message()));
-    if (!limits.exceptions.emplace(value, *series).second)
-      return FaultAt(entry.first.Mark(), Cat(Quote(value), " is there twice"));
+  MR_ASSIGN(limits.series, keys["series"].Parse(ParseSeriesCount));
+  MR_ASSIGN(const YamlMapping exceptions, keys["except"].Mapping());
+  for (const auto& [value, series] : exceptions.entries) {
+    MR_ASSIGN(limits.exceptions[value], series.Parse(ParseSeriesCount));
   }
   return limits;
 }
 
-absl::StatusOr<SeriesLimits> ParseLimits(const YAML::Node& mapping) {
+absl::StatusOr<SeriesLimits> ParseLimits(const YamlValue& section) {
+  MR_ASSIGN(const YamlMapping keys,
+            section.Mapping({"series", "per_metric", "per_label", "idle_timeout"}));
   SeriesLimits limits;
-  if (!IsGiven(mapping)) return limits;
-  MR_TRY(CheckKeys(mapping, {"series", "per_metric", "per_label", "idle_timeout"}));
-  if (mapping["series"]) {
-    MR_ASSIGN(limits.series, ParseField(mapping, "series", ParseSeriesCount));
+  if (keys.entries.contains("series")) {
+    MR_ASSIGN(limits.series, keys["series"].Parse(ParseSeriesCount));
   }
-  if (mapping["idle_timeout"]) {
-    MR_ASSIGN(limits.idle_ms, ParseField(mapping, "idle_timeout", ParseIdleTime));
+  if (keys.entries.contains("idle_timeout")) {
+    MR_ASSIGN(limits.idle_ms, keys["idle_timeout"].Parse(ParseIdleTime));
   }
-  if (const YAML::Node per_metric = mapping["per_metric"]; IsGiven(per_metric)) {
-    MR_TRY(CheckKeys(per_metric, {"series", "except"}));
-    MR_ASSIGN(limits.per_label[std::string(kMetricNameLabel)], ParseValueLimits(per_metric));
+  if (keys["per_metric"].is_set()) {
+    MR_ASSIGN(const YamlMapping limit, keys["per_metric"].Mapping({"series", "except"}));
+    MR_ASSIGN(limits.per_label[std::string(kMetricNameLabel)], ParseValueLimits(limit));
   }
-  const YAML::Node per_label = mapping["per_label"];
-  if (!IsGiven(per_label)) return limits;
-  if (!per_label.IsSequence())
-    return FaultAt(per_label.Mark(), "per_label must be a list of limits");
-  for (const YAML::Node& entry : per_label) {
-    MR_TRY(CheckKeys(entry, {"label", "series", "except"}));
-    MR_ASSIGN(const std::string label, ParseField(entry, "label", ParseLimitedLabel));
+  MR_ASSIGN(const std::vector<YamlValue> per_label, keys["per_label"].List());
+  for (const YamlValue& entry : per_label) {
+    MR_ASSIGN(const YamlMapping limit, entry.Mapping({"label", "series", "except"}));
+    MR_ASSIGN(const std::string label, limit["label"].Parse(ParseLimitedLabel));
     if (limits.per_label.contains(label))
-      return FaultAt(entry.Mark(), Cat("label ", Quote(label), " is there twice"));
-    MR_ASSIGN(limits.per_label[label], ParseValueLimits(entry));
+      return limit["label"].Error(Cat(Quote(label), " is there twice"));
+    MR_ASSIGN(limits.per_label[label], ParseValueLimits(limit));
   }
   return limits;
 }
 
-absl::StatusOr<std::vector<Selector>> ParseDrop(const YAML::Node& list) {
+absl::StatusOr<std::vector<Selector>> ParseDrop(const YamlValue& section) {
+  MR_ASSIGN(const std::vector<YamlValue> list, section.List());
   std::vector<Selector> selectors;
-  if (!IsGiven(list)) return selectors;
-  if (!list.IsSequence()) return FaultAt(list.Mark(), "drop must be a list of rules");
-  for (const YAML::Node& entry : list) {
-    MR_TRY(CheckKeys(entry, {"selector"}));
-    MR_ASSIGN(selectors.emplace_back(), ParseField(entry, "selector", ParseSelector));
+  for (const YamlValue& entry : list) {
+    MR_ASSIGN(const YamlMapping keys, entry.Mapping({"selector"}));
+    MR_ASSIGN(selectors.emplace_back(), keys["selector"].Parse(ParseSelector));
     // As in PromQL. A mistyped {env!="prod"} would discard nearly everything, and answer 204.
     if (Matches(selectors.back(), {}))
-      return FaultAt(entry.Mark(), "selector needs a matcher that an absent label does not fit");
+      return keys["selector"].Error("needs a matcher that an absent label does not fit");
   }
   return selectors;
 }
@@ -146,21 +92,13 @@ absl::StatusOr<std::vector<Selector>> ParseDrop(const YAML::Node& list) {
 }  // namespace
 
 absl::StatusOr<Config> ParseConfig(std::string_view yaml) {
-  try {
-    Config config;
-    // yaml-cpp takes no lone CR for a line's end, so one comment would hide all the rules.
-    const std::vector<YAML::Node> documents =
-        YAML::LoadAll(absl::StrReplaceAll(ToAbsl(yaml), {{"\r\n", "\n"}, {"\r", "\n"}}));
-    if (documents.size() > 1) return FaultAt(documents[1].Mark(), "a second YAML document begins");
-    if (documents.empty() || documents[0].IsNull()) return config;
-    MR_TRY(CheckKeys(documents[0], {"retention", "limits", "drop"}));
-    MR_ASSIGN(config.retention, ParseRetention(documents[0]["retention"]));
-    MR_ASSIGN(config.series.limits, ParseLimits(documents[0]["limits"]));
-    MR_ASSIGN(config.series.drop, ParseDrop(documents[0]["drop"]));
-    return config;
-  } catch (const YAML::Exception& error) {
-    return FaultAt(error.mark, error.msg);
-  }
+  MR_ASSIGN(const YamlValue document, YamlValue::Load(yaml, YamlContent::kPublic));
+  MR_ASSIGN(const YamlMapping keys, document.Mapping({"retention", "limits", "drop"}));
+  Config config;
+  MR_ASSIGN(config.retention, ParseRetention(keys["retention"]));
+  MR_ASSIGN(config.series.limits, ParseLimits(keys["limits"]));
+  MR_ASSIGN(config.series.drop, ParseDrop(keys["drop"]));
+  return config;
 }
 
 absl::StatusOr<Config> LoadConfig(const std::string& path) {

@@ -13,6 +13,7 @@
 #include "formats/read_reply_framer.h"
 #include "http/parameters.h"
 #include "model/selector_text.h"
+#include "promql/parser.h"
 
 namespace millrace {
 namespace {
@@ -37,7 +38,7 @@ absl::StatusOr<CopyPlan> PlanCopy(const RemoteImportOptions& remote) {
   if (texts.empty()) texts.emplace_back(R"({__name__!=""})");
   for (const std::string& text : texts) {
     absl::StatusOr<Selector> selector = ParseSelector(text);
-    MR_TRY(Annotate(selector.status(), "--match"));
+    MR_TRY(Annotate(selector.status(), Cat("--match ", Quote(text))));
     plan.selectors.push_back(*std::move(selector));
   }
   MR_ASSIGN(plan.range.min, CopyBound("--start", remote.start, kMinTime));

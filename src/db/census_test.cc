@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "db/testing/db_fixture.h"
-#include "model/selector_text.h"
+#include "promql/parser.h"
 
 namespace millrace {
 namespace {

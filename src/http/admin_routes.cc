@@ -1,5 +1,6 @@
 #include "http/admin_routes.h"
 
+#include <algorithm>
 #include <set>
 #include <string>
 #include <utility>
@@ -11,6 +12,7 @@
 #include "http/envelope.h"
 #include "http/json_text.h"
 #include "http/parameters.h"
+#include "http/query_parameters.h"
 #include "model/regex_scope.h"
 #include "model/selector_text.h"
 #include "storage/export.h"
@@ -48,14 +50,10 @@ std::string DryRunJson(const RetentionPolicy& policy, const std::vector<Retentio
 
 absl::StatusOr<std::vector<Selector>> SelectorsToDelete(const Parameters& parameters) {
   const RegexScope regexes;
-  std::vector<Selector> selectors;
-  for (const std::string_view text : parameters.GetAll("match[]")) {
-    absl::StatusOr<Selector> selector = ParseSelector(text);
-    if (selector.ok() && selector->empty()) {
-      selector = absl::InvalidArgumentError("a selector needs at least one matcher");
-    }
-    MR_TRY(InParameter("match[]", selector.status()));
-    selectors.push_back(*std::move(selector));
+  MR_ASSIGN(std::vector<Selector> selectors, InParameter("match[]", ReadSelectors(parameters)));
+  if (std::ranges::any_of(selectors, &Selector::empty)) {
+    return InParameter("match[]",
+                       absl::InvalidArgumentError("a selector needs at least one matcher"));
   }
   if (selectors.empty()) return absl::InvalidArgumentError("no match[] parameter provided");
   return selectors;

@@ -5,8 +5,8 @@
 #include "http/envelope.h"
 #include "http/format_table.h"
 #include "http/parameters.h"
+#include "http/query_parameters.h"
 #include "model/regex_scope.h"
-#include "model/selector_text.h"
 #include "storage/derived_hints.h"
 #include "storage/dropped_labels.h"
 #include "storage/replica_list.h"
@@ -47,11 +47,7 @@ absl::StatusOr<ExportPlan> PlanExport(const RequestView& request, const ReplicaJ
   const RegexScope regexes;
   ExportPlan plan;
   MR_ASSIGN(plan.format, FindExportFormat(parameters.Get("format")));
-  for (const std::string_view text : parameters.GetAll("match[]")) {
-    absl::StatusOr<Selector> selector = ParseSelector(text);
-    MR_TRY(InParameter("match[]", selector.status()));
-    plan.selectors.push_back(*std::move(selector));
-  }
+  MR_ASSIGN(plan.selectors, InParameter("match[]", ReadSelectors(parameters)));
   if (plan.selectors.empty()) {
     return absl::InvalidArgumentError(
         R"(no match[] parameter provided; {__name__!=""} selects every series)");

@@ -6,7 +6,6 @@
 
 #include "base/text.h"
 #include "base/text_scan.h"
-#include "model/selector_text.h"
 #include "promql/go_text.h"
 #include "promql/parser.h"
 
@@ -65,11 +64,7 @@ absl::StatusOr<size_t> ReadLimit(const Parameters& parameters) {
 absl::StatusOr<std::vector<Selector>> ReadSelectors(const Parameters& parameters) {
   std::vector<Selector> selectors;
   for (const std::string_view text : parameters.GetAll("match[]")) {
-    absl::StatusOr<Selector> selector = ParseSelector(text);
-    // The other parser has Prometheus's words for most faults.
-    if (absl::IsInvalidArgument(selector.status())) MR_TRY(ParseQuery(text, {}).status());
-    MR_TRY(selector.status());
-    selectors.push_back(*std::move(selector));
+    MR_ASSIGN(selectors.emplace_back(), ParseSelector(text));
   }
   return selectors;
 }

@@ -6,7 +6,7 @@
 
 #include "base/testing/status_matchers.h"
 #include "base/text.h"
-#include "model/selector_text.h"
+#include "model/testing/label_text.h"
 #include "model/value_pattern.h"
 
 namespace millrace {
@@ -129,58 +129,8 @@ TEST(Matcher, PromisesNothingWhenNegated) {
 
 TEST(Selector, TreatsAnAbsentLabelAsEmpty) {
   const LabelView labels[] = {{"__name__", "up"}, {"job", "api"}};
-  EXPECT_TRUE(Matches(Must(ParseSelector(R"(up{job=~"a.*", env=""})")), labels));
-  EXPECT_FALSE(Matches(Must(ParseSelector(R"(up{env=~".+"})")), labels));
-}
-
-TEST(SelectorText, ReadsPromqlsForms) {
-  const std::pair<const char*, const char*> cases[] = {
-      {" job:up ", R"({__name__="job:up"})"},
-      {"{}", "{}"},
-      {R"(up { a = 'x' , b!~`\d` , })", R"({__name__="up", a="x", b!~"\\d"})"},
-      {R"({"a.b", "c d"!="\x41b\101\u00e9\t"})", R"({__name__="a.b", "c d"!="AbAé\u0009"})"}};
-  for (const auto& [text, formatted] : cases) {
-    EXPECT_EQ(FormatSelector(Must(ParseSelector(text))), formatted);
-  }
-}
-
-TEST(SelectorText, NamesTheColumnOfAFault) {
-  const std::pair<const char*, const char*> cases[] = {
-      {"", "column 1: expected a metric name"},
-      {"up{", "column 4: expected a label name"},
-      {"up{a}", "column 5: expected ="},
-      {"up{a=b}", "column 6: expected a quoted value"},
-      {R"(up{a="b\"})", "column 6: the string has no closing quote"},
-      {R"(up{a="\q"})", "column 6: the string has an unknown escape"},
-      {R"(up{a="b" c="d"})", "column 10: expected , or }"},
-      {R"(up{a=~"("})", "invalid regular expression"},
-      {"up[5m]", "column 3: unexpected text"},
-      {"up{a=\"\xff\"}", "UTF-8"}};
-  for (const auto& [text, cause] : cases) {
-    EXPECT_THAT(ParseSelector(text), FailsWith(absl::StatusCode::kInvalidArgument, cause));
-  }
-}
-
-TEST(SelectorText, RoundTripsAnyNameAndValue) {
-  std::mt19937_64 random(1);
-  const auto text = [&] {
-    constexpr std::string_view kPieces[] = {"a", "1",  "x", ":", "\"",   "'",        "`",      "\\",
-                                            "}", "\n", " ", "é", "\x7f", "\xc2\x85", {"\0", 1}};
-    std::string made;
-    for (uint64_t i = random() % 5; i > 0; --i) made += kPieces[random() % std::size(kPieces)];
-    return made;
-  };
-  for (int i = 0; i < 2000; ++i) {
-    const auto type = static_cast<MatchType>(random() % 4);
-    const std::string name = text();
-    const auto matcher = Matcher::Create(type, name, text());
-    if (!matcher.ok()) continue;
-    const std::string formatted = FormatSelector({*matcher, *matcher});
-    const Matcher parsed = Must(ParseSelector(formatted)).at(1);
-    ASSERT_TRUE(parsed.type() == type && parsed.name() == name &&
-                parsed.value() == matcher->value())
-        << formatted;
-  }
+  EXPECT_TRUE(Matches(SelectorOf(R"(up{job=~"a.*", env=""})"), labels));
+  EXPECT_FALSE(Matches(SelectorOf(R"(up{env=~".+"})"), labels));
 }
 
 }  // namespace

@@ -3,16 +3,15 @@
 #include <string>
 #include <string_view>
 
-#include "base/status.h"
 #include "model/matcher.h"
 
 namespace millrace {
 
-// Parses a PromQL series selector: up, up{job=~"a|b"} or {"any.name", "k8s.pod"!=""}.
-// Returns InvalidArgument with the column of the fault.
-absl::StatusOr<Selector> ParseSelector(std::string_view text);
+// The operator, as in "=~".
+std::string_view NameOf(MatchType type);
 
-// Text that ParseSelector() reads back.
+// Text that ParseSelector() of promql/parser.h reads back, as in {__name__="up", job=~"a|b"}.
+// The manifest stores a checksum of this text, so its spelling must never change.
 std::string FormatSelector(const Selector& selector);
 
 }  // namespace millrace

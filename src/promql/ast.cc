@@ -31,11 +31,6 @@ std::string_view NameOf(Cardinality cardinality) {
   return kNames[static_cast<size_t>(cardinality)];
 }
 
-std::string_view NameOf(MatchType type) {
-  static constexpr std::string_view kNames[] = {"=", "!=", "=~", "!~"};
-  return kNames[static_cast<size_t>(type)];
-}
-
 const Expr& WithoutParens(const Expr& expr) {
   return expr.kind == ExprKind::kParen ? WithoutParens(*expr.operands[0]) : expr;
 }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "model/matcher.h"
+#include "model/selector_text.h"
 #include "model/time.h"
 #include "promql/signatures.h"
 
@@ -43,7 +44,6 @@ enum class Cardinality : uint8_t { kOneToOne, kManyToOne, kOneToMany, kManyToMan
 std::string_view NameOf(Operator op);
 std::string_view NameOf(Aggregator aggregator);
 std::string_view NameOf(Cardinality cardinality);
-std::string_view NameOf(MatchType type);
 
 constexpr bool IsComparison(Operator op) {
   return op >= Operator::kEqual && op <= Operator::kGreaterEqual;

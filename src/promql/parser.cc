@@ -247,4 +247,16 @@ absl::StatusOr<ExprPtr> ParseQuery(std::string_view query, const ParseOptions& o
   return expr;
 }
 
+absl::StatusOr<Selector> ParseSelector(std::string_view text) {
+  const ParseOptions options;
+  SyntaxReader in(text, options);
+  if (!in.At("{") && !CanNameMetric(in.next())) return in.Unexpected();
+  const std::string_view name = in.At("{") ? std::string_view() : in.Take().text;
+  MR_ASSIGN(const ExprPtr expr, ParseVectorSelector(in, 0, name));
+  if (in.next().kind != LexemeKind::kEnd) return in.Unexpected();
+  Selector& matchers = expr->matchers;
+  if (!name.empty()) std::rotate(matchers.begin(), matchers.end() - 1, matchers.end());
+  return std::move(matchers);
+}
+
 }  // namespace millrace

@@ -20,4 +20,12 @@ struct ParseOptions {
 // names its flag.
 absl::StatusOr<ExprPtr> ParseQuery(std::string_view query, const ParseOptions& options);
 
+// Parses a series selector on its own, as match[], --match and the config file have it:
+// up{job=~"a|b"} or {"any.name", "k8s.pod"!=""}. Errors are like those of ParseQuery(). Unlike a
+// query, it may match every series, as {} does.
+//
+// A metric name before the braces becomes the first matcher. The manifest stores a checksum that
+// depends on this order.
+absl::StatusOr<Selector> ParseSelector(std::string_view text);
+
 }  // namespace millrace

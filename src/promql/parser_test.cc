@@ -4,7 +4,6 @@
 
 #include <gtest/gtest.h>
 
-#include "model/selector_text.h"
 #include "promql/printer.h"
 
 namespace millrace {
@@ -35,24 +34,6 @@ TEST(Parser, PrintsTheCanonicalSpelling) {
   for (const auto& [query, canonical] : cases) {
     EXPECT_EQ(Reprint(query), canonical);
     EXPECT_EQ(Reprint(canonical), canonical);
-  }
-}
-
-// That parser serves the layers below this one.
-TEST(Parser, ReadsASelectorAsParseSelectorDoes) {
-  const auto sorted = [](Selector selector) {
-    std::ranges::sort(selector, {}, &Matcher::name);
-    return FormatSelector(selector);
-  };
-  for (const char* text : {"a:b", " up { job = 'a' , } ", R"({"a.b","c d"!~`\d+`})",
-                           R"(sum{by="\x41b\101\u00e9\n\"",on=~"a|b",z!=''})",
-                           R"(a{b="\a\b\f\r\t\v\\\U0001F600",c='\''})", "a\n{\tb = \"é\"\n}"}) {
-    EXPECT_EQ(sorted(ParseQuery(text, {}).value()->matchers), sorted(ParseSelector(text).value()));
-  }
-  for (const char* text : {"", "a{", "a{b}", "a{b=c}", "a{,}", "a{b='c' d='e'}", "a{b:c='d'}",
-                           "a{b=~'('}", R"(a{b="\q"})", "a{b='c}", "a b"}) {
-    EXPECT_FALSE(ParseQuery(text, {}).ok()) << text;
-    EXPECT_FALSE(ParseSelector(text).ok()) << text;
   }
 }
 

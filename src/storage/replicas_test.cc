@@ -1,7 +1,7 @@
 #include "storage/replicas.h"
 
 #include "base/testing/status_matchers.h"
-#include "model/selector_text.h"
+#include "model/testing/label_text.h"
 #include "storage/replica_choice.h"
 #include "storage/replica_labels.h"
 #include "storage/testing/model_store.h"
@@ -225,8 +225,7 @@ TEST_F(Replicas, AreJoinedOnlyWithinAShard) {
   using Texts = std::vector<std::string>;
   const auto shards = [&](std::string_view selector) {
     Texts values;
-    for (const auto& [labels, series] :
-         Must(ReadContents(*joined_, Must(ParseSelector(selector))))) {
+    for (const auto& [labels, series] : Must(ReadContents(*joined_, SelectorOf(selector)))) {
       values.emplace_back(LabelValue(labels.view(), "replica"));
     }
     return values;
@@ -279,13 +278,13 @@ TEST_F(Replicas, LeaveASelectionWithoutTheirLabelAsItIsAndSelectOnce) {
   const NotingSource source(raw_);
   const std::unique_ptr<Source> joined = joiner_.Join(source);
   const TimeRange range = {0, 5};
-  const auto list = Must(joined->Select(Must(ParseSelector("plain")), range, {}));
+  const auto list = Must(joined->Select(SelectorOf("plain"), range, {}));
   EXPECT_EQ(list.get(), source.last_list);
   EXPECT_EQ(source.ranges, std::vector{range});
 
-  Must(joined->Select(Must(ParseSelector("m")), range, {}));
+  Must(joined->Select(SelectorOf("m"), range, {}));
   source.ranges.clear();
-  Must(joined->Select(Must(ParseSelector("m")), range, {}));
+  Must(joined->Select(SelectorOf("m"), range, {}));
   EXPECT_EQ(source.ranges, std::vector{RangeForChoice(range)});
 }
 

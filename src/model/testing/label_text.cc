@@ -4,7 +4,7 @@
 #include <stdexcept>
 
 #include "base/text.h"
-#include "model/selector_text.h"
+#include "promql/parser.h"
 
 namespace millrace {
 

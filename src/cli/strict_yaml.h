@@ -1,0 +1,88 @@
+#pragma once
+
+// Reads a YAML file strictly: an unknown or repeated key, a value of the wrong kind and a second
+// document are errors. Anchors, aliases and merge keys (<<) work as in Prometheus's files.
+//
+//   MR_ASSIGN(const YamlValue file, YamlValue::Load(text, YamlContent::kPublic));
+//   MR_ASSIGN(const YamlMapping keys, file.Mapping({"interval", "rules"}));
+//   MR_ASSIGN(const int64_t interval_ms, keys["interval"].Parse(ParseDurationMs));
+//
+// Every error is InvalidArgument, as in `line 3: interval: "7" is not a duration`. Nothing throws.
+
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/status.h"
+#include "base/text.h"
+
+namespace YAML {
+class Node;
+}
+
+namespace millrace {
+
+// Whether errors may quote the file. Even a key can be a secret, if a blank is missing after it.
+enum class YamlContent : uint8_t { kPublic, kSecret };
+
+struct YamlMapping;
+
+// A value in a file. One that is absent or null reads as an empty mapping, list or text.
+class YamlValue {
+ public:
+  // The top level of the file.
+  static absl::StatusOr<YamlValue> Load(std::string_view yaml, YamlContent content);
+
+  bool is_set() const { return node_ != nullptr; }
+
+  // `cause`, after this value's line and key.
+  absl::Status Error(std::string_view cause) const;
+
+  // With no `known` keys, any are taken.
+  absl::StatusOr<YamlMapping> Mapping(const std::vector<std::string>& known = {}) const;
+  absl::StatusOr<std::vector<YamlValue>> List() const;
+  absl::StatusOr<std::string> Text() const;
+  absl::StatusOr<std::vector<std::string>> Texts() const;
+  absl::StatusOr<bool> Bool(bool if_absent) const;
+
+  // A required value, read by `parse`. Its error is passed on, so it must not quote a secret.
+  template <typename T>
+  absl::StatusOr<T> Parse(absl::StatusOr<T> (*parse)(std::string_view)) const {
+    if (!is_set()) return Error("a value is missing");
+    MR_ASSIGN(const std::string text, Text());
+    absl::StatusOr<T> value = parse(text);
+    if (!value.ok()) return Error(std::string(value.status().message()));
+    return value;
+  }
+
+  template <typename T>
+  absl::StatusOr<T> Choice(const std::map<std::string, T>& choices) const {
+    MR_ASSIGN(const std::string text, Text());
+    if (choices.contains(text)) return choices.at(text);
+    std::string names;
+    for (const auto& [name, value] : choices) names += Cat(names.empty() ? "" : ", ", name);
+    return Error(Cat("expected one of: ", names));
+  }
+
+ private:
+  friend struct YamlMapping;
+
+  YamlValue(const YAML::Node& node, int line, std::string name, YamlContent content);
+
+  std::shared_ptr<const YAML::Node> node_;  // Assigning to a YAML::Node would change the document.
+  int line_;                                // From 0.
+  std::string name_;
+  YamlContent content_;
+};
+
+struct YamlMapping {
+  // For an absent key, a value that is not set and has the mapping's line.
+  YamlValue operator[](const std::string& key) const;
+
+  YamlValue self;
+  std::map<std::string, YamlValue> entries;
+};
+
+}  // namespace millrace
