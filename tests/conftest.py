@@ -9,6 +9,8 @@ pytest.register_assert_rewrite("support")
 
 from secured import Authority  # noqa: E402 (it imports support)
 
+pytest_plugins = ["recorded", "skips"]
+
 
 @pytest.fixture
 def start():
@@ -31,10 +33,12 @@ def start():
             code, log = server.stop(), server.log()
             print(log[-4000:])
             if code not in expected or "Sanitizer" in log or "runtime error" in log:
-                faults.append(f"exit code {code}: {log[-4000:]}")
+                first_report = log.find("Sanitizer")
+                shown = log[max(first_report - 200, 0) :][:40_000] if first_report >= 0 else ""
+                faults.append(f"exit code {code}: {shown or log[-4000:]}")
         server.kill()
         shutil.rmtree(server.home)
-    assert not faults
+    assert not faults, "\n".join(faults)
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import os
 import signal
 import subprocess
 
@@ -154,7 +155,8 @@ def test_configured_headers_are_on_every_reply_and_the_rate_is_limited(start, tm
     [("0.0.0.0", {}, True), ("0.0.0.0", AUTH, False), ("127.0.0.1", {}, False)],
 )
 def test_listening_beyond_loopback_with_no_auth_is_warned_of(tmp_path, host, config, warns):
-    isolated = ["unshare", "--map-root-user", "--net"]  # A network with no other member.
+    user = [] if os.geteuid() == 0 else ["--map-root-user"]
+    isolated = ["unshare", *user, "--net"]  # A network with no other member.
     if subprocess.run([*isolated, "true"]).returncode != 0:
         pytest.skip("needs user namespaces")
     command = [

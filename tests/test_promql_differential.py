@@ -1,10 +1,9 @@
-"""Sends the same data to Millrace and Prometheus 3, and compares answers to generated queries.
+"""Compares Millrace's answers to generated queries with those of Prometheus 3, on the same data.
 
-DIFFERENTIAL_SEED and DIFFERENTIAL_QUERIES choose the run.
+With --prometheus=live, DIFFERENTIAL_SEED and DIFFERENTIAL_QUERIES choose another run.
 """
 
 import collections
-import contextlib
 import json
 import math
 import os
@@ -14,15 +13,14 @@ import urllib.parse
 import pytest
 
 from harness import wire
-from harness.servers import version_of
 from promql_generator import FEATURES, Generator
-from support import HOUR, NOW
+from recorded import replies
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.recorded
 
 SEED = int(os.environ.get("DIFFERENTIAL_SEED", 1))
 QUERIES = int(os.environ.get("DIFFERENTIAL_QUERIES", 2000))
-START = NOW // HOUR * HOUR - HOUR
+START = 1_709_290_800_000  # 2024-03-01 11:00 UTC
 SCRAPES = 80
 MAGNITUDE = 1000
 
@@ -87,12 +85,6 @@ def random_request(rng, query):
     return "query_range", {"query": query, "start": begin, "end": end, "step": step}
 
 
-def answers(connections, route, parameters):
-    for connection in connections:
-        connection.request("GET", f"/api/v1/{route}?{urllib.parse.urlencode(parameters)}")
-    return [json.loads(connection.getresponse().read()) for connection in connections]
-
-
 def points(series, kind):
     return [series[kind]] if kind in series else series.get(kind + "s", [])
 
@@ -142,28 +134,24 @@ def outcome(answer):
     return answer.get("errorType") or ("samples" if answer["data"]["result"] else "empty")
 
 
-def test_generated_queries_get_the_answers_of_prometheus(start):
-    if version_of("prometheus") < (3,):
-        pytest.skip("PROMETHEUS_BIN does not name Prometheus 3")
+def test_generated_queries_get_the_answers_of_prometheus(start, prometheus_replies):
     rng = random.Random(SEED)
-    servers = [start(f"--enable-feature={FEATURES}", kind=k) for k in ("millrace", "prometheus")]
     sent = list(dataset(rng))
-    for server in servers:
-        assert server.write(sent).status == 204
-
     generator, queries = Generator(rng, START // 1000), {}
     while len(queries) < QUERIES:
         query = generator.query()
         queries[query] = random_request(rng, query)
+    paths = [f"/api/v1/{route}?{urllib.parse.urlencode(form)}" for route, form in queries.values()]
 
+    flags = [f"--enable-feature={FEATURES}"]
+    expected = prometheus_replies("generated-queries", flags, sent, paths)
+    actual = replies(start(*flags), sent, paths)
     differences, outcomes = [], collections.Counter()
-    with contextlib.ExitStack() as stack:
-        connections = [stack.enter_context(contextlib.closing(s.connect())) for s in servers]
-        for query, (route, parameters) in queries.items():
-            ours, theirs = answers(connections, route, parameters)
-            outcomes[outcome(theirs)] += 1
-            if found := difference(ours, theirs):
-                differences.append((len(query), f"{parameters}: {found}"))
+    for (_, parameters), *both in zip(queries.values(), actual, expected, strict=True):
+        ours, theirs = (json.loads(body) for _, body in both)
+        outcomes[outcome(theirs)] += 1
+        if found := difference(ours, theirs):
+            differences.append((len(parameters["query"]), f"{parameters}: {found}"))
     print(f"seed {SEED}: {dict(outcomes)}")
     shortest = "\n".join(text for _, text in sorted(differences)[:40])
     assert not differences, f"seed {SEED}, {len(differences)} differences:\n{shortest}"

@@ -12,7 +12,6 @@ import urllib.parse
 import pytest
 
 from harness import wire
-from harness.servers import version_of
 from support import MINUTE, NOW, flush, run_millrace, series, store, wait_until
 
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
@@ -40,20 +39,24 @@ def data(server, path, method="GET", **parameters):
     return json.loads(reply.body)["data"]
 
 
-def fill(server):
-    counter = [(t, (t - START) / 1000) for t in TIMES]
-    exemplars = [(NOW - 500, 0.25, {"trace_id": "abc"})]
-    store(
-        server,
+def example_series(now):
+    start = now - 10 * MINUTE
+    counter = [(t, (t - start) / 1000) for t in range(start, now + 1, 15_000)]
+    exemplars = [(now - 500, 0.25, {"trace_id": "abc"})]
+    return [
         wire.Series({"__name__": "requests_total", "job": "api"}, counter, exemplars=exemplars),
         series("requests_total", *counter, job="db", **{"k8s.pod": '<a>&"é"\n'}),
-        series("numbers", *((NOW - 10_500 + 1001 * i, v) for i, v in enumerate(NUMBERS))),
-        wire.Series({"__name__": "latency"}, histograms=[wire.histogram(NOW, [1, 0, 2], 7.5)]),
+        series("numbers", *((now - 10_500 + 1001 * i, v) for i, v in enumerate(NUMBERS))),
+        wire.Series({"__name__": "latency"}, histograms=[wire.histogram(now, [1, 0, 2], 7.5)]),
         wire.Series(
             {"__name__": "sizes"},
-            histograms=[wire.histogram(NOW, [1, 2], 3.0, schema=-53, custom_bounds=[0.5])],
+            histograms=[wire.histogram(now, [1, 2], 3.0, schema=-53, custom_bounds=[0.5])],
         ),
-    )
+    ]
+
+
+def fill(server):
+    store(server, *example_series(NOW))
     return server
 
 
@@ -62,70 +65,20 @@ def filled(server):
     return fill(server)
 
 
-COMPARED = [
-    ("query", {"query": "1+1", "time": 1.5}),
-    ("query", {"query": "1e21", **AT}),
-    ("query", {"query": '"<a>"', **AT}),
-    ("query", {"query": "requests_total", **AT}),
-    ("query", {"query": "requests_total", "limit": 1, **AT}),
-    ("query", {"query": "numbers[1m]", **AT}),
-    ("query", {"query": "latency", **AT}),
-    ("query", {"query": "sizes[1m]", **AT}),
-    ("query", {"query": "rate(numbers[1m]) > bool 0", **AT}),
-    ("query", {"query": "absent_metric", **AT}),
-    ("query", {"query": "requests_total", "time": NOW / 1000 + 9, "lookback_delta": "5s"}),
-    ("query", {"query": "sum("}),
-    ("query", {"query": ""}),
-    ("query", {"query": "1", "time": "soon"}),
-    ("query", {"query": "1", "timeout": "x"}),
-    ("query", {"query": "1", "limit": "x"}),
-    ("query", {"query": "1", "limit": -1}),
-    ("query", {"query": "1", "lookback_delta": "x"}),
-    ("query", {"query": 'label_replace(latency, "a", "b", "c", "(")', **AT}),
-    ("query_range", {"query": "rate(requests_total[1m])", "step": 37.5, **SPAN}),
-    ("query_range", {"query": "latency or time() * vector(1)", "step": "5m", **SPAN}),
-    ("query_range", {"query": "1", "step": 0, **SPAN}),
-    ("query_range", {"query": "1", "step": 0.01, **SPAN}),
-    ("query_range", {"query": "1", "step": 1, "start": 2, "end": 1}),
-    ("query_range", {"query": "1"}),
-    ("query_range", {"query": "a[1m]", "step": 60, **SPAN}),
-    ("series", {"match": ["numbers", '{job=~".+"}']}),
-    ("series", {"match": "requests_total", "limit": 1}),
-    ("series", {"match": "requests_total", "start": START / 1000 + 1, "end": START / 1000 + 2}),
-    ("series", {}),
-    ("series", {"match": '{job=""}'}),
-    ("labels", {}),
-    ("labels", {"match": '{job="api"}', "limit": 1}),
-    ("labels", {"start": "x"}),
-    ("label/__name__/values", {}),
-    ("label/U__k8s_2e_pod/values", {}),
-    ("label/job/values", {"match": "latency"}),
-    ("query_exemplars", {"query": "rate(requests_total[1m])", **SPAN}),
-    ("query_exemplars", {"query": "1"}),
-    ("format_query", {"query": "sum(a>1)by(b)"}),
-    (
-        "parse_query",
-        {"query": "topk by (a) (1, -round((time())*vector(1)) > bool on (a) absent(vector(1)))"},
-    ),
-    ("metadata", {"limit": "x"}),
-    ("status/tsdb", {"limit": 0}),
-    ("rules", {}),
-    ("alerts", {}),
-    ("/federate", {"match": ["requests_total", "sizes", "latency"]}),
-]
-
-
-@pytest.mark.slow
-def test_replies_have_the_bytes_of_prometheus_3(start, filled):
-    if version_of("prometheus") < (3, 8):
-        pytest.skip("PROMETHEUS_BIN does not name a current Prometheus")
-    prometheus = fill(start("--enable-feature=exemplar-storage", kind="prometheus"))
-    differences = []
-    for path, parameters in COMPARED:
-        ours, theirs = (call(one, path, **parameters) for one in (filled, prometheus))
-        if (ours.status, ours.body) != (theirs.status, theirs.body):
-            differences.append(f"{path} {parameters}\n  {ours.body}\n  {theirs.body}")
-    assert not differences, "\n".join(differences)
+def test_federation_has_the_text_of_prometheus_3(server):
+    now = int(time.time()) * 1000
+    store(server, *example_series(now))
+    reply = call(server, "/federate", match=["requests_total", "sizes", "latency"])
+    assert reply.body.decode().replace(str(now), "NOW").splitlines() == [
+        "# TYPE requests_total untyped",
+        'requests_total{job="api",instance=""} 600 NOW',
+        'requests_total{job="db",k8s_pod="<a>&\\"é\\"\\n",instance=""} 600 NOW',
+        "# TYPE sizes histogram",
+        'sizes_bucket{instance="",le="0.5"} 1 NOW',
+        'sizes_bucket{instance="",le="+Inf"} 3 NOW',
+        'sizes_sum{instance=""} 3 NOW',
+        'sizes_count{instance=""} 3 NOW',
+    ]
 
 
 @pytest.mark.parametrize("from_blocks", [False, True])

@@ -101,22 +101,24 @@ def test_a_pair_with_one_killed_for_a_while_gives_single_counts_and_no_gap(start
 
 
 def test_prometheus_federates_floats_and_native_histograms(start, server):
-    if version_of("prometheus") < (3, 8):
-        pytest.skip("PROMETHEUS_BIN does not name a current Prometheus")
+    current = version_of("prometheus") >= (3, 8)
     now = int(time.time()) * 1000
     latency = wire.Series({"__name__": "latency"}, histograms=[wire.histogram(now, [1, 0, 2], 7.5)])
-    store(server, series("k8s.load", (now, 1.5), **{"k8s.pod": "a"}), latency)
+    load, pod = ("k8s.load", "k8s.pod") if current else ("k8s_load", "k8s_pod")
+    store(server, series(load, (now, 1.5), **{pod: "a"}), latency)
     job = {
         "job_name": "federate",
         "scrape_interval": "1s",
         "honor_labels": True,
-        "scrape_native_histograms": True,
+        **({"scrape_native_histograms": True} if current else {}),
         "metrics_path": "/federate",
         "params": {"match[]": ['{__name__=~".+"}']},
         "static_configs": [{"targets": [server.address]}],
     }
-    prometheus = start(kind="prometheus", config=f"scrape_configs: {json.dumps([job])}\n")
-    for name in ("k8s.load", "latency"):
-        query = f'sum without (job) ({{"{name}"}})'
+    flags = [] if current else ["--enable-feature=native-histograms"]
+    prometheus = start(*flags, kind="prometheus", config=f"scrape_configs: {json.dumps([job])}\n")
+    # Debian's Prometheus asks for protobuf with that flag, but scrapes no float histogram.
+    for name in (load, "latency") if current else (load,):
+        query = f'sum without (job) ({{__name__="{name}"}})'
         federated = wait_until(lambda: result(prometheus, query, time=now // 1000))
         assert federated == result(server, query, time=now // 1000)
