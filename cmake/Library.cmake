@@ -3,6 +3,9 @@
 # Makes `millrace_NAME` from the folder's sources, `millrace_NAME_testing` from its testing/
 # folder, and `NAME_test` from its *_test.cc files. The build fails if the folder includes a
 # header of a library that USES does not name, or if USES names one that is not in a lower layer.
+#
+# If any file of the library starts a thread, its tests get the label `threads`, and the target
+# `threaded_tests` builds them. ThreadSanitizer runs all of those tests, and no others.
 function(millrace_library name)
   cmake_parse_arguments(arg "" "LAYER" "USES;LINKS;TEST_LINKS" ${ARGN})
   file(GLOB sources CONFIGURE_DEPENDS *.cc *.h)
@@ -35,6 +38,18 @@ function(millrace_library name)
   endif()
 endfunction()
 
+add_custom_target(threaded_tests)
+
+function(_millrace_starts_threads result)
+  file(GLOB_RECURSE files *.cc)
+  foreach(source IN LISTS files)
+    file(STRINGS ${source} starts LIMIT_COUNT 1 REGEX "std::(j?thread|async)|NewThreadPool|WorkQueue")
+    if(starts)
+      set(${result} TRUE PARENT_SCOPE)
+    endif()
+  endforeach()
+endfunction()
+
 function(_millrace_tests name uses links)
   list(TRANSFORM uses REPLACE "(.+)" "millrace_\\1_testing")
   set(support millrace_${name}_testing)
@@ -53,6 +68,12 @@ function(_millrace_tests name uses links)
     target_link_libraries(${name}_test PRIVATE ${support} GTest::gtest_main)
     # Optimizing test bodies costs more time than it saves.
     target_compile_options(${name}_test PRIVATE -O0)
-    gtest_discover_tests(${name}_test TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST)
+    set(properties "")
+    _millrace_starts_threads(has_threads)
+    if(has_threads)
+      add_dependencies(threaded_tests ${name}_test)
+      set(properties PROPERTIES LABELS threads)
+    endif()
+    gtest_discover_tests(${name}_test TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST ${properties})
   endif()
 endfunction()

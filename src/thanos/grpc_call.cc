@@ -9,6 +9,7 @@
 
 #include "base/buffer.h"
 #include "base/text.h"
+#include "thanos/grpc_sanitizer.h"
 
 namespace millrace {
 namespace {
@@ -40,6 +41,23 @@ struct GrpcStep {
   void (GrpcCall::*on_done)(bool ok);
   std::shared_ptr<GrpcCall> call;
 };
+
+// The argument that starts a step. As a temporary, it lives until the call into gRPC returns.
+struct GrpcTag {
+  operator void*() const { return step; }  // NOLINT(google-explicit-constructor)
+
+  GrpcStep* step;
+  InsideGrpc inside;
+};
+
+// Returns null once the queue is shut down and empty.
+GrpcStep* NextGrpcStep(grpc::ServerCompletionQueue& queue, bool& ok) {
+  const InsideGrpc inside;
+  void* tag = nullptr;
+  if (!queue.Next(&tag, &ok)) return nullptr;
+  TakeTagFromGrpc(tag);
+  return static_cast<GrpcStep*>(tag);
+}
 
 // Counts a call, until all of its other members have ended.
 class GrpcCallCount {
@@ -104,9 +122,10 @@ class GrpcCall final : public RpcCall, public std::enable_shared_from_this<GrpcC
   }
 
  private:
-  void* Begin(GrpcStep& step) {
+  GrpcTag Begin(GrpcStep& step) {
     step.call = shared_from_this();
-    return &step;
+    GiveTagToGrpc(&step);
+    return {&step};
   }
 
   std::shared_ptr<GrpcCall> LeaveHandler() {
@@ -212,12 +231,10 @@ void OfferGrpcCall(GrpcCalls& calls, grpc::ServerCompletionQueue& queue, size_t 
 }
 
 void RunGrpcCalls(grpc::ServerCompletionQueue& queue) {
-  void* tag = nullptr;
   bool ok = false;
-  while (queue.Next(&tag, &ok)) {
-    GrpcStep& step = *static_cast<GrpcStep*>(tag);
-    const std::shared_ptr<GrpcCall> call = std::move(step.call);
-    std::invoke(step.on_done, *call, ok);
+  while (GrpcStep* const step = NextGrpcStep(queue, ok)) {
+    const std::shared_ptr<GrpcCall> call = std::move(step->call);
+    std::invoke(step->on_done, *call, ok);
   }
 }
 
