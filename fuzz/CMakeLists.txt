@@ -10,8 +10,10 @@ set(borrowed
     model/testing/label_text.cc model/testing/sample_values.cc storage/testing/model_store.cc)
 list(TRANSFORM borrowed PREPEND ${PROJECT_SOURCE_DIR}/src/)
 find_package(Boost 1.81 REQUIRED CONFIG)
+find_package(CURL REQUIRED)
 add_library(millrace_fuzz_borrowed STATIC EXCLUDE_FROM_ALL ${borrowed})
-target_link_libraries(millrace_fuzz_borrowed PUBLIC millrace_io millrace_promql Boost::headers)
+target_link_libraries(millrace_fuzz_borrowed PUBLIC
+  millrace_io millrace_promql Boost::headers CURL::libcurl)
 set_target_properties(millrace_fuzz_borrowed PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
 
 target_include_directories(millrace_fuzz PRIVATE ${PROJECT_SOURCE_DIR})
