@@ -91,7 +91,7 @@ def test_an_early_refusal_reaches_a_client_that_sends_its_whole_body_first(start
     server = start("--write.max-request-bytes=1MB")
     large = bytes(32 << 20)
     assert server.request("POST", "/nothing", large).status == 404
-    assert server.request("PUT", "/api/v1/write", large).headers["Allow"] == "POST, GET, HEAD"
+    assert server.request("PUT", "/api/v1/write", large).headers["Allow"] == "POST"
     chunked = server.request("POST", "/api/v1/write", iter([large]))
     assert chunked.status == 400 and b"--write.max-request-bytes" in chunked.body
 

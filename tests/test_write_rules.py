@@ -1,5 +1,6 @@
 """Each write rule, over HTTP, in remote write 1.0 and 2.0."""
 
+import json
 import random
 
 import pytest
@@ -233,8 +234,24 @@ def test_a_request_past_the_limit_is_400_with_the_flag(start, version):
     assert stored(server) == {}
 
 
-def test_get_answers_health_checks_and_the_probe_of_vmagent(server):
-    assert server.request("GET", "/api/v1/write").status == 200
+@pytest.mark.parametrize(
+    "method, path, protocol",
+    [
+        ("GET", "/api/v1/write", "remote_write"),
+        ("HEAD", "/api/v1/write", "remote_write"),
+        ("PUT", "/api/v1/write", "remote_write"),
+        ("GET", "/", "remote_write"),
+        ("GET", "/api/v1/import", "import"),
+    ],
+)
+def test_a_write_that_is_no_post_is_refused_and_listed(server, method, path, protocol):
+    reply = server.request(method, path, None, wire.V1_HEADERS)
+    assert (reply.status, reply.headers["Allow"]) == (405, "POST")
+    [listed] = json.loads(server.request("GET", "/api/v1/status/store").body)["data"]["refusals"]
+    assert listed["protocol"] == protocol and "needs POST" in listed["message"]
+
+
+def test_the_version_probe_of_vmagent_is_answered(server):
     assert server.request("GET", "/api/v1/write?get_vm_proto_version=1")[:2] == (200, b"1")
 
 

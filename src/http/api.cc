@@ -52,6 +52,11 @@ std::vector<Route> Api::Routes() {
   const AdminPlanner dry_run = [this](const RequestView& request) {
     return PlanRetentionDryRun(request, options_.parse_retention);
   };
+  // A redirect that drops the path brings a write here.
+  const Handler root = [this](const RequestView& request, Exchange& exchange) {
+    if (WriteRoute::IsFromSender(request)) return write_.AnswerGet(request, exchange);
+    ServePage(request, exchange);
+  };
   const BodyLimit write_limit = {options_.write.max_decoded_bytes, "--write.max-request-bytes"};
   const BodyLimit read_limit = {options_.read.limits.max_request_bytes};
   const std::string tsdb = "/api/v1/admin/tsdb/";
@@ -60,11 +65,11 @@ std::vector<Route> Api::Routes() {
   importing.has_waiting = std::bind_front(&ImportRoute::has_waiting, &import_);
   std::vector<Route> routes = {
       Writing("/api/v1/write", WriteChannel::kRemoteWrite, write, write_limit),
-      {Right::kWrite, {"GET"}, "/api/v1/write", WriteRoute::Probe},
+      {Right::kWrite, {"GET"}, "/api/v1/write", std::bind_front(&WriteRoute::AnswerGet, &write_)},
       {Right::kRead, {"POST"}, "/api/v1/read", Reading(read), read_limit},
       importing,
       {Right::kRead, {"GET", "POST"}, "/api/v1/export", Reading(export_data)},
-      {Right::kRead, {"GET"}, "/", ServePage},
+      {Right::kRead, {"GET"}, "/", root},
       {Right::kRead, {"GET"}, "/assets/*", ServePageAsset},
       {Right::kPublic, {"GET"}, "/-/healthy", Healthy},
       {Right::kPublic, {"GET"}, "/-/ready", WhenWhole(WhenReady(Ready))},

@@ -123,8 +123,14 @@ Gate::Verdict Gate::Find(const RequestView& request) const {
     }
   }
   auto found = FindRoute(routes_, request.method, WithoutPrefix(path));
-  if (auto* refusal = std::get_if<Response>(&found)) return {nullptr, std::move(*refusal)};
-  return {std::get<const Route*>(found)};
+  if (const auto* route = std::get_if<const Route*>(&found)) return {*route};
+  // A write with the wrong method keeps its route, which lists it among the refusals.
+  const auto posted = FindRoute(routes_, "POST", WithoutPrefix(path));
+  if (const auto* route = std::get_if<const Route*>(&posted);
+      route != nullptr && (*route)->needs == Right::kWrite) {
+    return {*route, RefuseWriteMethod(request.method)};
+  }
+  return {nullptr, std::get<Response>(std::move(found))};
 }
 
 // Only browsers send these two headers, and no page can change them. The first is missing from old

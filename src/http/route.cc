@@ -17,6 +17,15 @@ bool PathFits(std::string_view pattern, std::string_view path) {
 
 }  // namespace
 
+Response RefuseWriteMethod(std::string_view method) {
+  Response refusal = Response::Text(
+      405, method == "GET" ? "a write needs POST, and nothing was stored; a redirect turns POST "
+                             "into GET, so give the sender the URL that it is redirected to"
+                           : "a write needs POST, and nothing was stored");
+  refusal.AddHeader("Allow", "POST");
+  return refusal;
+}
+
 std::variant<const Route*, Response> FindRoute(std::span<const Route> routes,
                                                std::string_view method, std::string_view path) {
   if (method == "HEAD") method = "GET";

@@ -78,6 +78,9 @@ struct Route {
   std::function<bool()> has_waiting;
 };
 
+// The 405 for a route that stores what is posted to it.
+Response RefuseWriteMethod(std::string_view method);
+
 // The first route that fits, or else the 404 or 405 to answer with.
 std::variant<const Route*, Response> FindRoute(std::span<const Route> routes,
                                                std::string_view method, std::string_view path);

@@ -154,7 +154,7 @@ TEST_F(RouteTable, ConcurrentReloadsRefuseNoOneWhoStaysListed) {
   });
   for (int i = 0; i < 20; ++i) {
     for (const std::string& header : HeadersOfHolder("only-write")) {
-      ASSERT_EQ(Ask({"GET", "/api/v1/write"}, header), 200);
+      ASSERT_EQ(Ask({"GET", "/api/v1/write?get_vm_proto_version=1"}, header), 200);
     }
   }
 }

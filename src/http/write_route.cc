@@ -123,11 +123,19 @@ void WriteRoute::Answer(const Sender& sender, const WriteResult& result, Respons
   exchange.Reply(response);
 }
 
-void WriteRoute::Probe(const RequestView& request, Exchange& exchange) {
+void WriteRoute::AnswerGet(const RequestView& request, Exchange& exchange) {
   const absl::StatusOr<Parameters> parameters = Parameters::FromQuery(request);
-  const bool asks_for_version = parameters.ok() && !parameters->Get("get_vm_proto_version").empty();
-  exchange.Reply(asks_for_version ? Response(200, "text/plain; charset=utf-8", "1")
-                                  : Response::Text(200, "POST remote-write requests here."));
+  if (parameters.ok() && !parameters->Get("get_vm_proto_version").empty()) {
+    return exchange.Reply({200, "text/plain; charset=utf-8", "1"});
+  }
+  const Response refusal = RefuseWriteMethod(request.method);
+  RecordRefusedRequest(WriteChannel::kRemoteWrite, request.client, refusal);
+  Answer({.address = request.client}, {}, refusal, exchange);
+}
+
+bool WriteRoute::IsFromSender(const RequestView& request) {
+  return !request.header("X-Prometheus-Remote-Write-Version").empty() ||
+         !request.header("X-VictoriaMetrics-Remote-Write-Version").empty();
 }
 
 }  // namespace millrace

@@ -23,8 +23,11 @@ class WriteRoute {
 
   void Write(Sink& sink, const RequestView& request, Exchange& exchange);
 
-  // Answers a GET: a health check, or vmagent asking whether it may send zstd.
-  static void Probe(const RequestView& request, Exchange& exchange);
+  // Refuses a GET, which is what a redirect makes of a write, unless it is vmagent asking whether
+  // it may send zstd.
+  void AnswerGet(const RequestView& request, Exchange& exchange);
+  // Whether the request has the headers of a remote write, which outlast a redirect.
+  static bool IsFromSender(const RequestView& request);
 
  private:
   struct Sender;
