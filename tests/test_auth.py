@@ -138,6 +138,61 @@ def test_a_page_of_another_site_cannot_post(start, path):
     assert not is_refused(Origin="http://localhost:8080", Sec_Fetch_Site="same-origin")
 
 
+def test_an_open_server_on_loopback_is_read_only_by_its_own_names(start):
+    server = start("--web.external-url=https://metrics.example.com")
+    other = {"Host": f"other.example:{server.port}"}
+    reads = ["/api/v1/labels", "/api/v1/export?match[]=m", "/federate", "/metrics", "/"]
+    for path in [*reads, "/api/v1/admin/tsdb/snapshots"]:
+        reply = server.request("GET", path, None, other)
+        assert reply.status == 403 and b"--web.external-url" in reply.body, path
+    assert server.request("POST", "/api/v1/read", b"", other).status == 403
+
+    def status_at(host):
+        return server.request("GET", "/api/v1/labels", None, {"Host": host}).status
+
+    own = ["localhost", "LocalHost.:1", "a.localhost", "10.0.0.7:9201", "[::1]:9201"]
+    for host in [*own, socket.gethostname(), "host.docker.internal:1", "metrics.example.com"]:
+        assert status_at(host) == 200, host
+    for host in ("localhost.other.example", "127.0.0.1.other.example", "otherlocalhost"):
+        assert status_at(host) == 403, host
+
+    body = wire.compress(wire.write_v1([SENT]))
+    assert server.request("POST", "/api/v1/write", body, {**wire.V1_HEADERS, **other}).status == 204
+    assert server.request("POST", "/api/v1/import", b"n 1\n", other).status == 200
+    assert server.request("GET", "/-/ready", None, other).status == 200
+
+
+def test_a_protected_server_is_read_by_any_name(guarded):
+    assert guarded.request("GET", "/api/v1/labels", None, {"Host": "other.example"}).status == 200
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "# Managed by a template\n---\n",
+        "{}",
+        "tls_server_config:\n",
+        "basic_auth_users:\n",
+        "rate_limit: {interval: 1s, burst: 9}\nbearer_tokens: {}\n",
+    ],
+)
+def test_what_a_failed_template_leaves_starts_no_server(tmp_path, text):
+    (tmp_path / "web.yml").write_text(text)
+    flags = [f"--storage.tsdb.path={tmp_path}/data", "--web.listen-address=127.0.0.1:0"]
+    result = run_millrace("serve", *flags, f"--web.config.file={tmp_path}/web.yml")
+    assert result.returncode == 1 and "--web.config.file" in result.stderr
+    assert "listening" not in result.stderr
+
+
+def test_an_emptied_file_leaves_an_open_server_its_settings(start, tmp_path):
+    headers = {"X-Frame-Options": "deny"}
+    server = start_secured(start, tmp_path, {"http_server_config": {"headers": headers}})
+    reload(server, tmp_path, {})
+    assert "the file sets nothing" in server.log()
+    assert server.request("GET", "/-/ready").headers["X-Frame-Options"] == "deny"
+
+
 def test_configured_headers_are_on_every_reply_and_the_rate_is_limited(start, tmp_path):
     config = {
         "http_server_config": {"headers": {"Strict-Transport-Security": "max-age=60"}},
@@ -164,7 +219,7 @@ def test_listening_beyond_loopback_with_no_auth_is_warned_of(tmp_path, host, con
         binary("millrace"),
         "serve",
         f"--web.listen-address={host}:0",
-        f"--web.config.file={write_web_config(tmp_path, config)}",
+        *([f"--web.config.file={write_web_config(tmp_path, config)}"] if config else []),
     ]
     log = tmp_path / "log"
     with log.open("w") as output, subprocess.Popen(command, stderr=output, cwd=tmp_path) as server:

@@ -20,7 +20,7 @@ def connect(server):
 
 
 def head(*lines, path="/api/v1/write"):
-    return "\r\n".join([f"POST {path} HTTP/1.1", "Host: test", *lines, "", ""]).encode()
+    return "\r\n".join([f"POST {path} HTTP/1.1", "Host: localhost", *lines, "", ""]).encode()
 
 
 def response(client):

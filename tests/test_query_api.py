@@ -178,7 +178,10 @@ def test_only_allowed_origins_may_read(start, server):
         reply = call(one, "query", method, {"Origin": origin}, query="(")
         return reply.status, reply.headers["Access-Control-Allow-Origin"]
 
-    assert allowed(server, "GET", "https://a.example") == (400, "*")
+    for method in ("GET", "OPTIONS"):
+        reply = call(server, "query", method, {"Origin": "https://a.example"}, query="1")
+        assert [name for name in reply.headers if name.startswith("Access-Control")] == []
+    assert allowed(start("--web.cors.origin=.*"), "GET", "https://a.example") == (400, "*")
     strict = start(r"--web.cors.origin=https://a\.example")
     assert allowed(strict, "OPTIONS", "https://a.example") == (204, "https://a.example")
     assert allowed(strict, "OPTIONS", "https://b.example") == (204, None)
@@ -209,7 +212,7 @@ def test_a_query_holds_its_turn_but_no_write_until_its_client_leaves(start):
     before = server.cpu_seconds()
     with socket.create_connection(("127.0.0.1", server.port)) as client:
         target = f"/api/v1/query?{urllib.parse.urlencode(SLOW)}"
-        client.sendall(f"GET {target} HTTP/1.1\r\nHost: x\r\n\r\n".encode())
+        client.sendall(f"GET {target} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
         wait_until(lambda: server.cpu_seconds() > before + 0.05)
         refusal = call(server, "query", query="1")
         assert refusal.status == 503 and b"--query.queue-limit" in refusal.body

@@ -46,7 +46,9 @@ def test_running_waiting_and_slow_queries_are_listed(start):
     assert ranged["durationSeconds"] >= ranged["waitedSeconds"] >= 0 and ranged["time"] >= NOW
     assert "a query was slow" in server.log()
 
-    request = f"GET /api/v1/query?{urllib.parse.urlencode(SLOW)} HTTP/1.1\r\nHost: x\r\n\r\n"
+    request = (
+        f"GET /api/v1/query?{urllib.parse.urlencode(SLOW)} HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    )
     address = ("127.0.0.1", server.port)
     with socket.create_connection(address) as first, socket.create_connection(address) as second:
         first.sendall(request.encode())

@@ -205,7 +205,6 @@ absl::Status CompleteQueryApi(ServeOptions& options) {
     if (query.parse.features.Enable(name) || name == "search-api") continue;
     Log(LogLevel::kWarn, "--enable-feature ignores an unknown name", {{"name", name}});
   }
-  if (query.cors_origin == ".*") return absl::OkStatus();
   return Annotate(Matcher::Create(MatchType::kRegex, "origin", query.cors_origin).status(),
                   "--web.cors.origin");
 }

@@ -128,7 +128,7 @@ void AddQueryFlags(FlagGroup flags, ServeOptions& options) {
   flags.AddList("--enable-feature", "NAME", options.features,
                 "Prometheus's names of experimental PromQL, with commas or repeated");
   flags.AddText("--web.cors.origin", "REGEX", query.cors_origin,
-                "The web pages that may read the query API");
+                "The origins of other web pages that may read the query API; by default none");
   flags.Add("--web.search.max-limit", kAnyCount, query.max_search_limit,
             "The largest limit of a search; 0 has none");
 }

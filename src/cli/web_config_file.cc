@@ -17,6 +17,16 @@ absl::StatusOr<WebConfig> ReadWebConfig(const std::string& path) {
   return ParseWebConfig(yaml, std::filesystem::path(path).parent_path());
 }
 
+// A template that failed leaves an empty file, or an empty list of users.
+absl::Status CheckMeantToBeOpen(const WebConfig& config) {
+  if (config.has_credential_keys) {
+    return absl::InvalidArgumentError(
+        "basic_auth_users and bearer_tokens list nobody; to let anyone in, remove these keys");
+  }
+  if (config != WebConfig()) return absl::OkStatus();
+  return absl::InvalidArgumentError("the file sets nothing; to let anyone in, leave out the flag");
+}
+
 absl::StatusOr<std::shared_ptr<const WebPolicy>> PolicyOf(const absl::StatusOr<WebConfig>& config,
                                                           const std::string& path,
                                                           const WebPolicy* previous) {
@@ -24,6 +34,7 @@ absl::StatusOr<std::shared_ptr<const WebPolicy>> PolicyOf(const absl::StatusOr<W
   MR_TRY(Annotate(config.status(), context));
   auto policy = WebPolicy::Create(*config, previous);
   MR_TRY(Annotate(policy.status(), context));
+  if (!(*policy)->is_protected()) MR_TRY(Annotate(CheckMeantToBeOpen(*config), context));
   return policy;
 }
 
@@ -41,7 +52,6 @@ absl::StatusOr<std::unique_ptr<WebConfigFile>> WebConfigFile::Open(const std::st
   const absl::StatusOr<WebConfig> config = ReadWebConfig(path);
   MR_ASSIGN(auto policy, PolicyOf(config, path, nullptr));
   LogWebConfig("read the web config", *config);
-  if (*config == WebConfig()) Log(LogLevel::kWarn, "--web.config.file is empty: anyone is let in");
   return std::make_unique<WebConfigFile>(path, *config, std::move(policy));
 }
 

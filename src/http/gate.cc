@@ -52,17 +52,14 @@ Response RedirectToPage(std::string_view folder, std::string_view query) {
   return response;
 }
 
-// Whether no DNS server can point the host elsewhere.
-bool IsFixedHost(std::string_view host) {
-  return host == "localhost" || host.ends_with(".localhost") || host.find(':') != host.npos ||
-         host.find_first_not_of("0123456789.") == host.npos;
-}
-
 }  // namespace
 
 Gate::Gate(const ServerOptions& options, std::vector<Route> routes)
     : routes_(std::move(routes)), prefix_(options.route_prefix) {
   if (!options.external_url.empty()) external_url_ = HttpUrl::Parse(options.external_url).value();
+  if (external_url_) local_names_.Add(external_url_->host);
+  if (const auto address = ParseListenAddress(options.address); address && address->host)
+    local_names_.Add(*address->host);
   SetPolicy(options.policy != nullptr ? options.policy : std::make_shared<const WebPolicy>());
 }
 
@@ -89,6 +86,13 @@ Gate::Verdict Gate::Judge(const WebPolicy& policy, const RequestView& request) c
       cross_site_requests.Add();
       return {route, Response::Text(403, cause)};
     }
+  }
+  // A sender may use any name. A page that writes has an Origin, which was checked above.
+  if (route != nullptr && route->needs != Right::kWrite && !IsHostAllowed(policy, request)) {
+    cross_site_requests.Add();
+    return {route, Response::Text(403, Cat("the host ", Quote(request.header("Host").substr(0, 80)),
+                                           " is not a name of this machine; to be reached by it, "
+                                           "set --web.external-url"))};
   }
   // Also without a route: only those who are let in may learn which ones exist.
   if (policy.needs_credential()) {
@@ -133,6 +137,19 @@ Gate::Verdict Gate::Find(const RequestView& request) const {
   return {nullptr, std::get<Response>(std::move(found))};
 }
 
+// DNS rebinding: a site that points its own name at loopback looks like this server's own page.
+bool Gate::ReliesOnLoopback(const WebPolicy& policy) const {
+  return on_loopback_ && !policy.is_protected();
+}
+
+bool Gate::IsHostAllowed(const WebPolicy& policy, const RequestView& request) const {
+  if (!ReliesOnLoopback(policy)) return true;
+  const std::string_view host = request.header("Host");
+  if (host.empty()) return true;  // No browser leaves it out.
+  const absl::StatusOr<HttpUrl> url = HttpUrl::Parse(host);
+  return url.ok() && local_names_.Contains(url->host);
+}
+
 // Only browsers send these two headers, and no page can change them. The first is missing from old
 // browsers, and from requests by plain HTTP beyond loopback.
 std::string_view Gate::CrossSiteCause(const WebPolicy& policy, const RequestView& request) const {
@@ -147,8 +164,7 @@ std::string_view Gate::CrossSiteCause(const WebPolicy& policy, const RequestView
   if (site.empty() && !EqualsInAnyCase(origin->authority, request.header("Host"))) {
     return kCrossSite;
   }
-  // DNS rebinding: a site that points its own name at loopback looks like this server's own page.
-  if (on_loopback_ && !policy.is_protected() && !IsFixedHost(origin->host)) {
+  if (ReliesOnLoopback(policy) && !local_names_.Contains(origin->host)) {
     return "a page may use this route only from localhost or --web.external-url";
   }
   return "";

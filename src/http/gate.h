@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "http/local_names.h"
 #include "http/route.h"
 #include "http/server.h"
 #include "http/url.h"
@@ -42,12 +43,15 @@ class Gate {
 
  private:
   Verdict Find(const RequestView& request) const;
+  bool ReliesOnLoopback(const WebPolicy& policy) const;
+  bool IsHostAllowed(const WebPolicy& policy, const RequestView& request) const;
   // Empty if no page of another site has made the request.
   std::string_view CrossSiteCause(const WebPolicy& policy, const RequestView& request) const;
 
   const std::vector<Route> routes_;
   const std::string prefix_;
   std::optional<HttpUrl> external_url_;
+  LocalNames local_names_;  // With the hosts of the external URL and of the listen address.
   bool on_loopback_ = false;
 
   mutable std::mutex mutex_;

@@ -27,7 +27,7 @@ struct QueryApiOptions {
   size_t max_waiting = 1000;                                   // --query.queue-limit
   int64_t slow_ms = kSecondMs;                                 // --query.slow-threshold
   std::vector<std::string> replica_labels;                     // --query.replica-label, as given
-  std::string cors_origin = ".*";                              // --web.cors.origin
+  std::string cors_origin;                                     // --web.cors.origin
   uint64_t max_search_limit = 10'000;                          // --web.search.max-limit
 
   // For the status routes.

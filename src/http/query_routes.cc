@@ -103,7 +103,7 @@ QueryRoutes::QueryRoutes(QueryApiOptions options, const QueryLimits& limits, con
       tracker_(options_.slow_ms, QueuedRoutes()),
       helpers_("query-helper", UsableCores()),
       queries_("query", options_.concurrency) {
-  if (options_.cors_origin != ".*") {
+  if (!options_.cors_origin.empty()) {
     allowed_origins_ = Matcher::Create(MatchType::kRegex, "origin", options_.cors_origin).value();
   }
 }
@@ -151,12 +151,10 @@ void QueryRoutes::Preflight(const RequestView& request, Exchange& exchange) cons
 
 ReplyTerms QueryRoutes::TermsOf(const RequestView& request) const {
   const std::string_view origin = request.header("Origin");
-  ReplyTerms terms = {AcceptsGzip(request.header("Accept-Encoding")), !origin.empty()};
+  ReplyTerms terms = {AcceptsGzip(request.header("Accept-Encoding"))};
   const bool is_plain = std::ranges::all_of(origin, [](char c) { return c > ' ' && c <= '~'; });
-  if (!allowed_origins_) {
-    terms.allowed_origin = "*";
-  } else if (is_plain && allowed_origins_->Matches(origin)) {
-    terms.allowed_origin = origin;
+  if (allowed_origins_ && !origin.empty() && is_plain && allowed_origins_->Matches(origin)) {
+    terms.allowed_origin = options_.cors_origin == ".*" ? "*" : origin;
   }
   return terms;
 }

@@ -51,7 +51,7 @@ class QueryRoutes {
   const Refill* const refill_;
   const ReplicaJoiner& replicas_;
   ReplicaWatch& replica_watch_;
-  std::optional<Matcher> allowed_origins_;  // Absent if all are.
+  std::optional<Matcher> allowed_origins_;  // Absent if none is.
   LogLimiter failure_log_;
   QueryTracker tracker_;
   WorkQueue helpers_;

@@ -12,11 +12,11 @@ namespace millrace {
 
 void ReplyTerms::AddHeaders(Response& response) const {
   response.AddHeader("Vary", "Origin");
-  if (!cross_origin) return;
+  if (allowed_origin.empty()) return;
   response.AddHeader("Access-Control-Allow-Headers", "Accept, Authorization, Content-Type, Origin");
   response.AddHeader("Access-Control-Allow-Methods", "GET, POST, OPTIONS");
   response.AddHeader("Access-Control-Expose-Headers", "Date");
-  if (!allowed_origin.empty()) response.AddHeader("Access-Control-Allow-Origin", allowed_origin);
+  response.AddHeader("Access-Control-Allow-Origin", allowed_origin);
 }
 
 bool AcceptsGzip(std::string_view accept_encoding) {

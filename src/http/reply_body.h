@@ -13,7 +13,6 @@ namespace millrace {
 // What a request's headers ask of the reply.
 struct ReplyTerms {
   bool gzip = false;
-  bool cross_origin = false;
   std::string allowed_origin;  // Empty if the client's is not allowed.
 
   void AddHeaders(Response& response) const;

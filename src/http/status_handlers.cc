@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "http/envelope.h"
 #include "http/json_text.h"
+#include "http/local_names.h"
 #include "http/query_call.h"
 #include "http/query_parameters.h"
 #include "http/query_tracker.h"
@@ -17,11 +18,6 @@ namespace {
 
 // Clients choose their requests by the version, so it is that of the API that is served.
 constexpr std::string_view kPrometheusVersion = "3.14.0";
-
-std::string HostName() {
-  std::array<char, HOST_NAME_MAX + 1> name = {};
-  return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "";
-}
 
 std::string WorkingFolder() {
   std::array<char, PATH_MAX> path;

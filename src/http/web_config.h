@@ -84,6 +84,7 @@ struct WebConfig {
   std::optional<ServerTlsConfig> tls;
   std::vector<WebUser> users;
   std::vector<WebToken> tokens;
+  bool has_credential_keys = false;  // Also if they list no user and no token.
   std::vector<std::pair<std::string, std::string>> headers;  // For every reply.
   RequestRate rate;
 

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <string_view>
+
+namespace millrace {
+
+// Empty if the machine has none.
+std::string HostName();
+
+// The hosts that no stranger's DNS server can point at this machine: IP addresses, localhost, the
+// machine's own names, and Docker's name for it.
+class LocalNames {
+ public:
+  // Reads the hosts file. Asks no DNS server.
+  LocalNames();
+
+  void Add(std::string_view name);
+  // `host` is as in HttpUrl: in lower case, and without a port or brackets.
+  bool Contains(std::string_view host) const;
+
+ private:
+  std::set<std::string, std::less<>> names_;
+};
+
+}  // namespace millrace
