@@ -3,16 +3,21 @@
 import csv
 import gzip
 import io
+import itertools
 import json
 import math
+import os
+import pty
 import socket
+import subprocess
 import time
 import urllib.parse
 
 import pytest
 
 from harness import wire
-from support import MINUTE, NOW, flush, run_millrace, series, store, wait_until
+from harness.servers import binary
+from support import MINUTE, NOW, flush, model, run_millrace, series, store, stored, wait_until
 
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 START = NOW - 10 * MINUTE
@@ -268,7 +273,30 @@ def test_the_query_command_prints_tables_plots_json_and_csv(filled):
     assert "\x1b" not in printed(at, "odd") + printed("--start=1h", "odd")
     header, row = csv.reader(io.StringIO(printed(at, "--format=csv", "odd")))
     assert header == ["timestamp", "__name__", "text", "value"]
-    assert row[1:] == ["odd", "'=1+1,\"\\u001b[2J", "-1"]
+    assert row[1:] == ["odd", "'=1+1,\"\x1b[2J", "-1"]
+    screen, terminal = pty.openpty()
+    command = [binary("millrace"), "query", f"--url=http://{filled.address}", "--format=csv"]
+    subprocess.run([*command, at, "odd"], stdout=terminal, check=True)
+    os.close(terminal)
+    with open(screen, "rb") as shown:
+        assert b"\\u001b[2J" in shown.readline() + shown.readline()
 
     failed = run_millrace("query", f"--url=http://{filled.address}", "sum(")
     assert failed.returncode == 1 and "1:5: parse error" in failed.stderr
+
+
+@pytest.mark.parametrize("command", ["query", "export"])
+def test_csv_holds_no_formula_and_imports_as_it_was(start, server, command):
+    texts = ["a;=1+1;", "a\t@b", "a\n-b", 'a;"=1', "a;'=1", "=1", "'=1", "-1"]
+    values = itertools.cycle([-1.5, math.inf, -math.inf])
+    sent = [series("m", (NOW, next(values)), value=text, **{"n;+1": "x"}) for text in texts]
+    store(server, *sent)
+    asked = [f"--time={NOW // 1000}", "m"] if command == "query" else []
+    text = run_millrace(command, f"--url=http://{server.address}", "--format=csv", *asked).stdout
+    for delimiter in ",;\t":
+        cells = itertools.chain(*csv.reader(io.StringIO(text), delimiter=delimiter))
+        risky = {cell for cell in cells if cell.startswith(tuple("=+-@"))}
+        assert risky <= {"-1", "-1.5", "-1e999"}
+    copy = start()
+    assert copy.request("POST", "/api/v1/import?format=csv", text.encode()).status == 200
+    assert stored(copy) == model(*sent)

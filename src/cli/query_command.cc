@@ -70,7 +70,7 @@ absl::Status AskAndPrint(const QueryCommand& command, std::string_view target, H
   if (command.format == QueryFormat::kJson) {
     std::cout << EscapeControls(body, /*in_json=*/true) << '\n';
   } else if (command.format == QueryFormat::kCsv) {
-    std::cout << AnswerAsCsv(answer);
+    std::cout << AnswerAsCsv(answer, /*for_terminal=*/isatty(STDOUT_FILENO) != 0);
   } else if (command.format == QueryFormat::kAuto && !command.start.empty()) {
     std::cout << AnswerAsPlot(answer, StyleOfTerminal());
   } else {

@@ -6,11 +6,11 @@
 #include <set>
 
 #include <absl/strings/str_format.h>
-#include <absl/strings/str_join.h>
-#include <absl/strings/str_replace.h>
 
 #include "base/text.h"
 #include "base/text_scan.h"
+#include "formats/csv_header.h"
+#include "formats/csv_record.h"
 #include "promql/go_text.h"
 
 namespace millrace {
@@ -18,36 +18,31 @@ namespace {
 
 using TextRow = std::vector<std::string>;
 
-// The names in the first row. `text` prepares each cell that is not a number or a time.
-std::vector<TextRow> AnswerRows(const QueryAnswer& answer, bool with_times,
-                                std::string (*text)(std::string_view)) {
+std::set<std::string_view> LabelNamesOf(const QueryAnswer& answer) {
   std::set<std::string_view> names;
   for (const AnsweredSeries& series : answer.series) {
     for (const LabelView& label : series.labels.view()) names.insert(label.name);
   }
+  return names;
+}
+
+// The names in the first row.
+std::vector<TextRow> TableRows(const QueryAnswer& answer) {
+  const std::set<std::string_view> names = LabelNamesOf(answer);
   std::vector<TextRow> rows(1);
-  if (with_times) rows[0].emplace_back("timestamp");
-  for (const std::string_view name : names) rows[0].push_back(text(name));
+  if (answer.is_matrix) rows[0].emplace_back("timestamp");
+  for (const std::string_view name : names) rows[0].push_back(EscapeControls(name));
   rows[0].emplace_back("value");
   for (const AnsweredSeries& series : answer.series) {
-    TextRow row(with_times ? 1 : 0);
+    TextRow row(answer.is_matrix ? 1 : 0);
     for (const std::string_view name : names)
-      row.push_back(text(LabelValue(series.labels.view(), name)));
+      row.push_back(EscapeControls(LabelValue(series.labels.view(), name)));
     for (const AnswerPoint& point : series.points) {
-      if (with_times) row[0] = FormatTime(point.time);
-      const bool is_number = point.is_number && GoParseFloat(point.text);
-      rows.emplace_back(row).push_back(is_number ? point.text : text(point.text));
+      if (answer.is_matrix) row[0] = FormatTime(point.time);
+      rows.emplace_back(row).push_back(EscapeControls(point.text));
     }
   }
   return rows;
-}
-
-std::string SpreadsheetCell(std::string_view text) {
-  std::string cell = EscapeControls(text);
-  const size_t first = cell.find_first_not_of(' ');
-  if (first != std::string::npos && cell.find_first_of("=+-@") == first) cell.insert(0, "'");
-  if (cell.find_first_of(",;\"") == std::string::npos) return cell;
-  return Cat("\"", absl::StrReplaceAll(cell, {{"\"", "\"\""}}), "\"");
 }
 
 struct PlotPoint {
@@ -143,8 +138,7 @@ std::string EscapeControls(std::string_view text, bool in_json) {
 
 std::string AnswerAsTable(const QueryAnswer& answer) {
   if (answer.series.empty()) return "no series\n";
-  const std::vector<TextRow> rows = AnswerRows(
-      answer, answer.is_matrix, [](std::string_view text) { return EscapeControls(text); });
+  const std::vector<TextRow> rows = TableRows(answer);
   std::vector<size_t> widths(rows[0].size());
   for (const TextRow& row : rows) {
     for (size_t i = 0; i < row.size(); ++i)
@@ -160,10 +154,29 @@ std::string AnswerAsTable(const QueryAnswer& answer) {
   return table;
 }
 
-std::string AnswerAsCsv(const QueryAnswer& answer) {
-  std::string csv;
-  for (const TextRow& row : AnswerRows(answer, true, SpreadsheetCell))
-    csv += absl::StrJoin(row, ",") + '\n';
+std::string AnswerAsCsv(const QueryAnswer& answer, bool for_terminal) {
+  const auto append = [for_terminal](std::string_view text, std::string& line) {
+    line += ',';
+    AppendCsvCell(for_terminal ? EscapeControls(text) : text, line);
+  };
+  const std::set<std::string_view> names = LabelNamesOf(answer);
+  std::string csv = "timestamp";
+  for (const std::string_view name : names) append(CsvColumnOfLabel(name), csv);
+  csv += ",value\n";
+  for (const AnsweredSeries& series : answer.series) {
+    std::string cells;
+    for (const std::string_view name : names) append(LabelValue(series.labels.view(), name), cells);
+    for (const AnswerPoint& point : series.points) {
+      csv += FormatTime(point.time) + cells;
+      const std::optional<double> value = point.is_number ? GoParseFloat(point.text) : std::nullopt;
+      if (value) {
+        csv += Cat(",", std::isinf(*value) ? CsvInfinity(*value < 0) : point.text);
+      } else {
+        append(point.text, csv);
+      }
+      csv += '\n';
+    }
+  }
   return csv;
 }
 

@@ -14,9 +14,9 @@ std::string EscapeControls(std::string_view text, bool in_json = false);
 
 std::string AnswerAsTable(const QueryAnswer& answer);
 
-// A row for each point: timestamp, a column for each label, value. Text that a spreadsheet would
-// run as a formula gets an apostrophe before it.
-std::string AnswerAsCsv(const QueryAnswer& answer);
+// A row for each point: timestamp, a column for each label, value. The cells are those of an
+// export, but for a terminal control characters are escaped.
+std::string AnswerAsCsv(const QueryAnswer& answer, bool for_terminal);
 
 struct PlotStyle {
   size_t width = 100;

@@ -90,7 +90,7 @@ CellVerdict ValueCellParser::Parse(std::string_view cell, FloatBits& out) {
       return CellVerdict::kRead;
     }
   }
-  return Weigh(WithoutFormulaGuard(cell), out);
+  return Weigh(WithoutFormulaGuards(cell), out);
 }
 
 CellVerdict ValueCellParser::Weigh(std::string_view cell, FloatBits& out) {

@@ -62,9 +62,10 @@ std::string CsvColumnOfLabel(std::string_view name) {
   return Cat(is_taken && name != kMetricNameLabel ? kLabelColumnPrefix : "", name);
 }
 
-std::string_view LabelOfCsvColumn(std::string_view cell) {
-  if (cell.starts_with(kLabelColumnPrefix)) return cell.substr(kLabelColumnPrefix.size());
-  return EqualsInAnyCase(cell, kMetricNameLabel) ? kMetricNameLabel : WithoutFormulaGuard(cell);
+std::string LabelOfCsvColumn(std::string_view cell) {
+  if (EqualsInAnyCase(cell, kMetricNameLabel)) return std::string(kMetricNameLabel);
+  const size_t start = cell.starts_with(kLabelColumnPrefix) ? kLabelColumnPrefix.size() : 0;
+  return WithoutFormulaGuards(cell).substr(start);
 }
 
 }  // namespace millrace

@@ -25,6 +25,6 @@ absl::StatusOr<CsvHeader> FindCsvHeader(std::string_view text, const ImportOptio
 
 // A label whose name would mean something else in a header is written as "label:NAME".
 std::string CsvColumnOfLabel(std::string_view name);
-std::string_view LabelOfCsvColumn(std::string_view cell);
+std::string LabelOfCsvColumn(std::string_view cell);
 
 }  // namespace millrace

@@ -1,6 +1,7 @@
 #include "formats/csv_reader.h"
 
 #include <algorithm>
+#include <deque>
 #include <set>
 
 #include <absl/strings/ascii.h>
@@ -53,13 +54,13 @@ class CsvReader {
 
   struct LabelColumn {
     size_t index;
-    std::string_view name;
+    std::string name;
   };
 
   absl::Status FindLabelColumns() {
-    std::set<std::string_view> names;
+    std::set<std::string, std::less<>> names;
     for (size_t i = 0; i < header_.cells.size(); ++i) {
-      const std::string_view name = LabelOfCsvColumn(header_.cells[i]);
+      const std::string name = LabelOfCsvColumn(header_.cells[i]);
       if (!header_.cells[i].empty()) least_cells_ = i + 1;
       if (i == header_.time_column || i == header_.value_column) continue;
       if (name.empty()) {
@@ -177,10 +178,13 @@ class CsvReader {
     if (const std::optional<uint32_t> known = memo_.Find(key_.view())) return known;
 
     labels_.clear();
+    unguarded_.clear();
     bool has_name = false;
     for (const LabelColumn& column : label_columns_) {
-      const std::string_view value = WithoutFormulaGuard(cells[column.index]);
+      std::string_view value = cells[column.index];
       if (value.empty()) continue;
+      if (value.find('\'') != value.npos)
+        value = unguarded_.emplace_back(WithoutFormulaGuards(value));
       if (!IsValidUtf8(value)) {
         importer_.Refuse(line_, [value] { return Cat(QuoteStart(value), kNotUtf8); });
         return std::nullopt;
@@ -227,6 +231,7 @@ class CsvReader {
   std::optional<uint64_t> row_number_;
   ByteBuffer key_;
   std::vector<LabelView> labels_;
+  std::deque<std::string> unguarded_;  // Values that `labels_` borrows.
 };
 
 }  // namespace

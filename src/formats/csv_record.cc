@@ -7,10 +7,14 @@
 namespace millrace {
 namespace {
 
-// Looks past apostrophes, so that a text which starts with a guard of its own gets another.
-bool StartsAsFormula(std::string_view text) {
-  const size_t first = text.find_first_not_of("' \n");
-  return first != text.npos && std::string_view("=+-@\t\r").find(text[first]) != text.npos;
+// Whether a spreadsheet may start a cell at `at`, and run it. One that divides cells at semicolons
+// or tabs does not see our quotes. Looks past apostrophes, so that a text with a guard of its own
+// gets another, and import can tell them apart. ui/src/query/csv.ts has the same rule.
+bool FormulaMayStartAt(std::string_view text, size_t at) {
+  if (at > 0 && std::string_view(";\t\r\n").find(text[at - 1]) == text.npos) return false;
+  const size_t first = text.find_first_not_of(at == 0 ? "' \n" : "' \"", at);
+  const std::string_view signs = at == 0 ? "=+-@\t\r" : "=+-@";
+  return first != text.npos && signs.find(text[first]) != text.npos;
 }
 
 bool IsNegativeNumber(std::string_view text) {
@@ -91,14 +95,24 @@ bool CsvRecord::is_blank() const { return std::ranges::all_of(cells_, &std::stri
 void AppendCsvCell(std::string_view text, std::string& out) {
   const bool needs_quotes =
       text.find_first_of("\",;\t\r\n") != text.npos || text.starts_with(' ') || text.ends_with(' ');
+  // As a line's first cell, a number could begin a formula that the next cell completes.
+  const bool is_number = !out.empty() && out.back() == ',' && IsNegativeNumber(text);
   if (needs_quotes) out += '"';
-  if (StartsAsFormula(text) && !IsNegativeNumber(text)) out += '\'';
-  for (const char c : text) out.append(c == '"' ? 2 : 1, c);
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (!is_number && FormulaMayStartAt(text, at)) out += '\'';
+    out.append(text[at] == '"' ? 2 : 1, text[at]);
+  }
   if (needs_quotes) out += '"';
 }
 
-std::string_view WithoutFormulaGuard(std::string_view cell) {
-  return cell.starts_with('\'') && StartsAsFormula(cell) ? cell.substr(1) : cell;
+std::string WithoutFormulaGuards(std::string_view cell) {
+  std::string text;
+  for (size_t at = 0; at < cell.size(); ++at) {
+    if (cell[at] != '\'' || !FormulaMayStartAt(cell, at)) text += cell[at];
+  }
+  return text;
 }
+
+std::string_view CsvInfinity(bool is_negative) { return is_negative ? "-1e999" : "inf"; }
 
 }  // namespace millrace

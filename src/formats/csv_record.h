@@ -41,9 +41,13 @@ class CsvRecord {
   std::vector<size_t> ends_;
 };
 
-// Appends `text` as a cell. One that a spreadsheet would run gets an apostrophe before it.
+// Appends `text` as a cell to a line. An apostrophe goes wherever a spreadsheet could start a
+// formula: at the start, or after a semicolon, a tab or a line end.
 void AppendCsvCell(std::string_view text, std::string& out);
-// Removes that apostrophe.
-std::string_view WithoutFormulaGuard(std::string_view cell);
+// Removes those apostrophes.
+std::string WithoutFormulaGuards(std::string_view cell);
+
+// A spreadsheet would run +Inf and -Inf as formulas.
+std::string_view CsvInfinity(bool is_negative);
 
 }  // namespace millrace

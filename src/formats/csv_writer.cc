@@ -60,8 +60,7 @@ void FormatLabelCells(const CsvShape& shape, LabelsView labels, std::string& out
 
 char* PutCsvValue(FloatBits value, char* out) {
   if (std::isinf(FromBits(value))) {
-    // A spreadsheet would run +Inf and -Inf as formulas.
-    const std::string_view text = FromBits(value) > 0 ? "inf" : "-1e999";
+    const std::string_view text = CsvInfinity(FromBits(value) < 0);
     return out + text.copy(out, text.size());
   }
   char* end = PutValue(value, out);

@@ -399,6 +399,27 @@ TEST(TextExport, NoCsvCellStartsAFormula) {
             "'=a,'+1,'-2+3,-2.5,\"' =1\",''=x,1970-01-01T00:00:01.500Z,-1e999\n");
 }
 
+TEST(TextExport, NoFormulaStartsInsideACsvCell) {
+  ModelStore store;
+  store[R"({__name__="-2",b="-2.5",c="a;'=1;\"+2",d="a\n@b"})"].samples[0] = FloatSample(1);
+  EXPECT_THAT(Must(ExportedText(ExportCsv, store)),
+              ::testing::HasSubstr("\n'-2,-2.5,\"a;''=1;'\"\"+2\",\"a\n'@b\","));
+}
+
+TEST(TextExport, EveryShortTextOfCsvSignsImportsAsItWas) {
+  std::vector<std::string> texts = {""};
+  for (size_t i = 0; texts[i].size() < 4; ++i) {
+    for (const char sign : std::string_view("'\" ;\t\r\n=-1")) texts.push_back(texts[i] + sign);
+  }
+  ModelStore store;
+  for (const std::string& text : std::span(texts).subspan(1)) {
+    const std::vector<LabelView> labels = {{kMetricNameLabel, text}, {"label:;=", text}};
+    store.contents[Labels(labels)].samples[0] = FloatSample(1);
+  }
+  const TextImport imported(ImportAnyText, Must(ExportedText(ExportCsv, store)));
+  EXPECT_TRUE(imported.store.contents == store.contents) << imported.status;
+}
+
 TEST(TextExport, OpenMetricsIsValidWhateverTheOrderAndTheValues) {
   ModelStore store;
   for (const char* labels : {"a_total{Z=\"1\"}", "b{Z=\"1\"}", "a_total", "c_total", "c"})
