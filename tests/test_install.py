@@ -36,6 +36,7 @@ def test_the_installed_unit_names_the_installed_binary(tmp_path):
     output_of("cmake", "--install", build_folder(), "--prefix", tmp_path)
     unit = tmp_path / "lib/systemd/system/millrace.service"
     assert f"\nExecStart={tmp_path}/bin/millrace serve " in unit.read_text()
+    assert re.search(r"^After=.*\btime-sync\.target", unit.read_text(), re.MULTILINE)
     assert "millrace.service" not in output_of("systemd-analyze", "verify", "--man=no", unit)
 
 

@@ -128,14 +128,16 @@ PAST_A_LIMIT = {
 def test_input_past_each_limit_is_refused_and_the_server_goes_on(start, tmp_path):
     rules = tmp_path / "rules.yml"
     rules.write_text("limits: {per_metric: {series: 1000}}")
-    server = start(f"--memory.limit={LIMIT // MB}MB", f"--config.file={rules}")
+    flags = [f"--memory.limit={LIMIT // MB}MB", f"{REQUEST_FLAG}={REQUEST_LIMIT // MB}MB"]
+    server = start(*flags, f"--config.file={rules}")
     for number, (name, (make, cause)) in enumerate(PAST_A_LIMIT.items()):
         request = make()
         began = time.monotonic()
         reply = server.request("POST", *request)
         took_s = time.monotonic() - began
         print(f"{name}: {reply.status} in {took_s * 1000:.0f} ms")
-        assert reply.status in (400, 422) and cause in reply.body.decode(), (name, reply.body[:300])
+        statuses = (503,) if cause == "--memory.limit" else (400, 422)
+        assert reply.status in statuses and cause in reply.body.decode(), (name, reply.body[:300])
         assert took_s < PROMPT_S, name
 
         with concurrent.futures.ThreadPoolExecutor(8) as pool:
@@ -158,6 +160,37 @@ def test_the_largest_requests_get_through_a_small_limit(start):
     for number in range(8):
         request = raw_write(template.replace(b"@@@@", b"%04d" % number))
         wait_until(lambda: server.request("POST", *request).status == 204, pause_s=0.2)
+
+
+def test_the_largest_requests_of_vmagent_are_stored_under_128_mb(start):
+    server = start("--memory.limit=128MB")
+    chance = random.Random(1)
+    template = wire.write_v1(
+        series("m", (NOW, 1.0), id=f"@@@@-{chance.randbytes(390).hex()}") for _ in range(10_000)
+    )
+    assert 0.95 < len(template) / (8 * MB) <= 1
+    for number in range(8):
+        request = raw_write(template.replace(b"@@@@", b"%04d" % number))
+        reply = wait_until(lambda: (r := server.request("POST", *request)).status != 503 and r, 0.2)
+        assert reply.status == 204, reply.body
+    print(f"peak resident memory: {peak_resident(server) / MB:.0f} MB")
+    assert peak_resident(server) < 128 * MB
+
+
+def test_a_request_that_a_larger_server_would_take_gets_503(start):
+    server = start("--memory.limit=64MB")
+    long_label = series("m", (NOW, 1.0), id="x" * 60_000)
+    for request in (
+        write_of(*[long_label] * 100),
+        write_of(series("m", (NOW, 1.0), id=random.Random(1).randbytes(3 * MB).hex())),
+        raw_write(wire.write_v2([long_label] * 100), wire.V2_HEADERS),
+        raw_write(wire.write_v1([series("m")]) * 150_000),
+        ("/api/v1/import", b"m 1\n# " + b"x" * 4 * MB + b"\n", {}),
+    ):
+        reply = server.request("POST", *request)
+        assert reply.status == 503 and b"--memory.limit" in reply.body, reply.body
+    reply = server.request("POST", *raw_write(bytes(64 * MB + 1)))
+    assert reply.status == 400 and REQUEST_FLAG.encode() in reply.body
 
 
 def test_a_block_cache_as_large_as_the_limit_starves_nothing(start):

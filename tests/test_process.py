@@ -2,10 +2,13 @@
 
 import json
 import os
+import resource
 import signal
+import subprocess
 
 import pytest
 
+from harness.servers import binary
 from support import NOW, PATIENCE_S, model, run_millrace, series, store, stored, wait_until
 
 SENT = series("m", (NOW, 1.0))
@@ -72,3 +75,30 @@ def test_interval_sync_survives_the_end_of_the_process(start, ending):
     assert server.process.wait(PATIENCE_S) == (0 if ending == signal.SIGINT else -ending)
     server.start()
     assert stored(server) == model(SENT)
+
+
+def test_a_file_size_limit_gives_503_until_it_is_lifted(server):
+    _, hard = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (50_000, hard))
+    large = [series("m", (NOW, 1.0), id=os.urandom(500).hex()) for _ in range(200)]
+    reply = server.write(large)
+    assert reply.status == 503 and b"File too large" in reply.body
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (hard, hard))
+    wait_until(lambda: server.write(large).status == 204)
+    assert stored(server) == model(*large)
+
+
+@pytest.mark.parametrize("command", [["export"], ["export", "--output=m.csv"], ["query", "m"]])
+def test_a_file_size_limit_fails_a_command_with_a_message(server, tmp_path, command):
+    store(server, series("m", (NOW, 1.0), id="x" * 5000))
+    limited = ["prlimit", "--fsize=1000", binary("millrace"), *command]
+    limited += [f"--time={NOW // 1000}"] if command[0] == "query" else []
+    with (tmp_path / "out").open("w") as out:
+        result = subprocess.run(
+            [*limited, f"--url=http://{server.address}", "--format=csv"],
+            stdout=out,
+            stderr=subprocess.PIPE,
+            cwd=tmp_path,
+        )
+    assert result.returncode == 1 and b"cannot write" in result.stderr
+    assert not list(tmp_path.glob("m.csv*"))

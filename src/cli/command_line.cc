@@ -1,5 +1,6 @@
 #include "cli/command_line.h"
 
+#include <csignal>
 #include <iostream>
 #include <map>
 #include <string>
@@ -155,6 +156,8 @@ int ReportParseError(const CLI::App& app, const CLI::ParseError& error) {
 }  // namespace
 
 int RunCommandLine(int argc, const char* const* argv) {
+  // A write past `ulimit -f` then fails with an error, as on a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
   CLI::App app("Millrace is a long-term store for Prometheus metrics.", "millrace");
   app.set_version_flag("--version", "millrace " MILLRACE_VERSION);
   app.get_formatter()->column_width(32);

@@ -48,6 +48,13 @@ void FitBlockCache(uint64_t limit, uint64_t& cache_bytes) {
   cache_bytes = most;
 }
 
+// vmagent sends up to 8 MiB. Under a small limit such a request is decoded alone, with the whole
+// share for decoding.
+uint64_t LargestAffordableWrite(const MemoryShares& shares) {
+  constexpr uint64_t kUsualMaxBytes = 8 << 20;
+  return std::max(shares.one_request(), std::min(kUsualMaxBytes, shares.decoding() / 4));
+}
+
 }  // namespace
 
 void AddMemoryFlags(FlagGroup flags, ServeOptions& options) {
@@ -67,8 +74,7 @@ void AddMemoryFlags(FlagGroup flags, ServeOptions& options) {
       "--memory.limit if that is less");
   add("--write.max-request-bytes", kPositiveSize, options.api.write.max_decoded_bytes,
       "The size of a write request, as sent and as decompressed; the latter never over 256MB. By "
-      "default 64MB, or a 32nd of "
-      "--memory.limit if that is less");
+      "default 64MB, and a request that is too large for --memory.limit gets 503");
   add("--web.max-bytes-in-flight", kPositiveSize, options.server.max_bytes_in_flight,
       "The bodies of all unanswered requests; past it, requests get 503. By default 256MB, or a "
       "16th of --memory.limit if that is less");
@@ -96,7 +102,10 @@ absl::Status ShareOutMemory(MemoryGuard& guard, ServeOptions& options) {
   fill(options.db.head_max_bytes, UINT64_MAX, shares.one_head());
   fill(options.db.block_cache_bytes, usual.db.block_cache_bytes, shares.block_cache());
   FitBlockCache(shares.limit, options.db.block_cache_bytes);
-  fill(api.write.max_decoded_bytes, usual.api.write.max_decoded_bytes, shares.one_request());
+  if (api.write.max_decoded_bytes == kFollowsMemory) {
+    api.write.max_decoded_bytes = usual.api.write.max_decoded_bytes;
+    api.write.affordable_bytes = LargestAffordableWrite(shares);
+  }
   fill(options.server.max_bytes_in_flight, usual.server.max_bytes_in_flight,
        shares.bodies_in_flight());
   fill(options.grpc.max_bytes_in_flight, usual.grpc.max_bytes_in_flight, shares.bodies_in_flight());

@@ -210,9 +210,6 @@ void Connection::CheckPassword(std::string_view authorization) {
 
 bool Connection::ReserveBody(uint64_t bytes) {
   BodyLimit limit = route_->body_limit;
-  if (server_.options.max_bytes_in_flight < limit.bytes) {
-    limit = {server_.options.max_bytes_in_flight, "--web.max-bytes-in-flight"};
-  }
   // Or a stranger could take the room of the writes.
   if (route_->needs == Right::kPublic && policy_->needs_credential()) limit = {.bytes = 0};
   if (bytes > limit.bytes) {
@@ -223,7 +220,11 @@ bool Connection::ReserveBody(uint64_t bytes) {
     return false;
   }
   if (!in_flight_.Cover(bytes).ok()) {
-    Refuse(Response::TryAgain("too many requests are in flight (--web.max-bytes-in-flight)"));
+    Refuse(Response::TryAgain(
+        bytes > server_.options.max_bytes_in_flight
+            ? "this server has no room for a body of this size; raise --memory.limit or "
+              "--web.max-bytes-in-flight, or send smaller batches"
+            : "too many requests are in flight (--web.max-bytes-in-flight)"));
     return false;
   }
   return true;

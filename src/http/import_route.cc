@@ -154,9 +154,8 @@ Response ImportReply(const absl::Status& read, const absl::Status& stored,
                      const ImportReport& report, std::string_view place) {
   const std::string json = ReportJson(report, place, read.ok());
   if (!stored.ok()) return ImportFailure(503, std::string(stored.message()), json);
-  const bool is_our_fault =
-      absl::IsResourceExhausted(read) || absl::IsInternal(read) || absl::IsUnavailable(read);
-  if (!read.ok()) return ImportFailure(is_our_fault ? 503 : 400, std::string(read.message()), json);
+  const bool is_bad_input = absl::IsInvalidArgument(read) || absl::IsDataLoss(read);
+  if (!read.ok()) return ImportFailure(is_bad_input ? 400 : 503, std::string(read.message()), json);
   if (report.refused == 0)
     return {200, "application/json", Cat(R"({"status":"success","data":)", json, "}\n")};
   std::string message = Cat(report.refused, " refused, ", StoredSamples(report), " stored");
@@ -218,7 +217,9 @@ void AnswerImport(Sink& sink, ByteSource& body, ImportPlan plan, std::string_vie
   RecordingSink recording(sink, sender);
   LiveImportSink limited(recording, plan);
   Importer importer(limited, {.wait_to_retry = wait_to_retry});
-  const absl::Status read = ReadImport(body, plan, importer);
+  absl::Status read = ReadImport(body, plan, importer);
+  // Only `memory` gives this code. The same file fits a larger server.
+  if (absl::IsOutOfRange(read)) read = absl::UnavailableError(read.message());
   const absl::Status stored = importer.Finish();
   const ImportReport& report = importer.report();
   RecordRefusals(sender, report.unreadable);

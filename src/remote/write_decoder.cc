@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "remote/decompressor.h"
 #include "remote/write_v1.h"
 #include "remote/write_v2.h"
@@ -15,7 +16,19 @@ WriteLimits FitLimitsToHead(WriteLimits limits) {
   return limits;
 }
 
+absl::Status TooLargeForMemory(const WriteLimits& limits) {
+  CountWriteRefusedForMemory();
+  return absl::UnavailableError(Cat("this server's memory is enough for requests of ",
+                                    limits.affordable_bytes,
+                                    " bytes; raise --memory.limit, or send smaller batches"));
+}
+
 }  // namespace
+
+absl::Status WriteLimits::BlameMemory(const absl::Status& checked) const {
+  const bool is_set_by_memory = affordable_bytes < FitLimitsToHead(*this).max_decoded_bytes;
+  return absl::IsOutOfRange(checked) && is_set_by_memory ? TooLargeForMemory(*this) : checked;
+}
 
 struct WriteDecoder::State {
   explicit State(const WriteLimits& given)
@@ -29,6 +42,7 @@ struct WriteDecoder::State {
   // For all that a request becomes on its way to the log. The largest may have the whole budget.
   absl::Status Reserve(uint64_t decoded_bytes) {
     constexpr size_t kMostExpansion = 8;
+    if (decoded_bytes > limits.affordable_bytes) return TooLargeForMemory(limits);
     if (limits.memory == nullptr ||
         lease.Cover(std::min(kMostExpansion * decoded_bytes, limits.memory->limit())).ok())
       return absl::OkStatus();
@@ -64,7 +78,7 @@ absl::StatusOr<WriteBatch*> WriteDecoder::DecodeMessage(std::string_view request
   const absl::Status status = protocol == WriteProtocol::kVersion1 ? state_->v1.Decode(request)
                                                                    : state_->v2.Decode(request);
   if (absl::IsDataLoss(status)) return absl::InvalidArgumentError(status.message());
-  MR_TRY(status);
+  MR_TRY(state_->limits.BlameMemory(status));
   return &state_->batch;
 }
 

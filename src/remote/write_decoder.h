@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <string_view>
 
@@ -17,9 +19,19 @@ inline constexpr size_t kMostDecodedWriteBytes = 256 << 20;
 
 struct WriteLimits {
   size_t max_decoded_bytes = 64 << 20;  // --write.max-request-bytes; at most 256 MiB applies.
+  // The largest request that the server has the memory for. A larger one is not its sender's fault.
+  size_t affordable_bytes = SIZE_MAX;
   LabelLimits labels;                   // For exemplars; the sink checks the series.
   MemoryBudget* memory =
       nullptr;  // Shared by all decoders, which it must outlive. Null has no limit.
+
+  // The size to hold a request to, and the counts that follow from it.
+  size_t effective_bytes() const {
+    return std::min({max_decoded_bytes, affordable_bytes, kMostDecodedWriteBytes});
+  }
+  // Takes the result of a check against effective_bytes(). Turns OutOfRange into Unavailable if
+  // memory is what sets that size, so that the sender keeps its data.
+  absl::Status BlameMemory(const absl::Status& checked) const;
 };
 
 // Turns remote-write bodies into batches. It reuses its buffers, so keep one for each thread.
@@ -30,7 +42,7 @@ class WriteDecoder {
 
   // The batch is valid until the next call. A series or sample that breaks a write rule is a
   // refusal in it. Broken compression or protobuf is InvalidArgument, and a body over the limit
-  // OutOfRange. Unavailable means that memory is short for now.
+  // OutOfRange. Unavailable means that the server lacks the memory.
   absl::StatusOr<WriteBatch*> Decode(std::string_view body, BodyEncoding encoding,
                                      WriteProtocol protocol);
   // The same for a request that is not compressed, which the batch then borrows.

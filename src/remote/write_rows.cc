@@ -53,8 +53,8 @@ RowDecoder::RowDecoder(WriteBatch& batch, WriteProtocol protocol, const WriteLim
     : batch_(batch),
       has_start_times_(protocol == WriteProtocol::kVersion2),
       limits_(limits.labels),
-      max_rows_(limits.max_decoded_bytes / 8),
-      max_items_(std::max<size_t>(limits.max_decoded_bytes / 32, 1 << 16)) {}
+      max_rows_(limits.effective_bytes() / 8),
+      max_items_(std::max<size_t>(limits.effective_bytes() / 32, 1 << 16)) {}
 
 absl::Status RowDecoder::TooMany(std::string_view of) const {
   return absl::OutOfRangeError(Cat("the request is over the limit of ", max_items_, " ", of,

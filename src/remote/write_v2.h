@@ -17,7 +17,7 @@ class WriteV2Decoder final : public LabelSource {
   WriteV2Decoder(WriteBatch& batch, const WriteLimits& limits)
       : batch_(batch),
         rows_(batch, WriteProtocol::kVersion2, limits),
-        max_text_bytes_(limits.max_decoded_bytes) {}
+        max_text_bytes_(limits.effective_bytes()) {}
 
   // Fills the empty batch, which borrows `request`. Broken protobuf is DataLoss. Symbols can stand
   // for far more text than was sent, so that text is held to the limit too: past it is OutOfRange.

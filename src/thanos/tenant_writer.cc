@@ -121,9 +121,11 @@ void TenantWriter::Write(std::string_view message, std::string client, Sink& sin
   constexpr size_t kMostShownBytes = 128;
   const auto outcome = std::make_shared<RouterOutcome>(std::move(client), std::move(done));
   const absl::Status status = [&]() -> absl::Status {
-    MR_ASSIGN(message, ExpandIfFramed(message, max_bytes_, "--write.max-request-bytes", expanded_));
+    const absl::StatusOr<std::string_view> request =
+        ExpandIfFramed(message, limits_.effective_bytes(), "--write.max-request-bytes", expanded_);
+    MR_TRY(limits_.BlameMemory(request.status()));
     std::vector<TenantSeries> parts;
-    MR_TRY(SplitByTenant(message, /*is_request=*/true, parts));
+    MR_TRY(SplitByTenant(*request, /*is_request=*/true, parts));
     for (const TenantSeries& part : parts) {
       const absl::StatusOr<WriteBatch*> batch =
           decoder_.DecodeMessage(part.message, WriteProtocol::kVersion1);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <string>
 #include <string_view>
 
@@ -23,15 +22,14 @@ class TenantWriter {
   //   InvalidArgument  the bytes are broken; the sender tries again, and the router encodes anew
   using Done = absl::AnyInvocable<void(const absl::Status&)>;
 
-  explicit TenantWriter(const WriteLimits& limits)
-      : max_bytes_(std::min(limits.max_decoded_bytes, kMostDecodedWriteBytes)), decoder_(limits) {}
+  explicit TenantWriter(const WriteLimits& limits) : limits_(limits), decoder_(limits) {}
 
   // `message` may be in snappy frames, and `client` is the sender's host. `done` is called as by
   // Sink::Write(), once for all tenants.
   void Write(std::string_view message, std::string client, Sink& sink, Done done);
 
  private:
-  const size_t max_bytes_;
+  const WriteLimits limits_;
   WriteDecoder decoder_;
   ByteBuffer expanded_;
 };
