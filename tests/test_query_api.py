@@ -300,3 +300,19 @@ def test_csv_holds_no_formula_and_imports_as_it_was(start, server, command):
     copy = start()
     assert copy.request("POST", "/api/v1/import?format=csv", text.encode()).status == 200
     assert stored(copy) == model(*sent)
+
+
+def test_every_route_that_takes_a_form_reads_a_multipart_one(server):
+    def post(route, *fields):
+        command = ["curl", "-fsS", "--noproxy", "*", f"http://{server.address}/api/v1/{route}"]
+        command += [word for field in fields for word in ("--form-string", field)]
+        return subprocess.run(command, capture_output=True, check=True, text=True).stdout
+
+    store(server, series("m", (NOW - 1000, 1.0), (NOW, 2.0), a="1"), series("n", (NOW, 1.0), b="1"))
+    assert json.loads(post("labels", "match[]=m"))["data"] == ["__name__", "a"]
+    assert json.loads(post("query", "query=1 +\n1", "time=4"))["data"]["result"] == [4, "2"]
+    assert len(post("export", "match[]=m", "format=csv").splitlines()) == 3
+    post("admin/tsdb/delete_series?match[]=m", f"start={NOW // 1000}")
+    assert stored(server) == model(
+        series("m", (NOW - 1000, 1.0), a="1"), series("n", (NOW, 1.0), b="1")
+    )

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <iterator>
 #include <optional>
 #include <set>
 
@@ -11,6 +12,7 @@
 #include "base/text.h"
 #include "base/text_scan.h"
 #include "base/time_text.h"
+#include "http/multipart.h"
 
 namespace millrace {
 namespace {
@@ -50,11 +52,17 @@ absl::StatusOr<Parameters> Parameters::FromQuery(const RequestView& request) {
 
 absl::StatusOr<Parameters> Parameters::FromFormAndQuery(const RequestView& request) {
   Parameters parameters;
-  const std::string_view type = MediaType(request.header("Content-Type"));
+  const std::string_view content_type = request.header("Content-Type");
+  const std::string_view type = MediaType(content_type);
   if (EqualsInAnyCase(type, "application/x-www-form-urlencoded")) {
     MR_TRY(parameters.Add(request.body));
   }
   MR_TRY(parameters.Add(request.query));
+  if (EqualsInAnyCase(type, "multipart/form-data") && !request.body.empty()) {
+    MR_ASSIGN(auto fields,
+              ParseMultipartForm(request.body, MediaTypeParameter(content_type, "boundary")));
+    std::ranges::move(fields, std::back_inserter(parameters.pairs_));
+  }
   return parameters;
 }
 

@@ -18,7 +18,7 @@ namespace millrace {
 class Parameters {
  public:
   static absl::StatusOr<Parameters> FromQuery(const RequestView& request);
-  // Those of the body, if it is a form, and then those of the query.
+  // In Prometheus's order: those of a URL-encoded body, of the query, and of a multipart body.
   static absl::StatusOr<Parameters> FromFormAndQuery(const RequestView& request);
 
   // For a route on which a misspelled name would change what is stored or fetched.

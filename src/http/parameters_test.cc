@@ -21,6 +21,34 @@ TEST(Parameters, DecodesTheFormAndThenTheQuery) {
   EXPECT_EQ(parameters.Get("flag"), "");
 }
 
+absl::StatusOr<Parameters> FromMultipart(std::string_view body) {
+  const std::array headers = {HeaderView{"Content-Type", "Multipart/Form-Data; boundary=\"=x\""}};
+  return Parameters::FromFormAndQuery({.query = "m=q", .headers = headers, .body = body});
+}
+
+TEST(Parameters, ReadsTheQueryAndThenAMultipartForm) {
+  const Parameters parameters = Must(FromMultipart(
+      "preamble\r\n--=x \r\ncontent-disposition: form-data; name=\"m\"\r\n\r\n"
+      "a+%41 \r\n--=xy\r\n\r\n"
+      "--=x\r\nContent-Disposition: form-data; name=m\r\nContent-Type: text/plain\r\n\r\n\r\n"
+      "--=x\nContent-Disposition: form-data; name=m\n"
+      "Content-Transfer-Encoding: Quoted-Printable\n\n=C3=\n=A9=3D%\n--=x--\r\nepilogue"));
+  EXPECT_THAT(parameters.GetAll("m"),
+              ::testing::ElementsAre("q", "a+%41 \r\n--=xy\r\n", "", "é=%"));
+}
+
+TEST(Parameters, RefusesAMultipartFormThatWouldLoseAParameter) {
+  const std::string head = "--=x\r\nContent-Disposition: form-data; name=m";
+  for (const auto& [body, cause] : {std::pair(head + "\r\n\r\nv\r\n", "last boundary"),
+                                    {head + "; filename=f\r\n\r\nv\r\n--=x--", "is a file"},
+                                    {"--=x\r\n\r\nv\r\n--=x--", "no Content-Disposition"},
+                                    {"--=x\r\n--=x--", "no Content-Disposition"},
+                                    {"--=x", "last boundary"},
+                                    {"m=v", "last boundary"}}) {
+    EXPECT_THAT(FromMultipart(body), FailsWith(absl::StatusCode::kInvalidArgument, cause));
+  }
+}
+
 TEST(Parameters, IgnoresABodyThatIsNotAForm) {
   EXPECT_EQ(Must(Parameters::FromFormAndQuery({.body = "a=1"})).Get("a"), "");
 }

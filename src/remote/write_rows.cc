@@ -34,6 +34,11 @@ bool ReadSideField(FieldReader& field, uint32_t first_number, Buckets& side,
   return true;
 }
 
+Timestamp StartOr(uint64_t wire, Timestamp series_start) {
+  const auto own = static_cast<Timestamp>(wire);
+  return own != kNoStartTime ? own : series_start;
+}
+
 // Keeps the memory.
 void ResetHistogram(Histogram& histogram) {
   static const Histogram blank;
@@ -72,7 +77,8 @@ void RowDecoder::Refuse(uint32_t series, std::string_view cause) {
                       [&] { return Cat(DescribeSeries(*batch_.labels, series), ": ", cause); });
 }
 
-absl::Status RowDecoder::AddSample(uint32_t series, std::string_view message) {
+absl::Status RowDecoder::AddSample(uint32_t series, std::string_view message,
+                                   Timestamp series_start) {
   MR_TRY(CheckRoomForRow());
   FloatBits value = 0;
   uint64_t time = 0;
@@ -84,11 +90,12 @@ absl::Status RowDecoder::AddSample(uint32_t series, std::string_view message) {
     if (fields.tag() == FieldTag(3, kWireVarint) && has_start_times_) start = fields.number();
   }
   if (!fields.ok()) return BrokenProtobuf("sample");
-  batch_.rows.AddFloat(series, static_cast<Timestamp>(time), value, static_cast<Timestamp>(start));
+  batch_.rows.AddFloat(series, static_cast<Timestamp>(time), value, StartOr(start, series_start));
   return absl::OkStatus();
 }
 
-absl::Status RowDecoder::AddHistogram(uint32_t series, std::string_view message) {
+absl::Status RowDecoder::AddHistogram(uint32_t series, std::string_view message,
+                                      Timestamp series_start) {
   MR_TRY(CheckRoomForRow());
   Histogram& histogram = histogram_;
   ResetHistogram(histogram);
@@ -160,7 +167,7 @@ absl::Status RowDecoder::AddHistogram(uint32_t series, std::string_view message)
     Refuse(series, std::string(valid.message()));
   } else {
     batch_.rows.AddHistogram(series, static_cast<Timestamp>(time), histogram,
-                             static_cast<Timestamp>(start));
+                             StartOr(start, series_start));
   }
   return absl::OkStatus();
 }

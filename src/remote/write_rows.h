@@ -17,8 +17,11 @@ class RowDecoder {
  public:
   RowDecoder(WriteBatch& batch, WriteProtocol protocol, const WriteLimits& limits);
 
-  absl::Status AddSample(uint32_t series, std::string_view message);
-  absl::Status AddHistogram(uint32_t series, std::string_view message);
+  // `series_start` is the start timestamp of a sample that has none of its own.
+  absl::Status AddSample(uint32_t series, std::string_view message,
+                         Timestamp series_start = kNoStartTime);
+  absl::Status AddHistogram(uint32_t series, std::string_view message,
+                            Timestamp series_start = kNoStartTime);
   absl::Status AddExemplar(uint32_t series, Timestamp time, FloatBits value,
                            std::vector<LabelView>& labels);
   void AddMetadata(std::string_view family, uint64_t type, std::string_view help,

@@ -8,6 +8,8 @@ namespace {
 
 constexpr uint8_t kRefsField = FieldTag(1, kWireBytes);
 constexpr uint8_t kMetadataField = FieldTag(5, kWireBytes);
+// Up to 2.0-rc.3, the start timestamp of all the series' samples. rc.4 gave each sample its own.
+constexpr uint8_t kCreatedField = FieldTag(6, kWireVarint);
 
 void ReadRefs(FieldReader& field, Buffer<uint32_t>& refs) {
   field.ForEachNumber<kWireVarint>(
@@ -99,10 +101,12 @@ bool WriteV2Decoder::MetadataRefs::Read(std::string_view message) {
   return fields.ok();
 }
 
-absl::Status WriteV2Decoder::DecodeRows(uint32_t series, MetadataRefs& metadata) {
+absl::Status WriteV2Decoder::DecodeRows(uint32_t series, Timestamp created,
+                                        MetadataRefs& metadata) {
   for (const Part& part : parts_) {
-    if (part.tag == FieldTag(2, kWireBytes)) MR_TRY(rows_.AddSample(series, part.message));
-    if (part.tag == FieldTag(3, kWireBytes)) MR_TRY(rows_.AddHistogram(series, part.message));
+    if (part.tag == FieldTag(2, kWireBytes)) MR_TRY(rows_.AddSample(series, part.message, created));
+    if (part.tag == FieldTag(3, kWireBytes))
+      MR_TRY(rows_.AddHistogram(series, part.message, created));
     if (part.tag == FieldTag(4, kWireBytes)) MR_TRY(DecodeExemplar(series, part.message));
     if (part.tag == kMetadataField && !metadata.Read(part.message))
       return BrokenProtobuf("metadata entry");
@@ -184,10 +188,13 @@ bool WriteV2Decoder::DecodePlainSeries(std::string_view message) {
 absl::Status WriteV2Decoder::DecodeAnySeries(std::string_view message) {
   const auto series = static_cast<uint32_t>(ref_ends_.size());
   parts_.clear();
+  Timestamp created = kNoStartTime;
   FieldReader fields(message);
   while (fields.Next()) {
     if (fields.tag() >> 3 == 1) {
       ReadRefs(fields, refs_);
+    } else if (fields.tag() == kCreatedField) {
+      created = static_cast<Timestamp>(fields.number());
     } else if ((fields.tag() & 7) == kWireBytes) {
       parts_.push_back({fields.tag(), fields.bytes()});
       MR_TRY(rows_.CheckRowCount(parts_.size() - 1));
@@ -213,7 +220,7 @@ absl::Status WriteV2Decoder::DecodeAnySeries(std::string_view message) {
   AddKey(symbol_keys_);
 
   MetadataRefs metadata;
-  MR_TRY(DecodeRows(series, metadata));
+  MR_TRY(DecodeRows(series, created, metadata));
   AddMetadata(series, metadata);
   return absl::OkStatus();
 }

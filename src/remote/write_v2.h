@@ -46,7 +46,7 @@ class WriteV2Decoder final : public LabelSource {
   bool DecodePlainSeries(std::string_view message);
   absl::Status DecodeAnySeries(std::string_view message);
   void AddKey(std::span<const Fingerprint> symbol_keys);
-  absl::Status DecodeRows(uint32_t series, MetadataRefs& metadata);
+  absl::Status DecodeRows(uint32_t series, Timestamp created, MetadataRefs& metadata);
   absl::Status DecodeExemplar(uint32_t series, std::string_view message);
   void AddMetadata(uint32_t series, const MetadataRefs& metadata);
   absl::Status CheckRefs(std::span<const uint32_t> refs) const;

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/status.h"
+
+namespace millrace {
+
+// The names and values of a multipart/form-data body (RFC 7578), in their order. A broken form is
+// InvalidArgument. So is a file, since to skip it would leave out a parameter.
+absl::StatusOr<std::vector<std::pair<std::string, std::string>>> ParseMultipartForm(
+    std::string_view body, std::string_view boundary);
+
+}  // namespace millrace
