@@ -4,14 +4,17 @@ import concurrent.futures
 import contextlib
 import os
 import signal
+import socket
 import subprocess
 
 import pytest
 
+from harness import wire
 from harness.servers import binary
 from secured import AUTH, PASSWORD, TOKENS, USERS, Authority, basic, bearer
 from secured import start_secured, status_on, write_web_config
-from support import NOW, PATIENCE_S, model, own_metrics, series, store, stored, wait_until
+from support import NOW, PATIENCE_S, model, own_metrics, run_millrace, series, store, stored
+from support import wait_until
 from test_peers import answer, as_yaml, job, scrape_times
 
 SENT = series("m", (NOW, 1.0))

@@ -115,6 +115,13 @@ def test_a_tenant_past_a_limit_costs_the_others_nothing(node):
     assert stored(server) == {key("up", tenant_id=tenant): ONE for tenant in "acd"}
 
 
+def test_a_write_that_is_too_large_for_the_memory_is_to_be_sent_again(node):
+    _, client = node("--memory.limit=64MB")
+    large = write_request(*[series("large", (NOW, 1.0), text="x" * 1000)] * 5000)
+    code, text = failure(client.call, WRITE, snappy_frames(large))
+    assert code == "UNAVAILABLE" and "--memory.limit" in text
+
+
 def test_an_acknowledged_write_survives_a_kill_with_every_bit(node):
     server, client = node()
     sent = [series("m", (NOW, wire.STALE_BITS), (NOW - DAY, -0.0), n=str(n)) for n in range(3000)]

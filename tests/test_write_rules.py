@@ -259,3 +259,13 @@ def test_refusals_are_logged_at_a_limited_rate(server):
     for _ in range(100):
         assert server.write([BAD_SERIES["metric name"]]).status == 400
     assert 1 <= server.log().count("refused a write") <= 10
+
+
+def test_the_created_timestamp_of_a_series_is_its_start_timestamp(start):
+    server = start("--enable-feature=promql-experimental-functions,use-start-timestamps")
+    symbols = b"".join(wire.nested(4, text) for text in ("", "__name__", "m"))
+    fields = wire.nested(1, b"\1\2") + wire.samples_field([(NOW, 1.0)])
+    body = wire.compress(symbols + wire.nested(5, fields + wire.integer(6, NOW - 7000)))
+    assert post(server, 2, body).status == 204
+    reply = server.request("GET", f"/api/v1/query?query=start_timestamp(m)&time={NOW // 1000}")
+    assert json.loads(reply.body)["data"]["result"][0]["value"][1] == str(NOW // 1000 - 7)

@@ -153,7 +153,7 @@ class RequestGenerator {
     message.Number(14, kWireVarint, static_cast<uint64_t>(histogram.reset_hint))
         .Number(15, kWireVarint, Time());
     return message.Numbers(16, kWireFixed64, histogram.custom_bounds)
-        .Number(17, kWireVarint, Time())
+        .Number(17, kWireVarint, random_() % 2 == 0 ? Time() : 0)
         .Finish();
   }
 
@@ -171,6 +171,7 @@ class RequestGenerator {
           .Number(2, kWireVarint, Time());
       series.Item(2, sample.Number(3, kWireVarint, random_() % 4 == 0 ? Time() : 0).Finish());
     }
+    if (is_v2_ && random_() % 4 == 0) series.Number(6, kWireVarint, Time());
     if (is_plain) return series.Finish();
     for (size_t left = random_() % 3; left > 0; --left)
       series.Item(is_v2_ ? 3 : 4, HistogramMessage());
@@ -246,14 +247,17 @@ void AddOracleSeries(const Request& request, LabelsOfMessage labels_of, Contents
   for (int i = 0; i < request.series_size(); ++i) {
     const auto& series = request.series(i);
     const std::vector<LabelView> labels = labels_of(series);
+    const auto start_of = [&]([[maybe_unused]] const auto& sample) -> Timestamp {
+      if constexpr (kIsV2) {
+        return sample.start_time() != 0 ? sample.start_time() : series.created_time();
+      }
+      return kNoStartTime;
+    };
     for (const auto& sample : series.samples()) {
-      Timestamp start = kNoStartTime;
-      if constexpr (kIsV2) start = sample.start_time();
-      out.Add(i, labels, "float", sample.time(), start, Cat(ToBits(sample.value())));
+      out.Add(i, labels, "float", sample.time(), start_of(sample), Cat(ToBits(sample.value())));
     }
     for (const oracle::Histogram& sent : series.histograms()) {
-      out.Add(i, labels, "histogram", sent.time(), kIsV2 ? sent.start_time() : kNoStartTime,
-              OracleHistogram(sent));
+      out.Add(i, labels, "histogram", sent.time(), start_of(sent), OracleHistogram(sent));
     }
     for (const auto& exemplar : series.exemplars()) {
       out.Add(i, labels, "exemplar", exemplar.time(), 0,
