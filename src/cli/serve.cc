@@ -17,6 +17,7 @@
 #include "cli/config_file.h"
 #include "cli/grpc_node.h"
 #include "cli/memory_limit.h"
+#include "cli/shown_config.h"
 #include "cli/web_config_file.h"
 #include "db/db.h"
 #include "http/url.h"
@@ -85,12 +86,13 @@ void AnnounceReady(const Server& server) {
        {"url", server.url()}});
 }
 
-absl::Status ApplyConfigFile(const std::string& config_file, Db& db) {
+absl::Status ApplyConfigFile(const std::string& config_file, Db& db, ShownConfig& shown) {
   MR_ASSIGN(const Config config, LoadConfig(config_file));
   RetentionPolicy policy = db.retention();
   policy.rules = config.retention;
   MR_TRY(db.SetRetention(std::move(policy)));
   db.SetSeriesRules(config.series);
+  shown.Set(FormatShownConfig(config));
   Log(LogLevel::kInfo, "reloaded the config file",
       {{"retention_rules", config.retention.size()},
        {"drop_rules", config.series.drop.size()},
@@ -101,8 +103,8 @@ absl::Status ApplyConfigFile(const std::string& config_file, Db& db) {
 // Reads both config files again, for SIGHUP and POST /-/reload. Logs its errors. Thread-safe.
 class Reloader {
  public:
-  Reloader(std::string config_file, WebConfigFile* web_config)
-      : config_file_(std::move(config_file)), web_config_(web_config) {}
+  Reloader(std::string config_file, WebConfigFile* web_config, ShownConfig& shown)
+      : config_file_(std::move(config_file)), web_config_(web_config), shown_(shown) {}
 
   void set_server(Server& server) { server_ = &server; }
 
@@ -113,7 +115,7 @@ class Reloader {
       if (web_config_ == nullptr) Log(LogLevel::kWarn, "there is no --config.file to reload");
       return status;
     }
-    const absl::Status applied = ApplyConfigFile(config_file_, db);
+    const absl::Status applied = ApplyConfigFile(config_file_, db, shown_);
     config_is_in_force = applied.ok();
     if (!applied.ok())
       Log(LogLevel::kError, "cannot reload the config file; the old rules stay",
@@ -125,6 +127,7 @@ class Reloader {
  private:
   const std::string config_file_;
   WebConfigFile* const web_config_;
+  ShownConfig& shown_;
   Server* server_ = nullptr;
   std::mutex mutex_;
 };
@@ -146,7 +149,7 @@ absl::Status Serve(ServeOptions& options) {
   std::unique_ptr<Source> with_arrow_files;
   std::unique_ptr<Source> source;
   MR_ASSIGN(const auto web_config, WebConfigFile::Open(options.web_config_file));
-  Reloader reloader(options.config_file, web_config.get());
+  Reloader reloader(options.config_file, web_config.get(), *options.api.query_api.config);
   options.api.reload = std::bind_front(&Reloader::Reload, &reloader);
   Api api(options.api, options.server.threads);
   ServerOptions listening = options.server;
@@ -199,6 +202,7 @@ absl::Status CompleteQueryApi(ServeOptions& options) {
   QueryApiOptions& query = options.api.query_api;
   query.parse.max_bytes = options.api.read.limits.max_query_bytes;
   query.version = MILLRACE_VERSION;
+  query.serves_admin = options.api.enable_admin;
   query.start_time = SystemClock().NowMs();
   for (const std::string& name : options.features) {
     // As Prometheus does, so that its list of features can be copied. Search is always on.
@@ -220,6 +224,7 @@ absl::Status Complete(ServeOptions& options) {
   MR_TRY(CompleteQueryApi(options));
   if (options.config_file.empty()) return absl::OkStatus();
   MR_ASSIGN(Config config, LoadConfig(options.config_file));
+  options.api.query_api.config->Set(FormatShownConfig(config));
   options.db.retention.rules = std::move(config.retention);
   options.db.series_rules = std::move(config.series);
   return absl::OkStatus();

@@ -86,6 +86,10 @@ StoreState DescribeStore(const Version& version, const DbOptions& options, const
   const RetentionPolicy& policy = version.manifest.retention.policy;
   const int64_t width_ms = PartitionWidth(options, version.manifest.retention);
   StoreState state = {.partitions = PartitionsOf(version.manifest, width_ms)};
+  for (const BlockEntry& block : version.manifest.blocks) {
+    const BlockSummary& summary = block.summary;
+    state.blocks.push_back({block.name, summary.range, summary.series, summary.samples});
+  }
   for (const HeadEntry& entry : version.heads) {
     state.head_series = std::max<uint64_t>(state.head_series, entry.head->index().size());
     state.head_samples += entry.head->store().samples();

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "db/options.h"
@@ -23,6 +24,13 @@ struct PartitionState {
   uint64_t runs = 0;
 };
 
+struct BlockState {
+  std::string name;
+  TimeRange range;
+  uint64_t series = 0;
+  uint64_t samples = 0;
+};
+
 struct DiskForecast {
   enum class Outlook : uint8_t { kUnknown, kSteady, kFilling, kFull };
 
@@ -37,6 +45,7 @@ struct StoreState {
   uint64_t head_samples = 0;
   TimeRange head_range = TimeRange::Empty();
   std::vector<PartitionState> partitions;  // Oldest first.
+  std::vector<BlockState> blocks;          // In the order of their writes.
   DiskForecast forecast;
 };
 

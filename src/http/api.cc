@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "http/envelope.h"
+#include "http/openapi.h"
 #include "http/page_routes.h"
 #include "storage/replica_labels.h"
 
@@ -85,6 +86,13 @@ std::vector<Route> Api::Routes() {
       {Right::kAdmin, {"GET", "POST"}, tsdb + "retention_dry_run", Admin(dry_run)},
   };
   AddQueryRoutes(routes);
+  const Response openapi(200, "application/yaml",
+                         DescribeAsOpenApi(routes, options_.query_api.version));
+  routes.push_back(
+      {Right::kRead,
+       {"GET"},
+       "/api/v1/openapi.yaml",
+       [openapi](const RequestView&, Exchange& exchange) { exchange.Reply(openapi); }});
   return routes;
 }
 

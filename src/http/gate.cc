@@ -25,11 +25,6 @@ CounterMetric wrong_credentials(AuthFailureName("wrong"));
 CounterMetric lacking_rights(AuthFailureName("lacks_right"));
 CounterMetric cross_site_requests(AuthFailureName("cross_site"));
 
-std::string_view NameOfRight(Right right) {
-  if (right == Right::kRead) return "read";
-  return right == Right::kWrite ? "write" : "admin";
-}
-
 Response Unauthorized(bool was_sent) {
   (was_sent ? wrong_credentials : missing_credentials).Add();
   Response response =

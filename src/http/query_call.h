@@ -4,6 +4,8 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -17,6 +19,23 @@ namespace millrace {
 
 class QueryTracker;
 class WatchedSource;
+
+// The YAML of /api/v1/status/config, which a reload replaces. Thread-safe.
+class ShownConfig {
+ public:
+  std::string Get() const {
+    const std::lock_guard lock(mutex_);
+    return yaml_;
+  }
+  void Set(std::string yaml) {
+    const std::lock_guard lock(mutex_);
+    yaml_ = std::move(yaml);
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  std::string yaml_ = "{}\n";
+};
 
 struct QueryApiOptions {
   ParseOptions parse;
@@ -34,6 +53,8 @@ struct QueryApiOptions {
   std::string version;
   std::map<std::string, std::string> flags;
   Timestamp start_time = 0;
+  bool serves_admin = false;
+  std::shared_ptr<ShownConfig> config = std::make_shared<ShownConfig>();
 };
 
 struct QueryRequest {
@@ -84,8 +105,18 @@ absl::Status AnswerRuntimeInfo(const QueryCall& call);
 absl::Status AnswerTsdbStatus(const QueryCall& call);
 absl::Status AnswerCardinality(const QueryCall& call);
 absl::Status AnswerQueryStatus(const QueryCall& call);
+absl::Status AnswerConfig(const QueryCall& call);
+absl::Status AnswerFeatures(const QueryCall& call);
+absl::Status AnswerSelfMetrics(const QueryCall& call);
+absl::Status AnswerBlocks(const QueryCall& call);
+absl::Status AnswerWalReplay(const QueryCall& call);
 absl::Status AnswerRules(const QueryCall& call);
 absl::Status AnswerAlerts(const QueryCall& call);
 absl::Status AnswerTargets(const QueryCall& call);
+absl::Status AnswerScrapePools(const QueryCall& call);
+absl::Status AnswerRelabelSteps(const QueryCall& call);
+absl::Status AnswerAlertmanagers(const QueryCall& call);
+absl::Status AnswerEmptyList(const QueryCall& call);
+absl::Status AnswerNoContent(const QueryCall& call);
 
 }  // namespace millrace

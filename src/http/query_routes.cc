@@ -42,9 +42,20 @@ constexpr auto kQueryEndpoints = std::to_array<QueryEndpoint>({
     {.path = "/api/v1/status/flags", .handler = AnswerFlags, .is_quick = true},
     {.path = "/api/v1/status/runtimeinfo", .handler = AnswerRuntimeInfo, .is_quick = true},
     {.path = "/api/v1/status/queries", .handler = AnswerQueryStatus, .is_quick = true},
+    {.path = "/api/v1/status/config", .handler = AnswerConfig},
+    {.path = "/api/v1/status/self_metrics", .handler = AnswerSelfMetrics},
+    {.path = "/api/v1/status/tsdb/blocks", .handler = AnswerBlocks},
+    {.path = "/api/v1/status/walreplay", .handler = AnswerWalReplay, .is_quick = true},
+    {.path = "/api/v1/features", .handler = AnswerFeatures, .is_quick = true},
     {.path = "/api/v1/rules", .handler = AnswerRules, .is_quick = true},
     {.path = "/api/v1/alerts", .handler = AnswerAlerts, .is_quick = true},
     {.path = "/api/v1/targets", .handler = AnswerTargets, .is_quick = true},
+    {.path = "/api/v1/targets/metadata", .handler = AnswerEmptyList, .is_quick = true},
+    {.path = "/api/v1/targets/relabel_steps", .handler = AnswerRelabelSteps, .is_quick = true},
+    {.path = "/api/v1/scrape_pools", .handler = AnswerScrapePools, .is_quick = true},
+    {.path = "/api/v1/alertmanagers", .handler = AnswerAlertmanagers, .is_quick = true},
+    {.path = "/api/v1/notifications", .handler = AnswerEmptyList, .is_quick = true},
+    {.path = "/api/v1/notifications/live", .handler = AnswerNoContent, .is_quick = true},
 });
 
 void RefuseAtOnce(Response refusal, const ReplyTerms& terms, Exchange& exchange) {

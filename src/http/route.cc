@@ -17,6 +17,11 @@ bool PathFits(std::string_view pattern, std::string_view path) {
 
 }  // namespace
 
+std::string_view NameOfRight(Right right) {
+  if (right == Right::kRead) return "read";
+  return right == Right::kWrite ? "write" : "admin";
+}
+
 Response RefuseWriteMethod(std::string_view method) {
   Response refusal = Response::Text(
       405, method == "GET" ? "a write needs POST, and nothing was stored; a redirect turns POST "

@@ -54,6 +54,9 @@ struct BodyLimit {
 // What a credential must allow. No right includes another.
 enum class Right : uint8_t { kPublic, kRead, kWrite, kAdmin };
 
+// Not for kPublic.
+std::string_view NameOfRight(Right right);
+
 struct Route {
   // A constructor, so that no route can leave out the right that it needs.
   Route(Right right, std::vector<std::string_view> taken_methods, std::string pattern,

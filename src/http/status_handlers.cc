@@ -6,7 +6,9 @@
 #include <climits>
 
 #include "base/text.h"
+#include "db/store_state.h"
 #include "http/envelope.h"
+#include "http/json_object.h"
 #include "http/json_text.h"
 #include "http/local_names.h"
 #include "http/query_call.h"
@@ -34,6 +36,17 @@ std::string CountsJson(const std::vector<NamedCount>& counts) {
   return JsonList(counts, [](const NamedCount& entry) {
     return Cat(R"({"name":)", JsonString(entry.name), R"(,"value":)", entry.count, "}");
   });
+}
+
+// In Prometheus a block ends before its maxTime.
+std::string BlockMetaJson(const BlockState& block) {
+  return JsonObject()
+      .Text("ulid", block.name)
+      .Number("minTime", block.range.min)
+      .Number("maxTime", SaturatingAdd(block.range.max, 1))
+      .Object("stats",
+              JsonObject().Number("numSamples", block.samples).Number("numSeries", block.series))
+      .json();
 }
 
 }  // namespace
@@ -81,11 +94,26 @@ absl::Status AnswerTsdbStatus(const QueryCall& call) {
           R"(,"seriesCountByLabelValuePair":)", CountsJson(head.series_by_label), "}")));
 }
 
-// Millrace neither evaluates rules nor scrapes.
-
 absl::Status AnswerQueryStatus(const QueryCall& call) {
   return call.out.Write(SuccessJson(call.tracker.ToJson()));
 }
+
+absl::Status AnswerConfig(const QueryCall& call) {
+  return call.out.Write(SuccessJson(JsonObject().Text("yaml", call.options.config->Get()).json()));
+}
+
+absl::Status AnswerBlocks(const QueryCall& call) {
+  const std::string blocks = JsonList(call.db.state().blocks, BlockMetaJson);
+  return call.out.Write(SuccessJson(JsonObject().Json("blocks", blocks).json()));
+}
+
+// The route answers 503 until the replay has ended, so nothing is left of it.
+absl::Status AnswerWalReplay(const QueryCall& call) {
+  return call.out.Write(
+      SuccessJson(JsonObject().Number("min", 0).Number("max", 0).Number("current", 0).json()));
+}
+
+// Millrace does not evaluate rules, scrape or send notifications.
 
 absl::Status AnswerRules(const QueryCall& call) {
   return call.out.Write(SuccessJson(R"({"groups":[]})"));
@@ -98,6 +126,27 @@ absl::Status AnswerAlerts(const QueryCall& call) {
 absl::Status AnswerTargets(const QueryCall& call) {
   return call.out.Write(
       SuccessJson(R"({"activeTargets":[],"droppedTargets":[],"droppedTargetCounts":{}})"));
+}
+
+absl::Status AnswerScrapePools(const QueryCall& call) {
+  return call.out.Write(SuccessJson(JsonObject().Json("scrapePools", "[]").json()));
+}
+
+absl::Status AnswerRelabelSteps(const QueryCall&) {
+  return InParameter("scrapePool", absl::InvalidArgumentError("Millrace has no scrape pools"));
+}
+
+absl::Status AnswerAlertmanagers(const QueryCall& call) {
+  return call.out.Write(SuccessJson(
+      JsonObject().Json("activeAlertmanagers", "[]").Json("droppedAlertmanagers", "[]").json()));
+}
+
+absl::Status AnswerEmptyList(const QueryCall& call) { return call.out.Write(SuccessJson("[]")); }
+
+// Tells the client of an event stream not to connect again.
+absl::Status AnswerNoContent(const QueryCall& call) {
+  call.out.SetNoContent();
+  return absl::OkStatus();
 }
 
 }  // namespace millrace

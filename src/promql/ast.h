@@ -52,6 +52,9 @@ constexpr bool IsSetOperator(Operator op) {
   return op >= Operator::kAnd && op <= Operator::kUnless;
 }
 constexpr bool TakesParameter(Aggregator aggregator) { return aggregator >= Aggregator::kTopK; }
+constexpr bool IsExperimental(Aggregator aggregator) {
+  return aggregator == Aggregator::kLimitK || aggregator == Aggregator::kLimitRatio;
+}
 
 struct Expr;
 using ExprPtr = std::unique_ptr<Expr>;

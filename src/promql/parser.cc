@@ -215,8 +215,7 @@ class ExpressionParser {
 
   absl::Status CheckAggregator(Aggregator aggregator, size_t arguments, uint32_t begin) const {
     if (arguments == 0) return in_.Fail(begin, "no arguments for aggregate expression provided");
-    if ((aggregator == Aggregator::kLimitK || aggregator == Aggregator::kLimitRatio) &&
-        !in_.features().experimental_functions) {
+    if (IsExperimental(aggregator) && !in_.features().experimental_functions) {
       return in_.Fail(begin, Cat(NameOf(aggregator),
                                  "() is experimental and must be enabled with "
                                  "--enable-feature=promql-experimental-functions"));

@@ -134,6 +134,8 @@ std::string_view Describe(ValueType type) {
   return type == ValueType::kMatrix ? "range vector" : NameOf(type);
 }
 
+std::span<const FunctionSignature> AllFunctions() { return signatures::kFunctions; }
+
 const FunctionSignature* FindFunction(std::string_view name) {
   const auto* found =
       std::ranges::lower_bound(signatures::kFunctions, name, {}, &FunctionSignature::name);

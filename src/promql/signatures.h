@@ -24,6 +24,8 @@ struct FunctionSignature {
   bool experimental = false;
 };
 
+// By name.
+std::span<const FunctionSignature> AllFunctions();
 // Null if there is none of that name.
 const FunctionSignature* FindFunction(std::string_view name);
 
