@@ -188,6 +188,22 @@ def test_what_a_failed_template_leaves_starts_no_server(tmp_path, text):
     assert "listening" not in result.stderr
 
 
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--web.config.file="],
+        ["--web.config.file", ""],
+        ["--web.config.file=", "--web.enable-admin-api"],
+        ["--web.cors.origin=", "--web.config.file=web.yml"],
+        ["--enable-feature", "--web.config.file=web.yml"],
+    ],
+)
+def test_a_flag_that_lost_its_value_starts_no_server(tmp_path, flags):
+    usual = [f"--storage.tsdb.path={tmp_path}", "--web.listen-address=127.0.0.1:0"]
+    result = run_millrace("serve", *usual, *flags)
+    assert result.returncode == 2 and flags[0].rstrip("=") in result.stderr
+
+
 def test_an_emptied_file_leaves_an_open_server_its_settings(start, tmp_path):
     headers = {"X-Frame-Options": "deny"}
     server = start_secured(start, tmp_path, {"http_server_config": {"headers": headers}})

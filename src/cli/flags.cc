@@ -30,6 +30,13 @@ absl::StatusOr<int64_t> ParseTimeout(std::string_view text) {
   return ms;
 }
 
+// CLI11 takes the next argument for a value that is missing, as an unset variable leaves it. That
+// argument may be --web.config.file, and the server would start without it.
+std::string RefuseFlagAsValue(const std::string& value) {
+  if (!value.starts_with("--")) return "";
+  return Cat("has no value before ", Quote(value.substr(0, value.find('='))));
+}
+
 }  // namespace
 
 constexpr ValueKind<int64_t> kAnyDuration = {"DURATION", ParseDurationMs, FormatDuration};
@@ -59,6 +66,7 @@ void FlagGroup::AddRepeated(const char* flag, const char* kind, const char* help
   };
   command_.add_option(flag, take, help)
       ->type_name(kind)
+      ->check(RefuseFlagAsValue)
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
       ->group(heading_);
 }
@@ -67,6 +75,7 @@ void FlagGroup::AddList(const char* flag, const char* kind, std::vector<std::str
                         const char* help) {
   command_.add_option(flag, target, help)
       ->type_name(kind)
+      ->check(RefuseFlagAsValue)
       ->delimiter(',')
       ->allow_extra_args(false)
       ->group(heading_);
@@ -85,6 +94,7 @@ void FlagGroup::AddParsed(const char* flag, const std::string& kind, const std::
   };
   command_.add_option(flag, take, help)
       ->type_name(kind)
+      ->check(RefuseFlagAsValue)
       ->default_str(initial)
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast)
       ->group(heading_);
