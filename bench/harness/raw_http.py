@@ -9,7 +9,12 @@ EXPORT_ALL = "/api/v1/export?" + urllib.parse.urlencode({"match[]": '{job=~".+"}
 
 def request_bytes(path: str, body: bytes = b"", headers: Mapping[str, str] | None = None) -> bytes:
     """A POST if it has a body."""
-    fields = {"Host": "localhost", "Connection": "close", "Content-Length": len(body), **(headers or {})}
+    fields = {
+        "Host": "localhost",
+        "Connection": "close",
+        "Content-Length": len(body),
+        **(headers or {}),
+    }
     lines = [f"{'POST' if body else 'GET'} {path} HTTP/1.1"]
     lines += [f"{name}: {value}" for name, value in fields.items()]
     return "\r\n".join([*lines, "", ""]).encode() + body
