@@ -41,6 +41,7 @@ ExitCode RunVerify(const std::string& dir) {
     std::cout << "The log ends in " << report->torn_tail_bytes
               << " unsynced bytes, as after a crash. The next start drops them.\n";
   }
+  if (!report->store_id.empty()) std::cout << "Store: " << report->store_id << '\n';
   std::cout << "Checked " << report->files << " files, " << FormatSize(report->bytes) << ": ";
   if (report->damaged.empty()) {
     std::cout << "no damage.\n";

@@ -65,7 +65,7 @@ std::vector<std::string_view> NewMetadata(const WriteBatch& batch, const Head& h
 class Database final : public Db {
  public:
   Database(const DbEnvironment& environment, DbOptions options, std::unique_ptr<FileLock> lock,
-           RecoveredFolder folder)
+           RecoveredFolder folder, StoreIdentity identity)
       : environment_(environment),
         options_(std::move(options)),
         lock_(std::move(lock)),
@@ -79,7 +79,7 @@ class Database final : public Db {
         flusher_(environment.clock, options_, catalog_, committer_, block_maker_),
         maintenance_(environment, options_, catalog_, committer_, disk_, block_maker_, flusher_),
         grace_(environment.clock, catalog_),
-        snapshots_(environment.fs, options_.dir),
+        snapshots_(environment.fs, options_.dir, std::move(identity)),
         time_reached_(std::max(kEarliestRealTime, catalog_.current()->newest_sample())) {}
 
   absl::Status Start() {
@@ -179,6 +179,7 @@ class Database final : public Db {
     return absl::OkStatus();
   }
 
+  std::string store_id() const override { return snapshots_.store_id(); }
   absl::StatusOr<std::string> CreateSnapshot(bool skip_head) override {
     if (!skip_head) MR_TRY(Flush());
     return snapshots_.Create(*catalog_.current(), environment_.clock.NowMs());
@@ -329,10 +330,13 @@ absl::StatusOr<std::unique_ptr<Db>> Db::Open(const DbEnvironment& environment, D
   options = FitLogToSizeLimit(std::move(options));
   MR_TRY(MakeDirs(environment.fs, options.dir));
   MR_ASSIGN(std::unique_ptr<FileLock> lock, environment.fs.Lock(options.dir));
+  const bool is_new = absl::IsNotFound(LoadManifest(environment.fs, options.dir).status());
   MR_ASSIGN(RecoveredFolder folder,
             RecoverFolder(environment.fs, options, environment.clock.NowMs()));
+  MR_ASSIGN(StoreIdentity identity,
+            OpenIdentity(environment.fs, options.dir, folder.manifest, is_new));
   auto database = std::make_unique<Database>(environment, std::move(options), std::move(lock),
-                                             std::move(folder));
+                                             std::move(folder), std::move(identity));
   MR_TRY(database->Start());
   return database;
 }

@@ -99,6 +99,8 @@ class Db : public Source, public Sink {
   // As Pin(), but also with what has expired and is still stored: all that Delete() reaches.
   virtual std::shared_ptr<const Source> PinWithExpired() const = 0;
 
+  // See db/identity.h.
+  virtual std::string store_id() const = 0;
   // Makes snapshots/NAME, a data folder of hard links, and returns NAME. With `skip_head` it holds
   // only what was in blocks already.
   virtual absl::StatusOr<std::string> CreateSnapshot(bool skip_head) = 0;

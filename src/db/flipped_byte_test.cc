@@ -69,6 +69,7 @@ class FlippedByte : public DbTest {
 };
 
 TEST_F(FlippedByte, InTheManifestIsReported) { FlipEveryByte("MANIFEST", true); }
+TEST_F(FlippedByte, InTheIdentityIsReported) { FlipEveryByte("IDENTITY", true); }
 TEST_F(FlippedByte, InABlockIsReported) { FlipEveryFileOf("blocks", true); }
 TEST_F(FlippedByte, InTheLogIsHarmlessOrReported) { FlipEveryFileOf("wal", false); }
 TEST_F(FlippedByte, InTheReserveIsHarmless) { FlipEveryByte("RESERVE", false); }

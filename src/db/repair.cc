@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/time_text.h"
+#include "db/identity.h"
 #include "db/partition_writer.h"
 #include "db/retention.h"
 #include "io/files.h"
@@ -123,6 +124,7 @@ absl::StatusOr<RepairReport> RepairFolder(FileSystem& fs, const Clock& clock,
   report.kept_in = JoinPath(dir, Cat(kRepairDirPrefix, FormatTimeAs(kFileNameTimeFormat, now_ms)));
   MR_TRY(MakeDirs(fs, JoinPath(report.kept_in, kBlocksDir)));
   MR_TRY(SaveManifest(fs, report.kept_in, manifest));
+  if (!report.removed_blocks.empty()) MR_TRY(ForgetSnapshots(fs, dir));
   for (const DamagedFile& damaged : report.removed_blocks) {
     const auto block =
         std::ranges::find(manifest.blocks, damaged.path,

@@ -15,8 +15,11 @@ constexpr std::string_view kUnfinishedSuffix = ".tmp";
 
 }  // namespace
 
-Snapshots::Snapshots(FileSystem& fs, std::string_view data_dir)
-    : fs_(fs), dir_(JoinPath(data_dir, kSnapshotsDir)) {}
+Snapshots::Snapshots(FileSystem& fs, std::string_view data_dir, StoreIdentity identity)
+    : fs_(fs),
+      data_dir_(data_dir),
+      dir_(JoinPath(data_dir, kSnapshotsDir)),
+      identity_(std::move(identity)) {}
 
 absl::StatusOr<std::vector<std::string>> Snapshots::Names(bool finished) {
   MR_ASSIGN(const std::vector<DirEntry> entries, ListIfPresent(fs_, dir_));
@@ -31,11 +34,13 @@ absl::StatusOr<std::vector<std::string>> Snapshots::Names(bool finished) {
 absl::Status Snapshots::Fill(const Version& version, const std::string& folder) {
   MR_TRY(RemoveTree(fs_, folder));
   MR_TRY(fs_.MakeDir(folder));
-  MR_TRY(fs_.MakeDir(JoinPath(folder, kBlocksDir)));
+  // An empty store's snapshot has no blocks/: a sync from an empty one would erase a backup.
+  if (!version.files.empty()) MR_TRY(fs_.MakeDir(JoinPath(folder, kBlocksDir)));
   for (size_t i = 0; i < version.files.size(); ++i) {
     MR_TRY(fs_.Link(version.files[i]->path(), BlockPath(folder, version.manifest.blocks[i].name)));
   }
-  MR_TRY(fs_.SyncDir(JoinPath(folder, kBlocksDir)));
+  if (!version.files.empty()) MR_TRY(fs_.SyncDir(JoinPath(folder, kBlocksDir)));
+  MR_TRY(SaveIdentity(fs_, folder, identity_));
   Manifest manifest = version.manifest;
   manifest.replay_from = {};
   return SaveManifest(fs_, folder, manifest);
@@ -49,6 +54,9 @@ absl::StatusOr<std::string> Snapshots::Create(const Version& version, int64_t no
   do {
     name = FormatTimeAs(kFileNameTimeFormat, now_ms++);
   } while (std::ranges::binary_search(taken, name));
+  // The store must know of a snapshot before anyone can copy it.
+  identity_.AddSnapshot(name, version.manifest);
+  MR_TRY(SaveIdentity(fs_, data_dir_, identity_));
 
   const std::string unfinished = JoinPath(dir_, Cat(name, kUnfinishedSuffix));
   absl::Status made = Fill(version, unfinished);

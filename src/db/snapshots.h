@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "db/db.h"
+#include "db/identity.h"
 #include "db/version.h"
 
 namespace millrace {
@@ -12,7 +13,9 @@ namespace millrace {
 // The snapshots/ folder of a data folder. A snapshot is there whole or not at all. Thread-safe.
 class Snapshots {
  public:
-  Snapshots(FileSystem& fs, std::string_view data_dir);
+  Snapshots(FileSystem& fs, std::string_view data_dir, StoreIdentity identity);
+
+  const std::string& store_id() const { return identity_.id; }
 
   // Holds the version's blocks, and nothing of its heads.
   absl::StatusOr<std::string> Create(const Version& version, int64_t now_ms);
@@ -26,8 +29,10 @@ class Snapshots {
   absl::Status Fill(const Version& version, const std::string& folder);
 
   FileSystem& fs_;
+  const std::string data_dir_;
   const std::string dir_;
   std::mutex mutex_;
+  StoreIdentity identity_;  // Its id never changes.
 };
 
 }  // namespace millrace

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "block/block.h"
+#include "db/identity.h"
 #include "db/recovery.h"
 #include "io/files.h"
 #include "wal/format.h"
@@ -77,6 +78,17 @@ absl::Status VerifyLog(FileSystem& fs, const std::string& dir, const Manifest& m
       });
 }
 
+absl::Status VerifyIdentity(FileSystem& fs, std::string_view dir, VerifyReport& report) {
+  const absl::StatusOr<StoreIdentity> identity = LoadIdentity(fs, dir);
+  if (absl::IsNotFound(identity.status())) return absl::OkStatus();
+  ++report.files;
+  if (identity.ok()) report.store_id = identity->id;
+  if (!absl::IsDataLoss(identity.status())) return identity.status();
+  report.damaged.push_back({JoinPath(dir, kIdentityName),
+                            "it holds no samples; the next start gives the store a new identity"});
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<VerifyReport> VerifyFolder(FileSystem& fs, std::string_view dir,
@@ -93,6 +105,7 @@ absl::StatusOr<VerifyReport> VerifyFolder(FileSystem& fs, std::string_view dir,
     report.damaged.push_back({JoinPath(dir, kManifestName),
                               "one of its two copies is damaged; the next start mends it"});
   }
+  MR_TRY(VerifyIdentity(fs, dir, report));
 
   const std::string wal_dir = JoinPath(dir, kWalDir);
   MR_ASSIGN(const std::vector<DirEntry> segments, ListIfPresent(fs, wal_dir));

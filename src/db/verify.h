@@ -19,6 +19,7 @@ struct DamagedFile {
 };
 
 struct VerifyReport {
+  std::string store_id;  // Empty if the directory has no identity yet, or a damaged one.
   uint64_t files = 0;
   uint64_t bytes = 0;
   std::vector<DamagedFile> damaged;

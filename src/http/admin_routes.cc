@@ -139,7 +139,7 @@ absl::StatusOr<AdminAction> PlanSnapshot(const RequestView& request) {
   MR_ASSIGN(const bool skip_head, parameters.GetBool("skip_head"));
   return [skip_head](Db& db, const ReadContext&) -> AdminResult {
     MR_ASSIGN(const std::string name, db.CreateSnapshot(skip_head));
-    return ApiSuccess(Cat(R"({"name":)", Quote(name), "}"));
+    return ApiSuccess(Cat(R"({"name":)", Quote(name), R"(,"storeId":)", Quote(db.store_id()), "}"));
   };
 }
 
