@@ -137,11 +137,11 @@ def test_blocks_made_by_promtool_import_exactly_and_twice(server, folder, state)
 
 
 def test_external_labels_apply_and_marked_or_downsampled_blocks_are_named(server, folder):
-    make_thanos_block(folder, 0, cluster="eu", replica="a", zone="1")
+    make_thanos_block(folder, 0, cluster="eu", replica="a")
     marked = make_thanos_block(folder, 1)
     (marked / "deletion-mark.json").write_text("{}")
     downsampled = make_thanos_block(folder, 2, resolution=300_000)
-    flags = ["--drop-label=replica", "--add-label=zone=x=y", folder]
+    flags = ["--drop-label=replica", "--add-label=zone=x=y", "--add-label=cluster=us", folder]
 
     said = run("import", server, "--dry-run", *flags, code=4)
     assert '{cluster="eu",zone="x=y"}' in said.replace(", ", ",")
@@ -150,6 +150,48 @@ def test_external_labels_apply_and_marked_or_downsampled_blocks_are_named(server
     assert re.search(f"Skipped.*{marked.name}.*marked for deletion", said)
     assert re.search(f"Refused.*{downsampled.name}.*downsampled to 5m", said)
     assert stored(server) == history(0, cluster="eu", zone="x=y")
+
+
+def blocks_of(start, output, *sent):
+    source = start()
+    store(source, *sent)
+    export(source, output)
+    return output
+
+
+def docs(value, **labels):
+    return series("es_docs", (START, value), **labels)
+
+
+def test_an_added_label_leaves_a_series_its_own(start, server, tmp_path):
+    own = [docs(1.0, cluster="logs"), docs(2.0, cluster="search"), docs(3.0, cluster="eu", n="1")]
+    folder = blocks_of(start, tmp_path / "out", *own, docs(4.0))
+    run("import", server, "--add-label=cluster=eu", folder)
+    assert stored(server) == model(*own, docs(4.0, cluster="eu"))
+
+
+def test_an_external_label_keeps_a_stored_one_as_exported(start, server, tmp_path):
+    folder = blocks_of(start, tmp_path / "out", docs(1.0, cluster="logs"), docs(2.0))
+    make_thanos_block(folder, 0, cluster="eu")
+    run("import", server, folder)
+    assert stored(server) == model(
+        docs(1.0, cluster="eu", exported_cluster="logs"), docs(2.0, cluster="eu")
+    )
+
+
+@pytest.mark.parametrize("is_external", [False, True])
+def test_a_label_joins_two_series_only_on_request(start, server, tmp_path, is_external):
+    later = series("es_docs", (START + DAY, 2.0), cluster="eu")
+    folder = blocks_of(start, tmp_path / "out", docs(1.0), later)
+    flags = [] if is_external else ["--add-label=cluster=eu"]
+    for number in range(2 if is_external else 0):
+        make_thanos_block(folder, number, cluster="eu")
+    for more in (["--dry-run"], []):
+        said = run("import", server, *flags, *more, folder, code=1)
+        assert 'es_docs{cluster="eu"}' in said and "--join-series" in said
+    assert stored(server) == {}
+    run("import", server, *flags, "--join-series", folder)
+    assert stored(server) == model(docs(1.0, cluster="eu"), later)
 
 
 def test_a_damaged_chunk_fails_the_import_and_spares_the_others(server, folder):
@@ -405,7 +447,8 @@ def test_the_manual_s_moves_work_as_written(start, server, folder, tmp_path):
 
     for number, resolution in enumerate([0, 0, 3_600_000]):
         make_thanos_block(bucket, number, resolution, cluster="us")
-    follow("From Thanos", BUCKET=bucket)
+    for _ in range(2):
+        follow("From Thanos", BUCKET=bucket)
     everything = history(0, 1, 2, cluster="eu") | history(0, 1, cluster="us")
     assert stored(server) == everything
 

@@ -131,6 +131,19 @@ def test_selectors_a_range_and_labels_apply_and_a_dry_run_sends_nothing(source, 
     assert "no such sample" in copy(source, server, "--match=absent", SINCE)
 
 
+def test_an_added_label_overwrites_none_and_joins_series_only_on_request(start, server):
+    source = start()
+    own = series("m", (START, 1.0), cluster="logs")
+    later = series("m", (START + 4 * HOUR, 3.0), cluster="eu")
+    store(source, own, series("m", (START, 2.0)), later)
+    gained = series("m", (START, 2.0), cluster="eu")
+    for _ in range(2):  # The second run must not resume behind the first of the two.
+        assert "--join-series" in copy(source, server, SINCE, "--add-label=cluster=eu", code=1)
+        assert stored(server) == model(own, gained)
+    copy(source, server, SINCE, "--add-label=cluster=eu", "--join-series")
+    assert stored(server) == model(own, gained, later)
+
+
 def test_a_source_of_samples_is_read_in_windows_within_its_limit(start, server):
     limited = start("--storage.remote.read-sample-limit=300")
     store(limited, *HISTORY, HISTOGRAMS)

@@ -26,9 +26,9 @@ std::string DescribeImportJob(std::span<const std::string> dirs, const Relabelin
   return job + relabeling.Describe();
 }
 
-std::string DescribeFoundBlock(const FoundPromBlock& block, const LabelMap& added) {
+std::string DescribeFoundBlock(const FoundPromBlock& block, Relabeler relabeler) {
   std::vector<LabelView> labels;
-  for (const auto& [name, value] : added) labels.push_back({name, value});
+  relabeler.Apply({}, labels);
   return Cat(block.meta.ulid, " ", FormatTime(block.meta.range.min), " to ",
              FormatTime(block.meta.range.max), labels.empty() ? "" : " " + FormatLabels(labels));
 }
@@ -40,6 +40,28 @@ std::optional<Timestamp> EndOfMarkedBlocks(const FoundPromBlocks& found, const R
       end = std::max(end.value_or(kMinTime), SaturatingAdd(block.meta.range.max, 1));
   }
   return end;
+}
+
+// Reads the indexes once for the few series that may be joined, and if there are any, once more for
+// their partners. Damage is passed over here, and reported by the import.
+absl::Status CheckForJoins(const FoundPromBlocks& found, const Relabeling& relabeling) {
+  JoinCheck joins;
+  for (const bool is_first_pass : {true, false}) {
+    for (const FoundPromBlock& block : found.blocks) {
+      Relabeler relabeler(relabeling, block.meta.external_labels);
+      if (is_first_pass ? !relabeler.adds_labels() : joins.empty()) continue;
+      const auto reader = PromBlockReader::Open(PosixFileSystem(), block.dir);
+      while (reader.ok() && (*reader)->NextSeries().value_or(false)) {
+        const LabelsView labels = (*reader)->labels();
+        if (!is_first_pass) {
+          MR_TRY(joins.Check(relabeler, labels));
+        } else if (relabeler.MayJoin(labels)) {
+          MR_TRY(joins.Remember(relabeler, labels));
+        }
+      }
+    }
+  }
+  return absl::OkStatus();
 }
 
 class BlockImport {
@@ -77,12 +99,12 @@ class BlockImport {
     const ResumeFile::Mark mark =
         resume_ != nullptr ? resume_->Get(block.meta.ulid) : ResumeFile::Mark{};
     if (mark.is_done) return absl::OkStatus();
-    const Relabeling relabeling = options_.relabeling.After(block.meta.external_labels);
+    const Relabeler relabeler(options_.relabeling, block.meta.external_labels);
     tally_ = {};
     unreadable_chunks_ = 0;
     absl::Status sent;
     if (const auto reader = PromBlockReader::Open(PosixFileSystem(), block.dir); reader.ok()) {
-      PromBlockFramer framer(**reader, relabeling, {mark.next[0], mark.next[1]});
+      PromBlockFramer framer(**reader, relabeler, {mark.next[0], mark.next[1]});
       sent = SendPieces(block, **reader, framer);
     } else {
       tally_.NoteFailure(std::string(reader.status().message()));
@@ -90,7 +112,7 @@ class BlockImport {
     for (const std::string& problem : tally_.problems) {
       std::cerr << block.meta.ulid << ": " << problem << '\n';
     }
-    std::cout << DescribeFoundBlock(block, relabeling.added) << ": "
+    std::cout << DescribeFoundBlock(block, relabeler) << ": "
               << Describe(tally_, unreadable_chunks_)
               << (tally_.problems.empty() && sent.ok() ? "" : "; incomplete") << std::endl;
     total_.Add(tally_);
@@ -132,6 +154,10 @@ class BlockImport {
 ExitCode ImportBlocks(std::span<const std::string> dirs, const HistoryImportOptions& options,
                       const ClientOptions& server, HttpClient& client) {
   const FoundPromBlocks found = FindPromBlocks(PosixFileSystem(), dirs);
+  if (!options.join_series) {
+    if (const absl::Status apart = CheckForJoins(found, options.relabeling); !apart.ok())
+      return FailCommand("import", kExitFailed, Annotate(apart, "no block was imported"));
+  }
   FrameUploader uploader(client, server.timeout_ms, options);
   std::optional<ResumeFile> resume;
   if (!options.dry_run) {

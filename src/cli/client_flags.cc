@@ -60,7 +60,7 @@ void AddRemoteFlags(FlagGroup flags, RemoteImportOptions& remote) {
 
 void AddHistoryFlags(FlagGroup flags, HistoryImportOptions& options) {
   flags.AddRepeated(
-      "--add-label", "NAME=VALUE", "Set a label on every series; may be repeated",
+      "--add-label", "NAME=VALUE", "Add a label to each series that lacks it; may be repeated",
       [&](const std::string& text) {
         const size_t sign = text.find('=');
         if (sign == std::string::npos || sign + 1 == text.size() || !IsValidUtf8(text)) {
@@ -74,6 +74,8 @@ void AddHistoryFlags(FlagGroup flags, HistoryImportOptions& options) {
                       options.relabeling.dropped.insert(name);
                       return CheckRelabeledName(name);
                     });
+  flags.AddSwitch("--join-series", options.join_series,
+                  "Let an added label make a series equal to one that has it");
   flags.AddSwitch("--dry-run", options.dry_run,
                   "Read and check all, show the blocks' labels, send nothing");
   flags.Add("--max-samples-per-second", kAnyCount, options.max_samples_per_second,

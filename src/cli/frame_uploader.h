@@ -18,6 +18,7 @@ namespace millrace {
 
 struct HistoryImportOptions {
   Relabeling relabeling;
+  bool join_series = false;  // Added labels may make two series one.
   bool dry_run = false;
   uint64_t max_samples_per_second = 0;  // 0 has no limit.
   std::string resume_dir;               // Empty: the user's folder for state.

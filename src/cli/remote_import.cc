@@ -88,6 +88,8 @@ class RemoteImport {
         break;
       }
     }
+    // A resumed copy would not know the series of earlier windows, and would join them.
+    if (resume_ != nullptr && joins_.has_found_join()) resume_->Forget();
     if (resume_ != nullptr) resume_->Close(is_whole());
     std::cout << "In all: " << total_.Describe(options_.dry_run) << std::endl;
     if (is_whole() && total_.stored + total_.expired == 0)
@@ -138,10 +140,11 @@ class RemoteImport {
       if (reply.ok()) tally_.CountExpiredApart(*reply);
       return upload_status_ = reply.status();
     };
+    const bool may_join = !options_.relabeling.added.empty() && !options_.join_series;
     for (const Selector& selector : plan_.selectors) {
       MR_ASSIGN(const ReadForm form, source_.Ask(selector, window));
       ReadReplyFramer framer(options_.relabeling, window, is_probe ? 1 : uploader_.piece_samples(),
-                             emit);
+                             emit, may_join ? &joins_ : nullptr);
       MR_TRY(framer.Read(source_.reply(), form));
       tally_.refused += framer.invalid();
       if (framer.invalid() > 0) tally_.Note(framer.invalid_cause());
@@ -179,6 +182,7 @@ class RemoteImport {
   const Timestamp now_ = SystemClock().NowMs();
   Timestamp first_time_ = 0;
   UploadTally total_;
+  JoinCheck joins_;
   absl::Status upload_status_;
   // Of the current try of a window.
   UploadTally tally_;

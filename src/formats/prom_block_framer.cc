@@ -4,9 +4,9 @@
 
 namespace millrace {
 
-PromBlockFramer::PromBlockFramer(PromBlockReader& reader, Relabeling relabeling,
+PromBlockFramer::PromBlockFramer(PromBlockReader& reader, Relabeler relabeler,
                                  PromBlockPosition start)
-    : reader_(reader), relabeling_(std::move(relabeling)), chunk_(start.chunk) {
+    : reader_(reader), relabeler_(std::move(relabeler)), chunk_(start.chunk) {
   reader_.SeekTo(start.series_offset);
 }
 
@@ -43,7 +43,7 @@ PromBlockFramer::Piece PromBlockFramer::Next(uint64_t samples) {
 absl::StatusOr<bool> PromBlockFramer::NextSeries() {
   MR_ASSIGN(const bool found, reader_.NextSeries());
   if (!found) return false;
-  relabeling_.Apply(reader_.labels(), labels_);
+  relabeler_.Apply(reader_.labels(), labels_);
   return true;
 }
 

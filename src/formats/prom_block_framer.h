@@ -28,7 +28,7 @@ class PromBlockFramer {
   };
 
   // `reader` must outlive the framer.
-  PromBlockFramer(PromBlockReader& reader, Relabeling relabeling, PromBlockPosition start);
+  PromBlockFramer(PromBlockReader& reader, Relabeler relabeler, PromBlockPosition start);
 
   // A piece ends with the chunk that takes it to `samples`, or to a few megabytes.
   Piece Next(uint64_t samples);
@@ -39,7 +39,7 @@ class PromBlockFramer {
   absl::Status AddUndeleted(const SampleBatchView& batch);
 
   PromBlockReader& reader_;
-  const Relabeling relabeling_;
+  Relabeler relabeler_;
   ChunkFramer framer_{0, kPromFrameBytes, ChunkStarts::kKept};
   PromChunkDecoder decoder_;
   std::vector<LabelView> labels_;

@@ -71,7 +71,8 @@ class PromBlocks : public ::testing::Test {
   std::string WriteOneBlock() { return "out/" + Must(Write(store_.contents)).at(0).ulid; }
 
   // Each piece comes from a new reader, as after an interruption.
-  absl::StatusOr<StoreContents> Read(const std::string& dir, const Relabeling& relabeling = {},
+  absl::StatusOr<StoreContents> Read(const std::string& dir,
+                                     const Relabeler& relabeler = Relabeler(),
                                      uint64_t piece_samples = 1'000'000) {
     StoreContents contents;
     const FoundPromBlocks found = FindPromBlocks(fs_, {&dir, 1});
@@ -79,7 +80,7 @@ class PromBlocks : public ::testing::Test {
     for (const FoundPromBlock& block : found.blocks) {
       for (PromBlockFramer::Piece piece; !piece.is_last;) {
         MR_ASSIGN(const auto reader, PromBlockReader::Open(fs_, block.dir));
-        PromBlockFramer framer(*reader, relabeling, piece.next);
+        PromBlockFramer framer(*reader, relabeler, piece.next);
         piece = framer.Next(piece_samples);
         MR_TRY(piece.damage);
         MR_TRY(CollectFrames(piece.frames, contents));
@@ -116,7 +117,7 @@ TEST_F(PromBlocks, GiveBackWhatWasWrittenFromAlignedSpans) {
       samples += meta.samples;
     }
     fs_.PowerLoss();
-    ASSERT_EQ(Must(Read(dir, {}, 1 + 10 * seed)), BlockEssence(contents));
+    ASSERT_EQ(Must(Read(dir, Relabeler(), 1 + 10 * seed)), BlockEssence(contents));
     for (const auto& [labels, series] : contents) samples -= series.samples.size();
     EXPECT_EQ(samples, 0);
   }
@@ -180,14 +181,16 @@ TEST_F(PromBlocks, HaveTheirTombstonesApplied) {
   EXPECT_EQ(Must(Read(dir)), BlockEssence(store_.contents));
 }
 
-TEST_F(PromBlocks, TakeExternalLabelsOverStoredOnesAndAddedOnesOverBoth) {
+TEST_F(PromBlocks, LoseNoLabelValueThatIsNotDropped) {
   const std::string dir = WriteOneBlock();
   const LabelMap external = {{"cluster", "eu"}, {"replica", "1"}, {"zone", "y"}};
   for (const auto& [relabeling, expected] : std::vector<std::pair<Relabeling, const char*>>{
-           {{}, R"(a{cluster="eu",replica="1",zone="y"})"},
+           {{}, R"(a{cluster="eu",exported_zone="x",replica="1",zone="y"})"},
            {{.dropped = {"replica", "zone"}}, R"(a{cluster="eu"})"},
-           {{{"replica"}, {{"cluster", "us"}, {"A", "1"}}}, R"(a{A="1",cluster="us",zone="y"})"}}) {
-    EXPECT_EQ(Must(Read(dir, relabeling.After(external))).begin()->first, LabelsOf(expected));
+           {{{"replica"}, {{"cluster", "us"}, {"A", "1"}}},
+            R"(a{A="1",cluster="eu",exported_zone="x",zone="y"})"},
+           {{{"replica", "zone"}, {{"zone", "z"}}}, R"(a{cluster="eu",zone="z"})"}}) {
+    EXPECT_EQ(Must(Read(dir, Relabeler(relabeling, external))).begin()->first, LabelsOf(expected));
   }
 }
 

@@ -7,8 +7,9 @@ namespace millrace {
 
 absl::Status ReadReplyFramer::Read(ByteSource& reply, ReadForm form) {
   const auto add_chunk = [this](const FramedChunk& framed) { return AddChunk(framed); };
-  const auto add_samples = [this](uint64_t entry, LabelsView labels, const SampleBatchView& batch) {
-    Enter(entry, labels);
+  const auto add_samples = [this](uint64_t entry, LabelsView labels,
+                                  const SampleBatchView& batch) -> absl::Status {
+    MR_TRY(Enter(entry, labels));
     return AddSamples(batch);
   };
   const auto note = [this](size_t count, std::string_view cause) { NoteInvalid(count, cause); };
@@ -18,14 +19,15 @@ absl::Status ReadReplyFramer::Read(ByteSource& reply, ReadForm form) {
   return samples_ == 0 ? absl::OkStatus() : EmitPiece();
 }
 
-void ReadReplyFramer::Enter(uint64_t entry, LabelsView labels) {
-  if (std::exchange(entry_, entry) == entry) return;
+absl::Status ReadReplyFramer::Enter(uint64_t entry, LabelsView labels) {
+  if (std::exchange(entry_, entry) == entry) return absl::OkStatus();
   framer_.EndSeries();
-  relabeling_.Apply(labels, labels_);
+  relabeler_.Apply(labels, labels_);
+  return joins_ == nullptr ? absl::OkStatus() : joins_->Remember(relabeler_, labels);
 }
 
 absl::Status ReadReplyFramer::AddChunk(const FramedChunk& framed) {
-  Enter(framed.entry, framed.labels);
+  MR_TRY(Enter(framed.entry, framed.labels));
   const PromChunkView& chunk = framed.chunk;
   const size_t samples = PromChunkSamples(chunk.encoding, chunk.bytes);
   if (samples > 0 && range_.Covers(chunk.range)) {

@@ -20,9 +20,15 @@ class ReadReplyFramer {
   using Emit = absl::FunctionRef<absl::Status(std::string_view frames, uint64_t samples)>;
 
   // A piece ends with the chunk that takes it to `piece_samples`, or to a few megabytes.
-  // `relabeling` and what `emit` refers to must outlive the framer.
-  ReadReplyFramer(const Relabeling& relabeling, TimeRange range, uint64_t piece_samples, Emit emit)
-      : relabeling_(relabeling), range_(range), piece_samples_(piece_samples), emit_(emit) {}
+  // `joins`, if given, sees each series first. It and what `emit` refers to must outlive the
+  // framer.
+  ReadReplyFramer(const Relabeling& relabeling, TimeRange range, uint64_t piece_samples, Emit emit,
+                  JoinCheck* joins = nullptr)
+      : relabeler_(relabeling),
+        joins_(joins),
+        range_(range),
+        piece_samples_(piece_samples),
+        emit_(emit) {}
 
   // Reads the body of a reply to its end.
   absl::Status Read(ByteSource& reply, ReadForm form);
@@ -32,14 +38,15 @@ class ReadReplyFramer {
   const std::string& invalid_cause() const { return invalid_cause_; }
 
  private:
-  void Enter(uint64_t entry, LabelsView labels);
+  absl::Status Enter(uint64_t entry, LabelsView labels);
   absl::Status AddChunk(const FramedChunk& framed);
   absl::Status AddSamples(SampleBatchView batch);
   absl::Status Count(uint64_t samples);
   absl::Status EmitPiece();
   void NoteInvalid(size_t count, std::string_view cause);
 
-  const Relabeling& relabeling_;
+  Relabeler relabeler_;
+  JoinCheck* const joins_;
   const TimeRange range_;
   const uint64_t piece_samples_;
   const Emit emit_;
