@@ -17,6 +17,13 @@ groups:
         annotations:
           summary: "Millrace at {{ $labels.instance }} has been replaying its log for 15 minutes."
 
+      - alert: MillraceRefilling
+        expr: millrace_refilling == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Millrace at {{ $labels.instance }} has been refilling for 15 minutes, and answers no reads."
+
       - alert: MillraceRestartsOften
         expr: changes(process_start_time_seconds[30m]) > 2 and on (job, instance) last_over_time(millrace_ready[30m])
         labels: {severity: warning}

@@ -54,7 +54,7 @@ StoreContents CheckedTenantWrite(std::string_view message) {
   return sink.store.contents;
 }
 
-// With labels that the node's own one replaces, and that change their order if one is left out.
+// With labels that the node's own one renames, and that change their order if one is left out.
 ModelStore StoreBehindThanos() {
   ModelStore store;
   for (Timestamp time = 0;

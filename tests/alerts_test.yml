@@ -35,6 +35,21 @@ tests:
 
   - interval: 1m
     input_series:
+      - series: 'millrace_refilling{job="millrace", instance="bad"}'
+        values: 1x20
+      - series: 'millrace_refilling{job="millrace", instance="fine"}'
+        values: 1x5 0x15
+    alert_rule_test:
+      - {alertname: MillraceRefilling, eval_time: 14m}
+      - alertname: MillraceRefilling
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: millrace, instance: bad}
+            exp_annotations:
+              summary: "Millrace at bad has been refilling for 15 minutes, and answers no reads."
+
+  - interval: 1m
+    input_series:
       - series: 'process_start_time_seconds{job="millrace", instance="bad"}'
         values: 0+60x5
       - series: 'millrace_ready{job="millrace", instance="bad"}'

@@ -42,6 +42,7 @@ from support import (
 LISTEN = "--grpc.listen-address=127.0.0.1:0"
 LABELS = ("--label=node=n1", '--label=zone="z"')
 EXTERNAL = {"node": "n1", "zone": "z"}
+REFILLING = "__millrace_refilling__"
 ONE = [(NOW, wire.bits(1.0))]
 
 
@@ -85,13 +86,19 @@ def test_tenants_never_mix_and_external_labels_stay_off_http(node):
         client.write(series("up", (NOW, 2.0)), tenant="b")
         client.write(series("up", (NOW, 3.0)))
         client.write(series("up", (NOW + 1, 4.0), tenant_id="a"), tenant="b")
+        client.write(series("up", (NOW + 1, 5.0), tenant_id="b"), tenant="b")
+        client.write(series("up", (NOW, 6.0), tenant_id="a", exported_tenant_id="x"), tenant="b")
     assert stored(server) == model(
         series("up", (NOW, 1.0)),
         series("up", (NOW, 1.0), tenant_id="a"),
-        series("up", (NOW, 2.0), (NOW + 1, 4.0), tenant_id="b"),
+        series("up", (NOW, 2.0), (NOW + 1, 5.0), tenant_id="b"),
+        series("up", (NOW + 1, 4.0), tenant_id="b", exported_tenant_id="a"),
+        series(
+            "up", (NOW, 6.0), tenant_id="b", exported_tenant_id="x", exported_exported_tenant_id="a"
+        ),
         series("up", (NOW, 3.0), tenant_id="default-tenant"),
     )
-    assert own_metrics(server)['millrace_written_samples_total{protocol="grpc"}'] == 8
+    assert own_metrics(server)['millrace_written_samples_total{protocol="grpc"}'] == 12
 
 
 def test_one_request_may_carry_several_tenants(node):
@@ -166,7 +173,10 @@ def test_series_come_in_the_order_of_the_labels_that_thanos_sees(node):
     store(server, *sent[1::2])
 
     for without in ([], ["node"], ["replica", "node", "zone"]):
-        shown = [{**one.labels, **EXTERNAL} for one in sent]
+        shown = [
+            {"exported_node" if n == "node" else n: v for n, v in one.labels.items()} | EXTERNAL
+            for one in sent
+        ]
         kept = [{n: v for n, v in labels.items() if n not in without} for labels in shown]
         expected = model(*(one._replace(labels=labels) for one, labels in zip(sent, kept)))
         found = client.series(without=without, batch_size=64)
@@ -232,9 +242,9 @@ def test_label_lookups_see_external_labels_and_not_replica_labels(node):
     assert client.labels() == client.labels("node") == []
     store(server, series("up", (NOW, 1.0), a="1", node="stored"), series("old", (NOW - DAY, 1.0)))
 
-    assert client.labels() == ["__name__", "a", "node", "zone"]
-    assert client.labels(without=["a", "node"]) == ["__name__", "zone"]
-    assert client.labels(without=["__name__"], limit=2) == ["a", "node"]
+    assert client.labels() == ["__name__", "a", "exported_node", "node", "zone"]
+    assert client.labels(without=["a", "node"]) == ["__name__", "exported_node", "zone"]
+    assert client.labels(without=["__name__"], limit=2) == ["a", "exported_node"]
     assert client.labels(span=(0, NOW - HOUR)) == ["__name__", "node", "zone"]
     assert client.labels(matchers=[("zone", "=", "elsewhere")]) == []
 
@@ -246,6 +256,25 @@ def test_label_lookups_see_external_labels_and_not_replica_labels(node):
     assert client.labels("node", [("a", "=", "2")]) == []
     assert client.labels("node", without=["node"]) == client.labels("a", without=["a"]) == []
     assert failure(client.labels, "")[0] == "INVALID_ARGUMENT"
+
+
+def test_an_external_label_does_not_join_series_that_have_their_own(node):
+    server, client = node("--label=node=n1")
+    store(
+        server, series("up", (NOW, 1.0)), *(series("up", (NOW, 1.0), node=n) for n in ("a", "n1"))
+    )
+    store(server, series("old", (NOW - DAY, 1.0), node="b"))
+
+    def exported(*matchers, **fields):
+        found = client.series(matchers, span=(NOW, NOW), **fields)
+        return sorted(dict(pairs(one)).get("exported_node", "") for one in found)
+
+    assert exported(*ANY_SERIES) == exported(*ANY_SERIES, without=["node"]) == ["", "a", "n1"]
+    assert exported(("exported_node", "=", "a")) == ["a"]
+    assert exported(("__name__", "=", "up"), ("exported_node", "!=", "a")) == ["", "n1"]
+    assert client.labels("exported_node") == ["a", "b", "n1"]
+    assert client.labels("exported_node", span=(NOW, NOW), limit=2) == ["a", "n1"]
+    assert client.labels("__name__", [("exported_node", "=", "b")]) == ["old"]
 
 
 def stalled_reader(server):
@@ -426,7 +455,18 @@ def test_a_refilling_node_takes_writes_and_refuses_reads_until_it_is_whole(start
     await_refilling()
 
     client = Client(server)
-    for read in (client.info, client.series, client.labels, lambda: client.labels("node")):
+    assert [pairs(labels) for labels in client.info().label_sets] == [((REFILLING, "true"),)]
+    # As Query asks: with only refilling nodes, and with another that has the data.
+    alone, with_others = (
+        [*ANY_SERIES, (REFILLING, "=~", values)] for values in ("true", "^$|true")
+    )
+    assert client.series(with_others) == client.labels(matchers=with_others) == []
+    for read in (
+        client.series,
+        client.labels,
+        lambda: client.labels("node"),
+        lambda: client.series(alone),
+    ):
         code, text = failure(read)
         assert code == "UNAVAILABLE" and "refilling" in text
     paths = ["query?query=up", "query_range?query=up&start=0&end=1&step=1", "series?match[]=up"]
@@ -443,6 +483,7 @@ def test_a_refilling_node_takes_writes_and_refuses_reads_until_it_is_whole(start
 
     assert server.request("POST", "/-/whole").status == 204
     assert len(client.series()) == 2 and own_metrics(server)["millrace_refilling"] == 0
+    assert len(client.series(alone)) == 2 and not client.info().label_sets
     client.channel.close()
     server.kill()
     server.flags.append("--refilling-if-new")

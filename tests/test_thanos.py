@@ -86,7 +86,9 @@ class Cluster:
         def healthy():
             nodes = self.query.api("stores")["data"].get("receive", [])
             return sorted(
-                int(n["labelSets"][0]["millrace_node"]) for n in nodes if not n["lastError"]
+                int(n["labelSets"][0]["millrace_node"])
+                for n in nodes
+                if not n["lastError"] and "__millrace_refilling__" not in n["labelSets"][0]
             )
 
         wait_until(lambda: healthy() == list(numbers), pause_s=0.2)
@@ -200,7 +202,7 @@ def test_the_router_keeps_tenants_apart_and_has_a_refusal_dropped(cluster):
     assert refused.status == 409 and b"--write.max-future" in refused.body
     assert cluster.queried() == model(
         series("up", (NOW, 1.0), tenant_id="a"),
-        series("up", (NOW, 2.0), tenant_id="b"),
+        series("up", (NOW, 2.0), tenant_id="b", exported_tenant_id="a"),
         series("kept", (NOW, 3.0), tenant_id="t"),
     )
 
@@ -296,3 +298,31 @@ def test_query_fills_the_gap_of_a_node_that_was_down(cluster):
     everything = model(*load.acknowledged)
     cluster.await_nodes_in_query(1, 2, 3)
     assert cluster.queried() == everything != stored(cluster.nodes[1])
+
+
+def test_query_fails_while_all_nodes_are_refilling_and_answers_once_one_is_not(cluster):
+    sent = series("up", (NOW, 1.0), tenant_id="t")
+    assert cluster.write(sent).status == 200
+    for number, node in cluster.nodes.items():
+        wait_until(lambda: stored(node))
+        cluster.kill_node(number)
+        cluster.run("node", str(number), "--refilling")
+
+    def count_refilling():
+        nodes = cluster.query.api("stores")["data"].get("receive", [])
+        return sum(
+            not n["lastError"] and "__millrace_refilling__" in n["labelSets"][0] for n in nodes
+        )
+
+    wait_until(lambda: count_refilling() == 3, pause_s=0.2)
+    reply = cluster.query.api("query", query="up", time=NOW / 1000)
+    assert reply["status"] == "error" and "refilling" in reply["error"]
+    # Thanos 0.41 makes a warning of any failed lookup of labels.
+    for path in ("labels", "label/__name__/values"):
+        reply = cluster.query.api(path)
+        assert "refilling" in str(reply.get("error") or reply["warnings"])
+
+    assert cluster.nodes[2].request("POST", "/-/whole").status == 204
+    cluster.await_nodes_in_query(2)
+    assert cluster.queried() == model(sent)
+    assert result(cluster.query, "labels") == ["__name__", "millrace_node", "tenant_id"]

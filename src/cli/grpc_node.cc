@@ -50,8 +50,9 @@ class GrpcNode final : public GrpcServer, private ThanosHost {
   Sink& sink() override { return db_; }
   const Source& source() const override { return source_; }
 
-  absl::StatusOr<Timestamp> OldestSample() const override {
-    MR_TRY(refill_.CheckWhole());
+  bool is_refilling() const override { return !refill_.CheckWhole().ok(); }
+
+  Timestamp OldestSample() const override {
     // Arrow files are not read until a query needs them. And an empty node must not look as if it
     // had no times: Query would skip it for some seconds after its first write.
     if (!options_.arrow_dir.empty()) return kMinTime;
@@ -62,7 +63,6 @@ class GrpcNode final : public GrpcServer, private ThanosHost {
   }
 
   absl::Status PostRead(Task read) override {
-    MR_TRY(refill_.CheckWhole());
     if (readers_.TryPost(std::move(read), options_.api.query_api.max_waiting))
       return absl::OkStatus();
     return absl::UnavailableError("too many reads are waiting (--query.queue-limit)");
@@ -72,7 +72,6 @@ class GrpcNode final : public GrpcServer, private ThanosHost {
 
   void LogFailure(std::string_view method, std::string_view client,
                   const absl::Status& status) override {
-    if (status == refill_.CheckWhole()) return;  // Query keeps asking, as it should.
     if (const auto suppressed = failure_log_.Admit()) {
       Log(absl::IsDataLoss(status) ? LogLevel::kError : LogLevel::kWarn, "a gRPC call failed",
           {{"method", method}, {"client", client}, {"err", status}, {"suppressed", *suppressed}});

@@ -1,7 +1,10 @@
 #include "thanos/node.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "model/regex_scope.h"
+#include "thanos/outside_labels.h"
 #include "thanos/snappy_frames.h"
 #include "thanos/store_answers.h"
 
@@ -38,9 +41,12 @@ void ThanosNode::Handle(const RpcRequestView& request, RpcCall& call) {
 }
 
 void ThanosNode::Info(const Turn& turn) {
-  const absl::StatusOr<Timestamp> oldest = host_.OldestSample();
-  if (!oldest.ok()) return Finish(turn, oldest.status());
-  Reply(turn, AnswerInfo(options_.external_labels.view(), *oldest).view());
+  const LabelsView external = options_.external_labels.view();
+  if (!host_.is_refilling()) return Reply(turn, AnswerInfo(external, host_.OldestSample()).view());
+  std::vector<LabelView> marked(external.begin(), external.end());
+  marked.push_back({kRefillingLabel, "true"});
+  std::ranges::sort(marked);
+  Reply(turn, AnswerInfo(marked, kMinTime).view());
 }
 
 void ThanosNode::Write(const RpcRequestView& request, const Turn& turn) {
@@ -74,6 +80,12 @@ absl::StatusOr<ByteBuffer> ThanosNode::Read(StoreMethod method, std::string_view
   MR_TRY(context.Check());
   const RegexScope regexes(&memory, [&context] { return context.Check(); });
   MR_ASSIGN(const StoreRequest request, DecodeStoreRequest(method, message));
+  if (host_.is_refilling()) {
+    if (request.asks_synced_node) return ByteBuffer();
+    return absl::UnavailableError(
+        "this node is refilling until POST /-/whole, and Thanos Query names no other node that has "
+        "the data. If there is one, give Query the --selector.relabel-config of docs/scaling.md");
+  }
   const LabelsView external = options_.external_labels.view();
   if (method != StoreMethod::kSeries)
     return AnswerLabels(host_.source(), external, request, context);

@@ -28,8 +28,9 @@ class ThanosHost {
 
   virtual Sink& sink() = 0;
   virtual const Source& source() const = 0;
-  // No sample is older. An error makes Thanos Query leave the node out.
-  virtual absl::StatusOr<Timestamp> OldestSample() const = 0;
+  virtual bool is_refilling() const = 0;
+  // No sample is older.
+  virtual Timestamp OldestSample() const = 0;
 
   // Runs `read` in its turn, on a thread that may block, unless too many wait already.
   virtual absl::Status PostRead(Task read) = 0;
@@ -40,6 +41,12 @@ class ThanosHost {
 };
 
 // Thanos's services Info, Store and WriteableStore. It and its host must outlive its calls.
+//
+// A refilling node must fail a query only if no other node can answer it. It cannot fail Info:
+// Query forgets such a node, and once it has none left, answers empty. So it announces
+// kRefillingLabel. With --selector.relabel-config, Query adds to each read a matcher for each
+// external label, with the values of all the nodes that it asks. If that matcher admits a node
+// without kRefillingLabel, this one leaves the answer to it. Any other read fails.
 class ThanosNode {
  public:
   ThanosNode(ThanosNodeOptions options, ThanosHost& host);

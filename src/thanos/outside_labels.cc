@@ -14,7 +14,8 @@ absl::Status AddExternalLabel(std::string_view text, Labels& labels) {
     added.value = added.value.substr(1, added.value.size() - 2);
   if (added.name.empty() || added.value.empty())
     return absl::InvalidArgumentError(Cat(Quote(text), " is not name=value"));
-  if (added.name == kMetricNameLabel || added.name == kTenantLabel) {
+  if (added.name == kMetricNameLabel || added.name == kTenantLabel ||
+      added.name == kRefillingLabel) {
     return absl::InvalidArgumentError(
         Cat(added.name, " cannot be an external label: it would mix different series"));
   }
@@ -39,23 +40,46 @@ bool OutsideLabels::Hides(std::string_view name) const {
   return std::ranges::binary_search(hidden_, name);
 }
 
-std::optional<Selector> OutsideLabels::ForStore(const Selector& selector) const {
-  Selector left;
+bool OutsideLabels::IsExported(std::string_view name) const {
+  return !IsExternal(name) && std::ranges::any_of(external_, [&](const LabelView& label) {
+    return LabelOverrider::IsExportedName(name, label.name);
+  });
+}
+
+std::optional<OutsideLabels::SplitSelector> OutsideLabels::Split(const Selector& selector) const {
+  SplitSelector split;
   for (const Matcher& matcher : selector) {
     const std::string_view value = LabelValue(external_, matcher.name());
     if (value.empty()) {
-      left.push_back(matcher);
+      (IsExported(matcher.name()) ? split.exported : split.stored).push_back(matcher);
     } else if (!matcher.Matches(value)) {
       return std::nullopt;
     }
   }
-  return left;
+  return split;
+}
+
+bool OutsideLabels::Matches(const Selector& exported, LabelsView stored) const {
+  return std::ranges::all_of(exported, [&](const Matcher& matcher) {
+    return matcher.Matches(LabelValue(Renamed(stored), matcher.name()));
+  });
+}
+
+LabelsView OutsideLabels::Renamed(LabelsView stored) const {
+  const auto is_external = [this](const LabelView& label) { return IsExternal(label.name); };
+  if (std::ranges::none_of(stored, is_external)) return stored;
+  renamed_.assign(stored.begin(), stored.end());
+  // An exported name may be external too.
+  while (std::ranges::any_of(renamed_, is_external)) {
+    for (const LabelView& label : external_) overrider_.Export(label.name, renamed_);
+  }
+  return renamed_;
 }
 
 void OutsideLabels::Show(LabelsView stored, std::vector<LabelView>& out) const {
   out.clear();
   auto next_added = added_.begin();
-  for (const LabelView& label : stored) {
+  for (const LabelView& label : Renamed(stored)) {
     if (Hides(label.name)) continue;
     while (next_added != added_.end() && next_added->name < label.name)
       out.push_back(*next_added++);

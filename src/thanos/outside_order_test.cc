@@ -44,11 +44,14 @@ TEST(OutsideOrder, IsAStableSortOfTheChangedLabels) {
     std::vector<std::string> replica_labels;
     for (const LabelView& label : dropped.view()) replica_labels.emplace_back(label.name);
 
-    std::vector<std::map<std::string_view, std::string_view>> changed;
+    std::vector<std::map<std::string, std::string_view>> changed;
     for (const auto& [stored, series] : store.contents) {
       auto& pairs = changed.emplace_back();
-      for (const LabelView& label : stored.view()) pairs[label.name] = label.value;
-      for (const LabelView& label : external.view()) pairs[label.name] = label.value;
+      for (const LabelView& label : stored.view()) {
+        const bool is_external = !LabelValue(external.view(), label.name).empty();
+        pairs[Cat(is_external ? "exported_" : "", label.name)] = label.value;
+      }
+      for (const LabelView& label : external.view()) pairs[Cat(label.name)] = label.value;
       for (const std::string& name : replica_labels) pairs.erase(name);
     }
     std::vector<size_t> expected(changed.size());

@@ -1,6 +1,7 @@
 #include "thanos/store_answers.h"
 
 #include <algorithm>
+#include <set>
 
 #include "storage/lookup.h"
 #include "thanos/outside_order.h"
@@ -11,9 +12,10 @@ namespace {
 
 class SeriesAnswer {
  public:
-  SeriesAnswer(const SeriesList& list, const OutsideLabels& labels, const StoreRequest& request,
-               const ReadContext& context, MessageWriter write)
+  SeriesAnswer(const SeriesList& list, const OutsideLabels& labels, const Selector& exported,
+               const StoreRequest& request, const ReadContext& context, MessageWriter write)
       : labels_(labels),
+        exported_(exported),
         request_(request),
         context_(context),
         order_(list, labels, context),
@@ -29,6 +31,7 @@ class SeriesAnswer {
       MR_ASSIGN(const std::optional<size_t> index, order_.Next());
       if (!index) break;
       MR_TRY(cursor_->Seek(*index));
+      if (!labels_.Matches(exported_, cursor_->labels())) continue;
       labels_.Show(cursor_->labels(), shown_);
       const bool is_repeat = sent > 0 && std::is_eq(CompareLabels(last_sent.view(), shown_));
       if (!is_repeat && sent == request_.limit) break;
@@ -72,6 +75,7 @@ class SeriesAnswer {
   }
 
   const OutsideLabels& labels_;
+  const Selector& exported_;
   const StoreRequest& request_;
   const ReadContext& context_;
   OutsideOrder order_;
@@ -82,14 +86,51 @@ class SeriesAnswer {
   size_t steps_ = 0;
 };
 
+// Visits each series, since the store's index knows no exported labels.
+absl::StatusOr<std::vector<std::string>> LookUpShownLabels(const Source& source,
+                                                           const OutsideLabels& labels,
+                                                           const Selector& exported,
+                                                           const LabelLookup& lookup,
+                                                           const ReadContext& context) {
+  MR_ASSIGN(const std::unique_ptr<SeriesList> list,
+            source.Select(lookup.selector, WithMargin(lookup.range), context));
+  const std::unique_ptr<SeriesCursor> cursor = list->NewCursor();
+  std::set<std::string, std::less<>> texts;
+  MemoryLease lease(context.memory);
+  std::vector<LabelView> shown;
+  for (size_t index = 0; index < list->size(); ++index) {
+    MR_TRY(context.Check());
+    MR_TRY(cursor->Seek(index));
+    if (!labels.Matches(exported, cursor->labels())) continue;
+    labels.Show(cursor->labels(), shown);
+    std::vector<std::string> unseen;
+    for (const LabelView& label : shown) {
+      if (!lookup.values_of.empty() && label.name != lookup.values_of) continue;
+      const std::string_view text = lookup.values_of.empty() ? label.name : label.value;
+      if (!texts.contains(text)) unseen.emplace_back(text);
+    }
+    if (unseen.empty()) continue;
+    MR_ASSIGN(const bool present, IsPresentIn(lookup.range, *cursor));
+    if (!present) continue;
+    MR_TRY(lease.Grow(TextsBytes(unseen)));
+    texts.insert(unseen.begin(), unseen.end());
+  }
+  return FirstInOrder({texts.begin(), texts.end()}, lookup.limit, context);
+}
+
 absl::StatusOr<std::vector<std::string>> OutsideNames(const Source& source,
                                                       const OutsideLabels& labels,
                                                       LabelLookup lookup,
                                                       const ReadContext& context) {
-  const size_t limit = lookup.limit;
-  if (limit != SIZE_MAX) lookup.limit += labels.hidden().size();
+  // All of them, since a name past the limit may be exported to one within it.
+  const size_t limit = std::exchange(lookup.limit, SIZE_MAX);
   MR_ASSIGN(std::vector<std::string> names, source.LookUpLabels(lookup, context));
   if (names.empty()) return names;
+  if (std::ranges::any_of(names,
+                          [&](const std::string& name) { return labels.IsExternal(name); })) {
+    lookup.limit = limit;
+    return LookUpShownLabels(source, labels, {}, lookup, context);
+  }
   std::erase_if(names, [&](const std::string& name) { return labels.Hides(name); });
   std::vector<std::string> added;
   for (const LabelView& label : labels.added()) added.emplace_back(label.name);
@@ -140,26 +181,29 @@ ByteBuffer AnswerInfo(LabelsView external, Timestamp oldest_sample) {
 absl::Status AnswerSeries(const Source& source, LabelsView external, const StoreRequest& request,
                           const ReadContext& context, MessageWriter write) {
   const OutsideLabels labels(external, request.replica_labels);
-  const std::optional<Selector> selector = labels.ForStore(request.selector);
+  const auto selector = labels.Split(request.selector);
   if (!selector) return absl::OkStatus();
-  if (selector->empty())
+  if (selector->stored.empty() && selector->exported.empty())
     return absl::InvalidArgumentError(
         "the request needs a matcher beside those of external labels");
   const TimeRange range = request.skip_chunks ? WithMargin(request.range) : request.range;
-  MR_ASSIGN(const std::unique_ptr<SeriesList> list, source.Select(*selector, range, context));
-  return SeriesAnswer(*list, labels, request, context, write).Write();
+  MR_ASSIGN(const std::unique_ptr<SeriesList> list,
+            source.Select(selector->stored, range, context));
+  return SeriesAnswer(*list, labels, selector->exported, request, context, write).Write();
 }
 
 absl::StatusOr<ByteBuffer> AnswerLabels(const Source& source, LabelsView external,
                                         const StoreRequest& request, const ReadContext& context) {
   const OutsideLabels labels(external, request.replica_labels);
-  const std::optional<Selector> selector = labels.ForStore(request.selector);
+  const auto selector = labels.Split(request.selector);
   ByteBuffer answer;
   if (!selector) return answer;
-  const LabelLookup lookup = {request.label, *selector, request.range, request.limit};
+  const LabelLookup lookup = {request.label, selector->stored, request.range, request.limit};
+  const bool needs_exported = !selector->exported.empty() || labels.IsExported(request.label);
   MR_ASSIGN(const std::vector<std::string> texts,
-            request.label.empty() ? OutsideNames(source, labels, lookup, context)
-                                  : OutsideValues(source, labels, lookup, context));
+            needs_exported ? LookUpShownLabels(source, labels, selector->exported, lookup, context)
+            : request.label.empty() ? OutsideNames(source, labels, lookup, context)
+                                    : OutsideValues(source, labels, lookup, context));
   for (const std::string& text : texts) PutStoreBytes(answer, 1, text);
   return answer;
 }

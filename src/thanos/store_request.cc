@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "remote/write_rows.h"
+#include "thanos/outside_labels.h"
 
 namespace millrace {
 namespace {
@@ -75,6 +76,12 @@ absl::StatusOr<StoreRequest> DecodeStoreRequest(StoreMethod method, std::string_
   if (!fields.ok()) return BrokenStoreRequest("request");
   if (method == StoreMethod::kLabelValues && request.label.empty())
     return absl::InvalidArgumentError("the request names no label");
+  // Whatever this node's state: Query may not have learned yet that a refill is over.
+  std::erase_if(request.selector, [&request](const Matcher& matcher) {
+    if (matcher.name() != kRefillingLabel) return false;
+    request.asks_synced_node = matcher.Matches("");  // Query's own matcher comes last.
+    return true;
+  });
   return request;
 }
 

@@ -19,6 +19,8 @@ struct StoreRequest {
   Selector selector;
   std::vector<std::string> replica_labels;  // To be left out of the answer.
   size_t limit = SIZE_MAX;
+  // Query has said that it asks a node that is not refilling, too. See ThanosNode.
+  bool asks_synced_node = false;
 
   std::string label;  // LabelValues only.
 

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "base/text.h"
+#include "model/label_overrider.h"
 #include "remote/write_rows.h"
 #include "storage/write_record.h"
 #include "thanos/snappy_frames.h"
@@ -29,16 +30,14 @@ class TenantLabels final : public LabelSource {
 
   absl::Status ReadLabels(uint32_t series_number, std::vector<LabelView>& out) const override {
     MR_TRY(sent_.ReadLabels(series_number, out));
-    std::erase_if(out, [](const LabelView& label) { return label.name == kTenantLabel; });
-    // In its place, so that sorted labels stay sorted.
-    const auto follows = [](const LabelView& label) { return label.name > kTenantLabel; };
-    out.insert(std::ranges::find_if(out, follows), {kTenantLabel, tenant_});
+    overrider_.Set({kTenantLabel, tenant_}, out);
     return absl::OkStatus();
   }
 
  private:
   const std::string_view tenant_;
   const LabelSource& sent_;
+  mutable LabelOverrider overrider_;
 };
 
 struct TenantSeries {

@@ -12,8 +12,8 @@ inline constexpr std::string_view kTenantLabel = "tenant_id";
 inline constexpr std::string_view kDefaultTenant = "default-tenant";
 
 // Stores thanos.WriteRequest messages, whose series are those of remote write 1.0. Each series gets
-// its tenant as the label kTenantLabel, in place of one that it has. It reuses its buffers, so keep
-// one for each thread.
+// its tenant as the label kTenantLabel, and keeps another value of its own as exported_tenant_id.
+// It reuses its buffers, so keep one for each thread.
 class TenantWriter {
  public:
   // Gets the code that makes the router do the right thing:

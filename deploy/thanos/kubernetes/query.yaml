@@ -22,6 +22,7 @@ spec:
             - --query.replica-label=millrace_node
             - --deduplication.func=chain
             - --no-query.partial-response
+            - "--selector.relabel-config=[{action: keep, source_labels: [millrace_node], regex: .+}]"
             - |
               --endpoint.sd-config={"endpoints": [
                 {"address": "millrace-0.millrace:10901"},
