@@ -93,7 +93,8 @@ std::string FramesOf(PromBlockReader& reader, uint64_t piece_samples) {
   constexpr size_t kEnoughBytes = 256 << 10;
   std::string frames;
   for (PromBlockPosition position; frames.size() < kEnoughBytes;) {
-    PromBlockFramer framer(reader, {.dropped = {"id"}, .added = {{"zone", "a"}}}, position);
+    const Relabeling relabeling = {.dropped = {"id"}, .added = {{"zone", "a"}}};
+    PromBlockFramer framer(reader, Relabeler(relabeling), position);
     const PromBlockFramer::Piece piece = framer.Next(piece_samples);
     Succeeded(piece.damage, {kDamagedFile, kBadInput, absl::StatusCode::kNotFound});
     MR_CHECK(reader.progress() >= 0 && reader.progress() <= 1);
