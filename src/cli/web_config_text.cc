@@ -228,7 +228,8 @@ absl::StatusOr<WebConfig> ParseWebConfig(std::string_view yaml, const std::strin
             document.Mapping({"tls_server_config", "http_server_config", "rate_limit",
                               "basic_auth_users", "basic_auth_rights", "bearer_tokens"}));
   WebConfig config;
-  config.has_credential_keys = keys.contains("basic_auth_users") || keys.contains("bearer_tokens");
+  config.has_credential_keys =
+      keys.entries.contains("basic_auth_users") || keys.entries.contains("bearer_tokens");
   MR_TRY(ParseTlsSection(keys["tls_server_config"], dir, config));
   MR_TRY(ParseHttpSection(keys["http_server_config"], config));
   MR_TRY(ParseRateSection(keys["rate_limit"], config));

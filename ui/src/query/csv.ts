@@ -33,16 +33,15 @@ export function csvOf({ type, series }: Pick<Answer, "type" | "series">): string
   const more = series.some((one) => one.histograms.length > 0)
     ? ["histogram_count", "histogram_sum"]
     : [];
-  const titles =
-      names
-          .map((name) => (name !== METRIC_NAME && NEEDS_PREFIX.test(name) ? `label:${name}` : name))
-          .map(textCell);
-  const valueCell = type === 'string' ? (text: string) => textCell(text, 1) : numberCell;
+  const titles = names
+    .map((name) => (name !== METRIC_NAME && NEEDS_PREFIX.test(name) ? `label:${name}` : name))
+    .map(textCell);
+  const valueCell = type === "string" ? (text: string) => textCell(text, 1) : numberCell;
   const line = (cells: string[]) => `${cells.join(",")}\r\n`;
 
   const bodies = series.map(({ labels, floats, histograms }) => {
     const own = new Map(Object.entries(labels));
-    const cells = names.map((name) => own.get(name) ?? '').map(textCell);
+    const cells = names.map((name) => own.get(name) ?? "").map(textCell);
     const rows: [number, string[]][] = [];
     for (const [time, value] of floats)
       rows.push([time, [valueCell(value), ...more.map(() => "")]]);

@@ -69,7 +69,7 @@ test("no cell of a CSV starts a formula, and no label takes a column's name", ()
   const text: Series[] = [{ labels: {}, floats: [[0, "=1;=2;3\n@4"]], histograms: [] }];
   expect(csvOf({ type: "string", series: text })[1]).toContain(`,"'=1;'=2;3\n'@4"`);
   const more: Series[] = [
-    {labels: {a: '-2', b: '-2.5', c: `a;'=1;"+2`}, floats: [[0, '1']], histograms: []},
+    { labels: { a: "-2", b: "-2.5", c: `a;'=1;"+2` }, floats: [[0, "1"]], histograms: [] },
   ];
-  expect(csvOf({type: 'vector', series: more})[1]).toContain(`"'-2",-2.5,"a;''=1;'""+2",`);
+  expect(csvOf({ type: "vector", series: more })[1]).toContain(`"'-2",-2.5,"a;''=1;'""+2",`);
 });
