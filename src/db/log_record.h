@@ -1,7 +1,7 @@
 #pragma once
 
 // One write as the log holds it: ids and columns, and labels only for series that are new to the
-// head. The format is in docs/formats/log-record.md.
+// head. The format is in docs/formats/wal-record.md.
 
 #include <cstdint>
 #include <span>
