@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from harness.servers import binary
+from links import broken_links
 from support import NOW, model, series, store, stored
 
 pytestmark = pytest.mark.slow
@@ -54,6 +55,13 @@ def test_the_package_holds_the_manual_and_completion(package):
     assert re.search(r"^Depends: .*libre2", (package / "DEBIAN/control").read_text(), re.MULTILINE)
     settings = {f"/{path.relative_to(package)}" for path in package.glob("etc/*/*")}
     assert settings == set((package / "DEBIAN/conffiles").read_text().split())
+
+
+def test_the_links_of_the_installed_docs_work(package):
+    docs = package / "usr/share/doc/millrace"
+    pages = list(docs.rglob("*.md"))
+    assert docs / "README.md" in pages
+    assert broken_links(docs, pages) == []
 
 
 def test_the_packaged_service_stores_samples(package, start, monkeypatch):
