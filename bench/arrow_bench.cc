@@ -9,10 +9,10 @@
 #include <benchmark/benchmark.h>
 #include <millrace/arrow.h>
 
-#include "arrow/c_data.h"
-#include "arrow/cells.h"
-#include "arrow/ipc_writer.h"
-#include "arrow/metric_tables.h"
+#include "arrow/ipc/c_data.h"
+#include "arrow/convert/cells.h"
+#include "arrow/ipc/ipc_writer.h"
+#include "arrow/convert/metric_tables.h"
 #include "arrow/testing/c_batch.h"
 #include "base/text.h"
 #include "remote/testing/remote_v1.pb.h"

@@ -4,7 +4,7 @@
 
 #include "allocation_count.h"
 #include "remote/testing/remote_v1.pb.h"
-#include "remote/write_decoder.h"
+#include "remote/write/write_decoder.h"
 #include "wide_request.h"
 
 namespace millrace {

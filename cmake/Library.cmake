@@ -1,6 +1,6 @@
 # millrace_library(NAME LAYER n [USES library...] [LINKS target...] [TEST_LINKS target...])
 #
-# Makes `millrace_NAME` from the folder's sources, `millrace_NAME_testing` from its testing/
+# Makes `millrace_NAME` from the sources in and below the folder, `millrace_NAME_testing` from its testing/
 # folder, and `NAME_test` from its *_test.cc files. The build fails if the folder includes a
 # header of a library that USES does not name, or if USES names one that is not in a lower layer.
 #
@@ -8,8 +8,8 @@
 # `threaded_tests` builds them. ThreadSanitizer runs all of those tests, and no others.
 function(millrace_library name)
   cmake_parse_arguments(arg "" "LAYER" "USES;LINKS;TEST_LINKS" ${ARGN})
-  file(GLOB sources CONFIGURE_DEPENDS *.cc *.h)
-  list(FILTER sources EXCLUDE REGEX "(_test|/main)\\.cc$")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc *.h)
+  list(FILTER sources EXCLUDE REGEX "(_test|/main)\\.cc$|/src/${name}/testing/")
   set(target millrace_${name})
 
   set(checked ${CMAKE_CURRENT_BINARY_DIR}/includes_checked)
@@ -62,7 +62,7 @@ function(_millrace_tests name uses links)
     target_link_libraries(${support} INTERFACE millrace_${name} GTest::gmock ${uses} ${links})
   endif()
 
-  file(GLOB tests CONFIGURE_DEPENDS *_test.cc)
+  file(GLOB_RECURSE tests CONFIGURE_DEPENDS *_test.cc)
   if(tests)
     add_executable(${name}_test ${tests})
     target_link_libraries(${name}_test PRIVATE ${support} GTest::gtest_main)

@@ -5,7 +5,7 @@ add_executable(millrace_fuzz EXCLUDE_FROM_ALL ${sources})
 
 # Only these parts of their libraries are needed, and none of them uses GoogleTest.
 set(borrowed
-    http/message.cc http/parameters.cc http/request_parser.cc http/url.cc
+    http/net/message.cc api/parameters.cc http/server/request_parser.cc http/net/url.cc
     io/testing/sim_contents.cc io/testing/sim_file_system.cc io/testing/sim_tree.cc
     model/testing/label_text.cc model/testing/sample_values.cc storage/testing/model_store.cc)
 list(TRANSFORM borrowed PREPEND ${PROJECT_SOURCE_DIR}/src/)

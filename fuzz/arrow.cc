@@ -1,7 +1,7 @@
 // Arrow IPC, as a stream or as a file.
 
-#include "arrow/export.h"
-#include "arrow/import.h"
+#include "arrow/convert/export.h"
+#include "arrow/convert/import.h"
 #include "fuzz/contents.h"
 #include "fuzz/input.h"
 #include "fuzz/require.h"

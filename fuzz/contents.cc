@@ -5,10 +5,10 @@
 #include <sstream>
 
 #include "base/text.h"
-#include "formats/prom_frames.h"
+#include "formats/chunks/prom_frames.h"
 #include "fuzz/require.h"
-#include "model/packing.h"
-#include "remote/read_handler.h"
+#include "model/serialization.h"
+#include "remote/read/read_handler.h"
 
 namespace millrace {
 namespace {

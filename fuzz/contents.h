@@ -4,8 +4,8 @@
 
 #include <map>
 
-#include "storage/export.h"
-#include "storage/import.h"
+#include "storage/transfer/export.h"
+#include "storage/transfer/import.h"
 #include "storage/testing/model_store.h"
 
 namespace millrace {

@@ -4,9 +4,9 @@
 #include "fuzz/input.h"
 #include "fuzz/require.h"
 #include "fuzz/target.h"
-#include "http/parameters.h"
-#include "http/request_parser.h"
-#include "http/url.h"
+#include "api/parameters.h"
+#include "http/server/request_parser.h"
+#include "http/net/url.h"
 
 namespace millrace {
 namespace {

@@ -8,7 +8,7 @@
 // references to it outlive changes to the chunks before it.
 
 #include "base/text.h"
-#include "formats/prom_block_framer.h"
+#include "formats/chunks/prom_block_framer.h"
 #include "fuzz/contents.h"
 #include "fuzz/input.h"
 #include "fuzz/require.h"

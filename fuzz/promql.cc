@@ -8,9 +8,9 @@
 #include "fuzz/target.h"
 #include "model/regex_scope.h"
 #include "model/selector_text.h"
-#include "promql/engine.h"
-#include "promql/parser.h"
-#include "promql/printer.h"
+#include "promql/engine/engine.h"
+#include "promql/parser/parser.h"
+#include "promql/parser/printer.h"
 
 namespace millrace {
 namespace {

@@ -4,13 +4,13 @@
 
 #include "base/crc32c.h"
 #include "base/text.h"
-#include "formats/prom_files.h"
-#include "formats/read_reply_framer.h"
+#include "formats/tsdb/prom_files.h"
+#include "formats/chunks/read_reply_framer.h"
 #include "fuzz/contents.h"
 #include "fuzz/input.h"
 #include "fuzz/require.h"
 #include "fuzz/target.h"
-#include "remote/decompressor.h"
+#include "remote/write/decompressor.h"
 
 namespace millrace {
 namespace {

@@ -4,7 +4,7 @@
 #include <re2/re2.h>
 
 #include "base/text.h"
-#include "formats/prom_frames.h"
+#include "formats/chunks/prom_frames.h"
 #include "fuzz/contents.h"
 #include "fuzz/input.h"
 #include "fuzz/require.h"
@@ -14,7 +14,7 @@
 #include "io/testing/sim_file_system.h"
 #include "model/regex_scope.h"
 #include "model/selector_text.h"
-#include "remote/read_handler.h"
+#include "remote/read/read_handler.h"
 
 namespace millrace {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "remote/field_reader.h"
+#include "remote/proto/field_reader.h"
 
 namespace millrace {
 

@@ -2,10 +2,10 @@
 
 #include "block/block.h"
 #include "block/block_writer.h"
-#include "db/admission.h"
-#include "db/log_record.h"
+#include "db/write/admission.h"
+#include "db/write/wal_record.h"
 #include "fuzz/require.h"
-#include "model/packing.h"
+#include "model/serialization.h"
 
 namespace millrace {
 

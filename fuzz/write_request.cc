@@ -12,9 +12,9 @@
 #include "fuzz/stores.h"
 #include "fuzz/target.h"
 #include "io/testing/sim_file_system.h"
-#include "remote/decompressor.h"
-#include "remote/field_reader.h"
-#include "remote/write_decoder.h"
+#include "remote/write/decompressor.h"
+#include "remote/proto/field_reader.h"
+#include "remote/write/write_decoder.h"
 
 namespace millrace {
 namespace {

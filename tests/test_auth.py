@@ -1,4 +1,4 @@
-"""Users, tokens and browsers. src/http/route_rights_test.cc walks the route table."""
+"""Users, tokens and browsers. src/api/route_permissions_test.cc walks the route table."""
 
 import concurrent.futures
 import contextlib

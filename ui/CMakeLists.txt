@@ -1,4 +1,4 @@
-# Makes `millrace_page_assets`, which holds the bundled page, and third-party-licenses.txt. That
+# Makes `millrace_web_ui_assets`, which holds the bundled page, and third-party-licenses.txt. That
 # file ends with the contents of MILLRACE_LINKED_LICENSES, if this names a file.
 #
 # All happens in the build folder, so the source tree may be read-only, and what a developer has in
@@ -20,11 +20,11 @@ add_custom_command(
   COMMAND ${NPM} ci --omit=dev --prefer-offline --loglevel=error --no-update-notifier
   COMMAND ${CMAKE_COMMAND} -E touch ${installed}
   DEPENDS ${manifests}
-  COMMENT "Installing the page's packages"
+  COMMENT "Installing the web UI's packages"
   VERBATIM)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/* bundler/*)
-set(assets ${CMAKE_CURRENT_BINARY_DIR}/page_assets.cc)
+set(assets ${CMAKE_CURRENT_BINARY_DIR}/web_ui_assets.cc)
 set(licenses ${PROJECT_BINARY_DIR}/third-party-licenses.txt)
 add_custom_command(
   OUTPUT ${assets} ${licenses}
@@ -33,9 +33,9 @@ add_custom_command(
   COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/bundler bundler
   COMMAND ${NODE} bundler/main.js ${assets} ${licenses} ${MILLRACE_LINKED_LICENSES}
   DEPENDS ${installed} ${sources} ${MILLRACE_LINKED_LICENSES}
-  COMMENT "Bundling the page"
+  COMMENT "Bundling the web UI"
   VERBATIM)
 
-add_library(millrace_page_assets STATIC ${assets})
-target_include_directories(millrace_page_assets PRIVATE ${PROJECT_SOURCE_DIR}/src)
-set_target_properties(millrace_page_assets PROPERTIES UNITY_BUILD OFF)
+add_library(millrace_web_ui_assets STATIC ${assets})
+target_include_directories(millrace_web_ui_assets PRIVATE ${PROJECT_SOURCE_DIR}/src)
+set_target_properties(millrace_web_ui_assets PROPERTIES UNITY_BUILD OFF)

@@ -5,8 +5,8 @@ pkg_check_modules(lz4 REQUIRED IMPORTED_TARGET GLOBAL liblz4)
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 add_custom_command(
   OUTPUT ${generated}/ipc_generated.h
-  COMMAND ${FLATC} --cpp --scoped-enums -o ${generated} ${CMAKE_CURRENT_SOURCE_DIR}/ipc.fbs
-  DEPENDS ipc.fbs
+  COMMAND ${FLATC} --cpp --scoped-enums -o ${generated} ${CMAKE_CURRENT_SOURCE_DIR}/ipc/ipc.fbs
+  DEPENDS ipc/ipc.fbs
   VERBATIM)
 
 millrace_library(arrow LAYER 6 USES base model io storage remote

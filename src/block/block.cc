@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "block/block_cache.h"
-#include "block/block_cursor.h"
+#include "block/block_iterator.h"
 #include "block/block_lookup.h"
 #include "block/block_reader.h"
 #include "block/block_scan.h"

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "block/block_cache.h"
 #include "block/chunk_format.h"
-#include "model/packing.h"
+#include "model/serialization.h"
 
 namespace millrace {
 namespace {

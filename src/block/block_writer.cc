@@ -7,8 +7,8 @@
 #include "block/chunk_writer.h"
 #include "block/index_writer.h"
 #include "block/page.h"
-#include "codec/histogram_column.h"
-#include "model/packing.h"
+#include "codec/column/histogram_column.h"
+#include "model/serialization.h"
 
 namespace millrace {
 namespace {

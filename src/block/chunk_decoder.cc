@@ -1,8 +1,8 @@
 #include "block/chunk_decoder.h"
 
-#include "codec/column.h"
-#include "codec/histogram_column.h"
-#include "model/packing.h"
+#include "codec/column/column.h"
+#include "codec/column/histogram_column.h"
+#include "model/serialization.h"
 
 namespace millrace {
 namespace {

@@ -7,7 +7,7 @@
 #include <span>
 
 #include "base/bytes.h"
-#include "codec/column.h"
+#include "codec/column/column.h"
 #include "model/time.h"
 
 namespace millrace {

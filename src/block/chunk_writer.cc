@@ -4,9 +4,9 @@
 #include <bit>
 
 #include "base/buffer_steps.h"
-#include "codec/column.h"
-#include "codec/histogram_column.h"
-#include "model/packing.h"
+#include "codec/column/column.h"
+#include "codec/column/histogram_column.h"
+#include "model/serialization.h"
 
 namespace millrace {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "block/postings.h"
-#include "block/series_set.h"
+#include "block/series_bitmap.h"
 
 namespace millrace {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/fingerprint.h"
-#include "codec/column.h"
+#include "codec/column/column.h"
 
 namespace millrace {
 namespace {

@@ -1,9 +1,9 @@
 find_package(CLI11 REQUIRED)
 find_package(simdjson REQUIRED)
-find_package(yaml-cpp REQUIRED)
 
-millrace_library(cli LAYER 8 USES base model io storage promql db remote arrow formats thanos http
-                 LINKS CLI11::CLI11 yaml-cpp simdjson::simdjson)
+millrace_library(cli LAYER 10
+                 USES base model io http storage promql db remote arrow thanos config formats api server
+                 LINKS CLI11::CLI11 simdjson::simdjson)
 target_compile_definitions(millrace_cli PRIVATE MILLRACE_VERSION="${PROJECT_VERSION}")
 # Nothing here is hot, but it must be optimized all the same. The linker keeps the first copy of
 # each inline function and template, which is this library's, for every layer to call.

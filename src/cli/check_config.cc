@@ -5,8 +5,8 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "cli/config_file.h"
-#include "cli/web_config_file.h"
+#include "config/config_file.h"
+#include "config/web_config_file.h"
 #include "model/selector_text.h"
 
 namespace millrace {

@@ -11,14 +11,14 @@
 
 #include "base/log.h"
 #include "cli/check_config.h"
-#include "cli/client_flags.h"
-#include "cli/completion.h"
+#include "cli/flags/client_flags.h"
+#include "cli/help/completion.h"
 #include "cli/exit_code.h"
-#include "cli/folder_commands.h"
-#include "cli/machine.h"
-#include "cli/manual.h"
-#include "cli/serve_flags.h"
-#include "cli/suggestion.h"
+#include "cli/data_dir_commands.h"
+#include "base/machine.h"
+#include "cli/help/manual.h"
+#include "cli/flags/serve_flags.h"
+#include "cli/help/suggestion.h"
 
 namespace millrace {
 namespace {
@@ -191,7 +191,7 @@ int RunCommandLine(int argc, const char* const* argv) {
   ConfigureLog(serve_options.log_level, serve_options.log_format);
   RaiseOpenFileLimit();
   serve_options.api.query_api.flags = FlagValues(serve);
-  if (serve.parsed()) return RunServe(std::move(serve_options));
+  if (serve.parsed()) return RunServe(std::move(serve_options)).ok() ? kExitOk : kExitFailed;
   if (querying.parsed()) return RunQuery(query_command);
   if (importing.parsed()) return RunImport(import_command);
   if (exporting.parsed()) return RunExport(export_command);

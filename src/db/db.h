@@ -99,7 +99,7 @@ class Db : public Source, public Sink {
   // As Pin(), but also with what has expired and is still stored: all that Delete() reaches.
   virtual std::shared_ptr<const Source> PinWithExpired() const = 0;
 
-  // See db/identity.h.
+  // See db/catalog/identity.h.
   virtual std::string store_id() const = 0;
   // Makes snapshots/NAME, a data folder of hard links, and returns NAME. With `skip_head` it holds
   // only what was in blocks already.
@@ -125,7 +125,7 @@ class Db : public Source, public Sink {
   virtual void SetSeriesRules(const SeriesRules& rules) = 0;
 
   virtual DbStats stats() const = 0;
-  // See db/store_state.h and db/census.h.
+  // See db/inspect/store_state.h and db/inspect/cardinality.h.
   virtual StoreState state() const = 0;
   virtual absl::StatusOr<Census> CountSeries(const CensusRequest& request,
                                              const ReadContext& context) const = 0;

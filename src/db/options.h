@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "base/executor.h"
-#include "db/series_rules.h"
+#include "db/limits/series_rules.h"
 #include "io/file_system.h"
 #include "model/labels.h"
 #include "model/matcher.h"

@@ -2,7 +2,7 @@ find_package(FastFloat REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(simdjson REQUIRED)
 
-millrace_library(formats LAYER 6 USES base model io codec storage remote
+millrace_library(formats LAYER 7 USES base model io http codec storage promql remote arrow
                  LINKS FastFloat::fast_float ZLIB::ZLIB PkgConfig::zstd simdjson::simdjson)
 if(BUILD_TESTING)
   target_compile_definitions(formats_test PRIVATE

@@ -3,7 +3,7 @@
 // The ExportWriters of the text formats. Both read the selection twice: first to learn its shape
 // and whether they can hold it, which costs little beside printing it.
 
-#include "storage/export.h"
+#include "storage/transfer/export.h"
 
 namespace millrace {
 

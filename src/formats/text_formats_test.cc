@@ -9,12 +9,12 @@
 
 #include "base/testing/status_matchers.h"
 #include "base/text.h"
-#include "formats/number_text.h"
+#include "formats/text/number_text.h"
 #include "formats/text_export.h"
 #include "formats/text_import.h"
-#include "formats/unpacked_source.h"
+#include "formats/text/decompressing_source.h"
 #include "io/files.h"
-#include "model/packing.h"
+#include "model/serialization.h"
 #include "storage/testing/model_store.h"
 
 namespace millrace {

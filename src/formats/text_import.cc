@@ -1,8 +1,8 @@
 #include "formats/text_import.h"
 
-#include "formats/csv_header.h"
-#include "formats/csv_reader.h"
-#include "formats/exposition_reader.h"
+#include "formats/csv/csv_header.h"
+#include "formats/csv/csv_reader.h"
+#include "formats/exposition/exposition_reader.h"
 
 namespace millrace {
 namespace {

@@ -2,7 +2,7 @@
 
 // The ImportReaders of the text formats. docs/import-export.md says what each takes.
 
-#include "storage/import.h"
+#include "storage/transfer/import.h"
 
 namespace millrace {
 

@@ -3,11 +3,11 @@
 #include <shared_mutex>
 
 #include "base/text.h"
-#include "head/head_series_list.h"
+#include "head/head_series_set.h"
 #include "index/label_lookup.h"
 #include "index/label_order.h"
 #include "index/search.h"
-#include "model/packing.h"
+#include "model/serialization.h"
 #include "storage/lookup.h"
 
 namespace millrace {

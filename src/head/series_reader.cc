@@ -1,6 +1,6 @@
 #include "head/series_reader.h"
 
-#include "model/packing.h"
+#include "model/serialization.h"
 
 namespace millrace {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "model/packing.h"
+#include "model/serialization.h"
 
 namespace millrace {
 namespace {

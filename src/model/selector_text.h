@@ -10,7 +10,7 @@ namespace millrace {
 // The operator, as in "=~".
 std::string_view NameOf(MatchType type);
 
-// Text that ParseSelector() of promql/parser.h reads back, as in {__name__="up", job=~"a|b"}.
+// Text that ParseSelector() of promql/parser/parser.h reads back, as in {__name__="up", job=~"a|b"}.
 // The manifest stores a checksum of this text, so its spelling must never change.
 std::string FormatSelector(const Selector& selector);
 

@@ -1,6 +1,6 @@
 #include "storage/batch_builder.h"
 
-#include "model/packing.h"
+#include "model/serialization.h"
 
 namespace millrace {
 

@@ -1,7 +1,7 @@
 #include "storage/write.h"
 
 #include "base/text.h"
-#include "model/packing.h"
+#include "model/serialization.h"
 
 namespace millrace {
 namespace {

@@ -33,7 +33,7 @@ struct SampleRows {
   };
   struct HistogramRow {
     uint32_t row;
-    Extent packed;  // See model/packing.h.
+    Extent packed;  // See model/serialization.h.
   };
   struct ExemplarRow {
     uint32_t series;

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "model/regex_scope.h"
-#include "thanos/outside_labels.h"
+#include "thanos/external_labels.h"
 #include "thanos/snappy_frames.h"
 #include "thanos/store_answers.h"
 

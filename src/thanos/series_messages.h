@@ -5,7 +5,7 @@
 #include <absl/functional/function_ref.h>
 
 #include "base/buffer.h"
-#include "remote/chunk_cutter.h"
+#include "remote/read/chunk_cutter.h"
 
 namespace millrace {
 

@@ -5,7 +5,7 @@
 #include "base/bytes.h"
 #include "base/crc32c.h"
 #include "base/text.h"
-#include "remote/snappy_block.h"
+#include "remote/write/snappy_block.h"
 
 namespace millrace {
 namespace {

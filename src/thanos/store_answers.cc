@@ -4,7 +4,7 @@
 #include <set>
 
 #include "storage/lookup.h"
-#include "thanos/outside_order.h"
+#include "thanos/resorted_series.h"
 #include "thanos/store_wire.h"
 
 namespace millrace {

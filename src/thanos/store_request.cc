@@ -1,8 +1,8 @@
 #include "thanos/store_request.h"
 
 #include "base/text.h"
-#include "remote/write_rows.h"
-#include "thanos/outside_labels.h"
+#include "remote/write/write_rows.h"
+#include "thanos/external_labels.h"
 
 namespace millrace {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <string_view>
 
-#include "remote/read_wire.h"
+#include "remote/read/read_wire.h"
 
 namespace millrace {
 

@@ -6,8 +6,8 @@
 
 #include "base/text.h"
 #include "model/label_overrider.h"
-#include "remote/write_rows.h"
-#include "storage/write_record.h"
+#include "remote/write/write_rows.h"
+#include "storage/write_stats.h"
 #include "thanos/snappy_frames.h"
 
 namespace millrace {

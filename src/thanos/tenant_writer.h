@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "remote/write_decoder.h"
+#include "remote/write/write_decoder.h"
 #include "storage/write.h"
 
 namespace millrace {

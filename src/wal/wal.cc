@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "io/files.h"
-#include "wal/log_reader.h"
+#include "wal/wal_reader.h"
 #include "wal/segment_writer.h"
 
 namespace millrace {

@@ -8,8 +8,8 @@
 #include <re2/re2.h>
 
 #include "base/text.h"
-#include "promql/go_text.h"
-#include "promql/histogram_arithmetic.h"
+#include "promql/parser/go_text.h"
+#include "promql/histogram/histogram_arithmetic.h"
 
 namespace millrace {
 namespace {

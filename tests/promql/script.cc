@@ -8,8 +8,8 @@
 #include <re2/re2.h>
 
 #include "base/text.h"
-#include "promql/go_text.h"
-#include "promql/lexer.h"
+#include "promql/parser/go_text.h"
+#include "promql/parser/lexer.h"
 
 namespace millrace {
 namespace {

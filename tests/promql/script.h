@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "promql/engine.h"
+#include "promql/engine/engine.h"
 #include "series_notation.h"
 
 namespace millrace {

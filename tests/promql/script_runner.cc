@@ -4,9 +4,9 @@
 
 #include "answer_check.h"
 #include "base/text.h"
-#include "promql/instant_functions.h"
-#include "promql/parser.h"
-#include "promql/printer.h"
+#include "promql/functions/instant_functions.h"
+#include "promql/parser/parser.h"
+#include "promql/parser/printer.h"
 
 namespace millrace {
 namespace {

@@ -4,9 +4,9 @@
 #include <map>
 #include <stdexcept>
 
-#include "promql/arithmetic.h"
-#include "promql/go_text.h"
-#include "promql/label_sets.h"
+#include "promql/engine/arithmetic.h"
+#include "promql/parser/go_text.h"
+#include "promql/engine/label_sets.h"
 #include "storage/batch_builder.h"
 
 namespace millrace {

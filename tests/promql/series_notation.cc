@@ -7,11 +7,11 @@
 #include <re2/re2.h>
 
 #include "base/text.h"
-#include "promql/arithmetic.h"
-#include "promql/go_text.h"
-#include "promql/histogram_arithmetic.h"
-#include "promql/label_sets.h"
-#include "promql/lexer.h"
+#include "promql/engine/arithmetic.h"
+#include "promql/parser/go_text.h"
+#include "promql/histogram/histogram_arithmetic.h"
+#include "promql/engine/label_sets.h"
+#include "promql/parser/lexer.h"
 
 namespace millrace {
 namespace {

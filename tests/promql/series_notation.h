@@ -9,7 +9,7 @@
 
 #include "model/labels.h"
 #include "model/time.h"
-#include "promql/float_histogram.h"
+#include "promql/histogram/float_histogram.h"
 
 namespace millrace {
 

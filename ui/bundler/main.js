@@ -1,5 +1,5 @@
 // Usage: node bundler/main.js ASSETS.cc LICENSES.txt [LINKED_LICENSES.txt]
-// Bundles the page, and writes it as the C++ that src/http/page_assets.h declares.
+// Bundles the page, and writes it as the C++ that src/api/web_ui_assets.h declares.
 
 import { readFileSync, writeFileSync } from "node:fs";
 import { argv } from "node:process";

@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-#include "codec/prom_decoder.h"
+#include "codec/prometheus/decoder.h"
 
 namespace millrace {
 namespace {

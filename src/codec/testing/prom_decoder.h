@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "codec/prom_chunk.h"
+#include "codec/prometheus/chunk.h"
 #include "model/histogram.h"
 
 namespace millrace {

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "base/time_text.h"
-#include "db/manifest.h"
+#include "db/catalog/manifest.h"
 #include "db/testing/expectation.h"
 #include "db/testing/test_db.h"
 #include "db/testing/workload.h"

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "db/db.h"
-#include "db/verify.h"
+#include "db/tools/verify.h"
 #include "io/testing/sim_file_system.h"
 #include "storage/batch_builder.h"
 #include "storage/testing/model_store.h"

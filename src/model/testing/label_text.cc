@@ -4,7 +4,7 @@
 #include <stdexcept>
 
 #include "base/text.h"
-#include "promql/parser.h"
+#include "promql/parser/parser.h"
 
 namespace millrace {
 

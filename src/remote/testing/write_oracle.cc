@@ -5,9 +5,9 @@
 #include <map>
 
 #include "base/text.h"
-#include "model/packing.h"
+#include "model/serialization.h"
 #include "model/testing/sample_values.h"
-#include "remote/field_reader.h"
+#include "remote/proto/field_reader.h"
 #include "remote/testing/remote_v2.pb.h"
 
 namespace millrace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "remote/write_decoder.h"
+#include "remote/write/write_decoder.h"
 
 namespace millrace {
 

@@ -10,7 +10,7 @@ const NEEDS_PREFIX = /^(label:.*|__name__|(greptime_)?(timestamp|value)|histogra
 
 // A spreadsheet runs a cell that starts as a formula, even in quotes, but not after an apostrophe.
 // One that is set to split at semicolons or tabs sees cells start inside our quotes too. The rule
-// is that of src/formats/csv_record.cc, whose import removes the apostrophes.
+// is that of src/formats/csv/csv_record.cc, whose import removes the apostrophes.
 const BEFORE_FORMULA = /^(?=[' \n]*[=+\-@\t\r])|(?<=[;\t\r\n])(?=['" ]*[=+\-@])/g;
 const NEGATIVE_NUMBER = /^-\d*\.?\d+$/;
 

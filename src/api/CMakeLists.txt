@@ -1,0 +1,4 @@
+find_package(fmt REQUIRED)
+
+millrace_library(api LAYER 8 USES base model http storage promql db remote arrow config formats
+                 LINKS fmt::fmt millrace_web_ui_assets)

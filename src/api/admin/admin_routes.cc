@@ -1,0 +1,181 @@
+#include "api/admin/admin_routes.h"
+
+#include <algorithm>
+#include <set>
+#include <string>
+#include <utility>
+
+#include <absl/strings/str_join.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "config/config_file.h"
+#include "api/envelope.h"
+#include "api/json_text.h"
+#include "api/parameters.h"
+#include "api/query/query_parameters.h"
+#include "model/regex_scope.h"
+#include "model/selector_text.h"
+#include "storage/transfer/export.h"
+
+namespace millrace {
+namespace {
+
+using AdminResult = absl::StatusOr<Response>;
+
+std::string SelectorJson(const Selector& selector) { return Quote(FormatSelector(selector)); }
+
+std::string SnapshotJson(const SnapshotInfo& snapshot) {
+  return Cat(R"({"name":)", Quote(snapshot.name), R"(,"bytes":)", snapshot.bytes,
+             R"(,"pinnedBytes":)", snapshot.pinned_bytes, "}");
+}
+
+std::string RuleJson(const RetentionRule& rule) {
+  return Cat(R"({"selector":)", SelectorJson(rule.selector), R"(,"keep":)",
+             Quote(FormatDuration(rule.keep_ms)), "}");
+}
+
+std::string EffectJson(const RetentionEffect& effect) {
+  return Cat(R"({"block":)", Quote(effect.block), R"(,"minTime":)", effect.range.min,
+             R"(,"maxTime":)", effect.range.max, R"(,"wholeBlock":)", JsonBool(effect.whole_block),
+             R"(,"series":)", effect.series, R"(,"samples":)", effect.samples, "}");
+}
+
+std::string DryRunJson(const RetentionPolicy& policy, const std::vector<RetentionEffect>& effects) {
+  uint64_t samples = 0;
+  for (const RetentionEffect& effect : effects) samples += effect.samples;
+  return Cat(R"({"policy":{"time":)", Quote(FormatDuration(policy.keep_ms)), R"(,"sizeBytes":)",
+             policy.max_bytes, R"(,"rules":)", JsonList(policy.rules, RuleJson), R"(},"samples":)",
+             samples, R"(,"blocks":)", JsonList(effects, EffectJson), "}");
+}
+
+absl::StatusOr<std::vector<Selector>> SelectorsToDelete(const Parameters& parameters) {
+  const RegexScope regexes;
+  MR_ASSIGN(std::vector<Selector> selectors, InParameter("match[]", ReadSelectors(parameters)));
+  if (std::ranges::any_of(selectors, &Selector::empty)) {
+    return InParameter("match[]",
+                       absl::InvalidArgumentError("a selector needs at least one matcher"));
+  }
+  if (selectors.empty()) return absl::InvalidArgumentError("no match[] parameter provided");
+  return selectors;
+}
+
+// A delete may be of a secret, so the log gets no label's value.
+std::string MatchedLabelNames(const std::vector<Selector>& selectors) {
+  std::set<std::string> names;
+  for (const Selector& selector : selectors) {
+    for (const Matcher& matcher : selector) names.emplace(matcher.name());
+  }
+  return absl::StrJoin(names, ",");
+}
+
+AdminResult PreviewDelete(const Source& stored, const std::vector<Selector>& selectors,
+                          TimeRange range, ReadContext context) {
+  context.cache_samples = false;
+  MR_ASSIGN(const std::unique_ptr<SeriesList> list, SelectAny(stored, selectors, range, context));
+  const std::unique_ptr<SeriesCursor> cursor = list->NewCursor();
+  uint64_t series = 0;
+  uint64_t samples = 0;
+  for (size_t i = 0; i < list->size(); ++i) {
+    MR_TRY(cursor->Seek(i));
+    const uint64_t before = samples;
+    for (bool more = true; more;) {
+      MR_ASSIGN(const SampleBatchView batch, cursor->Next());
+      samples += batch.size();
+      more = !batch.empty();
+    }
+    if (samples > before) ++series;
+  }
+  return ApiSuccess(Cat(R"({"series":)", series, R"(,"samples":)", samples, "}"));
+}
+
+// Leaves `value` as it is if the parameter is absent.
+template <typename T>
+absl::Status Override(const Parameters& parameters, std::string_view name,
+                      absl::StatusOr<T> (*parse)(std::string_view), T& value) {
+  if (parameters.Get(name).empty()) return absl::OkStatus();
+  const absl::StatusOr<T> parsed = parse(parameters.Get(name));
+  if (parsed.ok()) value = *parsed;
+  return InParameter(name, parsed.status());
+}
+
+}  // namespace
+
+absl::StatusOr<AdminAction> PlanDeleteSeries(const RequestView& request) {
+  MR_ASSIGN(const Parameters parameters,
+            Parameters::Strictly(request, {"match[]", "start", "end", "dry_run"}));
+  MR_ASSIGN(const bool dry_run, parameters.GetBool("dry_run"));
+  MR_ASSIGN(std::vector<Selector> selectors, SelectorsToDelete(parameters));
+  TimeRange range;
+  MR_ASSIGN(range.min, parameters.GetTime("start", kMinTime));
+  MR_ASSIGN(range.max, parameters.GetTime("end", kMaxTime));
+  if (range.empty()) return absl::InvalidArgumentError("end is before start");
+  return [selectors = std::move(selectors), range, dry_run](
+             Db& db, const ReadContext& context) -> AdminResult {
+    if (dry_run) return PreviewDelete(*db.PinWithExpired(), selectors, range, context);
+    MR_TRY(db.Delete(selectors, range));
+    Log(LogLevel::kInfo, "deleted series",
+        {{"selectors", selectors.size()},
+         {"label_names", MatchedLabelNames(selectors)},
+         {"start_ms", range.min},
+         {"end_ms", range.max}});
+    return Response(204);
+  };
+}
+
+absl::StatusOr<AdminAction> PlanCleanTombstones(const RequestView& request) {
+  MR_ASSIGN(const Parameters parameters, Parameters::Strictly(request, {"end_grace"}));
+  MR_ASSIGN(const bool end_grace, parameters.GetBool("end_grace"));
+  return [end_grace](Db& db, const ReadContext& context) -> AdminResult {
+    // On a full disk, each of the two may make the room that the other needs.
+    absl::Status status = end_grace ? db.EndRetentionGrace() : absl::OkStatus();
+    status.Update(db.CleanTombstones(context));
+    MR_TRY(status);
+    return Response(204);
+  };
+}
+
+absl::StatusOr<AdminAction> PlanSnapshot(const RequestView& request) {
+  MR_ASSIGN(const Parameters parameters, Parameters::FromFormAndQuery(request));
+  MR_ASSIGN(const bool skip_head, parameters.GetBool("skip_head"));
+  return [skip_head](Db& db, const ReadContext&) -> AdminResult {
+    MR_ASSIGN(const std::string name, db.CreateSnapshot(skip_head));
+    return ApiSuccess(Cat(R"({"name":)", Quote(name), R"(,"storeId":)", Quote(db.store_id()), "}"));
+  };
+}
+
+absl::StatusOr<AdminAction> PlanListSnapshots(const RequestView&) {
+  return [](Db& db, const ReadContext&) -> AdminResult {
+    MR_ASSIGN(const std::vector<SnapshotInfo> snapshots, db.ListSnapshots());
+    return ApiSuccess(JsonList(snapshots, SnapshotJson));
+  };
+}
+
+absl::StatusOr<AdminAction> PlanDeleteSnapshot(const RequestView& request) {
+  MR_TRY(Parameters::Strictly(request, {}).status());
+  MR_ASSIGN(std::string name, PercentDecode(request.path.substr(request.path.rfind('/') + 1)));
+  return [name = std::move(name)](Db& db, const ReadContext&) -> AdminResult {
+    MR_TRY(db.DeleteSnapshot(name));
+    return Response(204);
+  };
+}
+
+absl::StatusOr<AdminAction> PlanRetentionDryRun(const RequestView& request) {
+  // The body is YAML whatever its content type says, since curl calls any body a form.
+  MR_ASSIGN(Parameters parameters, Parameters::FromQuery(request));
+  MR_TRY(parameters.AllowOnly({"time", "size"}));  // Or a typo would preview another policy.
+  return [parameters = std::move(parameters), yaml = std::string(request.body)](
+             Db& db, const ReadContext& context) -> AdminResult {
+    RetentionPolicy policy = db.retention();
+    MR_TRY(Override(parameters, "time", ParseDurationMs, policy.keep_ms));
+    MR_TRY(Override(parameters, "size", ParseBytes, policy.max_bytes));
+    if (!yaml.empty()) {
+      MR_ASSIGN(Config proposed, ParseConfig(yaml));
+      policy.rules = std::move(proposed.retention);
+    }
+    MR_ASSIGN(const std::vector<RetentionEffect> effects, db.PreviewRetention(policy, context));
+    return ApiSuccess(DryRunJson(policy, effects));
+  };
+}
+
+}  // namespace millrace

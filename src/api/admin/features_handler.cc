@@ -1,0 +1,74 @@
+// /api/v1/features, with Prometheus's categories and names. Those of scraping, rules and templates
+// are left out, since Millrace has none of them.
+
+#include "api/envelope.h"
+#include "api/json_object.h"
+#include "api/query/query_call.h"
+#include "promql/parser/ast.h"
+#include "promql/parser/signatures.h"
+
+namespace millrace {
+namespace {
+
+JsonObject AlwaysOn(std::initializer_list<std::string_view> names) {
+  JsonObject features;
+  for (const std::string_view name : names) features.Bool(name, true);
+  return features;
+}
+
+JsonObject ApiFeatures(const QueryApiOptions& options) {
+  return AlwaysOn({"label_values_match", "openapi_3.1", "query_stats", "query_warnings",
+                   "remote_write_receiver", "time_range_labels", "time_range_series"})
+      .Bool("admin", options.serves_admin)
+      .Bool("lifecycle", false)
+      .Bool("otlp_write_receiver", false);
+}
+
+JsonObject SyntaxFeatures(const QueryFeatures& enabled) {
+  return AlwaysOn({"at_modifier", "bool", "by", "duration_expr", "group_left", "group_right",
+                   "ignoring", "negative_offset", "offset", "on", "per_query_lookback_delta",
+                   "subqueries", "without"})
+      .Bool("anchored", enabled.extended_range_selectors)
+      .Bool("smoothed", enabled.extended_range_selectors)
+      .Bool("fill", enabled.fill_modifiers)
+      .Bool("fill_left", enabled.fill_modifiers)
+      .Bool("fill_right", enabled.fill_modifiers)
+      .Bool("delayed_name_removal", enabled.delayed_name_removal)
+      .Bool("per_step_stats", enabled.per_step_stats)
+      .Bool("type_and_unit_labels", enabled.type_and_unit_labels);
+}
+
+JsonObject FunctionFeatures(const QueryFeatures& enabled) {
+  JsonObject features;
+  for (const FunctionSignature& function : AllFunctions())
+    features.Bool(function.name, !function.experimental || enabled.experimental_functions);
+  return features;
+}
+
+JsonObject OperatorFeatures(const QueryFeatures& enabled) {
+  JsonObject features = AlwaysOn({"=~", "!~", "@"});
+  for (int i = 0; i <= static_cast<int>(Operator::kUnless); ++i)
+    features.Bool(NameOf(static_cast<Operator>(i)), true);
+  for (int i = 0; i <= static_cast<int>(Aggregator::kCountValues); ++i) {
+    const auto aggregator = static_cast<Aggregator>(i);
+    features.Bool(NameOf(aggregator),
+                  !IsExperimental(aggregator) || enabled.experimental_functions);
+  }
+  return features;
+}
+
+}  // namespace
+
+absl::Status AnswerFeatures(const QueryCall& call) {
+  const QueryFeatures& enabled = call.options.parse.features;
+  JsonObject features;
+  features.Object("api", ApiFeatures(call.options))
+      .Object("prometheus", AlwaysOn({"server_mode"}).Bool("agent_mode", false))
+      .Object("promql", SyntaxFeatures(enabled))
+      .Object("promql_functions", FunctionFeatures(enabled))
+      .Object("promql_operators", OperatorFeatures(enabled))
+      .Object("tsdb", AlwaysOn({"exemplar_storage", "native_histograms", "st_storage"}));
+  return call.out.Write(SuccessJson(features.json()));
+}
+
+}  // namespace millrace

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <deque>
+#include <mutex>
+#include <vector>
+
+#include "storage/write_stats.h"
+
+namespace millrace {
+
+struct IngestReading {
+  std::chrono::steady_clock::time_point taken;  // Rates go by this, since a wall clock may step.
+  Timestamp time = 0;
+  WriteTotals totals;
+  uint64_t active_series = 0;
+};
+
+// Each per second.
+struct IngestRates {
+  double samples = 0;
+  double late_samples = 0;
+  double refusals = 0;
+};
+
+// The rates of the last quarter of an hour. Thread-safe.
+class IngestHistory {
+ public:
+  struct Point {
+    Timestamp time;
+    IngestRates rates;  // Since the point before.
+    uint64_t active_series;
+  };
+
+  // Keeps a reading every five seconds.
+  void Offer(const IngestReading& reading);
+
+  // Over the minute before `now`, or since the first reading.
+  IngestRates LastMinute(const IngestReading& now) const;
+  // Oldest first.
+  std::vector<Point> points() const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::deque<IngestReading> readings_;
+};
+
+}  // namespace millrace

@@ -1,0 +1,80 @@
+#include "api/envelope.h"
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "base/text.h"
+#include "api/json_text.h"
+
+namespace millrace {
+namespace {
+
+struct ApiErrorKind {
+  int status;
+  std::string_view type;
+};
+
+ApiErrorKind KindOf(absl::StatusCode code) {
+  switch (code) {
+    case absl::StatusCode::kInvalidArgument:
+      return {400, "bad_data"};
+    case absl::StatusCode::kNotFound:
+      return {404, "not_found"};
+    case absl::StatusCode::kOutOfRange:
+      return {422, "execution"};
+    case absl::StatusCode::kCancelled:
+      return {499, "canceled"};
+    case absl::StatusCode::kUnavailable:
+      return {500, "unavailable"};
+    case absl::StatusCode::kDeadlineExceeded:
+      return {503, "timeout"};
+    default:
+      return {500, "internal"};
+  }
+}
+
+Response ErrorResponse(ApiErrorKind kind, std::string_view message) {
+  return {kind.status, "application/json",
+          Cat(R"({"status":"error","errorType":")", kind.type, R"(","error":)", JsonString(message),
+              "}")};
+}
+
+std::string AnnotationsMember(std::string_view kind, std::span<const std::string> all) {
+  return all.empty() ? "" : Cat(",\"", kind, "s\":", AnnotationsJson(kind, all));
+}
+
+}  // namespace
+
+std::string AnnotationsJson(std::string_view kind, std::span<const std::string> all) {
+  constexpr size_t kMostShown = 10;
+  const auto first = all.first(std::min(all.size(), kMostShown));
+  std::vector<std::string> shown(first.begin(), first.end());
+  if (all.size() > kMostShown) {
+    shown.push_back(Cat(all.size() - kMostShown, " more ", kind, " annotations omitted"));
+  }
+  return JsonList(shown, JsonString);
+}
+
+std::string SuccessClosing(std::span<const std::string> warnings,
+                           std::span<const std::string> infos) {
+  return Cat(AnnotationsMember("warning", warnings), AnnotationsMember("info", infos), "}");
+}
+
+std::string SuccessJson(std::string_view data) { return Cat(kSuccessOpening, data, "}"); }
+
+Response ApiSuccess(std::string_view data) { return {200, "application/json", SuccessJson(data)}; }
+
+Response ApiError(const absl::Status& status) {
+  return ErrorResponse(KindOf(status.code()), std::string(status.message()));
+}
+
+std::string_view ApiErrorType(absl::StatusCode code) { return KindOf(code).type; }
+
+Response ApiBusy(std::string_view why) {
+  Response response = ErrorResponse({503, "unavailable"}, why);
+  response.AddHeader("Retry-After", "1");
+  return response;
+}
+
+}  // namespace millrace

@@ -1,0 +1,33 @@
+#pragma once
+
+// The JSON that wraps every answer of Prometheus's API.
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/status.h"
+#include "http/net/message.h"
+
+namespace millrace {
+
+// A list of the first ten, and a count of the rest. `kind` is "warning" or "info".
+std::string AnnotationsJson(std::string_view kind, std::span<const std::string> all);
+
+// What stands before and after the data.
+inline constexpr std::string_view kSuccessOpening = R"({"status":"success","data":)";
+std::string SuccessClosing(std::span<const std::string> warnings,
+                           std::span<const std::string> infos);
+
+// `data` is JSON.
+std::string SuccessJson(std::string_view data);
+Response ApiSuccess(std::string_view data);
+
+// With the HTTP status and the errorType that Prometheus gives that kind of error.
+Response ApiError(const absl::Status& status);
+std::string_view ApiErrorType(absl::StatusCode code);
+
+// 503 with Retry-After.
+Response ApiBusy(std::string_view why);
+
+}  // namespace millrace

@@ -1,0 +1,258 @@
+#include "api/ingest/import_route.h"
+
+#include <algorithm>
+#include <initializer_list>
+#include <thread>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/text_scan.h"
+#include "formats/chunks/prom_frames.h"
+#include "formats/text/decompressing_source.h"
+#include "formats/format_table.h"
+#include "api/json_text.h"
+#include "api/parameters.h"
+#include "storage/write_stats.h"
+
+namespace millrace {
+namespace {
+
+constexpr size_t kImportThreads = 4;
+constexpr size_t kMostWaitingImports = 100;
+// Back-pressure is waited out for a minute at a stretch.
+constexpr std::chrono::milliseconds kImportRetryPause(100);
+constexpr int kMostImportRetries = 600;
+
+struct ImportPlan {
+  const DataFormat* format = nullptr;  // Null if the content has to tell.
+  ImportOptions options;
+};
+
+// Leaves `out` as it is if the parameter is absent.
+template <typename T, typename Target>
+absl::Status GetChoice(const Parameters& parameters, std::string_view name,
+                       std::initializer_list<std::pair<std::string_view, T>> choices, Target& out) {
+  const std::string_view given = parameters.Get(name);
+  if (given.empty()) return absl::OkStatus();
+  std::string names;
+  for (const auto& [text, value] : choices) {
+    if (EqualsInAnyCase(text, given)) {
+      out = value;
+      return absl::OkStatus();
+    }
+    names += Cat(names.empty() ? "" : ", ", text);
+  }
+  return InParameter(name, absl::InvalidArgumentError(Cat(Quote(given), " is not one of ", names)));
+}
+
+absl::Status GetTextOptions(const Parameters& parameters, ImportOptions& options) {
+  options.times_are_spreadsheet_days = EqualsInAnyCase(parameters.Get("time_unit"), "days");
+  MR_TRY(GetChoice<std::optional<EpochUnit>>(parameters, "time_unit",
+                                             {{"s", EpochUnit::kSeconds},
+                                              {"ms", EpochUnit::kMilliseconds},
+                                              {"us", EpochUnit::kMicroseconds},
+                                              {"ns", EpochUnit::kNanoseconds},
+                                              {"days", std::nullopt}},
+                                             options.time_unit));
+  MR_TRY(GetChoice<DateOrder>(parameters, "date_order",
+                              {{"dmy", DateOrder::kDayFirst},
+                               {"mdy", DateOrder::kMonthFirst},
+                               {"ymd", DateOrder::kYearFirst}},
+                              options.date_order));
+  MR_TRY(GetChoice<char>(parameters, "decimal", {{"point", '.'}, {"comma", ','}}, options.decimal));
+  MR_ASSIGN(options.strict, parameters.GetBool("strict"));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ImportPlan> PlanImport(const RequestView& request) {
+  MR_ASSIGN(const Parameters parameters, Parameters::FromQuery(request));
+  MR_TRY(parameters.AllowOnly({"format", "metric", "time_column", "value_column", "time_unit",
+                               "date_order", "decimal", "charset", "strict"}));
+  const std::string_view content_type = request.header("Content-Type");
+  ImportPlan plan = {.format = FormatOfContentType(content_type),
+                     .options = {.metric = std::string(parameters.Get("metric")),
+                                 .time_column = std::string(parameters.Get("time_column")),
+                                 .value_column = std::string(parameters.Get("value_column")),
+                                 .default_time = SystemClock().NowMs()}};
+  std::string_view charset = parameters.Get("charset");
+  if (charset.empty()) charset = MediaTypeParameter(content_type, "charset");
+  // As in browsers: text with this label often has the euro sign and quotes of Windows.
+  plan.options.charset = EqualsInAnyCase(charset, "iso-8859-1") ? "windows-1252" : charset;
+  MR_TRY(GetTextOptions(parameters, plan.options));
+  if (const std::string_view name = parameters.Get("format"); !name.empty()) {
+    MR_ASSIGN(plan.format, FindImportFormat(name));
+  }
+  return plan;
+}
+
+bool IsAnyOf(std::string_view text, std::initializer_list<std::string_view> words) {
+  return std::ranges::any_of(words, [text](auto word) { return EqualsInAnyCase(text, word); });
+}
+
+// Empty if the body can be read. Compression is known by its first bytes, whatever the headers say.
+std::string UnknownMedia(const RequestView& request, const ImportPlan& plan) {
+  const std::string_view encoding = request.header("Content-Encoding");
+  if (!IsAnyOf(encoding, {"", "identity", "gzip", "x-gzip", "zstd"}))
+    return Cat("unknown Content-Encoding ", Quote(encoding), "; send gzip, zstd or none");
+  // These say nothing of the format. curl sends the form's type unless it is told another.
+  const std::string_view type = MediaType(request.header("Content-Type"));
+  if (plan.format != nullptr ||
+      IsAnyOf(type, {"", "application/octet-stream", "application/x-www-form-urlencoded",
+                     "application/gzip", "application/x-gzip", "application/zstd"})) {
+    return "";
+  }
+  return Cat("unknown Content-Type ", Quote(type),
+             "; send the file itself as the body, with its format's type or with none");
+}
+
+uint64_t StoredSamples(const ImportReport& report) {
+  return report.floats + report.histograms - report.dropped;
+}
+
+std::string ReportJson(const ImportReport& report, std::string_view place, bool is_complete) {
+  std::string problems;
+  for (const ImportReport::Problem& problem : report.problems) {
+    problems +=
+        Cat(problems.empty() ? "" : ",", R"({")", place, R"(":)", problem.place, R"(,"error":)",
+            Quote(problem.message), problem.is_expired ? R"(,"expired":true})" : "}");
+  }
+  std::string warnings;
+  for (const std::string& warning : report.warnings)
+    warnings += Cat(warnings.empty() ? "" : ",", Quote(warning));
+  if (report.dropped > 0) {
+    warnings +=
+        Cat(warnings.empty() ? "" : ",",
+            Quote(Cat("drop rules of --config.file discarded ", report.dropped, " samples")));
+  }
+  return Cat(R"({"stored":)", StoredSamples(report), R"(,"refused":)", report.refused,
+             R"(,"expired":)", report.expired, R"(,"skipped":)", report.skipped, R"(,"dropped":)",
+             report.dropped, R"(,"histograms":)", report.histograms, R"(,"exemplars":)",
+             report.exemplars, R"(,"metadata":)", report.metadata, R"(,"readToEnd":)",
+             JsonBool(is_complete), R"(,"refusals":[)", problems, R"(],"warnings":[)", warnings,
+             "]}");
+}
+
+Response ImportFailure(int status, std::string_view message, std::string_view report_json) {
+  Response response(
+      status, "application/json",
+      Cat(R"({"status":"error","errorType":")", status == 503 ? "unavailable" : "bad_data",
+          R"(","error":)", Quote(message), R"(,"data":)", report_json, "}\n"));
+  if (status == 503) response.AddHeader("Retry-After", "1");
+  return response;
+}
+
+Response ImportNotBegun(std::string_view client, int status, std::string_view message) {
+  const auto code =
+      status == 503 ? absl::StatusCode::kUnavailable : absl::StatusCode::kInvalidArgument;
+  RecordFailedWrite({WriteChannel::kImport, client}, {code, ToAbsl(message)});
+  return ImportFailure(status, message, ReportJson({}, "", false));
+}
+
+// `read` is how the reader ended, and `stored` how the store did.
+Response ImportReply(const absl::Status& read, const absl::Status& stored,
+                     const ImportReport& report, std::string_view place) {
+  const std::string json = ReportJson(report, place, read.ok());
+  if (!stored.ok()) return ImportFailure(503, std::string(stored.message()), json);
+  const bool is_bad_input = absl::IsInvalidArgument(read) || absl::IsDataLoss(read);
+  if (!read.ok()) return ImportFailure(is_bad_input ? 400 : 503, std::string(read.message()), json);
+  if (report.refused == 0)
+    return {200, "application/json", Cat(R"({"status":"success","data":)", json, "}\n")};
+  std::string message = Cat(report.refused, " refused, ", StoredSamples(report), " stored");
+  if (!report.problems.empty()) {
+    const ImportReport::Problem& first = report.problems.front();
+    message += Cat("; ", place, " ", first.place, ": ", first.message);
+  }
+  return ImportFailure(400, message, json);
+}
+
+absl::Status ReadImport(ByteSource& body, ImportPlan& plan, Importer& importer) {
+  MR_ASSIGN(const std::unique_ptr<ByteSource> unpacked, Unpacked(body));
+  PeekedSource content(*unpacked);
+  MR_ASSIGN(const std::string_view start, content.Peek(kMostMagicBytes));
+  if (plan.format == nullptr) plan.format = &FormatOfContent(start);
+  if (plan.options.times_are_spreadsheet_days && plan.format->place != "line")
+    return absl::InvalidArgumentError("time_unit=days applies only to CSV");
+  MR_TRY(plan.format->read(content, plan.options, importer));
+  // A reader may stop at its format's end mark, but the checksum of gzip comes after that.
+  std::array<char, 4096> rest;
+  while (true) {
+    MR_ASSIGN(const size_t size, content.Read(rest));
+    if (size == 0) return absl::OkStatus();
+  }
+}
+
+// Holds a batch to the series limits if it has a recent sample. Frames of chunks are copies of
+// another store, and stay history up to their newest.
+class LiveImportSink final : public Sink {
+ public:
+  // `plan` has its format by the first write.
+  LiveImportSink(Sink& sink, const ImportPlan& plan) : sink_(sink), plan_(plan) {}
+
+  void Write(WriteBatch& batch, Done done) override {
+    const Timestamp live_from = SystemClock().NowMs() - kHourMs;
+    const auto is_recent = [live_from](Timestamp time) { return time >= live_from; };
+    batch.is_history = plan_.format == FormatOfContentType(kPromFramesType) ||
+                       std::ranges::none_of(batch.rows.times, is_recent);
+    sink_.Write(batch, std::move(done));
+  }
+
+ private:
+  Sink& sink_;
+  const ImportPlan& plan_;
+};
+
+void AnswerImport(Sink& sink, ByteSource& body, ImportPlan plan, std::string_view client,
+                  Exchange& exchange) {
+  const auto wait_to_retry = [&exchange](int failures) {
+    std::this_thread::sleep_for(kImportRetryPause);
+    return failures <= kMostImportRetries && !exchange.cancelled();
+  };
+  // Tells an import that can never fit from one that others are in the way of.
+  MemoryBudget* const shared = plan.options.memory;
+  MemoryBudget memory(shared != nullptr ? shared->limit() : SIZE_MAX,
+                      "the part of --memory.limit for one import", shared);
+  plan.options.memory = &memory;
+  const WriteSender sender = {WriteChannel::kImport, client};
+  RecordingSink recording(sink, sender);
+  LiveImportSink limited(recording, plan);
+  Importer importer(limited, {.wait_to_retry = wait_to_retry});
+  absl::Status read = ReadImport(body, plan, importer);
+  // Only `memory` gives this code. The same file fits a larger server.
+  if (absl::IsOutOfRange(read)) read = absl::UnavailableError(read.message());
+  const absl::Status stored = importer.Finish();
+  const ImportReport& report = importer.report();
+  RecordRefusals(sender, report.unreadable);
+  if (!read.ok() && stored.ok()) RecordFailedWrite(sender, read);
+  if (!read.ok() || !stored.ok() || report.refused > 0) {
+    Log(LogLevel::kWarn, "an import failed, or a part of it",
+        {{"client", client},
+         {"stored", StoredSamples(report)},
+         {"refused", report.refused},
+         {"err", stored.ok() ? read : stored}});
+  }
+  exchange.Reply(
+      ImportReply(read, stored, report, plan.format != nullptr ? plan.format->place : ""));
+}
+
+}  // namespace
+
+ImportRoute::ImportRoute(std::string spool_dir, MemoryBudget* memory)
+    : spool_dir_(std::move(spool_dir)), memory_(memory), importers_("import", kImportThreads) {}
+
+void ImportRoute::Import(Sink& sink, const RequestView& request, Exchange& exchange) {
+  absl::StatusOr<ImportPlan> plan = PlanImport(request);
+  if (!plan.ok())
+    return exchange.Reply(
+        ImportNotBegun(request.client, 400, std::string(plan.status().message())));
+  if (const std::string unknown = UnknownMedia(request, *plan); !unknown.empty())
+    return exchange.Reply(ImportNotBegun(request.client, 415, unknown));
+  plan->options.spool_dir = spool_dir_;
+  plan->options.memory = memory_;
+  Task run = [&sink, &exchange, body = request.streamed_body, client = request.client,
+              plan = *std::move(plan)] { AnswerImport(sink, *body, plan, client, exchange); };
+  if (!importers_.TryPost(std::move(run), kMostWaitingImports))
+    exchange.Reply(ImportNotBegun(request.client, 503, "too many imports are waiting"));
+}
+
+}  // namespace millrace

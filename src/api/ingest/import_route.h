@@ -1,0 +1,26 @@
+#pragma once
+
+#include "base/memory_budget.h"
+#include "base/work_queue.h"
+#include "http/server/route.h"
+#include "storage/write.h"
+
+namespace millrace {
+
+// POST /api/v1/import, on threads of its own. Its route must stream the body. Destroying it
+// finishes the imports that it has taken.
+class ImportRoute {
+ public:
+  // See ImportOptions for both.
+  ImportRoute(std::string spool_dir, MemoryBudget* memory);
+
+  void Import(Sink& sink, const RequestView& request, Exchange& exchange);
+  bool has_waiting() const { return importers_.has_waiting(); }
+
+ private:
+  const std::string spool_dir_;
+  MemoryBudget* const memory_;
+  WorkQueue importers_;
+};
+
+}  // namespace millrace

@@ -1,0 +1,141 @@
+#include "api/ingest/write_route.h"
+
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "base/text_scan.h"
+#include "api/parameters.h"
+
+namespace millrace {
+namespace {
+
+// Only the content type says which message the body is.
+std::optional<WriteProtocol> ProtocolOf(std::string_view content_type) {
+  if (content_type.empty()) return WriteProtocol::kVersion1;
+  if (!EqualsInAnyCase(MediaType(content_type), "application/x-protobuf")) return std::nullopt;
+  const std::string_view message = MediaTypeParameter(content_type, "proto");
+  if (message.empty() || message == "prometheus.WriteRequest") return WriteProtocol::kVersion1;
+  if (message == "io.prometheus.write.v2.Request") return WriteProtocol::kVersion2;
+  return std::nullopt;
+}
+
+std::optional<BodyEncoding> EncodingOf(std::string_view content_encoding) {
+  if (content_encoding.empty() || EqualsInAnyCase(content_encoding, "snappy")) {
+    return BodyEncoding::kSnappy;
+  }
+  if (EqualsInAnyCase(content_encoding, "zstd")) return BodyEncoding::kZstd;
+  return std::nullopt;
+}
+
+Response UnknownContentType(std::string_view sent) {
+  return Response::Text(415, Cat("unknown Content-Type ", Quote(sent),
+                                 "; send application/x-protobuf, for remote write 2.0 with "
+                                 ";proto=io.prometheus.write.v2.Request"));
+}
+
+Response UnknownContentEncoding(std::string_view sent) {
+  return Response::Text(415,
+                        Cat("unknown Content-Encoding ", Quote(sent), "; send snappy or zstd"));
+}
+
+Response ResponseTo(const WriteResult& result, bool is_vmagent) {
+  if (absl::IsInvalidArgument(result.status)) {
+    return Response::Text(400, std::string(result.status.message()));
+  }
+  // Whatever went wrong in the store, the sender must keep the batch.
+  if (!result.status.ok()) return Response::TryAgain(std::string(result.status.message()));
+  if (result.refusals.total() == 0) return Response(204);
+  // After a 400 vmagent gives up zstd.
+  return Response::Text(is_vmagent ? 409 : 400, result.refusals.Describe());
+}
+
+}  // namespace
+
+void RecordRefusedRequest(WriteChannel channel, std::string_view client, const Response& refusal) {
+  absl::StatusCode code = absl::StatusCode::kInvalidArgument;
+  if (refusal.status() == 401 || refusal.status() == 403)
+    code = absl::StatusCode::kPermissionDenied;
+  if (refusal.status() >= 500) code = absl::StatusCode::kUnavailable;
+  std::string_view body = refusal.body();
+  RecordFailedWrite({channel, client}, {code, ToAbsl(TakeUntil(body, '\n'))});
+}
+
+struct WriteRoute::Sender {
+  std::string_view address;  // Lives as long as the exchange.
+  bool wants_counts = false;
+  bool is_vmagent = false;
+};
+
+void WriteRoute::Write(Sink& sink, const RequestView& request, Exchange& exchange) {
+  const std::string_view content_type = request.header("Content-Type");
+  const std::string_view content_encoding = request.header("Content-Encoding");
+  const std::optional<WriteProtocol> protocol = ProtocolOf(content_type);
+  const std::optional<BodyEncoding> encoding = EncodingOf(content_encoding);
+  const Sender sender = {
+      .address = request.client,
+      .wants_counts = protocol == WriteProtocol::kVersion2,
+      .is_vmagent = !request.header("X-VictoriaMetrics-Remote-Write-Version").empty()};
+  const auto refuse = [&](Response refusal) {
+    RecordRefusedRequest(WriteChannel::kRemoteWrite, sender.address, refusal);
+    Answer(sender, {}, std::move(refusal), exchange);
+  };
+  if (!protocol) return refuse(UnknownContentType(content_type));
+  if (!encoding) return refuse(UnknownContentEncoding(content_encoding));
+
+  std::unique_ptr<WriteDecoder>& decoder = decoders_[request.thread];
+  if (decoder == nullptr) decoder = std::make_unique<WriteDecoder>(limits_);
+  const absl::StatusOr<WriteBatch*> batch = decoder->Decode(request.body, *encoding, *protocol);
+  if (batch.ok()) {
+    RecordingSink recording(sink, {WriteChannel::kRemoteWrite, sender.address});
+    recording.Write(**batch, [this, sender, &exchange](const WriteResult& result) {
+      Answer(sender, result, ResponseTo(result, sender.is_vmagent), exchange);
+    });
+  } else if (absl::IsUnavailable(batch.status())) {
+    refuse(Response::TryAgain(std::string(batch.status().message())));
+  } else {
+    refuse(Response::Text(400, std::string(batch.status().message())));
+  }
+  decoder->Trim();
+}
+
+void WriteRoute::Answer(const Sender& sender, const WriteResult& result, Response response,
+                        Exchange& exchange) {
+  const bool failed = response.status() >= 500;
+  if (sender.wants_counts) {
+    response.AddHeader("X-Prometheus-Remote-Write-Samples-Written", result.floats);
+    response.AddHeader("X-Prometheus-Remote-Write-Histograms-Written", result.histograms);
+    response.AddHeader("X-Prometheus-Remote-Write-Exemplars-Written", result.exemplars);
+  }
+  if (response.status() != 204) {
+    if (const auto suppressed = (failed ? failure_log_ : refusal_log_).Admit()) {
+      std::string_view causes = response.body();
+      Log(failed ? LogLevel::kError : LogLevel::kWarn,
+          failed ? "cannot store a write" : "refused a write, or a part of it",
+          {{"client", sender.address},
+           {"status", response.status()},
+           {"err", TakeUntil(causes, '\n')},
+           {"suppressed", *suppressed}});
+    }
+  }
+  exchange.Reply(response);
+}
+
+void WriteRoute::AnswerGet(const RequestView& request, Exchange& exchange) {
+  const absl::StatusOr<Parameters> parameters = Parameters::FromQuery(request);
+  if (parameters.ok() && !parameters->Get("get_vm_proto_version").empty()) {
+    return exchange.Reply({200, "text/plain; charset=utf-8", "1"});
+  }
+  const Response refusal = RefuseWriteMethod(request.method);
+  RecordRefusedRequest(WriteChannel::kRemoteWrite, request.client, refusal);
+  Answer({.address = request.client}, {}, refusal, exchange);
+}
+
+bool WriteRoute::IsFromSender(const RequestView& request) {
+  return !request.header("X-Prometheus-Remote-Write-Version").empty() ||
+         !request.header("X-VictoriaMetrics-Remote-Write-Version").empty();
+}
+
+}  // namespace millrace

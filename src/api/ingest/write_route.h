@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "base/log_limiter.h"
+#include "http/server/route.h"
+#include "remote/write/write_decoder.h"
+#include "storage/write_stats.h"
+
+namespace millrace {
+
+// As RecordFailedWrite(), with the cause from the status of a plain-text refusal.
+void RecordRefusedRequest(WriteChannel channel, std::string_view client, const Response& refusal);
+
+// Remote write. The I/O thread that read a request decodes it and hands it to the sink; the thread
+// that made it durable answers. Must outlive its exchanges.
+class WriteRoute {
+ public:
+  WriteRoute(const WriteLimits& limits, size_t io_threads)
+      : limits_(limits), decoders_(io_threads) {}
+
+  void Write(Sink& sink, const RequestView& request, Exchange& exchange);
+
+  // Refuses a GET, which is what a redirect makes of a write, unless it is vmagent asking whether
+  // it may send zstd.
+  void AnswerGet(const RequestView& request, Exchange& exchange);
+  // Whether the request has the headers of a remote write, which outlast a redirect.
+  static bool IsFromSender(const RequestView& request);
+
+ private:
+  struct Sender;
+
+  void Answer(const Sender& sender, const WriteResult& result, Response response,
+              Exchange& exchange);
+
+  const WriteLimits limits_;
+  std::vector<std::unique_ptr<WriteDecoder>> decoders_;  // By I/O thread; made on first use.
+  LogLimiter refusal_log_;
+  LogLimiter failure_log_;
+};
+
+}  // namespace millrace

@@ -1,0 +1,147 @@
+#include "api/json_text.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+
+#include <fmt/compile.h>
+
+#include "promql/parser/go_text.h"
+
+namespace millrace {
+namespace {
+
+char* WriteText(std::string_view text, char* out) { return std::ranges::copy(text, out).out; }
+char* WriteWhole(uint64_t number, char* out) { return std::to_chars(out, out + 20, number).ptr; }
+
+char* WriteThousandths(uint64_t thousandths, char* out) {
+  out = WriteWhole(thousandths / 1000, out);
+  const auto fraction = static_cast<uint32_t>(thousandths % 1000);
+  if (fraction == 0) return out;
+  out[0] = '.';
+  out[1] = static_cast<char>('0' + fraction / 100);
+  out[2] = static_cast<char>('0' + fraction / 10 % 10);
+  out[3] = static_cast<char>('0' + fraction % 10);
+  return out + 4;
+}
+
+// to_chars() would give the exact digits of a large integer, where Go pads the shortest with zeros.
+char* WritePadded(double size, char* out) {
+  std::array<char, kJsonNumberRoom> text;
+  char* const end =
+      std::to_chars(text.begin(), text.end(), size, std::chars_format::scientific).ptr;
+  const int digits = (end[-2] - '0') * 10 + (end[-1] - '0') + 1;
+  std::fill(std::remove_copy(text.data(), end - 4, out, '.'), out + digits, '0');
+  return out + digits;
+}
+
+void AppendEscape(char32_t code, ByteBuffer& out) {
+  constexpr std::string_view kSpecial = "\"\\\n\r\t";
+  constexpr std::string_view kLetters = "\"\\nrt";
+  out.push_back('\\');
+  const size_t special = code < 0x80 ? kSpecial.find(static_cast<char>(code)) : kSpecial.npos;
+  if (special != kSpecial.npos) return out.push_back(kLetters[special]);
+  out.push_back('u');
+  for (int shift = 12; shift >= 0; shift -= 4)
+    out.push_back("0123456789abcdef"[code >> shift & 15]);
+}
+
+bool BreaksJson(char32_t code) { return code < 0x20 || code == '"' || code == '\\'; }
+
+void AppendLabelText(std::string_view text, char after, ByteBuffer& out) {
+  char* at = out.Room(text.size() + 3);
+  *at++ = '"';
+  bool plain = true;
+  for (const char byte : text) {
+    plain &= !BreaksJson(static_cast<uint8_t>(byte));
+    *at++ = byte;
+  }
+  if (!plain) {
+    out.push_back('"');
+    for (const char byte : text) {
+      BreaksJson(static_cast<uint8_t>(byte)) ? AppendEscape(byte, out) : out.push_back(byte);
+    }
+    at = out.Room(2);
+  }
+  at[0] = '"';
+  at[1] = after;
+  out.SetEnd(at + 2);
+}
+
+}  // namespace
+
+char* WriteSampleValue(double value, char* out) {
+  if (std::isnan(value)) return WriteText("NaN", out);
+  if (std::isinf(value)) return WriteText(value < 0 ? "-Inf" : "+Inf", out);
+  char* const limit = out + kJsonNumberRoom;
+  if (std::signbit(value)) *out++ = '-';
+  const double size = std::abs(value);
+  if (size >= 0x1p53 && size < 1e21) return WritePadded(size, out);
+  if (size < 0x1p53) {
+    const auto whole = static_cast<int64_t>(size);
+    if (static_cast<double>(whole) == size) return WriteWhole(whole, out);
+  }
+  // No two decimals of at most 15 digits read back as the same double, so this one is the shortest.
+  if (size < 1e12) {
+    const auto thousandths = static_cast<int64_t>(size * 1000 + 0x1p-2);
+    if (static_cast<double>(thousandths) / 1000 == size) {
+      out = WriteThousandths(thousandths, out);
+      while (out[-1] == '0') --out;
+      return out;
+    }
+  }
+  // fmt is quicker than to_chars(), and writes no exponent in this range.
+  if (size >= 1e-4 && size < 1e15) return fmt::format_to(out, FMT_COMPILE("{}"), size);
+  const bool plain = size >= 1e-6 && size < 1e21;
+  const auto format = plain ? std::chars_format::fixed : std::chars_format::scientific;
+  return std::to_chars(out, limit, size, format).ptr;
+}
+
+char* WriteSeconds(Timestamp time, char* out) {
+  if (time < 0) *out++ = '-';
+  const auto bits = static_cast<uint64_t>(time);
+  return WriteThousandths(time < 0 ? 0 - bits : bits, out);
+}
+
+void AppendJsonLabels(LabelsView labels, ByteBuffer& out) {
+  out.push_back('{');
+  for (const LabelView& label : labels) {
+    AppendLabelText(label.name, ':', out);
+    AppendLabelText(label.value, ',', out);
+  }
+  if (labels.empty()) out.Extend(1);
+  out.back() = '}';
+}
+
+void AppendJsonString(std::string_view text, ByteBuffer& out) {
+  out.push_back('"');
+  while (!text.empty()) {
+    const auto lead = static_cast<uint8_t>(text[0]);
+    const auto [code, size] = lead < 0x80 ? Rune{lead, 1} : FirstRune(text);
+    const bool breaks_html =
+        code == '<' || code == '>' || code == '&' || code == 0x2028 || code == 0x2029;
+    if (BreaksJson(code) || breaks_html || (code == kBadRune && size == 1)) {
+      AppendEscape(code, out);
+    } else {
+      WriteText(text.substr(0, size), out.Extend(size));
+    }
+    text.remove_prefix(size);
+  }
+  out.push_back('"');
+}
+
+std::string JsonString(std::string_view text) {
+  ByteBuffer json;
+  AppendJsonString(text, json);
+  return std::string(json.view());
+}
+
+std::string_view ApiNameOf(MetricType type) {
+  constexpr std::array<std::string_view, 8> kNames = {
+      "unknown", "counter", "gauge", "histogram", "gaugehistogram", "summary", "info", "stateset"};
+  const auto index = static_cast<size_t>(type);
+  return kNames[index < kNames.size() ? index : 0];
+}
+
+}  // namespace millrace

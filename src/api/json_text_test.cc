@@ -1,0 +1,103 @@
+#include "api/json_text.h"
+
+#include <array>
+#include <cmath>
+#include <random>
+
+#include <gtest/gtest.h>
+
+#include "api/query/query_parameters.h"
+#include "api/reply_body.h"
+#include "api/query/search_score.h"
+#include "model/value.h"
+#include "promql/parser/go_text.h"
+
+namespace millrace {
+namespace {
+
+std::string SampleValueText(double value) {
+  std::array<char, kJsonNumberRoom> text;
+  return {text.data(), WriteSampleValue(value, text.data())};
+}
+
+TEST(JsonText, ValuesAreSpelledAsByPrometheus) {
+  const std::pair<double, std::string_view> cases[] = {
+      {0, "0"},
+      {-0.0, "-0"},
+      {-12, "-12"},
+      {0.5, "0.5"},
+      {100.25, "100.25"},
+      {0.1 + 0.2, "0.30000000000000004"},
+      {1e-4, "0.0001"},
+      {9.5e-5, "0.000095"},
+      {1e15 - 0.125, "999999999999999.9"},
+      {1e-6, "0.000001"},
+      {1e-7, "1e-07"},
+      {1e21, "1e+21"},
+      {1.2345678901234568e20, "123456789012345680000"},
+      {0x1p53, "9007199254740992"},
+      {-1.2345678901234567e-6, "-0.0000012345678901234567"},
+      {5e-324, "5e-324"},
+      {HUGE_VAL, "+Inf"},
+      {-HUGE_VAL, "-Inf"},
+      {FromBits(kStaleMarker), "NaN"}};
+  for (const auto& [value, text] : cases) EXPECT_EQ(SampleValueText(value), text);
+}
+
+TEST(JsonText, TheShortcutsGiveTheShortestDigits) {
+  std::mt19937_64 random(1);
+  for (int i = 0; i < 20'000; ++i) {
+    const double value =
+        static_cast<double>(random() >> random() % 64) / std::pow(10, random() % 6);
+    ASSERT_EQ(SampleValueText(value), GoPlainFloat(value));
+  }
+}
+
+TEST(JsonText, SecondsHaveNoDecimalsOrThree) {
+  const std::pair<Timestamp, std::string_view> cases[] = {
+      {0, "0"}, {1500, "1.500"}, {-1, "-0.001"}, {kMinTime, "-9223372036854775.808"}};
+  for (const auto& [time, expected] : cases) {
+    std::array<char, kJsonNumberRoom> text;
+    EXPECT_EQ(std::string_view(text.data(), WriteSeconds(time, text.data())), expected);
+  }
+}
+
+TEST(JsonText, OnlyStringsOutsideLabelsEscapeHtml) {
+  ByteBuffer json;
+  AppendJsonLabels({{{"a", "<\"\t\x01é"}, {"b", "2"}}}, json);
+  EXPECT_EQ(json.view(), R"({"a":"<\"\t\u0001é","b":"2"})");
+  EXPECT_EQ(JsonString("<\"\t\xff"), R"("\u003c\"\t\ufffd")");
+}
+
+TEST(QueryParameters, ANameIsUnescapedOnlyIfItIsWellFormed) {
+  EXPECT_EQ(UnescapeName("U__k8s_2e_pod__name_1f600_"), "k8s.pod_name😀");
+  for (const char* name : {"a_2e_b", "U__a_2e", "U__a_zz_", "U___d800_"}) {
+    EXPECT_EQ(UnescapeName(name), name);
+  }
+}
+
+TEST(ReplyBody, GzipIsUsedOnlyIfOffered) {
+  EXPECT_TRUE(AcceptsGzip("br, GZIP;q=0.5"));
+  EXPECT_FALSE(AcceptsGzip("gzip;q=0, identity"));
+  EXPECT_FALSE(AcceptsGzip(""));
+}
+
+TEST(SearchScorer, RanksPrefixesThenRunsThenScatteredLetters) {
+  const std::string_view terms[] = {"cpu"};
+  const SearchScorer scorer(terms, {});
+  EXPECT_EQ(scorer.Score("cpu_seconds"), 1);
+  EXPECT_DOUBLE_EQ(scorer.Score("node_cpu").value_or(0), (9 - 5.0 / 8) / 9 * 0.999);
+  EXPECT_LT(scorer.Score("c_p_u"), scorer.Score("node_cpu"));
+  EXPECT_EQ(scorer.Score("CPU"), std::nullopt);
+  EXPECT_EQ(SearchScorer(terms, {.case_sensitive = false}).Score("CPU"), 1);
+}
+
+TEST(SearchScorer, GivesTheTextbookJaroWinklerScore) {
+  const std::string_view terms[] = {"martha"};
+  const SearchScorer scorer(terms, {.jaro_winkler = true, .threshold = 0.9});
+  EXPECT_NEAR(scorer.Score("marhta").value_or(0), 0.9611, 1e-4);
+  EXPECT_EQ(scorer.Score("mouth"), std::nullopt);
+}
+
+}  // namespace
+}  // namespace millrace

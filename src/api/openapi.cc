@@ -1,0 +1,41 @@
+#include "api/openapi.h"
+
+#include <map>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
+
+#include "api/json_object.h"
+
+namespace millrace {
+
+std::string DescribeAsOpenApi(std::span<const Route> routes, std::string_view version) {
+  constexpr std::string_view kRoot = "/api/v1/";
+  std::map<std::string, JsonObject> items;
+  for (const Route& route : routes) {
+    if (!route.path.starts_with(kRoot)) continue;
+    JsonObject operation;
+    operation.Text("description", Cat("Needs the ", NameOfRight(route.needs), " permission."));
+    if (route.path.find('*') != std::string::npos) {
+      JsonObject name;
+      name.Text("name", "name").Text("in", "path").Bool("required", true);
+      name.Object("schema", JsonObject().Text("type", "string"));
+      operation.Json("parameters", Cat("[", name.json(), "]"));
+    }
+    JsonObject& item =
+        items[absl::StrReplaceAll(route.path.substr(kRoot.size() - 1), {{"*", "{name}"}})];
+    for (const std::string_view method : route.methods)
+      item.Object(absl::AsciiStrToLower(ToAbsl(method)), operation);
+  }
+  JsonObject paths;
+  for (const auto& [path, item] : items) paths.Object(path, item);
+  return JsonObject()
+      .Text("openapi", "3.1.0")
+      .Object("info", JsonObject().Text("title", "Millrace").Text("version", version))
+      // Relative to this document, so that it holds behind any proxy.
+      .Json("servers", Cat("[", JsonObject().Text("url", ".").json(), "]"))
+      .Object("paths", paths)
+      .json();
+}
+
+}  // namespace millrace

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/status.h"
+#include "http/net/message.h"
+#include "model/time.h"
+
+namespace millrace {
+
+// A request's parameters, decoded, with the meanings that Prometheus's API gives them. An empty
+// value is an absent one. Errors are InvalidArgument, and name the parameter.
+class Parameters {
+ public:
+  static absl::StatusOr<Parameters> FromQuery(const RequestView& request);
+  // In Prometheus's order: those of a URL-encoded body, of the query, and of a multipart body.
+  static absl::StatusOr<Parameters> FromFormAndQuery(const RequestView& request);
+
+  // For a route on which a misspelled name would change what is stored or fetched.
+  absl::Status AllowOnly(std::initializer_list<std::string_view> names) const;
+
+  // For a route that destroys data, where a parameter that is passed over could widen the damage.
+  // Also refuses an empty value, a second value of a name without "[]", and a body that is no form.
+  static absl::StatusOr<Parameters> Strictly(const RequestView& request,
+                                             std::initializer_list<std::string_view> names);
+
+  // The first value.
+  std::string_view Get(std::string_view name) const;
+  std::vector<std::string_view> GetAll(std::string_view name) const;
+
+  // Unix seconds, or RFC 3339.
+  absl::StatusOr<Timestamp> GetTime(std::string_view name, Timestamp if_absent) const;
+  // False if absent.
+  absl::StatusOr<bool> GetBool(std::string_view name) const;
+
+ private:
+  absl::Status Add(std::string_view encoded);
+
+  std::vector<std::pair<std::string, std::string>> pairs_;
+};
+
+// Puts the parameter's name before an error.
+absl::Status InParameter(std::string_view name, const absl::Status& status);
+template <typename T>
+absl::StatusOr<T> InParameter(std::string_view name, absl::StatusOr<T> value) {
+  if (value.ok()) return value;
+  return InParameter(name, value.status());
+}
+
+// Unix seconds, or RFC 3339.
+std::optional<Timestamp> ParseApiTime(std::string_view text);
+
+// Replaces each %XX by its byte.
+absl::StatusOr<std::string> PercentDecode(std::string_view text);
+
+}  // namespace millrace

@@ -1,0 +1,74 @@
+// The newest sample of each selected series, for another Prometheus to scrape.
+
+#include <algorithm>
+
+#include "formats/exposition/federation_formats.h"
+#include "api/query/query_call.h"
+#include "api/query/query_parameters.h"
+#include "storage/transfer/export.h"
+
+namespace millrace {
+namespace {
+
+// Nothing if the series has no sample, or has ended.
+absl::StatusOr<std::optional<FederatedSample>> NewestSample(SeriesCursor& cursor) {
+  std::optional<FederatedSample> newest;
+  while (true) {
+    MR_ASSIGN(const SampleBatchView batch, cursor.Next());
+    if (batch.empty()) return newest;
+    newest = FederatedSample{.time = batch.times.back()};
+    if (batch.values.empty()) {
+      newest->histogram = batch.histograms.back();
+    } else {
+      newest->value = batch.values.back();
+    }
+    if (newest->histogram ? newest->histogram->is_stale() : newest->value == kStaleMarker) {
+      newest.reset();
+    }
+  }
+}
+
+absl::StatusOr<std::vector<FederatedSample>> ReadFederated(const QueryCall& call,
+                                                           MemoryLease& lease) {
+  MR_ASSIGN(const std::vector<Selector> selectors, ReadSelectors(call.parameters));
+  const TimeRange range = {call.request.now - call.options.lookback_ms, call.request.now};
+  MR_ASSIGN(const auto list, SelectAny(call.source, selectors, range, call.context));
+  const std::unique_ptr<SeriesCursor> cursor = list->NewCursor();
+  std::vector<FederatedSample> samples;
+  for (size_t series = 0; series < list->size(); ++series) {
+    MR_TRY(call.context.Check());
+    MR_TRY(cursor->Seek(series));
+    MR_ASSIGN(std::optional<FederatedSample> sample, NewestSample(*cursor));
+    if (!sample) continue;
+    size_t bytes = 2 * sizeof(FederatedSample);  // The list grows by doubling, and is then sorted.
+    for (const LabelView& label : cursor->labels()) {
+      bytes += sizeof(label) + label.name.size() + label.value.size();
+    }
+    MR_TRY(lease.Grow(bytes));
+    sample->labels.Assign(cursor->labels());
+    samples.push_back(*std::move(sample));
+  }
+  return samples;
+}
+
+}  // namespace
+
+absl::Status AnswerFederation(const QueryCall& call) {
+  MemoryLease lease(call.context.memory);
+  MR_ASSIGN(std::vector<FederatedSample> samples, ReadFederated(call, lease));
+  call.progress.NoteMemory(call.context.memory);
+  // A label such as "Zone" sorts before __name__, and a family must be in one piece.
+  std::ranges::stable_sort(samples, {}, &FederatedSample::name);
+  const FederationFormat format = NegotiateFederation(call.request.accept);
+  call.out.SetContentType(format.ContentType());
+  for (auto first = samples.begin(); first != samples.end();) {
+    const auto end = std::find_if(first, samples.end(), [&](const FederatedSample& sample) {
+      return sample.name() != first->name() || sample.type() != first->type();
+    });
+    MR_TRY(call.out.Write(format.Encode({first, end})));
+    first = end;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace millrace

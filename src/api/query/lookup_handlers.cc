@@ -1,0 +1,157 @@
+// The routes that list series, labels, metadata and exemplars.
+
+#include "base/text.h"
+#include "api/envelope.h"
+#include "api/json_text.h"
+#include "api/query/query_call.h"
+#include "api/query/query_parameters.h"
+#include "promql/parser/go_text.h"
+#include "storage/transfer/export.h"
+#include "storage/lookup.h"
+
+namespace millrace {
+namespace {
+
+constexpr size_t kListedBetweenChecks = 1024;
+
+absl::Status CloseList(bool truncated, ReplyBody& out) {
+  std::vector<std::string> warnings;
+  if (truncated) warnings.emplace_back(kTruncationWarning);
+  return out.Write("]" + SuccessClosing(warnings, {}));
+}
+
+absl::Status AnswerLabelLookup(const QueryCall& call, std::string_view values_of) {
+  MR_ASSIGN(const size_t limit, ReadLimit(call.parameters));
+  MR_ASSIGN(const TimeRange range, ReadRange(call.parameters));
+  MR_ASSIGN(const std::vector<Selector> selectors, ReadNarrowSelectors(call.parameters));
+  const LabelLookup lookup = {values_of, {}, range, limit == SIZE_MAX ? limit : limit + 1};
+  MR_ASSIGN(const auto texts, LookUpUnion(call.source, selectors, lookup, call.context));
+  MemoryLease lease(call.context.memory);
+  MR_TRY(lease.Grow(TextsBytes(texts)));
+  call.progress.NoteMemory(call.context.memory);
+  call.out.Append(Cat(kSuccessOpening, "["));
+  for (size_t i = 0; i < std::min(limit, texts.size()); ++i) {
+    if (i > 0) call.out.Append(",");
+    AppendJsonString(texts[i], call.out.buffer());
+    MR_TRY(call.out.SendIfFull());
+  }
+  return CloseList(texts.size() > limit, call.out);
+}
+
+// Negative if absent.
+absl::StatusOr<int64_t> ReadMetadataLimit(const Parameters& parameters, std::string_view name) {
+  if (parameters.Get(name).empty()) return -1;
+  if (const std::optional<int64_t> limit = ParseInteger(parameters.Get(name))) return *limit;
+  return absl::InvalidArgumentError(Cat(name, " must be a number"));
+}
+
+std::string MetadataJson(const MetricMetadata& metadata) {
+  return Cat(R"({"type":")", ApiNameOf(metadata.type), R"(","unit":)", JsonString(metadata.unit),
+             R"(,"help":)", JsonString(metadata.help), "}");
+}
+
+absl::Status WriteExemplars(LabelsView labels, std::span<const Exemplar> exemplars,
+                            ReplyBody& out) {
+  ByteBuffer& buffer = out.buffer();
+  out.Append(R"({"seriesLabels":)");
+  AppendJsonLabels(labels, buffer);
+  for (const Exemplar& exemplar : exemplars) {
+    out.Append(&exemplar == exemplars.data() ? R"(,"exemplars":[{"labels":)" : R"(,{"labels":)");
+    AppendJsonLabels(exemplar.labels.view(), buffer);
+    out.Append(R"(,"value":")");
+    buffer.SetEnd(WriteSampleValue(FromBits(exemplar.value), buffer.Room(kJsonNumberRoom)));
+    out.Append(R"(","timestamp":)");
+    buffer.SetEnd(WriteSeconds(exemplar.time, buffer.Room(kJsonNumberRoom)));
+    MR_TRY(out.Write("}"));
+  }
+  return out.Write("]}");
+}
+
+}  // namespace
+
+absl::Status AnswerSeries(const QueryCall& call) {
+  if (call.parameters.GetAll("match[]").empty()) {
+    return absl::InvalidArgumentError("no match[] parameter provided");
+  }
+  MR_ASSIGN(const size_t limit, ReadLimit(call.parameters));
+  MR_ASSIGN(const TimeRange range, ReadRange(call.parameters));
+  MR_ASSIGN(const auto selectors, InParameter("match[]", ReadNarrowSelectors(call.parameters)));
+  MR_ASSIGN(const auto list, SelectAny(call.source, selectors, WithMargin(range), call.context));
+  call.progress.NoteMemory(call.context.memory);
+  const std::unique_ptr<SeriesCursor> cursor = list->NewCursor();
+  call.out.Append(Cat(kSuccessOpening, "["));
+  size_t listed = 0;
+  for (size_t series = 0; series < list->size(); ++series) {
+    if (series % kListedBetweenChecks == 0) MR_TRY(call.context.Check());
+    MR_TRY(cursor->Seek(series));
+    MR_ASSIGN(const bool present, IsPresentIn(range, *cursor));
+    if (!present) continue;
+    if (listed == limit) return CloseList(true, call.out);
+    if (listed++ > 0) call.out.Append(",");
+    AppendJsonLabels(cursor->labels(), call.out.buffer());
+    MR_TRY(call.out.SendIfFull());
+  }
+  return CloseList(false, call.out);
+}
+
+absl::Status AnswerLabelNames(const QueryCall& call) { return AnswerLabelLookup(call, ""); }
+
+absl::Status AnswerLabelValues(const QueryCall& call) {
+  std::string_view path = call.request.path;
+  path.remove_suffix(std::string_view("/values").size());
+  MR_ASSIGN(const std::string escaped, PercentDecode(path.substr(path.rfind('/') + 1)));
+  const std::string name = UnescapeName(escaped);
+  if (name.empty() || !IsValidUtf8(name)) {
+    return absl::InvalidArgumentError(Cat("invalid label name: ", GoQuote(name)));
+  }
+  return AnswerLabelLookup(call, name);
+}
+
+absl::Status AnswerMetadata(const QueryCall& call) {
+  MR_ASSIGN(int64_t families_left, ReadMetadataLimit(call.parameters, "limit"));
+  MR_ASSIGN(const int64_t per_family, ReadMetadataLimit(call.parameters, "limit_per_metric"));
+  const std::string_view wanted = call.parameters.Get("metric");
+  MR_ASSIGN(const std::vector<MetricMetadata> all, call.source.ReadMetadata());
+  call.out.Append(Cat(kSuccessOpening, "{"));
+  std::string_view separator;
+  for (auto next = all.begin(); next != all.end() && families_left != 0;) {
+    const auto first = next;
+    while (next != all.end() && next->family == first->family) ++next;
+    if (!wanted.empty() && first->family != wanted) continue;
+    if (families_left > 0) --families_left;
+    const std::span shown(first,
+                          per_family > 0 && per_family < next - first ? first + per_family : next);
+    MR_TRY(call.out.Write(Cat(std::exchange(separator, ","), JsonString(first->family), ":",
+                              JsonList(shown, MetadataJson))));
+  }
+  return call.out.Write("}}");
+}
+
+absl::Status AnswerExemplars(const QueryCall& call) {
+  MR_ASSIGN(const TimeRange range, ReadRange(call.parameters));
+  if (range.empty()) {
+    return absl::InvalidArgumentError("end timestamp must not be before start timestamp");
+  }
+  MR_ASSIGN(const ExprPtr expr, ParseQuery(call.parameters.Get("query"), call.options.parse));
+  const std::vector<Selector> selectors = FindSelectors(*expr);
+  if (selectors.empty()) {
+    call.out.SetNoContent();
+    return absl::OkStatus();
+  }
+  MR_ASSIGN(const auto list, SelectAny(call.source, selectors, range, call.context));
+  const std::unique_ptr<SeriesCursor> cursor = list->NewCursor();
+  call.out.Append(Cat(kSuccessOpening, "["));
+  std::string_view separator;
+  std::vector<Exemplar> exemplars;
+  for (size_t series = 0; series < list->size(); ++series) {
+    if (series % kListedBetweenChecks == 0) MR_TRY(call.context.Check());
+    MR_TRY(cursor->Seek(series));
+    MR_TRY(cursor->ReadExemplars(exemplars));
+    if (exemplars.empty()) continue;
+    call.out.Append(std::exchange(separator, ","));
+    MR_TRY(WriteExemplars(cursor->labels(), exemplars, call.out));
+  }
+  return CloseList(false, call.out);
+}
+
+}  // namespace millrace

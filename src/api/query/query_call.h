@@ -1,0 +1,122 @@
+#pragma once
+
+// The handlers of Prometheus's query API, and what they are given.
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "db/db.h"
+#include "api/parameters.h"
+#include "api/reply_body.h"
+#include "promql/engine/engine.h"
+#include "promql/parser/parser.h"
+
+namespace millrace {
+
+class QueryTracker;
+class WatchedSource;
+
+// The YAML of /api/v1/status/config, which a reload replaces. Thread-safe.
+class ShownConfig {
+ public:
+  std::string Get() const {
+    const std::lock_guard lock(mutex_);
+    return yaml_;
+  }
+  void Set(std::string yaml) {
+    const std::lock_guard lock(mutex_);
+    yaml_ = std::move(yaml);
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  std::string yaml_ = "{}\n";
+};
+
+struct QueryApiOptions {
+  ParseOptions parse;
+  int64_t lookback_ms = QueryOptions().lookback_ms;            // --query.lookback-delta
+  int64_t subquery_step_ms = QueryOptions().subquery_step_ms;  // --query.subquery-step
+  uint64_t max_samples = QueryOptions().max_samples;           // --query.max-samples
+  size_t concurrency = 20;                                     // --query.max-concurrency
+  size_t max_waiting = 1000;                                   // --query.queue-limit
+  int64_t slow_ms = kSecondMs;                                 // --query.slow-threshold
+  std::vector<std::string> replica_labels;                     // --query.replica-label, as given
+  std::string cors_origin;                                     // --web.cors.origin
+  uint64_t max_search_limit = 10'000;                          // --web.search.max-limit
+
+  // For the status routes.
+  std::string version;
+  std::map<std::string, std::string> flags;
+  Timestamp start_time = 0;
+  bool serves_admin = false;
+  std::shared_ptr<ShownConfig> config = std::make_shared<ShownConfig>();
+};
+
+struct QueryRequest {
+  Parameters parameters;
+  std::string path;
+  std::string accept;
+  Timestamp now = 0;  // When it came.
+  Deadline received;
+};
+
+struct QueryCall {
+  const QueryRequest& request;
+  const Parameters& parameters;
+  const QueryApiOptions& options;
+  const Db& db;
+  const Source& source;  // With replicas joined, unless the request says otherwise.
+  const WatchedSource& watched;  // Sees the selections of a PromQL query that joins replicas.
+  ReadContext context;
+  QueryProgress& progress;
+  const QueryTracker& tracker;
+  Executor& helpers;
+  ReplyBody& out;
+};
+
+// Writes the whole body. What it has written is void if it fails.
+using QueryHandler = absl::Status (*)(const QueryCall& call);
+
+absl::Status AnswerInstantQuery(const QueryCall& call);
+absl::Status AnswerRangeQuery(const QueryCall& call);
+absl::Status AnswerFormatQuery(const QueryCall& call);
+absl::Status AnswerParseQuery(const QueryCall& call);
+
+absl::Status AnswerSeries(const QueryCall& call);
+absl::Status AnswerLabelNames(const QueryCall& call);
+absl::Status AnswerLabelValues(const QueryCall& call);
+absl::Status AnswerMetadata(const QueryCall& call);
+absl::Status AnswerExemplars(const QueryCall& call);
+
+absl::Status AnswerMetricNameSearch(const QueryCall& call);
+absl::Status AnswerLabelNameSearch(const QueryCall& call);
+absl::Status AnswerLabelValueSearch(const QueryCall& call);
+
+absl::Status AnswerFederation(const QueryCall& call);
+
+absl::Status AnswerBuildInfo(const QueryCall& call);
+absl::Status AnswerFlags(const QueryCall& call);
+absl::Status AnswerRuntimeInfo(const QueryCall& call);
+absl::Status AnswerTsdbStatus(const QueryCall& call);
+absl::Status AnswerCardinality(const QueryCall& call);
+absl::Status AnswerQueryStatus(const QueryCall& call);
+absl::Status AnswerConfig(const QueryCall& call);
+absl::Status AnswerFeatures(const QueryCall& call);
+absl::Status AnswerSelfMetrics(const QueryCall& call);
+absl::Status AnswerBlocks(const QueryCall& call);
+absl::Status AnswerWalReplay(const QueryCall& call);
+absl::Status AnswerRules(const QueryCall& call);
+absl::Status AnswerAlerts(const QueryCall& call);
+absl::Status AnswerTargets(const QueryCall& call);
+absl::Status AnswerScrapePools(const QueryCall& call);
+absl::Status AnswerRelabelSteps(const QueryCall& call);
+absl::Status AnswerAlertmanagers(const QueryCall& call);
+absl::Status AnswerEmptyList(const QueryCall& call);
+absl::Status AnswerNoContent(const QueryCall& call);
+
+}  // namespace millrace

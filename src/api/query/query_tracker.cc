@@ -1,0 +1,151 @@
+#include "api/query/query_tracker.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "api/envelope.h"
+#include "api/json_text.h"
+#include "promql/parser/go_text.h"
+
+namespace millrace {
+namespace {
+
+constexpr std::string_view kSucceeded = "success";
+constexpr std::string_view kQueueFull = "queue_full";
+
+// Cuts between characters, and gives the rest of the memory back.
+std::string Abridged(std::string text) {
+  size_t end = QueryTracker::kMostTextBytes;
+  if (text.size() <= end) return text;
+  while (end > 0 && (text[end] & 0xc0) == 0x80) --end;
+  return Cat(std::string_view(text).substr(0, end), "…");
+}
+
+std::string ElapsedSeconds(QueryTracker::Time from, QueryTracker::Time to) {
+  const auto micros = std::chrono::duration_cast<std::chrono::microseconds>(to - from);
+  return GoPlainFloat(static_cast<double>(micros.count()) / 1e6);
+}
+
+std::string TimeOrNull(std::optional<Timestamp> time) { return time ? Cat(*time) : "null"; }
+
+}  // namespace
+
+QueryTracker::QueryTracker(int64_t slow_ms, const std::vector<std::string_view>& routes)
+    : slow_(slow_ms),
+      wait_({"millrace_query_wait_seconds", "How long queries and lookups waited for a turn."}),
+      slow_count_({"millrace_slow_queries_total",
+                   "Queries and lookups that took --query.slow-threshold or longer."}),
+      samples_({"millrace_query_samples_total", "Samples that queries read from the storage."}),
+      running_gauge_({"millrace_queries_running", "Queries and lookups that run now."},
+                     [this] { return static_cast<double>(running_count_); }),
+      waiting_gauge_({"millrace_queries_waiting", "Queries and lookups that wait for a turn."},
+                     [this] { return static_cast<double>(waiting_); }) {
+  const auto add = [this](std::string_view outcome) {
+    by_outcome_.try_emplace(outcome, MetricName{"millrace_queries_total",
+                                                "Queries and lookups, by how they ended.",
+                                                {{"outcome", std::string(outcome)}}});
+  };
+  for (const std::string_view route : routes) {
+    latency_by_route_.try_emplace(
+        route, MetricName{"millrace_query_duration_seconds",
+                          "How long queries and lookups took, with the wait for a turn.",
+                          {{"route", std::string(route)}}});
+  }
+  add(kSucceeded);
+  add(kQueueFull);
+  for (int code = 1; code <= static_cast<int>(absl::StatusCode::kUnauthenticated); ++code) {
+    add(ApiErrorType(static_cast<absl::StatusCode>(code)));
+  }
+}
+
+void QueryTracker::TurnAway() {
+  --waiting_;
+  by_outcome_.at(kQueueFull).Add();
+}
+
+absl::Status QueryTracker::Run(QuerySubject subject,
+                               absl::FunctionRef<absl::Status(QueryProgress&)> work) {
+  std::list<Entry> own(1);  // An entry moves from list to list, and keeps its address.
+  const auto entry = own.begin();
+  entry->subject = std::move(subject);
+  entry->subject.path = Abridged(std::move(entry->subject.path));
+  entry->subject.query = Abridged(std::move(entry->subject.query));
+  entry->started = std::chrono::steady_clock::now();
+  {
+    const std::lock_guard lock(mutex_);
+    entry->id = next_id_++;
+    running_.splice(running_.end(), own);
+    running_count_ = running_.size();
+    --waiting_;
+  }
+
+  absl::Status status = work(entry->progress);
+
+  {
+    const std::lock_guard lock(mutex_);
+    own.splice(own.end(), running_, entry);
+    running_count_ = running_.size();
+  }
+  const Time ended = std::chrono::steady_clock::now();
+  entry->ended = ended;
+  entry->outcome = status.ok() ? kSucceeded : ApiErrorType(status.code());
+  entry->error = Abridged(std::string(status.message()));
+  Count(*entry, ended);
+  if (std::chrono::floor<std::chrono::milliseconds>(ended - entry->subject.received) >= slow_) {
+    LogSlow(*entry, ended);
+    const std::lock_guard lock(mutex_);
+    slow_queries_.splice(slow_queries_.begin(), own);
+    if (slow_queries_.size() > kMostSlowQueries) slow_queries_.pop_back();
+  }
+  return status;
+}
+
+void QueryTracker::Count(const Entry& entry, Time ended) {
+  const QuerySubject& subject = entry.subject;
+  by_outcome_.at(entry.outcome).Add();
+  samples_.Add(entry.progress.samples());
+  wait_.Observe(entry.started - subject.received);
+  latency_by_route_.at(subject.route).Observe(ended - subject.received);
+}
+
+void QueryTracker::LogSlow(const Entry& entry, Time ended) {
+  slow_count_.Add();
+  const std::optional<uint64_t> suppressed = slow_log_.Admit();
+  if (!suppressed) return;
+  const QuerySubject& subject = entry.subject;
+  Log(LogLevel::kWarn, "a query was slow",
+      {{"path", subject.path},
+       {"query", subject.query},
+       {"client", subject.client},
+       {"start", subject.start ? FormatTime(*subject.start) : ""},
+       {"end", subject.end ? FormatTime(*subject.end) : ""},
+       {"step", FormatDuration(subject.step_ms)},
+       {"seconds", ElapsedSeconds(subject.received, ended)},
+       {"waited_seconds", ElapsedSeconds(subject.received, entry.started)},
+       {"outcome", entry.outcome},
+       {"samples", entry.progress.samples()},
+       {"peak_memory_bytes", entry.progress.peak_bytes()},
+       {"suppressed", *suppressed}});
+}
+
+std::string QueryTracker::Entry::ToJson(Time now) const {
+  return Cat(R"({"id":)", id, R"(,"path":)", JsonString(subject.path), R"(,"query":)",
+             JsonString(subject.query), R"(,"client":)", JsonString(subject.client), R"(,"time":)",
+             subject.received_at, R"(,"durationSeconds":)",
+             ElapsedSeconds(subject.received, ended.value_or(now)), R"(,"waitedSeconds":)",
+             ElapsedSeconds(subject.received, started), R"(,"start":)", TimeOrNull(subject.start),
+             R"(,"end":)", TimeOrNull(subject.end), R"(,"stepMs":)", subject.step_ms,
+             R"(,"outcome":")", outcome, R"(","error":)", JsonString(error), R"(,"samples":)",
+             progress.samples(), R"(,"peakMemoryBytes":)", progress.peak_bytes(), "}");
+}
+
+std::string QueryTracker::ToJson() const {
+  const std::lock_guard lock(mutex_);
+  const Time now = std::chrono::steady_clock::now();
+  const auto to_json = [now](const Entry& entry) { return entry.ToJson(now); };
+  return Cat(R"({"slowThresholdSeconds":)",
+             GoPlainFloat(static_cast<double>(slow_.count()) / kSecondMs), R"(,"waiting":)",
+             waiting_.load(), R"(,"running":)", JsonList(running_, to_json), R"(,"slow":)",
+             JsonList(slow_queries_, to_json), "}");
+}
+
+}  // namespace millrace

@@ -1,0 +1,96 @@
+#pragma once
+
+// Which queries run now, which were slow of late, and the metrics of all.
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <list>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <absl/functional/function_ref.h>
+
+#include "base/metrics.h"
+#include "base/status.h"
+#include "base/log_limiter.h"
+#include "model/time.h"
+#include "promql/engine/query_progress.h"
+
+namespace millrace {
+
+// What a client asked for.
+struct QuerySubject {
+  std::string_view route;  // As in the route table.
+  std::string path;
+  std::string query;
+  std::string client;
+  std::optional<Timestamp> start;
+  std::optional<Timestamp> end;
+  int64_t step_ms = 0;
+  Timestamp received_at = 0;
+  std::chrono::steady_clock::time_point received;
+};
+
+// Thread-safe. Its memory is bounded by the queries that run at once.
+class QueryTracker {
+ public:
+  using Time = std::chrono::steady_clock::time_point;
+
+  static constexpr size_t kMostSlowQueries = 100;
+  static constexpr size_t kMostTextBytes = 4096;
+
+  // A query is slow from `slow_ms` on, its wait for a turn included. Each is on one of `routes`,
+  // whose texts must outlive the tracker.
+  QueryTracker(int64_t slow_ms, const std::vector<std::string_view>& routes);
+
+  // Every query is first announced by Arrive(). It then either is turned away, or runs.
+  void Arrive() { ++waiting_; }
+  void TurnAway();
+  // Lists the query while `work` runs, and returns what that does.
+  absl::Status Run(QuerySubject subject, absl::FunctionRef<absl::Status(QueryProgress&)> work);
+
+  // The data of /api/v1/status/queries.
+  std::string ToJson() const;
+
+ private:
+  struct Entry {
+    uint64_t id = 0;
+    QuerySubject subject;
+    Time started;
+    std::optional<Time> ended;
+    std::string_view outcome = "running";
+    std::string error;
+    QueryProgress progress;
+
+    std::string ToJson(Time now) const;
+  };
+
+  void Count(const Entry& entry, Time ended);
+  void LogSlow(const Entry& entry, Time ended);
+
+  const std::chrono::milliseconds slow_;
+  std::atomic<size_t> waiting_ = 0;
+  std::atomic<size_t> running_count_ = 0;  // A scrape may not take the mutex.
+  LogLimiter slow_log_;
+
+  mutable std::mutex mutex_;
+  uint64_t next_id_ = 1;
+  std::list<Entry> running_;       // The oldest first.
+  std::list<Entry> slow_queries_;  // The newest first.
+
+  // The keys of these two are fixed.
+  std::map<std::string_view, LatencyMetric> latency_by_route_;
+  std::map<std::string_view, CounterMetric> by_outcome_;
+  LatencyMetric wait_;
+  CounterMetric slow_count_;
+  CounterMetric samples_;
+  SampledMetric running_gauge_;
+  SampledMetric waiting_gauge_;
+};
+
+}  // namespace millrace

@@ -1,0 +1,171 @@
+#include "api/query/result_json.h"
+
+#include <array>
+#include <cstring>
+
+#include "base/text.h"
+#include "api/json_text.h"
+#include "promql/parser/go_text.h"
+
+namespace millrace {
+namespace {
+
+// Writes the start of a point, as in [1700000000," and formats each step's time only once.
+class PointOpener {
+ public:
+  static constexpr size_t kRoom = 31;
+
+  explicit PointOpener(QuerySteps steps)
+      : start_(steps.start),
+        step_ms_(steps.step_ms),
+        steps_(step_ms_ == 0 ? 0 : StepOf(steps.end) + 1) {}
+
+  char* Write(Timestamp time, char* out) {
+    if (steps_.empty()) return Format(time, out);
+    if (next_ >= steps_.size() || steps_[next_].size == 0 || steps_[next_].time != time) {
+      next_ = StepOf(time);
+      if (next_ >= steps_.size()) return Format(time, out);
+      Step& step = steps_[next_];
+      if (step.size == 0 || step.time != time) {
+        step.time = time;
+        step.size = Format(time, step.text.data()) - step.text.data();
+      }
+    }
+    const Step& step = steps_[next_++];
+    std::memcpy(out, step.text.data(), kRoom);
+    return out + step.size;
+  }
+
+ private:
+  struct Step {
+    Timestamp time = 0;
+    std::array<char, kRoom> text = {};
+    uint8_t size = 0;
+  };
+
+  static char* Format(Timestamp time, char* out) {
+    *out++ = '[';
+    out = WriteSeconds(time, out);
+    *out++ = ',';
+    *out++ = '"';
+    return out;
+  }
+  size_t StepOf(Timestamp time) const {
+    return (static_cast<uint64_t>(time) - static_cast<uint64_t>(start_)) / step_ms_;
+  }
+
+  const Timestamp start_;
+  const uint64_t step_ms_;
+  std::vector<Step> steps_;
+  size_t next_ = 0;
+};
+
+void AppendQuotedValue(std::string_view before, double value, ByteBuffer& out) {
+  out.append(before);
+  out.push_back('"');
+  out.SetEnd(WriteSampleValue(value, out.Room(kJsonNumberRoom)));
+  out.push_back('"');
+}
+
+void AppendHistogramPoint(Timestamp time, const FloatHistogram& histogram, ByteBuffer& out) {
+  using namespace std::string_view_literals;
+  // By whether the lower and the upper bound are included.
+  constexpr std::array<std::string_view, 4> kRules = {"[2,", "[0,", "[1,", "[3,"};
+  out.push_back('[');
+  out.SetEnd(WriteSeconds(time, out.Room(kJsonNumberRoom)));
+  AppendQuotedValue(R"(,{"count":)", histogram.count, out);
+  AppendQuotedValue(R"(,"sum":)", histogram.sum, out);
+  bool has_buckets = false;
+  for (const BoundedBucket& bucket : AllBuckets(histogram)) {
+    if (bucket.count == 0) continue;
+    out.append(std::exchange(has_buckets, true) ? ","sv : R"(,"buckets":[)"sv);
+    const size_t rule = (bucket.lower_inclusive ? 2 : 0) + (bucket.upper_inclusive ? 1 : 0);
+    AppendQuotedValue(kRules[rule], bucket.lower, out);
+    AppendQuotedValue(",", bucket.upper, out);
+    AppendQuotedValue(",", bucket.count, out);
+    out.push_back(']');
+  }
+  out.append(has_buckets ? "]}]"sv : "}]"sv);
+}
+
+absl::Status WriteFloatPoints(const ResultSeries& series, PointOpener& opener, ReplyBody& out) {
+  constexpr size_t kPointsAtOnce = 256;
+  constexpr size_t kPointRoom = PointOpener::kRoom + kJsonNumberRoom + 3;
+  for (size_t first = 0; first < series.times.size(); first += kPointsAtOnce) {
+    MR_TRY(out.SendIfFull());
+    const size_t end = std::min(first + kPointsAtOnce, series.times.size());
+    char* at = out.buffer().Room((end - first) * kPointRoom);
+    for (size_t i = first; i < end; ++i) {
+      at = WriteSampleValue(series.values[i], opener.Write(series.times[i], at));
+      at[0] = '"';
+      at[1] = ']';
+      at[2] = ',';
+      at += 3;
+    }
+    out.buffer().SetEnd(at - (end == series.times.size() ? 1 : 0));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status WriteSeriesJson(const ResultSeries& series, bool is_matrix, PointOpener& opener,
+                             ReplyBody& out) {
+  out.Append(R"({"metric":)");
+  AppendJsonLabels(series.labels.view(), out.buffer());
+  if (!series.times.empty()) {
+    out.Append(is_matrix ? R"(,"values":[)" : R"(,"value":)");
+    MR_TRY(WriteFloatPoints(series, opener, out));
+    if (is_matrix) out.Append("]");
+  }
+  for (size_t i = 0; i < series.histograms.size(); ++i) {
+    MR_TRY(out.SendIfFull());
+    const std::string_view opening = is_matrix ? R"(,"histograms":[)" : R"(,"histogram":)";
+    out.Append(i == 0 ? opening : ",");
+    AppendHistogramPoint(series.histogram_times[i], series.histograms[i], out.buffer());
+  }
+  out.Append(is_matrix && !series.histograms.empty() ? "]}" : "}");
+  return absl::OkStatus();
+}
+
+// Outside vectors and matrices, a time has no padding and a value no exponent.
+std::string PlainPoint(Timestamp time, std::string_view json) {
+  return Cat("[", GoPlainFloat(static_cast<double>(time) / kSecondMs), ",", json, "]");
+}
+
+std::string PerStepJson(std::string_view name, const std::vector<uint64_t>& counts,
+                        QuerySteps steps) {
+  if (counts.empty()) return "";
+  Timestamp time = steps.start;
+  const auto point = [&](uint64_t count) {
+    return PlainPoint(std::exchange(time, SaturatingAdd(time, steps.step_ms)), Cat(count));
+  };
+  return Cat("\"", name, "\":", JsonList(counts, point), ",");
+}
+
+}  // namespace
+
+absl::Status WriteResultJson(const QueryResult& result, QuerySteps steps, ReplyBody& out) {
+  if (result.type == ValueType::kString) {
+    return out.Write(PlainPoint(steps.start, JsonString(result.text)));
+  }
+  if (result.type == ValueType::kScalar) {
+    return out.Write(PlainPoint(steps.start, JsonString(GoPlainFloat(result.series[0].values[0]))));
+  }
+  PointOpener opener(steps);
+  out.Append("[");
+  for (const ResultSeries& series : result.series) {
+    if (&series != result.series.data()) out.Append(",");
+    MR_TRY(WriteSeriesJson(series, result.type == ValueType::kMatrix, opener, out));
+  }
+  return out.Write("]");
+}
+
+std::string SampleStatsJson(const QueryStats& stats, QuerySteps steps) {
+  return Cat(
+      "{",
+      PerStepJson("totalQueryableSamplesPerStep", stats.total_queryable_samples_per_step, steps),
+      R"("totalQueryableSamples":)", stats.total_queryable_samples, ",",
+      PerStepJson("samplesReadPerStep", stats.samples_read_per_step, steps), R"("samplesRead":)",
+      stats.samples_read, R"(,"peakSamples":)", stats.peak_samples, "}");
+}
+
+}  // namespace millrace

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "promql/engine/engine.h"
+
+namespace millrace {
+
+// A query's series as an export format reads them, in the result's own order. Histograms become
+// float histograms. `result` must outlive the list.
+std::unique_ptr<SeriesList> ListOfResult(const QueryResult& result);
+
+}  // namespace millrace

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "promql/parser/ast.h"
+
+namespace millrace {
+
+// The tree as /api/v1/parse_query gives it. The keys of each object are sorted.
+std::string SyntaxJson(const Expr& expr);
+
+}  // namespace millrace

@@ -1,0 +1,138 @@
+#include "api/read/export_route.h"
+
+#include "base/log.h"
+#include "api/read/background_sink.h"
+#include "api/envelope.h"
+#include "formats/format_table.h"
+#include "api/parameters.h"
+#include "api/query/query_parameters.h"
+#include "model/regex_scope.h"
+#include "storage/derived_hints.h"
+#include "storage/dedup/dropped_labels.h"
+#include "storage/dedup/replica_list.h"
+#include "storage/dedup/series_groups.h"
+
+namespace millrace {
+namespace {
+
+constexpr size_t kExportThreads = 4;
+constexpr size_t kMostWaitingExports = 100;
+
+struct ExportPlan {
+  const DataFormat* format = nullptr;
+  std::vector<Selector> selectors;
+  TimeRange range;
+  bool lossy = false;
+  std::vector<DroppedLabel> dropped;
+  std::vector<std::string> joined_on;  // Replica labels.
+};
+
+// To drop a replica label is to ask for the join on it.
+absl::Status PlanLabels(const Parameters& parameters, const ReplicaJoiner& replicas,
+                        ExportPlan& plan) {
+  MR_ASSIGN(const bool dedup, parameters.GetBool("dedup"));
+  if (dedup) plan.joined_on.assign(replicas.labels().begin(), replicas.labels().end());
+  for (const std::string_view text : parameters.GetAll("drop_label")) {
+    MR_ASSIGN(DroppedLabel label, InParameter("drop_label", DroppedLabel::Parse(text)));
+    if (label.value.empty() && replicas.JoinsOn(label.name)) plan.joined_on.push_back(label.name);
+    plan.dropped.push_back(std::move(label));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ExportPlan> PlanExport(const RequestView& request, const ReplicaJoiner& replicas) {
+  MR_ASSIGN(const Parameters parameters, Parameters::FromFormAndQuery(request));
+  MR_TRY(
+      parameters.AllowOnly({"match[]", "start", "end", "format", "lossy", "dedup", "drop_label"}));
+  const RegexScope regexes;
+  ExportPlan plan;
+  MR_ASSIGN(plan.format, FindExportFormat(parameters.Get("format")));
+  MR_ASSIGN(plan.selectors, InParameter("match[]", ReadSelectors(parameters)));
+  if (plan.selectors.empty()) {
+    return absl::InvalidArgumentError(
+        R"(no match[] parameter provided; {__name__!=""} selects every series)");
+  }
+  MR_ASSIGN(plan.range.min, parameters.GetTime("start", kMinTime));
+  MR_ASSIGN(plan.range.max, parameters.GetTime("end", kMaxTime));
+  if (plan.range.empty()) return absl::InvalidArgumentError("end is before start");
+  MR_ASSIGN(plan.lossy, parameters.GetBool("lossy"));
+  MR_TRY(PlanLabels(parameters, replicas, plan));
+  return plan;
+}
+
+class ReplySink final : public ByteSink {
+ public:
+  ReplySink(Exchange& exchange, std::string_view content_type)
+      : exchange_(exchange), head_(200, content_type, "") {}
+
+  absl::Status Write(std::string_view bytes) override {
+    has_started_ = true;
+    return exchange_.Stream(head_, bytes, Deadline::max());
+  }
+  bool has_started() const { return has_started_; }
+
+ private:
+  Exchange& exchange_;
+  const Response head_;
+  bool has_started_ = false;
+};
+
+// The selectors are united before the join, as each may select another replica of one series.
+absl::StatusOr<std::unique_ptr<SeriesList>> SelectJoined(const Source& source,
+                                                         const ExportPlan& plan,
+                                                         const ReadContext& context) {
+  MR_ASSIGN(std::unique_ptr<SeriesList> series,
+            SelectAny(source, plan.selectors, plan.range, context));
+  MR_ASSIGN(const bool has_replicas, HasAnyLabel(*series, plan.joined_on, context));
+  if (!has_replicas) return series;
+  series.reset();
+  MR_ASSIGN(series, SelectAny(source, plan.selectors, RangeForChoice(plan.range), context));
+  return JoinReplicas(std::move(series), plan.joined_on, plan.range, ReplicaValues::kAsStored,
+                      context);
+}
+
+absl::Status WriteExport(const Source& source, const ExportPlan& plan, const ReadContext& context,
+                         ReplySink& out) {
+  MR_TRY(context.Check());
+  MR_ASSIGN(std::unique_ptr<SeriesList> series, SelectJoined(source, plan, context));
+  MR_ASSIGN(series, DropLabels(std::move(series), plan.dropped, context));
+  series = RestoreResets(std::move(series));
+  MR_ASSIGN(const std::vector<MetricMetadata> metadata, source.ReadMetadata());
+  BackgroundSink sender(out);
+  MR_TRY(plan.format->write({*series, metadata, context, plan.lossy}, sender));
+  MR_TRY(sender.Finish());
+  return out.has_started() ? absl::OkStatus() : out.Write("");
+}
+
+void AnswerExport(const Source& source, const ExportPlan& plan, const QueryLimits& limits,
+                  std::string_view client, Exchange& exchange) {
+  MemoryBudget memory = limits.NewBudget();
+  ReplySink out(exchange, plan.format->content_types.front());
+  const ReadContext context = {
+      .cancelled = &exchange.cancelled(), .memory = &memory, .cache_samples = false};
+  const absl::Status status = WriteExport(*source.Pin(), plan, context, out);
+  if (status.ok()) return exchange.EndStream();
+  const bool is_told = !out.has_started() && absl::IsInvalidArgument(status);
+  Log(is_told || absl::IsCancelled(status) ? LogLevel::kDebug : LogLevel::kWarn, "an export failed",
+      {{"client", client}, {"err", status}});
+  if (out.has_started()) return exchange.Abort();
+  exchange.Reply(absl::IsUnavailable(status) ? ApiBusy(std::string(status.message()))
+                                             : ApiError(status));
+}
+
+}  // namespace
+
+ExportRoute::ExportRoute(const QueryLimits& limits, const ReplicaJoiner& replicas)
+    : limits_(limits), replicas_(replicas), exporters_("export", kExportThreads) {}
+
+void ExportRoute::Export(const Source& source, const RequestView& request, Exchange& exchange) {
+  absl::StatusOr<ExportPlan> plan = PlanExport(request, replicas_);
+  if (!plan.ok()) return exchange.Reply(ApiError(plan.status()));
+  Task run = [this, &source, &exchange, client = request.client, plan = *std::move(plan)] {
+    AnswerExport(source, plan, limits_, client, exchange);
+  };
+  if (!exporters_.TryPost(std::move(run), kMostWaitingExports))
+    exchange.Reply(Response::TryAgain("too many exports are waiting"));
+}
+
+}  // namespace millrace

@@ -1,0 +1,91 @@
+#include "api/read/read_route.h"
+
+#include <string>
+
+#include "base/log.h"
+#include "model/regex_scope.h"
+
+namespace millrace {
+namespace {
+
+Response HeadOf(ReadForm form) {
+  if (form == ReadForm::kStreamedChunks) {
+    return {200, "application/x-streamed-protobuf; proto=prometheus.ChunkedReadResponse", ""};
+  }
+  Response head(200, "application/x-protobuf", "");
+  head.AddHeader("Content-Encoding", "snappy");
+  return head;
+}
+
+Response ReadFailure(const absl::Status& status) {
+  const std::string message(status.message());
+  switch (status.code()) {
+    case absl::StatusCode::kInvalidArgument:
+    case absl::StatusCode::kOutOfRange:
+      return Response::Text(400, message);
+    case absl::StatusCode::kDeadlineExceeded:
+      return Response::TryAgain(message + " (--query.timeout)");
+    case absl::StatusCode::kCancelled:
+    case absl::StatusCode::kUnavailable:
+      return Response::TryAgain(message);
+    default:
+      return Response::Text(500, message);
+  }
+}
+
+}  // namespace
+
+ReadRoute::ReadRoute(const ReadOptions& options, const QueryLimits& query_limits)
+    : options_(options),
+      query_limits_(query_limits),
+      helpers_("read-helper", UsableCores()),
+      readers_("read", options.concurrency) {}
+
+void ReadRoute::Read(const Source& source, const RequestView& request, Exchange& exchange) {
+  const bool taken = readers_.TryPost(
+      [this, &source, &exchange, body = std::string(request.body), client = request.client,
+       context = query_limits_.NewContext(exchange)] {
+        Run(source, body, context, client, exchange);
+      },
+      options_.max_waiting);
+  if (taken) return;
+  const absl::Status full =
+      absl::UnavailableError("too many reads are waiting (--storage.remote.read-queue-limit)");
+  LogFailure(full, request.client);
+  exchange.Reply(ReadFailure(full));
+}
+
+void ReadRoute::Run(const Source& source, std::string_view body, ReadContext context,
+                    std::string_view client, Exchange& exchange) {
+  MemoryBudget memory = query_limits_.NewBudget();
+  context.memory = &memory;
+  const RegexScope regexes(&memory, [&context] { return context.Check(); });
+  bool started = false;
+  const absl::Status status = [&]() -> absl::Status {
+    MR_TRY(context.Check());
+    MR_ASSIGN(const ReadRequest request, DecodeReadRequest(body, options_.limits));
+    const Response head = HeadOf(request.form);
+    const auto write = [&](std::string_view bytes) {
+      started = true;
+      return exchange.Stream(head, bytes, context.deadline);
+    };
+    MR_TRY(AnswerRead(*source.Pin(), request, options_.limits, context, helpers_, write));
+    return started ? absl::OkStatus() : write("");
+  }();
+  if (status.ok()) return exchange.EndStream();
+  LogFailure(status, client);
+  if (started) return exchange.Abort();
+  exchange.Reply(ReadFailure(status));
+}
+
+void ReadRoute::LogFailure(const absl::Status& status, std::string_view client) {
+  if (absl::IsCancelled(status)) {
+    return Log(LogLevel::kDebug, "a read was cancelled", {{"client", client}});
+  }
+  if (const auto suppressed = failure_log_.Admit()) {
+    Log(absl::IsDataLoss(status) ? LogLevel::kError : LogLevel::kWarn, "a read failed",
+        {{"client", client}, {"err", status}, {"suppressed", *suppressed}});
+  }
+}
+
+}  // namespace millrace

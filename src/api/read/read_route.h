@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+#include "base/work_queue.h"
+#include "base/log_limiter.h"
+#include "api/query_limits.h"
+#include "http/server/route.h"
+#include "remote/read/read_handler.h"
+#include "storage/read.h"
+
+namespace millrace {
+
+struct ReadOptions {
+  ReadLimits limits;
+  size_t concurrency = 10;   // --storage.remote.read-concurrent-limit
+  size_t max_waiting = 100;  // --storage.remote.read-queue-limit
+};
+
+// Remote read, on threads of its own. Destroying it finishes the reads that it has taken.
+class ReadRoute {
+ public:
+  ReadRoute(const ReadOptions& options, const QueryLimits& query_limits);
+
+  void Read(const Source& source, const RequestView& request, Exchange& exchange);
+
+ private:
+  void Run(const Source& source, std::string_view body, ReadContext context,
+           std::string_view client, Exchange& exchange);
+  void LogFailure(const absl::Status& status, std::string_view client);
+
+  const ReadOptions options_;
+  const QueryLimits query_limits_;
+  LogLimiter failure_log_;
+  WorkQueue helpers_;
+  WorkQueue readers_;
+};
+
+}  // namespace millrace

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/buffer.h"
+#include "base/byte_stream.h"
+#include "http/server/route.h"
+
+namespace millrace {
+
+// What a request's headers ask of the reply.
+struct ReplyTerms {
+  bool gzip = false;
+  std::string allowed_origin;  // Empty if the client's is not allowed.
+
+  void AddHeaders(Response& response) const;
+};
+
+bool AcceptsGzip(std::string_view accept_encoding);
+
+// The body of a 200 reply. A small one goes out whole; a large one in pieces as it is written, so
+// that it needs little memory and the client reads meanwhile. May block, once it is large.
+class ReplyBody final : public ByteSink {
+ public:
+  ReplyBody(Exchange& exchange, ReplyTerms terms, Deadline deadline);
+  ~ReplyBody() override;
+
+  // Before anything is sent. The default is JSON.
+  void SetContentType(std::string type) { content_type_ = std::move(type); }
+  // Makes it a 204. Nothing may be written.
+  void SetNoContent() { no_content_ = true; }
+
+  // What has not been sent yet. Whoever adds much calls SendIfFull() now and then.
+  ByteBuffer& buffer() { return buffer_; }
+  void Append(std::string_view text) { buffer_.append(text); }
+  absl::Status SendIfFull() {
+    return buffer_.size() < kPieceBytes ? absl::OkStatus() : Send(false);
+  }
+  absl::Status Write(std::string_view bytes) override;
+
+  // Each ends the exchange. If a part has gone out, Refuse() can only break the connection.
+  void Finish();
+  void Refuse(Response refusal);
+
+ private:
+  static constexpr size_t kPieceBytes = 128 << 10;
+  class Compressor;
+
+  Response Head(std::string body) const;
+  std::string_view Encoded(bool last);
+  absl::Status Send(bool last);
+
+  Exchange& exchange_;
+  const ReplyTerms terms_;
+  const Deadline deadline_;
+  std::string content_type_ = "application/json";
+  ByteBuffer buffer_;
+  std::unique_ptr<Compressor> compressor_;
+  bool streaming_ = false;
+  bool no_content_ = false;
+};
+
+}  // namespace millrace

@@ -1,0 +1,163 @@
+// Walks the real route table, through a real server. The store is never ready, so a request that
+// is let in changes nothing.
+
+#include <chrono>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_replace.h>
+
+#include "base/testing/status_matchers.h"
+#include "base/text.h"
+#include "api/api.h"
+#include "http/client/client.h"
+#include "http/server/server.h"
+#include "http/auth/web_policy.h"
+
+namespace millrace {
+namespace {
+
+using ::testing::AnyOf;
+using ::testing::ElementsAre;
+using ::testing::Not;
+
+// Of "correct horse", from htpasswd.
+constexpr const char* kHorseHash = "$2y$04$JgZTalgHHaGVEIC/E2Y.UOdYnkQSTtDRHvasb2NmUh19Sa56KZJoG";
+const std::vector<std::pair<std::string, Right>> kNamedRights = {
+    {"read", Right::kRead}, {"write", Right::kWrite}, {"admin", Right::kAdmin}};
+
+std::string BasicAuth(const std::string& login) { return "Basic " + absl::Base64Escape(login); }
+
+// For each right R: a user and a token named only-R, and the same named all-but-R.
+WebConfig EveryKindOfCredential() {
+  WebConfig config;
+  for (const auto& [name, right] : kNamedRights) {
+    Rights others;
+    for (const auto& [other_name, other] : kNamedRights) {
+      if (other != right) others.Add(other);
+    }
+    for (const auto& [holder, rights] :
+         {std::pair("only-" + name, Rights{right}), std::pair("all-but-" + name, others)}) {
+      config.users.push_back({holder, kHorseHash, rights});
+      config.tokens.push_back({holder, Sha256(holder + "-token"), rights});
+    }
+  }
+  return config;
+}
+
+std::vector<std::string> HeadersOfHolder(const std::string& name) {
+  return {Cat("Bearer ", name, "-token"), BasicAuth(name + ":correct horse"),
+          BasicAuth(Cat("anyone:", name, "-token"))};
+}
+
+// From the path, and not from the table, which is what is being checked.
+std::string RightOfPath(const std::string& path) {
+  if (path.starts_with("/api/v1/admin/") || path == "/-/whole" || path == "/-/reload")
+    return "admin";
+  return path == "/api/v1/write" || path == "/api/v1/import" ? "write" : "read";
+}
+
+class RouteTable : public ::testing::Test {
+ protected:
+  struct Entry {
+    std::string method;
+    std::string path;
+  };
+
+  RouteTable() {
+    for (const Route& route : api_.Routes()) {
+      const bool is_health_check = route.path == "/-/healthy" || route.path == "/-/ready";
+      for (const std::string_view method : route.methods) {
+        (is_health_check ? health_checks_ : guarded_)
+            .push_back({std::string(method), absl::StrReplaceAll(route.path, {{"*", "x"}})});
+      }
+    }
+  }
+
+  int Ask(const Entry& entry, const std::string& authorization, std::vector<HeaderView> more = {}) {
+    if (!authorization.empty()) more.push_back({"Authorization", authorization});
+    const auto reply =
+        Must(client_->Send({.method = entry.method, .target = entry.path, .headers = more}));
+    EXPECT_OK(reply->ReadBody());
+    return reply->status;
+  }
+
+  Api api_{ApiOptions(), 1};
+  std::unique_ptr<Server> server_ = Must(Server::Start(
+      {.address = "127.0.0.1:0", .policy = Must(WebPolicy::Create(EveryKindOfCredential()))},
+      api_.Routes()));
+  std::unique_ptr<HttpClient> client_ = Must(HttpClient::Create({.url = server_->url()}));
+  std::vector<Entry> guarded_;
+  std::vector<Entry> health_checks_;
+};
+
+TEST_F(RouteTable, TheTwoHealthChecksNeedNoCredential) {
+  std::vector<int> statuses;
+  for (const Entry& entry : health_checks_) statuses.push_back(Ask(entry, ""));
+  EXPECT_THAT(statuses, ElementsAre(200, 503));
+}
+
+TEST_F(RouteTable, EveryOtherRouteRefusesAMissingOrWrongCredential) {
+  ASSERT_GT(guarded_.size(), 50);
+  for (const Entry& entry : guarded_) {
+    const std::string name = "only-" + RightOfPath(entry.path);
+    for (const std::string& wrong : std::vector<std::string>{
+             "", "Bearer", Cat("Bearer ", name), Cat("Bearer ", name, "-tokenx"),
+             Cat("Token ", name, "-token"), "Bearer correct horse", "Basic !", BasicAuth(name),
+             BasicAuth(name + ":"), BasicAuth(name + ":correct hors"),
+             BasicAuth(Cat(name, ":", kHorseHash)), BasicAuth("nobody:correct horse"),
+             BasicAuth(name + std::string(":correct horse\0x", 16))}) {
+      EXPECT_EQ(Ask(entry, wrong), 401) << entry.method << " " << entry.path << " " << wrong;
+    }
+  }
+}
+
+TEST_F(RouteTable, EveryOtherRouteTakesItsOwnRightAndNoOther) {
+  for (const Entry& entry : guarded_) {
+    SCOPED_TRACE(entry.method + " " + entry.path);
+    for (const std::string& weaker : HeadersOfHolder("all-but-" + RightOfPath(entry.path))) {
+      EXPECT_EQ(Ask(entry, weaker), 403) << weaker;
+    }
+    for (const std::string& enough : HeadersOfHolder("only-" + RightOfPath(entry.path))) {
+      EXPECT_THAT(Ask(entry, enough), Not(AnyOf(401, 403))) << enough;
+    }
+  }
+}
+
+TEST_F(RouteTable, OnlyReadsMayComeFromAPageOfAnotherSite) {
+  for (const Entry& entry : guarded_) {
+    const std::string right = RightOfPath(entry.path);
+    for (const HeaderView sign : {HeaderView{"Origin", "https://example.com"},
+                                  HeaderView{"Sec-Fetch-Site", "cross-site"}}) {
+      EXPECT_EQ(Ask(entry, Cat("Bearer only-", right, "-token"), {sign}) == 403, right != "read")
+          << entry.method << " " << entry.path << " " << sign.name;
+    }
+  }
+}
+
+TEST_F(RouteTable, AStrangerCannotTellWhichRoutesExist) {
+  EXPECT_EQ(Ask({"GET", "/nothing"}, ""), 401);
+  EXPECT_EQ(Ask({"DELETE", "/api/v1/write"}, ""), 401);
+  EXPECT_EQ(Ask({"GET", "/nothing"}, "Bearer only-write-token"), 404);
+}
+
+TEST_F(RouteTable, ConcurrentReloadsRefuseNoOneWhoStaysListed) {
+  const std::jthread reloader([&](const std::stop_token& stop) {
+    // Ever more slowly, since a password gets in only if it is checked between two reloads.
+    for (int pause_ms = 1; !stop.stop_requested(); ++pause_ms) {
+      server_->SetPolicy(Must(WebPolicy::Create(EveryKindOfCredential())));
+      std::this_thread::sleep_for(std::chrono::milliseconds(pause_ms));
+    }
+  });
+  for (int i = 0; i < 20; ++i) {
+    for (const std::string& header : HeadersOfHolder("only-write")) {
+      ASSERT_EQ(Ask({"GET", "/api/v1/write?get_vm_proto_version=1"}, header), 200);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace millrace

@@ -1,0 +1,60 @@
+#include "api/web_ui_routes.h"
+
+#include <algorithm>
+#include <string>
+
+#include "base/text.h"
+#include "api/web_ui_assets.h"
+#include "api/reply_body.h"
+
+namespace millrace {
+namespace {
+
+constexpr std::string_view kPageName = "index.html";
+
+// Nothing comes from elsewhere, nothing inline runs, and no string can be parsed as HTML.
+constexpr std::string_view kPagePolicy =
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'; trusted-types 'none'";
+
+const PageAsset* FindPageAsset(std::string_view name) {
+  const std::span<const PageAsset> assets = PageAssets();
+  const auto found = std::ranges::find(assets, name, &PageAsset::name);
+  return found == assets.end() ? nullptr : &*found;
+}
+
+Response PageAssetResponse(const PageAsset& asset, const RequestView& request) {
+  const bool gzip = AcceptsGzip(request.header("Accept-Encoding"));
+  const std::string tag = Cat("\"", asset.hash, gzip ? "-gzip" : "", "\"");
+  const std::string_view held = request.header("If-None-Match");
+  const bool is_held = held == "*" || held.find(tag) != std::string_view::npos;
+
+  Response response(304);
+  if (!is_held) {
+    response = Response(200, asset.content_type, std::string(gzip ? asset.gzipped : asset.plain));
+    if (gzip) response.AddHeader("Content-Encoding", "gzip");
+  }
+  response.AddHeader("ETag", tag);
+  // Browsers ask each time, so an upgrade shows at once.
+  response.AddHeader("Cache-Control", "no-cache");
+  response.AddHeader("Vary", "Accept-Encoding");
+  response.AddHeader("Content-Security-Policy", kPagePolicy);
+  response.AddHeader("Referrer-Policy", "same-origin");
+  return response;
+}
+
+}  // namespace
+
+void ServePage(const RequestView& request, Exchange& exchange) {
+  exchange.Reply(PageAssetResponse(*FindPageAsset(kPageName), request));
+}
+
+void ServePageAsset(const RequestView& request, Exchange& exchange) {
+  const std::string_view name = request.path.substr(request.path.rfind('/') + 1);
+  const PageAsset* asset = name == kPageName ? nullptr : FindPageAsset(name);
+  exchange.Reply(asset ? PageAssetResponse(*asset, request)
+                       : Response::Text(404, Cat("there is no asset ", Quote(name))));
+}
+
+}  // namespace millrace

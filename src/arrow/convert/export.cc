@@ -1,0 +1,123 @@
+#include "arrow/convert/export.h"
+
+#include <algorithm>
+
+#include "arrow/ipc/ipc_writer.h"
+#include "arrow/convert/table_builder.h"
+#include "base/text.h"
+
+namespace millrace {
+namespace {
+
+// The schema comes first in the output and depends on every series, so there are two passes.
+class ArrowExport {
+ public:
+  ArrowExport(const ExportJob& job, ByteSink& out, IpcForm form)
+      : job_(job),
+        cursor_(job.series.NewCursor()),
+        writer_(out, form),
+        lease_(job.context.memory) {}
+
+  absl::Status Run(const ArrowNotes& notes) {
+    for (size_t i = 0; i < job_.series.size(); ++i) MR_TRY(Survey(i));
+    MR_TRY(ChargeDictionaries());
+    extras_ = table_.extras();
+    batch_rows_ = std::min(kBatchRows, kBatchCells / (table_.label_columns() + 1));
+    table_.Describe();
+    ArrowField schema = table_.schema();
+    schema.notes = notes;
+    // An export of nothing can be imported too. A query's result may have rows but no label.
+    if (std::find(has_samples_.begin(), has_samples_.end(), true) == has_samples_.end()) {
+      schema.children.push_back({std::string(kMetricNameLabel), {ArrowKind::kUtf8, 4}});
+    }
+    MR_TRY(writer_.Start(schema, table_.batch()));
+    for (size_t i = 0; i < job_.series.size(); ++i) {
+      if (has_samples_[i]) MR_TRY(WriteSeries(i));
+    }
+    if (table_.rows() != 0) MR_TRY(WriteBatch());
+    return writer_.Finish();
+  }
+
+ private:
+  // A batch fits the processor's cache, and has few label columns that are not all null.
+  static constexpr size_t kBatchRows = 32 << 10;
+  static constexpr size_t kBatchCells = 8 << 20;
+  static constexpr size_t kBatchHistogramBytes = 4 << 20;
+  static constexpr size_t kSeriesPerCheck = 1024;
+  static constexpr size_t kMostLabels = kMostIpcFields - 64;
+
+  absl::Status ChargeDictionaries() {
+    const size_t bytes = table_.dictionary_bytes();
+    return lease_.Grow(bytes - std::exchange(charged_bytes_, bytes));
+  }
+
+  absl::Status Survey(size_t index) {
+    if (index % kSeriesPerCheck == 0) {
+      MR_TRY(job_.context.Check());
+      MR_TRY(ChargeDictionaries());
+    }
+    MR_TRY(cursor_->Seek(index));
+    MR_ASSIGN(const SampleKinds kinds, cursor_->Survey());
+    has_samples_.push_back(kinds.any);
+    if (!kinds.any) return absl::OkStatus();
+    table_.Include({.start_times = kinds.start_times, .histograms = kinds.histograms});
+    const absl::Status added = table_.StartSeries(cursor_->labels());
+    return added.ok() ? added : Annotate(added, FormatLabels(cursor_->labels()));
+  }
+
+  absl::Status WriteSeries(size_t index) {
+    MR_TRY(cursor_->Seek(index));
+    MR_TRY(table_.StartSeries(cursor_->labels()));
+    while (true) {
+      MR_ASSIGN(SampleBatchView samples, cursor_->Next());
+      if (samples.empty()) return absl::OkStatus();
+      while (!samples.empty()) {
+        const size_t count = std::min(samples.size(), batch_rows_ - table_.rows());
+        table_.Add(samples.Slice(0, count));
+        samples = samples.Slice(count, samples.size() - count);
+        if (table_.rows() == batch_rows_ || table_.histogram_bytes() >= kBatchHistogramBytes) {
+          MR_TRY(WriteBatch());
+        }
+      }
+    }
+  }
+
+  absl::Status WriteBatch() {
+    MR_TRY(job_.context.Check());
+    if (table_.extras() != extras_) {
+      return absl::UnavailableError(
+          "the first histogram or start timestamp was written during the export; try again");
+    }
+    table_.Describe();
+    MR_TRY(writer_.Write(table_.batch()));
+    table_.ClearRows();
+    return absl::OkStatus();
+  }
+
+  const ExportJob& job_;
+  const std::unique_ptr<SeriesCursor> cursor_;
+  IpcWriter writer_;
+  MemoryLease lease_;
+  size_t charged_bytes_ = 0;
+  TableBuilder table_{kMostLabels};
+  TableBuilder::Extras extras_;  // Those of the schema.
+  std::vector<bool> has_samples_;
+  size_t batch_rows_ = 0;
+};
+
+}  // namespace
+
+absl::Status WriteArrowStream(const ExportJob& job, ByteSink& out) {
+  return WriteArrow(job, IpcForm::kStream, {}, out);
+}
+
+absl::Status WriteArrowFile(const ExportJob& job, ByteSink& out) {
+  return WriteArrow(job, IpcForm::kFile, {}, out);
+}
+
+absl::Status WriteArrow(const ExportJob& job, IpcForm form, const ArrowNotes& notes,
+                        ByteSink& out) {
+  return ArrowExport(job, out, form).Run(notes);
+}
+
+}  // namespace millrace

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "arrow/ipc/ipc_writer.h"
+#include "storage/transfer/export.h"
+
+namespace millrace {
+
+// ExportWriters for Arrow IPC. Memory grows with the distinct label values, not with the samples.
+absl::Status WriteArrowStream(const ExportJob& job, ByteSink& out);
+absl::Status WriteArrowFile(const ExportJob& job, ByteSink& out);
+
+// Either of them, with `notes` as the schema's custom metadata.
+absl::Status WriteArrow(const ExportJob& job, IpcForm form, const ArrowNotes& notes, ByteSink& out);
+
+}  // namespace millrace

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "storage/transfer/import.h"
+
+namespace millrace {
+
+// An ImportReader for Arrow IPC, as a stream or as a file. A place is a row, over all batches.
+absl::Status ReadArrow(ByteSource& in, const ImportOptions& options, Importer& importer);
+
+}  // namespace millrace

@@ -1,0 +1,142 @@
+#include <millrace/arrow.h>
+
+#include <stdexcept>
+
+#include "arrow/ipc/c_data.h"
+#include "arrow/convert/metric_tables.h"
+#include "arrow/convert/series_table.h"
+#include "remote/read/read_handler.h"
+#include "remote/write/write_decoder.h"
+
+namespace millrace {
+namespace {
+
+void ThrowIfFailed(const absl::Status& status) {
+  if (!status.ok()) throw std::invalid_argument(std::string(status.message()));
+}
+
+template <typename T>
+T ValueOrThrow(absl::StatusOr<T> result) {
+  ThrowIfFailed(result.status());
+  return *std::move(result);
+}
+
+// Answers every selection with all of one list.
+class WholeListSource final : public Source {
+ public:
+  explicit WholeListSource(const SeriesList& list) : list_(list) {}
+
+  absl::StatusOr<std::unique_ptr<SeriesList>> Select(std::span<const Matcher>, TimeRange,
+                                                     const ReadContext&) const override {
+    return std::make_unique<Borrowed>(list_);
+  }
+  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override {
+    return std::vector<MetricMetadata>();
+  }
+
+ private:
+  struct Borrowed final : SeriesList {
+    explicit Borrowed(const SeriesList& given) : list(given) {}
+    size_t size() const override { return list.size(); }
+    std::unique_ptr<SeriesCursor> NewCursor() const override { return list.NewCursor(); }
+
+    const SeriesList& list;
+  };
+
+  const SeriesList& list_;
+};
+
+}  // namespace
+
+struct ArrowSeries::State {
+  std::unique_ptr<SeriesTable> table;
+  Buffer<Label> labels;
+  Buffer<size_t> label_starts;
+};
+
+ArrowSeries::ArrowSeries(const ArrowSchema& schema, std::span<const ArrowArray> batches,
+                         const ArrowColumnNames& names) {
+  const ArrowField fields = ValueOrThrow(SchemaFromC(schema));
+  TableLayout layout = ValueOrThrow(TableLayout::Of(
+      fields, {.metric = names.metric, .time_column = names.time, .value_column = names.value}));
+  std::vector<ArrayView> views;
+  views.reserve(batches.size());
+  for (const ArrowArray& batch : batches) views.push_back(ValueOrThrow(BatchFromC(fields, batch)));
+
+  auto state = std::make_shared<State>();
+  state->table = ValueOrThrow(SeriesTable::Build(std::move(layout), views));
+  const size_t count = state->table->size();
+  state->label_starts.push_back(0);
+  for (size_t i = 0; i < count; ++i) {
+    state->table->ForEachLabel(i, [&state](std::string_view name, std::string_view value) {
+      state->labels.push_back({name, value});
+    });
+    if (i == 0) state->labels.reserve(state->labels.size() * count);
+    state->label_starts.push_back(state->labels.size());
+  }
+  state_ = std::move(state);
+}
+
+size_t ArrowSeries::size() const { return state_->table->size(); }
+size_t ArrowSeries::skipped_rows() const { return state_->table->skipped_rows(); }
+
+ArrowSeries::Series ArrowSeries::operator[](size_t index) const {
+  const SampleBatchView samples = state_->table->samples(index);
+  const Label* const labels = state_->labels.data();
+  return {{labels + state_->label_starts[index], labels + state_->label_starts[index + 1]},
+          samples.times,
+          {reinterpret_cast<const double*>(samples.values.data()), samples.size()}};
+}
+
+std::string ArrowSeries::EncodeReadReply(ReplyForm form) const {
+  const ReadRequest request = {
+      {ReadQuery()}, form == ReplyForm::kSamples ? ReadForm::kSamples : ReadForm::kStreamedChunks};
+  InlineExecutor helpers;
+  std::string body;
+  ThrowIfFailed(AnswerRead(WholeListSource(*state_->table), request, {.max_samples = 0}, {},
+                           helpers, [&body](std::string_view bytes) {
+                             body += bytes;
+                             return absl::OkStatus();
+                           }));
+  return body;
+}
+
+ArrowTable::ArrowTable(ArrowTable&& other) noexcept { *this = std::move(other); }
+
+ArrowTable& ArrowTable::operator=(ArrowTable&& other) noexcept {
+  metric.swap(other.metric);
+  std::swap(schema, other.schema);
+  std::swap(batch, other.batch);
+  return *this;
+}
+
+ArrowTable::~ArrowTable() {
+  if (schema.release != nullptr) schema.release(&schema);
+  if (batch.release != nullptr) batch.release(&batch);
+}
+
+struct RemoteWriteConverter::State {
+  WriteDecoder decoder{WriteLimits()};
+  MetricTables tables;
+};
+
+RemoteWriteConverter::RemoteWriteConverter() : state_(std::make_unique<State>()) {}
+RemoteWriteConverter::~RemoteWriteConverter() = default;
+
+RemoteWriteConverter::Result RemoteWriteConverter::Convert(std::string_view body, Protocol protocol,
+                                                           Compression compression) {
+  const WriteProtocol version =
+      protocol == Protocol::kVersion1 ? WriteProtocol::kVersion1 : WriteProtocol::kVersion2;
+  const BodyEncoding encoding =
+      compression == Compression::kSnappy ? BodyEncoding::kSnappy : BodyEncoding::kZstd;
+  WriteDecoder& decoder = state_->decoder;
+  decoder.Trim();
+  WriteBatch& batch =
+      *ValueOrThrow(compression == Compression::kNone ? decoder.DecodeMessage(body, version)
+                                                      : decoder.Decode(body, encoding, version));
+  state_->tables.Clear();
+  ThrowIfFailed(state_->tables.Add(batch));
+  return {state_->tables.Tables(), batch.refusals.total() == 0 ? "" : batch.refusals.Describe()};
+}
+
+}  // namespace millrace

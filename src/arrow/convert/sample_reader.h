@@ -1,0 +1,64 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "arrow/ipc/array.h"
+#include "arrow/convert/cells.h"
+#include "arrow/convert/table_layout.h"
+
+namespace millrace {
+
+// Reads the samples of one batch. Borrows the layout and the batch; thread-safe.
+class SampleReader {
+ public:
+  enum class RowKind : uint8_t {
+    kEmpty,  // The time or the value is null.
+    kFloat,
+    kHistogram,
+    kBadTime,  // Too far from 1970 for milliseconds in 64 bits.
+  };
+
+  SampleReader(const TableLayout& layout, const ArrayView& batch);
+
+  // Whether every row is a float, so that no row need be asked.
+  bool all_floats() const { return all_floats_; }
+  bool has_start_times() const { return start_times_ != nullptr; }
+  RowKind KindAt(size_t row) const { return all_floats_ ? RowKind::kFloat : Classify(row); }
+
+  // Rounded down to the millisecond.
+  Timestamp TimeAt(size_t row) const {
+    return plain_times_ ? times_->At<Timestamp>(row)
+                        : ToMilliseconds(layout_->time, *times_, row).value_or(0);
+  }
+  FloatBits ValueAt(size_t row) const {
+    return plain_values_ ? values_->At<FloatBits>(row)
+                         : ToBits(CellNumber(layout_->value.type, *values_, row));
+  }
+  Timestamp StartTimeAt(size_t row) const;
+  void ReadHistogram(size_t row, Histogram& out) const {
+    layout_->histogram.Read(*histograms_, row, out);
+  }
+
+  // For `count` rows from `first` on, which are all floats.
+  void CopyFloats(size_t first, size_t count, Timestamp* times, FloatBits* values) const;
+
+ private:
+  static std::optional<Timestamp> ToMilliseconds(const SampleColumn& column, const ArrayView& array,
+                                                 size_t row);
+  RowKind Classify(size_t row) const;
+
+  const TableLayout* layout_;
+  const ArrayView* batch_;
+  const ArrayView* times_;
+  const ArrayView* values_;
+  const ArrayView* start_times_ = nullptr;
+  const ArrayView* histograms_ = nullptr;
+  bool plain_times_;
+  bool plain_values_;
+  bool all_floats_;
+};
+
+inline constexpr std::string_view kBadTimeCause = "the time is out of the range of milliseconds";
+
+}  // namespace millrace

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "arrow/ipc/array.h"
+#include "arrow/convert/table_layout.h"
+#include "arrow/convert/value_table.h"
+#include "model/labels.h"
+
+namespace millrace {
+
+// Finds the series of each row, over any number of batches of one schema. Series are numbered from
+// zero as they come. It keeps a copy of each distinct label value, and nothing of a batch.
+//
+// Tables repeat themselves: a series' rows are adjacent, or each scrape lists the same series in
+// the same order. So once a row's series is one that an earlier row had, the rows after the two
+// are compared a column at a time, and as far as they match, their series are known unhashed.
+class SeriesGrouper {
+ public:
+  // `layout` must outlive the grouper.
+  explicit SeriesGrouper(const TableLayout& layout, HashBits hash_bits = HashBits::kAll);
+
+  // Fills `series` for the rows from `first` on. A dictionary index out of range is an error.
+  absl::Status Group(const ArrayView& batch, size_t first, std::span<uint32_t> series);
+
+  size_t size() const { return last_seen_.size(); }
+  size_t bytes() const;
+
+  // Calls visit(name, value) in name order. The views are valid until the next Group().
+  template <typename Visit>
+  void ForEachLabel(uint32_t series, Visit visit) const {
+    const ValueCode* key = KeyOf(series);
+    for (const Column& column : columns_) {
+      if (const ValueCode code = *key++; code != kAbsentValue) {
+        visit(std::string_view(column.layout->name), column.values[code]);
+      }
+    }
+  }
+  // Replaces `out`.
+  void ReadLabels(uint32_t series, std::vector<LabelView>& out) const;
+
+  // Sorts `series` by labels. It is an error if one has no metric name, or a value is not UTF-8.
+  absl::Status CheckAndSort(std::vector<uint32_t>& series) const;
+
+ private:
+  struct Column {
+    const LabelColumn* layout;
+    ValueTable values;
+    ValueCode when_absent = kAbsentValue;
+    const ArrayView* array = nullptr;    // Of the batch at hand.
+    Buffer<ValueCode> dictionary_codes;  // Filled in as indices are met.
+    uint64_t dictionary_version = 0;
+  };
+
+  // One column's places in the keys of consecutive rows.
+  struct Codes {
+    ValueCode* first;
+    size_t stride;
+    size_t rows;
+
+    ValueCode& operator[](size_t row) const { return first[row * stride]; }
+  };
+
+  const ValueCode* KeyOf(uint32_t series) const { return keys_.data() + series * columns_.size(); }
+  void Bind(const ArrayView& batch);
+  absl::Status Resolve(size_t first, uint32_t previous, std::span<uint32_t> series);
+  absl::Status ReadCodes(Column& column, size_t first, ValueCode likely, Codes codes);
+  template <typename Index>
+  absl::Status ReadDictionaryCodes(Column& column, size_t first, Codes codes);
+  size_t RepeatedRows(size_t earlier, size_t row, size_t limit);
+  absl::Status CheckLabels(std::span<const uint32_t> series) const;
+
+  KeyedHash hash_;
+  std::vector<Column> columns_;
+  std::vector<const Column*> by_restlessness_;  // Those that ended a match of late come first.
+  Buffer<ValueCode> keys_;                      // A code for each series and column.
+  Buffer<ValueCode> block_keys_;                // The same for the rows being resolved.
+  HashIndex index_;
+  Buffer<uint64_t> last_seen_;  // For each series, a recent row, counted over all calls from 1.
+  uint64_t rows_seen_ = 0;
+  std::string scratch_;
+};
+
+}  // namespace millrace

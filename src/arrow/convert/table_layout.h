@@ -1,0 +1,60 @@
+#pragma once
+
+// What each column of a table means.
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "arrow/ipc/field.h"
+#include "arrow/convert/histogram_column.h"
+#include "storage/transfer/import.h"
+
+namespace millrace {
+
+inline constexpr std::string_view kTimeColumnName = "timestamp";
+inline constexpr std::string_view kValueColumnName = "value";
+inline constexpr std::string_view kStartColumnName = "start_timestamp";
+inline constexpr std::string_view kHistogramColumnName = "histogram";
+
+// The label's name, after "label:" if a reader would take it for something else.
+std::string ColumnNameOfLabel(std::string_view label);
+
+struct LabelColumn {
+  std::string name;                // The label's.
+  std::optional<size_t> position;  // Empty for a metric name that only TableLayout::metric gives.
+  ArrowType type;
+  std::optional<ArrowType> index;
+
+  const ArrowType& stored_type() const { return index ? *index : type; }
+};
+
+struct SampleColumn {
+  size_t position = 0;
+  ArrowType type;
+  int scale = 3;  // For times: the decimal places of their seconds.
+};
+
+struct TableLayout {
+  // Returns InvalidArgument that names the column that is missing or cannot serve, and its type.
+  static absl::StatusOr<TableLayout> Of(const ArrowField& schema, const ImportOptions& options);
+
+  // Tells the unit of integer times by their size, unless the options gave it. Call it for each
+  // batch, before its samples are read. Times of unlike sizes are InvalidArgument. If it is never
+  // called, they are milliseconds.
+  absl::Status SettleTimeUnit(const ArrayView& batch);
+
+  SampleColumn time;
+  bool time_unit_is_open = false;
+  std::optional<int64_t> telling_time;  // The first that was not zero, where the unit is open.
+  SampleColumn value;
+  std::optional<SampleColumn> start_time;
+  std::optional<size_t> histogram_position;
+  HistogramColumnReader histogram;
+  std::vector<LabelColumn> labels;  // Sorted by name. One is __name__.
+  std::string metric;               // For the rows that name none.
+  bool has_metric_column = false;
+};
+
+}  // namespace millrace

@@ -1,0 +1,157 @@
+#include "arrow/directory/arrow_directory.h"
+
+#include <mutex>
+
+#include <absl/strings/match.h>
+
+#include "arrow/directory/file_index.h"
+#include "arrow/directory/file_watch.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "io/files.h"
+#include "storage/derived_hints.h"
+#include "storage/lookup.h"
+#include "storage/merge.h"
+
+namespace millrace {
+namespace {
+
+// Empty unless the name is that of an Arrow file.
+std::string_view StemOfArrowFile(std::string_view name) {
+  for (const std::string_view suffix : {".arrow", ".arrows", ".feather", ".ipc"}) {
+    if (absl::EndsWithIgnoreCase(ToAbsl(name), ToAbsl(suffix)))
+      return name.substr(0, name.size() - suffix.size());
+  }
+  return {};
+}
+
+}  // namespace
+
+class ArrowFolder::File {
+ public:
+  absl::Status Open(const std::string& path, std::string_view stem) {
+    watch_.path = path;
+    MR_ASSIGN(watch_.mapping, MappedFile::Open(path));
+    MR_ASSIGN(std::unique_ptr<IpcMessages> messages, IpcMessages::InPlace(watch_.mapping->bytes()));
+    MR_ASSIGN(reader_, IpcReader::Open(std::move(messages), IpcBodies::kMayChange));
+    MR_ASSIGN(layout_, TableLayout::Of(reader_.schema(), {.metric = std::string(stem)}));
+    return absl::OkStatus();
+  }
+
+  bool MayMatch(std::span<const Matcher> selector) const {
+    return layout_.has_metric_column || MayMatchMetric(selector, layout_.metric);
+  }
+
+  // `series` are null if the file has none in the range. A damaged file fails every read that
+  // needs it, so that no answer is partial.
+  absl::StatusOr<MergeInput> Select(std::span<const Matcher> selector, TimeRange range) {
+    MR_ASSIGN(const ArrowFileIndex* index, Index());
+    if (!index->range().Overlaps(range)) return MergeInput();
+    return MergeInput{watch_.Watch(index->Select(selector, range)),
+                      index->range().Intersect(range)};
+  }
+
+ private:
+  absl::StatusOr<const ArrowFileIndex*> Index() {
+    const std::lock_guard lock(mutex_);
+    if (!index_) index_ = ArrowFileIndex::Build(std::move(reader_), layout_);
+    MR_TRY(watch_.Check());
+    if (index_->ok()) return index_->value().get();
+    return absl::DataLossError(Cat(watch_.path, ": ", index_->status().message()));
+  }
+
+  FileWatch watch_;
+  TableLayout layout_;
+  std::mutex mutex_;
+  IpcReader reader_;
+  std::optional<absl::StatusOr<std::unique_ptr<ArrowFileIndex>>> index_;
+};
+
+class ArrowFolder::Joined final : public Source {
+ public:
+  Joined(const ArrowFolder& folder, const Source& stored) : folder_(folder), stored_(stored) {}
+
+  std::shared_ptr<const Source> Pin() const override {
+    std::shared_ptr<const Source> pinned = stored_.Pin();
+    const auto joined = std::make_shared<Joined>(folder_, *pinned);
+    joined->pinned_ = std::move(pinned);
+    return joined;
+  }
+
+  absl::StatusOr<std::unique_ptr<SeriesList>> Select(std::span<const Matcher> selector,
+                                                     TimeRange range,
+                                                     const ReadContext& context) const override {
+    std::vector<MergeInput> inputs;
+    for (const auto& file : folder_.files_) {
+      if (!file->MayMatch(selector)) continue;
+      MR_TRY(context.Check());
+      MR_ASSIGN(MergeInput input, file->Select(selector, range));
+      if (input.series != nullptr && input.series->size() != 0) inputs.push_back(std::move(input));
+    }
+    MR_ASSIGN(std::unique_ptr<SeriesList> stored, stored_.Select(selector, range, context));
+    if (inputs.empty()) return stored;
+    if (stored->size() != 0) inputs.push_back({RestoreResets(std::move(stored)), range});
+    return Merge(std::move(inputs), ResetHints::kDerived, context);
+  }
+
+  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override {
+    return stored_.ReadMetadata();
+  }
+
+  absl::StatusOr<std::vector<std::string>> LookUpLabels(const LabelLookup& lookup,
+                                                        const ReadContext& context) const override {
+    MR_ASSIGN(std::vector<std::string> texts, stored_.LookUpLabels(lookup, context));
+    MemoryLease lease(context.memory);
+    for (const auto& file : folder_.files_) {
+      if (!file->MayMatch(lookup.selector)) continue;
+      MR_ASSIGN(const MergeInput input, file->Select(lookup.selector, WithMargin(lookup.range)));
+      if (input.series == nullptr || !input.range.Overlaps(lookup.range)) continue;
+      MR_ASSIGN(std::vector<std::string> more, LookUpInList(*input.series, lookup, context));
+      MR_TRY(UniteTexts(texts, std::move(more), lookup.limit, lease));
+    }
+    return texts;
+  }
+
+ private:
+  const ArrowFolder& folder_;
+  const Source& stored_;
+  std::shared_ptr<const Source> pinned_;  // Owns `stored_`, after Pin().
+};
+
+ArrowFolder::ArrowFolder() = default;
+ArrowFolder::~ArrowFolder() = default;
+
+absl::StatusOr<std::unique_ptr<ArrowFolder>> ArrowFolder::Open(const std::string& dir) {
+  auto folder = std::make_unique<ArrowFolder>();
+  std::vector<std::string> skipped;
+  MR_TRY(folder->AddFiles(dir, skipped));
+  if (!skipped.empty()) {
+    Log(LogLevel::kWarn,
+        "files that do not end in .arrow, .arrows, .feather or .ipc are not served",
+        {{"files", skipped.size()}, {"first", skipped.front()}});
+  }
+  return folder;
+}
+
+absl::Status ArrowFolder::AddFiles(const std::string& dir, std::vector<std::string>& skipped) {
+  MR_ASSIGN(const std::vector<DirEntry> entries, PosixFileSystem().List(dir));
+  for (const DirEntry& entry : entries) {
+    if (entry.name.starts_with('.')) continue;
+    const std::string path = JoinPath(dir, entry.name);
+    const std::string_view stem = StemOfArrowFile(entry.name);
+    if (entry.is_dir) {
+      MR_TRY(AddFiles(path, skipped));
+    } else if (stem.empty()) {
+      skipped.push_back(path);
+    } else {
+      MR_TRY(Annotate(files_.emplace_back(std::make_unique<File>())->Open(path, stem), path));
+    }
+  }
+  return absl::OkStatus();
+}
+
+std::unique_ptr<Source> ArrowFolder::Beside(const Source& stored) const {
+  return std::make_unique<Joined>(*this, stored);
+}
+
+}  // namespace millrace

@@ -1,0 +1,102 @@
+#include "arrow/directory/mapped_file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <system_error>
+
+#include <absl/cleanup/cleanup.h>
+
+#include "base/buffer.h"
+#include "base/text.h"
+#include "io/files.h"
+
+namespace millrace {
+namespace {
+
+absl::Status MappingError(std::string_view action, std::string_view path) {
+  const int error = errno;
+  const bool full = error == ENOSPC || error == EDQUOT;
+  return {full ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInternal,
+          Cat("cannot ", action, " ", path, ": ", std::generic_category().message(error))};
+}
+
+MappedFile::Stamp StampOf(const struct stat& facts) {
+  return {facts.st_size, facts.st_mtim.tv_sec, facts.st_mtim.tv_nsec};
+}
+
+absl::StatusOr<std::unique_ptr<MappedFile>> MapWholeFile(int descriptor, std::string_view path) {
+  struct stat facts = {};
+  if (fstat(descriptor, &facts) != 0) return MappingError("read", path);
+  const size_t size = facts.st_size;
+  void* start = size == 0 ? nullptr : mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor, 0);
+  if (start == MAP_FAILED) return MappingError("map", path);
+  return std::make_unique<MappedFile>(std::string_view(static_cast<const char*>(start), size),
+                                      StampOf(facts));
+}
+
+absl::Status WriteSpooled(int descriptor, std::string_view bytes, std::string_view path) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) return MappingError("write", path);
+    if (written > 0) bytes.remove_prefix(written);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<MappedFile>> MappedFile::Open(const std::string& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return MappingError("open", path);
+  absl::Cleanup closer = [descriptor] { close(descriptor); };
+  MR_ASSIGN(std::unique_ptr<MappedFile> file, MapWholeFile(descriptor, path));
+  std::move(closer).Cancel();
+  file->descriptor_ = descriptor;
+  file->guard_.emplace(file->bytes());
+  return file;
+}
+
+absl::StatusOr<std::unique_ptr<MappedFile>> MappedFile::Spool(std::string_view start,
+                                                              ByteSource& in, uint64_t limit,
+                                                              std::string_view dir) {
+  const char* const usual = std::getenv("TMPDIR");
+  if (dir.empty()) dir = usual != nullptr ? usual : P_tmpdir;
+  std::string path = JoinPath(dir, "arrow-upload-XXXXXX");
+  const int descriptor = mkostemp(path.data(), O_CLOEXEC);
+  if (descriptor < 0) return MappingError("create", path);
+  const absl::Cleanup closer = [descriptor] { close(descriptor); };
+  unlink(path.c_str());
+
+  MR_TRY(WriteSpooled(descriptor, start, path));
+  ByteBuffer piece;
+  for (uint64_t left = limit - start.size(); left != 0; left -= piece.size()) {
+    piece.resize(std::min<uint64_t>(left, 256 << 10));
+    MR_ASSIGN(const size_t size, in.ReadFully(piece));
+    MR_TRY(WriteSpooled(descriptor, piece.view().substr(0, size), path));
+    if (size < piece.size()) break;
+  }
+  return MapWholeFile(descriptor, path);
+}
+
+MappedFile::~MappedFile() {
+  guard_.reset();
+  if (descriptor_ >= 0) close(descriptor_);
+  if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
+}
+
+bool MappedFile::IsUnchanged() const {
+  struct stat facts = {};
+  return guard_.has_value() && !guard_->has_faulted() && fstat(descriptor_, &facts) == 0 &&
+         StampOf(facts) == stamp_;
+}
+
+void MappedFile::DropPages() const {
+  if (!bytes_.empty()) madvise(const_cast<char*>(bytes_.data()), bytes_.size(), MADV_DONTNEED);
+}
+
+}  // namespace millrace

@@ -1,0 +1,184 @@
+// Other libraries' files, with their compression and their dictionaries, are in tests/judged.
+
+#include <fstream>
+#include <thread>
+
+#include "arrow/convert/export.h"
+#include "arrow/directory/arrow_directory.h"
+#include "arrow/convert/import.h"
+#include "base/testing/status_matchers.h"
+#include "base/text.h"
+#include "io/testing/temp_dir.h"
+#include "model/serialization.h"
+#include "storage/testing/model_store.h"
+
+namespace millrace {
+namespace {
+
+class RecordingSink final : public Sink {
+ public:
+  void Write(WriteBatch& batch, Done done) override {
+    const SampleRows& rows = batch.rows;
+    const auto* histogram = rows.histograms.begin();
+    std::vector<LabelView> labels;
+    for (size_t row = 0; row < rows.size(); ++row) {
+      EXPECT_OK(batch.labels->ReadLabels(rows.series[row], labels));
+      ModelSample& sample = contents[Labels(labels)].samples[rows.times[row]];
+      sample = {.value = rows.values[row], .start_time = rows.start_time(row)};
+      if (histogram == rows.histograms.end() || histogram->row != row) continue;
+      ByteReader packed(rows.at(histogram++->packed));
+      UnpackHistogram(packed, sample.histogram.emplace());
+    }
+    done({});
+  }
+
+  StoreContents contents;
+};
+
+std::string Exported(const StoreContents& contents, ExportWriter write) {
+  StringSink out;
+  EXPECT_OK(write({*Must(ModelStore(contents).Select({}, {}, {}))}, out));
+  return out.bytes();
+}
+
+absl::StatusOr<StoreContents> Imported(std::string_view bytes) {
+  RecordingSink sink;
+  Importer importer(sink);
+  StringSource in(bytes);
+  const absl::Status read = ReadArrow(in, {}, importer);
+  MR_TRY(importer.Finish());
+  MR_TRY(read);
+  return sink.contents;
+}
+
+StoreContents RandomSamples(std::mt19937_64& random, size_t series) {
+  StoreContents contents = RandomContents(random, series, {-500, 500});
+  for (auto& [labels, one] : contents) one.exemplars.clear();
+  std::erase_if(contents, [](const auto& entry) { return entry.second.samples.empty(); });
+  return contents;
+}
+
+TEST(ArrowIpc, ExportThenImportGivesTheSameBits) {
+  for (uint64_t seed = 0; seed < 12; ++seed) {
+    std::mt19937_64 random(seed);
+    const StoreContents contents = RandomSamples(random, seed);
+    for (const ExportWriter write : {WriteArrowStream, WriteArrowFile}) {
+      ASSERT_EQ(Must(Imported(Exported(contents, write))), contents) << "seed " << seed;
+    }
+  }
+}
+
+TEST(ArrowIpc, KeepsLabelsThatHaveTheNamesOfOtherColumns) {
+  ModelStore store;
+  store[R"(m{value="a", Timestamp="b", greptime_value="c", histogram="d", start_timestamp="e",
+             "label:value"="f", __index_level_0__="g"})"]
+      .samples[1] = FloatSample(2);
+  EXPECT_EQ(Must(Imported(Exported(store.contents, WriteArrowStream))), store.contents);
+}
+
+TEST(ArrowIpc, KeepsSeriesThatSpanBatchesWhoseOtherColumnsAreAllNull) {
+  ModelStore store;
+  auto& samples = store["long"].samples;
+  for (Timestamp time = 0; time < 70'000; ++time) samples[time] = FloatSample(time);
+  store[R"(a{job="x"})"].samples[5] = {.histogram = HistogramOf({1, 2}), .start_time = 4};
+  store[R"(z{env="y"})"].samples[6] = {.value = kStaleMarker, .start_time = 3};
+  EXPECT_TRUE(Must(Imported(Exported(store.contents, WriteArrowStream))) == store.contents);
+}
+
+TEST(ArrowIpc, RefusesOrReadsDamagedInputButNeverCrashes) {
+  ModelStore store;
+  store[R"(m{job="api"})"].samples = {{1, FloatSample(1)}, {2, HistogramSample(HistogramOf({1}))}};
+  std::mt19937_64 random(1);
+  for (const ExportWriter write : {WriteArrowStream, WriteArrowFile}) {
+    const std::string whole = Exported(store.contents, write);
+    size_t refused = 0;
+    for (int round = 0; round < 600; ++round) {
+      std::string damaged = whole;
+      damaged[random() % whole.size()] ^= static_cast<char>(1 << random() % 8);
+      const absl::Status status = Imported(damaged).status();
+      ASSERT_TRUE(status.ok() || absl::IsInvalidArgument(status)) << status;
+      refused += size_t{!status.ok()};
+    }
+    EXPECT_GT(refused, 100U);
+    EXPECT_THAT(Imported(whole.substr(0, whole.size() - 20)),
+                FailsWith(absl::StatusCode::kInvalidArgument, "not valid Arrow IPC"));
+  }
+  const std::string stream = Exported(store.contents, WriteArrowStream);
+  EXPECT_THAT(Imported(stream + stream),
+              FailsWith(absl::StatusCode::kInvalidArgument, "data after the end"));
+}
+
+TEST(ArrowFolder, AnswersConcurrentReadsLikeAStoreThatHadImportedItFirst) {
+  for (uint64_t seed = 0; seed < 8; ++seed) {
+    std::mt19937_64 random(seed);
+    const TempDir dir;
+    ModelStore expected;
+    for (const ExportWriter write : {WriteArrowFile, WriteArrowStream}) {
+      const StoreContents contents = RandomSamples(random, 6);
+      std::ofstream(Cat(dir.path(), write == WriteArrowFile ? "/a.arrow" : "/b.arrows"))
+          << Exported(contents, write);
+      expected.Write(contents);
+    }
+    std::ofstream(Cat(dir.path(), "/notes.txt")) << "not Arrow";
+    StoreContents written = RandomSamples(random, 6);
+    Histogram reset = HistogramOf({2});
+    reset.reset_hint = ResetHint::kReset;
+    written[LabelsOf("reset")].samples = {{1, HistogramSample(HistogramOf({1}))},
+                                          {2, HistogramSample(reset)}};
+    const ModelStore stored(WithDerivedHints(written));
+    expected.Write(written);
+
+    const auto folder = Must(ArrowFolder::Open(dir.path()));
+    const auto source = folder->Beside(stored);
+    const Labels& some = expected.contents.begin()->first;
+    const LabelView label = some.view().back();
+    const Selector selector = {Must(Matcher::Create(MatchType::kEqual, label.name, label.value))};
+    const auto check = [&](const Selector& matchers, TimeRange range) {
+      EXPECT_EQ(Must(ReadContents(*source, matchers, range)),
+                WithDerivedHints(Must(ReadContents(expected, matchers, range))))
+          << "seed " << seed;
+    };
+    const std::jthread other([&] { check({}, {}); });
+    check(selector, {-200, 300});
+  }
+}
+
+TEST(ArrowFolder, FailsAReadWhoseFileIsCutOrOverwrittenUnderIt) {
+  ModelStore store;
+  for (Timestamp time = 0; time < 3000; ++time) {
+    store["floats"].samples[time] = FloatSample(time);
+    store["histograms"].samples[time] = HistogramSample(HistogramOf({1, 2}));
+  }
+  const std::string whole = Exported(store.contents, WriteArrowFile);
+  const ModelStore nothing;
+  for (const std::string& changed : {std::string(), std::string(whole.size() + 1, '\x7f')}) {
+    for (const size_t series : {0, 1}) {
+      const TempDir dir;
+      const std::string path = Cat(dir.path(), "/m.arrow");
+      std::ofstream(path) << whole;
+      const auto folder = Must(ArrowFolder::Open(dir.path()));
+      const auto source = folder->Beside(nothing);
+      const auto list = Must(source->Select({}, {}, {}));
+      const auto cursor = list->NewCursor();
+      ASSERT_OK(cursor->Seek(series));
+      ASSERT_FALSE(Must(cursor->Next()).empty());
+      std::ofstream(path) << changed;
+      EXPECT_THAT(cursor->Next(), FailsWith(absl::StatusCode::kDataLoss, "m.arrow has been rewr"));
+    }
+  }
+}
+
+TEST(ArrowFolder, FailsTheFirstReadOfAFileThatWasCutSinceTheStart) {
+  ModelStore store;
+  for (Timestamp time = 0; time < 3000; ++time) store["m"].samples[time] = FloatSample(time);
+  const TempDir dir;
+  const std::string path = Cat(dir.path(), "/m.arrow");
+  std::ofstream(path) << Exported(store.contents, WriteArrowFile);
+  const auto folder = Must(ArrowFolder::Open(dir.path()));
+  std::ofstream(path) << "";
+  EXPECT_THAT(ReadContents(*folder->Beside(store)),
+              FailsWith(absl::StatusCode::kDataLoss, "m.arrow has been rewritten"));
+}
+
+}  // namespace
+}  // namespace millrace

@@ -1,0 +1,44 @@
+#include "base/periodic_task.h"
+
+#include <chrono>
+#include <utility>
+
+#include "base/log.h"
+#include "base/log_limiter.h"
+
+namespace millrace {
+
+void ChorePause::Wait() {
+  std::unique_lock lock(mutex_);
+  wake_.wait_for(lock, std::chrono::seconds(1), [this] { return skip_; });
+  skip_ = false;
+}
+
+void ChorePause::Skip() {
+  const std::lock_guard lock(mutex_);
+  skip_ = true;
+  wake_.notify_one();
+}
+
+Chore::Chore(const std::string& name, std::function<absl::Status()> work,
+             std::shared_ptr<ChorePause> pause)
+    : pause_(std::move(pause)), thread_(NewThreadPool(name, 1)) {
+  thread_->Post([this, name, work = std::move(work)] {
+    LogLimiter failure_log;
+    for (pause_->Wait(); !stopping_; pause_->Wait()) {
+      const absl::Status status = work();
+      if (status.ok() || absl::IsCancelled(status)) continue;
+      if (const auto suppressed = failure_log.Admit()) {
+        Log(LogLevel::kError, "background work failed, and will be tried again",
+            {{"work", name}, {"err", status}, {"suppressed", *suppressed}});
+      }
+    }
+  });
+}
+
+Chore::~Chore() {
+  stopping_ = true;
+  pause_->Skip();
+}
+
+}  // namespace millrace

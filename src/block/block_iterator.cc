@@ -1,0 +1,182 @@
+#include "block/block_iterator.h"
+
+#include <algorithm>
+
+#include "block/chunk_decoder.h"
+#include "storage/sample_kinds.h"
+
+namespace millrace {
+namespace {
+
+constexpr size_t kCallsPerCheck = 256;
+
+// The chunks that are left to read, as addresses in the data stream.
+struct ChunkRun {
+  uint64_t next = 0;
+  uint64_t end = 0;
+};
+
+class BlockCursor final : public SeriesCursor {
+ public:
+  BlockCursor(const BlockReader& block, std::span<const uint32_t> series, TimeRange range,
+              const ReadContext& context)
+      : block_(block),
+        numbers_(series),
+        range_(range),
+        context_(context),
+        lease_(context.memory),
+        decoder_(block, context.cache_samples) {}
+
+  absl::Status Seek(size_t index) override {
+    MR_DCHECK(index < numbers_.size());
+    MR_TRY(CheckNowAndThen());
+    const uint32_t number = numbers_[index];
+    if (!page_.entry.Holds(number)) {
+      MR_TRY(HoldSeries(block_, number, page_));
+      MR_TRY(CoverPages());
+    }
+    const size_t at = number - page_.entry.begin;
+    series_ = &page_.page->series[at];
+    samples_ = RunOf(series_->samples_begin, series_->exemplars_begin);
+    times_left_ = series_->range;
+    const size_t label_bytes = resolver_.memory_bytes();
+    MR_TRY(resolver_.Resolve(block_, page_.page->labels_of(at)));
+    return resolver_.memory_bytes() > label_bytes ? CoverPages() : absl::OkStatus();
+  }
+
+  LabelsView labels() const override { return resolver_.labels(); }
+
+  absl::StatusOr<SampleBatchView> Next() override {
+    while (samples_.next < samples_.end) {
+      ChunkView chunk;
+      MR_TRY(TakeChunk(samples_, chunk));
+      if (chunk.body.empty()) continue;
+      auto batch = decoder_.DecodeSamples(chunk, range_);
+      if (!batch.ok()) return batch;
+      if (batch->empty()) continue;
+      const Timestamp last = batch->times.back();
+      if (!times_left_.Covers({batch->times.front(), last})) return OutOfPlace();
+      times_left_ = last == kMaxTime ? TimeRange::Empty() : TimeRange{last + 1, times_left_.max};
+      return batch;
+    }
+    return SampleBatchView();
+  }
+
+  // A chunk's tag tells, unless the range may cut the chunk.
+  absl::StatusOr<SampleKinds> Survey() override {
+    SampleKinds kinds;
+    for (bool is_past_start = range_.min <= series_->range.min; samples_.next < samples_.end;) {
+      ChunkView chunk;
+      MR_TRY(TakeChunk(samples_, chunk));
+      if (chunk.body.empty()) continue;
+      if (std::exchange(is_past_start, true) && chunk.last_time <= range_.max) {
+        const ChunkTag tag = ChunkTag::FromByte(chunk.body.front());
+        kinds.Include({.any = true,
+                       .histograms = tag.content == ChunkContent::kHistograms,
+                       .start_times = tag.start_times != StartTimesForm::kNone});
+      } else {
+        MR_ASSIGN(const SampleBatchView samples, decoder_.DecodeSamples(chunk, range_));
+        kinds.Include(KindsOf(samples));
+      }
+    }
+    return kinds;
+  }
+
+  // A series' range ends at two of its samples, unless it has exemplars.
+  absl::StatusOr<bool> IsKnownIn(TimeRange range) override {
+    range = range.Intersect(range_);
+    const TimeRange held = series_->range;
+    if (series_->exemplars_begin == series_->end)
+      return range.Contains(held.min) || range.Contains(held.max);
+    return series_->samples_begin < series_->exemplars_begin && range.Covers(held);
+  }
+
+  absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
+    out.clear();
+    for (ChunkRun run = RunOf(series_->exemplars_begin, series_->end); run.next < run.end;) {
+      ChunkView chunk;
+      MR_TRY(TakeChunk(run, chunk));
+      if (!chunk.body.empty()) MR_TRY(decoder_.DecodeExemplars(chunk, range_, out));
+    }
+    if (!out.empty() && !series_->range.Covers({out.front().time, out.back().time})) {
+      return OutOfPlace();
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status CheckNowAndThen() {
+    return ++calls_ % kCallsPerCheck == 0 ? context_.Check() : absl::OkStatus();
+  }
+
+  absl::Status OutOfPlace() const {
+    return block_.Damaged("a chunk's times are out of order in the page", data_.entry.ref.offset);
+  }
+
+  // A read over years has a cursor in each of hundreds of blocks, and what they hold stays in
+  // memory when the cache lets go of it.
+  absl::Status CoverPages() {
+    const size_t data_bytes = data_.page == nullptr ? 0 : data_.page->capacity();
+    return lease_.Cover(page_.page->memory_bytes() + resolver_.memory_bytes() + data_bytes +
+                        decoder_.memory_bytes());
+  }
+
+  // Leaves out the pages that lie wholly before the range.
+  ChunkRun RunOf(uint64_t begin, uint64_t end) const {
+    if (range_.min <= series_->range.min || end <= begin) return {begin, end};
+    if (data_.entry.Holds(begin) && data_.entry.Holds(end - 1)) return {begin, end};
+    const PageTable& pages = page_.page->data;
+    const auto inner = std::ranges::upper_bound(pages, begin, {}, &PageEntry::begin);
+    const auto after = std::partition_point(inner, pages.end(), [&](const PageEntry& page) {
+      return page.begin < end && page.range.min < range_.min;
+    });
+    return {after == inner ? begin : after[-1].begin, end};
+  }
+
+  // Advances `run` by a chunk, and leaves `chunk` empty if that ends before the range.
+  absl::Status TakeChunk(ChunkRun& run, ChunkView& chunk) {
+    MR_TRY(CheckNowAndThen());
+    if (!data_.entry.Holds(run.next)) {
+      MR_TRY(HoldByte(block_, page_.page->data, run.next, data_, context_.cache_samples));
+      MR_TRY(CoverPages());
+    }
+    const std::string_view rest =
+        data_.page->view().substr(run.next - data_.entry.begin, run.end - run.next);
+    ByteReader in(rest);
+    const uint64_t head = in.Varint();
+    const Timestamp last_time = head % 2 == 1 ? in.Signed() : series_->range.max;
+    const std::string_view body = in.Bytes(head / 2);
+    if (body.empty()) {
+      return block_.Damaged("a chunk is cut short in the page", data_.entry.ref.offset);
+    }
+    // Exemplars may go on at the same time in the next chunk, so only a later end stops the run.
+    run.next = last_time > range_.max ? run.end : run.next + (rest.size() - in.remaining());
+    if (last_time >= range_.min) chunk = {body, data_.entry.ref.offset, last_time};
+    return absl::OkStatus();
+  }
+
+  const BlockReader& block_;
+  const std::span<const uint32_t> numbers_;
+  const TimeRange range_;
+  const ReadContext context_;
+  MemoryLease lease_;
+  size_t calls_ = 0;
+
+  HeldPage<SeriesPage> page_;
+  HeldPage<ByteBuffer> data_;
+  const SeriesPage::Series* series_ = nullptr;
+  ChunkRun samples_;
+  TimeRange times_left_;  // Where the series' next samples may lie.
+  LabelResolver resolver_;
+  ChunkDecoder decoder_;
+};
+
+}  // namespace
+
+std::unique_ptr<SeriesCursor> NewBlockCursor(const BlockReader& block,
+                                             std::span<const uint32_t> series, TimeRange range,
+                                             const ReadContext& context) {
+  return std::make_unique<BlockCursor>(block, series, range, context);
+}
+
+}  // namespace millrace

@@ -1,0 +1,43 @@
+#include "block/series_bitmap.h"
+
+namespace millrace {
+
+void SeriesSet::Add(SeriesWindow run) {
+  if (run.empty()) return;
+  const size_t first = run.begin / 64 - first_word_;
+  const size_t last = (run.end - 1) / 64 - first_word_;
+  if (last >= words_.size()) words_.resize(last + 1);
+  const uint64_t from_begin = UINT64_MAX << run.begin % 64;
+  const uint64_t to_end = UINT64_MAX >> (63 - (run.end - 1) % 64);
+  if (first == last) {
+    words_[first] |= from_begin & to_end;
+    return;
+  }
+  words_[first] |= from_begin;
+  std::fill(&words_[first + 1], &words_[last], UINT64_MAX);
+  words_[last] |= to_end;
+}
+
+void SeriesSet::Intersect(const SeriesSet& other) {
+  for (size_t i = 0; i < words_.size(); ++i) words_[i] &= other.WordAt(first_word_ + i);
+}
+
+void SeriesSet::Subtract(const SeriesSet& other) {
+  for (size_t i = 0; i < words_.size(); ++i) words_[i] &= ~other.WordAt(first_word_ + i);
+}
+
+size_t SeriesSet::Count() const {
+  size_t count = 0;
+  for (const uint64_t word : words_) count += word == 0 ? 0 : std::popcount(word);
+  return count;
+}
+
+SeriesWindow SeriesSet::Bounds() const {
+  size_t begin = 0;
+  size_t end = words_.size();
+  while (begin < end && words_[begin] == 0) ++begin;
+  while (begin < end && words_[end - 1] == 0) --end;
+  return {(first_word_ + begin) * 64, (first_word_ + end) * 64};
+}
+
+}  // namespace millrace

@@ -1,0 +1,84 @@
+#include "cli/data_dir_commands.h"
+
+#include <iostream>
+
+#include "base/text.h"
+#include "cli/transfer/progress_bar.h"
+#include "db/tools/repair.h"
+#include "db/tools/verify.h"
+
+namespace millrace {
+namespace {
+
+std::string DescribeFile(const DamagedFile& file) {
+  const std::string range = file.range.empty() ? "time range unknown"
+                                               : Cat("samples from ", FormatTime(file.range.min),
+                                                     " to ", FormatTime(file.range.max));
+  return Cat(file.path, " (", range, ")\n  ", file.cause);
+}
+
+std::string DescribeLogPart(const WalDamage& part) {
+  if (part.bytes == 0) return Cat(part.path, ", which is missing");
+  return Cat(part.bytes, " bytes at offset ", part.offset, " of ", part.path,
+             part.is_torn_tail ? ", an unsynced tail" : "");
+}
+
+absl::StatusOr<VerifyReport> VerifyWithProgress(const std::string& dir) {
+  ProgressBar bar;
+  return VerifyFolder(PosixFileSystem(), dir,
+                      [&](uint64_t done, uint64_t total) { bar.Show(done, total); });
+}
+
+}  // namespace
+
+ExitCode RunVerify(const std::string& dir) {
+  const absl::StatusOr<VerifyReport> report = VerifyWithProgress(dir);
+  if (!report.ok()) return FailCommand("verify", kExitFailed, report.status());
+  for (const DamagedFile& file : report->damaged) {
+    std::cout << "Damaged: " << DescribeFile(file) << '\n';
+  }
+  if (report->torn_tail_bytes > 0) {
+    std::cout << "The log ends in " << report->torn_tail_bytes
+              << " unsynced bytes, as after a crash. The next start drops them.\n";
+  }
+  if (!report->store_id.empty()) std::cout << "Store: " << report->store_id << '\n';
+  std::cout << "Checked " << report->files << " files, " << FormatSize(report->bytes) << ": ";
+  if (report->damaged.empty()) {
+    std::cout << "no damage.\n";
+    return kExitOk;
+  }
+  std::cout << report->damaged.size() << " damaged.\n"
+            << "Restore a backup. For a damaged log or block, there is also: millrace repair "
+            << dir << '\n';
+  return kExitDamageFound;
+}
+
+ExitCode RunRepair(const std::string& dir) {
+  const absl::StatusOr<RepairReport> report = RepairFolder(PosixFileSystem(), SystemClock(), dir);
+  if (!report.ok()) return FailCommand("repair", kExitFailed, report.status());
+  if (report->kept_in.empty()) {
+    std::cout << "Nothing is damaged, and nothing was changed.\n";
+    return kExitOk;
+  }
+  std::cout << "Kept: the files as they were, in " << report->kept_in << '\n';
+  if (report->replaced_log) {
+    std::cout << "Saved: " << report->saved_samples << " samples from " << report->saved_records
+              << " intact records of the log\n";
+  }
+  for (const WalDamage& part : report->lost_log_parts) {
+    std::cout << "Lost: " << DescribeLogPart(part) << '\n';
+  }
+  if (report->malformed_records > 0) {
+    std::cout << "Lost: " << report->malformed_records << " malformed records of the log\n";
+  }
+  if (report->samples_without_labels > 0) {
+    std::cout << "Lost: " << report->samples_without_labels
+              << " samples whose labels were in a lost part of the log\n";
+  }
+  for (const DamagedFile& file : report->removed_blocks) {
+    std::cout << "Lost: " << DescribeFile(file) << '\n';
+  }
+  return kExitOk;
+}
+
+}  // namespace millrace

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "cli/flags/flags.h"
+#include "http/client/client.h"
+
+namespace millrace {
+
+// Adds the flags for a client's credentials and TLS, and lets it read its environment variables.
+// A `prefix` of "from." gives --from.username and MILLRACE_FROM_USERNAME, and so on.
+void AddAccessFlags(FlagGroup flags, const std::string& prefix, ClientOptions& client);
+
+}  // namespace millrace

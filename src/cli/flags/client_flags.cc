@@ -1,0 +1,139 @@
+#include "cli/flags/client_flags.h"
+
+#include "cli/flags/access_flags.h"
+#include "storage/dedup/dropped_labels.h"
+
+namespace millrace {
+namespace {
+
+void AddClientFlags(FlagGroup flags, ClientOptions& client) {
+  flags.AddText("--url", "URL", client.url, "The server, with its path prefix if it has one");
+  flags.Add("--timeout", kTimeout, client.timeout_ms, "How long the server may be silent");
+  AddAccessFlags(flags, "", client);
+}
+
+void AddFileFlags(FlagGroup flags, ImportCommand& command) {
+  auto& parameters = command.parameters;
+  flags.AddText("--format", "arrow|csv|openmetrics|prometheus", command.format,
+                "By default by extension or content");
+  flags.AddText("--metric", "NAME", parameters["metric"], "The metric of rows without a __name__");
+  flags.AddText("--time-column,--time_column", "NAME", parameters["time_column"],
+                "The column of times, if it is not named timestamp");
+  flags.AddText("--value-column,--value_column", "NAME", parameters["value_column"],
+                "The column of values, if it is not named value");
+  flags.AddText("--time-unit,--time_unit", "s|ms|us|ns|days", parameters["time_unit"],
+                "The unit of times that are numbers; days are a spreadsheet's");
+  flags.AddText("--date-order,--date_order", "dmy|mdy|ymd", parameters["date_order"],
+                "What a date such as 03/04/2026 means");
+  flags.AddText("--decimal", "point|comma", parameters["decimal"], "The decimal mark of values");
+  flags.AddText("--charset", "NAME", parameters["charset"],
+                "The encoding of text that is not UTF-8, such as utf-16 or windows-1252");
+  flags.AddSwitch("--strict", command.strict,
+                  "Stop at a breach of OpenMetrics 1.0, or at a last CSV line without its end");
+}
+
+absl::Status CheckRelabeledName(std::string_view name) {
+  if (!name.empty() && name != kMetricNameLabel && IsValidUtf8(name)) return absl::OkStatus();
+  return absl::InvalidArgumentError(Cat("no label named ", Quote(name), " can be changed"));
+}
+
+void AddSelectionFlags(FlagGroup flags, std::vector<std::string>& selectors, std::string& start,
+                       std::string& end) {
+  flags.AddRepeated("--match", "SELECTOR", "May be repeated; by default every series",
+                    [&selectors](const std::string& selector) {
+                      selectors.push_back(selector);
+                      return absl::OkStatus();
+                    });
+  flags.AddText("--start", "TIME", start, "RFC 3339 or Unix seconds; included");
+  flags.AddText("--end", "TIME", end, "RFC 3339 or Unix seconds; included");
+}
+
+void AddRemoteFlags(FlagGroup flags, RemoteImportOptions& remote) {
+  flags.AddText("--from", "URL", remote.source.url,
+                "Copy from this server, or from its remote-read route, in place of a PATH");
+  AddSelectionFlags(flags, remote.selectors, remote.start, remote.end);
+  flags.Add("--window", kPositiveDuration, remote.window_ms,
+            "The most time that one request copies; an import resumes at a window's start");
+  flags.Add("--from.timeout", kTimeout, remote.source.timeout_ms,
+            "How long that server may be silent or away");
+}
+
+void AddHistoryFlags(FlagGroup flags, HistoryImportOptions& options) {
+  flags.AddRepeated(
+      "--add-label", "NAME=VALUE", "Add a label to each series that lacks it; may be repeated",
+      [&](const std::string& text) {
+        const size_t sign = text.find('=');
+        if (sign == std::string::npos || sign + 1 == text.size() || !IsValidUtf8(text)) {
+          return absl::InvalidArgumentError(Cat(Quote(text), " is not NAME=VALUE"));
+        }
+        options.relabeling.added[text.substr(0, sign)] = text.substr(sign + 1);
+        return CheckRelabeledName(text.substr(0, sign));
+      });
+  flags.AddRepeated("--drop-label", "NAME", "Remove a stored or external label; may be repeated",
+                    [&](const std::string& name) {
+                      options.relabeling.dropped.insert(name);
+                      return CheckRelabeledName(name);
+                    });
+  flags.AddSwitch("--join-series", options.join_series,
+                  "Let an added label make a series equal to one that has it");
+  flags.AddSwitch("--dry-run", options.dry_run,
+                  "Read and check all, show the blocks' labels, send nothing");
+  flags.Add("--max-samples-per-second", kAnyCount, options.max_samples_per_second,
+            "Spare live ingest; 0 has no limit");
+  flags.AddText("--resume-dir", "DIR", options.resume_dir,
+                "Where progress is noted; by default ~/.local/state/millrace");
+}
+
+}  // namespace
+
+void AddImportFlags(CLI::App& importing, ImportCommand& command) {
+  AddClientFlags({importing, "Server"}, command.client);
+  AddFileFlags({importing, "Files"}, command);
+  AddRemoteFlags({importing, "From another server"}, command.remote);
+  AddAccessFlags({importing, "Access to that server"}, "from.", command.remote.source);
+  AddHistoryFlags({importing, "Blocks and --from"}, command.history);
+}
+
+void AddExportFlags(CLI::App& exporting, ExportCommand& command) {
+  AddClientFlags({exporting, "Server"}, command.client);
+  AddSelectionFlags({exporting, "Selection"}, command.selectors, command.start, command.end);
+  FlagGroup output(exporting, "Output");
+  output.AddText("-o,--output", "PATH", command.output,
+                 "A file; - for standard output; or DIR/ for an Arrow file a metric");
+  output.AddText("--format", "arrow|arrow-file|csv|openmetrics|blocks", command.format,
+                 "By default by the extension");
+  output.AddSwitch("--lossy", command.lossy, "Leave out what the format cannot hold");
+  FlagGroup labels(exporting, "Labels");
+  labels.AddSwitch("--dedup", command.dedup, "Join the replicas of a pair, as queries do");
+  labels.AddRepeated("--drop-label", "NAME[=VALUE]",
+                     "Remove a label; may be repeated. Replicas are joined, and any other series "
+                     "that would become equal are refused",
+                     [&](const std::string& text) {
+                       command.dropped_labels.push_back(text);
+                       return DroppedLabel::Parse(text).status();
+                     });
+  FlagGroup blocks(exporting, "Prometheus blocks");
+  blocks.Add("--block-duration", kPositiveDuration, command.block_duration_ms,
+             "The span of a block: a multiple of 2h");
+  blocks.AddSwitch("--start-timestamps", command.keep_start_times,
+                   "Keep them, which needs Prometheus 3.11, or 3.14 for histograms");
+}
+
+void AddQueryCommandFlags(CLI::App& querying, QueryCommand& command) {
+  AddClientFlags({querying, "Server"}, command.client);
+  FlagGroup when(querying, "Time");
+  when.AddText("--time", "TIME", command.time,
+               "Of an instant query: RFC 3339, Unix seconds, now, or a duration ago such as 1h");
+  when.AddText("--start", "TIME", command.start, "Makes it a range query");
+  when.AddText("--end", "TIME", command.end, "The end of the range; by default now");
+  when.AddText("--step", "DURATION", command.step, "By default about 250 steps");
+  FlagGroup(querying, "Output")
+      .AddChoice("--format",
+                 {{"auto", QueryFormat::kAuto},
+                  {"table", QueryFormat::kTable},
+                  {"json", QueryFormat::kJson},
+                  {"csv", QueryFormat::kCsv}},
+                 command.format, "auto is a plot for a range, and otherwise a table");
+}
+
+}  // namespace millrace

@@ -1,0 +1,220 @@
+#include "cli/flags/serve_flags.h"
+
+#include <absl/strings/str_split.h>
+
+#include "base/machine.h"
+#include "base/text.h"
+#include "server/memory_limit.h"
+#include "thanos/external_labels.h"
+
+namespace millrace {
+namespace {
+
+void AddWebFlags(FlagGroup flags, ServeOptions& options) {
+  ServerOptions& server = options.server;
+  flags.AddText("--web.listen-address", "HOST:PORT", server.address,
+                "Where to listen. No host means every interface; port 0 any free port");
+  flags.AddText("--web.config.file", "FILE", options.web_config_file,
+                "YAML with TLS, users and tokens, in Prometheus's format; followed as it changes");
+  flags.AddText("--web.external-url", "URL", server.external_url,
+                "The URL at which a proxy offers this server; its path is the route prefix");
+  flags.AddText("--web.route-prefix", "PATH", server.route_prefix,
+                "The path that all routes are under; by default that of --web.external-url");
+  flags.AddSwitch("--web.enable-admin-api", options.api.enable_admin,
+                  "Serve the routes that delete series and make snapshots");
+  flags.Add("--web.max-connections", kPositiveCount, server.max_connections,
+            "Open connections; past it, a new one takes the place of an idle or a slow one");
+  flags.Add("--web.read-header-timeout", kTimeout, server.header_timeout_ms,
+            "How long a TLS handshake or a request's headers may take");
+  flags.Add("--web.read-timeout", kTimeout, server.body_timeout_ms,
+            "How long a request's body, or each piece of an import, may take to arrive");
+  flags.Add("--web.write-timeout", kTimeout, server.write_timeout_ms,
+            "How long a client may read nothing of a reply");
+  flags.Add("--web.idle-timeout", kTimeout, server.idle_timeout_ms,
+            "How long an unused connection stays open");
+  flags.Add("--web.shutdown-timeout", kTimeout, options.shutdown_timeout_ms,
+            "How long a shutdown waits for the requests in flight");
+}
+
+void AddStorageFlags(FlagGroup flags, ServeOptions& options) {
+  DbOptions& db = options.db;
+  flags.AddText("--storage.tsdb.path", "DIR", db.dir,
+                "The data folder, which is made if it is missing");
+  flags.AddChoice("--storage.wal.sync",
+                  {{"always", SyncMode::kAlways}, {"interval", SyncMode::kInterval}}, db.sync,
+                  "Sync before each reply, or each second: the latter survives no power cut");
+  flags.Add("--storage.tsdb.min-block-duration", kPositiveDuration, db.head_max_age_ms,
+            "Flush the head to blocks at this age");
+  flags.Add("--storage.tsdb.max-block-duration", kAnyDuration, db.partition_ms,
+            "The width of a time partition; 0 is 4d, or less for a short retention");
+  flags.Add("--storage.tsdb.disk-reserve", kAnySize, db.disk_reserve_bytes,
+            "Writes get 503 while less is free; at most a twentieth of the file system");
+  flags.AddText("--arrow.path", "DIR", options.arrow_dir,
+                "A folder of Arrow files to answer reads from, beside the stored data");
+}
+
+void AddRetentionFlags(FlagGroup flags, ServeOptions& options) {
+  flags.Add("--storage.tsdb.retention.time", kAnyDuration, options.db.retention.keep_ms,
+            "Delete samples older than this; 0 keeps them for ever");
+  flags.Add("--storage.tsdb.retention.size", kAnySize, options.db.retention.max_bytes,
+            "Delete the oldest partitions past this size; 0 has no limit");
+  flags.Add("--storage.tsdb.retention.grace-period", kAnyDuration, options.db.retention_grace_ms,
+            "After a change of retention, how long the data that the old one keeps stays on disk");
+  flags.AddSwitch("--storage.tsdb.retention.end-grace", options.db.end_retention_grace,
+                  "End that wait at this start, and delete the data now; "
+                  "ignored if the last start had this flag too");
+  flags.AddText("--config.file", "FILE", options.config_file,
+                "YAML with retention by selector, series limits and series to drop; read again on "
+                "SIGHUP or POST /-/reload");
+}
+
+absl::StatusOr<uint64_t> ParseMemoryLimit(std::string_view text) {
+  MR_ASSIGN(const uint64_t bytes, ParseBytes(text));
+  if (bytes < kLeastMemoryLimit) return absl::InvalidArgumentError("the least is 64MB");
+  return bytes;
+}
+
+constexpr ValueKind<uint64_t> kMemorySize = {"SIZE", ParseMemoryLimit, nullptr};
+
+void AddMemoryFlags(FlagGroup flags, ServeOptions& options) {
+  const auto add = [&](const char* flag, const ValueKind<uint64_t>& kind, uint64_t& target,
+                       const char* help) {
+    target = kFollowsMemory;
+    flags.AddOptional(flag, kind, target, help);
+  };
+  options.memory_limit_bytes = UsableMemoryBytes();
+  flags.AddOptional("--memory.limit", kMemorySize, options.memory_limit_bytes,
+                    "Flush early, and then answer 503, to stay under this; by default the cgroup's "
+                    "limit, or else the machine's memory");
+  add("--storage.tsdb.head-max-bytes", kPositiveSize, options.db.head_max_bytes,
+      "Flush the head at this size; by default a sixth of --memory.limit");
+  add("--storage.tsdb.block-cache-bytes", kAnySize, options.db.block_cache_bytes,
+      "Memory for the parts of blocks that were read last; by default 64MB, or a 16th of "
+      "--memory.limit if that is less");
+  add("--write.max-request-bytes", kPositiveSize, options.api.write.max_decoded_bytes,
+      "The size of a write request, as sent and as decompressed; the latter never over 256MB. By "
+      "default 64MB, and a request that is too large for --memory.limit gets 503");
+  add("--web.max-bytes-in-flight", kPositiveSize, options.server.max_bytes_in_flight,
+      "The bodies of all unanswered requests; past it, requests get 503. By default 256MB, or a "
+      "16th of --memory.limit if that is less");
+  add("--grpc.max-bytes-in-flight", kPositiveSize, options.grpc.max_bytes_in_flight,
+      "The messages of all unanswered gRPC calls; past it, calls get Unavailable. By default "
+      "256MB, "
+      "or a 16th of --memory.limit if that is less");
+  add("--query.max-memory", kPositiveSize, options.api.query.max_memory_bytes,
+      "The memory of one read; by default 2GB, and never more than the quarter of --memory.limit "
+      "that all reads share");
+}
+
+void AddWriteFlags(FlagGroup flags, ServeOptions& options) {
+  DbOptions& db = options.db;
+  flags.Add("--write.max-labels", kPositiveCount, db.label_limits.max_labels,
+            "The labels of a series");
+  flags.Add("--write.max-label-bytes", kPositiveSize, db.label_limits.max_label_bytes,
+            "A label's name and value together");
+  flags.Add("--write.max-future", kAnyDuration, db.max_future_ms,
+            "How far ahead of the clock a sample may be");
+  flags.AddOptional("--storage.tsdb.out-of-order-time-window", kAnyDuration, db.late_window_ms,
+                    "How far behind the newest sample a write may be; by default any amount");
+}
+
+void AddReadFlags(FlagGroup flags, ApiOptions& api) {
+  flags.Add("--query.timeout", kTimeout, api.query.timeout_ms,
+            "How long a read may take, its wait for a turn included");
+  flags.Add("--query.max-bytes", kPositiveSize, api.read.limits.max_query_bytes,
+            "The text of one query, or the matchers of a remote read's");
+  flags.Add("--storage.remote.read-concurrent-limit", kPositiveCount, api.read.concurrency,
+            "Remote reads that run at once");
+  flags.Add("--storage.remote.read-queue-limit", kAnyCount, api.read.max_waiting,
+            "Remote reads that may wait for a turn; more get 503");
+  flags.Add("--storage.remote.read-sample-limit", kAnyCount, api.read.limits.max_samples,
+            "The samples of one query that is not streamed; 0 has no limit");
+  flags.Add("--storage.remote.read-max-bytes-in-frame", kPositiveCount,
+            api.read.limits.max_frame_bytes, "Split a streamed series only past this many bytes");
+  flags.AddSwitch("--storage.remote.read-start-timestamps", api.read.limits.send_start_times,
+                  "Stream start timestamps, in chunks that only Prometheus 3.11 (floats) or 3.14 "
+                  "(histograms) and later read");
+}
+
+void AddQueryFlags(FlagGroup flags, ServeOptions& options) {
+  QueryApiOptions& query = options.api.query_api;
+  flags.Add("--query.max-concurrency", kPositiveCount, query.concurrency,
+            "Queries and lookups that run at once");
+  flags.Add("--query.queue-limit", kAnyCount, query.max_waiting,
+            "Queries and lookups that may wait for a turn; more get 503");
+  flags.Add("--query.slow-threshold", kAnyDuration, query.slow_ms,
+            "Log a query or lookup that takes this long, and list it at /api/v1/status/queries");
+  flags.Add("--query.max-samples", kPositiveCount, query.max_samples,
+            "The samples that one query holds at once");
+  flags.Add("--query.max-depth", kPositiveCount, query.parse.max_depth,
+            "The levels of nesting in one query");
+  flags.Add("--query.lookback-delta", kTimeout, query.lookback_ms,
+            "How far back a selector looks for a sample");
+  flags.Add("--query.subquery-step", kTimeout, query.subquery_step_ms,
+            "The step of a subquery that names none");
+  flags.AddRepeated("--query.replica-label", "NAME",
+                    "Also join on this label, besides prometheus_replica and __replica__; may be "
+                    "repeated. An empty value turns those two off",
+                    [&](const std::string& names) {
+                      for (const absl::string_view name : absl::StrSplit(names, ',')) {
+                        if (name.empty() && !names.empty()) continue;
+                        if (name == "__name__") {
+                          return absl::InvalidArgumentError("__name__ cannot be a replica label");
+                        }
+                        query.replica_labels.emplace_back(name);
+                      }
+                      return absl::OkStatus();
+                    });
+  flags.AddList("--enable-feature", "NAME", options.features,
+                "Prometheus's names of experimental PromQL, with commas or repeated");
+  flags.AddText("--web.cors.origin", "REGEX", query.cors_origin,
+                "The origins of other web pages that may read the query API; by default none");
+  flags.Add("--web.search.max-limit", kAnyCount, query.max_search_limit,
+            "The largest limit of a search; 0 has none");
+}
+
+void AddClusterFlags(FlagGroup flags, ServeOptions& options) {
+  GrpcServerOptions& grpc = options.grpc;
+  flags.AddText("--grpc.listen-address", "HOST:PORT", grpc.address,
+                "Where to serve Thanos's Info, Store and WriteableStore; off by default");
+  flags.AddText("--grpc.tls-cert-file", "FILE", grpc.tls.certificate,
+                "The PEM certificate chain that turns on TLS for gRPC");
+  flags.AddText("--grpc.tls-key-file", "FILE", grpc.tls.key, "The PEM key of that certificate");
+  flags.AddText("--grpc.tls-client-ca-file", "FILE", grpc.tls.client_ca,
+                "Take only gRPC clients with a certificate from one of these authorities");
+  flags.AddRepeated(
+      "--label", "NAME=VALUE", "An external label, which only gRPC shows; may be repeated",
+      [&](const std::string& text) { return AddExternalLabel(text, options.external_labels); });
+  flags.AddSwitch("--refilling", options.refill.start,
+                  "Take writes but refuse reads, across restarts, until POST /-/whole");
+  flags.AddSwitch("--refilling-if-new", options.refill.start_if_new,
+                  "As --refilling, but only if the data folder holds no database yet");
+}
+
+void AddLogFlags(FlagGroup flags, ServeOptions& options) {
+  flags.AddChoice("--log.level",
+                  {{"debug", LogLevel::kDebug},
+                   {"info", LogLevel::kInfo},
+                   {"warn", LogLevel::kWarn},
+                   {"error", LogLevel::kError}},
+                  options.log_level, "The least severe level to log");
+  flags.AddChoice("--log.format", {{"logfmt", LogFormat::kLogfmt}, {"json", LogFormat::kJson}},
+                  options.log_format, "The form of a log line");
+}
+
+}  // namespace
+
+void AddServeFlags(CLI::App& command, ServeOptions& options) {
+  options.db.dir = "data";
+  AddWebFlags({command, "Web"}, options);
+  AddStorageFlags({command, "Storage"}, options);
+  AddRetentionFlags({command, "Retention"}, options);
+  AddMemoryFlags({command, "Memory"}, options);
+  AddWriteFlags({command, "Limits on writes"}, options);
+  AddReadFlags({command, "Limits on reads"}, options.api);
+  AddQueryFlags({command, "Queries"}, options);
+  AddClusterFlags({command, "Thanos and replicas"}, options);
+  AddLogFlags({command, "Log"}, options);
+}
+
+}  // namespace millrace

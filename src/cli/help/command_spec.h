@@ -1,0 +1,33 @@
+#pragma once
+
+// The command line as plain data: the one source of the manual, completion and suggestions.
+
+#include <string>
+#include <vector>
+
+#include "cli/flags/flags.h"
+
+namespace millrace {
+
+struct FlagSpec {
+  std::vector<std::string> names;  // With their dashes, short ones first. An argument has one.
+  std::string kind;                // Such as DIR or a|b|c; empty for a switch.
+  std::string initial;
+  std::string help;
+  std::string heading;
+
+  // The values that `kind` lists, if it does.
+  std::vector<std::string> Choices() const;
+};
+
+struct CommandSpec {
+  std::string name;
+  std::string help;
+  std::vector<FlagSpec> arguments;
+  std::vector<FlagSpec> flags;  // Those of one heading are adjacent. Without --help.
+  std::vector<CommandSpec> commands;
+};
+
+CommandSpec DescribeCommand(const CLI::App& command);
+
+}  // namespace millrace

@@ -1,0 +1,17 @@
+#pragma once
+
+// The reference of commands and flags.
+
+#include <string>
+
+#include "cli/help/command_spec.h"
+
+namespace millrace {
+
+// millrace(1), in roff.
+std::string ManualPage(const CommandSpec& program, std::string_view version);
+
+// docs/flags.md.
+std::string ManualAsMarkdown(const CommandSpec& program);
+
+}  // namespace millrace

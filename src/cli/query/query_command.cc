@@ -1,0 +1,99 @@
+#include "cli/query/query_command.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <iostream>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/text_scan.h"
+#include "cli/query/query_answer.h"
+#include "cli/query/query_output.h"
+#include "api/parameters.h"
+
+namespace millrace {
+namespace {
+
+absl::StatusOr<Timestamp> ReadTimeFlag(std::string_view flag, std::string_view text,
+                                       Timestamp now) {
+  if (text.empty() || text == "now") return now;
+  if (const std::optional<Timestamp> time = ParseApiTime(text)) return *time;
+  if (const absl::StatusOr<int64_t> ago = ParseDurationMs(text); ago.ok()) return now - *ago;
+  return absl::InvalidArgumentError(
+      Cat(flag, ": ", Quote(text), " is not RFC 3339, Unix seconds, now, or a duration ago"));
+}
+
+// The path, and the parameters after a question mark.
+absl::StatusOr<std::string> QueryTarget(const QueryCommand& command) {
+  constexpr int64_t kDefaultSteps = 250;
+  const Timestamp now = SystemClock().NowMs();
+  const bool is_range = !command.start.empty();
+  if (is_range ? !command.time.empty() : !command.end.empty() || !command.step.empty()) {
+    return absl::InvalidArgumentError("give either --time, or --start with any --end and --step");
+  }
+  std::string target = is_range ? "/api/v1/query_range" : "/api/v1/query";
+  if (is_range) {
+    MR_ASSIGN(const Timestamp start, ReadTimeFlag("--start", command.start, now));
+    MR_ASSIGN(const Timestamp end, ReadTimeFlag("--end", command.end, now));
+    const int64_t seconds =
+        std::max<int64_t>((end / kSecondMs - start / kSecondMs) / kDefaultSteps, 1);
+    AddParameter(target, "start", FormatTime(start));
+    AddParameter(target, "end", FormatTime(end));
+    AddParameter(target, "step", command.step.empty() ? Cat(seconds) : command.step);
+  } else {
+    MR_ASSIGN(const Timestamp time, ReadTimeFlag("--time", command.time, now));
+    AddParameter(target, "time", FormatTime(time));
+  }
+  AddParameter(target, "query", command.expression);
+  return target;
+}
+
+PlotStyle StyleOfTerminal() {
+  winsize size = {};
+  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_col == 0) return {};
+  return {.width = size.ws_col, .color = secure_getenv("NO_COLOR") == nullptr};
+}
+
+absl::Status AskAndPrint(const QueryCommand& command, std::string_view target, HttpClient& client) {
+  // As a form, since a query may be longer than a URL may.
+  const std::string path(TakeUntil(target, '?'));
+  MR_ASSIGN(const auto reply,
+            client.Send({.method = "POST",
+                         .target = path,
+                         .headers = {{"Content-Type", "application/x-www-form-urlencoded"}},
+                         .body = target}));
+  MR_ASSIGN(const std::string body, reply->ReadBody());
+  MR_ASSIGN(const QueryAnswer answer, ParseQueryAnswer(reply->status, body));
+  if (command.format == QueryFormat::kJson) {
+    std::cout << EscapeControls(body, /*in_json=*/true) << '\n';
+  } else if (command.format == QueryFormat::kCsv) {
+    std::cout << AnswerAsCsv(answer, /*for_terminal=*/isatty(STDOUT_FILENO) != 0);
+  } else if (command.format == QueryFormat::kAuto && !command.start.empty()) {
+    std::cout << AnswerAsPlot(answer, StyleOfTerminal());
+  } else {
+    std::cout << AnswerAsTable(answer);
+  }
+  for (const std::string& note : answer.notes) std::cerr << EscapeControls(note) << '\n';
+  return std::cout.flush() ? absl::OkStatus() : absl::InternalError("cannot write the output");
+}
+
+ExitCode FailQuery(ExitCode code, const absl::Status& status) {
+  std::cerr << "millrace query: " << EscapeControls(std::string(status.message())) << '\n';
+  return code;
+}
+
+}  // namespace
+
+ExitCode RunQuery(const QueryCommand& command) {
+  const absl::StatusOr<std::unique_ptr<HttpClient>> client = HttpClient::Create(command.client);
+  if (!client.ok()) return FailQuery(kExitUsage, client.status());
+  const absl::StatusOr<std::string> target = QueryTarget(command);
+  if (!target.ok()) return FailQuery(kExitUsage, target.status());
+  const absl::Status printed = AskAndPrint(command, *target, **client);
+  return printed.ok() ? kExitOk : FailQuery(kExitFailed, printed);
+}
+
+}  // namespace millrace

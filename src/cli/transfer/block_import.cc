@@ -1,0 +1,172 @@
+#include "cli/transfer/block_import.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <iostream>
+#include <optional>
+
+#include "base/text.h"
+#include "cli/transfer/progress_bar.h"
+#include "cli/transfer/checkpoint_file.h"
+#include "formats/tsdb/prom_block_finder.h"
+#include "formats/chunks/prom_block_framer.h"
+#include "io/files.h"
+
+namespace millrace {
+namespace {
+
+// Progress holds only for the same server, paths and labels.
+std::string DescribeImportJob(std::span<const std::string> dirs, const Relabeling& relabeling,
+                              std::string_view url) {
+  std::string job = Quote(url);
+  for (const std::string& dir : dirs) {
+    std::error_code error;
+    job += Cat(" ", Quote(std::filesystem::canonical(dir, error).string()));
+  }
+  return job + relabeling.Describe();
+}
+
+std::string DescribeFoundBlock(const FoundPromBlock& block, Relabeler relabeler) {
+  std::vector<LabelView> labels;
+  relabeler.Apply({}, labels);
+  return Cat(block.meta.ulid, " ", FormatTime(block.meta.range.min), " to ",
+             FormatTime(block.meta.range.max), labels.empty() ? "" : " " + FormatLabels(labels));
+}
+
+std::optional<Timestamp> EndOfMarkedBlocks(const FoundPromBlocks& found, const ResumeFile& resume) {
+  std::optional<Timestamp> end;
+  for (const FoundPromBlock& block : found.blocks) {
+    if (resume.Has(block.meta.ulid))
+      end = std::max(end.value_or(kMinTime), SaturatingAdd(block.meta.range.max, 1));
+  }
+  return end;
+}
+
+// Reads the indexes once for the few series that may be joined, and if there are any, once more for
+// their partners. Damage is passed over here, and reported by the import.
+absl::Status CheckForJoins(const FoundPromBlocks& found, const Relabeling& relabeling) {
+  JoinCheck joins;
+  for (const bool is_first_pass : {true, false}) {
+    for (const FoundPromBlock& block : found.blocks) {
+      Relabeler relabeler(relabeling, block.meta.external_labels);
+      if (is_first_pass ? !relabeler.adds_labels() : joins.empty()) continue;
+      const auto reader = PromBlockReader::Open(PosixFileSystem(), block.dir);
+      while (reader.ok() && (*reader)->NextSeries().value_or(false)) {
+        const LabelsView labels = (*reader)->labels();
+        if (!is_first_pass) {
+          MR_TRY(joins.Check(relabeler, labels));
+        } else if (relabeler.MayJoin(labels)) {
+          MR_TRY(joins.Remember(relabeler, labels));
+        }
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+class BlockImport {
+ public:
+  // A dry run has no `resume`.
+  BlockImport(const HistoryImportOptions& options, FrameUploader& uploader, ResumeFile* resume)
+      : options_(options), uploader_(uploader), resume_(resume) {}
+
+  ExitCode Run(const FoundPromBlocks& found) {
+    for (const std::string& note : found.skipped) std::cerr << "Skipped " << note << '\n';
+    for (const std::string& note : found.refused) std::cerr << "Refused " << note << '\n';
+    for (const FoundPromBlock& block : found.blocks) total_bytes_ += block.bytes;
+    for (const FoundPromBlock& block : found.blocks) {
+      if (const absl::Status sent = ImportBlock(block); !sent.ok()) {
+        std::cerr << "Stopped at " << Quote(block.dir) << ": " << sent.message() << '\n';
+        total_.has_failed = true;
+        break;
+      }
+      done_bytes_ += block.bytes;
+    }
+    const bool is_whole = !total_.has_failed && total_.refused == 0;
+    if (resume_ != nullptr) resume_->Close(is_whole);
+    std::cout << "In all: " << Describe(total_, all_unreadable_chunks_) << std::endl;
+    if (total_.has_failed) return kExitFailed;
+    return is_whole && found.refused.empty() ? kExitOk : kExitSomeRefused;
+  }
+
+ private:
+  std::string Describe(const UploadTally& tally, uint64_t unreadable_chunks) const {
+    return Cat(tally.Describe(options_.dry_run),
+               unreadable_chunks == 0 ? "" : Cat(", ", unreadable_chunks, " chunks unreadable"));
+  }
+
+  absl::Status ImportBlock(const FoundPromBlock& block) {
+    const ResumeFile::Mark mark =
+        resume_ != nullptr ? resume_->Get(block.meta.ulid) : ResumeFile::Mark{};
+    if (mark.is_done) return absl::OkStatus();
+    const Relabeler relabeler(options_.relabeling, block.meta.external_labels);
+    tally_ = {};
+    unreadable_chunks_ = 0;
+    absl::Status sent;
+    if (const auto reader = PromBlockReader::Open(PosixFileSystem(), block.dir); reader.ok()) {
+      PromBlockFramer framer(**reader, relabeler, {mark.next[0], mark.next[1]});
+      sent = SendPieces(block, **reader, framer);
+    } else {
+      tally_.NoteFailure(std::string(reader.status().message()));
+    }
+    for (const std::string& problem : tally_.problems) {
+      std::cerr << block.meta.ulid << ": " << problem << '\n';
+    }
+    std::cout << DescribeFoundBlock(block, relabeler) << ": "
+              << Describe(tally_, unreadable_chunks_)
+              << (tally_.problems.empty() && sent.ok() ? "" : "; incomplete") << std::endl;
+    total_.Add(tally_);
+    all_unreadable_chunks_ += unreadable_chunks_;
+    return sent;
+  }
+
+  absl::Status SendPieces(const FoundPromBlock& block, const PromBlockReader& reader,
+                          PromBlockFramer& framer) {
+    ProgressBar bar;
+    for (PromBlockFramer::Piece piece; !piece.is_last;) {
+      bar.Show(done_bytes_ + reader.progress() * block.bytes, total_bytes_);
+      piece = framer.Next(uploader_.piece_samples());
+      unreadable_chunks_ += piece.unreadable_chunks;
+      if (!piece.damage.ok()) tally_.NoteFailure(std::string(piece.damage.message()));
+      MR_ASSIGN(const ServerReply reply, uploader_.Upload(piece.frames, piece.samples));
+      tally_.Count(reply);
+      // The mark never passes a problem, so the next run meets it again.
+      if (resume_ == nullptr || !tally_.problems.empty()) continue;
+      resume_->Set(block.meta.ulid, {{piece.next.series_offset, piece.next.chunk}, piece.is_last});
+    }
+    return absl::OkStatus();
+  }
+
+  const HistoryImportOptions& options_;
+  FrameUploader& uploader_;
+  ResumeFile* const resume_;
+  uint64_t total_bytes_ = 0;
+  uint64_t done_bytes_ = 0;
+  UploadTally total_;
+  uint64_t all_unreadable_chunks_ = 0;
+  // Of the current block.
+  UploadTally tally_;
+  uint64_t unreadable_chunks_ = 0;
+};
+
+}  // namespace
+
+ExitCode ImportBlocks(std::span<const std::string> dirs, const HistoryImportOptions& options,
+                      const ClientOptions& server, HttpClient& client) {
+  const FoundPromBlocks found = FindPromBlocks(PosixFileSystem(), dirs);
+  if (!options.join_series) {
+    if (const absl::Status apart = CheckForJoins(found, options.relabeling); !apart.ok())
+      return FailCommand("import", kExitFailed, Annotate(apart, "no block was imported"));
+  }
+  FrameUploader uploader(client, server.timeout_ms, options);
+  std::optional<ResumeFile> resume;
+  if (!options.dry_run) {
+    resume.emplace(PosixFileSystem(), options.resume_dir,
+                   DescribeImportJob(dirs, options.relabeling, server.url));
+    if (const std::optional<Timestamp> end = EndOfMarkedBlocks(found, *resume))
+      uploader.StartOverIfLost(*end, *resume);
+  }
+  return BlockImport(options, uploader, resume.has_value() ? &*resume : nullptr).Run(found);
+}
+
+}  // namespace millrace

@@ -1,0 +1,94 @@
+#include "cli/transfer/checkpoint_file.h"
+
+#include <cstdlib>
+
+#include "base/crc32c.h"
+#include "base/text.h"
+#include "cli/transfer/progress_bar.h"
+#include "io/files.h"
+
+namespace millrace {
+namespace {
+
+// The header, a checksum of the rest, the job, and then a name and a mark for each part.
+constexpr FileFormat kResumeFormat = {"MRrs", 1};
+
+std::string DefaultResumeDir() {
+  const char* state = std::getenv("XDG_STATE_HOME");
+  if (state != nullptr && *state != '\0') return JoinPath(state, "millrace");
+  const char* home = std::getenv("HOME");
+  return JoinPath(home != nullptr ? home : "/", ".local/state/millrace");
+}
+
+}  // namespace
+
+ResumeFile::ResumeFile(FileSystem& fs, std::string dir, std::string job)
+    : fs_(fs),
+      dir_(dir.empty() ? DefaultResumeDir() : std::move(dir)),
+      job_(std::move(job)),
+      name_(Cat("import-", absl::Hex(Crc32c(job_), absl::kZeroPad8))) {
+  // Without marks the import starts over, which is always safe.
+  const absl::StatusOr<std::string> bytes = ReadFile(fs_, path());
+  if (!bytes.ok() || !kResumeFormat.CheckHeader(*bytes, name_).ok()) return;
+  ByteReader in(*bytes);
+  in.Bytes(FileFormat::kHeaderBytes);
+  const auto checksum = in.Fixed<uint32_t>();
+  if (checksum != Crc32c(in.rest()) || in.String() != job_) return;
+  while (!in.empty()) {
+    const std::string part(in.String());
+    marks_[part] = {{in.Varint(), in.Varint()}, in.Varint() != 0};
+  }
+  PrintOverBar(Cat("Resuming; to start over, delete ", path()));
+}
+
+std::string ResumeFile::path() const { return JoinPath(dir_, name_); }
+
+ResumeFile::Mark ResumeFile::Get(const std::string& part) const {
+  const auto found = marks_.find(part);
+  return found == marks_.end() ? Mark{} : found->second;
+}
+
+absl::Status ResumeFile::Save() const {
+  ByteBuffer body;
+  PutString(body, job_);
+  for (const auto& [part, mark] : marks_) {
+    PutString(body, part);
+    PutVarint(body, mark.next[0]);
+    PutVarint(body, mark.next[1]);
+    PutVarint(body, mark.is_done ? 1 : 0);
+  }
+  ByteBuffer file;
+  kResumeFormat.PutHeader(file);
+  PutFixed(file, Crc32c(body.view()));
+  file.append(body.view());
+  MR_TRY(MakeDirs(fs_, dir_));
+  return ReplaceFile(fs_, dir_, name_, file.view());
+}
+
+void ResumeFile::Set(const std::string& part, Mark mark) {
+  marks_[part] = mark;
+  if (std::chrono::steady_clock::now() - last_save_ < std::chrono::seconds(1)) return;
+  WarnOnce(Save());
+  last_save_ = std::chrono::steady_clock::now();
+}
+
+void ResumeFile::Forget() {
+  marks_.clear();
+  if (const absl::Status removed = fs_.Remove(path()); !absl::IsNotFound(removed))
+    WarnOnce(removed);
+}
+
+void ResumeFile::Close(bool is_whole) {
+  if (is_whole) {
+    Forget();
+  } else if (!marks_.empty()) {
+    WarnOnce(Save());
+  }
+}
+
+void ResumeFile::WarnOnce(const absl::Status& saved) {
+  if (saved.ok() || std::exchange(has_warned_, true)) return;
+  PrintOverBar(Cat("Progress cannot be noted (--resume-dir): ", saved.message()));
+}
+
+}  // namespace millrace

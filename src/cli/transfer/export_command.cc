@@ -1,0 +1,99 @@
+#include "cli/transfer/export_command.h"
+
+#include <filesystem>
+
+#include "arrow/convert/export.h"
+#include "arrow/convert/metric_files.h"
+#include "base/buffer.h"
+#include "base/text.h"
+#include "cli/transfer/block_export.h"
+#include "cli/transfer/file_streams.h"
+#include "cli/transfer/server_reply.h"
+#include "formats/format_table.h"
+#include "io/files.h"
+
+namespace millrace {
+namespace {
+
+bool WantsArrowFolder(const ExportCommand& command) {
+  std::error_code error;
+  return (command.format.empty() || command.format == "arrow" || command.format == "arrow-file") &&
+         (command.output.ends_with('/') ||
+          (command.output != "-" && std::filesystem::is_directory(command.output, error)));
+}
+
+absl::Status ExportToArrowFolder(const ExportCommand& command, HttpClient& client) {
+  MR_ASSIGN(const auto reply, StartExport(command, "arrow", client));
+  MR_TRY(MakeDirs(PosixFileSystem(), command.output));
+  return SplitByMetric(*reply, command.output, [&](const std::string& name, const ExportJob& job) {
+    MR_ASSIGN(const std::unique_ptr<OutputFile> file,
+              OutputFile::Open(JoinPath(command.output, name)));
+    MR_TRY(WriteArrowFile(job, *file));
+    return file->Commit();
+  });
+}
+
+absl::StatusOr<const DataFormat*> ChooseExportFormat(const ExportCommand& command) {
+  if (command.output.ends_with(".gz") || command.output.ends_with(".zst"))
+    return absl::InvalidArgumentError("an export is not compressed; pipe it to gzip or zstd");
+  if (!command.format.empty()) return FindExportFormat(command.format);
+  const DataFormat* format = FormatOfPath(command.output);
+  if (format != nullptr && format->write != nullptr) return format;
+  return absl::InvalidArgumentError("give --format, or an --output whose extension names a format");
+}
+
+absl::Status ExportToFile(const ExportCommand& command, const DataFormat& format,
+                          HttpClient& client) {
+  constexpr size_t kPieceBytes = 256 << 10;
+  MR_ASSIGN(const std::unique_ptr<OutputFile> file, OutputFile::Open(command.output));
+  MR_ASSIGN(const auto reply, StartExport(command, format.name, client));
+  ByteBuffer piece;
+  while (true) {
+    const absl::StatusOr<size_t> size = reply->ReadFully({piece.Room(kPieceBytes), kPieceBytes});
+    MR_TRY(Annotate(size.status(), "the export is incomplete, and the server's log may say why"));
+    if (*size == 0) return file->Commit();
+    MR_TRY(file->Write({piece.data(), *size}));
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<ClientReply>> StartExport(const ExportCommand& command,
+                                                         std::string_view format,
+                                                         HttpClient& client) {
+  std::string target = "/api/v1/export";
+  for (const std::string& selector : command.selectors) AddParameter(target, "match[]", selector);
+  if (command.selectors.empty()) AddParameter(target, "match[]", R"({__name__!=""})");
+  AddParameter(target, "start", command.start);
+  AddParameter(target, "end", command.end);
+  AddParameter(target, "format", format);
+  if (command.lossy) AddParameter(target, "lossy", "true");
+  if (command.dedup) AddParameter(target, "dedup", "true");
+  for (const std::string& label : command.dropped_labels) AddParameter(target, "drop_label", label);
+  MR_ASSIGN(std::unique_ptr<ClientReply> reply, client.Send({.target = target}));
+  if (reply->status == 200) return reply;
+  MR_ASSIGN(const std::string body, reply->ReadBody());
+  return absl::UnknownError(ParseServerReply(reply->status, body).error);
+}
+
+ExitCode RunExport(const ExportCommand& command) {
+  const absl::StatusOr<std::unique_ptr<HttpClient>> client = HttpClient::Create(command.client);
+  if (!client.ok()) return FailCommand("export", kExitUsage, client.status());
+  if (command.format == kBlocksFormat) {
+    if (const absl::Status valid = CheckBlockExport(command); !valid.ok()) {
+      return FailCommand("export", kExitUsage, valid);
+    }
+    const absl::Status exported = ExportBlocks(command, **client);
+    return exported.ok() ? kExitOk : FailCommand("export", kExitFailed, exported);
+  }
+  if (WantsArrowFolder(command)) {
+    const absl::Status exported = ExportToArrowFolder(command, **client);
+    return exported.ok() ? kExitOk : FailCommand("export", kExitFailed, exported);
+  }
+  const absl::StatusOr<const DataFormat*> format = ChooseExportFormat(command);
+  if (!format.ok()) return FailCommand("export", kExitUsage, format.status());
+  const absl::Status exported = ExportToFile(command, **format, **client);
+  return exported.ok() ? kExitOk : FailCommand("export", kExitFailed, exported);
+}
+
+}  // namespace millrace

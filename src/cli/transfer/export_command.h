@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cli/exit_code.h"
+#include "http/client/client.h"
+#include "model/time.h"
+
+namespace millrace {
+
+struct ExportCommand {
+  ClientOptions client;
+  std::vector<std::string> selectors;  // None means every series.
+  std::string start;
+  std::string end;
+  std::string format;  // Empty: by the output's extension.
+  std::string output = "-";
+  bool lossy = false;
+  bool dedup = false;
+  std::vector<std::string> dropped_labels;  // Each NAME or NAME=VALUE.
+  // For Prometheus blocks. The default span is one that Prometheus compacts into.
+  int64_t block_duration_ms = 18 * kHourMs;
+  bool keep_start_times = false;
+};
+
+// Asks the server for the command's selection in `format`. The reply gives the data.
+absl::StatusOr<std::unique_ptr<ClientReply>> StartExport(const ExportCommand& command,
+                                                         std::string_view format,
+                                                         HttpClient& client);
+
+ExitCode RunExport(const ExportCommand& command);
+
+}  // namespace millrace

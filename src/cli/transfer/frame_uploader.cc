@@ -1,0 +1,129 @@
+#include "cli/transfer/frame_uploader.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "base/text.h"
+#include "cli/transfer/progress_bar.h"
+#include "formats/chunks/prom_frames.h"
+
+namespace millrace {
+namespace {
+
+ServerReply CheckFrames(std::string_view frames) {
+  ServerReply reply;
+  StringSource in(frames);
+  reply.error = std::string(ReadPromFrames(in, [&](uint64_t /*entry*/, LabelsView /*labels*/,
+                                                   const SampleBatchView& batch) {
+                              reply.stored += batch.size();
+                              return absl::OkStatus();
+                            }).message());
+  return reply;
+}
+
+}  // namespace
+
+bool RetryPauses::Wait(const absl::Status& cause) {
+  using std::chrono::milliseconds;
+  const auto now = std::chrono::steady_clock::now();
+  if (pause_ == milliseconds(0)) first_failure_ = now;
+  if (std::chrono::duration_cast<milliseconds>(now - first_failure_) > patience_) return false;
+  pause_ = std::clamp(2 * pause_, milliseconds(100), milliseconds(10'000));
+  PrintOverBar(Cat("Trying again: ", cause.message()));
+  std::this_thread::sleep_for(pause_);
+  return true;
+}
+
+void UploadTally::Count(const ServerReply& reply) {
+  stored += reply.stored;
+  refused += reply.refused;
+  // A refusal's place in a request means nothing to the user, and its text names the series.
+  for (const ServerReply::Refused& refusal : reply.refusals)
+    Note(refusal.text.substr(refusal.text.find(": ") + 2));
+  if (!reply.error.empty() && (!reply.has_only_refusals || reply.refusals.empty()))
+    NoteFailure(reply.error);
+}
+
+void UploadTally::CountExpiredApart(ServerReply reply) {
+  expired += reply.expired;
+  reply.refused -= reply.expired;
+  std::erase_if(reply.refusals, [](const auto& refusal) { return refusal.is_expired; });
+  if (reply.has_only_refusals && reply.expired > 0 && reply.refused == 0) reply.error.clear();
+  Count(reply);
+}
+
+void UploadTally::Note(std::string problem) {
+  constexpr size_t kProblemsShown = 10;
+  if (problems.size() < kProblemsShown) problems.push_back(std::move(problem));
+}
+
+void UploadTally::NoteFailure(std::string problem) {
+  has_failed = true;
+  Note(std::move(problem));
+}
+
+void UploadTally::Add(const UploadTally& other) {
+  stored += other.stored;
+  refused += other.refused;
+  expired += other.expired;
+  has_failed |= other.has_failed;
+}
+
+std::string UploadTally::Describe(bool dry_run) const {
+  return Cat(stored, dry_run ? " samples checked" : " samples stored",
+             expired == 0 ? "" : Cat(", ", expired, " outside the retention"),
+             refused == 0 ? "" : Cat(", ", refused, " refused"));
+}
+
+uint64_t FrameUploader::piece_samples() const {
+  constexpr uint64_t kMostPieceSamples = 8 << 20;
+  constexpr uint64_t kThrottledPiecesPerSecond = 10;
+  if (samples_per_second_ == 0) return kMostPieceSamples;
+  return std::clamp<uint64_t>(samples_per_second_ / kThrottledPiecesPerSecond, 1,
+                              kMostPieceSamples);
+}
+
+void FrameUploader::StartOverIfLost(Timestamp end, ResumeFile& resume) {
+  std::string body;
+  for (RetryPauses pauses(patience_ms_);;) {
+    const auto head = client_.Send({.target = "/api/v1/status/store"}).value_or(nullptr);
+    if (head == nullptr) return;
+    body = head->ReadBody().value_or("");
+    if (!MayPassLater(head->status)) break;
+    if (!pauses.Wait(absl::UnavailableError(ParseServerReply(head->status, body).error))) return;
+  }
+  const std::optional<Timestamp> oldest = ParseOldestTime(body);
+  if (!oldest || *oldest < end) return;
+  PrintOverBar("Starting over: the server no longer has what was sent");
+  resume.Forget();
+}
+
+absl::StatusOr<ServerReply> FrameUploader::Upload(std::string_view frames, uint64_t samples) {
+  if (dry_run_) return CheckFrames(frames);
+  std::this_thread::sleep_until(next_due_);
+  if (samples_per_second_ != 0) {
+    next_due_ = std::chrono::steady_clock::now() +
+                std::chrono::microseconds(samples * 1'000'000 / samples_per_second_);
+  }
+  for (RetryPauses pauses(patience_ms_);;) {
+    absl::StatusOr<ServerReply> reply = Post(frames);
+    // An address that has never answered is more likely wrong than restarting.
+    if (!absl::IsUnavailable(reply.status()) || !has_answered_ || !pauses.Wait(reply.status()))
+      return reply;
+  }
+}
+
+absl::StatusOr<ServerReply> FrameUploader::Post(std::string_view frames) {
+  MR_ASSIGN(const auto head, client_.Send({.method = "POST",
+                                           .target = "/api/v1/import",
+                                           .headers = {{"Content-Type", kPromFramesType}},
+                                           .body = frames}));
+  has_answered_ = true;
+  MR_ASSIGN(const std::string body, head->ReadBody());
+  ServerReply reply = ParseServerReply(head->status, body);
+  if (reply.error.empty() || head->status == 400) return reply;
+  return MayPassLater(head->status) ? absl::UnavailableError(reply.error)
+                                    : absl::UnknownError(reply.error);
+}
+
+}  // namespace millrace

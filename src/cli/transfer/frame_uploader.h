@@ -1,0 +1,98 @@
+#pragma once
+
+// What the imports of blocks and of another server's samples share.
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cli/transfer/checkpoint_file.h"
+#include "cli/transfer/server_reply.h"
+#include "formats/chunks/relabeling.h"
+#include "http/client/client.h"
+#include "model/time.h"
+
+namespace millrace {
+
+struct HistoryImportOptions {
+  Relabeling relabeling;
+  bool join_series = false;  // Added labels may make two series one.
+  bool dry_run = false;
+  uint64_t max_samples_per_second = 0;  // 0 has no limit.
+  std::string resume_dir;               // Empty: the user's folder for state.
+
+  friend bool operator==(const HistoryImportOptions&, const HistoryImportOptions&) = default;
+};
+
+// Paces the tries of one step while a server is away or busy.
+class RetryPauses {
+ public:
+  explicit RetryPauses(int64_t patience_ms) : patience_(patience_ms) {}
+
+  // Says why and sleeps, or returns false once the patience has run out since the first call.
+  bool Wait(const absl::Status& cause);
+
+ private:
+  std::chrono::milliseconds patience_;
+  std::chrono::milliseconds pause_{0};
+  std::chrono::steady_clock::time_point first_failure_;
+};
+
+// Whether a reply's status says that the same request may pass later.
+constexpr bool MayPassLater(int status) {
+  return status == 429 || (status >= 502 && status <= 504);
+}
+
+// What came of some uploads.
+struct UploadTally {
+  uint64_t stored = 0;
+  uint64_t refused = 0;
+  uint64_t expired = 0;               // Not among the refused.
+  bool has_failed = false;            // By more than refusals.
+  std::vector<std::string> problems;  // The first few.
+
+  void Count(const ServerReply& reply);
+  // The same, but what is outside the server's retention is no problem.
+  void CountExpiredApart(ServerReply reply);
+  void Note(std::string problem);
+  void NoteFailure(std::string problem);
+  // Adds all but the problems.
+  void Add(const UploadTally& other);
+  std::string Describe(bool dry_run) const;
+};
+
+// Posts frames, no faster than asked, and again while the server is away or busy. In a dry run it
+// decodes them, and answers as a server would that refuses nothing.
+class FrameUploader {
+ public:
+  // `client` must outlive the uploader.
+  FrameUploader(HttpClient& client, int64_t patience_ms, const HistoryImportOptions& options)
+      : client_(client),
+        patience_ms_(patience_ms),
+        samples_per_second_(options.max_samples_per_second),
+        dry_run_(options.dry_run) {}
+
+  uint64_t piece_samples() const;
+
+  // The marks of `resume` follow stored samples from before `end`. A server that has none so old
+  // has lost them, as a node has whose disk was replaced, and the marks are dropped. One that does
+  // not tell is taken to have them.
+  void StartOverIfLost(Timestamp end, ResumeFile& resume);
+
+  // An error means that no other piece would fare better.
+  absl::StatusOr<ServerReply> Upload(std::string_view frames, uint64_t samples);
+
+ private:
+  absl::StatusOr<ServerReply> Post(std::string_view frames);
+
+  HttpClient& client_;
+  const int64_t patience_ms_;
+  const uint64_t samples_per_second_;
+  const bool dry_run_;
+  std::chrono::steady_clock::time_point next_due_;
+  bool has_answered_ = false;
+};
+
+}  // namespace millrace

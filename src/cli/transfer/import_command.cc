@@ -1,0 +1,182 @@
+#include "cli/transfer/import_command.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <iostream>
+
+#include "base/text.h"
+#include "cli/transfer/block_import.h"
+#include "cli/transfer/file_streams.h"
+#include "cli/transfer/progress_bar.h"
+#include "cli/transfer/server_reply.h"
+#include "formats/tsdb/prom_block_finder.h"
+#include "formats/format_table.h"
+#include "io/files.h"
+
+namespace millrace {
+namespace {
+
+// What the paths of a command stand for.
+struct ImportInputs {
+  std::vector<std::string> files;
+  uint64_t file_bytes = 0;
+  std::vector<std::string> block_dirs;
+};
+
+// Goes into subfolders, except among blocks, where other files are Prometheus's own.
+absl::Status AddFiles(const std::string& folder, bool holds_blocks, ImportInputs& inputs) {
+  MR_ASSIGN(const std::vector<DirEntry> entries, PosixFileSystem().List(folder));
+  for (const DirEntry& entry : entries) {
+    const std::string path = JoinPath(folder, entry.name);
+    const DataFormat* format = entry.is_dir ? nullptr : FormatOfPath(entry.name);
+    if (format != nullptr && holds_blocks && format->name == "text") {
+      std::cerr << "millrace import: skipping " << Quote(path)
+                << ": a text beside blocks is taken for a note; name it to import it\n";
+    } else if (format != nullptr) {
+      inputs.files.push_back(path);
+      inputs.file_bytes += entry.size;
+    } else if (holds_blocks || entry.name.starts_with('.')) {
+      continue;
+    } else if (entry.is_dir) {
+      MR_TRY(AddFiles(path, holds_blocks, inputs));
+    } else {
+      std::cerr << "millrace import: skipping " << Quote(path) << ": no format has its extension\n";
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AddFolder(const std::string& folder, ImportInputs& inputs) {
+  const FoundPromBlocks found = FindPromBlocks(PosixFileSystem(), {&folder, 1});
+  const bool holds_blocks = found.blocks.size() + found.skipped.size() + found.refused.size() > 0;
+  if (holds_blocks) inputs.block_dirs.push_back(folder);
+  const size_t files_before = inputs.files.size();
+  MR_TRY(AddFiles(folder, holds_blocks, inputs));
+  if (holds_blocks || inputs.files.size() > files_before) return absl::OkStatus();
+  return absl::NotFoundError(Cat(Quote(folder), " holds nothing that can be imported"));
+}
+
+absl::StatusOr<ImportInputs> FindInputs(const std::vector<std::string>& paths) {
+  ImportInputs inputs;
+  for (const std::string& path : paths) {
+    std::error_code error;
+    const std::filesystem::file_status status = std::filesystem::status(path, error);
+    if (error && path != "-") return absl::NotFoundError(Cat(Quote(path), ": ", error.message()));
+    if (is_directory(status) && path != "-") {
+      MR_TRY(AddFolder(path, inputs));
+      continue;
+    }
+    inputs.files.push_back(path);
+    if (is_regular_file(status)) inputs.file_bytes += std::filesystem::file_size(path, error);
+  }
+  return inputs;
+}
+
+std::string ImportTarget(const ImportCommand& command, const std::string& path) {
+  std::string target = "/api/v1/import";
+  const DataFormat* by_extension = FormatOfPath(path);
+  const bool is_named = !command.format.empty() || by_extension == nullptr;
+  AddParameter(target, "format", is_named ? command.format : by_extension->name);
+  for (const auto& [name, value] : command.parameters) AddParameter(target, name, value);
+  if (command.strict) AddParameter(target, "strict", "true");
+  return target;
+}
+
+class FileImport {
+ public:
+  FileImport(const ImportCommand& command, HttpClient& client, uint64_t total_bytes)
+      : command_(command), client_(client), total_bytes_(total_bytes) {}
+
+  ExitCode Import(const std::string& path) {
+    const absl::StatusOr<ServerReply> reply = Upload(path);
+    if (!reply.ok()) {
+      std::cerr << path << ": " << reply.status().message() << '\n';
+      return kExitFailed;
+    }
+    for (const ServerReply::Refused& refusal : reply->refusals)
+      std::cerr << path << ": " << refusal.text << '\n';
+    for (const std::string& warning : reply->warnings)
+      std::cerr << path << ": warning: " << warning << '\n';
+    if (!reply->error.empty() && !reply->has_only_refusals)
+      std::cerr << path << ": stopped: " << reply->error << '\n';
+    std::cout << path << ": " << reply->stored << " stored, " << reply->refused << " refused"
+              << (reply->skipped > 0 ? Cat(", ", reply->skipped, " without a time or a value") : "")
+              << std::endl;
+    if (reply->error.empty()) return kExitOk;
+    return reply->has_only_refusals ? kExitSomeRefused : kExitFailed;
+  }
+
+ private:
+  absl::StatusOr<ServerReply> Upload(const std::string& path) {
+    ProgressBar bar;
+    const auto show = [&](size_t bytes) { bar.Show(sent_bytes_ += bytes, total_bytes_); };
+    MR_ASSIGN(const std::unique_ptr<InputFile> file, InputFile::Open(path, show));
+    MR_ASSIGN(const auto reply, client_.Send({.method = "POST",
+                                              .target = ImportTarget(command_, path),
+                                              .streamed_body = file.get()}));
+    MR_ASSIGN(const std::string body, reply->ReadBody());
+    return ParseServerReply(reply->status, body);
+  }
+
+  const ImportCommand& command_;
+  HttpClient& client_;
+  const uint64_t total_bytes_;
+  uint64_t sent_bytes_ = 0;
+};
+
+// For an import that has begun.
+ExitCode EndImport(const ImportCommand& command, ExitCode code) {
+  if (code != kExitOk && code != kExitUsage && !command.history.dry_run)
+    std::cerr << "millrace import: not all was stored. It is safe to run it again.\n";
+  return code;
+}
+
+// A flag that would have no effect is more likely a mistake than not.
+absl::Status CheckImportFlags(const ImportCommand& command) {
+  const RemoteImportOptions& remote = command.remote;
+  const bool copies = !remote.source.url.empty();
+  if (copies != command.paths.empty())
+    return absl::InvalidArgumentError("give either a PATH or --from");
+  if (!copies && (!remote.selectors.empty() || !remote.start.empty() || !remote.end.empty()))
+    return absl::InvalidArgumentError("--match, --start and --end apply only to --from");
+  const auto is_set = [](const auto& parameter) { return !parameter.second.empty(); };
+  if (copies && (!command.format.empty() || command.strict ||
+                 std::ranges::any_of(command.parameters, is_set))) {
+    return absl::InvalidArgumentError("some of these flags apply only to files, not to --from");
+  }
+  return FindImportFormat(command.format).status();
+}
+
+ExitCode ImportPaths(const ImportCommand& command, HttpClient& client) {
+  const absl::StatusOr<ImportInputs> inputs = FindInputs(command.paths);
+  if (!inputs.ok()) return FailCommand("import", kExitFailed, inputs.status());
+  if (!inputs->files.empty() && command.history != HistoryImportOptions{}) {
+    return FailCommand("import", kExitUsage,
+                       absl::InvalidArgumentError(Cat(
+                           Quote(inputs->files.front()),
+                           " is a file, and some of these flags apply only to blocks and --from")));
+  }
+  ExitCode worst = kExitOk;
+  if (!inputs->block_dirs.empty())
+    worst = ImportBlocks(inputs->block_dirs, command.history, command.client, client);
+  FileImport files(command, client, inputs->file_bytes);
+  for (const std::string& path : inputs->files) {
+    const ExitCode code = files.Import(path);
+    if (worst != kExitFailed && code != kExitOk) worst = code;
+  }
+  return EndImport(command, worst);
+}
+
+}  // namespace
+
+ExitCode RunImport(const ImportCommand& command) {
+  const absl::StatusOr<std::unique_ptr<HttpClient>> client = HttpClient::Create(command.client);
+  if (!client.ok()) return FailCommand("import", kExitUsage, client.status());
+  if (const absl::Status valid = CheckImportFlags(command); !valid.ok())
+    return FailCommand("import", kExitUsage, valid);
+  if (!command.paths.empty()) return ImportPaths(command, **client);
+  return EndImport(command,
+                   ImportFromRemote(command.remote, command.history, command.client, **client));
+}
+
+}  // namespace millrace

@@ -1,0 +1,216 @@
+#include "cli/transfer/remote_import.h"
+
+#include <iostream>
+#include <optional>
+
+#include "base/clock.h"
+#include "base/crc32c.h"
+#include "base/text.h"
+#include "cli/transfer/copy_windows.h"
+#include "cli/transfer/progress_bar.h"
+#include "cli/transfer/remote_read_client.h"
+#include "cli/transfer/checkpoint_file.h"
+#include "formats/chunks/read_reply_framer.h"
+#include "api/parameters.h"
+#include "model/selector_text.h"
+#include "promql/parser/parser.h"
+
+namespace millrace {
+namespace {
+
+constexpr const char* kCopyPart = "time";  // A copy's one mark is the first time not yet stored.
+
+struct CopyPlan {
+  std::vector<Selector> selectors;
+  TimeRange range;
+};
+
+absl::StatusOr<Timestamp> CopyBound(std::string_view flag, std::string_view text, Timestamp open) {
+  if (text.empty()) return open;
+  if (const std::optional<Timestamp> time = ParseApiTime(text)) return *time;
+  return absl::InvalidArgumentError(
+      Cat(flag, ": ", Quote(text), " is neither Unix seconds nor an RFC 3339 time"));
+}
+
+absl::StatusOr<CopyPlan> PlanCopy(const RemoteImportOptions& remote) {
+  CopyPlan plan;
+  std::vector<std::string> texts = remote.selectors;
+  if (texts.empty()) texts.emplace_back(R"({__name__!=""})");
+  for (const std::string& text : texts) {
+    absl::StatusOr<Selector> selector = ParseSelector(text);
+    MR_TRY(Annotate(selector.status(), Cat("--match ", Quote(text))));
+    plan.selectors.push_back(*std::move(selector));
+  }
+  MR_ASSIGN(plan.range.min, CopyBound("--start", remote.start, kMinTime));
+  MR_ASSIGN(plan.range.max, CopyBound("--end", remote.end, kMaxTime));
+  if (plan.range.empty()) return absl::InvalidArgumentError("--end is before --start");
+  return plan;
+}
+
+// Progress holds only for the same two servers, selection and labels. The source's URL may have a
+// secret among its parameters, so only its checksum is noted.
+std::string DescribeCopyJob(const CopyPlan& plan, const Relabeling& relabeling,
+                            std::string_view from, std::string_view to) {
+  std::string job =
+      Cat(Quote(to), " from ", Crc32c(from), " ", plan.range.min, " ", plan.range.max);
+  for (const Selector& selector : plan.selectors) job += Cat(" ", Quote(FormatSelector(selector)));
+  return job + relabeling.Describe();
+}
+
+std::string DescribeWindow(TimeRange window) {
+  if (window.min == kMinTime) return Cat("Up to ", FormatTime(window.max));
+  if (window.max == kMaxTime) return Cat("From ", FormatTime(window.min));
+  return Cat(FormatTime(window.min), " to ", FormatTime(window.max));
+}
+
+class RemoteImport {
+ public:
+  // A dry run has no `resume`.
+  RemoteImport(const CopyPlan& plan, const RemoteImportOptions& remote,
+               const HistoryImportOptions& options, ReadSource& source, FrameUploader& uploader,
+               ResumeFile* resume)
+      : plan_(plan),
+        remote_(remote),
+        options_(options),
+        source_(source),
+        uploader_(uploader),
+        resume_(resume) {}
+
+  ExitCode Run() {
+    TimeRange range = plan_.range;
+    if (resume_ != nullptr && resume_->Has(kCopyPart))
+      range.min = static_cast<Timestamp>(resume_->Get(kCopyPart).next[0]);
+    for (CopyWindows windows(range, remote_.window_ms, now_); !windows.done();) {
+      if (const absl::Status copied = CopyNextWindow(windows); !copied.ok()) {
+        PrintOverBar(Cat(DescribeWindow(windows.current()), ": stopped: ", copied.message()));
+        total_.Add(tally_);
+        total_.has_failed = true;
+        break;
+      }
+    }
+    // A resumed copy would not know the series of earlier windows, and would join them.
+    if (resume_ != nullptr && joins_.has_found_join()) resume_->Forget();
+    if (resume_ != nullptr) resume_->Close(is_whole());
+    std::cout << "In all: " << total_.Describe(options_.dry_run) << std::endl;
+    if (is_whole() && total_.stored + total_.expired == 0)
+      std::cerr << "The source has no such sample.\n";
+    if (total_.has_failed) return kExitFailed;
+    return is_whole() ? kExitOk : kExitSomeRefused;
+  }
+
+ private:
+  bool is_whole() const { return !total_.has_failed && total_.refused == 0; }
+
+  absl::Status CopyNextWindow(CopyWindows& windows) {
+    for (RetryPauses pauses(remote_.source.timeout_ms);;) {
+      const TimeRange window = windows.current();
+      const bool is_probe = windows.is_probe();
+      absl::Status read = ReadWindow(window, is_probe);
+      MR_TRY(upload_status_);
+      if (read.ok()) {
+        Report(window);
+        windows.Advance(has_samples_);
+        return absl::OkStatus();
+      }
+      if (absl::IsFailedPrecondition(read)) return read;
+      // A source that timed out, or that broke off its reply, looks just like one that is away.
+      const bool is_narrower = windows.Narrow();
+      if (absl::IsUnavailable(read) || absl::IsDeadlineExceeded(read)) {
+        if (!pauses.Wait(read)) return read;
+      } else if (!is_narrower) {
+        return window.min >= 0 && window.min <= now_
+                   ? read
+                   : Annotate(read, "--start and --end may keep to the times that it takes");
+      } else if (!is_probe) {
+        PrintOverBar(Cat("Trying a shorter window: ", read.message()));
+      }
+    }
+  }
+
+  // A probe sends nothing, and ends with an error at the first sample.
+  absl::Status ReadWindow(TimeRange window, bool is_probe) {
+    tally_ = {};
+    has_samples_ = false;
+    ProgressBar bar;
+    const auto emit = [&](std::string_view frames, uint64_t samples) -> absl::Status {
+      if (is_probe) return absl::OutOfRangeError("the window has samples");
+      has_samples_ = true;
+      ShowProgress(window, bar);
+      const absl::StatusOr<ServerReply> reply = uploader_.Upload(frames, samples);
+      if (reply.ok()) tally_.CountExpiredApart(*reply);
+      return upload_status_ = reply.status();
+    };
+    const bool may_join = !options_.relabeling.added.empty() && !options_.join_series;
+    for (const Selector& selector : plan_.selectors) {
+      MR_ASSIGN(const ReadForm form, source_.Ask(selector, window));
+      ReadReplyFramer framer(options_.relabeling, window, is_probe ? 1 : uploader_.piece_samples(),
+                             emit, may_join ? &joins_ : nullptr);
+      MR_TRY(framer.Read(source_.reply(), form));
+      tally_.refused += framer.invalid();
+      if (framer.invalid() > 0) tally_.Note(framer.invalid_cause());
+    }
+    return absl::OkStatus();
+  }
+
+  // By time, from the first window with a sample to now.
+  void ShowProgress(TimeRange window, ProgressBar& bar) {
+    const Timestamp last = std::clamp<Timestamp>(plan_.range.max, 0, now_);
+    const Timestamp at = std::clamp<Timestamp>(window.min, 0, last);
+    if (first_time_ == 0) first_time_ = at;
+    bar.Show(at - first_time_, last - first_time_ + 1,
+             Cat(", ", total_.stored + tally_.stored, " samples"));
+  }
+
+  void Report(TimeRange window) {
+    for (const std::string& problem : tally_.problems) std::cerr << problem << '\n';
+    if (has_samples_ || tally_.refused > 0) {
+      std::cout << DescribeWindow(window) << ": " << tally_.Describe(options_.dry_run)
+                << (tally_.problems.empty() ? "" : "; incomplete") << std::endl;
+    }
+    total_.Add(tally_);
+    // The mark never passes a problem, so the next run meets it again.
+    if (resume_ != nullptr && is_whole() && tally_.stored > 0 && window.max < plan_.range.max)
+      resume_->Set(kCopyPart, {{static_cast<uint64_t>(window.max + 1)}});
+  }
+
+  const CopyPlan& plan_;
+  const RemoteImportOptions& remote_;
+  const HistoryImportOptions& options_;
+  ReadSource& source_;
+  FrameUploader& uploader_;
+  ResumeFile* const resume_;
+  const Timestamp now_ = SystemClock().NowMs();
+  Timestamp first_time_ = 0;
+  UploadTally total_;
+  JoinCheck joins_;
+  absl::Status upload_status_;
+  // Of the current try of a window.
+  UploadTally tally_;
+  bool has_samples_ = false;
+};
+
+}  // namespace
+
+ExitCode ImportFromRemote(const RemoteImportOptions& remote, const HistoryImportOptions& options,
+                          const ClientOptions& server, HttpClient& client) {
+  const absl::StatusOr<CopyPlan> plan = PlanCopy(remote);
+  absl::StatusOr<ReadSource> source = ReadSource::Create(remote.source);
+  if (!plan.ok() || !source.ok()) {
+    std::cerr << "millrace import: " << (plan.ok() ? source.status() : plan.status()).message()
+              << '\n';
+    return kExitUsage;
+  }
+  FrameUploader uploader(client, server.timeout_ms, options);
+  std::optional<ResumeFile> resume;
+  if (!options.dry_run) {
+    resume.emplace(PosixFileSystem(), options.resume_dir,
+                   DescribeCopyJob(*plan, options.relabeling, remote.source.url, server.url));
+    if (resume->Has(kCopyPart))
+      uploader.StartOverIfLost(static_cast<Timestamp>(resume->Get(kCopyPart).next[0]), *resume);
+  }
+  return RemoteImport(*plan, remote, options, *source, uploader,
+                      resume.has_value() ? &*resume : nullptr)
+      .Run();
+}
+
+}  // namespace millrace

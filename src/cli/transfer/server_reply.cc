@@ -1,0 +1,65 @@
+#include "cli/transfer/server_reply.h"
+
+#include <algorithm>
+
+#include <absl/strings/ascii.h>
+#include <yaml-cpp/yaml.h>
+
+#include "base/text.h"
+
+namespace millrace {
+namespace {
+
+// JSON is YAML. Throws if a field is missing.
+ServerReply ReplyFromJson(int status, const YAML::Node& root) {
+  ServerReply reply;
+  if (root["status"].as<std::string>() != "success") reply.error = root["error"].as<std::string>();
+  const YAML::Node data = root["data"];
+  if (!data && !reply.error.empty()) return reply;
+  reply.stored = data["stored"].as<uint64_t>();
+  reply.refused = data["refused"].as<uint64_t>();
+  reply.expired = std::min(data["expired"].as<uint64_t>(0), reply.refused);
+  reply.skipped = data["skipped"].as<uint64_t>();
+  reply.has_only_refusals = status == 400 && data["readToEnd"].as<bool>();
+  for (const YAML::Node& refusal : data["refusals"]) {
+    const char* place = refusal["line"] ? "line" : "row";
+    reply.refusals.push_back(
+        {Cat(place, " ", refusal[place].as<uint64_t>(), ": ", refusal["error"].as<std::string>()),
+         refusal["expired"].as<bool>(false)});
+  }
+  for (const YAML::Node& warning : data["warnings"])
+    reply.warnings.push_back(warning.as<std::string>());
+  return reply;
+}
+
+}  // namespace
+
+std::string DescribeOtherReply(int status, const std::string& body) {
+  const std::string start(absl::StripAsciiWhitespace(body).substr(0, 300));
+  return Cat("the server answered ", status, ": ", Quote(start));
+}
+
+ServerReply ParseServerReply(int status, const std::string& body) {
+  try {
+    return ReplyFromJson(status, YAML::Load(body));
+  } catch (const YAML::Exception&) {
+    return {.error = DescribeOtherReply(status, body)};
+  }
+}
+
+std::optional<int64_t> ParseOldestTime(const std::string& body) {
+  const auto start_of = [](const YAML::Node& part) {
+    return part["minTime"].IsNull() ? INT64_MAX : part["minTime"].as<int64_t>();
+  };
+  try {
+    const YAML::Node data = YAML::Load(body)["data"];
+    int64_t oldest = start_of(data["head"]);
+    for (const YAML::Node& partition : data["partitions"])
+      oldest = std::min(oldest, start_of(partition));
+    return oldest;
+  } catch (const YAML::Exception&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace millrace

@@ -1,0 +1,275 @@
+#include "codec/column/column.h"
+
+#include <cmath>
+#include <functional>
+#include <random>
+#include <vector>
+
+#include <absl/strings/escaping.h>
+#include <gtest/gtest.h>
+
+#include "base/text.h"
+#include "codec/column/histogram_column.h"
+#include "model/testing/sample_values.h"
+
+namespace millrace {
+namespace {
+
+using IntegerList = std::vector<int64_t>;
+using FloatList = std::vector<FloatBits>;
+using HistogramList = std::vector<Histogram>;
+
+void PutAnyColumn(const IntegerList& values, ByteBuffer& out) { PutIntegerColumn(values, out); }
+void PutAnyColumn(const FloatList& values, ByteBuffer& out) { PutFloatColumn(values, out); }
+void PutAnyColumn(const HistogramList& values, ByteBuffer& out) { PutHistogramColumn(values, out); }
+void ReadAnyColumn(ByteReader& in, IntegerList& out) { ReadIntegerColumn(in, out); }
+void ReadAnyColumn(ByteReader& in, FloatList& out) { ReadFloatColumn(in, out); }
+void ReadAnyColumn(ByteReader& in, HistogramList& out) { ReadHistogramColumn(in, out); }
+
+// Reads from memory of the exact size, so that a sanitizer sees any read past the end.
+template <typename List>
+bool DecodeColumn(std::string_view bytes, List& out) {
+  const std::vector<char> exact(bytes.begin(), bytes.end());
+  ByteReader in({exact.data(), exact.size()});
+  ReadAnyColumn(in, out);
+  return in.ok() && in.empty();
+}
+
+// Also checks that the values come back.
+template <typename List>
+std::string EncodeColumn(const List& values) {
+  ByteBuffer bytes;
+  PutAnyColumn(values, bytes);
+  List decoded(values.size());
+  EXPECT_TRUE(DecodeColumn(bytes.view(), decoded));
+  EXPECT_EQ(decoded, values);
+  return std::string(bytes.view());
+}
+
+template <typename List>
+void ExpectToDecode(std::string hex, const List& expected) {
+  SCOPED_TRACE(hex);
+  std::erase(hex, ' ');
+  List decoded(expected.size());
+  EXPECT_TRUE(DecodeColumn(absl::HexStringToBytes(hex), decoded));
+  EXPECT_EQ(decoded, expected);
+}
+
+IntegerList IntegersFrom(size_t count, const std::function<int64_t(int64_t)>& value) {
+  IntegerList values;
+  for (size_t i = 0; i < count; ++i) values.push_back(value(i));
+  return values;
+}
+
+FloatList FloatsFrom(size_t count, const std::function<double(int64_t)>& value) {
+  FloatList values;
+  for (size_t i = 0; i < count; ++i) values.push_back(ToBits(value(i)));
+  return values;
+}
+
+size_t RandomColumnLength(std::mt19937_64& random) {
+  return random() % 20 == 0 ? kMaxColumnValues - random() % 2 : random() % (2 << random() % 9);
+}
+
+IntegerList RandomIntegerColumn(std::mt19937_64& random) {
+  const uint64_t factor = random() % 2 == 0 ? 1 : random() >> random() % 64;
+  const uint64_t centre = random() % 2 == 0 ? 0 : random() >> random() % 64;
+  const uint64_t one_in = random() % 2 == 0 ? 1 : 1 + random() % 30;
+  const unsigned shift = random() % 64;
+  const bool mixed_widths = random() % 3 == 0;
+  const uint64_t order = random() % 3;
+  std::array<uint64_t, 3> sums = {};
+  return IntegersFrom(RandomColumnLength(random), [&](int64_t) {
+    const int64_t noise = static_cast<int64_t>(random()) >> (mixed_widths ? random() % 64 : shift);
+    sums[0] = centre + (random() % one_in == 0 ? factor * noise : 0);
+    sums[1] += sums[0];
+    sums[2] += sums[1];
+    return static_cast<int64_t>(sums[order]);
+  });
+}
+
+FloatList RandomFloatColumn(std::mt19937_64& random) {
+  const double scale = std::pow(10, random() % 25);
+  const uint64_t awkward_one_in = 1 << random() % 10;
+  const uint64_t changes_one_in = 1 << random() % 3 * 2;
+  const bool sums = random() % 2 == 0;
+  FloatList values;
+  double value = 0;
+  for (const int64_t digits : RandomIntegerColumn(random)) {
+    if (random() % changes_one_in == 0) value = (sums ? value : 0) + digits / scale;
+    values.push_back(random() % awkward_one_in == 0 ? AwkwardFloat(random) : ToBits(value));
+  }
+  return values;
+}
+
+HistogramList RandomHistogramColumn(std::mt19937_64& random) {
+  HistogramList histograms = {RandomHistogram(random)};
+  for (size_t tries = random() % 60; tries > 0; --tries) {
+    Histogram next = NextHistogram(histograms.back(), random);
+    if (next.is_float == histograms[0].is_float) histograms.push_back(std::move(next));
+  }
+  return histograms;
+}
+
+template <typename List>
+void ExpectRoundTrips(List (*make)(std::mt19937_64&), uint64_t seeds) {
+  for (uint64_t seed = 0; seed < seeds && !::testing::Test::HasFailure(); ++seed) {
+    SCOPED_TRACE(Cat("seed ", seed));
+    std::mt19937_64 random(seed);
+    EncodeColumn(make(random));
+  }
+}
+
+// Changed bytes may decode or not. The sanitizers judge what the reader touches meanwhile.
+template <typename List>
+void ExpectToWithstandDamage(List (*make)(std::mt19937_64&), uint64_t seeds) {
+  for (uint64_t seed = 0; seed < seeds; ++seed) {
+    std::mt19937_64 random(seed);
+    List values = make(random);
+    std::string bytes = EncodeColumn(values);
+    if (bytes.empty()) continue;
+    EXPECT_FALSE(DecodeColumn(bytes.substr(0, random() % bytes.size()), values)) << seed;
+    for (int change = 0; change < 10; ++change) {
+      const size_t reach = std::min<size_t>(bytes.size(), 4 << change);
+      bytes[random() % reach] = static_cast<char>(random() % 2 == 0 ? random() % 8 : random());
+      DecodeColumn(bytes, values);
+    }
+  }
+}
+
+TEST(IntegerColumn, ReadsTheGoldenBytesOfEveryEncoding) {
+  ExpectToDecode("00", IntegerList{0, 0, 0});
+  ExpectToDecode("01 05", IntegerList{-3, -3});
+  ExpectToDecode("02 02 03 d804", IntegerList{1, -2, 300});
+  ExpectToDecode("03 14 05 03 1d40", IntegerList{10, 45, 20, 30});
+  ExpectToDecode("04 c801 0a 01 7d 03 21d298 a4", IntegerList{90, 100, 240, 100, 110});
+  ExpectToDecode("05 0e 02 020202 020103", IntegerList{7, -1, 7, -2, 7});
+  ExpectToDecode("06 14 06 02 01 04", IntegerList{10, 11, 14, 19, 26});
+}
+
+TEST(FloatColumn, ReadsTheGoldenBytesOfEveryEncoding) {
+  ExpectToDecode("00 2a", FloatList{ToBits(42), ToBits(42)});
+  ExpectToDecode("01 020000000000f07f", FloatList{kStaleMarker, kStaleMarker});
+  ExpectToDecode("02 02 02 01", FloatList{1, UINT64_MAX});
+  ExpectToDecode("03 02 02 32 05", FloatList{ToBits(0.25), ToBits(-0.03)});
+  ExpectToDecode("04 01 020206 020002", FloatList{ToBits(0.1), ToBits(0.1 + 0.2)});
+  ExpectToDecode("05 01 0102 0300 020204", FloatList{ToBits(1), ToBits(1), ToBits(2)});
+  ExpectToDecode("06 01 0102 01ffffffffffffffffff01 0007",
+                 FloatList{ToBits(7), ToBits(-0.0), ToBits(7)});
+}
+
+TEST(HistogramColumn, ReadsItsGoldenBytes) {
+  const Histogram first = {.schema = 1, .count = 3, .sum = ToBits(5), .positive = {{{2, 1}}, {3}}};
+  const Histogram second = {.reset_hint = ResetHint::kNoReset,
+                            .schema = 1,
+                            .zero_threshold = ToBits(2),
+                            .zero_count = 1,
+                            .count = 9,
+                            .sum = ToBits(5),
+                            .positive = {{{1, 2}}, {1, 4}},
+                            .negative = {{{-1, 1}}, {2}}};
+  ExpectToDecode(
+      "00 0100 020000 010401 00 024000 010202 010101 0102 020608 0104 020002 020002 0005 020004",
+      HistogramList{first, second});
+}
+
+TEST(IntegerColumn, GivesBackAnyValues) {
+  ExpectRoundTrips(RandomIntegerColumn, 2000);
+  for (const size_t count : {2, 11, 12, 100}) {
+    EncodeColumn(IntegersFrom(count, [](int64_t i) { return i % 2 == 0 ? INT64_MIN : INT64_MAX; }));
+    EncodeColumn(IntegersFrom(count, [](int64_t i) { return i % 3 == 0 ? INT64_MIN : 0; }));
+  }
+}
+
+TEST(IntegerColumn, KeepsCodesShortEnoughForTheMostSkewedCounts) {
+  IntegerList values;
+  for (size_t count = 1, next = 1, bit = 0; bit < 15; ++bit) {
+    values.insert(values.end(), count, (int64_t{1} << 2 * bit) + 1);
+    count = std::exchange(next, next + count);
+  }
+  std::shuffle(values.begin(), values.end(), std::mt19937_64(1));
+  EXPECT_LT(EncodeColumn(values).size(), values.size() * 4);
+}
+
+TEST(FloatColumn, GivesBackEveryBit) { ExpectRoundTrips(RandomFloatColumn, 2000); }
+
+TEST(FloatColumn, GivesBackIntegersOnBothSidesOfEachPowerOfTwo) {
+  for (int power = 48; power < 66; ++power) {
+    for (const double sign : {-1, 1}) {
+      EncodeColumn(FloatsFrom(9, [&](int64_t i) { return sign * (std::ldexp(1, power) + i - 4); }));
+    }
+  }
+}
+
+TEST(HistogramColumn, RefusesALayoutThatNoHistogramCanHave) {
+  const Buckets two = {{{0, 2}}, {0, 0}};
+  for (const Histogram& invalid : {Histogram{.schema = kMaxSchema + 1},
+                                   {.schema = kMinSchema - 1},
+                                   {.schema = kCustomBucketsSchema, .positive = two},
+                                   {.positive = {{{INT32_MAX, 2}}, {0, 0}}},
+                                   {.custom_bounds = {0}}}) {
+    ByteBuffer bytes;
+    PutHistogramColumn({&invalid, 1}, bytes);
+    HistogramList read(1);
+    EXPECT_FALSE(DecodeColumn(std::string(bytes.view()), read));
+  }
+}
+
+TEST(HistogramColumn, GivesBackEveryField) { ExpectRoundTrips(RandomHistogramColumn, 200); }
+
+TEST(Columns, WithstandDamage) {
+  ExpectToWithstandDamage(RandomIntegerColumn, 500);
+  ExpectToWithstandDamage(RandomFloatColumn, 500);
+  ExpectToWithstandDamage(RandomHistogramColumn, 100);
+}
+
+TEST(Columns, RefuseUnknownTagsAndEndlessNesting) {
+  IntegerList integers(100);
+  FloatList floats(100);
+  EXPECT_FALSE(DecodeColumn("\x07", integers));
+  EXPECT_FALSE(DecodeColumn("\x07", floats));
+  EXPECT_FALSE(DecodeColumn(std::string(200, '\x06'), integers));
+}
+
+TEST(FloatColumn, SpendsAFewBytesOnAConstantOrASteadyCounter) {
+  EXPECT_LE(EncodeColumn(FloatsFrom(1000, [](int64_t) { return 1; })).size(), 2);
+  EXPECT_LE(EncodeColumn(FloatsFrom(1000, [](int64_t i) { return i * 15 / 100.0; })).size(), 6);
+  EXPECT_LE(EncodeColumn(FloatsFrom(1000, [](int64_t i) { return i < 700 ? 3 : 8; })).size(), 12);
+}
+
+TEST(FloatColumn, SpendsLittleMoreThanTheEntropyOfTheSteps) {
+  std::mt19937_64 random(1);
+  int64_t pages = 1 << 20;
+  const auto bytes = [&](int64_t) { return 4096 * (pages += random() % 256); };
+  EXPECT_LE(EncodeColumn(FloatsFrom(1000, bytes)).size(), 1020);
+
+  double sum = 0;
+  const auto seconds = [&](int64_t) { return sum += (1 + random() % 256) / 1e6; };
+  EXPECT_LE(EncodeColumn(FloatsFrom(1000, seconds)).size(), 1250);
+
+  const auto narrow = [&](int64_t) { return 1 + static_cast<float>(random() % 65536) / 77777; };
+  EXPECT_LE(EncodeColumn(FloatsFrom(1000, narrow)).size(), 3000);
+}
+
+TEST(FloatColumn, PaysForStaleMarkersAndOutliersOneByOne) {
+  std::mt19937_64 random(1);
+  FloatList values = FloatsFrom(1000, [&](int64_t) { return random() % 256 / 100.0; });
+  const size_t clean = EncodeColumn(values).size();
+  for (const size_t at : {0, 31, 500, 999}) values[at] = kStaleMarker;
+  values[94] = ToBits(M_PI);
+  values[700] = ToBits(1e300);
+  EXPECT_LE(EncodeColumn(values).size(), clean + 6 * 20);
+}
+
+TEST(HistogramColumn, SpendsNothingOnBucketsThatRestWhileTheLayoutGrows) {
+  HistogramList histograms;
+  std::vector<uint64_t> counts(20, 1000);
+  for (int i = 0; i < 1000; ++i) {
+    if (i % 100 == 99) counts.push_back(1);
+    histograms.push_back(HistogramOf(counts));
+  }
+  EXPECT_LE(EncodeColumn(histograms).size(), 300);
+}
+
+}  // namespace
+}  // namespace millrace

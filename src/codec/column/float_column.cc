@@ -1,0 +1,266 @@
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <optional>
+
+#include "base/status.h"
+#include "codec/column/column.h"
+#include "codec/column/decoding_kernels.h"
+#include "codec/column/fill.h"
+
+namespace millrace {
+namespace {
+
+enum class FloatTag : uint8_t {
+  kSmallConstant = 0,
+  kConstant = 1,
+  kBits = 2,
+  kDecimal = 3,
+  kCorrectedDecimal = 4,
+  kRuns = 5,
+  kPatched = 6,
+};
+
+constexpr int kMaxFloatNesting = 4;
+
+// All that a double holds exactly.
+constexpr std::array<double, 23> kPowersOfTen = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                                 1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+                                                 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+constexpr FloatBits kNegativeZero = ToBits(-0.0);
+
+using Floats = std::span<const FloatBits>;
+
+// A value as digits / scale, and the steps from that double to the value's own bits.
+struct Decimal {
+  int64_t digits;
+  int64_t correction;
+};
+
+FloatBits DecimalBits(int64_t digits, double scale) {
+  return ToBits(static_cast<double>(digits) / scale);
+}
+
+bool HasDecimal(FloatBits bits, double scale) {
+  return std::abs(FromBits(bits) * scale) < 0x1p62 && bits != kNegativeZero;
+}
+
+// The correction is taken against what the decoder computes, so the result is always exact.
+Decimal ToDecimal(FloatBits bits, double scale) {
+  const double scaled = FromBits(bits) * scale;
+  const auto digits = static_cast<int64_t>(scaled + std::copysign(0.49999999999999994, scaled));
+  // Most columns are of integers, which need no division.
+  const FloatBits decoded = scale == 1 ? DecimalBits(digits, 1) : DecimalBits(digits, scale);
+  return {digits, static_cast<int64_t>(bits - decoded)};
+}
+
+// Roughly the bits that some values take as decimals of one scale.
+struct DecimalCost {
+  DecimalCost(Floats sample, double scale) {
+    for (const FloatBits value : sample) {
+      if (!HasDecimal(value, scale)) {
+        digit_bits += 64;
+        continue;
+      }
+      const Decimal decimal = ToDecimal(value, scale);
+      digit_bits += std::bit_width(static_cast<uint64_t>(std::abs(decimal.digits)));
+      correction_bits += std::bit_width(ZigZag(decimal.correction));
+    }
+  }
+
+  size_t total() const { return digit_bits + correction_bits; }
+
+  size_t digit_bits = 0;
+  size_t correction_bits = 0;
+};
+
+// The number of decimal places that suits most values, or none if their bits do as well.
+std::optional<size_t> ChooseExponent(Floats values) {
+  std::array<FloatBits, 16> storage;
+  size_t count = 0;
+  FloatBits all_bits = uint64_t{1} << 52;
+  const size_t stride = (values.size() - 1) / storage.size() + 1;
+  for (size_t i = stride / 2; i < values.size(); i += stride) {
+    if (!std::isfinite(FromBits(values[i])) || values[i] == kNegativeZero) continue;
+    storage[count++] = values[i];
+    all_bits |= values[i];
+  }
+  const Floats sample(storage.data(), count);
+
+  // Raw bits shed their common trailing zeros, as those of a widened 32-bit float.
+  size_t best_bits = count * std::max(24, 52 - std::countr_zero(all_bits));
+  std::optional<size_t> best;
+  for (size_t exponent = 0; exponent < kPowersOfTen.size(); ++exponent) {
+    const DecimalCost cost(sample, kPowersOfTen[exponent]);
+    if (exponent == 0 && cost.correction_bits == 0 && cost.digit_bits < 62 * count + 1) return 0;
+    if (cost.total() < best_bits) {
+      best = exponent;
+      best_bits = cost.total();
+    }
+    if (cost.digit_bits >= best_bits || cost.correction_bits == 0) break;
+  }
+  return best;
+}
+
+void PutConstantFloat(FloatBits value, ByteBuffer& out) {
+  if (const double number = FromBits(value); number >= 0 && number < 0x1p49) {
+    if (const auto whole = static_cast<int64_t>(number); DecimalBits(whole, 1) == value) {
+      PutFixed(out, FloatTag::kSmallConstant);
+      return PutVarint(out, whole);
+    }
+  }
+  PutFixed(out, FloatTag::kConstant);
+  PutFixed(out, value);
+}
+
+// Values with no decimal form, such as stale markers, are set aside, and spoil nothing.
+void PutDecimals(Floats values, size_t exponent, ByteBuffer& out) {
+  const double scale = kPowersOfTen[exponent];
+  ColumnArray<int64_t> digits;
+  ColumnArray<int64_t> corrections;
+  ColumnArray<int64_t> patch_positions;
+  size_t count = 0;
+  size_t patches = 0;
+  int64_t any_correction = 0;
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (!HasDecimal(values[i], scale)) [[unlikely]] {
+      patch_positions[patches++] = static_cast<int64_t>(i);
+      continue;
+    }
+    const Decimal decimal = ToDecimal(values[i], scale);
+    digits[count] = decimal.digits;
+    corrections[count++] = decimal.correction;
+    any_correction |= decimal.correction;
+  }
+  if (patches > 0) {
+    PutFixed(out, FloatTag::kPatched);
+    PutPositions({patch_positions.data(), patches}, out);
+    ColumnArray<FloatBits> patch_values;
+    for (size_t i = 0; i < patches; ++i) patch_values[i] = values[patch_positions[i]];
+    PutIntegerColumn(AsSigned({patch_values.data(), patches}), out);
+    if (count == 0) return;
+  }
+  PutFixed(out, any_correction == 0 ? FloatTag::kDecimal : FloatTag::kCorrectedDecimal);
+  PutFixed<uint8_t>(out, exponent);
+  PutIntegerColumn({digits.data(), count}, out);
+  if (any_correction != 0) PutIntegerColumn({corrections.data(), count}, out);
+}
+
+void PutChangingFloats(Floats values, ByteBuffer& out) {
+  if (const auto exponent = ChooseExponent(values)) return PutDecimals(values, *exponent, out);
+  PutFixed(out, FloatTag::kBits);
+  PutIntegerColumn(AsSigned(values), out);
+}
+
+void ReadFloats(ByteReader& in, int nesting, std::span<FloatBits> out);
+
+void ReadDecimals(ByteReader& in, std::span<FloatBits> out) {
+  const size_t exponent = in.Fixed<uint8_t>();
+  ReadIntegerColumn(in, AsWritableSigned(out));
+  if (!in.ok() || exponent >= kPowersOfTen.size()) return in.Fail();
+  const double scale = kPowersOfTen[exponent];
+  out = out.subspan(ConvertSmallDigits(out, scale));
+  for (FloatBits& value : out) value = DecimalBits(static_cast<int64_t>(value), scale);
+}
+
+void ReadCorrections(ByteReader& in, std::span<FloatBits> out) {
+  ColumnArray<int64_t> corrections;
+  ReadIntegerColumn(in, {corrections.data(), out.size()});
+  if (!in.ok()) return;
+  for (size_t i = 0; i < out.size(); ++i) out[i] += corrections[i];
+}
+
+void ReadRuns(ByteReader& in, int nesting, std::span<FloatBits> out) {
+  ColumnArray<int64_t> storage;
+  const auto run_ends = ReadPositions(in, out.size() - 1, storage);
+  ColumnArray<FloatBits> run_values;
+  ReadFloats(in, nesting, {run_values.data(), run_ends.size() + 1});
+  if (!in.ok()) return;
+  // Writing past a run's end, where the next run overwrites it, spares short runs a branch.
+  constexpr size_t kStep = 8;
+  size_t at = 0;
+  size_t run = 0;
+  for (; run < run_ends.size() && run_ends[run] + kStep <= out.size(); ++run) {
+    const size_t end = run_ends[run] + 1;
+    const FloatBits value = run_values[run];
+    for (; at < end; at += kStep) FillFixed<kStep>(&out[at], value);
+    at = end;
+  }
+  for (; run <= run_ends.size(); ++run) {
+    const size_t end = run < run_ends.size() ? run_ends[run] + 1 : out.size();
+    FillFast(out.subspan(at, end - at), run_values[run]);
+    at = end;
+  }
+}
+
+void ReadPatched(ByteReader& in, int nesting, std::span<FloatBits> out) {
+  ColumnArray<int64_t> storage;
+  const auto positions = ReadPositions(in, out.size(), storage);
+  ColumnArray<int64_t> patches;
+  ReadIntegerColumn(in, {patches.data(), positions.size()});
+  // The other values are read into the tail, and move down to their places.
+  size_t from = positions.size();
+  ReadFloats(in, nesting, out.subspan(from));
+  if (!in.ok()) return;
+  int64_t at = 0;
+  for (size_t i = 0; i < positions.size(); ++i) {
+    while (at < positions[i]) out[at++] = out[from++];
+    out[at++] = patches[i];
+  }
+}
+
+void ReadFloats(ByteReader& in, int nesting, std::span<FloatBits> out) {
+  if (out.empty()) return;
+  if (nesting > kMaxFloatNesting) return in.Fail();
+  switch (in.Fixed<FloatTag>()) {
+    case FloatTag::kSmallConstant:
+      return FillFast(out, DecimalBits(static_cast<int64_t>(in.Varint()), 1));
+    case FloatTag::kConstant:
+      return FillFast(out, in.Fixed<FloatBits>());
+    case FloatTag::kBits:
+      return ReadIntegerColumn(in, AsWritableSigned(out));
+    case FloatTag::kDecimal:
+      return ReadDecimals(in, out);
+    case FloatTag::kCorrectedDecimal:
+      ReadDecimals(in, out);
+      return ReadCorrections(in, out);
+    case FloatTag::kRuns:
+      return ReadRuns(in, nesting + 1, out);
+    case FloatTag::kPatched:
+      return ReadPatched(in, nesting + 1, out);
+  }
+  in.Fail();
+}
+
+}  // namespace
+
+void PutFloatColumn(std::span<const FloatBits> values, ByteBuffer& out) {
+  MR_CHECK(values.size() <= kMaxColumnValues);
+  if (values.empty()) return;
+  // Each value equals the next exactly if the column equals itself shifted by one.
+  if (std::equal(values.begin() + 1, values.end(), values.begin())) {
+    return PutConstantFloat(values[0], out);
+  }
+  ColumnArray<int64_t> run_ends;
+  size_t changes = 0;
+  for (size_t i = 0; i + 1 < values.size(); ++i) {
+    run_ends[changes] = static_cast<int64_t>(i);
+    changes += values[i] != values[i + 1];
+  }
+  const size_t repeats = values.size() - 1 - changes;
+  if (repeats < 4 || repeats * 8 < values.size()) return PutChangingFloats(values, out);
+
+  ColumnArray<FloatBits> run_values;
+  for (size_t i = 0; i < changes; ++i) run_values[i] = values[run_ends[i]];
+  run_values[changes] = values.back();
+  PutFixed(out, FloatTag::kRuns);
+  PutPositions({run_ends.data(), changes}, out);
+  PutChangingFloats({run_values.data(), changes + 1}, out);
+}
+
+void ReadFloatColumn(ByteReader& in, std::span<FloatBits> out) {
+  MR_CHECK(out.size() <= kMaxColumnValues);
+  ReadFloats(in, 0, out);
+}
+
+}  // namespace millrace

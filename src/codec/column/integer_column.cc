@@ -1,0 +1,324 @@
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+#include "base/status.h"
+#include "codec/bit_reader.h"
+#include "codec/bit_writer.h"
+#include "codec/column/class_code.h"
+#include "codec/column/column.h"
+#include "codec/column/decoding_kernels.h"
+#include "codec/column/fill.h"
+
+namespace millrace {
+namespace {
+
+enum class IntegerTag : uint8_t {
+  kZeros = 0,
+  kConstant = 1,
+  kVarints = 2,
+  kPacked = 3,
+  kClassCoded = 4,
+  kSparse = 5,
+  kDelta = 6,
+};
+
+constexpr int kMaxIntegerNesting = 6;
+// Shorter columns cannot pay for a code table, nor for a list of positions.
+constexpr size_t kMinModelledValues = 12;
+
+using Integers = std::span<const int64_t>;
+
+uint64_t AbsoluteValue(int64_t value) {
+  return value < 0 ? 0 - static_cast<uint64_t>(value) : static_cast<uint64_t>(value);
+}
+
+size_t SignedSize(int64_t value) { return VarintSize(ZigZag(value)); }
+
+// The median of a few values, counted without branches.
+int64_t SmallMedian(Integers values) {
+  int64_t median = INT64_MIN;
+  for (const int64_t candidate : values) {
+    size_t below = 0;
+    for (const int64_t other : values) below += other < candidate;
+    median = std::max(median, below <= values.size() / 2 ? candidate : INT64_MIN);
+  }
+  return median;
+}
+
+// Near the median, and likely to be the value that most of the column has, if there is one.
+int64_t EstimateCentre(Integers values) {
+  std::array<int64_t, 11> sample;
+  if (values.size() <= sample.size()) return SmallMedian(values);
+  for (size_t i = 0; i < sample.size(); ++i) {
+    sample[i] = values[(2 * i + 1) * values.size() / (2 * sample.size())];
+  }
+  return SmallMedian(sample);
+}
+
+bool PutIfConstant(Integers values, ByteBuffer& out) {
+  const int64_t first = values[0];
+  if (!std::ranges::all_of(values, [first](int64_t value) { return value == first; })) return false;
+  PutFixed(out, first == 0 ? IntegerTag::kZeros : IntegerTag::kConstant);
+  if (first != 0) PutSigned(out, first);
+  return true;
+}
+
+// Divides out the greatest common divisor, and returns it. Not all of `values` are zero.
+uint64_t RemoveFactor(std::span<int64_t> values) {
+  uint64_t factor = 0;
+  for (const int64_t value : values) {
+    const uint64_t size = AbsoluteValue(value);
+    const bool is_power_of_two = (factor & (factor - 1)) == 0;
+    if ((is_power_of_two ? size & (factor - 1) : size % factor) == 0) continue;
+    factor = std::gcd(factor, size);
+    if (factor == 1) return 1;
+  }
+  // An exact division by an odd number is a multiplication by its inverse modulo 2^64.
+  const int shift = std::countr_zero(factor);
+  const uint64_t odd = factor >> shift;
+  uint64_t inverse = odd;
+  for (int correct_bits = 3; correct_bits < 64; correct_bits *= 2) inverse *= 2 - odd * inverse;
+  for (int64_t& value : values) value = static_cast<int64_t>((value >> shift) * inverse);
+  return factor;
+}
+
+void PutPacked(Integers values, int64_t lowest, unsigned width, ByteBuffer& out) {
+  PutFixed<uint8_t>(out, width);
+  MsbBitWriter bits(out.Room(BytesForBits(values.size() * width) + MsbBitWriter::kSlackBytes));
+  for (const int64_t value : values) bits.PutWide(WrappingSub(value, lowest), width);
+  out.SetEnd(bits.end());
+}
+
+// The smallest of the encodings that hold no other column. `values` are not all equal.
+void PutFlat(Integers values, int64_t centre, ByteBuffer& out) {
+  ColumnArray<int64_t> storage;
+  const std::span<int64_t> offsets(storage.data(), values.size());
+  for (size_t i = 0; i < values.size(); ++i) offsets[i] = WrappingSub(values[i], centre);
+  const uint64_t factor = RemoveFactor(offsets);
+  int64_t lowest = 0;
+  int64_t highest = 0;
+  for (const int64_t offset : offsets) {
+    lowest = std::min(lowest, offset);
+    highest = std::max(highest, offset);
+  }
+  const unsigned width = std::bit_width(static_cast<uint64_t>(WrappingSub(highest, lowest)));
+  const auto base = static_cast<int64_t>(centre + lowest * factor);
+  const size_t packed_bytes = 1 + BytesForBits(values.size() * width);
+  const auto put_scale = [&](IntegerTag tag, int64_t origin) {
+    PutFixed(out, tag);
+    PutSigned(out, origin);
+    PutVarint(out, factor);
+  };
+
+  if (values.size() >= kMinModelledValues) {
+    if (const ClassEncoder coded(offsets); coded.bytes() < packed_bytes) {
+      put_scale(IntegerTag::kClassCoded, centre);
+      return coded.Put(out);
+    }
+  } else {
+    size_t varint_bytes = 0;
+    for (const int64_t value : values) varint_bytes += SignedSize(value);
+    if (varint_bytes <= SignedSize(base) + VarintSize(factor) + packed_bytes) {
+      PutFixed(out, IntegerTag::kVarints);
+      for (const int64_t value : values) PutSigned(out, value);
+      return;
+    }
+  }
+  put_scale(IntegerTag::kPacked, base);
+  PutPacked(offsets, lowest, width, out);
+}
+
+// For values with no trend. `splits` is how often a common value may yet be taken out.
+void PutUnordered(Integers values, int splits, ByteBuffer& out);
+
+void PutPositionList(Integers positions, int splits, ByteBuffer& out) {
+  PutVarint(out, positions.size());
+  ColumnArray<int64_t> gaps;
+  int64_t next = 0;
+  for (size_t i = 0; i < positions.size(); ++i) {
+    gaps[i] = positions[i] - next;
+    next = positions[i] + 1;
+  }
+  PutUnordered({gaps.data(), positions.size()}, splits, out);
+}
+
+void PutSparse(Integers values, int64_t common, int splits, ByteBuffer& out) {
+  ColumnArray<int64_t> positions;
+  ColumnArray<int64_t> others;
+  size_t count = 0;
+  for (size_t i = 0; i < values.size(); ++i) {
+    positions[count] = static_cast<int64_t>(i);
+    others[count] = values[i];
+    count += values[i] != common;
+  }
+  PutFixed(out, IntegerTag::kSparse);
+  PutSigned(out, common);
+  PutPositionList({positions.data(), count}, splits, out);
+  PutUnordered({others.data(), count}, splits, out);
+}
+
+void PutUnordered(Integers values, int splits, ByteBuffer& out) {
+  if (values.empty() || PutIfConstant(values, out)) return;
+  const int64_t centre = EstimateCentre(values);
+  // A Huffman code spends a whole bit on a value, however common it is.
+  if (splits > 0 && values.size() >= kMinModelledValues) {
+    size_t common = 0;
+    for (const int64_t value : values) common += value == centre;
+    if (common * 4 >= values.size() * 3) return PutSparse(values, centre, splits - 1, out);
+  }
+  PutFlat(values, centre, out);
+}
+
+// Roughly the bits that a sample of a column takes.
+size_t EstimateBits(Integers sample) {
+  const int64_t centre = EstimateCentre(sample);
+  uint64_t all_bits = 0;
+  size_t bits = 0;
+  size_t off_centre = 0;
+  for (const int64_t value : sample) {
+    const uint64_t distance = AbsoluteValue(WrappingSub(value, centre));
+    all_bits |= distance;
+    bits += std::bit_width(distance | 1);
+    off_centre += distance != 0;
+  }
+  if (off_centre == 0) return 0;
+  return bits - sample.size() + 2 * off_centre - off_centre * std::countr_zero(all_bits);
+}
+
+// How many times to take differences: 0, 1 or 2.
+int ChooseDeltaOrder(Integers values) {
+  if (values.size() < 3) return 1;
+  constexpr size_t kSampled = 48;
+  const size_t count = std::min(kSampled, values.size() - 2);
+  const size_t stride = ((values.size() - 2) << 16) / count;
+  std::array<std::array<int64_t, kSampled>, 3> samples;
+  for (size_t i = 0; i < count; ++i) {
+    const int64_t* at = &values[i * stride >> 16];
+    samples[0][i] = at[2];
+    samples[1][i] = WrappingSub(at[2], at[1]);
+    samples[2][i] = WrappingSub(samples[1][i], WrappingSub(at[1], at[0]));
+  }
+  const auto bits = [&](int order) { return EstimateBits({samples[order].data(), count}); };
+  // A sample can miss rare steps, which only differences keep rare. So the first order wins ties.
+  const size_t first_order = bits(1);
+  if (first_order == 0 || values.size() < kMinModelledValues) return 1;
+  if (bits(0) < first_order) return 0;
+  return bits(2) + count / 4 < first_order ? 2 : 1;
+}
+
+void ReadIntegers(ByteReader& in, int nesting, std::span<int64_t> out);
+
+Integers ReadPositionList(ByteReader& in, int nesting, size_t limit, ColumnArray<int64_t>& out) {
+  const uint64_t count = in.Varint();
+  if (count > std::min(limit, out.size())) in.Fail();
+  if (!in.ok()) return {};
+  const std::span<int64_t> positions(out.data(), count);
+  ReadIntegers(in, nesting, positions);
+  if (!in.ok()) return {};
+  uint64_t next = 0;
+  for (int64_t& position : positions) {
+    if (static_cast<uint64_t>(position) >= limit - next) {
+      in.Fail();
+      return {};
+    }
+    position += static_cast<int64_t>(next);
+    next = position + 1;
+  }
+  return positions;
+}
+
+// Flattened, so that the reader stays in registers.
+[[gnu::flatten]] void ReadPacked(ByteReader& in, int64_t base, uint64_t factor,
+                                 std::span<int64_t> out) {
+  const unsigned width = in.Fixed<uint8_t>();
+  if (width > 64) return in.Fail();
+  MsbBitReader::Word spare;
+  MsbBitReader bits(in.rest(), spare);
+  const size_t done = UnpackNarrowValues(bits, width, factor == 1 ? base : 0, out);
+  if (factor != 1) {
+    for (int64_t& value : out.first(done)) value = static_cast<int64_t>(base + factor * value);
+  }
+  MsbBitReader rest = bits;  // Its address is not taken.
+  for (int64_t& value : out.subspan(done)) {
+    value = static_cast<int64_t>(base + factor * rest.GetWide(width));
+  }
+  in.Bytes(rest.bytes_read());
+}
+
+void ReadSparse(ByteReader& in, int nesting, std::span<int64_t> out) {
+  FillFast(out, in.Signed());
+  ColumnArray<int64_t> storage;
+  const Integers positions = ReadPositionList(in, nesting, out.size(), storage);
+  ColumnArray<int64_t> others;
+  ReadIntegers(in, nesting, {others.data(), positions.size()});
+  if (!in.ok()) return;
+  for (size_t i = 0; i < positions.size(); ++i) out[positions[i]] = others[i];
+}
+
+void ReadDeltas(ByteReader& in, int nesting, std::span<int64_t> out) {
+  int64_t sum = out[0] = in.Signed();
+  ReadIntegers(in, nesting, out.subspan(1));
+  if (!in.ok()) return;
+#pragma GCC unroll 4
+  for (int64_t& value : out.subspan(1)) value = sum = WrappingAdd(sum, value);
+}
+
+void ReadIntegers(ByteReader& in, int nesting, std::span<int64_t> out) {
+  if (out.empty()) return;
+  if (nesting > kMaxIntegerNesting) return in.Fail();
+  switch (const auto tag = in.Fixed<IntegerTag>()) {
+    case IntegerTag::kZeros:
+      return FillFast<int64_t>(out, 0);
+    case IntegerTag::kConstant:
+      return FillFast(out, in.Signed());
+    case IntegerTag::kVarints:
+      for (int64_t& value : out) value = in.Signed();
+      return;
+    case IntegerTag::kPacked:
+    case IntegerTag::kClassCoded: {
+      const int64_t origin = in.Signed();
+      const uint64_t factor = in.Varint();
+      return tag == IntegerTag::kPacked ? ReadPacked(in, origin, factor, out)
+                                        : ReadClassCoded(in, origin, factor, out);
+    }
+    case IntegerTag::kSparse:
+      return ReadSparse(in, nesting + 1, out);
+    case IntegerTag::kDelta:
+      return ReadDeltas(in, nesting + 1, out);
+  }
+  in.Fail();
+}
+
+}  // namespace
+
+void PutIntegerColumn(std::span<const int64_t> values, ByteBuffer& out) {
+  MR_CHECK(values.size() <= kMaxColumnValues);
+  if (values.empty() || PutIfConstant(values, out)) return;
+  ColumnArray<int64_t> deltas;
+  for (int order = ChooseDeltaOrder(values); order > 0; --order) {
+    PutFixed(out, IntegerTag::kDelta);
+    PutSigned(out, values[0]);
+    for (size_t i = 1; i < values.size(); ++i) {
+      deltas[i - 1] = WrappingSub(values[i], values[i - 1]);
+    }
+    values = {deltas.data(), values.size() - 1};
+  }
+  PutUnordered(values, /*splits=*/2, out);
+}
+
+void ReadIntegerColumn(ByteReader& in, std::span<int64_t> out) {
+  MR_CHECK(out.size() <= kMaxColumnValues);
+  ReadIntegers(in, 0, out);
+}
+
+void PutPositions(std::span<const int64_t> positions, ByteBuffer& out) {
+  MR_CHECK(positions.size() <= kMaxColumnValues);
+  PutPositionList(positions, /*splits=*/1, out);
+}
+
+std::span<const int64_t> ReadPositions(ByteReader& in, size_t limit, ColumnArray<int64_t>& out) {
+  return ReadPositionList(in, 0, limit, out);
+}
+
+}  // namespace millrace

@@ -1,0 +1,111 @@
+#include "config/config_file.h"
+
+#include "base/text.h"
+#include "base/text_scan.h"
+#include "config/strict_yaml.h"
+#include "io/files.h"
+#include "promql/parser/parser.h"
+
+namespace millrace {
+namespace {
+
+absl::StatusOr<std::vector<RetentionRule>> ParseRetention(const YamlValue& section) {
+  MR_ASSIGN(const std::vector<YamlValue> list, section.List());
+  std::vector<RetentionRule> rules;
+  for (const YamlValue& entry : list) {
+    MR_ASSIGN(const YamlMapping keys, entry.Mapping({"selector", "keep"}));
+    RetentionRule& rule = rules.emplace_back();
+    MR_ASSIGN(rule.selector, keys["selector"].Parse(ParseSelector));
+    MR_ASSIGN(rule.keep_ms, keys["keep"].Parse(ParseDurationMs));
+    if (rule.selector.empty()) return keys["selector"].Error("needs at least one matcher");
+  }
+  return rules;
+}
+
+absl::StatusOr<uint64_t> ParseSeriesCount(std::string_view text) {
+  if (const std::optional<uint64_t> count = ParseWhole<uint64_t>(text)) return *count;
+  return absl::InvalidArgumentError(
+      Cat(Quote(text), " is not a whole number of series, as in 500000"));
+}
+
+absl::StatusOr<int64_t> ParseIdleTime(std::string_view text) {
+  MR_ASSIGN(const int64_t ms, ParseDurationMs(text));
+  if (ms < kSecondMs) return absl::InvalidArgumentError("the least is 1s");
+  return ms;
+}
+
+absl::StatusOr<std::string> ParseLimitedLabel(std::string_view name) {
+  if (name.empty() || !IsValidUtf8(name))
+    return absl::InvalidArgumentError("expected a label's name");
+  if (name == kMetricNameLabel) return absl::InvalidArgumentError("use per_metric for __name__");
+  return std::string(name);
+}
+
+absl::StatusOr<ValueLimits> ParseValueLimits(const YamlMapping& keys) {
+  ValueLimits limits;
+  MR_ASSIGN(limits.series, keys["series"].Parse(ParseSeriesCount));
+  MR_ASSIGN(const YamlMapping exceptions, keys["except"].Mapping());
+  for (const auto& [value, series] : exceptions.entries) {
+    MR_ASSIGN(limits.exceptions[value], series.Parse(ParseSeriesCount));
+  }
+  return limits;
+}
+
+absl::StatusOr<SeriesLimits> ParseLimits(const YamlValue& section) {
+  MR_ASSIGN(const YamlMapping keys,
+            section.Mapping({"series", "per_metric", "per_label", "idle_timeout"}));
+  SeriesLimits limits;
+  if (keys.entries.contains("series")) {
+    MR_ASSIGN(limits.series, keys["series"].Parse(ParseSeriesCount));
+  }
+  if (keys.entries.contains("idle_timeout")) {
+    MR_ASSIGN(limits.idle_ms, keys["idle_timeout"].Parse(ParseIdleTime));
+  }
+  if (keys["per_metric"].is_set()) {
+    MR_ASSIGN(const YamlMapping limit, keys["per_metric"].Mapping({"series", "except"}));
+    MR_ASSIGN(limits.per_label[std::string(kMetricNameLabel)], ParseValueLimits(limit));
+  }
+  MR_ASSIGN(const std::vector<YamlValue> per_label, keys["per_label"].List());
+  for (const YamlValue& entry : per_label) {
+    MR_ASSIGN(const YamlMapping limit, entry.Mapping({"label", "series", "except"}));
+    MR_ASSIGN(const std::string label, limit["label"].Parse(ParseLimitedLabel));
+    if (limits.per_label.contains(label))
+      return limit["label"].Error(Cat(Quote(label), " is there twice"));
+    MR_ASSIGN(limits.per_label[label], ParseValueLimits(limit));
+  }
+  return limits;
+}
+
+absl::StatusOr<std::vector<Selector>> ParseDrop(const YamlValue& section) {
+  MR_ASSIGN(const std::vector<YamlValue> list, section.List());
+  std::vector<Selector> selectors;
+  for (const YamlValue& entry : list) {
+    MR_ASSIGN(const YamlMapping keys, entry.Mapping({"selector"}));
+    MR_ASSIGN(selectors.emplace_back(), keys["selector"].Parse(ParseSelector));
+    // As in PromQL. A mistyped {env!="prod"} would discard nearly everything, and answer 204.
+    if (Matches(selectors.back(), {}))
+      return keys["selector"].Error("needs a matcher that an absent label does not fit");
+  }
+  return selectors;
+}
+
+}  // namespace
+
+absl::StatusOr<Config> ParseConfig(std::string_view yaml) {
+  MR_ASSIGN(const YamlValue document, YamlValue::Load(yaml, YamlContent::kPublic));
+  MR_ASSIGN(const YamlMapping keys, document.Mapping({"retention", "limits", "drop"}));
+  Config config;
+  MR_ASSIGN(config.retention, ParseRetention(keys["retention"]));
+  MR_ASSIGN(config.series.limits, ParseLimits(keys["limits"]));
+  MR_ASSIGN(config.series.drop, ParseDrop(keys["drop"]));
+  return config;
+}
+
+absl::StatusOr<Config> LoadConfig(const std::string& path) {
+  MR_ASSIGN(const std::string yaml, ReadFile(PosixFileSystem(), path));
+  absl::StatusOr<Config> config = ParseConfig(yaml);
+  MR_TRY(Annotate(config.status(), path));
+  return config;
+}
+
+}  // namespace millrace

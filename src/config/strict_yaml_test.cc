@@ -1,0 +1,68 @@
+#include "config/strict_yaml.h"
+
+#include "base/testing/status_matchers.h"
+
+namespace millrace {
+namespace {
+
+// The mapping under the key "x", as "a=1 b=2 "; or the error.
+std::string EntriesOfX(std::string_view yaml, const std::vector<std::string>& known = {},
+                       YamlContent content = YamlContent::kPublic) {
+  const auto read = [&]() -> absl::StatusOr<std::string> {
+    MR_ASSIGN(const YamlValue file, YamlValue::Load(yaml, content));
+    MR_ASSIGN(const YamlMapping top, file.Mapping());
+    MR_ASSIGN(const YamlMapping x, top["x"].Mapping(known));
+    std::string listed;
+    for (const auto& [key, value] : x.entries) {
+      MR_ASSIGN(const std::string text, value.Text());
+      listed += Cat(key, "=", text, " ");
+    }
+    return listed;
+  };
+  const absl::StatusOr<std::string> listed = read();
+  return listed.ok() ? *listed : std::string(listed.status().message());
+}
+
+TEST(StrictYaml, ReadsTheScalarsOfARuleFile) {
+  EXPECT_EQ(EntriesOfX("---\nx:\n  expr: |\n    up\n    == 0\n  for: &t 5m\n  n: *t\n---\n"),
+            "expr=up\n== 0\n for=5m n=5m ");
+}
+
+TEST(StrictYaml, AMappingsOwnKeysWinOverMergedOnesAndEarlierOverLater) {
+  const std::string anchors = "p: &p {a: 1, b: 1}\nq: &q {<<: *p, b: 2}\nr: &r {a: 3, c: 3}\n";
+  EXPECT_EQ(EntriesOfX(anchors + "x: {<<: *p, b: 9}"), "a=1 b=9 ");
+  EXPECT_EQ(EntriesOfX(anchors + "x: {<<: [*q, *r]}"), "a=1 b=2 c=3 ");
+  EXPECT_EQ(EntriesOfX("x: {'<<': 1}"), "<<=1 ");
+  EXPECT_THAT(EntriesOfX("x: {<<: 1}"), testing::HasSubstr("expected a mapping"));
+  EXPECT_THAT(EntriesOfX(anchors + "x: {<<: *r}", {"a", "b"}),
+              testing::StartsWith(R"(line 3: unknown key "c")"));
+}
+
+TEST(StrictYaml, MergesEachMappingOnce) {
+  EXPECT_EQ(EntriesOfX("x: &x {a: 1, <<: *x}"), "a=1 ");
+  std::string doubling = "m0: &m0 {a: 1}\n";
+  for (int i = 1; i <= 64; ++i)
+    doubling += Cat("m", i, ": &m", i, " {<<: [*m", i - 1, ", *m", i - 1, "]}\n");
+  EXPECT_EQ(EntriesOfX(doubling + "x: *m64"), "a=1 ");
+}
+
+TEST(StrictYaml, QuotesAKeyOnlyFromAPublicFile) {
+  EXPECT_EQ(EntriesOfX("x:\n  b: 1", {"a"}), R"(line 2: unknown key "b"; expected: a)");
+  EXPECT_EQ(EntriesOfX("x:\n  b: 1", {"a"}, YamlContent::kSecret),
+            "line 2: unknown key; expected: a");
+}
+
+TEST(StrictYaml, RefusesWhatIsNotOneDocumentWithTextForKeys) {
+  const std::pair<std::string, const char*> cases[] = {
+      {"x: {}\n---\nx: {}", "line 3: a second YAML document"},
+      {"x: {[a]: 1}", "a key must be text"},
+      {"x: {~: 1}", "a key must be text"},
+      {",", "line 1: this is not YAML"},
+      {"{x: {}}\n,", "line 2: this is not YAML"},
+      {"x: [", "line 1: this is not YAML"},
+      {std::string(10'000, '['), "this is not YAML"}};
+  for (const auto& [yaml, cause] : cases) EXPECT_THAT(EntriesOfX(yaml), testing::HasSubstr(cause));
+}
+
+}  // namespace
+}  // namespace millrace

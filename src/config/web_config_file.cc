@@ -1,0 +1,119 @@
+#include "config/web_config_file.h"
+
+#include <filesystem>
+#include <utility>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "config/web_config_text.h"
+#include "http/net/secret_file.h"
+#include "http/auth/web_policy.h"
+
+namespace millrace {
+namespace {
+
+absl::StatusOr<WebConfig> ReadWebConfig(const std::string& path) {
+  MR_ASSIGN(const std::string yaml, ReadSecretFile(path));
+  return ParseWebConfig(yaml, std::filesystem::path(path).parent_path());
+}
+
+// A template that failed leaves an empty file, or an empty list of users.
+absl::Status CheckMeantToBeOpen(const WebConfig& config) {
+  if (config.has_credential_keys) {
+    return absl::InvalidArgumentError(
+        "basic_auth_users and bearer_tokens list nobody; to let anyone in, remove these keys");
+  }
+  if (config != WebConfig()) return absl::OkStatus();
+  return absl::InvalidArgumentError("the file sets nothing; to let anyone in, leave out the flag");
+}
+
+absl::StatusOr<std::shared_ptr<const WebPolicy>> PolicyOf(const absl::StatusOr<WebConfig>& config,
+                                                          const std::string& path,
+                                                          const WebPolicy* previous) {
+  const std::string context = Cat(path, " (--web.config.file)");
+  MR_TRY(Annotate(config.status(), context));
+  auto policy = WebPolicy::Create(*config, previous);
+  MR_TRY(Annotate(policy.status(), context));
+  if (!(*policy)->is_protected()) MR_TRY(Annotate(CheckMeantToBeOpen(*config), context));
+  return policy;
+}
+
+void LogWebConfig(std::string_view message, const WebConfig& config) {
+  Log(LogLevel::kInfo, message,
+      {{"tls", config.tls ? "on" : "off"},
+       {"users", config.users.size()},
+       {"tokens", config.tokens.size()}});
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<WebConfigFile>> WebConfigFile::Open(const std::string& path) {
+  if (path.empty()) return nullptr;
+  const absl::StatusOr<WebConfig> config = ReadWebConfig(path);
+  MR_ASSIGN(auto policy, PolicyOf(config, path, nullptr));
+  LogWebConfig("read the web config", *config);
+  return std::make_unique<WebConfigFile>(path, *config, std::move(policy));
+}
+
+WebConfigFile::WebConfigFile(std::string path, const WebConfig& config,
+                             std::shared_ptr<const WebPolicy> policy)
+    : path_(std::move(path)),
+      policy_(std::move(policy)),
+      last_seen_(config),
+      last_tried_(config),
+      succeeded_metric_({"millrace_web_config_last_reload_successful",
+                         "0 while --web.config.file is bad, and an older one is in force."},
+                        [this] { return succeeded_ ? 1 : 0; }) {
+  if (!config.tls) return;
+  expiry_metric_.emplace(MetricName{"millrace_http_tls_certificate_expiry_timestamp_seconds",
+                                    "When the server's certificate ends."},
+                         [this] { return this->policy()->tls()->expiry(); });
+}
+
+std::shared_ptr<const WebPolicy> WebConfigFile::policy() const {
+  const std::lock_guard lock(mutex_);
+  return policy_;
+}
+
+std::unique_ptr<Chore> WebConfigFile::Watch(Server& server) {
+  return std::make_unique<Chore>("web-config", [this, &server] {
+    Poll(server);
+    return absl::OkStatus();
+  });
+}
+
+void WebConfigFile::Poll(Server& server) {
+  absl::StatusOr<WebConfig> config = ReadWebConfig(path_);
+  const std::lock_guard lock(mutex_);
+  if (config == last_seen_ && config != last_tried_) Apply(config, server).IgnoreError();
+  last_seen_ = std::move(config);
+}
+
+absl::Status WebConfigFile::Reload(Server& server) {
+  absl::StatusOr<WebConfig> config = ReadWebConfig(path_);
+  const std::lock_guard lock(mutex_);
+  last_seen_ = config;
+  return config != last_tried_ || !succeeded_ ? Apply(config, server) : absl::OkStatus();
+}
+
+absl::Status WebConfigFile::Apply(const absl::StatusOr<WebConfig>& config, Server& server) {
+  last_tried_ = config;
+  const auto policy = PolicyOf(config, path_, policy_.get());
+  succeeded_ = policy.ok();
+  if (!policy.ok()) {
+    Log(LogLevel::kError, "cannot reload the web config; the old one stays",
+        {{"err", policy.status()}});
+    return policy.status();
+  }
+  policy_ = *policy;
+  server.SetPolicy(policy_);
+  LogWebConfig("reloaded the web config", *config);
+  if (policy_->needs_credential() && policy_->credentials().empty()) {
+    Log(LogLevel::kWarn,
+        "the web config has no user or token left, so every request gets 503; "
+        "turning authentication off needs a restart");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace millrace

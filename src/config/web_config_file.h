@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "base/metrics.h"
+#include "base/status.h"
+#include "base/periodic_task.h"
+#include "http/server/server.h"
+#include "http/auth/web_config.h"
+
+namespace millrace {
+
+// Keeps a server's policy in step with --web.config.file and the files that it names. A bad file
+// is logged, and the old policy stays. Thread-safe.
+class WebConfigFile {
+ public:
+  // Null if `path` is empty.
+  static absl::StatusOr<std::unique_ptr<WebConfigFile>> Open(const std::string& path);
+
+  WebConfigFile(std::string path, const WebConfig& config, std::shared_ptr<const WebPolicy> policy);
+
+  std::shared_ptr<const WebPolicy> policy() const;
+
+  // Looks at the files each second, since certificates are renewed with no signal. The result must
+  // end before `server` and this object do.
+  std::unique_ptr<Chore> Watch(Server& server);
+  // Applies the files as they are now.
+  absl::Status Reload(Server& server);
+
+ private:
+  // Applies a change once two looks in a row agree, and so passes over a half-written file.
+  void Poll(Server& server);
+  absl::Status Apply(const absl::StatusOr<WebConfig>& config, Server& server);
+
+  const std::string path_;
+
+  mutable std::mutex mutex_;
+  std::shared_ptr<const WebPolicy> policy_;
+  absl::StatusOr<WebConfig> last_seen_;
+  absl::StatusOr<WebConfig> last_tried_;
+
+  std::atomic<bool> succeeded_ = true;
+  SampledMetric succeeded_metric_;
+  std::optional<SampledMetric> expiry_metric_;
+};
+
+}  // namespace millrace

@@ -1,0 +1,135 @@
+#include "db/catalog/catalog.h"
+
+#include <algorithm>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "io/files.h"
+
+namespace millrace {
+
+Catalog::Catalog(FileSystem& fs, std::string dir, std::shared_ptr<BlockCache> cache,
+                 DiskGuard& disk, Manifest manifest, std::vector<HeadEntry> heads)
+    : fs_(fs),
+      dir_(std::move(dir)),
+      cache_(std::move(cache)),
+      disk_(disk),
+      blocks_named_(manifest.blocks_named) {
+  std::vector<std::shared_ptr<BlockFile>> none;
+  std::vector<std::shared_ptr<BlockFile>> files = FilesOf(manifest, {}, none);
+  version_ =
+      std::make_shared<Version>(Version{std::move(manifest), std::move(files), std::move(heads)});
+}
+
+std::shared_ptr<const Version> Catalog::current() const {
+  const std::lock_guard lock(version_mutex_);
+  return version_;
+}
+
+void Catalog::Publish(absl::FunctionRef<void(Version&)> change) {
+  std::shared_ptr<const Version> replaced;  // Freed after the lock: it may hold the last of a head.
+  const std::lock_guard lock(version_mutex_);
+  auto next = std::make_shared<Version>(*version_);
+  change(*next);
+  replaced = std::exchange(version_, std::move(next));
+}
+
+void Catalog::AddHead(Generation generation, std::shared_ptr<Head> head) {
+  Publish([&](Version& version) { version.heads.push_back({generation, std::move(head)}); });
+}
+
+void Catalog::MarkSealed(Generation generation, WalPosition position) {
+  Publish([&](Version& version) {
+    std::ranges::find(version.heads, generation, &HeadEntry::generation)->sealed_at = position;
+  });
+}
+
+std::string Catalog::NameBlock(Timestamp start, int64_t now_ms) {
+  return BlockName(start, now_ms, ++blocks_named_);
+}
+
+std::vector<std::shared_ptr<BlockFile>> Catalog::FilesOf(
+    const Manifest& manifest, const Version& before,
+    std::vector<std::shared_ptr<BlockFile>>& dropped) const {
+  absl::flat_hash_map<std::string, std::shared_ptr<BlockFile>> open;
+  for (const auto& file : before.files) open[file->path()] = file;
+  std::vector<std::shared_ptr<BlockFile>> files;
+  for (const BlockEntry& block : manifest.blocks) {
+    std::string path = BlockPath(dir_, block.name);
+    const auto known = open.extract(path);
+    files.push_back(known ? known.mapped()
+                          : std::make_shared<BlockFile>(fs_, std::move(path), cache_));
+  }
+  for (const auto& file : before.files) {
+    if (open.contains(file->path())) dropped.push_back(file);
+  }
+  return files;
+}
+
+// Returns whether it is certain that no start will find `failed`.
+bool Catalog::TakeBack(const Manifest& failed, const Manifest& before) {
+  const absl::StatusOr<std::string> saved = ReadFile(fs_, JoinPath(dir_, kManifestName));
+  return (saved.ok() && *saved != EncodeManifest(failed)) || SaveManifest(fs_, dir_, before).ok();
+}
+
+// Only once the removals are durable, or a start would take such a block for an unknown one.
+void Catalog::ForgetRemovedBlocks() {
+  std::vector<std::string> removed;
+  for (const auto& [name, file] : obsolete_) {
+    if (file.expired() && RemoveIfPresent(fs_, BlockPath(dir_, name)).ok()) removed.push_back(name);
+  }
+  if (removed.empty() || !fs_.SyncDir(JoinPath(dir_, kBlocksDir)).ok()) return;
+  for (const std::string& name : removed) obsolete_.erase(name);
+}
+
+bool Catalog::HasObsoleteBlocksInUse() {
+  const std::lock_guard lock(commit_mutex_);
+  ForgetRemovedBlocks();
+  return std::ranges::any_of(obsolete_, [](const auto& entry) { return !entry.second.expired(); });
+}
+
+absl::Status Catalog::Commit(absl::FunctionRef<void(Manifest&)> edit) {
+  const std::lock_guard lock(commit_mutex_);
+  const std::shared_ptr<const Version> before = current();
+  Manifest manifest = before->manifest;
+  edit(manifest);
+  manifest.blocks_named = blocks_named_;
+  std::erase_if(manifest.tombstones, [&manifest](const Tombstone& tombstone) {
+    return tombstone.through < manifest.first_generation &&
+           std::ranges::none_of(manifest.blocks,
+                                [&](const BlockEntry& block) { return block.Needs(tombstone); });
+  });
+  std::vector<std::shared_ptr<BlockFile>> dropped;
+  std::vector<std::shared_ptr<BlockFile>> files = FilesOf(manifest, *before, dropped);
+  ForgetRemovedBlocks();
+  auto obsolete = obsolete_;
+  for (const auto& file : dropped)
+    obsolete[file->path().substr(file->path().rfind('/') + 1)] = file;
+  manifest.obsolete_blocks.clear();
+  for (const auto& [name, file] : obsolete) manifest.obsolete_blocks.push_back(name);
+
+  absl::Status saved = SaveManifest(fs_, dir_, manifest);
+  if (absl::IsResourceExhausted(saved) && disk_.SpendBallast())
+    saved = SaveManifest(fs_, dir_, manifest);
+  if (!saved.ok()) {
+    const bool is_undone = TakeBack(manifest, before->manifest);
+    for (const auto& file : files) {
+      if (std::ranges::find(before->files, file) != before->files.end()) continue;
+      is_undone ? file->Retire() : in_doubt_.push_back(file);
+    }
+    return saved;
+  }
+  Publish([&](Version& version) {
+    std::erase_if(version.heads, [&](const HeadEntry& entry) {
+      return entry.generation < manifest.first_generation;
+    });
+    version.manifest = std::move(manifest);
+    version.files = std::move(files);
+  });
+  obsolete_ = std::move(obsolete);
+  for (const auto& file : dropped) file->Retire();
+  for (const auto& file : std::exchange(in_doubt_, {})) file->Retire();
+  return absl::OkStatus();
+}
+
+}  // namespace millrace

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include <absl/functional/function_ref.h>
+
+#include "db/limits/disk_guard.h"
+#include "db/catalog/version.h"
+
+namespace millrace {
+
+// Holds the current Version, and makes each change to its manifest durable before anyone sees it.
+// Thread-safe.
+class Catalog {
+ public:
+  Catalog(FileSystem& fs, std::string dir, std::shared_ptr<BlockCache> cache, DiskGuard& disk,
+          Manifest manifest, std::vector<HeadEntry> heads);
+
+  // Never waits for the disk.
+  std::shared_ptr<const Version> current() const;
+
+  // These two change only memory.
+  void AddHead(Generation generation, std::shared_ptr<Head> head);
+  void MarkSealed(Generation generation, WalPosition position);
+
+  // As BlockName(), with the next number.
+  std::string NameBlock(Timestamp start, int64_t now_ms);
+
+  // Applies `edit` to the manifest and saves it. Heads before its first generation are dropped with
+  // that, as are blocks that it no longer lists and tombstones that nothing needs. On an error the
+  // version stays; only if the disk keeps failing may a later start still find the edit.
+  absl::Status Commit(absl::FunctionRef<void(Manifest&)> edit);
+
+  // Whether a read, or a snapshot that is being made, still holds a block that has been replaced.
+  bool HasObsoleteBlocksInUse();
+
+ private:
+  void ForgetRemovedBlocks();
+  bool TakeBack(const Manifest& failed, const Manifest& before);
+  void Publish(absl::FunctionRef<void(Version&)> change);
+  std::vector<std::shared_ptr<BlockFile>> FilesOf(
+      const Manifest& manifest, const Version& before,
+      std::vector<std::shared_ptr<BlockFile>>& dropped) const;
+
+  FileSystem& fs_;
+  const std::string dir_;
+  const std::shared_ptr<BlockCache> cache_;
+  DiskGuard& disk_;
+  std::atomic<uint64_t> blocks_named_;
+
+  std::mutex commit_mutex_;
+  // New blocks of failed commits. The manifest on the disk may list them until another is saved.
+  std::vector<std::shared_ptr<BlockFile>> in_doubt_;
+  std::map<std::string, std::weak_ptr<BlockFile>> obsolete_;  // By name.
+
+  mutable std::mutex version_mutex_;
+  std::shared_ptr<const Version> version_;
+};
+
+}  // namespace millrace

@@ -1,0 +1,150 @@
+#include <cstdlib>
+
+#include <absl/strings/escaping.h>
+
+#include "db/catalog/manifest.h"
+#include "db/testing/db_fixture.h"
+#include "db/testing/expectation.h"
+#include "db/testing/sample_folder.h"
+#include "io/files.h"
+
+namespace millrace {
+namespace {
+
+std::string GoldenBytes(std::string hex) {
+  std::erase(hex, ' ');
+  return absl::HexStringToBytes(hex);
+}
+
+TEST(ManifestFormat, HasItsGoldenBytes) {
+  const std::string fields =
+      "02 8020 03 d00f 01 05 06"
+      "01 07622e626c6f636b 14 28 02 09 ac02 3c 04 78563412"
+      "01 06 03 01 01 02 036a6f62 03612e2b 00 16 18";
+  const std::string version_1 = GoldenBytes("4d524d46 01000000" + fields + "52efa59a");
+  const std::string copy = GoldenBytes("4d524d46 02000000" + fields +
+                                       "07 08 01 01 00 0161 0162 09"
+                                       "01 00 00 00 0a"
+                                       "16 01 18 01 07612e626c6f636b"
+                                       "3cf01a57");
+  Manifest manifest = {.replay_from = {2, 4096},
+                       .first_generation = 3,
+                       .newest_sample = 1000,
+                       .size_floor = -1,
+                       .blocks_named = 5,
+                       .last_tombstone = 5,
+                       .blocks = {{"b.block", {{10, 20}, 2, 9, 300}, 30, 4, 0x12345678}}};
+  manifest.AddTombstone({.any_of = {SelectorOf(R"({job=~"a.+"})")}, .range = {11, 12}}, 3);
+  SimFileSystem fs(1);
+  ASSERT_OK(ReplaceFile(fs, ".", kManifestName, version_1 + version_1));
+  EXPECT_EQ(EncodeManifest(Must(LoadManifest(fs, ".")).manifest), EncodeManifest(manifest));
+
+  manifest.retention = {{7, 8, {{SelectorOf(R"({a="b"})"), 9}}}, {{{}, 10}}, 11, true};
+  manifest.wal_since_ms = 12;
+  manifest.obsolete_blocks = {"a.block"};
+  EXPECT_EQ(EncodeManifest(manifest), copy + copy);
+  ASSERT_OK(ReplaceFile(fs, ".", kManifestName, copy + copy));
+  EXPECT_EQ(EncodeManifest(Must(LoadManifest(fs, ".")).manifest), copy + copy);
+}
+
+TEST(ManifestFormat, ABlocksNameHasItsPartitionTheClockAndItsNumber) {
+  EXPECT_EQ(BlockName(20'000 * kDayMs, 0x19254d38000, 26),
+            "20241004T0000-19254d38000-00001a.block");
+}
+
+// Series 0 is known to the head; 1 and 2 are new.
+const char* const kGoldenRecord =
+    "03 22f03f d00f 0180 30 03 02"      // Rows.
+    "01 880e"                           // Start times.
+    "01 02 0168"                        // Histograms.
+    "01 02 d00f 000000000000f03f 0165"  // Exemplars.
+    "01 016d"                           // Metadata.
+    "07 01 02 01 0161 0178 00 01 02 0162 0179 00";
+
+TEST(LogRecordFormat, HasItsGoldenBytes) {
+  SeriesIndex index;
+  for (const char* text : {R"({known="1"})", R"({a="x"})", R"({a="x", b="y"})"}) {
+    const Labels labels = LabelsOf(text);
+    index.Intern(labels.view());
+  }
+  // Packed values are opaque here, so a letter stands for each.
+  SampleRows rows;
+  rows.bytes.append(std::string_view("he"));
+  rows.AddFloat(0, 1000, ToBits(1), 900);
+  rows.AddFloat(1, 1000, ToBits(-0.0));
+  rows.AddFloat(0, 1001, 0);
+  rows.histograms.push_back({2, {0, 1}});
+  rows.exemplars.push_back({2, 1000, ToBits(1), {1, 1}});
+  const std::array<SeriesId, 3> ids = {0, 1, 2};
+  const std::string_view metadata = "m";
+  const std::string golden = GoldenBytes(kGoldenRecord);
+  ByteBuffer out;
+  EncodeRecordBody(rows, ids, {&metadata, 1}, out);
+  EncodeRecordSeries(7, index, 1, 3, out);
+  EXPECT_EQ(out.view(), golden);
+
+  LogRecord record;
+  ASSERT_OK(record.Decode(golden));
+  out.clear();
+  EncodeRecordBody(record.rows, ids, record.packed_metadata, out);
+  EncodeRecordSeries(record.generation, index, record.first_new_series, record.series_end, out);
+  EXPECT_EQ(out.view(), golden);
+}
+
+TEST(LogRecordFormat, ARecordThatIsCutShortIsRefused) {
+  const std::string golden = GoldenBytes(kGoldenRecord);
+  LogRecord record;
+  for (size_t size = 0; size <= golden.size(); ++size) {
+    SeriesIndex index;
+    const bool is_read = record.Decode(std::string_view(golden).substr(0, size)).ok() &&
+                         record.InternSeries(index, [](SeriesId, SeriesId) {}).ok();
+    EXPECT_EQ(is_read, size == golden.size()) << size;
+  }
+}
+
+void CopyFolder(FileSystem& from_fs, const std::string& from, FileSystem& to_fs,
+                const std::string& to) {
+  ASSERT_OK(MakeDirs(to_fs, to));
+  for (const DirEntry& entry : Must(from_fs.List(from))) {
+    const std::string path = JoinPath(from, entry.name);
+    if (entry.is_dir) {
+      CopyFolder(from_fs, path, to_fs, JoinPath(to, entry.name));
+    } else {
+      ASSERT_OK(ReplaceFile(to_fs, to, entry.name, Must(ReadFile(from_fs, path))));
+    }
+  }
+}
+
+class StoredFolder : public DbTest {
+ protected:
+  void ExpectTheSampleContents() {
+    ASSERT_OK(db.Open());
+    const ModelStore found = Must(ReadEverything(*db));
+    EXPECT_EQ(found.contents, SampleFolderContents().contents);
+    EXPECT_EQ(found.metadata, SampleFolderContents().metadata);
+  }
+};
+
+TEST_F(StoredFolder, OfFormat1OpensWithItsExactContentsAndKeepsThemThroughARewrite) {
+  CopyFolder(PosixFileSystem(), MILLRACE_FIXTURES_DIR "/format-1", db.fs, "data");
+  EXPECT_TRUE(Must(db.Verify()).damaged.empty());
+  ExpectTheSampleContents();
+  EXPECT_EQ(db->stats().blocks, 3);
+  EXPECT_EQ(db->stats().tombstones, 1);
+  EXPECT_EQ(db->stats().head_samples, 28);
+  ASSERT_OK(db->Flush());
+  ASSERT_OK(db->CleanTombstones());
+  db.RunChores(kHourMs);
+  ExpectTheSampleContents();
+}
+
+// Also makes a fixture: see tests/fixtures/README.md.
+TEST_F(StoredFolder, OfThisVersionHasTheSameContents) {
+  ASSERT_OK(WriteSampleFolder(db));
+  if (const char* const dir = std::getenv("MILLRACE_NEW_FIXTURE"))
+    CopyFolder(db.fs, "data", PosixFileSystem(), dir);
+  ExpectTheSampleContents();
+}
+
+}  // namespace
+}  // namespace millrace

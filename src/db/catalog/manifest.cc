@@ -1,0 +1,207 @@
+#include "db/catalog/manifest.h"
+
+#include <optional>
+
+#include <absl/strings/str_format.h>
+
+#include "base/crc32c.h"
+#include "base/text.h"
+#include "base/time_text.h"
+#include "io/files.h"
+
+namespace millrace {
+namespace {
+
+constexpr FileFormat kManifestFormat = {"MRMF", 2};
+
+void PutRange(ByteBuffer& out, TimeRange range) {
+  PutSigned(out, range.min);
+  PutSigned(out, range.max);
+}
+
+void PutSelector(ByteBuffer& out, const Selector& selector) {
+  PutVarint(out, selector.size());
+  for (const Matcher& matcher : selector) {
+    PutFixed(out, matcher.type());
+    PutString(out, matcher.name());
+    PutString(out, matcher.value());
+  }
+}
+
+Selector ReadSelector(ByteReader& in) {
+  Selector selector;
+  for (size_t left = in.Count(); left > 0 && in.ok(); --left) {
+    const auto type = in.Fixed<MatchType>();
+    const std::string_view name = in.String();
+    absl::StatusOr<Matcher> matcher = Matcher::Create(type, name, in.String());
+    if (type > MatchType::kNotRegex || !matcher.ok()) {
+      in.Fail();
+    } else {
+      selector.push_back(*std::move(matcher));
+    }
+  }
+  return selector;
+}
+
+void PutSelectors(ByteBuffer& out, const std::vector<Selector>& selectors) {
+  PutVarint(out, selectors.size());
+  for (const Selector& selector : selectors) PutSelector(out, selector);
+}
+
+std::vector<Selector> ReadSelectors(ByteReader& in) {
+  std::vector<Selector> selectors(in.Count());
+  for (Selector& selector : selectors) selector = ReadSelector(in);
+  return selectors;
+}
+
+int64_t ReadDuration(ByteReader& in) {
+  const uint64_t ms = in.Varint();
+  if (ms > INT64_MAX) in.Fail();
+  return static_cast<int64_t>(ms);
+}
+
+void PutPolicy(ByteBuffer& out, const RetentionPolicy& policy) {
+  PutVarint(out, policy.keep_ms);
+  PutVarint(out, policy.max_bytes);
+  PutVarint(out, policy.rules.size());
+  for (const RetentionRule& rule : policy.rules) {
+    PutSelector(out, rule.selector);
+    PutVarint(out, rule.keep_ms);
+  }
+}
+
+RetentionPolicy ReadPolicy(ByteReader& in) {
+  RetentionPolicy policy = {ReadDuration(in), in.Varint(), std::vector<RetentionRule>(in.Count())};
+  for (RetentionRule& rule : policy.rules) rule = {ReadSelector(in), ReadDuration(in)};
+  return policy;
+}
+
+void PutVersion2Fields(ByteBuffer& out, const Manifest& manifest) {
+  const RetentionState& retention = manifest.retention;
+  PutPolicy(out, retention.policy);
+  PutVarint(out, retention.previous.size());
+  for (const PreviousPolicy& previous : retention.previous) {
+    PutPolicy(out, previous.policy);
+    PutVarint(out, previous.grace_left_ms);
+  }
+  PutSigned(out, retention.counted_at_ms);
+  PutVarint(out, retention.started_with_end_grace ? 1 : 0);
+  PutSigned(out, manifest.wal_since_ms);
+  PutVarint(out, manifest.obsolete_blocks.size());
+  for (const std::string& name : manifest.obsolete_blocks) PutString(out, name);
+}
+
+void ReadVersion2Fields(ByteReader& in, Manifest& manifest) {
+  RetentionState& retention = manifest.retention;
+  retention.policy = ReadPolicy(in);
+  retention.previous.resize(in.Count());
+  for (PreviousPolicy& previous : retention.previous) previous = {ReadPolicy(in), ReadDuration(in)};
+  retention.counted_at_ms = in.Signed();
+  retention.started_with_end_grace = in.Varint() != 0;
+  manifest.wal_since_ms = in.Signed();
+  manifest.obsolete_blocks.resize(in.Count());
+  for (std::string& name : manifest.obsolete_blocks) name = in.String();
+}
+
+std::optional<Manifest> DecodeCopy(std::string_view copy) {
+  if (copy.size() < FileFormat::kHeaderBytes + sizeof(uint32_t)) return std::nullopt;
+  const std::string_view checked = copy.substr(0, copy.size() - sizeof(uint32_t));
+  if (Crc32c(checked) != Load<uint32_t>(checked.end()) ||
+      !kManifestFormat.CheckHeader(copy, "").ok()) {
+    return std::nullopt;
+  }
+  ByteReader in(checked.substr(FileFormat::kHeaderBytes));
+  Manifest manifest = {.replay_from = {in.Varint(), in.Varint()},
+                       .first_generation = in.Varint(),
+                       .newest_sample = in.Signed(),
+                       .size_floor = in.Signed(),
+                       .blocks_named = in.Varint(),
+                       .last_tombstone = in.Varint()};
+  manifest.blocks.resize(in.Count());
+  for (BlockEntry& block : manifest.blocks) {
+    block = {.name = std::string(in.String()),
+             .summary = {{in.Signed(), in.Signed()}, in.Varint(), in.Varint(), in.Varint()},
+             .flushed_ms = in.Signed(),
+             .clean_through = in.Varint(),
+             .expiry_checksum = in.Fixed<uint32_t>()};
+    if (block.name.find('/') != std::string::npos) in.Fail();
+  }
+  manifest.tombstones.resize(in.Count());
+  for (Tombstone& tombstone : manifest.tombstones) {
+    tombstone = {in.Varint(), in.Varint(),
+                 std::make_shared<Deletion>(
+                     Deletion{ReadSelectors(in), ReadSelectors(in), {in.Signed(), in.Signed()}})};
+  }
+  if (Load<uint32_t>(copy.data() + kManifestFormat.magic.size()) >= 2)
+    ReadVersion2Fields(in, manifest);
+  if (!in.ok() || !in.empty()) return std::nullopt;
+  return manifest;
+}
+
+}  // namespace
+
+std::string BlockName(Timestamp partition_start, int64_t now_ms, uint64_t number) {
+  const Timestamp shown = std::clamp<Timestamp>(partition_start, 0, 8'000 * 365 * kDayMs);
+  return absl::StrFormat("%s-%011x-%06x.block", FormatTimeAs("%Y%m%dT%H%M", shown), now_ms, number);
+}
+
+std::string BlockPath(std::string_view dir, std::string_view block_name) {
+  return JoinPath(JoinPath(dir, kBlocksDir), block_name);
+}
+
+std::string EncodeManifest(const Manifest& manifest) {
+  ByteBuffer out;
+  kManifestFormat.PutHeader(out);
+  PutVarint(out, manifest.replay_from.segment);
+  PutVarint(out, manifest.replay_from.offset);
+  PutVarint(out, manifest.first_generation);
+  PutSigned(out, manifest.newest_sample);
+  PutSigned(out, manifest.size_floor);
+  PutVarint(out, manifest.blocks_named);
+  PutVarint(out, manifest.last_tombstone);
+  PutVarint(out, manifest.blocks.size());
+  for (const BlockEntry& block : manifest.blocks) {
+    PutString(out, block.name);
+    PutRange(out, block.summary.range);
+    PutVarint(out, block.summary.series);
+    PutVarint(out, block.summary.samples);
+    PutVarint(out, block.summary.bytes);
+    PutSigned(out, block.flushed_ms);
+    PutVarint(out, block.clean_through);
+    PutFixed(out, block.expiry_checksum);
+  }
+  PutVarint(out, manifest.tombstones.size());
+  for (const Tombstone& tombstone : manifest.tombstones) {
+    PutVarint(out, tombstone.id);
+    PutVarint(out, tombstone.through);
+    PutSelectors(out, tombstone.deletion->any_of);
+    PutSelectors(out, tombstone.deletion->none_of);
+    PutRange(out, tombstone.deletion->range);
+  }
+  PutVersion2Fields(out, manifest);
+  PutFixed(out, Crc32c(out.view()));
+  // Twice: nothing else records the order of blocks, so one bad byte must not cost all of them.
+  return Cat(out.view(), out.view());
+}
+
+absl::StatusOr<LoadedManifest> LoadManifest(FileSystem& fs, std::string_view dir) {
+  const std::string path = JoinPath(dir, kManifestName);
+  MR_ASSIGN(const std::string file, ReadFile(fs, path));
+  const std::string_view first = std::string_view(file).substr(0, file.size() / 2);
+  const std::string_view second = std::string_view(file).substr(first.size());
+  for (const std::string_view copy : {first, second}) {
+    if (std::optional<Manifest> manifest = DecodeCopy(copy)) {
+      return LoadedManifest{*std::move(manifest), first != second};
+    }
+  }
+  const absl::Status header = kManifestFormat.CheckHeader(file, path);
+  if (absl::IsFailedPrecondition(header)) return header;
+  return absl::DataLossError(
+      Cat(path, " is damaged in both of its copies; restore the folder from a snapshot"));
+}
+
+absl::Status SaveManifest(FileSystem& fs, std::string_view dir, const Manifest& manifest) {
+  return ReplaceFile(fs, dir, kManifestName, EncodeManifest(manifest));
+}
+
+}  // namespace millrace

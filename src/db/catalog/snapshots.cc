@@ -1,0 +1,110 @@
+#include "db/catalog/snapshots.h"
+
+#include <algorithm>
+
+#include <absl/container/flat_hash_set.h>
+
+#include "base/text.h"
+#include "base/time_text.h"
+#include "io/files.h"
+
+namespace millrace {
+namespace {
+
+constexpr std::string_view kUnfinishedSuffix = ".tmp";
+
+}  // namespace
+
+Snapshots::Snapshots(FileSystem& fs, std::string_view data_dir, StoreIdentity identity)
+    : fs_(fs),
+      data_dir_(data_dir),
+      dir_(JoinPath(data_dir, kSnapshotsDir)),
+      identity_(std::move(identity)) {}
+
+absl::StatusOr<std::vector<std::string>> Snapshots::Names(bool finished) {
+  MR_ASSIGN(const std::vector<DirEntry> entries, ListIfPresent(fs_, dir_));
+  std::vector<std::string> names;
+  for (const DirEntry& entry : entries) {
+    if (entry.is_dir && entry.name.ends_with(kUnfinishedSuffix) != finished)
+      names.push_back(entry.name);
+  }
+  return names;
+}
+
+absl::Status Snapshots::Fill(const Version& version, const std::string& folder) {
+  MR_TRY(RemoveTree(fs_, folder));
+  MR_TRY(fs_.MakeDir(folder));
+  // An empty store's snapshot has no blocks/: a sync from an empty one would erase a backup.
+  if (!version.files.empty()) MR_TRY(fs_.MakeDir(JoinPath(folder, kBlocksDir)));
+  for (size_t i = 0; i < version.files.size(); ++i) {
+    MR_TRY(fs_.Link(version.files[i]->path(), BlockPath(folder, version.manifest.blocks[i].name)));
+  }
+  if (!version.files.empty()) MR_TRY(fs_.SyncDir(JoinPath(folder, kBlocksDir)));
+  MR_TRY(SaveIdentity(fs_, folder, identity_));
+  Manifest manifest = version.manifest;
+  manifest.replay_from = {};
+  return SaveManifest(fs_, folder, manifest);
+}
+
+absl::StatusOr<std::string> Snapshots::Create(const Version& version, int64_t now_ms) {
+  const std::lock_guard lock(mutex_);
+  MR_TRY(MakeDirs(fs_, dir_));
+  MR_ASSIGN(const std::vector<std::string> taken, Names(/*finished=*/true));
+  std::string name;
+  do {
+    name = FormatTimeAs(kFileNameTimeFormat, now_ms++);
+  } while (std::ranges::binary_search(taken, name));
+  // The store must know of a snapshot before anyone can copy it.
+  identity_.AddSnapshot(name, version.manifest);
+  MR_TRY(SaveIdentity(fs_, data_dir_, identity_));
+
+  const std::string unfinished = JoinPath(dir_, Cat(name, kUnfinishedSuffix));
+  absl::Status made = Fill(version, unfinished);
+  if (made.ok()) made = fs_.Rename(unfinished, JoinPath(dir_, name));
+  if (!made.ok()) RemoveTree(fs_, unfinished).IgnoreError();
+  MR_TRY(made);
+  MR_TRY(fs_.SyncDir(dir_));
+  return name;
+}
+
+absl::StatusOr<std::vector<SnapshotInfo>> Snapshots::List(const Version& live) {
+  const std::lock_guard lock(mutex_);
+  absl::flat_hash_set<std::string> live_blocks;
+  for (const BlockEntry& block : live.manifest.blocks) live_blocks.insert(block.name);
+  MR_ASSIGN(const std::vector<std::string> names, Names(/*finished=*/true));
+  std::vector<SnapshotInfo> snapshots;
+  for (const std::string& name : names) {
+    SnapshotInfo& info = snapshots.emplace_back(SnapshotInfo{name});
+    MR_ASSIGN(const std::vector<DirEntry> blocks,
+              ListIfPresent(fs_, JoinPath(JoinPath(dir_, name), kBlocksDir)));
+    for (const DirEntry& block : blocks) {
+      info.bytes += block.size;
+      if (!live_blocks.contains(block.name)) info.pinned_bytes += block.size;
+    }
+  }
+  return snapshots;
+}
+
+absl::Status Snapshots::Delete(std::string_view name) {
+  const std::lock_guard lock(mutex_);
+  MR_ASSIGN(const std::vector<std::string> names, Names(/*finished=*/true));
+  if (std::ranges::find(names, name) == names.end()) {
+    return absl::NotFoundError(Cat("there is no snapshot named ", Quote(name.substr(0, 128))));
+  }
+  const std::string unfinished = JoinPath(dir_, Cat(name, kUnfinishedSuffix));
+  MR_TRY(RemoveTree(fs_, unfinished));
+  MR_TRY(fs_.Rename(JoinPath(dir_, name), unfinished));
+  MR_TRY(fs_.SyncDir(dir_));
+  return RemoveTree(fs_, unfinished);
+}
+
+absl::Status Snapshots::RemoveUnfinished() {
+  const std::lock_guard lock(mutex_);
+  MR_ASSIGN(const std::vector<std::string> names, Names(/*finished=*/false));
+  // Or a power cut could bring back a deleted snapshot's name, without its files.
+  if (!names.empty()) MR_TRY(fs_.SyncDir(dir_));
+  for (const std::string& name : names) MR_TRY(RemoveTree(fs_, JoinPath(dir_, name)));
+  return absl::OkStatus();
+}
+
+}  // namespace millrace

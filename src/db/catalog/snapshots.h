@@ -1,0 +1,38 @@
+#pragma once
+
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "db/db.h"
+#include "db/catalog/identity.h"
+#include "db/catalog/version.h"
+
+namespace millrace {
+
+// The snapshots/ folder of a data folder. A snapshot is there whole or not at all. Thread-safe.
+class Snapshots {
+ public:
+  Snapshots(FileSystem& fs, std::string_view data_dir, StoreIdentity identity);
+
+  const std::string& store_id() const { return identity_.id; }
+
+  // Holds the version's blocks, and nothing of its heads.
+  absl::StatusOr<std::string> Create(const Version& version, int64_t now_ms);
+  absl::StatusOr<std::vector<SnapshotInfo>> List(const Version& live);
+  absl::Status Delete(std::string_view name);
+  // Removes what a crash left of a snapshot that was being made or deleted.
+  absl::Status RemoveUnfinished();
+
+ private:
+  absl::StatusOr<std::vector<std::string>> Names(bool finished);
+  absl::Status Fill(const Version& version, const std::string& folder);
+
+  FileSystem& fs_;
+  const std::string data_dir_;
+  const std::string dir_;
+  std::mutex mutex_;
+  StoreIdentity identity_;  // Its id never changes.
+};
+
+}  // namespace millrace

@@ -1,0 +1,101 @@
+#include "db/catalog/version.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "io/files.h"
+
+namespace millrace {
+namespace {
+
+// Keeps a retired block's file on the disk while it is read.
+class PinnedList final : public SeriesList {
+ public:
+  PinnedList(std::shared_ptr<BlockFile> file, std::unique_ptr<SeriesList> list)
+      : file_(std::move(file)), list_(std::move(list)) {}
+
+  size_t size() const override { return list_->size(); }
+  std::unique_ptr<SeriesCursor> NewCursor() const override { return list_->NewCursor(); }
+  bool MayHaveLabel(std::string_view name) const override { return list_->MayHaveLabel(name); }
+
+ private:
+  const std::shared_ptr<BlockFile> file_;
+  const std::unique_ptr<SeriesList> list_;
+};
+
+}  // namespace
+
+BlockFile::~BlockFile() {
+  if (!retired_) return;
+  if (const absl::Status removed = RemoveIfPresent(fs_, path_); !removed.ok()) {
+    Log(LogLevel::kWarn, "an old block stays until the next start", {{"err", removed}});
+  }
+}
+
+Deletions Version::TombstonesOf(size_t block) const {
+  Deletions deletions;
+  for (const Tombstone& tombstone : manifest.tombstones) {
+    if (manifest.blocks[block].Needs(tombstone)) deletions.push_back(tombstone.deletion);
+  }
+  return deletions;
+}
+
+Deletions Version::TombstonesOf(const HeadEntry& head) const {
+  Deletions deletions;
+  for (const Tombstone& tombstone : manifest.tombstones) {
+    if (tombstone.through >= head.generation) deletions.push_back(tombstone.deletion);
+  }
+  return deletions;
+}
+
+absl::StatusOr<MergeInput> Version::SelectBlock(size_t block, std::span<const Matcher> selector,
+                                                TimeRange range, const ReadContext& context) const {
+  const BlockEntry& entry = manifest.blocks[block];
+  MR_ASSIGN(std::unique_ptr<SeriesList> series,
+            files[block]->source().Select(selector, range, context));
+  return MergeInput{std::make_unique<PinnedList>(files[block], std::move(series)),
+                    entry.summary.range.Intersect(range), TombstonesOf(block)};
+}
+
+absl::StatusOr<MergeInput> Version::SelectHead(size_t head, std::span<const Matcher> selector,
+                                               TimeRange range, const ReadContext& context) const {
+  return SelectHead(head, *std::make_shared<HeadSnapshot>(heads[head].head), selector, range,
+                    context);
+}
+
+absl::StatusOr<MergeInput> Version::SelectHead(size_t head, const HeadSnapshot& snapshot,
+                                               std::span<const Matcher> selector, TimeRange range,
+                                               const ReadContext& context) const {
+  MergeInput input = {.range = snapshot.samples().range().Intersect(range)};
+  MR_ASSIGN(input.series, snapshot.Select(selector, input.range, context));
+  input.deletions = TombstonesOf(heads[head]);
+  std::erase_if(input.deletions,
+                [&](const auto& deletion) { return !deletion->range.Overlaps(input.range); });
+  return input;
+}
+
+absl::StatusOr<std::vector<MetricMetadata>> UniteMetadata(std::span<const Source* const> sources) {
+  std::vector<MetricMetadata> all;
+  for (const Source* source : sources) {
+    MR_ASSIGN(const std::vector<MetricMetadata> more, source->ReadMetadata());
+    std::vector<MetricMetadata> united;
+    std::ranges::set_union(all, more, std::back_inserter(united));
+    all = std::move(united);
+  }
+  return all;
+}
+
+Timestamp Version::newest_sample() const {
+  Timestamp newest = manifest.newest_sample;
+  for (const HeadEntry& entry : heads)
+    newest = std::max(newest, entry.head->store().newest_sample());
+  return newest;
+}
+
+uint64_t Version::block_bytes() const {
+  uint64_t bytes = 0;
+  for (const BlockEntry& block : manifest.blocks) bytes += block.summary.bytes;
+  return bytes;
+}
+
+}  // namespace millrace

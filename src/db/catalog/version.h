@@ -1,0 +1,77 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "block/block.h"
+#include "db/catalog/manifest.h"
+#include "head/head.h"
+#include "storage/merge.h"
+
+namespace millrace {
+
+using Deletions = std::vector<std::shared_ptr<const Deletion>>;
+
+// A block's file. Once retired, it is removed when its last reader lets go.
+class BlockFile {
+ public:
+  BlockFile(FileSystem& fs, std::string path, std::shared_ptr<BlockCache> cache)
+      : fs_(fs), path_(std::move(path)), source_(OpenBlock(fs, path_, std::move(cache))) {}
+  ~BlockFile();
+
+  const std::string& path() const { return path_; }
+  const BlockSource& source() const { return *source_; }
+  void Retire() { retired_ = true; }
+
+  // Maintenance has found it damaged, and works around it.
+  std::atomic<bool> damaged = false;
+  // A merge with it ran out of memory, so it is left out of merges until the next start.
+  std::atomic<bool> too_wide = false;
+
+ private:
+  FileSystem& fs_;
+  const std::string path_;
+  const std::shared_ptr<const BlockSource> source_;
+  std::atomic<bool> retired_ = false;
+};
+
+struct HeadEntry {
+  Generation generation = 0;
+  std::shared_ptr<Head> head;
+  // Once it is closed and all its writes are applied: a position before every later head's records.
+  std::optional<WalPosition> sealed_at;
+};
+
+// One immutable state of the database. Holding it keeps its heads in memory and its files on disk.
+struct Version {
+  Manifest manifest;
+  std::vector<std::shared_ptr<BlockFile>> files;  // One for each of the manifest's blocks.
+  std::vector<HeadEntry> heads;                   // Oldest first. The last takes the writes.
+
+  // The deletions that came after what a block or a head holds.
+  Deletions TombstonesOf(size_t block) const;
+  Deletions TombstonesOf(const HeadEntry& head) const;
+
+  // The series of one block or head, with the tombstones that apply to it.
+  absl::StatusOr<MergeInput> SelectBlock(size_t block, std::span<const Matcher> selector,
+                                         TimeRange range, const ReadContext& context) const;
+  absl::StatusOr<MergeInput> SelectHead(size_t head, std::span<const Matcher> selector,
+                                        TimeRange range, const ReadContext& context) const;
+  // The same, from an earlier snapshot of that head.
+  absl::StatusOr<MergeInput> SelectHead(size_t head, const HeadSnapshot& snapshot,
+                                        std::span<const Matcher> selector, TimeRange range,
+                                        const ReadContext& context) const;
+
+  // The newest sample ever stored, even if it has since been deleted.
+  Timestamp newest_sample() const;
+  uint64_t block_bytes() const;
+};
+
+// Sorted and distinct.
+absl::StatusOr<std::vector<MetricMetadata>> UniteMetadata(std::span<const Source* const> sources);
+
+}  // namespace millrace

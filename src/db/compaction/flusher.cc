@@ -1,0 +1,99 @@
+#include "db/compaction/flusher.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "db/limits/memory_guard.h"
+
+namespace millrace {
+namespace {
+
+MaintenanceMeter flush_meter = {
+    LatencyMetric({"millrace_flush_duration_seconds", "Turning a head into blocks."}),
+    CounterMetric({"millrace_flush_failures_total", "Flushes that failed."})};
+
+// A deletion that was committed during a head's flush may still have come before that head.
+TombstoneId LastTombstoneThatSpares(const Manifest& manifest, Generation generation) {
+  TombstoneId last = 0;
+  for (const Tombstone& tombstone : manifest.tombstones) {
+    if (tombstone.through < generation) last = tombstone.id;
+  }
+  return last;
+}
+
+}  // namespace
+
+// A flush must not fail for want of memory, so it has no budget. It makes more passes instead.
+Flusher::FlushPlan Flusher::PlanFlush(const Head& head) const {
+  const uint64_t block_bytes = head.flush_bytes();
+  uint64_t blocks = kMostOpenBlocks;
+  if (options_.memory != nullptr)
+    blocks = std::clamp<uint64_t>(options_.memory->shares().flush() / block_bytes, 1, blocks);
+  const TimeRange range = head.store().range();
+  const int64_t width_ms = maker_.partition_ms();
+  const uint64_t partitions =
+      range.empty() ? 1
+                    : std::min<uint64_t>(blocks - 1,
+                                         WrappingSub(range.max / width_ms, range.min / width_ms)) +
+                          1;
+  return {blocks, partitions * block_bytes};
+}
+
+absl::Status Flusher::FlushHead(const Version& version) {
+  const HeadEntry& entry = version.heads.front();
+  const int64_t began_ms = clock_.NowMs();
+  const auto check_stopped = [this] { return maker_.CheckStopped(); };
+  const auto write_head = [&](const PartitionedWrite& write) {
+    return WriteHead(write, version, 0, began_ms);
+  };
+  MR_ASSIGN(
+      std::vector<BlockEntry> written,
+      maker_.WriteBlocks(PlanFlush(*entry.head).open_blocks, nullptr, check_stopped, write_head));
+  MR_TRY(catalog_.Commit([&](Manifest& manifest) {
+    const TombstoneId spared = LastTombstoneThatSpares(manifest, entry.generation);
+    for (BlockEntry& block : written) block.clean_through = std::max(block.clean_through, spared);
+    manifest.blocks.insert(manifest.blocks.end(), written.begin(), written.end());
+    manifest.replay_from = std::max(manifest.replay_from, *entry.sealed_at);
+    manifest.wal_since_ms = began_ms;
+    manifest.first_generation = version.heads[1].generation;
+    manifest.newest_sample = std::max(manifest.newest_sample, entry.head->store().newest_sample());
+  }));
+  Log(LogLevel::kInfo, "flushed the head",
+      {{"series", entry.head->index().size()},
+       {"samples", entry.head->store().samples()},
+       {"blocks", written.size()},
+       {"duration_ms", clock_.NowMs() - began_ms}});
+  return committer_.ReleaseLog(*entry.sealed_at);
+}
+
+absl::Status Flusher::FlushSealedHeads() {
+  const std::lock_guard lock(mutex_);
+  // Not those that are sealed meanwhile, or steady writes could keep a caller here for ever.
+  const Generation open = catalog_.current()->heads.back().generation;
+  while (true) {
+    const std::shared_ptr<const Version> version = catalog_.current();
+    if (version->heads.front().generation >= open || !version->heads.front().sealed_at)
+      return absl::OkStatus();
+    MR_TRY(maker_.CheckStopped());
+    const absl::Status flushed = flush_meter.Run([&] { return FlushHead(*version); });
+    committer_.NoteFlush(flushed);
+    MR_TRY(Annotate(flushed, "flushing the head"));
+  }
+}
+
+// Every record before the fresh segment belongs to a head that is then closed and flushed.
+absl::Status Flusher::FlushAndEraseWal() {
+  MR_ASSIGN(const WalPosition fresh, committer_.StartFreshSegment());
+  committer_.CloseHead();
+  MR_TRY(FlushSealedHeads());
+  MR_TRY(catalog_.Commit(
+      [&](Manifest& manifest) { manifest.replay_from = std::max(manifest.replay_from, fresh); }));
+  return committer_.ReleaseLog(fresh);
+}
+
+absl::Status Flusher::FlushIfDue() {
+  if (!catalog_.current()->heads.front().sealed_at) return absl::OkStatus();
+  return backoff_.Run([this] { return FlushSealedHeads(); });
+}
+
+}  // namespace millrace

@@ -1,0 +1,232 @@
+#include "db/compaction/maintenance.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/metrics.h"
+#include "db/compaction/compaction_plan.h"
+#include "db/read/deletion_search.h"
+#include "db/limits/memory_guard.h"
+
+namespace millrace {
+namespace {
+
+// Retention by size drops whole blocks, so none may be a large part of the limit.
+constexpr uint64_t kBlocksInSizeLimit = 10;
+
+MaintenanceMeter compaction_meter = {
+    LatencyMetric({"millrace_compaction_duration_seconds",
+                   "Merging blocks, or rewriting one without what was deleted or has expired."}),
+    CounterMetric({"millrace_compaction_failures_total", "Compactions that failed."})};
+CounterMetric expired_blocks({"millrace_expired_blocks_total", "Blocks that retention dropped."});
+
+auto FindBlock(Manifest& manifest, const std::string& name) {
+  const auto found = std::ranges::find(manifest.blocks, name, &BlockEntry::name);
+  MR_CHECK(found != manifest.blocks.end());
+  return found;
+}
+
+// The first block to purge, or the number of blocks. A damaged one cannot be purged, and holds up
+// the newer writes above it.
+size_t NextToPurge(const Version& version, const RetentionPlan& plan) {
+  std::vector<TimeRange> held_up;
+  for (size_t block = 0; block < plan.blocks.size(); ++block) {
+    const TimeRange range = version.manifest.blocks[block].summary.range;
+    if (version.files[block]->damaged ||
+        std::ranges::any_of(held_up, [range](TimeRange older) { return older.Overlaps(range); })) {
+      held_up.push_back(range);
+    } else if (!plan.blocks[block].purge.empty()) {
+      return block;
+    }
+  }
+  return plan.blocks.size();
+}
+
+// A rewrite may outlast the heads of its time, and must not keep them in memory.
+Version WithoutHeads(const Version& version) {
+  Version blocks = {version.manifest, version.files};
+  blocks.manifest.newest_sample = version.newest_sample();
+  return blocks;
+}
+
+// A newer format is as much in the way as damage.
+bool IsUnreadable(const absl::Status& status) {
+  return IsDamage(status) || absl::IsFailedPrecondition(status);
+}
+
+}  // namespace
+
+void Maintenance::MarkDamaged(const Version& version, std::span<const size_t> blocks) {
+  for (const size_t block : blocks) {
+    const absl::Status checked =
+        VerifyBlock(environment_.fs, version.files[block]->path(), [](uint64_t) {});
+    if (!IsUnreadable(checked)) continue;
+    version.files[block]->damaged = true;
+    Log(LogLevel::kError, "a block is damaged; restore it from a backup, or run `millrace repair`",
+        {{"err", checked}});
+  }
+}
+
+void Maintenance::MarkTooWide(const Version& version, std::span<const size_t> blocks) {
+  const size_t widest = *std::ranges::max_element(
+      blocks, {}, [&](size_t block) { return version.manifest.blocks[block].summary.series; });
+  version.files[widest]->too_wide = true;
+  Log(LogLevel::kWarn,
+      "a block has too many series to be merged within --memory.limit, and stays as it is",
+      {{"path", version.files[widest]->path()}});
+}
+
+absl::Status Maintenance::Rewrite(const Version& version, std::span<const size_t> blocks,
+                                  const BlockExpiry& expiry) {
+  const int64_t began_ms = environment_.clock.NowMs();
+  // A long rewrite makes way for flushes, which writes may be waiting for.
+  const auto make_way = [this] {
+    if (const absl::Status flushed = flusher_.FlushIfDue(); !flushed.ok())
+      Log(LogLevel::kError, "a flush failed", {{"err", flushed}});
+    return maker_.CheckStopped();
+  };
+  MemoryBudget* const memory =
+      options_.memory != nullptr ? &options_.memory->compaction() : nullptr;
+  absl::StatusOr<std::vector<BlockEntry>> written =
+      maker_.WriteBlocks(kMostOpenBlocks, memory, make_way, [&](const PartitionedWrite& write) {
+        return WriteMergedBlocks(write, version, blocks, expiry.purge);
+      });
+  if (IsUnreadable(written.status())) MarkDamaged(version, blocks);
+  MR_TRY(Annotate(written.status(), "rewriting blocks"));
+
+  for (BlockEntry& block : *written) block.expiry_checksum = expiry.purge_checksum;
+  MR_TRY(catalog_.Commit([&](Manifest& manifest) {
+    auto place = manifest.blocks.end();
+    for (const size_t block : blocks)
+      place = manifest.blocks.erase(FindBlock(manifest, version.manifest.blocks[block].name));
+    manifest.blocks.insert(place, written->begin(), written->end());
+  }));
+  Log(LogLevel::kInfo, "compacted blocks",
+      {{"from", blocks.size()},
+       {"to", written->size()},
+       {"duration_ms", environment_.clock.NowMs() - began_ms}});
+  return absl::OkStatus();
+}
+
+// Takes deleted and expired samples out of a block; if it has none, only notes that.
+absl::Status Maintenance::Purge(const Version& version, size_t block, const BlockExpiry& expiry) {
+  MR_TRY(maker_.CheckStopped());
+  Deletions deletions = version.TombstonesOf(block);
+  std::ranges::copy(expiry.purge, std::back_inserter(deletions));
+  const absl::StatusOr<bool> affected =
+      MayHoldDeleted(version.files[block]->source(), deletions, {.cancelled = &maker_.stopped()});
+  if (IsUnreadable(affected.status())) MarkDamaged(version, {&block, 1});
+  MR_TRY(affected.status());
+  if (*affected) return compaction_meter.Run([&] { return Rewrite(version, {&block, 1}, expiry); });
+  return catalog_.Commit([&](Manifest& manifest) {
+    const auto entry = FindBlock(manifest, version.manifest.blocks[block].name);
+    entry->clean_through = version.manifest.last_tombstone;
+    entry->expiry_checksum = expiry.purge_checksum;
+  });
+}
+
+RetentionPlan Maintenance::PlanRetentionOf(const Version& version) const {
+  const Timestamp reference = std::min(environment_.clock.NowMs(), version.newest_sample());
+  return PlanStoredRetention(version.manifest, reference, committer_.log_bytes());
+}
+
+absl::Status Maintenance::DropExpiredBlocks() {
+  const std::shared_ptr<const Version> version = catalog_.current();
+  const RetentionPlan plan = PlanRetentionOf(*version);
+  const auto dropped = std::ranges::count(plan.blocks, true, &BlockExpiry::drop);
+  if (dropped == 0) return absl::OkStatus();
+  MR_TRY(catalog_.Commit([&](Manifest& manifest) {
+    for (size_t block = 0; block < plan.blocks.size(); ++block) {
+      if (plan.blocks[block].drop)
+        manifest.blocks.erase(FindBlock(manifest, version->manifest.blocks[block].name));
+    }
+    if (plan.size_floor == kMinTime) return;
+    // Blocks that straddle the floor may hold older writes of what was dropped.
+    manifest.size_floor = std::max(manifest.size_floor, plan.size_floor);
+    manifest.AddTombstone({.any_of = {Selector()}, .range = {kMinTime, plan.size_floor - 1}},
+                          catalog_.current()->heads.back().generation - 1);
+  }));
+  expired_blocks.Add(dropped);
+  Log(LogLevel::kInfo, "retention dropped blocks", {{"blocks", dropped}});
+  return absl::OkStatus();
+}
+
+absl::Status Maintenance::PurgeExpiredSeries() {
+  while (true) {
+    const Version version = WithoutHeads(*catalog_.current());
+    const RetentionPlan plan = PlanRetentionOf(version);
+    const size_t block = NextToPurge(version, plan);
+    if (block == plan.blocks.size()) return absl::OkStatus();
+    MR_TRY(Purge(version, block, plan.blocks[block]));
+  }
+}
+
+absl::Status Maintenance::Compact() {
+  while (true) {
+    MR_TRY(maker_.CheckStopped());
+    MR_TRY(DropExpiredBlocks());
+    const Version version = WithoutHeads(*catalog_.current());
+    const RetentionState& retention = version.manifest.retention;
+    CompactionLimits limits = {PartitionWidth(options_, retention), environment_.clock.NowMs(),
+                               disk_.SpareBytes()};
+    if (const uint64_t max_bytes = retention.policy.max_bytes; max_bytes != 0)
+      limits.max_input_bytes = std::min(limits.max_input_bytes, max_bytes / kBlocksInSizeLimit);
+    const std::vector<size_t> blocks =
+        PlanCompaction(version.manifest.blocks, limits, [&](size_t block) {
+          return !version.files[block]->damaged && !version.files[block]->too_wide;
+        });
+    if (blocks.empty()) return absl::OkStatus();
+    MR_TRY(compaction_meter.Run([&] {
+      absl::Status merged = Rewrite(version, blocks, {});
+      if (!absl::IsOutOfRange(merged)) return merged;
+      MarkTooWide(version, blocks);
+      return absl::OkStatus();
+    }));
+  }
+}
+
+absl::Status Maintenance::RunDueWork() {
+  MR_TRY(maker_.CheckStopped());
+  const std::lock_guard lock(rewrite_mutex_);
+  // A failed step does not hold up the next: dropping blocks may be what a flush needs.
+  absl::Status status = flusher_.FlushIfDue();
+  status.Update(DropExpiredBlocks());
+  status.Update(rewrite_backoff_.Run([this] {
+    absl::Status purged = PurgeExpiredSeries();
+    purged.Update(Compact());
+    return purged;
+  }));
+  if (disk_.is_low())
+    status.Update(committer_.ReleaseLog(catalog_.current()->manifest.replay_from));
+  return status;
+}
+
+absl::Status Maintenance::RemoveExpired() {
+  const std::lock_guard lock(rewrite_mutex_);
+  MR_TRY(DropExpiredBlocks());
+  return PurgeExpiredSeries();
+}
+
+absl::Status Maintenance::CleanTombstones() {
+  // On a full disk the flush may fail, and the rewrites make room for it.
+  flusher_.FlushSealedHeads().IgnoreError();
+  const std::lock_guard lock(rewrite_mutex_);
+  std::vector<std::pair<uint64_t, std::string>> smallest_first;
+  for (const auto version = catalog_.current();
+       const BlockEntry& block : version->manifest.blocks) {
+    smallest_first.emplace_back(block.summary.bytes, block.name);
+  }
+  std::ranges::sort(smallest_first);
+  absl::Status status;
+  for (const auto& [bytes, name] : smallest_first) {
+    const Version version = WithoutHeads(*catalog_.current());
+    const std::vector<BlockEntry>& blocks = version.manifest.blocks;
+    const size_t block = std::ranges::find(blocks, name, &BlockEntry::name) - blocks.begin();
+    if (version.TombstonesOf(block).empty()) continue;
+    status.Update(Purge(version, block, {.purge_checksum = blocks[block].expiry_checksum}));
+  }
+  status.Update(flusher_.FlushAndEraseWal());
+  return status;
+}
+
+}  // namespace millrace

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <absl/functional/function_ref.h>
+
+#include "db/catalog/version.h"
+
+namespace millrace {
+
+// Each open block has buffers, an index and a file descriptor. More partitions take more passes.
+inline constexpr size_t kMostOpenBlocks = 64;
+
+struct PartitionedWrite {
+  FileSystem& fs;
+  std::string_view dir;  // The data folder.
+  int64_t partition_ms;
+  absl::FunctionRef<std::string(Timestamp start)> name_block;
+  // Called between series. An error ends the work.
+  absl::FunctionRef<absl::Status()> pause;
+  ReadContext context;  // Its budget pays for the open blocks too.
+  size_t most_open_blocks = kMostOpenBlocks;
+};
+
+// Each of these writes durable blocks, one for each partition that its input touches, and returns
+// their entries. The version's tombstones are applied. The newest block gets the metadata. After an
+// error, no file is left.
+
+absl::StatusOr<std::vector<BlockEntry>> WriteHead(const PartitionedWrite& write,
+                                                  const Version& version, size_t head,
+                                                  int64_t now_ms);
+
+// `blocks` are places in the manifest, rising. What `expired` removes is left out too.
+absl::StatusOr<std::vector<BlockEntry>> WriteMergedBlocks(const PartitionedWrite& write,
+                                                          const Version& version,
+                                                          std::span<const size_t> blocks,
+                                                          const Deletions& expired);
+
+}  // namespace millrace

@@ -1,0 +1,154 @@
+#include "db/inspect/cardinality_tally.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/fingerprint.h"
+
+namespace millrace {
+namespace {
+
+constexpr uint64_t kSeenInPeriod = 1;
+constexpr uint64_t kSeenInPrevious = 2;
+constexpr uint64_t kSeenBits = kSeenInPeriod | kSeenInPrevious;
+constexpr size_t kLabelLeaseStep = 64 << 10;
+
+uint64_t Scramble(uint64_t number) {
+  number = (number ^ (number >> 30)) * 0xbf58476d1ce4e5b9;
+  number = (number ^ (number >> 27)) * 0x94d049bb133111eb;
+  return number ^ (number >> 31);
+}
+
+size_t SlotOf(uint64_t key, size_t slots) { return key >> std::countl_zero(slots - 1); }
+
+// The share of the series' bytes that falls into `part` of its range.
+double BytesIn(const IndexedSeries& series, TimeRange part) {
+  if (part.empty()) return 0;
+  if (part == series.range) return series.bytes;
+  const auto length = [](TimeRange range) {
+    return static_cast<double>(static_cast<uint64_t>(WrappingSub(range.max, range.min))) + 1;
+  };
+  return series.bytes * length(part) / length(series.range);
+}
+
+}  // namespace
+
+CensusTally::CensusTally(TimeRange period, TimeRange previous, const ReadContext& context)
+    : period_(period),
+      previous_(previous),
+      seed_(FingerprintOf("census", 0).low),
+      label_lease_(context.memory),
+      seen_lease_(context.memory) {}
+
+absl::StatusOr<uint32_t> CensusTally::NumberLabel(const LabelView& label) {
+  const LabelId number = labels_.Intern(label);
+  if (number < counts_.size()) return number;
+  counts_.Extend();
+  const size_t bytes = labels_.bytes() + counts_.bytes();
+  if (bytes > ReservedMemory::kReservedBytes / 2)
+    return absl::OutOfRangeError("there are too many label values to count; narrow match[]");
+  if (bytes > label_lease_.bytes()) MR_TRY(label_lease_.Cover(bytes + kLabelLeaseStep));
+  return number;
+}
+
+// 62 bits under a key that senders do not know. Among ten million series, the chance that two are
+// counted as one is about one in 100,000.
+uint64_t CensusTally::KeyOf(std::span<const uint32_t> labels) const {
+  uint64_t key = 0;
+  for (const uint32_t label : labels) key += Scramble(seed_ + label * 0x9e3779b97f4a7c15);
+  return key & ~kSeenBits;
+}
+
+uint64_t CensusTally::MarkSeen(uint64_t key, uint64_t periods) {
+  size_t slot = SlotOf(key, seen_.size());
+  while (seen_[slot] != 0 && (seen_[slot] & ~kSeenBits) != key)
+    slot = (slot + 1) & (seen_.size() - 1);
+  const uint64_t before = seen_[slot];
+  seen_count_ += before == 0;
+  seen_[slot] |= key | periods;
+  return periods & ~before;
+}
+
+absl::Status CensusTally::ReserveSeen(size_t more) {
+  const size_t slots = std::bit_ceil((seen_count_ + more) * 4 / 3 + 2);
+  if (slots <= seen_.size()) return absl::OkStatus();
+  MR_TRY(seen_lease_.Cover((slots + seen_.size()) * sizeof(uint64_t)));
+  Buffer<uint64_t> old;
+  old.swap(seen_);
+  seen_.assign(slots, 0);
+  seen_count_ = 0;
+  for (const uint64_t entry : old) {
+    if (entry != 0) MarkSeen(entry & ~kSeenBits, entry & kSeenBits);
+  }
+  return absl::OkStatus();
+}
+
+// A deletion from the middle of the range leaves it as it is.
+TimeRange CensusTally::Surviving(const IndexedSeries& series, TimeRange period) {
+  TimeRange range = series.range.Intersect(period);
+  views_.clear();
+  for (size_t i = 0; i < deletions_.size() && !range.empty();) {
+    const Deletion& deletion = *deletions_[i++];
+    const bool cuts_start = deletion.range.Contains(range.min);
+    const bool cuts_end = deletion.range.Contains(range.max);
+    if (!cuts_start && !cuts_end) continue;
+    if (views_.empty()) {
+      for (const uint32_t label : series.labels) views_.push_back(labels_.view(label));
+    }
+    if (!deletion.AppliesTo(views_)) continue;
+    if (cuts_start && cuts_end) return TimeRange::Empty();
+    range = cuts_start ? TimeRange{deletion.range.max + 1, range.max}
+                       : TimeRange{range.min, deletion.range.min - 1};
+    i = 0;  // An earlier deletion may hold the new end.
+  }
+  return range;
+}
+
+// Neighbours share most labels, so a label is credited once for a run of series that have it.
+void CensusTally::ContinueRuns(std::span<const uint32_t> labels, const CensusCounts& sum) {
+  if (labels.size() > runs_.size()) runs_.resize(labels.size());
+  for (size_t place = 0; place < runs_.size(); ++place) {
+    Run& run = runs_[place];
+    const LabelId label = place < labels.size() ? labels[place] : kNoSymbol;
+    if (label == run.label) continue;
+    if (run.label != kNoSymbol) {
+      counts_[run.label].Add(
+          {sum.series - run.began.series, sum.previous_series - run.began.previous_series,
+           sum.bytes - run.began.bytes, sum.previous_bytes - run.began.previous_bytes});
+    }
+    run = {label, sum};
+  }
+  runs_.resize(labels.size());
+}
+
+absl::Status CensusTally::Visit(std::span<const IndexedSeries> series) {
+  constexpr size_t kPrefetchAhead = 16;
+  MR_TRY(ReserveSeen(series.size()));
+  keys_.clear();
+  for (const IndexedSeries& one : series) keys_.push_back(KeyOf(one.labels));
+
+  CensusCounts sum;
+  for (size_t i = 0; i < series.size(); ++i) {
+    if (i + kPrefetchAhead < series.size())
+      __builtin_prefetch(&seen_[SlotOf(keys_[i + kPrefetchAhead], seen_.size())], 1);
+    const IndexedSeries& one = series[i];
+    const auto part_in = [&](TimeRange period) {
+      return deletions_.empty() ? one.range.Intersect(period) : Surviving(one, period);
+    };
+    const TimeRange now = part_in(period_);
+    const TimeRange before = part_in(previous_);
+    const uint64_t periods =
+        (now.empty() ? 0 : kSeenInPeriod) | (before.empty() ? 0 : kSeenInPrevious);
+    if (periods == 0) continue;
+    const uint64_t unseen = MarkSeen(keys_[i], periods);
+    if (unseen == 0 && one.bytes == 0) continue;
+    ContinueRuns(one.labels, sum);
+    sum.Add({unseen & kSeenInPeriod, unseen / kSeenInPrevious, BytesIn(one, now),
+             BytesIn(one, before)});
+  }
+  ContinueRuns({}, sum);
+  total_.Add(sum);
+  return absl::OkStatus();
+}
+
+}  // namespace millrace

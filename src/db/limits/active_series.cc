@@ -1,0 +1,194 @@
+#include "db/limits/active_series.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/fingerprint.h"
+#include "base/text.h"
+#include "model/serialization.h"
+#include "storage/write.h"
+
+namespace millrace {
+namespace {
+
+// At their worst: while a table doubles, and the old one is still there.
+constexpr size_t kBytesPerActiveSeries = 32;
+constexpr size_t kBytesPerLimitedValue = 128;
+
+uint64_t HashOfValue(std::string_view value) { return FingerprintOf(value, kSymbolKey).low; }
+
+template <typename Counts>
+uint64_t SumOfPeriods(const Counts& counts) {
+  return std::accumulate(counts.begin(), counts.end(), uint64_t{0});
+}
+
+}  // namespace
+
+std::string ActiveSeries::Barrier::Describe(LabelsView labels) const {
+  constexpr size_t kMostShownBytes = 128;
+  if (kind == kMemory) {
+    return Cat("is new, and there is no memory to count more than ", limit,
+               " active series (--memory.limit)");
+  }
+  const std::string reached = Cat(" has reached its limit of ", limit, " active series (limits.");
+  if (kind == kTotal) return Cat("is new, and the store", reached, "series in --config.file)");
+  const std::string value = Quote(LabelValue(labels, label).substr(0, kMostShownBytes));
+  if (label == kMetricNameLabel)
+    return Cat("is new, and metric ", value, reached, "per_metric in --config.file)");
+  return Cat("is new, and ", FormatLabelName(label), "=", value, reached,
+             "per_label in --config.file)");
+}
+
+uint64_t ActiveSeries::LimitedLabel::LimitOf(uint64_t value) const {
+  const auto exception = exceptions.find(value);
+  return exception == exceptions.end() ? limit : exception->second;
+}
+
+void ActiveSeries::LimitedLabel::RaiseFill(uint64_t value, const Counts& of_value) {
+  if (const uint64_t most = LimitOf(value); most != 0)
+    fill = std::max(fill, static_cast<double>(SumOfPeriods(of_value)) / most);
+}
+
+ActiveSeries::ActiveSeries(const SeriesLimits& limits, size_t max_bytes) : max_bytes_(max_bytes) {
+  for (const auto& [name, of_values] : limits.per_label) labels_.push_back({.name = name});
+  TrySetLimits(limits);
+}
+
+bool ActiveSeries::TrySetLimits(const SeriesLimits& limits) {
+  const std::lock_guard lock(mutex_);
+  const auto is_limited = [&](const LimitedLabel& label) {
+    return limits.per_label.contains(label.name);
+  };
+  if (labels_.size() != limits.per_label.size() || !std::ranges::all_of(labels_, is_limited))
+    return false;
+  limit_ = limits.series;
+  for (LimitedLabel& label : labels_) {
+    const ValueLimits& given = limits.per_label.at(label.name);
+    label.limit = given.series;
+    label.exceptions.clear();
+    for (const auto& [value, limit] : given.exceptions)
+      label.exceptions[HashOfValue(value)] = limit;
+    label.fill = 0;
+    for (const auto& [value, counts] : label.counts) label.RaiseFill(value, counts);
+  }
+  return true;
+}
+
+ActiveSeries::Entry ActiveSeries::EntryOf(LabelsView labels) {
+  thread_local ByteBuffer packed;
+  packed.clear();
+  PackLabels(labels, packed);
+  const Entry entry = {FingerprintOf(packed.view(), kPackedLabelsKey).low | kInvited};
+  constexpr size_t kMostKeptBytes = 64 << 10;
+  if (packed.capacity() > kMostKeptBytes) packed = ByteBuffer();
+  return entry;
+}
+
+bool ActiveSeries::IsOutOfMemory() const {
+  size_t bytes = entries_.size() * kBytesPerActiveSeries;
+  for (const LimitedLabel& label : labels_) bytes += label.counts.size() * kBytesPerLimitedValue;
+  return bytes >= max_bytes_;
+}
+
+// A label's limit is named before the limit in all, since it says more about the culprit.
+std::optional<ActiveSeries::Barrier> ActiveSeries::FindBarrier(LabelsView labels) const {
+  for (const LimitedLabel& label : labels_) {
+    const auto counted = label.counts.find(HashOfValue(LabelValue(labels, label.name)));
+    if (counted == label.counts.end()) continue;
+    const uint64_t limit = label.LimitOf(counted->first);
+    if (limit != 0 && SumOfPeriods(counted->second) >= limit)
+      return Barrier{Barrier::kLabel, limit, label.name};
+  }
+  if (limit_ != 0 && SumOfPeriods(counts_) >= limit_) return Barrier{Barrier::kTotal, limit_};
+  if (IsOutOfMemory()) return Barrier{Barrier::kMemory, entries_.size()};
+  return std::nullopt;
+}
+
+void ActiveSeries::Renew(const Entry& entry, LabelsView labels) {
+  const uint64_t before = entry.period();
+  if (before == period_) return;
+  entry.bits = entry.key() | period_;
+  const auto move = [&](Counts& counts) {
+    // A count is zero here only if two series share a hash.
+    if (before != kInvited && counts[before] > 0) --counts[before];
+    ++counts[period_];
+  };
+  move(counts_);
+  for (LimitedLabel& label : labels_) {
+    const std::string_view value = LabelValue(labels, label.name);
+    if (value.empty()) continue;
+    auto& [hash, counts] = *label.counts.try_emplace(HashOfValue(value)).first;
+    move(counts);
+    if (before == kInvited) label.RaiseFill(hash, counts);
+  }
+}
+
+std::optional<ActiveSeries::Barrier> ActiveSeries::Admit(LabelsView labels) {
+  const Entry wanted = EntryOf(labels);
+  const std::lock_guard lock(mutex_);
+  auto entry = entries_.find(wanted);
+  if (entry == entries_.end()) {
+    if (std::optional<Barrier> barrier = FindBarrier(labels)) return barrier;
+    entry = entries_.insert(wanted).first;
+  }
+  Renew(*entry, labels);
+  return std::nullopt;
+}
+
+void ActiveSeries::Seat(LabelsView labels) {
+  const Entry entry = EntryOf(labels);
+  const std::lock_guard lock(mutex_);
+  if (!IsOutOfMemory()) Renew(*entries_.insert(entry).first, labels);
+}
+
+void ActiveSeries::Invite(LabelsView labels) {
+  const Entry entry = EntryOf(labels);
+  const std::lock_guard lock(mutex_);
+  if (!IsOutOfMemory()) entries_.insert(entry);
+}
+
+void ActiveSeries::InviteAllOf(const ActiveSeries& other) {
+  const std::scoped_lock lock(mutex_, other.mutex_);
+  for (const Entry entry : other.entries_) entries_.insert({entry.key() | kInvited});
+}
+
+bool ActiveSeries::IsSeated(LabelsView labels) const {
+  const Entry wanted = EntryOf(labels);
+  const std::lock_guard lock(mutex_);
+  const auto entry = entries_.find(wanted);
+  return entry != entries_.end() && entry->period() != kInvited;
+}
+
+void ActiveSeries::StartNextPeriod() {
+  const std::lock_guard lock(mutex_);
+  period_ = (period_ + 1) % kPeriods;
+  counts_[period_] = 0;
+  // Invitations are all made in a table's first period, and end with it.
+  absl::erase_if(entries_, [this](Entry entry) {
+    return entry.period() == period_ || (entry.period() == kInvited && period_ == 0);
+  });
+  if (entries_.size() < entries_.capacity() / 4) entries_.rehash(0);
+  for (LimitedLabel& label : labels_) {
+    label.fill = 0;
+    for (auto& [value, counts] : label.counts) {
+      counts[period_] = 0;
+      label.RaiseFill(value, counts);
+    }
+    absl::erase_if(label.counts, [](const auto& value) { return value.second == Counts(); });
+    if (label.counts.size() < label.counts.capacity() / 4) label.counts.rehash(0);
+  }
+}
+
+uint64_t ActiveSeries::count() const {
+  const std::lock_guard lock(mutex_);
+  return SumOfPeriods(counts_);
+}
+
+double ActiveSeries::Fill(std::string_view label) const {
+  const std::lock_guard lock(mutex_);
+  if (label.empty()) return limit_ == 0 ? 0 : static_cast<double>(SumOfPeriods(counts_)) / limit_;
+  const auto found = std::ranges::find(labels_, label, &LimitedLabel::name);
+  return found == labels_.end() ? 0 : found->fill;
+}
+
+}  // namespace millrace

@@ -1,0 +1,139 @@
+#include "db/limits/series_limiter.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "model/selector_text.h"
+
+namespace millrace {
+namespace {
+
+// Longer than any useful scrape interval.
+constexpr int64_t kHeadRefillMs = 5 * kMinuteMs;
+
+using SeriesVisitor = absl::FunctionRef<void(LabelsView)>;
+
+absl::Status VisitSelected(const absl::StatusOr<MergeInput>& selected, SeriesVisitor visit) {
+  MR_TRY(selected.status());
+  const std::unique_ptr<SeriesCursor> cursor = selected->series->NewCursor();
+  for (size_t series = 0; series < selected->series->size(); ++series) {
+    MR_TRY(cursor->Seek(series));
+    visit(cursor->labels());
+  }
+  return absl::OkStatus();
+}
+
+// A series may be visited more than once. One damaged block must not cost the others' series.
+void VisitSeriesIn(const Version& version, TimeRange range, SeriesVisitor visit) {
+  absl::Status status;
+  for (size_t head = 0; head < version.heads.size(); ++head)
+    status.Update(VisitSelected(version.SelectHead(head, {}, range, {}), visit));
+  for (size_t block = 0; block < version.files.size(); ++block) {
+    if (version.manifest.blocks[block].summary.range.Overlaps(range))
+      status.Update(VisitSelected(version.SelectBlock(block, {}, range, {}), visit));
+  }
+  if (!status.ok()) Log(LogLevel::kWarn, "cannot count all active series", {{"err", status}});
+}
+
+// `before` is the count under the old rules, if they had one. It knows better than timestamps do.
+void CountStoredSeries(const Version& version, int64_t now_ms, int64_t idle_ms,
+                       const ActiveSeries* before, const SeriesCheck& check) {
+  ActiveSeries& active = *check.active;
+  const auto seat = [&](LabelsView labels) {
+    if ((before == nullptr || before->IsSeated(labels)) && !check.Drops(labels))
+      active.Seat(labels);
+  };
+  const Timestamp newest = version.newest_sample();
+  const auto since = [idle_ms](Timestamp end) { return TimeRange{SaturatingAdd(end, -idle_ms)}; };
+  if (before != nullptr) {
+    VisitSeriesIn(version, since(std::min(newest, now_ms)), seat);
+    return active.InviteAllOf(*before);
+  }
+  VisitSeriesIn(version, since(now_ms), seat);
+  // Data that ends long ago is history, or the server was down. Only the senders can tell which.
+  if (newest < now_ms - idle_ms / static_cast<int64_t>(ActiveSeries::kIdlePeriods))
+    VisitSeriesIn(version, since(newest), [&](LabelsView labels) { active.Invite(labels); });
+}
+
+}  // namespace
+
+bool SeriesCheck::Drops(LabelsView labels) const {
+  return std::ranges::any_of(drop, [labels](const Selector& one) { return Matches(one, labels); });
+}
+
+std::shared_ptr<const SeriesCheck> SeriesGate::current() const {
+  const std::lock_guard lock(check_mutex_);
+  return check_;
+}
+
+void SeriesGate::Publish(SeriesCheck check) {
+  std::shared_ptr<const SeriesCheck> next;
+  check.stamp = ++last_stamp_;
+  if (check.active != nullptr || !check.drop.empty())
+    next = std::make_shared<SeriesCheck>(std::move(check));
+  const std::lock_guard lock(check_mutex_);
+  check_.swap(next);
+}
+
+void SeriesGate::Set(const SeriesRules& rules, const Version& version, int64_t now_ms) {
+  const std::lock_guard setting(set_mutex_);
+  const std::shared_ptr<const SeriesCheck> old = current();
+  const std::shared_ptr<ActiveSeries> before = old != nullptr ? old->active : nullptr;
+  SeriesCheck check = {.drop = rules.drop};
+  // A new drop rule calls for a new count too, so that its series free their places at once.
+  const auto text = [](const Selector& selector) { return FormatSelector(selector); };
+  if (rules.limits.empty()) {
+    check.active = nullptr;
+  } else if (before != nullptr && std::ranges::equal(old->drop, rules.drop, {}, text, text) &&
+             before->TrySetLimits(rules.limits)) {
+    check.active = before;
+  } else {
+    check.active = std::make_shared<ActiveSeries>(rules.limits, max_bytes_);
+    CountStoredSeries(version, now_ms, rules.limits.idle_ms, before.get(), check);
+  }
+  ListLimits(rules.limits, check.active);
+
+  const std::lock_guard changing(change_mutex_);
+  period_ms_ = rules.limits.idle_ms / static_cast<int64_t>(ActiveSeries::kIdlePeriods);
+  if (check.active != before) period_start_ms_ = now_ms;
+  Publish(std::move(check));
+}
+
+void SeriesGate::ListLimits(const SeriesLimits& limits,
+                            const std::shared_ptr<ActiveSeries>& active) {
+  const auto list = [&](const std::string& label) {
+    fills_.emplace_back(
+        MetricName{"millrace_series_limit_fill_ratio",
+                   "The used part of a limit on active series, for the label's fullest value. "
+                   "Without a label, of the limit in all.",
+                   {{"label", label}}},
+        [active, label] { return active->Fill(label); });
+  };
+  fills_.clear();
+  if (limits.series != 0) list("");
+  for (const auto& [label, of_values] : limits.per_label) list(label);
+}
+
+void SeriesGate::Tick(const Head& open, int64_t now_ms) {
+  const std::lock_guard changing(change_mutex_);
+  if (open.live_series() >= recent_head_series_ || now_ms - recent_head_ms_ > kHeadRefillMs) {
+    recent_head_series_ = open.live_series();
+    recent_head_ms_ = now_ms;
+  }
+  const std::shared_ptr<const SeriesCheck> check = current();
+  period_start_ms_ = std::min(period_start_ms_, now_ms);
+  if (check == nullptr || check->active == nullptr || now_ms - period_start_ms_ < period_ms_)
+    return;
+  period_start_ms_ = now_ms;
+  // In this order, so that no series gets the new stamp with a place in the old period.
+  check->active->StartNextPeriod();
+  Publish(*check);
+}
+
+uint64_t SeriesGate::CountActive(const Head& open) const {
+  const std::shared_ptr<const SeriesCheck> check = current();
+  if (check != nullptr && check->active != nullptr) return check->active->count();
+  return std::max<uint64_t>(open.live_series(), recent_head_series_);
+}
+
+}  // namespace millrace

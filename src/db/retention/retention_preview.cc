@@ -1,0 +1,156 @@
+#include "db/retention/retention_preview.h"
+
+#include <cmath>
+#include <set>
+
+namespace millrace {
+namespace {
+
+absl::Status CountExpiredIn(MergeInput input, const AgeLimits& ages, Timestamp size_floor,
+                            const ReadContext& context, RetentionEffect& effect) {
+  std::vector<MergeInput> inputs;
+  inputs.push_back(std::move(input));
+  MR_ASSIGN(const std::unique_ptr<SeriesList> list,
+            Merge(std::move(inputs), ResetHints::kAsStored, context));
+  const std::unique_ptr<SeriesCursor> cursor = list->NewCursor();
+  for (size_t series = 0; series < list->size(); ++series) {
+    MR_TRY(cursor->Seek(series));
+    const Timestamp oldest = std::max(ages.OldestFor(cursor->labels()), size_floor);
+    const uint64_t samples_before = effect.samples;
+    for (bool more = oldest > kMinTime; more;) {
+      MR_ASSIGN(const SampleBatchView batch, cursor->Next());
+      const SampleBatchView expired = batch.Within({kMinTime, oldest - 1});
+      if (!expired.empty()) effect.range.Extend({expired.times.front(), expired.times.back()});
+      effect.samples += expired.size();
+      more = !batch.empty() && expired.size() == batch.size();
+    }
+    if (effect.samples > samples_before) ++effect.series;
+  }
+  return absl::OkStatus();
+}
+
+class PendingTally {
+ public:
+  PendingTally(const Version& version, int64_t now_ms)
+      : ages_(version.manifest.retention.policy, now_ms, version.newest_sample()),
+        stored_(version.manifest.retention, now_ms, version.newest_sample()) {}
+
+  const AgeLimits& ages() const { return ages_; }
+
+  void AddWhole(const Source& part, const BlockSummary& summary) {
+    range_.Extend(summary.range);
+    samples_ += static_cast<double>(summary.samples);
+    bytes_ += static_cast<double>(summary.bytes);
+    if (names_.size() == kMaxNames) return;
+    const auto names = part.LookUpLabels({.values_of = kMetricNameLabel, .limit = kMaxNames}, {});
+    for (const std::string& name : names.value_or(std::vector<std::string>())) AddName(name);
+  }
+
+  // Takes each series for an equal share of the part, spread evenly over its time.
+  absl::Status AddExpiredSeries(const Source& part, const BlockSummary& summary) {
+    if (ages_.OldestForAll() <= summary.range.min) return absl::OkStatus();
+    MR_ASSIGN(const auto list, part.Select({}, {kMinTime, ages_.OldestForAll() - 1}, {}));
+    const std::unique_ptr<SeriesCursor> cursor = list->NewCursor();
+    for (size_t series = 0; series < list->size(); ++series) {
+      MR_TRY(cursor->Seek(series));
+      const LabelsView labels = cursor->labels();
+      const Timestamp oldest = ages_.OldestFor(labels);
+      if (oldest == kMinTime) continue;
+      const TimeRange pending = summary.range.Intersect({stored_.OldestFor(labels), oldest - 1});
+      if (pending.empty()) continue;
+      const double share =
+          Length(pending) / Length(summary.range) / std::max(1.0, 1.0 * summary.series);
+      range_.Extend(pending);
+      samples_ += share * static_cast<double>(summary.samples);
+      bytes_ += share * static_cast<double>(summary.bytes);
+      AddName(LabelValue(labels, kMetricNameLabel));
+    }
+    return absl::OkStatus();
+  }
+
+  PendingExpiry Finish() const {
+    return {.range = range_,
+            .samples = static_cast<uint64_t>(std::ceil(samples_)),
+            .bytes = static_cast<uint64_t>(std::ceil(bytes_)),
+            .metric_names = {names_.begin(), names_.end()}};
+  }
+
+ private:
+  static constexpr size_t kMaxNames = 5;
+
+  static double Length(TimeRange range) {
+    return static_cast<double>(range.max) - static_cast<double>(range.min) + 1;
+  }
+  void AddName(std::string_view name) {
+    if (names_.size() < kMaxNames) names_.emplace(name);
+  }
+
+  const AgeLimits ages_;
+  const StoredAges stored_;
+  TimeRange range_ = TimeRange::Empty();
+  double samples_ = 0;
+  double bytes_ = 0;
+  std::set<std::string> names_;
+};
+
+}  // namespace
+
+absl::StatusOr<PendingExpiry> EstimatePendingExpiry(const Version& version, int64_t now_ms,
+                                                    uint64_t log_bytes,
+                                                    absl::FunctionRef<absl::Status()> pause) {
+  const Manifest& manifest = version.manifest;
+  PendingTally tally(version, now_ms);
+  const RetentionPlan wanted =
+      PlanRetention(manifest, manifest.retention.policy, tally.ages(), log_bytes);
+  const RetentionPlan allowed = PlanStoredRetention(manifest, tally.ages().reference(), log_bytes);
+  for (const HeadEntry& entry : version.heads) {
+    const Head& head = *entry.head;
+    MR_TRY(tally.AddExpiredSeries(head, {head.store().range(), head.index().size(),
+                                         head.store().samples(), head.store().stream_bytes()}));
+  }
+  for (size_t i = 0; i < manifest.blocks.size(); ++i) {
+    if (allowed.blocks[i].drop) continue;
+    MR_TRY(pause());
+    const Source& block = version.files[i]->source();
+    const BlockSummary& summary = manifest.blocks[i].summary;
+    if (wanted.blocks[i].drop || !tally.AddExpiredSeries(block, summary).ok())
+      tally.AddWhole(block, summary);
+  }
+  return tally.Finish();
+}
+
+absl::StatusOr<std::vector<RetentionEffect>> CountExpired(const Version& version,
+                                                          const RetentionPolicy& policy,
+                                                          int64_t now_ms, uint64_t log_bytes,
+                                                          const ReadContext& context) {
+  const AgeLimits ages(policy, now_ms, version.newest_sample());
+  const RetentionPlan plan = PlanRetention(version.manifest, policy, ages, log_bytes);
+  const Timestamp oldest_for_all = std::max(ages.OldestForAll(), plan.size_floor);
+  std::vector<RetentionEffect> effects;
+  if (oldest_for_all == kMinTime) return effects;
+  const TimeRange at_risk = {kMinTime, oldest_for_all - 1};
+
+  const auto count = [&](absl::StatusOr<MergeInput> input, const std::string& name,
+                         Timestamp size_floor) {
+    MR_TRY(input.status());
+    RetentionEffect effect = {.block = name, .range = TimeRange::Empty()};
+    MR_TRY(CountExpiredIn(*std::move(input), ages, size_floor, context, effect));
+    if (effect.samples > 0) effects.push_back(std::move(effect));
+    return absl::OkStatus();
+  };
+  for (size_t i = 0; i < plan.blocks.size(); ++i) {
+    const BlockEntry& block = version.manifest.blocks[i];
+    if (plan.blocks[i].drop) {
+      effects.push_back(
+          {block.name, block.summary.range, true, block.summary.series, block.summary.samples});
+    } else if (block.summary.range.Overlaps(at_risk)) {
+      MR_TRY(count(version.SelectBlock(i, {}, at_risk, context), block.name, plan.size_floor));
+    }
+  }
+  for (size_t i = 0; i < version.heads.size(); ++i) {
+    MR_TRY(count(version.SelectHead(i, {}, at_risk, context), "head", kMinTime));
+  }
+  return effects;
+}
+
+}  // namespace millrace

@@ -1,0 +1,150 @@
+#include "db/tools/repair.h"
+
+#include <absl/container/flat_hash_map.h>
+
+#include "base/text.h"
+#include "base/time_text.h"
+#include "db/catalog/identity.h"
+#include "db/compaction/partition_writer.h"
+#include "db/retention/retention.h"
+#include "io/files.h"
+
+namespace millrace {
+namespace {
+
+// Builds heads from whatever records are intact. Lost records leave gaps in the logged ids.
+class Salvager {
+ public:
+  Salvager(Generation first_generation, RepairReport& report)
+      : first_generation_(first_generation), report_(report) {}
+
+  void Save(std::string_view bytes) {
+    if (!record_.DecodeStored(bytes).ok()) {
+      ++report_.malformed_records;
+      report_.replaced_log = true;
+      return;
+    }
+    if (record_.generation < first_generation_) return;
+    bool follows = heads_.empty() || record_.generation >= heads_.back().generation;
+    if (heads_.empty() || record_.generation != heads_.back().generation) {
+      heads_.push_back({record_.generation, std::make_shared<Head>()});
+      ids_.clear();
+    }
+    Head& head = *heads_.back().head;
+    follows &= record_.first_new_series == head.index().size();
+    const absl::Status interned =
+        record_.InternSeries(head.mutable_index(), [&](SeriesId logged, SeriesId id) {
+          ids_[logged] = id;
+          follows &= logged == id;
+        });
+    report_.replaced_log |= !follows || !interned.ok();
+
+    SampleRows& rows = record_.rows;
+    const size_t logged_samples = rows.size();
+    rows.Filter([this](SeriesId logged, Timestamp) { return ids_.contains(logged); });
+    for (SeriesId& series : rows.series) series = ids_[series];
+    for (SampleRows::ExemplarRow& exemplar : rows.exemplars)
+      exemplar.series = ids_[exemplar.series];
+    head.Apply(rows, record_.packed_metadata);
+    ++report_.saved_records;
+    report_.saved_samples += rows.size();
+    report_.samples_without_labels += logged_samples - rows.size();
+  }
+
+  std::vector<HeadEntry> TakeHeads() { return std::move(heads_); }
+
+ private:
+  const Generation first_generation_;
+  RepairReport& report_;
+  LogRecord record_;
+  std::vector<HeadEntry> heads_;
+  absl::flat_hash_map<SeriesId, SeriesId> ids_;
+};
+
+absl::Status FindDamagedBlocks(FileSystem& fs, std::string_view dir, const Manifest& manifest,
+                               RepairReport& report) {
+  for (const BlockEntry& block : manifest.blocks) {
+    const std::string path = BlockPath(dir, block.name);
+    const absl::Status checked = VerifyBlock(fs, path, [](uint64_t) {});
+    if (!IsDamage(checked)) MR_TRY(checked);
+    if (!checked.ok())
+      report.removed_blocks.push_back({path, std::string(checked.message()), block.summary.range});
+  }
+  return absl::OkStatus();
+}
+
+// Moves the salvaged heads into blocks, in `manifest`, which then needs no log.
+absl::Status FlushSalvage(FileSystem& fs, std::string_view dir, int64_t now_ms,
+                          std::vector<HeadEntry> heads, Manifest& manifest) {
+  const Version version = {.manifest = manifest, .heads = std::move(heads)};
+  const auto name_block = [&](Timestamp start) {
+    return BlockName(start, now_ms, ++manifest.blocks_named);
+  };
+  const auto go_on = [] { return absl::OkStatus(); };
+  const PartitionedWrite write = {fs, dir, PartitionWidth({}, {}), name_block, go_on};
+  for (size_t head = 0; head < version.heads.size(); ++head) {
+    MR_ASSIGN(const std::vector<BlockEntry> written, WriteHead(write, version, head, now_ms));
+    manifest.blocks.insert(manifest.blocks.end(), written.begin(), written.end());
+    manifest.first_generation =
+        std::max(manifest.first_generation, version.heads[head].generation + 1);
+  }
+  manifest.newest_sample = version.newest_sample();
+  manifest.replay_from = {};
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<RepairReport> RepairFolder(FileSystem& fs, const Clock& clock,
+                                          std::string_view dir) {
+  MR_ASSIGN(const std::unique_ptr<FileLock> lock, fs.Lock(dir));
+  MR_ASSIGN(LoadedManifest loaded, LoadManifest(fs, dir));
+  Manifest& manifest = loaded.manifest;
+  const std::string wal_dir = JoinPath(dir, kWalDir);
+  MR_TRY(MakeDirs(fs, wal_dir));
+  MR_TRY(MakeDirs(fs, JoinPath(dir, kBlocksDir)));
+
+  RepairReport report;
+  MR_TRY(FindDamagedBlocks(fs, dir, manifest, report));
+  Salvager salvager(manifest.first_generation, report);
+  MR_TRY(ScanWal(
+      fs, wal_dir, manifest.replay_from,
+      [&](std::string_view record, WalPosition) {
+        salvager.Save(record);
+        return absl::OkStatus();
+      },
+      [&](const WalDamage& damage) {
+        if (!damage.is_torn_tail) report.lost_log_parts.push_back(damage);
+      }));
+  report.replaced_log |= !report.lost_log_parts.empty();
+  if (!report.replaced_log && report.removed_blocks.empty() && !loaded.one_copy_is_damaged)
+    return RepairReport();
+
+  const int64_t now_ms = clock.NowMs();
+  report.kept_in = JoinPath(dir, Cat(kRepairDirPrefix, FormatTimeAs(kFileNameTimeFormat, now_ms)));
+  MR_TRY(MakeDirs(fs, JoinPath(report.kept_in, kBlocksDir)));
+  MR_TRY(SaveManifest(fs, report.kept_in, manifest));
+  if (!report.removed_blocks.empty()) MR_TRY(ForgetSnapshots(fs, dir));
+  for (const DamagedFile& damaged : report.removed_blocks) {
+    const auto block =
+        std::ranges::find(manifest.blocks, damaged.path,
+                          [dir](const BlockEntry& entry) { return BlockPath(dir, entry.name); });
+    const absl::Status kept = fs.Link(damaged.path, BlockPath(report.kept_in, block->name));
+    if (!absl::IsNotFound(kept)) MR_TRY(kept);
+    manifest.obsolete_blocks.push_back(block->name);
+    manifest.blocks.erase(block);
+  }
+  MR_TRY(fs.SyncDir(JoinPath(report.kept_in, kBlocksDir)));
+
+  // The log goes last: if this is cut short, running it again finishes the work.
+  if (report.replaced_log) MR_TRY(FlushSalvage(fs, dir, now_ms, salvager.TakeHeads(), manifest));
+  MR_TRY(SaveManifest(fs, dir, manifest));
+  if (report.replaced_log) {
+    MR_TRY(fs.Rename(wal_dir, JoinPath(report.kept_in, kWalDir)));
+    MR_TRY(fs.SyncDir(report.kept_in));
+    MR_TRY(fs.SyncDir(dir));
+  }
+  return report;
+}
+
+}  // namespace millrace

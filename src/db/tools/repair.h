@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/clock.h"
+#include "db/tools/verify.h"
+#include "io/file_system.h"
+#include "wal/wal.h"
+
+namespace millrace {
+
+struct RepairReport {
+  std::string kept_in;  // The folder with the files as they were; empty if nothing was damaged.
+  // The log was damaged, or had records that make no sense; what could be saved is now in blocks.
+  bool replaced_log = false;
+  std::vector<WalDamage> lost_log_parts;
+  uint64_t malformed_records = 0;  // Lost, though their checksums hold.
+  uint64_t saved_records = 0;
+  uint64_t saved_samples = 0;
+  // Samples in intact records that cannot be placed, because their labels were in a lost part.
+  uint64_t samples_without_labels = 0;
+  std::vector<DamagedFile> removed_blocks;
+};
+
+// Makes a damaged data folder, which no server has open, whole again. Every intact record of the
+// log is saved, and damaged blocks are taken out. Nothing is destroyed: see `kept_in`.
+absl::StatusOr<RepairReport> RepairFolder(FileSystem& fs, const Clock& clock, std::string_view dir);
+
+}  // namespace millrace

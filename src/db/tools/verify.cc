@@ -1,0 +1,135 @@
+#include "db/tools/verify.h"
+
+#include "base/text.h"
+#include "block/block.h"
+#include "db/catalog/identity.h"
+#include "db/write/recovery.h"
+#include "io/files.h"
+#include "wal/format.h"
+
+namespace millrace {
+namespace {
+
+using VerifyProgress = absl::FunctionRef<void(uint64_t bytes)>;
+
+// Finds the first record that replay would refuse, though it is well formed.
+class SequenceCheck {
+ public:
+  explicit SequenceCheck(Generation first_generation) : first_generation_(first_generation) {}
+
+  absl::Status Add(const LogRecord& record) {
+    if (has_gap_ || record.generation < first_generation_) return absl::OkStatus();
+    if (index_ == nullptr || record.generation > generation_) {
+      generation_ = record.generation;
+      index_ = std::make_unique<SeriesIndex>();
+    }
+    absl::Status follows = InternNextRecord(record, generation_, *index_);
+    has_gap_ = !follows.ok();
+    return follows;
+  }
+  // Behind a gap, no record can be expected to follow.
+  void NoteGap() { has_gap_ = true; }
+
+ private:
+  const Generation first_generation_;
+  Generation generation_ = 0;
+  std::unique_ptr<SeriesIndex> index_;
+  bool has_gap_ = false;
+};
+
+// A damaged part of the log has no times of its own; those of the segment's intact records hint at
+// them.
+absl::Status VerifyLog(FileSystem& fs, const std::string& dir, const Manifest& manifest,
+                       VerifyProgress advance, VerifyReport& report) {
+  LogRecord record;
+  SequenceCheck sequence(manifest.first_generation);
+  TimeRange before_damage = TimeRange::Empty();
+  size_t without_later_record = report.damaged.size();
+  return ScanWal(
+      fs, dir, manifest.replay_from,
+      [&](std::string_view bytes, WalPosition end) {
+        advance(bytes.size());
+        absl::Status sound = record.DecodeStored(bytes);
+        if (sound.ok()) sound = sequence.Add(record);
+        if (!sound.ok()) {
+          sequence.NoteGap();
+          report.damaged.push_back({SegmentPath(dir, end.segment),
+                                    Cat("before offset ", end.offset, ", ", sound.message())});
+        } else if (record.rows.size() > 0) {
+          const auto [min, max] = std::ranges::minmax(record.rows.times);
+          before_damage = {min, max};
+          for (; without_later_record < report.damaged.size(); ++without_later_record) {
+            report.damaged[without_later_record].range.Extend(before_damage);
+          }
+        }
+        return absl::OkStatus();
+      },
+      [&](const WalDamage& damage) {
+        if (damage.is_torn_tail) {
+          report.torn_tail_bytes += damage.bytes;
+        } else {
+          sequence.NoteGap();
+          report.damaged.push_back({damage.path,
+                                    damage.bytes == 0 ? "the segment is missing"
+                                                      : Cat(damage.bytes, " bytes at offset ",
+                                                            damage.offset, " are damaged"),
+                                    before_damage});
+        }
+      });
+}
+
+absl::Status VerifyIdentity(FileSystem& fs, std::string_view dir, VerifyReport& report) {
+  const absl::StatusOr<StoreIdentity> identity = LoadIdentity(fs, dir);
+  if (absl::IsNotFound(identity.status())) return absl::OkStatus();
+  ++report.files;
+  if (identity.ok()) report.store_id = identity->id;
+  if (!absl::IsDataLoss(identity.status())) return identity.status();
+  report.damaged.push_back({JoinPath(dir, kIdentityName),
+                            "it holds no samples; the next start gives the store a new identity"});
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<VerifyReport> VerifyFolder(FileSystem& fs, std::string_view dir,
+                                          absl::FunctionRef<void(uint64_t, uint64_t)> progress) {
+  MR_ASSIGN(const std::unique_ptr<FileLock> lock, fs.Lock(dir));
+  VerifyReport report = {.files = 1};
+  const absl::StatusOr<LoadedManifest> loaded = LoadManifest(fs, dir);
+  if (absl::IsDataLoss(loaded.status())) {
+    report.damaged.push_back({JoinPath(dir, kManifestName), "both of its copies are damaged"});
+    return report;
+  }
+  MR_TRY(loaded.status());
+  if (loaded->one_copy_is_damaged) {
+    report.damaged.push_back({JoinPath(dir, kManifestName),
+                              "one of its two copies is damaged; the next start mends it"});
+  }
+  MR_TRY(VerifyIdentity(fs, dir, report));
+
+  const std::string wal_dir = JoinPath(dir, kWalDir);
+  MR_ASSIGN(const std::vector<DirEntry> segments, ListIfPresent(fs, wal_dir));
+  report.files += segments.size() + loaded->manifest.blocks.size();
+  for (const DirEntry& segment : segments) report.bytes += segment.size;
+  for (const BlockEntry& block : loaded->manifest.blocks) report.bytes += block.summary.bytes;
+  uint64_t done = 0;
+  const auto advance = [&](uint64_t bytes) {
+    progress(std::min(done += bytes, report.bytes), report.bytes);
+  };
+
+  for (const BlockEntry& block : loaded->manifest.blocks) {
+    const std::string path = BlockPath(dir, block.name);
+    if (const absl::Status checked = VerifyBlock(fs, path, advance); !checked.ok()) {
+      report.damaged.push_back({path, std::string(checked.message()), block.summary.range});
+    }
+  }
+  if (!segments.empty()) {
+    MR_TRY(VerifyLog(fs, wal_dir, loaded->manifest, advance, report));
+  } else if (loaded->manifest.replay_from != WalPosition()) {
+    report.damaged.push_back({wal_dir, "the log is missing"});
+  }
+  progress(report.bytes, report.bytes);
+  return report;
+}
+
+}  // namespace millrace

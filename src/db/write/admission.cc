@@ -1,0 +1,212 @@
+#include "db/write/admission.h"
+
+#include "base/text.h"
+
+namespace millrace {
+namespace {
+
+bool AllWithin(const SampleRows& rows, TimeRange range) {
+  if (range.empty()) return false;
+  const uint64_t width = WrappingSub(range.max, range.min);
+  bool outside = false;
+  for (const Timestamp time : rows.times)
+    outside |= static_cast<uint64_t>(WrappingSub(time, range.min)) > width;
+  for (const SampleRows::ExemplarRow& exemplar : rows.exemplars)
+    outside |= !range.Contains(exemplar.time);
+  return !outside;
+}
+
+// The series without an id that have something to store, each once, in the order of the batch.
+std::vector<uint32_t> UnknownSeriesInUse(const SampleRows& rows, std::span<const SeriesId> ids) {
+  std::vector<bool> used(ids.size());
+  for (const uint32_t series : rows.series) used[series] = true;
+  for (const SampleRows::ExemplarRow& exemplar : rows.exemplars) used[exemplar.series] = true;
+  std::vector<uint32_t> unknown;
+  for (uint32_t series = 0; series < ids.size(); ++series) {
+    if (ids[series] == kNoSeries && used[series]) unknown.push_back(series);
+  }
+  return unknown;
+}
+
+// Parsed and checked labels, on their way into a head. It takes them a few at a time, so that a
+// burst of new series holds neither much memory nor the head's lock for long.
+class NewSeriesGroup {
+ public:
+  NewSeriesGroup(Head::Stamp stamp, bool is_history) : stamp_(stamp), is_history_(is_history) {}
+
+  bool is_full() const { return series_.size() == kMostSeries; }
+
+  void Add(const Fingerprint& key, LabelsView labels, SeriesId* id) {
+    labels_.append(labels);
+    series_.push_back({key, {}, id});
+    label_ends_.push_back(labels_.size());
+  }
+
+  bool MoveInto(Head& head) {
+    for (size_t i = 0, start = 0; i < series_.size(); start = label_ends_[i++]) {
+      series_[i].labels = {labels_.data() + start, labels_.data() + label_ends_[i]};
+    }
+    const bool added = series_.empty() || head.AddSeries(series_, stamp_, is_history_);
+    series_.clear();
+    labels_.clear();
+    label_ends_.clear();
+    return added;
+  }
+
+ private:
+  static constexpr size_t kMostSeries = 256;
+
+  const Head::Stamp stamp_;
+  const bool is_history_;
+  Buffer<Head::NewSeries> series_;
+  Buffer<LabelView> labels_;
+  Buffer<size_t> label_ends_;
+};
+
+enum class SeriesFate : uint8_t { kStored, kRefused, kDropped };
+
+absl::StatusOr<SeriesFate> JudgeSeries(WriteBatch& batch, uint32_t series,
+                                       const LabelLimits& limits, const SeriesCheck* check,
+                                       std::vector<LabelView>& labels) {
+  const auto refuse = [&](RefusalCause cause, absl::FunctionRef<std::string()> why) {
+    const auto describe = [&] { return Cat(DescribeSeries(*batch.labels, series), ": ", why()); };
+    batch.refusals.Add(cause, describe, {.series = series});
+    return SeriesFate::kRefused;
+  };
+  absl::Status valid = batch.labels->ReadLabels(series, labels);
+  if (absl::IsDataLoss(valid)) return absl::InvalidArgumentError(valid.message());
+  if (valid.ok() && check != nullptr && check->Drops(labels)) return SeriesFate::kDropped;
+  if (valid.ok()) valid = CanonicalizeSeries(labels, limits);
+  if (!valid.ok())
+    return refuse(RefusalCause::kLabels, [&] { return std::string(valid.message()); });
+  if (check == nullptr || check->active == nullptr || batch.is_history) return SeriesFate::kStored;
+  if (const std::optional<ActiveSeries::Barrier> barrier = check->active->Admit(labels))
+    return refuse(RefusalCause::kSeriesLimit, [&] { return barrier->Describe(labels); });
+  return SeriesFate::kStored;
+}
+
+void KeepStoredRows(SampleRows& rows, std::span<const SeriesFate> fates, DroppedRows& dropped) {
+  const auto is_dropped = [fates](uint32_t series) {
+    return fates[series] == SeriesFate::kDropped;
+  };
+  const size_t histograms = std::ranges::count_if(rows.histograms, [&](const auto& histogram) {
+    return is_dropped(rows.series[histogram.row]);
+  });
+  dropped.histograms += histograms;
+  dropped.floats += std::ranges::count_if(rows.series, is_dropped) - histograms;
+  dropped.exemplars +=
+      std::ranges::count_if(rows.exemplars, is_dropped, &SampleRows::ExemplarRow::series);
+  rows.Filter([fates](uint32_t series, Timestamp) { return fates[series] == SeriesFate::kStored; });
+}
+
+}  // namespace
+
+TimeRules::TimeRules(const DbOptions& options, const Version& version, int64_t now_ms,
+                     Timestamp time_reached)
+    : options_(options),
+      now_ms_(now_ms),
+      time_reached_(time_reached),
+      ages_(version.manifest.retention, now_ms, version.newest_sample()),
+      size_floor_(version.manifest.size_floor),
+      newest_allowed_(SaturatingAdd(now_ms, options.max_future_ms)) {
+  if (options.late_window_ms >= 0)
+    oldest_in_window_ = SaturatingAdd(ages_.reference(), -options.late_window_ms);
+}
+
+std::string TimeRules::Explain(RefusalCause cause, Timestamp time) const {
+  if (cause == RefusalCause::kTooNew) {
+    return Cat("is over ", FormatDuration(options_.max_future_ms),
+               " ahead of the clock (--write.max-future)");
+  }
+  if (cause == RefusalCause::kTooOld) {
+    return Cat("is over ", FormatDuration(options_.late_window_ms),
+               " behind the newest sample (--storage.tsdb.out-of-order-time-window)");
+  }
+  if (time < size_floor_) {
+    return Cat("is before ", FormatTime(size_floor_),
+               ", where the retention by size ends (--storage.tsdb.retention.size)");
+  }
+  return "is older than the retention (--storage.tsdb.retention.time, or a rule in --config.file)";
+}
+
+absl::Status TimeRules::Apply(WriteBatch& batch, const SeriesCheck* check) const {
+  const Timestamp oldest_for_some = std::max(ages_.OldestForSome(), size_floor_);
+  const Timestamp oldest_for_all = std::max(ages_.OldestForAll(), oldest_for_some);
+  if (AllWithin(batch.rows, {std::max(oldest_for_all, oldest_in_window_), newest_allowed_}))
+    return absl::OkStatus();
+  if (now_ms_ < time_reached_ && !AllWithin(batch.rows, {kMinTime, newest_allowed_})) {
+    return absl::UnavailableError(
+        Cat("this server's clock is behind: it says ", FormatTime(now_ms_),
+            ", but the stored data shows that it is ", FormatTime(time_reached_),
+            " or later; set the clock, and the write is taken (--write.max-future)"));
+  }
+
+  std::vector<LabelView> labels;
+  std::optional<uint32_t> judged_series;
+  Timestamp oldest_for_series = kMinTime;
+  const auto is_expired = [&](uint32_t series, Timestamp time) {
+    if (time < oldest_for_some || time >= oldest_for_all) return time < oldest_for_some;
+    if (std::exchange(judged_series, series) != series) {
+      // Unreadable labels are refused later, with their own cause.
+      oldest_for_series =
+          batch.labels->ReadLabels(series, labels).ok() ? ages_.OldestFor(labels) : kMinTime;
+    }
+    return time < oldest_for_series;
+  };
+  std::optional<uint32_t> checked_series;
+  bool series_is_dropped = false;
+  const auto is_dropped = [&](uint32_t series) {
+    if (check == nullptr || check->drop.empty()) return false;
+    if (std::exchange(checked_series, series) != series)
+      series_is_dropped = batch.labels->ReadLabels(series, labels).ok() && check->Drops(labels);
+    return series_is_dropped;
+  };
+  batch.rows.Filter([&](uint32_t series, Timestamp time) {
+    RefusalCause cause = RefusalCause::kTooOld;
+    if (time > newest_allowed_) {
+      cause = RefusalCause::kTooNew;
+    } else if (is_expired(series, time)) {
+      cause = RefusalCause::kExpired;
+    } else if (time >= oldest_in_window_) {
+      return true;
+    }
+    if (is_dropped(series)) return true;
+    const auto describe = [&] {
+      return Cat(DescribeSeries(*batch.labels, series), ": timestamp ", time, " (",
+                 FormatTime(time), ") ", Explain(cause, time));
+    };
+    batch.refusals.Add(cause, describe, {series, time});
+    return false;
+  });
+  return absl::OkStatus();
+}
+
+absl::StatusOr<bool> ResolveSeries(WriteBatch& batch, Head& head, const LabelLimits& limits,
+                                   const SeriesCheck* check, Buffer<SeriesId>& ids,
+                                   DroppedRows& dropped) {
+  const bool must_pass = check != nullptr && !(batch.is_history && check->drop.empty());
+  const Head::Stamp stamp = must_pass ? check->stamp : Head::kNoStamp;
+  ids.resize(batch.keys.size());
+  if (head.FindSeries(batch.keys, ids, stamp) == 0) [[likely]]
+    return true;
+
+  std::vector<LabelView> labels;
+  NewSeriesGroup group(stamp, batch.is_history);
+  std::vector<SeriesFate> fates;
+  bool added = true;
+  for (const uint32_t series : UnknownSeriesInUse(batch.rows, ids)) {
+    MR_ASSIGN(const SeriesFate fate, JudgeSeries(batch, series, limits, check, labels));
+    if (fate != SeriesFate::kStored) {
+      fates.resize(ids.size(), SeriesFate::kStored);
+      fates[series] = fate;
+      continue;
+    }
+    group.Add(batch.keys[series], labels, &ids[series]);
+    if (group.is_full()) added = group.MoveInto(head);
+    if (!added) break;
+  }
+  if (!fates.empty()) KeepStoredRows(batch.rows, fates, dropped);
+  return added && group.MoveInto(head);
+}
+
+}  // namespace millrace

@@ -1,0 +1,294 @@
+#include "db/write/committer.h"
+
+#include "base/log.h"
+#include "base/metrics.h"
+#include "base/text.h"
+#include "db/limits/memory_guard.h"
+#include "storage/write_stats.h"
+
+namespace millrace {
+namespace {
+
+constexpr size_t kMostWaitingBytes = 128 << 20;
+// Reached only while flushes fail.
+constexpr size_t kMostHeads = 16;
+// Applying this much takes long enough to be worth waking another thread for the next sync.
+constexpr size_t kOverlapBytes = 128 << 10;
+constexpr size_t kMostKeptDecodingBytes = 8 << 20;
+// The first and the last, which are partly unused, and the spare.
+constexpr uint64_t kSegmentsBesideRecords = 3;
+// In samples, or in their bytes. Beside that many, creating the series again costs little.
+constexpr uint64_t kDeepSeries = 1000;
+constexpr uint64_t kBytesWorthASample = 4;
+
+LatencyMetric wal_sync_duration({"millrace_wal_sync_duration_seconds",
+                                 "Writing a group of records to the log, and syncing it."});
+CounterMetric wal_failures({"millrace_wal_failures_total", "Failed writes and syncs of the log."});
+CounterMetric early_flushes({"millrace_memory_early_flushes_total",
+                             "Heads that were closed early because memory was short."});
+
+}  // namespace
+
+Committer::Committer(const DbEnvironment& environment, const DbOptions& options, Catalog& catalog,
+                     DiskGuard& disk, std::unique_ptr<Wal> wal, WalPosition synced,
+                     uint64_t replayed_bytes)
+    : environment_(environment),
+      options_(options),
+      catalog_(catalog),
+      disk_(disk),
+      head_(catalog.current()->heads.back().head),
+      generation_(catalog.current()->heads.back().generation),
+      logged_series_(head_->index().size()),
+      head_log_bytes_(replayed_bytes),
+      first_write_ms_(catalog.current()->manifest.wal_since_ms),
+      wal_(std::move(wal)),
+      synced_(synced),
+      log_bytes_(wal_->disk_bytes()) {}
+
+Committer::~Committer() {
+  Lock lock(mutex_);
+  if (has_unsynced_) waiting_.emplace_back();
+  UnlockAndPump(lock);
+  lock.lock();
+  progress_.wait(lock, [this] { return pumps_ == 0; });
+}
+
+bool Committer::HeadIsOverLimit() const {
+  return head_log_bytes_ > 0 &&
+         (head_->bytes() >= options_.head_max_bytes ||
+          head_log_bytes_ >= options_.head_max_log_bytes || head_->is_full());
+}
+
+// A backfill makes it so, and so do samples that hardly compress. A flush writes a file for each
+// partition that it touches, so a head that spans many waits for more.
+bool Committer::HeadIsDeep() const {
+  const SampleStore& store = head_->store();
+  const uint64_t samples = store.samples();
+  const uint64_t bytes = store.stream_bytes();
+  if (std::max(samples, bytes) < kDeepSeries * logged_series_) return false;
+  const uint64_t span_ms = WrappingSub(store.range().max, store.range().min);
+  const uint64_t files = std::clamp<uint64_t>(span_ms / (8 * kDayMs), 1, 16);
+  return std::max(samples, bytes / kBytesWorthASample) / files >= options_.head_deep_samples;
+}
+
+void Committer::StartNextHead() {
+  waiting_.push_back({.write = {.head = head_}, .closes = generation_});
+  head_ = std::make_shared<Head>();
+  catalog_.AddHead(++generation_, head_);
+  logged_series_ = 0;
+  head_log_bytes_ = 0;
+}
+
+absl::Status Committer::CheckRoom(std::span<const HeadEntry> heads, bool over_limit) const {
+  uint64_t most_waiting_bytes = kMostWaitingBytes;
+  bool heads_are_full = heads.size() > kMostHeads || (over_limit && heads.size() > 2);
+  if (const MemoryGuard* const memory = options_.memory) {
+    MR_TRY(memory->AdmitWrite());
+    most_waiting_bytes = std::min(most_waiting_bytes, memory->shares().log_queue());
+    if (heads.size() > 1) {
+      uint64_t bytes = 0;
+      for (const HeadEntry& entry : heads) bytes += entry.head->bytes();
+      heads_are_full |=
+          bytes >= memory->shares().all_heads() && bytes / 2 >= options_.head_max_bytes;
+    }
+  }
+  if (waiting_bytes_ > most_waiting_bytes)
+    return absl::UnavailableError("writes arrive faster than the log takes them");
+  if (!heads_are_full) return absl::OkStatus();
+  return absl::UnavailableError(
+      "the head is full, and the ones before it are not yet flushed "
+      "(--storage.tsdb.head-max-bytes, --memory.limit)");
+}
+
+absl::StatusOr<std::shared_ptr<Head>> Committer::OpenHead() {
+  MR_TRY(disk_.AdmitWrite());
+  Lock lock(mutex_);
+  const std::shared_ptr<const Version> version = catalog_.current();
+  const size_t heads = version->heads.size();
+  const bool over_limit = HeadIsOverLimit();
+  if (absl::Status room = CheckRoom(version->heads, over_limit); !room.ok()) {
+    if (!disk_failure_.ok() && heads > 1) {
+      return absl::UnavailableError(
+          Cat("earlier writes cannot be flushed: ", WithDiskFullHelp(disk_failure_).message()));
+    }
+    CountWriteRefusedForMemory();
+    return room;
+  }
+  if (!over_limit && (heads > 1 || !HeadIsDeep())) return head_;
+  StartNextHead();
+  const std::shared_ptr<Head> next = head_;
+  UnlockAndPump(lock);
+  return next;
+}
+
+bool Committer::Submit(Write& write) {
+  Lock lock(mutex_);
+  if (write.head != head_) return false;
+  const SeriesId series = head_->index().size();
+  EncodeRecordSeries(generation_, head_->index(), std::exchange(logged_series_, series), series,
+                     write.record);
+  if (head_log_bytes_ == 0) first_write_ms_ = environment_.clock.NowMs();
+  head_log_bytes_ += write.record.size();
+  waiting_bytes_ += write.record.size();
+  has_unsynced_ = options_.sync == SyncMode::kInterval;
+  waiting_.push_back({std::move(write)});
+  UnlockAndPump(lock);
+  return true;
+}
+
+Generation Committer::CloseHead() {
+  Lock lock(mutex_);
+  if (head_log_bytes_ > 0) StartNextHead();
+  const Generation closed = generation_ - 1;
+  UnlockAndPump(lock);
+  lock.lock();
+  progress_.wait(lock, [&] {
+    return std::ranges::all_of(catalog_.current()->heads, [closed](const HeadEntry& entry) {
+      return entry.generation > closed || entry.sealed_at.has_value();
+    });
+  });
+  return closed;
+}
+
+void Committer::Tick() {
+  Lock lock(mutex_);
+  const int64_t now_ms = environment_.clock.NowMs();
+  first_write_ms_ = std::min(first_write_ms_, now_ms);  // The clock may have been set back.
+  // Each sync pads the log to a page, so small writes take far more of it than their records do.
+  const bool log_is_long =
+      log_bytes_ >=
+      options_.head_max_log_bytes + kSegmentsBesideRecords * options_.wal.max_segment_bytes;
+  // On a full disk a flush frees the log, which is many times the size of the block.
+  const bool is_due = now_ms >= SaturatingAdd(first_write_ms_, options_.head_max_age_ms) ||
+                      HeadIsOverLimit() || log_is_long || disk_.is_low();
+  const bool is_early =
+      !is_due && options_.memory != nullptr && options_.memory->WantsFlush(head_->bytes());
+  if (head_log_bytes_ > 0 && (is_due || is_early) && catalog_.current()->heads.size() == 1) {
+    StartNextHead();
+    if (is_early) early_flushes.Add();
+  }
+  if (std::exchange(has_unsynced_, false)) waiting_.emplace_back();
+  UnlockAndPump(lock);
+}
+
+void Committer::NoteFlush(const absl::Status& outcome) {
+  const std::lock_guard lock(mutex_);
+  disk_failure_ = outcome;
+}
+
+absl::StatusOr<WalPosition> Committer::StartFreshSegment() {
+  const std::lock_guard lock(wal_mutex_);
+  absl::StatusOr<WalPosition> start = wal_->StartFreshSegment();
+  log_bytes_ = wal_->disk_bytes();
+  return start;
+}
+
+absl::Status Committer::ReleaseLog(WalPosition before) {
+  const std::lock_guard lock(wal_mutex_);
+  absl::Status released = wal_->Release(before, /*keep_spare=*/!disk_.is_low());
+  log_bytes_ = wal_->disk_bytes();
+  return released;
+}
+
+void Committer::UnlockAndPump(Lock& lock) {
+  const bool must_start = !waiting_.empty() && !std::exchange(log_is_taken_, true);
+  if (must_start) ++pumps_;
+  lock.unlock();
+  if (must_start) environment_.commits.Post([this] { Pump(); });
+}
+
+// A group ends at a head's end, so that the position after it parts that head from the next.
+size_t Committer::TakeGroup(std::vector<Entry>& group) {
+  size_t bytes = 0;
+  while (!waiting_.empty() && (group.empty() || group.back().closes == 0)) {
+    group.push_back(std::move(waiting_.front()));
+    waiting_.pop_front();
+    bytes += group.back().write.record.size();
+  }
+  waiting_bytes_ -= bytes;
+  return bytes;
+}
+
+absl::Status Committer::AppendToLog(std::span<const Entry> group, WalPosition& synced) {
+  const std::lock_guard lock(wal_mutex_);
+  records_.clear();
+  for (const Entry& entry : group) {
+    if (entry.is_write()) records_.push_back(entry.write.record.view());
+  }
+  const bool sync = options_.sync == SyncMode::kAlways || records_.size() < group.size();
+  const auto began = std::chrono::steady_clock::now();
+  const absl::StatusOr<WalPosition> end = wal_->Append(records_, sync);
+  if (sync) wal_sync_duration.ObserveSince(began);
+  if (!end.ok()) wal_failures.Add();
+  // Voids what the failed append left, so that a refused write does not turn up after a restart.
+  if (!end.ok()) wal_->Append({}, /*sync=*/true).IgnoreError();
+  if (end.ok() && sync) synced_ = *end;
+  synced = synced_;
+  if (log_bytes_.exchange(wal_->disk_bytes()) != wal_->disk_bytes() || !end.ok()) disk_.Refresh();
+  return end.status();
+}
+
+// After a failed append, the log may lack series that later records would use. So all that waits
+// fails too, and writes go on in a new head, whose records need none before them.
+void Committer::AbandonHead(std::vector<Entry>& group) {
+  if (head_log_bytes_ > 0) StartNextHead();
+  std::ranges::move(waiting_, std::back_inserter(group));
+  waiting_.clear();
+  waiting_bytes_ = 0;
+  has_unsynced_ = options_.sync == SyncMode::kInterval;
+}
+
+void Committer::Finish(std::span<Entry> group, const absl::Status& logged, WalPosition synced) {
+  for (Entry& entry : group) {
+    Write& write = entry.write;
+    if (entry.closes != 0) {
+      write.head->Seal();
+      catalog_.MarkSealed(entry.closes, synced);
+      options_.on_flush_due();
+    } else if (entry.is_write() && logged.ok()) {
+      MR_CHECK(decoded_.Decode(write.record.view()).ok());
+      const uint64_t late_before = write.head->store().late_samples();
+      write.head->Apply(decoded_.rows, decoded_.packed_metadata);
+      write.result.late = write.head->store().late_samples() - late_before;
+      write.done(std::move(write.result));
+    } else if (entry.is_write()) {
+      write.done({.status = WithDiskFullHelp(logged)});
+    }
+  }
+  if (decoded_.rows.capacity_bytes() > kMostKeptDecodingBytes) decoded_ = {};
+}
+
+void Committer::Pump() {
+  std::vector<Entry> group;
+  Lock lock(mutex_);
+  bool has_log = true;
+  while (has_log && !waiting_.empty()) {
+    const size_t bytes = TakeGroup(group);
+    lock.unlock();
+    WalPosition synced;
+    const absl::Status logged = AppendToLog(group, synced);
+    {
+      const std::lock_guard applying(apply_mutex_);
+      if (!logged.ok()) {
+        Log(LogLevel::kError, "the log failed; its waiting writes are refused", {{"err", logged}});
+        lock.lock();
+        disk_failure_ = logged;
+        AbandonHead(group);
+        lock.unlock();
+      } else if (bytes >= kOverlapBytes && environment_.commits.concurrency() > 1) {
+        lock.lock();
+        has_log = log_is_taken_ = false;
+        UnlockAndPump(lock);
+      }
+      Finish(group, logged, synced);
+    }
+    group.clear();
+    lock.lock();
+    progress_.notify_all();
+  }
+  if (has_log) log_is_taken_ = false;
+  --pumps_;
+  progress_.notify_all();
+}
+
+}  // namespace millrace

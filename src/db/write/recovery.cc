@@ -1,0 +1,145 @@
+#include "db/write/recovery.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "db/retention/retention_grace.h"
+#include "db/catalog/stray_blocks.h"
+#include "io/files.h"
+#include "wal/format.h"
+
+namespace millrace {
+namespace {
+
+absl::StatusOr<Manifest> LoadOrCreateManifest(FileSystem& fs, const std::string& dir) {
+  absl::StatusOr<LoadedManifest> loaded = LoadManifest(fs, dir);
+  if (loaded.ok()) {
+    if (loaded->one_copy_is_damaged) {
+      Log(LogLevel::kWarn, "one of the manifest's two copies is damaged",
+          {{"path", JoinPath(dir, kManifestName)}});
+    }
+    return std::move(loaded->manifest);
+  }
+  if (!absl::IsNotFound(loaded.status())) return loaded.status();
+  for (const std::string_view part : {kBlocksDir, kWalDir}) {
+    MR_ASSIGN(const std::vector<DirEntry> entries, ListIfPresent(fs, JoinPath(dir, part)));
+    if (!entries.empty()) {
+      return absl::DataLossError(
+          Cat(JoinPath(dir, part), " has files, but ", JoinPath(dir, kManifestName),
+              " is missing: this is not a Millrace data folder, or not a whole one"));
+    }
+  }
+  MR_TRY(SaveManifest(fs, dir, {}));
+  return Manifest();
+}
+
+// The flag works once. Left in a service's settings, it would take the grace from every mistake.
+void ApplyRetention(const DbOptions& options, bool is_empty, int64_t now_ms, Manifest& manifest) {
+  ChangeRetention(options.retention, is_empty ? 0 : options.retention_grace_ms, now_ms, manifest);
+  RetentionState& state = manifest.retention;
+  const bool is_repeated = std::exchange(state.started_with_end_grace, options.end_retention_grace);
+  if (!options.end_retention_grace) return;
+  if (is_repeated) {
+    Log(LogLevel::kWarn,
+        "--storage.tsdb.retention.end-grace is ignored, since the last start had it too; "
+        "start once without it, or send end_grace=true to clean_tombstones");
+  } else {
+    state.previous.clear();
+    Log(LogLevel::kWarn,
+        "--storage.tsdb.retention.end-grace has ended the grace period; "
+        "what the retention does not keep is deleted now");
+  }
+}
+
+class Replayer {
+ public:
+  explicit Replayer(RecoveredFolder& folder) : folder_(folder) {}
+
+  absl::Status Replay(std::string_view bytes, WalPosition end) {
+    MR_TRY(record_.DecodeStored(bytes));
+    if (record_.generation >= folder_.manifest.first_generation) {
+      if (folder_.heads.empty() || record_.generation > folder_.heads.back().generation)
+        StartHead(record_.generation);
+      const HeadEntry& entry = folder_.heads.back();
+      MR_TRY(InternNextRecord(record_, entry.generation, entry.head->mutable_index()));
+      entry.head->Apply(record_.rows, record_.packed_metadata);
+      folder_.open_head_log_bytes += bytes.size();
+    }
+    folder_.log_end = end;
+    return absl::OkStatus();
+  }
+
+  // Writes go on in the last head, unless a deletion has closed it.
+  void OpenLastHead() {
+    Generation least = folder_.manifest.first_generation;
+    for (const Tombstone& tombstone : folder_.manifest.tombstones)
+      least = std::max(least, tombstone.through + 1);
+    if (folder_.heads.empty() || folder_.heads.back().generation < least) StartHead(least);
+  }
+
+ private:
+  void StartHead(Generation generation) {
+    if (!folder_.heads.empty()) {
+      folder_.heads.back().head->Seal();
+      folder_.heads.back().sealed_at = folder_.log_end;
+    }
+    folder_.heads.push_back({generation, std::make_shared<Head>()});
+    folder_.open_head_log_bytes = 0;
+  }
+
+  RecoveredFolder& folder_;
+  LogRecord record_;
+};
+
+}  // namespace
+
+absl::Status InternNextRecord(const LogRecord& record, Generation generation, SeriesIndex& index) {
+  bool follows = record.generation == generation && record.first_new_series == index.size();
+  MR_TRY(record.InternSeries(
+      index, [&](SeriesId logged, SeriesId interned) { follows &= logged == interned; }));
+  return follows ? absl::OkStatus()
+                 : absl::DataLossError("a log record does not follow from the ones before it");
+}
+
+absl::StatusOr<RecoveredFolder> RecoverFolder(FileSystem& fs, const DbOptions& options,
+                                              int64_t now_ms) {
+  const std::string& dir = options.dir;
+  RecoveredFolder folder;
+  MR_ASSIGN(folder.manifest, LoadOrCreateManifest(fs, dir));
+  MR_TRY(fs.MakeDir(JoinPath(dir, kBlocksDir)));
+  MR_TRY(fs.MakeDir(JoinPath(dir, kWalDir)));
+  MR_TRY(fs.SyncDir(dir));
+
+  folder.log_end = folder.manifest.replay_from;
+  Replayer replayer(folder);
+  absl::StatusOr<std::unique_ptr<Wal>> wal =
+      Wal::Open(fs, JoinPath(dir, kWalDir), folder.manifest.replay_from, options.wal,
+                [&](std::string_view record, WalPosition end) {
+                  const absl::Status replayed = replayer.Replay(record, end);
+                  if (replayed.ok()) return absl::OkStatus();
+                  return Annotate(replayed, Cat("log segment ",
+                                                SegmentPath(JoinPath(dir, kWalDir), end.segment),
+                                                ", before offset ", end.offset));
+                });
+  if (absl::IsDataLoss(wal.status())) {
+    return absl::DataLossError(
+        Cat(wal.status().message(), ". Run `millrace repair ", dir,
+            "`: it keeps a copy of the log, saves every intact record, and reports what was lost"));
+  }
+  MR_ASSIGN(folder.wal, std::move(wal));
+  Manifest& manifest = folder.manifest;
+  const bool has_replayed = !folder.heads.empty();
+  if (!has_replayed || manifest.wal_since_ms == 0) manifest.wal_since_ms = now_ms;
+  ApplyRetention(options, !has_replayed && manifest.blocks.empty(), now_ms, manifest);
+  replayer.OpenLastHead();
+
+  // After a killed process or a failed sync, what was read may not be on the disk, and files are
+  // about to be removed on its word. On a full disk a sync has to do, until the next commit.
+  const absl::Status saved = SaveManifest(fs, dir, manifest);
+  MR_TRY(absl::IsResourceExhausted(saved) ? fs.SyncDir(dir) : saved);
+  MR_TRY(SettleStrayBlocks(fs, dir, manifest));
+  return folder;
+}
+
+}  // namespace millrace

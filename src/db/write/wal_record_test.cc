@@ -1,0 +1,80 @@
+#include "db/write/wal_record.h"
+
+#include "base/testing/status_matchers.h"
+#include "model/serialization.h"
+#include "model/testing/sample_values.h"
+
+namespace millrace {
+namespace {
+
+// Starts as a valid record with one series.
+class StoredRecord : public ::testing::Test {
+ protected:
+  absl::Status Read() {
+    SeriesIndex written;
+    const SeriesId id = written.Intern({&label, 1});
+    ByteBuffer bytes;
+    EncodeRecordBody(rows, {&id, 1}, metadata, bytes);
+    EncodeRecordSeries(generation, written, 0, 1, bytes);
+    LogRecord record;
+    MR_TRY(record.DecodeStored(bytes.view()));
+    SeriesIndex read;
+    return record.InternSeries(read, [](SeriesId, SeriesId) {});
+  }
+  void ExpectMalformed() {
+    EXPECT_THAT(Read(), FailsWith(absl::StatusCode::kDataLoss, "malformed"));
+  }
+
+  LabelView label = {"a", "1"};
+  SampleRows rows;
+  std::vector<std::string_view> metadata;
+  Generation generation = 1;
+};
+
+TEST_F(StoredRecord, HasValidHistograms) {
+  const Histogram valid = HistogramOf({1, 2});
+  rows.AddHistogram(0, 1, valid);
+  EXPECT_OK(Read());
+
+  rows.AddHistogram(0, 2, valid);
+  const uint32_t offset = rows.bytes.size();
+  PackHistogram(valid, &valid, rows.bytes);
+  rows.histograms.back().packed = {offset, static_cast<uint32_t>(rows.bytes.size() - offset)};
+  ExpectMalformed();
+
+  for (const Histogram& invalid : {Histogram{.count = 1}, {.schema = kMaxSchema + 1}}) {
+    rows.Clear();
+    rows.AddHistogram(0, 1, invalid);
+    ExpectMalformed();
+  }
+}
+
+TEST_F(StoredRecord, HasCanonicalLabels) {
+  for (const LabelView bad : {LabelView{"", "1"}, {"a", ""}, {"a", "\xff"}}) {
+    rows.Clear();
+    label = bad;
+    ExpectMalformed();
+    label = {"a", "1"};
+    rows.AddExemplar(0, 1, 0, {&label, 1});
+    EXPECT_OK(Read());
+    rows.AddExemplar(0, 1, 0, {&bad, 1});
+    ExpectMalformed();
+  }
+}
+
+TEST_F(StoredRecord, HasMetadataInItsOneForm) {
+  metadata = {"\1m\1\1h\1u"};
+  EXPECT_OK(Read());
+  for (const std::string_view bad : {"\1m\1\1h\1u+", "\1m\1\1h", "\1m\77\1h\1u"}) {
+    metadata = {bad};
+    ExpectMalformed();
+  }
+}
+
+TEST_F(StoredRecord, HasAGenerationWithASuccessor) {
+  generation = UINT64_MAX;
+  ExpectMalformed();
+}
+
+}  // namespace
+}  // namespace millrace

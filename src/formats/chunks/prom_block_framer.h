@@ -1,0 +1,52 @@
+#pragma once
+
+#include "formats/tsdb/prom_block_reader.h"
+#include "formats/chunks/prom_frames.h"
+#include "formats/chunks/relabeling.h"
+#include "remote/read/chunk_framer.h"
+
+namespace millrace {
+
+// A place between two chunks of a block.
+struct PromBlockPosition {
+  uint64_t series_offset = 0;
+  uint64_t chunk = 0;
+};
+
+// Turns a block into bodies of the "chunks" format. A chunk goes out as it is stored, unless a
+// tombstone touches it.
+class PromBlockFramer {
+ public:
+  struct Piece {
+    std::string_view frames;  // Valid until the next call.
+    uint64_t samples = 0;
+    PromBlockPosition next;  // Where a new framer would go on.
+    bool is_last = false;
+    // A chunk that cannot be read is passed over. An index that cannot ends the block.
+    uint64_t unreadable_chunks = 0;
+    absl::Status damage;  // The first of either.
+  };
+
+  // `reader` must outlive the framer.
+  PromBlockFramer(PromBlockReader& reader, Relabeler relabeler, PromBlockPosition start);
+
+  // A piece ends with the chunk that takes it to `samples`, or to a few megabytes.
+  Piece Next(uint64_t samples);
+
+ private:
+  absl::StatusOr<bool> NextSeries();
+  absl::Status AddChunk(const PromChunkRef& ref);
+  absl::Status AddUndeleted(const SampleBatchView& batch);
+
+  PromBlockReader& reader_;
+  Relabeler relabeler_;
+  ChunkFramer framer_{0, kPromFrameBytes, ChunkStarts::kKept};
+  PromChunkDecoder decoder_;
+  std::vector<LabelView> labels_;
+  Histogram histogram_;
+  bool in_series_ = false;
+  uint64_t chunk_;
+  uint64_t samples_ = 0;
+};
+
+}  // namespace millrace

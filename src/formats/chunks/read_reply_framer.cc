@@ -1,0 +1,80 @@
+#include "formats/chunks/read_reply_framer.h"
+
+#include "base/text.h"
+#include "remote/read/read_client.h"
+
+namespace millrace {
+
+absl::Status ReadReplyFramer::Read(ByteSource& reply, ReadForm form) {
+  const auto add_chunk = [this](const FramedChunk& framed) { return AddChunk(framed); };
+  const auto add_samples = [this](uint64_t entry, LabelsView labels,
+                                  const SampleBatchView& batch) -> absl::Status {
+    MR_TRY(Enter(entry, labels));
+    return AddSamples(batch);
+  };
+  const auto note = [this](size_t count, std::string_view cause) { NoteInvalid(count, cause); };
+  MR_TRY(form == ReadForm::kStreamedChunks
+             ? ReadPromChunks(reply, add_chunk)
+             : ReadSamplesReply(reply, kMostSamplesReplyBytes, {add_samples, note}));
+  return samples_ == 0 ? absl::OkStatus() : EmitPiece();
+}
+
+absl::Status ReadReplyFramer::Enter(uint64_t entry, LabelsView labels) {
+  if (std::exchange(entry_, entry) == entry) return absl::OkStatus();
+  framer_.EndSeries();
+  relabeler_.Apply(labels, labels_);
+  return joins_ == nullptr ? absl::OkStatus() : joins_->Remember(relabeler_, labels);
+}
+
+absl::Status ReadReplyFramer::AddChunk(const FramedChunk& framed) {
+  MR_TRY(Enter(framed.entry, framed.labels));
+  const PromChunkView& chunk = framed.chunk;
+  const size_t samples = PromChunkSamples(chunk.encoding, chunk.bytes);
+  if (samples > 0 && range_.Covers(chunk.range)) {
+    framer_.AppendChunk(labels_, chunk);
+    return Count(samples);
+  }
+  return DecodeFramedChunk(framed, decoder_,
+                           [this](const SampleBatchView& batch) { return AddSamples(batch); });
+}
+
+absl::Status ReadReplyFramer::AddSamples(SampleBatchView batch) {
+  batch = batch.Within(range_);
+  while (!batch.empty()) {
+    const size_t room = batch.histograms.empty() ? piece_samples_ - samples_ : 1;
+    SampleBatchView part = batch.Slice(0, std::min(room, batch.size()));
+    batch = batch.Slice(part.size(), batch.size() - part.size());
+    if (!part.histograms.empty()) {
+      histogram_ = part.histograms.front();
+      // The encoder takes only valid ones.
+      if (const absl::Status valid = NormalizeHistogram(histogram_); !valid.ok()) {
+        NoteInvalid(1, Cat(FormatLabels(labels_).substr(0, 256), ": ", valid.message()));
+        continue;
+      }
+      part.histograms = {&histogram_, 1};
+    }
+    framer_.Append(labels_, part);
+    MR_TRY(Count(part.size()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadReplyFramer::Count(uint64_t samples) {
+  samples_ += samples;
+  const bool is_full = samples_ >= piece_samples_ || framer_.held_bytes() >= kPromPieceBytes;
+  return is_full ? EmitPiece() : absl::OkStatus();
+}
+
+absl::Status ReadReplyFramer::EmitPiece() {
+  framer_.EndSeries();
+  MR_TRY(emit_(framer_.frames(), std::exchange(samples_, 0)));
+  framer_.ClearFrames();
+  return absl::OkStatus();
+}
+
+void ReadReplyFramer::NoteInvalid(size_t count, std::string_view cause) {
+  if (invalid_ == 0) invalid_cause_ = cause;
+  invalid_ += count;
+}
+
+}  // namespace millrace

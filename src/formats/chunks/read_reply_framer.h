@@ -1,0 +1,63 @@
+#pragma once
+
+#include <string>
+
+#include "formats/chunks/prom_frames.h"
+#include "formats/chunks/relabeling.h"
+#include "remote/read/chunk_framer.h"
+#include "remote/read/read_handler.h"
+
+namespace millrace {
+
+// Turns one reply of a remote-read server into bodies of the "chunks" format. A chunk goes out as
+// it came, unless it reaches past the range that was asked for.
+class ReadReplyFramer {
+ public:
+  // What a reply of samples may expand to. It is the one form that must be held whole.
+  static constexpr size_t kMostSamplesReplyBytes = 128 << 20;
+
+  // `frames` hold at least one sample. An error ends the reading with that error.
+  using Emit = absl::FunctionRef<absl::Status(std::string_view frames, uint64_t samples)>;
+
+  // A piece ends with the chunk that takes it to `piece_samples`, or to a few megabytes.
+  // `joins`, if given, sees each series first. It and what `emit` refers to must outlive the
+  // framer.
+  ReadReplyFramer(const Relabeling& relabeling, TimeRange range, uint64_t piece_samples, Emit emit,
+                  JoinCheck* joins = nullptr)
+      : relabeler_(relabeling),
+        joins_(joins),
+        range_(range),
+        piece_samples_(piece_samples),
+        emit_(emit) {}
+
+  // Reads the body of a reply to its end.
+  absl::Status Read(ByteSource& reply, ReadForm form);
+
+  // The samples that were left out because they are not valid, and the first one's cause.
+  uint64_t invalid() const { return invalid_; }
+  const std::string& invalid_cause() const { return invalid_cause_; }
+
+ private:
+  absl::Status Enter(uint64_t entry, LabelsView labels);
+  absl::Status AddChunk(const FramedChunk& framed);
+  absl::Status AddSamples(SampleBatchView batch);
+  absl::Status Count(uint64_t samples);
+  absl::Status EmitPiece();
+  void NoteInvalid(size_t count, std::string_view cause);
+
+  Relabeler relabeler_;
+  JoinCheck* const joins_;
+  const TimeRange range_;
+  const uint64_t piece_samples_;
+  const Emit emit_;
+  ChunkFramer framer_{0, kPromFrameBytes, ChunkStarts::kKept};
+  PromChunkDecoder decoder_;
+  uint64_t entry_ = 0;
+  std::vector<LabelView> labels_;
+  Histogram histogram_;
+  uint64_t samples_ = 0;  // Of the open piece.
+  uint64_t invalid_ = 0;
+  std::string invalid_cause_;
+};
+
+}  // namespace millrace

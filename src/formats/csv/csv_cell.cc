@@ -1,0 +1,220 @@
+#include "formats/csv/csv_cell.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+
+#include "base/text.h"
+#include "formats/csv/csv_record.h"
+#include "formats/csv/date_text.h"
+#include "formats/text/line_reader.h"
+
+namespace millrace {
+namespace {
+
+bool TakePrefix(std::string_view& text, std::string_view prefix) {
+  if (!text.starts_with(prefix)) return false;
+  text.remove_prefix(prefix.size());
+  return true;
+}
+
+// Also as accountants write it: (5) and 5-.
+bool TakeMinus(std::string_view& text) {
+  if (TakePrefix(text, "-") || TakePrefix(text, "−")) return true;
+  const bool is_after = text.ends_with('-') || (text.ends_with(')') && TakePrefix(text, "("));
+  if (is_after) text.remove_suffix(1);
+  return is_after;
+}
+
+size_t MoveDigits(std::string_view& from, std::string& to) {
+  const size_t count = std::ranges::find_if_not(from, absl::ascii_isdigit) - from.begin();
+  to += from.substr(0, count);
+  from.remove_prefix(count);
+  return count;
+}
+
+// The other mark, a space of any width, or an apostrophe.
+bool TakeGroupSeparator(std::string_view& text, char mark) {
+  for (const char* separator :
+       {mark == '.' ? "," : ".", " ", "\u00a0", "\u202f", "\u2009", "'", "’"}) {
+    if (TakePrefix(text, separator)) return true;
+  }
+  return false;
+}
+
+// Groups have three digits, or in India two before the last.
+bool MoveWholePart(std::string_view& from, char mark, std::string& to) {
+  const bool starts_with_zero = from.starts_with('0');
+  size_t digits = MoveDigits(from, to);
+  if (!TakeGroupSeparator(from, mark)) return true;
+  if (digits == 0 || digits > 3 || starts_with_zero) return false;
+  do {
+    digits = MoveDigits(from, to);
+  } while ((digits == 2 || digits == 3) && TakeGroupSeparator(from, mark));
+  return digits == 3;
+}
+
+// As in 1766650000,5 or 1,766,650,000.
+std::optional<EpochNumber> ParseLocalEpoch(std::string_view cell) {
+  if (cell.find_first_of(":/") != cell.npos) return std::nullopt;
+  for (const char mark : {'.', ','}) {
+    std::string_view rest = cell;
+    std::string plain;
+    if (!MoveWholePart(rest, mark, plain)) continue;
+    if (TakePrefix(rest, {&mark, 1})) plain += '.';
+    if (const std::optional<EpochNumber> number = EpochNumber::Parse(Cat(plain, rest)))
+      return number;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool IsMissingCell(std::string_view cell) {
+  if (cell.empty()) return true;
+  if (cell.size() > 4 || absl::ascii_isdigit(cell.back())) return false;
+  for (const char* word : {"null", "none", "na", "n/a", "#n/a", "<na>", "nat", "\\n", "-"}) {
+    if (absl::EqualsIgnoreCase(ToAbsl(cell), word)) return true;
+  }
+  return false;
+}
+
+CellVerdict ValueCellParser::Parse(std::string_view cell, FloatBits& out) {
+  const bool point_is_decimal = given_ ? given_ == '.' : has_seen_point_ && !has_seen_comma_;
+  if (point_is_decimal || cell.find('.') == cell.npos) {
+    if (const std::optional<FloatBits> value = ParseValue(cell)) {
+      out = *value;
+      return CellVerdict::kRead;
+    }
+  }
+  return Weigh(WithoutFormulaGuards(cell), out);
+}
+
+CellVerdict ValueCellParser::Weigh(std::string_view cell, FloatBits& out) {
+  std::optional<FloatBits> by_point = given_ != ',' ? ParseWith('.', cell) : std::nullopt;
+  std::optional<FloatBits> by_comma = given_ != '.' ? ParseWith(',', cell) : std::nullopt;
+  if (!by_point && !by_comma) {
+    fault_ = Cat("the value ", QuoteStart(cell), " is not a number");
+    return CellVerdict::kInvalid;
+  }
+  has_seen_point_ |= !by_comma;
+  has_seen_comma_ |= !by_point;
+  if (by_point && by_comma && by_point != by_comma) {
+    const bool is_presumed = presume_point_ && !has_seen_comma_ && cell.find(',') == cell.npos;
+    if (has_seen_point_ == has_seen_comma_ && !is_presumed) {
+      fault_ =
+          Cat("the value ", QuoteStart(cell),
+              " may have a decimal mark or a thousands separator; set decimal to point or comma");
+      return CellVerdict::kAmbiguous;
+    }
+    if (has_seen_comma_) by_point = by_comma;
+  }
+  out = by_point.value_or(by_comma.value_or(0));
+  return CellVerdict::kRead;
+}
+
+std::optional<FloatBits> ValueCellParser::ParseWith(char mark, std::string_view cell) {
+  plain_.clear();
+  if (TakeMinus(cell)) plain_ += '-';
+  if (plain_.empty() && TakePrefix(cell, "+")) plain_ += '+';
+  if (!MoveWholePart(cell, mark, plain_)) return std::nullopt;
+  if (TakePrefix(cell, {&mark, 1})) plain_ += '.';
+  if (cell.find('.') != cell.npos) return std::nullopt;
+  plain_ += cell;
+  return ParseValue(plain_);
+}
+
+CellVerdict TimeCellParser::Parse(std::string_view cell, Timestamp& out) {
+  if (const std::optional<Timestamp> time = ParseUtcTime(cell)) {
+    out = *time;
+    return CellVerdict::kRead;
+  }
+  std::optional<EpochNumber> number = EpochNumber::Parse(cell);
+  if (!number) number = ParseLocalEpoch(cell);
+  return number ? ParseNumber(cell, *number, out) : ParseDate(cell, out);
+}
+
+CellVerdict TimeCellParser::ParseNumber(std::string_view cell, const EpochNumber& number,
+                                        Timestamp& out) {
+  if (options_.times_are_spreadsheet_days) return ParseDays(cell, number, out);
+  if (!options_.time_unit) {
+    // As epoch numbers, 20260403 and 20260403120000 would be in 1970 and in 2612.
+    const bool may_be_date = cell.starts_with("19") || cell.starts_with("20");
+    if (may_be_date && (cell.size() == 8 || cell.size() == 14) &&
+        ParseDate(cell, out) == CellVerdict::kRead) {
+      return CellVerdict::kRead;
+    }
+    if (may_be_date && cell.size() == 12 && ScanDate(Cat(cell, "00")).ok()) {
+      return Fail(CellVerdict::kAmbiguous,
+                  Cat("the time ", QuoteStart(cell), " may be a date or an epoch number; ",
+                      "add its seconds, or set time_unit to ms"));
+    }
+    if (number.is_padded()) {
+      return Fail(CellVerdict::kAmbiguous,
+                  Cat("the time ", QuoteStart(cell), " may have lost digits in a spreadsheet; ",
+                      "to take it as it is, set time_unit to s, ms, us or ns"));
+    }
+  }
+  const std::optional<EpochUnit> unit = units_.UnitOf(number);
+  if (!unit) {
+    return Fail(CellVerdict::kAmbiguous,
+                EpochUnitFinder::DescribeDoubt(cell) + ", or to days for a spreadsheet's dates");
+  }
+  const std::optional<Timestamp> time = number.In(*unit);
+  if (!time)
+    return Fail(CellVerdict::kInvalid, Cat("the time ", QuoteStart(cell), " is out of range"));
+  out = *time;
+  return CellVerdict::kRead;
+}
+
+// Spreadsheets count from 1899-12-30, and agree with each other only from March 1900.
+CellVerdict TimeCellParser::ParseDays(std::string_view cell, const EpochNumber& number,
+                                      Timestamp& out) {
+  constexpr double kDaysBeforeEpoch = 25'569;
+  const double days = number.ToDouble();
+  if (days < 61 || days > 3e6)
+    return Fail(CellVerdict::kInvalid, Cat("the time ", QuoteStart(cell), " is out of range"));
+  out = std::llround((days - kDaysBeforeEpoch) * kDayMs);
+  return CellVerdict::kRead;
+}
+
+CellVerdict TimeCellParser::ParseDate(std::string_view cell, Timestamp& out) {
+  const absl::StatusOr<DateReadings> readings = ScanDate(cell);
+  if (!readings.ok()) {
+    return Fail(CellVerdict::kInvalid,
+                Cat("the time ", QuoteStart(cell), " ", readings.status().message()));
+  }
+  unsigned orders = readings->orders;
+  if (!readings->is_self_evident) {
+    if (options_.date_order) {
+      orders &= 1U << static_cast<unsigned>(*options_.date_order);
+    } else {
+      orders = readings->usual_orders;
+      possible_orders_ &= orders;
+      if (possible_orders_ != 0) orders = possible_orders_;
+    }
+  }
+  if (orders == 0) {
+    return Fail(CellVerdict::kInvalid,
+                Cat("the time ", QuoteStart(cell), " is not a date in the given date_order"));
+  }
+  out = readings->times[std::countr_zero(orders)];
+  for (size_t order = 0; order < readings->times.size(); ++order) {
+    if ((orders >> order & 1) != 0 && readings->times[order] != out) {
+      return Fail(CellVerdict::kAmbiguous,
+                  Cat("the time ", QuoteStart(cell), " may be ", FormatTime(out), " or ",
+                      FormatTime(readings->times[order]), "; set date_order to dmy, mdy or ymd"));
+    }
+  }
+  return CellVerdict::kRead;
+}
+
+CellVerdict TimeCellParser::Fail(CellVerdict verdict, std::string fault) {
+  fault_ = std::move(fault);
+  return verdict;
+}
+
+}  // namespace millrace

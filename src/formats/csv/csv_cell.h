@@ -1,0 +1,66 @@
+#pragma once
+
+// Values and times as people and spreadsheets write them. A parser serves one column, and learns
+// the column's habits from the cells that can be read in only one way.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "formats/text/number_text.h"
+#include "storage/transfer/import.h"
+
+namespace millrace {
+
+enum class CellVerdict { kRead, kInvalid, kAmbiguous };
+
+// Whether the cell is empty, or is a word such as NULL or N/A.
+bool IsMissingCell(std::string_view cell);
+
+// Takes either decimal mark, and digits in groups.
+class ValueCellParser {
+ public:
+  // With `presume_point`, a point is decimal unless the column shows a decimal comma.
+  ValueCellParser(std::optional<char> decimal, bool presume_point)
+      : given_(decimal), presume_point_(presume_point) {}
+
+  CellVerdict Parse(std::string_view cell, FloatBits& out);
+  // Why the last cell was not read.
+  const std::string& fault() const { return fault_; }
+
+ private:
+  std::optional<FloatBits> ParseWith(char mark, std::string_view cell);
+  CellVerdict Weigh(std::string_view cell, FloatBits& out);
+
+  const std::optional<char> given_;
+  const bool presume_point_;
+  bool has_seen_point_ = false;
+  bool has_seen_comma_ = false;
+  std::string plain_;
+  std::string fault_;
+};
+
+// Takes epoch numbers and dates. A time without a zone is UTC.
+class TimeCellParser {
+ public:
+  explicit TimeCellParser(const ImportOptions& options)
+      : options_(options), units_(options.time_unit) {}
+
+  CellVerdict Parse(std::string_view cell, Timestamp& out);
+  // Why the last cell was not read.
+  const std::string& fault() const { return fault_; }
+
+ private:
+  CellVerdict ParseNumber(std::string_view cell, const EpochNumber& number, Timestamp& out);
+  CellVerdict ParseDays(std::string_view cell, const EpochNumber& number, Timestamp& out);
+  CellVerdict ParseDate(std::string_view cell, Timestamp& out);
+  CellVerdict Fail(CellVerdict verdict, std::string fault);
+
+  const ImportOptions& options_;
+  EpochUnitFinder units_;
+  unsigned possible_orders_ = 0b111;  // A bit for each DateOrder.
+  std::string fault_;
+};
+
+}  // namespace millrace

@@ -1,0 +1,82 @@
+#pragma once
+
+// The grammar of one line of Prometheus's text format or of OpenMetrics.
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/buffer.h"
+#include "formats/text/number_text.h"
+#include "model/labels.h"
+#include "model/metadata.h"
+
+namespace millrace {
+
+// As PromQL takes them without quotes. Only a metric's name may hold a colon.
+bool IsClassicMetricName(std::string_view name);
+bool IsClassicLabelName(std::string_view name);
+
+struct ExpositionPoint {
+  FloatBits value = 0;
+  std::string_view time_text;  // Empty if there is no time.
+  EpochNumber time;
+};
+
+struct ExpositionSample {
+  std::string_view series_text;
+  std::vector<LabelView> labels;  // With __name__, in the order of the line.
+  ExpositionPoint point;
+  bool has_exemplar = false;
+  std::vector<LabelView> exemplar_labels;
+  ExpositionPoint exemplar;
+};
+
+struct ExpositionComment {
+  enum class Kind { kOther, kEof, kType, kHelp, kUnit };
+
+  Kind kind = Kind::kOther;
+  std::string_view family;
+  std::string_view text;  // The help or the unit.
+  MetricType type = MetricType::kUnknown;
+};
+
+// Strict is OpenMetrics 1.0 to the letter. Lenient takes both formats, any run of blanks for a
+// space, a comma after the last label, and Prometheus 3's quoted names. What it gives borrows from
+// the line and from the parser, until the next line.
+class ExpositionParser {
+ public:
+  explicit ExpositionParser(bool strict) : strict_(strict) {}
+
+  // Each returns false for a bad line, and then fault() says why.
+  bool ParseComment(std::string_view line, ExpositionComment& out);
+  bool ParseSample(std::string_view line, ExpositionSample& out);
+  // For a line whose series is known already: all of it after that text.
+  bool ParseAfterSeries(std::string_view rest, ExpositionSample& out);
+
+  std::string fault() const;
+
+ private:
+  void Begin(std::string_view line);
+  bool Expected(std::string_view what);
+  bool Take(char c);
+  void SkipBlanksIfLenient();
+  bool TakeSpace();
+  std::string_view TakeWord();
+  std::string_view TakeName(bool is_metric);
+  bool TakeQuoted(std::string_view& out);
+  std::string_view Unescape(std::string_view text);
+  bool TakeLabel(std::vector<LabelView>& out);
+  bool TakeLabels(std::vector<LabelView>& out);
+  bool TakePoint(ExpositionPoint& out);
+  bool TakeValues(ExpositionSample& out);
+  bool TakeDescription(ExpositionComment& out);
+
+  const bool strict_;
+  std::string_view rest_;
+  std::string_view expected_;
+  ByteBuffer unescaped_;  // Has room for the whole line, so views of it stay valid.
+};
+
+}  // namespace millrace

@@ -1,0 +1,199 @@
+#include "formats/exposition/exposition_reader.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "formats/exposition/exposition_line.h"
+#include "formats/exposition/openmetrics_rules.h"
+#include "formats/text/series_cache.h"
+
+namespace millrace {
+namespace {
+
+class ExpositionReader {
+ public:
+  ExpositionReader(LineReader& lines, ExpositionDialect dialect, const ImportOptions& options,
+                   Importer& importer)
+      : lines_(lines),
+        dialect_(dialect),
+        options_(options),
+        importer_(importer),
+        parser_(options.strict),
+        memo_(importer),
+        units_(options.time_unit) {}
+
+  absl::Status ReadAll() {
+    absl::Status status;
+    for (std::string_view line; status.ok() && lines_.Next(line);) {
+      status = memo_.FlushIfFull();
+      if (status.ok()) status = options_.strict ? ReadStrictly(line) : ReadLeniently(line);
+    }
+    AddMetadata();
+    MR_TRY(status);
+    MR_TRY(lines_.status());
+    if (dialect_ != ExpositionDialect::kOpenMetrics || is_at_eof_) return absl::OkStatus();
+    return MissingEof();
+  }
+
+ private:
+  absl::Status MissingEof() const {
+    return FaultInLine(std::max<uint64_t>(lines_.number(), 1),
+                       "the text ends without # EOF, so it may have been cut short");
+  }
+
+  absl::Status ReadStrictly(std::string_view line) {
+    const auto fault = [this](std::string_view why) { return FaultInLine(lines_.number(), why); };
+    if (is_at_eof_) return fault("nothing may follow # EOF");
+    if (!IsValidUtf8(line)) return fault("the text is not UTF-8");
+    const bool is_comment = line.starts_with('#');
+    if (!(is_comment ? parser_.ParseComment(line, comment_) : parser_.ParseSample(line, sample_)))
+      return fault(parser_.fault());
+    const absl::Status valid = is_comment ? rules_.Check(comment_) : rules_.Check(sample_);
+    if (!valid.ok()) return fault(std::string(valid.message()));
+    if (!is_comment) return AddSample(memo_.Add(sample_.series_text, sample_.labels));
+    AddComment();
+    return absl::OkStatus();
+  }
+
+  absl::Status ReadLeniently(std::string_view line) {
+    line = TrimBlanks(line);
+    if (line.empty()) return absl::OkStatus();
+    // Prometheus's format ends every line. A text of one line was typed, not cut.
+    if (lines_.line_lacks_its_end() && lines_.number() > 1 && line != "# EOF" &&
+        dialect_ != ExpositionDialect::kOpenMetrics) {
+      return FaultInLine(lines_.number(), "it has no line end, so it may have been cut short");
+    }
+    if (line.starts_with('#')) {
+      if (!parser_.ParseComment(line, comment_)) return RefuseLine(line);
+      AddComment();
+      return absl::OkStatus();
+    }
+    // A line that is a known series and then values needs no more parsing of its labels.
+    const size_t brace = line.rfind('}');
+    const std::string_view start = line.substr(0, brace != line.npos ? brace + 1 : line.find(' '));
+    const std::optional<uint32_t> known = memo_.Find(start);
+    if (known && parser_.ParseAfterSeries(line.substr(start.size()), sample_))
+      return AddSample(*known);
+    if (!parser_.ParseSample(line, sample_)) return RefuseLine(line);
+    return AddSample(memo_.Add(sample_.series_text, sample_.labels));
+  }
+
+  absl::Status RefuseLine(std::string_view line) {
+    importer_.Refuse(lines_.number(), [this, line] {
+      return line.find('\0') != line.npos ? std::string(kNotText) : parser_.fault();
+    });
+    return absl::OkStatus();
+  }
+
+  absl::Status AddSample(uint32_t series) {
+    is_at_eof_ = false;
+    // Such a line may have lost digits.
+    if (dialect_ == ExpositionDialect::kOpenMetrics && lines_.line_lacks_its_end())
+      return MissingEof();
+    std::optional<Timestamp> time = options_.default_time;
+    if (!sample_.point.time_text.empty()) {
+      const std::optional<EpochUnit> unit = UnitOf(sample_.point);
+      if (!unit) {
+        return FaultInLine(lines_.number(),
+                           EpochUnitFinder::DescribeDoubt(sample_.point.time_text));
+      }
+      time = TimeOf(sample_.point, *unit);
+    }
+    if (!time) return absl::OkStatus();
+    importer_.AddFloat(lines_.number(), series, *time, sample_.point.value);
+    if (!sample_.has_exemplar) return absl::OkStatus();
+
+    // Only OpenMetrics has exemplars, so their times are seconds.
+    const ExpositionPoint& exemplar = sample_.exemplar;
+    if (!exemplar.time_text.empty()) time = TimeOf(exemplar, EpochUnit::kSeconds);
+    if (time)
+      importer_.AddExemplar(lines_.number(), series, *time, exemplar.value,
+                            sample_.exemplar_labels);
+    return absl::OkStatus();
+  }
+
+  std::optional<EpochUnit> UnitOf(const ExpositionPoint& point) {
+    if (options_.time_unit || dialect_ == ExpositionDialect::kEither)
+      return units_.UnitOf(point.time);
+    if (dialect_ == ExpositionDialect::kOpenMetrics) return EpochUnit::kSeconds;
+    // As milliseconds these are in early 1970, and as seconds in this century or the next two.
+    const Timestamp ms = point.time.In(EpochUnit::kMilliseconds).value_or(0);
+    if (ms >= 1'000'000'000 && ms < 10'000'000'000) return std::nullopt;
+    return EpochUnit::kMilliseconds;
+  }
+
+  // Refuses a time that does not fit.
+  std::optional<Timestamp> TimeOf(const ExpositionPoint& point, EpochUnit unit) {
+    const std::optional<Timestamp> time = point.time.In(unit);
+    if (!time) {
+      importer_.Refuse(lines_.number(), [&] {
+        return Cat("the time ", QuoteStart(point.time_text), " is out of range");
+      });
+    }
+    return time;
+  }
+
+  void AddComment() {
+    using Kind = ExpositionComment::Kind;
+    if (comment_.kind == Kind::kOther) return;
+    is_at_eof_ = comment_.kind == Kind::kEof;
+    if (comment_.family != described_.family) {
+      AddMetadata();
+      described_.family = comment_.family;
+      described_line_ = lines_.number();
+    }
+    if (comment_.kind == Kind::kType) described_.type = comment_.type;
+    if (comment_.kind == Kind::kHelp) described_.help = comment_.text;
+    if (comment_.kind == Kind::kUnit) described_.unit = comment_.text;
+  }
+
+  void AddMetadata() {
+    if (described_.type != MetricType::kUnknown || !described_.help.empty() ||
+        !described_.unit.empty()) {
+      importer_.AddMetadata(described_line_, described_);
+    }
+    described_ = {};
+  }
+
+  LineReader& lines_;
+  const ExpositionDialect dialect_;
+  const ImportOptions& options_;
+  Importer& importer_;
+  ExpositionParser parser_;
+  OpenMetricsRules rules_;
+  SeriesMemo memo_;
+  EpochUnitFinder units_;
+  ExpositionSample sample_;
+  ExpositionComment comment_;
+  MetricMetadata described_;
+  uint64_t described_line_ = 0;
+  bool is_at_eof_ = false;
+};
+
+}  // namespace
+
+absl::Status ReadExposition(LineReader& lines, ExpositionDialect dialect,
+                            const ImportOptions& options, Importer& importer) {
+  if (options.times_are_spreadsheet_days)
+    return absl::InvalidArgumentError("time_unit=days applies only to CSV");
+  return ExpositionReader(lines, dialect, options, importer).ReadAll();
+}
+
+bool LooksLikeExposition(std::string_view text) {
+  ExpositionParser parser(/*strict=*/false);
+  ExpositionSample sample;
+  ExpositionComment comment;
+  for (int samples = 0; samples < 5 && !text.empty();) {
+    const std::string_view line = TrimBlanks(TakeLine(text));
+    if (line.starts_with('#')) {
+      if (parser.ParseComment(line, comment) && comment.kind != ExpositionComment::Kind::kOther)
+        return true;
+    } else if (!line.empty()) {
+      if (parser.ParseSample(line, sample)) return true;
+      ++samples;
+    }
+  }
+  return false;
+}
+
+}  // namespace millrace

@@ -1,0 +1,106 @@
+#include "formats/format_table.h"
+
+#include <absl/strings/match.h>
+
+#include "arrow/convert/export.h"
+#include "arrow/convert/import.h"
+#include "base/text.h"
+#include "base/text_scan.h"
+#include "formats/chunks/prom_frames.h"
+#include "formats/text_export.h"
+#include "formats/text_import.h"
+#include "http/net/message.h"
+
+namespace millrace {
+namespace {
+
+const std::vector<DataFormat>& FormatTable() {
+  static const std::vector<DataFormat> table = {
+      {.name = "arrow",
+       .content_types = {"application/vnd.apache.arrow.stream"},
+       .extensions = {".arrows"},
+       .magic = {"\xff\xff\xff\xff"},
+       .place = "row",
+       .read = ReadArrow,
+       .write = WriteArrowStream},
+      {.name = "arrow-file",
+       .content_types = {"application/vnd.apache.arrow.file"},
+       .extensions = {".arrow", ".feather", ".ipc"},
+       .magic = {"ARROW1"},
+       .place = "row",
+       .read = ReadArrow,
+       .write = WriteArrowFile},
+      {.name = "csv",
+       .content_types = {"text/csv; charset=utf-8", "application/csv", "text/tab-separated-values"},
+       .extensions = {".csv", ".tsv"},
+       .read = ImportCsv,
+       .write = ExportCsv},
+      {.name = "openmetrics",
+       .content_types = {"application/openmetrics-text; version=1.0.0; charset=utf-8"},
+       .extensions = {".om", ".openmetrics"},
+       .read = ImportOpenMetrics,
+       .write = ExportOpenMetrics},
+      {.name = "prometheus",
+       .content_types = {"text/plain; version=0.0.4"},
+       .extensions = {".prom"},
+       .read = ImportPrometheusText},
+      {.name = "chunks",
+       .content_types = {kPromFramesType},
+       .place = "row",
+       .read = ImportPromFrames,
+       .write = ExportPromFrames},
+      {.name = "text", .extensions = {".txt"}, .read = ImportAnyText},
+  };
+  return table;
+}
+
+absl::StatusOr<const DataFormat*> FindFormat(std::string_view name, bool for_export) {
+  std::string names;
+  for (const DataFormat& format : FormatTable()) {
+    if (for_export && format.write == nullptr) continue;
+    if (name.empty() || EqualsInAnyCase(format.name, name)) return &format;
+    names += Cat(names.empty() ? "" : ", ", format.name);
+  }
+  return absl::InvalidArgumentError(Cat("the format ", Quote(name), " is not one of ", names));
+}
+
+}  // namespace
+
+absl::StatusOr<const DataFormat*> FindImportFormat(std::string_view name) {
+  return FindFormat(name, /*for_export=*/false);
+}
+
+absl::StatusOr<const DataFormat*> FindExportFormat(std::string_view name) {
+  return FindFormat(name, /*for_export=*/true);
+}
+
+const DataFormat* FormatOfContentType(std::string_view content_type) {
+  for (const DataFormat& format : FormatTable()) {
+    for (const std::string_view type : format.content_types) {
+      if (EqualsInAnyCase(MediaType(type), MediaType(content_type))) return &format;
+    }
+  }
+  return nullptr;
+}
+
+const DataFormat* FormatOfPath(std::string_view path) {
+  for (const DataFormat& format : FormatTable()) {
+    for (const std::string_view extension : format.extensions) {
+      for (const char* compression : {"", ".gz", ".zst"}) {
+        if (absl::EndsWithIgnoreCase(ToAbsl(path), Cat(extension, compression))) return &format;
+      }
+    }
+  }
+  return nullptr;
+}
+
+const DataFormat& FormatOfContent(std::string_view start) {
+  for (const DataFormat& format : FormatTable()) {
+    for (const std::string_view magic : format.magic) {
+      if (start.starts_with(magic)) return format;
+    }
+  }
+  return **FindImportFormat("text");
+}
+
+}  // namespace millrace

@@ -1,0 +1,71 @@
+#include "formats/text/text_samples.h"
+
+#include "base/text.h"
+#include "formats/text/number_text.h"
+
+namespace millrace {
+
+absl::StatusOr<SampleBatchView> TextSampleCursor::Next() {
+  while (true) {
+    MR_TRY(job_.context.Check());
+    MR_ASSIGN(SampleBatchView batch, cursor_->Next());
+    if (batch.empty()) return batch;
+    if (job_.lossy) batch.start_times = {};
+    size_t fitting = 0;
+    while (fitting < batch.size() && Obstacle(batch, fitting).empty()) ++fitting;
+    if (fitting == batch.size()) return batch;
+    if (!job_.lossy) return Refusal(batch, fitting);
+    if (const SampleBatchView kept = KeepWhatFits(batch); !kept.empty()) return kept;
+  }
+}
+
+std::string_view TextSampleCursor::Obstacle(const SampleBatchView& batch, size_t i) const {
+  if (batch.values.empty()) return "a native histogram";
+  if (!HasSpelling(batch.values[i]))
+    return batch.values[i] == kStaleMarker ? "a stale marker" : "a NaN with a payload";
+  if (!times_.Contains(batch.times[i])) return "a year that does not have four digits";
+  if (!batch.start_times.empty() && batch.start_times[i] != kNoStartTime)
+    return "a start timestamp";
+  return {};
+}
+
+absl::Status TextSampleCursor::Refusal(const SampleBatchView& batch, size_t i) const {
+  return absl::InvalidArgumentError(
+      Cat(format_, " cannot hold ", Obstacle(batch, i), ", which series ", FormatLabels(labels()),
+          " has at ", FormatTime(batch.times[i]),
+          "; use the format arrow, or set lossy to leave out what does not fit"));
+}
+
+SampleBatchView TextSampleCursor::KeepWhatFits(const SampleBatchView& batch) {
+  kept_times_.clear();
+  kept_values_.clear();
+  for (size_t i = 0; i < batch.size(); ++i) {
+    if (!Obstacle(batch, i).empty()) continue;
+    kept_times_.push_back(batch.times[i]);
+    kept_values_.push_back(batch.values[i]);
+  }
+  return {.times = {kept_times_.data(), kept_times_.size()},
+          .values = {kept_values_.data(), kept_values_.size()}};
+}
+
+absl::Status TextOutput::AddSamples(TextSampleCursor& cursor, std::string_view start,
+                                    PutPoint put_point) {
+  constexpr size_t kPieceBytes = 256 << 10;
+  while (true) {
+    MR_ASSIGN(const SampleBatchView batch, cursor.Next());
+    if (batch.empty()) return absl::OkStatus();
+    for (size_t i = 0; i < batch.size(); ++i) {
+      buffer_.append(start);
+      buffer_.SetEnd(put_point(batch.times[i], batch.values[i], buffer_.Room(kMostPointChars)));
+      if (buffer_.size() >= kPieceBytes) MR_TRY(Flush());
+    }
+  }
+}
+
+absl::Status TextOutput::Flush() {
+  if (!buffer_.empty()) MR_TRY(out_.Write(buffer_.view()));
+  buffer_.clear();
+  return absl::OkStatus();
+}
+
+}  // namespace millrace

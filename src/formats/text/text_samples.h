@@ -1,0 +1,58 @@
+#pragma once
+
+// What the writers of text formats share.
+
+#include <memory>
+#include <string_view>
+
+#include "base/buffer.h"
+#include "storage/transfer/export.h"
+
+namespace millrace {
+
+// Reads the samples of an export that a text format can hold: floats with a spelling, without a
+// start timestamp, at `times`. Any other is an error, or in a lossy export is left out.
+class TextSampleCursor {
+ public:
+  TextSampleCursor(const ExportJob& job, std::string_view format, TimeRange times = {})
+      : job_(job), format_(format), times_(times), cursor_(job.series.NewCursor()) {}
+
+  absl::Status Seek(size_t index) { return cursor_->Seek(index); }
+  LabelsView labels() const { return cursor_->labels(); }
+  // The next times and values of the series; empty at its end.
+  absl::StatusOr<SampleBatchView> Next();
+
+ private:
+  // What the format cannot hold of a sample; empty if nothing.
+  std::string_view Obstacle(const SampleBatchView& batch, size_t i) const;
+  absl::Status Refusal(const SampleBatchView& batch, size_t i) const;
+  SampleBatchView KeepWhatFits(const SampleBatchView& batch);
+
+  const ExportJob& job_;
+  const std::string_view format_;
+  const TimeRange times_;
+  const std::unique_ptr<SeriesCursor> cursor_;
+  Buffer<Timestamp> kept_times_;
+  Buffer<FloatBits> kept_values_;
+};
+
+// Gathers lines, and passes them on in large pieces.
+class TextOutput {
+ public:
+  static constexpr size_t kMostPointChars = 64;
+  // Writes the end of a sample's line, and returns where that ends.
+  using PutPoint = char* (*)(Timestamp time, FloatBits value, char* out);
+
+  explicit TextOutput(ByteSink& out) : out_(out) {}
+
+  void Add(std::string_view text) { buffer_.append(text); }
+  // A line for each sample left in the cursor's series, each starting with `start`.
+  absl::Status AddSamples(TextSampleCursor& cursor, std::string_view start, PutPoint put_point);
+  absl::Status Flush();
+
+ private:
+  ByteSink& out_;
+  ByteBuffer buffer_;
+};
+
+}  // namespace millrace

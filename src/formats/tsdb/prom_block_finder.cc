@@ -1,0 +1,100 @@
+#include "formats/tsdb/prom_block_finder.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/text.h"
+#include "io/files.h"
+
+namespace millrace {
+namespace {
+
+class PromBlockFinder {
+ public:
+  explicit PromBlockFinder(FileSystem& fs) : fs_(fs) {}
+
+  void Visit(const std::string& dir, std::string_view name, int depth) {
+    if (const absl::Status status = Search(dir, name, depth); !status.ok()) {
+      found_.refused.push_back(Cat(Quote(dir), ": ", status.message()));
+    }
+  }
+
+  FoundPromBlocks Finish() && {
+    std::ranges::sort(found_.blocks, {}, [](const FoundPromBlock& block) {
+      return std::tie(block.meta.range.min, block.meta.ulid);
+    });
+    return std::move(found_);
+  }
+
+ private:
+  absl::Status Skip(std::string_view dir, std::string_view reason) {
+    found_.skipped.push_back(Cat(Quote(dir), ": ", reason));
+    return absl::OkStatus();
+  }
+
+  absl::Status Search(const std::string& dir, std::string_view name, int depth) {
+    constexpr int kDeepest = 8;
+    if (depth > kDeepest) return absl::OutOfRangeError("folders are nested too deeply");
+    if (IsUlid(name.substr(0, name.find(".tmp"))) && !IsUlid(name)) {
+      return Skip(dir, "a temporary folder of Prometheus's");
+    }
+    MR_ASSIGN(const std::vector<DirEntry> entries, fs_.List(dir));
+    const auto has = [&](std::string_view wanted) {
+      return std::ranges::find(entries, wanted, &DirEntry::name) != entries.end();
+    };
+    if (has("deletion-mark.json")) return Skip(dir, "marked for deletion");
+    if (has("meta.json")) return AddBlock(dir);
+    if (IsUlid(name)) return absl::NotFoundError("no meta.json, so the block is incomplete");
+
+    const bool has_blocks = std::ranges::any_of(entries, IsUlid, &DirEntry::name);
+    for (const DirEntry& entry : entries) {
+      const std::string path = JoinPath(dir, entry.name);
+      if (entry.name == "wal") {
+        MR_TRY(Skip(path, "the newest samples are here and in no block; a snapshot has them"));
+      } else if (entry.name == "snapshots" && has_blocks) {
+        MR_TRY(Skip(path, "snapshots of the blocks beside it"));
+      } else if (entry.is_dir || IsUlid(entry.name)) {  // A block may be a symbolic link.
+        Visit(path, entry.name, depth + 1);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status AddBlock(const std::string& dir) {
+    MR_ASSIGN(const std::string json, ReadFile(fs_, JoinPath(dir, "meta.json")));
+    absl::StatusOr<PromBlockMeta> meta = ParsePromBlockMeta(json);
+    MR_TRY(Annotate(meta.status(), "meta.json"));
+    if (meta->deletable) return Skip(dir, "marked for deletion");
+    if (meta->resolution_ms != 0) {
+      return absl::InvalidArgumentError(Cat("downsampled to ", FormatDuration(meta->resolution_ms),
+                                            ", so it holds aggregates and not samples"));
+    }
+    if (ulids_.contains(meta->ulid)) return Skip(dir, "another folder has the same block");
+    uint64_t bytes = 0;
+    for (const std::string& folder : {dir, JoinPath(dir, "chunks")}) {
+      MR_ASSIGN(const std::vector<DirEntry> files, fs_.List(folder));
+      for (const DirEntry& file : files) bytes += file.is_dir ? 0 : file.size;
+    }
+    ulids_.insert(meta->ulid);
+    found_.blocks.push_back({dir, *std::move(meta), bytes});
+    return absl::OkStatus();
+  }
+
+  FileSystem& fs_;
+  FoundPromBlocks found_;
+  std::set<std::string> ulids_;
+};
+
+}  // namespace
+
+FoundPromBlocks FindPromBlocks(FileSystem& fs, std::span<const std::string> dirs) {
+  PromBlockFinder finder(fs);
+  for (const std::string& dir : dirs) {
+    std::string_view name = dir;
+    while (name.ends_with('/')) name.remove_suffix(1);
+    finder.Visit(dir, name.substr(name.rfind('/') + 1), 0);
+  }
+  return std::move(finder).Finish();
+}
+
+}  // namespace millrace

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "formats/tsdb/prom_meta.h"
+#include "io/file_system.h"
+
+namespace millrace {
+
+struct FoundPromBlock {
+  std::string dir;
+  PromBlockMeta meta;
+  uint64_t bytes = 0;  // Of its index and chunks.
+};
+
+// Each message names a folder and the reason.
+struct FoundPromBlocks {
+  std::vector<FoundPromBlock> blocks;  // By time; each ULID once.
+  std::vector<std::string> skipped;    // Not meant to be read.
+  std::vector<std::string> refused;    // Holds data that cannot be imported.
+};
+
+// Each of `dirs` is a block, or has blocks somewhere below it. Beside blocks, a folder named
+// "snapshots" is not entered: it holds their older forms.
+FoundPromBlocks FindPromBlocks(FileSystem& fs, std::span<const std::string> dirs);
+
+}  // namespace millrace

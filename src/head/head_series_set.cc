@@ -1,0 +1,130 @@
+#include "head/head_series_set.h"
+
+#include "head/series_reader.h"
+
+namespace millrace {
+namespace {
+
+class HeadCursor final : public SeriesCursor {
+ public:
+  HeadCursor(const HeadSnapshot& snapshot, std::span<const SeriesId> series, TimeRange range,
+             const ReadContext& context)
+      : head_(snapshot.head()),
+        samples_(snapshot.samples()),
+        series_(series),
+        range_(range),
+        context_(context),
+        reader_(head_.store(), range, context.memory),
+        exemplar_lease_(context.memory) {}
+
+  absl::Status Seek(size_t index) override {
+    constexpr size_t kPrefetchAhead = 4;
+    if (index + kPrefetchAhead < series_.size()) {
+      __builtin_prefetch(head_.index().label_list(series_[index + kPrefetchAhead]).data());
+    }
+    index_ = index;
+    started_ = false;
+    head_.index().ReadLabels(series_[index], labels_);
+    return absl::OkStatus();
+  }
+
+  LabelsView labels() const override { return labels_; }
+
+  absl::StatusOr<SampleBatchView> Next() override {
+    if (!std::exchange(started_, true)) {
+      if (index_ - window_start_ >= window_size_) MR_TRY(CopyWindow());
+      reader_.Start(window_[index_ - window_start_]);
+    }
+    return reader_.Next();
+  }
+
+  absl::StatusOr<SampleKinds> Survey() override {
+    if (index_ - window_start_ >= window_size_) MR_TRY(CopyWindow());
+    // Asked after the copy, so that the answer covers all that the copy does.
+    if (!head_.store().HasOnlyPlainFloats(series_[index_])) return SeriesCursor::Survey();
+    MR_ASSIGN(const bool any, reader_.HasSample(window_[index_ - window_start_]));
+    return SampleKinds{.any = any};
+  }
+
+  // By the time of the last sample to arrive, if a tick has it; else by the range of the head.
+  absl::StatusOr<bool> IsKnownIn(TimeRange range) override {
+    if (index_ - window_start_ >= window_size_) MR_TRY(CopyWindow());
+    range = range.Intersect(range_);
+    const SampleStore& store = head_.store();
+    const TimeCursor last = window_[index_ - window_start_].cursor;
+    if (Timelines::IsTick(last)) return range.Contains(store.timelines().time(last));
+    return last != kNoTime && range.Covers(samples_.range());
+  }
+
+  absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
+    return samples_.ReadExemplars(series_[index_], range_, exemplar_lease_, out);
+  }
+
+ private:
+  // One lock serves many series, and their cache misses overlap.
+  absl::Status CopyWindow() {
+    MR_TRY(context_.Check());
+    window_start_ = index_;
+    window_size_ = std::min(window_.size(), series_.size() - index_);
+    samples_.CopyStates(series_.subspan(index_, window_size_), window_.data());
+    for (size_t i = 0; i < window_size_; ++i) {
+      if (window_[i].tail == 0) continue;
+      __builtin_prefetch(head_.store().arena() + window_[i].start);
+      __builtin_prefetch(head_.store().arena() + window_[i].tail);
+    }
+    return absl::OkStatus();
+  }
+
+  const Head& head_;
+  const SampleStore::Snapshot& samples_;
+  const std::span<const SeriesId> series_;
+  const TimeRange range_;
+  const ReadContext context_;
+
+  size_t index_ = 0;
+  bool started_ = false;
+  std::vector<LabelView> labels_;
+  SeriesReader reader_;
+  MemoryLease exemplar_lease_;
+
+  std::array<SeriesState, 64> window_;
+  size_t window_start_ = 0;
+  size_t window_size_ = 0;
+};
+
+class HeadSeriesList final : public SeriesList {
+ public:
+  HeadSeriesList(std::shared_ptr<const HeadSnapshot> head, Buffer<SeriesId> series,
+                 MemoryLease lease, TimeRange range, const ReadContext& context)
+      : head_(std::move(head)),
+        series_(std::move(series)),
+        lease_(std::move(lease)),
+        range_(range),
+        context_(context) {}
+
+  size_t size() const override { return series_.size(); }
+  std::unique_ptr<SeriesCursor> NewCursor() const override {
+    return std::make_unique<HeadCursor>(*head_, series_, range_, context_);
+  }
+  bool MayHaveLabel(std::string_view name) const override {
+    return head_->head().index().labels().FindName(name) != kNoSymbol;
+  }
+
+ private:
+  const std::shared_ptr<const HeadSnapshot> head_;
+  const Buffer<SeriesId> series_;
+  const MemoryLease lease_;
+  const TimeRange range_;
+  const ReadContext context_;
+};
+
+}  // namespace
+
+std::unique_ptr<SeriesList> NewHeadSeriesList(std::shared_ptr<const HeadSnapshot> head,
+                                              Buffer<SeriesId> series, MemoryLease lease,
+                                              TimeRange range, const ReadContext& context) {
+  return std::make_unique<HeadSeriesList>(std::move(head), std::move(series), std::move(lease),
+                                          range, context);
+}
+
+}  // namespace millrace

@@ -1,0 +1,168 @@
+#include "http/auth/authorizer.h"
+
+#include <algorithm>
+#include <utility>
+#include <variant>
+
+#include <absl/strings/ascii.h>
+
+#include "base/metrics.h"
+#include "base/text.h"
+#include "base/text_scan.h"
+#include "http/auth/web_policy.h"
+
+namespace millrace {
+namespace {
+
+MetricName AuthFailureName(const char* cause) {
+  return {"millrace_http_auth_failures_total",
+          "Requests that were refused for their credential or their origin.",
+          {{"cause", cause}}};
+}
+
+CounterMetric missing_credentials(AuthFailureName("missing"));
+CounterMetric wrong_credentials(AuthFailureName("wrong"));
+CounterMetric lacking_rights(AuthFailureName("lacks_right"));
+CounterMetric cross_site_requests(AuthFailureName("cross_site"));
+
+Response Unauthorized(bool was_sent) {
+  (was_sent ? wrong_credentials : missing_credentials).Add();
+  Response response =
+      Response::Text(401, was_sent ? "the user, the password or the token is wrong"
+                                   : "this server needs a user and a password, or a bearer token");
+  response.AddHeader("WWW-Authenticate", R"(Basic realm="Millrace", charset="UTF-8")");
+  return response;
+}
+
+Response LacksRight(const Credentials::Holder& holder, Right right) {
+  lacking_rights.Add();
+  return Response::Text(403, Cat(holder.description, " lacks the ", NameOfRight(right), " right"));
+}
+
+// The page's own URLs are relative, so its address must end with a slash.
+Response RedirectToPage(std::string_view folder, std::string_view query) {
+  const bool keeps_query = !query.empty() && std::ranges::all_of(query, absl::ascii_isgraph);
+  Response response = Response::Text(302, Cat("Millrace is at ", folder, "/"));
+  response.AddHeader("Location", Cat(folder, "/", keeps_query ? Cat("?", query) : ""));
+  return response;
+}
+
+}  // namespace
+
+Gate::Gate(const ServerOptions& options, std::vector<Route> routes)
+    : routes_(std::move(routes)), prefix_(options.route_prefix) {
+  if (!options.external_url.empty()) external_url_ = HttpUrl::Parse(options.external_url).value();
+  if (external_url_) local_names_.Add(external_url_->host);
+  if (const auto address = ParseListenAddress(options.address); address && address->host)
+    local_names_.Add(*address->host);
+  SetPolicy(options.policy != nullptr ? options.policy : std::make_shared<const WebPolicy>());
+}
+
+void Gate::SetPolicy(std::shared_ptr<const WebPolicy> policy) {
+  const std::lock_guard lock(mutex_);
+  current_ = policy.get();
+  policy_ = std::move(policy);
+}
+
+void Gate::Refresh(std::shared_ptr<const WebPolicy>& held) const {
+  if (held.get() == current_) return;
+  const std::lock_guard lock(mutex_);
+  held = policy_;
+}
+
+Gate::Verdict Gate::Judge(const WebPolicy& policy, const RequestView& request) const {
+  Verdict found = Find(request);
+  const Route* route = found.route;
+  if (route != nullptr && route->needs == Right::kPublic) return found;
+
+  // A browser adds the credentials that it knows to any site's form, so they prove nothing here.
+  if (route != nullptr && route->needs != Right::kRead) {
+    if (const std::string_view cause = CrossSiteCause(policy, request); !cause.empty()) {
+      cross_site_requests.Add();
+      return {route, Response::Text(403, cause)};
+    }
+  }
+  // A sender may use any name. A page that writes has an Origin, which was checked above.
+  if (route != nullptr && route->needs != Right::kWrite && !IsHostAllowed(policy, request)) {
+    cross_site_requests.Add();
+    return {route, Response::Text(403, Cat("the host ", Quote(request.header("Host").substr(0, 80)),
+                                           " is not a name of this machine; to be reached by it, "
+                                           "set --web.external-url"))};
+  }
+  // Also without a route: only those who are let in may learn which ones exist.
+  if (policy.needs_credential()) {
+    if (policy.credentials().empty()) {
+      // Not 401, after which a sender drops its batch: most likely the file was emptied by mistake.
+      return {route, Response::TryAgain("--web.config.file has no user or token left")};
+    }
+    const std::string_view authorization = request.header("Authorization");
+    const auto [holder, needs_check] = policy.credentials().Identify(authorization);
+    if (needs_check) return {.route = route, .awaits_password = true};
+    if (holder == nullptr) return {route, Unauthorized(!authorization.empty())};
+    if (route != nullptr && !holder->rights.Has(route->needs)) {
+      return {route, LacksRight(*holder, route->needs)};
+    }
+  }
+  if (policy.TakeTurn()) return found;
+  return {route, Response::TryAgain("requests are over the rate_limit of --web.config.file")};
+}
+
+Gate::Verdict Gate::Find(const RequestView& request) const {
+  const std::string_view path = request.path;
+  if (!prefix_.empty()) {
+    if ((path == "/" || path == prefix_) && (request.method == "GET" || request.method == "HEAD")) {
+      // A proxy turns the external path into the prefix, and never into the root.
+      const bool is_proxied = path == prefix_ && external_url_ && !external_url_->path.empty();
+      return {nullptr, RedirectToPage(is_proxied ? external_url_->path : prefix_, request.query)};
+    }
+    if (!path.starts_with(prefix_) || !WithoutPrefix(path).starts_with('/')) {
+      return {nullptr,
+              Response::Text(404, Cat("there is no route ", Quote(path), ": all are under ",
+                                      prefix_, " (--web.route-prefix)"))};
+    }
+  }
+  auto found = FindRoute(routes_, request.method, WithoutPrefix(path));
+  if (const auto* route = std::get_if<const Route*>(&found)) return {*route};
+  // A write with the wrong method keeps its route, which lists it among the refusals.
+  const auto posted = FindRoute(routes_, "POST", WithoutPrefix(path));
+  if (const auto* route = std::get_if<const Route*>(&posted);
+      route != nullptr && (*route)->needs == Right::kWrite) {
+    return {*route, RefuseWriteMethod(request.method)};
+  }
+  return {nullptr, std::get<Response>(std::move(found))};
+}
+
+// DNS rebinding: a site that points its own name at loopback looks like this server's own page.
+bool Gate::ReliesOnLoopback(const WebPolicy& policy) const {
+  return on_loopback_ && !policy.is_protected();
+}
+
+bool Gate::IsHostAllowed(const WebPolicy& policy, const RequestView& request) const {
+  if (!ReliesOnLoopback(policy)) return true;
+  const std::string_view host = request.header("Host");
+  if (host.empty()) return true;  // No browser leaves it out.
+  const absl::StatusOr<HttpUrl> url = HttpUrl::Parse(host);
+  return url.ok() && local_names_.Contains(url->host);
+}
+
+// Only browsers send these two headers, and no page can change them. The first is missing from old
+// browsers, and from requests by plain HTTP beyond loopback.
+std::string_view Gate::CrossSiteCause(const WebPolicy& policy, const RequestView& request) const {
+  constexpr std::string_view kCrossSite = "a page of another site may not use this route";
+  const std::string_view site = request.header("Sec-Fetch-Site");
+  if (!site.empty() && site != "same-origin" && site != "none") return kCrossSite;
+  const std::string_view origin_text = request.header("Origin");
+  if (origin_text.empty()) return "";
+  const absl::StatusOr<HttpUrl> origin = HttpUrl::Parse(origin_text);
+  if (origin_text == "null" || !origin.ok()) return kCrossSite;
+  if (external_url_ && origin->HasOriginOf(*external_url_)) return "";
+  if (site.empty() && !EqualsInAnyCase(origin->authority, request.header("Host"))) {
+    return kCrossSite;
+  }
+  if (ReliesOnLoopback(policy) && !local_names_.Contains(origin->host)) {
+    return "a page may use this route only from localhost or --web.external-url";
+  }
+  return "";
+}
+
+}  // namespace millrace

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <array>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
+#include "http/auth/web_config.h"
+
+namespace millrace {
+
+// The 32 bytes of the digest.
+std::string Sha256(std::string_view text);
+bool IsBcryptHash(std::string_view text);
+
+// The users and tokens of one configuration, and what is known of the passwords that were tried.
+// Secrets are compared and remembered only as digests, so no timing tells of them. Thread-safe.
+class Credentials {
+ public:
+  struct Holder {
+    std::string description;  // As in: the token "grafana".
+    Rights rights;
+  };
+  struct Identity {
+    const Holder* holder = nullptr;  // Null if the credential is wrong, or not checked yet.
+    bool needs_check = false;
+  };
+
+  // Takes over from `previous`, if any, the right passwords of the users whose hash is the same.
+  Credentials(const std::vector<WebUser>& users, const std::vector<WebToken>& tokens,
+              const Credentials* previous = nullptr);
+
+  bool empty() const { return users_.empty() && tokens_.empty(); }
+
+  // Whose the value of an Authorization header is. Quick. A token may also stand as the password
+  // of any name, which is how a browser can send one.
+  Identity Identify(std::string_view authorization) const;
+  // Runs bcrypt, if need be, so that Identify() knows the answer. Not for an I/O thread.
+  void Check(std::string_view authorization) const;
+
+ private:
+  struct User {
+    Holder holder;
+    std::string name;
+    std::string bcrypt_hash;
+  };
+
+  void TakeOverLogins(const Credentials& previous);
+  const Holder* FindToken(std::string_view token) const;
+  // `login` is name:password.
+  std::string KeyOf(std::string_view login) const;
+  Identity Recall(const std::string& key) const;
+
+  absl::flat_hash_map<std::string, User> users_;     // By name.
+  absl::flat_hash_map<std::string, Holder> tokens_;  // By digest.
+  std::array<char, 16> salt_;
+
+  // Two sets, so that wrong guesses cannot push the right passwords out.
+  mutable std::mutex mutex_;
+  mutable absl::flat_hash_map<std::string, const User*> right_logins_;
+  mutable absl::flat_hash_set<std::string> wrong_logins_;
+};
+
+}  // namespace millrace

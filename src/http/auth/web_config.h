@@ -1,0 +1,94 @@
+#pragma once
+
+// What --web.config.file says, with the contents of the files that it names. Holds secrets.
+
+#include <chrono>
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "http/server/route.h"
+
+namespace millrace {
+
+class Rights {
+ public:
+  Rights() = default;
+  Rights(std::initializer_list<Right> rights) {
+    for (const Right right : rights) Add(right);
+  }
+
+  void Add(Right right) { bits_ |= Bit(right); }
+  bool Has(Right right) const { return (bits_ & Bit(right)) != 0; }
+  bool operator==(const Rights&) const = default;
+
+ private:
+  static unsigned Bit(Right right) { return 1U << static_cast<unsigned>(right); }
+
+  unsigned bits_ = 0;
+};
+
+// Which clients a TLS server lets in.
+struct ClientCertificateRules {
+  bool requested = false;
+  bool required = false;
+  bool verified = false;                  // Against `authorities`.
+  std::string authorities;                // PEM
+  std::vector<std::string> allowed_sans;  // None allows any.
+
+  bool operator==(const ClientCertificateRules&) const = default;
+};
+
+enum class TlsVersion : uint16_t { k12 = 0x0303, k13 = 0x0304 };  // As on the wire.
+
+struct ServerTlsConfig {
+  std::string certificate;  // PEM, with its chain after it.
+  std::string key;          // PEM
+  ClientCertificateRules clients;
+  TlsVersion min_version = TlsVersion::k12;
+  TlsVersion max_version = TlsVersion::k13;
+  std::vector<std::string> cipher_suites;  // IANA's names.
+  std::vector<std::string> curves;         // OpenSSL's names.
+  bool prefer_server_ciphers = true;
+
+  bool operator==(const ServerTlsConfig&) const = default;
+};
+
+struct WebUser {
+  std::string name;
+  std::string bcrypt_hash;
+  Rights rights = {Right::kRead, Right::kWrite, Right::kAdmin};
+
+  bool operator==(const WebUser&) const = default;
+};
+
+struct WebToken {
+  std::string name;
+  std::string digest;  // Sha256() of the token.
+  Rights rights;
+
+  bool operator==(const WebToken&) const = default;
+};
+
+struct RequestRate {
+  std::chrono::nanoseconds interval{0};  // A request is earned this often; 0 has no limit.
+  uint32_t burst = 0;
+
+  bool operator==(const RequestRate&) const = default;
+};
+
+struct WebConfig {
+  std::optional<ServerTlsConfig> tls;
+  std::vector<WebUser> users;
+  std::vector<WebToken> tokens;
+  bool has_credential_keys = false;  // Also if they list no user and no token.
+  std::vector<std::pair<std::string, std::string>> headers;  // For every reply.
+  RequestRate rate;
+
+  bool operator==(const WebConfig&) const = default;
+};
+
+}  // namespace millrace

@@ -1,0 +1,52 @@
+#include "http/auth/web_policy.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.h"
+
+namespace millrace {
+
+absl::StatusOr<std::shared_ptr<const WebPolicy>> WebPolicy::Create(const WebConfig& config,
+                                                                   const WebPolicy* previous) {
+  if (previous != nullptr && config.tls.has_value() != (previous->tls() != nullptr)) {
+    return absl::FailedPreconditionError("turning TLS on or off needs a restart");
+  }
+  std::shared_ptr<const TlsContext> tls;
+  if (config.tls) {
+    const auto made = TlsContext::ForServer(*config.tls);
+    MR_TRY(Annotate(made.status(), "tls_server_config"));
+    tls = *made;
+  }
+  return std::make_shared<const WebPolicy>(config, std::move(tls), previous);
+}
+
+WebPolicy::WebPolicy(const WebConfig& config, std::shared_ptr<const TlsContext> tls,
+                     const WebPolicy* previous)
+    : tls_(std::move(tls)),
+      credentials_(config.users, config.tokens,
+                   previous != nullptr ? &previous->credentials_ : nullptr),
+      needs_credential_(!credentials_.empty() || WouldOpen(previous)),
+      rate_(config.rate) {
+  for (const auto& [name, value] : config.headers) header_lines_ += Cat(name, ": ", value, "\r\n");
+}
+
+bool WebPolicy::WouldOpen(const WebPolicy* previous) const {
+  if (previous == nullptr || !previous->is_protected()) return false;
+  // A certificate alone gives all rights, so it is not enough where both were needed.
+  return !needs_certificate() || (previous->needs_certificate() && previous->needs_credential_);
+}
+
+bool WebPolicy::TakeTurn() const {
+  if (rate_.interval.count() == 0) return true;
+  const Deadline now = std::chrono::steady_clock::now();
+  Deadline paid_until = paid_until_;
+  Deadline next;
+  do {
+    next = std::max(paid_until, now) + rate_.interval;
+    if ((next - now - std::chrono::nanoseconds(1)) / rate_.interval >= rate_.burst) return false;
+  } while (!paid_until_.compare_exchange_weak(paid_until, next));
+  return true;
+}
+
+}  // namespace millrace

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <memory>
+#include <string>
+
+#include "base/status.h"
+#include "http/auth/credentials.h"
+#include "http/net/tls_context.h"
+#include "http/auth/web_config.h"
+
+namespace millrace {
+
+// A WebConfig in the form that a server applies. A reload makes a new one. Thread-safe.
+class WebPolicy {
+ public:
+  // `previous` is the policy that this one is to replace, if any. A reload cannot turn TLS on or
+  // off, and cannot open a protected server: a file that is cut short would do that.
+  static absl::StatusOr<std::shared_ptr<const WebPolicy>> Create(
+      const WebConfig& config, const WebPolicy* previous = nullptr);
+
+  // Lets everyone in.
+  WebPolicy() : WebPolicy({}, nullptr, nullptr) {}
+  WebPolicy(const WebConfig& config, std::shared_ptr<const TlsContext> tls,
+            const WebPolicy* previous);
+
+  const std::shared_ptr<const TlsContext>& tls() const { return tls_; }  // Null for plain HTTP.
+  const Credentials& credentials() const { return credentials_; }
+  bool needs_credential() const { return needs_credential_; }
+  // Whether a client has to show a credential or a certificate that is checked.
+  bool is_protected() const { return needs_credential_ || needs_certificate(); }
+  const std::string& header_lines() const { return header_lines_; }
+
+  // Counts a request against the rate limit, or returns false.
+  bool TakeTurn() const;
+
+ private:
+  bool needs_certificate() const {
+    return tls_ != nullptr && tls_->clients().required && tls_->clients().verified;
+  }
+  // Whether asking for no credential would let in more than `previous` does. Reads only `tls_`.
+  bool WouldOpen(const WebPolicy* previous) const;
+
+  const std::shared_ptr<const TlsContext> tls_;
+  const Credentials credentials_;
+  const bool needs_credential_;
+  std::string header_lines_;
+  const RequestRate rate_;
+  mutable std::atomic<Deadline> paid_until_;  // Each request moves it on by the rate's interval.
+};
+
+}  // namespace millrace

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/byte_stream.h"
+#include "base/status.h"
+#include "http/client/client_access.h"
+#include "http/net/message.h"
+
+namespace millrace {
+
+struct ClientOptions {
+  std::string url = "http://127.0.0.1:9201";  // --url: may end in a proxy's path prefix.
+  int64_t timeout_ms = 600'000;               // --timeout: without any progress.
+  std::string url_flag = "--url";             // For errors.
+  ClientAccess access;
+};
+
+struct ClientRequest {
+  std::string_view method = "GET";
+  std::string target;  // The path and the query; see AddParameter().
+  std::vector<HeaderView> headers;
+  std::string_view body;
+  // If set, it is the body, and is sent in chunks. If it fails, the server sees a broken request.
+  ByteSource* streamed_body = nullptr;
+};
+
+// A reply whose head has come. Read() gives the body as it arrives, and fails if it is cut short.
+// For one thread at a time.
+class ClientReply : public ByteSource {
+ public:
+  int status = 0;
+  std::string content_type;
+
+  // The rest of the body.
+  absl::StatusOr<std::string> ReadBody();
+};
+
+// Adds name=value to the query of `target`, escaped. Leaves out an empty value.
+void AddParameter(std::string& target, std::string_view name, std::string_view value);
+
+// A blocking HTTP/1.1 client of one server, on libcurl. Thread-safe: each open reply has its own
+// connection, which returns to a pool when the reply is destroyed. A network error is Unavailable,
+// and a TLS error PermissionDenied.
+//
+// It follows a redirect if that keeps the method, the body can be sent again, and TLS is not given
+// up. Credentials and the client's certificate go only to the URL's own scheme, host and port.
+// It honours the proxy variables, except for the hosts of HttpUrl::IsLocal().
+class HttpClient {
+ public:
+  // Returns InvalidArgument for a bad URL or credential. Does not connect yet.
+  static absl::StatusOr<std::unique_ptr<HttpClient>> Create(const ClientOptions& options);
+  virtual ~HttpClient() = default;
+
+  // Returns when the reply's head has come, of any status, and uses `request` no longer. The client
+  // must outlive the reply.
+  virtual absl::StatusOr<std::unique_ptr<ClientReply>> Send(const ClientRequest& request) = 0;
+};
+
+}  // namespace millrace

@@ -1,0 +1,48 @@
+#include "http/client/client.h"
+
+#include <mutex>
+#include <set>
+#include <thread>
+#include <vector>
+
+#include "base/testing/status_matchers.h"
+#include "base/text.h"
+#include "http/server/server.h"
+
+namespace millrace {
+namespace {
+
+TEST(HttpClient, ConcurrentRequestsRunInParallelAndReuseTheirConnections) {
+  constexpr size_t kParallel = 6;
+  std::mutex mutex;
+  std::vector<std::pair<Exchange*, std::string>> waiting;
+  std::set<std::string> connections;
+  // Answers only once all the requests are in flight.
+  const auto echo = [&](const RequestView& request, Exchange& exchange) {
+    const std::lock_guard lock(mutex);
+    connections.emplace(request.client);
+    waiting.emplace_back(&exchange, request.body);
+    if (waiting.size() < kParallel) return;
+    for (const auto& [other, body] : std::exchange(waiting, {}))
+      other->Reply(Response(200, "text/plain", body));
+  };
+  const auto server = Must(
+      Server::Start({.address = "127.0.0.1:0"}, {Route(Right::kRead, {"POST"}, "/echo", echo)}));
+  const auto client = Must(HttpClient::Create({.url = server->url(), .timeout_ms = 60'000}));
+
+  for (int round = 0; round < 3; ++round) {
+    std::vector<std::jthread> threads;
+    threads.reserve(kParallel);
+    for (size_t i = 0; i < kParallel; ++i) {
+      threads.emplace_back([&client, body = Cat(round, std::string(100'000 * i, '\0'), i)] {
+        const auto reply = Must(client->Send({.method = "POST", .target = "/echo", .body = body}));
+        EXPECT_TRUE(Must(reply->ReadBody()) == body);
+      });
+    }
+  }
+  const std::lock_guard lock(mutex);
+  EXPECT_EQ(connections.size(), kParallel);
+}
+
+}  // namespace
+}  // namespace millrace

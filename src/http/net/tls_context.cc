@@ -1,0 +1,204 @@
+#include "http/net/tls_context.h"
+
+#include <arpa/inet.h>
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+#include <utility>
+#include <vector>
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_join.h>
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
+
+#include "base/text.h"
+
+namespace millrace {
+namespace {
+
+template <typename T>
+using OpenSslPointer = std::unique_ptr<T, void (*)(T*)>;
+
+absl::Status SetupFault(std::string_view what) {
+  return absl::InvalidArgumentError(Cat(what, ": ", TakeTlsFault()));
+}
+
+OpenSslPointer<BIO> ReaderOf(const std::string& text) {
+  return {BIO_new_mem_buf(text.data(), static_cast<int>(text.size())), BIO_vfree};
+}
+
+// Without it, OpenSSL would ask on the terminal.
+int NoPassphrase(char*, int, int, void*) { return -1; }
+
+absl::StatusOr<std::vector<OpenSslPointer<X509>>> ParseCertificates(const std::string& pem,
+                                                                    std::string_view what) {
+  const OpenSslPointer<BIO> reader = ReaderOf(pem);
+  std::vector<OpenSslPointer<X509>> all;
+  ERR_clear_error();
+  while (X509* next = PEM_read_bio_X509(reader.get(), nullptr, NoPassphrase, nullptr)) {
+    all.emplace_back(next, X509_free);
+  }
+  if (ERR_GET_REASON(ERR_peek_last_error()) != PEM_R_NO_START_LINE) {
+    return SetupFault(Cat(what, " is damaged"));
+  }
+  ERR_clear_error();
+  if (all.empty()) return absl::InvalidArgumentError(Cat(what, " has no certificate in PEM form"));
+  return all;
+}
+
+absl::Status UseIdentity(SSL_CTX* context, const std::string& certificate, const std::string& key) {
+  MR_ASSIGN(const auto chain, ParseCertificates(certificate, "the certificate file"));
+  const OpenSslPointer<EVP_PKEY> parsed_key(
+      PEM_read_bio_PrivateKey(ReaderOf(key).get(), nullptr, NoPassphrase, nullptr), EVP_PKEY_free);
+  if (parsed_key == nullptr) {
+    return absl::InvalidArgumentError("the key is not a private key in PEM form, or is encrypted");
+  }
+  if (X509_check_private_key(chain.front().get(), parsed_key.get()) != 1) {
+    return absl::InvalidArgumentError("the key does not belong to the certificate");
+  }
+  bool ok = SSL_CTX_use_certificate(context, chain.front().get()) == 1 &&
+            SSL_CTX_use_PrivateKey(context, parsed_key.get()) == 1;
+  for (size_t i = 1; ok && i < chain.size(); ++i) {
+    ok = SSL_CTX_add1_chain_cert(context, chain[i].get()) == 1;
+  }
+  return ok ? absl::OkStatus() : SetupFault("cannot use the certificate");
+}
+
+// As in Go, each of these is trusted by itself, whether or not it is a root.
+absl::Status TrustAuthorities(SSL_CTX* context, const std::string& pem) {
+  MR_ASSIGN(const auto authorities, ParseCertificates(pem, "the CA file"));
+  X509_STORE* store = SSL_CTX_get_cert_store(context);
+  X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);
+  for (const auto& authority : authorities) {
+    if (X509_STORE_add_cert(store, authority.get()) != 1 ||
+        SSL_CTX_add_client_CA(context, authority.get()) != 1) {
+      return SetupFault("cannot use the CA file");
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Empty for a kind of name that cannot be listed.
+std::string TextOfSan(const GENERAL_NAME& name) {
+  if (name.type != GEN_DNS && name.type != GEN_EMAIL && name.type != GEN_URI &&
+      name.type != GEN_IPADD) {
+    return "";
+  }
+  const auto* value = static_cast<const ASN1_STRING*>(GENERAL_NAME_get0_value(&name, nullptr));
+  std::string bytes(reinterpret_cast<const char*>(ASN1_STRING_get0_data(value)),
+                    ASN1_STRING_length(value));
+  if (name.type != GEN_IPADD) return bytes;
+  if (bytes.size() != 4 && bytes.size() != 16) return "";
+  std::array<char, INET6_ADDRSTRLEN> text = {};
+  inet_ntop(bytes.size() == 4 ? AF_INET : AF_INET6, bytes.data(), text.data(), text.size());
+  return text.data();
+}
+
+bool HasAllowedSan(const X509* certificate, const std::vector<std::string>& allowed) {
+  const OpenSslPointer<GENERAL_NAMES> names(
+      static_cast<GENERAL_NAMES*>(
+          X509_get_ext_d2i(certificate, NID_subject_alt_name, nullptr, nullptr)),
+      GENERAL_NAMES_free);
+  for (int i = 0; i < sk_GENERAL_NAME_num(names.get()); ++i) {
+    const std::string text = TextOfSan(*sk_GENERAL_NAME_value(names.get(), i));
+    if (!text.empty() && std::ranges::find(allowed, text) != allowed.end()) return true;
+  }
+  return false;
+}
+
+int VerifyClient(X509_STORE_CTX* check, void* context) {
+  const ClientCertificateRules& rules = static_cast<const TlsContext*>(context)->clients();
+  if (rules.verified && X509_verify_cert(check) != 1) return 0;
+  if (rules.allowed_sans.empty()) return 1;
+  if (HasAllowedSan(X509_STORE_CTX_get0_cert(check), rules.allowed_sans)) return 1;
+  X509_STORE_CTX_set_error(check, X509_V_ERR_APPLICATION_VERIFICATION);
+  return 0;
+}
+
+// As in Go, the list does not govern TLS 1.3, though it may name its suites.
+absl::Status UseCipherSuites(SSL_CTX* context, const std::vector<std::string>& suites) {
+  if (suites.empty()) return absl::OkStatus();
+  std::vector<std::string> older;
+  for (const std::string& suite : suites) {
+    const std::string name = OPENSSL_cipher_name(suite.c_str());
+    const bool is_of_1_3 = suite.starts_with("TLS_AES_") || suite.starts_with("TLS_CHACHA20_");
+    const bool is_sound =
+        (suite.starts_with("TLS_ECDHE_") || suite.starts_with("TLS_RSA_")) &&
+        (absl::StrContains(suite, "_WITH_AES_") || absl::StrContains(suite, "_WITH_CHACHA20_"));
+    if (name == "(NONE)" || !(is_of_1_3 || is_sound)) {
+      return absl::InvalidArgumentError(Cat("unknown or weak cipher suite ", Quote(suite)));
+    }
+    if (!is_of_1_3) older.push_back(name);
+  }
+  const bool ok = older.empty()
+                      ? SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) == 1
+                      : SSL_CTX_set_cipher_list(context, absl::StrJoin(older, ":").c_str()) == 1;
+  return ok ? absl::OkStatus() : SetupFault("cipher_suites");
+}
+
+}  // namespace
+
+TlsContext::TlsContext(ClientCertificateRules clients)
+    : native_(SSL_CTX_new(TLS_method())), clients_(std::move(clients)) {
+  MR_CHECK(native_ != nullptr);
+  SSL_CTX_set_min_proto_version(native_, TLS1_2_VERSION);
+  SSL_CTX_set_options(native_, SSL_OP_NO_RENEGOTIATION);
+  SSL_CTX_set_mode(native_, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
+  // A system call for several records, in place of two for each.
+  SSL_CTX_set_read_ahead(native_, 1);
+  SSL_CTX_set_default_read_buffer_len(native_, 64 << 10);
+}
+
+TlsContext::~TlsContext() { SSL_CTX_free(native_); }
+
+absl::StatusOr<std::shared_ptr<const TlsContext>> TlsContext::ForServer(
+    const ServerTlsConfig& config) {
+  auto context = std::make_shared<TlsContext>(config.clients);
+  SSL_CTX* native = context->native();
+  MR_TRY(UseIdentity(native, config.certificate, config.key));
+  SSL_CTX_set_min_proto_version(native, static_cast<int>(config.min_version));
+  SSL_CTX_set_max_proto_version(native, static_cast<int>(config.max_version));
+  SSL_CTX_set_ciphersuites(
+      native, "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256");
+  SSL_CTX_set_cipher_list(native, "ECDHE+AESGCM:ECDHE+CHACHA20");
+  MR_TRY(UseCipherSuites(native, config.cipher_suites));
+  const std::string curves = absl::StrJoin(config.curves, ":");
+  if (!curves.empty() && SSL_CTX_set1_groups_list(native, curves.c_str()) != 1) {
+    return SetupFault("curve_preferences");
+  }
+  if (config.prefer_server_ciphers) {
+    SSL_CTX_set_options(native, SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
+  }
+  // A request states its length, so a bare end of the connection can cut nothing short unseen.
+  SSL_CTX_set_options(native, SSL_OP_IGNORE_UNEXPECTED_EOF);
+  // No session is resumed: senders keep their connections, and each shows its certificate anew.
+  SSL_CTX_set_options(native, SSL_OP_NO_TICKET);
+  SSL_CTX_set_num_tickets(native, 0);
+  SSL_CTX_set_session_cache_mode(native, SSL_SESS_CACHE_OFF);
+
+  const ClientCertificateRules& clients = config.clients;
+  if (!clients.requested) return context;
+  if (!clients.authorities.empty()) MR_TRY(TrustAuthorities(native, clients.authorities));
+  SSL_CTX_set_verify(
+      native, SSL_VERIFY_PEER | (clients.required ? SSL_VERIFY_FAIL_IF_NO_PEER_CERT : 0), nullptr);
+  SSL_CTX_set_cert_verify_callback(native, VerifyClient, context.get());
+  return context;
+}
+
+int64_t TlsContext::expiry() const {
+  std::tm time = {};
+  ASN1_TIME_to_tm(X509_get0_notAfter(SSL_CTX_get0_certificate(native_)), &time);
+  return timegm(&time);
+}
+
+std::string TakeTlsFault() {
+  const char* reason = ERR_reason_error_string(ERR_peek_error());
+  ERR_clear_error();
+  return reason != nullptr ? reason : "an unknown fault";
+}
+
+}  // namespace millrace

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "base/status.h"
+#include "http/auth/web_config.h"
+
+struct ssl_ctx_st;
+
+namespace millrace {
+
+// The certificates and settings that TLS sessions start from. Immutable. No error shows a key.
+class TlsContext {
+ public:
+  static absl::StatusOr<std::shared_ptr<const TlsContext>> ForServer(const ServerTlsConfig& config);
+
+  explicit TlsContext(ClientCertificateRules clients);
+  TlsContext(const TlsContext&) = delete;
+  TlsContext& operator=(const TlsContext&) = delete;
+  ~TlsContext();
+
+  ssl_ctx_st* native() const { return native_; }
+  const ClientCertificateRules& clients() const { return clients_; }
+  // When a server's own certificate ends, in Unix seconds.
+  int64_t expiry() const;
+
+ private:
+  ssl_ctx_st* const native_;
+  const ClientCertificateRules clients_;
+};
+
+// Why this thread's last call to OpenSSL failed. Clears its errors.
+std::string TakeTlsFault();
+
+}  // namespace millrace

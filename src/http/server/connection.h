@@ -1,0 +1,135 @@
+#pragma once
+
+// For the server's own files only: this header brings in Asio.
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "base/buffer.h"
+#include "base/memory_budget.h"
+#include "http/net/async_socket.h"
+#include "http/server/parser_pool.h"
+#include "http/server/server_state.h"
+#include "http/server/socket_body.h"
+#include "http/server/socket_response_writer.h"
+
+namespace millrace {
+
+class Connection;
+
+// What the connections of one I/O thread share.
+struct IoThreadState {
+  size_t index = 0;
+  ParserPool parsers;
+  std::function<void(const std::shared_ptr<Connection>&)> closed;
+};
+
+// Takes one client's requests to their handlers, one at a time. Every call is made on the
+// connection's I/O thread, by a caller that shares its ownership.
+class Connection final : public AsyncSocket::Owner,
+                         public std::enable_shared_from_this<Connection> {
+ public:
+  Connection(Socket socket, std::string client, ServerState& server, IoThreadState& thread);
+
+  // Does all that can be done without waiting. May be called at any time.
+  void Advance();
+  // Closes the connection if it has waited too long. No operation has a timer of its own.
+  void CheckTimeout(Deadline now);
+  // Closes the connection, or if a handler has its exchange, as soon as that ends.
+  void Cut();
+
+  // What it would cost to close a connection to make room. Those that have kept the server waiting
+  // go first; then, and among those, the ones that have never been let in.
+  struct Worth {
+    bool is_prompt;
+    bool was_admitted;
+    Deadline waiting_since;
+
+    auto operator<=>(const Worth&) const = default;
+  };
+  // Nothing while a handler has the exchange.
+  std::optional<Worth> worth(Deadline now) const;
+
+ private:
+  enum class Phase {
+    kHandshake,
+    kIdle,
+    kHead,
+    kCheckingPassword,
+    kBody,
+    kHandling,
+    kReplied,
+    kLingering
+  };
+
+  void OnInput() override;
+  void OnSent() override;
+  void OnBroken() override { Close(); }
+
+  // The steps of the phases. Each returns false if it has to wait.
+  bool Step();
+  bool ShakeHands();
+  bool AwaitRequest();
+  bool ReadHead();
+  bool ReadBody();
+  bool ReadChunks();
+  bool AwaitReply();
+  bool FinishReply();
+  bool Linger();
+
+  void FailHandshake(const absl::Status& status);
+  void Admit();
+  void CheckPassword(std::string_view authorization);
+  // Counts the body as `bytes` long, or refuses the request and returns false.
+  bool ReserveBody(uint64_t bytes);
+  // Returns false if it has refused the request.
+  bool ParseInput();
+  void Refuse(const Response& response, bool may_keep_alive = true);
+  RequestView RequestForHandler() const;
+  void Dispatch();
+  void DispatchWithStreamedBody();
+  void BeginExchange(bool may_keep_alive);
+  void OnExchangeEnded();  // On any thread.
+  void BeginLingering();
+
+  void Enter(Phase phase, int64_t timeout_ms);
+  // Waits for up to `most` bytes more in `into`, or closes if none can come. Returns false.
+  bool Await(ByteBuffer& into, size_t most);
+  void Receive(ByteBuffer& into, size_t most);
+  // Starts to send `texts`, after what TLS has to say. Returns false if that comes to nothing.
+  bool Send(std::initializer_list<std::string_view> texts);
+  void ReturnParser() { thread_.parsers.GiveBack(std::move(parser_)); }
+  void Close();
+
+  AsyncSocket socket_;
+  const std::string client_;
+  ServerState& server_;
+  IoThreadState& thread_;
+
+  Phase phase_ = Phase::kIdle;
+  Deadline deadline_;
+  Deadline linger_limit_;
+  bool was_admitted_ = false;  // To a route that is not public.
+  // Until then, the time of connecting, which no trickle of bytes or refused requests renews.
+  Deadline waiting_since_ = std::chrono::steady_clock::now();
+  ByteBuffer input_;  // Received and not parsed.
+  std::unique_ptr<RequestParser> parser_;
+  MemoryLease long_head_;
+  std::shared_ptr<const WebPolicy> policy_;  // Changes only between exchanges.
+  const Route* route_ = nullptr;
+  Deadline request_began_;
+
+  // In the handling phase, these belong to the thread that replies.
+  MemoryLease in_flight_;
+  SocketExchange exchange_;
+  std::unique_ptr<SocketBody> streamed_body_;  // While it exists, so does `input_`.
+
+  std::mutex mutex_;  // Guards the hand-over at the end of an exchange: the two flags below.
+  bool exchange_ended_ = false;
+  bool wake_at_end_ = false;
+};
+
+}  // namespace millrace

@@ -1,0 +1,91 @@
+#pragma once
+
+// What a handler sees of the server.
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "base/status.h"
+#include "http/net/message.h"
+
+namespace millrace {
+
+using Deadline = std::chrono::steady_clock::time_point;
+
+// The way back to the client of one request. For any thread, one at a time. It must be ended
+// exactly once, by Reply(), EndStream() or Abort(), and may not be touched afterwards.
+class Exchange {
+ public:
+  virtual ~Exchange() = default;
+
+  // Sends a whole response. Never blocks.
+  virtual void Reply(const Response& response) = 0;
+
+  // Sends the next bytes of a body, after the status and headers of `head` if they are the first.
+  // Blocks while the client does not read, so it is not for an I/O thread. After an error only
+  // Abort() may be called.
+  virtual absl::Status Stream(const Response& head, std::string_view bytes, Deadline deadline) = 0;
+  // Completes a body that Stream() has begun. Never blocks.
+  virtual void EndStream() = 0;
+  // Breaks the connection, so that the client cannot take a part of a body for the whole.
+  virtual void Abort() = 0;
+
+  // Becomes true when the client leaves, or the server gives up waiting for the reply.
+  virtual const std::atomic<bool>& cancelled() const = 0;
+};
+
+// Runs on an I/O thread, so it must not block. It may end the exchange later, from another thread.
+using Handler = std::function<void(const RequestView&, Exchange&)>;
+
+struct BodyLimit {
+  size_t bytes = 1 << 20;
+  std::string_view flag;  // The flag that sets it, if one does.
+};
+
+// What a credential must allow. No right includes another.
+enum class Right : uint8_t { kPublic, kRead, kWrite, kAdmin };
+
+// Not for kPublic.
+std::string_view NameOfRight(Right right);
+
+struct Route {
+  // A constructor, so that no route can leave out the right that it needs.
+  Route(Right right, std::vector<std::string_view> taken_methods, std::string pattern,
+        Handler answer, BodyLimit limit = {}, bool streams = false)
+      : needs(right),
+        methods(std::move(taken_methods)),
+        path(std::move(pattern)),
+        handler(std::move(answer)),
+        body_limit(limit),
+        streams_body(streams) {}
+
+  Right needs;
+  std::vector<std::string_view> methods;  // GET brings HEAD with it.
+  std::string path;                       // A "*" stands for one non-empty segment.
+  Handler handler;
+  BodyLimit body_limit;
+  bool streams_body;  // The handler runs after the head, and the body has no limit.
+  // If set, told of each request that the server refuses before the handler. On an I/O thread.
+  std::function<void(std::string_view client, const Response&)> on_refusal;
+  // If set, whether other requests wait for the handler's threads. A streamed body that is slow
+  // then fails with Unavailable. On the thread that reads the body.
+  std::function<bool()> has_waiting;
+};
+
+// The 405 for a route that stores what is posted to it.
+Response RefuseWriteMethod(std::string_view method);
+
+// The first route that fits, or else the 404 or 405 to answer with.
+std::variant<const Route*, Response> FindRoute(std::span<const Route> routes,
+                                               std::string_view method, std::string_view path);
+
+}  // namespace millrace

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/status.h"
+#include "http/server/route.h"
+
+namespace millrace {
+
+class WebPolicy;
+
+struct ServerOptions {
+  // --web.listen-address: host:port. No host means every interface, and port 0 any free port.
+  std::string address = "127.0.0.1:9201";
+  size_t threads = 1;
+  // As NormalizeWebRoot() leaves them: empty, or with no slash at the end.
+  std::string external_url;                 // --web.external-url
+  std::string route_prefix;                 // --web.route-prefix
+  std::shared_ptr<const WebPolicy> policy;  // Null: plain HTTP for everyone.
+
+  // --web.max-connections. Past it, a new connection takes the place of one that waits.
+  size_t max_connections = 4096;
+  // --web.max-bytes-in-flight: the bodies of all requests that have no reply yet.
+  size_t max_bytes_in_flight = 256 << 20;
+
+  int64_t header_timeout_ms = 10'000;  // --web.read-header-timeout: also for a TLS handshake.
+  int64_t body_timeout_ms = 60'000;    // --web.read-timeout
+  int64_t write_timeout_ms = 60'000;   // --web.write-timeout: without any progress.
+  // --web.idle-timeout. Longer than Prometheus's five minutes, so that the client closes first.
+  int64_t idle_timeout_ms = 360'000;
+};
+
+// An HTTP/1.1 server. Each connection stays on one of its I/O threads. Destroying it cancels the
+// exchanges that are open, and waits for their handlers to end them.
+class Server {
+ public:
+  static absl::StatusOr<std::unique_ptr<Server>> Start(ServerOptions options,
+                                                       std::vector<Route> routes);
+  virtual ~Server() = default;
+
+  // host:port, as bound.
+  virtual std::string address() const = 0;
+  // Where the routes are for a client, with no slash at the end.
+  virtual std::string url() const = 0;
+
+  // Applies to each request that follows, on open connections too. For any thread. The new policy
+  // has TLS if and only if the old one has.
+  virtual void SetPolicy(std::shared_ptr<const WebPolicy> policy) = 0;
+
+  // Stops accepting, and waits for the requests in flight. Returns false if time ran out first.
+  virtual bool Drain(Deadline deadline) = 0;
+};
+
+}  // namespace millrace

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <atomic>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "base/memory_budget.h"
+#include "base/work_queue.h"
+#include "http/auth/authorizer.h"
+#include "base/log_limiter.h"
+#include "http/server/request_meter.h"
+#include "http/server/server.h"
+
+namespace millrace {
+
+// What all the connections of a server share.
+struct ServerState {
+  ServerState(ServerOptions server_options, std::vector<Route> route_table)
+      : options(std::move(server_options)), gate(options, std::move(route_table)) {}
+
+  const ServerOptions options;
+  Gate gate;
+  RequestMeter meter{gate.routes()};
+  MemoryBudget in_flight{options.max_bytes_in_flight, "--web.max-bytes-in-flight"};
+  // Long heads that are still arriving, which take memory before any credential is seen.
+  MemoryBudget long_heads{32 << 20, ""};
+  // One thread, so that guessing can never take more than one core.
+  std::optional<WorkQueue> password_checks{std::in_place, "bcrypt", 1};
+  std::atomic<bool> draining = false;
+  LogLimiter refusal_log;
+  LogLimiter handshake_log;
+  LogLimiter crowd_log;
+};
+
+}  // namespace millrace

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <functional>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+#include "http/net/channel.h"
+#include "http/server/route.h"
+
+namespace millrace {
+
+// Writes responses to a socket from whichever thread has one, so that a reply costs one system
+// call and wakes no other thread. The connection may touch it only between exchanges, but for
+// Cancel(), and keeps the socket open during one.
+class SocketExchange final : public Exchange {
+ public:
+  // What the request allows.
+  struct Terms {
+    bool http_1_1 = true;
+    bool keep_alive = false;
+    bool head_only = false;
+    std::string_view header_lines;  // For every reply. Valid until the exchange ends.
+  };
+  enum class Outcome { kKeepAlive, kClose, kBroken };
+
+  // `ended` is the last call of each exchange. No connection is kept once `draining` is true.
+  SocketExchange(Channel& channel, std::chrono::milliseconds write_timeout,
+                 const std::atomic<bool>& draining, std::function<void()> ended);
+
+  void Begin(Terms terms);
+  void SetKeepAlive(bool keep_alive) { terms_.keep_alive = keep_alive; }
+  void Cancel() { cancelled_ = true; }
+  Outcome outcome() const { return outcome_; }
+  // Of the reply; 500 if the exchange was aborted before it had one.
+  int status() const { return status_; }
+  // What the socket did not take at once, as it goes on the wire. The connection sends it.
+  std::string& unsent() { return unsent_; }
+
+  void Reply(const Response& response) override;
+  absl::Status Stream(const Response& head, std::string_view bytes, Deadline deadline) override;
+  void EndStream() override;
+  void Abort() override;
+  const std::atomic<bool>& cancelled() const override { return cancelled_; }
+
+ private:
+  std::string FormatHead(const Response& response, std::string_view framing);
+  void SendAndEnd(std::initializer_list<std::string_view> texts);
+  absl::Status AwaitRoom(Deadline deadline) const;
+
+  Channel& channel_;
+  const std::chrono::milliseconds write_timeout_;
+  const std::atomic<bool>& draining_;
+  const std::function<void()> ended_;
+
+  std::atomic<bool> cancelled_ = false;
+  Terms terms_;
+  bool streaming_ = false;
+  int status_ = 0;
+  Outcome outcome_ = Outcome::kClose;
+  std::string unsent_;
+};
+
+}  // namespace millrace

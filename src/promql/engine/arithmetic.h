@@ -1,0 +1,72 @@
+#pragma once
+
+// Float arithmetic as Prometheus does it.
+
+#include <cmath>
+#include <limits>
+#include <span>
+
+#include "model/value.h"
+#include "promql/parser/ast.h"
+
+namespace millrace {
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+inline constexpr double kNotANumber = std::numeric_limits<double>::quiet_NaN();
+
+// Marks a step that has no float. No arithmetic gives this signalling NaN, and as it is the stale
+// marker, selecting a stale sample needs no test.
+inline constexpr double kAbsent = FromBits(kStaleMarker);
+
+constexpr bool IsPresent(double value) { return ToBits(value) != kStaleMarker; }
+
+constexpr double ToSeconds(int64_t ms) { return static_cast<double>(ms) / 1000; }
+
+// Adds `value` to `sum`, and what rounding lost to `error` (Neumaier's method). Has no branch, so
+// that a loop over steps is vectorized. `error` means nothing once `sum` is not finite.
+inline void AddCompensated(double value, double& sum, double& error) {
+  const bool sum_is_larger = std::abs(sum) >= std::abs(value);
+  const double larger = sum_is_larger ? sum : value;
+  const double smaller = sum_is_larger ? value : sum;
+  sum += value;
+  error += (larger - sum) + smaller;
+}
+
+inline double CompensatedTotal(double sum, double error) {
+  return std::isinf(sum) ? sum : sum + error;
+}
+
+inline double CompensatedMean(double sum, double error, double count) {
+  return std::isinf(sum) ? sum : sum / count + error / count;
+}
+
+struct CompensatedSum {
+  double sum = 0;
+  double error = 0;
+
+  void Add(double value) { AddCompensated(value, sum, error); }
+  double total() const { return CompensatedTotal(sum, error); }
+};
+
+// A mean must not overflow on the way. No sum of values below kHugeValue does, and larger ones
+// are summed after an exact scaling by kHugeScale.
+inline constexpr double kHugeValue = 0x1p960;
+inline constexpr double kHugeScale = 0x1p-64;
+
+// Go's math.Max and math.Min: the infinity on that side wins, then NaN; -0 is less than 0.
+double GoMax(double a, double b);
+double GoMin(double a, double b);
+
+// Whether `next` takes over from `best` as a maximum or minimum. NaN loses to all else.
+template <bool kIsMax>
+constexpr bool Outranks(double next, double best) {
+  return (kIsMax ? next > best : next < best) || best != best;
+}
+
+// An arithmetic operator's result; for a comparison, 1 or 0.
+double ApplyOperator(Operator op, double left, double right);
+
+// Interpolates between the two nearest of `values`, which it reorders. NaN counts as the least.
+double QuantileOf(double quantile, std::span<double> values);
+
+}  // namespace millrace

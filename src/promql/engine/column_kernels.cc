@@ -1,0 +1,115 @@
+// Highway includes this file again for each instruction set.
+
+#include "promql/engine/column_kernels.h"
+
+#include "base/vector_targets.h"
+#include "promql/engine/arithmetic.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "promql/engine/column_kernels.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace millrace::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Doubles = hn::ScalableTag<double>;
+
+// Skips whole strides in which is_hit(the address of a vector) has no lane set. Four vectors share
+// a branch.
+template <typename IsHit>
+HWY_INLINE size_t SkipMisses(const double* values, size_t from, size_t size, IsHit is_hit) {
+  const Doubles d;
+  const size_t lanes = hn::Lanes(d);
+  for (; from + 4 * lanes <= size; from += 4 * lanes) {
+    const double* const at = values + from;
+    const auto hits = hn::Or(hn::Or(is_hit(at), is_hit(at + lanes)),
+                             hn::Or(is_hit(at + 2 * lanes), is_hit(at + 3 * lanes)));
+    if (!hn::AllFalse(d, hits)) break;
+  }
+  return from;
+}
+
+size_t NextAbsent(const double* values, size_t from, size_t size) {
+  from = SkipMisses(values, from, size, [](const double* at) HWY_ATTR {
+    const hn::RebindToUnsigned<Doubles> words;
+    const auto bits = hn::BitCast(words, hn::LoadU(Doubles(), at));
+    return hn::RebindMask(Doubles(), hn::Eq(bits, hn::Set(words, kStaleMarker)));
+  });
+  while (from < size && IsPresent(values[from])) ++from;
+  return from;
+}
+
+size_t NextFall(const double* values, size_t from, size_t size) {
+  from = SkipMisses(values, from, size, [](const double* at) HWY_ATTR {
+    return hn::Lt(hn::LoadU(Doubles(), at), hn::LoadU(Doubles(), at - 1));
+  });
+  while (from < size && !(values[from] < values[from - 1])) ++from;
+  return from;
+}
+
+void AddColumnCompensated(const double* values, double* sums, double* errors, size_t size) {
+  const Doubles d;
+  size_t i = 0;
+  for (; i + hn::Lanes(d) <= size; i += hn::Lanes(d)) {
+    const auto value = hn::LoadU(d, values + i);
+    const auto before = hn::LoadU(d, sums + i);
+    const auto sum_is_larger = hn::Ge(hn::Abs(before), hn::Abs(value));
+    const auto larger = hn::IfThenElse(sum_is_larger, before, value);
+    const auto smaller = hn::IfThenElse(sum_is_larger, value, before);
+    const auto sum = hn::Add(before, value);
+    const auto lost = hn::Add(hn::Sub(larger, sum), smaller);
+    hn::StoreU(sum, d, sums + i);
+    hn::StoreU(hn::Add(hn::LoadU(d, errors + i), lost), d, errors + i);
+  }
+  for (; i < size; ++i) AddCompensated(values[i], sums[i], errors[i]);
+}
+
+size_t RatesWithHeadroom(const RateColumns& windows, double* out, size_t size) {
+  const Doubles d;
+  const auto [firsts, lasts, factors, headrooms] = windows;
+  size_t i = 0;
+  for (; i + hn::Lanes(d) <= size; i += hn::Lanes(d)) {
+    const auto first = hn::LoadU(d, firsts + i);
+    const auto rise = hn::Sub(hn::LoadU(d, lasts + i), first);
+    if (!hn::AllTrue(d, hn::Ge(first, hn::Mul(rise, hn::LoadU(d, headrooms + i))))) break;
+    hn::StoreU(hn::Mul(rise, hn::LoadU(d, factors + i)), d, out + i);
+  }
+  for (; i < size; ++i) {
+    const double rise = lasts[i] - firsts[i];
+    if (!(firsts[i] >= rise * headrooms[i])) break;
+    out[i] = rise * factors[i];
+  }
+  return i;
+}
+
+}  // namespace millrace::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace millrace {
+
+HWY_EXPORT(NextAbsent);
+HWY_EXPORT(NextFall);
+HWY_EXPORT(AddColumnCompensated);
+HWY_EXPORT(RatesWithHeadroom);
+
+size_t NextAbsent(std::span<const double> values, size_t from) {
+  return HWY_DYNAMIC_DISPATCH(NextAbsent)(values.data(), from, values.size());
+}
+
+size_t NextFall(std::span<const double> values, size_t from) {
+  return HWY_DYNAMIC_DISPATCH(NextFall)(values.data(), from, values.size());
+}
+
+void AddColumnCompensated(std::span<const double> values, double* sums, double* errors) {
+  HWY_DYNAMIC_DISPATCH(AddColumnCompensated)(values.data(), sums, errors, values.size());
+}
+
+size_t RatesWithHeadroom(const RateColumns& windows, std::span<double> out) {
+  return HWY_DYNAMIC_DISPATCH(RatesWithHeadroom)(windows, out.data(), out.size());
+}
+
+}  // namespace millrace
+#endif

@@ -1,0 +1,92 @@
+#include "promql/engine/column_kernels.h"
+
+#include <algorithm>
+#include <array>
+#include <random>
+#include <vector>
+
+#include <gtest/gtest.h>
+
+#include "base/testing/vector_targets.h"
+#include "promql/engine/arithmetic.h"
+
+namespace millrace {
+namespace {
+
+class ColumnKernels : public testing::Test {
+ protected:
+  // Calls check(size) for many sizes, on each instruction set that this CPU has.
+  template <typename Check>
+  void OnEveryTarget(Check check) {
+    OnEveryVectorTarget([&] {
+      for (size_t round = 0; round < 400 && !HasFailure(); ++round) check(1 + round % 50);
+    });
+  }
+
+  // Numbers that rise from `start`, with an odd one now and then.
+  std::vector<double> Column(size_t size, double start) {
+    const std::array odd = {kAbsent, kNotANumber, kInfinity, -kInfinity, -0.0, 1e300, -1e17, 0.1};
+    std::vector<double> column(size);
+    for (double& value : column) {
+      start += static_cast<double>(random_() % 4) / 7;
+      value = random_() % 16 == 0 ? odd[random_() % odd.size()] : start;
+    }
+    return column;
+  }
+
+  // Which NaN comes of two depends on the order of the operands.
+  static std::vector<FloatBits> BitsOf(const std::vector<double>& values) {
+    std::vector<FloatBits> bits(values.size());
+    std::ranges::transform(values, bits.begin(),
+                           [](double value) { return ToBits(std::isnan(value) ? NAN : value); });
+    return bits;
+  }
+
+  std::mt19937_64 random_{1};
+};
+
+TEST_F(ColumnKernels, FindTheNextAbsentStepAndTheNextFall) {
+  OnEveryTarget([&](size_t size) {
+    const std::vector<double> values = Column(size, 0);
+    size_t absent = size;
+    size_t fall = size;
+    for (size_t from = size; from-- > 0;) {
+      if (!IsPresent(values[from])) absent = from;
+      EXPECT_EQ(NextAbsent(values, from), absent);
+      EXPECT_EQ(NextFall(values, from + 1), fall);
+      if (from > 0 && values[from] < values[from - 1]) fall = from;
+    }
+  });
+}
+
+TEST_F(ColumnKernels, AddAsThePlainCompensatedSumDoes) {
+  OnEveryTarget([&](size_t size) {
+    std::vector<double> sums(size), errors(size), plain_sums(size), plain_errors(size);
+    for (const double start : {0.3, 1e15, -7.1, -1e15}) {
+      const std::vector<double> values = Column(size, start);
+      AddColumnCompensated(values, sums.data(), errors.data());
+      for (size_t i = 0; i < size; ++i) AddCompensated(values[i], plain_sums[i], plain_errors[i]);
+    }
+    EXPECT_EQ(BitsOf(sums), BitsOf(plain_sums));
+    EXPECT_EQ(BitsOf(errors), BitsOf(plain_errors));
+  });
+}
+
+TEST_F(ColumnKernels, GiveRatesUpToTheFirstWindowWithoutHeadroom) {
+  OnEveryTarget([&](size_t size) {
+    const std::vector<double> values = Column(size + 3, static_cast<double>(random_() % 20));
+    const std::vector<double> factors = Column(size, 1);
+    const std::vector<double> headrooms = Column(size, 1);
+    std::vector<double> plain;
+    for (size_t i = 0; i < size && values[i] >= (values[i + 3] - values[i]) * headrooms[i]; ++i) {
+      plain.push_back((values[i + 3] - values[i]) * factors[i]);
+    }
+    std::vector<double> rates(size);
+    rates.resize(
+        RatesWithHeadroom({values.data(), &values[3], factors.data(), headrooms.data()}, rates));
+    EXPECT_EQ(BitsOf(rates), BitsOf(plain));
+  });
+}
+
+}  // namespace
+}  // namespace millrace

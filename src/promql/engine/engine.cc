@@ -1,0 +1,173 @@
+#include "promql/engine/engine.h"
+
+#include <algorithm>
+
+#include "base/sort.h"
+#include "base/text.h"
+#include "promql/functions/extended_ranges.h"
+#include "promql/engine/label_sets.h"
+#include "promql/engine/planner.h"
+#include "promql/engine/time_modifiers.h"
+#include "promql/engine/vector_table.h"
+
+namespace millrace {
+namespace {
+
+// For a series with room for that many floats. The list of series grows by doubling.
+size_t ResultBytes(LabelsView labels, size_t floats) {
+  return 2 * sizeof(ResultSeries) + LabelsBytes(labels) +
+         floats * (sizeof(Timestamp) + sizeof(double));
+}
+
+// Takes the column's memory for the floats.
+absl::Status AddToResult(Labels labels, StepColumn column, const StepGrid& grid,
+                         QueryResult& result) {
+  MR_TRY(result.memory.Grow(ResultBytes(labels.view(), grid.count) + column.histogram_bytes()));
+  ResultSeries series = {.labels = std::move(labels), .values = std::move(column.values)};
+  series.times.resize(grid.count);
+  size_t floats = 0;
+  for (size_t step = 0; step < grid.count; ++step) {
+    series.times[floats] = grid.at(step);
+    series.values[floats] = series.values[step];
+    floats += IsPresent(series.values[step]);
+    if (const FloatHistogram* histogram = column.histogram(step)) {
+      series.histogram_times.push_back(grid.at(step));
+      series.histograms.push_back(*histogram);
+    }
+  }
+  series.times.resize(floats);
+  series.values.resize(floats);
+  result.series.push_back(std::move(series));
+  return absl::OkStatus();
+}
+
+absl::Status AddVectorResult(absl::StatusOr<VectorPtr> vector, QueryResult& result) {
+  MR_TRY(vector.status());
+  MR_ASSIGN(const TablePtr table, Collect(*std::move(vector)));
+  if (table->frame().evaluation.features().delayed_name_removal) MR_TRY(DropMarkedMetadata(*table));
+  QueryLane lane(table->frame().evaluation);
+  result.series.reserve(table->size());
+  for (TableRow& row : table->rows()) {
+    MR_TRY(lane.Progress(table->steps()));
+    row.holding = Holding(lane.evaluation());
+    MR_TRY(AddToResult(std::move(row.labels), std::move(row.column), table->frame().grid, result));
+  }
+  return absl::OkStatus();
+}
+
+// A range selector's samples as they are, for a query whose result they are.
+absl::StatusOr<ResultSeries> RawSeries(const SeriesSamples& samples, const WindowCall& call) {
+  ResultSeries series = {.labels = Labels(samples.labels)};
+  for (size_t i = 0; i < samples.times.size(); ++i) {
+    if (IsPresent(samples.values[i])) {
+      series.times.push_back(samples.times[i]);
+      series.values.push_back(samples.values[i]);
+    } else {
+      series.histogram_times.push_back(samples.times[i]);
+      series.histograms.push_back(*samples.histograms[i]);
+    }
+  }
+  if (!call.anchored && !call.smoothed) return series;
+  if (!series.histograms.empty()) {
+    return ExecutionError(
+        Cat(call.anchored ? "anchored" : "smoothed", " modifier is not supported with histograms"));
+  }
+  ExtendToRangeEnds(call, series.times, series.values);
+  return series;
+}
+
+absl::Status AddRangeSelectorResult(const Expr& selector, StepFrame& frame, QueryResult& result) {
+  Evaluation& evaluation = frame.evaluation;
+  const WindowCall call = WindowsOf(selector, frame);
+  MR_ASSIGN(const FeedPtr feed, SelectSamples(evaluation, selector.matchers, call.windows, {}));
+  QueryLane lane(evaluation);
+  const std::unique_ptr<FeedReader> reader = feed->NewReader(lane);
+  Holding held(evaluation);
+  SeriesSamples samples;
+  for (size_t i = 0; i < feed->size(); ++i) {
+    MR_TRY(reader->Read(i, samples));
+    MR_ASSIGN(ResultSeries series, RawSeries(samples, call));
+    uint64_t count = series.values.size();
+    size_t bytes = ResultBytes(samples.labels, series.values.capacity());
+    for (const FloatHistogram& histogram : series.histograms) {
+      count += SampleWeight(histogram);
+      bytes += MemoryBytes(histogram);
+    }
+    if (count == 0) continue;
+    MR_TRY(held.Add(count, 0));
+    if (evaluation.options().count_samples) evaluation.Count(frame, {{count}, {count}});
+    MR_TRY(result.memory.Grow(bytes));
+    result.series.push_back(std::move(series));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AddResult(const Expr& expr, StepFrame& frame, QueryResult& result) {
+  const QueryPlanner planner(frame);
+  if (expr.type == ValueType::kVector) return AddVectorResult(planner.Vector(expr), result);
+  if (expr.type == ValueType::kScalar) {
+    MR_ASSIGN(const ScalarPtr scalar, planner.Scalar(expr));
+    return AddToResult({}, {std::move(scalar->values)}, frame.grid, result);
+  }
+  if (expr.kind == ExprKind::kMatrixSelector) return AddRangeSelectorResult(expr, frame, result);
+  if (expr.kind == ExprKind::kSubquery) {
+    return AddVectorResult(
+        planner.Subquery(expr, WindowsOf(expr, frame).windows, StepFrame::Role::kSubqueryResult),
+        result);
+  }
+  result.text = expr.text;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<QueryResult> Evaluate(const Source& source, std::string_view query, const Expr& expr,
+                                     QuerySteps steps, ValueType type,
+                                     const QueryOptions& options) {
+  if (steps.start < -kFarthestTime || steps.end > kFarthestTime) {
+    return absl::InvalidArgumentError("the query's time is more than 2^60 ms from 1970");
+  }
+  MR_TRY(CheckDurations(expr, steps));
+  Evaluation evaluation(source, options, steps);
+  const size_t count = steps.step_ms == 0 ? 1 : (steps.end - steps.start) / steps.step_ms + 1;
+  MR_ASSIGN(StepFrame* const frame,
+            evaluation.NewFrame({.evaluation = evaluation,
+                                 .grid = {steps.start, count == 1 ? 0 : steps.step_ms, count}}));
+  QueryResult result = {.type = type, .memory = MemoryLease(options.context.memory)};
+  if (const absl::Status status = AddResult(WithoutParens(expr), *frame, result); !status.ok()) {
+    // The storage has its own words for these two.
+    if (absl::IsCancelled(status) || absl::IsDeadlineExceeded(status)) {
+      MR_TRY(evaluation.CheckDeadline());
+    }
+    return status;
+  }
+  if (type == ValueType::kMatrix) {
+    const auto less = [](const auto& a, const auto& b) { return a.labels < b.labels; };
+    MR_TRY(
+        SortInPieces(std::span(result.series), less, [&] { return evaluation.CheckDeadline(); }));
+  }
+  evaluation.Finish(query, result);
+  return result;
+}
+
+}  // namespace
+
+absl::StatusOr<QueryResult> EvaluateInstant(const Source& source, std::string_view query,
+                                            const Expr& expr, Timestamp time,
+                                            const QueryOptions& options) {
+  return Evaluate(source, query, expr, {time, time, 0}, expr.type, options);
+}
+
+absl::StatusOr<QueryResult> EvaluateRange(const Source& source, std::string_view query,
+                                          const Expr& expr, QuerySteps steps,
+                                          const QueryOptions& options) {
+  if (expr.type != ValueType::kScalar && expr.type != ValueType::kVector) {
+    return absl::InvalidArgumentError(Cat("invalid expression type \"", Describe(expr.type),
+                                          "\" for range query, must be Scalar or instant Vector"));
+  }
+  if (steps.end < steps.start || steps.step_ms <= 0) {
+    return absl::InvalidArgumentError(
+        "a range query needs start <= end, and a step of 1ms or more");
+  }
+  return Evaluate(source, query, expr, steps, ValueType::kMatrix, options);
+}
+
+}  // namespace millrace

@@ -1,0 +1,140 @@
+#include "promql/engine/evaluation.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/text.h"
+
+namespace millrace {
+namespace {
+
+uint64_t TotalOf(const std::vector<uint64_t>& counts) {
+  return std::accumulate(counts.begin(), counts.end(), uint64_t{0});
+}
+
+// A subquery's reads belong to the first step of the parent whose window uses them.
+void AttributeReads(const StepFrame& child, StepFrame& parent) {
+  const StepGrid& grid = parent.grid;
+  for (size_t i = 0; i < child.grid.count; ++i) {
+    size_t step = 0;
+    if (grid.count > 1) {
+      const Timestamp time = child.grid.at(i) + child.offset_ms;
+      if (time > grid.start) step = (time - grid.start + grid.step_ms - 1) / grid.step_ms;
+      step = std::min(step, grid.count - 1);
+      if (time <= grid.at(step) - child.range_ms) continue;
+    }
+    parent.counts.read[step] += child.counts.read[i];
+  }
+}
+
+void PassCountsUp(const StepFrame& child, StepFrame& parent) {
+  if (child.role == StepFrame::Role::kOnce) {
+    parent.counts.read[0] += child.counts.read[0];
+  } else {
+    AttributeReads(child, parent);
+  }
+  // A function has counted the samples in its windows itself.
+  if (child.role == StepFrame::Role::kSubqueryWindows) return;
+  for (uint64_t& count : parent.counts.queryable) count += TotalOf(child.counts.queryable);
+}
+
+}  // namespace
+
+Holding::Holding(Evaluation& evaluation)
+    : evaluation_(&evaluation), lease_(evaluation.NewLease()) {}
+
+Holding::Holding(Holding&& other) noexcept : Holding(*other.evaluation_) {
+  *this = std::move(other);
+}
+
+Holding& Holding::operator=(Holding&& other) noexcept {
+  std::swap(samples_, other.samples_);
+  lease_ = std::move(other.lease_);
+  return *this;
+}
+
+Holding::~Holding() {
+  if (samples_ != 0) evaluation_->held_samples_ -= samples_;
+}
+
+absl::Status Holding::Add(uint64_t samples, size_t bytes) {
+  MR_TRY(lease_.Grow(bytes));
+  if (samples == 0) return absl::OkStatus();
+  samples_ += samples;
+  const uint64_t held = evaluation_->held_samples_ += samples;
+  if (held > evaluation_->options_.max_samples) return evaluation_->TooManySamples();
+  RaisePeak(evaluation_->peak_samples_, held);
+  return absl::OkStatus();
+}
+
+Evaluation::Evaluation(const Source& source, const QueryOptions& options, QuerySteps steps)
+    : source_(source),
+      options_(options),
+      steps_(steps),
+      lookback_ms_(std::clamp<int64_t>(options.lookback_ms, 1, kFarthestTime)),
+      frame_memory_(NewLease()) {}
+
+absl::StatusOr<StepFrame*> Evaluation::NewFrame(StepFrame frame) {
+  if (frame.grid.count > std::min<uint64_t>(options_.max_samples, UINT32_MAX)) {
+    return TooManySamples();
+  }
+  if (options_.count_samples) {
+    MR_TRY(frame_memory_.Grow(2 * sizeof(uint64_t) * frame.grid.count));
+    frame.counts.queryable.resize(frame.grid.count);
+    frame.counts.read.resize(frame.grid.count);
+  }
+  return &frames_.emplace_back(std::move(frame));
+}
+
+void Evaluation::NoteMemory() const {
+  if (options_.progress != nullptr) options_.progress->NoteMemory(options_.context.memory);
+}
+
+absl::Status Evaluation::CheckDeadline() const {
+  NoteMemory();
+  absl::Status status = options_.context.Check();
+  if (absl::IsCancelled(status)) {
+    return absl::CancelledError("query was canceled in expression evaluation");
+  }
+  if (absl::IsDeadlineExceeded(status)) {
+    return absl::DeadlineExceededError(
+        "query timed out in expression evaluation (--query.timeout)");
+  }
+  return status;
+}
+
+absl::Status Evaluation::TooManySamples() const {
+  return absl::OutOfRangeError(
+      Cat("query processing would load too many samples into memory in query execution: the "
+          "limit is ",
+          options_.max_samples, " (--query.max-samples)"));
+}
+
+void Evaluation::Annotate(const Annotations& annotations) {
+  const std::lock_guard lock(mutex_);
+  annotations_.Merge(annotations);
+}
+
+void Evaluation::Count(StepFrame& frame, const StepCounts& counts) {
+  const std::lock_guard lock(mutex_);
+  for (size_t step = 0; step < counts.read.size(); ++step) {
+    frame.counts.queryable[step] += counts.queryable[step];
+    frame.counts.read[step] += counts.read[step];
+  }
+}
+
+void Evaluation::Finish(std::string_view query, QueryResult& result) {
+  NoteMemory();
+  annotations_.Format(query, result.warnings, result.infos);
+  result.stats.peak_samples = peak_samples_;
+  if (!options_.count_samples) return;
+  for (size_t i = frames_.size() - 1; i > 0; --i) PassCountsUp(frames_[i], *frames_[i].parent);
+  StepCounts& counts = frames_.front().counts;
+  result.stats.total_queryable_samples = TotalOf(counts.queryable);
+  result.stats.samples_read = TotalOf(counts.read);
+  if (!features().per_step_stats) return;
+  result.stats.total_queryable_samples_per_step = std::move(counts.queryable);
+  result.stats.samples_read_per_step = std::move(counts.read);
+}
+
+}  // namespace millrace

@@ -1,0 +1,161 @@
+#pragma once
+
+// The state of one running query: its steps, limits, counts and annotations.
+
+#include <atomic>
+#include <deque>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "promql/engine/annotations.h"
+#include "promql/engine/engine.h"
+
+namespace millrace {
+
+// The times start, start + step and so on. The step is 0 where @ pins them all to one time.
+struct StepGrid {
+  Timestamp start = 0;
+  int64_t step_ms = 0;
+  size_t count = 0;
+
+  Timestamp at(size_t step) const { return start + static_cast<int64_t>(step) * step_ms; }
+  Timestamp last() const { return at(count - 1); }
+};
+
+// Samples at each step, for the statistics.
+struct StepCounts {
+  std::vector<uint64_t> queryable;
+  std::vector<uint64_t> read;
+};
+
+class Evaluation;
+
+// About the floats that a thread goes through before it reads the clock.
+inline constexpr size_t kWorkBetweenChecks = 1 << 16;
+
+// The steps at which a part of the query is evaluated.
+struct StepFrame {
+  enum class Role : uint8_t {
+    kQuery,
+    kOnce,             // One step, whose result stands for all of the parent's.
+    kSubqueryWindows,  // Feeds the windows of a function.
+    kSubqueryResult,   // Is the query's result.
+  };
+
+  Evaluation& evaluation;
+  StepFrame* parent = nullptr;
+  Role role = Role::kQuery;
+  StepGrid grid;
+  // The offset and range of a subquery.
+  int64_t offset_ms = 0;
+  int64_t range_ms = 0;
+  StepCounts counts;  // Guarded by the evaluation.
+};
+
+// Samples and bytes that count against the query's limits until this is destroyed.
+class Holding {
+ public:
+  explicit Holding(Evaluation& evaluation);
+  Holding(Holding&& other) noexcept;
+  Holding& operator=(Holding&& other) noexcept;
+  ~Holding();
+
+  absl::Status Add(uint64_t samples, size_t bytes);
+
+ private:
+  Evaluation* evaluation_;
+  uint64_t samples_ = 0;
+  MemoryLease lease_;
+};
+
+// Thread-safe, but for NewFrame() and Finish(), which the query's own thread calls.
+class Evaluation {
+ public:
+  Evaluation(const Source& source, const QueryOptions& options, QuerySteps steps);
+
+  const Source& source() const { return source_; }
+  const QueryOptions& options() const { return options_; }
+  const QueryFeatures& features() const { return options_.features; }
+  // The query's own. An instant query has a step of 0.
+  const QuerySteps& steps() const { return steps_; }
+  int64_t lookback_ms() const { return lookback_ms_; }
+
+  // The frame lives as long as the evaluation. Fails if it has too many steps.
+  absl::StatusOr<StepFrame*> NewFrame(StepFrame frame);
+
+  MemoryLease NewLease() const { return MemoryLease(options_.context.memory); }
+  // Tells whoever watches the query what it holds now.
+  void NoteMemory() const;
+  absl::Status CheckDeadline() const;
+  // For before a pass over a column, of which a subquery's may have millions of steps.
+  absl::Status CheckDeadlineIfLong(size_t steps) const {
+    return steps < kWorkBetweenChecks ? absl::OkStatus() : CheckDeadline();
+  }
+  void Annotate(const Annotations& annotations);
+  void Count(StepFrame& frame, const StepCounts& counts);
+
+  // Puts the annotations and statistics into `result`.
+  void Finish(std::string_view query, QueryResult& result);
+
+ private:
+  friend class Holding;
+
+  absl::Status TooManySamples() const;
+
+  const Source& source_;
+  const QueryOptions& options_;
+  const QuerySteps steps_;
+  const int64_t lookback_ms_;
+  std::atomic<uint64_t> held_samples_ = 0;
+  std::atomic<uint64_t> peak_samples_ = 0;
+
+  std::mutex mutex_;
+  Annotations annotations_;
+  std::deque<StepFrame> frames_;
+  MemoryLease frame_memory_;
+};
+
+// One thread's part in an evaluation. Hands over its annotations when destroyed.
+class QueryLane {
+ public:
+  explicit QueryLane(Evaluation& evaluation)
+      : evaluation_(evaluation), row_memory_(evaluation.NewLease()) {}
+  QueryLane(const QueryLane&) = delete;
+  ~QueryLane() { evaluation_.Annotate(annotations_); }
+
+  Evaluation& evaluation() { return evaluation_; }
+  Annotations& annotations() { return annotations_; }
+
+  // Reports about as much work as reading that many floats, and now and then checks the deadline.
+  absl::Status Progress(size_t work) {
+    work_ += work + 1;
+    if (work_ < kWorkBetweenChecks) return absl::OkStatus();
+    work_ = 0;
+    return evaluation_.CheckDeadline();
+  }
+
+  // Charges for the largest row that has passed through this lane's streams.
+  absl::Status CoverRow(size_t bytes) { return row_memory_.Cover(bytes); }
+  // For before work that is charged only when it is done: fails unless so many bytes are left.
+  absl::Status CheckRoom(size_t bytes) const {
+    constexpr size_t kNegligibleBytes = 256 << 10;
+    return bytes < kNegligibleBytes ? absl::OkStatus() : evaluation_.NewLease().Grow(bytes);
+  }
+
+ private:
+  Evaluation& evaluation_;
+  MemoryLease row_memory_;
+  Annotations annotations_;
+  size_t work_ = 0;
+};
+
+// The error for a query that the data does not suit.
+inline absl::Status ExecutionError(const std::string& message) {
+  return absl::FailedPreconditionError(message);
+}
+
+// Times and lookbacks are held within this, so that their sums and differences cannot overflow.
+inline constexpr int64_t kFarthestTime = int64_t{1} << 60;
+
+}  // namespace millrace

@@ -1,0 +1,70 @@
+#pragma once
+
+// The raw samples that selectors and range functions work on: from the storage, or from a subquery.
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/buffer.h"
+#include "promql/engine/vector_stream.h"
+
+namespace millrace {
+
+// A window for each step: the times after its end less the width, up to and including its end.
+struct WindowGrid {
+  StepGrid ends;
+  int64_t width_ms = 0;
+
+  TimeRange span() const { return {ends.start - width_ms + 1, ends.last()}; }
+};
+
+// One series, in time order.
+struct SeriesSamples {
+  LabelsView labels;
+  bool drops_name = false;
+  Buffer<Timestamp> times;
+  Buffer<double> values;                 // kAbsent for a histogram.
+  Buffer<Timestamp> start_times;         // As long as `times`, or empty.
+  std::vector<HistogramPtr> histograms;  // As long as `times`, or empty.
+  std::span<const ReplicaSwitch> switches;
+
+  void Clear();
+};
+
+// For one thread.
+class FeedReader {
+ public:
+  virtual ~FeedReader() = default;
+  // Gives at least the samples that lie in a window.
+  virtual absl::Status Read(size_t index, SeriesSamples& out) = 0;
+};
+
+// Thread-safe. The methods are as those of VectorStream.
+class SampleFeed {
+ public:
+  virtual ~SampleFeed() = default;
+  virtual size_t size() const = 0;
+  virtual size_t work_per_row() const = 0;
+  virtual absl::StatusOr<bool> IsDistinctWithoutMetadata() const = 0;
+  virtual std::unique_ptr<FeedReader> NewReader(QueryLane& lane) const = 0;
+};
+
+using FeedPtr = std::unique_ptr<SampleFeed>;
+
+struct SelectOptions {
+  bool keeps_stale_markers = false;  // As kAbsent with no histogram.
+  bool reads_start_times = false;
+  bool reads_counters = false;  // See Source::AsCounters().
+  // The query uses only the count and sum of a histogram. Buckets are then left out, once they have
+  // shown where the resets are.
+  bool skips_buckets = false;
+};
+
+absl::StatusOr<FeedPtr> SelectSamples(Evaluation& evaluation, const Selector& selector,
+                                      WindowGrid windows, SelectOptions options);
+
+// The steps of `subquery` as samples.
+FeedPtr SubquerySamples(VectorPtr subquery);
+
+}  // namespace millrace

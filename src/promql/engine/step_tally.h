@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "promql/engine/column_kernels.h"
+#include "promql/engine/step_column.h"
+
+namespace millrace {
+
+// How many floats each step has had. A run of steps costs two additions, whatever its length.
+class StepTally {
+ public:
+  explicit StepTally(size_t steps) : changes_(steps + 1) {}
+
+  void AddRun(size_t first, size_t end) {
+    ++changes_[first];
+    --changes_[end];
+  }
+
+  // Counts each run of steps with floats, and calls visit(first, end) for it.
+  template <typename Visit>
+  void AddRuns(std::span<const double> values, Visit visit) {
+    for (size_t first = 0; first < values.size(); ++first) {
+      if (!IsPresent(values[first])) continue;
+      const size_t end = NextAbsent(values, first);
+      AddRun(first, end);
+      visit(first, end);
+      first = end;
+    }
+  }
+
+  void Merge(const StepTally& other) {
+    for (size_t i = 0; i < changes_.size(); ++i) changes_[i] += other.changes_[i];
+  }
+
+  // Has result(step, count) at each step with a count.
+  template <typename Result>
+  StepColumn Results(Result result) const {
+    StepColumn column;
+    column.Reset(changes_.size() - 1);
+    uint32_t count = 0;
+    for (size_t step = 0; step < column.size(); ++step) {
+      count += changes_[step];
+      if (count != 0) column.values[step] = result(step, static_cast<double>(count));
+    }
+    return column;
+  }
+
+  size_t bytes() const { return changes_.size() * sizeof(uint32_t); }
+
+ private:
+  std::vector<uint32_t> changes_;  // From the step before, modulo 2^32.
+};
+
+}  // namespace millrace

@@ -1,0 +1,195 @@
+#include "promql/engine/vector_table.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "base/sort.h"
+#include "promql/engine/label_sets.h"
+
+namespace millrace {
+namespace {
+
+constexpr size_t kWorkOfIndexing = 64;
+
+absl::Status SameLabelsError() {
+  return ExecutionError("vector cannot contain metrics with the same labelset");
+}
+
+class TableReader final : public VectorReader {
+ public:
+  explicit TableReader(const VectorTable& table) : table_(table) {}
+
+  absl::Status Read(size_t index, VectorRow& row) override {
+    const TableRow& held = table_.rows()[index];
+    row.labels = held.labels.view();
+    row.drops_name = held.drops_name;
+    row.column = held.column;
+    return absl::OkStatus();
+  }
+
+ private:
+  const VectorTable& table_;
+};
+
+class TablePiece final : public PieceConsumer {
+ public:
+  explicit TablePiece(VectorTable& whole) : whole_(whole), piece_(whole.frame()) {}
+
+  absl::Status Add(size_t /*index*/, VectorRow& row, QueryLane& /*lane*/) override {
+    return piece_.Add(row.labels, row.drops_name, std::exchange(row.column, {}));
+  }
+
+  absl::Status Commit(QueryLane& /*lane*/) override {
+    std::ranges::move(piece_.rows(), std::back_inserter(whole_.rows()));
+    return absl::OkStatus();
+  }
+
+ private:
+  VectorTable& whole_;
+  VectorTable piece_;
+};
+
+// The result may point into `space`, and so may `labels`.
+LabelsView WithoutMetadata(LabelsView labels, std::vector<LabelView>& space) {
+  while (!labels.empty() && IsMetadataLabel(labels.front().name)) labels = labels.subspan(1);
+  // Few names sort before those of the metadata, so this is nearly always the end.
+  if (labels.empty() || labels.front().name[0] > '_') return labels;
+  std::vector<LabelView> kept(labels.begin(), labels.end());
+  std::erase_if(kept, [](const LabelView& label) { return IsMetadataLabel(label.name); });
+  return space = std::move(kept);
+}
+
+absl::Status MergeRow(const TableRow& from, TableRow& into) {
+  for (size_t step = 0; step < from.column.size(); ++step) {
+    if (!from.column.has(step)) continue;
+    if (into.column.has(step)) return SameLabelsError();
+    into.column.CopyStep(step, from.column, step);
+  }
+  return into.holding.Add(from.column.SampleCount(), from.column.histogram_bytes());
+}
+
+}  // namespace
+
+absl::Status VectorTable::Add(LabelsView labels, bool drops_name, StepColumn column) {
+  MR_TRY(frame().evaluation.CheckDeadlineIfLong(column.size()));
+  if (!column.HasHistograms()) column.histograms = {};
+  const uint64_t samples = column.SampleCount();
+  if (samples == 0) return absl::OkStatus();
+  Holding holding(frame().evaluation);
+  // The list of rows grows by doubling.
+  MR_TRY(holding.Add(samples, 2 * sizeof(TableRow) + LabelsBytes(labels) + column.bytes()));
+  rows_.push_back({Labels(labels), drops_name, std::move(column), std::move(holding)});
+  return absl::OkStatus();
+}
+
+absl::Status VectorTable::MergeEqualLabels() {
+  QueryLane lane(frame().evaluation);
+  MemoryLease lease = lane.evaluation().NewLease();
+  MR_TRY(lease.Grow(IndexBytes(sizeof(size_t))));
+  absl::flat_hash_map<std::string, size_t> places;
+  places.reserve(rows_.size());
+  std::vector<TableRow> merged;
+  merged.reserve(rows_.size());
+  for (TableRow& next : rows_) {
+    MR_TRY(lane.Progress(kWorkOfIndexing + steps()));
+    TableRow row = std::move(next);
+    const auto [place, is_new] = places.try_emplace(LabelsKey(row.labels.view()), merged.size());
+    if (is_new) {
+      merged.push_back(std::move(row));
+    } else {
+      MR_TRY(MergeRow(row, merged[place->second]));
+    }
+  }
+  rows_ = std::move(merged);
+  return absl::OkStatus();
+}
+
+absl::Status VectorTable::Sort(
+    absl::FunctionRef<bool(const TableRow&, const TableRow&)> goes_before) {
+  std::vector<size_t> order(size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto less = [&](size_t a, size_t b) {
+    return a < b ? !goes_before(rows_[b], rows_[a]) : goes_before(rows_[a], rows_[b]);
+  };
+  MR_TRY(SortInPieces(std::span(order), less, [&] { return frame().evaluation.CheckDeadline(); }));
+  std::vector<TableRow> sorted;
+  sorted.reserve(size());
+  for (const size_t row : order) sorted.push_back(std::move(rows_[row]));
+  rows_ = std::move(sorted);
+  return absl::OkStatus();
+}
+
+size_t VectorTable::IndexBytes(size_t entry_bytes) const {
+  // Up to half of the slots are empty.
+  size_t bytes = 2 * size() * (sizeof(std::string) + entry_bytes);
+  for (const TableRow& row : rows_) bytes += KeyBytes(row.labels.view());
+  return bytes;
+}
+
+absl::StatusOr<bool> VectorTable::IsDistinctWithoutMetadata() const {
+  QueryLane lane(frame().evaluation);
+  DistinctnessCheck check(size());
+  for (const TableRow& row : rows_) {
+    MR_TRY(lane.Progress(kWorkOfIndexing));
+    check.Add(row.labels.view());
+  }
+  return check.AllDistinct(lane.evaluation());
+}
+
+std::unique_ptr<VectorReader> VectorTable::NewReader(QueryLane& /*lane*/) const {
+  return std::make_unique<TableReader>(*this);
+}
+
+absl::StatusOr<TablePtr> Collect(VectorPtr stream) {
+  if (dynamic_cast<VectorTable*>(stream.get()) != nullptr) {
+    return TablePtr(static_cast<VectorTable*>(stream.release()));
+  }
+  auto table = std::make_unique<VectorTable>(stream->frame());
+  MR_TRY(ScanInPieces(*stream, [&] { return std::make_unique<TablePiece>(*table); }));
+  return table;
+}
+
+absl::StatusOr<VectorPtr> DropMetadata(VectorPtr input, OnEqualLabels on_equal) {
+  if (input->frame().evaluation.features().delayed_name_removal) {
+    return MapRows(std::move(input), [](VectorRow& row, QueryLane&) {
+      row.drops_name = true;
+      return absl::OkStatus();
+    });
+  }
+  MR_ASSIGN(const bool stays_distinct, input->IsDistinctWithoutMetadata());
+  VectorPtr output = MapRows(std::move(input), [](VectorRow& row, QueryLane&) {
+    row.labels = WithoutMetadata(row.labels, row.label_space);
+    return absl::OkStatus();
+  });
+  if (stays_distinct) return output;
+  MR_ASSIGN(TablePtr table, Collect(std::move(output)));
+  const size_t rows = table->size();
+  MR_TRY(table->MergeEqualLabels());
+  if (on_equal == OnEqualLabels::kFail && table->size() != rows) return SameLabelsError();
+  return table;
+}
+
+absl::Status DropMarkedMetadata(VectorTable& table) {
+  std::vector<LabelView> space;
+  for (TableRow& row : table.rows()) {
+    if (row.drops_name) row.labels = Labels(WithoutMetadata(row.labels.view(), space));
+  }
+  return table.MergeEqualLabels();
+}
+
+void DistinctnessCheck::Add(LabelsView labels) {
+  size_t hash = 0;
+  for (const LabelView& label : labels) {
+    if (!IsMetadataLabel(label.name)) hash = absl::HashOf(hash, label.name, label.value);
+  }
+  hashes_.push_back(hash);
+}
+
+absl::StatusOr<bool> DistinctnessCheck::AllDistinct(const Evaluation& evaluation) {
+  MR_TRY(SortInPieces(std::span(hashes_), std::less(), [&] { return evaluation.CheckDeadline(); }));
+  return std::ranges::adjacent_find(hashes_) == hashes_.end();
+}
+
+}  // namespace millrace

@@ -1,0 +1,105 @@
+#include "promql/engine/window_bounds.h"
+
+#include <algorithm>
+
+namespace millrace {
+namespace {
+
+constexpr size_t kMostCachedBytes = 8 << 20;
+constexpr size_t kBytesPerSighting = 32;
+
+// The first sample from `at` on that is after `limit`.
+[[gnu::noinline]] size_t FirstAfter(std::span<const Timestamp> times, size_t at, Timestamp limit) {
+  constexpr size_t kNear = 8;
+  for (const size_t stop = std::min(at + kNear, times.size()); at < stop; ++at) {
+    if (times[at] > limit) return at;
+  }
+  return std::upper_bound(times.begin() + at, times.end(), limit) - times.begin();
+}
+
+// Finds the first sample after each of some limits, which rise in equal steps.
+class WindowEdge {
+ public:
+  explicit WindowEdge(std::span<const Timestamp> times) : times_(times) {}
+
+  // Samples mostly come in equal steps too, so the last move is tried before any search.
+  uint32_t MovePast(Timestamp limit) {
+    const size_t guess = at_ + last_move_;
+    const bool is_right = guess < times_.size() && times_[guess] > limit &&
+                          (last_move_ == 0 || times_[guess - 1] <= limit);
+    if (!is_right) last_move_ = FirstAfter(times_, at_, limit) - at_;
+    return at_ += last_move_;
+  }
+
+ private:
+  const std::span<const Timestamp> times_;
+  size_t at_ = 0;
+  size_t last_move_ = 0;
+};
+
+}  // namespace
+
+void WindowBoundsCache::Compute(std::span<const Timestamp> times, WindowBounds& bounds) const {
+  const WindowGrid windows = windows_;
+  bounds.rate_shapes.factors.clear();
+  bounds.spans.resize(windows.ends.count);
+  bounds.sliding_first = bounds.sliding_end = 0;
+  WindowEdge first(times);
+  WindowEdge last(times);
+  SampleSpan before = {};
+  size_t stretch_first = 0;
+  const auto end_stretch = [&](size_t step) {
+    if (before.size() != 0 && step - stretch_first > bounds.sliding_end - bounds.sliding_first) {
+      bounds.sliding_first = stretch_first;
+      bounds.sliding_end = step;
+    }
+    stretch_first = step;
+  };
+  for (size_t step = 0; step < windows.ends.count; ++step) {
+    const Timestamp end = windows.ends.at(step);
+    const SampleSpan span = {first.MovePast(end - windows.width_ms), last.MovePast(end)};
+    if (span.first != before.first + 1 || span.end != before.end + 1) end_stretch(step);
+    bounds.spans[step] = before = span;
+  }
+  end_stretch(windows.ends.count);
+}
+
+absl::StatusOr<WindowBounds*> WindowBoundsCache::Find(std::span<const Timestamp> times) {
+  const size_t steps = windows_.ends.count;
+  // With few steps, searching is quicker than comparing the times.
+  constexpr size_t kSamplesPerSearch = 16;
+  const bool may_cache = steps > 1 && !times.empty() && times.size() < steps * kSamplesPerSearch;
+  const std::span<const Timestamp> key = may_cache ? times : times.first(0);
+  const size_t bytes = key.size_bytes() + steps * (sizeof(SampleSpan) + 2 * sizeof(double));
+  MR_TRY(memory_.Cover(cached_bytes_ + bytes));
+  WindowBounds* bounds = &uncached_;
+  if (may_cache) {
+    const auto are_for_times = [&](const WindowBounds& known) {
+      return std::equal(known.times.begin(), known.times.end(), times.begin(), times.end());
+    };
+    const size_t hash =
+        absl::HashOf(times.size(), times.front(), times[times.size() / 2], times.back());
+    const auto found = by_hash_.find(hash);
+    const bool has_room = cached_bytes_ < kMostCachedBytes;
+    if (found == by_hash_.end()) {
+      if (has_room) by_hash_.emplace(hash, nullptr);
+      cached_bytes_ += has_room ? kBytesPerSighting : 0;
+    } else if (found->second != nullptr) {
+      if (are_for_times(*found->second)) return found->second.get();
+    } else if (has_room) {
+      cached_bytes_ += bytes;
+      MR_TRY(memory_.Cover(cached_bytes_ + bytes));
+      found->second = std::make_unique<WindowBounds>();
+      bounds = found->second.get();
+    }
+    if (are_for_times(uncached_)) {
+      if (bounds != &uncached_) std::swap(*bounds, uncached_);
+      return bounds;
+    }
+  }
+  bounds->times.assign(key.begin(), key.end());
+  Compute(times, *bounds);
+  return bounds;
+}
+
+}  // namespace millrace

@@ -1,0 +1,338 @@
+#include "promql/functions/rate_functions.h"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+
+#include "base/text.h"
+#include "promql/engine/column_kernels.h"
+#include "promql/functions/extended_ranges.h"
+#include "promql/parser/go_text.h"
+
+namespace millrace {
+namespace {
+
+bool IsGauge(const HistogramPtr& histogram) { return histogram->reset_hint == ResetHint::kGauge; }
+
+bool StartTimeShowsReset(const SampleWindow& window, size_t i) {
+  if (window.start_times.empty()) return false;
+  const Timestamp start = window.start_times[i];
+  const Timestamp before = window.times[i - 1];
+  if (start == kNoStartTime || start >= window.times[i] || start < before) return false;
+  // To start at the very time of the sample before is a reset only in a series of deltas, where
+  // that sample had a start of its own.
+  const Timestamp start_before = window.start_times[i - 1];
+  return start > before || (start_before != kNoStartTime && start_before < before);
+}
+
+void CheckStartTimes(const SampleWindow& window) {
+  for (size_t i = 1; i < window.start_times.size(); ++i) {
+    const Timestamp start = window.start_times[i];
+    if (start != kNoStartTime && start < window.times[i - 1] &&
+        start != window.start_times[i - 1]) {
+      return window.series.Annotate(Annotation::kStartTimeOverlap);
+    }
+  }
+}
+
+// In seconds: the time that a window's samples cover, and how far that is extended to each side.
+struct Extrapolation {
+  double sampled;
+  double to_start;
+  double to_end;
+
+  double Factor(const WindowCall& call, RateKind kind) const {
+    const double factor = sampled == 0 ? 1 : (sampled + to_start + to_end) / sampled;
+    return kind == RateKind::kRate ? factor / ToSeconds(call.range_ms) : factor;
+  }
+};
+
+// The switches between replicas that touch a step's range.
+std::span<const ReplicaSwitch> SwitchesAt(const WindowedSeries& series, size_t step) {
+  const std::span<const ReplicaSwitch> all = series.samples.switches;
+  if (all.empty()) return all;
+  const auto first = std::ranges::lower_bound(all, series.call.range_start(step), {},
+                                              [](const ReplicaSwitch& one) { return one.gap.max; });
+  return {first, std::ranges::upper_bound(first, all.end(), series.call.range_end(step), {},
+                                          [](const ReplicaSwitch& one) { return one.gap.min; })};
+}
+
+// A series that stops well short of an end of the range is extended by half an interval only. But
+// the step from one replica to another is no stop, and a short one does not shorten the interval.
+Extrapolation ExtrapolateTimes(const WindowedSeries& series, size_t step) {
+  constexpr double kJitter = 1.1;
+  const std::span<const Timestamp> times = series.samples.times;
+  const SampleSpan span = series.bounds.spans[step];
+  const double sampled = ToSeconds(times[span.end - 1] - times[span.first]);
+  const double interval = span.size() < 2 ? 0 : sampled / static_cast<double>(span.size() - 1);
+  const auto limit = [&](int64_t gap_ms, Timestamp edge) {
+    const double gap = ToSeconds(gap_ms);
+    if (gap < interval * kJitter) return gap;
+    const auto bridges = [&](const ReplicaSwitch& one) {
+      return one.gap.Contains(edge) || gap < ToSeconds(one.interval_ms) * kJitter;
+    };
+    return std::ranges::any_of(SwitchesAt(series, step), bridges) ? gap : interval / 2;
+  };
+  const Timestamp start = series.call.range_start(step);
+  const Timestamp end = series.call.range_end(step);
+  return {sampled, limit(times[span.first] - start, start), limit(end - times[span.end - 1], end)};
+}
+
+// Whether the counter is known to have started from zero inside the range.
+bool StartsInRange(const SampleWindow& window) {
+  if (window.start_times.empty()) return false;
+  const Timestamp start = window.start_times[0];
+  return start != kNoStartTime && start > window.series.call.range_start(window.step) &&
+         start < window.times[0];
+}
+
+double FactorFor(const SampleWindow& window, RateKind kind, double first, double rise) {
+  Extrapolation reach = ExtrapolateTimes(window.series, window.step);
+  if (StartsInRange(window)) {
+    reach.sampled = ToSeconds(window.times.back() - window.start_times[0]);
+    reach.to_start = 0;
+  } else if (kind != RateKind::kDelta && rise > 0 && first >= 0) {
+    // A counter was never below zero.
+    reach.to_start = std::min(reach.to_start, reach.sampled * (first / rise));
+  }
+  return reach.Factor(window.series.call, kind);
+}
+
+double FloatRate(const SampleWindow& window, RateKind kind) {
+  const std::span<const double> values = window.values;
+  double rise = values.back() - values.front();
+  if (kind != RateKind::kDelta) {
+    CheckStartTimes(window);
+    for (size_t i = 1; i < values.size(); ++i) {
+      if (values[i] < values[i - 1] || StartTimeShowsReset(window, i)) rise += values[i - 1];
+    }
+  }
+  if (StartsInRange(window)) rise += values.front();
+  return rise * FactorFor(window, kind, values.front(), rise);
+}
+
+std::optional<FloatHistogram> GaugeRise(const SampleWindow& window) {
+  FloatHistogram rise = *window.histograms.back();
+  if (!window.series.Report(SubtractHistogram(rise, *window.histograms[0]), "subtraction")) {
+    return std::nullopt;
+  }
+  if (!IsGauge(window.histograms.front()) || !IsGauge(window.histograms.back())) {
+    window.series.Annotate(Annotation::kNotGaugeHistogram);
+  }
+  return rise;
+}
+
+std::optional<FloatHistogram> CounterRise(const SampleWindow& window) {
+  const WindowedSeries& series = window.series;
+  if (std::ranges::any_of(window.histograms, IsGauge)) {
+    series.Annotate(Annotation::kNotCounterHistogram);
+  }
+  // After a reset the first sample adds nothing, so its layout must not coarsen the result.
+  const size_t first = IsResetAt(window, 1) ? 1 : 0;
+  FloatHistogram rise = *window.histograms.back();
+  int32_t schema = rise.schema;
+  for (const HistogramPtr& histogram : window.histograms.subspan(first)) {
+    if (histogram->has_custom_buckets() != rise.has_custom_buckets()) {
+      series.Annotate(Annotation::kMixedSchemas);
+      return std::nullopt;
+    }
+    schema = std::min(schema, histogram->schema);
+  }
+  ReduceSchema(rise, schema);
+  const FloatHistogram& base = *window.histograms[first];
+  const FloatHistogram nothing = {.schema = base.schema, .custom_bounds = base.custom_bounds};
+  series.Report(SubtractHistogram(rise, first == 0 ? base : nothing), "subtraction");
+  CheckStartTimes(window);
+  for (size_t i = 2; i < window.size(); ++i) {
+    if (!IsResetAt(window, i)) continue;
+    series.Report(AddHistogram(rise, *window.histograms[i - 1]), "addition");
+  }
+  return rise;
+}
+
+double HistogramRate(const SampleWindow& window, RateKind kind) {
+  const FloatHistogram& first = *window.histograms.front();
+  std::optional<FloatHistogram> rise = first;
+  if (window.size() > 1) {
+    rise = kind == RateKind::kDelta ? GaugeRise(window) : CounterRise(window);
+    if (!rise) return kAbsent;
+    rise->reset_hint = ResetHint::kGauge;
+    DropEmptyBuckets(*rise);
+    if (StartsInRange(window) && !window.series.Report(AddHistogram(*rise, first), "addition")) {
+      return kAbsent;
+    }
+  }
+  MultiplyHistogram(*rise, FactorFor(window, kind, first.count, rise->count));
+  return window.Yield(Share(*std::move(rise)));
+}
+
+template <RateKind kKind>
+double RateOfWindow(const SampleWindow& window) {
+  const bool has_histograms = !window.histograms.empty();
+  if (has_histograms && window.has_floats()) {
+    return window.Refuse(Annotation::kMixedFloatsAndHistograms);
+  }
+  const WindowCall& call = window.series.call;
+  if (call.anchored || call.smoothed) return ExtendedRate(window, kKind);
+  if (window.size() < 2 && !StartsInRange(window)) return kAbsent;
+  return has_histograms ? HistogramRate(window, kKind) : FloatRate(window, kKind);
+}
+
+bool HasRateShapes(const WindowedSeries& series) {
+  const RateShapes& shapes = series.bounds.rate_shapes;
+  const auto same = [](const ReplicaSwitch& a, const ReplicaSwitch& b) {
+    return a.gap == b.gap && a.interval_ms == b.interval_ms;
+  };
+  return !shapes.factors.empty() &&
+         std::ranges::equal(shapes.switches, series.samples.switches, same);
+}
+
+void FillRateShapes(const WindowedSeries& series, RateKind kind) {
+  // The margin sends a counter that is within rounding of the limit down the exact path.
+  constexpr double kMargin = 1 + 1e-9;
+  auto& [factors, headrooms, switches] = series.bounds.rate_shapes;
+  switches.assign(series.samples.switches.begin(), series.samples.switches.end());
+  factors.resize(series.steps.count);
+  headrooms.resize(series.steps.count);
+  const std::span<const Timestamp> times = series.samples.times;
+  // A shape takes seven divisions, and is mostly that of the window before.
+  std::array<int64_t, 3> known = {};
+  double factor = 0;
+  double headroom = 0;
+  for (size_t step = 0; step < series.steps.count; ++step) {
+    const SampleSpan span = series.bounds.spans[step];
+    if (span.size() < 2) continue;
+    const Timestamp end = series.call.range_end(step);
+    const std::array<int64_t, 3> layout = {span.size(), end - times[span.first],
+                                           end - times[span.end - 1]};
+    const bool has_switch = !switches.empty() && !SwitchesAt(series, step).empty();
+    if (layout[0] != known[0] || layout[1] != known[1] || layout[2] != known[2] || has_switch) {
+      const Extrapolation reach = ExtrapolateTimes(series, step);
+      factor = reach.Factor(series.call, kind);
+      headroom = reach.to_start / reach.sampled * kMargin;
+      known = has_switch ? decltype(known)() : layout;
+    }
+    factors[step] = factor;
+    headrooms[step] = headroom;
+  }
+}
+
+// Does the steps from `step` on at once, as long as their windows slide, end before the sample
+// `fall` and have headroom. Returns the first step that it has not done.
+size_t SlidingRates(const WindowedSeries& series, size_t step, size_t fall) {
+  const WindowBounds& bounds = series.bounds;
+  const SampleSpan span = bounds.spans[step];
+  if (span.size() < 2 || fall < span.end) return step;
+  const size_t count = std::min(bounds.sliding_end - step, fall - span.end + 1);
+  const double* const values = series.samples.values.data();
+  return step +
+         RatesWithHeadroom({values + span.first, values + span.end - 1,
+                            &bounds.rate_shapes.factors[step], &bounds.rate_shapes.headrooms[step]},
+                           {&series.out.values[step], count});
+}
+
+// With no reset in a window, and the counter well above zero, the result is one subtraction and
+// one multiplication by a factor that the whole timeline shares. It has the general path's bits.
+template <RateKind kKind>
+absl::Status PlainFloatRates(const WindowedSeries& series) {
+  if (!HasRateShapes(series)) FillRateShapes(series, kKind);
+  const std::span<const double> values = series.samples.values;
+  const std::span<const SampleSpan> spans = series.bounds.spans;
+  const double* const factors = series.bounds.rate_shapes.factors.data();
+  const double* const headrooms = series.bounds.rate_shapes.headrooms.data();
+  const size_t sliding_first = series.bounds.sliding_first;
+  const size_t sliding_end = series.bounds.sliding_end;
+  double* const out = series.out.values.data();
+  size_t fall = kKind == RateKind::kDelta ? values.size() : NextFall(values, 1);
+  for (size_t step = 0; step < spans.size(); ++step) {
+    if (kKind != RateKind::kDelta && step >= sliding_first && step < sliding_end) {
+      step = SlidingRates(series, step, fall);
+      if (step == spans.size()) break;
+    }
+    const SampleSpan span = spans[step];
+    if (span.size() < 2) [[unlikely]] {
+      out[step] = kAbsent;
+      continue;
+    }
+    const double first = values[span.first];
+    const double rise = values[span.end - 1] - first;
+    out[step] = rise * factors[step];
+    if (kKind == RateKind::kDelta) continue;
+    if (fall >= span.end && first >= rise * headrooms[step]) [[likely]]
+      continue;
+    if (fall <= span.first) fall = NextFall(values, span.first + 1);
+    out[step] = FloatRate(WindowAt(series, step), kKind);
+    MR_TRY(series.lane.Progress(span.size()));
+  }
+  return absl::OkStatus();
+}
+
+void CheckIsCounter(const WindowedSeries& series) {
+  const std::string_view name = series.metric();
+  const bool goes_by_type = series.lane.evaluation().features().type_and_unit_labels;
+  const std::string_view type = goes_by_type ? LabelValue(series.samples.labels, "__type__") : "";
+  const bool is_counter = goes_by_type ? type == "counter" || type == "histogram"
+                                       : name.ends_with("_total") || name.ends_with("_sum") ||
+                                             name.ends_with("_count") || name.ends_with("_bucket");
+  if (is_counter || name.empty() || std::ranges::none_of(series.out.values, IsPresent)) return;
+  if (!goes_by_type) return series.Annotate(Annotation::kNotCounterByName);
+  series.lane.annotations().Add(Annotation::kNotCounterByType, series.call.position,
+                                Cat(GoQuote(type), ": ", GoQuote(name)));
+}
+
+template <RateKind kKind>
+absl::Status RatesOfSeries(const WindowedSeries& series) {
+  const bool is_plain = series.samples.histograms.empty() && series.samples.start_times.empty() &&
+                        !series.call.anchored && !series.call.smoothed;
+  MR_TRY(is_plain ? PlainFloatRates<kKind>(series) : ForEachWindow(series, RateOfWindow<kKind>));
+  if (kKind != RateKind::kDelta) CheckIsCounter(series);
+  return absl::OkStatus();
+}
+
+// The difference of the last two samples.
+double LastDifference(const SampleWindow& whole, bool is_rate) {
+  if (whole.size() < 2) return kAbsent;
+  const SampleWindow window = whole.From(whole.size() - 2);
+  const double seconds = is_rate ? ToSeconds(window.times[1] - window.times[0]) : 1;
+  const bool was_reset = is_rate && IsResetAt(window, 1);
+  if (window.histograms.empty()) {
+    return (was_reset ? window.values[1] : window.values[1] - window.values[0]) / seconds;
+  }
+  if (window.has_floats()) return window.Refuse(Annotation::kMixedFloatsAndHistograms);
+  if (std::ranges::count_if(window.histograms, IsGauge) != (is_rate ? 0 : 2)) {
+    window.series.Annotate(is_rate ? Annotation::kNotCounterHistogram
+                                   : Annotation::kNotGaugeHistogram);
+  }
+  FloatHistogram result = *window.histograms[1];
+  if (!was_reset &&
+      !window.series.Report(SubtractHistogram(result, *window.histograms[0]), "subtraction")) {
+    return kAbsent;
+  }
+  result.reset_hint = ResetHint::kGauge;
+  DropEmptyBuckets(result);
+  DivideHistogram(result, seconds);
+  return window.Yield(Share(std::move(result)));
+}
+
+}  // namespace
+
+absl::Status Delta(const WindowedSeries& series) { return RatesOfSeries<RateKind::kDelta>(series); }
+
+absl::Status Increase(const WindowedSeries& series) {
+  return RatesOfSeries<RateKind::kIncrease>(series);
+}
+
+absl::Status Rate(const WindowedSeries& series) { return RatesOfSeries<RateKind::kRate>(series); }
+
+double InstantDelta(const SampleWindow& window) { return LastDifference(window, false); }
+double InstantRate(const SampleWindow& window) { return LastDifference(window, true); }
+
+bool IsResetAt(const SampleWindow& window, size_t i) {
+  if (StartTimeShowsReset(window, i)) return true;
+  const FloatHistogram* before = window.histogram(i - 1);
+  const FloatHistogram* now = window.histogram(i);
+  if (before == nullptr && now == nullptr) return window.values[i] < window.values[i - 1];
+  return before == nullptr || now == nullptr || IsHistogramReset(*before, *now);
+}
+
+}  // namespace millrace

@@ -1,0 +1,27 @@
+#pragma once
+
+// The functions of a range vector, and the instant selector, which is one too.
+
+#include <string_view>
+
+#include "promql/engine/window_stream.h"
+
+namespace millrace {
+
+struct WindowFunction {
+  std::string_view name;
+  SeriesKernel kernel;
+  bool keeps_name = false;
+  bool reads_start_times = false;
+};
+
+// `name` is that of a function that takes a range vector, other than absent_over_time.
+const WindowFunction& WindowFunctionNamed(std::string_view name);
+
+// The last sample of each window, its time in seconds, or its start time. There is no result where
+// that sample is a stale marker.
+absl::Status LastSamples(const WindowedSeries& series);
+absl::Status LastTimes(const WindowedSeries& series);
+absl::Status LastStartTimes(const WindowedSeries& series);
+
+}  // namespace millrace

@@ -1,0 +1,22 @@
+#pragma once
+
+// Estimates from a classic histogram: cumulative counts, one for each value of the `le` label.
+
+#include <span>
+
+#include "promql/engine/annotations.h"
+
+namespace millrace {
+
+struct ClassicBucket {
+  double upper;
+  double count;
+};
+
+// In both, the bounds rise strictly and there is at least one bucket.
+
+// Raises any count that is below the one before it, and notes that in `fix`.
+double ClassicQuantile(std::span<ClassicBucket> buckets, double quantile, MonotonicityFix& fix);
+double ClassicFraction(std::span<const ClassicBucket> buckets, double lower, double upper);
+
+}  // namespace millrace

@@ -1,0 +1,362 @@
+#include "promql/operators/aggregations.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "promql/engine/column_kernels.h"
+#include "promql/operators/grouping.h"
+#include "promql/engine/step_tally.h"
+
+namespace millrace {
+namespace {
+
+class CountState final : public GroupState {
+ public:
+  CountState(size_t steps, bool only_presence) : tally_(steps), only_presence_(only_presence) {}
+
+  absl::Status Add(size_t /*index*/, VectorRow& row, QueryLane& /*lane*/) override {
+    tally_.AddRuns(row.column.values, [](size_t, size_t) {});
+    for (size_t step = 0; step < row.column.histograms.size(); ++step) {
+      if (row.column.histograms[step] != nullptr) tally_.AddRun(step, step + 1);
+    }
+    return absl::OkStatus();
+  }
+  void Merge(GroupState& later, QueryLane& /*lane*/) override {
+    tally_.Merge(static_cast<CountState&>(later).tally_);
+  }
+  absl::Status Finish(const GroupOutput& out) override {
+    return out.Add(
+        tally_.Results([this](size_t, double count) { return only_presence_ ? 1 : count; }));
+  }
+  size_t bytes() const override { return tally_.bytes(); }
+
+ private:
+  StepTally tally_;
+  const bool only_presence_;
+};
+
+// A compensated sum at each step.
+struct StepSums {
+  explicit StepSums(size_t steps) : sums(steps), errors(steps) {}
+
+  void Merge(const StepSums& other) {
+    AddColumnCompensated(other.sums, sums.data(), errors.data());
+    for (size_t i = 0; i < sums.size(); ++i) errors[i] += other.errors[i];
+  }
+
+  std::vector<double> sums;
+  std::vector<double> errors;
+};
+
+// sum and avg.
+class SumState final : public GroupState {
+ public:
+  SumState(const Expr& aggregation, size_t steps)
+      : position_(WithoutParens(*aggregation.operands[0]).position),
+        is_mean_(aggregation.aggregator == Aggregator::kAvg),
+        tally_(steps),
+        floats_(steps) {}
+
+  absl::Status Add(size_t /*index*/, VectorRow& row, QueryLane& lane) override {
+    std::vector<double>& values = row.column.values;
+    if (is_mean_) SetAsideHugeValues(values);
+    tally_.AddRuns(values, [&](size_t first, size_t end) {
+      AddColumnCompensated({&values[first], end - first}, &floats_.sums[first],
+                           &floats_.errors[first]);
+    });
+    if (row.column.histograms.empty()) return absl::OkStatus();
+    last_metric_ = MetricName(row.labels);
+    for (size_t step = 0; step < steps(); ++step) {
+      const FloatHistogram* histogram = row.column.histogram(step);
+      if (histogram == nullptr) continue;
+      UpdateHistogram(step, lane, [&](HistogramSum& sum) { sum.Add(*histogram); });
+    }
+    return absl::OkStatus();
+  }
+
+  void Merge(GroupState& later, QueryLane& lane) override {
+    auto& other = static_cast<SumState&>(later);
+    tally_.Merge(other.tally_);
+    floats_.Merge(other.floats_);
+    if (other.huge_) Huge().Merge(*other.huge_);
+    last_metric_ = other.last_metric_;
+    for (size_t step = 0; step < other.histograms_.size(); ++step) {
+      UpdateHistogram(step, lane,
+                      [&](HistogramSum& sum) { sum.Merge(std::move(other.histograms_[step])); });
+    }
+  }
+
+  absl::Status Finish(const GroupOutput& out) override {
+    StepColumn column =
+        tally_.Results([this](size_t step, double count) { return FloatResult(step, count); });
+    for (size_t step = 0; step < histograms_.size(); ++step) {
+      if (histograms_[step].empty()) continue;
+      const bool has_floats = IsPresent(column.values[step]);
+      if (has_floats) out.lane.annotations().Add(Annotation::kMixedInAggregation, position_);
+      column.SetHistogram(step, has_floats ? nullptr : HistogramResult(step, out.lane));
+    }
+    return out.Add(std::move(column));
+  }
+
+  size_t bytes() const override {
+    return tally_.bytes() + (huge_ ? 4 : 2) * sizeof(double) * steps() +
+           sizeof(HistogramSum) * histograms_.size() + histogram_bytes_;
+  }
+
+ private:
+  size_t steps() const { return floats_.sums.size(); }
+  StepSums& Huge() { return huge_ ? *huge_ : huge_.emplace(steps()); }
+
+  void SetAsideHugeValues(std::vector<double>& values) {
+    for (size_t step = 0; step < values.size(); ++step) {
+      if (!(std::abs(values[step]) >= kHugeValue)) continue;
+      AddCompensated(std::exchange(values[step], 0) * kHugeScale, Huge().sums[step],
+                     Huge().errors[step]);
+    }
+  }
+
+  template <typename Update>
+  void UpdateHistogram(size_t step, QueryLane& lane, Update update) {
+    if (histograms_.empty()) histograms_.resize(steps(), HistogramSum(is_mean_));
+    HistogramSum& sum = histograms_[step];
+    const bool was_incompatible = sum.outcome().incompatible;
+    histogram_bytes_ -= sum.empty() ? 0 : sum.bytes();
+    update(sum);
+    histogram_bytes_ += sum.empty() ? 0 : sum.bytes();
+    if (sum.outcome().incompatible && !was_incompatible) {
+      lane.annotations().Add(Annotation::kMixedSchemas, position_, last_metric_);
+    }
+  }
+
+  double FloatResult(size_t step, double count) const {
+    if (!is_mean_) return CompensatedTotal(floats_.sums[step], floats_.errors[step]);
+    const double mean = CompensatedMean(floats_.sums[step], floats_.errors[step], count);
+    if (!huge_) return mean;
+    return mean + CompensatedMean(huge_->sums[step], huge_->errors[step], count) / kHugeScale;
+  }
+
+  HistogramPtr HistogramResult(size_t step, QueryLane& lane) const {
+    const CombineOutcome outcome = histograms_[step].outcome();
+    if (outcome.bounds_reconciled) {
+      lane.annotations().Add(Annotation::kBoundsReconciled, position_, "aggregation");
+    }
+    if (outcome.incompatible) return nullptr;
+    if (outcome.resets_conflict) {
+      lane.annotations().Add(Annotation::kConflictingResets, position_, "aggregation");
+    }
+    FloatHistogram result = histograms_[step].Result();
+    DropEmptyBuckets(result);
+    return Share(std::move(result));
+  }
+
+  const TextRange position_;
+  const bool is_mean_;
+  StepTally tally_;
+  StepSums floats_;
+  std::optional<StepSums> huge_;  // Times kHugeScale.
+  std::vector<HistogramSum> histograms_;
+  size_t histogram_bytes_ = 0;
+  std::string last_metric_;
+};
+
+// The state of an aggregation that has no use for histograms.
+class FloatGroupState : public GroupState {
+ public:
+  explicit FloatGroupState(const Expr& aggregation) : aggregation_(aggregation) {}
+
+  absl::Status Add(size_t /*index*/, VectorRow& row, QueryLane& lane) final {
+    if (row.column.HasHistograms()) {
+      lane.annotations().Add(Annotation::kIgnoredInAggregation,
+                             WithoutParens(*aggregation_.operands[0]).position,
+                             NameOf(aggregator()));
+    }
+    AddFloats(row.column.values);
+    return absl::OkStatus();
+  }
+
+ protected:
+  Aggregator aggregator() const { return aggregation_.aggregator; }
+
+ private:
+  virtual void AddFloats(std::span<const double> values) = 0;
+
+  const Expr& aggregation_;
+};
+
+template <bool kIsMax>
+class ExtremeState final : public FloatGroupState {
+ public:
+  ExtremeState(const Expr& aggregation, size_t steps)
+      : FloatGroupState(aggregation), tally_(steps), best_(steps, kNotANumber) {}
+
+  void Merge(GroupState& later, QueryLane& /*lane*/) override {
+    const auto& other = static_cast<ExtremeState&>(later);
+    tally_.Merge(other.tally_);
+    KeepBest(other.best_.data(), best_.data(), best_.size());
+  }
+  absl::Status Finish(const GroupOutput& out) override {
+    return out.Add(tally_.Results([this](size_t step, double) { return best_[step]; }));
+  }
+  size_t bytes() const override { return tally_.bytes() + sizeof(double) * best_.size(); }
+
+ private:
+  static void KeepBest(const double* __restrict values, double* __restrict best, size_t count) {
+    for (size_t i = 0; i < count; ++i) {
+      best[i] = Outranks<kIsMax>(values[i], best[i]) ? values[i] : best[i];
+    }
+  }
+
+  void AddFloats(std::span<const double> values) override {
+    tally_.AddRuns(values, [&](size_t first, size_t end) {
+      KeepBest(&values[first], &best_[first], end - first);
+    });
+  }
+
+  StepTally tally_;
+  std::vector<double> best_;
+};
+
+// Welford's method within a piece, and Chan's between pieces.
+class VarianceState final : public FloatGroupState {
+ public:
+  VarianceState(const Expr& aggregation, size_t steps)
+      : FloatGroupState(aggregation), moments_(steps) {}
+
+  void Merge(GroupState& later, QueryLane& /*lane*/) override {
+    for (size_t step = 0; step < moments_.size(); ++step) {
+      Moments& a = moments_[step];
+      const Moments& b = static_cast<VarianceState&>(later).moments_[step];
+      if (a.count == 0 || b.count == 0) {
+        if (a.count == 0) a = b;
+        continue;
+      }
+      const double distance = b.mean - a.mean;
+      const double share = b.count / (a.count + b.count);
+      a.squares += b.squares + distance * distance * a.count * share;
+      a.mean += distance * share;
+      a.count += b.count;
+    }
+  }
+
+  absl::Status Finish(const GroupOutput& out) override {
+    StepColumn column;
+    column.Reset(moments_.size());
+    for (size_t step = 0; step < moments_.size(); ++step) {
+      if (moments_[step].count == 0) continue;
+      const double variance = moments_[step].squares / moments_[step].count;
+      column.values[step] = aggregator() == Aggregator::kStddev ? std::sqrt(variance) : variance;
+    }
+    return out.Add(std::move(column));
+  }
+
+  size_t bytes() const override { return sizeof(Moments) * moments_.size(); }
+
+ private:
+  struct Moments {
+    double count = 0;
+    double mean = 0;
+    double squares = 0;
+  };
+
+  void AddFloats(std::span<const double> values) override {
+    for (size_t step = 0; step < values.size(); ++step) {
+      if (!IsPresent(values[step])) continue;
+      Moments& moments = moments_[step];
+      const double distance = values[step] - moments.mean;
+      moments.mean += distance / ++moments.count;
+      moments.squares += distance * (values[step] - moments.mean);
+    }
+  }
+
+  std::vector<Moments> moments_;
+};
+
+// An exact quantile needs every value.
+class QuantileState final : public FloatGroupState {
+ public:
+  QuantileState(const Expr& aggregation, const ScalarColumn& quantiles)
+      : FloatGroupState(aggregation), quantiles_(quantiles) {}
+
+  void Merge(GroupState& later, QueryLane& /*lane*/) override {
+    std::ranges::move(static_cast<QuantileState&>(later).rows_, std::back_inserter(rows_));
+  }
+
+  absl::Status Finish(const GroupOutput& out) override {
+    StepColumn column;
+    column.Reset(quantiles_.values.size());
+    std::vector<double> values;
+    for (size_t step = 0; step < column.size(); ++step) {
+      MR_TRY(out.lane.Progress(rows_.size()));
+      values.clear();
+      for (const std::vector<double>& row : rows_) {
+        if (IsPresent(row[step])) values.push_back(row[step]);
+      }
+      if (!values.empty()) column.values[step] = QuantileOf(quantiles_[step], values);
+    }
+    return out.Add(std::move(column));
+  }
+
+  size_t bytes() const override {
+    constexpr size_t kWordsOfVector = 6;
+    return sizeof(double) * rows_.size() * (quantiles_.values.size() + kWordsOfVector);
+  }
+
+ private:
+  void AddFloats(std::span<const double> values) override {
+    rows_.emplace_back(values.begin(), values.end());
+  }
+
+  const ScalarColumn& quantiles_;
+  std::vector<std::vector<double>> rows_;
+};
+
+void CheckQuantiles(const ScalarColumn& quantiles, TextRange position, Evaluation& evaluation) {
+  QueryLane lane(evaluation);
+  double lowest = 0;
+  double highest = 0;
+  for (const double quantile : quantiles.values) {
+    lowest = GoMin(lowest, quantile);
+    highest = GoMax(highest, quantile);
+  }
+  lane.annotations().CheckQuantile(lowest, position);
+  lane.annotations().CheckQuantile(highest, position);
+}
+
+std::unique_ptr<GroupState> NewAggregationState(const Expr& aggregation, size_t steps,
+                                                const ScalarPtr& parameter) {
+  switch (aggregation.aggregator) {
+    case Aggregator::kSum:
+    case Aggregator::kAvg:
+      return std::make_unique<SumState>(aggregation, steps);
+    case Aggregator::kMin:
+      return std::make_unique<ExtremeState<false>>(aggregation, steps);
+    case Aggregator::kMax:
+      return std::make_unique<ExtremeState<true>>(aggregation, steps);
+    case Aggregator::kStddev:
+    case Aggregator::kStdvar:
+      return std::make_unique<VarianceState>(aggregation, steps);
+    case Aggregator::kQuantile:
+      return std::make_unique<QuantileState>(aggregation, *parameter);
+    default:
+      return std::make_unique<CountState>(steps, aggregation.aggregator == Aggregator::kGroup);
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<TablePtr> Aggregate(const Expr& aggregation, const VectorStream& input,
+                                   const ScalarPtr& parameter) {
+  if (aggregation.aggregator == Aggregator::kQuantile) {
+    CheckQuantiles(*parameter, WithoutParens(*aggregation.operands[1]).position,
+                   input.frame().evaluation);
+  }
+  return ReduceGroups(input, LabelFilter::Grouping(aggregation.grouping, !aggregation.without),
+                      [&] { return NewAggregationState(aggregation, input.steps(), parameter); });
+}
+
+absl::StatusOr<TablePtr> CountByGroup(const VectorStream& input, const LabelFilter& grouping) {
+  return ReduceGroups(input, grouping,
+                      [&] { return std::make_unique<CountState>(input.steps(), false); });
+}
+
+}  // namespace millrace

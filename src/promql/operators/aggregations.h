@@ -1,0 +1,17 @@
+#pragma once
+
+// The aggregations that make one series of each group.
+
+#include "promql/engine/label_sets.h"
+#include "promql/engine/vector_table.h"
+
+namespace millrace {
+
+// `parameter` is that of quantile, else null.
+absl::StatusOr<TablePtr> Aggregate(const Expr& aggregation, const VectorStream& input,
+                                   const ScalarPtr& parameter);
+
+// For each group, how many of its series have a sample at each step.
+absl::StatusOr<TablePtr> CountByGroup(const VectorStream& input, const LabelFilter& grouping);
+
+}  // namespace millrace

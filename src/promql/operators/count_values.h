@@ -1,0 +1,9 @@
+#pragma once
+
+#include "promql/engine/vector_table.h"
+
+namespace millrace {
+
+absl::StatusOr<TablePtr> CountValues(const Expr& aggregation, const VectorStream& input);
+
+}  // namespace millrace

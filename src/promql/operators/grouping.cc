@@ -1,0 +1,108 @@
+#include "promql/operators/grouping.h"
+
+#include <deque>
+
+#include <absl/container/flat_hash_map.h>
+
+namespace millrace {
+namespace {
+
+struct SeriesGroup {
+  std::string key;
+  Labels labels;
+  bool drops_name;
+  std::unique_ptr<GroupState> state;
+  MemoryLease memory;
+
+  absl::Status CoverMemory() {
+    constexpr size_t kOverhead = 704;  // This, its state, their heap blocks, and its slot.
+    return memory.Cover(kOverhead + 4 * key.size() + state->bytes());
+  }
+};
+
+class GroupSet {
+ public:
+  std::deque<SeriesGroup>& groups() { return groups_; }
+
+  SeriesGroup* Find(std::string_view key) const {
+    const auto found = by_key_.find(key);
+    return found == by_key_.end() ? nullptr : found->second;
+  }
+
+  SeriesGroup* Insert(SeriesGroup group) {
+    SeriesGroup& added = groups_.emplace_back(std::move(group));
+    return by_key_[added.key] = &added;
+  }
+
+ private:
+  std::deque<SeriesGroup> groups_;
+  absl::flat_hash_map<std::string_view, SeriesGroup*> by_key_;
+};
+
+class GroupPiece final : public PieceConsumer {
+ public:
+  GroupPiece(GroupSet& whole, const LabelFilter& grouping,
+             absl::FunctionRef<std::unique_ptr<GroupState>()> new_state)
+      : whole_(whole), grouping_(grouping), new_state_(new_state) {}
+
+  absl::Status Add(size_t index, VectorRow& row, QueryLane& lane) override {
+    grouping_.MakeKey(row.labels, key_);
+    if (last_ == nullptr || last_->key != key_) last_ = piece_.Find(key_);
+    if (last_ == nullptr) {
+      constexpr size_t kMostBytesPerStep = 24;  // Of any state that is new.
+      MR_TRY(lane.CheckRoom(kMostBytesPerStep * row.column.size()));
+      last_ = piece_.Insert({key_, Labels(grouping_.Apply(row.labels)), false, new_state_(),
+                             lane.evaluation().NewLease()});
+      MR_TRY(last_->CoverMemory());
+    }
+    last_->drops_name |= row.drops_name;
+    MR_TRY(lane.CheckRoom(last_->state->MostGrowthBy(row.column)));
+    MR_TRY(last_->state->Add(index, row, lane));
+    return last_->CoverMemory();
+  }
+
+  absl::Status Commit(QueryLane& lane) override {
+    for (SeriesGroup& group : piece_.groups()) {
+      constexpr size_t kWorkOfGroup = 64;
+      MR_TRY(lane.Progress(kWorkOfGroup));
+      SeriesGroup* const earlier = whole_.Find(group.key);
+      if (earlier == nullptr) {
+        whole_.Insert(std::move(group));
+        continue;
+      }
+      earlier->drops_name |= group.drops_name;
+      earlier->state->Merge(*group.state, lane);
+      group.state.reset();
+      group.memory.Release();
+      MR_TRY(earlier->CoverMemory());
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  GroupSet& whole_;
+  const LabelFilter& grouping_;
+  const absl::FunctionRef<std::unique_ptr<GroupState>()> new_state_;
+  GroupSet piece_;
+  SeriesGroup* last_ = nullptr;
+  std::string key_;
+};
+
+}  // namespace
+
+absl::StatusOr<TablePtr> ReduceGroups(const VectorStream& input, const LabelFilter& grouping,
+                                      absl::FunctionRef<std::unique_ptr<GroupState>()> new_state) {
+  GroupSet whole;
+  MR_TRY(ScanInPieces(input,
+                      [&] { return std::make_unique<GroupPiece>(whole, grouping, new_state); }));
+  auto table = std::make_unique<VectorTable>(input.frame());
+  QueryLane lane(input.frame().evaluation);
+  for (SeriesGroup& next : whole.groups()) {
+    const SeriesGroup group = std::move(next);
+    MR_TRY(lane.Progress(input.steps()));
+    MR_TRY(group.state->Finish({group.labels.view(), group.drops_name, *table, lane}));
+  }
+  return table;
+}
+
+}  // namespace millrace

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "promql/parser/token_stream.h"
+
+namespace millrace {
+
+// Reads the braces, if any, of a selector that starts at `begin` with `name`, which may be empty.
+absl::StatusOr<ExprPtr> ParseVectorSelector(SyntaxReader& in, uint32_t begin,
+                                            std::string_view name);
+
+// Reads what may follow `operand`: ranges, subqueries, offset, @, anchored and smoothed.
+absl::StatusOr<ExprPtr> ParseTimeModifiers(SyntaxReader& in, ExprPtr operand);
+
+}  // namespace millrace

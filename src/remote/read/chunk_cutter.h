@@ -1,0 +1,44 @@
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include "codec/prometheus/histogram.h"
+#include "codec/prometheus/xor.h"
+#include "codec/prometheus/xor2.h"
+#include "storage/read.h"
+
+namespace millrace {
+
+// Start timestamps need encodings 4 to 6, which only recent readers know.
+enum class ChunkStarts { kDropped, kKept };
+
+// Turns a series' samples into Prometheus's chunks, by the cut rules in docs/remote-read.md. The
+// samples' reset hints must be derived ones. Where batches end makes no difference.
+class ChunkCutter {
+ public:
+  using Emit = absl::FunctionRef<void(const PromChunkView&)>;
+
+  static constexpr size_t kFullFloatBytes = 1005;
+  static constexpr size_t kFullHistogramBytes = 1024;
+  static constexpr size_t kFullHistogramSamples = 10;
+
+  explicit ChunkCutter(ChunkStarts start_times = ChunkStarts::kDropped)
+      : start_times_(start_times) {}
+
+  // Emits the chunks that `batch` completes.
+  void Append(SampleBatchView batch, Emit emit);
+
+  // Emits the rest. The cutter is then ready for another series.
+  void Finish(Emit emit);
+
+ private:
+  size_t AppendFloats(const SampleBatchView& batch);
+
+  const ChunkStarts start_times_;
+  // At most one of these has a chunk open.
+  XorChunkEncoder floats_{kFullFloatBytes};
+  Xor2ChunkEncoder floats_with_starts_{kFullFloatBytes};
+  HistogramChunkEncoder histograms_{kFullHistogramBytes, kFullHistogramSamples};
+};
+
+}  // namespace millrace

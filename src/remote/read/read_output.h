@@ -1,0 +1,43 @@
+#pragma once
+
+#include "base/buffer.h"
+#include "remote/read/read_handler.h"
+
+namespace millrace {
+
+// Hands a reply to its writer in pieces that are worth a system call and do not hold it for long.
+class ReplyOutput {
+ public:
+  static constexpr size_t kMinWriteBytes = 64 << 10;  // Except for the last.
+  static constexpr size_t kMaxWriteBytes = 1 << 20;
+
+  explicit ReplyOutput(ReplyWriter write) : write_(write) {}
+
+  absl::Status Write(std::string_view bytes) {
+    while (!bytes.empty()) {
+      const bool direct = held_.empty() && bytes.size() >= kMinWriteBytes;
+      const std::string_view part =
+          bytes.substr(0, direct ? kMaxWriteBytes : kMinWriteBytes - held_.size());
+      bytes.remove_prefix(part.size());
+      if (direct) {
+        MR_TRY(write_(part));
+      } else {
+        held_.append(part);
+        if (held_.size() == kMinWriteBytes) MR_TRY(Flush());
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Flush() {
+    if (!held_.empty()) MR_TRY(write_(held_.view()));
+    held_.clear();
+    return absl::OkStatus();
+  }
+
+ private:
+  ReplyWriter write_;
+  ByteBuffer held_;
+};
+
+}  // namespace millrace

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <string>
+#include <utility>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "remote/read/read_snappy.h"
+#include "storage/read.h"
+
+namespace millrace {
+
+// Writes series as the fields of a QueryResult, straight into snappy's elements. The protobuf
+// itself never exists, and nothing is searched for: a sample repeats most of the one before it,
+// labels most of the labels before them, and a constant often all of another from the same scrapes.
+class SampleEncoder {
+ public:
+  // `piece` must be empty, and outlive the encoder.
+  explicit SampleEncoder(SnappyPiece& piece) : piece_(piece) {}
+
+  void BeginSeries(LabelsView labels);
+  void Append(const SampleBatchView& batch);
+  void EndSeries();
+
+ private:
+  // A batch of one value that the piece already holds.
+  struct Constant {
+    size_t first_time = 0;  // An index into constant_times_.
+    size_t count = 0;
+    size_t raw_start = 0;
+    size_t raw_size = 0;
+  };
+
+  void PutLabels(LabelsView labels);
+  void PutConstant(const SampleBatchView& batch);
+  void PutHistograms(const SampleBatchView& batch);
+
+  SnappyPiece& piece_;
+  size_t length_at_ = 0;     // Where the series' length goes among the elements.
+  size_t series_start_ = 0;  // Where its labels start, once decoded.
+  ByteBuffer labels_;
+  ByteBuffer earlier_labels_;
+  absl::flat_hash_map<std::pair<Timestamp, FloatBits>, Constant> constants_;  // By first sample.
+  Buffer<Timestamp> constant_times_;
+  std::string histograms_;
+};
+
+}  // namespace millrace

@@ -1,0 +1,137 @@
+#include "remote/read/read_samples.h"
+
+#include <atomic>
+#include <limits>
+#include <mutex>
+
+#include "base/text.h"
+#include "remote/read/read_sample_encoder.h"
+#include "remote/read/read_wire.h"
+
+namespace millrace {
+namespace {
+
+constexpr size_t kMaxSnappyBytes = std::numeric_limits<uint32_t>::max();
+// Samples and series between two looks at the clock, the limits and the other workers.
+constexpr size_t kWorkPerCheck = 16 << 10;
+constexpr size_t kWorkPerSeries = 32;
+
+absl::Status ReplyIsTooLong() {
+  return absl::OutOfRangeError(
+      "the reply passes the 4 GiB that a snappy block can hold; ask for streamed chunks");
+}
+
+// Encodes one query's series into parts of a fixed number of series. Thread-safe.
+class ResultJob {
+ public:
+  ResultJob(const SeriesList& list, const ReadLimits& limits, const ReadContext& context)
+      : list_(list),
+        limits_(limits),
+        context_(context),
+        series_per_part_(std::clamp<size_t>(list.size() / 32, 16, 4096)) {}
+
+  size_t part_count() const { return (list_.size() + series_per_part_ - 1) / series_per_part_; }
+  // Once every Work() has returned.
+  const absl::Status& status() const { return status_; }
+
+  // Fills parts that no other call has taken, until none is left or one has failed.
+  void Work(std::span<SamplesReply::Part> parts) {
+    std::unique_ptr<SeriesCursor> cursor;
+    size_t expected_bytes = 0;
+    for (size_t i = next_part_++; i < parts.size() && !failed_; i = next_part_++) {
+      if (cursor == nullptr) cursor = list_.NewCursor();
+      // Neighbouring parts share cache lines, so each is filled apart.
+      SamplesReply::Part part{.lease = MemoryLease(context_.memory)};
+      part.piece.elements.reserve(expected_bytes);
+      if (absl::Status status = Fill(i * series_per_part_, *cursor, part); !status.ok()) {
+        const std::lock_guard lock(mutex_);
+        status_.Update(status);
+        failed_ = true;
+      }
+      expected_bytes = part.piece.elements.size() * 9 / 8;
+      parts[i] = std::move(part);
+    }
+  }
+
+ private:
+  // What a worker has done since its last check.
+  struct Progress {
+    size_t series = 0;
+    size_t samples = 0;
+  };
+
+  absl::Status Fill(size_t first, SeriesCursor& cursor, SamplesReply::Part& part) {
+    SampleEncoder encoder(part.piece);
+    Progress progress;
+    for (size_t i = first; i < std::min(first + series_per_part_, list_.size()); ++i) {
+      MR_TRY(cursor.Seek(i));
+      ++progress.series;
+      for (bool begun = false;; begun = true) {
+        if (progress.samples + progress.series * kWorkPerSeries >= kWorkPerCheck) {
+          MR_TRY(Check(std::exchange(progress, {}), part));
+        }
+        MR_ASSIGN(const SampleBatchView batch, cursor.Next());
+        if (batch.empty()) {
+          if (begun) encoder.EndSeries();
+          break;
+        }
+        if (!begun) encoder.BeginSeries(cursor.labels());
+        encoder.Append(batch);
+        progress.samples += batch.size();
+      }
+    }
+    return Check(progress, part);
+  }
+
+  absl::Status Check(Progress progress, SamplesReply::Part& part) {
+    if (failed_) return absl::CancelledError("another part of the read failed");
+    if (limits_.max_samples != 0 && (samples_ += progress.samples) > limits_.max_samples) {
+      return absl::OutOfRangeError(Cat("the query is over the limit of ", limits_.max_samples,
+                                       " samples (--storage.remote.read-sample-limit)"));
+    }
+    if (part.piece.raw_size > kMaxSnappyBytes) return ReplyIsTooLong();
+    MR_TRY(part.lease.Cover(part.piece.elements.capacity()));
+    return context_.Check();
+  }
+
+  const SeriesList& list_;
+  const ReadLimits& limits_;
+  const ReadContext& context_;
+  const size_t series_per_part_;
+  std::atomic<size_t> next_part_ = 0;
+  std::atomic<uint64_t> samples_ = 0;
+  std::atomic<bool> failed_ = false;
+  std::mutex mutex_;
+  absl::Status status_;  // The first error.
+};
+
+}  // namespace
+
+absl::Status SamplesReply::AddResult(const SeriesList& list) {
+  ResultJob job(list, limits_, context_);
+  const size_t head = parts_.size();
+  parts_.resize(head + 1 + job.part_count());
+  const std::span<Part> parts = std::span(parts_).subspan(head + 1);
+  ParallelFor(helpers_, std::min(parts.size(), helpers_.concurrency()),
+              [&](size_t) { job.Work(parts); });
+  MR_TRY(job.status());
+
+  size_t size = 0;
+  for (const Part& part : parts) size += part.piece.raw_size;
+  char field[kMaxFieldHeadBytes];
+  parts_[head].piece.PutLiteral({field, StoreFieldHead(field, 1, size)});
+  raw_size_ += NestedFieldSize(size);
+  return raw_size_ > kMaxSnappyBytes ? ReplyIsTooLong() : absl::OkStatus();
+}
+
+absl::Status SamplesReply::WriteTo(ReplyOutput& output) && {
+  char preamble[kMaxVarintBytes];
+  MR_TRY(output.Write({preamble, StoreVarint(preamble, raw_size_)}));
+  for (Part& held : parts_) {
+    const Part part = std::move(held);
+    MR_TRY(output.Write(part.piece.elements.view()));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace millrace

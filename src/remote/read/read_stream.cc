@@ -1,0 +1,121 @@
+#include "remote/read/read_stream.h"
+
+#include <deque>
+
+#include "remote/read/chunk_framer.h"
+
+namespace millrace {
+namespace {
+
+// A run of series is sized to give kRunBytes. One that gives far more pauses at kPauseBytes.
+constexpr size_t kRunBytes = 256 << 10;
+constexpr size_t kPauseBytes = 1 << 20;
+constexpr size_t kFirstRunSeries = 16;
+constexpr size_t kMaxRunSeries = 4096;
+constexpr size_t kMaxLanes = 16;
+constexpr size_t kBatchesPerCheck = 256;
+
+// Encodes a run of series, and can pause anywhere in it.
+class StreamLane {
+ public:
+  StreamLane(const SeriesList& list, size_t query_index, const ReadLimits& limits,
+             const ReadContext& context)
+      : context_(context),
+        cursor_(list.NewCursor()),
+        framer_(query_index, limits.max_frame_bytes,
+                limits.send_start_times ? ChunkStarts::kKept : ChunkStarts::kDropped),
+        lease_(context.memory) {}
+
+  bool done() const { return next_ == end_; }
+
+  void Start(size_t first, size_t count) {
+    next_ = first;
+    end_ = first + count;
+    run_series_ = count;
+    run_bytes_ = 0;
+  }
+
+  // Only the lane whose frames go out next may let its open frame grow without a pause.
+  void Fill(bool is_next_out) {
+    if (status_.ok()) status_ = Encode(is_next_out);
+  }
+
+  absl::Status Drain(ReplyOutput& output) {
+    MR_TRY(status_);
+    MR_TRY(output.Write(framer_.frames()));
+    run_bytes_ += framer_.frames().size();
+    framer_.ClearFrames();
+    return absl::OkStatus();
+  }
+
+  // Buffers that grew for a huge frame are not kept.
+  bool IsWorthReusing() const { return framer_.capacity() <= 2 * kPauseBytes; }
+
+  // How many series like those of the finished run would give kRunBytes.
+  size_t FittingRunSeries() const {
+    const size_t fitting = run_series_ * kRunBytes / (run_bytes_ + 1);
+    return std::clamp<size_t>(fitting, 1, std::min(run_series_ * 8, kMaxRunSeries));
+  }
+
+ private:
+  absl::Status Encode(bool is_next_out) {
+    for (size_t batches = 0; !done(); ++batches) {
+      if ((is_next_out ? framer_.frames().size() : framer_.held_bytes()) >= kPauseBytes) break;
+      if (batches % kBatchesPerCheck == 0) MR_TRY(context_.Check());
+      if (!std::exchange(in_series_, true)) MR_TRY(cursor_->Seek(next_));
+      MR_ASSIGN(const SampleBatchView batch, cursor_->Next());
+      if (batch.empty()) {
+        framer_.EndSeries();
+        in_series_ = false;
+        ++next_;
+      } else {
+        framer_.Append(cursor_->labels(), batch);
+      }
+      MR_TRY(lease_.Cover(framer_.capacity()));
+    }
+    return absl::OkStatus();
+  }
+
+  const ReadContext& context_;
+  const std::unique_ptr<SeriesCursor> cursor_;
+  ChunkFramer framer_;
+  MemoryLease lease_;
+  absl::Status status_;
+  size_t next_ = 0;
+  size_t end_ = 0;
+  bool in_series_ = false;
+  size_t run_series_ = 0;
+  size_t run_bytes_ = 0;
+};
+
+}  // namespace
+
+absl::Status StreamChunks(const SeriesList& list, size_t query_index, const ReadLimits& limits,
+                          const ReadContext& context, Executor& helpers, ReplyOutput& output) {
+  const size_t max_lanes = std::min(4 * helpers.concurrency(), kMaxLanes);
+  std::deque<std::unique_ptr<StreamLane>> busy;  // In the order of their series.
+  std::vector<std::unique_ptr<StreamLane>> idle;
+  size_t run_series = kFirstRunSeries;
+  for (size_t next = 0; next < list.size() || !busy.empty();) {
+    while (busy.size() < max_lanes && next < list.size()) {
+      if (idle.empty()) {
+        idle.push_back(std::make_unique<StreamLane>(list, query_index, limits, context));
+      }
+      const size_t count = std::min(run_series, list.size() - next);
+      idle.back()->Start(std::exchange(next, next + count), count);
+      busy.push_back(std::move(idle.back()));
+      idle.pop_back();
+    }
+    ParallelFor(helpers, busy.size(), [&](size_t lane) { busy[lane]->Fill(lane == 0); });
+    while (!busy.empty()) {
+      MR_TRY(busy.front()->Drain(output));
+      if (!busy.front()->done()) break;
+      run_series = busy.front()->FittingRunSeries();
+      if (busy.front()->IsWorthReusing()) idle.push_back(std::move(busy.front()));
+      busy.pop_front();
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace millrace

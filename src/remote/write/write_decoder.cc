@@ -1,0 +1,100 @@
+#include "remote/write/write_decoder.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "remote/write/decompressor.h"
+#include "remote/write/write_v1.h"
+#include "remote/write/write_v2.h"
+#include "storage/write_stats.h"
+
+namespace millrace {
+namespace {
+
+WriteLimits FitLimitsToHead(WriteLimits limits) {
+  limits.max_decoded_bytes = std::min(limits.max_decoded_bytes, kMostDecodedWriteBytes);
+  return limits;
+}
+
+absl::Status TooLargeForMemory(const WriteLimits& limits) {
+  CountWriteRefusedForMemory();
+  return absl::UnavailableError(Cat("this server's memory is enough for requests of ",
+                                    limits.affordable_bytes,
+                                    " bytes; raise --memory.limit, or send smaller batches"));
+}
+
+}  // namespace
+
+absl::Status WriteLimits::BlameMemory(const absl::Status& checked) const {
+  const bool is_set_by_memory = affordable_bytes < FitLimitsToHead(*this).max_decoded_bytes;
+  return absl::IsOutOfRange(checked) && is_set_by_memory ? TooLargeForMemory(*this) : checked;
+}
+
+struct WriteDecoder::State {
+  explicit State(const WriteLimits& given)
+      : limits(given),
+        decompressor(given.max_decoded_bytes, "--write.max-request-bytes",
+                     [this](uint64_t bytes) { return Reserve(bytes); }),
+        v1(batch, given),
+        v2(batch, given),
+        lease(given.memory) {}
+
+  // For all that a request becomes on its way to the log. The largest may have the whole budget.
+  absl::Status Reserve(uint64_t decoded_bytes) {
+    constexpr size_t kMostExpansion = 8;
+    if (decoded_bytes > limits.affordable_bytes) return TooLargeForMemory(limits);
+    if (limits.memory == nullptr ||
+        lease.Cover(std::min(kMostExpansion * decoded_bytes, limits.memory->limit())).ok())
+      return absl::OkStatus();
+    CountWriteRefusedForMemory();
+    return absl::UnavailableError("memory is short for a request of this size (--memory.limit)");
+  }
+
+  const WriteLimits limits;
+  Decompressor decompressor;
+  WriteBatch batch;
+  WriteV1Decoder v1;
+  WriteV2Decoder v2;
+  MemoryLease lease;
+};
+
+WriteDecoder::WriteDecoder(const WriteLimits& limits)
+    : state_(std::make_unique<State>(FitLimitsToHead(limits))) {}
+WriteDecoder::~WriteDecoder() = default;
+
+absl::StatusOr<WriteBatch*> WriteDecoder::Decode(std::string_view body, BodyEncoding encoding,
+                                                 WriteProtocol protocol) {
+  Decompressor& decompressor = state_->decompressor;
+  MR_ASSIGN(const std::string_view request, encoding == BodyEncoding::kSnappy
+                                                ? decompressor.Snappy(body)
+                                                : decompressor.Zstd(body));
+  return DecodeMessage(request, protocol);
+}
+
+absl::StatusOr<WriteBatch*> WriteDecoder::DecodeMessage(std::string_view request,
+                                                        WriteProtocol protocol) {
+  MR_TRY(state_->Reserve(request.size()));
+  state_->batch.Clear();
+  const absl::Status status = protocol == WriteProtocol::kVersion1 ? state_->v1.Decode(request)
+                                                                   : state_->v2.Decode(request);
+  if (absl::IsDataLoss(status)) return absl::InvalidArgumentError(status.message());
+  MR_TRY(state_->limits.BlameMemory(status));
+  return &state_->batch;
+}
+
+void WriteDecoder::Trim() {
+  // Above the largest requests that senders make by default.
+  constexpr size_t kMostKeptBytes = 16 << 20;
+  const size_t held = state_->decompressor.capacity_bytes() + state_->batch.rows.capacity_bytes() +
+                      state_->batch.keys.capacity() * sizeof(Fingerprint) +
+                      state_->batch.metadata.capacity() * sizeof(MetadataView) +
+                      state_->v2.capacity_bytes();
+  // Each thread keeps this much, and no lease covers it.
+  const MemoryBudget* const memory = state_->limits.memory;
+  const size_t most =
+      memory != nullptr ? std::min(kMostKeptBytes, memory->limit() / 32) : kMostKeptBytes;
+  state_->lease.Release();
+  if (held > most) state_ = std::make_unique<State>(state_->limits);
+}
+
+}  // namespace millrace

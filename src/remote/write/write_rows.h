@@ -1,0 +1,56 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "remote/proto/field_reader.h"
+#include "remote/write/write_decoder.h"
+#include "storage/write.h"
+
+namespace millrace {
+
+absl::Status BrokenProtobuf(std::string_view message_name);
+
+// The parts of a request that remote write 1.0 and 2.0 share: it turns them into a batch's rows,
+// or its refusals. An error means broken protobuf, or too many rows.
+class RowDecoder {
+ public:
+  RowDecoder(WriteBatch& batch, WriteProtocol protocol, const WriteLimits& limits);
+
+  // `series_start` is the start timestamp of a sample that has none of its own.
+  absl::Status AddSample(uint32_t series, std::string_view message,
+                         Timestamp series_start = kNoStartTime);
+  absl::Status AddHistogram(uint32_t series, std::string_view message,
+                            Timestamp series_start = kNoStartTime);
+  absl::Status AddExemplar(uint32_t series, Timestamp time, FloatBits value,
+                           std::vector<LabelView>& labels);
+  void AddMetadata(std::string_view family, uint64_t type, std::string_view help,
+                   std::string_view unit);
+  void Refuse(uint32_t series, std::string_view cause);
+
+  // Things that can be sent in a byte or two take tens of bytes here, so their number is bounded.
+  absl::Status CheckCount(size_t count, std::string_view of) const {
+    return count <= max_items_ ? absl::OkStatus() : TooMany(of);
+  }
+  absl::Status CheckRowCount(size_t count) const {
+    return count <= max_rows_ ? absl::OkStatus() : TooManyRows();
+  }
+
+ private:
+  absl::Status CheckRoomForRow() const {
+    return CheckRowCount(batch_.rows.size() + batch_.rows.exemplars.size() + 1);
+  }
+  absl::Status TooManyRows() const;
+  absl::Status TooMany(std::string_view of) const;
+
+  WriteBatch& batch_;
+  const bool has_start_times_;
+  const LabelLimits limits_;
+  const size_t max_rows_;
+  const size_t max_items_;
+  Histogram histogram_;
+  // The float counts of the negative and the positive side, until the histogram's type is known.
+  std::array<std::vector<HistogramCount>, 2> float_counts_;
+};
+
+}  // namespace millrace

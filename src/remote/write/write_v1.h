@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "remote/write/write_rows.h"
+
+namespace millrace {
+
+// Decodes prometheus.WriteRequest. A series' labels are one run of bytes that repeats at every
+// scrape, so that run is fingerprinted, and parsed only if the sink asks.
+class WriteV1Decoder final : public LabelSource {
+ public:
+  WriteV1Decoder(WriteBatch& batch, const WriteLimits& limits)
+      : batch_(batch), rows_(batch, WriteProtocol::kVersion1, limits) {}
+
+  // Fills the empty batch, which borrows `request`. Broken protobuf is DataLoss.
+  absl::Status Decode(std::string_view request);
+  absl::Status ReadLabels(uint32_t series_number, std::vector<LabelView>& out) const override;
+
+ private:
+  std::string_view DecodePlainSeries(std::string_view request);
+  absl::Status DecodeAnySeries(std::string_view message);
+  absl::Status DecodeExemplar(uint32_t series, std::string_view message);
+  absl::Status DecodeMetadata(std::string_view message);
+
+  WriteBatch& batch_;
+  RowDecoder rows_;
+  Buffer<std::string_view> series_;  // Each holds at least the label fields of its message.
+  ByteBuffer gathered_labels_;
+  std::vector<LabelView> exemplar_labels_;
+};
+
+}  // namespace millrace

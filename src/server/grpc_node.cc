@@ -1,0 +1,104 @@
+#include "server/grpc_node.h"
+
+#include "base/work_queue.h"
+#include "db/inspect/store_state.h"
+#include "base/log_limiter.h"
+#include "thanos/node.h"
+
+namespace millrace {
+namespace {
+
+class GrpcNode final : public GrpcServer, private ThanosHost {
+ public:
+  GrpcNode(const ServeOptions& options, Db& db, const Source& source, const Refill& refill)
+      : options_(options),
+        db_(db),
+        source_(source),
+        refill_(refill),
+        node_({.external_labels = options.external_labels,
+               .write = options.api.write,
+               .max_read_request_bytes = options.api.read.limits.max_query_bytes,
+               .read_timeout_ms = options.api.query.timeout_ms,
+               .io_threads = options.server.threads},
+              *this),
+        readers_("grpc-read", options.api.query_api.concurrency) {}
+
+  absl::Status Listen() {
+    GrpcServerOptions options = options_.grpc;
+    options.threads = options_.server.threads;
+    options.handshake_timeout_ms = options_.server.header_timeout_ms;
+    options.report = [this](std::string_view text) {
+      if (const auto suppressed = library_log_.Admit())
+        Log(LogLevel::kWarn, "gRPC reports a fault", {{"err", text}, {"suppressed", *suppressed}});
+    };
+    MR_ASSIGN(server_, GrpcServer::Start(options, std::bind_front(&ThanosNode::Handle, &node_)));
+    Log(LogLevel::kInfo, "listening for Thanos",
+        {{"grpc_address", address()}, {"labels", FormatLabels(options_.external_labels.view())}});
+    if (!is_local() && options.tls.client_ca.empty()) {
+      Log(LogLevel::kWarn,
+          "gRPC listens beyond loopback without --grpc.tls-client-ca-file: whoever reaches it can "
+          "read and write every tenant's data");
+    }
+    return absl::OkStatus();
+  }
+
+  std::string address() const override { return server_->address(); }
+  bool is_local() const override { return server_->is_local(); }
+  void Drain(RpcCall::Time deadline) override { server_->Drain(deadline); }
+
+ private:
+  Sink& sink() override { return db_; }
+  const Source& source() const override { return source_; }
+
+  bool is_refilling() const override { return !refill_.CheckWhole().ok(); }
+
+  Timestamp OldestSample() const override {
+    // Arrow files are not read until a query needs them. And an empty node must not look as if it
+    // had no times: Query would skip it for some seconds after its first write.
+    if (!options_.arrow_dir.empty()) return kMinTime;
+    const StoreState state = db_.state();
+    TimeRange held = state.head_range;
+    for (const PartitionState& partition : state.partitions) held.Extend(partition.range);
+    return held.empty() ? kMinTime : held.min;
+  }
+
+  absl::Status PostRead(Task read) override {
+    if (readers_.TryPost(std::move(read), options_.api.query_api.max_waiting))
+      return absl::OkStatus();
+    return absl::UnavailableError("too many reads are waiting (--query.queue-limit)");
+  }
+
+  MemoryBudget NewReadBudget() const override { return options_.api.query.NewBudget(); }
+
+  void LogFailure(std::string_view method, std::string_view client,
+                  const absl::Status& status) override {
+    if (const auto suppressed = failure_log_.Admit()) {
+      Log(absl::IsDataLoss(status) ? LogLevel::kError : LogLevel::kWarn, "a gRPC call failed",
+          {{"method", method}, {"client", client}, {"err", status}, {"suppressed", *suppressed}});
+    }
+  }
+
+  const ServeOptions& options_;
+  Db& db_;
+  const Source& source_;
+  const Refill& refill_;
+  LogLimiter library_log_;
+  LogLimiter failure_log_;
+  // Each of these uses those above it, and ends before them.
+  ThanosNode node_;
+  WorkQueue readers_;
+  std::unique_ptr<GrpcServer> server_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<GrpcServer>> StartGrpcNode(const ServeOptions& options, Db& db,
+                                                          const Source& source,
+                                                          const Refill& refill) {
+  if (options.grpc.address.empty()) return nullptr;
+  auto node = std::make_unique<GrpcNode>(options, db, source, refill);
+  MR_TRY(node->Listen());
+  return node;
+}
+
+}  // namespace millrace

@@ -1,0 +1,116 @@
+#include "server/memory_limit.h"
+
+#include <malloc.h>
+
+#include <algorithm>
+#include <chrono>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "base/machine.h"
+
+namespace millrace {
+namespace {
+
+// Left alone, glibc keeps up to 64 MiB at the top of each arena, out of malloc_trim()'s reach.
+void BoundAllocatorSlack(uint64_t bytes) {
+  constexpr uint64_t kArenasPerCore = 8;
+  constexpr uint64_t kLeastSlack = 2 << 20;
+  constexpr uint64_t kUsualSlack = 64 << 20;
+  const uint64_t arenas =
+      std::clamp<uint64_t>(bytes / kLeastSlack, 1, kArenasPerCore * UsableCores());
+  const uint64_t slack = std::max(bytes / arenas, kLeastSlack);
+  mallopt(M_ARENA_MAX, static_cast<int>(arenas));
+  if (slack >= kUsualSlack) return;
+  mallopt(M_TRIM_THRESHOLD, static_cast<int>(slack));
+  mallopt(M_MMAP_THRESHOLD, static_cast<int>(slack / 2));
+}
+
+// A full cache never gives memory back, so the largest write or read must fit beside it.
+void FitBlockCache(uint64_t limit, uint64_t& cache_bytes) {
+  constexpr uint64_t kFixedBytes = 48 << 20;
+  const uint64_t most = (limit - kFixedBytes) / 4;
+  if (cache_bytes <= most) return;
+  Log(LogLevel::kWarn,
+      "--storage.tsdb.block-cache-bytes leaves too little of --memory.limit; using less",
+      {{"asked", cache_bytes}, {"bytes", most}});
+  cache_bytes = most;
+}
+
+// vmagent sends up to 8 MiB. Under a small limit such a request is decoded alone, with the whole
+// share for decoding.
+uint64_t LargestAffordableWrite(const MemoryShares& shares) {
+  constexpr uint64_t kUsualMaxBytes = 8 << 20;
+  return std::max(shares.one_request(), std::min(kUsualMaxBytes, shares.decoding() / 4));
+}
+
+}  // namespace
+
+absl::Status ShareOutMemory(MemoryGuard& guard, ServeOptions& options) {
+  const MemoryShares& shares = guard.shares();
+  if (shares.limit < kLeastMemoryLimit) {
+    return absl::FailedPreconditionError(
+        Cat("the cgroup or the machine allows only ", shares.limit >> 20,
+            "MB of memory, and Millrace needs at least 64MB (--memory.limit)"));
+  }
+  const auto fill = [](uint64_t& target, uint64_t usual, uint64_t share) {
+    if (target == kFollowsMemory) target = std::min(usual, share);
+  };
+  const ServeOptions usual;
+  ApiOptions& api = options.api;
+  fill(options.db.head_max_bytes, UINT64_MAX, shares.one_head());
+  fill(options.db.block_cache_bytes, usual.db.block_cache_bytes, shares.block_cache());
+  FitBlockCache(shares.limit, options.db.block_cache_bytes);
+  if (api.write.max_decoded_bytes == kFollowsMemory) {
+    api.write.max_decoded_bytes = usual.api.write.max_decoded_bytes;
+    api.write.affordable_bytes = LargestAffordableWrite(shares);
+  }
+  fill(options.server.max_bytes_in_flight, usual.server.max_bytes_in_flight,
+       shares.bodies_in_flight());
+  fill(options.grpc.max_bytes_in_flight, usual.grpc.max_bytes_in_flight, shares.bodies_in_flight());
+  fill(api.query.max_memory_bytes, usual.api.query.max_memory_bytes, shares.reads());
+  api.read.limits.max_request_bytes =
+      std::min(api.read.limits.max_request_bytes, shares.one_read_request());
+  // Or a read that can never fit would be told to try again.
+  api.query.max_memory_bytes = std::min(api.query.max_memory_bytes, shares.reads());
+
+  options.db.memory = &guard;
+  api.query.shared_memory = &guard.reads();
+  api.write.memory = &guard.decoding();
+  BoundAllocatorSlack(shares.allocator());
+  return absl::OkStatus();
+}
+
+MemoryWatch::MemoryWatch(MemoryGuard& guard, const Db& db)
+    : guard_(guard), db_(db), thread_(NewThreadPool("memory", 1)) {
+  Look();
+  thread_->Post([this] {
+    while (Pause()) Look();
+  });
+}
+
+MemoryWatch::~MemoryWatch() {
+  const std::lock_guard lock(mutex_);
+  stopping_ = true;
+  wake_.notify_one();
+}
+
+void MemoryWatch::Look() {
+  constexpr std::chrono::milliseconds kTrimPause(200);
+  if (guard_.is_tight() && std::chrono::steady_clock::now() >= next_trim_) {
+    malloc_trim(0);
+    next_trim_ = std::chrono::steady_clock::now() + kTrimPause;
+  }
+  guard_.Update(AnonymousResidentBytes(), db_.MeasureMemory());
+}
+
+// For no longer than the headroom could last.
+bool MemoryWatch::Pause() {
+  constexpr uint64_t kFastestGrowthPerMs = 4 << 20;
+  const std::chrono::milliseconds pause(
+      std::clamp<uint64_t>(guard_.headroom() / kFastestGrowthPerMs, 5, 1000));
+  std::unique_lock lock(mutex_);
+  return !wake_.wait_for(lock, pause, [this] { return stopping_; });
+}
+
+}  // namespace millrace

@@ -1,0 +1,47 @@
+#pragma once
+
+// --memory.limit: the defaults that follow from it, and the thread that holds the process to it.
+
+#include <condition_variable>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+
+#include "server/serve.h"
+#include "db/db.h"
+#include "db/limits/memory_guard.h"
+
+namespace millrace {
+
+// The value of a size that no flag has set.
+inline constexpr uint64_t kFollowsMemory = UINT64_MAX;
+inline constexpr uint64_t kLeastMemoryLimit = 64 << 20;
+
+// Sets the sizes that no flag has set, hands out the guard's budgets, and tunes the allocator. The
+// guard must outlive all that is made from `options`. No other thread may have been started.
+// Fails if the limit is too small to work with, which that of a cgroup may be.
+absl::Status ShareOutMemory(MemoryGuard& guard, ServeOptions& options);
+
+// Tells the guard what the process holds, and has the allocator give back what it can spare.
+class MemoryWatch {
+ public:
+  // Both must outlive it.
+  MemoryWatch(MemoryGuard& guard, const Db& db);
+  ~MemoryWatch();
+
+ private:
+  void Look();
+  // Returns false if it is time to stop.
+  bool Pause();
+
+  MemoryGuard& guard_;
+  const Db& db_;
+  std::chrono::steady_clock::time_point next_trim_;
+
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  bool stopping_ = false;
+  std::unique_ptr<Executor> thread_;
+};
+
+}  // namespace millrace

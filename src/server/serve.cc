@@ -1,0 +1,243 @@
+#include "server/serve.h"
+
+#include <chrono>
+#include <csignal>
+#include <cstdlib>
+#include <functional>
+#include <future>
+#include <initializer_list>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "arrow/directory/arrow_directory.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/periodic_task.h"
+#include "config/config_file.h"
+#include "server/grpc_node.h"
+#include "server/memory_limit.h"
+#include "config/shown_config.h"
+#include "config/web_config_file.h"
+#include "db/db.h"
+#include "http/net/url.h"
+
+namespace millrace {
+namespace {
+
+constexpr size_t kCommitThreads = 2;
+
+std::atomic<bool> config_is_in_force = true;
+const SampledMetric config_is_in_force_metric(
+    {"millrace_config_last_reload_successful",
+     "0 if --config.file was refused at the last reload, and the old rules stay."},
+    [] { return config_is_in_force.load(); });
+
+sigset_t SignalSet(std::initializer_list<int> signals) {
+  sigset_t set;
+  sigemptyset(&set);
+  for (const int signal : signals) sigaddset(&set, signal);
+  return set;
+}
+
+// Threads inherit the mask, so these signals reach only the main thread, when it asks for them.
+void HoldSignals() {
+  std::signal(SIGPIPE, SIG_IGN);
+  const sigset_t held = SignalSet({SIGTERM, SIGINT, SIGHUP});
+  pthread_sigmask(SIG_BLOCK, &held, nullptr);
+}
+
+// A stop signal during the replay ends the process at once. Nothing has been acknowledged yet, and
+// a folder is safe against a kill at any point.
+absl::StatusOr<std::unique_ptr<Db>> OpenUnlessStopped(const DbEnvironment& environment,
+                                                      const DbOptions& options) {
+  auto opening = std::async(std::launch::async, [&] { return Db::Open(environment, options); });
+  const sigset_t stop = SignalSet({SIGTERM, SIGINT});
+  const timespec no_wait = {};
+  while (opening.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready) {
+    if (sigtimedwait(&stop, nullptr, &no_wait) > 0) {
+      Log(LogLevel::kInfo, "stopped during the replay");
+      std::_Exit(EXIT_SUCCESS);
+    }
+  }
+  return opening.get();
+}
+
+// Null if no folder is given.
+absl::StatusOr<std::unique_ptr<ArrowFolder>> OpenArrowFolder(const std::string& dir) {
+  if (dir.empty()) return nullptr;
+  absl::StatusOr<std::unique_ptr<ArrowFolder>> folder = ArrowFolder::Open(dir);
+  MR_TRY(Annotate(folder.status(), "--arrow.path"));
+  Log(LogLevel::kInfo, "serving Arrow files", {{"path", dir}, {"files", (*folder)->file_count()}});
+  return folder;
+}
+
+void AnnounceReady(const Server& server) {
+  Log(LogLevel::kInfo,
+      "ready; add the write entry to prometheus.yml, and give Grafana the URL as a Prometheus "
+      "data source",
+      {{"write", Cat("remote_write: [{url: '", server.url(),
+                     "/api/v1/write', send_native_histograms: true}]")},
+       {"url", server.url()}});
+}
+
+absl::Status ApplyConfigFile(const std::string& config_file, Db& db, ShownConfig& shown) {
+  MR_ASSIGN(const Config config, LoadConfig(config_file));
+  RetentionPolicy policy = db.retention();
+  policy.rules = config.retention;
+  MR_TRY(db.SetRetention(std::move(policy)));
+  db.SetSeriesRules(config.series);
+  shown.Set(FormatShownConfig(config));
+  Log(LogLevel::kInfo, "reloaded the config file",
+      {{"retention_rules", config.retention.size()},
+       {"drop_rules", config.series.drop.size()},
+       {"active_series", db.stats().active_series}});
+  return absl::OkStatus();
+}
+
+// Reads both config files again, for SIGHUP and POST /-/reload. Logs its errors. Thread-safe.
+class Reloader {
+ public:
+  Reloader(std::string config_file, WebConfigFile* web_config, ShownConfig& shown)
+      : config_file_(std::move(config_file)), web_config_(web_config), shown_(shown) {}
+
+  void set_server(Server& server) { server_ = &server; }
+
+  absl::Status Reload(Db& db) {
+    const std::lock_guard lock(mutex_);
+    absl::Status status = web_config_ != nullptr ? web_config_->Reload(*server_) : absl::OkStatus();
+    if (config_file_.empty()) {
+      if (web_config_ == nullptr) Log(LogLevel::kWarn, "there is no --config.file to reload");
+      return status;
+    }
+    const absl::Status applied = ApplyConfigFile(config_file_, db, shown_);
+    config_is_in_force = applied.ok();
+    if (!applied.ok())
+      Log(LogLevel::kError, "cannot reload the config file; the old rules stay",
+          {{"err", applied}});
+    status.Update(applied);
+    return status;
+  }
+
+ private:
+  const std::string config_file_;
+  WebConfigFile* const web_config_;
+  ShownConfig& shown_;
+  Server* server_ = nullptr;
+  std::mutex mutex_;
+};
+
+void ReloadUntilStopped(const std::function<void()>& reload) {
+  const sigset_t awaited = SignalSet({SIGTERM, SIGINT, SIGHUP});
+  int signal = 0;
+  while (sigwait(&awaited, &signal) == 0 && signal == SIGHUP) reload();
+}
+
+absl::Status Serve(ServeOptions& options) {
+  // Each of these uses those above it, and ends before them.
+  const std::unique_ptr<Executor> commits = NewThreadPool("commit", kCommitThreads);
+  MR_ASSIGN(const std::unique_ptr<ArrowFolder> arrow_files, OpenArrowFolder(options.arrow_dir));
+  MR_ASSIGN(const std::unique_ptr<Refill> refill,
+            Refill::Open(PosixFileSystem(), options.db.dir, options.refill));
+  options.api.refill = refill.get();
+  std::unique_ptr<Db> db;
+  std::unique_ptr<Source> with_arrow_files;
+  std::unique_ptr<Source> source;
+  MR_ASSIGN(const auto web_config, WebConfigFile::Open(options.web_config_file));
+  Reloader reloader(options.config_file, web_config.get(), *options.api.query_api.config);
+  options.api.reload = std::bind_front(&Reloader::Reload, &reloader);
+  Api api(options.api, options.server.threads);
+  ServerOptions listening = options.server;
+  if (web_config != nullptr) listening.policy = web_config->policy();
+  MR_ASSIGN(const std::unique_ptr<Server> server, Server::Start(listening, api.Routes()));
+  reloader.set_server(*server);
+  const auto web_config_watch = web_config != nullptr ? web_config->Watch(*server) : nullptr;
+  Log(LogLevel::kInfo, "listening",
+      {{"address", server->address()}, {"version", MILLRACE_VERSION}, {"path", options.db.dir}});
+
+  // Under a backfill, writes would otherwise wait out this pause before each flush.
+  const auto maintenance_pause = std::make_shared<ChorePause>();
+  options.db.on_flush_due = [maintenance_pause] { maintenance_pause->Skip(); };
+  MR_ASSIGN(db, OpenUnlessStopped({PosixFileSystem(), SystemClock(), *commits}, options.db));
+  const MemoryWatch memory_watch(*options.db.memory, *db);
+  const Chore tick("tick", [&] {
+    api.Tick(*db);
+    return db->Tick();
+  });
+  const Chore maintenance(
+      "maintenance", [&] { return db->Maintain(); }, maintenance_pause);
+  if (arrow_files != nullptr) with_arrow_files = arrow_files->Beside(*db);
+  source = refill->Guard(with_arrow_files != nullptr ? *with_arrow_files : *db);
+  MR_ASSIGN(const std::unique_ptr<GrpcServer> grpc, StartGrpcNode(options, *db, *source, *refill));
+  api.SetReady(*db, *source);
+  const Chore replica_watch("replica-watch", [&] {
+    api.WatchReplicas();
+    return absl::OkStatus();
+  });
+  if (!refill->CheckWhole().ok())
+    Log(LogLevel::kWarn, "refilling: writes are taken, and reads refused until POST /-/whole");
+  AnnounceReady(*server);
+
+  ReloadUntilStopped([&] { reloader.Reload(*db).IgnoreError(); });
+
+  Log(LogLevel::kInfo, "stopping");
+  const std::chrono::milliseconds patience(options.shutdown_timeout_ms);
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  const auto grpc_drained = std::async(std::launch::async, [&] {
+    if (grpc != nullptr) grpc->Drain(deadline);
+  });
+  if (!server->Drain(deadline)) {
+    Log(LogLevel::kWarn, "cancelling the requests that outlasted --web.shutdown-timeout");
+  }
+  db->StopMaintenance();
+  return absl::OkStatus();
+}
+
+absl::Status CompleteQueryApi(ServeOptions& options) {
+  QueryApiOptions& query = options.api.query_api;
+  query.parse.max_bytes = options.api.read.limits.max_query_bytes;
+  query.version = MILLRACE_VERSION;
+  query.serves_admin = options.api.enable_admin;
+  query.start_time = SystemClock().NowMs();
+  for (const std::string& name : options.features) {
+    // As Prometheus does, so that its list of features can be copied. Search is always on.
+    if (query.parse.features.Enable(name) || name == "search-api") continue;
+    Log(LogLevel::kWarn, "--enable-feature ignores an unknown name", {{"name", name}});
+  }
+  return Annotate(Matcher::Create(MatchType::kRegex, "origin", query.cors_origin).status(),
+                  "--web.cors.origin");
+}
+
+// Fills in the options that no flag sets by itself.
+absl::Status Complete(ServeOptions& options) {
+  MR_TRY(NormalizeWebRoot(options.server.external_url, options.server.route_prefix));
+  options.server.threads = UsableCores();
+  options.api.write.labels = options.db.label_limits;
+  options.api.external_url = options.server.external_url;
+  options.api.spool_dir = options.db.dir;
+  MR_TRY(CompleteQueryApi(options));
+  if (options.config_file.empty()) return absl::OkStatus();
+  MR_ASSIGN(Config config, LoadConfig(options.config_file));
+  options.api.query_api.config->Set(FormatShownConfig(config));
+  options.db.retention.rules = std::move(config.retention);
+  options.db.series_rules = std::move(config.series);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status RunServe(ServeOptions options) {
+  HoldSignals();
+  MemoryGuard memory(options.memory_limit_bytes);
+  absl::Status status = ShareOutMemory(memory, options);
+  if (status.ok()) status = Complete(options);
+  if (status.ok()) status = Serve(options);
+  if (status.ok()) {
+    Log(LogLevel::kInfo, "stopped");
+  } else {
+    Log(LogLevel::kError, "cannot start", {{"err", status}});
+  }
+  return status;
+}
+
+}  // namespace millrace

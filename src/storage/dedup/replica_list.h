@@ -1,0 +1,19 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "storage/read.h"
+#include "storage/dedup/replica_join.h"
+
+namespace millrace {
+
+// Shows the series of `raw` in `range` without `replica_labels`, but for ShardOfReplica(), and
+// those that are then equal as one. `raw` was selected for RangeForChoice(range), with derived
+// reset hints. `replica_labels` must outlive the result.
+absl::StatusOr<std::unique_ptr<SeriesList>> JoinReplicas(
+    std::unique_ptr<SeriesList> raw, std::span<const std::string> replica_labels, TimeRange range,
+    ReplicaValues values, const ReadContext& context);
+
+}  // namespace millrace

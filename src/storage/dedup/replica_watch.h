@@ -1,0 +1,86 @@
+#pragma once
+
+// Notices a Prometheus pair whose replica label is not joined on. A label such as `replica` also
+// has ordinary uses, so it is never joined on unasked. But `up` has one series for each target, and
+// two that differ only in that label show one target scraped twice.
+
+#include <atomic>
+#include <chrono>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "storage/read.h"
+#include "storage/dedup/replicas.h"
+
+namespace millrace {
+
+// Logs each label that it finds, once. Thread-safe.
+class ReplicaWatch {
+ public:
+  // `joiner` must outlive it.
+  explicit ReplicaWatch(const ReplicaJoiner& joiner);
+
+  // Looks at the hour before `now`, unless it has done so lately. Call it about once a second.
+  void CheckRecent(const Source& source, Timestamp now);
+
+  // The labels that any check has found in the last ten minutes.
+  std::vector<std::string> Found() const;
+
+  // Says what is wrong, and names the flag.
+  static std::string Notice(std::string_view label);
+
+ private:
+  friend class WatchedSource;
+  using Time = std::chrono::steady_clock::time_point;
+
+  // A check's result, which stands for longer the more series it had to compare.
+  struct Result {
+    bool found = false;
+    Time valid_until;
+  };
+  struct Suspect {
+    std::string label;
+    Result of_recent_data;
+    Result of_queries;
+    Time shown_until;
+    bool is_logged = false;
+  };
+
+  // Whether `up` series of the hour before `end` differ only in the suspect's label.
+  bool Check(Suspect& suspect, Result& last, const Source& source, Timestamp end,
+             const ReadContext& context);
+
+  const ReplicaJoiner& joiner_;
+  mutable std::mutex mutex_;  // Guards all of a suspect but its label.
+  std::vector<Suspect> suspects_;
+};
+
+// Passes one query's reads on to a source, and notes where they meet a pair that is not joined.
+class WatchedSource final : public Source {
+ public:
+  // Both must outlive it.
+  WatchedSource(ReplicaWatch& watch, const Source& source) : watch_(watch), source_(source) {}
+
+  absl::StatusOr<std::unique_ptr<SeriesList>> Select(std::span<const Matcher> selector,
+                                                     TimeRange range,
+                                                     const ReadContext& context) const override;
+  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override {
+    return source_.ReadMetadata();
+  }
+  absl::StatusOr<std::vector<std::string>> LookUpLabels(const LabelLookup& lookup,
+                                                        const ReadContext& context) const override {
+    return source_.LookUpLabels(lookup, context);
+  }
+
+  // One for each label of such a pair that a selected series has.
+  std::vector<std::string> Notices() const;
+
+ private:
+  ReplicaWatch& watch_;
+  const Source& source_;
+  mutable std::atomic<uint32_t> met_ = 0;  // A bit for each of the watch's suspects.
+};
+
+}  // namespace millrace

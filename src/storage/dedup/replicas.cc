@@ -1,0 +1,150 @@
+#include "storage/dedup/replicas.h"
+
+#include <algorithm>
+
+#include <absl/hash/hash.h>
+#include <re2/re2.h>
+
+#include "storage/dedup/replica_labels.h"
+#include "storage/dedup/replica_list.h"
+#include "storage/dedup/series_groups.h"
+
+namespace millrace {
+namespace {
+
+size_t HashOfSelector(std::span<const Matcher> selector) {
+  size_t hash = 0;
+  for (const Matcher& matcher : selector) {
+    hash = absl::HashOf(hash, matcher.type(), matcher.name(), matcher.value());
+  }
+  return hash;
+}
+
+// `matcher`, changed to treat each of the `stored` values as it treats that value's shard.
+absl::StatusOr<Matcher> AlsoMatchingShards(const Matcher& matcher,
+                                           std::span<const std::string> stored) {
+  std::string pods;
+  for (const std::string& value : stored) {
+    const std::string_view shard = ShardOfReplica(value);
+    if (!shard.empty() && matcher.Matches(shard) != matcher.negated()) {
+      pods += RE2::QuoteMeta(value) + "|";
+    }
+  }
+  if (pods.empty()) return matcher;
+  const bool is_regex =
+      matcher.type() == MatchType::kRegex || matcher.type() == MatchType::kNotRegex;
+  return Matcher::Create(matcher.negated() ? MatchType::kNotRegex : MatchType::kRegex,
+                         matcher.name(),
+                         pods + (is_regex ? matcher.value() : RE2::QuoteMeta(matcher.value())));
+}
+
+}  // namespace
+
+class ReplicaJoiner::JoinedSource final : public Source {
+ public:
+  JoinedSource(const ReplicaJoiner& joiner, const Source& raw, ReplicaValues values)
+      : joiner_(joiner), raw_(raw), values_(values) {
+    if (values == ReplicaValues::kAsStored) {
+      counters_ = std::make_unique<JoinedSource>(joiner, raw, ReplicaValues::kCounters);
+    }
+  }
+
+  absl::StatusOr<std::unique_ptr<SeriesList>> Select(std::span<const Matcher> selector,
+                                                     TimeRange range,
+                                                     const ReadContext& context) const override {
+    Selector changed;
+    MR_TRY(ForStoredValues(selector, range, context, changed));
+    auto& guesses = joiner_.found_replicas_;
+    std::atomic<bool>& guess = guesses[HashOfSelector(selector) % guesses.size()];
+    const bool expected = guess.load(std::memory_order_relaxed);
+    const auto select = [&](bool for_join) {
+      return raw_.Select(selector, for_join ? RangeForChoice(range) : range, context);
+    };
+    MR_ASSIGN(std::unique_ptr<SeriesList> list, select(expected));
+    MR_ASSIGN(const bool found, HasAnyLabel(*list, joiner_.labels(), context));
+    if (found != expected) {
+      guess.store(found, std::memory_order_relaxed);
+      list.reset();
+      MR_ASSIGN(list, select(found));
+    }
+    if (!found) return list;
+    return JoinReplicas(std::move(list), joiner_.labels(), range, values_, context);
+  }
+
+  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override {
+    return raw_.ReadMetadata();
+  }
+
+  absl::StatusOr<std::vector<std::string>> LookUpLabels(const LabelLookup& lookup,
+                                                        const ReadContext& context) const override {
+    LabelLookup stored = lookup;
+    Selector changed;
+    MR_TRY(ForStoredValues(stored.selector, lookup.range, context, changed));
+    const bool wants_names = lookup.values_of.empty();
+    if (!wants_names && !joiner_.JoinsOn(lookup.values_of)) {
+      return raw_.LookUpLabels(stored, context);
+    }
+    MR_ASSIGN(std::vector<std::string> texts,
+              wants_names ? ShownNames(stored, context) : Shards(stored, context));
+    texts.resize(std::min(texts.size(), lookup.limit));
+    return texts;
+  }
+
+  const Source& AsCounters() const override { return counters_ ? *counters_ : *this; }
+
+ private:
+  // If `selector` names a replica label, makes it a view of `changed`, which also finds a shard by
+  // the value that it is shown with.
+  absl::Status ForStoredValues(std::span<const Matcher>& selector, TimeRange range,
+                               const ReadContext& context, Selector& changed) const {
+    for (size_t i = 0; i < selector.size(); ++i) {
+      if (!joiner_.JoinsOn(selector[i].name())) continue;
+      MR_ASSIGN(const std::vector<std::string> stored,
+                raw_.LookUpLabels({.values_of = selector[i].name(), .range = RangeForChoice(range)},
+                                  context));
+      if (changed.empty()) changed.assign(selector.begin(), selector.end());
+      MR_ASSIGN(changed[i], AlsoMatchingShards(selector[i], stored));
+    }
+    if (!changed.empty()) selector = changed;
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<std::string>> Shards(LabelLookup lookup,
+                                                  const ReadContext& context) const {
+    lookup.limit = SIZE_MAX;
+    MR_ASSIGN(std::vector<std::string> values, raw_.LookUpLabels(lookup, context));
+    for (std::string& value : values) value.resize(ShardOfReplica(value).size());
+    std::erase(values, "");
+    std::ranges::sort(values);
+    values.erase(std::unique(values.begin(), values.end()), values.end());
+    return values;
+  }
+
+  absl::StatusOr<std::vector<std::string>> ShownNames(LabelLookup lookup,
+                                                      const ReadContext& context) const {
+    lookup.limit += std::min(joiner_.labels().size(), SIZE_MAX - lookup.limit);
+    MR_ASSIGN(std::vector<std::string> names, raw_.LookUpLabels(lookup, context));
+    for (const std::string& name : joiner_.labels()) {
+      if (!std::ranges::binary_search(names, name)) continue;
+      lookup.values_of = name;
+      MR_ASSIGN(const std::vector<std::string> shards, Shards(lookup, context));
+      if (shards.empty()) std::erase(names, name);
+    }
+    return names;
+  }
+
+  const ReplicaJoiner& joiner_;
+  const Source& raw_;
+  const ReplicaValues values_;
+  std::unique_ptr<const JoinedSource> counters_;
+};
+
+bool ReplicaJoiner::JoinsOn(std::string_view name) const {
+  return std::ranges::find(labels_, name) != labels_.end();
+}
+
+std::unique_ptr<Source> ReplicaJoiner::Join(const Source& source) const {
+  return std::make_unique<JoinedSource>(*this, source, ReplicaValues::kAsStored);
+}
+
+}  // namespace millrace

@@ -1,0 +1,19 @@
+#include "storage/transfer/export.h"
+
+#include "storage/merge.h"
+
+namespace millrace {
+
+absl::StatusOr<std::unique_ptr<SeriesList>> SelectAny(const Source& source,
+                                                      std::span<const Selector> selectors,
+                                                      TimeRange range, const ReadContext& context) {
+  if (selectors.size() == 1) return source.Select(selectors.front(), range, context);
+  std::vector<MergeInput> inputs;
+  for (const Selector& selector : selectors) {
+    MR_ASSIGN(std::unique_ptr<SeriesList> series, source.Select(selector, range, context));
+    inputs.push_back({.series = std::move(series), .range = range});
+  }
+  return Merge(std::move(inputs), ResetHints::kAsStored, context);
+}
+
+}  // namespace millrace

@@ -1,0 +1,236 @@
+#include "storage/transfer/import.h"
+
+#include <algorithm>
+#include <condition_variable>
+#include <mutex>
+#include <utility>
+
+#include <absl/strings/match.h>
+
+#include "base/text.h"
+
+namespace millrace {
+namespace {
+
+std::vector<size_t> ColumnsNamed(std::span<const std::string_view> names, std::string_view wanted) {
+  std::vector<size_t> exact;
+  std::vector<size_t> in_any_case;
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (names[i] == wanted) exact.push_back(i);
+    if (absl::EqualsIgnoreCase(ToAbsl(names[i]), ToAbsl(wanted))) in_any_case.push_back(i);
+  }
+  return exact.empty() ? in_any_case : exact;
+}
+
+std::string ListColumns(std::span<const std::string_view> names) {
+  constexpr size_t kMostShown = 20;
+  std::string list;
+  for (const std::string_view name : names.first(std::min(names.size(), kMostShown)))
+    list += Cat(list.empty() ? "" : ", ", Quote(name.substr(0, 64)));
+  return names.size() > kMostShown ? list + ", ..." : list;
+}
+
+// GreptimeDB's name comes first: in its tables, a column with the usual name is a label.
+absl::StatusOr<size_t> FindColumn(std::span<const std::string_view> names, std::string_view given,
+                                  std::string_view usual, std::string_view parameter) {
+  std::vector<size_t> found = ColumnsNamed(names, given.empty() ? Cat("greptime_", usual) : given);
+  if (found.empty() && given.empty()) found = ColumnsNamed(names, usual);
+  if (found.size() == 1) return found.front();
+  return absl::InvalidArgumentError(Cat(found.empty() ? "no column" : "more than one column",
+                                        " is named ", Quote(given.empty() ? usual : given),
+                                        "; set ", parameter,
+                                        " to one of the columns: ", ListColumns(names)));
+}
+
+template <typename T>
+void CopyColumn(const Buffer<T>& from, Buffer<T>& to) {
+  to.append({from.data(), from.size()});
+}
+
+}  // namespace
+
+absl::StatusOr<size_t> FindTimeColumn(std::span<const std::string_view> names,
+                                      const ImportOptions& options) {
+  return FindColumn(names, options.time_column, "timestamp", "time_column");
+}
+
+absl::StatusOr<size_t> FindValueColumn(std::span<const std::string_view> names,
+                                       const ImportOptions& options) {
+  return FindColumn(names, options.value_column, "value", "value_column");
+}
+
+struct Importer::Reply {
+  std::mutex mutex;
+  std::condition_variable arrived;
+  std::optional<WriteResult> result;
+
+  const WriteResult& Await() {
+    std::unique_lock lock(mutex);
+    while (!result.has_value()) arrived.wait(lock);
+    return *result;
+  }
+};
+
+uint64_t Importer::Batch::PlaceOf(const Refusal& refusal) const {
+  const auto is_subject = [&](uint32_t number, Timestamp time) {
+    return number == refusal.subject.series && time == refusal.subject.time.value_or(time);
+  };
+  for (size_t row = 0; row < rows.size(); ++row) {
+    if (is_subject(rows.series[row], rows.times[row])) return places[row];
+  }
+  for (size_t i = 0; i < rows.exemplars.size(); ++i) {
+    if (is_subject(rows.exemplars[i].series, rows.exemplars[i].time)) return exemplar_places[i];
+  }
+  return places.empty() ? 0 : places[0];
+}
+
+void Importer::Batch::Clear() {
+  series.Clear();
+  rows.Clear();
+  places.clear();
+  exemplar_places.clear();
+  metadata.clear();
+  text_bytes = 0;
+}
+
+Importer::Importer(Sink& sink, ImporterOptions options)
+    : sink_(sink), options_(std::move(options)), open_(std::make_unique<Batch>()) {}
+
+Importer::~Importer() {
+  for (const std::unique_ptr<Batch>& batch : in_flight_) batch->reply->Await();
+}
+
+uint32_t Importer::AddSeries(LabelsView labels) {
+  open_->text_bytes += sizeof(Fingerprint);
+  for (const LabelView& label : labels)
+    open_->text_bytes += label.name.size() + label.value.size() + 2;
+  return open_->series.AddSeries(labels);
+}
+
+void Importer::AddHistogram(uint64_t place, uint32_t series, Timestamp time, Histogram& histogram,
+                            Timestamp start) {
+  if (const absl::Status valid = NormalizeHistogram(histogram); !valid.ok()) {
+    return Refuse(place, [&] {
+      return Cat(DescribeSeries(*open_->series.batch().labels, series), ": ", valid.message());
+    });
+  }
+  open_->rows.AddHistogram(series, time, histogram, start);
+  open_->places.push_back(place);
+}
+
+void Importer::AddExemplar(uint64_t place, uint32_t series, Timestamp time, FloatBits value,
+                           std::vector<LabelView>& labels) {
+  if (const absl::Status valid = Canonicalize(labels, {}); !valid.ok())
+    return Refuse(place, [&] { return Cat("exemplar: ", valid.message()); });
+  open_->rows.AddExemplar(series, time, value, labels);
+  open_->exemplar_places.push_back(place);
+}
+
+void Importer::AddMetadata(uint64_t place, MetadataView metadata) {
+  if (!IsValidUtf8(metadata.family) || !IsValidUtf8(metadata.help) || !IsValidUtf8(metadata.unit)) {
+    return Refuse(place, [&] {
+      return Cat("the metadata of ", Quote(metadata.family.substr(0, 128)), " is not UTF-8");
+    });
+  }
+  open_->text_bytes +=
+      sizeof(MetricMetadata) + metadata.family.size() + metadata.help.size() + metadata.unit.size();
+  open_->metadata.push_back({std::string(metadata.family), metadata.type,
+                             std::string(metadata.help), std::string(metadata.unit)});
+}
+
+void Importer::Refuse(uint64_t place, absl::FunctionRef<std::string()> describe) {
+  ++report_.refused;
+  report_.unreadable.Add(RefusalCause::kMalformed, describe);
+  NoteProblem(place, describe);
+}
+
+// The sink's refusals arrive after the reader's own of later lines.
+void Importer::NoteProblem(uint64_t place, absl::FunctionRef<std::string()> describe,
+                           bool is_expired) {
+  std::vector<ImportReport::Problem>& problems = report_.problems;
+  if (is_expired &&
+      std::cmp_greater_equal(std::ranges::count_if(problems, &ImportReport::Problem::is_expired),
+                             ImportReport::kMostExpiredProblems)) {
+    return;
+  }
+  if (problems.size() == ImportReport::kMostProblems) {
+    if (place >= problems.back().place) return;
+    problems.pop_back();
+  }
+  problems.insert(std::ranges::upper_bound(problems, place, {}, &ImportReport::Problem::place),
+                  {place, describe(), is_expired});
+}
+
+absl::Status Importer::Flush() {
+  MR_DCHECK(open_->places.size() == open_->rows.size());
+  while (in_flight_.size() >= options_.batches_in_flight) RetireOldest();
+  const bool is_empty =
+      open_->rows.size() == 0 && open_->rows.exemplars.empty() && open_->metadata.empty();
+  if (status_.ok() && !is_empty) {
+    Send(*open_);
+    in_flight_.push_back(std::move(open_));
+    open_ = spare_ != nullptr ? std::move(spare_) : std::make_unique<Batch>();
+  }
+  open_->Clear();
+  return status_;
+}
+
+absl::Status Importer::Finish() {
+  Flush().IgnoreError();
+  while (!in_flight_.empty()) RetireOldest();
+  return status_;
+}
+
+void Importer::Send(Batch& batch) {
+  outgoing_.Clear();
+  outgoing_.is_history = true;
+  outgoing_.labels = batch.series.batch().labels;
+  CopyColumn(batch.series.batch().keys, outgoing_.keys);
+  CopyColumn(batch.rows.series, outgoing_.rows.series);
+  CopyColumn(batch.rows.times, outgoing_.rows.times);
+  CopyColumn(batch.rows.values, outgoing_.rows.values);
+  CopyColumn(batch.rows.start_times, outgoing_.rows.start_times);
+  CopyColumn(batch.rows.histograms, outgoing_.rows.histograms);
+  CopyColumn(batch.rows.exemplars, outgoing_.rows.exemplars);
+  CopyColumn(batch.rows.bytes, outgoing_.rows.bytes);
+  outgoing_.metadata.assign(batch.metadata.begin(), batch.metadata.end());
+  batch.reply = std::make_shared<Reply>();
+  sink_.Write(outgoing_, [reply = batch.reply](WriteResult result) {
+    const std::lock_guard lock(reply->mutex);
+    reply->result = std::move(result);
+    reply->arrived.notify_one();
+  });
+}
+
+void Importer::RetireOldest() {
+  Batch& oldest = *in_flight_.front();
+  for (int failures = 1; status_.ok() && absl::IsUnavailable(oldest.reply->Await().status);
+       ++failures) {
+    if (!options_.wait_to_retry || !options_.wait_to_retry(failures)) break;
+    // The later batches go again even if they were stored, so that their rows still win.
+    for (const std::unique_ptr<Batch>& batch : in_flight_) batch->reply->Await();
+    for (const std::unique_ptr<Batch>& batch : in_flight_) Send(*batch);
+  }
+  const WriteResult& result = oldest.reply->Await();
+  status_.Update(result.status);
+  if (result.status.ok()) Count(oldest, result);
+  spare_ = std::move(in_flight_.front());
+  in_flight_.pop_front();
+}
+
+void Importer::Count(const Batch& batch, const WriteResult& result) {
+  report_.floats += result.floats;
+  report_.histograms += result.histograms;
+  report_.exemplars += result.exemplars;
+  report_.dropped += result.dropped;
+  report_.metadata += batch.metadata.size();
+  report_.refused += batch.rows.size() + batch.rows.exemplars.size() -
+                     (result.floats + result.histograms + result.exemplars);
+  report_.expired += result.refusals.count(RefusalCause::kExpired);
+  for (const Refusal& refusal : result.refusals.first_few()) {
+    const auto describe = [&] { return refusal.message; };
+    NoteProblem(batch.PlaceOf(refusal), describe, refusal.cause == RefusalCause::kExpired);
+  }
+}
+
+}  // namespace millrace

@@ -1,0 +1,112 @@
+#include "storage/transfer/import.h"
+
+#include <map>
+
+#include <gtest/gtest.h>
+
+#include "base/testing/status_matchers.h"
+#include "storage/transfer/export.h"
+#include "storage/testing/model_store.h"
+
+namespace millrace {
+namespace {
+
+// Keeps the last value of each time, and refuses negative times.
+class ScriptedSink final : public Sink {
+ public:
+  void Write(WriteBatch& batch, Done done) override {
+    WriteResult result = {.status = answers[writes++]};
+    largest_batch = std::max(largest_batch, batch.rows.size());
+    for (size_t row = 0; result.status.ok() && row < batch.rows.size(); ++row) {
+      const Timestamp time = batch.rows.times[row];
+      if (time < 0) {
+        result.refusals.Add(RefusalCause::kTooOld, [] { return "too old"; },
+                            {batch.rows.series[row], time});
+        continue;
+      }
+      values[time] = batch.rows.values[row];
+      ++result.floats;
+    }
+    EXPECT_TRUE(batch.is_history);
+    batch.Clear();
+    done(std::move(result));
+  }
+
+  std::map<size_t, absl::Status> answers;  // By the number of the write.
+  size_t writes = 0;
+  size_t largest_batch = 0;
+  std::map<Timestamp, FloatBits> values;
+};
+
+// Row i is line i + 1, and has the value i.
+absl::Status ImportTimes(Importer& importer, const std::vector<Timestamp>& times) {
+  const Labels labels = LabelsOf("up");
+  for (size_t i = 0; i < times.size(); ++i) {
+    if (importer.is_full() && !importer.Flush().ok()) break;
+    importer.AddFloat(i + 1, importer.AddSeries(labels.view()), times[i], i);
+  }
+  return importer.Finish();
+}
+
+TEST(Importer, BoundsItsBatchesAndFindsTheLinesOfTheSinksRefusals) {
+  ScriptedSink sink;
+  Importer importer(sink, {.batch_rows = 2});
+  importer.Refuse(9, [] { return "unreadable"; });
+  ASSERT_OK(ImportTimes(importer, {1, 2, 3, -4, 5}));
+
+  EXPECT_EQ(sink.largest_batch, 2);
+  const ImportReport& report = importer.report();
+  EXPECT_EQ(report.floats, 4);
+  EXPECT_EQ(report.refused, 2);
+  ASSERT_EQ(report.problems.size(), 2);
+  EXPECT_EQ(report.problems[0].place, 4);
+  EXPECT_EQ(report.problems[0].message, "too old");
+  EXPECT_EQ(report.problems[1].place, 9);
+}
+
+TEST(Importer, CountsEveryRefusalButListsOnlyTheFirst) {
+  ScriptedSink sink;
+  Importer importer(sink);
+  for (uint64_t line = 500; line > 0; --line) importer.Refuse(line, [] { return "bad"; });
+  EXPECT_EQ(importer.report().refused, 500);
+  EXPECT_EQ(importer.report().problems.back().place, ImportReport::kMostProblems);
+}
+
+TEST(Importer, TheLaterRowStillWinsAfterARetryAndIsCountedOnce) {
+  ScriptedSink sink;
+  sink.answers[0] = absl::UnavailableError("busy");
+  Importer importer(sink, {.batch_rows = 1, .wait_to_retry = [](int) { return true; }});
+  ASSERT_OK(ImportTimes(importer, {7, 7, 7}));
+  EXPECT_EQ(sink.values[7], 2);
+  EXPECT_EQ(importer.report().floats, 3);
+}
+
+TEST(Importer, EndsWithTheSinksErrorWhenItMayNotWaitLonger) {
+  ScriptedSink sink;
+  for (size_t write = 1; write < 9; ++write) sink.answers[write] = absl::UnavailableError("busy");
+  const auto twice = [](int failures) { return failures <= 2; };
+  Importer importer(sink, {.batch_rows = 1, .batches_in_flight = 1, .wait_to_retry = twice});
+  EXPECT_EQ(ImportTimes(importer, {1, 2, 3, 4}), absl::UnavailableError("busy"));
+  EXPECT_EQ(sink.writes, 4);
+  EXPECT_EQ(importer.report().floats, 1);
+}
+
+TEST(FindColumn, PrefersGreptimesNameThenTheExactSpelling) {
+  using Names = std::vector<std::string_view>;
+  EXPECT_EQ(Must(FindValueColumn(Names{"value", "greptime_value"}, {})), 1);
+  EXPECT_EQ(Must(FindValueColumn(Names{"Value", "value"}, {})), 1);
+  EXPECT_EQ(Must(FindTimeColumn(Names{"timestamp", "WHEN"}, {.time_column = "when"})), 1);
+  EXPECT_THAT(FindValueColumn(Names{"Value", "VALUE"}, {}),
+              FailsWith(absl::StatusCode::kInvalidArgument, "value_column"));
+}
+
+TEST(SelectAny, GivesASeriesThatSeveralSelectorsMatchOnce) {
+  std::mt19937_64 random(1);
+  const ModelStore store(RandomContents(random, 30, {0, 10'000}));
+  const std::vector<Selector> selectors = {Selector(), SelectorOf(R"({__name__=~".+"})")};
+  EXPECT_EQ(Must(ReadContents(*Must(SelectAny(store, selectors, {}, {})))),
+            Must(ReadContents(store)));
+}
+
+}  // namespace
+}  // namespace millrace

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "storage/read.h"
+#include "thanos/external_labels.h"
+
+namespace millrace {
+
+// Walks a list in the order of its series' outside labels. That is not the stored order where a
+// label is left out, or where an added one follows all labels of one series but not of the next.
+//
+// A list that is in order costs no memory. Any other is sorted in runs, of which only the numbers
+// are kept, and the runs are merged on the way: four bytes a series, whatever its labels.
+class OutsideOrder {
+ public:
+  // The arguments must outlive this. `run_bytes` bounds the labels that are held at once.
+  OutsideOrder(const SeriesList& list, const OutsideLabels& labels, const ReadContext& context,
+               size_t run_bytes = 4 << 20);
+
+  // The next series' index in the list; none at the end. Equal series keep their stored order.
+  absl::StatusOr<std::optional<size_t>> Next();
+
+ private:
+  // A part of `sorted_`, with the labels of its first series.
+  struct Run {
+    size_t next = 0;
+    size_t end = 0;
+    Labels labels;
+  };
+
+  static bool ComesLater(const Run& a, const Run& b);
+
+  absl::Status Prepare();
+  absl::StatusOr<bool> IsInOrder();
+  absl::Status SortNextRun();
+  absl::StatusOr<LabelsView> LabelsAt(size_t index);
+
+  const size_t size_;
+  const OutsideLabels& labels_;
+  const ReadContext& context_;
+  const size_t run_bytes_;
+  const std::unique_ptr<SeriesCursor> cursor_;
+  std::vector<LabelView> shown_;
+  size_t labels_read_ = 0;
+
+  size_t given_ = 0;
+  std::vector<uint32_t> sorted_;  // Empty if the list is in order.
+  std::vector<Run> runs_;         // A heap.
+  MemoryLease lease_;
+};
+
+}  // namespace millrace
