@@ -135,7 +135,7 @@ void ToTables(benchmark::State& state) {
   }
 }
 
-void FeedTables(const std::string& message, oracle::WriteRequest& request, MetricTables& tables) {
+void InputTables(const std::string& message, oracle::WriteRequest& request, MetricTables& tables) {
   MR_CHECK(request.ParseFromString(message));
   tables.Clear();
   std::vector<LabelView> labels;
@@ -156,7 +156,7 @@ void ToTablesWithLibprotobuf(benchmark::State& state) {
   MetricTables tables;
   for (auto _ : state) {
     oracle::WriteRequest request;
-    FeedTables(message, request, tables);
+    InputTables(message, request, tables);
   }
 }
 
@@ -167,7 +167,7 @@ void ToTablesWithLibprotobufArena(benchmark::State& state) {
   std::vector<char> block(32 << 20);
   for (auto _ : state) {
     google::protobuf::Arena arena(block.data(), block.size());
-    FeedTables(message, *google::protobuf::Arena::CreateMessage<oracle::WriteRequest>(&arena),
+    InputTables(message, *google::protobuf::Arena::CreateMessage<oracle::WriteRequest>(&arena),
                tables);
   }
 }

@@ -70,12 +70,12 @@ double AnonymousMegabytes() {
 absl::StatusOr<double> TimeLastHour(const Db& db, Timestamp now) {
   const auto began = std::chrono::steady_clock::now();
   MR_ASSIGN(const auto list, db.Select({}, {now - kHourMs, now - 1}, {}));
-  const auto cursor = list->NewCursor();
+  const auto iter = list->NewIterator();
   size_t samples = 0;
   for (size_t series = 0; series < list->size(); ++series) {
-    MR_TRY(cursor->Seek(series));
+    MR_TRY(iter->Seek(series));
     for (size_t got = 1; got > 0; samples += got) {
-      MR_ASSIGN(const SampleBatchView batch, cursor->Next());
+      MR_ASSIGN(const SampleBatchView batch, iter->Next());
       got = batch.size();
     }
   }

@@ -112,7 +112,7 @@ class CheckingIndexVisitor final : public IndexVisitor {
   uint32_t labels_ = 0;
 };
 
-void CheckBlockIndex(const BlockSource& block, bool is_ordered) {
+void CheckBlockIndex(const QueryableBlock& block, bool is_ordered) {
   static const std::array selectors = {Selector(), SelectorOf(R"(m1{job!="api"})"),
                                        SelectorOf(R"({__name__=~"m.+", id=~"0|1"})"),
                                        SelectorOf(R"({id!~"[01]", job=~"ap.*"})")};

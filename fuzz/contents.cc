@@ -86,12 +86,12 @@ StoreContents WithHistogramsAsSums(StoreContents contents) {
 
 }  // namespace
 
-WriteResult CheckingSink::Take(const WriteBatch& batch) {
-  constexpr size_t kMostRows = 5000;
+WriteResult CheckingAppender::Take(const WriteBatch& batch) {
+  constexpr size_t kMaxRows = 5000;
   const SampleRows& rows = batch.rows;
   MR_CHECK(rows.times.size() == rows.size() && rows.values.size() == rows.size());
   MR_CHECK(rows.start_times.size() <= rows.size());
-  if ((rows_ += rows.size()) > kMostRows) return {.status = absl::OutOfRangeError("enough rows")};
+  if ((rows_ += rows.size()) > kMaxRows) return {.status = absl::OutOfRangeError("enough rows")};
   const auto accepted = AcceptedSeries(batch);
   if (!accepted.ok()) return {.status = accepted.status()};
 
@@ -125,7 +125,7 @@ WriteResult CheckingSink::Take(const WriteBatch& batch) {
 
 ImportOutcome RunImport(ImportReader reader, std::string_view bytes, const ImportOptions& options,
                         size_t piece_bytes) {
-  CheckingSink sink;
+  CheckingAppender sink;
   Importer importer(sink, {.batch_rows = 16});
   PieceSource in(bytes, piece_bytes);
   absl::Status status = reader(in, options, importer);
@@ -137,7 +137,7 @@ ImportOutcome RunImport(ImportReader reader, std::string_view bytes, const Impor
 }
 
 absl::StatusOr<std::string> RunExport(ExportWriter writer, const ModelStore& store) {
-  const std::unique_ptr<SeriesList> series = Require(store.Select({}, {}, {}));
+  const std::unique_ptr<SeriesSet> series = Require(store.Select({}, {}, {}));
   const std::vector<MetricMetadata> metadata = Require(store.ReadMetadata());
   StringSink out;
   MR_TRY(writer({*series, metadata}, out));
@@ -201,11 +201,11 @@ StoreContents OnlySamples(StoreContents contents) {
   return contents;
 }
 
-ModelStore SeedStore(uint64_t seed, size_t series, size_t most_samples) {
+ModelStore SeedStore(uint64_t seed, size_t series, size_t max_samples) {
   std::mt19937_64 random(seed);
   ModelStore store(RandomContents(random, series, {0, 10 * kMinuteMs}));
   for (auto& [labels, one] : store.contents) {
-    while (one.samples.size() > most_samples) one.samples.erase(one.samples.begin());
+    while (one.samples.size() > max_samples) one.samples.erase(one.samples.begin());
   }
   if (seed % 2 == 0) store.metadata.insert({"m0", MetricType::kGauge, "Help.", "seconds"});
   return store;

@@ -12,7 +12,7 @@ namespace millrace {
 
 // Applies the rules about labels, and requires of a batch all that storage/write.h promises.
 // Refuses to go past some thousands of rows, with OutOfRange: a small input may expand to millions.
-class CheckingSink final : public Sink {
+class CheckingAppender final : public Appender {
  public:
   void Write(WriteBatch& batch, Done done) override { done(Take(batch)); }
   WriteResult Take(const WriteBatch& batch);
@@ -47,13 +47,13 @@ void RequireAnswerable(const StoreContents& contents);
 
 void RequireSame(std::string_view what, const StoreContents& got, const StoreContents& expected);
 
-// Labels are sorted and none is empty, as every reader of a Source assumes.
+// Labels are sorted and none is empty, as every reader of a Queryable assumes.
 void RequireSortedLabels(LabelsView labels);
 
 // Leaves out exemplars, and the series that have nothing else.
 StoreContents OnlySamples(StoreContents contents);
 
 // A few short series with every kind of sample, the same for the same seed.
-ModelStore SeedStore(uint64_t seed, size_t series, size_t most_samples);
+ModelStore SeedStore(uint64_t seed, size_t series, size_t max_samples);
 
 }  // namespace millrace

@@ -20,7 +20,7 @@
 namespace millrace {
 namespace {
 
-constexpr size_t kMostGrpcBytes = 64 << 10;
+constexpr size_t kMaxGrpcBytes = 64 << 10;
 constexpr std::array kStoreMethods = {StoreMethod::kSeries, StoreMethod::kLabelNames,
                                       StoreMethod::kLabelValues};
 
@@ -39,9 +39,9 @@ std::string InSnappyFrames(std::string_view message) {
 }
 
 StoreContents CheckedTenantWrite(std::string_view message) {
-  CheckingSink sink;
+  CheckingAppender sink;
   int answers = 0;
-  TenantWriter writer({.max_decoded_bytes = kMostGrpcBytes});
+  TenantWriter writer({.max_decoded_bytes = kMaxGrpcBytes});
   writer.Write(message, "client", sink, [&answers](const absl::Status& status) {
     Succeeded(status, {kBadInput, absl::StatusCode::kAlreadyExists});
     ++answers;
@@ -86,12 +86,12 @@ void FuzzGrpcRequest(std::string_view input) {
   const size_t method = TakeByte(input) % (kStoreMethods.size() + 1);
   const ExactCopy sent(input);
   ByteBuffer scratch;
-  const auto expanded = ExpandIfFramed(sent.view(), kMostGrpcBytes, "--limit", scratch);
+  const auto expanded = ExpandIfFramed(sent.view(), kMaxGrpcBytes, "--limit", scratch);
   if (!Succeeded(expanded.status(), {kBadInput, kOverLimit})) return;
   const ExactCopy message(*expanded);
   const ExactCopy framed(InSnappyFrames(message.view()));
   RequireEqual("the frames",
-               Require(ExpandIfFramed(framed.view(), kMostGrpcBytes, "--limit", scratch)),
+               Require(ExpandIfFramed(framed.view(), kMaxGrpcBytes, "--limit", scratch)),
                message.view());
   if (method < kStoreMethods.size()) return CheckStoreRead(kStoreMethods[method], message.view());
   RequireSame("a framed write", CheckedTenantWrite(framed.view()), CheckedTenantWrite(sent.view()));

@@ -97,12 +97,12 @@ void CheckManifest(std::string_view body) {
 class FuzzedFolder {
  public:
   explicit FuzzedFolder(std::string_view input) {
-    constexpr size_t kMostParts = 16;
+    constexpr size_t kMaxParts = 16;
     Require(MakeDirs(fs_, kFuzzLogFolder));
     Require(SaveManifest(fs_, kFuzzFolder, {}));
     LogFiles files(fs_);
     std::vector<std::string_view> parts = SplitParts(input);
-    parts.resize(std::min(parts.size(), kMostParts));
+    parts.resize(std::min(parts.size(), kMaxParts));
     for (std::string_view part : parts) {
       const auto kind = static_cast<char>(TakeByte(part));
       is_slow_ |= kind == 'F';
@@ -115,12 +115,12 @@ class FuzzedFolder {
   std::optional<StoreContents> Check() {
     const bool is_sound =
         is_slow_ &&
-        Require(VerifyFolder(fs_, kFuzzFolder, [](uint64_t, uint64_t) {})).damaged.empty();
+        Require(VerifyDataDir(fs_, kFuzzFolder, [](uint64_t, uint64_t) {})).damaged.empty();
     absl::StatusOr<std::unique_ptr<Db>> db = Open();
     if (Succeeded(db.status(), {kDamagedFile, kNewerFormat})) return CheckOpen(*std::move(db));
     MR_CHECK(!is_sound);
     if (is_slow_) {
-      Require(RepairFolder(fs_, clock_, kFuzzFolder));
+      Require(RepairDataDir(fs_, clock_, kFuzzFolder));
       CheckOpen(Require(Open()));
     }
     return std::nullopt;
@@ -133,12 +133,12 @@ class FuzzedFolder {
   }
 
   StoreContents CheckOpen(std::unique_ptr<Db> db) {
-    constexpr uint64_t kMostFlushedSamples = 64;  // Each may make a block of its own.
+    constexpr uint64_t kMaxFlushedSamples = 64;  // Each may make a block of its own.
     StoreContents contents = Require(ReadContents(*db));
     RequireStorable(contents);
     for (const MetricMetadata& entry : Require(db->ReadMetadata()))
       MR_CHECK(entry.type <= MetricType::kStateSet);
-    if (!is_slow_ || db->stats().head_samples > kMostFlushedSamples) return contents;
+    if (!is_slow_ || db->stats().head_samples > kMaxFlushedSamples) return contents;
     Require(db->Flush());
     db.reset();
     RequireSame("the flushed folder", Require(ReadContents(*Require(Open()))), contents);
@@ -150,7 +150,7 @@ class FuzzedFolder {
     for (const auto& [labels, series] : contents) RequireSortedLabels(labels.view());
     BatchBuilder builder;
     AddToBatch(ModelStore(contents), builder);
-    CheckingSink().Take(builder.batch());
+    CheckingAppender().Take(builder.batch());
   }
 
   SimFileSystem fs_{/*seed=*/1};

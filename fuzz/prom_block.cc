@@ -138,13 +138,13 @@ std::string PromBlockSeed(const ModelStore& store) {
   uint32_t symbol_count = 0;
   ByteBuffer symbols;
   uint64_t place = 0;
-  const std::unique_ptr<SeriesList> list = Require(store.Select({}, {}, {}));
-  const std::unique_ptr<SeriesCursor> cursor = list->NewCursor();
+  const std::unique_ptr<SeriesSet> list = Require(store.Select({}, {}, {}));
+  const std::unique_ptr<SeriesIterator> iter = list->NewIterator();
   for (size_t i = 0; i < list->size(); ++i) {
-    Require(cursor->Seek(i));
+    Require(iter->Seek(i));
     ByteBuffer entry;
-    PutVarint(entry, cursor->labels().size());
-    for (const LabelView& label : cursor->labels()) {
+    PutVarint(entry, iter->labels().size());
+    for (const LabelView& label : iter->labels()) {
       for (const std::string_view text : {label.name, label.value}) {
         PutString(symbols, text);
         PutVarint(entry, symbol_count++);
@@ -156,7 +156,7 @@ std::string PromBlockSeed(const ModelStore& store) {
       ranges.push_back(chunk.range);
     };
     ChunkCutter cutter(ChunkStarts::kKept);
-    for (SampleBatchView batch; !(batch = Require(cursor->Next())).empty();)
+    for (SampleBatchView batch; !(batch = Require(iter->Next())).empty();)
       cutter.Append(batch, emit);
     cutter.Finish(emit);
     PutVarint(entry, ranges.size());

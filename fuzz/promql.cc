@@ -15,7 +15,7 @@
 namespace millrace {
 namespace {
 
-std::shared_ptr<const Source> QueriedSeries() {
+std::shared_ptr<const Queryable> QueriedSeries() {
   std::mt19937_64 random(1);
   ModelStore store;
   for (int64_t i = 0; i < 8; ++i) {
@@ -75,7 +75,7 @@ void CheckQueryResult(const absl::StatusOr<QueryResult>& result) {
 }
 
 void FuzzPromQl(std::string_view query) {
-  static const std::shared_ptr<const Source> source = QueriedSeries();
+  static const std::shared_ptr<const Queryable> source = QueriedSeries();
   const RegexScope regexes;
   CheckSelectorText(query);
   const uint32_t choices = HashOfInput(query);

@@ -56,7 +56,7 @@ void FuzzReadReply(std::string_view input) {
   RequireChunkRoundTrip(RunImport(ImportPromFrames, frames, {}, 1 + hash / 2 % 512).store);
 }
 
-std::string SamplesReplyOf(const Source& source) {
+std::string SamplesReplyOf(const Queryable& source) {
   InlineExecutor helpers;
   StringSink reply;
   Require(AnswerRead(source, {{ReadQuery()}, ReadForm::kSamples}, {}, {}, helpers,

@@ -37,8 +37,8 @@ struct ReadStores {
 
   SimFileSystem fs{/*seed=*/1};
   ModelStore model;
-  std::shared_ptr<const Source> head;
-  std::shared_ptr<const Source> block;
+  std::shared_ptr<const Queryable> head;
+  std::shared_ptr<const Queryable> block;
 };
 
 // Most patterns never reach RE2 in the product.

@@ -40,7 +40,7 @@ absl::StatusOr<std::string> ApplyToHead(WriteBatch& batch, Head& head) {
   ByteBuffer bytes;
   EncodeRecordBody(batch.rows, ids, packed, bytes);
   EncodeRecordSeries(/*generation=*/1, head.index(), first, head.index().size(), bytes);
-  LogRecord record;
+  WalRecord record;
   Require(record.DecodeStored(bytes.view()));
   head.Apply(record.rows, record.packed_metadata);
   return std::string(bytes.view());
@@ -54,27 +54,27 @@ std::shared_ptr<Head> HeadWith(const ModelStore& store) {
   return head;
 }
 
-absl::Status WriteBlockOf(const Source& source, FileSystem& fs, const std::string& path) {
+absl::Status WriteBlockOf(const Queryable& source, FileSystem& fs, const std::string& path) {
   MR_ASSIGN(const std::unique_ptr<BlockWriter> writer, BlockWriter::Create(fs, path));
-  MR_ASSIGN(const std::unique_ptr<SeriesList> list, source.Select({}, {}, {}));
-  const std::unique_ptr<SeriesCursor> cursor = list->NewCursor();
+  MR_ASSIGN(const std::unique_ptr<SeriesSet> list, source.Select({}, {}, {}));
+  const std::unique_ptr<SeriesIterator> iter = list->NewIterator();
   std::vector<Exemplar> exemplars;
   for (size_t i = 0; i < list->size(); ++i) {
-    MR_TRY(cursor->Seek(i));
-    MR_TRY(writer->StartSeries(cursor->labels()));
+    MR_TRY(iter->Seek(i));
+    MR_TRY(writer->StartSeries(iter->labels()));
     for (bool more = true; more;) {
-      MR_ASSIGN(const SampleBatchView batch, cursor->Next());
+      MR_ASSIGN(const SampleBatchView batch, iter->Next());
       MR_TRY(writer->AddSamples(batch));
       more = !batch.empty();
     }
-    MR_TRY(cursor->ReadExemplars(exemplars));
+    MR_TRY(iter->ReadExemplars(exemplars));
     MR_TRY(writer->AddExemplars(exemplars));
   }
   MR_ASSIGN(const std::vector<MetricMetadata> metadata, source.ReadMetadata());
   return writer->Finish(metadata).status();
 }
 
-std::shared_ptr<const Source> BlockWith(const Source& source, FileSystem& fs,
+std::shared_ptr<const Queryable> BlockWith(const Queryable& source, FileSystem& fs,
                                         const std::string& path) {
   Require(WriteBlockOf(source, fs, path));
   return OpenBlock(fs, path, NewBlockCache(1 << 20));

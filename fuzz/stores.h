@@ -19,8 +19,8 @@ absl::StatusOr<std::string> ApplyToHead(WriteBatch& batch, Head& head);
 
 std::shared_ptr<Head> HeadWith(const ModelStore& store);
 
-absl::Status WriteBlockOf(const Source& source, FileSystem& fs, const std::string& path);
-std::shared_ptr<const Source> BlockWith(const Source& source, FileSystem& fs,
+absl::Status WriteBlockOf(const Queryable& source, FileSystem& fs, const std::string& path);
+std::shared_ptr<const Queryable> BlockWith(const Queryable& source, FileSystem& fs,
                                         const std::string& path);
 
 }  // namespace millrace

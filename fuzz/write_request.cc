@@ -51,7 +51,7 @@ void CompareWithGeneralPath(std::string_view message, WriteProtocol protocol,
   const std::optional<std::string> padded = WithLongTags(message);
   MR_CHECK(padded.has_value());
   WriteDecoder decoder(kFuzzWriteLimits);
-  CheckingSink sink;
+  CheckingAppender sink;
   Require(sink.Take(*Require(decoder.DecodeMessage(*padded, protocol))).status);
   RequireSame("the general path", sink.store.contents, expected);
 }
@@ -68,7 +68,7 @@ void FuzzWriteRequest(std::string_view input) {
   const absl::StatusOr<WriteBatch*> batch =
       is_plain ? decoder.DecodeMessage(input, protocol) : decoder.Decode(input, encoding, protocol);
   if (!Succeeded(batch.status(), {kBadInput, kOverLimit})) return;
-  CheckingSink sink;
+  CheckingAppender sink;
   if (!Succeeded(sink.Take(**batch).status, {kBadInput, kOverLimit})) return;
   const StoreContents& expected = sink.store.contents;
   if (is_plain) CompareWithGeneralPath(input, protocol, expected);
@@ -76,7 +76,7 @@ void FuzzWriteRequest(std::string_view input) {
 
   const auto head = std::make_shared<Head>();
   Require(ApplyToHead(**batch, *head));
-  MR_CHECK(IsValidUtf8((*batch)->refusals.Describe()));
+  MR_CHECK(IsValidUtf8((*batch)->rejections.Describe()));
   RequireSame("the head", Require(ReadContents(*head)), expected);
   if (HashOfInput(input) % 4 != 0) return;  // The rest costs more than all before.
   SimFileSystem fs(/*seed=*/1);
@@ -157,7 +157,7 @@ std::vector<std::string> WriteRequestSeeds() {
     const std::string request = SeedRequest(SeedStore(seed, 3, 1 + seed / 2 % 3), version != 0);
     WriteDecoder decoder(kFuzzWriteLimits);
     const auto protocol = version != 0 ? WriteProtocol::kVersion2 : WriteProtocol::kVersion1;
-    MR_CHECK(Require(decoder.DecodeMessage(request, protocol))->refusals.total() == 0);
+    MR_CHECK(Require(decoder.DecodeMessage(request, protocol))->rejections.total() == 0);
     seeds.push_back(static_cast<char>(version) + request);
     if (seed < 6)
       seeds.push_back(static_cast<char>(version | kAsSnappy) + SnappyCompressed(request));

@@ -14,18 +14,18 @@ namespace millrace {
 namespace {
 
 constexpr size_t kAdminThreads = 4;
-constexpr size_t kMostWaitingAdminRequests = 100;
+constexpr size_t kMaxWaitingAdminRequests = 100;
 
 Response NotReady() {
   return Response::TryAgain("Millrace is not ready: it is replaying its log.");
 }
 
-void Healthy(const RequestView&, Exchange& exchange) {
-  exchange.Reply(Response::Text(200, "Millrace is healthy."));
+void Healthy(const RequestView&, ResponseWriter& writer) {
+  writer.Reply(Response::Text(200, "Millrace is healthy."));
 }
 
-void Ready(Db&, const RequestView&, Exchange& exchange) {
-  exchange.Reply(Response::Text(200, "Millrace is ready."));
+void Ready(Db&, const RequestView&, ResponseWriter& writer) {
+  writer.Reply(Response::Text(200, "Millrace is ready."));
 }
 
 }  // namespace
@@ -38,53 +38,53 @@ Api::Api(ApiOptions options, size_t io_threads)
                replica_watch_),
       write_(options_.write, io_threads),
       read_(options_.read, options_.query),
-      queries_(options_.query_api, options_.query, options_.refill, replicas_, replica_watch_),
+      queries_(options_.query_api, options_.query, options_.resync, replicas_, replica_watch_),
       import_(options_.spool_dir, options_.write.memory),
       export_(options_.query, replicas_),
       admin_("admin", kAdminThreads) {}
 
 std::vector<Route> Api::Routes() {
   const DbHandler write = std::bind_front(&WriteRoute::Write, &write_);
-  const SourceHandler read = std::bind_front(&ReadRoute::Read, &read_);
+  const QueryableHandler read = std::bind_front(&ReadRoute::Read, &read_);
   const DbHandler import_data = std::bind_front(&ImportRoute::Import, &import_);
-  const SourceHandler export_data = std::bind_front(&ExportRoute::Export, &export_);
+  const QueryableHandler export_data = std::bind_front(&ExportRoute::Export, &export_);
   const DbHandler store_state = std::bind_front(&StoreMonitor::AnswerStore, &monitor_);
-  const DbHandler finish_refill = std::bind_front(&Api::FinishRefill, this);
+  const DbHandler finish_resync = std::bind_front(&Api::FinishResync, this);
   const BodyLimit write_limit = {options_.write.max_decoded_bytes, "--write.max-request-bytes"};
   const BodyLimit read_limit = {options_.read.limits.max_request_bytes};
   const std::string tsdb = "/api/v1/admin/tsdb/";
   Route importing =
-      Writing("/api/v1/import", WriteChannel::kImport, import_data, /*limit=*/std::nullopt);
+      Writing("/api/v1/import", IngestProtocol::kImport, import_data, /*limit=*/std::nullopt);
   importing.has_waiting = std::bind_front(&ImportRoute::has_waiting, &import_);
   std::vector<Route> routes = {
-      Writing("/api/v1/write", WriteChannel::kRemoteWrite, write, write_limit),
-      {Right::kWrite, {"GET"}, "/api/v1/write", std::bind_front(&WriteRoute::AnswerGet, &write_)},
-      {Right::kRead, {"POST"}, "/api/v1/read", Reading(read), read_limit},
+      Writing("/api/v1/write", IngestProtocol::kRemoteWrite, write, write_limit),
+      {Permission::kWrite, {"GET"}, "/api/v1/write", std::bind_front(&WriteRoute::AnswerGet, &write_)},
+      {Permission::kRead, {"POST"}, "/api/v1/read", Reading(read), read_limit},
       importing,
-      {Right::kRead, {"GET", "POST"}, "/api/v1/export", Reading(export_data)},
-      {Right::kRead, {"GET"}, "/", root},
-      {Right::kRead, {"GET"}, "/assets/*", ServePageAsset},
-      {Right::kPublic, {"GET"}, "/-/healthy", Healthy},
-      {Right::kPublic, {"GET"}, "/-/ready", WhenWhole(WhenReady(Ready))},
-      {Right::kAdmin, {"POST", "PUT"}, "/-/whole", WhenReady(finish_refill)},
-      {Right::kAdmin, {"POST", "PUT"}, "/-/reload", WhenReady(std::bind_front(&Api::Reload, this))},
-      {Right::kRead, {"GET"}, "/metrics", StoreMonitor::AnswerMetrics},
-      {Right::kRead, {"GET"}, "/api/v1/status/store", WhenReady(store_state)},
-      {Right::kAdmin, {"POST", "PUT"}, tsdb + "delete_series", Admin(PlanDeleteSeries)},
-      {Right::kAdmin, {"POST", "PUT"}, tsdb + "clean_tombstones", Admin(PlanCleanTombstones)},
-      {Right::kAdmin, {"POST", "PUT"}, tsdb + "snapshot", WhenWhole(Admin(PlanSnapshot))},
-      {Right::kAdmin, {"GET"}, tsdb + "snapshots", Admin(PlanListSnapshots)},
-      {Right::kAdmin, {"DELETE"}, tsdb + "snapshots/*", Admin(PlanDeleteSnapshot)},
-      {Right::kAdmin, {"GET", "POST"}, tsdb + "retention_dry_run", Admin(PlanRetentionDryRun)},
+      {Permission::kRead, {"GET", "POST"}, "/api/v1/export", Reading(export_data)},
+      {Permission::kRead, {"GET"}, "/", root},
+      {Permission::kRead, {"GET"}, "/assets/*", ServeWebUiAsset},
+      {Permission::kPublic, {"GET"}, "/-/healthy", Healthy},
+      {Permission::kPublic, {"GET"}, "/-/ready", WhenInSync(WhenReady(Ready))},
+      {Permission::kAdmin, {"POST", "PUT"}, "/-/whole", WhenReady(finish_resync)},
+      {Permission::kAdmin, {"POST", "PUT"}, "/-/reload", WhenReady(std::bind_front(&Api::Reload, this))},
+      {Permission::kRead, {"GET"}, "/metrics", StoreMonitor::AnswerMetrics},
+      {Permission::kRead, {"GET"}, "/api/v1/status/store", WhenReady(store_state)},
+      {Permission::kAdmin, {"POST", "PUT"}, tsdb + "delete_series", Admin(PlanDeleteSeries)},
+      {Permission::kAdmin, {"POST", "PUT"}, tsdb + "clean_tombstones", Admin(PlanCleanTombstones)},
+      {Permission::kAdmin, {"POST", "PUT"}, tsdb + "snapshot", WhenInSync(Admin(PlanSnapshot))},
+      {Permission::kAdmin, {"GET"}, tsdb + "snapshots", Admin(PlanListSnapshots)},
+      {Permission::kAdmin, {"DELETE"}, tsdb + "snapshots/*", Admin(PlanDeleteSnapshot)},
+      {Permission::kAdmin, {"GET", "POST"}, tsdb + "retention_dry_run", Admin(PlanRetentionDryRun)},
   };
   AddQueryRoutes(routes);
   const Response openapi(200, "application/yaml",
                          DescribeAsOpenApi(routes, options_.query_api.version));
   routes.push_back(
-      {Right::kRead,
+      {Permission::kRead,
        {"GET"},
        "/api/v1/openapi.yaml",
-       [openapi](const RequestView&, Exchange& exchange) { exchange.Reply(openapi); }});
+       [openapi](const RequestView&, ResponseWriter& writer) { writer.Reply(openapi); }});
   return routes;
 }
 
@@ -94,99 +94,99 @@ void Api::AddQueryRoutes(std::vector<Route>& routes) {
                                 "--query.max-bytes"};
   for (const QueryEndpoint& endpoint : QueryRoutes::Endpoints()) {
     const DbHandler serve = [this, &endpoint](Db& db, const RequestView& request,
-                                              Exchange& exchange) {
-      queries_.Serve(endpoint, db, *source_, request, exchange);
+                                              ResponseWriter& writer) {
+      queries_.Serve(endpoint, db, *source_, request, writer);
     };
     const std::string path(endpoint.path);
-    routes.push_back({Right::kRead, {"GET"}, path, WhenReady(serve), form_limit});
+    routes.push_back({Permission::kRead, {"GET"}, path, WhenReady(serve), form_limit});
     if (endpoint.takes_post) routes.back().methods.emplace_back("POST");
     routes.push_back(
-        {Right::kRead, {"OPTIONS"}, path, std::bind_front(&QueryRoutes::Preflight, &queries_)});
+        {Permission::kRead, {"OPTIONS"}, path, std::bind_front(&QueryRoutes::Preflight, &queries_)});
   }
 }
 
 Handler Api::WhenReady(DbHandler handler) {
-  return [this, handler = std::move(handler)](const RequestView& request, Exchange& exchange) {
-    if (Db* db = db_) return handler(*db, request, exchange);
-    exchange.Reply(NotReady());
+  return [this, handler = std::move(handler)](const RequestView& request, ResponseWriter& writer) {
+    if (Db* db = db_) return handler(*db, request, writer);
+    writer.Reply(NotReady());
   };
 }
 
-Route Api::Writing(std::string path, WriteChannel channel, DbHandler handler,
+Route Api::Writing(std::string path, IngestProtocol channel, DbHandler handler,
                    std::optional<BodyLimit> limit) {
   Handler when_ready = [this, channel, handler = std::move(handler)](const RequestView& request,
-                                                                     Exchange& exchange) {
-    if (Db* db = db_) return handler(*db, request, exchange);
+                                                                     ResponseWriter& writer) {
+    if (Db* db = db_) return handler(*db, request, writer);
     RecordRefusedRequest(channel, request.client, NotReady());
-    exchange.Reply(NotReady());
+    writer.Reply(NotReady());
   };
-  Route route(Right::kWrite, {"POST"}, std::move(path), std::move(when_ready),
+  Route route(Permission::kWrite, {"POST"}, std::move(path), std::move(when_ready),
               limit.value_or(BodyLimit()), /*streams=*/!limit);
-  route.on_refusal = std::bind_front(RecordRefusedRequest, channel);
+  route.on_rejection = std::bind_front(RecordRefusedRequest, channel);
   return route;
 }
 
 // Reads need none of this: their source refuses them.
-Handler Api::WhenWhole(Handler handler) const {
-  return [this, handler = std::move(handler)](const RequestView& request, Exchange& exchange) {
-    if (db_ == nullptr) return exchange.Reply(NotReady());
-    const absl::Status whole = options_.refill ? options_.refill->CheckWhole() : absl::OkStatus();
-    if (whole.ok()) return handler(request, exchange);
-    exchange.Reply(Response::TryAgain(std::string(whole.message())));
+Handler Api::WhenInSync(Handler handler) const {
+  return [this, handler = std::move(handler)](const RequestView& request, ResponseWriter& writer) {
+    if (db_ == nullptr) return writer.Reply(NotReady());
+    const absl::Status whole = options_.resync ? options_.resync->CheckInSync() : absl::OkStatus();
+    if (whole.ok()) return handler(request, writer);
+    writer.Reply(Response::TryAgain(std::string(whole.message())));
   };
 }
 
-Handler Api::Reading(SourceHandler handler) {
+Handler Api::Reading(QueryableHandler handler) {
   return WhenReady(
-      [this, handler = std::move(handler)](Db&, const RequestView& request, Exchange& exchange) {
-        handler(*source_, request, exchange);
+      [this, handler = std::move(handler)](Db&, const RequestView& request, ResponseWriter& writer) {
+        handler(*source_, request, writer);
       });
 }
 
 Handler Api::Admin(AdminPlanner plan) {
   return WhenReady(
-      [this, plan = std::move(plan)](Db& db, const RequestView& request, Exchange& exchange) {
+      [this, plan = std::move(plan)](Db& db, const RequestView& request, ResponseWriter& writer) {
         if (!options_.enable_admin) {
-          return exchange.Reply(ApiError(
+          return writer.Reply(ApiError(
               absl::UnavailableError("admin APIs disabled; start with --web.enable-admin-api")));
         }
         absl::StatusOr<AdminAction> action = plan(request);
-        if (!action.ok()) return exchange.Reply(ApiError(action.status()));
-        StartAdminAction(*std::move(action), db, exchange);
+        if (!action.ok()) return writer.Reply(ApiError(action.status()));
+        StartAdminAction(*std::move(action), db, writer);
       });
 }
 
-void Api::FinishRefill(Db& db, const RequestView&, Exchange& exchange) {
+void Api::FinishResync(Db& db, const RequestView&, ResponseWriter& writer) {
   AdminAction finish = [this](Db& filled, const ReadContext&) -> absl::StatusOr<Response> {
-    if (options_.refill != nullptr) MR_TRY(options_.refill->Finish(filled));
+    if (options_.resync != nullptr) MR_TRY(options_.resync->Finish(filled));
     return Response(204);
   };
-  StartAdminAction(std::move(finish), db, exchange);
+  StartAdminAction(std::move(finish), db, writer);
 }
 
-void Api::Reload(Db& db, const RequestView& request, Exchange& exchange) {
+void Api::Reload(Db& db, const RequestView& request, ResponseWriter& writer) {
   if (const absl::Status known = Parameters::Strictly(request, {}).status(); !known.ok())
-    return exchange.Reply(ApiError(known));
+    return writer.Reply(ApiError(known));
   AdminAction reload = [this](Db& open, const ReadContext&) -> absl::StatusOr<Response> {
     const absl::Status reloaded = options_.reload(open);
     if (reloaded.ok()) return Response(200);
     return Response::Text(500, Cat("failed to reload config: ", reloaded.message()));
   };
-  StartAdminAction(std::move(reload), db, exchange);
+  StartAdminAction(std::move(reload), db, writer);
 }
 
-void Api::StartAdminAction(AdminAction action, Db& db, Exchange& exchange) {
-  Task run = [this, &db, &exchange, action = std::move(action)]() mutable {
+void Api::StartAdminAction(AdminAction action, Db& db, ResponseWriter& writer) {
+  Task run = [this, &db, &writer, action = std::move(action)]() mutable {
     MemoryBudget memory = options_.query.NewBudget();
-    ReadContext context = options_.query.NewContext(exchange);
+    ReadContext context = options_.query.NewContext(writer);
     context.memory = &memory;
     const absl::StatusOr<Response> response = action(db, context);
-    if (response.ok()) return exchange.Reply(*response);
+    if (response.ok()) return writer.Reply(*response);
     Log(LogLevel::kWarn, "an admin request failed", {{"err", response.status()}});
-    exchange.Reply(ApiError(response.status()));
+    writer.Reply(ApiError(response.status()));
   };
-  if (!admin_.TryPost(std::move(run), kMostWaitingAdminRequests)) {
-    exchange.Reply(Response::TryAgain("too many admin requests are waiting"));
+  if (!admin_.TryPost(std::move(run), kMaxWaitingAdminRequests)) {
+    writer.Reply(Response::TryAgain("too many admin requests are waiting"));
   }
 }
 

@@ -29,7 +29,7 @@ struct ApiOptions {
   bool enable_admin = false;  // --web.enable-admin-api
   std::function<absl::Status(Db&)> reload;  // Reads the config files again. It may block.
   std::string external_url;                 // --web.external-url
-  Refill* refill = nullptr;                 // Null for a folder that is always whole.
+  Resync* resync = nullptr;                 // Null for a folder that is always whole.
   std::string spool_dir;                    // Where an upload may wait.
 };
 
@@ -43,7 +43,7 @@ class Api {
 
   // Until this call, the routes that need data answer 503. Reads go to `source`, which is `db` and
   // whatever is served beside it. Both must outlive this object.
-  void SetReady(Db& db, const Source& source) {
+  void SetReady(Db& db, const Queryable& source) {
     source_ = &source;
     monitor_.Watch(db);
     db_ = &db;
@@ -54,25 +54,25 @@ class Api {
   void WatchReplicas() { replica_watch_.CheckRecent(*source_, SystemClock().NowMs()); }
 
  private:
-  using DbHandler = std::function<void(Db&, const RequestView&, Exchange&)>;
-  using SourceHandler = std::function<void(const Source&, const RequestView&, Exchange&)>;
+  using DbHandler = std::function<void(Db&, const RequestView&, ResponseWriter&)>;
+  using QueryableHandler = std::function<void(const Queryable&, const RequestView&, ResponseWriter&)>;
   using AdminPlanner = std::function<absl::StatusOr<AdminAction>(const RequestView&)>;
 
   void AddQueryRoutes(std::vector<Route>& routes);
   Handler WhenReady(DbHandler handler);
   // Without a limit, the body is streamed.
-  Route Writing(std::string path, WriteChannel channel, DbHandler handler,
+  Route Writing(std::string path, IngestProtocol channel, DbHandler handler,
                 std::optional<BodyLimit> limit);
-  Handler WhenWhole(Handler handler) const;
-  Handler Reading(SourceHandler handler);
+  Handler WhenInSync(Handler handler) const;
+  Handler Reading(QueryableHandler handler);
   Handler Admin(AdminPlanner plan);
-  void FinishRefill(Db& db, const RequestView& request, Exchange& exchange);
-  void Reload(Db& db, const RequestView& request, Exchange& exchange);
-  void StartAdminAction(AdminAction action, Db& db, Exchange& exchange);
+  void FinishResync(Db& db, const RequestView& request, ResponseWriter& writer);
+  void Reload(Db& db, const RequestView& request, ResponseWriter& writer);
+  void StartAdminAction(AdminAction action, Db& db, ResponseWriter& writer);
 
   const ApiOptions options_;
   std::atomic<Db*> db_ = nullptr;
-  const Source* source_ = nullptr;  // Set before `db_`.
+  const Queryable* source_ = nullptr;  // Set before `db_`.
   const ReplicaJoiner replicas_;
   ReplicaWatch replica_watch_;
   StoreMonitor monitor_;

@@ -47,11 +47,11 @@ std::string AnnotationsMember(std::string_view kind, std::span<const std::string
 }  // namespace
 
 std::string AnnotationsJson(std::string_view kind, std::span<const std::string> all) {
-  constexpr size_t kMostShown = 10;
-  const auto first = all.first(std::min(all.size(), kMostShown));
+  constexpr size_t kMaxShown = 10;
+  const auto first = all.first(std::min(all.size(), kMaxShown));
   std::vector<std::string> shown(first.begin(), first.end());
-  if (all.size() > kMostShown) {
-    shown.push_back(Cat(all.size() - kMostShown, " more ", kind, " annotations omitted"));
+  if (all.size() > kMaxShown) {
+    shown.push_back(Cat(all.size() - kMaxShown, " more ", kind, " annotations omitted"));
   }
   return JsonList(shown, JsonString);
 }

@@ -83,18 +83,18 @@ TEST(ReplyBody, GzipIsUsedOnlyIfOffered) {
 }
 
 TEST(SearchScorer, RanksPrefixesThenRunsThenScatteredLetters) {
-  const std::string_view terms[] = {"cpu"};
-  const SearchScorer scorer(terms, {});
+  const std::string_view response_options[] = {"cpu"};
+  const SearchScorer scorer(response_options, {});
   EXPECT_EQ(scorer.Score("cpu_seconds"), 1);
   EXPECT_DOUBLE_EQ(scorer.Score("node_cpu").value_or(0), (9 - 5.0 / 8) / 9 * 0.999);
   EXPECT_LT(scorer.Score("c_p_u"), scorer.Score("node_cpu"));
   EXPECT_EQ(scorer.Score("CPU"), std::nullopt);
-  EXPECT_EQ(SearchScorer(terms, {.case_sensitive = false}).Score("CPU"), 1);
+  EXPECT_EQ(SearchScorer(response_options, {.case_sensitive = false}).Score("CPU"), 1);
 }
 
 TEST(SearchScorer, GivesTheTextbookJaroWinklerScore) {
-  const std::string_view terms[] = {"martha"};
-  const SearchScorer scorer(terms, {.jaro_winkler = true, .threshold = 0.9});
+  const std::string_view response_options[] = {"martha"};
+  const SearchScorer scorer(response_options, {.jaro_winkler = true, .threshold = 0.9});
   EXPECT_NEAR(scorer.Score("marhta").value_or(0), 0.9611, 1e-4);
   EXPECT_EQ(scorer.Score("mouth"), std::nullopt);
 }

@@ -30,15 +30,15 @@ absl::StatusOr<std::pair<std::string, std::string>> ParseFormPart(std::string_vi
   std::string_view encoding;
   for (std::string_view line = TakeFormLine(part); !line.empty(); line = TakeFormLine(part)) {
     const std::string_view header = TakeUntil(line, ':');
-    if (EqualsInAnyCase(header, "Content-Disposition")) disposition = line;
-    if (EqualsInAnyCase(header, "Content-Transfer-Encoding")) encoding = MediaType(line);
+    if (EqualsIgnoreCase(header, "Content-Disposition")) disposition = line;
+    if (EqualsIgnoreCase(header, "Content-Transfer-Encoding")) encoding = MediaType(line);
   }
   const std::string name(MediaTypeParameter(disposition, "name"));
-  if (name.empty() || !EqualsInAnyCase(MediaType(disposition), "form-data"))
+  if (name.empty() || !EqualsIgnoreCase(MediaType(disposition), "form-data"))
     return BrokenForm("a part has no Content-Disposition of form-data with a name");
   if (!MediaTypeParameter(disposition, "filename").empty())
     return BrokenForm(Cat(Quote(name.substr(0, 80)), " is a file; send it as a plain field"));
-  if (!EqualsInAnyCase(encoding, "quoted-printable")) return std::pair(name, std::string(part));
+  if (!EqualsIgnoreCase(encoding, "quoted-printable")) return std::pair(name, std::string(part));
   MR_ASSIGN(std::string value, InParameter(name, DecodeQuotedPrintable(part)));
   return std::pair(name, std::move(value));
 }

@@ -15,7 +15,7 @@ std::string DescribeAsOpenApi(std::span<const Route> routes, std::string_view ve
   for (const Route& route : routes) {
     if (!route.path.starts_with(kRoot)) continue;
     JsonObject operation;
-    operation.Text("description", Cat("Needs the ", NameOfRight(route.needs), " permission."));
+    operation.Text("description", Cat("Needs the ", NameOfPermission(route.needs), " permission."));
     if (route.path.find('*') != std::string::npos) {
       JsonObject name;
       name.Text("name", "name").Text("in", "path").Bool("required", true);

@@ -25,8 +25,8 @@ absl::StatusOr<std::string> FormDecode(std::string_view text) {
 
 // The fraction is rounded by itself, since seconds times 1,000 may not fit a double.
 Timestamp SecondsToTimestamp(double seconds) {
-  constexpr double kMostSeconds = 9e15;
-  if (std::abs(seconds) > kMostSeconds) return seconds < 0 ? kMinTime : kMaxTime;
+  constexpr double kMaxSeconds = 9e15;
+  if (std::abs(seconds) > kMaxSeconds) return seconds < 0 ? kMinTime : kMaxTime;
   double whole = 0;
   const double fraction = std::modf(seconds, &whole);
   return static_cast<int64_t>(whole) * kSecondMs + std::llround(fraction * kSecondMs);
@@ -54,11 +54,11 @@ absl::StatusOr<Parameters> Parameters::FromFormAndQuery(const RequestView& reque
   Parameters parameters;
   const std::string_view content_type = request.header("Content-Type");
   const std::string_view type = MediaType(content_type);
-  if (EqualsInAnyCase(type, "application/x-www-form-urlencoded")) {
+  if (EqualsIgnoreCase(type, "application/x-www-form-urlencoded")) {
     MR_TRY(parameters.Add(request.body));
   }
   MR_TRY(parameters.Add(request.query));
-  if (EqualsInAnyCase(type, "multipart/form-data") && !request.body.empty()) {
+  if (EqualsIgnoreCase(type, "multipart/form-data") && !request.body.empty()) {
     MR_ASSIGN(auto fields,
               ParseMultipartForm(request.body, MediaTypeParameter(content_type, "boundary")));
     std::ranges::move(fields, std::back_inserter(parameters.pairs_));

@@ -16,9 +16,9 @@ struct QueryLimits {
   size_t max_memory_bytes = size_t{2} << 30;  // --query.max-memory
   MemoryBudget* shared_memory = nullptr;      // Of all reads together. Null has no limit.
 
-  ReadContext NewContext(const Exchange& exchange) const {
+  ReadContext NewContext(const ResponseWriter& writer) const {
     return {.deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(timeout_ms),
-            .cancelled = &exchange.cancelled()};
+            .cancelled = &writer.cancelled()};
   }
   MemoryBudget NewBudget() const { return {max_memory_bytes, "--query.max-memory", shared_memory}; }
 };

@@ -10,7 +10,7 @@
 
 namespace millrace {
 
-void ReplyTerms::AddHeaders(Response& response) const {
+void ResponseOptions::AddHeaders(Response& response) const {
   response.AddHeader("Vary", "Origin");
   if (allowed_origin.empty()) return;
   response.AddHeader("Access-Control-Allow-Headers", "Accept, Authorization, Content-Type, Origin");
@@ -22,7 +22,7 @@ void ReplyTerms::AddHeaders(Response& response) const {
 bool AcceptsGzip(std::string_view accept_encoding) {
   while (!accept_encoding.empty()) {
     const std::string_view offer = TakeUntil(accept_encoding, ',');
-    if (!EqualsInAnyCase(MediaType(offer), "gzip")) continue;
+    if (!EqualsIgnoreCase(MediaType(offer), "gzip")) continue;
     double weight = 0;
     return !absl::SimpleAtod(ToAbsl(MediaTypeParameter(offer, "q")), &weight) || weight > 0;
   }
@@ -62,8 +62,8 @@ class ReplyBody::Compressor {
   ByteBuffer packed_;
 };
 
-ReplyBody::ReplyBody(Exchange& exchange, ReplyTerms terms, Deadline deadline)
-    : exchange_(exchange), terms_(std::move(terms)), deadline_(deadline) {}
+ReplyBody::ReplyBody(ResponseWriter& writer, ResponseOptions response_options, Deadline deadline)
+    : writer_(writer), response_options_(std::move(response_options)), deadline_(deadline) {}
 
 ReplyBody::~ReplyBody() = default;
 
@@ -79,36 +79,36 @@ absl::Status ReplyBody::Write(std::string_view bytes) {
 void ReplyBody::Finish() {
   if (no_content_) {
     Response empty(204);
-    terms_.AddHeaders(empty);
-    return exchange_.Reply(empty);
+    response_options_.AddHeaders(empty);
+    return writer_.Reply(empty);
   }
-  if (!streaming_) return exchange_.Reply(Head(std::string(Encoded(true))));
-  Send(true).ok() ? exchange_.EndStream() : exchange_.Abort();
+  if (!streaming_) return writer_.Reply(Head(std::string(Encoded(true))));
+  Send(true).ok() ? writer_.EndStream() : writer_.Abort();
 }
 
-void ReplyBody::Refuse(Response refusal) {
-  if (streaming_) return exchange_.Abort();
-  terms_.AddHeaders(refusal);
-  exchange_.Reply(refusal);
+void ReplyBody::Refuse(Response rejection) {
+  if (streaming_) return writer_.Abort();
+  response_options_.AddHeaders(rejection);
+  writer_.Reply(rejection);
 }
 
 Response ReplyBody::Head(std::string body) const {
   Response head(200, content_type_, std::move(body));
-  terms_.AddHeaders(head);
+  response_options_.AddHeaders(head);
   head.AddHeader("Vary", "Accept-Encoding");
-  if (terms_.gzip) head.AddHeader("Content-Encoding", "gzip");
+  if (response_options_.gzip) head.AddHeader("Content-Encoding", "gzip");
   return head;
 }
 
 std::string_view ReplyBody::Encoded(bool last) {
-  if (!terms_.gzip) return buffer_.view();
+  if (!response_options_.gzip) return buffer_.view();
   if (!compressor_) compressor_ = std::make_unique<Compressor>();
   return compressor_->Compress(buffer_, last);
 }
 
 absl::Status ReplyBody::Send(bool last) {
   const Response head = std::exchange(streaming_, true) ? Response(200) : Head("");
-  absl::Status sent = exchange_.Stream(head, Encoded(last), deadline_);
+  absl::Status sent = writer_.Stream(head, Encoded(last), deadline_);
   buffer_.clear();
   return sent;
 }

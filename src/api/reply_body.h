@@ -11,7 +11,7 @@
 namespace millrace {
 
 // What a request's headers ask of the reply.
-struct ReplyTerms {
+struct ResponseOptions {
   bool gzip = false;
   std::string allowed_origin;  // Empty if the client's is not allowed.
 
@@ -24,7 +24,7 @@ bool AcceptsGzip(std::string_view accept_encoding);
 // that it needs little memory and the client reads meanwhile. May block, once it is large.
 class ReplyBody final : public ByteSink {
  public:
-  ReplyBody(Exchange& exchange, ReplyTerms terms, Deadline deadline);
+  ReplyBody(ResponseWriter& writer, ResponseOptions response_options, Deadline deadline);
   ~ReplyBody() override;
 
   // Before anything is sent. The default is JSON.
@@ -42,7 +42,7 @@ class ReplyBody final : public ByteSink {
 
   // Each ends the exchange. If a part has gone out, Refuse() can only break the connection.
   void Finish();
-  void Refuse(Response refusal);
+  void Refuse(Response rejection);
 
  private:
   static constexpr size_t kPieceBytes = 128 << 10;
@@ -52,8 +52,8 @@ class ReplyBody final : public ByteSink {
   std::string_view Encoded(bool last);
   absl::Status Send(bool last);
 
-  Exchange& exchange_;
-  const ReplyTerms terms_;
+  ResponseWriter& writer_;
+  const ResponseOptions response_options_;
   const Deadline deadline_;
   std::string content_type_ = "application/json";
   ByteBuffer buffer_;

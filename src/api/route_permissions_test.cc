@@ -26,21 +26,21 @@ using ::testing::Not;
 
 // Of "correct horse", from htpasswd.
 constexpr const char* kHorseHash = "$2y$04$JgZTalgHHaGVEIC/E2Y.UOdYnkQSTtDRHvasb2NmUh19Sa56KZJoG";
-const std::vector<std::pair<std::string, Right>> kNamedRights = {
-    {"read", Right::kRead}, {"write", Right::kWrite}, {"admin", Right::kAdmin}};
+const std::vector<std::pair<std::string, Permission>> kNamedPermissions = {
+    {"read", Permission::kRead}, {"write", Permission::kWrite}, {"admin", Permission::kAdmin}};
 
 std::string BasicAuth(const std::string& login) { return "Basic " + absl::Base64Escape(login); }
 
 // For each right R: a user and a token named only-R, and the same named all-but-R.
 WebConfig EveryKindOfCredential() {
   WebConfig config;
-  for (const auto& [name, right] : kNamedRights) {
-    Rights others;
-    for (const auto& [other_name, other] : kNamedRights) {
+  for (const auto& [name, right] : kNamedPermissions) {
+    Permissions others;
+    for (const auto& [other_name, other] : kNamedPermissions) {
       if (other != right) others.Add(other);
     }
     for (const auto& [holder, rights] :
-         {std::pair("only-" + name, Rights{right}), std::pair("all-but-" + name, others)}) {
+         {std::pair("only-" + name, Permissions{right}), std::pair("all-but-" + name, others)}) {
       config.users.push_back({holder, kHorseHash, rights});
       config.tokens.push_back({holder, Sha256(holder + "-token"), rights});
     }
@@ -54,7 +54,7 @@ std::vector<std::string> HeadersOfHolder(const std::string& name) {
 }
 
 // From the path, and not from the table, which is what is being checked.
-std::string RightOfPath(const std::string& path) {
+std::string PermissionOfPath(const std::string& path) {
   if (path.starts_with("/api/v1/admin/") || path == "/-/whole" || path == "/-/reload")
     return "admin";
   return path == "/api/v1/write" || path == "/api/v1/import" ? "write" : "read";
@@ -103,7 +103,7 @@ TEST_F(RouteTable, TheTwoHealthChecksNeedNoCredential) {
 TEST_F(RouteTable, EveryOtherRouteRefusesAMissingOrWrongCredential) {
   ASSERT_GT(guarded_.size(), 50);
   for (const Entry& entry : guarded_) {
-    const std::string name = "only-" + RightOfPath(entry.path);
+    const std::string name = "only-" + PermissionOfPath(entry.path);
     for (const std::string& wrong : std::vector<std::string>{
              "", "Bearer", Cat("Bearer ", name), Cat("Bearer ", name, "-tokenx"),
              Cat("Token ", name, "-token"), "Bearer correct horse", "Basic !", BasicAuth(name),
@@ -118,10 +118,10 @@ TEST_F(RouteTable, EveryOtherRouteRefusesAMissingOrWrongCredential) {
 TEST_F(RouteTable, EveryOtherRouteTakesItsOwnRightAndNoOther) {
   for (const Entry& entry : guarded_) {
     SCOPED_TRACE(entry.method + " " + entry.path);
-    for (const std::string& weaker : HeadersOfHolder("all-but-" + RightOfPath(entry.path))) {
+    for (const std::string& weaker : HeadersOfHolder("all-but-" + PermissionOfPath(entry.path))) {
       EXPECT_EQ(Ask(entry, weaker), 403) << weaker;
     }
-    for (const std::string& enough : HeadersOfHolder("only-" + RightOfPath(entry.path))) {
+    for (const std::string& enough : HeadersOfHolder("only-" + PermissionOfPath(entry.path))) {
       EXPECT_THAT(Ask(entry, enough), Not(AnyOf(401, 403))) << enough;
     }
   }
@@ -129,7 +129,7 @@ TEST_F(RouteTable, EveryOtherRouteTakesItsOwnRightAndNoOther) {
 
 TEST_F(RouteTable, OnlyReadsMayComeFromAPageOfAnotherSite) {
   for (const Entry& entry : guarded_) {
-    const std::string right = RightOfPath(entry.path);
+    const std::string right = PermissionOfPath(entry.path);
     for (const HeaderView sign : {HeaderView{"Origin", "https://example.com"},
                                   HeaderView{"Sec-Fetch-Site", "cross-site"}}) {
       EXPECT_EQ(Ask(entry, Cat("Bearer only-", right, "-token"), {sign}) == 403, right != "read")

@@ -6,7 +6,7 @@
 namespace millrace {
 
 // One file of the page, embedded in the binary.
-struct PageAsset {
+struct WebUiAsset {
   std::string_view name;
   std::string_view content_type;
   std::string_view hash;  // Of `plain`, in hexadecimal.
@@ -15,6 +15,6 @@ struct PageAsset {
 };
 
 // The build generates the definition from ui/.
-std::span<const PageAsset> PageAssets();
+std::span<const WebUiAsset> WebUiAssets();
 
 }  // namespace millrace

@@ -13,18 +13,18 @@ namespace {
 constexpr std::string_view kPageName = "index.html";
 
 // Nothing comes from elsewhere, nothing inline runs, and no string can be parsed as HTML.
-constexpr std::string_view kPagePolicy =
+constexpr std::string_view kWebUiPolicy =
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'; trusted-types 'none'";
 
-const PageAsset* FindPageAsset(std::string_view name) {
-  const std::span<const PageAsset> assets = PageAssets();
-  const auto found = std::ranges::find(assets, name, &PageAsset::name);
+const WebUiAsset* FindWebUiAsset(std::string_view name) {
+  const std::span<const WebUiAsset> assets = WebUiAssets();
+  const auto found = std::ranges::find(assets, name, &WebUiAsset::name);
   return found == assets.end() ? nullptr : &*found;
 }
 
-Response PageAssetResponse(const PageAsset& asset, const RequestView& request) {
+Response WebUiAssetResponse(const WebUiAsset& asset, const RequestView& request) {
   const bool gzip = AcceptsGzip(request.header("Accept-Encoding"));
   const std::string tag = Cat("\"", asset.hash, gzip ? "-gzip" : "", "\"");
   const std::string_view held = request.header("If-None-Match");
@@ -39,21 +39,21 @@ Response PageAssetResponse(const PageAsset& asset, const RequestView& request) {
   // Browsers ask each time, so an upgrade shows at once.
   response.AddHeader("Cache-Control", "no-cache");
   response.AddHeader("Vary", "Accept-Encoding");
-  response.AddHeader("Content-Security-Policy", kPagePolicy);
+  response.AddHeader("Content-Security-Policy", kWebUiPolicy);
   response.AddHeader("Referrer-Policy", "same-origin");
   return response;
 }
 
 }  // namespace
 
-void ServePage(const RequestView& request, Exchange& exchange) {
-  exchange.Reply(PageAssetResponse(*FindPageAsset(kPageName), request));
+void ServeWebUi(const RequestView& request, ResponseWriter& writer) {
+  writer.Reply(WebUiAssetResponse(*FindWebUiAsset(kPageName), request));
 }
 
-void ServePageAsset(const RequestView& request, Exchange& exchange) {
+void ServeWebUiAsset(const RequestView& request, ResponseWriter& writer) {
   const std::string_view name = request.path.substr(request.path.rfind('/') + 1);
-  const PageAsset* asset = name == kPageName ? nullptr : FindPageAsset(name);
-  exchange.Reply(asset ? PageAssetResponse(*asset, request)
+  const WebUiAsset* asset = name == kPageName ? nullptr : FindWebUiAsset(name);
+  writer.Reply(asset ? WebUiAssetResponse(*asset, request)
                        : Response::Text(404, Cat("there is no asset ", Quote(name))));
 }
 

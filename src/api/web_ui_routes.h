@@ -5,8 +5,8 @@
 namespace millrace {
 
 // The handler of "/". The page's links are relative, so it works under any path that ends in "/".
-void ServePage(const RequestView& request, Exchange& exchange);
+void ServeWebUi(const RequestView& request, ResponseWriter& writer);
 // The handler of "/assets/*".
-void ServePageAsset(const RequestView& request, Exchange& exchange);
+void ServeWebUiAsset(const RequestView& request, ResponseWriter& writer);
 
 }  // namespace millrace

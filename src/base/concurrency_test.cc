@@ -49,24 +49,24 @@ TEST(ConcurrentLoop, CanBeNested) {
 TEST(MemoryBudget, RefusesWhatPassesTheLimitAndNamesTheFlag) {
   MemoryBudget budget(100, "--some.flag");
   {
-    MemoryLease lease(&budget);
-    ASSERT_OK(lease.Grow(60));
-    EXPECT_THAT(lease.Grow(41), FailsWith(absl::StatusCode::kOutOfRange, "--some.flag"));
-    EXPECT_FALSE(lease.Grow(SIZE_MAX).ok());
-    const MemoryLease moved = std::move(lease);
+    MemoryReservation reservation(&budget);
+    ASSERT_OK(reservation.Grow(60));
+    EXPECT_THAT(reservation.Grow(41), FailsWith(absl::StatusCode::kOutOfRange, "--some.flag"));
+    EXPECT_FALSE(reservation.Grow(SIZE_MAX).ok());
+    const MemoryReservation moved = std::move(reservation);
     EXPECT_EQ(budget.used(), 60);
   }
   EXPECT_EQ(budget.used(), 0);
-  EXPECT_OK(MemoryLease().Grow(SIZE_MAX));
+  EXPECT_OK(MemoryReservation().Grow(SIZE_MAX));
 }
 
 TEST(MemoryBudget, GrantsConcurrentUsersExactlyTheLimit) {
   MemoryBudget budget(500, "--some.flag");
-  std::vector<MemoryLease> leases(1000);
+  std::vector<MemoryReservation> reservations(1000);
   std::atomic<int> granted = 0;
-  ParallelFor(*NewThreadPool("test", 3), leases.size(), [&](size_t i) {
-    leases[i] = MemoryLease(&budget);
-    if (leases[i].Grow(1).ok()) ++granted;
+  ParallelFor(*NewThreadPool("test", 3), reservations.size(), [&](size_t i) {
+    reservations[i] = MemoryReservation(&budget);
+    if (reservations[i].Grow(1).ok()) ++granted;
   });
   EXPECT_EQ(granted, 500);
 }

@@ -5,10 +5,10 @@
 namespace millrace {
 
 uint32_t Crc32c(std::string_view bytes, uint32_t before) {
-  constexpr size_t kMostPerCall = size_t{1} << 30;  // The length is an int.
+  constexpr size_t kMaxPerCall = size_t{1} << 30;  // The length is an int.
   uint32_t state = ~before;
   while (!bytes.empty()) {
-    const std::string_view piece = bytes.substr(0, kMostPerCall);
+    const std::string_view piece = bytes.substr(0, kMaxPerCall);
     state = crc32_iscsi(reinterpret_cast<unsigned char*>(const_cast<char*>(piece.data())),
                         static_cast<int>(piece.size()), state);
     bytes.remove_prefix(piece.size());

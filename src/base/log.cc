@@ -15,7 +15,7 @@
 namespace millrace {
 namespace {
 
-std::atomic<LogLevel> least_level = LogLevel::kInfo;
+std::atomic<LogLevel> min_level = LogLevel::kInfo;
 std::atomic<LogFormat> line_format = LogFormat::kLogfmt;
 
 spdlog::logger& StandardError() {
@@ -46,7 +46,7 @@ void AppendField(std::string& line, LogFormat format, const LogField& field) {
 }  // namespace
 
 void ConfigureLog(LogLevel least, LogFormat format) {
-  least_level = least;
+  min_level = least;
   line_format = format;
 }
 
@@ -63,7 +63,7 @@ std::string FormatLogLine(LogFormat format, int64_t time_ms, LogLevel level,
 }
 
 void Log(LogLevel level, std::string_view message, std::initializer_list<LogField> fields) {
-  if (level < least_level) return;
+  if (level < min_level) return;
   const std::string line =
       FormatLogLine(line_format, SystemClock().NowMs(), level, message, fields);
   StandardError().log(spdlog::level::info, spdlog::string_view_t(line));

@@ -26,13 +26,13 @@ void MemoryBudget::GiveBack(size_t bytes) {
   if (shared_ != nullptr) shared_->GiveBack(bytes);
 }
 
-absl::Status MemoryLease::Grow(size_t bytes) {
+absl::Status MemoryReservation::Grow(size_t bytes) {
   if (budget_ != nullptr) MR_TRY(budget_->Take(bytes));
   bytes_ += bytes;
   return absl::OkStatus();
 }
 
-void MemoryLease::Release() {
+void MemoryReservation::Release() {
   const size_t bytes = std::exchange(bytes_, 0);
   if (budget_ != nullptr && bytes != 0) budget_->GiveBack(bytes);
 }

@@ -23,7 +23,7 @@ class MemoryBudget {
   void set_limit(size_t bytes) { limit_ = bytes; }
 
  private:
-  friend class MemoryLease;
+  friend class MemoryReservation;
 
   absl::Status Take(size_t bytes);
   void GiveBack(size_t bytes);
@@ -35,24 +35,24 @@ class MemoryBudget {
 };
 
 // One user's share of a budget, returned when the lease ends. The budget must outlive it.
-class MemoryLease {
+class MemoryReservation {
  public:
   // A null budget has no limit.
-  explicit MemoryLease(MemoryBudget* budget = nullptr) : budget_(budget) {}
-  MemoryLease(MemoryLease&& other) noexcept
+  explicit MemoryReservation(MemoryBudget* budget = nullptr) : budget_(budget) {}
+  MemoryReservation(MemoryReservation&& other) noexcept
       : budget_(other.budget_), bytes_(std::exchange(other.bytes_, 0)) {}
-  MemoryLease& operator=(MemoryLease&& other) noexcept {
+  MemoryReservation& operator=(MemoryReservation&& other) noexcept {
     std::swap(budget_, other.budget_);
     std::swap(bytes_, other.bytes_);
     return *this;
   }
-  ~MemoryLease() { Release(); }
+  ~MemoryReservation() { Release(); }
 
   // Takes nothing if it fails: with OutOfRange if the budget has too little left, and with
   // Unavailable if its shared budget has, since that may pass when others are done.
   absl::Status Grow(size_t bytes);
   // Grows, if need be, to `bytes` in all.
-  absl::Status Cover(size_t bytes) {
+  absl::Status GrowTo(size_t bytes) {
     return bytes <= bytes_ ? absl::OkStatus() : Grow(bytes - bytes_);
   }
   void Release();

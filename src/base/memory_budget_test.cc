@@ -10,8 +10,8 @@ TEST(MemoryBudget, TellsItsOwnLimitFromTheSharedOne) {
   MemoryBudget all(100, "--all");
   MemoryBudget first(80, "--each", &all);
   MemoryBudget second(80, "--each", &all);
-  MemoryLease held(&first);
-  MemoryLease refused(&second);
+  MemoryReservation held(&first);
+  MemoryReservation refused(&second);
   ASSERT_TRUE(held.Grow(70).ok());
 
   EXPECT_TRUE(absl::IsOutOfRange(refused.Grow(81)));
@@ -27,12 +27,12 @@ TEST(MemoryBudget, TellsItsOwnLimitFromTheSharedOne) {
 
 TEST(MemoryBudget, ALeaseCoversItsPeak) {
   MemoryBudget budget(100, "--limit");
-  MemoryLease lease(&budget);
-  for (const size_t bytes : {40, 60, 10}) ASSERT_TRUE(lease.Cover(bytes).ok());
+  MemoryReservation reservation(&budget);
+  for (const size_t bytes : {40, 60, 10}) ASSERT_TRUE(reservation.GrowTo(bytes).ok());
   EXPECT_EQ(budget.used(), 60);
 
   budget.set_limit(50);
-  EXPECT_TRUE(absl::IsOutOfRange(lease.Cover(61)));
+  EXPECT_TRUE(absl::IsOutOfRange(reservation.GrowTo(61)));
 }
 
 }  // namespace

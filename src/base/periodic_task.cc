@@ -8,20 +8,20 @@
 
 namespace millrace {
 
-void ChorePause::Wait() {
+void TaskPause::Wait() {
   std::unique_lock lock(mutex_);
   wake_.wait_for(lock, std::chrono::seconds(1), [this] { return skip_; });
   skip_ = false;
 }
 
-void ChorePause::Skip() {
+void TaskPause::Skip() {
   const std::lock_guard lock(mutex_);
   skip_ = true;
   wake_.notify_one();
 }
 
-Chore::Chore(const std::string& name, std::function<absl::Status()> work,
-             std::shared_ptr<ChorePause> pause)
+PeriodicTask::PeriodicTask(const std::string& name, std::function<absl::Status()> work,
+             std::shared_ptr<TaskPause> pause)
     : pause_(std::move(pause)), thread_(NewThreadPool(name, 1)) {
   thread_->Post([this, name, work = std::move(work)] {
     LogLimiter failure_log;
@@ -36,7 +36,7 @@ Chore::Chore(const std::string& name, std::function<absl::Status()> work,
   });
 }
 
-Chore::~Chore() {
+PeriodicTask::~PeriodicTask() {
   stopping_ = true;
   pause_->Skip();
 }

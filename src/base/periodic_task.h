@@ -13,7 +13,7 @@
 namespace millrace {
 
 // The pause between a chore's runs. Thread-safe.
-class ChorePause {
+class TaskPause {
  public:
   // Takes a second, or until Skip().
   void Wait();
@@ -28,14 +28,14 @@ class ChorePause {
 
 // Runs `work` on a thread of its own, with a pause before each run, and logs its errors. Destroying
 // it waits for a run that has begun.
-class Chore {
+class PeriodicTask {
  public:
-  Chore(const std::string& name, std::function<absl::Status()> work,
-        std::shared_ptr<ChorePause> pause = std::make_shared<ChorePause>());
-  ~Chore();
+  PeriodicTask(const std::string& name, std::function<absl::Status()> work,
+        std::shared_ptr<TaskPause> pause = std::make_shared<TaskPause>());
+  ~PeriodicTask();
 
  private:
-  const std::shared_ptr<ChorePause> pause_;
+  const std::shared_ptr<TaskPause> pause_;
   std::atomic<bool> stopping_ = false;
   std::unique_ptr<Executor> thread_;
 };

@@ -14,7 +14,7 @@ std::string_view TakeUntil(std::string_view& rest, char separator) {
   return taken;
 }
 
-bool EqualsInAnyCase(std::string_view a, std::string_view b) {
+bool EqualsIgnoreCase(std::string_view a, std::string_view b) {
   return a.size() == b.size() && absl::EqualsIgnoreCase(ToAbsl(a), ToAbsl(b));
 }
 
@@ -25,7 +25,7 @@ size_t CountCharacters(std::string_view text) {
 std::optional<ListenAddressView> ParseListenAddress(std::string_view address) {
   const size_t colon = address.rfind(':');
   if (colon == std::string_view::npos) return std::nullopt;
-  const std::optional<uint16_t> port = ParseWhole<uint16_t>(address.substr(colon + 1));
+  const std::optional<uint16_t> port = ParseInt<uint16_t>(address.substr(colon + 1));
   if (!port) return std::nullopt;
   std::string_view host = address.substr(0, colon);
   if (host.empty()) return ListenAddressView{std::nullopt, *port};

@@ -14,14 +14,14 @@ namespace millrace {
 std::string_view TakeUntil(std::string_view& rest, char separator);
 
 // Only ASCII letters have a case here.
-bool EqualsInAnyCase(std::string_view a, std::string_view b);
+bool EqualsIgnoreCase(std::string_view a, std::string_view b);
 
 // The code points of UTF-8 text.
 size_t CountCharacters(std::string_view text);
 
 // Nothing unless all of `text` is a decimal integer that fits. It takes no space and no plus sign.
 template <typename Integer>
-std::optional<Integer> ParseWhole(std::string_view text) {
+std::optional<Integer> ParseInt(std::string_view text) {
   Integer number = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
   return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;

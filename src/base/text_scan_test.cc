@@ -16,11 +16,11 @@ TEST(TakeUntil, TakesTheRestWhereNoSeparatorIsLeft) {
 
 TEST(CountCharacters, CountsACodePointOfAnyLengthOnce) { EXPECT_EQ(CountCharacters("aé€😀"), 4); }
 
-TEST(ParseWhole, TakesOnlyAWholeTextThatFits) {
-  EXPECT_EQ(ParseWhole<uint16_t>("65535"), 65535);
-  EXPECT_EQ(ParseWhole<int64_t>("-7"), -7);
+TEST(ParseInt, TakesOnlyAWholeTextThatFits) {
+  EXPECT_EQ(ParseInt<uint16_t>("65535"), 65535);
+  EXPECT_EQ(ParseInt<int64_t>("-7"), -7);
   for (const char* text : {"", "65536", "-1", "+1", " 1", "1 ", "1.0", "0x1"})
-    EXPECT_EQ(ParseWhole<uint16_t>(text), std::nullopt) << text;
+    EXPECT_EQ(ParseInt<uint16_t>(text), std::nullopt) << text;
 }
 
 TEST(ParseListenAddress, ReadsANameAnIpv6AddressOrNoHost) {

@@ -12,19 +12,19 @@
 namespace millrace {
 namespace {
 
-class BlockSeriesList final : public SeriesList {
+class BlockSeriesList final : public SeriesSet {
  public:
-  BlockSeriesList(BlockReader block, std::vector<uint32_t> series, MemoryLease lease,
+  BlockSeriesList(BlockReader block, std::vector<uint32_t> series, MemoryReservation reservation,
                   TimeRange range, const ReadContext& context)
       : block_(std::move(block)),
         series_(std::move(series)),
-        lease_(std::move(lease)),
+        reservation_(std::move(reservation)),
         range_(range),
         context_(context) {}
 
   size_t size() const override { return series_.size(); }
-  std::unique_ptr<SeriesCursor> NewCursor() const override {
-    return NewBlockCursor(block_, series_, range_, context_);
+  std::unique_ptr<SeriesIterator> NewIterator() const override {
+    return NewBlockIterator(block_, series_, range_, context_);
   }
   bool MayHaveLabel(std::string_view name) const override {
     return std::ranges::binary_search(block_.directory().names, name, {}, &LabelName::name);
@@ -33,25 +33,25 @@ class BlockSeriesList final : public SeriesList {
  private:
   const BlockReader block_;
   const std::vector<uint32_t> series_;
-  const MemoryLease lease_;
+  const MemoryReservation reservation_;
   const TimeRange range_;
   const ReadContext context_;
 };
 
-class Block final : public BlockSource, public std::enable_shared_from_this<Block> {
+class Block final : public QueryableBlock, public std::enable_shared_from_this<Block> {
  public:
   explicit Block(BlockLocation location) : location_(std::move(location)) {}
   // Closes the file, so that the space of a removed block is freed at once.
   ~Block() override { location_.cache->EraseBlock(location_.number); }
 
-  absl::StatusOr<std::unique_ptr<SeriesList>> Select(std::span<const Matcher> selector,
+  absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher> selector,
                                                      TimeRange range,
                                                      const ReadContext& context) const override {
     MR_TRY(context.Check());
     MR_ASSIGN(BlockReader block, NewReader());
-    MemoryLease lease(context.memory);
-    MR_ASSIGN(std::vector<uint32_t> series, SelectSeries(block, selector, range, context, lease));
-    return std::make_unique<BlockSeriesList>(std::move(block), std::move(series), std::move(lease),
+    MemoryReservation reservation(context.memory);
+    MR_ASSIGN(std::vector<uint32_t> series, SelectSeries(block, selector, range, context, reservation));
+    return std::make_unique<BlockSeriesList>(std::move(block), std::move(series), std::move(reservation),
                                              range, context);
   }
 
@@ -84,7 +84,7 @@ class Block final : public BlockSource, public std::enable_shared_from_this<Bloc
 
 }  // namespace
 
-std::shared_ptr<const BlockSource> OpenBlock(FileSystem& fs, std::string path,
+std::shared_ptr<const QueryableBlock> OpenBlock(FileSystem& fs, std::string path,
                                              std::shared_ptr<BlockCache> cache) {
   const uint64_t number = cache->NewBlockNumber();
   return std::make_shared<Block>(BlockLocation{fs, std::move(path), std::move(cache), number});

@@ -19,7 +19,7 @@ namespace millrace {
 class BlockCache;
 std::shared_ptr<BlockCache> NewBlockCache(size_t capacity_bytes);
 
-class BlockSource : public Source {
+class QueryableBlock : public Queryable {
  public:
   // A series' bytes are its part of the compressed data, and an equal share of the rest of the
   // file.
@@ -29,7 +29,7 @@ class BlockSource : public Source {
 // Touches the file only when it is first read, and holds next to no memory outside `cache`.
 // Lists that it returns keep it alive. A read that meets damage fails with DataLoss and the path;
 // reads that need other parts of the file go on. `fs` must outlive it.
-std::shared_ptr<const BlockSource> OpenBlock(FileSystem& fs, std::string path,
+std::shared_ptr<const QueryableBlock> OpenBlock(FileSystem& fs, std::string path,
                                              std::shared_ptr<BlockCache> cache);
 
 // Checks every byte of the file against its checksums. `progress` gets the bytes of each step.

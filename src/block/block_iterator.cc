@@ -16,15 +16,15 @@ struct ChunkRun {
   uint64_t end = 0;
 };
 
-class BlockCursor final : public SeriesCursor {
+class BlockIterator final : public SeriesIterator {
  public:
-  BlockCursor(const BlockReader& block, std::span<const uint32_t> series, TimeRange range,
+  BlockIterator(const BlockReader& block, std::span<const uint32_t> series, TimeRange range,
               const ReadContext& context)
       : block_(block),
         numbers_(series),
         range_(range),
         context_(context),
-        lease_(context.memory),
+        reservation_(context.memory),
         decoder_(block, context.cache_samples) {}
 
   absl::Status Seek(size_t index) override {
@@ -63,8 +63,8 @@ class BlockCursor final : public SeriesCursor {
   }
 
   // A chunk's tag tells, unless the range may cut the chunk.
-  absl::StatusOr<SampleKinds> Survey() override {
-    SampleKinds kinds;
+  absl::StatusOr<SampleTypes> ReadSampleTypes() override {
+    SampleTypes kinds;
     for (bool is_past_start = range_.min <= series_->range.min; samples_.next < samples_.end;) {
       ChunkView chunk;
       MR_TRY(TakeChunk(samples_, chunk));
@@ -76,14 +76,14 @@ class BlockCursor final : public SeriesCursor {
                        .start_times = tag.start_times != StartTimesForm::kNone});
       } else {
         MR_ASSIGN(const SampleBatchView samples, decoder_.DecodeSamples(chunk, range_));
-        kinds.Include(KindsOf(samples));
+        kinds.Include(TypesOf(samples));
       }
     }
     return kinds;
   }
 
   // A series' range ends at two of its samples, unless it has exemplars.
-  absl::StatusOr<bool> IsKnownIn(TimeRange range) override {
+  absl::StatusOr<bool> IsKnownToHaveSampleIn(TimeRange range) override {
     range = range.Intersect(range_);
     const TimeRange held = series_->range;
     if (series_->exemplars_begin == series_->end)
@@ -117,7 +117,7 @@ class BlockCursor final : public SeriesCursor {
   // memory when the cache lets go of it.
   absl::Status CoverPages() {
     const size_t data_bytes = data_.page == nullptr ? 0 : data_.page->capacity();
-    return lease_.Cover(page_.page->memory_bytes() + resolver_.memory_bytes() + data_bytes +
+    return reservation_.GrowTo(page_.page->memory_bytes() + resolver_.memory_bytes() + data_bytes +
                         decoder_.memory_bytes());
   }
 
@@ -159,7 +159,7 @@ class BlockCursor final : public SeriesCursor {
   const std::span<const uint32_t> numbers_;
   const TimeRange range_;
   const ReadContext context_;
-  MemoryLease lease_;
+  MemoryReservation reservation_;
   size_t calls_ = 0;
 
   HeldPage<SeriesPage> page_;
@@ -173,10 +173,10 @@ class BlockCursor final : public SeriesCursor {
 
 }  // namespace
 
-std::unique_ptr<SeriesCursor> NewBlockCursor(const BlockReader& block,
+std::unique_ptr<SeriesIterator> NewBlockIterator(const BlockReader& block,
                                              std::span<const uint32_t> series, TimeRange range,
                                              const ReadContext& context) {
-  return std::make_unique<BlockCursor>(block, series, range, context);
+  return std::make_unique<BlockIterator>(block, series, range, context);
 }
 
 }  // namespace millrace

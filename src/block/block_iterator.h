@@ -10,7 +10,7 @@
 namespace millrace {
 
 // Reads the series with these numbers. `block` and `series` must outlive it.
-std::unique_ptr<SeriesCursor> NewBlockCursor(const BlockReader& block,
+std::unique_ptr<SeriesIterator> NewBlockIterator(const BlockReader& block,
                                              std::span<const uint32_t> series, TimeRange range,
                                              const ReadContext& context);
 

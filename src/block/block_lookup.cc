@@ -45,16 +45,16 @@ class LabelsInUse {
     if (series_.page->series[first - series_.entry.begin].range.Overlaps(lookup_.range))
       return true;
     MR_ASSIGN(const Matcher matcher, Matcher::Create(MatchType::kEqual, name.name, value));
-    MemoryLease lease(context_.memory);
+    MemoryReservation reservation(context_.memory);
     MR_ASSIGN(const auto found,
-              SelectSeries(block_, {&matcher, 1}, lookup_.range, context_, lease));
+              SelectSeries(block_, {&matcher, 1}, lookup_.range, context_, reservation));
     return !found.empty();
   }
 
   absl::Status MarkSelected() {
-    MemoryLease lease(context_.memory);
+    MemoryReservation reservation(context_.memory);
     MR_ASSIGN(const auto found,
-              SelectSeries(block_, lookup_.selector, lookup_.range, context_, lease));
+              SelectSeries(block_, lookup_.selector, lookup_.range, context_, reservation));
     marks_.resize(block_.directory().label_count());
     for (const uint32_t series : found) {
       if (series >= series_.entry.end) MR_TRY(context_.Check());
@@ -84,7 +84,7 @@ absl::StatusOr<std::vector<std::string>> LookUpInBlock(const BlockReader& block,
                                                        const ReadContext& context) {
   constexpr uint32_t kLabelsBetweenChecks = 4096;
   LabelsInUse in_use(block, lookup, context);
-  MemoryLease lease(context.memory);
+  MemoryReservation reservation(context.memory);
   std::vector<std::string> texts;
   for (const LabelName& name : block.directory().names) {
     if (!lookup.values_of.empty() && name.name != lookup.values_of) continue;
@@ -97,7 +97,7 @@ absl::StatusOr<std::vector<std::string>> LookUpInBlock(const BlockReader& block,
         break;
       }
       MR_ASSIGN(const std::string_view value, in_use.ValueOf(label));
-      MR_TRY(lease.Grow(2 * sizeof(std::string) + value.size()));  // The list doubles as it grows.
+      MR_TRY(reservation.Grow(2 * sizeof(std::string) + value.size()));  // The list doubles as it grows.
       texts.emplace_back(value);
     }
   }

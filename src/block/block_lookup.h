@@ -8,7 +8,7 @@
 
 namespace millrace {
 
-// Source::LookUpLabels() from the index alone.
+// Queryable::LookUpLabels() from the index alone.
 absl::StatusOr<std::vector<std::string>> LookUpInBlock(const BlockReader& block,
                                                        const LabelLookup& lookup,
                                                        const ReadContext& context);

@@ -13,7 +13,7 @@ class BlockScanner {
  public:
   BlockScanner(const BlockReader& block, const PageReader& pages, const IndexScan& scan,
                IndexVisitor& visitor)
-      : block_(block), pages_(pages), scan_(scan), visitor_(visitor), lease_(scan.context.memory) {}
+      : block_(block), pages_(pages), scan_(scan), visitor_(visitor), reservation_(scan.context.memory) {}
 
   absl::Status Run() {
     if (block_.directory().series.empty()) return absl::OkStatus();
@@ -40,11 +40,11 @@ class BlockScanner {
   absl::Status Select() {
     selected_.emplace();
     for (const Selector& selector : scan_.any_of) {
-      MemoryLease found_lease(scan_.context.memory);
+      MemoryReservation found_reservation(scan_.context.memory);
       // Over all of time, which spares it the pages of series.
       MR_ASSIGN(const std::vector<uint32_t> found,
-                SelectSeries(block_, selector, {}, scan_.context, found_lease));
-      MR_TRY(lease_.Cover((2 * selected_->size() + found.size()) * sizeof(uint32_t)));
+                SelectSeries(block_, selector, {}, scan_.context, found_reservation));
+      MR_TRY(reservation_.GrowTo((2 * selected_->size() + found.size()) * sizeof(uint32_t)));
       std::vector<uint32_t> united;
       united.reserve(selected_->size() + found.size());
       std::ranges::set_union(*selected_, found, std::back_inserter(united));
@@ -80,7 +80,7 @@ class BlockScanner {
   // In the order of the pages of labels, since series name them in none.
   absl::Status NumberLabels() {
     const BlockDirectory& directory = block_.directory();
-    MR_TRY(lease_.Grow(directory.label_count() * sizeof(uint32_t)));
+    MR_TRY(reservation_.Grow(directory.label_count() * sizeof(uint32_t)));
     numbers_.assign(directory.label_count(), selected_ ? kUnwanted : kWanted);
     if (selected_) {
       MR_TRY(ForEachPage([&](const SeriesPage& page, std::span<const uint32_t> rows) {
@@ -134,7 +134,7 @@ class BlockScanner {
   const PageReader& pages_;
   const IndexScan& scan_;
   IndexVisitor& visitor_;
-  MemoryLease lease_;
+  MemoryReservation reservation_;
   std::optional<std::vector<uint32_t>> selected_;  // Absent if all are.
   std::vector<uint32_t> numbers_;                  // The visitor's, by the block's.
   std::vector<IndexedSeries> batch_;

@@ -5,7 +5,7 @@
 
 namespace millrace {
 
-// As BlockSource::ScanIndex(). `pages` reads the same file as `block`.
+// As QueryableBlock::ScanIndex(). `pages` reads the same file as `block`.
 absl::Status ScanBlockIndex(const BlockReader& block, const PageReader& pages,
                             const IndexScan& scan, IndexVisitor& visitor);
 

@@ -151,14 +151,14 @@ TEST(Block, SelectsWhatTheMatchersAccept) {
     const Selector selector = SelectorOf(text);
     for (const TimeRange range : {TimeRange{}, TimeRange{1000, 1099}}) {
       const auto list = Must(source->Select(selector, range, {}));
-      const auto cursor = list->NewCursor();
+      const auto iter = list->NewIterator();
       size_t expected = 0;
       for (const auto& [labels, series] : model.contents) {
         if (!range.Contains(series.samples.begin()->first)) continue;
         if (!Matches(selector, labels.view())) continue;
         ASSERT_LT(expected, list->size()) << text;
-        ASSERT_OK(cursor->Seek(expected++));
-        ASSERT_TRUE(CompareLabels(cursor->labels(), labels.view()) == 0) << text;
+        ASSERT_OK(iter->Seek(expected++));
+        ASSERT_TRUE(CompareLabels(iter->labels(), labels.view()) == 0) << text;
       }
       EXPECT_EQ(list->size(), expected) << text;
     }
@@ -188,12 +188,12 @@ TEST(Block, SeeksInAnyOrder) {
   TestBlock block;
   ASSERT_OK(block.Write(model));
   const auto list = Must(block.Open()->Select({}, {}, {}));
-  const auto cursor = list->NewCursor();
+  const auto iter = list->NewIterator();
   for (const size_t index : {2599, 0, 1024, 1023, 1023, 7}) {
     const auto& [labels, series] = *std::next(model.contents.begin(), index);
-    ASSERT_OK(cursor->Seek(index));
-    EXPECT_EQ(Labels(cursor->labels()), labels);
-    EXPECT_EQ(Must(cursor->Next()).times[0], series.samples.begin()->first);
+    ASSERT_OK(iter->Seek(index));
+    EXPECT_EQ(Labels(iter->labels()), labels);
+    EXPECT_EQ(Must(iter->Next()).times[0], series.samples.begin()->first);
   }
 }
 
@@ -231,7 +231,7 @@ TEST(Block, ReadsOnlyThePagesThatAQueryNeeds) {
 TEST(Block, TouchesTheFileOnlyForWhatTheCacheLacks) {
   TestBlock block;
   ASSERT_OK(block.Write(ModelWithEverything()));
-  const auto calls_of_a_read = [&](const Source& source) {
+  const auto calls_of_a_read = [&](const Queryable& source) {
     const uint64_t before = block.fs.counters().calls;
     EXPECT_OK(ReadContents(source));
     return block.fs.counters().calls - before;
@@ -286,7 +286,7 @@ TEST(Block, LivesAsLongAsItsListsAndThenClosesItsFile) {
 TEST(Block, KeepsOnlySoManyIdleFilesOpen) {
   TestBlock block;
   const auto cache = NewBlockCache(256 << 20);
-  std::vector<std::shared_ptr<const Source>> blocks(600);
+  std::vector<std::shared_ptr<const Queryable>> blocks(600);
   uint64_t file_bytes = 0;
   for (auto& source : blocks) {
     file_bytes = Must(block.Write(ModelStore())).bytes;
@@ -306,7 +306,7 @@ TEST(Block, KeepsOnlySoManyFilesOpenForOneRead) {
   const std::string bytes = Must(ReadFile(block.fs, TestBlock::kPath));
   ASSERT_OK(block.fs.Remove(TestBlock::kPath));
   const auto cache = NewBlockCache(256 << 20);
-  std::vector<std::unique_ptr<SeriesList>> lists;
+  std::vector<std::unique_ptr<SeriesSet>> lists;
   for (int i = 0; i < 600; ++i) {
     ASSERT_OK(Must(block.fs.Create(Cat(i)))->Write(0, bytes));
     lists.push_back(Must(OpenBlock(block.fs, Cat(i), cache)->Select({}, {}, {})));
@@ -339,9 +339,9 @@ TEST(Block, ChargesAReadOnceForEachPageOfLabelsThatItHolds) {
   ASSERT_OK(block.Write(model));
   MemoryBudget budget(1 << 20, "--the-flag");
   const auto list = Must(block.Open()->Select({}, {}, {.memory = &budget}));
-  const auto cursor = list->NewCursor();
+  const auto iter = list->NewIterator();
   const size_t before = budget.used();
-  ASSERT_OK(cursor->Seek(0));
+  ASSERT_OK(iter->Seek(0));
   EXPECT_GT(budget.used() - before, text.size());
   EXPECT_LT(budget.used() - before, 3 * text.size());
 }

@@ -40,7 +40,7 @@ class ChunkWriter {
   absl::Status WriteHeld(size_t count, bool is_last);
   absl::Status WriteBody(TimeRange range, bool is_last);
 
-  PagedWriter data_;
+  PageTableWriter data_;
   TimelineWriter timelines_;
 
   // The samples that are held back: all floats, or all histograms of one type.

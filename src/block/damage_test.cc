@@ -52,8 +52,8 @@ TEST(BlockDamage, SparesReadsOfOtherPages) {
   ExpectSameRead(*source, model, SelectorOf("b"));
 }
 
-// Whether the block is refused as damaged. If not, it must keep the promises of a Source.
-bool IsRefused(const Source& block, const Selector& selector = {}, TimeRange range = {}) {
+// Whether the block is refused as damaged. If not, it must keep the promises of a Queryable.
+bool IsRefused(const Queryable& block, const Selector& selector = {}, TimeRange range = {}) {
   const absl::StatusOr<StoreContents> contents = ReadContents(block, selector, range);
   if (absl::IsDataLoss(contents.status())) return true;
   for (const auto& [labels, series] : Must(contents)) {

@@ -16,8 +16,8 @@ size_t CapacityBytes(const Items& items) {
 // Whether `table` covers the items from 0 to below `count`, in pages of a size that is allowed.
 // A selection takes memory for the series of a page before it reads that.
 bool CoversExactly(const PageTable& table, uint64_t count) {
-  constexpr uint64_t kMostItemsInPage = 4096;
-  const auto fits = [](const PageEntry& page) { return page.end - page.begin <= kMostItemsInPage; };
+  constexpr uint64_t kMaxItemsInPage = 4096;
+  const auto fits = [](const PageEntry& page) { return page.end - page.begin <= kMaxItemsInPage; };
   if (table.empty()) return count == 0;
   return table.front().begin == 0 && table.back().end == count && std::ranges::all_of(table, fits);
 }

@@ -208,7 +208,7 @@ absl::StatusOr<PageTable> IndexWriter::WritePostings(std::span<PostingsRef> list
     list.size = StoreVarint(start + list.size, step) - start;
   });
 
-  PagedWriter stream(pages, kPostingsPageBytes);
+  PageTableWriter stream(pages, kPostingsPageBytes);
   for (uint64_t at = 0; at < total; at += kPostingsPageBytes) {
     MR_TRY(stream.Append(bytes.view().substr(at, kPostingsPageBytes)));
   }

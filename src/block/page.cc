@@ -165,18 +165,18 @@ absl::Status PageWriter::Append(std::string_view bytes) {
   return absl::OkStatus();
 }
 
-absl::Status PagedWriter::Append(std::string_view record, TimeRange range) {
+absl::Status PageTableWriter::Append(std::string_view record, TimeRange range) {
   if (pending_.empty()) first_range_ = range;
   pending_.append(record);
   return pending_.size() < page_bytes_ ? absl::OkStatus() : WritePending();
 }
 
-absl::StatusOr<PageTable> PagedWriter::Finish() {
+absl::StatusOr<PageTable> PageTableWriter::Finish() {
   if (!pending_.empty()) MR_TRY(WritePending());
   return std::move(table_);
 }
 
-absl::Status PagedWriter::WritePending() {
+absl::Status PageTableWriter::WritePending() {
   MR_ASSIGN(const PageRef page, pages_.Write(pending_.view()));
   table_.push_back({page, written_, size(), first_range_});
   written_ = size();

@@ -62,10 +62,10 @@ class PageWriter {
 };
 
 // Cuts a sequence of bytes into pages, between the records that make it up.
-class PagedWriter {
+class PageTableWriter {
  public:
   // `pages` must outlive the writer.
-  PagedWriter(PageWriter& pages, size_t page_bytes) : pages_(pages), page_bytes_(page_bytes) {}
+  PageTableWriter(PageWriter& pages, size_t page_bytes) : pages_(pages), page_bytes_(page_bytes) {}
 
   // The bytes so far, which is also the address of the next record.
   uint64_t size() const { return written_ + pending_.size(); }

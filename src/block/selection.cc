@@ -38,7 +38,7 @@ class Selection {
   }
 
   absl::Status Narrow(std::span<const Matcher> selector);
-  absl::StatusOr<std::vector<uint32_t>> Collect(MemoryLease& lease);
+  absl::StatusOr<std::vector<uint32_t>> Collect(MemoryReservation& reservation);
 
  private:
   // Label numbers.
@@ -58,7 +58,7 @@ class Selection {
   absl::Status Scan(Term& term);
   absl::Status Apply(const Term& term);
   absl::StatusOr<std::string_view> ReadSteps(const PostingsRef& list);
-  SeriesSet& Candidates();
+  SeriesBitmap& Candidates();
   absl::Status Filter(const PageEntry& entry, size_t first, std::vector<uint32_t>& found);
   absl::Status Step() {
     return ++steps_ % kStepsPerCheck == 0 ? context_.Check() : absl::OkStatus();
@@ -67,11 +67,11 @@ class Selection {
   const BlockReader& block_;
   const TimeRange range_;
   const ReadContext& context_;
-  MemoryLease scratch_;
+  MemoryReservation scratch_;
   size_t steps_ = 0;
 
   SeriesWindow window_;
-  std::optional<SeriesSet> candidates_;  // All of the window if absent.
+  std::optional<SeriesBitmap> candidates_;  // All of the window if absent.
   size_t count_ = 0;
   Selector deferred_;
 
@@ -182,7 +182,7 @@ absl::Status Selection::Apply(const Term& term) {
   }
   uint64_t lowest = window_.end;
   for (const PostingsRef& list : term.lists) lowest = std::min<uint64_t>(lowest, list.first_series);
-  SeriesSet listed(std::max(lowest, window_.begin));
+  SeriesBitmap listed(std::max(lowest, window_.begin));
   for (const PostingsRef& list : term.lists) {
     MR_TRY(Step());
     MR_ASSIGN(const std::string_view steps, ReadSteps(list));
@@ -221,12 +221,12 @@ absl::StatusOr<std::string_view> Selection::ReadSteps(const PostingsRef& list) {
   return joined_.view();
 }
 
-SeriesSet& Selection::Candidates() {
+SeriesBitmap& Selection::Candidates() {
   if (!candidates_) candidates_.emplace(window_.begin).Add(window_);
   return *candidates_;
 }
 
-absl::StatusOr<std::vector<uint32_t>> Selection::Collect(MemoryLease& lease) {
+absl::StatusOr<std::vector<uint32_t>> Selection::Collect(MemoryReservation& reservation) {
   std::vector<uint32_t> found;
   if (count_ == 0) return found;
   const PageTable& pages = block_.directory().series;
@@ -237,7 +237,7 @@ absl::StatusOr<std::vector<uint32_t>> Selection::Collect(MemoryLease& lease) {
     const SeriesWindow part = window_.Intersect({page->begin, page->end});
     if (const size_t needed = std::min(count_, first + part.size()); needed > found.capacity()) {
       const size_t capacity = std::clamp(2 * found.capacity(), needed, count_);
-      MR_TRY(lease.Grow((capacity - found.capacity()) * sizeof(uint32_t)));
+      MR_TRY(reservation.Grow((capacity - found.capacity()) * sizeof(uint32_t)));
       found.reserve(capacity);
     }
     Candidates().ForEachIn(part, [&](uint32_t series) { found.push_back(series); });
@@ -271,10 +271,10 @@ absl::Status Selection::Filter(const PageEntry& entry, size_t first, std::vector
 absl::StatusOr<std::vector<uint32_t>> SelectSeries(const BlockReader& block,
                                                    std::span<const Matcher> selector,
                                                    TimeRange range, const ReadContext& context,
-                                                   MemoryLease& lease) {
+                                                   MemoryReservation& reservation) {
   Selection selection(block, range, context);
   MR_TRY(selection.Narrow(selector));
-  return selection.Collect(lease);
+  return selection.Collect(reservation);
 }
 
 }  // namespace millrace

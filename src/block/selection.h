@@ -10,10 +10,10 @@
 namespace millrace {
 
 // The rising numbers of the series that match `selector` and whose own range overlaps `range`.
-// Charges them to `lease`.
+// Charges them to `reservation`.
 absl::StatusOr<std::vector<uint32_t>> SelectSeries(const BlockReader& block,
                                                    std::span<const Matcher> selector,
                                                    TimeRange range, const ReadContext& context,
-                                                   MemoryLease& lease);
+                                                   MemoryReservation& reservation);
 
 }  // namespace millrace

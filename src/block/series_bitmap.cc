@@ -2,7 +2,7 @@
 
 namespace millrace {
 
-void SeriesSet::Add(SeriesWindow run) {
+void SeriesBitmap::Add(SeriesWindow run) {
   if (run.empty()) return;
   const size_t first = run.begin / 64 - first_word_;
   const size_t last = (run.end - 1) / 64 - first_word_;
@@ -18,21 +18,21 @@ void SeriesSet::Add(SeriesWindow run) {
   words_[last] |= to_end;
 }
 
-void SeriesSet::Intersect(const SeriesSet& other) {
+void SeriesBitmap::Intersect(const SeriesBitmap& other) {
   for (size_t i = 0; i < words_.size(); ++i) words_[i] &= other.WordAt(first_word_ + i);
 }
 
-void SeriesSet::Subtract(const SeriesSet& other) {
+void SeriesBitmap::Subtract(const SeriesBitmap& other) {
   for (size_t i = 0; i < words_.size(); ++i) words_[i] &= ~other.WordAt(first_word_ + i);
 }
 
-size_t SeriesSet::Count() const {
+size_t SeriesBitmap::Count() const {
   size_t count = 0;
   for (const uint64_t word : words_) count += word == 0 ? 0 : std::popcount(word);
   return count;
 }
 
-SeriesWindow SeriesSet::Bounds() const {
+SeriesWindow SeriesBitmap::Bounds() const {
   size_t begin = 0;
   size_t end = words_.size();
   while (begin < end && words_[begin] == 0) ++begin;

@@ -21,14 +21,14 @@ struct SeriesWindow {
 
 // A bitmap of series numbers. It spans only the stretch that is in use, which in label order is
 // short for the series of one metric.
-class SeriesSet {
+class SeriesBitmap {
  public:
   // No number below `lowest` may be added.
-  explicit SeriesSet(uint64_t lowest) : first_word_(lowest / 64) {}
+  explicit SeriesBitmap(uint64_t lowest) : first_word_(lowest / 64) {}
 
   void Add(SeriesWindow run);
-  void Intersect(const SeriesSet& other);
-  void Subtract(const SeriesSet& other);
+  void Intersect(const SeriesBitmap& other);
+  void Subtract(const SeriesBitmap& other);
 
   size_t Count() const;
   // Holds all the numbers, and little more.

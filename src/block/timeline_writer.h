@@ -47,7 +47,7 @@ class TimelineWriter {
   absl::StatusOr<uint64_t> AddTimeline(std::span<const Timestamp> times);
   void ForgetSomeIfFull();
 
-  PagedWriter stream_;
+  PageTableWriter stream_;
   // By fingerprint: the address of the timeline, or a mark for times that have come once.
   absl::flat_hash_map<std::pair<uint64_t, uint64_t>, uint64_t> seen_;
   uint64_t forgettings_ = 0;

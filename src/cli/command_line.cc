@@ -96,7 +96,7 @@ CLI::App& AddCheckConfigCommand(CLI::App& app, CheckConfigCommand& command) {
   return checking;
 }
 
-CLI::App& AddFolderCommand(CLI::App& app, const char* name, const char* help, std::string& dir) {
+CLI::App& AddDataDirCommand(CLI::App& app, const char* name, const char* help, std::string& dir) {
   CLI::App& command = *app.add_subcommand(name, help);
   command.add_option("DIR", dir, "A data folder or a snapshot that no server has open")
       ->type_name("DIR")
@@ -175,8 +175,8 @@ int RunCommandLine(int argc, const char* const* argv) {
   const CLI::App& exporting = AddExportCommand(app, export_command);
   const CLI::App& checking = AddCheckConfigCommand(app, check_config_command);
   const CLI::App& verify =
-      AddFolderCommand(app, "verify", "Check every checksum; exit with 3 if one is wrong", dir);
-  AddFolderCommand(app, "repair", "Make a damaged folder whole, and keep a copy of the damage",
+      AddDataDirCommand(app, "verify", "Check every checksum; exit with 3 if one is wrong", dir);
+  AddDataDirCommand(app, "repair", "Make a damaged folder whole, and keep a copy of the damage",
                    dir);
   ReferenceWriter reference = CurrentManualPage;
   const CLI::App& manual = AddManualCommand(app, reference);

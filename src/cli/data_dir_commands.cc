@@ -17,7 +17,7 @@ std::string DescribeFile(const DamagedFile& file) {
   return Cat(file.path, " (", range, ")\n  ", file.cause);
 }
 
-std::string DescribeLogPart(const WalDamage& part) {
+std::string DescribeWalPart(const WalDamage& part) {
   if (part.bytes == 0) return Cat(part.path, ", which is missing");
   return Cat(part.bytes, " bytes at offset ", part.offset, " of ", part.path,
              part.is_torn_tail ? ", an unsynced tail" : "");
@@ -25,7 +25,7 @@ std::string DescribeLogPart(const WalDamage& part) {
 
 absl::StatusOr<VerifyReport> VerifyWithProgress(const std::string& dir) {
   ProgressBar bar;
-  return VerifyFolder(PosixFileSystem(), dir,
+  return VerifyDataDir(PosixFileSystem(), dir,
                       [&](uint64_t done, uint64_t total) { bar.Show(done, total); });
 }
 
@@ -54,19 +54,19 @@ ExitCode RunVerify(const std::string& dir) {
 }
 
 ExitCode RunRepair(const std::string& dir) {
-  const absl::StatusOr<RepairReport> report = RepairFolder(PosixFileSystem(), SystemClock(), dir);
+  const absl::StatusOr<RepairReport> report = RepairDataDir(PosixFileSystem(), SystemClock(), dir);
   if (!report.ok()) return FailCommand("repair", kExitFailed, report.status());
   if (report->kept_in.empty()) {
     std::cout << "Nothing is damaged, and nothing was changed.\n";
     return kExitOk;
   }
   std::cout << "Kept: the files as they were, in " << report->kept_in << '\n';
-  if (report->replaced_log) {
+  if (report->replaced_wal) {
     std::cout << "Saved: " << report->saved_samples << " samples from " << report->saved_records
               << " intact records of the log\n";
   }
-  for (const WalDamage& part : report->lost_log_parts) {
-    std::cout << "Lost: " << DescribeLogPart(part) << '\n';
+  for (const WalDamage& part : report->lost_wal_parts) {
+    std::cout << "Lost: " << DescribeWalPart(part) << '\n';
   }
   if (report->malformed_records > 0) {
     std::cout << "Lost: " << report->malformed_records << " malformed records of the log\n";

@@ -23,7 +23,7 @@ absl::StatusOr<std::vector<RetentionRule>> ParseRetention(const YamlValue& secti
 }
 
 absl::StatusOr<uint64_t> ParseSeriesCount(std::string_view text) {
-  if (const std::optional<uint64_t> count = ParseWhole<uint64_t>(text)) return *count;
+  if (const std::optional<uint64_t> count = ParseInt<uint64_t>(text)) return *count;
   return absl::InvalidArgumentError(
       Cat(Quote(text), " is not a whole number of series, as in 500000"));
 }

@@ -75,8 +75,8 @@ std::shared_ptr<const WebPolicy> WebConfigFile::policy() const {
   return policy_;
 }
 
-std::unique_ptr<Chore> WebConfigFile::Watch(Server& server) {
-  return std::make_unique<Chore>("web-config", [this, &server] {
+std::unique_ptr<PeriodicTask> WebConfigFile::Watch(Server& server) {
+  return std::make_unique<PeriodicTask>("web-config", [this, &server] {
     Poll(server);
     return absl::OkStatus();
   });

@@ -27,7 +27,7 @@ class WebConfigFile {
 
   // Looks at the files each second, since certificates are renewed with no signal. The result must
   // end before `server` and this object do.
-  std::unique_ptr<Chore> Watch(Server& server);
+  std::unique_ptr<PeriodicTask> Watch(Server& server);
   // Applies the files as they are now.
   absl::Status Reload(Server& server);
 

@@ -150,22 +150,22 @@ absl::Status ParseRateSection(const YamlValue& section, WebConfig& config) {
 }
 
 // `owner` is what the rights are of.
-absl::StatusOr<Rights> ParseRights(const YamlValue& owner, const YamlValue& list) {
+absl::StatusOr<Permissions> ParsePermissions(const YamlValue& owner, const YamlValue& list) {
   if (!list.is_set()) return owner.Error("needs rights: a list of read, write and admin");
   MR_ASSIGN(const std::vector<YamlValue> items, list.List());
-  Rights rights;
+  Permissions permissions;
   for (const YamlValue& item : items) {
-    MR_ASSIGN(const Right right,
-              item.Choice<Right>(
-                  {{"read", Right::kRead}, {"write", Right::kWrite}, {"admin", Right::kAdmin}}));
-    rights.Add(right);
+    MR_ASSIGN(const Permission right,
+              item.Choice<Permission>(
+                  {{"read", Permission::kRead}, {"write", Permission::kWrite}, {"admin", Permission::kAdmin}}));
+    permissions.Add(right);
   }
-  return rights;
+  return permissions;
 }
 
-absl::Status ParseUsers(const YamlValue& users, const YamlValue& rights, WebConfig& config) {
+absl::Status ParseUsers(const YamlValue& users, const YamlValue& permissions, WebConfig& config) {
   MR_ASSIGN(const auto hashes, users.Mapping());
-  MR_ASSIGN(const auto lists, rights.Mapping());
+  MR_ASSIGN(const auto lists, permissions.Mapping());
   for (const auto& [name, list] : lists.entries) {
     if (!hashes.entries.contains(name)) return list.Error("basic_auth_users has no such user");
   }
@@ -179,7 +179,7 @@ absl::Status ParseUsers(const YamlValue& users, const YamlValue& rights, WebConf
       return hash.Error("expected a bcrypt hash, as from: htpasswd -nBC 10 NAME");
     }
     if (lists.entries.contains(name)) {
-      MR_ASSIGN(user.rights, ParseRights(lists[name], lists[name]));
+      MR_ASSIGN(user.permissions, ParsePermissions(lists[name], lists[name]));
     }
   }
   return absl::OkStatus();
@@ -214,7 +214,7 @@ absl::Status ParseTokens(const YamlValue& section, const std::string& dir, WebCo
     WebToken& token = config.tokens.emplace_back();
     token.name = name;
     MR_ASSIGN(token.digest, ParseTokenDigest(keys, dir));
-    MR_ASSIGN(token.rights, ParseRights(entry, keys["rights"]));
+    MR_ASSIGN(token.permissions, ParsePermissions(entry, keys["rights"]));
     if (!digests.insert(token.digest).second) return entry.Error("another entry has this token");
   }
   return absl::OkStatus();

@@ -61,10 +61,10 @@ basic_auth_users: {a: )" + kSomeHash + "}",
   EXPECT_THAT(config.headers, ElementsAre(Pair("X-Frame-Options", "deny")));
   EXPECT_EQ(config.rate, (RequestRate{std::chrono::microseconds(1500), 7}));
   EXPECT_THAT(config.users,
-              ElementsAre(WebUser{"a", kSomeHash, {Right::kRead, Right::kWrite, Right::kAdmin}}));
+              ElementsAre(WebUser{"a", kSomeHash, {Permission::kRead, Permission::kWrite, Permission::kAdmin}}));
 }
 
-TEST(WebConfigText, ReadsRightsAndTokens) {
+TEST(WebConfigText, ReadsPermissionsAndTokens) {
   const WebConfig config = Must(ParseWebConfig(R"(
 bearer_tokens:
   a: {token: 0123456789abcdef, rights: [read, admin]}
@@ -73,9 +73,9 @@ basic_auth_rights: {c: [write]}
 basic_auth_users: {c: )" + kSomeHash + "}",
                                                ""));
   EXPECT_THAT(config.tokens,
-              ElementsAre(WebToken{"a", Sha256("0123456789abcdef"), {Right::kRead, Right::kAdmin}},
+              ElementsAre(WebToken{"a", Sha256("0123456789abcdef"), {Permission::kRead, Permission::kAdmin}},
                           WebToken{"b", Sha256("abc"), {}}));
-  EXPECT_THAT(config.users, ElementsAre(WebUser{"c", kSomeHash, {Right::kWrite}}));
+  EXPECT_THAT(config.users, ElementsAre(WebUser{"c", kSomeHash, {Permission::kWrite}}));
 }
 
 TEST(WebConfigText, AnErrorGivesTheLineAndTheCauseButNeverTheText) {

@@ -81,7 +81,7 @@ class ConcurrentDb : public DbTest {
 
 TEST_F(ConcurrentDb, ReadersSeeEveryAcknowledgedWriteThroughFlushesAndCompactions) {
   constexpr int kWrites = 120;
-  db.options.head_max_log_bytes = 500;
+  db.options.head_max_wal_bytes = 500;
   Open();
   std::array<std::atomic<int>, 3> acknowledged = {};
   const auto name = [](size_t writer) { return Cat("up{writer=\"", writer, "\"}"); };

@@ -26,7 +26,7 @@
 namespace millrace {
 namespace {
 
-constexpr size_t kMostHeadsAfterDelete = 8;
+constexpr size_t kMaxHeadsAfterDelete = 8;
 // 2020. A clock that says less has never been set.
 constexpr Timestamp kEarliestRealTime = 18'262 * kDayMs;
 
@@ -34,13 +34,13 @@ CounterMetric dropped_samples({"millrace_dropped_samples_total",
                                "Samples that a drop rule of --config.file discarded."});
 
 // The log counts toward a size limit, so it is kept to a small part of one.
-DbOptions FitLogToSizeLimit(DbOptions options) {
-  constexpr uint64_t kLeastBytes = 64 << 10;
+DbOptions FitWalToSizeLimit(DbOptions options) {
+  constexpr uint64_t kMinBytes = 64 << 10;
   if (const uint64_t limit = options.retention.max_bytes; limit != 0) {
     WalOptions& wal = options.wal;
-    options.head_max_log_bytes =
-        std::min(options.head_max_log_bytes, std::max(limit / 8, 256 * kLeastBytes));
-    wal.max_segment_bytes = std::min(wal.max_segment_bytes, std::max(limit / 32, kLeastBytes));
+    options.head_max_wal_bytes =
+        std::min(options.head_max_wal_bytes, std::max(limit / 8, 256 * kMinBytes));
+    wal.max_segment_bytes = std::min(wal.max_segment_bytes, std::max(limit / 32, kMinBytes));
     wal.first_segment_bytes = std::min(wal.first_segment_bytes, wal.max_segment_bytes);
   }
   return options;
@@ -65,16 +65,16 @@ std::vector<std::string_view> NewMetadata(const WriteBatch& batch, const Head& h
 class Database final : public Db {
  public:
   Database(const DbEnvironment& environment, DbOptions options, std::unique_ptr<FileLock> lock,
-           RecoveredFolder folder, StoreIdentity identity)
+           RecoveredDataDir recovered, StoreIdentity identity)
       : environment_(environment),
         options_(std::move(options)),
         lock_(std::move(lock)),
-        gate_(options_.memory != nullptr ? options_.memory->shares().active_series() : SIZE_MAX),
+        limiter_(options_.memory != nullptr ? options_.memory->shares().active_series() : SIZE_MAX),
         disk_(environment.fs, options_.dir, options_.disk_reserve_bytes),
         catalog_(environment.fs, options_.dir, NewBlockCache(options_.block_cache_bytes), disk_,
-                 std::move(folder.manifest), std::move(folder.heads)),
-        committer_(environment, options_, catalog_, disk_, std::move(folder.wal), folder.log_end,
-                   folder.open_head_log_bytes),
+                 std::move(recovered.manifest), std::move(recovered.heads)),
+        committer_(environment, options_, catalog_, disk_, std::move(recovered.wal), recovered.wal_end,
+                   recovered.open_head_wal_bytes),
         block_maker_(environment, options_, catalog_),
         flusher_(environment.clock, options_, catalog_, committer_, block_maker_),
         maintenance_(environment, options_, catalog_, committer_, disk_, block_maker_, flusher_),
@@ -91,7 +91,7 @@ class Database final : public Db {
 
   void Write(WriteBatch& batch, Done done) override {
     Committer::Write write = {.done = std::move(done)};
-    const std::shared_ptr<const SeriesCheck> check = gate_.current();
+    const std::shared_ptr<const SeriesCheck> check = limiter_.current();
     DroppedRows dropped;
     if (absl::Status timely = ApplyTimeRules(batch, check.get()); !timely.ok())
       return write.done({.status = std::move(timely)});
@@ -104,7 +104,7 @@ class Database final : public Db {
     }
   }
 
-  absl::StatusOr<std::unique_ptr<SeriesList>> Select(std::span<const Matcher> selector,
+  absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher> selector,
                                                      TimeRange range,
                                                      const ReadContext& context) const override {
     return View().Select(selector, range, context);
@@ -116,8 +116,8 @@ class Database final : public Db {
                                                         const ReadContext& context) const override {
     return View().LookUpLabels(lookup, context);
   }
-  std::shared_ptr<const Source> Pin() const override { return std::make_shared<ReadView>(View()); }
-  std::shared_ptr<const Source> PinWithExpired() const override {
+  std::shared_ptr<const Queryable> Pin() const override { return std::make_shared<ReadView>(View()); }
+  std::shared_ptr<const Queryable> PinWithExpired() const override {
     return std::make_shared<ReadView>(View(ExpiredSamples::kShown));
   }
 
@@ -130,12 +130,12 @@ class Database final : public Db {
     committer_.Tick();
     // No series goes idle while all writes are refused.
     if (!disk_.is_low())
-      gate_.Tick(*catalog_.current()->heads.back().head, environment_.clock.NowMs());
+      limiter_.Tick(*catalog_.current()->heads.back().head, environment_.clock.NowMs());
     return absl::OkStatus();
   }
   absl::Status Maintain() override {
     MR_TRY(block_maker_.CheckStopped());
-    absl::Status status = grace_.RunDueWork(committer_.log_bytes(), [this] {
+    absl::Status status = grace_.RunDueWork(committer_.wal_bytes(), [this] {
       flusher_.FlushIfDue().IgnoreError();  // Maintenance tries again, and reports it.
       return block_maker_.CheckStopped();
     });
@@ -153,7 +153,7 @@ class Database final : public Db {
   // its end is then the deletion's place in the log.
   absl::Status Delete(std::vector<Selector> selectors, TimeRange range) override {
     const auto deletion =
-        std::make_shared<Deletion>(Deletion{.any_of = std::move(selectors), .range = range});
+        std::make_shared<DeletePredicate>(DeletePredicate{.any_of = std::move(selectors), .range = range});
     if (range.empty()) return absl::OkStatus();
     MR_TRY(catalog_.Commit([&](Manifest& manifest) {
       const HeadEntry open = catalog_.current()->heads.back();
@@ -162,7 +162,7 @@ class Database final : public Db {
     }));
     // Writes are refused once closed heads pile up, so a burst of deletes flushes its own. The
     // delete stands if that fails; maintenance tries again, and reports it.
-    if (catalog_.current()->heads.size() > kMostHeadsAfterDelete)
+    if (catalog_.current()->heads.size() > kMaxHeadsAfterDelete)
       flusher_.FlushSealedHeads().IgnoreError();
     return absl::OkStatus();
   }
@@ -196,7 +196,7 @@ class Database final : public Db {
     // A reload that leaves the retention as it is must work on a failing disk too.
     if (IsSamePolicy(retention(), policy)) return absl::OkStatus();
     MR_TRY(catalog_.Commit([&](Manifest& manifest) {
-      const bool is_empty = committer_.log_bytes() == 0 && manifest.blocks.empty();
+      const bool is_empty = committer_.wal_bytes() == 0 && manifest.blocks.empty();
       ChangeRetention(std::move(policy), is_empty ? 0 : options_.retention_grace_ms,
                       environment_.clock.NowMs(), manifest);
     }));
@@ -212,11 +212,11 @@ class Database final : public Db {
   absl::StatusOr<std::vector<RetentionEffect>> PreviewRetention(
       const RetentionPolicy& policy, const ReadContext& context) const override {
     return CountExpired(*catalog_.current(), policy, environment_.clock.NowMs(),
-                        committer_.log_bytes(), context);
+                        committer_.wal_bytes(), context);
   }
 
   void SetSeriesRules(const SeriesRules& rules) override {
-    gate_.Set(rules, *catalog_.current(), environment_.clock.NowMs());
+    limiter_.Set(rules, *catalog_.current(), environment_.clock.NowMs());
   }
 
   HeadMemory MeasureMemory() const override {
@@ -232,7 +232,7 @@ class Database final : public Db {
     const std::shared_ptr<const Version> version = catalog_.current();
     DbStats stats = {.head_series = version->heads.back().head->index().size(),
                      .head_samples = version->heads.back().head->store().samples(),
-                     .log_bytes = committer_.log_bytes(),
+                     .wal_bytes = committer_.wal_bytes(),
                      .blocks = version->files.size(),
                      .block_bytes = version->block_bytes(),
                      .tombstones = version->manifest.tombstones.size(),
@@ -253,10 +253,10 @@ class Database final : public Db {
     return DescribeStore(*catalog_.current(), options_, stats(), environment_.clock.NowMs());
   }
 
-  absl::StatusOr<Census> CountSeries(const CensusRequest& request,
+  absl::StatusOr<CardinalityStats> CountSeries(const CardinalityRequest& request,
                                      const ReadContext& context) const override {
     const ReadView view = View();
-    return TakeCensus(view.version(), view.ages(), request, context);
+    return CountCardinality(view.version(), view.ages(), request, context);
   }
 
  private:
@@ -277,7 +277,7 @@ class Database final : public Db {
   }
 
   uint64_t CountActiveSeries() const {
-    return gate_.CountActive(*catalog_.current()->heads.back().head);
+    return limiter_.CountActive(*catalog_.current()->heads.back().head);
   }
 
   // Fills `write` for the open head; its record stays empty if there is nothing to store. Returns
@@ -296,7 +296,7 @@ class Database final : public Db {
                     .histograms = rows.histograms.size() + dropped.histograms,
                     .exemplars = rows.exemplars.size() + dropped.exemplars,
                     .dropped = dropped.samples(),
-                    .refusals = batch.refusals};
+                    .rejections = batch.rejections};
     ByteBuffer metadata_bytes;
     const std::vector<std::string_view> metadata = NewMetadata(batch, *write.head, metadata_bytes);
     write.record.clear();
@@ -308,7 +308,7 @@ class Database final : public Db {
   const DbEnvironment environment_;
   const DbOptions options_;
   const std::unique_ptr<FileLock> lock_;
-  SeriesGate gate_;
+  SeriesLimiter limiter_;
   DiskGuard disk_;
   Catalog catalog_;
   Committer committer_;
@@ -327,16 +327,16 @@ class Database final : public Db {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Db>> Db::Open(const DbEnvironment& environment, DbOptions options) {
-  options = FitLogToSizeLimit(std::move(options));
+  options = FitWalToSizeLimit(std::move(options));
   MR_TRY(MakeDirs(environment.fs, options.dir));
   MR_ASSIGN(std::unique_ptr<FileLock> lock, environment.fs.Lock(options.dir));
   const bool is_new = absl::IsNotFound(LoadManifest(environment.fs, options.dir).status());
-  MR_ASSIGN(RecoveredFolder folder,
-            RecoverFolder(environment.fs, options, environment.clock.NowMs()));
+  MR_ASSIGN(RecoveredDataDir recovered,
+            RecoverDataDir(environment.fs, options, environment.clock.NowMs()));
   MR_ASSIGN(StoreIdentity identity,
-            OpenIdentity(environment.fs, options.dir, folder.manifest, is_new));
+            OpenIdentity(environment.fs, options.dir, recovered.manifest, is_new));
   auto database = std::make_unique<Database>(environment, std::move(options), std::move(lock),
-                                             std::move(folder), std::move(identity));
+                                             std::move(recovered), std::move(identity));
   MR_TRY(database->Start());
   return database;
 }

@@ -14,8 +14,8 @@
 
 namespace millrace {
 
-struct Census;
-struct CensusRequest;
+struct CardinalityStats;
+struct CardinalityRequest;
 struct StoreState;
 
 struct SnapshotInfo {
@@ -53,7 +53,7 @@ struct DbStats {
   uint64_t head_series = 0;
   uint64_t head_samples = 0;
   uint64_t head_bytes = 0;  // Heads that are being flushed included.
-  uint64_t log_bytes = 0;
+  uint64_t wal_bytes = 0;
   uint64_t blocks = 0;
   uint64_t block_bytes = 0;
   uint64_t tombstones = 0;
@@ -71,7 +71,7 @@ struct DbStats {
 
 // A data folder: its log, head and blocks. Thread-safe. Reads give derived reset hints.
 // Destroying it waits for the writes in flight, and syncs the log.
-class Db : public Source, public Sink {
+class Db : public Queryable, public Appender {
  public:
   // Creates or locks the folder, and replays its log.
   static absl::StatusOr<std::unique_ptr<Db>> Open(const DbEnvironment& environment,
@@ -97,7 +97,7 @@ class Db : public Source, public Sink {
   // `context`, for the reads that hold a replaced block. Logs which copies it has left as they are.
   virtual absl::Status CleanTombstones(const ReadContext& context = {}) = 0;
   // As Pin(), but also with what has expired and is still stored: all that Delete() reaches.
-  virtual std::shared_ptr<const Source> PinWithExpired() const = 0;
+  virtual std::shared_ptr<const Queryable> PinWithExpired() const = 0;
 
   // See db/catalog/identity.h.
   virtual std::string store_id() const = 0;
@@ -127,7 +127,7 @@ class Db : public Source, public Sink {
   virtual DbStats stats() const = 0;
   // See db/inspect/store_state.h and db/inspect/cardinality.h.
   virtual StoreState state() const = 0;
-  virtual absl::StatusOr<Census> CountSeries(const CensusRequest& request,
+  virtual absl::StatusOr<CardinalityStats> CountSeries(const CardinalityRequest& request,
                                              const ReadContext& context) const = 0;
   // Quick enough to be called every few milliseconds.
   virtual HeadMemory MeasureMemory() const = 0;

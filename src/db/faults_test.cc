@@ -19,7 +19,7 @@ class FullDisk : public DbTest {
   }
 
   void ExpectWritesToResume() {
-    db.RunChores();
+    db.RunPeriodicTasks();
     db.Put("up", {{kNow + 1, 2}});
     EXPECT_EQ(db.Read("up"), Points({{kNow, 1}, {kNow + 1, 2}}));
   }
@@ -48,7 +48,7 @@ TEST_F(FullDisk, RetentionMakesRoomAlsoAfterARestart) {
       FailsWith(absl::StatusCode::kResourceExhausted, "--storage.tsdb.retention.end-grace"));
   db.options.end_retention_grace = true;
   ASSERT_OK(db.Open());
-  db.RunChores();
+  db.RunPeriodicTasks();
   ExpectWritesToResume();
 }
 
@@ -111,15 +111,15 @@ TEST_F(FailedCalls, InIntervalModeAFailedSyncIsMadeUpFor) {
 
 TEST_F(FailedCalls, AfterManyOfThemARefusalNamesTheDiskAndNotTheMemory) {
   ASSERT_OK(db.Open());
-  absl::Status refusal;
-  for (Timestamp time = 0; time < 100 && !absl::IsUnavailable(refusal); ++time) {
+  absl::Status rejection;
+  for (Timestamp time = 0; time < 100 && !absl::IsUnavailable(rejection); ++time) {
     db.fs.FailCall(1);
-    refusal = db.Write("up", {{time, 1}}).status;
+    rejection = db.Write("up", {{time, 1}}).status;
   }
-  EXPECT_THAT(refusal, FailsWith(absl::StatusCode::kUnavailable, "data/wal"));
-  EXPECT_THAT(std::string(refusal.message()), testing::Not(testing::HasSubstr("memory")));
+  EXPECT_THAT(rejection, FailsWith(absl::StatusCode::kUnavailable, "data/wal"));
+  EXPECT_THAT(std::string(rejection.message()), testing::Not(testing::HasSubstr("memory")));
   db.fs.FailCall(0);
-  db.RunChores();
+  db.RunPeriodicTasks();
   db.Put("up", {{1000, 1}});
 }
 
@@ -133,7 +133,7 @@ TEST_F(DamagedBlock, OnlyTheQueriesThatNeedItFailAndCompactionWorksAroundIt) {
   ASSERT_OK(db.Open());
   EXPECT_THAT(db.TryRead("up"), FailsWith(absl::StatusCode::kDataLoss, path));
   EXPECT_THAT(db->Maintain(), FailsWith(absl::StatusCode::kDataLoss, path));
-  db.RunChores(kHourMs);
+  db.RunPeriodicTasks(kHourMs);
   EXPECT_EQ(db->stats().blocks, 3);
   EXPECT_THAT(db.TryRead("up", {2, 2}), FailsWith(absl::StatusCode::kDataLoss, path));
   EXPECT_EQ(db.Read("up", {3, 6}).size(), 4);
@@ -201,8 +201,8 @@ TEST_F(Opening, ABlockThatNothingAccountsForIsSetAsideAndComesBackWithItsManifes
 TEST_F(Opening, WhatACrashLeavesOfReplacedAndPartialBlocksIsRemoved) {
   ASSERT_OK(db.Open());
   for (Timestamp time = 1; time <= 6; ++time) db.PutAndFlush("up", {{time, 1}});
-  std::shared_ptr<const Source> reader = db->Pin();
-  db.RunChores();
+  std::shared_ptr<const Queryable> reader = db->Pin();
+  db.RunPeriodicTasks();
   ASSERT_OK(db.fs.Create("data/blocks/partial.block.tmp").status());
   ASSERT_OK(db.fs.CopyTree("data", "crashed"));
   reader.reset();
@@ -218,7 +218,7 @@ TEST_F(Opening, AHeadKeepsItsAgeAcrossRestarts) {
   for (int restarts = 0; restarts < 4; ++restarts) {
     EXPECT_EQ(db->stats().blocks, 0);
     db.Put("up", {{db.clock.NowMs(), 1}});
-    db.RunChores(30 * kMinuteMs);
+    db.RunPeriodicTasks(30 * kMinuteMs);
     db.Kill();
     ASSERT_OK(db.Open());
   }

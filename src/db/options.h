@@ -61,9 +61,9 @@ struct DbOptions {
   // The head is flushed when it reaches any of these.
   int64_t head_max_age_ms = 2 * kHourMs;        // --storage.tsdb.min-block-duration
   uint64_t head_max_bytes = uint64_t{2} << 30;  // --storage.tsdb.head-max-bytes
-  uint64_t head_max_log_bytes = uint64_t{4} << 30;
+  uint64_t head_max_wal_bytes = uint64_t{4} << 30;
   // Or when it holds this many samples or four times the bytes, and a thousand of either a series.
-  uint64_t head_deep_samples = 8'000'000;
+  uint64_t head_flush_samples = 8'000'000;
   // Says that Db::Maintain() has a head to flush. It runs on a commit thread, and must not block.
   std::function<void()> on_flush_due = [] {};
 

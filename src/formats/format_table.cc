@@ -58,7 +58,7 @@ absl::StatusOr<const DataFormat*> FindFormat(std::string_view name, bool for_exp
   std::string names;
   for (const DataFormat& format : FormatTable()) {
     if (for_export && format.write == nullptr) continue;
-    if (name.empty() || EqualsInAnyCase(format.name, name)) return &format;
+    if (name.empty() || EqualsIgnoreCase(format.name, name)) return &format;
     names += Cat(names.empty() ? "" : ", ", format.name);
   }
   return absl::InvalidArgumentError(Cat("the format ", Quote(name), " is not one of ", names));
@@ -77,7 +77,7 @@ absl::StatusOr<const DataFormat*> FindExportFormat(std::string_view name) {
 const DataFormat* FormatOfContentType(std::string_view content_type) {
   for (const DataFormat& format : FormatTable()) {
     for (const std::string_view type : format.content_types) {
-      if (EqualsInAnyCase(MediaType(type), MediaType(content_type))) return &format;
+      if (EqualsIgnoreCase(MediaType(type), MediaType(content_type))) return &format;
     }
   }
   return nullptr;

@@ -28,7 +28,7 @@ absl::StatusOr<const DataFormat*> FindExportFormat(std::string_view name);
 const DataFormat* FormatOfContentType(std::string_view content_type);
 const DataFormat* FormatOfPath(std::string_view path);
 
-inline constexpr size_t kMostMagicBytes = 8;
+inline constexpr size_t kMaxMagicBytes = 8;
 // The format with that magic, else the one that tells text formats apart.
 const DataFormat& FormatOfContent(std::string_view start);
 

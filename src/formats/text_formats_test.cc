@@ -36,11 +36,11 @@ class TrickleSource final : public ByteSource {
 };
 
 // What an import gave. It takes floats at any time.
-struct TextImport final : Sink {
+struct TextImport final : Appender {
   TextImport(ImportReader read, std::string_view text, const ImportOptions& options = {}) {
     TrickleSource in(text);
     Importer importer(*this, {.batch_rows = 50});
-    status = read(*Must(Unpacked(in)), options, importer);
+    status = read(*Must(Decompressed(in)), options, importer);
     EXPECT_OK(importer.Finish());
     report = importer.report();
   }

@@ -13,14 +13,14 @@
 namespace millrace {
 
 size_t Head::FindSeries(std::span<const Fingerprint> keys, std::span<SeriesId> ids,
-                        Stamp stamp) const {
+                        RulesEpoch epoch) const {
   const std::shared_lock lock(keys_lock_);
   size_t misses = keys_.Find(keys, ids);
-  if (stamp == kNoStamp) return misses;
+  if (epoch == kNoEpoch) return misses;
   misses = 0;
-  const size_t stamped = stamps_.size();
+  const size_t with_epoch = epochs_.size();
   for (SeriesId& id : ids) {
-    if (id < stamped && stamps_[id] == stamp) [[likely]]
+    if (id < with_epoch && epochs_[id] == epoch) [[likely]]
       continue;
     id = kNoSeries;
     ++misses;
@@ -28,7 +28,7 @@ size_t Head::FindSeries(std::span<const Fingerprint> keys, std::span<SeriesId> i
   return misses;
 }
 
-bool Head::AddSeries(std::span<const NewSeries> series, Stamp stamp, bool is_history) {
+bool Head::AddSeries(std::span<const NewSeries> series, RulesEpoch epoch, bool is_backfill) {
   const std::lock_guard lock(keys_lock_);
   if (sealed_) return false;
   const SeriesId known = index_.size();
@@ -44,11 +44,11 @@ bool Head::AddSeries(std::span<const NewSeries> series, Stamp stamp, bool is_his
     // Another writer, or an earlier entry of this batch, may have added the key.
     if (keys_.Find(one.key) == kNoSeries) keys_.Add(one.key, id);
   });
-  if (is_history) {
-    history_series_ += index_.size() - known;
-  } else if (stamp != kNoStamp) {
-    stamps_.GrowTo(index_.size());
-    for (const NewSeries& one : series) stamps_[*one.id] = stamp;
+  if (is_backfill) {
+    backfill_series_ += index_.size() - known;
+  } else if (epoch != kNoEpoch) {
+    epochs_.GrowTo(index_.size());
+    for (const NewSeries& one : series) epochs_[*one.id] = epoch;
   }
   return true;
 }
@@ -57,10 +57,10 @@ bool Head::AddSeries(std::span<const NewSeries> series, Stamp stamp, bool is_his
 // Metadata is copied a few times over.
 size_t Head::flush_bytes() const {
   constexpr size_t kBufferBytes = 2 << 20;
-  constexpr size_t kMostTimeTableBytes = 64 << 20;
+  constexpr size_t kMaxTimeTableBytes = 64 << 20;
   constexpr size_t kBytesPerLabelName = 160;
   return kBufferBytes + index_.bytes() / 4 * 5 + index_.labels().name_count() * kBytesPerLabelName +
-         std::min(store_.bytes() / 2, kMostTimeTableBytes) + 4 * metadata_bytes_;
+         std::min(store_.bytes() / 2, kMaxTimeTableBytes) + 4 * metadata_bytes_;
 }
 
 void Head::KeepNewMetadata(std::vector<std::string_view>& packed) const {
@@ -83,29 +83,29 @@ void Head::Seal() {
   const std::lock_guard lock(keys_lock_);
   sealed_ = true;
   keys_.Clear();
-  stamps_.Reset();
+  epochs_.Reset();
   index_.Seal();
 }
 
-absl::StatusOr<std::unique_ptr<SeriesList>> Head::Select(std::span<const Matcher> selector,
+absl::StatusOr<std::unique_ptr<SeriesSet>> Head::Select(std::span<const Matcher> selector,
                                                          TimeRange range,
                                                          const ReadContext& context) const {
   return std::make_shared<HeadSnapshot>(shared_from_this())->Select(selector, range, context);
 }
 
-absl::StatusOr<std::unique_ptr<SeriesList>> HeadSnapshot::Select(std::span<const Matcher> selector,
+absl::StatusOr<std::unique_ptr<SeriesSet>> HeadSnapshot::Select(std::span<const Matcher> selector,
                                                                  TimeRange range,
                                                                  const ReadContext& context) const {
   const SeriesIndex& index = head_->index();
   const auto keep_near = [&](Buffer<SeriesId>& found) { head_->store().KeepNear(range, found); };
   MR_ASSIGN(Buffer<SeriesId> series,
             FindSeries(index, selector, keep_near, [&] { return context.Check(); }));
-  MemoryLease lease(context.memory);
-  MR_TRY(lease.Grow(series.capacity() * sizeof(SeriesId)));
-  MemoryLease while_sorting(context.memory);
+  MemoryReservation reservation(context.memory);
+  MR_TRY(reservation.Grow(series.capacity() * sizeof(SeriesId)));
+  MemoryReservation while_sorting(context.memory);
   MR_TRY(while_sorting.Grow(BytesToSort(index, series)));
   MR_TRY(SortByLabels(index, series, [&] { return context.Check(); }));
-  return NewHeadSeriesList(shared_from_this(), std::move(series), std::move(lease), range, context);
+  return NewHeadSeriesSet(shared_from_this(), std::move(series), std::move(reservation), range, context);
 }
 
 absl::StatusOr<std::vector<std::string>> Head::LookUpLabels(const LabelLookup& lookup,

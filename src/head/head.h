@@ -22,7 +22,7 @@ namespace millrace {
 //
 // A write first gets ids for its series, and is applied later, once it is durable. A series is
 // invisible until something is applied to it.
-class Head final : public Source, public std::enable_shared_from_this<Head> {
+class Head final : public Queryable, public std::enable_shared_from_this<Head> {
  public:
   struct NewSeries {
     Fingerprint key;
@@ -31,19 +31,19 @@ class Head final : public Source, public std::enable_shared_from_this<Head> {
   };
 
   // A writer's mark on a series. Stamps take no memory until one is used.
-  using Stamp = uint32_t;
-  static constexpr Stamp kNoStamp = 0;
+  using RulesEpoch = uint32_t;
+  static constexpr RulesEpoch kNoEpoch = 0;
 
   // As KeyTable::Find(). With a stamp, a series that lacks it is a miss too.
   size_t FindSeries(std::span<const Fingerprint> keys, std::span<SeriesId> ids,
-                    Stamp stamp = kNoStamp) const;
+                    RulesEpoch epoch = kNoEpoch) const;
   // Sets each one's id, and its stamp unless they are history. They need not be new. Returns false,
   // and sets none, if the head is sealed.
-  bool AddSeries(std::span<const NewSeries> series, Stamp stamp = kNoStamp,
-                 bool is_history = false);
+  bool AddSeries(std::span<const NewSeries> series, RulesEpoch epoch = kNoEpoch,
+                 bool is_backfill = false);
   // Those that did not come as history.
   SeriesId live_series() const {
-    const SeriesId history = history_series_;
+    const SeriesId history = backfill_series_;
     return index_.size() - history;
   }
   // For replay, before any other thread has the head.
@@ -60,7 +60,7 @@ class Head final : public Source, public std::enable_shared_from_this<Head> {
   void Seal();
 
   // Selects from a new HeadSnapshot.
-  absl::StatusOr<std::unique_ptr<SeriesList>> Select(std::span<const Matcher> selector,
+  absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher> selector,
                                                      TimeRange range,
                                                      const ReadContext& context) const override;
   absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override;
@@ -71,7 +71,7 @@ class Head final : public Source, public std::enable_shared_from_this<Head> {
   // Whether nothing has been applied.
   bool empty() const { return store_.range().empty() && metadata_bytes_ == 0; }
   size_t bytes() const {
-    return keys_.bytes() + index_.bytes() + stamps_.bytes() + store_.bytes() + metadata_bytes_;
+    return keys_.bytes() + index_.bytes() + epochs_.bytes() + store_.bytes() + metadata_bytes_;
   }
   // About what writing it to one block takes beside that.
   size_t flush_bytes() const;
@@ -85,8 +85,8 @@ class Head final : public Source, public std::enable_shared_from_this<Head> {
   mutable RwLock keys_lock_;  // Also makes the writers of the index take turns.
   KeyTable keys_;
   SeriesIndex index_;
-  ReservedArray<Stamp> stamps_;  // By series; may be shorter.
-  std::atomic<SeriesId> history_series_ = 0;
+  ReservedArray<RulesEpoch> epochs_;  // By series; may be shorter.
+  std::atomic<SeriesId> backfill_series_ = 0;
   bool sealed_ = false;
 
   SampleStore store_;
@@ -106,7 +106,7 @@ class HeadSnapshot : public std::enable_shared_from_this<HeadSnapshot> {
   const Head& head() const { return *head_; }
   const SampleStore::Snapshot& samples() const { return samples_; }
 
-  absl::StatusOr<std::unique_ptr<SeriesList>> Select(std::span<const Matcher> selector,
+  absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher> selector,
                                                      TimeRange range,
                                                      const ReadContext& context) const;
 

@@ -19,12 +19,12 @@ TimeRange RangeOfState(const SeriesState& state) {
 }
 
 absl::StatusOr<Buffer<SeriesId>> SeriesToScan(const Head& head, const IndexScan& scan,
-                                              MemoryLease& lease) {
+                                              MemoryReservation& reservation) {
   const auto keep_near = [&](Buffer<SeriesId>& found) { head.store().KeepNear(scan.range, found); };
   Buffer<SeriesId> series;
   if (scan.any_of.empty()) {
     const SeriesId count = head.index().size();
-    MR_TRY(lease.Cover(count * sizeof(SeriesId)));
+    MR_TRY(reservation.GrowTo(count * sizeof(SeriesId)));
     series.resize(count);
     std::iota(series.begin(), series.end(), 0);
     keep_near(series);
@@ -32,7 +32,7 @@ absl::StatusOr<Buffer<SeriesId>> SeriesToScan(const Head& head, const IndexScan&
   for (const Selector& selector : scan.any_of) {
     MR_ASSIGN(const Buffer<SeriesId> found,
               FindSeries(head.index(), selector, keep_near, [&] { return scan.context.Check(); }));
-    MR_TRY(lease.Cover((series.size() + 2 * found.size()) * sizeof(SeriesId)));
+    MR_TRY(reservation.GrowTo((series.size() + 2 * found.size()) * sizeof(SeriesId)));
     series.append(found);
     if (series.size() == found.size()) continue;
     std::sort(series.begin(), series.end());
@@ -44,11 +44,11 @@ absl::StatusOr<Buffer<SeriesId>> SeriesToScan(const Head& head, const IndexScan&
 }  // namespace
 
 absl::Status ScanHeadIndex(const Head& head, const IndexScan& scan, IndexVisitor& visitor) {
-  MemoryLease lease(scan.context.memory);
-  MR_ASSIGN(const Buffer<SeriesId> series, SeriesToScan(head, scan, lease));
+  MemoryReservation reservation(scan.context.memory);
+  MR_ASSIGN(const Buffer<SeriesId> series, SeriesToScan(head, scan, reservation));
   const LabelPool& pool = head.index().labels();
   const size_t label_count = pool.size();
-  MR_TRY(lease.Grow(label_count * sizeof(uint32_t)));
+  MR_TRY(reservation.Grow(label_count * sizeof(uint32_t)));
   std::vector<uint32_t> numbers(label_count, kNoSymbol);  // The visitor's, by the pool's.
 
   std::vector<SeriesState> states(kSeriesPerVisit);

@@ -5,9 +5,9 @@
 namespace millrace {
 namespace {
 
-class HeadCursor final : public SeriesCursor {
+class HeadIterator final : public SeriesIterator {
  public:
-  HeadCursor(const HeadSnapshot& snapshot, std::span<const SeriesId> series, TimeRange range,
+  HeadIterator(const HeadSnapshot& snapshot, std::span<const SeriesId> series, TimeRange range,
              const ReadContext& context)
       : head_(snapshot.head()),
         samples_(snapshot.samples()),
@@ -15,7 +15,7 @@ class HeadCursor final : public SeriesCursor {
         range_(range),
         context_(context),
         reader_(head_.store(), range, context.memory),
-        exemplar_lease_(context.memory) {}
+        exemplar_reservation_(context.memory) {}
 
   absl::Status Seek(size_t index) override {
     constexpr size_t kPrefetchAhead = 4;
@@ -38,16 +38,16 @@ class HeadCursor final : public SeriesCursor {
     return reader_.Next();
   }
 
-  absl::StatusOr<SampleKinds> Survey() override {
+  absl::StatusOr<SampleTypes> ReadSampleTypes() override {
     if (index_ - window_start_ >= window_size_) MR_TRY(CopyWindow());
     // Asked after the copy, so that the answer covers all that the copy does.
-    if (!head_.store().HasOnlyPlainFloats(series_[index_])) return SeriesCursor::Survey();
+    if (!head_.store().HasOnlyPlainFloats(series_[index_])) return SeriesIterator::ReadSampleTypes();
     MR_ASSIGN(const bool any, reader_.HasSample(window_[index_ - window_start_]));
-    return SampleKinds{.any = any};
+    return SampleTypes{.any = any};
   }
 
   // By the time of the last sample to arrive, if a tick has it; else by the range of the head.
-  absl::StatusOr<bool> IsKnownIn(TimeRange range) override {
+  absl::StatusOr<bool> IsKnownToHaveSampleIn(TimeRange range) override {
     if (index_ - window_start_ >= window_size_) MR_TRY(CopyWindow());
     range = range.Intersect(range_);
     const SampleStore& store = head_.store();
@@ -57,7 +57,7 @@ class HeadCursor final : public SeriesCursor {
   }
 
   absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
-    return samples_.ReadExemplars(series_[index_], range_, exemplar_lease_, out);
+    return samples_.ReadExemplars(series_[index_], range_, exemplar_reservation_, out);
   }
 
  private:
@@ -85,26 +85,26 @@ class HeadCursor final : public SeriesCursor {
   bool started_ = false;
   std::vector<LabelView> labels_;
   SeriesReader reader_;
-  MemoryLease exemplar_lease_;
+  MemoryReservation exemplar_reservation_;
 
   std::array<SeriesState, 64> window_;
   size_t window_start_ = 0;
   size_t window_size_ = 0;
 };
 
-class HeadSeriesList final : public SeriesList {
+class HeadSeriesSet final : public SeriesSet {
  public:
-  HeadSeriesList(std::shared_ptr<const HeadSnapshot> head, Buffer<SeriesId> series,
-                 MemoryLease lease, TimeRange range, const ReadContext& context)
+  HeadSeriesSet(std::shared_ptr<const HeadSnapshot> head, Buffer<SeriesId> series,
+                 MemoryReservation reservation, TimeRange range, const ReadContext& context)
       : head_(std::move(head)),
         series_(std::move(series)),
-        lease_(std::move(lease)),
+        reservation_(std::move(reservation)),
         range_(range),
         context_(context) {}
 
   size_t size() const override { return series_.size(); }
-  std::unique_ptr<SeriesCursor> NewCursor() const override {
-    return std::make_unique<HeadCursor>(*head_, series_, range_, context_);
+  std::unique_ptr<SeriesIterator> NewIterator() const override {
+    return std::make_unique<HeadIterator>(*head_, series_, range_, context_);
   }
   bool MayHaveLabel(std::string_view name) const override {
     return head_->head().index().labels().FindName(name) != kNoSymbol;
@@ -113,17 +113,17 @@ class HeadSeriesList final : public SeriesList {
  private:
   const std::shared_ptr<const HeadSnapshot> head_;
   const Buffer<SeriesId> series_;
-  const MemoryLease lease_;
+  const MemoryReservation reservation_;
   const TimeRange range_;
   const ReadContext context_;
 };
 
 }  // namespace
 
-std::unique_ptr<SeriesList> NewHeadSeriesList(std::shared_ptr<const HeadSnapshot> head,
-                                              Buffer<SeriesId> series, MemoryLease lease,
+std::unique_ptr<SeriesSet> NewHeadSeriesSet(std::shared_ptr<const HeadSnapshot> head,
+                                              Buffer<SeriesId> series, MemoryReservation reservation,
                                               TimeRange range, const ReadContext& context) {
-  return std::make_unique<HeadSeriesList>(std::move(head), std::move(series), std::move(lease),
+  return std::make_unique<HeadSeriesSet>(std::move(head), std::move(series), std::move(reservation),
                                           range, context);
 }
 

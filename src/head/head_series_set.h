@@ -6,9 +6,9 @@
 
 namespace millrace {
 
-// `series` are in label order, and `lease` pays for them.
-std::unique_ptr<SeriesList> NewHeadSeriesList(std::shared_ptr<const HeadSnapshot> head,
-                                              Buffer<SeriesId> series, MemoryLease lease,
+// `series` are in label order, and `reservation` pays for them.
+std::unique_ptr<SeriesSet> NewHeadSeriesSet(std::shared_ptr<const HeadSnapshot> head,
+                                              Buffer<SeriesId> series, MemoryReservation reservation,
                                               TimeRange range, const ReadContext& context);
 
 }  // namespace millrace

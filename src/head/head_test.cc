@@ -278,10 +278,10 @@ TEST(Head, NeedsNoMoreMemoryToReadAnUnorderedSeriesAsItGrows) {
   stores.head->Apply(rows, {});
   MemoryBudget budget(12 << 20, "--budget");
   const auto list = Must(stores.head->Select({}, {}, {.memory = &budget}));
-  const std::unique_ptr<SeriesCursor> cursor = list->NewCursor();
-  ASSERT_OK(cursor->Seek(0));
+  const std::unique_ptr<SeriesIterator> iter = list->NewIterator();
+  ASSERT_OK(iter->Seek(0));
   Timestamp last = 0;
-  for (SampleBatchView batch; !(batch = Must(cursor->Next())).empty(); last += batch.size()) {
+  for (SampleBatchView batch; !(batch = Must(iter->Next())).empty(); last += batch.size()) {
     ASSERT_EQ(batch.times.front(), last + 1);
     ASSERT_EQ(batch.times.back(), last + std::ssize(batch.times));
   }

@@ -91,7 +91,7 @@ void SampleStore::AppendFloats(const SampleRows& rows, size_t from, size_t to) {
         series.unordered = 1;
       ++followers;
     } else {
-      if (followers > 0) timelines_.AddVisitors(step_to, std::exchange(followers, 0));
+      if (followers > 0) timelines_.AddUses(step_to, std::exchange(followers, 0));
       const TimeCursor before = series.cursor;
       const Timelines::Step step = Advance(series, rows, row);
       step_from = step.move == Timelines::Move::kFollow ? before : kNoStep;
@@ -107,7 +107,7 @@ void SampleStore::AppendFloats(const SampleRows& rows, size_t from, size_t to) {
     if (series.value != values[row]) streams_.SetValue(series, values[row]);
     CountSample(series);
   }
-  if (followers > 0) timelines_.AddVisitors(step_to, followers);
+  if (followers > 0) timelines_.AddUses(step_to, followers);
   late_samples_ += late;
 }
 
@@ -153,9 +153,9 @@ void SampleStore::AppendExemplar(const SampleRows& rows, const SampleRows::Exemp
   packed.append(rows.at(exemplar.packed_labels));
   heap_bytes_ += packed.capacity() - capacity_before;
   // A flush expands one series' exemplars at a time, so the head pays for the largest in advance.
-  if (packed.size() > most_exemplar_bytes_) {
-    heap_bytes_ += kExemplarExpansion * (packed.size() - most_exemplar_bytes_);
-    most_exemplar_bytes_ = packed.size();
+  if (packed.size() > max_exemplar_bytes_) {
+    heap_bytes_ += kExemplarExpansion * (packed.size() - max_exemplar_bytes_);
+    max_exemplar_bytes_ = packed.size();
   }
   states_[exemplar.series].Cover(CoarseTime(exemplar.time));
   exemplar_range_.Extend({exemplar.time, exemplar.time});
@@ -247,7 +247,7 @@ void SampleStore::Snapshot::CopyStates(std::span<const SeriesId> series, SeriesS
 }
 
 absl::Status SampleStore::Snapshot::ReadExemplars(SeriesId series, TimeRange range,
-                                                  MemoryLease& lease,
+                                                  MemoryReservation& reservation,
                                                   std::vector<Exemplar>& out) const {
   out.clear();
   ByteBuffer packed;
@@ -256,7 +256,7 @@ absl::Status SampleStore::Snapshot::ReadExemplars(SeriesId series, TimeRange ran
     const auto found = store_.exemplars_.find(series);
     if (found == store_.exemplars_.end()) return absl::OkStatus();
     const size_t bytes = store_.snapshots_.ExemplarBytesAt(handle_, series, found->second.size());
-    MR_TRY(lease.Cover(kExemplarExpansion * bytes));
+    MR_TRY(reservation.GrowTo(kExemplarExpansion * bytes));
     packed.append(found->second.view().substr(0, bytes));
   }
   std::vector<LabelView> labels;

@@ -37,7 +37,7 @@ class SampleStore {
     // For series that KeepNear() has kept. One that came later has no samples.
     void CopyStates(std::span<const SeriesId> series, SeriesState* out) const;
     // Replaces `out` with those inside `range`, sorted and distinct.
-    absl::Status ReadExemplars(SeriesId series, TimeRange range, MemoryLease& lease,
+    absl::Status ReadExemplars(SeriesId series, TimeRange range, MemoryReservation& reservation,
                                std::vector<Exemplar>& out) const;
 
    private:
@@ -91,7 +91,7 @@ class SampleStore {
   absl::flat_hash_map<SeriesId, ByteBuffer> exemplars_;
   std::vector<bool> not_plain_;  // As far as the last series that is not.
   std::atomic<bool> all_plain_ = true;
-  size_t most_exemplar_bytes_ = 0;  // Of one series.
+  size_t max_exemplar_bytes_ = 0;  // Of one series.
 
   // What the next start time and histogram of a series are written against.
   ReservedArray<Timestamp> start_times_;

@@ -34,7 +34,7 @@ enum RareStreamOp : uint8_t {
   kOpHistogram,  // Varint and bytes: the next sample alone is this, packed against the last one.
 };
 
-inline constexpr size_t kMostAddBytes = kOpXor - kOpAdd;
+inline constexpr size_t kMaxAddBytes = kOpXor - kOpAdd;
 inline constexpr std::array<uint8_t, 5> kXorBytes = {2, 4, 6, 7, 8};
 // In a token's high half, it means that the count follows in two bytes.
 inline constexpr uint32_t kLongCount = 15;

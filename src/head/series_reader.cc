@@ -7,8 +7,8 @@ namespace {
 
 constexpr size_t kSamplesPerPiece = 4096;
 constexpr size_t kHistogramsPerPiece = 128;
-constexpr size_t kMostPiecesSortedWhole = 32;
-constexpr size_t kMostSharedTimes = 1 << 20;
+constexpr size_t kMaxPiecesSortedWhole = 32;
+constexpr size_t kMaxSharedTimes = 1 << 20;
 constexpr uint32_t kFloatRow = UINT32_MAX;
 
 template <typename T>
@@ -22,7 +22,7 @@ std::span<const T> Reorder(const Buffer<T>& column, const Buffer<uint32_t>& rows
 }  // namespace
 
 SeriesReader::SeriesReader(const SampleStore& store, TimeRange range, MemoryBudget* memory)
-    : range_(range), memory_(memory), stream_(store.arena(), store.timelines()), lease_(memory) {}
+    : range_(range), memory_(memory), stream_(store.arena(), store.timelines()), reservation_(memory) {}
 
 void SeriesReader::Start(const SeriesState& series) {
   stream_.Start(series);
@@ -37,7 +37,7 @@ const TimeOrder& SeriesReader::OrderOfPiece(bool is_whole_series) {
   TimeOrder* order = &own_order_;
   if (is_whole_series && piece_.time_changes.size() == 1 &&
       piece_.time_changes[0].tick != kNoTime) {
-    if (shared_times_ > kMostSharedTimes) {
+    if (shared_times_ > kMaxSharedTimes) {
       shared_orders_.clear();
       shared_times_ = 0;
     }
@@ -73,14 +73,14 @@ absl::Status SeriesReader::CoverPiece() {
   constexpr size_t kBytesPerSample = 40;
   constexpr size_t kBytesPerHistogram = 1024;
   constexpr size_t kBytesPerSharedTime = sizeof(Timestamp) + sizeof(uint32_t);
-  return lease_.Cover(piece_.size() * kBytesPerSample +
+  return reservation_.GrowTo(piece_.size() * kBytesPerSample +
                       piece_.histograms.size() * kBytesPerHistogram +
                       shared_times_ * kBytesPerSharedTime);
 }
 
 absl::StatusOr<const TimeOrder*> SeriesReader::Expand() {
   if (windows_ == nullptr) {
-    const size_t pieces = series_.unordered != 0 ? kMostPiecesSortedWhole : 1;
+    const size_t pieces = series_.unordered != 0 ? kMaxPiecesSortedWhole : 1;
     stream_.Read(pieces * kSamplesPerPiece, pieces * kHistogramsPerPiece, piece_);
     finished_ = stream_.done();
     if (finished_ || series_.unordered == 0) [[likely]] {

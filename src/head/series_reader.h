@@ -20,7 +20,7 @@ class SeriesReader {
   SeriesReader(const SampleStore& store, TimeRange range, MemoryBudget* memory);
 
   void Start(const SeriesState& series);
-  // As SeriesCursor::Next().
+  // As SeriesIterator::Next().
   absl::StatusOr<SampleBatchView> Next();
   // In place of Start() and Next(): whether the series has a sample inside the range.
   absl::StatusOr<bool> HasSample(const SeriesState& series);
@@ -57,7 +57,7 @@ class SeriesReader {
   size_t next_row_ = 0;
   size_t end_row_ = 0;
 
-  MemoryLease lease_;
+  MemoryReservation reservation_;
 };
 
 }  // namespace millrace

@@ -10,7 +10,7 @@ namespace {
 // A tick takes 16 bytes, and a timestamp on a series' own clock two to four.
 constexpr uint32_t kSeriesWorthATick = 4;
 // Enough for the steps of some thousands of targets to last from one scrape to the next.
-constexpr int kSightingBits = 15;
+constexpr int kTransitionBits = 15;
 // Of the steps that come a series at a time, about one in this many is sighted.
 constexpr uint64_t kStepsPerLandmark = 64;
 // Runs double up to this, so a timeline leaves fewer places unused than it fills.
@@ -29,22 +29,22 @@ bool IsLandmark(Timestamp from, Timestamp to) {
 
 }  // namespace
 
-Timelines::Sighting& Timelines::SightingOf(Timestamp from, Timestamp to) {
-  sightings_.GrowTo(size_t{1} << kSightingBits);
+Timelines::Transition& Timelines::TransitionOf(Timestamp from, Timestamp to) {
+  transitions_.GrowTo(size_t{1} << kTransitionBits);
   const uint64_t hash = HashStep(from, to);
   const auto tag = static_cast<uint32_t>(hash >> 16);
-  Sighting& sighting = sightings_[hash >> (64 - kSightingBits)];
-  if (sighting.tag != tag) sighting = {tag, 0, kNoTime};
-  return sighting;
+  Transition& transition = transitions_[hash >> (64 - kTransitionBits)];
+  if (transition.tag != tag) transition = {tag, 0, kNoTime};
+  return transition;
 }
 
 // The first few series of a scrape come before its tick is made. They find it a scrape later.
-TickId Timelines::TickOfLastStep(const OwnClock& clock) {
+TickId Timelines::TickOfLastStep(const PrivateClock& clock) {
   const uint64_t hash = HashStep(WrappingSub(clock.time, clock.interval), clock.time);
-  const Sighting& sighting = sightings_[hash >> (64 - kSightingBits)];
-  const bool found = sighting.tag == static_cast<uint32_t>(hash >> 16) &&
-                     sighting.tick != kNoTime && time(sighting.tick) == clock.time;
-  return found ? sighting.tick : kNoTime;
+  const Transition& transition = transitions_[hash >> (64 - kTransitionBits)];
+  const bool found = transition.tag == static_cast<uint32_t>(hash >> 16) &&
+                     transition.tick != kNoTime && time(transition.tick) == clock.time;
+  return found ? transition.tick : kNoTime;
 }
 
 // `after` is the last tick of a timeline, or kNoTime to start one.
@@ -65,21 +65,21 @@ TickId Timelines::FindOrMakeTick(TickId at, Timestamp previous, Timestamp to, Or
   if (linked != kNoTime && time(linked) == to) return linked;
 
   const bool at_end = at != kNoTime && linked == kNoTime;
-  Sighting& sighting = SightingOf(previous, to);
-  const bool has_tick = sighting.tick != kNoTime && time(sighting.tick) == to;
+  Transition& transition = TransitionOf(previous, to);
+  const bool has_tick = transition.tick != kNoTime && time(transition.tick) == to;
   // A timeline grows by ticks of its own, so that two targets part for good once they differ. By
   // series, that would only copy the times that lie ahead.
-  const bool may_grow = at_end && ticks_[at].visitors >= kSeriesWorthATick;
-  if (has_tick && (!may_grow || order == Order::kBySeries)) return sighting.tick;
-  if (!may_grow && ++sighting.count < kSeriesWorthATick) return kNoTime;
-  return sighting.tick = MakeTick(at_end ? at : kNoTime, to);
+  const bool may_grow = at_end && ticks_[at].uses >= kSeriesWorthATick;
+  if (has_tick && (!may_grow || order == Order::kBySeries)) return transition.tick;
+  if (!may_grow && ++transition.count < kSeriesWorthATick) return kNoTime;
+  return transition.tick = MakeTick(at_end ? at : kNoTime, to);
 }
 
 // A long series' steps would push each other out of the sightings before the next series came. So
 // they are sighted only at landmarks. Between those it follows its timeline, or extends it past its
 // end, or else keeps a clock.
-TickId Timelines::ChooseTick(TimeCursor from, const OwnClock& before, Timestamp to, Order order) {
-  const bool has_clock = (from & kOwnClockBit) != 0;
+TickId Timelines::ChooseTick(TimeCursor from, const PrivateClock& before, Timestamp to, Order order) {
+  const bool has_clock = (from & kPrivateClockBit) != 0;
   const TickId linked = has_clock ? kNoTime : next(from);
   if (linked != kNoTime && time(linked) == to) return linked;
   if (order == Order::kBySeries && from != kNoTime && !IsLandmark(before.time, to))
@@ -88,32 +88,32 @@ TickId Timelines::ChooseTick(TimeCursor from, const OwnClock& before, Timestamp 
 }
 
 TimeCursor Timelines::TakeClock() {
-  if (free_clocks_.empty()) return clocks_.Extend() | kOwnClockBit;
+  if (free_clocks_.empty()) return clocks_.Extend() | kPrivateClockBit;
   const TimeCursor cursor = free_clocks_.back();
   free_clocks_.pop_back();
   return cursor;
 }
 
 Timelines::Step Timelines::Advance(TimeCursor from, Timestamp to, Order order) {
-  const bool has_clock = (from & kOwnClockBit) != 0;
-  const OwnClock before = has_clock ? clocks_[from & ~kOwnClockBit] : OwnClock{time(from), 0};
+  const bool has_clock = (from & kPrivateClockBit) != 0;
+  const PrivateClock before = has_clock ? clocks_[from & ~kPrivateClockBit] : PrivateClock{time(from), 0};
   const bool rises = from == kNoTime || to > before.time;
 
   const TickId tick = ChooseTick(from, before, to, order);
   if (tick != kNoTime) {
-    AddVisitors(tick, 1);
+    AddUses(tick, 1);
     if (has_clock) free_clocks_.push_back(from);
     return {!has_clock && next(from) == tick ? Move::kFollow : Move::kJump, tick, rises};
   }
   const TimeCursor cursor = has_clock ? from : TakeClock();
   const int64_t interval = WrappingSub(to, before.time);
-  clocks_[cursor & ~kOwnClockBit] = {to, interval};
+  clocks_[cursor & ~kPrivateClockBit] = {to, interval};
   return {Move::kOwn, cursor, rises, WrappingSub(interval, before.interval), !has_clock};
 }
 
-void Timelines::AddVisitors(TickId tick, uint32_t count) {
-  uint8_t& visitors = ticks_[tick].visitors;
-  visitors = std::min(visitors + count, kSeriesWorthATick);
+void Timelines::AddUses(TickId tick, uint32_t count) {
+  uint8_t& uses = ticks_[tick].uses;
+  uses = std::min(uses + count, kSeriesWorthATick);
 }
 
 TickId Timelines::CopyTimes(TickId first, std::span<Timestamp> out) const {
@@ -129,7 +129,7 @@ TickId Timelines::CopyTimes(TickId first, std::span<Timestamp> out) const {
 
 void Timelines::Seal() {
   clocks_.Reset();
-  sightings_.Reset();
+  transitions_.Reset();
   free_clocks_ = std::vector<TimeCursor>();
 }
 

@@ -51,9 +51,9 @@ class Timelines {
   // Moves one series to its next timestamp.
   Step Advance(TimeCursor from, Timestamp to, Order order);
   // Counts series that repeated a kFollow step without calling Advance().
-  void AddVisitors(TickId tick, uint32_t count);
+  void AddUses(TickId tick, uint32_t count);
 
-  static bool IsTick(TimeCursor cursor) { return cursor != kNoTime && cursor < kOwnClockBit; }
+  static bool IsTick(TimeCursor cursor) { return cursor != kNoTime && cursor < kPrivateClockBit; }
   Timestamp time(TickId tick) const { return ticks_[tick].time; }
   TickId next(TickId tick) const { return ticks_[tick].next; }
   // Fills `out`, which is not empty, with the times from `first` on. Returns the last one's tick,
@@ -62,42 +62,42 @@ class Timelines {
 
   // Frees what only Advance() needs, which may not be called again.
   void Seal();
-  size_t bytes() const { return ticks_.bytes() + clocks_.bytes() + sightings_.bytes(); }
+  size_t bytes() const { return ticks_.bytes() + clocks_.bytes() + transitions_.bytes(); }
 
  private:
-  static constexpr TimeCursor kOwnClockBit = 1U << 31;
+  static constexpr TimeCursor kPrivateClockBit = 1U << 31;
 
   // A timeline takes its ticks in runs of neighbouring places, or a reader would miss the cache at
   // each link.
   struct Tick {
     Timestamp time;
     TickId next;
-    uint8_t visitors;  // Saturates.
+    uint8_t uses;  // Saturates.
     uint8_t run_size;
     uint8_t left_in_run;  // While there is a place left, `next` can only become the next place.
   };
-  struct OwnClock {
+  struct PrivateClock {
     Timestamp time;
     int64_t interval;
   };
   // A recent step. A lost or mistaken entry costs only space: a tick's time is checked before use.
-  struct Sighting {
+  struct Transition {
     uint32_t tag;
     uint32_t count;
     TickId tick;
   };
 
-  Sighting& SightingOf(Timestamp from, Timestamp to);
-  TickId TickOfLastStep(const OwnClock& clock);
+  Transition& TransitionOf(Timestamp from, Timestamp to);
+  TickId TickOfLastStep(const PrivateClock& clock);
   TickId MakeTick(TickId after, Timestamp time);
   TickId FindOrMakeTick(TickId at, Timestamp previous, Timestamp to, Order order);
-  TickId ChooseTick(TimeCursor from, const OwnClock& before, Timestamp to, Order order);
+  TickId ChooseTick(TimeCursor from, const PrivateClock& before, Timestamp to, Order order);
   TimeCursor TakeClock();
 
   ReservedArray<Tick> ticks_;
-  ReservedArray<OwnClock> clocks_;
+  ReservedArray<PrivateClock> clocks_;
   std::vector<TimeCursor> free_clocks_;
-  ReservedArray<Sighting> sightings_;
+  ReservedArray<Transition> transitions_;
 };
 
 }  // namespace millrace

@@ -66,7 +66,7 @@ const char* TokenReader::ApplyRareOp(uint8_t op, const char* operand, uint32_t r
   return operand;
 }
 
-void TokenReader::Read(size_t most_samples, size_t most_histograms, StreamPiece& piece) {
+void TokenReader::Read(size_t max_samples, size_t max_histograms, StreamPiece& piece) {
   constexpr size_t kFillSlack = 4;
   piece.Clear();
   if (first_tick_ != kNoTime)
@@ -82,15 +82,15 @@ void TokenReader::Read(size_t most_samples, size_t most_histograms, StreamPiece&
   // Returns false if the piece is full, and leaves the rest of the count for the next.
   const auto repeat = [&](size_t count) __attribute__((always_inline)) {
     if (row + count >= safe_rows) [[unlikely]] {
-      const size_t taken = std::min(count, most_samples - row);
+      const size_t taken = std::min(count, max_samples - row);
       repeats_ = std::exchange(count, taken) - taken;
       piece.values.reserve(row + count + kFillSlack);
       values = piece.values.data();
-      safe_rows = std::min(most_samples, piece.values.capacity() - kFillSlack);
+      safe_rows = std::min(max_samples, piece.values.capacity() - kFillSlack);
     }
     FillPast(values + row, count, value);
     row += count;
-    return row < most_samples;
+    return row < max_samples;
   };
   bool has_room = repeat(repeats_);
   while (has_room && at != end_) {
@@ -120,8 +120,8 @@ void TokenReader::Read(size_t most_samples, size_t most_histograms, StreamPiece&
       at = ApplyRareOp(op, at, row, piece);
       value = value_;
       scaled = scaled_;
-      if (piece.histograms.size() == most_histograms) {
-        most_samples = piece.histograms.back().row + 1;
+      if (piece.histograms.size() == max_histograms) {
+        max_samples = piece.histograms.back().row + 1;
         safe_rows = 0;
       }
     }

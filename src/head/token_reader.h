@@ -45,7 +45,7 @@ class TokenReader {
   bool done() const { return at_ == end_ && repeats_ == 0 && last_repeats_ == 0; }
 
   // Replaces `piece` with the next samples, up to either limit.
-  void Read(size_t most_samples, size_t most_histograms, StreamPiece& piece);
+  void Read(size_t max_samples, size_t max_histograms, StreamPiece& piece);
   // Gives the piece's times. Must be called for every piece but the last, in order.
   void ExpandTimes(const StreamPiece& piece, Buffer<Timestamp>& times);
 

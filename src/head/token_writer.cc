@@ -14,9 +14,9 @@ size_t BytesOf(uint64_t number) { return (std::bit_width(number) + 7) / 8; }
 
 }  // namespace
 
-[[gnu::noinline]] void TokenWriter::AddSlice(SeriesState& series, size_t least_bytes) {
+[[gnu::noinline]] void TokenWriter::AddSlice(SeriesState& series, size_t min_bytes) {
   // A token that is larger than a slice, a histogram's, gets one to itself.
-  const size_t size = std::max<size_t>(kSliceBytes[series.slices], least_bytes);
+  const size_t size = std::max<size_t>(kSliceBytes[series.slices], min_bytes);
   const uint32_t slice = arena_.Extend(size);
   if (series.tail == 0) {
     series.start = slice;
@@ -66,7 +66,7 @@ void TokenWriter::SetValue(SeriesState& series, FloatBits value) {
   const int64_t scaled = ToScaled(value, series.scale);
   const uint64_t change = ZigZag(scaled - ToScaled(series.value, series.scale));
   const size_t size = change == ZigZag(1) ? 0 : BytesOf(change | 1);
-  if (FromScaled(scaled, series.scale) == value && size <= kMostAddBytes) [[likely]] {
+  if (FromScaled(scaled, series.scale) == value && size <= kMaxAddBytes) [[likely]] {
     Store(StartToken(series, kOpAddOne + size, size), change);
   } else {
     SetUnscaledValue(series, value);

@@ -26,7 +26,7 @@ class TokenWriter {
 
  private:
   char* StartToken(SeriesState& series, uint8_t op, size_t operand_bytes);
-  void AddSlice(SeriesState& series, size_t least_bytes);
+  void AddSlice(SeriesState& series, size_t min_bytes);
   void OpenStream(SeriesState& series);
   void SetUnscaledValue(SeriesState& series, FloatBits value);
 

@@ -9,9 +9,9 @@ namespace {
 
 constexpr size_t kFloatsPerMark = 4096;
 constexpr size_t kHistogramWeight = 32;
-constexpr size_t kLeastPiecesPerWindow = 16;
+constexpr size_t kMinPiecesPerWindow = 16;
 // Every window of a shuffled series decodes all of it, so their number is bounded too.
-constexpr size_t kMostWindows = 128;
+constexpr size_t kMaxWindows = 128;
 
 }  // namespace
 
@@ -42,14 +42,14 @@ absl::Status WindowReader::MarkPieces(TokenReader& stream) {
       has_histogram = true;
     }
     if (!mark.range.Overlaps(rest_)) continue;
-    MR_TRY(lease_.Grow(2 * sizeof(Mark) + (has_histogram ? kBytesPerHistogram : 0)));
+    MR_TRY(reservation_.Grow(2 * sizeof(Mark) + (has_histogram ? kBytesPerHistogram : 0)));
     piece_ends_.push_back(mark.range.max);
     marks_.push_back(std::move(mark));
   }
   std::ranges::sort(piece_ends_);
-  pieces_per_window_ = std::max(kLeastPiecesPerWindow, marks_.size() / kMostWindows);
+  pieces_per_window_ = std::max(kMinPiecesPerWindow, marks_.size() / kMaxWindows);
   // Twice a window before it is thinned, and half as much again to sort that.
-  return lease_.Grow(3 * pieces_per_window_ * kFloatsPerMark * sizeof(Row));
+  return reservation_.Grow(3 * pieces_per_window_ * kFloatsPerMark * sizeof(Row));
 }
 
 void WindowReader::Gather(const Mark& mark, TimeRange window) {

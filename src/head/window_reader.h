@@ -37,7 +37,7 @@ class WindowReader {
     uint32_t histogram_size;  // 0 for a float.
   };
 
-  WindowReader(TimeRange range, MemoryBudget* memory) : rest_(range), lease_(memory) {}
+  WindowReader(TimeRange range, MemoryBudget* memory) : rest_(range), reservation_(memory) {}
 
   absl::Status MarkPieces(TokenReader& stream);
   void ReadPiece(TokenReader& stream);
@@ -57,7 +57,7 @@ class WindowReader {
   ByteBuffer packed_;
   size_t weight_ = 0;  // Of the rows, in floats.
 
-  MemoryLease lease_;
+  MemoryReservation reservation_;
 };
 
 }  // namespace millrace

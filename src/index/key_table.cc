@@ -34,7 +34,7 @@ uint32_t KeyTable::FindScattered(std::span<const Fingerprint> keys, SeriesId* id
 // A sender repeats its series in the same order at each scrape, so a key is nearly always the entry
 // after the previous key's. That costs no probe, and reads memory in order.
 size_t KeyTable::Find(std::span<const Fingerprint> keys, std::span<SeriesId> ids) const {
-  constexpr size_t kMostInFlight = 32;
+  constexpr size_t kMaxInFlight = 32;
   const size_t entries = keys_.size();
   size_t misses = 0;
   size_t in_flight = 1;  // Doubles for as long as the guess fails.
@@ -48,7 +48,7 @@ size_t KeyTable::Find(std::span<const Fingerprint> keys, std::span<SeriesId> ids
     const size_t count = std::min(in_flight, keys.size() - i);
     guess = FindScattered(keys.subspan(i, count), &ids[i], misses) + 1;
     i += count;
-    in_flight = std::min(2 * in_flight, kMostInFlight);
+    in_flight = std::min(2 * in_flight, kMaxInFlight);
   }
   return misses;
 }

@@ -101,7 +101,7 @@ class ListFilter {
       tests_[test.name] = &test;
       required_ += test.required ? 1 : 0;
     }
-    if (!tests_.empty()) verdicts_.resize(index.labels().size(), kUnjudged);
+    if (!tests_.empty()) verdicts_.resize(index.labels().size(), kUnchecked);
   }
 
   bool passes_all() const { return tests_.empty(); }
@@ -110,7 +110,7 @@ class ListFilter {
     size_t satisfied = 0;
     bool rejected = false;
     index_.ForEachLabel(series, [&](LabelId label) {
-      if (verdicts_[label] == kUnjudged) verdicts_[label] = Judge(label);
+      if (verdicts_[label] == kUnchecked) verdicts_[label] = Judge(label);
       satisfied += verdicts_[label] == kSatisfies ? 1 : 0;
       rejected |= verdicts_[label] == kRejects;
     });
@@ -118,7 +118,7 @@ class ListFilter {
   }
 
  private:
-  enum Verdict : uint8_t { kUnjudged, kNeutral, kSatisfies, kRejects };
+  enum Verdict : uint8_t { kUnchecked, kNeutral, kSatisfies, kRejects };
 
   Verdict Judge(LabelId label) const {
     const auto found = tests_.find(index_.labels().name_of(label));

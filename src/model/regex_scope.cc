@@ -11,14 +11,14 @@ constexpr size_t kOwnRegexBudgetBytes = 64 << 20;
 
 // RE2 keeps a program, and the automaton that it builds while it matches, within a limit. Most
 // expressions get the least; the most is RE2's default.
-constexpr size_t kLeastRegexBytes = 256 << 10;
-constexpr size_t kMostRegexBytes = 8 << 20;
+constexpr size_t kMinRegexBytes = 256 << 10;
+constexpr size_t kMaxRegexBytes = 8 << 20;
 // With less room than this, RE2 might give up its automaton for a far slower way to match.
 constexpr size_t kBytesPerInstruction = 1024;
 
 // That limit does not bound RE2's syntax tree, in which \pL takes kilobytes. No program has room
 // for this many large classes.
-constexpr size_t kMostUnicodeClasses = 1000;
+constexpr size_t kMaxUnicodeClasses = 1000;
 constexpr size_t kTreeBytesPerUnicodeClass = 8 << 10;
 constexpr size_t kTreeBytesPerByte = 128;
 
@@ -44,15 +44,15 @@ std::unique_ptr<RE2> CompileWithin(std::string_view expression, size_t bytes) {
 
 // The limit that suits an expression, by what became of it under the least.
 size_t BytesNeededBy(const RE2& regex) {
-  if (regex.ok()) return std::min(regex.ProgramSize() * kBytesPerInstruction, kMostRegexBytes);
-  return regex.error_code() == RE2::ErrorPatternTooLarge ? kMostRegexBytes : 0;
+  if (regex.ok()) return std::min(regex.ProgramSize() * kBytesPerInstruction, kMaxRegexBytes);
+  return regex.error_code() == RE2::ErrorPatternTooLarge ? kMaxRegexBytes : 0;
 }
 
 }  // namespace
 
 RegexScope::RegexScope(MemoryBudget* memory, std::function<absl::Status()> keep_going)
     : own_(kOwnRegexBudgetBytes, "the regular expressions of one request"),
-      lease_(memory),
+      reservation_(memory),
       keep_going_(std::move(keep_going)),
       outer_(std::exchange(innermost_regex_scope, this)) {}
 
@@ -63,20 +63,20 @@ RegexScope::~RegexScope() { innermost_regex_scope = outer_; }
 absl::Status RegexScope::Charge(size_t bytes) {
   if (innermost_regex_scope == nullptr) return absl::OkStatus();
   MR_TRY(innermost_regex_scope->keep_going_());
-  return innermost_regex_scope->lease_.Grow(bytes);
+  return innermost_regex_scope->reservation_.Grow(bytes);
 }
 
 absl::StatusOr<std::unique_ptr<RE2>> CompileRegex(std::string_view expression) {
   const size_t classes = CountUnicodeClasses(expression);
-  if (classes > kMostUnicodeClasses) {
+  if (classes > kMaxUnicodeClasses) {
     return absl::InvalidArgumentError("pattern too large - over 1000 Unicode classes");
   }
-  MR_TRY(RegexScope::Charge(kLeastRegexBytes + classes * kTreeBytesPerUnicodeClass +
+  MR_TRY(RegexScope::Charge(kMinRegexBytes + classes * kTreeBytesPerUnicodeClass +
                             expression.size() * kTreeBytesPerByte));
-  std::unique_ptr<RE2> regex = CompileWithin(expression, kLeastRegexBytes);
-  if (const size_t bytes = BytesNeededBy(*regex); bytes > kLeastRegexBytes) {
+  std::unique_ptr<RE2> regex = CompileWithin(expression, kMinRegexBytes);
+  if (const size_t bytes = BytesNeededBy(*regex); bytes > kMinRegexBytes) {
     regex.reset();
-    MR_TRY(RegexScope::Charge(bytes - kLeastRegexBytes));
+    MR_TRY(RegexScope::Charge(bytes - kMinRegexBytes));
     regex = CompileWithin(expression, bytes);
   }
   if (!regex->ok()) return absl::InvalidArgumentError(regex->error());

@@ -32,7 +32,7 @@ class RegexScope {
 
  private:
   MemoryBudget own_;
-  MemoryLease lease_;
+  MemoryReservation reservation_;
   const std::function<absl::Status()> keep_going_;
   RegexScope* const outer_;
 };

@@ -35,7 +35,7 @@ class Expander {
 
  private:
   static constexpr int kDeepest = 8;
-  static constexpr size_t kMostInProduct = 256;
+  static constexpr size_t kMaxInProduct = 256;
   static constexpr size_t kSpareBytes = 256 << 10;
 
   bool Take(std::string_view token) {
@@ -92,7 +92,7 @@ class Expander {
 
   std::optional<Alternatives> Product(const Alternatives& left, const Alternatives& right) {
     const bool is_first = left.size() == 1 && left[0].literal.empty();
-    if (!is_first && left.size() * right.size() > kMostInProduct) return std::nullopt;
+    if (!is_first && left.size() * right.size() > kMaxInProduct) return std::nullopt;
     Alternatives product;
     for (const Alternative& a : left) {
       for (const Alternative& b : right) {

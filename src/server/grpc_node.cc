@@ -10,11 +10,11 @@ namespace {
 
 class GrpcNode final : public GrpcServer, private ThanosHost {
  public:
-  GrpcNode(const ServeOptions& options, Db& db, const Source& source, const Refill& refill)
+  GrpcNode(const ServeOptions& options, Db& db, const Queryable& source, const Resync& resync)
       : options_(options),
         db_(db),
         source_(source),
-        refill_(refill),
+        resync_(resync),
         node_({.external_labels = options.external_labels,
                .write = options.api.write,
                .max_read_request_bytes = options.api.read.limits.max_query_bytes,
@@ -47,10 +47,10 @@ class GrpcNode final : public GrpcServer, private ThanosHost {
   void Drain(RpcCall::Time deadline) override { server_->Drain(deadline); }
 
  private:
-  Sink& sink() override { return db_; }
-  const Source& source() const override { return source_; }
+  Appender& sink() override { return db_; }
+  const Queryable& source() const override { return source_; }
 
-  bool is_refilling() const override { return !refill_.CheckWhole().ok(); }
+  bool is_resyncing() const override { return !resync_.CheckInSync().ok(); }
 
   Timestamp OldestSample() const override {
     // Arrow files are not read until a query needs them. And an empty node must not look as if it
@@ -80,8 +80,8 @@ class GrpcNode final : public GrpcServer, private ThanosHost {
 
   const ServeOptions& options_;
   Db& db_;
-  const Source& source_;
-  const Refill& refill_;
+  const Queryable& source_;
+  const Resync& resync_;
   LogLimiter library_log_;
   LogLimiter failure_log_;
   // Each of these uses those above it, and ends before them.
@@ -93,10 +93,10 @@ class GrpcNode final : public GrpcServer, private ThanosHost {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<GrpcServer>> StartGrpcNode(const ServeOptions& options, Db& db,
-                                                          const Source& source,
-                                                          const Refill& refill) {
+                                                          const Queryable& source,
+                                                          const Resync& resync) {
   if (options.grpc.address.empty()) return nullptr;
-  auto node = std::make_unique<GrpcNode>(options, db, source, refill);
+  auto node = std::make_unique<GrpcNode>(options, db, source, resync);
   MR_TRY(node->Listen());
   return node;
 }

@@ -11,7 +11,7 @@ namespace millrace {
 // Serves Thanos's services at --grpc.listen-address; null if that is not given. Reads go to
 // `source`. The arguments must outlive the result.
 absl::StatusOr<std::unique_ptr<GrpcServer>> StartGrpcNode(const ServeOptions& options, Db& db,
-                                                          const Source& source,
-                                                          const Refill& refill);
+                                                          const Queryable& source,
+                                                          const Resync& resync);
 
 }  // namespace millrace

@@ -15,11 +15,11 @@ namespace {
 // Left alone, glibc keeps up to 64 MiB at the top of each arena, out of malloc_trim()'s reach.
 void BoundAllocatorSlack(uint64_t bytes) {
   constexpr uint64_t kArenasPerCore = 8;
-  constexpr uint64_t kLeastSlack = 2 << 20;
+  constexpr uint64_t kMinSlack = 2 << 20;
   constexpr uint64_t kUsualSlack = 64 << 20;
   const uint64_t arenas =
-      std::clamp<uint64_t>(bytes / kLeastSlack, 1, kArenasPerCore * UsableCores());
-  const uint64_t slack = std::max(bytes / arenas, kLeastSlack);
+      std::clamp<uint64_t>(bytes / kMinSlack, 1, kArenasPerCore * UsableCores());
+  const uint64_t slack = std::max(bytes / arenas, kMinSlack);
   mallopt(M_ARENA_MAX, static_cast<int>(arenas));
   if (slack >= kUsualSlack) return;
   mallopt(M_TRIM_THRESHOLD, static_cast<int>(slack));
@@ -48,7 +48,7 @@ uint64_t LargestAffordableWrite(const MemoryShares& shares) {
 
 absl::Status ShareOutMemory(MemoryGuard& guard, ServeOptions& options) {
   const MemoryShares& shares = guard.shares();
-  if (shares.limit < kLeastMemoryLimit) {
+  if (shares.limit < kMinMemoryLimit) {
     return absl::FailedPreconditionError(
         Cat("the cgroup or the machine allows only ", shares.limit >> 20,
             "MB of memory, and Millrace needs at least 64MB (--memory.limit)"));

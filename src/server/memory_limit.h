@@ -15,7 +15,7 @@ namespace millrace {
 
 // The value of a size that no flag has set.
 inline constexpr uint64_t kFollowsMemory = UINT64_MAX;
-inline constexpr uint64_t kLeastMemoryLimit = 64 << 20;
+inline constexpr uint64_t kMinMemoryLimit = 64 << 20;
 
 // Sets the sizes that no flag has set, hands out the guard's budgets, and tunes the allocator. The
 // guard must outlive all that is made from `options`. No other thread may have been started.

@@ -64,9 +64,9 @@ absl::StatusOr<std::unique_ptr<Db>> OpenUnlessStopped(const DbEnvironment& envir
 }
 
 // Null if no folder is given.
-absl::StatusOr<std::unique_ptr<ArrowFolder>> OpenArrowFolder(const std::string& dir) {
+absl::StatusOr<std::unique_ptr<ArrowDirectory>> OpenArrowDirectory(const std::string& dir) {
   if (dir.empty()) return nullptr;
-  absl::StatusOr<std::unique_ptr<ArrowFolder>> folder = ArrowFolder::Open(dir);
+  absl::StatusOr<std::unique_ptr<ArrowDirectory>> folder = ArrowDirectory::Open(dir);
   MR_TRY(Annotate(folder.status(), "--arrow.path"));
   Log(LogLevel::kInfo, "serving Arrow files", {{"path", dir}, {"files", (*folder)->file_count()}});
   return folder;
@@ -136,13 +136,13 @@ void ReloadUntilStopped(const std::function<void()>& reload) {
 absl::Status Serve(ServeOptions& options) {
   // Each of these uses those above it, and ends before them.
   const std::unique_ptr<Executor> commits = NewThreadPool("commit", kCommitThreads);
-  MR_ASSIGN(const std::unique_ptr<ArrowFolder> arrow_files, OpenArrowFolder(options.arrow_dir));
-  MR_ASSIGN(const std::unique_ptr<Refill> refill,
-            Refill::Open(PosixFileSystem(), options.db.dir, options.refill));
-  options.api.refill = refill.get();
+  MR_ASSIGN(const std::unique_ptr<ArrowDirectory> arrow_files, OpenArrowDirectory(options.arrow_dir));
+  MR_ASSIGN(const std::unique_ptr<Resync> resync,
+            Resync::Open(PosixFileSystem(), options.db.dir, options.resync));
+  options.api.resync = resync.get();
   std::unique_ptr<Db> db;
-  std::unique_ptr<Source> with_arrow_files;
-  std::unique_ptr<Source> source;
+  std::unique_ptr<Queryable> with_arrow_files;
+  std::unique_ptr<Queryable> source;
   MR_ASSIGN(const auto web_config, WebConfigFile::Open(options.web_config_file));
   Reloader reloader(options.config_file, web_config.get(), *options.api.query_api.config);
   options.api.reload = std::bind_front(&Reloader::Reload, &reloader);
@@ -156,25 +156,25 @@ absl::Status Serve(ServeOptions& options) {
       {{"address", server->address()}, {"version", MILLRACE_VERSION}, {"path", options.db.dir}});
 
   // Under a backfill, writes would otherwise wait out this pause before each flush.
-  const auto maintenance_pause = std::make_shared<ChorePause>();
+  const auto maintenance_pause = std::make_shared<TaskPause>();
   options.db.on_flush_due = [maintenance_pause] { maintenance_pause->Skip(); };
   MR_ASSIGN(db, OpenUnlessStopped({PosixFileSystem(), SystemClock(), *commits}, options.db));
   const MemoryWatch memory_watch(*options.db.memory, *db);
-  const Chore tick("tick", [&] {
+  const PeriodicTask tick("tick", [&] {
     api.Tick(*db);
     return db->Tick();
   });
-  const Chore maintenance(
+  const PeriodicTask maintenance(
       "maintenance", [&] { return db->Maintain(); }, maintenance_pause);
   if (arrow_files != nullptr) with_arrow_files = arrow_files->Beside(*db);
-  source = refill->Guard(with_arrow_files != nullptr ? *with_arrow_files : *db);
-  MR_ASSIGN(const std::unique_ptr<GrpcServer> grpc, StartGrpcNode(options, *db, *source, *refill));
+  source = resync->Guard(with_arrow_files != nullptr ? *with_arrow_files : *db);
+  MR_ASSIGN(const std::unique_ptr<GrpcServer> grpc, StartGrpcNode(options, *db, *source, *resync));
   api.SetReady(*db, *source);
-  const Chore replica_watch("replica-watch", [&] {
+  const PeriodicTask replica_watch("replica-watch", [&] {
     api.WatchReplicas();
     return absl::OkStatus();
   });
-  if (!refill->CheckWhole().ok())
+  if (!resync->CheckInSync().ok())
     Log(LogLevel::kWarn, "refilling: writes are taken, and reads refused until POST /-/whole");
   AnnounceReady(*server);
 

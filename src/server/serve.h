@@ -16,7 +16,7 @@ struct ServeOptions {
   ServerOptions server;
   ApiOptions api;
   DbOptions db;
-  RefillOptions refill;
+  ResyncOptions resync;
   GrpcServerOptions grpc;
   Labels external_labels;             // --label
   uint64_t memory_limit_bytes = 0;    // --memory.limit

@@ -18,9 +18,9 @@ ResetHint RestoredHint(const Histogram* previous, const Histogram& next) {
   return was_reset ? ResetHint::kReset : next.reset_hint;
 }
 
-class HintCursor final : public SeriesCursor {
+class HintIterator final : public SeriesIterator {
  public:
-  HintCursor(std::unique_ptr<SeriesCursor> stored, HintRule rule)
+  HintIterator(std::unique_ptr<SeriesIterator> stored, HintRule rule)
       : stored_(std::move(stored)), rule_(rule) {}
 
   absl::Status Seek(size_t index) override {
@@ -39,8 +39,8 @@ class HintCursor final : public SeriesCursor {
     return batch;
   }
 
-  absl::StatusOr<SampleKinds> Survey() override { return stored_->Survey(); }
-  absl::StatusOr<bool> IsKnownIn(TimeRange range) override { return stored_->IsKnownIn(range); }
+  absl::StatusOr<SampleTypes> ReadSampleTypes() override { return stored_->ReadSampleTypes(); }
+  absl::StatusOr<bool> IsKnownToHaveSampleIn(TimeRange range) override { return stored_->IsKnownToHaveSampleIn(range); }
 
   absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
     return stored_->ReadExemplars(out);
@@ -63,36 +63,36 @@ class HintCursor final : public SeriesCursor {
     return std::span(derived_).first(stored.size());
   }
 
-  const std::unique_ptr<SeriesCursor> stored_;
+  const std::unique_ptr<SeriesIterator> stored_;
   const HintRule rule_;
   std::vector<Histogram> derived_;
   Histogram last_;
   bool follows_histogram_ = false;
 };
 
-class HintList final : public SeriesList {
+class HintList final : public SeriesSet {
  public:
-  HintList(std::unique_ptr<SeriesList> stored, HintRule rule)
+  HintList(std::unique_ptr<SeriesSet> stored, HintRule rule)
       : stored_(std::move(stored)), rule_(rule) {}
 
   size_t size() const override { return stored_->size(); }
-  std::unique_ptr<SeriesCursor> NewCursor() const override {
-    return std::make_unique<HintCursor>(stored_->NewCursor(), rule_);
+  std::unique_ptr<SeriesIterator> NewIterator() const override {
+    return std::make_unique<HintIterator>(stored_->NewIterator(), rule_);
   }
   bool MayHaveLabel(std::string_view name) const override { return stored_->MayHaveLabel(name); }
 
  private:
-  const std::unique_ptr<SeriesList> stored_;
+  const std::unique_ptr<SeriesSet> stored_;
   const HintRule rule_;
 };
 
 }  // namespace
 
-std::unique_ptr<SeriesList> DeriveHints(std::unique_ptr<SeriesList> list) {
+std::unique_ptr<SeriesSet> DeriveHints(std::unique_ptr<SeriesSet> list) {
   return std::make_unique<HintList>(std::move(list), DerivedHint);
 }
 
-std::unique_ptr<SeriesList> RestoreResets(std::unique_ptr<SeriesList> list) {
+std::unique_ptr<SeriesSet> RestoreResets(std::unique_ptr<SeriesSet> list) {
   return std::make_unique<HintList>(std::move(list), RestoredHint);
 }
 

@@ -81,12 +81,12 @@ absl::Status SortTexts(std::span<KeyedText> items, const ReadContext& context) {
 
 }  // namespace
 
-absl::StatusOr<bool> IsPresentIn(TimeRange range, SeriesCursor& cursor) {
-  MR_ASSIGN(const bool is_known, cursor.IsKnownIn(range));
+absl::StatusOr<bool> IsPresentIn(TimeRange range, SeriesIterator& iter) {
+  MR_ASSIGN(const bool is_known, iter.IsKnownToHaveSampleIn(range));
   if (is_known) return true;
   bool has_earlier = false;
   while (true) {
-    MR_ASSIGN(const SampleBatchView batch, cursor.Next());
+    MR_ASSIGN(const SampleBatchView batch, iter.Next());
     if (batch.empty()) return false;
     const auto first = std::ranges::lower_bound(batch.times, range.min);
     has_earlier = has_earlier || first != batch.times.begin();
@@ -94,28 +94,28 @@ absl::StatusOr<bool> IsPresentIn(TimeRange range, SeriesCursor& cursor) {
   }
 }
 
-absl::StatusOr<std::vector<std::string>> LookUpInList(const SeriesList& list,
+absl::StatusOr<std::vector<std::string>> LookUpInList(const SeriesSet& list,
                                                       const LabelLookup& lookup,
                                                       const ReadContext& context) {
   constexpr size_t kSeriesBetweenChecks = 1024;
   absl::flat_hash_set<std::string> found;
-  MemoryLease lease(context.memory);
+  MemoryReservation reservation(context.memory);
   std::vector<std::string_view> fresh;
-  const std::unique_ptr<SeriesCursor> cursor = list.NewCursor();
+  const std::unique_ptr<SeriesIterator> iter = list.NewIterator();
   for (size_t series = 0; series < list.size(); ++series) {
     if (series % kSeriesBetweenChecks == 0) MR_TRY(context.Check());
-    MR_TRY(cursor->Seek(series));
+    MR_TRY(iter->Seek(series));
     fresh.clear();
-    for (const LabelView& label : cursor->labels()) {
+    for (const LabelView& label : iter->labels()) {
       if (!lookup.values_of.empty() && label.name != lookup.values_of) continue;
       const std::string_view text = lookup.values_of.empty() ? label.name : label.value;
       if (!found.contains(ToAbsl(text))) fresh.push_back(text);
     }
     if (fresh.empty()) continue;
-    MR_ASSIGN(const bool present, IsPresentIn(lookup.range, *cursor));
+    MR_ASSIGN(const bool present, IsPresentIn(lookup.range, *iter));
     if (!present) continue;
     for (const std::string_view text : fresh) {
-      MR_TRY(lease.Grow(sizeof(std::string) + StringBytes(text)));  // The table has spare slots.
+      MR_TRY(reservation.Grow(sizeof(std::string) + StringBytes(text)));  // The table has spare slots.
       found.emplace(text);
     }
   }
@@ -131,8 +131,8 @@ absl::StatusOr<std::vector<std::string>> FirstInOrder(std::vector<std::string_vi
   size_t string_bytes = 0;
   for (const std::string_view text : texts) string_bytes += StringBytes(text);
   // The views are freed before the strings are made.
-  MemoryLease lease(context.memory);
-  MR_TRY(lease.Grow(texts.size() * sizeof(KeyedText) +
+  MemoryReservation reservation(context.memory);
+  MR_TRY(reservation.Grow(texts.size() * sizeof(KeyedText) +
                     std::max(texts.capacity() * sizeof(std::string_view), string_bytes)));
   std::vector<KeyedText> items;
   items.reserve(texts.size());
@@ -158,11 +158,11 @@ size_t TextsBytes(std::span<const std::string> texts) {
 }
 
 absl::Status UniteTexts(std::vector<std::string>& texts, std::vector<std::string> more,
-                        size_t limit, MemoryLease& lease) {
+                        size_t limit, MemoryReservation& reservation) {
   if (more.empty()) return absl::OkStatus();
   const size_t most = texts.empty() ? 0 : texts.size() + more.size();
-  lease.Release();
-  MR_TRY(lease.Grow(TextsBytes(texts) + TextsBytes(more) + most * sizeof(std::string)));
+  reservation.Release();
+  MR_TRY(reservation.Grow(TextsBytes(texts) + TextsBytes(more) + most * sizeof(std::string)));
   std::vector<std::string> united;
   united.reserve(most);
   if (texts.empty()) united.swap(more);
@@ -171,22 +171,22 @@ absl::Status UniteTexts(std::vector<std::string>& texts, std::vector<std::string
                  std::back_inserter(united));
   united.resize(std::min(limit, united.size()));
   texts = std::move(united);
-  lease.Release();
-  return lease.Grow(TextsBytes(texts));
+  reservation.Release();
+  return reservation.Grow(TextsBytes(texts));
 }
 
-absl::StatusOr<std::vector<std::string>> LookUpUnion(const Source& source,
+absl::StatusOr<std::vector<std::string>> LookUpUnion(const Queryable& source,
                                                      std::span<const Selector> selectors,
                                                      LabelLookup lookup,
                                                      const ReadContext& context) {
   if (selectors.empty()) return source.LookUpLabels(lookup, context);
   std::vector<std::string> texts;
-  MemoryLease lease(context.memory);
+  MemoryReservation reservation(context.memory);
   for (const Selector& selector : selectors) {
     MR_TRY(context.Check());
     lookup.selector = selector;
     MR_ASSIGN(std::vector<std::string> more, source.LookUpLabels(lookup, context));
-    MR_TRY(UniteTexts(texts, std::move(more), lookup.limit, lease));
+    MR_TRY(UniteTexts(texts, std::move(more), lookup.limit, reservation));
   }
   return texts;
 }

@@ -21,11 +21,11 @@ constexpr TimeRange WithMargin(TimeRange range) {
 
 // Whether the cursor's series has a sample inside `range`, or one on each side of it. Its list was
 // selected WithMargin(range), so that a range shorter than a scrape interval still finds it.
-absl::StatusOr<bool> IsPresentIn(TimeRange range, SeriesCursor& cursor);
+absl::StatusOr<bool> IsPresentIn(TimeRange range, SeriesIterator& iter);
 
 // Answers from a list that was selected WithMargin(lookup.range). Reads the samples only of a
 // series that would add to the answer.
-absl::StatusOr<std::vector<std::string>> LookUpInList(const SeriesList& list,
+absl::StatusOr<std::vector<std::string>> LookUpInList(const SeriesSet& list,
                                                       const LabelLookup& lookup,
                                                       const ReadContext& context);
 
@@ -36,13 +36,13 @@ absl::StatusOr<std::vector<std::string>> FirstInOrder(std::vector<std::string_vi
 // The memory that some texts take.
 size_t TextsBytes(std::span<const std::string> texts);
 
-// Adds `more` to `texts`, and keeps the first `limit`. Both are sorted and distinct. `lease`
+// Adds `more` to `texts`, and keeps the first `limit`. Both are sorted and distinct. `reservation`
 // covers the work, and then `texts`.
 absl::Status UniteTexts(std::vector<std::string>& texts, std::vector<std::string> more,
-                        size_t limit, MemoryLease& lease);
+                        size_t limit, MemoryReservation& reservation);
 
 // The lookup with each of `selectors` in turn, united. With none, it is of every series.
-absl::StatusOr<std::vector<std::string>> LookUpUnion(const Source& source,
+absl::StatusOr<std::vector<std::string>> LookUpUnion(const Queryable& source,
                                                      std::span<const Selector> selectors,
                                                      LabelLookup lookup,
                                                      const ReadContext& context);

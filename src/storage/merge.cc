@@ -84,9 +84,9 @@ bool HasPlainFloats(const MergeStream& stream) {
   return !stream.samples().values.empty() && stream.samples().start_times.empty();
 }
 
-class MergeCursor final : public SeriesCursor {
+class MergeIterator final : public SeriesIterator {
  public:
-  MergeCursor(const SeriesJoin& join, std::vector<MergeStream> streams)
+  MergeIterator(const SeriesJoin& join, std::vector<MergeStream> streams)
       : join_(join), streams_(std::move(streams)) {}
 
   absl::Status Seek(size_t index) override {
@@ -94,7 +94,7 @@ class MergeCursor final : public SeriesCursor {
     holders_.clear();
     active_.clear();
     reached_ = 0;
-    join_.ForEachHolder(index, [this](size_t list, size_t index_in_list) {
+    join_.ForEachInput(index, [this](size_t list, size_t index_in_list) {
       streams_[list].MoveTo(index_in_list);
       holders_.push_back(&streams_[list]);
     });
@@ -126,12 +126,12 @@ class MergeCursor final : public SeriesCursor {
   }
 
   // The inputs' answers add up, unless a deletion or a later write may hide what one has found.
-  absl::StatusOr<SampleKinds> Survey() override {
-    SampleKinds kinds;
+  absl::StatusOr<SampleTypes> ReadSampleTypes() override {
+    SampleTypes kinds;
     bool may_be_hidden = false;
     for (MergeStream* holder : holders_) {
       MR_TRY(holder->Open());
-      MR_ASSIGN(const SampleKinds more, holder->Survey());
+      MR_ASSIGN(const SampleTypes more, holder->ReadSampleTypes());
       kinds.Include(more);
       may_be_hidden =
           holder->has_deletions() || (holders_.size() > 1 && (more.histograms || more.start_times));
@@ -139,14 +139,14 @@ class MergeCursor final : public SeriesCursor {
     }
     if (!may_be_hidden) return kinds;
     MR_TRY(Seek(index_));
-    return SeriesCursor::Survey();
+    return SeriesIterator::ReadSampleTypes();
   }
 
   // Only the first holder is open already.
-  absl::StatusOr<bool> IsKnownIn(TimeRange range) override {
+  absl::StatusOr<bool> IsKnownToHaveSampleIn(TimeRange range) override {
     MergeStream& first = *holders_.front();
     if (first.has_deletions()) return false;
-    return first.IsKnownIn(range);
+    return first.IsKnownToHaveSampleIn(range);
   }
 
   absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
@@ -227,18 +227,18 @@ class MergeCursor final : public SeriesCursor {
   GatheredFloats gathered_;
 };
 
-class MergedList final : public SeriesList {
+class MergedList final : public SeriesSet {
  public:
   MergedList(std::vector<MergeInput> inputs, std::vector<size_t> by_start, SeriesJoin join)
       : inputs_(std::move(inputs)), by_start_(std::move(by_start)), join_(std::move(join)) {}
 
   size_t size() const override { return join_.size(); }
 
-  std::unique_ptr<SeriesCursor> NewCursor() const override {
+  std::unique_ptr<SeriesIterator> NewIterator() const override {
     std::vector<MergeStream> streams;
     streams.reserve(inputs_.size());
     for (const size_t input : by_start_) streams.emplace_back(inputs_[input], input);
-    return std::make_unique<MergeCursor>(join_, std::move(streams));
+    return std::make_unique<MergeIterator>(join_, std::move(streams));
   }
 
   bool MayHaveLabel(std::string_view name) const override {
@@ -252,7 +252,7 @@ class MergedList final : public SeriesList {
   const SeriesJoin join_;
 };
 
-absl::StatusOr<std::unique_ptr<SeriesList>> MergeAsStored(std::vector<MergeInput> inputs,
+absl::StatusOr<std::unique_ptr<SeriesSet>> MergeAsStored(std::vector<MergeInput> inputs,
                                                           const ReadContext& context) {
   std::erase_if(inputs, [](const MergeInput& input) { return input.series->size() == 0; });
   if (inputs.size() == 1 && inputs[0].deletions.empty()) return std::move(inputs[0].series);
@@ -260,7 +260,7 @@ absl::StatusOr<std::unique_ptr<SeriesList>> MergeAsStored(std::vector<MergeInput
   std::vector<size_t> by_start(inputs.size());
   std::iota(by_start.begin(), by_start.end(), 0);
   std::ranges::sort(by_start, {}, [&](size_t input) { return inputs[input].range.min; });
-  std::vector<const SeriesList*> lists;
+  std::vector<const SeriesSet*> lists;
   lists.reserve(inputs.size());
   for (const size_t input : by_start) lists.push_back(inputs[input].series.get());
   MR_ASSIGN(SeriesJoin join, SeriesJoin::Build(lists, context));
@@ -269,14 +269,14 @@ absl::StatusOr<std::unique_ptr<SeriesList>> MergeAsStored(std::vector<MergeInput
 
 }  // namespace
 
-bool Deletion::AppliesTo(LabelsView labels) const {
+bool DeletePredicate::AppliesTo(LabelsView labels) const {
   const auto matches = [labels](const Selector& selector) { return Matches(selector, labels); };
   return std::ranges::any_of(any_of, matches) && std::ranges::none_of(none_of, matches);
 }
 
-absl::StatusOr<std::unique_ptr<SeriesList>> Merge(std::vector<MergeInput> inputs, ResetHints hints,
+absl::StatusOr<std::unique_ptr<SeriesSet>> Merge(std::vector<MergeInput> inputs, ResetHints hints,
                                                   const ReadContext& context) {
-  MR_ASSIGN(std::unique_ptr<SeriesList> merged, MergeAsStored(std::move(inputs), context));
+  MR_ASSIGN(std::unique_ptr<SeriesSet> merged, MergeAsStored(std::move(inputs), context));
   if (hints == ResetHints::kAsStored) return merged;
   return DeriveHints(std::move(merged));
 }

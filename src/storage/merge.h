@@ -12,7 +12,7 @@ namespace millrace {
 
 // Removes the samples and exemplars inside `range` from each series that matches one of `any_of`
 // and none of `none_of`.
-struct Deletion {
+struct DeletePredicate {
   std::vector<Selector> any_of;
   std::vector<Selector> none_of;
   TimeRange range;
@@ -21,10 +21,10 @@ struct Deletion {
 };
 
 struct MergeInput {
-  std::unique_ptr<SeriesList> series;
+  std::unique_ptr<SeriesSet> series;
   // Holds every sample of the input. It is not read until the merge reaches this range.
   TimeRange range;
-  std::vector<std::shared_ptr<const Deletion>> deletions;
+  std::vector<std::shared_ptr<const DeletePredicate>> deletions;
 };
 
 enum class ResetHints {
@@ -35,7 +35,7 @@ enum class ResetHints {
 
 // Joins series with equal labels. `inputs` are ordered from the oldest write to the newest, and of
 // samples at one time the newest that is not deleted wins.
-absl::StatusOr<std::unique_ptr<SeriesList>> Merge(std::vector<MergeInput> inputs, ResetHints hints,
+absl::StatusOr<std::unique_ptr<SeriesSet>> Merge(std::vector<MergeInput> inputs, ResetHints hints,
                                                   const ReadContext& context);
 
 }  // namespace millrace

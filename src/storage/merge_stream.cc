@@ -6,8 +6,8 @@ namespace millrace {
 
 absl::Status MergeStream::Open() {
   if (opened_) return absl::OkStatus();
-  if (cursor_ == nullptr) cursor_ = input_->series->NewCursor();
-  MR_TRY(cursor_->Seek(index_));
+  if (iter_ == nullptr) iter_ = input_->series->NewIterator();
+  MR_TRY(iter_->Seek(index_));
   opened_ = true;
   unfiltered_ = {};
   all_deleted_ = false;
@@ -25,12 +25,12 @@ absl::Status MergeStream::Open() {
 absl::Status MergeStream::Fill() {
   MR_TRY(Open());
   if (deleted_.empty()) {
-    MR_ASSIGN(samples_, cursor_->Next());
+    MR_ASSIGN(samples_, iter_->Next());
     return absl::OkStatus();
   }
   while (samples_.empty() && !all_deleted_) {
     if (unfiltered_.empty()) {
-      MR_ASSIGN(unfiltered_, cursor_->Next());
+      MR_ASSIGN(unfiltered_, iter_->Next());
       if (unfiltered_.empty()) break;
     }
     TakeUndeleted();
@@ -57,7 +57,7 @@ void MergeStream::TakeUndeleted() {
 
 absl::Status MergeStream::ReadExemplars(std::vector<Exemplar>& out) {
   MR_TRY(Open());
-  MR_TRY(cursor_->ReadExemplars(out));
+  MR_TRY(iter_->ReadExemplars(out));
   for (const TimeRange deleted : deleted_) {
     std::erase_if(out, [&](const Exemplar& exemplar) { return deleted.Contains(exemplar.time); });
   }

@@ -25,7 +25,7 @@ class MergeStream {
 
   // Seeks the input, once after each MoveTo(). labels() needs it.
   absl::Status Open();
-  LabelsView labels() const { return cursor_->labels(); }
+  LabelsView labels() const { return iter_->labels(); }
 
   // The next samples, after Fill(). They are empty at the end.
   const SampleBatchView& samples() const { return samples_; }
@@ -38,9 +38,9 @@ class MergeStream {
   // After Open(): whether a deletion applies to the series.
   bool has_deletions() const { return !deleted_.empty(); }
   // After Open(), in place of Fill(). It counts deleted samples too.
-  absl::StatusOr<SampleKinds> Survey() { return cursor_->Survey(); }
+  absl::StatusOr<SampleTypes> ReadSampleTypes() { return iter_->ReadSampleTypes(); }
   // After Open(). It counts deleted samples too.
-  absl::StatusOr<bool> IsKnownIn(TimeRange range) { return cursor_->IsKnownIn(range); }
+  absl::StatusOr<bool> IsKnownToHaveSampleIn(TimeRange range) { return iter_->IsKnownToHaveSampleIn(range); }
 
   // Replaces `out`.
   absl::Status ReadExemplars(std::vector<Exemplar>& out);
@@ -50,7 +50,7 @@ class MergeStream {
 
   const MergeInput* input_;
   size_t recency_;
-  std::unique_ptr<SeriesCursor> cursor_;
+  std::unique_ptr<SeriesIterator> iter_;
   size_t index_ = 0;
   bool opened_ = false;
   bool all_deleted_ = false;

@@ -31,8 +31,8 @@ ModelSeries MergedUp(std::vector<MergeInput> inputs, ResetHints hints = ResetHin
   return Must(ReadContents(*Must(Merge(std::move(inputs), hints, {}))))[LabelsOf("up")];
 }
 
-std::shared_ptr<const Deletion> DeletionOf(std::string_view selector, TimeRange range) {
-  return std::make_shared<Deletion>(Deletion{.any_of = {SelectorOf(selector)}, .range = range});
+std::shared_ptr<const DeletePredicate> DeletionOf(std::string_view selector, TimeRange range) {
+  return std::make_shared<DeletePredicate>(DeletePredicate{.any_of = {SelectorOf(selector)}, .range = range});
 }
 
 struct InputCalls {
@@ -42,20 +42,20 @@ struct InputCalls {
   absl::Status next_status;
 };
 
-class WatchedList final : public SeriesList {
+class WatchedList final : public SeriesSet {
  public:
-  WatchedList(std::unique_ptr<SeriesList> list, InputCalls& calls)
+  WatchedList(std::unique_ptr<SeriesSet> list, InputCalls& calls)
       : list_(std::move(list)), calls_(calls) {}
 
   size_t size() const override { return list_->size(); }
-  std::unique_ptr<SeriesCursor> NewCursor() const override {
-    return std::make_unique<Cursor>(list_->NewCursor(), calls_);
+  std::unique_ptr<SeriesIterator> NewIterator() const override {
+    return std::make_unique<Iterator>(list_->NewIterator(), calls_);
   }
 
  private:
-  struct Cursor final : SeriesCursor {
-    Cursor(std::unique_ptr<SeriesCursor> cursor, InputCalls& log)
-        : inner(std::move(cursor)), calls(log) {}
+  struct Iterator final : SeriesIterator {
+    Iterator(std::unique_ptr<SeriesIterator> iter, InputCalls& log)
+        : inner(std::move(iter)), calls(log) {}
 
     absl::Status Seek(size_t index) override {
       ++calls.seeks;
@@ -73,11 +73,11 @@ class WatchedList final : public SeriesList {
       return inner->ReadExemplars(out);
     }
 
-    std::unique_ptr<SeriesCursor> inner;
+    std::unique_ptr<SeriesIterator> inner;
     InputCalls& calls;
   };
 
-  std::unique_ptr<SeriesList> list_;
+  std::unique_ptr<SeriesSet> list_;
   InputCalls& calls_;
 };
 
@@ -90,7 +90,7 @@ TEST(Merge, OfNothingIsEmpty) { EXPECT_EQ(Must(Merge({}, ResetHints::kDerived, {
 
 TEST(Merge, ReturnsALoneInputItself) {
   MergeInput input = InputOf(StoreOfUp({{1, FloatSample(1)}}));
-  const SeriesList* list = input.series.get();
+  const SeriesSet* list = input.series.get();
   EXPECT_EQ(Must(Merge(InputList(InputOf({}), std::move(input)), ResetHints::kAsStored, {})).get(),
             list);
 }
@@ -121,7 +121,7 @@ TEST(Merge, ADeletionRemovesSamplesAndExemplarsOfItsOwnInputOnly) {
 }
 
 TEST(Merge, ADeletionSparesWhatItExcepts) {
-  const Deletion deletion{.any_of = {SelectorOf("a"), SelectorOf("b")},
+  const DeletePredicate deletion{.any_of = {SelectorOf("a"), SelectorOf("b")},
                           .none_of = {SelectorOf(R"({keep="yes"})")}};
   const auto applies = [&](std::string_view text) {
     const Labels labels = LabelsOf(text);
@@ -152,15 +152,15 @@ TEST(Merge, ReadsAnInputOnlyOnReachingItAndCopiesNothingThatDoesNotOverlap) {
                                          Watched(InputOf(StoreOfUp({{1, FloatSample(1)}})), early)),
                                ResetHints::kDerived, {}));
   late = {};
-  const auto cursor = list->NewCursor();
-  ASSERT_OK(cursor->Seek(0));
+  const auto iter = list->NewIterator();
+  ASSERT_OK(iter->Seek(0));
 
-  const SampleBatchView first = Must(cursor->Next());
+  const SampleBatchView first = Must(iter->Next());
   EXPECT_EQ(first.times.data(), early.last_batch);
   EXPECT_EQ(late.seeks + late.nexts, 0);
-  const SampleBatchView second = Must(cursor->Next());
+  const SampleBatchView second = Must(iter->Next());
   EXPECT_EQ(second.times.data(), late.last_batch);
-  EXPECT_TRUE(Must(cursor->Next()).empty());
+  EXPECT_TRUE(Must(iter->Next()).empty());
 }
 
 TEST(Merge, GathersInterleavedFloatsIntoLargeBatches) {
@@ -169,9 +169,9 @@ TEST(Merge, GathersInterleavedFloatsIntoLargeBatches) {
   const auto list =
       Must(Merge(InputList(InputOf(stores[0]), InputOf(stores[1]), InputOf(stores[2])),
                  ResetHints::kAsStored, {}));
-  const auto cursor = list->NewCursor();
-  ASSERT_OK(cursor->Seek(0));
-  EXPECT_EQ(Must(cursor->Next()).size(), 900);
+  const auto iter = list->NewIterator();
+  ASSERT_OK(iter->Seek(0));
+  EXPECT_EQ(Must(iter->Next()).size(), 900);
 }
 
 TEST(Merge, PassesOnAnInputsError) {

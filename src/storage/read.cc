@@ -24,15 +24,15 @@ SampleBatchView SampleBatchView::Within(TimeRange range) const {
   return Slice(first - times.begin(), last - first);
 }
 
-absl::StatusOr<SampleKinds> SeriesCursor::Survey() {
-  for (SampleKinds kinds;;) {
+absl::StatusOr<SampleTypes> SeriesIterator::ReadSampleTypes() {
+  for (SampleTypes kinds;;) {
     MR_ASSIGN(const SampleBatchView samples, Next());
     if (samples.empty()) return kinds;
-    kinds.Include(KindsOf(samples));
+    kinds.Include(TypesOf(samples));
   }
 }
 
-absl::StatusOr<std::vector<std::string>> Source::LookUpLabels(const LabelLookup& lookup,
+absl::StatusOr<std::vector<std::string>> Queryable::LookUpLabels(const LabelLookup& lookup,
                                                               const ReadContext& context) const {
   MR_ASSIGN(const auto list, Select(lookup.selector, WithMargin(lookup.range), context));
   return LookUpInList(*list, lookup, context);

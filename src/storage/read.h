@@ -57,17 +57,17 @@ struct SampleBatchView {
 };
 
 // What some samples include.
-struct SampleKinds {
+struct SampleTypes {
   bool any = false;
   bool histograms = false;
   bool start_times = false;
 
-  void Include(SampleKinds other) {
+  void Include(SampleTypes other) {
     any |= other.any;
     histograms |= other.histograms;
     start_times |= other.start_times;
   }
-  friend bool operator==(const SampleKinds&, const SampleKinds&) = default;
+  friend bool operator==(const SampleTypes&, const SampleTypes&) = default;
 };
 
 // A step of a joined series from one replica to another, at which its spacing is uneven.
@@ -76,11 +76,11 @@ struct ReplicaSwitch {
   int64_t interval_ms;  // The replicas' own spacing.
 };
 
-// Reads the series of one SeriesList, which must outlive it. For one thread at a time. After an
+// Reads the series of one SeriesSet, which must outlive it. For one thread at a time. After an
 // error, only Seek() may be called.
-class SeriesCursor {
+class SeriesIterator {
  public:
-  virtual ~SeriesCursor() = default;
+  virtual ~SeriesIterator() = default;
 
   // Moves to before the first sample of the list's series `index`. Any order works; rising order
   // is the fastest. Decodes no sample.
@@ -94,11 +94,11 @@ class SeriesCursor {
   virtual absl::StatusOr<SampleBatchView> Next() = 0;
 
   // In place of all calls of Next() for this series: what they would give. The default makes them.
-  virtual absl::StatusOr<SampleKinds> Survey();
+  virtual absl::StatusOr<SampleTypes> ReadSampleTypes();
 
   // Whether the series is known, without decoding, to have a sample inside both `range` and the
   // selected range. False says nothing. It leaves the cursor where it is.
-  virtual absl::StatusOr<bool> IsKnownIn(TimeRange /*range*/) { return false; }
+  virtual absl::StatusOr<bool> IsKnownToHaveSampleIn(TimeRange /*range*/) { return false; }
 
   // Replaces `out` with the series' exemplars inside the selected range, sorted and distinct.
   virtual absl::Status ReadExemplars(std::vector<Exemplar>& out) = 0;
@@ -109,11 +109,11 @@ class SeriesCursor {
 
 // The series that a selection found, in label order. One may turn out to have no sample in the
 // range. Thread-safe: threads share a list, each with its own cursor. Keeps its data alive.
-class SeriesList {
+class SeriesSet {
  public:
-  virtual ~SeriesList() = default;
+  virtual ~SeriesSet() = default;
   virtual size_t size() const = 0;
-  virtual std::unique_ptr<SeriesCursor> NewCursor() const = 0;
+  virtual std::unique_ptr<SeriesIterator> NewIterator() const = 0;
 
   // False if no series has a label with this name. True says nothing. Reads no series and no file.
   virtual bool MayHaveLabel(std::string_view /*name*/) const { return true; }
@@ -128,12 +128,12 @@ struct LabelLookup {
 };
 
 // Thread-safe.
-class Source {
+class Queryable {
  public:
-  virtual ~Source() = default;
+  virtual ~Queryable() = default;
 
   // The list and its cursors keep to `context` as well.
-  virtual absl::StatusOr<std::unique_ptr<SeriesList>> Select(std::span<const Matcher> selector,
+  virtual absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher> selector,
                                                              TimeRange range,
                                                              const ReadContext& context) const = 0;
 
@@ -148,10 +148,10 @@ class Source {
   // The data as it is now: all selections from the result agree, whatever is written, deleted or
   // expires meanwhile. Holds up no write. This must outlive the result. The default is for data
   // that never changes.
-  virtual std::shared_ptr<const Source> Pin() const { return {std::shared_ptr<void>(), this}; }
+  virtual std::shared_ptr<const Queryable> Pin() const { return {std::shared_ptr<void>(), this}; }
 
   // The same data, for a reader that takes every fall of a value for a counter's reset.
-  virtual const Source& AsCounters() const { return *this; }
+  virtual const Queryable& AsCounters() const { return *this; }
 };
 
 }  // namespace millrace

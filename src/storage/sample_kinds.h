@@ -6,7 +6,7 @@
 
 namespace millrace {
 
-inline SampleKinds KindsOf(const SampleBatchView& samples) {
+inline SampleTypes TypesOf(const SampleBatchView& samples) {
   const auto is_start = [](Timestamp time) { return time != kNoStartTime; };
   return {.any = !samples.empty(),
           .histograms = !samples.histograms.empty(),

@@ -8,7 +8,7 @@ namespace {
 
 // A place in one list's labels.
 struct LabelWalk {
-  std::unique_ptr<SeriesCursor> cursor;
+  std::unique_ptr<SeriesIterator> iter;
   size_t list = 0;
   size_t next = 0;
   size_t size = 0;
@@ -27,8 +27,8 @@ class WalkQueue {
     LabelWalk* chain = nullptr;
     for (LabelWalk* walk : walks) {
       if (walk->next == walk->size) continue;
-      MR_TRY(walk->cursor->Seek(walk->next++));
-      walk->labels = walk->cursor->labels();
+      MR_TRY(walk->iter->Seek(walk->next++));
+      walk->labels = walk->iter->labels();
       if (chain != nullptr && !std::ranges::equal(chain->labels, walk->labels)) {
         Push(std::exchange(chain, nullptr));
       }
@@ -62,14 +62,14 @@ class WalkQueue {
 
 }  // namespace
 
-absl::StatusOr<SeriesJoin> SeriesJoin::Build(std::span<const SeriesList* const> lists,
+absl::StatusOr<SeriesJoin> SeriesJoin::Build(std::span<const SeriesSet* const> lists,
                                              const ReadContext& context) {
   SeriesJoin join(lists.size(), context.memory);
   std::vector<LabelWalk> walks(lists.size());
   std::vector<LabelWalk*> holders;
   for (size_t i = 0; i < lists.size(); ++i) {
     MR_CHECK(lists[i]->size() <= std::numeric_limits<uint32_t>::max());
-    walks[i] = {.cursor = lists[i]->NewCursor(), .list = i, .size = lists[i]->size()};
+    walks[i] = {.iter = lists[i]->NewIterator(), .list = i, .size = lists[i]->size()};
     if (walks[i].size > 0) holders.push_back(&walks[i]);
   }
 
@@ -79,13 +79,13 @@ absl::StatusOr<SeriesJoin> SeriesJoin::Build(std::span<const SeriesList* const> 
     if (queue.empty()) return join;
     queue.PopLowest(holders);
     MR_TRY(join.AddSeries(context));
-    for (const LabelWalk* walk : holders) join.AddHolder(walk->list);
+    for (const LabelWalk* walk : holders) join.AddInput(walk->list);
   }
   // With one list left, there is nothing to compare its labels with.
   for (LabelWalk* last : holders) {
     for (; last->next < last->size; ++last->next) {
       MR_TRY(join.AddSeries(context));
-      join.AddHolder(last->list);
+      join.AddInput(last->list);
     }
   }
   return join;
@@ -100,7 +100,7 @@ absl::Status SeriesJoin::AddRow(const ReadContext& context) {
   const size_t start = cells_.size();
   if (start + lists_ > cells_.capacity()) {
     const size_t grown = cells_.capacity() + cells_.capacity() / 2 + 16 * lists_;
-    MR_TRY(lease_.Grow((grown - cells_.capacity()) * sizeof(Cell)));
+    MR_TRY(reservation_.Grow((grown - cells_.capacity()) * sizeof(Cell)));
     cells_.reserve(grown);
   }
   cells_.resize(start + lists_, Cell{});
@@ -111,7 +111,7 @@ absl::Status SeriesJoin::AddRow(const ReadContext& context) {
   return absl::OkStatus();
 }
 
-void SeriesJoin::AddHolder(size_t list) {
+void SeriesJoin::AddInput(size_t list) {
   cells_[cells_.size() - lists_ + list].present |= uint32_t{1} << ((size_ - 1) % kSeriesPerCell);
 }
 

@@ -15,14 +15,14 @@ namespace millrace {
 class SeriesJoin {
  public:
   // Reads the lists' labels, and no sample. The table is charged to `context.memory`.
-  static absl::StatusOr<SeriesJoin> Build(std::span<const SeriesList* const> lists,
+  static absl::StatusOr<SeriesJoin> Build(std::span<const SeriesSet* const> lists,
                                           const ReadContext& context);
 
   size_t size() const { return size_; }
 
   // Calls visit(list, index in that list) for each list that has `series`, in the lists' order.
   template <typename Visit>
-  void ForEachHolder(size_t series, Visit visit) const {
+  void ForEachInput(size_t series, Visit visit) const {
     const Cell* row = &cells_[series / kSeriesPerCell * lists_];
     const uint32_t bit = uint32_t{1} << (series % kSeriesPerCell);
     for (size_t list = 0; list < lists_; ++list) {
@@ -40,17 +40,17 @@ class SeriesJoin {
     uint32_t before;  // The list's series in earlier rows.
   };
 
-  SeriesJoin(size_t lists, MemoryBudget* memory) : lists_(lists), lease_(memory) {}
+  SeriesJoin(size_t lists, MemoryBudget* memory) : lists_(lists), reservation_(memory) {}
 
   absl::Status AddSeries(const ReadContext& context);
   absl::Status AddRow(const ReadContext& context);
   // Notes that `list` has the series that was added last.
-  void AddHolder(size_t list);
+  void AddInput(size_t list);
 
   size_t lists_;
   size_t size_ = 0;
   Buffer<Cell> cells_;  // A row for each kSeriesPerCell series, with a cell for each list.
-  MemoryLease lease_;
+  MemoryReservation reservation_;
 };
 
 }  // namespace millrace

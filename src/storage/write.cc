@@ -6,7 +6,7 @@
 namespace millrace {
 namespace {
 
-constexpr size_t kDescribedRefusals = 10;
+constexpr size_t kDescribedRejections = 10;
 
 SampleRows::Extent ExtentFrom(size_t offset, const ByteBuffer& bytes) {
   MR_CHECK(bytes.size() <= UINT32_MAX);
@@ -74,30 +74,30 @@ size_t SampleRows::capacity_bytes() const {
          bytes.capacity();
 }
 
-void Refusals::Add(RefusalCause cause, absl::FunctionRef<std::string()> describe,
-                   Refusal::Subject subject) {
+void Rejections::Add(RejectionCause cause, absl::FunctionRef<std::string()> describe,
+                   Rejection::Subject subject) {
   const bool is_new_cause = counts_[static_cast<size_t>(cause)]++ == 0;
-  if (++total_ <= kDescribedRefusals || is_new_cause)
+  if (++total_ <= kDescribedRejections || is_new_cause)
     first_few_.push_back({subject, describe(), cause});
 }
 
-std::string Refusals::Describe() const {
+std::string Rejections::Describe() const {
   std::string lines;
-  for (const Refusal& refusal : first_few_) lines += refusal.message + '\n';
+  for (const Rejection& rejection : first_few_) lines += rejection.message + '\n';
   if (total_ == first_few_.size()) return lines;
   return Cat(lines, "and ", total_ - first_few_.size(), " more refusals\n");
 }
 
 std::string DescribeSeries(const LabelSource& labels, uint32_t series_number) {
-  constexpr size_t kMostLabels = 32;
-  constexpr size_t kMostBytesOfEach = 128;
+  constexpr size_t kMaxLabels = 32;
+  constexpr size_t kMaxBytesOfEach = 128;
   std::vector<LabelView> shown;
   if (!labels.ReadLabels(series_number, shown).ok()) {
     return Cat("series number ", series_number + 1);
   }
-  shown.resize(std::min(shown.size(), kMostLabels));
+  shown.resize(std::min(shown.size(), kMaxLabels));
   for (LabelView& label : shown) {
-    label = {label.name.substr(0, kMostBytesOfEach), label.value.substr(0, kMostBytesOfEach)};
+    label = {label.name.substr(0, kMaxBytesOfEach), label.value.substr(0, kMaxBytesOfEach)};
   }
   return "series " + FormatLabels(shown);
 }
@@ -107,8 +107,8 @@ void WriteBatch::Clear() {
   labels = nullptr;
   rows.Clear();
   metadata.clear();
-  refusals = {};
-  is_history = false;
+  rejections = {};
+  is_backfill = false;
 }
 
 }  // namespace millrace

@@ -92,10 +92,10 @@ class LabelSource {
 enum KeyDomain : uint32_t { kPackedLabelsKey, kRemoteWrite1Key, kRemoteWrite2Key, kSymbolKey };
 
 // kExpired is outside the retention, and kTooOld only outside the window for late samples.
-enum class RefusalCause : uint8_t { kLabels, kMalformed, kTooOld, kTooNew, kSeriesLimit, kExpired };
-inline constexpr size_t kRefusalCauseCount = 6;
+enum class RejectionCause : uint8_t { kLabels, kMalformed, kTooOld, kTooNew, kSeriesLimit, kExpired };
+inline constexpr size_t kRejectionCauseCount = 6;
 
-struct Refusal {
+struct Rejection {
   // A series number of the batch, and a time unless the whole series was refused.
   struct Subject {
     uint32_t series;
@@ -104,27 +104,27 @@ struct Refusal {
 
   Subject subject;
   std::string message;
-  RefusalCause cause;
+  RejectionCause cause;
 };
 
 // What was left out of a write, and why. The rest is stored.
-class Refusals {
+class Rejections {
  public:
   // Counts a refusal. `describe` names the series and the cause; only the first few are asked for,
   // and the first of each cause. A sink gives the subject, from which an import finds the line.
-  void Add(RefusalCause cause, absl::FunctionRef<std::string()> describe,
-           Refusal::Subject subject = {});
+  void Add(RejectionCause cause, absl::FunctionRef<std::string()> describe,
+           Rejection::Subject subject = {});
 
   size_t total() const { return total_; }
-  size_t count(RefusalCause cause) const { return counts_[static_cast<size_t>(cause)]; }
-  const std::vector<Refusal>& first_few() const { return first_few_; }
+  size_t count(RejectionCause cause) const { return counts_[static_cast<size_t>(cause)]; }
+  const std::vector<Rejection>& first_few() const { return first_few_; }
   // A line for each of the first few, then a count of the others.
   std::string Describe() const;
 
  private:
   size_t total_ = 0;
-  std::array<size_t, kRefusalCauseCount> counts_ = {};
-  std::vector<Refusal> first_few_;
+  std::array<size_t, kRejectionCauseCount> counts_ = {};
+  std::vector<Rejection> first_few_;
 };
 
 // The start of a series' labels, short enough for a refusal's message.
@@ -136,8 +136,8 @@ struct WriteBatch {
   const LabelSource* labels = nullptr;
   SampleRows rows;
   std::vector<MetadataView> metadata;  // Valid UTF-8.
-  Refusals refusals;                   // Those that the decoder found.
-  bool is_history = false;             // Its series do not count as active.
+  Rejections rejections;                   // Those that the decoder found.
+  bool is_backfill = false;             // Its series do not count as active.
 
   void Clear();
 };
@@ -151,15 +151,15 @@ struct WriteResult {
   size_t exemplars = 0;
   size_t dropped = 0;  // Samples that a drop rule discarded. They are in the counts above.
   size_t late = 0;     // Samples that came after a newer one of their series.
-  Refusals refusals;
+  Rejections rejections;
 };
 
 // Thread-safe.
-class Sink {
+class Appender {
  public:
   using Done = absl::AnyInvocable<void(WriteResult)>;
 
-  virtual ~Sink() = default;
+  virtual ~Appender() = default;
 
   // Applies the write rules and stores what passes. Never waits for the disk: `done` is called
   // once, on any thread and perhaps before this returns, when the batch is durable and visible or

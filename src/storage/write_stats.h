@@ -12,29 +12,29 @@
 
 namespace millrace {
 
-enum class WriteChannel : uint8_t { kRemoteWrite, kImport, kGrpc };
+enum class IngestProtocol : uint8_t { kRemoteWrite, kImport, kGrpc };
 
-struct WriteSender {
-  WriteChannel channel;
+struct WriteClient {
+  IngestProtocol channel;
   std::string_view client;  // Its address, with or without a port.
 };
 
 // Records the result of each batch before it passes that on. It may end before its writes do, but
 // the text of the sender's address may not.
-class RecordingSink final : public Sink {
+class RecordingAppender final : public Appender {
  public:
-  RecordingSink(Sink& sink, WriteSender sender) : sink_(sink), sender_(sender) {}
+  RecordingAppender(Appender& sink, WriteClient sender) : sink_(sink), sender_(sender) {}
 
   void Write(WriteBatch& batch, Done done) override;
 
  private:
-  Sink& sink_;
-  const WriteSender sender_;
+  Appender& sink_;
+  const WriteClient sender_;
 };
 
 // These two are for what never reached a sink. The code of `why` gives the cause.
-void RecordFailedWrite(const WriteSender& sender, const absl::Status& why);
-void RecordRefusals(const WriteSender& sender, const Refusals& refusals);
+void RecordFailedWrite(const WriteClient& sender, const absl::Status& why);
+void RecordRejections(const WriteClient& sender, const Rejections& rejections);
 
 // For whichever step had no room, beside the record of the request's failure.
 void CountWriteRefusedForMemory();
@@ -42,13 +42,13 @@ void CountWriteRefusedForMemory();
 struct WriteTotals {
   uint64_t samples = 0;  // Stored.
   uint64_t late_samples = 0;
-  uint64_t refusals = 0;  // Of samples, series and whole requests.
+  uint64_t rejections = 0;  // Of samples, series and whole requests.
 };
 
 WriteTotals TotalWrites();
 
 // The refusals of one cause that one client met.
-struct RefusalEntry {
+struct RejectionEntry {
   std::string_view protocol;
   std::string client;
   std::string_view cause;
@@ -60,6 +60,6 @@ struct RefusalEntry {
 };
 
 // Newest first.
-std::vector<RefusalEntry> LatestRefusals();
+std::vector<RejectionEntry> LatestRejections();
 
 }  // namespace millrace

@@ -15,7 +15,7 @@ absl::Status AddExternalLabel(std::string_view text, Labels& labels) {
   if (added.name.empty() || added.value.empty())
     return absl::InvalidArgumentError(Cat(Quote(text), " is not name=value"));
   if (added.name == kMetricNameLabel || added.name == kTenantLabel ||
-      added.name == kRefillingLabel) {
+      added.name == kResyncingLabel) {
     return absl::InvalidArgumentError(
         Cat(added.name, " cannot be an external label: it would mix different series"));
   }
@@ -26,7 +26,7 @@ absl::Status AddExternalLabel(std::string_view text, Labels& labels) {
   return absl::OkStatus();
 }
 
-OutsideLabels::OutsideLabels(LabelsView external, std::span<const std::string> replica_labels)
+ExternalLabelView::ExternalLabelView(LabelsView external, std::span<const std::string> replica_labels)
     : external_(external), hidden_(replica_labels.begin(), replica_labels.end()) {
   for (const LabelView& label : external) {
     if (std::ranges::find(replica_labels, label.name) != replica_labels.end()) continue;
@@ -36,17 +36,17 @@ OutsideLabels::OutsideLabels(LabelsView external, std::span<const std::string> r
   std::ranges::sort(hidden_);
 }
 
-bool OutsideLabels::Hides(std::string_view name) const {
+bool ExternalLabelView::Hides(std::string_view name) const {
   return std::ranges::binary_search(hidden_, name);
 }
 
-bool OutsideLabels::IsExported(std::string_view name) const {
+bool ExternalLabelView::IsExported(std::string_view name) const {
   return !IsExternal(name) && std::ranges::any_of(external_, [&](const LabelView& label) {
     return LabelOverrider::IsExportedName(name, label.name);
   });
 }
 
-std::optional<OutsideLabels::SplitSelector> OutsideLabels::Split(const Selector& selector) const {
+std::optional<ExternalLabelView::SplitSelector> ExternalLabelView::Split(const Selector& selector) const {
   SplitSelector split;
   for (const Matcher& matcher : selector) {
     const std::string_view value = LabelValue(external_, matcher.name());
@@ -59,13 +59,13 @@ std::optional<OutsideLabels::SplitSelector> OutsideLabels::Split(const Selector&
   return split;
 }
 
-bool OutsideLabels::Matches(const Selector& exported, LabelsView stored) const {
+bool ExternalLabelView::Matches(const Selector& exported, LabelsView stored) const {
   return std::ranges::all_of(exported, [&](const Matcher& matcher) {
     return matcher.Matches(LabelValue(Renamed(stored), matcher.name()));
   });
 }
 
-LabelsView OutsideLabels::Renamed(LabelsView stored) const {
+LabelsView ExternalLabelView::Renamed(LabelsView stored) const {
   const auto is_external = [this](const LabelView& label) { return IsExternal(label.name); };
   if (std::ranges::none_of(stored, is_external)) return stored;
   renamed_.assign(stored.begin(), stored.end());
@@ -76,7 +76,7 @@ LabelsView OutsideLabels::Renamed(LabelsView stored) const {
   return renamed_;
 }
 
-void OutsideLabels::Show(LabelsView stored, std::vector<LabelView>& out) const {
+void ExternalLabelView::Show(LabelsView stored, std::vector<LabelView>& out) const {
   out.clear();
   auto next_added = added_.begin();
   for (const LabelView& label : Renamed(stored)) {

@@ -13,7 +13,7 @@
 namespace millrace {
 
 // The external label that a node announces while it is refilling. No series shows it.
-inline constexpr std::string_view kRefillingLabel = "__millrace_refilling__";
+inline constexpr std::string_view kResyncingLabel = "__millrace_refilling__";
 
 // Adds name=value to a node's external labels. The value may be in quotes, as Thanos wants it.
 absl::Status AddExternalLabel(std::string_view text, Labels& labels);
@@ -22,9 +22,9 @@ absl::Status AddExternalLabel(std::string_view text, Labels& labels);
 // names become exported_NAME, and then the request's replica labels are left out. That goes for an
 // equal value too, or replicas would show one series in different ways. Borrows both arguments. For
 // one thread.
-class OutsideLabels {
+class ExternalLabelView {
  public:
-  OutsideLabels(LabelsView external, std::span<const std::string> replica_labels);
+  ExternalLabelView(LabelsView external, std::span<const std::string> replica_labels);
 
   // The external labels that are shown.
   LabelsView added() const { return added_; }

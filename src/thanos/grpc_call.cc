@@ -14,8 +14,8 @@
 namespace millrace {
 namespace {
 
-constexpr size_t kMostQueuedBytes = 1 << 20;
-constexpr size_t kMostKeptMessageBytes = 16 << 20;
+constexpr size_t kMaxQueuedBytes = 1 << 20;
+constexpr size_t kMaxKeptMessageBytes = 16 << 20;
 
 grpc::ByteBuffer ToGrpcBuffer(std::string_view message) {
   const grpc::Slice slice(message.empty() ? "" : message.data(), message.size());
@@ -24,10 +24,10 @@ grpc::ByteBuffer ToGrpcBuffer(std::string_view message) {
 
 // The text travels in a header, where a byte may take three, and clients refuse more than 8 KiB.
 grpc::Status ToGrpcStatus(const absl::Status& status) {
-  constexpr size_t kMostBytes = 2000;
+  constexpr size_t kMaxBytes = 2000;
   std::string text(status.message());
-  if (text.size() > kMostBytes) {
-    size_t end = kMostBytes;
+  if (text.size() > kMaxBytes) {
+    size_t end = kMaxBytes;
     while (end > 0 && (text[end] & 0xc0) == 0x80) --end;  // Not inside a character.
     text.replace(end, std::string::npos, "...");
   }
@@ -93,7 +93,7 @@ class GrpcCall final : public RpcCall, public std::enable_shared_from_this<GrpcC
   absl::Status Send(std::string_view message, Time deadline) override {
     grpc::ByteBuffer buffer = ToGrpcBuffer(message);
     std::unique_lock lock(mutex_);
-    MR_TRY(AwaitRoom(lock, deadline, [this] { return queued_bytes_ < kMostQueuedBytes; }));
+    MR_TRY(AwaitRoom(lock, deadline, [this] { return queued_bytes_ < kMaxQueuedBytes; }));
     queued_bytes_ += message.size();
     outgoing_.emplace_back().Swap(&buffer);
     if (outgoing_.size() == 1) WriteFirst();
@@ -151,7 +151,7 @@ class GrpcCall final : public RpcCall, public std::enable_shared_from_this<GrpcC
     thread_local ByteBuffer message;
     if (!TakeRequest(message)) return Finish(absl::InternalError("cannot read the request"));
     calls_.handler({context_.method(), message.view(), thread_}, *this);
-    if (message.capacity() > kMostKeptMessageBytes) message = {};
+    if (message.capacity() > kMaxKeptMessageBytes) message = {};
   }
 
   bool TakeRequest(ByteBuffer& message) {
@@ -184,7 +184,7 @@ class GrpcCall final : public RpcCall, public std::enable_shared_from_this<GrpcC
     if (!ok || outcome_) outgoing_.clear();
     if (outcome_) return stream_.Finish(*outcome_, Begin(finished_));
     if (!outgoing_.empty()) WriteFirst();
-    if (!ok || queued_bytes_ <= kMostQueuedBytes / 2) changed_.notify_all();
+    if (!ok || queued_bytes_ <= kMaxQueuedBytes / 2) changed_.notify_all();
   }
 
   void OnFinished(bool) {}

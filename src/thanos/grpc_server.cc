@@ -71,12 +71,12 @@ std::shared_ptr<grpc::ServerCredentials> GrpcCredentials(const GrpcTlsFiles& fil
 }
 
 void ConfigureGrpc(const GrpcServerOptions& options, grpc::ServerBuilder& builder) {
-  constexpr int kMostCallsOnAConnection = 1000;
+  constexpr int kMaxCallsOnAConnection = 1000;
   constexpr int kPingAfterMs = 60'000;
   // By default a second server would share the port, and get some of the calls.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
-  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMostCallsOnAConnection);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCallsOnAConnection);
   builder.AddChannelArgument(
       GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS,
       static_cast<int>(std::min<int64_t>(options.handshake_timeout_ms, INT_MAX)));
@@ -91,9 +91,9 @@ void ConfigureGrpc(const GrpcServerOptions& options, grpc::ServerBuilder& builde
 
   // Services refuse a large message themselves, with a code of their choice. These two bound what
   // has yet to reach them.
-  const size_t most_bytes = std::clamp<size_t>(options.max_bytes_in_flight, 256 << 20, INT_MAX);
-  builder.SetMaxReceiveMessageSize(static_cast<int>(most_bytes));
-  builder.SetResourceQuota(grpc::ResourceQuota().Resize(2 * most_bytes));
+  const size_t max_bytes = std::clamp<size_t>(options.max_bytes_in_flight, 256 << 20, INT_MAX);
+  builder.SetMaxReceiveMessageSize(static_cast<int>(max_bytes));
+  builder.SetResourceQuota(grpc::ResourceQuota().Resize(2 * max_bytes));
 }
 
 class QueueingGrpcServer final : public GrpcServer {

@@ -42,9 +42,9 @@ void ThanosNode::Handle(const RpcRequestView& request, RpcCall& call) {
 
 void ThanosNode::Info(const Turn& turn) {
   const LabelsView external = options_.external_labels.view();
-  if (!host_.is_refilling()) return Reply(turn, AnswerInfo(external, host_.OldestSample()).view());
+  if (!host_.is_resyncing()) return Reply(turn, AnswerInfo(external, host_.OldestSample()).view());
   std::vector<LabelView> marked(external.begin(), external.end());
-  marked.push_back({kRefillingLabel, "true"});
+  marked.push_back({kResyncingLabel, "true"});
   std::ranges::sort(marked);
   Reply(turn, AnswerInfo(marked, kMinTime).view());
 }
@@ -80,7 +80,7 @@ absl::StatusOr<ByteBuffer> ThanosNode::Read(StoreMethod method, std::string_view
   MR_TRY(context.Check());
   const RegexScope regexes(&memory, [&context] { return context.Check(); });
   MR_ASSIGN(const StoreRequest request, DecodeStoreRequest(method, message));
-  if (host_.is_refilling()) {
+  if (host_.is_resyncing()) {
     if (request.asks_synced_node) return ByteBuffer();
     return absl::UnavailableError(
         "this node is refilling until POST /-/whole, and Thanos Query names no other node that has "

@@ -26,9 +26,9 @@ class ThanosHost {
  public:
   virtual ~ThanosHost() = default;
 
-  virtual Sink& sink() = 0;
-  virtual const Source& source() const = 0;
-  virtual bool is_refilling() const = 0;
+  virtual Appender& sink() = 0;
+  virtual const Queryable& source() const = 0;
+  virtual bool is_resyncing() const = 0;
   // No sample is older.
   virtual Timestamp OldestSample() const = 0;
 
@@ -44,9 +44,9 @@ class ThanosHost {
 //
 // A refilling node must fail a query only if no other node can answer it. It cannot fail Info:
 // Query forgets such a node, and once it has none left, answers empty. So it announces
-// kRefillingLabel. With --selector.relabel-config, Query adds to each read a matcher for each
+// kResyncingLabel. With --selector.relabel-config, Query adds to each read a matcher for each
 // external label, with the values of all the nodes that it asks. If that matcher admits a node
-// without kRefillingLabel, this one leaves the answer to it. Any other read fails.
+// without kResyncingLabel, this one leaves the answer to it. Any other read fails.
 class ThanosNode {
  public:
   ThanosNode(ThanosNodeOptions options, ThanosHost& host);

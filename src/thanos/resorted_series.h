@@ -15,10 +15,10 @@ namespace millrace {
 //
 // A list that is in order costs no memory. Any other is sorted in runs, of which only the numbers
 // are kept, and the runs are merged on the way: four bytes a series, whatever its labels.
-class OutsideOrder {
+class ResortedSeries {
  public:
   // The arguments must outlive this. `run_bytes` bounds the labels that are held at once.
-  OutsideOrder(const SeriesList& list, const OutsideLabels& labels, const ReadContext& context,
+  ResortedSeries(const SeriesSet& list, const ExternalLabelView& labels, const ReadContext& context,
                size_t run_bytes = 4 << 20);
 
   // The next series' index in the list; none at the end. Equal series keep their stored order.
@@ -40,17 +40,17 @@ class OutsideOrder {
   absl::StatusOr<LabelsView> LabelsAt(size_t index);
 
   const size_t size_;
-  const OutsideLabels& labels_;
+  const ExternalLabelView& labels_;
   const ReadContext& context_;
   const size_t run_bytes_;
-  const std::unique_ptr<SeriesCursor> cursor_;
+  const std::unique_ptr<SeriesIterator> iter_;
   std::vector<LabelView> shown_;
   size_t labels_read_ = 0;
 
   size_t given_ = 0;
   std::vector<uint32_t> sorted_;  // Empty if the list is in order.
   std::vector<Run> runs_;         // A heap.
-  MemoryLease lease_;
+  MemoryReservation reservation_;
 };
 
 }  // namespace millrace

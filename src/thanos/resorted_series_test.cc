@@ -11,12 +11,12 @@
 namespace millrace {
 namespace {
 
-absl::StatusOr<std::vector<size_t>> WalkInOutsideOrder(const ModelStore& store,
-                                                       const OutsideLabels& labels,
+absl::StatusOr<std::vector<size_t>> WalkResorted(const ModelStore& store,
+                                                       const ExternalLabelView& labels,
                                                        const ReadContext& context,
                                                        size_t run_bytes) {
-  const std::unique_ptr<SeriesList> list = Must(store.Select({}, {}, {}));
-  OutsideOrder order(*list, labels, context, run_bytes);
+  const std::unique_ptr<SeriesSet> list = Must(store.Select({}, {}, {}));
+  ResortedSeries order(*list, labels, context, run_bytes);
   std::vector<size_t> indexes;
   while (true) {
     MR_ASSIGN(const std::optional<size_t> index, order.Next());
@@ -33,7 +33,7 @@ Labels RandomFewLabels(std::mt19937_64& random, int one_in) {
   return Labels(labels);
 }
 
-TEST(OutsideOrder, IsAStableSortOfTheChangedLabels) {
+TEST(ResortedSeries, IsAStableSortOfTheChangedLabels) {
   for (uint64_t seed = 0; seed < 200; ++seed) {
     std::mt19937_64 random(seed);
     ModelStore store;
@@ -58,12 +58,12 @@ TEST(OutsideOrder, IsAStableSortOfTheChangedLabels) {
     std::iota(expected.begin(), expected.end(), 0);
     std::ranges::stable_sort(expected, [&](size_t a, size_t b) { return changed[a] < changed[b]; });
 
-    const OutsideLabels labels(external.view(), replica_labels);
-    EXPECT_EQ(Must(WalkInOutsideOrder(store, labels, {}, 1 << random() % 14)), expected) << seed;
+    const ExternalLabelView labels(external.view(), replica_labels);
+    EXPECT_EQ(Must(WalkResorted(store, labels, {}, 1 << random() % 14)), expected) << seed;
   }
 }
 
-TEST(OutsideOrder, SortsInFarLessMemoryThanTheLabelsTake) {
+TEST(ResortedSeries, SortsInFarLessMemoryThanTheLabelsTake) {
   constexpr size_t kSeries = 2000;
   ModelStore store;
   for (size_t i = 0; i < kSeries; ++i) {
@@ -71,16 +71,16 @@ TEST(OutsideOrder, SortsInFarLessMemoryThanTheLabelsTake) {
         .samples[0] = FloatSample(1);
   }
   const std::vector<std::string> replica_labels = {"replica"};
-  const OutsideLabels labels({}, replica_labels);
+  const ExternalLabelView labels({}, replica_labels);
   MemoryBudget enough(100'000, "--budget");
-  EXPECT_EQ(Must(WalkInOutsideOrder(store, labels, {.memory = &enough}, 50'000)).size(), kSeries);
+  EXPECT_EQ(Must(WalkResorted(store, labels, {.memory = &enough}, 50'000)).size(), kSeries);
   MemoryBudget too_little(40'000, "--budget");
   EXPECT_TRUE(absl::IsOutOfRange(
-      WalkInOutsideOrder(store, labels, {.memory = &too_little}, 50'000).status()));
+      WalkResorted(store, labels, {.memory = &too_little}, 50'000).status()));
 
   const std::vector<std::string> absent = {"node"};
   MemoryBudget none(0, "--budget");
-  EXPECT_OK(WalkInOutsideOrder(store, {{}, absent}, {.memory = &none}, 50'000));
+  EXPECT_OK(WalkResorted(store, {{}, absent}, {.memory = &none}, 50'000));
 }
 
 }  // namespace

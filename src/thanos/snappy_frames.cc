@@ -14,7 +14,7 @@ constexpr std::string_view kSnappyStreamStart("\xff\x06\0\0sNaPpY", 10);
 constexpr uint8_t kCompressedFrame = 0;
 constexpr uint8_t kPlainFrame = 1;
 constexpr uint8_t kFirstSkippableFrame = 0x80;
-constexpr size_t kMostBytesInAFrame = 64 << 10;
+constexpr size_t kMaxBytesInAFrame = 64 << 10;
 
 absl::Status BrokenFrames(std::string_view why) {
   return absl::InvalidArgumentError(Cat("broken snappy: a frame ", why));
@@ -48,7 +48,7 @@ absl::StatusOr<std::string_view> ExpandIfFramed(std::string_view message, size_t
 
     const auto checksum = frame.Fixed<uint32_t>();
     const uint64_t size = type == kCompressedFrame ? frame.Varint() : frame.remaining();
-    if (!frame.ok() || size > kMostBytesInAFrame) return BrokenFrames("has an invalid length");
+    if (!frame.ok() || size > kMaxBytesInAFrame) return BrokenFrames("has an invalid length");
     if (scratch.size() + size > limit_bytes) return MessageTooLarge(limit_bytes, limit_flag);
     if (type == kPlainFrame) {
       scratch.append(frame.rest());

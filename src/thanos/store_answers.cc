@@ -12,16 +12,16 @@ namespace {
 
 class SeriesAnswer {
  public:
-  SeriesAnswer(const SeriesList& list, const OutsideLabels& labels, const Selector& exported,
+  SeriesAnswer(const SeriesSet& list, const ExternalLabelView& labels, const Selector& exported,
                const StoreRequest& request, const ReadContext& context, MessageWriter write)
       : labels_(labels),
         exported_(exported),
         request_(request),
         context_(context),
         order_(list, labels, context),
-        cursor_(list.NewCursor()),
+        iter_(list.NewIterator()),
         messages_(request.batch_size, write),
-        lease_(context.memory) {}
+        reservation_(context.memory) {}
 
   absl::Status Write() {
     const bool must_count = request_.skip_chunks || request_.limit != SIZE_MAX;
@@ -30,9 +30,9 @@ class SeriesAnswer {
       MR_TRY(CheckNowAndThen());
       MR_ASSIGN(const std::optional<size_t> index, order_.Next());
       if (!index) break;
-      MR_TRY(cursor_->Seek(*index));
-      if (!labels_.Matches(exported_, cursor_->labels())) continue;
-      labels_.Show(cursor_->labels(), shown_);
+      MR_TRY(iter_->Seek(*index));
+      if (!labels_.Matches(exported_, iter_->labels())) continue;
+      labels_.Show(iter_->labels(), shown_);
       const bool is_repeat = sent > 0 && std::is_eq(CompareLabels(last_sent.view(), shown_));
       if (!is_repeat && sent == request_.limit) break;
       if (is_repeat && request_.skip_chunks) continue;
@@ -48,7 +48,7 @@ class SeriesAnswer {
  private:
   // Each of these two returns whether the series is in the range.
   absl::StatusOr<bool> WriteLabels() {
-    MR_ASSIGN(const bool present, IsPresentIn(request_.range, *cursor_));
+    MR_ASSIGN(const bool present, IsPresentIn(request_.range, *iter_));
     if (!present) return false;
     messages_.StartSeries(shown_);
     MR_TRY(messages_.EndSeries());
@@ -56,13 +56,13 @@ class SeriesAnswer {
   }
 
   absl::StatusOr<bool> WriteChunks() {
-    MR_ASSIGN(SampleBatchView samples, cursor_->Next());
+    MR_ASSIGN(SampleBatchView samples, iter_->Next());
     if (samples.empty()) return false;
     messages_.StartSeries(shown_);
     while (!samples.empty()) {
       MR_TRY(messages_.Append(samples));
       MR_TRY(CheckNowAndThen());
-      MR_ASSIGN(samples, cursor_->Next());
+      MR_ASSIGN(samples, iter_->Next());
     }
     MR_TRY(messages_.EndSeries());
     return true;
@@ -70,39 +70,39 @@ class SeriesAnswer {
 
   absl::Status CheckNowAndThen() {
     constexpr size_t kStepsBetweenChecks = 256;
-    MR_TRY(lease_.Cover(messages_.capacity()));
+    MR_TRY(reservation_.GrowTo(messages_.capacity()));
     return steps_++ % kStepsBetweenChecks == 0 ? context_.Check() : absl::OkStatus();
   }
 
-  const OutsideLabels& labels_;
+  const ExternalLabelView& labels_;
   const Selector& exported_;
   const StoreRequest& request_;
   const ReadContext& context_;
-  OutsideOrder order_;
-  const std::unique_ptr<SeriesCursor> cursor_;
+  ResortedSeries order_;
+  const std::unique_ptr<SeriesIterator> iter_;
   SeriesMessages messages_;
-  MemoryLease lease_;
+  MemoryReservation reservation_;
   std::vector<LabelView> shown_;
   size_t steps_ = 0;
 };
 
 // Visits each series, since the store's index knows no exported labels.
-absl::StatusOr<std::vector<std::string>> LookUpShownLabels(const Source& source,
-                                                           const OutsideLabels& labels,
+absl::StatusOr<std::vector<std::string>> LookUpShownLabels(const Queryable& source,
+                                                           const ExternalLabelView& labels,
                                                            const Selector& exported,
                                                            const LabelLookup& lookup,
                                                            const ReadContext& context) {
-  MR_ASSIGN(const std::unique_ptr<SeriesList> list,
+  MR_ASSIGN(const std::unique_ptr<SeriesSet> list,
             source.Select(lookup.selector, WithMargin(lookup.range), context));
-  const std::unique_ptr<SeriesCursor> cursor = list->NewCursor();
+  const std::unique_ptr<SeriesIterator> iter = list->NewIterator();
   std::set<std::string, std::less<>> texts;
-  MemoryLease lease(context.memory);
+  MemoryReservation reservation(context.memory);
   std::vector<LabelView> shown;
   for (size_t index = 0; index < list->size(); ++index) {
     MR_TRY(context.Check());
-    MR_TRY(cursor->Seek(index));
-    if (!labels.Matches(exported, cursor->labels())) continue;
-    labels.Show(cursor->labels(), shown);
+    MR_TRY(iter->Seek(index));
+    if (!labels.Matches(exported, iter->labels())) continue;
+    labels.Show(iter->labels(), shown);
     std::vector<std::string> unseen;
     for (const LabelView& label : shown) {
       if (!lookup.values_of.empty() && label.name != lookup.values_of) continue;
@@ -110,16 +110,16 @@ absl::StatusOr<std::vector<std::string>> LookUpShownLabels(const Source& source,
       if (!texts.contains(text)) unseen.emplace_back(text);
     }
     if (unseen.empty()) continue;
-    MR_ASSIGN(const bool present, IsPresentIn(lookup.range, *cursor));
+    MR_ASSIGN(const bool present, IsPresentIn(lookup.range, *iter));
     if (!present) continue;
-    MR_TRY(lease.Grow(TextsBytes(unseen)));
+    MR_TRY(reservation.Grow(TextsBytes(unseen)));
     texts.insert(unseen.begin(), unseen.end());
   }
   return FirstInOrder({texts.begin(), texts.end()}, lookup.limit, context);
 }
 
-absl::StatusOr<std::vector<std::string>> OutsideNames(const Source& source,
-                                                      const OutsideLabels& labels,
+absl::StatusOr<std::vector<std::string>> NamesWithExternal(const Queryable& source,
+                                                      const ExternalLabelView& labels,
                                                       LabelLookup lookup,
                                                       const ReadContext& context) {
   // All of them, since a name past the limit may be exported to one within it.
@@ -134,13 +134,13 @@ absl::StatusOr<std::vector<std::string>> OutsideNames(const Source& source,
   std::erase_if(names, [&](const std::string& name) { return labels.Hides(name); });
   std::vector<std::string> added;
   for (const LabelView& label : labels.added()) added.emplace_back(label.name);
-  MemoryLease lease(context.memory);
-  MR_TRY(UniteTexts(names, std::move(added), limit, lease));
+  MemoryReservation reservation(context.memory);
+  MR_TRY(UniteTexts(names, std::move(added), limit, reservation));
   return names;
 }
 
-absl::StatusOr<std::vector<std::string>> OutsideValues(const Source& source,
-                                                       const OutsideLabels& labels,
+absl::StatusOr<std::vector<std::string>> ValuesWithExternal(const Queryable& source,
+                                                       const ExternalLabelView& labels,
                                                        const LabelLookup& lookup,
                                                        const ReadContext& context) {
   if (!labels.Hides(lookup.values_of)) return source.LookUpLabels(lookup, context);
@@ -178,23 +178,23 @@ ByteBuffer AnswerInfo(LabelsView external, Timestamp oldest_sample) {
   return info;
 }
 
-absl::Status AnswerSeries(const Source& source, LabelsView external, const StoreRequest& request,
+absl::Status AnswerSeries(const Queryable& source, LabelsView external, const StoreRequest& request,
                           const ReadContext& context, MessageWriter write) {
-  const OutsideLabels labels(external, request.replica_labels);
+  const ExternalLabelView labels(external, request.replica_labels);
   const auto selector = labels.Split(request.selector);
   if (!selector) return absl::OkStatus();
   if (selector->stored.empty() && selector->exported.empty())
     return absl::InvalidArgumentError(
         "the request needs a matcher beside those of external labels");
   const TimeRange range = request.skip_chunks ? WithMargin(request.range) : request.range;
-  MR_ASSIGN(const std::unique_ptr<SeriesList> list,
+  MR_ASSIGN(const std::unique_ptr<SeriesSet> list,
             source.Select(selector->stored, range, context));
   return SeriesAnswer(*list, labels, selector->exported, request, context, write).Write();
 }
 
-absl::StatusOr<ByteBuffer> AnswerLabels(const Source& source, LabelsView external,
+absl::StatusOr<ByteBuffer> AnswerLabels(const Queryable& source, LabelsView external,
                                         const StoreRequest& request, const ReadContext& context) {
-  const OutsideLabels labels(external, request.replica_labels);
+  const ExternalLabelView labels(external, request.replica_labels);
   const auto selector = labels.Split(request.selector);
   ByteBuffer answer;
   if (!selector) return answer;
@@ -202,8 +202,8 @@ absl::StatusOr<ByteBuffer> AnswerLabels(const Source& source, LabelsView externa
   const bool needs_exported = !selector->exported.empty() || labels.IsExported(request.label);
   MR_ASSIGN(const std::vector<std::string> texts,
             needs_exported ? LookUpShownLabels(source, labels, selector->exported, lookup, context)
-            : request.label.empty() ? OutsideNames(source, labels, lookup, context)
-                                    : OutsideValues(source, labels, lookup, context));
+            : request.label.empty() ? NamesWithExternal(source, labels, lookup, context)
+                                    : ValuesWithExternal(source, labels, lookup, context));
   for (const std::string& text : texts) PutStoreBytes(answer, 1, text);
   return answer;
 }

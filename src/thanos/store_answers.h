@@ -15,11 +15,11 @@ ByteBuffer AnswerInfo(LabelsView external, Timestamp oldest_sample);
 
 // Writes the series that have a sample in the range, in the order of their outside labels. Those
 // that are then equal follow each other, and count as one. `source` must derive its reset hints.
-absl::Status AnswerSeries(const Source& source, LabelsView external, const StoreRequest& request,
+absl::Status AnswerSeries(const Queryable& source, LabelsView external, const StoreRequest& request,
                           const ReadContext& context, MessageWriter write);
 
 // The values of `request.label`, or the names if that is empty.
-absl::StatusOr<ByteBuffer> AnswerLabels(const Source& source, LabelsView external,
+absl::StatusOr<ByteBuffer> AnswerLabels(const Queryable& source, LabelsView external,
                                         const StoreRequest& request, const ReadContext& context);
 
 }  // namespace millrace

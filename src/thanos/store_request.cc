@@ -31,10 +31,10 @@ absl::Status BrokenStoreRequest(std::string_view message_name) {
 
 absl::Status AddStoreMatcher(std::string_view message, Selector& selector) {
   // A few bytes on the wire become a compiled expression, so size alone is no bound.
-  constexpr size_t kMostMatchers = 10'000;
-  if (selector.size() == kMostMatchers)
+  constexpr size_t kMaxMatchers = 10'000;
+  if (selector.size() == kMaxMatchers)
     return absl::OutOfRangeError(
-        Cat("the request is over the limit of ", kMostMatchers, " matchers"));
+        Cat("the request is over the limit of ", kMaxMatchers, " matchers"));
   uint64_t type = 0;
   LabelView label;
   FieldReader fields(message);
@@ -78,7 +78,7 @@ absl::StatusOr<StoreRequest> DecodeStoreRequest(StoreMethod method, std::string_
     return absl::InvalidArgumentError("the request names no label");
   // Whatever this node's state: Query may not have learned yet that a refill is over.
   std::erase_if(request.selector, [&request](const Matcher& matcher) {
-    if (matcher.name() != kRefillingLabel) return false;
+    if (matcher.name() != kResyncingLabel) return false;
     request.asks_synced_node = matcher.Matches("");  // Query's own matcher comes last.
     return true;
   });

@@ -14,7 +14,7 @@ namespace millrace {
 namespace {
 
 constexpr uint32_t kTenantKey = UINT32_MAX;  // Apart from every KeyDomain.
-constexpr size_t kMostTenants = 100'000;
+constexpr size_t kMaxTenants = 100'000;
 
 // Puts a batch's series under a tenant, for as long as it lives.
 class TenantLabels final : public LabelSource {
@@ -65,17 +65,17 @@ absl::Status SplitByTenant(std::string_view message, bool is_request,
     }
   }
   if (!fields.ok()) return absl::InvalidArgumentError(BrokenProtobuf("write request").message());
-  if (has_series && parts.size() == kMostTenants)
+  if (has_series && parts.size() == kMaxTenants)
     return absl::OutOfRangeError(
-        Cat("the request is over the limit of ", kMostTenants, " tenants"));
+        Cat("the request is over the limit of ", kMaxTenants, " tenants"));
   if (has_series) parts.push_back({tenant.empty() ? kDefaultTenant : tenant, message});
   return absl::OkStatus();
 }
 
 absl::Status StatusForRouter(const WriteResult& result) {
   const absl::Status& status = result.status;
-  if (status.ok() && result.refusals.total() > 0) {
-    std::string lines = result.refusals.Describe();
+  if (status.ok() && result.rejections.total() > 0) {
+    std::string lines = result.rejections.Describe();
     lines.pop_back();
     return absl::AlreadyExistsError(lines);
   }
@@ -91,7 +91,7 @@ class RouterOutcome {
       : client_(std::move(client)), done_(std::move(done)) {}
   ~RouterOutcome() { done_(status_); }
 
-  WriteSender sender() const { return {WriteChannel::kGrpc, client_}; }
+  WriteClient sender() const { return {IngestProtocol::kGrpc, client_}; }
 
   void Add(const WriteResult& part) {
     const absl::Status status = StatusForRouter(part);
@@ -115,9 +115,9 @@ class RouterOutcome {
 
 }  // namespace
 
-void TenantWriter::Write(std::string_view message, std::string client, Sink& sink, Done done) {
-  constexpr size_t kMostKeptBytes = 16 << 20;
-  constexpr size_t kMostShownBytes = 128;
+void TenantWriter::Write(std::string_view message, std::string client, Appender& sink, Done done) {
+  constexpr size_t kMaxKeptBytes = 16 << 20;
+  constexpr size_t kMaxShownBytes = 128;
   const auto outcome = std::make_shared<RouterOutcome>(std::move(client), std::move(done));
   const absl::Status status = [&]() -> absl::Status {
     const absl::StatusOr<std::string_view> request =
@@ -131,11 +131,11 @@ void TenantWriter::Write(std::string_view message, std::string client, Sink& sin
       // Only this tenant's loss: after a refusal, nobody sends the others' samples again.
       if (!batch.ok()) {
         outcome->Fail(Annotate(batch.status(),
-                               Cat("tenant ", Quote(part.tenant.substr(0, kMostShownBytes)))));
+                               Cat("tenant ", Quote(part.tenant.substr(0, kMaxShownBytes)))));
         continue;
       }
       const TenantLabels labels(part.tenant, **batch);
-      RecordingSink(sink, outcome->sender()).Write(**batch, [outcome](const WriteResult& result) {
+      RecordingAppender(sink, outcome->sender()).Write(**batch, [outcome](const WriteResult& result) {
         outcome->Add(result);
       });
     }
@@ -143,7 +143,7 @@ void TenantWriter::Write(std::string_view message, std::string client, Sink& sin
   }();
   if (!status.ok()) outcome->Fail(status);
   decoder_.Trim();
-  if (expanded_.capacity() > kMostKeptBytes) expanded_ = {};
+  if (expanded_.capacity() > kMaxKeptBytes) expanded_ = {};
 }
 
 }  // namespace millrace

@@ -25,8 +25,8 @@ class TenantWriter {
   explicit TenantWriter(const WriteLimits& limits) : limits_(limits), decoder_(limits) {}
 
   // `message` may be in snappy frames, and `client` is the sender's host. `done` is called as by
-  // Sink::Write(), once for all tenants.
-  void Write(std::string_view message, std::string client, Sink& sink, Done done);
+  // Appender::Write(), once for all tenants.
+  void Write(std::string_view message, std::string client, Appender& sink, Done done);
 
  private:
   const WriteLimits limits_;

@@ -78,7 +78,7 @@ class CrashRun {
     from_ = entries_[count - 1].end;
     entries_.erase(entries_.begin(), entries_.begin() + count);
     durable_ -= std::min(durable_, count);
-    wal_->Release(from_, /*keep_spare=*/Below(4) != 0).IgnoreError();
+    wal_->Release(from_, /*recycle=*/Below(4) != 0).IgnoreError();
   }
 
   void Crash() {

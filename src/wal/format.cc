@@ -102,12 +102,12 @@ absl::StatusOr<SegmentHeader> ReadSegmentHeader(const ReadableFile& file, uint64
   return header;
 }
 
-uint64_t MostPagesFor(std::span<const std::string_view> records) {
+uint64_t MaxPagesFor(std::span<const std::string_view> records) {
   // A page may start with the tag of a continued record, and end with too little room for a tag.
-  constexpr uint64_t kLeastPerPage = kPageRoom - 2 * kTagBytes;
+  constexpr uint64_t kMinPerPage = kPageRoom - 2 * kTagBytes;
   uint64_t bytes = 0;
   for (const std::string_view record : records) bytes += kTagBytes + record.size();
-  return (bytes + kLeastPerPage - 1) / kLeastPerPage;
+  return (bytes + kMinPerPage - 1) / kMinPerPage;
 }
 
 void AppendPages(std::span<const std::string_view> records, PageAddress unsynced,

@@ -56,7 +56,7 @@ struct PageAddress {
 };
 
 // No fewer than AppendPages() adds.
-uint64_t MostPagesFor(std::span<const std::string_view> records);
+uint64_t MaxPagesFor(std::span<const std::string_view> records);
 
 // Adds new pages that hold `records`. `unsynced` is the address of pages[0], and all pages before
 // that one are synced.

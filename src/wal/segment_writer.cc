@@ -8,14 +8,14 @@
 namespace millrace {
 namespace {
 
-constexpr uint64_t kLeastPagesTouchedAhead = 16;
-constexpr uint64_t kMostPagesTouchedAhead = 256;
+constexpr uint64_t kMinPreZeroedPages = 16;
+constexpr uint64_t kMaxPreZeroedPages = 256;
 // A larger write pays for its own change of metadata.
 constexpr uint64_t kLargeWritePages = 32;
-constexpr size_t kMostIdlePages = 1024;
+constexpr size_t kMaxIdlePages = 1024;
 
 std::string_view ZeroPages(uint64_t count) {
-  static std::array<WalPage, kMostPagesTouchedAhead> zeros;  // Not const, or the binary holds it.
+  static std::array<WalPage, kMaxPreZeroedPages> zeros;  // Not const, or the binary holds it.
   return BytesOfPages(std::span(zeros).first(count));
 }
 
@@ -42,12 +42,12 @@ absl::StatusOr<SegmentWriter> SegmentWriter::Resume(FileSystem& fs, std::string_
 }
 
 absl::Status SegmentWriter::Append(std::span<const std::string_view> records, bool sync) {
-  MR_DCHECK(HasRoomFor(MostPagesFor(records)));
+  MR_DCHECK(HasRoomFor(MaxPagesFor(records)));
   const size_t first = pages_.size();
-  if (first == 0) pages_.reserve(MostPagesFor(records));
+  if (first == 0) pages_.reserve(MaxPagesFor(records));
   AppendPages(records, unsynced_, pages_);
   absl::Status status = Write(first, sync);
-  if (status.ok() && sync && !records.empty()) status = TouchAhead();
+  if (status.ok() && sync && !records.empty()) status = PreZero();
   if (status.ok() && sync) status = Sync();
   if (!status.ok()) {
     pages_.resize(first);
@@ -66,7 +66,7 @@ absl::Status SegmentWriter::Sync() {
   }
   unsynced_.page = end_page();
   pages_.clear();
-  if (pages_.capacity() > kMostIdlePages) pages_.shrink_to_fit();
+  if (pages_.capacity() > kMaxIdlePages) pages_.shrink_to_fit();
   return absl::OkStatus();
 }
 
@@ -88,12 +88,12 @@ absl::Status SegmentWriter::Write(size_t first, bool sync_follows) {
 
 // The first write to allocated space changes the file's metadata, which nearly doubles the cost of
 // a sync. Writing zeros ahead pays that once for many appends.
-absl::Status SegmentWriter::TouchAhead() {
+absl::Status SegmentWriter::PreZero() {
   const uint64_t start = end_page();
-  if (start <= segment_.touched_pages || pages_.size() >= kLargeWritePages) return absl::OkStatus();
+  if (start <= segment_.zeroed_pages || pages_.size() >= kLargeWritePages) return absl::OkStatus();
   const uint64_t count = std::min(
-      std::clamp(start, kLeastPagesTouchedAhead, kMostPagesTouchedAhead), segment_.pages - start);
-  segment_.touched_pages = start + count;
+      std::clamp(start, kMinPreZeroedPages, kMaxPreZeroedPages), segment_.pages - start);
+  segment_.zeroed_pages = start + count;
   return segment_.file->WriteDirect(start * kWalPageBytes, ZeroPages(count));
 }
 

@@ -15,7 +15,7 @@ struct SegmentFile {
   std::unique_ptr<WritableFile> file;
   uint64_t pages = 0;
   // The pages before this one have been written before, if only with zeros.
-  uint64_t touched_pages = 0;
+  uint64_t zeroed_pages = 0;
 };
 
 // Appends to one segment. Keeps each page until a sync has covered it, because a failed sync may
@@ -53,7 +53,7 @@ class SegmentWriter {
 
   // Writes pages_[first] and those after it.
   absl::Status Write(size_t first, bool sync_follows);
-  absl::Status TouchAhead();
+  absl::Status PreZero();
 
   SegmentFile segment_;
   PageAddress unsynced_;        // The first page that is not known to be durable.

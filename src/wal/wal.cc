@@ -34,10 +34,10 @@ absl::Status RefuseAllButATornTail(const WalDamage& damage) {
 class SegmentedWal final : public Wal {
  public:
   SegmentedWal(FileSystem& fs, std::string_view dir, const WalOptions& options,
-               const LogSummary& log)
+               const WalSummary& log)
       : fs_(fs),
         dir_(dir),
-        spare_path_(JoinPath(dir, kSpareName)),
+        next_segment_path_(JoinPath(dir, kSpareName)),
         options_(options),
         segments_(log.segments),
         end_(log.end),
@@ -52,7 +52,7 @@ class SegmentedWal final : public Wal {
 
   // Makes durable what replay has seen, some of which may be in the page cache only.
   absl::Status Recover(WalPosition from, const SegmentSummary& newest) {
-    MR_TRY(RemoveSpare());
+    MR_TRY(RemoveNextSegment());
     MR_TRY(fs_.SyncDir(dir_));
     if (!newest.end) return absl::OkStatus();
     const uint64_t first_read = from.segment == end_.segment ? from.offset / kWalPageBytes : 0;
@@ -70,21 +70,21 @@ class SegmentedWal final : public Wal {
   absl::StatusOr<WalPosition> Append(std::span<const std::string_view> records,
                                      bool sync) override {
     if (records.empty() && (!sync || !writer_)) return end_;
-    const uint64_t pages = MostPagesFor(records);
+    const uint64_t pages = MaxPagesFor(records);
     if (!writer_ || !writer_->HasRoomFor(pages)) MR_TRY(StartSegment(pages + kOverheadPages));
     MR_TRY(writer_->Append(records, sync));
     if (!records.empty()) end_ = writer_->end();
     return end_;
   }
 
-  absl::Status Release(WalPosition position, bool keep_spare) override {
-    if (!keep_spare && spare_.pages > 0) MR_TRY(RemoveSpare());
+  absl::Status Release(WalPosition position, bool recycle) override {
+    if (!recycle && next_segment_.pages > 0) MR_TRY(RemoveNextSegment());
     const uint64_t first_kept = std::min(position, end_).segment;
     bool has_changed = false;
     // Newest first, since that is the largest and makes the best spare.
     while (!segments_.empty() && segments_.begin()->first < first_kept) {
       const uint64_t number = std::prev(segments_.lower_bound(first_kept))->first;
-      MR_TRY(keep_spare && SuitsAsSpare(number) ? MakeSpare(number) : RemoveSegment(number));
+      MR_TRY(recycle && IsRecyclable(number) ? Recycle(number) : RemoveSegment(number));
       has_changed = true;
     }
     return has_changed ? fs_.SyncDir(dir_) : absl::OkStatus();
@@ -92,62 +92,62 @@ class SegmentedWal final : public Wal {
 
   absl::StatusOr<WalPosition> StartFreshSegment() override {
     first_reusable_ = last_number_ + 1;
-    MR_TRY(RemoveSpare());
+    MR_TRY(RemoveNextSegment());
     if (writer_) writer_->Retire();  // The new segment is then a small one.
     MR_TRY(StartSegment(1 + kOverheadPages));
     return end_ = writer_->end();
   }
 
   uint64_t disk_bytes() const override {
-    uint64_t total = spare_.pages * kWalPageBytes;
+    uint64_t total = next_segment_.pages * kWalPageBytes;
     for (const auto& [number, bytes] : segments_) total += bytes;
     return total;
   }
 
  private:
-  absl::Status StartSegment(uint64_t least_pages) {
+  absl::Status StartSegment(uint64_t min_pages) {
     const bool is_full = writer_ && !writer_->is_retired();
     const uint64_t planned_bytes = std::min(
         is_full ? 2 * planned_bytes_ : options_.first_segment_bytes, options_.max_segment_bytes);
     // Space comes first: without it, the present segment can still take smaller records.
-    MR_TRY(AllocateSpare(least_pages, PagesCovering(planned_bytes)));
+    MR_TRY(AllocateNextSegment(min_pages, PagesCovering(planned_bytes)));
     if (writer_) {
       MR_TRY(writer_->Sync());
       writer_->Retire();
     }
-    MR_TRY(TurnSpareIntoSegment());
+    MR_TRY(ActivateNextSegment());
     planned_bytes_ = planned_bytes;
-    RemoveVoidSegments();
+    RemoveEmptySegments();
     return absl::OkStatus();
   }
 
   // On a full disk, settles for less than `wanted_pages`.
-  absl::Status AllocateSpare(uint64_t least_pages, uint64_t wanted_pages) {
-    if (spare_.pages == 0) {
-      MR_TRY(RemoveSpare());
-      MR_ASSIGN(spare_.file, fs_.Create(spare_path_));
-    } else if (spare_.file == nullptr) {
-      MR_ASSIGN(spare_.file, fs_.OpenForWriting(spare_path_));
+  absl::Status AllocateNextSegment(uint64_t min_pages, uint64_t wanted_pages) {
+    if (next_segment_.pages == 0) {
+      MR_TRY(RemoveNextSegment());
+      MR_ASSIGN(next_segment_.file, fs_.Create(next_segment_path_));
+    } else if (next_segment_.file == nullptr) {
+      MR_ASSIGN(next_segment_.file, fs_.OpenForWriting(next_segment_path_));
     }
     for (uint64_t pages = wanted_pages;; pages /= 2) {
-      pages = std::max({pages, least_pages, spare_.pages});
-      absl::Status allocated = spare_.file->Allocate(pages * kWalPageBytes);
-      if (allocated.ok()) spare_.pages = pages;
-      if (!absl::IsResourceExhausted(allocated) || pages <= std::max(least_pages, spare_.pages)) {
+      pages = std::max({pages, min_pages, next_segment_.pages});
+      absl::Status allocated = next_segment_.file->Allocate(pages * kWalPageBytes);
+      if (allocated.ok()) next_segment_.pages = pages;
+      if (!absl::IsResourceExhausted(allocated) || pages <= std::max(min_pages, next_segment_.pages)) {
         return allocated;
       }
     }
   }
 
   // The name comes last, so a segment always has its header and its size.
-  absl::Status TurnSpareIntoSegment() {
-    SegmentFile segment = std::exchange(spare_, {});
+  absl::Status ActivateNextSegment() {
+    SegmentFile segment = std::exchange(next_segment_, {});
     const uint64_t number = ++last_number_;
     const WalPage header = EncodeSegmentHeader({number, segment.pages, end_});
     MR_TRY(segment.file->WriteDirect(0, BytesOfPages({&header, 1})));
     MR_TRY(segment.file->Sync());
     const std::string path = SegmentPath(dir_, number);
-    MR_TRY(fs_.Rename(spare_path_, path));
+    MR_TRY(fs_.Rename(next_segment_path_, path));
     segments_[number] = segment.pages * kWalPageBytes;
     MR_TRY(fs_.SyncDir(dir_));
     MR_ASSIGN(segment.file, fs_.OpenForWriting(path));  // So that errors give the new name.
@@ -156,30 +156,30 @@ class SegmentedWal final : public Wal {
   }
 
   // The newest header skips the segments that got no record. Release() takes any that stay.
-  void RemoveVoidSegments() {
+  void RemoveEmptySegments() {
     for (auto next = segments_.upper_bound(end_.segment); next->first < last_number_;) {
       RemoveSegment((next++)->first).IgnoreError();
     }
   }
 
-  bool SuitsAsSpare(uint64_t number) const {
+  bool IsRecyclable(uint64_t number) const {
     const uint64_t bytes = segments_.at(number);
-    return number >= first_reusable_ && spare_.pages == 0 && bytes >= kWalPageBytes &&
+    return number >= first_reusable_ && next_segment_.pages == 0 && bytes >= kWalPageBytes &&
            bytes <= options_.max_segment_bytes;
   }
 
-  absl::Status MakeSpare(uint64_t number) {
-    spare_ = {};
-    MR_TRY(fs_.Rename(SegmentPath(dir_, number), spare_path_));
-    spare_.pages = segments_.extract(number).mapped() / kWalPageBytes;
+  absl::Status Recycle(uint64_t number) {
+    next_segment_ = {};
+    MR_TRY(fs_.Rename(SegmentPath(dir_, number), next_segment_path_));
+    next_segment_.pages = segments_.extract(number).mapped() / kWalPageBytes;
     // A segment that was left early is not written to its end. That costs time only, and once.
-    spare_.touched_pages = spare_.pages;
+    next_segment_.zeroed_pages = next_segment_.pages;
     return absl::OkStatus();
   }
 
-  absl::Status RemoveSpare() {
-    spare_ = {};
-    return RemoveIfPresent(fs_, spare_path_);
+  absl::Status RemoveNextSegment() {
+    next_segment_ = {};
+    return RemoveIfPresent(fs_, next_segment_path_);
   }
 
   absl::Status RemoveSegment(uint64_t number) {
@@ -190,11 +190,11 @@ class SegmentedWal final : public Wal {
 
   FileSystem& fs_;
   const std::string dir_;
-  const std::string spare_path_;
+  const std::string next_segment_path_;
   const WalOptions options_;
 
   std::map<uint64_t, uint64_t> segments_;  // Bytes by number.
-  SegmentFile spare_;                      // With no pages, a file of that name is not to be used.
+  SegmentFile next_segment_;                      // With no pages, a file of that name is not to be used.
   std::optional<SegmentWriter> writer_;
   WalPosition end_;  // Just past the last record.
   uint64_t last_number_;
@@ -207,7 +207,7 @@ class SegmentedWal final : public Wal {
 absl::StatusOr<std::unique_ptr<Wal>> Wal::Open(FileSystem& fs, std::string_view dir,
                                                WalPosition from, const WalOptions& options,
                                                WalVisitor replay) {
-  MR_ASSIGN(const LogSummary log, ReadLog(fs, dir, from, replay, RefuseAllButATornTail));
+  MR_ASSIGN(const WalSummary log, ReadWal(fs, dir, from, replay, RefuseAllButATornTail));
   auto wal = std::make_unique<SegmentedWal>(fs, dir, options, log);
   MR_TRY(wal->Recover(from, log.newest));
   return wal;

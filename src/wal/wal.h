@@ -60,8 +60,8 @@ class Wal {
                                              bool sync) = 0;
 
   // Declares that no replay will start before `position`, so earlier segments are reused or
-  // removed. Without `keep_spare` none is kept for reuse, which frees the most space.
-  virtual absl::Status Release(WalPosition position, bool keep_spare) = 0;
+  // removed. Without `recycle` none is kept for reuse, which frees the most space.
+  virtual absl::Status Release(WalPosition position, bool recycle) = 0;
 
   // Goes on in a new file, and returns the position of its start. No earlier segment is reused any
   // more, so once they are released no file holds a byte of their records.

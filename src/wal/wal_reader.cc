@@ -69,9 +69,9 @@ absl::StatusOr<std::vector<ChainLink>> FindChain(FileSystem& fs, std::string_vie
 
 }  // namespace
 
-absl::StatusOr<LogSummary> ReadLog(FileSystem& fs, std::string_view dir, WalPosition from,
+absl::StatusOr<WalSummary> ReadWal(FileSystem& fs, std::string_view dir, WalPosition from,
                                    WalVisitor intact, DamageVisitor damaged) {
-  LogSummary log = {.end = from};
+  WalSummary log = {.end = from};
   MR_ASSIGN(log.segments, ListSegments(fs, dir));
   MR_ASSIGN(const std::vector<ChainLink> chain, FindChain(fs, dir, log.segments, from));
   for (const auto& [state, range] : chain) {
@@ -97,7 +97,7 @@ absl::Status ScanWal(FileSystem& fs, std::string_view dir, WalPosition from, Wal
     damaged(damage);
     return absl::OkStatus();
   };
-  return ReadLog(fs, dir, from, intact, go_on).status();
+  return ReadWal(fs, dir, from, intact, go_on).status();
 }
 
 }  // namespace millrace

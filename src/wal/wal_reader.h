@@ -8,7 +8,7 @@
 
 namespace millrace {
 
-struct LogSummary {
+struct WalSummary {
   // The bytes of each segment in the folder, by number.
   std::map<uint64_t, uint64_t> segments;
   // Just past the last record, or where the reading began.
@@ -18,7 +18,7 @@ struct LogSummary {
 };
 
 // Visits the records and the damage after `from`, in order. Changes nothing.
-absl::StatusOr<LogSummary> ReadLog(FileSystem& fs, std::string_view dir, WalPosition from,
+absl::StatusOr<WalSummary> ReadWal(FileSystem& fs, std::string_view dir, WalPosition from,
                                    WalVisitor intact, DamageVisitor damaged);
 
 }  // namespace millrace

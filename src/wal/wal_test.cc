@@ -156,7 +156,7 @@ TEST(Wal, DoesNotReplayWhatARecycledSegmentHeldBefore) {
   TestLog log;
   log.AppendEach({"a", "b", "c"});
   const WalPosition from = Must(log.Append({"d"}));
-  ASSERT_OK(log.wal->Release(from, /*keep_spare=*/true));
+  ASSERT_OK(log.wal->Release(from, /*recycle=*/true));
   EXPECT_THAT(log.Files(), ElementsAre(kSecond, "spare"));
   log.AppendEach({"e", "f", "g"});
   EXPECT_THAT(log.Files(), ElementsAre(kSecond, "0000000003.wal"));
@@ -165,12 +165,12 @@ TEST(Wal, DoesNotReplayWhatARecycledSegmentHeldBefore) {
   EXPECT_THAT(log.AfterPowerLoss(from), ElementsAre("e", "f", "g"));
 }
 
-TEST(Wal, FreesTheSpareWhenAsked) {
+TEST(Wal, FreesTheNextSegmentWhenAsked) {
   TestLog log;
   log.AppendEach({"a", "b", "c", "d"});
   const WalPosition end = Must(log.Append({}));
-  ASSERT_OK(log.wal->Release(end, /*keep_spare=*/true));
-  ASSERT_OK(log.wal->Release(end, /*keep_spare=*/false));
+  ASSERT_OK(log.wal->Release(end, /*recycle=*/true));
+  ASSERT_OK(log.wal->Release(end, /*recycle=*/false));
   EXPECT_THAT(log.Files(), ElementsAre(kSecond));
   EXPECT_EQ(log.fs.used_bytes(), 5 * kPage);
 }

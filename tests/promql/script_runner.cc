@@ -30,7 +30,7 @@ bool PinSelectors(Expr& expr, Timestamp time) {
 
 class EvalRunner {
  public:
-  EvalRunner(const EvalCommand& eval, const Source& source, const QueryFeatures& features)
+  EvalRunner(const EvalCommand& eval, const Queryable& source, const QueryFeatures& features)
       : eval_(eval), source_(source), options_{.features = features} {}
 
   std::string Run() const {
@@ -68,7 +68,7 @@ class EvalRunner {
   }
 
   const EvalCommand& eval_;
-  const Source& source_;
+  const Queryable& source_;
   const QueryOptions options_;
 };
 

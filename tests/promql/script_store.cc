@@ -124,7 +124,7 @@ void ScriptStore::Write(std::span<const Sample> samples) {
   std::optional<WriteResult> result;
   db_->Write(builder.batch(), [&result](WriteResult done) { result = std::move(done); });
   OrThrow(result.value().status);
-  if (result->refusals.total() != 0) throw std::runtime_error(result->refusals.Describe());
+  if (result->rejections.total() != 0) throw std::runtime_error(result->rejections.Describe());
 }
 
 }  // namespace millrace

@@ -17,7 +17,7 @@ class ScriptStore {
   explicit ScriptStore(StoredIn place);
 
   void Load(const LoadCommand& load);
-  const Source& source() const { return *db_; }
+  const Queryable& source() const { return *db_; }
 
  private:
   struct Sample {

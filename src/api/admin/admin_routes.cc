@@ -69,18 +69,18 @@ std::string MatchedLabelNames(const std::vector<Selector>& selectors) {
   return absl::StrJoin(names, ",");
 }
 
-AdminResult PreviewDelete(const Source& stored, const std::vector<Selector>& selectors,
+AdminResult PreviewDelete(const Queryable& stored, const std::vector<Selector>& selectors,
                           TimeRange range, ReadContext context) {
   context.cache_samples = false;
-  MR_ASSIGN(const std::unique_ptr<SeriesList> list, SelectAny(stored, selectors, range, context));
-  const std::unique_ptr<SeriesCursor> cursor = list->NewCursor();
+  MR_ASSIGN(const std::unique_ptr<SeriesSet> list, SelectAny(stored, selectors, range, context));
+  const std::unique_ptr<SeriesIterator> iter = list->NewIterator();
   uint64_t series = 0;
   uint64_t samples = 0;
   for (size_t i = 0; i < list->size(); ++i) {
-    MR_TRY(cursor->Seek(i));
+    MR_TRY(iter->Seek(i));
     const uint64_t before = samples;
     for (bool more = true; more;) {
-      MR_ASSIGN(const SampleBatchView batch, cursor->Next());
+      MR_ASSIGN(const SampleBatchView batch, iter->Next());
       samples += batch.size();
       more = !batch.empty();
     }

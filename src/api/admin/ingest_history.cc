@@ -17,7 +17,7 @@ IngestRates RatesBetween(const IngestReading& from, const IngestReading& to) {
     return static_cast<double>(std::max(to.totals.*total, before) - before) / seconds;
   };
   return {rate(&WriteTotals::samples), rate(&WriteTotals::late_samples),
-          rate(&WriteTotals::refusals)};
+          rate(&WriteTotals::rejections)};
 }
 
 }  // namespace

@@ -21,7 +21,7 @@ struct IngestReading {
 struct IngestRates {
   double samples = 0;
   double late_samples = 0;
-  double refusals = 0;
+  double rejections = 0;
 };
 
 // The rates of the last quarter of an hour. Thread-safe.

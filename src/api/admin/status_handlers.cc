@@ -77,12 +77,12 @@ absl::Status AnswerRuntimeInfo(const QueryCall& call) {
 }
 
 absl::Status AnswerTsdbStatus(const QueryCall& call) {
-  constexpr int64_t kMostEntries = 10'000;
+  constexpr int64_t kMaxEntries = 10'000;
   const std::string_view text = call.parameters.Get("limit");
   const int64_t limit = text.empty() ? 10 : ParseInteger(text).value_or(0);
   if (limit < 1) return absl::InvalidArgumentError("limit must be a positive number");
-  if (limit > kMostEntries) {
-    return absl::InvalidArgumentError(Cat("limit must not exceed ", kMostEntries));
+  if (limit > kMaxEntries) {
+    return absl::InvalidArgumentError(Cat("limit must not exceed ", kMaxEntries));
   }
   const HeadCardinality head = call.db.MeasureHead(limit);
   return call.out.Write(SuccessJson(

@@ -21,7 +21,7 @@ constexpr auto kStatMetrics = std::to_array<StatMetric>({
     {"millrace_head_samples", "Samples in the head that takes the writes.", &DbStats::head_samples},
     {"millrace_head_bytes", "Memory of all heads.", &DbStats::head_bytes},
     {"millrace_heads_waiting", "Closed heads that are not yet flushed.", &DbStats::closed_heads},
-    {"millrace_wal_bytes", "Size of the log on the disk.", &DbStats::log_bytes},
+    {"millrace_wal_bytes", "Size of the log on the disk.", &DbStats::wal_bytes},
     {"millrace_blocks", "Block files in use.", &DbStats::blocks},
     {"millrace_damaged_blocks", "Blocks that maintenance found damaged.", &DbStats::damaged_blocks},
     {"millrace_block_bytes", "Size of the blocks in use.", &DbStats::block_bytes},
@@ -64,7 +64,7 @@ std::string RatesJson(const IngestRates& rates) {
              FigureJson(rates.late_samples));
 }
 
-std::string RefusalEntryJson(const RefusalEntry& entry) {
+std::string RejectionEntryJson(const RejectionEntry& entry) {
   return Cat(R"({"time":)", entry.time, R"(,"firstTime":)", entry.first_time, R"(,"protocol":")",
              entry.protocol, R"(","client":)", JsonString(entry.client), R"(,"cause":")",
              entry.cause, R"(","wholeRequest":)", JsonBool(entry.whole_request), R"(,"count":)",
@@ -82,7 +82,7 @@ std::string DiskJson(const DbStats& stats, const DiskForecast& forecast) {
   constexpr std::array kOutlooks = {"unknown", "steady", "filling", "full"};
   return Cat(R"({"totalBytes":)", stats.disk_total_bytes, R"(,"freeBytes":)", stats.disk_free_bytes,
              R"(,"reserveBytes":)", stats.disk_reserve_bytes, R"(,"blockBytes":)",
-             stats.block_bytes, R"(,"logBytes":)", stats.log_bytes, R"(,"growthBytesPerDay":)",
+             stats.block_bytes, R"(,"logBytes":)", stats.wal_bytes, R"(,"growthBytesPerDay":)",
              forecast.bytes_per_day ? Cat(std::llround(*forecast.bytes_per_day)) : "null",
              R"(,"outlook":")", kOutlooks[static_cast<size_t>(forecast.outlook)],
              R"(","daysUntilFull":)", FigureJson(forecast.days_until_full), "}");
@@ -142,21 +142,21 @@ void StoreMonitor::Watch(const Db& db) {
 
 void StoreMonitor::Tick(const Db& db) { history_.Offer(ReadIngest(db.stats())); }
 
-void StoreMonitor::AnswerMetrics(const RequestView&, Exchange& exchange) {
-  exchange.Reply({200, "text/plain; version=0.0.4; charset=utf-8", FormatOwnMetrics()});
+void StoreMonitor::AnswerMetrics(const RequestView&, ResponseWriter& writer) {
+  writer.Reply({200, "text/plain; version=0.0.4; charset=utf-8", FormatOwnMetrics()});
 }
 
 std::string StoreMonitor::IngestJson(const IngestReading& now) const {
   const auto point_json = [](const IngestHistory::Point& point) {
     return Cat(R"({"time":)", point.time, ",", RatesJson(point.rates), R"(,"refusalsPerSecond":)",
-               FigureJson(point.rates.refusals), R"(,"activeSeries":)", point.active_series, "}");
+               FigureJson(point.rates.rejections), R"(,"activeSeries":)", point.active_series, "}");
   };
   return Cat(R"({"samples":)", now.totals.samples, R"(,"lateSamples":)", now.totals.late_samples,
              ",", RatesJson(history_.LastMinute(now)), R"(,"history":)",
              JsonList(history_.points(), point_json), "}");
 }
 
-void StoreMonitor::AnswerStore(const Db& db, const RequestView&, Exchange& exchange) const {
+void StoreMonitor::AnswerStore(const Db& db, const RequestView&, ResponseWriter& writer) const {
   const DbStats stats = db.stats();
   const StoreState state = db.state();
   const RetentionPolicy retention = db.retention();
@@ -168,7 +168,7 @@ void StoreMonitor::AnswerStore(const Db& db, const RequestView&, Exchange& excha
                          JsonBool(is_empty), R"(,"writeUrl":)", WriteUrlJson(external_url_),
                          R"(,"activeSeries":)", stats.active_series);
   json += Cat(R"(,"ingest":)", IngestJson(now));
-  json += Cat(R"(,"refusals":)", JsonList(LatestRefusals(), RefusalEntryJson));
+  json += Cat(R"(,"refusals":)", JsonList(LatestRejections(), RejectionEntryJson));
   json += Cat(R"(,"unjoinedReplicaLabels":)", JsonList(replica_watch_.Found(), JsonString));
   json += Cat(R"(,"head":{"series":)", state.head_series, R"(,"samples":)", state.head_samples,
               R"(,"bytes":)", stats.head_bytes, ",", TimesJson(state.head_range), "}");
@@ -179,7 +179,7 @@ void StoreMonitor::AnswerStore(const Db& db, const RequestView&, Exchange& excha
   json += Cat(R"(,"pendingDeletion":)", PendingExpiryJson(db.pending_expiry()));
   json += Cat(R"(,"memory":{"residentBytes":)", ProcessResidentBytes(), R"(,"budgetBytes":)",
               budget == 0 ? "null" : Cat(budget), "}}");
-  exchange.Reply(ApiSuccess(json));
+  writer.Reply(ApiSuccess(json));
 }
 
 }  // namespace millrace

@@ -26,8 +26,8 @@ class StoreMonitor {
   // The owner calls it about once a second.
   void Tick(const Db& db);
 
-  static void AnswerMetrics(const RequestView& request, Exchange& exchange);
-  void AnswerStore(const Db& db, const RequestView& request, Exchange& exchange) const;
+  static void AnswerMetrics(const RequestView& request, ResponseWriter& writer);
+  void AnswerStore(const Db& db, const RequestView& request, ResponseWriter& writer) const;
 
  private:
   std::string IngestJson(const IngestReading& now) const;

@@ -19,10 +19,10 @@ namespace millrace {
 namespace {
 
 constexpr size_t kImportThreads = 4;
-constexpr size_t kMostWaitingImports = 100;
+constexpr size_t kMaxWaitingImports = 100;
 // Back-pressure is waited out for a minute at a stretch.
 constexpr std::chrono::milliseconds kImportRetryPause(100);
-constexpr int kMostImportRetries = 600;
+constexpr int kMaxImportRetries = 600;
 
 struct ImportPlan {
   const DataFormat* format = nullptr;  // Null if the content has to tell.
@@ -37,7 +37,7 @@ absl::Status GetChoice(const Parameters& parameters, std::string_view name,
   if (given.empty()) return absl::OkStatus();
   std::string names;
   for (const auto& [text, value] : choices) {
-    if (EqualsInAnyCase(text, given)) {
+    if (EqualsIgnoreCase(text, given)) {
       out = value;
       return absl::OkStatus();
     }
@@ -47,7 +47,7 @@ absl::Status GetChoice(const Parameters& parameters, std::string_view name,
 }
 
 absl::Status GetTextOptions(const Parameters& parameters, ImportOptions& options) {
-  options.times_are_spreadsheet_days = EqualsInAnyCase(parameters.Get("time_unit"), "days");
+  options.times_are_spreadsheet_days = EqualsIgnoreCase(parameters.Get("time_unit"), "days");
   MR_TRY(GetChoice<std::optional<EpochUnit>>(parameters, "time_unit",
                                              {{"s", EpochUnit::kSeconds},
                                               {"ms", EpochUnit::kMilliseconds},
@@ -78,7 +78,7 @@ absl::StatusOr<ImportPlan> PlanImport(const RequestView& request) {
   std::string_view charset = parameters.Get("charset");
   if (charset.empty()) charset = MediaTypeParameter(content_type, "charset");
   // As in browsers: text with this label often has the euro sign and quotes of Windows.
-  plan.options.charset = EqualsInAnyCase(charset, "iso-8859-1") ? "windows-1252" : charset;
+  plan.options.charset = EqualsIgnoreCase(charset, "iso-8859-1") ? "windows-1252" : charset;
   MR_TRY(GetTextOptions(parameters, plan.options));
   if (const std::string_view name = parameters.Get("format"); !name.empty()) {
     MR_ASSIGN(plan.format, FindImportFormat(name));
@@ -87,7 +87,7 @@ absl::StatusOr<ImportPlan> PlanImport(const RequestView& request) {
 }
 
 bool IsAnyOf(std::string_view text, std::initializer_list<std::string_view> words) {
-  return std::ranges::any_of(words, [text](auto word) { return EqualsInAnyCase(text, word); });
+  return std::ranges::any_of(words, [text](auto word) { return EqualsIgnoreCase(text, word); });
 }
 
 // Empty if the body can be read. Compression is known by its first bytes, whatever the headers say.
@@ -145,7 +145,7 @@ Response ImportFailure(int status, std::string_view message, std::string_view re
 Response ImportNotBegun(std::string_view client, int status, std::string_view message) {
   const auto code =
       status == 503 ? absl::StatusCode::kUnavailable : absl::StatusCode::kInvalidArgument;
-  RecordFailedWrite({WriteChannel::kImport, client}, {code, ToAbsl(message)});
+  RecordFailedWrite({IngestProtocol::kImport, client}, {code, ToAbsl(message)});
   return ImportFailure(status, message, ReportJson({}, "", false));
 }
 
@@ -167,9 +167,9 @@ Response ImportReply(const absl::Status& read, const absl::Status& stored,
 }
 
 absl::Status ReadImport(ByteSource& body, ImportPlan& plan, Importer& importer) {
-  MR_ASSIGN(const std::unique_ptr<ByteSource> unpacked, Unpacked(body));
+  MR_ASSIGN(const std::unique_ptr<ByteSource> unpacked, Decompressed(body));
   PeekedSource content(*unpacked);
-  MR_ASSIGN(const std::string_view start, content.Peek(kMostMagicBytes));
+  MR_ASSIGN(const std::string_view start, content.Peek(kMaxMagicBytes));
   if (plan.format == nullptr) plan.format = &FormatOfContent(start);
   if (plan.options.times_are_spreadsheet_days && plan.format->place != "line")
     return absl::InvalidArgumentError("time_unit=days applies only to CSV");
@@ -184,45 +184,45 @@ absl::Status ReadImport(ByteSource& body, ImportPlan& plan, Importer& importer) 
 
 // Holds a batch to the series limits if it has a recent sample. Frames of chunks are copies of
 // another store, and stay history up to their newest.
-class LiveImportSink final : public Sink {
+class LiveImportAppender final : public Appender {
  public:
   // `plan` has its format by the first write.
-  LiveImportSink(Sink& sink, const ImportPlan& plan) : sink_(sink), plan_(plan) {}
+  LiveImportAppender(Appender& sink, const ImportPlan& plan) : sink_(sink), plan_(plan) {}
 
   void Write(WriteBatch& batch, Done done) override {
     const Timestamp live_from = SystemClock().NowMs() - kHourMs;
     const auto is_recent = [live_from](Timestamp time) { return time >= live_from; };
-    batch.is_history = plan_.format == FormatOfContentType(kPromFramesType) ||
+    batch.is_backfill = plan_.format == FormatOfContentType(kPromFramesType) ||
                        std::ranges::none_of(batch.rows.times, is_recent);
     sink_.Write(batch, std::move(done));
   }
 
  private:
-  Sink& sink_;
+  Appender& sink_;
   const ImportPlan& plan_;
 };
 
-void AnswerImport(Sink& sink, ByteSource& body, ImportPlan plan, std::string_view client,
-                  Exchange& exchange) {
-  const auto wait_to_retry = [&exchange](int failures) {
+void AnswerImport(Appender& sink, ByteSource& body, ImportPlan plan, std::string_view client,
+                  ResponseWriter& writer) {
+  const auto wait_to_retry = [&writer](int failures) {
     std::this_thread::sleep_for(kImportRetryPause);
-    return failures <= kMostImportRetries && !exchange.cancelled();
+    return failures <= kMaxImportRetries && !writer.cancelled();
   };
   // Tells an import that can never fit from one that others are in the way of.
   MemoryBudget* const shared = plan.options.memory;
   MemoryBudget memory(shared != nullptr ? shared->limit() : SIZE_MAX,
                       "the part of --memory.limit for one import", shared);
   plan.options.memory = &memory;
-  const WriteSender sender = {WriteChannel::kImport, client};
-  RecordingSink recording(sink, sender);
-  LiveImportSink limited(recording, plan);
+  const WriteClient sender = {IngestProtocol::kImport, client};
+  RecordingAppender recording(sink, sender);
+  LiveImportAppender limited(recording, plan);
   Importer importer(limited, {.wait_to_retry = wait_to_retry});
   absl::Status read = ReadImport(body, plan, importer);
   // Only `memory` gives this code. The same file fits a larger server.
   if (absl::IsOutOfRange(read)) read = absl::UnavailableError(read.message());
   const absl::Status stored = importer.Finish();
   const ImportReport& report = importer.report();
-  RecordRefusals(sender, report.unreadable);
+  RecordRejections(sender, report.unreadable);
   if (!read.ok() && stored.ok()) RecordFailedWrite(sender, read);
   if (!read.ok() || !stored.ok() || report.refused > 0) {
     Log(LogLevel::kWarn, "an import failed, or a part of it",
@@ -231,7 +231,7 @@ void AnswerImport(Sink& sink, ByteSource& body, ImportPlan plan, std::string_vie
          {"refused", report.refused},
          {"err", stored.ok() ? read : stored}});
   }
-  exchange.Reply(
+  writer.Reply(
       ImportReply(read, stored, report, plan.format != nullptr ? plan.format->place : ""));
 }
 
@@ -240,19 +240,19 @@ void AnswerImport(Sink& sink, ByteSource& body, ImportPlan plan, std::string_vie
 ImportRoute::ImportRoute(std::string spool_dir, MemoryBudget* memory)
     : spool_dir_(std::move(spool_dir)), memory_(memory), importers_("import", kImportThreads) {}
 
-void ImportRoute::Import(Sink& sink, const RequestView& request, Exchange& exchange) {
+void ImportRoute::Import(Appender& sink, const RequestView& request, ResponseWriter& writer) {
   absl::StatusOr<ImportPlan> plan = PlanImport(request);
   if (!plan.ok())
-    return exchange.Reply(
+    return writer.Reply(
         ImportNotBegun(request.client, 400, std::string(plan.status().message())));
   if (const std::string unknown = UnknownMedia(request, *plan); !unknown.empty())
-    return exchange.Reply(ImportNotBegun(request.client, 415, unknown));
+    return writer.Reply(ImportNotBegun(request.client, 415, unknown));
   plan->options.spool_dir = spool_dir_;
   plan->options.memory = memory_;
-  Task run = [&sink, &exchange, body = request.streamed_body, client = request.client,
-              plan = *std::move(plan)] { AnswerImport(sink, *body, plan, client, exchange); };
-  if (!importers_.TryPost(std::move(run), kMostWaitingImports))
-    exchange.Reply(ImportNotBegun(request.client, 503, "too many imports are waiting"));
+  Task run = [&sink, &writer, body = request.streamed_body, client = request.client,
+              plan = *std::move(plan)] { AnswerImport(sink, *body, plan, client, writer); };
+  if (!importers_.TryPost(std::move(run), kMaxWaitingImports))
+    writer.Reply(ImportNotBegun(request.client, 503, "too many imports are waiting"));
 }
 
 }  // namespace millrace

@@ -14,7 +14,7 @@ class ImportRoute {
   // See ImportOptions for both.
   ImportRoute(std::string spool_dir, MemoryBudget* memory);
 
-  void Import(Sink& sink, const RequestView& request, Exchange& exchange);
+  void Import(Appender& sink, const RequestView& request, ResponseWriter& writer);
   bool has_waiting() const { return importers_.has_waiting(); }
 
  private:

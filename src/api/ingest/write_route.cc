@@ -15,7 +15,7 @@ namespace {
 // Only the content type says which message the body is.
 std::optional<WriteProtocol> ProtocolOf(std::string_view content_type) {
   if (content_type.empty()) return WriteProtocol::kVersion1;
-  if (!EqualsInAnyCase(MediaType(content_type), "application/x-protobuf")) return std::nullopt;
+  if (!EqualsIgnoreCase(MediaType(content_type), "application/x-protobuf")) return std::nullopt;
   const std::string_view message = MediaTypeParameter(content_type, "proto");
   if (message.empty() || message == "prometheus.WriteRequest") return WriteProtocol::kVersion1;
   if (message == "io.prometheus.write.v2.Request") return WriteProtocol::kVersion2;
@@ -23,10 +23,10 @@ std::optional<WriteProtocol> ProtocolOf(std::string_view content_type) {
 }
 
 std::optional<BodyEncoding> EncodingOf(std::string_view content_encoding) {
-  if (content_encoding.empty() || EqualsInAnyCase(content_encoding, "snappy")) {
+  if (content_encoding.empty() || EqualsIgnoreCase(content_encoding, "snappy")) {
     return BodyEncoding::kSnappy;
   }
-  if (EqualsInAnyCase(content_encoding, "zstd")) return BodyEncoding::kZstd;
+  if (EqualsIgnoreCase(content_encoding, "zstd")) return BodyEncoding::kZstd;
   return std::nullopt;
 }
 
@@ -47,19 +47,19 @@ Response ResponseTo(const WriteResult& result, bool is_vmagent) {
   }
   // Whatever went wrong in the store, the sender must keep the batch.
   if (!result.status.ok()) return Response::TryAgain(std::string(result.status.message()));
-  if (result.refusals.total() == 0) return Response(204);
+  if (result.rejections.total() == 0) return Response(204);
   // After a 400 vmagent gives up zstd.
-  return Response::Text(is_vmagent ? 409 : 400, result.refusals.Describe());
+  return Response::Text(is_vmagent ? 409 : 400, result.rejections.Describe());
 }
 
 }  // namespace
 
-void RecordRefusedRequest(WriteChannel channel, std::string_view client, const Response& refusal) {
+void RecordRefusedRequest(IngestProtocol channel, std::string_view client, const Response& rejection) {
   absl::StatusCode code = absl::StatusCode::kInvalidArgument;
-  if (refusal.status() == 401 || refusal.status() == 403)
+  if (rejection.status() == 401 || rejection.status() == 403)
     code = absl::StatusCode::kPermissionDenied;
-  if (refusal.status() >= 500) code = absl::StatusCode::kUnavailable;
-  std::string_view body = refusal.body();
+  if (rejection.status() >= 500) code = absl::StatusCode::kUnavailable;
+  std::string_view body = rejection.body();
   RecordFailedWrite({channel, client}, {code, ToAbsl(TakeUntil(body, '\n'))});
 }
 
@@ -69,7 +69,7 @@ struct WriteRoute::Sender {
   bool is_vmagent = false;
 };
 
-void WriteRoute::Write(Sink& sink, const RequestView& request, Exchange& exchange) {
+void WriteRoute::Write(Appender& sink, const RequestView& request, ResponseWriter& writer) {
   const std::string_view content_type = request.header("Content-Type");
   const std::string_view content_encoding = request.header("Content-Encoding");
   const std::optional<WriteProtocol> protocol = ProtocolOf(content_type);
@@ -78,9 +78,9 @@ void WriteRoute::Write(Sink& sink, const RequestView& request, Exchange& exchang
       .address = request.client,
       .wants_counts = protocol == WriteProtocol::kVersion2,
       .is_vmagent = !request.header("X-VictoriaMetrics-Remote-Write-Version").empty()};
-  const auto refuse = [&](Response refusal) {
-    RecordRefusedRequest(WriteChannel::kRemoteWrite, sender.address, refusal);
-    Answer(sender, {}, std::move(refusal), exchange);
+  const auto refuse = [&](Response rejection) {
+    RecordRefusedRequest(IngestProtocol::kRemoteWrite, sender.address, rejection);
+    Answer(sender, {}, std::move(rejection), writer);
   };
   if (!protocol) return refuse(UnknownContentType(content_type));
   if (!encoding) return refuse(UnknownContentEncoding(content_encoding));
@@ -89,9 +89,9 @@ void WriteRoute::Write(Sink& sink, const RequestView& request, Exchange& exchang
   if (decoder == nullptr) decoder = std::make_unique<WriteDecoder>(limits_);
   const absl::StatusOr<WriteBatch*> batch = decoder->Decode(request.body, *encoding, *protocol);
   if (batch.ok()) {
-    RecordingSink recording(sink, {WriteChannel::kRemoteWrite, sender.address});
-    recording.Write(**batch, [this, sender, &exchange](const WriteResult& result) {
-      Answer(sender, result, ResponseTo(result, sender.is_vmagent), exchange);
+    RecordingAppender recording(sink, {IngestProtocol::kRemoteWrite, sender.address});
+    recording.Write(**batch, [this, sender, &writer](const WriteResult& result) {
+      Answer(sender, result, ResponseTo(result, sender.is_vmagent), writer);
     });
   } else if (absl::IsUnavailable(batch.status())) {
     refuse(Response::TryAgain(std::string(batch.status().message())));
@@ -102,7 +102,7 @@ void WriteRoute::Write(Sink& sink, const RequestView& request, Exchange& exchang
 }
 
 void WriteRoute::Answer(const Sender& sender, const WriteResult& result, Response response,
-                        Exchange& exchange) {
+                        ResponseWriter& writer) {
   const bool failed = response.status() >= 500;
   if (sender.wants_counts) {
     response.AddHeader("X-Prometheus-Remote-Write-Samples-Written", result.floats);
@@ -110,7 +110,7 @@ void WriteRoute::Answer(const Sender& sender, const WriteResult& result, Respons
     response.AddHeader("X-Prometheus-Remote-Write-Exemplars-Written", result.exemplars);
   }
   if (response.status() != 204) {
-    if (const auto suppressed = (failed ? failure_log_ : refusal_log_).Admit()) {
+    if (const auto suppressed = (failed ? failure_log_ : rejection_log_).Admit()) {
       std::string_view causes = response.body();
       Log(failed ? LogLevel::kError : LogLevel::kWarn,
           failed ? "cannot store a write" : "refused a write, or a part of it",
@@ -120,17 +120,17 @@ void WriteRoute::Answer(const Sender& sender, const WriteResult& result, Respons
            {"suppressed", *suppressed}});
     }
   }
-  exchange.Reply(response);
+  writer.Reply(response);
 }
 
-void WriteRoute::AnswerGet(const RequestView& request, Exchange& exchange) {
+void WriteRoute::AnswerGet(const RequestView& request, ResponseWriter& writer) {
   const absl::StatusOr<Parameters> parameters = Parameters::FromQuery(request);
   if (parameters.ok() && !parameters->Get("get_vm_proto_version").empty()) {
-    return exchange.Reply({200, "text/plain; charset=utf-8", "1"});
+    return writer.Reply({200, "text/plain; charset=utf-8", "1"});
   }
-  const Response refusal = RefuseWriteMethod(request.method);
-  RecordRefusedRequest(WriteChannel::kRemoteWrite, request.client, refusal);
-  Answer({.address = request.client}, {}, refusal, exchange);
+  const Response rejection = RefuseWriteMethod(request.method);
+  RecordRefusedRequest(IngestProtocol::kRemoteWrite, request.client, rejection);
+  Answer({.address = request.client}, {}, rejection, writer);
 }
 
 bool WriteRoute::IsFromSender(const RequestView& request) {

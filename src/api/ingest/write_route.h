@@ -12,7 +12,7 @@
 namespace millrace {
 
 // As RecordFailedWrite(), with the cause from the status of a plain-text refusal.
-void RecordRefusedRequest(WriteChannel channel, std::string_view client, const Response& refusal);
+void RecordRefusedRequest(IngestProtocol channel, std::string_view client, const Response& rejection);
 
 // Remote write. The I/O thread that read a request decodes it and hands it to the sink; the thread
 // that made it durable answers. Must outlive its exchanges.
@@ -21,11 +21,11 @@ class WriteRoute {
   WriteRoute(const WriteLimits& limits, size_t io_threads)
       : limits_(limits), decoders_(io_threads) {}
 
-  void Write(Sink& sink, const RequestView& request, Exchange& exchange);
+  void Write(Appender& sink, const RequestView& request, ResponseWriter& writer);
 
   // Refuses a GET, which is what a redirect makes of a write, unless it is vmagent asking whether
   // it may send zstd.
-  void AnswerGet(const RequestView& request, Exchange& exchange);
+  void AnswerGet(const RequestView& request, ResponseWriter& writer);
   // Whether the request has the headers of a remote write, which outlast a redirect.
   static bool IsFromSender(const RequestView& request);
 
@@ -33,11 +33,11 @@ class WriteRoute {
   struct Sender;
 
   void Answer(const Sender& sender, const WriteResult& result, Response response,
-              Exchange& exchange);
+              ResponseWriter& writer);
 
   const WriteLimits limits_;
   std::vector<std::unique_ptr<WriteDecoder>> decoders_;  // By I/O thread; made on first use.
-  LogLimiter refusal_log_;
+  LogLimiter rejection_log_;
   LogLimiter failure_log_;
 };
 

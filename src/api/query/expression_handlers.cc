@@ -29,7 +29,7 @@ absl::StatusOr<ExprPtr> ReadExpression(const QueryCall& call) {
 }
 
 absl::StatusOr<QuerySteps> ReadSteps(const Parameters& parameters) {
-  constexpr int64_t kMostSteps = 11'000;
+  constexpr int64_t kMaxSteps = 11'000;
   MR_ASSIGN(const Timestamp start, InParameter("start", ParseQueryTime(parameters.Get("start"))));
   MR_ASSIGN(const Timestamp end, InParameter("end", ParseQueryTime(parameters.Get("end"))));
   if (end < start) {
@@ -42,7 +42,7 @@ absl::StatusOr<QuerySteps> ReadSteps(const Parameters& parameters) {
         "step", absl::InvalidArgumentError("zero or negative query resolution step widths are not "
                                            "accepted. Try a positive integer"));
   }
-  if ((__int128_t{end} - start) * kNsInMs / step_ns > kMostSteps) {
+  if ((__int128_t{end} - start) * kNsInMs / step_ns > kMaxSteps) {
     return absl::InvalidArgumentError(
         "exceeded maximum resolution of 11,000 points per timeseries. Try decreasing the query "
         "resolution (?step=XX)");

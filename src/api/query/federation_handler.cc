@@ -11,10 +11,10 @@ namespace millrace {
 namespace {
 
 // Nothing if the series has no sample, or has ended.
-absl::StatusOr<std::optional<FederatedSample>> NewestSample(SeriesCursor& cursor) {
+absl::StatusOr<std::optional<FederatedSample>> NewestSample(SeriesIterator& iter) {
   std::optional<FederatedSample> newest;
   while (true) {
-    MR_ASSIGN(const SampleBatchView batch, cursor.Next());
+    MR_ASSIGN(const SampleBatchView batch, iter.Next());
     if (batch.empty()) return newest;
     newest = FederatedSample{.time = batch.times.back()};
     if (batch.values.empty()) {
@@ -29,23 +29,23 @@ absl::StatusOr<std::optional<FederatedSample>> NewestSample(SeriesCursor& cursor
 }
 
 absl::StatusOr<std::vector<FederatedSample>> ReadFederated(const QueryCall& call,
-                                                           MemoryLease& lease) {
+                                                           MemoryReservation& reservation) {
   MR_ASSIGN(const std::vector<Selector> selectors, ReadSelectors(call.parameters));
   const TimeRange range = {call.request.now - call.options.lookback_ms, call.request.now};
   MR_ASSIGN(const auto list, SelectAny(call.source, selectors, range, call.context));
-  const std::unique_ptr<SeriesCursor> cursor = list->NewCursor();
+  const std::unique_ptr<SeriesIterator> iter = list->NewIterator();
   std::vector<FederatedSample> samples;
   for (size_t series = 0; series < list->size(); ++series) {
     MR_TRY(call.context.Check());
-    MR_TRY(cursor->Seek(series));
-    MR_ASSIGN(std::optional<FederatedSample> sample, NewestSample(*cursor));
+    MR_TRY(iter->Seek(series));
+    MR_ASSIGN(std::optional<FederatedSample> sample, NewestSample(*iter));
     if (!sample) continue;
     size_t bytes = 2 * sizeof(FederatedSample);  // The list grows by doubling, and is then sorted.
-    for (const LabelView& label : cursor->labels()) {
+    for (const LabelView& label : iter->labels()) {
       bytes += sizeof(label) + label.name.size() + label.value.size();
     }
-    MR_TRY(lease.Grow(bytes));
-    sample->labels.Assign(cursor->labels());
+    MR_TRY(reservation.Grow(bytes));
+    sample->labels.Assign(iter->labels());
     samples.push_back(*std::move(sample));
   }
   return samples;
@@ -54,8 +54,8 @@ absl::StatusOr<std::vector<FederatedSample>> ReadFederated(const QueryCall& call
 }  // namespace
 
 absl::Status AnswerFederation(const QueryCall& call) {
-  MemoryLease lease(call.context.memory);
-  MR_ASSIGN(std::vector<FederatedSample> samples, ReadFederated(call, lease));
+  MemoryReservation reservation(call.context.memory);
+  MR_ASSIGN(std::vector<FederatedSample> samples, ReadFederated(call, reservation));
   call.progress.NoteMemory(call.context.memory);
   // A label such as "Zone" sorts before __name__, and a family must be in one piece.
   std::ranges::stable_sort(samples, {}, &FederatedSample::name);

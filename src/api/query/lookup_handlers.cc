@@ -26,8 +26,8 @@ absl::Status AnswerLabelLookup(const QueryCall& call, std::string_view values_of
   MR_ASSIGN(const std::vector<Selector> selectors, ReadNarrowSelectors(call.parameters));
   const LabelLookup lookup = {values_of, {}, range, limit == SIZE_MAX ? limit : limit + 1};
   MR_ASSIGN(const auto texts, LookUpUnion(call.source, selectors, lookup, call.context));
-  MemoryLease lease(call.context.memory);
-  MR_TRY(lease.Grow(TextsBytes(texts)));
+  MemoryReservation reservation(call.context.memory);
+  MR_TRY(reservation.Grow(TextsBytes(texts)));
   call.progress.NoteMemory(call.context.memory);
   call.out.Append(Cat(kSuccessOpening, "["));
   for (size_t i = 0; i < std::min(limit, texts.size()); ++i) {
@@ -78,17 +78,17 @@ absl::Status AnswerSeries(const QueryCall& call) {
   MR_ASSIGN(const auto selectors, InParameter("match[]", ReadNarrowSelectors(call.parameters)));
   MR_ASSIGN(const auto list, SelectAny(call.source, selectors, WithMargin(range), call.context));
   call.progress.NoteMemory(call.context.memory);
-  const std::unique_ptr<SeriesCursor> cursor = list->NewCursor();
+  const std::unique_ptr<SeriesIterator> iter = list->NewIterator();
   call.out.Append(Cat(kSuccessOpening, "["));
   size_t listed = 0;
   for (size_t series = 0; series < list->size(); ++series) {
     if (series % kListedBetweenChecks == 0) MR_TRY(call.context.Check());
-    MR_TRY(cursor->Seek(series));
-    MR_ASSIGN(const bool present, IsPresentIn(range, *cursor));
+    MR_TRY(iter->Seek(series));
+    MR_ASSIGN(const bool present, IsPresentIn(range, *iter));
     if (!present) continue;
     if (listed == limit) return CloseList(true, call.out);
     if (listed++ > 0) call.out.Append(",");
-    AppendJsonLabels(cursor->labels(), call.out.buffer());
+    AppendJsonLabels(iter->labels(), call.out.buffer());
     MR_TRY(call.out.SendIfFull());
   }
   return CloseList(false, call.out);
@@ -139,17 +139,17 @@ absl::Status AnswerExemplars(const QueryCall& call) {
     return absl::OkStatus();
   }
   MR_ASSIGN(const auto list, SelectAny(call.source, selectors, range, call.context));
-  const std::unique_ptr<SeriesCursor> cursor = list->NewCursor();
+  const std::unique_ptr<SeriesIterator> iter = list->NewIterator();
   call.out.Append(Cat(kSuccessOpening, "["));
   std::string_view separator;
   std::vector<Exemplar> exemplars;
   for (size_t series = 0; series < list->size(); ++series) {
     if (series % kListedBetweenChecks == 0) MR_TRY(call.context.Check());
-    MR_TRY(cursor->Seek(series));
-    MR_TRY(cursor->ReadExemplars(exemplars));
+    MR_TRY(iter->Seek(series));
+    MR_TRY(iter->ReadExemplars(exemplars));
     if (exemplars.empty()) continue;
     call.out.Append(std::exchange(separator, ","));
-    MR_TRY(WriteExemplars(cursor->labels(), exemplars, call.out));
+    MR_TRY(WriteExemplars(iter->labels(), exemplars, call.out));
   }
   return CloseList(false, call.out);
 }

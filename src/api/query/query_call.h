@@ -70,7 +70,7 @@ struct QueryCall {
   const Parameters& parameters;
   const QueryApiOptions& options;
   const Db& db;
-  const Source& source;  // With replicas joined, unless the request says otherwise.
+  const Queryable& source;  // With replicas joined, unless the request says otherwise.
   const WatchedSource& watched;  // Sees the selections of a PromQL query that joins replicas.
   ReadContext context;
   QueryProgress& progress;

@@ -48,7 +48,7 @@ absl::StatusOr<int64_t> ParseDurationNs(std::string_view text) {
 
 std::optional<int64_t> ParseInteger(std::string_view text) {
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
-  return ParseWhole<int64_t>(text);
+  return ParseInt<int64_t>(text);
 }
 
 absl::StatusOr<size_t> ReadLimit(const Parameters& parameters) {

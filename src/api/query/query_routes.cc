@@ -58,9 +58,9 @@ constexpr auto kQueryEndpoints = std::to_array<QueryEndpoint>({
     {.path = "/api/v1/notifications/live", .handler = AnswerNoContent, .is_quick = true},
 });
 
-void RefuseAtOnce(Response refusal, const ReplyTerms& terms, Exchange& exchange) {
-  terms.AddHeaders(refusal);
-  exchange.Reply(refusal);
+void RefuseAtOnce(Response rejection, const ResponseOptions& response_options, ResponseWriter& writer) {
+  response_options.AddHeaders(rejection);
+  writer.Reply(rejection);
 }
 
 std::vector<std::string_view> QueuedRoutes() {
@@ -95,20 +95,20 @@ QuerySubject SubjectOf(const QueryEndpoint& endpoint, const QueryRequest& reques
 }
 
 // Covers the syntax tree and the matchers, which are many times as large as their text.
-absl::Status CoverSyntax(const Parameters& parameters, MemoryLease& lease) {
+absl::Status CoverSyntax(const Parameters& parameters, MemoryReservation& reservation) {
   constexpr size_t kBytesPerByte = 96;
   size_t bytes = parameters.Get("query").size();
   for (const std::string_view selector : parameters.GetAll("match[]")) bytes += selector.size();
-  return lease.Grow(bytes * kBytesPerByte);
+  return reservation.Grow(bytes * kBytesPerByte);
 }
 
 }  // namespace
 
-QueryRoutes::QueryRoutes(QueryApiOptions options, const QueryLimits& limits, const Refill* refill,
+QueryRoutes::QueryRoutes(QueryApiOptions options, const QueryLimits& limits, const Resync* resync,
                          const ReplicaJoiner& replicas, ReplicaWatch& replica_watch)
     : options_(std::move(options)),
       limits_(limits),
-      refill_(refill),
+      resync_(resync),
       replicas_(replicas),
       replica_watch_(replica_watch),
       tracker_(options_.slow_ms, QueuedRoutes()),
@@ -121,20 +121,20 @@ QueryRoutes::QueryRoutes(QueryApiOptions options, const QueryLimits& limits, con
 
 std::span<const QueryEndpoint> QueryRoutes::Endpoints() { return kQueryEndpoints; }
 
-void QueryRoutes::Serve(const QueryEndpoint& endpoint, const Db& db, const Source& source,
-                        const RequestView& request, Exchange& exchange) {
-  const ReplyTerms terms = TermsOf(request);
+void QueryRoutes::Serve(const QueryEndpoint& endpoint, const Db& db, const Queryable& source,
+                        const RequestView& request, ResponseWriter& writer) {
+  const ResponseOptions response_options = ResponseOptionsOf(request);
   absl::StatusOr<Parameters> parameters = Parameters::FromFormAndQuery(request);
-  if (!parameters.ok()) return RefuseAtOnce(ApiError(parameters.status()), terms, exchange);
+  if (!parameters.ok()) return RefuseAtOnce(ApiError(parameters.status()), response_options, writer);
   QueryRequest query = {*std::move(parameters), std::string(request.path),
                         std::string(request.header("Accept")), SystemClock().NowMs(),
                         std::chrono::steady_clock::now()};
-  Task answer = [this, &endpoint, &db, &source, &exchange, terms, query = std::move(query),
-                 client = request.client, context = limits_.NewContext(exchange)] {
-    ReplyBody out(exchange, terms, context.deadline);
+  Task answer = [this, &endpoint, &db, &source, &writer, response_options, query = std::move(query),
+                 client = request.client, context = limits_.NewContext(writer)] {
+    ReplyBody out(writer, response_options, context.deadline);
     const auto run = [&](QueryProgress& progress) {
       // A quick route runs on an I/O thread, and reads no series.
-      const std::shared_ptr<const Source> pinned = endpoint.is_quick ? nullptr : source.Pin();
+      const std::shared_ptr<const Queryable> pinned = endpoint.is_quick ? nullptr : source.Pin();
       return Run(endpoint, db, pinned ? *pinned : source, query, context, progress, out);
     };
     QueryProgress unwatched;
@@ -151,32 +151,32 @@ void QueryRoutes::Serve(const QueryEndpoint& endpoint, const Db& db, const Sourc
   tracker_.TurnAway();
   constexpr const char* kFull = "too many queries are waiting (--query.queue-limit)";
   LogFailure(absl::UnavailableError(kFull), endpoint.path, request.client);
-  RefuseAtOnce(ApiBusy(kFull), terms, exchange);
+  RefuseAtOnce(ApiBusy(kFull), response_options, writer);
 }
 
-void QueryRoutes::Preflight(const RequestView& request, Exchange& exchange) const {
+void QueryRoutes::Preflight(const RequestView& request, ResponseWriter& writer) const {
   Response response(204);
-  TermsOf(request).AddHeaders(response);
-  exchange.Reply(response);
+  ResponseOptionsOf(request).AddHeaders(response);
+  writer.Reply(response);
 }
 
-ReplyTerms QueryRoutes::TermsOf(const RequestView& request) const {
+ResponseOptions QueryRoutes::ResponseOptionsOf(const RequestView& request) const {
   const std::string_view origin = request.header("Origin");
-  ReplyTerms terms = {AcceptsGzip(request.header("Accept-Encoding"))};
+  ResponseOptions response_options = {AcceptsGzip(request.header("Accept-Encoding"))};
   const bool is_plain = std::ranges::all_of(origin, [](char c) { return c > ' ' && c <= '~'; });
   if (allowed_origins_ && !origin.empty() && is_plain && allowed_origins_->Matches(origin)) {
-    terms.allowed_origin = options_.cors_origin == ".*" ? "*" : origin;
+    response_options.allowed_origin = options_.cors_origin == ".*" ? "*" : origin;
   }
-  return terms;
+  return response_options;
 }
 
-absl::Status QueryRoutes::Run(const QueryEndpoint& endpoint, const Db& db, const Source& source,
+absl::Status QueryRoutes::Run(const QueryEndpoint& endpoint, const Db& db, const Queryable& source,
                               const QueryRequest& request, ReadContext context,
                               QueryProgress& progress, ReplyBody& out) {
   const absl::Status waited = context.Check();
   if (absl::IsDeadlineExceeded(waited)) return {waited.code(), "query timed out in query queue"};
   MR_TRY(waited);
-  if (endpoint.counts_series && refill_ != nullptr) MR_TRY(refill_->CheckWhole());
+  if (endpoint.counts_series && resync_ != nullptr) MR_TRY(resync_->CheckInSync());
   MemoryBudget memory = limits_.NewBudget();
   context.memory = &memory;
 
@@ -186,7 +186,7 @@ absl::Status QueryRoutes::Run(const QueryEndpoint& endpoint, const Db& db, const
     const std::chrono::nanoseconds longest = context.deadline - request.received;
     context.deadline = request.received + std::min(longest, decltype(longest)(ns));
   }
-  MemoryLease syntax(&memory);
+  MemoryReservation syntax(&memory);
   if (!endpoint.is_quick) MR_TRY(CoverSyntax(parameters, syntax));
   const RegexScope regexes(&memory, [&context] { return context.Check(); });
   MR_ASSIGN(const bool dedup, parameters.GetBool("dedup"));
@@ -194,7 +194,7 @@ absl::Status QueryRoutes::Run(const QueryEndpoint& endpoint, const Db& db, const
   const bool evaluates =
       endpoint.handler == AnswerInstantQuery || endpoint.handler == AnswerRangeQuery;
   const WatchedSource watched(replica_watch_, source);
-  const std::unique_ptr<Source> joined = replicas_.Join(evaluates ? watched : source);
+  const std::unique_ptr<Queryable> joined = replicas_.Join(evaluates ? watched : source);
   const absl::Status status =
       endpoint.handler({request, parameters, options_, db, joins ? *joined : source, watched,
                         context, progress, tracker_, helpers_, out});

@@ -27,28 +27,28 @@ struct QueryEndpoint {
 // taken.
 class QueryRoutes {
  public:
-  // `options.cors_origin` must be a valid regular expression. `refill` may be null.
-  QueryRoutes(QueryApiOptions options, const QueryLimits& limits, const Refill* refill,
+  // `options.cors_origin` must be a valid regular expression. `resync` may be null.
+  QueryRoutes(QueryApiOptions options, const QueryLimits& limits, const Resync* resync,
               const ReplicaJoiner& replicas, ReplicaWatch& replica_watch);
 
   static std::span<const QueryEndpoint> Endpoints();
 
   // Reads samples and labels from `source`, and the status from `db`.
-  void Serve(const QueryEndpoint& endpoint, const Db& db, const Source& source,
-             const RequestView& request, Exchange& exchange);
+  void Serve(const QueryEndpoint& endpoint, const Db& db, const Queryable& source,
+             const RequestView& request, ResponseWriter& writer);
   // Answers a browser's OPTIONS.
-  void Preflight(const RequestView& request, Exchange& exchange) const;
+  void Preflight(const RequestView& request, ResponseWriter& writer) const;
 
  private:
-  ReplyTerms TermsOf(const RequestView& request) const;
-  absl::Status Run(const QueryEndpoint& endpoint, const Db& db, const Source& source,
+  ResponseOptions ResponseOptionsOf(const RequestView& request) const;
+  absl::Status Run(const QueryEndpoint& endpoint, const Db& db, const Queryable& source,
                    const QueryRequest& request, ReadContext context, QueryProgress& progress,
                    ReplyBody& out);
   void LogFailure(const absl::Status& status, std::string_view path, std::string_view client);
 
   const QueryApiOptions options_;
   const QueryLimits limits_;
-  const Refill* const refill_;
+  const Resync* const resync_;
   const ReplicaJoiner& replicas_;
   ReplicaWatch& replica_watch_;
   std::optional<Matcher> allowed_origins_;  // Absent if none is.

@@ -14,7 +14,7 @@ constexpr std::string_view kQueueFull = "queue_full";
 
 // Cuts between characters, and gives the rest of the memory back.
 std::string Abridged(std::string text) {
-  size_t end = QueryTracker::kMostTextBytes;
+  size_t end = QueryTracker::kMaxTextBytes;
   if (text.size() <= end) return text;
   while (end > 0 && (text[end] & 0xc0) == 0x80) --end;
   return Cat(std::string_view(text).substr(0, end), "…");
@@ -94,7 +94,7 @@ absl::Status QueryTracker::Run(QuerySubject subject,
     LogSlow(*entry, ended);
     const std::lock_guard lock(mutex_);
     slow_queries_.splice(slow_queries_.begin(), own);
-    if (slow_queries_.size() > kMostSlowQueries) slow_queries_.pop_back();
+    if (slow_queries_.size() > kMaxSlowQueries) slow_queries_.pop_back();
   }
   return status;
 }

@@ -41,8 +41,8 @@ class QueryTracker {
  public:
   using Time = std::chrono::steady_clock::time_point;
 
-  static constexpr size_t kMostSlowQueries = 100;
-  static constexpr size_t kMostTextBytes = 4096;
+  static constexpr size_t kMaxSlowQueries = 100;
+  static constexpr size_t kMaxTextBytes = 4096;
 
   // A query is slow from `slow_ms` on, its wait for a turn included. Each is on one of `routes`,
   // whose texts must outlive the tracker.

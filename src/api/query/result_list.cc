@@ -5,9 +5,9 @@
 namespace millrace {
 namespace {
 
-class QueryResultCursor final : public SeriesCursor {
+class QueryResultIterator final : public SeriesIterator {
  public:
-  explicit QueryResultCursor(const QueryResult& result) : result_(result) {}
+  explicit QueryResultIterator(const QueryResult& result) : result_(result) {}
 
   absl::Status Seek(size_t index) override {
     series_ = &result_.series[index];
@@ -47,13 +47,13 @@ class QueryResultCursor final : public SeriesCursor {
   Histogram histogram_;
 };
 
-class QueryResultList final : public SeriesList {
+class QueryResultList final : public SeriesSet {
  public:
   explicit QueryResultList(const QueryResult& result) : result_(result) {}
 
   size_t size() const override { return result_.series.size(); }
-  std::unique_ptr<SeriesCursor> NewCursor() const override {
-    return std::make_unique<QueryResultCursor>(result_);
+  std::unique_ptr<SeriesIterator> NewIterator() const override {
+    return std::make_unique<QueryResultIterator>(result_);
   }
 
  private:
@@ -62,7 +62,7 @@ class QueryResultList final : public SeriesList {
 
 }  // namespace
 
-std::unique_ptr<SeriesList> ListOfResult(const QueryResult& result) {
+std::unique_ptr<SeriesSet> ListOfResult(const QueryResult& result) {
   return std::make_unique<QueryResultList>(result);
 }
 

@@ -8,6 +8,6 @@ namespace millrace {
 
 // A query's series as an export format reads them, in the result's own order. Histograms become
 // float histograms. `result` must outlive the list.
-std::unique_ptr<SeriesList> ListOfResult(const QueryResult& result);
+std::unique_ptr<SeriesSet> ListOfResult(const QueryResult& result);
 
 }  // namespace millrace

@@ -26,7 +26,7 @@ struct SearchTarget {
 struct Search {
   TimeRange range;
   std::vector<Selector> selectors;
-  std::vector<std::string_view> terms;
+  std::vector<std::string_view> response_options;
   SearchStyle style;
   SearchOrder order = SearchOrder::kRising;
   bool include_score = false;
@@ -97,19 +97,19 @@ absl::StatusOr<SearchOrder> ReadSearchOrder(const Parameters& parameters, std::s
 }
 
 absl::StatusOr<Search> ReadSearch(const QueryCall& call, std::string_view route) {
-  constexpr size_t kMostTerms = 32;
+  constexpr size_t kMaxResponseOptions = 32;
   constexpr size_t kDefaultCount = 100;
   const Parameters& parameters = call.parameters;
-  Search search = {.terms = parameters.GetAll("search[]")};
+  Search search = {.response_options = parameters.GetAll("search[]")};
   MR_ASSIGN(search.range.min, ReadTimeOr(parameters, "start", call.request.now - kHourMs));
   MR_ASSIGN(search.range.max, ReadTimeOr(parameters, "end", call.request.now));
   if (search.range.empty()) {
     return absl::InvalidArgumentError("end timestamp must not be before start timestamp");
   }
   MR_ASSIGN(search.selectors, ReadNarrowSelectors(parameters));
-  if (search.terms.size() > kMostTerms) {
+  if (search.response_options.size() > kMaxResponseOptions) {
     return absl::InvalidArgumentError(
-        Cat("too many search[] terms: got ", search.terms.size(), ", maximum is ", kMostTerms));
+        Cat("too many search[] terms: got ", search.response_options.size(), ", maximum is ", kMaxResponseOptions));
   }
   MR_ASSIGN(search.style, ReadSearchStyle(parameters));
   MR_ASSIGN(search.include_score, ReadSearchSwitch(parameters, "include_score", false));
@@ -134,7 +134,7 @@ void KeepBestHits(std::vector<SearchHit>& hits, size_t count) {
 // One more than the limit, if there are so many.
 absl::StatusOr<std::vector<SearchHit>> FindHits(std::span<const std::string> texts,
                                                 const Search& search, const ReadContext& context) {
-  const SearchScorer scorer(search.terms, search.style);
+  const SearchScorer scorer(search.response_options, search.style);
   std::vector<SearchHit> hits;
   for (size_t i = 0; i < texts.size(); ++i) {
     if (hits.size() > search.limit && search.order != SearchOrder::kBestFirst) break;
@@ -160,10 +160,10 @@ absl::Status AnswerSearch(const QueryCall& call, const SearchTarget& target,
                           std::span<const MetricMetadata> metadata = {}) {
   MR_ASSIGN(const Search search, ReadSearch(call, target.route));
   LabelLookup lookup = {.values_of = target.values_of, .range = search.range};
-  if (search.terms.empty() && search.order == SearchOrder::kRising) lookup.limit = search.limit + 1;
+  if (search.response_options.empty() && search.order == SearchOrder::kRising) lookup.limit = search.limit + 1;
   MR_ASSIGN(const auto texts, LookUpUnion(call.source, search.selectors, lookup, call.context));
-  MemoryLease lease(call.context.memory);
-  MR_TRY(lease.Grow(TextsBytes(texts)));
+  MemoryReservation reservation(call.context.memory);
+  MR_TRY(reservation.Grow(TextsBytes(texts)));
   call.progress.NoteMemory(call.context.memory);
   MR_ASSIGN(const std::vector<SearchHit> hits, FindHits(texts, search, call.context));
 

@@ -16,7 +16,7 @@ namespace millrace {
 namespace {
 
 constexpr size_t kExportThreads = 4;
-constexpr size_t kMostWaitingExports = 100;
+constexpr size_t kMaxWaitingExports = 100;
 
 struct ExportPlan {
   const DataFormat* format = nullptr;
@@ -62,26 +62,26 @@ absl::StatusOr<ExportPlan> PlanExport(const RequestView& request, const ReplicaJ
 
 class ReplySink final : public ByteSink {
  public:
-  ReplySink(Exchange& exchange, std::string_view content_type)
-      : exchange_(exchange), head_(200, content_type, "") {}
+  ReplySink(ResponseWriter& writer, std::string_view content_type)
+      : writer_(writer), head_(200, content_type, "") {}
 
   absl::Status Write(std::string_view bytes) override {
     has_started_ = true;
-    return exchange_.Stream(head_, bytes, Deadline::max());
+    return writer_.Stream(head_, bytes, Deadline::max());
   }
   bool has_started() const { return has_started_; }
 
  private:
-  Exchange& exchange_;
+  ResponseWriter& writer_;
   const Response head_;
   bool has_started_ = false;
 };
 
 // The selectors are united before the join, as each may select another replica of one series.
-absl::StatusOr<std::unique_ptr<SeriesList>> SelectJoined(const Source& source,
+absl::StatusOr<std::unique_ptr<SeriesSet>> SelectJoined(const Queryable& source,
                                                          const ExportPlan& plan,
                                                          const ReadContext& context) {
-  MR_ASSIGN(std::unique_ptr<SeriesList> series,
+  MR_ASSIGN(std::unique_ptr<SeriesSet> series,
             SelectAny(source, plan.selectors, plan.range, context));
   MR_ASSIGN(const bool has_replicas, HasAnyLabel(*series, plan.joined_on, context));
   if (!has_replicas) return series;
@@ -91,10 +91,10 @@ absl::StatusOr<std::unique_ptr<SeriesList>> SelectJoined(const Source& source,
                       context);
 }
 
-absl::Status WriteExport(const Source& source, const ExportPlan& plan, const ReadContext& context,
+absl::Status WriteExport(const Queryable& source, const ExportPlan& plan, const ReadContext& context,
                          ReplySink& out) {
   MR_TRY(context.Check());
-  MR_ASSIGN(std::unique_ptr<SeriesList> series, SelectJoined(source, plan, context));
+  MR_ASSIGN(std::unique_ptr<SeriesSet> series, SelectJoined(source, plan, context));
   MR_ASSIGN(series, DropLabels(std::move(series), plan.dropped, context));
   series = RestoreResets(std::move(series));
   MR_ASSIGN(const std::vector<MetricMetadata> metadata, source.ReadMetadata());
@@ -104,19 +104,19 @@ absl::Status WriteExport(const Source& source, const ExportPlan& plan, const Rea
   return out.has_started() ? absl::OkStatus() : out.Write("");
 }
 
-void AnswerExport(const Source& source, const ExportPlan& plan, const QueryLimits& limits,
-                  std::string_view client, Exchange& exchange) {
+void AnswerExport(const Queryable& source, const ExportPlan& plan, const QueryLimits& limits,
+                  std::string_view client, ResponseWriter& writer) {
   MemoryBudget memory = limits.NewBudget();
-  ReplySink out(exchange, plan.format->content_types.front());
+  ReplySink out(writer, plan.format->content_types.front());
   const ReadContext context = {
-      .cancelled = &exchange.cancelled(), .memory = &memory, .cache_samples = false};
+      .cancelled = &writer.cancelled(), .memory = &memory, .cache_samples = false};
   const absl::Status status = WriteExport(*source.Pin(), plan, context, out);
-  if (status.ok()) return exchange.EndStream();
+  if (status.ok()) return writer.EndStream();
   const bool is_told = !out.has_started() && absl::IsInvalidArgument(status);
   Log(is_told || absl::IsCancelled(status) ? LogLevel::kDebug : LogLevel::kWarn, "an export failed",
       {{"client", client}, {"err", status}});
-  if (out.has_started()) return exchange.Abort();
-  exchange.Reply(absl::IsUnavailable(status) ? ApiBusy(std::string(status.message()))
+  if (out.has_started()) return writer.Abort();
+  writer.Reply(absl::IsUnavailable(status) ? ApiBusy(std::string(status.message()))
                                              : ApiError(status));
 }
 
@@ -125,14 +125,14 @@ void AnswerExport(const Source& source, const ExportPlan& plan, const QueryLimit
 ExportRoute::ExportRoute(const QueryLimits& limits, const ReplicaJoiner& replicas)
     : limits_(limits), replicas_(replicas), exporters_("export", kExportThreads) {}
 
-void ExportRoute::Export(const Source& source, const RequestView& request, Exchange& exchange) {
+void ExportRoute::Export(const Queryable& source, const RequestView& request, ResponseWriter& writer) {
   absl::StatusOr<ExportPlan> plan = PlanExport(request, replicas_);
-  if (!plan.ok()) return exchange.Reply(ApiError(plan.status()));
-  Task run = [this, &source, &exchange, client = request.client, plan = *std::move(plan)] {
-    AnswerExport(source, plan, limits_, client, exchange);
+  if (!plan.ok()) return writer.Reply(ApiError(plan.status()));
+  Task run = [this, &source, &writer, client = request.client, plan = *std::move(plan)] {
+    AnswerExport(source, plan, limits_, client, writer);
   };
-  if (!exporters_.TryPost(std::move(run), kMostWaitingExports))
-    exchange.Reply(Response::TryAgain("too many exports are waiting"));
+  if (!exporters_.TryPost(std::move(run), kMaxWaitingExports))
+    writer.Reply(Response::TryAgain("too many exports are waiting"));
 }
 
 }  // namespace millrace

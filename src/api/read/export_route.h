@@ -14,7 +14,7 @@ class ExportRoute {
  public:
   ExportRoute(const QueryLimits& limits, const ReplicaJoiner& replicas);
 
-  void Export(const Source& source, const RequestView& request, Exchange& exchange);
+  void Export(const Queryable& source, const RequestView& request, ResponseWriter& writer);
 
  private:
   const QueryLimits limits_;

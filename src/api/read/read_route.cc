@@ -41,22 +41,22 @@ ReadRoute::ReadRoute(const ReadOptions& options, const QueryLimits& query_limits
       helpers_("read-helper", UsableCores()),
       readers_("read", options.concurrency) {}
 
-void ReadRoute::Read(const Source& source, const RequestView& request, Exchange& exchange) {
+void ReadRoute::Read(const Queryable& source, const RequestView& request, ResponseWriter& writer) {
   const bool taken = readers_.TryPost(
-      [this, &source, &exchange, body = std::string(request.body), client = request.client,
-       context = query_limits_.NewContext(exchange)] {
-        Run(source, body, context, client, exchange);
+      [this, &source, &writer, body = std::string(request.body), client = request.client,
+       context = query_limits_.NewContext(writer)] {
+        Run(source, body, context, client, writer);
       },
       options_.max_waiting);
   if (taken) return;
   const absl::Status full =
       absl::UnavailableError("too many reads are waiting (--storage.remote.read-queue-limit)");
   LogFailure(full, request.client);
-  exchange.Reply(ReadFailure(full));
+  writer.Reply(ReadFailure(full));
 }
 
-void ReadRoute::Run(const Source& source, std::string_view body, ReadContext context,
-                    std::string_view client, Exchange& exchange) {
+void ReadRoute::Run(const Queryable& source, std::string_view body, ReadContext context,
+                    std::string_view client, ResponseWriter& writer) {
   MemoryBudget memory = query_limits_.NewBudget();
   context.memory = &memory;
   const RegexScope regexes(&memory, [&context] { return context.Check(); });
@@ -67,15 +67,15 @@ void ReadRoute::Run(const Source& source, std::string_view body, ReadContext con
     const Response head = HeadOf(request.form);
     const auto write = [&](std::string_view bytes) {
       started = true;
-      return exchange.Stream(head, bytes, context.deadline);
+      return writer.Stream(head, bytes, context.deadline);
     };
     MR_TRY(AnswerRead(*source.Pin(), request, options_.limits, context, helpers_, write));
     return started ? absl::OkStatus() : write("");
   }();
-  if (status.ok()) return exchange.EndStream();
+  if (status.ok()) return writer.EndStream();
   LogFailure(status, client);
-  if (started) return exchange.Abort();
-  exchange.Reply(ReadFailure(status));
+  if (started) return writer.Abort();
+  writer.Reply(ReadFailure(status));
 }
 
 void ReadRoute::LogFailure(const absl::Status& status, std::string_view client) {

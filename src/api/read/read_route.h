@@ -23,11 +23,11 @@ class ReadRoute {
  public:
   ReadRoute(const ReadOptions& options, const QueryLimits& query_limits);
 
-  void Read(const Source& source, const RequestView& request, Exchange& exchange);
+  void Read(const Queryable& source, const RequestView& request, ResponseWriter& writer);
 
  private:
-  void Run(const Source& source, std::string_view body, ReadContext context,
-           std::string_view client, Exchange& exchange);
+  void Run(const Queryable& source, std::string_view body, ReadContext context,
+           std::string_view client, ResponseWriter& writer);
   void LogFailure(const absl::Status& status, std::string_view client);
 
   const ReadOptions options_;

@@ -14,12 +14,12 @@ class ArrowExport {
  public:
   ArrowExport(const ExportJob& job, ByteSink& out, IpcForm form)
       : job_(job),
-        cursor_(job.series.NewCursor()),
+        iter_(job.series.NewIterator()),
         writer_(out, form),
-        lease_(job.context.memory) {}
+        reservation_(job.context.memory) {}
 
   absl::Status Run(const ArrowNotes& notes) {
-    for (size_t i = 0; i < job_.series.size(); ++i) MR_TRY(Survey(i));
+    for (size_t i = 0; i < job_.series.size(); ++i) MR_TRY(ReadSampleTypes(i));
     MR_TRY(ChargeDictionaries());
     extras_ = table_.extras();
     batch_rows_ = std::min(kBatchRows, kBatchCells / (table_.label_columns() + 1));
@@ -44,32 +44,32 @@ class ArrowExport {
   static constexpr size_t kBatchCells = 8 << 20;
   static constexpr size_t kBatchHistogramBytes = 4 << 20;
   static constexpr size_t kSeriesPerCheck = 1024;
-  static constexpr size_t kMostLabels = kMostIpcFields - 64;
+  static constexpr size_t kMaxLabels = kMaxIpcFields - 64;
 
   absl::Status ChargeDictionaries() {
     const size_t bytes = table_.dictionary_bytes();
-    return lease_.Grow(bytes - std::exchange(charged_bytes_, bytes));
+    return reservation_.Grow(bytes - std::exchange(charged_bytes_, bytes));
   }
 
-  absl::Status Survey(size_t index) {
+  absl::Status ReadSampleTypes(size_t index) {
     if (index % kSeriesPerCheck == 0) {
       MR_TRY(job_.context.Check());
       MR_TRY(ChargeDictionaries());
     }
-    MR_TRY(cursor_->Seek(index));
-    MR_ASSIGN(const SampleKinds kinds, cursor_->Survey());
+    MR_TRY(iter_->Seek(index));
+    MR_ASSIGN(const SampleTypes kinds, iter_->ReadSampleTypes());
     has_samples_.push_back(kinds.any);
     if (!kinds.any) return absl::OkStatus();
     table_.Include({.start_times = kinds.start_times, .histograms = kinds.histograms});
-    const absl::Status added = table_.StartSeries(cursor_->labels());
-    return added.ok() ? added : Annotate(added, FormatLabels(cursor_->labels()));
+    const absl::Status added = table_.StartSeries(iter_->labels());
+    return added.ok() ? added : Annotate(added, FormatLabels(iter_->labels()));
   }
 
   absl::Status WriteSeries(size_t index) {
-    MR_TRY(cursor_->Seek(index));
-    MR_TRY(table_.StartSeries(cursor_->labels()));
+    MR_TRY(iter_->Seek(index));
+    MR_TRY(table_.StartSeries(iter_->labels()));
     while (true) {
-      MR_ASSIGN(SampleBatchView samples, cursor_->Next());
+      MR_ASSIGN(SampleBatchView samples, iter_->Next());
       if (samples.empty()) return absl::OkStatus();
       while (!samples.empty()) {
         const size_t count = std::min(samples.size(), batch_rows_ - table_.rows());
@@ -95,11 +95,11 @@ class ArrowExport {
   }
 
   const ExportJob& job_;
-  const std::unique_ptr<SeriesCursor> cursor_;
+  const std::unique_ptr<SeriesIterator> iter_;
   IpcWriter writer_;
-  MemoryLease lease_;
+  MemoryReservation reservation_;
   size_t charged_bytes_ = 0;
-  TableBuilder table_{kMostLabels};
+  TableBuilder table_{kMaxLabels};
   TableBuilder::Extras extras_;  // Those of the schema.
   std::vector<bool> has_samples_;
   size_t batch_rows_ = 0;

@@ -24,7 +24,7 @@ class ArrowImport {
     MR_TRY(layout_.SettleTimeUnit(batch));
     const SampleReader samples(layout_, batch);
     for (size_t first = 0; first < batch.length; first += slice_rows_) {
-      if (grouper_.bytes() > kMostGrouperBytes) {
+      if (grouper_.bytes() > kMaxGrouperBytes) {
         grouper_ = SeriesGrouper(layout_);
         numbers_.clear();
       }
@@ -43,7 +43,7 @@ class ArrowImport {
   static constexpr size_t kSliceRows = 64 << 10;
   static constexpr size_t kSliceCells = 1 << 20;
   static constexpr size_t kColumnRows = 256;
-  static constexpr size_t kMostGrouperBytes = 16 << 20;
+  static constexpr size_t kMaxGrouperBytes = 16 << 20;
 
   // A series' number in the importer's open batch.
   struct Number {

@@ -11,14 +11,14 @@ namespace {
 
 // `number` tells apart the names that are too long for a file system.
 std::string MetricFileName(std::string_view metric, size_t number) {
-  constexpr size_t kMostStemBytes = 200;
+  constexpr size_t kMaxStemBytes = 200;
   std::string stem;
   for (const char c : metric) {
     const bool plain =
         absl::ascii_isalnum(c) || c == '_' || c == ':' || ((c == '.' || c == '-') && !stem.empty());
     stem +=
         plain ? std::string(1, c) : Cat("%", absl::Hex(static_cast<uint8_t>(c), absl::kZeroPad2));
-    if (stem.size() > kMostStemBytes) return Cat(stem, "~", number, ".arrow");
+    if (stem.size() > kMaxStemBytes) return Cat(stem, "~", number, ".arrow");
   }
   return stem + ".arrow";
 }

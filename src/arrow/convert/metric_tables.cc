@@ -11,7 +11,7 @@ namespace millrace {
 namespace {
 
 // A table takes rows times columns, so a request must not be able to raise both freely.
-constexpr size_t kMostMetricLabels = 1024;
+constexpr size_t kMaxMetricLabels = 1024;
 
 }  // namespace
 
@@ -23,7 +23,7 @@ absl::StatusOr<MetricTables::Table*> MetricTables::TableOf(std::string_view metr
   if (!IsValidUtf8(metric)) return absl::InvalidArgumentError("the metric name has invalid UTF-8");
   // NOLINTNEXTLINE(modernize-make-unique): clang 14 cannot make an aggregate that way.
   Table* table =
-      tables_.emplace_back(new Table{std::string(metric), TableBuilder(kMostMetricLabels)}).get();
+      tables_.emplace_back(new Table{std::string(metric), TableBuilder(kMaxMetricLabels)}).get();
   sorted_ = false;
   return by_metric_[table->metric] = table;
 }
@@ -53,7 +53,7 @@ absl::Status MetricTables::Add(WriteBatch& batch) {
       const absl::StatusOr<TableBuilder*> started = StartSeries(labels_);
       builder = started.ok() ? *started : nullptr;
       if (builder == nullptr) {
-        batch.refusals.Add(RefusalCause::kLabels, [&] {
+        batch.rejections.Add(RejectionCause::kLabels, [&] {
           return Cat(DescribeSeries(*batch.labels, series), ": ", started.status().message());
         });
       }

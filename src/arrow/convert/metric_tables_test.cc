@@ -70,12 +70,12 @@ TEST(RemoteWriteConverter, MakesATableForEachMetricWithNullsWhereASeriesLacksALa
   histogram.set_sum(1.5);
 
   RemoteWriteConverter converter;
-  const auto [tables, refusals] = ConvertSent(converter, request);
+  const auto [tables, rejections] = ConvertSent(converter, request);
   ASSERT_EQ(tables.size(), 2U);
   EXPECT_EQ(ShowTable(tables[0]),
             "load\ntimestamp 3 5\nvalue 30 -\nhistogram - 1.5\nlabel:value x -");
   EXPECT_EQ(ShowTable(tables[1]), "up\ntimestamp 1 2 4\nvalue 10 20 40\nenv - - p\njob a a -");
-  EXPECT_EQ(refusals, "");
+  EXPECT_EQ(rejections, "");
 
   request.Clear();
   AddSent(request, {{"__name__", "load"}, {"env", "q"}}, {6});
@@ -99,10 +99,10 @@ TEST(RemoteWriteConverter, LeavesOutASeriesThatBreaksAWriteRule) {
     AddSent(request, {{"__name__", "up"}, {"job", "z"}}, {1});
     AddSent(request, labels, {2});
     AddSent(request, {{"__name__", "up"}}, {3});
-    const auto [tables, refusals] = ConvertSent(converter, request);
+    const auto [tables, rejections] = ConvertSent(converter, request);
     ASSERT_EQ(tables.size(), 1U);
     EXPECT_EQ(ShowTable(tables[0]), "up\ntimestamp 1 3\nvalue 10 30\njob z -");
-    EXPECT_THAT(refusals, testing::HasSubstr(cause));
+    EXPECT_THAT(rejections, testing::HasSubstr(cause));
   }
   EXPECT_THROW(converter.Convert("\xff\xff"), std::invalid_argument);
 }

@@ -22,11 +22,11 @@ T ValueOrThrow(absl::StatusOr<T> result) {
 }
 
 // Answers every selection with all of one list.
-class WholeListSource final : public Source {
+class SetQueryable final : public Queryable {
  public:
-  explicit WholeListSource(const SeriesList& list) : list_(list) {}
+  explicit SetQueryable(const SeriesSet& list) : list_(list) {}
 
-  absl::StatusOr<std::unique_ptr<SeriesList>> Select(std::span<const Matcher>, TimeRange,
+  absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher>, TimeRange,
                                                      const ReadContext&) const override {
     return std::make_unique<Borrowed>(list_);
   }
@@ -35,15 +35,15 @@ class WholeListSource final : public Source {
   }
 
  private:
-  struct Borrowed final : SeriesList {
-    explicit Borrowed(const SeriesList& given) : list(given) {}
+  struct Borrowed final : SeriesSet {
+    explicit Borrowed(const SeriesSet& given) : list(given) {}
     size_t size() const override { return list.size(); }
-    std::unique_ptr<SeriesCursor> NewCursor() const override { return list.NewCursor(); }
+    std::unique_ptr<SeriesIterator> NewIterator() const override { return list.NewIterator(); }
 
-    const SeriesList& list;
+    const SeriesSet& list;
   };
 
-  const SeriesList& list_;
+  const SeriesSet& list_;
 };
 
 }  // namespace
@@ -93,7 +93,7 @@ std::string ArrowSeries::EncodeReadReply(ReplyForm form) const {
       {ReadQuery()}, form == ReplyForm::kSamples ? ReadForm::kSamples : ReadForm::kStreamedChunks};
   InlineExecutor helpers;
   std::string body;
-  ThrowIfFailed(AnswerRead(WholeListSource(*state_->table), request, {.max_samples = 0}, {},
+  ThrowIfFailed(AnswerRead(SetQueryable(*state_->table), request, {.max_samples = 0}, {},
                            helpers, [&body](std::string_view bytes) {
                              body += bytes;
                              return absl::OkStatus();
@@ -136,7 +136,7 @@ RemoteWriteConverter::Result RemoteWriteConverter::Convert(std::string_view body
                                                       : decoder.Decode(body, encoding, version));
   state_->tables.Clear();
   ThrowIfFailed(state_->tables.Add(batch));
-  return {state_->tables.Tables(), batch.refusals.total() == 0 ? "" : batch.refusals.Describe()};
+  return {state_->tables.Tables(), batch.rejections.total() == 0 ? "" : batch.rejections.Describe()};
 }
 
 }  // namespace millrace

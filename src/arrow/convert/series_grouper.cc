@@ -14,7 +14,7 @@ namespace {
 
 constexpr ValueCode kNoCode = UINT32_MAX;
 constexpr size_t kFewestBlockRows = 2;  // Enough to see that a new series' rows are adjacent.
-constexpr size_t kMostBlockRows = 128;
+constexpr size_t kMaxBlockRows = 128;
 
 [[gnu::noinline]] absl::Status BadIndex(const LabelColumn& column, const ArrayView& array,
                                         size_t row) {
@@ -123,7 +123,7 @@ inline absl::Status SeriesGrouper::ReadCodes(Column& column, size_t first, Value
       break;
   }
   // Where rows come in no order, the comparison with the row before would only be mispredicted.
-  const bool may_repeat = codes.rows < kMostBlockRows;
+  const bool may_repeat = codes.rows < kMaxBlockRows;
   for (size_t i = 0; i < codes.rows; ++i) {
     const std::string_view text = CellText(layout.type, *column.array, first + i, scratch_);
     if (text.empty()) {
@@ -150,7 +150,7 @@ absl::Status SeriesGrouper::Resolve(size_t first, uint32_t previous, std::span<u
         {reinterpret_cast<const char*>(block_keys + row * width), width * sizeof(ValueCode)});
   };
   // Rows in no order are hashed in a loop of their own, so that no probe waits for its hash.
-  const bool may_repeat = series.size() < kMostBlockRows;
+  const bool may_repeat = series.size() < kMaxBlockRows;
   for (size_t row = 0; !may_repeat && row < series.size(); ++row) series[row] = hash_of(row);
   uint32_t added = size();
   for (size_t row = 0; row < series.size(); ++row) {
@@ -216,7 +216,7 @@ absl::Status SeriesGrouper::Group(const ArrayView& batch, size_t first,
     // A short repeat may be chance, unless it continues a run of one series.
     const bool paid_off =
         repeated >= 8 || (repeated != 0 && seen + 1 == rows_before + at - repeated);
-    block_rows = paid_off ? kFewestBlockRows : std::min(block_rows * 2, kMostBlockRows);
+    block_rows = paid_off ? kFewestBlockRows : std::min(block_rows * 2, kMaxBlockRows);
   }
   return absl::OkStatus();
 }

@@ -34,9 +34,9 @@ void ForEachStretch(std::span<const uint32_t> series, One one, Many many) {
   for (; row < series.size(); ++row) one(row);
 }
 
-class SeriesTableCursor final : public SeriesCursor {
+class SeriesTableIterator final : public SeriesIterator {
  public:
-  explicit SeriesTableCursor(const SeriesTable& table) : table_(table) {}
+  explicit SeriesTableIterator(const SeriesTable& table) : table_(table) {}
 
   absl::Status Seek(size_t index) override {
     labels_.clear();
@@ -187,8 +187,8 @@ SampleBatchView SeriesTable::samples(size_t index) const {
   return {{times_ + first, times_ + end}, {values_ + first, values_ + end}};
 }
 
-std::unique_ptr<SeriesCursor> SeriesTable::NewCursor() const {
-  return std::make_unique<SeriesTableCursor>(*this);
+std::unique_ptr<SeriesIterator> SeriesTable::NewIterator() const {
+  return std::make_unique<SeriesTableIterator>(*this);
 }
 
 }  // namespace millrace

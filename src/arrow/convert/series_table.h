@@ -10,14 +10,14 @@
 namespace millrace {
 
 // The floats of some record batches, regrouped as series in label order. It owns all it holds.
-class SeriesTable final : public SeriesList {
+class SeriesTable final : public SeriesSet {
  public:
   static absl::StatusOr<std::unique_ptr<SeriesTable>> Build(TableLayout layout,
                                                             std::span<const ArrayView> batches,
                                                             HashBits hash_bits = HashBits::kAll);
 
   size_t size() const override { return order_.size(); }
-  std::unique_ptr<SeriesCursor> NewCursor() const override;
+  std::unique_ptr<SeriesIterator> NewIterator() const override;
 
   template <typename Visit>
   void ForEachLabel(size_t index, Visit visit) const {

@@ -20,7 +20,7 @@ void HashIndex::Grow() {
   }
   slots_.swap(grown);
   // They also stay emptier, since each further probe is a mispredicted branch.
-  most_items_ = slots_.size() / (is_small ? 4 : 2);
+  max_items_ = slots_.size() / (is_small ? 4 : 2);
 }
 
 KeyedHash::KeyedHash(HashBits bits)

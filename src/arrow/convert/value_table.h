@@ -14,7 +14,7 @@ class HashIndex {
   // Returns the item with this hash for which same(item) holds. If there is none, `added` is it.
   template <typename Same>
   [[gnu::always_inline]] uint32_t FindOrAdd(uint32_t hash, uint32_t added, Same same) {
-    if (added > most_items_) [[unlikely]]
+    if (added > max_items_) [[unlikely]]
       Grow();
     const size_t mask = slots_.size() - 1;
     for (size_t at = hash & mask;; at = (at + 1) & mask) {
@@ -39,7 +39,7 @@ class HashIndex {
   void Grow();
 
   Buffer<Slot> slots_;
-  size_t most_items_ = 0;
+  size_t max_items_ = 0;
 };
 
 // Labels are short, and a call of memcmp would cost more than the comparison.

@@ -27,7 +27,7 @@ std::string_view StemOfArrowFile(std::string_view name) {
 
 }  // namespace
 
-class ArrowFolder::File {
+class ArrowDirectory::File {
  public:
   absl::Status Open(const std::string& path, std::string_view stem) {
     watch_.path = path;
@@ -67,18 +67,18 @@ class ArrowFolder::File {
   std::optional<absl::StatusOr<std::unique_ptr<ArrowFileIndex>>> index_;
 };
 
-class ArrowFolder::Joined final : public Source {
+class ArrowDirectory::Joined final : public Queryable {
  public:
-  Joined(const ArrowFolder& folder, const Source& stored) : folder_(folder), stored_(stored) {}
+  Joined(const ArrowDirectory& folder, const Queryable& stored) : folder_(folder), stored_(stored) {}
 
-  std::shared_ptr<const Source> Pin() const override {
-    std::shared_ptr<const Source> pinned = stored_.Pin();
+  std::shared_ptr<const Queryable> Pin() const override {
+    std::shared_ptr<const Queryable> pinned = stored_.Pin();
     const auto joined = std::make_shared<Joined>(folder_, *pinned);
     joined->pinned_ = std::move(pinned);
     return joined;
   }
 
-  absl::StatusOr<std::unique_ptr<SeriesList>> Select(std::span<const Matcher> selector,
+  absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher> selector,
                                                      TimeRange range,
                                                      const ReadContext& context) const override {
     std::vector<MergeInput> inputs;
@@ -88,7 +88,7 @@ class ArrowFolder::Joined final : public Source {
       MR_ASSIGN(MergeInput input, file->Select(selector, range));
       if (input.series != nullptr && input.series->size() != 0) inputs.push_back(std::move(input));
     }
-    MR_ASSIGN(std::unique_ptr<SeriesList> stored, stored_.Select(selector, range, context));
+    MR_ASSIGN(std::unique_ptr<SeriesSet> stored, stored_.Select(selector, range, context));
     if (inputs.empty()) return stored;
     if (stored->size() != 0) inputs.push_back({RestoreResets(std::move(stored)), range});
     return Merge(std::move(inputs), ResetHints::kDerived, context);
@@ -101,28 +101,28 @@ class ArrowFolder::Joined final : public Source {
   absl::StatusOr<std::vector<std::string>> LookUpLabels(const LabelLookup& lookup,
                                                         const ReadContext& context) const override {
     MR_ASSIGN(std::vector<std::string> texts, stored_.LookUpLabels(lookup, context));
-    MemoryLease lease(context.memory);
+    MemoryReservation reservation(context.memory);
     for (const auto& file : folder_.files_) {
       if (!file->MayMatch(lookup.selector)) continue;
       MR_ASSIGN(const MergeInput input, file->Select(lookup.selector, WithMargin(lookup.range)));
       if (input.series == nullptr || !input.range.Overlaps(lookup.range)) continue;
       MR_ASSIGN(std::vector<std::string> more, LookUpInList(*input.series, lookup, context));
-      MR_TRY(UniteTexts(texts, std::move(more), lookup.limit, lease));
+      MR_TRY(UniteTexts(texts, std::move(more), lookup.limit, reservation));
     }
     return texts;
   }
 
  private:
-  const ArrowFolder& folder_;
-  const Source& stored_;
-  std::shared_ptr<const Source> pinned_;  // Owns `stored_`, after Pin().
+  const ArrowDirectory& folder_;
+  const Queryable& stored_;
+  std::shared_ptr<const Queryable> pinned_;  // Owns `stored_`, after Pin().
 };
 
-ArrowFolder::ArrowFolder() = default;
-ArrowFolder::~ArrowFolder() = default;
+ArrowDirectory::ArrowDirectory() = default;
+ArrowDirectory::~ArrowDirectory() = default;
 
-absl::StatusOr<std::unique_ptr<ArrowFolder>> ArrowFolder::Open(const std::string& dir) {
-  auto folder = std::make_unique<ArrowFolder>();
+absl::StatusOr<std::unique_ptr<ArrowDirectory>> ArrowDirectory::Open(const std::string& dir) {
+  auto folder = std::make_unique<ArrowDirectory>();
   std::vector<std::string> skipped;
   MR_TRY(folder->AddFiles(dir, skipped));
   if (!skipped.empty()) {
@@ -133,7 +133,7 @@ absl::StatusOr<std::unique_ptr<ArrowFolder>> ArrowFolder::Open(const std::string
   return folder;
 }
 
-absl::Status ArrowFolder::AddFiles(const std::string& dir, std::vector<std::string>& skipped) {
+absl::Status ArrowDirectory::AddFiles(const std::string& dir, std::vector<std::string>& skipped) {
   MR_ASSIGN(const std::vector<DirEntry> entries, PosixFileSystem().List(dir));
   for (const DirEntry& entry : entries) {
     if (entry.name.starts_with('.')) continue;
@@ -150,7 +150,7 @@ absl::Status ArrowFolder::AddFiles(const std::string& dir, std::vector<std::stri
   return absl::OkStatus();
 }
 
-std::unique_ptr<Source> ArrowFolder::Beside(const Source& stored) const {
+std::unique_ptr<Queryable> ArrowDirectory::Beside(const Queryable& stored) const {
   return std::make_unique<Joined>(*this, stored);
 }
 

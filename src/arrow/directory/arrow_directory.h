@@ -9,20 +9,20 @@
 namespace millrace {
 
 // The Arrow files in and below one folder, mapped and read in place. Thread-safe.
-class ArrowFolder {
+class ArrowDirectory {
  public:
   // Reads only each file's schema; a file is indexed when a selection first needs it. An error
   // names the file that cannot be served.
-  static absl::StatusOr<std::unique_ptr<ArrowFolder>> Open(const std::string& dir);
+  static absl::StatusOr<std::unique_ptr<ArrowDirectory>> Open(const std::string& dir);
 
-  ArrowFolder();
-  ~ArrowFolder();
+  ArrowDirectory();
+  ~ArrowDirectory();
 
   size_t file_count() const { return files_.size(); }
 
   // The files' series beside those of `stored`, whose sample wins where both have one. The folder
   // and `stored` must outlive the result and its lists.
-  std::unique_ptr<Source> Beside(const Source& stored) const;
+  std::unique_ptr<Queryable> Beside(const Queryable& stored) const;
 
  private:
   class File;

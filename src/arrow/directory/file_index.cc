@@ -9,9 +9,9 @@ namespace {
 
 using RowKind = SampleReader::RowKind;
 
-class ArrowFileCursor final : public SeriesCursor {
+class ArrowFileIterator final : public SeriesIterator {
  public:
-  ArrowFileCursor(const ArrowFileIndex& index, std::span<const uint32_t> series, TimeRange range)
+  ArrowFileIterator(const ArrowFileIndex& index, std::span<const uint32_t> series, TimeRange range)
       : index_(index), series_(series), range_(range) {}
 
   absl::Status Seek(size_t at) override {
@@ -40,7 +40,7 @@ class ArrowFileCursor final : public SeriesCursor {
     start_times_.clear();
     if (runs_.empty()) return SampleBatchView();
     const RowKind kind = KindOf(runs_.front());
-    const size_t most = kind == RowKind::kFloat ? kMostFloats : kMostHistograms;
+    const size_t most = kind == RowKind::kFloat ? kMaxFloats : kMaxHistograms;
     while (!runs_.empty() && times_.size() < most && KindOf(runs_.front()) == kind) {
       MR_TRY(ReadFromRun(kind, most - times_.size()));
     }
@@ -56,8 +56,8 @@ class ArrowFileCursor final : public SeriesCursor {
  private:
   using Run = ArrowFileIndex::Run;
 
-  static constexpr size_t kMostFloats = 1024;
-  static constexpr size_t kMostHistograms = 64;
+  static constexpr size_t kMaxFloats = 1024;
+  static constexpr size_t kMaxHistograms = 64;
 
   Timestamp TimeAt(const Run& run, size_t i) const {
     return index_.samples(run).TimeAt(run.row(i));
@@ -77,7 +77,7 @@ class ArrowFileCursor final : public SeriesCursor {
       if (kind == RowKind::kFloat) {
         values_.push_back(samples.ValueAt(row));
       } else {
-        histograms_.resize(kMostHistograms);
+        histograms_.resize(kMaxHistograms);
         samples.ReadHistogram(row, histograms_[times_.size()]);
         MR_TRY(NormalizeHistogram(histograms_[times_.size()]));
       }
@@ -103,14 +103,14 @@ class ArrowFileCursor final : public SeriesCursor {
   std::vector<Histogram> histograms_;
 };
 
-class ArrowFileList final : public SeriesList {
+class ArrowFileList final : public SeriesSet {
  public:
   ArrowFileList(const ArrowFileIndex& index, std::vector<uint32_t> series, TimeRange range)
       : index_(index), series_(std::move(series)), range_(range) {}
 
   size_t size() const override { return series_.size(); }
-  std::unique_ptr<SeriesCursor> NewCursor() const override {
-    return std::make_unique<ArrowFileCursor>(index_, series_, range_);
+  std::unique_ptr<SeriesIterator> NewIterator() const override {
+    return std::make_unique<ArrowFileIterator>(index_, series_, range_);
   }
   bool MayHaveLabel(std::string_view name) const override { return index_.HasLabelColumn(name); }
 
@@ -226,7 +226,7 @@ void ArrowFileIndex::OrderByTime(Series& series) const {
   }
 }
 
-std::unique_ptr<SeriesList> ArrowFileIndex::Select(std::span<const Matcher> selector,
+std::unique_ptr<SeriesSet> ArrowFileIndex::Select(std::span<const Matcher> selector,
                                                    TimeRange range) const {
   std::vector<uint32_t> found;
   std::vector<LabelView> labels;

@@ -38,7 +38,7 @@ class ArrowFileIndex {
   ArrowFileIndex(const ArrowFileIndex&) = delete;
 
   // The index must outlive the list.
-  std::unique_ptr<SeriesList> Select(std::span<const Matcher> selector, TimeRange range) const;
+  std::unique_ptr<SeriesSet> Select(std::span<const Matcher> selector, TimeRange range) const;
   // Sorted.
   std::vector<std::string_view> Metrics() const;
   bool HasLabelColumn(std::string_view name) const {

@@ -5,40 +5,40 @@
 namespace millrace {
 namespace {
 
-class WatchedCursor final : public SeriesCursor {
+class WatchedIterator final : public SeriesIterator {
  public:
-  WatchedCursor(std::unique_ptr<SeriesCursor> cursor, const FileWatch& watch)
-      : cursor_(std::move(cursor)), watch_(watch) {}
+  WatchedIterator(std::unique_ptr<SeriesIterator> iter, const FileWatch& watch)
+      : iter_(std::move(iter)), watch_(watch) {}
 
-  absl::Status Seek(size_t index) override { return cursor_->Seek(index); }
-  LabelsView labels() const override { return cursor_->labels(); }
+  absl::Status Seek(size_t index) override { return iter_->Seek(index); }
+  LabelsView labels() const override { return iter_->labels(); }
   absl::StatusOr<SampleBatchView> Next() override {
-    absl::StatusOr<SampleBatchView> batch = cursor_->Next();
+    absl::StatusOr<SampleBatchView> batch = iter_->Next();
     MR_TRY(watch_.Check());
     return batch;
   }
   absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
-    return cursor_->ReadExemplars(out);
+    return iter_->ReadExemplars(out);
   }
 
  private:
-  const std::unique_ptr<SeriesCursor> cursor_;
+  const std::unique_ptr<SeriesIterator> iter_;
   const FileWatch& watch_;
 };
 
-class WatchedList final : public SeriesList {
+class WatchedList final : public SeriesSet {
  public:
-  WatchedList(std::unique_ptr<SeriesList> list, const FileWatch& watch)
+  WatchedList(std::unique_ptr<SeriesSet> list, const FileWatch& watch)
       : list_(std::move(list)), watch_(watch) {}
 
   size_t size() const override { return list_->size(); }
-  std::unique_ptr<SeriesCursor> NewCursor() const override {
-    return std::make_unique<WatchedCursor>(list_->NewCursor(), watch_);
+  std::unique_ptr<SeriesIterator> NewIterator() const override {
+    return std::make_unique<WatchedIterator>(list_->NewIterator(), watch_);
   }
   bool MayHaveLabel(std::string_view name) const override { return list_->MayHaveLabel(name); }
 
  private:
-  const std::unique_ptr<SeriesList> list_;
+  const std::unique_ptr<SeriesSet> list_;
   const FileWatch& watch_;
 };
 
@@ -50,7 +50,7 @@ absl::Status FileWatch::Check() const {
       Cat(path, " has been rewritten, or cannot be read; restart the server to read it"));
 }
 
-std::unique_ptr<SeriesList> FileWatch::Watch(std::unique_ptr<SeriesList> list) const {
+std::unique_ptr<SeriesSet> FileWatch::Watch(std::unique_ptr<SeriesSet> list) const {
   return std::make_unique<WatchedList>(std::move(list), *this);
 }
 

@@ -13,7 +13,7 @@ struct FileWatch {
   // Returns DataLoss once the file is not as it was mapped.
   absl::Status Check() const;
   // `list`, whose samples are copied from the file, with a check after each batch. It borrows this.
-  std::unique_ptr<SeriesList> Watch(std::unique_ptr<SeriesList> list) const;
+  std::unique_ptr<SeriesSet> Watch(std::unique_ptr<SeriesSet> list) const;
 
   std::string path;
   std::unique_ptr<MappedFile> mapping;

@@ -25,7 +25,7 @@ absl::Status MappingError(std::string_view action, std::string_view path) {
           Cat("cannot ", action, " ", path, ": ", std::generic_category().message(error))};
 }
 
-MappedFile::Stamp StampOf(const struct stat& facts) {
+MappedFile::RulesEpoch EpochOf(const struct stat& facts) {
   return {facts.st_size, facts.st_mtim.tv_sec, facts.st_mtim.tv_nsec};
 }
 
@@ -36,7 +36,7 @@ absl::StatusOr<std::unique_ptr<MappedFile>> MapWholeFile(int descriptor, std::st
   void* start = size == 0 ? nullptr : mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor, 0);
   if (start == MAP_FAILED) return MappingError("map", path);
   return std::make_unique<MappedFile>(std::string_view(static_cast<const char*>(start), size),
-                                      StampOf(facts));
+                                      EpochOf(facts));
 }
 
 absl::Status WriteSpooled(int descriptor, std::string_view bytes, std::string_view path) {
@@ -92,7 +92,7 @@ MappedFile::~MappedFile() {
 bool MappedFile::IsUnchanged() const {
   struct stat facts = {};
   return guard_.has_value() && !guard_->has_faulted() && fstat(descriptor_, &facts) == 0 &&
-         StampOf(facts) == stamp_;
+         EpochOf(facts) == stamp_;
 }
 
 void MappedFile::DropPages() const {

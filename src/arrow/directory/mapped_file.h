@@ -22,15 +22,15 @@ class MappedFile {
   static absl::StatusOr<std::unique_ptr<MappedFile>> Spool(std::string_view start, ByteSource& in,
                                                            uint64_t limit, std::string_view dir);
 
-  struct Stamp {
+  struct RulesEpoch {
     int64_t size;
     int64_t changed_seconds;
     int64_t changed_nanoseconds;
 
-    friend bool operator==(const Stamp&, const Stamp&) = default;
+    friend bool operator==(const RulesEpoch&, const RulesEpoch&) = default;
   };
 
-  MappedFile(std::string_view mapping, Stamp stamp) : bytes_(mapping), stamp_(stamp) {}
+  MappedFile(std::string_view mapping, RulesEpoch stamp) : bytes_(mapping), stamp_(stamp) {}
   MappedFile(const MappedFile&) = delete;
   ~MappedFile();
 
@@ -42,7 +42,7 @@ class MappedFile {
 
  private:
   const std::string_view bytes_;
-  const Stamp stamp_;
+  const RulesEpoch stamp_;
   int descriptor_ = -1;
   std::optional<FaultGuard> guard_;
 };

@@ -17,7 +17,7 @@ constexpr size_t BitmapBytes(size_t bits) { return (bits + 7) / 8; }
 
 // The 16 bytes that stand for one text of a Utf8View column.
 struct ArrowTextView {
-  static constexpr uint32_t kMostInlineBytes = 12;
+  static constexpr uint32_t kMaxInlineBytes = 12;
 
   uint32_t size;
   uint32_t prefix;  // A short text lies here and in the next two members.
@@ -73,7 +73,7 @@ struct ArrayView {
   // The row must not be null.
   std::string_view Utf8ViewAt(size_t row) const {
     const auto view = At<ArrowTextView>(row);
-    if (view.size > ArrowTextView::kMostInlineBytes) {
+    if (view.size > ArrowTextView::kMaxInlineBytes) {
       return {view_text[view.buffer] + view.offset, view.size};
     }
     return {Address(row, sizeof(view)) + sizeof(view.size), view.size};

@@ -41,9 +41,9 @@ std::string NameOfType(const ArrowType& type) {
 }  // namespace
 
 ArrowType DecimalArrowType(int bits, int scale) {
-  constexpr int kMostDigits = 76;
+  constexpr int kMaxDigits = 76;
   const bool known = bits == 32 || bits == 64 || bits == 128 || bits == 256;
-  if (!known || scale < -kMostDigits || scale > kMostDigits) {
+  if (!known || scale < -kMaxDigits || scale > kMaxDigits) {
     return OtherArrowType("decimal of an unknown width or scale");
   }
   return {ArrowKind::kDecimal, bits / 8, scale};

@@ -127,7 +127,7 @@ class IpcBodyDecoder {
     view_buffer_counts_ = view_buffer_counts_.subspan(1);
     for (size_t row = 0; row < array.length; ++row) {
       const auto view = array.At<ArrowTextView>(row);
-      if (view.size <= ArrowTextView::kMostInlineBytes ||
+      if (view.size <= ArrowTextView::kMaxInlineBytes ||
           (view.buffer < sizes.size() && uint64_t{view.offset} + view.size <= sizes[view.buffer])) {
         continue;
       }
@@ -139,7 +139,7 @@ class IpcBodyDecoder {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<std::string_view> Next(size_t least_bytes) {
+  absl::StatusOr<std::string_view> Next(size_t min_bytes) {
     if (buffers_.empty()) return BrokenIpc("the batch has too few buffers");
     const auto offset = static_cast<uint64_t>(buffers_.front().offset);
     const auto length = static_cast<uint64_t>(buffers_.front().length);
@@ -151,7 +151,7 @@ class IpcBodyDecoder {
     if (codec_ != IpcCodec::kNone && !bytes.empty()) {
       MR_ASSIGN(bytes, Expand(bytes));
     }
-    if (bytes.size() < least_bytes) return BrokenIpc("a buffer is too short for its rows");
+    if (bytes.size() < min_bytes) return BrokenIpc("a buffer is too short for its rows");
     return bytes;
   }
 
@@ -162,12 +162,12 @@ class IpcBodyDecoder {
     if (!in.ok() || size < kNotCompressed) return BrokenIpc("a compressed buffer has a bad size");
     if (size == kNotCompressed) return in.rest();
     if (size == 0) return std::string_view();
-    if (static_cast<size_t>(size) > kMostIpcDecodedBytes - expanded_bytes_) {
+    if (static_cast<size_t>(size) > kMaxIpcDecodedBytes - expanded_bytes_) {
       return absl::InvalidArgumentError(
-          Cat("a record batch expands to over ", kMostIpcDecodedBytes >> 20,
+          Cat("a record batch expands to over ", kMaxIpcDecodedBytes >> 20,
               " MiB; write smaller batches, or do not compress them"));
     }
-    MR_TRY(Annotate(batch_.lease.Grow(size), "expanding a record batch"));
+    MR_TRY(Annotate(batch_.reservation.Grow(size), "expanding a record batch"));
     expanded_bytes_ += size;
     ByteBuffer& out = batch_.decompressed.emplace_back();
     out.resize(size);
@@ -194,7 +194,7 @@ absl::StatusOr<IpcBatch> DecodeIpcBody(const ArrowField& schema, const IpcMessag
                                        MemoryBudget* memory) {
   if (message.rows < 0 || message.rows > INT32_MAX) return BrokenIpc("bad number of rows");
   IpcBatch batch = {.array = {.length = static_cast<size_t>(message.rows)},
-                    .lease = MemoryLease(memory)};
+                    .reservation = MemoryReservation(memory)};
   MR_TRY(IpcBodyDecoder(message, body, bodies, batch).DecodeMembers(schema, batch.array));
   return batch;
 }

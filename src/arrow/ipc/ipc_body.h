@@ -10,14 +10,14 @@
 namespace millrace {
 
 // What one batch's compressed buffers may expand to, and what all dictionaries may hold.
-inline constexpr size_t kMostIpcDecodedBytes = 512 << 20;
+inline constexpr size_t kMaxIpcDecodedBytes = 512 << 20;
 
 struct IpcBatch {
   ArrayView array;  // Borrows from the message's body and from the buffers below.
   std::vector<ByteBuffer> decompressed;
   std::vector<ByteBuffer> text_offsets;  // With views. Only label columns need these.
   std::vector<ByteBuffer> list_offsets;
-  MemoryLease lease = MemoryLease();  // For `decompressed`.
+  MemoryReservation reservation = MemoryReservation();  // For `decompressed`.
 };
 
 // Offsets that another process may change are copied before they are checked. Whatever else changes

@@ -22,7 +22,7 @@ class IpcStreamMessages : public IpcMessages {
     if (bytes.size() < sizeof(int32_t)) return CutShort();
     const auto metadata_bytes = Load<uint32_t>(bytes.data());
     if (metadata_bytes == 0) return End();
-    if (metadata_bytes > kMostMetadata) return BrokenIpc("a message does not start with its size");
+    if (metadata_bytes > kMaxMetadata) return BrokenIpc("a message does not start with its size");
     MR_ASSIGN(bytes, Take(metadata_bytes));
     if (bytes.size() < metadata_bytes) return CutShort();
     MR_ASSIGN(IpcMessage message, ParseIpcMessage(bytes));
@@ -33,7 +33,7 @@ class IpcStreamMessages : public IpcMessages {
   }
 
  private:
-  static constexpr size_t kMostMetadata = 64 << 20;
+  static constexpr size_t kMaxMetadata = 64 << 20;
 
   // The next `size` bytes, or fewer at the end. The next call may end their life.
   virtual absl::StatusOr<std::string_view> Take(uint64_t size) = 0;
@@ -72,10 +72,10 @@ class ArrivingIpcStream final : public IpcStreamMessages {
 
  private:
   absl::StatusOr<std::string_view> Take(uint64_t size) override {
-    constexpr uint64_t kMostHeldBytes = 16 << 20;
+    constexpr uint64_t kMaxHeldBytes = 16 << 20;
     if (std::exchange(at_start_, false)) return held_.view();
     spooled_.reset();
-    if (size > kMostHeldBytes) {
+    if (size > kMaxHeldBytes) {
       MR_ASSIGN(spooled_, MappedFile::Spool({}, in_, size, spool_dir_));
       return spooled_->bytes();
     }

@@ -16,7 +16,7 @@ namespace millrace {
 inline constexpr std::string_view kIpcFileMagic = "ARROW1";
 inline constexpr int32_t kIpcContinuation = -1;  // Comes before a message's size.
 inline constexpr size_t kIpcAlignment = 8;
-inline constexpr size_t kMostIpcFields = 16384;
+inline constexpr size_t kMaxIpcFields = 16384;
 
 // InvalidArgument for input that breaks the format.
 absl::Status BrokenIpc(std::string_view cause);

@@ -15,7 +15,7 @@ absl::StatusOr<IpcReader> IpcReader::Open(std::unique_ptr<IpcMessages> messages,
   reader.messages_ = std::move(messages);
   reader.bodies_ = bodies;
   reader.memory_ = memory;
-  reader.dictionary_lease_ = MemoryLease(memory);
+  reader.dictionary_reservation_ = MemoryReservation(memory);
   reader.schema_ = std::move(first->message.schema);
   for (size_t i = 0; i < reader.schema_.root.children.size(); ++i) {
     ArrowField& field = reader.schema_.root.children[i];
@@ -49,12 +49,12 @@ absl::Status IpcReader::ReadDictionary(const IpcMessages::Framed& framed) {
   for (size_t row = 0; row < batch.array.length; ++row) {
     const std::string_view text = CellText(type, batch.array.children[0], row, scratch);
     const size_t still_to_come = text.size() + (batch.array.length - row) * sizeof(int64_t);
-    if (other_bytes + dictionary.bytes() + still_to_come > kMostIpcDecodedBytes) {
+    if (other_bytes + dictionary.bytes() + still_to_come > kMaxIpcDecodedBytes) {
       return absl::InvalidArgumentError(Cat("the dictionaries hold over ",
-                                            kMostIpcDecodedBytes >> 20,
+                                            kMaxIpcDecodedBytes >> 20,
                                             " MiB; split the data into parts"));
     }
-    MR_TRY(dictionary_lease_.Cover(other_bytes + dictionary.bytes() + still_to_come));
+    MR_TRY(dictionary_reservation_.GrowTo(other_bytes + dictionary.bytes() + still_to_come));
     dictionary.text.append(text);
     dictionary.offsets.push_back(dictionary.text.size());
   }

@@ -43,7 +43,7 @@ class IpcReader {
   std::map<int64_t, Dictionary> dictionaries_;
   size_t dictionary_bytes_ = 0;
   MemoryBudget* memory_ = nullptr;
-  MemoryLease dictionary_lease_;
+  MemoryReservation dictionary_reservation_;
 };
 
 }  // namespace millrace

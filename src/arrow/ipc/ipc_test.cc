@@ -15,7 +15,7 @@
 namespace millrace {
 namespace {
 
-class RecordingSink final : public Sink {
+class RecordingAppender final : public Appender {
  public:
   void Write(WriteBatch& batch, Done done) override {
     const SampleRows& rows = batch.rows;
@@ -42,7 +42,7 @@ std::string Exported(const StoreContents& contents, ExportWriter write) {
 }
 
 absl::StatusOr<StoreContents> Imported(std::string_view bytes) {
-  RecordingSink sink;
+  RecordingAppender sink;
   Importer importer(sink);
   StringSource in(bytes);
   const absl::Status read = ReadArrow(in, {}, importer);
@@ -108,7 +108,7 @@ TEST(ArrowIpc, RefusesOrReadsDamagedInputButNeverCrashes) {
               FailsWith(absl::StatusCode::kInvalidArgument, "data after the end"));
 }
 
-TEST(ArrowFolder, AnswersConcurrentReadsLikeAStoreThatHadImportedItFirst) {
+TEST(ArrowDirectory, AnswersConcurrentReadsLikeAStoreThatHadImportedItFirst) {
   for (uint64_t seed = 0; seed < 8; ++seed) {
     std::mt19937_64 random(seed);
     const TempDir dir;
@@ -128,7 +128,7 @@ TEST(ArrowFolder, AnswersConcurrentReadsLikeAStoreThatHadImportedItFirst) {
     const ModelStore stored(WithDerivedHints(written));
     expected.Write(written);
 
-    const auto folder = Must(ArrowFolder::Open(dir.path()));
+    const auto folder = Must(ArrowDirectory::Open(dir.path()));
     const auto source = folder->Beside(stored);
     const Labels& some = expected.contents.begin()->first;
     const LabelView label = some.view().back();
@@ -143,7 +143,7 @@ TEST(ArrowFolder, AnswersConcurrentReadsLikeAStoreThatHadImportedItFirst) {
   }
 }
 
-TEST(ArrowFolder, FailsAReadWhoseFileIsCutOrOverwrittenUnderIt) {
+TEST(ArrowDirectory, FailsAReadWhoseFileIsCutOrOverwrittenUnderIt) {
   ModelStore store;
   for (Timestamp time = 0; time < 3000; ++time) {
     store["floats"].samples[time] = FloatSample(time);
@@ -156,25 +156,25 @@ TEST(ArrowFolder, FailsAReadWhoseFileIsCutOrOverwrittenUnderIt) {
       const TempDir dir;
       const std::string path = Cat(dir.path(), "/m.arrow");
       std::ofstream(path) << whole;
-      const auto folder = Must(ArrowFolder::Open(dir.path()));
+      const auto folder = Must(ArrowDirectory::Open(dir.path()));
       const auto source = folder->Beside(nothing);
       const auto list = Must(source->Select({}, {}, {}));
-      const auto cursor = list->NewCursor();
-      ASSERT_OK(cursor->Seek(series));
-      ASSERT_FALSE(Must(cursor->Next()).empty());
+      const auto iter = list->NewIterator();
+      ASSERT_OK(iter->Seek(series));
+      ASSERT_FALSE(Must(iter->Next()).empty());
       std::ofstream(path) << changed;
-      EXPECT_THAT(cursor->Next(), FailsWith(absl::StatusCode::kDataLoss, "m.arrow has been rewr"));
+      EXPECT_THAT(iter->Next(), FailsWith(absl::StatusCode::kDataLoss, "m.arrow has been rewr"));
     }
   }
 }
 
-TEST(ArrowFolder, FailsTheFirstReadOfAFileThatWasCutSinceTheStart) {
+TEST(ArrowDirectory, FailsTheFirstReadOfAFileThatWasCutSinceTheStart) {
   ModelStore store;
   for (Timestamp time = 0; time < 3000; ++time) store["m"].samples[time] = FloatSample(time);
   const TempDir dir;
   const std::string path = Cat(dir.path(), "/m.arrow");
   std::ofstream(path) << Exported(store.contents, WriteArrowFile);
-  const auto folder = Must(ArrowFolder::Open(dir.path()));
+  const auto folder = Must(ArrowDirectory::Open(dir.path()));
   std::ofstream(path) << "";
   EXPECT_THAT(ReadContents(*folder->Beside(store)),
               FailsWith(absl::StatusCode::kDataLoss, "m.arrow has been rewritten"));

@@ -6,7 +6,7 @@ namespace millrace {
 namespace {
 
 constexpr size_t kWorthAWriteBytes = 32 << 10;
-constexpr size_t kMostHeldIpcBytes = 256 << 10;
+constexpr size_t kMaxHeldIpcBytes = 256 << 10;
 
 size_t IpcPadding(size_t size) { return -size % kIpcAlignment; }
 
@@ -116,7 +116,7 @@ absl::StatusOr<IpcBlock> IpcWriter::WriteMessage(const IpcMessage& message,
 absl::Status IpcWriter::Put(std::string_view bytes) {
   if (bytes.size() < kWorthAWriteBytes) {
     held_.append(bytes);
-    return held_.size() < kMostHeldIpcBytes ? absl::OkStatus() : Flush();
+    return held_.size() < kMaxHeldIpcBytes ? absl::OkStatus() : Flush();
   }
   MR_TRY(Flush());
   flushed_bytes_ += bytes.size();

@@ -46,7 +46,7 @@ void TestBlock::SetBytes(std::string_view bytes) {
   ASSERT_OK(Must(fs.Create(kPath))->Write(0, bytes));
 }
 
-std::shared_ptr<const Source> TestBlock::Open(size_t cache_bytes) {
+std::shared_ptr<const Queryable> TestBlock::Open(size_t cache_bytes) {
   return OpenBlock(fs, kPath, NewBlockCache(cache_bytes));
 }
 
@@ -60,7 +60,7 @@ uint64_t TestBlock::BytesReadBy(std::string_view selector, TimeRange range) {
   return fs.counters().bytes_read - before;
 }
 
-void ExpectSameRead(const Source& block, const ModelStore& model, const Selector& selector,
+void ExpectSameRead(const Queryable& block, const ModelStore& model, const Selector& selector,
                     TimeRange range) {
   EXPECT_TRUE(Must(ReadContents(block, selector, range)) ==
               Must(ReadContents(model, selector, range)))
@@ -91,7 +91,7 @@ ModelStore ModelWithEverything() {
   return model;
 }
 
-absl::Status ReadAllOf(const Source& block, const ModelStore& model) {
+absl::Status ReadAllOf(const Queryable& block, const ModelStore& model) {
   MR_ASSIGN(const StoreContents contents, ReadContents(block));
   EXPECT_EQ(contents, model.contents);
   MR_ASSIGN(const auto list, block.Select(SelectorOf("{job=\"api\"}"), {}, {}));

@@ -17,14 +17,14 @@ struct TestBlock {
 
   absl::StatusOr<BlockSummary> Write(const ModelStore& model);
   void SetBytes(std::string_view bytes);
-  std::shared_ptr<const Source> Open(size_t cache_bytes = 16 << 20);
+  std::shared_ptr<const Queryable> Open(size_t cache_bytes = 16 << 20);
   absl::Status Verify();
   uint64_t BytesReadBy(std::string_view selector, TimeRange range);
 
   SimFileSystem fs{/*seed=*/1};
 };
 
-void ExpectSameRead(const Source& block, const ModelStore& model, const Selector& selector = {},
+void ExpectSameRead(const Queryable& block, const ModelStore& model, const Selector& selector = {},
                     TimeRange range = {});
 
 // Scrapes `first` to `end` - 1 of a target, each a few milliseconds late.
@@ -34,6 +34,6 @@ void AddScrapes(ModelSeries& series, int64_t first, int64_t end, uint64_t target
 ModelStore ModelWithEverything();
 
 // Returns the first error of reading all there is, and expects what does come back to be right.
-absl::Status ReadAllOf(const Source& block, const ModelStore& model);
+absl::Status ReadAllOf(const Queryable& block, const ModelStore& model);
 
 }  // namespace millrace

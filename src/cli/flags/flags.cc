@@ -10,7 +10,7 @@ namespace millrace {
 namespace {
 
 absl::StatusOr<uint64_t> ParseCount(std::string_view text) {
-  if (const std::optional<uint64_t> count = ParseWhole<uint64_t>(text)) return *count;
+  if (const std::optional<uint64_t> count = ParseInt<uint64_t>(text)) return *count;
   return absl::InvalidArgumentError(Cat(Quote(text), " is not a whole number"));
 }
 

@@ -70,7 +70,7 @@ void AddRetentionFlags(FlagGroup flags, ServeOptions& options) {
 
 absl::StatusOr<uint64_t> ParseMemoryLimit(std::string_view text) {
   MR_ASSIGN(const uint64_t bytes, ParseBytes(text));
-  if (bytes < kLeastMemoryLimit) return absl::InvalidArgumentError("the least is 64MB");
+  if (bytes < kMinMemoryLimit) return absl::InvalidArgumentError("the least is 64MB");
   return bytes;
 }
 
@@ -185,9 +185,9 @@ void AddClusterFlags(FlagGroup flags, ServeOptions& options) {
   flags.AddRepeated(
       "--label", "NAME=VALUE", "An external label, which only gRPC shows; may be repeated",
       [&](const std::string& text) { return AddExternalLabel(text, options.external_labels); });
-  flags.AddSwitch("--refilling", options.refill.start,
+  flags.AddSwitch("--refilling", options.resync.start,
                   "Take writes but refuse reads, across restarts, until POST /-/whole");
-  flags.AddSwitch("--refilling-if-new", options.refill.start_if_new,
+  flags.AddSwitch("--refilling-if-new", options.resync.start_if_new,
                   "As --refilling, but only if the data folder holds no database yet");
 }
 

@@ -9,7 +9,7 @@
 namespace millrace {
 namespace {
 
-constexpr size_t kMostSuggestions = 3;
+constexpr size_t kMaxSuggestions = 3;
 
 // Dots, dashes and letter case are what people get wrong most, so they do not count.
 std::string LettersOf(std::string_view name) {
@@ -21,7 +21,7 @@ std::string LettersOf(std::string_view name) {
 }
 
 // Insertions, deletions, replacements, and swaps of neighbours.
-size_t EditsBetween(std::string_view a, std::string_view b) {
+size_t EditDistance(std::string_view a, std::string_view b) {
   std::vector<size_t> older(b.size() + 1);
   std::vector<size_t> old(b.size() + 1);
   std::vector<size_t> row(b.size() + 1);
@@ -49,13 +49,13 @@ std::vector<std::string> NamesLike(std::string_view word, const std::vector<std:
   for (const std::string& name : names) {
     const std::string letters = LettersOf(name);
     if (typed.size() > 2 && letters.find(typed) != std::string::npos) containing.push_back(name);
-    const size_t edits = EditsBetween(typed, letters);
+    const size_t edits = EditDistance(typed, letters);
     if (edits < least) nearest.clear();
     if (edits <= least) nearest.push_back(name);
     least = std::min(least, edits);
   }
   if (nearest.empty()) nearest = std::move(containing);
-  nearest.resize(std::min(nearest.size(), kMostSuggestions));
+  nearest.resize(std::min(nearest.size(), kMaxSuggestions));
   return nearest;
 }
 

@@ -33,7 +33,7 @@ std::string DescribeFoundBlock(const FoundPromBlock& block, Relabeler relabeler)
              FormatTime(block.meta.range.max), labels.empty() ? "" : " " + FormatLabels(labels));
 }
 
-std::optional<Timestamp> EndOfMarkedBlocks(const FoundPromBlocks& found, const ResumeFile& resume) {
+std::optional<Timestamp> EndOfMarkedBlocks(const FoundPromBlocks& found, const CheckpointFile& resume) {
   std::optional<Timestamp> end;
   for (const FoundPromBlock& block : found.blocks) {
     if (resume.Has(block.meta.ulid))
@@ -67,7 +67,7 @@ absl::Status CheckForJoins(const FoundPromBlocks& found, const Relabeling& relab
 class BlockImport {
  public:
   // A dry run has no `resume`.
-  BlockImport(const HistoryImportOptions& options, FrameUploader& uploader, ResumeFile* resume)
+  BlockImport(const HistoryImportOptions& options, FrameUploader& uploader, CheckpointFile* resume)
       : options_(options), uploader_(uploader), resume_(resume) {}
 
   ExitCode Run(const FoundPromBlocks& found) {
@@ -96,8 +96,8 @@ class BlockImport {
   }
 
   absl::Status ImportBlock(const FoundPromBlock& block) {
-    const ResumeFile::Mark mark =
-        resume_ != nullptr ? resume_->Get(block.meta.ulid) : ResumeFile::Mark{};
+    const CheckpointFile::Mark mark =
+        resume_ != nullptr ? resume_->Get(block.meta.ulid) : CheckpointFile::Mark{};
     if (mark.is_done) return absl::OkStatus();
     const Relabeler relabeler(options_.relabeling, block.meta.external_labels);
     tally_ = {};
@@ -139,7 +139,7 @@ class BlockImport {
 
   const HistoryImportOptions& options_;
   FrameUploader& uploader_;
-  ResumeFile* const resume_;
+  CheckpointFile* const resume_;
   uint64_t total_bytes_ = 0;
   uint64_t done_bytes_ = 0;
   UploadTally total_;
@@ -159,7 +159,7 @@ ExitCode ImportBlocks(std::span<const std::string> dirs, const HistoryImportOpti
       return FailCommand("import", kExitFailed, Annotate(apart, "no block was imported"));
   }
   FrameUploader uploader(client, server.timeout_ms, options);
-  std::optional<ResumeFile> resume;
+  std::optional<CheckpointFile> resume;
   if (!options.dry_run) {
     resume.emplace(PosixFileSystem(), options.resume_dir,
                    DescribeImportJob(dirs, options.relabeling, server.url));

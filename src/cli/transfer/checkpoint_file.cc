@@ -22,7 +22,7 @@ std::string DefaultResumeDir() {
 
 }  // namespace
 
-ResumeFile::ResumeFile(FileSystem& fs, std::string dir, std::string job)
+CheckpointFile::CheckpointFile(FileSystem& fs, std::string dir, std::string job)
     : fs_(fs),
       dir_(dir.empty() ? DefaultResumeDir() : std::move(dir)),
       job_(std::move(job)),
@@ -41,14 +41,14 @@ ResumeFile::ResumeFile(FileSystem& fs, std::string dir, std::string job)
   PrintOverBar(Cat("Resuming; to start over, delete ", path()));
 }
 
-std::string ResumeFile::path() const { return JoinPath(dir_, name_); }
+std::string CheckpointFile::path() const { return JoinPath(dir_, name_); }
 
-ResumeFile::Mark ResumeFile::Get(const std::string& part) const {
+CheckpointFile::Mark CheckpointFile::Get(const std::string& part) const {
   const auto found = marks_.find(part);
   return found == marks_.end() ? Mark{} : found->second;
 }
 
-absl::Status ResumeFile::Save() const {
+absl::Status CheckpointFile::Save() const {
   ByteBuffer body;
   PutString(body, job_);
   for (const auto& [part, mark] : marks_) {
@@ -65,20 +65,20 @@ absl::Status ResumeFile::Save() const {
   return ReplaceFile(fs_, dir_, name_, file.view());
 }
 
-void ResumeFile::Set(const std::string& part, Mark mark) {
+void CheckpointFile::Set(const std::string& part, Mark mark) {
   marks_[part] = mark;
   if (std::chrono::steady_clock::now() - last_save_ < std::chrono::seconds(1)) return;
   WarnOnce(Save());
   last_save_ = std::chrono::steady_clock::now();
 }
 
-void ResumeFile::Forget() {
+void CheckpointFile::Forget() {
   marks_.clear();
   if (const absl::Status removed = fs_.Remove(path()); !absl::IsNotFound(removed))
     WarnOnce(removed);
 }
 
-void ResumeFile::Close(bool is_whole) {
+void CheckpointFile::Close(bool is_whole) {
   if (is_whole) {
     Forget();
   } else if (!marks_.empty()) {
@@ -86,7 +86,7 @@ void ResumeFile::Close(bool is_whole) {
   }
 }
 
-void ResumeFile::WarnOnce(const absl::Status& saved) {
+void CheckpointFile::WarnOnce(const absl::Status& saved) {
   if (saved.ok() || std::exchange(has_warned_, true)) return;
   PrintOverBar(Cat("Progress cannot be noted (--resume-dir): ", saved.message()));
 }

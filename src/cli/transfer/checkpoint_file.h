@@ -12,7 +12,7 @@ namespace millrace {
 
 // How far an import has come: the server has stored all before the mark of each of its parts.
 // A note that cannot be written is worth one warning, and does not stop the import.
-class ResumeFile {
+class CheckpointFile {
  public:
   struct Mark {
     std::array<uint64_t, 2> next = {};  // A place, as the kind of import counts them.
@@ -22,7 +22,7 @@ class ResumeFile {
   // `job` is one line that tells this import from any other. Reads the job's file in `dir`, or in
   // the user's folder for state if that is empty, and says so if it has an intact one. `fs` must
   // outlive the object.
-  ResumeFile(FileSystem& fs, std::string dir, std::string job);
+  CheckpointFile(FileSystem& fs, std::string dir, std::string job);
 
   bool Has(const std::string& part) const { return marks_.contains(part); }
   Mark Get(const std::string& part) const;

@@ -15,14 +15,14 @@
 namespace millrace {
 namespace {
 
-bool WantsArrowFolder(const ExportCommand& command) {
+bool WantsArrowDirectory(const ExportCommand& command) {
   std::error_code error;
   return (command.format.empty() || command.format == "arrow" || command.format == "arrow-file") &&
          (command.output.ends_with('/') ||
           (command.output != "-" && std::filesystem::is_directory(command.output, error)));
 }
 
-absl::Status ExportToArrowFolder(const ExportCommand& command, HttpClient& client) {
+absl::Status ExportToArrowDirectory(const ExportCommand& command, HttpClient& client) {
   MR_ASSIGN(const auto reply, StartExport(command, "arrow", client));
   MR_TRY(MakeDirs(PosixFileSystem(), command.output));
   return SplitByMetric(*reply, command.output, [&](const std::string& name, const ExportJob& job) {
@@ -86,8 +86,8 @@ ExitCode RunExport(const ExportCommand& command) {
     const absl::Status exported = ExportBlocks(command, **client);
     return exported.ok() ? kExitOk : FailCommand("export", kExitFailed, exported);
   }
-  if (WantsArrowFolder(command)) {
-    const absl::Status exported = ExportToArrowFolder(command, **client);
+  if (WantsArrowDirectory(command)) {
+    const absl::Status exported = ExportToArrowDirectory(command, **client);
     return exported.ok() ? kExitOk : FailCommand("export", kExitFailed, exported);
   }
   const absl::StatusOr<const DataFormat*> format = ChooseExportFormat(command);

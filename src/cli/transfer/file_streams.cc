@@ -13,7 +13,7 @@
 namespace millrace {
 namespace {
 
-absl::Status FileFault(std::string_view action) {
+absl::Status FileError(std::string_view action) {
   return absl::InternalError(Cat(action, ": ", std::generic_category().message(errno)));
 }
 
@@ -22,7 +22,7 @@ absl::Status FileFault(std::string_view action) {
 absl::StatusOr<std::unique_ptr<InputFile>> InputFile::Open(const std::string& path,
                                                            std::function<void(size_t)> on_read) {
   const int file = path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (file < 0) return FileFault("cannot open it");
+  if (file < 0) return FileError("cannot open it");
   return std::make_unique<InputFile>(file, std::move(on_read));
 }
 
@@ -30,7 +30,7 @@ InputFile::~InputFile() { close(file_); }
 
 absl::StatusOr<size_t> InputFile::Read(std::span<char> out) {
   const ssize_t size = TEMP_FAILURE_RETRY(read(file_, out.data(), out.size()));
-  if (size < 0) return FileFault("cannot read it");
+  if (size < 0) return FileError("cannot read it");
   on_read_(size);
   return size;
 }
@@ -44,7 +44,7 @@ absl::StatusOr<std::unique_ptr<OutputFile>> OutputFile::Open(const std::string& 
                    : in_place
                        ? open(path.c_str(), O_WRONLY | O_CLOEXEC)
                        : open(partial_path.c_str(), O_WRONLY | O_CLOEXEC | O_CREAT | O_EXCL, 0666);
-  if (file < 0) return FileFault(Cat("cannot write ", Quote(path)));
+  if (file < 0) return FileError(Cat("cannot write ", Quote(path)));
   return std::make_unique<OutputFile>(file, path, partial_path);
 }
 
@@ -56,7 +56,7 @@ OutputFile::~OutputFile() {
 absl::Status OutputFile::Write(std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t size = TEMP_FAILURE_RETRY(write(file_, bytes.data(), bytes.size()));
-    if (size < 0) return WriteFault();
+    if (size < 0) return WriteError();
     bytes.remove_prefix(size);
   }
   return absl::OkStatus();
@@ -65,13 +65,13 @@ absl::Status OutputFile::Write(std::string_view bytes) {
 absl::Status OutputFile::Commit() {
   if (partial_path_.empty()) return absl::OkStatus();
   if (fsync(file_) != 0 || std::rename(partial_path_.c_str(), path_.c_str()) != 0)
-    return WriteFault();
+    return WriteError();
   partial_path_.clear();
   return absl::OkStatus();
 }
 
-absl::Status OutputFile::WriteFault() const {
-  return FileFault(Cat("cannot write ", Quote(path_)));
+absl::Status OutputFile::WriteError() const {
+  return FileError(Cat("cannot write ", Quote(path_)));
 }
 
 }  // namespace millrace

@@ -45,7 +45,7 @@ class OutputFile final : public ByteSink {
   absl::Status Commit();
 
  private:
-  absl::Status WriteFault() const;
+  absl::Status WriteError() const;
 
   const int file_;
   const std::string path_;

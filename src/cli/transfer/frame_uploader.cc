@@ -38,17 +38,17 @@ void UploadTally::Count(const ServerReply& reply) {
   stored += reply.stored;
   refused += reply.refused;
   // A refusal's place in a request means nothing to the user, and its text names the series.
-  for (const ServerReply::Refused& refusal : reply.refusals)
-    Note(refusal.text.substr(refusal.text.find(": ") + 2));
-  if (!reply.error.empty() && (!reply.has_only_refusals || reply.refusals.empty()))
+  for (const ServerReply::Refused& rejection : reply.rejections)
+    Note(rejection.text.substr(rejection.text.find(": ") + 2));
+  if (!reply.error.empty() && (!reply.has_only_rejections || reply.rejections.empty()))
     NoteFailure(reply.error);
 }
 
 void UploadTally::CountExpiredApart(ServerReply reply) {
   expired += reply.expired;
   reply.refused -= reply.expired;
-  std::erase_if(reply.refusals, [](const auto& refusal) { return refusal.is_expired; });
-  if (reply.has_only_refusals && reply.expired > 0 && reply.refused == 0) reply.error.clear();
+  std::erase_if(reply.rejections, [](const auto& rejection) { return rejection.is_expired; });
+  if (reply.has_only_rejections && reply.expired > 0 && reply.refused == 0) reply.error.clear();
   Count(reply);
 }
 
@@ -76,14 +76,14 @@ std::string UploadTally::Describe(bool dry_run) const {
 }
 
 uint64_t FrameUploader::piece_samples() const {
-  constexpr uint64_t kMostPieceSamples = 8 << 20;
+  constexpr uint64_t kMaxPieceSamples = 8 << 20;
   constexpr uint64_t kThrottledPiecesPerSecond = 10;
-  if (samples_per_second_ == 0) return kMostPieceSamples;
+  if (samples_per_second_ == 0) return kMaxPieceSamples;
   return std::clamp<uint64_t>(samples_per_second_ / kThrottledPiecesPerSecond, 1,
-                              kMostPieceSamples);
+                              kMaxPieceSamples);
 }
 
-void FrameUploader::StartOverIfLost(Timestamp end, ResumeFile& resume) {
+void FrameUploader::StartOverIfLost(Timestamp end, CheckpointFile& resume) {
   std::string body;
   for (RetryPauses pauses(patience_ms_);;) {
     const auto head = client_.Send({.target = "/api/v1/status/store"}).value_or(nullptr);

@@ -79,7 +79,7 @@ class FrameUploader {
   // The marks of `resume` follow stored samples from before `end`. A server that has none so old
   // has lost them, as a node has whose disk was replaced, and the marks are dropped. One that does
   // not tell is taken to have them.
-  void StartOverIfLost(Timestamp end, ResumeFile& resume);
+  void StartOverIfLost(Timestamp end, CheckpointFile& resume);
 
   // An error means that no other piece would fare better.
   absl::StatusOr<ServerReply> Upload(std::string_view frames, uint64_t samples);

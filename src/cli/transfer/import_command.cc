@@ -46,7 +46,7 @@ absl::Status AddFiles(const std::string& folder, bool holds_blocks, ImportInputs
   return absl::OkStatus();
 }
 
-absl::Status AddFolder(const std::string& folder, ImportInputs& inputs) {
+absl::Status AddDirectory(const std::string& folder, ImportInputs& inputs) {
   const FoundPromBlocks found = FindPromBlocks(PosixFileSystem(), {&folder, 1});
   const bool holds_blocks = found.blocks.size() + found.skipped.size() + found.refused.size() > 0;
   if (holds_blocks) inputs.block_dirs.push_back(folder);
@@ -63,7 +63,7 @@ absl::StatusOr<ImportInputs> FindInputs(const std::vector<std::string>& paths) {
     const std::filesystem::file_status status = std::filesystem::status(path, error);
     if (error && path != "-") return absl::NotFoundError(Cat(Quote(path), ": ", error.message()));
     if (is_directory(status) && path != "-") {
-      MR_TRY(AddFolder(path, inputs));
+      MR_TRY(AddDirectory(path, inputs));
       continue;
     }
     inputs.files.push_back(path);
@@ -93,17 +93,17 @@ class FileImport {
       std::cerr << path << ": " << reply.status().message() << '\n';
       return kExitFailed;
     }
-    for (const ServerReply::Refused& refusal : reply->refusals)
-      std::cerr << path << ": " << refusal.text << '\n';
+    for (const ServerReply::Refused& rejection : reply->rejections)
+      std::cerr << path << ": " << rejection.text << '\n';
     for (const std::string& warning : reply->warnings)
       std::cerr << path << ": warning: " << warning << '\n';
-    if (!reply->error.empty() && !reply->has_only_refusals)
+    if (!reply->error.empty() && !reply->has_only_rejections)
       std::cerr << path << ": stopped: " << reply->error << '\n';
     std::cout << path << ": " << reply->stored << " stored, " << reply->refused << " refused"
               << (reply->skipped > 0 ? Cat(", ", reply->skipped, " without a time or a value") : "")
               << std::endl;
     if (reply->error.empty()) return kExitOk;
-    return reply->has_only_refusals ? kExitSomeRefused : kExitFailed;
+    return reply->has_only_rejections ? kExitSomeRefused : kExitFailed;
   }
 
  private:

@@ -67,8 +67,8 @@ class RemoteImport {
  public:
   // A dry run has no `resume`.
   RemoteImport(const CopyPlan& plan, const RemoteImportOptions& remote,
-               const HistoryImportOptions& options, ReadSource& source, FrameUploader& uploader,
-               ResumeFile* resume)
+               const HistoryImportOptions& options, RemoteReadClient& source, FrameUploader& uploader,
+               CheckpointFile* resume)
       : plan_(plan),
         remote_(remote),
         options_(options),
@@ -176,9 +176,9 @@ class RemoteImport {
   const CopyPlan& plan_;
   const RemoteImportOptions& remote_;
   const HistoryImportOptions& options_;
-  ReadSource& source_;
+  RemoteReadClient& source_;
   FrameUploader& uploader_;
-  ResumeFile* const resume_;
+  CheckpointFile* const resume_;
   const Timestamp now_ = SystemClock().NowMs();
   Timestamp first_time_ = 0;
   UploadTally total_;
@@ -194,14 +194,14 @@ class RemoteImport {
 ExitCode ImportFromRemote(const RemoteImportOptions& remote, const HistoryImportOptions& options,
                           const ClientOptions& server, HttpClient& client) {
   const absl::StatusOr<CopyPlan> plan = PlanCopy(remote);
-  absl::StatusOr<ReadSource> source = ReadSource::Create(remote.source);
+  absl::StatusOr<RemoteReadClient> source = RemoteReadClient::Create(remote.source);
   if (!plan.ok() || !source.ok()) {
     std::cerr << "millrace import: " << (plan.ok() ? source.status() : plan.status()).message()
               << '\n';
     return kExitUsage;
   }
   FrameUploader uploader(client, server.timeout_ms, options);
-  std::optional<ResumeFile> resume;
+  std::optional<CheckpointFile> resume;
   if (!options.dry_run) {
     resume.emplace(PosixFileSystem(), options.resume_dir,
                    DescribeCopyJob(*plan, options.relabeling, remote.source.url, server.url));

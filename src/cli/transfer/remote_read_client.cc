@@ -11,9 +11,9 @@
 
 namespace millrace {
 
-absl::StatusOr<ReadSource> ReadSource::Create(ClientOptions options) {
+absl::StatusOr<RemoteReadClient> RemoteReadClient::Create(ClientOptions options) {
   std::string& url = options.url;
-  ReadSource source;
+  RemoteReadClient source;
   const size_t query_start = std::min(url.find('?'), url.size());
   const std::string query = url.substr(query_start);
   if (!std::ranges::all_of(query, absl::ascii_isgraph))
@@ -28,7 +28,7 @@ absl::StatusOr<ReadSource> ReadSource::Create(ClientOptions options) {
   return source;
 }
 
-absl::StatusOr<ReadForm> ReadSource::Ask(const Selector& selector, TimeRange range) {
+absl::StatusOr<ReadForm> RemoteReadClient::Ask(const Selector& selector, TimeRange range) {
   const std::string body = EncodeReadRequest(selector, range);
   reply_ = nullptr;  // Frees its connection for this request.
   absl::StatusOr<std::unique_ptr<ClientReply>> head =
@@ -43,15 +43,15 @@ absl::StatusOr<ReadForm> ReadSource::Ask(const Selector& selector, TimeRange ran
     return has_answered_ ? head.status() : absl::FailedPreconditionError(head.status().message());
   has_answered_ = true;
   reply_ = *std::move(head);
-  if (reply_->status != 200) return Refusal(*reply_);
+  if (reply_->status != 200) return Rejection(*reply_);
   const std::string_view type = MediaType(reply_->content_type);
-  if (EqualsInAnyCase(type, "application/x-streamed-protobuf")) return ReadForm::kStreamedChunks;
-  if (EqualsInAnyCase(type, "application/x-protobuf")) return ReadForm::kSamples;
+  if (EqualsIgnoreCase(type, "application/x-streamed-protobuf")) return ReadForm::kStreamedChunks;
+  if (EqualsIgnoreCase(type, "application/x-protobuf")) return ReadForm::kSamples;
   return absl::FailedPreconditionError(
       Cat("the source answered with the type ", Quote(type), ", which is not remote read's"));
 }
 
-absl::Status ReadSource::Refusal(ClientReply& head) {
+absl::Status RemoteReadClient::Rejection(ClientReply& head) {
   std::string start(300, '\0');
   start.resize(head.ReadFully(start).value_or(0));
   absl::StripAsciiWhitespace(&start);

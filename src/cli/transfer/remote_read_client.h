@@ -9,11 +9,11 @@
 namespace millrace {
 
 // Another server's remote-read route.
-class ReadSource {
+class RemoteReadClient {
  public:
   // The URL is the route's if its path ends in /read, and otherwise the server's. Returns
   // InvalidArgument for a bad one. Does not connect yet.
-  static absl::StatusOr<ReadSource> Create(ClientOptions options);
+  static absl::StatusOr<RemoteReadClient> Create(ClientOptions options);
 
   // Asks for a selection, whose bytes reply() then gives. The error says what may help:
   // Unavailable, to wait; OutOfRange, a shorter range; any other, nothing.
@@ -21,7 +21,7 @@ class ReadSource {
   ByteSource& reply() { return *reply_; }
 
  private:
-  static absl::Status Refusal(ClientReply& head);
+  static absl::Status Rejection(ClientReply& head);
 
   std::unique_ptr<HttpClient> client_;
   std::unique_ptr<ClientReply> reply_;

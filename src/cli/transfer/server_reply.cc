@@ -20,12 +20,12 @@ ServerReply ReplyFromJson(int status, const YAML::Node& root) {
   reply.refused = data["refused"].as<uint64_t>();
   reply.expired = std::min(data["expired"].as<uint64_t>(0), reply.refused);
   reply.skipped = data["skipped"].as<uint64_t>();
-  reply.has_only_refusals = status == 400 && data["readToEnd"].as<bool>();
-  for (const YAML::Node& refusal : data["refusals"]) {
-    const char* place = refusal["line"] ? "line" : "row";
-    reply.refusals.push_back(
-        {Cat(place, " ", refusal[place].as<uint64_t>(), ": ", refusal["error"].as<std::string>()),
-         refusal["expired"].as<bool>(false)});
+  reply.has_only_rejections = status == 400 && data["readToEnd"].as<bool>();
+  for (const YAML::Node& rejection : data["refusals"]) {
+    const char* place = rejection["line"] ? "line" : "row";
+    reply.rejections.push_back(
+        {Cat(place, " ", rejection[place].as<uint64_t>(), ": ", rejection["error"].as<std::string>()),
+         rejection["expired"].as<bool>(false)});
   }
   for (const YAML::Node& warning : data["warnings"])
     reply.warnings.push_back(warning.as<std::string>());

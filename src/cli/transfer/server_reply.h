@@ -21,8 +21,8 @@ struct ServerReply {
   uint64_t refused = 0;
   uint64_t expired = 0;  // Those of the refused that are outside the retention.
   uint64_t skipped = 0;
-  bool has_only_refusals = false;  // All but those was stored.
-  std::vector<Refused> refusals;
+  bool has_only_rejections = false;  // All but those was stored.
+  std::vector<Refused> rejections;
   std::vector<std::string> warnings;
 };
 

@@ -95,7 +95,7 @@ absl::Status Catalog::Commit(absl::FunctionRef<void(Manifest&)> edit) {
   edit(manifest);
   manifest.blocks_named = blocks_named_;
   std::erase_if(manifest.tombstones, [&manifest](const Tombstone& tombstone) {
-    return tombstone.through < manifest.first_generation &&
+    return tombstone.max_generation < manifest.first_generation &&
            std::ranges::none_of(manifest.blocks,
                                 [&](const BlockEntry& block) { return block.Needs(tombstone); });
   });
@@ -109,7 +109,7 @@ absl::Status Catalog::Commit(absl::FunctionRef<void(Manifest&)> edit) {
   for (const auto& [name, file] : obsolete) manifest.obsolete_blocks.push_back(name);
 
   absl::Status saved = SaveManifest(fs_, dir_, manifest);
-  if (absl::IsResourceExhausted(saved) && disk_.SpendBallast())
+  if (absl::IsResourceExhausted(saved) && disk_.FreeReserveFile())
     saved = SaveManifest(fs_, dir_, manifest);
   if (!saved.ok()) {
     const bool is_undone = TakeBack(manifest, before->manifest);

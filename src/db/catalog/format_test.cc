@@ -30,7 +30,7 @@ TEST(ManifestFormat, HasItsGoldenBytes) {
   Manifest manifest = {.replay_from = {2, 4096},
                        .first_generation = 3,
                        .newest_sample = 1000,
-                       .size_floor = -1,
+                       .size_cutoff = -1,
                        .blocks_named = 5,
                        .last_tombstone = 5,
                        .blocks = {{"b.block", {{10, 20}, 2, 9, 300}, 30, 4, 0x12345678}}};
@@ -61,7 +61,7 @@ const char* const kGoldenRecord =
     "01 016d"                           // Metadata.
     "07 01 02 01 0161 0178 00 01 02 0162 0179 00";
 
-TEST(LogRecordFormat, HasItsGoldenBytes) {
+TEST(WalRecordFormat, HasItsGoldenBytes) {
   SeriesIndex index;
   for (const char* text : {R"({known="1"})", R"({a="x"})", R"({a="x", b="y"})"}) {
     const Labels labels = LabelsOf(text);
@@ -83,7 +83,7 @@ TEST(LogRecordFormat, HasItsGoldenBytes) {
   EncodeRecordSeries(7, index, 1, 3, out);
   EXPECT_EQ(out.view(), golden);
 
-  LogRecord record;
+  WalRecord record;
   ASSERT_OK(record.Decode(golden));
   out.clear();
   EncodeRecordBody(record.rows, ids, record.packed_metadata, out);
@@ -91,9 +91,9 @@ TEST(LogRecordFormat, HasItsGoldenBytes) {
   EXPECT_EQ(out.view(), golden);
 }
 
-TEST(LogRecordFormat, ARecordThatIsCutShortIsRefused) {
+TEST(WalRecordFormat, ARecordThatIsCutShortIsRefused) {
   const std::string golden = GoldenBytes(kGoldenRecord);
-  LogRecord record;
+  WalRecord record;
   for (size_t size = 0; size <= golden.size(); ++size) {
     SeriesIndex index;
     const bool is_read = record.Decode(std::string_view(golden).substr(0, size)).ok() &&
@@ -134,7 +134,7 @@ TEST_F(StoredFolder, OfFormat1OpensWithItsExactContentsAndKeepsThemThroughARewri
   EXPECT_EQ(db->stats().head_samples, 28);
   ASSERT_OK(db->Flush());
   ASSERT_OK(db->CleanTombstones());
-  db.RunChores(kHourMs);
+  db.RunPeriodicTasks(kHourMs);
   ExpectTheSampleContents();
 }
 

@@ -114,7 +114,7 @@ std::optional<Manifest> DecodeCopy(std::string_view copy) {
   Manifest manifest = {.replay_from = {in.Varint(), in.Varint()},
                        .first_generation = in.Varint(),
                        .newest_sample = in.Signed(),
-                       .size_floor = in.Signed(),
+                       .size_cutoff = in.Signed(),
                        .blocks_named = in.Varint(),
                        .last_tombstone = in.Varint()};
   manifest.blocks.resize(in.Count());
@@ -122,15 +122,15 @@ std::optional<Manifest> DecodeCopy(std::string_view copy) {
     block = {.name = std::string(in.String()),
              .summary = {{in.Signed(), in.Signed()}, in.Varint(), in.Varint(), in.Varint()},
              .flushed_ms = in.Signed(),
-             .clean_through = in.Varint(),
+             .applied_tombstone_id = in.Varint(),
              .expiry_checksum = in.Fixed<uint32_t>()};
     if (block.name.find('/') != std::string::npos) in.Fail();
   }
   manifest.tombstones.resize(in.Count());
   for (Tombstone& tombstone : manifest.tombstones) {
     tombstone = {in.Varint(), in.Varint(),
-                 std::make_shared<Deletion>(
-                     Deletion{ReadSelectors(in), ReadSelectors(in), {in.Signed(), in.Signed()}})};
+                 std::make_shared<DeletePredicate>(
+                     DeletePredicate{ReadSelectors(in), ReadSelectors(in), {in.Signed(), in.Signed()}})};
   }
   if (Load<uint32_t>(copy.data() + kManifestFormat.magic.size()) >= 2)
     ReadVersion2Fields(in, manifest);
@@ -156,7 +156,7 @@ std::string EncodeManifest(const Manifest& manifest) {
   PutVarint(out, manifest.replay_from.offset);
   PutVarint(out, manifest.first_generation);
   PutSigned(out, manifest.newest_sample);
-  PutSigned(out, manifest.size_floor);
+  PutSigned(out, manifest.size_cutoff);
   PutVarint(out, manifest.blocks_named);
   PutVarint(out, manifest.last_tombstone);
   PutVarint(out, manifest.blocks.size());
@@ -167,13 +167,13 @@ std::string EncodeManifest(const Manifest& manifest) {
     PutVarint(out, block.summary.samples);
     PutVarint(out, block.summary.bytes);
     PutSigned(out, block.flushed_ms);
-    PutVarint(out, block.clean_through);
+    PutVarint(out, block.applied_tombstone_id);
     PutFixed(out, block.expiry_checksum);
   }
   PutVarint(out, manifest.tombstones.size());
   for (const Tombstone& tombstone : manifest.tombstones) {
     PutVarint(out, tombstone.id);
-    PutVarint(out, tombstone.through);
+    PutVarint(out, tombstone.max_generation);
     PutSelectors(out, tombstone.deletion->any_of);
     PutSelectors(out, tombstone.deletion->none_of);
     PutRange(out, tombstone.deletion->range);

@@ -42,19 +42,19 @@ using TombstoneId = uint64_t;
 // A deletion that some block or head has yet to be rewritten for.
 struct Tombstone {
   TombstoneId id = 0;
-  Generation through = 0;  // Later heads were written after the deletion, and are spared.
-  std::shared_ptr<const Deletion> deletion;
+  Generation max_generation = 0;  // Later heads were written after the deletion, and are spared.
+  std::shared_ptr<const DeletePredicate> deletion;
 };
 
 struct BlockEntry {
   std::string name;
   BlockSummary summary;           // A block of metadata alone is given a range too.
   int64_t flushed_ms = 0;         // By the clock, when its newest write left the head.
-  TombstoneId clean_through = 0;  // It holds nothing that tombstones up to this one delete.
+  TombstoneId applied_tombstone_id = 0;  // It holds nothing that tombstones up to this one delete.
   uint32_t expiry_checksum = 0;   // Of the retention rules whose series have been taken out.
 
   bool Needs(const Tombstone& tombstone) const {
-    return tombstone.id > clean_through && tombstone.deletion->range.Overlaps(summary.range);
+    return tombstone.id > applied_tombstone_id && tombstone.deletion->range.Overlaps(summary.range);
   }
 };
 
@@ -78,7 +78,7 @@ struct Manifest {
   Generation first_generation = 1;
 
   Timestamp newest_sample = kMinTime;  // Ever flushed.
-  Timestamp size_floor = kMinTime;     // Retention by size has dropped what is older.
+  Timestamp size_cutoff = kMinTime;     // Retention by size has dropped what is older.
   uint64_t blocks_named = 0;
   TombstoneId last_tombstone = 0;
 
@@ -90,9 +90,9 @@ struct Manifest {
       0;  // By the clock, about when the first unflushed write came; 0 if unknown.
   std::vector<std::string> obsolete_blocks;  // No longer listed, but their files may still exist.
 
-  void AddTombstone(Deletion deletion, Generation through) {
+  void AddTombstone(DeletePredicate deletion, Generation max_generation) {
     tombstones.push_back(
-        {++last_tombstone, through, std::make_shared<Deletion>(std::move(deletion))});
+        {++last_tombstone, max_generation, std::make_shared<DeletePredicate>(std::move(deletion))});
   }
 };
 

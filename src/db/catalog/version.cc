@@ -9,18 +9,18 @@ namespace millrace {
 namespace {
 
 // Keeps a retired block's file on the disk while it is read.
-class PinnedList final : public SeriesList {
+class PinnedList final : public SeriesSet {
  public:
-  PinnedList(std::shared_ptr<BlockFile> file, std::unique_ptr<SeriesList> list)
+  PinnedList(std::shared_ptr<BlockFile> file, std::unique_ptr<SeriesSet> list)
       : file_(std::move(file)), list_(std::move(list)) {}
 
   size_t size() const override { return list_->size(); }
-  std::unique_ptr<SeriesCursor> NewCursor() const override { return list_->NewCursor(); }
+  std::unique_ptr<SeriesIterator> NewIterator() const override { return list_->NewIterator(); }
   bool MayHaveLabel(std::string_view name) const override { return list_->MayHaveLabel(name); }
 
  private:
   const std::shared_ptr<BlockFile> file_;
-  const std::unique_ptr<SeriesList> list_;
+  const std::unique_ptr<SeriesSet> list_;
 };
 
 }  // namespace
@@ -32,18 +32,18 @@ BlockFile::~BlockFile() {
   }
 }
 
-Deletions Version::TombstonesOf(size_t block) const {
-  Deletions deletions;
+DeletePredicates Version::TombstonesOf(size_t block) const {
+  DeletePredicates deletions;
   for (const Tombstone& tombstone : manifest.tombstones) {
     if (manifest.blocks[block].Needs(tombstone)) deletions.push_back(tombstone.deletion);
   }
   return deletions;
 }
 
-Deletions Version::TombstonesOf(const HeadEntry& head) const {
-  Deletions deletions;
+DeletePredicates Version::TombstonesOf(const HeadEntry& head) const {
+  DeletePredicates deletions;
   for (const Tombstone& tombstone : manifest.tombstones) {
-    if (tombstone.through >= head.generation) deletions.push_back(tombstone.deletion);
+    if (tombstone.max_generation >= head.generation) deletions.push_back(tombstone.deletion);
   }
   return deletions;
 }
@@ -51,7 +51,7 @@ Deletions Version::TombstonesOf(const HeadEntry& head) const {
 absl::StatusOr<MergeInput> Version::SelectBlock(size_t block, std::span<const Matcher> selector,
                                                 TimeRange range, const ReadContext& context) const {
   const BlockEntry& entry = manifest.blocks[block];
-  MR_ASSIGN(std::unique_ptr<SeriesList> series,
+  MR_ASSIGN(std::unique_ptr<SeriesSet> series,
             files[block]->source().Select(selector, range, context));
   return MergeInput{std::make_unique<PinnedList>(files[block], std::move(series)),
                     entry.summary.range.Intersect(range), TombstonesOf(block)};
@@ -74,9 +74,9 @@ absl::StatusOr<MergeInput> Version::SelectHead(size_t head, const HeadSnapshot& 
   return input;
 }
 
-absl::StatusOr<std::vector<MetricMetadata>> UniteMetadata(std::span<const Source* const> sources) {
+absl::StatusOr<std::vector<MetricMetadata>> UniteMetadata(std::span<const Queryable* const> sources) {
   std::vector<MetricMetadata> all;
-  for (const Source* source : sources) {
+  for (const Queryable* source : sources) {
     MR_ASSIGN(const std::vector<MetricMetadata> more, source->ReadMetadata());
     std::vector<MetricMetadata> united;
     std::ranges::set_union(all, more, std::back_inserter(united));

@@ -14,7 +14,7 @@
 
 namespace millrace {
 
-using Deletions = std::vector<std::shared_ptr<const Deletion>>;
+using DeletePredicates = std::vector<std::shared_ptr<const DeletePredicate>>;
 
 // A block's file. Once retired, it is removed when its last reader lets go.
 class BlockFile {
@@ -24,18 +24,18 @@ class BlockFile {
   ~BlockFile();
 
   const std::string& path() const { return path_; }
-  const BlockSource& source() const { return *source_; }
+  const QueryableBlock& source() const { return *source_; }
   void Retire() { retired_ = true; }
 
   // Maintenance has found it damaged, and works around it.
   std::atomic<bool> damaged = false;
   // A merge with it ran out of memory, so it is left out of merges until the next start.
-  std::atomic<bool> too_wide = false;
+  std::atomic<bool> too_many_series = false;
 
  private:
   FileSystem& fs_;
   const std::string path_;
-  const std::shared_ptr<const BlockSource> source_;
+  const std::shared_ptr<const QueryableBlock> source_;
   std::atomic<bool> retired_ = false;
 };
 
@@ -53,8 +53,8 @@ struct Version {
   std::vector<HeadEntry> heads;                   // Oldest first. The last takes the writes.
 
   // The deletions that came after what a block or a head holds.
-  Deletions TombstonesOf(size_t block) const;
-  Deletions TombstonesOf(const HeadEntry& head) const;
+  DeletePredicates TombstonesOf(size_t block) const;
+  DeletePredicates TombstonesOf(const HeadEntry& head) const;
 
   // The series of one block or head, with the tombstones that apply to it.
   absl::StatusOr<MergeInput> SelectBlock(size_t block, std::span<const Matcher> selector,
@@ -72,6 +72,6 @@ struct Version {
 };
 
 // Sorted and distinct.
-absl::StatusOr<std::vector<MetricMetadata>> UniteMetadata(std::span<const Source* const> sources);
+absl::StatusOr<std::vector<MetricMetadata>> UniteMetadata(std::span<const Queryable* const> sources);
 
 }  // namespace millrace

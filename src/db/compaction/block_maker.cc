@@ -5,7 +5,7 @@
 namespace millrace {
 
 absl::StatusOr<std::vector<BlockEntry>> BlockMaker::WriteBlocks(
-    size_t most_open_blocks, MemoryBudget* memory, absl::FunctionRef<absl::Status()> pause,
+    size_t max_open_blocks, MemoryBudget* memory, absl::FunctionRef<absl::Status()> pause,
     absl::FunctionRef<absl::StatusOr<std::vector<BlockEntry>>(const PartitionedWrite&)> write) {
   const auto name_block = [this](Timestamp start) {
     return catalog_.NameBlock(start, environment_.clock.NowMs());
@@ -17,7 +17,7 @@ absl::StatusOr<std::vector<BlockEntry>> BlockMaker::WriteBlocks(
                    name_block,
                    pause,
                    {.cancelled = &stopped_, .memory = memory, .cache_samples = false},
-                   most_open_blocks}));
+                   max_open_blocks}));
   for (const BlockEntry& block : written) bytes_written_ += block.summary.bytes;
   malloc_trim(0);  // Or the allocator keeps the peak of the largest rewrite for good.
   return written;

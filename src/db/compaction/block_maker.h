@@ -20,7 +20,7 @@ class BlockMaker {
 
   // Calls `write` with the terms in force. See PartitionedWrite for the other arguments.
   absl::StatusOr<std::vector<BlockEntry>> WriteBlocks(
-      size_t most_open_blocks, MemoryBudget* memory, absl::FunctionRef<absl::Status()> pause,
+      size_t max_open_blocks, MemoryBudget* memory, absl::FunctionRef<absl::Status()> pause,
       absl::FunctionRef<absl::StatusOr<std::vector<BlockEntry>>(const PartitionedWrite&)> write);
 
   int64_t partition_ms() const {

@@ -8,7 +8,7 @@
 namespace millrace {
 namespace {
 
-constexpr size_t kMostInputs = 64;
+constexpr size_t kMaxInputs = 64;
 constexpr int64_t kQuietMs = 10 * kMinuteMs;
 // Rewriting this little costs no more than the syncs around it.
 constexpr uint64_t kTinyBytes = 256 << 10;
@@ -55,7 +55,7 @@ std::span<const size_t> ChooseStretch(std::span<const BlockEntry> blocks, const 
     uint64_t largest = 0;
     uint64_t bytes = 0;
     bool shares_a_partition = false;  // Without this, merging could give back as many blocks.
-    for (size_t count = 1; count <= kMostInputs && first + count <= group.blocks.size(); ++count) {
+    for (size_t count = 1; count <= kMaxInputs && first + count <= group.blocks.size(); ++count) {
       const size_t block = group.blocks[first + count - 1];
       const BlockSummary& summary = blocks[block].summary;
       bytes += summary.bytes;

@@ -16,7 +16,7 @@ MaintenanceMeter flush_meter = {
 TombstoneId LastTombstoneThatSpares(const Manifest& manifest, Generation generation) {
   TombstoneId last = 0;
   for (const Tombstone& tombstone : manifest.tombstones) {
-    if (tombstone.through < generation) last = tombstone.id;
+    if (tombstone.max_generation < generation) last = tombstone.id;
   }
   return last;
 }
@@ -26,7 +26,7 @@ TombstoneId LastTombstoneThatSpares(const Manifest& manifest, Generation generat
 // A flush must not fail for want of memory, so it has no budget. It makes more passes instead.
 Flusher::FlushPlan Flusher::PlanFlush(const Head& head) const {
   const uint64_t block_bytes = head.flush_bytes();
-  uint64_t blocks = kMostOpenBlocks;
+  uint64_t blocks = kMaxOpenBlocks;
   if (options_.memory != nullptr)
     blocks = std::clamp<uint64_t>(options_.memory->shares().flush() / block_bytes, 1, blocks);
   const TimeRange range = head.store().range();
@@ -51,7 +51,7 @@ absl::Status Flusher::FlushHead(const Version& version) {
       maker_.WriteBlocks(PlanFlush(*entry.head).open_blocks, nullptr, check_stopped, write_head));
   MR_TRY(catalog_.Commit([&](Manifest& manifest) {
     const TombstoneId spared = LastTombstoneThatSpares(manifest, entry.generation);
-    for (BlockEntry& block : written) block.clean_through = std::max(block.clean_through, spared);
+    for (BlockEntry& block : written) block.applied_tombstone_id = std::max(block.applied_tombstone_id, spared);
     manifest.blocks.insert(manifest.blocks.end(), written.begin(), written.end());
     manifest.replay_from = std::max(manifest.replay_from, *entry.sealed_at);
     manifest.wal_since_ms = began_ms;
@@ -63,7 +63,7 @@ absl::Status Flusher::FlushHead(const Version& version) {
        {"samples", entry.head->store().samples()},
        {"blocks", written.size()},
        {"duration_ms", clock_.NowMs() - began_ms}});
-  return committer_.ReleaseLog(*entry.sealed_at);
+  return committer_.ReleaseWal(*entry.sealed_at);
 }
 
 absl::Status Flusher::FlushSealedHeads() {
@@ -88,7 +88,7 @@ absl::Status Flusher::FlushAndEraseWal() {
   MR_TRY(FlushSealedHeads());
   MR_TRY(catalog_.Commit(
       [&](Manifest& manifest) { manifest.replay_from = std::max(manifest.replay_from, fresh); }));
-  return committer_.ReleaseLog(fresh);
+  return committer_.ReleaseWal(fresh);
 }
 
 absl::Status Flusher::FlushIfDue() {

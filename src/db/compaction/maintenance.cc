@@ -67,10 +67,10 @@ void Maintenance::MarkDamaged(const Version& version, std::span<const size_t> bl
   }
 }
 
-void Maintenance::MarkTooWide(const Version& version, std::span<const size_t> blocks) {
+void Maintenance::MarkTooManySeries(const Version& version, std::span<const size_t> blocks) {
   const size_t widest = *std::ranges::max_element(
       blocks, {}, [&](size_t block) { return version.manifest.blocks[block].summary.series; });
-  version.files[widest]->too_wide = true;
+  version.files[widest]->too_many_series = true;
   Log(LogLevel::kWarn,
       "a block has too many series to be merged within --memory.limit, and stays as it is",
       {{"path", version.files[widest]->path()}});
@@ -88,7 +88,7 @@ absl::Status Maintenance::Rewrite(const Version& version, std::span<const size_t
   MemoryBudget* const memory =
       options_.memory != nullptr ? &options_.memory->compaction() : nullptr;
   absl::StatusOr<std::vector<BlockEntry>> written =
-      maker_.WriteBlocks(kMostOpenBlocks, memory, make_way, [&](const PartitionedWrite& write) {
+      maker_.WriteBlocks(kMaxOpenBlocks, memory, make_way, [&](const PartitionedWrite& write) {
         return WriteMergedBlocks(write, version, blocks, expiry.purge);
       });
   if (IsUnreadable(written.status())) MarkDamaged(version, blocks);
@@ -111,7 +111,7 @@ absl::Status Maintenance::Rewrite(const Version& version, std::span<const size_t
 // Takes deleted and expired samples out of a block; if it has none, only notes that.
 absl::Status Maintenance::Purge(const Version& version, size_t block, const BlockExpiry& expiry) {
   MR_TRY(maker_.CheckStopped());
-  Deletions deletions = version.TombstonesOf(block);
+  DeletePredicates deletions = version.TombstonesOf(block);
   std::ranges::copy(expiry.purge, std::back_inserter(deletions));
   const absl::StatusOr<bool> affected =
       MayHoldDeleted(version.files[block]->source(), deletions, {.cancelled = &maker_.stopped()});
@@ -120,14 +120,14 @@ absl::Status Maintenance::Purge(const Version& version, size_t block, const Bloc
   if (*affected) return compaction_meter.Run([&] { return Rewrite(version, {&block, 1}, expiry); });
   return catalog_.Commit([&](Manifest& manifest) {
     const auto entry = FindBlock(manifest, version.manifest.blocks[block].name);
-    entry->clean_through = version.manifest.last_tombstone;
+    entry->applied_tombstone_id = version.manifest.last_tombstone;
     entry->expiry_checksum = expiry.purge_checksum;
   });
 }
 
 RetentionPlan Maintenance::PlanRetentionOf(const Version& version) const {
   const Timestamp reference = std::min(environment_.clock.NowMs(), version.newest_sample());
-  return PlanStoredRetention(version.manifest, reference, committer_.log_bytes());
+  return PlanStoredRetention(version.manifest, reference, committer_.wal_bytes());
 }
 
 absl::Status Maintenance::DropExpiredBlocks() {
@@ -140,10 +140,10 @@ absl::Status Maintenance::DropExpiredBlocks() {
       if (plan.blocks[block].drop)
         manifest.blocks.erase(FindBlock(manifest, version->manifest.blocks[block].name));
     }
-    if (plan.size_floor == kMinTime) return;
+    if (plan.size_cutoff == kMinTime) return;
     // Blocks that straddle the floor may hold older writes of what was dropped.
-    manifest.size_floor = std::max(manifest.size_floor, plan.size_floor);
-    manifest.AddTombstone({.any_of = {Selector()}, .range = {kMinTime, plan.size_floor - 1}},
+    manifest.size_cutoff = std::max(manifest.size_cutoff, plan.size_cutoff);
+    manifest.AddTombstone({.any_of = {Selector()}, .range = {kMinTime, plan.size_cutoff - 1}},
                           catalog_.current()->heads.back().generation - 1);
   }));
   expired_blocks.Add(dropped);
@@ -173,13 +173,13 @@ absl::Status Maintenance::Compact() {
       limits.max_input_bytes = std::min(limits.max_input_bytes, max_bytes / kBlocksInSizeLimit);
     const std::vector<size_t> blocks =
         PlanCompaction(version.manifest.blocks, limits, [&](size_t block) {
-          return !version.files[block]->damaged && !version.files[block]->too_wide;
+          return !version.files[block]->damaged && !version.files[block]->too_many_series;
         });
     if (blocks.empty()) return absl::OkStatus();
     MR_TRY(compaction_meter.Run([&] {
       absl::Status merged = Rewrite(version, blocks, {});
       if (!absl::IsOutOfRange(merged)) return merged;
-      MarkTooWide(version, blocks);
+      MarkTooManySeries(version, blocks);
       return absl::OkStatus();
     }));
   }
@@ -197,7 +197,7 @@ absl::Status Maintenance::RunDueWork() {
     return purged;
   }));
   if (disk_.is_low())
-    status.Update(committer_.ReleaseLog(catalog_.current()->manifest.replay_from));
+    status.Update(committer_.ReleaseWal(catalog_.current()->manifest.replay_from));
   return status;
 }
 

@@ -43,7 +43,7 @@ class Maintenance {
   absl::Status Purge(const Version& version, size_t block, const BlockExpiry& expiry);
   absl::Status Rewrite(const Version& version, std::span<const size_t> blocks,
                        const BlockExpiry& expiry);
-  void MarkTooWide(const Version& version, std::span<const size_t> blocks);
+  void MarkTooManySeries(const Version& version, std::span<const size_t> blocks);
   void MarkDamaged(const Version& version, std::span<const size_t> blocks);
   RetentionPlan PlanRetentionOf(const Version& version) const;
 

@@ -8,25 +8,25 @@ using Flushing = DbTest;
 
 TEST_F(Flushing, AHeadIsFlushedAtItsAge) {
   ASSERT_OK(db.Open());
-  db.RunChores(kDayMs);
+  db.RunPeriodicTasks(kDayMs);
   db.Put("up", {{kNow, 1}});
-  db.RunChores(2 * kHourMs - 1);
+  db.RunPeriodicTasks(2 * kHourMs - 1);
   EXPECT_EQ(db->stats().blocks, 0);
-  db.RunChores(1);
+  db.RunPeriodicTasks(1);
   EXPECT_EQ(db->stats().blocks, 1);
   EXPECT_EQ(db->stats().head_samples, 0);
 }
 
 TEST_F(Flushing, AHeadIsFlushedAtItsSizeItsLogsSizeOrWhenItHoldsBackfill) {
-  for (const auto limit : {&DbOptions::head_max_bytes, &DbOptions::head_max_log_bytes,
-                           &DbOptions::head_deep_samples}) {
+  for (const auto limit : {&DbOptions::head_max_bytes, &DbOptions::head_max_wal_bytes,
+                           &DbOptions::head_flush_samples}) {
     TestDb limited;
     ASSERT_OK(limited.Open());
     limited.Put("up", {{kNow, 1}});
     const uint64_t small_head = limited->stats().head_bytes;
     limited.options.*limit = limit == &DbOptions::head_max_bytes ? small_head + 1000 : 1000;
     ASSERT_OK(limited.Open());
-    limited.RunChores();
+    limited.RunPeriodicTasks();
     EXPECT_EQ(limited->stats().blocks, 0);
     limited.Put("up", Noise(kNow, 1, 20'000));
     limited.Put("next", {{kNow, 1}});
@@ -39,7 +39,7 @@ TEST_F(Flushing, AHeadIsFlushedAtItsSizeItsLogsSizeOrWhenItHoldsBackfill) {
 TEST_F(Flushing, SamplesThatHardlyCompressAreFlushedSoonerThanRepeats) {
   for (const bool are_random : {false, true}) {
     TestDb limited;
-    limited.options.head_deep_samples = 500;
+    limited.options.head_flush_samples = 500;
     ASSERT_OK(limited.Open());
     Points samples = Noise(kNow, 1, 400);
     for (auto& [time, value] : samples) value = are_random ? value : 1;
@@ -53,7 +53,7 @@ TEST_F(Flushing, SamplesThatHardlyCompressAreFlushedSoonerThanRepeats) {
 TEST_F(Flushing, AFullHeadCallsForMaintenanceOnce) {
   int calls = 0;
   db.options.on_flush_due = [&calls] { ++calls; };
-  db.options.head_max_log_bytes = 1000;
+  db.options.head_max_wal_bytes = 1000;
   ASSERT_OK(db.Open());
   db.Put("up", Noise(kNow, 1, 20'000));
   EXPECT_EQ(calls, 0);
@@ -66,13 +66,13 @@ TEST_F(Flushing, AFullHeadCallsForMaintenanceOnce) {
 }
 
 TEST_F(Flushing, SmallWritesDoNotGrowTheLogFarPastItsLimit) {
-  db.options.head_max_log_bytes = 100 << 10;
+  db.options.head_max_wal_bytes = 100 << 10;
   db.options.wal = {.first_segment_bytes = 32 << 10, .max_segment_bytes = 32 << 10};
   ASSERT_OK(db.Open());
   for (Timestamp time = 0; time < 200; ++time) {
     db.Put("up", {{time, 1}});
-    db.RunChores();
-    ASSERT_LT(db->stats().log_bytes, 250 << 10);
+    db.RunPeriodicTasks();
+    ASSERT_LT(db->stats().wal_bytes, 250 << 10);
   }
   EXPECT_EQ(db.Read("up").size(), 200);
 }
@@ -96,12 +96,12 @@ TEST_F(Flushing, ABurstOfDeletesDoesNotHoldUpWrites) {
 }
 
 TEST_F(Flushing, WritesWaitWhileFullHeadsPileUp) {
-  db.options.head_max_log_bytes = 1;
+  db.options.head_max_wal_bytes = 1;
   ASSERT_OK(db.Open());
   for (const Timestamp time : {1, 2, 3}) db.Put("up", {{time, 1}});
   EXPECT_THAT(db.Write("up", {{4, 1}}).status,
               FailsWith(absl::StatusCode::kUnavailable, "head-max-bytes"));
-  db.RunChores();
+  db.RunPeriodicTasks();
   db.Put("up", {{4, 1}});
   EXPECT_EQ(db.Read("up").size(), 4);
 }
@@ -109,12 +109,12 @@ TEST_F(Flushing, WritesWaitWhileFullHeadsPileUp) {
 TEST_F(Flushing, QuietSeriesLeaveTheHeadAndTheLogIsCut) {
   ASSERT_OK(db.Open());
   for (int i = 0; i < 100; ++i) db.Put(Cat("quiet{id=\"", i, "\"}"), {{kNow, 1}});
-  EXPECT_GT(db->stats().log_bytes, 400 << 10);
-  db.RunChores(2 * kHourMs);
+  EXPECT_GT(db->stats().wal_bytes, 400 << 10);
+  db.RunPeriodicTasks(2 * kHourMs);
   db.Put("up", {{kNow, 1}});
   EXPECT_EQ(db->stats().head_series, 1);
   EXPECT_LE(db.Files("wal").size(), 2);
-  EXPECT_LE(db->stats().log_bytes, 2 * db.options.wal.max_segment_bytes);
+  EXPECT_LE(db->stats().wal_bytes, 2 * db.options.wal.max_segment_bytes);
   ASSERT_OK(db.Open());
   EXPECT_EQ(db->stats().head_series, 1);
   EXPECT_EQ(db.Read("quiet").size(), 100);
@@ -155,7 +155,7 @@ TEST_F(Compaction, LateSamplesDoNotRewriteABigBlock) {
   const uint64_t written = db->stats().block_bytes_written;
   for (int i = 1; i <= 10; ++i) {
     db.PutAndFlush("up", {{old + i, 1}});
-    db.RunChores(kHourMs);
+    db.RunPeriodicTasks(kHourMs);
   }
   EXPECT_EQ(db.Files("blocks").front(), big);
   EXPECT_EQ(db->stats().blocks, 3);
@@ -167,7 +167,7 @@ TEST_F(Compaction, AYearsBackfillInTimeOrderLeavesAFileAPartition) {
   ASSERT_OK(db.Open());
   for (int day = 364; day > 0; day -= 2) {
     db.PutAndFlush("up", Noise(kNow - day * kDayMs, 12 * kHourMs, 4));
-    db.RunChores(kSecondMs);
+    db.RunPeriodicTasks(kSecondMs);
   }
   EXPECT_LE(db.Files("blocks").size(), 91 + 1);
   EXPECT_EQ(db.Read("up").size(), 2 * 364);
@@ -177,7 +177,7 @@ TEST_F(Compaction, AYearsBackfillSeriesBySeriesLeavesAFileAPartition) {
   ASSERT_OK(db.Open());
   for (int series = 0; series < 4; ++series)
     db.PutAndFlush(Cat("up{id=\"", series, "\"}"), Noise(kNow - 364 * kDayMs, kDayMs, 364));
-  db.RunChores();
+  db.RunPeriodicTasks();
   EXPECT_EQ(db.Files("blocks").size(), 91);
   EXPECT_EQ(db.Read("up").size(), 4 * 364);
 }
@@ -185,8 +185,8 @@ TEST_F(Compaction, AYearsBackfillSeriesBySeriesLeavesAFileAPartition) {
 TEST_F(Compaction, AReaderKeepsTheBlocksThatItStartedWith) {
   ASSERT_OK(db.Open());
   for (const Timestamp time : {1, 2, 3, 4}) db.PutAndFlush("up", {{time, 1}});
-  std::unique_ptr<SeriesList> list = Must(db->Select({}, {}, {}));
-  db.RunChores();
+  std::unique_ptr<SeriesSet> list = Must(db->Select({}, {}, {}));
+  db.RunPeriodicTasks();
   EXPECT_EQ(db.Files("blocks").size(), 5);
   EXPECT_EQ(Must(ReadContents(*list)), ContentsOf("up", {{1, 1}, {2, 1}, {3, 1}, {4, 1}}));
   list.reset();

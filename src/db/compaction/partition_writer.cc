@@ -13,7 +13,7 @@ constexpr size_t kSeriesBetweenPauses = 256;
 class PartitionWriter {
  public:
   explicit PartitionWriter(const PartitionedWrite& write)
-      : write_(write), lease_(write.context.memory) {}
+      : write_(write), reservation_(write.context.memory) {}
   PartitionWriter(const PartitionWriter&) = delete;
   ~PartitionWriter() {
     for (const auto& [start, output] : outputs_) {
@@ -23,7 +23,7 @@ class PartitionWriter {
     }
   }
 
-  absl::StatusOr<std::vector<BlockEntry>> Write(const SeriesList& series,
+  absl::StatusOr<std::vector<BlockEntry>> Write(const SeriesSet& series,
                                                 std::span<const MetricMetadata> metadata,
                                                 Timestamp metadata_time) {
     do {
@@ -62,7 +62,7 @@ class PartitionWriter {
 
   absl::StatusOr<Output*> OutputFor(TimeRange partition) {
     Output& output = outputs_[partition.min];
-    if (output.entry.name.empty() && open_blocks_ < write_.most_open_blocks) {
+    if (output.entry.name.empty() && open_blocks_ < write_.max_open_blocks) {
       output.entry.name = write_.name_block(partition.min);
       MR_ASSIGN(output.writer, BlockWriter::Create(write_.fs, PartialPath(output)));
       ++open_blocks_;
@@ -79,27 +79,27 @@ class PartitionWriter {
     return output->writer.get();
   }
 
-  absl::Status CopySamples(SeriesCursor& cursor, size_t series) {
+  absl::Status CopySamples(SeriesIterator& iter, size_t series) {
     while (true) {
-      MR_ASSIGN(SampleBatchView rest, cursor.Next());
+      MR_ASSIGN(SampleBatchView rest, iter.Next());
       if (rest.empty()) return absl::OkStatus();
       while (!rest.empty()) {
         const TimeRange partition = PartitionOf(rest.times.front(), write_.partition_ms);
         const SampleBatchView inside = rest.Within(partition);
-        MR_ASSIGN(BlockWriter* const writer, WriterFor(partition, series, cursor.labels()));
+        MR_ASSIGN(BlockWriter* const writer, WriterFor(partition, series, iter.labels()));
         if (writer != nullptr) MR_TRY(writer->AddSamples(inside));
         rest = rest.Slice(inside.size(), rest.size() - inside.size());
       }
     }
   }
 
-  absl::Status CopyExemplars(SeriesCursor& cursor, size_t series) {
-    MR_TRY(cursor.ReadExemplars(exemplars_));
+  absl::Status CopyExemplars(SeriesIterator& iter, size_t series) {
+    MR_TRY(iter.ReadExemplars(exemplars_));
     for (auto first = exemplars_.begin(); first != exemplars_.end();) {
       const TimeRange partition = PartitionOf(first->time, write_.partition_ms);
       const auto end =
           std::ranges::upper_bound(first, exemplars_.end(), partition.max, {}, &Exemplar::time);
-      MR_ASSIGN(BlockWriter* const writer, WriterFor(partition, series, cursor.labels()));
+      MR_ASSIGN(BlockWriter* const writer, WriterFor(partition, series, iter.labels()));
       if (writer != nullptr) MR_TRY(writer->AddExemplars({first, end}));
       first = end;
     }
@@ -110,17 +110,17 @@ class PartitionWriter {
     size_t bytes = 0;
     for (const auto& [start, output] : outputs_)
       bytes += output.writer ? output.writer->peak_bytes() : 0;
-    MR_TRY(lease_.Cover(bytes));
+    MR_TRY(reservation_.GrowTo(bytes));
     return write_.pause();
   }
 
-  absl::Status CopyPass(const SeriesList& list) {
-    const std::unique_ptr<SeriesCursor> cursor = list.NewCursor();
+  absl::Status CopyPass(const SeriesSet& list) {
+    const std::unique_ptr<SeriesIterator> iter = list.NewIterator();
     for (size_t series = 0; series < list.size(); ++series) {
       if (series % kSeriesBetweenPauses == 0) MR_TRY(Pause());
-      MR_TRY(cursor->Seek(series));
-      MR_TRY(CopySamples(*cursor, series));
-      MR_TRY(CopyExemplars(*cursor, series));
+      MR_TRY(iter->Seek(series));
+      MR_TRY(CopySamples(*iter, series));
+      MR_TRY(CopyExemplars(*iter, series));
     }
     return absl::OkStatus();
   }
@@ -142,23 +142,23 @@ class PartitionWriter {
   std::map<Timestamp, Output> outputs_;
   size_t open_blocks_ = 0;
   std::vector<Exemplar> exemplars_;
-  MemoryLease lease_;
+  MemoryReservation reservation_;
 };
 
 // A block is made at `metadata_time` if there is metadata and nothing else.
 absl::StatusOr<std::vector<BlockEntry>> WriteInputs(const PartitionedWrite& write,
                                                     const Version& version,
                                                     std::vector<MergeInput> inputs,
-                                                    std::span<const Source* const> sources,
+                                                    std::span<const Queryable* const> sources,
                                                     Timestamp metadata_time, int64_t flushed_ms) {
   MR_ASSIGN(const std::vector<MetricMetadata> metadata, UniteMetadata(sources));
-  MR_ASSIGN(const std::unique_ptr<SeriesList> series,
+  MR_ASSIGN(const std::unique_ptr<SeriesSet> series,
             Merge(std::move(inputs), ResetHints::kAsStored, write.context));
   MR_ASSIGN(std::vector<BlockEntry> written,
             PartitionWriter(write).Write(*series, metadata, metadata_time));
   for (BlockEntry& block : written) {
     block.flushed_ms = flushed_ms;
-    block.clean_through = version.manifest.last_tombstone;
+    block.applied_tombstone_id = version.manifest.last_tombstone;
   }
   return written;
 }
@@ -170,7 +170,7 @@ absl::StatusOr<std::vector<BlockEntry>> WriteHead(const PartitionedWrite& write,
                                                   int64_t now_ms) {
   std::vector<MergeInput> inputs(1);
   MR_ASSIGN(inputs[0], version.SelectHead(head, {}, {}, write.context));
-  const Source* const source = version.heads[head].head.get();
+  const Queryable* const source = version.heads[head].head.get();
   const Timestamp newest = version.newest_sample();
   return WriteInputs(write, version, std::move(inputs), {&source, 1},
                      newest == kMinTime ? now_ms : newest, now_ms);
@@ -179,9 +179,9 @@ absl::StatusOr<std::vector<BlockEntry>> WriteHead(const PartitionedWrite& write,
 absl::StatusOr<std::vector<BlockEntry>> WriteMergedBlocks(const PartitionedWrite& write,
                                                           const Version& version,
                                                           std::span<const size_t> blocks,
-                                                          const Deletions& expired) {
+                                                          const DeletePredicates& expired) {
   std::vector<MergeInput> inputs;
-  std::vector<const Source*> sources;
+  std::vector<const Queryable*> sources;
   for (const size_t block : blocks) {
     MR_ASSIGN(inputs.emplace_back(), version.SelectBlock(block, {}, {}, write.context));
     std::ranges::copy(expired, std::back_inserter(inputs.back().deletions));

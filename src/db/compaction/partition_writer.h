@@ -10,7 +10,7 @@
 namespace millrace {
 
 // Each open block has buffers, an index and a file descriptor. More partitions take more passes.
-inline constexpr size_t kMostOpenBlocks = 64;
+inline constexpr size_t kMaxOpenBlocks = 64;
 
 struct PartitionedWrite {
   FileSystem& fs;
@@ -20,7 +20,7 @@ struct PartitionedWrite {
   // Called between series. An error ends the work.
   absl::FunctionRef<absl::Status()> pause;
   ReadContext context;  // Its budget pays for the open blocks too.
-  size_t most_open_blocks = kMostOpenBlocks;
+  size_t max_open_blocks = kMaxOpenBlocks;
 };
 
 // Each of these writes durable blocks, one for each partition that its input touches, and returns
@@ -35,6 +35,6 @@ absl::StatusOr<std::vector<BlockEntry>> WriteHead(const PartitionedWrite& write,
 absl::StatusOr<std::vector<BlockEntry>> WriteMergedBlocks(const PartitionedWrite& write,
                                                           const Version& version,
                                                           std::span<const size_t> blocks,
-                                                          const Deletions& expired);
+                                                          const DeletePredicates& expired);
 
 }  // namespace millrace

@@ -19,7 +19,7 @@ TimeRange PeriodBefore(TimeRange period) {
 }
 
 // Keeps the rows with the highest scores, and of equal ones those whose labels sort first.
-class CensusRanking {
+class CardinalityRanking {
  public:
   struct Entry {
     double score;
@@ -27,7 +27,7 @@ class CensusRanking {
     uint32_t number;
   };
 
-  explicit CensusRanking(size_t limit) : limit_(limit) {}
+  explicit CardinalityRanking(size_t limit) : limit_(limit) {}
 
   void Add(const Entry& entry) {
     ++added_;
@@ -41,12 +41,12 @@ class CensusRanking {
   }
 
   // `fill` sets a row's counts from its number.
-  absl::StatusOr<CensusList> Finish(MemoryLease& lease,
-                                    absl::FunctionRef<void(uint32_t, CensusRow&)> fill) {
+  absl::StatusOr<CardinalityList> Finish(MemoryReservation& reservation,
+                                    absl::FunctionRef<void(uint32_t, CardinalityRow&)> fill) {
     std::ranges::sort_heap(best_, IsAhead);
-    CensusList list = {.size = added_};
+    CardinalityList list = {.size = added_};
     for (const auto& [score, label, number] : best_) {
-      MR_TRY(lease.Grow(sizeof(CensusRow) + label.name.size() + label.value.size()));
+      MR_TRY(reservation.Grow(sizeof(CardinalityRow) + label.name.size() + label.value.size()));
       list.rows.push_back({std::string(label.name), std::string(label.value)});
       fill(number, list.rows.back());
     }
@@ -64,56 +64,56 @@ class CensusRanking {
   std::vector<Entry> best_;  // A heap, with the last on top.
 };
 
-double CensusScore(CensusOrder order, uint64_t count, uint64_t previous_count, double bytes) {
-  if (order == CensusOrder::kBytes) return std::round(bytes);
-  const uint64_t base = order == CensusOrder::kGrowth ? previous_count : 0;
+double CardinalityScore(CardinalityOrder order, uint64_t count, uint64_t previous_count, double bytes) {
+  if (order == CardinalityOrder::kBytes) return std::round(bytes);
+  const uint64_t base = order == CardinalityOrder::kGrowth ? previous_count : 0;
   return static_cast<double>(count) - static_cast<double>(base);
 }
 
-absl::Status RankTally(const CensusTally& tally, const CensusRequest& request,
-                       const ReadContext& context, Census& census) {
+absl::Status RankTally(const CardinalityTally& tally, const CardinalityRequest& request,
+                       const ReadContext& context, CardinalityStats& cardinality) {
   constexpr LabelId kLabelsPerCheck = 1 << 16;
   struct NameSum {
-    CensusCounts counts;
+    CardinalityCounts counts;
     uint64_t values = 0;
     uint64_t previous_values = 0;
   };
   const LabelPool& pool = tally.labels();
-  MemoryLease lease(context.memory);
-  MR_TRY(lease.Grow(pool.name_count() * sizeof(NameSum)));
+  MemoryReservation reservation(context.memory);
+  MR_TRY(reservation.Grow(pool.name_count() * sizeof(NameSum)));
   std::vector<NameSum> names(pool.name_count());
   const NameId metric_name = pool.FindName(kMetricNameLabel);
   const NameId focus = pool.FindName(request.focus);
 
-  CensusRanking metrics(request.limit);
-  CensusRanking values(request.limit);
+  CardinalityRanking metrics(request.limit);
+  CardinalityRanking values(request.limit);
   for (LabelId label = 0; label < pool.size(); ++label) {
     if (label % kLabelsPerCheck == 0) MR_TRY(context.Check());
-    const CensusCounts& counts = tally.counts(label);
+    const CardinalityCounts& counts = tally.counts(label);
     const NameId name = pool.name_of(label);
     names[name].counts.Add(counts);
     names[name].previous_values += counts.previous_series > 0;
     if (counts.series == 0) continue;
     ++names[name].values;
-    const CensusRanking::Entry entry = {
-        CensusScore(request.order, counts.series, counts.previous_series, counts.bytes),
+    const CardinalityRanking::Entry entry = {
+        CardinalityScore(request.order, counts.series, counts.previous_series, counts.bytes),
         pool.view(label), label};
     if (name == metric_name) metrics.Add(entry);
     if (request.focus.empty() ? name != metric_name : name == focus) values.Add(entry);
   }
-  CensusRanking labels(request.limit);
+  CardinalityRanking labels(request.limit);
   for (NameId name = 0; name < names.size(); ++name) {
     const NameSum& sum = names[name];
     if (name == metric_name || sum.values == 0) continue;
-    labels.Add({CensusScore(request.order, sum.values, sum.previous_values, sum.counts.bytes),
+    labels.Add({CardinalityScore(request.order, sum.values, sum.previous_values, sum.counts.bytes),
                 {pool.view(pool.newest_label(name)).name, ""},
                 name});
   }
 
-  const auto fill_value = [&](LabelId label, CensusRow& row) { row.counts = tally.counts(label); };
-  MR_ASSIGN(census.metrics, metrics.Finish(lease, fill_value));
-  MR_ASSIGN(census.values, values.Finish(lease, fill_value));
-  MR_ASSIGN(census.labels, labels.Finish(lease, [&](NameId name, CensusRow& row) {
+  const auto fill_value = [&](LabelId label, CardinalityRow& row) { row.counts = tally.counts(label); };
+  MR_ASSIGN(cardinality.metrics, metrics.Finish(reservation, fill_value));
+  MR_ASSIGN(cardinality.values, values.Finish(reservation, fill_value));
+  MR_ASSIGN(cardinality.labels, labels.Finish(reservation, [&](NameId name, CardinalityRow& row) {
     row.counts = names[name].counts;
     row.values = names[name].values;
     row.previous_values = names[name].previous_values;
@@ -123,17 +123,17 @@ absl::Status RankTally(const CensusTally& tally, const CensusRequest& request,
 
 }  // namespace
 
-absl::StatusOr<Census> TakeCensus(const Version& version, const AgeLimits& ages,
-                                  const CensusRequest& request, const ReadContext& context) {
-  const TimeRange kept = {.min = ages.OldestForSome()};
+absl::StatusOr<CardinalityStats> CountCardinality(const Version& version, const AgeLimits& ages,
+                                  const CardinalityRequest& request, const ReadContext& context) {
+  const TimeRange kept = {.min = ages.LongestCutoff()};
   const TimeRange previous = PeriodBefore(request.period);
   TimeRange both = request.period;
   both.Extend(previous);
   const IndexScan scan = {request.any_of, both.Intersect(kept), context};
-  CensusTally tally(request.period.Intersect(kept), previous.Intersect(kept), context);
+  CardinalityTally tally(request.period.Intersect(kept), previous.Intersect(kept), context);
 
-  const Deletions expired = ages.ShorterLived();
-  const auto set_deletions = [&](Deletions deletions, TimeRange held) {
+  const DeletePredicates expired = ages.PerRuleDeletions();
+  const auto set_deletions = [&](DeletePredicates deletions, TimeRange held) {
     deletions.insert(deletions.end(), expired.begin(), expired.end());
     std::erase_if(deletions, [&](const auto& deletion) {
       return !deletion->range.Overlaps(held.Intersect(scan.range));
@@ -154,9 +154,9 @@ absl::StatusOr<Census> TakeCensus(const Version& version, const AgeLimits& ages,
     MR_TRY(ScanHeadIndex(*entry.head, scan, tally));
   }
 
-  Census census = {tally.total(), tally.total().series - flushed_series};
-  MR_TRY(RankTally(tally, request, context, census));
-  return census;
+  CardinalityStats cardinality = {tally.total(), tally.total().series - flushed_series};
+  MR_TRY(RankTally(tally, request, context, cardinality));
+  return cardinality;
 }
 
 }  // namespace millrace

@@ -33,33 +33,33 @@ double BytesIn(const IndexedSeries& series, TimeRange part) {
 
 }  // namespace
 
-CensusTally::CensusTally(TimeRange period, TimeRange previous, const ReadContext& context)
+CardinalityTally::CardinalityTally(TimeRange period, TimeRange previous, const ReadContext& context)
     : period_(period),
       previous_(previous),
       seed_(FingerprintOf("census", 0).low),
-      label_lease_(context.memory),
-      seen_lease_(context.memory) {}
+      label_reservation_(context.memory),
+      seen_reservation_(context.memory) {}
 
-absl::StatusOr<uint32_t> CensusTally::NumberLabel(const LabelView& label) {
+absl::StatusOr<uint32_t> CardinalityTally::NumberLabel(const LabelView& label) {
   const LabelId number = labels_.Intern(label);
   if (number < counts_.size()) return number;
   counts_.Extend();
   const size_t bytes = labels_.bytes() + counts_.bytes();
   if (bytes > ReservedMemory::kReservedBytes / 2)
     return absl::OutOfRangeError("there are too many label values to count; narrow match[]");
-  if (bytes > label_lease_.bytes()) MR_TRY(label_lease_.Cover(bytes + kLabelLeaseStep));
+  if (bytes > label_reservation_.bytes()) MR_TRY(label_reservation_.GrowTo(bytes + kLabelLeaseStep));
   return number;
 }
 
 // 62 bits under a key that senders do not know. Among ten million series, the chance that two are
 // counted as one is about one in 100,000.
-uint64_t CensusTally::KeyOf(std::span<const uint32_t> labels) const {
+uint64_t CardinalityTally::KeyOf(std::span<const uint32_t> labels) const {
   uint64_t key = 0;
   for (const uint32_t label : labels) key += Scramble(seed_ + label * 0x9e3779b97f4a7c15);
   return key & ~kSeenBits;
 }
 
-uint64_t CensusTally::MarkSeen(uint64_t key, uint64_t periods) {
+uint64_t CardinalityTally::MarkSeen(uint64_t key, uint64_t periods) {
   size_t slot = SlotOf(key, seen_.size());
   while (seen_[slot] != 0 && (seen_[slot] & ~kSeenBits) != key)
     slot = (slot + 1) & (seen_.size() - 1);
@@ -69,10 +69,10 @@ uint64_t CensusTally::MarkSeen(uint64_t key, uint64_t periods) {
   return periods & ~before;
 }
 
-absl::Status CensusTally::ReserveSeen(size_t more) {
+absl::Status CardinalityTally::ReserveSeen(size_t more) {
   const size_t slots = std::bit_ceil((seen_count_ + more) * 4 / 3 + 2);
   if (slots <= seen_.size()) return absl::OkStatus();
-  MR_TRY(seen_lease_.Cover((slots + seen_.size()) * sizeof(uint64_t)));
+  MR_TRY(seen_reservation_.GrowTo((slots + seen_.size()) * sizeof(uint64_t)));
   Buffer<uint64_t> old;
   old.swap(seen_);
   seen_.assign(slots, 0);
@@ -84,11 +84,11 @@ absl::Status CensusTally::ReserveSeen(size_t more) {
 }
 
 // A deletion from the middle of the range leaves it as it is.
-TimeRange CensusTally::Surviving(const IndexedSeries& series, TimeRange period) {
+TimeRange CardinalityTally::Surviving(const IndexedSeries& series, TimeRange period) {
   TimeRange range = series.range.Intersect(period);
   views_.clear();
   for (size_t i = 0; i < deletions_.size() && !range.empty();) {
-    const Deletion& deletion = *deletions_[i++];
+    const DeletePredicate& deletion = *deletions_[i++];
     const bool cuts_start = deletion.range.Contains(range.min);
     const bool cuts_end = deletion.range.Contains(range.max);
     if (!cuts_start && !cuts_end) continue;
@@ -105,7 +105,7 @@ TimeRange CensusTally::Surviving(const IndexedSeries& series, TimeRange period) 
 }
 
 // Neighbours share most labels, so a label is credited once for a run of series that have it.
-void CensusTally::ContinueRuns(std::span<const uint32_t> labels, const CensusCounts& sum) {
+void CardinalityTally::ContinueRuns(std::span<const uint32_t> labels, const CardinalityCounts& sum) {
   if (labels.size() > runs_.size()) runs_.resize(labels.size());
   for (size_t place = 0; place < runs_.size(); ++place) {
     Run& run = runs_[place];
@@ -121,13 +121,13 @@ void CensusTally::ContinueRuns(std::span<const uint32_t> labels, const CensusCou
   runs_.resize(labels.size());
 }
 
-absl::Status CensusTally::Visit(std::span<const IndexedSeries> series) {
+absl::Status CardinalityTally::Visit(std::span<const IndexedSeries> series) {
   constexpr size_t kPrefetchAhead = 16;
   MR_TRY(ReserveSeen(series.size()));
   keys_.clear();
   for (const IndexedSeries& one : series) keys_.push_back(KeyOf(one.labels));
 
-  CensusCounts sum;
+  CardinalityCounts sum;
   for (size_t i = 0; i < series.size(); ++i) {
     if (i + kPrefetchAhead < series.size())
       __builtin_prefetch(&seen_[SlotOf(keys_[i + kPrefetchAhead], seen_.size())], 1);

@@ -14,60 +14,60 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::Pair;
 
-class CensusTest : public DbTest {
+class CardinalityTest : public DbTest {
  protected:
   static constexpr TimeRange kLastDay = {kNow - kDayMs + 1, kNow};
 
   void SetUp() override { ASSERT_OK(db.Open()); }
 
-  Census Count(const CensusRequest& request = {.period = kLastDay}) {
+  CardinalityStats Count(const CardinalityRequest& request = {.period = kLastDay}) {
     return db->CountSeries(request, {}).value();
   }
   static Selector Selecting(std::string_view text) { return ParseSelector(text).value(); }
   // name=value, and its series.
-  static std::vector<std::pair<std::string, uint64_t>> SeriesOf(const CensusList& list) {
+  static std::vector<std::pair<std::string, uint64_t>> SeriesOf(const CardinalityList& list) {
     std::vector<std::pair<std::string, uint64_t>> rows;
-    for (const CensusRow& row : list.rows)
+    for (const CardinalityRow& row : list.rows)
       rows.emplace_back(Cat(row.name, "=", row.value), row.counts.series);
     return rows;
   }
 };
 
-TEST_F(CensusTest, CountsASeriesOnceHoweverManyBlocksHoldIt) {
+TEST_F(CardinalityTest, CountsASeriesOnceHoweverManyBlocksHoldIt) {
   db.PutAndFlush(R"(up{job="a"})", {{kNow - 3 * kHourMs, 1}});
   db.PutAndFlush(R"(up{job="a"})", {{kNow - 2 * kHourMs, 1}});
   db.Put(R"(up{job="a"})", {{kNow - kHourMs, 1}});
   db.Put(R"(up{job="b"})", {{kNow - kHourMs, 1}});
 
-  const Census census = Count();
-  EXPECT_EQ(census.total.series, 2);
-  EXPECT_EQ(census.unflushed_series, 1);
-  EXPECT_THAT(SeriesOf(census.metrics), ElementsAre(Pair("__name__=up", 2)));
-  EXPECT_THAT(SeriesOf(census.values), ElementsAre(Pair("job=a", 1), Pair("job=b", 1)));
+  const CardinalityStats cardinality = Count();
+  EXPECT_EQ(cardinality.total.series, 2);
+  EXPECT_EQ(cardinality.unflushed_series, 1);
+  EXPECT_THAT(SeriesOf(cardinality.metrics), ElementsAre(Pair("__name__=up", 2)));
+  EXPECT_THAT(SeriesOf(cardinality.values), ElementsAre(Pair("job=a", 1), Pair("job=b", 1)));
 }
 
-TEST_F(CensusTest, SharesOutTheBytesOfTheFiles) {
+TEST_F(CardinalityTest, SharesOutTheBytesOfTheFiles) {
   db.Put("noisy", Noise(kNow - 10 * kHourMs, kSecondMs, 20'000));
   db.Put("half", Noise(kNow - 9 * kHourMs, kSecondMs, 10'000));
   ASSERT_OK(db->Flush());
 
-  const Census census = Count({.period = kLastDay, .order = CensusOrder::kBytes});
+  const CardinalityStats cardinality = Count({.period = kLastDay, .order = CardinalityOrder::kBytes});
   constexpr int kHeaderAndTrailer = 20;
-  EXPECT_NEAR(census.total.bytes, db->stats().block_bytes - kHeaderAndTrailer, 0.01);
-  ASSERT_EQ(census.metrics.rows.size(), 2);
-  EXPECT_EQ(census.metrics.rows[0].value, "noisy");
-  EXPECT_NEAR(census.metrics.rows[0].counts.bytes / census.metrics.rows[1].counts.bytes, 2, 0.05);
+  EXPECT_NEAR(cardinality.total.bytes, db->stats().block_bytes - kHeaderAndTrailer, 0.01);
+  ASSERT_EQ(cardinality.metrics.rows.size(), 2);
+  EXPECT_EQ(cardinality.metrics.rows[0].value, "noisy");
+  EXPECT_NEAR(cardinality.metrics.rows[0].counts.bytes / cardinality.metrics.rows[1].counts.bytes, 2, 0.05);
 }
 
-TEST_F(CensusTest, SplitsASeriesBytesBetweenThePeriodsByTime) {
+TEST_F(CardinalityTest, SplitsASeriesBytesBetweenThePeriodsByTime) {
   db.PutAndFlush("noisy", Noise(kNow - 30 * kHourMs, kMinuteMs, 24 * 60 + 1));
 
-  const Census census = Count();
-  EXPECT_EQ(census.total.previous_series, 1);
-  EXPECT_NEAR(census.total.bytes / census.total.previous_bytes, 3, 0.001);
+  const CardinalityStats cardinality = Count();
+  EXPECT_EQ(cardinality.total.previous_series, 1);
+  EXPECT_NEAR(cardinality.total.bytes / cardinality.total.previous_bytes, 3, 0.001);
 }
 
-TEST_F(CensusTest, LeavesOutWhatWasDeletedButNotWhatCameAfter) {
+TEST_F(CardinalityTest, LeavesOutWhatWasDeletedButNotWhatCameAfter) {
   db.PutAndFlush(R"(gone{job="a"})", {{kNow - kHourMs, 1}});
   db.PutAndFlush(R"(trimmed{job="a"})", {{kNow - 30 * kHourMs, 1}, {kNow - kHourMs, 1}});
   db.Put(R"(gone{job="b"})", {{kNow - kHourMs, 1}});
@@ -75,12 +75,12 @@ TEST_F(CensusTest, LeavesOutWhatWasDeletedButNotWhatCameAfter) {
   ASSERT_OK(db->Delete({Selecting("trimmed")}, kLastDay));
   db.Put(R"(gone{job="c"})", {{kNow - kHourMs, 1}});
 
-  const Census census = Count();
-  EXPECT_THAT(SeriesOf(census.values), ElementsAre(Pair("job=c", 1)));
-  EXPECT_EQ(census.total.previous_series, 1);
+  const CardinalityStats cardinality = Count();
+  EXPECT_THAT(SeriesOf(cardinality.values), ElementsAre(Pair("job=c", 1)));
+  EXPECT_EQ(cardinality.total.previous_series, 1);
 }
 
-TEST_F(CensusTest, LeavesOutWhatHasExpired) {
+TEST_F(CardinalityTest, LeavesOutWhatHasExpired) {
   db.Put("short", {{kNow - 5 * kHourMs, 1}});
   db.Put("long", {{kNow - 5 * kHourMs, 1}, {kNow - kMinuteMs, 1}});
   ASSERT_OK(db->SetRetention({.rules = {{Selecting("short"), kHourMs}}}));
@@ -88,23 +88,23 @@ TEST_F(CensusTest, LeavesOutWhatHasExpired) {
   EXPECT_THAT(SeriesOf(Count().metrics), ElementsAre(Pair("__name__=long", 1)));
 }
 
-TEST_F(CensusTest, TakesAllOfTime) {
+TEST_F(CardinalityTest, TakesAllOfTime) {
   db.PutAndFlush("ancient", {{kMinTime, 1}, {-1, 1}});
   db.Put("old", {{-kDayMs, 1}});
 
-  const Census census = Count({.period = {}});
-  EXPECT_EQ(census.total.series, 2);
-  EXPECT_EQ(census.total.previous_series, 0);
+  const CardinalityStats cardinality = Count({.period = {}});
+  EXPECT_EQ(cardinality.total.series, 2);
+  EXPECT_EQ(cardinality.total.previous_series, 0);
   EXPECT_EQ(Count({.period = {0, kMaxTime}}).total.previous_series, 2);
 }
 
-TEST_F(CensusTest, KeepsToTheDeadlineAndTheBudget) {
+TEST_F(CardinalityTest, KeepsToTheDeadlineAndTheBudget) {
   db.Put("up", {{kNow - kHourMs, 1}});
   for (const bool flushed : {false, true}) {
     if (flushed) {
       ASSERT_OK(db->Flush());
     }
-    const CensusRequest request = {.period = kLastDay};
+    const CardinalityRequest request = {.period = kLastDay};
     const ReadContext expired = {.deadline =
                                      std::chrono::steady_clock::now() - std::chrono::hours(1)};
     EXPECT_TRUE(absl::IsDeadlineExceeded(db->CountSeries(request, expired).status()));
@@ -115,7 +115,7 @@ TEST_F(CensusTest, KeepsToTheDeadlineAndTheBudget) {
 }
 
 // Several pages of series and of labels, in blocks and in the head, with label sets of many shapes.
-TEST_F(CensusTest, AgreesWithCountingByHand) {
+TEST_F(CardinalityTest, AgreesWithCountingByHand) {
   std::mt19937 random(5);
   std::map<Labels, std::set<bool>> days;  // True is the last day.
   for (int part = 0; part < 4; ++part) {
@@ -152,19 +152,19 @@ TEST_F(CensusTest, AgreesWithCountingByHand) {
     }
     std::erase_if(expected, [](const auto& row) { return row.second[1] == 0; });
 
-    const Census census = Count({.any_of = any_of, .period = kLastDay, .limit = 10'000});
+    const CardinalityStats cardinality = Count({.any_of = any_of, .period = kLastDay, .limit = 10'000});
     Tally counted;
-    for (const CensusList* list : {&census.metrics, &census.values}) {
-      for (const CensusRow& row : list->rows)
+    for (const CardinalityList* list : {&cardinality.metrics, &cardinality.values}) {
+      for (const CardinalityRow& row : list->rows)
         counted[Cat(row.name, "=", row.value)] = {row.counts.previous_series, row.counts.series};
     }
     EXPECT_EQ(counted, expected);
 
-    const Census top = Count({.any_of = any_of, .period = kLastDay, .limit = 7});
-    auto first_rows = SeriesOf(census.values);
+    const CardinalityStats top = Count({.any_of = any_of, .period = kLastDay, .limit = 7});
+    auto first_rows = SeriesOf(cardinality.values);
     first_rows.resize(7);
     EXPECT_EQ(SeriesOf(top.values), first_rows);
-    EXPECT_EQ(top.values.size, census.values.rows.size());
+    EXPECT_EQ(top.values.size, cardinality.values.rows.size());
   }
   const Selector all = Selecting(R"({__name__=~"m."})");
   EXPECT_DOUBLE_EQ(Count({.any_of = {all, all}, .period = kLastDay}).total.bytes,

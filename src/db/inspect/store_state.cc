@@ -10,7 +10,7 @@ namespace millrace {
 namespace {
 
 // Less says more about an index's size than about growth.
-constexpr int64_t kLeastSpanForGrowthMs = kHourMs;
+constexpr int64_t kMinSpanForGrowthMs = kHourMs;
 
 double LengthMs(TimeRange range) {
   return static_cast<double>(range.max) - static_cast<double>(range.min) + 1;
@@ -52,14 +52,14 @@ std::optional<double> GrowthPerDay(const Manifest& manifest, TimeRange head_rang
     const bool is_idle = !manifest.blocks.empty() && head_range.empty();
     return is_idle ? std::optional(0.0) : std::nullopt;
   }
-  if (LengthMs(covered) < kLeastSpanForGrowthMs) return std::nullopt;
+  if (LengthMs(covered) < kMinSpanForGrowthMs) return std::nullopt;
   return bytes * kDayMs / LengthMs(covered);
 }
 
 // What the blocks will take once retention removes as much as comes in.
 double BytesAtRest(const RetentionPolicy& policy, int64_t width_ms, double bytes_per_day) {
   double bytes = std::numeric_limits<double>::infinity();
-  if (const Timestamp oldest = AgeLimits(policy, 0, 0).OldestForSome(); oldest != kMinTime)
+  if (const Timestamp oldest = AgeLimits(policy, 0, 0).LongestCutoff(); oldest != kMinTime)
     bytes = bytes_per_day * (static_cast<double>(width_ms) - static_cast<double>(oldest)) / kDayMs;
   return policy.max_bytes == 0 ? bytes : std::min(bytes, static_cast<double>(policy.max_bytes));
 }

@@ -24,15 +24,15 @@ uint64_t SumOfPeriods(const Counts& counts) {
 
 }  // namespace
 
-std::string ActiveSeries::Barrier::Describe(LabelsView labels) const {
-  constexpr size_t kMostShownBytes = 128;
+std::string ActiveSeries::ExceededLimit::Describe(LabelsView labels) const {
+  constexpr size_t kMaxShownBytes = 128;
   if (kind == kMemory) {
     return Cat("is new, and there is no memory to count more than ", limit,
                " active series (--memory.limit)");
   }
   const std::string reached = Cat(" has reached its limit of ", limit, " active series (limits.");
   if (kind == kTotal) return Cat("is new, and the store", reached, "series in --config.file)");
-  const std::string value = Quote(LabelValue(labels, label).substr(0, kMostShownBytes));
+  const std::string value = Quote(LabelValue(labels, label).substr(0, kMaxShownBytes));
   if (label == kMetricNameLabel)
     return Cat("is new, and metric ", value, reached, "per_metric in --config.file)");
   return Cat("is new, and ", FormatLabelName(label), "=", value, reached,
@@ -78,9 +78,9 @@ ActiveSeries::Entry ActiveSeries::EntryOf(LabelsView labels) {
   thread_local ByteBuffer packed;
   packed.clear();
   PackLabels(labels, packed);
-  const Entry entry = {FingerprintOf(packed.view(), kPackedLabelsKey).low | kInvited};
-  constexpr size_t kMostKeptBytes = 64 << 10;
-  if (packed.capacity() > kMostKeptBytes) packed = ByteBuffer();
+  const Entry entry = {FingerprintOf(packed.view(), kPackedLabelsKey).low | kReserved};
+  constexpr size_t kMaxKeptBytes = 64 << 10;
+  if (packed.capacity() > kMaxKeptBytes) packed = ByteBuffer();
   return entry;
 }
 
@@ -91,16 +91,16 @@ bool ActiveSeries::IsOutOfMemory() const {
 }
 
 // A label's limit is named before the limit in all, since it says more about the culprit.
-std::optional<ActiveSeries::Barrier> ActiveSeries::FindBarrier(LabelsView labels) const {
+std::optional<ActiveSeries::ExceededLimit> ActiveSeries::FindExceededLimit(LabelsView labels) const {
   for (const LimitedLabel& label : labels_) {
     const auto counted = label.counts.find(HashOfValue(LabelValue(labels, label.name)));
     if (counted == label.counts.end()) continue;
     const uint64_t limit = label.LimitOf(counted->first);
     if (limit != 0 && SumOfPeriods(counted->second) >= limit)
-      return Barrier{Barrier::kLabel, limit, label.name};
+      return ExceededLimit{ExceededLimit::kLabel, limit, label.name};
   }
-  if (limit_ != 0 && SumOfPeriods(counts_) >= limit_) return Barrier{Barrier::kTotal, limit_};
-  if (IsOutOfMemory()) return Barrier{Barrier::kMemory, entries_.size()};
+  if (limit_ != 0 && SumOfPeriods(counts_) >= limit_) return ExceededLimit{ExceededLimit::kTotal, limit_};
+  if (IsOutOfMemory()) return ExceededLimit{ExceededLimit::kMemory, entries_.size()};
   return std::nullopt;
 }
 
@@ -110,7 +110,7 @@ void ActiveSeries::Renew(const Entry& entry, LabelsView labels) {
   entry.bits = entry.key() | period_;
   const auto move = [&](Counts& counts) {
     // A count is zero here only if two series share a hash.
-    if (before != kInvited && counts[before] > 0) --counts[before];
+    if (before != kReserved && counts[before] > 0) --counts[before];
     ++counts[period_];
   };
   move(counts_);
@@ -119,44 +119,44 @@ void ActiveSeries::Renew(const Entry& entry, LabelsView labels) {
     if (value.empty()) continue;
     auto& [hash, counts] = *label.counts.try_emplace(HashOfValue(value)).first;
     move(counts);
-    if (before == kInvited) label.RaiseFill(hash, counts);
+    if (before == kReserved) label.RaiseFill(hash, counts);
   }
 }
 
-std::optional<ActiveSeries::Barrier> ActiveSeries::Admit(LabelsView labels) {
+std::optional<ActiveSeries::ExceededLimit> ActiveSeries::Admit(LabelsView labels) {
   const Entry wanted = EntryOf(labels);
   const std::lock_guard lock(mutex_);
   auto entry = entries_.find(wanted);
   if (entry == entries_.end()) {
-    if (std::optional<Barrier> barrier = FindBarrier(labels)) return barrier;
+    if (std::optional<ExceededLimit> exceeded = FindExceededLimit(labels)) return exceeded;
     entry = entries_.insert(wanted).first;
   }
   Renew(*entry, labels);
   return std::nullopt;
 }
 
-void ActiveSeries::Seat(LabelsView labels) {
+void ActiveSeries::ForceAdd(LabelsView labels) {
   const Entry entry = EntryOf(labels);
   const std::lock_guard lock(mutex_);
   if (!IsOutOfMemory()) Renew(*entries_.insert(entry).first, labels);
 }
 
-void ActiveSeries::Invite(LabelsView labels) {
+void ActiveSeries::Reserve(LabelsView labels) {
   const Entry entry = EntryOf(labels);
   const std::lock_guard lock(mutex_);
   if (!IsOutOfMemory()) entries_.insert(entry);
 }
 
-void ActiveSeries::InviteAllOf(const ActiveSeries& other) {
+void ActiveSeries::ReserveAllOf(const ActiveSeries& other) {
   const std::scoped_lock lock(mutex_, other.mutex_);
-  for (const Entry entry : other.entries_) entries_.insert({entry.key() | kInvited});
+  for (const Entry entry : other.entries_) entries_.insert({entry.key() | kReserved});
 }
 
-bool ActiveSeries::IsSeated(LabelsView labels) const {
+bool ActiveSeries::IsAdded(LabelsView labels) const {
   const Entry wanted = EntryOf(labels);
   const std::lock_guard lock(mutex_);
   const auto entry = entries_.find(wanted);
-  return entry != entries_.end() && entry->period() != kInvited;
+  return entry != entries_.end() && entry->period() != kReserved;
 }
 
 void ActiveSeries::StartNextPeriod() {
@@ -165,7 +165,7 @@ void ActiveSeries::StartNextPeriod() {
   counts_[period_] = 0;
   // Invitations are all made in a table's first period, and end with it.
   absl::erase_if(entries_, [this](Entry entry) {
-    return entry.period() == period_ || (entry.period() == kInvited && period_ == 0);
+    return entry.period() == period_ || (entry.period() == kReserved && period_ == 0);
   });
   if (entries_.size() < entries_.capacity() / 4) entries_.rehash(0);
   for (LimitedLabel& label : labels_) {

@@ -24,7 +24,7 @@ class ActiveSeries {
   static constexpr size_t kIdlePeriods = 4;
 
   // The limit that stands in a series' way.
-  struct Barrier {
+  struct ExceededLimit {
     enum Kind : uint8_t { kTotal, kLabel, kMemory };
 
     Kind kind;
@@ -39,13 +39,13 @@ class ActiveSeries {
   // Labels are canonical in all of these.
 
   // Renews the series' place, or gives it one if no limit is reached.
-  std::optional<Barrier> Admit(LabelsView labels);
+  std::optional<ExceededLimit> Admit(LabelsView labels);
   // Gives it a place whatever the limits, if there is memory for that.
-  void Seat(LabelsView labels);
+  void ForceAdd(LabelsView labels);
   // Takes no place now, but makes Admit() succeed if it comes before the idle time is over.
-  void Invite(LabelsView labels);
-  void InviteAllOf(const ActiveSeries& other);
-  bool IsSeated(LabelsView labels) const;
+  void Reserve(LabelsView labels);
+  void ReserveAllOf(const ActiveSeries& other);
+  bool IsAdded(LabelsView labels) const;
 
   void StartNextPeriod();
 
@@ -59,11 +59,11 @@ class ActiveSeries {
  private:
   static constexpr size_t kPeriods = kIdlePeriods + 1;
   static constexpr uint64_t kPeriodMask = 7;
-  static constexpr uint64_t kInvited = kPeriodMask;
+  static constexpr uint64_t kReserved = kPeriodMask;
 
   using Counts = std::array<uint32_t, kPeriods>;
 
-  // A series' hash, whose low bits are its period or kInvited.
+  // A series' hash, whose low bits are its period or kReserved.
   struct Entry {
     mutable uint64_t bits;
 
@@ -90,7 +90,7 @@ class ActiveSeries {
 
   static Entry EntryOf(LabelsView labels);
   bool IsOutOfMemory() const;
-  std::optional<Barrier> FindBarrier(LabelsView labels) const;
+  std::optional<ExceededLimit> FindExceededLimit(LabelsView labels) const;
   void Renew(const Entry& entry, LabelsView labels);
 
   const size_t max_bytes_;

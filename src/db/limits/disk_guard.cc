@@ -7,19 +7,19 @@
 namespace millrace {
 namespace {
 
-constexpr std::string_view kBallastName = "RESERVE";
-constexpr FileFormat kBallastFormat = {"MRRS", 1};
-constexpr uint64_t kMostBallastBytes = 512 << 10;
+constexpr std::string_view kReserveFileName = "RESERVE";
+constexpr FileFormat kReserveFileFormat = {"MRRS", 1};
+constexpr uint64_t kMaxReserveFileBytes = 512 << 10;
 constexpr uint64_t kLargestReserveShare = 20;
 
 }  // namespace
 
-absl::Status DiskGuard::MakeBallast(uint64_t bytes) {
-  const std::string path = JoinPath(dir_, kBallastName);
+absl::Status DiskGuard::MakeReserveFile(uint64_t bytes) {
+  const std::string path = JoinPath(dir_, kReserveFileName);
   fs_.Remove(path).IgnoreError();
   MR_ASSIGN(const std::unique_ptr<WritableFile> file, fs_.Create(path));
   ByteBuffer header;
-  kBallastFormat.PutHeader(header);
+  kReserveFileFormat.PutHeader(header);
   MR_TRY(file->Write(0, header.view()));
   return file->Allocate(std::max<uint64_t>(bytes, header.size()));
 }
@@ -41,8 +41,8 @@ void DiskGuard::Refresh() {
             : "the disk has room again",
         {{"dir", dir_}, {"free_bytes", space->free_bytes}, {"reserve_bytes", reserve}});
   }
-  if (!low && !has_ballast_)
-    has_ballast_ = MakeBallast(std::min(kMostBallastBytes, reserve / 4)).ok();
+  if (!low && !has_reserve_file_)
+    has_reserve_file_ = MakeReserveFile(std::min(kMaxReserveFileBytes, reserve / 4)).ok();
 }
 
 absl::Status DiskGuard::AdmitWrite() const {
@@ -59,11 +59,11 @@ absl::Status WithDiskFullHelp(const absl::Status& status) {
           "--storage.tsdb.retention.end-grace"));
 }
 
-bool DiskGuard::SpendBallast() {
+bool DiskGuard::FreeReserveFile() {
   const std::lock_guard lock(mutex_);
-  has_ballast_ = false;
+  has_reserve_file_ = false;
   // Some file systems give the space back only once the removal is durable.
-  return fs_.Remove(JoinPath(dir_, kBallastName)).ok() && fs_.SyncDir(dir_).ok();
+  return fs_.Remove(JoinPath(dir_, kReserveFileName)).ok() && fs_.SyncDir(dir_).ok();
 }
 
 }  // namespace millrace

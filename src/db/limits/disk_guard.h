@@ -37,10 +37,10 @@ class DiskGuard {
   uint64_t SpareBytes() const { return spare_bytes_; }
 
   // Gives up the file's space. Returns false if there was none to give.
-  bool SpendBallast();
+  bool FreeReserveFile();
 
  private:
-  absl::Status MakeBallast(uint64_t bytes);
+  absl::Status MakeReserveFile(uint64_t bytes);
 
   FileSystem& fs_;
   const std::string dir_;
@@ -52,7 +52,7 @@ class DiskGuard {
   Reading reading_ = {};
 
   std::mutex mutex_;
-  bool has_ballast_ = false;
+  bool has_reserve_file_ = false;
 };
 
 // If `status` is that of a full disk, adds how to get space back at once.

@@ -24,7 +24,7 @@ struct MemoryShares {
   uint64_t one_request() const { return limit / 32; }
   uint64_t one_read_request() const { return limit / 128; }
   uint64_t bodies_in_flight() const { return limit / 16; }
-  uint64_t log_queue() const { return limit / 32; }
+  uint64_t wal_queue() const { return limit / 32; }
   uint64_t block_cache() const { return limit / 16; }
   uint64_t active_series() const { return limit / 8; }
   uint64_t allocator() const { return limit / 16; }

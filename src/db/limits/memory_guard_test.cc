@@ -30,8 +30,8 @@ class MemoryGuardTest : public testing::Test {
 TEST_F(MemoryGuardTest, ReadsShareOnePartAndYieldToWhatNobodyCounted) {
   MemoryBudget one(SIZE_MAX, "--one", &guard.reads());
   MemoryBudget other(SIZE_MAX, "--other", &guard.reads());
-  MemoryLease first(&one);
-  MemoryLease second(&other);
+  MemoryReservation first(&one);
+  MemoryReservation second(&other);
   ASSERT_OK(first.Grow(kTestLimit / 4));
   EXPECT_THAT(second.Grow(1), FailsWith(absl::StatusCode::kUnavailable, "all reads share"));
   first.Release();
@@ -46,19 +46,19 @@ TEST_F(MemoryGuardTest, WritesStopBeforeReadsDoAndRoomIsKeptForAFlush) {
   EXPECT_TRUE(guard.AdmitWrite().ok());
   guard.Update(kTestLimit / 2, {.flush_bytes = kTestLimit / 12});
   EXPECT_THAT(guard.AdmitWrite(), FailsWith(absl::StatusCode::kUnavailable, "--memory.limit"));
-  EXPECT_TRUE(MemoryLease(&guard.reads()).Grow(1 << 20).ok());
+  EXPECT_TRUE(MemoryReservation(&guard.reads()).Grow(1 << 20).ok());
 }
 
 TEST_F(MemoryGuardTest, ShortMemoryFlushesTheHeadAndWritesResume) {
   ASSERT_OK(db.Open());
   ASSERT_OK(WriteAndWait(*db, WideSeries(0, 140)).status);
-  db.RunChores();
+  db.RunPeriodicTasks();
   EXPECT_EQ(db->stats().blocks, 0);
 
   guard.Update(kTestLimit, db->MeasureMemory());
   EXPECT_THAT(db.Write("up", {{1, 1}}).status,
               FailsWith(absl::StatusCode::kUnavailable, "--memory.limit"));
-  db.RunChores();
+  db.RunPeriodicTasks();
   EXPECT_EQ(db->stats().blocks, 1);
   EXPECT_LT(db->MeasureMemory().held_bytes, 1000);
 
@@ -72,8 +72,8 @@ TEST_F(MemoryGuardTest, AHeadThatLeavesNoRoomForTheLargestRequestIsFlushed) {
   ASSERT_OK(WriteAndWait(*db, WideSeries(0, 140)).status);
   guard.Update(kTestLimit / 16 * 5, db->MeasureMemory());
   ASSERT_FALSE(guard.is_tight());
-  ASSERT_FALSE(MemoryLease(&guard.decoding()).Grow(guard.shares().decoding()).ok());
-  db.RunChores();
+  ASSERT_FALSE(MemoryReservation(&guard.decoding()).Grow(guard.shares().decoding()).ok());
+  db.RunPeriodicTasks();
   EXPECT_EQ(db->stats().blocks, 1);
 }
 
@@ -84,14 +84,14 @@ TEST_F(MemoryGuardTest, AMergeThatCannotFitIsGivenUpAndLosesNothing) {
     ASSERT_OK(WriteAndWait(*db, WideSeries(70 * block, 70)).status);
     ASSERT_OK(db->Flush());
   }
-  db.RunChores();
+  db.RunPeriodicTasks();
   EXPECT_EQ(db->stats().blocks, 4);
   EXPECT_EQ(db.Files("blocks").size(), 4);
   EXPECT_EQ(guard.compaction().used(), 0);
 
   guard.compaction().set_limit(kTestLimit / 4);
   ASSERT_OK(db.Open());
-  db.RunChores();
+  db.RunPeriodicTasks();
   EXPECT_EQ(db->stats().blocks, 1);
   EXPECT_EQ(db.Read("wide").size(), 280);
 }

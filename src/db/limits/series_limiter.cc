@@ -15,10 +15,10 @@ using SeriesVisitor = absl::FunctionRef<void(LabelsView)>;
 
 absl::Status VisitSelected(const absl::StatusOr<MergeInput>& selected, SeriesVisitor visit) {
   MR_TRY(selected.status());
-  const std::unique_ptr<SeriesCursor> cursor = selected->series->NewCursor();
+  const std::unique_ptr<SeriesIterator> iter = selected->series->NewIterator();
   for (size_t series = 0; series < selected->series->size(); ++series) {
-    MR_TRY(cursor->Seek(series));
-    visit(cursor->labels());
+    MR_TRY(iter->Seek(series));
+    visit(iter->labels());
   }
   return absl::OkStatus();
 }
@@ -40,19 +40,19 @@ void CountStoredSeries(const Version& version, int64_t now_ms, int64_t idle_ms,
                        const ActiveSeries* before, const SeriesCheck& check) {
   ActiveSeries& active = *check.active;
   const auto seat = [&](LabelsView labels) {
-    if ((before == nullptr || before->IsSeated(labels)) && !check.Drops(labels))
-      active.Seat(labels);
+    if ((before == nullptr || before->IsAdded(labels)) && !check.Drops(labels))
+      active.ForceAdd(labels);
   };
   const Timestamp newest = version.newest_sample();
   const auto since = [idle_ms](Timestamp end) { return TimeRange{SaturatingAdd(end, -idle_ms)}; };
   if (before != nullptr) {
     VisitSeriesIn(version, since(std::min(newest, now_ms)), seat);
-    return active.InviteAllOf(*before);
+    return active.ReserveAllOf(*before);
   }
   VisitSeriesIn(version, since(now_ms), seat);
   // Data that ends long ago is history, or the server was down. Only the senders can tell which.
   if (newest < now_ms - idle_ms / static_cast<int64_t>(ActiveSeries::kIdlePeriods))
-    VisitSeriesIn(version, since(newest), [&](LabelsView labels) { active.Invite(labels); });
+    VisitSeriesIn(version, since(newest), [&](LabelsView labels) { active.Reserve(labels); });
 }
 
 }  // namespace
@@ -61,21 +61,21 @@ bool SeriesCheck::Drops(LabelsView labels) const {
   return std::ranges::any_of(drop, [labels](const Selector& one) { return Matches(one, labels); });
 }
 
-std::shared_ptr<const SeriesCheck> SeriesGate::current() const {
+std::shared_ptr<const SeriesCheck> SeriesLimiter::current() const {
   const std::lock_guard lock(check_mutex_);
   return check_;
 }
 
-void SeriesGate::Publish(SeriesCheck check) {
+void SeriesLimiter::Publish(SeriesCheck check) {
   std::shared_ptr<const SeriesCheck> next;
-  check.stamp = ++last_stamp_;
+  check.epoch = ++last_epoch_;
   if (check.active != nullptr || !check.drop.empty())
     next = std::make_shared<SeriesCheck>(std::move(check));
   const std::lock_guard lock(check_mutex_);
   check_.swap(next);
 }
 
-void SeriesGate::Set(const SeriesRules& rules, const Version& version, int64_t now_ms) {
+void SeriesLimiter::Set(const SeriesRules& rules, const Version& version, int64_t now_ms) {
   const std::lock_guard setting(set_mutex_);
   const std::shared_ptr<const SeriesCheck> old = current();
   const std::shared_ptr<ActiveSeries> before = old != nullptr ? old->active : nullptr;
@@ -99,7 +99,7 @@ void SeriesGate::Set(const SeriesRules& rules, const Version& version, int64_t n
   Publish(std::move(check));
 }
 
-void SeriesGate::ListLimits(const SeriesLimits& limits,
+void SeriesLimiter::ListLimits(const SeriesLimits& limits,
                             const std::shared_ptr<ActiveSeries>& active) {
   const auto list = [&](const std::string& label) {
     fills_.emplace_back(
@@ -114,7 +114,7 @@ void SeriesGate::ListLimits(const SeriesLimits& limits,
   for (const auto& [label, of_values] : limits.per_label) list(label);
 }
 
-void SeriesGate::Tick(const Head& open, int64_t now_ms) {
+void SeriesLimiter::Tick(const Head& open, int64_t now_ms) {
   const std::lock_guard changing(change_mutex_);
   if (open.live_series() >= recent_head_series_ || now_ms - recent_head_ms_ > kHeadRefillMs) {
     recent_head_series_ = open.live_series();
@@ -130,7 +130,7 @@ void SeriesGate::Tick(const Head& open, int64_t now_ms) {
   Publish(*check);
 }
 
-uint64_t SeriesGate::CountActive(const Head& open) const {
+uint64_t SeriesLimiter::CountActive(const Head& open) const {
   const std::shared_ptr<const SeriesCheck> check = current();
   if (check != nullptr && check->active != nullptr) return check->active->count();
   return std::max<uint64_t>(open.live_series(), recent_head_series_);

@@ -15,7 +15,7 @@ namespace millrace {
 // The series rules at one moment. A series that passes them gets their stamp in the head, and is
 // not looked at again while it has that. So a known series costs one comparison a write.
 struct SeriesCheck {
-  Head::Stamp stamp = Head::kNoStamp;
+  Head::RulesEpoch epoch = Head::kNoEpoch;
   std::vector<Selector> drop;
   std::shared_ptr<ActiveSeries> active;  // Null without limits.
 
@@ -25,10 +25,10 @@ struct SeriesCheck {
 
 // Holds the series rules in force. It changes their stamp when they change, and once a period,
 // which makes every series that is still written renew its place. Thread-safe.
-class SeriesGate {
+class SeriesLimiter {
  public:
   // `max_bytes` bounds the table of active series.
-  explicit SeriesGate(size_t max_bytes) : max_bytes_(max_bytes) {}
+  explicit SeriesLimiter(size_t max_bytes) : max_bytes_(max_bytes) {}
 
   // Null if there are no rules.
   std::shared_ptr<const SeriesCheck> current() const;
@@ -52,7 +52,7 @@ class SeriesGate {
   std::list<SampledMetric> fills_;
 
   std::mutex change_mutex_;
-  Head::Stamp last_stamp_ = Head::kNoStamp;
+  Head::RulesEpoch last_epoch_ = Head::kNoEpoch;
   int64_t period_ms_ = 0;
   int64_t period_start_ms_ = 0;
   // Bridges the time that a new head takes to meet all series again.

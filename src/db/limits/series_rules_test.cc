@@ -10,10 +10,10 @@ namespace {
 
 class SeriesRulesTest : public DbTest {
  protected:
-  WriteResult Send(const StoreContents& contents, bool is_history = false) {
+  WriteResult Send(const StoreContents& contents, bool is_backfill = false) {
     BatchBuilder builder;
     AddContents(contents, builder);
-    builder.batch().is_history = is_history;
+    builder.batch().is_backfill = is_backfill;
     WriteResult answer;
     db->Write(builder.batch(), [&](WriteResult result) { answer = std::move(result); });
     EXPECT_TRUE(answer.status.ok()) << answer.status;
@@ -21,17 +21,17 @@ class SeriesRulesTest : public DbTest {
   }
 
   // The refusal of a sample of this moment; empty if there is none.
-  std::string Refusal(std::string_view labels) {
-    const Refusals refusals = Send(ContentsOf(labels, {{db.clock.NowMs(), 1}})).refusals;
-    EXPECT_EQ(refusals.count(RefusalCause::kSeriesLimit), refusals.total());
-    return refusals.Describe();
+  std::string Rejection(std::string_view labels) {
+    const Rejections rejections = Send(ContentsOf(labels, {{db.clock.NowMs(), 1}})).rejections;
+    EXPECT_EQ(rejections.count(RejectionCause::kSeriesLimit), rejections.total());
+    return rejections.Describe();
   }
-  bool Takes(std::string_view labels) { return Refusal(labels).empty(); }
+  bool Takes(std::string_view labels) { return Rejection(labels).empty(); }
 
   // Of the default idle time.
   void PassQuarters(int count, std::string_view still_written = "") {
     for (int quarter = 0; quarter < count; ++quarter) {
-      db.RunChores(15 * kMinuteMs);
+      db.RunPeriodicTasks(15 * kMinuteMs);
       EXPECT_TRUE(still_written.empty() || Takes(still_written));
     }
   }
@@ -47,7 +47,7 @@ TEST_F(SeriesRulesTest, ANewSeriesPastTheLimitCostsOnlyItself) {
   for (const char* name : {"a", "b", "c"}) contents.merge(ContentsOf(name, {{kNow + 1, 2}}));
   const WriteResult result = Send(contents);
   EXPECT_EQ(result.floats, 2);
-  EXPECT_EQ(result.refusals.Describe(),
+  EXPECT_EQ(result.rejections.Describe(),
             "series c: is new, and the store has reached its limit of 2 active series "
             "(limits.series in --config.file)\n");
   EXPECT_EQ(db.Read("b"), Points({{kNow, 1}, {kNow + 1, 2}}));
@@ -59,10 +59,10 @@ TEST_F(SeriesRulesTest, EachMetricAndValueHasItsOwnLimit) {
   rules.limits.per_label = {{"__name__", {2, {{"free", 0}}}}, {"cluster", {1, {{"big", 2}}}}};
   ASSERT_OK(db.Open());
   EXPECT_TRUE(Takes(R"(up{cluster="small"})"));
-  EXPECT_THAT(Refusal(R"(down{cluster="small"})"),
+  EXPECT_THAT(Rejection(R"(down{cluster="small"})"),
               testing::HasSubstr(R"(cluster="small" has reached its limit of 1 active series)"));
   EXPECT_TRUE(Takes(R"(up{cluster="big"})"));
-  EXPECT_THAT(Refusal(R"(up{cluster="other"})"),
+  EXPECT_THAT(Rejection(R"(up{cluster="other"})"),
               testing::HasSubstr(R"(metric "up" has reached its limit of 2 active series)"));
   EXPECT_TRUE(Takes(R"(down{cluster="big"})"));
   EXPECT_FALSE(Takes(R"(free{cluster="big"})"));
@@ -108,8 +108,8 @@ TEST_F(SeriesRulesTest, AJumpOfTheClockFreesNoPlace) {
   rules.limits.series = 1;
   ASSERT_OK(db.Open());
   EXPECT_TRUE(Takes("old"));
-  db.RunChores(kDayMs);
-  db.RunChores(kSecondMs);
+  db.RunPeriodicTasks(kDayMs);
+  db.RunPeriodicTasks(kSecondMs);
   EXPECT_FALSE(Takes("new"));
 }
 
@@ -130,9 +130,9 @@ TEST_F(SeriesRulesTest, HistoryNeitherTakesAPlaceNorNeedsOne) {
   rules.limits.series = 1;
   ASSERT_OK(db.Open());
   for (const char* name : {"a", "b"})
-    EXPECT_EQ(Send(ContentsOf(name, {{kNow - kDayMs, 1}}), /*is_history=*/true).floats, 1);
+    EXPECT_EQ(Send(ContentsOf(name, {{kNow - kDayMs, 1}}), /*is_backfill=*/true).floats, 1);
   EXPECT_TRUE(Takes("live"));
-  EXPECT_EQ(Send(ContentsOf("c", {{kNow - kDayMs, 1}}), /*is_history=*/true).floats, 1);
+  EXPECT_EQ(Send(ContentsOf("c", {{kNow - kDayMs, 1}}), /*is_backfill=*/true).floats, 1);
   EXPECT_FALSE(Takes("a"));
   ASSERT_OK(db.Open());
   EXPECT_EQ(db->stats().active_series, 1);
@@ -141,12 +141,12 @@ TEST_F(SeriesRulesTest, HistoryNeitherTakesAPlaceNorNeedsOne) {
 
 TEST_F(SeriesRulesTest, WithoutLimitsTheCountIsOfTheHeadAndOutlastsAFlush) {
   ASSERT_OK(db.Open());
-  Send(ContentsOf("past", {{kNow - kDayMs, 1}}), /*is_history=*/true);
+  Send(ContentsOf("past", {{kNow - kDayMs, 1}}), /*is_backfill=*/true);
   db.Put("up", {{kNow, 1}});
-  db.RunChores();
+  db.RunPeriodicTasks();
   ASSERT_OK(db->Flush());
   EXPECT_EQ(db->stats().active_series, 1);
-  db.RunChores(kHourMs);
+  db.RunPeriodicTasks(kHourMs);
   EXPECT_EQ(db->stats().active_series, 0);
 }
 
@@ -190,9 +190,9 @@ TEST_F(SeriesRulesTest, AllOfADroppedSeriesIsAcknowledgedWhateverIsWrongWithIt) 
   contents.begin()->second.samples[kNow + 1].histogram = RandomHistogram(random);
   contents.begin()->second.exemplars.insert({kNow, 0, LabelsOf(R"({trace="1"})")});
   contents.merge(ContentsOf(R"(up{env="prod"})", {{kNow, 3}}));
-  for (const bool is_history : {false, true}) {
-    const WriteResult result = Send(contents, is_history);
-    EXPECT_EQ(result.refusals.Describe(), "");
+  for (const bool is_backfill : {false, true}) {
+    const WriteResult result = Send(contents, is_backfill);
+    EXPECT_EQ(result.rejections.Describe(), "");
     EXPECT_EQ(std::tie(result.floats, result.histograms, result.exemplars, result.dropped),
               std::tuple(3, 1, 1, 3));
   }
@@ -202,12 +202,12 @@ TEST_F(SeriesRulesTest, AllOfADroppedSeriesIsAcknowledgedWhateverIsWrongWithIt) 
 TEST(ActiveSeries, RefusesNewSeriesOnceItsMemoryIsUsed) {
   ActiveSeries active({.per_label = {{"id", {1}}}}, /*max_bytes=*/1000);
   const auto labels = [](int id) { return LabelsOf(Cat(R"(m{id=")", id, R"("})")); };
-  std::string refusal;
-  for (int id = 0; id < 100 && refusal.empty(); ++id) {
+  std::string rejection;
+  for (int id = 0; id < 100 && rejection.empty(); ++id) {
     const Labels one = labels(id);
-    if (const auto barrier = active.Admit(one.view())) refusal = barrier->Describe(one.view());
+    if (const auto barrier = active.Admit(one.view())) rejection = barrier->Describe(one.view());
   }
-  EXPECT_THAT(refusal, testing::HasSubstr("--memory.limit"));
+  EXPECT_THAT(rejection, testing::HasSubstr("--memory.limit"));
   const Labels first = labels(0);
   EXPECT_FALSE(active.Admit(first.view()).has_value());
 }

@@ -2,16 +2,16 @@
 
 namespace millrace {
 
-absl::StatusOr<bool> MayHoldDeleted(const Source& source, const Deletions& deletions,
+absl::StatusOr<bool> MayHoldDeleted(const Queryable& source, const DeletePredicates& deletions,
                                     const ReadContext& context) {
   for (const auto& deletion : deletions) {
     for (const Selector& selector : deletion->any_of) {
-      MR_ASSIGN(const std::unique_ptr<SeriesList> list,
+      MR_ASSIGN(const std::unique_ptr<SeriesSet> list,
                 source.Select(selector, deletion->range, context));
-      const std::unique_ptr<SeriesCursor> cursor = list->NewCursor();
+      const std::unique_ptr<SeriesIterator> iter = list->NewIterator();
       for (size_t series = 0; series < list->size(); ++series) {
-        MR_TRY(cursor->Seek(series));
-        if (deletion->AppliesTo(cursor->labels())) return true;
+        MR_TRY(iter->Seek(series));
+        if (deletion->AppliesTo(iter->labels())) return true;
       }
     }
   }

@@ -5,7 +5,7 @@
 namespace millrace {
 
 // Whether `source` may hold anything that one of `deletions` removes. Reads only its index.
-absl::StatusOr<bool> MayHoldDeleted(const Source& source, const Deletions& deletions,
+absl::StatusOr<bool> MayHoldDeleted(const Queryable& source, const DeletePredicates& deletions,
                                     const ReadContext& context);
 
 }  // namespace millrace

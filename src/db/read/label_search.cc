@@ -7,8 +7,8 @@ namespace millrace {
 namespace {
 
 // `held` is the range of all that `part` holds.
-absl::StatusOr<std::vector<std::string>> LookUpInPart(const Source& part, TimeRange held,
-                                                      Deletions deletions,
+absl::StatusOr<std::vector<std::string>> LookUpInPart(const Queryable& part, TimeRange held,
+                                                      DeletePredicates deletions,
                                                       const LabelLookup& lookup,
                                                       const ReadContext& context) {
   const TimeRange near = WithMargin(lookup.range).Intersect(held);
@@ -16,7 +16,7 @@ absl::StatusOr<std::vector<std::string>> LookUpInPart(const Source& part, TimeRa
   MR_ASSIGN(const bool hides_some, MayHoldDeleted(part, deletions, context));
   if (!hides_some) return part.LookUpLabels(lookup, context);
 
-  MR_ASSIGN(std::unique_ptr<SeriesList> series, part.Select(lookup.selector, near, context));
+  MR_ASSIGN(std::unique_ptr<SeriesSet> series, part.Select(lookup.selector, near, context));
   std::vector<MergeInput> inputs;
   inputs.push_back({std::move(series), near, std::move(deletions)});
   MR_ASSIGN(const auto kept, Merge(std::move(inputs), ResetHints::kAsStored, context));
@@ -28,15 +28,15 @@ absl::StatusOr<std::vector<std::string>> LookUpInPart(const Source& part, TimeRa
 absl::StatusOr<std::vector<std::string>> LookUpInVersion(const Version& version,
                                                          const AgeLimits& ages, LabelLookup lookup,
                                                          const ReadContext& context) {
-  lookup.range = lookup.range.Intersect({.min = ages.OldestForSome()});
-  const Deletions expired = ages.ShorterLived();
+  lookup.range = lookup.range.Intersect({.min = ages.LongestCutoff()});
+  const DeletePredicates expired = ages.PerRuleDeletions();
   std::vector<std::string> texts;
-  MemoryLease lease(context.memory);
-  const auto add = [&](const Source& part, TimeRange held, Deletions deletions) -> absl::Status {
+  MemoryReservation reservation(context.memory);
+  const auto add = [&](const Queryable& part, TimeRange held, DeletePredicates deletions) -> absl::Status {
     if (!held.Overlaps(lookup.range)) return absl::OkStatus();
     deletions.insert(deletions.end(), expired.begin(), expired.end());
     MR_ASSIGN(auto more, LookUpInPart(part, held, std::move(deletions), lookup, context));
-    return UniteTexts(texts, std::move(more), lookup.limit, lease);
+    return UniteTexts(texts, std::move(more), lookup.limit, reservation);
   };
   for (size_t i = 0; i < version.files.size(); ++i) {
     MR_TRY(add(version.files[i]->source(), version.manifest.blocks[i].summary.range,

@@ -8,7 +8,7 @@
 
 namespace millrace {
 
-// Source::LookUpLabels() over every block and head. Each answers from its index, unless a
+// Queryable::LookUpLabels() over every block and head. Each answers from its index, unless a
 // tombstone or a retention rule hides a part of it.
 absl::StatusOr<std::vector<std::string>> LookUpInVersion(const Version& version,
                                                          const AgeLimits& ages, LabelLookup lookup,

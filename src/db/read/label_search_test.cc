@@ -33,7 +33,7 @@ TEST(LabelSearch, IndexesAgreeWithReadingEverySeries) {
         for (const TimeRange range : {TimeRange(), some}) {
           const LabelLookup lookup = {name, selector, range, seed % 2 == 0 ? SIZE_MAX : 3};
           EXPECT_EQ(Must(db->LookUpLabels(lookup, {})),
-                    Must((*db).Source::LookUpLabels(lookup, {})))
+                    Must((*db).Queryable::LookUpLabels(lookup, {})))
               << "seed " << seed << ": " << name << " of " << text;
         }
       }

@@ -24,12 +24,12 @@ AgeLimits ReadView::ages() const {
           now_ms_, newest};
 }
 
-absl::StatusOr<std::unique_ptr<SeriesList>> ReadView::Select(std::span<const Matcher> selector,
+absl::StatusOr<std::unique_ptr<SeriesSet>> ReadView::Select(std::span<const Matcher> selector,
                                                              TimeRange range,
                                                              const ReadContext& context) const {
   const AgeLimits limits = ages();
-  const Deletions expired = limits.ShorterLived();
-  range = range.Intersect({.min = limits.OldestForSome()});
+  const DeletePredicates expired = limits.PerRuleDeletions();
+  range = range.Intersect({.min = limits.LongestCutoff()});
   std::vector<MergeInput> inputs;
   const auto add = [&](absl::StatusOr<MergeInput> input) {
     if (!input.ok() || input->series->size() == 0) return input.status();
@@ -51,7 +51,7 @@ absl::StatusOr<std::unique_ptr<SeriesList>> ReadView::Select(std::span<const Mat
 }
 
 absl::StatusOr<std::vector<MetricMetadata>> ReadView::ReadMetadata() const {
-  std::vector<const Source*> sources;
+  std::vector<const Queryable*> sources;
   for (const auto& file : version_->files) sources.push_back(&file->source());
   for (const HeadEntry& entry : version_->heads) sources.push_back(entry.head.get());
   return UniteMetadata(sources);

@@ -13,7 +13,7 @@ enum class ExpiredSamples : uint8_t { kHidden, kShown };
 
 // One state of the database, for all selections of a query: its version, its retention cutoffs and
 // its last applied write. Holding it keeps the heads in memory and the blocks on disk. Thread-safe.
-class ReadView final : public Source {
+class ReadView final : public Queryable {
  public:
   ReadView(const Catalog& catalog, int64_t now_ms, ExpiredSamples expired);
 
@@ -21,7 +21,7 @@ class ReadView final : public Source {
   AgeLimits ages() const;
 
   // Merges every block and head that overlaps `range`, less what is deleted or has expired.
-  absl::StatusOr<std::unique_ptr<SeriesList>> Select(std::span<const Matcher> selector,
+  absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher> selector,
                                                      TimeRange range,
                                                      const ReadContext& context) const override;
   // These two may also give what has been written since.

@@ -12,7 +12,7 @@ TEST_F(PinnedRead, SeesNoLaterWriteDeleteOrExpiry) {
   ASSERT_OK(db.Open());
   db.PutAndFlush("a", {{kNow - kHourMs, 1}});
   db.Put("b", {{kNow, 1}});
-  const std::shared_ptr<const Source> pinned = db->Pin();
+  const std::shared_ptr<const Queryable> pinned = db->Pin();
   const StoreContents before = Must(ReadContents(*pinned));
   ASSERT_EQ(before.size(), 2);
 
@@ -22,14 +22,14 @@ TEST_F(PinnedRead, SeesNoLaterWriteDeleteOrExpiry) {
   db.Put("b", {{kNow + kDayMs, 1}});
   EXPECT_EQ(Must(ReadContents(*pinned)), before);
   ASSERT_OK(db->Delete({SelectorOf("b")}, {}));
-  db.RunChores();
+  db.RunPeriodicTasks();
   EXPECT_EQ(Must(ReadContents(*pinned)), before);
 }
 
 TEST_F(PinnedRead, ManyAtOnceEachKeepTheirOwnStateInWhateverOrderTheyEnd) {
   ASSERT_OK(db.Open());
   std::mt19937_64 random(1);
-  std::vector<std::pair<std::shared_ptr<const Source>, StoreContents>> pins;
+  std::vector<std::pair<std::shared_ptr<const Queryable>, StoreContents>> pins;
   for (int step = 0; step < 300; ++step) {
     const std::string labels = "m{i=\"" + std::to_string(random() % 70) + "\"}";
     StoreContents written = ContentsOf(labels, {{random() % 20, step}});
@@ -85,7 +85,7 @@ TEST_F(DeletedSecret, IsInNoFileAfterCleaningWhereverItWas) {
 TEST_F(DeletedSecret, IsNotCalledCleanedWhileAReadHoldsItsBlock) {
   ASSERT_OK(db.Open());
   db.PutAndFlush(kSeries, {{kNow, 1}});
-  std::shared_ptr<const Source> reader = db->Pin();
+  std::shared_ptr<const Queryable> reader = db->Pin();
   ASSERT_OK(db->Delete({SelectorOf(kSeries)}, {}));
   EXPECT_THAT(db->CleanTombstones({.deadline = std::chrono::steady_clock::now()}),
               FailsWith(absl::StatusCode::kDeadlineExceeded, "running read"));

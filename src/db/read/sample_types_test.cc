@@ -5,7 +5,7 @@
 namespace millrace {
 namespace {
 
-TEST(Survey, OfHeadsBlocksAndTheirMergeSaysWhatReadingFinds) {
+TEST(ReadSampleTypes, OfHeadsBlocksAndTheirMergeSaysWhatReadingFinds) {
   constexpr TimeRange kAll = {TestDb::kStart - 3000, TestDb::kStart};
   size_t empty = 0;
   size_t plain = 0;
@@ -33,20 +33,20 @@ TEST(Survey, OfHeadsBlocksAndTheirMergeSaysWhatReadingFinds) {
       }
       for (const TimeRange range : {TimeRange(), some_range(), some_range(), some_range()}) {
         const auto list = Must(db->Select({}, range, {.cache_samples = seed % 2 == 0}));
-        const auto cursor = list->NewCursor();
+        const auto iter = list->NewIterator();
         for (size_t i = 0; i < list->size(); ++i) {
-          ASSERT_OK(cursor->Seek(i));
-          const SampleKinds told = Must(cursor->Survey());
-          ASSERT_OK(cursor->Seek(i));
-          ASSERT_TRUE(told == Must(cursor->SeriesCursor::Survey()))
-              << "seed " << seed << ", step " << step << ": " << FormatLabels(cursor->labels());
+          ASSERT_OK(iter->Seek(i));
+          const SampleTypes told = Must(iter->ReadSampleTypes());
+          ASSERT_OK(iter->Seek(i));
+          ASSERT_TRUE(told == Must(iter->SeriesIterator::ReadSampleTypes()))
+              << "seed " << seed << ", step " << step << ": " << FormatLabels(iter->labels());
           ++(!told.any ? empty : told.histograms || told.start_times ? rich : plain);
           for (const TimeRange asked : {TimeRange(), some_range()}) {
-            ASSERT_OK(cursor->Seek(i));
-            if (!Must(cursor->IsKnownIn(asked))) continue;
+            ASSERT_OK(iter->Seek(i));
+            if (!Must(iter->IsKnownToHaveSampleIn(asked))) continue;
             ++known;
-            SampleBatchView batch = Must(cursor->Next());
-            while (!batch.empty() && batch.Within(asked).empty()) batch = Must(cursor->Next());
+            SampleBatchView batch = Must(iter->Next());
+            while (!batch.empty() && batch.Within(asked).empty()) batch = Must(iter->Next());
             ASSERT_FALSE(batch.empty()) << "seed " << seed << ", step " << step;
           }
         }
@@ -56,7 +56,7 @@ TEST(Survey, OfHeadsBlocksAndTheirMergeSaysWhatReadingFinds) {
   EXPECT_GT(std::min({empty, plain, rich, known}), 50U);
 }
 
-TEST(Survey, ARangeThatCoversASeriesNeedsNoSampleOfIt) {
+TEST(ReadSampleTypes, ARangeThatCoversASeriesNeedsNoSampleOfIt) {
   TestDb db;
   ASSERT_OK(db.Open());
   // The first few keep clocks of their own, and the others share ticks.
@@ -65,11 +65,11 @@ TEST(Survey, ARangeThatCoversASeriesNeedsNoSampleOfIt) {
   for (const char* place : {"head", "block"}) {
     const auto list = Must(db->Select({}, {}, {}));
     ASSERT_EQ(list->size(), 20);
-    const auto cursor = list->NewCursor();
+    const auto iter = list->NewIterator();
     for (size_t i = 0; i < list->size(); ++i) {
-      ASSERT_OK(cursor->Seek(i));
-      EXPECT_TRUE(Must(cursor->IsKnownIn({TestDb::kStart - 1000, TestDb::kStart}))) << place;
-      EXPECT_FALSE(Must(cursor->IsKnownIn({TestDb::kStart - 999, TestDb::kStart - 1}))) << place;
+      ASSERT_OK(iter->Seek(i));
+      EXPECT_TRUE(Must(iter->IsKnownToHaveSampleIn({TestDb::kStart - 1000, TestDb::kStart}))) << place;
+      EXPECT_FALSE(Must(iter->IsKnownToHaveSampleIn({TestDb::kStart - 999, TestDb::kStart - 1}))) << place;
     }
     ASSERT_OK(db->Flush());
   }

@@ -26,7 +26,7 @@ void WarnOfExpiry(const PendingExpiry& pending) {
 
 }  // namespace
 
-absl::Status GraceWatch::RunDueWork(uint64_t log_bytes, absl::FunctionRef<absl::Status()> pause) {
+absl::Status GraceWatch::RunDueWork(uint64_t wal_bytes, absl::FunctionRef<absl::Status()> pause) {
   const int64_t now_ms = clock_.NowMs();
   if (IsGraceCountDue(catalog_.current()->manifest.retention, now_ms)) {
     bool has_ended = false;
@@ -48,7 +48,7 @@ absl::Status GraceWatch::RunDueWork(uint64_t log_bytes, absl::FunctionRef<absl::
     estimated_at_ms_ = now_ms;  // First, so that a change during the estimate asks for another.
   }
   MR_ASSIGN(PendingExpiry estimate,
-            EstimatePendingExpiry(*catalog_.current(), now_ms, log_bytes, pause));
+            EstimatePendingExpiry(*catalog_.current(), now_ms, wal_bytes, pause));
   {
     const std::lock_guard lock(mutex_);
     estimate_ = std::move(estimate);

@@ -16,7 +16,7 @@ class GraceWatch {
   GraceWatch(const Clock& clock, Catalog& catalog) : clock_(clock), catalog_(catalog) {}
 
   // For one thread at a time. `pause` is as for EstimatePendingExpiry().
-  absl::Status RunDueWork(uint64_t log_bytes, absl::FunctionRef<absl::Status()> pause);
+  absl::Status RunDueWork(uint64_t wal_bytes, absl::FunctionRef<absl::Status()> pause);
   // Call after a change of the policy.
   void Invalidate();
 

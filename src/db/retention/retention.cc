@@ -9,7 +9,7 @@
 namespace millrace {
 namespace {
 
-uint32_t ChecksumOfSeriesIn(const Deletions& deletions) {
+uint32_t ChecksumOfSeriesIn(const DeletePredicates& deletions) {
   uint32_t checksum = 0;
   for (const auto& deletion : deletions) {
     for (const Selector& selector : deletion->any_of)
@@ -21,10 +21,10 @@ uint32_t ChecksumOfSeriesIn(const Deletions& deletions) {
 }
 
 // The time just past the blocks that must go, those that end first, for the rest to fit.
-Timestamp SizeFloor(const Manifest& manifest, uint64_t max_bytes, uint64_t log_bytes,
+Timestamp SizeCutoff(const Manifest& manifest, uint64_t max_bytes, uint64_t wal_bytes,
                     Timestamp newest_allowed, const std::vector<BlockExpiry>& plan) {
   // A log that cannot be flushed must not cost the whole history.
-  uint64_t bytes = std::min(log_bytes, max_bytes / 4);
+  uint64_t bytes = std::min(wal_bytes, max_bytes / 4);
   std::vector<std::pair<Timestamp, uint64_t>> by_end;
   for (size_t i = 0; i < plan.size(); ++i) {
     if (plan[i].drop) continue;
@@ -44,38 +44,38 @@ Timestamp SizeFloor(const Manifest& manifest, uint64_t max_bytes, uint64_t log_b
 
 // Before FinishPlan().
 RetentionPlan DraftPlan(const Manifest& manifest, const RetentionPolicy& policy,
-                        const AgeLimits& ages, uint64_t log_bytes) {
+                        const AgeLimits& ages, uint64_t wal_bytes) {
   RetentionPlan plan = {.blocks = std::vector<BlockExpiry>(manifest.blocks.size())};
-  const Deletions shorter_lived = ages.ShorterLived();
-  const Timestamp oldest_for_all = ages.OldestForAll();
+  const DeletePredicates per_rule = ages.PerRuleDeletions();
+  const Timestamp shortest_cutoff = ages.ShortestCutoff();
   // A block counts as ending where the last of the older blocks beneath it ends.
   std::vector<Timestamp> ends;
   for (size_t i = 0; i < manifest.blocks.size(); ++i) {
     const TimeRange range = manifest.blocks[i].summary.range;
     Timestamp& end = ends.emplace_back(range.max);
-    for (size_t older = 0; older < i && end < oldest_for_all; ++older) {
+    for (size_t older = 0; older < i && end < shortest_cutoff; ++older) {
       if (manifest.blocks[older].summary.range.Overlaps(range)) end = std::max(end, ends[older]);
     }
     BlockExpiry& expiry = plan.blocks[i];
-    expiry.drop = end < ages.OldestForSome();
+    expiry.drop = end < ages.LongestCutoff();
     if (expiry.drop) continue;
-    std::ranges::copy_if(shorter_lived, std::back_inserter(expiry.purge),
+    std::ranges::copy_if(per_rule, std::back_inserter(expiry.purge),
                          [end](const auto& deletion) { return end <= deletion->range.max; });
   }
   if (policy.max_bytes != 0)
-    plan.size_floor =
-        SizeFloor(manifest, policy.max_bytes, log_bytes, ages.reference(), plan.blocks);
+    plan.size_cutoff =
+        SizeCutoff(manifest, policy.max_bytes, wal_bytes, ages.reference(), plan.blocks);
   return plan;
 }
 
 // Drops the blocks that end before `floor`, and leaves out the purges that have been done.
 void FinishPlan(const Manifest& manifest, Timestamp floor, RetentionPlan& plan) {
-  plan.size_floor = kMinTime;
+  plan.size_cutoff = kMinTime;
   for (size_t i = 0; i < plan.blocks.size(); ++i) {
     BlockExpiry& expiry = plan.blocks[i];
     if (const Timestamp end = manifest.blocks[i].summary.range.max; end < floor && !expiry.drop) {
       expiry = {.drop = true};
-      plan.size_floor = std::max(plan.size_floor, end + 1);
+      plan.size_cutoff = std::max(plan.size_cutoff, end + 1);
     }
     expiry.purge_checksum = ChecksumOfSeriesIn(expiry.purge);
     if (expiry.purge_checksum == manifest.blocks[i].expiry_checksum) expiry.purge.clear();
@@ -90,7 +90,7 @@ void KeepWhatEitherKeeps(const BlockExpiry& other, BlockExpiry& expiry) {
     expiry = other;
     return;
   }
-  Deletions shared;
+  DeletePredicates shared;
   for (const auto& ours : expiry.purge) {
     for (const auto& theirs : other.purge) {
       const Selector& our_series = ours->any_of.front();
@@ -99,7 +99,7 @@ void KeepWhatEitherKeeps(const BlockExpiry& other, BlockExpiry& expiry) {
           FormatSelector(our_series) != FormatSelector(their_series)) {
         continue;
       }
-      Deletion both = {{our_series.empty() ? their_series : our_series},
+      DeletePredicate both = {{our_series.empty() ? their_series : our_series},
                        ours->none_of,
                        ours->range.Intersect(theirs->range)};
       both.none_of.insert(both.none_of.end(), theirs->none_of.begin(), theirs->none_of.end());
@@ -107,7 +107,7 @@ void KeepWhatEitherKeeps(const BlockExpiry& other, BlockExpiry& expiry) {
       const bool is_known = std::ranges::any_of(shared, [&](const auto& known) {
         return FormatSelector(known->any_of.front()) == FormatSelector(both.any_of.front());
       });
-      if (!is_known) shared.push_back(std::make_shared<Deletion>(std::move(both)));
+      if (!is_known) shared.push_back(std::make_shared<DeletePredicate>(std::move(both)));
     }
   }
   expiry.purge = std::move(shared);
@@ -122,19 +122,19 @@ Timestamp StoredAges::Earliest(absl::FunctionRef<Timestamp(const AgeLimits&)> ol
   return earliest;
 }
 
-Timestamp StoredAges::OldestFor(LabelsView labels) const {
-  return Earliest([labels](const AgeLimits& ages) { return ages.OldestFor(labels); });
+Timestamp StoredAges::CutoffFor(LabelsView labels) const {
+  return Earliest([labels](const AgeLimits& ages) { return ages.CutoffFor(labels); });
 }
 
-Timestamp StoredAges::OldestForSome() const {
-  return Earliest([](const AgeLimits& ages) { return ages.OldestForSome(); });
+Timestamp StoredAges::LongestCutoff() const {
+  return Earliest([](const AgeLimits& ages) { return ages.LongestCutoff(); });
 }
 
-Timestamp StoredAges::OldestForAll() const {
-  return Earliest([](const AgeLimits& ages) { return ages.OldestForAll(); });
+Timestamp StoredAges::ShortestCutoff() const {
+  return Earliest([](const AgeLimits& ages) { return ages.ShortestCutoff(); });
 }
 
-Timestamp AgeLimits::OldestFor(LabelsView labels) const {
+Timestamp AgeLimits::CutoffFor(LabelsView labels) const {
   std::optional<Timestamp> oldest;
   for (const RetentionRule& rule : policy_.rules) {
     if (Matches(rule.selector, labels))
@@ -143,29 +143,29 @@ Timestamp AgeLimits::OldestFor(LabelsView labels) const {
   return oldest.value_or(Oldest(policy_.keep_ms));
 }
 
-Timestamp AgeLimits::OldestForSome() const {
+Timestamp AgeLimits::LongestCutoff() const {
   Timestamp oldest = Oldest(policy_.keep_ms);
   for (const RetentionRule& rule : policy_.rules) oldest = std::min(oldest, Oldest(rule.keep_ms));
   return oldest;
 }
 
-Timestamp AgeLimits::OldestForAll() const {
+Timestamp AgeLimits::ShortestCutoff() const {
   Timestamp oldest = Oldest(policy_.keep_ms);
   for (const RetentionRule& rule : policy_.rules) oldest = std::max(oldest, Oldest(rule.keep_ms));
   return oldest;
 }
 
-Deletions AgeLimits::ShorterLived() const {
-  Deletions deletions;
+DeletePredicates AgeLimits::PerRuleDeletions() const {
+  DeletePredicates deletions;
   // Every rule overrides the default, and a longer rule a shorter one.
   const auto add = [&](const Selector& selector, int64_t keep_ms, bool is_default) {
-    if (Oldest(keep_ms) == OldestForSome()) return;
-    Deletion deletion = {.any_of = {selector}, .range = {kMinTime, Oldest(keep_ms) - 1}};
+    if (Oldest(keep_ms) == LongestCutoff()) return;
+    DeletePredicate deletion = {.any_of = {selector}, .range = {kMinTime, Oldest(keep_ms) - 1}};
     for (const RetentionRule& other : policy_.rules) {
       if (is_default || Oldest(other.keep_ms) < Oldest(keep_ms))
         deletion.none_of.push_back(other.selector);
     }
-    deletions.push_back(std::make_shared<Deletion>(std::move(deletion)));
+    deletions.push_back(std::make_shared<DeletePredicate>(std::move(deletion)));
   };
   add({}, policy_.keep_ms, /*is_default=*/true);
   for (const RetentionRule& rule : policy_.rules)
@@ -174,21 +174,21 @@ Deletions AgeLimits::ShorterLived() const {
 }
 
 RetentionPlan PlanRetention(const Manifest& manifest, const RetentionPolicy& policy,
-                            const AgeLimits& ages, uint64_t log_bytes) {
-  RetentionPlan plan = DraftPlan(manifest, policy, ages, log_bytes);
-  FinishPlan(manifest, plan.size_floor, plan);
+                            const AgeLimits& ages, uint64_t wal_bytes) {
+  RetentionPlan plan = DraftPlan(manifest, policy, ages, wal_bytes);
+  FinishPlan(manifest, plan.size_cutoff, plan);
   return plan;
 }
 
 RetentionPlan PlanStoredRetention(const Manifest& manifest, Timestamp reference,
-                                  uint64_t log_bytes) {
+                                  uint64_t wal_bytes) {
   Timestamp floor = kMaxTime;  // No policy keeps what is older, for its size or its age.
   bool is_over_a_size_limit = false;
   const auto draft = [&](const RetentionPolicy& policy) {
     const AgeLimits ages(policy, reference, reference);
-    RetentionPlan drafted = DraftPlan(manifest, policy, ages, log_bytes);
-    floor = std::min(floor, std::max(drafted.size_floor, ages.OldestForSome()));
-    is_over_a_size_limit |= drafted.size_floor != kMinTime;
+    RetentionPlan drafted = DraftPlan(manifest, policy, ages, wal_bytes);
+    floor = std::min(floor, std::max(drafted.size_cutoff, ages.LongestCutoff()));
+    is_over_a_size_limit |= drafted.size_cutoff != kMinTime;
     return drafted;
   };
   RetentionPlan plan = draft(manifest.retention.policy);
@@ -203,7 +203,7 @@ RetentionPlan PlanStoredRetention(const Manifest& manifest, Timestamp reference,
 
 int64_t PartitionWidth(const DbOptions& options, const RetentionState& retention) {
   if (options.partition_ms != 0) return options.partition_ms;
-  const Timestamp oldest = StoredAges(retention, 0, 0).OldestForSome();
+  const Timestamp oldest = StoredAges(retention, 0, 0).LongestCutoff();
   // Halving keeps the partitions of different widths nested.
   int64_t width = 4 * kDayMs;
   while (width > 3 * kHourMs && -width < oldest / 10) width /= 2;

@@ -21,12 +21,12 @@ class AgeLimits {
   Timestamp reference() const { return reference_; }
 
   // The oldest time that is kept for one series, for at least some series, and for every series.
-  Timestamp OldestFor(LabelsView labels) const;
-  Timestamp OldestForSome() const;
-  Timestamp OldestForAll() const;
+  Timestamp CutoffFor(LabelsView labels) const;
+  Timestamp LongestCutoff() const;
+  Timestamp ShortestCutoff() const;
 
   // Removes the expired samples of the series that are kept for less than the longest.
-  Deletions ShorterLived() const;
+  DeletePredicates PerRuleDeletions() const;
 
  private:
   Timestamp Oldest(int64_t keep_ms) const {
@@ -45,10 +45,10 @@ class StoredAges {
       : state_(state), reference_(std::min(now_ms, newest_sample)) {}
 
   Timestamp reference() const { return reference_; }
-  Timestamp OldestFor(LabelsView labels) const;
-  Timestamp OldestForSome() const;
+  Timestamp CutoffFor(LabelsView labels) const;
+  Timestamp LongestCutoff() const;
   // Some series may be kept from earlier on than this, and none from later on.
-  Timestamp OldestForAll() const;
+  Timestamp ShortestCutoff() const;
 
  private:
   Timestamp Earliest(absl::FunctionRef<Timestamp(const AgeLimits&)> oldest) const;
@@ -60,23 +60,23 @@ class StoredAges {
 // What a policy asks for of one block.
 struct BlockExpiry {
   bool drop = false;
-  Deletions purge;  // Otherwise, whole series to take out of it.
+  DeletePredicates purge;  // Otherwise, whole series to take out of it.
   uint32_t purge_checksum = 0;
 };
 
 struct RetentionPlan {
   std::vector<BlockExpiry> blocks;  // One for each of the manifest's.
-  Timestamp size_floor = kMinTime;  // If the size limit drops blocks: all that is older goes.
+  Timestamp size_cutoff = kMinTime;  // If the size limit drops blocks: all that is older goes.
 };
 
 // Purges must be done in the order of the blocks. Then a sample never goes before an older write
 // that it replaced, which would come back if the policy were relaxed.
 RetentionPlan PlanRetention(const Manifest& manifest, const RetentionPolicy& policy,
-                            const AgeLimits& ages, uint64_t log_bytes);
+                            const AgeLimits& ages, uint64_t wal_bytes);
 
 // What may really be removed: only what the manifest's policy and all in a grace period agree on.
 RetentionPlan PlanStoredRetention(const Manifest& manifest, Timestamp reference,
-                                  uint64_t log_bytes);
+                                  uint64_t wal_bytes);
 
 // The width of a partition: at most a tenth of the longest retention, which drops them whole.
 int64_t PartitionWidth(const DbOptions& options, const RetentionState& retention);

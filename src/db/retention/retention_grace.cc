@@ -56,7 +56,7 @@ void ChangeRetention(RetentionPolicy policy, int64_t grace_ms, int64_t now_ms, M
   RetentionState& state = manifest.retention;
   CountDownGrace(now_ms, state);
   // The new policy may have room for old samples again.
-  if (!KeepsAllOf(state.policy, policy)) manifest.size_floor = kMinTime;
+  if (!KeepsAllOf(state.policy, policy)) manifest.size_cutoff = kMinTime;
   if (grace_ms > 0) state.previous.push_back({std::move(state.policy), grace_ms});
   state.policy = std::move(policy);
   std::erase_if(state.previous, [&](const PreviousPolicy& previous) {

@@ -25,10 +25,10 @@ class RetentionGrace : public DbTest {
     db.options.retention = std::move(policy);
     db.Kill();
     ASSERT_OK(db.Open());
-    db.RunChores();
+    db.RunPeriodicTasks();
   }
   void RunFor(int hours) {
-    for (int hour = 0; hour < hours; ++hour) db.RunChores(kHourMs);
+    for (int hour = 0; hour < hours; ++hour) db.RunPeriodicTasks(kHourMs);
   }
 };
 
@@ -51,14 +51,14 @@ TEST_F(RetentionGrace, ReadsFollowTheNewPolicyAndWritesEitherOne) {
   EXPECT_EQ(db.Read("bill").size(), 3);
   db.Put("bill", {{kNow - 20 * kDayMs, 1}});
   db.Put("other", {{kNow - 20 * kDayMs, 1}});
-  EXPECT_EQ(db.Write("up", {{kNow - 20 * kDayMs, 1}}).refusals.count(RefusalCause::kExpired), 1);
+  EXPECT_EQ(db.Write("up", {{kNow - 20 * kDayMs, 1}}).rejections.count(RejectionCause::kExpired), 1);
   ASSERT_OK(db->SetRetention(Keeping("bill")));
   EXPECT_EQ(db.Read("bill").size(), 11);
 }
 
 TEST_F(RetentionGrace, SaysWhatWillGoAndWhenAndThenItGoes) {
   ASSERT_OK(db->SetRetention(Keeping("bil")));
-  db.RunChores();
+  db.RunPeriodicTasks();
   const PendingExpiry pending = db->pending_expiry().value();
   EXPECT_EQ(pending.deletion_ms, kNow + 7 * kDayMs);
   EXPECT_EQ(pending.samples, 7);
@@ -82,7 +82,7 @@ TEST_F(RetentionGrace, NeitherAStoppedServerNorAJumpOfTheClockUsesItUp) {
   Restart(Keeping("bil"));
   db.clock.Advance(30 * kDayMs);
   Restart(Keeping("bil"));
-  db.RunChores(365 * kDayMs);
+  db.RunPeriodicTasks(365 * kDayMs);
   EXPECT_EQ(db.CountStored("bill"), 10);
 }
 
@@ -91,7 +91,7 @@ TEST_F(RetentionGrace, WhatNoPolicyKeepsStillGoes) {
   ASSERT_OK(db->SetRetention(Keeping("bil")));
   RunFor(48);
   db.PutAndFlush("bill", {{db.clock.NowMs(), 1}});
-  db.RunChores();
+  db.RunPeriodicTasks();
   EXPECT_EQ(db.CountStored("up"), 1);
   EXPECT_EQ(db.CountStored("bill"), 12);
 }
@@ -114,7 +114,7 @@ TEST_F(RetentionGrace, ARaisedSizeLimitTakesOldSamplesAgain) {
   ASSERT_OK(db->SetRetention({.max_bytes = db->stats().block_bytes / 2}));
   ASSERT_OK(db->EndRetentionGrace());
   const Points old = {{kNow - 10 * kDayMs, 1}};
-  EXPECT_EQ(db.Write("bill", old).refusals.count(RefusalCause::kExpired), 1);
+  EXPECT_EQ(db.Write("bill", old).rejections.count(RejectionCause::kExpired), 1);
   Restart({.max_bytes = 1 << 30});
   db.Put("bill", old);
 }

@@ -6,19 +6,19 @@
 namespace millrace {
 namespace {
 
-absl::Status CountExpiredIn(MergeInput input, const AgeLimits& ages, Timestamp size_floor,
+absl::Status CountExpiredIn(MergeInput input, const AgeLimits& ages, Timestamp size_cutoff,
                             const ReadContext& context, RetentionEffect& effect) {
   std::vector<MergeInput> inputs;
   inputs.push_back(std::move(input));
-  MR_ASSIGN(const std::unique_ptr<SeriesList> list,
+  MR_ASSIGN(const std::unique_ptr<SeriesSet> list,
             Merge(std::move(inputs), ResetHints::kAsStored, context));
-  const std::unique_ptr<SeriesCursor> cursor = list->NewCursor();
+  const std::unique_ptr<SeriesIterator> iter = list->NewIterator();
   for (size_t series = 0; series < list->size(); ++series) {
-    MR_TRY(cursor->Seek(series));
-    const Timestamp oldest = std::max(ages.OldestFor(cursor->labels()), size_floor);
+    MR_TRY(iter->Seek(series));
+    const Timestamp oldest = std::max(ages.CutoffFor(iter->labels()), size_cutoff);
     const uint64_t samples_before = effect.samples;
     for (bool more = oldest > kMinTime; more;) {
-      MR_ASSIGN(const SampleBatchView batch, cursor->Next());
+      MR_ASSIGN(const SampleBatchView batch, iter->Next());
       const SampleBatchView expired = batch.Within({kMinTime, oldest - 1});
       if (!expired.empty()) effect.range.Extend({expired.times.front(), expired.times.back()});
       effect.samples += expired.size();
@@ -37,7 +37,7 @@ class PendingTally {
 
   const AgeLimits& ages() const { return ages_; }
 
-  void AddWhole(const Source& part, const BlockSummary& summary) {
+  void AddWhole(const Queryable& part, const BlockSummary& summary) {
     range_.Extend(summary.range);
     samples_ += static_cast<double>(summary.samples);
     bytes_ += static_cast<double>(summary.bytes);
@@ -47,16 +47,16 @@ class PendingTally {
   }
 
   // Takes each series for an equal share of the part, spread evenly over its time.
-  absl::Status AddExpiredSeries(const Source& part, const BlockSummary& summary) {
-    if (ages_.OldestForAll() <= summary.range.min) return absl::OkStatus();
-    MR_ASSIGN(const auto list, part.Select({}, {kMinTime, ages_.OldestForAll() - 1}, {}));
-    const std::unique_ptr<SeriesCursor> cursor = list->NewCursor();
+  absl::Status AddExpiredSeries(const Queryable& part, const BlockSummary& summary) {
+    if (ages_.ShortestCutoff() <= summary.range.min) return absl::OkStatus();
+    MR_ASSIGN(const auto list, part.Select({}, {kMinTime, ages_.ShortestCutoff() - 1}, {}));
+    const std::unique_ptr<SeriesIterator> iter = list->NewIterator();
     for (size_t series = 0; series < list->size(); ++series) {
-      MR_TRY(cursor->Seek(series));
-      const LabelsView labels = cursor->labels();
-      const Timestamp oldest = ages_.OldestFor(labels);
+      MR_TRY(iter->Seek(series));
+      const LabelsView labels = iter->labels();
+      const Timestamp oldest = ages_.CutoffFor(labels);
       if (oldest == kMinTime) continue;
-      const TimeRange pending = summary.range.Intersect({stored_.OldestFor(labels), oldest - 1});
+      const TimeRange pending = summary.range.Intersect({stored_.CutoffFor(labels), oldest - 1});
       if (pending.empty()) continue;
       const double share =
           Length(pending) / Length(summary.range) / std::max(1.0, 1.0 * summary.series);
@@ -96,13 +96,13 @@ class PendingTally {
 }  // namespace
 
 absl::StatusOr<PendingExpiry> EstimatePendingExpiry(const Version& version, int64_t now_ms,
-                                                    uint64_t log_bytes,
+                                                    uint64_t wal_bytes,
                                                     absl::FunctionRef<absl::Status()> pause) {
   const Manifest& manifest = version.manifest;
   PendingTally tally(version, now_ms);
   const RetentionPlan wanted =
-      PlanRetention(manifest, manifest.retention.policy, tally.ages(), log_bytes);
-  const RetentionPlan allowed = PlanStoredRetention(manifest, tally.ages().reference(), log_bytes);
+      PlanRetention(manifest, manifest.retention.policy, tally.ages(), wal_bytes);
+  const RetentionPlan allowed = PlanStoredRetention(manifest, tally.ages().reference(), wal_bytes);
   for (const HeadEntry& entry : version.heads) {
     const Head& head = *entry.head;
     MR_TRY(tally.AddExpiredSeries(head, {head.store().range(), head.index().size(),
@@ -111,7 +111,7 @@ absl::StatusOr<PendingExpiry> EstimatePendingExpiry(const Version& version, int6
   for (size_t i = 0; i < manifest.blocks.size(); ++i) {
     if (allowed.blocks[i].drop) continue;
     MR_TRY(pause());
-    const Source& block = version.files[i]->source();
+    const Queryable& block = version.files[i]->source();
     const BlockSummary& summary = manifest.blocks[i].summary;
     if (wanted.blocks[i].drop || !tally.AddExpiredSeries(block, summary).ok())
       tally.AddWhole(block, summary);
@@ -121,20 +121,20 @@ absl::StatusOr<PendingExpiry> EstimatePendingExpiry(const Version& version, int6
 
 absl::StatusOr<std::vector<RetentionEffect>> CountExpired(const Version& version,
                                                           const RetentionPolicy& policy,
-                                                          int64_t now_ms, uint64_t log_bytes,
+                                                          int64_t now_ms, uint64_t wal_bytes,
                                                           const ReadContext& context) {
   const AgeLimits ages(policy, now_ms, version.newest_sample());
-  const RetentionPlan plan = PlanRetention(version.manifest, policy, ages, log_bytes);
-  const Timestamp oldest_for_all = std::max(ages.OldestForAll(), plan.size_floor);
+  const RetentionPlan plan = PlanRetention(version.manifest, policy, ages, wal_bytes);
+  const Timestamp shortest_cutoff = std::max(ages.ShortestCutoff(), plan.size_cutoff);
   std::vector<RetentionEffect> effects;
-  if (oldest_for_all == kMinTime) return effects;
-  const TimeRange at_risk = {kMinTime, oldest_for_all - 1};
+  if (shortest_cutoff == kMinTime) return effects;
+  const TimeRange at_risk = {kMinTime, shortest_cutoff - 1};
 
   const auto count = [&](absl::StatusOr<MergeInput> input, const std::string& name,
-                         Timestamp size_floor) {
+                         Timestamp size_cutoff) {
     MR_TRY(input.status());
     RetentionEffect effect = {.block = name, .range = TimeRange::Empty()};
-    MR_TRY(CountExpiredIn(*std::move(input), ages, size_floor, context, effect));
+    MR_TRY(CountExpiredIn(*std::move(input), ages, size_cutoff, context, effect));
     if (effect.samples > 0) effects.push_back(std::move(effect));
     return absl::OkStatus();
   };
@@ -144,7 +144,7 @@ absl::StatusOr<std::vector<RetentionEffect>> CountExpired(const Version& version
       effects.push_back(
           {block.name, block.summary.range, true, block.summary.series, block.summary.samples});
     } else if (block.summary.range.Overlaps(at_risk)) {
-      MR_TRY(count(version.SelectBlock(i, {}, at_risk, context), block.name, plan.size_floor));
+      MR_TRY(count(version.SelectBlock(i, {}, at_risk, context), block.name, plan.size_cutoff));
     }
   }
   for (size_t i = 0; i < version.heads.size(); ++i) {

@@ -10,13 +10,13 @@ namespace millrace {
 // Counts, block by block and head by head, the samples that `policy` does not keep.
 absl::StatusOr<std::vector<RetentionEffect>> CountExpired(const Version& version,
                                                           const RetentionPolicy& policy,
-                                                          int64_t now_ms, uint64_t log_bytes,
+                                                          int64_t now_ms, uint64_t wal_bytes,
                                                           const ReadContext& context);
 
 // What the manifest's policy would remove now but for the grace periods. Reads no sample. `pause`
 // is called between blocks, and its error ends the work. A block that cannot be read counts whole.
 absl::StatusOr<PendingExpiry> EstimatePendingExpiry(const Version& version, int64_t now_ms,
-                                                    uint64_t log_bytes,
+                                                    uint64_t wal_bytes,
                                                     absl::FunctionRef<absl::Status()> pause);
 
 }  // namespace millrace

@@ -22,7 +22,7 @@ class Retention : public DbTest {
 };
 
 TEST_F(Retention, NothingGoesUnlessItIsAskedFor) {
-  db.RunChores(10'000 * kDayMs);
+  db.RunPeriodicTasks(10'000 * kDayMs);
   EXPECT_EQ(StoredSamples(), 31);
 }
 
@@ -30,16 +30,16 @@ TEST_F(Retention, OldSamplesAreHiddenAtOnceAndTheirBlocksDroppedLater) {
   ASSERT_OK(db->SetRetention({.keep_ms = 3 * kDayMs}));
   EXPECT_EQ(db.Read("bill").size(), 3);
   EXPECT_EQ(db.Files("blocks").size(), 11);
-  db.RunChores();
+  db.RunPeriodicTasks();
   EXPECT_EQ(db.Files("blocks").size(), 4);
 }
 
 TEST_F(Retention, AgeCountsFromTheEarlierOfTheClockAndTheNewestSample) {
   ASSERT_OK(db->SetRetention({.keep_ms = 3 * kDayMs}));
   db.clock.Advance(-2 * kDayMs);
-  db.RunChores();
+  db.RunPeriodicTasks();
   EXPECT_EQ(StoredSamples("bill"), 5);
-  db.RunChores(1000 * kDayMs);
+  db.RunPeriodicTasks(1000 * kDayMs);
   EXPECT_EQ(StoredSamples("bill"), 3);
 }
 
@@ -48,20 +48,20 @@ TEST_F(Retention, OfOverlappingRulesTheLongestWinsAndAnyBeatsTheDefault) {
       {.keep_ms = 5 * kDayMs,
        .rules = {{SelectorOf(R"({env="dev"})"), 2 * kDayMs}, {SelectorOf("bill"), 0}}}));
   EXPECT_EQ(db.Read(R"(a{env="dev"})").size(), 2);
-  db.RunChores();
+  db.RunPeriodicTasks();
   EXPECT_EQ(StoredSamples(R"(a{env="dev"})"), 2);
   EXPECT_EQ(StoredSamples(R"(a{env="prod"})"), 5);
   EXPECT_EQ(StoredSamples("bill"), 10);
 
   const uint64_t syncs = db.fs.counters().syncs;
-  db.RunChores(kHourMs);
+  db.RunPeriodicTasks(kHourMs);
   EXPECT_EQ(db.fs.counters().syncs, syncs) << "a purged block is purged again";
 }
 
 TEST_F(Retention, TheSizeLimitDropsTheOldestPartitionsAndRefusesWritesToThem) {
   const uint64_t limit = db->stats().block_bytes;
   ASSERT_OK(db->SetRetention({.max_bytes = limit}));
-  db.RunChores();
+  db.RunPeriodicTasks();
   // The log counts too, as a quarter of the limit at most.
   EXPECT_LE(db->stats().block_bytes, limit - limit / 4);
   EXPECT_GT(db->stats().block_bytes, limit / 2);
@@ -72,12 +72,12 @@ TEST_F(Retention, TheSizeLimitDropsTheOldestPartitionsAndRefusesWritesToThem) {
   ASSERT_OK(db.Open());
   const WriteResult late = db.Write("bill", {{kept.front().first - kDayMs, 1}, kept.front()});
   EXPECT_EQ(late.floats, 1);
-  EXPECT_NE(late.refusals.Describe().find("--storage.tsdb.retention.size"), std::string::npos);
+  EXPECT_NE(late.rejections.Describe().find("--storage.tsdb.retention.size"), std::string::npos);
 }
 
 TEST_F(Retention, TheSizeLimitSparesTheNewestSample) {
   ASSERT_OK(db->SetRetention({.max_bytes = 1}));
-  db.RunChores();
+  db.RunPeriodicTasks();
   EXPECT_EQ(StoredSamples(), 1);
   EXPECT_EQ(db.Read("up"), Points({{kNow, 1}}));
 }
@@ -94,7 +94,7 @@ TEST_F(Retention, ADryRunChangesNothingAndAgreesWithWhatThenHappens) {
     EXPECT_GT(announced, 0);
     EXPECT_EQ(StoredSamples(), before);
     ASSERT_OK(db->SetRetention(policy));
-    db.RunChores();
+    db.RunPeriodicTasks();
     EXPECT_EQ(StoredSamples(), before - announced);
   }
 }
@@ -110,7 +110,7 @@ TEST_F(RelaxedRetention, AnOverwrittenValueDoesNotComeBack) {
   db.PutAndFlush("up", {{old, 1}, {kNow - 1, 1}});
   db.PutAndFlush("up", {{old, 2}});
   ASSERT_OK(db->SetRetention({.keep_ms = kDayMs}));
-  db.RunChores();
+  db.RunPeriodicTasks();
   ASSERT_OK(db->SetRetention({}));
   EXPECT_EQ(db.Read("up", {old, old}), Points({{old, 2}}));
 }
@@ -126,7 +126,7 @@ TEST_F(RelaxedRetention, NorDoesOneThatADamagedBlockKeptFromBeingPurged) {
   ASSERT_OK(db.fs.FlipByte(db.Files("blocks").front(), 0));
   ASSERT_OK(db->SetRetention({.rules = {{SelectorOf("up"), kDayMs}}}));
   EXPECT_TRUE(absl::IsDataLoss(db->Maintain()));
-  db.RunChores(kHourMs);
+  db.RunPeriodicTasks(kHourMs);
   ASSERT_OK(db->SetRetention({}));
   EXPECT_EQ(db.Read("up", {100, 100}), Points({{100, 2}}));
 }

@@ -50,7 +50,7 @@ void Expectation::Write(const ModelStore& written) {
   newest = {std::max(newest.min, last), std::max(newest.max, last)};
 }
 
-void Expectation::Delete(const Deletion& deletion) {
+void Expectation::Delete(const DeletePredicate& deletion) {
   least.Delete(deletion);
   most.Delete(deletion);
 }
@@ -85,7 +85,7 @@ absl::Status Expectation::Match(const ModelStore& found) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<ModelStore> ReadEverything(const Source& source) {
+absl::StatusOr<ModelStore> ReadEverything(const Queryable& source) {
   ModelStore found;
   MR_ASSIGN(found.contents, ReadContents(source));
   MR_ASSIGN(const std::vector<MetricMetadata> metadata, source.ReadMetadata());

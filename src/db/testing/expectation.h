@@ -17,7 +17,7 @@ struct Expectation {
   TimeRange newest = {kMinTime, kMinTime};
 
   void Write(const ModelStore& written);
-  void Delete(const Deletion& deletion);
+  void Delete(const DeletePredicate& deletion);
   // Retention may have removed each series' data before `oldest(labels)`, and any metadata.
   void MayExpire(const std::function<Timestamp(const Labels&)>& oldest);
 
@@ -25,7 +25,7 @@ struct Expectation {
   absl::Status Match(const ModelStore& found);
 };
 
-absl::StatusOr<ModelStore> ReadEverything(const Source& source);
+absl::StatusOr<ModelStore> ReadEverything(const Queryable& source);
 
 // Changes in the order of the log, some of which a crash may undo.
 class History {

@@ -57,7 +57,7 @@ std::vector<ModelStore> SampleWrites() {
   return {Scrapes(0, 15, 0), Scrapes(3, 4, 1), Scrapes(14, 17, 2)};
 }
 
-Deletion SampleDeletion() {
+DeletePredicate SampleDeletion() {
   return {.any_of = {SelectorOf(R"({job=~"a.+"})"), SelectorOf("latency")},
           .range = {kFirstScrape + 10 * kScrapeMs, kMaxTime}};
 }

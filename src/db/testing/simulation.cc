@@ -50,7 +50,7 @@ class Simulation {
     Timestamp kept_until;
   };
   struct PinnedRead {
-    std::shared_ptr<const Source> source;
+    std::shared_ptr<const Queryable> source;
     StoreContents contents;
   };
 
@@ -105,7 +105,7 @@ class Simulation {
       if (set.ok()) ReplacePolicy(std::move(next));
       if (!disk_is_small_) MR_TRY(set);
     }
-    floor_may_have_moved_ = true;
+    cutoff_may_have_moved_ = true;
     MR_TRY(NoteSizeRetention());
     return CheckLive();
   }
@@ -120,11 +120,11 @@ class Simulation {
   }
 
   static Timestamp OldestStored(const std::vector<RetentionPolicy>& policies, const Labels& labels,
-                                Timestamp reference, Timestamp size_floor = kMinTime) {
+                                Timestamp reference, Timestamp size_cutoff = kMinTime) {
     Timestamp oldest = kMaxTime;
     for (const RetentionPolicy& one : policies) {
       oldest = std::min(oldest, std::max(OldestKept(one, labels, reference),
-                                         one.max_bytes == 0 ? kMinTime : size_floor));
+                                         one.max_bytes == 0 ? kMinTime : size_cutoff));
     }
     return oldest;
   }
@@ -217,7 +217,7 @@ class Simulation {
         return Annotate(opened, "the start");
       }
     }
-    floor_may_have_moved_ = changes_policy;
+    cutoff_may_have_moved_ = changes_policy;
     MR_TRY(NoteSizeRetention());
     MR_TRY(Require(db_.Files(kBlocksDir).size() == db_->stats().blocks, "stray blocks are left"));
     MR_ASSIGN(const ModelStore found, ReadWithoutRetention());
@@ -231,7 +231,7 @@ class Simulation {
       const Timestamp reference = std::min(now(), newest);
       const int64_t window = db_.options.late_window_ms;
       return std::max({OldestStored(Policies(for_certain), labels, reference),
-                       window < 0 ? kMinTime : SaturatingAdd(reference, -window), size_floor_});
+                       window < 0 ? kMinTime : SaturatingAdd(reference, -window), size_cutoff_});
     };
     const TimeRange newest = history_.live().newest;
     return {oldest(newest.min, false), oldest(std::max(newest.max, newest_in_flight), true)};
@@ -240,7 +240,7 @@ class Simulation {
   void StartWrite(Timestamp& newest_in_flight) {
     BatchBuilder builder;
     ModelStore stored;
-    size_t refusals = 0;
+    size_t rejections = 0;
     for (const WorkloadRow& row : work_.Rows(now(), history_.live().most.contents)) {
       const TimeRange edge = AdmissionEdge(*row.labels, newest_in_flight);
       if (row.time >= edge.min && row.time < edge.max) continue;
@@ -252,22 +252,22 @@ class Simulation {
       }
       AddContents(one, builder);
       const bool is_refused = row.time < edge.min || row.time > now() + db_.options.max_future_ms;
-      is_refused ? void(++refusals) : stored.Write(one);
+      is_refused ? void(++rejections) : stored.Write(one);
     }
     if (work_.OneIn(6))
       builder.batch().metadata = {*stored.metadata.insert(work_.Metadata()).first};
     newest_in_flight = std::max(newest_in_flight, stored.SampleRange().max);
-    db_->Write(builder.batch(), [this, stored, refusals](const WriteResult& result) {
-      FinishWrite(stored, refusals, result);
+    db_->Write(builder.batch(), [this, stored, rejections](const WriteResult& result) {
+      FinishWrite(stored, rejections, result);
     });
   }
 
-  void FinishWrite(const ModelStore& stored, size_t refusals, const WriteResult& result) {
+  void FinishWrite(const ModelStore& stored, size_t rejections, const WriteResult& result) {
     const auto change = [stored](Expectation& expected) { expected.Write(stored); };
     if (result.status.ok()) {
       history_.Add(db_.options.sync == SyncMode::kAlways ? Fate::kDurable : Fate::kUnsynced,
                    change);
-      broken_promise_.Update(Require(result.refusals.total() == refusals, "wrong refusals"));
+      broken_promise_.Update(Require(result.rejections.total() == rejections, "wrong refusals"));
     } else if (absl::IsResourceExhausted(result.status) && disk_is_small_) {
       ++counts_.refused_on_full_disk;
     } else if (absl::IsInternal(result.status) && HadFault()) {
@@ -293,7 +293,7 @@ class Simulation {
   }
 
   absl::Status Delete() {
-    Deletion deletion = {.any_of = {work_.AnySelector()}, .range = work_.Range(now())};
+    DeletePredicate deletion = {.any_of = {work_.AnySelector()}, .range = work_.Range(now())};
     if (work_.OneIn(4)) deletion.any_of.push_back(work_.AnySelector());
     absl::Status deleted = db_->Delete(deletion.any_of, deletion.range);
     if (deleted.ok() || db_.fs.power_is_cut()) {
@@ -319,32 +319,32 @@ class Simulation {
     return std::ranges::any_of(Policies(/*for_certain=*/false), &RetentionPolicy::max_bytes);
   }
 
-  void AllowExpiry(Timestamp size_floor = kMinTime) {
+  void AllowExpiry(Timestamp size_cutoff = kMinTime) {
     const std::vector<RetentionPolicy> policies = Policies(/*for_certain=*/true);
     const bool keeps_all = std::ranges::any_of(policies, [](const RetentionPolicy& one) {
       return one.keep_ms == 0 && one.max_bytes == 0 && one.rules.empty();
     });
     if (keeps_all) return;
     const Timestamp reference = std::min(now(), history_.live().newest.max);
-    history_.Add(Fate::kDurable, [policies, reference, size_floor](Expectation& expected) {
+    history_.Add(Fate::kDurable, [policies, reference, size_cutoff](Expectation& expected) {
       expected.MayExpire(
-          [&](const Labels& of) { return OldestStored(policies, of, reference, size_floor); });
+          [&](const Labels& of) { return OldestStored(policies, of, reference, size_cutoff); });
     });
   }
 
   absl::Status RunDueWork() {
     AllowExpiry();
-    floor_may_have_moved_ = MayHaveSizeLimit();
+    cutoff_may_have_moved_ = MayHaveSizeLimit();
     return db_->Maintain();
   }
 
   // The model does not know the size of a block, so it takes the floor from the manifest.
   absl::Status NoteSizeRetention() {
-    if (!std::exchange(floor_may_have_moved_, false)) return absl::OkStatus();
+    if (!std::exchange(cutoff_may_have_moved_, false)) return absl::OkStatus();
     MR_ASSIGN(const LoadedManifest loaded, LoadManifest(db_.fs, db_.options.dir));
-    if (loaded.manifest.size_floor > size_floor_) AllowExpiry(loaded.manifest.size_floor);
-    size_floor_ = loaded.manifest.size_floor;
-    return Require(size_floor_ <= std::min(now(), history_.live().newest.max),
+    if (loaded.manifest.size_cutoff > size_cutoff_) AllowExpiry(loaded.manifest.size_cutoff);
+    size_cutoff_ = loaded.manifest.size_cutoff;
+    return Require(size_cutoff_ <= std::min(now(), history_.live().newest.max),
                    "the size limit took the newest sample");
   }
 
@@ -435,8 +435,8 @@ class Simulation {
   uint64_t errors_before_ = 0;
   bool disk_is_small_ = false;
   uint64_t capacity_ = kRoomyDiskBytes;
-  bool floor_may_have_moved_ = false;
-  Timestamp size_floor_ = kMinTime;
+  bool cutoff_may_have_moved_ = false;
+  Timestamp size_cutoff_ = kMinTime;
 };
 
 }  // namespace

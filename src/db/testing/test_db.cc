@@ -42,7 +42,7 @@ StoreContents ContentsOf(std::string_view labels, const Points& points) {
   return contents;
 }
 
-WriteResult WriteAndWait(Sink& sink, const StoreContents& contents,
+WriteResult WriteAndWait(Appender& sink, const StoreContents& contents,
                          const std::vector<MetricMetadata>& metadata) {
   BatchBuilder builder;
   AddContents(contents, builder);
@@ -97,7 +97,7 @@ WriteResult TestDb::Write(std::string_view labels, const Points& points) {
 void TestDb::Put(std::string_view labels, const Points& points) {
   const WriteResult result = Write(labels, points);
   ThrowUnlessOk(result.status);
-  if (result.refusals.total() > 0) throw std::runtime_error(result.refusals.Describe());
+  if (result.rejections.total() > 0) throw std::runtime_error(result.rejections.Describe());
 }
 
 void TestDb::PutAndFlush(std::string_view labels, const Points& points) {
@@ -105,7 +105,7 @@ void TestDb::PutAndFlush(std::string_view labels, const Points& points) {
   ThrowUnlessOk(db_->Flush());
 }
 
-void TestDb::RunChores(int64_t after_ms) {
+void TestDb::RunPeriodicTasks(int64_t after_ms) {
   clock.Advance(after_ms);
   ThrowUnlessOk(db_->Tick());
   ThrowUnlessOk(db_->Maintain());
@@ -145,7 +145,7 @@ std::vector<std::string> TestDb::Files(std::string_view part) {
 }
 
 absl::StatusOr<VerifyReport> TestDb::Verify() {
-  return VerifyFolder(fs, options.dir, [](uint64_t, uint64_t) {});
+  return VerifyDataDir(fs, options.dir, [](uint64_t, uint64_t) {});
 }
 
 }  // namespace millrace

@@ -38,7 +38,7 @@ void AddContents(const StoreContents& contents, BatchBuilder& builder);
 StoreContents ContentsOf(std::string_view labels, const Points& points);
 
 // Waits for the result.
-WriteResult WriteAndWait(Sink& sink, const StoreContents& contents,
+WriteResult WriteAndWait(Appender& sink, const StoreContents& contents,
                          const std::vector<MetricMetadata>& metadata = {});
 
 // A database in the folder "data" of a simulated disk, with a clock that stands still. Its calls
@@ -67,7 +67,7 @@ class TestDb {
   void Put(std::string_view labels, const Points& points);
   void PutAndFlush(std::string_view labels, const Points& points);
   // Lets time pass, then ticks and maintains.
-  void RunChores(int64_t after_ms = 0);
+  void RunPeriodicTasks(int64_t after_ms = 0);
 
   // The floats of the series that match, one series after another.
   absl::StatusOr<Points> TryRead(std::string_view selector, TimeRange range = {});

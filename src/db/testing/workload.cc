@@ -98,7 +98,7 @@ void Workload::Tune(DbOptions& options) {
   options.sync = OneIn(2) ? SyncMode::kAlways : SyncMode::kInterval;
   options.partition_ms = static_cast<int64_t>(Below(6)) * kHourMs;
   options.head_max_age_ms = OneIn(2) ? 10 * kMinuteMs : 2 * kHourMs;
-  options.head_max_log_bytes = OneIn(2) ? 100 + Below(1000) : 1 << 20;
+  options.head_max_wal_bytes = OneIn(2) ? 100 + Below(1000) : 1 << 20;
   options.late_window_ms = OneIn(8) ? 3 * kHourMs : -1;
   options.block_cache_bytes = OneIn(4) ? 1 : 1 << 20;
   options.wal.first_segment_bytes = (4 + Below(4)) << 12;

@@ -21,7 +21,7 @@ class Salvager {
   void Save(std::string_view bytes) {
     if (!record_.DecodeStored(bytes).ok()) {
       ++report_.malformed_records;
-      report_.replaced_log = true;
+      report_.replaced_wal = true;
       return;
     }
     if (record_.generation < first_generation_) return;
@@ -37,7 +37,7 @@ class Salvager {
           ids_[logged] = id;
           follows &= logged == id;
         });
-    report_.replaced_log |= !follows || !interned.ok();
+    report_.replaced_wal |= !follows || !interned.ok();
 
     SampleRows& rows = record_.rows;
     const size_t logged_samples = rows.size();
@@ -56,7 +56,7 @@ class Salvager {
  private:
   const Generation first_generation_;
   RepairReport& report_;
-  LogRecord record_;
+  WalRecord record_;
   std::vector<HeadEntry> heads_;
   absl::flat_hash_map<SeriesId, SeriesId> ids_;
 };
@@ -95,7 +95,7 @@ absl::Status FlushSalvage(FileSystem& fs, std::string_view dir, int64_t now_ms,
 
 }  // namespace
 
-absl::StatusOr<RepairReport> RepairFolder(FileSystem& fs, const Clock& clock,
+absl::StatusOr<RepairReport> RepairDataDir(FileSystem& fs, const Clock& clock,
                                           std::string_view dir) {
   MR_ASSIGN(const std::unique_ptr<FileLock> lock, fs.Lock(dir));
   MR_ASSIGN(LoadedManifest loaded, LoadManifest(fs, dir));
@@ -114,10 +114,10 @@ absl::StatusOr<RepairReport> RepairFolder(FileSystem& fs, const Clock& clock,
         return absl::OkStatus();
       },
       [&](const WalDamage& damage) {
-        if (!damage.is_torn_tail) report.lost_log_parts.push_back(damage);
+        if (!damage.is_torn_tail) report.lost_wal_parts.push_back(damage);
       }));
-  report.replaced_log |= !report.lost_log_parts.empty();
-  if (!report.replaced_log && report.removed_blocks.empty() && !loaded.one_copy_is_damaged)
+  report.replaced_wal |= !report.lost_wal_parts.empty();
+  if (!report.replaced_wal && report.removed_blocks.empty() && !loaded.one_copy_is_damaged)
     return RepairReport();
 
   const int64_t now_ms = clock.NowMs();
@@ -137,9 +137,9 @@ absl::StatusOr<RepairReport> RepairFolder(FileSystem& fs, const Clock& clock,
   MR_TRY(fs.SyncDir(JoinPath(report.kept_in, kBlocksDir)));
 
   // The log goes last: if this is cut short, running it again finishes the work.
-  if (report.replaced_log) MR_TRY(FlushSalvage(fs, dir, now_ms, salvager.TakeHeads(), manifest));
+  if (report.replaced_wal) MR_TRY(FlushSalvage(fs, dir, now_ms, salvager.TakeHeads(), manifest));
   MR_TRY(SaveManifest(fs, dir, manifest));
-  if (report.replaced_log) {
+  if (report.replaced_wal) {
     MR_TRY(fs.Rename(wal_dir, JoinPath(report.kept_in, kWalDir)));
     MR_TRY(fs.SyncDir(report.kept_in));
     MR_TRY(fs.SyncDir(dir));

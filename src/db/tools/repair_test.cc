@@ -25,7 +25,7 @@ class Repair : public DbTest {
 
   static absl::StatusOr<RepairReport> RunRepair(TestDb& on) {
     on.clock.Advance(1);
-    return RepairFolder(on.fs, on.clock, on.options.dir);
+    return RepairDataDir(on.fs, on.clock, on.options.dir);
   }
 
   // Makes the log anew, with sound checksums, from its records as `edit` leaves them.
@@ -60,8 +60,8 @@ TEST_F(Repair, DamageInTheLogStopsTheStartUntilTheIntactRecordsAreSaved) {
   EXPECT_EQ(Must(db.Verify()).damaged.at(0).range, TimeRange({1, 3}));
 
   const RepairReport report = Must(RunRepair(db));
-  ASSERT_EQ(report.lost_log_parts.size(), 1);
-  EXPECT_EQ(report.lost_log_parts[0].offset, 3 * kLogPageBytes);
+  ASSERT_EQ(report.lost_wal_parts.size(), 1);
+  EXPECT_EQ(report.lost_wal_parts[0].offset, 3 * kLogPageBytes);
   EXPECT_EQ(report.saved_records, 3);
   EXPECT_EQ(report.saved_samples, 2);
   EXPECT_EQ(report.samples_without_labels, 1);

@@ -12,41 +12,41 @@ namespace {
 constexpr std::string_view kRefillingName = "REFILLING";
 constexpr FileFormat kRefillingFormat = {"MRRF", 1};
 
-class WholeSource final : public Source {
+class InSyncQueryable final : public Queryable {
  public:
-  WholeSource(const Refill& refill, const Source& source) : refill_(refill), source_(source) {}
+  InSyncQueryable(const Resync& resync, const Queryable& source) : resync_(resync), source_(source) {}
 
-  std::shared_ptr<const Source> Pin() const override {
+  std::shared_ptr<const Queryable> Pin() const override {
     // A state from the time of the refill must not be read once that has ended.
-    if (!refill_.CheckWhole().ok()) return Source::Pin();
+    if (!resync_.CheckInSync().ok()) return Queryable::Pin();
     return source_.Pin();
   }
 
-  absl::StatusOr<std::unique_ptr<SeriesList>> Select(std::span<const Matcher> selector,
+  absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher> selector,
                                                      TimeRange range,
                                                      const ReadContext& context) const override {
-    MR_TRY(refill_.CheckWhole());
+    MR_TRY(resync_.CheckInSync());
     return source_.Select(selector, range, context);
   }
   absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override {
-    MR_TRY(refill_.CheckWhole());
+    MR_TRY(resync_.CheckInSync());
     return source_.ReadMetadata();
   }
   absl::StatusOr<std::vector<std::string>> LookUpLabels(const LabelLookup& lookup,
                                                         const ReadContext& context) const override {
-    MR_TRY(refill_.CheckWhole());
+    MR_TRY(resync_.CheckInSync());
     return source_.LookUpLabels(lookup, context);
   }
 
  private:
-  const Refill& refill_;
-  const Source& source_;
+  const Resync& resync_;
+  const Queryable& source_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Refill>> Refill::Open(FileSystem& fs, const std::string& dir,
-                                                     RefillOptions options) {
+absl::StatusOr<std::unique_ptr<Resync>> Resync::Open(FileSystem& fs, const std::string& dir,
+                                                     ResyncOptions options) {
   MR_TRY(MakeDirs(fs, dir));
   // A folder that another server has open must not be marked.
   MR_ASSIGN(const std::unique_ptr<FileLock> lock, fs.Lock(dir));
@@ -62,33 +62,33 @@ absl::StatusOr<std::unique_ptr<Refill>> Refill::Open(FileSystem& fs, const std::
     kRefillingFormat.PutHeader(contents);
     MR_TRY(ReplaceFile(fs, dir, kRefillingName, contents.view()));
   }
-  return std::make_unique<Refill>(fs, dir, starts || has(kRefillingName));
+  return std::make_unique<Resync>(fs, dir, starts || has(kRefillingName));
 }
 
-Refill::Refill(FileSystem& fs, std::string dir, bool is_refilling)
+Resync::Resync(FileSystem& fs, std::string dir, bool is_resyncing)
     : fs_(fs),
       dir_(std::move(dir)),
-      is_refilling_(is_refilling),
+      is_resyncing_(is_resyncing),
       metric_({"millrace_refilling", "1 while the node takes writes but refuses reads."},
-              [this] { return is_refilling_ ? 1.0 : 0.0; }) {}
+              [this] { return is_resyncing_ ? 1.0 : 0.0; }) {}
 
-absl::Status Refill::CheckWhole() const {
-  if (!is_refilling_) return absl::OkStatus();
+absl::Status Resync::CheckInSync() const {
+  if (!is_resyncing_) return absl::OkStatus();
   return absl::UnavailableError(
       "this node is refilling, and answers no reads until POST /-/whole says that it has all data");
 }
 
-std::unique_ptr<Source> Refill::Guard(const Source& source) const {
-  return std::make_unique<WholeSource>(*this, source);
+std::unique_ptr<Queryable> Resync::Guard(const Queryable& source) const {
+  return std::make_unique<InSyncQueryable>(*this, source);
 }
 
-absl::Status Refill::Finish(Db& db) {
+absl::Status Resync::Finish(Db& db) {
   const std::lock_guard lock(finish_mutex_);
-  if (!is_refilling_) return absl::OkStatus();
+  if (!is_resyncing_) return absl::OkStatus();
   MR_TRY(db.Flush());  // The log's last second may not be synced yet.
   MR_TRY(RemoveIfPresent(fs_, JoinPath(dir_, kRefillingName)));
   MR_TRY(fs_.SyncDir(dir_));
-  is_refilling_ = false;
+  is_resyncing_ = false;
   Log(LogLevel::kInfo, "the refill is over; answering reads");
   return absl::OkStatus();
 }

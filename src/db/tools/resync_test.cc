@@ -6,46 +6,46 @@
 namespace millrace {
 namespace {
 
-class RefillTest : public testing::Test {
+class ResyncTest : public testing::Test {
  protected:
-  void Start(RefillOptions options = {}) {
-    refill.reset();
+  void Start(ResyncOptions options = {}) {
+    resync.reset();
     db.Close();
-    refill = Must(Refill::Open(db.fs, db.options.dir, options));
+    resync = Must(Resync::Open(db.fs, db.options.dir, options));
     ASSERT_OK(db.Open());
   }
-  bool IsWhole() const { return refill->CheckWhole().ok(); }
+  bool IsWhole() const { return resync->CheckInSync().ok(); }
 
   TestDb db;
-  std::unique_ptr<Refill> refill;
+  std::unique_ptr<Resync> resync;
 };
 
-TEST_F(RefillTest, RefusesEveryKindOfReadUntilItIsFinished) {
+TEST_F(ResyncTest, RefusesEveryKindOfReadUntilItIsFinished) {
   Start({.start = true});
   db.Put("up", {{TestDb::kStart, 1}});
-  const std::unique_ptr<Source> source = refill->Guard(*db);
+  const std::unique_ptr<Queryable> source = resync->Guard(*db);
   EXPECT_TRUE(absl::IsUnavailable(source->Select({}, {}, {}).status()));
   EXPECT_TRUE(absl::IsUnavailable(source->AsCounters().Select({}, {}, {}).status()));
   EXPECT_TRUE(absl::IsUnavailable(source->LookUpLabels({}, {}).status()));
   EXPECT_TRUE(absl::IsUnavailable(source->ReadMetadata().status()));
 
-  ASSERT_OK(refill->Finish(*db));
+  ASSERT_OK(resync->Finish(*db));
   EXPECT_EQ(Must(ReadContents(*source)), ContentsOf("up", {{TestDb::kStart, 1}}));
 }
 
-TEST_F(RefillTest, GoesOnAfterAPowerLossWithoutItsFlag) {
+TEST_F(ResyncTest, GoesOnAfterAPowerLossWithoutItsFlag) {
   Start({.start = true});
   db.LosePower();
   Start();
   EXPECT_FALSE(IsWhole());
 }
 
-TEST_F(RefillTest, AFolderThatIsCalledWholeHasSyncedAllItTook) {
+TEST_F(ResyncTest, AFolderThatIsCalledWholeHasSyncedAllItTook) {
   db.options.sync = SyncMode::kInterval;
   Start({.start_if_new = true});
   EXPECT_FALSE(IsWhole());
   db.Put("up", {{TestDb::kStart, 1}});
-  ASSERT_OK(refill->Finish(*db));
+  ASSERT_OK(resync->Finish(*db));
 
   db.LosePower();
   Start({.start_if_new = true});
@@ -53,10 +53,10 @@ TEST_F(RefillTest, AFolderThatIsCalledWholeHasSyncedAllItTook) {
   EXPECT_EQ(db.Read("up"), (Points{{TestDb::kStart, 1}}));
 }
 
-TEST_F(RefillTest, LeavesTheFolderOfARunningServerAlone) {
+TEST_F(ResyncTest, LeavesTheFolderOfARunningServerAlone) {
   Start();
   EXPECT_TRUE(
-      absl::IsFailedPrecondition(Refill::Open(db.fs, db.options.dir, {.start = true}).status()));
+      absl::IsFailedPrecondition(Resync::Open(db.fs, db.options.dir, {.start = true}).status()));
   Start();
   EXPECT_TRUE(IsWhole());
 }

@@ -17,7 +17,7 @@ class SequenceCheck {
  public:
   explicit SequenceCheck(Generation first_generation) : first_generation_(first_generation) {}
 
-  absl::Status Add(const LogRecord& record) {
+  absl::Status Add(const WalRecord& record) {
     if (has_gap_ || record.generation < first_generation_) return absl::OkStatus();
     if (index_ == nullptr || record.generation > generation_) {
       generation_ = record.generation;
@@ -39,9 +39,9 @@ class SequenceCheck {
 
 // A damaged part of the log has no times of its own; those of the segment's intact records hint at
 // them.
-absl::Status VerifyLog(FileSystem& fs, const std::string& dir, const Manifest& manifest,
+absl::Status VerifyWal(FileSystem& fs, const std::string& dir, const Manifest& manifest,
                        VerifyProgress advance, VerifyReport& report) {
-  LogRecord record;
+  WalRecord record;
   SequenceCheck sequence(manifest.first_generation);
   TimeRange before_damage = TimeRange::Empty();
   size_t without_later_record = report.damaged.size();
@@ -91,7 +91,7 @@ absl::Status VerifyIdentity(FileSystem& fs, std::string_view dir, VerifyReport& 
 
 }  // namespace
 
-absl::StatusOr<VerifyReport> VerifyFolder(FileSystem& fs, std::string_view dir,
+absl::StatusOr<VerifyReport> VerifyDataDir(FileSystem& fs, std::string_view dir,
                                           absl::FunctionRef<void(uint64_t, uint64_t)> progress) {
   MR_ASSIGN(const std::unique_ptr<FileLock> lock, fs.Lock(dir));
   VerifyReport report = {.files = 1};
@@ -124,7 +124,7 @@ absl::StatusOr<VerifyReport> VerifyFolder(FileSystem& fs, std::string_view dir,
     }
   }
   if (!segments.empty()) {
-    MR_TRY(VerifyLog(fs, wal_dir, loaded->manifest, advance, report));
+    MR_TRY(VerifyWal(fs, wal_dir, loaded->manifest, advance, report));
   } else if (loaded->manifest.replay_from != WalPosition()) {
     report.damaged.push_back({wal_dir, "the log is missing"});
   }

@@ -27,7 +27,7 @@ struct VerifyReport {
 };
 
 // Checks every checksum of a data folder that no server has open, and changes nothing.
-absl::StatusOr<VerifyReport> VerifyFolder(
+absl::StatusOr<VerifyReport> VerifyDataDir(
     FileSystem& fs, std::string_view dir,
     absl::FunctionRef<void(uint64_t done_bytes, uint64_t total_bytes)> progress);
 

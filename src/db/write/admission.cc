@@ -32,9 +32,9 @@ std::vector<uint32_t> UnknownSeriesInUse(const SampleRows& rows, std::span<const
 // burst of new series holds neither much memory nor the head's lock for long.
 class NewSeriesGroup {
  public:
-  NewSeriesGroup(Head::Stamp stamp, bool is_history) : stamp_(stamp), is_history_(is_history) {}
+  NewSeriesGroup(Head::RulesEpoch epoch, bool is_backfill) : epoch_(epoch), is_backfill_(is_backfill) {}
 
-  bool is_full() const { return series_.size() == kMostSeries; }
+  bool is_full() const { return series_.size() == kMaxSeries; }
 
   void Add(const Fingerprint& key, LabelsView labels, SeriesId* id) {
     labels_.append(labels);
@@ -46,7 +46,7 @@ class NewSeriesGroup {
     for (size_t i = 0, start = 0; i < series_.size(); start = label_ends_[i++]) {
       series_[i].labels = {labels_.data() + start, labels_.data() + label_ends_[i]};
     }
-    const bool added = series_.empty() || head.AddSeries(series_, stamp_, is_history_);
+    const bool added = series_.empty() || head.AddSeries(series_, epoch_, is_backfill_);
     series_.clear();
     labels_.clear();
     label_ends_.clear();
@@ -54,40 +54,40 @@ class NewSeriesGroup {
   }
 
  private:
-  static constexpr size_t kMostSeries = 256;
+  static constexpr size_t kMaxSeries = 256;
 
-  const Head::Stamp stamp_;
-  const bool is_history_;
+  const Head::RulesEpoch epoch_;
+  const bool is_backfill_;
   Buffer<Head::NewSeries> series_;
   Buffer<LabelView> labels_;
   Buffer<size_t> label_ends_;
 };
 
-enum class SeriesFate : uint8_t { kStored, kRefused, kDropped };
+enum class AdmissionResult : uint8_t { kStored, kRefused, kDropped };
 
-absl::StatusOr<SeriesFate> JudgeSeries(WriteBatch& batch, uint32_t series,
+absl::StatusOr<AdmissionResult> ValidateSeries(WriteBatch& batch, uint32_t series,
                                        const LabelLimits& limits, const SeriesCheck* check,
                                        std::vector<LabelView>& labels) {
-  const auto refuse = [&](RefusalCause cause, absl::FunctionRef<std::string()> why) {
+  const auto refuse = [&](RejectionCause cause, absl::FunctionRef<std::string()> why) {
     const auto describe = [&] { return Cat(DescribeSeries(*batch.labels, series), ": ", why()); };
-    batch.refusals.Add(cause, describe, {.series = series});
-    return SeriesFate::kRefused;
+    batch.rejections.Add(cause, describe, {.series = series});
+    return AdmissionResult::kRefused;
   };
   absl::Status valid = batch.labels->ReadLabels(series, labels);
   if (absl::IsDataLoss(valid)) return absl::InvalidArgumentError(valid.message());
-  if (valid.ok() && check != nullptr && check->Drops(labels)) return SeriesFate::kDropped;
+  if (valid.ok() && check != nullptr && check->Drops(labels)) return AdmissionResult::kDropped;
   if (valid.ok()) valid = CanonicalizeSeries(labels, limits);
   if (!valid.ok())
-    return refuse(RefusalCause::kLabels, [&] { return std::string(valid.message()); });
-  if (check == nullptr || check->active == nullptr || batch.is_history) return SeriesFate::kStored;
-  if (const std::optional<ActiveSeries::Barrier> barrier = check->active->Admit(labels))
-    return refuse(RefusalCause::kSeriesLimit, [&] { return barrier->Describe(labels); });
-  return SeriesFate::kStored;
+    return refuse(RejectionCause::kLabels, [&] { return std::string(valid.message()); });
+  if (check == nullptr || check->active == nullptr || batch.is_backfill) return AdmissionResult::kStored;
+  if (const std::optional<ActiveSeries::ExceededLimit> exceeded = check->active->Admit(labels))
+    return refuse(RejectionCause::kSeriesLimit, [&] { return exceeded->Describe(labels); });
+  return AdmissionResult::kStored;
 }
 
-void KeepStoredRows(SampleRows& rows, std::span<const SeriesFate> fates, DroppedRows& dropped) {
-  const auto is_dropped = [fates](uint32_t series) {
-    return fates[series] == SeriesFate::kDropped;
+void KeepStoredRows(SampleRows& rows, std::span<const AdmissionResult> results, DroppedRows& dropped) {
+  const auto is_dropped = [results](uint32_t series) {
+    return results[series] == AdmissionResult::kDropped;
   };
   const size_t histograms = std::ranges::count_if(rows.histograms, [&](const auto& histogram) {
     return is_dropped(rows.series[histogram.row]);
@@ -96,7 +96,7 @@ void KeepStoredRows(SampleRows& rows, std::span<const SeriesFate> fates, Dropped
   dropped.floats += std::ranges::count_if(rows.series, is_dropped) - histograms;
   dropped.exemplars +=
       std::ranges::count_if(rows.exemplars, is_dropped, &SampleRows::ExemplarRow::series);
-  rows.Filter([fates](uint32_t series, Timestamp) { return fates[series] == SeriesFate::kStored; });
+  rows.Filter([results](uint32_t series, Timestamp) { return results[series] == AdmissionResult::kStored; });
 }
 
 }  // namespace
@@ -107,32 +107,32 @@ TimeRules::TimeRules(const DbOptions& options, const Version& version, int64_t n
       now_ms_(now_ms),
       time_reached_(time_reached),
       ages_(version.manifest.retention, now_ms, version.newest_sample()),
-      size_floor_(version.manifest.size_floor),
+      size_cutoff_(version.manifest.size_cutoff),
       newest_allowed_(SaturatingAdd(now_ms, options.max_future_ms)) {
   if (options.late_window_ms >= 0)
     oldest_in_window_ = SaturatingAdd(ages_.reference(), -options.late_window_ms);
 }
 
-std::string TimeRules::Explain(RefusalCause cause, Timestamp time) const {
-  if (cause == RefusalCause::kTooNew) {
+std::string TimeRules::Explain(RejectionCause cause, Timestamp time) const {
+  if (cause == RejectionCause::kTooNew) {
     return Cat("is over ", FormatDuration(options_.max_future_ms),
                " ahead of the clock (--write.max-future)");
   }
-  if (cause == RefusalCause::kTooOld) {
+  if (cause == RejectionCause::kTooOld) {
     return Cat("is over ", FormatDuration(options_.late_window_ms),
                " behind the newest sample (--storage.tsdb.out-of-order-time-window)");
   }
-  if (time < size_floor_) {
-    return Cat("is before ", FormatTime(size_floor_),
+  if (time < size_cutoff_) {
+    return Cat("is before ", FormatTime(size_cutoff_),
                ", where the retention by size ends (--storage.tsdb.retention.size)");
   }
   return "is older than the retention (--storage.tsdb.retention.time, or a rule in --config.file)";
 }
 
 absl::Status TimeRules::Apply(WriteBatch& batch, const SeriesCheck* check) const {
-  const Timestamp oldest_for_some = std::max(ages_.OldestForSome(), size_floor_);
-  const Timestamp oldest_for_all = std::max(ages_.OldestForAll(), oldest_for_some);
-  if (AllWithin(batch.rows, {std::max(oldest_for_all, oldest_in_window_), newest_allowed_}))
+  const Timestamp longest_cutoff = std::max(ages_.LongestCutoff(), size_cutoff_);
+  const Timestamp shortest_cutoff = std::max(ages_.ShortestCutoff(), longest_cutoff);
+  if (AllWithin(batch.rows, {std::max(shortest_cutoff, oldest_in_window_), newest_allowed_}))
     return absl::OkStatus();
   if (now_ms_ < time_reached_ && !AllWithin(batch.rows, {kMinTime, newest_allowed_})) {
     return absl::UnavailableError(
@@ -142,16 +142,16 @@ absl::Status TimeRules::Apply(WriteBatch& batch, const SeriesCheck* check) const
   }
 
   std::vector<LabelView> labels;
-  std::optional<uint32_t> judged_series;
-  Timestamp oldest_for_series = kMinTime;
+  std::optional<uint32_t> validated_series;
+  Timestamp series_cutoff = kMinTime;
   const auto is_expired = [&](uint32_t series, Timestamp time) {
-    if (time < oldest_for_some || time >= oldest_for_all) return time < oldest_for_some;
-    if (std::exchange(judged_series, series) != series) {
+    if (time < longest_cutoff || time >= shortest_cutoff) return time < longest_cutoff;
+    if (std::exchange(validated_series, series) != series) {
       // Unreadable labels are refused later, with their own cause.
-      oldest_for_series =
-          batch.labels->ReadLabels(series, labels).ok() ? ages_.OldestFor(labels) : kMinTime;
+      series_cutoff =
+          batch.labels->ReadLabels(series, labels).ok() ? ages_.CutoffFor(labels) : kMinTime;
     }
-    return time < oldest_for_series;
+    return time < series_cutoff;
   };
   std::optional<uint32_t> checked_series;
   bool series_is_dropped = false;
@@ -162,11 +162,11 @@ absl::Status TimeRules::Apply(WriteBatch& batch, const SeriesCheck* check) const
     return series_is_dropped;
   };
   batch.rows.Filter([&](uint32_t series, Timestamp time) {
-    RefusalCause cause = RefusalCause::kTooOld;
+    RejectionCause cause = RejectionCause::kTooOld;
     if (time > newest_allowed_) {
-      cause = RefusalCause::kTooNew;
+      cause = RejectionCause::kTooNew;
     } else if (is_expired(series, time)) {
-      cause = RefusalCause::kExpired;
+      cause = RejectionCause::kExpired;
     } else if (time >= oldest_in_window_) {
       return true;
     }
@@ -175,7 +175,7 @@ absl::Status TimeRules::Apply(WriteBatch& batch, const SeriesCheck* check) const
       return Cat(DescribeSeries(*batch.labels, series), ": timestamp ", time, " (",
                  FormatTime(time), ") ", Explain(cause, time));
     };
-    batch.refusals.Add(cause, describe, {series, time});
+    batch.rejections.Add(cause, describe, {series, time});
     return false;
   });
   return absl::OkStatus();
@@ -184,28 +184,28 @@ absl::Status TimeRules::Apply(WriteBatch& batch, const SeriesCheck* check) const
 absl::StatusOr<bool> ResolveSeries(WriteBatch& batch, Head& head, const LabelLimits& limits,
                                    const SeriesCheck* check, Buffer<SeriesId>& ids,
                                    DroppedRows& dropped) {
-  const bool must_pass = check != nullptr && !(batch.is_history && check->drop.empty());
-  const Head::Stamp stamp = must_pass ? check->stamp : Head::kNoStamp;
+  const bool must_pass = check != nullptr && !(batch.is_backfill && check->drop.empty());
+  const Head::RulesEpoch epoch = must_pass ? check->epoch : Head::kNoEpoch;
   ids.resize(batch.keys.size());
-  if (head.FindSeries(batch.keys, ids, stamp) == 0) [[likely]]
+  if (head.FindSeries(batch.keys, ids, epoch) == 0) [[likely]]
     return true;
 
   std::vector<LabelView> labels;
-  NewSeriesGroup group(stamp, batch.is_history);
-  std::vector<SeriesFate> fates;
+  NewSeriesGroup group(epoch, batch.is_backfill);
+  std::vector<AdmissionResult> results;
   bool added = true;
   for (const uint32_t series : UnknownSeriesInUse(batch.rows, ids)) {
-    MR_ASSIGN(const SeriesFate fate, JudgeSeries(batch, series, limits, check, labels));
-    if (fate != SeriesFate::kStored) {
-      fates.resize(ids.size(), SeriesFate::kStored);
-      fates[series] = fate;
+    MR_ASSIGN(const AdmissionResult result, ValidateSeries(batch, series, limits, check, labels));
+    if (result != AdmissionResult::kStored) {
+      results.resize(ids.size(), AdmissionResult::kStored);
+      results[series] = result;
       continue;
     }
     group.Add(batch.keys[series], labels, &ids[series]);
     if (group.is_full()) added = group.MoveInto(head);
     if (!added) break;
   }
-  if (!fates.empty()) KeepStoredRows(batch.rows, fates, dropped);
+  if (!results.empty()) KeepStoredRows(batch.rows, results, dropped);
   return added && group.MoveInto(head);
 }
 

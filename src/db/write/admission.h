@@ -25,14 +25,14 @@ class TimeRules {
   absl::Status Apply(WriteBatch& batch, const SeriesCheck* check) const;
 
  private:
-  std::string Explain(RefusalCause cause, Timestamp time) const;
+  std::string Explain(RejectionCause cause, Timestamp time) const;
 
   const DbOptions& options_;
   const int64_t now_ms_;
   const Timestamp time_reached_;
   const StoredAges ages_;
   Timestamp oldest_in_window_ = kMinTime;
-  const Timestamp size_floor_;
+  const Timestamp size_cutoff_;
   Timestamp newest_allowed_;
 };
 

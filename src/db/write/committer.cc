@@ -9,16 +9,16 @@
 namespace millrace {
 namespace {
 
-constexpr size_t kMostWaitingBytes = 128 << 20;
+constexpr size_t kMaxWaitingBytes = 128 << 20;
 // Reached only while flushes fail.
-constexpr size_t kMostHeads = 16;
+constexpr size_t kMaxHeads = 16;
 // Applying this much takes long enough to be worth waking another thread for the next sync.
 constexpr size_t kOverlapBytes = 128 << 10;
-constexpr size_t kMostKeptDecodingBytes = 8 << 20;
+constexpr size_t kMaxKeptDecodingBytes = 8 << 20;
 // The first and the last, which are partly unused, and the spare.
 constexpr uint64_t kSegmentsBesideRecords = 3;
 // In samples, or in their bytes. Beside that many, creating the series again costs little.
-constexpr uint64_t kDeepSeries = 1000;
+constexpr uint64_t kFlushSamplesPerSeries = 1000;
 constexpr uint64_t kBytesWorthASample = 4;
 
 LatencyMetric wal_sync_duration({"millrace_wal_sync_duration_seconds",
@@ -39,36 +39,36 @@ Committer::Committer(const DbEnvironment& environment, const DbOptions& options,
       head_(catalog.current()->heads.back().head),
       generation_(catalog.current()->heads.back().generation),
       logged_series_(head_->index().size()),
-      head_log_bytes_(replayed_bytes),
+      head_wal_bytes_(replayed_bytes),
       first_write_ms_(catalog.current()->manifest.wal_since_ms),
       wal_(std::move(wal)),
       synced_(synced),
-      log_bytes_(wal_->disk_bytes()) {}
+      wal_bytes_(wal_->disk_bytes()) {}
 
 Committer::~Committer() {
   Lock lock(mutex_);
   if (has_unsynced_) waiting_.emplace_back();
-  UnlockAndPump(lock);
+  UnlockAndSchedule(lock);
   lock.lock();
-  progress_.wait(lock, [this] { return pumps_ == 0; });
+  progress_.wait(lock, [this] { return commit_loops_ == 0; });
 }
 
 bool Committer::HeadIsOverLimit() const {
-  return head_log_bytes_ > 0 &&
+  return head_wal_bytes_ > 0 &&
          (head_->bytes() >= options_.head_max_bytes ||
-          head_log_bytes_ >= options_.head_max_log_bytes || head_->is_full());
+          head_wal_bytes_ >= options_.head_max_wal_bytes || head_->is_full());
 }
 
 // A backfill makes it so, and so do samples that hardly compress. A flush writes a file for each
 // partition that it touches, so a head that spans many waits for more.
-bool Committer::HeadIsDeep() const {
+bool Committer::HeadHasEnoughSamples() const {
   const SampleStore& store = head_->store();
   const uint64_t samples = store.samples();
   const uint64_t bytes = store.stream_bytes();
-  if (std::max(samples, bytes) < kDeepSeries * logged_series_) return false;
+  if (std::max(samples, bytes) < kFlushSamplesPerSeries * logged_series_) return false;
   const uint64_t span_ms = WrappingSub(store.range().max, store.range().min);
   const uint64_t files = std::clamp<uint64_t>(span_ms / (8 * kDayMs), 1, 16);
-  return std::max(samples, bytes / kBytesWorthASample) / files >= options_.head_deep_samples;
+  return std::max(samples, bytes / kBytesWorthASample) / files >= options_.head_flush_samples;
 }
 
 void Committer::StartNextHead() {
@@ -76,15 +76,15 @@ void Committer::StartNextHead() {
   head_ = std::make_shared<Head>();
   catalog_.AddHead(++generation_, head_);
   logged_series_ = 0;
-  head_log_bytes_ = 0;
+  head_wal_bytes_ = 0;
 }
 
 absl::Status Committer::CheckRoom(std::span<const HeadEntry> heads, bool over_limit) const {
-  uint64_t most_waiting_bytes = kMostWaitingBytes;
-  bool heads_are_full = heads.size() > kMostHeads || (over_limit && heads.size() > 2);
+  uint64_t max_waiting_bytes = kMaxWaitingBytes;
+  bool heads_are_full = heads.size() > kMaxHeads || (over_limit && heads.size() > 2);
   if (const MemoryGuard* const memory = options_.memory) {
     MR_TRY(memory->AdmitWrite());
-    most_waiting_bytes = std::min(most_waiting_bytes, memory->shares().log_queue());
+    max_waiting_bytes = std::min(max_waiting_bytes, memory->shares().wal_queue());
     if (heads.size() > 1) {
       uint64_t bytes = 0;
       for (const HeadEntry& entry : heads) bytes += entry.head->bytes();
@@ -92,7 +92,7 @@ absl::Status Committer::CheckRoom(std::span<const HeadEntry> heads, bool over_li
           bytes >= memory->shares().all_heads() && bytes / 2 >= options_.head_max_bytes;
     }
   }
-  if (waiting_bytes_ > most_waiting_bytes)
+  if (waiting_bytes_ > max_waiting_bytes)
     return absl::UnavailableError("writes arrive faster than the log takes them");
   if (!heads_are_full) return absl::OkStatus();
   return absl::UnavailableError(
@@ -114,10 +114,10 @@ absl::StatusOr<std::shared_ptr<Head>> Committer::OpenHead() {
     CountWriteRefusedForMemory();
     return room;
   }
-  if (!over_limit && (heads > 1 || !HeadIsDeep())) return head_;
+  if (!over_limit && (heads > 1 || !HeadHasEnoughSamples())) return head_;
   StartNextHead();
   const std::shared_ptr<Head> next = head_;
-  UnlockAndPump(lock);
+  UnlockAndSchedule(lock);
   return next;
 }
 
@@ -127,20 +127,20 @@ bool Committer::Submit(Write& write) {
   const SeriesId series = head_->index().size();
   EncodeRecordSeries(generation_, head_->index(), std::exchange(logged_series_, series), series,
                      write.record);
-  if (head_log_bytes_ == 0) first_write_ms_ = environment_.clock.NowMs();
-  head_log_bytes_ += write.record.size();
+  if (head_wal_bytes_ == 0) first_write_ms_ = environment_.clock.NowMs();
+  head_wal_bytes_ += write.record.size();
   waiting_bytes_ += write.record.size();
   has_unsynced_ = options_.sync == SyncMode::kInterval;
   waiting_.push_back({std::move(write)});
-  UnlockAndPump(lock);
+  UnlockAndSchedule(lock);
   return true;
 }
 
 Generation Committer::CloseHead() {
   Lock lock(mutex_);
-  if (head_log_bytes_ > 0) StartNextHead();
+  if (head_wal_bytes_ > 0) StartNextHead();
   const Generation closed = generation_ - 1;
-  UnlockAndPump(lock);
+  UnlockAndSchedule(lock);
   lock.lock();
   progress_.wait(lock, [&] {
     return std::ranges::all_of(catalog_.current()->heads, [closed](const HeadEntry& entry) {
@@ -155,20 +155,20 @@ void Committer::Tick() {
   const int64_t now_ms = environment_.clock.NowMs();
   first_write_ms_ = std::min(first_write_ms_, now_ms);  // The clock may have been set back.
   // Each sync pads the log to a page, so small writes take far more of it than their records do.
-  const bool log_is_long =
-      log_bytes_ >=
-      options_.head_max_log_bytes + kSegmentsBesideRecords * options_.wal.max_segment_bytes;
+  const bool wal_is_long =
+      wal_bytes_ >=
+      options_.head_max_wal_bytes + kSegmentsBesideRecords * options_.wal.max_segment_bytes;
   // On a full disk a flush frees the log, which is many times the size of the block.
   const bool is_due = now_ms >= SaturatingAdd(first_write_ms_, options_.head_max_age_ms) ||
-                      HeadIsOverLimit() || log_is_long || disk_.is_low();
+                      HeadIsOverLimit() || wal_is_long || disk_.is_low();
   const bool is_early =
       !is_due && options_.memory != nullptr && options_.memory->WantsFlush(head_->bytes());
-  if (head_log_bytes_ > 0 && (is_due || is_early) && catalog_.current()->heads.size() == 1) {
+  if (head_wal_bytes_ > 0 && (is_due || is_early) && catalog_.current()->heads.size() == 1) {
     StartNextHead();
     if (is_early) early_flushes.Add();
   }
   if (std::exchange(has_unsynced_, false)) waiting_.emplace_back();
-  UnlockAndPump(lock);
+  UnlockAndSchedule(lock);
 }
 
 void Committer::NoteFlush(const absl::Status& outcome) {
@@ -179,22 +179,22 @@ void Committer::NoteFlush(const absl::Status& outcome) {
 absl::StatusOr<WalPosition> Committer::StartFreshSegment() {
   const std::lock_guard lock(wal_mutex_);
   absl::StatusOr<WalPosition> start = wal_->StartFreshSegment();
-  log_bytes_ = wal_->disk_bytes();
+  wal_bytes_ = wal_->disk_bytes();
   return start;
 }
 
-absl::Status Committer::ReleaseLog(WalPosition before) {
+absl::Status Committer::ReleaseWal(WalPosition before) {
   const std::lock_guard lock(wal_mutex_);
-  absl::Status released = wal_->Release(before, /*keep_spare=*/!disk_.is_low());
-  log_bytes_ = wal_->disk_bytes();
+  absl::Status released = wal_->Release(before, /*recycle=*/!disk_.is_low());
+  wal_bytes_ = wal_->disk_bytes();
   return released;
 }
 
-void Committer::UnlockAndPump(Lock& lock) {
-  const bool must_start = !waiting_.empty() && !std::exchange(log_is_taken_, true);
-  if (must_start) ++pumps_;
+void Committer::UnlockAndSchedule(Lock& lock) {
+  const bool must_start = !waiting_.empty() && !std::exchange(wal_is_taken_, true);
+  if (must_start) ++commit_loops_;
   lock.unlock();
-  if (must_start) environment_.commits.Post([this] { Pump(); });
+  if (must_start) environment_.commits.Post([this] { RunCommitLoop(); });
 }
 
 // A group ends at a head's end, so that the position after it parts that head from the next.
@@ -209,7 +209,7 @@ size_t Committer::TakeGroup(std::vector<Entry>& group) {
   return bytes;
 }
 
-absl::Status Committer::AppendToLog(std::span<const Entry> group, WalPosition& synced) {
+absl::Status Committer::AppendToWal(std::span<const Entry> group, WalPosition& synced) {
   const std::lock_guard lock(wal_mutex_);
   records_.clear();
   for (const Entry& entry : group) {
@@ -224,14 +224,14 @@ absl::Status Committer::AppendToLog(std::span<const Entry> group, WalPosition& s
   if (!end.ok()) wal_->Append({}, /*sync=*/true).IgnoreError();
   if (end.ok() && sync) synced_ = *end;
   synced = synced_;
-  if (log_bytes_.exchange(wal_->disk_bytes()) != wal_->disk_bytes() || !end.ok()) disk_.Refresh();
+  if (wal_bytes_.exchange(wal_->disk_bytes()) != wal_->disk_bytes() || !end.ok()) disk_.Refresh();
   return end.status();
 }
 
 // After a failed append, the log may lack series that later records would use. So all that waits
 // fails too, and writes go on in a new head, whose records need none before them.
 void Committer::AbandonHead(std::vector<Entry>& group) {
-  if (head_log_bytes_ > 0) StartNextHead();
+  if (head_wal_bytes_ > 0) StartNextHead();
   std::ranges::move(waiting_, std::back_inserter(group));
   waiting_.clear();
   waiting_bytes_ = 0;
@@ -255,18 +255,18 @@ void Committer::Finish(std::span<Entry> group, const absl::Status& logged, WalPo
       write.done({.status = WithDiskFullHelp(logged)});
     }
   }
-  if (decoded_.rows.capacity_bytes() > kMostKeptDecodingBytes) decoded_ = {};
+  if (decoded_.rows.capacity_bytes() > kMaxKeptDecodingBytes) decoded_ = {};
 }
 
-void Committer::Pump() {
+void Committer::RunCommitLoop() {
   std::vector<Entry> group;
   Lock lock(mutex_);
-  bool has_log = true;
-  while (has_log && !waiting_.empty()) {
+  bool has_wal = true;
+  while (has_wal && !waiting_.empty()) {
     const size_t bytes = TakeGroup(group);
     lock.unlock();
     WalPosition synced;
-    const absl::Status logged = AppendToLog(group, synced);
+    const absl::Status logged = AppendToWal(group, synced);
     {
       const std::lock_guard applying(apply_mutex_);
       if (!logged.ok()) {
@@ -277,8 +277,8 @@ void Committer::Pump() {
         lock.unlock();
       } else if (bytes >= kOverlapBytes && environment_.commits.concurrency() > 1) {
         lock.lock();
-        has_log = log_is_taken_ = false;
-        UnlockAndPump(lock);
+        has_wal = wal_is_taken_ = false;
+        UnlockAndSchedule(lock);
       }
       Finish(group, logged, synced);
     }
@@ -286,8 +286,8 @@ void Committer::Pump() {
     lock.lock();
     progress_.notify_all();
   }
-  if (has_log) log_is_taken_ = false;
-  --pumps_;
+  if (has_wal) wal_is_taken_ = false;
+  --commit_loops_;
   progress_.notify_all();
 }
 

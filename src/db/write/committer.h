@@ -22,7 +22,7 @@ class Committer {
     std::shared_ptr<Head> head;  // That its ids belong to.
     ByteBuffer record;
     WriteResult result;
-    Sink::Done done;
+    Appender::Done done;
   };
 
   // The catalog's last head takes the writes. It holds `replayed_bytes` of the log, which is
@@ -48,8 +48,8 @@ class Committer {
 
   // See the same calls of Wal.
   absl::StatusOr<WalPosition> StartFreshSegment();
-  absl::Status ReleaseLog(WalPosition before);
-  uint64_t log_bytes() const { return log_bytes_; }
+  absl::Status ReleaseWal(WalPosition before);
+  uint64_t wal_bytes() const { return wal_bytes_; }
 
  private:
   // A write; or, without a record, a request to sync, and to seal `closes` if that is not zero.
@@ -63,12 +63,12 @@ class Committer {
 
   void StartNextHead();
   bool HeadIsOverLimit() const;
-  bool HeadIsDeep() const;
+  bool HeadHasEnoughSamples() const;
   absl::Status CheckRoom(std::span<const HeadEntry> heads, bool over_limit) const;
-  void UnlockAndPump(Lock& lock);
-  void Pump();
+  void UnlockAndSchedule(Lock& lock);
+  void RunCommitLoop();
   size_t TakeGroup(std::vector<Entry>& group);
-  absl::Status AppendToLog(std::span<const Entry> group, WalPosition& synced);
+  absl::Status AppendToWal(std::span<const Entry> group, WalPosition& synced);
   void AbandonHead(std::vector<Entry>& group);
   void Finish(std::span<Entry> group, const absl::Status& logged, WalPosition synced);
 
@@ -81,8 +81,8 @@ class Committer {
   std::condition_variable progress_;
   std::deque<Entry> waiting_;
   size_t waiting_bytes_ = 0;
-  bool log_is_taken_ = false;  // A pump is running, or posted, that will look at `waiting_`.
-  size_t pumps_ = 0;
+  bool wal_is_taken_ = false;  // A pump is running, or posted, that will look at `waiting_`.
+  size_t commit_loops_ = 0;
   bool has_unsynced_ = false;
   absl::Status disk_failure_;  // Of an append or a flush, since the last flush that succeeded.
 
@@ -90,17 +90,17 @@ class Committer {
   std::shared_ptr<Head> head_;
   Generation generation_;
   SeriesId logged_series_;
-  uint64_t head_log_bytes_;
+  uint64_t head_wal_bytes_;
   int64_t first_write_ms_;
 
   std::mutex wal_mutex_;
   const std::unique_ptr<Wal> wal_;
   WalPosition synced_;
   std::vector<std::string_view> records_;
-  std::atomic<uint64_t> log_bytes_;
+  std::atomic<uint64_t> wal_bytes_;
 
   std::mutex apply_mutex_;  // Taken before the log is let go, which keeps groups in order.
-  LogRecord decoded_;
+  WalRecord decoded_;
 };
 
 }  // namespace millrace

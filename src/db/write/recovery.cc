@@ -54,47 +54,47 @@ void ApplyRetention(const DbOptions& options, bool is_empty, int64_t now_ms, Man
 
 class Replayer {
  public:
-  explicit Replayer(RecoveredFolder& folder) : folder_(folder) {}
+  explicit Replayer(RecoveredDataDir& recovered) : recovered_(recovered) {}
 
   absl::Status Replay(std::string_view bytes, WalPosition end) {
     MR_TRY(record_.DecodeStored(bytes));
-    if (record_.generation >= folder_.manifest.first_generation) {
-      if (folder_.heads.empty() || record_.generation > folder_.heads.back().generation)
+    if (record_.generation >= recovered_.manifest.first_generation) {
+      if (recovered_.heads.empty() || record_.generation > recovered_.heads.back().generation)
         StartHead(record_.generation);
-      const HeadEntry& entry = folder_.heads.back();
+      const HeadEntry& entry = recovered_.heads.back();
       MR_TRY(InternNextRecord(record_, entry.generation, entry.head->mutable_index()));
       entry.head->Apply(record_.rows, record_.packed_metadata);
-      folder_.open_head_log_bytes += bytes.size();
+      recovered_.open_head_wal_bytes += bytes.size();
     }
-    folder_.log_end = end;
+    recovered_.wal_end = end;
     return absl::OkStatus();
   }
 
   // Writes go on in the last head, unless a deletion has closed it.
   void OpenLastHead() {
-    Generation least = folder_.manifest.first_generation;
-    for (const Tombstone& tombstone : folder_.manifest.tombstones)
-      least = std::max(least, tombstone.through + 1);
-    if (folder_.heads.empty() || folder_.heads.back().generation < least) StartHead(least);
+    Generation least = recovered_.manifest.first_generation;
+    for (const Tombstone& tombstone : recovered_.manifest.tombstones)
+      least = std::max(least, tombstone.max_generation + 1);
+    if (recovered_.heads.empty() || recovered_.heads.back().generation < least) StartHead(least);
   }
 
  private:
   void StartHead(Generation generation) {
-    if (!folder_.heads.empty()) {
-      folder_.heads.back().head->Seal();
-      folder_.heads.back().sealed_at = folder_.log_end;
+    if (!recovered_.heads.empty()) {
+      recovered_.heads.back().head->Seal();
+      recovered_.heads.back().sealed_at = recovered_.wal_end;
     }
-    folder_.heads.push_back({generation, std::make_shared<Head>()});
-    folder_.open_head_log_bytes = 0;
+    recovered_.heads.push_back({generation, std::make_shared<Head>()});
+    recovered_.open_head_wal_bytes = 0;
   }
 
-  RecoveredFolder& folder_;
-  LogRecord record_;
+  RecoveredDataDir& recovered_;
+  WalRecord record_;
 };
 
 }  // namespace
 
-absl::Status InternNextRecord(const LogRecord& record, Generation generation, SeriesIndex& index) {
+absl::Status InternNextRecord(const WalRecord& record, Generation generation, SeriesIndex& index) {
   bool follows = record.generation == generation && record.first_new_series == index.size();
   MR_TRY(record.InternSeries(
       index, [&](SeriesId logged, SeriesId interned) { follows &= logged == interned; }));
@@ -102,19 +102,19 @@ absl::Status InternNextRecord(const LogRecord& record, Generation generation, Se
                  : absl::DataLossError("a log record does not follow from the ones before it");
 }
 
-absl::StatusOr<RecoveredFolder> RecoverFolder(FileSystem& fs, const DbOptions& options,
+absl::StatusOr<RecoveredDataDir> RecoverDataDir(FileSystem& fs, const DbOptions& options,
                                               int64_t now_ms) {
   const std::string& dir = options.dir;
-  RecoveredFolder folder;
-  MR_ASSIGN(folder.manifest, LoadOrCreateManifest(fs, dir));
+  RecoveredDataDir recovered;
+  MR_ASSIGN(recovered.manifest, LoadOrCreateManifest(fs, dir));
   MR_TRY(fs.MakeDir(JoinPath(dir, kBlocksDir)));
   MR_TRY(fs.MakeDir(JoinPath(dir, kWalDir)));
   MR_TRY(fs.SyncDir(dir));
 
-  folder.log_end = folder.manifest.replay_from;
-  Replayer replayer(folder);
+  recovered.wal_end = recovered.manifest.replay_from;
+  Replayer replayer(recovered);
   absl::StatusOr<std::unique_ptr<Wal>> wal =
-      Wal::Open(fs, JoinPath(dir, kWalDir), folder.manifest.replay_from, options.wal,
+      Wal::Open(fs, JoinPath(dir, kWalDir), recovered.manifest.replay_from, options.wal,
                 [&](std::string_view record, WalPosition end) {
                   const absl::Status replayed = replayer.Replay(record, end);
                   if (replayed.ok()) return absl::OkStatus();
@@ -127,9 +127,9 @@ absl::StatusOr<RecoveredFolder> RecoverFolder(FileSystem& fs, const DbOptions& o
         Cat(wal.status().message(), ". Run `millrace repair ", dir,
             "`: it keeps a copy of the log, saves every intact record, and reports what was lost"));
   }
-  MR_ASSIGN(folder.wal, std::move(wal));
-  Manifest& manifest = folder.manifest;
-  const bool has_replayed = !folder.heads.empty();
+  MR_ASSIGN(recovered.wal, std::move(wal));
+  Manifest& manifest = recovered.manifest;
+  const bool has_replayed = !recovered.heads.empty();
   if (!has_replayed || manifest.wal_since_ms == 0) manifest.wal_since_ms = now_ms;
   ApplyRetention(options, !has_replayed && manifest.blocks.empty(), now_ms, manifest);
   replayer.OpenLastHead();
@@ -139,7 +139,7 @@ absl::StatusOr<RecoveredFolder> RecoverFolder(FileSystem& fs, const DbOptions& o
   const absl::Status saved = SaveManifest(fs, dir, manifest);
   MR_TRY(absl::IsResourceExhausted(saved) ? fs.SyncDir(dir) : saved);
   MR_TRY(SettleStrayBlocks(fs, dir, manifest));
-  return folder;
+  return recovered;
 }
 
 }  // namespace millrace

@@ -17,7 +17,7 @@ absl::Status MalformedRecord() { return absl::DataLossError("a log record is mal
 
 // Whole numbers and short decimals end in zero bytes, which are left out.
 void EncodeRows(const SampleRows& rows, std::span<const SeriesId> ids, ByteBuffer& out) {
-  constexpr size_t kMostRowBytes = 1 + sizeof(FloatBits) + 2 * kMaxVarintBytes;
+  constexpr size_t kMaxRowBytes = 1 + sizeof(FloatBits) + 2 * kMaxVarintBytes;
   constexpr size_t kRowsPerStep = 512;
   SeriesId expected_id = 0;
   Timestamp last_time = 0;
@@ -27,7 +27,7 @@ void EncodeRows(const SampleRows& rows, std::span<const SeriesId> ids, ByteBuffe
   const FloatBits* const values = rows.values.data();
   for (size_t row = 0; row < rows.size();) {
     const size_t end = std::min(row + kRowsPerStep, rows.size());
-    char* at = out.Room((end - row) * kMostRowBytes);
+    char* at = out.Room((end - row) * kMaxRowBytes);
     for (; row < end; ++row) {
       const SeriesId id = ids[series[row]];
       const Timestamp time = times[row];
@@ -133,7 +133,7 @@ void EncodeRecordSeries(Generation generation, const SeriesIndex& index, SeriesI
   }
 }
 
-void LogRecord::DecodeRows(ByteReader& reader, SeriesId& highest) {
+void WalRecord::DecodeRows(ByteReader& reader, SeriesId& highest) {
   const size_t count = reader.Count();
   SeriesId* const ids = rows.series.Extend(count);
   Timestamp* const times = rows.times.Extend(count);
@@ -166,7 +166,7 @@ void LogRecord::DecodeRows(ByteReader& reader, SeriesId& highest) {
   reader = in;
 }
 
-void LogRecord::DecodeRareColumns(ByteReader& in, SeriesId& highest) {
+void WalRecord::DecodeRareColumns(ByteReader& in, SeriesId& highest) {
   rows.start_times.resize(in.Count());
   if (rows.start_times.size() > rows.size()) in.Fail();
   Timestamp last_start = 0;
@@ -193,7 +193,7 @@ void LogRecord::DecodeRareColumns(ByteReader& in, SeriesId& highest) {
   for (std::string_view& entry : packed_metadata) entry = in.String();
 }
 
-absl::Status LogRecord::Decode(std::string_view record) {
+absl::Status WalRecord::Decode(std::string_view record) {
   rows.Clear();
   ByteReader in(record);
   SeriesId highest = 0;
@@ -211,16 +211,16 @@ absl::Status LogRecord::Decode(std::string_view record) {
   return absl::OkStatus();
 }
 
-absl::Status LogRecord::DecodeStored(std::string_view record) {
+absl::Status WalRecord::DecodeStored(std::string_view record) {
   MR_TRY(Decode(record));
-  constexpr Generation kMostGenerations = INT64_MAX;  // Leaves room to count on.
-  const bool is_valid = generation <= kMostGenerations && HasValidHistograms(rows) &&
+  constexpr Generation kMaxGenerations = INT64_MAX;  // Leaves room to count on.
+  const bool is_valid = generation <= kMaxGenerations && HasValidHistograms(rows) &&
                         HasValidExemplars(rows) &&
                         std::ranges::all_of(packed_metadata, IsValidPackedMetadata);
   return is_valid ? absl::OkStatus() : MalformedRecord();
 }
 
-absl::Status LogRecord::InternSeries(SeriesIndex& index,
+absl::Status WalRecord::InternSeries(SeriesIndex& index,
                                      absl::FunctionRef<void(SeriesId, SeriesId)> added) const {
   ByteReader in(new_series_);
   std::vector<LabelId> numbered;

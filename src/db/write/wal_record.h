@@ -27,7 +27,7 @@ void EncodeRecordSeries(Generation generation, const SeriesIndex& index, SeriesI
                         SeriesId end, ByteBuffer& out);
 
 // A decoded record, which borrows the encoded one. Reuses its memory.
-class LogRecord {
+class WalRecord {
  public:
   // Returns DataLoss unless the record is well formed.
   absl::Status Decode(std::string_view record);

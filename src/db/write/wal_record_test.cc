@@ -16,7 +16,7 @@ class StoredRecord : public ::testing::Test {
     ByteBuffer bytes;
     EncodeRecordBody(rows, {&id, 1}, metadata, bytes);
     EncodeRecordSeries(generation, written, 0, 1, bytes);
-    LogRecord record;
+    WalRecord record;
     MR_TRY(record.DecodeStored(bytes.view()));
     SeriesIndex read;
     return record.InternSeries(read, [](SeriesId, SeriesId) {});

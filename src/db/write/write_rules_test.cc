@@ -4,11 +4,11 @@ namespace millrace {
 namespace {
 
 // Whether one sample is refused for that cause, with a message that has `text`.
-::testing::AssertionResult RefusesOne(const WriteResult& result, RefusalCause cause,
+::testing::AssertionResult RefusesOne(const WriteResult& result, RejectionCause cause,
                                       std::string_view text) {
-  const std::string said = result.refusals.Describe();
-  return ::testing::AssertionResult(result.status.ok() && result.refusals.total() == 1 &&
-                                    result.refusals.count(cause) == 1 &&
+  const std::string said = result.rejections.Describe();
+  return ::testing::AssertionResult(result.status.ok() && result.rejections.total() == 1 &&
+                                    result.rejections.count(cause) == 1 &&
                                     said.find(text) != std::string::npos)
          << result.status << said;
 }
@@ -20,7 +20,7 @@ TEST_F(WriteRules, ASampleTooFarAheadIsRefusedAndMovesNothing) {
   ASSERT_OK(db.Open());
   const Timestamp last = kNow + 10 * kMinuteMs;
   const WriteResult result = db.Write("up", {{last, 1}, {last + 1, 2}});
-  EXPECT_TRUE(RefusesOne(result, RefusalCause::kTooNew, "--write.max-future"));
+  EXPECT_TRUE(RefusesOne(result, RejectionCause::kTooNew, "--write.max-future"));
   EXPECT_EQ(result.floats, 1);
   db.Put("up", {{kNow - kHourMs, 0}});
   EXPECT_EQ(db.Read("up"), Points({{kNow - kHourMs, 0}, {last, 1}}));
@@ -31,9 +31,9 @@ TEST_F(WriteRules, ASampleOutsideItsSeriesRetentionIsRefused) {
   ASSERT_OK(db.Open());
   db.Put("up", {{kNow, 1}});
   EXPECT_TRUE(RefusesOne(db.Write("up", {{kNow - kDayMs - 1, 1}, {kNow - kDayMs, 2}}),
-                         RefusalCause::kExpired, "--storage.tsdb.retention.time"));
+                         RejectionCause::kExpired, "--storage.tsdb.retention.time"));
   EXPECT_TRUE(RefusesOne(db.Write("brief", {{kNow - kHourMs - 1, 1}, {kNow - kHourMs, 2}}),
-                         RefusalCause::kExpired, "brief"));
+                         RejectionCause::kExpired, "brief"));
 }
 
 TEST_F(WriteRules, TheLateWindowCountsFromTheNewestSample) {
@@ -42,7 +42,7 @@ TEST_F(WriteRules, TheLateWindowCountsFromTheNewestSample) {
   const Timestamp newest = kNow - kDayMs;
   db.Put("up", {{newest, 1}});
   EXPECT_TRUE(RefusesOne(db.Write("up", {{newest - kHourMs - 1, 2}, {newest - kHourMs, 3}}),
-                         RefusalCause::kTooOld, "out-of-order-time-window"));
+                         RejectionCause::kTooOld, "out-of-order-time-window"));
   EXPECT_EQ(db.Read("up"), Points({{newest - kHourMs, 3}, {newest, 1}}));
 }
 
@@ -61,16 +61,16 @@ TEST_F(WriteRules, BadLabelsCostOnlyTheirOwnSeries) {
                                       {R"({a="1"})", "name"}}) {
     StoreContents contents = ContentsOf(labels, {{kNow, 1}});
     contents.merge(ContentsOf("good", {{kNow, 2}}));
-    EXPECT_TRUE(RefusesOne(WriteAndWait(*db, contents), RefusalCause::kLabels, cause));
+    EXPECT_TRUE(RefusesOne(WriteAndWait(*db, contents), RejectionCause::kLabels, cause));
   }
   EXPECT_EQ(Must(ReadContents(*db)), ContentsOf("good", {{kNow, 2}}));
 }
 
 TEST_F(WriteRules, ARefusedSampleLeavesNoSeriesBehind) {
   ASSERT_OK(db.Open());
-  EXPECT_EQ(db.Write("up", {{kMaxTime, 1}}).refusals.total(), 1);
+  EXPECT_EQ(db.Write("up", {{kMaxTime, 1}}).rejections.total(), 1);
   EXPECT_EQ(db->stats().head_series, 0);
-  EXPECT_EQ(db->stats().log_bytes, 0);
+  EXPECT_EQ(db->stats().wal_bytes, 0);
   EXPECT_EQ(Must(db->Select({}, {}, {}))->size(), 0);
 }
 
@@ -94,7 +94,7 @@ TEST_F(WriteRules, TheLastWriteWinsAcrossHeadLogBlocksAndCompaction) {
   ASSERT_OK(db.Open());
   EXPECT_EQ(db.Read("up"), Points({{kNow, 2}}));
   ASSERT_OK(db->Flush());
-  db.RunChores();
+  db.RunPeriodicTasks();
   EXPECT_EQ(db->stats().blocks, 1);
   EXPECT_EQ(db.Read("up"), Points({{kNow, 2}}));
 }
@@ -172,7 +172,7 @@ TEST_F(WrongClock, OfAClientIsStillItsOwnFault) {
   db.Put("up", {{kNow, 1}});
   const WriteResult result = db.Write("up", {{kNow + kHourMs, 1}});
   EXPECT_OK(result.status);
-  EXPECT_EQ(result.refusals.count(RefusalCause::kTooNew), 1);
+  EXPECT_EQ(result.rejections.count(RejectionCause::kTooNew), 1);
 }
 
 }  // namespace

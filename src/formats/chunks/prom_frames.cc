@@ -19,7 +19,7 @@ class PromFrameReader {
   using Visit = absl::FunctionRef<absl::Status(const FramedChunk&)>;
 
   PromFrameReader(ByteSource& in, Visit visit, MemoryBudget* memory)
-      : in_(in), visit_(visit), lease_(memory) {}
+      : in_(in), visit_(visit), reservation_(memory) {}
 
   absl::Status Read() {
     for (;; ++frame_) {
@@ -32,7 +32,7 @@ class PromFrameReader {
       if (size > kMaxPromFrameBytes) {
         return Broken(Cat("it has ", size, " bytes, over the limit of ", kMaxPromFrameBytes));
       }
-      MR_TRY(lease_.Cover(size));
+      MR_TRY(reservation_.GrowTo(size));
       read_ = bytes_.size() - head.remaining();
       MR_TRY(Want(size));
       const std::string_view payload = unread().substr(0, size);
@@ -77,12 +77,12 @@ class PromFrameReader {
   }
 
   absl::Status ReadLabels(std::string_view series) {
-    constexpr size_t kMostLabels = 65'536;
+    constexpr size_t kMaxLabels = 65'536;
     labels_.clear();
     FieldReader fields(series);
     while (fields.Next()) {
       if (fields.tag() != FieldTag(1, kWireBytes)) continue;
-      if (labels_.size() == kMostLabels) return Broken(Cat("over ", kMostLabels, " labels"));
+      if (labels_.size() == kMaxLabels) return Broken(Cat("over ", kMaxLabels, " labels"));
       LabelView& label = labels_.emplace_back();
       FieldReader parts(fields.bytes());
       while (parts.Next()) {
@@ -111,7 +111,7 @@ class PromFrameReader {
 
   ByteSource& in_;
   const Visit visit_;
-  MemoryLease lease_;
+  MemoryReservation reservation_;
   ByteBuffer bytes_;
   size_t read_ = 0;
   bool ended_ = false;
@@ -185,14 +185,14 @@ absl::Status ExportPromFrames(const ExportJob& job, ByteSink& out) {
   constexpr size_t kWriteBytes = 128 << 10;
   constexpr size_t kSeriesPerCheck = 256;
   ChunkFramer framer(0, kPromFrameBytes, ChunkStarts::kKept);
-  const std::unique_ptr<SeriesCursor> cursor = job.series.NewCursor();
+  const std::unique_ptr<SeriesIterator> iter = job.series.NewIterator();
   for (size_t i = 0; i < job.series.size(); ++i) {
     if (i % kSeriesPerCheck == 0) MR_TRY(job.context.Check());
-    MR_TRY(cursor->Seek(i));
+    MR_TRY(iter->Seek(i));
     for (bool more = true; more;) {
-      MR_ASSIGN(const SampleBatchView batch, cursor->Next());
+      MR_ASSIGN(const SampleBatchView batch, iter->Next());
       more = !batch.empty();
-      more ? framer.Append(cursor->labels(), batch) : framer.EndSeries();
+      more ? framer.Append(iter->labels(), batch) : framer.EndSeries();
       if (framer.frames().size() < kWriteBytes) continue;
       MR_TRY(out.Write(framer.frames()));
       framer.ClearFrames();

@@ -15,7 +15,7 @@ absl::Status ReadReplyFramer::Read(ByteSource& reply, ReadForm form) {
   const auto note = [this](size_t count, std::string_view cause) { NoteInvalid(count, cause); };
   MR_TRY(form == ReadForm::kStreamedChunks
              ? ReadPromChunks(reply, add_chunk)
-             : ReadSamplesReply(reply, kMostSamplesReplyBytes, {add_samples, note}));
+             : ReadSamplesReply(reply, kMaxSamplesReplyBytes, {add_samples, note}));
   return samples_ == 0 ? absl::OkStatus() : EmitPiece();
 }
 

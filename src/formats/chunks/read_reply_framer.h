@@ -14,7 +14,7 @@ namespace millrace {
 class ReadReplyFramer {
  public:
   // What a reply of samples may expand to. It is the one form that must be held whole.
-  static constexpr size_t kMostSamplesReplyBytes = 128 << 20;
+  static constexpr size_t kMaxSamplesReplyBytes = 128 << 20;
 
   // `frames` hold at least one sample. An error ends the reading with that error.
   using Emit = absl::FunctionRef<absl::Status(std::string_view frames, uint64_t samples)>;

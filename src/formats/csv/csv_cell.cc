@@ -82,23 +82,23 @@ bool IsMissingCell(std::string_view cell) {
   return false;
 }
 
-CellVerdict ValueCellParser::Parse(std::string_view cell, FloatBits& out) {
+CellParseResult ValueCellParser::Parse(std::string_view cell, FloatBits& out) {
   const bool point_is_decimal = given_ ? given_ == '.' : has_seen_point_ && !has_seen_comma_;
   if (point_is_decimal || cell.find('.') == cell.npos) {
     if (const std::optional<FloatBits> value = ParseValue(cell)) {
       out = *value;
-      return CellVerdict::kRead;
+      return CellParseResult::kRead;
     }
   }
   return Weigh(WithoutFormulaGuards(cell), out);
 }
 
-CellVerdict ValueCellParser::Weigh(std::string_view cell, FloatBits& out) {
+CellParseResult ValueCellParser::Weigh(std::string_view cell, FloatBits& out) {
   std::optional<FloatBits> by_point = given_ != ',' ? ParseWith('.', cell) : std::nullopt;
   std::optional<FloatBits> by_comma = given_ != '.' ? ParseWith(',', cell) : std::nullopt;
   if (!by_point && !by_comma) {
     fault_ = Cat("the value ", QuoteStart(cell), " is not a number");
-    return CellVerdict::kInvalid;
+    return CellParseResult::kInvalid;
   }
   has_seen_point_ |= !by_comma;
   has_seen_comma_ |= !by_point;
@@ -108,12 +108,12 @@ CellVerdict ValueCellParser::Weigh(std::string_view cell, FloatBits& out) {
       fault_ =
           Cat("the value ", QuoteStart(cell),
               " may have a decimal mark or a thousands separator; set decimal to point or comma");
-      return CellVerdict::kAmbiguous;
+      return CellParseResult::kAmbiguous;
     }
     if (has_seen_comma_) by_point = by_comma;
   }
   out = by_point.value_or(by_comma.value_or(0));
-  return CellVerdict::kRead;
+  return CellParseResult::kRead;
 }
 
 std::optional<FloatBits> ValueCellParser::ParseWith(char mark, std::string_view cell) {
@@ -127,64 +127,64 @@ std::optional<FloatBits> ValueCellParser::ParseWith(char mark, std::string_view 
   return ParseValue(plain_);
 }
 
-CellVerdict TimeCellParser::Parse(std::string_view cell, Timestamp& out) {
+CellParseResult TimeCellParser::Parse(std::string_view cell, Timestamp& out) {
   if (const std::optional<Timestamp> time = ParseUtcTime(cell)) {
     out = *time;
-    return CellVerdict::kRead;
+    return CellParseResult::kRead;
   }
   std::optional<EpochNumber> number = EpochNumber::Parse(cell);
   if (!number) number = ParseLocalEpoch(cell);
   return number ? ParseNumber(cell, *number, out) : ParseDate(cell, out);
 }
 
-CellVerdict TimeCellParser::ParseNumber(std::string_view cell, const EpochNumber& number,
+CellParseResult TimeCellParser::ParseNumber(std::string_view cell, const EpochNumber& number,
                                         Timestamp& out) {
   if (options_.times_are_spreadsheet_days) return ParseDays(cell, number, out);
   if (!options_.time_unit) {
     // As epoch numbers, 20260403 and 20260403120000 would be in 1970 and in 2612.
     const bool may_be_date = cell.starts_with("19") || cell.starts_with("20");
     if (may_be_date && (cell.size() == 8 || cell.size() == 14) &&
-        ParseDate(cell, out) == CellVerdict::kRead) {
-      return CellVerdict::kRead;
+        ParseDate(cell, out) == CellParseResult::kRead) {
+      return CellParseResult::kRead;
     }
     if (may_be_date && cell.size() == 12 && ScanDate(Cat(cell, "00")).ok()) {
-      return Fail(CellVerdict::kAmbiguous,
+      return Fail(CellParseResult::kAmbiguous,
                   Cat("the time ", QuoteStart(cell), " may be a date or an epoch number; ",
                       "add its seconds, or set time_unit to ms"));
     }
     if (number.is_padded()) {
-      return Fail(CellVerdict::kAmbiguous,
+      return Fail(CellParseResult::kAmbiguous,
                   Cat("the time ", QuoteStart(cell), " may have lost digits in a spreadsheet; ",
                       "to take it as it is, set time_unit to s, ms, us or ns"));
     }
   }
   const std::optional<EpochUnit> unit = units_.UnitOf(number);
   if (!unit) {
-    return Fail(CellVerdict::kAmbiguous,
+    return Fail(CellParseResult::kAmbiguous,
                 EpochUnitFinder::DescribeDoubt(cell) + ", or to days for a spreadsheet's dates");
   }
   const std::optional<Timestamp> time = number.In(*unit);
   if (!time)
-    return Fail(CellVerdict::kInvalid, Cat("the time ", QuoteStart(cell), " is out of range"));
+    return Fail(CellParseResult::kInvalid, Cat("the time ", QuoteStart(cell), " is out of range"));
   out = *time;
-  return CellVerdict::kRead;
+  return CellParseResult::kRead;
 }
 
 // Spreadsheets count from 1899-12-30, and agree with each other only from March 1900.
-CellVerdict TimeCellParser::ParseDays(std::string_view cell, const EpochNumber& number,
+CellParseResult TimeCellParser::ParseDays(std::string_view cell, const EpochNumber& number,
                                       Timestamp& out) {
   constexpr double kDaysBeforeEpoch = 25'569;
   const double days = number.ToDouble();
   if (days < 61 || days > 3e6)
-    return Fail(CellVerdict::kInvalid, Cat("the time ", QuoteStart(cell), " is out of range"));
+    return Fail(CellParseResult::kInvalid, Cat("the time ", QuoteStart(cell), " is out of range"));
   out = std::llround((days - kDaysBeforeEpoch) * kDayMs);
-  return CellVerdict::kRead;
+  return CellParseResult::kRead;
 }
 
-CellVerdict TimeCellParser::ParseDate(std::string_view cell, Timestamp& out) {
+CellParseResult TimeCellParser::ParseDate(std::string_view cell, Timestamp& out) {
   const absl::StatusOr<DateReadings> readings = ScanDate(cell);
   if (!readings.ok()) {
-    return Fail(CellVerdict::kInvalid,
+    return Fail(CellParseResult::kInvalid,
                 Cat("the time ", QuoteStart(cell), " ", readings.status().message()));
   }
   unsigned orders = readings->orders;
@@ -198,21 +198,21 @@ CellVerdict TimeCellParser::ParseDate(std::string_view cell, Timestamp& out) {
     }
   }
   if (orders == 0) {
-    return Fail(CellVerdict::kInvalid,
+    return Fail(CellParseResult::kInvalid,
                 Cat("the time ", QuoteStart(cell), " is not a date in the given date_order"));
   }
   out = readings->times[std::countr_zero(orders)];
   for (size_t order = 0; order < readings->times.size(); ++order) {
     if ((orders >> order & 1) != 0 && readings->times[order] != out) {
-      return Fail(CellVerdict::kAmbiguous,
+      return Fail(CellParseResult::kAmbiguous,
                   Cat("the time ", QuoteStart(cell), " may be ", FormatTime(out), " or ",
                       FormatTime(readings->times[order]), "; set date_order to dmy, mdy or ymd"));
     }
   }
-  return CellVerdict::kRead;
+  return CellParseResult::kRead;
 }
 
-CellVerdict TimeCellParser::Fail(CellVerdict verdict, std::string fault) {
+CellParseResult TimeCellParser::Fail(CellParseResult verdict, std::string fault) {
   fault_ = std::move(fault);
   return verdict;
 }

@@ -13,7 +13,7 @@
 
 namespace millrace {
 
-enum class CellVerdict { kRead, kInvalid, kAmbiguous };
+enum class CellParseResult { kRead, kInvalid, kAmbiguous };
 
 // Whether the cell is empty, or is a word such as NULL or N/A.
 bool IsMissingCell(std::string_view cell);
@@ -25,13 +25,13 @@ class ValueCellParser {
   ValueCellParser(std::optional<char> decimal, bool presume_point)
       : given_(decimal), presume_point_(presume_point) {}
 
-  CellVerdict Parse(std::string_view cell, FloatBits& out);
+  CellParseResult Parse(std::string_view cell, FloatBits& out);
   // Why the last cell was not read.
   const std::string& fault() const { return fault_; }
 
  private:
   std::optional<FloatBits> ParseWith(char mark, std::string_view cell);
-  CellVerdict Weigh(std::string_view cell, FloatBits& out);
+  CellParseResult Weigh(std::string_view cell, FloatBits& out);
 
   const std::optional<char> given_;
   const bool presume_point_;
@@ -47,15 +47,15 @@ class TimeCellParser {
   explicit TimeCellParser(const ImportOptions& options)
       : options_(options), units_(options.time_unit) {}
 
-  CellVerdict Parse(std::string_view cell, Timestamp& out);
+  CellParseResult Parse(std::string_view cell, Timestamp& out);
   // Why the last cell was not read.
   const std::string& fault() const { return fault_; }
 
  private:
-  CellVerdict ParseNumber(std::string_view cell, const EpochNumber& number, Timestamp& out);
-  CellVerdict ParseDays(std::string_view cell, const EpochNumber& number, Timestamp& out);
-  CellVerdict ParseDate(std::string_view cell, Timestamp& out);
-  CellVerdict Fail(CellVerdict verdict, std::string fault);
+  CellParseResult ParseNumber(std::string_view cell, const EpochNumber& number, Timestamp& out);
+  CellParseResult ParseDays(std::string_view cell, const EpochNumber& number, Timestamp& out);
+  CellParseResult ParseDate(std::string_view cell, Timestamp& out);
+  CellParseResult Fail(CellParseResult verdict, std::string fault);
 
   const ImportOptions& options_;
   EpochUnitFinder units_;

@@ -33,11 +33,11 @@ absl::Status FindColumns(std::span<const std::string_view> cells, const ImportOp
 }  // namespace
 
 absl::StatusOr<CsvHeader> FindCsvHeader(std::string_view text, const ImportOptions& options) {
-  constexpr uint64_t kMostLinesAbove = 200;
+  constexpr uint64_t kMaxLinesAbove = 200;
   absl::Status fault = absl::InvalidArgumentError("the CSV has no header that names its columns");
   size_t widest = 0;
   const bool is_binary = text.substr(0, 64).find('\0') != text.npos;
-  for (uint64_t line = 1; line <= kMostLinesAbove && !text.empty(); ++line, TakeLine(text)) {
+  for (uint64_t line = 1; line <= kMaxLinesAbove && !text.empty(); ++line, TakeLine(text)) {
     for (const char delimiter : {',', ';', '\t', '|'}) {
       CsvHeader header = {.delimiter = delimiter, .line = line, .rows = text};
       CsvRecord record(delimiter);
@@ -47,7 +47,7 @@ absl::StatusOr<CsvHeader> FindCsvHeader(std::string_view text, const ImportOptio
       const size_t width = record.cells().size() - std::ranges::count(record.cells(), "");
       if (width <= widest) continue;
       widest = width;
-      fault = FaultInLine(line, std::string(found.message()));
+      fault = ErrorInLine(line, std::string(found.message()));
     }
   }
   if (!is_binary) return fault;
@@ -58,12 +58,12 @@ std::string CsvColumnOfLabel(std::string_view name) {
   bool is_taken =
       name.starts_with(kLabelColumnPrefix) || LabelOfCsvColumn(name) == kMetricNameLabel;
   for (const char* word : {"timestamp", "value", "greptime_timestamp", "greptime_value"})
-    is_taken |= EqualsInAnyCase(name, word);
+    is_taken |= EqualsIgnoreCase(name, word);
   return Cat(is_taken && name != kMetricNameLabel ? kLabelColumnPrefix : "", name);
 }
 
 std::string LabelOfCsvColumn(std::string_view cell) {
-  if (EqualsInAnyCase(cell, kMetricNameLabel)) return std::string(kMetricNameLabel);
+  if (EqualsIgnoreCase(cell, kMetricNameLabel)) return std::string(kMetricNameLabel);
   const size_t start = cell.starts_with(kLabelColumnPrefix) ? kLabelColumnPrefix.size() : 0;
   return WithoutFormulaGuards(cell).substr(start);
 }

@@ -39,14 +39,14 @@ class CsvReader {
       if (lines.number() < header_.line) continue;
       if (is_complete) line_ = lines.number();
       is_complete = record.AddLine(line);
-      if (record.pending_bytes() > LineReader::kMostLineBytes) break;
+      if (record.pending_bytes() > LineReader::kMaxLineBytes) break;
       if (!is_complete || line_ <= header_.line) continue;
       if (lines.line_lacks_its_end() && !HoldsNoData(record)) MR_TRY(DoubtLastLine(line));
       MR_TRY(CheckRowNumber(record, line_));
       MR_TRY(ReadRow(record));
     }
     MR_TRY(lines.status());
-    return is_complete ? absl::OkStatus() : FaultInLine(line_, "a quote is never closed");
+    return is_complete ? absl::OkStatus() : ErrorInLine(line_, "a quote is never closed");
   }
 
  private:
@@ -61,19 +61,19 @@ class CsvReader {
     std::set<std::string, std::less<>> names;
     for (size_t i = 0; i < header_.cells.size(); ++i) {
       const std::string name = LabelOfCsvColumn(header_.cells[i]);
-      if (!header_.cells[i].empty()) least_cells_ = i + 1;
+      if (!header_.cells[i].empty()) min_cells_ = i + 1;
       if (i == header_.time_column || i == header_.value_column) continue;
       if (name.empty()) {
         unnamed_columns_.push_back(i);
         continue;
       }
-      if (!IsValidUtf8(name)) return FaultInLine(header_.line, Cat(QuoteStart(name), kNotUtf8));
+      if (!IsValidUtf8(name)) return ErrorInLine(header_.line, Cat(QuoteStart(name), kNotUtf8));
       if (!names.insert(name).second)
-        return FaultInLine(header_.line, Cat("two columns are named ", QuoteStart(name)));
+        return ErrorInLine(header_.line, Cat("two columns are named ", QuoteStart(name)));
       label_columns_.push_back({i, name});
     }
     if (!options_.metric.empty() || names.contains(kMetricNameLabel)) return absl::OkStatus();
-    return FaultInLine(header_.line,
+    return ErrorInLine(header_.line,
                        "no column is named __name__; set metric to the metric's name");
   }
 
@@ -81,10 +81,10 @@ class CsvReader {
   void LearnHabits(std::string_view rows) {
     CsvRecord record(header_.delimiter);
     while (!rows.empty()) {
-      if (!record.AddLine(TakeLine(rows)) || record.cells().size() < least_cells_) continue;
+      if (!record.AddLine(TakeLine(rows)) || record.cells().size() < min_cells_) continue;
       Timestamp time = 0;
       FloatBits value = 0;
-      if (times_.Parse(record.cells()[header_.time_column], time) != CellVerdict::kInvalid)
+      if (times_.Parse(record.cells()[header_.time_column], time) != CellParseResult::kInvalid)
         values_.Parse(record.cells()[header_.value_column], value);
     }
   }
@@ -94,7 +94,7 @@ class CsvReader {
   absl::Status DoubtLastLine(std::string_view line) {
     if (line.ends_with('"') || line.ends_with('\r')) return absl::OkStatus();
     constexpr std::string_view kDoubt = "it has no line end, so it may have been cut short";
-    if (options_.strict) return FaultInLine(line_, kDoubt);
+    if (options_.strict) return ErrorInLine(line_, kDoubt);
     importer_.Warn(Cat("line ", line_, ": ", kDoubt, "; strict refuses such a line"));
     return absl::OkStatus();
   }
@@ -108,7 +108,7 @@ class CsvReader {
     if (cell.empty() || !std::ranges::all_of(cell, absl::ascii_isdigit)) return absl::OkStatus();
     uint64_t number = 0;
     if (!absl::SimpleAtoi(ToAbsl(cell), &number) || number <= row_number_) {
-      return FaultInLine(line, Cat("the first column has no name, and its ", QuoteStart(cell),
+      return ErrorInLine(line, Cat("the first column has no name, and its ", QuoteStart(cell),
                                    " does not number the rows; name the column to make it a "
                                    "label, or remove it"));
     }
@@ -133,7 +133,7 @@ class CsvReader {
     const Cells cells = record.cells();
     if (record.is_malformed()) return Refuse(record, "text follows a closing quote");
     if (!FitsHeader(cells)) {
-      return Refuse(record, Cat("the row's ", cells.size(), " cells do not fit the ", least_cells_,
+      return Refuse(record, Cat("the row's ", cells.size(), " cells do not fit the ", min_cells_,
                                 " columns that the header names"));
     }
     const std::string_view time_cell = cells[header_.time_column];
@@ -144,9 +144,9 @@ class CsvReader {
     }
     Timestamp time = 0;
     FloatBits value = 0;
-    if (const CellVerdict verdict = times_.Parse(time_cell, time); verdict != CellVerdict::kRead)
+    if (const CellParseResult verdict = times_.Parse(time_cell, time); verdict != CellParseResult::kRead)
       return Reject(record, verdict, times_.fault());
-    if (const CellVerdict verdict = values_.Parse(value_cell, value); verdict != CellVerdict::kRead)
+    if (const CellParseResult verdict = values_.Parse(value_cell, value); verdict != CellParseResult::kRead)
       return Reject(record, verdict, values_.fault());
 
     MR_TRY(memo_.FlushIfFull());
@@ -157,12 +157,12 @@ class CsvReader {
 
   // A column without a name must be empty, unless it is the first and numbers the rows.
   bool FitsHeader(Cells cells) const {
-    if (cells.size() < least_cells_) return false;
+    if (cells.size() < min_cells_) return false;
     for (const size_t i : unnamed_columns_) {
       if (i >= cells.size() || cells[i].empty()) continue;
       if (i > 0 || !std::ranges::all_of(cells[i], absl::ascii_isdigit)) return false;
     }
-    return std::ranges::all_of(cells.subspan(least_cells_), &std::string_view::empty);
+    return std::ranges::all_of(cells.subspan(min_cells_), &std::string_view::empty);
   }
 
   // Refuses a row that is not UTF-8.
@@ -214,19 +214,19 @@ class CsvReader {
     return absl::OkStatus();
   }
 
-  absl::Status Reject(const CsvRecord& record, CellVerdict verdict, std::string_view cause) {
-    return verdict == CellVerdict::kAmbiguous ? FaultInLine(line_, cause) : Refuse(record, cause);
+  absl::Status Reject(const CsvRecord& record, CellParseResult verdict, std::string_view cause) {
+    return verdict == CellParseResult::kAmbiguous ? ErrorInLine(line_, cause) : Refuse(record, cause);
   }
 
   const CsvHeader& header_;
   const ImportOptions& options_;
   Importer& importer_;
-  SeriesMemo memo_;
+  SeriesCache memo_;
   TimeCellParser times_;
   ValueCellParser values_;
   std::vector<LabelColumn> label_columns_;
   std::vector<size_t> unnamed_columns_;
-  size_t least_cells_ = 0;  // Up to the last column that has a name.
+  size_t min_cells_ = 0;  // Up to the last column that has a name.
   uint64_t line_ = 0;       // Where the current row starts.
   std::optional<uint64_t> row_number_;
   ByteBuffer key_;

@@ -19,19 +19,19 @@ struct CsvShape {
   std::vector<bool> has_samples;                   // By series.
 };
 
-absl::StatusOr<CsvShape> SurveyForCsv(const ExportJob& job, TextSampleCursor& cursor) {
+absl::StatusOr<CsvShape> ScanForCsv(const ExportJob& job, TextSampleIterator& iter) {
   CsvShape shape;
   shape.has_samples.resize(job.series.size());
   for (size_t series = 0; series < job.series.size(); ++series) {
-    MR_TRY(cursor.Seek(series));
+    MR_TRY(iter.Seek(series));
     while (true) {
-      MR_ASSIGN(const SampleBatchView batch, cursor.Next());
+      MR_ASSIGN(const SampleBatchView batch, iter.Next());
       if (batch.empty()) break;
       shape.has_samples[series] = true;
       if (job.lossy) break;
     }
     if (!shape.has_samples[series]) continue;
-    for (const LabelView& label : cursor.labels()) {
+    for (const LabelView& label : iter.labels()) {
       if (label.name != kMetricNameLabel && !shape.label_names.contains(label.name))
         shape.label_names.emplace(label.name);
     }
@@ -73,7 +73,7 @@ char* PutCsvValue(FloatBits value, char* out) {
 }
 
 char* PutCsvPoint(Timestamp time, FloatBits value, char* out) {
-  static_assert(kUtcTimeChars + kMostValueChars + 4 <= TextOutput::kMostPointChars);
+  static_assert(kUtcTimeChars + kMaxValueChars + 4 <= TextOutput::kMaxPointChars);
   out = PutUtcTime(time, out);
   *out++ = ',';
   out = PutCsvValue(value, out);
@@ -84,16 +84,16 @@ char* PutCsvPoint(Timestamp time, FloatBits value, char* out) {
 }  // namespace
 
 absl::Status ExportCsv(const ExportJob& job, ByteSink& out) {
-  TextSampleCursor cursor(job, "CSV", kFourDigitYears);
-  MR_ASSIGN(const CsvShape shape, SurveyForCsv(job, cursor));
+  TextSampleIterator iter(job, "CSV", kFourDigitYears);
+  MR_ASSIGN(const CsvShape shape, ScanForCsv(job, iter));
   TextOutput output(out);
   output.Add(CsvHeaderLine(shape));
   std::string cells;
   for (size_t series = 0; series < job.series.size(); ++series) {
     if (!shape.has_samples[series]) continue;
-    MR_TRY(cursor.Seek(series));
-    FormatLabelCells(shape, cursor.labels(), cells);
-    MR_TRY(output.AddSamples(cursor, cells, PutCsvPoint));
+    MR_TRY(iter.Seek(series));
+    FormatLabelCells(shape, iter.labels(), cells);
+    MR_TRY(output.AddSamples(iter, cells, PutCsvPoint));
   }
   return output.Flush();
 }

@@ -37,12 +37,12 @@ class ExpositionReader {
 
  private:
   absl::Status MissingEof() const {
-    return FaultInLine(std::max<uint64_t>(lines_.number(), 1),
+    return ErrorInLine(std::max<uint64_t>(lines_.number(), 1),
                        "the text ends without # EOF, so it may have been cut short");
   }
 
   absl::Status ReadStrictly(std::string_view line) {
-    const auto fault = [this](std::string_view why) { return FaultInLine(lines_.number(), why); };
+    const auto fault = [this](std::string_view why) { return ErrorInLine(lines_.number(), why); };
     if (is_at_eof_) return fault("nothing may follow # EOF");
     if (!IsValidUtf8(line)) return fault("the text is not UTF-8");
     const bool is_comment = line.starts_with('#');
@@ -61,7 +61,7 @@ class ExpositionReader {
     // Prometheus's format ends every line. A text of one line was typed, not cut.
     if (lines_.line_lacks_its_end() && lines_.number() > 1 && line != "# EOF" &&
         dialect_ != ExpositionDialect::kOpenMetrics) {
-      return FaultInLine(lines_.number(), "it has no line end, so it may have been cut short");
+      return ErrorInLine(lines_.number(), "it has no line end, so it may have been cut short");
     }
     if (line.starts_with('#')) {
       if (!parser_.ParseComment(line, comment_)) return RefuseLine(line);
@@ -94,7 +94,7 @@ class ExpositionReader {
     if (!sample_.point.time_text.empty()) {
       const std::optional<EpochUnit> unit = UnitOf(sample_.point);
       if (!unit) {
-        return FaultInLine(lines_.number(),
+        return ErrorInLine(lines_.number(),
                            EpochUnitFinder::DescribeDoubt(sample_.point.time_text));
       }
       time = TimeOf(sample_.point, *unit);
@@ -161,7 +161,7 @@ class ExpositionReader {
   Importer& importer_;
   ExpositionParser parser_;
   OpenMetricsRules rules_;
-  SeriesMemo memo_;
+  SeriesCache memo_;
   EpochUnitFinder units_;
   ExpositionSample sample_;
   ExpositionComment comment_;

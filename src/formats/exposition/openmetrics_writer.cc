@@ -21,17 +21,17 @@ struct ExportedMetric {
 
 using ExportedMetrics = std::map<std::string, ExportedMetric, std::less<>>;
 
-absl::StatusOr<ExportedMetrics> SurveyMetrics(const ExportJob& job, TextSampleCursor& cursor) {
+absl::StatusOr<ExportedMetrics> ScanMetrics(const ExportJob& job, TextSampleIterator& iter) {
   ExportedMetrics metrics;
   for (size_t series = 0; series < job.series.size(); ++series) {
-    MR_TRY(cursor.Seek(series));
-    MR_ASSIGN(SampleBatchView batch, cursor.Next());
+    MR_TRY(iter.Seek(series));
+    MR_ASSIGN(SampleBatchView batch, iter.Next());
     if (batch.empty()) continue;
-    ExportedMetric& metric = metrics[std::string(LabelValue(cursor.labels(), kMetricNameLabel))];
+    ExportedMetric& metric = metrics[std::string(LabelValue(iter.labels(), kMetricNameLabel))];
     metric.series.push_back(series);
     while (!batch.empty()) {
       for (const FloatBits value : batch.values) metric.could_be_counter &= FromBits(value) >= 0;
-      MR_ASSIGN(batch, cursor.Next());
+      MR_ASSIGN(batch, iter.Next());
     }
   }
   return metrics;
@@ -93,13 +93,13 @@ std::string DescribeFamily(const ExportJob& job, const ExportedMetrics& metrics,
 }
 
 char* PutOpenMetricsPoint(Timestamp time, FloatBits value, char* out) {
-  constexpr size_t kMostSecondsChars = 16;
-  static_assert(kMostValueChars + kMostSecondsChars + 7 <= TextOutput::kMostPointChars);
+  constexpr size_t kMaxSecondsChars = 16;
+  static_assert(kMaxValueChars + kMaxSecondsChars + 7 <= TextOutput::kMaxPointChars);
   out = PutValue(value, out);
   *out++ = ' ';
   if (time < 0) *out++ = '-';
   const uint64_t ms = time < 0 ? 0 - static_cast<uint64_t>(time) : time;
-  out = std::to_chars(out, out + kMostSecondsChars, ms / 1000).ptr;
+  out = std::to_chars(out, out + kMaxSecondsChars, ms / 1000).ptr;
   if (ms % 1000 != 0) {
     *out++ = '.';
     for (const uint64_t place : {100, 10, 1}) *out++ = static_cast<char>('0' + ms / place % 10);
@@ -111,16 +111,16 @@ char* PutOpenMetricsPoint(Timestamp time, FloatBits value, char* out) {
 }  // namespace
 
 absl::Status ExportOpenMetrics(const ExportJob& job, ByteSink& out) {
-  TextSampleCursor cursor(job, "OpenMetrics");
-  MR_ASSIGN(const ExportedMetrics metrics, SurveyMetrics(job, cursor));
+  TextSampleIterator iter(job, "OpenMetrics");
+  MR_ASSIGN(const ExportedMetrics metrics, ScanMetrics(job, iter));
   TextOutput output(out);
   std::string series_text;
   for (const auto& [name, metric] : metrics) {
     output.Add(DescribeFamily(job, metrics, name));
     for (const size_t series : metric.series) {
-      MR_TRY(cursor.Seek(series));
-      FormatSeriesText(name, cursor.labels(), series_text);
-      MR_TRY(output.AddSamples(cursor, series_text, PutOpenMetricsPoint));
+      MR_TRY(iter.Seek(series));
+      FormatSeriesText(name, iter.labels(), series_text);
+      MR_TRY(output.AddSamples(iter, series_text, PutOpenMetricsPoint));
     }
   }
   output.Add("# EOF\n");

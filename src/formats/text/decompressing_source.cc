@@ -111,7 +111,7 @@ absl::StatusOr<size_t> PeekedSource::Read(std::span<char> out) {
   return size;
 }
 
-absl::StatusOr<std::unique_ptr<ByteSource>> Unpacked(ByteSource& in) {
+absl::StatusOr<std::unique_ptr<ByteSource>> Decompressed(ByteSource& in) {
   auto peeked = std::make_unique<PeekedSource>(in);
   MR_ASSIGN(const std::string_view start, peeked->Peek(4));
   if (start.starts_with("\x1f\x8b")) return std::make_unique<GzipSource>(std::move(peeked));

@@ -25,6 +25,6 @@ class PeekedSource final : public ByteSource {
 
 // What `in` holds, decompressed if it starts as gzip or zstd does. Joined streams are read as one.
 // Damage or an early end is InvalidArgument. `in` must outlive the result.
-absl::StatusOr<std::unique_ptr<ByteSource>> Unpacked(ByteSource& in);
+absl::StatusOr<std::unique_ptr<ByteSource>> Decompressed(ByteSource& in);
 
 }  // namespace millrace

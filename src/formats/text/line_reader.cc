@@ -11,7 +11,7 @@ namespace millrace {
 absl::StatusOr<LineReader> LineReader::Decoding(ByteSource& in, const std::string& charset,
                                                 MemoryBudget* memory) {
   LineReader lines(in, memory);
-  if (!charset.empty() && !EqualsInAnyCase(charset, "utf-8")) {
+  if (!charset.empty() && !EqualsIgnoreCase(charset, "utf-8")) {
     MR_ASSIGN(lines.decoded_, DecodedToUtf8(in, charset));
     lines.in_ = lines.decoded_.get();
   }
@@ -35,13 +35,13 @@ std::string_view LineReader::look_ahead() const {
 bool LineReader::NextAfterReading(std::string_view& line) {
   while (!ended_ && status_.ok()) {
     const size_t searched = rest_.size();
-    if (searched > kMostLineBytes) {
-      status_ = FaultInLine(number_ + 1, Cat("it is longer than ", kMostLineBytes, " bytes"));
+    if (searched > kMaxLineBytes) {
+      status_ = ErrorInLine(number_ + 1, Cat("it is longer than ", kMaxLineBytes, " bytes"));
       return false;
     }
     // Also for the fields or labels that the line is cut into.
     constexpr size_t kLineExpansion = 16;
-    status_ = Annotate(lease_.Cover(kLineExpansion * searched), Cat("line ", number_ + 1));
+    status_ = Annotate(reservation_.GrowTo(kLineExpansion * searched), Cat("line ", number_ + 1));
     if (!status_.ok()) return false;
     ReadMore();
     if (rest_.find('\n', searched) != std::string_view::npos) return Next(line);
@@ -69,11 +69,11 @@ void LineReader::ReadMore() {
 std::string_view TakeLine(std::string_view& rest) { return TakeUntil(rest, '\n'); }
 
 std::string QuoteStart(std::string_view text) {
-  constexpr size_t kMostShown = 80;
-  return Quote(text.substr(0, kMostShown)) + (text.size() > kMostShown ? "..." : "");
+  constexpr size_t kMaxShown = 80;
+  return Quote(text.substr(0, kMaxShown)) + (text.size() > kMaxShown ? "..." : "");
 }
 
-absl::Status FaultInLine(uint64_t line, std::string_view cause) {
+absl::Status ErrorInLine(uint64_t line, std::string_view cause) {
   return absl::InvalidArgumentError(Cat("line ", line, ": ", cause));
 }
 

@@ -14,10 +14,10 @@ namespace millrace {
 class LineReader {
  public:
   static constexpr size_t kLookAheadBytes = 1 << 20;
-  static constexpr size_t kMostLineBytes = 32 << 20;
+  static constexpr size_t kMaxLineBytes = 32 << 20;
 
   // Takes the bytes as they are. `in` must outlive the reader.
-  explicit LineReader(ByteSource& in, MemoryBudget* memory = nullptr) : in_(&in), lease_(memory) {}
+  explicit LineReader(ByteSource& in, MemoryBudget* memory = nullptr) : in_(&in), reservation_(memory) {}
   // Reads text in `charset`, which is UTF-8 if empty. A carriage return ends a line only in a text
   // without any line feed.
   static absl::StatusOr<LineReader> Decoding(ByteSource& in, const std::string& charset,
@@ -56,7 +56,7 @@ class LineReader {
   bool lacks_end_ = false;
   absl::Status status_;
   uint64_t number_ = 0;
-  MemoryLease lease_;
+  MemoryReservation reservation_;
 };
 
 // Removes the first line from `rest` and returns it, without its line feed.
@@ -79,6 +79,6 @@ inline constexpr std::string_view kNotText =
     "workbook or an archive's file as CSV";
 
 // InvalidArgument: "line 3: cause".
-absl::Status FaultInLine(uint64_t line, std::string_view cause);
+absl::Status ErrorInLine(uint64_t line, std::string_view cause);
 
 }  // namespace millrace

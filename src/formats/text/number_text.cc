@@ -21,10 +21,10 @@ struct NanSpelling {
 constexpr std::array<NanSpelling, 3> kNanSpellings = {
     {{"NaN", 0x7ff8000000000001}, {"nan", 0x7ff8000000000000}, {"NAN", 0xfff8000000000000}}};
 
-constexpr int kMostExactDigits = 19;
+constexpr int kMaxExactDigits = 19;
 
-constexpr std::array<uint64_t, kMostExactDigits + 1> kPowersOfTen = [] {
-  std::array<uint64_t, kMostExactDigits + 1> powers = {1};
+constexpr std::array<uint64_t, kMaxExactDigits + 1> kPowersOfTen = [] {
+  std::array<uint64_t, kMaxExactDigits + 1> powers = {1};
   for (size_t i = 1; i < powers.size(); ++i) powers[i] = powers[i - 1] * 10;
   return powers;
 }();
@@ -69,9 +69,9 @@ char* PutValue(FloatBits value, char* out) {
   if (std::abs(number) < 1e15) {
     const auto whole = static_cast<int64_t>(number);
     if (ToBits(static_cast<double>(whole)) == value)
-      return std::to_chars(out, out + kMostValueChars, whole).ptr;
+      return std::to_chars(out, out + kMaxValueChars, whole).ptr;
   }
-  if (std::isfinite(number)) return std::to_chars(out, out + kMostValueChars, number).ptr;
+  if (std::isfinite(number)) return std::to_chars(out, out + kMaxValueChars, number).ptr;
   if (std::isinf(number)) return PutText(number > 0 ? "+Inf" : "-Inf", out);
   MR_CHECK(HasSpelling(value));
   return PutText(std::ranges::find(kNanSpellings, value, &NanSpelling::bits)->text, out);
@@ -87,7 +87,7 @@ std::optional<EpochNumber> EpochNumber::Parse(std::string_view text) {
     if (digit > 9) {
       if (text[i] != '.' || in_fraction) break;
       in_fraction = true;
-    } else if (number.digit_count_ < kMostExactDigits) {
+    } else if (number.digit_count_ < kMaxExactDigits) {
       number.digits_ = number.digits_ * 10 + digit;
       number.digit_count_ += static_cast<int>(number.digits_ != 0);
       number.exponent_ -= static_cast<int>(in_fraction);
@@ -106,14 +106,14 @@ std::optional<EpochNumber> EpochNumber::Parse(std::string_view text) {
 std::optional<Timestamp> EpochNumber::In(EpochUnit unit) const {
   const int shift = exponent_ + 3 - 3 * static_cast<int>(unit);
   uint64_t size = 0;
-  if (digits_ == 0 || shift < -kMostExactDigits) return 0;
+  if (digits_ == 0 || shift < -kMaxExactDigits) return 0;
   if (shift < 0) {
     const uint64_t divisor = kPowersOfTen[-shift];
     const uint64_t remainder = digits_ % divisor;
     const bool goes_up =
         unit == EpochUnit::kSeconds ? remainder >= divisor / 2 : is_negative_ && remainder != 0;
     size = digits_ / divisor + static_cast<uint64_t>(goes_up);
-  } else if (shift > kMostExactDigits ||
+  } else if (shift > kMaxExactDigits ||
              __builtin_mul_overflow(digits_, kPowersOfTen[shift], &size)) {
     return std::nullopt;
   }

@@ -9,7 +9,7 @@
 
 namespace millrace {
 
-inline constexpr size_t kMostValueChars = 32;
+inline constexpr size_t kMaxValueChars = 32;
 
 // A decimal number, Inf, Infinity or NaN, in any letter case. Three NaNs are common, and each has
 // its own spelling so that its bits survive: NaN is Prometheus's, nan is C's, and NAN is what an

@@ -14,9 +14,9 @@ namespace millrace {
 
 // The series of an importer's open batch, by the text that they were read from, so that a series
 // is parsed once a batch.
-class SeriesMemo {
+class SeriesCache {
  public:
-  explicit SeriesMemo(Importer& importer) : importer_(importer) {}
+  explicit SeriesCache(Importer& importer) : importer_(importer) {}
 
   std::optional<uint32_t> Find(std::string_view text) const {
     const auto found = numbers_.find(KeyOf(text));

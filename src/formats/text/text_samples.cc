@@ -5,21 +5,21 @@
 
 namespace millrace {
 
-absl::StatusOr<SampleBatchView> TextSampleCursor::Next() {
+absl::StatusOr<SampleBatchView> TextSampleIterator::Next() {
   while (true) {
     MR_TRY(job_.context.Check());
-    MR_ASSIGN(SampleBatchView batch, cursor_->Next());
+    MR_ASSIGN(SampleBatchView batch, iter_->Next());
     if (batch.empty()) return batch;
     if (job_.lossy) batch.start_times = {};
     size_t fitting = 0;
     while (fitting < batch.size() && Obstacle(batch, fitting).empty()) ++fitting;
     if (fitting == batch.size()) return batch;
-    if (!job_.lossy) return Refusal(batch, fitting);
+    if (!job_.lossy) return Rejection(batch, fitting);
     if (const SampleBatchView kept = KeepWhatFits(batch); !kept.empty()) return kept;
   }
 }
 
-std::string_view TextSampleCursor::Obstacle(const SampleBatchView& batch, size_t i) const {
+std::string_view TextSampleIterator::Obstacle(const SampleBatchView& batch, size_t i) const {
   if (batch.values.empty()) return "a native histogram";
   if (!HasSpelling(batch.values[i]))
     return batch.values[i] == kStaleMarker ? "a stale marker" : "a NaN with a payload";
@@ -29,14 +29,14 @@ std::string_view TextSampleCursor::Obstacle(const SampleBatchView& batch, size_t
   return {};
 }
 
-absl::Status TextSampleCursor::Refusal(const SampleBatchView& batch, size_t i) const {
+absl::Status TextSampleIterator::Rejection(const SampleBatchView& batch, size_t i) const {
   return absl::InvalidArgumentError(
       Cat(format_, " cannot hold ", Obstacle(batch, i), ", which series ", FormatLabels(labels()),
           " has at ", FormatTime(batch.times[i]),
           "; use the format arrow, or set lossy to leave out what does not fit"));
 }
 
-SampleBatchView TextSampleCursor::KeepWhatFits(const SampleBatchView& batch) {
+SampleBatchView TextSampleIterator::KeepWhatFits(const SampleBatchView& batch) {
   kept_times_.clear();
   kept_values_.clear();
   for (size_t i = 0; i < batch.size(); ++i) {
@@ -48,15 +48,15 @@ SampleBatchView TextSampleCursor::KeepWhatFits(const SampleBatchView& batch) {
           .values = {kept_values_.data(), kept_values_.size()}};
 }
 
-absl::Status TextOutput::AddSamples(TextSampleCursor& cursor, std::string_view start,
+absl::Status TextOutput::AddSamples(TextSampleIterator& iter, std::string_view start,
                                     PutPoint put_point) {
   constexpr size_t kPieceBytes = 256 << 10;
   while (true) {
-    MR_ASSIGN(const SampleBatchView batch, cursor.Next());
+    MR_ASSIGN(const SampleBatchView batch, iter.Next());
     if (batch.empty()) return absl::OkStatus();
     for (size_t i = 0; i < batch.size(); ++i) {
       buffer_.append(start);
-      buffer_.SetEnd(put_point(batch.times[i], batch.values[i], buffer_.Room(kMostPointChars)));
+      buffer_.SetEnd(put_point(batch.times[i], batch.values[i], buffer_.Room(kMaxPointChars)));
       if (buffer_.size() >= kPieceBytes) MR_TRY(Flush());
     }
   }

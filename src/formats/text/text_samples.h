@@ -12,26 +12,26 @@ namespace millrace {
 
 // Reads the samples of an export that a text format can hold: floats with a spelling, without a
 // start timestamp, at `times`. Any other is an error, or in a lossy export is left out.
-class TextSampleCursor {
+class TextSampleIterator {
  public:
-  TextSampleCursor(const ExportJob& job, std::string_view format, TimeRange times = {})
-      : job_(job), format_(format), times_(times), cursor_(job.series.NewCursor()) {}
+  TextSampleIterator(const ExportJob& job, std::string_view format, TimeRange times = {})
+      : job_(job), format_(format), times_(times), iter_(job.series.NewIterator()) {}
 
-  absl::Status Seek(size_t index) { return cursor_->Seek(index); }
-  LabelsView labels() const { return cursor_->labels(); }
+  absl::Status Seek(size_t index) { return iter_->Seek(index); }
+  LabelsView labels() const { return iter_->labels(); }
   // The next times and values of the series; empty at its end.
   absl::StatusOr<SampleBatchView> Next();
 
  private:
   // What the format cannot hold of a sample; empty if nothing.
   std::string_view Obstacle(const SampleBatchView& batch, size_t i) const;
-  absl::Status Refusal(const SampleBatchView& batch, size_t i) const;
+  absl::Status Rejection(const SampleBatchView& batch, size_t i) const;
   SampleBatchView KeepWhatFits(const SampleBatchView& batch);
 
   const ExportJob& job_;
   const std::string_view format_;
   const TimeRange times_;
-  const std::unique_ptr<SeriesCursor> cursor_;
+  const std::unique_ptr<SeriesIterator> iter_;
   Buffer<Timestamp> kept_times_;
   Buffer<FloatBits> kept_values_;
 };
@@ -39,7 +39,7 @@ class TextSampleCursor {
 // Gathers lines, and passes them on in large pieces.
 class TextOutput {
  public:
-  static constexpr size_t kMostPointChars = 64;
+  static constexpr size_t kMaxPointChars = 64;
   // Writes the end of a sample's line, and returns where that ends.
   using PutPoint = char* (*)(Timestamp time, FloatBits value, char* out);
 
@@ -47,7 +47,7 @@ class TextOutput {
 
   void Add(std::string_view text) { buffer_.append(text); }
   // A line for each sample left in the cursor's series, each starting with `start`.
-  absl::Status AddSamples(TextSampleCursor& cursor, std::string_view start, PutPoint put_point);
+  absl::Status AddSamples(TextSampleIterator& iter, std::string_view start, PutPoint put_point);
   absl::Status Flush();
 
  private:

@@ -116,10 +116,10 @@ class PromIndexWriter {
   }
 
   // Writes the postings of as many pairs as one pass holds. Returns the pair after them.
-  absl::StatusOr<size_t> WritePostingsFrom(size_t first, size_t most_entries) {
+  absl::StatusOr<size_t> WritePostingsFrom(size_t first, size_t max_entries) {
     size_t end = first + 1;
     size_t entries = sorted_[first]->series;
-    while (end < sorted_.size() && entries + sorted_[end]->series <= most_entries) {
+    while (end < sorted_.size() && entries + sorted_[end]->series <= max_entries) {
       entries += sorted_[end++]->series;
     }
     const std::span<Pair*> group = std::span(sorted_).subspan(first, end - first);

@@ -22,7 +22,7 @@ MetricName AuthFailureName(const char* cause) {
 
 CounterMetric missing_credentials(AuthFailureName("missing"));
 CounterMetric wrong_credentials(AuthFailureName("wrong"));
-CounterMetric lacking_rights(AuthFailureName("lacks_right"));
+CounterMetric lacking_permissions(AuthFailureName("lacks_right"));
 CounterMetric cross_site_requests(AuthFailureName("cross_site"));
 
 Response Unauthorized(bool was_sent) {
@@ -34,13 +34,13 @@ Response Unauthorized(bool was_sent) {
   return response;
 }
 
-Response LacksRight(const Credentials::Holder& holder, Right right) {
-  lacking_rights.Add();
-  return Response::Text(403, Cat(holder.description, " lacks the ", NameOfRight(right), " right"));
+Response LacksPermission(const Credentials::InputSeries& holder, Permission right) {
+  lacking_permissions.Add();
+  return Response::Text(403, Cat(holder.description, " lacks the ", NameOfPermission(right), " right"));
 }
 
 // The page's own URLs are relative, so its address must end with a slash.
-Response RedirectToPage(std::string_view folder, std::string_view query) {
+Response RedirectToWebUi(std::string_view folder, std::string_view query) {
   const bool keeps_query = !query.empty() && std::ranges::all_of(query, absl::ascii_isgraph);
   Response response = Response::Text(302, Cat("Millrace is at ", folder, "/"));
   response.AddHeader("Location", Cat(folder, "/", keeps_query ? Cat("?", query) : ""));
@@ -49,7 +49,7 @@ Response RedirectToPage(std::string_view folder, std::string_view query) {
 
 }  // namespace
 
-Gate::Gate(const ServerOptions& options, std::vector<Route> routes)
+Authorizer::Authorizer(const ServerOptions& options, std::vector<Route> routes)
     : routes_(std::move(routes)), prefix_(options.route_prefix) {
   if (!options.external_url.empty()) external_url_ = HttpUrl::Parse(options.external_url).value();
   if (external_url_) local_names_.Add(external_url_->host);
@@ -58,32 +58,32 @@ Gate::Gate(const ServerOptions& options, std::vector<Route> routes)
   SetPolicy(options.policy != nullptr ? options.policy : std::make_shared<const WebPolicy>());
 }
 
-void Gate::SetPolicy(std::shared_ptr<const WebPolicy> policy) {
+void Authorizer::SetPolicy(std::shared_ptr<const WebPolicy> policy) {
   const std::lock_guard lock(mutex_);
   current_ = policy.get();
   policy_ = std::move(policy);
 }
 
-void Gate::Refresh(std::shared_ptr<const WebPolicy>& held) const {
+void Authorizer::Refresh(std::shared_ptr<const WebPolicy>& held) const {
   if (held.get() == current_) return;
   const std::lock_guard lock(mutex_);
   held = policy_;
 }
 
-Gate::Verdict Gate::Judge(const WebPolicy& policy, const RequestView& request) const {
+Authorizer::Verdict Authorizer::Judge(const WebPolicy& policy, const RequestView& request) const {
   Verdict found = Find(request);
   const Route* route = found.route;
-  if (route != nullptr && route->needs == Right::kPublic) return found;
+  if (route != nullptr && route->needs == Permission::kPublic) return found;
 
   // A browser adds the credentials that it knows to any site's form, so they prove nothing here.
-  if (route != nullptr && route->needs != Right::kRead) {
+  if (route != nullptr && route->needs != Permission::kRead) {
     if (const std::string_view cause = CrossSiteCause(policy, request); !cause.empty()) {
       cross_site_requests.Add();
       return {route, Response::Text(403, cause)};
     }
   }
   // A sender may use any name. A page that writes has an Origin, which was checked above.
-  if (route != nullptr && route->needs != Right::kWrite && !IsHostAllowed(policy, request)) {
+  if (route != nullptr && route->needs != Permission::kWrite && !IsHostAllowed(policy, request)) {
     cross_site_requests.Add();
     return {route, Response::Text(403, Cat("the host ", Quote(request.header("Host").substr(0, 80)),
                                            " is not a name of this machine; to be reached by it, "
@@ -99,21 +99,21 @@ Gate::Verdict Gate::Judge(const WebPolicy& policy, const RequestView& request) c
     const auto [holder, needs_check] = policy.credentials().Identify(authorization);
     if (needs_check) return {.route = route, .awaits_password = true};
     if (holder == nullptr) return {route, Unauthorized(!authorization.empty())};
-    if (route != nullptr && !holder->rights.Has(route->needs)) {
-      return {route, LacksRight(*holder, route->needs)};
+    if (route != nullptr && !holder->permissions.Has(route->needs)) {
+      return {route, LacksPermission(*holder, route->needs)};
     }
   }
   if (policy.TakeTurn()) return found;
   return {route, Response::TryAgain("requests are over the rate_limit of --web.config.file")};
 }
 
-Gate::Verdict Gate::Find(const RequestView& request) const {
+Authorizer::Verdict Authorizer::Find(const RequestView& request) const {
   const std::string_view path = request.path;
   if (!prefix_.empty()) {
     if ((path == "/" || path == prefix_) && (request.method == "GET" || request.method == "HEAD")) {
       // A proxy turns the external path into the prefix, and never into the root.
       const bool is_proxied = path == prefix_ && external_url_ && !external_url_->path.empty();
-      return {nullptr, RedirectToPage(is_proxied ? external_url_->path : prefix_, request.query)};
+      return {nullptr, RedirectToWebUi(is_proxied ? external_url_->path : prefix_, request.query)};
     }
     if (!path.starts_with(prefix_) || !WithoutPrefix(path).starts_with('/')) {
       return {nullptr,
@@ -126,18 +126,18 @@ Gate::Verdict Gate::Find(const RequestView& request) const {
   // A write with the wrong method keeps its route, which lists it among the refusals.
   const auto posted = FindRoute(routes_, "POST", WithoutPrefix(path));
   if (const auto* route = std::get_if<const Route*>(&posted);
-      route != nullptr && (*route)->needs == Right::kWrite) {
+      route != nullptr && (*route)->needs == Permission::kWrite) {
     return {*route, RefuseWriteMethod(request.method)};
   }
   return {nullptr, std::get<Response>(std::move(found))};
 }
 
 // DNS rebinding: a site that points its own name at loopback looks like this server's own page.
-bool Gate::ReliesOnLoopback(const WebPolicy& policy) const {
+bool Authorizer::ReliesOnLoopback(const WebPolicy& policy) const {
   return on_loopback_ && !policy.is_protected();
 }
 
-bool Gate::IsHostAllowed(const WebPolicy& policy, const RequestView& request) const {
+bool Authorizer::IsHostAllowed(const WebPolicy& policy, const RequestView& request) const {
   if (!ReliesOnLoopback(policy)) return true;
   const std::string_view host = request.header("Host");
   if (host.empty()) return true;  // No browser leaves it out.
@@ -147,7 +147,7 @@ bool Gate::IsHostAllowed(const WebPolicy& policy, const RequestView& request) co
 
 // Only browsers send these two headers, and no page can change them. The first is missing from old
 // browsers, and from requests by plain HTTP beyond loopback.
-std::string_view Gate::CrossSiteCause(const WebPolicy& policy, const RequestView& request) const {
+std::string_view Authorizer::CrossSiteCause(const WebPolicy& policy, const RequestView& request) const {
   constexpr std::string_view kCrossSite = "a page of another site may not use this route";
   const std::string_view site = request.header("Sec-Fetch-Site");
   if (!site.empty() && site != "same-origin" && site != "none") return kCrossSite;
@@ -156,7 +156,7 @@ std::string_view Gate::CrossSiteCause(const WebPolicy& policy, const RequestView
   const absl::StatusOr<HttpUrl> origin = HttpUrl::Parse(origin_text);
   if (origin_text == "null" || !origin.ok()) return kCrossSite;
   if (external_url_ && origin->HasOriginOf(*external_url_)) return "";
-  if (site.empty() && !EqualsInAnyCase(origin->authority, request.header("Host"))) {
+  if (site.empty() && !EqualsIgnoreCase(origin->authority, request.header("Host"))) {
     return kCrossSite;
   }
   if (ReliesOnLoopback(policy) && !local_names_.Contains(origin->host)) {

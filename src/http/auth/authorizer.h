@@ -17,7 +17,7 @@
 namespace millrace {
 
 // Decides from a request's head alone which route it may use. Thread-safe.
-class Gate {
+class Authorizer {
  public:
   struct Verdict {
     const Route* route = nullptr;    // Null if none fits.
@@ -25,7 +25,7 @@ class Gate {
     bool awaits_password = false;    // Judge again after Credentials::Check().
   };
 
-  Gate(const ServerOptions& options, std::vector<Route> routes);
+  Authorizer(const ServerOptions& options, std::vector<Route> routes);
 
   std::span<const Route> routes() const { return routes_; }
   // Before the first request.

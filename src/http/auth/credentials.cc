@@ -19,11 +19,11 @@
 namespace millrace {
 namespace {
 
-constexpr size_t kMostRememberedLogins = 4096;
+constexpr size_t kMaxRememberedLogins = 4096;
 
 // What follows `scheme` in an Authorization header.
 std::optional<std::string_view> AfterScheme(std::string_view header, std::string_view scheme) {
-  if (!EqualsInAnyCase(TakeUntil(header, ' '), scheme)) return std::nullopt;
+  if (!EqualsIgnoreCase(TakeUntil(header, ' '), scheme)) return std::nullopt;
   return header.substr(std::min(header.find_first_not_of(' '), header.size()));
 }
 
@@ -74,10 +74,10 @@ Credentials::Credentials(const std::vector<WebUser>& users, const std::vector<We
   MR_CHECK(RAND_bytes(reinterpret_cast<unsigned char*>(salt_.data()), salt_.size()) == 1);
   for (const WebUser& user : users) {
     users_[user.name] = {
-        {Cat("the user ", Quote(user.name)), user.rights}, user.name, user.bcrypt_hash};
+        {Cat("the user ", Quote(user.name)), user.permissions}, user.name, user.bcrypt_hash};
   }
   for (const WebToken& token : tokens) {
-    tokens_[token.digest] = {Cat("the token ", Quote(token.name)), token.rights};
+    tokens_[token.digest] = {Cat("the token ", Quote(token.name)), token.permissions};
   }
   if (previous != nullptr) TakeOverLogins(*previous);
 }
@@ -98,7 +98,7 @@ Credentials::Identity Credentials::Identify(std::string_view authorization) cons
   if (!login) return {};
   const Identity known = users_.empty() ? Identity() : Recall(KeyOf(*login));
   if (known.holder != nullptr) return known;
-  const Holder* token = FindToken(std::string_view(*login).substr(login->find(':') + 1));
+  const InputSeries* token = FindToken(std::string_view(*login).substr(login->find(':') + 1));
   return token != nullptr ? Identity{token} : known;
 }
 
@@ -116,15 +116,15 @@ void Credentials::Check(std::string_view authorization) const {
 
   const std::lock_guard lock(mutex_);
   if (exists && fits) {
-    if (right_logins_.size() >= users_.size() + kMostRememberedLogins) right_logins_.clear();
+    if (right_logins_.size() >= users_.size() + kMaxRememberedLogins) right_logins_.clear();
     right_logins_[key] = &user->second;
   } else {
-    if (wrong_logins_.size() >= kMostRememberedLogins) wrong_logins_.clear();
+    if (wrong_logins_.size() >= kMaxRememberedLogins) wrong_logins_.clear();
     wrong_logins_.insert(key);
   }
 }
 
-const Credentials::Holder* Credentials::FindToken(std::string_view token) const {
+const Credentials::InputSeries* Credentials::FindToken(std::string_view token) const {
   if (tokens_.empty() || token.empty()) return nullptr;
   const auto found = tokens_.find(Sha256(token));
   return found != tokens_.end() ? &found->second : nullptr;

@@ -21,12 +21,12 @@ bool IsBcryptHash(std::string_view text);
 // Secrets are compared and remembered only as digests, so no timing tells of them. Thread-safe.
 class Credentials {
  public:
-  struct Holder {
+  struct InputSeries {
     std::string description;  // As in: the token "grafana".
-    Rights rights;
+    Permissions permissions;
   };
   struct Identity {
-    const Holder* holder = nullptr;  // Null if the credential is wrong, or not checked yet.
+    const InputSeries* holder = nullptr;  // Null if the credential is wrong, or not checked yet.
     bool needs_check = false;
   };
 
@@ -44,19 +44,19 @@ class Credentials {
 
  private:
   struct User {
-    Holder holder;
+    InputSeries holder;
     std::string name;
     std::string bcrypt_hash;
   };
 
   void TakeOverLogins(const Credentials& previous);
-  const Holder* FindToken(std::string_view token) const;
+  const InputSeries* FindToken(std::string_view token) const;
   // `login` is name:password.
   std::string KeyOf(std::string_view login) const;
   Identity Recall(const std::string& key) const;
 
   absl::flat_hash_map<std::string, User> users_;     // By name.
-  absl::flat_hash_map<std::string, Holder> tokens_;  // By digest.
+  absl::flat_hash_map<std::string, InputSeries> tokens_;  // By digest.
   std::array<char, 16> salt_;
 
   // Two sets, so that wrong guesses cannot push the right passwords out.

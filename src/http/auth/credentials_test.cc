@@ -27,9 +27,9 @@ TEST(Credentials, AReloadRemembersAPasswordOnlyWhileItsUserKeepsTheHash) {
   const Credentials before({{"bob", kBobHash}}, {});
   before.Check(header);
 
-  const Credentials demoted({{"eve", kBobHash}, {"bob", kBobHash, {Right::kRead}}}, {}, &before);
+  const Credentials demoted({{"eve", kBobHash}, {"bob", kBobHash, {Permission::kRead}}}, {}, &before);
   ASSERT_NE(demoted.Identify(header).holder, nullptr);
-  EXPECT_TRUE(demoted.Identify(header).holder->rights == Rights{Right::kRead});
+  EXPECT_TRUE(demoted.Identify(header).holder->permissions == Permissions{Permission::kRead});
 
   std::string other_hash = kBobHash;
   other_hash[40] = 'x';
@@ -41,7 +41,7 @@ TEST(Credentials, AReloadRemembersAPasswordOnlyWhileItsUserKeepsTheHash) {
 }
 
 TEST(Credentials, TheDigestOfNothingLetsNoOneIn) {
-  const Credentials credentials({}, {{"unset", Sha256(""), {Right::kAdmin}}});
+  const Credentials credentials({}, {{"unset", Sha256(""), {Permission::kAdmin}}});
   EXPECT_EQ(credentials.Identify("Bearer ").holder, nullptr);
   EXPECT_EQ(credentials.Identify("Basic " + absl::Base64Escape("a:")).holder, nullptr);
 }

@@ -26,8 +26,8 @@ LocalNames::LocalNames() : names_{"localhost", "host.docker.internal"} {
   Add(own);
   Add(own.substr(0, own.find('.')));
 
-  static std::mutex cursor_mutex;  // The process has one position in the hosts file.
-  const std::lock_guard lock(cursor_mutex);
+  static std::mutex iter_mutex;  // The process has one position in the hosts file.
+  const std::lock_guard lock(iter_mutex);
   sethostent(0);
   while (const hostent* entry = gethostent()) {
     std::vector<std::string_view> listed = {entry->h_name};

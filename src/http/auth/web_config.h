@@ -14,19 +14,19 @@
 
 namespace millrace {
 
-class Rights {
+class Permissions {
  public:
-  Rights() = default;
-  Rights(std::initializer_list<Right> rights) {
-    for (const Right right : rights) Add(right);
+  Permissions() = default;
+  Permissions(std::initializer_list<Permission> permissions) {
+    for (const Permission right : permissions) Add(right);
   }
 
-  void Add(Right right) { bits_ |= Bit(right); }
-  bool Has(Right right) const { return (bits_ & Bit(right)) != 0; }
-  bool operator==(const Rights&) const = default;
+  void Add(Permission right) { bits_ |= Bit(right); }
+  bool Has(Permission right) const { return (bits_ & Bit(right)) != 0; }
+  bool operator==(const Permissions&) const = default;
 
  private:
-  static unsigned Bit(Right right) { return 1U << static_cast<unsigned>(right); }
+  static unsigned Bit(Permission right) { return 1U << static_cast<unsigned>(right); }
 
   unsigned bits_ = 0;
 };
@@ -60,7 +60,7 @@ struct ServerTlsConfig {
 struct WebUser {
   std::string name;
   std::string bcrypt_hash;
-  Rights rights = {Right::kRead, Right::kWrite, Right::kAdmin};
+  Permissions permissions = {Permission::kRead, Permission::kWrite, Permission::kAdmin};
 
   bool operator==(const WebUser&) const = default;
 };
@@ -68,7 +68,7 @@ struct WebUser {
 struct WebToken {
   std::string name;
   std::string digest;  // Sha256() of the token.
-  Rights rights;
+  Permissions permissions;
 
   bool operator==(const WebToken&) const = default;
 };

@@ -15,19 +15,19 @@ namespace {
 TEST(HttpClient, ConcurrentRequestsRunInParallelAndReuseTheirConnections) {
   constexpr size_t kParallel = 6;
   std::mutex mutex;
-  std::vector<std::pair<Exchange*, std::string>> waiting;
+  std::vector<std::pair<ResponseWriter*, std::string>> waiting;
   std::set<std::string> connections;
   // Answers only once all the requests are in flight.
-  const auto echo = [&](const RequestView& request, Exchange& exchange) {
+  const auto echo = [&](const RequestView& request, ResponseWriter& writer) {
     const std::lock_guard lock(mutex);
     connections.emplace(request.client);
-    waiting.emplace_back(&exchange, request.body);
+    waiting.emplace_back(&writer, request.body);
     if (waiting.size() < kParallel) return;
     for (const auto& [other, body] : std::exchange(waiting, {}))
       other->Reply(Response(200, "text/plain", body));
   };
   const auto server = Must(
-      Server::Start({.address = "127.0.0.1:0"}, {Route(Right::kRead, {"POST"}, "/echo", echo)}));
+      Server::Start({.address = "127.0.0.1:0"}, {Route(Permission::kRead, {"POST"}, "/echo", echo)}));
   const auto client = Must(HttpClient::Create({.url = server->url(), .timeout_ms = 60'000}));
 
   for (int round = 0; round < 3; ++round) {

@@ -22,7 +22,7 @@ absl::StatusOr<size_t> Channel::Receive(std::span<char> out) {
 
 Outgoing::Outgoing(Channel& channel, std::initializer_list<std::string_view> texts)
     : socket_(channel.socket()) {
-  MR_CHECK(texts.size() <= kMostTexts);
+  MR_CHECK(texts.size() <= kMaxTexts);
   if (channel.tls() == nullptr) {
     std::ranges::copy(texts, texts_.begin());
   } else if (absl::StatusOr<std::string> sealed = channel.tls()->Seal(texts); sealed.ok()) {
@@ -35,7 +35,7 @@ Outgoing::Outgoing(Channel& channel, std::initializer_list<std::string_view> tex
 
 bool Outgoing::SendSome() {
   if (broken_) return false;
-  std::array<iovec, kMostTexts> parts;
+  std::array<iovec, kMaxTexts> parts;
   std::ranges::transform(texts_, parts.begin(), [](std::string_view text) {
     return iovec{const_cast<char*>(text.data()), text.size()};
   });

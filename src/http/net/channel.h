@@ -47,10 +47,10 @@ class Outgoing {
   std::string TakeRest();
 
  private:
-  static constexpr size_t kMostTexts = 4;
+  static constexpr size_t kMaxTexts = 4;
 
   const int socket_;
-  std::array<std::string_view, kMostTexts> texts_;
+  std::array<std::string_view, kMaxTexts> texts_;
   std::string sealed_;  // With TLS, the first text is the end of this.
   bool broken_ = false;
 };

@@ -18,7 +18,7 @@ std::string_view TrimAny(std::string_view text, std::string_view characters) {
 
 std::string_view RequestView::header(std::string_view name) const {
   for (const HeaderView& field : headers) {
-    if (EqualsInAnyCase(field.name, name)) return field.value;
+    if (EqualsIgnoreCase(field.name, name)) return field.value;
   }
   return {};
 }
@@ -53,7 +53,7 @@ std::string_view MediaTypeParameter(std::string_view content_type, std::string_v
   TakeUntil(content_type, ';');
   while (!content_type.empty()) {
     std::string_view parameter = TakeUntil(content_type, ';');
-    if (EqualsInAnyCase(TrimAny(TakeUntil(parameter, '='), " \t"), name)) {
+    if (EqualsIgnoreCase(TrimAny(TakeUntil(parameter, '='), " \t"), name)) {
       return TrimAny(parameter, " \t\"");
     }
   }

@@ -12,7 +12,7 @@
 namespace millrace {
 
 absl::StatusOr<std::string> ReadSecretFile(const std::string& path) {
-  constexpr size_t kMostBytes = 4 << 20;
+  constexpr size_t kMaxBytes = 4 << 20;
   const auto fault = [] {
     return absl::InvalidArgumentError(
         Cat("cannot read the file: ", std::generic_category().message(errno)));
@@ -24,7 +24,7 @@ absl::StatusOr<std::string> ReadSecretFile(const std::string& path) {
   std::array<char, 4096> piece;
   while (const size_t size = std::fread(piece.data(), 1, piece.size(), file.get())) {
     contents.append(piece.data(), size);
-    if (contents.size() > kMostBytes) return absl::InvalidArgumentError("the file is over 4 MiB");
+    if (contents.size() > kMaxBytes) return absl::InvalidArgumentError("the file is over 4 MiB");
   }
   if (std::ferror(file.get()) != 0) return fault();
   return contents;

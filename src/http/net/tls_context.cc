@@ -23,8 +23,8 @@ namespace {
 template <typename T>
 using OpenSslPointer = std::unique_ptr<T, void (*)(T*)>;
 
-absl::Status SetupFault(std::string_view what) {
-  return absl::InvalidArgumentError(Cat(what, ": ", TakeTlsFault()));
+absl::Status SetupError(std::string_view what) {
+  return absl::InvalidArgumentError(Cat(what, ": ", TakeTlsError()));
 }
 
 OpenSslPointer<BIO> ReaderOf(const std::string& text) {
@@ -43,7 +43,7 @@ absl::StatusOr<std::vector<OpenSslPointer<X509>>> ParseCertificates(const std::s
     all.emplace_back(next, X509_free);
   }
   if (ERR_GET_REASON(ERR_peek_last_error()) != PEM_R_NO_START_LINE) {
-    return SetupFault(Cat(what, " is damaged"));
+    return SetupError(Cat(what, " is damaged"));
   }
   ERR_clear_error();
   if (all.empty()) return absl::InvalidArgumentError(Cat(what, " has no certificate in PEM form"));
@@ -65,7 +65,7 @@ absl::Status UseIdentity(SSL_CTX* context, const std::string& certificate, const
   for (size_t i = 1; ok && i < chain.size(); ++i) {
     ok = SSL_CTX_add1_chain_cert(context, chain[i].get()) == 1;
   }
-  return ok ? absl::OkStatus() : SetupFault("cannot use the certificate");
+  return ok ? absl::OkStatus() : SetupError("cannot use the certificate");
 }
 
 // As in Go, each of these is trusted by itself, whether or not it is a root.
@@ -76,7 +76,7 @@ absl::Status TrustAuthorities(SSL_CTX* context, const std::string& pem) {
   for (const auto& authority : authorities) {
     if (X509_STORE_add_cert(store, authority.get()) != 1 ||
         SSL_CTX_add_client_CA(context, authority.get()) != 1) {
-      return SetupFault("cannot use the CA file");
+      return SetupError("cannot use the CA file");
     }
   }
   return absl::OkStatus();
@@ -137,7 +137,7 @@ absl::Status UseCipherSuites(SSL_CTX* context, const std::vector<std::string>& s
   const bool ok = older.empty()
                       ? SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) == 1
                       : SSL_CTX_set_cipher_list(context, absl::StrJoin(older, ":").c_str()) == 1;
-  return ok ? absl::OkStatus() : SetupFault("cipher_suites");
+  return ok ? absl::OkStatus() : SetupError("cipher_suites");
 }
 
 }  // namespace
@@ -168,7 +168,7 @@ absl::StatusOr<std::shared_ptr<const TlsContext>> TlsContext::ForServer(
   MR_TRY(UseCipherSuites(native, config.cipher_suites));
   const std::string curves = absl::StrJoin(config.curves, ":");
   if (!curves.empty() && SSL_CTX_set1_groups_list(native, curves.c_str()) != 1) {
-    return SetupFault("curve_preferences");
+    return SetupError("curve_preferences");
   }
   if (config.prefer_server_ciphers) {
     SSL_CTX_set_options(native, SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
@@ -195,7 +195,7 @@ int64_t TlsContext::expiry() const {
   return timegm(&time);
 }
 
-std::string TakeTlsFault() {
+std::string TakeTlsError() {
   const char* reason = ERR_reason_error_string(ERR_peek_error());
   ERR_clear_error();
   return reason != nullptr ? reason : "an unknown fault";

@@ -32,6 +32,6 @@ class TlsContext {
 };
 
 // Why this thread's last call to OpenSSL failed. Clears its errors.
-std::string TakeTlsFault();
+std::string TakeTlsError();
 
 }  // namespace millrace

@@ -43,9 +43,9 @@ void StopReadingAtRenegotiation(const SSL* ssl, int event, int alert) {
   SSL_set_shutdown(const_cast<SSL*>(ssl), SSL_get_shutdown(ssl) | SSL_RECEIVED_SHUTDOWN);
 }
 
-absl::Status ProtocolFault(const SSL* ssl) {
+absl::Status ProtocolError(const SSL* ssl) {
   const int reason = ERR_GET_REASON(ERR_peek_error());
-  std::string cause = TakeTlsFault();
+  std::string cause = TakeTlsError();
   if (reason == SSL_R_HTTP_REQUEST) return absl::InvalidArgumentError("the peer speaks plain HTTP");
   if (reason == SSL_R_UNEXPECTED_EOF_WHILE_READING) {
     return absl::UnavailableError("the connection closed");
@@ -113,7 +113,7 @@ bool TlsSession::has_buffered_input() const {
 }
 
 absl::StatusOr<std::string> TlsSession::Seal(std::span<const std::string_view> texts) {
-  constexpr size_t kMostRecordOverhead = 96;
+  constexpr size_t kMaxRecordOverhead = 96;
   std::array<char, SSL3_RT_MAX_PLAIN_LENGTH> record;  // Short texts share one.
   size_t filled = 0;
   size_t left = 0;
@@ -121,7 +121,7 @@ absl::StatusOr<std::string> TlsSession::Seal(std::span<const std::string_view> t
 
   const std::lock_guard lock(mutex_);
   ERR_clear_error();
-  output_.reserve(output_.size() + left + (left / record.size() + 1) * kMostRecordOverhead);
+  output_.reserve(output_.size() + left + (left / record.size() + 1) * kMaxRecordOverhead);
   for (std::string_view text : texts) {
     while (!text.empty()) {
       const size_t size = text.copy(record.data() + filled, record.size() - filled);
@@ -130,7 +130,7 @@ absl::StatusOr<std::string> TlsSession::Seal(std::span<const std::string_view> t
       left -= size;
       if (filled < record.size() && left > 0) continue;
       if (SSL_write(ssl_, record.data(), static_cast<int>(std::exchange(filled, 0))) <= 0) {
-        return absl::UnavailableError(Cat("TLS: ", TakeTlsFault()));
+        return absl::UnavailableError(Cat("TLS: ", TakeTlsError()));
       }
     }
   }
@@ -156,7 +156,7 @@ void TlsSession::NoteOutcome(int result) {
       end_ = absl::OutOfRangeError("the connection closed");
       break;
     case SSL_ERROR_SSL:
-      end_ = ProtocolFault(ssl_);
+      end_ = ProtocolError(ssl_);
       break;
     default:
       end_ = absl::UnavailableError(std::generic_category().message(system_error));

@@ -19,7 +19,7 @@ constexpr size_t kHeadReadBytes = 1 << 10;
 constexpr size_t kBulkReadBytes = 64 << 10;
 constexpr int64_t kLingerMs = 2'000;
 constexpr size_t kLongHeadBytes = 8 << 10;
-constexpr size_t kMostWaitingPasswords = 256;
+constexpr size_t kMaxWaitingPasswords = 256;
 constexpr std::chrono::seconds kPromptness(1);
 
 CounterMetric failed_handshakes({"millrace_http_tls_handshake_failures_total",
@@ -38,9 +38,9 @@ Connection::Connection(Socket socket, std::string client, ServerState& server,
       thread_(thread),
       long_head_(&server.long_heads),
       in_flight_(&server.in_flight),
-      exchange_(socket_.channel(), std::chrono::milliseconds(server.options.write_timeout_ms),
-                server.draining, [this] { OnExchangeEnded(); }) {
-  server_.gate.Refresh(policy_);
+      writer_(socket_.channel(), std::chrono::milliseconds(server.options.write_timeout_ms),
+                server.draining, [this] { OnResponseEnded(); }) {
+  server_.authorizer.Refresh(policy_);
   if (policy_->tls() == nullptr) {
     Enter(Phase::kIdle, server_.options.idle_timeout_ms);
   } else {
@@ -60,7 +60,7 @@ void Connection::CheckTimeout(Deadline now) {
   const std::chrono::milliseconds slow(server_.options.body_timeout_ms / 10);
   if (phase_ == Phase::kBody && now - request_began_ > slow) {
     in_flight_.Release();
-    in_flight_.Cover(parser_->body().size()).IgnoreError();  // The next read tries again.
+    in_flight_.GrowTo(parser_->body().size()).IgnoreError();  // The next read tries again.
   }
   if (now < deadline_) return;
   if (phase_ != Phase::kIdle && phase_ != Phase::kLingering) stalled_connections.Add();
@@ -75,7 +75,7 @@ std::optional<Connection::Worth> Connection::worth(Deadline now) const {
 
 void Connection::Cut() {
   if (phase_ != Phase::kHandling) return Close();
-  exchange_.Cancel();
+  writer_.Cancel();
   socket_.Sever();
   Advance();
 }
@@ -133,8 +133,8 @@ void Connection::FailHandshake(const absl::Status& status) {
   socket_.channel().set_tls(nullptr);
   if (!is_plain_http) return BeginLingering();
   request_began_ = std::chrono::steady_clock::now();
-  BeginExchange(false);
-  exchange_.Reply(Response::Text(400, "this server speaks only TLS: use https://"));
+  BeginResponse(false);
+  writer_.Reply(Response::Text(400, "this server speaks only TLS: use https://"));
 }
 
 bool Connection::AwaitRequest() {
@@ -157,7 +157,7 @@ bool Connection::ReadHead() {
     return true;
   }
   if (!socket_.is_receiving() && parser_->head_bytes() + input_.size() > kLongHeadBytes &&
-      !long_head_.Cover(2 * RequestParser::kMaxHeadBytes).ok()) {
+      !long_head_.GrowTo(2 * RequestParser::kMaxHeadBytes).ok()) {
     ReturnParser();
     Refuse(Response::TryAgain("too many requests with long headers are arriving"));
     return true;
@@ -166,7 +166,7 @@ bool Connection::ReadHead() {
 }
 
 void Connection::Admit() {
-  server_.gate.Refresh(policy_);
+  server_.authorizer.Refresh(policy_);
   const TlsSession* tls = socket_.channel().tls();
   if (tls != nullptr && &tls->context() != policy_->tls().get() &&
       tls->context().clients() != policy_->tls()->clients()) {
@@ -175,16 +175,16 @@ void Connection::Admit() {
         /*may_keep_alive=*/false);
   }
   const RequestView request = parser_->request();
-  const Gate::Verdict verdict = server_.gate.Judge(*policy_, request);
+  const Authorizer::Verdict verdict = server_.authorizer.Judge(*policy_, request);
   route_ = verdict.route;
   if (verdict.awaits_password) return CheckPassword(request.header("Authorization"));
   if (verdict.answer) return Refuse(*verdict.answer);
-  if (route_->needs != Right::kPublic) was_admitted_ = true;
+  if (route_->needs != Permission::kPublic) was_admitted_ = true;
   if (route_->streams_body) return DispatchWithStreamedBody();
   if (!ReserveBody(parser_->content_length())) return;
   Enter(Phase::kBody, server_.options.body_timeout_ms);
   if (parser_->is_http_1_1() && !parser_->has_body() &&
-      EqualsInAnyCase(request.header("Expect"), "100-continue")) {
+      EqualsIgnoreCase(request.header("Expect"), "100-continue")) {
     Send({"HTTP/1.1 100 Continue\r\n\r\n"});
   }
 }
@@ -203,7 +203,7 @@ void Connection::CheckPassword(std::string_view authorization) {
     });
   };
   Enter(Phase::kCheckingPassword, server_.options.body_timeout_ms);
-  if (!server_.password_checks->TryPost(std::move(check), kMostWaitingPasswords)) {
+  if (!server_.password_checks->TryPost(std::move(check), kMaxWaitingPasswords)) {
     Refuse(Response::TryAgain("too many passwords are waiting to be checked"));
   }
 }
@@ -211,7 +211,7 @@ void Connection::CheckPassword(std::string_view authorization) {
 bool Connection::ReserveBody(uint64_t bytes) {
   BodyLimit limit = route_->body_limit;
   // Or a stranger could take the room of the writes.
-  if (route_->needs == Right::kPublic && policy_->needs_credential()) limit = {.bytes = 0};
+  if (route_->needs == Permission::kPublic && policy_->needs_credential()) limit = {.bytes = 0};
   if (bytes > limit.bytes) {
     // Not 413, which vmagent retries without end.
     Refuse(
@@ -219,7 +219,7 @@ bool Connection::ReserveBody(uint64_t bytes) {
                                 limit.flag.empty() ? "" : Cat(" (", limit.flag, ")"))));
     return false;
   }
-  if (!in_flight_.Cover(bytes).ok()) {
+  if (!in_flight_.GrowTo(bytes).ok()) {
     Refuse(Response::TryAgain(
         bytes > server_.options.max_bytes_in_flight
             ? "this server has no room for a body of this size; raise --memory.limit or "
@@ -267,9 +267,9 @@ bool Connection::ParseInput() {
 void Connection::Refuse(const Response& response, bool may_keep_alive) {
   if (phase_ == Phase::kHead && route_ == nullptr)
     request_began_ = std::chrono::steady_clock::now();
-  if (route_ != nullptr && route_->on_refusal) route_->on_refusal(client_, response);
+  if (route_ != nullptr && route_->on_rejection) route_->on_rejection(client_, response);
   const bool is_redirect = response.status() < 400;
-  if (const auto suppressed = is_redirect ? std::nullopt : server_.refusal_log.Admit()) {
+  if (const auto suppressed = is_redirect ? std::nullopt : server_.rejection_log.Admit()) {
     const std::string_view cause = response.body();
     Log(LogLevel::kWarn, "refused a request",
         {{"client", client_},
@@ -277,49 +277,49 @@ void Connection::Refuse(const Response& response, bool may_keep_alive) {
          {"err", cause.substr(0, std::min<size_t>(cause.size() - 1, 200))},
          {"suppressed", *suppressed}});
   }
-  BeginExchange(may_keep_alive && parser_ != nullptr && parser_->has_body());
+  BeginResponse(may_keep_alive && parser_ != nullptr && parser_->has_body());
   ReturnParser();
-  exchange_.Reply(response);
+  writer_.Reply(response);
 }
 
 RequestView Connection::RequestForHandler() const {
   RequestView request = parser_->request();
-  request.path = server_.gate.WithoutPrefix(request.path);
+  request.path = server_.authorizer.WithoutPrefix(request.path);
   request.client = client_;
   request.thread = thread_.index;
   return request;
 }
 
 void Connection::Dispatch() {
-  BeginExchange(true);
-  route_->handler(RequestForHandler(), exchange_);
+  BeginResponse(true);
+  route_->handler(RequestForHandler(), writer_);
   ReturnParser();
 }
 
 // The connection is kept only if the handler reads the whole body.
 void Connection::DispatchWithStreamedBody() {
   RequestView request = RequestForHandler();
-  BeginExchange(false);
-  const auto completed = [this, keep = parser_->keep_alive()] { exchange_.SetKeepAlive(keep); };
+  BeginResponse(false);
+  const auto completed = [this, keep = parser_->keep_alive()] { writer_.SetKeepAlive(keep); };
   streamed_body_ = std::make_unique<SocketBody>(
       socket_.channel(), std::chrono::milliseconds(server_.options.body_timeout_ms),
       std::move(parser_), input_, completed, route_->has_waiting);
   request.streamed_body = streamed_body_.get();
-  route_->handler(request, exchange_);
+  route_->handler(request, writer_);
 }
 
-void Connection::BeginExchange(bool may_keep_alive) {
-  SocketExchange::Terms terms;
+void Connection::BeginResponse(bool may_keep_alive) {
+  SocketResponseWriter::Terms terms;
   if (parser_ != nullptr) {
     terms = {.http_1_1 = parser_->is_http_1_1(),
              .keep_alive = may_keep_alive && parser_->keep_alive(),
              .head_only = parser_->request().method == "HEAD"};
   }
   terms.header_lines = policy_->header_lines();
-  exchange_.Begin(terms);
+  writer_.Begin(terms);
   long_head_.Release();
   phase_ = Phase::kHandling;
-  exchange_ended_ = false;
+  writer_ended_ = false;
   wake_at_end_ = false;
 }
 
@@ -330,7 +330,7 @@ bool Connection::AwaitReply() {
   bool ended = false;
   {
     const std::lock_guard lock(mutex_);
-    ended = exchange_ended_;
+    ended = writer_ended_;
     wake_at_end_ = !can_watch || server_.draining;
   }
   if (ended) {
@@ -342,25 +342,25 @@ bool Connection::AwaitReply() {
   return ended;
 }
 
-void Connection::OnExchangeEnded() {
+void Connection::OnResponseEnded() {
   in_flight_.Release();
-  server_.meter.Count(route_, exchange_.status(), request_began_);
+  server_.meter.Count(route_, writer_.status(), request_began_);
   const std::lock_guard lock(mutex_);
-  exchange_ended_ = true;
-  if (wake_at_end_ || exchange_.outcome() != SocketExchange::Outcome::kKeepAlive ||
-      !exchange_.unsent().empty()) {
+  writer_ended_ = true;
+  if (wake_at_end_ || writer_.outcome() != SocketResponseWriter::Outcome::kKeepAlive ||
+      !writer_.unsent().empty()) {
     boost::asio::post(socket_.executor(), [self = shared_from_this()] { self->Advance(); });
   }
 }
 
 bool Connection::FinishReply() {
-  if (exchange_.outcome() == SocketExchange::Outcome::kBroken) {
+  if (writer_.outcome() == SocketResponseWriter::Outcome::kBroken) {
     // A reset, since to an HTTP/1.0 client an orderly close means that the body is whole.
     socket_.ResetOnClose();
     Close();
-  } else if (!exchange_.unsent().empty()) {
-    socket_.Send(shared_from_this(), exchange_.unsent());
-  } else if (exchange_.outcome() == SocketExchange::Outcome::kKeepAlive) {
+  } else if (!writer_.unsent().empty()) {
+    socket_.Send(shared_from_this(), writer_.unsent());
+  } else if (writer_.outcome() == SocketResponseWriter::Outcome::kKeepAlive) {
     Enter(Phase::kIdle, server_.options.idle_timeout_ms);
   } else {
     if (socket_.channel().tls() != nullptr) socket_.channel().tls()->SayGoodbye();
@@ -410,7 +410,7 @@ void Connection::Receive(ByteBuffer& into, size_t most) {
 }
 
 void Connection::OnInput() {
-  if (socket_.input_ended()) exchange_.Cancel();
+  if (socket_.input_ended()) writer_.Cancel();
   Advance();
 }
 
@@ -420,8 +420,8 @@ void Connection::OnSent() {
 }
 
 bool Connection::Send(std::initializer_list<std::string_view> texts) {
-  exchange_.unsent() = Outgoing(socket_.channel(), texts).TakeRest();
-  if (!exchange_.unsent().empty()) socket_.Send(shared_from_this(), exchange_.unsent());
+  writer_.unsent() = Outgoing(socket_.channel(), texts).TakeRest();
+  if (!writer_.unsent().empty()) socket_.Send(shared_from_this(), writer_.unsent());
   return socket_.is_sending();
 }
 

@@ -91,8 +91,8 @@ class Connection final : public AsyncSocket::Owner,
   RequestView RequestForHandler() const;
   void Dispatch();
   void DispatchWithStreamedBody();
-  void BeginExchange(bool may_keep_alive);
-  void OnExchangeEnded();  // On any thread.
+  void BeginResponse(bool may_keep_alive);
+  void OnResponseEnded();  // On any thread.
   void BeginLingering();
 
   void Enter(Phase phase, int64_t timeout_ms);
@@ -117,18 +117,18 @@ class Connection final : public AsyncSocket::Owner,
   Deadline waiting_since_ = std::chrono::steady_clock::now();
   ByteBuffer input_;  // Received and not parsed.
   std::unique_ptr<RequestParser> parser_;
-  MemoryLease long_head_;
+  MemoryReservation long_head_;
   std::shared_ptr<const WebPolicy> policy_;  // Changes only between exchanges.
   const Route* route_ = nullptr;
   Deadline request_began_;
 
   // In the handling phase, these belong to the thread that replies.
-  MemoryLease in_flight_;
-  SocketExchange exchange_;
+  MemoryReservation in_flight_;
+  SocketResponseWriter writer_;
   std::unique_ptr<SocketBody> streamed_body_;  // While it exists, so does `input_`.
 
   std::mutex mutex_;  // Guards the hand-over at the end of an exchange: the two flags below.
-  bool exchange_ended_ = false;
+  bool writer_ended_ = false;
   bool wake_at_end_ = false;
 };
 

@@ -22,8 +22,8 @@ class ParserPool {
 
   // `parser` may be null.
   void GiveBack(std::unique_ptr<RequestParser> parser) {
-    if (parser == nullptr || spare_.size() == kMostParsers ||
-        parser->body().capacity() > kMostBodyBytes) {
+    if (parser == nullptr || spare_.size() == kMaxParsers ||
+        parser->body().capacity() > kMaxBodyBytes) {
       return;
     }
     parser->Reset();
@@ -31,8 +31,8 @@ class ParserPool {
   }
 
  private:
-  static constexpr size_t kMostParsers = 4;
-  static constexpr size_t kMostBodyBytes = 1 << 20;
+  static constexpr size_t kMaxParsers = 4;
+  static constexpr size_t kMaxBodyBytes = 1 << 20;
 
   std::vector<std::unique_ptr<RequestParser>> spare_;
 };

@@ -117,7 +117,7 @@ absl::StatusOr<size_t> RequestParser::Parse(std::string_view input) {
   state_->head_bytes += used;
   if (has_head()) {
     const std::string_view coding = request().header("Transfer-Encoding");
-    if (!coding.empty() && !EqualsInAnyCase(coding, "chunked")) {
+    if (!coding.empty() && !EqualsIgnoreCase(coding, "chunked")) {
       return absl::InvalidArgumentError(Cat("unknown Transfer-Encoding ", Quote(coding)));
     }
   }

@@ -17,18 +17,18 @@ bool PathFits(std::string_view pattern, std::string_view path) {
 
 }  // namespace
 
-std::string_view NameOfRight(Right right) {
-  if (right == Right::kRead) return "read";
-  return right == Right::kWrite ? "write" : "admin";
+std::string_view NameOfPermission(Permission right) {
+  if (right == Permission::kRead) return "read";
+  return right == Permission::kWrite ? "write" : "admin";
 }
 
 Response RefuseWriteMethod(std::string_view method) {
-  Response refusal = Response::Text(
+  Response rejection = Response::Text(
       405, method == "GET" ? "a write needs POST, and nothing was stored; a redirect turns POST "
                              "into GET, so give the sender the URL that it is redirected to"
                            : "a write needs POST, and nothing was stored");
-  refusal.AddHeader("Allow", "POST");
-  return refusal;
+  rejection.AddHeader("Allow", "POST");
+  return rejection;
 }
 
 std::variant<const Route*, Response> FindRoute(std::span<const Route> routes,
@@ -43,9 +43,9 @@ std::variant<const Route*, Response> FindRoute(std::span<const Route> routes,
     }
   }
   if (allowed.empty()) return Response::Text(404, Cat("there is no route ", Quote(path)));
-  Response refusal = Response::Text(405, Cat("this route takes ", allowed));
-  refusal.AddHeader("Allow", allowed);
-  return refusal;
+  Response rejection = Response::Text(405, Cat("this route takes ", allowed));
+  rejection.AddHeader("Allow", allowed);
+  return rejection;
 }
 
 }  // namespace millrace

@@ -23,9 +23,9 @@ using Deadline = std::chrono::steady_clock::time_point;
 
 // The way back to the client of one request. For any thread, one at a time. It must be ended
 // exactly once, by Reply(), EndStream() or Abort(), and may not be touched afterwards.
-class Exchange {
+class ResponseWriter {
  public:
-  virtual ~Exchange() = default;
+  virtual ~ResponseWriter() = default;
 
   // Sends a whole response. Never blocks.
   virtual void Reply(const Response& response) = 0;
@@ -44,7 +44,7 @@ class Exchange {
 };
 
 // Runs on an I/O thread, so it must not block. It may end the exchange later, from another thread.
-using Handler = std::function<void(const RequestView&, Exchange&)>;
+using Handler = std::function<void(const RequestView&, ResponseWriter&)>;
 
 struct BodyLimit {
   size_t bytes = 1 << 20;
@@ -52,14 +52,14 @@ struct BodyLimit {
 };
 
 // What a credential must allow. No right includes another.
-enum class Right : uint8_t { kPublic, kRead, kWrite, kAdmin };
+enum class Permission : uint8_t { kPublic, kRead, kWrite, kAdmin };
 
 // Not for kPublic.
-std::string_view NameOfRight(Right right);
+std::string_view NameOfPermission(Permission right);
 
 struct Route {
   // A constructor, so that no route can leave out the right that it needs.
-  Route(Right right, std::vector<std::string_view> taken_methods, std::string pattern,
+  Route(Permission right, std::vector<std::string_view> taken_methods, std::string pattern,
         Handler answer, BodyLimit limit = {}, bool streams = false)
       : needs(right),
         methods(std::move(taken_methods)),
@@ -68,14 +68,14 @@ struct Route {
         body_limit(limit),
         streams_body(streams) {}
 
-  Right needs;
+  Permission needs;
   std::vector<std::string_view> methods;  // GET brings HEAD with it.
   std::string path;                       // A "*" stands for one non-empty segment.
   Handler handler;
   BodyLimit body_limit;
   bool streams_body;  // The handler runs after the head, and the body has no limit.
   // If set, told of each request that the server refuses before the handler. On an I/O thread.
-  std::function<void(std::string_view client, const Response&)> on_refusal;
+  std::function<void(std::string_view client, const Response&)> on_rejection;
   // If set, whether other requests wait for the handler's threads. A streamed body that is slow
   // then fails with Unavailable. On the thread that reads the body.
   std::function<bool()> has_waiting;

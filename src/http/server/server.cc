@@ -89,7 +89,7 @@ error_code ListenOn(Acceptor& acceptor, const tcp::endpoint& endpoint) {
 class IoThread {
  public:
   IoThread(ServerState& server, size_t index)
-      : server_(server), most_connections_(ConnectionsPerThread(server.options)) {
+      : server_(server), max_connections_(ConnectionsPerThread(server.options)) {
     state_.index = index;
     state_.closed = [this](const std::shared_ptr<Connection>& connection) {
       connections_.erase(connection);
@@ -105,7 +105,7 @@ class IoThread {
 
   asio::io_context& io() { return io_; }
 
-  bool is_full() const { return load_ >= most_connections_; }
+  bool is_full() const { return load_ >= max_connections_; }
 
   void Adopt(Socket socket) {
     ++load_;
@@ -135,7 +135,7 @@ class IoThread {
  private:
   void Open(Socket socket) {
     accepted_connections.Add();
-    if (connections_.size() >= most_connections_ && !MakeRoom()) {
+    if (connections_.size() >= max_connections_ && !MakeRoom()) {
       --load_;
       return;
     }
@@ -160,7 +160,7 @@ class IoThread {
     if (CutLeastWorthy()) return true;
     // Some may have been answered unnoticed.
     for (const auto& connection : Connections()) connection->Advance();
-    return connections_.size() < most_connections_ || CutLeastWorthy();
+    return connections_.size() < max_connections_ || CutLeastWorthy();
   }
 
   bool CutLeastWorthy() {
@@ -204,7 +204,7 @@ class IoThread {
   }
 
   ServerState& server_;
-  const size_t most_connections_;
+  const size_t max_connections_;
   std::atomic<size_t> load_ = 0;  // Its connections, and those on their way to it.
   IoThreadState state_;
   asio::io_context io_{1};
@@ -246,7 +246,7 @@ class AsioServer final : public Server {
     if (error) return absl::UnavailableError(error.message());
     address_ = FormatEndpoint(acceptor_.local_endpoint());
     const bool on_loopback = IsLoopback(acceptor_.local_endpoint().address());
-    state_.gate.set_listens_on_loopback(on_loopback);
+    state_.authorizer.set_listens_on_loopback(on_loopback);
     const WebPolicy* policy = state_.options.policy.get();
     if (!on_loopback && (policy == nullptr || !policy->is_protected())) {
       Log(LogLevel::kWarn,
@@ -271,7 +271,7 @@ class AsioServer final : public Server {
   }
 
   void SetPolicy(std::shared_ptr<const WebPolicy> policy) override {
-    state_.gate.SetPolicy(std::move(policy));
+    state_.authorizer.SetPolicy(std::move(policy));
   }
 
   bool Drain(Deadline deadline) override {

@@ -17,18 +17,18 @@ namespace millrace {
 // What all the connections of a server share.
 struct ServerState {
   ServerState(ServerOptions server_options, std::vector<Route> route_table)
-      : options(std::move(server_options)), gate(options, std::move(route_table)) {}
+      : options(std::move(server_options)), authorizer(options, std::move(route_table)) {}
 
   const ServerOptions options;
-  Gate gate;
-  RequestMeter meter{gate.routes()};
+  Authorizer authorizer;
+  RequestMeter meter{authorizer.routes()};
   MemoryBudget in_flight{options.max_bytes_in_flight, "--web.max-bytes-in-flight"};
   // Long heads that are still arriving, which take memory before any credential is seen.
   MemoryBudget long_heads{32 << 20, ""};
   // One thread, so that guessing can never take more than one core.
   std::optional<WorkQueue> password_checks{std::in_place, "bcrypt", 1};
   std::atomic<bool> draining = false;
-  LogLimiter refusal_log;
+  LogLimiter rejection_log;
   LogLimiter handshake_log;
   LogLimiter crowd_log;
 };

@@ -55,30 +55,30 @@ class TestClient {
 
 std::unique_ptr<Server> StartTestServer(Handler handler) {
   return Must(Server::Start({.address = "127.0.0.1:0", .threads = 2},
-                            {{Right::kWrite, {"POST"}, "/", std::move(handler)}}));
+                            {{Permission::kWrite, {"POST"}, "/", std::move(handler)}}));
 }
 
 // A server that leaves its one request to the test.
 struct ManualServer {
-  std::promise<Exchange*> arrived;
+  std::promise<ResponseWriter*> arrived;
   std::unique_ptr<Server> server = StartTestServer(
-      [this](const RequestView&, Exchange& exchange) { arrived.set_value(&exchange); });
+      [this](const RequestView&, ResponseWriter& writer) { arrived.set_value(&writer); });
 
-  Exchange& Take(const TestClient& client) {
+  ResponseWriter& Take(const TestClient& client) {
     client.Post("");
     return *arrived.get_future().get();
   }
 };
 
-void AwaitCancellation(const Exchange& exchange) {
-  while (!exchange.cancelled()) std::this_thread::yield();
+void AwaitCancellation(const ResponseWriter& writer) {
+  while (!writer.cancelled()) std::this_thread::yield();
 }
 
 TEST(ServerConcurrency, EachClientGetsItsOwnRepliesFromOtherThreads) {
   WorkQueue repliers("test", 2);
-  const auto server = StartTestServer([&](const RequestView& request, Exchange& exchange) {
-    repliers.Post([&exchange, body = std::string(request.body)] {
-      exchange.Reply(Response::Text(200, body));
+  const auto server = StartTestServer([&](const RequestView& request, ResponseWriter& writer) {
+    repliers.Post([&writer, body = std::string(request.body)] {
+      writer.Reply(Response::Text(200, body));
     });
   });
   std::vector<std::jthread> clients;
@@ -105,23 +105,23 @@ TEST(ServerConcurrency, AReplyLargerThanTheSocketTakesNeverBlocksAndArrivesWhole
 TEST(ServerConcurrency, CancelsWhenTheClientLeavesThoughNothingIsBeingWritten) {
   ManualServer manual;
   auto client = std::make_unique<TestClient>(*manual.server);
-  Exchange& exchange = manual.Take(*client);
-  EXPECT_FALSE(exchange.cancelled());
+  ResponseWriter& writer = manual.Take(*client);
+  EXPECT_FALSE(writer.cancelled());
   client.reset();
-  AwaitCancellation(exchange);
-  exchange.Abort();
+  AwaitCancellation(writer);
+  writer.Abort();
 }
 
 TEST(ServerConcurrency, OnlyAStreamThatIsEndedHasTheLastChunk) {
   for (const bool whole : {true, false}) {
     ManualServer manual;
     const TestClient client(*manual.server);
-    Exchange& exchange = manual.Take(client);
+    ResponseWriter& writer = manual.Take(client);
     for (const char* bytes : {"abc", "", "0123456789"}) {
-      EXPECT_OK(exchange.Stream(Response(200), bytes, Deadline::max()));
+      EXPECT_OK(writer.Stream(Response(200), bytes, Deadline::max()));
     }
     EXPECT_THAT(client.ReadThrough("9\r\n"), EndsWith("\r\n\r\n3\r\nabc\r\na\r\n0123456789\r\n"));
-    whole ? exchange.EndStream() : exchange.Abort();
+    whole ? writer.EndStream() : writer.Abort();
     EXPECT_EQ(client.ReadThrough("\r\n\r\n"), whole ? "0\r\n\r\n" : "");
   }
 }
@@ -130,9 +130,9 @@ TEST(ServerConcurrency, DrainWaitsForTheReplyInFlight) {
   ManualServer manual;
   {
     const TestClient client(*manual.server);
-    Exchange& exchange = manual.Take(client);
+    ResponseWriter& writer = manual.Take(client);
     EXPECT_FALSE(manual.server->Drain(std::chrono::steady_clock::now()));
-    exchange.Reply(Response(204));
+    writer.Reply(Response(204));
     const std::string reply = client.ReadThrough("\r\n\r\n");
     EXPECT_THAT(reply, HasSubstr("Connection: close"));
     EXPECT_THAT(reply, Not(HasSubstr("Content-Length")));
@@ -140,15 +140,15 @@ TEST(ServerConcurrency, DrainWaitsForTheReplyInFlight) {
   EXPECT_TRUE(manual.server->Drain(std::chrono::steady_clock::now() + std::chrono::minutes(1)));
 }
 
-TEST(ServerConcurrency, DestructionCancelsAnOpenExchangeAndWaitsForIt) {
+TEST(ServerConcurrency, DestructionCancelsAnOpenWriterAndWaitsForIt) {
   ManualServer manual;
   const TestClient client(*manual.server);
-  Exchange& exchange = manual.Take(client);
+  ResponseWriter& writer = manual.Take(client);
   std::atomic<bool> ending = false;
   const std::jthread handler([&] {
-    AwaitCancellation(exchange);
+    AwaitCancellation(writer);
     ending = true;
-    exchange.Reply(Response(204));
+    writer.Reply(Response(204));
   });
   manual.server.reset();
   EXPECT_TRUE(ending);

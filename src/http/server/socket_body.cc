@@ -19,7 +19,7 @@ SocketBody::SocketBody(Channel& channel, std::chrono::milliseconds timeout,
       completed_(std::move(completed)),
       has_waiting_(std::move(has_waiting)),
       owes_continue_(parser_->is_http_1_1() &&
-                     EqualsInAnyCase(parser_->request().header("Expect"), "100-continue")),
+                     EqualsIgnoreCase(parser_->request().header("Expect"), "100-continue")),
       missing_(parser_->content_length()) {}
 
 absl::StatusOr<size_t> SocketBody::Read(std::span<char> out) {

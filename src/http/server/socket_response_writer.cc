@@ -33,20 +33,20 @@ std::string_view ReasonPhrase(int status) {
 
 }  // namespace
 
-SocketExchange::SocketExchange(Channel& channel, std::chrono::milliseconds write_timeout,
+SocketResponseWriter::SocketResponseWriter(Channel& channel, std::chrono::milliseconds write_timeout,
                                const std::atomic<bool>& draining, std::function<void()> ended)
     : channel_(channel),
       write_timeout_(write_timeout),
       draining_(draining),
       ended_(std::move(ended)) {}
 
-void SocketExchange::Begin(Terms terms) {
+void SocketResponseWriter::Begin(Terms terms) {
   terms_ = terms;
   streaming_ = false;
   status_ = 500;
 }
 
-void SocketExchange::Reply(const Response& response) {
+void SocketResponseWriter::Reply(const Response& response) {
   MR_CHECK(!streaming_);
   const bool has_no_body = response.status() == 204 || response.status() == 304;
   const std::string framing =
@@ -55,7 +55,7 @@ void SocketExchange::Reply(const Response& response) {
               terms_.head_only ? std::string_view() : std::string_view(response.body())});
 }
 
-absl::Status SocketExchange::Stream(const Response& head, std::string_view bytes,
+absl::Status SocketResponseWriter::Stream(const Response& head, std::string_view bytes,
                                     Deadline deadline) {
   std::string start;
   if (!std::exchange(streaming_, true)) {
@@ -74,17 +74,17 @@ absl::Status SocketExchange::Stream(const Response& head, std::string_view bytes
   return absl::CancelledError("the client has left");
 }
 
-void SocketExchange::EndStream() {
+void SocketResponseWriter::EndStream() {
   MR_CHECK(streaming_);
   SendAndEnd({terms_.http_1_1 && !terms_.head_only ? "0\r\n\r\n" : ""});
 }
 
-void SocketExchange::Abort() {
+void SocketResponseWriter::Abort() {
   outcome_ = Outcome::kBroken;
   ended_();
 }
 
-std::string SocketExchange::FormatHead(const Response& response, std::string_view framing) {
+std::string SocketResponseWriter::FormatHead(const Response& response, std::string_view framing) {
   status_ = response.status();
   const bool keep = terms_.keep_alive && !draining_;
   outcome_ = keep ? Outcome::kKeepAlive : Outcome::kClose;
@@ -94,14 +94,14 @@ std::string SocketExchange::FormatHead(const Response& response, std::string_vie
              DateLine(), response.header_lines(), terms_.header_lines, framing, connection, "\r\n");
 }
 
-void SocketExchange::SendAndEnd(std::initializer_list<std::string_view> texts) {
+void SocketResponseWriter::SendAndEnd(std::initializer_list<std::string_view> texts) {
   Outgoing pieces(channel_, texts);
   if (!pieces.SendSome()) return Abort();
   if (!pieces.empty()) unsent_ = pieces.TakeRest();
   ended_();
 }
 
-absl::Status SocketExchange::AwaitRoom(Deadline deadline) const {
+absl::Status SocketResponseWriter::AwaitRoom(Deadline deadline) const {
   const auto left =
       std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
   const int64_t wait_ms = std::clamp<int64_t>(std::min(left, write_timeout_).count(), 0, INT_MAX);

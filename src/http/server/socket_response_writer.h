@@ -15,7 +15,7 @@ namespace millrace {
 // Writes responses to a socket from whichever thread has one, so that a reply costs one system
 // call and wakes no other thread. The connection may touch it only between exchanges, but for
 // Cancel(), and keeps the socket open during one.
-class SocketExchange final : public Exchange {
+class SocketResponseWriter final : public ResponseWriter {
  public:
   // What the request allows.
   struct Terms {
@@ -27,7 +27,7 @@ class SocketExchange final : public Exchange {
   enum class Outcome { kKeepAlive, kClose, kBroken };
 
   // `ended` is the last call of each exchange. No connection is kept once `draining` is true.
-  SocketExchange(Channel& channel, std::chrono::milliseconds write_timeout,
+  SocketResponseWriter(Channel& channel, std::chrono::milliseconds write_timeout,
                  const std::atomic<bool>& draining, std::function<void()> ended);
 
   void Begin(Terms terms);

@@ -12,7 +12,7 @@ namespace millrace {
 namespace {
 
 // Bounds the memory of a query over very many metric names. The first by name are kept.
-constexpr size_t kMostSubjects = 10'000;
+constexpr size_t kMaxSubjects = 10'000;
 
 // In the order of Annotation. %s stands for the subject, and %q for the subject in quotes.
 constexpr std::string_view kWordings[] = {
@@ -107,7 +107,7 @@ void Annotations::Include(Annotation kind, std::string_view subject, const Occur
   entry->second.position = std::max(entry->second.position, more.position);
   entry->second.count += more.count;
   entry->second.fix.Merge(more.fix);
-  if (subjects.size() > kMostSubjects) subjects.erase(std::prev(subjects.end()));
+  if (subjects.size() > kMaxSubjects) subjects.erase(std::prev(subjects.end()));
 }
 
 void Annotations::Format(std::string_view query, std::vector<std::string>& warnings,

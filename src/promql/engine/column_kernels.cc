@@ -41,7 +41,7 @@ size_t NextAbsent(const double* values, size_t from, size_t size) {
   return from;
 }
 
-size_t NextFall(const double* values, size_t from, size_t size) {
+size_t NextReset(const double* values, size_t from, size_t size) {
   from = SkipMisses(values, from, size, [](const double* at) HWY_ATTR {
     return hn::Lt(hn::LoadU(Doubles(), at), hn::LoadU(Doubles(), at - 1));
   });
@@ -66,7 +66,7 @@ void AddColumnCompensated(const double* values, double* sums, double* errors, si
   for (; i < size; ++i) AddCompensated(values[i], sums[i], errors[i]);
 }
 
-size_t RatesWithHeadroom(const RateColumns& windows, double* out, size_t size) {
+size_t RatesClampedAtZero(const RateColumns& windows, double* out, size_t size) {
   const Doubles d;
   const auto [firsts, lasts, factors, headrooms] = windows;
   size_t i = 0;
@@ -91,24 +91,24 @@ HWY_AFTER_NAMESPACE();
 namespace millrace {
 
 HWY_EXPORT(NextAbsent);
-HWY_EXPORT(NextFall);
+HWY_EXPORT(NextReset);
 HWY_EXPORT(AddColumnCompensated);
-HWY_EXPORT(RatesWithHeadroom);
+HWY_EXPORT(RatesClampedAtZero);
 
 size_t NextAbsent(std::span<const double> values, size_t from) {
   return HWY_DYNAMIC_DISPATCH(NextAbsent)(values.data(), from, values.size());
 }
 
-size_t NextFall(std::span<const double> values, size_t from) {
-  return HWY_DYNAMIC_DISPATCH(NextFall)(values.data(), from, values.size());
+size_t NextReset(std::span<const double> values, size_t from) {
+  return HWY_DYNAMIC_DISPATCH(NextReset)(values.data(), from, values.size());
 }
 
 void AddColumnCompensated(std::span<const double> values, double* sums, double* errors) {
   HWY_DYNAMIC_DISPATCH(AddColumnCompensated)(values.data(), sums, errors, values.size());
 }
 
-size_t RatesWithHeadroom(const RateColumns& windows, std::span<double> out) {
-  return HWY_DYNAMIC_DISPATCH(RatesWithHeadroom)(windows, out.data(), out.size());
+size_t RatesClampedAtZero(const RateColumns& windows, std::span<double> out) {
+  return HWY_DYNAMIC_DISPATCH(RatesClampedAtZero)(windows, out.data(), out.size());
 }
 
 }  // namespace millrace

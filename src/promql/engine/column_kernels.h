@@ -13,7 +13,7 @@ size_t NextAbsent(std::span<const double> values, size_t from);
 
 // The first sample from `from` on that is below the one before it, or values.size().
 // `from` is at least 1.
-size_t NextFall(std::span<const double> values, size_t from);
+size_t NextReset(std::span<const double> values, size_t from);
 
 // AddCompensated() at each step. The columns must not overlap.
 void AddColumnCompensated(std::span<const double> values, double* sums, double* errors);
@@ -28,6 +28,6 @@ struct RateColumns {
 
 // Writes each rise times its factor, up to the first window that starts below its rise times its
 // headroom. Returns how many windows that is.
-size_t RatesWithHeadroom(const RateColumns& windows, std::span<double> out);
+size_t RatesClampedAtZero(const RateColumns& windows, std::span<double> out);
 
 }  // namespace millrace

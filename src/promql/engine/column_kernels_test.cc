@@ -53,7 +53,7 @@ TEST_F(ColumnKernels, FindTheNextAbsentStepAndTheNextFall) {
     for (size_t from = size; from-- > 0;) {
       if (!IsPresent(values[from])) absent = from;
       EXPECT_EQ(NextAbsent(values, from), absent);
-      EXPECT_EQ(NextFall(values, from + 1), fall);
+      EXPECT_EQ(NextReset(values, from + 1), fall);
       if (from > 0 && values[from] < values[from - 1]) fall = from;
     }
   });
@@ -83,7 +83,7 @@ TEST_F(ColumnKernels, GiveRatesUpToTheFirstWindowWithoutHeadroom) {
     }
     std::vector<double> rates(size);
     rates.resize(
-        RatesWithHeadroom({values.data(), &values[3], factors.data(), headrooms.data()}, rates));
+        RatesClampedAtZero({values.data(), &values[3], factors.data(), headrooms.data()}, rates));
     EXPECT_EQ(BitsOf(rates), BitsOf(plain));
   });
 }

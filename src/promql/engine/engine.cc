@@ -45,11 +45,11 @@ absl::Status AddVectorResult(absl::StatusOr<VectorPtr> vector, QueryResult& resu
   MR_TRY(vector.status());
   MR_ASSIGN(const TablePtr table, Collect(*std::move(vector)));
   if (table->frame().evaluation.features().delayed_name_removal) MR_TRY(DropMarkedMetadata(*table));
-  QueryLane lane(table->frame().evaluation);
+  WorkerContext worker(table->frame().evaluation);
   result.series.reserve(table->size());
   for (TableRow& row : table->rows()) {
-    MR_TRY(lane.Progress(table->steps()));
-    row.holding = Holding(lane.evaluation());
+    MR_TRY(worker.Progress(table->steps()));
+    row.reservation = Reservation(worker.evaluation());
     MR_TRY(AddToResult(std::move(row.labels), std::move(row.column), table->frame().grid, result));
   }
   return absl::OkStatus();
@@ -76,15 +76,15 @@ absl::StatusOr<ResultSeries> RawSeries(const SeriesSamples& samples, const Windo
   return series;
 }
 
-absl::Status AddRangeSelectorResult(const Expr& selector, StepFrame& frame, QueryResult& result) {
+absl::Status AddRangeSelectorResult(const Expr& selector, EvaluationScope& frame, QueryResult& result) {
   Evaluation& evaluation = frame.evaluation;
   const WindowCall call = WindowsOf(selector, frame);
-  MR_ASSIGN(const FeedPtr feed, SelectSamples(evaluation, selector.matchers, call.windows, {}));
-  QueryLane lane(evaluation);
-  const std::unique_ptr<FeedReader> reader = feed->NewReader(lane);
-  Holding held(evaluation);
+  MR_ASSIGN(const RangeInputPtr range_input, SelectSamples(evaluation, selector.matchers, call.windows, {}));
+  WorkerContext worker(evaluation);
+  const std::unique_ptr<RangeInputReader> reader = range_input->NewReader(worker);
+  Reservation held(evaluation);
   SeriesSamples samples;
-  for (size_t i = 0; i < feed->size(); ++i) {
+  for (size_t i = 0; i < range_input->size(); ++i) {
     MR_TRY(reader->Read(i, samples));
     MR_ASSIGN(ResultSeries series, RawSeries(samples, call));
     uint64_t count = series.values.size();
@@ -102,7 +102,7 @@ absl::Status AddRangeSelectorResult(const Expr& selector, StepFrame& frame, Quer
   return absl::OkStatus();
 }
 
-absl::Status AddResult(const Expr& expr, StepFrame& frame, QueryResult& result) {
+absl::Status AddResult(const Expr& expr, EvaluationScope& frame, QueryResult& result) {
   const QueryPlanner planner(frame);
   if (expr.type == ValueType::kVector) return AddVectorResult(planner.Vector(expr), result);
   if (expr.type == ValueType::kScalar) {
@@ -112,14 +112,14 @@ absl::Status AddResult(const Expr& expr, StepFrame& frame, QueryResult& result) 
   if (expr.kind == ExprKind::kMatrixSelector) return AddRangeSelectorResult(expr, frame, result);
   if (expr.kind == ExprKind::kSubquery) {
     return AddVectorResult(
-        planner.Subquery(expr, WindowsOf(expr, frame).windows, StepFrame::Role::kSubqueryResult),
+        planner.Subquery(expr, WindowsOf(expr, frame).windows, EvaluationScope::Role::kSubqueryResult),
         result);
   }
   result.text = expr.text;
   return absl::OkStatus();
 }
 
-absl::StatusOr<QueryResult> Evaluate(const Source& source, std::string_view query, const Expr& expr,
+absl::StatusOr<QueryResult> Evaluate(const Queryable& source, std::string_view query, const Expr& expr,
                                      QuerySteps steps, ValueType type,
                                      const QueryOptions& options) {
   if (steps.start < -kFarthestTime || steps.end > kFarthestTime) {
@@ -128,10 +128,10 @@ absl::StatusOr<QueryResult> Evaluate(const Source& source, std::string_view quer
   MR_TRY(CheckDurations(expr, steps));
   Evaluation evaluation(source, options, steps);
   const size_t count = steps.step_ms == 0 ? 1 : (steps.end - steps.start) / steps.step_ms + 1;
-  MR_ASSIGN(StepFrame* const frame,
+  MR_ASSIGN(EvaluationScope* const frame,
             evaluation.NewFrame({.evaluation = evaluation,
                                  .grid = {steps.start, count == 1 ? 0 : steps.step_ms, count}}));
-  QueryResult result = {.type = type, .memory = MemoryLease(options.context.memory)};
+  QueryResult result = {.type = type, .memory = MemoryReservation(options.context.memory)};
   if (const absl::Status status = AddResult(WithoutParens(expr), *frame, result); !status.ok()) {
     // The storage has its own words for these two.
     if (absl::IsCancelled(status) || absl::IsDeadlineExceeded(status)) {
@@ -150,13 +150,13 @@ absl::StatusOr<QueryResult> Evaluate(const Source& source, std::string_view quer
 
 }  // namespace
 
-absl::StatusOr<QueryResult> EvaluateInstant(const Source& source, std::string_view query,
+absl::StatusOr<QueryResult> EvaluateInstant(const Queryable& source, std::string_view query,
                                             const Expr& expr, Timestamp time,
                                             const QueryOptions& options) {
   return Evaluate(source, query, expr, {time, time, 0}, expr.type, options);
 }
 
-absl::StatusOr<QueryResult> EvaluateRange(const Source& source, std::string_view query,
+absl::StatusOr<QueryResult> EvaluateRange(const Queryable& source, std::string_view query,
                                           const Expr& expr, QuerySteps steps,
                                           const QueryOptions& options) {
   if (expr.type != ValueType::kScalar && expr.type != ValueType::kVector) {

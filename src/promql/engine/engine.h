@@ -1,6 +1,6 @@
 #pragma once
 
-// Evaluates PromQL over a Source.
+// Evaluates PromQL over a Queryable.
 
 #include <cstdint>
 #include <string>
@@ -75,7 +75,7 @@ struct QueryResult {
   std::vector<std::string> infos;
 
   QueryStats stats;
-  MemoryLease memory;  // Covers `series`, so the budget must outlive the result.
+  MemoryReservation memory;  // Covers `series`, so the budget must outlive the result.
 };
 
 // `expr` is what ParseQuery() made of `query`. Thread-safe. The errors, by the API's types:
@@ -87,12 +87,12 @@ struct QueryResult {
 //   timeout    DeadlineExceeded
 //   canceled   Cancelled
 //   internal   any other, from `source`
-absl::StatusOr<QueryResult> EvaluateInstant(const Source& source, std::string_view query,
+absl::StatusOr<QueryResult> EvaluateInstant(const Queryable& source, std::string_view query,
                                             const Expr& expr, Timestamp time,
                                             const QueryOptions& options);
 
 // Gives a matrix. Needs start <= end and a step above 0.
-absl::StatusOr<QueryResult> EvaluateRange(const Source& source, std::string_view query,
+absl::StatusOr<QueryResult> EvaluateRange(const Queryable& source, std::string_view query,
                                           const Expr& expr, QuerySteps steps,
                                           const QueryOptions& options);
 

@@ -13,7 +13,7 @@
 namespace millrace {
 namespace {
 
-absl::StatusOr<QueryResult> RunQuery(const Source& source, const std::string& query,
+absl::StatusOr<QueryResult> RunQuery(const Queryable& source, const std::string& query,
                                      QuerySteps steps, const QueryOptions& options = {}) {
   MR_ASSIGN(const ExprPtr expr, ParseQuery(query, {options.features}));
   return EvaluateRange(source, query, *expr, steps, options);

@@ -13,7 +13,7 @@ uint64_t TotalOf(const std::vector<uint64_t>& counts) {
 }
 
 // A subquery's reads belong to the first step of the parent whose window uses them.
-void AttributeReads(const StepFrame& child, StepFrame& parent) {
+void AttributeReads(const EvaluationScope& child, EvaluationScope& parent) {
   const StepGrid& grid = parent.grid;
   for (size_t i = 0; i < child.grid.count; ++i) {
     size_t step = 0;
@@ -27,38 +27,38 @@ void AttributeReads(const StepFrame& child, StepFrame& parent) {
   }
 }
 
-void PassCountsUp(const StepFrame& child, StepFrame& parent) {
-  if (child.role == StepFrame::Role::kOnce) {
+void PassCountsUp(const EvaluationScope& child, EvaluationScope& parent) {
+  if (child.role == EvaluationScope::Role::kOnce) {
     parent.counts.read[0] += child.counts.read[0];
   } else {
     AttributeReads(child, parent);
   }
   // A function has counted the samples in its windows itself.
-  if (child.role == StepFrame::Role::kSubqueryWindows) return;
+  if (child.role == EvaluationScope::Role::kSubqueryWindows) return;
   for (uint64_t& count : parent.counts.queryable) count += TotalOf(child.counts.queryable);
 }
 
 }  // namespace
 
-Holding::Holding(Evaluation& evaluation)
-    : evaluation_(&evaluation), lease_(evaluation.NewLease()) {}
+Reservation::Reservation(Evaluation& evaluation)
+    : evaluation_(&evaluation), reservation_(evaluation.NewLease()) {}
 
-Holding::Holding(Holding&& other) noexcept : Holding(*other.evaluation_) {
+Reservation::Reservation(Reservation&& other) noexcept : Reservation(*other.evaluation_) {
   *this = std::move(other);
 }
 
-Holding& Holding::operator=(Holding&& other) noexcept {
+Reservation& Reservation::operator=(Reservation&& other) noexcept {
   std::swap(samples_, other.samples_);
-  lease_ = std::move(other.lease_);
+  reservation_ = std::move(other.reservation_);
   return *this;
 }
 
-Holding::~Holding() {
+Reservation::~Reservation() {
   if (samples_ != 0) evaluation_->held_samples_ -= samples_;
 }
 
-absl::Status Holding::Add(uint64_t samples, size_t bytes) {
-  MR_TRY(lease_.Grow(bytes));
+absl::Status Reservation::Add(uint64_t samples, size_t bytes) {
+  MR_TRY(reservation_.Grow(bytes));
   if (samples == 0) return absl::OkStatus();
   samples_ += samples;
   const uint64_t held = evaluation_->held_samples_ += samples;
@@ -67,14 +67,14 @@ absl::Status Holding::Add(uint64_t samples, size_t bytes) {
   return absl::OkStatus();
 }
 
-Evaluation::Evaluation(const Source& source, const QueryOptions& options, QuerySteps steps)
+Evaluation::Evaluation(const Queryable& source, const QueryOptions& options, QuerySteps steps)
     : source_(source),
       options_(options),
       steps_(steps),
       lookback_ms_(std::clamp<int64_t>(options.lookback_ms, 1, kFarthestTime)),
       frame_memory_(NewLease()) {}
 
-absl::StatusOr<StepFrame*> Evaluation::NewFrame(StepFrame frame) {
+absl::StatusOr<EvaluationScope*> Evaluation::NewFrame(EvaluationScope frame) {
   if (frame.grid.count > std::min<uint64_t>(options_.max_samples, UINT32_MAX)) {
     return TooManySamples();
   }
@@ -115,7 +115,7 @@ void Evaluation::Annotate(const Annotations& annotations) {
   annotations_.Merge(annotations);
 }
 
-void Evaluation::Count(StepFrame& frame, const StepCounts& counts) {
+void Evaluation::Count(EvaluationScope& frame, const StepCounts& counts) {
   const std::lock_guard lock(mutex_);
   for (size_t step = 0; step < counts.read.size(); ++step) {
     frame.counts.queryable[step] += counts.queryable[step];

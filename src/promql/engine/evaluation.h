@@ -35,7 +35,7 @@ class Evaluation;
 inline constexpr size_t kWorkBetweenChecks = 1 << 16;
 
 // The steps at which a part of the query is evaluated.
-struct StepFrame {
+struct EvaluationScope {
   enum class Role : uint8_t {
     kQuery,
     kOnce,             // One step, whose result stands for all of the parent's.
@@ -44,7 +44,7 @@ struct StepFrame {
   };
 
   Evaluation& evaluation;
-  StepFrame* parent = nullptr;
+  EvaluationScope* parent = nullptr;
   Role role = Role::kQuery;
   StepGrid grid;
   // The offset and range of a subquery.
@@ -54,27 +54,27 @@ struct StepFrame {
 };
 
 // Samples and bytes that count against the query's limits until this is destroyed.
-class Holding {
+class Reservation {
  public:
-  explicit Holding(Evaluation& evaluation);
-  Holding(Holding&& other) noexcept;
-  Holding& operator=(Holding&& other) noexcept;
-  ~Holding();
+  explicit Reservation(Evaluation& evaluation);
+  Reservation(Reservation&& other) noexcept;
+  Reservation& operator=(Reservation&& other) noexcept;
+  ~Reservation();
 
   absl::Status Add(uint64_t samples, size_t bytes);
 
  private:
   Evaluation* evaluation_;
   uint64_t samples_ = 0;
-  MemoryLease lease_;
+  MemoryReservation reservation_;
 };
 
 // Thread-safe, but for NewFrame() and Finish(), which the query's own thread calls.
 class Evaluation {
  public:
-  Evaluation(const Source& source, const QueryOptions& options, QuerySteps steps);
+  Evaluation(const Queryable& source, const QueryOptions& options, QuerySteps steps);
 
-  const Source& source() const { return source_; }
+  const Queryable& source() const { return source_; }
   const QueryOptions& options() const { return options_; }
   const QueryFeatures& features() const { return options_.features; }
   // The query's own. An instant query has a step of 0.
@@ -82,9 +82,9 @@ class Evaluation {
   int64_t lookback_ms() const { return lookback_ms_; }
 
   // The frame lives as long as the evaluation. Fails if it has too many steps.
-  absl::StatusOr<StepFrame*> NewFrame(StepFrame frame);
+  absl::StatusOr<EvaluationScope*> NewFrame(EvaluationScope frame);
 
-  MemoryLease NewLease() const { return MemoryLease(options_.context.memory); }
+  MemoryReservation NewLease() const { return MemoryReservation(options_.context.memory); }
   // Tells whoever watches the query what it holds now.
   void NoteMemory() const;
   absl::Status CheckDeadline() const;
@@ -93,17 +93,17 @@ class Evaluation {
     return steps < kWorkBetweenChecks ? absl::OkStatus() : CheckDeadline();
   }
   void Annotate(const Annotations& annotations);
-  void Count(StepFrame& frame, const StepCounts& counts);
+  void Count(EvaluationScope& frame, const StepCounts& counts);
 
   // Puts the annotations and statistics into `result`.
   void Finish(std::string_view query, QueryResult& result);
 
  private:
-  friend class Holding;
+  friend class Reservation;
 
   absl::Status TooManySamples() const;
 
-  const Source& source_;
+  const Queryable& source_;
   const QueryOptions& options_;
   const QuerySteps steps_;
   const int64_t lookback_ms_;
@@ -112,17 +112,17 @@ class Evaluation {
 
   std::mutex mutex_;
   Annotations annotations_;
-  std::deque<StepFrame> frames_;
-  MemoryLease frame_memory_;
+  std::deque<EvaluationScope> frames_;
+  MemoryReservation frame_memory_;
 };
 
 // One thread's part in an evaluation. Hands over its annotations when destroyed.
-class QueryLane {
+class WorkerContext {
  public:
-  explicit QueryLane(Evaluation& evaluation)
+  explicit WorkerContext(Evaluation& evaluation)
       : evaluation_(evaluation), row_memory_(evaluation.NewLease()) {}
-  QueryLane(const QueryLane&) = delete;
-  ~QueryLane() { evaluation_.Annotate(annotations_); }
+  WorkerContext(const WorkerContext&) = delete;
+  ~WorkerContext() { evaluation_.Annotate(annotations_); }
 
   Evaluation& evaluation() { return evaluation_; }
   Annotations& annotations() { return annotations_; }
@@ -136,7 +136,7 @@ class QueryLane {
   }
 
   // Charges for the largest row that has passed through this lane's streams.
-  absl::Status CoverRow(size_t bytes) { return row_memory_.Cover(bytes); }
+  absl::Status CoverRow(size_t bytes) { return row_memory_.GrowTo(bytes); }
   // For before work that is charged only when it is done: fails unless so many bytes are left.
   absl::Status CheckRoom(size_t bytes) const {
     constexpr size_t kNegligibleBytes = 256 << 10;
@@ -145,7 +145,7 @@ class QueryLane {
 
  private:
   Evaluation& evaluation_;
-  MemoryLease row_memory_;
+  MemoryReservation row_memory_;
   Annotations annotations_;
   size_t work_ = 0;
 };

@@ -58,9 +58,9 @@ absl::StatusOr<std::optional<QueryPlanner>> QueryPlanner::Once(const Expr& expr)
   if (frame_.grid.count == 1 || expr.kind == ExprKind::kNumber || !IsSameAtEveryStep(expr)) {
     return std::nullopt;
   }
-  MR_ASSIGN(StepFrame* const once,
+  MR_ASSIGN(EvaluationScope* const once,
             frame_.evaluation.NewFrame(
-                {frame_.evaluation, &frame_, StepFrame::Role::kOnce, {frame_.grid.start, 0, 1}}));
+                {frame_.evaluation, &frame_, EvaluationScope::Role::kOnce, {frame_.grid.start, 0, 1}}));
   return QueryPlanner(*once, bucket_use_, reads_counters_);
 }
 
@@ -177,19 +177,19 @@ absl::StatusOr<VectorPtr> QueryPlanner::RangeCall(const Expr& expr, const Expr& 
   std::ranges::copy(arguments.scalars, call.parameters.begin());
   // Start times, too, serve to find resets.
   const QueryPlanner inside = ReadingCounters(reads_counters_ || function.reads_start_times);
-  MR_ASSIGN(FeedPtr feed, inside.Samples(range, call.windows, function.reads_start_times));
+  MR_ASSIGN(RangeInputPtr range_input, inside.Samples(range, call.windows, function.reads_start_times));
   VectorPtr result =
-      ApplyToWindows(frame_, std::move(feed), std::move(call), function.kernel,
+      ApplyToWindows(frame_, std::move(range_input), std::move(call), function.kernel,
                      range.is_selector() ? Counted::kWindows : Counted::kSubqueryWindows);
   if (is_absent) return Absent(*result, range);
   if (function.keeps_name) return result;
   return DropMetadata(std::move(result), OnEqualLabels::kFail);
 }
 
-absl::StatusOr<FeedPtr> QueryPlanner::Samples(const Expr& range, WindowGrid windows,
+absl::StatusOr<RangeInputPtr> QueryPlanner::Samples(const Expr& range, WindowGrid windows,
                                               bool reads_start_times) const {
   if (range.kind == ExprKind::kSubquery) {
-    MR_ASSIGN(VectorPtr steps, Subquery(range, windows, StepFrame::Role::kSubqueryWindows));
+    MR_ASSIGN(VectorPtr steps, Subquery(range, windows, EvaluationScope::Role::kSubqueryWindows));
     return SubquerySamples(std::move(steps));
   }
   return SelectSamples(
@@ -200,10 +200,10 @@ absl::StatusOr<FeedPtr> QueryPlanner::Samples(const Expr& range, WindowGrid wind
 }
 
 absl::StatusOr<VectorPtr> QueryPlanner::Subquery(const Expr& expr, WindowGrid windows,
-                                                 StepFrame::Role role) const {
+                                                 EvaluationScope::Role role) const {
   Evaluation& evaluation = frame_.evaluation;
   MR_ASSIGN(
-      StepFrame* const inner,
+      EvaluationScope* const inner,
       evaluation.NewFrame({evaluation, &frame_, role, SubquerySteps(expr, windows, evaluation),
                            DurationMs(expr.offset, evaluation.steps()), windows.width_ms}));
   if (inner->grid.count == 0) return std::make_unique<VectorTable>(*inner);
@@ -213,11 +213,11 @@ absl::StatusOr<VectorPtr> QueryPlanner::Subquery(const Expr& expr, WindowGrid wi
 
 absl::StatusOr<VectorPtr> QueryPlanner::Select(const Expr& selector) const {
   WindowCall call = WindowsOf(selector, frame_);
-  MR_ASSIGN(FeedPtr feed, SelectSamples(frame_.evaluation, selector.matchers, call.windows,
+  MR_ASSIGN(RangeInputPtr range_input, SelectSamples(frame_.evaluation, selector.matchers, call.windows,
                                         {.keeps_stale_markers = !selector.smoothed,
                                          .reads_counters = reads_counters_,
                                          .skips_buckets = bucket_use_ == BucketUse::kTotalsOnly}));
-  return ApplyToWindows(frame_, std::move(feed), std::move(call),
+  return ApplyToWindows(frame_, std::move(range_input), std::move(call),
                         selector.smoothed ? EachWindow<SmoothedSample> : LastSamples,
                         Counted::kResults);
 }
@@ -236,10 +236,10 @@ absl::StatusOr<VectorPtr> QueryPlanner::SampleTimes(const Expr& selector, bool s
     windows.width_ms -= std::abs(offset_ms);
     if (windows.width_ms <= 0) return std::make_unique<VectorTable>(frame_);
   }
-  MR_ASSIGN(FeedPtr feed,
+  MR_ASSIGN(RangeInputPtr range_input,
             SelectSamples(evaluation, selector.matchers, windows,
                           {.keeps_stale_markers = true, .reads_start_times = start_times}));
-  return DropMetadata(ApplyToWindows(frame_, std::move(feed), {.windows = windows},
+  return DropMetadata(ApplyToWindows(frame_, std::move(range_input), {.windows = windows},
                                      start_times ? LastStartTimes : LastTimes, Counted::kResults));
 }
 

@@ -12,20 +12,20 @@ namespace millrace {
 
 class QueryPlanner {
  public:
-  explicit QueryPlanner(StepFrame& frame) : frame_(frame) {}
+  explicit QueryPlanner(EvaluationScope& frame) : frame_(frame) {}
 
   // Each takes an expression of its type, which must outlive the result.
   absl::StatusOr<ScalarPtr> Scalar(const Expr& expr) const;
   absl::StatusOr<VectorPtr> Vector(const Expr& expr) const;
   // A subquery's operand, at the steps that lie in `windows`.
   absl::StatusOr<VectorPtr> Subquery(const Expr& expr, WindowGrid windows,
-                                     StepFrame::Role role) const;
+                                     EvaluationScope::Role role) const;
 
  private:
   // What the functions around an expression need of its histograms.
   enum class BucketUse : uint8_t { kUndecided, kTotalsOnly, kNeeded };
 
-  QueryPlanner(StepFrame& frame, BucketUse bucket_use, bool reads_counters)
+  QueryPlanner(EvaluationScope& frame, BucketUse bucket_use, bool reads_counters)
       : frame_(frame), bucket_use_(bucket_use), reads_counters_(reads_counters) {}
 
   QueryPlanner ReadingCounters(bool reads_counters) const {
@@ -40,14 +40,14 @@ class QueryPlanner {
   absl::StatusOr<VectorPtr> Aggregation(const Expr& expr) const;
   absl::StatusOr<VectorPtr> Call(const Expr& expr) const;
   absl::StatusOr<VectorPtr> RangeCall(const Expr& expr, const Expr& range) const;
-  absl::StatusOr<FeedPtr> Samples(const Expr& range, WindowGrid windows,
+  absl::StatusOr<RangeInputPtr> Samples(const Expr& range, WindowGrid windows,
                                   bool reads_start_times) const;
   absl::StatusOr<VectorPtr> SampleTimes(const Expr& selector, bool start_times) const;
   absl::StatusOr<VectorPtr> Select(const Expr& selector) const;
   absl::StatusOr<FunctionCall> Arguments(const Expr& call) const;
   WindowGrid InfoWindows(const Expr& input) const;
 
-  StepFrame& frame_;
+  EvaluationScope& frame_;
   BucketUse bucket_use_ = BucketUse::kUndecided;
   // The values go to a function that looks for resets, even if through a subquery.
   bool reads_counters_ = false;

@@ -18,32 +18,32 @@ TimeRange RangeToSelect(WindowGrid windows) {
   return {windows.span().min - kLongestScrapeIntervalMs, windows.span().max};
 }
 
-class StorageReader final : public FeedReader {
+class StorageReader final : public RangeInputReader {
  public:
-  StorageReader(const SeriesList& list, WindowGrid windows, SelectOptions options, QueryLane& lane)
-      : cursor_(list.NewCursor()),
+  StorageReader(const SeriesSet& list, WindowGrid windows, SelectOptions options, WorkerContext& worker)
+      : iter_(list.NewIterator()),
         windows_(windows),
         options_(options),
-        lane_(lane),
-        memory_(lane.evaluation().NewLease()) {}
+        worker_(worker),
+        memory_(worker.evaluation().NewLease()) {}
   ~StorageReader() override { ReportRead(); }
 
   absl::Status Read(size_t index, SeriesSamples& out) override {
-    MR_TRY(cursor_->Seek(index));
+    MR_TRY(iter_->Seek(index));
     out.Clear();
-    out.labels = cursor_->labels();
+    out.labels = iter_->labels();
     histogram_bytes_ = 0;
     previous_.reset();
     while (true) {
-      MR_ASSIGN(const SampleBatchView batch, cursor_->Next());
+      MR_ASSIGN(const SampleBatchView batch, iter_->Next());
       if (batch.empty()) break;
       constexpr size_t kWorkOfHistogram = 128;
-      MR_TRY(lane_.Progress(batch.values.size() + kWorkOfHistogram * batch.histograms.size()));
+      MR_TRY(worker_.Progress(batch.values.size() + kWorkOfHistogram * batch.histograms.size()));
       CountRead(batch.size());
       AppendInWindows(batch, out);
-      MR_TRY(memory_.Cover(out.times.size() * kBytesPerSample + histogram_bytes_));
+      MR_TRY(memory_.GrowTo(out.times.size() * kBytesPerSample + histogram_bytes_));
     }
-    out.switches = cursor_->replica_switches();
+    out.switches = iter_->replica_switches();
     if (!out.start_times.empty()) out.start_times.resize(out.times.size(), kNoStartTime);
     if (!out.histograms.empty()) out.histograms.resize(out.times.size());
     return absl::OkStatus();
@@ -57,7 +57,7 @@ class StorageReader final : public FeedReader {
     if (unreported_ >= kSamplesPerReport) ReportRead();
   }
   void ReportRead() {
-    QueryProgress* const progress = lane_.evaluation().options().progress;
+    QueryProgress* const progress = worker_.evaluation().options().progress;
     if (progress != nullptr) progress->AddSamples(unreported_);
     unreported_ = 0;
   }
@@ -117,19 +117,19 @@ class StorageReader final : public FeedReader {
     return totals;
   }
 
-  const std::unique_ptr<SeriesCursor> cursor_;
+  const std::unique_ptr<SeriesIterator> iter_;
   const WindowGrid windows_;
   const SelectOptions options_;
-  QueryLane& lane_;
-  MemoryLease memory_;
+  WorkerContext& worker_;
+  MemoryReservation memory_;
   size_t histogram_bytes_ = 0;
   size_t unreported_ = 0;
   std::optional<FloatHistogram> previous_;
 };
 
-class StorageFeed final : public SampleFeed {
+class StorageInput final : public RangeInput {
  public:
-  StorageFeed(Evaluation& evaluation, Selector selector, std::unique_ptr<SeriesList> list,
+  StorageInput(Evaluation& evaluation, Selector selector, std::unique_ptr<SeriesSet> list,
               WindowGrid windows, SelectOptions options)
       : evaluation_(evaluation),
         selector_(std::move(selector)),
@@ -151,21 +151,21 @@ class StorageFeed final : public SampleFeed {
       MR_ASSIGN(const bool is_uniform, HasUniformMetadata());
       if (is_uniform) return true;
     }
-    QueryLane lane(evaluation_);
-    MR_TRY(lane.CheckRoom(size() * DistinctnessCheck::kBytesPerSeries));
+    WorkerContext worker(evaluation_);
+    MR_TRY(worker.CheckRoom(size() * DistinctnessCheck::kBytesPerSeries));
     DistinctnessCheck check(size());
-    const std::unique_ptr<SeriesCursor> cursor = list_->NewCursor();
+    const std::unique_ptr<SeriesIterator> iter = list_->NewIterator();
     for (size_t i = 0; i < size(); ++i) {
       constexpr size_t kWorkOfLabels = 256;
-      MR_TRY(lane.Progress(kWorkOfLabels));
-      MR_TRY(cursor->Seek(i));
-      check.Add(cursor->labels());
+      MR_TRY(worker.Progress(kWorkOfLabels));
+      MR_TRY(iter->Seek(i));
+      check.Add(iter->labels());
     }
     return check.AllDistinct(evaluation_);
   }
 
-  std::unique_ptr<FeedReader> NewReader(QueryLane& lane) const override {
-    return std::make_unique<StorageReader>(*list_, windows_, options_, lane);
+  std::unique_ptr<RangeInputReader> NewReader(WorkerContext& worker) const override {
+    return std::make_unique<StorageReader>(*list_, windows_, options_, worker);
   }
 
  private:
@@ -186,26 +186,26 @@ class StorageFeed final : public SampleFeed {
 
   Evaluation& evaluation_;
   const Selector selector_;
-  const std::unique_ptr<SeriesList> list_;
+  const std::unique_ptr<SeriesSet> list_;
   const WindowGrid windows_;
   const SelectOptions options_;
 };
 
-class SubqueryReader final : public FeedReader {
+class SubqueryReader final : public RangeInputReader {
  public:
-  SubqueryReader(const VectorStream& subquery, QueryLane& lane)
+  SubqueryReader(const VectorStream& subquery, WorkerContext& worker)
       : grid_(subquery.frame().grid),
-        lane_(lane),
-        input_(subquery.NewReader(lane)),
-        memory_(lane.evaluation().NewLease()) {}
+        worker_(worker),
+        input_(subquery.NewReader(worker)),
+        memory_(worker.evaluation().NewLease()) {}
 
   absl::Status Read(size_t index, SeriesSamples& out) override {
-    MR_TRY(memory_.Cover(grid_.count * (sizeof(double) + kBytesPerSample)));
+    MR_TRY(memory_.GrowTo(grid_.count * (sizeof(double) + kBytesPerSample)));
     MR_TRY(input_->Read(index, row_));
-    MR_TRY(lane_.Progress(grid_.count));
+    MR_TRY(worker_.Progress(grid_.count));
     const StepColumn& column = row_.column;
     MR_TRY(
-        memory_.Cover(column.bytes() + column.histogram_bytes() + grid_.count * kBytesPerSample));
+        memory_.GrowTo(column.bytes() + column.histogram_bytes() + grid_.count * kBytesPerSample));
     out.Clear();
     out.labels = row_.labels;
     out.drops_name = row_.drops_name;
@@ -232,23 +232,23 @@ class SubqueryReader final : public FeedReader {
   }
 
   const StepGrid grid_;
-  QueryLane& lane_;
+  WorkerContext& worker_;
   const std::unique_ptr<VectorReader> input_;
-  MemoryLease memory_;
+  MemoryReservation memory_;
   VectorRow row_;
 };
 
-class SubqueryFeed final : public SampleFeed {
+class SubqueryInput final : public RangeInput {
  public:
-  explicit SubqueryFeed(VectorPtr subquery) : subquery_(std::move(subquery)) {}
+  explicit SubqueryInput(VectorPtr subquery) : subquery_(std::move(subquery)) {}
 
   size_t size() const override { return subquery_->size(); }
   size_t work_per_row() const override { return subquery_->work_per_row(); }
   absl::StatusOr<bool> IsDistinctWithoutMetadata() const override {
     return subquery_->IsDistinctWithoutMetadata();
   }
-  std::unique_ptr<FeedReader> NewReader(QueryLane& lane) const override {
-    return std::make_unique<SubqueryReader>(*subquery_, lane);
+  std::unique_ptr<RangeInputReader> NewReader(WorkerContext& worker) const override {
+    return std::make_unique<SubqueryReader>(*subquery_, worker);
   }
 
  private:
@@ -266,17 +266,17 @@ void SeriesSamples::Clear() {
   switches = {};
 }
 
-absl::StatusOr<FeedPtr> SelectSamples(Evaluation& evaluation, const Selector& selector,
+absl::StatusOr<RangeInputPtr> SelectSamples(Evaluation& evaluation, const Selector& selector,
                                       WindowGrid windows, SelectOptions options) {
-  const Source& source =
+  const Queryable& source =
       options.reads_counters ? evaluation.source().AsCounters() : evaluation.source();
   MR_ASSIGN(auto list,
             source.Select(selector, RangeToSelect(windows), evaluation.options().context));
-  return std::make_unique<StorageFeed>(evaluation, selector, std::move(list), windows, options);
+  return std::make_unique<StorageInput>(evaluation, selector, std::move(list), windows, options);
 }
 
-FeedPtr SubquerySamples(VectorPtr subquery) {
-  return std::make_unique<SubqueryFeed>(std::move(subquery));
+RangeInputPtr SubquerySamples(VectorPtr subquery) {
+  return std::make_unique<SubqueryInput>(std::move(subquery));
 }
 
 }  // namespace millrace

@@ -33,38 +33,38 @@ struct SeriesSamples {
 };
 
 // For one thread.
-class FeedReader {
+class RangeInputReader {
  public:
-  virtual ~FeedReader() = default;
+  virtual ~RangeInputReader() = default;
   // Gives at least the samples that lie in a window.
   virtual absl::Status Read(size_t index, SeriesSamples& out) = 0;
 };
 
 // Thread-safe. The methods are as those of VectorStream.
-class SampleFeed {
+class RangeInput {
  public:
-  virtual ~SampleFeed() = default;
+  virtual ~RangeInput() = default;
   virtual size_t size() const = 0;
   virtual size_t work_per_row() const = 0;
   virtual absl::StatusOr<bool> IsDistinctWithoutMetadata() const = 0;
-  virtual std::unique_ptr<FeedReader> NewReader(QueryLane& lane) const = 0;
+  virtual std::unique_ptr<RangeInputReader> NewReader(WorkerContext& worker) const = 0;
 };
 
-using FeedPtr = std::unique_ptr<SampleFeed>;
+using RangeInputPtr = std::unique_ptr<RangeInput>;
 
 struct SelectOptions {
   bool keeps_stale_markers = false;  // As kAbsent with no histogram.
   bool reads_start_times = false;
-  bool reads_counters = false;  // See Source::AsCounters().
+  bool reads_counters = false;  // See Queryable::AsCounters().
   // The query uses only the count and sum of a histogram. Buckets are then left out, once they have
   // shown where the resets are.
   bool skips_buckets = false;
 };
 
-absl::StatusOr<FeedPtr> SelectSamples(Evaluation& evaluation, const Selector& selector,
+absl::StatusOr<RangeInputPtr> SelectSamples(Evaluation& evaluation, const Selector& selector,
                                       WindowGrid windows, SelectOptions options);
 
 // The steps of `subquery` as samples.
-FeedPtr SubquerySamples(VectorPtr subquery);
+RangeInputPtr SubquerySamples(VectorPtr subquery);
 
 }  // namespace millrace

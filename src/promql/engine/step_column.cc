@@ -48,13 +48,13 @@ size_t StepColumn::histogram_bytes() const {
   return total;
 }
 
-absl::StatusOr<ScalarPtr> NewScalar(const StepFrame& frame, double value) {
+absl::StatusOr<ScalarPtr> NewScalar(const EvaluationScope& frame, double value) {
   const size_t steps = frame.grid.count;
   MR_TRY(frame.evaluation.CheckDeadlineIfLong(steps));
-  Holding holding(frame.evaluation);
-  MR_TRY(holding.Add(steps, steps * sizeof(double)));
+  Reservation reservation(frame.evaluation);
+  MR_TRY(reservation.Add(steps, steps * sizeof(double)));
   return std::make_shared<ScalarColumn>(
-      ScalarColumn{std::vector<double>(steps, value), std::move(holding)});
+      ScalarColumn{std::vector<double>(steps, value), std::move(reservation)});
 }
 
 }  // namespace millrace

@@ -36,7 +36,7 @@ struct StepColumn {
 // A scalar at every step of a frame.
 struct ScalarColumn {
   std::vector<double> values;
-  Holding holding;
+  Reservation reservation;
 
   double operator[](size_t step) const { return values[step]; }
 };
@@ -44,6 +44,6 @@ struct ScalarColumn {
 // Shared, as the steps of a stream read it from several threads.
 using ScalarPtr = std::shared_ptr<ScalarColumn>;
 
-absl::StatusOr<ScalarPtr> NewScalar(const StepFrame& frame, double value);
+absl::StatusOr<ScalarPtr> NewScalar(const EvaluationScope& frame, double value);
 
 }  // namespace millrace

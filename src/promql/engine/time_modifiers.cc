@@ -55,7 +55,7 @@ int64_t DurationMs(const QueryDuration& duration, const QuerySteps& query) {
   return static_cast<int64_t>(*SecondsOf(*duration.expr, query) * 1000);
 }
 
-StepGrid LookupTimes(const Expr& expr, const StepFrame& frame) {
+StepGrid LookupTimes(const Expr& expr, const EvaluationScope& frame) {
   const QuerySteps& query = frame.evaluation.steps();
   StepGrid times = frame.grid;
   if (expr.at != AtKind::kNone) {
@@ -69,7 +69,7 @@ StepGrid LookupTimes(const Expr& expr, const StepFrame& frame) {
   return times;
 }
 
-WindowCall WindowsOf(const Expr& expr, const StepFrame& frame) {
+WindowCall WindowsOf(const Expr& expr, const EvaluationScope& frame) {
   const int64_t lookback = frame.evaluation.lookback_ms();
   const bool looks_back = expr.kind == ExprKind::kVectorSelector || expr.anchored || expr.smoothed;
   WindowCall call = {.windows = {LookupTimes(expr, frame)},

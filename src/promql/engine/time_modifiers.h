@@ -14,10 +14,10 @@ absl::Status CheckDurations(const Expr& expr, const QuerySteps& query);
 int64_t DurationMs(const QueryDuration& duration, const QuerySteps& query);
 
 // The times at which a selector or a subquery looks, one for each step of `frame`.
-StepGrid LookupTimes(const Expr& expr, const StepFrame& frame);
+StepGrid LookupTimes(const Expr& expr, const EvaluationScope& frame);
 
 // The windows of a selector or a subquery.
-WindowCall WindowsOf(const Expr& expr, const StepFrame& frame);
+WindowCall WindowsOf(const Expr& expr, const EvaluationScope& frame);
 
 // The steps at which a subquery's operand is evaluated to fill `windows`. There may be none.
 StepGrid SubquerySteps(const Expr& subquery, WindowGrid windows, const Evaluation& evaluation);

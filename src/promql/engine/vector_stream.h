@@ -35,10 +35,10 @@ class VectorReader {
 // Its rows have distinct labels. Thread-safe.
 class VectorStream {
  public:
-  explicit VectorStream(StepFrame& frame) : frame_(frame) {}
+  explicit VectorStream(EvaluationScope& frame) : frame_(frame) {}
   virtual ~VectorStream() = default;
 
-  StepFrame& frame() const { return frame_; }
+  EvaluationScope& frame() const { return frame_; }
   size_t steps() const { return frame_.grid.count; }
 
   virtual size_t size() const = 0;
@@ -47,10 +47,10 @@ class VectorStream {
   // True only if the rows are distinct without their metadata labels too.
   virtual absl::StatusOr<bool> IsDistinctWithoutMetadata() const = 0;
   // The stream and the lane must outlive the reader.
-  virtual std::unique_ptr<VectorReader> NewReader(QueryLane& lane) const = 0;
+  virtual std::unique_ptr<VectorReader> NewReader(WorkerContext& worker) const = 0;
 
  private:
-  StepFrame& frame_;
+  EvaluationScope& frame_;
 };
 
 using VectorPtr = std::unique_ptr<VectorStream>;
@@ -58,7 +58,7 @@ using VectorPtr = std::unique_ptr<VectorStream>;
 // A stream with a row for each of its input's, under the same labels or fewer.
 class DerivedStream : public VectorStream {
  public:
-  DerivedStream(StepFrame& frame, VectorPtr input)
+  DerivedStream(EvaluationScope& frame, VectorPtr input)
       : VectorStream(frame), input_(std::move(input)) {}
 
   size_t size() const override { return input_->size(); }
@@ -75,21 +75,21 @@ class DerivedStream : public VectorStream {
 };
 
 // Changes a row in place. Is called from several threads.
-using RowFunction = std::function<absl::Status(VectorRow& row, QueryLane& lane)>;
+using RowFunction = std::function<absl::Status(VectorRow& row, WorkerContext& worker)>;
 
 VectorPtr MapRows(VectorPtr input, RowFunction function);
 
 // Repeats the one step of `input` at every step of `frame`.
-VectorPtr RepeatAtEveryStep(StepFrame& frame, VectorPtr input);
+VectorPtr RepeatAtEveryStep(EvaluationScope& frame, VectorPtr input);
 
 // What becomes of a run of consecutive rows.
 class PieceConsumer {
  public:
   virtual ~PieceConsumer() = default;
   // Gets the rows that have samples, in order.
-  virtual absl::Status Add(size_t index, VectorRow& row, QueryLane& lane) = 0;
+  virtual absl::Status Add(size_t index, VectorRow& row, WorkerContext& worker) = 0;
   // Is called for one piece at a time, in the order of the pieces.
-  virtual absl::Status Commit(QueryLane& lane) = 0;
+  virtual absl::Status Commit(WorkerContext& worker) = 0;
 };
 
 // Reads the whole stream, in parallel where it is large. The pieces depend on the stream alone,

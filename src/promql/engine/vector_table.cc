@@ -37,11 +37,11 @@ class TablePiece final : public PieceConsumer {
  public:
   explicit TablePiece(VectorTable& whole) : whole_(whole), piece_(whole.frame()) {}
 
-  absl::Status Add(size_t /*index*/, VectorRow& row, QueryLane& /*lane*/) override {
+  absl::Status Add(size_t /*index*/, VectorRow& row, WorkerContext& /*lane*/) override {
     return piece_.Add(row.labels, row.drops_name, std::exchange(row.column, {}));
   }
 
-  absl::Status Commit(QueryLane& /*lane*/) override {
+  absl::Status Commit(WorkerContext& /*lane*/) override {
     std::ranges::move(piece_.rows(), std::back_inserter(whole_.rows()));
     return absl::OkStatus();
   }
@@ -67,7 +67,7 @@ absl::Status MergeRow(const TableRow& from, TableRow& into) {
     if (into.column.has(step)) return SameLabelsError();
     into.column.CopyStep(step, from.column, step);
   }
-  return into.holding.Add(from.column.SampleCount(), from.column.histogram_bytes());
+  return into.reservation.Add(from.column.SampleCount(), from.column.histogram_bytes());
 }
 
 }  // namespace
@@ -77,23 +77,23 @@ absl::Status VectorTable::Add(LabelsView labels, bool drops_name, StepColumn col
   if (!column.HasHistograms()) column.histograms = {};
   const uint64_t samples = column.SampleCount();
   if (samples == 0) return absl::OkStatus();
-  Holding holding(frame().evaluation);
+  Reservation reservation(frame().evaluation);
   // The list of rows grows by doubling.
-  MR_TRY(holding.Add(samples, 2 * sizeof(TableRow) + LabelsBytes(labels) + column.bytes()));
-  rows_.push_back({Labels(labels), drops_name, std::move(column), std::move(holding)});
+  MR_TRY(reservation.Add(samples, 2 * sizeof(TableRow) + LabelsBytes(labels) + column.bytes()));
+  rows_.push_back({Labels(labels), drops_name, std::move(column), std::move(reservation)});
   return absl::OkStatus();
 }
 
 absl::Status VectorTable::MergeEqualLabels() {
-  QueryLane lane(frame().evaluation);
-  MemoryLease lease = lane.evaluation().NewLease();
-  MR_TRY(lease.Grow(IndexBytes(sizeof(size_t))));
+  WorkerContext worker(frame().evaluation);
+  MemoryReservation reservation = worker.evaluation().NewLease();
+  MR_TRY(reservation.Grow(IndexBytes(sizeof(size_t))));
   absl::flat_hash_map<std::string, size_t> places;
   places.reserve(rows_.size());
   std::vector<TableRow> merged;
   merged.reserve(rows_.size());
   for (TableRow& next : rows_) {
-    MR_TRY(lane.Progress(kWorkOfIndexing + steps()));
+    MR_TRY(worker.Progress(kWorkOfIndexing + steps()));
     TableRow row = std::move(next);
     const auto [place, is_new] = places.try_emplace(LabelsKey(row.labels.view()), merged.size());
     if (is_new) {
@@ -129,16 +129,16 @@ size_t VectorTable::IndexBytes(size_t entry_bytes) const {
 }
 
 absl::StatusOr<bool> VectorTable::IsDistinctWithoutMetadata() const {
-  QueryLane lane(frame().evaluation);
+  WorkerContext worker(frame().evaluation);
   DistinctnessCheck check(size());
   for (const TableRow& row : rows_) {
-    MR_TRY(lane.Progress(kWorkOfIndexing));
+    MR_TRY(worker.Progress(kWorkOfIndexing));
     check.Add(row.labels.view());
   }
-  return check.AllDistinct(lane.evaluation());
+  return check.AllDistinct(worker.evaluation());
 }
 
-std::unique_ptr<VectorReader> VectorTable::NewReader(QueryLane& /*lane*/) const {
+std::unique_ptr<VectorReader> VectorTable::NewReader(WorkerContext& /*lane*/) const {
   return std::make_unique<TableReader>(*this);
 }
 
@@ -153,13 +153,13 @@ absl::StatusOr<TablePtr> Collect(VectorPtr stream) {
 
 absl::StatusOr<VectorPtr> DropMetadata(VectorPtr input, OnEqualLabels on_equal) {
   if (input->frame().evaluation.features().delayed_name_removal) {
-    return MapRows(std::move(input), [](VectorRow& row, QueryLane&) {
+    return MapRows(std::move(input), [](VectorRow& row, WorkerContext&) {
       row.drops_name = true;
       return absl::OkStatus();
     });
   }
   MR_ASSIGN(const bool stays_distinct, input->IsDistinctWithoutMetadata());
-  VectorPtr output = MapRows(std::move(input), [](VectorRow& row, QueryLane&) {
+  VectorPtr output = MapRows(std::move(input), [](VectorRow& row, WorkerContext&) {
     row.labels = WithoutMetadata(row.labels, row.label_space);
     return absl::OkStatus();
   });

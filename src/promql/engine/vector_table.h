@@ -12,7 +12,7 @@ struct TableRow {
   Labels labels;
   bool drops_name = false;
   StepColumn column;
-  Holding holding;
+  Reservation reservation;
 };
 
 class VectorTable final : public VectorStream {
@@ -33,7 +33,7 @@ class VectorTable final : public VectorStream {
 
   size_t size() const override { return rows_.size(); }
   absl::StatusOr<bool> IsDistinctWithoutMetadata() const override;
-  std::unique_ptr<VectorReader> NewReader(QueryLane& lane) const override;
+  std::unique_ptr<VectorReader> NewReader(WorkerContext& worker) const override;
 
  private:
   std::vector<TableRow> rows_;

@@ -5,7 +5,7 @@
 namespace millrace {
 namespace {
 
-constexpr size_t kMostCachedBytes = 8 << 20;
+constexpr size_t kMaxCachedBytes = 8 << 20;
 constexpr size_t kBytesPerSighting = 32;
 
 // The first sample from `at` on that is after `limit`.
@@ -71,7 +71,7 @@ absl::StatusOr<WindowBounds*> WindowBoundsCache::Find(std::span<const Timestamp>
   const bool may_cache = steps > 1 && !times.empty() && times.size() < steps * kSamplesPerSearch;
   const std::span<const Timestamp> key = may_cache ? times : times.first(0);
   const size_t bytes = key.size_bytes() + steps * (sizeof(SampleSpan) + 2 * sizeof(double));
-  MR_TRY(memory_.Cover(cached_bytes_ + bytes));
+  MR_TRY(memory_.GrowTo(cached_bytes_ + bytes));
   WindowBounds* bounds = &uncached_;
   if (may_cache) {
     const auto are_for_times = [&](const WindowBounds& known) {
@@ -80,7 +80,7 @@ absl::StatusOr<WindowBounds*> WindowBoundsCache::Find(std::span<const Timestamp>
     const size_t hash =
         absl::HashOf(times.size(), times.front(), times[times.size() / 2], times.back());
     const auto found = by_hash_.find(hash);
-    const bool has_room = cached_bytes_ < kMostCachedBytes;
+    const bool has_room = cached_bytes_ < kMaxCachedBytes;
     if (found == by_hash_.end()) {
       if (has_room) by_hash_.emplace(hash, nullptr);
       cached_bytes_ += has_room ? kBytesPerSighting : 0;
@@ -88,7 +88,7 @@ absl::StatusOr<WindowBounds*> WindowBoundsCache::Find(std::span<const Timestamp>
       if (are_for_times(*found->second)) return found->second.get();
     } else if (has_room) {
       cached_bytes_ += bytes;
-      MR_TRY(memory_.Cover(cached_bytes_ + bytes));
+      MR_TRY(memory_.GrowTo(cached_bytes_ + bytes));
       found->second = std::make_unique<WindowBounds>();
       bounds = found->second.get();
     }

@@ -57,7 +57,7 @@ class WindowBoundsCache {
   absl::flat_hash_map<size_t, std::unique_ptr<WindowBounds>> by_hash_;
   size_t cached_bytes_ = 0;
   WindowBounds uncached_;
-  MemoryLease memory_;
+  MemoryReservation memory_;
 };
 
 }  // namespace millrace

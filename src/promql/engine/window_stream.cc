@@ -9,39 +9,39 @@ namespace {
 
 class WindowStream final : public VectorStream {
  public:
-  WindowStream(StepFrame& frame, FeedPtr feed, WindowCall call, SeriesKernel kernel,
+  WindowStream(EvaluationScope& frame, RangeInputPtr range_input, WindowCall call, SeriesKernel kernel,
                Counted counted)
       : VectorStream(frame),
-        feed_(std::move(feed)),
+        range_input_(std::move(range_input)),
         call_(std::move(call)),
         kernel_(kernel),
         counted_(frame.evaluation.options().count_samples ? counted : Counted::kNothing) {}
 
-  size_t size() const override { return feed_->size(); }
-  size_t work_per_row() const override { return feed_->work_per_row() + steps(); }
+  size_t size() const override { return range_input_->size(); }
+  size_t work_per_row() const override { return range_input_->work_per_row() + steps(); }
   absl::StatusOr<bool> IsDistinctWithoutMetadata() const override {
-    return feed_->IsDistinctWithoutMetadata();
+    return range_input_->IsDistinctWithoutMetadata();
   }
-  std::unique_ptr<VectorReader> NewReader(QueryLane& lane) const override {
-    return std::make_unique<Reader>(*this, lane);
+  std::unique_ptr<VectorReader> NewReader(WorkerContext& worker) const override {
+    return std::make_unique<Reader>(*this, worker);
   }
 
  private:
   class Reader final : public VectorReader {
    public:
-    Reader(const WindowStream& stream, QueryLane& lane)
+    Reader(const WindowStream& stream, WorkerContext& worker)
         : stream_(stream),
-          lane_(lane),
-          input_(stream.feed_->NewReader(lane)),
-          cache_(stream.call_.windows, lane.evaluation()),
-          counts_memory_(lane.evaluation().NewLease()) {}
-    ~Reader() override { lane_.evaluation().Count(stream_.frame(), counts_); }
+          worker_(worker),
+          input_(stream.range_input_->NewReader(worker)),
+          cache_(stream.call_.windows, worker.evaluation()),
+          counts_memory_(worker.evaluation().NewLease()) {}
+    ~Reader() override { worker_.evaluation().Count(stream_.frame(), counts_); }
 
     absl::Status Read(size_t index, VectorRow& row) override {
       MR_TRY(input_->Read(index, samples_));
-      MR_TRY(lane_.Progress(stream_.steps()));  // In a subquery, one series may have millions.
+      MR_TRY(worker_.Progress(stream_.steps()));  // In a subquery, one series may have millions.
       const size_t pointer_bytes = samples_.histograms.empty() ? 0 : sizeof(HistogramPtr);
-      MR_TRY(lane_.CoverRow(stream_.steps() * (sizeof(double) + pointer_bytes)));
+      MR_TRY(worker_.CoverRow(stream_.steps() * (sizeof(double) + pointer_bytes)));
       MR_ASSIGN(WindowBounds* const bounds, cache_.Find(samples_.times));
       row.labels = samples_.labels;
       row.drops_name = samples_.drops_name;
@@ -52,9 +52,9 @@ class WindowStream final : public VectorStream {
       row.column.values.resize(stream_.steps());
       row.column.histograms.clear();
       MR_TRY(stream_.kernel_(
-          {stream_.call_, stream_.frame().grid, samples_, *bounds, lane_, scratch_, row.column}));
+          {stream_.call_, stream_.frame().grid, samples_, *bounds, worker_, scratch_, row.column}));
       if (stream_.counted_ == Counted::kNothing) return absl::OkStatus();
-      MR_TRY(counts_memory_.Cover(2 * sizeof(uint64_t) * stream_.steps()));
+      MR_TRY(counts_memory_.GrowTo(2 * sizeof(uint64_t) * stream_.steps()));
       Count(*bounds, row.column);
       return absl::OkStatus();
     }
@@ -93,16 +93,16 @@ class WindowStream final : public VectorStream {
     }
 
     const WindowStream& stream_;
-    QueryLane& lane_;
-    const std::unique_ptr<FeedReader> input_;
+    WorkerContext& worker_;
+    const std::unique_ptr<RangeInputReader> input_;
     WindowBoundsCache cache_;
     SeriesSamples samples_;
     Buffer<double> scratch_;
     StepCounts counts_;
-    MemoryLease counts_memory_;
+    MemoryReservation counts_memory_;
   };
 
-  const FeedPtr feed_;
+  const RangeInputPtr range_input_;
   const WindowCall call_;
   const SeriesKernel kernel_;
   const Counted counted_;
@@ -156,18 +156,18 @@ absl::Status ForEachWindow(const WindowedSeries& series, WindowKernel kernel) {
   for (size_t step = 0; step < series.steps.count; ++step) {
     const size_t size = series.bounds.spans[step].size();
     series.out.values[step] = size == 0 ? kAbsent : kernel(WindowAt(series, step));
-    MR_TRY(series.lane.Progress(size * work_per_sample));
+    MR_TRY(series.worker.Progress(size * work_per_sample));
     if (const FloatHistogram* made = series.out.histogram(step)) {
       bytes += MemoryBytes(*made);
-      MR_TRY(series.lane.CoverRow(bytes));
+      MR_TRY(series.worker.CoverRow(bytes));
     }
   }
   return absl::OkStatus();
 }
 
-VectorPtr ApplyToWindows(StepFrame& frame, FeedPtr feed, WindowCall call, SeriesKernel kernel,
+VectorPtr ApplyToWindows(EvaluationScope& frame, RangeInputPtr range_input, WindowCall call, SeriesKernel kernel,
                          Counted counted) {
-  return std::make_unique<WindowStream>(frame, std::move(feed), std::move(call), kernel, counted);
+  return std::make_unique<WindowStream>(frame, std::move(range_input), std::move(call), kernel, counted);
 }
 
 }  // namespace millrace

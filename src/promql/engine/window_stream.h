@@ -33,15 +33,15 @@ struct WindowedSeries {
   const StepGrid& steps;
   const SeriesSamples& samples;
   WindowBounds& bounds;
-  QueryLane& lane;
+  WorkerContext& worker;
   Buffer<double>& scratch;
   StepColumn& out;
 
   std::string_view metric() const;
-  void Annotate(Annotation kind) const { lane.annotations().Add(kind, call.position, metric()); }
+  void Annotate(Annotation kind) const { worker.annotations().Add(kind, call.position, metric()); }
   // Annotates as Annotations::Report() does, and returns whether there is a result.
   bool Report(CombineOutcome outcome, std::string_view operation) const {
-    return lane.annotations().Report(outcome, operation, metric(), call.position);
+    return worker.annotations().Report(outcome, operation, metric(), call.position);
   }
 };
 
@@ -86,7 +86,7 @@ absl::Status EachWindow(const WindowedSeries& series) {
 // What the statistics count.
 enum class Counted : uint8_t { kResults, kWindows, kSubqueryWindows, kNothing };
 
-VectorPtr ApplyToWindows(StepFrame& frame, FeedPtr feed, WindowCall call, SeriesKernel kernel,
+VectorPtr ApplyToWindows(EvaluationScope& frame, RangeInputPtr range_input, WindowCall call, SeriesKernel kernel,
                          Counted counted);
 
 }  // namespace millrace

@@ -53,7 +53,7 @@ bool MixesSchemas(const SampleWindow& window) {
   });
 }
 
-double ExtendedFloatRise(const SampleWindow& window, TimeRange ends, bool is_counter) {
+double ExtendedFloatIncrease(const SampleWindow& window, TimeRange ends, bool is_counter) {
   const double left = window.series.call.smoothed
                           ? FloatAt(window.times, window.values, ends.min, is_counter)
                           : window.values[0];
@@ -69,7 +69,7 @@ double ExtendedFloatRise(const SampleWindow& window, TimeRange ends, bool is_cou
   return right - left + (right < before ? lost + before : lost);
 }
 
-FloatHistogram ExtendedHistogramRise(const SampleWindow& window, TimeRange ends, bool is_counter) {
+FloatHistogram ExtendedHistogramIncrease(const SampleWindow& window, TimeRange ends, bool is_counter) {
   const WindowedSeries& series = window.series;
   const FloatHistogram left =
       series.call.smoothed ? HistogramAt(window, ends.min, is_counter) : *window.histograms[0];
@@ -110,7 +110,7 @@ double ExtendedRate(const SampleWindow& window, RateKind kind) {
   if (!near || near->times[0] > ends.max) return kAbsent;
   const bool is_counter = kind != RateKind::kDelta;
   const double seconds = kind == RateKind::kRate ? ToSeconds(call.range_ms) : 1;
-  if (near->histograms.empty()) return ExtendedFloatRise(*near, ends, is_counter) / seconds;
+  if (near->histograms.empty()) return ExtendedFloatIncrease(*near, ends, is_counter) / seconds;
 
   if (MixesSchemas(*near)) return window.Refuse(Annotation::kMixedSchemas);
   for (const HistogramPtr& histogram : near->histograms) {
@@ -118,7 +118,7 @@ double ExtendedRate(const SampleWindow& window, RateKind kind) {
       window.series.Annotate(Annotation::kNotCounterHistogram);
     }
   }
-  FloatHistogram rise = ExtendedHistogramRise(*near, ends, is_counter);
+  FloatHistogram rise = ExtendedHistogramIncrease(*near, ends, is_counter);
   DivideHistogram(rise, seconds);
   DropEmptyBuckets(rise);
   rise.reset_hint = ResetHint::kGauge;

@@ -41,10 +41,10 @@ std::string QuantileLabelValue(double quantile) {
 class HistogramState final : public GroupState {
  public:
   HistogramState(const std::vector<BucketQuestion>& questions, TextRange position,
-                 const StepFrame& frame)
+                 const EvaluationScope& frame)
       : questions_(questions), position_(position), frame_(frame) {}
 
-  absl::Status Add(size_t /*index*/, VectorRow& row, QueryLane& lane) override {
+  absl::Status Add(size_t /*index*/, VectorRow& row, WorkerContext& worker) override {
     bytes_ += 2 * sizeof(Native) + LabelsBytes(row.labels) + row.column.bytes();
     if (row.column.HasHistograms()) natives_.push_back({Labels(row.labels), row.column.histograms});
     if (std::ranges::none_of(row.column.values, IsPresent)) return absl::OkStatus();
@@ -52,13 +52,13 @@ class HistogramState final : public GroupState {
     if (const std::optional<double> upper = GoParseFloat(text)) {
       classics_.push_back({*upper, row.column.values});
     } else {
-      lane.annotations().Add(Annotation::kBadBucketLabel, position_,
+      worker.annotations().Add(Annotation::kBadBucketLabel, position_,
                              GoQuote(text) + MetricSuffix(row.labels));
     }
     return absl::OkStatus();
   }
 
-  void Merge(GroupState& later, QueryLane& /*lane*/) override {
+  void Merge(GroupState& later, WorkerContext& /*lane*/) override {
     auto& other = static_cast<HistogramState&>(later);
     std::ranges::move(other.classics_, std::back_inserter(classics_));
     std::ranges::move(other.natives_, std::back_inserter(natives_));
@@ -106,7 +106,7 @@ class HistogramState final : public GroupState {
         }
         if (!has_both) continue;
         native.histograms[step] = nullptr;
-        out.lane.annotations().Add(Annotation::kMixedClassicAndNative, position_,
+        out.worker.annotations().Add(Annotation::kMixedClassicAndNative, position_,
                                    MetricSuffix(out.labels));
       }
     }
@@ -118,14 +118,14 @@ class HistogramState final : public GroupState {
     for (size_t step = 0; step < steps(); ++step) {
       const FloatHistogram* histogram = native.histograms[step].get();
       if (histogram == nullptr) continue;
-      MR_TRY(out.lane.Progress(SampleWeight(*histogram)));
+      MR_TRY(out.worker.Progress(SampleWeight(*histogram)));
       const double first = (*question.first)[step];
       const auto [value, effect] =
           question.upper ? EstimateFraction(*histogram, first, (*question.upper)[step])
                          : EstimateQuantile(*histogram, first);
       values[step] = value;
       if (effect == NanEffect::kNone) continue;
-      out.lane.annotations().Add(effect == NanEffect::kLeftOut ? Annotation::kFractionLeavesOutNan
+      out.worker.annotations().Add(effect == NanEffect::kLeftOut ? Annotation::kFractionLeavesOutNan
                                  : effect == NanEffect::kResultIsNan
                                      ? Annotation::kQuantileIsNan
                                      : Annotation::kQuantileIsSkewed,
@@ -151,7 +151,7 @@ class HistogramState final : public GroupState {
     std::vector<double> values(steps(), kAbsent);
     std::vector<ClassicBucket> buckets;
     for (size_t step = 0; step < steps(); ++step) {
-      MR_TRY(out.lane.Progress(classics_.size()));
+      MR_TRY(out.worker.Progress(classics_.size()));
       GatherBuckets(step, buckets);
       if (buckets.empty()) continue;
       const double first = (*question.first)[step];
@@ -160,7 +160,7 @@ class HistogramState final : public GroupState {
                                     : ClassicQuantile(buckets, first, fix);
       if (fix.empty()) continue;
       fix.times = {frame_.grid.at(step), frame_.grid.at(step)};
-      out.lane.annotations().Add(Annotation::kForcedMonotonicity, position_,
+      out.worker.annotations().Add(Annotation::kForcedMonotonicity, position_,
                                  MetricSuffix(out.labels), fix);
     }
     return AddAnswer(question, out.labels, std::move(values), out);
@@ -186,7 +186,7 @@ class HistogramState final : public GroupState {
 
   const std::vector<BucketQuestion>& questions_;
   const TextRange position_;
-  const StepFrame& frame_;
+  const EvaluationScope& frame_;
   std::vector<Classic> classics_;
   std::vector<Native> natives_;
   size_t bytes_ = 0;
@@ -201,12 +201,12 @@ absl::StatusOr<VectorPtr> EstimateFromBuckets(FunctionCall call) {
   if (call.name() == "histogram_fraction") {
     questions.push_back({call.scalars[0], call.scalars[1]});
   } else {
-    QueryLane lane(call.frame.evaluation);
+    WorkerContext worker(call.frame.evaluation);
     for (size_t i = 0; i < call.scalars.size(); ++i) {
       questions.push_back(
           {call.scalars[i], nullptr, has_label ? call.text(1) : std::string_view()});
       const TextRange position = WithoutParens(*call.expr.operands[has_label ? i + 2 : 0]).position;
-      for (const double q : call.scalars[i]->values) lane.annotations().CheckQuantile(q, position);
+      for (const double q : call.scalars[i]->values) worker.annotations().CheckQuantile(q, position);
     }
   }
   const Expr& input = has_label ? *call.expr.operands.front() : *call.expr.operands.back();
@@ -223,7 +223,7 @@ absl::StatusOr<VectorPtr> EstimateFromBuckets(FunctionCall call) {
 absl::StatusOr<VectorPtr> CallHistogramFunction(FunctionCall call) {
   const HistogramStatistic statistic = StatisticNamed(call.name());
   if (statistic == nullptr) return EstimateFromBuckets(std::move(call));
-  return DropMetadata(MapRows(std::move(call.vector), [statistic](VectorRow& row, QueryLane&) {
+  return DropMetadata(MapRows(std::move(call.vector), [statistic](VectorRow& row, WorkerContext&) {
     for (size_t step = 0; step < row.column.size(); ++step) {
       const FloatHistogram* histogram = row.column.histogram(step);
       row.column.values[step] = histogram == nullptr ? kAbsent : statistic(*histogram);

@@ -36,7 +36,7 @@ class InfoJoin {
  public:
   InfoJoin(const Expr& call, const VectorTable& base)
       : base_(base),
-        lane_(base.frame().evaluation),
+        worker_(base.frame().evaluation),
         identity_(
             LabelFilter::Only({std::begin(kIdentifyingLabels), std::end(kIdentifyingLabels)})),
         result_(std::make_unique<VectorTable>(base.frame())) {
@@ -54,10 +54,10 @@ class InfoJoin {
 
   absl::StatusOr<TablePtr> Run(WindowGrid windows) {
     constexpr size_t kBytesOfTreeNode = 96;
-    MemoryLease lease = lane_.evaluation().NewLease();
-    MR_TRY(lease.Grow(base_.IndexBytes(kBytesOfTreeNode)));
+    MemoryReservation reservation = worker_.evaluation().NewLease();
+    MR_TRY(reservation.Grow(base_.IndexBytes(kBytesOfTreeNode)));
     MR_ASSIGN(const TablePtr infos, SelectInfos(windows));
-    MR_TRY(lease.Grow(infos->IndexBytes(kBytesOfTreeNode)));
+    MR_TRY(reservation.Grow(infos->IndexBytes(kBytesOfTreeNode)));
     std::string key;
     for (const TableRow& info : infos->rows()) {
       identity_.MakeKey(info.labels.view(), key);
@@ -94,9 +94,9 @@ class InfoJoin {
     if (selector.empty()) return std::make_unique<VectorTable>(base_.frame());
     selector.insert(selector.end(), names_.begin(), names_.end());
     selector.insert(selector.end(), data_.begin(), data_.end());
-    MR_ASSIGN(FeedPtr feed, SelectSamples(base_.frame().evaluation, selector, windows,
+    MR_ASSIGN(RangeInputPtr range_input, SelectSamples(base_.frame().evaluation, selector, windows,
                                           {.keeps_stale_markers = true}));
-    return Collect(ApplyToWindows(base_.frame(), std::move(feed), {.windows = windows}, InfoTimes,
+    return Collect(ApplyToWindows(base_.frame(), std::move(range_input), {.windows = windows}, InfoTimes,
                                   Counted::kResults));
   }
 
@@ -152,7 +152,7 @@ class InfoJoin {
       parts[place->second].second.push_back(step);
     }
     for (const auto& [current, steps] : parts) {
-      MR_TRY(lane_.Progress(row.column.size()));
+      MR_TRY(worker_.Progress(row.column.size()));
       if (current.empty() && !Matches(data_, {})) continue;
       StepColumn column;
       column.Reset(row.column.size());
@@ -164,7 +164,7 @@ class InfoJoin {
   }
 
   const VectorTable& base_;
-  QueryLane lane_;
+  WorkerContext worker_;
   const LabelFilter identity_;
   Selector names_;
   Selector data_;

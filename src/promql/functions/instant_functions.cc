@@ -82,7 +82,7 @@ CivilSecond ToCivil(double seconds) {
 // Replaces each float with function(value, step), and drops the histograms.
 template <typename Function>
 absl::StatusOr<VectorPtr> MapFloats(VectorPtr input, Function function) {
-  return DropMetadata(MapRows(std::move(input), [function](VectorRow& row, QueryLane&) {
+  return DropMetadata(MapRows(std::move(input), [function](VectorRow& row, WorkerContext&) {
     row.column.histograms.clear();
     std::vector<double>& values = row.column.values;
     for (size_t step = 0; step < values.size(); ++step) {
@@ -92,14 +92,14 @@ absl::StatusOr<VectorPtr> MapFloats(VectorPtr input, Function function) {
   }));
 }
 
-absl::StatusOr<VectorPtr> SingleSeries(StepFrame& frame, LabelsView labels,
+absl::StatusOr<VectorPtr> SingleSeries(EvaluationScope& frame, LabelsView labels,
                                        std::vector<double> values) {
   auto table = std::make_unique<VectorTable>(frame);
   MR_TRY(table->Add(labels, false, {std::move(values)}));
   return table;
 }
 
-absl::StatusOr<ScalarPtr> StepTimes(const StepFrame& frame) {
+absl::StatusOr<ScalarPtr> StepTimes(const EvaluationScope& frame) {
   MR_ASSIGN(ScalarPtr times, NewScalar(frame, 0));
   MR_TRY(frame.evaluation.CheckDeadlineIfLong(frame.grid.count));
   for (size_t step = 0; step < frame.grid.count; ++step) {
@@ -140,7 +140,7 @@ absl::StatusOr<VectorPtr> RoundToNearest(FunctionCall call) {
 absl::StatusOr<VectorPtr> TimesOfSteps(FunctionCall call) {
   const bool has_result = call.name() == "timestamp";
   const StepGrid grid = call.frame.grid;
-  return DropMetadata(MapRows(std::move(call.vector), [=](VectorRow& row, QueryLane&) {
+  return DropMetadata(MapRows(std::move(call.vector), [=](VectorRow& row, WorkerContext&) {
     for (size_t step = 0; step < grid.count; ++step) {
       row.column.values[step] =
           has_result && row.column.has(step) ? ToSeconds(grid.at(step)) : kAbsent;
@@ -155,11 +155,11 @@ class OnlyValueState final : public GroupState {
  public:
   explicit OnlyValueState(size_t steps) { only_.Reset(steps); }
 
-  absl::Status Add(size_t /*index*/, VectorRow& row, QueryLane& /*lane*/) override {
+  absl::Status Add(size_t /*index*/, VectorRow& row, WorkerContext& /*lane*/) override {
     Include(row.column);
     return absl::OkStatus();
   }
-  void Merge(GroupState& later, QueryLane& /*lane*/) override {
+  void Merge(GroupState& later, WorkerContext& /*lane*/) override {
     Include(static_cast<OnlyValueState&>(later).only_);
   }
   absl::Status Finish(const GroupOutput& out) override { return out.Add(std::move(only_)); }

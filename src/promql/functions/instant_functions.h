@@ -12,7 +12,7 @@ namespace millrace {
 // A call with its arguments evaluated. Strings are read from `expr`.
 struct FunctionCall {
   const Expr& expr;
-  StepFrame& frame;
+  EvaluationScope& frame;
   VectorPtr vector;  // The first vector argument, if any.
   std::vector<ScalarPtr> scalars;
 

@@ -30,19 +30,19 @@ absl::StatusOr<VectorPtr> Relabel(FunctionCall call,
   const std::string& name = call.text(1);
   MR_TRY(CheckLabelName(call, "destination", name));
   MR_ASSIGN(TablePtr table, Collect(std::move(call.vector)));
-  QueryLane lane(call.frame.evaluation);
+  WorkerContext worker(call.frame.evaluation);
   std::string value;
   for (TableRow& row : table->rows()) {
     const LabelsView old_labels = row.labels.view();
     value.clear();
     const bool is_set = make_value(old_labels, value);
-    MR_TRY(lane.Progress(LabelsBytes(old_labels) + value.size()));
+    MR_TRY(worker.Progress(LabelsBytes(old_labels) + value.size()));
     if (!is_set) continue;
     if (value.size() > kLongestLabelValue) {
       return absl::OutOfRangeError(
           Cat(call.name(), "() made a label value over the limit of 16 MiB"));
     }
-    MR_TRY(row.holding.Add(0, name.size() + value.size()));
+    MR_TRY(row.reservation.Add(0, name.size() + value.size()));
     std::vector<LabelView> labels(old_labels.begin(), old_labels.end());
     SetLabel(labels, name, value);
     row.labels = Labels(labels);
@@ -169,13 +169,13 @@ absl::StatusOr<VectorPtr> SortSeries(FunctionCall call) {
   const bool by_label = call.name().starts_with("sort_by_label");
   const bool descends = call.name().ends_with("_desc");
   if (!by_label) {
-    call.vector = MapRows(std::move(call.vector), [](VectorRow& row, QueryLane&) {
+    call.vector = MapRows(std::move(call.vector), [](VectorRow& row, WorkerContext&) {
       row.column.histograms.clear();
       return absl::OkStatus();
     });
   }
   if (call.frame.grid.count > 1) {
-    QueryLane(call.frame.evaluation)
+    WorkerContext(call.frame.evaluation)
         .annotations()
         .Add(Annotation::kSortInRangeQuery, call.expr.position);
     return std::move(call.vector);

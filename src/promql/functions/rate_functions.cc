@@ -111,7 +111,7 @@ double FloatRate(const SampleWindow& window, RateKind kind) {
   return rise * FactorFor(window, kind, values.front(), rise);
 }
 
-std::optional<FloatHistogram> GaugeRise(const SampleWindow& window) {
+std::optional<FloatHistogram> GaugeDelta(const SampleWindow& window) {
   FloatHistogram rise = *window.histograms.back();
   if (!window.series.Report(SubtractHistogram(rise, *window.histograms[0]), "subtraction")) {
     return std::nullopt;
@@ -122,7 +122,7 @@ std::optional<FloatHistogram> GaugeRise(const SampleWindow& window) {
   return rise;
 }
 
-std::optional<FloatHistogram> CounterRise(const SampleWindow& window) {
+std::optional<FloatHistogram> CounterIncrease(const SampleWindow& window) {
   const WindowedSeries& series = window.series;
   if (std::ranges::any_of(window.histograms, IsGauge)) {
     series.Annotate(Annotation::kNotCounterHistogram);
@@ -154,7 +154,7 @@ double HistogramRate(const SampleWindow& window, RateKind kind) {
   const FloatHistogram& first = *window.histograms.front();
   std::optional<FloatHistogram> rise = first;
   if (window.size() > 1) {
-    rise = kind == RateKind::kDelta ? GaugeRise(window) : CounterRise(window);
+    rise = kind == RateKind::kDelta ? GaugeDelta(window) : CounterIncrease(window);
     if (!rise) return kAbsent;
     rise->reset_hint = ResetHint::kGauge;
     DropEmptyBuckets(*rise);
@@ -226,7 +226,7 @@ size_t SlidingRates(const WindowedSeries& series, size_t step, size_t fall) {
   const size_t count = std::min(bounds.sliding_end - step, fall - span.end + 1);
   const double* const values = series.samples.values.data();
   return step +
-         RatesWithHeadroom({values + span.first, values + span.end - 1,
+         RatesClampedAtZero({values + span.first, values + span.end - 1,
                             &bounds.rate_shapes.factors[step], &bounds.rate_shapes.headrooms[step]},
                            {&series.out.values[step], count});
 }
@@ -243,7 +243,7 @@ absl::Status PlainFloatRates(const WindowedSeries& series) {
   const size_t sliding_first = series.bounds.sliding_first;
   const size_t sliding_end = series.bounds.sliding_end;
   double* const out = series.out.values.data();
-  size_t fall = kKind == RateKind::kDelta ? values.size() : NextFall(values, 1);
+  size_t fall = kKind == RateKind::kDelta ? values.size() : NextReset(values, 1);
   for (size_t step = 0; step < spans.size(); ++step) {
     if (kKind != RateKind::kDelta && step >= sliding_first && step < sliding_end) {
       step = SlidingRates(series, step, fall);
@@ -260,23 +260,23 @@ absl::Status PlainFloatRates(const WindowedSeries& series) {
     if (kKind == RateKind::kDelta) continue;
     if (fall >= span.end && first >= rise * headrooms[step]) [[likely]]
       continue;
-    if (fall <= span.first) fall = NextFall(values, span.first + 1);
+    if (fall <= span.first) fall = NextReset(values, span.first + 1);
     out[step] = FloatRate(WindowAt(series, step), kKind);
-    MR_TRY(series.lane.Progress(span.size()));
+    MR_TRY(series.worker.Progress(span.size()));
   }
   return absl::OkStatus();
 }
 
 void CheckIsCounter(const WindowedSeries& series) {
   const std::string_view name = series.metric();
-  const bool goes_by_type = series.lane.evaluation().features().type_and_unit_labels;
+  const bool goes_by_type = series.worker.evaluation().features().type_and_unit_labels;
   const std::string_view type = goes_by_type ? LabelValue(series.samples.labels, "__type__") : "";
   const bool is_counter = goes_by_type ? type == "counter" || type == "histogram"
                                        : name.ends_with("_total") || name.ends_with("_sum") ||
                                              name.ends_with("_count") || name.ends_with("_bucket");
   if (is_counter || name.empty() || std::ranges::none_of(series.out.values, IsPresent)) return;
   if (!goes_by_type) return series.Annotate(Annotation::kNotCounterByName);
-  series.lane.annotations().Add(Annotation::kNotCounterByType, series.call.position,
+  series.worker.annotations().Add(Annotation::kNotCounterByType, series.call.position,
                                 Cat(GoQuote(type), ": ", GoQuote(name)));
 }
 

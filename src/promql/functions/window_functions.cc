@@ -149,7 +149,7 @@ double SumHistograms(const SampleWindow& window, bool is_mean) {
   for (const HistogramPtr& histogram : window.histograms) sum.Add(*histogram);
   if (!window.series.Report(sum.outcome(), "aggregation")) return kAbsent;
   if (sum.outcome().resets_conflict) {
-    window.series.lane.annotations().Add(Annotation::kConflictingResets,
+    window.series.worker.annotations().Add(Annotation::kConflictingResets,
                                          window.series.call.position, "aggregation");
   }
   return window.Yield(Share(sum.Result()));
@@ -198,7 +198,7 @@ std::span<double> CopyOfValues(const SampleWindow& window) {
 
 double QuantileOfWindow(const SampleWindow& window) {
   const double quantile = window.parameter(0);
-  window.series.lane.annotations().CheckQuantile(quantile, window.series.call.position);
+  window.series.worker.annotations().CheckQuantile(quantile, window.series.call.position);
   return QuantileOf(quantile, CopyOfValues(window));
 }
 

@@ -10,10 +10,10 @@ namespace {
 // Whether two counts differ only by the rounding of a rate or a sum.
 bool DifferByRounding(double a, double b) {
   constexpr double kTolerance = 1e-12;
-  constexpr double kLeastNormal = std::numeric_limits<double>::min();
+  constexpr double kMinNormal = std::numeric_limits<double>::min();
   const double size = std::abs(a) + std::abs(b);
   const double difference = std::abs(a - b);
-  if (a == 0 || b == 0 || size < kLeastNormal) return difference < kTolerance * kLeastNormal;
+  if (a == 0 || b == 0 || size < kMinNormal) return difference < kTolerance * kMinNormal;
   return difference < kTolerance * std::min(size, std::numeric_limits<double>::max());
 }
 

@@ -14,14 +14,14 @@ class CountState final : public GroupState {
  public:
   CountState(size_t steps, bool only_presence) : tally_(steps), only_presence_(only_presence) {}
 
-  absl::Status Add(size_t /*index*/, VectorRow& row, QueryLane& /*lane*/) override {
+  absl::Status Add(size_t /*index*/, VectorRow& row, WorkerContext& /*lane*/) override {
     tally_.AddRuns(row.column.values, [](size_t, size_t) {});
     for (size_t step = 0; step < row.column.histograms.size(); ++step) {
       if (row.column.histograms[step] != nullptr) tally_.AddRun(step, step + 1);
     }
     return absl::OkStatus();
   }
-  void Merge(GroupState& later, QueryLane& /*lane*/) override {
+  void Merge(GroupState& later, WorkerContext& /*lane*/) override {
     tally_.Merge(static_cast<CountState&>(later).tally_);
   }
   absl::Status Finish(const GroupOutput& out) override {
@@ -57,7 +57,7 @@ class SumState final : public GroupState {
         tally_(steps),
         floats_(steps) {}
 
-  absl::Status Add(size_t /*index*/, VectorRow& row, QueryLane& lane) override {
+  absl::Status Add(size_t /*index*/, VectorRow& row, WorkerContext& worker) override {
     std::vector<double>& values = row.column.values;
     if (is_mean_) SetAsideHugeValues(values);
     tally_.AddRuns(values, [&](size_t first, size_t end) {
@@ -69,19 +69,19 @@ class SumState final : public GroupState {
     for (size_t step = 0; step < steps(); ++step) {
       const FloatHistogram* histogram = row.column.histogram(step);
       if (histogram == nullptr) continue;
-      UpdateHistogram(step, lane, [&](HistogramSum& sum) { sum.Add(*histogram); });
+      UpdateHistogram(step, worker, [&](HistogramSum& sum) { sum.Add(*histogram); });
     }
     return absl::OkStatus();
   }
 
-  void Merge(GroupState& later, QueryLane& lane) override {
+  void Merge(GroupState& later, WorkerContext& worker) override {
     auto& other = static_cast<SumState&>(later);
     tally_.Merge(other.tally_);
     floats_.Merge(other.floats_);
     if (other.huge_) Huge().Merge(*other.huge_);
     last_metric_ = other.last_metric_;
     for (size_t step = 0; step < other.histograms_.size(); ++step) {
-      UpdateHistogram(step, lane,
+      UpdateHistogram(step, worker,
                       [&](HistogramSum& sum) { sum.Merge(std::move(other.histograms_[step])); });
     }
   }
@@ -92,8 +92,8 @@ class SumState final : public GroupState {
     for (size_t step = 0; step < histograms_.size(); ++step) {
       if (histograms_[step].empty()) continue;
       const bool has_floats = IsPresent(column.values[step]);
-      if (has_floats) out.lane.annotations().Add(Annotation::kMixedInAggregation, position_);
-      column.SetHistogram(step, has_floats ? nullptr : HistogramResult(step, out.lane));
+      if (has_floats) out.worker.annotations().Add(Annotation::kMixedInAggregation, position_);
+      column.SetHistogram(step, has_floats ? nullptr : HistogramResult(step, out.worker));
     }
     return out.Add(std::move(column));
   }
@@ -116,7 +116,7 @@ class SumState final : public GroupState {
   }
 
   template <typename Update>
-  void UpdateHistogram(size_t step, QueryLane& lane, Update update) {
+  void UpdateHistogram(size_t step, WorkerContext& worker, Update update) {
     if (histograms_.empty()) histograms_.resize(steps(), HistogramSum(is_mean_));
     HistogramSum& sum = histograms_[step];
     const bool was_incompatible = sum.outcome().incompatible;
@@ -124,7 +124,7 @@ class SumState final : public GroupState {
     update(sum);
     histogram_bytes_ += sum.empty() ? 0 : sum.bytes();
     if (sum.outcome().incompatible && !was_incompatible) {
-      lane.annotations().Add(Annotation::kMixedSchemas, position_, last_metric_);
+      worker.annotations().Add(Annotation::kMixedSchemas, position_, last_metric_);
     }
   }
 
@@ -135,14 +135,14 @@ class SumState final : public GroupState {
     return mean + CompensatedMean(huge_->sums[step], huge_->errors[step], count) / kHugeScale;
   }
 
-  HistogramPtr HistogramResult(size_t step, QueryLane& lane) const {
+  HistogramPtr HistogramResult(size_t step, WorkerContext& worker) const {
     const CombineOutcome outcome = histograms_[step].outcome();
     if (outcome.bounds_reconciled) {
-      lane.annotations().Add(Annotation::kBoundsReconciled, position_, "aggregation");
+      worker.annotations().Add(Annotation::kBoundsReconciled, position_, "aggregation");
     }
     if (outcome.incompatible) return nullptr;
     if (outcome.resets_conflict) {
-      lane.annotations().Add(Annotation::kConflictingResets, position_, "aggregation");
+      worker.annotations().Add(Annotation::kConflictingResets, position_, "aggregation");
     }
     FloatHistogram result = histograms_[step].Result();
     DropEmptyBuckets(result);
@@ -164,9 +164,9 @@ class FloatGroupState : public GroupState {
  public:
   explicit FloatGroupState(const Expr& aggregation) : aggregation_(aggregation) {}
 
-  absl::Status Add(size_t /*index*/, VectorRow& row, QueryLane& lane) final {
+  absl::Status Add(size_t /*index*/, VectorRow& row, WorkerContext& worker) final {
     if (row.column.HasHistograms()) {
-      lane.annotations().Add(Annotation::kIgnoredInAggregation,
+      worker.annotations().Add(Annotation::kIgnoredInAggregation,
                              WithoutParens(*aggregation_.operands[0]).position,
                              NameOf(aggregator()));
     }
@@ -189,7 +189,7 @@ class ExtremeState final : public FloatGroupState {
   ExtremeState(const Expr& aggregation, size_t steps)
       : FloatGroupState(aggregation), tally_(steps), best_(steps, kNotANumber) {}
 
-  void Merge(GroupState& later, QueryLane& /*lane*/) override {
+  void Merge(GroupState& later, WorkerContext& /*lane*/) override {
     const auto& other = static_cast<ExtremeState&>(later);
     tally_.Merge(other.tally_);
     KeepBest(other.best_.data(), best_.data(), best_.size());
@@ -222,7 +222,7 @@ class VarianceState final : public FloatGroupState {
   VarianceState(const Expr& aggregation, size_t steps)
       : FloatGroupState(aggregation), moments_(steps) {}
 
-  void Merge(GroupState& later, QueryLane& /*lane*/) override {
+  void Merge(GroupState& later, WorkerContext& /*lane*/) override {
     for (size_t step = 0; step < moments_.size(); ++step) {
       Moments& a = moments_[step];
       const Moments& b = static_cast<VarianceState&>(later).moments_[step];
@@ -277,7 +277,7 @@ class QuantileState final : public FloatGroupState {
   QuantileState(const Expr& aggregation, const ScalarColumn& quantiles)
       : FloatGroupState(aggregation), quantiles_(quantiles) {}
 
-  void Merge(GroupState& later, QueryLane& /*lane*/) override {
+  void Merge(GroupState& later, WorkerContext& /*lane*/) override {
     std::ranges::move(static_cast<QuantileState&>(later).rows_, std::back_inserter(rows_));
   }
 
@@ -286,7 +286,7 @@ class QuantileState final : public FloatGroupState {
     column.Reset(quantiles_.values.size());
     std::vector<double> values;
     for (size_t step = 0; step < column.size(); ++step) {
-      MR_TRY(out.lane.Progress(rows_.size()));
+      MR_TRY(out.worker.Progress(rows_.size()));
       values.clear();
       for (const std::vector<double>& row : rows_) {
         if (IsPresent(row[step])) values.push_back(row[step]);
@@ -311,15 +311,15 @@ class QuantileState final : public FloatGroupState {
 };
 
 void CheckQuantiles(const ScalarColumn& quantiles, TextRange position, Evaluation& evaluation) {
-  QueryLane lane(evaluation);
+  WorkerContext worker(evaluation);
   double lowest = 0;
   double highest = 0;
   for (const double quantile : quantiles.values) {
     lowest = GoMin(lowest, quantile);
     highest = GoMax(highest, quantile);
   }
-  lane.annotations().CheckQuantile(lowest, position);
-  lane.annotations().CheckQuantile(highest, position);
+  worker.annotations().CheckQuantile(lowest, position);
+  worker.annotations().CheckQuantile(highest, position);
 }
 
 std::unique_ptr<GroupState> NewAggregationState(const Expr& aggregation, size_t steps,

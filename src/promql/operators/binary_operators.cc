@@ -81,9 +81,9 @@ bool ChangesMetric(const Expr& operation) {
 }
 
 bool ApplyAtStep(const Expr& operation, StepOperand left, StepOperand right, bool filters_right,
-                 StepColumn& out, size_t step, QueryLane& lane) {
+                 StepColumn& out, size_t step, WorkerContext& worker) {
   if (left.histogram != nullptr || right.histogram != nullptr || IsTrim(operation.op)) {
-    return ApplyWithHistograms(operation, left, right, out, step, lane.annotations());
+    return ApplyWithHistograms(operation, left, right, out, step, worker.annotations());
   }
   const double result = ApplyOperator(operation.op, left.value, right.value);
   const bool filters = IsComparison(operation.op) && !operation.returns_bool;
@@ -119,7 +119,7 @@ absl::StatusOr<VectorPtr> ApplyWithScalar(const Expr& operation, VectorPtr vecto
                                           const ScalarPtr& scalar) {
   const bool scalar_is_left = operation.operands[0]->type == ValueType::kScalar;
   VectorPtr result = MapRows(
-      std::move(vector), [&operation, scalar, scalar_is_left](VectorRow& row, QueryLane& lane) {
+      std::move(vector), [&operation, scalar, scalar_is_left](VectorRow& row, WorkerContext& worker) {
         const double* const floats = row.column.values.data();
         const double* const scalars = scalar->values.data();
         if (row.column.histograms.empty() &&
@@ -132,7 +132,7 @@ absl::StatusOr<VectorPtr> ApplyWithScalar(const Expr& operation, VectorPtr vecto
           StepOperand left = StepOperand::At(row.column, step);
           StepOperand right = {(*scalar)[step]};
           if (scalar_is_left) std::swap(left, right);
-          ApplyAtStep(operation, left, right, scalar_is_left, row.column, step, lane);
+          ApplyAtStep(operation, left, right, scalar_is_left, row.column, step, worker);
         }
         return absl::OkStatus();
       });
@@ -140,7 +140,7 @@ absl::StatusOr<VectorPtr> ApplyWithScalar(const Expr& operation, VectorPtr vecto
 }
 
 absl::StatusOr<VectorPtr> Negate(VectorPtr input) {
-  return DropMetadata(MapRows(std::move(input), [](VectorRow& row, QueryLane&) {
+  return DropMetadata(MapRows(std::move(input), [](VectorRow& row, WorkerContext&) {
     for (double& value : row.column.values) value = IsPresent(value) ? -value : value;
     for (HistogramPtr& histogram : row.column.histograms) {
       if (histogram == nullptr) continue;

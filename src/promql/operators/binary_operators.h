@@ -25,7 +25,7 @@ bool ChangesMetric(const Expr& operation);
 // false, and annotates, if the operands do not suit the operator. With `filters_right`, a
 // comparison gives the right operand.
 bool ApplyAtStep(const Expr& operation, StepOperand left, StepOperand right, bool filters_right,
-                 StepColumn& out, size_t step, QueryLane& lane);
+                 StepColumn& out, size_t step, WorkerContext& worker);
 
 // ApplyAtStep() at every step of two columns of floats, if the operator is + - * or /. Returns
 // whether it is. `out` may be an operand.

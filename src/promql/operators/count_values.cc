@@ -16,11 +16,11 @@ class ValueCountState final : public GroupState {
  public:
   ValueCountState(std::string_view label, size_t steps) : label_(label), steps_(steps) {}
 
-  absl::Status Add(size_t /*index*/, VectorRow& row, QueryLane& lane) override {
+  absl::Status Add(size_t /*index*/, VectorRow& row, WorkerContext& worker) override {
     constexpr size_t kWorkOfRun = 64;
     const StepColumn& column = row.column;
     for (uint32_t first = 0, end = 1; first < steps_; first = end++) {
-      MR_TRY(lane.Progress(kWorkOfRun));
+      MR_TRY(worker.Progress(kWorkOfRun));
       if (const FloatHistogram* histogram = column.histogram(first)) {
         AddRun(FormatHistogram(*histogram), {first, end});
       } else if (const double value = column.values[first]; IsPresent(value)) {
@@ -31,11 +31,11 @@ class ValueCountState final : public GroupState {
     return absl::OkStatus();
   }
 
-  size_t MostGrowthBy(const StepColumn& column) const override {
+  size_t MaxGrowthBy(const StepColumn& column) const override {
     return kBytesOfEntry * column.size() + 3 * column.bytes();
   }
 
-  void Merge(GroupState& later, QueryLane& /*lane*/) override {
+  void Merge(GroupState& later, WorkerContext& /*lane*/) override {
     auto& other = static_cast<ValueCountState&>(later);
     runs_.merge(other.runs_);  // Leaves the values that both have.
     for (const auto& [value, runs] : other.runs_) {
@@ -47,7 +47,7 @@ class ValueCountState final : public GroupState {
   absl::Status Finish(const GroupOutput& out) override {
     std::vector<LabelView> labels(out.labels.begin(), out.labels.end());
     for (const auto& [value, runs] : runs_) {
-      MR_TRY(out.lane.Progress(steps_));
+      MR_TRY(out.worker.Progress(steps_));
       StepTally tally(steps_);
       for (const auto& [first, end] : runs) tally.AddRun(first, end);
       SetLabel(labels, label_, value);

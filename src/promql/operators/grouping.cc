@@ -12,11 +12,11 @@ struct SeriesGroup {
   Labels labels;
   bool drops_name;
   std::unique_ptr<GroupState> state;
-  MemoryLease memory;
+  MemoryReservation memory;
 
   absl::Status CoverMemory() {
     constexpr size_t kOverhead = 704;  // This, its state, their heap blocks, and its slot.
-    return memory.Cover(kOverhead + 4 * key.size() + state->bytes());
+    return memory.GrowTo(kOverhead + 4 * key.size() + state->bytes());
   }
 };
 
@@ -45,33 +45,33 @@ class GroupPiece final : public PieceConsumer {
              absl::FunctionRef<std::unique_ptr<GroupState>()> new_state)
       : whole_(whole), grouping_(grouping), new_state_(new_state) {}
 
-  absl::Status Add(size_t index, VectorRow& row, QueryLane& lane) override {
+  absl::Status Add(size_t index, VectorRow& row, WorkerContext& worker) override {
     grouping_.MakeKey(row.labels, key_);
     if (last_ == nullptr || last_->key != key_) last_ = piece_.Find(key_);
     if (last_ == nullptr) {
-      constexpr size_t kMostBytesPerStep = 24;  // Of any state that is new.
-      MR_TRY(lane.CheckRoom(kMostBytesPerStep * row.column.size()));
+      constexpr size_t kMaxBytesPerStep = 24;  // Of any state that is new.
+      MR_TRY(worker.CheckRoom(kMaxBytesPerStep * row.column.size()));
       last_ = piece_.Insert({key_, Labels(grouping_.Apply(row.labels)), false, new_state_(),
-                             lane.evaluation().NewLease()});
+                             worker.evaluation().NewLease()});
       MR_TRY(last_->CoverMemory());
     }
     last_->drops_name |= row.drops_name;
-    MR_TRY(lane.CheckRoom(last_->state->MostGrowthBy(row.column)));
-    MR_TRY(last_->state->Add(index, row, lane));
+    MR_TRY(worker.CheckRoom(last_->state->MaxGrowthBy(row.column)));
+    MR_TRY(last_->state->Add(index, row, worker));
     return last_->CoverMemory();
   }
 
-  absl::Status Commit(QueryLane& lane) override {
+  absl::Status Commit(WorkerContext& worker) override {
     for (SeriesGroup& group : piece_.groups()) {
       constexpr size_t kWorkOfGroup = 64;
-      MR_TRY(lane.Progress(kWorkOfGroup));
+      MR_TRY(worker.Progress(kWorkOfGroup));
       SeriesGroup* const earlier = whole_.Find(group.key);
       if (earlier == nullptr) {
         whole_.Insert(std::move(group));
         continue;
       }
       earlier->drops_name |= group.drops_name;
-      earlier->state->Merge(*group.state, lane);
+      earlier->state->Merge(*group.state, worker);
       group.state.reset();
       group.memory.Release();
       MR_TRY(earlier->CoverMemory());
@@ -96,11 +96,11 @@ absl::StatusOr<TablePtr> ReduceGroups(const VectorStream& input, const LabelFilt
   MR_TRY(ScanInPieces(input,
                       [&] { return std::make_unique<GroupPiece>(whole, grouping, new_state); }));
   auto table = std::make_unique<VectorTable>(input.frame());
-  QueryLane lane(input.frame().evaluation);
+  WorkerContext worker(input.frame().evaluation);
   for (SeriesGroup& next : whole.groups()) {
     const SeriesGroup group = std::move(next);
-    MR_TRY(lane.Progress(input.steps()));
-    MR_TRY(group.state->Finish({group.labels.view(), group.drops_name, *table, lane}));
+    MR_TRY(worker.Progress(input.steps()));
+    MR_TRY(group.state->Finish({group.labels.view(), group.drops_name, *table, worker}));
   }
   return table;
 }

@@ -16,7 +16,7 @@ struct GroupOutput {
   LabelsView labels;
   bool drops_name;  // Whether any of its rows did.
   VectorTable& table;
-  QueryLane& lane;
+  WorkerContext& worker;
 
   absl::Status Add(StepColumn column) const {
     return table.Add(labels, drops_name, std::move(column));
@@ -28,11 +28,11 @@ class GroupState {
  public:
   virtual ~GroupState() = default;
   // `index` is the row's place in the stream.
-  virtual absl::Status Add(size_t index, VectorRow& row, QueryLane& lane) = 0;
+  virtual absl::Status Add(size_t index, VectorRow& row, WorkerContext& worker) = 0;
   // About the most by which adding that column may make bytes() grow.
-  virtual size_t MostGrowthBy(const StepColumn& column) const { return 3 * column.bytes(); }
+  virtual size_t MaxGrowthBy(const StepColumn& column) const { return 3 * column.bytes(); }
   // `later` is of the same class, and has the rows that follow this one's.
-  virtual void Merge(GroupState& later, QueryLane& lane) = 0;
+  virtual void Merge(GroupState& later, WorkerContext& worker) = 0;
   virtual absl::Status Finish(const GroupOutput& out) = 0;
   // Is called after each row, so it must be quick.
   virtual size_t bytes() const = 0;

@@ -18,14 +18,14 @@ class RankState final : public GroupState {
   RankState(const Expr& aggregation, const ScalarColumn& k)
       : aggregation_(aggregation), k_(k), heaps_(k.values.size()) {}
 
-  absl::Status Add(size_t index, VectorRow& row, QueryLane& lane) override {
+  absl::Status Add(size_t index, VectorRow& row, WorkerContext& worker) override {
     const bool ranks_values = aggregation_.aggregator != Aggregator::kLimitK;
     const double sign = aggregation_.aggregator == Aggregator::kBottomK ? -1 : 1;
     std::shared_ptr<const Candidate> candidate;
     for (size_t step = 0; step < heaps_.size(); ++step) {
       if (!row.column.has(step) || k_[step] < 1) continue;
       if (ranks_values && row.column.histogram(step) != nullptr) {
-        lane.annotations().Add(Annotation::kIgnoredInAggregation, aggregation_.position,
+        worker.annotations().Add(Annotation::kIgnoredInAggregation, aggregation_.position,
                                NameOf(aggregation_.aggregator));
         continue;
       }
@@ -39,11 +39,11 @@ class RankState final : public GroupState {
     return absl::OkStatus();
   }
 
-  size_t MostGrowthBy(const StepColumn& column) const override {
+  size_t MaxGrowthBy(const StepColumn& column) const override {
     return 2 * sizeof(Place) * column.size();
   }
 
-  void Merge(GroupState& later, QueryLane& /*lane*/) override {
+  void Merge(GroupState& later, WorkerContext& /*lane*/) override {
     auto& other = static_cast<RankState&>(later);
     largest_candidate_ = std::max(largest_candidate_, other.largest_candidate_);
     candidates_ += other.candidates_;
@@ -65,10 +65,10 @@ class RankState final : public GroupState {
         if (is_new) chosen.emplace_back();
         chosen[entry->second].emplace_back(step, &place);
       }
-      MR_TRY(out.lane.Progress(heaps_[step].size()));
+      MR_TRY(out.worker.Progress(heaps_[step].size()));
     }
     for (const auto& places : chosen) {
-      MR_TRY(out.lane.Progress(heaps_.size()));
+      MR_TRY(out.worker.Progress(heaps_.size()));
       const Candidate& candidate = *places[0].second->candidate;
       StepColumn column;
       column.Reset(heaps_.size());
@@ -145,15 +145,15 @@ class RankState final : public GroupState {
 // A series is kept or not by the hash of its labels, which is the one that Prometheus uses.
 absl::StatusOr<VectorPtr> SampleByRatio(const Expr& aggregation, VectorPtr input,
                                         const ScalarPtr& ratios) {
-  QueryLane lane(input->frame().evaluation);
+  WorkerContext worker(input->frame().evaluation);
   const auto [lowest, highest] = std::ranges::minmax(ratios->values);
   for (const double ratio : {std::min(lowest, 0.0), std::max(highest, 0.0)}) {
     if (std::abs(ratio) <= 1) continue;
-    lane.annotations().Add(Annotation::kInvalidRatio,
+    worker.annotations().Add(Annotation::kInvalidRatio,
                            WithoutParens(*aggregation.operands[1]).position,
                            Cat(GoGeneralFloat(ratio), ", capping to ", ratio < 0 ? -1 : 1));
   }
-  return MapRows(std::move(input), [ratios](VectorRow& row, QueryLane&) {
+  return MapRows(std::move(input), [ratios](VectorRow& row, WorkerContext&) {
     const std::string key = LabelsKey(row.labels);
     const double place = static_cast<double>(XXH64(key.data(), key.size(), 0)) / 0x1p64;
     for (size_t step = 0; step < row.column.size(); ++step) {

@@ -21,18 +21,18 @@ absl::StatusOr<VectorPtr> FilterByMatch(VectorPtr input, const VectorStream& oth
   struct Matches {
     TablePtr counts;
     absl::flat_hash_map<std::string, const StepColumn*> by_key;
-    MemoryLease memory;
+    MemoryReservation memory;
   };
   const auto matches = std::make_shared<Matches>();
   MR_ASSIGN(matches->counts, CountByGroup(other, matching));
-  QueryLane lane(other.frame().evaluation);
-  matches->memory = lane.evaluation().NewLease();
+  WorkerContext worker(other.frame().evaluation);
+  matches->memory = worker.evaluation().NewLease();
   MR_TRY(matches->memory.Grow(matches->counts->IndexBytes(sizeof(void*))));
   for (const TableRow& row : matches->counts->rows()) {
-    MR_TRY(lane.Progress(kWorkOfMatching));
+    MR_TRY(worker.Progress(kWorkOfMatching));
     matches->by_key[LabelsKey(row.labels.view())] = &row.column;
   }
-  return MapRows(std::move(input), [=](VectorRow& row, QueryLane&) {
+  return MapRows(std::move(input), [=](VectorRow& row, WorkerContext&) {
     std::string key;
     matching.MakeKey(row.labels, key);
     const auto found = matches->by_key.find(key);
@@ -63,7 +63,7 @@ class VectorJoin {
         matching_(matching),
         many_(many),
         one_(one),
-        lane_(many.frame().evaluation),
+        worker_(many.frame().evaluation),
         memory_(many.frame().evaluation.NewLease()),
         result_(std::make_unique<VectorTable>(many.frame())) {}
 
@@ -109,7 +109,7 @@ class VectorJoin {
       const auto [entry, is_new] = matches_.try_emplace(key);
       constexpr size_t kBytesOfPointers = 48;  // To the row and to the entry, with room to grow.
       MR_TRY(memory_.Grow(kBytesOfPointers + (is_new ? sizeof(*entry) + key.size() : 0)));
-      MR_TRY(lane_.Progress(kWorkOfMatching));
+      MR_TRY(worker_.Progress(kWorkOfMatching));
       (matches.emplace_back(&entry->second)->*side).push_back(&row);
     }
     return matches;
@@ -129,7 +129,7 @@ class VectorJoin {
 
   absl::Status CheckUnique(const Match& match) {
     for (size_t step = 0; step < steps() && match.ones.size() > 1; ++step) {
-      MR_TRY(lane_.Progress(match.ones.size()));
+      MR_TRY(worker_.Progress(match.ones.size()));
       const TableRow* earlier = nullptr;
       for (const TableRow* row : match.ones) {
         if (!row->column.has(step)) continue;
@@ -158,7 +158,7 @@ class VectorJoin {
       if (!has_partner(step)) column.values[step] = value;
     }
     return {Labels(matching_.Apply(row.labels.view())), false, std::move(column),
-            Holding(lane_.evaluation())};
+            Reservation(worker_.evaluation())};
   }
 
   absl::Status JoinMany(const TableRow& row, Match& match) {
@@ -197,8 +197,8 @@ class VectorJoin {
 
   absl::Status JoinPair(const TableRow& many, const TableRow& one, Match& match) {
     const size_t bytes = many.column.bytes() + one.column.bytes();
-    MR_TRY(lane_.CheckRoom(bytes));
-    MR_TRY(lane_.Progress(kWorkOfMatching + bytes / sizeof(double)));
+    MR_TRY(worker_.CheckRoom(bytes));
+    MR_TRY(worker_.Progress(kWorkOfMatching + bytes / sizeof(double)));
     const std::vector<LabelView> labels = ResultLabels(many.labels.view(), one.labels.view());
     MR_ASSIGN(std::vector<bool>* const taken, StepsOfResult(match, labels));
     const StepColumn& left = is_swapped() ? one.column : many.column;
@@ -212,7 +212,7 @@ class VectorJoin {
     for (size_t step = 0; step < column.size(); ++step) {
       const bool is_paired = left.has(step) && right.has(step) &&
                              ApplyAtStep(operation_, StepOperand::At(left, step),
-                                         StepOperand::At(right, step), false, column, step, lane_);
+                                         StepOperand::At(right, step), false, column, step, worker_);
       if (!is_paired || taken == nullptr) continue;
       if ((*taken)[step]) {
         return ExecutionError(
@@ -230,8 +230,8 @@ class VectorJoin {
   const LabelFilter& matching_;
   const VectorTable& many_;
   const VectorTable& one_;
-  QueryLane lane_;
-  MemoryLease memory_;
+  WorkerContext worker_;
+  MemoryReservation memory_;
   TablePtr result_;
   absl::node_hash_map<std::string, Match> matches_;
   std::vector<uint8_t> many_has_step_;

@@ -7,7 +7,7 @@ namespace {
 
 class DurationParser {
  public:
-  DurationParser(SyntaxReader& in, std::string_view context, std::string_view expected)
+  DurationParser(TokenStream& in, std::string_view context, std::string_view expected)
       : in_(in), context_(context), expected_(expected) {}
 
   absl::StatusOr<ExprPtr> Expression(int lowest = kSumLevel) {
@@ -17,7 +17,7 @@ class DurationParser {
   // A term with at most one sign.
   absl::StatusOr<ExprPtr> SignedTerm() {
     if (!in_.At("+") && !in_.At("-")) return Term();
-    const Lexeme sign = in_.Take();
+    const Token sign = in_.Take();
     MR_ASSIGN(ExprPtr term, in_.At("+") || in_.At("-") ? Expression(kPowerLevel) : Term());
     return WithSign(sign, std::move(term));
   }
@@ -43,12 +43,12 @@ class DurationParser {
 
   absl::StatusOr<ExprPtr> Operand() {
     if (!in_.At("+") && !in_.At("-")) return Term();
-    const Lexeme sign = in_.Take();
+    const Token sign = in_.Take();
     MR_ASSIGN(ExprPtr operand, Expression(kPowerLevel));
     return WithSign(sign, std::move(operand));
   }
 
-  absl::StatusOr<ExprPtr> WithSign(const Lexeme& sign, ExprPtr operand) {
+  absl::StatusOr<ExprPtr> WithSign(const Token& sign, ExprPtr operand) {
     if (operand->kind == ExprKind::kNumber) {
       if (sign.word == "-") operand->number = -operand->number;
       operand->position.begin = sign.position.begin;
@@ -100,7 +100,7 @@ class DurationParser {
 
   absl::Status Expect(std::string_view word) { return in_.Expect(word, context_, expected_); }
 
-  SyntaxReader& in_;
+  TokenStream& in_;
   const std::string_view context_;
   const std::string_view expected_;
 };
@@ -113,7 +113,7 @@ QueryDuration ToQueryDuration(ExprPtr expr) {
 
 }  // namespace
 
-absl::StatusOr<QueryDuration> ParsePositiveDuration(SyntaxReader& in, std::string_view context,
+absl::StatusOr<QueryDuration> ParsePositiveDuration(TokenStream& in, std::string_view context,
                                                     std::string_view expected) {
   MR_ASSIGN(ExprPtr expr, DurationParser(in, context, expected).Expression());
   if (expr->kind == ExprKind::kNumber && expr->number <= 0) {
@@ -122,7 +122,7 @@ absl::StatusOr<QueryDuration> ParsePositiveDuration(SyntaxReader& in, std::strin
   return ToQueryDuration(std::move(expr));
 }
 
-absl::StatusOr<QueryDuration> ParseOffsetDuration(SyntaxReader& in) {
+absl::StatusOr<QueryDuration> ParseOffsetDuration(TokenStream& in) {
   DurationParser parser(in, "offset", "number, duration, step(), or range()");
   MR_ASSIGN(ExprPtr expr, in.At("(") ? parser.Expression() : parser.SignedTerm());
   return ToQueryDuration(std::move(expr));

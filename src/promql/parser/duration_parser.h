@@ -10,11 +10,11 @@ namespace millrace {
 inline constexpr double kLongestDurationSeconds = 0x1p63 / 1e9;
 
 // Reads a range or a step. `context` and `expected` are for the error if none starts here.
-absl::StatusOr<QueryDuration> ParsePositiveDuration(SyntaxReader& in, std::string_view context,
+absl::StatusOr<QueryDuration> ParsePositiveDuration(TokenStream& in, std::string_view context,
                                                     std::string_view expected);
 
 // Reads what follows `offset`. It takes operators only if it starts with a parenthesis, so that
 // `x offset 1m + 2` adds 2 to x.
-absl::StatusOr<QueryDuration> ParseOffsetDuration(SyntaxReader& in);
+absl::StatusOr<QueryDuration> ParseOffsetDuration(TokenStream& in);
 
 }  // namespace millrace

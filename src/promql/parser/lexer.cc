@@ -68,28 +68,28 @@ std::optional<Aggregator> FindAggregator(std::string_view word) {
   return std::nullopt;
 }
 
-std::string Describe(const Lexeme& lexeme) {
-  const std::string_view text = lexeme.text;
-  switch (lexeme.kind) {
-    case LexemeKind::kEnd:
-    case LexemeKind::kError:
+std::string Describe(const Token& token) {
+  const std::string_view text = token.text;
+  switch (token.kind) {
+    case TokenKind::kEnd:
+    case TokenKind::kError:
       return "end of input";
-    case LexemeKind::kSymbol:
+    case TokenKind::kSymbol:
       return text.find_first_of("(){}[],:") == 0 || text == "=" ? GoQuote(text)
                                                                 : Cat("<op:", text, ">");
-    case LexemeKind::kKeyword:
+    case TokenKind::kKeyword:
       if (FindAggregator(text)) return Cat("<aggr:", text, ">");
       if (!FindWord(kOperatorWords, text).empty()) return Cat("<op:", text, ">");
       return FindWord(kModifierWords, text).empty() ? GoQuote(text) : Cat("<", text, ">");
-    case LexemeKind::kIdentifier:
+    case TokenKind::kIdentifier:
       return Cat("identifier ", GoQuote(text));
-    case LexemeKind::kMetricName:
+    case TokenKind::kMetricName:
       return Cat("metric identifier ", GoQuote(text));
-    case LexemeKind::kNumber:
+    case TokenKind::kNumber:
       return Cat("number ", QuoteTenRunes(text));
-    case LexemeKind::kDuration:
+    case TokenKind::kDuration:
       return Cat("duration ", QuoteTenRunes(text));
-    case LexemeKind::kString:
+    case TokenKind::kString:
       break;
   }
   return Cat("string ", QuoteTenRunes(text));
@@ -117,25 +117,25 @@ std::string QueryLexer::QuotedCharacter(size_t offset) const {
   return GoQuote(character, '\'');
 }
 
-Lexeme QueryLexer::Emit(LexemeKind kind, std::string_view word) const {
+Token QueryLexer::Emit(TokenKind kind, std::string_view word) const {
   return {kind,
           {static_cast<uint32_t>(start_), static_cast<uint32_t>(at_)},
           query_.substr(start_, at_ - start_),
           word};
 }
 
-Lexeme QueryLexer::Symbol(size_t size) {
+Token QueryLexer::Symbol(size_t size) {
   at_ += size;
-  return Emit(LexemeKind::kSymbol, query_.substr(start_, size));
+  return Emit(TokenKind::kSymbol, query_.substr(start_, size));
 }
 
-Lexeme QueryLexer::Fail(std::string message) const {
-  Lexeme error = Emit(LexemeKind::kError);
+Token QueryLexer::Fail(std::string message) const {
+  Token error = Emit(TokenKind::kError);
   error.value = std::move(message);
   return error;
 }
 
-Lexeme QueryLexer::Next() {
+Token QueryLexer::Next() {
   SkipSpaceAndComments();
   start_ = at_;
   if (at_ == query_.size()) return AtEnd();
@@ -149,18 +149,18 @@ Lexeme QueryLexer::Next() {
   return StartsWord(c) || c == ':' ? Word() : Punctuation();
 }
 
-Lexeme QueryLexer::AtEnd() const {
+Token QueryLexer::AtEnd() const {
   if (place_ == Place::kBraces) return Fail("unexpected end of input inside braces");
   if (place_ == Place::kBracketStart) return Fail("unexpected end of input in duration expression");
   if (open_parens_ != 0) return Fail("unclosed left parenthesis");
-  return place_ == Place::kBrackets ? Fail("unclosed left bracket") : Emit(LexemeKind::kEnd);
+  return place_ == Place::kBrackets ? Fail("unclosed left bracket") : Emit(TokenKind::kEnd);
 }
 
-Lexeme QueryLexer::InBraces() {
+Token QueryLexer::InBraces() {
   const char c = Peek();
   if (StartsWord(c)) {
     while (ContinuesWord(Peek())) ++at_;
-    return Emit(LexemeKind::kIdentifier);
+    return Emit(TokenKind::kIdentifier);
   }
   if (c == '"' || c == '\'' || c == '`') return String();
   if (c == '}') place_ = Place::kOutside;
@@ -174,7 +174,7 @@ Lexeme QueryLexer::InBraces() {
   return Fail(Cat("unexpected character inside braces: ", QuotedCharacter(at_)));
 }
 
-Lexeme QueryLexer::InBrackets() {
+Token QueryLexer::InBrackets() {
   const char c = Peek();
   if (c == ':') {
     if (std::exchange(has_colon_, true)) return Fail("unexpected colon ':'");
@@ -186,7 +186,7 @@ Lexeme QueryLexer::InBrackets() {
   const std::string_view word = FindWord(kDurationWords, query_.substr(start_, at_ - start_));
   if (!word.empty()) {
     place_ = Place::kBrackets;
-    return Emit(LexemeKind::kKeyword, word);
+    return Emit(TokenKind::kKeyword, word);
   }
   const std::string character = QuotedCharacter(start_);
   if (place_ == Place::kBracketStart && std::string_view("]()+-*/%^,").find(c) == word.npos) {
@@ -196,7 +196,7 @@ Lexeme QueryLexer::InBrackets() {
   return Punctuation();
 }
 
-Lexeme QueryLexer::Punctuation() {
+Token QueryLexer::Punctuation() {
   const char c = Peek();
   switch (c) {
     case '"':
@@ -237,23 +237,23 @@ Lexeme QueryLexer::Punctuation() {
   }
 }
 
-Lexeme QueryLexer::Word() {
+Token QueryLexer::Word() {
   while (ContinuesWord(Peek()) || Peek() == ':') ++at_;
   const std::string_view text = query_.substr(start_, at_ - start_);
-  if (SameWord(text, "inf") || SameWord(text, "nan")) return Emit(LexemeKind::kNumber);
+  if (SameWord(text, "inf") || SameWord(text, "nan")) return Emit(TokenKind::kNumber);
   std::string_view word = FindKeyword(text);
   // The fill modifiers are keywords only before a parenthesis, so a metric may have their name.
   if (word.starts_with("fill")) {
     const size_t next = query_.find_first_not_of(kSpaces, at_);
     if (next == std::string_view::npos || query_[next] != '(') word = {};
   }
-  if (!word.empty()) return Emit(LexemeKind::kKeyword, word);
-  return Emit(text.find(':') == text.npos ? LexemeKind::kIdentifier : LexemeKind::kMetricName);
+  if (!word.empty()) return Emit(TokenKind::kKeyword, word);
+  return Emit(text.find(':') == text.npos ? TokenKind::kIdentifier : TokenKind::kMetricName);
 }
 
-Lexeme QueryLexer::NumberOrDuration() {
-  if (ScanNumber()) return Emit(LexemeKind::kNumber);
-  if (ScanUnits()) return Emit(LexemeKind::kDuration);
+Token QueryLexer::NumberOrDuration() {
+  if (ScanNumber()) return Emit(TokenKind::kNumber);
+  if (ScanUnits()) return Emit(TokenKind::kDuration);
   return Fail(Cat("bad number or duration syntax: ", GoQuote(query_.substr(start_, at_ - start_))));
 }
 
@@ -288,7 +288,7 @@ bool QueryLexer::ScanUnits() {
   return false;
 }
 
-Lexeme QueryLexer::String() {
+Token QueryLexer::String() {
   const char quote = query_[at_++];
   const bool is_raw = quote == '`';
   std::string value;
@@ -305,7 +305,7 @@ Lexeme QueryLexer::String() {
     value += query_.substr(at_, rune.size);
     at_ += rune.size;
   }
-  Lexeme string = Emit(LexemeKind::kString);
+  Token string = Emit(TokenKind::kString);
   string.value = std::move(value);
   return string;
 }

@@ -8,7 +8,7 @@
 
 namespace millrace {
 
-enum class LexemeKind : uint8_t {
+enum class TokenKind : uint8_t {
   kEnd,
   kError,
   kSymbol,      // An operator or punctuation.
@@ -20,8 +20,8 @@ enum class LexemeKind : uint8_t {
   kString,
 };
 
-struct Lexeme {
-  LexemeKind kind = LexemeKind::kEnd;
+struct Token {
+  TokenKind kind = TokenKind::kEnd;
   TextRange position;
   std::string_view text;  // As written.
   // A symbol, or a keyword in lower case; else empty.
@@ -31,7 +31,7 @@ struct Lexeme {
 };
 
 // How an error names the lexeme, as in `identifier "foo"` or `<op:+>`.
-std::string Describe(const Lexeme& lexeme);
+std::string Describe(const Token& token);
 
 std::optional<Aggregator> FindAggregator(std::string_view word);
 
@@ -41,7 +41,7 @@ class QueryLexer {
   explicit QueryLexer(std::string_view query) : query_(query) {}
 
   // Not to be called after kEnd or kError.
-  Lexeme Next();
+  Token Next();
 
  private:
   enum class Place : uint8_t { kOutside, kBraces, kBracketStart, kBrackets };
@@ -54,19 +54,19 @@ class QueryLexer {
   void SkipSpaceAndComments();
   std::string QuotedCharacter(size_t offset) const;
 
-  Lexeme Emit(LexemeKind kind, std::string_view word = {}) const;
-  Lexeme Symbol(size_t size);
-  Lexeme Fail(std::string message) const;
+  Token Emit(TokenKind kind, std::string_view word = {}) const;
+  Token Symbol(size_t size);
+  Token Fail(std::string message) const;
 
-  Lexeme AtEnd() const;
-  Lexeme InBraces();
-  Lexeme InBrackets();
-  Lexeme Punctuation();
-  Lexeme Word();
-  Lexeme NumberOrDuration();
+  Token AtEnd() const;
+  Token InBraces();
+  Token InBrackets();
+  Token Punctuation();
+  Token Word();
+  Token NumberOrDuration();
   bool ScanNumber();
   bool ScanUnits();
-  Lexeme String();
+  Token String();
   // Returns the error, if any.
   std::string ReadEscape(char quote, std::string& out);
 

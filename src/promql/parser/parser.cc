@@ -15,24 +15,24 @@ bool IsOneOf(std::string_view word, std::initializer_list<std::string_view> word
   return std::ranges::find(words, word) != words.end();
 }
 
-bool IsName(const Lexeme& lexeme) {
-  return lexeme.kind == LexemeKind::kIdentifier || lexeme.kind == LexemeKind::kMetricName ||
-         lexeme.kind == LexemeKind::kKeyword;
+bool IsName(const Token& token) {
+  return token.kind == TokenKind::kIdentifier || token.kind == TokenKind::kMetricName ||
+         token.kind == TokenKind::kKeyword;
 }
 
-bool CanNameMetric(const Lexeme& lexeme) {
-  return IsName(lexeme) &&
-         !IsOneOf(lexeme.word, {"atan2", "bool", "group_left", "group_right", "ignoring", "on"});
+bool CanNameMetric(const Token& token) {
+  return IsName(token) &&
+         !IsOneOf(token.word, {"atan2", "bool", "group_left", "group_right", "ignoring", "on"});
 }
 
-bool CanNameFunction(const Lexeme& lexeme) {
-  return lexeme.kind == LexemeKind::kIdentifier ||
-         IsOneOf(lexeme.word, {"start", "end", "step", "range", "min_of", "max_of"});
+bool CanNameFunction(const Token& token) {
+  return token.kind == TokenKind::kIdentifier ||
+         IsOneOf(token.word, {"start", "end", "step", "range", "min_of", "max_of"});
 }
 
 class ExpressionParser {
  public:
-  explicit ExpressionParser(SyntaxReader& in) : in_(in) {}
+  explicit ExpressionParser(TokenStream& in) : in_(in) {}
 
   // Reads operators of at least that precedence.
   absl::StatusOr<ExprPtr> Expression(int lowest = kOrLevel) {
@@ -98,14 +98,14 @@ class ExpressionParser {
     MR_TRY(in_.Expect("(", kContext, R"("(")"));
     std::vector<std::string> names;
     while (!in_.Accept(")")) {
-      const bool is_quoted = in_.next().kind == LexemeKind::kString;
+      const bool is_quoted = in_.next().kind == TokenKind::kString;
       if (!is_quoted && (!IsName(in_.next()) || in_.At("without"))) {
         return in_.Unexpected(kContext, "label");
       }
-      const Lexeme lexeme = in_.Take();
-      const std::string& name = names.emplace_back(is_quoted ? lexeme.value : lexeme.text);
+      const Token token = in_.Take();
+      const std::string& name = names.emplace_back(is_quoted ? token.value : token.text);
       if (name.empty() || !IsValidUtf8(name)) {
-        return in_.Fail(lexeme.position.begin,
+        return in_.Fail(token.position.begin,
                         Cat("invalid label name for grouping: ", GoQuote(name)));
       }
       if (!in_.At(")")) MR_TRY(in_.Expect(",", kContext, R"x("," or ")")x"));
@@ -142,14 +142,14 @@ class ExpressionParser {
       MR_TRY(in_.Expect(")"));
       return in_.NewNode(ExprKind::kParen, begin, std::move(inside));
     }
-    if (in_.next().kind == LexemeKind::kString) {
+    if (in_.next().kind == TokenKind::kString) {
       std::string text = in_.Take().value;
       MR_ASSIGN(ExprPtr string, in_.NewNode(ExprKind::kString, begin));
       string->text = std::move(text);
       return string;
     }
     if (!CanNameMetric(in_.next())) return in_.Unexpected();
-    const Lexeme name = in_.Take();
+    const Token name = in_.Take();
     if (const auto aggregator = FindAggregator(name.word);
         aggregator && (in_.At("(") || AtGrouping())) {
       return Aggregation(*aggregator, begin);
@@ -227,7 +227,7 @@ class ExpressionParser {
                    ", got ", arguments));
   }
 
-  SyntaxReader& in_;
+  TokenStream& in_;
 };
 
 }  // namespace
@@ -238,21 +238,21 @@ absl::StatusOr<ExprPtr> ParseQuery(std::string_view query, const ParseOptions& o
                                           " bytes, over the limit of ", limit,
                                           " (--query.max-bytes)"));
   }
-  SyntaxReader in(query, options);
-  if (in.next().kind == LexemeKind::kEnd) return in.Fail(0, "no expression found in input");
+  TokenStream in(query, options);
+  if (in.next().kind == TokenKind::kEnd) return in.Fail(0, "no expression found in input");
   MR_ASSIGN(ExprPtr expr, ExpressionParser(in).Expression());
-  if (in.next().kind != LexemeKind::kEnd) return in.Unexpected();
+  if (in.next().kind != TokenKind::kEnd) return in.Unexpected();
   MR_TRY(CheckTypes(query, *expr));
   return expr;
 }
 
 absl::StatusOr<Selector> ParseSelector(std::string_view text) {
   const ParseOptions options;
-  SyntaxReader in(text, options);
+  TokenStream in(text, options);
   if (!in.At("{") && !CanNameMetric(in.next())) return in.Unexpected();
   const std::string_view name = in.At("{") ? std::string_view() : in.Take().text;
   MR_ASSIGN(const ExprPtr expr, ParseVectorSelector(in, 0, name));
-  if (in.next().kind != LexemeKind::kEnd) return in.Unexpected();
+  if (in.next().kind != TokenKind::kEnd) return in.Unexpected();
   Selector& matchers = expr->matchers;
   if (!name.empty()) std::rotate(matchers.begin(), matchers.end() - 1, matchers.end());
   return std::move(matchers);

@@ -13,16 +13,16 @@ namespace {
 
 constexpr std::string_view kInMatchers = "label matching";
 
-absl::StatusOr<Matcher> ParseMatcher(SyntaxReader& in) {
-  const bool is_quoted = in.next().kind == LexemeKind::kString;
-  if (!is_quoted && in.next().kind != LexemeKind::kIdentifier) {
+absl::StatusOr<Matcher> ParseMatcher(TokenStream& in) {
+  const bool is_quoted = in.next().kind == TokenKind::kString;
+  if (!is_quoted && in.next().kind != TokenKind::kIdentifier) {
     return in.Unexpected(kInMatchers, R"(identifier or "}")");
   }
-  const Lexeme name = in.Take();
+  const Token name = in.Take();
   for (const MatchType type :
        {MatchType::kEqual, MatchType::kNotEqual, MatchType::kRegex, MatchType::kNotRegex}) {
     if (!in.Accept(NameOf(type))) continue;
-    if (in.next().kind != LexemeKind::kString) return in.Unexpected(kInMatchers, "string");
+    if (in.next().kind != TokenKind::kString) return in.Unexpected(kInMatchers, "string");
     auto matcher = Matcher::Create(type, is_quoted ? name.value : name.text, in.Take().value);
     if (!absl::IsInvalidArgument(matcher.status())) return matcher;
     return in.Fail(name.position.begin, std::string(matcher.status().message()));
@@ -33,7 +33,7 @@ absl::StatusOr<Matcher> ParseMatcher(SyntaxReader& in) {
 
 bool HasOffset(const Expr& expr) { return expr.offset.ms != 0 || expr.offset.expr != nullptr; }
 
-absl::Status CheckTakesModifier(SyntaxReader& in, const Expr& expr, std::string_view modifier) {
+absl::Status CheckTakesModifier(TokenStream& in, const Expr& expr, std::string_view modifier) {
   if (expr.is_selector() || expr.kind == ExprKind::kSubquery) return absl::OkStatus();
   return in.Fail(expr.position.begin,
                  Cat(modifier,
@@ -41,7 +41,7 @@ absl::Status CheckTakesModifier(SyntaxReader& in, const Expr& expr, std::string_
                      "selector or a subquery"));
 }
 
-absl::Status ParseOffset(SyntaxReader& in, Expr& expr) {
+absl::Status ParseOffset(TokenStream& in, Expr& expr) {
   MR_ASSIGN(QueryDuration offset, ParseOffsetDuration(in));
   MR_TRY(CheckTakesModifier(in, expr, "offset"));
   if (HasOffset(expr)) return in.Fail(expr.position.begin, "offset may not be set multiple times");
@@ -50,7 +50,7 @@ absl::Status ParseOffset(SyntaxReader& in, Expr& expr) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Timestamp> ParseAtTime(SyntaxReader& in, const Expr& expr) {
+absl::StatusOr<Timestamp> ParseAtTime(TokenStream& in, const Expr& expr) {
   const bool negative = !in.Accept("+") && in.Accept("-");
   MR_ASSIGN(const ExprPtr number, in.TakeNumber("@", "timestamp"));
   const double seconds = negative ? -number->number : number->number;
@@ -63,7 +63,7 @@ absl::StatusOr<Timestamp> ParseAtTime(SyntaxReader& in, const Expr& expr) {
   return std::abs(ms) < 0x1p63 ? static_cast<Timestamp>(ms) : negative ? kMinTime : kMaxTime;
 }
 
-absl::Status ParseAt(SyntaxReader& in, Expr& expr) {
+absl::Status ParseAt(TokenStream& in, Expr& expr) {
   const AtKind at = in.Accept("start") ? AtKind::kStart
                     : in.Accept("end") ? AtKind::kEnd
                                        : AtKind::kTime;
@@ -81,7 +81,7 @@ absl::Status ParseAt(SyntaxReader& in, Expr& expr) {
   return absl::OkStatus();
 }
 
-absl::Status ParseExtension(SyntaxReader& in, Expr& expr) {
+absl::Status ParseExtension(TokenStream& in, Expr& expr) {
   const std::string_view word = in.Take().word;
   const auto fail = [&](std::string_view why) {
     return in.Fail(expr.position.begin, Cat(word, " modifier ", why));
@@ -96,7 +96,7 @@ absl::Status ParseExtension(SyntaxReader& in, Expr& expr) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<ExprPtr> ParseSubqueryStep(SyntaxReader& in, ExprPtr operand, QueryDuration range) {
+absl::StatusOr<ExprPtr> ParseSubqueryStep(TokenStream& in, ExprPtr operand, QueryDuration range) {
   QueryDuration step;
   if (!in.At("]")) {
     MR_ASSIGN(step, ParsePositiveDuration(in, "subquery selector",
@@ -110,7 +110,7 @@ absl::StatusOr<ExprPtr> ParseSubqueryStep(SyntaxReader& in, ExprPtr operand, Que
   return subquery;
 }
 
-absl::StatusOr<ExprPtr> ParseBrackets(SyntaxReader& in, ExprPtr operand) {
+absl::StatusOr<ExprPtr> ParseBrackets(TokenStream& in, ExprPtr operand) {
   const uint32_t begin = in.Take().position.begin;
   MR_ASSIGN(QueryDuration range, ParsePositiveDuration(in, "subquery or range selector",
                                                        "number, duration, step(), or range()"));
@@ -129,7 +129,7 @@ absl::StatusOr<ExprPtr> ParseBrackets(SyntaxReader& in, ExprPtr operand) {
 
 }  // namespace
 
-absl::StatusOr<ExprPtr> ParseVectorSelector(SyntaxReader& in, uint32_t begin,
+absl::StatusOr<ExprPtr> ParseVectorSelector(TokenStream& in, uint32_t begin,
                                             std::string_view name) {
   Selector matchers;
   if (in.Accept("{")) {
@@ -148,7 +148,7 @@ absl::StatusOr<ExprPtr> ParseVectorSelector(SyntaxReader& in, uint32_t begin,
   return selector;
 }
 
-absl::StatusOr<ExprPtr> ParseTimeModifiers(SyntaxReader& in, ExprPtr operand) {
+absl::StatusOr<ExprPtr> ParseTimeModifiers(TokenStream& in, ExprPtr operand) {
   while (true) {
     if (in.At("[")) {
       MR_ASSIGN(operand, ParseBrackets(in, std::move(operand)));

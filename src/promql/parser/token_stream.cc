@@ -60,56 +60,56 @@ absl::Status ParseError(std::string_view query, uint32_t offset, std::string_vie
   return absl::InvalidArgumentError(Cat(place, ": parse error: ", message));
 }
 
-std::optional<Operator> SyntaxReader::AtOperator() const {
+std::optional<Operator> TokenStream::AtOperator() const {
   for (int i = 0; i <= static_cast<int>(Operator::kUnless); ++i) {
     if (At(NameOf(static_cast<Operator>(i)))) return static_cast<Operator>(i);
   }
   return std::nullopt;
 }
 
-Lexeme SyntaxReader::Take() {
-  MR_DCHECK(next_.kind != LexemeKind::kEnd && next_.kind != LexemeKind::kError);
+Token TokenStream::Take() {
+  MR_DCHECK(next_.kind != TokenKind::kEnd && next_.kind != TokenKind::kError);
   end_ = next_.position.end;
   return std::exchange(next_, lexer_.Next());
 }
 
-bool SyntaxReader::Accept(std::string_view word) {
+bool TokenStream::Accept(std::string_view word) {
   if (!At(word)) return false;
   Take();
   return true;
 }
 
-absl::Status SyntaxReader::Expect(std::string_view word, std::string_view context,
+absl::Status TokenStream::Expect(std::string_view word, std::string_view context,
                                   std::string_view expected) {
   return Accept(word) ? absl::OkStatus() : Unexpected(context, expected);
 }
 
-absl::StatusOr<ExprPtr> SyntaxReader::TakeNumber(std::string_view context,
+absl::StatusOr<ExprPtr> TokenStream::TakeNumber(std::string_view context,
                                                  std::string_view expected) {
   if (!AtNumber()) return Unexpected(context, expected);
-  const Lexeme lexeme = Take();
-  MR_ASSIGN(ExprPtr node, NewNode(ExprKind::kNumber, lexeme.position.begin));
-  node->is_duration = lexeme.kind == LexemeKind::kDuration;
-  const auto value = node->is_duration ? ReadSeconds(lexeme.text) : ReadNumber(lexeme.text);
-  if (!value.ok()) return Fail(lexeme.position.begin, std::string(value.status().message()));
+  const Token token = Take();
+  MR_ASSIGN(ExprPtr node, NewNode(ExprKind::kNumber, token.position.begin));
+  node->is_duration = token.kind == TokenKind::kDuration;
+  const auto value = node->is_duration ? ReadSeconds(token.text) : ReadNumber(token.text);
+  if (!value.ok()) return Fail(token.position.begin, std::string(value.status().message()));
   node->number = *value;
   return node;
 }
 
-absl::Status SyntaxReader::Unexpected(std::string_view context, std::string_view expected) const {
-  if (next_.kind == LexemeKind::kError) return Fail(next_.position.begin, next_.value);
+absl::Status TokenStream::Unexpected(std::string_view context, std::string_view expected) const {
+  if (next_.kind == TokenKind::kError) return Fail(next_.position.begin, next_.value);
   return Fail(next_.position.begin,
               Cat("unexpected ", Describe(next_), context.empty() ? "" : " in ", context,
                   expected.empty() ? "" : ", expected ", expected));
 }
 
-absl::StatusOr<ExprPtr> SyntaxReader::NewNode(ExprKind kind, uint32_t begin,
+absl::StatusOr<ExprPtr> TokenStream::NewNode(ExprKind kind, uint32_t begin,
                                               std::vector<ExprPtr> operands) {
   // A node is far larger than its text, so a query of one-byte terms has a bound of its own.
-  const size_t most_nodes = std::max<size_t>(options_.max_bytes / 16, 1024);
-  if (++nodes_ > most_nodes) {
+  const size_t max_nodes = std::max<size_t>(options_.max_bytes / 16, 1024);
+  if (++nodes_ > max_nodes) {
     return absl::InvalidArgumentError(
-        Cat("the query has more than ", most_nodes, " terms (--query.max-bytes)"));
+        Cat("the query has more than ", max_nodes, " terms (--query.max-bytes)"));
   }
   auto node = std::make_unique<Expr>();
   node->kind = kind;
@@ -122,7 +122,7 @@ absl::StatusOr<ExprPtr> SyntaxReader::NewNode(ExprKind kind, uint32_t begin,
   return node;
 }
 
-absl::StatusOr<ExprPtr> SyntaxReader::NewNode(ExprKind kind, uint32_t begin, ExprPtr first,
+absl::StatusOr<ExprPtr> TokenStream::NewNode(ExprKind kind, uint32_t begin, ExprPtr first,
                                               ExprPtr second) {
   std::vector<ExprPtr> operands;
   operands.push_back(std::move(first));
@@ -130,7 +130,7 @@ absl::StatusOr<ExprPtr> SyntaxReader::NewNode(ExprKind kind, uint32_t begin, Exp
   return NewNode(kind, begin, std::move(operands));
 }
 
-absl::Status SyntaxReader::TooDeep() const {
+absl::Status TokenStream::TooDeep() const {
   return absl::InvalidArgumentError(
       Cat("the query has more than ", options_.max_depth, " levels (--query.max-depth)"));
 }

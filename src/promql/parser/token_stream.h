@@ -17,24 +17,24 @@ Precedence PrecedenceOf(Operator op);
 
 absl::Status ParseError(std::string_view query, uint32_t offset, std::string_view message);
 
-class SyntaxReader {
+class TokenStream {
  public:
-  SyntaxReader(std::string_view query, const ParseOptions& options)
+  TokenStream(std::string_view query, const ParseOptions& options)
       : query_(query), options_(options), lexer_(query), next_(lexer_.Next()) {}
 
   const QueryFeatures& features() const { return options_.features; }
-  const Lexeme& next() const { return next_; }
+  const Token& next() const { return next_; }
   // The end of the last lexeme that was taken.
   uint32_t end() const { return end_; }
 
   // Whether the next lexeme is that symbol or keyword.
   bool At(std::string_view word) const { return next_.word == word; }
   bool AtNumber() const {
-    return next_.kind == LexemeKind::kNumber || next_.kind == LexemeKind::kDuration;
+    return next_.kind == TokenKind::kNumber || next_.kind == TokenKind::kDuration;
   }
   std::optional<Operator> AtOperator() const;
 
-  Lexeme Take();
+  Token Take();
   bool Accept(std::string_view word);
   // These two take what they name, or return Unexpected().
   absl::Status Expect(std::string_view word, std::string_view context = {},
@@ -69,7 +69,7 @@ class SyntaxReader {
   const std::string_view query_;
   const ParseOptions& options_;
   QueryLexer lexer_;
-  Lexeme next_;
+  Token next_;
   uint32_t end_ = 0;
   size_t depth_ = 0;
   size_t nodes_ = 0;

@@ -19,8 +19,8 @@ std::vector<ReplyChunk> CutLayers(const std::vector<ModelSeries>& layers, size_t
     inputs.push_back({Must(store.Select({}, {}, {})), store.SampleRange()});
   }
   const auto list = Must(Merge(std::move(inputs), ResetHints::kDerived, {}));
-  const auto cursor = list->NewCursor();
-  EXPECT_OK(cursor->Seek(0));
+  const auto iter = list->NewIterator();
+  EXPECT_OK(iter->Seek(0));
 
   std::vector<ReplyChunk> chunks;
   const auto keep = [&](const PromChunkView& chunk) {
@@ -28,7 +28,7 @@ std::vector<ReplyChunk> CutLayers(const std::vector<ModelSeries>& layers, size_t
         {chunk.encoding, chunk.bytes.size(), DecodePromChunk(chunk.encoding, chunk.bytes)});
   };
   ChunkCutter cutter(starts);
-  for (auto next = Must(cursor->Next()); !next.empty(); next = Must(cursor->Next())) {
+  for (auto next = Must(iter->Next()); !next.empty(); next = Must(iter->Next())) {
     cutter.Append(next, keep);
   }
   cutter.Finish(keep);

@@ -54,8 +54,8 @@ class ResultSeriesReader {
   absl::Status ReadSeries(std::string_view field) {
     MR_ASSIGN(const WriteBatch* batch, decoder_.DecodeMessage(field, WriteProtocol::kVersion1));
     MR_TRY(batch->labels->ReadLabels(0, labels_));
-    if (batch->refusals.total() > 0)
-      visit_.invalid(batch->refusals.total(), batch->refusals.first_few().front().message);
+    if (batch->rejections.total() > 0)
+      visit_.invalid(batch->rejections.total(), batch->rejections.first_few().front().message);
     ++entry_;
     const SampleRows& rows = batch->rows;
     if (rows.size() == 0) return absl::OkStatus();

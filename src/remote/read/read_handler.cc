@@ -5,7 +5,7 @@
 
 namespace millrace {
 
-absl::Status AnswerRead(const Source& source, const ReadRequest& request, const ReadLimits& limits,
+absl::Status AnswerRead(const Queryable& source, const ReadRequest& request, const ReadLimits& limits,
                         const ReadContext& context, Executor& helpers, ReplyWriter write) {
   const bool streamed = request.form == ReadForm::kStreamedChunks;
   ReplyOutput output(write);
@@ -13,7 +13,7 @@ absl::Status AnswerRead(const Source& source, const ReadRequest& request, const 
   for (size_t i = 0; i < request.queries.size(); ++i) {
     const ReadQuery& query = request.queries[i];
     MR_TRY(context.Check());
-    MR_ASSIGN(const std::unique_ptr<SeriesList> list,
+    MR_ASSIGN(const std::unique_ptr<SeriesSet> list,
               source.Select(query.selector, query.range, context));
     MR_TRY(streamed ? StreamChunks(*list, i, limits, context, helpers, output)
                     : samples.AddResult(*list));

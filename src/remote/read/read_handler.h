@@ -46,7 +46,7 @@ using ReplyWriter = absl::FunctionRef<absl::Status(std::string_view bytes)>;
 // caller must then break the connection, since the format has no end marker. `write` is called on
 // the calling thread only; `helpers` share the work of a large read. `source` must derive its
 // reset hints, as ResetHints::kDerived does: a chunk ends wherever a counter's hint is unknown.
-absl::Status AnswerRead(const Source& source, const ReadRequest& request, const ReadLimits& limits,
+absl::Status AnswerRead(const Queryable& source, const ReadRequest& request, const ReadLimits& limits,
                         const ReadContext& context, Executor& helpers, ReplyWriter write);
 
 }  // namespace millrace

@@ -14,13 +14,13 @@ constexpr ReadForm kBothReadForms[] = {ReadForm::kSamples, ReadForm::kStreamedCh
 constexpr Timestamp kRecentTime = 1'700'000'000'000;
 
 struct TestRead {
-  absl::Status Run(const Source& source, ReplyWriter write) const {
+  absl::Status Run(const Queryable& source, ReplyWriter write) const {
     InlineExecutor inline_executor;
     return AnswerRead(source, {queries, form}, limits, context,
                       helpers != nullptr ? *helpers : inline_executor, write);
   }
 
-  absl::StatusOr<std::string> Body(const Source& source) const {
+  absl::StatusOr<std::string> Body(const Queryable& source) const {
     std::string body;
     const std::thread::id caller = std::this_thread::get_id();
     MR_TRY(Run(source, [&](std::string_view bytes) {
@@ -39,7 +39,7 @@ struct TestRead {
 };
 
 // What a reply carries of a query's result.
-StoreContents ExpectedReply(const Source& source, const ReadQuery& query, ReadForm form) {
+StoreContents ExpectedReply(const Queryable& source, const ReadQuery& query, ReadForm form) {
   StoreContents contents = Must(ReadContents(source, query.selector, query.range));
   std::erase_if(contents, [](const auto& entry) { return entry.second.samples.empty(); });
   for (auto& [labels, series] : contents) {
@@ -54,7 +54,7 @@ StoreContents ExpectedReply(const Source& source, const ReadQuery& query, ReadFo
   return contents;
 }
 
-void ExpectFaithfulReply(const Source& source, TestRead read) {
+void ExpectFaithfulReply(const Queryable& source, TestRead read) {
   read.form = ReadForm::kSamples;
   const std::vector<StoreContents> results = ParseSamplesReply(Must(read.Body(source)));
   read.form = ReadForm::kStreamedChunks;
@@ -67,13 +67,13 @@ void ExpectFaithfulReply(const Source& source, TestRead read) {
 }
 
 // Makes series of random floats as they are read, and counts its batches.
-class NoiseSource final : public Source {
+class NoiseQueryable final : public Queryable {
  public:
   static constexpr size_t kBatchSamples = 1000;
 
-  NoiseSource(size_t series, size_t batches_each) : series_(series), batches_each_(batches_each) {}
+  NoiseQueryable(size_t series, size_t batches_each) : series_(series), batches_each_(batches_each) {}
 
-  absl::StatusOr<std::unique_ptr<SeriesList>> Select(std::span<const Matcher>, TimeRange,
+  absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher>, TimeRange,
                                                      const ReadContext&) const override {
     return std::make_unique<List>(*this);
   }
@@ -85,8 +85,8 @@ class NoiseSource final : public Source {
   size_t damaged_series = SIZE_MAX;
 
  private:
-  struct Cursor final : SeriesCursor {
-    explicit Cursor(const NoiseSource& owner) : source(owner) {}
+  struct Iterator final : SeriesIterator {
+    explicit Iterator(const NoiseQueryable& owner) : source(owner) {}
 
     absl::Status Seek(size_t index) override {
       name = LabelsOf(Cat("m", 100'000 + index));
@@ -110,7 +110,7 @@ class NoiseSource final : public Source {
       return absl::OkStatus();
     }
 
-    const NoiseSource& source;
+    const NoiseQueryable& source;
     Labels name;
     size_t batch = 0;
     std::mt19937_64 random;
@@ -118,13 +118,13 @@ class NoiseSource final : public Source {
     FloatBits values[kBatchSamples] = {};
   };
 
-  struct List final : SeriesList {
-    explicit List(const NoiseSource& owner) : source(owner) {}
+  struct List final : SeriesSet {
+    explicit List(const NoiseQueryable& owner) : source(owner) {}
     size_t size() const override { return source.series_; }
-    std::unique_ptr<SeriesCursor> NewCursor() const override {
-      return std::make_unique<Cursor>(source);
+    std::unique_ptr<SeriesIterator> NewIterator() const override {
+      return std::make_unique<Iterator>(source);
     }
-    const NoiseSource& source;
+    const NoiseQueryable& source;
   };
 
   const size_t series_;
@@ -202,7 +202,7 @@ TEST(RemoteRead, StartTimestampsDoNotChangeWhatGoesOut) {
 }
 
 TEST(RemoteRead, TheSampleLimitIsForEachQueryAnsweredAsSamples) {
-  const NoiseSource source(2, 1);
+  const NoiseQueryable source(2, 1);
   EXPECT_OK(TestRead{.queries = {{}, {}}, .limits = {.max_samples = 2000}}.Body(source));
   EXPECT_OK(TestRead{.limits = {.max_samples = 0}}.Body(source));
   EXPECT_OK(TestRead{.form = ReadForm::kStreamedChunks, .limits = {.max_samples = 1}}.Body(source));
@@ -215,7 +215,7 @@ TEST(RemoteRead, TheSampleLimitIsForEachQueryAnsweredAsSamples) {
 }
 
 TEST(RemoteRead, ASeriesIsSplitOnlyWhereItWouldPassTheFrameLimit) {
-  const NoiseSource source(1, 2);
+  const NoiseQueryable source(1, 2);
   const auto frames_within = [&](size_t bytes) {
     const TestRead read{.form = ReadForm::kStreamedChunks, .limits = {.max_frame_bytes = bytes}};
     return ParseStreamedReply(Must(read.Body(source)));
@@ -231,7 +231,7 @@ TEST(RemoteRead, ASeriesIsSplitOnlyWhereItWouldPassTheFrameLimit) {
 }
 
 TEST(RemoteRead, StreamingNeedsLessMemoryThanItsAnswerAndSamplesKeepToTheBudget) {
-  const NoiseSource source(400, 3);
+  const NoiseQueryable source(400, 3);
   MemoryBudget budget(4 << 20, "--flag");
   TestRead read{.form = ReadForm::kStreamedChunks, .context = {.memory = &budget}};
   std::vector<size_t> sizes;
@@ -249,7 +249,7 @@ TEST(RemoteRead, StreamingNeedsLessMemoryThanItsAnswerAndSamplesKeepToTheBudget)
 }
 
 TEST(RemoteRead, StreamingStopsWhenTheClientLeaves) {
-  const NoiseSource source(100'000, 1);
+  const NoiseQueryable source(100'000, 1);
   EXPECT_THAT(TestRead{ReadForm::kStreamedChunks}.Run(
                   source, [](std::string_view) { return absl::UnavailableError("gone"); }),
               FailsWith(absl::StatusCode::kUnavailable, "gone"));
@@ -257,7 +257,7 @@ TEST(RemoteRead, StreamingStopsWhenTheClientLeaves) {
 }
 
 TEST(RemoteRead, StreamingStopsWhenCancelled) {
-  const NoiseSource source(100'000, 1);
+  const NoiseQueryable source(100'000, 1);
   std::atomic<bool> cancelled = false;
   const TestRead read{.form = ReadForm::kStreamedChunks, .context = {.cancelled = &cancelled}};
   const absl::Status status = read.Run(source, [&](std::string_view) {
@@ -270,7 +270,7 @@ TEST(RemoteRead, StreamingStopsWhenCancelled) {
 
 TEST(RemoteReadConcurrency, HelpersChangeNoByteAndLoseNoError) {
   const std::unique_ptr<Executor> pool = NewThreadPool("read", 3);
-  NoiseSource source(100, 1);
+  NoiseQueryable source(100, 1);
   for (const ReadForm form : kBothReadForms) {
     const TestRead helped{.form = form, .helpers = pool.get()};
     source.damaged_series = SIZE_MAX;
@@ -282,7 +282,7 @@ TEST(RemoteReadConcurrency, HelpersChangeNoByteAndLoseNoError) {
 
 TEST(RemoteReadConcurrency, RunsThatPauseInsideASeriesResumeInOrder) {
   const std::unique_ptr<Executor> pool = NewThreadPool("read", 2);
-  const NoiseSource source(32, 9);
+  const NoiseQueryable source(32, 9);
   const TestRead read{.form = ReadForm::kStreamedChunks, .helpers = pool.get()};
   const std::vector<ReplyFrame> frames = ParseStreamedReply(Must(read.Body(source)));
   ASSERT_EQ(frames.size(), 32);

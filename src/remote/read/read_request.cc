@@ -11,7 +11,7 @@ namespace {
 // A few bytes on the wire become a compiled expression or a selection, so size alone is no bound.
 constexpr size_t kMaxQueriesAndMatchers = 10'000;
 
-absl::Status CheckWhole(const FieldReader& fields, std::string_view message_name) {
+absl::Status CheckInSync(const FieldReader& fields, std::string_view message_name) {
   if (fields.ok()) return absl::OkStatus();
   return absl::InvalidArgumentError(
       Cat("broken protobuf: a field of the ", message_name, " is cut short or malformed"));
@@ -40,7 +40,7 @@ class ReadRequestParser {
           break;
       }
     }
-    MR_TRY(CheckWhole(message, "request"));
+    MR_TRY(CheckInSync(message, "request"));
     if (names_types_ && !form_) {
       return absl::InvalidArgumentError(
           "no accepted response type is SAMPLES (0) or STREAMED_XOR_CHUNKS (1)");
@@ -85,7 +85,7 @@ class ReadRequestParser {
           break;
       }
     }
-    MR_TRY(CheckWhole(message, "query"));
+    MR_TRY(CheckInSync(message, "query"));
     query.range = query.range.Intersect(hinted);
     return query;
   }
@@ -107,7 +107,7 @@ class ReadRequestParser {
           break;
       }
     }
-    MR_TRY(CheckWhole(message, "matcher"));
+    MR_TRY(CheckInSync(message, "matcher"));
     if (type < 0 || type > static_cast<int32_t>(MatchType::kNotRegex)) {
       return absl::InvalidArgumentError(Cat("matcher type ", type, " is unknown"));
     }
@@ -134,7 +134,7 @@ class ReadRequestParser {
     }
     if (hinted.min == 0) hinted.min = kMinTime;
     if (hinted.max == 0) hinted.max = kMaxTime;
-    return CheckWhole(message, "hints");
+    return CheckInSync(message, "hints");
   }
 
   const ReadLimits& limits_;

@@ -24,7 +24,7 @@ absl::Status ReplyIsTooLong() {
 // Encodes one query's series into parts of a fixed number of series. Thread-safe.
 class ResultJob {
  public:
-  ResultJob(const SeriesList& list, const ReadLimits& limits, const ReadContext& context)
+  ResultJob(const SeriesSet& list, const ReadLimits& limits, const ReadContext& context)
       : list_(list),
         limits_(limits),
         context_(context),
@@ -36,14 +36,14 @@ class ResultJob {
 
   // Fills parts that no other call has taken, until none is left or one has failed.
   void Work(std::span<SamplesReply::Part> parts) {
-    std::unique_ptr<SeriesCursor> cursor;
+    std::unique_ptr<SeriesIterator> iter;
     size_t expected_bytes = 0;
     for (size_t i = next_part_++; i < parts.size() && !failed_; i = next_part_++) {
-      if (cursor == nullptr) cursor = list_.NewCursor();
+      if (iter == nullptr) iter = list_.NewIterator();
       // Neighbouring parts share cache lines, so each is filled apart.
-      SamplesReply::Part part{.lease = MemoryLease(context_.memory)};
+      SamplesReply::Part part{.reservation = MemoryReservation(context_.memory)};
       part.piece.elements.reserve(expected_bytes);
-      if (absl::Status status = Fill(i * series_per_part_, *cursor, part); !status.ok()) {
+      if (absl::Status status = Fill(i * series_per_part_, *iter, part); !status.ok()) {
         const std::lock_guard lock(mutex_);
         status_.Update(status);
         failed_ = true;
@@ -60,22 +60,22 @@ class ResultJob {
     size_t samples = 0;
   };
 
-  absl::Status Fill(size_t first, SeriesCursor& cursor, SamplesReply::Part& part) {
+  absl::Status Fill(size_t first, SeriesIterator& iter, SamplesReply::Part& part) {
     SampleEncoder encoder(part.piece);
     Progress progress;
     for (size_t i = first; i < std::min(first + series_per_part_, list_.size()); ++i) {
-      MR_TRY(cursor.Seek(i));
+      MR_TRY(iter.Seek(i));
       ++progress.series;
       for (bool begun = false;; begun = true) {
         if (progress.samples + progress.series * kWorkPerSeries >= kWorkPerCheck) {
           MR_TRY(Check(std::exchange(progress, {}), part));
         }
-        MR_ASSIGN(const SampleBatchView batch, cursor.Next());
+        MR_ASSIGN(const SampleBatchView batch, iter.Next());
         if (batch.empty()) {
           if (begun) encoder.EndSeries();
           break;
         }
-        if (!begun) encoder.BeginSeries(cursor.labels());
+        if (!begun) encoder.BeginSeries(iter.labels());
         encoder.Append(batch);
         progress.samples += batch.size();
       }
@@ -90,11 +90,11 @@ class ResultJob {
                                        " samples (--storage.remote.read-sample-limit)"));
     }
     if (part.piece.raw_size > kMaxSnappyBytes) return ReplyIsTooLong();
-    MR_TRY(part.lease.Cover(part.piece.elements.capacity()));
+    MR_TRY(part.reservation.GrowTo(part.piece.elements.capacity()));
     return context_.Check();
   }
 
-  const SeriesList& list_;
+  const SeriesSet& list_;
   const ReadLimits& limits_;
   const ReadContext& context_;
   const size_t series_per_part_;
@@ -107,7 +107,7 @@ class ResultJob {
 
 }  // namespace
 
-absl::Status SamplesReply::AddResult(const SeriesList& list) {
+absl::Status SamplesReply::AddResult(const SeriesSet& list) {
   ResultJob job(list, limits_, context_);
   const size_t head = parts_.size();
   parts_.resize(head + 1 + job.part_count());

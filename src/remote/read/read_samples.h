@@ -15,14 +15,14 @@ class SamplesReply {
       : limits_(limits), context_(context), helpers_(helpers) {}
 
   // Adds the next query's result.
-  absl::Status AddResult(const SeriesList& list);
+  absl::Status AddResult(const SeriesSet& list);
 
   // Frees the reply as it goes.
   absl::Status WriteTo(ReplyOutput& output) &&;
 
   struct Part {
     SnappyPiece piece;
-    MemoryLease lease;
+    MemoryReservation reservation;
   };
 
  private:

@@ -12,19 +12,19 @@ constexpr size_t kRunBytes = 256 << 10;
 constexpr size_t kPauseBytes = 1 << 20;
 constexpr size_t kFirstRunSeries = 16;
 constexpr size_t kMaxRunSeries = 4096;
-constexpr size_t kMaxLanes = 16;
+constexpr size_t kMaxWorkers = 16;
 constexpr size_t kBatchesPerCheck = 256;
 
 // Encodes a run of series, and can pause anywhere in it.
 class StreamLane {
  public:
-  StreamLane(const SeriesList& list, size_t query_index, const ReadLimits& limits,
+  StreamLane(const SeriesSet& list, size_t query_index, const ReadLimits& limits,
              const ReadContext& context)
       : context_(context),
-        cursor_(list.NewCursor()),
+        iter_(list.NewIterator()),
         framer_(query_index, limits.max_frame_bytes,
                 limits.send_start_times ? ChunkStarts::kKept : ChunkStarts::kDropped),
-        lease_(context.memory) {}
+        reservation_(context.memory) {}
 
   bool done() const { return next_ == end_; }
 
@@ -62,24 +62,24 @@ class StreamLane {
     for (size_t batches = 0; !done(); ++batches) {
       if ((is_next_out ? framer_.frames().size() : framer_.held_bytes()) >= kPauseBytes) break;
       if (batches % kBatchesPerCheck == 0) MR_TRY(context_.Check());
-      if (!std::exchange(in_series_, true)) MR_TRY(cursor_->Seek(next_));
-      MR_ASSIGN(const SampleBatchView batch, cursor_->Next());
+      if (!std::exchange(in_series_, true)) MR_TRY(iter_->Seek(next_));
+      MR_ASSIGN(const SampleBatchView batch, iter_->Next());
       if (batch.empty()) {
         framer_.EndSeries();
         in_series_ = false;
         ++next_;
       } else {
-        framer_.Append(cursor_->labels(), batch);
+        framer_.Append(iter_->labels(), batch);
       }
-      MR_TRY(lease_.Cover(framer_.capacity()));
+      MR_TRY(reservation_.GrowTo(framer_.capacity()));
     }
     return absl::OkStatus();
   }
 
   const ReadContext& context_;
-  const std::unique_ptr<SeriesCursor> cursor_;
+  const std::unique_ptr<SeriesIterator> iter_;
   ChunkFramer framer_;
-  MemoryLease lease_;
+  MemoryReservation reservation_;
   absl::Status status_;
   size_t next_ = 0;
   size_t end_ = 0;
@@ -90,14 +90,14 @@ class StreamLane {
 
 }  // namespace
 
-absl::Status StreamChunks(const SeriesList& list, size_t query_index, const ReadLimits& limits,
+absl::Status StreamChunks(const SeriesSet& list, size_t query_index, const ReadLimits& limits,
                           const ReadContext& context, Executor& helpers, ReplyOutput& output) {
-  const size_t max_lanes = std::min(4 * helpers.concurrency(), kMaxLanes);
+  const size_t max_workers = std::min(4 * helpers.concurrency(), kMaxWorkers);
   std::deque<std::unique_ptr<StreamLane>> busy;  // In the order of their series.
   std::vector<std::unique_ptr<StreamLane>> idle;
   size_t run_series = kFirstRunSeries;
   for (size_t next = 0; next < list.size() || !busy.empty();) {
-    while (busy.size() < max_lanes && next < list.size()) {
+    while (busy.size() < max_workers && next < list.size()) {
       if (idle.empty()) {
         idle.push_back(std::make_unique<StreamLane>(list, query_index, limits, context));
       }

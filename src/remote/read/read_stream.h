@@ -6,7 +6,7 @@ namespace millrace {
 
 // Writes the frames of one query, in the list's order. Whatever their total, it holds one frame of
 // any size and about a megabyte for each of a few runs of series that `helpers` encode ahead.
-absl::Status StreamChunks(const SeriesList& list, size_t query_index, const ReadLimits& limits,
+absl::Status StreamChunks(const SeriesSet& list, size_t query_index, const ReadLimits& limits,
                           const ReadContext& context, Executor& helpers, ReplyOutput& output);
 
 }  // namespace millrace

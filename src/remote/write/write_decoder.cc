@@ -12,7 +12,7 @@ namespace millrace {
 namespace {
 
 WriteLimits FitLimitsToHead(WriteLimits limits) {
-  limits.max_decoded_bytes = std::min(limits.max_decoded_bytes, kMostDecodedWriteBytes);
+  limits.max_decoded_bytes = std::min(limits.max_decoded_bytes, kMaxDecodedWriteBytes);
   return limits;
 }
 
@@ -37,14 +37,14 @@ struct WriteDecoder::State {
                      [this](uint64_t bytes) { return Reserve(bytes); }),
         v1(batch, given),
         v2(batch, given),
-        lease(given.memory) {}
+        reservation(given.memory) {}
 
   // For all that a request becomes on its way to the log. The largest may have the whole budget.
   absl::Status Reserve(uint64_t decoded_bytes) {
-    constexpr size_t kMostExpansion = 8;
+    constexpr size_t kMaxExpansion = 8;
     if (decoded_bytes > limits.affordable_bytes) return TooLargeForMemory(limits);
     if (limits.memory == nullptr ||
-        lease.Cover(std::min(kMostExpansion * decoded_bytes, limits.memory->limit())).ok())
+        reservation.GrowTo(std::min(kMaxExpansion * decoded_bytes, limits.memory->limit())).ok())
       return absl::OkStatus();
     CountWriteRefusedForMemory();
     return absl::UnavailableError("memory is short for a request of this size (--memory.limit)");
@@ -55,7 +55,7 @@ struct WriteDecoder::State {
   WriteBatch batch;
   WriteV1Decoder v1;
   WriteV2Decoder v2;
-  MemoryLease lease;
+  MemoryReservation reservation;
 };
 
 WriteDecoder::WriteDecoder(const WriteLimits& limits)
@@ -84,7 +84,7 @@ absl::StatusOr<WriteBatch*> WriteDecoder::DecodeMessage(std::string_view request
 
 void WriteDecoder::Trim() {
   // Above the largest requests that senders make by default.
-  constexpr size_t kMostKeptBytes = 16 << 20;
+  constexpr size_t kMaxKeptBytes = 16 << 20;
   const size_t held = state_->decompressor.capacity_bytes() + state_->batch.rows.capacity_bytes() +
                       state_->batch.keys.capacity() * sizeof(Fingerprint) +
                       state_->batch.metadata.capacity() * sizeof(MetadataView) +
@@ -92,8 +92,8 @@ void WriteDecoder::Trim() {
   // Each thread keeps this much, and no lease covers it.
   const MemoryBudget* const memory = state_->limits.memory;
   const size_t most =
-      memory != nullptr ? std::min(kMostKeptBytes, memory->limit() / 32) : kMostKeptBytes;
-  state_->lease.Release();
+      memory != nullptr ? std::min(kMaxKeptBytes, memory->limit() / 32) : kMaxKeptBytes;
+  state_->reservation.Release();
   if (held > most) state_ = std::make_unique<State>(state_->limits);
 }
 

@@ -15,7 +15,7 @@ enum class WriteProtocol { kVersion1, kVersion2 };
 enum class BodyEncoding { kSnappy, kZstd };
 
 // A request goes whole into one head, whose offsets have 32 bits and may be half used.
-inline constexpr size_t kMostDecodedWriteBytes = 256 << 20;
+inline constexpr size_t kMaxDecodedWriteBytes = 256 << 20;
 
 struct WriteLimits {
   size_t max_decoded_bytes = 64 << 20;  // --write.max-request-bytes; at most 256 MiB applies.
@@ -27,7 +27,7 @@ struct WriteLimits {
 
   // The size to hold a request to, and the counts that follow from it.
   size_t effective_bytes() const {
-    return std::min({max_decoded_bytes, affordable_bytes, kMostDecodedWriteBytes});
+    return std::min({max_decoded_bytes, affordable_bytes, kMaxDecodedWriteBytes});
   }
   // Takes the result of a check against effective_bytes(). Turns OutOfRange into Unavailable if
   // memory is what sets that size, so that the sender keeps its data.

@@ -64,7 +64,7 @@ TEST(WriteDecoder, AgreesWithLibprotobufOnAnyValidEncoding) {
     const std::string message =
         RandomWriteRequest(protocol, /*unusual_encoding=*/seed % 3 != 0, random);
     const WriteBatch& batch = *Must(decoder.DecodeMessage(message, protocol));
-    ASSERT_EQ(batch.refusals.Describe(), "") << "seed " << seed;
+    ASSERT_EQ(batch.rejections.Describe(), "") << "seed " << seed;
     ASSERT_EQ(ContentsOfBatch(batch), ContentsByLibprotobuf(message, protocol)) << "seed " << seed;
   }
 }
@@ -131,7 +131,7 @@ TEST(WriteDecoder, RefusesADamagedMessageUnlessLibprotobufReadsTheSame) {
                                   damaged.end());  // So that ASan sees any overrun.
     const absl::StatusOr<WriteBatch*> batch =
         decoder.DecodeMessage({exact.data(), exact.size()}, protocol);
-    bool accepted = batch.ok() && (*batch)->refusals.total() == 0;
+    bool accepted = batch.ok() && (*batch)->rejections.total() == 0;
     for (uint32_t i = 0; accepted && i < (*batch)->keys.size(); ++i) {
       accepted = (*batch)->labels->ReadLabels(i, labels).ok();
       // The oracle files a series' metadata under its first label.
@@ -240,7 +240,7 @@ TEST(WriteDecoder, RefusesOnlyThePartThatIsBad) {
     bad.spoil(*request.mutable_series(0));
     const std::string message = request.SerializeAsString();
     const WriteBatch& batch = *Must(decoder.DecodeMessage(message, kV2));
-    EXPECT_THAT(batch.refusals.Describe(), testing::HasSubstr(bad.said));
+    EXPECT_THAT(batch.rejections.Describe(), testing::HasSubstr(bad.said));
     EXPECT_EQ(batch.rows.size(), bad.rows) << bad.said;
   }
 }

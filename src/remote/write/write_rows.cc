@@ -73,7 +73,7 @@ absl::Status RowDecoder::TooManyRows() const {
 }
 
 void RowDecoder::Refuse(uint32_t series, std::string_view cause) {
-  batch_.refusals.Add(RefusalCause::kMalformed,
+  batch_.rejections.Add(RejectionCause::kMalformed,
                       [&] { return Cat(DescribeSeries(*batch_.labels, series), ": ", cause); });
 }
 
@@ -186,7 +186,7 @@ absl::Status RowDecoder::AddExemplar(uint32_t series, Timestamp time, FloatBits 
 void RowDecoder::AddMetadata(std::string_view family, uint64_t type, std::string_view help,
                              std::string_view unit) {
   if (family.empty() || !IsValidUtf8(family) || !IsValidUtf8(help) || !IsValidUtf8(unit)) {
-    return batch_.refusals.Add(RefusalCause::kMalformed, [&] {
+    return batch_.rejections.Add(RejectionCause::kMalformed, [&] {
       return family.empty()
                  ? "metadata has no metric family name"
                  : Cat("the metadata of ", Quote(family.substr(0, 128)), " has invalid UTF-8");

@@ -9,11 +9,11 @@
 namespace millrace {
 namespace {
 
-class DroppedLabelsCursor final : public SeriesCursor {
+class DroppedLabelsIterator final : public SeriesIterator {
  public:
-  DroppedLabelsCursor(const SeriesList& list, std::span<const size_t> order,
+  DroppedLabelsIterator(const SeriesSet& list, std::span<const size_t> order,
                       const LabelRewrite& rewrite)
-      : stored_(list.NewCursor()), order_(order), rewrite_(rewrite) {}
+      : stored_(list.NewIterator()), order_(order), rewrite_(rewrite) {}
 
   absl::Status Seek(size_t index) override {
     MR_TRY(stored_->Seek(order_[index]));
@@ -22,48 +22,48 @@ class DroppedLabelsCursor final : public SeriesCursor {
   }
   LabelsView labels() const override { return labels_; }
   absl::StatusOr<SampleBatchView> Next() override { return stored_->Next(); }
-  absl::StatusOr<SampleKinds> Survey() override { return stored_->Survey(); }
+  absl::StatusOr<SampleTypes> ReadSampleTypes() override { return stored_->ReadSampleTypes(); }
   absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
     return stored_->ReadExemplars(out);
   }
 
  private:
-  const std::unique_ptr<SeriesCursor> stored_;
+  const std::unique_ptr<SeriesIterator> stored_;
   const std::span<const size_t> order_;
   const LabelRewrite& rewrite_;
   std::vector<LabelView> labels_;
 };
 
-class DroppedLabelsList final : public SeriesList {
+class DroppedLabelsList final : public SeriesSet {
  public:
-  DroppedLabelsList(std::unique_ptr<SeriesList> stored, std::vector<size_t> order,
-                    MemoryLease lease, LabelRewrite rewrite)
+  DroppedLabelsList(std::unique_ptr<SeriesSet> stored, std::vector<size_t> order,
+                    MemoryReservation reservation, LabelRewrite rewrite)
       : stored_(std::move(stored)),
         order_(std::move(order)),
-        lease_(std::move(lease)),
+        reservation_(std::move(reservation)),
         rewrite_(std::move(rewrite)) {}
 
   size_t size() const override { return order_.size(); }
-  std::unique_ptr<SeriesCursor> NewCursor() const override {
-    return std::make_unique<DroppedLabelsCursor>(*stored_, order_, rewrite_);
+  std::unique_ptr<SeriesIterator> NewIterator() const override {
+    return std::make_unique<DroppedLabelsIterator>(*stored_, order_, rewrite_);
   }
 
  private:
-  const std::unique_ptr<SeriesList> stored_;
+  const std::unique_ptr<SeriesSet> stored_;
   const std::vector<size_t> order_;
-  const MemoryLease lease_;
+  const MemoryReservation reservation_;
   const LabelRewrite rewrite_;
 };
 
 // The one of `members` that has samples, or any if none has.
-absl::StatusOr<size_t> OnlyMember(std::span<const size_t> members, SeriesCursor& cursor) {
+absl::StatusOr<size_t> OnlyMember(std::span<const size_t> members, SeriesIterator& iter) {
   if (members.size() == 1) return members[0];
   std::optional<size_t> found;
   std::string found_labels;
   for (const size_t member : members) {
-    MR_TRY(cursor.Seek(member));
-    std::string labels = FormatLabels(cursor.labels());
-    MR_ASSIGN(const SampleKinds kinds, cursor.Survey());
+    MR_TRY(iter.Seek(member));
+    std::string labels = FormatLabels(iter.labels());
+    MR_ASSIGN(const SampleTypes kinds, iter.ReadSampleTypes());
     if (!kinds.any) continue;
     if (found) {
       return absl::InvalidArgumentError(
@@ -89,7 +89,7 @@ absl::StatusOr<DroppedLabel> DroppedLabel::Parse(std::string_view text) {
                       std::string(text.substr(std::min(text.size(), label.size() + 1)))};
 }
 
-absl::StatusOr<std::unique_ptr<SeriesList>> DropLabels(std::unique_ptr<SeriesList> list,
+absl::StatusOr<std::unique_ptr<SeriesSet>> DropLabels(std::unique_ptr<SeriesSet> list,
                                                        std::vector<DroppedLabel> dropped,
                                                        const ReadContext& context) {
   if (dropped.empty()) return list;
@@ -100,14 +100,14 @@ absl::StatusOr<std::unique_ptr<SeriesList>> DropLabels(std::unique_ptr<SeriesLis
     return drops ? std::string_view() : label.value;
   };
   MR_ASSIGN(const SeriesGroups groups, SeriesGroups::Build(*list, rewrite, context));
-  MemoryLease lease(context.memory);
-  MR_TRY(lease.Grow(groups.size() * sizeof(size_t)));
+  MemoryReservation reservation(context.memory);
+  MR_TRY(reservation.Grow(groups.size() * sizeof(size_t)));
   std::vector<size_t> order(groups.size());
-  const std::unique_ptr<SeriesCursor> cursor = list->NewCursor();
+  const std::unique_ptr<SeriesIterator> iter = list->NewIterator();
   for (size_t i = 0; i < groups.size(); ++i) {
-    MR_ASSIGN(order[i], OnlyMember(groups[i], *cursor));
+    MR_ASSIGN(order[i], OnlyMember(groups[i], *iter));
   }
-  return std::make_unique<DroppedLabelsList>(std::move(list), std::move(order), std::move(lease),
+  return std::make_unique<DroppedLabelsList>(std::move(list), std::move(order), std::move(reservation),
                                              std::move(rewrite));
 }
 

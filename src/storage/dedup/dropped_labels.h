@@ -19,7 +19,7 @@ struct DroppedLabel {
 
 // The list without those labels, in the order of what is left. It never merges: if two series with
 // samples would become equal, it returns InvalidArgument that names them.
-absl::StatusOr<std::unique_ptr<SeriesList>> DropLabels(std::unique_ptr<SeriesList> list,
+absl::StatusOr<std::unique_ptr<SeriesSet>> DropLabels(std::unique_ptr<SeriesSet> list,
                                                        std::vector<DroppedLabel> dropped,
                                                        const ReadContext& context);
 

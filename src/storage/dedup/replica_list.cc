@@ -11,7 +11,7 @@ namespace {
 
 // What the cursors of one list share.
 struct ReplicaSelection {
-  std::unique_ptr<SeriesList> raw;
+  std::unique_ptr<SeriesSet> raw;
   LabelRewrite rewrite;
   SeriesGroups groups;
   TimeRange range;
@@ -19,10 +19,10 @@ struct ReplicaSelection {
   MemoryBudget* memory;
 };
 
-class ReplicaCursor final : public SeriesCursor {
+class ReplicaIterator final : public SeriesIterator {
  public:
-  explicit ReplicaCursor(const ReplicaSelection& selection)
-      : selection_(selection), first_(selection.raw->NewCursor()), lease_(selection.memory) {}
+  explicit ReplicaIterator(const ReplicaSelection& selection)
+      : selection_(selection), first_(selection.raw->NewIterator()), reservation_(selection.memory) {}
 
   absl::Status Seek(size_t index) override {
     members_ = selection_.groups[index];
@@ -48,8 +48,8 @@ class ReplicaCursor final : public SeriesCursor {
   }
 
   // If a replica has a sample there, the joined series has one, or one on each side.
-  absl::StatusOr<bool> IsKnownIn(TimeRange range) override {
-    return first_->IsKnownIn(range.Intersect(selection_.range));
+  absl::StatusOr<bool> IsKnownToHaveSampleIn(TimeRange range) override {
+    return first_->IsKnownToHaveSampleIn(range.Intersect(selection_.range));
   }
 
   absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
@@ -70,18 +70,18 @@ class ReplicaCursor final : public SeriesCursor {
 
  private:
   absl::Status SeekSpare(size_t member) {
-    if (spare_ == nullptr) spare_ = selection_.raw->NewCursor();
+    if (spare_ == nullptr) spare_ = selection_.raw->NewIterator();
     return spare_->Seek(member);
   }
 
   // Adds to `bytes` what the samples take: as read, and once more when joined.
-  absl::Status ReadAll(SeriesCursor& cursor, SampleColumns& out, size_t& bytes) {
+  absl::Status ReadAll(SeriesIterator& iter, SampleColumns& out, size_t& bytes) {
     out.Clear();
     while (true) {
-      MR_ASSIGN(const SampleBatchView batch, cursor.Next());
+      MR_ASSIGN(const SampleBatchView batch, iter.Next());
       if (batch.empty()) return absl::OkStatus();
       bytes += 2 * SampleColumns::BytesFor(batch);
-      MR_TRY(lease_.Cover(bytes));
+      MR_TRY(reservation_.GrowTo(bytes));
       out.Append(batch);
     }
   }
@@ -108,9 +108,9 @@ class ReplicaCursor final : public SeriesCursor {
   }
 
   const ReplicaSelection& selection_;
-  const std::unique_ptr<SeriesCursor> first_;  // Stays at the first replica, and holds the labels.
-  std::unique_ptr<SeriesCursor> spare_;        // For the others; made when it is first needed.
-  MemoryLease lease_;
+  const std::unique_ptr<SeriesIterator> first_;  // Stays at the first replica, and holds the labels.
+  std::unique_ptr<SeriesIterator> spare_;        // For the others; made when it is first needed.
+  MemoryReservation reservation_;
 
   std::span<const size_t> members_;
   std::vector<LabelView> labels_;
@@ -122,13 +122,13 @@ class ReplicaCursor final : public SeriesCursor {
   size_t end_ = 0;
 };
 
-class ReplicaList final : public SeriesList {
+class ReplicaList final : public SeriesSet {
  public:
   explicit ReplicaList(ReplicaSelection selection) : selection_(std::move(selection)) {}
 
   size_t size() const override { return selection_.groups.size(); }
-  std::unique_ptr<SeriesCursor> NewCursor() const override {
-    return std::make_unique<ReplicaCursor>(selection_);
+  std::unique_ptr<SeriesIterator> NewIterator() const override {
+    return std::make_unique<ReplicaIterator>(selection_);
   }
   bool MayHaveLabel(std::string_view name) const override {
     return selection_.raw->MayHaveLabel(name);
@@ -140,8 +140,8 @@ class ReplicaList final : public SeriesList {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<SeriesList>> JoinReplicas(
-    std::unique_ptr<SeriesList> raw, std::span<const std::string> replica_labels, TimeRange range,
+absl::StatusOr<std::unique_ptr<SeriesSet>> JoinReplicas(
+    std::unique_ptr<SeriesSet> raw, std::span<const std::string> replica_labels, TimeRange range,
     ReplicaValues values, const ReadContext& context) {
   LabelRewrite rewrite = [replica_labels](const LabelView& label) {
     const bool is_replica = std::ranges::find(replica_labels, label.name) != replica_labels.end();

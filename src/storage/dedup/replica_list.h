@@ -12,8 +12,8 @@ namespace millrace {
 // Shows the series of `raw` in `range` without `replica_labels`, but for ShardOfReplica(), and
 // those that are then equal as one. `raw` was selected for RangeForChoice(range), with derived
 // reset hints. `replica_labels` must outlive the result.
-absl::StatusOr<std::unique_ptr<SeriesList>> JoinReplicas(
-    std::unique_ptr<SeriesList> raw, std::span<const std::string> replica_labels, TimeRange range,
+absl::StatusOr<std::unique_ptr<SeriesSet>> JoinReplicas(
+    std::unique_ptr<SeriesSet> raw, std::span<const std::string> replica_labels, TimeRange range,
     ReplicaValues values, const ReadContext& context);
 
 }  // namespace millrace

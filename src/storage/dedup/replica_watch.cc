@@ -25,7 +25,7 @@ ReplicaWatch::ReplicaWatch(const ReplicaJoiner& joiner) : joiner_(joiner) {
   }
 }
 
-void ReplicaWatch::CheckRecent(const Source& source, Timestamp now) {
+void ReplicaWatch::CheckRecent(const Queryable& source, Timestamp now) {
   for (Suspect& suspect : suspects_) Check(suspect, suspect.of_recent_data, source, now, {});
 }
 
@@ -47,13 +47,13 @@ std::string ReplicaWatch::Notice(std::string_view label) {
 }
 
 // A read that fails finds nothing: queries of that data report the error themselves.
-bool ReplicaWatch::Check(Suspect& suspect, Result& last, const Source& source, Timestamp end,
+bool ReplicaWatch::Check(Suspect& suspect, Result& last, const Queryable& source, Timestamp end,
                          const ReadContext& context) {
   const Time now = std::chrono::steady_clock::now();
   if (const std::lock_guard lock(mutex_); now < last.valid_until) return last.found;
   const Matcher up[] = {*Matcher::Create(MatchType::kEqual, kMetricNameLabel, "up"),
                         *Matcher::Create(MatchType::kNotEqual, suspect.label, "")};
-  const std::unique_ptr<Source> joined = joiner_.Join(source);
+  const std::unique_ptr<Queryable> joined = joiner_.Join(source);
   auto series = joined->Select(up, {SaturatingAdd(end, -kHourMs), end}, context);
   if (!series.ok()) return false;
   const auto count = static_cast<int64_t>((*series)->size());
@@ -69,9 +69,9 @@ bool ReplicaWatch::Check(Suspect& suspect, Result& last, const Source& source, T
   return true;
 }
 
-absl::StatusOr<std::unique_ptr<SeriesList>> WatchedSource::Select(
+absl::StatusOr<std::unique_ptr<SeriesSet>> WatchedSource::Select(
     std::span<const Matcher> selector, TimeRange range, const ReadContext& context) const {
-  MR_ASSIGN(std::unique_ptr<SeriesList> list, source_.Select(selector, range, context));
+  MR_ASSIGN(std::unique_ptr<SeriesSet> list, source_.Select(selector, range, context));
   for (size_t i = 0; i < watch_.suspects_.size() && list->size() > 0; ++i) {
     ReplicaWatch::Suspect& suspect = watch_.suspects_[i];
     const uint32_t bit = uint32_t{1} << i;

@@ -23,7 +23,7 @@ class ReplicaWatch {
   explicit ReplicaWatch(const ReplicaJoiner& joiner);
 
   // Looks at the hour before `now`, unless it has done so lately. Call it about once a second.
-  void CheckRecent(const Source& source, Timestamp now);
+  void CheckRecent(const Queryable& source, Timestamp now);
 
   // The labels that any check has found in the last ten minutes.
   std::vector<std::string> Found() const;
@@ -49,7 +49,7 @@ class ReplicaWatch {
   };
 
   // Whether `up` series of the hour before `end` differ only in the suspect's label.
-  bool Check(Suspect& suspect, Result& last, const Source& source, Timestamp end,
+  bool Check(Suspect& suspect, Result& last, const Queryable& source, Timestamp end,
              const ReadContext& context);
 
   const ReplicaJoiner& joiner_;
@@ -58,12 +58,12 @@ class ReplicaWatch {
 };
 
 // Passes one query's reads on to a source, and notes where they meet a pair that is not joined.
-class WatchedSource final : public Source {
+class WatchedSource final : public Queryable {
  public:
   // Both must outlive it.
-  WatchedSource(ReplicaWatch& watch, const Source& source) : watch_(watch), source_(source) {}
+  WatchedSource(ReplicaWatch& watch, const Queryable& source) : watch_(watch), source_(source) {}
 
-  absl::StatusOr<std::unique_ptr<SeriesList>> Select(std::span<const Matcher> selector,
+  absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher> selector,
                                                      TimeRange range,
                                                      const ReadContext& context) const override;
   absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override {
@@ -79,7 +79,7 @@ class WatchedSource final : public Source {
 
  private:
   ReplicaWatch& watch_;
-  const Source& source_;
+  const Queryable& source_;
   mutable std::atomic<uint32_t> met_ = 0;  // A bit for each of the watch's suspects.
 };
 

@@ -40,16 +40,16 @@ absl::StatusOr<Matcher> AlsoMatchingShards(const Matcher& matcher,
 
 }  // namespace
 
-class ReplicaJoiner::JoinedSource final : public Source {
+class ReplicaJoiner::JoinedSource final : public Queryable {
  public:
-  JoinedSource(const ReplicaJoiner& joiner, const Source& raw, ReplicaValues values)
+  JoinedSource(const ReplicaJoiner& joiner, const Queryable& raw, ReplicaValues values)
       : joiner_(joiner), raw_(raw), values_(values) {
     if (values == ReplicaValues::kAsStored) {
       counters_ = std::make_unique<JoinedSource>(joiner, raw, ReplicaValues::kCounters);
     }
   }
 
-  absl::StatusOr<std::unique_ptr<SeriesList>> Select(std::span<const Matcher> selector,
+  absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher> selector,
                                                      TimeRange range,
                                                      const ReadContext& context) const override {
     Selector changed;
@@ -60,7 +60,7 @@ class ReplicaJoiner::JoinedSource final : public Source {
     const auto select = [&](bool for_join) {
       return raw_.Select(selector, for_join ? RangeForChoice(range) : range, context);
     };
-    MR_ASSIGN(std::unique_ptr<SeriesList> list, select(expected));
+    MR_ASSIGN(std::unique_ptr<SeriesSet> list, select(expected));
     MR_ASSIGN(const bool found, HasAnyLabel(*list, joiner_.labels(), context));
     if (found != expected) {
       guess.store(found, std::memory_order_relaxed);
@@ -90,7 +90,7 @@ class ReplicaJoiner::JoinedSource final : public Source {
     return texts;
   }
 
-  const Source& AsCounters() const override { return counters_ ? *counters_ : *this; }
+  const Queryable& AsCounters() const override { return counters_ ? *counters_ : *this; }
 
  private:
   // If `selector` names a replica label, makes it a view of `changed`, which also finds a shard by
@@ -134,7 +134,7 @@ class ReplicaJoiner::JoinedSource final : public Source {
   }
 
   const ReplicaJoiner& joiner_;
-  const Source& raw_;
+  const Queryable& raw_;
   const ReplicaValues values_;
   std::unique_ptr<const JoinedSource> counters_;
 };
@@ -143,7 +143,7 @@ bool ReplicaJoiner::JoinsOn(std::string_view name) const {
   return std::ranges::find(labels_, name) != labels_.end();
 }
 
-std::unique_ptr<Source> ReplicaJoiner::Join(const Source& source) const {
+std::unique_ptr<Queryable> ReplicaJoiner::Join(const Queryable& source) const {
   return std::make_unique<JoinedSource>(*this, source, ReplicaValues::kAsStored);
 }
 

@@ -23,7 +23,7 @@ class ReplicaJoiner {
   // source's own list. A matcher sees a replica label's stored value, and also the shard's value
   // that a joined series shows. The source's reset hints must be derived ones. Costs next to
   // nothing to make. This object and `source` must outlive the result and its lists.
-  std::unique_ptr<Source> Join(const Source& source) const;
+  std::unique_ptr<Queryable> Join(const Queryable& source) const;
 
  private:
   class JoinedSource;

@@ -28,7 +28,7 @@ class Replicas : public testing::Test {
     SeriesOf(replica).samples[second * kSecondMs] = {.value = kStaleMarker};
   }
 
-  static SecondsAndValues Shown(const Source& source, TimeRange range = {}) {
+  static SecondsAndValues Shown(const Queryable& source, TimeRange range = {}) {
     const StoreContents contents = Must(ReadContents(source, {}, range));
     SecondsAndValues shown;
     if (contents.empty()) return shown;
@@ -42,7 +42,7 @@ class Replicas : public testing::Test {
 
   ModelStore raw_;
   const ReplicaJoiner joiner_ = ReplicaJoiner({"replica", "other"});
-  const std::unique_ptr<Source> joined_ = joiner_.Join(raw_);
+  const std::unique_ptr<Queryable> joined_ = joiner_.Join(raw_);
 };
 
 TEST_F(Replicas, ShowOneSampleAScrapeAtAnyPhase) {
@@ -249,15 +249,15 @@ TEST(ShardOfReplica, IsOnlyForThePodsOfALaterShard) {
 }
 
 // Notes what is selected, and the list that it gave.
-class NotingSource final : public Source {
+class NotingSource final : public Queryable {
  public:
-  explicit NotingSource(const Source& source) : source_(source) {}
+  explicit NotingSource(const Queryable& source) : source_(source) {}
 
-  absl::StatusOr<std::unique_ptr<SeriesList>> Select(std::span<const Matcher> selector,
+  absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher> selector,
                                                      TimeRange range,
                                                      const ReadContext& context) const override {
     ranges.push_back(range);
-    MR_ASSIGN(std::unique_ptr<SeriesList> list, source_.Select(selector, range, context));
+    MR_ASSIGN(std::unique_ptr<SeriesSet> list, source_.Select(selector, range, context));
     last_list = list.get();
     return list;
   }
@@ -266,17 +266,17 @@ class NotingSource final : public Source {
   }
 
   mutable std::vector<TimeRange> ranges;
-  mutable const SeriesList* last_list = nullptr;
+  mutable const SeriesSet* last_list = nullptr;
 
  private:
-  const Source& source_;
+  const Queryable& source_;
 };
 
 TEST_F(Replicas, LeaveASelectionWithoutTheirLabelAsItIsAndSelectOnce) {
   Scrape('a', 0, 10);
   raw_["plain"].samples[0] = FloatSample(1);
   const NotingSource source(raw_);
-  const std::unique_ptr<Source> joined = joiner_.Join(source);
+  const std::unique_ptr<Queryable> joined = joiner_.Join(source);
   const TimeRange range = {0, 5};
   const auto list = Must(joined->Select(SelectorOf("plain"), range, {}));
   EXPECT_EQ(list.get(), source.last_list);

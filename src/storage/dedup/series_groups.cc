@@ -34,30 +34,30 @@ void RewriteLabels(LabelsView labels, const LabelRewrite& rewrite, std::vector<L
   }
 }
 
-absl::StatusOr<SeriesGroups> SeriesGroups::Build(const SeriesList& list,
+absl::StatusOr<SeriesGroups> SeriesGroups::Build(const SeriesSet& list,
                                                  const LabelRewrite& rewrite,
                                                  const ReadContext& context) {
   SeriesGroups groups(context.memory);
-  MR_TRY(groups.lease_.Grow(2 * list.size() * sizeof(size_t)));
-  MemoryLease while_sorting(context.memory);
+  MR_TRY(groups.reservation_.Grow(2 * list.size() * sizeof(size_t)));
+  MemoryReservation while_sorting(context.memory);
   const size_t series_bytes = list.size() * sizeof(KeyedSeries);
-  MR_TRY(while_sorting.Cover(series_bytes));
+  MR_TRY(while_sorting.GrowTo(series_bytes));
   std::vector<KeyedSeries> series;
   series.reserve(list.size());
   ByteBuffer keys;
   std::vector<LabelView> labels;
-  const std::unique_ptr<SeriesCursor> cursor = list.NewCursor();
+  const std::unique_ptr<SeriesIterator> iter = list.NewIterator();
   for (size_t i = 0; i < list.size(); ++i) {
     if (i % kLabelSetsBetweenChecks == 0) MR_TRY(context.Check());
-    MR_TRY(cursor->Seek(i));
-    RewriteLabels(cursor->labels(), rewrite, labels);
+    MR_TRY(iter->Seek(i));
+    RewriteLabels(iter->labels(), rewrite, labels);
     const size_t offset = keys.size();
     for (const LabelView& label : labels) {
       AppendSortKey(label.name, keys);
       AppendSortKey(label.value, keys);
     }
     series.push_back({offset, keys.size() - offset, i});
-    MR_TRY(while_sorting.Cover(series_bytes + keys.capacity()));
+    MR_TRY(while_sorting.GrowTo(series_bytes + keys.capacity()));
   }
 
   const auto key = [&](const KeyedSeries& one) {
@@ -80,19 +80,19 @@ absl::StatusOr<SeriesGroups> SeriesGroups::Build(const SeriesList& list,
   return groups;
 }
 
-absl::StatusOr<bool> HasAnyLabel(const SeriesList& list, std::span<const std::string> names,
+absl::StatusOr<bool> HasAnyLabel(const SeriesSet& list, std::span<const std::string> names,
                                  const ReadContext& context) {
   std::vector<std::string_view> possible;
   for (const std::string& name : names) {
     if (list.MayHaveLabel(name)) possible.push_back(name);
   }
   if (possible.empty()) return false;
-  const std::unique_ptr<SeriesCursor> cursor = list.NewCursor();
+  const std::unique_ptr<SeriesIterator> iter = list.NewIterator();
   for (size_t i = 0; i < list.size(); ++i) {
     if (i % kLabelSetsBetweenChecks == 0) MR_TRY(context.Check());
-    MR_TRY(cursor->Seek(i));
+    MR_TRY(iter->Seek(i));
     for (const std::string_view name : possible) {
-      if (!LabelValue(cursor->labels(), name).empty()) return true;
+      if (!LabelValue(iter->labels(), name).empty()) return true;
     }
   }
   return false;

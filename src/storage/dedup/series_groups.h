@@ -21,7 +21,7 @@ void RewriteLabels(LabelsView labels, const LabelRewrite& rewrite, std::vector<L
 // A list's series, grouped by their rewritten labels and in the order of those. Keeps no labels.
 class SeriesGroups {
  public:
-  static absl::StatusOr<SeriesGroups> Build(const SeriesList& list, const LabelRewrite& rewrite,
+  static absl::StatusOr<SeriesGroups> Build(const SeriesSet& list, const LabelRewrite& rewrite,
                                             const ReadContext& context);
 
   size_t size() const { return starts_.size() - 1; }
@@ -31,16 +31,16 @@ class SeriesGroups {
   }
 
  private:
-  explicit SeriesGroups(MemoryBudget* memory) : lease_(memory) {}
+  explicit SeriesGroups(MemoryBudget* memory) : reservation_(memory) {}
 
   std::vector<size_t> members_;
   std::vector<size_t> starts_;  // Ends with the count of members.
-  MemoryLease lease_;
+  MemoryReservation reservation_;
 };
 
 // Whether a series of the list has a label with one of these names. Reads no labels if the list
 // knows that it has none.
-absl::StatusOr<bool> HasAnyLabel(const SeriesList& list, std::span<const std::string> names,
+absl::StatusOr<bool> HasAnyLabel(const SeriesSet& list, std::span<const std::string> names,
                                  const ReadContext& context);
 
 }  // namespace millrace

@@ -9,9 +9,9 @@ namespace {
 
 using ModelRows = std::vector<std::pair<Labels, ModelSeries>>;
 
-class ModelCursor final : public SeriesCursor {
+class ModelIterator final : public SeriesIterator {
  public:
-  ModelCursor(const ModelRows& rows, size_t max_batch) : rows_(rows), max_batch_(max_batch) {}
+  ModelIterator(const ModelRows& rows, size_t max_batch) : rows_(rows), max_batch_(max_batch) {}
 
   absl::Status Seek(size_t index) override {
     row_ = &rows_.at(index);
@@ -63,13 +63,13 @@ class ModelCursor final : public SeriesCursor {
   Columns batch_;
 };
 
-class ModelList final : public SeriesList {
+class ModelList final : public SeriesSet {
  public:
   ModelList(ModelRows rows, size_t max_batch) : rows_(std::move(rows)), max_batch_(max_batch) {}
 
   size_t size() const override { return rows_.size(); }
-  std::unique_ptr<SeriesCursor> NewCursor() const override {
-    return std::make_unique<ModelCursor>(rows_, max_batch_);
+  std::unique_ptr<SeriesIterator> NewIterator() const override {
+    return std::make_unique<ModelIterator>(rows_, max_batch_);
   }
 
  private:
@@ -104,15 +104,15 @@ absl::Status AddBatch(const SampleBatchView& batch, ModelSeries& series) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<ModelSeries> ReadModelSeries(SeriesCursor& cursor) {
+absl::StatusOr<ModelSeries> ReadModelSeries(SeriesIterator& iter) {
   ModelSeries series;
   while (true) {
-    MR_ASSIGN(const SampleBatchView batch, cursor.Next());
+    MR_ASSIGN(const SampleBatchView batch, iter.Next());
     if (batch.empty()) break;
     MR_TRY(AddBatch(batch, series));
   }
   std::vector<Exemplar> exemplars;
-  MR_TRY(cursor.ReadExemplars(exemplars));
+  MR_TRY(iter.ReadExemplars(exemplars));
   series.exemplars.insert(exemplars.begin(), exemplars.end());
   if (!std::ranges::equal(exemplars, series.exemplars)) {
     return absl::InternalError("the exemplars are not sorted and distinct");
@@ -156,7 +156,7 @@ void ModelStore::Write(const StoreContents& newer) {
   }
 }
 
-void ModelStore::Delete(const Deletion& deletion) {
+void ModelStore::Delete(const DeletePredicate& deletion) {
   for (auto& [labels, series] : contents) {
     if (deletion.AppliesTo(labels.view())) EraseTimes(series, deletion.range, /*inside=*/true);
   }
@@ -172,7 +172,7 @@ TimeRange ModelStore::SampleRange() const {
   return range;
 }
 
-absl::StatusOr<std::unique_ptr<SeriesList>> ModelStore::Select(std::span<const Matcher> selector,
+absl::StatusOr<std::unique_ptr<SeriesSet>> ModelStore::Select(std::span<const Matcher> selector,
                                                                TimeRange range,
                                                                const ReadContext& context) const {
   MR_TRY(context.Check());
@@ -188,14 +188,14 @@ absl::StatusOr<std::vector<MetricMetadata>> ModelStore::ReadMetadata() const {
   return std::vector<MetricMetadata>(metadata.begin(), metadata.end());
 }
 
-absl::StatusOr<StoreContents> ReadContents(const SeriesList& list) {
+absl::StatusOr<StoreContents> ReadContents(const SeriesSet& list) {
   StoreContents contents;
-  const std::unique_ptr<SeriesCursor> cursor = list.NewCursor();
+  const std::unique_ptr<SeriesIterator> iter = list.NewIterator();
   Labels previous;
   for (size_t i = 0; i < list.size(); ++i) {
-    MR_TRY(cursor->Seek(i));
-    const LabelsView view = cursor->labels();
-    absl::StatusOr<ModelSeries> series = ReadModelSeries(*cursor);
+    MR_TRY(iter->Seek(i));
+    const LabelsView view = iter->labels();
+    absl::StatusOr<ModelSeries> series = ReadModelSeries(*iter);
     if (!series.ok()) return Annotate(series.status(), FormatLabels(view));
     const Labels labels(view);
     if (i > 0 && labels <= previous) {
@@ -207,9 +207,9 @@ absl::StatusOr<StoreContents> ReadContents(const SeriesList& list) {
   return contents;
 }
 
-absl::StatusOr<StoreContents> ReadContents(const Source& source, std::span<const Matcher> selector,
+absl::StatusOr<StoreContents> ReadContents(const Queryable& source, std::span<const Matcher> selector,
                                            TimeRange range) {
-  MR_ASSIGN(const std::unique_ptr<SeriesList> list, source.Select(selector, range, {}));
+  MR_ASSIGN(const std::unique_ptr<SeriesSet> list, source.Select(selector, range, {}));
   return ReadContents(*list);
 }
 

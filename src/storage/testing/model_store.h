@@ -35,7 +35,7 @@ struct ModelSeries {
 using StoreContents = std::map<Labels, ModelSeries>;
 
 // Hints come back as stored; see WithDerivedHints(). A selection is a copy of what it found.
-class ModelStore final : public Source {
+class ModelStore final : public Queryable {
  public:
   ModelStore() = default;
   explicit ModelStore(StoreContents initial) : contents(std::move(initial)) {}
@@ -46,11 +46,11 @@ class ModelStore final : public Source {
   // Writes all of `newer` over what is here.
   void Write(const StoreContents& newer);
   // Also removes the series that are left with nothing.
-  void Delete(const Deletion& deletion);
+  void Delete(const DeletePredicate& deletion);
   // From the first sample to the last.
   TimeRange SampleRange() const;
 
-  absl::StatusOr<std::unique_ptr<SeriesList>> Select(std::span<const Matcher> selector,
+  absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher> selector,
                                                      TimeRange range,
                                                      const ReadContext& context) const override;
   absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override;
@@ -62,8 +62,8 @@ class ModelStore final : public Source {
 
 // Reads samples and exemplars, and leaves out a series that has neither. Returns Internal if the
 // list breaks a promise of storage/read.h, such as the order of series or of samples.
-absl::StatusOr<StoreContents> ReadContents(const SeriesList& list);
-absl::StatusOr<StoreContents> ReadContents(const Source& source,
+absl::StatusOr<StoreContents> ReadContents(const SeriesSet& list);
+absl::StatusOr<StoreContents> ReadContents(const Queryable& source,
                                            std::span<const Matcher> selector = {},
                                            TimeRange range = {});
 

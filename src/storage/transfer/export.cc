@@ -4,13 +4,13 @@
 
 namespace millrace {
 
-absl::StatusOr<std::unique_ptr<SeriesList>> SelectAny(const Source& source,
+absl::StatusOr<std::unique_ptr<SeriesSet>> SelectAny(const Queryable& source,
                                                       std::span<const Selector> selectors,
                                                       TimeRange range, const ReadContext& context) {
   if (selectors.size() == 1) return source.Select(selectors.front(), range, context);
   std::vector<MergeInput> inputs;
   for (const Selector& selector : selectors) {
-    MR_ASSIGN(std::unique_ptr<SeriesList> series, source.Select(selector, range, context));
+    MR_ASSIGN(std::unique_ptr<SeriesSet> series, source.Select(selector, range, context));
     inputs.push_back({.series = std::move(series), .range = range});
   }
   return Merge(std::move(inputs), ResetHints::kAsStored, context);

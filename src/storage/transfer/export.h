@@ -11,7 +11,7 @@
 namespace millrace {
 
 // The series that match any of `selectors`, each once, in label order.
-absl::StatusOr<std::unique_ptr<SeriesList>> SelectAny(const Source& source,
+absl::StatusOr<std::unique_ptr<SeriesSet>> SelectAny(const Queryable& source,
                                                       std::span<const Selector> selectors,
                                                       TimeRange range, const ReadContext& context);
 
@@ -19,7 +19,7 @@ struct ExportJob {
   // A writer may pass over it more than once, but a later pass may find samples that were written
   // since. The series of one metric need not be adjacent: a label such as "Zone" sorts before
   // __name__.
-  const SeriesList& series;
+  const SeriesSet& series;
   std::span<const MetricMetadata> metadata;  // Of all metrics, sorted.
   ReadContext context;
   // Leave out what the format cannot hold, rather than refuse the export.

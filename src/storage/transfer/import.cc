@@ -23,11 +23,11 @@ std::vector<size_t> ColumnsNamed(std::span<const std::string_view> names, std::s
 }
 
 std::string ListColumns(std::span<const std::string_view> names) {
-  constexpr size_t kMostShown = 20;
+  constexpr size_t kMaxShown = 20;
   std::string list;
-  for (const std::string_view name : names.first(std::min(names.size(), kMostShown)))
+  for (const std::string_view name : names.first(std::min(names.size(), kMaxShown)))
     list += Cat(list.empty() ? "" : ", ", Quote(name.substr(0, 64)));
-  return names.size() > kMostShown ? list + ", ..." : list;
+  return names.size() > kMaxShown ? list + ", ..." : list;
 }
 
 // GreptimeDB's name comes first: in its tables, a column with the usual name is a label.
@@ -71,9 +71,9 @@ struct Importer::Reply {
   }
 };
 
-uint64_t Importer::Batch::PlaceOf(const Refusal& refusal) const {
+uint64_t Importer::Batch::PlaceOf(const Rejection& rejection) const {
   const auto is_subject = [&](uint32_t number, Timestamp time) {
-    return number == refusal.subject.series && time == refusal.subject.time.value_or(time);
+    return number == rejection.subject.series && time == rejection.subject.time.value_or(time);
   };
   for (size_t row = 0; row < rows.size(); ++row) {
     if (is_subject(rows.series[row], rows.times[row])) return places[row];
@@ -93,7 +93,7 @@ void Importer::Batch::Clear() {
   text_bytes = 0;
 }
 
-Importer::Importer(Sink& sink, ImporterOptions options)
+Importer::Importer(Appender& sink, ImporterOptions options)
     : sink_(sink), options_(std::move(options)), open_(std::make_unique<Batch>()) {}
 
 Importer::~Importer() {
@@ -140,7 +140,7 @@ void Importer::AddMetadata(uint64_t place, MetadataView metadata) {
 
 void Importer::Refuse(uint64_t place, absl::FunctionRef<std::string()> describe) {
   ++report_.refused;
-  report_.unreadable.Add(RefusalCause::kMalformed, describe);
+  report_.unreadable.Add(RejectionCause::kMalformed, describe);
   NoteProblem(place, describe);
 }
 
@@ -150,10 +150,10 @@ void Importer::NoteProblem(uint64_t place, absl::FunctionRef<std::string()> desc
   std::vector<ImportReport::Problem>& problems = report_.problems;
   if (is_expired &&
       std::cmp_greater_equal(std::ranges::count_if(problems, &ImportReport::Problem::is_expired),
-                             ImportReport::kMostExpiredProblems)) {
+                             ImportReport::kMaxExpiredProblems)) {
     return;
   }
-  if (problems.size() == ImportReport::kMostProblems) {
+  if (problems.size() == ImportReport::kMaxProblems) {
     if (place >= problems.back().place) return;
     problems.pop_back();
   }
@@ -183,7 +183,7 @@ absl::Status Importer::Finish() {
 
 void Importer::Send(Batch& batch) {
   outgoing_.Clear();
-  outgoing_.is_history = true;
+  outgoing_.is_backfill = true;
   outgoing_.labels = batch.series.batch().labels;
   CopyColumn(batch.series.batch().keys, outgoing_.keys);
   CopyColumn(batch.rows.series, outgoing_.rows.series);
@@ -226,10 +226,10 @@ void Importer::Count(const Batch& batch, const WriteResult& result) {
   report_.metadata += batch.metadata.size();
   report_.refused += batch.rows.size() + batch.rows.exemplars.size() -
                      (result.floats + result.histograms + result.exemplars);
-  report_.expired += result.refusals.count(RefusalCause::kExpired);
-  for (const Refusal& refusal : result.refusals.first_few()) {
-    const auto describe = [&] { return refusal.message; };
-    NoteProblem(batch.PlaceOf(refusal), describe, refusal.cause == RefusalCause::kExpired);
+  report_.expired += result.rejections.count(RejectionCause::kExpired);
+  for (const Rejection& rejection : result.rejections.first_few()) {
+    const auto describe = [&] { return rejection.message; };
+    NoteProblem(batch.PlaceOf(rejection), describe, rejection.cause == RejectionCause::kExpired);
   }
 }
 

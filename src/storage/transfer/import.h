@@ -1,6 +1,6 @@
 #pragma once
 
-// What all import formats share: their options, and the way from parsed rows into a Sink.
+// What all import formats share: their options, and the way from parsed rows into a Appender.
 
 #include <cstdint>
 #include <deque>
@@ -48,9 +48,9 @@ absl::StatusOr<size_t> FindValueColumn(std::span<const std::string_view> names,
                                        const ImportOptions& options);
 
 struct ImportReport {
-  static constexpr size_t kMostProblems = 100;
+  static constexpr size_t kMaxProblems = 100;
   // So that expired history, of which there may be much, leaves room for the other causes.
-  static constexpr size_t kMostExpiredProblems = 10;
+  static constexpr size_t kMaxExpiredProblems = 10;
 
   struct Problem {
     uint64_t place;  // A line or a row of the input, counted from 1.
@@ -74,7 +74,7 @@ struct ImportReport {
   // What is valid, and yet may not be what the sender meant.
   std::vector<std::string> warnings;
   // Those that never reached the sink.
-  Refusals unreadable;
+  Rejections unreadable;
 };
 
 struct ImporterOptions {
@@ -97,7 +97,7 @@ struct ImporterOptions {
 class Importer {
  public:
   // `sink` must outlive the importer.
-  explicit Importer(Sink& sink, ImporterOptions options = {});
+  explicit Importer(Appender& sink, ImporterOptions options = {});
   // Waits for the batches in flight.
   ~Importer();
 
@@ -156,7 +156,7 @@ class Importer {
     size_t text_bytes = 0;
     std::shared_ptr<Reply> reply;
 
-    uint64_t PlaceOf(const Refusal& refusal) const;
+    uint64_t PlaceOf(const Rejection& rejection) const;
     void Clear();
   };
 
@@ -166,7 +166,7 @@ class Importer {
   void NoteProblem(uint64_t place, absl::FunctionRef<std::string()> describe,
                    bool is_expired = false);
 
-  Sink& sink_;
+  Appender& sink_;
   const ImporterOptions options_;
   std::unique_ptr<Batch> open_;
   std::deque<std::unique_ptr<Batch>> in_flight_;

@@ -12,7 +12,7 @@ namespace millrace {
 namespace {
 
 // Keeps the last value of each time, and refuses negative times.
-class ScriptedSink final : public Sink {
+class ScriptedAppender final : public Appender {
  public:
   void Write(WriteBatch& batch, Done done) override {
     WriteResult result = {.status = answers[writes++]};
@@ -20,14 +20,14 @@ class ScriptedSink final : public Sink {
     for (size_t row = 0; result.status.ok() && row < batch.rows.size(); ++row) {
       const Timestamp time = batch.rows.times[row];
       if (time < 0) {
-        result.refusals.Add(RefusalCause::kTooOld, [] { return "too old"; },
+        result.rejections.Add(RejectionCause::kTooOld, [] { return "too old"; },
                             {batch.rows.series[row], time});
         continue;
       }
       values[time] = batch.rows.values[row];
       ++result.floats;
     }
-    EXPECT_TRUE(batch.is_history);
+    EXPECT_TRUE(batch.is_backfill);
     batch.Clear();
     done(std::move(result));
   }
@@ -48,8 +48,8 @@ absl::Status ImportTimes(Importer& importer, const std::vector<Timestamp>& times
   return importer.Finish();
 }
 
-TEST(Importer, BoundsItsBatchesAndFindsTheLinesOfTheSinksRefusals) {
-  ScriptedSink sink;
+TEST(Importer, BoundsItsBatchesAndFindsTheLinesOfTheSinksRejections) {
+  ScriptedAppender sink;
   Importer importer(sink, {.batch_rows = 2});
   importer.Refuse(9, [] { return "unreadable"; });
   ASSERT_OK(ImportTimes(importer, {1, 2, 3, -4, 5}));
@@ -64,16 +64,16 @@ TEST(Importer, BoundsItsBatchesAndFindsTheLinesOfTheSinksRefusals) {
   EXPECT_EQ(report.problems[1].place, 9);
 }
 
-TEST(Importer, CountsEveryRefusalButListsOnlyTheFirst) {
-  ScriptedSink sink;
+TEST(Importer, CountsEveryRejectionButListsOnlyTheFirst) {
+  ScriptedAppender sink;
   Importer importer(sink);
   for (uint64_t line = 500; line > 0; --line) importer.Refuse(line, [] { return "bad"; });
   EXPECT_EQ(importer.report().refused, 500);
-  EXPECT_EQ(importer.report().problems.back().place, ImportReport::kMostProblems);
+  EXPECT_EQ(importer.report().problems.back().place, ImportReport::kMaxProblems);
 }
 
 TEST(Importer, TheLaterRowStillWinsAfterARetryAndIsCountedOnce) {
-  ScriptedSink sink;
+  ScriptedAppender sink;
   sink.answers[0] = absl::UnavailableError("busy");
   Importer importer(sink, {.batch_rows = 1, .wait_to_retry = [](int) { return true; }});
   ASSERT_OK(ImportTimes(importer, {7, 7, 7}));
@@ -82,7 +82,7 @@ TEST(Importer, TheLaterRowStillWinsAfterARetryAndIsCountedOnce) {
 }
 
 TEST(Importer, EndsWithTheSinksErrorWhenItMayNotWaitLonger) {
-  ScriptedSink sink;
+  ScriptedAppender sink;
   for (size_t write = 1; write < 9; ++write) sink.answers[write] = absl::UnavailableError("busy");
   const auto twice = [](int failures) { return failures <= 2; };
   Importer importer(sink, {.batch_rows = 1, .batches_in_flight = 1, .wait_to_retry = twice});
