@@ -9,10 +9,10 @@
 #include <benchmark/benchmark.h>
 #include <millrace/arrow.h>
 
-#include "arrow/ipc/c_data.h"
 #include "arrow/convert/cells.h"
-#include "arrow/ipc/ipc_writer.h"
 #include "arrow/convert/metric_tables.h"
+#include "arrow/ipc/c_data.h"
+#include "arrow/ipc/ipc_writer.h"
 #include "arrow/testing/c_batch.h"
 #include "base/text.h"
 #include "remote/testing/remote_v1.pb.h"
@@ -44,11 +44,11 @@ std::vector<BatchCase> BatchCases() {
 }
 
 // Interleaved rows come a scrape at a time; shuffled ones have each scrape in a new order.
-std::vector<CColumn> ColumnsOf(const BatchCase& shape) {
+std::vector<arrow::CColumn> ColumnsOf(const BatchCase& shape) {
   std::mt19937_64 random(1);
   std::vector<size_t> series_of_row;
-  IntegerCells times;
-  IntegerCells values;
+  arrow::IntegerCells times;
+  arrow::IntegerCells values;
   for (size_t row = 0; row < shape.series * shape.samples; ++row) {
     const bool adjacent = shape.order == "adjacent";
     series_of_row.push_back(adjacent ? row / shape.samples : row % shape.series);
@@ -59,29 +59,30 @@ std::vector<CColumn> ColumnsOf(const BatchCase& shape) {
       std::shuffle(series_of_row.end() - shape.series, series_of_row.end(), random);
     }
   }
-  std::vector<CColumn> columns = {FixedColumn("timestamp", "tsm:", 8, times),
-                                  FixedColumn("value", "g", 8, values)};
+  std::vector<arrow::CColumn> columns = {arrow::FixedColumn("timestamp", "tsm:", 8, times),
+                                         arrow::FixedColumn("value", "g", 8, values)};
   for (const auto& [name, distinct] : {std::pair<std::string, size_t>{"host", shape.series},
                                        {"datacenter", 5},
                                        {"env", 3},
                                        {"job", 2}}) {
-    TextCells dictionary;
+    arrow::TextCells dictionary;
     for (size_t i = 0; i < distinct; ++i) dictionary.emplace_back(Cat(name, "-", i));
-    IntegerCells indices;
-    TextCells cells;
+    arrow::IntegerCells indices;
+    arrow::TextCells cells;
     for (const size_t series : series_of_row) {
       indices.emplace_back(series % distinct);
       cells.push_back(dictionary[series % distinct]);
     }
-    columns.push_back(shape.encoding == "utf8"
-                          ? TextColumn(name, "u", cells)
-                          : DictionaryColumn(name, 'I', indices, TextColumn("", "u", dictionary)));
+    columns.push_back(
+        shape.encoding == "utf8"
+            ? arrow::TextColumn(name, "u", cells)
+            : arrow::DictionaryColumn(name, 'I', indices, arrow::TextColumn("", "u", dictionary)));
   }
   return columns;
 }
 
 void ToSeries(benchmark::State& state, const BatchCase& shape) {
-  const CBatch batch(ColumnsOf(shape));
+  const arrow::CBatch batch(ColumnsOf(shape));
   for (auto _ : state) {
     const ArrowSeries series(batch.schema(), {&batch.array(), 1}, {.metric = "m"});
     MR_CHECK(series.size() == shape.series && series[0].values.size() == shape.samples);
@@ -90,9 +91,9 @@ void ToSeries(benchmark::State& state, const BatchCase& shape) {
 
 // An owned label vector for each row, grouped in an ordered map.
 void ToSeriesRowByRow(benchmark::State& state, const BatchCase& shape) {
-  const CBatch batch(ColumnsOf(shape));
-  const ArrowField schema = *SchemaFromC(batch.schema());
-  const ArrayView rows = *BatchFromC(schema, batch.array());
+  const arrow::CBatch batch(ColumnsOf(shape));
+  const arrow::ArrowField schema = *arrow::SchemaFromC(batch.schema());
+  const arrow::ArrayView rows = *arrow::BatchFromC(schema, batch.array());
   using OwnedLabels = std::vector<std::pair<std::string, std::string>>;
   for (auto _ : state) {
     std::map<OwnedLabels, std::vector<std::pair<int64_t, double>>> series;
@@ -101,7 +102,7 @@ void ToSeriesRowByRow(benchmark::State& state, const BatchCase& shape) {
       labels.reserve(schema.children.size() - 1);
       labels.emplace_back("__name__", "m");
       for (size_t i = 2; i < schema.children.size(); ++i) {
-        const ArrayView& column = rows.children[i];
+        const arrow::ArrayView& column = rows.children[i];
         labels.emplace_back(schema.children[i].name,
                             schema.children[i].index
                                 ? column.children[0].Utf8At(column.At<uint32_t>(row), 4)
@@ -115,11 +116,11 @@ void ToSeriesRowByRow(benchmark::State& state, const BatchCase& shape) {
 }
 
 void WriteCase(const BatchCase& shape, std::string_view dir) {
-  const CBatch batch(ColumnsOf(shape));
-  const ArrowField schema = *SchemaFromC(batch.schema());
-  const ArrayView rows = *BatchFromC(schema, batch.array());
+  const arrow::CBatch batch(ColumnsOf(shape));
+  const arrow::ArrowField schema = *arrow::SchemaFromC(batch.schema());
+  const arrow::ArrayView rows = *arrow::BatchFromC(schema, batch.array());
   StringSink out;
-  IpcWriter writer(out, IpcForm::kFile);
+  arrow::IpcWriter writer(out, arrow::IpcForm::kFile);
   MR_CHECK(writer.Start(schema, rows).ok() && writer.Write(rows).ok() && writer.Finish().ok());
   MR_CHECK(std::ofstream(Cat(dir, "/", shape.name(), ".arrow")) << out.bytes());
 }
@@ -135,7 +136,8 @@ void ToTables(benchmark::State& state) {
   }
 }
 
-void InputTables(const std::string& message, oracle::WriteRequest& request, MetricTables& tables) {
+void InputTables(const std::string& message, oracle::WriteRequest& request,
+                 arrow::MetricTables& tables) {
   MR_CHECK(request.ParseFromString(message));
   tables.Clear();
   std::vector<LabelView> labels;
@@ -143,7 +145,7 @@ void InputTables(const std::string& message, oracle::WriteRequest& request, Metr
     labels.clear();
     for (const oracle::Label& label : series.labels())
       labels.push_back({label.name(), label.value()});
-    TableBuilder& builder = **tables.StartSeries(labels);
+    arrow::TableBuilder& builder = **tables.StartSeries(labels);
     for (const oracle::Sample& sample : series.samples()) {
       builder.AddFloat(sample.time(), ToBits(sample.value()));
     }
@@ -153,7 +155,7 @@ void InputTables(const std::string& message, oracle::WriteRequest& request, Metr
 
 void ToTablesWithLibprotobuf(benchmark::State& state) {
   const std::string message = WideRequest();
-  MetricTables tables;
+  arrow::MetricTables tables;
   for (auto _ : state) {
     oracle::WriteRequest request;
     InputTables(message, request, tables);
@@ -163,12 +165,12 @@ void ToTablesWithLibprotobuf(benchmark::State& state) {
 // The arena's first block is reused, and holds the whole message.
 void ToTablesWithLibprotobufArena(benchmark::State& state) {
   const std::string message = WideRequest();
-  MetricTables tables;
+  arrow::MetricTables tables;
   std::vector<char> block(32 << 20);
   for (auto _ : state) {
     google::protobuf::Arena arena(block.data(), block.size());
     InputTables(message, *google::protobuf::Arena::CreateMessage<oracle::WriteRequest>(&arena),
-               tables);
+                tables);
   }
 }
 

@@ -26,10 +26,11 @@ void Measure(benchmark::State& state, Decode decode) {
 
 // This side also fingerprints every series' labels.
 void DecodeWithMillrace(benchmark::State& state) {
-  WriteDecoder decoder({});
+  remote::WriteDecoder decoder({});
   std::vector<LabelView> labels;
   Measure(state, [&](const std::string& message) {
-    const WriteBatch& batch = **decoder.DecodeMessage(message, WriteProtocol::kVersion1);
+    const storage::WriteBatch& batch =
+        **decoder.DecodeMessage(message, remote::WriteProtocol::kVersion1);
     size_t seen = 0;
     for (uint32_t series = 0; series < batch.keys.size(); ++series) {
       MR_CHECK(batch.labels->ReadLabels(series, labels).ok());

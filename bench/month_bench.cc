@@ -39,8 +39,8 @@ class MonthFleet {
     }
   }
 
-  WriteBatch& Scrape(Timestamp time) {
-    SampleRows& rows = builder_.batch().rows;
+  storage::WriteBatch& Scrape(Timestamp time) {
+    storage::SampleRows& rows = builder_.batch().rows;
     rows.Clear();
     for (uint32_t series = 0; series < values_.size(); ++series) {
       const uint32_t kind = series % 10;
@@ -53,7 +53,7 @@ class MonthFleet {
   }
 
  private:
-  BatchBuilder builder_;
+  storage::BatchBuilder builder_;
   std::vector<double> values_ = std::vector<double>(kTargets * kSeriesPerTarget, 1);
   std::mt19937_64 random_{1};
 };
@@ -67,7 +67,7 @@ double AnonymousMegabytes() {
   return kilobytes / 1024;
 }
 
-absl::StatusOr<double> TimeLastHour(const Db& db, Timestamp now) {
+absl::StatusOr<double> TimeLastHour(const db::Db& db, Timestamp now) {
   const auto began = std::chrono::steady_clock::now();
   MR_ASSIGN(const auto list, db.Select({}, {now - kHourMs, now - 1}, {}));
   const auto iter = list->NewIterator();
@@ -75,7 +75,7 @@ absl::StatusOr<double> TimeLastHour(const Db& db, Timestamp now) {
   for (size_t series = 0; series < list->size(); ++series) {
     MR_TRY(iter->Seek(series));
     for (size_t got = 1; got > 0; samples += got) {
-      MR_ASSIGN(const SampleBatchView batch, iter->Next());
+      MR_ASSIGN(const storage::SampleBatchView batch, iter->Next());
       got = batch.size();
     }
   }
@@ -88,7 +88,7 @@ absl::StatusOr<double> TimeLastHour(const Db& db, Timestamp now) {
 absl::Status RunMonth(const std::string& dir) {
   ManualClock clock(kFirstScrape);
   InlineExecutor commits;
-  MR_ASSIGN(const auto db, Db::Open({PosixFileSystem(), clock, commits}, {.dir = dir}));
+  MR_ASSIGN(const auto db, db::Db::Open({io::PosixFileSystem(), clock, commits}, {.dir = dir}));
   MonthFleet fleet;
   std::puts("day  peak memory, MB  last hour: median, worst ms  blocks  kept, MB  written / kept");
   for (int day = 0; day < kDays; ++day) {
@@ -98,7 +98,7 @@ absl::Status RunMonth(const std::string& dir) {
     for (int minute = 1; minute <= 24 * 60; ++minute) {
       absl::Status written;
       db->Write(fleet.Scrape(clock.NowMs()),
-                [&written](const WriteResult& result) { written = result.status; });
+                [&written](const storage::WriteResult& result) { written = result.status; });
       MR_TRY(written);
       clock.Advance(kMinuteMs);
       MR_TRY(db->Tick());
@@ -110,7 +110,7 @@ absl::Status RunMonth(const std::string& dir) {
       }
     }
     std::ranges::sort(read_ms);
-    const DbStats stats = db->stats();
+    const db::DbStats stats = db->stats();
     const auto kept = static_cast<double>(stats.block_bytes);
     std::printf("%3d %16.1f %18.1f %9.1f %7d %9.1f %15.2f\n", day + 1, peak_memory,
                 read_ms[read_ms.size() / 2], read_ms.back(), static_cast<int>(stats.blocks),

@@ -3,6 +3,7 @@
 set(MILLRACE_SANITIZERS "" CACHE STRING "The value of -fsanitize=, if any")
 
 add_compile_options(-Wall -Wextra -Wshadow -Wnon-virtual-dtor -Werror)
+add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wthread-safety>)
 # A fused multiply-add rounds differently, and stored values must decode alike on every machine.
 add_compile_options(-ffp-contract=off)
 # Aggregates with default member values are filled by designated initializers, in part.

@@ -11,15 +11,17 @@ namespace millrace {
 namespace {
 
 void FuzzArrow(std::string_view input) {
-  const ImportOutcome outcome = RunImport(ReadArrow, input, {.metric = "m"});
+  const ImportOutcome outcome = RunImport(arrow::ReadArrow, input, {.metric = "m"});
   // The rest costs more than all before.
-  if (HashOfInput(input) % 4 == 0) RequireRoundTrip(outcome.store, WriteArrowStream, ReadArrow);
+  if (HashOfInput(input) % 4 == 0)
+    RequireRoundTrip(outcome.store, arrow::WriteArrowStream, arrow::ReadArrow);
 }
 
 std::vector<std::string> ArrowSeeds() {
   std::vector<std::string> seeds;
   for (uint64_t seed = 0; seed < 8; ++seed) {
-    const ExportWriter writer = seed % 4 == 0 ? WriteArrowFile : WriteArrowStream;
+    const storage::ExportWriter writer =
+        seed % 4 == 0 ? arrow::WriteArrowFile : arrow::WriteArrowStream;
     seeds.push_back(Require(RunExport(writer, SeedStore(seed, 2, 2))));
   }
   return seeds;

@@ -40,10 +40,12 @@ void CheckColumn(ByteReader in, size_t length, void (*read)(ByteReader&, std::sp
 void FuzzColumn(std::string_view input) {
   const uint8_t type = TakeByte(input) % kSeedColumnTypes;
   ByteReader in(input);
-  const size_t length = in.Varint() % (kMaxColumnValues + 1);
-  if (type == kIntegerSeed) CheckColumn(in, length, ReadIntegerColumn, PutIntegerColumn);
-  if (type == kFloatSeed) CheckColumn(in, length, ReadFloatColumn, PutFloatColumn);
-  if (type == kHistogramSeed) CheckColumn(in, length % 64, ReadHistogramColumn, PutHistogramColumn);
+  const size_t length = in.Varint() % (codec::kMaxColumnValues + 1);
+  if (type == kIntegerSeed)
+    CheckColumn(in, length, codec::ReadIntegerColumn, codec::PutIntegerColumn);
+  if (type == kFloatSeed) CheckColumn(in, length, codec::ReadFloatColumn, codec::PutFloatColumn);
+  if (type == kHistogramSeed)
+    CheckColumn(in, length % 64, codec::ReadHistogramColumn, codec::PutHistogramColumn);
 }
 
 // Follows docs/formats/block.md. The trailer is made to point to the last page.
@@ -55,7 +57,7 @@ std::string WithRightChecksums(std::string file) {
     return std::string_view(reinterpret_cast<const char*>(&number), sizeof(number));
   };
   uint64_t last = 0;
-  uint64_t at = FileFormat::kHeaderBytes;
+  uint64_t at = io::FileFormat::kHeaderBytes;
   while (at + kPageHeadBytes + kSumBytes + kEndBytes <= file.size()) {
     const uint64_t room = file.size() - at - kSumBytes - kEndBytes;
     const uint64_t size = std::min<uint64_t>(kPageHeadBytes + Load<uint32_t>(&file[at]), room);
@@ -63,14 +65,15 @@ std::string WithRightChecksums(std::string file) {
     last = std::exchange(at, at + size + kSumBytes);
   }
   file.resize(at);
-  const uint64_t checksum = Crc32c(fixed(last), Crc32c({file.data(), FileFormat::kHeaderBytes}));
+  const uint64_t checksum =
+      Crc32c(fixed(last), Crc32c({file.data(), io::FileFormat::kHeaderBytes}));
   return Cat(file, fixed(last), fixed(checksum).substr(0, kSumBytes));
 }
 
 // A page's order is checked when it is read, but not against that of other pages.
-bool HasOnePageOfIndex(FileSystem& fs) {
-  const auto reader = BlockReader::Open(
-      std::make_shared<BlockLocation>(BlockLocation{fs, "block", NewBlockCache(1 << 20), 0}));
+bool HasOnePageOfIndex(io::FileSystem& fs) {
+  const auto reader = block::BlockReader::Open(std::make_shared<block::BlockLocation>(
+      block::BlockLocation{fs, "block", block::NewBlockCache(1 << 20), 0}));
   return !reader.ok() ||
          (reader->directory().labels.size() <= 1 && reader->directory().series.size() <= 1);
 }
@@ -84,7 +87,7 @@ void RequireValidLayout(Histogram histogram) {
   Require(NormalizeHistogram(histogram));
 }
 
-void RequireUsable(const StoreContents& contents, TimeRange range) {
+void RequireUsable(const storage::StoreContents& contents, TimeRange range) {
   for (const auto& [labels, series] : contents) {
     RequireSortedLabels(labels.view());
     for (const auto& [time, sample] : series.samples) {
@@ -95,14 +98,14 @@ void RequireUsable(const StoreContents& contents, TimeRange range) {
   }
 }
 
-class CheckingIndexVisitor final : public IndexVisitor {
+class CheckingIndexVisitor final : public storage::IndexVisitor {
  public:
   absl::StatusOr<uint32_t> NumberLabel(const LabelView& label) override {
     RequireSortedLabels({&label, 1});
     return labels_++;
   }
-  absl::Status Visit(std::span<const IndexedSeries> series) override {
-    for (const IndexedSeries& one : series) {
+  absl::Status Visit(std::span<const storage::IndexedSeries> series) override {
+    for (const storage::IndexedSeries& one : series) {
       for (const uint32_t label : one.labels) MR_CHECK(label < labels_);
     }
     return absl::OkStatus();
@@ -112,13 +115,14 @@ class CheckingIndexVisitor final : public IndexVisitor {
   uint32_t labels_ = 0;
 };
 
-void CheckBlockIndex(const QueryableBlock& block, bool is_ordered) {
+void CheckBlockIndex(const block::QueryableBlock& block, bool is_ordered) {
   static const std::array selectors = {Selector(), SelectorOf(R"(m1{job!="api"})"),
                                        SelectorOf(R"({__name__=~"m.+", id=~"0|1"})"),
                                        SelectorOf(R"({id!~"[01]", job=~"ap.*"})")};
   constexpr TimeRange kPart = {9 * kMinuteMs, 9 * kMinuteMs + 40 * kSecondMs};
   for (const Selector& selector : selectors) {
-    const absl::StatusOr<StoreContents> found = ReadContents(block, selector, kPart);
+    const absl::StatusOr<storage::StoreContents> found =
+        storage::ReadContents(block, selector, kPart);
     if (is_ordered && Succeeded(found.status(), {kDamagedFile})) RequireUsable(*found, kPart);
     CheckingIndexVisitor visitor;
     Succeeded(block.ScanIndex({{&selector, selector.empty() ? 0U : 1U}, kPart}, visitor),
@@ -132,12 +136,13 @@ void CheckBlockIndex(const QueryableBlock& block, bool is_ordered) {
 }
 
 void FuzzBlock(std::string_view input) {
-  if (input.size() < FileFormat::kHeaderBytes || !input.starts_with("MRBK"))
+  if (input.size() < io::FileFormat::kHeaderBytes || !input.starts_with("MRBK"))
     return FuzzColumn(input);
-  SimFileSystem fs(/*seed=*/1);
+  io::SimFileSystem fs(/*seed=*/1);
   PutFile(fs, "block", WithRightChecksums(std::string(input)));
-  if (!Succeeded(VerifyBlock(fs, "block", [](uint64_t) {}), {kDamagedFile, kNewerFormat})) return;
-  const auto block = OpenBlock(fs, "block", NewBlockCache(1 << 20));
+  if (!Succeeded(block::VerifyBlock(fs, "block", [](uint64_t) {}), {kDamagedFile, kNewerFormat}))
+    return;
+  const auto block = block::OpenBlock(fs, "block", block::NewBlockCache(1 << 20));
   const bool is_ordered = HasOnePageOfIndex(fs);
   CheckBlockIndex(*block, is_ordered);
 
@@ -146,24 +151,25 @@ void FuzzBlock(std::string_view input) {
   MR_CHECK(std::ranges::adjacent_find(*metadata, std::greater_equal()) == metadata->end());
   for (const MetricMetadata& entry : *metadata) MR_CHECK(entry.type <= MetricType::kStateSet);
 
-  const absl::StatusOr<StoreContents> contents = ReadContents(*block);
+  const absl::StatusOr<storage::StoreContents> contents = storage::ReadContents(*block);
   if (!is_ordered || !Succeeded(contents.status(), {kDamagedFile})) return;
   RequireUsable(*contents, {});
   if (HashOfInput(input) % 4 != 0) return;  // The rest costs more than all before.
-  RequireSame("a rewrite", Require(ReadContents(*BlockWith(*block, fs, "rewritten"))), *contents);
+  RequireSame("a rewrite", Require(storage::ReadContents(*BlockWith(*block, fs, "rewritten"))),
+              *contents);
   RequireAnswerable(*contents);
 }
 
 // Series of one target, which share their times in whole, in a slice, and with gaps.
 ModelStore SharedTimesStore() {
-  ModelStore store;
+  storage::ModelStore store;
   for (int64_t i = 0; i < 40; ++i) {
     const Timestamp time = 8 * kMinuteMs + 3000 * i + i * i * 7919 % 1000;
-    store[R"(m0{id="0"})"].samples[time] = FloatSample(i * i);
+    store[R"(m0{id="0"})"].samples[time] = storage::FloatSample(i * i);
     store[R"(m0{id="1"})"].samples[time] = {.value = ToBits(0.25), .start_time = time - 3000};
-    store[R"(m1{id="0"})"].samples[time] = FloatSample(1);
-    if (i > 5) store[R"(m1{id="1"})"].samples[time] = FloatSample(i / 10.0);
-    if (i % 9 != 4) store[R"(m2{id="1"})"].samples[time] = FloatSample(i % 3);
+    store[R"(m1{id="0"})"].samples[time] = storage::FloatSample(1);
+    if (i > 5) store[R"(m1{id="1"})"].samples[time] = storage::FloatSample(i / 10.0);
+    if (i % 9 != 4) store[R"(m2{id="1"})"].samples[time] = storage::FloatSample(i % 3);
   }
   return store;
 }
@@ -188,9 +194,9 @@ void AddColumnSeeds(std::vector<std::string>& seeds) {
       ByteBuffer out;
       PutFixed(out, type);
       PutVarint(out, type == kHistogramSeed ? histograms.size() : kLength);
-      if (type == kIntegerSeed) PutIntegerColumn(integers, out);
-      if (type == kFloatSeed) PutFloatColumn(floats, out);
-      if (type == kHistogramSeed) PutHistogramColumn(histograms, out);
+      if (type == kIntegerSeed) codec::PutIntegerColumn(integers, out);
+      if (type == kFloatSeed) codec::PutFloatColumn(floats, out);
+      if (type == kHistogramSeed) codec::PutHistogramColumn(histograms, out);
       seeds.emplace_back(out.view());
     }
   }
@@ -200,9 +206,9 @@ void AddColumnSeeds(std::vector<std::string>& seeds) {
 std::vector<std::string> BlockSeeds() {
   std::vector<std::string> seeds;
   for (uint64_t seed = 0; seed < 24; ++seed) {
-    SimFileSystem fs(seed);
+    io::SimFileSystem fs(seed);
     Require(WriteBlockOf(seed == 0 ? SharedTimesStore() : SeedStore(seed, 3, 4), fs, "block"));
-    seeds.push_back(Require(ReadFile(fs, "block")));
+    seeds.push_back(Require(io::ReadFile(fs, "block")));
     MR_CHECK(WithRightChecksums(seeds.back()) == seeds.back());
   }
   AddColumnSeeds(seeds);

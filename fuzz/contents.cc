@@ -49,9 +49,10 @@ Labels CheckedExemplarLabels(std::string_view packed) {
 }
 
 // The labels of each series number that is in use, unless they break a rule.
-absl::StatusOr<std::map<uint32_t, Labels>> AcceptedSeries(const WriteBatch& batch) {
+absl::StatusOr<std::map<uint32_t, Labels>> AcceptedSeries(const storage::WriteBatch& batch) {
   std::set<uint32_t> used(batch.rows.series.begin(), batch.rows.series.end());
-  for (const SampleRows::ExemplarRow& exemplar : batch.rows.exemplars) used.insert(exemplar.series);
+  for (const storage::SampleRows::ExemplarRow& exemplar : batch.rows.exemplars)
+    used.insert(exemplar.series);
   std::map<uint32_t, Labels> accepted;
   std::map<std::pair<uint64_t, uint64_t>, Labels> by_key;
   std::vector<LabelView> labels;
@@ -68,14 +69,14 @@ absl::StatusOr<std::map<uint32_t, Labels>> AcceptedSeries(const WriteBatch& batc
   return accepted;
 }
 
-std::string DescribeContents(const StoreContents& contents) {
+std::string DescribeContents(const storage::StoreContents& contents) {
   std::ostringstream out;
   for (const auto& [labels, series] : contents)
-    PrintTo(series, &(out << FormatLabels(labels.view())));
+    storage::PrintTo(series, &(out << FormatLabels(labels.view())));
   return out.str();
 }
 
-StoreContents WithHistogramsAsSums(StoreContents contents) {
+storage::StoreContents WithHistogramsAsSums(storage::StoreContents contents) {
   for (auto& [labels, series] : contents) {
     for (auto& [time, sample] : series.samples) {
       if (sample.histogram) sample.histogram = Histogram{.sum = sample.histogram->sum};
@@ -86,19 +87,19 @@ StoreContents WithHistogramsAsSums(StoreContents contents) {
 
 }  // namespace
 
-WriteResult CheckingAppender::Take(const WriteBatch& batch) {
+storage::WriteResult CheckingAppender::Take(const storage::WriteBatch& batch) {
   constexpr size_t kMaxRows = 5000;
-  const SampleRows& rows = batch.rows;
+  const storage::SampleRows& rows = batch.rows;
   MR_CHECK(rows.times.size() == rows.size() && rows.values.size() == rows.size());
   MR_CHECK(rows.start_times.size() <= rows.size());
   if ((rows_ += rows.size()) > kMaxRows) return {.status = absl::OutOfRangeError("enough rows")};
   const auto accepted = AcceptedSeries(batch);
   if (!accepted.ok()) return {.status = accepted.status()};
 
-  WriteResult result;
-  const SampleRows::HistogramRow* histogram = rows.histograms.begin();
+  storage::WriteResult result;
+  const storage::SampleRows::HistogramRow* histogram = rows.histograms.begin();
   for (size_t row = 0; row < rows.size(); ++row) {
-    ModelSample sample = {.value = rows.values[row], .start_time = rows.start_time(row)};
+    storage::ModelSample sample = {.value = rows.values[row], .start_time = rows.start_time(row)};
     if (histogram != rows.histograms.end() && histogram->row == row)
       sample.histogram = CheckedHistogram(rows.at((histogram++)->packed));
     const auto series = accepted->find(rows.series[row]);
@@ -107,7 +108,7 @@ WriteResult CheckingAppender::Take(const WriteBatch& batch) {
     store.contents[series->second].samples[rows.times[row]] = std::move(sample);
   }
   MR_CHECK(histogram == rows.histograms.end());
-  for (const SampleRows::ExemplarRow& row : rows.exemplars) {
+  for (const storage::SampleRows::ExemplarRow& row : rows.exemplars) {
     Exemplar exemplar = {row.time, row.value, CheckedExemplarLabels(rows.at(row.packed_labels))};
     const auto series = accepted->find(row.series);
     if (series == accepted->end()) continue;
@@ -123,29 +124,30 @@ WriteResult CheckingAppender::Take(const WriteBatch& batch) {
   return result;
 }
 
-ImportOutcome RunImport(ImportReader reader, std::string_view bytes, const ImportOptions& options,
-                        size_t piece_bytes) {
+ImportOutcome RunImport(storage::ImportReader reader, std::string_view bytes,
+                        const storage::ImportOptions& options, size_t piece_bytes) {
   CheckingAppender sink;
-  Importer importer(sink, {.batch_rows = 16});
+  storage::Importer importer(sink, {.batch_rows = 16});
   PieceSource in(bytes, piece_bytes);
   absl::Status status = reader(in, options, importer);
   status.Update(importer.Finish());
   Succeeded(status, {kBadInput, kOverLimit});
-  for (const ImportReport::Problem& problem : importer.report().problems)
+  for (const storage::ImportReport::Problem& problem : importer.report().problems)
     Succeeded(absl::InvalidArgumentError(problem.message), {kBadInput});
   return {status, importer.report(), std::move(sink.store)};
 }
 
-absl::StatusOr<std::string> RunExport(ExportWriter writer, const ModelStore& store) {
-  const std::unique_ptr<SeriesSet> series = Require(store.Select({}, {}, {}));
+absl::StatusOr<std::string> RunExport(storage::ExportWriter writer,
+                                      const storage::ModelStore& store) {
+  const std::unique_ptr<storage::SeriesSet> series = Require(store.Select({}, {}, {}));
   const std::vector<MetricMetadata> metadata = Require(store.ReadMetadata());
   StringSink out;
   MR_TRY(writer({*series, metadata}, out));
   return out.bytes();
 }
 
-void RequireRoundTrip(const ModelStore& store, ExportWriter writer, ImportReader reader,
-                      const ImportOptions& options) {
+void RequireRoundTrip(const storage::ModelStore& store, storage::ExportWriter writer,
+                      storage::ImportReader reader, const storage::ImportOptions& options) {
   if (store.contents.empty()) return;
   const absl::StatusOr<std::string> exported = RunExport(writer, store);
   if (!Succeeded(exported.status(), {kBadInput})) return;
@@ -157,11 +159,11 @@ void RequireRoundTrip(const ModelStore& store, ExportWriter writer, ImportReader
               OnlySamples(store.contents));
 }
 
-void RequireChunkRoundTrip(const ModelStore& store) {
+void RequireChunkRoundTrip(const storage::ModelStore& store) {
   if (store.contents.empty()) return;
-  const ModelStore derived(WithDerivedHints(store.contents));
-  const ImportOutcome again =
-      RunImport(ImportPromFrames, Require(RunExport(ExportPromFrames, derived)), {});
+  const storage::ModelStore derived(storage::WithDerivedHints(store.contents));
+  const ImportOutcome again = RunImport(formats::ImportPromFrames,
+                                        Require(RunExport(formats::ExportPromFrames, derived)), {});
   Require(again.status);
   if (!again.report.problems.empty())
     ReportFinding(Cat("the import of chunks refuses: ", again.report.problems[0].message));
@@ -169,19 +171,21 @@ void RequireChunkRoundTrip(const ModelStore& store) {
               WithHistogramsAsSums(OnlySamples(store.contents)));
 }
 
-void RequireAnswerable(const StoreContents& contents) {
-  const ModelStore store(WithDerivedHints(contents));
+void RequireAnswerable(const storage::StoreContents& contents) {
+  const storage::ModelStore store(storage::WithDerivedHints(contents));
   InlineExecutor helpers;
-  for (const ReadForm form : {ReadForm::kSamples, ReadForm::kStreamedChunks}) {
+  for (const remote::ReadForm form :
+       {remote::ReadForm::kSamples, remote::ReadForm::kStreamedChunks}) {
     StringSink reply;
-    Require(AnswerRead(store, {{ReadQuery()}, form}, {}, {}, helpers,
-                       [&](std::string_view bytes) { return reply.Write(bytes); }));
-    if (form != ReadForm::kSamples) continue;
+    Require(remote::AnswerRead(store, {{remote::ReadQuery()}, form}, {}, {}, helpers,
+                               [&](std::string_view bytes) { return reply.Write(bytes); }));
+    if (form != remote::ReadForm::kSamples) continue;
     MR_CHECK(snappy::IsValidCompressedBuffer(reply.bytes().data(), reply.bytes().size()));
   }
 }
 
-void RequireSame(std::string_view what, const StoreContents& got, const StoreContents& expected) {
+void RequireSame(std::string_view what, const storage::StoreContents& got,
+                 const storage::StoreContents& expected) {
   if (got == expected) return;
   ReportFinding(
       Cat(what, " gives\n", DescribeContents(got), "\nin place of\n", DescribeContents(expected)));
@@ -195,15 +199,15 @@ void RequireSortedLabels(LabelsView labels) {
   }
 }
 
-StoreContents OnlySamples(StoreContents contents) {
+storage::StoreContents OnlySamples(storage::StoreContents contents) {
   std::erase_if(contents, [](const auto& entry) { return entry.second.samples.empty(); });
   for (auto& [labels, series] : contents) series.exemplars.clear();
   return contents;
 }
 
-ModelStore SeedStore(uint64_t seed, size_t series, size_t max_samples) {
+storage::ModelStore SeedStore(uint64_t seed, size_t series, size_t max_samples) {
   std::mt19937_64 random(seed);
-  ModelStore store(RandomContents(random, series, {0, 10 * kMinuteMs}));
+  storage::ModelStore store(storage::RandomContents(random, series, {0, 10 * kMinuteMs}));
   for (auto& [labels, one] : store.contents) {
     while (one.samples.size() > max_samples) one.samples.erase(one.samples.begin());
   }

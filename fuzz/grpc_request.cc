@@ -21,8 +21,9 @@ namespace millrace {
 namespace {
 
 constexpr size_t kMaxGrpcBytes = 64 << 10;
-constexpr std::array kStoreMethods = {StoreMethod::kSeries, StoreMethod::kLabelNames,
-                                      StoreMethod::kLabelValues};
+constexpr std::array kStoreMethods = {thanos::StoreMethod::kSeries,
+                                      thanos::StoreMethod::kLabelNames,
+                                      thanos::StoreMethod::kLabelValues};
 
 std::string InSnappyFrames(std::string_view message) {
   constexpr size_t kBytesInAFrame = 100;
@@ -38,17 +39,17 @@ std::string InSnappyFrames(std::string_view message) {
   return std::string(framed.view());
 }
 
-StoreContents CheckedTenantWrite(std::string_view message) {
+storage::StoreContents CheckedTenantWrite(std::string_view message) {
   CheckingAppender sink;
   int answers = 0;
-  TenantWriter writer({.max_decoded_bytes = kMaxGrpcBytes});
+  thanos::TenantWriter writer({.max_decoded_bytes = kMaxGrpcBytes});
   writer.Write(message, "client", sink, [&answers](const absl::Status& status) {
     Succeeded(status, {kBadInput, absl::StatusCode::kAlreadyExists});
     ++answers;
   });
   if (answers != 1) ReportFinding(Cat("a write got ", answers, " answers"));
   for (const auto& [labels, series] : sink.store.contents) {
-    if (LabelValue(labels.view(), kTenantLabel).empty())
+    if (LabelValue(labels.view(), thanos::kTenantLabel).empty())
       ReportFinding(Cat(FormatLabels(labels.view()), " has no tenant"));
   }
   return sink.store.contents;
@@ -56,29 +57,29 @@ StoreContents CheckedTenantWrite(std::string_view message) {
 
 // With labels that the node's own one renames, and that change their order if one is left out.
 ModelStore StoreBehindThanos() {
-  ModelStore store;
+  storage::ModelStore store;
   for (Timestamp time = 0;
        const char* text : {"up", R"(up{a="1",z="2"})", R"(up{a="2",z="1"})", R"(up{node="old"})"})
-    store.contents[LabelsOf(text)].samples[time++] = FloatSample(1);
+    store.contents[LabelsOf(text)].samples[time++] = storage::FloatSample(1);
   return store;
 }
 
-void CheckStoreRead(StoreMethod method, std::string_view message) {
-  static const ModelStore store = StoreBehindThanos();
+void CheckStoreRead(thanos::StoreMethod method, std::string_view message) {
+  static const storage::ModelStore store = StoreBehindThanos();
   static const Labels external = LabelsOf(R"({node="n"})");
   const RegexScope regexes;
-  const absl::StatusOr<StoreRequest> request = DecodeStoreRequest(method, message);
+  const absl::StatusOr<thanos::StoreRequest> request = thanos::DecodeStoreRequest(method, message);
   if (!Succeeded(request.status(), {kBadInput, kOverLimit})) return;
   const auto check = [](std::string_view answer) {
-    FieldReader fields(answer);
+    remote::FieldReader fields(answer);
     while (fields.Next()) continue;
     if (!fields.ok()) ReportFinding("an answer is not protobuf");
     return absl::OkStatus();
   };
-  if (method == StoreMethod::kSeries) {
-    Succeeded(AnswerSeries(store, external.view(), *request, {}, check), {kBadInput});
+  if (method == thanos::StoreMethod::kSeries) {
+    Succeeded(thanos::AnswerSeries(store, external.view(), *request, {}, check), {kBadInput});
   } else {
-    Require(check(Require(AnswerLabels(store, external.view(), *request, {})).view()));
+    Require(check(Require(thanos::AnswerLabels(store, external.view(), *request, {})).view()));
   }
 }
 
@@ -86,12 +87,12 @@ void FuzzGrpcRequest(std::string_view input) {
   const size_t method = TakeByte(input) % (kStoreMethods.size() + 1);
   const ExactCopy sent(input);
   ByteBuffer scratch;
-  const auto expanded = ExpandIfFramed(sent.view(), kMaxGrpcBytes, "--limit", scratch);
+  const auto expanded = thanos::ExpandIfFramed(sent.view(), kMaxGrpcBytes, "--limit", scratch);
   if (!Succeeded(expanded.status(), {kBadInput, kOverLimit})) return;
   const ExactCopy message(*expanded);
   const ExactCopy framed(InSnappyFrames(message.view()));
   RequireEqual("the frames",
-               Require(ExpandIfFramed(framed.view(), kMaxGrpcBytes, "--limit", scratch)),
+               Require(thanos::ExpandIfFramed(framed.view(), kMaxGrpcBytes, "--limit", scratch)),
                message.view());
   if (method < kStoreMethods.size()) return CheckStoreRead(kStoreMethods[method], message.view());
   RequireSame("a framed write", CheckedTenantWrite(framed.view()), CheckedTenantWrite(sent.view()));
@@ -102,8 +103,8 @@ std::vector<std::string> GrpcRequestSeeds() {
     return SeedMessage().Text(1, name).Text(2, value).bytes;
   };
   SeedMessage series;
-  series.Text(1, label(kMetricNameLabel, "up")).Text(1, label(kTenantLabel, "sent"));
-  series.Text(2, SeedMessage().Number(1, 1, kWireFixed64).Number(2, 1000).bytes);
+  series.Text(1, label(kMetricNameLabel, "up")).Text(1, label(thanos::kTenantLabel, "sent"));
+  series.Text(2, SeedMessage().Number(1, 1, remote::kWireFixed64).Number(2, 1000).bytes);
   const std::string tenant = SeedMessage().Text(1, series.bytes).Text(2, "b").bytes;
   const std::string matcher = SeedMessage().Number(1, 2).Text(2, "a").Text(3, "|1|2").bytes;
   // In the order of the methods.

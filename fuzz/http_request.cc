@@ -1,20 +1,20 @@
 // HTTP/1 requests, one after another, with their parameters; and URLs.
 
+#include "api/parameters.h"
 #include "base/text.h"
 #include "fuzz/input.h"
 #include "fuzz/require.h"
 #include "fuzz/target.h"
-#include "api/parameters.h"
-#include "http/server/request_parser.h"
 #include "http/net/url.h"
+#include "http/server/request_parser.h"
 
 namespace millrace {
 namespace {
 
-void CheckParameters(const RequestView& request) {
-  MediaTypeParameter(request.header("Content-Type"), "proto");
-  Succeeded(PercentDecode(request.path).status(), {kBadInput});
-  const absl::StatusOr<Parameters> parameters = Parameters::FromFormAndQuery(request);
+void CheckParameters(const http::RequestView& request) {
+  http::MediaTypeParameter(request.header("Content-Type"), "proto");
+  Succeeded(api::PercentDecode(request.path).status(), {kBadInput});
+  const absl::StatusOr<api::Parameters> parameters = api::Parameters::FromFormAndQuery(request);
   if (!Succeeded(parameters.status(), {kBadInput})) return;
   Succeeded(parameters->GetTime("start", 0).status(), {kBadInput});
   Succeeded(parameters->GetBool("lossy").status(), {kBadInput});
@@ -24,15 +24,15 @@ void CheckParameters(const RequestView& request) {
 
 // Whatever a server redirects to, what the client then sends must be one request line and one host.
 void CheckRedirect(std::string_view location) {
-  static const HttpUrl start = Require(HttpUrl::Parse("https://host/a/b"));
-  const absl::StatusOr<HttpUrl> url = start.Follow(location);
+  static const http::HttpUrl start = Require(http::HttpUrl::Parse("https://host/a/b"));
+  const absl::StatusOr<http::HttpUrl> url = start.Follow(location);
   if (!Succeeded(url.status(), {kBadInput})) return;
   MR_CHECK(Cat(url->authority, url->path, url->query).find_first_of(" \r\n") == std::string::npos);
-  MR_CHECK(Require(HttpUrl::Parse(url->origin())).HasOriginOf(*url));
+  MR_CHECK(Require(http::HttpUrl::Parse(url->origin())).HasOriginOf(*url));
 }
 
-std::string DescribeRequest(const RequestParser& parser) {
-  const RequestView request = parser.request();
+std::string DescribeRequest(const http::RequestParser& parser) {
+  const http::RequestView request = parser.request();
   std::string text = Cat(request.method, " ", request.path, " ", request.query, " ",
                          parser.keep_alive(), parser.is_http_1_1(), "\n");
   for (const auto& [name, value] : request.headers) {
@@ -44,7 +44,7 @@ std::string DescribeRequest(const RequestParser& parser) {
 
 // The whole requests in `input`, as a connection finds them that gets `piece_bytes` at a time.
 std::vector<std::string> ReadRequests(std::string_view input, size_t piece_bytes) {
-  static RequestParser parser;
+  static http::RequestParser parser;
   parser.Reset();
   std::vector<std::string> requests;
   for (size_t arrived = 0; !input.empty();) {

@@ -31,7 +31,7 @@ std::string SnappyCompressed(std::string_view bytes) {
   return packed;
 }
 
-void PutFile(FileSystem& fs, std::string_view path, std::string_view contents) {
+void PutFile(io::FileSystem& fs, std::string_view path, std::string_view contents) {
   Require(Require(fs.Create(path))->Write(0, contents));
 }
 

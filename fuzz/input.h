@@ -35,6 +35,6 @@ uint32_t HashOfInput(std::string_view input);
 std::string SnappyCompressed(std::string_view bytes);
 
 // Makes a new file.
-void PutFile(FileSystem& fs, std::string_view path, std::string_view contents);
+void PutFile(io::FileSystem& fs, std::string_view path, std::string_view contents);
 
 }  // namespace millrace

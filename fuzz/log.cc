@@ -11,8 +11,8 @@
 
 #include "base/crc32c.h"
 #include "base/text.h"
-#include "db/db.h"
 #include "db/catalog/manifest.h"
+#include "db/db.h"
 #include "db/tools/repair.h"
 #include "db/tools/verify.h"
 #include "fuzz/contents.h"
@@ -32,14 +32,14 @@ constexpr std::string_view kFuzzLogFolder = "data/wal";
 
 class LogFiles {
  public:
-  explicit LogFiles(FileSystem& fs) : fs_(fs) {}
+  explicit LogFiles(io::FileSystem& fs) : fs_(fs) {}
 
   void Add(char kind, std::string_view bytes) {
     if (kind == 'R') AddRecord(bytes);
     if (kind == 'P') AddPage(bytes);
-    if (kind == 'X') bytes.copy(pages_.emplace_back().bytes, kWalPageBytes);
+    if (kind == 'X') bytes.copy(pages_.emplace_back().bytes, wal::kWalPageBytes);
     if (kind != 'S') return;
-    if (pages_.size() > kFirstRecordPage) EndSegment();
+    if (pages_.size() > wal::kFirstRecordPage) EndSegment();
     ByteReader in(bytes);
     header_.number += 1 + in.Varint() % 3;
     header_.pages = in.Varint();
@@ -48,15 +48,15 @@ class LogFiles {
 
   void EndSegment() {
     header_.pages += pages_.size();
-    pages_[0] = EncodeSegmentHeader(header_);
-    PutFile(fs_, SegmentPath(kFuzzLogFolder, header_.number), BytesOfPages(pages_));
-    pages_.resize(kFirstRecordPage);
+    pages_[0] = wal::EncodeSegmentHeader(header_);
+    PutFile(fs_, wal::SegmentPath(kFuzzLogFolder, header_.number), wal::BytesOfPages(pages_));
+    pages_.resize(wal::kFirstRecordPage);
   }
 
  private:
   void AddRecord(std::string_view record) {
-    std::vector<WalPage> added;
-    AppendPages({&record, 1}, {header_.number, pages_.size()}, added);
+    std::vector<wal::WalPage> added;
+    wal::AppendPages({&record, 1}, {header_.number, pages_.size()}, added);
     pages_.insert(pages_.end(), added.begin(), added.end());
   }
 
@@ -67,7 +67,7 @@ class LogFiles {
     PutFixed<uint64_t>(summed, header_.number);
     PutFixed<uint64_t>(summed, pages_.size());
     PutFixed<uint32_t>(summed, TakeByte(bytes));
-    bytes = bytes.substr(0, kWalPageBytes - kPageHeadBytes);
+    bytes = bytes.substr(0, wal::kWalPageBytes - kPageHeadBytes);
     PutFixed<uint16_t>(summed, bytes.size());
     summed.append(bytes);
     char* const rest =
@@ -75,31 +75,31 @@ class LogFiles {
     summed.view().substr(2 * sizeof(uint64_t)).copy(rest, summed.size());
   }
 
-  FileSystem& fs_;
-  SegmentHeader header_ = {.number = 1};
-  std::vector<WalPage> pages_{kFirstRecordPage};
+  io::FileSystem& fs_;
+  wal::SegmentHeader header_ = {.number = 1};
+  std::vector<wal::WalPage> pages_{wal::kFirstRecordPage};
 };
 
 void CheckManifest(std::string_view body) {
   ByteBuffer copy;
-  copy.append(EncodeManifest({}).substr(0, FileFormat::kHeaderBytes));
+  copy.append(db::EncodeManifest({}).substr(0, io::FileFormat::kHeaderBytes));
   copy.append(body);
   PutFixed(copy, Crc32c(copy.view()));
-  SimFileSystem fs(/*seed=*/1);
-  PutFile(fs, kManifestName, Cat(copy.view(), copy.view()));
-  const absl::StatusOr<LoadedManifest> loaded = LoadManifest(fs, ".");
+  io::SimFileSystem fs(/*seed=*/1);
+  PutFile(fs, db::kManifestName, Cat(copy.view(), copy.view()));
+  const absl::StatusOr<db::LoadedManifest> loaded = db::LoadManifest(fs, ".");
   if (!Succeeded(loaded.status(), {kDamagedFile})) return;
-  Require(SaveManifest(fs, ".", loaded->manifest));
-  RequireEqual("a saved manifest", EncodeManifest(Require(LoadManifest(fs, ".")).manifest),
-               EncodeManifest(loaded->manifest));
+  Require(db::SaveManifest(fs, ".", loaded->manifest));
+  RequireEqual("a saved manifest", db::EncodeManifest(Require(db::LoadManifest(fs, ".")).manifest),
+               db::EncodeManifest(loaded->manifest));
 }
 
 class FuzzedFolder {
  public:
   explicit FuzzedFolder(std::string_view input) {
     constexpr size_t kMaxParts = 16;
-    Require(MakeDirs(fs_, kFuzzLogFolder));
-    Require(SaveManifest(fs_, kFuzzFolder, {}));
+    Require(io::MakeDirs(fs_, kFuzzLogFolder));
+    Require(db::SaveManifest(fs_, kFuzzFolder, {}));
     LogFiles files(fs_);
     std::vector<std::string_view> parts = SplitParts(input);
     parts.resize(std::min(parts.size(), kMaxParts));
@@ -112,48 +112,49 @@ class FuzzedFolder {
   }
 
   // Returns the samples, unless the log is damaged.
-  std::optional<StoreContents> Check() {
+  std::optional<storage::StoreContents> Check() {
     const bool is_sound =
         is_slow_ &&
-        Require(VerifyDataDir(fs_, kFuzzFolder, [](uint64_t, uint64_t) {})).damaged.empty();
-    absl::StatusOr<std::unique_ptr<Db>> db = Open();
+        Require(db::VerifyDataDir(fs_, kFuzzFolder, [](uint64_t, uint64_t) {})).damaged.empty();
+    absl::StatusOr<std::unique_ptr<db::Db>> db = Open();
     if (Succeeded(db.status(), {kDamagedFile, kNewerFormat})) return CheckOpen(*std::move(db));
     MR_CHECK(!is_sound);
     if (is_slow_) {
-      Require(RepairDataDir(fs_, clock_, kFuzzFolder));
+      Require(db::RepairDataDir(fs_, clock_, kFuzzFolder));
       CheckOpen(Require(Open()));
     }
     return std::nullopt;
   }
 
  private:
-  absl::StatusOr<std::unique_ptr<Db>> Open() {
-    return Db::Open({fs_, clock_, commits_}, {.dir = std::string(kFuzzFolder),
-                                              .wal = {.first_segment_bytes = 4 * kWalPageBytes}});
+  absl::StatusOr<std::unique_ptr<db::Db>> Open() {
+    return db::Db::Open(
+        {fs_, clock_, commits_},
+        {.dir = std::string(kFuzzFolder), .wal = {.first_segment_bytes = 4 * wal::kWalPageBytes}});
   }
 
-  StoreContents CheckOpen(std::unique_ptr<Db> db) {
+  storage::StoreContents CheckOpen(std::unique_ptr<db::Db> db) {
     constexpr uint64_t kMaxFlushedSamples = 64;  // Each may make a block of its own.
-    StoreContents contents = Require(ReadContents(*db));
+    StoreContents contents = Require(storage::ReadContents(*db));
     RequireStorable(contents);
     for (const MetricMetadata& entry : Require(db->ReadMetadata()))
       MR_CHECK(entry.type <= MetricType::kStateSet);
     if (!is_slow_ || db->stats().head_samples > kMaxFlushedSamples) return contents;
     Require(db->Flush());
     db.reset();
-    RequireSame("the flushed folder", Require(ReadContents(*Require(Open()))), contents);
+    RequireSame("the flushed folder", Require(storage::ReadContents(*Require(Open()))), contents);
     return contents;
   }
 
   // Holds them to what a write is held to.
-  static void RequireStorable(const StoreContents& contents) {
+  static void RequireStorable(const storage::StoreContents& contents) {
     for (const auto& [labels, series] : contents) RequireSortedLabels(labels.view());
-    BatchBuilder builder;
-    AddToBatch(ModelStore(contents), builder);
+    storage::BatchBuilder builder;
+    AddToBatch(storage::ModelStore(contents), builder);
     CheckingAppender().Take(builder.batch());
   }
 
-  SimFileSystem fs_{/*seed=*/1};
+  io::SimFileSystem fs_{/*seed=*/1};
   ManualClock clock_{kDayMs};
   InlineExecutor commits_;
   bool is_slow_ = false;
@@ -162,11 +163,11 @@ class FuzzedFolder {
 void FuzzLog(std::string_view input) { FuzzedFolder(input).Check(); }
 
 std::string ManifestSeed() {
-  Manifest manifest = {.replay_from = {1, kWalPageBytes},
-                       .blocks = {{"a.block", {{0, 9}, 1, 2, 3}}}};
+  db::Manifest manifest = {.replay_from = {1, wal::kWalPageBytes},
+                           .blocks = {{"a.block", {{0, 9}, 1, 2, 3}}}};
   manifest.AddTombstone({{SelectorOf(R"(up{a=~"b.*"})")}, {SelectorOf("c")}, {0, 5}}, 1);
-  const std::string file = EncodeManifest(manifest);
-  return file.substr(0, file.size() / 2 - sizeof(uint32_t)).substr(FileFormat::kHeaderBytes);
+  const std::string file = db::EncodeManifest(manifest);
+  return file.substr(0, file.size() / 2 - sizeof(uint32_t)).substr(io::FileFormat::kHeaderBytes);
 }
 
 // A page with one fragment.
@@ -180,11 +181,11 @@ std::string PageSeed(uint8_t synced_pages, uint16_t flags, std::string_view frag
 std::vector<std::string> LogSeeds() {
   std::vector<std::string> seeds = {"M" + ManifestSeed()};
   for (uint64_t seed = 0; seed < 20; ++seed) {
-    const auto head = std::make_shared<Head>();
+    const auto head = std::make_shared<head::Head>();
     std::array<std::string, 2> records;
     for (std::string& record : records) {
-      const ModelStore store = SeedStore(2 * seed + (records[0].empty() ? 0 : 1), 2, 2);
-      BatchBuilder builder;
+      const storage::ModelStore store = SeedStore(2 * seed + (records[0].empty() ? 0 : 1), 2, 2);
+      storage::BatchBuilder builder;
       AddToBatch(store, builder);
       record = Require(ApplyToHead(builder.batch(), *head));
     }
@@ -201,7 +202,7 @@ std::vector<std::string> LogSeeds() {
     if (seed % 4 == 3) input += Cat("Xtorn", kPartSeparator);
     if (seed % 3 == 0) input += "F";
     RequireSame("a seed", FuzzedFolder(input).Check().value(),
-                WithDerivedHints(Require(ReadContents(*head))));
+                storage::WithDerivedHints(Require(storage::ReadContents(*head))));
     seeds.push_back(input);
   }
   return seeds;

@@ -20,7 +20,7 @@ namespace millrace {
 namespace {
 
 constexpr size_t kChunkSlotBytes = 1024;
-constexpr size_t kFirstSeriesOffset = kPromSeriesAlignment;
+constexpr size_t kFirstSeriesOffset = formats::kPromSeriesAlignment;
 
 void PadTo(size_t multiple, ByteBuffer& out) {
   out.resize((out.size() + multiple - 1) / multiple * multiple, 0);
@@ -30,9 +30,9 @@ void PadTo(size_t multiple, ByteBuffer& out) {
 class PromBlockFiles {
  public:
   PromBlockFiles() {
-    index_.append(kPromIndexHeader);
+    index_.append(formats::kPromIndexHeader);
     PadTo(kFirstSeriesOffset, index_);
-    chunks_.append(kPromSegmentHeader);
+    chunks_.append(formats::kPromSegmentHeader);
   }
 
   void Add(char kind, std::string_view bytes) {
@@ -42,35 +42,35 @@ class PromBlockFiles {
     if (kind == 'e') index_.append(bytes);
     if (kind == 'c') chunks_.append(bytes);
     if (kind == 'E') {
-      PadTo(kPromSeriesAlignment, index_);
+      PadTo(formats::kPromSeriesAlignment, index_);
       PutVarint(index_, bytes.size());
-      PutChecked(index_, bytes);
+      formats::PutChecked(index_, bytes);
     }
     if (kind == 'C' && !bytes.empty()) {
       PadTo(kChunkSlotBytes, chunks_);
       PutVarint(chunks_, bytes.size() - 1);
-      PutChecked(chunks_, bytes);
+      formats::PutChecked(chunks_, bytes);
     }
   }
 
-  void Write(FileSystem& fs) {
+  void Write(io::FileSystem& fs) {
     const uint64_t series_end = index_.size();
-    PutBig32(index_, symbols_.size());
-    PutChecked(index_, symbols_);
+    formats::PutBig32(index_, symbols_.size());
+    formats::PutChecked(index_, symbols_);
     ByteBuffer table;
-    for (int section = 0; section < kPromIndexSections; ++section)
-      PutFixed(table,
-               __builtin_bswap64(section == kSeriesSection ? kFirstSeriesOffset : series_end));
+    for (int section = 0; section < formats::kPromIndexSections; ++section)
+      PutFixed(table, __builtin_bswap64(section == formats::kSeriesSection ? kFirstSeriesOffset
+                                                                           : series_end));
     for (size_t i = 0; i < std::min(flips_.size(), table.size()); ++i) table[i] ^= flips_[i];
-    PutChecked(index_, table.view());
+    formats::PutChecked(index_, table.view());
     ByteBuffer tombstones;
-    tombstones.append(kPromTombstonesHeader);
-    PutChecked(tombstones, tombstones_);
+    tombstones.append(formats::kPromTombstonesHeader);
+    formats::PutChecked(tombstones, tombstones_);
 
-    Require(MakeDirs(fs, "block/chunks"));
+    Require(io::MakeDirs(fs, "block/chunks"));
     PutFile(fs, "block/index", index_.view());
     PutFile(fs, "block/tombstones", tombstones.view());
-    PutFile(fs, PromSegmentPath("block", 0), chunks_.view());
+    PutFile(fs, formats::PromSegmentPath("block", 0), chunks_.view());
   }
 
  private:
@@ -82,20 +82,21 @@ class PromBlockFiles {
 };
 
 void CheckPromMeta(std::string_view json) {
-  const absl::StatusOr<PromBlockMeta> meta = ParsePromBlockMeta(json);
+  const absl::StatusOr<formats::PromBlockMeta> meta = formats::ParsePromBlockMeta(json);
   if (!Succeeded(meta.status(), {kDamagedFile, kNewerFormat})) return;
-  const PromBlockMeta again = Require(ParsePromBlockMeta(FormatPromBlockMeta(*meta)));
+  const formats::PromBlockMeta again =
+      Require(formats::ParsePromBlockMeta(formats::FormatPromBlockMeta(*meta)));
   MR_CHECK(again.ulid == meta->ulid && again.range == meta->range);
 }
 
 // Each piece comes from a new framer, as after an interrupted import.
-std::string FramesOf(PromBlockReader& reader, uint64_t piece_samples) {
+std::string FramesOf(formats::PromBlockReader& reader, uint64_t piece_samples) {
   constexpr size_t kEnoughBytes = 256 << 10;
   std::string frames;
-  for (PromBlockPosition position; frames.size() < kEnoughBytes;) {
-    const Relabeling relabeling = {.dropped = {"id"}, .added = {{"zone", "a"}}};
-    PromBlockFramer framer(reader, Relabeler(relabeling), position);
-    const PromBlockFramer::Piece piece = framer.Next(piece_samples);
+  for (formats::PromBlockPosition position; frames.size() < kEnoughBytes;) {
+    const formats::Relabeling relabeling = {.dropped = {"id"}, .added = {{"zone", "a"}}};
+    formats::PromBlockFramer framer(reader, formats::Relabeler(relabeling), position);
+    const formats::PromBlockFramer::Piece piece = framer.Next(piece_samples);
     Succeeded(piece.damage, {kDamagedFile, kBadInput, absl::StatusCode::kNotFound});
     MR_CHECK(reader.progress() >= 0 && reader.progress() <= 1);
     frames += piece.frames;
@@ -111,15 +112,16 @@ absl::StatusOr<ImportOutcome> ImportPromParts(std::string_view input) {
     const auto kind = static_cast<char>(TakeByte(part));
     kind == 'M' ? CheckPromMeta(part) : files.Add(kind, part);
   }
-  SimFileSystem fs(/*seed=*/1);
+  io::SimFileSystem fs(/*seed=*/1);
   files.Write(fs);
-  MR_ASSIGN(const std::unique_ptr<PromBlockReader> reader, PromBlockReader::Open(fs, "block"));
+  MR_ASSIGN(const std::unique_ptr<formats::PromBlockReader> reader,
+            formats::PromBlockReader::Open(fs, "block"));
   const std::string whole = FramesOf(*reader, UINT64_MAX);
-  ImportOutcome outcome = RunImport(ImportPromFrames, whole, {});
+  ImportOutcome outcome = RunImport(formats::ImportPromFrames, whole, {});
   const std::string resumed = FramesOf(*reader, /*piece_samples=*/1);
   if (outcome.status.ok() && !whole.empty() && !resumed.empty()) {
     // Where a histogram's chunk is cut anew, its hint and its empty buckets may change.
-    const ImportOutcome again = RunImport(ImportPromFrames, resumed, {});
+    const ImportOutcome again = RunImport(formats::ImportPromFrames, resumed, {});
     Require(again.status);
     MR_CHECK(again.report.floats == outcome.report.floats);
   }
@@ -130,7 +132,7 @@ void FuzzPromBlock(std::string_view input) {
   Succeeded(ImportPromParts(input).status(), {kDamagedFile});
 }
 
-std::string PromBlockSeed(const ModelStore& store) {
+std::string PromBlockSeed(const storage::ModelStore& store) {
   std::string input;
   const auto add_part = [&](std::string_view kind, std::string_view bytes) {
     input += Cat(kind, bytes, kPartSeparator);
@@ -138,8 +140,8 @@ std::string PromBlockSeed(const ModelStore& store) {
   uint32_t symbol_count = 0;
   ByteBuffer symbols;
   uint64_t place = 0;
-  const std::unique_ptr<SeriesSet> list = Require(store.Select({}, {}, {}));
-  const std::unique_ptr<SeriesIterator> iter = list->NewIterator();
+  const std::unique_ptr<storage::SeriesSet> list = Require(store.Select({}, {}, {}));
+  const std::unique_ptr<storage::SeriesIterator> iter = list->NewIterator();
   for (size_t i = 0; i < list->size(); ++i) {
     Require(iter->Seek(i));
     ByteBuffer entry;
@@ -151,12 +153,12 @@ std::string PromBlockSeed(const ModelStore& store) {
       }
     }
     std::vector<TimeRange> ranges;
-    const auto emit = [&](const PromChunkView& chunk) {
+    const auto emit = [&](const codec::PromChunkView& chunk) {
       add_part("C", static_cast<char>(chunk.encoding) + std::string(chunk.bytes));
       ranges.push_back(chunk.range);
     };
-    ChunkCutter cutter(ChunkStarts::kKept);
-    for (SampleBatchView batch; !(batch = Require(iter->Next())).empty();)
+    remote::ChunkCutter cutter(remote::ChunkStarts::kKept);
+    for (storage::SampleBatchView batch; !(batch = Require(iter->Next())).empty();)
       cutter.Append(batch, emit);
     cutter.Finish(emit);
     PutVarint(entry, ranges.size());
@@ -170,25 +172,26 @@ std::string PromBlockSeed(const ModelStore& store) {
     add_part("E", entry.view());
   }
   ByteBuffer count;
-  PutBig32(count, symbol_count);
+  formats::PutBig32(count, symbol_count);
   add_part("S", Cat(count.view(), symbols.view()));
   return input;
 }
 
 std::vector<std::string> PromBlockSeeds() {
   ByteBuffer tombstone;
-  PutVarint(tombstone, kFirstSeriesOffset / kPromSeriesAlignment);
+  PutVarint(tombstone, kFirstSeriesOffset / formats::kPromSeriesAlignment);
   PutSigned(tombstone, 0);
   PutSigned(tombstone, 9 * kMinuteMs + 30 * kSecondMs);
   std::vector<std::string> seeds;
   for (uint64_t seed = 0; seed < 30; ++seed) {
-    const std::string input =
-        PromBlockSeed(ModelStore(WithDerivedHints(SeedStore(seed, 2, 4).contents)));
-    const ImportReport report = Require(ImportPromParts(input)).report;
+    const std::string input = PromBlockSeed(
+        storage::ModelStore(storage::WithDerivedHints(SeedStore(seed, 2, 4).contents)));
+    const storage::ImportReport report = Require(ImportPromParts(input)).report;
     MR_CHECK(report.floats + report.histograms > 0);
     seeds.push_back(seed % 2 == 0 ? input : Cat(input, "T", tombstone.view()));
   }
-  seeds.push_back(Cat(seeds[0], "O", std::string(kPromIndexSections * sizeof(uint64_t), '\0')));
+  seeds.push_back(
+      Cat(seeds[0], "O", std::string(formats::kPromIndexSections * sizeof(uint64_t), '\0')));
   return seeds;
 }
 

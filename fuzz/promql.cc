@@ -15,39 +15,40 @@
 namespace millrace {
 namespace {
 
-std::shared_ptr<const Queryable> QueriedSeries() {
+std::shared_ptr<const storage::Queryable> QueriedSeries() {
   std::mt19937_64 random(1);
-  ModelStore store;
+  storage::ModelStore store;
   for (int64_t i = 0; i < 8; ++i) {
     const Timestamp time = i * kMinuteMs;
-    store[R"(a{job="x", id="1"})"].samples[time] = FloatSample(i % 5);
+    store[R"(a{job="x", id="1"})"].samples[time] = storage::FloatSample(i % 5);
     store[R"(a{job="y", id="2"})"].samples[time + 7] = {.value = AwkwardFloat(random)};
     store[R"(b{job="x"})"].samples[time] = {.value = ToBits(i), .start_time = time - 1};
-    store[R"(c{le="1"})"].samples[time] = FloatSample(i);
-    store[R"(c{le="+Inf"})"].samples[time] = FloatSample(2 * i);
+    store[R"(c{le="1"})"].samples[time] = storage::FloatSample(i);
+    store[R"(c{le="+Inf"})"].samples[time] = storage::FloatSample(2 * i);
     store[R"(h{job="x"})"].samples[time] =
-        HistogramSample(HistogramOf({1, static_cast<uint64_t>(2 + i), 0, 3}));
+        storage::HistogramSample(HistogramOf({1, static_cast<uint64_t>(2 + i), 0, 3}));
     store[R"(h{job="y"})"].samples[time] =
-        i == 5 ? FloatSample(1) : HistogramSample(RandomHistogram(random));
-    store[R"(target_info{job="x", zone="z"})"].samples[time] = FloatSample(1);
+        i == 5 ? storage::FloatSample(1) : storage::HistogramSample(RandomHistogram(random));
+    store[R"(target_info{job="x", zone="z"})"].samples[time] = storage::FloatSample(1);
   }
-  return HeadWith(ModelStore(WithDerivedHints(store.contents)));
+  return HeadWith(storage::ModelStore(storage::WithDerivedHints(store.contents)));
 }
 
 void CheckSelectorText(std::string_view text) {
-  const absl::StatusOr<Selector> selector = ParseSelector(text);
+  const absl::StatusOr<Selector> selector = promql::ParseSelector(text);
   if (!Succeeded(selector.status(), {kBadInput, kOverLimit})) return;
   const RegexScope second_time;
   const std::string printed = FormatSelector(*selector);
-  RequireEqual("a printed selector", FormatSelector(Require(ParseSelector(printed))), printed);
+  RequireEqual("a printed selector", FormatSelector(Require(promql::ParseSelector(printed))),
+               printed);
 }
 
-void CheckPrinters(const Expr& expr, ParseOptions options) {
+void CheckPrinters(const promql::Expr& expr, promql::ParseOptions options) {
   options.max_depth *= 2;  // Printing may add a sign or parentheses.
-  const std::string printed = FormatExpr(expr);
-  for (const std::string& text : {printed, PrettyExpr(expr)}) {
+  const std::string printed = promql::FormatExpr(expr);
+  for (const std::string& text : {printed, promql::PrettyExpr(expr)}) {
     const RegexScope second_time;
-    const absl::StatusOr<ExprPtr> again = ParseQuery(text, options);
+    const absl::StatusOr<promql::ExprPtr> again = promql::ParseQuery(text, options);
     // As by Prometheus, a range under a millisecond is taken, and printed as "0s".
     if (again.status().message().find("must be greater than 0") != std::string::npos) continue;
     Require(Annotate(again.status(), Cat("the printed ", Quote(text))));
@@ -55,50 +56,50 @@ void CheckPrinters(const Expr& expr, ParseOptions options) {
   }
 }
 
-void CheckQueryResult(const absl::StatusOr<QueryResult>& result) {
+void CheckQueryResult(const absl::StatusOr<promql::QueryResult>& result) {
   constexpr auto kUnsuitableData = absl::StatusCode::kFailedPrecondition;
   if (!Succeeded(result.status(),
                  {kBadInput, kOverLimit, kUnsuitableData, absl::StatusCode::kDeadlineExceeded})) {
     return;
   }
   std::set<Labels> seen;
-  for (const ResultSeries& series : result->series) {
+  for (const promql::ResultSeries& series : result->series) {
     MR_CHECK(seen.insert(series.labels).second);
     MR_CHECK(series.times.size() == series.values.size());
     MR_CHECK(series.histogram_times.size() == series.histograms.size());
     for (const std::vector<Timestamp>* times : {&series.times, &series.histogram_times})
       MR_CHECK(std::ranges::adjacent_find(*times, std::greater_equal()) == times->end());
     const size_t samples = series.times.size() + series.histogram_times.size();
-    MR_CHECK(result->type == ValueType::kMatrix ? samples > 0 : samples == 1);
+    MR_CHECK(result->type == promql::ValueType::kMatrix ? samples > 0 : samples == 1);
     RequireSortedLabels(series.labels.view());
   }
 }
 
 void FuzzPromQl(std::string_view query) {
-  static const std::shared_ptr<const Queryable> source = QueriedSeries();
+  static const std::shared_ptr<const storage::Queryable> source = QueriedSeries();
   const RegexScope regexes;
   CheckSelectorText(query);
   const uint32_t choices = HashOfInput(query);
-  const QueryFeatures features = {.experimental_functions = true,
-                                  .extended_range_selectors = true,
-                                  .fill_modifiers = true,
-                                  .delayed_name_removal = (choices & 1) != 0,
-                                  .per_step_stats = true,
-                                  .start_timestamps = (choices & 2) != 0,
-                                  .type_and_unit_labels = (choices & 4) != 0};
-  const absl::StatusOr<ExprPtr> expr = ParseQuery(query, {features});
+  const promql::QueryFeatures features = {.experimental_functions = true,
+                                          .extended_range_selectors = true,
+                                          .fill_modifiers = true,
+                                          .delayed_name_removal = (choices & 1) != 0,
+                                          .per_step_stats = true,
+                                          .start_timestamps = (choices & 2) != 0,
+                                          .type_and_unit_labels = (choices & 4) != 0};
+  const absl::StatusOr<promql::ExprPtr> expr = promql::ParseQuery(query, {features});
   if (!Succeeded(expr.status(), {kBadInput, kOverLimit})) return;
   CheckPrinters(**expr, {features});
 
   MemoryBudget memory(4 << 20, "the budget");
-  const QueryOptions options = {
+  const promql::QueryOptions options = {
       .features = features,
       .max_samples = 20'000,
       .count_samples = (choices & 8) != 0,
       .context = {std::chrono::steady_clock::now() + std::chrono::seconds(1), nullptr, &memory}};
-  CheckQueryResult(EvaluateInstant(*source, query, **expr, 6 * kMinuteMs, options));
-  CheckQueryResult(EvaluateRange(*source, query, **expr,
-                                 {-kMinuteMs, 14 * kMinuteMs, 100 * kSecondMs}, options));
+  CheckQueryResult(promql::EvaluateInstant(*source, query, **expr, 6 * kMinuteMs, options));
+  CheckQueryResult(promql::EvaluateRange(*source, query, **expr,
+                                         {-kMinuteMs, 14 * kMinuteMs, 100 * kSecondMs}, options));
   MR_CHECK(memory.used() == 0);
 }
 

@@ -29,16 +29,16 @@ struct ReadStores {
       std::vector<LabelView> labels = {{kMetricNameLabel, "up"}, {"a", kLabelValues[i]}};
       if (i % 2 == 0) labels.push_back({"b", kLabelValues[i / 4]});
       for (const size_t time : {i, 100 + i})
-        model.contents[Labels(labels)].samples[time] = FloatSample(i);
+        model.contents[Labels(labels)].samples[time] = storage::FloatSample(i);
     }
     head = HeadWith(model);
     block = BlockWith(model, fs, "block");
   }
 
-  SimFileSystem fs{/*seed=*/1};
-  ModelStore model;
-  std::shared_ptr<const Queryable> head;
-  std::shared_ptr<const Queryable> block;
+  io::SimFileSystem fs{/*seed=*/1};
+  storage::ModelStore model;
+  std::shared_ptr<const storage::Queryable> head;
+  std::shared_ptr<const storage::Queryable> block;
 };
 
 // Most patterns never reach RE2 in the product.
@@ -67,20 +67,23 @@ void CompareWithRe2(const Matcher& matcher) {
   }
 }
 
-void CheckReadQuery(const ReadStores& stores, const ReadQuery& query, ReadForm form) {
+void CheckReadQuery(const ReadStores& stores, const remote::ReadQuery& query,
+                    remote::ReadForm form) {
   for (const Matcher& matcher : query.selector) CompareWithRe2(matcher);
-  const StoreContents expected = Require(ReadContents(stores.model, query.selector, query.range));
-  RequireSame("the head", Require(ReadContents(*stores.head, query.selector, query.range)),
+  const storage::StoreContents expected =
+      Require(storage::ReadContents(stores.model, query.selector, query.range));
+  RequireSame("the head", Require(storage::ReadContents(*stores.head, query.selector, query.range)),
               expected);
-  RequireSame("a block", Require(ReadContents(*stores.block, query.selector, query.range)),
+  RequireSame("a block", Require(storage::ReadContents(*stores.block, query.selector, query.range)),
               expected);
 
   InlineExecutor helpers;
   StringSink reply;
-  Require(AnswerRead(*stores.head, {{query}, form}, {}, {}, helpers,
-                     [&](std::string_view bytes) { return reply.Write(bytes); }));
-  if (form != ReadForm::kStreamedChunks) return;
-  RequireSame("the reply", RunImport(ImportPromFrames, reply.bytes(), {}).store.contents, expected);
+  Require(remote::AnswerRead(*stores.head, {{query}, form}, {}, {}, helpers,
+                             [&](std::string_view bytes) { return reply.Write(bytes); }));
+  if (form != remote::ReadForm::kStreamedChunks) return;
+  RequireSame("the reply", RunImport(formats::ImportPromFrames, reply.bytes(), {}).store.contents,
+              expected);
 }
 
 void FuzzReadRequest(std::string_view input) {
@@ -88,7 +91,7 @@ void FuzzReadRequest(std::string_view input) {
   const RegexScope regexes;
   const bool is_body = TakeByte(input) % 2 == 1;
   const ExactCopy body(is_body ? input : SnappyCompressed(input));
-  const auto request = DecodeReadRequest(body.view(), {.max_request_bytes = 64 << 10});
+  const auto request = remote::DecodeReadRequest(body.view(), {.max_request_bytes = 64 << 10});
   if (!Succeeded(request.status(), {kBadInput, kOverLimit})) return;
   for (size_t i = 0; i < std::min<size_t>(request->queries.size(), 2); ++i)
     CheckReadQuery(stores, request->queries[i], request->form);

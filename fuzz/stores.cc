@@ -9,8 +9,8 @@
 
 namespace millrace {
 
-void AddToBatch(const ModelStore& store, BatchBuilder& builder) {
-  SampleRows& rows = builder.batch().rows;
+void AddToBatch(const storage::ModelStore& store, storage::BatchBuilder& builder) {
+  storage::SampleRows& rows = builder.batch().rows;
   for (const auto& [labels, series] : store.contents) {
     const uint32_t number = builder.AddSeries(labels.view());
     for (const auto& [time, sample] : series.samples) {
@@ -26,11 +26,11 @@ void AddToBatch(const ModelStore& store, BatchBuilder& builder) {
   builder.batch().metadata.assign(store.metadata.begin(), store.metadata.end());
 }
 
-absl::StatusOr<std::string> ApplyToHead(WriteBatch& batch, Head& head) {
+absl::StatusOr<std::string> ApplyToHead(storage::WriteBatch& batch, head::Head& head) {
   const SeriesId first = head.index().size();
   Buffer<SeriesId> ids;
-  DroppedRows dropped;
-  MR_TRY(ResolveSeries(batch, head, {}, /*check=*/nullptr, ids, dropped).status());
+  db::DroppedRows dropped;
+  MR_TRY(db::ResolveSeries(batch, head, {}, /*check=*/nullptr, ids, dropped).status());
   std::vector<ByteBuffer> metadata(batch.metadata.size());
   std::vector<std::string_view> packed;
   for (size_t i = 0; i < metadata.size(); ++i) {
@@ -38,32 +38,33 @@ absl::StatusOr<std::string> ApplyToHead(WriteBatch& batch, Head& head) {
     packed.push_back(metadata[i].view());
   }
   ByteBuffer bytes;
-  EncodeRecordBody(batch.rows, ids, packed, bytes);
-  EncodeRecordSeries(/*generation=*/1, head.index(), first, head.index().size(), bytes);
-  WalRecord record;
+  db::EncodeRecordBody(batch.rows, ids, packed, bytes);
+  db::EncodeRecordSeries(/*generation=*/1, head.index(), first, head.index().size(), bytes);
+  db::WalRecord record;
   Require(record.DecodeStored(bytes.view()));
   head.Apply(record.rows, record.packed_metadata);
   return std::string(bytes.view());
 }
 
-std::shared_ptr<Head> HeadWith(const ModelStore& store) {
-  BatchBuilder builder;
+std::shared_ptr<head::Head> HeadWith(const storage::ModelStore& store) {
+  storage::BatchBuilder builder;
   AddToBatch(store, builder);
-  auto head = std::make_shared<Head>();
+  auto head = std::make_shared<head::Head>();
   Require(ApplyToHead(builder.batch(), *head));
   return head;
 }
 
-absl::Status WriteBlockOf(const Queryable& source, FileSystem& fs, const std::string& path) {
-  MR_ASSIGN(const std::unique_ptr<BlockWriter> writer, BlockWriter::Create(fs, path));
-  MR_ASSIGN(const std::unique_ptr<SeriesSet> list, source.Select({}, {}, {}));
-  const std::unique_ptr<SeriesIterator> iter = list->NewIterator();
+absl::Status WriteBlockOf(const storage::Queryable& source, io::FileSystem& fs,
+                          const std::string& path) {
+  MR_ASSIGN(const std::unique_ptr<block::BlockWriter> writer, block::BlockWriter::Create(fs, path));
+  MR_ASSIGN(const std::unique_ptr<storage::SeriesSet> list, source.Select({}, {}, {}));
+  const std::unique_ptr<storage::SeriesIterator> iter = list->NewIterator();
   std::vector<Exemplar> exemplars;
   for (size_t i = 0; i < list->size(); ++i) {
     MR_TRY(iter->Seek(i));
     MR_TRY(writer->StartSeries(iter->labels()));
     for (bool more = true; more;) {
-      MR_ASSIGN(const SampleBatchView batch, iter->Next());
+      MR_ASSIGN(const storage::SampleBatchView batch, iter->Next());
       MR_TRY(writer->AddSamples(batch));
       more = !batch.empty();
     }
@@ -74,10 +75,10 @@ absl::Status WriteBlockOf(const Queryable& source, FileSystem& fs, const std::st
   return writer->Finish(metadata).status();
 }
 
-std::shared_ptr<const Queryable> BlockWith(const Queryable& source, FileSystem& fs,
-                                        const std::string& path) {
+std::shared_ptr<const storage::Queryable> BlockWith(const storage::Queryable& source,
+                                                    io::FileSystem& fs, const std::string& path) {
   Require(WriteBlockOf(source, fs, path));
-  return OpenBlock(fs, path, NewBlockCache(1 << 20));
+  return block::OpenBlock(fs, path, block::NewBlockCache(1 << 20));
 }
 
 }  // namespace millrace

@@ -12,15 +12,16 @@
 
 namespace millrace {
 
-void AddToBatch(const ModelStore& store, BatchBuilder& builder);
+void AddToBatch(const storage::ModelStore& store, storage::BatchBuilder& builder);
 
 // Does to `batch` what a write does, and returns its log record. InvalidArgument is a broken one.
-absl::StatusOr<std::string> ApplyToHead(WriteBatch& batch, Head& head);
+absl::StatusOr<std::string> ApplyToHead(storage::WriteBatch& batch, head::Head& head);
 
-std::shared_ptr<Head> HeadWith(const ModelStore& store);
+std::shared_ptr<head::Head> HeadWith(const storage::ModelStore& store);
 
-absl::Status WriteBlockOf(const Queryable& source, FileSystem& fs, const std::string& path);
-std::shared_ptr<const Queryable> BlockWith(const Queryable& source, FileSystem& fs,
-                                        const std::string& path);
+absl::Status WriteBlockOf(const storage::Queryable& source, io::FileSystem& fs,
+                          const std::string& path);
+std::shared_ptr<const storage::Queryable> BlockWith(const storage::Queryable& source,
+                                                    io::FileSystem& fs, const std::string& path);
 
 }  // namespace millrace

@@ -13,24 +13,24 @@ namespace millrace {
 namespace {
 
 struct TextChoice {
-  ImportReader reader;
-  ImportOptions options = {.default_time = 1000};
+  storage::ImportReader reader;
+  storage::ImportOptions options = {.default_time = 1000};
 
   void Set(char letter) {
-    if (letter == 'a') reader = ImportAnyText;
-    if (letter == 'o') reader = ImportOpenMetrics;
+    if (letter == 'a') reader = formats::ImportAnyText;
+    if (letter == 'o') reader = formats::ImportOpenMetrics;
     if (letter == '!') options.strict = true;
     if (letter == 'N') options.metric = "named";
     if (letter == 'T') options.time_column = "t";
     if (letter == 'V') options.value_column = "v";
-    if (letter == 's') options.time_unit = EpochUnit::kSeconds;
-    if (letter == 'm') options.time_unit = EpochUnit::kMilliseconds;
-    if (letter == 'u') options.time_unit = EpochUnit::kMicroseconds;
-    if (letter == 'n') options.time_unit = EpochUnit::kNanoseconds;
+    if (letter == 's') options.time_unit = storage::EpochUnit::kSeconds;
+    if (letter == 'm') options.time_unit = storage::EpochUnit::kMilliseconds;
+    if (letter == 'u') options.time_unit = storage::EpochUnit::kMicroseconds;
+    if (letter == 'n') options.time_unit = storage::EpochUnit::kNanoseconds;
     if (letter == 'x') options.times_are_spreadsheet_days = true;
-    if (letter == 'D') options.date_order = DateOrder::kDayFirst;
-    if (letter == 'M') options.date_order = DateOrder::kMonthFirst;
-    if (letter == 'Y') options.date_order = DateOrder::kYearFirst;
+    if (letter == 'D') options.date_order = storage::DateOrder::kDayFirst;
+    if (letter == 'M') options.date_order = storage::DateOrder::kMonthFirst;
+    if (letter == 'Y') options.date_order = storage::DateOrder::kYearFirst;
     if (letter == '.' || letter == ',') options.decimal = letter;
     if (letter == 'w') options.charset = "windows-1252";
     if (letter == 'W') options.charset = "utf-16";
@@ -39,8 +39,8 @@ struct TextChoice {
 
 // A reader's buffers make each import slow under AddressSanitizer, so an input gets one of the two
 // further checks at most.
-void FuzzText(std::string_view input, ImportReader usual, ExportWriter writer,
-              ImportReader reader_of_export) {
+void FuzzText(std::string_view input, storage::ImportReader usual, storage::ExportWriter writer,
+              storage::ImportReader reader_of_export) {
   TextChoice choice = {usual};
   if (input.starts_with('?')) {
     while (!input.empty() && input.front() != '\n') choice.Set(static_cast<char>(TakeByte(input)));
@@ -56,10 +56,13 @@ void FuzzText(std::string_view input, ImportReader usual, ExportWriter writer,
   MR_CHECK(pieces.report.refused == whole.report.refused);
 }
 
-void FuzzCsv(std::string_view input) { FuzzText(input, ImportCsv, ExportCsv, ImportCsv); }
+void FuzzCsv(std::string_view input) {
+  FuzzText(input, formats::ImportCsv, formats::ExportCsv, formats::ImportCsv);
+}
 
 void FuzzExposition(std::string_view input) {
-  FuzzText(input, ImportPrometheusText, ExportOpenMetrics, ImportOpenMetrics);
+  FuzzText(input, formats::ImportPrometheusText, formats::ExportOpenMetrics,
+           formats::ImportOpenMetrics);
 }
 
 }  // namespace

@@ -12,8 +12,8 @@
 #include "fuzz/stores.h"
 #include "fuzz/target.h"
 #include "io/testing/sim_file_system.h"
-#include "remote/write/decompressor.h"
 #include "remote/proto/field_reader.h"
+#include "remote/write/decompressor.h"
 #include "remote/write/write_decoder.h"
 
 namespace millrace {
@@ -22,10 +22,10 @@ namespace {
 constexpr uint8_t kAsVersion2 = 1;
 constexpr uint8_t kAsSnappy = 2;
 constexpr uint8_t kAsZstd = 4;
-constexpr WriteLimits kFuzzWriteLimits = {.max_decoded_bytes = 256 << 10};
+constexpr remote::WriteLimits kFuzzWriteLimits = {.max_decoded_bytes = 256 << 10};
 
 void CompareWithLibsnappy(std::string_view body) {
-  Decompressor decompressor(kFuzzWriteLimits.max_decoded_bytes, "the limit");
+  remote::Decompressor decompressor(kFuzzWriteLimits.max_decoded_bytes, "the limit");
   const absl::StatusOr<std::string_view> ours = decompressor.Snappy(body);
   if (absl::IsOutOfRange(ours.status()) || body.empty()) return;
   std::string theirs;
@@ -38,7 +38,7 @@ void CompareWithLibsnappy(std::string_view body) {
 // The same message with each tag in two bytes or more, which keeps it off the decoder's fast path.
 std::optional<std::string> WithLongTags(std::string_view message) {
   std::string padded;
-  for (FieldReader fields(message); fields.Next(); message = fields.rest()) {
+  for (remote::FieldReader fields(message); fields.Next(); message = fields.rest()) {
     std::string_view field = message.substr(0, message.size() - fields.rest().size());
     if (field[0] > 0) padded += {static_cast<char>(TakeByte(field) | 0x80), '\0'};
     padded += field;
@@ -46,11 +46,11 @@ std::optional<std::string> WithLongTags(std::string_view message) {
   return message.empty() ? std::optional(padded) : std::nullopt;
 }
 
-void CompareWithGeneralPath(std::string_view message, WriteProtocol protocol,
-                            const StoreContents& expected) {
+void CompareWithGeneralPath(std::string_view message, remote::WriteProtocol protocol,
+                            const storage::StoreContents& expected) {
   const std::optional<std::string> padded = WithLongTags(message);
   MR_CHECK(padded.has_value());
-  WriteDecoder decoder(kFuzzWriteLimits);
+  remote::WriteDecoder decoder(kFuzzWriteLimits);
   CheckingAppender sink;
   Require(sink.Take(*Require(decoder.DecodeMessage(*padded, protocol))).status);
   RequireSame("the general path", sink.store.contents, expected);
@@ -58,39 +58,41 @@ void CompareWithGeneralPath(std::string_view message, WriteProtocol protocol,
 
 void FuzzWriteRequest(std::string_view input) {
   const uint8_t form = TakeByte(input);
-  const auto protocol =
-      (form & kAsVersion2) != 0 ? WriteProtocol::kVersion2 : WriteProtocol::kVersion1;
+  const auto protocol = (form & kAsVersion2) != 0 ? remote::WriteProtocol::kVersion2
+                                                  : remote::WriteProtocol::kVersion1;
   const bool is_plain = (form & (kAsSnappy | kAsZstd)) == 0;
-  const auto encoding = (form & kAsSnappy) != 0 ? BodyEncoding::kSnappy : BodyEncoding::kZstd;
+  const auto encoding =
+      (form & kAsSnappy) != 0 ? remote::BodyEncoding::kSnappy : remote::BodyEncoding::kZstd;
   if ((form & kAsSnappy) != 0) CompareWithLibsnappy(input);
 
-  WriteDecoder decoder(kFuzzWriteLimits);
-  const absl::StatusOr<WriteBatch*> batch =
+  remote::WriteDecoder decoder(kFuzzWriteLimits);
+  const absl::StatusOr<storage::WriteBatch*> batch =
       is_plain ? decoder.DecodeMessage(input, protocol) : decoder.Decode(input, encoding, protocol);
   if (!Succeeded(batch.status(), {kBadInput, kOverLimit})) return;
   CheckingAppender sink;
   if (!Succeeded(sink.Take(**batch).status, {kBadInput, kOverLimit})) return;
-  const StoreContents& expected = sink.store.contents;
+  const storage::StoreContents& expected = sink.store.contents;
   if (is_plain) CompareWithGeneralPath(input, protocol, expected);
   if (expected.empty()) return;
 
-  const auto head = std::make_shared<Head>();
+  const auto head = std::make_shared<head::Head>();
   Require(ApplyToHead(**batch, *head));
   MR_CHECK(IsValidUtf8((*batch)->rejections.Describe()));
-  RequireSame("the head", Require(ReadContents(*head)), expected);
+  RequireSame("the head", Require(storage::ReadContents(*head)), expected);
   if (HashOfInput(input) % 4 != 0) return;  // The rest costs more than all before.
   SimFileSystem fs(/*seed=*/1);
-  RequireSame("a block", Require(ReadContents(*BlockWith(*head, fs, "block"))), expected);
+  RequireSame("a block", Require(storage::ReadContents(*BlockWith(*head, fs, "block"))), expected);
   RequireChunkRoundTrip(sink.store);
   RequireAnswerable(expected);
 }
 
 std::string SeedHistogram(const Histogram& histogram, Timestamp time, Timestamp start) {
   const uint32_t shift = histogram.is_float ? 1 : 0;
-  const WireType type = histogram.is_float ? kWireFixed64 : kWireVarint;
+  const remote::WireType type = histogram.is_float ? remote::kWireFixed64 : remote::kWireVarint;
   SeedMessage message;
-  message.Number(1 + shift, histogram.count, type).Number(3, histogram.sum, kWireFixed64);
-  message.Number(4, ZigZag(histogram.schema)).Number(5, histogram.zero_threshold, kWireFixed64);
+  message.Number(1 + shift, histogram.count, type).Number(3, histogram.sum, remote::kWireFixed64);
+  message.Number(4, ZigZag(histogram.schema))
+      .Number(5, histogram.zero_threshold, remote::kWireFixed64);
   message.Number(6 + shift, histogram.zero_count, type);
   for (const uint32_t number : {8, 11}) {
     const Buckets& side = number == 8 ? histogram.negative : histogram.positive;
@@ -104,12 +106,13 @@ std::string SeedHistogram(const Histogram& histogram, Timestamp time, Timestamp 
     }
     message.Text(number + 1 + shift, counts.view());
   }
-  for (const FloatBits bound : histogram.custom_bounds) message.Number(16, bound, kWireFixed64);
+  for (const FloatBits bound : histogram.custom_bounds)
+    message.Number(16, bound, remote::kWireFixed64);
   message.Number(14, static_cast<uint64_t>(histogram.reset_hint));
   return message.Number(15, time).Number(17, start).bytes;
 }
 
-std::string SeedRequest(const ModelStore& store, bool is_v2) {
+std::string SeedRequest(const storage::ModelStore& store, bool is_v2) {
   SeedMessage request;
   uint64_t symbols = 0;
   const auto symbol = [&](std::string_view text) {
@@ -128,7 +131,8 @@ std::string SeedRequest(const ModelStore& store, bool is_v2) {
   for (const auto& [labels, series] : store.contents) {
     SeedMessage entry = with_labels(labels);
     for (const auto& [time, sample] : series.samples) {
-      SeedMessage point = SeedMessage().Number(1, sample.value, kWireFixed64).Number(2, time);
+      SeedMessage point =
+          SeedMessage().Number(1, sample.value, remote::kWireFixed64).Number(2, time);
       if (is_v2) point.Number(3, sample.start_time);
       sample.histogram
           ? entry.Text(is_v2 ? 3 : 4, SeedHistogram(*sample.histogram, time, sample.start_time))
@@ -136,7 +140,7 @@ std::string SeedRequest(const ModelStore& store, bool is_v2) {
     }
     for (const auto& [time, value, trace] : series.exemplars)
       entry.Text(is_v2 ? 4 : 3,
-                 with_labels(trace).Number(2, value, kWireFixed64).Number(3, time).bytes);
+                 with_labels(trace).Number(2, value, remote::kWireFixed64).Number(3, time).bytes);
     if (is_v2) entry.Text(5, SeedMessage().Number(1, 3).Number(3, 1).Number(4, 2).bytes);
     request.Text(is_v2 ? 5 : 1, entry.bytes);
   }
@@ -155,8 +159,9 @@ std::vector<std::string> WriteRequestSeeds() {
   for (uint64_t seed = 0; seed < 40; ++seed) {
     const uint8_t version = seed % 2;
     const std::string request = SeedRequest(SeedStore(seed, 3, 1 + seed / 2 % 3), version != 0);
-    WriteDecoder decoder(kFuzzWriteLimits);
-    const auto protocol = version != 0 ? WriteProtocol::kVersion2 : WriteProtocol::kVersion1;
+    remote::WriteDecoder decoder(kFuzzWriteLimits);
+    const auto protocol =
+        version != 0 ? remote::WriteProtocol::kVersion2 : remote::WriteProtocol::kVersion1;
     MR_CHECK(Require(decoder.DecodeMessage(request, protocol))->rejections.total() == 0);
     seeds.push_back(static_cast<char>(version) + request);
     if (seed < 6)

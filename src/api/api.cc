@@ -3,36 +3,36 @@
 #include <string>
 #include <utility>
 
-#include "base/log.h"
-#include "base/text.h"
 #include "api/envelope.h"
 #include "api/openapi.h"
 #include "api/web_ui_routes.h"
+#include "base/log.h"
+#include "base/text.h"
 #include "storage/dedup/replica_labels.h"
 
-namespace millrace {
+namespace millrace::api {
 namespace {
 
 constexpr size_t kAdminThreads = 4;
 constexpr size_t kMaxWaitingAdminRequests = 100;
 
-Response NotReady() {
-  return Response::TryAgain("Millrace is not ready: it is replaying its log.");
+http::Response NotReady() {
+  return http::Response::TryAgain("Millrace is not ready: it is replaying its log.");
 }
 
-void Healthy(const RequestView&, ResponseWriter& writer) {
-  writer.Reply(Response::Text(200, "Millrace is healthy."));
+void Healthy(const http::RequestView&, http::ResponseWriter& writer) {
+  writer.Reply(http::Response::Text(200, "Millrace is healthy."));
 }
 
-void Ready(Db&, const RequestView&, ResponseWriter& writer) {
-  writer.Reply(Response::Text(200, "Millrace is ready."));
+void Ready(db::Db&, const http::RequestView&, http::ResponseWriter& writer) {
+  writer.Reply(http::Response::Text(200, "Millrace is ready."));
 }
 
 }  // namespace
 
 Api::Api(ApiOptions options, size_t io_threads)
     : options_(std::move(options)),
-      replicas_(ReplicaLabelsOfFlag(options_.query_api.replica_labels)),
+      replicas_(storage::ReplicaLabelsOfFlag(options_.query_api.replica_labels)),
       replica_watch_(replicas_),
       monitor_(options_.external_url, options_.query_api.version, options_.query_api.start_time,
                replica_watch_),
@@ -43,151 +43,174 @@ Api::Api(ApiOptions options, size_t io_threads)
       export_(options_.query, replicas_),
       admin_("admin", kAdminThreads) {}
 
-std::vector<Route> Api::Routes() {
+std::vector<http::Route> Api::Routes() {
   const DbHandler write = std::bind_front(&WriteRoute::Write, &write_);
   const QueryableHandler read = std::bind_front(&ReadRoute::Read, &read_);
   const DbHandler import_data = std::bind_front(&ImportRoute::Import, &import_);
   const QueryableHandler export_data = std::bind_front(&ExportRoute::Export, &export_);
   const DbHandler store_state = std::bind_front(&StoreMonitor::AnswerStore, &monitor_);
   const DbHandler finish_resync = std::bind_front(&Api::FinishResync, this);
-  const BodyLimit write_limit = {options_.write.max_decoded_bytes, "--write.max-request-bytes"};
-  const BodyLimit read_limit = {options_.read.limits.max_request_bytes};
+  const http::BodyLimit write_limit = {options_.write.max_decoded_bytes,
+                                       "--write.max-request-bytes"};
+  const http::BodyLimit read_limit = {options_.read.limits.max_request_bytes};
   const std::string tsdb = "/api/v1/admin/tsdb/";
-  Route importing =
-      Writing("/api/v1/import", IngestProtocol::kImport, import_data, /*limit=*/std::nullopt);
+  http::Route importing = Writing("/api/v1/import", storage::IngestProtocol::kImport, import_data,
+                                  /*limit=*/std::nullopt);
   importing.has_waiting = std::bind_front(&ImportRoute::has_waiting, &import_);
-  std::vector<Route> routes = {
-      Writing("/api/v1/write", IngestProtocol::kRemoteWrite, write, write_limit),
-      {Permission::kWrite, {"GET"}, "/api/v1/write", std::bind_front(&WriteRoute::AnswerGet, &write_)},
-      {Permission::kRead, {"POST"}, "/api/v1/read", Reading(read), read_limit},
+  std::vector<http::Route> routes = {
+      Writing("/api/v1/write", storage::IngestProtocol::kRemoteWrite, write, write_limit),
+      {http::Permission::kWrite,
+       {"GET"},
+       "/api/v1/write",
+       std::bind_front(&WriteRoute::AnswerGet, &write_)},
+      {http::Permission::kRead, {"POST"}, "/api/v1/read", Reading(read), read_limit},
       importing,
-      {Permission::kRead, {"GET", "POST"}, "/api/v1/export", Reading(export_data)},
-      {Permission::kRead, {"GET"}, "/", root},
-      {Permission::kRead, {"GET"}, "/assets/*", ServeWebUiAsset},
-      {Permission::kPublic, {"GET"}, "/-/healthy", Healthy},
-      {Permission::kPublic, {"GET"}, "/-/ready", WhenInSync(WhenReady(Ready))},
-      {Permission::kAdmin, {"POST", "PUT"}, "/-/whole", WhenReady(finish_resync)},
-      {Permission::kAdmin, {"POST", "PUT"}, "/-/reload", WhenReady(std::bind_front(&Api::Reload, this))},
-      {Permission::kRead, {"GET"}, "/metrics", StoreMonitor::AnswerMetrics},
-      {Permission::kRead, {"GET"}, "/api/v1/status/store", WhenReady(store_state)},
-      {Permission::kAdmin, {"POST", "PUT"}, tsdb + "delete_series", Admin(PlanDeleteSeries)},
-      {Permission::kAdmin, {"POST", "PUT"}, tsdb + "clean_tombstones", Admin(PlanCleanTombstones)},
-      {Permission::kAdmin, {"POST", "PUT"}, tsdb + "snapshot", WhenInSync(Admin(PlanSnapshot))},
-      {Permission::kAdmin, {"GET"}, tsdb + "snapshots", Admin(PlanListSnapshots)},
-      {Permission::kAdmin, {"DELETE"}, tsdb + "snapshots/*", Admin(PlanDeleteSnapshot)},
-      {Permission::kAdmin, {"GET", "POST"}, tsdb + "retention_dry_run", Admin(PlanRetentionDryRun)},
+      {http::Permission::kRead, {"GET", "POST"}, "/api/v1/export", Reading(export_data)},
+      {http::Permission::kRead, {"GET"}, "/", root},
+      {http::Permission::kRead, {"GET"}, "/assets/*", ServeWebUiAsset},
+      {http::Permission::kPublic, {"GET"}, "/-/healthy", Healthy},
+      {http::Permission::kPublic, {"GET"}, "/-/ready", WhenInSync(WhenReady(Ready))},
+      {http::Permission::kAdmin, {"POST", "PUT"}, "/-/whole", WhenReady(finish_resync)},
+      {http::Permission::kAdmin,
+       {"POST", "PUT"},
+       "/-/reload",
+       WhenReady(std::bind_front(&Api::Reload, this))},
+      {http::Permission::kRead, {"GET"}, "/metrics", StoreMonitor::AnswerMetrics},
+      {http::Permission::kRead, {"GET"}, "/api/v1/status/store", WhenReady(store_state)},
+      {http::Permission::kAdmin, {"POST", "PUT"}, tsdb + "delete_series", Admin(PlanDeleteSeries)},
+      {http::Permission::kAdmin,
+       {"POST", "PUT"},
+       tsdb + "clean_tombstones",
+       Admin(PlanCleanTombstones)},
+      {http::Permission::kAdmin,
+       {"POST", "PUT"},
+       tsdb + "snapshot",
+       WhenInSync(Admin(PlanSnapshot))},
+      {http::Permission::kAdmin, {"GET"}, tsdb + "snapshots", Admin(PlanListSnapshots)},
+      {http::Permission::kAdmin, {"DELETE"}, tsdb + "snapshots/*", Admin(PlanDeleteSnapshot)},
+      {http::Permission::kAdmin,
+       {"GET", "POST"},
+       tsdb + "retention_dry_run",
+       Admin(PlanRetentionDryRun)},
   };
   AddQueryRoutes(routes);
-  const Response openapi(200, "application/yaml",
-                         DescribeAsOpenApi(routes, options_.query_api.version));
-  routes.push_back(
-      {Permission::kRead,
-       {"GET"},
-       "/api/v1/openapi.yaml",
-       [openapi](const RequestView&, ResponseWriter& writer) { writer.Reply(openapi); }});
+  const http::Response openapi(200, "application/yaml",
+                               DescribeAsOpenApi(routes, options_.query_api.version));
+  routes.push_back({http::Permission::kRead,
+                    {"GET"},
+                    "/api/v1/openapi.yaml",
+                    [openapi](const http::RequestView&, http::ResponseWriter& writer) {
+                      writer.Reply(openapi);
+                    }});
   return routes;
 }
 
-void Api::AddQueryRoutes(std::vector<Route>& routes) {
+void Api::AddQueryRoutes(std::vector<http::Route>& routes) {
   // A form may spell each byte of a query with three.
-  const BodyLimit form_limit = {3 * options_.query_api.parse.max_bytes + (64 << 10),
-                                "--query.max-bytes"};
+  const http::BodyLimit form_limit = {3 * options_.query_api.parse.max_bytes + (64 << 10),
+                                      "--query.max-bytes"};
   for (const QueryEndpoint& endpoint : QueryRoutes::Endpoints()) {
-    const DbHandler serve = [this, &endpoint](Db& db, const RequestView& request,
-                                              ResponseWriter& writer) {
+    const DbHandler serve = [this, &endpoint](db::Db& db, const http::RequestView& request,
+                                              http::ResponseWriter& writer) {
       queries_.Serve(endpoint, db, *source_, request, writer);
     };
     const std::string path(endpoint.path);
-    routes.push_back({Permission::kRead, {"GET"}, path, WhenReady(serve), form_limit});
+    routes.push_back({http::Permission::kRead, {"GET"}, path, WhenReady(serve), form_limit});
     if (endpoint.takes_post) routes.back().methods.emplace_back("POST");
-    routes.push_back(
-        {Permission::kRead, {"OPTIONS"}, path, std::bind_front(&QueryRoutes::Preflight, &queries_)});
+    routes.push_back({http::Permission::kRead,
+                      {"OPTIONS"},
+                      path,
+                      std::bind_front(&QueryRoutes::Preflight, &queries_)});
   }
 }
 
-Handler Api::WhenReady(DbHandler handler) {
-  return [this, handler = std::move(handler)](const RequestView& request, ResponseWriter& writer) {
-    if (Db* db = db_) return handler(*db, request, writer);
+http::Handler Api::WhenReady(DbHandler handler) {
+  return [this, handler = std::move(handler)](const http::RequestView& request,
+                                              http::ResponseWriter& writer) {
+    if (db::Db* db = db_) return handler(*db, request, writer);
     writer.Reply(NotReady());
   };
 }
 
-Route Api::Writing(std::string path, IngestProtocol channel, DbHandler handler,
-                   std::optional<BodyLimit> limit) {
-  Handler when_ready = [this, channel, handler = std::move(handler)](const RequestView& request,
-                                                                     ResponseWriter& writer) {
-    if (Db* db = db_) return handler(*db, request, writer);
+http::Route Api::Writing(std::string path, storage::IngestProtocol channel, DbHandler handler,
+                         std::optional<http::BodyLimit> limit) {
+  http::Handler when_ready = [this, channel, handler = std::move(handler)](
+                                 const http::RequestView& request, http::ResponseWriter& writer) {
+    if (db::Db* db = db_) return handler(*db, request, writer);
     RecordRefusedRequest(channel, request.client, NotReady());
     writer.Reply(NotReady());
   };
-  Route route(Permission::kWrite, {"POST"}, std::move(path), std::move(when_ready),
-              limit.value_or(BodyLimit()), /*streams=*/!limit);
+  http::Route route(http::Permission::kWrite, {"POST"}, std::move(path), std::move(when_ready),
+                    limit.value_or(http::BodyLimit()), /*streams=*/!limit);
   route.on_rejection = std::bind_front(RecordRefusedRequest, channel);
   return route;
 }
 
 // Reads need none of this: their source refuses them.
-Handler Api::WhenInSync(Handler handler) const {
-  return [this, handler = std::move(handler)](const RequestView& request, ResponseWriter& writer) {
+Handler Api::WhenInSync(http::Handler handler) const {
+  return [this, handler = std::move(handler)](const http::RequestView& request,
+                                              http::ResponseWriter& writer) {
     if (db_ == nullptr) return writer.Reply(NotReady());
     const absl::Status whole = options_.resync ? options_.resync->CheckInSync() : absl::OkStatus();
     if (whole.ok()) return handler(request, writer);
-    writer.Reply(Response::TryAgain(std::string(whole.message())));
+    writer.Reply(http::Response::TryAgain(std::string(whole.message())));
   };
 }
 
-Handler Api::Reading(QueryableHandler handler) {
-  return WhenReady(
-      [this, handler = std::move(handler)](Db&, const RequestView& request, ResponseWriter& writer) {
-        handler(*source_, request, writer);
-      });
+http::Handler Api::Reading(QueryableHandler handler) {
+  return WhenReady([this, handler = std::move(handler)](db::Db&, const http::RequestView& request,
+                                                        http::ResponseWriter& writer) {
+    handler(*source_, request, writer);
+  });
 }
 
-Handler Api::Admin(AdminPlanner plan) {
-  return WhenReady(
-      [this, plan = std::move(plan)](Db& db, const RequestView& request, ResponseWriter& writer) {
-        if (!options_.enable_admin) {
-          return writer.Reply(ApiError(
-              absl::UnavailableError("admin APIs disabled; start with --web.enable-admin-api")));
-        }
-        absl::StatusOr<AdminAction> action = plan(request);
-        if (!action.ok()) return writer.Reply(ApiError(action.status()));
-        StartAdminAction(*std::move(action), db, writer);
-      });
+http::Handler Api::Admin(AdminPlanner plan) {
+  return WhenReady([this, plan = std::move(plan)](db::Db& db, const http::RequestView& request,
+                                                  http::ResponseWriter& writer) {
+    if (!options_.enable_admin) {
+      return writer.Reply(ApiError(
+          absl::UnavailableError("admin APIs disabled; start with --web.enable-admin-api")));
+    }
+    absl::StatusOr<AdminAction> action = plan(request);
+    if (!action.ok()) return writer.Reply(ApiError(action.status()));
+    StartAdminAction(*std::move(action), db, writer);
+  });
 }
 
-void Api::FinishResync(Db& db, const RequestView&, ResponseWriter& writer) {
-  AdminAction finish = [this](Db& filled, const ReadContext&) -> absl::StatusOr<Response> {
+void Api::FinishResync(db::Db& db, const http::RequestView&, http::ResponseWriter& writer) {
+  AdminAction finish = [this](db::Db& filled,
+                              const storage::ReadContext&) -> absl::StatusOr<http::Response> {
     if (options_.resync != nullptr) MR_TRY(options_.resync->Finish(filled));
-    return Response(204);
+    return http::Response(204);
   };
   StartAdminAction(std::move(finish), db, writer);
 }
 
-void Api::Reload(Db& db, const RequestView& request, ResponseWriter& writer) {
+void Api::Reload(db::Db& db, const http::RequestView& request, http::ResponseWriter& writer) {
   if (const absl::Status known = Parameters::Strictly(request, {}).status(); !known.ok())
     return writer.Reply(ApiError(known));
-  AdminAction reload = [this](Db& open, const ReadContext&) -> absl::StatusOr<Response> {
+  AdminAction reload = [this](db::Db& open,
+                              const storage::ReadContext&) -> absl::StatusOr<http::Response> {
     const absl::Status reloaded = options_.reload(open);
-    if (reloaded.ok()) return Response(200);
-    return Response::Text(500, Cat("failed to reload config: ", reloaded.message()));
+    if (reloaded.ok()) return http::Response(200);
+    return http::Response::Text(500, Cat("failed to reload config: ", reloaded.message()));
   };
   StartAdminAction(std::move(reload), db, writer);
 }
 
-void Api::StartAdminAction(AdminAction action, Db& db, ResponseWriter& writer) {
+void Api::StartAdminAction(AdminAction action, db::Db& db, http::ResponseWriter& writer) {
   Task run = [this, &db, &writer, action = std::move(action)]() mutable {
     MemoryBudget memory = options_.query.NewBudget();
-    ReadContext context = options_.query.NewContext(writer);
+    storage::ReadContext context = options_.query.NewContext(writer);
     context.memory = &memory;
-    const absl::StatusOr<Response> response = action(db, context);
+    const absl::StatusOr<http::Response> response = action(db, context);
     if (response.ok()) return writer.Reply(*response);
     Log(LogLevel::kWarn, "an admin request failed", {{"err", response.status()}});
     writer.Reply(ApiError(response.status()));
   };
   if (!admin_.TryPost(std::move(run), kMaxWaitingAdminRequests)) {
-    writer.Reply(Response::TryAgain("too many admin requests are waiting"));
+    writer.Reply(http::Response::TryAgain("too many admin requests are waiting"));
   }
 }
 
-}  // namespace millrace
+}  // namespace millrace::api

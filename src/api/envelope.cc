@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "base/text.h"
 #include "api/json_text.h"
+#include "base/text.h"
 
-namespace millrace {
+namespace millrace::api {
 namespace {
 
 struct ApiErrorKind {
@@ -34,7 +34,7 @@ ApiErrorKind KindOf(absl::StatusCode code) {
   }
 }
 
-Response ErrorResponse(ApiErrorKind kind, std::string_view message) {
+http::Response ErrorResponse(ApiErrorKind kind, std::string_view message) {
   return {kind.status, "application/json",
           Cat(R"({"status":"error","errorType":")", kind.type, R"(","error":)", JsonString(message),
               "}")};
@@ -63,18 +63,20 @@ std::string SuccessClosing(std::span<const std::string> warnings,
 
 std::string SuccessJson(std::string_view data) { return Cat(kSuccessOpening, data, "}"); }
 
-Response ApiSuccess(std::string_view data) { return {200, "application/json", SuccessJson(data)}; }
+http::Response ApiSuccess(std::string_view data) {
+  return {200, "application/json", SuccessJson(data)};
+}
 
-Response ApiError(const absl::Status& status) {
+http::Response ApiError(const absl::Status& status) {
   return ErrorResponse(KindOf(status.code()), std::string(status.message()));
 }
 
 std::string_view ApiErrorType(absl::StatusCode code) { return KindOf(code).type; }
 
-Response ApiBusy(std::string_view why) {
-  Response response = ErrorResponse({503, "unavailable"}, why);
+http::Response ApiBusy(std::string_view why) {
+  http::Response response = ErrorResponse({503, "unavailable"}, why);
   response.AddHeader("Retry-After", "1");
   return response;
 }
 
-}  // namespace millrace
+}  // namespace millrace::api

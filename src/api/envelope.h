@@ -9,7 +9,7 @@
 #include "base/status.h"
 #include "http/net/message.h"
 
-namespace millrace {
+namespace millrace::api {
 
 // A list of the first ten, and a count of the rest. `kind` is "warning" or "info".
 std::string AnnotationsJson(std::string_view kind, std::span<const std::string> all);
@@ -21,7 +21,7 @@ std::string SuccessClosing(std::span<const std::string> warnings,
 
 // `data` is JSON.
 std::string SuccessJson(std::string_view data);
-Response ApiSuccess(std::string_view data);
+http::Response ApiSuccess(std::string_view data);
 
 // With the HTTP status and the errorType that Prometheus gives that kind of error.
 Response ApiError(const absl::Status& status);
@@ -30,4 +30,4 @@ std::string_view ApiErrorType(absl::StatusCode code);
 // 503 with Retry-After.
 Response ApiBusy(std::string_view why);
 
-}  // namespace millrace
+}  // namespace millrace::api

@@ -4,10 +4,10 @@
 #include <string>
 #include <string_view>
 
-#include "base/text.h"
 #include "api/json_text.h"
+#include "base/text.h"
 
-namespace millrace {
+namespace millrace::api {
 
 // Builds a JSON object, with its members in the order in which they are added.
 class JsonObject {
@@ -34,4 +34,4 @@ class JsonObject {
   std::string members_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::api

@@ -9,7 +9,7 @@
 
 #include "promql/parser/go_text.h"
 
-namespace millrace {
+namespace millrace::api {
 namespace {
 
 char* WriteText(std::string_view text, char* out) { return std::ranges::copy(text, out).out; }
@@ -144,4 +144,4 @@ std::string_view ApiNameOf(MetricType type) {
   return kNames[index < kNames.size() ? index : 0];
 }
 
-}  // namespace millrace
+}  // namespace millrace::api

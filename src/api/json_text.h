@@ -11,7 +11,7 @@
 #include "model/metadata.h"
 #include "model/time.h"
 
-namespace millrace {
+namespace millrace::api {
 
 // The room that each of the next two needs. They return the end of what they wrote.
 inline constexpr size_t kJsonNumberRoom = 32;
@@ -42,4 +42,4 @@ std::string JsonList(const Items& items, ToJson to_json) {
 
 std::string_view ApiNameOf(MetricType type);
 
-}  // namespace millrace
+}  // namespace millrace::api

@@ -7,12 +7,12 @@
 #include <gtest/gtest.h>
 
 #include "api/query/query_parameters.h"
-#include "api/reply_body.h"
 #include "api/query/search_score.h"
+#include "api/reply_body.h"
 #include "model/value.h"
 #include "promql/parser/go_text.h"
 
-namespace millrace {
+namespace millrace::api {
 namespace {
 
 std::string SampleValueText(double value) {
@@ -49,7 +49,7 @@ TEST(JsonText, TheShortcutsGiveTheShortestDigits) {
   for (int i = 0; i < 20'000; ++i) {
     const double value =
         static_cast<double>(random() >> random() % 64) / std::pow(10, random() % 6);
-    ASSERT_EQ(SampleValueText(value), GoPlainFloat(value));
+    ASSERT_EQ(SampleValueText(value), promql::GoPlainFloat(value));
   }
 }
 
@@ -100,4 +100,4 @@ TEST(SearchScorer, GivesTheTextbookJaroWinklerScore) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::api

@@ -2,12 +2,12 @@
 
 #include <absl/strings/str_replace.h>
 
+#include "api/parameters.h"
 #include "base/text.h"
 #include "base/text_scan.h"
 #include "http/net/message.h"
-#include "api/parameters.h"
 
-namespace millrace {
+namespace millrace::api {
 namespace {
 
 absl::Status BrokenForm(std::string_view cause) {
@@ -31,12 +31,12 @@ absl::StatusOr<std::pair<std::string, std::string>> ParseFormPart(std::string_vi
   for (std::string_view line = TakeFormLine(part); !line.empty(); line = TakeFormLine(part)) {
     const std::string_view header = TakeUntil(line, ':');
     if (EqualsIgnoreCase(header, "Content-Disposition")) disposition = line;
-    if (EqualsIgnoreCase(header, "Content-Transfer-Encoding")) encoding = MediaType(line);
+    if (EqualsIgnoreCase(header, "Content-Transfer-Encoding")) encoding = http::MediaType(line);
   }
-  const std::string name(MediaTypeParameter(disposition, "name"));
-  if (name.empty() || !EqualsIgnoreCase(MediaType(disposition), "form-data"))
+  const std::string name(http::MediaTypeParameter(disposition, "name"));
+  if (name.empty() || !EqualsIgnoreCase(http::MediaType(disposition), "form-data"))
     return BrokenForm("a part has no Content-Disposition of form-data with a name");
-  if (!MediaTypeParameter(disposition, "filename").empty())
+  if (!http::MediaTypeParameter(disposition, "filename").empty())
     return BrokenForm(Cat(Quote(name.substr(0, 80)), " is a file; send it as a plain field"));
   if (!EqualsIgnoreCase(encoding, "quoted-printable")) return std::pair(name, std::string(part));
   MR_ASSIGN(std::string value, InParameter(name, DecodeQuotedPrintable(part)));
@@ -68,4 +68,4 @@ absl::StatusOr<std::vector<std::pair<std::string, std::string>>> ParseMultipartF
   return BrokenForm("it ends before its last boundary");
 }
 
-}  // namespace millrace
+}  // namespace millrace::api

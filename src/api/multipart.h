@@ -7,11 +7,11 @@
 
 #include "base/status.h"
 
-namespace millrace {
+namespace millrace::api {
 
 // The names and values of a multipart/form-data body (RFC 7578), in their order. A broken form is
 // InvalidArgument. So is a file, since to skip it would leave out a parameter.
 absl::StatusOr<std::vector<std::pair<std::string, std::string>>> ParseMultipartForm(
     std::string_view body, std::string_view boundary);
 
-}  // namespace millrace
+}  // namespace millrace::api

@@ -7,15 +7,16 @@
 
 #include "api/json_object.h"
 
-namespace millrace {
+namespace millrace::api {
 
-std::string DescribeAsOpenApi(std::span<const Route> routes, std::string_view version) {
+std::string DescribeAsOpenApi(std::span<const http::Route> routes, std::string_view version) {
   constexpr std::string_view kRoot = "/api/v1/";
   std::map<std::string, JsonObject> items;
-  for (const Route& route : routes) {
+  for (const http::Route& route : routes) {
     if (!route.path.starts_with(kRoot)) continue;
     JsonObject operation;
-    operation.Text("description", Cat("Needs the ", NameOfPermission(route.needs), " permission."));
+    operation.Text("description",
+                   Cat("Needs the ", http::NameOfPermission(route.needs), " permission."));
     if (route.path.find('*') != std::string::npos) {
       JsonObject name;
       name.Text("name", "name").Text("in", "path").Bool("required", true);
@@ -38,4 +39,4 @@ std::string DescribeAsOpenApi(std::span<const Route> routes, std::string_view ve
       .json();
 }
 
-}  // namespace millrace
+}  // namespace millrace::api

@@ -9,12 +9,12 @@
 
 #include <absl/strings/numbers.h>
 
+#include "api/multipart.h"
 #include "base/text.h"
 #include "base/text_scan.h"
 #include "base/time_text.h"
-#include "api/multipart.h"
 
-namespace millrace {
+namespace millrace::api {
 namespace {
 
 absl::StatusOr<std::string> FormDecode(std::string_view text) {
@@ -44,23 +44,23 @@ std::optional<Timestamp> ParseApiTime(std::string_view text) {
   return ParseTimeAs("%Y-%m-%d%ET%H:%M:%E*S%Ez", text);
 }
 
-absl::StatusOr<Parameters> Parameters::FromQuery(const RequestView& request) {
+absl::StatusOr<Parameters> Parameters::FromQuery(const http::RequestView& request) {
   Parameters parameters;
   MR_TRY(parameters.Add(request.query));
   return parameters;
 }
 
-absl::StatusOr<Parameters> Parameters::FromFormAndQuery(const RequestView& request) {
+absl::StatusOr<Parameters> Parameters::FromFormAndQuery(const http::RequestView& request) {
   Parameters parameters;
   const std::string_view content_type = request.header("Content-Type");
-  const std::string_view type = MediaType(content_type);
+  const std::string_view type = http::MediaType(content_type);
   if (EqualsIgnoreCase(type, "application/x-www-form-urlencoded")) {
     MR_TRY(parameters.Add(request.body));
   }
   MR_TRY(parameters.Add(request.query));
   if (EqualsIgnoreCase(type, "multipart/form-data") && !request.body.empty()) {
     MR_ASSIGN(auto fields,
-              ParseMultipartForm(request.body, MediaTypeParameter(content_type, "boundary")));
+              ParseMultipartForm(request.body, http::MediaTypeParameter(content_type, "boundary")));
     std::ranges::move(fields, std::back_inserter(parameters.pairs_));
   }
   return parameters;
@@ -90,7 +90,7 @@ absl::Status Parameters::AllowOnly(std::initializer_list<std::string_view> names
   return absl::OkStatus();
 }
 
-absl::StatusOr<Parameters> Parameters::Strictly(const RequestView& request,
+absl::StatusOr<Parameters> Parameters::Strictly(const http::RequestView& request,
                                                 std::initializer_list<std::string_view> names) {
   MR_ASSIGN(Parameters parameters, FromFormAndQuery(request));
   MR_ASSIGN(const Parameters in_query, FromQuery(request));
@@ -158,4 +158,4 @@ absl::StatusOr<std::string> PercentDecode(std::string_view text) {
   return decoded;
 }
 
-}  // namespace millrace
+}  // namespace millrace::api

@@ -11,22 +11,22 @@
 #include "http/net/message.h"
 #include "model/time.h"
 
-namespace millrace {
+namespace millrace::api {
 
 // A request's parameters, decoded, with the meanings that Prometheus's API gives them. An empty
 // value is an absent one. Errors are InvalidArgument, and name the parameter.
 class Parameters {
  public:
-  static absl::StatusOr<Parameters> FromQuery(const RequestView& request);
+  static absl::StatusOr<Parameters> FromQuery(const http::RequestView& request);
   // In Prometheus's order: those of a URL-encoded body, of the query, and of a multipart body.
-  static absl::StatusOr<Parameters> FromFormAndQuery(const RequestView& request);
+  static absl::StatusOr<Parameters> FromFormAndQuery(const http::RequestView& request);
 
   // For a route on which a misspelled name would change what is stored or fetched.
   absl::Status AllowOnly(std::initializer_list<std::string_view> names) const;
 
   // For a route that destroys data, where a parameter that is passed over could widen the damage.
   // Also refuses an empty value, a second value of a name without "[]", and a body that is no form.
-  static absl::StatusOr<Parameters> Strictly(const RequestView& request,
+  static absl::StatusOr<Parameters> Strictly(const http::RequestView& request,
                                              std::initializer_list<std::string_view> names);
 
   // The first value.
@@ -58,4 +58,4 @@ std::optional<Timestamp> ParseApiTime(std::string_view text);
 // Replaces each %XX by its byte.
 absl::StatusOr<std::string> PercentDecode(std::string_view text);
 
-}  // namespace millrace
+}  // namespace millrace::api

@@ -5,7 +5,7 @@
 
 #include "base/testing/status_matchers.h"
 
-namespace millrace {
+namespace millrace::api {
 namespace {
 
 absl::StatusOr<Timestamp> TimeParameter(const std::string& text) {
@@ -14,7 +14,7 @@ absl::StatusOr<Timestamp> TimeParameter(const std::string& text) {
 
 TEST(Parameters, DecodesTheFormAndThenTheQuery) {
   const std::array headers = {
-      HeaderView{"content-type", "application/x-www-form-urlencoded; charset=utf-8"}};
+      http::HeaderView{"content-type", "application/x-www-form-urlencoded; charset=utf-8"}};
   const Parameters parameters = Must(Parameters::FromFormAndQuery(
       {.query = "m%5B%5D=c%2B&&flag", .headers = headers, .body = "m[]=a+b=%c3%A9"}));
   EXPECT_THAT(parameters.GetAll("m[]"), ::testing::ElementsAre("a b=é", "c+"));
@@ -22,7 +22,8 @@ TEST(Parameters, DecodesTheFormAndThenTheQuery) {
 }
 
 absl::StatusOr<Parameters> FromMultipart(std::string_view body) {
-  const std::array headers = {HeaderView{"Content-Type", "Multipart/Form-Data; boundary=\"=x\""}};
+  const std::array headers = {
+      http::HeaderView{"Content-Type", "Multipart/Form-Data; boundary=\"=x\""}};
   return Parameters::FromFormAndQuery({.query = "m=q", .headers = headers, .body = body});
 }
 
@@ -74,4 +75,4 @@ TEST(Parameters, ReadsTimesAsPrometheusDoes) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::api

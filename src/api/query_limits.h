@@ -8,7 +8,7 @@
 #include "http/server/route.h"
 #include "storage/read.h"
 
-namespace millrace {
+namespace millrace::api {
 
 // What one query, remote read or export may cost.
 struct QueryLimits {
@@ -16,11 +16,11 @@ struct QueryLimits {
   size_t max_memory_bytes = size_t{2} << 30;  // --query.max-memory
   MemoryBudget* shared_memory = nullptr;      // Of all reads together. Null has no limit.
 
-  ReadContext NewContext(const ResponseWriter& writer) const {
+  ReadContext NewContext(const http::ResponseWriter& writer) const {
     return {.deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(timeout_ms),
             .cancelled = &writer.cancelled()};
   }
   MemoryBudget NewBudget() const { return {max_memory_bytes, "--query.max-memory", shared_memory}; }
 };
 
-}  // namespace millrace
+}  // namespace millrace::api

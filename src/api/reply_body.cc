@@ -8,9 +8,9 @@
 #include "base/text.h"
 #include "base/text_scan.h"
 
-namespace millrace {
+namespace millrace::api {
 
-void ResponseOptions::AddHeaders(Response& response) const {
+void ResponseOptions::AddHeaders(http::Response& response) const {
   response.AddHeader("Vary", "Origin");
   if (allowed_origin.empty()) return;
   response.AddHeader("Access-Control-Allow-Headers", "Accept, Authorization, Content-Type, Origin");
@@ -22,9 +22,9 @@ void ResponseOptions::AddHeaders(Response& response) const {
 bool AcceptsGzip(std::string_view accept_encoding) {
   while (!accept_encoding.empty()) {
     const std::string_view offer = TakeUntil(accept_encoding, ',');
-    if (!EqualsIgnoreCase(MediaType(offer), "gzip")) continue;
+    if (!EqualsIgnoreCase(http::MediaType(offer), "gzip")) continue;
     double weight = 0;
-    return !absl::SimpleAtod(ToAbsl(MediaTypeParameter(offer, "q")), &weight) || weight > 0;
+    return !absl::SimpleAtod(ToAbsl(http::MediaTypeParameter(offer, "q")), &weight) || weight > 0;
   }
   return false;
 }
@@ -62,7 +62,8 @@ class ReplyBody::Compressor {
   ByteBuffer packed_;
 };
 
-ReplyBody::ReplyBody(ResponseWriter& writer, ResponseOptions response_options, Deadline deadline)
+ReplyBody::ReplyBody(http::ResponseWriter& writer, ResponseOptions response_options,
+                     http::Deadline deadline)
     : writer_(writer), response_options_(std::move(response_options)), deadline_(deadline) {}
 
 ReplyBody::~ReplyBody() = default;
@@ -78,7 +79,7 @@ absl::Status ReplyBody::Write(std::string_view bytes) {
 
 void ReplyBody::Finish() {
   if (no_content_) {
-    Response empty(204);
+    http::Response empty(204);
     response_options_.AddHeaders(empty);
     return writer_.Reply(empty);
   }
@@ -86,14 +87,14 @@ void ReplyBody::Finish() {
   Send(true).ok() ? writer_.EndStream() : writer_.Abort();
 }
 
-void ReplyBody::Refuse(Response rejection) {
+void ReplyBody::Refuse(http::Response rejection) {
   if (streaming_) return writer_.Abort();
   response_options_.AddHeaders(rejection);
   writer_.Reply(rejection);
 }
 
-Response ReplyBody::Head(std::string body) const {
-  Response head(200, content_type_, std::move(body));
+http::Response ReplyBody::Head(std::string body) const {
+  http::Response head(200, content_type_, std::move(body));
   response_options_.AddHeaders(head);
   head.AddHeader("Vary", "Accept-Encoding");
   if (response_options_.gzip) head.AddHeader("Content-Encoding", "gzip");
@@ -107,10 +108,10 @@ std::string_view ReplyBody::Encoded(bool last) {
 }
 
 absl::Status ReplyBody::Send(bool last) {
-  const Response head = std::exchange(streaming_, true) ? Response(200) : Head("");
+  const http::Response head = std::exchange(streaming_, true) ? http::Response(200) : Head("");
   absl::Status sent = writer_.Stream(head, Encoded(last), deadline_);
   buffer_.clear();
   return sent;
 }
 
-}  // namespace millrace
+}  // namespace millrace::api

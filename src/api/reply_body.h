@@ -8,14 +8,14 @@
 #include "base/byte_stream.h"
 #include "http/server/route.h"
 
-namespace millrace {
+namespace millrace::api {
 
 // What a request's headers ask of the reply.
 struct ResponseOptions {
   bool gzip = false;
   std::string allowed_origin;  // Empty if the client's is not allowed.
 
-  void AddHeaders(Response& response) const;
+  void AddHeaders(http::Response& response) const;
 };
 
 bool AcceptsGzip(std::string_view accept_encoding);
@@ -24,7 +24,8 @@ bool AcceptsGzip(std::string_view accept_encoding);
 // that it needs little memory and the client reads meanwhile. May block, once it is large.
 class ReplyBody final : public ByteSink {
  public:
-  ReplyBody(ResponseWriter& writer, ResponseOptions response_options, Deadline deadline);
+  ReplyBody(http::ResponseWriter& writer, ResponseOptions response_options,
+            http::Deadline deadline);
   ~ReplyBody() override;
 
   // Before anything is sent. The default is JSON.
@@ -42,19 +43,19 @@ class ReplyBody final : public ByteSink {
 
   // Each ends the exchange. If a part has gone out, Refuse() can only break the connection.
   void Finish();
-  void Refuse(Response rejection);
+  void Refuse(http::Response rejection);
 
  private:
   static constexpr size_t kPieceBytes = 128 << 10;
   class Compressor;
 
-  Response Head(std::string body) const;
+  http::Response Head(std::string body) const;
   std::string_view Encoded(bool last);
   absl::Status Send(bool last);
 
-  ResponseWriter& writer_;
+  http::ResponseWriter& writer_;
   const ResponseOptions response_options_;
-  const Deadline deadline_;
+  const http::Deadline deadline_;
   std::string content_type_ = "application/json";
   ByteBuffer buffer_;
   std::unique_ptr<Compressor> compressor_;
@@ -62,4 +63,4 @@ class ReplyBody final : public ByteSink {
   bool no_content_ = false;
 };
 
-}  // namespace millrace
+}  // namespace millrace::api

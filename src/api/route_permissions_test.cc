@@ -10,14 +10,14 @@
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_replace.h>
 
+#include "api/api.h"
 #include "base/testing/status_matchers.h"
 #include "base/text.h"
-#include "api/api.h"
+#include "http/auth/web_policy.h"
 #include "http/client/client.h"
 #include "http/server/server.h"
-#include "http/auth/web_policy.h"
 
-namespace millrace {
+namespace millrace::api {
 namespace {
 
 using ::testing::AnyOf;
@@ -26,23 +26,25 @@ using ::testing::Not;
 
 // Of "correct horse", from htpasswd.
 constexpr const char* kHorseHash = "$2y$04$JgZTalgHHaGVEIC/E2Y.UOdYnkQSTtDRHvasb2NmUh19Sa56KZJoG";
-const std::vector<std::pair<std::string, Permission>> kNamedPermissions = {
-    {"read", Permission::kRead}, {"write", Permission::kWrite}, {"admin", Permission::kAdmin}};
+const std::vector<std::pair<std::string, http::Permission>> kNamedPermissions = {
+    {"read", http::Permission::kRead},
+    {"write", http::Permission::kWrite},
+    {"admin", http::Permission::kAdmin}};
 
 std::string BasicAuth(const std::string& login) { return "Basic " + absl::Base64Escape(login); }
 
 // For each right R: a user and a token named only-R, and the same named all-but-R.
 WebConfig EveryKindOfCredential() {
-  WebConfig config;
+  http::WebConfig config;
   for (const auto& [name, right] : kNamedPermissions) {
-    Permissions others;
+    http::Permissions others;
     for (const auto& [other_name, other] : kNamedPermissions) {
       if (other != right) others.Add(other);
     }
-    for (const auto& [holder, rights] :
-         {std::pair("only-" + name, Permissions{right}), std::pair("all-but-" + name, others)}) {
+    for (const auto& [holder, rights] : {std::pair("only-" + name, http::Permissions{right}),
+                                         std::pair("all-but-" + name, others)}) {
       config.users.push_back({holder, kHorseHash, rights});
-      config.tokens.push_back({holder, Sha256(holder + "-token"), rights});
+      config.tokens.push_back({holder, http::Sha256(holder + "-token"), rights});
     }
   }
   return config;
@@ -68,7 +70,7 @@ class RouteTable : public ::testing::Test {
   };
 
   RouteTable() {
-    for (const Route& route : api_.Routes()) {
+    for (const http::Route& route : api_.Routes()) {
       const bool is_health_check = route.path == "/-/healthy" || route.path == "/-/ready";
       for (const std::string_view method : route.methods) {
         (is_health_check ? health_checks_ : guarded_)
@@ -77,7 +79,8 @@ class RouteTable : public ::testing::Test {
     }
   }
 
-  int Ask(const Entry& entry, const std::string& authorization, std::vector<HeaderView> more = {}) {
+  int Ask(const Entry& entry, const std::string& authorization,
+          std::vector<http::HeaderView> more = {}) {
     if (!authorization.empty()) more.push_back({"Authorization", authorization});
     const auto reply =
         Must(client_->Send({.method = entry.method, .target = entry.path, .headers = more}));
@@ -86,10 +89,11 @@ class RouteTable : public ::testing::Test {
   }
 
   Api api_{ApiOptions(), 1};
-  std::unique_ptr<Server> server_ = Must(Server::Start(
-      {.address = "127.0.0.1:0", .policy = Must(WebPolicy::Create(EveryKindOfCredential()))},
+  std::unique_ptr<http::Server> server_ = Must(http::Server::Start(
+      {.address = "127.0.0.1:0", .policy = Must(http::WebPolicy::Create(EveryKindOfCredential()))},
       api_.Routes()));
-  std::unique_ptr<HttpClient> client_ = Must(HttpClient::Create({.url = server_->url()}));
+  std::unique_ptr<http::HttpClient> client_ =
+      Must(http::HttpClient::Create({.url = server_->url()}));
   std::vector<Entry> guarded_;
   std::vector<Entry> health_checks_;
 };
@@ -130,8 +134,8 @@ TEST_F(RouteTable, EveryOtherRouteTakesItsOwnRightAndNoOther) {
 TEST_F(RouteTable, OnlyReadsMayComeFromAPageOfAnotherSite) {
   for (const Entry& entry : guarded_) {
     const std::string right = PermissionOfPath(entry.path);
-    for (const HeaderView sign : {HeaderView{"Origin", "https://example.com"},
-                                  HeaderView{"Sec-Fetch-Site", "cross-site"}}) {
+    for (const http::HeaderView sign : {http::HeaderView{"Origin", "https://example.com"},
+                                        http::HeaderView{"Sec-Fetch-Site", "cross-site"}}) {
       EXPECT_EQ(Ask(entry, Cat("Bearer only-", right, "-token"), {sign}) == 403, right != "read")
           << entry.method << " " << entry.path << " " << sign.name;
     }
@@ -148,7 +152,7 @@ TEST_F(RouteTable, ConcurrentReloadsRefuseNoOneWhoStaysListed) {
   const std::jthread reloader([&](const std::stop_token& stop) {
     // Ever more slowly, since a password gets in only if it is checked between two reloads.
     for (int pause_ms = 1; !stop.stop_requested(); ++pause_ms) {
-      server_->SetPolicy(Must(WebPolicy::Create(EveryKindOfCredential())));
+      server_->SetPolicy(Must(http::WebPolicy::Create(EveryKindOfCredential())));
       std::this_thread::sleep_for(std::chrono::milliseconds(pause_ms));
     }
   });
@@ -160,4 +164,4 @@ TEST_F(RouteTable, ConcurrentReloadsRefuseNoOneWhoStaysListed) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::api

@@ -3,7 +3,7 @@
 #include <span>
 #include <string_view>
 
-namespace millrace {
+namespace millrace::api {
 
 // One file of the page, embedded in the binary.
 struct WebUiAsset {
@@ -17,4 +17,4 @@ struct WebUiAsset {
 // The build generates the definition from ui/.
 std::span<const WebUiAsset> WebUiAssets();
 
-}  // namespace millrace
+}  // namespace millrace::api

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <string>
 
-#include "base/text.h"
-#include "api/web_ui_assets.h"
 #include "api/reply_body.h"
+#include "api/web_ui_assets.h"
+#include "base/text.h"
 
-namespace millrace {
+namespace millrace::api {
 namespace {
 
 constexpr std::string_view kPageName = "index.html";
@@ -24,15 +24,16 @@ const WebUiAsset* FindWebUiAsset(std::string_view name) {
   return found == assets.end() ? nullptr : &*found;
 }
 
-Response WebUiAssetResponse(const WebUiAsset& asset, const RequestView& request) {
+http::Response WebUiAssetResponse(const WebUiAsset& asset, const http::RequestView& request) {
   const bool gzip = AcceptsGzip(request.header("Accept-Encoding"));
   const std::string tag = Cat("\"", asset.hash, gzip ? "-gzip" : "", "\"");
   const std::string_view held = request.header("If-None-Match");
   const bool is_held = held == "*" || held.find(tag) != std::string_view::npos;
 
-  Response response(304);
+  http::Response response(304);
   if (!is_held) {
-    response = Response(200, asset.content_type, std::string(gzip ? asset.gzipped : asset.plain));
+    response =
+        http::Response(200, asset.content_type, std::string(gzip ? asset.gzipped : asset.plain));
     if (gzip) response.AddHeader("Content-Encoding", "gzip");
   }
   response.AddHeader("ETag", tag);
@@ -46,15 +47,15 @@ Response WebUiAssetResponse(const WebUiAsset& asset, const RequestView& request)
 
 }  // namespace
 
-void ServeWebUi(const RequestView& request, ResponseWriter& writer) {
+void ServeWebUi(const http::RequestView& request, http::ResponseWriter& writer) {
   writer.Reply(WebUiAssetResponse(*FindWebUiAsset(kPageName), request));
 }
 
-void ServeWebUiAsset(const RequestView& request, ResponseWriter& writer) {
+void ServeWebUiAsset(const http::RequestView& request, http::ResponseWriter& writer) {
   const std::string_view name = request.path.substr(request.path.rfind('/') + 1);
   const WebUiAsset* asset = name == kPageName ? nullptr : FindWebUiAsset(name);
   writer.Reply(asset ? WebUiAssetResponse(*asset, request)
-                       : Response::Text(404, Cat("there is no asset ", Quote(name))));
+                     : http::Response::Text(404, Cat("there is no asset ", Quote(name))));
 }
 
-}  // namespace millrace
+}  // namespace millrace::api

@@ -2,11 +2,11 @@
 
 #include "http/server/route.h"
 
-namespace millrace {
+namespace millrace::api {
 
 // The handler of "/". The page's links are relative, so it works under any path that ends in "/".
-void ServeWebUi(const RequestView& request, ResponseWriter& writer);
+void ServeWebUi(const http::RequestView& request, http::ResponseWriter& writer);
 // The handler of "/assets/*".
-void ServeWebUiAsset(const RequestView& request, ResponseWriter& writer);
+void ServeWebUiAsset(const http::RequestView& request, http::ResponseWriter& writer);
 
-}  // namespace millrace
+}  // namespace millrace::api

@@ -10,7 +10,7 @@
 #include <type_traits>
 #include <utility>
 
-namespace millrace {
+namespace millrace::inline base {
 
 // A vector of trivially copyable values that does not initialize what it adds, so that hot paths
 // can write through a pointer. Growth invalidates pointers; clear() keeps the capacity.
@@ -104,4 +104,4 @@ class Buffer {
 // Bytes are `char`: owned in a ByteBuffer, borrowed as a std::string_view.
 using ByteBuffer = Buffer<char>;
 
-}  // namespace millrace
+}  // namespace millrace::inline base

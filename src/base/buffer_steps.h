@@ -9,7 +9,7 @@
 
 #include "base/buffer.h"
 
-namespace millrace {
+namespace millrace::inline base {
 
 // Both take all values if there are fewer than `count`.
 
@@ -26,4 +26,4 @@ void DropFirst(Buffer<T>& buffer, size_t count) {
   buffer.resize(buffer.size() - count);
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline base

@@ -8,7 +8,7 @@
 
 #include "base/status.h"
 
-namespace millrace {
+namespace millrace::inline base {
 
 class ByteSource {
  public:
@@ -65,4 +65,4 @@ class StringSink final : public ByteSink {
   std::string bytes_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::inline base

@@ -9,7 +9,7 @@
 
 #include "base/buffer.h"
 
-namespace millrace {
+namespace millrace::inline base {
 
 static_assert(std::endian::native == std::endian::little);
 
@@ -132,4 +132,4 @@ class ByteReader {
   bool ok_ = true;
 };
 
-}  // namespace millrace
+}  // namespace millrace::inline base

@@ -9,7 +9,7 @@
 #include "base/crc32c.h"
 #include "base/fingerprint.h"
 
-namespace millrace {
+namespace millrace::inline base {
 namespace {
 
 TEST(Varints, RoundTripAtEveryWidth) {
@@ -117,4 +117,4 @@ TEST(Fingerprint, DependsOnEveryBit) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::inline base

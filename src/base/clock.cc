@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-namespace millrace {
+namespace millrace::inline base {
 namespace {
 
 class WallClock final : public Clock {
@@ -20,4 +20,4 @@ const Clock& SystemClock() {
   return clock;
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline base

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstdint>
 
-namespace millrace {
+namespace millrace::inline base {
 
 // The wall clock. Thread-safe.
 class Clock {
@@ -26,4 +26,4 @@ class ManualClock final : public Clock {
   std::atomic<int64_t> now_ms_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::inline base

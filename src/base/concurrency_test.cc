@@ -6,7 +6,7 @@
 #include "base/memory_budget.h"
 #include "base/testing/status_matchers.h"
 
-namespace millrace {
+namespace millrace::inline base {
 namespace {
 
 TEST(ConcurrentPool, FinishesEveryTaskInOrderBeforeItEnds) {
@@ -72,4 +72,4 @@ TEST(MemoryBudget, GrantsConcurrentUsersExactlyTheLimit) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::inline base

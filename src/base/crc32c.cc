@@ -2,7 +2,7 @@
 
 #include <isa-l/crc.h>
 
-namespace millrace {
+namespace millrace::inline base {
 
 uint32_t Crc32c(std::string_view bytes, uint32_t before) {
   constexpr size_t kMaxPerCall = size_t{1} << 30;  // The length is an int.
@@ -16,4 +16,4 @@ uint32_t Crc32c(std::string_view bytes, uint32_t before) {
   return ~state;
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline base

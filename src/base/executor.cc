@@ -8,7 +8,7 @@
 
 #include "base/work_queue.h"
 
-namespace millrace {
+namespace millrace::inline base {
 namespace {
 
 // Shared with helpers, which may start after the caller has returned and must find nothing to do.
@@ -52,4 +52,4 @@ size_t UsableCores() {
   return std::max(1U, std::thread::hardware_concurrency());
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline base

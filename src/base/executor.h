@@ -7,7 +7,7 @@
 #include <absl/functional/any_invocable.h>
 #include <absl/functional/function_ref.h>
 
-namespace millrace {
+namespace millrace::inline base {
 
 using Task = absl::AnyInvocable<void()>;
 
@@ -38,4 +38,4 @@ void ParallelFor(Executor& helpers, size_t count, absl::FunctionRef<void(size_t)
 // The cores that this process may run on.
 size_t UsableCores();
 
-}  // namespace millrace
+}  // namespace millrace::inline base

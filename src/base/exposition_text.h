@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace millrace {
+namespace millrace::inline base {
 
 inline void AppendExpositionText(std::string_view text, bool in_quotes, std::string& out) {
   if (in_quotes) out += '"';
@@ -22,4 +22,4 @@ inline std::string ExpositionQuote(std::string_view text) {
   return quoted;
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline base

@@ -13,7 +13,7 @@
 // collides with a chance of 2^-64, and the halves have independent keys. Unlike a seeded
 // general-purpose hash this has a proof, and it costs two multiplications for 16 bytes.
 
-namespace millrace {
+namespace millrace::inline base {
 namespace {
 
 __extension__ using Wide = unsigned __int128;
@@ -94,4 +94,4 @@ Fingerprint FingerprintOf(std::string_view bytes, uint32_t domain) {
   return HashStrides(bytes, shape);
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline base

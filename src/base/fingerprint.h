@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace millrace {
+namespace millrace::inline base {
 
 // Stands for a run of bytes inside one process. Never stored, and never shown to a client.
 struct Fingerprint {
@@ -18,4 +18,4 @@ struct Fingerprint {
 // `domain` keeps apart bytes that mean different things.
 Fingerprint FingerprintOf(std::string_view bytes, uint32_t domain);
 
-}  // namespace millrace
+}  // namespace millrace::inline base

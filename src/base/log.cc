@@ -12,7 +12,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::inline base {
 namespace {
 
 std::atomic<LogLevel> min_level = LogLevel::kInfo;
@@ -69,4 +69,4 @@ void Log(LogLevel level, std::string_view message, std::initializer_list<LogFiel
   StandardError().log(spdlog::level::info, spdlog::string_view_t(line));
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline base

@@ -9,7 +9,7 @@
 
 #include "base/status.h"
 
-namespace millrace {
+namespace millrace::inline base {
 
 enum class LogLevel { kDebug, kInfo, kWarn, kError, kOff };
 enum class LogFormat { kLogfmt, kJson };
@@ -35,4 +35,4 @@ void Log(LogLevel level, std::string_view message, std::initializer_list<LogFiel
 std::string FormatLogLine(LogFormat format, int64_t time_ms, LogLevel level,
                           std::string_view message, std::initializer_list<LogField> fields);
 
-}  // namespace millrace
+}  // namespace millrace::inline base

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace millrace {
+namespace millrace::inline base {
 
 std::optional<uint64_t> LogLimiter::Admit(Time now) {
   constexpr std::chrono::seconds kInterval(10);
@@ -18,4 +18,4 @@ std::optional<uint64_t> LogLimiter::Admit(Time now) {
   return std::exchange(suppressed_, 0);
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline base

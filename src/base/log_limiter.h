@@ -5,7 +5,7 @@
 #include <mutex>
 #include <optional>
 
-namespace millrace {
+namespace millrace::inline base {
 
 // Keeps a recurring event from flooding the log: a few lines at once, then one every ten seconds.
 // Thread-safe.
@@ -22,4 +22,4 @@ class LogLimiter {
   uint64_t suppressed_ = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::inline base

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-namespace millrace {
+namespace millrace::inline base {
 namespace {
 
 TEST(LogLimiter, AdmitsABurstAndThenCountsWhatItHeldBack) {
@@ -16,4 +16,4 @@ TEST(LogLimiter, AdmitsABurstAndThenCountsWhatItHeldBack) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::inline base

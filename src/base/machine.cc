@@ -15,7 +15,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::inline base {
 
 uint64_t UsableMemoryBytes() {
   const uint64_t machine = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
@@ -61,4 +61,4 @@ void RaiseOpenFileLimit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline base

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-namespace millrace {
+namespace millrace::inline base {
 
 // The machine's memory, or its cgroup's limit if that is less.
 uint64_t UsableMemoryBytes();
@@ -21,4 +21,4 @@ uint64_t AnonymousResidentBytes();
 // Raises the soft limit to the hard one: each connection and each open block takes a descriptor.
 void RaiseOpenFileLimit();
 
-}  // namespace millrace
+}  // namespace millrace::inline base

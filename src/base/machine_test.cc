@@ -6,7 +6,7 @@
 
 #include <gtest/gtest.h>
 
-namespace millrace {
+namespace millrace::inline base {
 namespace {
 
 class CgroupLimit : public ::testing::Test {
@@ -37,4 +37,4 @@ TEST_F(CgroupLimit, IsFoundWhereAContainerSeesOnlyItsOwnVersion1Group) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::inline base

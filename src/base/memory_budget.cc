@@ -2,7 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 
-namespace millrace {
+namespace millrace::inline base {
 
 absl::Status MemoryBudget::Take(size_t bytes) {
   const size_t limit = limit_;
@@ -37,4 +37,4 @@ void MemoryReservation::Release() {
   if (budget_ != nullptr && bytes != 0) budget_->GiveBack(bytes);
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline base

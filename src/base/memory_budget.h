@@ -7,7 +7,7 @@
 
 #include "base/status.h"
 
-namespace millrace {
+namespace millrace::inline base {
 
 // A bound on the bytes that its users hold together. Thread-safe.
 class MemoryBudget {
@@ -64,4 +64,4 @@ class MemoryReservation {
   size_t bytes_ = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::inline base

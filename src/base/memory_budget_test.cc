@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-namespace millrace {
+namespace millrace::inline base {
 namespace {
 
 TEST(MemoryBudget, TellsItsOwnLimitFromTheSharedOne) {
@@ -36,4 +36,4 @@ TEST(MemoryBudget, ALeaseCoversItsPeak) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::inline base

@@ -9,7 +9,7 @@
 #include "base/exposition_text.h"
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::inline base {
 namespace {
 
 struct ListedMetric {
@@ -115,4 +115,4 @@ std::string FormatOwnMetrics() {
   return page;
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline base

@@ -14,7 +14,7 @@
 #include <utility>
 #include <vector>
 
-namespace millrace {
+namespace millrace::inline base {
 
 // Instruments of one name are one family, and differ in their labels.
 struct MetricName {
@@ -83,4 +83,4 @@ class LatencyMetric {
 // All instruments in Prometheus's text format, by name.
 std::string FormatOwnMetrics();
 
-}  // namespace millrace
+}  // namespace millrace::inline base

@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-namespace millrace {
+namespace millrace::inline base {
 namespace {
 
 using testing::HasSubstr;
@@ -36,4 +36,4 @@ TEST(OwnMetrics, AnInstrumentLeavesThePageWhenItEnds) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::inline base

@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "base/log_limiter.h"
 
-namespace millrace {
+namespace millrace::inline base {
 
 void TaskPause::Wait() {
   std::unique_lock lock(mutex_);
@@ -21,7 +21,7 @@ void TaskPause::Skip() {
 }
 
 PeriodicTask::PeriodicTask(const std::string& name, std::function<absl::Status()> work,
-             std::shared_ptr<TaskPause> pause)
+                           std::shared_ptr<TaskPause> pause)
     : pause_(std::move(pause)), thread_(NewThreadPool(name, 1)) {
   thread_->Post([this, name, work = std::move(work)] {
     LogLimiter failure_log;
@@ -41,4 +41,4 @@ PeriodicTask::~PeriodicTask() {
   pause_->Skip();
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline base

@@ -10,7 +10,7 @@
 #include "base/executor.h"
 #include "base/status.h"
 
-namespace millrace {
+namespace millrace::inline base {
 
 // The pause between a chore's runs. Thread-safe.
 class TaskPause {
@@ -31,7 +31,7 @@ class TaskPause {
 class PeriodicTask {
  public:
   PeriodicTask(const std::string& name, std::function<absl::Status()> work,
-        std::shared_ptr<TaskPause> pause = std::make_shared<TaskPause>());
+               std::shared_ptr<TaskPause> pause = std::make_shared<TaskPause>());
   ~PeriodicTask();
 
  private:
@@ -40,4 +40,4 @@ class PeriodicTask {
   std::unique_ptr<Executor> thread_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::inline base

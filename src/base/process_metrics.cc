@@ -9,7 +9,7 @@
 #include <ctime>
 #include <fstream>
 
-namespace millrace {
+namespace millrace::inline base {
 namespace {
 
 struct ProcessMemory {
@@ -66,4 +66,4 @@ ProcessMetrics::ProcessMetrics(int64_t start_time_ms) {
 
 uint64_t ProcessResidentBytes() { return ReadProcessMemory().resident_bytes; }
 
-}  // namespace millrace
+}  // namespace millrace::inline base

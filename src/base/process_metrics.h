@@ -5,7 +5,7 @@
 
 #include "base/metrics.h"
 
-namespace millrace {
+namespace millrace::inline base {
 
 // Prometheus's standard process_* metrics, for as long as it lives.
 class ProcessMetrics {
@@ -19,4 +19,4 @@ class ProcessMetrics {
 // Zero where the system does not say.
 uint64_t ProcessResidentBytes();
 
-}  // namespace millrace
+}  // namespace millrace::inline base

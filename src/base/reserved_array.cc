@@ -6,7 +6,7 @@
 #include <bit>
 #include <new>
 
-namespace millrace {
+namespace millrace::inline base {
 namespace {
 
 constexpr size_t kFirstUsableBytes = 64 << 10;
@@ -48,4 +48,4 @@ void ReservedMemory::Grow(size_t bytes) {
   usable_bytes_ = usable;
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline base

@@ -6,7 +6,7 @@
 
 #include "base/status.h"
 
-namespace millrace {
+namespace millrace::inline base {
 
 // Address space that becomes zeroed memory as it is needed, and goes back to the system at the end.
 class ReservedMemory {
@@ -70,4 +70,4 @@ class ReservedArray {
   std::atomic<size_t> size_ = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::inline base

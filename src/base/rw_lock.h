@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-namespace millrace {
+namespace millrace::inline base {
 
 // A std::shared_mutex whose writers cannot starve: a waiting writer holds back new readers. So a
 // thread must not take it twice, even to read.
@@ -22,4 +22,4 @@ class RwLock {
   pthread_rwlock_t lock_ = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 };
 
-}  // namespace millrace
+}  // namespace millrace::inline base

@@ -8,7 +8,7 @@
 
 #include "base/status.h"
 
-namespace millrace {
+namespace millrace::inline base {
 
 // std::sort for a read that has a deadline: millions of texts take seconds. Quicksort's first
 // levels cut the items into pieces, and `keep_going` is called before each cut. Its error ends the
@@ -42,4 +42,4 @@ absl::Status SortInPieces(std::span<T> items, Less less,
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline base

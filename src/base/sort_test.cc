@@ -5,7 +5,7 @@
 
 #include <gtest/gtest.h>
 
-namespace millrace {
+namespace millrace::inline base {
 namespace {
 
 std::vector<int> RandomNumbersBelow(int limit) {
@@ -41,4 +41,4 @@ TEST(SortInPieces, StopsOnRequestAndLosesNothing) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::inline base

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <string>
 
-namespace millrace {
+namespace millrace::inline base {
 
 absl::Status Annotate(const absl::Status& status, std::string_view context) {
   if (status.ok()) return status;
@@ -16,4 +16,4 @@ void AbortOnBrokenInvariant(const char* condition, const char* file, int line) {
   std::abort();
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline base

@@ -17,14 +17,14 @@
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
 
-namespace millrace {
+namespace millrace::inline base {
 
 // Returns `status` with "context: " before its message. OK stays OK.
 absl::Status Annotate(const absl::Status& status, std::string_view context);
 
 [[noreturn]] void AbortOnBrokenInvariant(const char* condition, const char* file, int line);
 
-}  // namespace millrace
+}  // namespace millrace::inline base
 
 #define MR_CHECK(condition)           \
   (__builtin_expect(!!(condition), 1) \

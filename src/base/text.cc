@@ -10,7 +10,7 @@
 #include "base/time_text.h"
 #include "base/utf8.h"
 
-namespace millrace {
+namespace millrace::inline base {
 namespace {
 
 struct DurationUnit {
@@ -116,4 +116,4 @@ absl::StatusOr<uint64_t> ParseBytes(std::string_view text) {
   return absl::InvalidArgumentError(Cat(Quote(text), " is not a size such as 512MB or 2TB"));
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline base

@@ -9,7 +9,7 @@
 #include "base/bytes.h"
 #include "base/status.h"
 
-namespace millrace {
+namespace millrace::inline base {
 
 // Debian's Abseil has a string_view of its own, which std::string_view does not convert to.
 inline absl::string_view ToAbsl(std::string_view text) { return {text.data(), text.size()}; }
@@ -65,4 +65,4 @@ std::string FormatDuration(int64_t ms);
 // and the like mean the same.
 absl::StatusOr<uint64_t> ParseBytes(std::string_view text);
 
-}  // namespace millrace
+}  // namespace millrace::inline base

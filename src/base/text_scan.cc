@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::inline base {
 
 std::string_view TakeUntil(std::string_view& rest, char separator) {
   const std::string_view taken = rest.substr(0, rest.find(separator));
@@ -33,4 +33,4 @@ std::optional<ListenAddressView> ParseListenAddress(std::string_view address) {
   return ListenAddressView{host, *port};
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline base

@@ -8,7 +8,7 @@
 #include <optional>
 #include <string_view>
 
-namespace millrace {
+namespace millrace::inline base {
 
 // Removes the text up to the first `separator` from `rest`, and that too, and returns the text.
 std::string_view TakeUntil(std::string_view& rest, char separator);
@@ -35,4 +35,4 @@ struct ListenAddressView {
 // Reads host:port, [IPv6]:port or :port.
 std::optional<ListenAddressView> ParseListenAddress(std::string_view address);
 
-}  // namespace millrace
+}  // namespace millrace::inline base

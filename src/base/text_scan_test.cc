@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-namespace millrace {
+namespace millrace::inline base {
 namespace {
 
 TEST(TakeUntil, TakesTheRestWhereNoSeparatorIsLeft) {
@@ -35,4 +35,4 @@ TEST(ParseListenAddress, ReadsANameAnIpv6AddressOrNoHost) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::inline base

@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "base/testing/status_matchers.h"
 
-namespace millrace {
+namespace millrace::inline base {
 namespace {
 
 TEST(Utf8, AcceptsTheEdgesOfEachLength) {
@@ -88,4 +88,4 @@ TEST(LogLines, KeepAUsersTextInItsField) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::inline base

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::inline base {
 
 std::string FormatTimeAs(std::string_view format, int64_t unix_ms) {
   return absl::FormatTime(ToAbsl(format), absl::FromUnixMillis(unix_ms), absl::UTCTimeZone());
@@ -21,4 +21,4 @@ std::optional<int64_t> ParseTimeAs(std::string_view format, std::string_view tex
   return absl::ToUnixMillis(time);
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline base

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-namespace millrace {
+namespace millrace::inline base {
 
 // For the names of files, as in 20260403T123000.250Z.
 inline constexpr std::string_view kFileNameTimeFormat = "%Y%m%dT%H%M%E3SZ";
@@ -18,4 +18,4 @@ std::string FormatTimeAs(std::string_view format, int64_t unix_ms);
 // Nothing unless all of `text` fits the format. Rounds toward the past.
 std::optional<int64_t> ParseTimeAs(std::string_view format, std::string_view text);
 
-}  // namespace millrace
+}  // namespace millrace::inline base

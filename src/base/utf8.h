@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace millrace {
+namespace millrace::inline base {
 
 inline constexpr char32_t kBadRune = 0xfffd;
 
@@ -34,4 +34,4 @@ inline Rune FirstRune(std::string_view text) {
   return code < kMinOfSize[size] || code > 0x10ffff || is_surrogate ? kInvalid : Rune{code, size};
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline base

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 
-namespace millrace {
+namespace millrace::inline base {
 
 WorkQueue::~WorkQueue() {
   {
@@ -57,4 +57,4 @@ void WorkQueue::Work() {
   }
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline base

@@ -11,7 +11,7 @@
 
 #include "base/executor.h"
 
-namespace millrace {
+namespace millrace::inline base {
 
 // Runs tasks in order on threads that it starts only when all the others are busy. Destroying it
 // finishes every task that it took.
@@ -46,4 +46,4 @@ class WorkQueue final : public Executor {
   std::vector<std::thread> threads_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::inline base

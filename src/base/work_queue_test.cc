@@ -5,7 +5,7 @@
 
 #include <gtest/gtest.h>
 
-namespace millrace {
+namespace millrace::inline base {
 namespace {
 
 TEST(WorkQueueConcurrency, RunsUpToItsLimitBoundsTheRestAndFinishesAllThatItTook) {
@@ -31,4 +31,4 @@ TEST(WorkQueueConcurrency, RunsUpToItsLimitBoundsTheRestAndFinishesAllThatItTook
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::inline base

@@ -9,13 +9,13 @@
 #include "block/block_scan.h"
 #include "block/selection.h"
 
-namespace millrace {
+namespace millrace::block {
 namespace {
 
-class BlockSeriesList final : public SeriesSet {
+class BlockSeriesList final : public storage::SeriesSet {
  public:
   BlockSeriesList(BlockReader block, std::vector<uint32_t> series, MemoryReservation reservation,
-                  TimeRange range, const ReadContext& context)
+                  TimeRange range, const storage::ReadContext& context)
       : block_(std::move(block)),
         series_(std::move(series)),
         reservation_(std::move(reservation)),
@@ -23,7 +23,7 @@ class BlockSeriesList final : public SeriesSet {
         context_(context) {}
 
   size_t size() const override { return series_.size(); }
-  std::unique_ptr<SeriesIterator> NewIterator() const override {
+  std::unique_ptr<storage::SeriesIterator> NewIterator() const override {
     return NewBlockIterator(block_, series_, range_, context_);
   }
   bool MayHaveLabel(std::string_view name) const override {
@@ -35,7 +35,7 @@ class BlockSeriesList final : public SeriesSet {
   const std::vector<uint32_t> series_;
   const MemoryReservation reservation_;
   const TimeRange range_;
-  const ReadContext context_;
+  const storage::ReadContext context_;
 };
 
 class Block final : public QueryableBlock, public std::enable_shared_from_this<Block> {
@@ -44,15 +44,16 @@ class Block final : public QueryableBlock, public std::enable_shared_from_this<B
   // Closes the file, so that the space of a removed block is freed at once.
   ~Block() override { location_.cache->EraseBlock(location_.number); }
 
-  absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher> selector,
-                                                     TimeRange range,
-                                                     const ReadContext& context) const override {
+  absl::StatusOr<std::unique_ptr<storage::SeriesSet>> Select(
+      std::span<const Matcher> selector, TimeRange range,
+      const storage::ReadContext& context) const override {
     MR_TRY(context.Check());
     MR_ASSIGN(BlockReader block, NewReader());
     MemoryReservation reservation(context.memory);
-    MR_ASSIGN(std::vector<uint32_t> series, SelectSeries(block, selector, range, context, reservation));
-    return std::make_unique<BlockSeriesList>(std::move(block), std::move(series), std::move(reservation),
-                                             range, context);
+    MR_ASSIGN(std::vector<uint32_t> series,
+              SelectSeries(block, selector, range, context, reservation));
+    return std::make_unique<BlockSeriesList>(std::move(block), std::move(series),
+                                             std::move(reservation), range, context);
   }
 
   absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override {
@@ -60,14 +61,15 @@ class Block final : public QueryableBlock, public std::enable_shared_from_this<B
     return block.ReadMetadata();
   }
 
-  absl::StatusOr<std::vector<std::string>> LookUpLabels(const LabelLookup& lookup,
-                                                        const ReadContext& context) const override {
+  absl::StatusOr<std::vector<std::string>> LookUpLabels(
+      const storage::LabelLookup& lookup, const storage::ReadContext& context) const override {
     MR_TRY(context.Check());
     MR_ASSIGN(const BlockReader block, NewReader());
     return LookUpInBlock(block, lookup, context);
   }
 
-  absl::Status ScanIndex(const IndexScan& scan, IndexVisitor& visitor) const override {
+  absl::Status ScanIndex(const storage::IndexScan& scan,
+                         storage::IndexVisitor& visitor) const override {
     MR_TRY(scan.context.Check());
     MR_ASSIGN(const BlockReader block, NewReader());
     MR_ASSIGN(const PageReader pages, PageReader::Open(location_.fs, location_.path));
@@ -84,16 +86,16 @@ class Block final : public QueryableBlock, public std::enable_shared_from_this<B
 
 }  // namespace
 
-std::shared_ptr<const QueryableBlock> OpenBlock(FileSystem& fs, std::string path,
-                                             std::shared_ptr<BlockCache> cache) {
+std::shared_ptr<const QueryableBlock> OpenBlock(io::FileSystem& fs, std::string path,
+                                                std::shared_ptr<BlockCache> cache) {
   const uint64_t number = cache->NewBlockNumber();
   return std::make_shared<Block>(BlockLocation{fs, std::move(path), std::move(cache), number});
 }
 
-absl::Status VerifyBlock(FileSystem& fs, const std::string& path,
+absl::Status VerifyBlock(io::FileSystem& fs, const std::string& path,
                          absl::FunctionRef<void(uint64_t bytes)> progress) {
   MR_ASSIGN(const PageReader pages, PageReader::Open(fs, path));
   return pages.Verify(progress);
 }
 
-}  // namespace millrace
+}  // namespace millrace::block

@@ -4,7 +4,7 @@
 
 #include "block/block.h"
 
-namespace millrace {
+namespace millrace::block {
 namespace {
 
 // A shard must have room for the directory of a very large block.
@@ -92,4 +92,4 @@ BlockCache::Shard& BlockCache::ShardOf(Key key) {
   return shards_[(HashOf(key) >> 32) * shards_.size() >> 32];
 }
 
-}  // namespace millrace
+}  // namespace millrace::block

@@ -10,7 +10,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
-namespace millrace {
+namespace millrace::block {
 
 // Thread-safe. A value that is evicted lives on for those who hold it.
 class BlockCache {
@@ -65,4 +65,4 @@ class BlockCache {
   std::atomic<uint64_t> next_block_ = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::block

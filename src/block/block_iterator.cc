@@ -5,7 +5,7 @@
 #include "block/chunk_decoder.h"
 #include "storage/sample_kinds.h"
 
-namespace millrace {
+namespace millrace::block {
 namespace {
 
 constexpr size_t kCallsPerCheck = 256;
@@ -16,10 +16,10 @@ struct ChunkRun {
   uint64_t end = 0;
 };
 
-class BlockIterator final : public SeriesIterator {
+class BlockIterator final : public storage::SeriesIterator {
  public:
   BlockIterator(const BlockReader& block, std::span<const uint32_t> series, TimeRange range,
-              const ReadContext& context)
+                const storage::ReadContext& context)
       : block_(block),
         numbers_(series),
         range_(range),
@@ -46,7 +46,7 @@ class BlockIterator final : public SeriesIterator {
 
   LabelsView labels() const override { return resolver_.labels(); }
 
-  absl::StatusOr<SampleBatchView> Next() override {
+  absl::StatusOr<storage::SampleBatchView> Next() override {
     while (samples_.next < samples_.end) {
       ChunkView chunk;
       MR_TRY(TakeChunk(samples_, chunk));
@@ -59,12 +59,12 @@ class BlockIterator final : public SeriesIterator {
       times_left_ = last == kMaxTime ? TimeRange::Empty() : TimeRange{last + 1, times_left_.max};
       return batch;
     }
-    return SampleBatchView();
+    return storage::SampleBatchView();
   }
 
   // A chunk's tag tells, unless the range may cut the chunk.
-  absl::StatusOr<SampleTypes> ReadSampleTypes() override {
-    SampleTypes kinds;
+  absl::StatusOr<storage::SampleTypes> ReadSampleTypes() override {
+    storage::SampleTypes kinds;
     for (bool is_past_start = range_.min <= series_->range.min; samples_.next < samples_.end;) {
       ChunkView chunk;
       MR_TRY(TakeChunk(samples_, chunk));
@@ -75,8 +75,8 @@ class BlockIterator final : public SeriesIterator {
                        .histograms = tag.content == ChunkContent::kHistograms,
                        .start_times = tag.start_times != StartTimesForm::kNone});
       } else {
-        MR_ASSIGN(const SampleBatchView samples, decoder_.DecodeSamples(chunk, range_));
-        kinds.Include(TypesOf(samples));
+        MR_ASSIGN(const storage::SampleBatchView samples, decoder_.DecodeSamples(chunk, range_));
+        kinds.Include(storage::TypesOf(samples));
       }
     }
     return kinds;
@@ -118,7 +118,7 @@ class BlockIterator final : public SeriesIterator {
   absl::Status CoverPages() {
     const size_t data_bytes = data_.page == nullptr ? 0 : data_.page->capacity();
     return reservation_.GrowTo(page_.page->memory_bytes() + resolver_.memory_bytes() + data_bytes +
-                        decoder_.memory_bytes());
+                               decoder_.memory_bytes());
   }
 
   // Leaves out the pages that lie wholly before the range.
@@ -158,7 +158,7 @@ class BlockIterator final : public SeriesIterator {
   const BlockReader& block_;
   const std::span<const uint32_t> numbers_;
   const TimeRange range_;
-  const ReadContext context_;
+  const storage::ReadContext context_;
   MemoryReservation reservation_;
   size_t calls_ = 0;
 
@@ -173,10 +173,11 @@ class BlockIterator final : public SeriesIterator {
 
 }  // namespace
 
-std::unique_ptr<SeriesIterator> NewBlockIterator(const BlockReader& block,
-                                             std::span<const uint32_t> series, TimeRange range,
-                                             const ReadContext& context) {
+std::unique_ptr<storage::SeriesIterator> NewBlockIterator(const BlockReader& block,
+                                                          std::span<const uint32_t> series,
+                                                          TimeRange range,
+                                                          const storage::ReadContext& context) {
   return std::make_unique<BlockIterator>(block, series, range, context);
 }
 
-}  // namespace millrace
+}  // namespace millrace::block

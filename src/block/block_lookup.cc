@@ -4,14 +4,15 @@
 
 #include "block/selection.h"
 
-namespace millrace {
+namespace millrace::block {
 namespace {
 
 // Tells which labels belong to a series that the lookup selects. Without a selector it probes a
 // label's own series; otherwise, or once probing has cost too much, it reads all selected series.
 class LabelsInUse {
  public:
-  LabelsInUse(const BlockReader& block, const LabelLookup& lookup, const ReadContext& context)
+  LabelsInUse(const BlockReader& block, const storage::LabelLookup& lookup,
+              const storage::ReadContext& context)
       : block_(block), lookup_(lookup), context_(context) {
     const PageTable& pages = block.directory().series;
     all_ = lookup.selector.empty() && std::ranges::all_of(pages, [&](const PageEntry& page) {
@@ -68,8 +69,8 @@ class LabelsInUse {
   }
 
   const BlockReader& block_;
-  const LabelLookup& lookup_;
-  const ReadContext& context_;
+  const storage::LabelLookup& lookup_;
+  const storage::ReadContext& context_;
   bool all_ = false;
   size_t probes_left_ = 0;
   std::vector<bool> marks_;
@@ -80,8 +81,8 @@ class LabelsInUse {
 }  // namespace
 
 absl::StatusOr<std::vector<std::string>> LookUpInBlock(const BlockReader& block,
-                                                       const LabelLookup& lookup,
-                                                       const ReadContext& context) {
+                                                       const storage::LabelLookup& lookup,
+                                                       const storage::ReadContext& context) {
   constexpr uint32_t kLabelsBetweenChecks = 4096;
   LabelsInUse in_use(block, lookup, context);
   MemoryReservation reservation(context.memory);
@@ -97,11 +98,12 @@ absl::StatusOr<std::vector<std::string>> LookUpInBlock(const BlockReader& block,
         break;
       }
       MR_ASSIGN(const std::string_view value, in_use.ValueOf(label));
-      MR_TRY(reservation.Grow(2 * sizeof(std::string) + value.size()));  // The list doubles as it grows.
+      MR_TRY(reservation.Grow(2 * sizeof(std::string) +
+                              value.size()));  // The list doubles as it grows.
       texts.emplace_back(value);
     }
   }
   return texts;
 }
 
-}  // namespace millrace
+}  // namespace millrace::block

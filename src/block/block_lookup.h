@@ -6,11 +6,11 @@
 #include "block/block_reader.h"
 #include "storage/read.h"
 
-namespace millrace {
+namespace millrace::block {
 
 // Queryable::LookUpLabels() from the index alone.
 absl::StatusOr<std::vector<std::string>> LookUpInBlock(const BlockReader& block,
-                                                       const LabelLookup& lookup,
-                                                       const ReadContext& context);
+                                                       const storage::LabelLookup& lookup,
+                                                       const storage::ReadContext& context);
 
-}  // namespace millrace
+}  // namespace millrace::block

@@ -7,7 +7,7 @@
 #include "block/chunk_format.h"
 #include "model/serialization.h"
 
-namespace millrace {
+namespace millrace::block {
 namespace {
 
 // The type of a cached value follows from this part of its key.
@@ -193,4 +193,4 @@ absl::Status LabelResolver::Resolve(const BlockReader& block, std::span<const ui
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::block

@@ -10,13 +10,13 @@
 #include "model/labels.h"
 #include "model/metadata.h"
 
-namespace millrace {
+namespace millrace::block {
 
 class BlockCache;
 
 // All that an idle block holds.
 struct BlockLocation {
-  FileSystem& fs;
+  io::FileSystem& fs;
   std::string path;
   std::shared_ptr<BlockCache> cache;
   uint64_t number;  // In the cache.
@@ -100,4 +100,4 @@ class LabelResolver {
   size_t page_bytes_ = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::block

@@ -5,15 +5,19 @@
 
 #include "block/selection.h"
 
-namespace millrace {
+namespace millrace::block {
 namespace {
 
 // Reads past the cache: a scan needs each page once, and would push out those of queries.
 class BlockScanner {
  public:
-  BlockScanner(const BlockReader& block, const PageReader& pages, const IndexScan& scan,
-               IndexVisitor& visitor)
-      : block_(block), pages_(pages), scan_(scan), visitor_(visitor), reservation_(scan.context.memory) {}
+  BlockScanner(const BlockReader& block, const PageReader& pages, const storage::IndexScan& scan,
+               storage::IndexVisitor& visitor)
+      : block_(block),
+        pages_(pages),
+        scan_(scan),
+        visitor_(visitor),
+        reservation_(scan.context.memory) {}
 
   absl::Status Run() {
     if (block_.directory().series.empty()) return absl::OkStatus();
@@ -132,19 +136,19 @@ class BlockScanner {
 
   const BlockReader& block_;
   const PageReader& pages_;
-  const IndexScan& scan_;
-  IndexVisitor& visitor_;
+  const storage::IndexScan& scan_;
+  storage::IndexVisitor& visitor_;
   MemoryReservation reservation_;
   std::optional<std::vector<uint32_t>> selected_;  // Absent if all are.
   std::vector<uint32_t> numbers_;                  // The visitor's, by the block's.
-  std::vector<IndexedSeries> batch_;
+  std::vector<storage::IndexedSeries> batch_;
 };
 
 }  // namespace
 
 absl::Status ScanBlockIndex(const BlockReader& block, const PageReader& pages,
-                            const IndexScan& scan, IndexVisitor& visitor) {
+                            const storage::IndexScan& scan, storage::IndexVisitor& visitor) {
   return BlockScanner(block, pages, scan, visitor).Run();
 }
 
-}  // namespace millrace
+}  // namespace millrace::block

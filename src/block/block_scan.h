@@ -3,10 +3,10 @@
 #include "block/block_reader.h"
 #include "storage/index_scan.h"
 
-namespace millrace {
+namespace millrace::block {
 
 // As QueryableBlock::ScanIndex(). `pages` reads the same file as `block`.
 absl::Status ScanBlockIndex(const BlockReader& block, const PageReader& pages,
-                            const IndexScan& scan, IndexVisitor& visitor);
+                            const storage::IndexScan& scan, storage::IndexVisitor& visitor);
 
-}  // namespace millrace
+}  // namespace millrace::block

@@ -10,14 +10,14 @@
 #include "block/testing/test_block.h"
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::block {
 namespace {
 
 using absl::StatusCode;
 
 // A fleet large enough for several pages of each part of the index.
 ModelStore ModelOfFleet() {
-  ModelStore model;
+  storage::ModelStore model;
   for (int i = 0; i < 2600; ++i) {
     const std::string pod = i % 7 == 0 ? "" : Cat("pod-", i * 7919 % 1500);
     std::vector<LabelView> labels = {{"__name__", i < 2590 ? "big" : "small"}};
@@ -25,22 +25,22 @@ ModelStore ModelOfFleet() {
     labels.push_back({"id", id});
     if (!pod.empty()) labels.push_back({"pod", pod});
     labels.push_back({"zone", i % 3 == 0 ? "east" : "west"});
-    model.contents[Labels(labels)].samples[i] = FloatSample(i);
+    model.contents[Labels(labels)].samples[i] = storage::FloatSample(i);
   }
   return model;
 }
 
 TEST(Block, KeepsSamplesInTheCacheUnlessTheReadSaysNotTo) {
-  ModelStore model;
-  model["up"].samples[1000] = FloatSample(1);
+  storage::ModelStore model;
+  model["up"].samples[1000] = storage::FloatSample(1);
   TestBlock block;
   ASSERT_OK(block.Write(model));
   for (const bool cache_samples : {true, false}) {
     const auto source = block.Open();
     const auto list = Must(source->Select({}, {}, {.cache_samples = cache_samples}));
-    EXPECT_EQ(Must(ReadContents(*list)), model.contents);
+    EXPECT_EQ(Must(storage::ReadContents(*list)), model.contents);
     const uint64_t before = block.fs.counters().bytes_read;
-    EXPECT_EQ(Must(ReadContents(*source)), model.contents);
+    EXPECT_EQ(Must(storage::ReadContents(*source)), model.contents);
     EXPECT_EQ(block.fs.counters().bytes_read == before, cache_samples);
   }
 }
@@ -60,17 +60,17 @@ TEST(Block, ReadsItsGoldenBytes) {
       "0128b52ffd2073bd0000880161016748656c702e077365636f6e647301003f812376c606c745000000000208"
       "5f5f6e616d655f5f06036a6f62020100c002480800000100cc016906ffffffffffffffffff01feffffffffff"
       "ffffff010100b5020b0200000100b2011a110000880329fc8b2a75b101000000000000fc8a460d"));
-  const ModelStore model = ModelWithEverything();
+  const storage::ModelStore model = ModelWithEverything();
   EXPECT_OK(block.Verify());
-  EXPECT_EQ(Must(ReadContents(*block.Open())), model.contents);
+  EXPECT_EQ(Must(storage::ReadContents(*block.Open())), model.contents);
   ExpectSameRead(*block.Open(), model, SelectorOf("{job=\"api\"}"));
   EXPECT_THAT(Must(block.Open()->ReadMetadata()), testing::ElementsAreArray(model.metadata));
 }
 
 TEST(Block, SumsUpWhatItHolds) {
   TestBlock block;
-  ModelStore model;
-  model["a"].samples = {{5, FloatSample(1)}, {9, FloatSample(2)}};
+  storage::ModelStore model;
+  model["a"].samples = {{5, storage::FloatSample(1)}, {9, storage::FloatSample(2)}};
   model["b{left=\"out\"}"];
   model["c"].exemplars = {{3, 0, {}}};
   const BlockSummary summary = Must(block.Write(model));
@@ -80,13 +80,13 @@ TEST(Block, SumsUpWhatItHolds) {
   uint64_t verified = 0;
   EXPECT_OK(VerifyBlock(block.fs, TestBlock::kPath, [&](uint64_t bytes) { verified += bytes; }));
   EXPECT_EQ(verified, summary.bytes);
-  EXPECT_EQ(Must(ReadFile(block.fs, TestBlock::kPath)).size(), summary.bytes);
+  EXPECT_EQ(Must(io::ReadFile(block.fs, TestBlock::kPath)).size(), summary.bytes);
   EXPECT_EQ(Must(block.Open()->Select({}, {}, {}))->size(), 2);
 }
 
 TEST(Block, MayHoldOnlyMetadata) {
   TestBlock block;
-  ModelStore model;
+  storage::ModelStore model;
   model.metadata = {{"up", MetricType::kGauge, "Whether it is up.", ""}};
   EXPECT_TRUE(Must(block.Write(model)).range.empty());
   EXPECT_EQ(Must(block.Open()->Select(SelectorOf("up"), {}, {}))->size(), 0);
@@ -98,7 +98,7 @@ TEST(Block, AgreesWithTheModelOnRandomContents) {
     SCOPED_TRACE(Cat("seed ", seed));
     std::mt19937_64 random(seed);
     const Timestamp start = std::array<Timestamp, 3>{kMinTime, -100, kMaxTime - 200}[seed % 3];
-    ModelStore model(RandomContents(random, 12, {start, start + 200}));
+    storage::ModelStore model(storage::RandomContents(random, 12, {start, start + 200}));
     model.max_batch_samples = 1 + random() % 20;
     TestBlock block;
     ASSERT_OK(block.Write(model));
@@ -111,7 +111,7 @@ TEST(Block, AgreesWithTheModelOnRandomContents) {
 
 TEST(Block, ReadsAnyRangeOfSeriesThatSpanChunksAndPages) {
   std::mt19937_64 random(1);
-  ModelStore model;
+  storage::ModelStore model;
   model.max_batch_samples = 5000;
   for (const char* name : {"a", "b"}) {
     for (Timestamp time = -6000; time < 6000; ++time) {
@@ -120,9 +120,9 @@ TEST(Block, ReadsAnyRangeOfSeriesThatSpanChunksAndPages) {
   }
   for (int i = 0; i < 6000; ++i) model["a"].exemplars.insert({i / 600, random(), {}});
   for (int i = 0; i < 1500; ++i)
-    model["c"].samples[i] = HistogramSample(HistogramOf({1, 7}, i / 9));
+    model["c"].samples[i] = storage::HistogramSample(HistogramOf({1, 7}, i / 9));
   for (int i = 0; i < 3; ++i) {
-    model["d"].samples[i] = HistogramSample(HistogramOf(std::vector<uint64_t>(50'000, i)));
+    model["d"].samples[i] = storage::HistogramSample(HistogramOf(std::vector<uint64_t>(50'000, i)));
   }
   TestBlock block;
   ASSERT_OK(block.Write(model));
@@ -138,7 +138,7 @@ TEST(Block, ReadsAnyRangeOfSeriesThatSpanChunksAndPages) {
 }
 
 TEST(Block, SelectsWhatTheMatchersAccept) {
-  const ModelStore model = ModelOfFleet();
+  const storage::ModelStore model = ModelOfFleet();
   TestBlock block;
   ASSERT_OK(block.Write(model));
   const auto source = block.Open();
@@ -184,7 +184,7 @@ TEST(Block, ReadsPostingsThatSpanPages) {
 }
 
 TEST(Block, SeeksInAnyOrder) {
-  const ModelStore model = ModelOfFleet();
+  const storage::ModelStore model = ModelOfFleet();
   TestBlock block;
   ASSERT_OK(block.Write(model));
   const auto list = Must(block.Open()->Select({}, {}, {}));
@@ -198,7 +198,7 @@ TEST(Block, SeeksInAnyOrder) {
 }
 
 TEST(Block, StoresATargetsTimesOnceEvenForSeriesWithAPartOfThem) {
-  ModelStore model;
+  storage::ModelStore model;
   for (const char* name : {"a", "b"}) {
     for (const int target : {0, 1}) {
       AddScrapes(model[Cat(name, "{target=\"", target, "\"}")], 0, 2000, target);
@@ -219,9 +219,9 @@ TEST(Block, StoresATargetsTimesOnceEvenForSeriesWithAPartOfThem) {
 
 TEST(Block, ReadsOnlyThePagesThatAQueryNeeds) {
   std::mt19937_64 random(1);
-  ModelStore model;
+  storage::ModelStore model;
   for (Timestamp time = 0; time < 40'000; ++time) model["long"].samples[time] = {.value = random()};
-  model["short"].samples[1] = FloatSample(1);
+  model["short"].samples[1] = storage::FloatSample(1);
   TestBlock block;
   ASSERT_GT(Must(block.Write(model)).bytes, 320'000);
   EXPECT_LT(block.BytesReadBy("short", {}), 45'000);
@@ -231,9 +231,9 @@ TEST(Block, ReadsOnlyThePagesThatAQueryNeeds) {
 TEST(Block, TouchesTheFileOnlyForWhatTheCacheLacks) {
   TestBlock block;
   ASSERT_OK(block.Write(ModelWithEverything()));
-  const auto calls_of_a_read = [&](const Queryable& source) {
+  const auto calls_of_a_read = [&](const storage::Queryable& source) {
     const uint64_t before = block.fs.counters().calls;
-    EXPECT_OK(ReadContents(source));
+    EXPECT_OK(storage::ReadContents(source));
     return block.fs.counters().calls - before;
   };
   const uint64_t before = block.fs.counters().calls;
@@ -249,9 +249,9 @@ TEST(Block, TouchesTheFileOnlyForWhatTheCacheLacks) {
 TEST(Block, KeepsItsCacheThroughAScanButAdmitsWhatIsReadTwice) {
   constexpr size_t kCacheBytes = 512 << 10;
   std::mt19937_64 random(1);
-  ModelStore model;
+  storage::ModelStore model;
   for (int i = 100; i < 300; ++i) {
-    ModelSeries& series = model[Cat("noise_", i)];
+    storage::ModelSeries& series = model[Cat("noise_", i)];
     for (Timestamp time = 0; time < 1000; ++time) series.samples[time] = {.value = random() >> 2};
   }
   TestBlock block;
@@ -273,12 +273,12 @@ TEST(Block, KeepsItsCacheThroughAScanButAdmitsWhatIsReadTwice) {
 
 TEST(Block, LivesAsLongAsItsListsAndThenClosesItsFile) {
   TestBlock block;
-  const ModelStore model = ModelWithEverything();
+  const storage::ModelStore model = ModelWithEverything();
   ASSERT_OK(block.Write(model));
   const auto cache = NewBlockCache(1 << 20);
   auto list = Must(OpenBlock(block.fs, TestBlock::kPath, cache)->Select({}, {}, {}));
   ASSERT_OK(block.fs.Remove(TestBlock::kPath));
-  EXPECT_EQ(Must(ReadContents(*list)), model.contents);
+  EXPECT_EQ(Must(storage::ReadContents(*list)), model.contents);
   list.reset();
   EXPECT_EQ(block.fs.used_bytes(), 0);
 }
@@ -286,10 +286,10 @@ TEST(Block, LivesAsLongAsItsListsAndThenClosesItsFile) {
 TEST(Block, KeepsOnlySoManyIdleFilesOpen) {
   TestBlock block;
   const auto cache = NewBlockCache(256 << 20);
-  std::vector<std::shared_ptr<const Queryable>> blocks(600);
+  std::vector<std::shared_ptr<const storage::Queryable>> blocks(600);
   uint64_t file_bytes = 0;
   for (auto& source : blocks) {
-    file_bytes = Must(block.Write(ModelStore())).bytes;
+    file_bytes = Must(block.Write(storage::ModelStore())).bytes;
     source = OpenBlock(block.fs, TestBlock::kPath, cache);
     ASSERT_OK(source->ReadMetadata());
     ASSERT_OK(block.fs.Remove(TestBlock::kPath));
@@ -299,19 +299,19 @@ TEST(Block, KeepsOnlySoManyIdleFilesOpen) {
 }
 
 TEST(Block, KeepsOnlySoManyFilesOpenForOneRead) {
-  ModelStore model;
-  model["up"].samples[0] = FloatSample(1);
+  storage::ModelStore model;
+  model["up"].samples[0] = storage::FloatSample(1);
   TestBlock block;
   const uint64_t file_bytes = Must(block.Write(model)).bytes;
-  const std::string bytes = Must(ReadFile(block.fs, TestBlock::kPath));
+  const std::string bytes = Must(io::ReadFile(block.fs, TestBlock::kPath));
   ASSERT_OK(block.fs.Remove(TestBlock::kPath));
   const auto cache = NewBlockCache(256 << 20);
-  std::vector<std::unique_ptr<SeriesSet>> lists;
+  std::vector<std::unique_ptr<storage::SeriesSet>> lists;
   for (int i = 0; i < 600; ++i) {
     ASSERT_OK(Must(block.fs.Create(Cat(i)))->Write(0, bytes));
     lists.push_back(Must(OpenBlock(block.fs, Cat(i), cache)->Select({}, {}, {})));
   }
-  for (const auto& list : lists) EXPECT_EQ(Must(ReadContents(*list)), model.contents);
+  for (const auto& list : lists) EXPECT_EQ(Must(storage::ReadContents(*list)), model.contents);
   for (int i = 0; i < 600; ++i) ASSERT_OK(block.fs.Remove(Cat(i)));
   EXPECT_EQ(block.fs.used_bytes() / file_bytes, 256);
 }
@@ -327,14 +327,14 @@ TEST(Block, KeepsToTheLimitsOfARead) {
   std::atomic<bool> cancelled = false;
   const auto list = Must(block.Open()->Select({}, {}, {.cancelled = &cancelled}));
   cancelled = true;
-  EXPECT_THAT(ReadContents(*list), FailsWith(StatusCode::kCancelled, ""));
+  EXPECT_THAT(storage::ReadContents(*list), FailsWith(StatusCode::kCancelled, ""));
 }
 
 TEST(Block, ChargesAReadOnceForEachPageOfLabelsThatItHolds) {
   const std::string text(50'000, 'x');
-  ModelStore model;
+  storage::ModelStore model;
   model.contents[Labels(std::vector<LabelView>{{"__name__", "up"}, {"a", "1"}, {"b", text}})]
-      .samples[1000] = FloatSample(1);
+      .samples[1000] = storage::FloatSample(1);
   TestBlock block;
   ASSERT_OK(block.Write(model));
   MemoryBudget budget(1 << 20, "--the-flag");
@@ -347,7 +347,7 @@ TEST(Block, ChargesAReadOnceForEachPageOfLabelsThatItHolds) {
 }
 
 TEST(Block, ServesConcurrentReadersThroughASmallCache) {
-  const ModelStore model = ModelOfFleet();
+  const storage::ModelStore model = ModelOfFleet();
   TestBlock block;
   ASSERT_OK(block.Write(model));
   const auto cache = NewBlockCache(150 << 10);
@@ -362,4 +362,4 @@ TEST(Block, ServesConcurrentReadersThroughASmallCache) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::block

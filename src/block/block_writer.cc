@@ -10,7 +10,7 @@
 #include "codec/column/histogram_column.h"
 #include "model/serialization.h"
 
-namespace millrace {
+namespace millrace::block {
 namespace {
 
 class FileBlockWriter final : public BlockWriter {
@@ -23,7 +23,7 @@ class FileBlockWriter final : public BlockWriter {
     return index_.StartSeries(labels);
   }
 
-  absl::Status AddSamples(const SampleBatchView& samples) override {
+  absl::Status AddSamples(const storage::SampleBatchView& samples) override {
     MR_CHECK(series_.takes_data);
     if (samples.empty()) return absl::OkStatus();
     MR_CHECK(samples.values.size() + samples.histograms.size() == samples.size());
@@ -31,7 +31,7 @@ class FileBlockWriter final : public BlockWriter {
         (!series_.range.empty() && samples.times.front() <= series_.range.max)) {
       return Refuse("the times of its samples do not rise");
     }
-    if (!std::ranges::all_of(samples.histograms, HasSoundSpans)) {
+    if (!std::ranges::all_of(samples.histograms, codec::HasSoundSpans)) {
       return Refuse("a histogram's spans do not fit its buckets");
     }
     series_.range.Extend({samples.times.front(), samples.times.back()});
@@ -105,10 +105,10 @@ class FileBlockWriter final : public BlockWriter {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<BlockWriter>> BlockWriter::Create(FileSystem& fs,
+absl::StatusOr<std::unique_ptr<BlockWriter>> BlockWriter::Create(io::FileSystem& fs,
                                                                  const std::string& path) {
   MR_ASSIGN(PageWriter pages, PageWriter::Create(fs, path));
   return std::make_unique<FileBlockWriter>(std::move(pages));
 }
 
-}  // namespace millrace
+}  // namespace millrace::block

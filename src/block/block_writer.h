@@ -8,7 +8,7 @@
 #include "io/file_system.h"
 #include "storage/read.h"
 
-namespace millrace {
+namespace millrace::block {
 
 struct BlockSummary {
   TimeRange range = TimeRange::Empty();  // Of its samples and exemplars.
@@ -22,7 +22,7 @@ struct BlockSummary {
 class BlockWriter {
  public:
   // `fs` must outlive the writer.
-  static absl::StatusOr<std::unique_ptr<BlockWriter>> Create(FileSystem& fs,
+  static absl::StatusOr<std::unique_ptr<BlockWriter>> Create(io::FileSystem& fs,
                                                              const std::string& path);
 
   virtual ~BlockWriter() = default;
@@ -30,7 +30,7 @@ class BlockWriter {
   // Series come in rising label order. One that gets no sample and no exemplar is left out.
   virtual absl::Status StartSeries(LabelsView labels) = 0;
   // Any number of batches of any size, each later than the one before.
-  virtual absl::Status AddSamples(const SampleBatchView& samples) = 0;
+  virtual absl::Status AddSamples(const storage::SampleBatchView& samples) = 0;
   // At most once a series, after its samples; sorted and distinct.
   virtual absl::Status AddExemplars(std::span<const Exemplar> exemplars) = 0;
 
@@ -41,4 +41,4 @@ class BlockWriter {
   virtual absl::StatusOr<BlockSummary> Finish(std::span<const MetricMetadata> metadata) = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::block

@@ -2,7 +2,7 @@
 
 #include "block/testing/test_block.h"
 
-namespace millrace {
+namespace millrace::block {
 namespace {
 
 using absl::StatusCode;
@@ -26,7 +26,7 @@ TEST(BlockWriter, RefusesInputThatIsOutOfOrder) {
 }
 
 TEST(BlockWriter, ReportsEveryFailedCall) {
-  const ModelStore model = ModelWithEverything();
+  const storage::ModelStore model = ModelWithEverything();
   TestBlock counted;
   ASSERT_OK(counted.Write(model));
   for (uint64_t call = 1; call <= counted.fs.counters().calls; ++call) {
@@ -37,7 +37,7 @@ TEST(BlockWriter, ReportsEveryFailedCall) {
 }
 
 TEST(BlockWriter, LeavesAFileThatSurvivesPowerLoss) {
-  const ModelStore model = ModelWithEverything();
+  const storage::ModelStore model = ModelWithEverything();
   TestBlock block;
   ASSERT_OK(block.Write(model));
   ASSERT_OK(block.fs.SyncDir("/"));
@@ -46,4 +46,4 @@ TEST(BlockWriter, LeavesAFileThatSurvivesPowerLoss) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::block

@@ -4,29 +4,30 @@
 #include "codec/column/histogram_column.h"
 #include "model/serialization.h"
 
-namespace millrace {
+namespace millrace::block {
 namespace {
 
 constexpr int kHeldTimelineBits = 7;
 
 }  // namespace
 
-absl::StatusOr<SampleBatchView> ChunkDecoder::DecodeSamples(ChunkView chunk, TimeRange range) {
+absl::StatusOr<storage::SampleBatchView> ChunkDecoder::DecodeSamples(ChunkView chunk,
+                                                                     TimeRange range) {
   ByteReader in(chunk.body);
   const ChunkTag tag = ChunkTag::FromByte(in.Fixed<uint8_t>());
-  SampleBatchView batch;
+  storage::SampleBatchView batch;
   MR_TRY(ReadChunkTimes(in, tag.times, batch.times));
   if (!in.ok()) return Malformed(chunk);
-  if (!range.Overlaps({batch.times.front(), batch.times.back()})) return SampleBatchView();
+  if (!range.Overlaps({batch.times.front(), batch.times.back()})) return storage::SampleBatchView();
 
   batch.start_times = ReadStartTimes(in, tag.start_times, batch.times);
   if (tag.content == ChunkContent::kFloats) {
     values_.resize(batch.size());
-    ReadFloatColumn(in, values_);
+    codec::ReadFloatColumn(in, values_);
     batch.values = values_;
   } else if (tag.content == ChunkContent::kHistograms) {
     if (histograms_.size() < batch.size()) histograms_.resize(batch.size());
-    ReadHistogramColumn(in, {histograms_.data(), batch.size()});
+    codec::ReadHistogramColumn(in, {histograms_.data(), batch.size()});
     batch.histograms = {histograms_.data(), batch.size()};
   } else {
     in.Fail();
@@ -41,8 +42,8 @@ absl::Status ChunkDecoder::DecodeExemplars(ChunkView chunk, TimeRange range,
   if (in.Fixed<uint8_t>() != ChunkTag{ChunkContent::kExemplars}.ToByte()) return Malformed(chunk);
   Buffer<Timestamp> times;
   ReadTimes(in, times);
-  ColumnArray<FloatBits> values;
-  ReadFloatColumn(in, {values.data(), times.size()});
+  codec::ColumnArray<FloatBits> values;
+  codec::ReadFloatColumn(in, {values.data(), times.size()});
   std::vector<LabelView> labels;
   for (size_t i = 0; i < times.size() && in.ok(); ++i) {
     UnpackCanonicalLabels(in, labels);
@@ -98,8 +99,8 @@ absl::Status ChunkDecoder::ReadChunkTimes(ByteReader& in, TimesForm form,
     const uint64_t count = in.Varint();
     if (first <= whole.size() && count <= whole.size() - first) times = whole.subspan(first, count);
   } else if (form == TimesForm::kSubset) {
-    ColumnArray<int64_t> storage;
-    const auto positions = ReadPositions(in, whole.size(), storage);
+    codec::ColumnArray<int64_t> storage;
+    const auto positions = codec::ReadPositions(in, whole.size(), storage);
     times_.resize(positions.size());
     for (size_t i = 0; i < positions.size(); ++i) times_[i] = whole[positions[i]];
     times = times_;
@@ -112,7 +113,7 @@ std::span<const Timestamp> ChunkDecoder::ReadStartTimes(ByteReader& in, StartTim
                                                         std::span<const Timestamp> times) {
   if (form == StartTimesForm::kNone) return {};
   start_times_.resize(times.size());
-  ReadIntegerColumn(in, start_times_);
+  codec::ReadIntegerColumn(in, start_times_);
   if (form == StartTimesForm::kSincePreviousSample && in.ok()) {
     for (size_t i = 0; i < times.size(); ++i) {
       start_times_[i] = WrappingAdd(start_times_[i], times[i == 0 ? 0 : i - 1]);
@@ -127,4 +128,4 @@ absl::Status ChunkDecoder::Malformed(ChunkView chunk) const {
   return block_.Damaged("a chunk is malformed in the page", chunk.page_offset);
 }
 
-}  // namespace millrace
+}  // namespace millrace::block

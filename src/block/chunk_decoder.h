@@ -8,7 +8,7 @@
 #include "block/chunk_format.h"
 #include "storage/read.h"
 
-namespace millrace {
+namespace millrace::block {
 
 // The body of a chunk, borrowed from its page.
 struct ChunkView {
@@ -26,7 +26,7 @@ class ChunkDecoder {
       : block_(block), keep_timelines_(keep_timelines) {}
 
   // The samples inside `range`, if any. Valid until the next call.
-  absl::StatusOr<SampleBatchView> DecodeSamples(ChunkView chunk, TimeRange range);
+  absl::StatusOr<storage::SampleBatchView> DecodeSamples(ChunkView chunk, TimeRange range);
   // Appends those inside `range`. Leaves the last batch of samples valid.
   absl::Status DecodeExemplars(ChunkView chunk, TimeRange range, std::vector<Exemplar>& out) const;
 
@@ -61,4 +61,4 @@ class ChunkDecoder {
   std::vector<Histogram> histograms_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::block

@@ -10,7 +10,7 @@
 #include "codec/column/column.h"
 #include "model/time.h"
 
-namespace millrace {
+namespace millrace::block {
 
 enum class ChunkContent : uint8_t { kFloats = 0, kHistograms = 1, kExemplars = 2 };
 
@@ -37,14 +37,14 @@ struct ChunkTag {
 // A count and a column: the form of a timeline, and of a chunk's own times.
 inline void PutTimes(std::span<const Timestamp> times, ByteBuffer& out) {
   PutVarint(out, times.size());
-  PutIntegerColumn(times, out);
+  codec::PutIntegerColumn(times, out);
 }
 
 inline void ReadTimes(ByteReader& in, Buffer<Timestamp>& out) {
   const uint64_t count = in.Varint();
-  if (count == 0 || count > kMaxColumnValues) return in.Fail();
+  if (count == 0 || count > codec::kMaxColumnValues) return in.Fail();
   out.resize(count);
-  ReadIntegerColumn(in, out);
+  codec::ReadIntegerColumn(in, out);
 }
 
 inline bool RisesStrictly(std::span<const Timestamp> times) {
@@ -59,4 +59,4 @@ inline void ReadSampleTimes(ByteReader& in, Buffer<Timestamp>& out) {
   if (in.ok() && !RisesStrictly(out)) in.Fail();
 }
 
-}  // namespace millrace
+}  // namespace millrace::block

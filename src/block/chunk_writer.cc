@@ -8,13 +8,13 @@
 #include "codec/column/histogram_column.h"
 #include "model/serialization.h"
 
-namespace millrace {
+namespace millrace::block {
 namespace {
 
 constexpr size_t kDataPageBytes = 32 << 10;
 constexpr size_t kMaxChunkSamples = 1280;
 constexpr size_t kMaxChunkExemplars = 512;
-static_assert(kMaxChunkSamples <= kMaxColumnValues);
+static_assert(kMaxChunkSamples <= codec::kMaxColumnValues);
 
 // Cuts before the roundest moment, in binary, that a full chunk would reach. Series of one target
 // thus cut at the same times and share their timelines, wherever each of them began.
@@ -33,7 +33,7 @@ StartTimesForm PutStartTimes(std::span<const Timestamp> start_times,
   size_t changes = 0;
   for (size_t i = 1; i < start_times.size(); ++i) changes += start_times[i] != start_times[i - 1];
   if (changes * 2 <= start_times.size()) {
-    PutIntegerColumn(start_times, out);
+    codec::PutIntegerColumn(start_times, out);
     return StartTimesForm::kAbsolute;
   }
   // Where each sample covers its own interval, that starts near the sample before.
@@ -41,7 +41,7 @@ StartTimesForm PutStartTimes(std::span<const Timestamp> start_times,
   for (size_t i = 0; i < times.size(); ++i) {
     offsets[i] = WrappingSub(start_times[i], times[i == 0 ? 0 : i - 1]);
   }
-  PutIntegerColumn({offsets.data(), times.size()}, out);
+  codec::PutIntegerColumn({offsets.data(), times.size()}, out);
   return StartTimesForm::kSincePreviousSample;
 }
 
@@ -49,7 +49,7 @@ StartTimesForm PutStartTimes(std::span<const Timestamp> start_times,
 
 ChunkWriter::ChunkWriter(PageWriter& pages) : data_(pages, kDataPageBytes), timelines_(pages) {}
 
-absl::Status ChunkWriter::AddSamples(const SampleBatchView& samples) {
+absl::Status ChunkWriter::AddSamples(const storage::SampleBatchView& samples) {
   if (!samples.values.empty()) return AddFloats(samples);
   for (size_t i = 0; i < samples.size(); ++i) MR_TRY(AddHistogram(samples.Slice(i, 1)));
   return absl::OkStatus();
@@ -57,10 +57,11 @@ absl::Status ChunkWriter::AddSamples(const SampleBatchView& samples) {
 
 absl::Status ChunkWriter::EndSamples() { return WriteHeld(times_.size(), /*is_last=*/true); }
 
-absl::Status ChunkWriter::AddFloats(const SampleBatchView& samples) {
+absl::Status ChunkWriter::AddFloats(const storage::SampleBatchView& samples) {
   if (values_.empty()) MR_TRY(WriteHeld(times_.size(), /*is_last=*/false));
   for (size_t at = 0; at < samples.size(); at += kMaxChunkSamples) {
-    const SampleBatchView part = samples.Slice(at, std::min(kMaxChunkSamples, samples.size() - at));
+    const storage::SampleBatchView part =
+        samples.Slice(at, std::min(kMaxChunkSamples, samples.size() - at));
     HoldTimes(part);
     values_.append(part.values);
     MR_TRY(WriteFullChunks());
@@ -68,11 +69,11 @@ absl::Status ChunkWriter::AddFloats(const SampleBatchView& samples) {
   return absl::OkStatus();
 }
 
-absl::Status ChunkWriter::AddHistogram(const SampleBatchView& sample) {
+absl::Status ChunkWriter::AddHistogram(const storage::SampleBatchView& sample) {
   const Histogram& histogram = sample.histograms[0];
-  const size_t weight = HistogramWeight(histogram);
+  const size_t weight = codec::HistogramWeight(histogram);
   if (!times_.empty() && (!values_.empty() || histograms_[0].is_float != histogram.is_float ||
-                          histogram_weight_ + weight > kMaxHistogramColumnWeight)) {
+                          histogram_weight_ + weight > codec::kMaxHistogramColumnWeight)) {
     MR_TRY(WriteHeld(times_.size(), /*is_last=*/false));
   }
   if (histograms_.size() == times_.size()) histograms_.emplace_back();
@@ -82,7 +83,7 @@ absl::Status ChunkWriter::AddHistogram(const SampleBatchView& sample) {
   return WriteFullChunks();
 }
 
-void ChunkWriter::HoldTimes(const SampleBatchView& samples) {
+void ChunkWriter::HoldTimes(const storage::SampleBatchView& samples) {
   if (!samples.start_times.empty()) {
     start_times_.resize(times_.size(), kNoStartTime);
     start_times_.append(samples.start_times);
@@ -106,11 +107,12 @@ absl::Status ChunkWriter::WriteHeld(size_t count, bool is_last) {
     tag.start_times = PutStartTimes(FirstOf(start_times_, count), times, body_);
   }
   if (tag.content == ChunkContent::kFloats) {
-    PutFloatColumn(FirstOf(values_, count), body_);
+    codec::PutFloatColumn(FirstOf(values_, count), body_);
   } else {
     const std::span<const Histogram> written(histograms_.data(), count);
-    PutHistogramColumn(written, body_);
-    for (const Histogram& histogram : written) histogram_weight_ -= HistogramWeight(histogram);
+    codec::PutHistogramColumn(written, body_);
+    for (const Histogram& histogram : written)
+      histogram_weight_ -= codec::HistogramWeight(histogram);
     std::rotate(histograms_.begin(), histograms_.begin() + count,
                 histograms_.begin() + times_.size());
   }
@@ -133,7 +135,7 @@ absl::Status ChunkWriter::WriteExemplars(std::span<const Exemplar> exemplars) {
     body_.clear();
     PutFixed(body_, ChunkTag{ChunkContent::kExemplars}.ToByte());
     PutTimes({times.data(), part.size()}, body_);
-    PutFloatColumn({values.data(), part.size()}, body_);
+    codec::PutFloatColumn({values.data(), part.size()}, body_);
     for (const Exemplar& exemplar : part) PackLabels(exemplar.labels.view(), body_);
     MR_TRY(WriteBody({part.front().time, part.back().time}, /*is_last=*/exemplars.empty()));
   }
@@ -149,4 +151,4 @@ absl::Status ChunkWriter::WriteBody(TimeRange range, bool is_last) {
   return data_.Append(record_.view(), range);
 }
 
-}  // namespace millrace
+}  // namespace millrace::block

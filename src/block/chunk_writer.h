@@ -8,7 +8,7 @@
 #include "block/timeline_writer.h"
 #include "storage/read.h"
 
-namespace millrace {
+namespace millrace::block {
 
 // Cuts the samples and exemplars of one series after another into the chunks of the data stream.
 class ChunkWriter {
@@ -22,7 +22,7 @@ class ChunkWriter {
   size_t table_bytes() const { return timelines_.table_bytes(); }
 
   // Later than the series' samples so far. Histograms have sound spans.
-  absl::Status AddSamples(const SampleBatchView& samples);
+  absl::Status AddSamples(const storage::SampleBatchView& samples);
   // Writes the samples that were held back, which ends those of the series.
   absl::Status EndSamples();
   // All those of the series, sorted.
@@ -32,9 +32,9 @@ class ChunkWriter {
   absl::StatusOr<PageTable> FinishTimelines() { return timelines_.Finish(); }
 
  private:
-  absl::Status AddFloats(const SampleBatchView& samples);
-  absl::Status AddHistogram(const SampleBatchView& sample);
-  void HoldTimes(const SampleBatchView& samples);
+  absl::Status AddFloats(const storage::SampleBatchView& samples);
+  absl::Status AddHistogram(const storage::SampleBatchView& sample);
+  void HoldTimes(const storage::SampleBatchView& samples);
   absl::Status WriteFullChunks();
   // Writes the first `count` samples that are held, if that is not zero.
   absl::Status WriteHeld(size_t count, bool is_last);
@@ -54,4 +54,4 @@ class ChunkWriter {
   ByteBuffer record_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::block

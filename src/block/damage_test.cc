@@ -5,13 +5,13 @@
 #include "block/testing/test_block.h"
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::block {
 namespace {
 
 using absl::StatusCode;
 
 TEST(BlockDamage, IsReportedForAFlippedByteAtEveryPosition) {
-  const ModelStore model = ModelWithEverything();
+  const storage::ModelStore model = ModelWithEverything();
   TestBlock block;
   const uint64_t size = Must(block.Write(model)).bytes;
   ASSERT_OK(ReadAllOf(*block.Open(), model));
@@ -29,32 +29,35 @@ TEST(BlockDamage, IsReportedForAFlippedByteAtEveryPosition) {
 TEST(BlockDamage, IsReportedForAFileCutShortAnywhere) {
   TestBlock block;
   ASSERT_OK(block.Write(ModelWithEverything()));
-  const std::string bytes = Must(ReadFile(block.fs, TestBlock::kPath));
+  const std::string bytes = Must(io::ReadFile(block.fs, TestBlock::kPath));
   for (size_t size = 0; size < bytes.size(); ++size) {
     block.SetBytes(bytes.substr(0, size));
     ASSERT_THAT(block.Verify(), FailsWith(StatusCode::kDataLoss, TestBlock::kPath)) << size;
-    ASSERT_THAT(ReadContents(*block.Open()), FailsWith(StatusCode::kDataLoss, TestBlock::kPath))
+    ASSERT_THAT(storage::ReadContents(*block.Open()),
+                FailsWith(StatusCode::kDataLoss, TestBlock::kPath))
         << size;
   }
 }
 
 TEST(BlockDamage, SparesReadsOfOtherPages) {
   std::mt19937_64 random(1);
-  ModelStore model;
+  storage::ModelStore model;
   for (Timestamp time = 0; time < 6000; ++time) model["a"].samples[time] = {.value = random()};
-  model["b"].samples[1] = FloatSample(1);
+  model["b"].samples[1] = storage::FloatSample(1);
   TestBlock block;
   ASSERT_OK(block.Write(model));
   ASSERT_OK(block.fs.FlipByte(TestBlock::kPath, 100));
   const auto source = block.Open();
-  EXPECT_THAT(ReadContents(*source, SelectorOf("a")),
+  EXPECT_THAT(storage::ReadContents(*source, SelectorOf("a")),
               FailsWith(StatusCode::kDataLoss, TestBlock::kPath));
   ExpectSameRead(*source, model, SelectorOf("b"));
 }
 
 // Whether the block is refused as damaged. If not, it must keep the promises of a Queryable.
-bool IsRefused(const Queryable& block, const Selector& selector = {}, TimeRange range = {}) {
-  const absl::StatusOr<StoreContents> contents = ReadContents(block, selector, range);
+bool IsRefused(const storage::Queryable& block, const Selector& selector = {},
+               TimeRange range = {}) {
+  const absl::StatusOr<storage::StoreContents> contents =
+      storage::ReadContents(block, selector, range);
   if (absl::IsDataLoss(contents.status())) return true;
   for (const auto& [labels, series] : Must(contents)) {
     std::string_view before;
@@ -69,7 +72,7 @@ bool IsRefused(const Queryable& block, const Selector& selector = {}, TimeRange 
 TEST(BlockDamage, BehindValidChecksumsBreaksNoPromiseOfAReader) {
   TestBlock block;
   ASSERT_OK(block.Write(ModelWithEverything()));
-  const std::string bytes = Must(ReadFile(block.fs, TestBlock::kPath));
+  const std::string bytes = Must(io::ReadFile(block.fs, TestBlock::kPath));
   const Selector selector = SelectorOf(R"({job="api", __name__=~".*[a-z]"})");
   size_t refused = 0;
   for (uint64_t page = 8, end = 0; page < bytes.size() - 12; page = end + 4) {
@@ -92,4 +95,4 @@ TEST(BlockDamage, BehindValidChecksumsBreaksNoPromiseOfAReader) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::block

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace millrace {
+namespace millrace::block {
 namespace {
 
 // Bounds what a page of labels that share long prefixes may grow to.
@@ -172,4 +172,4 @@ void ReadLabelRow(ByteReader& in, Buffer<uint32_t>& row) {
   for (uint32_t& label : row) label += static_cast<uint32_t>(in.Signed());
 }
 
-}  // namespace millrace
+}  // namespace millrace::block

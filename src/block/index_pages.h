@@ -11,7 +11,7 @@
 
 #include "block/page.h"
 
-namespace millrace {
+namespace millrace::block {
 
 // The labels `begin` to `end` - 1 have this name.
 struct LabelName {
@@ -99,4 +99,4 @@ void PutLabelRow(std::span<const uint32_t> row, std::span<const uint32_t> before
 // `row` holds the row before.
 void ReadLabelRow(ByteReader& in, Buffer<uint32_t>& row);
 
-}  // namespace millrace
+}  // namespace millrace::block

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "block/postings.h"
 
-namespace millrace {
+namespace millrace::block {
 namespace {
 
 constexpr size_t kSeriesPerPage = 1024;
@@ -235,4 +235,4 @@ absl::Status IndexWriter::WriteLabels(std::span<const uint32_t> sorted,
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::block

@@ -7,7 +7,7 @@
 #include "block/label_interner.h"
 #include "block/page.h"
 
-namespace millrace {
+namespace millrace::block {
 
 // Keeps a short record of each series, and writes the index from them once all labels are known.
 class IndexWriter {
@@ -59,4 +59,4 @@ class IndexWriter {
   TimeRange kept_range_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::block

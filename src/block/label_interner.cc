@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::block {
 
 size_t LabelInterner::ByLabel::operator()(const LabelView& label) const {
   return absl::HashOf(ToAbsl(label.name), ToAbsl(label.value));
@@ -35,4 +35,4 @@ void LabelInterner::FreezeAndSort(std::vector<uint32_t>& numbers) {
   });
 }
 
-}  // namespace millrace
+}  // namespace millrace::block

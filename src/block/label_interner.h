@@ -11,7 +11,7 @@
 #include "base/buffer.h"
 #include "model/labels.h"
 
-namespace millrace {
+namespace millrace::block {
 
 // The distinct labels of a block that is being written, numbered in the order that they came.
 class LabelInterner {
@@ -67,4 +67,4 @@ class LabelInterner {
   NumberSet numbers_{0, ByLabel{this}, ByLabel{this}};
 };
 
-}  // namespace millrace
+}  // namespace millrace::block

@@ -9,10 +9,10 @@
 #include "base/text.h"
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::block {
 namespace {
 
-constexpr FileFormat kBlockFormat = {"MRBK", 1};
+constexpr io::FileFormat kBlockFormat = {"MRBK", 1};
 constexpr size_t kTrailerBytes = 12;
 
 enum class Compression : uint8_t { kNone = 0, kZstd = 1 };
@@ -68,9 +68,9 @@ bool Decompress(std::string_view payload, ByteBuffer& out) {
                              payload.size()) == size;
 }
 
-class ReopenedFile final : public ReadableFile {
+class ReopenedFile final : public io::ReadableFile {
  public:
-  ReopenedFile(FileSystem& fs, std::string path, uint64_t size)
+  ReopenedFile(io::FileSystem& fs, std::string path, uint64_t size)
       : fs_(fs), path_(std::move(path)), size_(size) {}
 
   uint64_t size() const override { return size_; }
@@ -80,7 +80,7 @@ class ReopenedFile final : public ReadableFile {
   }
 
  private:
-  FileSystem& fs_;
+  io::FileSystem& fs_;
   const std::string path_;
   const uint64_t size_;
 };
@@ -124,7 +124,7 @@ const PageEntry* FindPage(std::span<const PageEntry> table, uint64_t item) {
   return found != table.end() && found->Holds(item) ? &*found : nullptr;
 }
 
-absl::StatusOr<PageWriter> PageWriter::Create(FileSystem& fs, const std::string& path) {
+absl::StatusOr<PageWriter> PageWriter::Create(io::FileSystem& fs, const std::string& path) {
   MR_ASSIGN(auto file, fs.Create(path));
   PageWriter writer(std::move(file), path);
   ByteBuffer header;
@@ -154,7 +154,7 @@ absl::StatusOr<uint64_t> PageWriter::Finish(std::string_view last_page) {
   kBlockFormat.PutHeader(covered);
   PutFixed(covered, page.offset);
   PutFixed(covered, Crc32c(covered.view()));
-  MR_TRY(Append(covered.view().substr(FileFormat::kHeaderBytes)));
+  MR_TRY(Append(covered.view().substr(io::FileFormat::kHeaderBytes)));
   MR_TRY(file_->Sync());
   return size_;
 }
@@ -184,12 +184,12 @@ absl::Status PageTableWriter::WritePending() {
   return absl::OkStatus();
 }
 
-absl::StatusOr<PageReader> PageReader::Open(FileSystem& fs, const std::string& path) {
+absl::StatusOr<PageReader> PageReader::Open(io::FileSystem& fs, const std::string& path) {
   MR_ASSIGN(auto file, fs.OpenForReading(path));
   const uint64_t size = file->size();
   PageReader reader(std::move(file), path);
-  std::array<char, FileFormat::kHeaderBytes + kTrailerBytes> ends;
-  const auto header = std::span(ends).first<FileFormat::kHeaderBytes>();
+  std::array<char, io::FileFormat::kHeaderBytes + kTrailerBytes> ends;
+  const auto header = std::span(ends).first<io::FileFormat::kHeaderBytes>();
   const auto trailer = std::span(ends).last<kTrailerBytes>();
   if (size < ends.size()) return reader.Damaged("it ends", size);
   MR_TRY(reader.file_->Read(0, header));
@@ -206,7 +206,7 @@ absl::StatusOr<PageReader> PageReader::Open(FileSystem& fs, const std::string& p
   return reader;
 }
 
-void PageReader::CloseBetweenReads(FileSystem& fs) {
+void PageReader::CloseBetweenReads(io::FileSystem& fs) {
   file_ = std::make_unique<ReopenedFile>(fs, path_, file_->size());
 }
 
@@ -239,8 +239,8 @@ absl::StatusOr<ByteBuffer> PageReader::Read(PageRef page) const {
 }
 
 absl::Status PageReader::Verify(absl::FunctionRef<void(uint64_t bytes)> progress) const {
-  progress(FileFormat::kHeaderBytes + kTrailerBytes);
-  for (PageRef page = {FileFormat::kHeaderBytes}; page.offset < pages_end();) {
+  progress(io::FileFormat::kHeaderBytes + kTrailerBytes);
+  for (PageRef page = {io::FileFormat::kHeaderBytes}; page.offset < pages_end();) {
     std::array<char, sizeof(uint32_t)> payload_size;
     MR_TRY(file_->Read(page.offset, payload_size));
     page.size = kFrameBytes + Load<uint32_t>(payload_size.data());
@@ -255,4 +255,4 @@ absl::Status PageReader::Damaged(std::string_view what, uint64_t offset) const {
   return absl::DataLossError(Cat("block ", path_, " is damaged: ", what, " at byte ", offset));
 }
 
-}  // namespace millrace
+}  // namespace millrace::block

@@ -14,7 +14,7 @@
 #include "io/file_system.h"
 #include "model/time.h"
 
-namespace millrace {
+namespace millrace::block {
 
 // Where a page lies in the file, with its frame.
 struct PageRef {
@@ -44,19 +44,19 @@ const PageEntry* FindPage(std::span<const PageEntry> table, uint64_t item);
 // Appends pages to a new file.
 class PageWriter {
  public:
-  static absl::StatusOr<PageWriter> Create(FileSystem& fs, const std::string& path);
+  static absl::StatusOr<PageWriter> Create(io::FileSystem& fs, const std::string& path);
 
   absl::StatusOr<PageRef> Write(std::string_view contents);
   // Writes the last page and the trailer, syncs, and returns the size of the file.
   absl::StatusOr<uint64_t> Finish(std::string_view last_page);
 
  private:
-  PageWriter(std::unique_ptr<WritableFile> file, std::string path)
+  PageWriter(std::unique_ptr<io::WritableFile> file, std::string path)
       : file_(std::move(file)), path_(std::move(path)) {}
 
   absl::Status Append(std::string_view bytes);
 
-  std::unique_ptr<WritableFile> file_;
+  std::unique_ptr<io::WritableFile> file_;
   std::string path_;
   uint64_t size_ = 0;
 };
@@ -88,11 +88,11 @@ class PageTableWriter {
 class PageReader {
  public:
   // Checks the header and the trailer.
-  static absl::StatusOr<PageReader> Open(FileSystem& fs, const std::string& path);
+  static absl::StatusOr<PageReader> Open(io::FileSystem& fs, const std::string& path);
 
   // From now on each read opens the file for itself, so the file must stay on the disk. `fs` must
   // outlive the reader.
-  void CloseBetweenReads(FileSystem& fs);
+  void CloseBetweenReads(io::FileSystem& fs);
 
   PageRef last_page() const { return last_page_; }
   absl::StatusOr<ByteBuffer> Read(PageRef page) const;
@@ -102,16 +102,16 @@ class PageReader {
   absl::Status Damaged(std::string_view what, uint64_t offset) const;
 
  private:
-  PageReader(std::unique_ptr<ReadableFile> file, std::string path)
+  PageReader(std::unique_ptr<io::ReadableFile> file, std::string path)
       : file_(std::move(file)), path_(std::move(path)) {}
 
   uint64_t pages_end() const { return last_page_.offset + last_page_.size; }
   // Returns the frame, once its checksum holds.
   absl::StatusOr<ByteBuffer> ReadFrame(PageRef page) const;
 
-  std::unique_ptr<ReadableFile> file_;
+  std::unique_ptr<io::ReadableFile> file_;
   std::string path_;
   PageRef last_page_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::block

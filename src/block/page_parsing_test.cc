@@ -3,7 +3,7 @@
 #include "block/chunk_format.h"
 #include "block/index_pages.h"
 
-namespace millrace {
+namespace millrace::block {
 namespace {
 
 bool ReadsBack(const BlockDirectory& directory) {
@@ -42,4 +42,4 @@ TEST(BlockPages, HaveSampleTimesThatRise) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::block

@@ -8,7 +8,7 @@
 
 #include "base/bytes.h"
 
-namespace millrace {
+namespace millrace::block {
 
 // Turns rising series numbers into steps, and passes each step to `emit`.
 class PostingsEncoder {
@@ -60,4 +60,4 @@ bool ReadPostings(uint32_t first_series, std::string_view steps, uint32_t limit,
   return in.ok();
 }
 
-}  // namespace millrace
+}  // namespace millrace::block

@@ -6,7 +6,7 @@
 #include "block/postings.h"
 #include "block/series_bitmap.h"
 
-namespace millrace {
+namespace millrace::block {
 namespace {
 
 // Testing one series' own labels costs about as much as these.
@@ -27,7 +27,7 @@ struct Term {
 // cheaper to test their own labels than to read further postings.
 class Selection {
  public:
-  Selection(const BlockReader& block, TimeRange range, const ReadContext& context)
+  Selection(const BlockReader& block, TimeRange range, const storage::ReadContext& context)
       : block_(block), range_(range), context_(context), scratch_(context.memory) {
     for (const PageEntry& page : block.directory().series) {
       if (!page.range.Overlaps(range)) continue;
@@ -66,7 +66,7 @@ class Selection {
 
   const BlockReader& block_;
   const TimeRange range_;
-  const ReadContext& context_;
+  const storage::ReadContext& context_;
   MemoryReservation scratch_;
   size_t steps_ = 0;
 
@@ -270,11 +270,12 @@ absl::Status Selection::Filter(const PageEntry& entry, size_t first, std::vector
 
 absl::StatusOr<std::vector<uint32_t>> SelectSeries(const BlockReader& block,
                                                    std::span<const Matcher> selector,
-                                                   TimeRange range, const ReadContext& context,
+                                                   TimeRange range,
+                                                   const storage::ReadContext& context,
                                                    MemoryReservation& reservation) {
   Selection selection(block, range, context);
   MR_TRY(selection.Narrow(selector));
   return selection.Collect(reservation);
 }
 
-}  // namespace millrace
+}  // namespace millrace::block

@@ -1,6 +1,6 @@
 #include "block/series_bitmap.h"
 
-namespace millrace {
+namespace millrace::block {
 
 void SeriesBitmap::Add(SeriesWindow run) {
   if (run.empty()) return;
@@ -40,4 +40,4 @@ SeriesWindow SeriesBitmap::Bounds() const {
   return {(first_word_ + begin) * 64, (first_word_ + end) * 64};
 }
 
-}  // namespace millrace
+}  // namespace millrace::block

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace millrace {
+namespace millrace::block {
 
 // The series numbers `begin` to `end` - 1.
 struct SeriesWindow {
@@ -54,4 +54,4 @@ class SeriesBitmap {
   std::vector<uint64_t> words_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::block

@@ -5,7 +5,7 @@
 #include "base/fingerprint.h"
 #include "codec/column/column.h"
 
-namespace millrace {
+namespace millrace::block {
 namespace {
 
 constexpr size_t kTimelinePageBytes = 16 << 10;
@@ -51,7 +51,7 @@ absl::StatusOr<TimesForm> TimelineWriter::Put(std::span<const Timestamp> times, 
     }
     if (is_new && whole) {
       PutVarint(chunk, *whole);
-      PutPositions(positions_, chunk);
+      codec::PutPositions(positions_, chunk);
       return TimesForm::kSubset;
     }
     if (is_new) {
@@ -128,4 +128,4 @@ void TimelineWriter::ForgetSomeIfFull() {
   });
 }
 
-}  // namespace millrace
+}  // namespace millrace::block

@@ -11,7 +11,7 @@
 #include "block/page.h"
 #include "model/time.h"
 
-namespace millrace {
+namespace millrace::block {
 
 // Stores the times of chunks. Times that come a second time become a timeline, to which later
 // chunks refer if they have all of it or a part. Its memory is bounded: what it forgets costs
@@ -58,4 +58,4 @@ class TimelineWriter {
   Buffer<int64_t> positions_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::block

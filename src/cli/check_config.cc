@@ -9,14 +9,14 @@
 #include "config/web_config_file.h"
 #include "model/selector_text.h"
 
-namespace millrace {
+namespace millrace::cli {
 namespace {
 
 absl::Status CheckConfigFile(const std::string& path) {
-  MR_ASSIGN(const Config config, LoadConfig(path));
+  MR_ASSIGN(const config::Config config, config::LoadConfig(path));
   std::cout << path << " is valid.\n";
   if (config.retention.empty()) std::cout << "  It has no retention rule.\n";
-  for (const RetentionRule& rule : config.retention) {
+  for (const db::RetentionRule& rule : config.retention) {
     std::cout << "  Keeps " << FormatSelector(rule.selector) << " for "
               << (rule.keep_ms == 0 ? "ever" : FormatDuration(rule.keep_ms)) << '\n';
   }
@@ -27,7 +27,7 @@ absl::Status CheckConfigFile(const std::string& path) {
 
 absl::Status CheckWebConfigFile(const std::string& path) {
   if (path.empty()) return absl::InvalidArgumentError("--web.config.file names no file");
-  MR_TRY(WebConfigFile::Open(path).status());
+  MR_TRY(config::WebConfigFile::Open(path).status());
   std::cout << path << " is valid.\n";
   return absl::OkStatus();
 }
@@ -50,4 +50,4 @@ ExitCode RunCheckConfig(CheckConfigCommand command) {
   return code;
 }
 
-}  // namespace millrace
+}  // namespace millrace::cli

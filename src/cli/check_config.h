@@ -5,7 +5,7 @@
 
 #include "cli/exit_code.h"
 
-namespace millrace {
+namespace millrace::cli {
 
 struct CheckConfigCommand {
   std::vector<std::string> config_files;
@@ -16,4 +16,4 @@ struct CheckConfigCommand {
 // Reads each file as a server would, and prints what it says or why it is refused.
 ExitCode RunCheckConfig(CheckConfigCommand command);
 
-}  // namespace millrace
+}  // namespace millrace::cli

@@ -10,17 +10,17 @@
 #include <CLI/CLI.hpp>
 
 #include "base/log.h"
-#include "cli/check_config.h"
-#include "cli/flags/client_flags.h"
-#include "cli/help/completion.h"
-#include "cli/exit_code.h"
-#include "cli/data_dir_commands.h"
 #include "base/machine.h"
-#include "cli/help/manual.h"
+#include "cli/check_config.h"
+#include "cli/data_dir_commands.h"
+#include "cli/exit_code.h"
+#include "cli/flags/client_flags.h"
 #include "cli/flags/serve_flags.h"
+#include "cli/help/completion.h"
+#include "cli/help/manual.h"
 #include "cli/help/suggestion.h"
 
-namespace millrace {
+namespace millrace::cli {
 namespace {
 
 // The last one first, as CLI11 wants them. It would take the argument after `--flag=` for the
@@ -52,7 +52,7 @@ std::map<std::string, std::string> FlagValues(const CLI::App& command) {
   return values;
 }
 
-CLI::App& AddServeCommand(CLI::App& app, ServeOptions& options) {
+CLI::App& AddServeCommand(CLI::App& app, server::ServeOptions& options) {
   CLI::App& serve = *app.add_subcommand("serve", "Take remote write, and answer reads and queries");
   AddServeFlags(serve, options);
   return serve;
@@ -163,7 +163,7 @@ int RunCommandLine(int argc, const char* const* argv) {
   app.get_formatter()->column_width(32);
   app.require_subcommand(1);
 
-  ServeOptions serve_options;
+  server::ServeOptions serve_options;
   std::string dir;
   ImportCommand import_command;
   ExportCommand export_command;
@@ -177,7 +177,7 @@ int RunCommandLine(int argc, const char* const* argv) {
   const CLI::App& verify =
       AddDataDirCommand(app, "verify", "Check every checksum; exit with 3 if one is wrong", dir);
   AddDataDirCommand(app, "repair", "Make a damaged folder whole, and keep a copy of the damage",
-                   dir);
+                    dir);
   ReferenceWriter reference = CurrentManualPage;
   const CLI::App& manual = AddManualCommand(app, reference);
   const CLI::App& completion = AddCompletionCommand(app, reference);
@@ -191,7 +191,8 @@ int RunCommandLine(int argc, const char* const* argv) {
   ConfigureLog(serve_options.log_level, serve_options.log_format);
   RaiseOpenFileLimit();
   serve_options.api.query_api.flags = FlagValues(serve);
-  if (serve.parsed()) return RunServe(std::move(serve_options)).ok() ? kExitOk : kExitFailed;
+  if (serve.parsed())
+    return server::RunServe(std::move(serve_options)).ok() ? kExitOk : kExitFailed;
   if (querying.parsed()) return RunQuery(query_command);
   if (importing.parsed()) return RunImport(import_command);
   if (exporting.parsed()) return RunExport(export_command);
@@ -199,4 +200,4 @@ int RunCommandLine(int argc, const char* const* argv) {
   return verify.parsed() ? RunVerify(dir) : RunRepair(dir);
 }
 
-}  // namespace millrace
+}  // namespace millrace::cli

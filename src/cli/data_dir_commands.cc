@@ -7,34 +7,34 @@
 #include "db/tools/repair.h"
 #include "db/tools/verify.h"
 
-namespace millrace {
+namespace millrace::cli {
 namespace {
 
-std::string DescribeFile(const DamagedFile& file) {
+std::string DescribeFile(const db::DamagedFile& file) {
   const std::string range = file.range.empty() ? "time range unknown"
                                                : Cat("samples from ", FormatTime(file.range.min),
                                                      " to ", FormatTime(file.range.max));
   return Cat(file.path, " (", range, ")\n  ", file.cause);
 }
 
-std::string DescribeWalPart(const WalDamage& part) {
+std::string DescribeWalPart(const wal::WalDamage& part) {
   if (part.bytes == 0) return Cat(part.path, ", which is missing");
   return Cat(part.bytes, " bytes at offset ", part.offset, " of ", part.path,
              part.is_torn_tail ? ", an unsynced tail" : "");
 }
 
-absl::StatusOr<VerifyReport> VerifyWithProgress(const std::string& dir) {
+absl::StatusOr<db::VerifyReport> VerifyWithProgress(const std::string& dir) {
   ProgressBar bar;
-  return VerifyDataDir(PosixFileSystem(), dir,
-                      [&](uint64_t done, uint64_t total) { bar.Show(done, total); });
+  return db::VerifyDataDir(io::PosixFileSystem(), dir,
+                           [&](uint64_t done, uint64_t total) { bar.Show(done, total); });
 }
 
 }  // namespace
 
 ExitCode RunVerify(const std::string& dir) {
-  const absl::StatusOr<VerifyReport> report = VerifyWithProgress(dir);
+  const absl::StatusOr<db::VerifyReport> report = VerifyWithProgress(dir);
   if (!report.ok()) return FailCommand("verify", kExitFailed, report.status());
-  for (const DamagedFile& file : report->damaged) {
+  for (const db::DamagedFile& file : report->damaged) {
     std::cout << "Damaged: " << DescribeFile(file) << '\n';
   }
   if (report->torn_tail_bytes > 0) {
@@ -54,7 +54,8 @@ ExitCode RunVerify(const std::string& dir) {
 }
 
 ExitCode RunRepair(const std::string& dir) {
-  const absl::StatusOr<RepairReport> report = RepairDataDir(PosixFileSystem(), SystemClock(), dir);
+  const absl::StatusOr<db::RepairReport> report =
+      db::RepairDataDir(io::PosixFileSystem(), SystemClock(), dir);
   if (!report.ok()) return FailCommand("repair", kExitFailed, report.status());
   if (report->kept_in.empty()) {
     std::cout << "Nothing is damaged, and nothing was changed.\n";
@@ -65,7 +66,7 @@ ExitCode RunRepair(const std::string& dir) {
     std::cout << "Saved: " << report->saved_samples << " samples from " << report->saved_records
               << " intact records of the log\n";
   }
-  for (const WalDamage& part : report->lost_wal_parts) {
+  for (const wal::WalDamage& part : report->lost_wal_parts) {
     std::cout << "Lost: " << DescribeWalPart(part) << '\n';
   }
   if (report->malformed_records > 0) {
@@ -75,10 +76,10 @@ ExitCode RunRepair(const std::string& dir) {
     std::cout << "Lost: " << report->samples_without_labels
               << " samples whose labels were in a lost part of the log\n";
   }
-  for (const DamagedFile& file : report->removed_blocks) {
+  for (const db::DamagedFile& file : report->removed_blocks) {
     std::cout << "Lost: " << DescribeFile(file) << '\n';
   }
   return kExitOk;
 }
 
-}  // namespace millrace
+}  // namespace millrace::cli

@@ -6,9 +6,9 @@
 
 #include "cli/exit_code.h"
 
-namespace millrace {
+namespace millrace::cli {
 
 ExitCode RunVerify(const std::string& dir);
 ExitCode RunRepair(const std::string& dir);
 
-}  // namespace millrace
+}  // namespace millrace::cli

@@ -2,11 +2,11 @@
 
 #include <iostream>
 
-namespace millrace {
+namespace millrace::cli {
 
 ExitCode FailCommand(std::string_view command, ExitCode code, const absl::Status& why) {
   std::cerr << "millrace " << command << ": " << why.message() << '\n';
   return code;
 }
 
-}  // namespace millrace
+}  // namespace millrace::cli

@@ -4,7 +4,7 @@
 
 #include "base/status.h"
 
-namespace millrace {
+namespace millrace::cli {
 
 enum ExitCode {
   kExitOk = 0,
@@ -17,4 +17,4 @@ enum ExitCode {
 // Prints why `command` failed to the standard error, and returns `code`.
 ExitCode FailCommand(std::string_view command, ExitCode code, const absl::Status& why);
 
-}  // namespace millrace
+}  // namespace millrace::cli

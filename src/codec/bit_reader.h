@@ -7,7 +7,7 @@
 
 #include "base/bytes.h"
 
-namespace millrace {
+namespace millrace::codec {
 
 constexpr size_t BytesForBits(size_t bits) { return (bits + 7) / 8; }
 
@@ -58,4 +58,4 @@ class MsbBitReader {
   size_t position_ = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::codec

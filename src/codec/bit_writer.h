@@ -5,7 +5,7 @@
 
 #include "base/bytes.h"
 
-namespace millrace {
+namespace millrace::codec {
 
 // Writes bits, the most significant first, and keeps the last byte padded with zeros. It checks no
 // bounds and stores whole words: leave kSlackBytes behind the last byte. A copy in a local variable
@@ -46,4 +46,4 @@ class MsbBitWriter {
   unsigned partial_bits_ = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::codec

@@ -6,16 +6,16 @@
 #include "io/files.h"
 #include "promql/parser/parser.h"
 
-namespace millrace {
+namespace millrace::config {
 namespace {
 
-absl::StatusOr<std::vector<RetentionRule>> ParseRetention(const YamlValue& section) {
+absl::StatusOr<std::vector<db::RetentionRule>> ParseRetention(const YamlValue& section) {
   MR_ASSIGN(const std::vector<YamlValue> list, section.List());
-  std::vector<RetentionRule> rules;
+  std::vector<db::RetentionRule> rules;
   for (const YamlValue& entry : list) {
     MR_ASSIGN(const YamlMapping keys, entry.Mapping({"selector", "keep"}));
-    RetentionRule& rule = rules.emplace_back();
-    MR_ASSIGN(rule.selector, keys["selector"].Parse(ParseSelector));
+    db::RetentionRule& rule = rules.emplace_back();
+    MR_ASSIGN(rule.selector, keys["selector"].Parse(promql::ParseSelector));
     MR_ASSIGN(rule.keep_ms, keys["keep"].Parse(ParseDurationMs));
     if (rule.selector.empty()) return keys["selector"].Error("needs at least one matcher");
   }
@@ -41,8 +41,8 @@ absl::StatusOr<std::string> ParseLimitedLabel(std::string_view name) {
   return std::string(name);
 }
 
-absl::StatusOr<ValueLimits> ParseValueLimits(const YamlMapping& keys) {
-  ValueLimits limits;
+absl::StatusOr<db::ValueLimits> ParseValueLimits(const YamlMapping& keys) {
+  db::ValueLimits limits;
   MR_ASSIGN(limits.series, keys["series"].Parse(ParseSeriesCount));
   MR_ASSIGN(const YamlMapping exceptions, keys["except"].Mapping());
   for (const auto& [value, series] : exceptions.entries) {
@@ -51,10 +51,10 @@ absl::StatusOr<ValueLimits> ParseValueLimits(const YamlMapping& keys) {
   return limits;
 }
 
-absl::StatusOr<SeriesLimits> ParseLimits(const YamlValue& section) {
+absl::StatusOr<db::SeriesLimits> ParseLimits(const YamlValue& section) {
   MR_ASSIGN(const YamlMapping keys,
             section.Mapping({"series", "per_metric", "per_label", "idle_timeout"}));
-  SeriesLimits limits;
+  db::SeriesLimits limits;
   if (keys.entries.contains("series")) {
     MR_ASSIGN(limits.series, keys["series"].Parse(ParseSeriesCount));
   }
@@ -81,7 +81,7 @@ absl::StatusOr<std::vector<Selector>> ParseDrop(const YamlValue& section) {
   std::vector<Selector> selectors;
   for (const YamlValue& entry : list) {
     MR_ASSIGN(const YamlMapping keys, entry.Mapping({"selector"}));
-    MR_ASSIGN(selectors.emplace_back(), keys["selector"].Parse(ParseSelector));
+    MR_ASSIGN(selectors.emplace_back(), keys["selector"].Parse(promql::ParseSelector));
     // As in PromQL. A mistyped {env!="prod"} would discard nearly everything, and answer 204.
     if (Matches(selectors.back(), {}))
       return keys["selector"].Error("needs a matcher that an absent label does not fit");
@@ -102,10 +102,10 @@ absl::StatusOr<Config> ParseConfig(std::string_view yaml) {
 }
 
 absl::StatusOr<Config> LoadConfig(const std::string& path) {
-  MR_ASSIGN(const std::string yaml, ReadFile(PosixFileSystem(), path));
+  MR_ASSIGN(const std::string yaml, io::ReadFile(io::PosixFileSystem(), path));
   absl::StatusOr<Config> config = ParseConfig(yaml);
   MR_TRY(Annotate(config.status(), path));
   return config;
 }
 
-}  // namespace millrace
+}  // namespace millrace::config

@@ -7,12 +7,12 @@
 #include "base/status.h"
 #include "db/options.h"
 
-namespace millrace {
+namespace millrace::config {
 
 // --config.file: the rules that can change while the server runs.
 struct Config {
-  std::vector<RetentionRule> retention;
-  SeriesRules series;
+  std::vector<db::RetentionRule> retention;
+  db::SeriesRules series;
 };
 
 // Returns InvalidArgument with the line of the fault. An unknown or repeated key is one.
@@ -20,4 +20,4 @@ absl::StatusOr<Config> ParseConfig(std::string_view yaml);
 
 absl::StatusOr<Config> LoadConfig(const std::string& path);
 
-}  // namespace millrace
+}  // namespace millrace::config

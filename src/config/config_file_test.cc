@@ -3,7 +3,7 @@
 #include "base/testing/status_matchers.h"
 #include "model/selector_text.h"
 
-namespace millrace {
+namespace millrace::config {
 namespace {
 
 TEST(ConfigFile, ReadsRetentionRules) {
@@ -20,7 +20,7 @@ retention:
 }
 
 TEST(ConfigFile, ReadsSeriesRules) {
-  const SeriesRules rules = Must(ParseConfig(R"(
+  const db::SeriesRules rules = Must(ParseConfig(R"(
 limits:
   series: 100
   per_metric: {series: 10, except: {up: 0}}
@@ -30,7 +30,7 @@ limits:
 drop:
   - selector: '{env="dev"}'
 )"))
-                                .series;
+                                    .series;
   EXPECT_EQ(rules.limits.series, 100);
   EXPECT_EQ(rules.limits.idle_ms, 20 * kMinuteMs);
   EXPECT_EQ(rules.limits.per_label.at("__name__").series, 10);
@@ -91,4 +91,4 @@ TEST(ConfigFile, NamesTheLineAndTheFault) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::config

@@ -5,10 +5,10 @@
 #include "base/text.h"
 #include "model/selector_text.h"
 
-namespace millrace {
+namespace millrace::config {
 namespace {
 
-YAML::Node SeriesLimitsAsYaml(const SeriesLimits& limits) {
+YAML::Node SeriesLimitsAsYaml(const db::SeriesLimits& limits) {
   YAML::Node node;
   node["series"] = limits.series;
   node["idle_timeout"] = FormatDuration(limits.idle_ms);
@@ -30,7 +30,7 @@ YAML::Node SeriesLimitsAsYaml(const SeriesLimits& limits) {
 
 std::string FormatShownConfig(const Config& config) {
   YAML::Node root(YAML::NodeType::Map);
-  for (const RetentionRule& rule : config.retention) {
+  for (const db::RetentionRule& rule : config.retention) {
     YAML::Node entry;
     entry["selector"] = FormatSelector(rule.selector);
     entry["keep"] = FormatDuration(rule.keep_ms);
@@ -45,4 +45,4 @@ std::string FormatShownConfig(const Config& config) {
   return YAML::Dump(root) + "\n";
 }
 
-}  // namespace millrace
+}  // namespace millrace::config

@@ -10,7 +10,7 @@
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
-namespace millrace {
+namespace millrace::config {
 namespace {
 
 // At a comma outside brackets, yaml-cpp finds an empty document again and again, and LoadAll()
@@ -143,4 +143,4 @@ YamlValue YamlMapping::operator[](const std::string& key) const {
   return found != entries.end() ? found->second : YamlValue({}, self.line_, key, self.content_);
 }
 
-}  // namespace millrace
+}  // namespace millrace::config

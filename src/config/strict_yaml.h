@@ -22,7 +22,7 @@ namespace YAML {
 class Node;
 }
 
-namespace millrace {
+namespace millrace::config {
 
 // Whether errors may quote the file. Even a key can be a secret, if a blank is missing after it.
 enum class YamlContent : uint8_t { kPublic, kSecret };
@@ -85,4 +85,4 @@ struct YamlMapping {
   std::map<std::string, YamlValue> entries;
 };
 
-}  // namespace millrace
+}  // namespace millrace::config

@@ -2,7 +2,7 @@
 
 #include "base/testing/status_matchers.h"
 
-namespace millrace {
+namespace millrace::config {
 namespace {
 
 // The mapping under the key "x", as "a=1 b=2 "; or the error.
@@ -65,4 +65,4 @@ TEST(StrictYaml, RefusesWhatIsNotOneDocumentWithTextForKeys) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::config

@@ -6,39 +6,39 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "config/web_config_text.h"
-#include "http/net/secret_file.h"
 #include "http/auth/web_policy.h"
+#include "http/net/secret_file.h"
 
-namespace millrace {
+namespace millrace::config {
 namespace {
 
-absl::StatusOr<WebConfig> ReadWebConfig(const std::string& path) {
-  MR_ASSIGN(const std::string yaml, ReadSecretFile(path));
+absl::StatusOr<http::WebConfig> ReadWebConfig(const std::string& path) {
+  MR_ASSIGN(const std::string yaml, http::ReadSecretFile(path));
   return ParseWebConfig(yaml, std::filesystem::path(path).parent_path());
 }
 
 // A template that failed leaves an empty file, or an empty list of users.
-absl::Status CheckMeantToBeOpen(const WebConfig& config) {
+absl::Status CheckMeantToBeOpen(const http::WebConfig& config) {
   if (config.has_credential_keys) {
     return absl::InvalidArgumentError(
         "basic_auth_users and bearer_tokens list nobody; to let anyone in, remove these keys");
   }
-  if (config != WebConfig()) return absl::OkStatus();
+  if (config != http::WebConfig()) return absl::OkStatus();
   return absl::InvalidArgumentError("the file sets nothing; to let anyone in, leave out the flag");
 }
 
-absl::StatusOr<std::shared_ptr<const WebPolicy>> PolicyOf(const absl::StatusOr<WebConfig>& config,
-                                                          const std::string& path,
-                                                          const WebPolicy* previous) {
+absl::StatusOr<std::shared_ptr<const http::WebPolicy>> PolicyOf(
+    const absl::StatusOr<http::WebConfig>& config, const std::string& path,
+    const http::WebPolicy* previous) {
   const std::string context = Cat(path, " (--web.config.file)");
   MR_TRY(Annotate(config.status(), context));
-  auto policy = WebPolicy::Create(*config, previous);
+  auto policy = http::WebPolicy::Create(*config, previous);
   MR_TRY(Annotate(policy.status(), context));
   if (!(*policy)->is_protected()) MR_TRY(Annotate(CheckMeantToBeOpen(*config), context));
   return policy;
 }
 
-void LogWebConfig(std::string_view message, const WebConfig& config) {
+void LogWebConfig(std::string_view message, const http::WebConfig& config) {
   Log(LogLevel::kInfo, message,
       {{"tls", config.tls ? "on" : "off"},
        {"users", config.users.size()},
@@ -49,14 +49,14 @@ void LogWebConfig(std::string_view message, const WebConfig& config) {
 
 absl::StatusOr<std::unique_ptr<WebConfigFile>> WebConfigFile::Open(const std::string& path) {
   if (path.empty()) return nullptr;
-  const absl::StatusOr<WebConfig> config = ReadWebConfig(path);
+  const absl::StatusOr<http::WebConfig> config = ReadWebConfig(path);
   MR_ASSIGN(auto policy, PolicyOf(config, path, nullptr));
   LogWebConfig("read the web config", *config);
   return std::make_unique<WebConfigFile>(path, *config, std::move(policy));
 }
 
-WebConfigFile::WebConfigFile(std::string path, const WebConfig& config,
-                             std::shared_ptr<const WebPolicy> policy)
+WebConfigFile::WebConfigFile(std::string path, const http::WebConfig& config,
+                             std::shared_ptr<const http::WebPolicy> policy)
     : path_(std::move(path)),
       policy_(std::move(policy)),
       last_seen_(config),
@@ -70,33 +70,34 @@ WebConfigFile::WebConfigFile(std::string path, const WebConfig& config,
                          [this] { return this->policy()->tls()->expiry(); });
 }
 
-std::shared_ptr<const WebPolicy> WebConfigFile::policy() const {
+std::shared_ptr<const http::WebPolicy> WebConfigFile::policy() const {
   const std::lock_guard lock(mutex_);
   return policy_;
 }
 
-std::unique_ptr<PeriodicTask> WebConfigFile::Watch(Server& server) {
+std::unique_ptr<PeriodicTask> WebConfigFile::Watch(http::Server& server) {
   return std::make_unique<PeriodicTask>("web-config", [this, &server] {
     Poll(server);
     return absl::OkStatus();
   });
 }
 
-void WebConfigFile::Poll(Server& server) {
-  absl::StatusOr<WebConfig> config = ReadWebConfig(path_);
+void WebConfigFile::Poll(http::Server& server) {
+  absl::StatusOr<http::WebConfig> config = ReadWebConfig(path_);
   const std::lock_guard lock(mutex_);
   if (config == last_seen_ && config != last_tried_) Apply(config, server).IgnoreError();
   last_seen_ = std::move(config);
 }
 
-absl::Status WebConfigFile::Reload(Server& server) {
-  absl::StatusOr<WebConfig> config = ReadWebConfig(path_);
+absl::Status WebConfigFile::Reload(http::Server& server) {
+  absl::StatusOr<http::WebConfig> config = ReadWebConfig(path_);
   const std::lock_guard lock(mutex_);
   last_seen_ = config;
   return config != last_tried_ || !succeeded_ ? Apply(config, server) : absl::OkStatus();
 }
 
-absl::Status WebConfigFile::Apply(const absl::StatusOr<WebConfig>& config, Server& server) {
+absl::Status WebConfigFile::Apply(const absl::StatusOr<http::WebConfig>& config,
+                                  http::Server& server) {
   last_tried_ = config;
   const auto policy = PolicyOf(config, path_, policy_.get());
   succeeded_ = policy.ok();
@@ -116,4 +117,4 @@ absl::Status WebConfigFile::Apply(const absl::StatusOr<WebConfig>& config, Serve
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::config

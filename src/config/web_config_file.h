@@ -7,12 +7,12 @@
 #include <string>
 
 #include "base/metrics.h"
-#include "base/status.h"
 #include "base/periodic_task.h"
-#include "http/server/server.h"
+#include "base/status.h"
 #include "http/auth/web_config.h"
+#include "http/server/server.h"
 
-namespace millrace {
+namespace millrace::config {
 
 // Keeps a server's policy in step with --web.config.file and the files that it names. A bad file
 // is logged, and the old policy stays. Thread-safe.
@@ -21,31 +21,32 @@ class WebConfigFile {
   // Null if `path` is empty.
   static absl::StatusOr<std::unique_ptr<WebConfigFile>> Open(const std::string& path);
 
-  WebConfigFile(std::string path, const WebConfig& config, std::shared_ptr<const WebPolicy> policy);
+  WebConfigFile(std::string path, const http::WebConfig& config,
+                std::shared_ptr<const WebPolicy> policy);
 
   std::shared_ptr<const WebPolicy> policy() const;
 
   // Looks at the files each second, since certificates are renewed with no signal. The result must
   // end before `server` and this object do.
-  std::unique_ptr<PeriodicTask> Watch(Server& server);
+  std::unique_ptr<PeriodicTask> Watch(http::Server& server);
   // Applies the files as they are now.
-  absl::Status Reload(Server& server);
+  absl::Status Reload(http::Server& server);
 
  private:
   // Applies a change once two looks in a row agree, and so passes over a half-written file.
-  void Poll(Server& server);
-  absl::Status Apply(const absl::StatusOr<WebConfig>& config, Server& server);
+  void Poll(http::Server& server);
+  absl::Status Apply(const absl::StatusOr<http::WebConfig>& config, http::Server& server);
 
   const std::string path_;
 
   mutable std::mutex mutex_;
   std::shared_ptr<const WebPolicy> policy_;
-  absl::StatusOr<WebConfig> last_seen_;
-  absl::StatusOr<WebConfig> last_tried_;
+  absl::StatusOr<http::WebConfig> last_seen_;
+  absl::StatusOr<http::WebConfig> last_tried_;
 
   std::atomic<bool> succeeded_ = true;
   SampledMetric succeeded_metric_;
   std::optional<SampledMetric> expiry_metric_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::config

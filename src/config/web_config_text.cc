@@ -17,7 +17,7 @@
 #include "http/auth/credentials.h"
 #include "http/net/secret_file.h"
 
-namespace millrace {
+namespace millrace::config {
 namespace {
 
 constexpr size_t kMinTokenBytes = 16;
@@ -28,21 +28,21 @@ absl::StatusOr<std::string> TextOrFile(const YamlMapping& keys, const std::strin
   const YamlValue file = keys[key + "_file"];
   MR_ASSIGN(const std::string path, file.Text());
   if (path.empty()) return keys[key].Text();
-  absl::StatusOr<std::string> contents = ReadSecretFile(std::filesystem::path(dir) / path);
+  absl::StatusOr<std::string> contents = http::ReadSecretFile(std::filesystem::path(dir) / path);
   if (!contents.ok()) return file.Error(std::string(contents.status().message()));
   if (contents->empty()) return file.Error("the file is empty");
   return contents;
 }
 
-absl::StatusOr<ClientCertificateRules> ParseClientRules(const YamlMapping& keys,
-                                                        const std::string& dir) {
-  ClientCertificateRules rules;
+absl::StatusOr<http::ClientCertificateRules> ParseClientRules(const YamlMapping& keys,
+                                                              const std::string& dir) {
+  http::ClientCertificateRules rules;
   const YamlValue type = keys["client_auth_type"];
   MR_ASSIGN(const std::string type_name, type.Text());
   if (!type_name.empty()) {
     MR_ASSIGN(
         rules,
-        type.Choice<ClientCertificateRules>({
+        type.Choice<http::ClientCertificateRules>({
             {"NoClientCert", {}},
             {"RequestClientCert", {.requested = true}},
             {"RequireAnyClientCert", {.requested = true, .required = true}},
@@ -66,13 +66,13 @@ absl::StatusOr<ClientCertificateRules> ParseClientRules(const YamlMapping& keys,
   return rules;
 }
 
-absl::Status ParseTlsAlgorithms(const YamlMapping& keys, ServerTlsConfig& tls) {
-  std::map<std::string, TlsVersion> versions = {{"TLS12", TlsVersion::k12},
-                                                {"TLS13", TlsVersion::k13}};
+absl::Status ParseTlsAlgorithms(const YamlMapping& keys, http::ServerTlsConfig& tls) {
+  std::map<std::string, http::TlsVersion> versions = {{"TLS12", http::TlsVersion::k12},
+                                                      {"TLS13", http::TlsVersion::k13}};
   if (keys["max_version"].is_set()) {
     MR_ASSIGN(tls.max_version, keys["max_version"].Choice(versions));
   }
-  versions["TLS10"] = versions["TLS11"] = TlsVersion::k12;
+  versions["TLS10"] = versions["TLS11"] = http::TlsVersion::k12;
   if (keys["min_version"].is_set()) {
     MR_ASSIGN(tls.min_version, keys["min_version"].Choice(versions));
   }
@@ -90,14 +90,15 @@ absl::Status ParseTlsAlgorithms(const YamlMapping& keys, ServerTlsConfig& tls) {
   return absl::OkStatus();
 }
 
-absl::Status ParseTlsSection(const YamlValue& section, const std::string& dir, WebConfig& config) {
+absl::Status ParseTlsSection(const YamlValue& section, const std::string& dir,
+                             http::WebConfig& config) {
   MR_ASSIGN(
       const auto keys,
       section.Mapping({"cert", "cert_file", "key", "key_file", "client_auth_type", "client_ca",
                        "client_ca_file", "client_allowed_sans", "min_version", "max_version",
                        "cipher_suites", "prefer_server_cipher_suites", "curve_preferences"}));
   if (keys.entries.empty()) return absl::OkStatus();
-  ServerTlsConfig& tls = config.tls.emplace();
+  http::ServerTlsConfig& tls = config.tls.emplace();
   MR_ASSIGN(tls.certificate, TextOrFile(keys, "cert", dir));
   MR_ASSIGN(tls.key, TextOrFile(keys, "key", dir));
   if (tls.certificate.empty()) return section.Error("cert_file or cert is missing");
@@ -106,7 +107,7 @@ absl::Status ParseTlsSection(const YamlValue& section, const std::string& dir, W
   return ParseTlsAlgorithms(keys, tls);
 }
 
-absl::Status ParseHttpSection(const YamlValue& section, WebConfig& config) {
+absl::Status ParseHttpSection(const YamlValue& section, http::WebConfig& config) {
   MR_ASSIGN(const auto keys, section.Mapping({"http2", "headers"}));
   MR_TRY(keys["http2"].Bool(true).status());  // Clients fall back to HTTP/1.1 by themselves.
   MR_ASSIGN(
@@ -131,7 +132,7 @@ absl::Status ParseHttpSection(const YamlValue& section, WebConfig& config) {
   return absl::OkStatus();
 }
 
-absl::Status ParseRateSection(const YamlValue& section, WebConfig& config) {
+absl::Status ParseRateSection(const YamlValue& section, http::WebConfig& config) {
   MR_ASSIGN(const auto keys, section.Mapping({"interval", "burst"}));
   if (!keys["interval"].is_set()) return absl::OkStatus();
   MR_ASSIGN(const std::string interval_text, keys["interval"].Text());
@@ -150,20 +151,22 @@ absl::Status ParseRateSection(const YamlValue& section, WebConfig& config) {
 }
 
 // `owner` is what the rights are of.
-absl::StatusOr<Permissions> ParsePermissions(const YamlValue& owner, const YamlValue& list) {
+absl::StatusOr<http::Permissions> ParsePermissions(const YamlValue& owner, const YamlValue& list) {
   if (!list.is_set()) return owner.Error("needs rights: a list of read, write and admin");
   MR_ASSIGN(const std::vector<YamlValue> items, list.List());
-  Permissions permissions;
+  http::Permissions permissions;
   for (const YamlValue& item : items) {
-    MR_ASSIGN(const Permission right,
-              item.Choice<Permission>(
-                  {{"read", Permission::kRead}, {"write", Permission::kWrite}, {"admin", Permission::kAdmin}}));
+    MR_ASSIGN(const http::Permission right,
+              item.Choice<http::Permission>({{"read", http::Permission::kRead},
+                                             {"write", http::Permission::kWrite},
+                                             {"admin", http::Permission::kAdmin}}));
     permissions.Add(right);
   }
   return permissions;
 }
 
-absl::Status ParseUsers(const YamlValue& users, const YamlValue& permissions, WebConfig& config) {
+absl::Status ParseUsers(const YamlValue& users, const YamlValue& permissions,
+                        http::WebConfig& config) {
   MR_ASSIGN(const auto hashes, users.Mapping());
   MR_ASSIGN(const auto lists, permissions.Mapping());
   for (const auto& [name, list] : lists.entries) {
@@ -171,11 +174,11 @@ absl::Status ParseUsers(const YamlValue& users, const YamlValue& permissions, We
   }
   for (const auto& [name, hash] : hashes.entries) {
     if (name.find(':') != name.npos) return hash.Error("a user's name may not have a colon");
-    WebUser& user = config.users.emplace_back();
+    http::WebUser& user = config.users.emplace_back();
     user.name = name;
     MR_ASSIGN(const std::string text, hash.Text());
-    user.bcrypt_hash = TrimSecret(text);
-    if (!IsBcryptHash(user.bcrypt_hash)) {
+    user.bcrypt_hash = http::TrimSecret(text);
+    if (!http::IsBcryptHash(user.bcrypt_hash)) {
       return hash.Error("expected a bcrypt hash, as from: htpasswd -nBC 10 NAME");
     }
     if (lists.entries.contains(name)) {
@@ -198,20 +201,21 @@ absl::StatusOr<std::string> ParseTokenDigest(const YamlMapping& keys, const std:
     return absl::HexStringToBytes(hex);
   }
   MR_ASSIGN(const std::string text, TextOrFile(keys, "token", dir));
-  const std::string_view token = TrimSecret(text);
+  const std::string_view token = http::TrimSecret(text);
   if (token.size() < kMinTokenBytes || !std::ranges::all_of(token, absl::ascii_isgraph)) {
     return keys.self.Error(Cat("a token is at least ", kMinTokenBytes,
                                " ASCII characters with no blank, as from: openssl rand -hex 32"));
   }
-  return Sha256(token);
+  return http::Sha256(token);
 }
 
-absl::Status ParseTokens(const YamlValue& section, const std::string& dir, WebConfig& config) {
+absl::Status ParseTokens(const YamlValue& section, const std::string& dir,
+                         http::WebConfig& config) {
   MR_ASSIGN(const auto tokens, section.Mapping());
   std::set<std::string> digests;
   for (const auto& [name, entry] : tokens.entries) {
     MR_ASSIGN(const auto keys, entry.Mapping({"token", "token_file", "token_sha256", "rights"}));
-    WebToken& token = config.tokens.emplace_back();
+    http::WebToken& token = config.tokens.emplace_back();
     token.name = name;
     MR_ASSIGN(token.digest, ParseTokenDigest(keys, dir));
     MR_ASSIGN(token.permissions, ParsePermissions(entry, keys["rights"]));
@@ -222,12 +226,12 @@ absl::Status ParseTokens(const YamlValue& section, const std::string& dir, WebCo
 
 }  // namespace
 
-absl::StatusOr<WebConfig> ParseWebConfig(std::string_view yaml, const std::string& dir) {
+absl::StatusOr<http::WebConfig> ParseWebConfig(std::string_view yaml, const std::string& dir) {
   MR_ASSIGN(const YamlValue document, YamlValue::Load(yaml, YamlContent::kSecret));
   MR_ASSIGN(const auto keys,
             document.Mapping({"tls_server_config", "http_server_config", "rate_limit",
                               "basic_auth_users", "basic_auth_rights", "bearer_tokens"}));
-  WebConfig config;
+  http::WebConfig config;
   config.has_credential_keys =
       keys.entries.contains("basic_auth_users") || keys.entries.contains("bearer_tokens");
   MR_TRY(ParseTlsSection(keys["tls_server_config"], dir, config));
@@ -238,4 +242,4 @@ absl::StatusOr<WebConfig> ParseWebConfig(std::string_view yaml, const std::strin
   return config;
 }
 
-}  // namespace millrace
+}  // namespace millrace::config

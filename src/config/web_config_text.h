@@ -6,11 +6,11 @@
 #include "base/status.h"
 #include "http/auth/web_config.h"
 
-namespace millrace {
+namespace millrace::config {
 
 // Parses the YAML of --web.config.file: Prometheus's format, with rights and bearer tokens added.
 // Reads the files that it names, relative to `dir`. An error gives the line and never its text,
 // which may be a secret.
-absl::StatusOr<WebConfig> ParseWebConfig(std::string_view yaml, const std::string& dir);
+absl::StatusOr<http::WebConfig> ParseWebConfig(std::string_view yaml, const std::string& dir);
 
-}  // namespace millrace
+}  // namespace millrace::config

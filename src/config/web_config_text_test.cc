@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "http/auth/credentials.h"
 
-namespace millrace {
+namespace millrace::config {
 namespace {
 
 using ::testing::ElementsAre;
@@ -21,19 +21,19 @@ const std::string kSomeHash = "$2y$04$JgZTalgHHaGVEIC/E2Y.UOdYnkQSTtDRHvasb2NmUh
 TEST(WebConfigText, AnEmptyFileAsksForNothing) {
   for (const char* yaml :
        {"", "# A comment\n", "---\n", "tls_server_config:\nbasic_auth_users: {}"}) {
-    EXPECT_TRUE(Must(ParseWebConfig(yaml, "")) == WebConfig()) << yaml;
+    EXPECT_TRUE(Must(ParseWebConfig(yaml, "")) == http::WebConfig()) << yaml;
   }
 }
 
 TEST(WebConfigText, TakesEveryKindOfLineEnd) {
   for (const char* end : {"\n", "\r\n", "\r"}) {
     const std::string yaml = Cat("# A comment", end, "basic_auth_users:", end, " a: ", kSomeHash);
-    EXPECT_THAT(Must(ParseWebConfig(yaml, "")).users, ElementsAre(WebUser{"a", kSomeHash}));
+    EXPECT_THAT(Must(ParseWebConfig(yaml, "")).users, ElementsAre(http::WebUser{"a", kSomeHash}));
   }
 }
 
 TEST(WebConfigText, ReadsEveryKeyOfPrometheus) {
-  const WebConfig config = Must(ParseWebConfig(R"(
+  const http::WebConfig config = Must(ParseWebConfig(R"(
 tls_server_config:
   cert: C
   key: K
@@ -48,34 +48,39 @@ tls_server_config:
 http_server_config: {http2: false, headers: {X-Frame-Options: deny}}
 rate_limit: {interval: 1.5ms, burst: 7}
 basic_auth_users: {a: )" + kSomeHash + "}",
-                                               ""));
-  const ServerTlsConfig expected = {"C",
-                                    "K",
-                                    {true, true, true, "A", {"a.example.com"}},
-                                    TlsVersion::k12,
-                                    TlsVersion::k12,
-                                    {"TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256"},
-                                    {"X25519", "P-384"},
-                                    false};
+                                                     ""));
+  const http::ServerTlsConfig expected = {"C",
+                                          "K",
+                                          {true, true, true, "A", {"a.example.com"}},
+                                          http::TlsVersion::k12,
+                                          http::TlsVersion::k12,
+                                          {"TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256"},
+                                          {"X25519", "P-384"},
+                                          false};
   EXPECT_TRUE(config.tls == expected);
   EXPECT_THAT(config.headers, ElementsAre(Pair("X-Frame-Options", "deny")));
-  EXPECT_EQ(config.rate, (RequestRate{std::chrono::microseconds(1500), 7}));
+  EXPECT_EQ(config.rate, (http::RequestRate{std::chrono::microseconds(1500), 7}));
   EXPECT_THAT(config.users,
-              ElementsAre(WebUser{"a", kSomeHash, {Permission::kRead, Permission::kWrite, Permission::kAdmin}}));
+              ElementsAre(http::WebUser{
+                  "a",
+                  kSomeHash,
+                  {http::Permission::kRead, http::Permission::kWrite, http::Permission::kAdmin}}));
 }
 
 TEST(WebConfigText, ReadsPermissionsAndTokens) {
-  const WebConfig config = Must(ParseWebConfig(R"(
+  const http::WebConfig config = Must(ParseWebConfig(R"(
 bearer_tokens:
   a: {token: 0123456789abcdef, rights: [read, admin]}
   b: {token_sha256: BA7816BF8F01CFEA414140DE5DAE2223B00361A396177A9CB410FF61F20015AD, rights: []}
 basic_auth_rights: {c: [write]}
 basic_auth_users: {c: )" + kSomeHash + "}",
-                                               ""));
+                                                     ""));
   EXPECT_THAT(config.tokens,
-              ElementsAre(WebToken{"a", Sha256("0123456789abcdef"), {Permission::kRead, Permission::kAdmin}},
-                          WebToken{"b", Sha256("abc"), {}}));
-  EXPECT_THAT(config.users, ElementsAre(WebUser{"c", kSomeHash, {Permission::kWrite}}));
+              ElementsAre(http::WebToken{"a",
+                                         http::Sha256("0123456789abcdef"),
+                                         {http::Permission::kRead, http::Permission::kAdmin}},
+                          http::WebToken{"b", http::Sha256("abc"), {}}));
+  EXPECT_THAT(config.users, ElementsAre(http::WebUser{"c", kSomeHash, {http::Permission::kWrite}}));
 }
 
 TEST(WebConfigText, AnErrorGivesTheLineAndTheCauseButNeverTheText) {
@@ -122,4 +127,4 @@ TEST(WebConfigText, AnErrorGivesTheLineAndTheCauseButNeverTheText) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::config

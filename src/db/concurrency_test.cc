@@ -5,24 +5,24 @@
 #include "base/text.h"
 #include "db/testing/db_fixture.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 // Lets a test act between two calls of the database.
-class WatchedFileSystem final : public FileSystem {
+class WatchedFileSystem final : public io::FileSystem {
  public:
-  explicit WatchedFileSystem(FileSystem& fs) : fs_(fs) {}
+  explicit WatchedFileSystem(io::FileSystem& fs) : fs_(fs) {}
 
   std::function<void(std::string_view path)> before_create = [](std::string_view) {};
 
-  absl::StatusOr<std::unique_ptr<WritableFile>> Create(std::string_view path) override {
+  absl::StatusOr<std::unique_ptr<io::WritableFile>> Create(std::string_view path) override {
     before_create(path);
     return fs_.Create(path);
   }
-  absl::StatusOr<std::unique_ptr<WritableFile>> OpenForWriting(std::string_view path) override {
+  absl::StatusOr<std::unique_ptr<io::WritableFile>> OpenForWriting(std::string_view path) override {
     return fs_.OpenForWriting(path);
   }
-  absl::StatusOr<std::unique_ptr<ReadableFile>> OpenForReading(std::string_view path) override {
+  absl::StatusOr<std::unique_ptr<io::ReadableFile>> OpenForReading(std::string_view path) override {
     return fs_.OpenForReading(path);
   }
   absl::Status Rename(std::string_view from, std::string_view to) override {
@@ -33,17 +33,17 @@ class WatchedFileSystem final : public FileSystem {
   }
   absl::Status Remove(std::string_view path) override { return fs_.Remove(path); }
   absl::Status MakeDir(std::string_view dir) override { return fs_.MakeDir(dir); }
-  absl::StatusOr<std::vector<DirEntry>> List(std::string_view dir) override {
+  absl::StatusOr<std::vector<io::DirEntry>> List(std::string_view dir) override {
     return fs_.List(dir);
   }
   absl::Status SyncDir(std::string_view dir) override { return fs_.SyncDir(dir); }
-  absl::StatusOr<std::unique_ptr<FileLock>> Lock(std::string_view dir) override {
+  absl::StatusOr<std::unique_ptr<io::FileLock>> Lock(std::string_view dir) override {
     return fs_.Lock(dir);
   }
-  absl::StatusOr<DiskSpace> Space(std::string_view dir) override { return fs_.Space(dir); }
+  absl::StatusOr<io::DiskSpace> Space(std::string_view dir) override { return fs_.Space(dir); }
 
  private:
-  FileSystem& fs_;
+  io::FileSystem& fs_;
 };
 
 class ConcurrentDb : public DbTest {
@@ -62,15 +62,15 @@ class ConcurrentDb : public DbTest {
   }
 
   void Put(std::string_view labels, const Points& points) {
-    const StoreContents contents = ContentsOf(labels, points);
+    const storage::StoreContents contents = ContentsOf(labels, points);
     absl::Status status;
     while (absl::IsUnavailable(status = WriteAndWait(*shared, contents).status))
       std::this_thread::yield();
     EXPECT_OK(status);
   }
 
-  std::map<Timestamp, ModelSample> Samples(std::string_view labels) {
-    return Must(ReadContents(*shared, SelectorOf(labels)))[LabelsOf(labels)].samples;
+  std::map<Timestamp, storage::ModelSample> Samples(std::string_view labels) {
+    return Must(storage::ReadContents(*shared, SelectorOf(labels)))[LabelsOf(labels)].samples;
   }
 
   WatchedFileSystem watched{db.fs};
@@ -190,4 +190,4 @@ TEST_F(ConcurrentDb, AWriteThatADeleteSparedIsStillThereAfterAFlushThatRacedIt) 
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::db

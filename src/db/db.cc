@@ -3,27 +3,27 @@
 #include <thread>
 
 #include "base/log.h"
-#include "db/write/admission.h"
-#include "db/compaction/block_maker.h"
 #include "db/catalog/catalog.h"
-#include "db/inspect/cardinality.h"
-#include "db/write/committer.h"
-#include "db/read/deletion_search.h"
+#include "db/catalog/snapshots.h"
+#include "db/catalog/stray_blocks.h"
+#include "db/compaction/block_maker.h"
 #include "db/compaction/flusher.h"
-#include "db/retention/grace_watch.h"
 #include "db/compaction/maintenance.h"
+#include "db/inspect/cardinality.h"
+#include "db/inspect/store_state.h"
 #include "db/limits/memory_guard.h"
+#include "db/read/deletion_search.h"
 #include "db/read/read_view.h"
-#include "db/write/recovery.h"
+#include "db/retention/grace_watch.h"
 #include "db/retention/retention_grace.h"
 #include "db/retention/retention_preview.h"
-#include "db/catalog/snapshots.h"
-#include "db/inspect/store_state.h"
-#include "db/catalog/stray_blocks.h"
+#include "db/write/admission.h"
+#include "db/write/committer.h"
+#include "db/write/recovery.h"
 #include "io/files.h"
 #include "model/serialization.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 constexpr size_t kMaxHeadsAfterDelete = 8;
@@ -37,7 +37,7 @@ CounterMetric dropped_samples({"millrace_dropped_samples_total",
 DbOptions FitWalToSizeLimit(DbOptions options) {
   constexpr uint64_t kMinBytes = 64 << 10;
   if (const uint64_t limit = options.retention.max_bytes; limit != 0) {
-    WalOptions& wal = options.wal;
+    wal::WalOptions& wal = options.wal;
     options.head_max_wal_bytes =
         std::min(options.head_max_wal_bytes, std::max(limit / 8, 256 * kMinBytes));
     wal.max_segment_bytes = std::min(wal.max_segment_bytes, std::max(limit / 32, kMinBytes));
@@ -47,7 +47,7 @@ DbOptions FitWalToSizeLimit(DbOptions options) {
 }
 
 // The batch's metadata that `head` lacks, packed into `bytes`.
-std::vector<std::string_view> NewMetadata(const WriteBatch& batch, const Head& head,
+std::vector<std::string_view> NewMetadata(const storage::WriteBatch& batch, const head::Head& head,
                                           ByteBuffer& bytes) {
   std::vector<std::string_view> packed;
   if (batch.metadata.empty()) return packed;
@@ -64,17 +64,17 @@ std::vector<std::string_view> NewMetadata(const WriteBatch& batch, const Head& h
 
 class Database final : public Db {
  public:
-  Database(const DbEnvironment& environment, DbOptions options, std::unique_ptr<FileLock> lock,
+  Database(const DbEnvironment& environment, DbOptions options, std::unique_ptr<io::FileLock> lock,
            RecoveredDataDir recovered, StoreIdentity identity)
       : environment_(environment),
         options_(std::move(options)),
         lock_(std::move(lock)),
         limiter_(options_.memory != nullptr ? options_.memory->shares().active_series() : SIZE_MAX),
         disk_(environment.fs, options_.dir, options_.disk_reserve_bytes),
-        catalog_(environment.fs, options_.dir, NewBlockCache(options_.block_cache_bytes), disk_,
-                 std::move(recovered.manifest), std::move(recovered.heads)),
-        committer_(environment, options_, catalog_, disk_, std::move(recovered.wal), recovered.wal_end,
-                   recovered.open_head_wal_bytes),
+        catalog_(environment.fs, options_.dir, block::NewBlockCache(options_.block_cache_bytes),
+                 disk_, std::move(recovered.manifest), std::move(recovered.heads)),
+        committer_(environment, options_, catalog_, disk_, std::move(recovered.wal),
+                   recovered.wal_end, recovered.open_head_wal_bytes),
         block_maker_(environment, options_, catalog_),
         flusher_(environment.clock, options_, catalog_, committer_, block_maker_),
         maintenance_(environment, options_, catalog_, committer_, disk_, block_maker_, flusher_),
@@ -89,7 +89,7 @@ class Database final : public Db {
     return absl::OkStatus();
   }
 
-  void Write(WriteBatch& batch, Done done) override {
+  void Write(storage::WriteBatch& batch, Done done) override {
     Committer::Write write = {.done = std::move(done)};
     const std::shared_ptr<const SeriesCheck> check = limiter_.current();
     DroppedRows dropped;
@@ -104,25 +104,27 @@ class Database final : public Db {
     }
   }
 
-  absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher> selector,
-                                                     TimeRange range,
-                                                     const ReadContext& context) const override {
+  absl::StatusOr<std::unique_ptr<storage::SeriesSet>> Select(
+      std::span<const Matcher> selector, TimeRange range,
+      const storage::ReadContext& context) const override {
     return View().Select(selector, range, context);
   }
   absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override {
     return View().ReadMetadata();
   }
-  absl::StatusOr<std::vector<std::string>> LookUpLabels(const LabelLookup& lookup,
-                                                        const ReadContext& context) const override {
+  absl::StatusOr<std::vector<std::string>> LookUpLabels(
+      const storage::LabelLookup& lookup, const storage::ReadContext& context) const override {
     return View().LookUpLabels(lookup, context);
   }
-  std::shared_ptr<const Queryable> Pin() const override { return std::make_shared<ReadView>(View()); }
-  std::shared_ptr<const Queryable> PinWithExpired() const override {
+  std::shared_ptr<const storage::Queryable> Pin() const override {
+    return std::make_shared<ReadView>(View());
+  }
+  std::shared_ptr<const storage::Queryable> PinWithExpired() const override {
     return std::make_shared<ReadView>(View(ExpiredSamples::kShown));
   }
 
-  HeadCardinality MeasureHead(size_t limit) const override {
-    return MeasureCardinality(*catalog_.current()->heads.back().head, limit);
+  head::HeadCardinality MeasureHead(size_t limit) const override {
+    return head::MeasureCardinality(*catalog_.current()->heads.back().head, limit);
   }
 
   absl::Status Tick() override {
@@ -152,8 +154,8 @@ class Database final : public Db {
   // A tombstone covers whole heads. So the open head is closed first, if it has anything to delete:
   // its end is then the deletion's place in the log.
   absl::Status Delete(std::vector<Selector> selectors, TimeRange range) override {
-    const auto deletion =
-        std::make_shared<DeletePredicate>(DeletePredicate{.any_of = std::move(selectors), .range = range});
+    const auto deletion = std::make_shared<storage::DeletePredicate>(
+        storage::DeletePredicate{.any_of = std::move(selectors), .range = range});
     if (range.empty()) return absl::OkStatus();
     MR_TRY(catalog_.Commit([&](Manifest& manifest) {
       const HeadEntry open = catalog_.current()->heads.back();
@@ -167,7 +169,7 @@ class Database final : public Db {
     return absl::OkStatus();
   }
 
-  absl::Status CleanTombstones(const ReadContext& context) override {
+  absl::Status CleanTombstones(const storage::ReadContext& context) override {
     MR_TRY(maintenance_.CleanTombstones());
     while (catalog_.HasObsoleteBlocksInUse()) {
       MR_TRY(Annotate(context.Check(), "a running read still holds deleted data on disk"));
@@ -210,7 +212,7 @@ class Database final : public Db {
   }
   std::optional<PendingExpiry> pending_expiry() const override { return grace_.pending(); }
   absl::StatusOr<std::vector<RetentionEffect>> PreviewRetention(
-      const RetentionPolicy& policy, const ReadContext& context) const override {
+      const RetentionPolicy& policy, const storage::ReadContext& context) const override {
     return CountExpired(*catalog_.current(), policy, environment_.clock.NowMs(),
                         committer_.wal_bytes(), context);
   }
@@ -254,7 +256,7 @@ class Database final : public Db {
   }
 
   absl::StatusOr<CardinalityStats> CountSeries(const CardinalityRequest& request,
-                                     const ReadContext& context) const override {
+                                               const storage::ReadContext& context) const override {
     const ReadView view = View();
     return CountCardinality(view.version(), view.ages(), request, context);
   }
@@ -266,7 +268,7 @@ class Database final : public Db {
 
   // One client whose clock is ahead proves nothing about ours. But a time that both our clock and a
   // sample have reached does, and so do the samples that were there before the start.
-  absl::Status ApplyTimeRules(WriteBatch& batch, const SeriesCheck* check) {
+  absl::Status ApplyTimeRules(storage::WriteBatch& batch, const SeriesCheck* check) {
     const std::shared_ptr<const Version> version = catalog_.current();
     Timestamp reached = time_reached_;
     const int64_t now_ms = environment_.clock.NowMs();
@@ -282,8 +284,8 @@ class Database final : public Db {
 
   // Fills `write` for the open head; its record stays empty if there is nothing to store. Returns
   // false if that head was sealed meanwhile.
-  absl::StatusOr<bool> Encode(WriteBatch& batch, const SeriesCheck* check, DroppedRows& dropped,
-                              Committer::Write& write) {
+  absl::StatusOr<bool> Encode(storage::WriteBatch& batch, const SeriesCheck* check,
+                              DroppedRows& dropped, Committer::Write& write) {
     MR_ASSIGN(write.head, committer_.OpenHead());
     Buffer<SeriesId> ids;
     const size_t dropped_before = dropped.samples();
@@ -291,7 +293,7 @@ class Database final : public Db {
               ResolveSeries(batch, *write.head, options_.label_limits, check, ids, dropped));
     if (dropped.samples() > dropped_before) dropped_samples.Add(dropped.samples() - dropped_before);
     if (!resolved) return false;
-    const SampleRows& rows = batch.rows;
+    const storage::SampleRows& rows = batch.rows;
     write.result = {.floats = rows.size() - rows.histograms.size() + dropped.floats,
                     .histograms = rows.histograms.size() + dropped.histograms,
                     .exemplars = rows.exemplars.size() + dropped.exemplars,
@@ -307,7 +309,7 @@ class Database final : public Db {
 
   const DbEnvironment environment_;
   const DbOptions options_;
-  const std::unique_ptr<FileLock> lock_;
+  const std::unique_ptr<io::FileLock> lock_;
   SeriesLimiter limiter_;
   DiskGuard disk_;
   Catalog catalog_;
@@ -328,8 +330,8 @@ class Database final : public Db {
 
 absl::StatusOr<std::unique_ptr<Db>> Db::Open(const DbEnvironment& environment, DbOptions options) {
   options = FitWalToSizeLimit(std::move(options));
-  MR_TRY(MakeDirs(environment.fs, options.dir));
-  MR_ASSIGN(std::unique_ptr<FileLock> lock, environment.fs.Lock(options.dir));
+  MR_TRY(io::MakeDirs(environment.fs, options.dir));
+  MR_ASSIGN(std::unique_ptr<io::FileLock> lock, environment.fs.Lock(options.dir));
   const bool is_new = absl::IsNotFound(LoadManifest(environment.fs, options.dir).status());
   MR_ASSIGN(RecoveredDataDir recovered,
             RecoverDataDir(environment.fs, options, environment.clock.NowMs()));
@@ -341,4 +343,4 @@ absl::StatusOr<std::unique_ptr<Db>> Db::Open(const DbEnvironment& environment, D
   return database;
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -12,7 +12,7 @@
 #include "storage/read.h"
 #include "storage/write.h"
 
-namespace millrace {
+namespace millrace::db {
 
 struct CardinalityStats;
 struct CardinalityRequest;
@@ -71,7 +71,7 @@ struct DbStats {
 
 // A data folder: its log, head and blocks. Thread-safe. Reads give derived reset hints.
 // Destroying it waits for the writes in flight, and syncs the log.
-class Db : public Queryable, public Appender {
+class Db : public storage::Queryable, public storage::Appender {
  public:
   // Creates or locks the folder, and replays its log.
   static absl::StatusOr<std::unique_ptr<Db>> Open(const DbEnvironment& environment,
@@ -95,9 +95,9 @@ class Db : public Queryable, public Appender {
   virtual absl::Status Delete(std::vector<Selector> selectors, TimeRange range) = 0;
   // Removes all that has been deleted from the blocks, the WAL and the manifest. It waits, within
   // `context`, for the reads that hold a replaced block. Logs which copies it has left as they are.
-  virtual absl::Status CleanTombstones(const ReadContext& context = {}) = 0;
+  virtual absl::Status CleanTombstones(const storage::ReadContext& context = {}) = 0;
   // As Pin(), but also with what has expired and is still stored: all that Delete() reaches.
-  virtual std::shared_ptr<const Queryable> PinWithExpired() const = 0;
+  virtual std::shared_ptr<const storage::Queryable> PinWithExpired() const = 0;
 
   // See db/catalog/identity.h.
   virtual std::string store_id() const = 0;
@@ -118,7 +118,7 @@ class Db : public Queryable, public Appender {
   virtual std::optional<PendingExpiry> pending_expiry() const = 0;
   // The dry run: changes nothing. The head's part is listed under the name "head".
   virtual absl::StatusOr<std::vector<RetentionEffect>> PreviewRetention(
-      const RetentionPolicy& policy, const ReadContext& context) const = 0;
+      const RetentionPolicy& policy, const storage::ReadContext& context) const = 0;
 
   // For the writes that begin after it returns. It may have to read the labels of all recent
   // series.
@@ -127,12 +127,12 @@ class Db : public Queryable, public Appender {
   virtual DbStats stats() const = 0;
   // See db/inspect/store_state.h and db/inspect/cardinality.h.
   virtual StoreState state() const = 0;
-  virtual absl::StatusOr<CardinalityStats> CountSeries(const CardinalityRequest& request,
-                                             const ReadContext& context) const = 0;
+  virtual absl::StatusOr<CardinalityStats> CountSeries(
+      const CardinalityRequest& request, const storage::ReadContext& context) const = 0;
   // Quick enough to be called every few milliseconds.
   virtual HeadMemory MeasureMemory() const = 0;
   // Of the head that takes the writes, with `limit` entries in each list.
-  virtual HeadCardinality MeasureHead(size_t limit) const = 0;
+  virtual head::HeadCardinality MeasureHead(size_t limit) const = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -1,7 +1,7 @@
 #include "db/testing/db_fixture.h"
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 class FullDisk : public DbTest {
@@ -154,14 +154,14 @@ TEST_F(Opening, OneProcessAtATimeHasTheFolder) {
 std::string PutBackAnOlderManifest(TestDb& db) {
   EXPECT_OK(db.Open());
   db.PutAndFlush("up", {{1, 1}});
-  const std::string older = Must(ReadFile(db.fs, "data/MANIFEST"));
+  const std::string older = Must(io::ReadFile(db.fs, "data/MANIFEST"));
   for (const Timestamp time : {10 * kDayMs, 20 * kDayMs, 30 * kDayMs}) {
     EXPECT_OK(db.Open());
     db.PutAndFlush("up", {{time, 1}});
   }
   db.Close();
-  std::string newest = Must(ReadFile(db.fs, "data/MANIFEST"));
-  EXPECT_OK(ReplaceFile(db.fs, "data", "MANIFEST", older));
+  std::string newest = Must(io::ReadFile(db.fs, "data/MANIFEST"));
+  EXPECT_OK(io::ReplaceFile(db.fs, "data", "MANIFEST", older));
   return newest;
 }
 
@@ -170,7 +170,7 @@ TEST_F(Opening, ARefusedStartChangesNothing) {
   const uint64_t written = db.fs.counters().bytes_written;
   EXPECT_THAT(db.Open(), FailsWith(absl::StatusCode::kDataLoss, "is missing"));
   EXPECT_EQ(db.fs.counters().bytes_written, written);
-  ASSERT_OK(ReplaceFile(db.fs, "data", "MANIFEST", newest));
+  ASSERT_OK(io::ReplaceFile(db.fs, "data", "MANIFEST", newest));
   ASSERT_OK(db.Open());
   EXPECT_EQ(db.Read("up").size(), 4);
 }
@@ -180,19 +180,19 @@ TEST_F(Opening, ABlockThatNothingAccountsForIsSetAsideAndComesBackWithItsManifes
   db.PutAndFlush("up", {{1, 1}});
   const auto manifest_of_snapshot = [&] {
     const std::string name = Must(db->CreateSnapshot(/*skip_head=*/false));
-    return Must(ReadFile(db.fs, "data/snapshots/" + name + "/MANIFEST"));
+    return Must(io::ReadFile(db.fs, "data/snapshots/" + name + "/MANIFEST"));
   };
   const std::string older = manifest_of_snapshot();
   db.Put("up", {{10 * kDayMs, 2}});
   const std::string newer = manifest_of_snapshot();
   db.Close();
-  ASSERT_OK(RemoveTree(db.fs, "data/wal"));
+  ASSERT_OK(io::RemoveTree(db.fs, "data/wal"));
 
-  ASSERT_OK(ReplaceFile(db.fs, "data", "MANIFEST", older));
+  ASSERT_OK(io::ReplaceFile(db.fs, "data", "MANIFEST", older));
   ASSERT_OK(db.Open());
   EXPECT_EQ(db.Files("set-aside").size(), 1);
   db.Close();
-  ASSERT_OK(ReplaceFile(db.fs, "data", "MANIFEST", newer));
+  ASSERT_OK(io::ReplaceFile(db.fs, "data", "MANIFEST", newer));
   ASSERT_OK(db.Open());
   EXPECT_EQ(db.Read("up"), Points({{1, 1}, {10 * kDayMs, 2}}));
   EXPECT_THAT(db.Files("set-aside"), testing::IsEmpty());
@@ -201,7 +201,7 @@ TEST_F(Opening, ABlockThatNothingAccountsForIsSetAsideAndComesBackWithItsManifes
 TEST_F(Opening, WhatACrashLeavesOfReplacedAndPartialBlocksIsRemoved) {
   ASSERT_OK(db.Open());
   for (Timestamp time = 1; time <= 6; ++time) db.PutAndFlush("up", {{time, 1}});
-  std::shared_ptr<const Queryable> reader = db->Pin();
+  std::shared_ptr<const storage::Queryable> reader = db->Pin();
   db.RunPeriodicTasks();
   ASSERT_OK(db.fs.Create("data/blocks/partial.block.tmp").status());
   ASSERT_OK(db.fs.CopyTree("data", "crashed"));
@@ -235,4 +235,4 @@ TEST_F(Opening, BlocksWithoutAManifestAreLeftAlone) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::db

@@ -3,7 +3,7 @@
 #include "db/testing/sample_folder.h"
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 class FlippedByte : public DbTest {
@@ -31,7 +31,7 @@ class FlippedByte : public DbTest {
                                  : absl::IsFailedPrecondition(report.status());
 
     const absl::Status opened = db.Open();
-    const absl::StatusOr<ModelStore> found = opened.ok() ? ReadEverything(*db) : opened;
+    const absl::StatusOr<storage::ModelStore> found = opened.ok() ? ReadEverything(*db) : opened;
     if (found.ok()) {
       EXPECT_TRUE(found->contents == expected.contents && found->metadata == expected.metadata)
           << "a wrong answer after a flip at " << offset << " of " << path;
@@ -40,7 +40,7 @@ class FlippedByte : public DbTest {
           << "at " << offset << " of " << path << ": " << found.status();
     }
     db.Close();
-    EXPECT_OK(RemoveTree(db.fs, "copy"));
+    EXPECT_OK(io::RemoveTree(db.fs, "copy"));
     return is_reported;
   }
 
@@ -51,7 +51,7 @@ class FlippedByte : public DbTest {
 #else
     constexpr size_t kStep = 17;
 #endif
-    const std::string bytes = Must(ReadFile(db.fs, "data/" + file));
+    const std::string bytes = Must(io::ReadFile(db.fs, "data/" + file));
     for (size_t offset = 0; offset < bytes.size() && !HasFailure(); offset += kStep) {
       if (!all_is_checked && IsDeepInZeros(bytes, offset)) continue;
       const bool is_reported = ExpectHarmlessOrReported("copy/" + file, offset);
@@ -60,12 +60,13 @@ class FlippedByte : public DbTest {
   }
 
   void FlipEveryFileOf(const std::string& part, bool all_is_checked) {
-    const std::vector<DirEntry> files = Must(db.fs.List("data/" + part));
+    const std::vector<io::DirEntry> files = Must(db.fs.List("data/" + part));
     ASSERT_FALSE(files.empty());
-    for (const DirEntry& file : files) FlipEveryByte(JoinPath(part, file.name), all_is_checked);
+    for (const io::DirEntry& file : files)
+      FlipEveryByte(io::JoinPath(part, file.name), all_is_checked);
   }
 
-  const ModelStore expected = SampleFolderContents();
+  const storage::ModelStore expected = SampleFolderContents();
 };
 
 TEST_F(FlippedByte, InTheManifestIsReported) { FlipEveryByte("MANIFEST", true); }
@@ -92,4 +93,4 @@ TEST_F(FlippedByte, InTheLastRecordBeforeACrashIsReportedAsADroppedTail) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::db

@@ -15,13 +15,13 @@
 #include "model/time.h"
 #include "wal/wal.h"
 
-namespace millrace {
+namespace millrace::db {
 
 class MemoryGuard;
 
 // What a database reaches the world through. Each must outlive it.
 struct DbEnvironment {
-  FileSystem& fs;
+  io::FileSystem& fs;
   const Clock& clock;
   // Writes and syncs the log, and applies what is synced. Two threads let those steps overlap.
   Executor& commits;
@@ -73,7 +73,7 @@ struct DbOptions {
   // --storage.tsdb.disk-reserve: writes get 503 while less is free, so that flushes, retention and
   // deletes still have room. Never more than a twentieth of the file system.
   uint64_t disk_reserve_bytes = uint64_t{1} << 30;
-  WalOptions wal;
+  wal::WalOptions wal;
 };
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -5,7 +5,7 @@
 
 #include "base/testing/status_matchers.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 uint64_t NumberFromEnvironment(const char* name, uint64_t otherwise) {
@@ -42,4 +42,4 @@ TEST(Simulation, CatchesAMissingSync) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::db

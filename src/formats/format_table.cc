@@ -11,7 +11,7 @@
 #include "formats/text_import.h"
 #include "http/net/message.h"
 
-namespace millrace {
+namespace millrace::formats {
 namespace {
 
 const std::vector<DataFormat>& FormatTable() {
@@ -21,15 +21,15 @@ const std::vector<DataFormat>& FormatTable() {
        .extensions = {".arrows"},
        .magic = {"\xff\xff\xff\xff"},
        .place = "row",
-       .read = ReadArrow,
-       .write = WriteArrowStream},
+       .read = arrow::ReadArrow,
+       .write = arrow::WriteArrowStream},
       {.name = "arrow-file",
        .content_types = {"application/vnd.apache.arrow.file"},
        .extensions = {".arrow", ".feather", ".ipc"},
        .magic = {"ARROW1"},
        .place = "row",
-       .read = ReadArrow,
-       .write = WriteArrowFile},
+       .read = arrow::ReadArrow,
+       .write = arrow::WriteArrowFile},
       {.name = "csv",
        .content_types = {"text/csv; charset=utf-8", "application/csv", "text/tab-separated-values"},
        .extensions = {".csv", ".tsv"},
@@ -77,7 +77,7 @@ absl::StatusOr<const DataFormat*> FindExportFormat(std::string_view name) {
 const DataFormat* FormatOfContentType(std::string_view content_type) {
   for (const DataFormat& format : FormatTable()) {
     for (const std::string_view type : format.content_types) {
-      if (EqualsIgnoreCase(MediaType(type), MediaType(content_type))) return &format;
+      if (EqualsIgnoreCase(http::MediaType(type), http::MediaType(content_type))) return &format;
     }
   }
   return nullptr;
@@ -103,4 +103,4 @@ const DataFormat& FormatOfContent(std::string_view start) {
   return **FindImportFormat("text");
 }
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -8,7 +8,7 @@
 #include "storage/transfer/export.h"
 #include "storage/transfer/import.h"
 
-namespace millrace {
+namespace millrace::formats {
 
 struct DataFormat {
   std::string_view name;                        // As the parameter and the flag "format" have it.
@@ -17,7 +17,7 @@ struct DataFormat {
   std::vector<std::string_view> magic;          // What its data may start with.
   std::string_view place = "line";              // What a refusal's number counts.
   ImportReader read = nullptr;
-  ExportWriter write = nullptr;  // Null if it is only imported.
+  storage::ExportWriter write = nullptr;  // Null if it is only imported.
 };
 
 // The errors list the names that there are. An export without a name has the table's first format.
@@ -32,4 +32,4 @@ inline constexpr size_t kMaxMagicBytes = 8;
 // The format with that magic, else the one that tells text formats apart.
 const DataFormat& FormatOfContent(std::string_view start);
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -5,9 +5,9 @@
 
 #include "storage/transfer/export.h"
 
-namespace millrace {
+namespace millrace::formats {
 
-absl::Status ExportCsv(const ExportJob& job, ByteSink& out);
-absl::Status ExportOpenMetrics(const ExportJob& job, ByteSink& out);
+absl::Status ExportCsv(const storage::ExportJob& job, ByteSink& out);
+absl::Status ExportOpenMetrics(const storage::ExportJob& job, ByteSink& out);
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -9,15 +9,15 @@
 
 #include "base/testing/status_matchers.h"
 #include "base/text.h"
+#include "formats/text/decompressing_source.h"
 #include "formats/text/number_text.h"
 #include "formats/text_export.h"
 #include "formats/text_import.h"
-#include "formats/text/decompressing_source.h"
 #include "io/files.h"
 #include "model/serialization.h"
 #include "storage/testing/model_store.h"
 
-namespace millrace {
+namespace millrace::formats {
 namespace {
 
 using namespace std::string_literals;
@@ -36,17 +36,18 @@ class TrickleSource final : public ByteSource {
 };
 
 // What an import gave. It takes floats at any time.
-struct TextImport final : Appender {
-  TextImport(ImportReader read, std::string_view text, const ImportOptions& options = {}) {
+struct TextImport final : storage::Appender {
+  TextImport(storage::ImportReader read, std::string_view text,
+             const storage::ImportOptions& options = {}) {
     TrickleSource in(text);
-    Importer importer(*this, {.batch_rows = 50});
+    storage::Importer importer(*this, {.batch_rows = 50});
     status = read(*Must(Decompressed(in)), options, importer);
     EXPECT_OK(importer.Finish());
     report = importer.report();
   }
 
-  void Write(WriteBatch& batch, Done done) override {
-    const SampleRows& rows = batch.rows;
+  void Write(storage::WriteBatch& batch, Done done) override {
+    const storage::SampleRows& rows = batch.rows;
     std::vector<LabelView> labels;
     const auto series = [&](uint32_t number) -> ModelSeries& {
       EXPECT_OK(batch.labels->ReadLabels(number, labels));
@@ -55,8 +56,8 @@ struct TextImport final : Appender {
     };
     for (size_t i = 0; i < rows.size(); ++i)
       series(rows.series[i]).samples[rows.times[i]] = {.value = rows.values[i]};
-    for (const SampleRows::ExemplarRow& row : rows.exemplars) {
-      ModelSeries& owner = series(row.series);
+    for (const storage::SampleRows::ExemplarRow& row : rows.exemplars) {
+      storage::ModelSeries& owner = series(row.series);
       ByteReader packed(rows.at(row.packed_labels));
       UnpackLabels(packed, labels);
       owner.exemplars.insert({row.time, row.value, Labels(labels)});
@@ -75,14 +76,14 @@ struct TextImport final : Appender {
       for (const auto& [time, sample] : series.samples)
         text += Cat(FormatLabels(labels.view()), " ", FromBits(sample.value), " @", time, "; ");
     }
-    for (const ImportReport::Problem& problem : report.problems)
+    for (const storage::ImportReport::Problem& problem : report.problems)
       text += Cat("!", problem.place, " ", problem.message, "; ");
     return status.ok() ? text : Cat(text, "stop: ", status.message());
   }
 
-  ModelStore store;
+  storage::ModelStore store;
   absl::Status status;
-  ImportReport report;
+  storage::ImportReport report;
 };
 
 struct TextCase {
@@ -91,7 +92,7 @@ struct TextCase {
   ImportOptions options = {.metric = "m"};
 };
 
-void ExpectOutcomes(ImportReader read, const std::vector<TextCase>& cases) {
+void ExpectOutcomes(storage::ImportReader read, const std::vector<TextCase>& cases) {
   for (const TextCase& one : cases) {
     const std::string outcome = TextImport(read, one.text, one.options).Outcome();
     EXPECT_TRUE(one.outcome.ends_with("; ") ? outcome == one.outcome
@@ -143,7 +144,7 @@ TEST(CsvImport, ReadsOneTableHoweverItWasSaved) {
 
 TEST(TextImport, ReadsTheGivenCharsetOrNamesTheCause) {
   const auto in = [](const char* charset) {
-    return ImportOptions{.metric = "m", .charset = charset};
+    return storage::ImportOptions{.metric = "m", .charset = charset};
   };
   const std::string head = "a,timestamp,value\n";
   const std::u16string table = u"a\ttimestamp\tvalue\r\nZü€😀\t0\t1,5\r\n";
@@ -205,7 +206,7 @@ TEST(CsvImport, LeavesOutANamelessFirstColumnOnlyIfItNumbersTheRows) {
 }
 
 TEST(TextImport, NeverTakesALastLineWithoutItsEndInSilence) {
-  for (const ImportReader read : {ImportPrometheusText, ImportAnyText}) {
+  for (const storage::ImportReader read : {ImportPrometheusText, ImportAnyText}) {
     ExpectOutcomes(read, {{"a 1\nb 12", "a 1 @0; stop: line 2: it has no line end"},
                           {"a 1\n# HELP b Some", "stop: line 2: it has no line end"},
                           {"b 12", "b 12 @0; "}});
@@ -214,7 +215,7 @@ TEST(TextImport, NeverTakesALastLineWithoutItsEndInSilence) {
   ExpectOutcomes(
       ImportCsv,
       {{csv, "m 1 @0; stop: line 3: it has no line end", {.metric = "m", .strict = true}}});
-  const ImportReport cut = TextImport(ImportCsv, csv, {.metric = "m"}).report;
+  const storage::ImportReport cut = TextImport(ImportCsv, csv, {.metric = "m"}).report;
   EXPECT_EQ(cut.floats, 2);
   ASSERT_EQ(cut.warnings.size(), 1);
   EXPECT_TRUE(cut.warnings[0].starts_with("line 3: it has no line end"));
@@ -266,15 +267,17 @@ TEST(CsvImport, NeverGuessesWhatIsAmbiguous) {
        {head + "13/01/1970;1\n01/13/1970;1\n02/01/1970;1", "set date_order"},
        {head + "01/02/1970;1",
         "m 1 @86400000; ",
-        {.metric = "m", .date_order = DateOrder::kMonthFirst}},
+        {.metric = "m", .date_order = storage::DateOrder::kMonthFirst}},
        {head + "13/02/1970;1",
         "!2 the time",
-        {.metric = "m", .date_order = DateOrder::kMonthFirst}},
+        {.metric = "m", .date_order = storage::DateOrder::kMonthFirst}},
        {head + "25/12/26;1", "set date_order"},
        {head + "2026-02-30;1", "is neither a date nor"},
        {head + "2026-02-03 10:00 CET;1", "has a zone that is not known"},
        {head + "1000;1", "stop: line 2: the unit of the time \"1000\""},
-       {head + "1000;1", "m 1 @1; ", {.metric = "m", .time_unit = EpochUnit::kMicroseconds}},
+       {head + "1000;1",
+        "m 1 @1; ",
+        {.metric = "m", .time_unit = storage::EpochUnit::kMicroseconds}},
        {head + "25569,5;1", "m 1 @43200000; ", {.metric = "m", .times_are_spreadsheet_days = true}},
        {head + "1776384000000;1\n1776384000;1", "stop: line 3: the unit"},
        {head + "1.77638E+12;1", "may have lost digits"},
@@ -325,10 +328,11 @@ TEST(ExpositionImport, KeepsExemplarsAndMetadata) {
 TEST(ExpositionImport, StrictModeJudgesTheOpenMetricsSuiteAsItSays) {
   if (!std::filesystem::exists(OPENMETRICS_CASES)) GTEST_SKIP() << "no " << OPENMETRICS_CASES;
   int cases = 0;
-  for (const DirEntry& entry : Must(PosixFileSystem().List(OPENMETRICS_CASES))) {
+  for (const io::DirEntry& entry : Must(io::PosixFileSystem().List(OPENMETRICS_CASES))) {
     if (!entry.is_dir) continue;
     const auto read = [&](const char* name) {
-      return Must(ReadFile(PosixFileSystem(), Cat(OPENMETRICS_CASES, "/", entry.name, "/", name)));
+      return Must(
+          io::ReadFile(io::PosixFileSystem(), Cat(OPENMETRICS_CASES, "/", entry.name, "/", name)));
     };
     const bool is_valid = absl::StrContains(read("test.json"), "\"shouldParse\": true");
     const TextImport strict(ImportOpenMetrics, read("metrics"), {.strict = true});
@@ -341,8 +345,8 @@ TEST(ExpositionImport, StrictModeJudgesTheOpenMetricsSuiteAsItSays) {
   EXPECT_EQ(cases, 211);
 }
 
-absl::StatusOr<std::string> ExportedText(ExportWriter write, const ModelStore& store,
-                                         bool lossy = false) {
+absl::StatusOr<std::string> ExportedText(storage::ExportWriter write,
+                                         const storage::ModelStore& store, bool lossy = false) {
   StringSink out;
   const absl::Status status =
       write({*Must(store.Select({}, {}, {})), Must(store.ReadMetadata()), {}, lossy}, out);
@@ -351,7 +355,7 @@ absl::StatusOr<std::string> ExportedText(ExportWriter write, const ModelStore& s
   return out.bytes();
 }
 
-ModelStore AwkwardStore(std::mt19937_64& random) {
+storage::ModelStore AwkwardStore(std::mt19937_64& random) {
   const std::vector<std::string> pieces = {
       "a", "'", "=", "-", "1", " ", "\t",     "\r",    "\n",        "\"",      "\\",
       ",", ";", "#", "}", "é", "n", "label:", "VALUE", "timestamp", "__NAME__"};
@@ -363,7 +367,7 @@ ModelStore AwkwardStore(std::mt19937_64& random) {
   const std::vector<FloatBits> special = {ToBits(-0.0),       ToBits(HUGE_VAL),  ToBits(-HUGE_VAL),
                                           ToBits(1e15),       ToBits(1.234),     0x7ff8000000000001,
                                           0x7ff8000000000000, 0xfff8000000000000};
-  ModelStore store;
+  storage::ModelStore store;
   for (int i = 0; i < 8; ++i) {
     const std::array<std::string, 3> texts = {text(), text(), text()};
     std::vector<LabelView> labels = {{kMetricNameLabel, texts[0]}, {texts[1], texts[2]}};
@@ -381,8 +385,8 @@ ModelStore AwkwardStore(std::mt19937_64& random) {
 TEST(TextExport, ImportsToTheSameLabelsTimesAndBits) {
   for (uint64_t seed = 0; seed < 100; ++seed) {
     std::mt19937_64 random(seed);
-    const ModelStore store = AwkwardStore(random);
-    for (const ExportWriter write : {ExportCsv, ExportOpenMetrics}) {
+    const storage::ModelStore store = AwkwardStore(random);
+    for (const storage::ExportWriter write : {ExportCsv, ExportOpenMetrics}) {
       const std::string text = Must(ExportedText(write, store));
       const TextImport imported(ImportAnyText, text);
       ASSERT_TRUE(imported.store.contents == store.contents) << seed << text << imported.Outcome();
@@ -391,17 +395,18 @@ TEST(TextExport, ImportsToTheSameLabelsTimesAndBits) {
 }
 
 TEST(TextExport, NoCsvCellStartsAFormula) {
-  ModelStore store;
+  storage::ModelStore store;
   store[R"({__name__="=a","@b"="+1",c="-2+3",d="-2.5",e=" =1",value="'=x"})"].samples[1500] =
-      FloatSample(-HUGE_VAL);
+      storage::FloatSample(-HUGE_VAL);
   EXPECT_EQ(Must(ExportedText(ExportCsv, store)),
             "__name__,'@b,c,d,e,label:value,timestamp,value\n"
             "'=a,'+1,'-2+3,-2.5,\"' =1\",''=x,1970-01-01T00:00:01.500Z,-1e999\n");
 }
 
 TEST(TextExport, NoFormulaStartsInsideACsvCell) {
-  ModelStore store;
-  store[R"({__name__="-2",b="-2.5",c="a;'=1;\"+2",d="a\n@b"})"].samples[0] = FloatSample(1);
+  storage::ModelStore store;
+  store[R"({__name__="-2",b="-2.5",c="a;'=1;\"+2",d="a\n@b"})"].samples[0] =
+      storage::FloatSample(1);
   EXPECT_THAT(Must(ExportedText(ExportCsv, store)),
               ::testing::HasSubstr("\n'-2,-2.5,\"a;''=1;'\"\"+2\",\"a\n'@b\","));
 }
@@ -411,20 +416,20 @@ TEST(TextExport, EveryShortTextOfCsvSignsImportsAsItWas) {
   for (size_t i = 0; texts[i].size() < 4; ++i) {
     for (const char sign : std::string_view("'\" ;\t\r\n=-1")) texts.push_back(texts[i] + sign);
   }
-  ModelStore store;
+  storage::ModelStore store;
   for (const std::string& text : std::span(texts).subspan(1)) {
     const std::vector<LabelView> labels = {{kMetricNameLabel, text}, {"label:;=", text}};
-    store.contents[Labels(labels)].samples[0] = FloatSample(1);
+    store.contents[Labels(labels)].samples[0] = storage::FloatSample(1);
   }
   const TextImport imported(ImportAnyText, Must(ExportedText(ExportCsv, store)));
   EXPECT_TRUE(imported.store.contents == store.contents) << imported.status;
 }
 
 TEST(TextExport, OpenMetricsIsValidWhateverTheOrderAndTheValues) {
-  ModelStore store;
+  storage::ModelStore store;
   for (const char* labels : {"a_total{Z=\"1\"}", "b{Z=\"1\"}", "a_total", "c_total", "c"})
-    store[labels].samples[1050] = FloatSample(2);
-  store["d_total"].samples[0] = FloatSample(-1);
+    store[labels].samples[1050] = storage::FloatSample(2);
+  store["d_total"].samples[0] = storage::FloatSample(-1);
   store.metadata = {{"a_total", MetricType::kCounter, "A \"b\"", ""},
                     {"b", MetricType::kGauge, "", "bytes"},
                     {"c_total", MetricType::kCounter, "", ""},
@@ -439,17 +444,17 @@ TEST(TextExport, OpenMetricsIsValidWhateverTheOrderAndTheValues) {
 }
 
 TEST(TextExport, SaysWhatItCannotHoldBeforeAnyDataUnlessItIsLossy) {
-  const std::vector<std::pair<ModelSample, const char*>> cases = {
-      {HistogramSample({}), "a native histogram"},
+  const std::vector<std::pair<storage::ModelSample, const char*>> cases = {
+      {storage::HistogramSample({}), "a native histogram"},
       {{.value = kStaleMarker}, "a stale marker"},
       {{.value = 0x7ff8000000000123}, "a NaN with a payload"},
       {{.start_time = 5}, "a start timestamp"}};
   for (const auto& [sample, cause] : cases) {
-    ModelStore store;
+    storage::ModelStore store;
     for (Timestamp time = 0; time < 300; ++time)
       store[Cat("a{b=\"", std::string(1000, 'x'), "\"}")].samples[time] = {};
     store["z"].samples = {{10, sample}, {20, {}}};
-    for (const ExportWriter write : {ExportCsv, ExportOpenMetrics}) {
+    for (const storage::ExportWriter write : {ExportCsv, ExportOpenMetrics}) {
       EXPECT_THAT(ExportedText(write, store),
                   FailsWith(absl::StatusCode::kInvalidArgument, Cat(cause, ", which series z")));
       EXPECT_EQ(TextImport(ImportAnyText, Must(ExportedText(write, store, true))).report.floats,
@@ -469,4 +474,4 @@ TEST(TextImport, CountsLinesAcrossReadsBeyondTheLookAhead) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::formats

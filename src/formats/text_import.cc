@@ -4,10 +4,10 @@
 #include "formats/csv/csv_reader.h"
 #include "formats/exposition/exposition_reader.h"
 
-namespace millrace {
+namespace millrace::formats {
 namespace {
 
-absl::Status RefuseIfStrict(const ImportOptions& options) {
+absl::Status RefuseIfStrict(const storage::ImportOptions& options) {
   if (!options.strict) return absl::OkStatus();
   return absl::InvalidArgumentError("strict applies only to the formats openmetrics and csv");
 }
@@ -18,26 +18,29 @@ bool EndsWithEof(std::string_view text) {
 
 }  // namespace
 
-absl::Status ImportCsv(ByteSource& in, const ImportOptions& options, Importer& importer) {
+absl::Status ImportCsv(ByteSource& in, const storage::ImportOptions& options,
+                       storage::Importer& importer) {
   MR_ASSIGN(LineReader lines, LineReader::Decoding(in, options.charset, options.memory));
   return ReadCsv(lines, options, importer);
 }
 
-absl::Status ImportPrometheusText(ByteSource& in, const ImportOptions& options,
-                                  Importer& importer) {
+absl::Status ImportPrometheusText(ByteSource& in, const storage::ImportOptions& options,
+                                  storage::Importer& importer) {
   MR_TRY(RefuseIfStrict(options));
   MR_ASSIGN(LineReader lines, LineReader::Decoding(in, options.charset, options.memory));
   return ReadExposition(lines, ExpositionDialect::kPrometheus, options, importer);
 }
 
-absl::Status ImportOpenMetrics(ByteSource& in, const ImportOptions& options, Importer& importer) {
+absl::Status ImportOpenMetrics(ByteSource& in, const storage::ImportOptions& options,
+                               storage::Importer& importer) {
   MR_ASSIGN(LineReader lines, options.strict
                                   ? LineReader(in, options.memory)
                                   : LineReader::Decoding(in, options.charset, options.memory));
   return ReadExposition(lines, ExpositionDialect::kOpenMetrics, options, importer);
 }
 
-absl::Status ImportAnyText(ByteSource& in, const ImportOptions& options, Importer& importer) {
+absl::Status ImportAnyText(ByteSource& in, const storage::ImportOptions& options,
+                           storage::Importer& importer) {
   if (options.strict) return ImportOpenMetrics(in, options, importer);
   MR_ASSIGN(LineReader lines, LineReader::Decoding(in, options.charset, options.memory));
   const std::string_view start = lines.look_ahead();
@@ -49,4 +52,4 @@ absl::Status ImportAnyText(ByteSource& in, const ImportOptions& options, Importe
       importer);
 }
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -4,12 +4,16 @@
 
 #include "storage/transfer/import.h"
 
-namespace millrace {
+namespace millrace::formats {
 
-absl::Status ImportCsv(ByteSource& in, const ImportOptions& options, Importer& importer);
-absl::Status ImportPrometheusText(ByteSource& in, const ImportOptions& options, Importer& importer);
-absl::Status ImportOpenMetrics(ByteSource& in, const ImportOptions& options, Importer& importer);
+absl::Status ImportCsv(ByteSource& in, const storage::ImportOptions& options,
+                       storage::Importer& importer);
+absl::Status ImportPrometheusText(ByteSource& in, const storage::ImportOptions& options,
+                                  storage::Importer& importer);
+absl::Status ImportOpenMetrics(ByteSource& in, const storage::ImportOptions& options,
+                               storage::Importer& importer);
 // Tells the three apart by their first lines.
-absl::Status ImportAnyText(ByteSource& in, const ImportOptions& options, Importer& importer);
+absl::Status ImportAnyText(ByteSource& in, const storage::ImportOptions& options,
+                           storage::Importer& importer);
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "head/head.h"
 
-namespace millrace {
+namespace millrace::head {
 namespace {
 
 // Keeps the labels with the largest counts.
@@ -14,7 +14,7 @@ class Leaderboard {
  public:
   explicit Leaderboard(size_t limit) : limit_(limit) {}
 
-  void Add(uint64_t count, LabelId label) {
+  void Add(uint64_t count, index::LabelId label) {
     heap_.emplace_back(count, label);
     std::ranges::push_heap(heap_, std::greater());
     if (heap_.size() <= limit_) return;
@@ -22,7 +22,7 @@ class Leaderboard {
     heap_.pop_back();
   }
 
-  std::vector<NamedCount> Take(const LabelPool& pool, std::string (*name_of)(LabelView)) {
+  std::vector<NamedCount> Take(const index::LabelPool& pool, std::string (*name_of)(LabelView)) {
     std::ranges::sort_heap(heap_, std::greater());
     std::vector<NamedCount> counts;
     counts.reserve(heap_.size());
@@ -32,23 +32,24 @@ class Leaderboard {
 
  private:
   const size_t limit_;
-  std::vector<std::pair<uint64_t, LabelId>> heap_;
+  std::vector<std::pair<uint64_t, index::LabelId>> heap_;
 };
 
 }  // namespace
 
 HeadCardinality MeasureCardinality(const Head& head, size_t limit) {
-  const LabelPool& pool = head.index().labels();
+  const index::LabelPool& pool = head.index().labels();
   HeadCardinality result = {.series = head.index().size(), .range = head.store().range()};
   Leaderboard metrics(limit);
   Leaderboard values(limit);
   Leaderboard bytes(limit);
   Leaderboard labels(limit);
-  for (NameId name = 0, names = pool.name_count(); name < names; ++name) {
-    const LabelId newest = pool.newest_label(name);
+  for (index::NameId name = 0, names = pool.name_count(); name < names; ++name) {
+    const index::LabelId newest = pool.newest_label(name);
     uint64_t value_count = 0;
     uint64_t byte_count = 0;
-    for (LabelId label = newest; label != kNoSymbol; label = pool.older_label(label)) {
+    for (index::LabelId label = newest; label != index::kNoSymbol;
+         label = pool.older_label(label)) {
       const LabelView text = pool.view(label);
       const uint64_t series = pool.series_count(label);
       ++value_count;
@@ -68,4 +69,4 @@ HeadCardinality MeasureCardinality(const Head& head, size_t limit) {
   return result;
 }
 
-}  // namespace millrace
+}  // namespace millrace::head

@@ -6,7 +6,7 @@
 
 #include "model/time.h"
 
-namespace millrace {
+namespace millrace::head {
 
 class Head;
 
@@ -29,4 +29,4 @@ struct HeadCardinality {
 // Reads no series: the cost follows the distinct labels.
 HeadCardinality MeasureCardinality(const Head& head, size_t limit);
 
-}  // namespace millrace
+}  // namespace millrace::head

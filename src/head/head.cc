@@ -10,7 +10,7 @@
 #include "model/serialization.h"
 #include "storage/lookup.h"
 
-namespace millrace {
+namespace millrace::head {
 
 size_t Head::FindSeries(std::span<const Fingerprint> keys, std::span<SeriesId> ids,
                         RulesEpoch epoch) const {
@@ -32,7 +32,7 @@ bool Head::AddSeries(std::span<const NewSeries> series, RulesEpoch epoch, bool i
   const std::lock_guard lock(keys_lock_);
   if (sealed_) return false;
   const SeriesId known = index_.size();
-  SeriesIndex::Staged staged;
+  index::SeriesIndex::Staged staged;
   for (const NewSeries& one : series) {
     keys_.Prefetch(one.key);
     index_.Stage(one.labels, staged);
@@ -69,7 +69,8 @@ void Head::KeepNewMetadata(std::vector<std::string_view>& packed) const {
                 [this](std::string_view entry) { return metadata_.contains(ToAbsl(entry)); });
 }
 
-void Head::Apply(const SampleRows& rows, std::span<const std::string_view> packed_metadata) {
+void Head::Apply(const storage::SampleRows& rows,
+                 std::span<const std::string_view> packed_metadata) {
   store_.Append(rows, index_.size());
   if (packed_metadata.empty()) return;
   const std::lock_guard lock(metadata_mutex_);
@@ -87,35 +88,34 @@ void Head::Seal() {
   index_.Seal();
 }
 
-absl::StatusOr<std::unique_ptr<SeriesSet>> Head::Select(std::span<const Matcher> selector,
-                                                         TimeRange range,
-                                                         const ReadContext& context) const {
+absl::StatusOr<std::unique_ptr<storage::SeriesSet>> Head::Select(
+    std::span<const Matcher> selector, TimeRange range, const storage::ReadContext& context) const {
   return std::make_shared<HeadSnapshot>(shared_from_this())->Select(selector, range, context);
 }
 
-absl::StatusOr<std::unique_ptr<SeriesSet>> HeadSnapshot::Select(std::span<const Matcher> selector,
-                                                                 TimeRange range,
-                                                                 const ReadContext& context) const {
-  const SeriesIndex& index = head_->index();
+absl::StatusOr<std::unique_ptr<storage::SeriesSet>> HeadSnapshot::Select(
+    std::span<const Matcher> selector, TimeRange range, const storage::ReadContext& context) const {
+  const index::SeriesIndex& index = head_->index();
   const auto keep_near = [&](Buffer<SeriesId>& found) { head_->store().KeepNear(range, found); };
   MR_ASSIGN(Buffer<SeriesId> series,
-            FindSeries(index, selector, keep_near, [&] { return context.Check(); }));
+            index::FindSeries(index, selector, keep_near, [&] { return context.Check(); }));
   MemoryReservation reservation(context.memory);
   MR_TRY(reservation.Grow(series.capacity() * sizeof(SeriesId)));
   MemoryReservation while_sorting(context.memory);
-  MR_TRY(while_sorting.Grow(BytesToSort(index, series)));
-  MR_TRY(SortByLabels(index, series, [&] { return context.Check(); }));
-  return NewHeadSeriesSet(shared_from_this(), std::move(series), std::move(reservation), range, context);
+  MR_TRY(while_sorting.Grow(index::BytesToSort(index, series)));
+  MR_TRY(index::SortByLabels(index, series, [&] { return context.Check(); }));
+  return NewHeadSeriesSet(shared_from_this(), std::move(series), std::move(reservation), range,
+                          context);
 }
 
-absl::StatusOr<std::vector<std::string>> Head::LookUpLabels(const LabelLookup& lookup,
-                                                            const ReadContext& context) const {
+absl::StatusOr<std::vector<std::string>> Head::LookUpLabels(
+    const storage::LabelLookup& lookup, const storage::ReadContext& context) const {
   MR_ASSIGN(std::vector<std::string_view> texts,
-            FindLabelTexts(
+            index::FindLabelTexts(
                 index_, lookup.values_of, lookup.selector,
                 [&](Buffer<SeriesId>& found) { store_.KeepNear(lookup.range, found); },
                 [&] { return context.Check(); }));
-  return FirstInOrder(std::move(texts), lookup.limit, context);
+  return storage::FirstInOrder(std::move(texts), lookup.limit, context);
 }
 
 absl::StatusOr<std::vector<MetricMetadata>> Head::ReadMetadata() const {
@@ -131,4 +131,4 @@ absl::StatusOr<std::vector<MetricMetadata>> Head::ReadMetadata() const {
   return all;
 }
 
-}  // namespace millrace
+}  // namespace millrace::head

@@ -14,7 +14,7 @@
 #include "storage/read.h"
 #include "storage/write.h"
 
-namespace millrace {
+namespace millrace::head {
 
 // All that was written since the last flush, whatever its timestamps, with its own series and
 // index. It only grows: a flush replaces it whole, so series that have gone quiet leave with it.
@@ -22,7 +22,7 @@ namespace millrace {
 //
 // A write first gets ids for its series, and is applied later, once it is durable. A series is
 // invisible until something is applied to it.
-class Head final : public Queryable, public std::enable_shared_from_this<Head> {
+class Head final : public storage::Queryable, public std::enable_shared_from_this<Head> {
  public:
   struct NewSeries {
     Fingerprint key;
@@ -48,24 +48,24 @@ class Head final : public Queryable, public std::enable_shared_from_this<Head> {
   }
   // For replay, before any other thread has the head.
   SeriesIndex& mutable_index() { return index_; }
-  const SeriesIndex& index() const { return index_; }
+  const index::SeriesIndex& index() const { return index_; }
 
   // Keeps those of `packed`, each from PackMetadata(), that have not been applied.
   void KeepNewMetadata(std::vector<std::string_view>& packed) const;
 
   // The rows' series are ids. Calls must come in the order of the log.
-  void Apply(const SampleRows& rows, std::span<const std::string_view> packed_metadata);
+  void Apply(const storage::SampleRows& rows, std::span<const std::string_view> packed_metadata);
 
   // Frees what only writing needs. Nothing may be applied afterwards.
   void Seal();
 
   // Selects from a new HeadSnapshot.
-  absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher> selector,
-                                                     TimeRange range,
-                                                     const ReadContext& context) const override;
+  absl::StatusOr<std::unique_ptr<storage::SeriesSet>> Select(
+      std::span<const Matcher> selector, TimeRange range,
+      const storage::ReadContext& context) const override;
   absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override;
-  absl::StatusOr<std::vector<std::string>> LookUpLabels(const LabelLookup& lookup,
-                                                        const ReadContext& context) const override;
+  absl::StatusOr<std::vector<std::string>> LookUpLabels(
+      const storage::LabelLookup& lookup, const storage::ReadContext& context) const override;
 
   const SampleStore& store() const { return store_; }
   // Whether nothing has been applied.
@@ -84,7 +84,7 @@ class Head final : public Queryable, public std::enable_shared_from_this<Head> {
  private:
   mutable RwLock keys_lock_;  // Also makes the writers of the index take turns.
   KeyTable keys_;
-  SeriesIndex index_;
+  index::SeriesIndex index_;
   ReservedArray<RulesEpoch> epochs_;  // By series; may be shorter.
   std::atomic<SeriesId> backfill_series_ = 0;
   bool sealed_ = false;
@@ -106,13 +106,13 @@ class HeadSnapshot : public std::enable_shared_from_this<HeadSnapshot> {
   const Head& head() const { return *head_; }
   const SampleStore::Snapshot& samples() const { return samples_; }
 
-  absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher> selector,
-                                                     TimeRange range,
-                                                     const ReadContext& context) const;
+  absl::StatusOr<std::unique_ptr<storage::SeriesSet>> Select(
+      std::span<const Matcher> selector, TimeRange range,
+      const storage::ReadContext& context) const;
 
  private:
   const std::shared_ptr<const Head> head_;
   const SampleStore::Snapshot samples_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::head

@@ -5,7 +5,7 @@
 
 #include "index/search.h"
 
-namespace millrace {
+namespace millrace::head {
 namespace {
 
 constexpr size_t kSeriesPerVisit = 1024;
@@ -18,7 +18,7 @@ TimeRange RangeOfState(const SeriesState& state) {
                                                  : ((Timestamp{state.max_time} + 1) << 10) - 1};
 }
 
-absl::StatusOr<Buffer<SeriesId>> SeriesToScan(const Head& head, const IndexScan& scan,
+absl::StatusOr<Buffer<SeriesId>> SeriesToScan(const Head& head, const storage::IndexScan& scan,
                                               MemoryReservation& reservation) {
   const auto keep_near = [&](Buffer<SeriesId>& found) { head.store().KeepNear(scan.range, found); };
   Buffer<SeriesId> series;
@@ -30,8 +30,9 @@ absl::StatusOr<Buffer<SeriesId>> SeriesToScan(const Head& head, const IndexScan&
     keep_near(series);
   }
   for (const Selector& selector : scan.any_of) {
-    MR_ASSIGN(const Buffer<SeriesId> found,
-              FindSeries(head.index(), selector, keep_near, [&] { return scan.context.Check(); }));
+    MR_ASSIGN(
+        const Buffer<SeriesId> found,
+        index::FindSeries(head.index(), selector, keep_near, [&] { return scan.context.Check(); }));
     MR_TRY(reservation.GrowTo((series.size() + 2 * found.size()) * sizeof(SeriesId)));
     series.append(found);
     if (series.size() == found.size()) continue;
@@ -43,18 +44,19 @@ absl::StatusOr<Buffer<SeriesId>> SeriesToScan(const Head& head, const IndexScan&
 
 }  // namespace
 
-absl::Status ScanHeadIndex(const Head& head, const IndexScan& scan, IndexVisitor& visitor) {
+absl::Status ScanHeadIndex(const Head& head, const storage::IndexScan& scan,
+                           storage::IndexVisitor& visitor) {
   MemoryReservation reservation(scan.context.memory);
   MR_ASSIGN(const Buffer<SeriesId> series, SeriesToScan(head, scan, reservation));
-  const LabelPool& pool = head.index().labels();
+  const index::LabelPool& pool = head.index().labels();
   const size_t label_count = pool.size();
   MR_TRY(reservation.Grow(label_count * sizeof(uint32_t)));
-  std::vector<uint32_t> numbers(label_count, kNoSymbol);  // The visitor's, by the pool's.
+  std::vector<uint32_t> numbers(label_count, index::kNoSymbol);  // The visitor's, by the pool's.
 
   std::vector<SeriesState> states(kSeriesPerVisit);
   std::vector<uint32_t> labels;
   std::vector<size_t> label_ends;
-  std::vector<IndexedSeries> batch;
+  std::vector<storage::IndexedSeries> batch;
   for (size_t from = 0; from < series.size(); from += kSeriesPerVisit) {
     MR_TRY(scan.context.Check());
     const std::span ids(series.data() + from, std::min(kSeriesPerVisit, series.size() - from));
@@ -62,11 +64,11 @@ absl::Status ScanHeadIndex(const Head& head, const IndexScan& scan, IndexVisitor
     labels.clear();
     label_ends.clear();
     for (const SeriesId id : ids) {
-      head.index().ForEachLabel(id, [&](LabelId label) { labels.push_back(label); });
+      head.index().ForEachLabel(id, [&](index::LabelId label) { labels.push_back(label); });
       label_ends.push_back(labels.size());
     }
     for (uint32_t& label : labels) {
-      if (numbers[label] == kNoSymbol) {
+      if (numbers[label] == index::kNoSymbol) {
         MR_ASSIGN(numbers[label], visitor.NumberLabel(pool.view(label)));
       }
       label = numbers[label];
@@ -82,4 +84,4 @@ absl::Status ScanHeadIndex(const Head& head, const IndexScan& scan, IndexVisitor
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::head

@@ -2,13 +2,13 @@
 
 #include "head/series_reader.h"
 
-namespace millrace {
+namespace millrace::head {
 namespace {
 
-class HeadIterator final : public SeriesIterator {
+class HeadIterator final : public storage::SeriesIterator {
  public:
   HeadIterator(const HeadSnapshot& snapshot, std::span<const SeriesId> series, TimeRange range,
-             const ReadContext& context)
+               const storage::ReadContext& context)
       : head_(snapshot.head()),
         samples_(snapshot.samples()),
         series_(series),
@@ -30,7 +30,7 @@ class HeadIterator final : public SeriesIterator {
 
   LabelsView labels() const override { return labels_; }
 
-  absl::StatusOr<SampleBatchView> Next() override {
+  absl::StatusOr<storage::SampleBatchView> Next() override {
     if (!std::exchange(started_, true)) {
       if (index_ - window_start_ >= window_size_) MR_TRY(CopyWindow());
       reader_.Start(window_[index_ - window_start_]);
@@ -38,12 +38,13 @@ class HeadIterator final : public SeriesIterator {
     return reader_.Next();
   }
 
-  absl::StatusOr<SampleTypes> ReadSampleTypes() override {
+  absl::StatusOr<storage::SampleTypes> ReadSampleTypes() override {
     if (index_ - window_start_ >= window_size_) MR_TRY(CopyWindow());
     // Asked after the copy, so that the answer covers all that the copy does.
-    if (!head_.store().HasOnlyPlainFloats(series_[index_])) return SeriesIterator::ReadSampleTypes();
+    if (!head_.store().HasOnlyPlainFloats(series_[index_]))
+      return storage::SeriesIterator::ReadSampleTypes();
     MR_ASSIGN(const bool any, reader_.HasSample(window_[index_ - window_start_]));
-    return SampleTypes{.any = any};
+    return storage::SampleTypes{.any = any};
   }
 
   // By the time of the last sample to arrive, if a tick has it; else by the range of the head.
@@ -79,7 +80,7 @@ class HeadIterator final : public SeriesIterator {
   const SampleStore::Snapshot& samples_;
   const std::span<const SeriesId> series_;
   const TimeRange range_;
-  const ReadContext context_;
+  const storage::ReadContext context_;
 
   size_t index_ = 0;
   bool started_ = false;
@@ -92,10 +93,10 @@ class HeadIterator final : public SeriesIterator {
   size_t window_size_ = 0;
 };
 
-class HeadSeriesSet final : public SeriesSet {
+class HeadSeriesSet final : public storage::SeriesSet {
  public:
   HeadSeriesSet(std::shared_ptr<const HeadSnapshot> head, Buffer<SeriesId> series,
-                 MemoryReservation reservation, TimeRange range, const ReadContext& context)
+                MemoryReservation reservation, TimeRange range, const storage::ReadContext& context)
       : head_(std::move(head)),
         series_(std::move(series)),
         reservation_(std::move(reservation)),
@@ -103,11 +104,11 @@ class HeadSeriesSet final : public SeriesSet {
         context_(context) {}
 
   size_t size() const override { return series_.size(); }
-  std::unique_ptr<SeriesIterator> NewIterator() const override {
+  std::unique_ptr<storage::SeriesIterator> NewIterator() const override {
     return std::make_unique<HeadIterator>(*head_, series_, range_, context_);
   }
   bool MayHaveLabel(std::string_view name) const override {
-    return head_->head().index().labels().FindName(name) != kNoSymbol;
+    return head_->head().index().labels().FindName(name) != index::kNoSymbol;
   }
 
  private:
@@ -115,16 +116,17 @@ class HeadSeriesSet final : public SeriesSet {
   const Buffer<SeriesId> series_;
   const MemoryReservation reservation_;
   const TimeRange range_;
-  const ReadContext context_;
+  const storage::ReadContext context_;
 };
 
 }  // namespace
 
-std::unique_ptr<SeriesSet> NewHeadSeriesSet(std::shared_ptr<const HeadSnapshot> head,
-                                              Buffer<SeriesId> series, MemoryReservation reservation,
-                                              TimeRange range, const ReadContext& context) {
+std::unique_ptr<storage::SeriesSet> NewHeadSeriesSet(std::shared_ptr<const HeadSnapshot> head,
+                                                     Buffer<SeriesId> series,
+                                                     MemoryReservation reservation, TimeRange range,
+                                                     const storage::ReadContext& context) {
   return std::make_unique<HeadSeriesSet>(std::move(head), std::move(series), std::move(reservation),
-                                          range, context);
+                                         range, context);
 }
 
-}  // namespace millrace
+}  // namespace millrace::head

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "storage/testing/model_store.h"
 
-namespace millrace {
+namespace millrace::head {
 namespace {
 
 // Writes the same to a head and to the sorted-map model.
@@ -23,7 +23,7 @@ class TwinStores {
     while (labels_.size() < count) AddSeries();
   }
 
-  void Add(SeriesId series, Timestamp time, const ModelSample& sample) {
+  void Add(SeriesId series, Timestamp time, const storage::ModelSample& sample) {
     if (sample.histogram) {
       rows_.AddHistogram(series, time, *sample.histogram, sample.start_time);
     } else {
@@ -42,8 +42,8 @@ class TwinStores {
 
   testing::AssertionResult Agree(TimeRange range = {}) {
     Apply();
-    const StoreContents got = Must(ReadContents(*head, {}, range));
-    const StoreContents expected = Must(ReadContents(model, {}, range));
+    const storage::StoreContents got = Must(storage::ReadContents(*head, {}, range));
+    const storage::StoreContents expected = Must(storage::ReadContents(model, {}, range));
     if (got == expected) return testing::AssertionSuccess();
     const auto differ = std::ranges::mismatch(got, expected);
     if (differ.in1 == got.end() || differ.in2 == expected.end())
@@ -53,14 +53,14 @@ class TwinStores {
   }
 
   const std::shared_ptr<Head> head = std::make_shared<Head>();
-  ModelStore model;
+  storage::ModelStore model;
 
  private:
   std::vector<Labels> labels_;
-  SampleRows rows_;
+  storage::SampleRows rows_;
 };
 
-ModelSample NextSample(ModelSample sample, int kind, std::mt19937_64& random) {
+storage::ModelSample NextSample(storage::ModelSample sample, int kind, std::mt19937_64& random) {
   const double value = FromBits(sample.value);
   if (random() % 200 == 0)
     sample.start_time = random() % 3 == 0 ? kNoStartTime : static_cast<Timestamp>(random());
@@ -83,7 +83,7 @@ TEST(Head, HidesASeriesFromLookupsUntilSomethingIsApplied) {
   TwinStores stores;
   stores.AddSeries(3);
   EXPECT_TRUE(Must(stores.head->LookUpLabels({}, {})).empty());
-  stores.Add(1, 1000, FloatSample(1));
+  stores.Add(1, 1000, storage::FloatSample(1));
   stores.Apply();
   EXPECT_EQ(Must(stores.head->LookUpLabels({.values_of = "i"}, {})), std::vector<std::string>{"1"});
   EXPECT_EQ(Must(stores.head->LookUpLabels({}, {})), (std::vector<std::string>{"__name__", "i"}));
@@ -96,7 +96,7 @@ TEST(Head, AgreesWithASortedMapUnderScrapesThatAreLateRepeatedOrStray) {
     const uint64_t trouble = 2 + random() % 60;
     TwinStores stores;
     stores.AddSeries(series);
-    std::vector<ModelSample> latest(series);
+    std::vector<storage::ModelSample> latest(series);
     for (Timestamp scrape = 0; scrape < 80; ++scrape) {
       const Timestamp time =
           15'000 * (seed % 2 == 0 && random() % trouble == 0 ? random() % 80 : scrape) - 100'000;
@@ -127,7 +127,7 @@ TEST(Head, AgreesWithASortedMapWhenSeriesComeInStretchesOfAnyLength) {
     for (Timestamp time = 0; Timestamp & next : times) next = time += 15'000 + random() % 5;
     TwinStores stores;
     stores.AddSeries(kSeries);
-    std::vector<ModelSample> latest(kSeries);
+    std::vector<storage::ModelSample> latest(kSeries);
     for (int round = 0; round < 6; ++round) {
       const size_t first = seed % 2 == 0 ? random() % 400 : round * 80;
       const size_t length = random() % 3 == 0 ? 1 : random() % 200;
@@ -150,7 +150,7 @@ TEST(Head, ReadsLongSeriesInPieces) {
   stores.AddSeries(8);
   for (SeriesId id = 0; id < 8; ++id) {
     const int kind = id < 5 ? 4 - static_cast<int>(id) : 0;
-    ModelSample sample = FloatSample(0.5);
+    storage::ModelSample sample = storage::FloatSample(0.5);
     // The last series is constant for longer than a token can count.
     for (Timestamp time = 0; time < (kind == 4 ? 500 : id == 7 ? 70'000 : 9'000); ++time) {
       if (id < 7) sample = NextSample(sample, kind, random);
@@ -175,7 +175,7 @@ TEST(Head, KeepsTheExtremesOfTime) {
 TEST(Head, HidesASeriesUntilSomethingIsApplied) {
   TwinStores stores;
   stores.AddSeries(3);
-  stores.Add(2, 1000, FloatSample(1));
+  stores.Add(2, 1000, storage::FloatSample(1));
   stores.Apply();
   EXPECT_EQ(Must(stores.head->Select({}, {}, {}))->size(), 1);
 }
@@ -192,7 +192,7 @@ TEST(Head, SpendsNextToNothingOnConstantsThatAreScrapedTogetherEvenLate) {
   size_t bytes_after_first = 0;
   for (Timestamp scrape = 0; scrape < 100; ++scrape) {
     for (SeriesId id = 0; id < 200; ++id)
-      stores.Add(id, 15'000 * (scrape % 10 == 5 ? -scrape : scrape), FloatSample(id));
+      stores.Add(id, 15'000 * (scrape % 10 == 5 ? -scrape : scrape), storage::FloatSample(id));
     stores.Apply();
     if (scrape == 0) bytes_after_first = stores.head->bytes();
   }
@@ -205,7 +205,7 @@ double BytesASampleOfALongConstant(TwinStores& stores, uint64_t seed) {
   constexpr int kSamples = 100'000;
   std::mt19937_64 random(seed);
   const SeriesId id = stores.AddSeries();
-  SampleRows rows;
+  storage::SampleRows rows;
   for (Timestamp i = 0; i < kSamples; ++i)
     rows.AddFloat(id, 15'000 * i + static_cast<Timestamp>(i == 0 ? 0 : random() % 50), 0);
   const size_t bytes_before = stores.head->bytes();
@@ -232,7 +232,7 @@ TEST(Head, MakesNoTimelinesForTheGapsOfLongSeries) {
   std::mt19937_64 random(1);
   TwinStores stores;
   stores.AddSeries(kSeries);
-  SampleRows rows;
+  storage::SampleRows rows;
   for (SeriesId id = 0; id < kSeries; ++id) {
     for (Timestamp scrape = 0; scrape < kScrapes; ++scrape) {
       if (random() % 20 != 0) rows.AddFloat(id, 15'000 * scrape, 0);
@@ -245,11 +245,12 @@ TEST(Head, MakesNoTimelinesForTheGapsOfLongSeries) {
 TEST(Head, ChargesSortingALongSeriesToTheReadsBudget) {
   TwinStores stores;
   stores.AddSeries(1);
-  for (Timestamp time = 20'000; time > 0; --time) stores.Add(0, time, FloatSample(1));
+  for (Timestamp time = 20'000; time > 0; --time) stores.Add(0, time, storage::FloatSample(1));
   stores.Apply();
   MemoryBudget budget(200'000, "--budget");
   const auto list = Must(stores.head->Select({}, {}, {.memory = &budget}));
-  EXPECT_THAT(ReadContents(*list).status(), FailsWith(absl::StatusCode::kOutOfRange, "--budget"));
+  EXPECT_THAT(storage::ReadContents(*list).status(),
+              FailsWith(absl::StatusCode::kOutOfRange, "--budget"));
 }
 
 TEST(Head, ReadsAVeryLongUnorderedSeriesInWindows) {
@@ -257,7 +258,7 @@ TEST(Head, ReadsAVeryLongUnorderedSeriesInWindows) {
   std::mt19937_64 random(1);
   TwinStores stores;
   stores.AddSeries(2);
-  ModelSample mixed;
+  storage::ModelSample mixed;
   for (Timestamp i = 0; i < kSamples; ++i) {
     stores.Add(0, static_cast<Timestamp>(random() % (2 * kSamples)),
                {.value = random(), .start_time = i / 1000});
@@ -273,15 +274,16 @@ TEST(Head, NeedsNoMoreMemoryToReadAnUnorderedSeriesAsItGrows) {
   constexpr Timestamp kSamples = 1'000'000;
   TwinStores stores;
   stores.AddSeries(1);
-  SampleRows rows;
+  storage::SampleRows rows;
   for (Timestamp time = kSamples; time > 0; --time) rows.AddFloat(0, time, 0);
   stores.head->Apply(rows, {});
   MemoryBudget budget(12 << 20, "--budget");
   const auto list = Must(stores.head->Select({}, {}, {.memory = &budget}));
-  const std::unique_ptr<SeriesIterator> iter = list->NewIterator();
+  const std::unique_ptr<storage::SeriesIterator> iter = list->NewIterator();
   ASSERT_OK(iter->Seek(0));
   Timestamp last = 0;
-  for (SampleBatchView batch; !(batch = Must(iter->Next())).empty(); last += batch.size()) {
+  for (storage::SampleBatchView batch; !(batch = Must(iter->Next())).empty();
+       last += batch.size()) {
     ASSERT_EQ(batch.times.front(), last + 1);
     ASSERT_EQ(batch.times.back(), last + std::ssize(batch.times));
   }
@@ -295,8 +297,8 @@ TEST(HeadConcurrency, ReadersSeeEverySampleAppliedBeforeTheyBegan) {
   const auto read = [&] {
     for (Timestamp before = 0; before < kScrapes;) {
       before = scrapes;
-      const StoreContents contents =
-          Must(ReadContents(*head, SelectorOf(R"({__name__="m", i=~"[0-9]"})")));
+      const storage::StoreContents contents =
+          Must(storage::ReadContents(*head, SelectorOf(R"({__name__="m", i=~"[0-9]"})")));
       ASSERT_GE(contents.size(), std::min<size_t>(before, 10));
       for (const auto& [labels, series] : contents) {
         const int first = std::stoi(std::string(LabelValue(labels.view(), "i")));
@@ -311,7 +313,7 @@ TEST(HeadConcurrency, ReadersSeeEverySampleAppliedBeforeTheyBegan) {
     const Labels labels = LabelsOf(Cat(R"(m{i=")", scrape, R"("})"));
     SeriesId id = kNoSeries;
     head->AddSeries({{{FingerprintOf(Cat(scrape), 0), labels.view(), &id}}});
-    SampleRows rows;
+    storage::SampleRows rows;
     for (SeriesId series = 0; series <= id; ++series)
       rows.AddFloat(series, scrape, ToBits(static_cast<double>(scrape * series)));
     head->Apply(rows, {});
@@ -319,4 +321,4 @@ TEST(HeadConcurrency, ReadersSeeEverySampleAppliedBeforeTheyBegan) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::head

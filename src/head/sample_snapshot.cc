@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace millrace {
+namespace millrace::head {
 
 SampleSnapshots::Handle SampleSnapshots::Take(SeriesId series_count) {
   return entries_.insert(entries_.end(), {.series_count = series_count});
@@ -59,4 +59,4 @@ size_t SampleSnapshots::ExemplarBytesAt(Handle snapshot, SeriesId series, size_t
   return live;
 }
 
-}  // namespace millrace
+}  // namespace millrace::head

@@ -22,7 +22,7 @@
 #include "head/sample_stream.h"
 #include "model/series_id.h"
 
-namespace millrace {
+namespace millrace::head {
 
 // Not thread-safe: the SampleStore's lock guards it.
 class SampleSnapshots {
@@ -56,4 +56,4 @@ class SampleSnapshots {
   size_t pages_ = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::head

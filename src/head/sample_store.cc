@@ -4,7 +4,7 @@
 
 #include "model/serialization.h"
 
-namespace millrace {
+namespace millrace::head {
 namespace {
 
 // How much either side does before it lets the other have the lock.
@@ -13,7 +13,7 @@ constexpr size_t kRowsPerLock = 4096;
 constexpr size_t kExemplarExpansion = 8;
 
 // By series, if the row is among some dozens in a row of one series.
-Timelines::Order OrderAround(const SampleRows& rows, size_t row) {
+Timelines::Order OrderAround(const storage::SampleRows& rows, size_t row) {
   constexpr size_t kReach = 32;
   const auto is_same = [&](size_t other) {
     return other < rows.size() && rows.series[other] == rows.series[row];
@@ -30,7 +30,8 @@ inline void SampleStore::CountSample(SeriesState& series) {
     streams_.EmptyPendingCount(series);
 }
 
-[[gnu::noinline]] Timelines::Step SampleStore::Advance(SeriesState& series, const SampleRows& rows,
+[[gnu::noinline]] Timelines::Step SampleStore::Advance(SeriesState& series,
+                                                       const storage::SampleRows& rows,
                                                        size_t row) {
   const Timestamp time = rows.times[row];
   const Timelines::Step step = timelines_.Advance(series.cursor, time, OrderAround(rows, row));
@@ -62,7 +63,7 @@ void SampleStore::SetStartTime(SeriesId series, Timestamp start) {
 }
 
 // Neighbouring rows are of one scrape, so nearly all take the very step that the row before took.
-void SampleStore::AppendFloats(const SampleRows& rows, size_t from, size_t to) {
+void SampleStore::AppendFloats(const storage::SampleRows& rows, size_t from, size_t to) {
   constexpr size_t kPrefetchAhead = 16;
   constexpr uint64_t kNoStep = UINT64_MAX;
   const SeriesId* const ids = rows.series.data();
@@ -111,8 +112,8 @@ void SampleStore::AppendFloats(const SampleRows& rows, size_t from, size_t to) {
   late_samples_ += late;
 }
 
-void SampleStore::AppendHistogram(const SampleRows& rows,
-                                  const SampleRows::HistogramRow& histogram) {
+void SampleStore::AppendHistogram(const storage::SampleRows& rows,
+                                  const storage::SampleRows::HistogramRow& histogram) {
   const SeriesId id = rows.series[histogram.row];
   SeriesState& series = states_[id];
   Advance(series, rows, histogram.row);
@@ -144,7 +145,8 @@ void SampleStore::AppendHistogram(const SampleRows& rows,
   CountSample(series);
 }
 
-void SampleStore::AppendExemplar(const SampleRows& rows, const SampleRows::ExemplarRow& exemplar) {
+void SampleStore::AppendExemplar(const storage::SampleRows& rows,
+                                 const storage::SampleRows::ExemplarRow& exemplar) {
   ByteBuffer& packed = exemplars_[exemplar.series];
   if (!snapshots_.empty()) snapshots_.SaveExemplarBytes(exemplar.series, packed.size());
   const size_t capacity_before = packed.capacity();
@@ -161,8 +163,8 @@ void SampleStore::AppendExemplar(const SampleRows& rows, const SampleRows::Exemp
   exemplar_range_.Extend({exemplar.time, exemplar.time});
 }
 
-void SampleStore::Append(const SampleRows& rows, SeriesId series_count) {
-  const SampleRows::HistogramRow* histogram = rows.histograms.begin();
+void SampleStore::Append(const storage::SampleRows& rows, SeriesId series_count) {
+  const storage::SampleRows::HistogramRow* histogram = rows.histograms.begin();
   const std::lock_guard appending(append_mutex_);
   size_t row = 0;
   do {
@@ -182,7 +184,8 @@ void SampleStore::Append(const SampleRows& rows, SeriesId series_count) {
     }
     AppendFloats(rows, std::exchange(row, end), end);
     if (row == rows.size()) {
-      for (const SampleRows::ExemplarRow& exemplar : rows.exemplars) AppendExemplar(rows, exemplar);
+      for (const storage::SampleRows::ExemplarRow& exemplar : rows.exemplars)
+        AppendExemplar(rows, exemplar);
       samples_ += rows.size();
     }
     min_time_ = std::min(sample_range_.min, exemplar_range_.min);
@@ -276,4 +279,4 @@ size_t SampleStore::bytes() const {
          last_histogram_numbers_.bytes() + heap_bytes_ + snapshot_bytes_;
 }
 
-}  // namespace millrace
+}  // namespace millrace::head

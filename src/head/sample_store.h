@@ -18,7 +18,7 @@
 #include "model/series_id.h"
 #include "storage/write.h"
 
-namespace millrace {
+namespace millrace::head {
 
 // The samples and exemplars of a head, by series id. Thread-safe. Appends take turns; a reader
 // locks only to copy series' states, and decodes their streams beside the writer.
@@ -48,7 +48,7 @@ class SampleStore {
   };
 
   // The rows' series are ids below `series_count`.
-  void Append(const SampleRows& rows, SeriesId series_count);
+  void Append(const storage::SampleRows& rows, SeriesId series_count);
   // Frees what only Append() needs, which may not be called again.
   void Seal();
 
@@ -73,10 +73,12 @@ class SampleStore {
   size_t stream_bytes() const { return streams_.bytes(); }
 
  private:
-  void AppendFloats(const SampleRows& rows, size_t from, size_t to);
-  void AppendHistogram(const SampleRows& rows, const SampleRows::HistogramRow& histogram);
-  void AppendExemplar(const SampleRows& rows, const SampleRows::ExemplarRow& exemplar);
-  Timelines::Step Advance(SeriesState& series, const SampleRows& rows, size_t row);
+  void AppendFloats(const storage::SampleRows& rows, size_t from, size_t to);
+  void AppendHistogram(const storage::SampleRows& rows,
+                       const storage::SampleRows::HistogramRow& histogram);
+  void AppendExemplar(const storage::SampleRows& rows,
+                      const storage::SampleRows::ExemplarRow& exemplar);
+  Timelines::Step Advance(SeriesState& series, const storage::SampleRows& rows, size_t row);
   void SetStartTime(SeriesId series, Timestamp start);
   void MarkNotPlain(SeriesId series);
   void CountSample(SeriesState& series);
@@ -111,4 +113,4 @@ class SampleStore {
   std::atomic<size_t> heap_bytes_ = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::head

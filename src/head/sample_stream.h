@@ -15,7 +15,7 @@
 #include "model/time.h"
 #include "model/value.h"
 
-namespace millrace {
+namespace millrace::head {
 
 enum StreamOp : uint8_t {
   kOpLink,              // 4 bytes: the stream goes on at this offset.
@@ -85,4 +85,4 @@ struct SeriesState {
 };
 static_assert(sizeof(SeriesState) == 32);
 
-}  // namespace millrace
+}  // namespace millrace::head

@@ -2,7 +2,7 @@
 
 #include "model/serialization.h"
 
-namespace millrace {
+namespace millrace::head {
 namespace {
 
 constexpr size_t kSamplesPerPiece = 4096;
@@ -22,7 +22,10 @@ std::span<const T> Reorder(const Buffer<T>& column, const Buffer<uint32_t>& rows
 }  // namespace
 
 SeriesReader::SeriesReader(const SampleStore& store, TimeRange range, MemoryBudget* memory)
-    : range_(range), memory_(memory), stream_(store.arena(), store.timelines()), reservation_(memory) {}
+    : range_(range),
+      memory_(memory),
+      stream_(store.arena(), store.timelines()),
+      reservation_(memory) {}
 
 void SeriesReader::Start(const SeriesState& series) {
   stream_.Start(series);
@@ -74,8 +77,8 @@ absl::Status SeriesReader::CoverPiece() {
   constexpr size_t kBytesPerHistogram = 1024;
   constexpr size_t kBytesPerSharedTime = sizeof(Timestamp) + sizeof(uint32_t);
   return reservation_.GrowTo(piece_.size() * kBytesPerSample +
-                      piece_.histograms.size() * kBytesPerHistogram +
-                      shared_times_ * kBytesPerSharedTime);
+                             piece_.histograms.size() * kBytesPerHistogram +
+                             shared_times_ * kBytesPerSharedTime);
 }
 
 absl::StatusOr<const TimeOrder*> SeriesReader::Expand() {
@@ -103,7 +106,7 @@ absl::Status SeriesReader::ReadPiece() {
   sorted_ = {.times = order.times,
              .values = Reorder(piece_.values, order.rows, sorted_values_),
              .start_times = Reorder(piece_.start_times, order.rows, sorted_start_times_)};
-  const SampleBatchView inside = sorted_.Within(range_);
+  const storage::SampleBatchView inside = sorted_.Within(range_);
   next_row_ = inside.empty() ? 0 : inside.times.data() - sorted_.times.data();
   end_row_ = next_row_ + inside.size();
   if (!sorted_.empty() && sorted_.times.back() >= range_.max) finished_ = true;
@@ -122,7 +125,7 @@ absl::Status SeriesReader::ReadPiece() {
   return absl::OkStatus();
 }
 
-SampleBatchView SeriesReader::TakeRun() {
+storage::SampleBatchView SeriesReader::TakeRun() {
   const size_t first = next_row_;
   const size_t limit = std::min(end_row_, first + kSamplesPerPiece);
   if (histogram_of_row_.empty()) {
@@ -131,7 +134,7 @@ SampleBatchView SeriesReader::TakeRun() {
   }
   const bool is_float = histogram_of_row_[first] == kFloatRow;
   while (next_row_ < limit && (histogram_of_row_[next_row_] == kFloatRow) == is_float) ++next_row_;
-  SampleBatchView run = sorted_.Slice(first, next_row_ - first);
+  storage::SampleBatchView run = sorted_.Slice(first, next_row_ - first);
   if (!is_float) {
     run.values = {};
     run.histograms = {&histograms_[histogram_of_row_[first]], run.size()};
@@ -139,9 +142,9 @@ SampleBatchView SeriesReader::TakeRun() {
   return run;
 }
 
-absl::StatusOr<SampleBatchView> SeriesReader::Next() {
+absl::StatusOr<storage::SampleBatchView> SeriesReader::Next() {
   while (next_row_ == end_row_) {
-    if (finished_) return SampleBatchView();
+    if (finished_) return storage::SampleBatchView();
     MR_TRY(ReadPiece());
   }
   return TakeRun();
@@ -155,8 +158,8 @@ absl::StatusOr<bool> SeriesReader::HasSample(const SeriesState& series) {
   stream_.ExpandTimes(piece_, own_order_.times);
   if (piece_.size() == 1 && range_.Contains(own_order_.times[0])) return true;
   Start(series);
-  MR_ASSIGN(const SampleBatchView samples, Next());
+  MR_ASSIGN(const storage::SampleBatchView samples, Next());
   return !samples.empty();
 }
 
-}  // namespace millrace
+}  // namespace millrace::head

@@ -10,7 +10,7 @@
 #include "head/window_reader.h"
 #include "storage/read.h"
 
-namespace millrace {
+namespace millrace::head {
 
 // Gives one series of a head after another as sorted batches, where the last write wins. A series
 // that arrived in order is read in pieces; any other is sorted whole or, if it is very long, in
@@ -21,7 +21,7 @@ class SeriesReader {
 
   void Start(const SeriesState& series);
   // As SeriesIterator::Next().
-  absl::StatusOr<SampleBatchView> Next();
+  absl::StatusOr<storage::SampleBatchView> Next();
   // In place of Start() and Next(): whether the series has a sample inside the range.
   absl::StatusOr<bool> HasSample(const SeriesState& series);
 
@@ -31,7 +31,7 @@ class SeriesReader {
   absl::Status ReadPiece();
   const TimeOrder& OrderOfPiece(bool is_whole_series);
   void UnpackHistograms();
-  SampleBatchView TakeRun();
+  storage::SampleBatchView TakeRun();
 
   const TimeRange range_;
   MemoryBudget* const memory_;
@@ -53,11 +53,11 @@ class SeriesReader {
   Buffer<FloatBits> sorted_values_;
   Buffer<Timestamp> sorted_start_times_;
 
-  SampleBatchView sorted_;  // All rows of the piece, as if they were floats.
+  storage::SampleBatchView sorted_;  // All rows of the piece, as if they were floats.
   size_t next_row_ = 0;
   size_t end_row_ = 0;
 
   MemoryReservation reservation_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::head

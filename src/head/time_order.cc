@@ -4,7 +4,7 @@
 #include <numeric>
 #include <vector>
 
-namespace millrace {
+namespace millrace::head {
 
 void TimeOrder::Sort() {
   rows.clear();
@@ -44,4 +44,4 @@ void TimeOrder::Sort() {
   times.swap(sorted);
 }
 
-}  // namespace millrace
+}  // namespace millrace::head

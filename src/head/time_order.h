@@ -6,7 +6,7 @@
 #include "base/buffer.h"
 #include "model/time.h"
 
-namespace millrace {
+namespace millrace::head {
 
 // Times as they arrived, put in order.
 struct TimeOrder {
@@ -18,4 +18,4 @@ struct TimeOrder {
   void Sort();
 };
 
-}  // namespace millrace
+}  // namespace millrace::head

@@ -4,7 +4,7 @@
 
 #include "base/bytes.h"
 
-namespace millrace {
+namespace millrace::head {
 namespace {
 
 // A tick takes 16 bytes, and a timestamp on a series' own clock two to four.
@@ -78,7 +78,8 @@ TickId Timelines::FindOrMakeTick(TickId at, Timestamp previous, Timestamp to, Or
 // A long series' steps would push each other out of the sightings before the next series came. So
 // they are sighted only at landmarks. Between those it follows its timeline, or extends it past its
 // end, or else keeps a clock.
-TickId Timelines::ChooseTick(TimeCursor from, const PrivateClock& before, Timestamp to, Order order) {
+TickId Timelines::ChooseTick(TimeCursor from, const PrivateClock& before, Timestamp to,
+                             Order order) {
   const bool has_clock = (from & kPrivateClockBit) != 0;
   const TickId linked = has_clock ? kNoTime : next(from);
   if (linked != kNoTime && time(linked) == to) return linked;
@@ -96,7 +97,8 @@ TimeCursor Timelines::TakeClock() {
 
 Timelines::Step Timelines::Advance(TimeCursor from, Timestamp to, Order order) {
   const bool has_clock = (from & kPrivateClockBit) != 0;
-  const PrivateClock before = has_clock ? clocks_[from & ~kPrivateClockBit] : PrivateClock{time(from), 0};
+  const PrivateClock before =
+      has_clock ? clocks_[from & ~kPrivateClockBit] : PrivateClock{time(from), 0};
   const bool rises = from == kNoTime || to > before.time;
 
   const TickId tick = ChooseTick(from, before, to, order);
@@ -133,4 +135,4 @@ void Timelines::Seal() {
   free_clocks_ = std::vector<TimeCursor>();
 }
 
-}  // namespace millrace
+}  // namespace millrace::head

@@ -7,7 +7,7 @@
 #include "base/reserved_array.h"
 #include "model/time.h"
 
-namespace millrace {
+namespace millrace::head {
 
 // Where a series stands in time: nowhere yet, at a shared tick, or on a clock of its own.
 using TimeCursor = uint32_t;
@@ -100,4 +100,4 @@ class Timelines {
   ReservedArray<Transition> transitions_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::head

@@ -2,7 +2,7 @@
 
 #include "base/bytes.h"
 
-namespace millrace {
+namespace millrace::head {
 namespace {
 
 // Loads a whole word and masks it. The bytes past `size` may be changing, but are not used.
@@ -159,4 +159,4 @@ void TokenReader::ExpandTimes(const StreamPiece& piece, Buffer<Timestamp>& times
   FillTimes(times.data() + row, times.end());
 }
 
-}  // namespace millrace
+}  // namespace millrace::head

@@ -6,7 +6,7 @@
 #include "base/buffer.h"
 #include "head/sample_stream.h"
 
-namespace millrace {
+namespace millrace::head {
 
 // Part of one series' stream, expanded, in the order of arrival.
 struct StreamPiece {
@@ -74,4 +74,4 @@ class TokenReader {
   int64_t interval_ = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::head

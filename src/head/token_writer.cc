@@ -2,7 +2,7 @@
 
 #include "base/bytes.h"
 
-namespace millrace {
+namespace millrace::head {
 namespace {
 
 constexpr size_t kStreamLinkBytes = 1 + sizeof(uint32_t);
@@ -120,4 +120,4 @@ void TokenWriter::EmptyPendingCount(SeriesState& series) {
   Store(StartToken(series, kOpRare, 1), kOpNothing);
 }
 
-}  // namespace millrace
+}  // namespace millrace::head

@@ -5,7 +5,7 @@
 #include "base/reserved_array.h"
 #include "head/sample_stream.h"
 
-namespace millrace {
+namespace millrace::head {
 
 // Appends tokens to the streams of a head, which are chains of growing slices of one arena. Each
 // call describes a change that takes effect at the series' next sample. For one thread at a time.
@@ -33,4 +33,4 @@ class TokenWriter {
   ReservedArray<char> arena_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::head

@@ -4,7 +4,7 @@
 
 #include "model/serialization.h"
 
-namespace millrace {
+namespace millrace::head {
 namespace {
 
 constexpr size_t kFloatsPerMark = 4096;
@@ -126,4 +126,4 @@ void WindowReader::Read(StreamPiece& piece, Buffer<Timestamp>& times) {
   if (!has_start_times) piece.start_times.clear();
 }
 
-}  // namespace millrace
+}  // namespace millrace::head

@@ -7,7 +7,7 @@
 #include "head/token_reader.h"
 #include "model/histogram.h"
 
-namespace millrace {
+namespace millrace::head {
 
 // Cuts a series that is too long to be sorted whole into windows of rising time. A first pass notes
 // where each piece of the stream starts and which times it has, so that a window decodes only the
@@ -60,4 +60,4 @@ class WindowReader {
   MemoryReservation reservation_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::head

@@ -6,7 +6,7 @@
 
 #include "base/reserved_array.h"
 
-namespace millrace {
+namespace millrace::index {
 
 // A hash table of the dense ids 0, 1, 2..., whose keys live elsewhere. A slot is 32 bits: the id,
 // and in the bits that ids do not need, part of the hash, which spares most key comparisons.
@@ -71,4 +71,4 @@ class IdTable {
   uint32_t size_ = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::index

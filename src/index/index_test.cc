@@ -13,7 +13,7 @@
 #include "model/selector_text.h"
 #include "model/testing/label_text.h"
 
-namespace millrace {
+namespace millrace::index {
 namespace {
 
 Buffer<SeriesId> Search(const SeriesIndex& index, const Selector& selector) {
@@ -142,4 +142,4 @@ TEST(KeyTable, TellsApartKeysThatShareTheirHash) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::index

@@ -1,6 +1,6 @@
 #include "index/key_table.h"
 
-namespace millrace {
+namespace millrace::index {
 
 uint32_t KeyTable::FindEntry(const Fingerprint& key) const {
   return table_.Find(key.low, [&](uint32_t entry) { return keys_[entry] == key; });
@@ -65,4 +65,4 @@ void KeyTable::Clear() {
   series_.Reset();
 }
 
-}  // namespace millrace
+}  // namespace millrace::index

@@ -7,7 +7,7 @@
 #include "index/id_table.h"
 #include "model/series_id.h"
 
-namespace millrace {
+namespace millrace::index {
 
 // Maps the fingerprints of labels, as senders encode them, to series. Const calls may run together.
 class KeyTable {
@@ -33,4 +33,4 @@ class KeyTable {
   ReservedArray<SeriesId> series_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::index

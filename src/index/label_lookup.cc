@@ -1,6 +1,6 @@
 #include "index/label_lookup.h"
 
-namespace millrace {
+namespace millrace::index {
 namespace {
 
 constexpr size_t kLookupStepsBetweenChecks = 4096;
@@ -83,4 +83,4 @@ absl::StatusOr<std::vector<std::string_view>> FindLabelTexts(
   return TextsOfSeries(index, wanted, series, keep_going);
 }
 
-}  // namespace millrace
+}  // namespace millrace::index

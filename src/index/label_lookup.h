@@ -6,7 +6,7 @@
 
 #include "index/search.h"
 
-namespace millrace {
+namespace millrace::index {
 
 // The values of the label `values_of`, or the label names if that is empty, among the series that
 // FindSeries() would give. Distinct and in no order; they live as long as the index. With an empty
@@ -15,4 +15,4 @@ absl::StatusOr<std::vector<std::string_view>> FindLabelTexts(
     const SeriesIndex& index, std::string_view values_of, std::span<const Matcher> selector,
     absl::FunctionRef<void(Buffer<SeriesId>&)> narrow, KeepGoing keep_going);
 
-}  // namespace millrace
+}  // namespace millrace::index

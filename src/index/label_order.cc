@@ -8,7 +8,7 @@
 // Text is compared only to rank the distinct labels. Series are then sorted by those ranks, a
 // position at a time, and only ties go on to the next position.
 
-namespace millrace {
+namespace millrace::index {
 namespace {
 
 struct RankedLabel {
@@ -147,4 +147,4 @@ absl::Status SortByLabels(const SeriesIndex& index, std::span<SeriesId> series,
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::index

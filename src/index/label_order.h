@@ -5,7 +5,7 @@
 #include "index/search.h"
 #include "index/series_index.h"
 
-namespace millrace {
+namespace millrace::index {
 
 // What SortByLabels() allocates, at most.
 size_t BytesToSort(const SeriesIndex& index, std::span<const SeriesId> series);
@@ -14,4 +14,4 @@ size_t BytesToSort(const SeriesIndex& index, std::span<const SeriesId> series);
 absl::Status SortByLabels(const SeriesIndex& index, std::span<SeriesId> series,
                           KeepGoing keep_going);
 
-}  // namespace millrace
+}  // namespace millrace::index

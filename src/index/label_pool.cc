@@ -5,7 +5,7 @@
 #include "base/bytes.h"
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::index {
 namespace {
 
 constexpr size_t kPostingLinkBytes = 1 + sizeof(uint32_t);
@@ -113,4 +113,4 @@ size_t LabelPool::bytes() const {
          name_table_.bytes() + label_table_.bytes();
 }
 
-}  // namespace millrace
+}  // namespace millrace::index

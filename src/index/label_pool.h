@@ -11,7 +11,7 @@
 #include "model/labels.h"
 #include "model/series_id.h"
 
-namespace millrace {
+namespace millrace::index {
 
 using NameId = uint32_t;
 using LabelId = uint32_t;  // A name with one of its values.
@@ -96,4 +96,4 @@ class LabelPool {
   IdTable label_table_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::index

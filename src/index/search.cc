@@ -10,7 +10,7 @@
 // and each candidate's own label list answers for the other names. So the cost follows the most
 // selective matcher, and an expression over a million values runs only on those it meets.
 
-namespace millrace {
+namespace millrace::index {
 namespace {
 
 constexpr size_t kStepsBetweenChecks = 4096;
@@ -168,4 +168,4 @@ absl::StatusOr<Buffer<SeriesId>> FindSeries(const SeriesIndex& index,
   return found;
 }
 
-}  // namespace millrace
+}  // namespace millrace::index

@@ -8,7 +8,7 @@
 #include "index/series_index.h"
 #include "model/matcher.h"
 
-namespace millrace {
+namespace millrace::index {
 
 // Called now and then during long work. An error ends the work with that error.
 using KeepGoing = absl::FunctionRef<absl::Status()>;
@@ -20,4 +20,4 @@ absl::StatusOr<Buffer<SeriesId>> FindSeries(const SeriesIndex& index,
                                             absl::FunctionRef<void(Buffer<SeriesId>&)> narrow,
                                             KeepGoing keep_going);
 
-}  // namespace millrace
+}  // namespace millrace::index

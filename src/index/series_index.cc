@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::index {
 namespace {
 
 uint64_t HashLabelList(std::string_view list) { return absl::HashOf(ToAbsl(list)); }
@@ -76,4 +76,4 @@ void SeriesIndex::ReadLabels(SeriesId series, std::vector<LabelView>& out) const
   ForEachLabel(series, [&](LabelId label) { out.push_back(labels_.view(label)); });
 }
 
-}  // namespace millrace
+}  // namespace millrace::index

@@ -14,7 +14,7 @@
 #include "model/labels.h"
 #include "model/series_id.h"
 
-namespace millrace {
+namespace millrace::index {
 
 // The series of one head: the labels of each, and the series of each label. It only grows. One
 // thread at a time changes it; const calls may run beside that, and never make it wait for long.
@@ -79,4 +79,4 @@ class SeriesIndex {
   std::vector<LabelId> current_labels_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::index

@@ -12,7 +12,7 @@
 
 #include "base/status.h"
 
-namespace millrace {
+namespace millrace::io {
 
 inline constexpr size_t kDirectAlignment = 4096;
 
@@ -97,4 +97,4 @@ class FileSystem {
 
 FileSystem& PosixFileSystem();
 
-}  // namespace millrace
+}  // namespace millrace::io

@@ -5,7 +5,7 @@
 #include "io/testing/sim_file_system.h"
 #include "io/testing/temp_dir.h"
 
-namespace millrace {
+namespace millrace::io {
 namespace {
 
 using absl::StatusCode;
@@ -147,4 +147,4 @@ TEST(FileFormat, AcceptsOlderVersionsAndRefusesNewerOnes) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::io

@@ -3,7 +3,7 @@
 #include "base/bytes.h"
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::io {
 namespace {
 
 absl::Status IgnoreMissing(const absl::Status& status) {
@@ -99,4 +99,4 @@ absl::Status FileFormat::CheckHeader(std::string_view start, std::string_view pa
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::io

@@ -9,7 +9,7 @@
 #include "base/buffer.h"
 #include "io/file_system.h"
 
-namespace millrace {
+namespace millrace::io {
 
 std::string JoinPath(std::string_view dir, std::string_view name);
 
@@ -43,4 +43,4 @@ struct FileFormat {
   absl::Status CheckHeader(std::string_view start, std::string_view path) const;
 };
 
-}  // namespace millrace
+}  // namespace millrace::io

@@ -14,7 +14,7 @@
 #include "io/file_system.h"
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::io {
 namespace {
 
 absl::Status ErrnoStatus(std::string_view action, std::string_view path, int error = errno) {
@@ -293,4 +293,4 @@ FileSystem& PosixFileSystem() {
   return instance;
 }
 
-}  // namespace millrace
+}  // namespace millrace::io

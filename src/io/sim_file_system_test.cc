@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::io {
 namespace {
 
 using ::testing::ElementsAre;
@@ -175,4 +175,4 @@ TEST(SimFileSystem, CountsConcurrentWriters) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::io

@@ -6,7 +6,7 @@
 #include "model/time.h"
 #include "model/value.h"
 
-namespace millrace {
+namespace millrace::inline model {
 
 // A series may hold several exemplars at one time; only equal ones are one.
 struct Exemplar {
@@ -17,4 +17,4 @@ struct Exemplar {
   friend auto operator<=>(const Exemplar&, const Exemplar&) = default;
 };
 
-}  // namespace millrace
+}  // namespace millrace::inline model

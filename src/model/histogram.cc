@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::inline model {
 namespace {
 
 constexpr int32_t kMaxReducibleSchema = 52;
@@ -192,4 +192,4 @@ bool Continues(const Histogram& previous, const Histogram& next) {
          NoBucketIsLower(previous.negative, next.negative, is_float);
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline model

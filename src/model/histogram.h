@@ -6,7 +6,7 @@
 #include "base/status.h"
 #include "model/value.h"
 
-namespace millrace {
+namespace millrace::inline model {
 
 // The values are those of remote write.
 enum class ResetHint : uint8_t { kUnknown = 0, kReset = 1, kNoReset = 2, kGauge = 3 };
@@ -68,4 +68,4 @@ absl::Status NormalizeHistogram(Histogram& histogram);
 // counter of its type, and only another marker continues it.
 bool Continues(const Histogram& previous, const Histogram& next);
 
-}  // namespace millrace
+}  // namespace millrace::inline model

@@ -4,7 +4,7 @@
 
 #include "base/testing/status_matchers.h"
 
-namespace millrace {
+namespace millrace::inline model {
 namespace {
 
 using HistogramEdit = void (*)(Histogram&);
@@ -155,4 +155,4 @@ TEST(HistogramCounter, FollowsAStaleMarkerOnlyWithAnother) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::inline model

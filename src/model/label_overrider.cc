@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace millrace {
+namespace millrace::inline model {
 namespace {
 
 constexpr std::string_view kExportedPrefix = "exported_";
@@ -43,4 +43,4 @@ void LabelOverrider::Export(std::string_view name, std::vector<LabelView>& label
   InsertLabelInOrder({*names_.insert(exported).first, value}, labels);
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline model

@@ -7,7 +7,7 @@
 
 #include "model/labels.h"
 
-namespace millrace {
+namespace millrace::inline model {
 
 // Sets a label on series that may have their own of that name, and keeps the own value as a scrape
 // does: under exported_NAME, with the prefix repeated until the name is free. It owns those names,
@@ -26,4 +26,4 @@ class LabelOverrider {
   std::set<std::string> names_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::inline model

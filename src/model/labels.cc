@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::inline model {
 namespace {
 
 bool IsClassicName(std::string_view name) {
@@ -98,4 +98,4 @@ absl::Status CanonicalizeSeries(std::vector<LabelView>& labels, const LabelLimit
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline model

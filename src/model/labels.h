@@ -9,7 +9,7 @@
 
 #include "base/status.h"
 
-namespace millrace {
+namespace millrace::inline model {
 
 inline constexpr std::string_view kMetricNameLabel = "__name__";
 
@@ -73,4 +73,4 @@ absl::Status Canonicalize(std::vector<LabelView>& labels, const LabelLimits& lim
 // The same for the labels of a series, which also need a metric name.
 absl::Status CanonicalizeSeries(std::vector<LabelView>& labels, const LabelLimits& limits);
 
-}  // namespace millrace
+}  // namespace millrace::inline model

@@ -3,7 +3,7 @@
 #include "base/testing/status_matchers.h"
 #include "model/time.h"
 
-namespace millrace {
+namespace millrace::inline model {
 namespace {
 
 using LabelList = std::vector<LabelView>;
@@ -61,4 +61,4 @@ TEST(TimeRange, IncludesBothEndsAndTheExtremes) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::inline model

@@ -4,7 +4,7 @@
 
 #include "model/value_pattern.h"
 
-namespace millrace {
+namespace millrace::inline model {
 
 absl::StatusOr<Matcher> Matcher::Create(MatchType type, std::string_view name,
                                         std::string_view value) {
@@ -38,4 +38,4 @@ bool Matches(std::span<const Matcher> selector, LabelsView labels) {
   });
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline model

@@ -10,7 +10,7 @@
 #include "base/status.h"
 #include "model/labels.h"
 
-namespace millrace {
+namespace millrace::inline model {
 
 // The values are those of remote read.
 enum class MatchType : uint8_t { kEqual = 0, kNotEqual = 1, kRegex = 2, kNotRegex = 3 };
@@ -53,4 +53,4 @@ using Selector = std::vector<Matcher>;
 
 bool Matches(std::span<const Matcher> selector, LabelsView labels);
 
-}  // namespace millrace
+}  // namespace millrace::inline model

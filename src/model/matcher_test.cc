@@ -9,7 +9,7 @@
 #include "model/testing/label_text.h"
 #include "model/value_pattern.h"
 
-namespace millrace {
+namespace millrace::inline model {
 namespace {
 
 using ::testing::ElementsAre;
@@ -134,4 +134,4 @@ TEST(Selector, TreatsAnAbsentLabelAsEmpty) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::inline model

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace millrace {
+namespace millrace::inline model {
 
 // The values are those of remote write.
 enum class MetricType : uint8_t {
@@ -40,4 +40,4 @@ struct MetricMetadata {
   friend auto operator<=>(const MetricMetadata&, const MetricMetadata&) = default;
 };
 
-}  // namespace millrace
+}  // namespace millrace::inline model

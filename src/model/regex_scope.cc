@@ -4,7 +4,7 @@
 
 #include <re2/re2.h>
 
-namespace millrace {
+namespace millrace::inline model {
 namespace {
 
 constexpr size_t kOwnRegexBudgetBytes = 64 << 20;
@@ -83,4 +83,4 @@ absl::StatusOr<std::unique_ptr<RE2>> CompileRegex(std::string_view expression) {
   return regex;
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline model

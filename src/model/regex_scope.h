@@ -14,7 +14,7 @@ namespace re2 {
 class RE2;
 }
 
-namespace millrace {
+namespace millrace::inline model {
 
 // While it lives, each regular expression that this thread compiles, by whatever parser, is charged
 // to a budget, and is preceded by a call of `keep_going`. The charges stand until it ends.
@@ -41,4 +41,4 @@ class RegexScope {
 // bad expression, or the error of the thread's scope.
 absl::StatusOr<std::unique_ptr<re2::RE2>> CompileRegex(std::string_view expression);
 
-}  // namespace millrace
+}  // namespace millrace::inline model

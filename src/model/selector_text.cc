@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::inline model {
 
 std::string_view NameOf(MatchType type) {
   static constexpr std::string_view kNames[] = {"=", "!=", "=~", "!~"};
@@ -18,4 +18,4 @@ std::string FormatSelector(const Selector& selector) {
   return Cat("{", text, "}");
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline model

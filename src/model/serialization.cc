@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::inline model {
 namespace {
 
 constexpr uint8_t kPackedHintMask = 0x03;
@@ -161,4 +161,4 @@ void UnpackHistogram(ByteReader& in, Histogram& histogram) {
   UnpackBuckets(in, is_float, histogram.negative);
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline model

@@ -10,7 +10,7 @@
 #include "model/labels.h"
 #include "model/metadata.h"
 
-namespace millrace {
+namespace millrace::inline model {
 
 void PackLabels(LabelsView labels, ByteBuffer& out);
 // Replaces `out` with views of the reader's bytes.
@@ -26,4 +26,4 @@ void PackHistogram(const Histogram& histogram, const Histogram* previous, ByteBu
 // `histogram` must hold the `previous` that was packed against, if there was one.
 void UnpackHistogram(ByteReader& in, Histogram& histogram);
 
-}  // namespace millrace
+}  // namespace millrace::inline model

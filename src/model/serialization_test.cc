@@ -5,7 +5,7 @@
 
 #include "model/testing/sample_values.h"
 
-namespace millrace {
+namespace millrace::inline model {
 namespace {
 
 std::string BytesOfHex(std::string hex) {
@@ -126,4 +126,4 @@ TEST(Packing, GivesBackAnySequenceOfHistograms) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::inline model

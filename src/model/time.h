@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <limits>
 
-namespace millrace {
+namespace millrace::inline model {
 
 // Milliseconds since the Unix epoch. Every value is a valid time, the extremes included.
 using Timestamp = int64_t;
@@ -54,4 +54,4 @@ struct TimeRange {
   friend bool operator==(const TimeRange&, const TimeRange&) = default;
 };
 
-}  // namespace millrace
+}  // namespace millrace::inline model

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "model/regex_scope.h"
 
-namespace millrace {
+namespace millrace::inline model {
 namespace {
 
 using Alternative = ValuePattern::Alternative;
@@ -211,4 +211,4 @@ bool ValuePattern::Matches(std::string_view value) const {
   return RE2::FullMatch(re2::StringPiece(value.data(), value.size()), *regex_);
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline model

@@ -12,7 +12,7 @@ namespace re2 {
 class RE2;
 }
 
-namespace millrace {
+namespace millrace::inline model {
 
 // A set of label values, given as one value or as a regular expression. Alternatives of literals,
 // each perhaps with .* or .+ at either end and perhaps under (?i), are matched without RE2.
@@ -51,4 +51,4 @@ class ValuePattern {
   std::unique_ptr<re2::RE2> regex_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::inline model

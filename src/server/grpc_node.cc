@@ -1,16 +1,17 @@
 #include "server/grpc_node.h"
 
+#include "base/log_limiter.h"
 #include "base/work_queue.h"
 #include "db/inspect/store_state.h"
-#include "base/log_limiter.h"
 #include "thanos/node.h"
 
-namespace millrace {
+namespace millrace::server {
 namespace {
 
-class GrpcNode final : public GrpcServer, private ThanosHost {
+class GrpcNode final : public thanos::GrpcServer, private thanos::ThanosHost {
  public:
-  GrpcNode(const ServeOptions& options, Db& db, const Queryable& source, const Resync& resync)
+  GrpcNode(const ServeOptions& options, db::Db& db, const storage::Queryable& source,
+           const db::Resync& resync)
       : options_(options),
         db_(db),
         source_(source),
@@ -24,14 +25,15 @@ class GrpcNode final : public GrpcServer, private ThanosHost {
         readers_("grpc-read", options.api.query_api.concurrency) {}
 
   absl::Status Listen() {
-    GrpcServerOptions options = options_.grpc;
+    thanos::GrpcServerOptions options = options_.grpc;
     options.threads = options_.server.threads;
     options.handshake_timeout_ms = options_.server.header_timeout_ms;
     options.report = [this](std::string_view text) {
       if (const auto suppressed = library_log_.Admit())
         Log(LogLevel::kWarn, "gRPC reports a fault", {{"err", text}, {"suppressed", *suppressed}});
     };
-    MR_ASSIGN(server_, GrpcServer::Start(options, std::bind_front(&ThanosNode::Handle, &node_)));
+    MR_ASSIGN(server_, thanos::GrpcServer::Start(
+                           options, std::bind_front(&thanos::ThanosNode::Handle, &node_)));
     Log(LogLevel::kInfo, "listening for Thanos",
         {{"grpc_address", address()}, {"labels", FormatLabels(options_.external_labels.view())}});
     if (!is_local() && options.tls.client_ca.empty()) {
@@ -44,11 +46,11 @@ class GrpcNode final : public GrpcServer, private ThanosHost {
 
   std::string address() const override { return server_->address(); }
   bool is_local() const override { return server_->is_local(); }
-  void Drain(RpcCall::Time deadline) override { server_->Drain(deadline); }
+  void Drain(thanos::RpcCall::Time deadline) override { server_->Drain(deadline); }
 
  private:
-  Appender& sink() override { return db_; }
-  const Queryable& source() const override { return source_; }
+  storage::Appender& sink() override { return db_; }
+  const storage::Queryable& source() const override { return source_; }
 
   bool is_resyncing() const override { return !resync_.CheckInSync().ok(); }
 
@@ -56,9 +58,9 @@ class GrpcNode final : public GrpcServer, private ThanosHost {
     // Arrow files are not read until a query needs them. And an empty node must not look as if it
     // had no times: Query would skip it for some seconds after its first write.
     if (!options_.arrow_dir.empty()) return kMinTime;
-    const StoreState state = db_.state();
+    const db::StoreState state = db_.state();
     TimeRange held = state.head_range;
-    for (const PartitionState& partition : state.partitions) held.Extend(partition.range);
+    for (const db::PartitionState& partition : state.partitions) held.Extend(partition.range);
     return held.empty() ? kMinTime : held.min;
   }
 
@@ -79,26 +81,27 @@ class GrpcNode final : public GrpcServer, private ThanosHost {
   }
 
   const ServeOptions& options_;
-  Db& db_;
-  const Queryable& source_;
-  const Resync& resync_;
+  db::Db& db_;
+  const storage::Queryable& source_;
+  const db::Resync& resync_;
   LogLimiter library_log_;
   LogLimiter failure_log_;
   // Each of these uses those above it, and ends before them.
   ThanosNode node_;
   WorkQueue readers_;
-  std::unique_ptr<GrpcServer> server_;
+  std::unique_ptr<thanos::GrpcServer> server_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<GrpcServer>> StartGrpcNode(const ServeOptions& options, Db& db,
-                                                          const Queryable& source,
-                                                          const Resync& resync) {
+absl::StatusOr<std::unique_ptr<thanos::GrpcServer>> StartGrpcNode(const ServeOptions& options,
+                                                                  db::Db& db,
+                                                                  const storage::Queryable& source,
+                                                                  const db::Resync& resync) {
   if (options.grpc.address.empty()) return nullptr;
   auto node = std::make_unique<GrpcNode>(options, db, source, resync);
   MR_TRY(node->Listen());
   return node;
 }
 
-}  // namespace millrace
+}  // namespace millrace::server

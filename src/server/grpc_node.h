@@ -2,16 +2,17 @@
 
 #include <memory>
 
-#include "server/serve.h"
 #include "db/tools/resync.h"
+#include "server/serve.h"
 #include "thanos/grpc_server.h"
 
-namespace millrace {
+namespace millrace::server {
 
 // Serves Thanos's services at --grpc.listen-address; null if that is not given. Reads go to
 // `source`. The arguments must outlive the result.
-absl::StatusOr<std::unique_ptr<GrpcServer>> StartGrpcNode(const ServeOptions& options, Db& db,
-                                                          const Queryable& source,
-                                                          const Resync& resync);
+absl::StatusOr<std::unique_ptr<thanos::GrpcServer>> StartGrpcNode(const ServeOptions& options,
+                                                                  db::Db& db,
+                                                                  const storage::Queryable& source,
+                                                                  const db::Resync& resync);
 
-}  // namespace millrace
+}  // namespace millrace::server

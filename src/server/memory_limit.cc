@@ -6,10 +6,10 @@
 #include <chrono>
 
 #include "base/log.h"
-#include "base/text.h"
 #include "base/machine.h"
+#include "base/text.h"
 
-namespace millrace {
+namespace millrace::server {
 namespace {
 
 // Left alone, glibc keeps up to 64 MiB at the top of each arena, out of malloc_trim()'s reach.
@@ -39,15 +39,15 @@ void FitBlockCache(uint64_t limit, uint64_t& cache_bytes) {
 
 // vmagent sends up to 8 MiB. Under a small limit such a request is decoded alone, with the whole
 // share for decoding.
-uint64_t LargestAffordableWrite(const MemoryShares& shares) {
+uint64_t LargestAffordableWrite(const db::MemoryShares& shares) {
   constexpr uint64_t kUsualMaxBytes = 8 << 20;
   return std::max(shares.one_request(), std::min(kUsualMaxBytes, shares.decoding() / 4));
 }
 
 }  // namespace
 
-absl::Status ShareOutMemory(MemoryGuard& guard, ServeOptions& options) {
-  const MemoryShares& shares = guard.shares();
+absl::Status ShareOutMemory(db::MemoryGuard& guard, ServeOptions& options) {
+  const db::MemoryShares& shares = guard.shares();
   if (shares.limit < kMinMemoryLimit) {
     return absl::FailedPreconditionError(
         Cat("the cgroup or the machine allows only ", shares.limit >> 20,
@@ -57,7 +57,7 @@ absl::Status ShareOutMemory(MemoryGuard& guard, ServeOptions& options) {
     if (target == kFollowsMemory) target = std::min(usual, share);
   };
   const ServeOptions usual;
-  ApiOptions& api = options.api;
+  api::ApiOptions& api = options.api;
   fill(options.db.head_max_bytes, UINT64_MAX, shares.one_head());
   fill(options.db.block_cache_bytes, usual.db.block_cache_bytes, shares.block_cache());
   FitBlockCache(shares.limit, options.db.block_cache_bytes);
@@ -81,7 +81,7 @@ absl::Status ShareOutMemory(MemoryGuard& guard, ServeOptions& options) {
   return absl::OkStatus();
 }
 
-MemoryWatch::MemoryWatch(MemoryGuard& guard, const Db& db)
+MemoryWatch::MemoryWatch(db::MemoryGuard& guard, const db::Db& db)
     : guard_(guard), db_(db), thread_(NewThreadPool("memory", 1)) {
   Look();
   thread_->Post([this] {
@@ -113,4 +113,4 @@ bool MemoryWatch::Pause() {
   return !wake_.wait_for(lock, pause, [this] { return stopping_; });
 }
 
-}  // namespace millrace
+}  // namespace millrace::server

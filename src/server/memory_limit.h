@@ -7,11 +7,11 @@
 #include <memory>
 #include <mutex>
 
-#include "server/serve.h"
 #include "db/db.h"
 #include "db/limits/memory_guard.h"
+#include "server/serve.h"
 
-namespace millrace {
+namespace millrace::server {
 
 // The value of a size that no flag has set.
 inline constexpr uint64_t kFollowsMemory = UINT64_MAX;
@@ -20,13 +20,13 @@ inline constexpr uint64_t kMinMemoryLimit = 64 << 20;
 // Sets the sizes that no flag has set, hands out the guard's budgets, and tunes the allocator. The
 // guard must outlive all that is made from `options`. No other thread may have been started.
 // Fails if the limit is too small to work with, which that of a cgroup may be.
-absl::Status ShareOutMemory(MemoryGuard& guard, ServeOptions& options);
+absl::Status ShareOutMemory(db::MemoryGuard& guard, ServeOptions& options);
 
 // Tells the guard what the process holds, and has the allocator give back what it can spare.
 class MemoryWatch {
  public:
   // Both must outlive it.
-  MemoryWatch(MemoryGuard& guard, const Db& db);
+  MemoryWatch(db::MemoryGuard& guard, const db::Db& db);
   ~MemoryWatch();
 
  private:
@@ -34,8 +34,8 @@ class MemoryWatch {
   // Returns false if it is time to stop.
   bool Pause();
 
-  MemoryGuard& guard_;
-  const Db& db_;
+  db::MemoryGuard& guard_;
+  const db::Db& db_;
   std::chrono::steady_clock::time_point next_trim_;
 
   std::mutex mutex_;
@@ -44,4 +44,4 @@ class MemoryWatch {
   std::unique_ptr<Executor> thread_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::server

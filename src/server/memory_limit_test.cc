@@ -2,15 +2,15 @@
 
 #include "base/testing/status_matchers.h"
 
-namespace millrace {
+namespace millrace::server {
 namespace {
 
 TEST(ShareOutMemory, RefusesACgroupThatLeavesNoRoomForAWrite) {
-  MemoryGuard guard(32 << 20);
+  db::MemoryGuard guard(32 << 20);
   ServeOptions options;
   EXPECT_THAT(ShareOutMemory(guard, options),
               FailsWith(absl::StatusCode::kFailedPrecondition, "only 32MB"));
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::server

@@ -12,17 +12,17 @@
 
 #include "arrow/directory/arrow_directory.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "base/periodic_task.h"
+#include "base/text.h"
 #include "config/config_file.h"
-#include "server/grpc_node.h"
-#include "server/memory_limit.h"
 #include "config/shown_config.h"
 #include "config/web_config_file.h"
 #include "db/db.h"
 #include "http/net/url.h"
+#include "server/grpc_node.h"
+#include "server/memory_limit.h"
 
-namespace millrace {
+namespace millrace::server {
 namespace {
 
 constexpr size_t kCommitThreads = 2;
@@ -49,9 +49,9 @@ void HoldSignals() {
 
 // A stop signal during the replay ends the process at once. Nothing has been acknowledged yet, and
 // a folder is safe against a kill at any point.
-absl::StatusOr<std::unique_ptr<Db>> OpenUnlessStopped(const DbEnvironment& environment,
-                                                      const DbOptions& options) {
-  auto opening = std::async(std::launch::async, [&] { return Db::Open(environment, options); });
+absl::StatusOr<std::unique_ptr<db::Db>> OpenUnlessStopped(const db::DbEnvironment& environment,
+                                                          const db::DbOptions& options) {
+  auto opening = std::async(std::launch::async, [&] { return db::Db::Open(environment, options); });
   const sigset_t stop = SignalSet({SIGTERM, SIGINT});
   const timespec no_wait = {};
   while (opening.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready) {
@@ -64,15 +64,15 @@ absl::StatusOr<std::unique_ptr<Db>> OpenUnlessStopped(const DbEnvironment& envir
 }
 
 // Null if no folder is given.
-absl::StatusOr<std::unique_ptr<ArrowDirectory>> OpenArrowDirectory(const std::string& dir) {
+absl::StatusOr<std::unique_ptr<arrow::ArrowDirectory>> OpenArrowDirectory(const std::string& dir) {
   if (dir.empty()) return nullptr;
-  absl::StatusOr<std::unique_ptr<ArrowDirectory>> folder = ArrowDirectory::Open(dir);
+  absl::StatusOr<std::unique_ptr<arrow::ArrowDirectory>> folder = arrow::ArrowDirectory::Open(dir);
   MR_TRY(Annotate(folder.status(), "--arrow.path"));
   Log(LogLevel::kInfo, "serving Arrow files", {{"path", dir}, {"files", (*folder)->file_count()}});
   return folder;
 }
 
-void AnnounceReady(const Server& server) {
+void AnnounceReady(const http::Server& server) {
   Log(LogLevel::kInfo,
       "ready; add the write entry to prometheus.yml, and give Grafana the URL as a Prometheus "
       "data source",
@@ -81,13 +81,13 @@ void AnnounceReady(const Server& server) {
        {"url", server.url()}});
 }
 
-absl::Status ApplyConfigFile(const std::string& config_file, Db& db, ShownConfig& shown) {
-  MR_ASSIGN(const Config config, LoadConfig(config_file));
-  RetentionPolicy policy = db.retention();
+absl::Status ApplyConfigFile(const std::string& config_file, db::Db& db, api::ShownConfig& shown) {
+  MR_ASSIGN(const config::Config config, config::LoadConfig(config_file));
+  db::RetentionPolicy policy = db.retention();
   policy.rules = config.retention;
   MR_TRY(db.SetRetention(std::move(policy)));
   db.SetSeriesRules(config.series);
-  shown.Set(FormatShownConfig(config));
+  shown.Set(config::FormatShownConfig(config));
   Log(LogLevel::kInfo, "reloaded the config file",
       {{"retention_rules", config.retention.size()},
        {"drop_rules", config.series.drop.size()},
@@ -98,12 +98,12 @@ absl::Status ApplyConfigFile(const std::string& config_file, Db& db, ShownConfig
 // Reads both config files again, for SIGHUP and POST /-/reload. Logs its errors. Thread-safe.
 class Reloader {
  public:
-  Reloader(std::string config_file, WebConfigFile* web_config, ShownConfig& shown)
+  Reloader(std::string config_file, config::WebConfigFile* web_config, api::ShownConfig& shown)
       : config_file_(std::move(config_file)), web_config_(web_config), shown_(shown) {}
 
-  void set_server(Server& server) { server_ = &server; }
+  void set_server(http::Server& server) { server_ = &server; }
 
-  absl::Status Reload(Db& db) {
+  absl::Status Reload(db::Db& db) {
     const std::lock_guard lock(mutex_);
     absl::Status status = web_config_ != nullptr ? web_config_->Reload(*server_) : absl::OkStatus();
     if (config_file_.empty()) {
@@ -121,9 +121,9 @@ class Reloader {
 
  private:
   const std::string config_file_;
-  WebConfigFile* const web_config_;
-  ShownConfig& shown_;
-  Server* server_ = nullptr;
+  config::WebConfigFile* const web_config_;
+  api::ShownConfig& shown_;
+  http::Server* server_ = nullptr;
   std::mutex mutex_;
 };
 
@@ -136,20 +136,22 @@ void ReloadUntilStopped(const std::function<void()>& reload) {
 absl::Status Serve(ServeOptions& options) {
   // Each of these uses those above it, and ends before them.
   const std::unique_ptr<Executor> commits = NewThreadPool("commit", kCommitThreads);
-  MR_ASSIGN(const std::unique_ptr<ArrowDirectory> arrow_files, OpenArrowDirectory(options.arrow_dir));
-  MR_ASSIGN(const std::unique_ptr<Resync> resync,
-            Resync::Open(PosixFileSystem(), options.db.dir, options.resync));
+  MR_ASSIGN(const std::unique_ptr<arrow::ArrowDirectory> arrow_files,
+            OpenArrowDirectory(options.arrow_dir));
+  MR_ASSIGN(const std::unique_ptr<db::Resync> resync,
+            db::Resync::Open(io::PosixFileSystem(), options.db.dir, options.resync));
   options.api.resync = resync.get();
-  std::unique_ptr<Db> db;
-  std::unique_ptr<Queryable> with_arrow_files;
-  std::unique_ptr<Queryable> source;
-  MR_ASSIGN(const auto web_config, WebConfigFile::Open(options.web_config_file));
+  std::unique_ptr<db::Db> db;
+  std::unique_ptr<storage::Queryable> with_arrow_files;
+  std::unique_ptr<storage::Queryable> source;
+  MR_ASSIGN(const auto web_config, config::WebConfigFile::Open(options.web_config_file));
   Reloader reloader(options.config_file, web_config.get(), *options.api.query_api.config);
   options.api.reload = std::bind_front(&Reloader::Reload, &reloader);
-  Api api(options.api, options.server.threads);
-  ServerOptions listening = options.server;
+  api::Api api(options.api, options.server.threads);
+  http::ServerOptions listening = options.server;
   if (web_config != nullptr) listening.policy = web_config->policy();
-  MR_ASSIGN(const std::unique_ptr<Server> server, Server::Start(listening, api.Routes()));
+  MR_ASSIGN(const std::unique_ptr<http::Server> server,
+            http::Server::Start(listening, api.Routes()));
   reloader.set_server(*server);
   const auto web_config_watch = web_config != nullptr ? web_config->Watch(*server) : nullptr;
   Log(LogLevel::kInfo, "listening",
@@ -158,7 +160,7 @@ absl::Status Serve(ServeOptions& options) {
   // Under a backfill, writes would otherwise wait out this pause before each flush.
   const auto maintenance_pause = std::make_shared<TaskPause>();
   options.db.on_flush_due = [maintenance_pause] { maintenance_pause->Skip(); };
-  MR_ASSIGN(db, OpenUnlessStopped({PosixFileSystem(), SystemClock(), *commits}, options.db));
+  MR_ASSIGN(db, OpenUnlessStopped({io::PosixFileSystem(), SystemClock(), *commits}, options.db));
   const MemoryWatch memory_watch(*options.db.memory, *db);
   const PeriodicTask tick("tick", [&] {
     api.Tick(*db);
@@ -168,7 +170,8 @@ absl::Status Serve(ServeOptions& options) {
       "maintenance", [&] { return db->Maintain(); }, maintenance_pause);
   if (arrow_files != nullptr) with_arrow_files = arrow_files->Beside(*db);
   source = resync->Guard(with_arrow_files != nullptr ? *with_arrow_files : *db);
-  MR_ASSIGN(const std::unique_ptr<GrpcServer> grpc, StartGrpcNode(options, *db, *source, *resync));
+  MR_ASSIGN(const std::unique_ptr<thanos::GrpcServer> grpc,
+            StartGrpcNode(options, *db, *source, *resync));
   api.SetReady(*db, *source);
   const PeriodicTask replica_watch("replica-watch", [&] {
     api.WatchReplicas();
@@ -194,7 +197,7 @@ absl::Status Serve(ServeOptions& options) {
 }
 
 absl::Status CompleteQueryApi(ServeOptions& options) {
-  QueryApiOptions& query = options.api.query_api;
+  api::QueryApiOptions& query = options.api.query_api;
   query.parse.max_bytes = options.api.read.limits.max_query_bytes;
   query.version = MILLRACE_VERSION;
   query.serves_admin = options.api.enable_admin;
@@ -210,15 +213,15 @@ absl::Status CompleteQueryApi(ServeOptions& options) {
 
 // Fills in the options that no flag sets by itself.
 absl::Status Complete(ServeOptions& options) {
-  MR_TRY(NormalizeWebRoot(options.server.external_url, options.server.route_prefix));
+  MR_TRY(http::NormalizeWebRoot(options.server.external_url, options.server.route_prefix));
   options.server.threads = UsableCores();
   options.api.write.labels = options.db.label_limits;
   options.api.external_url = options.server.external_url;
   options.api.spool_dir = options.db.dir;
   MR_TRY(CompleteQueryApi(options));
   if (options.config_file.empty()) return absl::OkStatus();
-  MR_ASSIGN(Config config, LoadConfig(options.config_file));
-  options.api.query_api.config->Set(FormatShownConfig(config));
+  MR_ASSIGN(config::Config config, config::LoadConfig(options.config_file));
+  options.api.query_api.config->Set(config::FormatShownConfig(config));
   options.db.retention.rules = std::move(config.retention);
   options.db.series_rules = std::move(config.series);
   return absl::OkStatus();
@@ -228,7 +231,7 @@ absl::Status Complete(ServeOptions& options) {
 
 absl::Status RunServe(ServeOptions options) {
   HoldSignals();
-  MemoryGuard memory(options.memory_limit_bytes);
+  db::MemoryGuard memory(options.memory_limit_bytes);
   absl::Status status = ShareOutMemory(memory, options);
   if (status.ok()) status = Complete(options);
   if (status.ok()) status = Serve(options);
@@ -240,4 +243,4 @@ absl::Status RunServe(ServeOptions options) {
   return status;
 }
 
-}  // namespace millrace
+}  // namespace millrace::server

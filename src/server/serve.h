@@ -4,20 +4,20 @@
 #include <string>
 #include <vector>
 
+#include "api/api.h"
 #include "base/log.h"
 #include "db/options.h"
-#include "api/api.h"
 #include "http/server/server.h"
 #include "thanos/grpc_server.h"
 
-namespace millrace {
+namespace millrace::server {
 
 struct ServeOptions {
-  ServerOptions server;
-  ApiOptions api;
-  DbOptions db;
-  ResyncOptions resync;
-  GrpcServerOptions grpc;
+  http::ServerOptions server;
+  api::ApiOptions api;
+  db::DbOptions db;
+  db::ResyncOptions resync;
+  thanos::GrpcServerOptions grpc;
   Labels external_labels;             // --label
   uint64_t memory_limit_bytes = 0;    // --memory.limit
   std::string config_file;            // --config.file
@@ -34,4 +34,4 @@ struct ServeOptions {
 // cannot start, and returns that.
 absl::Status RunServe(ServeOptions options);
 
-}  // namespace millrace
+}  // namespace millrace::server

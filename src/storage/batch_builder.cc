@@ -2,7 +2,7 @@
 
 #include "model/serialization.h"
 
-namespace millrace {
+namespace millrace::storage {
 
 uint32_t BatchBuilder::AddSeries(LabelsView labels) {
   offsets_.push_back(packed_.size());
@@ -24,4 +24,4 @@ absl::Status BatchBuilder::ReadLabels(uint32_t series_number, std::vector<LabelV
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::storage

@@ -5,7 +5,7 @@
 
 #include "storage/write.h"
 
-namespace millrace {
+namespace millrace::storage {
 
 // Builds a WriteBatch from labels that are already parsed, and owns a copy of them.
 class BatchBuilder final : private LabelSource {
@@ -28,4 +28,4 @@ class BatchBuilder final : private LabelSource {
   std::vector<size_t> offsets_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::storage

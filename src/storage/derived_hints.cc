@@ -1,6 +1,6 @@
 #include "storage/derived_hints.h"
 
-namespace millrace {
+namespace millrace::storage {
 namespace {
 
 using HintRule = ResetHint (*)(const Histogram* previous, const Histogram& next);
@@ -40,7 +40,9 @@ class HintIterator final : public SeriesIterator {
   }
 
   absl::StatusOr<SampleTypes> ReadSampleTypes() override { return stored_->ReadSampleTypes(); }
-  absl::StatusOr<bool> IsKnownToHaveSampleIn(TimeRange range) override { return stored_->IsKnownToHaveSampleIn(range); }
+  absl::StatusOr<bool> IsKnownToHaveSampleIn(TimeRange range) override {
+    return stored_->IsKnownToHaveSampleIn(range);
+  }
 
   absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
     return stored_->ReadExemplars(out);
@@ -96,4 +98,4 @@ std::unique_ptr<SeriesSet> RestoreResets(std::unique_ptr<SeriesSet> list) {
   return std::make_unique<HintList>(std::move(list), RestoredHint);
 }
 
-}  // namespace millrace
+}  // namespace millrace::storage

@@ -4,7 +4,7 @@
 
 #include "storage/read.h"
 
-namespace millrace {
+namespace millrace::storage {
 
 // `list` with its histograms' hints derived, as ResetHints::kDerived describes.
 std::unique_ptr<SeriesSet> DeriveHints(std::unique_ptr<SeriesSet> list);
@@ -13,4 +13,4 @@ std::unique_ptr<SeriesSet> DeriveHints(std::unique_ptr<SeriesSet> list);
 // For samples that will have their hints derived again, which would otherwise lose that reset.
 std::unique_ptr<SeriesSet> RestoreResets(std::unique_ptr<SeriesSet> list);
 
-}  // namespace millrace
+}  // namespace millrace::storage

@@ -7,7 +7,7 @@
 
 #include "storage/read.h"
 
-namespace millrace {
+namespace millrace::storage {
 
 struct IndexedSeries {
   std::span<const uint32_t> labels;  // By the visitor's numbers, in the order of their names.
@@ -32,4 +32,4 @@ struct IndexScan {
   ReadContext context;
 };
 
-}  // namespace millrace
+}  // namespace millrace::storage

@@ -8,7 +8,7 @@
 #include "base/sort.h"
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::storage {
 namespace {
 
 // A short text lies inside its string, and a longer one has a heap block with a header.
@@ -115,7 +115,8 @@ absl::StatusOr<std::vector<std::string>> LookUpInList(const SeriesSet& list,
     MR_ASSIGN(const bool present, IsPresentIn(lookup.range, *iter));
     if (!present) continue;
     for (const std::string_view text : fresh) {
-      MR_TRY(reservation.Grow(sizeof(std::string) + StringBytes(text)));  // The table has spare slots.
+      MR_TRY(
+          reservation.Grow(sizeof(std::string) + StringBytes(text)));  // The table has spare slots.
       found.emplace(text);
     }
   }
@@ -133,7 +134,7 @@ absl::StatusOr<std::vector<std::string>> FirstInOrder(std::vector<std::string_vi
   // The views are freed before the strings are made.
   MemoryReservation reservation(context.memory);
   MR_TRY(reservation.Grow(texts.size() * sizeof(KeyedText) +
-                    std::max(texts.capacity() * sizeof(std::string_view), string_bytes)));
+                          std::max(texts.capacity() * sizeof(std::string_view), string_bytes)));
   std::vector<KeyedText> items;
   items.reserve(texts.size());
   for (const std::string_view text : texts) items.push_back({0, text});
@@ -191,4 +192,4 @@ absl::StatusOr<std::vector<std::string>> LookUpUnion(const Queryable& source,
   return texts;
 }
 
-}  // namespace millrace
+}  // namespace millrace::storage

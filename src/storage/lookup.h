@@ -9,7 +9,7 @@
 
 #include "storage/read.h"
 
-namespace millrace {
+namespace millrace::storage {
 
 // Wider at both ends by the longest time that may pass between two scrapes of a live series.
 inline constexpr int64_t kLongestScrapeIntervalMs = 5 * kMinuteMs;
@@ -47,4 +47,4 @@ absl::StatusOr<std::vector<std::string>> LookUpUnion(const Queryable& source,
                                                      LabelLookup lookup,
                                                      const ReadContext& context);
 
-}  // namespace millrace
+}  // namespace millrace::storage

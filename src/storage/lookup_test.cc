@@ -5,7 +5,7 @@
 
 #include "base/testing/status_matchers.h"
 
-namespace millrace {
+namespace millrace::storage {
 namespace {
 
 // Long shared starts, zero bytes, high bytes, and texts that start others.
@@ -30,4 +30,4 @@ TEST(FirstInOrder, SortsAsStringsCompare) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::storage

@@ -8,7 +8,7 @@
 #include "storage/merge_stream.h"
 #include "storage/series_join.h"
 
-namespace millrace {
+namespace millrace::storage {
 namespace {
 
 // A run of one input's floats that is this long is handed on as it is. Shorter ones are gathered.
@@ -253,7 +253,7 @@ class MergedList final : public SeriesSet {
 };
 
 absl::StatusOr<std::unique_ptr<SeriesSet>> MergeAsStored(std::vector<MergeInput> inputs,
-                                                          const ReadContext& context) {
+                                                         const ReadContext& context) {
   std::erase_if(inputs, [](const MergeInput& input) { return input.series->size() == 0; });
   if (inputs.size() == 1 && inputs[0].deletions.empty()) return std::move(inputs[0].series);
 
@@ -275,10 +275,10 @@ bool DeletePredicate::AppliesTo(LabelsView labels) const {
 }
 
 absl::StatusOr<std::unique_ptr<SeriesSet>> Merge(std::vector<MergeInput> inputs, ResetHints hints,
-                                                  const ReadContext& context) {
+                                                 const ReadContext& context) {
   MR_ASSIGN(std::unique_ptr<SeriesSet> merged, MergeAsStored(std::move(inputs), context));
   if (hints == ResetHints::kAsStored) return merged;
   return DeriveHints(std::move(merged));
 }
 
-}  // namespace millrace
+}  // namespace millrace::storage

@@ -8,7 +8,7 @@
 
 #include "storage/read.h"
 
-namespace millrace {
+namespace millrace::storage {
 
 // Removes the samples and exemplars inside `range` from each series that matches one of `any_of`
 // and none of `none_of`.
@@ -36,6 +36,6 @@ enum class ResetHints {
 // Joins series with equal labels. `inputs` are ordered from the oldest write to the newest, and of
 // samples at one time the newest that is not deleted wins.
 absl::StatusOr<std::unique_ptr<SeriesSet>> Merge(std::vector<MergeInput> inputs, ResetHints hints,
-                                                  const ReadContext& context);
+                                                 const ReadContext& context);
 
-}  // namespace millrace
+}  // namespace millrace::storage

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace millrace {
+namespace millrace::storage {
 
 absl::Status MergeStream::Open() {
   if (opened_) return absl::OkStatus();
@@ -64,4 +64,4 @@ absl::Status MergeStream::ReadExemplars(std::vector<Exemplar>& out) {
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::storage

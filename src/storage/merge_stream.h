@@ -5,7 +5,7 @@
 
 #include "storage/merge.h"
 
-namespace millrace {
+namespace millrace::storage {
 
 // One input's share of the series that a merge is at, less what is deleted. It touches the input
 // only when it is asked for something.
@@ -40,7 +40,9 @@ class MergeStream {
   // After Open(), in place of Fill(). It counts deleted samples too.
   absl::StatusOr<SampleTypes> ReadSampleTypes() { return iter_->ReadSampleTypes(); }
   // After Open(). It counts deleted samples too.
-  absl::StatusOr<bool> IsKnownToHaveSampleIn(TimeRange range) { return iter_->IsKnownToHaveSampleIn(range); }
+  absl::StatusOr<bool> IsKnownToHaveSampleIn(TimeRange range) {
+    return iter_->IsKnownToHaveSampleIn(range);
+  }
 
   // Replaces `out`.
   absl::Status ReadExemplars(std::vector<Exemplar>& out);
@@ -60,4 +62,4 @@ class MergeStream {
   SampleBatchView unfiltered_;  // The rest of the input's batch.
 };
 
-}  // namespace millrace
+}  // namespace millrace::storage

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "storage/testing/model_store.h"
 
-namespace millrace {
+namespace millrace::storage {
 namespace {
 
 using ::testing::ElementsAre;
@@ -32,7 +32,8 @@ ModelSeries MergedUp(std::vector<MergeInput> inputs, ResetHints hints = ResetHin
 }
 
 std::shared_ptr<const DeletePredicate> DeletionOf(std::string_view selector, TimeRange range) {
-  return std::make_shared<DeletePredicate>(DeletePredicate{.any_of = {SelectorOf(selector)}, .range = range});
+  return std::make_shared<DeletePredicate>(
+      DeletePredicate{.any_of = {SelectorOf(selector)}, .range = range});
 }
 
 struct InputCalls {
@@ -122,7 +123,7 @@ TEST(Merge, ADeletionRemovesSamplesAndExemplarsOfItsOwnInputOnly) {
 
 TEST(Merge, ADeletionSparesWhatItExcepts) {
   const DeletePredicate deletion{.any_of = {SelectorOf("a"), SelectorOf("b")},
-                          .none_of = {SelectorOf(R"({keep="yes"})")}};
+                                 .none_of = {SelectorOf(R"({keep="yes"})")}};
   const auto applies = [&](std::string_view text) {
     const Labels labels = LabelsOf(text);
     return deletion.AppliesTo(labels.view());
@@ -258,4 +259,4 @@ TEST(SampleValues, GeneratedHistogramsAreValid) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::storage

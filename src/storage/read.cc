@@ -5,7 +5,7 @@
 #include "storage/lookup.h"
 #include "storage/sample_kinds.h"
 
-namespace millrace {
+namespace millrace::storage {
 
 absl::Status ReadContext::Check() const {
   if (cancelled != nullptr && cancelled->load(std::memory_order_relaxed)) {
@@ -33,9 +33,9 @@ absl::StatusOr<SampleTypes> SeriesIterator::ReadSampleTypes() {
 }
 
 absl::StatusOr<std::vector<std::string>> Queryable::LookUpLabels(const LabelLookup& lookup,
-                                                              const ReadContext& context) const {
+                                                                 const ReadContext& context) const {
   MR_ASSIGN(const auto list, Select(lookup.selector, WithMargin(lookup.range), context));
   return LookUpInList(*list, lookup, context);
 }
 
-}  // namespace millrace
+}  // namespace millrace::storage

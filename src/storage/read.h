@@ -20,7 +20,7 @@
 #include "model/time.h"
 #include "model/value.h"
 
-namespace millrace {
+namespace millrace::storage {
 
 // What may end a read early. Cheap to copy; what it points to must outlive the read.
 struct ReadContext {
@@ -134,8 +134,8 @@ class Queryable {
 
   // The list and its cursors keep to `context` as well.
   virtual absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher> selector,
-                                                             TimeRange range,
-                                                             const ReadContext& context) const = 0;
+                                                            TimeRange range,
+                                                            const ReadContext& context) const = 0;
 
   // Sorted and distinct.
   virtual absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const = 0;
@@ -154,4 +154,4 @@ class Queryable {
   virtual const Queryable& AsCounters() const { return *this; }
 };
 
-}  // namespace millrace
+}  // namespace millrace::storage

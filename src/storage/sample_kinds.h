@@ -4,7 +4,7 @@
 
 #include "storage/read.h"
 
-namespace millrace {
+namespace millrace::storage {
 
 inline SampleTypes TypesOf(const SampleBatchView& samples) {
   const auto is_start = [](Timestamp time) { return time != kNoStartTime; };
@@ -13,4 +13,4 @@ inline SampleTypes TypesOf(const SampleBatchView& samples) {
           .start_times = std::ranges::any_of(samples.start_times, is_start)};
 }
 
-}  // namespace millrace
+}  // namespace millrace::storage

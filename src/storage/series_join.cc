@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-namespace millrace {
+namespace millrace::storage {
 namespace {
 
 // A place in one list's labels.
@@ -115,4 +115,4 @@ void SeriesJoin::AddInput(size_t list) {
   cells_[cells_.size() - lists_ + list].present |= uint32_t{1} << ((size_ - 1) % kSeriesPerCell);
 }
 
-}  // namespace millrace
+}  // namespace millrace::storage

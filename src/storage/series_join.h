@@ -7,7 +7,7 @@
 #include "base/buffer.h"
 #include "storage/read.h"
 
-namespace millrace {
+namespace millrace::storage {
 
 // The union of several lists' series, in label order, and where each list keeps each of them.
 // The lists are in label order too, so one bit says that a list has a series and the number of bits
@@ -53,4 +53,4 @@ class SeriesJoin {
   MemoryReservation reservation_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::storage

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "model/serialization.h"
 
-namespace millrace {
+namespace millrace::storage {
 namespace {
 
 constexpr size_t kDescribedRejections = 10;
@@ -75,7 +75,7 @@ size_t SampleRows::capacity_bytes() const {
 }
 
 void Rejections::Add(RejectionCause cause, absl::FunctionRef<std::string()> describe,
-                   Rejection::Subject subject) {
+                     Rejection::Subject subject) {
   const bool is_new_cause = counts_[static_cast<size_t>(cause)]++ == 0;
   if (++total_ <= kDescribedRejections || is_new_cause)
     first_few_.push_back({subject, describe(), cause});
@@ -111,4 +111,4 @@ void WriteBatch::Clear() {
   is_backfill = false;
 }
 
-}  // namespace millrace
+}  // namespace millrace::storage

@@ -21,7 +21,7 @@
 #include "model/time.h"
 #include "model/value.h"
 
-namespace millrace {
+namespace millrace::storage {
 
 // Samples in the order sent, a row each, and their exemplars. Of two rows with one series and
 // time, the later wins. Owns its data, and keeps its memory when cleared.
@@ -92,7 +92,14 @@ class LabelSource {
 enum KeyDomain : uint32_t { kPackedLabelsKey, kRemoteWrite1Key, kRemoteWrite2Key, kSymbolKey };
 
 // kExpired is outside the retention, and kTooOld only outside the window for late samples.
-enum class RejectionCause : uint8_t { kLabels, kMalformed, kTooOld, kTooNew, kSeriesLimit, kExpired };
+enum class RejectionCause : uint8_t {
+  kLabels,
+  kMalformed,
+  kTooOld,
+  kTooNew,
+  kSeriesLimit,
+  kExpired
+};
 inline constexpr size_t kRejectionCauseCount = 6;
 
 struct Rejection {
@@ -136,8 +143,8 @@ struct WriteBatch {
   const LabelSource* labels = nullptr;
   SampleRows rows;
   std::vector<MetadataView> metadata;  // Valid UTF-8.
-  Rejections rejections;                   // Those that the decoder found.
-  bool is_backfill = false;             // Its series do not count as active.
+  Rejections rejections;               // Those that the decoder found.
+  bool is_backfill = false;            // Its series do not count as active.
 
   void Clear();
 };
@@ -168,4 +175,4 @@ class Appender {
   virtual void Write(WriteBatch& batch, Done done) = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::storage

@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/metrics.h"
 
-namespace millrace {
+namespace millrace::storage {
 namespace {
 
 constexpr size_t kMaxRejectionEntries = 50;
@@ -48,8 +48,8 @@ struct ProtocolCounters {
   explicit ProtocolCounters(std::string_view channel) : protocol(channel) {
     for (const std::string_view cause : kRejectionNames) {
       rejections.emplace_back(WithCause(cause, "millrace_write_refusals_total",
-                                      "Samples or series that were refused, of requests whose "
-                                      "rest was stored."));
+                                        "Samples or series that were refused, of requests whose "
+                                        "rest was stored."));
     }
     for (const std::string_view cause : kFailureNames) {
       failures.emplace_back(WithCause(cause, "millrace_write_failures_total",
@@ -97,7 +97,7 @@ std::string_view AddressWithoutPort(std::string_view address) {
 }
 
 void ListRejection(const WriteClient& sender, std::string_view cause, bool whole_request,
-                 uint64_t count, std::string_view message) {
+                   uint64_t count, std::string_view message) {
   const std::string_view protocol = kProtocolNames[static_cast<size_t>(sender.channel)];
   const std::string_view client = AddressWithoutPort(sender.client);
   const Timestamp now = SystemClock().NowMs();
@@ -145,7 +145,7 @@ void RecordFailedWrite(const WriteClient& sender, const absl::Status& why) {
   const FailureCause cause = CauseOfFailure(why);
   CountersOf(sender).failures[cause].Add();
   ListRejection(sender, kFailureNames[cause], /*whole_request=*/true, 1,
-              {why.message().data(), why.message().size()});
+                {why.message().data(), why.message().size()});
 }
 
 void RecordRejections(const WriteClient& sender, const Rejections& rejections) {
@@ -155,7 +155,7 @@ void RecordRejections(const WriteClient& sender, const Rejections& rejections) {
     if (example == rejections.first_few().end()) continue;
     CountersOf(sender).rejections[number].Add(rejections.count(cause));
     ListRejection(sender, kRejectionNames[number], /*whole_request=*/false, rejections.count(cause),
-                example->message);
+                  example->message);
   }
 }
 
@@ -177,4 +177,4 @@ std::vector<RejectionEntry> LatestRejections() {
   return latest_rejections;
 }
 
-}  // namespace millrace
+}  // namespace millrace::storage

@@ -10,7 +10,7 @@
 
 #include "storage/write.h"
 
-namespace millrace {
+namespace millrace::storage {
 
 enum class IngestProtocol : uint8_t { kRemoteWrite, kImport, kGrpc };
 
@@ -62,4 +62,4 @@ struct RejectionEntry {
 // Newest first.
 std::vector<RejectionEntry> LatestRejections();
 
-}  // namespace millrace
+}  // namespace millrace::storage

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "thanos/tenant_writer.h"
 
-namespace millrace {
+namespace millrace::thanos {
 
 absl::Status AddExternalLabel(std::string_view text, Labels& labels) {
   const size_t equals = std::min(text.find('='), text.size());
@@ -26,7 +26,8 @@ absl::Status AddExternalLabel(std::string_view text, Labels& labels) {
   return absl::OkStatus();
 }
 
-ExternalLabelView::ExternalLabelView(LabelsView external, std::span<const std::string> replica_labels)
+ExternalLabelView::ExternalLabelView(LabelsView external,
+                                     std::span<const std::string> replica_labels)
     : external_(external), hidden_(replica_labels.begin(), replica_labels.end()) {
   for (const LabelView& label : external) {
     if (std::ranges::find(replica_labels, label.name) != replica_labels.end()) continue;
@@ -46,7 +47,8 @@ bool ExternalLabelView::IsExported(std::string_view name) const {
   });
 }
 
-std::optional<ExternalLabelView::SplitSelector> ExternalLabelView::Split(const Selector& selector) const {
+std::optional<ExternalLabelView::SplitSelector> ExternalLabelView::Split(
+    const Selector& selector) const {
   SplitSelector split;
   for (const Matcher& matcher : selector) {
     const std::string_view value = LabelValue(external_, matcher.name());
@@ -88,4 +90,4 @@ void ExternalLabelView::Show(LabelsView stored, std::vector<LabelView>& out) con
   out.insert(out.end(), next_added, added_.end());
 }
 
-}  // namespace millrace
+}  // namespace millrace::thanos

@@ -10,7 +10,7 @@
 #include "model/labels.h"
 #include "model/matcher.h"
 
-namespace millrace {
+namespace millrace::thanos {
 
 // The external label that a node announces while it is refilling. No series shows it.
 inline constexpr std::string_view kResyncingLabel = "__millrace_refilling__";
@@ -58,4 +58,4 @@ class ExternalLabelView {
   mutable std::vector<LabelView> renamed_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::thanos

@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "thanos/grpc_sanitizer.h"
 
-namespace millrace {
+namespace millrace::thanos {
 namespace {
 
 constexpr size_t kMaxQueuedBytes = 1 << 20;
@@ -238,4 +238,4 @@ void RunGrpcCalls(grpc::ServerCompletionQueue& queue) {
   }
 }
 
-}  // namespace millrace
+}  // namespace millrace::thanos

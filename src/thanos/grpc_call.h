@@ -11,7 +11,7 @@
 
 #include "thanos/rpc.h"
 
-namespace millrace {
+namespace millrace::thanos {
 
 // What the calls of one server share.
 struct GrpcCalls {
@@ -34,4 +34,4 @@ void OfferGrpcCall(GrpcCalls& calls, grpc::ServerCompletionQueue& queue, size_t 
 // Runs the steps of the queue's calls, until it is shut down.
 void RunGrpcCalls(grpc::ServerCompletionQueue& queue);
 
-}  // namespace millrace
+}  // namespace millrace::thanos

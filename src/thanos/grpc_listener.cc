@@ -12,7 +12,7 @@
 #include "base/text.h"
 #include "base/text_scan.h"
 
-namespace millrace {
+namespace millrace::thanos {
 namespace {
 
 absl::Status UnusableTlsFile(std::string_view flag, const std::string& path) {
@@ -77,4 +77,4 @@ absl::Status CheckGrpcTlsFiles(const GrpcTlsFiles& files) {
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::thanos

@@ -8,7 +8,7 @@
 
 #include "thanos/grpc_server.h"
 
-namespace millrace {
+namespace millrace::thanos {
 
 struct GrpcEndpoint {
   std::string host;  // Numeric; IPv6 in brackets.
@@ -22,4 +22,4 @@ absl::StatusOr<GrpcEndpoint> ResolveGrpcAddress(std::string_view address);
 // An error names the flag.
 absl::Status CheckGrpcTlsFiles(const GrpcTlsFiles& files);
 
-}  // namespace millrace
+}  // namespace millrace::thanos

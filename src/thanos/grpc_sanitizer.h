@@ -10,7 +10,7 @@
 #include <sanitizer/tsan_interface.h>
 #endif
 
-namespace millrace {
+namespace millrace::thanos {
 
 // While one lives, this thread's memory accesses are not checked. Keep it to one call into gRPC.
 struct InsideGrpc {
@@ -28,4 +28,4 @@ inline void GiveTagToGrpc(void*) {}
 inline void TakeTagFromGrpc(void*) {}
 #endif
 
-}  // namespace millrace
+}  // namespace millrace::thanos

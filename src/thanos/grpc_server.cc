@@ -20,7 +20,7 @@
 #include "thanos/grpc_call.h"
 #include "thanos/grpc_listener.h"
 
-namespace millrace {
+namespace millrace::thanos {
 namespace {
 
 // The library has one log for the process.
@@ -171,4 +171,4 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const GrpcServerOp
   return server;
 }
 
-}  // namespace millrace
+}  // namespace millrace::thanos

@@ -9,7 +9,7 @@
 
 #include "thanos/rpc.h"
 
-namespace millrace {
+namespace millrace::thanos {
 
 // PEM files, which are read again when they change. All empty means no TLS.
 struct GrpcTlsFiles {
@@ -49,4 +49,4 @@ class GrpcServer {
   virtual void Drain(RpcCall::Time deadline) = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::thanos

@@ -8,7 +8,7 @@
 #include "thanos/snappy_frames.h"
 #include "thanos/store_answers.h"
 
-namespace millrace {
+namespace millrace::thanos {
 
 ThanosNode::Method::Method(std::string_view method_name)
     : name(method_name),
@@ -73,7 +73,7 @@ void ThanosNode::PostRead(StoreMethod method, std::string_view message, const Tu
 absl::StatusOr<ByteBuffer> ThanosNode::Read(StoreMethod method, std::string_view message,
                                             const Turn& turn) {
   MemoryBudget memory = host_.NewReadBudget();
-  const ReadContext context = {
+  const storage::ReadContext context = {
       .deadline = turn.began + std::chrono::milliseconds(options_.read_timeout_ms),
       .cancelled = &turn.call.cancelled(),
       .memory = &memory};
@@ -111,4 +111,4 @@ void ThanosNode::Finish(const Turn& turn, const absl::Status& status) {
   turn.call.Finish(status);
 }
 
-}  // namespace millrace
+}  // namespace millrace::thanos

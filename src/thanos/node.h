@@ -11,11 +11,11 @@
 #include "thanos/store_request.h"
 #include "thanos/tenant_writer.h"
 
-namespace millrace {
+namespace millrace::thanos {
 
 struct ThanosNodeOptions {
   Labels external_labels;  // --label
-  WriteLimits write;
+  remote::WriteLimits write;
   size_t max_read_request_bytes = 1 << 20;  // --query.max-bytes
   int64_t read_timeout_ms = 120'000;        // --query.timeout: the wait for a turn included.
   size_t io_threads = 1;
@@ -26,8 +26,8 @@ class ThanosHost {
  public:
   virtual ~ThanosHost() = default;
 
-  virtual Appender& sink() = 0;
-  virtual const Queryable& source() const = 0;
+  virtual storage::Appender& sink() = 0;
+  virtual const storage::Queryable& source() const = 0;
   virtual bool is_resyncing() const = 0;
   // No sample is older.
   virtual Timestamp OldestSample() const = 0;
@@ -89,4 +89,4 @@ class ThanosNode {
   Method label_values_{"LabelValues"};
 };
 
-}  // namespace millrace
+}  // namespace millrace::thanos

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace millrace {
+namespace millrace::thanos {
 namespace {
 
 size_t BytesOfCopy(LabelsView labels) {
@@ -14,8 +14,8 @@ size_t BytesOfCopy(LabelsView labels) {
 
 }  // namespace
 
-ResortedSeries::ResortedSeries(const SeriesSet& list, const ExternalLabelView& labels,
-                           const ReadContext& context, size_t run_bytes)
+ResortedSeries::ResortedSeries(const storage::SeriesSet& list, const ExternalLabelView& labels,
+                               const storage::ReadContext& context, size_t run_bytes)
     : size_(list.size()),
       labels_(labels),
       context_(context),
@@ -93,4 +93,4 @@ absl::StatusOr<LabelsView> ResortedSeries::LabelsAt(size_t index) {
   return LabelsView(shown_);
 }
 
-}  // namespace millrace
+}  // namespace millrace::thanos

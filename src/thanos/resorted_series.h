@@ -8,7 +8,7 @@
 #include "storage/read.h"
 #include "thanos/external_labels.h"
 
-namespace millrace {
+namespace millrace::thanos {
 
 // Walks a list in the order of its series' outside labels. That is not the stored order where a
 // label is left out, or where an added one follows all labels of one series but not of the next.
@@ -18,8 +18,8 @@ namespace millrace {
 class ResortedSeries {
  public:
   // The arguments must outlive this. `run_bytes` bounds the labels that are held at once.
-  ResortedSeries(const SeriesSet& list, const ExternalLabelView& labels, const ReadContext& context,
-               size_t run_bytes = 4 << 20);
+  ResortedSeries(const storage::SeriesSet& list, const ExternalLabelView& labels,
+                 const storage::ReadContext& context, size_t run_bytes = 4 << 20);
 
   // The next series' index in the list; none at the end. Equal series keep their stored order.
   absl::StatusOr<std::optional<size_t>> Next();
@@ -41,9 +41,9 @@ class ResortedSeries {
 
   const size_t size_;
   const ExternalLabelView& labels_;
-  const ReadContext& context_;
+  const storage::ReadContext& context_;
   const size_t run_bytes_;
-  const std::unique_ptr<SeriesIterator> iter_;
+  const std::unique_ptr<storage::SeriesIterator> iter_;
   std::vector<LabelView> shown_;
   size_t labels_read_ = 0;
 
@@ -53,4 +53,4 @@ class ResortedSeries {
   MemoryReservation reservation_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::thanos

@@ -8,14 +8,14 @@
 #include "base/text.h"
 #include "storage/testing/model_store.h"
 
-namespace millrace {
+namespace millrace::thanos {
 namespace {
 
-absl::StatusOr<std::vector<size_t>> WalkResorted(const ModelStore& store,
-                                                       const ExternalLabelView& labels,
-                                                       const ReadContext& context,
-                                                       size_t run_bytes) {
-  const std::unique_ptr<SeriesSet> list = Must(store.Select({}, {}, {}));
+absl::StatusOr<std::vector<size_t>> WalkResorted(const storage::ModelStore& store,
+                                                 const ExternalLabelView& labels,
+                                                 const storage::ReadContext& context,
+                                                 size_t run_bytes) {
+  const std::unique_ptr<storage::SeriesSet> list = Must(store.Select({}, {}, {}));
   ResortedSeries order(*list, labels, context, run_bytes);
   std::vector<size_t> indexes;
   while (true) {
@@ -36,9 +36,9 @@ Labels RandomFewLabels(std::mt19937_64& random, int one_in) {
 TEST(ResortedSeries, IsAStableSortOfTheChangedLabels) {
   for (uint64_t seed = 0; seed < 200; ++seed) {
     std::mt19937_64 random(seed);
-    ModelStore store;
+    storage::ModelStore store;
     for (size_t i = random() % 60; i > 0; --i)
-      store.contents[RandomFewLabels(random, 2)].samples[0] = FloatSample(1);
+      store.contents[RandomFewLabels(random, 2)].samples[0] = storage::FloatSample(1);
     const Labels external = RandomFewLabels(random, 4);
     const Labels dropped = RandomFewLabels(random, 4);
     std::vector<std::string> replica_labels;
@@ -65,18 +65,18 @@ TEST(ResortedSeries, IsAStableSortOfTheChangedLabels) {
 
 TEST(ResortedSeries, SortsInFarLessMemoryThanTheLabelsTake) {
   constexpr size_t kSeries = 2000;
-  ModelStore store;
+  storage::ModelStore store;
   for (size_t i = 0; i < kSeries; ++i) {
     store[Cat(R"(up{replica=")", i % 2, R"(", text=")", std::string(500, 'x'), i, R"("})")]
-        .samples[0] = FloatSample(1);
+        .samples[0] = storage::FloatSample(1);
   }
   const std::vector<std::string> replica_labels = {"replica"};
   const ExternalLabelView labels({}, replica_labels);
   MemoryBudget enough(100'000, "--budget");
   EXPECT_EQ(Must(WalkResorted(store, labels, {.memory = &enough}, 50'000)).size(), kSeries);
   MemoryBudget too_little(40'000, "--budget");
-  EXPECT_TRUE(absl::IsOutOfRange(
-      WalkResorted(store, labels, {.memory = &too_little}, 50'000).status()));
+  EXPECT_TRUE(
+      absl::IsOutOfRange(WalkResorted(store, labels, {.memory = &too_little}, 50'000).status()));
 
   const std::vector<std::string> absent = {"node"};
   MemoryBudget none(0, "--budget");
@@ -84,4 +84,4 @@ TEST(ResortedSeries, SortsInFarLessMemoryThanTheLabelsTake) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::thanos

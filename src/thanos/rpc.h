@@ -11,7 +11,7 @@
 
 #include "base/status.h"
 
-namespace millrace {
+namespace millrace::thanos {
 
 // The way back to the client of one call. For any thread, one at a time. It must be ended exactly
 // once, by Reply() or Finish(), and may not be touched afterwards.
@@ -48,4 +48,4 @@ struct RpcRequestView {
 // Runs on an I/O thread, so it must not block. It may end the call later, from another thread.
 using RpcHandler = std::function<void(const RpcRequestView&, RpcCall&)>;
 
-}  // namespace millrace
+}  // namespace millrace::thanos

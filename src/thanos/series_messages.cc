@@ -4,21 +4,21 @@
 
 #include "thanos/store_wire.h"
 
-namespace millrace {
+namespace millrace::thanos {
 
 void SeriesMessages::StartSeries(LabelsView labels) {
   series_.clear();
-  PutLabelFields(labels, series_);
+  remote::PutLabelFields(labels, series_);
   label_bytes_ = series_.size();
 }
 
-absl::Status SeriesMessages::Append(const SampleBatchView& samples) {
-  cutter_.Append(samples, [this](const PromChunkView& chunk) { AddChunk(chunk); });
+absl::Status SeriesMessages::Append(const storage::SampleBatchView& samples) {
+  cutter_.Append(samples, [this](const codec::PromChunkView& chunk) { AddChunk(chunk); });
   return status_;
 }
 
 absl::Status SeriesMessages::EndSeries() {
-  cutter_.Finish([this](const PromChunkView& chunk) { AddChunk(chunk); });
+  cutter_.Finish([this](const codec::PromChunkView& chunk) { AddChunk(chunk); });
   CloseEntry();
   return status_;
 }
@@ -28,20 +28,21 @@ absl::Status SeriesMessages::Finish() {
   return status_;
 }
 
-void SeriesMessages::AddChunk(const PromChunkView& chunk) {
+void SeriesMessages::AddChunk(const codec::PromChunkView& chunk) {
   if (series_.size() > label_bytes_ && batch_.size() + series_.size() >= kFullBytes) CloseEntry();
   // Query drops a replica's copy of a chunk by its hash.
   const uint64_t hash = XXH64(chunk.bytes.data(), chunk.bytes.size(), 0);
-  const size_t raw_size = 2 + NestedFieldSize(chunk.bytes.size()) + (1 + VarintSize(hash));
+  const size_t raw_size = 2 + remote::NestedFieldSize(chunk.bytes.size()) + (1 + VarintSize(hash));
   const size_t size = (1 + VarintSize(chunk.range.min)) + (1 + VarintSize(chunk.range.max)) +
-                      NestedFieldSize(raw_size);
-  char* at = StoreFieldHead(series_.Extend(NestedFieldSize(size)), 2, size);
-  at = StoreVarintField(at, 1, chunk.range.min);
-  at = StoreVarintField(at, 2, chunk.range.max);
-  at = StoreFieldHead(at, 3, raw_size);
-  at = StoreVarintField(at, 1, static_cast<int64_t>(chunk.encoding) - 1);  // Thanos counts from 0.
-  at = StoreBytesField(at, 2, chunk.bytes);
-  StoreVarintField(at, 3, static_cast<int64_t>(hash));
+                      remote::NestedFieldSize(raw_size);
+  char* at = remote::StoreFieldHead(series_.Extend(remote::NestedFieldSize(size)), 2, size);
+  at = remote::StoreVarintField(at, 1, chunk.range.min);
+  at = remote::StoreVarintField(at, 2, chunk.range.max);
+  at = remote::StoreFieldHead(at, 3, raw_size);
+  at = remote::StoreVarintField(at, 1,
+                                static_cast<int64_t>(chunk.encoding) - 1);  // Thanos counts from 0.
+  at = remote::StoreBytesField(at, 2, chunk.bytes);
+  remote::StoreVarintField(at, 3, static_cast<int64_t>(hash));
 }
 
 void SeriesMessages::CloseEntry() {
@@ -59,4 +60,4 @@ void SeriesMessages::WriteBatched() {
   batched_ = 0;
 }
 
-}  // namespace millrace
+}  // namespace millrace::thanos

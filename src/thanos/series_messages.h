@@ -7,7 +7,7 @@
 #include "base/buffer.h"
 #include "remote/read/chunk_cutter.h"
 
-namespace millrace {
+namespace millrace::thanos {
 
 // Takes the next message of a stream, and may block. An error ends the read with that error.
 using MessageWriter = absl::FunctionRef<absl::Status(std::string_view message)>;
@@ -21,7 +21,7 @@ class SeriesMessages {
   SeriesMessages(size_t batch_size, MessageWriter write) : batch_size_(batch_size), write_(write) {}
 
   void StartSeries(LabelsView labels);
-  absl::Status Append(const SampleBatchView& samples);
+  absl::Status Append(const storage::SampleBatchView& samples);
   absl::Status EndSeries();
   // Writes the last batch.
   absl::Status Finish();
@@ -29,7 +29,7 @@ class SeriesMessages {
   size_t capacity() const { return series_.capacity() + batch_.capacity() + message_.capacity(); }
 
  private:
-  void AddChunk(const PromChunkView& chunk);
+  void AddChunk(const codec::PromChunkView& chunk);
   void CloseEntry();
   void WriteBatched();
 
@@ -44,4 +44,4 @@ class SeriesMessages {
   ByteBuffer message_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::thanos

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "remote/write/snappy_block.h"
 
-namespace millrace {
+namespace millrace::thanos {
 namespace {
 
 constexpr std::string_view kSnappyStreamStart("\xff\x06\0\0sNaPpY", 10);
@@ -52,7 +52,7 @@ absl::StatusOr<std::string_view> ExpandIfFramed(std::string_view message, size_t
     if (scratch.size() + size > limit_bytes) return MessageTooLarge(limit_bytes, limit_flag);
     if (type == kPlainFrame) {
       scratch.append(frame.rest());
-    } else if (!ExpandSnappyElements(frame.rest(), {scratch.Extend(size), size})) {
+    } else if (!remote::ExpandSnappyElements(frame.rest(), {scratch.Extend(size), size})) {
       return BrokenFrames("is not a valid block");
     }
     if (MaskedChecksum({scratch.end() - size, size}) != checksum)
@@ -61,4 +61,4 @@ absl::StatusOr<std::string_view> ExpandIfFramed(std::string_view message, size_t
   return scratch.view();
 }
 
-}  // namespace millrace
+}  // namespace millrace::thanos

@@ -8,7 +8,7 @@
 #include "base/buffer.h"
 #include "base/status.h"
 
-namespace millrace {
+namespace millrace::thanos {
 
 // Expands `message` into `scratch` if it is in frames, and else returns it as it is: no protobuf
 // starts as frames do. Broken frames are InvalidArgument. A result over `limit_bytes` is
@@ -16,4 +16,4 @@ namespace millrace {
 absl::StatusOr<std::string_view> ExpandIfFramed(std::string_view message, size_t limit_bytes,
                                                 std::string_view limit_flag, ByteBuffer& scratch);
 
-}  // namespace millrace
+}  // namespace millrace::thanos

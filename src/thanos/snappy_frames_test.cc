@@ -6,7 +6,7 @@
 #include "base/crc32c.h"
 #include "base/testing/status_matchers.h"
 
-namespace millrace {
+namespace millrace::thanos {
 namespace {
 
 const std::string kFramesStart("\xff\x06\0\0sNaPpY", 10);
@@ -68,4 +68,4 @@ TEST(SnappyFrames, NoFlippedBitOfAFramesBodyChangesTheText) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::thanos

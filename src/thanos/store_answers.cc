@@ -7,13 +7,14 @@
 #include "thanos/resorted_series.h"
 #include "thanos/store_wire.h"
 
-namespace millrace {
+namespace millrace::thanos {
 namespace {
 
 class SeriesAnswer {
  public:
-  SeriesAnswer(const SeriesSet& list, const ExternalLabelView& labels, const Selector& exported,
-               const StoreRequest& request, const ReadContext& context, MessageWriter write)
+  SeriesAnswer(const storage::SeriesSet& list, const ExternalLabelView& labels,
+               const Selector& exported, const StoreRequest& request,
+               const storage::ReadContext& context, MessageWriter write)
       : labels_(labels),
         exported_(exported),
         request_(request),
@@ -48,7 +49,7 @@ class SeriesAnswer {
  private:
   // Each of these two returns whether the series is in the range.
   absl::StatusOr<bool> WriteLabels() {
-    MR_ASSIGN(const bool present, IsPresentIn(request_.range, *iter_));
+    MR_ASSIGN(const bool present, storage::IsPresentIn(request_.range, *iter_));
     if (!present) return false;
     messages_.StartSeries(shown_);
     MR_TRY(messages_.EndSeries());
@@ -56,7 +57,7 @@ class SeriesAnswer {
   }
 
   absl::StatusOr<bool> WriteChunks() {
-    MR_ASSIGN(SampleBatchView samples, iter_->Next());
+    MR_ASSIGN(storage::SampleBatchView samples, iter_->Next());
     if (samples.empty()) return false;
     messages_.StartSeries(shown_);
     while (!samples.empty()) {
@@ -77,9 +78,9 @@ class SeriesAnswer {
   const ExternalLabelView& labels_;
   const Selector& exported_;
   const StoreRequest& request_;
-  const ReadContext& context_;
+  const storage::ReadContext& context_;
   ResortedSeries order_;
-  const std::unique_ptr<SeriesIterator> iter_;
+  const std::unique_ptr<storage::SeriesIterator> iter_;
   SeriesMessages messages_;
   MemoryReservation reservation_;
   std::vector<LabelView> shown_;
@@ -87,14 +88,14 @@ class SeriesAnswer {
 };
 
 // Visits each series, since the store's index knows no exported labels.
-absl::StatusOr<std::vector<std::string>> LookUpShownLabels(const Queryable& source,
+absl::StatusOr<std::vector<std::string>> LookUpShownLabels(const storage::Queryable& source,
                                                            const ExternalLabelView& labels,
                                                            const Selector& exported,
-                                                           const LabelLookup& lookup,
-                                                           const ReadContext& context) {
-  MR_ASSIGN(const std::unique_ptr<SeriesSet> list,
-            source.Select(lookup.selector, WithMargin(lookup.range), context));
-  const std::unique_ptr<SeriesIterator> iter = list->NewIterator();
+                                                           const storage::LabelLookup& lookup,
+                                                           const storage::ReadContext& context) {
+  MR_ASSIGN(const std::unique_ptr<storage::SeriesSet> list,
+            source.Select(lookup.selector, storage::WithMargin(lookup.range), context));
+  const std::unique_ptr<storage::SeriesIterator> iter = list->NewIterator();
   std::set<std::string, std::less<>> texts;
   MemoryReservation reservation(context.memory);
   std::vector<LabelView> shown;
@@ -110,18 +111,18 @@ absl::StatusOr<std::vector<std::string>> LookUpShownLabels(const Queryable& sour
       if (!texts.contains(text)) unseen.emplace_back(text);
     }
     if (unseen.empty()) continue;
-    MR_ASSIGN(const bool present, IsPresentIn(lookup.range, *iter));
+    MR_ASSIGN(const bool present, storage::IsPresentIn(lookup.range, *iter));
     if (!present) continue;
-    MR_TRY(reservation.Grow(TextsBytes(unseen)));
+    MR_TRY(reservation.Grow(storage::TextsBytes(unseen)));
     texts.insert(unseen.begin(), unseen.end());
   }
-  return FirstInOrder({texts.begin(), texts.end()}, lookup.limit, context);
+  return storage::FirstInOrder({texts.begin(), texts.end()}, lookup.limit, context);
 }
 
-absl::StatusOr<std::vector<std::string>> NamesWithExternal(const Queryable& source,
-                                                      const ExternalLabelView& labels,
-                                                      LabelLookup lookup,
-                                                      const ReadContext& context) {
+absl::StatusOr<std::vector<std::string>> NamesWithExternal(const storage::Queryable& source,
+                                                           const ExternalLabelView& labels,
+                                                           storage::LabelLookup lookup,
+                                                           const storage::ReadContext& context) {
   // All of them, since a name past the limit may be exported to one within it.
   const size_t limit = std::exchange(lookup.limit, SIZE_MAX);
   MR_ASSIGN(std::vector<std::string> names, source.LookUpLabels(lookup, context));
@@ -135,14 +136,14 @@ absl::StatusOr<std::vector<std::string>> NamesWithExternal(const Queryable& sour
   std::vector<std::string> added;
   for (const LabelView& label : labels.added()) added.emplace_back(label.name);
   MemoryReservation reservation(context.memory);
-  MR_TRY(UniteTexts(names, std::move(added), limit, reservation));
+  MR_TRY(storage::UniteTexts(names, std::move(added), limit, reservation));
   return names;
 }
 
-absl::StatusOr<std::vector<std::string>> ValuesWithExternal(const Queryable& source,
-                                                       const ExternalLabelView& labels,
-                                                       const LabelLookup& lookup,
-                                                       const ReadContext& context) {
+absl::StatusOr<std::vector<std::string>> ValuesWithExternal(const storage::Queryable& source,
+                                                            const ExternalLabelView& labels,
+                                                            const storage::LabelLookup& lookup,
+                                                            const storage::ReadContext& context) {
   if (!labels.Hides(lookup.values_of)) return source.LookUpLabels(lookup, context);
   const std::string_view external = LabelValue(labels.added(), lookup.values_of);
   if (external.empty()) return std::vector<std::string>();
@@ -158,7 +159,7 @@ absl::StatusOr<std::vector<std::string>> ValuesWithExternal(const Queryable& sou
 
 ByteBuffer AnswerInfo(LabelsView external, Timestamp oldest_sample) {
   ByteBuffer label_set;
-  PutLabelFields(external, label_set);
+  remote::PutLabelFields(external, label_set);
 
   ByteBuffer database;
   PutStoreBytes(database, 1, label_set.view());
@@ -178,27 +179,30 @@ ByteBuffer AnswerInfo(LabelsView external, Timestamp oldest_sample) {
   return info;
 }
 
-absl::Status AnswerSeries(const Queryable& source, LabelsView external, const StoreRequest& request,
-                          const ReadContext& context, MessageWriter write) {
+absl::Status AnswerSeries(const storage::Queryable& source, LabelsView external,
+                          const StoreRequest& request, const storage::ReadContext& context,
+                          MessageWriter write) {
   const ExternalLabelView labels(external, request.replica_labels);
   const auto selector = labels.Split(request.selector);
   if (!selector) return absl::OkStatus();
   if (selector->stored.empty() && selector->exported.empty())
     return absl::InvalidArgumentError(
         "the request needs a matcher beside those of external labels");
-  const TimeRange range = request.skip_chunks ? WithMargin(request.range) : request.range;
-  MR_ASSIGN(const std::unique_ptr<SeriesSet> list,
+  const TimeRange range = request.skip_chunks ? storage::WithMargin(request.range) : request.range;
+  MR_ASSIGN(const std::unique_ptr<storage::SeriesSet> list,
             source.Select(selector->stored, range, context));
   return SeriesAnswer(*list, labels, selector->exported, request, context, write).Write();
 }
 
-absl::StatusOr<ByteBuffer> AnswerLabels(const Queryable& source, LabelsView external,
-                                        const StoreRequest& request, const ReadContext& context) {
+absl::StatusOr<ByteBuffer> AnswerLabels(const storage::Queryable& source, LabelsView external,
+                                        const StoreRequest& request,
+                                        const storage::ReadContext& context) {
   const ExternalLabelView labels(external, request.replica_labels);
   const auto selector = labels.Split(request.selector);
   ByteBuffer answer;
   if (!selector) return answer;
-  const LabelLookup lookup = {request.label, selector->stored, request.range, request.limit};
+  const storage::LabelLookup lookup = {request.label, selector->stored, request.range,
+                                       request.limit};
   const bool needs_exported = !selector->exported.empty() || labels.IsExported(request.label);
   MR_ASSIGN(const std::vector<std::string> texts,
             needs_exported ? LookUpShownLabels(source, labels, selector->exported, lookup, context)
@@ -208,4 +212,4 @@ absl::StatusOr<ByteBuffer> AnswerLabels(const Queryable& source, LabelsView exte
   return answer;
 }
 
-}  // namespace millrace
+}  // namespace millrace::thanos

@@ -7,7 +7,7 @@
 #include "thanos/series_messages.h"
 #include "thanos/store_request.h"
 
-namespace millrace {
+namespace millrace::thanos {
 
 // Query asks for this every few seconds, and skips a node for times outside its range. So the
 // range is open at its end: samples may have come since.
@@ -15,11 +15,13 @@ ByteBuffer AnswerInfo(LabelsView external, Timestamp oldest_sample);
 
 // Writes the series that have a sample in the range, in the order of their outside labels. Those
 // that are then equal follow each other, and count as one. `source` must derive its reset hints.
-absl::Status AnswerSeries(const Queryable& source, LabelsView external, const StoreRequest& request,
-                          const ReadContext& context, MessageWriter write);
+absl::Status AnswerSeries(const storage::Queryable& source, LabelsView external,
+                          const StoreRequest& request, const storage::ReadContext& context,
+                          MessageWriter write);
 
 // The values of `request.label`, or the names if that is empty.
-absl::StatusOr<ByteBuffer> AnswerLabels(const Queryable& source, LabelsView external,
-                                        const StoreRequest& request, const ReadContext& context);
+absl::StatusOr<ByteBuffer> AnswerLabels(const storage::Queryable& source, LabelsView external,
+                                        const StoreRequest& request,
+                                        const storage::ReadContext& context);
 
-}  // namespace millrace
+}  // namespace millrace::thanos

@@ -4,7 +4,7 @@
 #include "remote/write/write_rows.h"
 #include "thanos/external_labels.h"
 
-namespace millrace {
+namespace millrace::thanos {
 namespace {
 
 // The three requests number the same things differently. No field has the number 0.
@@ -26,7 +26,7 @@ constexpr StoreFieldNumbers NumbersOf(StoreMethod method) {
 }
 
 absl::Status BrokenStoreRequest(std::string_view message_name) {
-  return absl::InvalidArgumentError(BrokenProtobuf(message_name).message());
+  return absl::InvalidArgumentError(remote::BrokenProtobuf(message_name).message());
 }
 
 absl::Status AddStoreMatcher(std::string_view message, Selector& selector) {
@@ -37,11 +37,11 @@ absl::Status AddStoreMatcher(std::string_view message, Selector& selector) {
         Cat("the request is over the limit of ", kMaxMatchers, " matchers"));
   uint64_t type = 0;
   LabelView label;
-  FieldReader fields(message);
+  remote::FieldReader fields(message);
   while (fields.Next()) {
-    if (fields.tag() == FieldTag(1, kWireVarint)) type = fields.number();
-    if (fields.tag() == FieldTag(2, kWireBytes)) label.name = fields.bytes();
-    if (fields.tag() == FieldTag(3, kWireBytes)) label.value = fields.bytes();
+    if (fields.tag() == remote::FieldTag(1, remote::kWireVarint)) type = fields.number();
+    if (fields.tag() == remote::FieldTag(2, remote::kWireBytes)) label.name = fields.bytes();
+    if (fields.tag() == remote::FieldTag(3, remote::kWireBytes)) label.value = fields.bytes();
   }
   if (!fields.ok()) return BrokenStoreRequest("matcher");
   if (type > static_cast<uint64_t>(MatchType::kNotRegex))
@@ -57,17 +57,17 @@ absl::Status AddStoreMatcher(std::string_view message, Selector& selector) {
 absl::StatusOr<StoreRequest> DecodeStoreRequest(StoreMethod method, std::string_view message) {
   const StoreFieldNumbers numbers = NumbersOf(method);
   StoreRequest request;
-  FieldReader fields(message);
+  remote::FieldReader fields(message);
   while (fields.Next()) {
     const uint32_t number = fields.tag() >> 3;
-    if ((fields.tag() & 7) == kWireVarint) {
+    if ((fields.tag() & 7) == remote::kWireVarint) {
       const auto value = static_cast<int64_t>(fields.number());
       if (number == numbers.min_time) request.range.min = value;
       if (number == numbers.max_time) request.range.max = value;
       if (number == numbers.limit && value > 0) request.limit = value;
       if (number == numbers.skip_chunks) request.skip_chunks = value != 0;
       if (number == numbers.batch_size && value > 0) request.batch_size = value;
-    } else if ((fields.tag() & 7) == kWireBytes) {
+    } else if ((fields.tag() & 7) == remote::kWireBytes) {
       if (number == numbers.matcher) MR_TRY(AddStoreMatcher(fields.bytes(), request.selector));
       if (number == numbers.replica_label) request.replica_labels.emplace_back(fields.bytes());
       if (number == numbers.label) request.label = fields.bytes();
@@ -85,4 +85,4 @@ absl::StatusOr<StoreRequest> DecodeStoreRequest(StoreMethod method, std::string_
   return request;
 }
 
-}  // namespace millrace
+}  // namespace millrace::thanos

@@ -9,7 +9,7 @@
 #include "model/matcher.h"
 #include "model/time.h"
 
-namespace millrace {
+namespace millrace::thanos {
 
 enum class StoreMethod { kSeries, kLabelNames, kLabelValues };
 
@@ -31,4 +31,4 @@ struct StoreRequest {
 // Returns InvalidArgument with the cause, or OutOfRange past a limit.
 absl::StatusOr<StoreRequest> DecodeStoreRequest(StoreMethod method, std::string_view message);
 
-}  // namespace millrace
+}  // namespace millrace::thanos

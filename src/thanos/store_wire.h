@@ -6,14 +6,14 @@
 
 #include "remote/read/read_wire.h"
 
-namespace millrace {
+namespace millrace::thanos {
 
 inline void PutStoreBytes(ByteBuffer& out, int number, std::string_view bytes) {
-  StoreBytesField(out.Extend(NestedFieldSize(bytes.size())), number, bytes);
+  remote::StoreBytesField(out.Extend(remote::NestedFieldSize(bytes.size())), number, bytes);
 }
 
 inline void PutStoreVarint(ByteBuffer& out, int number, int64_t value) {
-  out.SetEnd(StoreVarintField(out.Room(kMaxFieldHeadBytes), number, value));
+  out.SetEnd(remote::StoreVarintField(out.Room(remote::kMaxFieldHeadBytes), number, value));
 }
 
-}  // namespace millrace
+}  // namespace millrace::thanos

@@ -10,18 +10,18 @@
 #include "storage/write_stats.h"
 #include "thanos/snappy_frames.h"
 
-namespace millrace {
+namespace millrace::thanos {
 namespace {
 
 constexpr uint32_t kTenantKey = UINT32_MAX;  // Apart from every KeyDomain.
 constexpr size_t kMaxTenants = 100'000;
 
 // Puts a batch's series under a tenant, for as long as it lives.
-class TenantLabels final : public LabelSource {
+class TenantLabels final : public storage::LabelSource {
  public:
-  TenantLabels(std::string_view tenant, WriteBatch& batch)
+  TenantLabels(std::string_view tenant, storage::WriteBatch& batch)
       : tenant_(tenant), sent_(*std::exchange(batch.labels, this)) {
-    std::array<Fingerprint, 2> pair = {FingerprintOf(tenant, kSymbolKey)};
+    std::array<Fingerprint, 2> pair = {FingerprintOf(tenant, storage::kSymbolKey)};
     for (Fingerprint& key : batch.keys) {
       pair[1] = key;
       key = FingerprintOf({reinterpret_cast<const char*>(pair.data()), sizeof(pair)}, kTenantKey);
@@ -36,7 +36,7 @@ class TenantLabels final : public LabelSource {
 
  private:
   const std::string_view tenant_;
-  const LabelSource& sent_;
+  const storage::LabelSource& sent_;
   mutable LabelOverrider overrider_;
 };
 
@@ -50,29 +50,29 @@ absl::Status SplitByTenant(std::string_view message, bool is_request,
                            std::vector<TenantSeries>& parts) {
   std::string_view tenant;
   bool has_series = false;
-  FieldReader fields(message);
+  remote::FieldReader fields(message);
   while (fields.Next()) {
-    if (fields.tag() == FieldTag(1, kWireBytes)) {
+    if (fields.tag() == remote::FieldTag(1, remote::kWireBytes)) {
       has_series = true;
-    } else if (fields.tag() == FieldTag(2, kWireBytes)) {
+    } else if (fields.tag() == remote::FieldTag(2, remote::kWireBytes)) {
       tenant = fields.bytes();
-    } else if (fields.tag() == FieldTag(4, kWireBytes) && is_request) {
+    } else if (fields.tag() == remote::FieldTag(4, remote::kWireBytes) && is_request) {
       MR_TRY(SplitByTenant(fields.bytes(), /*is_request=*/false, parts));
-    } else if ((fields.tag() & 7) == kWireBytes) {
+    } else if ((fields.tag() & 7) == remote::kWireBytes) {
       // It may hold samples, which would be acknowledged and not stored.
       return absl::InvalidArgumentError(
           Cat("the write request has a field ", fields.tag() >> 3, ", which is unknown here"));
     }
   }
-  if (!fields.ok()) return absl::InvalidArgumentError(BrokenProtobuf("write request").message());
+  if (!fields.ok())
+    return absl::InvalidArgumentError(remote::BrokenProtobuf("write request").message());
   if (has_series && parts.size() == kMaxTenants)
-    return absl::OutOfRangeError(
-        Cat("the request is over the limit of ", kMaxTenants, " tenants"));
+    return absl::OutOfRangeError(Cat("the request is over the limit of ", kMaxTenants, " tenants"));
   if (has_series) parts.push_back({tenant.empty() ? kDefaultTenant : tenant, message});
   return absl::OkStatus();
 }
 
-absl::Status StatusForRouter(const WriteResult& result) {
+absl::Status StatusForRouter(const storage::WriteResult& result) {
   const absl::Status& status = result.status;
   if (status.ok() && result.rejections.total() > 0) {
     std::string lines = result.rejections.Describe();
@@ -91,9 +91,9 @@ class RouterOutcome {
       : client_(std::move(client)), done_(std::move(done)) {}
   ~RouterOutcome() { done_(status_); }
 
-  WriteClient sender() const { return {IngestProtocol::kGrpc, client_}; }
+  storage::WriteClient sender() const { return {storage::IngestProtocol::kGrpc, client_}; }
 
-  void Add(const WriteResult& part) {
+  void Add(const storage::WriteResult& part) {
     const absl::Status status = StatusForRouter(part);
     const std::lock_guard lock(mutex_);
     // What can be sent again outranks what cannot, or another tenant's samples would be dropped.
@@ -102,7 +102,7 @@ class RouterOutcome {
 
   // For what never reached the sink.
   void Fail(const absl::Status& why) {
-    RecordFailedWrite(sender(), why);
+    storage::RecordFailedWrite(sender(), why);
     Add({.status = why});
   }
 
@@ -115,7 +115,8 @@ class RouterOutcome {
 
 }  // namespace
 
-void TenantWriter::Write(std::string_view message, std::string client, Appender& sink, Done done) {
+void TenantWriter::Write(std::string_view message, std::string client, storage::Appender& sink,
+                         Done done) {
   constexpr size_t kMaxKeptBytes = 16 << 20;
   constexpr size_t kMaxShownBytes = 128;
   const auto outcome = std::make_shared<RouterOutcome>(std::move(client), std::move(done));
@@ -126,18 +127,17 @@ void TenantWriter::Write(std::string_view message, std::string client, Appender&
     std::vector<TenantSeries> parts;
     MR_TRY(SplitByTenant(*request, /*is_request=*/true, parts));
     for (const TenantSeries& part : parts) {
-      const absl::StatusOr<WriteBatch*> batch =
-          decoder_.DecodeMessage(part.message, WriteProtocol::kVersion1);
+      const absl::StatusOr<storage::WriteBatch*> batch =
+          decoder_.DecodeMessage(part.message, remote::WriteProtocol::kVersion1);
       // Only this tenant's loss: after a refusal, nobody sends the others' samples again.
       if (!batch.ok()) {
-        outcome->Fail(Annotate(batch.status(),
-                               Cat("tenant ", Quote(part.tenant.substr(0, kMaxShownBytes)))));
+        outcome->Fail(
+            Annotate(batch.status(), Cat("tenant ", Quote(part.tenant.substr(0, kMaxShownBytes)))));
         continue;
       }
       const TenantLabels labels(part.tenant, **batch);
-      RecordingAppender(sink, outcome->sender()).Write(**batch, [outcome](const WriteResult& result) {
-        outcome->Add(result);
-      });
+      storage::RecordingAppender(sink, outcome->sender())
+          .Write(**batch, [outcome](const storage::WriteResult& result) { outcome->Add(result); });
     }
     return absl::OkStatus();
   }();
@@ -146,4 +146,4 @@ void TenantWriter::Write(std::string_view message, std::string client, Appender&
   if (expanded_.capacity() > kMaxKeptBytes) expanded_ = {};
 }
 
-}  // namespace millrace
+}  // namespace millrace::thanos

@@ -6,7 +6,7 @@
 #include "remote/write/write_decoder.h"
 #include "storage/write.h"
 
-namespace millrace {
+namespace millrace::thanos {
 
 inline constexpr std::string_view kTenantLabel = "tenant_id";
 inline constexpr std::string_view kDefaultTenant = "default-tenant";
@@ -22,16 +22,16 @@ class TenantWriter {
   //   InvalidArgument  the bytes are broken; the sender tries again, and the router encodes anew
   using Done = absl::AnyInvocable<void(const absl::Status&)>;
 
-  explicit TenantWriter(const WriteLimits& limits) : limits_(limits), decoder_(limits) {}
+  explicit TenantWriter(const remote::WriteLimits& limits) : limits_(limits), decoder_(limits) {}
 
   // `message` may be in snappy frames, and `client` is the sender's host. `done` is called as by
   // Appender::Write(), once for all tenants.
-  void Write(std::string_view message, std::string client, Appender& sink, Done done);
+  void Write(std::string_view message, std::string client, storage::Appender& sink, Done done);
 
  private:
-  const WriteLimits limits_;
-  WriteDecoder decoder_;
+  const remote::WriteLimits limits_;
+  remote::WriteDecoder decoder_;
   ByteBuffer expanded_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::thanos

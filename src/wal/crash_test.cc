@@ -7,7 +7,7 @@
 #include "io/testing/sim_file_system.h"
 #include "wal/wal.h"
 
-namespace millrace {
+namespace millrace::wal {
 namespace {
 
 // Uses a log at random, with faults, and compares each replay with a plain list.
@@ -15,7 +15,7 @@ class CrashRun {
  public:
   CrashRun(uint64_t seed, std::string_view ignored_syncs) : random_(seed), fs_(seed) {
     ConfigureLog(LogLevel::kError, {});
-    MR_CHECK(MakeDirs(fs_, "log").ok());
+    MR_CHECK(io::MakeDirs(fs_, "log").ok());
     fs_.IgnoreSyncs(ignored_syncs);
   }
 
@@ -138,7 +138,7 @@ class CrashRun {
   }
 
   std::mt19937_64 random_;
-  SimFileSystem fs_;
+  io::SimFileSystem fs_;
   std::unique_ptr<Wal> wal_;
   uint64_t serial_ = 0;
   WalPosition from_;
@@ -165,4 +165,4 @@ TEST(WalCrashes, TheSimulationCatchesAMissingSync) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::wal

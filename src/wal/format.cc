@@ -9,11 +9,11 @@
 #include "base/text.h"
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::wal {
 namespace {
 
-constexpr FileFormat kSegmentFormat = {.magic = "MRWL", .version = 1};
-constexpr size_t kSegmentHeaderBytes = FileFormat::kHeaderBytes + 4 * 8 + 4;
+constexpr io::FileFormat kSegmentFormat = {.magic = "MRWL", .version = 1};
+constexpr size_t kSegmentHeaderBytes = io::FileFormat::kHeaderBytes + 4 * 8 + 4;
 constexpr std::string_view kSegmentSuffix = ".wal";
 
 // The fields of a page, after the segment's number.
@@ -55,13 +55,13 @@ bool AreWholeFragments(std::string_view fragments) {
 
 }  // namespace
 
-absl::Status ReadPages(const ReadableFile& file, uint64_t first, std::span<WalPage> pages) {
+absl::Status ReadPages(const io::ReadableFile& file, uint64_t first, std::span<WalPage> pages) {
   return file.Read(first * kWalPageBytes,
                    {reinterpret_cast<char*>(pages.data()), pages.size_bytes()});
 }
 
 std::string SegmentPath(std::string_view dir, uint64_t number) {
-  return JoinPath(dir, SegmentName(number));
+  return io::JoinPath(dir, SegmentName(number));
 }
 
 std::optional<uint64_t> ParseSegmentName(std::string_view name) {
@@ -84,13 +84,13 @@ WalPage EncodeSegmentHeader(const SegmentHeader& header) {
   return page;
 }
 
-absl::StatusOr<SegmentHeader> ReadSegmentHeader(const ReadableFile& file, uint64_t number,
+absl::StatusOr<SegmentHeader> ReadSegmentHeader(const io::ReadableFile& file, uint64_t number,
                                                 std::string_view path) {
   std::string bytes(std::min<uint64_t>(kSegmentHeaderBytes, file.size()), '\0');
   MR_TRY(file.Read(0, bytes));
   MR_TRY(kSegmentFormat.CheckHeader(bytes, path));
   ByteReader reader(bytes);
-  reader.Bytes(FileFormat::kHeaderBytes);
+  reader.Bytes(io::FileFormat::kHeaderBytes);
   const SegmentHeader header = {.number = reader.Fixed<uint64_t>(),
                                 .pages = reader.Fixed<uint64_t>(),
                                 .previous = {reader.Fixed<uint64_t>(), reader.Fixed<uint64_t>()}};
@@ -158,4 +158,4 @@ FragmentView TakeFragment(std::string_view& fragments) {
   return {bytes, (tag & kStartsRecord) != 0, (tag & kEndsRecord) != 0};
 }
 
-}  // namespace millrace
+}  // namespace millrace::wal

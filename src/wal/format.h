@@ -11,7 +11,7 @@
 
 #include "wal/wal.h"
 
-namespace millrace {
+namespace millrace::wal {
 
 inline constexpr uint64_t kWalPageBytes = 4096;
 // Page 0 holds the segment's header.
@@ -19,7 +19,7 @@ inline constexpr uint64_t kFirstRecordPage = 1;
 
 // The unit of writing and of checking. No page is written again with other records in it, so a
 // torn write cannot reach a record that was synced before.
-struct alignas(kDirectAlignment) WalPage {
+struct alignas(io::kDirectAlignment) WalPage {
   char bytes[kWalPageBytes];
 };
 static_assert(sizeof(WalPage) == kWalPageBytes);
@@ -32,7 +32,7 @@ inline std::string_view BytesOfPages(std::span<const WalPage> pages) {
   return {reinterpret_cast<const char*>(pages.data()), pages.size_bytes()};
 }
 
-absl::Status ReadPages(const ReadableFile& file, uint64_t first, std::span<WalPage> pages);
+absl::Status ReadPages(const io::ReadableFile& file, uint64_t first, std::span<WalPage> pages);
 
 std::string SegmentPath(std::string_view dir, uint64_t number);
 std::optional<uint64_t> ParseSegmentName(std::string_view name);
@@ -46,7 +46,7 @@ struct SegmentHeader {
 
 WalPage EncodeSegmentHeader(const SegmentHeader& header);
 // Returns DataLoss if it is damaged or another segment's, and FailedPrecondition if it is newer.
-absl::StatusOr<SegmentHeader> ReadSegmentHeader(const ReadableFile& file, uint64_t number,
+absl::StatusOr<SegmentHeader> ReadSegmentHeader(const io::ReadableFile& file, uint64_t number,
                                                 std::string_view path);
 
 // A page's checksum covers its address, so it is valid nowhere else.
@@ -93,4 +93,4 @@ struct FragmentView {
 // Takes the first fragment off the `fragments` of a valid page.
 FragmentView TakeFragment(std::string_view& fragments);
 
-}  // namespace millrace
+}  // namespace millrace::wal

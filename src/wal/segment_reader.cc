@@ -4,12 +4,12 @@
 
 #include "base/buffer.h"
 
-namespace millrace {
+namespace millrace::wal {
 namespace {
 
 class SegmentReader {
  public:
-  SegmentReader(const ReadableFile& file, const SegmentRange& range, WalVisitor intact,
+  SegmentReader(const io::ReadableFile& file, const SegmentRange& range, WalVisitor intact,
                 DamageVisitor damaged)
       : file_(file),
         range_(range),
@@ -121,7 +121,7 @@ class SegmentReader {
     return damaged_({range_.path, offset, end_page * kWalPageBytes - offset, is_torn_tail});
   }
 
-  const ReadableFile& file_;
+  const io::ReadableFile& file_;
   const SegmentRange& range_;
   const WalVisitor intact_;
   const DamageVisitor damaged_;
@@ -139,9 +139,9 @@ class SegmentReader {
 
 }  // namespace
 
-absl::StatusOr<SegmentSummary> ReadSegment(const ReadableFile& file, const SegmentRange& range,
+absl::StatusOr<SegmentSummary> ReadSegment(const io::ReadableFile& file, const SegmentRange& range,
                                            WalVisitor intact, DamageVisitor damaged) {
   return SegmentReader(file, range, intact, damaged).Read();
 }
 
-}  // namespace millrace
+}  // namespace millrace::wal

@@ -6,7 +6,7 @@
 
 #include "wal/format.h"
 
-namespace millrace {
+namespace millrace::wal {
 
 // An error ends the reading.
 using DamageVisitor = absl::FunctionRef<absl::Status(const WalDamage&)>;
@@ -29,7 +29,7 @@ struct SegmentSummary {
 };
 
 // Visits records and damage in order. Reads each page at most twice, and holds one record.
-absl::StatusOr<SegmentSummary> ReadSegment(const ReadableFile& file, const SegmentRange& range,
+absl::StatusOr<SegmentSummary> ReadSegment(const io::ReadableFile& file, const SegmentRange& range,
                                            WalVisitor intact, DamageVisitor damaged);
 
-}  // namespace millrace
+}  // namespace millrace::wal

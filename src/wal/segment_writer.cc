@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::wal {
 namespace {
 
 constexpr uint64_t kMinPreZeroedPages = 16;
@@ -21,7 +21,7 @@ std::string_view ZeroPages(uint64_t count) {
 
 }  // namespace
 
-absl::StatusOr<SegmentWriter> SegmentWriter::Resume(FileSystem& fs, std::string_view path,
+absl::StatusOr<SegmentWriter> SegmentWriter::Resume(io::FileSystem& fs, std::string_view path,
                                                     PageAddress first_unsynced, uint64_t end_page) {
   MR_ASSIGN(const auto source, fs.OpenForReading(path));
   MR_ASSIGN(auto file, fs.OpenForWriting(path));
@@ -91,10 +91,10 @@ absl::Status SegmentWriter::Write(size_t first, bool sync_follows) {
 absl::Status SegmentWriter::PreZero() {
   const uint64_t start = end_page();
   if (start <= segment_.zeroed_pages || pages_.size() >= kLargeWritePages) return absl::OkStatus();
-  const uint64_t count = std::min(
-      std::clamp(start, kMinPreZeroedPages, kMaxPreZeroedPages), segment_.pages - start);
+  const uint64_t count =
+      std::min(std::clamp(start, kMinPreZeroedPages, kMaxPreZeroedPages), segment_.pages - start);
   segment_.zeroed_pages = start + count;
   return segment_.file->WriteDirect(start * kWalPageBytes, ZeroPages(count));
 }
 
-}  // namespace millrace
+}  // namespace millrace::wal

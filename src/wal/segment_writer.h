@@ -8,11 +8,11 @@
 
 #include "wal/format.h"
 
-namespace millrace {
+namespace millrace::wal {
 
 // A file of fixed size that is, or is to become, a segment.
 struct SegmentFile {
-  std::unique_ptr<WritableFile> file;
+  std::unique_ptr<io::WritableFile> file;
   uint64_t pages = 0;
   // The pages before this one have been written before, if only with zeros.
   uint64_t zeroed_pages = 0;
@@ -28,7 +28,7 @@ class SegmentWriter {
 
   // Takes over the pages from `first_unsynced` up to `end_page`, which an earlier process wrote
   // and may have failed to sync. The writer is retired.
-  static absl::StatusOr<SegmentWriter> Resume(FileSystem& fs, std::string_view path,
+  static absl::StatusOr<SegmentWriter> Resume(io::FileSystem& fs, std::string_view path,
                                               PageAddress first_unsynced, uint64_t end_page);
 
   // A retired writer takes no more records. Any error retires it.
@@ -61,4 +61,4 @@ class SegmentWriter {
   bool is_retired_ = false;
 };
 
-}  // namespace millrace
+}  // namespace millrace::wal

@@ -7,10 +7,10 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "io/files.h"
-#include "wal/wal_reader.h"
 #include "wal/segment_writer.h"
+#include "wal/wal_reader.h"
 
-namespace millrace {
+namespace millrace::wal {
 namespace {
 
 // The next segment, until its header is durable.
@@ -33,11 +33,11 @@ absl::Status RefuseAllButATornTail(const WalDamage& damage) {
 
 class SegmentedWal final : public Wal {
  public:
-  SegmentedWal(FileSystem& fs, std::string_view dir, const WalOptions& options,
+  SegmentedWal(io::FileSystem& fs, std::string_view dir, const WalOptions& options,
                const WalSummary& log)
       : fs_(fs),
         dir_(dir),
-        next_segment_path_(JoinPath(dir, kSpareName)),
+        next_segment_path_(io::JoinPath(dir, kSpareName)),
         options_(options),
         segments_(log.segments),
         end_(log.end),
@@ -133,7 +133,8 @@ class SegmentedWal final : public Wal {
       pages = std::max({pages, min_pages, next_segment_.pages});
       absl::Status allocated = next_segment_.file->Allocate(pages * kWalPageBytes);
       if (allocated.ok()) next_segment_.pages = pages;
-      if (!absl::IsResourceExhausted(allocated) || pages <= std::max(min_pages, next_segment_.pages)) {
+      if (!absl::IsResourceExhausted(allocated) ||
+          pages <= std::max(min_pages, next_segment_.pages)) {
         return allocated;
       }
     }
@@ -179,22 +180,22 @@ class SegmentedWal final : public Wal {
 
   absl::Status RemoveNextSegment() {
     next_segment_ = {};
-    return RemoveIfPresent(fs_, next_segment_path_);
+    return io::RemoveIfPresent(fs_, next_segment_path_);
   }
 
   absl::Status RemoveSegment(uint64_t number) {
-    MR_TRY(RemoveIfPresent(fs_, SegmentPath(dir_, number)));
+    MR_TRY(io::RemoveIfPresent(fs_, SegmentPath(dir_, number)));
     segments_.erase(number);
     return absl::OkStatus();
   }
 
-  FileSystem& fs_;
+  io::FileSystem& fs_;
   const std::string dir_;
   const std::string next_segment_path_;
   const WalOptions options_;
 
   std::map<uint64_t, uint64_t> segments_;  // Bytes by number.
-  SegmentFile next_segment_;                      // With no pages, a file of that name is not to be used.
+  SegmentFile next_segment_;               // With no pages, a file of that name is not to be used.
   std::optional<SegmentWriter> writer_;
   WalPosition end_;  // Just past the last record.
   uint64_t last_number_;
@@ -204,7 +205,7 @@ class SegmentedWal final : public Wal {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Wal>> Wal::Open(FileSystem& fs, std::string_view dir,
+absl::StatusOr<std::unique_ptr<Wal>> Wal::Open(io::FileSystem& fs, std::string_view dir,
                                                WalPosition from, const WalOptions& options,
                                                WalVisitor replay) {
   MR_ASSIGN(const WalSummary log, ReadWal(fs, dir, from, replay, RefuseAllButATornTail));
@@ -213,4 +214,4 @@ absl::StatusOr<std::unique_ptr<Wal>> Wal::Open(FileSystem& fs, std::string_view 
   return wal;
 }
 
-}  // namespace millrace
+}  // namespace millrace::wal

@@ -15,7 +15,7 @@
 
 #include "io/file_system.h"
 
-namespace millrace {
+namespace millrace::wal {
 
 // A place between two records. The default is the start of a log that may not exist yet.
 struct WalPosition {
@@ -41,7 +41,7 @@ class Wal {
   // A torn tail is logged and dropped. Damage before what is known to have been synced, or a
   // missing segment, is DataLoss with the file and the offset. Needs no free space, so a store on
   // a full disk still opens. `dir` must exist, and `fs` must outlive the log.
-  static absl::StatusOr<std::unique_ptr<Wal>> Open(FileSystem& fs, std::string_view dir,
+  static absl::StatusOr<std::unique_ptr<Wal>> Open(io::FileSystem& fs, std::string_view dir,
                                                    WalPosition from, const WalOptions& options,
                                                    WalVisitor replay);
 
@@ -80,7 +80,7 @@ struct WalDamage {
 
 // Reads every intact record after `from`, also those behind damage, and changes nothing.
 // `damaged` is called in log order, between the records.
-absl::Status ScanWal(FileSystem& fs, std::string_view dir, WalPosition from, WalVisitor intact,
+absl::Status ScanWal(io::FileSystem& fs, std::string_view dir, WalPosition from, WalVisitor intact,
                      absl::FunctionRef<void(const WalDamage&)> damaged);
 
-}  // namespace millrace
+}  // namespace millrace::wal

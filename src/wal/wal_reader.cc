@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace millrace {
+namespace millrace::wal {
 namespace {
 
 using SegmentSizes = std::map<uint64_t, uint64_t>;
@@ -14,10 +14,10 @@ struct ChainLink {
   SegmentRange range;
 };
 
-absl::StatusOr<SegmentSizes> ListSegments(FileSystem& fs, std::string_view dir) {
-  MR_ASSIGN(const std::vector<DirEntry> entries, fs.List(dir));
+absl::StatusOr<SegmentSizes> ListSegments(io::FileSystem& fs, std::string_view dir) {
+  MR_ASSIGN(const std::vector<io::DirEntry> entries, fs.List(dir));
   SegmentSizes segments;
-  for (const DirEntry& entry : entries) {
+  for (const io::DirEntry& entry : entries) {
     if (const auto number = ParseSegmentName(entry.name)) segments[*number] = entry.size;
   }
   return segments;
@@ -30,7 +30,7 @@ uint64_t SegmentBefore(const SegmentSizes& segments, uint64_t number) {
 }
 
 // Fills in what the segment's header tells. Returns where the log before it ends, if that is known.
-absl::StatusOr<std::optional<WalPosition>> InspectSegment(FileSystem& fs, ChainLink& link) {
+absl::StatusOr<std::optional<WalPosition>> InspectSegment(io::FileSystem& fs, ChainLink& link) {
   SegmentRange& range = link.range;
   MR_ASSIGN(const auto file, fs.OpenForReading(range.path));
   const auto header = ReadSegmentHeader(*file, range.from.segment, range.path);
@@ -45,7 +45,7 @@ absl::StatusOr<std::optional<WalPosition>> InspectSegment(FileSystem& fs, ChainL
 }
 
 // Follows the headers back from the newest segment to `from`, and returns the oldest first.
-absl::StatusOr<std::vector<ChainLink>> FindChain(FileSystem& fs, std::string_view dir,
+absl::StatusOr<std::vector<ChainLink>> FindChain(io::FileSystem& fs, std::string_view dir,
                                                  const SegmentSizes& segments, WalPosition from) {
   std::vector<ChainLink> chain;
   uint64_t number = SegmentBefore(segments, UINT64_MAX);
@@ -69,7 +69,7 @@ absl::StatusOr<std::vector<ChainLink>> FindChain(FileSystem& fs, std::string_vie
 
 }  // namespace
 
-absl::StatusOr<WalSummary> ReadWal(FileSystem& fs, std::string_view dir, WalPosition from,
+absl::StatusOr<WalSummary> ReadWal(io::FileSystem& fs, std::string_view dir, WalPosition from,
                                    WalVisitor intact, DamageVisitor damaged) {
   WalSummary log = {.end = from};
   MR_ASSIGN(log.segments, ListSegments(fs, dir));
@@ -91,7 +91,7 @@ absl::StatusOr<WalSummary> ReadWal(FileSystem& fs, std::string_view dir, WalPosi
   return log;
 }
 
-absl::Status ScanWal(FileSystem& fs, std::string_view dir, WalPosition from, WalVisitor intact,
+absl::Status ScanWal(io::FileSystem& fs, std::string_view dir, WalPosition from, WalVisitor intact,
                      absl::FunctionRef<void(const WalDamage&)> damaged) {
   const auto go_on = [&](const WalDamage& damage) {
     damaged(damage);
@@ -100,4 +100,4 @@ absl::Status ScanWal(FileSystem& fs, std::string_view dir, WalPosition from, Wal
   return ReadWal(fs, dir, from, intact, go_on).status();
 }
 
-}  // namespace millrace
+}  // namespace millrace::wal

@@ -6,7 +6,7 @@
 
 #include "wal/segment_reader.h"
 
-namespace millrace {
+namespace millrace::wal {
 
 struct WalSummary {
   // The bytes of each segment in the folder, by number.
@@ -18,7 +18,7 @@ struct WalSummary {
 };
 
 // Visits the records and the damage after `from`, in order. Changes nothing.
-absl::StatusOr<WalSummary> ReadWal(FileSystem& fs, std::string_view dir, WalPosition from,
+absl::StatusOr<WalSummary> ReadWal(io::FileSystem& fs, std::string_view dir, WalPosition from,
                                    WalVisitor intact, DamageVisitor damaged);
 
-}  // namespace millrace
+}  // namespace millrace::wal

@@ -9,7 +9,7 @@
 #include "io/testing/sim_file_system.h"
 #include "io/testing/temp_dir.h"
 
-namespace millrace {
+namespace millrace::wal {
 namespace {
 
 using ::testing::ElementsAre;
@@ -70,11 +70,11 @@ class TestLog {
 
   Records Files() {
     Records names;
-    for (const DirEntry& entry : Must(fs.List(dir))) names.push_back(entry.name);
+    for (const io::DirEntry& entry : Must(fs.List(dir))) names.push_back(entry.name);
     return names;
   }
 
-  SimFileSystem fs;
+  io::SimFileSystem fs;
   std::string dir = "/";
   WalOptions options = {.first_segment_bytes = 5 * kPage, .max_segment_bytes = 5 * kPage};
   std::unique_ptr<Wal> wal;
@@ -96,7 +96,7 @@ TEST(Wal, WritesTheDocumentedBytes) {
       "4d52574c010000000100000000000000050000000000000000000000000000000000000000000000b30134c6");
   put(kPage, "01000000000000005b497ac401000000060002c0757000c0");
   put(2 * kPage, "0100000000000000de92e71d020000000000");
-  EXPECT_TRUE(Must(ReadFile(log.fs, kFirst)) == expected);
+  EXPECT_TRUE(Must(io::ReadFile(log.fs, kFirst)) == expected);
 }
 
 TEST(Wal, KeepsRecordsOfEverySizeAroundAPageBoundary) {
@@ -111,17 +111,17 @@ TEST(Wal, KeepsRecordsOfEverySizeAroundAPageBoundary) {
 }
 
 TEST(Wal, KeepsARecordLargerThanASegmentOnARealDisk) {
-  const TempDir dir;
+  const io::TempDir dir;
   const Records written = {"small", std::string(3 << 20, 'x'), "unsynced", "last"};
   Records replayed;
   const auto keep = [&](std::string_view record, WalPosition) {
     replayed.emplace_back(record);
     return absl::OkStatus();
   };
-  auto wal = Must(Wal::Open(PosixFileSystem(), dir.path(), {}, {1 << 16, 1 << 20}, keep));
+  auto wal = Must(Wal::Open(io::PosixFileSystem(), dir.path(), {}, {1 << 16, 1 << 20}, keep));
   for (const std::string_view record : written) Must(wal->Append({&record, 1}, record[0] != 'u'));
   wal.reset();
-  Must(Wal::Open(PosixFileSystem(), dir.path(), {}, {}, keep));
+  Must(Wal::Open(io::PosixFileSystem(), dir.path(), {}, {}, keep));
   EXPECT_TRUE(replayed == written);
 }
 
@@ -229,7 +229,8 @@ TEST(Wal, RefusesASegmentThatWasCutShort) {
   TestLog log;
   log.AppendEach({"a", "b"});
   log.fs.PowerLoss();
-  ASSERT_OK(ReplaceFile(log.fs, "/", kFirst, Must(ReadFile(log.fs, kFirst)).substr(0, 2 * kPage)));
+  ASSERT_OK(io::ReplaceFile(log.fs, "/", kFirst,
+                            Must(io::ReadFile(log.fs, kFirst)).substr(0, 2 * kPage)));
   EXPECT_THAT(log.Open(), FailsWith(kDataLoss, "offset 8192"));
 }
 
@@ -323,7 +324,8 @@ int FlipEveryByte(bool close_cleanly) {
   if (!close_cleanly) original.fs.KillProcess();
   original.wal.reset();
   std::vector<std::pair<std::string_view, std::string>> files;
-  for (const auto name : {kFirst, kSecond}) files.emplace_back(name, *ReadFile(original.fs, name));
+  for (const auto name : {kFirst, kSecond})
+    files.emplace_back(name, *io::ReadFile(original.fs, name));
 
   int dropped = 0;
   for (const auto& [flipped, bytes] : files) {
@@ -333,7 +335,7 @@ int FlipEveryByte(bool close_cleanly) {
       if (is_version || (is_padding && offset % 61 != 0)) continue;
       TestLog log;
       for (const auto& [name, contents] : files)
-        EXPECT_OK(ReplaceFile(log.fs, "/", name, contents));
+        EXPECT_OK(io::ReplaceFile(log.fs, "/", name, contents));
       EXPECT_OK(log.fs.FlipByte(flipped, offset, 1 << offset % 8));
       SCOPED_TRACE(Cat(flipped, " at ", offset));
       dropped += CheckFlip(log, written) ? 1 : 0;
@@ -349,4 +351,4 @@ TEST(Wal, TakesOnlyFlipsInTheLastAppendForATornTailAfterAKill) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::wal

@@ -8,8 +8,8 @@
 #include <re2/re2.h>
 
 #include "base/text.h"
-#include "promql/parser/go_text.h"
 #include "promql/histogram/histogram_arithmetic.h"
+#include "promql/parser/go_text.h"
 
 namespace millrace {
 namespace {
@@ -24,10 +24,10 @@ bool AreClose(double a, double b) {
   return std::abs(a - b) < kTolerance * size;
 }
 
-bool HistogramsAreClose(FloatHistogram a, FloatHistogram b) {
-  DropEmptyBuckets(a);
-  DropEmptyBuckets(b);
-  const auto close = [](IndexedCount x, IndexedCount y) {
+bool HistogramsAreClose(promql::FloatHistogram a, promql::FloatHistogram b) {
+  promql::DropEmptyBuckets(a);
+  promql::DropEmptyBuckets(b);
+  const auto close = [](promql::IndexedCount x, promql::IndexedCount y) {
     return x.index == y.index && AreClose(x.count, y.count);
   };
   return a.schema == b.schema && a.zero_threshold == b.zero_threshold &&
@@ -54,9 +54,9 @@ std::string FormatAnswer(const Answer& answer) {
     text += Cat("\n  ", FormatLabels(labels.view()));
     for (const auto& [time, value] : points) {
       text += Cat(" ", time, "=",
-                  value.histogram ? Cat(FormatHistogram(*value.histogram), " hint ",
+                  value.histogram ? Cat(promql::FormatHistogram(*value.histogram), " hint ",
                                         static_cast<int>(value.histogram->reset_hint))
-                                  : GoGeneralFloat(value.number));
+                                  : promql::GoGeneralFloat(value.number));
     }
   }
   return text;
@@ -67,7 +67,7 @@ Answer ExpectedAnswer(const EvalCommand& eval, Timestamp time) {
   Answer answer;
   for (const ScriptSeries& series : eval.series) {
     Points points;
-    Timestamp at = eval.type == ValueType::kMatrix ? eval.steps.start : time;
+    Timestamp at = eval.type == promql::ValueType::kMatrix ? eval.steps.start : time;
     for (const ScriptValue& value : series.values) {
       if (!value.is_gap) points[at] = value;
       at += eval.steps.step_ms;
@@ -78,9 +78,9 @@ Answer ExpectedAnswer(const EvalCommand& eval, Timestamp time) {
   return answer;
 }
 
-Answer ActualAnswer(const QueryResult& result, TimeRange range) {
+Answer ActualAnswer(const promql::QueryResult& result, TimeRange range) {
   Answer answer;
-  for (const ResultSeries& series : result.series) {
+  for (const promql::ResultSeries& series : result.series) {
     Points points;
     for (size_t i = 0; i < series.times.size(); ++i)
       points[series.times[i]].number = series.values[i];
@@ -122,7 +122,7 @@ std::string CheckTexts(const ExpectedTexts& expected, const std::vector<std::str
 }  // namespace
 
 std::string CheckAnswer(const EvalCommand& eval, Timestamp time,
-                        const absl::StatusOr<QueryResult>& answer) {
+                        const absl::StatusOr<promql::QueryResult>& answer) {
   if (!answer.ok()) {
     if (eval.error.patterns.empty()) return answer.status().ToString();
     return CheckTexts(eval.error, {std::string(answer.status().message())});
@@ -132,19 +132,21 @@ std::string CheckAnswer(const EvalCommand& eval, Timestamp time,
       CheckTexts(eval.warnings, answer->warnings) + CheckTexts(eval.infos, answer->infos);
   if (!texts.empty()) return texts;
   // A script writes an empty matrix as it writes an empty vector.
-  const bool both_are_empty = eval.type == ValueType::kVector && eval.series.empty() &&
-                              answer->type == ValueType::kMatrix && answer->series.empty();
-  if (answer->type != eval.type && !both_are_empty) return Cat("got a ", NameOf(answer->type));
+  const bool both_are_empty = eval.type == promql::ValueType::kVector && eval.series.empty() &&
+                              answer->type == promql::ValueType::kMatrix && answer->series.empty();
+  if (answer->type != eval.type && !both_are_empty)
+    return Cat("got a ", promql::NameOf(answer->type));
   if (answer->text != eval.text) return Cat("got ", Quote(answer->text));
 
   Answer expected = ExpectedAnswer(eval, time);
   Answer actual = ActualAnswer(*answer, {});
   if (!eval.is_ordered) SortByLabels(expected);
-  if (!eval.is_ordered && eval.type != ValueType::kMatrix) SortByLabels(actual);
+  if (!eval.is_ordered && eval.type != promql::ValueType::kMatrix) SortByLabels(actual);
   return CompareAnswers(expected, actual);
 }
 
-std::string CheckStepOfRange(const EvalCommand& eval, Timestamp time, const QueryResult& answer) {
+std::string CheckStepOfRange(const EvalCommand& eval, Timestamp time,
+                             const promql::QueryResult& answer) {
   Answer expected = ExpectedAnswer(eval, time);
   SortByLabels(expected);
   return CompareAnswers(expected, ActualAnswer(answer, {time, time}));

@@ -55,7 +55,7 @@ class ScriptReader {
       eval.steps = {Milliseconds(end), Milliseconds(end), 0};
     } else if (RE2::FullMatch(line, range, &suffix, &start, &end, &step, &eval.query)) {
       eval.is_range = true;
-      eval.type = ValueType::kMatrix;
+      eval.type = promql::ValueType::kMatrix;
       eval.steps = {Milliseconds(start), Milliseconds(end), Milliseconds(step)};
     } else {
       throw std::invalid_argument(Cat("unknown directive ", Quote(line)));
@@ -102,17 +102,17 @@ class ScriptReader {
       if (expected.none) return;
       expected.patterns.push_back(form == "msg" ? Cat("^", RE2::QuoteMeta(text), "$") : text);
     } else if (RE2::FullMatch(line, matrix, &start, &end, &step)) {
-      eval.type = ValueType::kMatrix;
+      eval.type = promql::ValueType::kMatrix;
       eval.steps = {Milliseconds(start), Milliseconds(end), Milliseconds(step)};
     } else if (RE2::FullMatch(line, string, &text)) {
-      eval.type = ValueType::kString;
-      eval.text = QueryLexer(text).Next().value;
+      eval.type = promql::ValueType::kString;
+      eval.text = promql::QueryLexer(text).Next().value;
     } else if (line == "expect ordered") {
       eval.is_ordered = true;
     } else if (line.starts_with("expect ") || line.starts_with("expected_")) {
       throw std::invalid_argument(Cat("unknown directive ", Quote(line)));
-    } else if (const std::optional<double> number = GoParseFloat(line)) {
-      eval.type = ValueType::kScalar;
+    } else if (const std::optional<double> number = promql::GoParseFloat(line)) {
+      eval.type = promql::ValueType::kScalar;
       eval.series.push_back({.values = {{.number = *number}}});
     } else {
       eval.series.push_back(ReadScriptSeries(line));

@@ -29,13 +29,13 @@ struct EvalCommand {
   size_t line = 0;
   std::string query;
   bool is_range = false;
-  QuerySteps steps;  // Of the expected values. An instant query runs at `end`.
+  promql::QuerySteps steps;  // Of the expected values. An instant query runs at `end`.
 
   ExpectedTexts error;
   ExpectedTexts warnings;
   ExpectedTexts infos;
   bool is_ordered = false;
-  ValueType type = ValueType::kVector;
+  promql::ValueType type = promql::ValueType::kVector;
   std::vector<ScriptSeries> series;
   std::string text;
 };

@@ -17,34 +17,37 @@ bool UsesQueryBounds(const std::string& query) {
 }
 
 // Returns false if the expression would still depend on when it is evaluated.
-bool PinSelectors(Expr& expr, Timestamp time) {
-  if (expr.is_selector() || expr.kind == ExprKind::kSubquery) {
-    if (expr.at == AtKind::kNone) expr.at_time = time;
-    if (expr.at == AtKind::kNone) expr.at = AtKind::kTime;
-    return expr.at == AtKind::kTime;
+bool PinSelectors(promql::Expr& expr, Timestamp time) {
+  if (expr.is_selector() || expr.kind == promql::ExprKind::kSubquery) {
+    if (expr.at == promql::AtKind::kNone) expr.at_time = time;
+    if (expr.at == promql::AtKind::kNone) expr.at = promql::AtKind::kTime;
+    return expr.at == promql::AtKind::kTime;
   }
-  bool is_pinned = expr.kind != ExprKind::kCall || !DependsOnStep(expr.function->name);
-  for (const ExprPtr& operand : expr.operands) is_pinned &= PinSelectors(*operand, time);
+  bool is_pinned =
+      expr.kind != promql::ExprKind::kCall || !promql::DependsOnStep(expr.function->name);
+  for (const promql::ExprPtr& operand : expr.operands) is_pinned &= PinSelectors(*operand, time);
   return is_pinned;
 }
 
 class EvalRunner {
  public:
-  EvalRunner(const EvalCommand& eval, const Queryable& source, const QueryFeatures& features)
+  EvalRunner(const EvalCommand& eval, const storage::Queryable& source,
+             const promql::QueryFeatures& features)
       : eval_(eval), source_(source), options_{.features = features} {}
 
   std::string Run() const {
     const std::string& query = eval_.query;
-    const absl::StatusOr<ExprPtr> expr = ParseQuery(query, {options_.features});
+    const absl::StatusOr<promql::ExprPtr> expr = promql::ParseQuery(query, {options_.features});
     if (!expr.ok()) return expr.status().ToString();
     if (eval_.is_range) {
-      return CheckAnswer(eval_, 0, EvaluateRange(source_, query, **expr, eval_.steps, options_));
+      return CheckAnswer(eval_, 0,
+                         promql::EvaluateRange(source_, query, **expr, eval_.steps, options_));
     }
     const Timestamp time = eval_.steps.end;
     std::string difference = RunInstant(query, **expr, time);
     if (!difference.empty() || !PinSelectors(**expr, time)) return difference;
-    const std::string pinned = FormatExpr(**expr);
-    const absl::StatusOr<ExprPtr> again = ParseQuery(pinned, {options_.features});
+    const std::string pinned = promql::FormatExpr(**expr);
+    const absl::StatusOr<promql::ExprPtr> again = promql::ParseQuery(pinned, {options_.features});
     if (!again.ok()) return Cat("as ", pinned, ": ", again.status().ToString());
     for (const Timestamp other : {-10 * time - kSecondMs, time / 5, 10 * time + kSecondMs}) {
       difference = RunInstant(pinned, **again, UsesQueryBounds(query) ? time : other);
@@ -54,27 +57,29 @@ class EvalRunner {
   }
 
  private:
-  std::string RunInstant(const std::string& query, const Expr& expr, Timestamp time) const {
-    const auto instant = EvaluateInstant(source_, query, expr, time, options_);
+  std::string RunInstant(const std::string& query, const promql::Expr& expr, Timestamp time) const {
+    const auto instant = promql::EvaluateInstant(source_, query, expr, time, options_);
     std::string difference = CheckAnswer(eval_, time, instant);
-    const bool suits_range = expr.type == ValueType::kScalar || expr.type == ValueType::kVector;
+    const bool suits_range =
+        expr.type == promql::ValueType::kScalar || expr.type == promql::ValueType::kVector;
     if (!difference.empty() || !instant.ok() || !suits_range || UsesQueryBounds(query)) {
       return difference;
     }
-    const auto range = EvaluateRange(source_, query, expr,
-                                     {time - kMinuteMs, time + kMinuteMs, kMinuteMs}, options_);
+    const auto range = promql::EvaluateRange(
+        source_, query, expr, {time - kMinuteMs, time + kMinuteMs, kMinuteMs}, options_);
     difference = range.ok() ? CheckStepOfRange(eval_, time, *range) : range.status().ToString();
     return difference.empty() ? "" : Cat("as a range query: ", difference);
   }
 
   const EvalCommand& eval_;
-  const Queryable& source_;
-  const QueryOptions options_;
+  const storage::Queryable& source_;
+  const promql::QueryOptions options_;
 };
 
 }  // namespace
 
-ScriptReport RunScript(const std::string& text, StoredIn place, const QueryFeatures& features) {
+ScriptReport RunScript(const std::string& text, StoredIn place,
+                       const promql::QueryFeatures& features) {
   ScriptReport report;
   std::optional<ScriptStore> store;
   for (const ScriptCommand& command : ReadScript(text)) {

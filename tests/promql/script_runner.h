@@ -14,6 +14,7 @@ struct ScriptReport {
 
 // As in Prometheus, an instant query is run again as the middle step of a range query, and at other
 // times with its selectors pinned by @. Throws if the script cannot be read or loaded.
-ScriptReport RunScript(const std::string& text, StoredIn place, const QueryFeatures& features);
+ScriptReport RunScript(const std::string& text, StoredIn place,
+                       const promql::QueryFeatures& features);
 
 }  // namespace millrace

@@ -5,8 +5,8 @@
 #include <stdexcept>
 
 #include "promql/engine/arithmetic.h"
-#include "promql/parser/go_text.h"
 #include "promql/engine/label_sets.h"
+#include "promql/parser/go_text.h"
 #include "storage/batch_builder.h"
 
 namespace millrace {
@@ -16,8 +16,8 @@ void OrThrow(const absl::Status& status) {
   if (!status.ok()) throw std::runtime_error(status.ToString());
 }
 
-Histogram Normalized(const FloatHistogram& histogram) {
-  Histogram stored = ToStoredHistogram(histogram);
+Histogram Normalized(const promql::FloatHistogram& histogram) {
+  Histogram stored = promql::ToStoredHistogram(histogram);
   OrThrow(NormalizeHistogram(stored));
   return stored;
 }
@@ -28,15 +28,15 @@ struct ClassicSample {
   std::optional<double> count;
   double sum = 0;
 
-  FloatHistogram WithCustomBuckets() {
-    FloatHistogram histogram = {.schema = kCustomBucketsSchema, .sum = sum};
+  promql::FloatHistogram WithCustomBuckets() {
+    promql::FloatHistogram histogram = {.schema = kCustomBucketsSchema, .sum = sum};
     histogram.count = count.value_or(cumulative.empty() ? 0 : cumulative.rbegin()->second);
-    cumulative.emplace(kInfinity, histogram.count);
+    cumulative.emplace(promql::kInfinity, histogram.count);
     double below = 0;
     for (const auto& [upper, total] : cumulative) {
       const auto index = static_cast<int32_t>(histogram.custom_bounds.size());
       if (total != below) histogram.positive.push_back({index, total - below});
-      if (upper != kInfinity) histogram.custom_bounds.push_back(upper);
+      if (upper != promql::kInfinity) histogram.custom_bounds.push_back(upper);
       below = total;
     }
     return histogram;
@@ -47,14 +47,14 @@ std::vector<ScriptSeries> DeriveCustomBuckets(const std::vector<ScriptSeries>& a
   std::map<Labels, std::map<size_t, ClassicSample>> classics;
   for (const ScriptSeries& series : all) {
     const LabelsView own = series.labels.view();
-    const std::string_view name = MetricName(own);
+    const std::string_view name = promql::MetricName(own);
     const std::string_view suffix = name.substr(std::min(name.rfind('_'), name.size()));
-    const double upper = GoParseFloat(LabelValue(own, "le")).value_or(kNotANumber);
+    const double upper = promql::GoParseFloat(LabelValue(own, "le")).value_or(promql::kNotANumber);
     if (suffix != "_count" && suffix != "_sum" && (suffix != "_bucket" || std::isnan(upper)))
       continue;
     std::vector<LabelView> labels(own.begin(), own.end());
-    SetLabel(labels, kMetricNameLabel, name.substr(0, name.size() - suffix.size()));
-    SetLabel(labels, "le", "");
+    promql::SetLabel(labels, kMetricNameLabel, name.substr(0, name.size() - suffix.size()));
+    promql::SetLabel(labels, "le", "");
     for (size_t i = 0; i < series.values.size(); ++i) {
       const ScriptValue& value = series.values[i];
       if (value.is_gap || value.histogram) continue;
@@ -78,9 +78,9 @@ std::vector<ScriptSeries> DeriveCustomBuckets(const std::vector<ScriptSeries>& a
 }  // namespace
 
 ScriptStore::ScriptStore(StoredIn place) : place_(place), clock_(100 * 365 * kDayMs) {
-  DbOptions options = {.dir = "data"};
+  db::DbOptions options = {.dir = "data"};
   options.wal.first_segment_bytes = 64 << 10;
-  auto db = Db::Open({fs_, clock_, commits_}, std::move(options));
+  auto db = db::Db::Open({fs_, clock_, commits_}, std::move(options));
   OrThrow(db.status());
   db_ = *std::move(db);
 }
@@ -109,7 +109,7 @@ void ScriptStore::Load(const LoadCommand& load) {
 }
 
 void ScriptStore::Write(std::span<const Sample> samples) {
-  BatchBuilder builder;
+  storage::BatchBuilder builder;
   std::map<const Labels*, uint32_t> numbers;
   for (const auto& [labels, time, value] : samples) {
     if (!numbers.contains(labels)) numbers[labels] = builder.AddSeries(labels->view());
@@ -121,8 +121,8 @@ void ScriptStore::Write(std::span<const Sample> samples) {
       builder.batch().rows.AddFloat(numbers[labels], time, ToBits(value->number), start);
     }
   }
-  std::optional<WriteResult> result;
-  db_->Write(builder.batch(), [&result](WriteResult done) { result = std::move(done); });
+  std::optional<storage::WriteResult> result;
+  db_->Write(builder.batch(), [&result](storage::WriteResult done) { result = std::move(done); });
   OrThrow(result.value().status);
   if (result->rejections.total() != 0) throw std::runtime_error(result->rejections.Describe());
 }

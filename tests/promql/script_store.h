@@ -17,7 +17,7 @@ class ScriptStore {
   explicit ScriptStore(StoredIn place);
 
   void Load(const LoadCommand& load);
-  const Queryable& source() const { return *db_; }
+  const storage::Queryable& source() const { return *db_; }
 
  private:
   struct Sample {
@@ -29,10 +29,10 @@ class ScriptStore {
 
   const StoredIn place_;
   std::mt19937_64 random_{1};
-  SimFileSystem fs_{1};
+  io::SimFileSystem fs_{1};
   ManualClock clock_;
   InlineExecutor commits_;
-  std::unique_ptr<Db> db_;
+  std::unique_ptr<db::Db> db_;
 };
 
 }  // namespace millrace

@@ -12,14 +12,14 @@ namespace millrace {
 namespace {
 
 // What Prometheus runs its scripts with.
-constexpr QueryFeatures kScriptFeatures = {.experimental_functions = true,
-                                           .extended_range_selectors = true,
-                                           .fill_modifiers = true,
-                                           .delayed_name_removal = true,
-                                           .start_timestamps = true};
+constexpr promql::QueryFeatures kScriptFeatures = {.experimental_functions = true,
+                                                   .extended_range_selectors = true,
+                                                   .fill_modifiers = true,
+                                                   .delayed_name_removal = true,
+                                                   .start_timestamps = true};
 
 size_t RunScriptFile(const std::filesystem::path& path, StoredIn place,
-                     const QueryFeatures& features) {
+                     const promql::QueryFeatures& features) {
   ConfigureLog(LogLevel::kWarn, LogFormat::kLogfmt);
   std::ostringstream text;
   text << std::ifstream(path).rdbuf();

@@ -8,9 +8,9 @@
 
 #include "base/text.h"
 #include "promql/engine/arithmetic.h"
-#include "promql/parser/go_text.h"
-#include "promql/histogram/histogram_arithmetic.h"
 #include "promql/engine/label_sets.h"
+#include "promql/histogram/histogram_arithmetic.h"
+#include "promql/parser/go_text.h"
 #include "promql/parser/lexer.h"
 
 namespace millrace {
@@ -54,7 +54,8 @@ class NotationReader {
     SkipSpace();
     const std::string written = Take(text, "a name or a string");
     SkipSpace();
-    return written[0] == '"' || written[0] == '\'' ? QueryLexer(written).Next().value : written;
+    return written[0] == '"' || written[0] == '\'' ? promql::QueryLexer(written).Next().value
+                                                   : written;
   }
 
   Labels LabelSet() {
@@ -72,7 +73,7 @@ class NotationReader {
       }
     }
     std::vector<LabelView> labels;
-    for (const auto& [name, value] : pairs) SetLabel(labels, name, value);
+    for (const auto& [name, value] : pairs) promql::SetLabel(labels, name, value);
     return Labels(labels);
   }
 
@@ -81,8 +82,8 @@ class NotationReader {
     static const RE2 number(R"(((?:\d+(?:ms|[smhdwy]))+|[\d.]+(?:[eE][-+]?\d+)?|(?i:inf|nan)))");
     const double sign = !Accept("+") && Accept("-") ? -1 : 1;
     const std::string text = Take(number, "a number");
-    if (const std::optional<double> value = GoParseFloat(text)) return sign * *value;
-    return sign * ToSeconds(ParseDurationMs(text).value());
+    if (const std::optional<double> value = promql::GoParseFloat(text)) return sign * *value;
+    return sign * promql::ToSeconds(ParseDurationMs(text).value());
   }
 
   std::vector<double> Numbers() {
@@ -100,8 +101,8 @@ class NotationReader {
     Fail("a reset hint");
   }
 
-  static SparseBuckets Consecutive(const std::vector<double>& counts, double first) {
-    SparseBuckets buckets;
+  static promql::SparseBuckets Consecutive(const std::vector<double>& counts, double first) {
+    promql::SparseBuckets buckets;
     for (const double count : counts) buckets.push_back({static_cast<int32_t>(first++), count});
     return buckets;
   }
@@ -109,7 +110,7 @@ class NotationReader {
   ScriptValue HistogramValue() {
     static const RE2 key(R"((\w+):\s*)");
     ScriptValue value;
-    FloatHistogram& histogram = value.histogram.emplace();
+    promql::FloatHistogram& histogram = value.histogram.emplace();
     double schema = 0;
     double offsets[2] = {};
     std::vector<double> counts[2];
@@ -160,7 +161,8 @@ class NotationReader {
     values.push_back(value);
     for (size_t more = Accept("x") ? static_cast<size_t>(Number()) : 0; more > 0; --more) {
       if (change && value.histogram) {
-        (subtracts ? SubtractHistogram : AddHistogram)(*value.histogram, change->histogram.value());
+        (subtracts ? promql::SubtractHistogram : promql::AddHistogram)(*value.histogram,
+                                                                       change->histogram.value());
       } else if (change) {
         value.number += subtracts ? -change->number : change->number;
       }

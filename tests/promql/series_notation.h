@@ -16,7 +16,7 @@ namespace millrace {
 struct ScriptValue {
   bool is_gap = false;
   double number = 0;
-  std::optional<FloatHistogram> histogram;
+  std::optional<promql::FloatHistogram> histogram;
   bool names_hint = false;
   std::optional<int64_t> start_offset_ms;
 };

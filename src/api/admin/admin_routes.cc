@@ -7,43 +7,44 @@
 
 #include <absl/strings/str_join.h>
 
-#include "base/log.h"
-#include "base/text.h"
-#include "config/config_file.h"
 #include "api/envelope.h"
 #include "api/json_text.h"
 #include "api/parameters.h"
 #include "api/query/query_parameters.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "config/config_file.h"
 #include "model/regex_scope.h"
 #include "model/selector_text.h"
 #include "storage/transfer/export.h"
 
-namespace millrace {
+namespace millrace::api {
 namespace {
 
-using AdminResult = absl::StatusOr<Response>;
+using AdminResult = absl::StatusOr<http::Response>;
 
 std::string SelectorJson(const Selector& selector) { return Quote(FormatSelector(selector)); }
 
-std::string SnapshotJson(const SnapshotInfo& snapshot) {
+std::string SnapshotJson(const db::SnapshotInfo& snapshot) {
   return Cat(R"({"name":)", Quote(snapshot.name), R"(,"bytes":)", snapshot.bytes,
              R"(,"pinnedBytes":)", snapshot.pinned_bytes, "}");
 }
 
-std::string RuleJson(const RetentionRule& rule) {
+std::string RuleJson(const db::RetentionRule& rule) {
   return Cat(R"({"selector":)", SelectorJson(rule.selector), R"(,"keep":)",
              Quote(FormatDuration(rule.keep_ms)), "}");
 }
 
-std::string EffectJson(const RetentionEffect& effect) {
+std::string EffectJson(const db::RetentionEffect& effect) {
   return Cat(R"({"block":)", Quote(effect.block), R"(,"minTime":)", effect.range.min,
              R"(,"maxTime":)", effect.range.max, R"(,"wholeBlock":)", JsonBool(effect.whole_block),
              R"(,"series":)", effect.series, R"(,"samples":)", effect.samples, "}");
 }
 
-std::string DryRunJson(const RetentionPolicy& policy, const std::vector<RetentionEffect>& effects) {
+std::string DryRunJson(const db::RetentionPolicy& policy,
+                       const std::vector<db::RetentionEffect>& effects) {
   uint64_t samples = 0;
-  for (const RetentionEffect& effect : effects) samples += effect.samples;
+  for (const db::RetentionEffect& effect : effects) samples += effect.samples;
   return Cat(R"({"policy":{"time":)", Quote(FormatDuration(policy.keep_ms)), R"(,"sizeBytes":)",
              policy.max_bytes, R"(,"rules":)", JsonList(policy.rules, RuleJson), R"(},"samples":)",
              samples, R"(,"blocks":)", JsonList(effects, EffectJson), "}");
@@ -69,18 +70,19 @@ std::string MatchedLabelNames(const std::vector<Selector>& selectors) {
   return absl::StrJoin(names, ",");
 }
 
-AdminResult PreviewDelete(const Queryable& stored, const std::vector<Selector>& selectors,
-                          TimeRange range, ReadContext context) {
+AdminResult PreviewDelete(const storage::Queryable& stored, const std::vector<Selector>& selectors,
+                          TimeRange range, storage::ReadContext context) {
   context.cache_samples = false;
-  MR_ASSIGN(const std::unique_ptr<SeriesSet> list, SelectAny(stored, selectors, range, context));
-  const std::unique_ptr<SeriesIterator> iter = list->NewIterator();
+  MR_ASSIGN(const std::unique_ptr<storage::SeriesSet> list,
+            storage::SelectAny(stored, selectors, range, context));
+  const std::unique_ptr<storage::SeriesIterator> iter = list->NewIterator();
   uint64_t series = 0;
   uint64_t samples = 0;
   for (size_t i = 0; i < list->size(); ++i) {
     MR_TRY(iter->Seek(i));
     const uint64_t before = samples;
     for (bool more = true; more;) {
-      MR_ASSIGN(const SampleBatchView batch, iter->Next());
+      MR_ASSIGN(const storage::SampleBatchView batch, iter->Next());
       samples += batch.size();
       more = !batch.empty();
     }
@@ -101,7 +103,7 @@ absl::Status Override(const Parameters& parameters, std::string_view name,
 
 }  // namespace
 
-absl::StatusOr<AdminAction> PlanDeleteSeries(const RequestView& request) {
+absl::StatusOr<AdminAction> PlanDeleteSeries(const http::RequestView& request) {
   MR_ASSIGN(const Parameters parameters,
             Parameters::Strictly(request, {"match[]", "start", "end", "dry_run"}));
   MR_ASSIGN(const bool dry_run, parameters.GetBool("dry_run"));
@@ -111,7 +113,7 @@ absl::StatusOr<AdminAction> PlanDeleteSeries(const RequestView& request) {
   MR_ASSIGN(range.max, parameters.GetTime("end", kMaxTime));
   if (range.empty()) return absl::InvalidArgumentError("end is before start");
   return [selectors = std::move(selectors), range, dry_run](
-             Db& db, const ReadContext& context) -> AdminResult {
+             db::Db& db, const storage::ReadContext& context) -> AdminResult {
     if (dry_run) return PreviewDelete(*db.PinWithExpired(), selectors, range, context);
     MR_TRY(db.Delete(selectors, range));
     Log(LogLevel::kInfo, "deleted series",
@@ -119,63 +121,63 @@ absl::StatusOr<AdminAction> PlanDeleteSeries(const RequestView& request) {
          {"label_names", MatchedLabelNames(selectors)},
          {"start_ms", range.min},
          {"end_ms", range.max}});
-    return Response(204);
+    return http::Response(204);
   };
 }
 
-absl::StatusOr<AdminAction> PlanCleanTombstones(const RequestView& request) {
+absl::StatusOr<AdminAction> PlanCleanTombstones(const http::RequestView& request) {
   MR_ASSIGN(const Parameters parameters, Parameters::Strictly(request, {"end_grace"}));
   MR_ASSIGN(const bool end_grace, parameters.GetBool("end_grace"));
-  return [end_grace](Db& db, const ReadContext& context) -> AdminResult {
+  return [end_grace](db::Db& db, const storage::ReadContext& context) -> AdminResult {
     // On a full disk, each of the two may make the room that the other needs.
     absl::Status status = end_grace ? db.EndRetentionGrace() : absl::OkStatus();
     status.Update(db.CleanTombstones(context));
     MR_TRY(status);
-    return Response(204);
+    return http::Response(204);
   };
 }
 
-absl::StatusOr<AdminAction> PlanSnapshot(const RequestView& request) {
+absl::StatusOr<AdminAction> PlanSnapshot(const http::RequestView& request) {
   MR_ASSIGN(const Parameters parameters, Parameters::FromFormAndQuery(request));
   MR_ASSIGN(const bool skip_head, parameters.GetBool("skip_head"));
-  return [skip_head](Db& db, const ReadContext&) -> AdminResult {
+  return [skip_head](db::Db& db, const storage::ReadContext&) -> AdminResult {
     MR_ASSIGN(const std::string name, db.CreateSnapshot(skip_head));
     return ApiSuccess(Cat(R"({"name":)", Quote(name), R"(,"storeId":)", Quote(db.store_id()), "}"));
   };
 }
 
-absl::StatusOr<AdminAction> PlanListSnapshots(const RequestView&) {
-  return [](Db& db, const ReadContext&) -> AdminResult {
-    MR_ASSIGN(const std::vector<SnapshotInfo> snapshots, db.ListSnapshots());
+absl::StatusOr<AdminAction> PlanListSnapshots(const http::RequestView&) {
+  return [](db::Db& db, const storage::ReadContext&) -> AdminResult {
+    MR_ASSIGN(const std::vector<db::SnapshotInfo> snapshots, db.ListSnapshots());
     return ApiSuccess(JsonList(snapshots, SnapshotJson));
   };
 }
 
-absl::StatusOr<AdminAction> PlanDeleteSnapshot(const RequestView& request) {
+absl::StatusOr<AdminAction> PlanDeleteSnapshot(const http::RequestView& request) {
   MR_TRY(Parameters::Strictly(request, {}).status());
   MR_ASSIGN(std::string name, PercentDecode(request.path.substr(request.path.rfind('/') + 1)));
-  return [name = std::move(name)](Db& db, const ReadContext&) -> AdminResult {
+  return [name = std::move(name)](db::Db& db, const storage::ReadContext&) -> AdminResult {
     MR_TRY(db.DeleteSnapshot(name));
-    return Response(204);
+    return http::Response(204);
   };
 }
 
-absl::StatusOr<AdminAction> PlanRetentionDryRun(const RequestView& request) {
+absl::StatusOr<AdminAction> PlanRetentionDryRun(const http::RequestView& request) {
   // The body is YAML whatever its content type says, since curl calls any body a form.
   MR_ASSIGN(Parameters parameters, Parameters::FromQuery(request));
   MR_TRY(parameters.AllowOnly({"time", "size"}));  // Or a typo would preview another policy.
   return [parameters = std::move(parameters), yaml = std::string(request.body)](
-             Db& db, const ReadContext& context) -> AdminResult {
-    RetentionPolicy policy = db.retention();
+             db::Db& db, const storage::ReadContext& context) -> AdminResult {
+    db::RetentionPolicy policy = db.retention();
     MR_TRY(Override(parameters, "time", ParseDurationMs, policy.keep_ms));
     MR_TRY(Override(parameters, "size", ParseBytes, policy.max_bytes));
     if (!yaml.empty()) {
-      MR_ASSIGN(Config proposed, ParseConfig(yaml));
+      MR_ASSIGN(config::Config proposed, config::ParseConfig(yaml));
       policy.rules = std::move(proposed.retention);
     }
-    MR_ASSIGN(const std::vector<RetentionEffect> effects, db.PreviewRetention(policy, context));
+    MR_ASSIGN(const std::vector<db::RetentionEffect> effects, db.PreviewRetention(policy, context));
     return ApiSuccess(DryRunJson(policy, effects));
   };
 }
 
-}  // namespace millrace
+}  // namespace millrace::api

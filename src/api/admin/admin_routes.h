@@ -9,17 +9,18 @@
 #include "db/db.h"
 #include "http/net/message.h"
 
-namespace millrace {
+namespace millrace::api {
 
 // The slow half of an admin request. It owns what it needs of the request, and may block.
-using AdminAction = absl::AnyInvocable<absl::StatusOr<Response>(Db&, const ReadContext&)>;
+using AdminAction =
+    absl::AnyInvocable<absl::StatusOr<http::Response>(db::Db&, const storage::ReadContext&)>;
 
 // Each checks a request, on its I/O thread, and returns what is left to do.
-absl::StatusOr<AdminAction> PlanDeleteSeries(const RequestView& request);
-absl::StatusOr<AdminAction> PlanCleanTombstones(const RequestView& request);
-absl::StatusOr<AdminAction> PlanSnapshot(const RequestView& request);
-absl::StatusOr<AdminAction> PlanListSnapshots(const RequestView& request);
-absl::StatusOr<AdminAction> PlanDeleteSnapshot(const RequestView& request);
-absl::StatusOr<AdminAction> PlanRetentionDryRun(const RequestView& request);
+absl::StatusOr<AdminAction> PlanDeleteSeries(const http::RequestView& request);
+absl::StatusOr<AdminAction> PlanCleanTombstones(const http::RequestView& request);
+absl::StatusOr<AdminAction> PlanSnapshot(const http::RequestView& request);
+absl::StatusOr<AdminAction> PlanListSnapshots(const http::RequestView& request);
+absl::StatusOr<AdminAction> PlanDeleteSnapshot(const http::RequestView& request);
+absl::StatusOr<AdminAction> PlanRetentionDryRun(const http::RequestView& request);
 
-}  // namespace millrace
+}  // namespace millrace::api

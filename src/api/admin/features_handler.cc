@@ -7,7 +7,7 @@
 #include "promql/parser/ast.h"
 #include "promql/parser/signatures.h"
 
-namespace millrace {
+namespace millrace::api {
 namespace {
 
 JsonObject AlwaysOn(std::initializer_list<std::string_view> names) {
@@ -24,7 +24,7 @@ JsonObject ApiFeatures(const QueryApiOptions& options) {
       .Bool("otlp_write_receiver", false);
 }
 
-JsonObject SyntaxFeatures(const QueryFeatures& enabled) {
+JsonObject SyntaxFeatures(const promql::QueryFeatures& enabled) {
   return AlwaysOn({"at_modifier", "bool", "by", "duration_expr", "group_left", "group_right",
                    "ignoring", "negative_offset", "offset", "on", "per_query_lookback_delta",
                    "subqueries", "without"})
@@ -38,21 +38,21 @@ JsonObject SyntaxFeatures(const QueryFeatures& enabled) {
       .Bool("type_and_unit_labels", enabled.type_and_unit_labels);
 }
 
-JsonObject FunctionFeatures(const QueryFeatures& enabled) {
+JsonObject FunctionFeatures(const promql::QueryFeatures& enabled) {
   JsonObject features;
-  for (const FunctionSignature& function : AllFunctions())
+  for (const promql::FunctionSignature& function : promql::AllFunctions())
     features.Bool(function.name, !function.experimental || enabled.experimental_functions);
   return features;
 }
 
-JsonObject OperatorFeatures(const QueryFeatures& enabled) {
+JsonObject OperatorFeatures(const promql::QueryFeatures& enabled) {
   JsonObject features = AlwaysOn({"=~", "!~", "@"});
-  for (int i = 0; i <= static_cast<int>(Operator::kUnless); ++i)
-    features.Bool(NameOf(static_cast<Operator>(i)), true);
-  for (int i = 0; i <= static_cast<int>(Aggregator::kCountValues); ++i) {
-    const auto aggregator = static_cast<Aggregator>(i);
-    features.Bool(NameOf(aggregator),
-                  !IsExperimental(aggregator) || enabled.experimental_functions);
+  for (int i = 0; i <= static_cast<int>(promql::Operator::kUnless); ++i)
+    features.Bool(promql::NameOf(static_cast<promql::Operator>(i)), true);
+  for (int i = 0; i <= static_cast<int>(promql::Aggregator::kCountValues); ++i) {
+    const auto aggregator = static_cast<promql::Aggregator>(i);
+    features.Bool(promql::NameOf(aggregator),
+                  !promql::IsExperimental(aggregator) || enabled.experimental_functions);
   }
   return features;
 }
@@ -60,7 +60,7 @@ JsonObject OperatorFeatures(const QueryFeatures& enabled) {
 }  // namespace
 
 absl::Status AnswerFeatures(const QueryCall& call) {
-  const QueryFeatures& enabled = call.options.parse.features;
+  const promql::QueryFeatures& enabled = call.options.parse.features;
   JsonObject features;
   features.Object("api", ApiFeatures(call.options))
       .Object("prometheus", AlwaysOn({"server_mode"}).Bool("agent_mode", false))
@@ -71,4 +71,4 @@ absl::Status AnswerFeatures(const QueryCall& call) {
   return call.out.Write(SuccessJson(features.json()));
 }
 
-}  // namespace millrace
+}  // namespace millrace::api

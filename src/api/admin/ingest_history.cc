@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace millrace {
+namespace millrace::api {
 namespace {
 
 constexpr std::chrono::seconds kReadingInterval(5);
@@ -12,12 +12,12 @@ IngestRates RatesBetween(const IngestReading& from, const IngestReading& to) {
   // A burst in the first moment of a start is no rate.
   const double seconds =
       std::max(std::chrono::duration<double>(to.taken - from.taken).count(), 1.0);
-  const auto rate = [&](uint64_t WriteTotals::*total) {
+  const auto rate = [&](uint64_t storage::WriteTotals::*total) {
     const uint64_t before = from.totals.*total;
     return static_cast<double>(std::max(to.totals.*total, before) - before) / seconds;
   };
-  return {rate(&WriteTotals::samples), rate(&WriteTotals::late_samples),
-          rate(&WriteTotals::rejections)};
+  return {rate(&storage::WriteTotals::samples), rate(&storage::WriteTotals::late_samples),
+          rate(&storage::WriteTotals::rejections)};
 }
 
 }  // namespace
@@ -49,4 +49,4 @@ std::vector<IngestHistory::Point> IngestHistory::points() const {
   return points;
 }
 
-}  // namespace millrace
+}  // namespace millrace::api

@@ -8,12 +8,12 @@
 
 #include "storage/write_stats.h"
 
-namespace millrace {
+namespace millrace::api {
 
 struct IngestReading {
   std::chrono::steady_clock::time_point taken;  // Rates go by this, since a wall clock may step.
   Timestamp time = 0;
-  WriteTotals totals;
+  storage::WriteTotals totals;
   uint64_t active_series = 0;
 };
 
@@ -46,4 +46,4 @@ class IngestHistory {
   std::deque<IngestReading> readings_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::api

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-namespace millrace {
+namespace millrace::api {
 namespace {
 
 IngestReading ReadingAt(int64_t second, uint64_t samples) {
@@ -33,4 +33,4 @@ TEST(IngestHistory, RatesTheLastMinuteOrWhatThereIsOfIt) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::api

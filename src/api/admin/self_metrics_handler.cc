@@ -8,14 +8,14 @@
 
 #include <absl/strings/ascii.h>
 
-#include "base/metrics.h"
-#include "base/text_scan.h"
-#include "formats/exposition/exposition_line.h"
 #include "api/envelope.h"
 #include "api/json_object.h"
 #include "api/query/query_call.h"
+#include "base/metrics.h"
+#include "base/text_scan.h"
+#include "formats/exposition/exposition_line.h"
 
-namespace millrace {
+namespace millrace::api {
 namespace {
 
 // Protobuf's JSON has NaN and the infinities as strings.
@@ -36,7 +36,7 @@ struct OwnFamily {
   std::vector<std::string> buckets;
   double sum = 0;
 
-  void Add(const ExpositionSample& sample) {
+  void Add(const formats::ExpositionSample& sample) {
     const double value = FromBits(sample.point.value);
     JsonObject content;
     std::vector<std::string> labels;
@@ -85,17 +85,17 @@ struct OwnFamily {
 
 absl::StatusOr<std::vector<OwnFamily>> ParseOwnMetrics(std::string_view page) {
   std::vector<OwnFamily> families;
-  ExpositionParser parser(/*strict=*/false);
+  formats::ExpositionParser parser(/*strict=*/false);
   while (!page.empty()) {
     const std::string_view line = TakeUntil(page, '\n');
-    ExpositionComment comment;
-    ExpositionSample sample;
+    formats::ExpositionComment comment;
+    formats::ExpositionSample sample;
     const bool is_comment = line.starts_with('#');
     if (!(is_comment ? parser.ParseComment(line, comment) : parser.ParseSample(line, sample)))
       return absl::InternalError(Cat("cannot read /metrics: ", parser.fault()));
     if (!is_comment) {
       families.back().Add(sample);
-    } else if (comment.kind == ExpositionComment::Kind::kHelp) {
+    } else if (comment.kind == formats::ExpositionComment::Kind::kHelp) {
       families.push_back({std::string(comment.family), std::string(comment.text)});
     } else {
       families.back().type = comment.type;
@@ -117,4 +117,4 @@ absl::Status AnswerSelfMetrics(const QueryCall& call) {
   return call.out.Write(SuccessJson(JsonList(families, std::mem_fn(&OwnFamily::ToJson))));
 }
 
-}  // namespace millrace
+}  // namespace millrace::api

@@ -5,17 +5,17 @@
 #include <array>
 #include <climits>
 
-#include "base/text.h"
-#include "db/inspect/store_state.h"
 #include "api/envelope.h"
 #include "api/json_object.h"
 #include "api/json_text.h"
-#include "http/auth/local_names.h"
 #include "api/query/query_call.h"
 #include "api/query/query_parameters.h"
 #include "api/query/query_tracker.h"
+#include "base/text.h"
+#include "db/inspect/store_state.h"
+#include "http/auth/local_names.h"
 
-namespace millrace {
+namespace millrace::api {
 namespace {
 
 // Clients choose their requests by the version, so it is that of the API that is served.
@@ -26,20 +26,20 @@ std::string WorkingFolder() {
   return getcwd(path.data(), path.size()) != nullptr ? path.data() : "";
 }
 
-std::string DescribeRetention(const RetentionPolicy& policy) {
+std::string DescribeRetention(const db::RetentionPolicy& policy) {
   return Cat(policy.keep_ms == 0 ? "" : FormatDuration(policy.keep_ms),
              policy.keep_ms != 0 && policy.max_bytes != 0 ? " or " : "",
              policy.max_bytes == 0 ? "" : Cat(policy.max_bytes, "B"));
 }
 
-std::string CountsJson(const std::vector<NamedCount>& counts) {
-  return JsonList(counts, [](const NamedCount& entry) {
+std::string CountsJson(const std::vector<head::NamedCount>& counts) {
+  return JsonList(counts, [](const head::NamedCount& entry) {
     return Cat(R"({"name":)", JsonString(entry.name), R"(,"value":)", entry.count, "}");
   });
 }
 
 // In Prometheus a block ends before its maxTime.
-std::string BlockMetaJson(const BlockState& block) {
+std::string BlockMetaJson(const db::BlockState& block) {
   return JsonObject()
       .Text("ulid", block.name)
       .Number("minTime", block.range.min)
@@ -71,7 +71,7 @@ absl::Status AnswerFlags(const QueryCall& call) {
 absl::Status AnswerRuntimeInfo(const QueryCall& call) {
   return call.out.Write(
       SuccessJson(Cat(R"({"startTime":")", FormatTime(call.options.start_time), R"(","CWD":)",
-                      JsonString(WorkingFolder()), R"(,"hostname":)", JsonString(HostName()),
+                      JsonString(WorkingFolder()), R"(,"hostname":)", JsonString(http::HostName()),
                       R"(,"serverTime":")", FormatTime(call.request.now),
                       R"(","storageRetention":")", DescribeRetention(call.db.retention()), "\"}")));
 }
@@ -84,7 +84,7 @@ absl::Status AnswerTsdbStatus(const QueryCall& call) {
   if (limit > kMaxEntries) {
     return absl::InvalidArgumentError(Cat("limit must not exceed ", kMaxEntries));
   }
-  const HeadCardinality head = call.db.MeasureHead(limit);
+  const head::HeadCardinality head = call.db.MeasureHead(limit);
   return call.out.Write(SuccessJson(
       Cat(R"({"headStats":{"numSeries":)", head.series, R"(,"numLabelPairs":)", head.labels,
           R"(,"chunkCount":)", head.series, R"(,"minTime":)", head.range.min, R"(,"maxTime":)",
@@ -149,4 +149,4 @@ absl::Status AnswerNoContent(const QueryCall& call) {
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::api

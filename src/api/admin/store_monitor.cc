@@ -2,48 +2,52 @@
 
 #include <cmath>
 
-#include "base/text.h"
-#include "db/inspect/store_state.h"
 #include "api/envelope.h"
 #include "api/json_text.h"
+#include "base/text.h"
+#include "db/inspect/store_state.h"
 
-namespace millrace {
+namespace millrace::api {
 namespace {
 
 struct StatMetric {
   const char* name;
   const char* help;
-  uint64_t DbStats::*field;
+  uint64_t db::DbStats::*field;
 };
 
 constexpr auto kStatMetrics = std::to_array<StatMetric>({
-    {"millrace_head_series", "Series in the head that takes the writes.", &DbStats::head_series},
-    {"millrace_head_samples", "Samples in the head that takes the writes.", &DbStats::head_samples},
-    {"millrace_head_bytes", "Memory of all heads.", &DbStats::head_bytes},
-    {"millrace_heads_waiting", "Closed heads that are not yet flushed.", &DbStats::closed_heads},
-    {"millrace_wal_bytes", "Size of the log on the disk.", &DbStats::wal_bytes},
-    {"millrace_blocks", "Block files in use.", &DbStats::blocks},
-    {"millrace_damaged_blocks", "Blocks that maintenance found damaged.", &DbStats::damaged_blocks},
-    {"millrace_block_bytes", "Size of the blocks in use.", &DbStats::block_bytes},
+    {"millrace_head_series", "Series in the head that takes the writes.",
+     &db::DbStats::head_series},
+    {"millrace_head_samples", "Samples in the head that takes the writes.",
+     &db::DbStats::head_samples},
+    {"millrace_head_bytes", "Memory of all heads.", &db::DbStats::head_bytes},
+    {"millrace_heads_waiting", "Closed heads that are not yet flushed.",
+     &db::DbStats::closed_heads},
+    {"millrace_wal_bytes", "Size of the log on the disk.", &db::DbStats::wal_bytes},
+    {"millrace_blocks", "Block files in use.", &db::DbStats::blocks},
+    {"millrace_damaged_blocks", "Blocks that maintenance found damaged.",
+     &db::DbStats::damaged_blocks},
+    {"millrace_block_bytes", "Size of the blocks in use.", &db::DbStats::block_bytes},
     {"millrace_block_written_bytes_total", "Bytes that flushes and compactions wrote.",
-     &DbStats::block_bytes_written},
-    {"millrace_tombstones", "Deletions whose space is not yet freed.", &DbStats::tombstones},
+     &db::DbStats::block_bytes_written},
+    {"millrace_tombstones", "Deletions whose space is not yet freed.", &db::DbStats::tombstones},
     {"millrace_disk_size_bytes", "Size of the data folder's file system.",
-     &DbStats::disk_total_bytes},
+     &db::DbStats::disk_total_bytes},
     {"millrace_disk_free_bytes", "Free space of the data folder's file system.",
-     &DbStats::disk_free_bytes},
+     &db::DbStats::disk_free_bytes},
     {"millrace_disk_reserve_bytes", "Writes are refused while less is free.",
-     &DbStats::disk_reserve_bytes},
+     &db::DbStats::disk_reserve_bytes},
 });
 
-double SecondsUntilFull(const DiskForecast& forecast) {
-  if (forecast.outlook == DiskForecast::Outlook::kFull) return 0;
-  if (forecast.outlook == DiskForecast::Outlook::kSteady) return INFINITY;
+double SecondsUntilFull(const db::DiskForecast& forecast) {
+  if (forecast.outlook == db::DiskForecast::Outlook::kFull) return 0;
+  if (forecast.outlook == db::DiskForecast::Outlook::kSteady) return INFINITY;
   return forecast.days_until_full.value_or(NAN) * (static_cast<double>(kDayMs) / kSecondMs);
 }
 
-IngestReading ReadIngest(const DbStats& stats) {
-  return {std::chrono::steady_clock::now(), SystemClock().NowMs(), TotalWrites(),
+IngestReading ReadIngest(const db::DbStats& stats) {
+  return {std::chrono::steady_clock::now(), SystemClock().NowMs(), storage::TotalWrites(),
           stats.active_series};
 }
 
@@ -64,21 +68,21 @@ std::string RatesJson(const IngestRates& rates) {
              FigureJson(rates.late_samples));
 }
 
-std::string RejectionEntryJson(const RejectionEntry& entry) {
+std::string RejectionEntryJson(const storage::RejectionEntry& entry) {
   return Cat(R"({"time":)", entry.time, R"(,"firstTime":)", entry.first_time, R"(,"protocol":")",
              entry.protocol, R"(","client":)", JsonString(entry.client), R"(,"cause":")",
              entry.cause, R"(","wholeRequest":)", JsonBool(entry.whole_request), R"(,"count":)",
              entry.count, R"(,"message":)", JsonString(entry.message), "}");
 }
 
-std::string PartitionJson(const PartitionState& partition) {
+std::string PartitionJson(const db::PartitionState& partition) {
   return Cat(R"({"start":)", partition.bounds.min, R"(,"end":)", partition.bounds.max, ",",
              TimesJson(partition.range), R"(,"bytes":)", partition.bytes, R"(,"series":)",
              partition.series, R"(,"samples":)", partition.samples, R"(,"runs":)", partition.runs,
              "}");
 }
 
-std::string DiskJson(const DbStats& stats, const DiskForecast& forecast) {
+std::string DiskJson(const db::DbStats& stats, const db::DiskForecast& forecast) {
   constexpr std::array kOutlooks = {"unknown", "steady", "filling", "full"};
   return Cat(R"({"totalBytes":)", stats.disk_total_bytes, R"(,"freeBytes":)", stats.disk_free_bytes,
              R"(,"reserveBytes":)", stats.disk_reserve_bytes, R"(,"blockBytes":)",
@@ -88,7 +92,7 @@ std::string DiskJson(const DbStats& stats, const DiskForecast& forecast) {
              R"(","daysUntilFull":)", FigureJson(forecast.days_until_full), "}");
 }
 
-std::string PendingExpiryJson(const std::optional<PendingExpiry>& pending) {
+std::string PendingExpiryJson(const std::optional<db::PendingExpiry>& pending) {
   if (!pending) return "null";
   return Cat(R"({"deletionTime":)", pending->deletion_ms, ",", TimesJson(pending->range),
              R"(,"samples":)", pending->samples, R"(,"bytes":)", pending->bytes, R"(,"metrics":)",
@@ -102,7 +106,7 @@ std::string WriteUrlJson(std::string_view external_url) {
 }  // namespace
 
 StoreMonitor::StoreMonitor(std::string external_url, const std::string& version,
-                           Timestamp start_time, const ReplicaWatch& replica_watch)
+                           Timestamp start_time, const storage::ReplicaWatch& replica_watch)
     : external_url_(std::move(external_url)),
       start_time_(start_time),
       replica_watch_(replica_watch),
@@ -115,7 +119,7 @@ StoreMonitor::StoreMonitor(std::string external_url, const std::string& version,
                         [this] { return ready_ ? 1 : 0; });
 }
 
-void StoreMonitor::Watch(const Db& db) {
+void StoreMonitor::Watch(const db::Db& db) {
   for (const StatMetric& metric : kStatMetrics) {
     metrics_.emplace_back(MetricName{metric.name, metric.help},
                           [&db, field = metric.field] { return db.stats().*field; });
@@ -124,7 +128,7 @@ void StoreMonitor::Watch(const Db& db) {
       MetricName{"millrace_disk_time_until_full_seconds",
                  "At the last day's growth; +Inf if retention frees the space, NaN if unknown."},
       [&db] { return SecondsUntilFull(db.state().forecast); });
-  const auto pending = [&db] { return db.pending_expiry().value_or(PendingExpiry()); };
+  const auto pending = [&db] { return db.pending_expiry().value_or(db::PendingExpiry()); };
   metrics_.emplace_back(
       MetricName{"millrace_retention_pending_samples",
                  "About how many samples only the grace period of a changed retention keeps."},
@@ -140,9 +144,9 @@ void StoreMonitor::Watch(const Db& db) {
   ready_ = true;
 }
 
-void StoreMonitor::Tick(const Db& db) { history_.Offer(ReadIngest(db.stats())); }
+void StoreMonitor::Tick(const db::Db& db) { history_.Offer(ReadIngest(db.stats())); }
 
-void StoreMonitor::AnswerMetrics(const RequestView&, ResponseWriter& writer) {
+void StoreMonitor::AnswerMetrics(const http::RequestView&, http::ResponseWriter& writer) {
   writer.Reply({200, "text/plain; version=0.0.4; charset=utf-8", FormatOwnMetrics()});
 }
 
@@ -156,10 +160,11 @@ std::string StoreMonitor::IngestJson(const IngestReading& now) const {
              JsonList(history_.points(), point_json), "}");
 }
 
-void StoreMonitor::AnswerStore(const Db& db, const RequestView&, ResponseWriter& writer) const {
-  const DbStats stats = db.stats();
-  const StoreState state = db.state();
-  const RetentionPolicy retention = db.retention();
+void StoreMonitor::AnswerStore(const db::Db& db, const http::RequestView&,
+                               http::ResponseWriter& writer) const {
+  const db::DbStats stats = db.stats();
+  const db::StoreState state = db.state();
+  const db::RetentionPolicy retention = db.retention();
   const IngestReading now = ReadIngest(stats);
   const bool is_empty = state.partitions.empty() && state.head_samples == 0;
   const uint64_t budget = stats.memory_limit_bytes;
@@ -168,7 +173,7 @@ void StoreMonitor::AnswerStore(const Db& db, const RequestView&, ResponseWriter&
                          JsonBool(is_empty), R"(,"writeUrl":)", WriteUrlJson(external_url_),
                          R"(,"activeSeries":)", stats.active_series);
   json += Cat(R"(,"ingest":)", IngestJson(now));
-  json += Cat(R"(,"refusals":)", JsonList(LatestRejections(), RejectionEntryJson));
+  json += Cat(R"(,"refusals":)", JsonList(storage::LatestRejections(), RejectionEntryJson));
   json += Cat(R"(,"unjoinedReplicaLabels":)", JsonList(replica_watch_.Found(), JsonString));
   json += Cat(R"(,"head":{"series":)", state.head_series, R"(,"samples":)", state.head_samples,
               R"(,"bytes":)", stats.head_bytes, ",", TimesJson(state.head_range), "}");
@@ -182,4 +187,4 @@ void StoreMonitor::AnswerStore(const Db& db, const RequestView&, ResponseWriter&
   writer.Reply(ApiSuccess(json));
 }
 
-}  // namespace millrace
+}  // namespace millrace::api

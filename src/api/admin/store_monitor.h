@@ -5,40 +5,41 @@
 #include <deque>
 #include <string>
 
+#include "api/admin/ingest_history.h"
 #include "base/metrics.h"
 #include "base/process_metrics.h"
 #include "db/db.h"
-#include "api/admin/ingest_history.h"
 #include "http/server/route.h"
 #include "storage/dedup/replica_watch.h"
 
-namespace millrace {
+namespace millrace::api {
 
 // Serves /metrics and the state of the store. Its handlers touch no block and wait for no query.
 class StoreMonitor {
  public:
   // `external_url` is empty if it is not known.
   StoreMonitor(std::string external_url, const std::string& version, Timestamp start_time,
-               const ReplicaWatch& replica_watch);
+               const storage::ReplicaWatch& replica_watch);
 
   // Adds the metrics of `db`, which must outlive this object.
-  void Watch(const Db& db);
+  void Watch(const db::Db& db);
   // The owner calls it about once a second.
-  void Tick(const Db& db);
+  void Tick(const db::Db& db);
 
-  static void AnswerMetrics(const RequestView& request, ResponseWriter& writer);
-  void AnswerStore(const Db& db, const RequestView& request, ResponseWriter& writer) const;
+  static void AnswerMetrics(const http::RequestView& request, http::ResponseWriter& writer);
+  void AnswerStore(const db::Db& db, const http::RequestView& request,
+                   http::ResponseWriter& writer) const;
 
  private:
   std::string IngestJson(const IngestReading& now) const;
 
   const std::string external_url_;
   const Timestamp start_time_;
-  const ReplicaWatch& replica_watch_;
+  const storage::ReplicaWatch& replica_watch_;
   IngestHistory history_;
   std::atomic<bool> ready_ = false;
   ProcessMetrics process_;
   std::deque<SampledMetric> metrics_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::api

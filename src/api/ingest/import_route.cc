@@ -4,18 +4,18 @@
 #include <initializer_list>
 #include <thread>
 
+#include "api/json_text.h"
+#include "api/parameters.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/text_scan.h"
 #include "formats/chunks/prom_frames.h"
-#include "formats/text/decompressing_source.h"
 #include "formats/format_table.h"
-#include "api/json_text.h"
-#include "api/parameters.h"
+#include "formats/text/decompressing_source.h"
 #include "storage/write_stats.h"
 
-namespace millrace {
+namespace millrace::api {
 namespace {
 
 constexpr size_t kImportThreads = 4;
@@ -25,7 +25,7 @@ constexpr std::chrono::milliseconds kImportRetryPause(100);
 constexpr int kMaxImportRetries = 600;
 
 struct ImportPlan {
-  const DataFormat* format = nullptr;  // Null if the content has to tell.
+  const formats::DataFormat* format = nullptr;  // Null if the content has to tell.
   ImportOptions options;
 };
 
@@ -46,42 +46,42 @@ absl::Status GetChoice(const Parameters& parameters, std::string_view name,
   return InParameter(name, absl::InvalidArgumentError(Cat(Quote(given), " is not one of ", names)));
 }
 
-absl::Status GetTextOptions(const Parameters& parameters, ImportOptions& options) {
+absl::Status GetTextOptions(const Parameters& parameters, storage::ImportOptions& options) {
   options.times_are_spreadsheet_days = EqualsIgnoreCase(parameters.Get("time_unit"), "days");
-  MR_TRY(GetChoice<std::optional<EpochUnit>>(parameters, "time_unit",
-                                             {{"s", EpochUnit::kSeconds},
-                                              {"ms", EpochUnit::kMilliseconds},
-                                              {"us", EpochUnit::kMicroseconds},
-                                              {"ns", EpochUnit::kNanoseconds},
-                                              {"days", std::nullopt}},
-                                             options.time_unit));
-  MR_TRY(GetChoice<DateOrder>(parameters, "date_order",
-                              {{"dmy", DateOrder::kDayFirst},
-                               {"mdy", DateOrder::kMonthFirst},
-                               {"ymd", DateOrder::kYearFirst}},
-                              options.date_order));
+  MR_TRY(GetChoice<std::optional<storage::EpochUnit>>(parameters, "time_unit",
+                                                      {{"s", storage::EpochUnit::kSeconds},
+                                                       {"ms", storage::EpochUnit::kMilliseconds},
+                                                       {"us", storage::EpochUnit::kMicroseconds},
+                                                       {"ns", storage::EpochUnit::kNanoseconds},
+                                                       {"days", std::nullopt}},
+                                                      options.time_unit));
+  MR_TRY(GetChoice<storage::DateOrder>(parameters, "date_order",
+                                       {{"dmy", storage::DateOrder::kDayFirst},
+                                        {"mdy", storage::DateOrder::kMonthFirst},
+                                        {"ymd", storage::DateOrder::kYearFirst}},
+                                       options.date_order));
   MR_TRY(GetChoice<char>(parameters, "decimal", {{"point", '.'}, {"comma", ','}}, options.decimal));
   MR_ASSIGN(options.strict, parameters.GetBool("strict"));
   return absl::OkStatus();
 }
 
-absl::StatusOr<ImportPlan> PlanImport(const RequestView& request) {
+absl::StatusOr<ImportPlan> PlanImport(const http::RequestView& request) {
   MR_ASSIGN(const Parameters parameters, Parameters::FromQuery(request));
   MR_TRY(parameters.AllowOnly({"format", "metric", "time_column", "value_column", "time_unit",
                                "date_order", "decimal", "charset", "strict"}));
   const std::string_view content_type = request.header("Content-Type");
-  ImportPlan plan = {.format = FormatOfContentType(content_type),
+  ImportPlan plan = {.format = formats::FormatOfContentType(content_type),
                      .options = {.metric = std::string(parameters.Get("metric")),
                                  .time_column = std::string(parameters.Get("time_column")),
                                  .value_column = std::string(parameters.Get("value_column")),
                                  .default_time = SystemClock().NowMs()}};
   std::string_view charset = parameters.Get("charset");
-  if (charset.empty()) charset = MediaTypeParameter(content_type, "charset");
+  if (charset.empty()) charset = http::MediaTypeParameter(content_type, "charset");
   // As in browsers: text with this label often has the euro sign and quotes of Windows.
   plan.options.charset = EqualsIgnoreCase(charset, "iso-8859-1") ? "windows-1252" : charset;
   MR_TRY(GetTextOptions(parameters, plan.options));
   if (const std::string_view name = parameters.Get("format"); !name.empty()) {
-    MR_ASSIGN(plan.format, FindImportFormat(name));
+    MR_ASSIGN(plan.format, formats::FindImportFormat(name));
   }
   return plan;
 }
@@ -91,12 +91,12 @@ bool IsAnyOf(std::string_view text, std::initializer_list<std::string_view> word
 }
 
 // Empty if the body can be read. Compression is known by its first bytes, whatever the headers say.
-std::string UnknownMedia(const RequestView& request, const ImportPlan& plan) {
+std::string UnknownMedia(const http::RequestView& request, const ImportPlan& plan) {
   const std::string_view encoding = request.header("Content-Encoding");
   if (!IsAnyOf(encoding, {"", "identity", "gzip", "x-gzip", "zstd"}))
     return Cat("unknown Content-Encoding ", Quote(encoding), "; send gzip, zstd or none");
   // These say nothing of the format. curl sends the form's type unless it is told another.
-  const std::string_view type = MediaType(request.header("Content-Type"));
+  const std::string_view type = http::MediaType(request.header("Content-Type"));
   if (plan.format != nullptr ||
       IsAnyOf(type, {"", "application/octet-stream", "application/x-www-form-urlencoded",
                      "application/gzip", "application/x-gzip", "application/zstd"})) {
@@ -106,13 +106,14 @@ std::string UnknownMedia(const RequestView& request, const ImportPlan& plan) {
              "; send the file itself as the body, with its format's type or with none");
 }
 
-uint64_t StoredSamples(const ImportReport& report) {
+uint64_t StoredSamples(const storage::ImportReport& report) {
   return report.floats + report.histograms - report.dropped;
 }
 
-std::string ReportJson(const ImportReport& report, std::string_view place, bool is_complete) {
+std::string ReportJson(const storage::ImportReport& report, std::string_view place,
+                       bool is_complete) {
   std::string problems;
-  for (const ImportReport::Problem& problem : report.problems) {
+  for (const storage::ImportReport::Problem& problem : report.problems) {
     problems +=
         Cat(problems.empty() ? "" : ",", R"({")", place, R"(":)", problem.place, R"(,"error":)",
             Quote(problem.message), problem.is_expired ? R"(,"expired":true})" : "}");
@@ -133,8 +134,8 @@ std::string ReportJson(const ImportReport& report, std::string_view place, bool 
              "]}");
 }
 
-Response ImportFailure(int status, std::string_view message, std::string_view report_json) {
-  Response response(
+http::Response ImportFailure(int status, std::string_view message, std::string_view report_json) {
+  http::Response response(
       status, "application/json",
       Cat(R"({"status":"error","errorType":")", status == 503 ? "unavailable" : "bad_data",
           R"(","error":)", Quote(message), R"(,"data":)", report_json, "}\n"));
@@ -142,16 +143,16 @@ Response ImportFailure(int status, std::string_view message, std::string_view re
   return response;
 }
 
-Response ImportNotBegun(std::string_view client, int status, std::string_view message) {
+http::Response ImportNotBegun(std::string_view client, int status, std::string_view message) {
   const auto code =
       status == 503 ? absl::StatusCode::kUnavailable : absl::StatusCode::kInvalidArgument;
-  RecordFailedWrite({IngestProtocol::kImport, client}, {code, ToAbsl(message)});
+  storage::RecordFailedWrite({storage::IngestProtocol::kImport, client}, {code, ToAbsl(message)});
   return ImportFailure(status, message, ReportJson({}, "", false));
 }
 
 // `read` is how the reader ended, and `stored` how the store did.
 Response ImportReply(const absl::Status& read, const absl::Status& stored,
-                     const ImportReport& report, std::string_view place) {
+                     const storage::ImportReport& report, std::string_view place) {
   const std::string json = ReportJson(report, place, read.ok());
   if (!stored.ok()) return ImportFailure(503, std::string(stored.message()), json);
   const bool is_bad_input = absl::IsInvalidArgument(read) || absl::IsDataLoss(read);
@@ -160,17 +161,17 @@ Response ImportReply(const absl::Status& read, const absl::Status& stored,
     return {200, "application/json", Cat(R"({"status":"success","data":)", json, "}\n")};
   std::string message = Cat(report.refused, " refused, ", StoredSamples(report), " stored");
   if (!report.problems.empty()) {
-    const ImportReport::Problem& first = report.problems.front();
+    const storage::ImportReport::Problem& first = report.problems.front();
     message += Cat("; ", place, " ", first.place, ": ", first.message);
   }
   return ImportFailure(400, message, json);
 }
 
-absl::Status ReadImport(ByteSource& body, ImportPlan& plan, Importer& importer) {
-  MR_ASSIGN(const std::unique_ptr<ByteSource> unpacked, Decompressed(body));
-  PeekedSource content(*unpacked);
-  MR_ASSIGN(const std::string_view start, content.Peek(kMaxMagicBytes));
-  if (plan.format == nullptr) plan.format = &FormatOfContent(start);
+absl::Status ReadImport(ByteSource& body, ImportPlan& plan, storage::Importer& importer) {
+  MR_ASSIGN(const std::unique_ptr<ByteSource> unpacked, formats::Decompressed(body));
+  formats::PeekedSource content(*unpacked);
+  MR_ASSIGN(const std::string_view start, content.Peek(formats::kMaxMagicBytes));
+  if (plan.format == nullptr) plan.format = &formats::FormatOfContent(start);
   if (plan.options.times_are_spreadsheet_days && plan.format->place != "line")
     return absl::InvalidArgumentError("time_unit=days applies only to CSV");
   MR_TRY(plan.format->read(content, plan.options, importer));
@@ -184,26 +185,26 @@ absl::Status ReadImport(ByteSource& body, ImportPlan& plan, Importer& importer) 
 
 // Holds a batch to the series limits if it has a recent sample. Frames of chunks are copies of
 // another store, and stay history up to their newest.
-class LiveImportAppender final : public Appender {
+class LiveImportAppender final : public storage::Appender {
  public:
   // `plan` has its format by the first write.
-  LiveImportAppender(Appender& sink, const ImportPlan& plan) : sink_(sink), plan_(plan) {}
+  LiveImportAppender(storage::Appender& sink, const ImportPlan& plan) : sink_(sink), plan_(plan) {}
 
-  void Write(WriteBatch& batch, Done done) override {
+  void Write(storage::WriteBatch& batch, Done done) override {
     const Timestamp live_from = SystemClock().NowMs() - kHourMs;
     const auto is_recent = [live_from](Timestamp time) { return time >= live_from; };
-    batch.is_backfill = plan_.format == FormatOfContentType(kPromFramesType) ||
-                       std::ranges::none_of(batch.rows.times, is_recent);
+    batch.is_backfill = plan_.format == formats::FormatOfContentType(formats::kPromFramesType) ||
+                        std::ranges::none_of(batch.rows.times, is_recent);
     sink_.Write(batch, std::move(done));
   }
 
  private:
-  Appender& sink_;
+  storage::Appender& sink_;
   const ImportPlan& plan_;
 };
 
-void AnswerImport(Appender& sink, ByteSource& body, ImportPlan plan, std::string_view client,
-                  ResponseWriter& writer) {
+void AnswerImport(storage::Appender& sink, ByteSource& body, ImportPlan plan,
+                  std::string_view client, http::ResponseWriter& writer) {
   const auto wait_to_retry = [&writer](int failures) {
     std::this_thread::sleep_for(kImportRetryPause);
     return failures <= kMaxImportRetries && !writer.cancelled();
@@ -213,17 +214,17 @@ void AnswerImport(Appender& sink, ByteSource& body, ImportPlan plan, std::string
   MemoryBudget memory(shared != nullptr ? shared->limit() : SIZE_MAX,
                       "the part of --memory.limit for one import", shared);
   plan.options.memory = &memory;
-  const WriteClient sender = {IngestProtocol::kImport, client};
-  RecordingAppender recording(sink, sender);
+  const storage::WriteClient sender = {storage::IngestProtocol::kImport, client};
+  storage::RecordingAppender recording(sink, sender);
   LiveImportAppender limited(recording, plan);
-  Importer importer(limited, {.wait_to_retry = wait_to_retry});
+  storage::Importer importer(limited, {.wait_to_retry = wait_to_retry});
   absl::Status read = ReadImport(body, plan, importer);
   // Only `memory` gives this code. The same file fits a larger server.
   if (absl::IsOutOfRange(read)) read = absl::UnavailableError(read.message());
   const absl::Status stored = importer.Finish();
-  const ImportReport& report = importer.report();
-  RecordRejections(sender, report.unreadable);
-  if (!read.ok() && stored.ok()) RecordFailedWrite(sender, read);
+  const storage::ImportReport& report = importer.report();
+  storage::RecordRejections(sender, report.unreadable);
+  if (!read.ok() && stored.ok()) storage::RecordFailedWrite(sender, read);
   if (!read.ok() || !stored.ok() || report.refused > 0) {
     Log(LogLevel::kWarn, "an import failed, or a part of it",
         {{"client", client},
@@ -231,8 +232,7 @@ void AnswerImport(Appender& sink, ByteSource& body, ImportPlan plan, std::string
          {"refused", report.refused},
          {"err", stored.ok() ? read : stored}});
   }
-  writer.Reply(
-      ImportReply(read, stored, report, plan.format != nullptr ? plan.format->place : ""));
+  writer.Reply(ImportReply(read, stored, report, plan.format != nullptr ? plan.format->place : ""));
 }
 
 }  // namespace
@@ -240,11 +240,11 @@ void AnswerImport(Appender& sink, ByteSource& body, ImportPlan plan, std::string
 ImportRoute::ImportRoute(std::string spool_dir, MemoryBudget* memory)
     : spool_dir_(std::move(spool_dir)), memory_(memory), importers_("import", kImportThreads) {}
 
-void ImportRoute::Import(Appender& sink, const RequestView& request, ResponseWriter& writer) {
+void ImportRoute::Import(storage::Appender& sink, const http::RequestView& request,
+                         http::ResponseWriter& writer) {
   absl::StatusOr<ImportPlan> plan = PlanImport(request);
   if (!plan.ok())
-    return writer.Reply(
-        ImportNotBegun(request.client, 400, std::string(plan.status().message())));
+    return writer.Reply(ImportNotBegun(request.client, 400, std::string(plan.status().message())));
   if (const std::string unknown = UnknownMedia(request, *plan); !unknown.empty())
     return writer.Reply(ImportNotBegun(request.client, 415, unknown));
   plan->options.spool_dir = spool_dir_;
@@ -255,4 +255,4 @@ void ImportRoute::Import(Appender& sink, const RequestView& request, ResponseWri
     writer.Reply(ImportNotBegun(request.client, 503, "too many imports are waiting"));
 }
 
-}  // namespace millrace
+}  // namespace millrace::api

@@ -5,7 +5,7 @@
 #include "http/server/route.h"
 #include "storage/write.h"
 
-namespace millrace {
+namespace millrace::api {
 
 // POST /api/v1/import, on threads of its own. Its route must stream the body. Destroying it
 // finishes the imports that it has taken.
@@ -14,7 +14,8 @@ class ImportRoute {
   // See ImportOptions for both.
   ImportRoute(std::string spool_dir, MemoryBudget* memory);
 
-  void Import(Appender& sink, const RequestView& request, ResponseWriter& writer);
+  void Import(storage::Appender& sink, const http::RequestView& request,
+              http::ResponseWriter& writer);
   bool has_waiting() const { return importers_.has_waiting(); }
 
  private:
@@ -23,4 +24,4 @@ class ImportRoute {
   WorkQueue importers_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::api

@@ -4,63 +4,66 @@
 #include <string>
 #include <utility>
 
+#include "api/parameters.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/text_scan.h"
-#include "api/parameters.h"
 
-namespace millrace {
+namespace millrace::api {
 namespace {
 
 // Only the content type says which message the body is.
-std::optional<WriteProtocol> ProtocolOf(std::string_view content_type) {
-  if (content_type.empty()) return WriteProtocol::kVersion1;
-  if (!EqualsIgnoreCase(MediaType(content_type), "application/x-protobuf")) return std::nullopt;
-  const std::string_view message = MediaTypeParameter(content_type, "proto");
-  if (message.empty() || message == "prometheus.WriteRequest") return WriteProtocol::kVersion1;
-  if (message == "io.prometheus.write.v2.Request") return WriteProtocol::kVersion2;
+std::optional<remote::WriteProtocol> ProtocolOf(std::string_view content_type) {
+  if (content_type.empty()) return remote::WriteProtocol::kVersion1;
+  if (!EqualsIgnoreCase(http::MediaType(content_type), "application/x-protobuf"))
+    return std::nullopt;
+  const std::string_view message = http::MediaTypeParameter(content_type, "proto");
+  if (message.empty() || message == "prometheus.WriteRequest")
+    return remote::WriteProtocol::kVersion1;
+  if (message == "io.prometheus.write.v2.Request") return remote::WriteProtocol::kVersion2;
   return std::nullopt;
 }
 
-std::optional<BodyEncoding> EncodingOf(std::string_view content_encoding) {
+std::optional<remote::BodyEncoding> EncodingOf(std::string_view content_encoding) {
   if (content_encoding.empty() || EqualsIgnoreCase(content_encoding, "snappy")) {
-    return BodyEncoding::kSnappy;
+    return remote::BodyEncoding::kSnappy;
   }
-  if (EqualsIgnoreCase(content_encoding, "zstd")) return BodyEncoding::kZstd;
+  if (EqualsIgnoreCase(content_encoding, "zstd")) return remote::BodyEncoding::kZstd;
   return std::nullopt;
 }
 
-Response UnknownContentType(std::string_view sent) {
-  return Response::Text(415, Cat("unknown Content-Type ", Quote(sent),
-                                 "; send application/x-protobuf, for remote write 2.0 with "
-                                 ";proto=io.prometheus.write.v2.Request"));
+http::Response UnknownContentType(std::string_view sent) {
+  return http::Response::Text(415, Cat("unknown Content-Type ", Quote(sent),
+                                       "; send application/x-protobuf, for remote write 2.0 with "
+                                       ";proto=io.prometheus.write.v2.Request"));
 }
 
-Response UnknownContentEncoding(std::string_view sent) {
-  return Response::Text(415,
-                        Cat("unknown Content-Encoding ", Quote(sent), "; send snappy or zstd"));
+http::Response UnknownContentEncoding(std::string_view sent) {
+  return http::Response::Text(
+      415, Cat("unknown Content-Encoding ", Quote(sent), "; send snappy or zstd"));
 }
 
-Response ResponseTo(const WriteResult& result, bool is_vmagent) {
+http::Response ResponseTo(const storage::WriteResult& result, bool is_vmagent) {
   if (absl::IsInvalidArgument(result.status)) {
-    return Response::Text(400, std::string(result.status.message()));
+    return http::Response::Text(400, std::string(result.status.message()));
   }
   // Whatever went wrong in the store, the sender must keep the batch.
-  if (!result.status.ok()) return Response::TryAgain(std::string(result.status.message()));
-  if (result.rejections.total() == 0) return Response(204);
+  if (!result.status.ok()) return http::Response::TryAgain(std::string(result.status.message()));
+  if (result.rejections.total() == 0) return http::Response(204);
   // After a 400 vmagent gives up zstd.
-  return Response::Text(is_vmagent ? 409 : 400, result.rejections.Describe());
+  return http::Response::Text(is_vmagent ? 409 : 400, result.rejections.Describe());
 }
 
 }  // namespace
 
-void RecordRefusedRequest(IngestProtocol channel, std::string_view client, const Response& rejection) {
+void RecordRefusedRequest(storage::IngestProtocol channel, std::string_view client,
+                          const http::Response& rejection) {
   absl::StatusCode code = absl::StatusCode::kInvalidArgument;
   if (rejection.status() == 401 || rejection.status() == 403)
     code = absl::StatusCode::kPermissionDenied;
   if (rejection.status() >= 500) code = absl::StatusCode::kUnavailable;
   std::string_view body = rejection.body();
-  RecordFailedWrite({channel, client}, {code, ToAbsl(TakeUntil(body, '\n'))});
+  storage::RecordFailedWrite({channel, client}, {code, ToAbsl(TakeUntil(body, '\n'))});
 }
 
 struct WriteRoute::Sender {
@@ -69,40 +72,43 @@ struct WriteRoute::Sender {
   bool is_vmagent = false;
 };
 
-void WriteRoute::Write(Appender& sink, const RequestView& request, ResponseWriter& writer) {
+void WriteRoute::Write(storage::Appender& sink, const http::RequestView& request,
+                       http::ResponseWriter& writer) {
   const std::string_view content_type = request.header("Content-Type");
   const std::string_view content_encoding = request.header("Content-Encoding");
-  const std::optional<WriteProtocol> protocol = ProtocolOf(content_type);
-  const std::optional<BodyEncoding> encoding = EncodingOf(content_encoding);
+  const std::optional<remote::WriteProtocol> protocol = ProtocolOf(content_type);
+  const std::optional<remote::BodyEncoding> encoding = EncodingOf(content_encoding);
   const Sender sender = {
       .address = request.client,
-      .wants_counts = protocol == WriteProtocol::kVersion2,
+      .wants_counts = protocol == remote::WriteProtocol::kVersion2,
       .is_vmagent = !request.header("X-VictoriaMetrics-Remote-Write-Version").empty()};
-  const auto refuse = [&](Response rejection) {
-    RecordRefusedRequest(IngestProtocol::kRemoteWrite, sender.address, rejection);
+  const auto refuse = [&](http::Response rejection) {
+    RecordRefusedRequest(storage::IngestProtocol::kRemoteWrite, sender.address, rejection);
     Answer(sender, {}, std::move(rejection), writer);
   };
   if (!protocol) return refuse(UnknownContentType(content_type));
   if (!encoding) return refuse(UnknownContentEncoding(content_encoding));
 
-  std::unique_ptr<WriteDecoder>& decoder = decoders_[request.thread];
-  if (decoder == nullptr) decoder = std::make_unique<WriteDecoder>(limits_);
-  const absl::StatusOr<WriteBatch*> batch = decoder->Decode(request.body, *encoding, *protocol);
+  std::unique_ptr<remote::WriteDecoder>& decoder = decoders_[request.thread];
+  if (decoder == nullptr) decoder = std::make_unique<remote::WriteDecoder>(limits_);
+  const absl::StatusOr<storage::WriteBatch*> batch =
+      decoder->Decode(request.body, *encoding, *protocol);
   if (batch.ok()) {
-    RecordingAppender recording(sink, {IngestProtocol::kRemoteWrite, sender.address});
-    recording.Write(**batch, [this, sender, &writer](const WriteResult& result) {
+    storage::RecordingAppender recording(sink,
+                                         {storage::IngestProtocol::kRemoteWrite, sender.address});
+    recording.Write(**batch, [this, sender, &writer](const storage::WriteResult& result) {
       Answer(sender, result, ResponseTo(result, sender.is_vmagent), writer);
     });
   } else if (absl::IsUnavailable(batch.status())) {
-    refuse(Response::TryAgain(std::string(batch.status().message())));
+    refuse(http::Response::TryAgain(std::string(batch.status().message())));
   } else {
-    refuse(Response::Text(400, std::string(batch.status().message())));
+    refuse(http::Response::Text(400, std::string(batch.status().message())));
   }
   decoder->Trim();
 }
 
-void WriteRoute::Answer(const Sender& sender, const WriteResult& result, Response response,
-                        ResponseWriter& writer) {
+void WriteRoute::Answer(const Sender& sender, const storage::WriteResult& result,
+                        http::Response response, http::ResponseWriter& writer) {
   const bool failed = response.status() >= 500;
   if (sender.wants_counts) {
     response.AddHeader("X-Prometheus-Remote-Write-Samples-Written", result.floats);
@@ -123,19 +129,19 @@ void WriteRoute::Answer(const Sender& sender, const WriteResult& result, Respons
   writer.Reply(response);
 }
 
-void WriteRoute::AnswerGet(const RequestView& request, ResponseWriter& writer) {
+void WriteRoute::AnswerGet(const http::RequestView& request, http::ResponseWriter& writer) {
   const absl::StatusOr<Parameters> parameters = Parameters::FromQuery(request);
   if (parameters.ok() && !parameters->Get("get_vm_proto_version").empty()) {
     return writer.Reply({200, "text/plain; charset=utf-8", "1"});
   }
-  const Response rejection = RefuseWriteMethod(request.method);
-  RecordRefusedRequest(IngestProtocol::kRemoteWrite, request.client, rejection);
+  const http::Response rejection = http::RefuseWriteMethod(request.method);
+  RecordRefusedRequest(storage::IngestProtocol::kRemoteWrite, request.client, rejection);
   Answer({.address = request.client}, {}, rejection, writer);
 }
 
-bool WriteRoute::IsFromSender(const RequestView& request) {
+bool WriteRoute::IsFromSender(const http::RequestView& request) {
   return !request.header("X-Prometheus-Remote-Write-Version").empty() ||
          !request.header("X-VictoriaMetrics-Remote-Write-Version").empty();
 }
 
-}  // namespace millrace
+}  // namespace millrace::api

@@ -9,36 +9,39 @@
 #include "remote/write/write_decoder.h"
 #include "storage/write_stats.h"
 
-namespace millrace {
+namespace millrace::api {
 
 // As RecordFailedWrite(), with the cause from the status of a plain-text refusal.
-void RecordRefusedRequest(IngestProtocol channel, std::string_view client, const Response& rejection);
+void RecordRefusedRequest(storage::IngestProtocol channel, std::string_view client,
+                          const http::Response& rejection);
 
 // Remote write. The I/O thread that read a request decodes it and hands it to the sink; the thread
 // that made it durable answers. Must outlive its exchanges.
 class WriteRoute {
  public:
-  WriteRoute(const WriteLimits& limits, size_t io_threads)
+  WriteRoute(const remote::WriteLimits& limits, size_t io_threads)
       : limits_(limits), decoders_(io_threads) {}
 
-  void Write(Appender& sink, const RequestView& request, ResponseWriter& writer);
+  void Write(storage::Appender& sink, const http::RequestView& request,
+             http::ResponseWriter& writer);
 
   // Refuses a GET, which is what a redirect makes of a write, unless it is vmagent asking whether
   // it may send zstd.
-  void AnswerGet(const RequestView& request, ResponseWriter& writer);
+  void AnswerGet(const http::RequestView& request, http::ResponseWriter& writer);
   // Whether the request has the headers of a remote write, which outlast a redirect.
-  static bool IsFromSender(const RequestView& request);
+  static bool IsFromSender(const http::RequestView& request);
 
  private:
   struct Sender;
 
-  void Answer(const Sender& sender, const WriteResult& result, Response response,
-              ResponseWriter& writer);
+  void Answer(const Sender& sender, const storage::WriteResult& result, http::Response response,
+              http::ResponseWriter& writer);
 
-  const WriteLimits limits_;
-  std::vector<std::unique_ptr<WriteDecoder>> decoders_;  // By I/O thread; made on first use.
+  const remote::WriteLimits limits_;
+  std::vector<std::unique_ptr<remote::WriteDecoder>>
+      decoders_;  // By I/O thread; made on first use.
   LogLimiter rejection_log_;
   LogLimiter failure_log_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::api

@@ -2,21 +2,22 @@
 
 #include <algorithm>
 
-#include "formats/exposition/federation_formats.h"
 #include "api/query/query_call.h"
 #include "api/query/query_parameters.h"
+#include "formats/exposition/federation_formats.h"
 #include "storage/transfer/export.h"
 
-namespace millrace {
+namespace millrace::api {
 namespace {
 
 // Nothing if the series has no sample, or has ended.
-absl::StatusOr<std::optional<FederatedSample>> NewestSample(SeriesIterator& iter) {
-  std::optional<FederatedSample> newest;
+absl::StatusOr<std::optional<formats::FederatedSample>> NewestSample(
+    storage::SeriesIterator& iter) {
+  std::optional<formats::FederatedSample> newest;
   while (true) {
-    MR_ASSIGN(const SampleBatchView batch, iter.Next());
+    MR_ASSIGN(const storage::SampleBatchView batch, iter.Next());
     if (batch.empty()) return newest;
-    newest = FederatedSample{.time = batch.times.back()};
+    newest = formats::FederatedSample{.time = batch.times.back()};
     if (batch.values.empty()) {
       newest->histogram = batch.histograms.back();
     } else {
@@ -28,19 +29,20 @@ absl::StatusOr<std::optional<FederatedSample>> NewestSample(SeriesIterator& iter
   }
 }
 
-absl::StatusOr<std::vector<FederatedSample>> ReadFederated(const QueryCall& call,
-                                                           MemoryReservation& reservation) {
+absl::StatusOr<std::vector<formats::FederatedSample>> ReadFederated(
+    const QueryCall& call, MemoryReservation& reservation) {
   MR_ASSIGN(const std::vector<Selector> selectors, ReadSelectors(call.parameters));
   const TimeRange range = {call.request.now - call.options.lookback_ms, call.request.now};
-  MR_ASSIGN(const auto list, SelectAny(call.source, selectors, range, call.context));
-  const std::unique_ptr<SeriesIterator> iter = list->NewIterator();
-  std::vector<FederatedSample> samples;
+  MR_ASSIGN(const auto list, storage::SelectAny(call.source, selectors, range, call.context));
+  const std::unique_ptr<storage::SeriesIterator> iter = list->NewIterator();
+  std::vector<formats::FederatedSample> samples;
   for (size_t series = 0; series < list->size(); ++series) {
     MR_TRY(call.context.Check());
     MR_TRY(iter->Seek(series));
-    MR_ASSIGN(std::optional<FederatedSample> sample, NewestSample(*iter));
+    MR_ASSIGN(std::optional<formats::FederatedSample> sample, NewestSample(*iter));
     if (!sample) continue;
-    size_t bytes = 2 * sizeof(FederatedSample);  // The list grows by doubling, and is then sorted.
+    size_t bytes =
+        2 * sizeof(formats::FederatedSample);  // The list grows by doubling, and is then sorted.
     for (const LabelView& label : iter->labels()) {
       bytes += sizeof(label) + label.name.size() + label.value.size();
     }
@@ -55,20 +57,21 @@ absl::StatusOr<std::vector<FederatedSample>> ReadFederated(const QueryCall& call
 
 absl::Status AnswerFederation(const QueryCall& call) {
   MemoryReservation reservation(call.context.memory);
-  MR_ASSIGN(std::vector<FederatedSample> samples, ReadFederated(call, reservation));
+  MR_ASSIGN(std::vector<formats::FederatedSample> samples, ReadFederated(call, reservation));
   call.progress.NoteMemory(call.context.memory);
   // A label such as "Zone" sorts before __name__, and a family must be in one piece.
-  std::ranges::stable_sort(samples, {}, &FederatedSample::name);
-  const FederationFormat format = NegotiateFederation(call.request.accept);
+  std::ranges::stable_sort(samples, {}, &formats::FederatedSample::name);
+  const formats::FederationFormat format = formats::NegotiateFederation(call.request.accept);
   call.out.SetContentType(format.ContentType());
   for (auto first = samples.begin(); first != samples.end();) {
-    const auto end = std::find_if(first, samples.end(), [&](const FederatedSample& sample) {
-      return sample.name() != first->name() || sample.type() != first->type();
-    });
+    const auto end =
+        std::find_if(first, samples.end(), [&](const formats::FederatedSample& sample) {
+          return sample.name() != first->name() || sample.type() != first->type();
+        });
     MR_TRY(call.out.Write(format.Encode({first, end})));
     first = end;
   }
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::api

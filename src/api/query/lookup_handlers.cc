@@ -1,15 +1,15 @@
 // The routes that list series, labels, metadata and exemplars.
 
-#include "base/text.h"
 #include "api/envelope.h"
 #include "api/json_text.h"
 #include "api/query/query_call.h"
 #include "api/query/query_parameters.h"
+#include "base/text.h"
 #include "promql/parser/go_text.h"
-#include "storage/transfer/export.h"
 #include "storage/lookup.h"
+#include "storage/transfer/export.h"
 
-namespace millrace {
+namespace millrace::api {
 namespace {
 
 constexpr size_t kListedBetweenChecks = 1024;
@@ -24,10 +24,10 @@ absl::Status AnswerLabelLookup(const QueryCall& call, std::string_view values_of
   MR_ASSIGN(const size_t limit, ReadLimit(call.parameters));
   MR_ASSIGN(const TimeRange range, ReadRange(call.parameters));
   MR_ASSIGN(const std::vector<Selector> selectors, ReadNarrowSelectors(call.parameters));
-  const LabelLookup lookup = {values_of, {}, range, limit == SIZE_MAX ? limit : limit + 1};
-  MR_ASSIGN(const auto texts, LookUpUnion(call.source, selectors, lookup, call.context));
+  const storage::LabelLookup lookup = {values_of, {}, range, limit == SIZE_MAX ? limit : limit + 1};
+  MR_ASSIGN(const auto texts, storage::LookUpUnion(call.source, selectors, lookup, call.context));
   MemoryReservation reservation(call.context.memory);
-  MR_TRY(reservation.Grow(TextsBytes(texts)));
+  MR_TRY(reservation.Grow(storage::TextsBytes(texts)));
   call.progress.NoteMemory(call.context.memory);
   call.out.Append(Cat(kSuccessOpening, "["));
   for (size_t i = 0; i < std::min(limit, texts.size()); ++i) {
@@ -76,15 +76,16 @@ absl::Status AnswerSeries(const QueryCall& call) {
   MR_ASSIGN(const size_t limit, ReadLimit(call.parameters));
   MR_ASSIGN(const TimeRange range, ReadRange(call.parameters));
   MR_ASSIGN(const auto selectors, InParameter("match[]", ReadNarrowSelectors(call.parameters)));
-  MR_ASSIGN(const auto list, SelectAny(call.source, selectors, WithMargin(range), call.context));
+  MR_ASSIGN(const auto list,
+            storage::SelectAny(call.source, selectors, storage::WithMargin(range), call.context));
   call.progress.NoteMemory(call.context.memory);
-  const std::unique_ptr<SeriesIterator> iter = list->NewIterator();
+  const std::unique_ptr<storage::SeriesIterator> iter = list->NewIterator();
   call.out.Append(Cat(kSuccessOpening, "["));
   size_t listed = 0;
   for (size_t series = 0; series < list->size(); ++series) {
     if (series % kListedBetweenChecks == 0) MR_TRY(call.context.Check());
     MR_TRY(iter->Seek(series));
-    MR_ASSIGN(const bool present, IsPresentIn(range, *iter));
+    MR_ASSIGN(const bool present, storage::IsPresentIn(range, *iter));
     if (!present) continue;
     if (listed == limit) return CloseList(true, call.out);
     if (listed++ > 0) call.out.Append(",");
@@ -102,7 +103,7 @@ absl::Status AnswerLabelValues(const QueryCall& call) {
   MR_ASSIGN(const std::string escaped, PercentDecode(path.substr(path.rfind('/') + 1)));
   const std::string name = UnescapeName(escaped);
   if (name.empty() || !IsValidUtf8(name)) {
-    return absl::InvalidArgumentError(Cat("invalid label name: ", GoQuote(name)));
+    return absl::InvalidArgumentError(Cat("invalid label name: ", promql::GoQuote(name)));
   }
   return AnswerLabelLookup(call, name);
 }
@@ -132,14 +133,15 @@ absl::Status AnswerExemplars(const QueryCall& call) {
   if (range.empty()) {
     return absl::InvalidArgumentError("end timestamp must not be before start timestamp");
   }
-  MR_ASSIGN(const ExprPtr expr, ParseQuery(call.parameters.Get("query"), call.options.parse));
-  const std::vector<Selector> selectors = FindSelectors(*expr);
+  MR_ASSIGN(const promql::ExprPtr expr,
+            promql::ParseQuery(call.parameters.Get("query"), call.options.parse));
+  const std::vector<Selector> selectors = promql::FindSelectors(*expr);
   if (selectors.empty()) {
     call.out.SetNoContent();
     return absl::OkStatus();
   }
-  MR_ASSIGN(const auto list, SelectAny(call.source, selectors, range, call.context));
-  const std::unique_ptr<SeriesIterator> iter = list->NewIterator();
+  MR_ASSIGN(const auto list, storage::SelectAny(call.source, selectors, range, call.context));
+  const std::unique_ptr<storage::SeriesIterator> iter = list->NewIterator();
   call.out.Append(Cat(kSuccessOpening, "["));
   std::string_view separator;
   std::vector<Exemplar> exemplars;
@@ -154,4 +156,4 @@ absl::Status AnswerExemplars(const QueryCall& call) {
   return CloseList(false, call.out);
 }
 
-}  // namespace millrace
+}  // namespace millrace::api

@@ -9,16 +9,16 @@
 #include <string>
 #include <vector>
 
-#include "db/db.h"
 #include "api/parameters.h"
 #include "api/reply_body.h"
+#include "db/db.h"
 #include "promql/engine/engine.h"
 #include "promql/parser/parser.h"
+#include "storage/dedup/replica_watch.h"
 
-namespace millrace {
+namespace millrace::api {
 
 class QueryTracker;
-class WatchedSource;
 
 // The YAML of /api/v1/status/config, which a reload replaces. Thread-safe.
 class ShownConfig {
@@ -38,16 +38,16 @@ class ShownConfig {
 };
 
 struct QueryApiOptions {
-  ParseOptions parse;
-  int64_t lookback_ms = QueryOptions().lookback_ms;            // --query.lookback-delta
-  int64_t subquery_step_ms = QueryOptions().subquery_step_ms;  // --query.subquery-step
-  uint64_t max_samples = QueryOptions().max_samples;           // --query.max-samples
-  size_t concurrency = 20;                                     // --query.max-concurrency
-  size_t max_waiting = 1000;                                   // --query.queue-limit
-  int64_t slow_ms = kSecondMs;                                 // --query.slow-threshold
-  std::vector<std::string> replica_labels;                     // --query.replica-label, as given
-  std::string cors_origin;                                     // --web.cors.origin
-  uint64_t max_search_limit = 10'000;                          // --web.search.max-limit
+  promql::ParseOptions parse;
+  int64_t lookback_ms = promql::QueryOptions().lookback_ms;            // --query.lookback-delta
+  int64_t subquery_step_ms = promql::QueryOptions().subquery_step_ms;  // --query.subquery-step
+  uint64_t max_samples = promql::QueryOptions().max_samples;           // --query.max-samples
+  size_t concurrency = 20;                                             // --query.max-concurrency
+  size_t max_waiting = 1000;                                           // --query.queue-limit
+  int64_t slow_ms = kSecondMs;                                         // --query.slow-threshold
+  std::vector<std::string> replica_labels;  // --query.replica-label, as given
+  std::string cors_origin;                  // --web.cors.origin
+  uint64_t max_search_limit = 10'000;       // --web.search.max-limit
 
   // For the status routes.
   std::string version;
@@ -69,11 +69,12 @@ struct QueryCall {
   const QueryRequest& request;
   const Parameters& parameters;
   const QueryApiOptions& options;
-  const Db& db;
-  const Queryable& source;  // With replicas joined, unless the request says otherwise.
-  const WatchedSource& watched;  // Sees the selections of a PromQL query that joins replicas.
+  const db::Db& db;
+  const storage::Queryable& source;  // With replicas joined, unless the request says otherwise.
+  const storage::WatchedSource&
+      watched;  // Sees the selections of a PromQL query that joins replicas.
   ReadContext context;
-  QueryProgress& progress;
+  promql::QueryProgress& progress;
   const QueryTracker& tracker;
   Executor& helpers;
   ReplyBody& out;
@@ -119,4 +120,4 @@ absl::Status AnswerAlertmanagers(const QueryCall& call);
 absl::Status AnswerEmptyList(const QueryCall& call);
 absl::Status AnswerNoContent(const QueryCall& call);
 
-}  // namespace millrace
+}  // namespace millrace::api

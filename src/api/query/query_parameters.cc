@@ -9,11 +9,12 @@
 #include "promql/parser/go_text.h"
 #include "promql/parser/parser.h"
 
-namespace millrace {
+namespace millrace::api {
 
 absl::StatusOr<Timestamp> ParseQueryTime(std::string_view text) {
   if (const std::optional<Timestamp> time = ParseApiTime(text)) return *time;
-  return absl::InvalidArgumentError(Cat("cannot parse ", GoQuote(text), " to a valid timestamp"));
+  return absl::InvalidArgumentError(
+      Cat("cannot parse ", promql::GoQuote(text), " to a valid timestamp"));
 }
 
 absl::StatusOr<Timestamp> ReadTimeOr(const Parameters& parameters, std::string_view name,
@@ -35,9 +36,9 @@ absl::StatusOr<int64_t> ParseDurationNs(std::string_view text) {
   constexpr int64_t kNsPerMs = 1'000'000;
   const auto refuse = [&](std::string_view why) {
     return absl::InvalidArgumentError(
-        Cat("cannot parse ", GoQuote(text), " to a valid duration", why));
+        Cat("cannot parse ", promql::GoQuote(text), " to a valid duration", why));
   };
-  if (const std::optional<double> seconds = GoParseFloat(text)) {
+  if (const std::optional<double> seconds = promql::GoParseFloat(text)) {
     if (std::abs(*seconds * 1e9) < 0x1p63) return static_cast<int64_t>(*seconds * 1e9);
     return refuse(". It overflows int64");
   }
@@ -55,16 +56,16 @@ absl::StatusOr<size_t> ReadLimit(const Parameters& parameters) {
   const std::string_view text = parameters.Get("limit");
   const std::optional<int64_t> limit = text.empty() ? 0 : ParseInteger(text);
   if (limit && *limit >= 0) return *limit == 0 ? SIZE_MAX : *limit;
-  return InParameter("limit",
-                     absl::InvalidArgumentError(
-                         limit ? "limit must be non-negative"
-                               : Cat("strconv.Atoi: parsing ", GoQuote(text), ": invalid syntax")));
+  return InParameter(
+      "limit", absl::InvalidArgumentError(limit ? "limit must be non-negative"
+                                                : Cat("strconv.Atoi: parsing ",
+                                                      promql::GoQuote(text), ": invalid syntax")));
 }
 
 absl::StatusOr<std::vector<Selector>> ReadSelectors(const Parameters& parameters) {
   std::vector<Selector> selectors;
   for (const std::string_view text : parameters.GetAll("match[]")) {
-    MR_ASSIGN(selectors.emplace_back(), ParseSelector(text));
+    MR_ASSIGN(selectors.emplace_back(), promql::ParseSelector(text));
   }
   return selectors;
 }
@@ -95,4 +96,4 @@ std::string UnescapeName(std::string_view name) {
   return plain;
 }
 
-}  // namespace millrace
+}  // namespace millrace::api

@@ -10,7 +10,7 @@
 #include "api/parameters.h"
 #include "model/matcher.h"
 
-namespace millrace {
+namespace millrace::api {
 
 inline constexpr std::string_view kTruncationWarning = "results truncated due to limit";
 
@@ -36,4 +36,4 @@ absl::StatusOr<std::vector<Selector>> ReadNarrowSelectors(const Parameters& para
 // Undoes Prometheus's escaping of a name as U__ and _hex_. Any other text stays as it is.
 std::string UnescapeName(std::string_view name);
 
-}  // namespace millrace
+}  // namespace millrace::api

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <array>
 
+#include "api/envelope.h"
+#include "api/query/query_parameters.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "api/envelope.h"
-#include "api/query/query_parameters.h"
 #include "model/regex_scope.h"
 
-namespace millrace {
+namespace millrace::api {
 namespace {
 
 constexpr auto kQueryEndpoints = std::to_array<QueryEndpoint>({
@@ -58,7 +58,8 @@ constexpr auto kQueryEndpoints = std::to_array<QueryEndpoint>({
     {.path = "/api/v1/notifications/live", .handler = AnswerNoContent, .is_quick = true},
 });
 
-void RefuseAtOnce(Response rejection, const ResponseOptions& response_options, ResponseWriter& writer) {
+void RefuseAtOnce(http::Response rejection, const ResponseOptions& response_options,
+                  http::ResponseWriter& writer) {
   response_options.AddHeaders(rejection);
   writer.Reply(rejection);
 }
@@ -104,8 +105,9 @@ absl::Status CoverSyntax(const Parameters& parameters, MemoryReservation& reserv
 
 }  // namespace
 
-QueryRoutes::QueryRoutes(QueryApiOptions options, const QueryLimits& limits, const Resync* resync,
-                         const ReplicaJoiner& replicas, ReplicaWatch& replica_watch)
+QueryRoutes::QueryRoutes(QueryApiOptions options, const QueryLimits& limits,
+                         const db::Resync* resync, const storage::ReplicaJoiner& replicas,
+                         storage::ReplicaWatch& replica_watch)
     : options_(std::move(options)),
       limits_(limits),
       resync_(resync),
@@ -121,23 +123,26 @@ QueryRoutes::QueryRoutes(QueryApiOptions options, const QueryLimits& limits, con
 
 std::span<const QueryEndpoint> QueryRoutes::Endpoints() { return kQueryEndpoints; }
 
-void QueryRoutes::Serve(const QueryEndpoint& endpoint, const Db& db, const Queryable& source,
-                        const RequestView& request, ResponseWriter& writer) {
+void QueryRoutes::Serve(const QueryEndpoint& endpoint, const db::Db& db,
+                        const storage::Queryable& source, const http::RequestView& request,
+                        http::ResponseWriter& writer) {
   const ResponseOptions response_options = ResponseOptionsOf(request);
   absl::StatusOr<Parameters> parameters = Parameters::FromFormAndQuery(request);
-  if (!parameters.ok()) return RefuseAtOnce(ApiError(parameters.status()), response_options, writer);
+  if (!parameters.ok())
+    return RefuseAtOnce(ApiError(parameters.status()), response_options, writer);
   QueryRequest query = {*std::move(parameters), std::string(request.path),
                         std::string(request.header("Accept")), SystemClock().NowMs(),
                         std::chrono::steady_clock::now()};
   Task answer = [this, &endpoint, &db, &source, &writer, response_options, query = std::move(query),
                  client = request.client, context = limits_.NewContext(writer)] {
     ReplyBody out(writer, response_options, context.deadline);
-    const auto run = [&](QueryProgress& progress) {
+    const auto run = [&](promql::QueryProgress& progress) {
       // A quick route runs on an I/O thread, and reads no series.
-      const std::shared_ptr<const Queryable> pinned = endpoint.is_quick ? nullptr : source.Pin();
+      const std::shared_ptr<const storage::Queryable> pinned =
+          endpoint.is_quick ? nullptr : source.Pin();
       return Run(endpoint, db, pinned ? *pinned : source, query, context, progress, out);
     };
-    QueryProgress unwatched;
+    promql::QueryProgress unwatched;
     const absl::Status status =
         endpoint.is_quick ? run(unwatched) : tracker_.Run(SubjectOf(endpoint, query, client), run);
     if (status.ok()) return out.Finish();
@@ -154,13 +159,13 @@ void QueryRoutes::Serve(const QueryEndpoint& endpoint, const Db& db, const Query
   RefuseAtOnce(ApiBusy(kFull), response_options, writer);
 }
 
-void QueryRoutes::Preflight(const RequestView& request, ResponseWriter& writer) const {
-  Response response(204);
+void QueryRoutes::Preflight(const http::RequestView& request, http::ResponseWriter& writer) const {
+  http::Response response(204);
   ResponseOptionsOf(request).AddHeaders(response);
   writer.Reply(response);
 }
 
-ResponseOptions QueryRoutes::ResponseOptionsOf(const RequestView& request) const {
+ResponseOptions QueryRoutes::ResponseOptionsOf(const http::RequestView& request) const {
   const std::string_view origin = request.header("Origin");
   ResponseOptions response_options = {AcceptsGzip(request.header("Accept-Encoding"))};
   const bool is_plain = std::ranges::all_of(origin, [](char c) { return c > ' ' && c <= '~'; });
@@ -170,9 +175,10 @@ ResponseOptions QueryRoutes::ResponseOptionsOf(const RequestView& request) const
   return response_options;
 }
 
-absl::Status QueryRoutes::Run(const QueryEndpoint& endpoint, const Db& db, const Queryable& source,
-                              const QueryRequest& request, ReadContext context,
-                              QueryProgress& progress, ReplyBody& out) {
+absl::Status QueryRoutes::Run(const QueryEndpoint& endpoint, const db::Db& db,
+                              const storage::Queryable& source, const QueryRequest& request,
+                              storage::ReadContext context, promql::QueryProgress& progress,
+                              ReplyBody& out) {
   const absl::Status waited = context.Check();
   if (absl::IsDeadlineExceeded(waited)) return {waited.code(), "query timed out in query queue"};
   MR_TRY(waited);
@@ -193,8 +199,8 @@ absl::Status QueryRoutes::Run(const QueryEndpoint& endpoint, const Db& db, const
   const bool joins = dedup || parameters.Get("dedup").empty();
   const bool evaluates =
       endpoint.handler == AnswerInstantQuery || endpoint.handler == AnswerRangeQuery;
-  const WatchedSource watched(replica_watch_, source);
-  const std::unique_ptr<Queryable> joined = replicas_.Join(evaluates ? watched : source);
+  const storage::WatchedSource watched(replica_watch_, source);
+  const std::unique_ptr<storage::Queryable> joined = replicas_.Join(evaluates ? watched : source);
   const absl::Status status =
       endpoint.handler({request, parameters, options_, db, joins ? *joined : source, watched,
                         context, progress, tracker_, helpers_, out});
@@ -215,4 +221,4 @@ void QueryRoutes::LogFailure(const absl::Status& status, std::string_view path,
   }
 }
 
-}  // namespace millrace
+}  // namespace millrace::api

@@ -4,15 +4,15 @@
 #include <span>
 #include <string_view>
 
+#include "api/query/query_call.h"
+#include "api/query/query_tracker.h"
+#include "api/query_limits.h"
+#include "base/log_limiter.h"
 #include "base/work_queue.h"
 #include "db/tools/resync.h"
-#include "base/log_limiter.h"
-#include "api/query/query_call.h"
-#include "api/query_limits.h"
-#include "api/query/query_tracker.h"
 #include "storage/dedup/replica_watch.h"
 
-namespace millrace {
+namespace millrace::api {
 
 struct QueryEndpoint {
   std::string_view path;
@@ -28,29 +28,29 @@ struct QueryEndpoint {
 class QueryRoutes {
  public:
   // `options.cors_origin` must be a valid regular expression. `resync` may be null.
-  QueryRoutes(QueryApiOptions options, const QueryLimits& limits, const Resync* resync,
-              const ReplicaJoiner& replicas, ReplicaWatch& replica_watch);
+  QueryRoutes(QueryApiOptions options, const QueryLimits& limits, const db::Resync* resync,
+              const storage::ReplicaJoiner& replicas, storage::ReplicaWatch& replica_watch);
 
   static std::span<const QueryEndpoint> Endpoints();
 
   // Reads samples and labels from `source`, and the status from `db`.
-  void Serve(const QueryEndpoint& endpoint, const Db& db, const Queryable& source,
-             const RequestView& request, ResponseWriter& writer);
+  void Serve(const QueryEndpoint& endpoint, const db::Db& db, const storage::Queryable& source,
+             const http::RequestView& request, http::ResponseWriter& writer);
   // Answers a browser's OPTIONS.
-  void Preflight(const RequestView& request, ResponseWriter& writer) const;
+  void Preflight(const http::RequestView& request, http::ResponseWriter& writer) const;
 
  private:
-  ResponseOptions ResponseOptionsOf(const RequestView& request) const;
-  absl::Status Run(const QueryEndpoint& endpoint, const Db& db, const Queryable& source,
-                   const QueryRequest& request, ReadContext context, QueryProgress& progress,
-                   ReplyBody& out);
+  ResponseOptions ResponseOptionsOf(const http::RequestView& request) const;
+  absl::Status Run(const QueryEndpoint& endpoint, const db::Db& db,
+                   const storage::Queryable& source, const QueryRequest& request,
+                   storage::ReadContext context, promql::QueryProgress& progress, ReplyBody& out);
   void LogFailure(const absl::Status& status, std::string_view path, std::string_view client);
 
   const QueryApiOptions options_;
   const QueryLimits limits_;
-  const Resync* const resync_;
-  const ReplicaJoiner& replicas_;
-  ReplicaWatch& replica_watch_;
+  const db::Resync* const resync_;
+  const storage::ReplicaJoiner& replicas_;
+  storage::ReplicaWatch& replica_watch_;
   std::optional<Matcher> allowed_origins_;  // Absent if none is.
   LogLimiter failure_log_;
   QueryTracker tracker_;
@@ -58,4 +58,4 @@ class QueryRoutes {
   WorkQueue queries_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::api

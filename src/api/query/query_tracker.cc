@@ -1,12 +1,12 @@
 #include "api/query/query_tracker.h"
 
-#include "base/log.h"
-#include "base/text.h"
 #include "api/envelope.h"
 #include "api/json_text.h"
+#include "base/log.h"
+#include "base/text.h"
 #include "promql/parser/go_text.h"
 
-namespace millrace {
+namespace millrace::api {
 namespace {
 
 constexpr std::string_view kSucceeded = "success";
@@ -22,7 +22,7 @@ std::string Abridged(std::string text) {
 
 std::string ElapsedSeconds(QueryTracker::Time from, QueryTracker::Time to) {
   const auto micros = std::chrono::duration_cast<std::chrono::microseconds>(to - from);
-  return GoPlainFloat(static_cast<double>(micros.count()) / 1e6);
+  return promql::GoPlainFloat(static_cast<double>(micros.count()) / 1e6);
 }
 
 std::string TimeOrNull(std::optional<Timestamp> time) { return time ? Cat(*time) : "null"; }
@@ -63,7 +63,7 @@ void QueryTracker::TurnAway() {
 }
 
 absl::Status QueryTracker::Run(QuerySubject subject,
-                               absl::FunctionRef<absl::Status(QueryProgress&)> work) {
+                               absl::FunctionRef<absl::Status(promql::QueryProgress&)> work) {
   std::list<Entry> own(1);  // An entry moves from list to list, and keeps its address.
   const auto entry = own.begin();
   entry->subject = std::move(subject);
@@ -143,9 +143,9 @@ std::string QueryTracker::ToJson() const {
   const Time now = std::chrono::steady_clock::now();
   const auto to_json = [now](const Entry& entry) { return entry.ToJson(now); };
   return Cat(R"({"slowThresholdSeconds":)",
-             GoPlainFloat(static_cast<double>(slow_.count()) / kSecondMs), R"(,"waiting":)",
+             promql::GoPlainFloat(static_cast<double>(slow_.count()) / kSecondMs), R"(,"waiting":)",
              waiting_.load(), R"(,"running":)", JsonList(running_, to_json), R"(,"slow":)",
              JsonList(slow_queries_, to_json), "}");
 }
 
-}  // namespace millrace
+}  // namespace millrace::api

@@ -15,13 +15,13 @@
 
 #include <absl/functional/function_ref.h>
 
+#include "base/log_limiter.h"
 #include "base/metrics.h"
 #include "base/status.h"
-#include "base/log_limiter.h"
 #include "model/time.h"
 #include "promql/engine/query_progress.h"
 
-namespace millrace {
+namespace millrace::api {
 
 // What a client asked for.
 struct QuerySubject {
@@ -52,7 +52,8 @@ class QueryTracker {
   void Arrive() { ++waiting_; }
   void TurnAway();
   // Lists the query while `work` runs, and returns what that does.
-  absl::Status Run(QuerySubject subject, absl::FunctionRef<absl::Status(QueryProgress&)> work);
+  absl::Status Run(QuerySubject subject,
+                   absl::FunctionRef<absl::Status(promql::QueryProgress&)> work);
 
   // The data of /api/v1/status/queries.
   std::string ToJson() const;
@@ -65,7 +66,7 @@ class QueryTracker {
     std::optional<Time> ended;
     std::string_view outcome = "running";
     std::string error;
-    QueryProgress progress;
+    promql::QueryProgress progress;
 
     std::string ToJson(Time now) const;
   };
@@ -93,4 +94,4 @@ class QueryTracker {
   SampledMetric waiting_gauge_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::api

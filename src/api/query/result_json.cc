@@ -3,11 +3,11 @@
 #include <array>
 #include <cstring>
 
-#include "base/text.h"
 #include "api/json_text.h"
+#include "base/text.h"
 #include "promql/parser/go_text.h"
 
-namespace millrace {
+namespace millrace::api {
 namespace {
 
 // Writes the start of a point, as in [1700000000," and formats each step's time only once.
@@ -15,7 +15,7 @@ class PointOpener {
  public:
   static constexpr size_t kRoom = 31;
 
-  explicit PointOpener(QuerySteps steps)
+  explicit PointOpener(promql::QuerySteps steps)
       : start_(steps.start),
         step_ms_(steps.step_ms),
         steps_(step_ms_ == 0 ? 0 : StepOf(steps.end) + 1) {}
@@ -67,7 +67,8 @@ void AppendQuotedValue(std::string_view before, double value, ByteBuffer& out) {
   out.push_back('"');
 }
 
-void AppendHistogramPoint(Timestamp time, const FloatHistogram& histogram, ByteBuffer& out) {
+void AppendHistogramPoint(Timestamp time, const promql::FloatHistogram& histogram,
+                          ByteBuffer& out) {
   using namespace std::string_view_literals;
   // By whether the lower and the upper bound are included.
   constexpr std::array<std::string_view, 4> kRules = {"[2,", "[0,", "[1,", "[3,"};
@@ -76,7 +77,7 @@ void AppendHistogramPoint(Timestamp time, const FloatHistogram& histogram, ByteB
   AppendQuotedValue(R"(,{"count":)", histogram.count, out);
   AppendQuotedValue(R"(,"sum":)", histogram.sum, out);
   bool has_buckets = false;
-  for (const BoundedBucket& bucket : AllBuckets(histogram)) {
+  for (const promql::BoundedBucket& bucket : promql::AllBuckets(histogram)) {
     if (bucket.count == 0) continue;
     out.append(std::exchange(has_buckets, true) ? ","sv : R"(,"buckets":[)"sv);
     const size_t rule = (bucket.lower_inclusive ? 2 : 0) + (bucket.upper_inclusive ? 1 : 0);
@@ -88,7 +89,8 @@ void AppendHistogramPoint(Timestamp time, const FloatHistogram& histogram, ByteB
   out.append(has_buckets ? "]}]"sv : "}]"sv);
 }
 
-absl::Status WriteFloatPoints(const ResultSeries& series, PointOpener& opener, ReplyBody& out) {
+absl::Status WriteFloatPoints(const promql::ResultSeries& series, PointOpener& opener,
+                              ReplyBody& out) {
   constexpr size_t kPointsAtOnce = 256;
   constexpr size_t kPointRoom = PointOpener::kRoom + kJsonNumberRoom + 3;
   for (size_t first = 0; first < series.times.size(); first += kPointsAtOnce) {
@@ -107,8 +109,8 @@ absl::Status WriteFloatPoints(const ResultSeries& series, PointOpener& opener, R
   return absl::OkStatus();
 }
 
-absl::Status WriteSeriesJson(const ResultSeries& series, bool is_matrix, PointOpener& opener,
-                             ReplyBody& out) {
+absl::Status WriteSeriesJson(const promql::ResultSeries& series, bool is_matrix,
+                             PointOpener& opener, ReplyBody& out) {
   out.Append(R"({"metric":)");
   AppendJsonLabels(series.labels.view(), out.buffer());
   if (!series.times.empty()) {
@@ -128,11 +130,11 @@ absl::Status WriteSeriesJson(const ResultSeries& series, bool is_matrix, PointOp
 
 // Outside vectors and matrices, a time has no padding and a value no exponent.
 std::string PlainPoint(Timestamp time, std::string_view json) {
-  return Cat("[", GoPlainFloat(static_cast<double>(time) / kSecondMs), ",", json, "]");
+  return Cat("[", promql::GoPlainFloat(static_cast<double>(time) / kSecondMs), ",", json, "]");
 }
 
 std::string PerStepJson(std::string_view name, const std::vector<uint64_t>& counts,
-                        QuerySteps steps) {
+                        promql::QuerySteps steps) {
   if (counts.empty()) return "";
   Timestamp time = steps.start;
   const auto point = [&](uint64_t count) {
@@ -143,23 +145,25 @@ std::string PerStepJson(std::string_view name, const std::vector<uint64_t>& coun
 
 }  // namespace
 
-absl::Status WriteResultJson(const QueryResult& result, QuerySteps steps, ReplyBody& out) {
-  if (result.type == ValueType::kString) {
+absl::Status WriteResultJson(const promql::QueryResult& result, promql::QuerySteps steps,
+                             ReplyBody& out) {
+  if (result.type == promql::ValueType::kString) {
     return out.Write(PlainPoint(steps.start, JsonString(result.text)));
   }
-  if (result.type == ValueType::kScalar) {
-    return out.Write(PlainPoint(steps.start, JsonString(GoPlainFloat(result.series[0].values[0]))));
+  if (result.type == promql::ValueType::kScalar) {
+    return out.Write(
+        PlainPoint(steps.start, JsonString(promql::GoPlainFloat(result.series[0].values[0]))));
   }
   PointOpener opener(steps);
   out.Append("[");
-  for (const ResultSeries& series : result.series) {
+  for (const promql::ResultSeries& series : result.series) {
     if (&series != result.series.data()) out.Append(",");
-    MR_TRY(WriteSeriesJson(series, result.type == ValueType::kMatrix, opener, out));
+    MR_TRY(WriteSeriesJson(series, result.type == promql::ValueType::kMatrix, opener, out));
   }
   return out.Write("]");
 }
 
-std::string SampleStatsJson(const QueryStats& stats, QuerySteps steps) {
+std::string SampleStatsJson(const promql::QueryStats& stats, promql::QuerySteps steps) {
   return Cat(
       "{",
       PerStepJson("totalQueryableSamplesPerStep", stats.total_queryable_samples_per_step, steps),
@@ -168,4 +172,4 @@ std::string SampleStatsJson(const QueryStats& stats, QuerySteps steps) {
       stats.samples_read, R"(,"peakSamples":)", stats.peak_samples, "}");
 }
 
-}  // namespace millrace
+}  // namespace millrace::api

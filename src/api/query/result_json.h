@@ -5,12 +5,13 @@
 #include "api/reply_body.h"
 #include "promql/engine/engine.h"
 
-namespace millrace {
+namespace millrace::api {
 
 // The "result" of a query. `steps` has a step above 0 if it is a range query's.
-absl::Status WriteResultJson(const QueryResult& result, QuerySteps steps, ReplyBody& out);
+absl::Status WriteResultJson(const promql::QueryResult& result, promql::QuerySteps steps,
+                             ReplyBody& out);
 
 // The "samples" of its "stats".
-std::string SampleStatsJson(const QueryStats& stats, QuerySteps steps);
+std::string SampleStatsJson(const promql::QueryStats& stats, promql::QuerySteps steps);
 
-}  // namespace millrace
+}  // namespace millrace::api

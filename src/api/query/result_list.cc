@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-namespace millrace {
+namespace millrace::api {
 namespace {
 
-class QueryResultIterator final : public SeriesIterator {
+class QueryResultIterator final : public storage::SeriesIterator {
  public:
-  explicit QueryResultIterator(const QueryResult& result) : result_(result) {}
+  explicit QueryResultIterator(const promql::QueryResult& result) : result_(result) {}
 
   absl::Status Seek(size_t index) override {
     series_ = &result_.series[index];
@@ -18,19 +18,19 @@ class QueryResultIterator final : public SeriesIterator {
   LabelsView labels() const override { return series_->labels.view(); }
 
   // The floats up to the next histogram, or else that histogram.
-  absl::StatusOr<SampleBatchView> Next() override {
+  absl::StatusOr<storage::SampleBatchView> Next() override {
     auto times = std::span(series_->times).subspan(floats_read_);
     if (histograms_read_ < series_->histograms.size()) {
       const Timestamp& time = series_->histogram_times[histograms_read_];
       times = times.first(std::ranges::lower_bound(times, time) - times.begin());
       if (times.empty()) {
-        histogram_ = ToStoredHistogram(series_->histograms[histograms_read_++]);
-        return SampleBatchView{.times = {&time, 1}, .histograms = {&histogram_, 1}};
+        histogram_ = promql::ToStoredHistogram(series_->histograms[histograms_read_++]);
+        return storage::SampleBatchView{.times = {&time, 1}, .histograms = {&histogram_, 1}};
       }
     }
     values_.resize(times.size());
     for (FloatBits& value : values_) value = ToBits(series_->values[floats_read_++]);
-    return SampleBatchView{.times = times, .values = values_};
+    return storage::SampleBatchView{.times = times, .values = values_};
   }
 
   absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
@@ -39,31 +39,31 @@ class QueryResultIterator final : public SeriesIterator {
   }
 
  private:
-  const QueryResult& result_;
-  const ResultSeries* series_ = nullptr;
+  const promql::QueryResult& result_;
+  const promql::ResultSeries* series_ = nullptr;
   size_t floats_read_ = 0;
   size_t histograms_read_ = 0;
   std::vector<FloatBits> values_;
   Histogram histogram_;
 };
 
-class QueryResultList final : public SeriesSet {
+class QueryResultList final : public storage::SeriesSet {
  public:
-  explicit QueryResultList(const QueryResult& result) : result_(result) {}
+  explicit QueryResultList(const promql::QueryResult& result) : result_(result) {}
 
   size_t size() const override { return result_.series.size(); }
-  std::unique_ptr<SeriesIterator> NewIterator() const override {
+  std::unique_ptr<storage::SeriesIterator> NewIterator() const override {
     return std::make_unique<QueryResultIterator>(result_);
   }
 
  private:
-  const QueryResult& result_;
+  const promql::QueryResult& result_;
 };
 
 }  // namespace
 
-std::unique_ptr<SeriesSet> ListOfResult(const QueryResult& result) {
+std::unique_ptr<storage::SeriesSet> ListOfResult(const promql::QueryResult& result) {
   return std::make_unique<QueryResultList>(result);
 }
 
-}  // namespace millrace
+}  // namespace millrace::api

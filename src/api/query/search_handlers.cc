@@ -4,15 +4,15 @@
 
 #include <absl/strings/numbers.h>
 
-#include "base/text.h"
 #include "api/json_text.h"
 #include "api/query/query_call.h"
 #include "api/query/query_parameters.h"
 #include "api/query/search_score.h"
+#include "base/text.h"
 #include "promql/parser/go_text.h"
 #include "storage/lookup.h"
 
-namespace millrace {
+namespace millrace::api {
 namespace {
 
 enum class SearchOrder { kRising, kFalling, kBestFirst };
@@ -42,7 +42,7 @@ struct SearchHit {
 absl::Status BadSearchParameter(const Parameters& parameters, std::string_view name,
                                 std::string_view rule) {
   return absl::InvalidArgumentError(
-      Cat("invalid ", name, " ", GoQuote(parameters.Get(name)), rule));
+      Cat("invalid ", name, " ", promql::GoQuote(parameters.Get(name)), rule));
 }
 
 absl::StatusOr<bool> ReadSearchSwitch(const Parameters& parameters, std::string_view name,
@@ -67,7 +67,7 @@ absl::StatusOr<SearchStyle> ReadSearchStyle(const Parameters& parameters) {
   }
   const std::string_view algorithm = parameters.Get("fuzz_alg");
   if (!algorithm.empty() && algorithm != "subsequence" && algorithm != "jarowinkler") {
-    return absl::InvalidArgumentError(Cat("unsupported fuzz_alg ", GoQuote(algorithm),
+    return absl::InvalidArgumentError(Cat("unsupported fuzz_alg ", promql::GoQuote(algorithm),
                                           ": must be one of [subsequence jarowinkler]"));
   }
   MR_ASSIGN(const bool case_sensitive, ReadSearchSwitch(parameters, "case_sensitive", true));
@@ -108,8 +108,9 @@ absl::StatusOr<Search> ReadSearch(const QueryCall& call, std::string_view route)
   }
   MR_ASSIGN(search.selectors, ReadNarrowSelectors(parameters));
   if (search.response_options.size() > kMaxResponseOptions) {
-    return absl::InvalidArgumentError(
-        Cat("too many search[] terms: got ", search.response_options.size(), ", maximum is ", kMaxResponseOptions));
+    return absl::InvalidArgumentError(Cat("too many search[] terms: got ",
+                                          search.response_options.size(), ", maximum is ",
+                                          kMaxResponseOptions));
   }
   MR_ASSIGN(search.style, ReadSearchStyle(parameters));
   MR_ASSIGN(search.include_score, ReadSearchSwitch(parameters, "include_score", false));
@@ -133,7 +134,8 @@ void KeepBestHits(std::vector<SearchHit>& hits, size_t count) {
 
 // One more than the limit, if there are so many.
 absl::StatusOr<std::vector<SearchHit>> FindHits(std::span<const std::string> texts,
-                                                const Search& search, const ReadContext& context) {
+                                                const Search& search,
+                                                const storage::ReadContext& context) {
   const SearchScorer scorer(search.response_options, search.style);
   std::vector<SearchHit> hits;
   for (size_t i = 0; i < texts.size(); ++i) {
@@ -159,17 +161,19 @@ std::string DescriptionJson(std::string_view family, std::span<const MetricMetad
 absl::Status AnswerSearch(const QueryCall& call, const SearchTarget& target,
                           std::span<const MetricMetadata> metadata = {}) {
   MR_ASSIGN(const Search search, ReadSearch(call, target.route));
-  LabelLookup lookup = {.values_of = target.values_of, .range = search.range};
-  if (search.response_options.empty() && search.order == SearchOrder::kRising) lookup.limit = search.limit + 1;
-  MR_ASSIGN(const auto texts, LookUpUnion(call.source, search.selectors, lookup, call.context));
+  storage::LabelLookup lookup = {.values_of = target.values_of, .range = search.range};
+  if (search.response_options.empty() && search.order == SearchOrder::kRising)
+    lookup.limit = search.limit + 1;
+  MR_ASSIGN(const auto texts,
+            storage::LookUpUnion(call.source, search.selectors, lookup, call.context));
   MemoryReservation reservation(call.context.memory);
-  MR_TRY(reservation.Grow(TextsBytes(texts)));
+  MR_TRY(reservation.Grow(storage::TextsBytes(texts)));
   call.progress.NoteMemory(call.context.memory);
   MR_ASSIGN(const std::vector<SearchHit> hits, FindHits(texts, search, call.context));
 
   const auto hit_json = [&](const SearchHit& hit) {
     return Cat("{\"", target.key, "\":", JsonString(hit.text),
-               search.include_score ? R"(,"score":)" + GoPlainFloat(hit.score) : "",
+               search.include_score ? R"(,"score":)" + promql::GoPlainFloat(hit.score) : "",
                DescriptionJson(hit.text, metadata), "}");
   };
   call.out.SetContentType("application/x-ndjson; charset=utf-8");
@@ -204,4 +208,4 @@ absl::Status AnswerLabelValueSearch(const QueryCall& call) {
   return AnswerSearch(call, {"label_values", label, "value"});
 }
 
-}  // namespace millrace
+}  // namespace millrace::api

@@ -6,7 +6,7 @@
 
 #include "promql/parser/go_text.h"
 
-namespace millrace {
+namespace millrace::api {
 namespace {
 
 char32_t LowerCase(char32_t code) {
@@ -85,7 +85,8 @@ std::optional<double> SearchScorer::Score(std::string_view text) const {
   if (response_options_.empty()) return 1;
   const std::u32string characters = Characters(text);
   std::optional<double> best;
-  for (const std::u32string& term : response_options_) best = std::max(best, Score(term, characters));
+  for (const std::u32string& term : response_options_)
+    best = std::max(best, Score(term, characters));
   return best;
 }
 
@@ -114,4 +115,4 @@ std::optional<double> SearchScorer::Score(std::u32string_view term,
   return score > 0 && score >= style_.threshold ? std::optional(score) : std::nullopt;
 }
 
-}  // namespace millrace
+}  // namespace millrace::api

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace millrace {
+namespace millrace::api {
 
 struct SearchStyle {
   bool jaro_winkler = false;  // Else a term must be a subsequence.
@@ -30,4 +30,4 @@ class SearchScorer {
   std::vector<std::u32string> response_options_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::api

@@ -1,6 +1,6 @@
 #include "api/read/background_sink.h"
 
-namespace millrace {
+namespace millrace::api {
 
 BackgroundSink::~BackgroundSink() {
   {
@@ -55,4 +55,4 @@ void BackgroundSink::WriteFilled() {
   }
 }
 
-}  // namespace millrace
+}  // namespace millrace::api

@@ -8,7 +8,7 @@
 #include "base/buffer.h"
 #include "base/byte_stream.h"
 
-namespace millrace {
+namespace millrace::api {
 
 // Writes to another sink on a thread of its own, so that making bytes and sending them overlap. It
 // holds a few buffers, and starts its thread only when the first is full. An error of that sink
@@ -45,4 +45,4 @@ class BackgroundSink final : public ByteSink {
   std::thread thread_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::api

@@ -4,7 +4,7 @@
 
 #include "base/testing/status_matchers.h"
 
-namespace millrace {
+namespace millrace::api {
 namespace {
 
 class FailingByteSink final : public ByteSink {
@@ -45,4 +45,4 @@ TEST(BackgroundSink, StopsAtTheFirstErrorOfItsConcurrentWriterAndReturnsIt) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::api

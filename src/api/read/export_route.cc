@@ -1,52 +1,54 @@
 #include "api/read/export_route.h"
 
-#include "base/log.h"
-#include "api/read/background_sink.h"
 #include "api/envelope.h"
-#include "formats/format_table.h"
 #include "api/parameters.h"
 #include "api/query/query_parameters.h"
+#include "api/read/background_sink.h"
+#include "base/log.h"
+#include "formats/format_table.h"
 #include "model/regex_scope.h"
-#include "storage/derived_hints.h"
 #include "storage/dedup/dropped_labels.h"
 #include "storage/dedup/replica_list.h"
 #include "storage/dedup/series_groups.h"
+#include "storage/derived_hints.h"
 
-namespace millrace {
+namespace millrace::api {
 namespace {
 
 constexpr size_t kExportThreads = 4;
 constexpr size_t kMaxWaitingExports = 100;
 
 struct ExportPlan {
-  const DataFormat* format = nullptr;
+  const formats::DataFormat* format = nullptr;
   std::vector<Selector> selectors;
   TimeRange range;
   bool lossy = false;
-  std::vector<DroppedLabel> dropped;
+  std::vector<storage::DroppedLabel> dropped;
   std::vector<std::string> joined_on;  // Replica labels.
 };
 
 // To drop a replica label is to ask for the join on it.
-absl::Status PlanLabels(const Parameters& parameters, const ReplicaJoiner& replicas,
+absl::Status PlanLabels(const Parameters& parameters, const storage::ReplicaJoiner& replicas,
                         ExportPlan& plan) {
   MR_ASSIGN(const bool dedup, parameters.GetBool("dedup"));
   if (dedup) plan.joined_on.assign(replicas.labels().begin(), replicas.labels().end());
   for (const std::string_view text : parameters.GetAll("drop_label")) {
-    MR_ASSIGN(DroppedLabel label, InParameter("drop_label", DroppedLabel::Parse(text)));
+    MR_ASSIGN(storage::DroppedLabel label,
+              InParameter("drop_label", storage::DroppedLabel::Parse(text)));
     if (label.value.empty() && replicas.JoinsOn(label.name)) plan.joined_on.push_back(label.name);
     plan.dropped.push_back(std::move(label));
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<ExportPlan> PlanExport(const RequestView& request, const ReplicaJoiner& replicas) {
+absl::StatusOr<ExportPlan> PlanExport(const http::RequestView& request,
+                                      const storage::ReplicaJoiner& replicas) {
   MR_ASSIGN(const Parameters parameters, Parameters::FromFormAndQuery(request));
   MR_TRY(
       parameters.AllowOnly({"match[]", "start", "end", "format", "lossy", "dedup", "drop_label"}));
   const RegexScope regexes;
   ExportPlan plan;
-  MR_ASSIGN(plan.format, FindExportFormat(parameters.Get("format")));
+  MR_ASSIGN(plan.format, formats::FindExportFormat(parameters.Get("format")));
   MR_ASSIGN(plan.selectors, InParameter("match[]", ReadSelectors(parameters)));
   if (plan.selectors.empty()) {
     return absl::InvalidArgumentError(
@@ -62,41 +64,41 @@ absl::StatusOr<ExportPlan> PlanExport(const RequestView& request, const ReplicaJ
 
 class ReplySink final : public ByteSink {
  public:
-  ReplySink(ResponseWriter& writer, std::string_view content_type)
+  ReplySink(http::ResponseWriter& writer, std::string_view content_type)
       : writer_(writer), head_(200, content_type, "") {}
 
   absl::Status Write(std::string_view bytes) override {
     has_started_ = true;
-    return writer_.Stream(head_, bytes, Deadline::max());
+    return writer_.Stream(head_, bytes, http::Deadline::max());
   }
   bool has_started() const { return has_started_; }
 
  private:
-  ResponseWriter& writer_;
-  const Response head_;
+  http::ResponseWriter& writer_;
+  const http::Response head_;
   bool has_started_ = false;
 };
 
 // The selectors are united before the join, as each may select another replica of one series.
-absl::StatusOr<std::unique_ptr<SeriesSet>> SelectJoined(const Queryable& source,
-                                                         const ExportPlan& plan,
-                                                         const ReadContext& context) {
-  MR_ASSIGN(std::unique_ptr<SeriesSet> series,
-            SelectAny(source, plan.selectors, plan.range, context));
-  MR_ASSIGN(const bool has_replicas, HasAnyLabel(*series, plan.joined_on, context));
+absl::StatusOr<std::unique_ptr<storage::SeriesSet>> SelectJoined(
+    const storage::Queryable& source, const ExportPlan& plan, const storage::ReadContext& context) {
+  MR_ASSIGN(std::unique_ptr<storage::SeriesSet> series,
+            storage::SelectAny(source, plan.selectors, plan.range, context));
+  MR_ASSIGN(const bool has_replicas, storage::HasAnyLabel(*series, plan.joined_on, context));
   if (!has_replicas) return series;
   series.reset();
-  MR_ASSIGN(series, SelectAny(source, plan.selectors, RangeForChoice(plan.range), context));
-  return JoinReplicas(std::move(series), plan.joined_on, plan.range, ReplicaValues::kAsStored,
-                      context);
+  MR_ASSIGN(series, storage::SelectAny(source, plan.selectors, storage::RangeForChoice(plan.range),
+                                       context));
+  return storage::JoinReplicas(std::move(series), plan.joined_on, plan.range,
+                               storage::ReplicaValues::kAsStored, context);
 }
 
-absl::Status WriteExport(const Queryable& source, const ExportPlan& plan, const ReadContext& context,
-                         ReplySink& out) {
+absl::Status WriteExport(const storage::Queryable& source, const ExportPlan& plan,
+                         const storage::ReadContext& context, ReplySink& out) {
   MR_TRY(context.Check());
-  MR_ASSIGN(std::unique_ptr<SeriesSet> series, SelectJoined(source, plan, context));
-  MR_ASSIGN(series, DropLabels(std::move(series), plan.dropped, context));
-  series = RestoreResets(std::move(series));
+  MR_ASSIGN(std::unique_ptr<storage::SeriesSet> series, SelectJoined(source, plan, context));
+  MR_ASSIGN(series, storage::DropLabels(std::move(series), plan.dropped, context));
+  series = storage::RestoreResets(std::move(series));
   MR_ASSIGN(const std::vector<MetricMetadata> metadata, source.ReadMetadata());
   BackgroundSink sender(out);
   MR_TRY(plan.format->write({*series, metadata, context, plan.lossy}, sender));
@@ -104,11 +106,12 @@ absl::Status WriteExport(const Queryable& source, const ExportPlan& plan, const 
   return out.has_started() ? absl::OkStatus() : out.Write("");
 }
 
-void AnswerExport(const Queryable& source, const ExportPlan& plan, const QueryLimits& limits,
-                  std::string_view client, ResponseWriter& writer) {
+void AnswerExport(const storage::Queryable& source, const ExportPlan& plan,
+                  const QueryLimits& limits, std::string_view client,
+                  http::ResponseWriter& writer) {
   MemoryBudget memory = limits.NewBudget();
   ReplySink out(writer, plan.format->content_types.front());
-  const ReadContext context = {
+  const storage::ReadContext context = {
       .cancelled = &writer.cancelled(), .memory = &memory, .cache_samples = false};
   const absl::Status status = WriteExport(*source.Pin(), plan, context, out);
   if (status.ok()) return writer.EndStream();
@@ -117,22 +120,23 @@ void AnswerExport(const Queryable& source, const ExportPlan& plan, const QueryLi
       {{"client", client}, {"err", status}});
   if (out.has_started()) return writer.Abort();
   writer.Reply(absl::IsUnavailable(status) ? ApiBusy(std::string(status.message()))
-                                             : ApiError(status));
+                                           : ApiError(status));
 }
 
 }  // namespace
 
-ExportRoute::ExportRoute(const QueryLimits& limits, const ReplicaJoiner& replicas)
+ExportRoute::ExportRoute(const QueryLimits& limits, const storage::ReplicaJoiner& replicas)
     : limits_(limits), replicas_(replicas), exporters_("export", kExportThreads) {}
 
-void ExportRoute::Export(const Queryable& source, const RequestView& request, ResponseWriter& writer) {
+void ExportRoute::Export(const storage::Queryable& source, const http::RequestView& request,
+                         http::ResponseWriter& writer) {
   absl::StatusOr<ExportPlan> plan = PlanExport(request, replicas_);
   if (!plan.ok()) return writer.Reply(ApiError(plan.status()));
   Task run = [this, &source, &writer, client = request.client, plan = *std::move(plan)] {
     AnswerExport(source, plan, limits_, client, writer);
   };
   if (!exporters_.TryPost(std::move(run), kMaxWaitingExports))
-    writer.Reply(Response::TryAgain("too many exports are waiting"));
+    writer.Reply(http::Response::TryAgain("too many exports are waiting"));
 }
 
-}  // namespace millrace
+}  // namespace millrace::api

@@ -1,25 +1,26 @@
 #pragma once
 
-#include "base/work_queue.h"
 #include "api/query_limits.h"
+#include "base/work_queue.h"
 #include "http/server/route.h"
-#include "storage/read.h"
 #include "storage/dedup/replicas.h"
+#include "storage/read.h"
 
-namespace millrace {
+namespace millrace::api {
 
 // GET /api/v1/export, on threads of its own. An export has a query's memory limit, but no deadline
 // as long as the client reads. Destroying it finishes the exports that it has taken.
 class ExportRoute {
  public:
-  ExportRoute(const QueryLimits& limits, const ReplicaJoiner& replicas);
+  ExportRoute(const QueryLimits& limits, const storage::ReplicaJoiner& replicas);
 
-  void Export(const Queryable& source, const RequestView& request, ResponseWriter& writer);
+  void Export(const storage::Queryable& source, const http::RequestView& request,
+              http::ResponseWriter& writer);
 
  private:
   const QueryLimits limits_;
-  const ReplicaJoiner& replicas_;
+  const storage::ReplicaJoiner& replicas_;
   WorkQueue exporters_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::api

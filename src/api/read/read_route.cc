@@ -5,31 +5,31 @@
 #include "base/log.h"
 #include "model/regex_scope.h"
 
-namespace millrace {
+namespace millrace::api {
 namespace {
 
-Response HeadOf(ReadForm form) {
-  if (form == ReadForm::kStreamedChunks) {
+http::Response HeadOf(remote::ReadForm form) {
+  if (form == remote::ReadForm::kStreamedChunks) {
     return {200, "application/x-streamed-protobuf; proto=prometheus.ChunkedReadResponse", ""};
   }
-  Response head(200, "application/x-protobuf", "");
+  http::Response head(200, "application/x-protobuf", "");
   head.AddHeader("Content-Encoding", "snappy");
   return head;
 }
 
-Response ReadFailure(const absl::Status& status) {
+http::Response ReadFailure(const absl::Status& status) {
   const std::string message(status.message());
   switch (status.code()) {
     case absl::StatusCode::kInvalidArgument:
     case absl::StatusCode::kOutOfRange:
-      return Response::Text(400, message);
+      return http::Response::Text(400, message);
     case absl::StatusCode::kDeadlineExceeded:
-      return Response::TryAgain(message + " (--query.timeout)");
+      return http::Response::TryAgain(message + " (--query.timeout)");
     case absl::StatusCode::kCancelled:
     case absl::StatusCode::kUnavailable:
-      return Response::TryAgain(message);
+      return http::Response::TryAgain(message);
     default:
-      return Response::Text(500, message);
+      return http::Response::Text(500, message);
   }
 }
 
@@ -41,12 +41,11 @@ ReadRoute::ReadRoute(const ReadOptions& options, const QueryLimits& query_limits
       helpers_("read-helper", UsableCores()),
       readers_("read", options.concurrency) {}
 
-void ReadRoute::Read(const Queryable& source, const RequestView& request, ResponseWriter& writer) {
+void ReadRoute::Read(const storage::Queryable& source, const http::RequestView& request,
+                     http::ResponseWriter& writer) {
   const bool taken = readers_.TryPost(
       [this, &source, &writer, body = std::string(request.body), client = request.client,
-       context = query_limits_.NewContext(writer)] {
-        Run(source, body, context, client, writer);
-      },
+       context = query_limits_.NewContext(writer)] { Run(source, body, context, client, writer); },
       options_.max_waiting);
   if (taken) return;
   const absl::Status full =
@@ -55,21 +54,22 @@ void ReadRoute::Read(const Queryable& source, const RequestView& request, Respon
   writer.Reply(ReadFailure(full));
 }
 
-void ReadRoute::Run(const Queryable& source, std::string_view body, ReadContext context,
-                    std::string_view client, ResponseWriter& writer) {
+void ReadRoute::Run(const storage::Queryable& source, std::string_view body,
+                    storage::ReadContext context, std::string_view client,
+                    http::ResponseWriter& writer) {
   MemoryBudget memory = query_limits_.NewBudget();
   context.memory = &memory;
   const RegexScope regexes(&memory, [&context] { return context.Check(); });
   bool started = false;
   const absl::Status status = [&]() -> absl::Status {
     MR_TRY(context.Check());
-    MR_ASSIGN(const ReadRequest request, DecodeReadRequest(body, options_.limits));
-    const Response head = HeadOf(request.form);
+    MR_ASSIGN(const remote::ReadRequest request, remote::DecodeReadRequest(body, options_.limits));
+    const http::Response head = HeadOf(request.form);
     const auto write = [&](std::string_view bytes) {
       started = true;
       return writer.Stream(head, bytes, context.deadline);
     };
-    MR_TRY(AnswerRead(*source.Pin(), request, options_.limits, context, helpers_, write));
+    MR_TRY(remote::AnswerRead(*source.Pin(), request, options_.limits, context, helpers_, write));
     return started ? absl::OkStatus() : write("");
   }();
   if (status.ok()) return writer.EndStream();
@@ -88,4 +88,4 @@ void ReadRoute::LogFailure(const absl::Status& status, std::string_view client) 
   }
 }
 
-}  // namespace millrace
+}  // namespace millrace::api

@@ -3,17 +3,17 @@
 #include <cstddef>
 #include <string_view>
 
-#include "base/work_queue.h"
-#include "base/log_limiter.h"
 #include "api/query_limits.h"
+#include "base/log_limiter.h"
+#include "base/work_queue.h"
 #include "http/server/route.h"
 #include "remote/read/read_handler.h"
 #include "storage/read.h"
 
-namespace millrace {
+namespace millrace::api {
 
 struct ReadOptions {
-  ReadLimits limits;
+  remote::ReadLimits limits;
   size_t concurrency = 10;   // --storage.remote.read-concurrent-limit
   size_t max_waiting = 100;  // --storage.remote.read-queue-limit
 };
@@ -23,11 +23,12 @@ class ReadRoute {
  public:
   ReadRoute(const ReadOptions& options, const QueryLimits& query_limits);
 
-  void Read(const Queryable& source, const RequestView& request, ResponseWriter& writer);
+  void Read(const storage::Queryable& source, const http::RequestView& request,
+            http::ResponseWriter& writer);
 
  private:
-  void Run(const Queryable& source, std::string_view body, ReadContext context,
-           std::string_view client, ResponseWriter& writer);
+  void Run(const storage::Queryable& source, std::string_view body, storage::ReadContext context,
+           std::string_view client, http::ResponseWriter& writer);
   void LogFailure(const absl::Status& status, std::string_view client);
 
   const ReadOptions options_;
@@ -37,4 +38,4 @@ class ReadRoute {
   WorkQueue readers_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::api

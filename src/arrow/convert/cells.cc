@@ -5,7 +5,7 @@
 #include <charconv>
 #include <cmath>
 
-namespace millrace {
+namespace millrace::arrow {
 namespace {
 
 float FromHalfFloat(uint16_t bits) {
@@ -90,4 +90,4 @@ double CellNumber(const ArrowType& type, const ArrayView& array, size_t row) {
   return number;
 }
 
-}  // namespace millrace
+}  // namespace millrace::arrow

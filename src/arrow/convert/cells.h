@@ -7,7 +7,7 @@
 
 #include "arrow/ipc/array.h"
 
-namespace millrace {
+namespace millrace::arrow {
 
 // A number in its shortest form without an exponent, or true or false. Replaces `out`.
 void FormatCell(const ArrowType& type, const ArrayView& array, size_t row, std::string& out);
@@ -26,4 +26,4 @@ void FormatCell(const ArrowType& type, const ArrayView& array, size_t row, std::
 // The nearest double to a number; 0 or 1 for a boolean.
 double CellNumber(const ArrowType& type, const ArrayView& array, size_t row);
 
-}  // namespace millrace
+}  // namespace millrace::arrow

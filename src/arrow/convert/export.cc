@@ -2,17 +2,17 @@
 
 #include <algorithm>
 
-#include "arrow/ipc/ipc_writer.h"
 #include "arrow/convert/table_builder.h"
+#include "arrow/ipc/ipc_writer.h"
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::arrow {
 namespace {
 
 // The schema comes first in the output and depends on every series, so there are two passes.
 class ArrowExport {
  public:
-  ArrowExport(const ExportJob& job, ByteSink& out, IpcForm form)
+  ArrowExport(const storage::ExportJob& job, ByteSink& out, IpcForm form)
       : job_(job),
         iter_(job.series.NewIterator()),
         writer_(out, form),
@@ -57,7 +57,7 @@ class ArrowExport {
       MR_TRY(ChargeDictionaries());
     }
     MR_TRY(iter_->Seek(index));
-    MR_ASSIGN(const SampleTypes kinds, iter_->ReadSampleTypes());
+    MR_ASSIGN(const storage::SampleTypes kinds, iter_->ReadSampleTypes());
     has_samples_.push_back(kinds.any);
     if (!kinds.any) return absl::OkStatus();
     table_.Include({.start_times = kinds.start_times, .histograms = kinds.histograms});
@@ -69,7 +69,7 @@ class ArrowExport {
     MR_TRY(iter_->Seek(index));
     MR_TRY(table_.StartSeries(iter_->labels()));
     while (true) {
-      MR_ASSIGN(SampleBatchView samples, iter_->Next());
+      MR_ASSIGN(storage::SampleBatchView samples, iter_->Next());
       if (samples.empty()) return absl::OkStatus();
       while (!samples.empty()) {
         const size_t count = std::min(samples.size(), batch_rows_ - table_.rows());
@@ -94,8 +94,8 @@ class ArrowExport {
     return absl::OkStatus();
   }
 
-  const ExportJob& job_;
-  const std::unique_ptr<SeriesIterator> iter_;
+  const storage::ExportJob& job_;
+  const std::unique_ptr<storage::SeriesIterator> iter_;
   IpcWriter writer_;
   MemoryReservation reservation_;
   size_t charged_bytes_ = 0;
@@ -107,17 +107,17 @@ class ArrowExport {
 
 }  // namespace
 
-absl::Status WriteArrowStream(const ExportJob& job, ByteSink& out) {
+absl::Status WriteArrowStream(const storage::ExportJob& job, ByteSink& out) {
   return WriteArrow(job, IpcForm::kStream, {}, out);
 }
 
-absl::Status WriteArrowFile(const ExportJob& job, ByteSink& out) {
+absl::Status WriteArrowFile(const storage::ExportJob& job, ByteSink& out) {
   return WriteArrow(job, IpcForm::kFile, {}, out);
 }
 
-absl::Status WriteArrow(const ExportJob& job, IpcForm form, const ArrowNotes& notes,
+absl::Status WriteArrow(const storage::ExportJob& job, IpcForm form, const ArrowNotes& notes,
                         ByteSink& out) {
   return ArrowExport(job, out, form).Run(notes);
 }
 
-}  // namespace millrace
+}  // namespace millrace::arrow

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::arrow {
 namespace {
 
 enum HistogramMember : size_t {
@@ -187,4 +187,4 @@ void HistogramColumnReader::Read(const ArrayView& array, size_t row, Histogram& 
   }
 }
 
-}  // namespace millrace
+}  // namespace millrace::arrow

@@ -8,7 +8,7 @@
 #include "base/status.h"
 #include "model/histogram.h"
 
-namespace millrace {
+namespace millrace::arrow {
 
 inline constexpr size_t kHistogramMembers = 17;
 
@@ -53,4 +53,4 @@ class HistogramColumnReader {
   std::array<Member, kHistogramMembers> members_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::arrow

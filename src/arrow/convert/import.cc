@@ -4,17 +4,17 @@
 #include <numeric>
 #include <span>
 
-#include "arrow/ipc/ipc_reader.h"
 #include "arrow/convert/sample_reader.h"
 #include "arrow/convert/series_grouper.h"
+#include "arrow/ipc/ipc_reader.h"
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::arrow {
 namespace {
 
 class ArrowImport {
  public:
-  ArrowImport(TableLayout& layout, Importer& importer)
+  ArrowImport(TableLayout& layout, storage::Importer& importer)
       : layout_(layout),
         importer_(importer),
         slice_rows_(std::min(kSliceRows, kSliceCells / layout.labels.size())),
@@ -84,7 +84,7 @@ class ArrowImport {
   size_t AddSomeFloats(const SampleReader& samples, size_t first,
                        std::span<const uint32_t> series) {
     NumberOf(series.front());
-    SampleRows& rows = importer_.rows();
+    storage::SampleRows& rows = importer_.rows();
     const size_t most = std::min(series.size(), kColumnRows);
     uint32_t* const numbers = rows.series.Room(most);
     size_t count = 0;
@@ -115,7 +115,7 @@ class ArrowImport {
   }
 
   TableLayout& layout_;
-  Importer& importer_;
+  storage::Importer& importer_;
   const size_t slice_rows_;
   SeriesGrouper grouper_;
   Buffer<uint32_t> series_;  // Of the slice's rows.
@@ -128,7 +128,8 @@ class ArrowImport {
 
 }  // namespace
 
-absl::Status ReadArrow(ByteSource& in, const ImportOptions& options, Importer& importer) {
+absl::Status ReadArrow(ByteSource& in, const storage::ImportOptions& options,
+                       storage::Importer& importer) {
   MR_ASSIGN(std::unique_ptr<IpcMessages> messages, IpcMessages::From(in, options.spool_dir));
   MR_ASSIGN(IpcReader reader,
             IpcReader::Open(std::move(messages), IpcBodies::kStable, options.memory));
@@ -145,4 +146,4 @@ absl::Status ReadArrow(ByteSource& in, const ImportOptions& options, Importer& i
   }
 }
 
-}  // namespace millrace
+}  // namespace millrace::arrow

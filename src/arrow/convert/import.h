@@ -2,9 +2,10 @@
 
 #include "storage/transfer/import.h"
 
-namespace millrace {
+namespace millrace::arrow {
 
 // An ImportReader for Arrow IPC, as a stream or as a file. A place is a row, over all batches.
-absl::Status ReadArrow(ByteSource& in, const ImportOptions& options, Importer& importer);
+absl::Status ReadArrow(ByteSource& in, const storage::ImportOptions& options,
+                       storage::Importer& importer);
 
-}  // namespace millrace
+}  // namespace millrace::arrow

@@ -6,7 +6,7 @@
 #include "arrow/directory/mapped_file.h"
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::arrow {
 namespace {
 
 // `number` tells apart the names that are too long for a file system.
@@ -41,4 +41,4 @@ absl::Status SplitByMetric(ByteSource& in, std::string_view spool_dir, MetricFil
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::arrow

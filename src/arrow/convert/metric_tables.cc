@@ -7,7 +7,7 @@
 #include "model/serialization.h"
 #include "model/series_id.h"
 
-namespace millrace {
+namespace millrace::arrow {
 namespace {
 
 // A table takes rows times columns, so a request must not be able to raise both freely.
@@ -42,9 +42,9 @@ absl::StatusOr<TableBuilder*> MetricTables::StartSeries(std::span<LabelView> lab
   return &last_->builder;
 }
 
-absl::Status MetricTables::Add(WriteBatch& batch) {
-  const SampleRows& rows = batch.rows;
-  const SampleRows::HistogramRow* next_histogram = rows.histograms.begin();
+absl::Status MetricTables::Add(storage::WriteBatch& batch) {
+  const storage::SampleRows& rows = batch.rows;
+  const storage::SampleRows::HistogramRow* next_histogram = rows.histograms.begin();
   uint32_t series = kNoSeries;
   TableBuilder* builder = nullptr;
   for (size_t row = 0; row < rows.size(); ++row) {
@@ -53,8 +53,9 @@ absl::Status MetricTables::Add(WriteBatch& batch) {
       const absl::StatusOr<TableBuilder*> started = StartSeries(labels_);
       builder = started.ok() ? *started : nullptr;
       if (builder == nullptr) {
-        batch.rejections.Add(RejectionCause::kLabels, [&] {
-          return Cat(DescribeSeries(*batch.labels, series), ": ", started.status().message());
+        batch.rejections.Add(storage::RejectionCause::kLabels, [&] {
+          return Cat(storage::DescribeSeries(*batch.labels, series), ": ",
+                     started.status().message());
         });
       }
     }
@@ -98,4 +99,4 @@ void MetricTables::Clear() {
   for (const auto& table : tables_) table->builder.Clear();
 }
 
-}  // namespace millrace
+}  // namespace millrace::arrow

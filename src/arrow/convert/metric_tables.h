@@ -11,7 +11,7 @@
 #include "arrow/convert/table_builder.h"
 #include "storage/write.h"
 
-namespace millrace {
+namespace millrace::arrow {
 
 // Deals series out to a table for each metric. It keeps the builders' memory from one request to
 // the next, for the metrics that go on.
@@ -22,7 +22,7 @@ class MetricTables {
   absl::StatusOr<TableBuilder*> StartSeries(std::span<LabelView> labels);
 
   // Adds the batch's samples, and to its refusals. An error means that the request is broken.
-  absl::Status Add(WriteBatch& batch);
+  absl::Status Add(storage::WriteBatch& batch);
 
   // What was added since Clear(), sorted by metric.
   std::vector<ArrowTable> Tables();
@@ -44,4 +44,4 @@ class MetricTables {
   Histogram histogram_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::arrow

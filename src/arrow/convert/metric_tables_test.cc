@@ -1,12 +1,12 @@
 #include <millrace/arrow.h>
 
-#include "arrow/ipc/c_data.h"
 #include "arrow/convert/sample_reader.h"
+#include "arrow/ipc/c_data.h"
 #include "base/testing/status_matchers.h"
 #include "base/text.h"
 #include "remote/testing/remote_v1.pb.h"
 
-namespace millrace {
+namespace millrace::arrow {
 namespace {
 
 using SentLabels = std::vector<std::pair<std::string, std::string>>;
@@ -138,4 +138,4 @@ TEST(RemoteWriteConverter, KeepsAColumnThatWasMovedOutAliveAfterItsTable) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::arrow

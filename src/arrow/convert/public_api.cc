@@ -2,9 +2,9 @@
 
 #include <stdexcept>
 
-#include "arrow/ipc/c_data.h"
 #include "arrow/convert/metric_tables.h"
 #include "arrow/convert/series_table.h"
+#include "arrow/ipc/c_data.h"
 #include "remote/read/read_handler.h"
 #include "remote/write/write_decoder.h"
 
@@ -22,12 +22,12 @@ T ValueOrThrow(absl::StatusOr<T> result) {
 }
 
 // Answers every selection with all of one list.
-class SetQueryable final : public Queryable {
+class SetQueryable final : public storage::Queryable {
  public:
-  explicit SetQueryable(const SeriesSet& list) : list_(list) {}
+  explicit SetQueryable(const storage::SeriesSet& list) : list_(list) {}
 
-  absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher>, TimeRange,
-                                                     const ReadContext&) const override {
+  absl::StatusOr<std::unique_ptr<storage::SeriesSet>> Select(
+      std::span<const Matcher>, TimeRange, const storage::ReadContext&) const override {
     return std::make_unique<Borrowed>(list_);
   }
   absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override {
@@ -35,36 +35,39 @@ class SetQueryable final : public Queryable {
   }
 
  private:
-  struct Borrowed final : SeriesSet {
-    explicit Borrowed(const SeriesSet& given) : list(given) {}
+  struct Borrowed final : storage::SeriesSet {
+    explicit Borrowed(const storage::SeriesSet& given) : list(given) {}
     size_t size() const override { return list.size(); }
-    std::unique_ptr<SeriesIterator> NewIterator() const override { return list.NewIterator(); }
+    std::unique_ptr<storage::SeriesIterator> NewIterator() const override {
+      return list.NewIterator();
+    }
 
-    const SeriesSet& list;
+    const storage::SeriesSet& list;
   };
 
-  const SeriesSet& list_;
+  const storage::SeriesSet& list_;
 };
 
 }  // namespace
 
 struct ArrowSeries::State {
-  std::unique_ptr<SeriesTable> table;
+  std::unique_ptr<arrow::SeriesTable> table;
   Buffer<Label> labels;
   Buffer<size_t> label_starts;
 };
 
 ArrowSeries::ArrowSeries(const ArrowSchema& schema, std::span<const ArrowArray> batches,
                          const ArrowColumnNames& names) {
-  const ArrowField fields = ValueOrThrow(SchemaFromC(schema));
-  TableLayout layout = ValueOrThrow(TableLayout::Of(
+  const arrow::ArrowField fields = ValueOrThrow(arrow::SchemaFromC(schema));
+  arrow::TableLayout layout = ValueOrThrow(arrow::TableLayout::Of(
       fields, {.metric = names.metric, .time_column = names.time, .value_column = names.value}));
-  std::vector<ArrayView> views;
+  std::vector<arrow::ArrayView> views;
   views.reserve(batches.size());
-  for (const ArrowArray& batch : batches) views.push_back(ValueOrThrow(BatchFromC(fields, batch)));
+  for (const ArrowArray& batch : batches)
+    views.push_back(ValueOrThrow(arrow::BatchFromC(fields, batch)));
 
   auto state = std::make_shared<State>();
-  state->table = ValueOrThrow(SeriesTable::Build(std::move(layout), views));
+  state->table = ValueOrThrow(arrow::SeriesTable::Build(std::move(layout), views));
   const size_t count = state->table->size();
   state->label_starts.push_back(0);
   for (size_t i = 0; i < count; ++i) {
@@ -81,7 +84,7 @@ size_t ArrowSeries::size() const { return state_->table->size(); }
 size_t ArrowSeries::skipped_rows() const { return state_->table->skipped_rows(); }
 
 ArrowSeries::Series ArrowSeries::operator[](size_t index) const {
-  const SampleBatchView samples = state_->table->samples(index);
+  const storage::SampleBatchView samples = state_->table->samples(index);
   const Label* const labels = state_->labels.data();
   return {{labels + state_->label_starts[index], labels + state_->label_starts[index + 1]},
           samples.times,
@@ -89,15 +92,16 @@ ArrowSeries::Series ArrowSeries::operator[](size_t index) const {
 }
 
 std::string ArrowSeries::EncodeReadReply(ReplyForm form) const {
-  const ReadRequest request = {
-      {ReadQuery()}, form == ReplyForm::kSamples ? ReadForm::kSamples : ReadForm::kStreamedChunks};
+  const remote::ReadRequest request = {
+      {remote::ReadQuery()},
+      form == ReplyForm::kSamples ? remote::ReadForm::kSamples : remote::ReadForm::kStreamedChunks};
   InlineExecutor helpers;
   std::string body;
-  ThrowIfFailed(AnswerRead(SetQueryable(*state_->table), request, {.max_samples = 0}, {},
-                           helpers, [&body](std::string_view bytes) {
-                             body += bytes;
-                             return absl::OkStatus();
-                           }));
+  ThrowIfFailed(remote::AnswerRead(SetQueryable(*state_->table), request, {.max_samples = 0}, {},
+                                   helpers, [&body](std::string_view bytes) {
+                                     body += bytes;
+                                     return absl::OkStatus();
+                                   }));
   return body;
 }
 
@@ -116,8 +120,8 @@ ArrowTable::~ArrowTable() {
 }
 
 struct RemoteWriteConverter::State {
-  WriteDecoder decoder{WriteLimits()};
-  MetricTables tables;
+  remote::WriteDecoder decoder{remote::WriteLimits()};
+  arrow::MetricTables tables;
 };
 
 RemoteWriteConverter::RemoteWriteConverter() : state_(std::make_unique<State>()) {}
@@ -125,18 +129,21 @@ RemoteWriteConverter::~RemoteWriteConverter() = default;
 
 RemoteWriteConverter::Result RemoteWriteConverter::Convert(std::string_view body, Protocol protocol,
                                                            Compression compression) {
-  const WriteProtocol version =
-      protocol == Protocol::kVersion1 ? WriteProtocol::kVersion1 : WriteProtocol::kVersion2;
-  const BodyEncoding encoding =
-      compression == Compression::kSnappy ? BodyEncoding::kSnappy : BodyEncoding::kZstd;
-  WriteDecoder& decoder = state_->decoder;
+  const remote::WriteProtocol version = protocol == Protocol::kVersion1
+                                            ? remote::WriteProtocol::kVersion1
+                                            : remote::WriteProtocol::kVersion2;
+  const remote::BodyEncoding encoding = compression == Compression::kSnappy
+                                            ? remote::BodyEncoding::kSnappy
+                                            : remote::BodyEncoding::kZstd;
+  remote::WriteDecoder& decoder = state_->decoder;
   decoder.Trim();
-  WriteBatch& batch =
+  storage::WriteBatch& batch =
       *ValueOrThrow(compression == Compression::kNone ? decoder.DecodeMessage(body, version)
                                                       : decoder.Decode(body, encoding, version));
   state_->tables.Clear();
   ThrowIfFailed(state_->tables.Add(batch));
-  return {state_->tables.Tables(), batch.rejections.total() == 0 ? "" : batch.rejections.Describe()};
+  return {state_->tables.Tables(),
+          batch.rejections.total() == 0 ? "" : batch.rejections.Describe()};
 }
 
 }  // namespace millrace

@@ -5,7 +5,7 @@
 
 #include "arrow/convert/value_table.h"
 
-namespace millrace {
+namespace millrace::arrow {
 namespace {
 
 size_t MatchingBytes(const char* a, const char* b, size_t limit) {
@@ -102,4 +102,4 @@ size_t MatchingRows(const ArrowType& stored_type, const ArrayView& array, size_t
   return MatchingValues(stored_type, array, earlier, row, limit);
 }
 
-}  // namespace millrace
+}  // namespace millrace::arrow

@@ -4,7 +4,7 @@
 
 #include "arrow/ipc/array.h"
 
-namespace millrace {
+namespace millrace::arrow {
 
 // How many rows in a row, from `row` on and `limit` at most, equal those from `earlier` on. It
 // compares whole stretches of the buffers and decodes nothing, so it may stop early at equal
@@ -12,4 +12,4 @@ namespace millrace {
 size_t MatchingRows(const ArrowType& stored_type, const ArrayView& array, size_t earlier,
                     size_t row, size_t limit);
 
-}  // namespace millrace
+}  // namespace millrace::arrow

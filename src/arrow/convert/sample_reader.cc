@@ -1,6 +1,6 @@
 #include "arrow/convert/sample_reader.h"
 
-namespace millrace {
+namespace millrace::arrow {
 
 SampleReader::SampleReader(const TableLayout& layout, const ArrayView& batch)
     : layout_(&layout),
@@ -59,4 +59,4 @@ void SampleReader::CopyFloats(size_t first, size_t count, Timestamp* times,
   }
 }
 
-}  // namespace millrace
+}  // namespace millrace::arrow

@@ -3,11 +3,11 @@
 #include <optional>
 #include <span>
 
-#include "arrow/ipc/array.h"
 #include "arrow/convert/cells.h"
 #include "arrow/convert/table_layout.h"
+#include "arrow/ipc/array.h"
 
-namespace millrace {
+namespace millrace::arrow {
 
 // Reads the samples of one batch. Borrows the layout and the batch; thread-safe.
 class SampleReader {
@@ -61,4 +61,4 @@ class SampleReader {
 
 inline constexpr std::string_view kBadTimeCause = "the time is out of the range of milliseconds";
 
-}  // namespace millrace
+}  // namespace millrace::arrow

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "model/series_id.h"
 
-namespace millrace {
+namespace millrace::arrow {
 namespace {
 
 constexpr ValueCode kNoCode = UINT32_MAX;
@@ -280,4 +280,4 @@ absl::Status SeriesGrouper::CheckAndSort(std::vector<uint32_t>& series) const {
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::arrow

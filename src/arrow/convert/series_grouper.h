@@ -5,12 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "arrow/ipc/array.h"
 #include "arrow/convert/table_layout.h"
 #include "arrow/convert/value_table.h"
+#include "arrow/ipc/array.h"
 #include "model/labels.h"
 
-namespace millrace {
+namespace millrace::arrow {
 
 // Finds the series of each row, over any number of batches of one schema. Series are numbered from
 // zero as they come. It keeps a copy of each distinct label value, and nothing of a batch.
@@ -84,4 +84,4 @@ class SeriesGrouper {
   std::string scratch_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::arrow

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "model/series_id.h"
 
-namespace millrace {
+namespace millrace::arrow {
 namespace {
 
 // Calls one(row) for each row, or many(row, count) for a stretch of rows that have one series.
@@ -34,7 +34,7 @@ void ForEachStretch(std::span<const uint32_t> series, One one, Many many) {
   for (; row < series.size(); ++row) one(row);
 }
 
-class SeriesTableIterator final : public SeriesIterator {
+class SeriesTableIterator final : public storage::SeriesIterator {
  public:
   explicit SeriesTableIterator(const SeriesTable& table) : table_(table) {}
 
@@ -47,7 +47,7 @@ class SeriesTableIterator final : public SeriesIterator {
     return absl::OkStatus();
   }
   LabelsView labels() const override { return labels_; }
-  absl::StatusOr<SampleBatchView> Next() override { return std::exchange(unread_, {}); }
+  absl::StatusOr<storage::SampleBatchView> Next() override { return std::exchange(unread_, {}); }
   absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
     out.clear();
     return absl::OkStatus();
@@ -56,7 +56,7 @@ class SeriesTableIterator final : public SeriesIterator {
  private:
   const SeriesTable& table_;
   std::vector<LabelView> labels_;
-  SampleBatchView unread_;
+  storage::SampleBatchView unread_;
 };
 
 }  // namespace
@@ -182,13 +182,13 @@ void SeriesTable::OrderByTime(Extent& extent) {
   }
 }
 
-SampleBatchView SeriesTable::samples(size_t index) const {
+storage::SampleBatchView SeriesTable::samples(size_t index) const {
   const auto [first, end] = extents_[order_[index]];
   return {{times_ + first, times_ + end}, {values_ + first, values_ + end}};
 }
 
-std::unique_ptr<SeriesIterator> SeriesTable::NewIterator() const {
+std::unique_ptr<storage::SeriesIterator> SeriesTable::NewIterator() const {
   return std::make_unique<SeriesTableIterator>(*this);
 }
 
-}  // namespace millrace
+}  // namespace millrace::arrow

@@ -7,23 +7,23 @@
 #include "arrow/convert/series_grouper.h"
 #include "storage/read.h"
 
-namespace millrace {
+namespace millrace::arrow {
 
 // The floats of some record batches, regrouped as series in label order. It owns all it holds.
-class SeriesTable final : public SeriesSet {
+class SeriesTable final : public storage::SeriesSet {
  public:
   static absl::StatusOr<std::unique_ptr<SeriesTable>> Build(TableLayout layout,
                                                             std::span<const ArrayView> batches,
                                                             HashBits hash_bits = HashBits::kAll);
 
   size_t size() const override { return order_.size(); }
-  std::unique_ptr<SeriesIterator> NewIterator() const override;
+  std::unique_ptr<storage::SeriesIterator> NewIterator() const override;
 
   template <typename Visit>
   void ForEachLabel(size_t index, Visit visit) const {
     grouper_.ForEachLabel(order_[index], visit);
   }
-  SampleBatchView samples(size_t index) const;
+  storage::SampleBatchView samples(size_t index) const;
   size_t skipped_rows() const { return skipped_rows_; }
 
   SeriesTable(TableLayout layout, HashBits hash_bits)
@@ -51,4 +51,4 @@ class SeriesTable final : public SeriesSet {
   size_t skipped_rows_ = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::arrow

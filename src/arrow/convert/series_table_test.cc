@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "remote/testing/read_client.h"
 
-namespace millrace {
+namespace millrace::arrow {
 namespace {
 
 // Not in order, and on both sides of __name__.
@@ -55,7 +55,8 @@ std::vector<PlainRow> RandomRows(std::mt19937_64& random) {
 }
 
 // The plain converter: a label vector for each row, grouped in an ordered map.
-void AddRowByRow(std::span<const PlainRow> rows, StoreContents& contents, size_t& skipped) {
+void AddRowByRow(std::span<const PlainRow> rows, storage::StoreContents& contents,
+                 size_t& skipped) {
   for (const PlainRow& row : rows) {
     if (!row.time || !row.value_bits) {
       ++skipped;
@@ -121,7 +122,7 @@ TEST(SeriesTable, AgreesWithARowByRowConverterAlsoWhenEveryHashCollides) {
   for (uint64_t seed = 0; seed < 150; ++seed) {
     SCOPED_TRACE(Cat("seed ", seed));
     std::mt19937_64 random(seed);
-    StoreContents expected;
+    storage::StoreContents expected;
     size_t skipped = 0;
     std::deque<CBatch> batches;
     for (size_t count = 1 + random() % 3; count > 0; --count) {
@@ -136,7 +137,7 @@ TEST(SeriesTable, AgreesWithARowByRowConverterAlsoWhenEveryHashCollides) {
     for (const HashBits bits : {HashBits::kAll, HashBits::kNone}) {
       const auto table =
           Must(SeriesTable::Build(Must(TableLayout::Of(schema, {.metric = "m"})), views, bits));
-      ASSERT_EQ(Must(ReadContents(*table)), expected);
+      ASSERT_EQ(Must(storage::ReadContents(*table)), expected);
       ASSERT_EQ(table->size(), expected.size());
       ASSERT_EQ(table->skipped_rows(), skipped);
     }
@@ -218,14 +219,16 @@ TEST(ArrowSeries, EncodesBothFormsOfRemoteReadReply) {
   const ArrowSeries series = SeriesOfColumns({FixedColumn("Timestamp", "l", 8, {20, 10, 10}),
                                               FixedColumn("VALUE", "l", 8, {3, 2, 1}),
                                               TextColumn("job", "u", {"a", "b", "a"})});
-  ModelStore expected;
-  expected[R"(m{job="a"})"].samples = {{10, FloatSample(1)}, {20, FloatSample(3)}};
-  expected[R"(m{job="b"})"].samples = {{10, FloatSample(2)}};
+  storage::ModelStore expected;
+  expected[R"(m{job="a"})"].samples = {{10, storage::FloatSample(1)},
+                                       {20, storage::FloatSample(3)}};
+  expected[R"(m{job="b"})"].samples = {{10, storage::FloatSample(2)}};
   using enum ArrowSeries::ReplyForm;
-  EXPECT_EQ(ParseSamplesReply(series.EncodeReadReply(kSamples)).at(0), expected.contents);
-  EXPECT_EQ(ContentsOfFrames(ParseStreamedReply(series.EncodeReadReply(kStreamedChunks))),
-            expected.contents);
+  EXPECT_EQ(remote::ParseSamplesReply(series.EncodeReadReply(kSamples)).at(0), expected.contents);
+  EXPECT_EQ(
+      remote::ContentsOfFrames(remote::ParseStreamedReply(series.EncodeReadReply(kStreamedChunks))),
+      expected.contents);
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::arrow

@@ -5,7 +5,7 @@
 #include "arrow/convert/table_layout.h"
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::arrow {
 namespace {
 
 absl::Status CheckLabelRules(LabelsView labels) {
@@ -94,7 +94,7 @@ void TableBuilder::AddHistogram(Timestamp time, const Histogram& histogram, Time
   AddFloat(time, 0, start);
 }
 
-void TableBuilder::Add(const SampleBatchView& samples) {
+void TableBuilder::Add(const storage::SampleBatchView& samples) {
   if (samples.histograms.empty() && samples.start_times.empty()) {
     times_.append(samples.times);
     values_.append(samples.values);
@@ -252,4 +252,4 @@ void TableBuilder::Clear() {
   }
 }
 
-}  // namespace millrace
+}  // namespace millrace::arrow

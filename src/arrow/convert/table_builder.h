@@ -8,7 +8,7 @@
 #include "arrow/convert/value_table.h"
 #include "storage/read.h"
 
-namespace millrace {
+namespace millrace::arrow {
 
 // Builds record batches from series: `timestamp`, `value`, then `start_timestamp` and `histogram`
 // if any sample needs them, then a dictionary column for each label, by name. A series costs its
@@ -35,7 +35,7 @@ class TableBuilder {
     values_.push_back(value);
   }
   void AddHistogram(Timestamp time, const Histogram& histogram, Timestamp start = kNoStartTime);
-  void Add(const SampleBatchView& samples);
+  void Add(const storage::SampleBatchView& samples);
 
   // Makes columns that no row has needed yet.
   void Include(Extras extras);
@@ -99,4 +99,4 @@ class TableBuilder {
   ArrayView batch_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::arrow

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::arrow {
 namespace {
 
 constexpr std::string_view kLabelColumnPrefix = "label:";
@@ -20,13 +20,14 @@ absl::Status WrongColumnType(const ArrowField& field, std::string_view role) {
 }
 
 absl::StatusOr<SampleColumn> TimeColumnAt(const ArrowField& schema, size_t position,
-                                          const ImportOptions& options) {
+                                          const storage::ImportOptions& options) {
   const ArrowField& field = schema.children[position];
   SampleColumn column = {position, field.type};
   if (!field.index && field.type.kind == ArrowKind::kTimestamp) {
     column.scale = field.type.scale;
   } else if (!field.index && field.type.is_integer()) {
-    column.scale = 3 * static_cast<int>(options.time_unit.value_or(EpochUnit::kMilliseconds));
+    column.scale =
+        3 * static_cast<int>(options.time_unit.value_or(storage::EpochUnit::kMilliseconds));
   } else if (field.index || field.type.kind != ArrowKind::kDate) {
     return WrongColumnType(field, "a time: that needs a timestamp, a date or an integer");
   }
@@ -92,12 +93,12 @@ std::string ColumnNameOfLabel(std::string_view label) {
 }
 
 absl::StatusOr<TableLayout> TableLayout::Of(const ArrowField& schema,
-                                            const ImportOptions& options) {
+                                            const storage::ImportOptions& options) {
   std::vector<std::string_view> names;
   names.reserve(schema.children.size());
   for (const ArrowField& field : schema.children) names.emplace_back(field.name);
-  MR_ASSIGN(const size_t time, FindTimeColumn(names, options));
-  MR_ASSIGN(const size_t value, FindValueColumn(names, options));
+  MR_ASSIGN(const size_t time, storage::FindTimeColumn(names, options));
+  MR_ASSIGN(const size_t value, storage::FindValueColumn(names, options));
 
   TableLayout layout = {.metric = options.metric};
   MR_ASSIGN(layout.time, TimeColumnAt(schema, time, options));
@@ -134,4 +135,4 @@ absl::Status TableLayout::SettleTimeUnit(const ArrayView& batch) {
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::arrow

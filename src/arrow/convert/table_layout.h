@@ -7,11 +7,11 @@
 #include <string_view>
 #include <vector>
 
-#include "arrow/ipc/field.h"
 #include "arrow/convert/histogram_column.h"
+#include "arrow/ipc/field.h"
 #include "storage/transfer/import.h"
 
-namespace millrace {
+namespace millrace::arrow {
 
 inline constexpr std::string_view kTimeColumnName = "timestamp";
 inline constexpr std::string_view kValueColumnName = "value";
@@ -38,7 +38,8 @@ struct SampleColumn {
 
 struct TableLayout {
   // Returns InvalidArgument that names the column that is missing or cannot serve, and its type.
-  static absl::StatusOr<TableLayout> Of(const ArrowField& schema, const ImportOptions& options);
+  static absl::StatusOr<TableLayout> Of(const ArrowField& schema,
+                                        const storage::ImportOptions& options);
 
   // Tells the unit of integer times by their size, unless the options gave it. Call it for each
   // batch, before its samples are read. Times of unlike sizes are InvalidArgument. If it is never
@@ -57,4 +58,4 @@ struct TableLayout {
   bool has_metric_column = false;
 };
 
-}  // namespace millrace
+}  // namespace millrace::arrow

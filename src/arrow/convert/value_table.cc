@@ -4,7 +4,7 @@
 
 #include <absl/hash/hash.h>
 
-namespace millrace {
+namespace millrace::arrow {
 
 void HashIndex::Grow() {
   // Small tables grow in long steps, since rehashing costs more than their memory.
@@ -66,4 +66,4 @@ void ValueTable::Clear() {
   index_.Clear();
 }
 
-}  // namespace millrace
+}  // namespace millrace::arrow

@@ -6,7 +6,7 @@
 
 #include "base/bytes.h"
 
-namespace millrace {
+namespace millrace::arrow {
 
 // Finds items by hash. Its owner keeps the items, numbered from 1, and compares them in full.
 class HashIndex {
@@ -142,4 +142,4 @@ class ValueTable {
   HashIndex index_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::arrow

@@ -13,7 +13,7 @@
 #include "storage/lookup.h"
 #include "storage/merge.h"
 
-namespace millrace {
+namespace millrace::arrow {
 namespace {
 
 // Empty unless the name is that of an Arrow file.
@@ -44,11 +44,11 @@ class ArrowDirectory::File {
 
   // `series` are null if the file has none in the range. A damaged file fails every read that
   // needs it, so that no answer is partial.
-  absl::StatusOr<MergeInput> Select(std::span<const Matcher> selector, TimeRange range) {
+  absl::StatusOr<storage::MergeInput> Select(std::span<const Matcher> selector, TimeRange range) {
     MR_ASSIGN(const ArrowFileIndex* index, Index());
-    if (!index->range().Overlaps(range)) return MergeInput();
-    return MergeInput{watch_.Watch(index->Select(selector, range)),
-                      index->range().Intersect(range)};
+    if (!index->range().Overlaps(range)) return storage::MergeInput();
+    return storage::MergeInput{watch_.Watch(index->Select(selector, range)),
+                               index->range().Intersect(range)};
   }
 
  private:
@@ -67,55 +67,58 @@ class ArrowDirectory::File {
   std::optional<absl::StatusOr<std::unique_ptr<ArrowFileIndex>>> index_;
 };
 
-class ArrowDirectory::Joined final : public Queryable {
+class ArrowDirectory::Joined final : public storage::Queryable {
  public:
-  Joined(const ArrowDirectory& folder, const Queryable& stored) : folder_(folder), stored_(stored) {}
+  Joined(const ArrowDirectory& folder, const storage::Queryable& stored)
+      : folder_(folder), stored_(stored) {}
 
-  std::shared_ptr<const Queryable> Pin() const override {
-    std::shared_ptr<const Queryable> pinned = stored_.Pin();
+  std::shared_ptr<const storage::Queryable> Pin() const override {
+    std::shared_ptr<const storage::Queryable> pinned = stored_.Pin();
     const auto joined = std::make_shared<Joined>(folder_, *pinned);
     joined->pinned_ = std::move(pinned);
     return joined;
   }
 
-  absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher> selector,
-                                                     TimeRange range,
-                                                     const ReadContext& context) const override {
-    std::vector<MergeInput> inputs;
+  absl::StatusOr<std::unique_ptr<storage::SeriesSet>> Select(
+      std::span<const Matcher> selector, TimeRange range,
+      const storage::ReadContext& context) const override {
+    std::vector<storage::MergeInput> inputs;
     for (const auto& file : folder_.files_) {
       if (!file->MayMatch(selector)) continue;
       MR_TRY(context.Check());
-      MR_ASSIGN(MergeInput input, file->Select(selector, range));
+      MR_ASSIGN(storage::MergeInput input, file->Select(selector, range));
       if (input.series != nullptr && input.series->size() != 0) inputs.push_back(std::move(input));
     }
-    MR_ASSIGN(std::unique_ptr<SeriesSet> stored, stored_.Select(selector, range, context));
+    MR_ASSIGN(std::unique_ptr<storage::SeriesSet> stored, stored_.Select(selector, range, context));
     if (inputs.empty()) return stored;
-    if (stored->size() != 0) inputs.push_back({RestoreResets(std::move(stored)), range});
-    return Merge(std::move(inputs), ResetHints::kDerived, context);
+    if (stored->size() != 0) inputs.push_back({storage::RestoreResets(std::move(stored)), range});
+    return storage::Merge(std::move(inputs), storage::ResetHints::kDerived, context);
   }
 
   absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override {
     return stored_.ReadMetadata();
   }
 
-  absl::StatusOr<std::vector<std::string>> LookUpLabels(const LabelLookup& lookup,
-                                                        const ReadContext& context) const override {
+  absl::StatusOr<std::vector<std::string>> LookUpLabels(
+      const storage::LabelLookup& lookup, const storage::ReadContext& context) const override {
     MR_ASSIGN(std::vector<std::string> texts, stored_.LookUpLabels(lookup, context));
     MemoryReservation reservation(context.memory);
     for (const auto& file : folder_.files_) {
       if (!file->MayMatch(lookup.selector)) continue;
-      MR_ASSIGN(const MergeInput input, file->Select(lookup.selector, WithMargin(lookup.range)));
+      MR_ASSIGN(const storage::MergeInput input,
+                file->Select(lookup.selector, storage::WithMargin(lookup.range)));
       if (input.series == nullptr || !input.range.Overlaps(lookup.range)) continue;
-      MR_ASSIGN(std::vector<std::string> more, LookUpInList(*input.series, lookup, context));
-      MR_TRY(UniteTexts(texts, std::move(more), lookup.limit, reservation));
+      MR_ASSIGN(std::vector<std::string> more,
+                storage::LookUpInList(*input.series, lookup, context));
+      MR_TRY(storage::UniteTexts(texts, std::move(more), lookup.limit, reservation));
     }
     return texts;
   }
 
  private:
   const ArrowDirectory& folder_;
-  const Queryable& stored_;
-  std::shared_ptr<const Queryable> pinned_;  // Owns `stored_`, after Pin().
+  const storage::Queryable& stored_;
+  std::shared_ptr<const storage::Queryable> pinned_;  // Owns `stored_`, after Pin().
 };
 
 ArrowDirectory::ArrowDirectory() = default;
@@ -134,10 +137,10 @@ absl::StatusOr<std::unique_ptr<ArrowDirectory>> ArrowDirectory::Open(const std::
 }
 
 absl::Status ArrowDirectory::AddFiles(const std::string& dir, std::vector<std::string>& skipped) {
-  MR_ASSIGN(const std::vector<DirEntry> entries, PosixFileSystem().List(dir));
-  for (const DirEntry& entry : entries) {
+  MR_ASSIGN(const std::vector<io::DirEntry> entries, io::PosixFileSystem().List(dir));
+  for (const io::DirEntry& entry : entries) {
     if (entry.name.starts_with('.')) continue;
-    const std::string path = JoinPath(dir, entry.name);
+    const std::string path = io::JoinPath(dir, entry.name);
     const std::string_view stem = StemOfArrowFile(entry.name);
     if (entry.is_dir) {
       MR_TRY(AddFiles(path, skipped));
@@ -150,8 +153,8 @@ absl::Status ArrowDirectory::AddFiles(const std::string& dir, std::vector<std::s
   return absl::OkStatus();
 }
 
-std::unique_ptr<Queryable> ArrowDirectory::Beside(const Queryable& stored) const {
+std::unique_ptr<storage::Queryable> ArrowDirectory::Beside(const storage::Queryable& stored) const {
   return std::make_unique<Joined>(*this, stored);
 }
 
-}  // namespace millrace
+}  // namespace millrace::arrow

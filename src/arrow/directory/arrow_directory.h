@@ -6,7 +6,7 @@
 
 #include "storage/read.h"
 
-namespace millrace {
+namespace millrace::arrow {
 
 // The Arrow files in and below one folder, mapped and read in place. Thread-safe.
 class ArrowDirectory {
@@ -22,7 +22,7 @@ class ArrowDirectory {
 
   // The files' series beside those of `stored`, whose sample wins where both have one. The folder
   // and `stored` must outlive the result and its lists.
-  std::unique_ptr<Queryable> Beside(const Queryable& stored) const;
+  std::unique_ptr<storage::Queryable> Beside(const storage::Queryable& stored) const;
 
  private:
   class File;
@@ -33,4 +33,4 @@ class ArrowDirectory {
   std::vector<std::unique_ptr<File>> files_;  // By path, and a later one wins.
 };
 
-}  // namespace millrace
+}  // namespace millrace::arrow

@@ -10,7 +10,7 @@
 
 #include "base/status.h"
 
-namespace millrace {
+namespace millrace::arrow {
 
 // The handler can take no lock, so slots are reused and never freed.
 struct FaultGuard::Slot {
@@ -80,4 +80,4 @@ FaultGuard::~FaultGuard() {
 
 bool FaultGuard::has_faulted() const { return slot_->has_faulted; }
 
-}  // namespace millrace
+}  // namespace millrace::arrow

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-namespace millrace {
+namespace millrace::arrow {
 
 // Keeps a mapped file from ending the process. To touch a page that its file has lost, or that the
 // disk cannot give, raises SIGBUS. While the guard lives, the whole mapping then turns into zeros,
@@ -22,4 +22,4 @@ class FaultGuard {
   Slot* slot_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::arrow

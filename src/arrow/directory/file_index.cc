@@ -4,12 +4,12 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::arrow {
 namespace {
 
 using RowKind = SampleReader::RowKind;
 
-class ArrowFileIterator final : public SeriesIterator {
+class ArrowFileIterator final : public storage::SeriesIterator {
  public:
   ArrowFileIterator(const ArrowFileIndex& index, std::span<const uint32_t> series, TimeRange range)
       : index_(index), series_(series), range_(range) {}
@@ -34,18 +34,19 @@ class ArrowFileIterator final : public SeriesIterator {
 
   LabelsView labels() const override { return labels_; }
 
-  absl::StatusOr<SampleBatchView> Next() override {
+  absl::StatusOr<storage::SampleBatchView> Next() override {
     times_.clear();
     values_.clear();
     start_times_.clear();
-    if (runs_.empty()) return SampleBatchView();
+    if (runs_.empty()) return storage::SampleBatchView();
     const RowKind kind = KindOf(runs_.front());
     const size_t most = kind == RowKind::kFloat ? kMaxFloats : kMaxHistograms;
     while (!runs_.empty() && times_.size() < most && KindOf(runs_.front()) == kind) {
       MR_TRY(ReadFromRun(kind, most - times_.size()));
     }
     const size_t histograms = kind == RowKind::kFloat ? 0 : times_.size();
-    return SampleBatchView{times_, values_, {histograms_.data(), histograms}, start_times_};
+    return storage::SampleBatchView{
+        times_, values_, {histograms_.data(), histograms}, start_times_};
   }
 
   absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
@@ -103,13 +104,13 @@ class ArrowFileIterator final : public SeriesIterator {
   std::vector<Histogram> histograms_;
 };
 
-class ArrowFileList final : public SeriesSet {
+class ArrowFileList final : public storage::SeriesSet {
  public:
   ArrowFileList(const ArrowFileIndex& index, std::vector<uint32_t> series, TimeRange range)
       : index_(index), series_(std::move(series)), range_(range) {}
 
   size_t size() const override { return series_.size(); }
-  std::unique_ptr<SeriesIterator> NewIterator() const override {
+  std::unique_ptr<storage::SeriesIterator> NewIterator() const override {
     return std::make_unique<ArrowFileIterator>(index_, series_, range_);
   }
   bool MayHaveLabel(std::string_view name) const override { return index_.HasLabelColumn(name); }
@@ -226,8 +227,8 @@ void ArrowFileIndex::OrderByTime(Series& series) const {
   }
 }
 
-std::unique_ptr<SeriesSet> ArrowFileIndex::Select(std::span<const Matcher> selector,
-                                                   TimeRange range) const {
+std::unique_ptr<storage::SeriesSet> ArrowFileIndex::Select(std::span<const Matcher> selector,
+                                                           TimeRange range) const {
   std::vector<uint32_t> found;
   std::vector<LabelView> labels;
   for (const auto& [metric, places] : places_by_metric_) {
@@ -256,4 +257,4 @@ bool MayMatchMetric(std::span<const Matcher> selector, std::string_view metric) 
   });
 }
 
-}  // namespace millrace
+}  // namespace millrace::arrow

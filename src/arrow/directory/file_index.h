@@ -5,12 +5,12 @@
 #include <memory>
 #include <vector>
 
-#include "arrow/ipc/ipc_reader.h"
 #include "arrow/convert/sample_reader.h"
 #include "arrow/convert/series_grouper.h"
+#include "arrow/ipc/ipc_reader.h"
 #include "storage/read.h"
 
-namespace millrace {
+namespace millrace::arrow {
 
 // Whether the metric's name passes the matchers that test it.
 bool MayMatchMetric(std::span<const Matcher> selector, std::string_view metric);
@@ -38,7 +38,8 @@ class ArrowFileIndex {
   ArrowFileIndex(const ArrowFileIndex&) = delete;
 
   // The index must outlive the list.
-  std::unique_ptr<SeriesSet> Select(std::span<const Matcher> selector, TimeRange range) const;
+  std::unique_ptr<storage::SeriesSet> Select(std::span<const Matcher> selector,
+                                             TimeRange range) const;
   // Sorted.
   std::vector<std::string_view> Metrics() const;
   bool HasLabelColumn(std::string_view name) const {
@@ -83,4 +84,4 @@ class ArrowFileIndex {
   TimeRange range_ = TimeRange::Empty();
 };
 
-}  // namespace millrace
+}  // namespace millrace::arrow

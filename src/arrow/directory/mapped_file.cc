@@ -15,7 +15,7 @@
 #include "base/text.h"
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::arrow {
 namespace {
 
 absl::Status MappingError(std::string_view action, std::string_view path) {
@@ -66,7 +66,7 @@ absl::StatusOr<std::unique_ptr<MappedFile>> MappedFile::Spool(std::string_view s
                                                               std::string_view dir) {
   const char* const usual = std::getenv("TMPDIR");
   if (dir.empty()) dir = usual != nullptr ? usual : P_tmpdir;
-  std::string path = JoinPath(dir, "arrow-upload-XXXXXX");
+  std::string path = io::JoinPath(dir, "arrow-upload-XXXXXX");
   const int descriptor = mkostemp(path.data(), O_CLOEXEC);
   if (descriptor < 0) return MappingError("create", path);
   const absl::Cleanup closer = [descriptor] { close(descriptor); };
@@ -99,4 +99,4 @@ void MappedFile::DropPages() const {
   if (!bytes_.empty()) madvise(const_cast<char*>(bytes_.data()), bytes_.size(), MADV_DONTNEED);
 }
 
-}  // namespace millrace
+}  // namespace millrace::arrow

@@ -9,7 +9,7 @@
 #include "arrow/directory/fault_guard.h"
 #include "base/byte_stream.h"
 
-namespace millrace {
+namespace millrace::arrow {
 
 // A file's bytes, mapped for reading. They cost no memory that the kernel cannot take back.
 class MappedFile {
@@ -47,4 +47,4 @@ class MappedFile {
   std::optional<FaultGuard> guard_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::arrow

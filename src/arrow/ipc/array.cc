@@ -1,6 +1,6 @@
 #include "arrow/ipc/array.h"
 
-namespace millrace {
+namespace millrace::arrow {
 
 ArrayBuffers BuffersOf(const ArrowType& stored_type, const ArrayView& array) {
   ArrayBuffers buffers = {.count = 1};
@@ -53,4 +53,4 @@ void BitmapBuilder::Clear() {
   zeros_ = 0;
 }
 
-}  // namespace millrace
+}  // namespace millrace::arrow

@@ -8,7 +8,7 @@
 #include "arrow/ipc/field.h"
 #include "base/bytes.h"
 
-namespace millrace {
+namespace millrace::arrow {
 
 inline bool BitAt(const char* bits, size_t index) {
   return (bits[index / 8] >> index % 8 & 1) != 0;
@@ -114,4 +114,4 @@ class BitmapBuilder {
   size_t zeros_ = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::arrow

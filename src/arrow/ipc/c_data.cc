@@ -8,7 +8,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::arrow {
 namespace {
 
 struct CFormat {
@@ -262,4 +262,4 @@ void CopyToC(const ArrowField& schema, const ArrayView& batch, ArrowSchema& sche
   CDataBlock(CDataBlock::BytesFor(schema, batch)).CopyRoot(schema, batch, schema_out, batch_out);
 }
 
-}  // namespace millrace
+}  // namespace millrace::arrow

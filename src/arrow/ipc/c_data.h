@@ -7,7 +7,7 @@
 #include "arrow/ipc/array.h"
 #include "base/status.h"
 
-namespace millrace {
+namespace millrace::arrow {
 
 // `schema` must be a struct.
 absl::StatusOr<ArrowField> SchemaFromC(const ArrowSchema& schema);
@@ -20,4 +20,4 @@ absl::StatusOr<ArrayView> BatchFromC(const ArrowField& schema, const ArrowArray&
 void CopyToC(const ArrowField& schema, const ArrayView& batch, ArrowSchema& schema_out,
              ArrowArray& batch_out);
 
-}  // namespace millrace
+}  // namespace millrace::arrow

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::arrow {
 namespace {
 
 std::string NameOfType(const ArrowType& type) {
@@ -54,4 +54,4 @@ std::string DescribeType(const ArrowField& field) {
   return field.type.can_be_label() ? "dictionary" : Cat("dictionary of ", NameOfType(field.type));
 }
 
-}  // namespace millrace
+}  // namespace millrace::arrow

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-namespace millrace {
+namespace millrace::arrow {
 
 enum class ArrowKind : uint8_t {
   kNull,
@@ -74,4 +74,4 @@ struct ArrowField {
 // As in int64 or dictionary, for messages.
 std::string DescribeType(const ArrowField& field);
 
-}  // namespace millrace
+}  // namespace millrace::arrow

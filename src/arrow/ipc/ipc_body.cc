@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::arrow {
 namespace {
 
 // Each of these returns whether `packed` expands to exactly `out`.
@@ -199,4 +199,4 @@ absl::StatusOr<IpcBatch> DecodeIpcBody(const ArrowField& schema, const IpcMessag
   return batch;
 }
 
-}  // namespace millrace
+}  // namespace millrace::arrow

@@ -7,7 +7,7 @@
 #include "arrow/ipc/ipc_metadata.h"
 #include "base/memory_budget.h"
 
-namespace millrace {
+namespace millrace::arrow {
 
 // What one batch's compressed buffers may expand to, and what all dictionaries may hold.
 inline constexpr size_t kMaxIpcDecodedBytes = 512 << 20;
@@ -30,4 +30,4 @@ absl::StatusOr<IpcBatch> DecodeIpcBody(const ArrowField& schema, const IpcMessag
                                        std::string_view body, IpcBodies bodies = IpcBodies::kStable,
                                        MemoryBudget* memory = nullptr);
 
-}  // namespace millrace
+}  // namespace millrace::arrow

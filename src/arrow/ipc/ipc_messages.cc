@@ -5,7 +5,7 @@
 
 #include <array>
 
-namespace millrace {
+namespace millrace::arrow {
 namespace {
 
 using MaybeFramed = std::optional<IpcMessages::Framed>;
@@ -164,4 +164,4 @@ absl::StatusOr<std::unique_ptr<IpcMessages>> IpcMessages::From(ByteSource& in,
   return IpcFileMessages::Open(bytes, std::move(file));
 }
 
-}  // namespace millrace
+}  // namespace millrace::arrow

@@ -9,7 +9,7 @@
 #include "arrow/ipc/ipc_metadata.h"
 #include "base/byte_stream.h"
 
-namespace millrace {
+namespace millrace::arrow {
 
 class IpcMessages {
  public:
@@ -30,4 +30,4 @@ class IpcMessages {
   virtual absl::StatusOr<std::optional<Framed>> Next() = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::arrow

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::arrow {
 namespace {
 
 using flatbuffers::FlatBufferBuilder;
@@ -99,8 +99,7 @@ class IpcSchemaParser {
     name_bytes_ += field.name.size();
     if (++fields_ > kMaxIpcFields || name_bytes_ > kMaxNameBytes) {
       return absl::InvalidArgumentError(Cat("the Arrow schema has over ", kMaxIpcFields,
-                                            " fields, or over ", kMaxNameBytes,
-                                            " bytes of names"));
+                                            " fields, or over ", kMaxNameBytes, " bytes of names"));
     }
     field.type = TypeOfIpcField(stored);
     if (const ipc::DictionaryEncoding* encoding = stored.dictionary()) {
@@ -262,4 +261,4 @@ void PutIpcFooter(const IpcFooter& footer, ByteBuffer& out) {
   AppendFinished(builder, out);
 }
 
-}  // namespace millrace
+}  // namespace millrace::arrow

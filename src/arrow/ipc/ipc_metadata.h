@@ -11,7 +11,7 @@
 #include "base/buffer.h"
 #include "base/status.h"
 
-namespace millrace {
+namespace millrace::arrow {
 
 inline constexpr std::string_view kIpcFileMagic = "ARROW1";
 inline constexpr int32_t kIpcContinuation = -1;  // Comes before a message's size.
@@ -75,4 +75,4 @@ absl::StatusOr<IpcFooter> ParseIpcFooter(std::string_view bytes);
 void PutIpcMessage(const IpcMessage& message, ByteBuffer& out);
 void PutIpcFooter(const IpcFooter& footer, ByteBuffer& out);
 
-}  // namespace millrace
+}  // namespace millrace::arrow

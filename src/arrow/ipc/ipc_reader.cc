@@ -3,7 +3,7 @@
 #include "arrow/convert/cells.h"
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::arrow {
 
 absl::StatusOr<IpcReader> IpcReader::Open(std::unique_ptr<IpcMessages> messages, IpcBodies bodies,
                                           MemoryBudget* memory) {
@@ -91,4 +91,4 @@ absl::StatusOr<std::optional<IpcBatch>> IpcReader::Next() {
   }
 }
 
-}  // namespace millrace
+}  // namespace millrace::arrow

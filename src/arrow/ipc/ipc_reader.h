@@ -7,7 +7,7 @@
 #include "arrow/ipc/ipc_body.h"
 #include "arrow/ipc/ipc_messages.h"
 
-namespace millrace {
+namespace millrace::arrow {
 
 // Reads record batches from Arrow IPC, and keeps their dictionaries up to date. Bad input is
 // InvalidArgument with the cause.
@@ -46,4 +46,4 @@ class IpcReader {
   MemoryReservation dictionary_reservation_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::arrow

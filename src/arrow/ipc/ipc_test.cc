@@ -4,26 +4,26 @@
 #include <thread>
 
 #include "arrow/convert/export.h"
-#include "arrow/directory/arrow_directory.h"
 #include "arrow/convert/import.h"
+#include "arrow/directory/arrow_directory.h"
 #include "base/testing/status_matchers.h"
 #include "base/text.h"
 #include "io/testing/temp_dir.h"
 #include "model/serialization.h"
 #include "storage/testing/model_store.h"
 
-namespace millrace {
+namespace millrace::arrow {
 namespace {
 
-class RecordingAppender final : public Appender {
+class RecordingAppender final : public storage::Appender {
  public:
-  void Write(WriteBatch& batch, Done done) override {
-    const SampleRows& rows = batch.rows;
+  void Write(storage::WriteBatch& batch, Done done) override {
+    const storage::SampleRows& rows = batch.rows;
     const auto* histogram = rows.histograms.begin();
     std::vector<LabelView> labels;
     for (size_t row = 0; row < rows.size(); ++row) {
       EXPECT_OK(batch.labels->ReadLabels(rows.series[row], labels));
-      ModelSample& sample = contents[Labels(labels)].samples[rows.times[row]];
+      storage::ModelSample& sample = contents[Labels(labels)].samples[rows.times[row]];
       sample = {.value = rows.values[row], .start_time = rows.start_time(row)};
       if (histogram == rows.histograms.end() || histogram->row != row) continue;
       ByteReader packed(rows.at(histogram++->packed));
@@ -32,18 +32,18 @@ class RecordingAppender final : public Appender {
     done({});
   }
 
-  StoreContents contents;
+  storage::StoreContents contents;
 };
 
-std::string Exported(const StoreContents& contents, ExportWriter write) {
+std::string Exported(const storage::StoreContents& contents, storage::ExportWriter write) {
   StringSink out;
-  EXPECT_OK(write({*Must(ModelStore(contents).Select({}, {}, {}))}, out));
+  EXPECT_OK(write({*Must(storage::ModelStore(contents).Select({}, {}, {}))}, out));
   return out.bytes();
 }
 
-absl::StatusOr<StoreContents> Imported(std::string_view bytes) {
+absl::StatusOr<storage::StoreContents> Imported(std::string_view bytes) {
   RecordingAppender sink;
-  Importer importer(sink);
+  storage::Importer importer(sink);
   StringSource in(bytes);
   const absl::Status read = ReadArrow(in, {}, importer);
   MR_TRY(importer.Finish());
@@ -51,8 +51,8 @@ absl::StatusOr<StoreContents> Imported(std::string_view bytes) {
   return sink.contents;
 }
 
-StoreContents RandomSamples(std::mt19937_64& random, size_t series) {
-  StoreContents contents = RandomContents(random, series, {-500, 500});
+storage::StoreContents RandomSamples(std::mt19937_64& random, size_t series) {
+  storage::StoreContents contents = storage::RandomContents(random, series, {-500, 500});
   for (auto& [labels, one] : contents) one.exemplars.clear();
   std::erase_if(contents, [](const auto& entry) { return entry.second.samples.empty(); });
   return contents;
@@ -61,35 +61,36 @@ StoreContents RandomSamples(std::mt19937_64& random, size_t series) {
 TEST(ArrowIpc, ExportThenImportGivesTheSameBits) {
   for (uint64_t seed = 0; seed < 12; ++seed) {
     std::mt19937_64 random(seed);
-    const StoreContents contents = RandomSamples(random, seed);
-    for (const ExportWriter write : {WriteArrowStream, WriteArrowFile}) {
+    const storage::StoreContents contents = RandomSamples(random, seed);
+    for (const storage::ExportWriter write : {WriteArrowStream, WriteArrowFile}) {
       ASSERT_EQ(Must(Imported(Exported(contents, write))), contents) << "seed " << seed;
     }
   }
 }
 
 TEST(ArrowIpc, KeepsLabelsThatHaveTheNamesOfOtherColumns) {
-  ModelStore store;
+  storage::ModelStore store;
   store[R"(m{value="a", Timestamp="b", greptime_value="c", histogram="d", start_timestamp="e",
              "label:value"="f", __index_level_0__="g"})"]
-      .samples[1] = FloatSample(2);
+      .samples[1] = storage::FloatSample(2);
   EXPECT_EQ(Must(Imported(Exported(store.contents, WriteArrowStream))), store.contents);
 }
 
 TEST(ArrowIpc, KeepsSeriesThatSpanBatchesWhoseOtherColumnsAreAllNull) {
-  ModelStore store;
+  storage::ModelStore store;
   auto& samples = store["long"].samples;
-  for (Timestamp time = 0; time < 70'000; ++time) samples[time] = FloatSample(time);
+  for (Timestamp time = 0; time < 70'000; ++time) samples[time] = storage::FloatSample(time);
   store[R"(a{job="x"})"].samples[5] = {.histogram = HistogramOf({1, 2}), .start_time = 4};
   store[R"(z{env="y"})"].samples[6] = {.value = kStaleMarker, .start_time = 3};
   EXPECT_TRUE(Must(Imported(Exported(store.contents, WriteArrowStream))) == store.contents);
 }
 
 TEST(ArrowIpc, RefusesOrReadsDamagedInputButNeverCrashes) {
-  ModelStore store;
-  store[R"(m{job="api"})"].samples = {{1, FloatSample(1)}, {2, HistogramSample(HistogramOf({1}))}};
+  storage::ModelStore store;
+  store[R"(m{job="api"})"].samples = {{1, storage::FloatSample(1)},
+                                      {2, storage::HistogramSample(HistogramOf({1}))}};
   std::mt19937_64 random(1);
-  for (const ExportWriter write : {WriteArrowStream, WriteArrowFile}) {
+  for (const storage::ExportWriter write : {WriteArrowStream, WriteArrowFile}) {
     const std::string whole = Exported(store.contents, write);
     size_t refused = 0;
     for (int round = 0; round < 600; ++round) {
@@ -111,21 +112,21 @@ TEST(ArrowIpc, RefusesOrReadsDamagedInputButNeverCrashes) {
 TEST(ArrowDirectory, AnswersConcurrentReadsLikeAStoreThatHadImportedItFirst) {
   for (uint64_t seed = 0; seed < 8; ++seed) {
     std::mt19937_64 random(seed);
-    const TempDir dir;
-    ModelStore expected;
-    for (const ExportWriter write : {WriteArrowFile, WriteArrowStream}) {
-      const StoreContents contents = RandomSamples(random, 6);
+    const io::TempDir dir;
+    storage::ModelStore expected;
+    for (const storage::ExportWriter write : {WriteArrowFile, WriteArrowStream}) {
+      const storage::StoreContents contents = RandomSamples(random, 6);
       std::ofstream(Cat(dir.path(), write == WriteArrowFile ? "/a.arrow" : "/b.arrows"))
           << Exported(contents, write);
       expected.Write(contents);
     }
     std::ofstream(Cat(dir.path(), "/notes.txt")) << "not Arrow";
-    StoreContents written = RandomSamples(random, 6);
+    storage::StoreContents written = RandomSamples(random, 6);
     Histogram reset = HistogramOf({2});
     reset.reset_hint = ResetHint::kReset;
-    written[LabelsOf("reset")].samples = {{1, HistogramSample(HistogramOf({1}))},
-                                          {2, HistogramSample(reset)}};
-    const ModelStore stored(WithDerivedHints(written));
+    written[LabelsOf("reset")].samples = {{1, storage::HistogramSample(HistogramOf({1}))},
+                                          {2, storage::HistogramSample(reset)}};
+    const storage::ModelStore stored(storage::WithDerivedHints(written));
     expected.Write(written);
 
     const auto folder = Must(ArrowDirectory::Open(dir.path()));
@@ -134,8 +135,8 @@ TEST(ArrowDirectory, AnswersConcurrentReadsLikeAStoreThatHadImportedItFirst) {
     const LabelView label = some.view().back();
     const Selector selector = {Must(Matcher::Create(MatchType::kEqual, label.name, label.value))};
     const auto check = [&](const Selector& matchers, TimeRange range) {
-      EXPECT_EQ(Must(ReadContents(*source, matchers, range)),
-                WithDerivedHints(Must(ReadContents(expected, matchers, range))))
+      EXPECT_EQ(Must(storage::ReadContents(*source, matchers, range)),
+                storage::WithDerivedHints(Must(storage::ReadContents(expected, matchers, range))))
           << "seed " << seed;
     };
     const std::jthread other([&] { check({}, {}); });
@@ -144,16 +145,16 @@ TEST(ArrowDirectory, AnswersConcurrentReadsLikeAStoreThatHadImportedItFirst) {
 }
 
 TEST(ArrowDirectory, FailsAReadWhoseFileIsCutOrOverwrittenUnderIt) {
-  ModelStore store;
+  storage::ModelStore store;
   for (Timestamp time = 0; time < 3000; ++time) {
-    store["floats"].samples[time] = FloatSample(time);
-    store["histograms"].samples[time] = HistogramSample(HistogramOf({1, 2}));
+    store["floats"].samples[time] = storage::FloatSample(time);
+    store["histograms"].samples[time] = storage::HistogramSample(HistogramOf({1, 2}));
   }
   const std::string whole = Exported(store.contents, WriteArrowFile);
-  const ModelStore nothing;
+  const storage::ModelStore nothing;
   for (const std::string& changed : {std::string(), std::string(whole.size() + 1, '\x7f')}) {
     for (const size_t series : {0, 1}) {
-      const TempDir dir;
+      const io::TempDir dir;
       const std::string path = Cat(dir.path(), "/m.arrow");
       std::ofstream(path) << whole;
       const auto folder = Must(ArrowDirectory::Open(dir.path()));
@@ -169,16 +170,17 @@ TEST(ArrowDirectory, FailsAReadWhoseFileIsCutOrOverwrittenUnderIt) {
 }
 
 TEST(ArrowDirectory, FailsTheFirstReadOfAFileThatWasCutSinceTheStart) {
-  ModelStore store;
-  for (Timestamp time = 0; time < 3000; ++time) store["m"].samples[time] = FloatSample(time);
-  const TempDir dir;
+  storage::ModelStore store;
+  for (Timestamp time = 0; time < 3000; ++time)
+    store["m"].samples[time] = storage::FloatSample(time);
+  const io::TempDir dir;
   const std::string path = Cat(dir.path(), "/m.arrow");
   std::ofstream(path) << Exported(store.contents, WriteArrowFile);
   const auto folder = Must(ArrowDirectory::Open(dir.path()));
   std::ofstream(path) << "";
-  EXPECT_THAT(ReadContents(*folder->Beside(store)),
+  EXPECT_THAT(storage::ReadContents(*folder->Beside(store)),
               FailsWith(absl::StatusCode::kDataLoss, "m.arrow has been rewritten"));
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::arrow

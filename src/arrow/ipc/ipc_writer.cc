@@ -2,7 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
-namespace millrace {
+namespace millrace::arrow {
 namespace {
 
 constexpr size_t kWorthAWriteBytes = 32 << 10;
@@ -130,4 +130,4 @@ absl::Status IpcWriter::Flush() {
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::arrow

@@ -4,7 +4,7 @@
 #include "arrow/ipc/ipc_metadata.h"
 #include "base/byte_stream.h"
 
-namespace millrace {
+namespace millrace::arrow {
 
 enum class IpcForm { kStream, kFile };
 
@@ -33,4 +33,4 @@ class IpcWriter {
   uint64_t flushed_bytes_ = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::arrow

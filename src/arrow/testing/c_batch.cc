@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-namespace millrace {
+namespace millrace::arrow {
 namespace {
 
 void AppendLowBytes(std::string& out, int64_t number, size_t width) {
@@ -122,4 +122,4 @@ CBatch::Node& CBatch::Add(const CColumn& column) {
   return node;
 }
 
-}  // namespace millrace
+}  // namespace millrace::arrow

@@ -10,7 +10,7 @@
 
 #include <millrace/arrow_c.h>
 
-namespace millrace {
+namespace millrace::arrow {
 
 struct CColumn {
   std::string name;
@@ -61,4 +61,4 @@ class CBatch {
   std::vector<ArrowArray*> arrays_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::arrow

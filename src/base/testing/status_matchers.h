@@ -7,7 +7,7 @@
 
 #include "base/status.h"
 
-namespace millrace {
+namespace millrace::inline base {
 
 inline const absl::Status& StatusOf(const absl::Status& status) { return status; }
 template <typename T>
@@ -35,7 +35,7 @@ T Must(absl::StatusOr<T> result) {
   return *std::move(result);
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline base
 
 #define ASSERT_OK(...) ASSERT_TRUE(::millrace::IsOk(__VA_ARGS__))
 #define EXPECT_OK(...) EXPECT_TRUE(::millrace::IsOk(__VA_ARGS__))

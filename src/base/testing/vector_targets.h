@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 #include <hwy/targets.h>
 
-namespace millrace {
+namespace millrace::inline base {
 
 // Calls check() once for each instruction set that this CPU has, with Highway held to that one.
 template <typename Check>
@@ -17,4 +17,4 @@ void OnEveryVectorTarget(Check check) {
   hwy::SetSupportedTargetsForTest(0);
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline base

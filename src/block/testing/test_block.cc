@@ -5,10 +5,11 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::block {
 namespace {
 
-absl::Status AddModelSamples(const ModelSeries& series, size_t batch_size, BlockWriter& writer) {
+absl::Status AddModelSamples(const storage::ModelSeries& series, size_t batch_size,
+                             BlockWriter& writer) {
   for (auto next = series.samples.begin(); next != series.samples.end();) {
     std::vector<Timestamp> times;
     std::vector<Timestamp> starts;
@@ -31,7 +32,7 @@ absl::Status AddModelSamples(const ModelSeries& series, size_t batch_size, Block
 
 }  // namespace
 
-absl::StatusOr<BlockSummary> TestBlock::Write(const ModelStore& model) {
+absl::StatusOr<BlockSummary> TestBlock::Write(const storage::ModelStore& model) {
   MR_ASSIGN(const auto writer, BlockWriter::Create(fs, kPath));
   for (const auto& [labels, series] : model.contents) {
     MR_TRY(writer->StartSeries(labels.view()));
@@ -46,7 +47,7 @@ void TestBlock::SetBytes(std::string_view bytes) {
   ASSERT_OK(Must(fs.Create(kPath))->Write(0, bytes));
 }
 
-std::shared_ptr<const Queryable> TestBlock::Open(size_t cache_bytes) {
+std::shared_ptr<const storage::Queryable> TestBlock::Open(size_t cache_bytes) {
   return OpenBlock(fs, kPath, NewBlockCache(cache_bytes));
 }
 
@@ -56,43 +57,44 @@ absl::Status TestBlock::Verify() {
 
 uint64_t TestBlock::BytesReadBy(std::string_view selector, TimeRange range) {
   const uint64_t before = fs.counters().bytes_read;
-  EXPECT_FALSE(Must(ReadContents(*Open(), SelectorOf(selector), range)).empty());
+  EXPECT_FALSE(Must(storage::ReadContents(*Open(), SelectorOf(selector), range)).empty());
   return fs.counters().bytes_read - before;
 }
 
-void ExpectSameRead(const Queryable& block, const ModelStore& model, const Selector& selector,
-                    TimeRange range) {
-  EXPECT_TRUE(Must(ReadContents(block, selector, range)) ==
-              Must(ReadContents(model, selector, range)))
+void ExpectSameRead(const storage::Queryable& block, const storage::ModelStore& model,
+                    const Selector& selector, TimeRange range) {
+  EXPECT_TRUE(Must(storage::ReadContents(block, selector, range)) ==
+              Must(storage::ReadContents(model, selector, range)))
       << "from " << range.min << " to " << range.max;
 }
 
-void AddScrapes(ModelSeries& series, int64_t first, int64_t end, uint64_t target) {
+void AddScrapes(storage::ModelSeries& series, int64_t first, int64_t end, uint64_t target) {
   for (int64_t i = first; i < end; ++i) {
     const uint64_t late = ((i + (target << 32)) * 0x9e3779b97f4a7c15 >> 20) * (i + 77) % 251;
-    series.samples[i * 15'000 + static_cast<int64_t>(late)] = FloatSample(1);
+    series.samples[i * 15'000 + static_cast<int64_t>(late)] = storage::FloatSample(1);
   }
 }
 
-ModelStore ModelWithEverything() {
-  ModelStore model;
+storage::ModelStore ModelWithEverything() {
+  storage::ModelStore model;
   for (const char* name : {"a", "b", "c", "d"}) AddScrapes(model[Cat(name, "{job=\"api\"}")], 0, 8);
   model["c{job=\"api\"}"].samples.erase(model["c{job=\"api\"}"].samples.begin());
   model["d{job=\"api\"}"].samples.erase(std::next(model["d{job=\"api\"}"].samples.begin()));
-  model["mixed{job=\"db\"}"] = {{{kMinTime, {.value = kStaleMarker}},
-                                 {1, {.histogram = HistogramOf({1, 2}), .start_time = -5}},
-                                 {2, HistogramSample(AsFloatHistogram(HistogramOf({3}, -1)))},
-                                 {3, {.value = ToBits(0.25), .start_time = 2}},
-                                 {4, {.value = ToBits(-0.0), .start_time = 3}},
-                                 {kMaxTime, {.value = ToBits(1.5), .start_time = 4}}},
-                                {{2, ToBits(0.5), LabelsOf("{trace=\"abc\"}")}}};
+  model["mixed{job=\"db\"}"] = {
+      {{kMinTime, {.value = kStaleMarker}},
+       {1, {.histogram = HistogramOf({1, 2}), .start_time = -5}},
+       {2, storage::HistogramSample(AsFloatHistogram(HistogramOf({3}, -1)))},
+       {3, {.value = ToBits(0.25), .start_time = 2}},
+       {4, {.value = ToBits(-0.0), .start_time = 3}},
+       {kMaxTime, {.value = ToBits(1.5), .start_time = 4}}},
+      {{2, ToBits(0.5), LabelsOf("{trace=\"abc\"}")}}};
   model["only_exemplars{job=\"api\"}"].exemplars = {{7, ToBits(1), {}}, {7, ToBits(2), {}}};
   model.metadata = {{"a", MetricType::kCounter, Cat("Help", std::string(99, '.')), "seconds"}};
   return model;
 }
 
-absl::Status ReadAllOf(const Queryable& block, const ModelStore& model) {
-  MR_ASSIGN(const StoreContents contents, ReadContents(block));
+absl::Status ReadAllOf(const storage::Queryable& block, const storage::ModelStore& model) {
+  MR_ASSIGN(const storage::StoreContents contents, storage::ReadContents(block));
   EXPECT_EQ(contents, model.contents);
   MR_ASSIGN(const auto list, block.Select(SelectorOf("{job=\"api\"}"), {}, {}));
   EXPECT_EQ(list->size(), 5);
@@ -101,4 +103,4 @@ absl::Status ReadAllOf(const Queryable& block, const ModelStore& model) {
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::block

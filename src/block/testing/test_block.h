@@ -9,31 +9,31 @@
 #include "io/testing/sim_file_system.h"
 #include "storage/testing/model_store.h"
 
-namespace millrace {
+namespace millrace::block {
 
 // One block on a simulated disk.
 struct TestBlock {
   static constexpr const char* kPath = "a.block";
 
-  absl::StatusOr<BlockSummary> Write(const ModelStore& model);
+  absl::StatusOr<BlockSummary> Write(const storage::ModelStore& model);
   void SetBytes(std::string_view bytes);
-  std::shared_ptr<const Queryable> Open(size_t cache_bytes = 16 << 20);
+  std::shared_ptr<const storage::Queryable> Open(size_t cache_bytes = 16 << 20);
   absl::Status Verify();
   uint64_t BytesReadBy(std::string_view selector, TimeRange range);
 
-  SimFileSystem fs{/*seed=*/1};
+  io::SimFileSystem fs{/*seed=*/1};
 };
 
-void ExpectSameRead(const Queryable& block, const ModelStore& model, const Selector& selector = {},
-                    TimeRange range = {});
+void ExpectSameRead(const storage::Queryable& block, const storage::ModelStore& model,
+                    const Selector& selector = {}, TimeRange range = {});
 
 // Scrapes `first` to `end` - 1 of a target, each a few milliseconds late.
-void AddScrapes(ModelSeries& series, int64_t first, int64_t end, uint64_t target = 0);
+void AddScrapes(storage::ModelSeries& series, int64_t first, int64_t end, uint64_t target = 0);
 
 // Uses every part of the format.
 ModelStore ModelWithEverything();
 
 // Returns the first error of reading all there is, and expects what does come back to be right.
-absl::Status ReadAllOf(const Queryable& block, const ModelStore& model);
+absl::Status ReadAllOf(const storage::Queryable& block, const storage::ModelStore& model);
 
-}  // namespace millrace
+}  // namespace millrace::block

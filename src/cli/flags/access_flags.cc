@@ -4,10 +4,10 @@
 
 #include <absl/strings/ascii.h>
 
-namespace millrace {
+namespace millrace::cli {
 
-void AddAccessFlags(FlagGroup flags, const std::string& prefix, ClientOptions& client) {
-  ClientAccess& access = client.access;
+void AddAccessFlags(FlagGroup flags, const std::string& prefix, http::ClientOptions& client) {
+  http::ClientAccess& access = client.access;
   access.flag_prefix = prefix;
   access.variable_prefix = Cat("MILLRACE_", absl::AsciiStrToUpper(prefix));
   std::ranges::replace(access.variable_prefix, '.', '_');
@@ -32,4 +32,4 @@ void AddAccessFlags(FlagGroup flags, const std::string& prefix, ClientOptions& c
                   access.insecure_skip_verify, "Take any certificate from the server");
 }
 
-}  // namespace millrace
+}  // namespace millrace::cli

@@ -5,10 +5,10 @@
 #include "cli/flags/flags.h"
 #include "http/client/client.h"
 
-namespace millrace {
+namespace millrace::cli {
 
 // Adds the flags for a client's credentials and TLS, and lets it read its environment variables.
 // A `prefix` of "from." gives --from.username and MILLRACE_FROM_USERNAME, and so on.
-void AddAccessFlags(FlagGroup flags, const std::string& prefix, ClientOptions& client);
+void AddAccessFlags(FlagGroup flags, const std::string& prefix, http::ClientOptions& client);
 
-}  // namespace millrace
+}  // namespace millrace::cli

@@ -3,10 +3,10 @@
 #include "cli/flags/access_flags.h"
 #include "storage/dedup/dropped_labels.h"
 
-namespace millrace {
+namespace millrace::cli {
 namespace {
 
-void AddClientFlags(FlagGroup flags, ClientOptions& client) {
+void AddClientFlags(FlagGroup flags, http::ClientOptions& client) {
   flags.AddText("--url", "URL", client.url, "The server, with its path prefix if it has one");
   flags.Add("--timeout", kTimeout, client.timeout_ms, "How long the server may be silent");
   AddAccessFlags(flags, "", client);
@@ -110,7 +110,7 @@ void AddExportFlags(CLI::App& exporting, ExportCommand& command) {
                      "that would become equal are refused",
                      [&](const std::string& text) {
                        command.dropped_labels.push_back(text);
-                       return DroppedLabel::Parse(text).status();
+                       return storage::DroppedLabel::Parse(text).status();
                      });
   FlagGroup blocks(exporting, "Prometheus blocks");
   blocks.Add("--block-duration", kPositiveDuration, command.block_duration_ms,
@@ -136,4 +136,4 @@ void AddQueryCommandFlags(CLI::App& querying, QueryCommand& command) {
                  command.format, "auto is a plot for a range, and otherwise a table");
 }
 
-}  // namespace millrace
+}  // namespace millrace::cli

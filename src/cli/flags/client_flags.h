@@ -2,15 +2,15 @@
 
 // The flags of the commands that talk to a running server.
 
-#include "cli/transfer/export_command.h"
 #include "cli/flags/flags.h"
-#include "cli/transfer/import_command.h"
 #include "cli/query/query_command.h"
+#include "cli/transfer/export_command.h"
+#include "cli/transfer/import_command.h"
 
-namespace millrace {
+namespace millrace::cli {
 
 void AddImportFlags(CLI::App& importing, ImportCommand& command);
 void AddExportFlags(CLI::App& exporting, ExportCommand& command);
 void AddQueryCommandFlags(CLI::App& querying, QueryCommand& command);
 
-}  // namespace millrace
+}  // namespace millrace::cli

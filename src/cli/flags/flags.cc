@@ -6,7 +6,7 @@
 #include "cli/transfer/progress_bar.h"
 #include "model/time.h"
 
-namespace millrace {
+namespace millrace::cli {
 namespace {
 
 absl::StatusOr<uint64_t> ParseCount(std::string_view text) {
@@ -100,4 +100,4 @@ void FlagGroup::AddParsed(const char* flag, const std::string& kind, const std::
       ->group(heading_);
 }
 
-}  // namespace millrace
+}  // namespace millrace::cli

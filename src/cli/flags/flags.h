@@ -17,7 +17,7 @@ namespace CLI {  // NOLINT(readability-identifier-naming): the library's name.
 class App;
 }
 
-namespace millrace {
+namespace millrace::cli {
 
 // A kind of flag value.
 template <typename T>
@@ -91,4 +91,4 @@ class FlagGroup {
   const std::string heading_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::cli

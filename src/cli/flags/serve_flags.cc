@@ -7,11 +7,11 @@
 #include "server/memory_limit.h"
 #include "thanos/external_labels.h"
 
-namespace millrace {
+namespace millrace::cli {
 namespace {
 
-void AddWebFlags(FlagGroup flags, ServeOptions& options) {
-  ServerOptions& server = options.server;
+void AddWebFlags(FlagGroup flags, server::ServeOptions& options) {
+  http::ServerOptions& server = options.server;
   flags.AddText("--web.listen-address", "HOST:PORT", server.address,
                 "Where to listen. No host means every interface; port 0 any free port");
   flags.AddText("--web.config.file", "FILE", options.web_config_file,
@@ -36,12 +36,13 @@ void AddWebFlags(FlagGroup flags, ServeOptions& options) {
             "How long a shutdown waits for the requests in flight");
 }
 
-void AddStorageFlags(FlagGroup flags, ServeOptions& options) {
-  DbOptions& db = options.db;
+void AddStorageFlags(FlagGroup flags, server::ServeOptions& options) {
+  db::DbOptions& db = options.db;
   flags.AddText("--storage.tsdb.path", "DIR", db.dir,
                 "The data folder, which is made if it is missing");
   flags.AddChoice("--storage.wal.sync",
-                  {{"always", SyncMode::kAlways}, {"interval", SyncMode::kInterval}}, db.sync,
+                  {{"always", db::SyncMode::kAlways}, {"interval", db::SyncMode::kInterval}},
+                  db.sync,
                   "Sync before each reply, or each second: the latter survives no power cut");
   flags.Add("--storage.tsdb.min-block-duration", kPositiveDuration, db.head_max_age_ms,
             "Flush the head to blocks at this age");
@@ -53,7 +54,7 @@ void AddStorageFlags(FlagGroup flags, ServeOptions& options) {
                 "A folder of Arrow files to answer reads from, beside the stored data");
 }
 
-void AddRetentionFlags(FlagGroup flags, ServeOptions& options) {
+void AddRetentionFlags(FlagGroup flags, server::ServeOptions& options) {
   flags.Add("--storage.tsdb.retention.time", kAnyDuration, options.db.retention.keep_ms,
             "Delete samples older than this; 0 keeps them for ever");
   flags.Add("--storage.tsdb.retention.size", kAnySize, options.db.retention.max_bytes,
@@ -70,16 +71,16 @@ void AddRetentionFlags(FlagGroup flags, ServeOptions& options) {
 
 absl::StatusOr<uint64_t> ParseMemoryLimit(std::string_view text) {
   MR_ASSIGN(const uint64_t bytes, ParseBytes(text));
-  if (bytes < kMinMemoryLimit) return absl::InvalidArgumentError("the least is 64MB");
+  if (bytes < server::kMinMemoryLimit) return absl::InvalidArgumentError("the least is 64MB");
   return bytes;
 }
 
 constexpr ValueKind<uint64_t> kMemorySize = {"SIZE", ParseMemoryLimit, nullptr};
 
-void AddMemoryFlags(FlagGroup flags, ServeOptions& options) {
+void AddMemoryFlags(FlagGroup flags, server::ServeOptions& options) {
   const auto add = [&](const char* flag, const ValueKind<uint64_t>& kind, uint64_t& target,
                        const char* help) {
-    target = kFollowsMemory;
+    target = server::kFollowsMemory;
     flags.AddOptional(flag, kind, target, help);
   };
   options.memory_limit_bytes = UsableMemoryBytes();
@@ -106,8 +107,8 @@ void AddMemoryFlags(FlagGroup flags, ServeOptions& options) {
       "that all reads share");
 }
 
-void AddWriteFlags(FlagGroup flags, ServeOptions& options) {
-  DbOptions& db = options.db;
+void AddWriteFlags(FlagGroup flags, server::ServeOptions& options) {
+  db::DbOptions& db = options.db;
   flags.Add("--write.max-labels", kPositiveCount, db.label_limits.max_labels,
             "The labels of a series");
   flags.Add("--write.max-label-bytes", kPositiveSize, db.label_limits.max_label_bytes,
@@ -118,7 +119,7 @@ void AddWriteFlags(FlagGroup flags, ServeOptions& options) {
                     "How far behind the newest sample a write may be; by default any amount");
 }
 
-void AddReadFlags(FlagGroup flags, ApiOptions& api) {
+void AddReadFlags(FlagGroup flags, api::ApiOptions& api) {
   flags.Add("--query.timeout", kTimeout, api.query.timeout_ms,
             "How long a read may take, its wait for a turn included");
   flags.Add("--query.max-bytes", kPositiveSize, api.read.limits.max_query_bytes,
@@ -136,8 +137,8 @@ void AddReadFlags(FlagGroup flags, ApiOptions& api) {
                   "(histograms) and later read");
 }
 
-void AddQueryFlags(FlagGroup flags, ServeOptions& options) {
-  QueryApiOptions& query = options.api.query_api;
+void AddQueryFlags(FlagGroup flags, server::ServeOptions& options) {
+  api::QueryApiOptions& query = options.api.query_api;
   flags.Add("--query.max-concurrency", kPositiveCount, query.concurrency,
             "Queries and lookups that run at once");
   flags.Add("--query.queue-limit", kAnyCount, query.max_waiting,
@@ -173,8 +174,8 @@ void AddQueryFlags(FlagGroup flags, ServeOptions& options) {
             "The largest limit of a search; 0 has none");
 }
 
-void AddClusterFlags(FlagGroup flags, ServeOptions& options) {
-  GrpcServerOptions& grpc = options.grpc;
+void AddClusterFlags(FlagGroup flags, server::ServeOptions& options) {
+  thanos::GrpcServerOptions& grpc = options.grpc;
   flags.AddText("--grpc.listen-address", "HOST:PORT", grpc.address,
                 "Where to serve Thanos's Info, Store and WriteableStore; off by default");
   flags.AddText("--grpc.tls-cert-file", "FILE", grpc.tls.certificate,
@@ -182,16 +183,18 @@ void AddClusterFlags(FlagGroup flags, ServeOptions& options) {
   flags.AddText("--grpc.tls-key-file", "FILE", grpc.tls.key, "The PEM key of that certificate");
   flags.AddText("--grpc.tls-client-ca-file", "FILE", grpc.tls.client_ca,
                 "Take only gRPC clients with a certificate from one of these authorities");
-  flags.AddRepeated(
-      "--label", "NAME=VALUE", "An external label, which only gRPC shows; may be repeated",
-      [&](const std::string& text) { return AddExternalLabel(text, options.external_labels); });
+  flags.AddRepeated("--label", "NAME=VALUE",
+                    "An external label, which only gRPC shows; may be repeated",
+                    [&](const std::string& text) {
+                      return thanos::AddExternalLabel(text, options.external_labels);
+                    });
   flags.AddSwitch("--refilling", options.resync.start,
                   "Take writes but refuse reads, across restarts, until POST /-/whole");
   flags.AddSwitch("--refilling-if-new", options.resync.start_if_new,
                   "As --refilling, but only if the data folder holds no database yet");
 }
 
-void AddLogFlags(FlagGroup flags, ServeOptions& options) {
+void AddLogFlags(FlagGroup flags, server::ServeOptions& options) {
   flags.AddChoice("--log.level",
                   {{"debug", LogLevel::kDebug},
                    {"info", LogLevel::kInfo},
@@ -204,7 +207,7 @@ void AddLogFlags(FlagGroup flags, ServeOptions& options) {
 
 }  // namespace
 
-void AddServeFlags(CLI::App& command, ServeOptions& options) {
+void AddServeFlags(CLI::App& command, server::ServeOptions& options) {
   options.db.dir = "data";
   AddWebFlags({command, "Web"}, options);
   AddStorageFlags({command, "Storage"}, options);
@@ -217,4 +220,4 @@ void AddServeFlags(CLI::App& command, ServeOptions& options) {
   AddLogFlags({command, "Log"}, options);
 }
 
-}  // namespace millrace
+}  // namespace millrace::cli

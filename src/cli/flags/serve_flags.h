@@ -3,9 +3,9 @@
 #include "cli/flags/flags.h"
 #include "server/serve.h"
 
-namespace millrace {
+namespace millrace::cli {
 
 // Sets the defaults that follow the machine, too.
-void AddServeFlags(CLI::App& command, ServeOptions& options);
+void AddServeFlags(CLI::App& command, server::ServeOptions& options);
 
-}  // namespace millrace
+}  // namespace millrace::cli

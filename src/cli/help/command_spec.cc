@@ -3,7 +3,7 @@
 #include <absl/strings/str_split.h>
 #include <CLI/CLI.hpp>
 
-namespace millrace {
+namespace millrace::cli {
 namespace {
 
 FlagSpec DescribeFlag(const CLI::Option& option) {
@@ -39,4 +39,4 @@ CommandSpec DescribeCommand(const CLI::App& command) {
   return spec;
 }
 
-}  // namespace millrace
+}  // namespace millrace::cli

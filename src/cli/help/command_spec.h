@@ -7,7 +7,7 @@
 
 #include "cli/flags/flags.h"
 
-namespace millrace {
+namespace millrace::cli {
 
 struct FlagSpec {
   std::vector<std::string> names;  // With their dashes, short ones first. An argument has one.
@@ -30,4 +30,4 @@ struct CommandSpec {
 
 CommandSpec DescribeCommand(const CLI::App& command);
 
-}  // namespace millrace
+}  // namespace millrace::cli

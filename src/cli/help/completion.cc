@@ -3,7 +3,7 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
-namespace millrace {
+namespace millrace::cli {
 namespace {
 
 enum class Offer { kNothing, kChoices, kFolders, kFiles };
@@ -145,4 +145,4 @@ std::string FishCompletion(const CommandSpec& program) {
   return script;
 }
 
-}  // namespace millrace
+}  // namespace millrace::cli

@@ -6,10 +6,10 @@
 
 #include "cli/help/command_spec.h"
 
-namespace millrace {
+namespace millrace::cli {
 
 std::string BashCompletion(const CommandSpec& program);
 std::string ZshCompletion(const CommandSpec& program);
 std::string FishCompletion(const CommandSpec& program);
 
-}  // namespace millrace
+}  // namespace millrace::cli

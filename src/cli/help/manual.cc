@@ -3,7 +3,7 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
-namespace millrace {
+namespace millrace::cli {
 namespace {
 
 constexpr char kValueForms[] =
@@ -120,4 +120,4 @@ std::string ManualAsMarkdown(const CommandSpec& program) {
   return page;
 }
 
-}  // namespace millrace
+}  // namespace millrace::cli

@@ -6,7 +6,7 @@
 
 #include "cli/help/command_spec.h"
 
-namespace millrace {
+namespace millrace::cli {
 
 // millrace(1), in roff.
 std::string ManualPage(const CommandSpec& program, std::string_view version);
@@ -14,4 +14,4 @@ std::string ManualPage(const CommandSpec& program, std::string_view version);
 // docs/flags.md.
 std::string ManualAsMarkdown(const CommandSpec& program);
 
-}  // namespace millrace
+}  // namespace millrace::cli

@@ -6,7 +6,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_join.h>
 
-namespace millrace {
+namespace millrace::cli {
 namespace {
 
 constexpr size_t kMaxSuggestions = 3;
@@ -110,4 +110,4 @@ std::string ExplainUnknownWords(const CommandSpec& program, const std::string& c
   return lines;
 }
 
-}  // namespace millrace
+}  // namespace millrace::cli

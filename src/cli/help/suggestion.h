@@ -5,7 +5,7 @@
 
 #include "cli/help/command_spec.h"
 
-namespace millrace {
+namespace millrace::cli {
 
 // Lines that name the words which the parser did not know, with what was probably meant. `command`
 // is the one that was given, or empty. A flag's value is never repeated, since it may be a secret.
@@ -13,4 +13,4 @@ namespace millrace {
 std::string ExplainUnknownWords(const CommandSpec& program, const std::string& command,
                                 const std::vector<std::string>& unknown);
 
-}  // namespace millrace
+}  // namespace millrace::cli

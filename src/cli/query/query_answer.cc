@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "cli/transfer/server_reply.h"
 
-namespace millrace {
+namespace millrace::cli {
 namespace {
 
 // Each of these throws if the JSON has another shape.
@@ -76,4 +76,4 @@ absl::StatusOr<QueryAnswer> ParseQueryAnswer(int status, const std::string& body
   }
 }
 
-}  // namespace millrace
+}  // namespace millrace::cli

@@ -9,7 +9,7 @@
 #include "model/labels.h"
 #include "model/time.h"
 
-namespace millrace {
+namespace millrace::cli {
 
 struct AnswerPoint {
   Timestamp time = 0;
@@ -31,4 +31,4 @@ struct QueryAnswer {
 // An error has the server's message, or else the status and the body's start.
 absl::StatusOr<QueryAnswer> ParseQueryAnswer(int status, const std::string& body);
 
-}  // namespace millrace
+}  // namespace millrace::cli

@@ -7,20 +7,20 @@
 #include <cstdlib>
 #include <iostream>
 
+#include "api/parameters.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/text_scan.h"
 #include "cli/query/query_answer.h"
 #include "cli/query/query_output.h"
-#include "api/parameters.h"
 
-namespace millrace {
+namespace millrace::cli {
 namespace {
 
 absl::StatusOr<Timestamp> ReadTimeFlag(std::string_view flag, std::string_view text,
                                        Timestamp now) {
   if (text.empty() || text == "now") return now;
-  if (const std::optional<Timestamp> time = ParseApiTime(text)) return *time;
+  if (const std::optional<Timestamp> time = api::ParseApiTime(text)) return *time;
   if (const absl::StatusOr<int64_t> ago = ParseDurationMs(text); ago.ok()) return now - *ago;
   return absl::InvalidArgumentError(
       Cat(flag, ": ", Quote(text), " is not RFC 3339, Unix seconds, now, or a duration ago"));
@@ -40,14 +40,14 @@ absl::StatusOr<std::string> QueryTarget(const QueryCommand& command) {
     MR_ASSIGN(const Timestamp end, ReadTimeFlag("--end", command.end, now));
     const int64_t seconds =
         std::max<int64_t>((end / kSecondMs - start / kSecondMs) / kDefaultSteps, 1);
-    AddParameter(target, "start", FormatTime(start));
-    AddParameter(target, "end", FormatTime(end));
-    AddParameter(target, "step", command.step.empty() ? Cat(seconds) : command.step);
+    http::AddParameter(target, "start", FormatTime(start));
+    http::AddParameter(target, "end", FormatTime(end));
+    http::AddParameter(target, "step", command.step.empty() ? Cat(seconds) : command.step);
   } else {
     MR_ASSIGN(const Timestamp time, ReadTimeFlag("--time", command.time, now));
-    AddParameter(target, "time", FormatTime(time));
+    http::AddParameter(target, "time", FormatTime(time));
   }
-  AddParameter(target, "query", command.expression);
+  http::AddParameter(target, "query", command.expression);
   return target;
 }
 
@@ -57,7 +57,8 @@ PlotStyle StyleOfTerminal() {
   return {.width = size.ws_col, .color = secure_getenv("NO_COLOR") == nullptr};
 }
 
-absl::Status AskAndPrint(const QueryCommand& command, std::string_view target, HttpClient& client) {
+absl::Status AskAndPrint(const QueryCommand& command, std::string_view target,
+                         http::HttpClient& client) {
   // As a form, since a query may be longer than a URL may.
   const std::string path(TakeUntil(target, '?'));
   MR_ASSIGN(const auto reply,
@@ -88,7 +89,8 @@ ExitCode FailQuery(ExitCode code, const absl::Status& status) {
 }  // namespace
 
 ExitCode RunQuery(const QueryCommand& command) {
-  const absl::StatusOr<std::unique_ptr<HttpClient>> client = HttpClient::Create(command.client);
+  const absl::StatusOr<std::unique_ptr<http::HttpClient>> client =
+      http::HttpClient::Create(command.client);
   if (!client.ok()) return FailQuery(kExitUsage, client.status());
   const absl::StatusOr<std::string> target = QueryTarget(command);
   if (!target.ok()) return FailQuery(kExitUsage, target.status());
@@ -96,4 +98,4 @@ ExitCode RunQuery(const QueryCommand& command) {
   return printed.ok() ? kExitOk : FailQuery(kExitFailed, printed);
 }
 
-}  // namespace millrace
+}  // namespace millrace::cli

@@ -5,12 +5,12 @@
 #include "cli/exit_code.h"
 #include "http/client/client.h"
 
-namespace millrace {
+namespace millrace::cli {
 
 enum class QueryFormat { kAuto, kTable, kJson, kCsv };
 
 struct QueryCommand {
-  ClientOptions client;
+  http::ClientOptions client;
   std::string expression;
   std::string time;
   std::string start;  // Set for a range query.
@@ -21,4 +21,4 @@ struct QueryCommand {
 
 ExitCode RunQuery(const QueryCommand& command);
 
-}  // namespace millrace
+}  // namespace millrace::cli

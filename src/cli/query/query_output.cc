@@ -13,7 +13,7 @@
 #include "formats/csv/csv_record.h"
 #include "promql/parser/go_text.h"
 
-namespace millrace {
+namespace millrace::cli {
 namespace {
 
 using TextRow = std::vector<std::string>;
@@ -157,20 +157,21 @@ std::string AnswerAsTable(const QueryAnswer& answer) {
 std::string AnswerAsCsv(const QueryAnswer& answer, bool for_terminal) {
   const auto append = [for_terminal](std::string_view text, std::string& line) {
     line += ',';
-    AppendCsvCell(for_terminal ? EscapeControls(text) : text, line);
+    formats::AppendCsvCell(for_terminal ? EscapeControls(text) : text, line);
   };
   const std::set<std::string_view> names = LabelNamesOf(answer);
   std::string csv = "timestamp";
-  for (const std::string_view name : names) append(CsvColumnOfLabel(name), csv);
+  for (const std::string_view name : names) append(formats::CsvColumnOfLabel(name), csv);
   csv += ",value\n";
   for (const AnsweredSeries& series : answer.series) {
     std::string cells;
     for (const std::string_view name : names) append(LabelValue(series.labels.view(), name), cells);
     for (const AnswerPoint& point : series.points) {
       csv += FormatTime(point.time) + cells;
-      const std::optional<double> value = point.is_number ? GoParseFloat(point.text) : std::nullopt;
+      const std::optional<double> value =
+          point.is_number ? promql::GoParseFloat(point.text) : std::nullopt;
       if (value) {
-        csv += Cat(",", std::isinf(*value) ? CsvInfinity(*value < 0) : point.text);
+        csv += Cat(",", std::isinf(*value) ? formats::CsvInfinity(*value < 0) : point.text);
       } else {
         append(point.text, csv);
       }
@@ -184,7 +185,7 @@ std::string AnswerAsPlot(const QueryAnswer& answer, PlotStyle style) {
   std::vector<std::vector<PlotPoint>> lines(std::min(answer.series.size(), Plot::kMarks.size()));
   for (size_t line = 0; line < lines.size(); ++line) {
     for (const AnswerPoint& point : answer.series[line].points) {
-      const double value = GoParseFloat(point.text).value_or(HUGE_VAL);
+      const double value = promql::GoParseFloat(point.text).value_or(HUGE_VAL);
       if (std::isfinite(value)) lines[line].push_back({static_cast<double>(point.time), value});
     }
   }
@@ -201,4 +202,4 @@ std::string AnswerAsPlot(const QueryAnswer& answer, PlotStyle style) {
              " more series are not drawn; --format table shows all\n");
 }
 
-}  // namespace millrace
+}  // namespace millrace::cli

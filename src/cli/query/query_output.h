@@ -7,7 +7,7 @@
 
 #include "cli/query/query_answer.h"
 
-namespace millrace {
+namespace millrace::cli {
 
 // Spells control characters as \u001b. In JSON, only those that a string may hold as they are.
 std::string EscapeControls(std::string_view text, bool in_json = false);
@@ -26,4 +26,4 @@ struct PlotStyle {
 // Draws the first few series, and lists them. An answer without a finite number becomes a table.
 std::string AnswerAsPlot(const QueryAnswer& answer, PlotStyle style);
 
-}  // namespace millrace
+}  // namespace millrace::cli

@@ -2,7 +2,7 @@
 
 #include "cli/transfer/export_command.h"
 
-namespace millrace {
+namespace millrace::cli {
 
 // The value of --format for Prometheus blocks, which only the command can write.
 inline constexpr std::string_view kBlocksFormat = "blocks";
@@ -11,6 +11,6 @@ inline constexpr std::string_view kBlocksFormat = "blocks";
 absl::Status CheckBlockExport(const ExportCommand& command);
 
 // Writes blocks into the folder `command.output`, and says what they lack.
-absl::Status ExportBlocks(const ExportCommand& command, HttpClient& client);
+absl::Status ExportBlocks(const ExportCommand& command, http::HttpClient& client);
 
-}  // namespace millrace
+}  // namespace millrace::cli

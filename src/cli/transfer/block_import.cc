@@ -6,18 +6,18 @@
 #include <optional>
 
 #include "base/text.h"
-#include "cli/transfer/progress_bar.h"
 #include "cli/transfer/checkpoint_file.h"
-#include "formats/tsdb/prom_block_finder.h"
+#include "cli/transfer/progress_bar.h"
 #include "formats/chunks/prom_block_framer.h"
+#include "formats/tsdb/prom_block_finder.h"
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::cli {
 namespace {
 
 // Progress holds only for the same server, paths and labels.
-std::string DescribeImportJob(std::span<const std::string> dirs, const Relabeling& relabeling,
-                              std::string_view url) {
+std::string DescribeImportJob(std::span<const std::string> dirs,
+                              const formats::Relabeling& relabeling, std::string_view url) {
   std::string job = Quote(url);
   for (const std::string& dir : dirs) {
     std::error_code error;
@@ -26,16 +26,17 @@ std::string DescribeImportJob(std::span<const std::string> dirs, const Relabelin
   return job + relabeling.Describe();
 }
 
-std::string DescribeFoundBlock(const FoundPromBlock& block, Relabeler relabeler) {
+std::string DescribeFoundBlock(const formats::FoundPromBlock& block, formats::Relabeler relabeler) {
   std::vector<LabelView> labels;
   relabeler.Apply({}, labels);
   return Cat(block.meta.ulid, " ", FormatTime(block.meta.range.min), " to ",
              FormatTime(block.meta.range.max), labels.empty() ? "" : " " + FormatLabels(labels));
 }
 
-std::optional<Timestamp> EndOfMarkedBlocks(const FoundPromBlocks& found, const CheckpointFile& resume) {
+std::optional<Timestamp> EndOfMarkedBlocks(const formats::FoundPromBlocks& found,
+                                           const CheckpointFile& resume) {
   std::optional<Timestamp> end;
-  for (const FoundPromBlock& block : found.blocks) {
+  for (const formats::FoundPromBlock& block : found.blocks) {
     if (resume.Has(block.meta.ulid))
       end = std::max(end.value_or(kMinTime), SaturatingAdd(block.meta.range.max, 1));
   }
@@ -44,13 +45,14 @@ std::optional<Timestamp> EndOfMarkedBlocks(const FoundPromBlocks& found, const C
 
 // Reads the indexes once for the few series that may be joined, and if there are any, once more for
 // their partners. Damage is passed over here, and reported by the import.
-absl::Status CheckForJoins(const FoundPromBlocks& found, const Relabeling& relabeling) {
-  JoinCheck joins;
+absl::Status CheckForJoins(const formats::FoundPromBlocks& found,
+                           const formats::Relabeling& relabeling) {
+  formats::JoinCheck joins;
   for (const bool is_first_pass : {true, false}) {
-    for (const FoundPromBlock& block : found.blocks) {
-      Relabeler relabeler(relabeling, block.meta.external_labels);
+    for (const formats::FoundPromBlock& block : found.blocks) {
+      formats::Relabeler relabeler(relabeling, block.meta.external_labels);
       if (is_first_pass ? !relabeler.adds_labels() : joins.empty()) continue;
-      const auto reader = PromBlockReader::Open(PosixFileSystem(), block.dir);
+      const auto reader = formats::PromBlockReader::Open(io::PosixFileSystem(), block.dir);
       while (reader.ok() && (*reader)->NextSeries().value_or(false)) {
         const LabelsView labels = (*reader)->labels();
         if (!is_first_pass) {
@@ -70,11 +72,11 @@ class BlockImport {
   BlockImport(const HistoryImportOptions& options, FrameUploader& uploader, CheckpointFile* resume)
       : options_(options), uploader_(uploader), resume_(resume) {}
 
-  ExitCode Run(const FoundPromBlocks& found) {
+  ExitCode Run(const formats::FoundPromBlocks& found) {
     for (const std::string& note : found.skipped) std::cerr << "Skipped " << note << '\n';
     for (const std::string& note : found.refused) std::cerr << "Refused " << note << '\n';
-    for (const FoundPromBlock& block : found.blocks) total_bytes_ += block.bytes;
-    for (const FoundPromBlock& block : found.blocks) {
+    for (const formats::FoundPromBlock& block : found.blocks) total_bytes_ += block.bytes;
+    for (const formats::FoundPromBlock& block : found.blocks) {
       if (const absl::Status sent = ImportBlock(block); !sent.ok()) {
         std::cerr << "Stopped at " << Quote(block.dir) << ": " << sent.message() << '\n';
         total_.has_failed = true;
@@ -95,16 +97,17 @@ class BlockImport {
                unreadable_chunks == 0 ? "" : Cat(", ", unreadable_chunks, " chunks unreadable"));
   }
 
-  absl::Status ImportBlock(const FoundPromBlock& block) {
+  absl::Status ImportBlock(const formats::FoundPromBlock& block) {
     const CheckpointFile::Mark mark =
         resume_ != nullptr ? resume_->Get(block.meta.ulid) : CheckpointFile::Mark{};
     if (mark.is_done) return absl::OkStatus();
-    const Relabeler relabeler(options_.relabeling, block.meta.external_labels);
+    const formats::Relabeler relabeler(options_.relabeling, block.meta.external_labels);
     tally_ = {};
     unreadable_chunks_ = 0;
     absl::Status sent;
-    if (const auto reader = PromBlockReader::Open(PosixFileSystem(), block.dir); reader.ok()) {
-      PromBlockFramer framer(**reader, relabeler, {mark.next[0], mark.next[1]});
+    if (const auto reader = formats::PromBlockReader::Open(io::PosixFileSystem(), block.dir);
+        reader.ok()) {
+      formats::PromBlockFramer framer(**reader, relabeler, {mark.next[0], mark.next[1]});
       sent = SendPieces(block, **reader, framer);
     } else {
       tally_.NoteFailure(std::string(reader.status().message()));
@@ -120,10 +123,11 @@ class BlockImport {
     return sent;
   }
 
-  absl::Status SendPieces(const FoundPromBlock& block, const PromBlockReader& reader,
-                          PromBlockFramer& framer) {
+  absl::Status SendPieces(const formats::FoundPromBlock& block,
+                          const formats::PromBlockReader& reader,
+                          formats::PromBlockFramer& framer) {
     ProgressBar bar;
-    for (PromBlockFramer::Piece piece; !piece.is_last;) {
+    for (formats::PromBlockFramer::Piece piece; !piece.is_last;) {
       bar.Show(done_bytes_ + reader.progress() * block.bytes, total_bytes_);
       piece = framer.Next(uploader_.piece_samples());
       unreadable_chunks_ += piece.unreadable_chunks;
@@ -152,8 +156,8 @@ class BlockImport {
 }  // namespace
 
 ExitCode ImportBlocks(std::span<const std::string> dirs, const HistoryImportOptions& options,
-                      const ClientOptions& server, HttpClient& client) {
-  const FoundPromBlocks found = FindPromBlocks(PosixFileSystem(), dirs);
+                      const http::ClientOptions& server, http::HttpClient& client) {
+  const formats::FoundPromBlocks found = formats::FindPromBlocks(io::PosixFileSystem(), dirs);
   if (!options.join_series) {
     if (const absl::Status apart = CheckForJoins(found, options.relabeling); !apart.ok())
       return FailCommand("import", kExitFailed, Annotate(apart, "no block was imported"));
@@ -161,7 +165,7 @@ ExitCode ImportBlocks(std::span<const std::string> dirs, const HistoryImportOpti
   FrameUploader uploader(client, server.timeout_ms, options);
   std::optional<CheckpointFile> resume;
   if (!options.dry_run) {
-    resume.emplace(PosixFileSystem(), options.resume_dir,
+    resume.emplace(io::PosixFileSystem(), options.resume_dir,
                    DescribeImportJob(dirs, options.relabeling, server.url));
     if (const std::optional<Timestamp> end = EndOfMarkedBlocks(found, *resume))
       uploader.StartOverIfLost(*end, *resume);
@@ -169,4 +173,4 @@ ExitCode ImportBlocks(std::span<const std::string> dirs, const HistoryImportOpti
   return BlockImport(options, uploader, resume.has_value() ? &*resume : nullptr).Run(found);
 }
 
-}  // namespace millrace
+}  // namespace millrace::cli

@@ -7,11 +7,11 @@
 #include "cli/transfer/frame_uploader.h"
 #include "http/client/client.h"
 
-namespace millrace {
+namespace millrace::cli {
 
 // Sends the Prometheus blocks in and below `dirs` through `client`, which was made from `server`.
 // Goes on after a block that fails, and from where an earlier run stopped.
 ExitCode ImportBlocks(std::span<const std::string> dirs, const HistoryImportOptions& options,
-                      const ClientOptions& server, HttpClient& client);
+                      const http::ClientOptions& server, http::HttpClient& client);
 
-}  // namespace millrace
+}  // namespace millrace::cli

@@ -7,31 +7,31 @@
 #include "cli/transfer/progress_bar.h"
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::cli {
 namespace {
 
 // The header, a checksum of the rest, the job, and then a name and a mark for each part.
-constexpr FileFormat kResumeFormat = {"MRrs", 1};
+constexpr io::FileFormat kResumeFormat = {"MRrs", 1};
 
 std::string DefaultResumeDir() {
   const char* state = std::getenv("XDG_STATE_HOME");
-  if (state != nullptr && *state != '\0') return JoinPath(state, "millrace");
+  if (state != nullptr && *state != '\0') return io::JoinPath(state, "millrace");
   const char* home = std::getenv("HOME");
-  return JoinPath(home != nullptr ? home : "/", ".local/state/millrace");
+  return io::JoinPath(home != nullptr ? home : "/", ".local/state/millrace");
 }
 
 }  // namespace
 
-CheckpointFile::CheckpointFile(FileSystem& fs, std::string dir, std::string job)
+CheckpointFile::CheckpointFile(io::FileSystem& fs, std::string dir, std::string job)
     : fs_(fs),
       dir_(dir.empty() ? DefaultResumeDir() : std::move(dir)),
       job_(std::move(job)),
       name_(Cat("import-", absl::Hex(Crc32c(job_), absl::kZeroPad8))) {
   // Without marks the import starts over, which is always safe.
-  const absl::StatusOr<std::string> bytes = ReadFile(fs_, path());
+  const absl::StatusOr<std::string> bytes = io::ReadFile(fs_, path());
   if (!bytes.ok() || !kResumeFormat.CheckHeader(*bytes, name_).ok()) return;
   ByteReader in(*bytes);
-  in.Bytes(FileFormat::kHeaderBytes);
+  in.Bytes(io::FileFormat::kHeaderBytes);
   const auto checksum = in.Fixed<uint32_t>();
   if (checksum != Crc32c(in.rest()) || in.String() != job_) return;
   while (!in.empty()) {
@@ -41,7 +41,7 @@ CheckpointFile::CheckpointFile(FileSystem& fs, std::string dir, std::string job)
   PrintOverBar(Cat("Resuming; to start over, delete ", path()));
 }
 
-std::string CheckpointFile::path() const { return JoinPath(dir_, name_); }
+std::string CheckpointFile::path() const { return io::JoinPath(dir_, name_); }
 
 CheckpointFile::Mark CheckpointFile::Get(const std::string& part) const {
   const auto found = marks_.find(part);
@@ -61,8 +61,8 @@ absl::Status CheckpointFile::Save() const {
   kResumeFormat.PutHeader(file);
   PutFixed(file, Crc32c(body.view()));
   file.append(body.view());
-  MR_TRY(MakeDirs(fs_, dir_));
-  return ReplaceFile(fs_, dir_, name_, file.view());
+  MR_TRY(io::MakeDirs(fs_, dir_));
+  return io::ReplaceFile(fs_, dir_, name_, file.view());
 }
 
 void CheckpointFile::Set(const std::string& part, Mark mark) {
@@ -91,4 +91,4 @@ void CheckpointFile::WarnOnce(const absl::Status& saved) {
   PrintOverBar(Cat("Progress cannot be noted (--resume-dir): ", saved.message()));
 }
 
-}  // namespace millrace
+}  // namespace millrace::cli

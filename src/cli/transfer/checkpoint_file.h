@@ -8,7 +8,7 @@
 
 #include "io/file_system.h"
 
-namespace millrace {
+namespace millrace::cli {
 
 // How far an import has come: the server has stored all before the mark of each of its parts.
 // A note that cannot be written is worth one warning, and does not stop the import.
@@ -22,7 +22,7 @@ class CheckpointFile {
   // `job` is one line that tells this import from any other. Reads the job's file in `dir`, or in
   // the user's folder for state if that is empty, and says so if it has an intact one. `fs` must
   // outlive the object.
-  CheckpointFile(FileSystem& fs, std::string dir, std::string job);
+  CheckpointFile(io::FileSystem& fs, std::string dir, std::string job);
 
   bool Has(const std::string& part) const { return marks_.contains(part); }
   Mark Get(const std::string& part) const;
@@ -39,7 +39,7 @@ class CheckpointFile {
   absl::Status Save() const;
   void WarnOnce(const absl::Status& saved);
 
-  FileSystem& fs_;
+  io::FileSystem& fs_;
   const std::string dir_;
   const std::string job_;
   const std::string name_;
@@ -48,4 +48,4 @@ class CheckpointFile {
   bool has_warned_ = false;
 };
 
-}  // namespace millrace
+}  // namespace millrace::cli

@@ -1,6 +1,6 @@
 #include "cli/transfer/copy_windows.h"
 
-namespace millrace {
+namespace millrace::cli {
 namespace {
 
 // A server that cannot stream does all the work of a probe's reply, so probes stay moderate.
@@ -47,4 +47,4 @@ bool CopyWindows::Narrow() {
   return true;
 }
 
-}  // namespace millrace
+}  // namespace millrace::cli

@@ -4,7 +4,7 @@
 
 #include "model/time.h"
 
-namespace millrace {
+namespace millrace::cli {
 
 // Cuts a range of time into the windows in which another server is read, from the oldest on.
 // Windows end at multiples of their usual width. Across time without samples they grow into probes,
@@ -35,4 +35,4 @@ class CopyWindows {
   int passed_ = 0;                  // Windows since the width was last changed for a failure.
 };
 
-}  // namespace millrace
+}  // namespace millrace::cli

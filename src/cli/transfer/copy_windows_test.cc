@@ -5,7 +5,7 @@
 
 #include <gtest/gtest.h>
 
-namespace millrace {
+namespace millrace::cli {
 namespace {
 
 constexpr Timestamp kCopyNow = 1'800'000'000'000;
@@ -53,4 +53,4 @@ TEST(CopyWindows, NarrowDownToASecondAndWidenAgain) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::cli

@@ -12,7 +12,7 @@
 #include "formats/format_table.h"
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::cli {
 namespace {
 
 bool WantsArrowDirectory(const ExportCommand& command) {
@@ -22,28 +22,29 @@ bool WantsArrowDirectory(const ExportCommand& command) {
           (command.output != "-" && std::filesystem::is_directory(command.output, error)));
 }
 
-absl::Status ExportToArrowDirectory(const ExportCommand& command, HttpClient& client) {
+absl::Status ExportToArrowDirectory(const ExportCommand& command, http::HttpClient& client) {
   MR_ASSIGN(const auto reply, StartExport(command, "arrow", client));
-  MR_TRY(MakeDirs(PosixFileSystem(), command.output));
-  return SplitByMetric(*reply, command.output, [&](const std::string& name, const ExportJob& job) {
-    MR_ASSIGN(const std::unique_ptr<OutputFile> file,
-              OutputFile::Open(JoinPath(command.output, name)));
-    MR_TRY(WriteArrowFile(job, *file));
-    return file->Commit();
-  });
+  MR_TRY(io::MakeDirs(io::PosixFileSystem(), command.output));
+  return arrow::SplitByMetric(*reply, command.output,
+                              [&](const std::string& name, const storage::ExportJob& job) {
+                                MR_ASSIGN(const std::unique_ptr<OutputFile> file,
+                                          OutputFile::Open(io::JoinPath(command.output, name)));
+                                MR_TRY(arrow::WriteArrowFile(job, *file));
+                                return file->Commit();
+                              });
 }
 
-absl::StatusOr<const DataFormat*> ChooseExportFormat(const ExportCommand& command) {
+absl::StatusOr<const formats::DataFormat*> ChooseExportFormat(const ExportCommand& command) {
   if (command.output.ends_with(".gz") || command.output.ends_with(".zst"))
     return absl::InvalidArgumentError("an export is not compressed; pipe it to gzip or zstd");
-  if (!command.format.empty()) return FindExportFormat(command.format);
-  const DataFormat* format = FormatOfPath(command.output);
+  if (!command.format.empty()) return formats::FindExportFormat(command.format);
+  const formats::DataFormat* format = formats::FormatOfPath(command.output);
   if (format != nullptr && format->write != nullptr) return format;
   return absl::InvalidArgumentError("give --format, or an --output whose extension names a format");
 }
 
-absl::Status ExportToFile(const ExportCommand& command, const DataFormat& format,
-                          HttpClient& client) {
+absl::Status ExportToFile(const ExportCommand& command, const formats::DataFormat& format,
+                          http::HttpClient& client) {
   constexpr size_t kPieceBytes = 256 << 10;
   MR_ASSIGN(const std::unique_ptr<OutputFile> file, OutputFile::Open(command.output));
   MR_ASSIGN(const auto reply, StartExport(command, format.name, client));
@@ -58,26 +59,29 @@ absl::Status ExportToFile(const ExportCommand& command, const DataFormat& format
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<ClientReply>> StartExport(const ExportCommand& command,
-                                                         std::string_view format,
-                                                         HttpClient& client) {
+absl::StatusOr<std::unique_ptr<http::ClientReply>> StartExport(const ExportCommand& command,
+                                                               std::string_view format,
+                                                               http::HttpClient& client) {
   std::string target = "/api/v1/export";
-  for (const std::string& selector : command.selectors) AddParameter(target, "match[]", selector);
-  if (command.selectors.empty()) AddParameter(target, "match[]", R"({__name__!=""})");
-  AddParameter(target, "start", command.start);
-  AddParameter(target, "end", command.end);
-  AddParameter(target, "format", format);
-  if (command.lossy) AddParameter(target, "lossy", "true");
-  if (command.dedup) AddParameter(target, "dedup", "true");
-  for (const std::string& label : command.dropped_labels) AddParameter(target, "drop_label", label);
-  MR_ASSIGN(std::unique_ptr<ClientReply> reply, client.Send({.target = target}));
+  for (const std::string& selector : command.selectors)
+    http::AddParameter(target, "match[]", selector);
+  if (command.selectors.empty()) http::AddParameter(target, "match[]", R"({__name__!=""})");
+  http::AddParameter(target, "start", command.start);
+  http::AddParameter(target, "end", command.end);
+  http::AddParameter(target, "format", format);
+  if (command.lossy) http::AddParameter(target, "lossy", "true");
+  if (command.dedup) http::AddParameter(target, "dedup", "true");
+  for (const std::string& label : command.dropped_labels)
+    http::AddParameter(target, "drop_label", label);
+  MR_ASSIGN(std::unique_ptr<http::ClientReply> reply, client.Send({.target = target}));
   if (reply->status == 200) return reply;
   MR_ASSIGN(const std::string body, reply->ReadBody());
   return absl::UnknownError(ParseServerReply(reply->status, body).error);
 }
 
 ExitCode RunExport(const ExportCommand& command) {
-  const absl::StatusOr<std::unique_ptr<HttpClient>> client = HttpClient::Create(command.client);
+  const absl::StatusOr<std::unique_ptr<http::HttpClient>> client =
+      http::HttpClient::Create(command.client);
   if (!client.ok()) return FailCommand("export", kExitUsage, client.status());
   if (command.format == kBlocksFormat) {
     if (const absl::Status valid = CheckBlockExport(command); !valid.ok()) {
@@ -90,10 +94,10 @@ ExitCode RunExport(const ExportCommand& command) {
     const absl::Status exported = ExportToArrowDirectory(command, **client);
     return exported.ok() ? kExitOk : FailCommand("export", kExitFailed, exported);
   }
-  const absl::StatusOr<const DataFormat*> format = ChooseExportFormat(command);
+  const absl::StatusOr<const formats::DataFormat*> format = ChooseExportFormat(command);
   if (!format.ok()) return FailCommand("export", kExitUsage, format.status());
   const absl::Status exported = ExportToFile(command, **format, **client);
   return exported.ok() ? kExitOk : FailCommand("export", kExitFailed, exported);
 }
 
-}  // namespace millrace
+}  // namespace millrace::cli

@@ -8,10 +8,10 @@
 #include "http/client/client.h"
 #include "model/time.h"
 
-namespace millrace {
+namespace millrace::cli {
 
 struct ExportCommand {
-  ClientOptions client;
+  http::ClientOptions client;
   std::vector<std::string> selectors;  // None means every series.
   std::string start;
   std::string end;
@@ -26,10 +26,10 @@ struct ExportCommand {
 };
 
 // Asks the server for the command's selection in `format`. The reply gives the data.
-absl::StatusOr<std::unique_ptr<ClientReply>> StartExport(const ExportCommand& command,
-                                                         std::string_view format,
-                                                         HttpClient& client);
+absl::StatusOr<std::unique_ptr<http::ClientReply>> StartExport(const ExportCommand& command,
+                                                               std::string_view format,
+                                                               http::HttpClient& client);
 
 ExitCode RunExport(const ExportCommand& command);
 
-}  // namespace millrace
+}  // namespace millrace::cli

@@ -10,7 +10,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::cli {
 namespace {
 
 absl::Status FileError(std::string_view action) {
@@ -74,4 +74,4 @@ absl::Status OutputFile::WriteError() const {
   return FileError(Cat("cannot write ", Quote(path_)));
 }
 
-}  // namespace millrace
+}  // namespace millrace::cli

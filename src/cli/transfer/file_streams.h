@@ -10,7 +10,7 @@
 
 #include "base/byte_stream.h"
 
-namespace millrace {
+namespace millrace::cli {
 
 class InputFile final : public ByteSource {
  public:
@@ -52,4 +52,4 @@ class OutputFile final : public ByteSink {
   std::string partial_path_;  // Empty for a pipe or a device, which is written in place.
 };
 
-}  // namespace millrace
+}  // namespace millrace::cli

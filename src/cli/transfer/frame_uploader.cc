@@ -7,17 +7,18 @@
 #include "cli/transfer/progress_bar.h"
 #include "formats/chunks/prom_frames.h"
 
-namespace millrace {
+namespace millrace::cli {
 namespace {
 
 ServerReply CheckFrames(std::string_view frames) {
   ServerReply reply;
   StringSource in(frames);
-  reply.error = std::string(ReadPromFrames(in, [&](uint64_t /*entry*/, LabelsView /*labels*/,
-                                                   const SampleBatchView& batch) {
-                              reply.stored += batch.size();
-                              return absl::OkStatus();
-                            }).message());
+  reply.error =
+      std::string(formats::ReadPromFrames(in, [&](uint64_t /*entry*/, LabelsView /*labels*/,
+                                                  const storage::SampleBatchView& batch) {
+                    reply.stored += batch.size();
+                    return absl::OkStatus();
+                  }).message());
   return reply;
 }
 
@@ -79,8 +80,7 @@ uint64_t FrameUploader::piece_samples() const {
   constexpr uint64_t kMaxPieceSamples = 8 << 20;
   constexpr uint64_t kThrottledPiecesPerSecond = 10;
   if (samples_per_second_ == 0) return kMaxPieceSamples;
-  return std::clamp<uint64_t>(samples_per_second_ / kThrottledPiecesPerSecond, 1,
-                              kMaxPieceSamples);
+  return std::clamp<uint64_t>(samples_per_second_ / kThrottledPiecesPerSecond, 1, kMaxPieceSamples);
 }
 
 void FrameUploader::StartOverIfLost(Timestamp end, CheckpointFile& resume) {
@@ -116,7 +116,7 @@ absl::StatusOr<ServerReply> FrameUploader::Upload(std::string_view frames, uint6
 absl::StatusOr<ServerReply> FrameUploader::Post(std::string_view frames) {
   MR_ASSIGN(const auto head, client_.Send({.method = "POST",
                                            .target = "/api/v1/import",
-                                           .headers = {{"Content-Type", kPromFramesType}},
+                                           .headers = {{"Content-Type", formats::kPromFramesType}},
                                            .body = frames}));
   has_answered_ = true;
   MR_ASSIGN(const std::string body, head->ReadBody());
@@ -126,4 +126,4 @@ absl::StatusOr<ServerReply> FrameUploader::Post(std::string_view frames) {
                                     : absl::UnknownError(reply.error);
 }
 
-}  // namespace millrace
+}  // namespace millrace::cli

@@ -14,10 +14,10 @@
 #include "http/client/client.h"
 #include "model/time.h"
 
-namespace millrace {
+namespace millrace::cli {
 
 struct HistoryImportOptions {
-  Relabeling relabeling;
+  formats::Relabeling relabeling;
   bool join_series = false;  // Added labels may make two series one.
   bool dry_run = false;
   uint64_t max_samples_per_second = 0;  // 0 has no limit.
@@ -68,7 +68,7 @@ struct UploadTally {
 class FrameUploader {
  public:
   // `client` must outlive the uploader.
-  FrameUploader(HttpClient& client, int64_t patience_ms, const HistoryImportOptions& options)
+  FrameUploader(http::HttpClient& client, int64_t patience_ms, const HistoryImportOptions& options)
       : client_(client),
         patience_ms_(patience_ms),
         samples_per_second_(options.max_samples_per_second),
@@ -87,7 +87,7 @@ class FrameUploader {
  private:
   absl::StatusOr<ServerReply> Post(std::string_view frames);
 
-  HttpClient& client_;
+  http::HttpClient& client_;
   const int64_t patience_ms_;
   const uint64_t samples_per_second_;
   const bool dry_run_;
@@ -95,4 +95,4 @@ class FrameUploader {
   bool has_answered_ = false;
 };
 
-}  // namespace millrace
+}  // namespace millrace::cli

@@ -9,11 +9,11 @@
 #include "cli/transfer/file_streams.h"
 #include "cli/transfer/progress_bar.h"
 #include "cli/transfer/server_reply.h"
-#include "formats/tsdb/prom_block_finder.h"
 #include "formats/format_table.h"
+#include "formats/tsdb/prom_block_finder.h"
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::cli {
 namespace {
 
 // What the paths of a command stand for.
@@ -25,10 +25,10 @@ struct ImportInputs {
 
 // Goes into subfolders, except among blocks, where other files are Prometheus's own.
 absl::Status AddFiles(const std::string& folder, bool holds_blocks, ImportInputs& inputs) {
-  MR_ASSIGN(const std::vector<DirEntry> entries, PosixFileSystem().List(folder));
-  for (const DirEntry& entry : entries) {
-    const std::string path = JoinPath(folder, entry.name);
-    const DataFormat* format = entry.is_dir ? nullptr : FormatOfPath(entry.name);
+  MR_ASSIGN(const std::vector<io::DirEntry> entries, io::PosixFileSystem().List(folder));
+  for (const io::DirEntry& entry : entries) {
+    const std::string path = io::JoinPath(folder, entry.name);
+    const formats::DataFormat* format = entry.is_dir ? nullptr : formats::FormatOfPath(entry.name);
     if (format != nullptr && holds_blocks && format->name == "text") {
       std::cerr << "millrace import: skipping " << Quote(path)
                 << ": a text beside blocks is taken for a note; name it to import it\n";
@@ -47,7 +47,8 @@ absl::Status AddFiles(const std::string& folder, bool holds_blocks, ImportInputs
 }
 
 absl::Status AddDirectory(const std::string& folder, ImportInputs& inputs) {
-  const FoundPromBlocks found = FindPromBlocks(PosixFileSystem(), {&folder, 1});
+  const formats::FoundPromBlocks found =
+      formats::FindPromBlocks(io::PosixFileSystem(), {&folder, 1});
   const bool holds_blocks = found.blocks.size() + found.skipped.size() + found.refused.size() > 0;
   if (holds_blocks) inputs.block_dirs.push_back(folder);
   const size_t files_before = inputs.files.size();
@@ -74,17 +75,17 @@ absl::StatusOr<ImportInputs> FindInputs(const std::vector<std::string>& paths) {
 
 std::string ImportTarget(const ImportCommand& command, const std::string& path) {
   std::string target = "/api/v1/import";
-  const DataFormat* by_extension = FormatOfPath(path);
+  const formats::DataFormat* by_extension = formats::FormatOfPath(path);
   const bool is_named = !command.format.empty() || by_extension == nullptr;
-  AddParameter(target, "format", is_named ? command.format : by_extension->name);
-  for (const auto& [name, value] : command.parameters) AddParameter(target, name, value);
-  if (command.strict) AddParameter(target, "strict", "true");
+  http::AddParameter(target, "format", is_named ? command.format : by_extension->name);
+  for (const auto& [name, value] : command.parameters) http::AddParameter(target, name, value);
+  if (command.strict) http::AddParameter(target, "strict", "true");
   return target;
 }
 
 class FileImport {
  public:
-  FileImport(const ImportCommand& command, HttpClient& client, uint64_t total_bytes)
+  FileImport(const ImportCommand& command, http::HttpClient& client, uint64_t total_bytes)
       : command_(command), client_(client), total_bytes_(total_bytes) {}
 
   ExitCode Import(const std::string& path) {
@@ -119,7 +120,7 @@ class FileImport {
   }
 
   const ImportCommand& command_;
-  HttpClient& client_;
+  http::HttpClient& client_;
   const uint64_t total_bytes_;
   uint64_t sent_bytes_ = 0;
 };
@@ -144,10 +145,10 @@ absl::Status CheckImportFlags(const ImportCommand& command) {
                  std::ranges::any_of(command.parameters, is_set))) {
     return absl::InvalidArgumentError("some of these flags apply only to files, not to --from");
   }
-  return FindImportFormat(command.format).status();
+  return formats::FindImportFormat(command.format).status();
 }
 
-ExitCode ImportPaths(const ImportCommand& command, HttpClient& client) {
+ExitCode ImportPaths(const ImportCommand& command, http::HttpClient& client) {
   const absl::StatusOr<ImportInputs> inputs = FindInputs(command.paths);
   if (!inputs.ok()) return FailCommand("import", kExitFailed, inputs.status());
   if (!inputs->files.empty() && command.history != HistoryImportOptions{}) {
@@ -170,7 +171,8 @@ ExitCode ImportPaths(const ImportCommand& command, HttpClient& client) {
 }  // namespace
 
 ExitCode RunImport(const ImportCommand& command) {
-  const absl::StatusOr<std::unique_ptr<HttpClient>> client = HttpClient::Create(command.client);
+  const absl::StatusOr<std::unique_ptr<http::HttpClient>> client =
+      http::HttpClient::Create(command.client);
   if (!client.ok()) return FailCommand("import", kExitUsage, client.status());
   if (const absl::Status valid = CheckImportFlags(command); !valid.ok())
     return FailCommand("import", kExitUsage, valid);
@@ -179,4 +181,4 @@ ExitCode RunImport(const ImportCommand& command) {
                    ImportFromRemote(command.remote, command.history, command.client, **client));
 }
 
-}  // namespace millrace
+}  // namespace millrace::cli

@@ -8,10 +8,10 @@
 #include "cli/transfer/remote_import.h"
 #include "http/client/client.h"
 
-namespace millrace {
+namespace millrace::cli {
 
 struct ImportCommand {
-  ClientOptions client;
+  http::ClientOptions client;
   std::vector<std::string> paths;
   std::string format;                             // Empty: by extension, else by content.
   std::map<std::string, std::string> parameters;  // Of /api/v1/import. The server checks them.
@@ -25,4 +25,4 @@ struct ImportCommand {
 // in `remote` there are no paths, and that server's samples are copied.
 ExitCode RunImport(const ImportCommand& command);
 
-}  // namespace millrace
+}  // namespace millrace::cli

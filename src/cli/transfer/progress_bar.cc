@@ -10,7 +10,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::cli {
 
 std::string FormatSize(uint64_t bytes) {
   constexpr std::array kUnits = {"B", "KB", "MB", "GB", "TB", "PB", "EB"};
@@ -46,4 +46,4 @@ void ProgressBar::Show(uint64_t done, uint64_t total, std::string_view caption) 
   std::fputs(shown_.c_str(), stderr);
 }
 
-}  // namespace millrace
+}  // namespace millrace::cli

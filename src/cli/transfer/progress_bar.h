@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace millrace {
+namespace millrace::cli {
 
 // As in 64MB or 1.5GB, in the powers of 1,024 that flags use.
 std::string FormatSize(uint64_t bytes);
@@ -27,4 +27,4 @@ class ProgressBar {
   std::string shown_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::cli

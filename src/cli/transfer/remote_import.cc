@@ -3,19 +3,19 @@
 #include <iostream>
 #include <optional>
 
+#include "api/parameters.h"
 #include "base/clock.h"
 #include "base/crc32c.h"
 #include "base/text.h"
+#include "cli/transfer/checkpoint_file.h"
 #include "cli/transfer/copy_windows.h"
 #include "cli/transfer/progress_bar.h"
 #include "cli/transfer/remote_read_client.h"
-#include "cli/transfer/checkpoint_file.h"
 #include "formats/chunks/read_reply_framer.h"
-#include "api/parameters.h"
 #include "model/selector_text.h"
 #include "promql/parser/parser.h"
 
-namespace millrace {
+namespace millrace::cli {
 namespace {
 
 constexpr const char* kCopyPart = "time";  // A copy's one mark is the first time not yet stored.
@@ -27,7 +27,7 @@ struct CopyPlan {
 
 absl::StatusOr<Timestamp> CopyBound(std::string_view flag, std::string_view text, Timestamp open) {
   if (text.empty()) return open;
-  if (const std::optional<Timestamp> time = ParseApiTime(text)) return *time;
+  if (const std::optional<Timestamp> time = api::ParseApiTime(text)) return *time;
   return absl::InvalidArgumentError(
       Cat(flag, ": ", Quote(text), " is neither Unix seconds nor an RFC 3339 time"));
 }
@@ -37,7 +37,7 @@ absl::StatusOr<CopyPlan> PlanCopy(const RemoteImportOptions& remote) {
   std::vector<std::string> texts = remote.selectors;
   if (texts.empty()) texts.emplace_back(R"({__name__!=""})");
   for (const std::string& text : texts) {
-    absl::StatusOr<Selector> selector = ParseSelector(text);
+    absl::StatusOr<Selector> selector = promql::ParseSelector(text);
     MR_TRY(Annotate(selector.status(), Cat("--match ", Quote(text))));
     plan.selectors.push_back(*std::move(selector));
   }
@@ -49,7 +49,7 @@ absl::StatusOr<CopyPlan> PlanCopy(const RemoteImportOptions& remote) {
 
 // Progress holds only for the same two servers, selection and labels. The source's URL may have a
 // secret among its parameters, so only its checksum is noted.
-std::string DescribeCopyJob(const CopyPlan& plan, const Relabeling& relabeling,
+std::string DescribeCopyJob(const CopyPlan& plan, const formats::Relabeling& relabeling,
                             std::string_view from, std::string_view to) {
   std::string job =
       Cat(Quote(to), " from ", Crc32c(from), " ", plan.range.min, " ", plan.range.max);
@@ -67,8 +67,8 @@ class RemoteImport {
  public:
   // A dry run has no `resume`.
   RemoteImport(const CopyPlan& plan, const RemoteImportOptions& remote,
-               const HistoryImportOptions& options, RemoteReadClient& source, FrameUploader& uploader,
-               CheckpointFile* resume)
+               const HistoryImportOptions& options, RemoteReadClient& source,
+               FrameUploader& uploader, CheckpointFile* resume)
       : plan_(plan),
         remote_(remote),
         options_(options),
@@ -142,9 +142,10 @@ class RemoteImport {
     };
     const bool may_join = !options_.relabeling.added.empty() && !options_.join_series;
     for (const Selector& selector : plan_.selectors) {
-      MR_ASSIGN(const ReadForm form, source_.Ask(selector, window));
-      ReadReplyFramer framer(options_.relabeling, window, is_probe ? 1 : uploader_.piece_samples(),
-                             emit, may_join ? &joins_ : nullptr);
+      MR_ASSIGN(const remote::ReadForm form, source_.Ask(selector, window));
+      formats::ReadReplyFramer framer(options_.relabeling, window,
+                                      is_probe ? 1 : uploader_.piece_samples(), emit,
+                                      may_join ? &joins_ : nullptr);
       MR_TRY(framer.Read(source_.reply(), form));
       tally_.refused += framer.invalid();
       if (framer.invalid() > 0) tally_.Note(framer.invalid_cause());
@@ -182,7 +183,7 @@ class RemoteImport {
   const Timestamp now_ = SystemClock().NowMs();
   Timestamp first_time_ = 0;
   UploadTally total_;
-  JoinCheck joins_;
+  formats::JoinCheck joins_;
   absl::Status upload_status_;
   // Of the current try of a window.
   UploadTally tally_;
@@ -192,7 +193,7 @@ class RemoteImport {
 }  // namespace
 
 ExitCode ImportFromRemote(const RemoteImportOptions& remote, const HistoryImportOptions& options,
-                          const ClientOptions& server, HttpClient& client) {
+                          const http::ClientOptions& server, http::HttpClient& client) {
   const absl::StatusOr<CopyPlan> plan = PlanCopy(remote);
   absl::StatusOr<RemoteReadClient> source = RemoteReadClient::Create(remote.source);
   if (!plan.ok() || !source.ok()) {
@@ -203,7 +204,7 @@ ExitCode ImportFromRemote(const RemoteImportOptions& remote, const HistoryImport
   FrameUploader uploader(client, server.timeout_ms, options);
   std::optional<CheckpointFile> resume;
   if (!options.dry_run) {
-    resume.emplace(PosixFileSystem(), options.resume_dir,
+    resume.emplace(io::PosixFileSystem(), options.resume_dir,
                    DescribeCopyJob(*plan, options.relabeling, remote.source.url, server.url));
     if (resume->Has(kCopyPart))
       uploader.StartOverIfLost(static_cast<Timestamp>(resume->Get(kCopyPart).next[0]), *resume);
@@ -213,4 +214,4 @@ ExitCode ImportFromRemote(const RemoteImportOptions& remote, const HistoryImport
       .Run();
 }
 
-}  // namespace millrace
+}  // namespace millrace::cli

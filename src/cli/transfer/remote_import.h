@@ -8,11 +8,12 @@
 #include "http/client/client.h"
 #include "model/time.h"
 
-namespace millrace {
+namespace millrace::cli {
 
 struct RemoteImportOptions {
-  ClientOptions source = {.url = "", .url_flag = "--from"};  // Without a URL, nothing is copied.
-  std::vector<std::string> selectors;                        // Empty: every series.
+  http::ClientOptions source = {.url = "",
+                                .url_flag = "--from"};  // Without a URL, nothing is copied.
+  std::vector<std::string> selectors;                   // Empty: every series.
   std::string start;
   std::string end;
   int64_t window_ms = 2 * kHourMs;
@@ -21,6 +22,6 @@ struct RemoteImportOptions {
 // Copies samples from a remote-read server through `client`, which was made from `server`. Goes on
 // from where an earlier run stopped.
 ExitCode ImportFromRemote(const RemoteImportOptions& remote, const HistoryImportOptions& options,
-                          const ClientOptions& server, HttpClient& client);
+                          const http::ClientOptions& server, http::HttpClient& client);
 
-}  // namespace millrace
+}  // namespace millrace::cli

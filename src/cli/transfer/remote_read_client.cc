@@ -9,9 +9,9 @@
 #include "cli/transfer/frame_uploader.h"
 #include "remote/read/read_client.h"
 
-namespace millrace {
+namespace millrace::cli {
 
-absl::StatusOr<RemoteReadClient> RemoteReadClient::Create(ClientOptions options) {
+absl::StatusOr<RemoteReadClient> RemoteReadClient::Create(http::ClientOptions options) {
   std::string& url = options.url;
   RemoteReadClient source;
   const size_t query_start = std::min(url.find('?'), url.size());
@@ -24,14 +24,14 @@ absl::StatusOr<RemoteReadClient> RemoteReadClient::Create(ClientOptions options)
   const bool names_route = url.ends_with(kLastSegment) && !url.ends_with("//read");
   if (names_route) url.resize(url.size() - kLastSegment.size());
   source.target_ = Cat(names_route ? "" : "/api/v1", kLastSegment, query);
-  MR_ASSIGN(source.client_, HttpClient::Create(options));
+  MR_ASSIGN(source.client_, http::HttpClient::Create(options));
   return source;
 }
 
-absl::StatusOr<ReadForm> RemoteReadClient::Ask(const Selector& selector, TimeRange range) {
-  const std::string body = EncodeReadRequest(selector, range);
+absl::StatusOr<remote::ReadForm> RemoteReadClient::Ask(const Selector& selector, TimeRange range) {
+  const std::string body = remote::EncodeReadRequest(selector, range);
   reply_ = nullptr;  // Frees its connection for this request.
-  absl::StatusOr<std::unique_ptr<ClientReply>> head =
+  absl::StatusOr<std::unique_ptr<http::ClientReply>> head =
       client_->Send({.method = "POST",
                      .target = target_,
                      .headers = {{"Content-Type", "application/x-protobuf"},
@@ -44,14 +44,15 @@ absl::StatusOr<ReadForm> RemoteReadClient::Ask(const Selector& selector, TimeRan
   has_answered_ = true;
   reply_ = *std::move(head);
   if (reply_->status != 200) return Rejection(*reply_);
-  const std::string_view type = MediaType(reply_->content_type);
-  if (EqualsIgnoreCase(type, "application/x-streamed-protobuf")) return ReadForm::kStreamedChunks;
-  if (EqualsIgnoreCase(type, "application/x-protobuf")) return ReadForm::kSamples;
+  const std::string_view type = http::MediaType(reply_->content_type);
+  if (EqualsIgnoreCase(type, "application/x-streamed-protobuf"))
+    return remote::ReadForm::kStreamedChunks;
+  if (EqualsIgnoreCase(type, "application/x-protobuf")) return remote::ReadForm::kSamples;
   return absl::FailedPreconditionError(
       Cat("the source answered with the type ", Quote(type), ", which is not remote read's"));
 }
 
-absl::Status RemoteReadClient::Rejection(ClientReply& head) {
+absl::Status RemoteReadClient::Rejection(http::ClientReply& head) {
   std::string start(300, '\0');
   start.resize(head.ReadFully(start).value_or(0));
   absl::StripAsciiWhitespace(&start);
@@ -65,4 +66,4 @@ absl::Status RemoteReadClient::Rejection(ClientReply& head) {
       Cat(message, wants_access ? "; see --from.username and --from.bearer-token-file" : ""));
 }
 
-}  // namespace millrace
+}  // namespace millrace::cli

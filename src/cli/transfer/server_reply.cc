@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::cli {
 namespace {
 
 // JSON is YAML. Throws if a field is missing.
@@ -23,9 +23,9 @@ ServerReply ReplyFromJson(int status, const YAML::Node& root) {
   reply.has_only_rejections = status == 400 && data["readToEnd"].as<bool>();
   for (const YAML::Node& rejection : data["refusals"]) {
     const char* place = rejection["line"] ? "line" : "row";
-    reply.rejections.push_back(
-        {Cat(place, " ", rejection[place].as<uint64_t>(), ": ", rejection["error"].as<std::string>()),
-         rejection["expired"].as<bool>(false)});
+    reply.rejections.push_back({Cat(place, " ", rejection[place].as<uint64_t>(), ": ",
+                                    rejection["error"].as<std::string>()),
+                                rejection["expired"].as<bool>(false)});
   }
   for (const YAML::Node& warning : data["warnings"])
     reply.warnings.push_back(warning.as<std::string>());
@@ -62,4 +62,4 @@ std::optional<int64_t> ParseOldestTime(const std::string& body) {
   }
 }
 
-}  // namespace millrace
+}  // namespace millrace::cli

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-namespace millrace {
+namespace millrace::cli {
 
 struct ServerReply {
   struct Refused {
@@ -36,4 +36,4 @@ ServerReply ParseServerReply(int status, const std::string& body);
 // and none for any other reply.
 std::optional<int64_t> ParseOldestTime(const std::string& body);
 
-}  // namespace millrace
+}  // namespace millrace::cli

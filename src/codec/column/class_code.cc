@@ -7,7 +7,7 @@
 #include "codec/bit_writer.h"
 #include "codec/column/fill.h"
 
-namespace millrace {
+namespace millrace::codec {
 namespace {
 
 constexpr unsigned kClassOfZero = kValueClasses / 2;
@@ -292,4 +292,4 @@ void ReadClassCoded(ByteReader& in, int64_t centre, uint64_t factor, std::span<i
   in.Bytes(raw.bytes_read());
 }
 
-}  // namespace millrace
+}  // namespace millrace::codec

@@ -10,7 +10,7 @@
 #include "base/bytes.h"
 #include "codec/column/column.h"
 
-namespace millrace {
+namespace millrace::codec {
 
 inline constexpr unsigned kValueClasses = 252;
 
@@ -39,4 +39,4 @@ class ClassEncoder {
 // Fills `out` with centre + factor * value, wrapping.
 void ReadClassCoded(ByteReader& in, int64_t centre, uint64_t factor, std::span<int64_t> out);
 
-}  // namespace millrace
+}  // namespace millrace::codec

@@ -11,7 +11,7 @@
 #include "base/bytes.h"
 #include "model/value.h"
 
-namespace millrace {
+namespace millrace::codec {
 
 // No span in this file may be longer. It lets the codecs work on the stack.
 inline constexpr size_t kMaxColumnValues = 2048;
@@ -38,4 +38,4 @@ inline std::span<int64_t> AsWritableSigned(std::span<uint64_t> values) {
   return {reinterpret_cast<int64_t*>(values.data()), values.size()};
 }
 
-}  // namespace millrace
+}  // namespace millrace::codec

@@ -12,7 +12,7 @@
 #include "codec/column/histogram_column.h"
 #include "model/testing/sample_values.h"
 
-namespace millrace {
+namespace millrace::codec {
 namespace {
 
 using IntegerList = std::vector<int64_t>;
@@ -272,4 +272,4 @@ TEST(HistogramColumn, SpendsNothingOnBucketsThatRestWhileTheLayoutGrows) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::codec

@@ -12,7 +12,7 @@
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
-namespace millrace::HWY_NAMESPACE {
+namespace millrace::codec::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
@@ -58,11 +58,11 @@ size_t ConvertSmallDigits(FloatBits* values, size_t size, double scale) {
   return done;
 }
 
-}  // namespace millrace::HWY_NAMESPACE
+}  // namespace millrace::codec::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace millrace {
+namespace millrace::codec {
 
 HWY_EXPORT(UnpackNarrowValues);
 HWY_EXPORT(ConvertSmallDigits);
@@ -77,5 +77,5 @@ size_t ConvertSmallDigits(std::span<FloatBits> values, double scale) {
   return HWY_DYNAMIC_DISPATCH(ConvertSmallDigits)(values.data(), values.size(), scale);
 }
 
-}  // namespace millrace
+}  // namespace millrace::codec
 #endif

@@ -9,7 +9,7 @@
 #include "codec/bit_reader.h"
 #include "model/value.h"
 
-namespace millrace {
+namespace millrace::codec {
 
 // Reads values of `width` bits, and adds `base`, wrapping. Returns how many: a multiple of four,
 // and none unless four fit in one Peek().
@@ -19,4 +19,4 @@ size_t UnpackNarrowValues(MsbBitReader& bits, unsigned width, int64_t base, std:
 // 2^51 or more, and returns how many it has done.
 size_t ConvertSmallDigits(std::span<FloatBits> values, double scale);
 
-}  // namespace millrace
+}  // namespace millrace::codec

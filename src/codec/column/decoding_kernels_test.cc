@@ -8,7 +8,7 @@
 
 #include "base/testing/vector_targets.h"
 
-namespace millrace {
+namespace millrace::codec {
 namespace {
 
 TEST(DecodingKernels, UnpackWhatTheBitReaderGives) {
@@ -56,4 +56,4 @@ TEST(DecodingKernels, ConvertDigitsAsACastAndADivisionDoAndLeaveLargeOnes) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::codec

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <span>
 
-namespace millrace {
+namespace millrace::codec {
 
 template <size_t kCount, typename T>
 void FillFixed(T* out, T value) {
@@ -19,4 +19,4 @@ void FillFast(std::span<T> out, T value) {
   for (T& one : out) one = value;
 }
 
-}  // namespace millrace
+}  // namespace millrace::codec

@@ -8,7 +8,7 @@
 #include "codec/column/decoding_kernels.h"
 #include "codec/column/fill.h"
 
-namespace millrace {
+namespace millrace::codec {
 namespace {
 
 enum class FloatTag : uint8_t {
@@ -263,4 +263,4 @@ void ReadFloatColumn(ByteReader& in, std::span<FloatBits> out) {
   ReadFloats(in, 0, out);
 }
 
-}  // namespace millrace
+}  // namespace millrace::codec

@@ -7,7 +7,7 @@
 #include "base/status.h"
 #include "codec/column/column.h"
 
-namespace millrace {
+namespace millrace::codec {
 namespace {
 
 enum class HistogramTag : uint8_t { kIntegers = 0, kFloats = 1 };
@@ -245,4 +245,4 @@ void ReadHistogramColumn(ByteReader& in, std::span<Histogram> out) {
   }
 }
 
-}  // namespace millrace
+}  // namespace millrace::codec

@@ -8,7 +8,7 @@
 #include "base/bytes.h"
 #include "model/histogram.h"
 
-namespace millrace {
+namespace millrace::codec {
 
 // A column of two histograms or more weighs at most this, which bounds the memory to decode it.
 inline constexpr size_t kMaxHistogramColumnWeight = 1 << 17;
@@ -23,4 +23,4 @@ bool HasSoundSpans(const Histogram& histogram);
 void PutHistogramColumn(std::span<const Histogram> histograms, ByteBuffer& out);
 void ReadHistogramColumn(ByteReader& in, std::span<Histogram> out);
 
-}  // namespace millrace
+}  // namespace millrace::codec

@@ -10,7 +10,7 @@
 #include "codec/column/decoding_kernels.h"
 #include "codec/column/fill.h"
 
-namespace millrace {
+namespace millrace::codec {
 namespace {
 
 enum class IntegerTag : uint8_t {
@@ -321,4 +321,4 @@ std::span<const int64_t> ReadPositions(ByteReader& in, size_t limit, ColumnArray
   return ReadPositionList(in, 0, limit, out);
 }
 
-}  // namespace millrace
+}  // namespace millrace::codec

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-namespace millrace {
+namespace millrace::codec {
 namespace {
 
 template <typename Visit>
@@ -70,4 +70,4 @@ void BucketLayout::RebuildSpans() {
   }
 }
 
-}  // namespace millrace
+}  // namespace millrace::codec

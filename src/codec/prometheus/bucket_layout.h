@@ -5,7 +5,7 @@
 
 #include "model/histogram.h"
 
-namespace millrace {
+namespace millrace::codec {
 
 // Every bucket that any of several histograms has on one side. The histograms of a chunk share one
 // layout.
@@ -29,4 +29,4 @@ class BucketLayout {
   std::vector<BucketSpan> last_added_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::codec

@@ -11,7 +11,7 @@
 #include "model/time.h"
 #include "model/value.h"
 
-namespace millrace {
+namespace millrace::codec {
 
 // The values are those of remote read.
 enum class PromEncoding : uint8_t {
@@ -93,4 +93,4 @@ class XorWindow {
   unsigned width_ = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::codec

@@ -10,7 +10,7 @@
 #include "codec/testing/prom_decoder.h"
 #include "model/testing/sample_values.h"
 
-namespace millrace {
+namespace millrace::codec {
 namespace {
 
 std::string ChunkHex(const PromChunkView& chunk) {
@@ -175,4 +175,4 @@ TEST(HistogramChunk, KeepsEveryCount) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::codec

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "codec/prometheus/fields.h"
 
-namespace millrace {
+namespace millrace::codec {
 namespace {
 
 absl::Status BrokenChunk(std::string_view cause) {
@@ -289,4 +289,4 @@ absl::Status PromChunkDecoder::DecodeFloats(PromEncoding encoding, std::string_v
   return visit({times_, values_, {}, start_times_});
 }
 
-}  // namespace millrace
+}  // namespace millrace::codec

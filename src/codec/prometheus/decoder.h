@@ -10,7 +10,7 @@
 #include "codec/prometheus/chunk.h"
 #include "model/histogram.h"
 
-namespace millrace {
+namespace millrace::codec {
 
 // Samples of one chunk, in its order. As long as `times`, or empty, are the other columns.
 struct PromSamplesView {
@@ -43,4 +43,4 @@ class PromChunkDecoder {
   Buffer<Timestamp> start_times_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::codec

@@ -12,7 +12,7 @@
 #include "codec/testing/prom_decoder.h"
 #include "model/testing/sample_values.h"
 
-namespace millrace {
+namespace millrace::codec {
 namespace {
 
 // Ones and zeros, with spaces for the eye, padded to whole bytes.
@@ -197,4 +197,4 @@ TEST(PromChunkDecoder, RefusesAChunkThatIsCutShortAndSurvivesAnyDamage) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::codec

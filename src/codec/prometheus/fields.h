@@ -9,7 +9,7 @@
 #include "codec/bit_reader.h"
 #include "codec/prometheus/chunk.h"
 
-namespace millrace {
+namespace millrace::codec {
 
 // No field of a chunk takes more.
 inline constexpr size_t kMaxPromFieldBytes = 10;
@@ -169,4 +169,4 @@ class ChunkStartTimes {
   int64_t distance_ = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::codec

@@ -4,7 +4,7 @@
 
 #include "codec/prometheus/fields.h"
 
-namespace millrace {
+namespace millrace::codec {
 namespace {
 
 constexpr size_t kHistogramHeaderBytes = 3;
@@ -251,4 +251,4 @@ PromEncoding HistogramChunkEncoder::NextEncoding() const {
   return first.histogram.is_float ? kFloatHistogramWithStarts : kHistogramWithStarts;
 }
 
-}  // namespace millrace
+}  // namespace millrace::codec

@@ -7,7 +7,7 @@
 #include "codec/prometheus/chunk.h"
 #include "model/histogram.h"
 
-namespace millrace {
+namespace millrace::codec {
 
 // Makes histogram and float histogram chunks. It queues a run of histograms until they are sure to
 // fill a chunk, so it knows the chunk's buckets before it writes a bit and never recodes. A chunk
@@ -55,4 +55,4 @@ class HistogramChunkEncoder {
   ByteBuffer bytes_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::codec

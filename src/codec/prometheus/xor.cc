@@ -1,6 +1,6 @@
 #include "codec/prometheus/xor.h"
 
-namespace millrace {
+namespace millrace::codec {
 namespace {
 
 constexpr size_t kMaxXorSampleBytes = 2 + kMaxVarintBytes + (XorWindow::kMaxBits + 7) / 8;
@@ -91,4 +91,4 @@ size_t XorChunkEncoder::AppendLater(const Timestamp* times, const FloatBits* val
   return i;
 }
 
-}  // namespace millrace
+}  // namespace millrace::codec

@@ -5,7 +5,7 @@
 #include "base/buffer.h"
 #include "codec/prometheus/chunk.h"
 
-namespace millrace {
+namespace millrace::codec {
 
 // Makes XOR chunks, one after another.
 class XorChunkEncoder {
@@ -41,4 +41,4 @@ class XorChunkEncoder {
   State state_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::codec

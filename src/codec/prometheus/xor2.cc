@@ -1,6 +1,6 @@
 #include "codec/prometheus/xor2.h"
 
-namespace millrace {
+namespace millrace::codec {
 namespace {
 
 constexpr size_t kXor2HeaderBytes = 3;
@@ -93,4 +93,4 @@ void Xor2ChunkEncoder::State::PutValue(FloatBits value) {
   }
 }
 
-}  // namespace millrace
+}  // namespace millrace::codec

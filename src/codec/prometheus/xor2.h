@@ -5,7 +5,7 @@
 #include "base/buffer.h"
 #include "codec/prometheus/fields.h"
 
-namespace millrace {
+namespace millrace::codec {
 
 // Makes XOR2 chunks, which hold floats with start timestamps, one after another.
 class Xor2ChunkEncoder {
@@ -46,4 +46,4 @@ class Xor2ChunkEncoder {
   State state_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::codec

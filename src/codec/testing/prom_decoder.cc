@@ -4,7 +4,7 @@
 
 #include "codec/prometheus/decoder.h"
 
-namespace millrace {
+namespace millrace::codec {
 namespace {
 
 Buckets FilledBuckets(const Buckets& side) {
@@ -55,4 +55,4 @@ Histogram ChunkEssence(Histogram histogram) {
   return histogram;
 }
 
-}  // namespace millrace
+}  // namespace millrace::codec

@@ -8,7 +8,7 @@
 #include "codec/prometheus/chunk.h"
 #include "model/histogram.h"
 
-namespace millrace {
+namespace millrace::codec {
 
 struct PromSample {
   Timestamp time = 0;
@@ -27,4 +27,4 @@ std::vector<PromSample> DecodePromChunk(PromEncoding encoding, std::string_view 
 // bucket, and of a stale marker only its type.
 Histogram ChunkEssence(Histogram histogram);
 
-}  // namespace millrace
+}  // namespace millrace::codec

@@ -6,9 +6,9 @@
 
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::db {
 
-Catalog::Catalog(FileSystem& fs, std::string dir, std::shared_ptr<BlockCache> cache,
+Catalog::Catalog(io::FileSystem& fs, std::string dir, std::shared_ptr<BlockCache> cache,
                  DiskGuard& disk, Manifest manifest, std::vector<HeadEntry> heads)
     : fs_(fs),
       dir_(std::move(dir)),
@@ -34,11 +34,11 @@ void Catalog::Publish(absl::FunctionRef<void(Version&)> change) {
   replaced = std::exchange(version_, std::move(next));
 }
 
-void Catalog::AddHead(Generation generation, std::shared_ptr<Head> head) {
+void Catalog::AddHead(Generation generation, std::shared_ptr<head::Head> head) {
   Publish([&](Version& version) { version.heads.push_back({generation, std::move(head)}); });
 }
 
-void Catalog::MarkSealed(Generation generation, WalPosition position) {
+void Catalog::MarkSealed(Generation generation, wal::WalPosition position) {
   Publish([&](Version& version) {
     std::ranges::find(version.heads, generation, &HeadEntry::generation)->sealed_at = position;
   });
@@ -68,7 +68,7 @@ std::vector<std::shared_ptr<BlockFile>> Catalog::FilesOf(
 
 // Returns whether it is certain that no start will find `failed`.
 bool Catalog::TakeBack(const Manifest& failed, const Manifest& before) {
-  const absl::StatusOr<std::string> saved = ReadFile(fs_, JoinPath(dir_, kManifestName));
+  const absl::StatusOr<std::string> saved = io::ReadFile(fs_, io::JoinPath(dir_, kManifestName));
   return (saved.ok() && *saved != EncodeManifest(failed)) || SaveManifest(fs_, dir_, before).ok();
 }
 
@@ -76,9 +76,10 @@ bool Catalog::TakeBack(const Manifest& failed, const Manifest& before) {
 void Catalog::ForgetRemovedBlocks() {
   std::vector<std::string> removed;
   for (const auto& [name, file] : obsolete_) {
-    if (file.expired() && RemoveIfPresent(fs_, BlockPath(dir_, name)).ok()) removed.push_back(name);
+    if (file.expired() && io::RemoveIfPresent(fs_, BlockPath(dir_, name)).ok())
+      removed.push_back(name);
   }
-  if (removed.empty() || !fs_.SyncDir(JoinPath(dir_, kBlocksDir)).ok()) return;
+  if (removed.empty() || !fs_.SyncDir(io::JoinPath(dir_, kBlocksDir)).ok()) return;
   for (const std::string& name : removed) obsolete_.erase(name);
 }
 
@@ -132,4 +133,4 @@ absl::Status Catalog::Commit(absl::FunctionRef<void(Manifest&)> edit) {
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -8,24 +8,24 @@
 
 #include <absl/functional/function_ref.h>
 
-#include "db/limits/disk_guard.h"
 #include "db/catalog/version.h"
+#include "db/limits/disk_guard.h"
 
-namespace millrace {
+namespace millrace::db {
 
 // Holds the current Version, and makes each change to its manifest durable before anyone sees it.
 // Thread-safe.
 class Catalog {
  public:
-  Catalog(FileSystem& fs, std::string dir, std::shared_ptr<BlockCache> cache, DiskGuard& disk,
+  Catalog(io::FileSystem& fs, std::string dir, std::shared_ptr<BlockCache> cache, DiskGuard& disk,
           Manifest manifest, std::vector<HeadEntry> heads);
 
   // Never waits for the disk.
   std::shared_ptr<const Version> current() const;
 
   // These two change only memory.
-  void AddHead(Generation generation, std::shared_ptr<Head> head);
-  void MarkSealed(Generation generation, WalPosition position);
+  void AddHead(Generation generation, std::shared_ptr<head::Head> head);
+  void MarkSealed(Generation generation, wal::WalPosition position);
 
   // As BlockName(), with the next number.
   std::string NameBlock(Timestamp start, int64_t now_ms);
@@ -46,7 +46,7 @@ class Catalog {
       const Manifest& manifest, const Version& before,
       std::vector<std::shared_ptr<BlockFile>>& dropped) const;
 
-  FileSystem& fs_;
+  io::FileSystem& fs_;
   const std::string dir_;
   const std::shared_ptr<BlockCache> cache_;
   DiskGuard& disk_;
@@ -61,4 +61,4 @@ class Catalog {
   std::shared_ptr<const Version> version_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::db

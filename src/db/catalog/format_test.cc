@@ -8,7 +8,7 @@
 #include "db/testing/sample_folder.h"
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 std::string GoldenBytes(std::string hex) {
@@ -35,15 +35,15 @@ TEST(ManifestFormat, HasItsGoldenBytes) {
                        .last_tombstone = 5,
                        .blocks = {{"b.block", {{10, 20}, 2, 9, 300}, 30, 4, 0x12345678}}};
   manifest.AddTombstone({.any_of = {SelectorOf(R"({job=~"a.+"})")}, .range = {11, 12}}, 3);
-  SimFileSystem fs(1);
-  ASSERT_OK(ReplaceFile(fs, ".", kManifestName, version_1 + version_1));
+  io::SimFileSystem fs(1);
+  ASSERT_OK(io::ReplaceFile(fs, ".", kManifestName, version_1 + version_1));
   EXPECT_EQ(EncodeManifest(Must(LoadManifest(fs, ".")).manifest), EncodeManifest(manifest));
 
   manifest.retention = {{7, 8, {{SelectorOf(R"({a="b"})"), 9}}}, {{{}, 10}}, 11, true};
   manifest.wal_since_ms = 12;
   manifest.obsolete_blocks = {"a.block"};
   EXPECT_EQ(EncodeManifest(manifest), copy + copy);
-  ASSERT_OK(ReplaceFile(fs, ".", kManifestName, copy + copy));
+  ASSERT_OK(io::ReplaceFile(fs, ".", kManifestName, copy + copy));
   EXPECT_EQ(EncodeManifest(Must(LoadManifest(fs, ".")).manifest), copy + copy);
 }
 
@@ -62,7 +62,7 @@ const char* const kGoldenRecord =
     "07 01 02 01 0161 0178 00 01 02 0162 0179 00";
 
 TEST(WalRecordFormat, HasItsGoldenBytes) {
-  SeriesIndex index;
+  index::SeriesIndex index;
   for (const char* text : {R"({known="1"})", R"({a="x"})", R"({a="x", b="y"})"}) {
     const Labels labels = LabelsOf(text);
     index.Intern(labels.view());
@@ -95,22 +95,22 @@ TEST(WalRecordFormat, ARecordThatIsCutShortIsRefused) {
   const std::string golden = GoldenBytes(kGoldenRecord);
   WalRecord record;
   for (size_t size = 0; size <= golden.size(); ++size) {
-    SeriesIndex index;
+    index::SeriesIndex index;
     const bool is_read = record.Decode(std::string_view(golden).substr(0, size)).ok() &&
                          record.InternSeries(index, [](SeriesId, SeriesId) {}).ok();
     EXPECT_EQ(is_read, size == golden.size()) << size;
   }
 }
 
-void CopyFolder(FileSystem& from_fs, const std::string& from, FileSystem& to_fs,
+void CopyFolder(io::FileSystem& from_fs, const std::string& from, io::FileSystem& to_fs,
                 const std::string& to) {
-  ASSERT_OK(MakeDirs(to_fs, to));
-  for (const DirEntry& entry : Must(from_fs.List(from))) {
-    const std::string path = JoinPath(from, entry.name);
+  ASSERT_OK(io::MakeDirs(to_fs, to));
+  for (const io::DirEntry& entry : Must(from_fs.List(from))) {
+    const std::string path = io::JoinPath(from, entry.name);
     if (entry.is_dir) {
-      CopyFolder(from_fs, path, to_fs, JoinPath(to, entry.name));
+      CopyFolder(from_fs, path, to_fs, io::JoinPath(to, entry.name));
     } else {
-      ASSERT_OK(ReplaceFile(to_fs, to, entry.name, Must(ReadFile(from_fs, path))));
+      ASSERT_OK(io::ReplaceFile(to_fs, to, entry.name, Must(io::ReadFile(from_fs, path))));
     }
   }
 }
@@ -119,14 +119,14 @@ class StoredFolder : public DbTest {
  protected:
   void ExpectTheSampleContents() {
     ASSERT_OK(db.Open());
-    const ModelStore found = Must(ReadEverything(*db));
+    const storage::ModelStore found = Must(ReadEverything(*db));
     EXPECT_EQ(found.contents, SampleFolderContents().contents);
     EXPECT_EQ(found.metadata, SampleFolderContents().metadata);
   }
 };
 
 TEST_F(StoredFolder, OfFormat1OpensWithItsExactContentsAndKeepsThemThroughARewrite) {
-  CopyFolder(PosixFileSystem(), MILLRACE_FIXTURES_DIR "/format-1", db.fs, "data");
+  CopyFolder(io::PosixFileSystem(), MILLRACE_FIXTURES_DIR "/format-1", db.fs, "data");
   EXPECT_TRUE(Must(db.Verify()).damaged.empty());
   ExpectTheSampleContents();
   EXPECT_EQ(db->stats().blocks, 3);
@@ -142,9 +142,9 @@ TEST_F(StoredFolder, OfFormat1OpensWithItsExactContentsAndKeepsThemThroughARewri
 TEST_F(StoredFolder, OfThisVersionHasTheSameContents) {
   ASSERT_OK(WriteSampleFolder(db));
   if (const char* const dir = std::getenv("MILLRACE_NEW_FIXTURE"))
-    CopyFolder(db.fs, "data", PosixFileSystem(), dir);
+    CopyFolder(db.fs, "data", io::PosixFileSystem(), dir);
   ExpectTheSampleContents();
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::db

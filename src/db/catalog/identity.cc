@@ -12,10 +12,10 @@
 #include "base/text.h"
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
-constexpr FileFormat kIdentityFormat = {"MRID", 1};
+constexpr io::FileFormat kIdentityFormat = {"MRID", 1};
 
 std::string RandomHexDigits(size_t count) {
   std::random_device random;
@@ -43,9 +43,9 @@ void StoreIdentity::AddSnapshot(std::string_view name, const Manifest& manifest)
   blocks_named = std::max(blocks_named, manifest.blocks_named);
 }
 
-absl::StatusOr<StoreIdentity> LoadIdentity(FileSystem& fs, std::string_view dir) {
-  const std::string path = JoinPath(dir, kIdentityName);
-  MR_ASSIGN(const std::string file, ReadFile(fs, path));
+absl::StatusOr<StoreIdentity> LoadIdentity(io::FileSystem& fs, std::string_view dir) {
+  const std::string path = io::JoinPath(dir, kIdentityName);
+  MR_ASSIGN(const std::string file, io::ReadFile(fs, path));
   MR_TRY(kIdentityFormat.CheckHeader(file, path));
   StoreIdentity identity;
   for (absl::string_view line : absl::StrSplit(file, '\n')) {
@@ -63,21 +63,21 @@ absl::StatusOr<StoreIdentity> LoadIdentity(FileSystem& fs, std::string_view dir)
   return identity;
 }
 
-absl::Status SaveIdentity(FileSystem& fs, std::string_view dir, const StoreIdentity& identity) {
-  return ReplaceFile(fs, dir, kIdentityName, EncodeIdentity(identity));
+absl::Status SaveIdentity(io::FileSystem& fs, std::string_view dir, const StoreIdentity& identity) {
+  return io::ReplaceFile(fs, dir, kIdentityName, EncodeIdentity(identity));
 }
 
-absl::StatusOr<StoreIdentity> OpenIdentity(FileSystem& fs, std::string_view dir,
+absl::StatusOr<StoreIdentity> OpenIdentity(io::FileSystem& fs, std::string_view dir,
                                            const Manifest& manifest, bool is_new_store) {
   absl::StatusOr<StoreIdentity> found = LoadIdentity(fs, dir);
   if (found.ok() && !is_new_store && found->blocks_named <= manifest.blocks_named) return found;
   if (!found.ok() && !IsDamage(found.status())) return found;
   if (!absl::IsNotFound(found.status())) {
     Log(LogLevel::kWarn, "the store gets a new identity, and will not replace earlier backups",
-        {{"path", JoinPath(dir, kIdentityName)},
+        {{"path", io::JoinPath(dir, kIdentityName)},
          {"cause", found.ok() ? "the file is left from other data" : "the file is damaged"}});
     // Or it would outlast a save that finds the disk full.
-    MR_TRY(fs.Remove(JoinPath(dir, kIdentityName)));
+    MR_TRY(fs.Remove(io::JoinPath(dir, kIdentityName)));
     MR_TRY(fs.SyncDir(dir));
   }
   StoreIdentity made = {.id = RandomHexDigits(32)};
@@ -86,11 +86,11 @@ absl::StatusOr<StoreIdentity> OpenIdentity(FileSystem& fs, std::string_view dir,
   return made;
 }
 
-absl::Status ForgetSnapshots(FileSystem& fs, std::string_view dir) {
+absl::Status ForgetSnapshots(io::FileSystem& fs, std::string_view dir) {
   absl::StatusOr<StoreIdentity> identity = LoadIdentity(fs, dir);
   if (!identity.ok()) return IsDamage(identity.status()) ? absl::OkStatus() : identity.status();
   identity->snapshots.clear();
   return SaveIdentity(fs, dir, *identity);
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -10,7 +10,7 @@
 
 #include "db/catalog/manifest.h"
 
-namespace millrace {
+namespace millrace::db {
 
 inline constexpr std::string_view kIdentityName = "IDENTITY";
 
@@ -28,18 +28,18 @@ struct StoreIdentity {
 };
 
 // Returns NotFound, DataLoss, or FailedPrecondition for a newer format.
-absl::StatusOr<StoreIdentity> LoadIdentity(FileSystem& fs, std::string_view dir);
+absl::StatusOr<StoreIdentity> LoadIdentity(io::FileSystem& fs, std::string_view dir);
 
 // Atomic. After an error the directory has the old identity or the new one.
-absl::Status SaveIdentity(FileSystem& fs, std::string_view dir, const StoreIdentity& identity);
+absl::Status SaveIdentity(io::FileSystem& fs, std::string_view dir, const StoreIdentity& identity);
 
 // The identity of a data directory that has just been recovered to `manifest`. Makes a new one if
 // the file is missing, damaged, or left from other data. A full disk is no error: the next snapshot
 // saves it.
-absl::StatusOr<StoreIdentity> OpenIdentity(FileSystem& fs, std::string_view dir,
+absl::StatusOr<StoreIdentity> OpenIdentity(io::FileSystem& fs, std::string_view dir,
                                            const Manifest& manifest, bool is_new_store);
 
 // Call before a store gives up data that its backups may still have, so that it replaces none.
-absl::Status ForgetSnapshots(FileSystem& fs, std::string_view dir);
+absl::Status ForgetSnapshots(io::FileSystem& fs, std::string_view dir);
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -3,7 +3,7 @@
 #include "db/testing/db_fixture.h"
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 class Identity : public DbTest {
@@ -18,7 +18,7 @@ TEST_F(Identity, HasItsGoldenBytes) {
   ASSERT_OK(SaveIdentity(
       db.fs, ".",
       {"000102030405060708090a0b0c0d0e0f", 26, {"20241004T000000.000Z 0123456789abcdef"}}));
-  EXPECT_EQ(Must(ReadFile(db.fs, "./IDENTITY")),
+  EXPECT_EQ(Must(io::ReadFile(db.fs, "./IDENTITY")),
             std::string("MRID\1\0\0\0\n", 9) +
                 "store 000102030405060708090a0b0c0d0e0f\n"
                 "blocks 26\n"
@@ -41,7 +41,7 @@ TEST_F(Identity, OutlastsAPowerCutAndGoesWithASnapshot) {
 TEST_F(Identity, IsNewInAnEmptiedDirectory) {
   const std::string id = IdAfterRestart();
   db.Close();
-  ASSERT_OK(RemoveTree(db.fs, "data/wal"));
+  ASSERT_OK(io::RemoveTree(db.fs, "data/wal"));
   ASSERT_OK(db.fs.Remove("data/MANIFEST"));
   EXPECT_NE(IdAfterRestart(), id);
 }
@@ -81,4 +81,4 @@ TEST_F(Identity, ListsOnlyTheLatestSnapshots) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::db

@@ -9,10 +9,10 @@
 #include "base/time_text.h"
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
-constexpr FileFormat kManifestFormat = {"MRMF", 2};
+constexpr io::FileFormat kManifestFormat = {"MRMF", 2};
 
 void PutRange(ByteBuffer& out, TimeRange range) {
   PutSigned(out, range.min);
@@ -104,13 +104,13 @@ void ReadVersion2Fields(ByteReader& in, Manifest& manifest) {
 }
 
 std::optional<Manifest> DecodeCopy(std::string_view copy) {
-  if (copy.size() < FileFormat::kHeaderBytes + sizeof(uint32_t)) return std::nullopt;
+  if (copy.size() < io::FileFormat::kHeaderBytes + sizeof(uint32_t)) return std::nullopt;
   const std::string_view checked = copy.substr(0, copy.size() - sizeof(uint32_t));
   if (Crc32c(checked) != Load<uint32_t>(checked.end()) ||
       !kManifestFormat.CheckHeader(copy, "").ok()) {
     return std::nullopt;
   }
-  ByteReader in(checked.substr(FileFormat::kHeaderBytes));
+  ByteReader in(checked.substr(io::FileFormat::kHeaderBytes));
   Manifest manifest = {.replay_from = {in.Varint(), in.Varint()},
                        .first_generation = in.Varint(),
                        .newest_sample = in.Signed(),
@@ -129,8 +129,8 @@ std::optional<Manifest> DecodeCopy(std::string_view copy) {
   manifest.tombstones.resize(in.Count());
   for (Tombstone& tombstone : manifest.tombstones) {
     tombstone = {in.Varint(), in.Varint(),
-                 std::make_shared<DeletePredicate>(
-                     DeletePredicate{ReadSelectors(in), ReadSelectors(in), {in.Signed(), in.Signed()}})};
+                 std::make_shared<storage::DeletePredicate>(storage::DeletePredicate{
+                     ReadSelectors(in), ReadSelectors(in), {in.Signed(), in.Signed()}})};
   }
   if (Load<uint32_t>(copy.data() + kManifestFormat.magic.size()) >= 2)
     ReadVersion2Fields(in, manifest);
@@ -146,7 +146,7 @@ std::string BlockName(Timestamp partition_start, int64_t now_ms, uint64_t number
 }
 
 std::string BlockPath(std::string_view dir, std::string_view block_name) {
-  return JoinPath(JoinPath(dir, kBlocksDir), block_name);
+  return io::JoinPath(io::JoinPath(dir, kBlocksDir), block_name);
 }
 
 std::string EncodeManifest(const Manifest& manifest) {
@@ -184,9 +184,9 @@ std::string EncodeManifest(const Manifest& manifest) {
   return Cat(out.view(), out.view());
 }
 
-absl::StatusOr<LoadedManifest> LoadManifest(FileSystem& fs, std::string_view dir) {
-  const std::string path = JoinPath(dir, kManifestName);
-  MR_ASSIGN(const std::string file, ReadFile(fs, path));
+absl::StatusOr<LoadedManifest> LoadManifest(io::FileSystem& fs, std::string_view dir) {
+  const std::string path = io::JoinPath(dir, kManifestName);
+  MR_ASSIGN(const std::string file, io::ReadFile(fs, path));
   const std::string_view first = std::string_view(file).substr(0, file.size() / 2);
   const std::string_view second = std::string_view(file).substr(first.size());
   for (const std::string_view copy : {first, second}) {
@@ -200,8 +200,8 @@ absl::StatusOr<LoadedManifest> LoadManifest(FileSystem& fs, std::string_view dir
       Cat(path, " is damaged in both of its copies; restore the folder from a snapshot"));
 }
 
-absl::Status SaveManifest(FileSystem& fs, std::string_view dir, const Manifest& manifest) {
-  return ReplaceFile(fs, dir, kManifestName, EncodeManifest(manifest));
+absl::Status SaveManifest(io::FileSystem& fs, std::string_view dir, const Manifest& manifest) {
+  return io::ReplaceFile(fs, dir, kManifestName, EncodeManifest(manifest));
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -9,13 +9,13 @@
 #include <vector>
 
 #include "block/block_writer.h"
-#include "db/write/wal_record.h"
 #include "db/options.h"
+#include "db/write/wal_record.h"
 #include "io/file_system.h"
 #include "storage/merge.h"
 #include "wal/wal.h"
 
-namespace millrace {
+namespace millrace::db {
 
 // The names inside a data folder.
 inline constexpr std::string_view kManifestName = "MANIFEST";
@@ -43,15 +43,15 @@ using TombstoneId = uint64_t;
 struct Tombstone {
   TombstoneId id = 0;
   Generation max_generation = 0;  // Later heads were written after the deletion, and are spared.
-  std::shared_ptr<const DeletePredicate> deletion;
+  std::shared_ptr<const storage::DeletePredicate> deletion;
 };
 
 struct BlockEntry {
   std::string name;
-  BlockSummary summary;           // A block of metadata alone is given a range too.
-  int64_t flushed_ms = 0;         // By the clock, when its newest write left the head.
+  block::BlockSummary summary;           // A block of metadata alone is given a range too.
+  int64_t flushed_ms = 0;                // By the clock, when its newest write left the head.
   TombstoneId applied_tombstone_id = 0;  // It holds nothing that tombstones up to this one delete.
-  uint32_t expiry_checksum = 0;   // Of the retention rules whose series have been taken out.
+  uint32_t expiry_checksum = 0;          // Of the retention rules whose series have been taken out.
 
   bool Needs(const Tombstone& tombstone) const {
     return tombstone.id > applied_tombstone_id && tombstone.deletion->range.Overlaps(summary.range);
@@ -78,7 +78,7 @@ struct Manifest {
   Generation first_generation = 1;
 
   Timestamp newest_sample = kMinTime;  // Ever flushed.
-  Timestamp size_cutoff = kMinTime;     // Retention by size has dropped what is older.
+  Timestamp size_cutoff = kMinTime;    // Retention by size has dropped what is older.
   uint64_t blocks_named = 0;
   TombstoneId last_tombstone = 0;
 
@@ -90,9 +90,9 @@ struct Manifest {
       0;  // By the clock, about when the first unflushed write came; 0 if unknown.
   std::vector<std::string> obsolete_blocks;  // No longer listed, but their files may still exist.
 
-  void AddTombstone(DeletePredicate deletion, Generation max_generation) {
-    tombstones.push_back(
-        {++last_tombstone, max_generation, std::make_shared<DeletePredicate>(std::move(deletion))});
+  void AddTombstone(storage::DeletePredicate deletion, Generation max_generation) {
+    tombstones.push_back({++last_tombstone, max_generation,
+                          std::make_shared<storage::DeletePredicate>(std::move(deletion))});
   }
 };
 
@@ -104,9 +104,9 @@ struct LoadedManifest {
 };
 
 // Returns NotFound, DataLoss, or FailedPrecondition for a newer format.
-absl::StatusOr<LoadedManifest> LoadManifest(FileSystem& fs, std::string_view dir);
+absl::StatusOr<LoadedManifest> LoadManifest(io::FileSystem& fs, std::string_view dir);
 
 // Atomic. After an error the folder has the old manifest or the new one.
-absl::Status SaveManifest(FileSystem& fs, std::string_view dir, const Manifest& manifest);
+absl::Status SaveManifest(io::FileSystem& fs, std::string_view dir, const Manifest& manifest);
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -4,7 +4,7 @@
 
 #include "model/time.h"
 
-namespace millrace {
+namespace millrace::db {
 
 // The partition that holds `time`. Partitions are `width_ms` wide, and count from the Unix epoch.
 // All before it is one, so that a sender of garbage times cannot cause files without bound.
@@ -14,4 +14,4 @@ constexpr TimeRange PartitionOf(Timestamp time, int64_t width_ms) {
   return {start, SaturatingAdd(start, width_ms - 1)};
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -8,23 +8,23 @@
 #include "base/time_text.h"
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 constexpr std::string_view kUnfinishedSuffix = ".tmp";
 
 }  // namespace
 
-Snapshots::Snapshots(FileSystem& fs, std::string_view data_dir, StoreIdentity identity)
+Snapshots::Snapshots(io::FileSystem& fs, std::string_view data_dir, StoreIdentity identity)
     : fs_(fs),
       data_dir_(data_dir),
-      dir_(JoinPath(data_dir, kSnapshotsDir)),
+      dir_(io::JoinPath(data_dir, kSnapshotsDir)),
       identity_(std::move(identity)) {}
 
 absl::StatusOr<std::vector<std::string>> Snapshots::Names(bool finished) {
-  MR_ASSIGN(const std::vector<DirEntry> entries, ListIfPresent(fs_, dir_));
+  MR_ASSIGN(const std::vector<io::DirEntry> entries, io::ListIfPresent(fs_, dir_));
   std::vector<std::string> names;
-  for (const DirEntry& entry : entries) {
+  for (const io::DirEntry& entry : entries) {
     if (entry.is_dir && entry.name.ends_with(kUnfinishedSuffix) != finished)
       names.push_back(entry.name);
   }
@@ -32,14 +32,14 @@ absl::StatusOr<std::vector<std::string>> Snapshots::Names(bool finished) {
 }
 
 absl::Status Snapshots::Fill(const Version& version, const std::string& folder) {
-  MR_TRY(RemoveTree(fs_, folder));
+  MR_TRY(io::RemoveTree(fs_, folder));
   MR_TRY(fs_.MakeDir(folder));
   // An empty store's snapshot has no blocks/: a sync from an empty one would erase a backup.
-  if (!version.files.empty()) MR_TRY(fs_.MakeDir(JoinPath(folder, kBlocksDir)));
+  if (!version.files.empty()) MR_TRY(fs_.MakeDir(io::JoinPath(folder, kBlocksDir)));
   for (size_t i = 0; i < version.files.size(); ++i) {
     MR_TRY(fs_.Link(version.files[i]->path(), BlockPath(folder, version.manifest.blocks[i].name)));
   }
-  if (!version.files.empty()) MR_TRY(fs_.SyncDir(JoinPath(folder, kBlocksDir)));
+  if (!version.files.empty()) MR_TRY(fs_.SyncDir(io::JoinPath(folder, kBlocksDir)));
   MR_TRY(SaveIdentity(fs_, folder, identity_));
   Manifest manifest = version.manifest;
   manifest.replay_from = {};
@@ -48,7 +48,7 @@ absl::Status Snapshots::Fill(const Version& version, const std::string& folder) 
 
 absl::StatusOr<std::string> Snapshots::Create(const Version& version, int64_t now_ms) {
   const std::lock_guard lock(mutex_);
-  MR_TRY(MakeDirs(fs_, dir_));
+  MR_TRY(io::MakeDirs(fs_, dir_));
   MR_ASSIGN(const std::vector<std::string> taken, Names(/*finished=*/true));
   std::string name;
   do {
@@ -58,10 +58,10 @@ absl::StatusOr<std::string> Snapshots::Create(const Version& version, int64_t no
   identity_.AddSnapshot(name, version.manifest);
   MR_TRY(SaveIdentity(fs_, data_dir_, identity_));
 
-  const std::string unfinished = JoinPath(dir_, Cat(name, kUnfinishedSuffix));
+  const std::string unfinished = io::JoinPath(dir_, Cat(name, kUnfinishedSuffix));
   absl::Status made = Fill(version, unfinished);
-  if (made.ok()) made = fs_.Rename(unfinished, JoinPath(dir_, name));
-  if (!made.ok()) RemoveTree(fs_, unfinished).IgnoreError();
+  if (made.ok()) made = fs_.Rename(unfinished, io::JoinPath(dir_, name));
+  if (!made.ok()) io::RemoveTree(fs_, unfinished).IgnoreError();
   MR_TRY(made);
   MR_TRY(fs_.SyncDir(dir_));
   return name;
@@ -75,9 +75,9 @@ absl::StatusOr<std::vector<SnapshotInfo>> Snapshots::List(const Version& live) {
   std::vector<SnapshotInfo> snapshots;
   for (const std::string& name : names) {
     SnapshotInfo& info = snapshots.emplace_back(SnapshotInfo{name});
-    MR_ASSIGN(const std::vector<DirEntry> blocks,
-              ListIfPresent(fs_, JoinPath(JoinPath(dir_, name), kBlocksDir)));
-    for (const DirEntry& block : blocks) {
+    MR_ASSIGN(const std::vector<io::DirEntry> blocks,
+              io::ListIfPresent(fs_, io::JoinPath(io::JoinPath(dir_, name), kBlocksDir)));
+    for (const io::DirEntry& block : blocks) {
       info.bytes += block.size;
       if (!live_blocks.contains(block.name)) info.pinned_bytes += block.size;
     }
@@ -91,11 +91,11 @@ absl::Status Snapshots::Delete(std::string_view name) {
   if (std::ranges::find(names, name) == names.end()) {
     return absl::NotFoundError(Cat("there is no snapshot named ", Quote(name.substr(0, 128))));
   }
-  const std::string unfinished = JoinPath(dir_, Cat(name, kUnfinishedSuffix));
-  MR_TRY(RemoveTree(fs_, unfinished));
-  MR_TRY(fs_.Rename(JoinPath(dir_, name), unfinished));
+  const std::string unfinished = io::JoinPath(dir_, Cat(name, kUnfinishedSuffix));
+  MR_TRY(io::RemoveTree(fs_, unfinished));
+  MR_TRY(fs_.Rename(io::JoinPath(dir_, name), unfinished));
   MR_TRY(fs_.SyncDir(dir_));
-  return RemoveTree(fs_, unfinished);
+  return io::RemoveTree(fs_, unfinished);
 }
 
 absl::Status Snapshots::RemoveUnfinished() {
@@ -103,8 +103,8 @@ absl::Status Snapshots::RemoveUnfinished() {
   MR_ASSIGN(const std::vector<std::string> names, Names(/*finished=*/false));
   // Or a power cut could bring back a deleted snapshot's name, without its files.
   if (!names.empty()) MR_TRY(fs_.SyncDir(dir_));
-  for (const std::string& name : names) MR_TRY(RemoveTree(fs_, JoinPath(dir_, name)));
+  for (const std::string& name : names) MR_TRY(io::RemoveTree(fs_, io::JoinPath(dir_, name)));
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

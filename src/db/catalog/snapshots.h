@@ -4,16 +4,16 @@
 #include <string>
 #include <vector>
 
-#include "db/db.h"
 #include "db/catalog/identity.h"
 #include "db/catalog/version.h"
+#include "db/db.h"
 
-namespace millrace {
+namespace millrace::db {
 
 // The snapshots/ folder of a data folder. A snapshot is there whole or not at all. Thread-safe.
 class Snapshots {
  public:
-  Snapshots(FileSystem& fs, std::string_view data_dir, StoreIdentity identity);
+  Snapshots(io::FileSystem& fs, std::string_view data_dir, StoreIdentity identity);
 
   const std::string& store_id() const { return identity_.id; }
 
@@ -28,11 +28,11 @@ class Snapshots {
   absl::StatusOr<std::vector<std::string>> Names(bool finished);
   absl::Status Fill(const Version& version, const std::string& folder);
 
-  FileSystem& fs_;
+  io::FileSystem& fs_;
   const std::string data_dir_;
   const std::string dir_;
   std::mutex mutex_;
   StoreIdentity identity_;  // Its id never changes.
 };
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -6,64 +6,66 @@
 #include "base/text.h"
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::db {
 
-absl::Status SettleStrayBlocks(FileSystem& fs, const std::string& dir, const Manifest& manifest) {
-  const std::string blocks_dir = JoinPath(dir, kBlocksDir);
-  const std::string aside_dir = JoinPath(dir, kSetAsideDir);
+absl::Status SettleStrayBlocks(io::FileSystem& fs, const std::string& dir,
+                               const Manifest& manifest) {
+  const std::string blocks_dir = io::JoinPath(dir, kBlocksDir);
+  const std::string aside_dir = io::JoinPath(dir, kSetAsideDir);
   std::set<std::string> missing;
   for (const BlockEntry& block : manifest.blocks) missing.insert(block.name);
   const std::set<std::string> obsolete(manifest.obsolete_blocks.begin(),
                                        manifest.obsolete_blocks.end());
   // By a link, since a rename between directories may lose both names in a power cut.
   const auto move = [&](const std::string& name, const std::string& from, const std::string& to) {
-    MR_TRY(MakeDirs(fs, to));
-    const absl::Status linked = fs.Link(JoinPath(from, name), JoinPath(to, name));
+    MR_TRY(io::MakeDirs(fs, to));
+    const absl::Status linked = fs.Link(io::JoinPath(from, name), io::JoinPath(to, name));
     if (!absl::IsAlreadyExists(linked)) MR_TRY(linked);
     MR_TRY(fs.SyncDir(to));
-    return fs.Remove(JoinPath(from, name));
+    return fs.Remove(io::JoinPath(from, name));
   };
 
-  MR_ASSIGN(const std::vector<DirEntry> entries, fs.List(blocks_dir));
-  for (const DirEntry& entry : entries) {
+  MR_ASSIGN(const std::vector<io::DirEntry> entries, fs.List(blocks_dir));
+  for (const io::DirEntry& entry : entries) {
     const std::string& name = entry.name;
     if (missing.erase(name) != 0) continue;
     if (obsolete.contains(name) || name.ends_with(Cat(".block", kPartialBlockSuffix))) {
-      MR_TRY(fs.Remove(JoinPath(blocks_dir, name)));
+      MR_TRY(fs.Remove(io::JoinPath(blocks_dir, name)));
     } else if (name.ends_with(".block")) {
       // A full disk may have no room for the directory, and must not stop the start.
       const absl::Status moved = move(name, blocks_dir, aside_dir);
       if (!absl::IsResourceExhausted(moved)) MR_TRY(moved);
       Log(LogLevel::kWarn, "set aside a block that the manifest does not account for",
-          {{"path", JoinPath(moved.ok() ? aside_dir : blocks_dir, name)}, {"bytes", entry.size}});
+          {{"path", io::JoinPath(moved.ok() ? aside_dir : blocks_dir, name)},
+           {"bytes", entry.size}});
     }
   }
-  MR_ASSIGN(const std::vector<DirEntry> set_aside, ListIfPresent(fs, aside_dir));
-  for (const DirEntry& entry : set_aside) {
+  MR_ASSIGN(const std::vector<io::DirEntry> set_aside, io::ListIfPresent(fs, aside_dir));
+  for (const io::DirEntry& entry : set_aside) {
     if (missing.erase(entry.name) == 0) continue;
     MR_TRY(move(entry.name, aside_dir, blocks_dir));
     Log(LogLevel::kInfo, "took back a block that had been set aside",
-        {{"path", JoinPath(blocks_dir, entry.name)}});
+        {{"path", io::JoinPath(blocks_dir, entry.name)}});
   }
   for (const std::string& name : missing) {
     Log(LogLevel::kError, "a block is missing; queries that need it will fail",
-        {{"path", JoinPath(blocks_dir, name)}});
+        {{"path", io::JoinPath(blocks_dir, name)}});
   }
   return fs.SyncDir(blocks_dir);
 }
 
-absl::StatusOr<std::vector<std::string>> ListUntouchedCopies(FileSystem& fs,
+absl::StatusOr<std::vector<std::string>> ListUntouchedCopies(io::FileSystem& fs,
                                                              const std::string& dir) {
   std::vector<std::string> paths;
-  MR_ASSIGN(const std::vector<DirEntry> entries, fs.List(dir));
-  for (const DirEntry& entry : entries) {
-    const std::string path = JoinPath(dir, entry.name);
+  MR_ASSIGN(const std::vector<io::DirEntry> entries, fs.List(dir));
+  for (const io::DirEntry& entry : entries) {
+    const std::string path = io::JoinPath(dir, entry.name);
     if (entry.name.starts_with(kRepairDirPrefix)) paths.push_back(path);
     if (entry.name != kSnapshotsDir && entry.name != kSetAsideDir) continue;
-    MR_ASSIGN(const std::vector<DirEntry> inside, fs.List(path));
-    for (const DirEntry& copy : inside) paths.push_back(JoinPath(path, copy.name));
+    MR_ASSIGN(const std::vector<io::DirEntry> inside, fs.List(path));
+    for (const io::DirEntry& copy : inside) paths.push_back(io::JoinPath(path, copy.name));
   }
   return paths;
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

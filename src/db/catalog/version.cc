@@ -5,29 +5,31 @@
 #include "base/log.h"
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 // Keeps a retired block's file on the disk while it is read.
-class PinnedList final : public SeriesSet {
+class PinnedList final : public storage::SeriesSet {
  public:
-  PinnedList(std::shared_ptr<BlockFile> file, std::unique_ptr<SeriesSet> list)
+  PinnedList(std::shared_ptr<BlockFile> file, std::unique_ptr<storage::SeriesSet> list)
       : file_(std::move(file)), list_(std::move(list)) {}
 
   size_t size() const override { return list_->size(); }
-  std::unique_ptr<SeriesIterator> NewIterator() const override { return list_->NewIterator(); }
+  std::unique_ptr<storage::SeriesIterator> NewIterator() const override {
+    return list_->NewIterator();
+  }
   bool MayHaveLabel(std::string_view name) const override { return list_->MayHaveLabel(name); }
 
  private:
   const std::shared_ptr<BlockFile> file_;
-  const std::unique_ptr<SeriesSet> list_;
+  const std::unique_ptr<storage::SeriesSet> list_;
 };
 
 }  // namespace
 
 BlockFile::~BlockFile() {
   if (!retired_) return;
-  if (const absl::Status removed = RemoveIfPresent(fs_, path_); !removed.ok()) {
+  if (const absl::Status removed = io::RemoveIfPresent(fs_, path_); !removed.ok()) {
     Log(LogLevel::kWarn, "an old block stays until the next start", {{"err", removed}});
   }
 }
@@ -48,25 +50,30 @@ DeletePredicates Version::TombstonesOf(const HeadEntry& head) const {
   return deletions;
 }
 
-absl::StatusOr<MergeInput> Version::SelectBlock(size_t block, std::span<const Matcher> selector,
-                                                TimeRange range, const ReadContext& context) const {
+absl::StatusOr<storage::MergeInput> Version::SelectBlock(
+    size_t block, std::span<const Matcher> selector, TimeRange range,
+    const storage::ReadContext& context) const {
   const BlockEntry& entry = manifest.blocks[block];
-  MR_ASSIGN(std::unique_ptr<SeriesSet> series,
+  MR_ASSIGN(std::unique_ptr<storage::SeriesSet> series,
             files[block]->source().Select(selector, range, context));
-  return MergeInput{std::make_unique<PinnedList>(files[block], std::move(series)),
-                    entry.summary.range.Intersect(range), TombstonesOf(block)};
+  return storage::MergeInput{std::make_unique<PinnedList>(files[block], std::move(series)),
+                             entry.summary.range.Intersect(range), TombstonesOf(block)};
 }
 
-absl::StatusOr<MergeInput> Version::SelectHead(size_t head, std::span<const Matcher> selector,
-                                               TimeRange range, const ReadContext& context) const {
-  return SelectHead(head, *std::make_shared<HeadSnapshot>(heads[head].head), selector, range,
+absl::StatusOr<storage::MergeInput> Version::SelectHead(size_t head,
+                                                        std::span<const Matcher> selector,
+                                                        TimeRange range,
+                                                        const storage::ReadContext& context) const {
+  return SelectHead(head, *std::make_shared<head::HeadSnapshot>(heads[head].head), selector, range,
                     context);
 }
 
-absl::StatusOr<MergeInput> Version::SelectHead(size_t head, const HeadSnapshot& snapshot,
-                                               std::span<const Matcher> selector, TimeRange range,
-                                               const ReadContext& context) const {
-  MergeInput input = {.range = snapshot.samples().range().Intersect(range)};
+absl::StatusOr<storage::MergeInput> Version::SelectHead(size_t head,
+                                                        const head::HeadSnapshot& snapshot,
+                                                        std::span<const Matcher> selector,
+                                                        TimeRange range,
+                                                        const storage::ReadContext& context) const {
+  storage::MergeInput input = {.range = snapshot.samples().range().Intersect(range)};
   MR_ASSIGN(input.series, snapshot.Select(selector, input.range, context));
   input.deletions = TombstonesOf(heads[head]);
   std::erase_if(input.deletions,
@@ -74,9 +81,10 @@ absl::StatusOr<MergeInput> Version::SelectHead(size_t head, const HeadSnapshot& 
   return input;
 }
 
-absl::StatusOr<std::vector<MetricMetadata>> UniteMetadata(std::span<const Queryable* const> sources) {
+absl::StatusOr<std::vector<MetricMetadata>> UniteMetadata(
+    std::span<const storage::Queryable* const> sources) {
   std::vector<MetricMetadata> all;
-  for (const Queryable* source : sources) {
+  for (const storage::Queryable* source : sources) {
     MR_ASSIGN(const std::vector<MetricMetadata> more, source->ReadMetadata());
     std::vector<MetricMetadata> united;
     std::ranges::set_union(all, more, std::back_inserter(united));
@@ -98,4 +106,4 @@ uint64_t Version::block_bytes() const {
   return bytes;
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

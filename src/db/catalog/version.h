@@ -12,19 +12,19 @@
 #include "head/head.h"
 #include "storage/merge.h"
 
-namespace millrace {
+namespace millrace::db {
 
-using DeletePredicates = std::vector<std::shared_ptr<const DeletePredicate>>;
+using DeletePredicates = std::vector<std::shared_ptr<const storage::DeletePredicate>>;
 
 // A block's file. Once retired, it is removed when its last reader lets go.
 class BlockFile {
  public:
-  BlockFile(FileSystem& fs, std::string path, std::shared_ptr<BlockCache> cache)
-      : fs_(fs), path_(std::move(path)), source_(OpenBlock(fs, path_, std::move(cache))) {}
+  BlockFile(io::FileSystem& fs, std::string path, std::shared_ptr<BlockCache> cache)
+      : fs_(fs), path_(std::move(path)), source_(block::OpenBlock(fs, path_, std::move(cache))) {}
   ~BlockFile();
 
   const std::string& path() const { return path_; }
-  const QueryableBlock& source() const { return *source_; }
+  const block::QueryableBlock& source() const { return *source_; }
   void Retire() { retired_ = true; }
 
   // Maintenance has found it damaged, and works around it.
@@ -33,17 +33,17 @@ class BlockFile {
   std::atomic<bool> too_many_series = false;
 
  private:
-  FileSystem& fs_;
+  io::FileSystem& fs_;
   const std::string path_;
-  const std::shared_ptr<const QueryableBlock> source_;
+  const std::shared_ptr<const block::QueryableBlock> source_;
   std::atomic<bool> retired_ = false;
 };
 
 struct HeadEntry {
   Generation generation = 0;
-  std::shared_ptr<Head> head;
+  std::shared_ptr<head::Head> head;
   // Once it is closed and all its writes are applied: a position before every later head's records.
-  std::optional<WalPosition> sealed_at;
+  std::optional<wal::WalPosition> sealed_at;
 };
 
 // One immutable state of the database. Holding it keeps its heads in memory and its files on disk.
@@ -57,14 +57,16 @@ struct Version {
   DeletePredicates TombstonesOf(const HeadEntry& head) const;
 
   // The series of one block or head, with the tombstones that apply to it.
-  absl::StatusOr<MergeInput> SelectBlock(size_t block, std::span<const Matcher> selector,
-                                         TimeRange range, const ReadContext& context) const;
-  absl::StatusOr<MergeInput> SelectHead(size_t head, std::span<const Matcher> selector,
-                                        TimeRange range, const ReadContext& context) const;
+  absl::StatusOr<storage::MergeInput> SelectBlock(size_t block, std::span<const Matcher> selector,
+                                                  TimeRange range,
+                                                  const storage::ReadContext& context) const;
+  absl::StatusOr<storage::MergeInput> SelectHead(size_t head, std::span<const Matcher> selector,
+                                                 TimeRange range,
+                                                 const storage::ReadContext& context) const;
   // The same, from an earlier snapshot of that head.
-  absl::StatusOr<MergeInput> SelectHead(size_t head, const HeadSnapshot& snapshot,
-                                        std::span<const Matcher> selector, TimeRange range,
-                                        const ReadContext& context) const;
+  absl::StatusOr<storage::MergeInput> SelectHead(size_t head, const head::HeadSnapshot& snapshot,
+                                                 std::span<const Matcher> selector, TimeRange range,
+                                                 const storage::ReadContext& context) const;
 
   // The newest sample ever stored, even if it has since been deleted.
   Timestamp newest_sample() const;
@@ -72,6 +74,7 @@ struct Version {
 };
 
 // Sorted and distinct.
-absl::StatusOr<std::vector<MetricMetadata>> UniteMetadata(std::span<const Queryable* const> sources);
+absl::StatusOr<std::vector<MetricMetadata>> UniteMetadata(
+    std::span<const storage::Queryable* const> sources);
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -12,7 +12,7 @@
 #include "base/status.h"
 #include "model/time.h"
 
-namespace millrace {
+namespace millrace::db {
 
 // Times the runs of one kind of work that succeed, and counts those that fail.
 struct MaintenanceMeter {
@@ -51,4 +51,4 @@ class Backoff {
   int64_t failed_ms_ = kMinTime;
 };
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -2,7 +2,7 @@
 
 #include <malloc.h>
 
-namespace millrace {
+namespace millrace::db {
 
 absl::StatusOr<std::vector<BlockEntry>> BlockMaker::WriteBlocks(
     size_t max_open_blocks, MemoryBudget* memory, absl::FunctionRef<absl::Status()> pause,
@@ -27,4 +27,4 @@ absl::Status BlockMaker::CheckStopped() const {
   return stopped_ ? absl::CancelledError("the server is shutting down") : absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

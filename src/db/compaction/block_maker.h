@@ -4,11 +4,11 @@
 #include <vector>
 
 #include "db/catalog/catalog.h"
-#include "db/options.h"
 #include "db/compaction/partition_writer.h"
+#include "db/options.h"
 #include "db/retention/retention.h"
 
-namespace millrace {
+namespace millrace::db {
 
 // Writes new blocks for flushes and rewrites alike: it names them, counts their bytes, and breaks
 // off at a shutdown. Committing them is the caller's job. Thread-safe.
@@ -42,4 +42,4 @@ class BlockMaker {
   std::atomic<uint64_t> bytes_written_ = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -5,7 +5,7 @@
 
 #include "db/catalog/partition.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 constexpr size_t kMaxInputs = 64;
@@ -57,7 +57,7 @@ std::span<const size_t> ChooseStretch(std::span<const BlockEntry> blocks, const 
     bool shares_a_partition = false;  // Without this, merging could give back as many blocks.
     for (size_t count = 1; count <= kMaxInputs && first + count <= group.blocks.size(); ++count) {
       const size_t block = group.blocks[first + count - 1];
-      const BlockSummary& summary = blocks[block].summary;
+      const block::BlockSummary& summary = blocks[block].summary;
       bytes += summary.bytes;
       if (!usable(block) || bytes > limits.max_input_bytes) break;
       samples += summary.samples + 1;
@@ -85,4 +85,4 @@ std::vector<size_t> PlanCompaction(std::span<const BlockEntry> blocks,
   return {best.begin(), best.end()};
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -8,7 +8,7 @@
 
 #include "db/catalog/manifest.h"
 
-namespace millrace {
+namespace millrace::db {
 
 struct CompactionLimits {
   int64_t partition_ms = 0;
@@ -27,4 +27,4 @@ std::vector<size_t> PlanCompaction(std::span<const BlockEntry> blocks,
                                    const CompactionLimits& limits,
                                    absl::FunctionRef<bool(size_t block)> usable);
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -7,7 +7,7 @@
 
 #include "db/catalog/partition.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 using Places = std::vector<size_t>;
@@ -65,12 +65,12 @@ TEST(PlanCompaction, JoinsPartitionsOnlyOnceTheyAreWider) {
 
 // As a merge would, with a block for each partition that the chosen ones touch.
 void CarryOut(const Places& chosen, int64_t width_ms, std::vector<BlockEntry>& blocks) {
-  std::map<Timestamp, BlockSummary> outputs;
+  std::map<Timestamp, block::BlockSummary> outputs;
   for (const size_t block : chosen) {
-    const BlockSummary& input = blocks[block].summary;
+    const block::BlockSummary& input = blocks[block].summary;
     for (Timestamp time = input.range.min; time <= input.range.max;) {
       const TimeRange partition = PartitionOf(time, width_ms);
-      BlockSummary& output = outputs[partition.min];
+      block::BlockSummary& output = outputs[partition.min];
       output.range.Extend(partition.Intersect(input.range));
       output.samples += input.samples;
       time = partition.max + 1;
@@ -112,4 +112,4 @@ TEST(PlanCompaction, EndsAndKeepsTheOrderOfWritesWhateverTheWidthsWere) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::db

@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "db/limits/memory_guard.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 MaintenanceMeter flush_meter = {
@@ -24,7 +24,7 @@ TombstoneId LastTombstoneThatSpares(const Manifest& manifest, Generation generat
 }  // namespace
 
 // A flush must not fail for want of memory, so it has no budget. It makes more passes instead.
-Flusher::FlushPlan Flusher::PlanFlush(const Head& head) const {
+Flusher::FlushPlan Flusher::PlanFlush(const head::Head& head) const {
   const uint64_t block_bytes = head.flush_bytes();
   uint64_t blocks = kMaxOpenBlocks;
   if (options_.memory != nullptr)
@@ -51,7 +51,8 @@ absl::Status Flusher::FlushHead(const Version& version) {
       maker_.WriteBlocks(PlanFlush(*entry.head).open_blocks, nullptr, check_stopped, write_head));
   MR_TRY(catalog_.Commit([&](Manifest& manifest) {
     const TombstoneId spared = LastTombstoneThatSpares(manifest, entry.generation);
-    for (BlockEntry& block : written) block.applied_tombstone_id = std::max(block.applied_tombstone_id, spared);
+    for (BlockEntry& block : written)
+      block.applied_tombstone_id = std::max(block.applied_tombstone_id, spared);
     manifest.blocks.insert(manifest.blocks.end(), written.begin(), written.end());
     manifest.replay_from = std::max(manifest.replay_from, *entry.sealed_at);
     manifest.wal_since_ms = began_ms;
@@ -83,7 +84,7 @@ absl::Status Flusher::FlushSealedHeads() {
 
 // Every record before the fresh segment belongs to a head that is then closed and flushed.
 absl::Status Flusher::FlushAndEraseWal() {
-  MR_ASSIGN(const WalPosition fresh, committer_.StartFreshSegment());
+  MR_ASSIGN(const wal::WalPosition fresh, committer_.StartFreshSegment());
   committer_.CloseHead();
   MR_TRY(FlushSealedHeads());
   MR_TRY(catalog_.Commit(
@@ -96,4 +97,4 @@ absl::Status Flusher::FlushIfDue() {
   return backoff_.Run([this] { return FlushSealedHeads(); });
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -2,12 +2,12 @@
 
 #include <mutex>
 
+#include "db/catalog/catalog.h"
 #include "db/compaction/background_work.h"
 #include "db/compaction/block_maker.h"
-#include "db/catalog/catalog.h"
 #include "db/write/committer.h"
 
-namespace millrace {
+namespace millrace::db {
 
 // Turns sealed heads into blocks, oldest first, and frees their part of the log. One change of the
 // manifest swaps a head for its blocks, so a crash leaves the one or the others. Thread-safe.
@@ -28,7 +28,7 @@ class Flusher {
     size_t open_blocks;
     uint64_t bytes;  // About the memory that it takes beside the head.
   };
-  FlushPlan PlanFlush(const Head& head) const;
+  FlushPlan PlanFlush(const head::Head& head) const;
 
  private:
   static constexpr int64_t kRetryMs = 3 * kSecondMs;
@@ -45,4 +45,4 @@ class Flusher {
   std::mutex mutex_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::db

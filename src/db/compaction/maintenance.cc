@@ -5,10 +5,10 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "db/compaction/compaction_plan.h"
-#include "db/read/deletion_search.h"
 #include "db/limits/memory_guard.h"
+#include "db/read/deletion_search.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 // Retention by size drops whole blocks, so none may be a large part of the limit.
@@ -59,7 +59,7 @@ bool IsUnreadable(const absl::Status& status) {
 void Maintenance::MarkDamaged(const Version& version, std::span<const size_t> blocks) {
   for (const size_t block : blocks) {
     const absl::Status checked =
-        VerifyBlock(environment_.fs, version.files[block]->path(), [](uint64_t) {});
+        block::VerifyBlock(environment_.fs, version.files[block]->path(), [](uint64_t) {});
     if (!IsUnreadable(checked)) continue;
     version.files[block]->damaged = true;
     Log(LogLevel::kError, "a block is damaged; restore it from a backup, or run `millrace repair`",
@@ -229,4 +229,4 @@ absl::Status Maintenance::CleanTombstones() {
   return status;
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -3,14 +3,14 @@
 #include <mutex>
 #include <span>
 
+#include "db/catalog/catalog.h"
 #include "db/compaction/background_work.h"
 #include "db/compaction/block_maker.h"
-#include "db/catalog/catalog.h"
-#include "db/write/committer.h"
 #include "db/compaction/flusher.h"
 #include "db/retention/retention.h"
+#include "db/write/committer.h"
 
-namespace millrace {
+namespace millrace::db {
 
 // Turns blocks into fewer and cleaner ones, and lets flushes go first. Each step writes new files
 // and then commits one manifest, so a crash leaves the state before it or after. Thread-safe.
@@ -60,4 +60,4 @@ class Maintenance {
   Backoff rewrite_backoff_{environment_.clock, kRewriteRetryMs};
 };
 
-}  // namespace millrace
+}  // namespace millrace::db

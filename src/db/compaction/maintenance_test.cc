@@ -1,7 +1,7 @@
 #include "base/text.h"
 #include "db/testing/db_fixture.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 using Flushing = DbTest;
@@ -123,13 +123,13 @@ TEST_F(Flushing, QuietSeriesLeaveTheHeadAndTheLogIsCut) {
 TEST_F(Flushing, AHeadMaySpanMorePartitionsThanCanBeOpen) {
   db.options.partition_ms = kDayMs;
   ASSERT_OK(db.Open());
-  StoreContents contents = ContentsOf("a", Noise(kNow - 150 * kDayMs, 2 * kDayMs, 75));
+  storage::StoreContents contents = ContentsOf("a", Noise(kNow - 150 * kDayMs, 2 * kDayMs, 75));
   contents.merge(ContentsOf("b", Noise(kNow - 150 * kDayMs, kDayMs, 150)));
   const std::vector<MetricMetadata> metadata = {{"a", MetricType::kGauge, "Help", ""}};
   ASSERT_OK(WriteAndWait(*db, contents, metadata).status);
   ASSERT_OK(db->Flush());
   EXPECT_EQ(db.Files("blocks").size(), 150);
-  EXPECT_EQ(Must(ReadContents(*db)), contents);
+  EXPECT_EQ(Must(storage::ReadContents(*db)), contents);
   EXPECT_EQ(Must(db->ReadMetadata()), metadata);
 }
 
@@ -185,10 +185,10 @@ TEST_F(Compaction, AYearsBackfillSeriesBySeriesLeavesAFileAPartition) {
 TEST_F(Compaction, AReaderKeepsTheBlocksThatItStartedWith) {
   ASSERT_OK(db.Open());
   for (const Timestamp time : {1, 2, 3, 4}) db.PutAndFlush("up", {{time, 1}});
-  std::unique_ptr<SeriesSet> list = Must(db->Select({}, {}, {}));
+  std::unique_ptr<storage::SeriesSet> list = Must(db->Select({}, {}, {}));
   db.RunPeriodicTasks();
   EXPECT_EQ(db.Files("blocks").size(), 5);
-  EXPECT_EQ(Must(ReadContents(*list)), ContentsOf("up", {{1, 1}, {2, 1}, {3, 1}, {4, 1}}));
+  EXPECT_EQ(Must(storage::ReadContents(*list)), ContentsOf("up", {{1, 1}, {2, 1}, {3, 1}, {4, 1}}));
   list.reset();
   EXPECT_EQ(db.Files("blocks").size(), 1);
 }
@@ -277,4 +277,4 @@ TEST_F(Snapshotting, BytesArePinnedOnceTheDatabaseHasLetGoOfThem) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::db

@@ -5,7 +5,7 @@
 #include "db/catalog/partition.h"
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 constexpr size_t kSeriesBetweenPauses = 256;
@@ -23,7 +23,7 @@ class PartitionWriter {
     }
   }
 
-  absl::StatusOr<std::vector<BlockEntry>> Write(const SeriesSet& series,
+  absl::StatusOr<std::vector<BlockEntry>> Write(const storage::SeriesSet& series,
                                                 std::span<const MetricMetadata> metadata,
                                                 Timestamp metadata_time) {
     do {
@@ -36,7 +36,7 @@ class PartitionWriter {
         outputs_, [](const auto& output) { return output.second.entry.name.empty(); }));
     for (const auto& [start, output] : outputs_)
       MR_TRY(write_.fs.Rename(PartialPath(output), BlockPath(write_.dir, output.entry.name)));
-    if (!outputs_.empty()) MR_TRY(write_.fs.SyncDir(JoinPath(write_.dir, kBlocksDir)));
+    if (!outputs_.empty()) MR_TRY(write_.fs.SyncDir(io::JoinPath(write_.dir, kBlocksDir)));
 
     std::vector<BlockEntry> entries;
     for (auto& [start, output] : std::exchange(outputs_, {})) {
@@ -51,7 +51,7 @@ class PartitionWriter {
   // Waits for a later pass while it has no name, and is finished once it has no writer.
   struct Output {
     BlockEntry entry;
-    std::unique_ptr<BlockWriter> writer;
+    std::unique_ptr<block::BlockWriter> writer;
     size_t started_series = SIZE_MAX;
   };
 
@@ -64,14 +64,15 @@ class PartitionWriter {
     Output& output = outputs_[partition.min];
     if (output.entry.name.empty() && open_blocks_ < write_.max_open_blocks) {
       output.entry.name = write_.name_block(partition.min);
-      MR_ASSIGN(output.writer, BlockWriter::Create(write_.fs, PartialPath(output)));
+      MR_ASSIGN(output.writer, block::BlockWriter::Create(write_.fs, PartialPath(output)));
       ++open_blocks_;
     }
     return &output;
   }
 
   // Null if the partition is not part of this pass.
-  absl::StatusOr<BlockWriter*> WriterFor(TimeRange partition, size_t series, LabelsView labels) {
+  absl::StatusOr<block::BlockWriter*> WriterFor(TimeRange partition, size_t series,
+                                                LabelsView labels) {
     MR_ASSIGN(Output* const output, OutputFor(partition));
     if (output->writer && std::exchange(output->started_series, series) != series) {
       MR_TRY(output->writer->StartSeries(labels));
@@ -79,27 +80,27 @@ class PartitionWriter {
     return output->writer.get();
   }
 
-  absl::Status CopySamples(SeriesIterator& iter, size_t series) {
+  absl::Status CopySamples(storage::SeriesIterator& iter, size_t series) {
     while (true) {
-      MR_ASSIGN(SampleBatchView rest, iter.Next());
+      MR_ASSIGN(storage::SampleBatchView rest, iter.Next());
       if (rest.empty()) return absl::OkStatus();
       while (!rest.empty()) {
         const TimeRange partition = PartitionOf(rest.times.front(), write_.partition_ms);
-        const SampleBatchView inside = rest.Within(partition);
-        MR_ASSIGN(BlockWriter* const writer, WriterFor(partition, series, iter.labels()));
+        const storage::SampleBatchView inside = rest.Within(partition);
+        MR_ASSIGN(block::BlockWriter* const writer, WriterFor(partition, series, iter.labels()));
         if (writer != nullptr) MR_TRY(writer->AddSamples(inside));
         rest = rest.Slice(inside.size(), rest.size() - inside.size());
       }
     }
   }
 
-  absl::Status CopyExemplars(SeriesIterator& iter, size_t series) {
+  absl::Status CopyExemplars(storage::SeriesIterator& iter, size_t series) {
     MR_TRY(iter.ReadExemplars(exemplars_));
     for (auto first = exemplars_.begin(); first != exemplars_.end();) {
       const TimeRange partition = PartitionOf(first->time, write_.partition_ms);
       const auto end =
           std::ranges::upper_bound(first, exemplars_.end(), partition.max, {}, &Exemplar::time);
-      MR_ASSIGN(BlockWriter* const writer, WriterFor(partition, series, iter.labels()));
+      MR_ASSIGN(block::BlockWriter* const writer, WriterFor(partition, series, iter.labels()));
       if (writer != nullptr) MR_TRY(writer->AddExemplars({first, end}));
       first = end;
     }
@@ -114,8 +115,8 @@ class PartitionWriter {
     return write_.pause();
   }
 
-  absl::Status CopyPass(const SeriesSet& list) {
-    const std::unique_ptr<SeriesIterator> iter = list.NewIterator();
+  absl::Status CopyPass(const storage::SeriesSet& list) {
+    const std::unique_ptr<storage::SeriesIterator> iter = list.NewIterator();
     for (size_t series = 0; series < list.size(); ++series) {
       if (series % kSeriesBetweenPauses == 0) MR_TRY(Pause());
       MR_TRY(iter->Seek(series));
@@ -146,14 +147,13 @@ class PartitionWriter {
 };
 
 // A block is made at `metadata_time` if there is metadata and nothing else.
-absl::StatusOr<std::vector<BlockEntry>> WriteInputs(const PartitionedWrite& write,
-                                                    const Version& version,
-                                                    std::vector<MergeInput> inputs,
-                                                    std::span<const Queryable* const> sources,
-                                                    Timestamp metadata_time, int64_t flushed_ms) {
+absl::StatusOr<std::vector<BlockEntry>> WriteInputs(
+    const PartitionedWrite& write, const Version& version, std::vector<storage::MergeInput> inputs,
+    std::span<const storage::Queryable* const> sources, Timestamp metadata_time,
+    int64_t flushed_ms) {
   MR_ASSIGN(const std::vector<MetricMetadata> metadata, UniteMetadata(sources));
-  MR_ASSIGN(const std::unique_ptr<SeriesSet> series,
-            Merge(std::move(inputs), ResetHints::kAsStored, write.context));
+  MR_ASSIGN(const std::unique_ptr<storage::SeriesSet> series,
+            storage::Merge(std::move(inputs), storage::ResetHints::kAsStored, write.context));
   MR_ASSIGN(std::vector<BlockEntry> written,
             PartitionWriter(write).Write(*series, metadata, metadata_time));
   for (BlockEntry& block : written) {
@@ -168,9 +168,9 @@ absl::StatusOr<std::vector<BlockEntry>> WriteInputs(const PartitionedWrite& writ
 absl::StatusOr<std::vector<BlockEntry>> WriteHead(const PartitionedWrite& write,
                                                   const Version& version, size_t head,
                                                   int64_t now_ms) {
-  std::vector<MergeInput> inputs(1);
+  std::vector<storage::MergeInput> inputs(1);
   MR_ASSIGN(inputs[0], version.SelectHead(head, {}, {}, write.context));
-  const Queryable* const source = version.heads[head].head.get();
+  const storage::Queryable* const source = version.heads[head].head.get();
   const Timestamp newest = version.newest_sample();
   return WriteInputs(write, version, std::move(inputs), {&source, 1},
                      newest == kMinTime ? now_ms : newest, now_ms);
@@ -180,8 +180,8 @@ absl::StatusOr<std::vector<BlockEntry>> WriteMergedBlocks(const PartitionedWrite
                                                           const Version& version,
                                                           std::span<const size_t> blocks,
                                                           const DeletePredicates& expired) {
-  std::vector<MergeInput> inputs;
-  std::vector<const Queryable*> sources;
+  std::vector<storage::MergeInput> inputs;
+  std::vector<const storage::Queryable*> sources;
   for (const size_t block : blocks) {
     MR_ASSIGN(inputs.emplace_back(), version.SelectBlock(block, {}, {}, write.context));
     std::ranges::copy(expired, std::back_inserter(inputs.back().deletions));
@@ -192,4 +192,4 @@ absl::StatusOr<std::vector<BlockEntry>> WriteMergedBlocks(const PartitionedWrite
                      last.flushed_ms);
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

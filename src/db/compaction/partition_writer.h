@@ -7,19 +7,19 @@
 
 #include "db/catalog/version.h"
 
-namespace millrace {
+namespace millrace::db {
 
 // Each open block has buffers, an index and a file descriptor. More partitions take more passes.
 inline constexpr size_t kMaxOpenBlocks = 64;
 
 struct PartitionedWrite {
-  FileSystem& fs;
+  io::FileSystem& fs;
   std::string_view dir;  // The data folder.
   int64_t partition_ms;
   absl::FunctionRef<std::string(Timestamp start)> name_block;
   // Called between series. An error ends the work.
   absl::FunctionRef<absl::Status()> pause;
-  ReadContext context;  // Its budget pays for the open blocks too.
+  storage::ReadContext context;  // Its budget pays for the open blocks too.
   size_t max_open_blocks = kMaxOpenBlocks;
 };
 
@@ -37,4 +37,4 @@ absl::StatusOr<std::vector<BlockEntry>> WriteMergedBlocks(const PartitionedWrite
                                                           std::span<const size_t> blocks,
                                                           const DeletePredicates& expired);
 
-}  // namespace millrace
+}  // namespace millrace::db

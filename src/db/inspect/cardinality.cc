@@ -7,7 +7,7 @@
 #include "db/retention/retention.h"
 #include "head/head_scan.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 TimeRange PeriodBefore(TimeRange period) {
@@ -42,7 +42,7 @@ class CardinalityRanking {
 
   // `fill` sets a row's counts from its number.
   absl::StatusOr<CardinalityList> Finish(MemoryReservation& reservation,
-                                    absl::FunctionRef<void(uint32_t, CardinalityRow&)> fill) {
+                                         absl::FunctionRef<void(uint32_t, CardinalityRow&)> fill) {
     std::ranges::sort_heap(best_, IsAhead);
     CardinalityList list = {.size = added_};
     for (const auto& [score, label, number] : best_) {
@@ -64,33 +64,34 @@ class CardinalityRanking {
   std::vector<Entry> best_;  // A heap, with the last on top.
 };
 
-double CardinalityScore(CardinalityOrder order, uint64_t count, uint64_t previous_count, double bytes) {
+double CardinalityScore(CardinalityOrder order, uint64_t count, uint64_t previous_count,
+                        double bytes) {
   if (order == CardinalityOrder::kBytes) return std::round(bytes);
   const uint64_t base = order == CardinalityOrder::kGrowth ? previous_count : 0;
   return static_cast<double>(count) - static_cast<double>(base);
 }
 
 absl::Status RankTally(const CardinalityTally& tally, const CardinalityRequest& request,
-                       const ReadContext& context, CardinalityStats& cardinality) {
-  constexpr LabelId kLabelsPerCheck = 1 << 16;
+                       const storage::ReadContext& context, CardinalityStats& cardinality) {
+  constexpr index::LabelId kLabelsPerCheck = 1 << 16;
   struct NameSum {
     CardinalityCounts counts;
     uint64_t values = 0;
     uint64_t previous_values = 0;
   };
-  const LabelPool& pool = tally.labels();
+  const index::LabelPool& pool = tally.labels();
   MemoryReservation reservation(context.memory);
   MR_TRY(reservation.Grow(pool.name_count() * sizeof(NameSum)));
   std::vector<NameSum> names(pool.name_count());
-  const NameId metric_name = pool.FindName(kMetricNameLabel);
-  const NameId focus = pool.FindName(request.focus);
+  const index::NameId metric_name = pool.FindName(kMetricNameLabel);
+  const index::NameId focus = pool.FindName(request.focus);
 
   CardinalityRanking metrics(request.limit);
   CardinalityRanking values(request.limit);
-  for (LabelId label = 0; label < pool.size(); ++label) {
+  for (index::LabelId label = 0; label < pool.size(); ++label) {
     if (label % kLabelsPerCheck == 0) MR_TRY(context.Check());
     const CardinalityCounts& counts = tally.counts(label);
-    const NameId name = pool.name_of(label);
+    const index::NameId name = pool.name_of(label);
     names[name].counts.Add(counts);
     names[name].previous_values += counts.previous_series > 0;
     if (counts.series == 0) continue;
@@ -102,7 +103,7 @@ absl::Status RankTally(const CardinalityTally& tally, const CardinalityRequest& 
     if (request.focus.empty() ? name != metric_name : name == focus) values.Add(entry);
   }
   CardinalityRanking labels(request.limit);
-  for (NameId name = 0; name < names.size(); ++name) {
+  for (index::NameId name = 0; name < names.size(); ++name) {
     const NameSum& sum = names[name];
     if (name == metric_name || sum.values == 0) continue;
     labels.Add({CardinalityScore(request.order, sum.values, sum.previous_values, sum.counts.bytes),
@@ -110,26 +111,30 @@ absl::Status RankTally(const CardinalityTally& tally, const CardinalityRequest& 
                 name});
   }
 
-  const auto fill_value = [&](LabelId label, CardinalityRow& row) { row.counts = tally.counts(label); };
+  const auto fill_value = [&](index::LabelId label, CardinalityRow& row) {
+    row.counts = tally.counts(label);
+  };
   MR_ASSIGN(cardinality.metrics, metrics.Finish(reservation, fill_value));
   MR_ASSIGN(cardinality.values, values.Finish(reservation, fill_value));
-  MR_ASSIGN(cardinality.labels, labels.Finish(reservation, [&](NameId name, CardinalityRow& row) {
-    row.counts = names[name].counts;
-    row.values = names[name].values;
-    row.previous_values = names[name].previous_values;
-  }));
+  MR_ASSIGN(cardinality.labels,
+            labels.Finish(reservation, [&](index::NameId name, CardinalityRow& row) {
+              row.counts = names[name].counts;
+              row.values = names[name].values;
+              row.previous_values = names[name].previous_values;
+            }));
   return absl::OkStatus();
 }
 
 }  // namespace
 
 absl::StatusOr<CardinalityStats> CountCardinality(const Version& version, const AgeLimits& ages,
-                                  const CardinalityRequest& request, const ReadContext& context) {
+                                                  const CardinalityRequest& request,
+                                                  const storage::ReadContext& context) {
   const TimeRange kept = {.min = ages.LongestCutoff()};
   const TimeRange previous = PeriodBefore(request.period);
   TimeRange both = request.period;
   both.Extend(previous);
-  const IndexScan scan = {request.any_of, both.Intersect(kept), context};
+  const storage::IndexScan scan = {request.any_of, both.Intersect(kept), context};
   CardinalityTally tally(request.period.Intersect(kept), previous.Intersect(kept), context);
 
   const DeletePredicates expired = ages.PerRuleDeletions();
@@ -151,7 +156,7 @@ absl::StatusOr<CardinalityStats> CountCardinality(const Version& version, const 
     const TimeRange held = entry.head->store().range();
     if (!held.Overlaps(scan.range)) continue;
     set_deletions(version.TombstonesOf(entry), held);
-    MR_TRY(ScanHeadIndex(*entry.head, scan, tally));
+    MR_TRY(head::ScanHeadIndex(*entry.head, scan, tally));
   }
 
   CardinalityStats cardinality = {tally.total(), tally.total().series - flushed_series};
@@ -159,4 +164,4 @@ absl::StatusOr<CardinalityStats> CountCardinality(const Version& version, const 
   return cardinality;
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

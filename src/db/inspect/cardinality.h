@@ -10,7 +10,7 @@
 #include "model/time.h"
 #include "storage/read.h"
 
-namespace millrace {
+namespace millrace::db {
 
 class AgeLimits;
 struct Version;
@@ -49,7 +49,7 @@ struct CardinalityRow {
 };
 
 struct CardinalityList {
-  uint64_t size = 0;            // Of those that have series in the period.
+  uint64_t size = 0;                 // Of those that have series in the period.
   std::vector<CardinalityRow> rows;  // The first of them.
 };
 
@@ -64,6 +64,7 @@ struct CardinalityStats {
 // Reads indexes only. A series counts in a period that its first and last time in some block or
 // head reach into, and its bytes are taken as spread evenly between those.
 absl::StatusOr<CardinalityStats> CountCardinality(const Version& version, const AgeLimits& ages,
-                                  const CardinalityRequest& request, const ReadContext& context);
+                                                  const CardinalityRequest& request,
+                                                  const storage::ReadContext& context);
 
-}  // namespace millrace
+}  // namespace millrace::db

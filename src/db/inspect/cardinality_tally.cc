@@ -5,7 +5,7 @@
 
 #include "base/fingerprint.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 constexpr uint64_t kSeenInPeriod = 1;
@@ -22,7 +22,7 @@ uint64_t Scramble(uint64_t number) {
 size_t SlotOf(uint64_t key, size_t slots) { return key >> std::countl_zero(slots - 1); }
 
 // The share of the series' bytes that falls into `part` of its range.
-double BytesIn(const IndexedSeries& series, TimeRange part) {
+double BytesIn(const storage::IndexedSeries& series, TimeRange part) {
   if (part.empty()) return 0;
   if (part == series.range) return series.bytes;
   const auto length = [](TimeRange range) {
@@ -33,7 +33,8 @@ double BytesIn(const IndexedSeries& series, TimeRange part) {
 
 }  // namespace
 
-CardinalityTally::CardinalityTally(TimeRange period, TimeRange previous, const ReadContext& context)
+CardinalityTally::CardinalityTally(TimeRange period, TimeRange previous,
+                                   const storage::ReadContext& context)
     : period_(period),
       previous_(previous),
       seed_(FingerprintOf("census", 0).low),
@@ -41,13 +42,14 @@ CardinalityTally::CardinalityTally(TimeRange period, TimeRange previous, const R
       seen_reservation_(context.memory) {}
 
 absl::StatusOr<uint32_t> CardinalityTally::NumberLabel(const LabelView& label) {
-  const LabelId number = labels_.Intern(label);
+  const index::LabelId number = labels_.Intern(label);
   if (number < counts_.size()) return number;
   counts_.Extend();
   const size_t bytes = labels_.bytes() + counts_.bytes();
   if (bytes > ReservedMemory::kReservedBytes / 2)
     return absl::OutOfRangeError("there are too many label values to count; narrow match[]");
-  if (bytes > label_reservation_.bytes()) MR_TRY(label_reservation_.GrowTo(bytes + kLabelLeaseStep));
+  if (bytes > label_reservation_.bytes())
+    MR_TRY(label_reservation_.GrowTo(bytes + kLabelLeaseStep));
   return number;
 }
 
@@ -84,11 +86,11 @@ absl::Status CardinalityTally::ReserveSeen(size_t more) {
 }
 
 // A deletion from the middle of the range leaves it as it is.
-TimeRange CardinalityTally::Surviving(const IndexedSeries& series, TimeRange period) {
+TimeRange CardinalityTally::Surviving(const storage::IndexedSeries& series, TimeRange period) {
   TimeRange range = series.range.Intersect(period);
   views_.clear();
   for (size_t i = 0; i < deletions_.size() && !range.empty();) {
-    const DeletePredicate& deletion = *deletions_[i++];
+    const storage::DeletePredicate& deletion = *deletions_[i++];
     const bool cuts_start = deletion.range.Contains(range.min);
     const bool cuts_end = deletion.range.Contains(range.max);
     if (!cuts_start && !cuts_end) continue;
@@ -105,13 +107,14 @@ TimeRange CardinalityTally::Surviving(const IndexedSeries& series, TimeRange per
 }
 
 // Neighbours share most labels, so a label is credited once for a run of series that have it.
-void CardinalityTally::ContinueRuns(std::span<const uint32_t> labels, const CardinalityCounts& sum) {
+void CardinalityTally::ContinueRuns(std::span<const uint32_t> labels,
+                                    const CardinalityCounts& sum) {
   if (labels.size() > runs_.size()) runs_.resize(labels.size());
   for (size_t place = 0; place < runs_.size(); ++place) {
     Run& run = runs_[place];
-    const LabelId label = place < labels.size() ? labels[place] : kNoSymbol;
+    const index::LabelId label = place < labels.size() ? labels[place] : index::kNoSymbol;
     if (label == run.label) continue;
-    if (run.label != kNoSymbol) {
+    if (run.label != index::kNoSymbol) {
       counts_[run.label].Add(
           {sum.series - run.began.series, sum.previous_series - run.began.previous_series,
            sum.bytes - run.began.bytes, sum.previous_bytes - run.began.previous_bytes});
@@ -121,17 +124,17 @@ void CardinalityTally::ContinueRuns(std::span<const uint32_t> labels, const Card
   runs_.resize(labels.size());
 }
 
-absl::Status CardinalityTally::Visit(std::span<const IndexedSeries> series) {
+absl::Status CardinalityTally::Visit(std::span<const storage::IndexedSeries> series) {
   constexpr size_t kPrefetchAhead = 16;
   MR_TRY(ReserveSeen(series.size()));
   keys_.clear();
-  for (const IndexedSeries& one : series) keys_.push_back(KeyOf(one.labels));
+  for (const storage::IndexedSeries& one : series) keys_.push_back(KeyOf(one.labels));
 
   CardinalityCounts sum;
   for (size_t i = 0; i < series.size(); ++i) {
     if (i + kPrefetchAhead < series.size())
       __builtin_prefetch(&seen_[SlotOf(keys_[i + kPrefetchAhead], seen_.size())], 1);
-    const IndexedSeries& one = series[i];
+    const storage::IndexedSeries& one = series[i];
     const auto part_in = [&](TimeRange period) {
       return deletions_.empty() ? one.range.Intersect(period) : Surviving(one, period);
     };
@@ -151,4 +154,4 @@ absl::Status CardinalityTally::Visit(std::span<const IndexedSeries> series) {
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

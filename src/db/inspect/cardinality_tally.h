@@ -3,32 +3,32 @@
 #include <vector>
 
 #include "base/buffer.h"
-#include "db/inspect/cardinality.h"
 #include "db/catalog/version.h"
+#include "db/inspect/cardinality.h"
 #include "index/label_pool.h"
 #include "storage/index_scan.h"
 
-namespace millrace {
+namespace millrace::db {
 
 // Adds up the series of several scans by label, and counts one that is in many of them once.
-class CardinalityTally final : public IndexVisitor {
+class CardinalityTally final : public storage::IndexVisitor {
  public:
-  CardinalityTally(TimeRange period, TimeRange previous, const ReadContext& context);
+  CardinalityTally(TimeRange period, TimeRange previous, const storage::ReadContext& context);
 
   // What the series of the next scans have lost.
   void SetDeletions(DeletePredicates deletions) { deletions_ = std::move(deletions); }
 
   absl::StatusOr<uint32_t> NumberLabel(const LabelView& label) override;
-  absl::Status Visit(std::span<const IndexedSeries> series) override;
+  absl::Status Visit(std::span<const storage::IndexedSeries> series) override;
 
   const CardinalityCounts& total() const { return total_; }
-  const LabelPool& labels() const { return labels_; }
-  const CardinalityCounts& counts(LabelId label) const { return counts_[label]; }
+  const index::LabelPool& labels() const { return labels_; }
+  const CardinalityCounts& counts(index::LabelId label) const { return counts_[label]; }
 
  private:
   // The labels that the last series had in one place, and the total when that run began.
   struct Run {
-    LabelId label = kNoSymbol;
+    index::LabelId label = index::kNoSymbol;
     CardinalityCounts began;
   };
 
@@ -36,7 +36,7 @@ class CardinalityTally final : public IndexVisitor {
   // Returns those of `periods` in which the series had not been seen.
   uint64_t MarkSeen(uint64_t key, uint64_t periods);
   absl::Status ReserveSeen(size_t more);
-  TimeRange Surviving(const IndexedSeries& series, TimeRange period);
+  TimeRange Surviving(const storage::IndexedSeries& series, TimeRange period);
   void ContinueRuns(std::span<const uint32_t> labels, const CardinalityCounts& sum);
 
   const TimeRange period_;
@@ -45,7 +45,7 @@ class CardinalityTally final : public IndexVisitor {
   DeletePredicates deletions_;
 
   MemoryReservation label_reservation_;
-  LabelPool labels_;
+  index::LabelPool labels_;
   ReservedArray<CardinalityCounts> counts_;  // By label.
   CardinalityCounts total_;
 
@@ -59,4 +59,4 @@ class CardinalityTally final : public IndexVisitor {
   std::vector<LabelView> views_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::db

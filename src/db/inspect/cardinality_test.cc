@@ -8,7 +8,7 @@
 #include "db/testing/db_fixture.h"
 #include "promql/parser/parser.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 using ::testing::ElementsAre;
@@ -23,7 +23,7 @@ class CardinalityTest : public DbTest {
   CardinalityStats Count(const CardinalityRequest& request = {.period = kLastDay}) {
     return db->CountSeries(request, {}).value();
   }
-  static Selector Selecting(std::string_view text) { return ParseSelector(text).value(); }
+  static Selector Selecting(std::string_view text) { return promql::ParseSelector(text).value(); }
   // name=value, and its series.
   static std::vector<std::pair<std::string, uint64_t>> SeriesOf(const CardinalityList& list) {
     std::vector<std::pair<std::string, uint64_t>> rows;
@@ -51,12 +51,14 @@ TEST_F(CardinalityTest, SharesOutTheBytesOfTheFiles) {
   db.Put("half", Noise(kNow - 9 * kHourMs, kSecondMs, 10'000));
   ASSERT_OK(db->Flush());
 
-  const CardinalityStats cardinality = Count({.period = kLastDay, .order = CardinalityOrder::kBytes});
+  const CardinalityStats cardinality =
+      Count({.period = kLastDay, .order = CardinalityOrder::kBytes});
   constexpr int kHeaderAndTrailer = 20;
   EXPECT_NEAR(cardinality.total.bytes, db->stats().block_bytes - kHeaderAndTrailer, 0.01);
   ASSERT_EQ(cardinality.metrics.rows.size(), 2);
   EXPECT_EQ(cardinality.metrics.rows[0].value, "noisy");
-  EXPECT_NEAR(cardinality.metrics.rows[0].counts.bytes / cardinality.metrics.rows[1].counts.bytes, 2, 0.05);
+  EXPECT_NEAR(cardinality.metrics.rows[0].counts.bytes / cardinality.metrics.rows[1].counts.bytes,
+              2, 0.05);
 }
 
 TEST_F(CardinalityTest, SplitsASeriesBytesBetweenThePeriodsByTime) {
@@ -105,8 +107,8 @@ TEST_F(CardinalityTest, KeepsToTheDeadlineAndTheBudget) {
       ASSERT_OK(db->Flush());
     }
     const CardinalityRequest request = {.period = kLastDay};
-    const ReadContext expired = {.deadline =
-                                     std::chrono::steady_clock::now() - std::chrono::hours(1)};
+    const storage::ReadContext expired = {.deadline = std::chrono::steady_clock::now() -
+                                                      std::chrono::hours(1)};
     EXPECT_TRUE(absl::IsDeadlineExceeded(db->CountSeries(request, expired).status()));
     MemoryBudget budget(1000, "--query.max-memory");
     EXPECT_TRUE(absl::IsOutOfRange(db->CountSeries(request, {.memory = &budget}).status()));
@@ -119,7 +121,7 @@ TEST_F(CardinalityTest, AgreesWithCountingByHand) {
   std::mt19937 random(5);
   std::map<Labels, std::set<bool>> days;  // True is the last day.
   for (int part = 0; part < 4; ++part) {
-    BatchBuilder builder;
+    storage::BatchBuilder builder;
     const bool last_day = part % 2 == 1;
     for (int i = 0; i < 2500; ++i) {
       const std::string name = Cat("m", random() % 3);
@@ -132,7 +134,8 @@ TEST_F(CardinalityTest, AgreesWithCountingByHand) {
                                     kNow - (last_day ? 0 : kDayMs) - (part + 1) * kHourMs, 0);
       days[Labels(labels)].insert(last_day);
     }
-    db->Write(builder.batch(), [](const WriteResult& result) { EXPECT_OK(result.status); });
+    db->Write(builder.batch(),
+              [](const storage::WriteResult& result) { EXPECT_OK(result.status); });
     if (part < 3) {
       ASSERT_OK(db->Flush());
     }
@@ -152,7 +155,8 @@ TEST_F(CardinalityTest, AgreesWithCountingByHand) {
     }
     std::erase_if(expected, [](const auto& row) { return row.second[1] == 0; });
 
-    const CardinalityStats cardinality = Count({.any_of = any_of, .period = kLastDay, .limit = 10'000});
+    const CardinalityStats cardinality =
+        Count({.any_of = any_of, .period = kLastDay, .limit = 10'000});
     Tally counted;
     for (const CardinalityList* list : {&cardinality.metrics, &cardinality.values}) {
       for (const CardinalityRow& row : list->rows)
@@ -172,4 +176,4 @@ TEST_F(CardinalityTest, AgreesWithCountingByHand) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::db

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "db/db.h"
 #include "db/catalog/partition.h"
+#include "db/db.h"
 #include "db/retention/retention.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 // Less says more about an index's size than about growth.
@@ -17,13 +17,13 @@ double LengthMs(TimeRange range) {
 }
 
 std::vector<PartitionState> PartitionsOf(const Manifest& manifest, int64_t width_ms) {
-  std::vector<const BlockSummary*> blocks;
+  std::vector<const block::BlockSummary*> blocks;
   blocks.reserve(manifest.blocks.size());
   for (const BlockEntry& block : manifest.blocks) blocks.push_back(&block.summary);
-  std::ranges::sort(blocks, {}, [](const BlockSummary* block) { return block->range.min; });
+  std::ranges::sort(blocks, {}, [](const block::BlockSummary* block) { return block->range.min; });
 
   std::vector<PartitionState> partitions;
-  for (const BlockSummary* block : blocks) {
+  for (const block::BlockSummary* block : blocks) {
     if (partitions.empty() || block->range.min > partitions.back().bounds.max)
       partitions.push_back({PartitionOf(block->range.min, width_ms)});
     PartitionState& partition = partitions.back();
@@ -87,7 +87,7 @@ StoreState DescribeStore(const Version& version, const DbOptions& options, const
   const int64_t width_ms = PartitionWidth(options, version.manifest.retention);
   StoreState state = {.partitions = PartitionsOf(version.manifest, width_ms)};
   for (const BlockEntry& block : version.manifest.blocks) {
-    const BlockSummary& summary = block.summary;
+    const block::BlockSummary& summary = block.summary;
     state.blocks.push_back({block.name, summary.range, summary.series, summary.samples});
   }
   for (const HeadEntry& entry : version.heads) {
@@ -100,4 +100,4 @@ StoreState DescribeStore(const Version& version, const DbOptions& options, const
   return state;
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

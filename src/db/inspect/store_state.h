@@ -10,7 +10,7 @@
 #include "db/options.h"
 #include "model/time.h"
 
-namespace millrace {
+namespace millrace::db {
 
 struct DbStats;
 struct Version;
@@ -53,4 +53,4 @@ struct StoreState {
 StoreState DescribeStore(const Version& version, const DbOptions& options, const DbStats& stats,
                          int64_t now_ms);
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -1,10 +1,10 @@
 #include "db/inspect/store_state.h"
 
+#include "db/catalog/version.h"
 #include "db/db.h"
 #include "db/testing/db_fixture.h"
-#include "db/catalog/version.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 using Outlook = DiskForecast::Outlook;
@@ -82,4 +82,4 @@ TEST_F(StoreStateTest, TellsTooLittleHistoryFromNoGrowth) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::db

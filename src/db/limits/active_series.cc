@@ -8,14 +8,16 @@
 #include "model/serialization.h"
 #include "storage/write.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 // At their worst: while a table doubles, and the old one is still there.
 constexpr size_t kBytesPerActiveSeries = 32;
 constexpr size_t kBytesPerLimitedValue = 128;
 
-uint64_t HashOfValue(std::string_view value) { return FingerprintOf(value, kSymbolKey).low; }
+uint64_t HashOfValue(std::string_view value) {
+  return FingerprintOf(value, storage::kSymbolKey).low;
+}
 
 template <typename Counts>
 uint64_t SumOfPeriods(const Counts& counts) {
@@ -78,7 +80,7 @@ ActiveSeries::Entry ActiveSeries::EntryOf(LabelsView labels) {
   thread_local ByteBuffer packed;
   packed.clear();
   PackLabels(labels, packed);
-  const Entry entry = {FingerprintOf(packed.view(), kPackedLabelsKey).low | kReserved};
+  const Entry entry = {FingerprintOf(packed.view(), storage::kPackedLabelsKey).low | kReserved};
   constexpr size_t kMaxKeptBytes = 64 << 10;
   if (packed.capacity() > kMaxKeptBytes) packed = ByteBuffer();
   return entry;
@@ -91,7 +93,8 @@ bool ActiveSeries::IsOutOfMemory() const {
 }
 
 // A label's limit is named before the limit in all, since it says more about the culprit.
-std::optional<ActiveSeries::ExceededLimit> ActiveSeries::FindExceededLimit(LabelsView labels) const {
+std::optional<ActiveSeries::ExceededLimit> ActiveSeries::FindExceededLimit(
+    LabelsView labels) const {
   for (const LimitedLabel& label : labels_) {
     const auto counted = label.counts.find(HashOfValue(LabelValue(labels, label.name)));
     if (counted == label.counts.end()) continue;
@@ -99,7 +102,8 @@ std::optional<ActiveSeries::ExceededLimit> ActiveSeries::FindExceededLimit(Label
     if (limit != 0 && SumOfPeriods(counted->second) >= limit)
       return ExceededLimit{ExceededLimit::kLabel, limit, label.name};
   }
-  if (limit_ != 0 && SumOfPeriods(counts_) >= limit_) return ExceededLimit{ExceededLimit::kTotal, limit_};
+  if (limit_ != 0 && SumOfPeriods(counts_) >= limit_)
+    return ExceededLimit{ExceededLimit::kTotal, limit_};
   if (IsOutOfMemory()) return ExceededLimit{ExceededLimit::kMemory, entries_.size()};
   return std::nullopt;
 }
@@ -191,4 +195,4 @@ double ActiveSeries::Fill(std::string_view label) const {
   return found == labels_.end() ? 0 : found->fill;
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -13,7 +13,7 @@
 
 #include "db/limits/series_rules.h"
 
-namespace millrace {
+namespace millrace::db {
 
 // The series that hold a place under the limits. It outlives heads, and keeps no labels: only a
 // hash of each series, with the period in which that was last seen. Counts are kept by period too,
@@ -103,4 +103,4 @@ class ActiveSeries {
   uint64_t period_ = 0;  // Runs round from 0 to kPeriods - 1.
 };
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -4,20 +4,20 @@
 #include "base/text.h"
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 constexpr std::string_view kReserveFileName = "RESERVE";
-constexpr FileFormat kReserveFileFormat = {"MRRS", 1};
+constexpr io::FileFormat kReserveFileFormat = {"MRRS", 1};
 constexpr uint64_t kMaxReserveFileBytes = 512 << 10;
 constexpr uint64_t kLargestReserveShare = 20;
 
 }  // namespace
 
 absl::Status DiskGuard::MakeReserveFile(uint64_t bytes) {
-  const std::string path = JoinPath(dir_, kReserveFileName);
+  const std::string path = io::JoinPath(dir_, kReserveFileName);
   fs_.Remove(path).IgnoreError();
-  MR_ASSIGN(const std::unique_ptr<WritableFile> file, fs_.Create(path));
+  MR_ASSIGN(const std::unique_ptr<io::WritableFile> file, fs_.Create(path));
   ByteBuffer header;
   kReserveFileFormat.PutHeader(header);
   MR_TRY(file->Write(0, header.view()));
@@ -26,7 +26,7 @@ absl::Status DiskGuard::MakeReserveFile(uint64_t bytes) {
 
 void DiskGuard::Refresh() {
   const std::lock_guard lock(mutex_);
-  const absl::StatusOr<DiskSpace> space = fs_.Space(dir_);
+  const absl::StatusOr<io::DiskSpace> space = fs_.Space(dir_);
   if (!space.ok()) return;  // A disk in trouble fails the writes themselves.
   const uint64_t reserve = std::min(reserve_bytes_, space->total_bytes / kLargestReserveShare);
   {
@@ -63,7 +63,7 @@ bool DiskGuard::FreeReserveFile() {
   const std::lock_guard lock(mutex_);
   has_reserve_file_ = false;
   // Some file systems give the space back only once the removal is durable.
-  return fs_.Remove(JoinPath(dir_, kReserveFileName)).ok() && fs_.SyncDir(dir_).ok();
+  return fs_.Remove(io::JoinPath(dir_, kReserveFileName)).ok() && fs_.SyncDir(dir_).ok();
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -7,7 +7,7 @@
 
 #include "io/file_system.h"
 
-namespace millrace {
+namespace millrace::db {
 
 // Keeps room on the disk for the work that frees room. Writes stop while the free space is under a
 // reserve; and since others can fill the disk too, a small file holds enough for a manifest.
@@ -15,11 +15,11 @@ namespace millrace {
 class DiskGuard {
  public:
   struct Reading {
-    DiskSpace space;
+    io::DiskSpace space;
     uint64_t reserve_bytes = 0;
   };
 
-  DiskGuard(FileSystem& fs, std::string dir, uint64_t reserve_bytes)
+  DiskGuard(io::FileSystem& fs, std::string dir, uint64_t reserve_bytes)
       : fs_(fs), dir_(std::move(dir)), reserve_bytes_(reserve_bytes) {}
 
   // Looks at the disk again, and puts the file back if there is room for it.
@@ -42,7 +42,7 @@ class DiskGuard {
  private:
   absl::Status MakeReserveFile(uint64_t bytes);
 
-  FileSystem& fs_;
+  io::FileSystem& fs_;
   const std::string dir_;
   const uint64_t reserve_bytes_;
   std::atomic<bool> low_ = false;
@@ -58,4 +58,4 @@ class DiskGuard {
 // If `status` is that of a full disk, adds how to get space back at once.
 absl::Status WithDiskFullHelp(const absl::Status& status);
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 // The program's code, which the resident size leaves out.
@@ -63,4 +63,4 @@ absl::Status MemoryGuard::AdmitWrite() const {
   return absl::UnavailableError("memory is short until a flush or a read ends (--memory.limit)");
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -7,7 +7,7 @@
 #include "base/metrics.h"
 #include "db/db.h"
 
-namespace millrace {
+namespace millrace::db {
 
 // The most that each part may take of --memory.limit. They add up to more than the whole, since
 // they seldom peak together; MemoryGuard steps in when they do.
@@ -70,4 +70,4 @@ class MemoryGuard {
   SampledMetric compaction_metric_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::db

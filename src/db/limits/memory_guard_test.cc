@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "db/testing/db_fixture.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 constexpr uint64_t kTestLimit = 64 << 20;
@@ -13,12 +13,12 @@ class MemoryGuardTest : public testing::Test {
   MemoryGuardTest() { db.options.memory = &guard; }
 
   // Each has a label of its own of 16 KiB.
-  static StoreContents WideSeries(int first, int count) {
-    StoreContents contents;
+  static storage::StoreContents WideSeries(int first, int count) {
+    storage::StoreContents contents;
     for (int i = first; i < first + count; ++i) {
       const std::string id = Cat(i, std::string(16 << 10, 'x'));
       const std::vector<LabelView> labels = {{"__name__", "wide"}, {"id", id}};
-      contents[Labels(labels)].samples[TestDb::kStart] = FloatSample(i);
+      contents[Labels(labels)].samples[TestDb::kStart] = storage::FloatSample(i);
     }
     return contents;
   }
@@ -109,4 +109,4 @@ TEST_F(MemoryGuardTest, AFlushOfManyPartitionsTakesMorePassesAndNotMoreMemory) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::db

@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "model/selector_text.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 // Longer than any useful scrape interval.
@@ -13,9 +13,10 @@ constexpr int64_t kHeadRefillMs = 5 * kMinuteMs;
 
 using SeriesVisitor = absl::FunctionRef<void(LabelsView)>;
 
-absl::Status VisitSelected(const absl::StatusOr<MergeInput>& selected, SeriesVisitor visit) {
+absl::Status VisitSelected(const absl::StatusOr<storage::MergeInput>& selected,
+                           SeriesVisitor visit) {
   MR_TRY(selected.status());
-  const std::unique_ptr<SeriesIterator> iter = selected->series->NewIterator();
+  const std::unique_ptr<storage::SeriesIterator> iter = selected->series->NewIterator();
   for (size_t series = 0; series < selected->series->size(); ++series) {
     MR_TRY(iter->Seek(series));
     visit(iter->labels());
@@ -100,7 +101,7 @@ void SeriesLimiter::Set(const SeriesRules& rules, const Version& version, int64_
 }
 
 void SeriesLimiter::ListLimits(const SeriesLimits& limits,
-                            const std::shared_ptr<ActiveSeries>& active) {
+                               const std::shared_ptr<ActiveSeries>& active) {
   const auto list = [&](const std::string& label) {
     fills_.emplace_back(
         MetricName{"millrace_series_limit_fill_ratio",
@@ -114,7 +115,7 @@ void SeriesLimiter::ListLimits(const SeriesLimits& limits,
   for (const auto& [label, of_values] : limits.per_label) list(label);
 }
 
-void SeriesLimiter::Tick(const Head& open, int64_t now_ms) {
+void SeriesLimiter::Tick(const head::Head& open, int64_t now_ms) {
   const std::lock_guard changing(change_mutex_);
   if (open.live_series() >= recent_head_series_ || now_ms - recent_head_ms_ > kHeadRefillMs) {
     recent_head_series_ = open.live_series();
@@ -130,10 +131,10 @@ void SeriesLimiter::Tick(const Head& open, int64_t now_ms) {
   Publish(*check);
 }
 
-uint64_t SeriesLimiter::CountActive(const Head& open) const {
+uint64_t SeriesLimiter::CountActive(const head::Head& open) const {
   const std::shared_ptr<const SeriesCheck> check = current();
   if (check != nullptr && check->active != nullptr) return check->active->count();
   return std::max<uint64_t>(open.live_series(), recent_head_series_);
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -7,15 +7,15 @@
 #include <vector>
 
 #include "base/metrics.h"
-#include "db/limits/active_series.h"
 #include "db/catalog/version.h"
+#include "db/limits/active_series.h"
 
-namespace millrace {
+namespace millrace::db {
 
 // The series rules at one moment. A series that passes them gets their stamp in the head, and is
 // not looked at again while it has that. So a known series costs one comparison a write.
 struct SeriesCheck {
-  Head::RulesEpoch epoch = Head::kNoEpoch;
+  head::Head::RulesEpoch epoch = head::Head::kNoEpoch;
   std::vector<Selector> drop;
   std::shared_ptr<ActiveSeries> active;  // Null without limits.
 
@@ -37,10 +37,10 @@ class SeriesLimiter {
   // The old rules apply meanwhile.
   void Set(const SeriesRules& rules, const Version& version, int64_t now_ms);
   // Call it often. The time between two calls counts as one period at most.
-  void Tick(const Head& open, int64_t now_ms);
+  void Tick(const head::Head& open, int64_t now_ms);
 
   // Without limits nothing is tracked, and this is the number of live series in the head.
-  uint64_t CountActive(const Head& open) const;
+  uint64_t CountActive(const head::Head& open) const;
 
  private:
   void Publish(SeriesCheck check);
@@ -52,7 +52,7 @@ class SeriesLimiter {
   std::list<SampledMetric> fills_;
 
   std::mutex change_mutex_;
-  Head::RulesEpoch last_epoch_ = Head::kNoEpoch;
+  head::Head::RulesEpoch last_epoch_ = head::Head::kNoEpoch;
   int64_t period_ms_ = 0;
   int64_t period_start_ms_ = 0;
   // Bridges the time that a new head takes to meet all series again.
@@ -63,4 +63,4 @@ class SeriesLimiter {
   std::shared_ptr<const SeriesCheck> check_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -10,7 +10,7 @@
 #include "model/matcher.h"
 #include "model/time.h"
 
-namespace millrace {
+namespace millrace::db {
 
 // The active series of each value of one label. 0 has no limit.
 struct ValueLimits {
@@ -32,4 +32,4 @@ struct SeriesRules {
   std::vector<Selector> drop;  // A series that matches one is acknowledged, and not stored.
 };
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -5,25 +5,26 @@
 #include "db/limits/active_series.h"
 #include "db/testing/db_fixture.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 class SeriesRulesTest : public DbTest {
  protected:
-  WriteResult Send(const StoreContents& contents, bool is_backfill = false) {
-    BatchBuilder builder;
+  storage::WriteResult Send(const storage::StoreContents& contents, bool is_backfill = false) {
+    storage::BatchBuilder builder;
     AddContents(contents, builder);
     builder.batch().is_backfill = is_backfill;
-    WriteResult answer;
-    db->Write(builder.batch(), [&](WriteResult result) { answer = std::move(result); });
+    storage::WriteResult answer;
+    db->Write(builder.batch(), [&](storage::WriteResult result) { answer = std::move(result); });
     EXPECT_TRUE(answer.status.ok()) << answer.status;
     return answer;
   }
 
   // The refusal of a sample of this moment; empty if there is none.
   std::string Rejection(std::string_view labels) {
-    const Rejections rejections = Send(ContentsOf(labels, {{db.clock.NowMs(), 1}})).rejections;
-    EXPECT_EQ(rejections.count(RejectionCause::kSeriesLimit), rejections.total());
+    const storage::Rejections rejections =
+        Send(ContentsOf(labels, {{db.clock.NowMs(), 1}})).rejections;
+    EXPECT_EQ(rejections.count(storage::RejectionCause::kSeriesLimit), rejections.total());
     return rejections.Describe();
   }
   bool Takes(std::string_view labels) { return Rejection(labels).empty(); }
@@ -43,9 +44,9 @@ TEST_F(SeriesRulesTest, ANewSeriesPastTheLimitCostsOnlyItself) {
   rules.limits.series = 2;
   ASSERT_OK(db.Open());
   db.Put("b", {{kNow, 1}});
-  StoreContents contents;
+  storage::StoreContents contents;
   for (const char* name : {"a", "b", "c"}) contents.merge(ContentsOf(name, {{kNow + 1, 2}}));
-  const WriteResult result = Send(contents);
+  const storage::WriteResult result = Send(contents);
   EXPECT_EQ(result.floats, 2);
   EXPECT_EQ(result.rejections.Describe(),
             "series c: is new, and the store has reached its limit of 2 active series "
@@ -186,12 +187,13 @@ TEST_F(SeriesRulesTest, AllOfADroppedSeriesIsAcknowledgedWhateverIsWrongWithIt) 
   db.options.label_limits.max_labels = 2;
   ASSERT_OK(db.Open());
   std::mt19937_64 random(1);
-  StoreContents contents = ContentsOf(R"(up{env="dev", x="y"})", {{kNow, 1}, {kNow + kDayMs, 2}});
+  storage::StoreContents contents =
+      ContentsOf(R"(up{env="dev", x="y"})", {{kNow, 1}, {kNow + kDayMs, 2}});
   contents.begin()->second.samples[kNow + 1].histogram = RandomHistogram(random);
   contents.begin()->second.exemplars.insert({kNow, 0, LabelsOf(R"({trace="1"})")});
   contents.merge(ContentsOf(R"(up{env="prod"})", {{kNow, 3}}));
   for (const bool is_backfill : {false, true}) {
-    const WriteResult result = Send(contents, is_backfill);
+    const storage::WriteResult result = Send(contents, is_backfill);
     EXPECT_EQ(result.rejections.Describe(), "");
     EXPECT_EQ(std::tie(result.floats, result.histograms, result.exemplars, result.dropped),
               std::tuple(3, 1, 1, 3));
@@ -214,7 +216,7 @@ TEST(ActiveSeries, RefusesNewSeriesOnceItsMemoryIsUsed) {
 
 TEST(SeriesRulesConcurrency, WritersShareALimitExactlyThroughFlushesAndReloads) {
   constexpr size_t kLimit = 50;
-  SimFileSystem fs(1);
+  io::SimFileSystem fs(1);
   const ManualClock clock(TestDb::kStart);
   const std::unique_ptr<Executor> commits = NewThreadPool("commit", 2);
   const SeriesRules rules = {{.series = kLimit}};
@@ -233,9 +235,9 @@ TEST(SeriesRulesConcurrency, WritersShareALimitExactlyThroughFlushesAndReloads) 
       ASSERT_OK(db->Flush());
     }
   }
-  EXPECT_EQ(Must(ReadContents(*db, {})).size(), kLimit);
+  EXPECT_EQ(Must(storage::ReadContents(*db, {})).size(), kLimit);
   EXPECT_EQ(stored, 2 * kLimit);
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::db

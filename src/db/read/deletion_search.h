@@ -2,10 +2,11 @@
 
 #include "db/catalog/version.h"
 
-namespace millrace {
+namespace millrace::db {
 
 // Whether `source` may hold anything that one of `deletions` removes. Reads only its index.
-absl::StatusOr<bool> MayHoldDeleted(const Queryable& source, const DeletePredicates& deletions,
-                                    const ReadContext& context);
+absl::StatusOr<bool> MayHoldDeleted(const storage::Queryable& source,
+                                    const DeletePredicates& deletions,
+                                    const storage::ReadContext& context);
 
-}  // namespace millrace
+}  // namespace millrace::db

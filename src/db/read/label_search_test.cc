@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "db/testing/test_db.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 using LabelTexts = std::vector<std::string>;
@@ -31,7 +31,7 @@ TEST(LabelSearch, IndexesAgreeWithReadingEverySeries) {
       for (const char* name : {"", "__name__", "l2", "id", "absent"}) {
         const TimeRange some = {hour() - kMinuteMs, hour() + kMinuteMs};
         for (const TimeRange range : {TimeRange(), some}) {
-          const LabelLookup lookup = {name, selector, range, seed % 2 == 0 ? SIZE_MAX : 3};
+          const storage::LabelLookup lookup = {name, selector, range, seed % 2 == 0 ? SIZE_MAX : 3};
           EXPECT_EQ(Must(db->LookUpLabels(lookup, {})),
                     Must((*db).Queryable::LookUpLabels(lookup, {})))
               << "seed " << seed << ": " << name << " of " << text;
@@ -78,4 +78,4 @@ TEST(LabelSearch, HidesExpiredSeries) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::db

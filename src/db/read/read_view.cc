@@ -2,7 +2,7 @@
 
 #include "db/read/label_search.h"
 
-namespace millrace {
+namespace millrace::db {
 
 ReadView::ReadView(const Catalog& catalog, int64_t now_ms, ExpiredSamples expired)
     : now_ms_(now_ms), expired_(expired) {
@@ -12,7 +12,7 @@ ReadView::ReadView(const Catalog& catalog, int64_t now_ms, ExpiredSamples expire
     heads_.resize(version_->heads.size());
     // Newest first: a head takes writes only once the one before it is complete.
     for (size_t i = heads_.size(); i-- > 0;)
-      heads_[i] = std::make_shared<HeadSnapshot>(version_->heads[i].head);
+      heads_[i] = std::make_shared<head::HeadSnapshot>(version_->heads[i].head);
   } while (catalog.current() != version_);
 }
 
@@ -24,14 +24,13 @@ AgeLimits ReadView::ages() const {
           now_ms_, newest};
 }
 
-absl::StatusOr<std::unique_ptr<SeriesSet>> ReadView::Select(std::span<const Matcher> selector,
-                                                             TimeRange range,
-                                                             const ReadContext& context) const {
+absl::StatusOr<std::unique_ptr<storage::SeriesSet>> ReadView::Select(
+    std::span<const Matcher> selector, TimeRange range, const storage::ReadContext& context) const {
   const AgeLimits limits = ages();
   const DeletePredicates expired = limits.PerRuleDeletions();
   range = range.Intersect({.min = limits.LongestCutoff()});
-  std::vector<MergeInput> inputs;
-  const auto add = [&](absl::StatusOr<MergeInput> input) {
+  std::vector<storage::MergeInput> inputs;
+  const auto add = [&](absl::StatusOr<storage::MergeInput> input) {
     if (!input.ok() || input->series->size() == 0) return input.status();
     for (const auto& deletion : expired) {
       if (deletion->range.Overlaps(input->range)) input->deletions.push_back(deletion);
@@ -47,19 +46,19 @@ absl::StatusOr<std::unique_ptr<SeriesSet>> ReadView::Select(std::span<const Matc
     if (heads_[i]->samples().range().Overlaps(range))
       MR_TRY(add(version_->SelectHead(i, *heads_[i], selector, range, context)));
   }
-  return Merge(std::move(inputs), ResetHints::kDerived, context);
+  return storage::Merge(std::move(inputs), storage::ResetHints::kDerived, context);
 }
 
 absl::StatusOr<std::vector<MetricMetadata>> ReadView::ReadMetadata() const {
-  std::vector<const Queryable*> sources;
+  std::vector<const storage::Queryable*> sources;
   for (const auto& file : version_->files) sources.push_back(&file->source());
   for (const HeadEntry& entry : version_->heads) sources.push_back(entry.head.get());
   return UniteMetadata(sources);
 }
 
-absl::StatusOr<std::vector<std::string>> ReadView::LookUpLabels(const LabelLookup& lookup,
-                                                                const ReadContext& context) const {
+absl::StatusOr<std::vector<std::string>> ReadView::LookUpLabels(
+    const storage::LabelLookup& lookup, const storage::ReadContext& context) const {
   return LookUpInVersion(*version_, ages(), lookup, context);
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

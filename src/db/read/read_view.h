@@ -6,14 +6,14 @@
 #include "db/catalog/catalog.h"
 #include "db/retention/retention.h"
 
-namespace millrace {
+namespace millrace::db {
 
 // Whether a read gets the samples that have expired, but are still stored.
 enum class ExpiredSamples : uint8_t { kHidden, kShown };
 
 // One state of the database, for all selections of a query: its version, its retention cutoffs and
 // its last applied write. Holding it keeps the heads in memory and the blocks on disk. Thread-safe.
-class ReadView final : public Queryable {
+class ReadView final : public storage::Queryable {
  public:
   ReadView(const Catalog& catalog, int64_t now_ms, ExpiredSamples expired);
 
@@ -21,19 +21,19 @@ class ReadView final : public Queryable {
   AgeLimits ages() const;
 
   // Merges every block and head that overlaps `range`, less what is deleted or has expired.
-  absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher> selector,
-                                                     TimeRange range,
-                                                     const ReadContext& context) const override;
+  absl::StatusOr<std::unique_ptr<storage::SeriesSet>> Select(
+      std::span<const Matcher> selector, TimeRange range,
+      const storage::ReadContext& context) const override;
   // These two may also give what has been written since.
   absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override;
-  absl::StatusOr<std::vector<std::string>> LookUpLabels(const LabelLookup& lookup,
-                                                        const ReadContext& context) const override;
+  absl::StatusOr<std::vector<std::string>> LookUpLabels(
+      const storage::LabelLookup& lookup, const storage::ReadContext& context) const override;
 
  private:
   const int64_t now_ms_;
   const ExpiredSamples expired_;
   std::shared_ptr<const Version> version_;
-  std::vector<std::shared_ptr<const HeadSnapshot>> heads_;  // One for each of the version's.
+  std::vector<std::shared_ptr<const head::HeadSnapshot>> heads_;  // One for each of the version's.
 };
 
-}  // namespace millrace
+}  // namespace millrace::db

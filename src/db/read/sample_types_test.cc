@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "db/testing/test_db.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 TEST(ReadSampleTypes, OfHeadsBlocksAndTheirMergeSaysWhatReadingFinds) {
@@ -20,7 +20,8 @@ TEST(ReadSampleTypes, OfHeadsBlocksAndTheirMergeSaysWhatReadingFinds) {
     TestDb db;
     ASSERT_OK(db.Open());
     for (int step = 0; step < 5; ++step) {
-      ModelStore written(RandomContents(random, 8, step % 2 == 0 ? kAll : some_range()));
+      storage::ModelStore written(
+          storage::RandomContents(random, 8, step % 2 == 0 ? kAll : some_range()));
       // Several chunks, of which only one has a start time, and which later writes replace.
       for (Timestamp time = kAll.min; step < 2 && time < kAll.max; ++time)
         written["long"].samples[time] = {.start_time = step == 0 && time % 3000 == 7 ? 1 : 0};
@@ -36,7 +37,7 @@ TEST(ReadSampleTypes, OfHeadsBlocksAndTheirMergeSaysWhatReadingFinds) {
         const auto iter = list->NewIterator();
         for (size_t i = 0; i < list->size(); ++i) {
           ASSERT_OK(iter->Seek(i));
-          const SampleTypes told = Must(iter->ReadSampleTypes());
+          const storage::SampleTypes told = Must(iter->ReadSampleTypes());
           ASSERT_OK(iter->Seek(i));
           ASSERT_TRUE(told == Must(iter->SeriesIterator::ReadSampleTypes()))
               << "seed " << seed << ", step " << step << ": " << FormatLabels(iter->labels());
@@ -45,7 +46,7 @@ TEST(ReadSampleTypes, OfHeadsBlocksAndTheirMergeSaysWhatReadingFinds) {
             ASSERT_OK(iter->Seek(i));
             if (!Must(iter->IsKnownToHaveSampleIn(asked))) continue;
             ++known;
-            SampleBatchView batch = Must(iter->Next());
+            storage::SampleBatchView batch = Must(iter->Next());
             while (!batch.empty() && batch.Within(asked).empty()) batch = Must(iter->Next());
             ASSERT_FALSE(batch.empty()) << "seed " << seed << ", step " << step;
           }
@@ -68,12 +69,14 @@ TEST(ReadSampleTypes, ARangeThatCoversASeriesNeedsNoSampleOfIt) {
     const auto iter = list->NewIterator();
     for (size_t i = 0; i < list->size(); ++i) {
       ASSERT_OK(iter->Seek(i));
-      EXPECT_TRUE(Must(iter->IsKnownToHaveSampleIn({TestDb::kStart - 1000, TestDb::kStart}))) << place;
-      EXPECT_FALSE(Must(iter->IsKnownToHaveSampleIn({TestDb::kStart - 999, TestDb::kStart - 1}))) << place;
+      EXPECT_TRUE(Must(iter->IsKnownToHaveSampleIn({TestDb::kStart - 1000, TestDb::kStart})))
+          << place;
+      EXPECT_FALSE(Must(iter->IsKnownToHaveSampleIn({TestDb::kStart - 999, TestDb::kStart - 1})))
+          << place;
     }
     ASSERT_OK(db->Flush());
   }
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::db

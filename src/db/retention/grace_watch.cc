@@ -7,7 +7,7 @@
 #include "db/retention/retention_grace.h"
 #include "db/retention/retention_preview.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 constexpr int64_t kEstimateIntervalMs = 6 * kHourMs;
@@ -72,4 +72,4 @@ std::optional<PendingExpiry> GraceWatch::pending() const {
   return expiry;
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -6,7 +6,7 @@
 #include "db/catalog/catalog.h"
 #include "db/db.h"
 
-namespace millrace {
+namespace millrace::db {
 
 // Counts the retention's grace periods down, and tells the operator what they still keep.
 // Thread-safe.
@@ -31,4 +31,4 @@ class GraceWatch {
   PendingExpiry estimate_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::db

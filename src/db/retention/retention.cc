@@ -6,7 +6,7 @@
 #include "base/crc32c.h"
 #include "model/selector_text.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 uint32_t ChecksumOfSeriesIn(const DeletePredicates& deletions) {
@@ -22,13 +22,13 @@ uint32_t ChecksumOfSeriesIn(const DeletePredicates& deletions) {
 
 // The time just past the blocks that must go, those that end first, for the rest to fit.
 Timestamp SizeCutoff(const Manifest& manifest, uint64_t max_bytes, uint64_t wal_bytes,
-                    Timestamp newest_allowed, const std::vector<BlockExpiry>& plan) {
+                     Timestamp newest_allowed, const std::vector<BlockExpiry>& plan) {
   // A log that cannot be flushed must not cost the whole history.
   uint64_t bytes = std::min(wal_bytes, max_bytes / 4);
   std::vector<std::pair<Timestamp, uint64_t>> by_end;
   for (size_t i = 0; i < plan.size(); ++i) {
     if (plan[i].drop) continue;
-    const BlockSummary& block = manifest.blocks[i].summary;
+    const block::BlockSummary& block = manifest.blocks[i].summary;
     bytes += block.bytes;
     by_end.emplace_back(block.range.max, block.bytes);
   }
@@ -99,15 +99,15 @@ void KeepWhatEitherKeeps(const BlockExpiry& other, BlockExpiry& expiry) {
           FormatSelector(our_series) != FormatSelector(their_series)) {
         continue;
       }
-      DeletePredicate both = {{our_series.empty() ? their_series : our_series},
-                       ours->none_of,
-                       ours->range.Intersect(theirs->range)};
+      storage::DeletePredicate both = {{our_series.empty() ? their_series : our_series},
+                                       ours->none_of,
+                                       ours->range.Intersect(theirs->range)};
       both.none_of.insert(both.none_of.end(), theirs->none_of.begin(), theirs->none_of.end());
       // One for each selector, or many policies would multiply them.
       const bool is_known = std::ranges::any_of(shared, [&](const auto& known) {
         return FormatSelector(known->any_of.front()) == FormatSelector(both.any_of.front());
       });
-      if (!is_known) shared.push_back(std::make_shared<DeletePredicate>(std::move(both)));
+      if (!is_known) shared.push_back(std::make_shared<storage::DeletePredicate>(std::move(both)));
     }
   }
   expiry.purge = std::move(shared);
@@ -160,12 +160,13 @@ DeletePredicates AgeLimits::PerRuleDeletions() const {
   // Every rule overrides the default, and a longer rule a shorter one.
   const auto add = [&](const Selector& selector, int64_t keep_ms, bool is_default) {
     if (Oldest(keep_ms) == LongestCutoff()) return;
-    DeletePredicate deletion = {.any_of = {selector}, .range = {kMinTime, Oldest(keep_ms) - 1}};
+    storage::DeletePredicate deletion = {.any_of = {selector},
+                                         .range = {kMinTime, Oldest(keep_ms) - 1}};
     for (const RetentionRule& other : policy_.rules) {
       if (is_default || Oldest(other.keep_ms) < Oldest(keep_ms))
         deletion.none_of.push_back(other.selector);
     }
-    deletions.push_back(std::make_shared<DeletePredicate>(std::move(deletion)));
+    deletions.push_back(std::make_shared<storage::DeletePredicate>(std::move(deletion)));
   };
   add({}, policy_.keep_ms, /*is_default=*/true);
   for (const RetentionRule& rule : policy_.rules)
@@ -210,4 +211,4 @@ int64_t PartitionWidth(const DbOptions& options, const RetentionState& retention
   return width;
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

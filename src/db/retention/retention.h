@@ -5,10 +5,10 @@
 
 #include <absl/functional/function_ref.h>
 
-#include "db/options.h"
 #include "db/catalog/version.h"
+#include "db/options.h"
 
-namespace millrace {
+namespace millrace::db {
 
 // What a retention policy's ages mean at one moment.
 class AgeLimits {
@@ -65,7 +65,7 @@ struct BlockExpiry {
 };
 
 struct RetentionPlan {
-  std::vector<BlockExpiry> blocks;  // One for each of the manifest's.
+  std::vector<BlockExpiry> blocks;   // One for each of the manifest's.
   Timestamp size_cutoff = kMinTime;  // If the size limit drops blocks: all that is older goes.
 };
 
@@ -81,4 +81,4 @@ RetentionPlan PlanStoredRetention(const Manifest& manifest, Timestamp reference,
 // The width of a partition: at most a tenth of the longest retention, which drops them whole.
 int64_t PartitionWidth(const DbOptions& options, const RetentionState& retention);
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -5,7 +5,7 @@
 #include "base/bytes.h"
 #include "model/selector_text.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 constexpr int64_t kGraceCountIntervalMs = 10 * kMinuteMs;
@@ -83,4 +83,4 @@ int64_t FirstGraceEnd(const RetentionState& state) {
   return SaturatingAdd(state.counted_at_ms, first->grace_left_ms);
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

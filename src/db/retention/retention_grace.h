@@ -13,7 +13,7 @@
 
 #include "db/catalog/manifest.h"
 
-namespace millrace {
+namespace millrace::db {
 
 bool IsSamePolicy(const RetentionPolicy& a, const RetentionPolicy& b);
 // Whether `policy` keeps all that `other` keeps, whatever is stored. False may mean "cannot tell".
@@ -32,4 +32,4 @@ bool IsGraceCountDue(const RetentionState& state, int64_t now_ms);
 // By the clock, when the first of the grace periods ends. There must be one.
 int64_t FirstGraceEnd(const RetentionState& state);
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -3,7 +3,7 @@
 #include "db/testing/db_fixture.h"
 #include "db/testing/workload.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 // "bill" is kept for ever, and the rest for three days.
@@ -51,7 +51,9 @@ TEST_F(RetentionGrace, ReadsFollowTheNewPolicyAndWritesEitherOne) {
   EXPECT_EQ(db.Read("bill").size(), 3);
   db.Put("bill", {{kNow - 20 * kDayMs, 1}});
   db.Put("other", {{kNow - 20 * kDayMs, 1}});
-  EXPECT_EQ(db.Write("up", {{kNow - 20 * kDayMs, 1}}).rejections.count(RejectionCause::kExpired), 1);
+  EXPECT_EQ(
+      db.Write("up", {{kNow - 20 * kDayMs, 1}}).rejections.count(storage::RejectionCause::kExpired),
+      1);
   ASSERT_OK(db->SetRetention(Keeping("bill")));
   EXPECT_EQ(db.Read("bill").size(), 11);
 }
@@ -114,7 +116,7 @@ TEST_F(RetentionGrace, ARaisedSizeLimitTakesOldSamplesAgain) {
   ASSERT_OK(db->SetRetention({.max_bytes = db->stats().block_bytes / 2}));
   ASSERT_OK(db->EndRetentionGrace());
   const Points old = {{kNow - 10 * kDayMs, 1}};
-  EXPECT_EQ(db.Write("bill", old).rejections.count(RejectionCause::kExpired), 1);
+  EXPECT_EQ(db.Write("bill", old).rejections.count(storage::RejectionCause::kExpired), 1);
   Restart({.max_bytes = 1 << 30});
   db.Put("bill", old);
 }
@@ -136,4 +138,4 @@ TEST(KeepsAllOf, NeverClaimsMoreThanIsSo) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::db

@@ -3,23 +3,23 @@
 #include <cmath>
 #include <set>
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
-absl::Status CountExpiredIn(MergeInput input, const AgeLimits& ages, Timestamp size_cutoff,
-                            const ReadContext& context, RetentionEffect& effect) {
-  std::vector<MergeInput> inputs;
+absl::Status CountExpiredIn(storage::MergeInput input, const AgeLimits& ages, Timestamp size_cutoff,
+                            const storage::ReadContext& context, RetentionEffect& effect) {
+  std::vector<storage::MergeInput> inputs;
   inputs.push_back(std::move(input));
-  MR_ASSIGN(const std::unique_ptr<SeriesSet> list,
-            Merge(std::move(inputs), ResetHints::kAsStored, context));
-  const std::unique_ptr<SeriesIterator> iter = list->NewIterator();
+  MR_ASSIGN(const std::unique_ptr<storage::SeriesSet> list,
+            storage::Merge(std::move(inputs), storage::ResetHints::kAsStored, context));
+  const std::unique_ptr<storage::SeriesIterator> iter = list->NewIterator();
   for (size_t series = 0; series < list->size(); ++series) {
     MR_TRY(iter->Seek(series));
     const Timestamp oldest = std::max(ages.CutoffFor(iter->labels()), size_cutoff);
     const uint64_t samples_before = effect.samples;
     for (bool more = oldest > kMinTime; more;) {
-      MR_ASSIGN(const SampleBatchView batch, iter->Next());
-      const SampleBatchView expired = batch.Within({kMinTime, oldest - 1});
+      MR_ASSIGN(const storage::SampleBatchView batch, iter->Next());
+      const storage::SampleBatchView expired = batch.Within({kMinTime, oldest - 1});
       if (!expired.empty()) effect.range.Extend({expired.times.front(), expired.times.back()});
       effect.samples += expired.size();
       more = !batch.empty() && expired.size() == batch.size();
@@ -37,7 +37,7 @@ class PendingTally {
 
   const AgeLimits& ages() const { return ages_; }
 
-  void AddWhole(const Queryable& part, const BlockSummary& summary) {
+  void AddWhole(const storage::Queryable& part, const block::BlockSummary& summary) {
     range_.Extend(summary.range);
     samples_ += static_cast<double>(summary.samples);
     bytes_ += static_cast<double>(summary.bytes);
@@ -47,10 +47,11 @@ class PendingTally {
   }
 
   // Takes each series for an equal share of the part, spread evenly over its time.
-  absl::Status AddExpiredSeries(const Queryable& part, const BlockSummary& summary) {
+  absl::Status AddExpiredSeries(const storage::Queryable& part,
+                                const block::BlockSummary& summary) {
     if (ages_.ShortestCutoff() <= summary.range.min) return absl::OkStatus();
     MR_ASSIGN(const auto list, part.Select({}, {kMinTime, ages_.ShortestCutoff() - 1}, {}));
-    const std::unique_ptr<SeriesIterator> iter = list->NewIterator();
+    const std::unique_ptr<storage::SeriesIterator> iter = list->NewIterator();
     for (size_t series = 0; series < list->size(); ++series) {
       MR_TRY(iter->Seek(series));
       const LabelsView labels = iter->labels();
@@ -104,15 +105,15 @@ absl::StatusOr<PendingExpiry> EstimatePendingExpiry(const Version& version, int6
       PlanRetention(manifest, manifest.retention.policy, tally.ages(), wal_bytes);
   const RetentionPlan allowed = PlanStoredRetention(manifest, tally.ages().reference(), wal_bytes);
   for (const HeadEntry& entry : version.heads) {
-    const Head& head = *entry.head;
+    const head::Head& head = *entry.head;
     MR_TRY(tally.AddExpiredSeries(head, {head.store().range(), head.index().size(),
                                          head.store().samples(), head.store().stream_bytes()}));
   }
   for (size_t i = 0; i < manifest.blocks.size(); ++i) {
     if (allowed.blocks[i].drop) continue;
     MR_TRY(pause());
-    const Queryable& block = version.files[i]->source();
-    const BlockSummary& summary = manifest.blocks[i].summary;
+    const storage::Queryable& block = version.files[i]->source();
+    const block::BlockSummary& summary = manifest.blocks[i].summary;
     if (wanted.blocks[i].drop || !tally.AddExpiredSeries(block, summary).ok())
       tally.AddWhole(block, summary);
   }
@@ -122,7 +123,7 @@ absl::StatusOr<PendingExpiry> EstimatePendingExpiry(const Version& version, int6
 absl::StatusOr<std::vector<RetentionEffect>> CountExpired(const Version& version,
                                                           const RetentionPolicy& policy,
                                                           int64_t now_ms, uint64_t wal_bytes,
-                                                          const ReadContext& context) {
+                                                          const storage::ReadContext& context) {
   const AgeLimits ages(policy, now_ms, version.newest_sample());
   const RetentionPlan plan = PlanRetention(version.manifest, policy, ages, wal_bytes);
   const Timestamp shortest_cutoff = std::max(ages.ShortestCutoff(), plan.size_cutoff);
@@ -130,7 +131,7 @@ absl::StatusOr<std::vector<RetentionEffect>> CountExpired(const Version& version
   if (shortest_cutoff == kMinTime) return effects;
   const TimeRange at_risk = {kMinTime, shortest_cutoff - 1};
 
-  const auto count = [&](absl::StatusOr<MergeInput> input, const std::string& name,
+  const auto count = [&](absl::StatusOr<storage::MergeInput> input, const std::string& name,
                          Timestamp size_cutoff) {
     MR_TRY(input.status());
     RetentionEffect effect = {.block = name, .range = TimeRange::Empty()};
@@ -153,4 +154,4 @@ absl::StatusOr<std::vector<RetentionEffect>> CountExpired(const Version& version
   return effects;
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

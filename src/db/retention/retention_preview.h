@@ -5,13 +5,13 @@
 #include "db/db.h"
 #include "db/retention/retention.h"
 
-namespace millrace {
+namespace millrace::db {
 
 // Counts, block by block and head by head, the samples that `policy` does not keep.
 absl::StatusOr<std::vector<RetentionEffect>> CountExpired(const Version& version,
                                                           const RetentionPolicy& policy,
                                                           int64_t now_ms, uint64_t wal_bytes,
-                                                          const ReadContext& context);
+                                                          const storage::ReadContext& context);
 
 // What the manifest's policy would remove now but for the grace periods. Reads no sample. `pause`
 // is called between blocks, and its error ends the work. A block that cannot be read counts whole.
@@ -19,4 +19,4 @@ absl::StatusOr<PendingExpiry> EstimatePendingExpiry(const Version& version, int6
                                                     uint64_t wal_bytes,
                                                     absl::FunctionRef<absl::Status()> pause);
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -1,6 +1,6 @@
 #include "db/testing/db_fixture.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 class Retention : public DbTest {
@@ -70,7 +70,8 @@ TEST_F(Retention, TheSizeLimitDropsTheOldestPartitionsAndRefusesWritesToThem) {
 
   db.options.retention = db->retention();
   ASSERT_OK(db.Open());
-  const WriteResult late = db.Write("bill", {{kept.front().first - kDayMs, 1}, kept.front()});
+  const storage::WriteResult late =
+      db.Write("bill", {{kept.front().first - kDayMs, 1}, kept.front()});
   EXPECT_EQ(late.floats, 1);
   EXPECT_NE(late.rejections.Describe().find("--storage.tsdb.retention.size"), std::string::npos);
 }
@@ -132,4 +133,4 @@ TEST_F(RelaxedRetention, NorDoesOneThatADamagedBlockKeptFromBeingPurged) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::db

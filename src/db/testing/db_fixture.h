@@ -3,7 +3,7 @@
 #include "base/testing/status_matchers.h"
 #include "db/testing/test_db.h"
 
-namespace millrace {
+namespace millrace::db {
 
 // For TEST_F: a database that is not open yet.
 class DbTest : public ::testing::Test {
@@ -22,4 +22,4 @@ class DbTest : public ::testing::Test {
   TestDb db;
 };
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -5,44 +5,46 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
-const ModelSeries& SeriesOrEmpty(const StoreContents& contents, const Labels& labels) {
-  static const ModelSeries none;
+const storage::ModelSeries& SeriesOrEmpty(const storage::StoreContents& contents,
+                                          const Labels& labels) {
+  static const storage::ModelSeries none;
   const auto found = contents.find(labels);
   return found == contents.end() ? none : found->second;
 }
 
 // The part of `contents` at the series and times that `other` has too.
-StoreContents SharedWith(StoreContents contents, const StoreContents& other) {
+StoreContents SharedWith(storage::StoreContents contents, const storage::StoreContents& other) {
   for (auto& [labels, series] : contents) {
-    const ModelSeries& theirs = SeriesOrEmpty(other, labels);
+    const storage::ModelSeries& theirs = SeriesOrEmpty(other, labels);
     std::erase_if(series.samples,
                   [&](const auto& at) { return !theirs.samples.contains(at.first); });
     std::erase_if(series.exemplars, [&](const auto& at) { return !theirs.exemplars.contains(at); });
   }
-  std::erase_if(contents, [](const auto& entry) { return entry.second == ModelSeries(); });
+  std::erase_if(contents, [](const auto& entry) { return entry.second == storage::ModelSeries(); });
   return contents;
 }
 
-bool HasEveryTimeOf(const ModelSeries& series, const ModelSeries& wanted) {
+bool HasEveryTimeOf(const storage::ModelSeries& series, const storage::ModelSeries& wanted) {
   return std::ranges::includes(series.exemplars, wanted.exemplars) &&
          std::ranges::all_of(wanted.samples,
                              [&](const auto& at) { return series.samples.contains(at.first); });
 }
 
-absl::Status Mismatch(const Labels& labels, const ModelSeries& wanted, const ModelSeries& found) {
+absl::Status Mismatch(const Labels& labels, const storage::ModelSeries& wanted,
+                      const storage::ModelSeries& found) {
   std::ostringstream out;
-  PrintTo(wanted, &(out << FormatLabels(labels.view()) << " should be"));
-  PrintTo(found, &(out << "but is"));
+  storage::PrintTo(wanted, &(out << FormatLabels(labels.view()) << " should be"));
+  storage::PrintTo(found, &(out << "but is"));
   return absl::InternalError(out.str());
 }
 
 }  // namespace
 
-void Expectation::Write(const ModelStore& written) {
-  for (ModelStore* store : {&least, &most}) {
+void Expectation::Write(const storage::ModelStore& written) {
+  for (storage::ModelStore* store : {&least, &most}) {
     store->Write(written.contents);
     store->metadata.insert(written.metadata.begin(), written.metadata.end());
   }
@@ -50,7 +52,7 @@ void Expectation::Write(const ModelStore& written) {
   newest = {std::max(newest.min, last), std::max(newest.max, last)};
 }
 
-void Expectation::Delete(const DeletePredicate& deletion) {
+void Expectation::Delete(const storage::DeletePredicate& deletion) {
   least.Delete(deletion);
   most.Delete(deletion);
 }
@@ -64,15 +66,15 @@ void Expectation::MayExpire(const std::function<Timestamp(const Labels&)>& oldes
   least.metadata.clear();
 }
 
-absl::Status Expectation::Match(const ModelStore& found) {
+absl::Status Expectation::Match(const storage::ModelStore& found) {
   for (const auto& [labels, wanted] : least.contents) {
-    const ModelSeries& series = SeriesOrEmpty(found.contents, labels);
+    const storage::ModelSeries& series = SeriesOrEmpty(found.contents, labels);
     if (!HasEveryTimeOf(series, wanted)) return Mismatch(labels, wanted, series);
   }
-  StoreContents kept = SharedWith(most.contents, found.contents);
-  const StoreContents derived = WithDerivedHints(kept);
+  storage::StoreContents kept = SharedWith(most.contents, found.contents);
+  const storage::StoreContents derived = storage::WithDerivedHints(kept);
   for (const auto& [labels, series] : found.contents) {
-    const ModelSeries& wanted = SeriesOrEmpty(derived, labels);
+    const storage::ModelSeries& wanted = SeriesOrEmpty(derived, labels);
     if (wanted != series) return Mismatch(labels, wanted, series);
   }
   if (!std::ranges::includes(found.metadata, least.metadata) ||
@@ -85,9 +87,9 @@ absl::Status Expectation::Match(const ModelStore& found) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<ModelStore> ReadEverything(const Queryable& source) {
-  ModelStore found;
-  MR_ASSIGN(found.contents, ReadContents(source));
+absl::StatusOr<storage::ModelStore> ReadEverything(const storage::Queryable& source) {
+  storage::ModelStore found;
+  MR_ASSIGN(found.contents, storage::ReadContents(source));
   MR_ASSIGN(const std::vector<MetricMetadata> metadata, source.ReadMetadata());
   found.metadata.insert(metadata.begin(), metadata.end());
   return found;
@@ -104,7 +106,7 @@ void History::NoteSync() {
   }
 }
 
-absl::Status History::MatchLive(const ModelStore& found) {
+absl::Status History::MatchLive(const storage::ModelStore& found) {
   MR_TRY(live_.Match(found));
   if (std::ranges::all_of(changes_, [](const auto& at) { return at.first == Fate::kDurable; })) {
     settled_ = live_;
@@ -115,7 +117,7 @@ absl::Status History::MatchLive(const ModelStore& found) {
 
 // Of the writes in doubt, a first few survive. A delete is no part of the log, so the last change
 // in doubt may also survive on its own.
-absl::Status History::MatchAfterRestart(const ModelStore& found) {
+absl::Status History::MatchAfterRestart(const storage::ModelStore& found) {
   if (!std::exchange(lost_power_, false)) NoteSync();
   const size_t in_doubt =
       std::ranges::count_if(changes_, [](const auto& at) { return at.first != Fate::kDurable; });
@@ -142,4 +144,4 @@ absl::Status History::MatchAfterRestart(const ModelStore& found) {
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

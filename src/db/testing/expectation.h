@@ -7,25 +7,25 @@
 
 #include "storage/testing/model_store.h"
 
-namespace millrace {
+namespace millrace::db {
 
 // The two differ only in what retention was free to remove.
 struct Expectation {
-  ModelStore least;
-  ModelStore most;
+  storage::ModelStore least;
+  storage::ModelStore most;
   // The newest sample ever stored. A write that was lost or deleted unseen leaves it open.
   TimeRange newest = {kMinTime, kMinTime};
 
-  void Write(const ModelStore& written);
-  void Delete(const DeletePredicate& deletion);
+  void Write(const storage::ModelStore& written);
+  void Delete(const storage::DeletePredicate& deletion);
   // Retention may have removed each series' data before `oldest(labels)`, and any metadata.
   void MayExpire(const std::function<Timestamp(const Labels&)>& oldest);
 
   // If `found` lies between the two, with the same bits, both become that. Else says what differs.
-  absl::Status Match(const ModelStore& found);
+  absl::Status Match(const storage::ModelStore& found);
 };
 
-absl::StatusOr<ModelStore> ReadEverything(const Queryable& source);
+absl::StatusOr<storage::ModelStore> ReadEverything(const storage::Queryable& source);
 
 // Changes in the order of the log, some of which a crash may undo.
 class History {
@@ -45,9 +45,9 @@ class History {
 
   // With every acknowledged change.
   const Expectation& live() const { return live_; }
-  absl::Status MatchLive(const ModelStore& found);
+  absl::Status MatchLive(const storage::ModelStore& found);
   // Settles the fate of every change, for good.
-  absl::Status MatchAfterRestart(const ModelStore& found);
+  absl::Status MatchAfterRestart(const storage::ModelStore& found);
 
  private:
   Expectation settled_;
@@ -56,4 +56,4 @@ class History {
   bool lost_power_ = false;
 };
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 constexpr int64_t kScrapeMs = 15 * kSecondMs;
@@ -32,19 +32,21 @@ Histogram TwoSidedGaugeHistogram(uint64_t count) {
 
 // Scrapes `first` to `last`. `pass` makes the values differ from an earlier write's.
 ModelStore Scrapes(int first, int last, int pass) {
-  ModelStore store;
+  storage::ModelStore store;
   for (int scrape = first; scrape <= last; ++scrape) {
     const Timestamp time = kFirstScrape + scrape * kScrapeMs + scrape % 3;
     const uint64_t n = scrape + 100 * pass;
-    store[R"(up{job="api"})"].samples[time] = FloatSample(1);
+    store[R"(up{job="api"})"].samples[time] = storage::FloatSample(1);
     store[R"(requests_total{job="api"})"].samples[time] = {
         ToBits(static_cast<double>(n * n)), {}, kFirstScrape - 1};
-    store[R"(celsius{city="Zürich"})"].samples[time] = FloatSample(static_cast<double>(n) / 10);
+    store[R"(celsius{city="Zürich"})"].samples[time] =
+        storage::FloatSample(static_cast<double>(n) / 10);
     store["awkward"].samples[time] = {kSampleBits[n % std::size(kSampleBits)]};
-    store["latency"].samples[time] = HistogramSample(HistogramOf({n, 0, n / 2}));
-    store["sizes"].samples[time] = HistogramSample(CustomBucketHistogram(n));
-    store["changes_type"].samples[time] =
-        scrape % 4 < 2 ? FloatSample(-1) : HistogramSample(TwoSidedGaugeHistogram(n));
+    store["latency"].samples[time] = storage::HistogramSample(HistogramOf({n, 0, n / 2}));
+    store["sizes"].samples[time] = storage::HistogramSample(CustomBucketHistogram(n));
+    store["changes_type"].samples[time] = scrape % 4 < 2
+                                              ? storage::FloatSample(-1)
+                                              : storage::HistogramSample(TwoSidedGaugeHistogram(n));
     if (scrape % 5 == 0)
       store["latency"].exemplars.insert({time, ToBits(0.25), LabelsOf(R"({trace_id="abc"})")});
   }
@@ -53,11 +55,11 @@ ModelStore Scrapes(int first, int last, int pass) {
 }
 
 // The last goes to the log, after the deletion; each of the others is flushed.
-std::vector<ModelStore> SampleWrites() {
+std::vector<storage::ModelStore> SampleWrites() {
   return {Scrapes(0, 15, 0), Scrapes(3, 4, 1), Scrapes(14, 17, 2)};
 }
 
-DeletePredicate SampleDeletion() {
+storage::DeletePredicate SampleDeletion() {
   return {.any_of = {SelectorOf(R"({job=~"a.+"})"), SelectorOf("latency")},
           .range = {kFirstScrape + 10 * kScrapeMs, kMaxTime}};
 }
@@ -68,8 +70,8 @@ absl::Status WriteSampleFolder(TestDb& db) {
   db.options.disk_reserve_bytes = 0;
   db.options.wal.first_segment_bytes = 24 << 10;
   MR_TRY(db.Open());
-  const std::vector<ModelStore> writes = SampleWrites();
-  for (const ModelStore& write : writes) {
+  const std::vector<storage::ModelStore> writes = SampleWrites();
+  for (const storage::ModelStore& write : writes) {
     const bool is_last = &write == &writes.back();
     if (is_last) MR_TRY(db->Delete(SampleDeletion().any_of, SampleDeletion().range));
     MR_TRY(
@@ -80,16 +82,16 @@ absl::Status WriteSampleFolder(TestDb& db) {
   return absl::OkStatus();
 }
 
-ModelStore SampleFolderContents() {
-  ModelStore all;
-  const std::vector<ModelStore> writes = SampleWrites();
-  for (const ModelStore& write : writes) {
+storage::ModelStore SampleFolderContents() {
+  storage::ModelStore all;
+  const std::vector<storage::ModelStore> writes = SampleWrites();
+  for (const storage::ModelStore& write : writes) {
     if (&write == &writes.back()) all.Delete(SampleDeletion());
     all.Write(write.contents);
     all.metadata.insert(write.metadata.begin(), write.metadata.end());
   }
-  all.contents = WithDerivedHints(std::move(all.contents));
+  all.contents = storage::WithDerivedHints(std::move(all.contents));
   return all;
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

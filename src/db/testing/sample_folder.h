@@ -6,7 +6,7 @@
 
 #include "db/testing/test_db.h"
 
-namespace millrace {
+namespace millrace::db {
 
 // `db` is new, and is left closed.
 absl::Status WriteSampleFolder(TestDb& db);
@@ -14,4 +14,4 @@ absl::Status WriteSampleFolder(TestDb& db);
 // What reading all of it gives.
 ModelStore SampleFolderContents();
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -8,7 +8,7 @@
 #include "db/testing/workload.h"
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 constexpr int kSimulatedSteps = 50;
@@ -50,8 +50,8 @@ class Simulation {
     Timestamp kept_until;
   };
   struct PinnedRead {
-    std::shared_ptr<const Queryable> source;
-    StoreContents contents;
+    std::shared_ptr<const storage::Queryable> source;
+    storage::StoreContents contents;
   };
 
   Timestamp now() const { return db_.clock.NowMs(); }
@@ -132,13 +132,13 @@ class Simulation {
   // A read that began some steps ago must give what it gave then.
   absl::Status CheckPinnedReads() {
     for (const PinnedRead& read : pinned_) {
-      MR_ASSIGN(const StoreContents found, ReadContents(*read.source));
+      MR_ASSIGN(const storage::StoreContents found, storage::ReadContents(*read.source));
       MR_TRY(Require(found == read.contents, "a pinned read has changed"));
       ++counts_.pinned_reads;
     }
     std::erase_if(pinned_, [this](const PinnedRead&) { return work_.OneIn(3); });
     if (work_.OneIn(2)) return absl::OkStatus();
-    MR_ASSIGN(StoreContents contents, ReadContents(*db_));
+    MR_ASSIGN(storage::StoreContents contents, storage::ReadContents(*db_));
     pinned_.push_back({db_->Pin(), std::move(contents)});
     return absl::OkStatus();
   }
@@ -220,7 +220,7 @@ class Simulation {
     cutoff_may_have_moved_ = changes_policy;
     MR_TRY(NoteSizeRetention());
     MR_TRY(Require(db_.Files(kBlocksDir).size() == db_->stats().blocks, "stray blocks are left"));
-    MR_ASSIGN(const ModelStore found, ReadWithoutRetention());
+    MR_ASSIGN(const storage::ModelStore found, ReadWithoutRetention());
     MR_TRY(Annotate(history_.MatchAfterRestart(found), "after a restart"));
     return CheckQuery();
   }
@@ -238,13 +238,13 @@ class Simulation {
   }
 
   void StartWrite(Timestamp& newest_in_flight) {
-    BatchBuilder builder;
-    ModelStore stored;
+    storage::BatchBuilder builder;
+    storage::ModelStore stored;
     size_t rejections = 0;
     for (const WorkloadRow& row : work_.Rows(now(), history_.live().most.contents)) {
       const TimeRange edge = AdmissionEdge(*row.labels, newest_in_flight);
       if (row.time >= edge.min && row.time < edge.max) continue;
-      StoreContents one;
+      storage::StoreContents one;
       if (row.exemplar) {
         one[*row.labels].exemplars = {*row.exemplar};
       } else {
@@ -257,12 +257,13 @@ class Simulation {
     if (work_.OneIn(6))
       builder.batch().metadata = {*stored.metadata.insert(work_.Metadata()).first};
     newest_in_flight = std::max(newest_in_flight, stored.SampleRange().max);
-    db_->Write(builder.batch(), [this, stored, rejections](const WriteResult& result) {
+    db_->Write(builder.batch(), [this, stored, rejections](const storage::WriteResult& result) {
       FinishWrite(stored, rejections, result);
     });
   }
 
-  void FinishWrite(const ModelStore& stored, size_t rejections, const WriteResult& result) {
+  void FinishWrite(const storage::ModelStore& stored, size_t rejections,
+                   const storage::WriteResult& result) {
     const auto change = [stored](Expectation& expected) { expected.Write(stored); };
     if (result.status.ok()) {
       history_.Add(db_.options.sync == SyncMode::kAlways ? Fate::kDurable : Fate::kUnsynced,
@@ -293,7 +294,8 @@ class Simulation {
   }
 
   absl::Status Delete() {
-    DeletePredicate deletion = {.any_of = {work_.AnySelector()}, .range = work_.Range(now())};
+    storage::DeletePredicate deletion = {.any_of = {work_.AnySelector()},
+                                         .range = work_.Range(now())};
     if (work_.OneIn(4)) deletion.any_of.push_back(work_.AnySelector());
     absl::Status deleted = db_->Delete(deletion.any_of, deletion.range);
     if (deleted.ok() || db_.fs.power_is_cut()) {
@@ -381,7 +383,7 @@ class Simulation {
       MR_TRY(Require(snapshots_.contains(info.name), "a deleted snapshot is back"));
       MR_TRY(db_.fs.CopyTree(Cat(db_.options.dir, "/snapshots/", info.name), "copy"));
       MR_TRY(Annotate(CheckCopy(snapshots_[info.name]), "a snapshot"));
-      MR_TRY(RemoveTree(db_.fs, "copy"));
+      MR_TRY(io::RemoveTree(db_.fs, "copy"));
       MR_TRY(db_.fs.SyncDir("."));
     }
     db_.fs.SetCapacity(capacity_);
@@ -391,18 +393,18 @@ class Simulation {
   absl::Status CheckCopy(ExpectedSnapshot& expected) {
     MR_ASSIGN(const std::unique_ptr<Db> copy,
               Db::Open({db_.fs, db_.clock, db_.commits}, {.dir = "copy", .disk_reserve_bytes = 0}));
-    MR_ASSIGN(const ModelStore found, ReadEverything(*copy));
+    MR_ASSIGN(const storage::ModelStore found, ReadEverything(*copy));
     ++counts_.snapshots_checked;
     return expected.contents ? expected.contents->Match(found) : absl::OkStatus();
   }
 
   // What is hidden but still stored must be right too: a relaxed policy would show it.
-  absl::StatusOr<ModelStore> ReadWithoutRetention() {
+  absl::StatusOr<storage::ModelStore> ReadWithoutRetention() {
     return ReadEverything(*db_->PinWithExpired());
   }
 
   absl::Status CheckLive() {
-    MR_ASSIGN(const ModelStore found, ReadWithoutRetention());
+    MR_ASSIGN(const storage::ModelStore found, ReadWithoutRetention());
     MR_TRY(history_.MatchLive(found));
     return CheckQuery();
   }
@@ -415,11 +417,11 @@ class Simulation {
     const Selector selector = work_.AnySelector();
     const TimeRange range = work_.Range(now());
     Expectation expected;
-    MR_ASSIGN(expected.least.contents, ReadContents(live.most, selector, range));
+    MR_ASSIGN(expected.least.contents, storage::ReadContents(live.most, selector, range));
     expected.MayExpire([&](const Labels& of) { return OldestKept(policy(), of, reference); });
     expected.most = expected.least;
-    MR_ASSIGN(StoreContents found, ReadContents(*db_, selector, range));
-    return Annotate(expected.Match(ModelStore(std::move(found))), "a query");
+    MR_ASSIGN(storage::StoreContents found, storage::ReadContents(*db_, selector, range));
+    return Annotate(expected.Match(storage::ModelStore(std::move(found))), "a query");
   }
 
   std::mt19937_64 random_;
@@ -445,4 +447,4 @@ absl::Status Simulate(uint64_t seed, SimulationCounts& counts, std::string_view 
   return Annotate(Simulation(seed, counts, ignored_syncs).Run(), Cat("seed ", seed));
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

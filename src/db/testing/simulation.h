@@ -5,7 +5,7 @@
 
 #include "base/status.h"
 
-namespace millrace {
+namespace millrace::db {
 
 struct SimulationCounts {
   uint64_t steps = 0;
@@ -23,4 +23,4 @@ struct SimulationCounts {
 // syncs of paths that contain `ignored_syncs`, which a sound simulation must notice.
 absl::Status Simulate(uint64_t seed, SimulationCounts& counts, std::string_view ignored_syncs = {});
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 void ThrowUnlessOk(const absl::Status& status) {
@@ -22,8 +22,8 @@ void HoldingExecutor::Release() {
   for (Task& task : std::exchange(held_, {})) task();
 }
 
-void AddContents(const StoreContents& contents, BatchBuilder& builder) {
-  SampleRows& rows = builder.batch().rows;
+void AddContents(const storage::StoreContents& contents, storage::BatchBuilder& builder) {
+  storage::SampleRows& rows = builder.batch().rows;
   for (const auto& [labels, series] : contents) {
     const uint32_t number = builder.AddSeries(labels.view());
     for (const auto& [time, sample] : series.samples) {
@@ -35,21 +35,21 @@ void AddContents(const StoreContents& contents, BatchBuilder& builder) {
   }
 }
 
-StoreContents ContentsOf(std::string_view labels, const Points& points) {
-  StoreContents contents;
-  ModelSeries& series = contents[LabelsOf(labels)];
-  for (const auto& [time, value] : points) series.samples[time] = FloatSample(value);
+storage::StoreContents ContentsOf(std::string_view labels, const Points& points) {
+  storage::StoreContents contents;
+  storage::ModelSeries& series = contents[LabelsOf(labels)];
+  for (const auto& [time, value] : points) series.samples[time] = storage::FloatSample(value);
   return contents;
 }
 
-WriteResult WriteAndWait(Appender& sink, const StoreContents& contents,
-                         const std::vector<MetricMetadata>& metadata) {
-  BatchBuilder builder;
+storage::WriteResult WriteAndWait(storage::Appender& sink, const storage::StoreContents& contents,
+                                  const std::vector<MetricMetadata>& metadata) {
+  storage::BatchBuilder builder;
   AddContents(contents, builder);
   builder.batch().metadata.assign(metadata.begin(), metadata.end());
-  std::promise<WriteResult> promise;
-  std::future<WriteResult> future = promise.get_future();
-  sink.Write(builder.batch(), [promise = std::move(promise)](WriteResult result) mutable {
+  std::promise<storage::WriteResult> promise;
+  std::future<storage::WriteResult> future = promise.get_future();
+  sink.Write(builder.batch(), [promise = std::move(promise)](storage::WriteResult result) mutable {
     promise.set_value(std::move(result));
   });
   return future.get();
@@ -90,12 +90,12 @@ void TestDb::LosePower() {
   fs.PowerLoss();
 }
 
-WriteResult TestDb::Write(std::string_view labels, const Points& points) {
+storage::WriteResult TestDb::Write(std::string_view labels, const Points& points) {
   return WriteAndWait(*db_, ContentsOf(labels, points));
 }
 
 void TestDb::Put(std::string_view labels, const Points& points) {
-  const WriteResult result = Write(labels, points);
+  const storage::WriteResult result = Write(labels, points);
   ThrowUnlessOk(result.status);
   if (result.rejections.total() > 0) throw std::runtime_error(result.rejections.Describe());
 }
@@ -112,7 +112,8 @@ void TestDb::RunPeriodicTasks(int64_t after_ms) {
 }
 
 absl::StatusOr<Points> TestDb::TryRead(std::string_view selector, TimeRange range) {
-  MR_ASSIGN(const StoreContents contents, ReadContents(*db_, SelectorOf(selector), range));
+  MR_ASSIGN(const storage::StoreContents contents,
+            storage::ReadContents(*db_, SelectorOf(selector), range));
   Points points;
   for (const auto& [labels, series] : contents) {
     for (const auto& [time, sample] : series.samples)
@@ -128,7 +129,7 @@ Points TestDb::Read(std::string_view selector, TimeRange range) {
 }
 
 size_t TestDb::CountStored(std::string_view selector) {
-  const auto contents = ReadContents(*db_->PinWithExpired(), SelectorOf(selector));
+  const auto contents = storage::ReadContents(*db_->PinWithExpired(), SelectorOf(selector));
   ThrowUnlessOk(contents.status());
   size_t samples = 0;
   for (const auto& [labels, series] : *contents) samples += series.samples.size();
@@ -136,11 +137,11 @@ size_t TestDb::CountStored(std::string_view selector) {
 }
 
 std::vector<std::string> TestDb::Files(std::string_view part) {
-  const std::string dir = JoinPath(options.dir, part);
-  const absl::StatusOr<std::vector<DirEntry>> entries = fs.List(dir);
+  const std::string dir = io::JoinPath(options.dir, part);
+  const absl::StatusOr<std::vector<io::DirEntry>> entries = fs.List(dir);
   ThrowUnlessOk(entries.status());
   std::vector<std::string> paths;
-  for (const DirEntry& entry : *entries) paths.push_back(JoinPath(dir, entry.name));
+  for (const io::DirEntry& entry : *entries) paths.push_back(io::JoinPath(dir, entry.name));
   return paths;
 }
 
@@ -148,4 +149,4 @@ absl::StatusOr<VerifyReport> TestDb::Verify() {
   return VerifyDataDir(fs, options.dir, [](uint64_t, uint64_t) {});
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -13,7 +13,7 @@
 #include "storage/batch_builder.h"
 #include "storage/testing/model_store.h"
 
-namespace millrace {
+namespace millrace::db {
 
 // Runs tasks inside Post(), except between Hold() and Release(). Writes then stay in flight, and
 // share a commit. For one thread.
@@ -34,11 +34,11 @@ class HoldingExecutor final : public Executor {
 using Points = std::vector<std::pair<Timestamp, double>>;
 
 // Adds the samples and exemplars of `contents` to the batch.
-void AddContents(const StoreContents& contents, BatchBuilder& builder);
-StoreContents ContentsOf(std::string_view labels, const Points& points);
+void AddContents(const storage::StoreContents& contents, storage::BatchBuilder& builder);
+storage::StoreContents ContentsOf(std::string_view labels, const Points& points);
 
 // Waits for the result.
-WriteResult WriteAndWait(Appender& sink, const StoreContents& contents,
+WriteResult WriteAndWait(storage::Appender& sink, const storage::StoreContents& contents,
                          const std::vector<MetricMetadata>& metadata = {});
 
 // A database in the folder "data" of a simulated disk, with a clock that stands still. Its calls
@@ -62,7 +62,7 @@ class TestDb {
   Db* operator->() { return db_.get(); }
   Db& operator*() { return *db_; }
 
-  WriteResult Write(std::string_view labels, const Points& points);
+  storage::WriteResult Write(std::string_view labels, const Points& points);
   // Write(), which must store all of it.
   void Put(std::string_view labels, const Points& points);
   void PutAndFlush(std::string_view labels, const Points& points);
@@ -79,7 +79,7 @@ class TestDb {
   std::vector<std::string> Files(std::string_view part);
   absl::StatusOr<VerifyReport> Verify();
 
-  SimFileSystem fs;
+  io::SimFileSystem fs;
   ManualClock clock{kStart};
   HoldingExecutor commits;
   DbOptions options;
@@ -90,4 +90,4 @@ class TestDb {
   std::unique_ptr<Db> db_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::db

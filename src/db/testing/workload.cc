@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 constexpr size_t kJobs = 3;
@@ -44,7 +44,7 @@ void Workload::AddRow(size_t series, Timestamp time, std::vector<WorkloadRow>& r
   rows.push_back(std::move(row));
 }
 
-std::vector<WorkloadRow> Workload::Rows(Timestamp now, const StoreContents& stored) {
+std::vector<WorkloadRow> Workload::Rows(Timestamp now, const storage::StoreContents& stored) {
   std::vector<WorkloadRow> rows;
   const uint64_t kind = Below(8);
   if (kind < 4) {
@@ -115,4 +115,4 @@ Timestamp OldestKept(const RetentionPolicy& policy, const Labels& labels, Timest
                                       : SaturatingAdd(reference, -std::ranges::max(keeps));
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -9,13 +9,13 @@
 #include "db/options.h"
 #include "storage/testing/model_store.h"
 
-namespace millrace {
+namespace millrace::db {
 
 // One entry of a write, in the order sent.
 struct WorkloadRow {
   const Labels* labels;
   Timestamp time;
-  ModelSample sample;
+  storage::ModelSample sample;
   std::optional<Exemplar> exemplar;  // Sent in place of the sample.
 };
 
@@ -27,7 +27,7 @@ class Workload {
   bool OneIn(uint64_t count) { return Below(count) == 0; }
 
   // A scrape at `now`, or late samples, or other values for some of `stored`.
-  std::vector<WorkloadRow> Rows(Timestamp now, const StoreContents& stored);
+  std::vector<WorkloadRow> Rows(Timestamp now, const storage::StoreContents& stored);
   MetricMetadata Metadata();
   Selector AnySelector();
   TimeRange Range(Timestamp now);
@@ -46,4 +46,4 @@ class Workload {
 // The oldest time that `policy` keeps of a series, when age counts from `reference`.
 Timestamp OldestKept(const RetentionPolicy& policy, const Labels& labels, Timestamp reference);
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -9,7 +9,7 @@
 #include "db/retention/retention.h"
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 // Builds heads from whatever records are intact. Lost records leave gaps in the logged ids.
@@ -27,10 +27,10 @@ class Salvager {
     if (record_.generation < first_generation_) return;
     bool follows = heads_.empty() || record_.generation >= heads_.back().generation;
     if (heads_.empty() || record_.generation != heads_.back().generation) {
-      heads_.push_back({record_.generation, std::make_shared<Head>()});
+      heads_.push_back({record_.generation, std::make_shared<head::Head>()});
       ids_.clear();
     }
-    Head& head = *heads_.back().head;
+    head::Head& head = *heads_.back().head;
     follows &= record_.first_new_series == head.index().size();
     const absl::Status interned =
         record_.InternSeries(head.mutable_index(), [&](SeriesId logged, SeriesId id) {
@@ -39,11 +39,11 @@ class Salvager {
         });
     report_.replaced_wal |= !follows || !interned.ok();
 
-    SampleRows& rows = record_.rows;
+    storage::SampleRows& rows = record_.rows;
     const size_t logged_samples = rows.size();
     rows.Filter([this](SeriesId logged, Timestamp) { return ids_.contains(logged); });
     for (SeriesId& series : rows.series) series = ids_[series];
-    for (SampleRows::ExemplarRow& exemplar : rows.exemplars)
+    for (storage::SampleRows::ExemplarRow& exemplar : rows.exemplars)
       exemplar.series = ids_[exemplar.series];
     head.Apply(rows, record_.packed_metadata);
     ++report_.saved_records;
@@ -61,11 +61,11 @@ class Salvager {
   absl::flat_hash_map<SeriesId, SeriesId> ids_;
 };
 
-absl::Status FindDamagedBlocks(FileSystem& fs, std::string_view dir, const Manifest& manifest,
+absl::Status FindDamagedBlocks(io::FileSystem& fs, std::string_view dir, const Manifest& manifest,
                                RepairReport& report) {
   for (const BlockEntry& block : manifest.blocks) {
     const std::string path = BlockPath(dir, block.name);
-    const absl::Status checked = VerifyBlock(fs, path, [](uint64_t) {});
+    const absl::Status checked = block::VerifyBlock(fs, path, [](uint64_t) {});
     if (!IsDamage(checked)) MR_TRY(checked);
     if (!checked.ok())
       report.removed_blocks.push_back({path, std::string(checked.message()), block.summary.range});
@@ -74,7 +74,7 @@ absl::Status FindDamagedBlocks(FileSystem& fs, std::string_view dir, const Manif
 }
 
 // Moves the salvaged heads into blocks, in `manifest`, which then needs no log.
-absl::Status FlushSalvage(FileSystem& fs, std::string_view dir, int64_t now_ms,
+absl::Status FlushSalvage(io::FileSystem& fs, std::string_view dir, int64_t now_ms,
                           std::vector<HeadEntry> heads, Manifest& manifest) {
   const Version version = {.manifest = manifest, .heads = std::move(heads)};
   const auto name_block = [&](Timestamp start) {
@@ -95,25 +95,25 @@ absl::Status FlushSalvage(FileSystem& fs, std::string_view dir, int64_t now_ms,
 
 }  // namespace
 
-absl::StatusOr<RepairReport> RepairDataDir(FileSystem& fs, const Clock& clock,
-                                          std::string_view dir) {
-  MR_ASSIGN(const std::unique_ptr<FileLock> lock, fs.Lock(dir));
+absl::StatusOr<RepairReport> RepairDataDir(io::FileSystem& fs, const Clock& clock,
+                                           std::string_view dir) {
+  MR_ASSIGN(const std::unique_ptr<io::FileLock> lock, fs.Lock(dir));
   MR_ASSIGN(LoadedManifest loaded, LoadManifest(fs, dir));
   Manifest& manifest = loaded.manifest;
-  const std::string wal_dir = JoinPath(dir, kWalDir);
-  MR_TRY(MakeDirs(fs, wal_dir));
-  MR_TRY(MakeDirs(fs, JoinPath(dir, kBlocksDir)));
+  const std::string wal_dir = io::JoinPath(dir, kWalDir);
+  MR_TRY(io::MakeDirs(fs, wal_dir));
+  MR_TRY(io::MakeDirs(fs, io::JoinPath(dir, kBlocksDir)));
 
   RepairReport report;
   MR_TRY(FindDamagedBlocks(fs, dir, manifest, report));
   Salvager salvager(manifest.first_generation, report);
-  MR_TRY(ScanWal(
+  MR_TRY(wal::ScanWal(
       fs, wal_dir, manifest.replay_from,
-      [&](std::string_view record, WalPosition) {
+      [&](std::string_view record, wal::WalPosition) {
         salvager.Save(record);
         return absl::OkStatus();
       },
-      [&](const WalDamage& damage) {
+      [&](const wal::WalDamage& damage) {
         if (!damage.is_torn_tail) report.lost_wal_parts.push_back(damage);
       }));
   report.replaced_wal |= !report.lost_wal_parts.empty();
@@ -121,8 +121,9 @@ absl::StatusOr<RepairReport> RepairDataDir(FileSystem& fs, const Clock& clock,
     return RepairReport();
 
   const int64_t now_ms = clock.NowMs();
-  report.kept_in = JoinPath(dir, Cat(kRepairDirPrefix, FormatTimeAs(kFileNameTimeFormat, now_ms)));
-  MR_TRY(MakeDirs(fs, JoinPath(report.kept_in, kBlocksDir)));
+  report.kept_in =
+      io::JoinPath(dir, Cat(kRepairDirPrefix, FormatTimeAs(kFileNameTimeFormat, now_ms)));
+  MR_TRY(io::MakeDirs(fs, io::JoinPath(report.kept_in, kBlocksDir)));
   MR_TRY(SaveManifest(fs, report.kept_in, manifest));
   if (!report.removed_blocks.empty()) MR_TRY(ForgetSnapshots(fs, dir));
   for (const DamagedFile& damaged : report.removed_blocks) {
@@ -134,17 +135,17 @@ absl::StatusOr<RepairReport> RepairDataDir(FileSystem& fs, const Clock& clock,
     manifest.obsolete_blocks.push_back(block->name);
     manifest.blocks.erase(block);
   }
-  MR_TRY(fs.SyncDir(JoinPath(report.kept_in, kBlocksDir)));
+  MR_TRY(fs.SyncDir(io::JoinPath(report.kept_in, kBlocksDir)));
 
   // The log goes last: if this is cut short, running it again finishes the work.
   if (report.replaced_wal) MR_TRY(FlushSalvage(fs, dir, now_ms, salvager.TakeHeads(), manifest));
   MR_TRY(SaveManifest(fs, dir, manifest));
   if (report.replaced_wal) {
-    MR_TRY(fs.Rename(wal_dir, JoinPath(report.kept_in, kWalDir)));
+    MR_TRY(fs.Rename(wal_dir, io::JoinPath(report.kept_in, kWalDir)));
     MR_TRY(fs.SyncDir(report.kept_in));
     MR_TRY(fs.SyncDir(dir));
   }
   return report;
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -10,13 +10,13 @@
 #include "io/file_system.h"
 #include "wal/wal.h"
 
-namespace millrace {
+namespace millrace::db {
 
 struct RepairReport {
   std::string kept_in;  // The folder with the files as they were; empty if nothing was damaged.
   // The log was damaged, or had records that make no sense; what could be saved is now in blocks.
   bool replaced_wal = false;
-  std::vector<WalDamage> lost_wal_parts;
+  std::vector<wal::WalDamage> lost_wal_parts;
   uint64_t malformed_records = 0;  // Lost, though their checksums hold.
   uint64_t saved_records = 0;
   uint64_t saved_samples = 0;
@@ -27,6 +27,7 @@ struct RepairReport {
 
 // Makes a damaged data folder, which no server has open, whole again. Every intact record of the
 // log is saved, and damaged blocks are taken out. Nothing is destroyed: see `kept_in`.
-absl::StatusOr<RepairReport> RepairDataDir(FileSystem& fs, const Clock& clock, std::string_view dir);
+absl::StatusOr<RepairReport> RepairDataDir(io::FileSystem& fs, const Clock& clock,
+                                           std::string_view dir);
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -4,7 +4,7 @@
 #include "db/testing/db_fixture.h"
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 constexpr size_t kLogPageBytes = 4096;
@@ -31,14 +31,14 @@ class Repair : public DbTest {
   // Makes the log anew, with sound checksums, from its records as `edit` leaves them.
   void RewriteLog(const std::function<void(std::vector<std::string>&)>& edit) {
     std::vector<std::string> records;
-    const auto keep = [&](std::string_view record, WalPosition) {
+    const auto keep = [&](std::string_view record, wal::WalPosition) {
       records.emplace_back(record);
       return absl::OkStatus();
     };
-    ASSERT_OK(ScanWal(db.fs, "data/wal", {}, keep, [](const WalDamage&) {}));
+    ASSERT_OK(wal::ScanWal(db.fs, "data/wal", {}, keep, [](const wal::WalDamage&) {}));
     edit(records);
     ASSERT_OK(db.fs.Remove(db.Files("wal").front()));
-    const auto wal = Must(Wal::Open(db.fs, "data/wal", {}, db.options.wal, keep));
+    const auto wal = Must(wal::Wal::Open(db.fs, "data/wal", {}, db.options.wal, keep));
     for (const std::string_view record : records) ASSERT_OK(wal->Append({&record, 1}, true));
   }
 };
@@ -54,7 +54,7 @@ TEST_F(Repair, ASoundFolderIsLeftAsItIs) {
 TEST_F(Repair, DamageInTheLogStopsTheStartUntilTheIntactRecordsAreSaved) {
   const std::string segment = WriteFourRecords(db);
   ASSERT_OK(db.fs.FlipByte(segment, 3 * kLogPageBytes + 20));
-  const std::string damaged = Must(ReadFile(db.fs, segment));
+  const std::string damaged = Must(io::ReadFile(db.fs, segment));
   for (const std::string& part : {segment, Cat("offset 12288"), Cat("millrace repair data")})
     EXPECT_THAT(db.Open(), FailsWith(absl::StatusCode::kDataLoss, part));
   EXPECT_EQ(Must(db.Verify()).damaged.at(0).range, TimeRange({1, 3}));
@@ -65,7 +65,7 @@ TEST_F(Repair, DamageInTheLogStopsTheStartUntilTheIntactRecordsAreSaved) {
   EXPECT_EQ(report.saved_records, 3);
   EXPECT_EQ(report.saved_samples, 2);
   EXPECT_EQ(report.samples_without_labels, 1);
-  EXPECT_TRUE(Must(ReadFile(db.fs, report.kept_in + segment.substr(4))) == damaged);
+  EXPECT_TRUE(Must(io::ReadFile(db.fs, report.kept_in + segment.substr(4))) == damaged);
   EXPECT_TRUE(Must(db.Verify()).damaged.empty());
   ASSERT_OK(db.Open());
   EXPECT_EQ(db.Read(R"({__name__=~"a|b"})"), Points({{0, 0}, {1, 1}, {4, 4}}));
@@ -128,7 +128,7 @@ TEST_F(Repair, ADamagedBlockIsTakenOutAndKept) {
   EXPECT_EQ(report.removed_blocks.at(0).range, TimeRange({0, 0}));
   ASSERT_OK(db.Open());
   EXPECT_EQ(db.Read("a"), Points({{1, 1}, {4, 4}}));
-  EXPECT_OK(ReadFile(db.fs, report.kept_in + block.substr(4)));
+  EXPECT_OK(io::ReadFile(db.fs, report.kept_in + block.substr(4)));
 }
 
 TEST_F(Repair, ANewerFormatIsRefusedAndNeverRepaired) {
@@ -138,7 +138,7 @@ TEST_F(Repair, ANewerFormatIsRefusedAndNeverRepaired) {
   const auto toggle = [&](const std::string& path, uint64_t offset) {
     ASSERT_OK(db.fs.FlipByte(path, offset + kVersionOffset, 64));  // To 65 or 66.
   };
-  const size_t second_copy = Must(ReadFile(db.fs, "data/MANIFEST")).size() / 2;
+  const size_t second_copy = Must(io::ReadFile(db.fs, "data/MANIFEST")).size() / 2;
   for (const size_t copy : {size_t{0}, second_copy}) toggle("data/MANIFEST", copy);
   EXPECT_THAT(db.Open(), newer);
   EXPECT_THAT(RunRepair(db), newer);
@@ -156,4 +156,4 @@ TEST_F(Repair, ANewerFormatIsRefusedAndNeverRepaired) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::db

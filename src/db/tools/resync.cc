@@ -6,25 +6,26 @@
 #include "db/catalog/manifest.h"
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 constexpr std::string_view kRefillingName = "REFILLING";
-constexpr FileFormat kRefillingFormat = {"MRRF", 1};
+constexpr io::FileFormat kRefillingFormat = {"MRRF", 1};
 
-class InSyncQueryable final : public Queryable {
+class InSyncQueryable final : public storage::Queryable {
  public:
-  InSyncQueryable(const Resync& resync, const Queryable& source) : resync_(resync), source_(source) {}
+  InSyncQueryable(const Resync& resync, const storage::Queryable& source)
+      : resync_(resync), source_(source) {}
 
-  std::shared_ptr<const Queryable> Pin() const override {
+  std::shared_ptr<const storage::Queryable> Pin() const override {
     // A state from the time of the refill must not be read once that has ended.
-    if (!resync_.CheckInSync().ok()) return Queryable::Pin();
+    if (!resync_.CheckInSync().ok()) return storage::Queryable::Pin();
     return source_.Pin();
   }
 
-  absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher> selector,
-                                                     TimeRange range,
-                                                     const ReadContext& context) const override {
+  absl::StatusOr<std::unique_ptr<storage::SeriesSet>> Select(
+      std::span<const Matcher> selector, TimeRange range,
+      const storage::ReadContext& context) const override {
     MR_TRY(resync_.CheckInSync());
     return source_.Select(selector, range, context);
   }
@@ -32,27 +33,27 @@ class InSyncQueryable final : public Queryable {
     MR_TRY(resync_.CheckInSync());
     return source_.ReadMetadata();
   }
-  absl::StatusOr<std::vector<std::string>> LookUpLabels(const LabelLookup& lookup,
-                                                        const ReadContext& context) const override {
+  absl::StatusOr<std::vector<std::string>> LookUpLabels(
+      const storage::LabelLookup& lookup, const storage::ReadContext& context) const override {
     MR_TRY(resync_.CheckInSync());
     return source_.LookUpLabels(lookup, context);
   }
 
  private:
   const Resync& resync_;
-  const Queryable& source_;
+  const storage::Queryable& source_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Resync>> Resync::Open(FileSystem& fs, const std::string& dir,
+absl::StatusOr<std::unique_ptr<Resync>> Resync::Open(io::FileSystem& fs, const std::string& dir,
                                                      ResyncOptions options) {
-  MR_TRY(MakeDirs(fs, dir));
+  MR_TRY(io::MakeDirs(fs, dir));
   // A folder that another server has open must not be marked.
-  MR_ASSIGN(const std::unique_ptr<FileLock> lock, fs.Lock(dir));
-  MR_ASSIGN(const std::vector<DirEntry> entries, fs.List(dir));
+  MR_ASSIGN(const std::unique_ptr<io::FileLock> lock, fs.Lock(dir));
+  MR_ASSIGN(const std::vector<io::DirEntry> entries, fs.List(dir));
   const auto has = [&](std::string_view name) {
-    return std::ranges::find(entries, name, &DirEntry::name) != entries.end();
+    return std::ranges::find(entries, name, &io::DirEntry::name) != entries.end();
   };
   const bool starts = options.start || (options.start_if_new && !has(kManifestName));
   if (has(kRefillingName)) {
@@ -60,12 +61,12 @@ absl::StatusOr<std::unique_ptr<Resync>> Resync::Open(FileSystem& fs, const std::
   } else if (starts) {
     ByteBuffer contents;
     kRefillingFormat.PutHeader(contents);
-    MR_TRY(ReplaceFile(fs, dir, kRefillingName, contents.view()));
+    MR_TRY(io::ReplaceFile(fs, dir, kRefillingName, contents.view()));
   }
   return std::make_unique<Resync>(fs, dir, starts || has(kRefillingName));
 }
 
-Resync::Resync(FileSystem& fs, std::string dir, bool is_resyncing)
+Resync::Resync(io::FileSystem& fs, std::string dir, bool is_resyncing)
     : fs_(fs),
       dir_(std::move(dir)),
       is_resyncing_(is_resyncing),
@@ -78,7 +79,7 @@ absl::Status Resync::CheckInSync() const {
       "this node is refilling, and answers no reads until POST /-/whole says that it has all data");
 }
 
-std::unique_ptr<Queryable> Resync::Guard(const Queryable& source) const {
+std::unique_ptr<storage::Queryable> Resync::Guard(const storage::Queryable& source) const {
   return std::make_unique<InSyncQueryable>(*this, source);
 }
 
@@ -86,11 +87,11 @@ absl::Status Resync::Finish(Db& db) {
   const std::lock_guard lock(finish_mutex_);
   if (!is_resyncing_) return absl::OkStatus();
   MR_TRY(db.Flush());  // The log's last second may not be synced yet.
-  MR_TRY(RemoveIfPresent(fs_, JoinPath(dir_, kRefillingName)));
+  MR_TRY(io::RemoveIfPresent(fs_, io::JoinPath(dir_, kRefillingName)));
   MR_TRY(fs_.SyncDir(dir_));
   is_resyncing_ = false;
   Log(LogLevel::kInfo, "the refill is over; answering reads");
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -8,7 +8,7 @@
 #include "base/metrics.h"
 #include "db/db.h"
 
-namespace millrace {
+namespace millrace::db {
 
 struct ResyncOptions {
   bool start = false;         // --refilling
@@ -20,26 +20,26 @@ struct ResyncOptions {
 class Resync {
  public:
   // Call before Db::Open(), which makes a folder no longer new. `fs` must outlive the result.
-  static absl::StatusOr<std::unique_ptr<Resync>> Open(FileSystem& fs, const std::string& dir,
+  static absl::StatusOr<std::unique_ptr<Resync>> Open(io::FileSystem& fs, const std::string& dir,
                                                       ResyncOptions options);
 
   // Unavailable until Finish().
   absl::Status CheckInSync() const;
 
   // `source`, but each read first needs CheckInSync(). This and `source` must outlive the result.
-  std::unique_ptr<Queryable> Guard(const Queryable& source) const;
+  std::unique_ptr<storage::Queryable> Guard(const storage::Queryable& source) const;
 
   // Makes all that `db` has taken durable, and then calls the folder whole. Blocks.
   absl::Status Finish(Db& db);
 
-  Resync(FileSystem& fs, std::string dir, bool is_resyncing);  // Only for Open().
+  Resync(io::FileSystem& fs, std::string dir, bool is_resyncing);  // Only for Open().
 
  private:
-  FileSystem& fs_;
+  io::FileSystem& fs_;
   const std::string dir_;
   std::mutex finish_mutex_;
   std::atomic<bool> is_resyncing_;
   const SampledMetric metric_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -3,7 +3,7 @@
 #include "base/testing/status_matchers.h"
 #include "db/testing/test_db.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 class ResyncTest : public testing::Test {
@@ -23,14 +23,14 @@ class ResyncTest : public testing::Test {
 TEST_F(ResyncTest, RefusesEveryKindOfReadUntilItIsFinished) {
   Start({.start = true});
   db.Put("up", {{TestDb::kStart, 1}});
-  const std::unique_ptr<Queryable> source = resync->Guard(*db);
+  const std::unique_ptr<storage::Queryable> source = resync->Guard(*db);
   EXPECT_TRUE(absl::IsUnavailable(source->Select({}, {}, {}).status()));
   EXPECT_TRUE(absl::IsUnavailable(source->AsCounters().Select({}, {}, {}).status()));
   EXPECT_TRUE(absl::IsUnavailable(source->LookUpLabels({}, {}).status()));
   EXPECT_TRUE(absl::IsUnavailable(source->ReadMetadata().status()));
 
   ASSERT_OK(resync->Finish(*db));
-  EXPECT_EQ(Must(ReadContents(*source)), ContentsOf("up", {{TestDb::kStart, 1}}));
+  EXPECT_EQ(Must(storage::ReadContents(*source)), ContentsOf("up", {{TestDb::kStart, 1}}));
 }
 
 TEST_F(ResyncTest, GoesOnAfterAPowerLossWithoutItsFlag) {
@@ -62,4 +62,4 @@ TEST_F(ResyncTest, LeavesTheFolderOfARunningServerAlone) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::db

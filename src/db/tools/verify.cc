@@ -7,7 +7,7 @@
 #include "io/files.h"
 #include "wal/format.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 using VerifyProgress = absl::FunctionRef<void(uint64_t bytes)>;
@@ -21,7 +21,7 @@ class SequenceCheck {
     if (has_gap_ || record.generation < first_generation_) return absl::OkStatus();
     if (index_ == nullptr || record.generation > generation_) {
       generation_ = record.generation;
-      index_ = std::make_unique<SeriesIndex>();
+      index_ = std::make_unique<index::SeriesIndex>();
     }
     absl::Status follows = InternNextRecord(record, generation_, *index_);
     has_gap_ = !follows.ok();
@@ -33,27 +33,27 @@ class SequenceCheck {
  private:
   const Generation first_generation_;
   Generation generation_ = 0;
-  std::unique_ptr<SeriesIndex> index_;
+  std::unique_ptr<index::SeriesIndex> index_;
   bool has_gap_ = false;
 };
 
 // A damaged part of the log has no times of its own; those of the segment's intact records hint at
 // them.
-absl::Status VerifyWal(FileSystem& fs, const std::string& dir, const Manifest& manifest,
+absl::Status VerifyWal(io::FileSystem& fs, const std::string& dir, const Manifest& manifest,
                        VerifyProgress advance, VerifyReport& report) {
   WalRecord record;
   SequenceCheck sequence(manifest.first_generation);
   TimeRange before_damage = TimeRange::Empty();
   size_t without_later_record = report.damaged.size();
-  return ScanWal(
+  return wal::ScanWal(
       fs, dir, manifest.replay_from,
-      [&](std::string_view bytes, WalPosition end) {
+      [&](std::string_view bytes, wal::WalPosition end) {
         advance(bytes.size());
         absl::Status sound = record.DecodeStored(bytes);
         if (sound.ok()) sound = sequence.Add(record);
         if (!sound.ok()) {
           sequence.NoteGap();
-          report.damaged.push_back({SegmentPath(dir, end.segment),
+          report.damaged.push_back({wal::SegmentPath(dir, end.segment),
                                     Cat("before offset ", end.offset, ", ", sound.message())});
         } else if (record.rows.size() > 0) {
           const auto [min, max] = std::ranges::minmax(record.rows.times);
@@ -64,7 +64,7 @@ absl::Status VerifyWal(FileSystem& fs, const std::string& dir, const Manifest& m
         }
         return absl::OkStatus();
       },
-      [&](const WalDamage& damage) {
+      [&](const wal::WalDamage& damage) {
         if (damage.is_torn_tail) {
           report.torn_tail_bytes += damage.bytes;
         } else {
@@ -78,39 +78,39 @@ absl::Status VerifyWal(FileSystem& fs, const std::string& dir, const Manifest& m
       });
 }
 
-absl::Status VerifyIdentity(FileSystem& fs, std::string_view dir, VerifyReport& report) {
+absl::Status VerifyIdentity(io::FileSystem& fs, std::string_view dir, VerifyReport& report) {
   const absl::StatusOr<StoreIdentity> identity = LoadIdentity(fs, dir);
   if (absl::IsNotFound(identity.status())) return absl::OkStatus();
   ++report.files;
   if (identity.ok()) report.store_id = identity->id;
   if (!absl::IsDataLoss(identity.status())) return identity.status();
-  report.damaged.push_back({JoinPath(dir, kIdentityName),
+  report.damaged.push_back({io::JoinPath(dir, kIdentityName),
                             "it holds no samples; the next start gives the store a new identity"});
   return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::StatusOr<VerifyReport> VerifyDataDir(FileSystem& fs, std::string_view dir,
-                                          absl::FunctionRef<void(uint64_t, uint64_t)> progress) {
-  MR_ASSIGN(const std::unique_ptr<FileLock> lock, fs.Lock(dir));
+absl::StatusOr<VerifyReport> VerifyDataDir(io::FileSystem& fs, std::string_view dir,
+                                           absl::FunctionRef<void(uint64_t, uint64_t)> progress) {
+  MR_ASSIGN(const std::unique_ptr<io::FileLock> lock, fs.Lock(dir));
   VerifyReport report = {.files = 1};
   const absl::StatusOr<LoadedManifest> loaded = LoadManifest(fs, dir);
   if (absl::IsDataLoss(loaded.status())) {
-    report.damaged.push_back({JoinPath(dir, kManifestName), "both of its copies are damaged"});
+    report.damaged.push_back({io::JoinPath(dir, kManifestName), "both of its copies are damaged"});
     return report;
   }
   MR_TRY(loaded.status());
   if (loaded->one_copy_is_damaged) {
-    report.damaged.push_back({JoinPath(dir, kManifestName),
+    report.damaged.push_back({io::JoinPath(dir, kManifestName),
                               "one of its two copies is damaged; the next start mends it"});
   }
   MR_TRY(VerifyIdentity(fs, dir, report));
 
-  const std::string wal_dir = JoinPath(dir, kWalDir);
-  MR_ASSIGN(const std::vector<DirEntry> segments, ListIfPresent(fs, wal_dir));
+  const std::string wal_dir = io::JoinPath(dir, kWalDir);
+  MR_ASSIGN(const std::vector<io::DirEntry> segments, io::ListIfPresent(fs, wal_dir));
   report.files += segments.size() + loaded->manifest.blocks.size();
-  for (const DirEntry& segment : segments) report.bytes += segment.size;
+  for (const io::DirEntry& segment : segments) report.bytes += segment.size;
   for (const BlockEntry& block : loaded->manifest.blocks) report.bytes += block.summary.bytes;
   uint64_t done = 0;
   const auto advance = [&](uint64_t bytes) {
@@ -119,17 +119,17 @@ absl::StatusOr<VerifyReport> VerifyDataDir(FileSystem& fs, std::string_view dir,
 
   for (const BlockEntry& block : loaded->manifest.blocks) {
     const std::string path = BlockPath(dir, block.name);
-    if (const absl::Status checked = VerifyBlock(fs, path, advance); !checked.ok()) {
+    if (const absl::Status checked = block::VerifyBlock(fs, path, advance); !checked.ok()) {
       report.damaged.push_back({path, std::string(checked.message()), block.summary.range});
     }
   }
   if (!segments.empty()) {
     MR_TRY(VerifyWal(fs, wal_dir, loaded->manifest, advance, report));
-  } else if (loaded->manifest.replay_from != WalPosition()) {
+  } else if (loaded->manifest.replay_from != wal::WalPosition()) {
     report.damaged.push_back({wal_dir, "the log is missing"});
   }
   progress(report.bytes, report.bytes);
   return report;
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

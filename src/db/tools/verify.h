@@ -10,7 +10,7 @@
 #include "io/file_system.h"
 #include "model/time.h"
 
-namespace millrace {
+namespace millrace::db {
 
 struct DamagedFile {
   std::string path;
@@ -28,7 +28,7 @@ struct VerifyReport {
 
 // Checks every checksum of a data folder that no server has open, and changes nothing.
 absl::StatusOr<VerifyReport> VerifyDataDir(
-    FileSystem& fs, std::string_view dir,
+    io::FileSystem& fs, std::string_view dir,
     absl::FunctionRef<void(uint64_t done_bytes, uint64_t total_bytes)> progress);
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -2,25 +2,27 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
-bool AllWithin(const SampleRows& rows, TimeRange range) {
+bool AllWithin(const storage::SampleRows& rows, TimeRange range) {
   if (range.empty()) return false;
   const uint64_t width = WrappingSub(range.max, range.min);
   bool outside = false;
   for (const Timestamp time : rows.times)
     outside |= static_cast<uint64_t>(WrappingSub(time, range.min)) > width;
-  for (const SampleRows::ExemplarRow& exemplar : rows.exemplars)
+  for (const storage::SampleRows::ExemplarRow& exemplar : rows.exemplars)
     outside |= !range.Contains(exemplar.time);
   return !outside;
 }
 
 // The series without an id that have something to store, each once, in the order of the batch.
-std::vector<uint32_t> UnknownSeriesInUse(const SampleRows& rows, std::span<const SeriesId> ids) {
+std::vector<uint32_t> UnknownSeriesInUse(const storage::SampleRows& rows,
+                                         std::span<const SeriesId> ids) {
   std::vector<bool> used(ids.size());
   for (const uint32_t series : rows.series) used[series] = true;
-  for (const SampleRows::ExemplarRow& exemplar : rows.exemplars) used[exemplar.series] = true;
+  for (const storage::SampleRows::ExemplarRow& exemplar : rows.exemplars)
+    used[exemplar.series] = true;
   std::vector<uint32_t> unknown;
   for (uint32_t series = 0; series < ids.size(); ++series) {
     if (ids[series] == kNoSeries && used[series]) unknown.push_back(series);
@@ -32,7 +34,8 @@ std::vector<uint32_t> UnknownSeriesInUse(const SampleRows& rows, std::span<const
 // burst of new series holds neither much memory nor the head's lock for long.
 class NewSeriesGroup {
  public:
-  NewSeriesGroup(Head::RulesEpoch epoch, bool is_backfill) : epoch_(epoch), is_backfill_(is_backfill) {}
+  NewSeriesGroup(head::Head::RulesEpoch epoch, bool is_backfill)
+      : epoch_(epoch), is_backfill_(is_backfill) {}
 
   bool is_full() const { return series_.size() == kMaxSeries; }
 
@@ -42,7 +45,7 @@ class NewSeriesGroup {
     label_ends_.push_back(labels_.size());
   }
 
-  bool MoveInto(Head& head) {
+  bool MoveInto(head::Head& head) {
     for (size_t i = 0, start = 0; i < series_.size(); start = label_ends_[i++]) {
       series_[i].labels = {labels_.data() + start, labels_.data() + label_ends_[i]};
     }
@@ -56,20 +59,22 @@ class NewSeriesGroup {
  private:
   static constexpr size_t kMaxSeries = 256;
 
-  const Head::RulesEpoch epoch_;
+  const head::Head::RulesEpoch epoch_;
   const bool is_backfill_;
-  Buffer<Head::NewSeries> series_;
+  Buffer<head::Head::NewSeries> series_;
   Buffer<LabelView> labels_;
   Buffer<size_t> label_ends_;
 };
 
 enum class AdmissionResult : uint8_t { kStored, kRefused, kDropped };
 
-absl::StatusOr<AdmissionResult> ValidateSeries(WriteBatch& batch, uint32_t series,
-                                       const LabelLimits& limits, const SeriesCheck* check,
-                                       std::vector<LabelView>& labels) {
-  const auto refuse = [&](RejectionCause cause, absl::FunctionRef<std::string()> why) {
-    const auto describe = [&] { return Cat(DescribeSeries(*batch.labels, series), ": ", why()); };
+absl::StatusOr<AdmissionResult> ValidateSeries(storage::WriteBatch& batch, uint32_t series,
+                                               const LabelLimits& limits, const SeriesCheck* check,
+                                               std::vector<LabelView>& labels) {
+  const auto refuse = [&](storage::RejectionCause cause, absl::FunctionRef<std::string()> why) {
+    const auto describe = [&] {
+      return Cat(storage::DescribeSeries(*batch.labels, series), ": ", why());
+    };
     batch.rejections.Add(cause, describe, {.series = series});
     return AdmissionResult::kRefused;
   };
@@ -78,14 +83,17 @@ absl::StatusOr<AdmissionResult> ValidateSeries(WriteBatch& batch, uint32_t serie
   if (valid.ok() && check != nullptr && check->Drops(labels)) return AdmissionResult::kDropped;
   if (valid.ok()) valid = CanonicalizeSeries(labels, limits);
   if (!valid.ok())
-    return refuse(RejectionCause::kLabels, [&] { return std::string(valid.message()); });
-  if (check == nullptr || check->active == nullptr || batch.is_backfill) return AdmissionResult::kStored;
+    return refuse(storage::RejectionCause::kLabels, [&] { return std::string(valid.message()); });
+  if (check == nullptr || check->active == nullptr || batch.is_backfill)
+    return AdmissionResult::kStored;
   if (const std::optional<ActiveSeries::ExceededLimit> exceeded = check->active->Admit(labels))
-    return refuse(RejectionCause::kSeriesLimit, [&] { return exceeded->Describe(labels); });
+    return refuse(storage::RejectionCause::kSeriesLimit,
+                  [&] { return exceeded->Describe(labels); });
   return AdmissionResult::kStored;
 }
 
-void KeepStoredRows(SampleRows& rows, std::span<const AdmissionResult> results, DroppedRows& dropped) {
+void KeepStoredRows(storage::SampleRows& rows, std::span<const AdmissionResult> results,
+                    DroppedRows& dropped) {
   const auto is_dropped = [results](uint32_t series) {
     return results[series] == AdmissionResult::kDropped;
   };
@@ -95,8 +103,10 @@ void KeepStoredRows(SampleRows& rows, std::span<const AdmissionResult> results, 
   dropped.histograms += histograms;
   dropped.floats += std::ranges::count_if(rows.series, is_dropped) - histograms;
   dropped.exemplars +=
-      std::ranges::count_if(rows.exemplars, is_dropped, &SampleRows::ExemplarRow::series);
-  rows.Filter([results](uint32_t series, Timestamp) { return results[series] == AdmissionResult::kStored; });
+      std::ranges::count_if(rows.exemplars, is_dropped, &storage::SampleRows::ExemplarRow::series);
+  rows.Filter([results](uint32_t series, Timestamp) {
+    return results[series] == AdmissionResult::kStored;
+  });
 }
 
 }  // namespace
@@ -113,12 +123,12 @@ TimeRules::TimeRules(const DbOptions& options, const Version& version, int64_t n
     oldest_in_window_ = SaturatingAdd(ages_.reference(), -options.late_window_ms);
 }
 
-std::string TimeRules::Explain(RejectionCause cause, Timestamp time) const {
-  if (cause == RejectionCause::kTooNew) {
+std::string TimeRules::Explain(storage::RejectionCause cause, Timestamp time) const {
+  if (cause == storage::RejectionCause::kTooNew) {
     return Cat("is over ", FormatDuration(options_.max_future_ms),
                " ahead of the clock (--write.max-future)");
   }
-  if (cause == RejectionCause::kTooOld) {
+  if (cause == storage::RejectionCause::kTooOld) {
     return Cat("is over ", FormatDuration(options_.late_window_ms),
                " behind the newest sample (--storage.tsdb.out-of-order-time-window)");
   }
@@ -129,7 +139,7 @@ std::string TimeRules::Explain(RejectionCause cause, Timestamp time) const {
   return "is older than the retention (--storage.tsdb.retention.time, or a rule in --config.file)";
 }
 
-absl::Status TimeRules::Apply(WriteBatch& batch, const SeriesCheck* check) const {
+absl::Status TimeRules::Apply(storage::WriteBatch& batch, const SeriesCheck* check) const {
   const Timestamp longest_cutoff = std::max(ages_.LongestCutoff(), size_cutoff_);
   const Timestamp shortest_cutoff = std::max(ages_.ShortestCutoff(), longest_cutoff);
   if (AllWithin(batch.rows, {std::max(shortest_cutoff, oldest_in_window_), newest_allowed_}))
@@ -162,17 +172,17 @@ absl::Status TimeRules::Apply(WriteBatch& batch, const SeriesCheck* check) const
     return series_is_dropped;
   };
   batch.rows.Filter([&](uint32_t series, Timestamp time) {
-    RejectionCause cause = RejectionCause::kTooOld;
+    storage::RejectionCause cause = storage::RejectionCause::kTooOld;
     if (time > newest_allowed_) {
-      cause = RejectionCause::kTooNew;
+      cause = storage::RejectionCause::kTooNew;
     } else if (is_expired(series, time)) {
-      cause = RejectionCause::kExpired;
+      cause = storage::RejectionCause::kExpired;
     } else if (time >= oldest_in_window_) {
       return true;
     }
     if (is_dropped(series)) return true;
     const auto describe = [&] {
-      return Cat(DescribeSeries(*batch.labels, series), ": timestamp ", time, " (",
+      return Cat(storage::DescribeSeries(*batch.labels, series), ": timestamp ", time, " (",
                  FormatTime(time), ") ", Explain(cause, time));
     };
     batch.rejections.Add(cause, describe, {series, time});
@@ -181,11 +191,11 @@ absl::Status TimeRules::Apply(WriteBatch& batch, const SeriesCheck* check) const
   return absl::OkStatus();
 }
 
-absl::StatusOr<bool> ResolveSeries(WriteBatch& batch, Head& head, const LabelLimits& limits,
-                                   const SeriesCheck* check, Buffer<SeriesId>& ids,
-                                   DroppedRows& dropped) {
+absl::StatusOr<bool> ResolveSeries(storage::WriteBatch& batch, head::Head& head,
+                                   const LabelLimits& limits, const SeriesCheck* check,
+                                   Buffer<SeriesId>& ids, DroppedRows& dropped) {
   const bool must_pass = check != nullptr && !(batch.is_backfill && check->drop.empty());
-  const Head::RulesEpoch epoch = must_pass ? check->epoch : Head::kNoEpoch;
+  const head::Head::RulesEpoch epoch = must_pass ? check->epoch : head::Head::kNoEpoch;
   ids.resize(batch.keys.size());
   if (head.FindSeries(batch.keys, ids, epoch) == 0) [[likely]]
     return true;
@@ -209,4 +219,4 @@ absl::StatusOr<bool> ResolveSeries(WriteBatch& batch, Head& head, const LabelLim
   return added && group.MoveInto(head);
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

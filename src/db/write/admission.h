@@ -3,13 +3,13 @@
 #include <string>
 #include <vector>
 
+#include "db/limits/series_limiter.h"
 #include "db/options.h"
 #include "db/retention/retention.h"
-#include "db/limits/series_limiter.h"
 #include "head/head.h"
 #include "storage/write.h"
 
-namespace millrace {
+namespace millrace::db {
 
 // The write rules about time, at one moment.
 class TimeRules {
@@ -22,10 +22,10 @@ class TimeRules {
   // Takes the samples and exemplars that are too old or too new out of the batch, as refusals.
   // Those that `check` will drop are left to it. It may be null. Returns Unavailable if a
   // sample is too new for a clock that is evidently behind: the client must keep that batch.
-  absl::Status Apply(WriteBatch& batch, const SeriesCheck* check) const;
+  absl::Status Apply(storage::WriteBatch& batch, const SeriesCheck* check) const;
 
  private:
-  std::string Explain(RejectionCause cause, Timestamp time) const;
+  std::string Explain(storage::RejectionCause cause, Timestamp time) const;
 
   const DbOptions& options_;
   const int64_t now_ms_;
@@ -49,8 +49,8 @@ struct DroppedRows {
 // head does not know, or that has yet to pass `check`, has its labels read. It loses its rows if it
 // is dropped, which adds to `dropped`, or refused. `check` may be null.
 // Returns false if the head was sealed meanwhile, and InvalidArgument for a broken request.
-absl::StatusOr<bool> ResolveSeries(WriteBatch& batch, Head& head, const LabelLimits& limits,
-                                   const SeriesCheck* check, Buffer<SeriesId>& ids,
-                                   DroppedRows& dropped);
+absl::StatusOr<bool> ResolveSeries(storage::WriteBatch& batch, head::Head& head,
+                                   const LabelLimits& limits, const SeriesCheck* check,
+                                   Buffer<SeriesId>& ids, DroppedRows& dropped);
 
-}  // namespace millrace
+}  // namespace millrace::db

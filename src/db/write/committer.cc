@@ -6,7 +6,7 @@
 #include "db/limits/memory_guard.h"
 #include "storage/write_stats.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 constexpr size_t kMaxWaitingBytes = 128 << 20;
@@ -30,7 +30,7 @@ CounterMetric early_flushes({"millrace_memory_early_flushes_total",
 }  // namespace
 
 Committer::Committer(const DbEnvironment& environment, const DbOptions& options, Catalog& catalog,
-                     DiskGuard& disk, std::unique_ptr<Wal> wal, WalPosition synced,
+                     DiskGuard& disk, std::unique_ptr<wal::Wal> wal, wal::WalPosition synced,
                      uint64_t replayed_bytes)
     : environment_(environment),
       options_(options),
@@ -62,7 +62,7 @@ bool Committer::HeadIsOverLimit() const {
 // A backfill makes it so, and so do samples that hardly compress. A flush writes a file for each
 // partition that it touches, so a head that spans many waits for more.
 bool Committer::HeadHasEnoughSamples() const {
-  const SampleStore& store = head_->store();
+  const head::SampleStore& store = head_->store();
   const uint64_t samples = store.samples();
   const uint64_t bytes = store.stream_bytes();
   if (std::max(samples, bytes) < kFlushSamplesPerSeries * logged_series_) return false;
@@ -73,7 +73,7 @@ bool Committer::HeadHasEnoughSamples() const {
 
 void Committer::StartNextHead() {
   waiting_.push_back({.write = {.head = head_}, .closes = generation_});
-  head_ = std::make_shared<Head>();
+  head_ = std::make_shared<head::Head>();
   catalog_.AddHead(++generation_, head_);
   logged_series_ = 0;
   head_wal_bytes_ = 0;
@@ -100,7 +100,7 @@ absl::Status Committer::CheckRoom(std::span<const HeadEntry> heads, bool over_li
       "(--storage.tsdb.head-max-bytes, --memory.limit)");
 }
 
-absl::StatusOr<std::shared_ptr<Head>> Committer::OpenHead() {
+absl::StatusOr<std::shared_ptr<head::Head>> Committer::OpenHead() {
   MR_TRY(disk_.AdmitWrite());
   Lock lock(mutex_);
   const std::shared_ptr<const Version> version = catalog_.current();
@@ -111,12 +111,12 @@ absl::StatusOr<std::shared_ptr<Head>> Committer::OpenHead() {
       return absl::UnavailableError(
           Cat("earlier writes cannot be flushed: ", WithDiskFullHelp(disk_failure_).message()));
     }
-    CountWriteRefusedForMemory();
+    storage::CountWriteRefusedForMemory();
     return room;
   }
   if (!over_limit && (heads > 1 || !HeadHasEnoughSamples())) return head_;
   StartNextHead();
-  const std::shared_ptr<Head> next = head_;
+  const std::shared_ptr<head::Head> next = head_;
   UnlockAndSchedule(lock);
   return next;
 }
@@ -176,14 +176,14 @@ void Committer::NoteFlush(const absl::Status& outcome) {
   disk_failure_ = outcome;
 }
 
-absl::StatusOr<WalPosition> Committer::StartFreshSegment() {
+absl::StatusOr<wal::WalPosition> Committer::StartFreshSegment() {
   const std::lock_guard lock(wal_mutex_);
-  absl::StatusOr<WalPosition> start = wal_->StartFreshSegment();
+  absl::StatusOr<wal::WalPosition> start = wal_->StartFreshSegment();
   wal_bytes_ = wal_->disk_bytes();
   return start;
 }
 
-absl::Status Committer::ReleaseWal(WalPosition before) {
+absl::Status Committer::ReleaseWal(wal::WalPosition before) {
   const std::lock_guard lock(wal_mutex_);
   absl::Status released = wal_->Release(before, /*recycle=*/!disk_.is_low());
   wal_bytes_ = wal_->disk_bytes();
@@ -209,7 +209,7 @@ size_t Committer::TakeGroup(std::vector<Entry>& group) {
   return bytes;
 }
 
-absl::Status Committer::AppendToWal(std::span<const Entry> group, WalPosition& synced) {
+absl::Status Committer::AppendToWal(std::span<const Entry> group, wal::WalPosition& synced) {
   const std::lock_guard lock(wal_mutex_);
   records_.clear();
   for (const Entry& entry : group) {
@@ -217,7 +217,7 @@ absl::Status Committer::AppendToWal(std::span<const Entry> group, WalPosition& s
   }
   const bool sync = options_.sync == SyncMode::kAlways || records_.size() < group.size();
   const auto began = std::chrono::steady_clock::now();
-  const absl::StatusOr<WalPosition> end = wal_->Append(records_, sync);
+  const absl::StatusOr<wal::WalPosition> end = wal_->Append(records_, sync);
   if (sync) wal_sync_duration.ObserveSince(began);
   if (!end.ok()) wal_failures.Add();
   // Voids what the failed append left, so that a refused write does not turn up after a restart.
@@ -238,7 +238,8 @@ void Committer::AbandonHead(std::vector<Entry>& group) {
   has_unsynced_ = options_.sync == SyncMode::kInterval;
 }
 
-void Committer::Finish(std::span<Entry> group, const absl::Status& logged, WalPosition synced) {
+void Committer::Finish(std::span<Entry> group, const absl::Status& logged,
+                       wal::WalPosition synced) {
   for (Entry& entry : group) {
     Write& write = entry.write;
     if (entry.closes != 0) {
@@ -265,7 +266,7 @@ void Committer::RunCommitLoop() {
   while (has_wal && !waiting_.empty()) {
     const size_t bytes = TakeGroup(group);
     lock.unlock();
-    WalPosition synced;
+    wal::WalPosition synced;
     const absl::Status logged = AppendToWal(group, synced);
     {
       const std::lock_guard applying(apply_mutex_);
@@ -291,4 +292,4 @@ void Committer::RunCommitLoop() {
   progress_.notify_all();
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

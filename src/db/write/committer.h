@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "db/catalog/catalog.h"
-#include "db/write/wal_record.h"
 #include "db/options.h"
+#include "db/write/wal_record.h"
 
-namespace millrace {
+namespace millrace::db {
 
 // Takes records to the log, and from there to the head. Whatever is waiting shares one write and
 // one sync; then the records are applied in the order of the log, by the step that replay uses, and
@@ -19,21 +19,22 @@ class Committer {
  public:
   // A write whose record lacks only its end: see EncodeRecordSeries().
   struct Write {
-    std::shared_ptr<Head> head;  // That its ids belong to.
+    std::shared_ptr<head::Head> head;  // That its ids belong to.
     ByteBuffer record;
-    WriteResult result;
-    Appender::Done done;
+    storage::WriteResult result;
+    storage::Appender::Done done;
   };
 
   // The catalog's last head takes the writes. It holds `replayed_bytes` of the log, which is
   // durable up to `synced`. All that is passed by reference must outlive the committer.
   Committer(const DbEnvironment& environment, const DbOptions& options, Catalog& catalog,
-            DiskGuard& disk, std::unique_ptr<Wal> wal, WalPosition synced, uint64_t replayed_bytes);
+            DiskGuard& disk, std::unique_ptr<wal::Wal> wal, wal::WalPosition synced,
+            uint64_t replayed_bytes);
   // Waits for the writes in flight, and syncs.
   ~Committer();
 
   // The head for the next write, or why writes are refused for now.
-  absl::StatusOr<std::shared_ptr<Head>> OpenHead();
+  absl::StatusOr<std::shared_ptr<head::Head>> OpenHead();
   // Returns false, and leaves `write` as it is, if its head has been closed since.
   bool Submit(Write& write);
 
@@ -47,8 +48,8 @@ class Committer {
   void NoteFlush(const absl::Status& outcome);
 
   // See the same calls of Wal.
-  absl::StatusOr<WalPosition> StartFreshSegment();
-  absl::Status ReleaseWal(WalPosition before);
+  absl::StatusOr<wal::WalPosition> StartFreshSegment();
+  absl::Status ReleaseWal(wal::WalPosition before);
   uint64_t wal_bytes() const { return wal_bytes_; }
 
  private:
@@ -68,9 +69,9 @@ class Committer {
   void UnlockAndSchedule(Lock& lock);
   void RunCommitLoop();
   size_t TakeGroup(std::vector<Entry>& group);
-  absl::Status AppendToWal(std::span<const Entry> group, WalPosition& synced);
+  absl::Status AppendToWal(std::span<const Entry> group, wal::WalPosition& synced);
   void AbandonHead(std::vector<Entry>& group);
-  void Finish(std::span<Entry> group, const absl::Status& logged, WalPosition synced);
+  void Finish(std::span<Entry> group, const absl::Status& logged, wal::WalPosition synced);
 
   const DbEnvironment environment_;
   const DbOptions& options_;
@@ -87,15 +88,15 @@ class Committer {
   absl::Status disk_failure_;  // Of an append or a flush, since the last flush that succeeded.
 
   // The open head.
-  std::shared_ptr<Head> head_;
+  std::shared_ptr<head::Head> head_;
   Generation generation_;
   SeriesId logged_series_;
   uint64_t head_wal_bytes_;
   int64_t first_write_ms_;
 
   std::mutex wal_mutex_;
-  const std::unique_ptr<Wal> wal_;
-  WalPosition synced_;
+  const std::unique_ptr<wal::Wal> wal_;
+  wal::WalPosition synced_;
   std::vector<std::string_view> records_;
   std::atomic<uint64_t> wal_bytes_;
 
@@ -103,4 +104,4 @@ class Committer {
   WalRecord decoded_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -4,29 +4,30 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "db/retention/retention_grace.h"
 #include "db/catalog/stray_blocks.h"
+#include "db/retention/retention_grace.h"
 #include "io/files.h"
 #include "wal/format.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
-absl::StatusOr<Manifest> LoadOrCreateManifest(FileSystem& fs, const std::string& dir) {
+absl::StatusOr<Manifest> LoadOrCreateManifest(io::FileSystem& fs, const std::string& dir) {
   absl::StatusOr<LoadedManifest> loaded = LoadManifest(fs, dir);
   if (loaded.ok()) {
     if (loaded->one_copy_is_damaged) {
       Log(LogLevel::kWarn, "one of the manifest's two copies is damaged",
-          {{"path", JoinPath(dir, kManifestName)}});
+          {{"path", io::JoinPath(dir, kManifestName)}});
     }
     return std::move(loaded->manifest);
   }
   if (!absl::IsNotFound(loaded.status())) return loaded.status();
   for (const std::string_view part : {kBlocksDir, kWalDir}) {
-    MR_ASSIGN(const std::vector<DirEntry> entries, ListIfPresent(fs, JoinPath(dir, part)));
+    MR_ASSIGN(const std::vector<io::DirEntry> entries,
+              io::ListIfPresent(fs, io::JoinPath(dir, part)));
     if (!entries.empty()) {
       return absl::DataLossError(
-          Cat(JoinPath(dir, part), " has files, but ", JoinPath(dir, kManifestName),
+          Cat(io::JoinPath(dir, part), " has files, but ", io::JoinPath(dir, kManifestName),
               " is missing: this is not a Millrace data folder, or not a whole one"));
     }
   }
@@ -56,7 +57,7 @@ class Replayer {
  public:
   explicit Replayer(RecoveredDataDir& recovered) : recovered_(recovered) {}
 
-  absl::Status Replay(std::string_view bytes, WalPosition end) {
+  absl::Status Replay(std::string_view bytes, wal::WalPosition end) {
     MR_TRY(record_.DecodeStored(bytes));
     if (record_.generation >= recovered_.manifest.first_generation) {
       if (recovered_.heads.empty() || record_.generation > recovered_.heads.back().generation)
@@ -84,7 +85,7 @@ class Replayer {
       recovered_.heads.back().head->Seal();
       recovered_.heads.back().sealed_at = recovered_.wal_end;
     }
-    recovered_.heads.push_back({generation, std::make_shared<Head>()});
+    recovered_.heads.push_back({generation, std::make_shared<head::Head>()});
     recovered_.open_head_wal_bytes = 0;
   }
 
@@ -94,7 +95,8 @@ class Replayer {
 
 }  // namespace
 
-absl::Status InternNextRecord(const WalRecord& record, Generation generation, SeriesIndex& index) {
+absl::Status InternNextRecord(const WalRecord& record, Generation generation,
+                              index::SeriesIndex& index) {
   bool follows = record.generation == generation && record.first_new_series == index.size();
   MR_TRY(record.InternSeries(
       index, [&](SeriesId logged, SeriesId interned) { follows &= logged == interned; }));
@@ -102,26 +104,26 @@ absl::Status InternNextRecord(const WalRecord& record, Generation generation, Se
                  : absl::DataLossError("a log record does not follow from the ones before it");
 }
 
-absl::StatusOr<RecoveredDataDir> RecoverDataDir(FileSystem& fs, const DbOptions& options,
-                                              int64_t now_ms) {
+absl::StatusOr<RecoveredDataDir> RecoverDataDir(io::FileSystem& fs, const DbOptions& options,
+                                                int64_t now_ms) {
   const std::string& dir = options.dir;
   RecoveredDataDir recovered;
   MR_ASSIGN(recovered.manifest, LoadOrCreateManifest(fs, dir));
-  MR_TRY(fs.MakeDir(JoinPath(dir, kBlocksDir)));
-  MR_TRY(fs.MakeDir(JoinPath(dir, kWalDir)));
+  MR_TRY(fs.MakeDir(io::JoinPath(dir, kBlocksDir)));
+  MR_TRY(fs.MakeDir(io::JoinPath(dir, kWalDir)));
   MR_TRY(fs.SyncDir(dir));
 
   recovered.wal_end = recovered.manifest.replay_from;
   Replayer replayer(recovered);
-  absl::StatusOr<std::unique_ptr<Wal>> wal =
-      Wal::Open(fs, JoinPath(dir, kWalDir), recovered.manifest.replay_from, options.wal,
-                [&](std::string_view record, WalPosition end) {
-                  const absl::Status replayed = replayer.Replay(record, end);
-                  if (replayed.ok()) return absl::OkStatus();
-                  return Annotate(replayed, Cat("log segment ",
-                                                SegmentPath(JoinPath(dir, kWalDir), end.segment),
-                                                ", before offset ", end.offset));
-                });
+  absl::StatusOr<std::unique_ptr<wal::Wal>> wal = wal::Wal::Open(
+      fs, io::JoinPath(dir, kWalDir), recovered.manifest.replay_from, options.wal,
+      [&](std::string_view record, wal::WalPosition end) {
+        const absl::Status replayed = replayer.Replay(record, end);
+        if (replayed.ok()) return absl::OkStatus();
+        return Annotate(
+            replayed, Cat("log segment ", wal::SegmentPath(io::JoinPath(dir, kWalDir), end.segment),
+                          ", before offset ", end.offset));
+      });
   if (absl::IsDataLoss(wal.status())) {
     return absl::DataLossError(
         Cat(wal.status().message(), ". Run `millrace repair ", dir,
@@ -142,4 +144,4 @@ absl::StatusOr<RecoveredDataDir> RecoverDataDir(FileSystem& fs, const DbOptions&
   return recovered;
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

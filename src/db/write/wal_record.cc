@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "model/serialization.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 // A row's first byte: the number of value bytes that follow it, and these flags.
@@ -16,7 +16,7 @@ constexpr uint8_t kRowNewTime = 0x20;
 absl::Status MalformedRecord() { return absl::DataLossError("a log record is malformed"); }
 
 // Whole numbers and short decimals end in zero bytes, which are left out.
-void EncodeRows(const SampleRows& rows, std::span<const SeriesId> ids, ByteBuffer& out) {
+void EncodeRows(const storage::SampleRows& rows, std::span<const SeriesId> ids, ByteBuffer& out) {
   constexpr size_t kMaxRowBytes = 1 + sizeof(FloatBits) + 2 * kMaxVarintBytes;
   constexpr size_t kRowsPerStep = 512;
   SeriesId expected_id = 0;
@@ -51,15 +51,15 @@ void EncodeRows(const SampleRows& rows, std::span<const SeriesId> ids, ByteBuffe
   }
 }
 
-SampleRows::Extent KeepBytes(std::string_view bytes, SampleRows& rows) {
+storage::SampleRows::Extent KeepBytes(std::string_view bytes, storage::SampleRows& rows) {
   const auto offset = static_cast<uint32_t>(rows.bytes.size());
   rows.bytes.append(bytes);
   return {offset, static_cast<uint32_t>(bytes.size())};
 }
 
-bool HasValidHistograms(const SampleRows& rows) {
+bool HasValidHistograms(const storage::SampleRows& rows) {
   Histogram histogram;
-  return std::ranges::all_of(rows.histograms, [&](const SampleRows::HistogramRow& row) {
+  return std::ranges::all_of(rows.histograms, [&](const storage::SampleRows::HistogramRow& row) {
     histogram.schema = INT32_MAX;  // It stays so if the bytes are changes to another histogram.
     ByteReader in(rows.at(row.packed));
     UnpackHistogram(in, histogram);
@@ -68,9 +68,9 @@ bool HasValidHistograms(const SampleRows& rows) {
   });
 }
 
-bool HasValidExemplars(const SampleRows& rows) {
+bool HasValidExemplars(const storage::SampleRows& rows) {
   std::vector<LabelView> labels;
-  return std::ranges::all_of(rows.exemplars, [&](const SampleRows::ExemplarRow& row) {
+  return std::ranges::all_of(rows.exemplars, [&](const storage::SampleRows::ExemplarRow& row) {
     ByteReader in(rows.at(row.packed_labels));
     UnpackCanonicalLabels(in, labels);
     return in.ok() && in.empty();
@@ -89,7 +89,7 @@ bool IsStorableText(std::string_view text) { return !text.empty() && IsValidUtf8
 
 }  // namespace
 
-void EncodeRecordBody(const SampleRows& rows, std::span<const SeriesId> ids,
+void EncodeRecordBody(const storage::SampleRows& rows, std::span<const SeriesId> ids,
                       std::span<const std::string_view> packed_metadata, ByteBuffer& out) {
   EncodeRows(rows, ids, out);
   PutVarint(out, rows.start_times.size());
@@ -98,12 +98,12 @@ void EncodeRecordBody(const SampleRows& rows, std::span<const SeriesId> ids,
     PutSigned(out, WrappingSub(start, std::exchange(last_start, start)));
   PutVarint(out, rows.histograms.size());
   uint32_t next_row = 0;
-  for (const SampleRows::HistogramRow& histogram : rows.histograms) {
+  for (const storage::SampleRows::HistogramRow& histogram : rows.histograms) {
     PutVarint(out, histogram.row - std::exchange(next_row, histogram.row + 1));
     PutString(out, rows.at(histogram.packed));
   }
   PutVarint(out, rows.exemplars.size());
-  for (const SampleRows::ExemplarRow& exemplar : rows.exemplars) {
+  for (const storage::SampleRows::ExemplarRow& exemplar : rows.exemplars) {
     PutVarint(out, ids[exemplar.series]);
     PutSigned(out, exemplar.time);
     PutFixed(out, exemplar.value);
@@ -115,14 +115,14 @@ void EncodeRecordBody(const SampleRows& rows, std::span<const SeriesId> ids,
 
 // A label's text stands once in a record, and never in another record only: damage to one record
 // then costs no series but its own.
-void EncodeRecordSeries(Generation generation, const SeriesIndex& index, SeriesId first,
+void EncodeRecordSeries(Generation generation, const index::SeriesIndex& index, SeriesId first,
                         SeriesId end, ByteBuffer& out) {
   PutVarint(out, generation);
   PutVarint(out, first);
   PutVarint(out, end - first);
-  absl::flat_hash_map<LabelId, uint32_t> numbers;
+  absl::flat_hash_map<index::LabelId, uint32_t> numbers;
   for (SeriesId series = first; series < end; ++series) {
-    index.ForEachLabel(series, [&](LabelId label) {
+    index.ForEachLabel(series, [&](index::LabelId label) {
       const auto [entry, is_new] = numbers.try_emplace(label, numbers.size() + 1);
       PutVarint(out, entry->second);
       if (!is_new) return;
@@ -175,7 +175,7 @@ void WalRecord::DecodeRareColumns(ByteReader& in, SeriesId& highest) {
 
   rows.histograms.resize(in.Count());
   uint64_t next_row = 0;
-  for (SampleRows::HistogramRow& histogram : rows.histograms) {
+  for (storage::SampleRows::HistogramRow& histogram : rows.histograms) {
     const uint64_t skipped = in.Varint();
     if (skipped >= rows.size() - next_row) return in.Fail();
     histogram = {static_cast<uint32_t>(next_row + skipped), KeepBytes(in.String(), rows)};
@@ -183,7 +183,7 @@ void WalRecord::DecodeRareColumns(ByteReader& in, SeriesId& highest) {
   }
 
   rows.exemplars.resize(in.Count());
-  for (SampleRows::ExemplarRow& exemplar : rows.exemplars) {
+  for (storage::SampleRows::ExemplarRow& exemplar : rows.exemplars) {
     exemplar = {static_cast<SeriesId>(in.Varint()), in.Signed(), in.Fixed<FloatBits>(),
                 KeepBytes(in.String(), rows)};
     highest = std::max(highest, exemplar.series);
@@ -220,12 +220,12 @@ absl::Status WalRecord::DecodeStored(std::string_view record) {
   return is_valid ? absl::OkStatus() : MalformedRecord();
 }
 
-absl::Status WalRecord::InternSeries(SeriesIndex& index,
+absl::Status WalRecord::InternSeries(index::SeriesIndex& index,
                                      absl::FunctionRef<void(SeriesId, SeriesId)> added) const {
   ByteReader in(new_series_);
-  std::vector<LabelId> numbered;
-  std::vector<LabelId> labels;
-  SeriesIndex::Staged staged;
+  std::vector<index::LabelId> numbered;
+  std::vector<index::LabelId> labels;
+  index::SeriesIndex::Staged staged;
   for (SeriesId series = first_new_series; series < series_end; ++series) {
     labels.clear();
     for (uint64_t number = in.Varint(); number != 0; number = in.Varint()) {
@@ -235,7 +235,7 @@ absl::Status WalRecord::InternSeries(SeriesIndex& index,
         numbered.push_back(index.InternLabel(text));
       }
       if (number > numbered.size()) return MalformedRecord();
-      const LabelId label = numbered[number - 1];
+      const index::LabelId label = numbered[number - 1];
       if (!labels.empty() &&
           index.labels().view(labels.back()).name >= index.labels().view(label).name) {
         return MalformedRecord();
@@ -251,4 +251,4 @@ absl::Status WalRecord::InternSeries(SeriesIndex& index,
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -13,17 +13,17 @@
 #include "index/series_index.h"
 #include "storage/write.h"
 
-namespace millrace {
+namespace millrace::db {
 
 // Numbers the heads of a data folder, in the order in which they were written.
 using Generation = uint64_t;
 
 // Starts a record. `ids` has the id of each of the rows' series numbers.
-void EncodeRecordBody(const SampleRows& rows, std::span<const SeriesId> ids,
+void EncodeRecordBody(const storage::SampleRows& rows, std::span<const SeriesId> ids,
                       std::span<const std::string_view> packed_metadata, ByteBuffer& out);
 
 // Ends a record with its head's generation, and the labels of the series from `first` up to `end`.
-void EncodeRecordSeries(Generation generation, const SeriesIndex& index, SeriesId first,
+void EncodeRecordSeries(Generation generation, const index::SeriesIndex& index, SeriesId first,
                         SeriesId end, ByteBuffer& out);
 
 // A decoded record, which borrows the encoded one. Reuses its memory.
@@ -37,7 +37,8 @@ class WalRecord {
   // Interns the labels of the series that the record introduces, and reports each one's logged id
   // with the id that it has in `index`.
   absl::Status InternSeries(
-      SeriesIndex& index, absl::FunctionRef<void(SeriesId logged, SeriesId interned)> added) const;
+      index::SeriesIndex& index,
+      absl::FunctionRef<void(SeriesId logged, SeriesId interned)> added) const;
 
   Generation generation = 0;
   SeriesId first_new_series = 0;
@@ -52,4 +53,4 @@ class WalRecord {
   std::string_view new_series_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::db

@@ -4,21 +4,21 @@
 #include "model/serialization.h"
 #include "model/testing/sample_values.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 // Starts as a valid record with one series.
 class StoredRecord : public ::testing::Test {
  protected:
   absl::Status Read() {
-    SeriesIndex written;
+    index::SeriesIndex written;
     const SeriesId id = written.Intern({&label, 1});
     ByteBuffer bytes;
     EncodeRecordBody(rows, {&id, 1}, metadata, bytes);
     EncodeRecordSeries(generation, written, 0, 1, bytes);
     WalRecord record;
     MR_TRY(record.DecodeStored(bytes.view()));
-    SeriesIndex read;
+    index::SeriesIndex read;
     return record.InternSeries(read, [](SeriesId, SeriesId) {});
   }
   void ExpectMalformed() {
@@ -26,7 +26,7 @@ class StoredRecord : public ::testing::Test {
   }
 
   LabelView label = {"a", "1"};
-  SampleRows rows;
+  storage::SampleRows rows;
   std::vector<std::string_view> metadata;
   Generation generation = 1;
 };
@@ -77,4 +77,4 @@ TEST_F(StoredRecord, HasAGenerationWithASuccessor) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::db

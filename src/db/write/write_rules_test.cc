@@ -1,11 +1,11 @@
 #include "db/testing/db_fixture.h"
 
-namespace millrace {
+namespace millrace::db {
 namespace {
 
 // Whether one sample is refused for that cause, with a message that has `text`.
-::testing::AssertionResult RefusesOne(const WriteResult& result, RejectionCause cause,
-                                      std::string_view text) {
+::testing::AssertionResult RefusesOne(const storage::WriteResult& result,
+                                      storage::RejectionCause cause, std::string_view text) {
   const std::string said = result.rejections.Describe();
   return ::testing::AssertionResult(result.status.ok() && result.rejections.total() == 1 &&
                                     result.rejections.count(cause) == 1 &&
@@ -19,8 +19,8 @@ TEST_F(WriteRules, ASampleTooFarAheadIsRefusedAndMovesNothing) {
   db.options.retention.keep_ms = kHourMs;
   ASSERT_OK(db.Open());
   const Timestamp last = kNow + 10 * kMinuteMs;
-  const WriteResult result = db.Write("up", {{last, 1}, {last + 1, 2}});
-  EXPECT_TRUE(RefusesOne(result, RejectionCause::kTooNew, "--write.max-future"));
+  const storage::WriteResult result = db.Write("up", {{last, 1}, {last + 1, 2}});
+  EXPECT_TRUE(RefusesOne(result, storage::RejectionCause::kTooNew, "--write.max-future"));
   EXPECT_EQ(result.floats, 1);
   db.Put("up", {{kNow - kHourMs, 0}});
   EXPECT_EQ(db.Read("up"), Points({{kNow - kHourMs, 0}, {last, 1}}));
@@ -31,9 +31,9 @@ TEST_F(WriteRules, ASampleOutsideItsSeriesRetentionIsRefused) {
   ASSERT_OK(db.Open());
   db.Put("up", {{kNow, 1}});
   EXPECT_TRUE(RefusesOne(db.Write("up", {{kNow - kDayMs - 1, 1}, {kNow - kDayMs, 2}}),
-                         RejectionCause::kExpired, "--storage.tsdb.retention.time"));
+                         storage::RejectionCause::kExpired, "--storage.tsdb.retention.time"));
   EXPECT_TRUE(RefusesOne(db.Write("brief", {{kNow - kHourMs - 1, 1}, {kNow - kHourMs, 2}}),
-                         RejectionCause::kExpired, "brief"));
+                         storage::RejectionCause::kExpired, "brief"));
 }
 
 TEST_F(WriteRules, TheLateWindowCountsFromTheNewestSample) {
@@ -42,7 +42,7 @@ TEST_F(WriteRules, TheLateWindowCountsFromTheNewestSample) {
   const Timestamp newest = kNow - kDayMs;
   db.Put("up", {{newest, 1}});
   EXPECT_TRUE(RefusesOne(db.Write("up", {{newest - kHourMs - 1, 2}, {newest - kHourMs, 3}}),
-                         RejectionCause::kTooOld, "out-of-order-time-window"));
+                         storage::RejectionCause::kTooOld, "out-of-order-time-window"));
   EXPECT_EQ(db.Read("up"), Points({{newest - kHourMs, 3}, {newest, 1}}));
 }
 
@@ -59,11 +59,11 @@ TEST_F(WriteRules, BadLabelsCostOnlyTheirOwnSeries) {
   for (const auto& [labels, cause] : {std::pair{R"(up{a="1", b="2"})", "--write.max-labels"},
                                       {R"(up{a="0123456789abcdef"})", "--write.max-label-bytes"},
                                       {R"({a="1"})", "name"}}) {
-    StoreContents contents = ContentsOf(labels, {{kNow, 1}});
+    storage::StoreContents contents = ContentsOf(labels, {{kNow, 1}});
     contents.merge(ContentsOf("good", {{kNow, 2}}));
-    EXPECT_TRUE(RefusesOne(WriteAndWait(*db, contents), RejectionCause::kLabels, cause));
+    EXPECT_TRUE(RefusesOne(WriteAndWait(*db, contents), storage::RejectionCause::kLabels, cause));
   }
-  EXPECT_EQ(Must(ReadContents(*db)), ContentsOf("good", {{kNow, 2}}));
+  EXPECT_EQ(Must(storage::ReadContents(*db)), ContentsOf("good", {{kNow, 2}}));
 }
 
 TEST_F(WriteRules, ARefusedSampleLeavesNoSeriesBehind) {
@@ -104,13 +104,13 @@ TEST_F(WriteRules, MetadataAloneAndExemplarsAloneAreKept) {
   const std::vector<MetricMetadata> metadata = {{"up", MetricType::kGauge, "Is it up?", ""}};
   ASSERT_OK(WriteAndWait(*db, {}, metadata).status);
   ASSERT_OK(db->Flush());
-  ModelStore model;
+  storage::ModelStore model;
   model["up"].exemplars = {{kNow, ToBits(1), LabelsOf(R"({trace_id="a"})")}};
   EXPECT_EQ(WriteAndWait(*db, model.contents).exemplars, 1);
   ASSERT_OK(db->Flush());
   ASSERT_OK(db.Open());
   EXPECT_EQ(Must(db->ReadMetadata()), metadata);
-  EXPECT_EQ(Must(ReadContents(*db)), model.contents);
+  EXPECT_EQ(Must(storage::ReadContents(*db)), model.contents);
 }
 
 TEST_F(WriteRules, WaitingWritesShareOneSyncAndAreInvisibleBeforeIt) {
@@ -119,10 +119,10 @@ TEST_F(WriteRules, WaitingWritesShareOneSyncAndAreInvisibleBeforeIt) {
   db.commits.Hold();
   int acknowledged = 0;
   for (const double value : {1, 2, 3}) {
-    BatchBuilder builder;
+    storage::BatchBuilder builder;
     AddContents(ContentsOf("up", {{kNow, value}}), builder);
     db->Write(builder.batch(),
-              [&](const WriteResult& result) { acknowledged += result.status.ok(); });
+              [&](const storage::WriteResult& result) { acknowledged += result.status.ok(); });
   }
   EXPECT_EQ(acknowledged, 0);
   EXPECT_EQ(db.Read("up"), Points());
@@ -170,10 +170,10 @@ TEST_F(WrongClock, ThatWasNeverSetLosesNoWriteOfANewStore) {
 TEST_F(WrongClock, OfAClientIsStillItsOwnFault) {
   db.Put("up", {{kNow + 5 * kMinuteMs, 1}});
   db.Put("up", {{kNow, 1}});
-  const WriteResult result = db.Write("up", {{kNow + kHourMs, 1}});
+  const storage::WriteResult result = db.Write("up", {{kNow + kHourMs, 1}});
   EXPECT_OK(result.status);
-  EXPECT_EQ(result.rejections.count(RejectionCause::kTooNew), 1);
+  EXPECT_EQ(result.rejections.count(storage::RejectionCause::kTooNew), 1);
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::db

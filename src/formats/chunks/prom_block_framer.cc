@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace millrace {
+namespace millrace::formats {
 
 PromBlockFramer::PromBlockFramer(PromBlockReader& reader, Relabeler relabeler,
                                  PromBlockPosition start)
@@ -48,23 +48,23 @@ absl::StatusOr<bool> PromBlockFramer::NextSeries() {
 }
 
 absl::Status PromBlockFramer::AddChunk(const PromChunkRef& ref) {
-  MR_ASSIGN(const PromChunkView chunk, reader_.ReadChunk(ref));
+  MR_ASSIGN(const codec::PromChunkView chunk, reader_.ReadChunk(ref));
   const auto touches = [&](TimeRange deleted) { return deleted.Overlaps(ref.range); };
   if (std::ranges::none_of(reader_.deleted(), touches)) {
     framer_.AppendChunk(labels_, chunk);
-    samples_ += PromChunkSamples(chunk.encoding, chunk.bytes);
+    samples_ += codec::PromChunkSamples(chunk.encoding, chunk.bytes);
     return absl::OkStatus();
   }
-  return decoder_.Decode(chunk.encoding, chunk.bytes, [&](const PromSamplesView& samples) {
+  return decoder_.Decode(chunk.encoding, chunk.bytes, [&](const codec::PromSamplesView& samples) {
     return AddUndeleted(AsBatch(samples));
   });
 }
 
-absl::Status PromBlockFramer::AddUndeleted(const SampleBatchView& batch) {
+absl::Status PromBlockFramer::AddUndeleted(const storage::SampleBatchView& batch) {
   for (size_t i = 0; i < batch.size(); ++i) {
     const auto covers = [&](TimeRange deleted) { return deleted.Contains(batch.times[i]); };
     if (std::ranges::any_of(reader_.deleted(), covers)) continue;
-    SampleBatchView sample = batch.Slice(i, 1);
+    storage::SampleBatchView sample = batch.Slice(i, 1);
     if (!sample.histograms.empty()) {
       histogram_ = sample.histograms.front();
       MR_TRY(NormalizeHistogram(histogram_));  // The encoder takes only valid ones.
@@ -76,4 +76,4 @@ absl::Status PromBlockFramer::AddUndeleted(const SampleBatchView& batch) {
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "formats/tsdb/prom_block_reader.h"
 #include "formats/chunks/prom_frames.h"
 #include "formats/chunks/relabeling.h"
+#include "formats/tsdb/prom_block_reader.h"
 #include "remote/read/chunk_framer.h"
 
-namespace millrace {
+namespace millrace::formats {
 
 // A place between two chunks of a block.
 struct PromBlockPosition {
@@ -36,12 +36,12 @@ class PromBlockFramer {
  private:
   absl::StatusOr<bool> NextSeries();
   absl::Status AddChunk(const PromChunkRef& ref);
-  absl::Status AddUndeleted(const SampleBatchView& batch);
+  absl::Status AddUndeleted(const storage::SampleBatchView& batch);
 
   PromBlockReader& reader_;
   Relabeler relabeler_;
-  ChunkFramer framer_{0, kPromFrameBytes, ChunkStarts::kKept};
-  PromChunkDecoder decoder_;
+  remote::ChunkFramer framer_{0, kPromFrameBytes, remote::ChunkStarts::kKept};
+  codec::PromChunkDecoder decoder_;
   std::vector<LabelView> labels_;
   Histogram histogram_;
   bool in_series_ = false;
@@ -49,4 +49,4 @@ class PromBlockFramer {
   uint64_t samples_ = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -2,10 +2,10 @@
 
 #include "base/crc32c.h"
 #include "base/text.h"
-#include "remote/read/chunk_framer.h"
 #include "remote/proto/field_reader.h"
+#include "remote/read/chunk_framer.h"
 
-namespace millrace {
+namespace millrace::formats {
 namespace {
 
 constexpr uint64_t kMaxPromFrameBytes = 64 << 20;
@@ -63,14 +63,15 @@ class PromFrameReader {
   }
 
   absl::Status ReadPayload(std::string_view payload) {
-    FieldReader fields(payload);
+    remote::FieldReader fields(payload);
     while (fields.Next()) {
-      if (fields.tag() != FieldTag(1, kWireBytes)) continue;
+      if (fields.tag() != remote::FieldTag(1, remote::kWireBytes)) continue;
       ++entry_;
       MR_TRY(ReadLabels(fields.bytes()));
-      FieldReader series(fields.bytes());
+      remote::FieldReader series(fields.bytes());
       while (series.Next()) {
-        if (series.tag() == FieldTag(2, kWireBytes)) MR_TRY(ReadChunk(series.bytes()));
+        if (series.tag() == remote::FieldTag(2, remote::kWireBytes))
+          MR_TRY(ReadChunk(series.bytes()));
       }
     }
     return fields.ok() ? absl::OkStatus() : Broken("broken protobuf");
@@ -79,15 +80,15 @@ class PromFrameReader {
   absl::Status ReadLabels(std::string_view series) {
     constexpr size_t kMaxLabels = 65'536;
     labels_.clear();
-    FieldReader fields(series);
+    remote::FieldReader fields(series);
     while (fields.Next()) {
-      if (fields.tag() != FieldTag(1, kWireBytes)) continue;
+      if (fields.tag() != remote::FieldTag(1, remote::kWireBytes)) continue;
       if (labels_.size() == kMaxLabels) return Broken(Cat("over ", kMaxLabels, " labels"));
       LabelView& label = labels_.emplace_back();
-      FieldReader parts(fields.bytes());
+      remote::FieldReader parts(fields.bytes());
       while (parts.Next()) {
-        if (parts.tag() == FieldTag(1, kWireBytes)) label.name = parts.bytes();
-        if (parts.tag() == FieldTag(2, kWireBytes)) label.value = parts.bytes();
+        if (parts.tag() == remote::FieldTag(1, remote::kWireBytes)) label.name = parts.bytes();
+        if (parts.tag() == remote::FieldTag(2, remote::kWireBytes)) label.value = parts.bytes();
       }
       if (!parts.ok()) return Broken("broken protobuf in a label");
     }
@@ -96,16 +97,18 @@ class PromFrameReader {
 
   absl::Status ReadChunk(std::string_view chunk) {
     uint64_t encoding = 0;
-    PromChunkView view = {.range = {0, 0}};
-    FieldReader fields(chunk);
+    codec::PromChunkView view = {.range = {0, 0}};
+    remote::FieldReader fields(chunk);
     while (fields.Next()) {
-      if (fields.tag() == FieldTag(1, kWireVarint)) view.range.min = fields.number();
-      if (fields.tag() == FieldTag(2, kWireVarint)) view.range.max = fields.number();
-      if (fields.tag() == FieldTag(3, kWireVarint)) encoding = fields.number();
-      if (fields.tag() == FieldTag(4, kWireBytes)) view.bytes = fields.bytes();
+      if (fields.tag() == remote::FieldTag(1, remote::kWireVarint))
+        view.range.min = fields.number();
+      if (fields.tag() == remote::FieldTag(2, remote::kWireVarint))
+        view.range.max = fields.number();
+      if (fields.tag() == remote::FieldTag(3, remote::kWireVarint)) encoding = fields.number();
+      if (fields.tag() == remote::FieldTag(4, remote::kWireBytes)) view.bytes = fields.bytes();
     }
     if (!fields.ok() || encoding > UINT8_MAX) return Broken("broken protobuf in a chunk");
-    view.encoding = static_cast<PromEncoding>(encoding);
+    view.encoding = static_cast<codec::PromEncoding>(encoding);
     return visit_({frame_, entry_, labels_, view});
   }
 
@@ -120,9 +123,9 @@ class PromFrameReader {
   std::vector<LabelView> labels_;
 };
 
-void ImportFloatColumns(uint64_t place, uint32_t series, const SampleBatchView& batch,
-                        Importer& importer) {
-  SampleRows& rows = importer.rows();
+void ImportFloatColumns(uint64_t place, uint32_t series, const storage::SampleBatchView& batch,
+                        storage::Importer& importer) {
+  storage::SampleRows& rows = importer.rows();
   if (!batch.start_times.empty()) {
     rows.start_times.resize(rows.size(), kNoStartTime);
     rows.start_times.append(batch.start_times);
@@ -141,32 +144,34 @@ absl::Status ReadPromChunks(ByteSource& in,
   return PromFrameReader(in, visit, memory).Read();
 }
 
-absl::Status DecodeFramedChunk(const FramedChunk& framed, PromChunkDecoder& decoder,
-                               absl::FunctionRef<absl::Status(const SampleBatchView&)> visit) {
+absl::Status DecodeFramedChunk(
+    const FramedChunk& framed, codec::PromChunkDecoder& decoder,
+    absl::FunctionRef<absl::Status(const storage::SampleBatchView&)> visit) {
   absl::Status visited;
   const absl::Status decoded = decoder.Decode(
       framed.chunk.encoding, framed.chunk.bytes,
-      [&](const PromSamplesView& samples) { return visited = visit(AsBatch(samples)); });
+      [&](const codec::PromSamplesView& samples) { return visited = visit(AsBatch(samples)); });
   if (decoded.ok() || !visited.ok()) return visited;
   return BrokenFrame(framed.frame,
                      Cat(FormatLabels(framed.labels).substr(0, 256), ": ", decoded.message()));
 }
 
 absl::Status ReadPromFrames(ByteSource& in, VisitFramedSamples visit, MemoryBudget* memory) {
-  PromChunkDecoder decoder;
+  codec::PromChunkDecoder decoder;
   const auto decode = [&](const FramedChunk& framed) {
-    return DecodeFramedChunk(framed, decoder, [&](const SampleBatchView& batch) {
+    return DecodeFramedChunk(framed, decoder, [&](const storage::SampleBatchView& batch) {
       return visit(framed.entry, framed.labels, batch);
     });
   };
   return ReadPromChunks(in, decode, memory);
 }
 
-absl::Status ImportPromFrames(ByteSource& in, const ImportOptions& options, Importer& importer) {
+absl::Status ImportPromFrames(ByteSource& in, const storage::ImportOptions& options,
+                              storage::Importer& importer) {
   uint64_t open_entry = 0;
   uint32_t series = 0;
   Histogram histogram;
-  const auto add = [&](uint64_t entry, LabelsView labels, const SampleBatchView& batch) {
+  const auto add = [&](uint64_t entry, LabelsView labels, const storage::SampleBatchView& batch) {
     if (std::exchange(open_entry, entry) != entry) series = importer.AddSeries(labels);
     if (!batch.values.empty()) ImportFloatColumns(entry, series, batch, importer);
     for (size_t i = 0; i < batch.histograms.size(); ++i) {
@@ -181,16 +186,16 @@ absl::Status ImportPromFrames(ByteSource& in, const ImportOptions& options, Impo
   return ReadPromFrames(in, add, options.memory);
 }
 
-absl::Status ExportPromFrames(const ExportJob& job, ByteSink& out) {
+absl::Status ExportPromFrames(const storage::ExportJob& job, ByteSink& out) {
   constexpr size_t kWriteBytes = 128 << 10;
   constexpr size_t kSeriesPerCheck = 256;
-  ChunkFramer framer(0, kPromFrameBytes, ChunkStarts::kKept);
-  const std::unique_ptr<SeriesIterator> iter = job.series.NewIterator();
+  remote::ChunkFramer framer(0, kPromFrameBytes, remote::ChunkStarts::kKept);
+  const std::unique_ptr<storage::SeriesIterator> iter = job.series.NewIterator();
   for (size_t i = 0; i < job.series.size(); ++i) {
     if (i % kSeriesPerCheck == 0) MR_TRY(job.context.Check());
     MR_TRY(iter->Seek(i));
     for (bool more = true; more;) {
-      MR_ASSIGN(const SampleBatchView batch, iter->Next());
+      MR_ASSIGN(const storage::SampleBatchView batch, iter->Next());
       more = !batch.empty();
       more ? framer.Append(iter->labels(), batch) : framer.EndSeries();
       if (framer.frames().size() < kWriteBytes) continue;
@@ -201,4 +206,4 @@ absl::Status ExportPromFrames(const ExportJob& job, ByteSink& out) {
   return framer.frames().empty() ? absl::OkStatus() : out.Write(framer.frames());
 }
 
-}  // namespace millrace
+}  // namespace millrace::formats

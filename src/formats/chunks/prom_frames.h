@@ -9,7 +9,7 @@
 #include "storage/transfer/export.h"
 #include "storage/transfer/import.h"
 
-namespace millrace {
+namespace millrace::formats {
 
 inline constexpr std::string_view kPromFramesType =
     "application/x-streamed-protobuf; proto=prometheus.ChunkedReadResponse";
@@ -19,7 +19,7 @@ inline constexpr size_t kPromFrameBytes = 1 << 20;
 // A command sends about this much in one request.
 inline constexpr size_t kPromPieceBytes = 4 << 20;
 
-inline SampleBatchView AsBatch(const PromSamplesView& samples) {
+inline storage::SampleBatchView AsBatch(const codec::PromSamplesView& samples) {
   return {samples.times, samples.values, samples.histograms, samples.start_times};
 }
 
@@ -28,7 +28,7 @@ struct FramedChunk {
   uint64_t frame;  // Counted from one, as is the entry of its series.
   uint64_t entry;
   LabelsView labels;
-  PromChunkView chunk;  // Its range is only what the stream says.
+  codec::PromChunkView chunk;  // Its range is only what the stream says.
 };
 
 // Reads `in` to its end, and decodes no chunk. Returns InvalidArgument for a broken frame.
@@ -36,20 +36,22 @@ absl::Status ReadPromChunks(ByteSource& in,
                             absl::FunctionRef<absl::Status(const FramedChunk&)> visit,
                             MemoryBudget* memory = nullptr);
 // Returns InvalidArgument for a broken chunk, or the error of `visit`.
-absl::Status DecodeFramedChunk(const FramedChunk& framed, PromChunkDecoder& decoder,
-                               absl::FunctionRef<absl::Status(const SampleBatchView&)> visit);
+absl::Status DecodeFramedChunk(
+    const FramedChunk& framed, codec::PromChunkDecoder& decoder,
+    absl::FunctionRef<absl::Status(const storage::SampleBatchView&)> visit);
 
 // Counts the series entries of a stream from one. The views are valid during the call.
-using VisitFramedSamples =
-    absl::FunctionRef<absl::Status(uint64_t entry, LabelsView labels, const SampleBatchView&)>;
+using VisitFramedSamples = absl::FunctionRef<absl::Status(uint64_t entry, LabelsView labels,
+                                                          const storage::SampleBatchView&)>;
 
 // Decodes `in` to its end. Returns InvalidArgument for a broken frame or chunk.
 absl::Status ReadPromFrames(ByteSource& in, VisitFramedSamples visit,
                             MemoryBudget* memory = nullptr);
 
-absl::Status ImportPromFrames(ByteSource& in, const ImportOptions& options, Importer& importer);
+absl::Status ImportPromFrames(ByteSource& in, const storage::ImportOptions& options,
+                              storage::Importer& importer);
 
 // Keeps start timestamps. The format has no place for exemplars or metadata.
-absl::Status ExportPromFrames(const ExportJob& job, ByteSink& out);
+absl::Status ExportPromFrames(const storage::ExportJob& job, ByteSink& out);
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -3,19 +3,19 @@
 #include "base/text.h"
 #include "remote/read/read_client.h"
 
-namespace millrace {
+namespace millrace::formats {
 
-absl::Status ReadReplyFramer::Read(ByteSource& reply, ReadForm form) {
+absl::Status ReadReplyFramer::Read(ByteSource& reply, remote::ReadForm form) {
   const auto add_chunk = [this](const FramedChunk& framed) { return AddChunk(framed); };
   const auto add_samples = [this](uint64_t entry, LabelsView labels,
-                                  const SampleBatchView& batch) -> absl::Status {
+                                  const storage::SampleBatchView& batch) -> absl::Status {
     MR_TRY(Enter(entry, labels));
     return AddSamples(batch);
   };
   const auto note = [this](size_t count, std::string_view cause) { NoteInvalid(count, cause); };
-  MR_TRY(form == ReadForm::kStreamedChunks
+  MR_TRY(form == remote::ReadForm::kStreamedChunks
              ? ReadPromChunks(reply, add_chunk)
-             : ReadSamplesReply(reply, kMaxSamplesReplyBytes, {add_samples, note}));
+             : remote::ReadSamplesReply(reply, kMaxSamplesReplyBytes, {add_samples, note}));
   return samples_ == 0 ? absl::OkStatus() : EmitPiece();
 }
 
@@ -28,21 +28,22 @@ absl::Status ReadReplyFramer::Enter(uint64_t entry, LabelsView labels) {
 
 absl::Status ReadReplyFramer::AddChunk(const FramedChunk& framed) {
   MR_TRY(Enter(framed.entry, framed.labels));
-  const PromChunkView& chunk = framed.chunk;
-  const size_t samples = PromChunkSamples(chunk.encoding, chunk.bytes);
+  const codec::PromChunkView& chunk = framed.chunk;
+  const size_t samples = codec::PromChunkSamples(chunk.encoding, chunk.bytes);
   if (samples > 0 && range_.Covers(chunk.range)) {
     framer_.AppendChunk(labels_, chunk);
     return Count(samples);
   }
-  return DecodeFramedChunk(framed, decoder_,
-                           [this](const SampleBatchView& batch) { return AddSamples(batch); });
+  return DecodeFramedChunk(framed, decoder_, [this](const storage::SampleBatchView& batch) {
+    return AddSamples(batch);
+  });
 }
 
-absl::Status ReadReplyFramer::AddSamples(SampleBatchView batch) {
+absl::Status ReadReplyFramer::AddSamples(storage::SampleBatchView batch) {
   batch = batch.Within(range_);
   while (!batch.empty()) {
     const size_t room = batch.histograms.empty() ? piece_samples_ - samples_ : 1;
-    SampleBatchView part = batch.Slice(0, std::min(room, batch.size()));
+    storage::SampleBatchView part = batch.Slice(0, std::min(room, batch.size()));
     batch = batch.Slice(part.size(), batch.size() - part.size());
     if (!part.histograms.empty()) {
       histogram_ = part.histograms.front();
@@ -77,4 +78,4 @@ void ReadReplyFramer::NoteInvalid(size_t count, std::string_view cause) {
   invalid_ += count;
 }
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -7,7 +7,7 @@
 #include "remote/read/chunk_framer.h"
 #include "remote/read/read_handler.h"
 
-namespace millrace {
+namespace millrace::formats {
 
 // Turns one reply of a remote-read server into bodies of the "chunks" format. A chunk goes out as
 // it came, unless it reaches past the range that was asked for.
@@ -31,7 +31,7 @@ class ReadReplyFramer {
         emit_(emit) {}
 
   // Reads the body of a reply to its end.
-  absl::Status Read(ByteSource& reply, ReadForm form);
+  absl::Status Read(ByteSource& reply, remote::ReadForm form);
 
   // The samples that were left out because they are not valid, and the first one's cause.
   uint64_t invalid() const { return invalid_; }
@@ -40,7 +40,7 @@ class ReadReplyFramer {
  private:
   absl::Status Enter(uint64_t entry, LabelsView labels);
   absl::Status AddChunk(const FramedChunk& framed);
-  absl::Status AddSamples(SampleBatchView batch);
+  absl::Status AddSamples(storage::SampleBatchView batch);
   absl::Status Count(uint64_t samples);
   absl::Status EmitPiece();
   void NoteInvalid(size_t count, std::string_view cause);
@@ -50,8 +50,8 @@ class ReadReplyFramer {
   const TimeRange range_;
   const uint64_t piece_samples_;
   const Emit emit_;
-  ChunkFramer framer_{0, kPromFrameBytes, ChunkStarts::kKept};
-  PromChunkDecoder decoder_;
+  remote::ChunkFramer framer_{0, kPromFrameBytes, remote::ChunkStarts::kKept};
+  codec::PromChunkDecoder decoder_;
   uint64_t entry_ = 0;
   std::vector<LabelView> labels_;
   Histogram histogram_;
@@ -60,4 +60,4 @@ class ReadReplyFramer {
   std::string invalid_cause_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -5,7 +5,7 @@
 #include "base/fingerprint.h"
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::formats {
 namespace {
 
 void AppendLabelKey(LabelView label, std::string& key) {
@@ -93,4 +93,4 @@ absl::Status JoinCheck::Visit(Relabeler& relabeler, LabelsView stored, bool reme
           "give --join-series if they are the same series"));
 }
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -11,7 +11,7 @@
 #include "model/label_overrider.h"
 #include "model/labels.h"
 
-namespace millrace {
+namespace millrace::formats {
 
 // The changes to the labels of every series that a user asks for.
 struct Relabeling {
@@ -69,4 +69,4 @@ class JoinCheck {
   bool has_found_join_ = false;
 };
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -12,7 +12,7 @@
 #include "formats/csv/date_text.h"
 #include "formats/text/line_reader.h"
 
-namespace millrace {
+namespace millrace::formats {
 namespace {
 
 bool TakePrefix(std::string_view& text, std::string_view prefix) {
@@ -138,7 +138,7 @@ CellParseResult TimeCellParser::Parse(std::string_view cell, Timestamp& out) {
 }
 
 CellParseResult TimeCellParser::ParseNumber(std::string_view cell, const EpochNumber& number,
-                                        Timestamp& out) {
+                                            Timestamp& out) {
   if (options_.times_are_spreadsheet_days) return ParseDays(cell, number, out);
   if (!options_.time_unit) {
     // As epoch numbers, 20260403 and 20260403120000 would be in 1970 and in 2612.
@@ -158,7 +158,7 @@ CellParseResult TimeCellParser::ParseNumber(std::string_view cell, const EpochNu
                       "to take it as it is, set time_unit to s, ms, us or ns"));
     }
   }
-  const std::optional<EpochUnit> unit = units_.UnitOf(number);
+  const std::optional<storage::EpochUnit> unit = units_.UnitOf(number);
   if (!unit) {
     return Fail(CellParseResult::kAmbiguous,
                 EpochUnitFinder::DescribeDoubt(cell) + ", or to days for a spreadsheet's dates");
@@ -172,7 +172,7 @@ CellParseResult TimeCellParser::ParseNumber(std::string_view cell, const EpochNu
 
 // Spreadsheets count from 1899-12-30, and agree with each other only from March 1900.
 CellParseResult TimeCellParser::ParseDays(std::string_view cell, const EpochNumber& number,
-                                      Timestamp& out) {
+                                          Timestamp& out) {
   constexpr double kDaysBeforeEpoch = 25'569;
   const double days = number.ToDouble();
   if (days < 61 || days > 3e6)
@@ -217,4 +217,4 @@ CellParseResult TimeCellParser::Fail(CellParseResult verdict, std::string fault)
   return verdict;
 }
 
-}  // namespace millrace
+}  // namespace millrace::formats

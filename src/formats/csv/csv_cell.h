@@ -11,7 +11,7 @@
 #include "formats/text/number_text.h"
 #include "storage/transfer/import.h"
 
-namespace millrace {
+namespace millrace::formats {
 
 enum class CellParseResult { kRead, kInvalid, kAmbiguous };
 
@@ -44,7 +44,7 @@ class ValueCellParser {
 // Takes epoch numbers and dates. A time without a zone is UTC.
 class TimeCellParser {
  public:
-  explicit TimeCellParser(const ImportOptions& options)
+  explicit TimeCellParser(const storage::ImportOptions& options)
       : options_(options), units_(options.time_unit) {}
 
   CellParseResult Parse(std::string_view cell, Timestamp& out);
@@ -57,10 +57,10 @@ class TimeCellParser {
   CellParseResult ParseDate(std::string_view cell, Timestamp& out);
   CellParseResult Fail(CellParseResult verdict, std::string fault);
 
-  const ImportOptions& options_;
+  const storage::ImportOptions& options_;
   EpochUnitFinder units_;
   unsigned possible_orders_ = 0b111;  // A bit for each DateOrder.
   std::string fault_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -7,7 +7,7 @@
 #include "formats/csv/csv_record.h"
 #include "formats/text/line_reader.h"
 
-namespace millrace {
+namespace millrace::formats {
 namespace {
 
 constexpr std::string_view kLabelColumnPrefix = "label:";
@@ -20,10 +20,10 @@ bool TakeRecord(std::string_view& text, CsvRecord& record) {
   return false;
 }
 
-absl::Status FindColumns(std::span<const std::string_view> cells, const ImportOptions& options,
-                         CsvHeader& header) {
-  MR_ASSIGN(header.time_column, FindTimeColumn(cells, options));
-  MR_ASSIGN(header.value_column, FindValueColumn(cells, options));
+absl::Status FindColumns(std::span<const std::string_view> cells,
+                         const storage::ImportOptions& options, CsvHeader& header) {
+  MR_ASSIGN(header.time_column, storage::FindTimeColumn(cells, options));
+  MR_ASSIGN(header.value_column, storage::FindValueColumn(cells, options));
   if (header.time_column == header.value_column)
     return absl::InvalidArgumentError("time_column and value_column name the same column");
   header.cells.assign(cells.begin(), cells.end());
@@ -32,7 +32,8 @@ absl::Status FindColumns(std::span<const std::string_view> cells, const ImportOp
 
 }  // namespace
 
-absl::StatusOr<CsvHeader> FindCsvHeader(std::string_view text, const ImportOptions& options) {
+absl::StatusOr<CsvHeader> FindCsvHeader(std::string_view text,
+                                        const storage::ImportOptions& options) {
   constexpr uint64_t kMaxLinesAbove = 200;
   absl::Status fault = absl::InvalidArgumentError("the CSV has no header that names its columns");
   size_t widest = 0;
@@ -68,4 +69,4 @@ std::string LabelOfCsvColumn(std::string_view cell) {
   return WithoutFormulaGuards(cell).substr(start);
 }
 
-}  // namespace millrace
+}  // namespace millrace::formats

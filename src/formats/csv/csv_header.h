@@ -8,7 +8,7 @@
 
 #include "storage/transfer/import.h"
 
-namespace millrace {
+namespace millrace::formats {
 
 struct CsvHeader {
   char delimiter = ',';
@@ -21,10 +21,11 @@ struct CsvHeader {
 
 // Finds the first line of `text` that, under one of the usual delimiters, names a time and a value
 // column. Otherwise returns InvalidArgument with what the most likely line lacks.
-absl::StatusOr<CsvHeader> FindCsvHeader(std::string_view text, const ImportOptions& options);
+absl::StatusOr<CsvHeader> FindCsvHeader(std::string_view text,
+                                        const storage::ImportOptions& options);
 
 // A label whose name would mean something else in a header is written as "label:NAME".
 std::string CsvColumnOfLabel(std::string_view name);
 std::string LabelOfCsvColumn(std::string_view cell);
 
-}  // namespace millrace
+}  // namespace millrace::formats

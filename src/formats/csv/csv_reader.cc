@@ -13,7 +13,7 @@
 #include "formats/csv/csv_record.h"
 #include "formats/text/series_cache.h"
 
-namespace millrace {
+namespace millrace::formats {
 namespace {
 
 constexpr std::string_view kNotUtf8 =
@@ -21,7 +21,8 @@ constexpr std::string_view kNotUtf8 =
 
 class CsvReader {
  public:
-  CsvReader(const CsvHeader& header, const ImportOptions& options, Importer& importer)
+  CsvReader(const CsvHeader& header, const storage::ImportOptions& options,
+            storage::Importer& importer)
       : header_(header),
         options_(options),
         importer_(importer),
@@ -144,9 +145,11 @@ class CsvReader {
     }
     Timestamp time = 0;
     FloatBits value = 0;
-    if (const CellParseResult verdict = times_.Parse(time_cell, time); verdict != CellParseResult::kRead)
+    if (const CellParseResult verdict = times_.Parse(time_cell, time);
+        verdict != CellParseResult::kRead)
       return Reject(record, verdict, times_.fault());
-    if (const CellParseResult verdict = values_.Parse(value_cell, value); verdict != CellParseResult::kRead)
+    if (const CellParseResult verdict = values_.Parse(value_cell, value);
+        verdict != CellParseResult::kRead)
       return Reject(record, verdict, values_.fault());
 
     MR_TRY(memo_.FlushIfFull());
@@ -215,19 +218,20 @@ class CsvReader {
   }
 
   absl::Status Reject(const CsvRecord& record, CellParseResult verdict, std::string_view cause) {
-    return verdict == CellParseResult::kAmbiguous ? ErrorInLine(line_, cause) : Refuse(record, cause);
+    return verdict == CellParseResult::kAmbiguous ? ErrorInLine(line_, cause)
+                                                  : Refuse(record, cause);
   }
 
   const CsvHeader& header_;
-  const ImportOptions& options_;
-  Importer& importer_;
+  const storage::ImportOptions& options_;
+  storage::Importer& importer_;
   SeriesCache memo_;
   TimeCellParser times_;
   ValueCellParser values_;
   std::vector<LabelColumn> label_columns_;
   std::vector<size_t> unnamed_columns_;
   size_t min_cells_ = 0;  // Up to the last column that has a name.
-  uint64_t line_ = 0;       // Where the current row starts.
+  uint64_t line_ = 0;     // Where the current row starts.
   std::optional<uint64_t> row_number_;
   ByteBuffer key_;
   std::vector<LabelView> labels_;
@@ -236,7 +240,8 @@ class CsvReader {
 
 }  // namespace
 
-absl::Status ReadCsv(LineReader& lines, const ImportOptions& options, Importer& importer) {
+absl::Status ReadCsv(LineReader& lines, const storage::ImportOptions& options,
+                     storage::Importer& importer) {
   const std::string_view start = lines.look_ahead();
   if (lines.has_seen_all() && start.find_first_not_of(" \t\r\n") == start.npos)
     return absl::OkStatus();
@@ -244,4 +249,4 @@ absl::Status ReadCsv(LineReader& lines, const ImportOptions& options, Importer& 
   return CsvReader(header, options, importer).ReadAll(lines);
 }
 
-}  // namespace millrace
+}  // namespace millrace::formats

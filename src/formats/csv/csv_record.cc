@@ -4,7 +4,7 @@
 
 #include "formats/text/line_reader.h"
 
-namespace millrace {
+namespace millrace::formats {
 namespace {
 
 // Whether a spreadsheet may start a cell at `at`, and run it. One that divides cells at semicolons
@@ -115,4 +115,4 @@ std::string WithoutFormulaGuards(std::string_view cell) {
 
 std::string_view CsvInfinity(bool is_negative) { return is_negative ? "-1e999" : "inf"; }
 
-}  // namespace millrace
+}  // namespace millrace::formats

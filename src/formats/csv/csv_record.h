@@ -9,7 +9,7 @@
 
 #include "base/buffer.h"
 
-namespace millrace {
+namespace millrace::formats {
 
 // Splits records as RFC 4180 says, but drops the blanks around a cell that are outside its quotes.
 class CsvRecord {
@@ -50,4 +50,4 @@ std::string WithoutFormulaGuards(std::string_view cell);
 // A spreadsheet would run +Inf and -Inf as formulas.
 std::string_view CsvInfinity(bool is_negative);
 
-}  // namespace millrace
+}  // namespace millrace::formats

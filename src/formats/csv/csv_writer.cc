@@ -8,10 +8,10 @@
 #include "formats/csv/csv_record.h"
 #include "formats/csv/date_text.h"
 #include "formats/text/number_text.h"
-#include "formats/text_export.h"
 #include "formats/text/text_samples.h"
+#include "formats/text_export.h"
 
-namespace millrace {
+namespace millrace::formats {
 namespace {
 
 struct CsvShape {
@@ -19,13 +19,13 @@ struct CsvShape {
   std::vector<bool> has_samples;                   // By series.
 };
 
-absl::StatusOr<CsvShape> ScanForCsv(const ExportJob& job, TextSampleIterator& iter) {
+absl::StatusOr<CsvShape> ScanForCsv(const storage::ExportJob& job, TextSampleIterator& iter) {
   CsvShape shape;
   shape.has_samples.resize(job.series.size());
   for (size_t series = 0; series < job.series.size(); ++series) {
     MR_TRY(iter.Seek(series));
     while (true) {
-      MR_ASSIGN(const SampleBatchView batch, iter.Next());
+      MR_ASSIGN(const storage::SampleBatchView batch, iter.Next());
       if (batch.empty()) break;
       shape.has_samples[series] = true;
       if (job.lossy) break;
@@ -83,7 +83,7 @@ char* PutCsvPoint(Timestamp time, FloatBits value, char* out) {
 
 }  // namespace
 
-absl::Status ExportCsv(const ExportJob& job, ByteSink& out) {
+absl::Status ExportCsv(const storage::ExportJob& job, ByteSink& out) {
   TextSampleIterator iter(job, "CSV", kFourDigitYears);
   MR_ASSIGN(const CsvShape shape, ScanForCsv(job, iter));
   TextOutput output(out);
@@ -98,4 +98,4 @@ absl::Status ExportCsv(const ExportJob& job, ByteSink& out) {
   return output.Flush();
 }
 
-}  // namespace millrace
+}  // namespace millrace::formats

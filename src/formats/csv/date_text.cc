@@ -12,7 +12,7 @@
 #include "base/time_text.h"
 #include "storage/transfer/import.h"
 
-namespace millrace {
+namespace millrace::formats {
 namespace {
 
 std::optional<Timestamp> MidnightOf(int year, int month, int day) {
@@ -117,7 +117,7 @@ DateReadings ReadingsOf(const DateParts& parts, int64_t after_midnight) {
     if (day) readings.orders |= 1U << order;
   }
   // Where dates have dots, the day comes first.
-  constexpr unsigned kDayFirst = 1U << static_cast<unsigned>(DateOrder::kDayFirst);
+  constexpr unsigned kDayFirst = 1U << static_cast<unsigned>(storage::DateOrder::kDayFirst);
   const bool is_day_first = parts.separator.starts_with('.') && (readings.orders & kDayFirst) != 0;
   readings.usual_orders = is_day_first ? kDayFirst : readings.orders;
   return readings;
@@ -181,4 +181,4 @@ absl::StatusOr<DateReadings> ScanDate(std::string_view text) {
   return absl::InvalidArgumentError("is neither a date nor an epoch number");
 }
 
-}  // namespace millrace
+}  // namespace millrace::formats

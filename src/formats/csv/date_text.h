@@ -7,7 +7,7 @@
 #include "base/status.h"
 #include "model/time.h"
 
-namespace millrace {
+namespace millrace::formats {
 
 // The years 0000 to 9999.
 inline constexpr TimeRange kFourDigitYears = {-62'167'219'200'000, 253'402'300'799'999};
@@ -33,4 +33,4 @@ struct DateReadings {
 // The error completes the sentence "the time X ...".
 absl::StatusOr<DateReadings> ScanDate(std::string_view text);
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "formats/text/line_reader.h"
 
-namespace millrace {
+namespace millrace::formats {
 namespace {
 
 // In the order of MetricType.
@@ -245,4 +245,4 @@ std::string_view ExpositionParser::TakeName(bool is_metric) {
   return name;
 }
 
-}  // namespace millrace
+}  // namespace millrace::formats

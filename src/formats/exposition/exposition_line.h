@@ -12,7 +12,7 @@
 #include "model/labels.h"
 #include "model/metadata.h"
 
-namespace millrace {
+namespace millrace::formats {
 
 // As PromQL takes them without quotes. Only a metric's name may hold a colon.
 bool IsClassicMetricName(std::string_view name);
@@ -79,4 +79,4 @@ class ExpositionParser {
   ByteBuffer unescaped_;  // Has room for the whole line, so views of it stay valid.
 };
 
-}  // namespace millrace
+}  // namespace millrace::formats

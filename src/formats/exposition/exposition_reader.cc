@@ -7,13 +7,13 @@
 #include "formats/exposition/openmetrics_rules.h"
 #include "formats/text/series_cache.h"
 
-namespace millrace {
+namespace millrace::formats {
 namespace {
 
 class ExpositionReader {
  public:
-  ExpositionReader(LineReader& lines, ExpositionDialect dialect, const ImportOptions& options,
-                   Importer& importer)
+  ExpositionReader(LineReader& lines, ExpositionDialect dialect,
+                   const storage::ImportOptions& options, storage::Importer& importer)
       : lines_(lines),
         dialect_(dialect),
         options_(options),
@@ -92,7 +92,7 @@ class ExpositionReader {
       return MissingEof();
     std::optional<Timestamp> time = options_.default_time;
     if (!sample_.point.time_text.empty()) {
-      const std::optional<EpochUnit> unit = UnitOf(sample_.point);
+      const std::optional<storage::EpochUnit> unit = UnitOf(sample_.point);
       if (!unit) {
         return ErrorInLine(lines_.number(),
                            EpochUnitFinder::DescribeDoubt(sample_.point.time_text));
@@ -105,25 +105,25 @@ class ExpositionReader {
 
     // Only OpenMetrics has exemplars, so their times are seconds.
     const ExpositionPoint& exemplar = sample_.exemplar;
-    if (!exemplar.time_text.empty()) time = TimeOf(exemplar, EpochUnit::kSeconds);
+    if (!exemplar.time_text.empty()) time = TimeOf(exemplar, storage::EpochUnit::kSeconds);
     if (time)
       importer_.AddExemplar(lines_.number(), series, *time, exemplar.value,
                             sample_.exemplar_labels);
     return absl::OkStatus();
   }
 
-  std::optional<EpochUnit> UnitOf(const ExpositionPoint& point) {
+  std::optional<storage::EpochUnit> UnitOf(const ExpositionPoint& point) {
     if (options_.time_unit || dialect_ == ExpositionDialect::kEither)
       return units_.UnitOf(point.time);
-    if (dialect_ == ExpositionDialect::kOpenMetrics) return EpochUnit::kSeconds;
+    if (dialect_ == ExpositionDialect::kOpenMetrics) return storage::EpochUnit::kSeconds;
     // As milliseconds these are in early 1970, and as seconds in this century or the next two.
-    const Timestamp ms = point.time.In(EpochUnit::kMilliseconds).value_or(0);
+    const Timestamp ms = point.time.In(storage::EpochUnit::kMilliseconds).value_or(0);
     if (ms >= 1'000'000'000 && ms < 10'000'000'000) return std::nullopt;
-    return EpochUnit::kMilliseconds;
+    return storage::EpochUnit::kMilliseconds;
   }
 
   // Refuses a time that does not fit.
-  std::optional<Timestamp> TimeOf(const ExpositionPoint& point, EpochUnit unit) {
+  std::optional<Timestamp> TimeOf(const ExpositionPoint& point, storage::EpochUnit unit) {
     const std::optional<Timestamp> time = point.time.In(unit);
     if (!time) {
       importer_.Refuse(lines_.number(), [&] {
@@ -157,8 +157,8 @@ class ExpositionReader {
 
   LineReader& lines_;
   const ExpositionDialect dialect_;
-  const ImportOptions& options_;
-  Importer& importer_;
+  const storage::ImportOptions& options_;
+  storage::Importer& importer_;
   ExpositionParser parser_;
   OpenMetricsRules rules_;
   SeriesCache memo_;
@@ -173,7 +173,7 @@ class ExpositionReader {
 }  // namespace
 
 absl::Status ReadExposition(LineReader& lines, ExpositionDialect dialect,
-                            const ImportOptions& options, Importer& importer) {
+                            const storage::ImportOptions& options, storage::Importer& importer) {
   if (options.times_are_spreadsheet_days)
     return absl::InvalidArgumentError("time_unit=days applies only to CSV");
   return ExpositionReader(lines, dialect, options, importer).ReadAll();
@@ -196,4 +196,4 @@ bool LooksLikeExposition(std::string_view text) {
   return false;
 }
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -5,7 +5,7 @@
 #include "formats/text/line_reader.h"
 #include "storage/transfer/import.h"
 
-namespace millrace {
+namespace millrace::formats {
 
 // The two formats share a grammar but not the unit of their times.
 enum class ExpositionDialect {
@@ -16,9 +16,9 @@ enum class ExpositionDialect {
 
 // With `options.strict`, the first breach of OpenMetrics 1.0 ends the import.
 absl::Status ReadExposition(LineReader& lines, ExpositionDialect dialect,
-                            const ImportOptions& options, Importer& importer);
+                            const storage::ImportOptions& options, storage::Importer& importer);
 
 // Whether one of the first lines is a sample or a metric's description.
 bool LooksLikeExposition(std::string_view text);
 
-}  // namespace millrace
+}  // namespace millrace::formats

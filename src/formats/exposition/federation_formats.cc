@@ -12,7 +12,7 @@
 #include "promql/histogram/float_histogram.h"
 #include "promql/parser/go_text.h"
 
-namespace millrace {
+namespace millrace::formats {
 namespace {
 
 using ExposedLabels = std::vector<std::pair<std::string, std::string_view>>;
@@ -40,7 +40,7 @@ ExposedLabels LabelsToExpose(const FederatedSample& sample, bool utf8_names) {
 }
 
 // For each custom bound, the count up to it.
-std::vector<std::pair<double, double>> CumulativeBuckets(const FloatHistogram& histogram) {
+std::vector<std::pair<double, double>> CumulativeBuckets(const promql::FloatHistogram& histogram) {
   std::vector<std::pair<double, double>> buckets;
   auto next = histogram.positive.begin();
   double count = 0;
@@ -64,7 +64,7 @@ void AppendExposedLine(const std::string& metric, const ExposedLabels& labels, d
     out += Cat(ExpositionName(label, false), "=", ExpositionQuote(text), ",");
   }
   out.back() = '}';
-  out += Cat(" ", value == 0 ? "0" : GoGeneralFloat(value), " ", time, "\n");
+  out += Cat(" ", value == 0 ? "0" : promql::GoGeneralFloat(value), " ", time, "\n");
 }
 
 std::string FamilyAsText(const std::string& name, std::span<const FederatedSample> family,
@@ -75,11 +75,11 @@ std::string FamilyAsText(const std::string& name, std::span<const FederatedSampl
     if (!sample.histogram) {
       AppendExposedLine(name, labels, FromBits(sample.value), sample.time, lines);
     } else if (sample.histogram->schema == kCustomBucketsSchema) {
-      const FloatHistogram histogram = ToFloatHistogram(*sample.histogram);
+      const promql::FloatHistogram histogram = promql::ToFloatHistogram(*sample.histogram);
       auto buckets = CumulativeBuckets(histogram);
       buckets.emplace_back(std::numeric_limits<double>::infinity(), histogram.count);
       for (const auto& [bound, count] : buckets) {
-        const std::string le = GoGeneralFloat(bound);
+        const std::string le = promql::GoGeneralFloat(bound);
         labels.emplace_back("le", le);
         AppendExposedLine(name + "_bucket", labels, count, sample.time, lines);
         labels.pop_back();
@@ -108,7 +108,7 @@ void PutExposedSide(const Buckets& side, bool is_float, uint32_t spans_field, ui
 }
 
 void PutExposedHistogram(const Histogram& stored, protozero::pbf_writer out) {
-  const FloatHistogram histogram = ToFloatHistogram(stored);
+  const promql::FloatHistogram histogram = promql::ToFloatHistogram(stored);
   out.add_double(4, histogram.count);
   out.add_double(2, histogram.sum);
   if (histogram.has_custom_buckets()) {
@@ -176,11 +176,12 @@ FederationFormat NegotiateFederation(std::string_view accept) {
   while (!accept.empty()) {
     const std::string_view offer = TakeUntil(accept, ',');
     // A scraper names its escaping only beside the newer formats, but means it for all.
-    format.utf8_names = format.utf8_names || MediaTypeParameter(offer, "escaping") == "allow-utf-8";
-    const bool protobuf = MediaType(offer) == "application/vnd.google.protobuf" &&
-                          MediaTypeParameter(offer, "encoding") == "delimited";
-    const double weight = GoParseFloat(MediaTypeParameter(offer, "q")).value_or(1);
-    if ((protobuf || MediaType(offer) == "text/plain") && weight > best) {
+    format.utf8_names =
+        format.utf8_names || http::MediaTypeParameter(offer, "escaping") == "allow-utf-8";
+    const bool protobuf = http::MediaType(offer) == "application/vnd.google.protobuf" &&
+                          http::MediaTypeParameter(offer, "encoding") == "delimited";
+    const double weight = promql::GoParseFloat(http::MediaTypeParameter(offer, "q")).value_or(1);
+    if ((protobuf || http::MediaType(offer) == "text/plain") && weight > best) {
       best = weight;
       format.protobuf = protobuf;
     }
@@ -188,4 +189,4 @@ FederationFormat NegotiateFederation(std::string_view accept) {
   return format;
 }
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -12,7 +12,7 @@
 #include "model/metadata.h"
 #include "model/time.h"
 
-namespace millrace {
+namespace millrace::formats {
 
 struct FederatedSample {
   Labels labels;
@@ -40,4 +40,4 @@ struct FederationFormat {
 // The format that an Accept header weighs highest; by default text.
 FederationFormat NegotiateFederation(std::string_view accept);
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -8,7 +8,7 @@
 #include "base/text_scan.h"
 #include "formats/text/line_reader.h"
 
-namespace millrace {
+namespace millrace::formats {
 namespace {
 
 // What a sample's name may add to its family's.
@@ -193,4 +193,4 @@ absl::Status OpenMetricsRules::CloseHistogram() {
                 "the histogram before this line has a negative sum but no negative bucket");
 }
 
-}  // namespace millrace
+}  // namespace millrace::formats

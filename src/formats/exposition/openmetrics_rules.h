@@ -11,7 +11,7 @@
 #include "base/status.h"
 #include "formats/exposition/exposition_line.h"
 
-namespace millrace {
+namespace millrace::formats {
 
 // What OpenMetrics 1.0 demands beyond the grammar of a line: of types, values, grouping and order.
 // Each call returns InvalidArgument with the rule that was broken. It remembers the name of each
@@ -57,4 +57,4 @@ class OpenMetricsRules {
   std::vector<LabelView> sorted_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -7,10 +7,10 @@
 #include "base/exposition_text.h"
 #include "base/text.h"
 #include "formats/exposition/exposition_line.h"
-#include "formats/text_export.h"
 #include "formats/text/text_samples.h"
+#include "formats/text_export.h"
 
-namespace millrace {
+namespace millrace::formats {
 namespace {
 
 // The series of one name. OpenMetrics wants them adjacent, which label order does not ensure.
@@ -21,11 +21,12 @@ struct ExportedMetric {
 
 using ExportedMetrics = std::map<std::string, ExportedMetric, std::less<>>;
 
-absl::StatusOr<ExportedMetrics> ScanMetrics(const ExportJob& job, TextSampleIterator& iter) {
+absl::StatusOr<ExportedMetrics> ScanMetrics(const storage::ExportJob& job,
+                                            TextSampleIterator& iter) {
   ExportedMetrics metrics;
   for (size_t series = 0; series < job.series.size(); ++series) {
     MR_TRY(iter.Seek(series));
-    MR_ASSIGN(SampleBatchView batch, iter.Next());
+    MR_ASSIGN(storage::SampleBatchView batch, iter.Next());
     if (batch.empty()) continue;
     ExportedMetric& metric = metrics[std::string(LabelValue(iter.labels(), kMetricNameLabel))];
     metric.series.push_back(series);
@@ -53,14 +54,14 @@ void FormatSeriesText(std::string_view name, LabelsView labels, std::string& out
   out += has_brace ? "} " : " ";
 }
 
-const MetricMetadata* MetadataOf(const ExportJob& job, std::string_view family) {
+const MetricMetadata* MetadataOf(const storage::ExportJob& job, std::string_view family) {
   const auto found = std::ranges::lower_bound(job.metadata, family, {}, &MetricMetadata::family);
   return found != job.metadata.end() && found->family == family ? &*found : nullptr;
 }
 
 // Gauges and counters keep their type. The series of a histogram or a summary would have to be
 // interleaved by time and complete, so each is a family of unknown type.
-std::string DescribeFamily(const ExportJob& job, const ExportedMetrics& metrics,
+std::string DescribeFamily(const storage::ExportJob& job, const ExportedMetrics& metrics,
                            std::string_view name) {
   const std::string_view stem = name.ends_with("_total") ? name.substr(0, name.size() - 6) : "";
   const MetricMetadata* metadata = MetadataOf(job, name);
@@ -110,7 +111,7 @@ char* PutOpenMetricsPoint(Timestamp time, FloatBits value, char* out) {
 
 }  // namespace
 
-absl::Status ExportOpenMetrics(const ExportJob& job, ByteSink& out) {
+absl::Status ExportOpenMetrics(const storage::ExportJob& job, ByteSink& out) {
   TextSampleIterator iter(job, "OpenMetrics");
   MR_ASSIGN(const ExportedMetrics metrics, ScanMetrics(job, iter));
   TextOutput output(out);
@@ -127,4 +128,4 @@ absl::Status ExportOpenMetrics(const ExportJob& job, ByteSink& out) {
   return output.Flush();
 }
 
-}  // namespace millrace
+}  // namespace millrace::formats

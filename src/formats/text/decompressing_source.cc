@@ -8,7 +8,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::formats {
 namespace {
 
 class DecompressedSource : public ByteSource {
@@ -119,4 +119,4 @@ absl::StatusOr<std::unique_ptr<ByteSource>> Decompressed(ByteSource& in) {
   return peeked;
 }
 
-}  // namespace millrace
+}  // namespace millrace::formats

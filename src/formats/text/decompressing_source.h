@@ -6,7 +6,7 @@
 #include "base/buffer.h"
 #include "base/byte_stream.h"
 
-namespace millrace {
+namespace millrace::formats {
 
 // Shows the first bytes of a stream, and still gives them to its reader.
 class PeekedSource final : public ByteSource {
@@ -27,4 +27,4 @@ class PeekedSource final : public ByteSource {
 // Damage or an early end is InvalidArgument. `in` must outlive the result.
 absl::StatusOr<std::unique_ptr<ByteSource>> Decompressed(ByteSource& in);
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -6,7 +6,7 @@
 #include "base/text_scan.h"
 #include "formats/text/text_decoding.h"
 
-namespace millrace {
+namespace millrace::formats {
 
 absl::StatusOr<LineReader> LineReader::Decoding(ByteSource& in, const std::string& charset,
                                                 MemoryBudget* memory) {
@@ -77,4 +77,4 @@ absl::Status ErrorInLine(uint64_t line, std::string_view cause) {
   return absl::InvalidArgumentError(Cat("line ", line, ": ", cause));
 }
 
-}  // namespace millrace
+}  // namespace millrace::formats

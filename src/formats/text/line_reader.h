@@ -8,7 +8,7 @@
 #include "base/buffer.h"
 #include "storage/transfer/import.h"
 
-namespace millrace {
+namespace millrace::formats {
 
 // Cuts a stream into lines, in memory that only the longest line can grow.
 class LineReader {
@@ -17,7 +17,8 @@ class LineReader {
   static constexpr size_t kMaxLineBytes = 32 << 20;
 
   // Takes the bytes as they are. `in` must outlive the reader.
-  explicit LineReader(ByteSource& in, MemoryBudget* memory = nullptr) : in_(&in), reservation_(memory) {}
+  explicit LineReader(ByteSource& in, MemoryBudget* memory = nullptr)
+      : in_(&in), reservation_(memory) {}
   // Reads text in `charset`, which is UTF-8 if empty. A carriage return ends a line only in a text
   // without any line feed.
   static absl::StatusOr<LineReader> Decoding(ByteSource& in, const std::string& charset,
@@ -81,4 +82,4 @@ inline constexpr std::string_view kNotText =
 // InvalidArgument: "line 3: cause".
 absl::Status ErrorInLine(uint64_t line, std::string_view cause);
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "formats/text/line_reader.h"
 
-namespace millrace {
+namespace millrace::formats {
 namespace {
 
 struct NanSpelling {
@@ -103,15 +103,15 @@ std::optional<EpochNumber> EpochNumber::Parse(std::string_view text) {
   return number;
 }
 
-std::optional<Timestamp> EpochNumber::In(EpochUnit unit) const {
+std::optional<Timestamp> EpochNumber::In(storage::EpochUnit unit) const {
   const int shift = exponent_ + 3 - 3 * static_cast<int>(unit);
   uint64_t size = 0;
   if (digits_ == 0 || shift < -kMaxExactDigits) return 0;
   if (shift < 0) {
     const uint64_t divisor = kPowersOfTen[-shift];
     const uint64_t remainder = digits_ % divisor;
-    const bool goes_up =
-        unit == EpochUnit::kSeconds ? remainder >= divisor / 2 : is_negative_ && remainder != 0;
+    const bool goes_up = unit == storage::EpochUnit::kSeconds ? remainder >= divisor / 2
+                                                              : is_negative_ && remainder != 0;
     size = digits_ / divisor + static_cast<uint64_t>(goes_up);
   } else if (shift > kMaxExactDigits ||
              __builtin_mul_overflow(digits_, kPowersOfTen[shift], &size)) {
@@ -126,16 +126,16 @@ double EpochNumber::ToDouble() const {
   return (is_negative_ ? -1 : 1) * static_cast<double>(digits_) * std::pow(10.0, exponent_);
 }
 
-std::optional<EpochUnit> EpochNumber::PlausibleUnit() const {
+std::optional<storage::EpochUnit> EpochNumber::PlausibleUnit() const {
   const int whole_digits = digit_count_ + exponent_;
   if (is_negative_ || whole_digits < 9 || whole_digits > 20) return std::nullopt;
-  return static_cast<EpochUnit>((whole_digits - 9) / 3);
+  return static_cast<storage::EpochUnit>((whole_digits - 9) / 3);
 }
 
-std::optional<EpochUnit> EpochUnitFinder::UnitOf(const EpochNumber& number) {
+std::optional<storage::EpochUnit> EpochUnitFinder::UnitOf(const EpochNumber& number) {
   if (given_) return given_;
-  if (number.is_zero()) return EpochUnit::kSeconds;
-  const std::optional<EpochUnit> unit = number.PlausibleUnit();
+  if (number.is_zero()) return storage::EpochUnit::kSeconds;
+  const std::optional<storage::EpochUnit> unit = number.PlausibleUnit();
   if (!found_) found_ = unit;
   return unit == found_ ? unit : std::nullopt;
 }
@@ -146,4 +146,4 @@ std::string EpochUnitFinder::DescribeDoubt(std::string_view text) {
       " is not clear from its size and the times before it; set time_unit to s, ms, us or ns");
 }
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -7,7 +7,7 @@
 
 #include "storage/transfer/import.h"
 
-namespace millrace {
+namespace millrace::formats {
 
 inline constexpr size_t kMaxValueChars = 32;
 
@@ -29,9 +29,9 @@ class EpochNumber {
 
   // Seconds are rounded to the millisecond, since they have often been a double; finer units are
   // cut. Empty if the time does not fit.
-  std::optional<Timestamp> In(EpochUnit unit) const;
+  std::optional<Timestamp> In(storage::EpochUnit unit) const;
   // The one unit in which it falls in the years 1973 to 5138, if there is one.
-  std::optional<EpochUnit> PlausibleUnit() const;
+  std::optional<storage::EpochUnit> PlausibleUnit() const;
 
   double ToDouble() const;
   bool is_zero() const { return digits_ == 0; }
@@ -48,16 +48,16 @@ class EpochNumber {
 // Tells the unit of one input's epoch numbers by their size, unless the options give it.
 class EpochUnitFinder {
  public:
-  explicit EpochUnitFinder(std::optional<EpochUnit> given) : given_(given) {}
+  explicit EpochUnitFinder(std::optional<storage::EpochUnit> given) : given_(given) {}
 
   // Empty if the number is too small to tell, or does not fit those before it.
-  std::optional<EpochUnit> UnitOf(const EpochNumber& number);
+  std::optional<storage::EpochUnit> UnitOf(const EpochNumber& number);
   // For the message when it cannot tell.
   static std::string DescribeDoubt(std::string_view text);
 
  private:
-  const std::optional<EpochUnit> given_;
-  std::optional<EpochUnit> found_;
+  const std::optional<storage::EpochUnit> given_;
+  std::optional<storage::EpochUnit> found_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -10,13 +10,13 @@
 #include "base/fingerprint.h"
 #include "storage/transfer/import.h"
 
-namespace millrace {
+namespace millrace::formats {
 
 // The series of an importer's open batch, by the text that they were read from, so that a series
 // is parsed once a batch.
 class SeriesCache {
  public:
-  explicit SeriesCache(Importer& importer) : importer_(importer) {}
+  explicit SeriesCache(storage::Importer& importer) : importer_(importer) {}
 
   std::optional<uint32_t> Find(std::string_view text) const {
     const auto found = numbers_.find(KeyOf(text));
@@ -39,12 +39,12 @@ class SeriesCache {
   using Key = std::pair<uint64_t, uint64_t>;
 
   static Key KeyOf(std::string_view text) {
-    const Fingerprint key = FingerprintOf(text, kPackedLabelsKey);
+    const Fingerprint key = FingerprintOf(text, storage::kPackedLabelsKey);
     return {key.low, key.high};
   }
 
-  Importer& importer_;
+  storage::Importer& importer_;
   absl::flat_hash_map<Key, uint32_t> numbers_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::formats

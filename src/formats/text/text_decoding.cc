@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::formats {
 namespace {
 
 class IconvSource final : public ByteSource {
@@ -68,4 +68,4 @@ absl::StatusOr<std::unique_ptr<ByteSource>> DecodedToUtf8(ByteSource& in,
       Cat("unknown charset ", Quote(charset), "; `iconv -l` lists the names"));
 }
 
-}  // namespace millrace
+}  // namespace millrace::formats

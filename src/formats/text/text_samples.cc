@@ -3,23 +3,24 @@
 #include "base/text.h"
 #include "formats/text/number_text.h"
 
-namespace millrace {
+namespace millrace::formats {
 
-absl::StatusOr<SampleBatchView> TextSampleIterator::Next() {
+absl::StatusOr<storage::SampleBatchView> TextSampleIterator::Next() {
   while (true) {
     MR_TRY(job_.context.Check());
-    MR_ASSIGN(SampleBatchView batch, iter_->Next());
+    MR_ASSIGN(storage::SampleBatchView batch, iter_->Next());
     if (batch.empty()) return batch;
     if (job_.lossy) batch.start_times = {};
     size_t fitting = 0;
     while (fitting < batch.size() && Obstacle(batch, fitting).empty()) ++fitting;
     if (fitting == batch.size()) return batch;
     if (!job_.lossy) return Rejection(batch, fitting);
-    if (const SampleBatchView kept = KeepWhatFits(batch); !kept.empty()) return kept;
+    if (const storage::SampleBatchView kept = KeepWhatFits(batch); !kept.empty()) return kept;
   }
 }
 
-std::string_view TextSampleIterator::Obstacle(const SampleBatchView& batch, size_t i) const {
+std::string_view TextSampleIterator::Obstacle(const storage::SampleBatchView& batch,
+                                              size_t i) const {
   if (batch.values.empty()) return "a native histogram";
   if (!HasSpelling(batch.values[i]))
     return batch.values[i] == kStaleMarker ? "a stale marker" : "a NaN with a payload";
@@ -29,14 +30,14 @@ std::string_view TextSampleIterator::Obstacle(const SampleBatchView& batch, size
   return {};
 }
 
-absl::Status TextSampleIterator::Rejection(const SampleBatchView& batch, size_t i) const {
+absl::Status TextSampleIterator::Rejection(const storage::SampleBatchView& batch, size_t i) const {
   return absl::InvalidArgumentError(
       Cat(format_, " cannot hold ", Obstacle(batch, i), ", which series ", FormatLabels(labels()),
           " has at ", FormatTime(batch.times[i]),
           "; use the format arrow, or set lossy to leave out what does not fit"));
 }
 
-SampleBatchView TextSampleIterator::KeepWhatFits(const SampleBatchView& batch) {
+storage::SampleBatchView TextSampleIterator::KeepWhatFits(const storage::SampleBatchView& batch) {
   kept_times_.clear();
   kept_values_.clear();
   for (size_t i = 0; i < batch.size(); ++i) {
@@ -52,7 +53,7 @@ absl::Status TextOutput::AddSamples(TextSampleIterator& iter, std::string_view s
                                     PutPoint put_point) {
   constexpr size_t kPieceBytes = 256 << 10;
   while (true) {
-    MR_ASSIGN(const SampleBatchView batch, iter.Next());
+    MR_ASSIGN(const storage::SampleBatchView batch, iter.Next());
     if (batch.empty()) return absl::OkStatus();
     for (size_t i = 0; i < batch.size(); ++i) {
       buffer_.append(start);
@@ -68,4 +69,4 @@ absl::Status TextOutput::Flush() {
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -8,30 +8,30 @@
 #include "base/buffer.h"
 #include "storage/transfer/export.h"
 
-namespace millrace {
+namespace millrace::formats {
 
 // Reads the samples of an export that a text format can hold: floats with a spelling, without a
 // start timestamp, at `times`. Any other is an error, or in a lossy export is left out.
 class TextSampleIterator {
  public:
-  TextSampleIterator(const ExportJob& job, std::string_view format, TimeRange times = {})
+  TextSampleIterator(const storage::ExportJob& job, std::string_view format, TimeRange times = {})
       : job_(job), format_(format), times_(times), iter_(job.series.NewIterator()) {}
 
   absl::Status Seek(size_t index) { return iter_->Seek(index); }
   LabelsView labels() const { return iter_->labels(); }
   // The next times and values of the series; empty at its end.
-  absl::StatusOr<SampleBatchView> Next();
+  absl::StatusOr<storage::SampleBatchView> Next();
 
  private:
   // What the format cannot hold of a sample; empty if nothing.
-  std::string_view Obstacle(const SampleBatchView& batch, size_t i) const;
-  absl::Status Rejection(const SampleBatchView& batch, size_t i) const;
-  SampleBatchView KeepWhatFits(const SampleBatchView& batch);
+  std::string_view Obstacle(const storage::SampleBatchView& batch, size_t i) const;
+  absl::Status Rejection(const storage::SampleBatchView& batch, size_t i) const;
+  storage::SampleBatchView KeepWhatFits(const storage::SampleBatchView& batch);
 
-  const ExportJob& job_;
+  const storage::ExportJob& job_;
   const std::string_view format_;
   const TimeRange times_;
-  const std::unique_ptr<SeriesIterator> iter_;
+  const std::unique_ptr<storage::SeriesIterator> iter_;
   Buffer<Timestamp> kept_times_;
   Buffer<FloatBits> kept_values_;
 };
@@ -55,4 +55,4 @@ class TextOutput {
   ByteBuffer buffer_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::formats

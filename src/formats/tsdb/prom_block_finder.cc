@@ -6,12 +6,12 @@
 #include "base/text.h"
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::formats {
 namespace {
 
 class PromBlockFinder {
  public:
-  explicit PromBlockFinder(FileSystem& fs) : fs_(fs) {}
+  explicit PromBlockFinder(io::FileSystem& fs) : fs_(fs) {}
 
   void Visit(const std::string& dir, std::string_view name, int depth) {
     if (const absl::Status status = Search(dir, name, depth); !status.ok()) {
@@ -38,17 +38,17 @@ class PromBlockFinder {
     if (IsUlid(name.substr(0, name.find(".tmp"))) && !IsUlid(name)) {
       return Skip(dir, "a temporary folder of Prometheus's");
     }
-    MR_ASSIGN(const std::vector<DirEntry> entries, fs_.List(dir));
+    MR_ASSIGN(const std::vector<io::DirEntry> entries, fs_.List(dir));
     const auto has = [&](std::string_view wanted) {
-      return std::ranges::find(entries, wanted, &DirEntry::name) != entries.end();
+      return std::ranges::find(entries, wanted, &io::DirEntry::name) != entries.end();
     };
     if (has("deletion-mark.json")) return Skip(dir, "marked for deletion");
     if (has("meta.json")) return AddBlock(dir);
     if (IsUlid(name)) return absl::NotFoundError("no meta.json, so the block is incomplete");
 
-    const bool has_blocks = std::ranges::any_of(entries, IsUlid, &DirEntry::name);
-    for (const DirEntry& entry : entries) {
-      const std::string path = JoinPath(dir, entry.name);
+    const bool has_blocks = std::ranges::any_of(entries, IsUlid, &io::DirEntry::name);
+    for (const io::DirEntry& entry : entries) {
+      const std::string path = io::JoinPath(dir, entry.name);
       if (entry.name == "wal") {
         MR_TRY(Skip(path, "the newest samples are here and in no block; a snapshot has them"));
       } else if (entry.name == "snapshots" && has_blocks) {
@@ -61,7 +61,7 @@ class PromBlockFinder {
   }
 
   absl::Status AddBlock(const std::string& dir) {
-    MR_ASSIGN(const std::string json, ReadFile(fs_, JoinPath(dir, "meta.json")));
+    MR_ASSIGN(const std::string json, io::ReadFile(fs_, io::JoinPath(dir, "meta.json")));
     absl::StatusOr<PromBlockMeta> meta = ParsePromBlockMeta(json);
     MR_TRY(Annotate(meta.status(), "meta.json"));
     if (meta->deletable) return Skip(dir, "marked for deletion");
@@ -71,23 +71,23 @@ class PromBlockFinder {
     }
     if (ulids_.contains(meta->ulid)) return Skip(dir, "another folder has the same block");
     uint64_t bytes = 0;
-    for (const std::string& folder : {dir, JoinPath(dir, "chunks")}) {
-      MR_ASSIGN(const std::vector<DirEntry> files, fs_.List(folder));
-      for (const DirEntry& file : files) bytes += file.is_dir ? 0 : file.size;
+    for (const std::string& folder : {dir, io::JoinPath(dir, "chunks")}) {
+      MR_ASSIGN(const std::vector<io::DirEntry> files, fs_.List(folder));
+      for (const io::DirEntry& file : files) bytes += file.is_dir ? 0 : file.size;
     }
     ulids_.insert(meta->ulid);
     found_.blocks.push_back({dir, *std::move(meta), bytes});
     return absl::OkStatus();
   }
 
-  FileSystem& fs_;
+  io::FileSystem& fs_;
   FoundPromBlocks found_;
   std::set<std::string> ulids_;
 };
 
 }  // namespace
 
-FoundPromBlocks FindPromBlocks(FileSystem& fs, std::span<const std::string> dirs) {
+FoundPromBlocks FindPromBlocks(io::FileSystem& fs, std::span<const std::string> dirs) {
   PromBlockFinder finder(fs);
   for (const std::string& dir : dirs) {
     std::string_view name = dir;
@@ -97,4 +97,4 @@ FoundPromBlocks FindPromBlocks(FileSystem& fs, std::span<const std::string> dirs
   return std::move(finder).Finish();
 }
 
-}  // namespace millrace
+}  // namespace millrace::formats

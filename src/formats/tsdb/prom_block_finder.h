@@ -7,7 +7,7 @@
 #include "formats/tsdb/prom_meta.h"
 #include "io/file_system.h"
 
-namespace millrace {
+namespace millrace::formats {
 
 struct FoundPromBlock {
   std::string dir;
@@ -24,6 +24,6 @@ struct FoundPromBlocks {
 
 // Each of `dirs` is a block, or has blocks somewhere below it. Beside blocks, a folder named
 // "snapshots" is not entered: it holds their older forms.
-FoundPromBlocks FindPromBlocks(FileSystem& fs, std::span<const std::string> dirs);
+FoundPromBlocks FindPromBlocks(io::FileSystem& fs, std::span<const std::string> dirs);
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -5,11 +5,11 @@
 
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::formats {
 
-absl::StatusOr<std::unique_ptr<PromBlockReader>> PromBlockReader::Open(FileSystem& fs,
+absl::StatusOr<std::unique_ptr<PromBlockReader>> PromBlockReader::Open(io::FileSystem& fs,
                                                                        std::string dir) {
-  MR_ASSIGN(FileWindow index, FileWindow::Open(fs, JoinPath(dir, "index")));
+  MR_ASSIGN(FileWindow index, FileWindow::Open(fs, io::JoinPath(dir, "index")));
   MR_TRY(index.CheckHeader(kPromIndexHeader));
   std::unique_ptr<PromBlockReader> reader(
       new PromBlockReader(fs, std::move(dir), std::move(index)));
@@ -50,7 +50,7 @@ absl::Status PromBlockReader::ReadSymbols(uint64_t offset) {
 
 // Thanos uploads no such file.
 absl::Status PromBlockReader::ReadTombstones() {
-  absl::StatusOr<FileWindow> file = FileWindow::Open(fs_, JoinPath(dir_, "tombstones"));
+  absl::StatusOr<FileWindow> file = FileWindow::Open(fs_, io::JoinPath(dir_, "tombstones"));
   if (!file.ok()) return absl::IsNotFound(file.status()) ? absl::OkStatus() : file.status();
   MR_TRY(file->CheckHeader(kPromTombstonesHeader));
   constexpr uint64_t kStart = kPromTombstonesHeader.size();
@@ -114,7 +114,7 @@ double PromBlockReader::progress() const {
          static_cast<double>(series_end_ - series_start_ + 1);
 }
 
-absl::StatusOr<PromChunkView> PromBlockReader::ReadChunk(const PromChunkRef& ref) {
+absl::StatusOr<codec::PromChunkView> PromBlockReader::ReadChunk(const PromChunkRef& ref) {
   if (!segment_.has_value() || segment_number_ != ref.place >> 32) {
     MR_ASSIGN(FileWindow file, FileWindow::Open(fs_, PromSegmentPath(dir_, ref.place >> 32)));
     MR_TRY(file.CheckHeader(kPromSegmentHeader));
@@ -126,7 +126,8 @@ absl::StatusOr<PromChunkView> PromBlockReader::ReadChunk(const PromChunkRef& ref
   // The checksum also covers the encoding, which the size leaves out.
   MR_ASSIGN(const std::string_view bytes,
             segment_->Checked(offset, std::min(size, segment_->size()) + 1));
-  return PromChunkView{static_cast<PromEncoding>(bytes[0]), ref.range, bytes.substr(1)};
+  return codec::PromChunkView{static_cast<codec::PromEncoding>(bytes[0]), ref.range,
+                              bytes.substr(1)};
 }
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -9,14 +9,14 @@
 #include "formats/tsdb/prom_files.h"
 #include "model/labels.h"
 
-namespace millrace {
+namespace millrace::formats {
 
 // Reads a Prometheus block, series by series, and checks all that it reads. It holds the block's
 // symbols and tombstones, one series' entry and one chunk. Damage is DataLoss with the place.
 class PromBlockReader {
  public:
   // `fs` must outlive the reader.
-  static absl::StatusOr<std::unique_ptr<PromBlockReader>> Open(FileSystem& fs, std::string dir);
+  static absl::StatusOr<std::unique_ptr<PromBlockReader>> Open(io::FileSystem& fs, std::string dir);
 
   // False at the end.
   absl::StatusOr<bool> NextSeries();
@@ -34,7 +34,7 @@ class PromBlockReader {
   std::span<const TimeRange> deleted() const { return deleted_; }
 
   // Valid until the next call.
-  absl::StatusOr<PromChunkView> ReadChunk(const PromChunkRef& ref);
+  absl::StatusOr<codec::PromChunkView> ReadChunk(const PromChunkRef& ref);
 
  private:
   struct Tombstone {
@@ -42,7 +42,7 @@ class PromBlockReader {
     TimeRange range;
   };
 
-  PromBlockReader(FileSystem& fs, std::string dir, FileWindow index)
+  PromBlockReader(io::FileSystem& fs, std::string dir, FileWindow index)
       : fs_(fs), dir_(std::move(dir)), index_(std::move(index)) {}
 
   absl::Status ReadSections();
@@ -50,7 +50,7 @@ class PromBlockReader {
   absl::Status ReadTombstones();
   bool ParseSeries(std::string_view entry);
 
-  FileSystem& fs_;
+  io::FileSystem& fs_;
   const std::string dir_;
   FileWindow index_;
   std::string symbol_table_;
@@ -67,4 +67,4 @@ class PromBlockReader {
   uint64_t segment_number_ = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -3,36 +3,37 @@
 #include "base/testing/status_matchers.h"
 #include "base/text.h"
 #include "codec/testing/prom_decoder.h"
-#include "formats/tsdb/prom_block_finder.h"
 #include "formats/chunks/prom_block_framer.h"
+#include "formats/tsdb/prom_block_finder.h"
 #include "formats/tsdb/prom_block_writer.h"
 #include "io/files.h"
 #include "io/testing/sim_file_system.h"
 #include "storage/testing/model_store.h"
 
-namespace millrace {
+namespace millrace::formats {
 namespace {
 
 // What a block keeps of `contents`.
-StoreContents BlockEssence(StoreContents contents) {
+StoreContents BlockEssence(storage::StoreContents contents) {
   for (auto& [labels, series] : contents) {
     series.exemplars.clear();
     for (auto& [time, sample] : series.samples) {
-      if (sample.histogram) sample.histogram = ChunkEssence(*sample.histogram);
+      if (sample.histogram) sample.histogram = codec::ChunkEssence(*sample.histogram);
     }
   }
   std::erase_if(contents, [](const auto& entry) { return entry.second.samples.empty(); });
   return contents;
 }
 
-absl::Status CollectFrames(std::string_view frames, StoreContents& out) {
+absl::Status CollectFrames(std::string_view frames, storage::StoreContents& out) {
   StringSource in(frames);
   return ReadPromFrames(
-      in, [&](uint64_t /*entry*/, LabelsView labels, const SampleBatchView& batch) {
+      in, [&](uint64_t /*entry*/, LabelsView labels, const storage::SampleBatchView& batch) {
         for (size_t i = 0; i < batch.size(); ++i) {
-          ModelSample sample;
+          storage::ModelSample sample;
           if (!batch.values.empty()) sample.value = batch.values[i];
-          if (!batch.histograms.empty()) sample.histogram = ChunkEssence(batch.histograms[i]);
+          if (!batch.histograms.empty())
+            sample.histogram = codec::ChunkEssence(batch.histograms[i]);
           if (!batch.start_times.empty()) sample.start_time = batch.start_times[i];
           EXPECT_TRUE(out[Labels(labels)].samples.emplace(batch.times[i], sample).second);
         }
@@ -40,8 +41,9 @@ absl::Status CollectFrames(std::string_view frames, StoreContents& out) {
       });
 }
 
-std::string FramesOf(const StoreContents& contents) {
-  const auto list = Must(ModelStore(WithDerivedHints(contents)).Select({}, {}, {}));
+std::string FramesOf(const storage::StoreContents& contents) {
+  const auto list =
+      Must(storage::ModelStore(storage::WithDerivedHints(contents)).Select({}, {}, {}));
   StringSink frames;
   EXPECT_OK(ExportPromFrames({*list}, frames));
   return frames.bytes();
@@ -51,14 +53,15 @@ class PromBlocks : public ::testing::Test {
  protected:
   PromBlocks() {
     for (Timestamp time = 1; time <= 300; ++time) {
-      store_[R"(a{zone="x"})"].samples[time] = FloatSample(time < 100 ? 0 : 0.5);
+      store_[R"(a{zone="x"})"].samples[time] = storage::FloatSample(time < 100 ? 0 : 0.5);
     }
     for (Timestamp time = 1; time <= 3; ++time) {
-      store_["b"].samples[time] = HistogramSample(HistogramOf({static_cast<uint64_t>(time)}));
+      store_["b"].samples[time] =
+          storage::HistogramSample(HistogramOf({static_cast<uint64_t>(time)}));
     }
   }
 
-  absl::StatusOr<std::vector<PromBlockMeta>> Write(const StoreContents& contents,
+  absl::StatusOr<std::vector<PromBlockMeta>> Write(const storage::StoreContents& contents,
                                                    const std::string& dir = "out") {
     PromBlockWriter writer(fs_, clock_, dir, options_);
     const std::string frames = FramesOf(contents);
@@ -71,10 +74,10 @@ class PromBlocks : public ::testing::Test {
   std::string WriteOneBlock() { return "out/" + Must(Write(store_.contents)).at(0).ulid; }
 
   // Each piece comes from a new reader, as after an interruption.
-  absl::StatusOr<StoreContents> Read(const std::string& dir,
-                                     const Relabeler& relabeler = Relabeler(),
-                                     uint64_t piece_samples = 1'000'000) {
-    StoreContents contents;
+  absl::StatusOr<storage::StoreContents> Read(const std::string& dir,
+                                              const Relabeler& relabeler = Relabeler(),
+                                              uint64_t piece_samples = 1'000'000) {
+    storage::StoreContents contents;
     const FoundPromBlocks found = FindPromBlocks(fs_, {&dir, 1});
     if (!found.refused.empty()) return absl::DataLossError(found.refused.front());
     for (const FoundPromBlock& block : found.blocks) {
@@ -90,14 +93,14 @@ class PromBlocks : public ::testing::Test {
   }
 
   void Put(const std::string& dir, std::string_view name, std::string_view contents) {
-    EXPECT_OK(MakeDirs(fs_, dir + "/chunks"));
-    EXPECT_OK(ReplaceFile(fs_, dir, name, contents));
+    EXPECT_OK(io::MakeDirs(fs_, dir + "/chunks"));
+    EXPECT_OK(io::ReplaceFile(fs_, dir, name, contents));
   }
 
-  SimFileSystem fs_{/*seed=*/1};
+  io::SimFileSystem fs_{/*seed=*/1};
   ManualClock clock_{1'700'000'000'000};
-  PromBlockOptions options_{.start_times = ChunkStarts::kKept};
-  ModelStore store_;
+  PromBlockOptions options_{.start_times = remote::ChunkStarts::kKept};
+  storage::ModelStore store_;
   uint64_t dropped_start_times_ = 0;
 };
 
@@ -105,7 +108,7 @@ TEST_F(PromBlocks, GiveBackWhatWasWrittenFromAlignedSpans) {
   for (uint64_t seed = 0; seed < 12; ++seed) {
     SCOPED_TRACE(Cat("seed ", seed));
     std::mt19937_64 random(seed);
-    const StoreContents contents = RandomContents(random, 8, {-1000, 1000});
+    const storage::StoreContents contents = storage::RandomContents(random, 8, {-1000, 1000});
     options_.duration_ms = 500;
     options_.segment_bytes = 200 << seed;
     options_.buffer_bytes = 8 << seed;
@@ -124,9 +127,9 @@ TEST_F(PromBlocks, GiveBackWhatWasWrittenFromAlignedSpans) {
 }
 
 TEST_F(PromBlocks, CountTheStartTimestampsThatTheyDrop) {
-  const StoreContents without = store_.contents;
+  const storage::StoreContents without = store_.contents;
   store_["b"].samples[2].start_time = store_[R"(a{zone="x"})"].samples[7].start_time = 1;
-  options_.start_times = ChunkStarts::kDropped;
+  options_.start_times = remote::ChunkStarts::kDropped;
   EXPECT_EQ(Must(Read(WriteOneBlock())), BlockEssence(without));
   EXPECT_EQ(dropped_start_times_, 2);
 }
@@ -134,7 +137,7 @@ TEST_F(PromBlocks, CountTheStartTimestampsThatTheyDrop) {
 TEST_F(PromBlocks, LeaveNothingHalfWrittenAfterAFailedCall) {
   for (uint64_t call = 1;; ++call) {
     const std::string dir = Cat("out", call);
-    ASSERT_OK(MakeDirs(fs_, dir));
+    ASSERT_OK(io::MakeDirs(fs_, dir));
     const uint64_t errors = fs_.counters().injected_errors;
     fs_.FailCall(call);
     const bool written = Write(store_.contents, dir).ok();
@@ -196,14 +199,14 @@ TEST_F(PromBlocks, LoseNoLabelValueThatIsNotDropped) {
 
 TEST_F(PromBlocks, NeverGiveWrongSamplesForADamagedByte) {
   const std::string dir = WriteOneBlock();
-  const StoreContents expected = BlockEssence(store_.contents);
+  const storage::StoreContents expected = BlockEssence(store_.contents);
   for (const char* name : {"index", "chunks/000001", "tombstones"}) {
-    const std::string path = JoinPath(dir, name);
-    const size_t size = Must(ReadFile(fs_, path)).size();
+    const std::string path = io::JoinPath(dir, name);
+    const size_t size = Must(io::ReadFile(fs_, path)).size();
     size_t noticed = 0;
     for (size_t offset = 0; offset < size; ++offset) {
       ASSERT_OK(fs_.FlipByte(path, offset));
-      const absl::StatusOr<StoreContents> read = Read(dir);
+      const absl::StatusOr<storage::StoreContents> read = Read(dir);
       ASSERT_TRUE(read.ok() ? *read == expected
                             : read.status().message().find(name) != std::string::npos)
           << name << " " << offset << " " << read.status();
@@ -252,11 +255,11 @@ TEST_F(PromBlocks, FramesThatAreCutShortOrDamagedAreRefused) {
   for (size_t i = 1; i < frames.size(); ++i) {
     std::string damaged = frames;
     damaged[i] ^= 1;
-    StoreContents contents;
+    storage::StoreContents contents;
     EXPECT_TRUE(absl::IsInvalidArgument(CollectFrames(damaged, contents))) << i;
     EXPECT_TRUE(absl::IsInvalidArgument(CollectFrames(frames.substr(0, i), contents))) << i;
   }
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::formats

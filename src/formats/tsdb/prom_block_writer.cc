@@ -8,13 +8,13 @@
 #include "formats/tsdb/prom_index_writer.h"
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::formats {
 namespace {
 
 // Prometheus's own default. A query decodes a chunk from its start, so longer ones cost it time.
 constexpr size_t kSamplesPerBlockChunk = 120;
 
-absl::Status WriteSmallBlockFile(FileSystem& fs, std::string path, std::string_view contents) {
+absl::Status WriteSmallBlockFile(io::FileSystem& fs, std::string path, std::string_view contents) {
   SpooledFile file(std::move(path));
   file.pending().append(contents);
   return file.Sync(fs);
@@ -25,9 +25,9 @@ absl::Status WriteSmallBlockFile(FileSystem& fs, std::string path, std::string_v
 struct PromBlockWriter::Block {
   Block(std::string_view parent, std::string ulid, Timestamp span_end)
       : last_time(span_end),
-        dir(JoinPath(parent, Cat(ulid, ".tmp-for-creation"))),
+        dir(io::JoinPath(parent, Cat(ulid, ".tmp-for-creation"))),
         meta{.ulid = std::move(ulid)},
-        spill(JoinPath(dir, "series.tmp")) {}
+        spill(io::JoinPath(dir, "series.tmp")) {}
 
   const Timestamp last_time;
   const std::string dir;
@@ -36,7 +36,7 @@ struct PromBlockWriter::Block {
   std::vector<SpooledFile> segments;
 };
 
-PromBlockWriter::PromBlockWriter(FileSystem& fs, const Clock& clock, std::string dir,
+PromBlockWriter::PromBlockWriter(io::FileSystem& fs, const Clock& clock, std::string dir,
                                  PromBlockOptions options)
     : fs_(fs),
       clock_(clock),
@@ -45,10 +45,10 @@ PromBlockWriter::PromBlockWriter(FileSystem& fs, const Clock& clock, std::string
       cutter_(options.start_times) {}
 
 PromBlockWriter::~PromBlockWriter() {
-  for (const auto& [last_time, block] : blocks_) RemoveTree(fs_, block->dir).IgnoreError();
+  for (const auto& [last_time, block] : blocks_) io::RemoveTree(fs_, block->dir).IgnoreError();
 }
 
-absl::Status PromBlockWriter::Append(LabelsView labels, SampleBatchView batch) {
+absl::Status PromBlockWriter::Append(LabelsView labels, storage::SampleBatchView batch) {
   if (batch.empty()) return absl::OkStatus();
   const std::strong_ordering order = CompareLabels(labels, labels_.view());
   if (order < 0 || (order == 0 && batch.times.front() <= last_time_) ||
@@ -63,11 +63,11 @@ absl::Status PromBlockWriter::Append(LabelsView labels, SampleBatchView batch) {
     labels_.Assign(labels);
   }
   last_time_ = batch.times.back();
-  if (options_.start_times == ChunkStarts::kDropped) {
+  if (options_.start_times == remote::ChunkStarts::kDropped) {
     dropped_start_times_ +=
         batch.start_times.size() - std::ranges::count(batch.start_times, kNoStartTime);
   }
-  const auto add_chunk = [this](const PromChunkView& chunk) { AddChunk(chunk); };
+  const auto add_chunk = [this](const codec::PromChunkView& chunk) { AddChunk(chunk); };
   while (!batch.empty()) {
     MR_TRY(UseBlockAt(batch.times.front()));
     const size_t count = std::min<size_t>(
@@ -83,14 +83,16 @@ absl::Status PromBlockWriter::Append(LabelsView labels, SampleBatchView batch) {
 
 absl::Status PromBlockWriter::AppendFrames(ByteSource& in) {
   std::vector<Histogram> histograms;
-  return ReadPromFrames(in, [&](uint64_t /*entry*/, LabelsView labels, SampleBatchView batch) {
-    if (!batch.histograms.empty()) {
-      histograms.assign(batch.histograms.begin(), batch.histograms.end());
-      for (Histogram& histogram : histograms) MR_TRY(NormalizeHistogram(histogram));
-      batch.histograms = histograms;
-    }
-    return Append(labels, batch);
-  });
+  return ReadPromFrames(in,
+                        [&](uint64_t /*entry*/, LabelsView labels, storage::SampleBatchView batch) {
+                          if (!batch.histograms.empty()) {
+                            histograms.assign(batch.histograms.begin(), batch.histograms.end());
+                            for (Histogram& histogram : histograms)
+                              MR_TRY(NormalizeHistogram(histogram));
+                            batch.histograms = histograms;
+                          }
+                          return Append(labels, batch);
+                        });
 }
 
 absl::Status PromBlockWriter::UseBlockAt(Timestamp time) {
@@ -102,13 +104,13 @@ absl::Status PromBlockWriter::UseBlockAt(Timestamp time) {
   std::unique_ptr<Block>& block = blocks_[last_time];
   if (block == nullptr) {
     block = std::make_unique<Block>(dir_, NewUlid(clock_.NowMs()), last_time);
-    MR_TRY(MakeDirs(fs_, JoinPath(block->dir, "chunks")));
+    MR_TRY(io::MakeDirs(fs_, io::JoinPath(block->dir, "chunks")));
   }
   block_ = block.get();
   return absl::OkStatus();
 }
 
-void PromBlockWriter::AddChunk(const PromChunkView& chunk) {
+void PromBlockWriter::AddChunk(const codec::PromChunkView& chunk) {
   const size_t size = VarintSize(chunk.bytes.size()) + 1 + chunk.bytes.size() + sizeof(uint32_t);
   std::vector<SpooledFile>& segments = block_->segments;
   if (segments.empty() || segments.back().size() + size > options_.segment_bytes) {
@@ -124,13 +126,13 @@ void PromBlockWriter::AddChunk(const PromChunkView& chunk) {
   buffered_bytes_ += size;
 
   block_->meta.range.Extend(chunk.range);
-  block_->meta.samples += PromChunkSamples(chunk.encoding, chunk.bytes);
+  block_->meta.samples += codec::PromChunkSamples(chunk.encoding, chunk.bytes);
   ++block_->meta.chunks;
 }
 
 absl::Status PromBlockWriter::EndSeriesInBlock() {
   if (block_ == nullptr) return absl::OkStatus();
-  cutter_.Finish([this](const PromChunkView& chunk) { AddChunk(chunk); });
+  cutter_.Finish([this](const codec::PromChunkView& chunk) { AddChunk(chunk); });
   const uint64_t spilled = block_->spill.size();
   SpillPromSeries(labels_.view(), chunks_, block_->spill.pending());
   buffered_bytes_ += block_->spill.size() - spilled;
@@ -153,27 +155,27 @@ absl::Status PromBlockWriter::EndSeriesInBlock() {
 
 absl::Status PromBlockWriter::Complete(Block& block) {
   for (SpooledFile& segment : block.segments) MR_TRY(segment.Sync(fs_));
-  MR_TRY(fs_.SyncDir(JoinPath(block.dir, "chunks")));
+  MR_TRY(fs_.SyncDir(io::JoinPath(block.dir, "chunks")));
   MR_TRY(block.spill.Flush(fs_));
-  MR_TRY(WritePromIndex(fs_, block.spill.path(), JoinPath(block.dir, "index"),
+  MR_TRY(WritePromIndex(fs_, block.spill.path(), io::JoinPath(block.dir, "index"),
                         options_.buffer_bytes / sizeof(uint32_t)));
   MR_TRY(fs_.Remove(block.spill.path()));
   ByteBuffer tombstones;
   tombstones.append(kPromTombstonesHeader);
   PutChecked(tombstones, "");
-  MR_TRY(WriteSmallBlockFile(fs_, JoinPath(block.dir, "tombstones"), tombstones.view()));
-  MR_TRY(
-      WriteSmallBlockFile(fs_, JoinPath(block.dir, "meta.json"), FormatPromBlockMeta(block.meta)));
+  MR_TRY(WriteSmallBlockFile(fs_, io::JoinPath(block.dir, "tombstones"), tombstones.view()));
+  MR_TRY(WriteSmallBlockFile(fs_, io::JoinPath(block.dir, "meta.json"),
+                             FormatPromBlockMeta(block.meta)));
   return fs_.SyncDir(block.dir);
 }
 
 absl::StatusOr<std::vector<PromBlockMeta>> PromBlockWriter::Finish() {
   MR_TRY(EndSeriesInBlock());
-  MR_TRY(MakeDirs(fs_, dir_));
+  MR_TRY(io::MakeDirs(fs_, dir_));
   for (const auto& [last_time, block] : blocks_) MR_TRY(Complete(*block));
   std::vector<PromBlockMeta> written;
   for (const auto& [last_time, block] : blocks_) {
-    MR_TRY(fs_.Rename(block->dir, JoinPath(dir_, block->meta.ulid)));
+    MR_TRY(fs_.Rename(block->dir, io::JoinPath(dir_, block->meta.ulid)));
     written.push_back(block->meta);
   }
   blocks_.clear();
@@ -181,4 +183,4 @@ absl::StatusOr<std::vector<PromBlockMeta>> PromBlockWriter::Finish() {
   return written;
 }
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -11,7 +11,7 @@
 #include "formats/tsdb/prom_meta.h"
 #include "remote/read/chunk_cutter.h"
 
-namespace millrace {
+namespace millrace::formats {
 
 // Prometheus's shortest block. It compacts them into spans of 3, 9, 27 and more times this.
 inline constexpr int64_t kPromBlockUnitMs = 2 * kHourMs;
@@ -19,7 +19,7 @@ inline constexpr int64_t kPromBlockUnitMs = 2 * kHourMs;
 struct PromBlockOptions {
   // A block lies between two multiples of this, counted from the Unix epoch.
   int64_t duration_ms = kPromBlockUnitMs;
-  ChunkStarts start_times = ChunkStarts::kDropped;
+  remote::ChunkStarts start_times = remote::ChunkStarts::kDropped;
   uint64_t segment_bytes = 512 << 20;
   size_t buffer_bytes = 8 << 20;  // For all blocks together, and for postings.
 };
@@ -30,12 +30,13 @@ struct PromBlockOptions {
 class PromBlockWriter {
  public:
   // `fs` and `clock` must outlive the writer. `dir` is made if it is missing.
-  PromBlockWriter(FileSystem& fs, const Clock& clock, std::string dir, PromBlockOptions options);
+  PromBlockWriter(io::FileSystem& fs, const Clock& clock, std::string dir,
+                  PromBlockOptions options);
   ~PromBlockWriter();
 
   // Series come in label order, and their samples in time order, or it returns InvalidArgument.
   // Histograms must be valid, and their reset hints derived.
-  absl::Status Append(LabelsView labels, SampleBatchView batch);
+  absl::Status Append(LabelsView labels, storage::SampleBatchView batch);
 
   // Appends all that a stream in the "chunks" format holds.
   absl::Status AppendFrames(ByteSource& in);
@@ -50,11 +51,11 @@ class PromBlockWriter {
   struct Block;
 
   absl::Status UseBlockAt(Timestamp time);
-  void AddChunk(const PromChunkView& chunk);
+  void AddChunk(const codec::PromChunkView& chunk);
   absl::Status EndSeriesInBlock();
   absl::Status Complete(Block& block);
 
-  FileSystem& fs_;
+  io::FileSystem& fs_;
   const Clock& clock_;
   const std::string dir_;
   const PromBlockOptions options_;
@@ -67,8 +68,8 @@ class PromBlockWriter {
   Timestamp last_time_ = 0;
   Block* block_ = nullptr;
   std::vector<PromChunkRef> chunks_;
-  ChunkCutter cutter_;
+  remote::ChunkCutter cutter_;
   size_t uncut_samples_ = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -4,10 +4,10 @@
 #include "base/text.h"
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::formats {
 
 std::string PromSegmentPath(std::string_view block_dir, uint64_t segment) {
-  return JoinPath(block_dir, Cat("chunks/", absl::Dec(segment + 1, absl::kZeroPad6)));
+  return io::JoinPath(block_dir, Cat("chunks/", absl::Dec(segment + 1, absl::kZeroPad6)));
 }
 
 void PutChecked(ByteBuffer& out, std::string_view bytes) {
@@ -15,8 +15,8 @@ void PutChecked(ByteBuffer& out, std::string_view bytes) {
   PutBig32(out, Crc32c(bytes));
 }
 
-absl::StatusOr<FileWindow> FileWindow::Open(FileSystem& fs, std::string path) {
-  MR_ASSIGN(std::unique_ptr<ReadableFile> file, fs.OpenForReading(path));
+absl::StatusOr<FileWindow> FileWindow::Open(io::FileSystem& fs, std::string path) {
+  MR_ASSIGN(std::unique_ptr<io::ReadableFile> file, fs.OpenForReading(path));
   return FileWindow(std::move(file), std::move(path));
 }
 
@@ -68,17 +68,17 @@ absl::Status FileWindow::Damaged(uint64_t offset, std::string_view cause) const 
   return absl::DataLossError(Cat(path_, " is damaged at byte ", offset, ": ", cause));
 }
 
-absl::Status SpooledFile::Sync(FileSystem& fs) {
-  MR_ASSIGN(const std::unique_ptr<WritableFile> file, Write(fs));
+absl::Status SpooledFile::Sync(io::FileSystem& fs) {
+  MR_ASSIGN(const std::unique_ptr<io::WritableFile> file, Write(fs));
   return file->Sync();
 }
 
-absl::StatusOr<std::unique_ptr<WritableFile>> SpooledFile::Write(FileSystem& fs) {
-  MR_ASSIGN(std::unique_ptr<WritableFile> file,
+absl::StatusOr<std::unique_ptr<io::WritableFile>> SpooledFile::Write(io::FileSystem& fs) {
+  MR_ASSIGN(std::unique_ptr<io::WritableFile> file,
             std::exchange(exists_, true) ? fs.OpenForWriting(path_) : fs.Create(path_));
   const ByteBuffer bytes = std::move(pending_);
   MR_TRY(file->Write(std::exchange(written_, written_ + bytes.size()), bytes.view()));
   return file;
 }
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -11,7 +11,7 @@
 #include "io/file_system.h"
 #include "model/time.h"
 
-namespace millrace {
+namespace millrace::formats {
 
 // Each file starts with a magic number and a version.
 inline constexpr std::string_view kPromIndexHeader{"\xba\xaa\xd7\x00\x02", 5};
@@ -49,7 +49,7 @@ void PutChecked(ByteBuffer& out, std::string_view bytes);
 // checked against the file, and a view is valid until the next call.
 class FileWindow {
  public:
-  static absl::StatusOr<FileWindow> Open(FileSystem& fs, std::string path);
+  static absl::StatusOr<FileWindow> Open(io::FileSystem& fs, std::string path);
 
   uint64_t size() const { return file_->size(); }
 
@@ -68,10 +68,10 @@ class FileWindow {
   absl::Status Damaged(uint64_t offset, std::string_view cause) const;
 
  private:
-  FileWindow(std::unique_ptr<ReadableFile> file, std::string path)
+  FileWindow(std::unique_ptr<io::ReadableFile> file, std::string path)
       : file_(std::move(file)), path_(std::move(path)) {}
 
-  std::unique_ptr<ReadableFile> file_;
+  std::unique_ptr<io::ReadableFile> file_;
   std::string path_;
   ByteBuffer bytes_;
   uint64_t start_ = 0;
@@ -90,11 +90,11 @@ class SpooledFile {
   ByteBuffer& pending() { return pending_; }
 
   // Writes what is pending, and frees its memory.
-  absl::Status Flush(FileSystem& fs) { return Write(fs).status(); }
-  absl::Status Sync(FileSystem& fs);
+  absl::Status Flush(io::FileSystem& fs) { return Write(fs).status(); }
+  absl::Status Sync(io::FileSystem& fs);
 
  private:
-  absl::StatusOr<std::unique_ptr<WritableFile>> Write(FileSystem& fs);
+  absl::StatusOr<std::unique_ptr<io::WritableFile>> Write(io::FileSystem& fs);
 
   std::string path_;
   ByteBuffer pending_;
@@ -102,4 +102,4 @@ class SpooledFile {
   bool exists_ = false;
 };
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -8,12 +8,12 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::formats {
 namespace {
 
 class PromIndexWriter {
  public:
-  PromIndexWriter(FileSystem& fs, FileWindow spill, std::string path)
+  PromIndexWriter(io::FileSystem& fs, FileWindow spill, std::string path)
       : fs_(fs), spill_(std::move(spill)), out_(std::move(path)) {}
 
   absl::Status Write(size_t postings_per_pass) {
@@ -177,7 +177,7 @@ class PromIndexWriter {
         "a block's index is too large for Prometheus's format; lower --block-duration");
   }
 
-  FileSystem& fs_;
+  io::FileSystem& fs_;
   FileWindow spill_;
   SpooledFile out_;
   absl::flat_hash_map<std::string, Pair> pairs_;  // Gains no key after CountLabels().
@@ -213,10 +213,10 @@ void SpillPromSeries(LabelsView labels, std::span<const PromChunkRef> chunks, By
   PutChecked(spill, record.view());
 }
 
-absl::Status WritePromIndex(FileSystem& fs, const std::string& spill_path,
+absl::Status WritePromIndex(io::FileSystem& fs, const std::string& spill_path,
                             const std::string& index_path, size_t postings_per_pass) {
   MR_ASSIGN(FileWindow spill, FileWindow::Open(fs, spill_path));
   return PromIndexWriter(fs, std::move(spill), index_path).Write(postings_per_pass);
 }
 
-}  // namespace millrace
+}  // namespace millrace::formats

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::formats {
 namespace {
 
 constexpr std::string_view kUlidDigits = "0123456789ABCDEFGHJKMNPQRSTVWXYZ";
@@ -101,4 +101,4 @@ bool IsUlid(std::string_view text) {
          text.find_first_not_of(kUlidDigits) == std::string_view::npos;
 }
 
-}  // namespace millrace
+}  // namespace millrace::formats

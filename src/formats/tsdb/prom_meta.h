@@ -8,7 +8,7 @@
 #include "base/status.h"
 #include "model/time.h"
 
-namespace millrace {
+namespace millrace::formats {
 
 using LabelMap = std::map<std::string, std::string, std::less<>>;
 
@@ -35,4 +35,4 @@ std::string FormatPromBlockMeta(const PromBlockMeta& meta);
 std::string NewUlid(int64_t now_ms);
 bool IsUlid(std::string_view text);
 
-}  // namespace millrace
+}  // namespace millrace::formats

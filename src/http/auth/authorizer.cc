@@ -11,7 +11,7 @@
 #include "base/text_scan.h"
 #include "http/auth/web_policy.h"
 
-namespace millrace {
+namespace millrace::http {
 namespace {
 
 MetricName AuthFailureName(const char* cause) {
@@ -36,7 +36,8 @@ Response Unauthorized(bool was_sent) {
 
 Response LacksPermission(const Credentials::InputSeries& holder, Permission right) {
   lacking_permissions.Add();
-  return Response::Text(403, Cat(holder.description, " lacks the ", NameOfPermission(right), " right"));
+  return Response::Text(403,
+                        Cat(holder.description, " lacks the ", NameOfPermission(right), " right"));
 }
 
 // The page's own URLs are relative, so its address must end with a slash.
@@ -147,7 +148,8 @@ bool Authorizer::IsHostAllowed(const WebPolicy& policy, const RequestView& reque
 
 // Only browsers send these two headers, and no page can change them. The first is missing from old
 // browsers, and from requests by plain HTTP beyond loopback.
-std::string_view Authorizer::CrossSiteCause(const WebPolicy& policy, const RequestView& request) const {
+std::string_view Authorizer::CrossSiteCause(const WebPolicy& policy,
+                                            const RequestView& request) const {
   constexpr std::string_view kCrossSite = "a page of another site may not use this route";
   const std::string_view site = request.header("Sec-Fetch-Site");
   if (!site.empty() && site != "same-origin" && site != "none") return kCrossSite;
@@ -165,4 +167,4 @@ std::string_view Authorizer::CrossSiteCause(const WebPolicy& policy, const Reque
   return "";
 }
 
-}  // namespace millrace
+}  // namespace millrace::http

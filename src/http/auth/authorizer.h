@@ -10,11 +10,11 @@
 #include <vector>
 
 #include "http/auth/local_names.h"
+#include "http/net/url.h"
 #include "http/server/route.h"
 #include "http/server/server.h"
-#include "http/net/url.h"
 
-namespace millrace {
+namespace millrace::http {
 
 // Decides from a request's head alone which route it may use. Thread-safe.
 class Authorizer {
@@ -59,4 +59,4 @@ class Authorizer {
   std::atomic<const WebPolicy*> current_;  // The same, for a look without the lock.
 };
 
-}  // namespace millrace
+}  // namespace millrace::http

@@ -16,7 +16,7 @@
 #include "base/text_scan.h"
 #include "http/net/message.h"
 
-namespace millrace {
+namespace millrace::http {
 namespace {
 
 constexpr size_t kMaxRememberedLogins = 4096;
@@ -141,4 +141,4 @@ Credentials::Identity Credentials::Recall(const std::string& key) const {
   return {.needs_check = !wrong_logins_.contains(key)};
 }
 
-}  // namespace millrace
+}  // namespace millrace::http

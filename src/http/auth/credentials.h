@@ -11,7 +11,7 @@
 
 #include "http/auth/web_config.h"
 
-namespace millrace {
+namespace millrace::http {
 
 // The 32 bytes of the digest.
 std::string Sha256(std::string_view text);
@@ -55,7 +55,7 @@ class Credentials {
   std::string KeyOf(std::string_view login) const;
   Identity Recall(const std::string& key) const;
 
-  absl::flat_hash_map<std::string, User> users_;     // By name.
+  absl::flat_hash_map<std::string, User> users_;          // By name.
   absl::flat_hash_map<std::string, InputSeries> tokens_;  // By digest.
   std::array<char, 16> salt_;
 
@@ -65,4 +65,4 @@ class Credentials {
   mutable absl::flat_hash_set<std::string> wrong_logins_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::http

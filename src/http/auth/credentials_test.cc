@@ -4,7 +4,7 @@
 
 #include "base/testing/status_matchers.h"
 
-namespace millrace {
+namespace millrace::http {
 namespace {
 
 // Of "pä:ss", from htpasswd.
@@ -27,7 +27,8 @@ TEST(Credentials, AReloadRemembersAPasswordOnlyWhileItsUserKeepsTheHash) {
   const Credentials before({{"bob", kBobHash}}, {});
   before.Check(header);
 
-  const Credentials demoted({{"eve", kBobHash}, {"bob", kBobHash, {Permission::kRead}}}, {}, &before);
+  const Credentials demoted({{"eve", kBobHash}, {"bob", kBobHash, {Permission::kRead}}}, {},
+                            &before);
   ASSERT_NE(demoted.Identify(header).holder, nullptr);
   EXPECT_TRUE(demoted.Identify(header).holder->permissions == Permissions{Permission::kRead});
 
@@ -56,4 +57,4 @@ TEST(Credentials, OnlyBcryptHashesAreTaken) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::http

@@ -14,7 +14,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::http {
 
 std::string HostName() {
   std::array<char, HOST_NAME_MAX + 1> name = {};
@@ -49,4 +49,4 @@ bool LocalNames::Contains(std::string_view host) const {
   return host.ends_with(".localhost") || names_.contains(host);
 }
 
-}  // namespace millrace
+}  // namespace millrace::http

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace millrace {
+namespace millrace::http {
 
 // Empty if the machine has none.
 std::string HostName();
@@ -24,4 +24,4 @@ class LocalNames {
   std::set<std::string, std::less<>> names_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::http

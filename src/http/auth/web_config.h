@@ -12,7 +12,7 @@
 
 #include "http/server/route.h"
 
-namespace millrace {
+namespace millrace::http {
 
 class Permissions {
  public:
@@ -91,4 +91,4 @@ struct WebConfig {
   bool operator==(const WebConfig&) const = default;
 };
 
-}  // namespace millrace
+}  // namespace millrace::http

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::http {
 
 absl::StatusOr<std::shared_ptr<const WebPolicy>> WebPolicy::Create(const WebConfig& config,
                                                                    const WebPolicy* previous) {
@@ -49,4 +49,4 @@ bool WebPolicy::TakeTurn() const {
   return true;
 }
 
-}  // namespace millrace
+}  // namespace millrace::http

@@ -7,10 +7,10 @@
 
 #include "base/status.h"
 #include "http/auth/credentials.h"
-#include "http/net/tls_context.h"
 #include "http/auth/web_config.h"
+#include "http/net/tls_context.h"
 
-namespace millrace {
+namespace millrace::http {
 
 // A WebConfig in the form that a server applies. A reload makes a new one. Thread-safe.
 class WebPolicy {
@@ -50,4 +50,4 @@ class WebPolicy {
   mutable std::atomic<Deadline> paid_until_;  // Each request moves it on by the rate's interval.
 };
 
-}  // namespace millrace
+}  // namespace millrace::http

@@ -8,7 +8,7 @@
 #include "http/client/client_transfer.h"
 #include "http/net/url.h"
 
-namespace millrace {
+namespace millrace::http {
 namespace {
 
 constexpr int kMaxRedirects = 10;
@@ -107,4 +107,4 @@ absl::StatusOr<std::string> ClientReply::ReadBody() {
   }
 }
 
-}  // namespace millrace
+}  // namespace millrace::http

@@ -11,7 +11,7 @@
 #include "http/client/client_access.h"
 #include "http/net/message.h"
 
-namespace millrace {
+namespace millrace::http {
 
 struct ClientOptions {
   std::string url = "http://127.0.0.1:9201";  // --url: may end in a proxy's path prefix.
@@ -61,4 +61,4 @@ class HttpClient {
   virtual absl::StatusOr<std::unique_ptr<ClientReply>> Send(const ClientRequest& request) = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::http

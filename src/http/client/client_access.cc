@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "http/net/secret_file.h"
 
-namespace millrace {
+namespace millrace::http {
 namespace {
 
 std::string AccessFlag(const ClientAccess& access, std::string_view name) {
@@ -89,4 +89,4 @@ absl::StatusOr<ClientIdentity> ClientIdentity::Load(const ClientAccess& access, 
   return identity;
 }
 
-}  // namespace millrace
+}  // namespace millrace::http

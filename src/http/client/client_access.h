@@ -4,7 +4,7 @@
 
 #include "base/status.h"
 
-namespace millrace {
+namespace millrace::http {
 
 // Where a client finds its credentials, and whom it trusts. No secret is a flag's value, since any
 // user of the machine can read those.
@@ -36,4 +36,4 @@ struct ClientIdentity {
   bool verifies_server = true;
 };
 
-}  // namespace millrace
+}  // namespace millrace::http

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "http/server/server.h"
 
-namespace millrace {
+namespace millrace::http {
 namespace {
 
 TEST(HttpClient, ConcurrentRequestsRunInParallelAndReuseTheirConnections) {
@@ -26,8 +26,8 @@ TEST(HttpClient, ConcurrentRequestsRunInParallelAndReuseTheirConnections) {
     for (const auto& [other, body] : std::exchange(waiting, {}))
       other->Reply(Response(200, "text/plain", body));
   };
-  const auto server = Must(
-      Server::Start({.address = "127.0.0.1:0"}, {Route(Permission::kRead, {"POST"}, "/echo", echo)}));
+  const auto server = Must(Server::Start({.address = "127.0.0.1:0"},
+                                         {Route(Permission::kRead, {"POST"}, "/echo", echo)}));
   const auto client = Must(HttpClient::Create({.url = server->url(), .timeout_ms = 60'000}));
 
   for (int round = 0; round < 3; ++round) {
@@ -45,4 +45,4 @@ TEST(HttpClient, ConcurrentRequestsRunInParallelAndReuseTheirConnections) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::http

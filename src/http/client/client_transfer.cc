@@ -9,7 +9,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::http {
 
 ConnectionPool::Handle ConnectionPool::Take() {
   static const CURLcode initialized = curl_global_init(CURL_GLOBAL_DEFAULT);
@@ -226,4 +226,4 @@ size_t ClientTransfer::OnBody(char* bytes, size_t /*unit*/, size_t size, ClientT
   return size;
 }
 
-}  // namespace millrace
+}  // namespace millrace::http

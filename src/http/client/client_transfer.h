@@ -15,7 +15,7 @@
 #include "http/client/client.h"
 #include "http/net/url.h"
 
-namespace millrace {
+namespace millrace::http {
 
 // Idle multi handles, each of which keeps its connections open. Thread-safe.
 class ConnectionPool {
@@ -76,4 +76,4 @@ class ClientTransfer final : public ClientReply {
   std::optional<absl::Status> end_;  // Set once the transfer has ended.
 };
 
-}  // namespace millrace
+}  // namespace millrace::http

@@ -4,7 +4,7 @@
 
 #include <boost/asio/post.hpp>
 
-namespace millrace {
+namespace millrace::http {
 
 void AsyncSocket::AwaitInput(std::shared_ptr<Owner> owner) {
   receiving_ = true;
@@ -88,4 +88,4 @@ void AsyncSocket::Close() {
   socket_.close(ignored);
 }
 
-}  // namespace millrace
+}  // namespace millrace::http

@@ -13,7 +13,7 @@
 #include "base/buffer.h"
 #include "http/net/channel.h"
 
-namespace millrace {
+namespace millrace::http {
 
 // Names its executor's type, which spares each operation the cost of a type-erased one.
 using Socket =
@@ -75,4 +75,4 @@ class AsyncSocket {
   size_t sent_ = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::http

@@ -9,7 +9,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::http {
 
 absl::StatusOr<size_t> Channel::Receive(std::span<char> out) {
   if (tls_ != nullptr) return tls_->Receive(out);
@@ -60,4 +60,4 @@ std::string Outgoing::TakeRest() {
   return std::exchange(sealed_, {});
 }
 
-}  // namespace millrace
+}  // namespace millrace::http

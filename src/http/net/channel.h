@@ -12,7 +12,7 @@
 #include "base/status.h"
 #include "http/net/tls_session.h"
 
-namespace millrace {
+namespace millrace::http {
 
 // The bytes of a connected socket, through TLS if it has a session. No call blocks. One thread may
 // receive while another sends. It does not own the socket.
@@ -55,4 +55,4 @@ class Outgoing {
   bool broken_ = false;
 };
 
-}  // namespace millrace
+}  // namespace millrace::http

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "base/text_scan.h"
 
-namespace millrace {
+namespace millrace::http {
 namespace {
 
 std::string_view TrimAny(std::string_view text, std::string_view characters) {
@@ -60,4 +60,4 @@ std::string_view MediaTypeParameter(std::string_view content_type, std::string_v
   return {};
 }
 
-}  // namespace millrace
+}  // namespace millrace::http

@@ -6,9 +6,9 @@
 #include <string>
 #include <string_view>
 
-namespace millrace {
+#include "base/byte_stream.h"
 
-class ByteSource;
+namespace millrace::http {
 
 struct HeaderView {
   std::string_view name;
@@ -60,4 +60,4 @@ std::string_view MediaType(std::string_view content_type);
 // One parameter of a Content-Type, without quotes; empty if it is absent.
 std::string_view MediaTypeParameter(std::string_view content_type, std::string_view name);
 
-}  // namespace millrace
+}  // namespace millrace::http

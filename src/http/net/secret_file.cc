@@ -9,7 +9,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::http {
 
 absl::StatusOr<std::string> ReadSecretFile(const std::string& path) {
   constexpr size_t kMaxBytes = 4 << 20;
@@ -36,4 +36,4 @@ std::string_view TrimSecret(std::string_view text) {
   return text.substr(0, text.find_last_not_of(kBlanks) + 1);
 }
 
-}  // namespace millrace
+}  // namespace millrace::http

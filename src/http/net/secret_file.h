@@ -5,7 +5,7 @@
 
 #include "base/status.h"
 
-namespace millrace {
+namespace millrace::http {
 
 // The contents of a small file or a pipe. An error leaves out the path, which is the secret itself
 // when someone has mistaken one setting for the other.
@@ -14,4 +14,4 @@ absl::StatusOr<std::string> ReadSecretFile(const std::string& path);
 // A one-line secret without the blanks that editors put around it.
 std::string_view TrimSecret(std::string_view text);
 
-}  // namespace millrace
+}  // namespace millrace::http

@@ -17,7 +17,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::http {
 namespace {
 
 template <typename T>
@@ -201,4 +201,4 @@ std::string TakeTlsError() {
   return reason != nullptr ? reason : "an unknown fault";
 }
 
-}  // namespace millrace
+}  // namespace millrace::http

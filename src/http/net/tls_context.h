@@ -9,7 +9,7 @@
 
 struct ssl_ctx_st;
 
-namespace millrace {
+namespace millrace::http {
 
 // The certificates and settings that TLS sessions start from. Immutable. No error shows a key.
 class TlsContext {
@@ -34,4 +34,4 @@ class TlsContext {
 // Why this thread's last call to OpenSSL failed. Clears its errors.
 std::string TakeTlsError();
 
-}  // namespace millrace
+}  // namespace millrace::http

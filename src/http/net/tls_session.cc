@@ -14,7 +14,7 @@
 #include "base/text.h"
 #include "http/net/tls_context.h"
 
-namespace millrace {
+namespace millrace::http {
 namespace {
 
 BIO* NewAppenderTo(std::string& output) {
@@ -163,4 +163,4 @@ void TlsSession::NoteOutcome(int result) {
   }
 }
 
-}  // namespace millrace
+}  // namespace millrace::http

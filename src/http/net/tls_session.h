@@ -11,7 +11,7 @@
 
 struct ssl_st;
 
-namespace millrace {
+namespace millrace::http {
 
 class TlsContext;
 
@@ -55,4 +55,4 @@ class TlsSession {
   bool said_goodbye_ = false;
 };
 
-}  // namespace millrace
+}  // namespace millrace::http

@@ -12,7 +12,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::http {
 namespace {
 
 // Reads `text`, which may be relative to `base` if that is not empty.
@@ -109,4 +109,4 @@ absl::Status NormalizeWebRoot(std::string& external_url, std::string& route_pref
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::http

@@ -5,7 +5,7 @@
 
 #include "base/status.h"
 
-namespace millrace {
+namespace millrace::http {
 
 // An http or https URL, with the scheme and the host in lower case.
 struct HttpUrl {
@@ -40,4 +40,4 @@ std::string TakeCurlText(char* text);
 // in "/a/b"; by default it is the URL's path.
 absl::Status NormalizeWebRoot(std::string& external_url, std::string& route_prefix);
 
-}  // namespace millrace
+}  // namespace millrace::http

@@ -4,7 +4,7 @@
 
 #include "base/testing/status_matchers.h"
 
-namespace millrace {
+namespace millrace::http {
 namespace {
 
 using ::testing::HasSubstr;
@@ -79,4 +79,4 @@ TEST(WebRoot, ThePrefixIsTheExternalPathUnlessItIsGiven) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::http

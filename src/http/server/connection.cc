@@ -11,7 +11,7 @@
 #include "base/text_scan.h"
 #include "http/auth/web_policy.h"
 
-namespace millrace {
+namespace millrace::http {
 namespace {
 
 // All the buffer that an idle connection holds. A sender's headers fit.
@@ -39,7 +39,7 @@ Connection::Connection(Socket socket, std::string client, ServerState& server,
       long_head_(&server.long_heads),
       in_flight_(&server.in_flight),
       writer_(socket_.channel(), std::chrono::milliseconds(server.options.write_timeout_ms),
-                server.draining, [this] { OnResponseEnded(); }) {
+              server.draining, [this] { OnResponseEnded(); }) {
   server_.authorizer.Refresh(policy_);
   if (policy_->tls() == nullptr) {
     Enter(Phase::kIdle, server_.options.idle_timeout_ms);
@@ -438,4 +438,4 @@ void Connection::Close() {
   thread_.closed(shared_from_this());
 }
 
-}  // namespace millrace
+}  // namespace millrace::http

@@ -16,7 +16,7 @@
 #include "http/server/socket_body.h"
 #include "http/server/socket_response_writer.h"
 
-namespace millrace {
+namespace millrace::http {
 
 class Connection;
 
@@ -132,4 +132,4 @@ class Connection final : public AsyncSocket::Owner,
   bool wake_at_end_ = false;
 };
 
-}  // namespace millrace
+}  // namespace millrace::http

@@ -7,7 +7,7 @@
 
 #include "http/server/request_parser.h"
 
-namespace millrace {
+namespace millrace::http {
 
 // The spare parsers of one I/O thread. A connection has a parser, and with it a body buffer, only
 // while it receives a request.
@@ -37,4 +37,4 @@ class ParserPool {
   std::vector<std::unique_ptr<RequestParser>> spare_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::http

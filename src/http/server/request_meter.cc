@@ -1,6 +1,6 @@
 #include "http/server/request_meter.h"
 
-namespace millrace {
+namespace millrace::http {
 
 RequestMeter::RequestMeter(std::span<const Route> routes) : routes_(routes) {
   for (const Route& route : routes) by_route_.push_back(by_path_.try_emplace(route.path).first);
@@ -28,4 +28,4 @@ void RequestMeter::Count(const Route* route, int status,
   counter->second.Add();
 }
 
-}  // namespace millrace
+}  // namespace millrace::http

@@ -11,7 +11,7 @@
 #include "base/metrics.h"
 #include "http/server/route.h"
 
-namespace millrace {
+namespace millrace::http {
 
 // Counts requests by the path of their route and by status, and times them. A series appears with
 // its first request. Thread-safe.
@@ -36,4 +36,4 @@ class RequestMeter {
   std::vector<Meters::iterator> by_route_;  // The last is for requests without one.
 };
 
-}  // namespace millrace
+}  // namespace millrace::http

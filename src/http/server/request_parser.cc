@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "base/text_scan.h"
 
-namespace millrace {
+namespace millrace::http {
 namespace {
 
 namespace beast = boost::beast;
@@ -146,4 +146,4 @@ RequestView RequestParser::request() const {
   return {parts.method, path, query, parts.headers, parts.body.view()};
 }
 
-}  // namespace millrace
+}  // namespace millrace::http

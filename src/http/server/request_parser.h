@@ -9,7 +9,7 @@
 #include "base/status.h"
 #include "http/net/message.h"
 
-namespace millrace {
+namespace millrace::http {
 
 // Parses one request after another, and keeps its memory between them.
 class RequestParser {
@@ -47,4 +47,4 @@ class RequestParser {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::http

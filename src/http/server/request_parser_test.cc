@@ -4,7 +4,7 @@
 
 #include "base/testing/status_matchers.h"
 
-namespace millrace {
+namespace millrace::http {
 namespace {
 
 // Offers `text` in pieces of `step` bytes, as a connection would, and returns what is left over.
@@ -62,4 +62,4 @@ TEST(RequestParser, BoundsTheHeadersAndTheTrailers) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::http

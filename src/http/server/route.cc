@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::http {
 namespace {
 
 bool PathFits(std::string_view pattern, std::string_view path) {
@@ -48,4 +48,4 @@ std::variant<const Route*, Response> FindRoute(std::span<const Route> routes,
   return rejection;
 }
 
-}  // namespace millrace
+}  // namespace millrace::http

@@ -17,7 +17,7 @@
 #include "base/status.h"
 #include "http/net/message.h"
 
-namespace millrace {
+namespace millrace::http {
 
 using Deadline = std::chrono::steady_clock::time_point;
 
@@ -88,4 +88,4 @@ Response RefuseWriteMethod(std::string_view method);
 std::variant<const Route*, Response> FindRoute(std::span<const Route> routes,
                                                std::string_view method, std::string_view path);
 
-}  // namespace millrace
+}  // namespace millrace::http

@@ -18,10 +18,10 @@
 #include "base/metrics.h"
 #include "base/text.h"
 #include "base/text_scan.h"
-#include "http/server/connection.h"
 #include "http/auth/web_policy.h"
+#include "http/server/connection.h"
 
-namespace millrace {
+namespace millrace::http {
 namespace {
 
 namespace asio = boost::asio;
@@ -343,4 +343,4 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(ServerOptions options,
   return server;
 }
 
-}  // namespace millrace
+}  // namespace millrace::http

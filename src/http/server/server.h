@@ -9,7 +9,7 @@
 #include "base/status.h"
 #include "http/server/route.h"
 
-namespace millrace {
+namespace millrace::http {
 
 class WebPolicy;
 
@@ -55,4 +55,4 @@ class Server {
   virtual bool Drain(Deadline deadline) = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::http

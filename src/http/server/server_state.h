@@ -5,14 +5,14 @@
 #include <utility>
 #include <vector>
 
+#include "base/log_limiter.h"
 #include "base/memory_budget.h"
 #include "base/work_queue.h"
 #include "http/auth/authorizer.h"
-#include "base/log_limiter.h"
 #include "http/server/request_meter.h"
 #include "http/server/server.h"
 
-namespace millrace {
+namespace millrace::http {
 
 // What all the connections of a server share.
 struct ServerState {
@@ -33,4 +33,4 @@ struct ServerState {
   LogLimiter crowd_log;
 };
 
-}  // namespace millrace
+}  // namespace millrace::http

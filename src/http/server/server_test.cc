@@ -13,7 +13,7 @@
 #include "base/text.h"
 #include "base/work_queue.h"
 
-namespace millrace {
+namespace millrace::http {
 namespace {
 
 using ::testing::EndsWith;
@@ -77,9 +77,8 @@ void AwaitCancellation(const ResponseWriter& writer) {
 TEST(ServerConcurrency, EachClientGetsItsOwnRepliesFromOtherThreads) {
   WorkQueue repliers("test", 2);
   const auto server = StartTestServer([&](const RequestView& request, ResponseWriter& writer) {
-    repliers.Post([&writer, body = std::string(request.body)] {
-      writer.Reply(Response::Text(200, body));
-    });
+    repliers.Post(
+        [&writer, body = std::string(request.body)] { writer.Reply(Response::Text(200, body)); });
   });
   std::vector<std::jthread> clients;
   for (const char letter : {'a', 'b', 'c', 'd'}) {
@@ -155,4 +154,4 @@ TEST(ServerConcurrency, DestructionCancelsAnOpenWriterAndWaitsForIt) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::http

@@ -7,7 +7,7 @@
 #include "base/buffer_steps.h"
 #include "base/text_scan.h"
 
-namespace millrace {
+namespace millrace::http {
 
 SocketBody::SocketBody(Channel& channel, std::chrono::milliseconds timeout,
                        std::unique_ptr<RequestParser> parser, ByteBuffer& input,
@@ -92,4 +92,4 @@ absl::Status SocketBody::AwaitInput() {
   return absl::DeadlineExceededError("the client sent nothing for --web.read-timeout");
 }
 
-}  // namespace millrace
+}  // namespace millrace::http

@@ -9,7 +9,7 @@
 #include "http/net/channel.h"
 #include "http/server/request_parser.h"
 
-namespace millrace {
+namespace millrace::http {
 
 // Reads a request's body from the socket on whichever thread has the exchange, so that a body of
 // any size takes no memory, and a slow reader slows the client down. During the exchange the
@@ -44,4 +44,4 @@ class SocketBody final : public ByteSource {
   size_t given_ = 0;  // Of the parser's decoded chunks.
 };
 
-}  // namespace millrace
+}  // namespace millrace::http

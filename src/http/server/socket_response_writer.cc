@@ -12,7 +12,7 @@
 #include "base/text.h"
 #include "base/time_text.h"
 
-namespace millrace {
+namespace millrace::http {
 namespace {
 
 const std::string& DateLine() {
@@ -33,8 +33,10 @@ std::string_view ReasonPhrase(int status) {
 
 }  // namespace
 
-SocketResponseWriter::SocketResponseWriter(Channel& channel, std::chrono::milliseconds write_timeout,
-                               const std::atomic<bool>& draining, std::function<void()> ended)
+SocketResponseWriter::SocketResponseWriter(Channel& channel,
+                                           std::chrono::milliseconds write_timeout,
+                                           const std::atomic<bool>& draining,
+                                           std::function<void()> ended)
     : channel_(channel),
       write_timeout_(write_timeout),
       draining_(draining),
@@ -56,7 +58,7 @@ void SocketResponseWriter::Reply(const Response& response) {
 }
 
 absl::Status SocketResponseWriter::Stream(const Response& head, std::string_view bytes,
-                                    Deadline deadline) {
+                                          Deadline deadline) {
   std::string start;
   if (!std::exchange(streaming_, true)) {
     // HTTP/1.0 has no chunks: the body ends with the connection.
@@ -112,4 +114,4 @@ absl::Status SocketResponseWriter::AwaitRoom(Deadline deadline) const {
                                          : "the client read nothing for --web.write-timeout");
 }
 
-}  // namespace millrace
+}  // namespace millrace::http

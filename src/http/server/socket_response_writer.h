@@ -10,7 +10,7 @@
 #include "http/net/channel.h"
 #include "http/server/route.h"
 
-namespace millrace {
+namespace millrace::http {
 
 // Writes responses to a socket from whichever thread has one, so that a reply costs one system
 // call and wakes no other thread. The connection may touch it only between exchanges, but for
@@ -28,7 +28,7 @@ class SocketResponseWriter final : public ResponseWriter {
 
   // `ended` is the last call of each exchange. No connection is kept once `draining` is true.
   SocketResponseWriter(Channel& channel, std::chrono::milliseconds write_timeout,
-                 const std::atomic<bool>& draining, std::function<void()> ended);
+                       const std::atomic<bool>& draining, std::function<void()> ended);
 
   void Begin(Terms terms);
   void SetKeepAlive(bool keep_alive) { terms_.keep_alive = keep_alive; }
@@ -63,4 +63,4 @@ class SocketResponseWriter final : public ResponseWriter {
   std::string unsent_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::http

@@ -1,6 +1,6 @@
 #include "io/testing/sim_contents.h"
 
-namespace millrace {
+namespace millrace::io {
 
 void SimContents::Write(uint64_t offset, std::string_view data) {
   if (data.empty()) return;
@@ -62,4 +62,4 @@ void SimContents::PersistSome(std::mt19937_64& random) {
   dirty_.clear();
 }
 
-}  // namespace millrace
+}  // namespace millrace::io

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace millrace {
+namespace millrace::io {
 
 // The bytes of one simulated file: what reads see, what the disk holds, and what is on its way.
 class SimContents {
@@ -39,4 +39,4 @@ class SimContents {
   std::vector<DirtyRun> dirty_;  // Oldest first.
 };
 
-}  // namespace millrace
+}  // namespace millrace::io

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "io/testing/sim_tree.h"
 
-namespace millrace {
+namespace millrace::io {
 namespace {
 
 absl::Status SimulatedIoError(std::string_view path) {
@@ -365,4 +365,4 @@ absl::StatusOr<DiskSpace> SimFileSystem::Space(std::string_view dir) {
   return DiskSpace{.total_bytes = machine_->capacity, .free_bytes = machine_->free_bytes()};
 }
 
-}  // namespace millrace
+}  // namespace millrace::io

@@ -8,7 +8,7 @@
 
 #include "io/file_system.h"
 
-namespace millrace {
+namespace millrace::io {
 
 struct SimCounters {
   uint64_t calls = 0;
@@ -78,4 +78,4 @@ class SimFileSystem final : public FileSystem {
   std::shared_ptr<Machine> machine_;  // Open files may outlive the file system.
 };
 
-}  // namespace millrace
+}  // namespace millrace::io

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::io {
 namespace {
 
 absl::Status NoSuchPath(std::string_view path) {
@@ -151,4 +151,4 @@ void SimTree::FreeIfUnused(const SimNode& node) {
   if (node.links == 0 && node.handles == 0) used_bytes_ -= node.contents.cached().size();
 }
 
-}  // namespace millrace
+}  // namespace millrace::io

@@ -12,7 +12,7 @@
 #include "base/status.h"
 #include "io/testing/sim_contents.h"
 
-namespace millrace {
+namespace millrace::io {
 
 // A simulated file or folder.
 struct SimNode {
@@ -71,4 +71,4 @@ class SimTree {
   uint64_t used_bytes_ = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::io

@@ -7,7 +7,7 @@
 
 #include "io/files.h"
 
-namespace millrace {
+namespace millrace::io {
 
 // A new folder on the real file system, removed with all in it.
 class TempDir {
@@ -25,4 +25,4 @@ class TempDir {
   std::string path_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::io

@@ -6,10 +6,10 @@
 #include "base/text.h"
 #include "promql/parser/parser.h"
 
-namespace millrace {
+namespace millrace::inline model {
 
 Selector SelectorOf(std::string_view text) {
-  absl::StatusOr<Selector> selector = ParseSelector(text);
+  absl::StatusOr<Selector> selector = promql::ParseSelector(text);
   if (!selector.ok()) throw std::invalid_argument(selector.status().ToString());
   return *std::move(selector);
 }
@@ -29,4 +29,4 @@ Labels LabelsOf(std::string_view text) {
 
 void PrintTo(const Labels& labels, std::ostream* out) { *out << FormatLabels(labels.view()); }
 
-}  // namespace millrace
+}  // namespace millrace::inline model

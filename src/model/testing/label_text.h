@@ -6,7 +6,7 @@
 #include "model/labels.h"
 #include "model/matcher.h"
 
-namespace millrace {
+namespace millrace::inline model {
 
 // Labels from text such as up{job="api"}, sorted by name. Throws on bad text, which fails the test.
 Labels LabelsOf(std::string_view text);
@@ -16,4 +16,4 @@ Selector SelectorOf(std::string_view text);
 
 void PrintTo(const Labels& labels, std::ostream* out);
 
-}  // namespace millrace
+}  // namespace millrace::inline model

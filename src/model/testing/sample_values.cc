@@ -3,7 +3,7 @@
 #include <limits>
 #include <numeric>
 
-namespace millrace {
+namespace millrace::inline model {
 namespace {
 
 HistogramCount Plus(bool is_float, HistogramCount count, uint64_t more) {
@@ -173,4 +173,4 @@ void PrintTo(const Exemplar& exemplar, std::ostream* out) {
   *out << " @" << exemplar.time << ' ' << FormatLabels(exemplar.labels.view());
 }
 
-}  // namespace millrace
+}  // namespace millrace::inline model

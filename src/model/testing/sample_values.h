@@ -10,7 +10,7 @@
 #include "model/histogram.h"
 #include "model/testing/label_text.h"
 
-namespace millrace {
+namespace millrace::inline model {
 
 // NaNs with payloads, the stale marker, both zeros, subnormals, infinities and extremes, among
 // integers, decimals and random bits.
@@ -35,4 +35,4 @@ void PrintTo(const Exemplar& exemplar, std::ostream* out);
 // The value and its bits.
 void PrintFloat(FloatBits bits, std::ostream* out);
 
-}  // namespace millrace
+}  // namespace millrace::inline model

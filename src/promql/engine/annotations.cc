@@ -8,7 +8,7 @@
 #include "base/time_text.h"
 #include "promql/parser/go_text.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 // Bounds the memory of a query over very many metric names. The first by name are kept.
@@ -126,4 +126,4 @@ void Annotations::Format(std::string_view query, std::vector<std::string>& warni
   }
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "model/time.h"
-#include "promql/parser/ast.h"
 #include "promql/histogram/histogram_arithmetic.h"
+#include "promql/parser/ast.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 // Each has Prometheus's wording, into which the subject goes. That is a metric name unless noted.
 enum class Annotation : uint8_t {
@@ -81,4 +81,4 @@ class Annotations {
   std::map<Annotation, std::map<std::string, Occurrences, std::less<>>> found_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace millrace {
+namespace millrace::promql {
 
 double GoMax(double a, double b) {
   if (a == kInfinity || b == kInfinity) return kInfinity;
@@ -63,4 +63,4 @@ double QuantileOf(double quantile, std::span<double> values) {
   return *lower * (1 - weight) + *upper * weight;
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

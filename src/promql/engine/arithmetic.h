@@ -9,7 +9,7 @@
 #include "model/value.h"
 #include "promql/parser/ast.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 inline constexpr double kNotANumber = std::numeric_limits<double>::quiet_NaN();
@@ -69,4 +69,4 @@ double ApplyOperator(Operator op, double left, double right);
 // Interpolates between the two nearest of `values`, which it reorders. NaN counts as the least.
 double QuantileOf(double quantile, std::span<double> values);
 
-}  // namespace millrace
+}  // namespace millrace::promql

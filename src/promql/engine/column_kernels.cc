@@ -11,7 +11,7 @@
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
-namespace millrace::HWY_NAMESPACE {
+namespace millrace::promql::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 using Doubles = hn::ScalableTag<double>;
@@ -84,11 +84,11 @@ size_t RatesClampedAtZero(const RateColumns& windows, double* out, size_t size) 
   return i;
 }
 
-}  // namespace millrace::HWY_NAMESPACE
+}  // namespace millrace::promql::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace millrace {
+namespace millrace::promql {
 
 HWY_EXPORT(NextAbsent);
 HWY_EXPORT(NextReset);
@@ -111,5 +111,5 @@ size_t RatesClampedAtZero(const RateColumns& windows, std::span<double> out) {
   return HWY_DYNAMIC_DISPATCH(RatesClampedAtZero)(windows, out.data(), out.size());
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql
 #endif

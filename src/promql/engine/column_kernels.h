@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <span>
 
-namespace millrace {
+namespace millrace::promql {
 
 // The first step from `from` on without a float, or values.size().
 size_t NextAbsent(std::span<const double> values, size_t from);
@@ -30,4 +30,4 @@ struct RateColumns {
 // headroom. Returns how many windows that is.
 size_t RatesClampedAtZero(const RateColumns& windows, std::span<double> out);
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -10,7 +10,7 @@
 #include "base/testing/vector_targets.h"
 #include "promql/engine/arithmetic.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 class ColumnKernels : public testing::Test {
@@ -89,4 +89,4 @@ TEST_F(ColumnKernels, GiveRatesUpToTheFirstWindowWithoutHeadroom) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -4,13 +4,13 @@
 
 #include "base/sort.h"
 #include "base/text.h"
-#include "promql/functions/extended_ranges.h"
 #include "promql/engine/label_sets.h"
 #include "promql/engine/planner.h"
 #include "promql/engine/time_modifiers.h"
 #include "promql/engine/vector_table.h"
+#include "promql/functions/extended_ranges.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 // For a series with room for that many floats. The list of series grows by doubling.
@@ -76,10 +76,12 @@ absl::StatusOr<ResultSeries> RawSeries(const SeriesSamples& samples, const Windo
   return series;
 }
 
-absl::Status AddRangeSelectorResult(const Expr& selector, EvaluationScope& frame, QueryResult& result) {
+absl::Status AddRangeSelectorResult(const Expr& selector, EvaluationScope& frame,
+                                    QueryResult& result) {
   Evaluation& evaluation = frame.evaluation;
   const WindowCall call = WindowsOf(selector, frame);
-  MR_ASSIGN(const RangeInputPtr range_input, SelectSamples(evaluation, selector.matchers, call.windows, {}));
+  MR_ASSIGN(const RangeInputPtr range_input,
+            SelectSamples(evaluation, selector.matchers, call.windows, {}));
   WorkerContext worker(evaluation);
   const std::unique_ptr<RangeInputReader> reader = range_input->NewReader(worker);
   Reservation held(evaluation);
@@ -111,16 +113,16 @@ absl::Status AddResult(const Expr& expr, EvaluationScope& frame, QueryResult& re
   }
   if (expr.kind == ExprKind::kMatrixSelector) return AddRangeSelectorResult(expr, frame, result);
   if (expr.kind == ExprKind::kSubquery) {
-    return AddVectorResult(
-        planner.Subquery(expr, WindowsOf(expr, frame).windows, EvaluationScope::Role::kSubqueryResult),
-        result);
+    return AddVectorResult(planner.Subquery(expr, WindowsOf(expr, frame).windows,
+                                            EvaluationScope::Role::kSubqueryResult),
+                           result);
   }
   result.text = expr.text;
   return absl::OkStatus();
 }
 
-absl::StatusOr<QueryResult> Evaluate(const Queryable& source, std::string_view query, const Expr& expr,
-                                     QuerySteps steps, ValueType type,
+absl::StatusOr<QueryResult> Evaluate(const storage::Queryable& source, std::string_view query,
+                                     const Expr& expr, QuerySteps steps, ValueType type,
                                      const QueryOptions& options) {
   if (steps.start < -kFarthestTime || steps.end > kFarthestTime) {
     return absl::InvalidArgumentError("the query's time is more than 2^60 ms from 1970");
@@ -150,13 +152,13 @@ absl::StatusOr<QueryResult> Evaluate(const Queryable& source, std::string_view q
 
 }  // namespace
 
-absl::StatusOr<QueryResult> EvaluateInstant(const Queryable& source, std::string_view query,
-                                            const Expr& expr, Timestamp time,
-                                            const QueryOptions& options) {
+absl::StatusOr<QueryResult> EvaluateInstant(const storage::Queryable& source,
+                                            std::string_view query, const Expr& expr,
+                                            Timestamp time, const QueryOptions& options) {
   return Evaluate(source, query, expr, {time, time, 0}, expr.type, options);
 }
 
-absl::StatusOr<QueryResult> EvaluateRange(const Queryable& source, std::string_view query,
+absl::StatusOr<QueryResult> EvaluateRange(const storage::Queryable& source, std::string_view query,
                                           const Expr& expr, QuerySteps steps,
                                           const QueryOptions& options) {
   if (expr.type != ValueType::kScalar && expr.type != ValueType::kVector) {
@@ -170,4 +172,4 @@ absl::StatusOr<QueryResult> EvaluateRange(const Queryable& source, std::string_v
   return Evaluate(source, query, expr, steps, ValueType::kMatrix, options);
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

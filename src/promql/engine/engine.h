@@ -12,13 +12,13 @@
 #include "base/status.h"
 #include "model/labels.h"
 #include "model/time.h"
-#include "promql/parser/ast.h"
-#include "promql/histogram/float_histogram.h"
-#include "promql/parser/query_features.h"
 #include "promql/engine/query_progress.h"
+#include "promql/histogram/float_histogram.h"
+#include "promql/parser/ast.h"
+#include "promql/parser/query_features.h"
 #include "storage/read.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 struct QueryOptions {
   QueryFeatures features;
@@ -30,7 +30,7 @@ struct QueryOptions {
   // Fills QueryStats's two totals, which costs a little; and its columns too, if
   // features.per_step_stats is on as well.
   bool count_samples = false;
-  ReadContext context;
+  storage::ReadContext context;
   // Helps with a large query. The result is the same with any, or none.
   Executor* helpers = nullptr;
   QueryProgress* progress = nullptr;
@@ -87,13 +87,13 @@ struct QueryResult {
 //   timeout    DeadlineExceeded
 //   canceled   Cancelled
 //   internal   any other, from `source`
-absl::StatusOr<QueryResult> EvaluateInstant(const Queryable& source, std::string_view query,
-                                            const Expr& expr, Timestamp time,
-                                            const QueryOptions& options);
+absl::StatusOr<QueryResult> EvaluateInstant(const storage::Queryable& source,
+                                            std::string_view query, const Expr& expr,
+                                            Timestamp time, const QueryOptions& options);
 
 // Gives a matrix. Needs start <= end and a step above 0.
-absl::StatusOr<QueryResult> EvaluateRange(const Queryable& source, std::string_view query,
+absl::StatusOr<QueryResult> EvaluateRange(const storage::Queryable& source, std::string_view query,
                                           const Expr& expr, QuerySteps steps,
                                           const QueryOptions& options);
 
-}  // namespace millrace
+}  // namespace millrace::promql

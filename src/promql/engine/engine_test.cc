@@ -10,10 +10,10 @@
 #include "promql/parser/parser.h"
 #include "storage/testing/model_store.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
-absl::StatusOr<QueryResult> RunQuery(const Queryable& source, const std::string& query,
+absl::StatusOr<QueryResult> RunQuery(const storage::Queryable& source, const std::string& query,
                                      QuerySteps steps, const QueryOptions& options = {}) {
   MR_ASSIGN(const ExprPtr expr, ParseQuery(query, {options.features}));
   return EvaluateRange(source, query, *expr, steps, options);
@@ -34,9 +34,9 @@ std::string AnswerText(const absl::StatusOr<QueryResult>& result) {
 // Counters on three timelines, a sample each 10 seconds, with resets and stale markers.
 ModelStore CounterFleet(int size, int samples) {
   std::mt19937_64 random(7);
-  ModelStore store;
+  storage::ModelStore store;
   for (int i = 0; i < size; ++i) {
-    ModelSeries& series = store[Cat("c_total{g=\"", i % 2, "\",i=\"", i, "\"}")];
+    storage::ModelSeries& series = store[Cat("c_total{g=\"", i % 2, "\",i=\"", i, "\"}")];
     double value = 0;
     for (int k = 0; k < samples; ++k) {
       value = random() % 20 == 0 ? 0 : value + static_cast<double>(random() % 1000) / 7;
@@ -49,7 +49,7 @@ ModelStore CounterFleet(int size, int samples) {
 constexpr QuerySteps kTwoMinutes = {0, 2 * kMinuteMs, 10 * kSecondMs};
 
 TEST(Engine, GivesTheSameBitsWithConcurrentHelpers) {
-  const ModelStore store = CounterFleet(1000, 12);
+  const storage::ModelStore store = CounterFleet(1000, 12);
   const std::unique_ptr<Executor> helpers = NewThreadPool("test", 4);
   for (const char* query : {"sum by (g) (rate(c_total[30s]))", "avg(c_total)", "stddev(c_total)",
                             "topk(3, c_total)", "quantile(0.3, c_total)"}) {
@@ -61,8 +61,9 @@ TEST(Engine, GivesTheSameBitsWithConcurrentHelpers) {
 }
 
 TEST(Engine, JoinsThePiecesOfALargeAggregation) {
-  ModelStore store;
-  for (int i = 1; i <= 1001; ++i) store[Cat("m{i=\"", i, "\"}")].samples[0] = FloatSample(i);
+  storage::ModelStore store;
+  for (int i = 1; i <= 1001; ++i)
+    store[Cat("m{i=\"", i, "\"}")].samples[0] = storage::FloatSample(i);
   const std::pair<const char*, const char*> cases[] = {
       {"sum(m)", "{} 501501;"},
       {"avg(m)", "{} 501;"},
@@ -79,7 +80,7 @@ TEST(Engine, JoinsThePiecesOfALargeAggregation) {
 }
 
 TEST(Engine, GivesEachStepWhatItWouldGetAlone) {
-  const ModelStore store = CounterFleet(9, 60);
+  const storage::ModelStore store = CounterFleet(9, 60);
   for (const char* query :
        {"rate(c_total[45s])", "increase(c_total[20s])", "delta(c_total[45s])", "c_total",
         "max_over_time(c_total[45s])", "min_over_time(c_total[45s])",
@@ -98,10 +99,10 @@ TEST(Engine, GivesEachStepWhatItWouldGetAlone) {
 }
 
 TEST(Engine, ChecksSeriesThatDifferOnlyInWhatItDrops) {
-  ModelStore store = CounterFleet(40, 1);
-  store[R"(c_total{__type__="counter",g="0",i="0"})"].samples[0] = FloatSample(1);
-  store["a"].samples[0] = FloatSample(1);
-  store["b"].samples[10 * kMinuteMs] = FloatSample(2);
+  storage::ModelStore store = CounterFleet(40, 1);
+  store[R"(c_total{__type__="counter",g="0",i="0"})"].samples[0] = storage::FloatSample(1);
+  store["a"].samples[0] = storage::FloatSample(1);
+  store["b"].samples[10 * kMinuteMs] = storage::FloatSample(2);
   const QuerySteps steps = {0, 10 * kMinuteMs, 10 * kMinuteMs};
   const std::string clash = "vector cannot contain metrics with the same labelset";
   EXPECT_EQ(AnswerText(RunQuery(store, "-{__name__=~'a|b'}", steps)), "{} -1 -2;");
@@ -111,9 +112,9 @@ TEST(Engine, ChecksSeriesThatDifferOnlyInWhatItDrops) {
 
 // Prometheus returns a series with two samples at one time.
 TEST(Engine, RefusesAFloatAndAHistogramWithTheSameLabelsAtOneStep) {
-  ModelStore store;
-  store["a"].samples[0] = FloatSample(1);
-  store["b"].samples[0] = HistogramSample(HistogramOf({1, 2}));
+  storage::ModelStore store;
+  store["a"].samples[0] = storage::FloatSample(1);
+  store["b"].samples[0] = storage::HistogramSample(HistogramOf({1, 2}));
   for (const char* query :
        {"-{__name__=~'a|b'}", "label_replace({__name__=~'a|b'}, '__name__', 'c', '', '')"}) {
     EXPECT_EQ(AnswerText(RunQuery(store, query, {0, 0, 1})),
@@ -123,16 +124,16 @@ TEST(Engine, RefusesAFloatAndAHistogramWithTheSameLabelsAtOneStep) {
 
 // The value of m is the time in seconds, sampled each 10 seconds up to `last_second`.
 ModelStore ClockUntil(int last_second) {
-  ModelStore store;
+  storage::ModelStore store;
   for (int second = 0; second <= last_second; second += 10) {
-    store["m"].samples[second * kSecondMs] = FloatSample(second);
+    store["m"].samples[second * kSecondMs] = storage::FloatSample(second);
   }
   return store;
 }
 
 // Prometheus 3.12 returns nothing.
 TEST(Engine, GivesAPinnedSubqueryToACallThatDependsOnTheStep) {
-  const ModelStore store = ClockUntil(100);
+  const storage::ModelStore store = ClockUntil(100);
   const QuerySteps steps = {200 * kSecondMs, 300 * kSecondMs, 100 * kSecondMs};
   EXPECT_EQ(AnswerText(RunQuery(store, "predict_linear(m[30s:10s] @ 100, 5)", steps)),
             "{} 205 305;");
@@ -143,7 +144,7 @@ TEST(Engine, GivesAPinnedSubqueryToACallThatDependsOnTheStep) {
 
 // Prometheus 3.12 reads a minute early at 180, where the subquery's first step is the query's own.
 TEST(Engine, KeepsAPinnedSelectorInPlaceUnderASubqueryWithAnOffset) {
-  const ModelStore store = ClockUntil(600);
+  const storage::ModelStore store = ClockUntil(600);
   for (const Timestamp time : {179 * kSecondMs, 180 * kSecondMs, 181 * kSecondMs}) {
     EXPECT_EQ(
         AnswerText(RunQuery(store, "max_over_time((m @ 500)[75s:1m] offset -1m)", {time, time, 1})),
@@ -152,7 +153,7 @@ TEST(Engine, KeepsAPinnedSelectorInPlaceUnderASubqueryWithAnOffset) {
 }
 
 TEST(Engine, TakesAPinnedTimestampFromWhatIsInReachWithAndWithoutTheOffset) {
-  const ModelStore store = ClockUntil(600);
+  const storage::ModelStore store = ClockUntil(600);
   const std::pair<const char*, const char*> cases[] = {
       {"timestamp(m @ 500)", "{} 500;"},
       {"timestamp(m @ 500 offset 45s)", "{} 450;"},
@@ -168,8 +169,8 @@ TEST(Engine, TakesAPinnedTimestampFromWhatIsInReachWithAndWithoutTheOffset) {
 
 // Prometheus 3.12 returns a number.
 TEST(Engine, HasNoMedianDeviationForAWindowWithNaN) {
-  ModelStore store = ClockUntil(40);
-  store["m"].samples[0] = FloatSample(std::nan(""));
+  storage::ModelStore store = ClockUntil(40);
+  store["m"].samples[0] = storage::FloatSample(std::nan(""));
   const QuerySteps steps = {40 * kSecondMs, 50 * kSecondMs, 10 * kSecondMs};
   EXPECT_EQ(AnswerText(RunQuery(store, "mad_over_time(m[45s])", steps,
                                 {.features = {.experimental_functions = true}})),
@@ -178,8 +179,8 @@ TEST(Engine, HasNoMedianDeviationForAWindowWithNaN) {
 
 // Prometheus 3.12 leaves out the steps after the match.
 TEST(Engine, FillsAGroupThatHadAMatchAtAnEarlierStep) {
-  ModelStore store = ClockUntil(20);
-  store["many"].samples = {{0, FloatSample(5)}, {10 * kSecondMs, {.value = kStaleMarker}}};
+  storage::ModelStore store = ClockUntil(20);
+  store["many"].samples = {{0, storage::FloatSample(5)}, {10 * kSecondMs, {.value = kStaleMarker}}};
   EXPECT_EQ(AnswerText(RunQuery(store, "many + on () group_left () fill_left (1) m",
                                 {0, 20 * kSecondMs, 10 * kSecondMs},
                                 {.features = {.fill_modifiers = true}})),
@@ -195,21 +196,21 @@ TEST(Engine, SmoothsToNothingBeforeTheFirstSample) {
 
 // Prometheus 3.12 accepts it.
 TEST(Engine, RefusesAComputedOffsetBeforeARange) {
-  EXPECT_EQ(AnswerText(RunQuery(ModelStore(), "m offset (1m / 4)[1m]", {0, 0, 1})),
+  EXPECT_EQ(AnswerText(RunQuery(storage::ModelStore(), "m offset (1m / 4)[1m]", {0, 0, 1})),
             "1:18: parse error: no offset modifiers allowed before range");
 }
 
 TEST(Engine, KeepsTheVarianceOfLargeCloseValuesAccurate) {
-  ModelStore store;
+  storage::ModelStore store;
   for (int i = 0; i < 6; ++i) {
-    store[Cat("m{i=\"", i, "\"}")].samples[0] = FloatSample(1.8e9 + 15.234 * i);
+    store[Cat("m{i=\"", i, "\"}")].samples[0] = storage::FloatSample(1.8e9 + 15.234 * i);
   }
   const auto result = RunQuery(store, "stdvar(m)", {0, 0, 1});
   EXPECT_NEAR(result.value().series.at(0).values[0], 15.234 * 15.234 * 35 / 12, 1e-4);
 }
 
 TEST(Engine, NamesTheLimitThatAQueryPasses) {
-  const ModelStore store = CounterFleet(300, 12);
+  const storage::ModelStore store = CounterFleet(300, 12);
   MemoryBudget budget(30'000, "--memory");
   const std::atomic<bool> cancelled = true;
   const std::tuple<const char*, QueryOptions, const char*> cases[] = {
@@ -231,8 +232,8 @@ TEST(Engine, NamesTheLimitThatAQueryPasses) {
 }
 
 TEST(Engine, CountsQueryableAndReadSamplesAtEachStep) {
-  ModelStore store;
-  for (int k = 0; k < 100; ++k) store["m"].samples[k * 10'000] = FloatSample(k);
+  storage::ModelStore store;
+  for (int k = 0; k < 100; ++k) store["m"].samples[k * 10'000] = storage::FloatSample(k);
   using Counts = std::vector<uint64_t>;
   const std::tuple<const char*, Counts, Counts> cases[] = {
       {"m", {1, 1, 1}, {1, 1, 1}},
@@ -250,4 +251,4 @@ TEST(Engine, CountsQueryableAndReadSamplesAtEachStep) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::promql

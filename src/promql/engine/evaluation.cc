@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 uint64_t TotalOf(const std::vector<uint64_t>& counts) {
@@ -67,7 +67,8 @@ absl::Status Reservation::Add(uint64_t samples, size_t bytes) {
   return absl::OkStatus();
 }
 
-Evaluation::Evaluation(const Queryable& source, const QueryOptions& options, QuerySteps steps)
+Evaluation::Evaluation(const storage::Queryable& source, const QueryOptions& options,
+                       QuerySteps steps)
     : source_(source),
       options_(options),
       steps_(steps),
@@ -137,4 +138,4 @@ void Evaluation::Finish(std::string_view query, QueryResult& result) {
   result.stats.samples_read_per_step = std::move(counts.read);
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

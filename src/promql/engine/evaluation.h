@@ -11,7 +11,7 @@
 #include "promql/engine/annotations.h"
 #include "promql/engine/engine.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 // The times start, start + step and so on. The step is 0 where @ pins them all to one time.
 struct StepGrid {
@@ -72,9 +72,9 @@ class Reservation {
 // Thread-safe, but for NewFrame() and Finish(), which the query's own thread calls.
 class Evaluation {
  public:
-  Evaluation(const Queryable& source, const QueryOptions& options, QuerySteps steps);
+  Evaluation(const storage::Queryable& source, const QueryOptions& options, QuerySteps steps);
 
-  const Queryable& source() const { return source_; }
+  const storage::Queryable& source() const { return source_; }
   const QueryOptions& options() const { return options_; }
   const QueryFeatures& features() const { return options_.features; }
   // The query's own. An instant query has a step of 0.
@@ -103,7 +103,7 @@ class Evaluation {
 
   absl::Status TooManySamples() const;
 
-  const Queryable& source_;
+  const storage::Queryable& source_;
   const QueryOptions& options_;
   const QuerySteps steps_;
   const int64_t lookback_ms_;
@@ -158,4 +158,4 @@ inline absl::Status ExecutionError(const std::string& message) {
 // Times and lookbacks are held within this, so that their sums and differences cannot overflow.
 inline constexpr int64_t kFarthestTime = int64_t{1} << 60;
 
-}  // namespace millrace
+}  // namespace millrace::promql

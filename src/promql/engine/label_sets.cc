@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 void AppendSized(std::string_view text, std::string& key) {
@@ -80,4 +80,4 @@ size_t LabelsBytes(LabelsView labels) {
   return bytes;
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -8,7 +8,7 @@
 
 #include "model/labels.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 // The metric's name, type and unit, which no longer hold once its values are changed.
 inline bool IsMetadataLabel(std::string_view name) {
@@ -49,4 +49,4 @@ inline std::string_view MetricName(LabelsView labels) {
   return LabelValue(labels, kMetricNameLabel);
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -3,18 +3,18 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "promql/operators/aggregations.h"
-#include "promql/operators/binary_operators.h"
-#include "promql/operators/count_values.h"
+#include "promql/engine/time_modifiers.h"
 #include "promql/functions/extended_ranges.h"
 #include "promql/functions/histogram_functions.h"
 #include "promql/functions/info_function.h"
-#include "promql/operators/ranking.h"
-#include "promql/engine/time_modifiers.h"
-#include "promql/operators/vector_matching.h"
 #include "promql/functions/window_functions.h"
+#include "promql/operators/aggregations.h"
+#include "promql/operators/binary_operators.h"
+#include "promql/operators/count_values.h"
+#include "promql/operators/ranking.h"
+#include "promql/operators/vector_matching.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 absl::Status CheckTakesExtendedRange(std::string_view function, const Expr& range) {
@@ -58,9 +58,10 @@ absl::StatusOr<std::optional<QueryPlanner>> QueryPlanner::Once(const Expr& expr)
   if (frame_.grid.count == 1 || expr.kind == ExprKind::kNumber || !IsSameAtEveryStep(expr)) {
     return std::nullopt;
   }
-  MR_ASSIGN(EvaluationScope* const once,
-            frame_.evaluation.NewFrame(
-                {frame_.evaluation, &frame_, EvaluationScope::Role::kOnce, {frame_.grid.start, 0, 1}}));
+  MR_ASSIGN(
+      EvaluationScope* const once,
+      frame_.evaluation.NewFrame(
+          {frame_.evaluation, &frame_, EvaluationScope::Role::kOnce, {frame_.grid.start, 0, 1}}));
   return QueryPlanner(*once, bucket_use_, reads_counters_);
 }
 
@@ -177,7 +178,8 @@ absl::StatusOr<VectorPtr> QueryPlanner::RangeCall(const Expr& expr, const Expr& 
   std::ranges::copy(arguments.scalars, call.parameters.begin());
   // Start times, too, serve to find resets.
   const QueryPlanner inside = ReadingCounters(reads_counters_ || function.reads_start_times);
-  MR_ASSIGN(RangeInputPtr range_input, inside.Samples(range, call.windows, function.reads_start_times));
+  MR_ASSIGN(RangeInputPtr range_input,
+            inside.Samples(range, call.windows, function.reads_start_times));
   VectorPtr result =
       ApplyToWindows(frame_, std::move(range_input), std::move(call), function.kernel,
                      range.is_selector() ? Counted::kWindows : Counted::kSubqueryWindows);
@@ -187,7 +189,7 @@ absl::StatusOr<VectorPtr> QueryPlanner::RangeCall(const Expr& expr, const Expr& 
 }
 
 absl::StatusOr<RangeInputPtr> QueryPlanner::Samples(const Expr& range, WindowGrid windows,
-                                              bool reads_start_times) const {
+                                                    bool reads_start_times) const {
   if (range.kind == ExprKind::kSubquery) {
     MR_ASSIGN(VectorPtr steps, Subquery(range, windows, EvaluationScope::Role::kSubqueryWindows));
     return SubquerySamples(std::move(steps));
@@ -213,10 +215,11 @@ absl::StatusOr<VectorPtr> QueryPlanner::Subquery(const Expr& expr, WindowGrid wi
 
 absl::StatusOr<VectorPtr> QueryPlanner::Select(const Expr& selector) const {
   WindowCall call = WindowsOf(selector, frame_);
-  MR_ASSIGN(RangeInputPtr range_input, SelectSamples(frame_.evaluation, selector.matchers, call.windows,
-                                        {.keeps_stale_markers = !selector.smoothed,
-                                         .reads_counters = reads_counters_,
-                                         .skips_buckets = bucket_use_ == BucketUse::kTotalsOnly}));
+  MR_ASSIGN(RangeInputPtr range_input,
+            SelectSamples(frame_.evaluation, selector.matchers, call.windows,
+                          {.keeps_stale_markers = !selector.smoothed,
+                           .reads_counters = reads_counters_,
+                           .skips_buckets = bucket_use_ == BucketUse::kTotalsOnly}));
   return ApplyToWindows(frame_, std::move(range_input), std::move(call),
                         selector.smoothed ? EachWindow<SmoothedSample> : LastSamples,
                         Counted::kResults);
@@ -260,4 +263,4 @@ WindowGrid QueryPlanner::InfoWindows(const Expr& input) const {
   return windows;
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

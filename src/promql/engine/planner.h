@@ -4,11 +4,11 @@
 
 #include <optional>
 
-#include "promql/functions/instant_functions.h"
 #include "promql/engine/range_input.h"
 #include "promql/engine/window_stream.h"
+#include "promql/functions/instant_functions.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 class QueryPlanner {
  public:
@@ -41,7 +41,7 @@ class QueryPlanner {
   absl::StatusOr<VectorPtr> Call(const Expr& expr) const;
   absl::StatusOr<VectorPtr> RangeCall(const Expr& expr, const Expr& range) const;
   absl::StatusOr<RangeInputPtr> Samples(const Expr& range, WindowGrid windows,
-                                  bool reads_start_times) const;
+                                        bool reads_start_times) const;
   absl::StatusOr<VectorPtr> SampleTimes(const Expr& selector, bool start_times) const;
   absl::StatusOr<VectorPtr> Select(const Expr& selector) const;
   absl::StatusOr<FunctionCall> Arguments(const Expr& call) const;
@@ -53,4 +53,4 @@ class QueryPlanner {
   bool reads_counters_ = false;
 };
 
-}  // namespace millrace
+}  // namespace millrace::promql

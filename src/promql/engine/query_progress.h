@@ -5,7 +5,7 @@
 
 #include "base/memory_budget.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 // Makes `peak` at least `value`.
 inline void RaisePeak(std::atomic<uint64_t>& peak, uint64_t value) {
@@ -30,4 +30,4 @@ class QueryProgress {
   std::atomic<uint64_t> peak_bytes_ = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::promql

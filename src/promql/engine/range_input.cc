@@ -7,7 +7,7 @@
 #include "promql/engine/vector_table.h"
 #include "storage/lookup.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 constexpr size_t kBytesPerSample = 3 * sizeof(Timestamp);
@@ -15,12 +15,13 @@ constexpr size_t kBytesPerSample = 3 * sizeof(Timestamp);
 // The storage derives a histogram's reset hint from the sample before it, which it must therefore
 // be asked for too.
 TimeRange RangeToSelect(WindowGrid windows) {
-  return {windows.span().min - kLongestScrapeIntervalMs, windows.span().max};
+  return {windows.span().min - storage::kLongestScrapeIntervalMs, windows.span().max};
 }
 
 class StorageReader final : public RangeInputReader {
  public:
-  StorageReader(const SeriesSet& list, WindowGrid windows, SelectOptions options, WorkerContext& worker)
+  StorageReader(const storage::SeriesSet& list, WindowGrid windows, SelectOptions options,
+                WorkerContext& worker)
       : iter_(list.NewIterator()),
         windows_(windows),
         options_(options),
@@ -35,7 +36,7 @@ class StorageReader final : public RangeInputReader {
     histogram_bytes_ = 0;
     previous_.reset();
     while (true) {
-      MR_ASSIGN(const SampleBatchView batch, iter_->Next());
+      MR_ASSIGN(const storage::SampleBatchView batch, iter_->Next());
       if (batch.empty()) break;
       constexpr size_t kWorkOfHistogram = 128;
       MR_TRY(worker_.Progress(batch.values.size() + kWorkOfHistogram * batch.histograms.size()));
@@ -63,7 +64,7 @@ class StorageReader final : public RangeInputReader {
   }
 
   // Where windows lie far apart, most samples are in none.
-  void AppendInWindows(SampleBatchView batch, SeriesSamples& out) {
+  void AppendInWindows(storage::SampleBatchView batch, SeriesSamples& out) {
     const StepGrid& ends = windows_.ends;
     if (ends.step_ms / 4 <= windows_.width_ms) return Append(batch.Within(windows_.span()), out);
     const int64_t ahead = std::max<int64_t>(batch.times.front() - ends.start, 0);
@@ -73,7 +74,7 @@ class StorageReader final : public RangeInputReader {
     }
   }
 
-  void Append(const SampleBatchView& batch, SeriesSamples& out) {
+  void Append(const storage::SampleBatchView& batch, SeriesSamples& out) {
     if (batch.empty()) return;
     const bool has_start_times = options_.reads_start_times && !batch.start_times.empty();
     if (batch.histograms.empty() && !has_start_times) {
@@ -117,7 +118,7 @@ class StorageReader final : public RangeInputReader {
     return totals;
   }
 
-  const std::unique_ptr<SeriesIterator> iter_;
+  const std::unique_ptr<storage::SeriesIterator> iter_;
   const WindowGrid windows_;
   const SelectOptions options_;
   WorkerContext& worker_;
@@ -129,8 +130,8 @@ class StorageReader final : public RangeInputReader {
 
 class StorageInput final : public RangeInput {
  public:
-  StorageInput(Evaluation& evaluation, Selector selector, std::unique_ptr<SeriesSet> list,
-              WindowGrid windows, SelectOptions options)
+  StorageInput(Evaluation& evaluation, Selector selector, std::unique_ptr<storage::SeriesSet> list,
+               WindowGrid windows, SelectOptions options)
       : evaluation_(evaluation),
         selector_(std::move(selector)),
         list_(std::move(list)),
@@ -154,7 +155,7 @@ class StorageInput final : public RangeInput {
     WorkerContext worker(evaluation_);
     MR_TRY(worker.CheckRoom(size() * DistinctnessCheck::kBytesPerSeries));
     DistinctnessCheck check(size());
-    const std::unique_ptr<SeriesIterator> iter = list_->NewIterator();
+    const std::unique_ptr<storage::SeriesIterator> iter = list_->NewIterator();
     for (size_t i = 0; i < size(); ++i) {
       constexpr size_t kWorkOfLabels = 256;
       MR_TRY(worker.Progress(kWorkOfLabels));
@@ -186,7 +187,7 @@ class StorageInput final : public RangeInput {
 
   Evaluation& evaluation_;
   const Selector selector_;
-  const std::unique_ptr<SeriesSet> list_;
+  const std::unique_ptr<storage::SeriesSet> list_;
   const WindowGrid windows_;
   const SelectOptions options_;
 };
@@ -267,8 +268,8 @@ void SeriesSamples::Clear() {
 }
 
 absl::StatusOr<RangeInputPtr> SelectSamples(Evaluation& evaluation, const Selector& selector,
-                                      WindowGrid windows, SelectOptions options) {
-  const Queryable& source =
+                                            WindowGrid windows, SelectOptions options) {
+  const storage::Queryable& source =
       options.reads_counters ? evaluation.source().AsCounters() : evaluation.source();
   MR_ASSIGN(auto list,
             source.Select(selector, RangeToSelect(windows), evaluation.options().context));
@@ -279,4 +280,4 @@ RangeInputPtr SubquerySamples(VectorPtr subquery) {
   return std::make_unique<SubqueryInput>(std::move(subquery));
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -9,7 +9,7 @@
 #include "base/buffer.h"
 #include "promql/engine/vector_stream.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 // A window for each step: the times after its end less the width, up to and including its end.
 struct WindowGrid {
@@ -27,7 +27,7 @@ struct SeriesSamples {
   Buffer<double> values;                 // kAbsent for a histogram.
   Buffer<Timestamp> start_times;         // As long as `times`, or empty.
   std::vector<HistogramPtr> histograms;  // As long as `times`, or empty.
-  std::span<const ReplicaSwitch> switches;
+  std::span<const storage::ReplicaSwitch> switches;
 
   void Clear();
 };
@@ -62,9 +62,9 @@ struct SelectOptions {
 };
 
 absl::StatusOr<RangeInputPtr> SelectSamples(Evaluation& evaluation, const Selector& selector,
-                                      WindowGrid windows, SelectOptions options);
+                                            WindowGrid windows, SelectOptions options);
 
 // The steps of `subquery` as samples.
 RangeInputPtr SubquerySamples(VectorPtr subquery);
 
-}  // namespace millrace
+}  // namespace millrace::promql

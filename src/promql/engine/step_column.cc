@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace millrace {
+namespace millrace::promql {
 
 bool StepColumn::HasSamples() const {
   return std::ranges::any_of(values, [](double value) { return IsPresent(value); }) ||
@@ -57,4 +57,4 @@ absl::StatusOr<ScalarPtr> NewScalar(const EvaluationScope& frame, double value) 
       ScalarColumn{std::vector<double>(steps, value), std::move(reservation)});
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -6,7 +6,7 @@
 #include "promql/engine/evaluation.h"
 #include "promql/histogram/histogram_arithmetic.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 // One series at every step of a frame. A step has a float, a histogram or neither.
 struct StepColumn {
@@ -46,4 +46,4 @@ using ScalarPtr = std::shared_ptr<ScalarColumn>;
 
 absl::StatusOr<ScalarPtr> NewScalar(const EvaluationScope& frame, double value);
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -7,7 +7,7 @@
 #include "promql/engine/column_kernels.h"
 #include "promql/engine/step_column.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 // How many floats each step has had. A run of steps costs two additions, whatever its length.
 class StepTally {
@@ -54,4 +54,4 @@ class StepTally {
   std::vector<uint32_t> changes_;  // From the step before, modulo 2^32.
 };
 
-}  // namespace millrace
+}  // namespace millrace::promql

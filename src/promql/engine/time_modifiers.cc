@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "promql/parser/duration_parser.h"
 #include "promql/functions/instant_functions.h"
+#include "promql/parser/duration_parser.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 absl::Status DurationError(const Expr& expr, std::string_view message) {
@@ -104,4 +104,4 @@ bool IsSameAtEveryStep(const Expr& expr) {
                              [](const ExprPtr& operand) { return IsSameAtEveryStep(*operand); });
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

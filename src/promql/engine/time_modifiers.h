@@ -4,7 +4,7 @@
 
 #include "promql/engine/window_stream.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 // Returns InvalidArgument if a duration expression in `expr` has no usable value.
 absl::Status CheckDurations(const Expr& expr, const QuerySteps& query);
@@ -25,4 +25,4 @@ StepGrid SubquerySteps(const Expr& subquery, WindowGrid windows, const Evaluatio
 // Whether `expr` has the same value at every step.
 bool IsSameAtEveryStep(const Expr& expr);
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <mutex>
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 class MappedStream final : public DerivedStream {
@@ -137,10 +137,11 @@ VectorPtr MapRows(VectorPtr input, RowFunction function) {
 }
 
 VectorPtr RepeatAtEveryStep(EvaluationScope& frame, VectorPtr input) {
-  const auto repeat = [steps = frame.grid.count](VectorRow& row, WorkerContext& worker) -> absl::Status {
+  const auto repeat = [steps = frame.grid.count](VectorRow& row,
+                                                 WorkerContext& worker) -> absl::Status {
     StepColumn& column = row.column;
-    MR_TRY(
-        worker.CoverRow(steps * (sizeof(double) + column.histograms.size() * sizeof(HistogramPtr))));
+    MR_TRY(worker.CoverRow(steps *
+                           (sizeof(double) + column.histograms.size() * sizeof(HistogramPtr))));
     column.values.resize(steps, column.values[0]);
     if (!column.histograms.empty()) column.histograms.resize(steps, column.histograms[0]);
     return absl::OkStatus();
@@ -153,4 +154,4 @@ absl::Status ScanInPieces(const VectorStream& stream,
   return PieceScan(stream, new_consumer).Run();
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -13,7 +13,7 @@
 #include "promql/engine/evaluation.h"
 #include "promql/engine/step_column.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 // A series on its way. A reader's caller passes the same one each time, to reuse its memory.
 struct VectorRow {
@@ -97,4 +97,4 @@ class PieceConsumer {
 absl::Status ScanInPieces(const VectorStream& stream,
                           absl::FunctionRef<std::unique_ptr<PieceConsumer>()> new_consumer);
 
-}  // namespace millrace
+}  // namespace millrace::promql

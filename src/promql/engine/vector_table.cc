@@ -8,7 +8,7 @@
 #include "base/sort.h"
 #include "promql/engine/label_sets.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 constexpr size_t kWorkOfIndexing = 64;
@@ -192,4 +192,4 @@ absl::StatusOr<bool> DistinctnessCheck::AllDistinct(const Evaluation& evaluation
   return std::ranges::adjacent_find(hashes_) == hashes_.end();
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

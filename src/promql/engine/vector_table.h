@@ -6,7 +6,7 @@
 
 #include "promql/engine/vector_stream.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 struct TableRow {
   Labels labels;
@@ -68,4 +68,4 @@ class DistinctnessCheck {
   std::vector<size_t> hashes_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::promql

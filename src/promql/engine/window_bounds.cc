@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 constexpr size_t kMaxCachedBytes = 8 << 20;
@@ -102,4 +102,4 @@ absl::StatusOr<WindowBounds*> WindowBoundsCache::Find(std::span<const Timestamp>
   return bounds;
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

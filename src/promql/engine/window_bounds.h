@@ -8,7 +8,7 @@
 
 #include "promql/engine/range_input.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 // The samples of one window: those from `first` to before `end`.
 struct SampleSpan {
@@ -25,7 +25,7 @@ struct RateShapes {
   // A counter that starts above its rise times this would not be extrapolated below zero.
   std::vector<double> headrooms;
   // Those of the series that they were worked out for.
-  std::vector<ReplicaSwitch> switches;
+  std::vector<storage::ReplicaSwitch> switches;
 };
 
 // All that depends on a series' times, and not on its values.
@@ -60,4 +60,4 @@ class WindowBoundsCache {
   MemoryReservation memory_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -4,13 +4,13 @@
 
 #include "promql/engine/label_sets.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 class WindowStream final : public VectorStream {
  public:
-  WindowStream(EvaluationScope& frame, RangeInputPtr range_input, WindowCall call, SeriesKernel kernel,
-               Counted counted)
+  WindowStream(EvaluationScope& frame, RangeInputPtr range_input, WindowCall call,
+               SeriesKernel kernel, Counted counted)
       : VectorStream(frame),
         range_input_(std::move(range_input)),
         call_(std::move(call)),
@@ -165,9 +165,10 @@ absl::Status ForEachWindow(const WindowedSeries& series, WindowKernel kernel) {
   return absl::OkStatus();
 }
 
-VectorPtr ApplyToWindows(EvaluationScope& frame, RangeInputPtr range_input, WindowCall call, SeriesKernel kernel,
-                         Counted counted) {
-  return std::make_unique<WindowStream>(frame, std::move(range_input), std::move(call), kernel, counted);
+VectorPtr ApplyToWindows(EvaluationScope& frame, RangeInputPtr range_input, WindowCall call,
+                         SeriesKernel kernel, Counted counted) {
+  return std::make_unique<WindowStream>(frame, std::move(range_input), std::move(call), kernel,
+                                        counted);
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -9,7 +9,7 @@
 #include "promql/engine/range_input.h"
 #include "promql/engine/window_bounds.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 // What is the same for every series.
 struct WindowCall {
@@ -86,7 +86,7 @@ absl::Status EachWindow(const WindowedSeries& series) {
 // What the statistics count.
 enum class Counted : uint8_t { kResults, kWindows, kSubqueryWindows, kNothing };
 
-VectorPtr ApplyToWindows(EvaluationScope& frame, RangeInputPtr range_input, WindowCall call, SeriesKernel kernel,
-                         Counted counted);
+VectorPtr ApplyToWindows(EvaluationScope& frame, RangeInputPtr range_input, WindowCall call,
+                         SeriesKernel kernel, Counted counted);
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 // From the last sample at or before `start` to the first at or after `end`, as far as there are
@@ -69,7 +69,8 @@ double ExtendedFloatIncrease(const SampleWindow& window, TimeRange ends, bool is
   return right - left + (right < before ? lost + before : lost);
 }
 
-FloatHistogram ExtendedHistogramIncrease(const SampleWindow& window, TimeRange ends, bool is_counter) {
+FloatHistogram ExtendedHistogramIncrease(const SampleWindow& window, TimeRange ends,
+                                         bool is_counter) {
   const WindowedSeries& series = window.series;
   const FloatHistogram left =
       series.call.smoothed ? HistogramAt(window, ends.min, is_counter) : *window.histograms[0];
@@ -165,4 +166,4 @@ void ExtendToRangeEnds(const WindowCall& call, std::vector<Timestamp>& times,
   values = std::move(new_values);
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -7,7 +7,7 @@
 
 #include "promql/functions/rate_functions.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 // The window from the last sample at or before the range's start. Empty if none is after the start.
 std::optional<SampleWindow> Anchored(const SampleWindow& window);
@@ -22,4 +22,4 @@ double SmoothedSample(const SampleWindow& window);
 void ExtendToRangeEnds(const WindowCall& call, std::vector<Timestamp>& times,
                        std::vector<double>& values);
 
-}  // namespace millrace
+}  // namespace millrace::promql

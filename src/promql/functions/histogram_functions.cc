@@ -4,11 +4,11 @@
 
 #include "base/text.h"
 #include "promql/histogram/classic_histogram.h"
-#include "promql/parser/go_text.h"
-#include "promql/operators/grouping.h"
 #include "promql/histogram/histogram_estimates.h"
+#include "promql/operators/grouping.h"
+#include "promql/parser/go_text.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 constexpr char kBucketLabel[] = "le";
@@ -53,7 +53,7 @@ class HistogramState final : public GroupState {
       classics_.push_back({*upper, row.column.values});
     } else {
       worker.annotations().Add(Annotation::kBadBucketLabel, position_,
-                             GoQuote(text) + MetricSuffix(row.labels));
+                               GoQuote(text) + MetricSuffix(row.labels));
     }
     return absl::OkStatus();
   }
@@ -107,7 +107,7 @@ class HistogramState final : public GroupState {
         if (!has_both) continue;
         native.histograms[step] = nullptr;
         out.worker.annotations().Add(Annotation::kMixedClassicAndNative, position_,
-                                   MetricSuffix(out.labels));
+                                     MetricSuffix(out.labels));
       }
     }
   }
@@ -126,10 +126,10 @@ class HistogramState final : public GroupState {
       values[step] = value;
       if (effect == NanEffect::kNone) continue;
       out.worker.annotations().Add(effect == NanEffect::kLeftOut ? Annotation::kFractionLeavesOutNan
-                                 : effect == NanEffect::kResultIsNan
-                                     ? Annotation::kQuantileIsNan
-                                     : Annotation::kQuantileIsSkewed,
-                                 position_, MetricSuffix(native.labels.view()));
+                                   : effect == NanEffect::kResultIsNan
+                                       ? Annotation::kQuantileIsNan
+                                       : Annotation::kQuantileIsSkewed,
+                                   position_, MetricSuffix(native.labels.view()));
     }
     return AddAnswer(question, native.labels.view(), std::move(values), out);
   }
@@ -161,7 +161,7 @@ class HistogramState final : public GroupState {
       if (fix.empty()) continue;
       fix.times = {frame_.grid.at(step), frame_.grid.at(step)};
       out.worker.annotations().Add(Annotation::kForcedMonotonicity, position_,
-                                 MetricSuffix(out.labels), fix);
+                                   MetricSuffix(out.labels), fix);
     }
     return AddAnswer(question, out.labels, std::move(values), out);
   }
@@ -206,7 +206,8 @@ absl::StatusOr<VectorPtr> EstimateFromBuckets(FunctionCall call) {
       questions.push_back(
           {call.scalars[i], nullptr, has_label ? call.text(1) : std::string_view()});
       const TextRange position = WithoutParens(*call.expr.operands[has_label ? i + 2 : 0]).position;
-      for (const double q : call.scalars[i]->values) worker.annotations().CheckQuantile(q, position);
+      for (const double q : call.scalars[i]->values)
+        worker.annotations().CheckQuantile(q, position);
     }
   }
   const Expr& input = has_label ? *call.expr.operands.front() : *call.expr.operands.back();
@@ -238,4 +239,4 @@ bool UsesOnlyTotals(std::string_view function) {
          function == "histogram_avg";
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -8,12 +8,12 @@
 #include <re2/re2.h>
 
 #include "base/text.h"
-#include "promql/parser/go_text.h"
 #include "promql/engine/label_sets.h"
 #include "promql/engine/vector_table.h"
 #include "promql/functions/window_functions.h"
+#include "promql/parser/go_text.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 constexpr const char* kIdentifyingLabels[] = {"instance", "job"};
@@ -95,9 +95,9 @@ class InfoJoin {
     selector.insert(selector.end(), names_.begin(), names_.end());
     selector.insert(selector.end(), data_.begin(), data_.end());
     MR_ASSIGN(RangeInputPtr range_input, SelectSamples(base_.frame().evaluation, selector, windows,
-                                          {.keeps_stale_markers = true}));
-    return Collect(ApplyToWindows(base_.frame(), std::move(range_input), {.windows = windows}, InfoTimes,
-                                  Counted::kResults));
+                                                       {.keeps_stale_markers = true}));
+    return Collect(ApplyToWindows(base_.frame(), std::move(range_input), {.windows = windows},
+                                  InfoTimes, Counted::kResults));
   }
 
   // Of each info metric, the series with the newest sample at the step.
@@ -179,4 +179,4 @@ absl::StatusOr<VectorPtr> AddInfoLabels(const Expr& call, VectorPtr input, Windo
   return InfoJoin(call, *base).Run(windows);
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

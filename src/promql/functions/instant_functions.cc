@@ -6,12 +6,12 @@
 
 #include <absl/time/civil_time.h>
 
-#include "promql/operators/aggregations.h"
-#include "promql/operators/grouping.h"
 #include "promql/functions/histogram_functions.h"
 #include "promql/functions/label_functions.h"
+#include "promql/operators/aggregations.h"
+#include "promql/operators/grouping.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 struct MathFunction {
@@ -257,4 +257,4 @@ bool DependsOnStep(std::string_view function) {
          function == "timestamp" || function == "predict_linear";
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -7,7 +7,7 @@
 
 #include "promql/engine/vector_stream.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 // A call with its arguments evaluated. Strings are read from `expr`.
 struct FunctionCall {
@@ -32,4 +32,4 @@ absl::StatusOr<VectorPtr> Absent(const VectorStream& input, const Expr& argument
 // Whether the function's result depends on the step, whatever its arguments.
 bool DependsOnStep(std::string_view function);
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -11,7 +11,7 @@
 #include "promql/engine/label_sets.h"
 #include "promql/engine/vector_table.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 // Nested calls can double a value each time, and a key has three bytes for its size.
@@ -194,4 +194,4 @@ absl::StatusOr<VectorPtr> SortSeries(FunctionCall call) {
   return table;
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -4,7 +4,7 @@
 
 #include "promql/functions/instant_functions.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 absl::StatusOr<VectorPtr> LabelReplace(FunctionCall call);
 absl::StatusOr<VectorPtr> LabelJoin(FunctionCall call);
@@ -12,4 +12,4 @@ absl::StatusOr<VectorPtr> LabelJoin(FunctionCall call);
 // sort, sort_desc, sort_by_label and sort_by_label_desc.
 absl::StatusOr<VectorPtr> SortSeries(FunctionCall call);
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -9,7 +9,7 @@
 #include "promql/functions/extended_ranges.h"
 #include "promql/parser/go_text.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 bool IsGauge(const HistogramPtr& histogram) { return histogram->reset_hint == ResetHint::kGauge; }
@@ -48,13 +48,15 @@ struct Extrapolation {
 };
 
 // The switches between replicas that touch a step's range.
-std::span<const ReplicaSwitch> SwitchesAt(const WindowedSeries& series, size_t step) {
-  const std::span<const ReplicaSwitch> all = series.samples.switches;
+std::span<const storage::ReplicaSwitch> SwitchesAt(const WindowedSeries& series, size_t step) {
+  const std::span<const storage::ReplicaSwitch> all = series.samples.switches;
   if (all.empty()) return all;
-  const auto first = std::ranges::lower_bound(all, series.call.range_start(step), {},
-                                              [](const ReplicaSwitch& one) { return one.gap.max; });
-  return {first, std::ranges::upper_bound(first, all.end(), series.call.range_end(step), {},
-                                          [](const ReplicaSwitch& one) { return one.gap.min; })};
+  const auto first =
+      std::ranges::lower_bound(all, series.call.range_start(step), {},
+                               [](const storage::ReplicaSwitch& one) { return one.gap.max; });
+  return {first,
+          std::ranges::upper_bound(first, all.end(), series.call.range_end(step), {},
+                                   [](const storage::ReplicaSwitch& one) { return one.gap.min; })};
 }
 
 // A series that stops well short of an end of the range is extended by half an interval only. But
@@ -68,7 +70,7 @@ Extrapolation ExtrapolateTimes(const WindowedSeries& series, size_t step) {
   const auto limit = [&](int64_t gap_ms, Timestamp edge) {
     const double gap = ToSeconds(gap_ms);
     if (gap < interval * kJitter) return gap;
-    const auto bridges = [&](const ReplicaSwitch& one) {
+    const auto bridges = [&](const storage::ReplicaSwitch& one) {
       return one.gap.Contains(edge) || gap < ToSeconds(one.interval_ms) * kJitter;
     };
     return std::ranges::any_of(SwitchesAt(series, step), bridges) ? gap : interval / 2;
@@ -180,7 +182,7 @@ double RateOfWindow(const SampleWindow& window) {
 
 bool HasRateShapes(const WindowedSeries& series) {
   const RateShapes& shapes = series.bounds.rate_shapes;
-  const auto same = [](const ReplicaSwitch& a, const ReplicaSwitch& b) {
+  const auto same = [](const storage::ReplicaSwitch& a, const storage::ReplicaSwitch& b) {
     return a.gap == b.gap && a.interval_ms == b.interval_ms;
   };
   return !shapes.factors.empty() &&
@@ -225,10 +227,10 @@ size_t SlidingRates(const WindowedSeries& series, size_t step, size_t fall) {
   if (span.size() < 2 || fall < span.end) return step;
   const size_t count = std::min(bounds.sliding_end - step, fall - span.end + 1);
   const double* const values = series.samples.values.data();
-  return step +
-         RatesClampedAtZero({values + span.first, values + span.end - 1,
-                            &bounds.rate_shapes.factors[step], &bounds.rate_shapes.headrooms[step]},
-                           {&series.out.values[step], count});
+  return step + RatesClampedAtZero(
+                    {values + span.first, values + span.end - 1, &bounds.rate_shapes.factors[step],
+                     &bounds.rate_shapes.headrooms[step]},
+                    {&series.out.values[step], count});
 }
 
 // With no reset in a window, and the counter well above zero, the result is one subtraction and
@@ -277,7 +279,7 @@ void CheckIsCounter(const WindowedSeries& series) {
   if (is_counter || name.empty() || std::ranges::none_of(series.out.values, IsPresent)) return;
   if (!goes_by_type) return series.Annotate(Annotation::kNotCounterByName);
   series.worker.annotations().Add(Annotation::kNotCounterByType, series.call.position,
-                                Cat(GoQuote(type), ": ", GoQuote(name)));
+                                  Cat(GoQuote(type), ": ", GoQuote(name)));
 }
 
 template <RateKind kKind>
@@ -335,4 +337,4 @@ bool IsResetAt(const SampleWindow& window, size_t i) {
   return before == nullptr || now == nullptr || IsHistogramReset(*before, *now);
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -4,7 +4,7 @@
 
 #include "promql/engine/window_stream.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 enum class RateKind : uint8_t { kDelta, kIncrease, kRate };
 
@@ -18,4 +18,4 @@ double InstantRate(const SampleWindow& window);
 // Whether the counter started anew between samples i - 1 and i.
 bool IsResetAt(const SampleWindow& window, size_t i);
 
-}  // namespace millrace
+}  // namespace millrace::promql

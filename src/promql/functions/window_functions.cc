@@ -8,7 +8,7 @@
 #include "promql/functions/extended_ranges.h"
 #include "promql/functions/rate_functions.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 // Calls result(span) for each window with a sample, of the steps from `first` to before `end`.
@@ -150,7 +150,7 @@ double SumHistograms(const SampleWindow& window, bool is_mean) {
   if (!window.series.Report(sum.outcome(), "aggregation")) return kAbsent;
   if (sum.outcome().resets_conflict) {
     window.series.worker.annotations().Add(Annotation::kConflictingResets,
-                                         window.series.call.position, "aggregation");
+                                           window.series.call.position, "aggregation");
   }
   return window.Yield(Share(sum.Result()));
 }
@@ -339,4 +339,4 @@ absl::Status LastStartTimes(const WindowedSeries& series) {
   return LastTimesOf(series, series.samples.start_times);
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -6,7 +6,7 @@
 
 #include "promql/engine/window_stream.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 struct WindowFunction {
   std::string_view name;
@@ -24,4 +24,4 @@ absl::Status LastSamples(const WindowedSeries& series);
 absl::Status LastTimes(const WindowedSeries& series);
 absl::Status LastStartTimes(const WindowedSeries& series);
 
-}  // namespace millrace
+}  // namespace millrace::promql

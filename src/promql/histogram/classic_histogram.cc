@@ -4,7 +4,7 @@
 
 #include "promql/engine/arithmetic.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 // Whether two counts differ only by the rounding of a rate or a sum.
@@ -73,4 +73,4 @@ double ClassicFraction(std::span<const ClassicBucket> buckets, double lower, dou
          count;
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

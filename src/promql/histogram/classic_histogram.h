@@ -6,7 +6,7 @@
 
 #include "promql/engine/annotations.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 struct ClassicBucket {
   double upper;
@@ -19,4 +19,4 @@ struct ClassicBucket {
 double ClassicQuantile(std::span<ClassicBucket> buckets, double quantile, MonotonicityFix& fix);
 double ClassicFraction(std::span<const ClassicBucket> buckets, double lower, double upper);
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -7,7 +7,7 @@
 #include "promql/engine/arithmetic.h"
 #include "promql/parser/go_text.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 // 2^(i/256), as the product of the roots of two that the bits of i name. These roundings give the
@@ -169,4 +169,4 @@ std::string FormatHistogram(const FloatHistogram& histogram) {
   return text + "}";
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -8,7 +8,7 @@
 
 #include "model/histogram.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 struct IndexedCount {
   int32_t index = 0;
@@ -62,4 +62,4 @@ std::vector<BoundedBucket> AllBuckets(const FloatHistogram& histogram);
 // As in {count:3, sum:4, (0.5,1]:1, (1,2]:2}, which is how Prometheus prints one.
 std::string FormatHistogram(const FloatHistogram& histogram);
 
-}  // namespace millrace
+}  // namespace millrace::promql

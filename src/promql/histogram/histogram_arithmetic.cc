@@ -5,7 +5,7 @@
 
 #include "promql/engine/arithmetic.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 constexpr SparseBuckets FloatHistogram::*kSides[] = {&FloatHistogram::positive,
@@ -285,4 +285,4 @@ FloatHistogram HistogramSum::Result() const {
   return result;
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

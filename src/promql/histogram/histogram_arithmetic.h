@@ -7,7 +7,7 @@
 
 #include "promql/histogram/float_histogram.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 using HistogramPtr = std::shared_ptr<const FloatHistogram>;
 
@@ -68,4 +68,4 @@ class HistogramSum {
   FloatHistogram error_;  // Has the same buckets as `sum_`.
 };
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -5,7 +5,7 @@
 #include "promql/engine/arithmetic.h"
 #include "promql/histogram/histogram_arithmetic.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 bool HoldsZero(const BoundedBucket& bucket) { return bucket.lower <= 0 && bucket.upper >= 0; }
@@ -191,4 +191,4 @@ void TrimHistogram(FloatHistogram& histogram, double limit, bool keep_below) {
   if (changed) histogram = std::move(trimmed);
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -5,7 +5,7 @@
 
 #include "promql/histogram/float_histogram.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 // How observations of NaN, which are counted but are in no bucket, affected an estimate.
 enum class NanEffect : uint8_t { kNone, kResultIsNan, kSkewedHigher, kLeftOut };
@@ -22,4 +22,4 @@ double EstimateVariance(const FloatHistogram& histogram);
 // Keeps the observations below `limit`, or those above it: the operators </ and >/.
 void TrimHistogram(FloatHistogram& histogram, double limit, bool keep_below);
 
-}  // namespace millrace
+}  // namespace millrace::promql

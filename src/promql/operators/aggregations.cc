@@ -4,10 +4,10 @@
 #include <optional>
 
 #include "promql/engine/column_kernels.h"
-#include "promql/operators/grouping.h"
 #include "promql/engine/step_tally.h"
+#include "promql/operators/grouping.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 class CountState final : public GroupState {
@@ -167,8 +167,8 @@ class FloatGroupState : public GroupState {
   absl::Status Add(size_t /*index*/, VectorRow& row, WorkerContext& worker) final {
     if (row.column.HasHistograms()) {
       worker.annotations().Add(Annotation::kIgnoredInAggregation,
-                             WithoutParens(*aggregation_.operands[0]).position,
-                             NameOf(aggregator()));
+                               WithoutParens(*aggregation_.operands[0]).position,
+                               NameOf(aggregator()));
     }
     AddFloats(row.column.values);
     return absl::OkStatus();
@@ -359,4 +359,4 @@ absl::StatusOr<TablePtr> CountByGroup(const VectorStream& input, const LabelFilt
                       [&] { return std::make_unique<CountState>(input.steps(), false); });
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -5,7 +5,7 @@
 #include "promql/engine/label_sets.h"
 #include "promql/engine/vector_table.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 // `parameter` is that of quantile, else null.
 absl::StatusOr<TablePtr> Aggregate(const Expr& aggregation, const VectorStream& input,
@@ -14,4 +14,4 @@ absl::StatusOr<TablePtr> Aggregate(const Expr& aggregation, const VectorStream& 
 // For each group, how many of its series have a sample at each step.
 absl::StatusOr<TablePtr> CountByGroup(const VectorStream& input, const LabelFilter& grouping);
 
-}  // namespace millrace
+}  // namespace millrace::promql

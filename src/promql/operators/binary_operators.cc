@@ -3,10 +3,10 @@
 #include <functional>
 
 #include "base/text.h"
-#include "promql/histogram/histogram_estimates.h"
 #include "promql/engine/vector_table.h"
+#include "promql/histogram/histogram_estimates.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 bool IsTrim(Operator op) { return op == Operator::kTrimUpper || op == Operator::kTrimLower; }
@@ -118,24 +118,24 @@ bool ApplyToColumns(Operator op, const double* left, const double* right, std::s
 absl::StatusOr<VectorPtr> ApplyWithScalar(const Expr& operation, VectorPtr vector,
                                           const ScalarPtr& scalar) {
   const bool scalar_is_left = operation.operands[0]->type == ValueType::kScalar;
-  VectorPtr result = MapRows(
-      std::move(vector), [&operation, scalar, scalar_is_left](VectorRow& row, WorkerContext& worker) {
-        const double* const floats = row.column.values.data();
-        const double* const scalars = scalar->values.data();
-        if (row.column.histograms.empty() &&
-            ApplyToColumns(operation.op, scalar_is_left ? scalars : floats,
-                           scalar_is_left ? floats : scalars, row.column.values)) {
-          return absl::OkStatus();
-        }
-        for (size_t step = 0; step < row.column.size(); ++step) {
-          if (!row.column.has(step)) continue;
-          StepOperand left = StepOperand::At(row.column, step);
-          StepOperand right = {(*scalar)[step]};
-          if (scalar_is_left) std::swap(left, right);
-          ApplyAtStep(operation, left, right, scalar_is_left, row.column, step, worker);
-        }
-        return absl::OkStatus();
-      });
+  VectorPtr result = MapRows(std::move(vector), [&operation, scalar, scalar_is_left](
+                                                    VectorRow& row, WorkerContext& worker) {
+    const double* const floats = row.column.values.data();
+    const double* const scalars = scalar->values.data();
+    if (row.column.histograms.empty() &&
+        ApplyToColumns(operation.op, scalar_is_left ? scalars : floats,
+                       scalar_is_left ? floats : scalars, row.column.values)) {
+      return absl::OkStatus();
+    }
+    for (size_t step = 0; step < row.column.size(); ++step) {
+      if (!row.column.has(step)) continue;
+      StepOperand left = StepOperand::At(row.column, step);
+      StepOperand right = {(*scalar)[step]};
+      if (scalar_is_left) std::swap(left, right);
+      ApplyAtStep(operation, left, right, scalar_is_left, row.column, step, worker);
+    }
+    return absl::OkStatus();
+  });
   return ChangesMetric(operation) ? DropMetadata(std::move(result)) : std::move(result);
 }
 
@@ -152,4 +152,4 @@ absl::StatusOr<VectorPtr> Negate(VectorPtr input) {
   }));
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -6,7 +6,7 @@
 
 #include "promql/engine/vector_stream.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 // One side of an operation at one step.
 struct StepOperand {
@@ -37,4 +37,4 @@ absl::StatusOr<VectorPtr> ApplyWithScalar(const Expr& operation, VectorPtr vecto
 
 absl::StatusOr<VectorPtr> Negate(VectorPtr input);
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -4,12 +4,12 @@
 #include <map>
 
 #include "base/text.h"
-#include "promql/operators/aggregations.h"
-#include "promql/parser/go_text.h"
-#include "promql/operators/grouping.h"
 #include "promql/engine/step_tally.h"
+#include "promql/operators/aggregations.h"
+#include "promql/operators/grouping.h"
+#include "promql/parser/go_text.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 class ValueCountState final : public GroupState {
@@ -96,4 +96,4 @@ absl::StatusOr<TablePtr> CountValues(const Expr& aggregation, const VectorStream
                       [&] { return std::make_unique<ValueCountState>(label, input.steps()); });
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

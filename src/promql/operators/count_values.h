@@ -2,8 +2,8 @@
 
 #include "promql/engine/vector_table.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 absl::StatusOr<TablePtr> CountValues(const Expr& aggregation, const VectorStream& input);
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -4,7 +4,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 struct SeriesGroup {
@@ -105,4 +105,4 @@ absl::StatusOr<TablePtr> ReduceGroups(const VectorStream& input, const LabelFilt
   return table;
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

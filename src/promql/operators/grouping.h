@@ -9,7 +9,7 @@
 #include "promql/engine/label_sets.h"
 #include "promql/engine/vector_table.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 // Where a finished group puts its series.
 struct GroupOutput {
@@ -42,4 +42,4 @@ class GroupState {
 absl::StatusOr<TablePtr> ReduceGroups(const VectorStream& input, const LabelFilter& grouping,
                                       absl::FunctionRef<std::unique_ptr<GroupState>()> new_state);
 
-}  // namespace millrace
+}  // namespace millrace::promql

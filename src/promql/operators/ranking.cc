@@ -6,10 +6,10 @@
 #include <xxhash.h>
 
 #include "base/text.h"
-#include "promql/parser/go_text.h"
 #include "promql/operators/grouping.h"
+#include "promql/parser/go_text.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 // Holds the k best of each step, and the labels of only those series that are among them.
@@ -26,7 +26,7 @@ class RankState final : public GroupState {
       if (!row.column.has(step) || k_[step] < 1) continue;
       if (ranks_values && row.column.histogram(step) != nullptr) {
         worker.annotations().Add(Annotation::kIgnoredInAggregation, aggregation_.position,
-                               NameOf(aggregation_.aggregator));
+                                 NameOf(aggregation_.aggregator));
         continue;
       }
       const double value = row.column.values[step];
@@ -150,8 +150,8 @@ absl::StatusOr<VectorPtr> SampleByRatio(const Expr& aggregation, VectorPtr input
   for (const double ratio : {std::min(lowest, 0.0), std::max(highest, 0.0)}) {
     if (std::abs(ratio) <= 1) continue;
     worker.annotations().Add(Annotation::kInvalidRatio,
-                           WithoutParens(*aggregation.operands[1]).position,
-                           Cat(GoGeneralFloat(ratio), ", capping to ", ratio < 0 ? -1 : 1));
+                             WithoutParens(*aggregation.operands[1]).position,
+                             Cat(GoGeneralFloat(ratio), ", capping to ", ratio < 0 ? -1 : 1));
   }
   return MapRows(std::move(input), [ratios](VectorRow& row, WorkerContext&) {
     const std::string key = LabelsKey(row.labels);
@@ -184,4 +184,4 @@ absl::StatusOr<VectorPtr> ChooseSeries(const Expr& aggregation, VectorPtr input,
                       [&] { return std::make_unique<RankState>(aggregation, *parameter); });
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

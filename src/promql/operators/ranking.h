@@ -4,9 +4,9 @@
 
 #include "promql/engine/vector_stream.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 absl::StatusOr<VectorPtr> ChooseSeries(const Expr& aggregation, VectorPtr input,
                                        const ScalarPtr& parameter);
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -10,7 +10,7 @@
 #include "promql/operators/binary_operators.h"
 #include "promql/parser/go_text.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 constexpr size_t kWorkOfMatching = 64;
@@ -210,9 +210,10 @@ class VectorJoin {
       return result_->Add(labels, operation_.returns_bool, std::move(column));
     }
     for (size_t step = 0; step < column.size(); ++step) {
-      const bool is_paired = left.has(step) && right.has(step) &&
-                             ApplyAtStep(operation_, StepOperand::At(left, step),
-                                         StepOperand::At(right, step), false, column, step, worker_);
+      const bool is_paired =
+          left.has(step) && right.has(step) &&
+          ApplyAtStep(operation_, StepOperand::At(left, step), StepOperand::At(right, step), false,
+                      column, step, worker_);
       if (!is_paired || taken == nullptr) continue;
       if ((*taken)[step]) {
         return ExecutionError(
@@ -252,4 +253,4 @@ absl::StatusOr<VectorPtr> ApplyBetweenVectors(const Expr& operation, VectorPtr l
   return VectorJoin(operation, matching, *many, *one).Run();
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

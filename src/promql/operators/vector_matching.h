@@ -5,9 +5,9 @@
 
 #include "promql/engine/vector_stream.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 absl::StatusOr<VectorPtr> ApplyBetweenVectors(const Expr& operation, VectorPtr left,
                                               VectorPtr right);
 
-}  // namespace millrace
+}  // namespace millrace::promql

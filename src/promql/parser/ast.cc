@@ -1,6 +1,6 @@
 #include "promql/parser/ast.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 void CollectSelectors(const Expr& expr, std::vector<Selector>& out) {
@@ -41,4 +41,4 @@ std::vector<Selector> FindSelectors(const Expr& expr) {
   return selectors;
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -14,7 +14,7 @@
 #include "model/time.h"
 #include "promql/parser/signatures.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 // Byte offsets into the query.
 struct TextRange {
@@ -133,4 +133,4 @@ const Expr& WithoutParens(const Expr& expr);
 // The matchers of every selector in `expr`.
 std::vector<Selector> FindSelectors(const Expr& expr);
 
-}  // namespace millrace
+}  // namespace millrace::promql

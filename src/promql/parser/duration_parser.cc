@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 class DurationParser {
@@ -128,4 +128,4 @@ absl::StatusOr<QueryDuration> ParseOffsetDuration(TokenStream& in) {
   return ToQueryDuration(std::move(expr));
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -4,7 +4,7 @@
 
 #include "promql/parser/token_stream.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 // The longest duration, as in Go: 2^63 nanoseconds.
 inline constexpr double kLongestDurationSeconds = 0x1p63 / 1e9;
@@ -17,4 +17,4 @@ absl::StatusOr<QueryDuration> ParsePositiveDuration(TokenStream& in, std::string
 // `x offset 1m + 2` adds 2 to x.
 absl::StatusOr<QueryDuration> ParseOffsetDuration(TokenStream& in);
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -9,7 +9,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 // Leaves out controls, spaces other than ' ', format marks and private use.
@@ -104,4 +104,4 @@ std::string LineAndColumn(std::string_view text, size_t offset) {
   return Cat(std::ranges::count(before, '\n') + 1, ":", before.size() - before.rfind('\n'));
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

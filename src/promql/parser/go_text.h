@@ -9,7 +9,7 @@
 #include "base/utf8.h"
 #include "model/labels.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 // Go's %q.
 std::string GoQuote(std::string_view text, char quote = '"');
@@ -30,4 +30,4 @@ std::string GoLabelSet(LabelsView labels);
 // As in "2:7". Both count from 1, the column in bytes.
 std::string LineAndColumn(std::string_view text, size_t offset);
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "promql/parser/go_text.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 constexpr std::string_view kDigits = "0123456789";
@@ -347,4 +347,4 @@ std::string QueryLexer::ReadEscape(char quote, std::string& out) {
   return {};
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -6,7 +6,7 @@
 
 #include "promql/parser/ast.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 enum class TokenKind : uint8_t {
   kEnd,
@@ -78,4 +78,4 @@ class QueryLexer {
   bool has_colon_ = false;
 };
 
-}  // namespace millrace
+}  // namespace millrace::promql

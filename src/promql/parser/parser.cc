@@ -8,7 +8,7 @@
 #include "promql/parser/token_stream.h"
 #include "promql/parser/type_check.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 bool IsOneOf(std::string_view word, std::initializer_list<std::string_view> words) {
@@ -258,4 +258,4 @@ absl::StatusOr<Selector> ParseSelector(std::string_view text) {
   return std::move(matchers);
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

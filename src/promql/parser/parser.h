@@ -7,7 +7,7 @@
 #include "promql/parser/ast.h"
 #include "promql/parser/query_features.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 struct ParseOptions {
   QueryFeatures features;
@@ -28,4 +28,4 @@ absl::StatusOr<ExprPtr> ParseQuery(std::string_view query, const ParseOptions& o
 // depends on this order.
 absl::StatusOr<Selector> ParseSelector(std::string_view text);
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -6,7 +6,7 @@
 
 #include "promql/parser/printer.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 // The query in its canonical spelling, or its error.
@@ -81,4 +81,4 @@ TEST(Printer, SplitsLongExpressionsOverLines) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::promql

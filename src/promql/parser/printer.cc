@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "promql/parser/go_text.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 constexpr size_t kLongestLine = 100;
@@ -169,4 +169,4 @@ std::string FormatExpr(const Expr& expr) {
 
 std::string PrettyExpr(const Expr& expr) { return PrettyAt(expr, 0); }
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace millrace {
+namespace millrace::promql {
 
 bool QueryFeatures::Enable(std::string_view name) {
   const std::pair<std::string_view, bool*> switches[] = {
@@ -20,4 +20,4 @@ bool QueryFeatures::Enable(std::string_view name) {
   return name == "promql-duration-expr";  // Always on.
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-namespace millrace {
+namespace millrace::promql {
 
 // The parts of PromQL that --enable-feature turns on.
 struct QueryFeatures {
@@ -18,4 +18,4 @@ struct QueryFeatures {
   bool Enable(std::string_view name);
 };
 
-}  // namespace millrace
+}  // namespace millrace::promql

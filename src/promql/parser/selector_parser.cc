@@ -8,7 +8,7 @@
 #include "promql/parser/duration_parser.h"
 #include "promql/parser/go_text.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 constexpr std::string_view kInMatchers = "label matching";
@@ -164,4 +164,4 @@ absl::StatusOr<ExprPtr> ParseTimeModifiers(TokenStream& in, ExprPtr operand) {
   }
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -5,7 +5,7 @@
 #include "model/selector_text.h"
 #include "promql/parser/parser.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 // The manifest stores a checksum of these spellings, in this order of matchers.
@@ -77,4 +77,4 @@ TEST(SelectorText, RoundTripsAnyNameAndValue) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace millrace {
+namespace millrace::promql {
 namespace signatures {
 namespace {
 
@@ -142,4 +142,4 @@ const FunctionSignature* FindFunction(std::string_view name) {
   return found != std::end(signatures::kFunctions) && found->name == name ? found : nullptr;
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -6,7 +6,7 @@
 #include <span>
 #include <string_view>
 
-namespace millrace {
+namespace millrace::promql {
 
 enum class ValueType : uint8_t { kScalar, kVector, kMatrix, kString };
 
@@ -29,4 +29,4 @@ std::span<const FunctionSignature> AllFunctions();
 // Null if there is none of that name.
 const FunctionSignature* FindFunction(std::string_view name);
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "promql/parser/go_text.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 // An integer is hexadecimal after 0x and octal after 0.
@@ -80,12 +80,12 @@ bool TokenStream::Accept(std::string_view word) {
 }
 
 absl::Status TokenStream::Expect(std::string_view word, std::string_view context,
-                                  std::string_view expected) {
+                                 std::string_view expected) {
   return Accept(word) ? absl::OkStatus() : Unexpected(context, expected);
 }
 
 absl::StatusOr<ExprPtr> TokenStream::TakeNumber(std::string_view context,
-                                                 std::string_view expected) {
+                                                std::string_view expected) {
   if (!AtNumber()) return Unexpected(context, expected);
   const Token token = Take();
   MR_ASSIGN(ExprPtr node, NewNode(ExprKind::kNumber, token.position.begin));
@@ -104,7 +104,7 @@ absl::Status TokenStream::Unexpected(std::string_view context, std::string_view 
 }
 
 absl::StatusOr<ExprPtr> TokenStream::NewNode(ExprKind kind, uint32_t begin,
-                                              std::vector<ExprPtr> operands) {
+                                             std::vector<ExprPtr> operands) {
   // A node is far larger than its text, so a query of one-byte terms has a bound of its own.
   const size_t max_nodes = std::max<size_t>(options_.max_bytes / 16, 1024);
   if (++nodes_ > max_nodes) {
@@ -123,7 +123,7 @@ absl::StatusOr<ExprPtr> TokenStream::NewNode(ExprKind kind, uint32_t begin,
 }
 
 absl::StatusOr<ExprPtr> TokenStream::NewNode(ExprKind kind, uint32_t begin, ExprPtr first,
-                                              ExprPtr second) {
+                                             ExprPtr second) {
   std::vector<ExprPtr> operands;
   operands.push_back(std::move(first));
   if (second != nullptr) operands.push_back(std::move(second));
@@ -135,4 +135,4 @@ absl::Status TokenStream::TooDeep() const {
       Cat("the query has more than ", options_.max_depth, " levels (--query.max-depth)"));
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

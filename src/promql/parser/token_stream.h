@@ -8,7 +8,7 @@
 #include "promql/parser/lexer.h"
 #include "promql/parser/parser.h"
 
-namespace millrace {
+namespace millrace::promql {
 
 // How tightly a binary operator binds. Only the last groups from the right.
 enum Precedence { kOrLevel, kAndLevel, kComparisonLevel, kSumLevel, kProductLevel, kPowerLevel };
@@ -75,4 +75,4 @@ class TokenStream {
   size_t nodes_ = 0;
 };
 
-}  // namespace millrace
+}  // namespace millrace::promql

@@ -7,7 +7,7 @@
 #include "promql/parser/go_text.h"
 #include "promql/parser/token_stream.h"
 
-namespace millrace {
+namespace millrace::promql {
 namespace {
 
 bool IsScalarOrVector(const Expr& expr) {
@@ -201,4 +201,4 @@ absl::Status CheckTypes(std::string_view query, Expr& expr) {
   return TypeChecker(query).Check(expr);
 }
 
-}  // namespace millrace
+}  // namespace millrace::promql

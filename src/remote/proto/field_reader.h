@@ -5,7 +5,7 @@
 
 #include "base/bytes.h"
 
-namespace millrace {
+namespace millrace::remote {
 
 enum WireType : uint8_t {
   kWireVarint = 0,
@@ -89,4 +89,4 @@ class FieldReader {
   std::string_view bytes_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::remote

@@ -7,7 +7,7 @@
 #include "model/value.h"
 #include "remote/proto/field_reader.h"
 
-namespace millrace {
+namespace millrace::remote {
 
 // Loads run up to this far past a series, so a request's last one is left to the general path.
 inline constexpr size_t kPlainLookAhead = 32;
@@ -52,4 +52,4 @@ inline bool DecodePlainSample(const char* field, const char* end, FloatBits& val
   return is_plain;
 }
 
-}  // namespace millrace
+}  // namespace millrace::remote

@@ -1,8 +1,8 @@
 #include "remote/read/chunk_cutter.h"
 
-namespace millrace {
+namespace millrace::remote {
 
-void ChunkCutter::Append(SampleBatchView batch, Emit emit) {
+void ChunkCutter::Append(storage::SampleBatchView batch, Emit emit) {
   if (start_times_ == ChunkStarts::kDropped) batch.start_times = {};
   if (!batch.values.empty()) {
     while (!histograms_.empty()) emit(histograms_.Take());
@@ -28,7 +28,7 @@ void ChunkCutter::Finish(Emit emit) {
 }
 
 // Returns how many samples went into the open chunk, or into a new one if none was open.
-size_t ChunkCutter::AppendFloats(const SampleBatchView& batch) {
+size_t ChunkCutter::AppendFloats(const storage::SampleBatchView& batch) {
   const std::span<const Timestamp> starts = batch.start_times;
   const auto has_start = [](Timestamp start) { return start != kNoStartTime; };
   if (!floats_with_starts_.empty() ||
@@ -40,4 +40,4 @@ size_t ChunkCutter::AppendFloats(const SampleBatchView& batch) {
   return floats_.Append(batch.times.first(plain), batch.values);
 }
 
-}  // namespace millrace
+}  // namespace millrace::remote

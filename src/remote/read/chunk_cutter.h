@@ -7,7 +7,7 @@
 #include "codec/prometheus/xor2.h"
 #include "storage/read.h"
 
-namespace millrace {
+namespace millrace::remote {
 
 // Start timestamps need encodings 4 to 6, which only recent readers know.
 enum class ChunkStarts { kDropped, kKept };
@@ -16,7 +16,7 @@ enum class ChunkStarts { kDropped, kKept };
 // samples' reset hints must be derived ones. Where batches end makes no difference.
 class ChunkCutter {
  public:
-  using Emit = absl::FunctionRef<void(const PromChunkView&)>;
+  using Emit = absl::FunctionRef<void(const codec::PromChunkView&)>;
 
   static constexpr size_t kFullFloatBytes = 1005;
   static constexpr size_t kFullHistogramBytes = 1024;
@@ -26,19 +26,19 @@ class ChunkCutter {
       : start_times_(start_times) {}
 
   // Emits the chunks that `batch` completes.
-  void Append(SampleBatchView batch, Emit emit);
+  void Append(storage::SampleBatchView batch, Emit emit);
 
   // Emits the rest. The cutter is then ready for another series.
   void Finish(Emit emit);
 
  private:
-  size_t AppendFloats(const SampleBatchView& batch);
+  size_t AppendFloats(const storage::SampleBatchView& batch);
 
   const ChunkStarts start_times_;
   // At most one of these has a chunk open.
   XorChunkEncoder floats_{kFullFloatBytes};
-  Xor2ChunkEncoder floats_with_starts_{kFullFloatBytes};
-  HistogramChunkEncoder histograms_{kFullHistogramBytes, kFullHistogramSamples};
+  codec::Xor2ChunkEncoder floats_with_starts_{kFullFloatBytes};
+  codec::HistogramChunkEncoder histograms_{kFullHistogramBytes, kFullHistogramSamples};
 };
 
-}  // namespace millrace
+}  // namespace millrace::remote

@@ -3,29 +3,29 @@
 #include "base/testing/status_matchers.h"
 #include "remote/testing/read_client.h"
 
-namespace millrace {
+namespace millrace::remote {
 namespace {
 
 using ::testing::ElementsAre;
 
 // The chunks of one series whose layers, from the oldest write to the newest, pass through Merge.
-std::vector<ReplyChunk> CutLayers(const std::vector<ModelSeries>& layers, size_t batch = 100,
-                                  ChunkStarts starts = ChunkStarts::kDropped) {
-  std::vector<MergeInput> inputs;
-  for (const ModelSeries& layer : layers) {
-    ModelStore store;
+std::vector<ReplyChunk> CutLayers(const std::vector<storage::ModelSeries>& layers,
+                                  size_t batch = 100, ChunkStarts starts = ChunkStarts::kDropped) {
+  std::vector<storage::MergeInput> inputs;
+  for (const storage::ModelSeries& layer : layers) {
+    storage::ModelStore store;
     store["up"] = layer;
     store.max_batch_samples = batch;
     inputs.push_back({Must(store.Select({}, {}, {})), store.SampleRange()});
   }
-  const auto list = Must(Merge(std::move(inputs), ResetHints::kDerived, {}));
+  const auto list = Must(storage::Merge(std::move(inputs), storage::ResetHints::kDerived, {}));
   const auto iter = list->NewIterator();
   EXPECT_OK(iter->Seek(0));
 
   std::vector<ReplyChunk> chunks;
-  const auto keep = [&](const PromChunkView& chunk) {
+  const auto keep = [&](const codec::PromChunkView& chunk) {
     chunks.push_back(
-        {chunk.encoding, chunk.bytes.size(), DecodePromChunk(chunk.encoding, chunk.bytes)});
+        {chunk.encoding, chunk.bytes.size(), codec::DecodePromChunk(chunk.encoding, chunk.bytes)});
   };
   ChunkCutter cutter(starts);
   for (auto next = Must(iter->Next()); !next.empty(); next = Must(iter->Next())) {
@@ -44,10 +44,10 @@ std::vector<size_t> ChunkLengths(const std::vector<ReplyChunk>& chunks) {
 
 // At times 10, 20, 30 and so on.
 ModelSeries HistogramsInTurn(const std::vector<Histogram>& histograms) {
-  ModelSeries series;
+  storage::ModelSeries series;
   Timestamp time = 0;
   for (const Histogram& histogram : histograms) {
-    series.samples[time += 10] = HistogramSample(histogram);
+    series.samples[time += 10] = storage::HistogramSample(histogram);
   }
   return series;
 }
@@ -68,32 +68,33 @@ Histogram GaugeOf(const std::vector<uint64_t>& counts, int32_t first = 0) {
 
 TEST(ChunkCuts, AChangeOfValueTypeStartsAChunk) {
   const Histogram histogram = HistogramOf({1});
-  ModelSeries series = HistogramsInTurn({histogram, histogram, AsFloatHistogram(histogram)});
-  series.samples[1] = series.samples[2] = series.samples[99] = FloatSample(1);
+  storage::ModelSeries series =
+      HistogramsInTurn({histogram, histogram, AsFloatHistogram(histogram)});
+  series.samples[1] = series.samples[2] = series.samples[99] = storage::FloatSample(1);
   const std::vector<ReplyChunk> chunks = CutLayers({series});
   ASSERT_THAT(ChunkLengths(chunks), ElementsAre(2, 2, 1, 1));
-  EXPECT_EQ(chunks[0].encoding, PromEncoding::kXor);
-  EXPECT_EQ(chunks[1].encoding, PromEncoding::kHistogram);
-  EXPECT_EQ(chunks[2].encoding, PromEncoding::kFloatHistogram);
-  EXPECT_EQ(chunks[3].encoding, PromEncoding::kXor);
+  EXPECT_EQ(chunks[0].encoding, codec::PromEncoding::kXor);
+  EXPECT_EQ(chunks[1].encoding, codec::PromEncoding::kHistogram);
+  EXPECT_EQ(chunks[2].encoding, codec::PromEncoding::kFloatHistogram);
+  EXPECT_EQ(chunks[3].encoding, codec::PromEncoding::kXor);
 }
 
 TEST(ChunkCuts, ADroppedStartTimestampStartsNoChunk) {
-  ModelSeries series = HistogramsInTurn({HistogramOf({1}), HistogramOf({2})});
-  series.samples[1] = series.samples[2] = FloatSample(1);
+  storage::ModelSeries series = HistogramsInTurn({HistogramOf({1}), HistogramOf({2})});
+  series.samples[1] = series.samples[2] = storage::FloatSample(1);
   series.samples[2].start_time = series.samples[20].start_time = 1;
   EXPECT_THAT(ChunkLengths(CutLayers({series}, /*batch=*/1)), ElementsAre(2, 2));
 }
 
 TEST(ChunkCuts, AChunkStartsWhereStartTimestampsBeginAndGoesOnWhereTheyEnd) {
-  using enum PromEncoding;
+  using enum codec::PromEncoding;
   const Histogram counts = HistogramOf({1});
   for (const auto& [sample, plain, with_starts] :
-       {std::tuple{FloatSample(1), kXor, kXor2},
-        std::tuple{HistogramSample(counts), kHistogram, kHistogramWithStarts},
-        std::tuple{HistogramSample(AsFloatHistogram(counts)), kFloatHistogram,
+       {std::tuple{storage::FloatSample(1), kXor, kXor2},
+        std::tuple{storage::HistogramSample(counts), kHistogram, kHistogramWithStarts},
+        std::tuple{storage::HistogramSample(AsFloatHistogram(counts)), kFloatHistogram,
                    kFloatHistogramWithStarts}}) {
-    ModelSeries series;
+    storage::ModelSeries series;
     for (Timestamp time = 1; time <= 5; ++time) series.samples[time] = sample;
     series.samples[3].start_time = -7;
     for (const size_t batch : {1, 2, 100}) {
@@ -109,19 +110,19 @@ TEST(ChunkCuts, AChunkStartsWhereStartTimestampsBeginAndGoesOnWhereTheyEnd) {
 
 TEST(ChunkCuts, AfterAFullChunkTheNextSamplePicksTheEncoding) {
   std::mt19937_64 random(1);
-  ModelSeries series;
+  storage::ModelSeries series;
   for (Timestamp time = 0; time < 200; ++time) series.samples[time].value = random();
   series.samples[0].start_time = -1;
   const std::vector<ReplyChunk> chunks = CutLayers({series}, 100, ChunkStarts::kKept);
   ASSERT_EQ(chunks.size(), 2);
-  EXPECT_EQ(chunks[0].encoding, PromEncoding::kXor2);
+  EXPECT_EQ(chunks[0].encoding, codec::PromEncoding::kXor2);
   EXPECT_GT(chunks[0].bytes, ChunkCutter::kFullFloatBytes);
-  EXPECT_EQ(chunks[1].encoding, PromEncoding::kXor);
+  EXPECT_EQ(chunks[1].encoding, codec::PromEncoding::kXor);
 }
 
 TEST(ChunkCuts, AFloatChunkEndsOncePast1005BytesWhateverItsSamplesOrTime) {
-  ModelSeries series;
-  for (Timestamp day = 0; day < 4000; ++day) series.samples[day * kDayMs] = FloatSample(1);
+  storage::ModelSeries series;
+  for (Timestamp day = 0; day < 4000; ++day) series.samples[day * kDayMs] = storage::FloatSample(1);
   const std::vector<ReplyChunk> chunks = CutLayers({series});
   // Two samples take 15 bytes and a bit, and each later one two bits.
   ASSERT_THAT(ChunkLengths(chunks), ElementsAre(3962, 38));
@@ -130,16 +131,16 @@ TEST(ChunkCuts, AFloatChunkEndsOncePast1005BytesWhateverItsSamplesOrTime) {
 
 TEST(ChunkCuts, OverlappingInOrderAndLateFloatsKeepToTheSizeLimit) {
   std::mt19937_64 random(1);
-  ModelSeries in_order;
-  ModelSeries late;
-  std::vector<PromSample> expected;
+  storage::ModelSeries in_order;
+  storage::ModelSeries late;
+  std::vector<codec::PromSample> expected;
   for (Timestamp time = 0; time < 1000; ++time) {
     if (time % 20 != 0) in_order.samples[time].value = random();
     if (time % 10 == 0) late.samples[time].value = random();
     expected.push_back({time, (time % 10 == 0 ? late : in_order).samples[time].value});
   }
   const std::vector<ReplyChunk> chunks = CutLayers({in_order, late});
-  std::vector<PromSample> decoded;
+  std::vector<codec::PromSample> decoded;
   for (const ReplyChunk& chunk : chunks) {
     decoded.insert(decoded.end(), chunk.samples.begin(), chunk.samples.end());
     EXPECT_TRUE(chunk.bytes > 1005 || &chunk == &chunks.back());
@@ -150,9 +151,9 @@ TEST(ChunkCuts, OverlappingInOrderAndLateFloatsKeepToTheSizeLimit) {
 }
 
 TEST(ChunkCuts, OverlappingInOrderAndLateHistogramsKeepToTheSizeLimit) {
-  ModelSeries layers[2];
+  storage::ModelSeries layers[2];
   for (uint64_t i = 0; i < 2000; ++i) {
-    layers[i % 10 == 0 ? 1 : 0].samples[i] = HistogramSample(HistogramOf({i, i * i, 7}));
+    layers[i % 10 == 0 ? 1 : 0].samples[i] = storage::HistogramSample(HistogramOf({i, i * i, 7}));
   }
   const std::vector<ReplyChunk> chunks = CutLayers({layers[0], layers[1]});
   size_t samples = 0;
@@ -210,19 +211,19 @@ TEST(ChunkCuts, NewBucketsStartNoChunk) {
 }
 
 TEST(ChunkCuts, ALateHistogramCanAddACounterReset) {
-  const ModelSeries in_order = HistogramsInTurn({HistogramOf({1}), HistogramOf({2})});
-  const ModelSeries late{{{15, HistogramSample(HistogramOf({9}))}}};
+  const storage::ModelSeries in_order = HistogramsInTurn({HistogramOf({1}), HistogramOf({2})});
+  const storage::ModelSeries late{{{15, storage::HistogramSample(HistogramOf({9}))}}};
   EXPECT_THAT(ChunkLengths(CutLayers({in_order})), ElementsAre(2));
   EXPECT_THAT(ChunkLengths(CutLayers({in_order, late})), ElementsAre(2, 1));
 }
 
 TEST(ChunkCuts, ALateHistogramCanRemoveACounterReset) {
-  const ModelSeries in_order =
+  const storage::ModelSeries in_order =
       HistogramsInTurn({HistogramOf({1}), HistogramOf({9}), HistogramOf({3})});
-  const ModelSeries late{{{20, HistogramSample(HistogramOf({2}))}}};
+  const storage::ModelSeries late{{{20, storage::HistogramSample(HistogramOf({2}))}}};
   EXPECT_THAT(ChunkLengths(CutLayers({in_order})), ElementsAre(2, 1));
   EXPECT_THAT(ChunkLengths(CutLayers({in_order, late})), ElementsAre(3));
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::remote

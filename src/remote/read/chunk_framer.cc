@@ -3,16 +3,16 @@
 #include "base/crc32c.h"
 #include "remote/read/read_wire.h"
 
-namespace millrace {
+namespace millrace::remote {
 
-void ChunkFramer::Append(LabelsView labels, const SampleBatchView& batch) {
+void ChunkFramer::Append(LabelsView labels, const storage::SampleBatchView& batch) {
   StartSeries(labels);
-  cutter_.Append(batch, [this](const PromChunkView& chunk) { AddChunk(chunk); });
+  cutter_.Append(batch, [this](const codec::PromChunkView& chunk) { AddChunk(chunk); });
 }
 
-void ChunkFramer::AppendChunk(LabelsView labels, const PromChunkView& chunk) {
+void ChunkFramer::AppendChunk(LabelsView labels, const codec::PromChunkView& chunk) {
   StartSeries(labels);
-  cutter_.Finish([this](const PromChunkView& earlier) { AddChunk(earlier); });
+  cutter_.Finish([this](const codec::PromChunkView& earlier) { AddChunk(earlier); });
   AddChunk(chunk);
 }
 
@@ -24,12 +24,12 @@ void ChunkFramer::StartSeries(LabelsView labels) {
 
 void ChunkFramer::EndSeries() {
   if (!std::exchange(in_series_, false)) return;
-  cutter_.Finish([this](const PromChunkView& chunk) { AddChunk(chunk); });
+  cutter_.Finish([this](const codec::PromChunkView& chunk) { AddChunk(chunk); });
   CloseFrame();
   series_.clear();
 }
 
-void ChunkFramer::AddChunk(const PromChunkView& chunk) {
+void ChunkFramer::AddChunk(const codec::PromChunkView& chunk) {
   const auto encoding = static_cast<int64_t>(chunk.encoding);  // From a file, it may be any byte.
   const size_t size = (1 + VarintSize(chunk.range.min)) + (1 + VarintSize(chunk.range.max)) +
                       (1 + VarintSize(encoding)) + NestedFieldSize(chunk.bytes.size());
@@ -58,4 +58,4 @@ void ChunkFramer::CloseFrame() {
   Store(checksum, __builtin_bswap32(Crc32c({payload, size})));
 }
 
-}  // namespace millrace
+}  // namespace millrace::remote

@@ -5,7 +5,7 @@
 #include "base/buffer.h"
 #include "remote/read/chunk_cutter.h"
 
-namespace millrace {
+namespace millrace::remote {
 
 // Turns series into the frames of a streamed reply: one for each series that has a sample, and more
 // only where a chunk would take a frame past `max_frame_bytes`.
@@ -15,9 +15,9 @@ class ChunkFramer {
       : query_index_(query_index), max_frame_bytes_(max_frame_bytes), cutter_(start_times) {}
 
   // `labels` are read for a series' first batch only.
-  void Append(LabelsView labels, const SampleBatchView& batch);
+  void Append(LabelsView labels, const storage::SampleBatchView& batch);
   // Passes on a chunk that is already encoded, after whatever was appended before it.
-  void AppendChunk(LabelsView labels, const PromChunkView& chunk);
+  void AppendChunk(LabelsView labels, const codec::PromChunkView& chunk);
   void EndSeries();
 
   // The frames that are complete.
@@ -30,7 +30,7 @@ class ChunkFramer {
 
  private:
   void StartSeries(LabelsView labels);
-  void AddChunk(const PromChunkView& chunk);
+  void AddChunk(const codec::PromChunkView& chunk);
   size_t PayloadSize(size_t series_bytes) const;
   void CloseFrame();
 
@@ -43,4 +43,4 @@ class ChunkFramer {
   ByteBuffer frames_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::remote

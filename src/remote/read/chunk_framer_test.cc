@@ -3,13 +3,13 @@
 #include "base/testing/status_matchers.h"
 #include "remote/testing/remote_v1.pb.h"
 
-namespace millrace {
+namespace millrace::remote {
 namespace {
 
 TEST(ChunkFramer, PassesOnAChunkWhateverItsEncodingByte) {
   for (int encoding = 0; encoding <= UINT8_MAX; ++encoding) {
     ChunkFramer framer(0, 1 << 20, ChunkStarts::kKept);
-    framer.AppendChunk({}, {static_cast<PromEncoding>(encoding), {kMinTime, 1}, "bytes"});
+    framer.AppendChunk({}, {static_cast<codec::PromEncoding>(encoding), {kMinTime, 1}, "bytes"});
     framer.EndSeries();
     ByteReader frame(framer.frames());
     const uint64_t size = frame.Varint();
@@ -23,4 +23,4 @@ TEST(ChunkFramer, PassesOnAChunkWhateverItsEncodingByte) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::remote

@@ -9,12 +9,12 @@
 
 #include "base/text.h"
 #include "model/serialization.h"
-#include "remote/write/decompressor.h"
 #include "remote/proto/field_reader.h"
 #include "remote/read/read_handler.h"
+#include "remote/write/decompressor.h"
 #include "remote/write/write_decoder.h"
 
-namespace millrace {
+namespace millrace::remote {
 namespace {
 
 absl::StatusOr<ByteBuffer> ReadSnappyBlock(ByteSource& in, size_t limit_bytes) {
@@ -52,12 +52,13 @@ class ResultSeriesReader {
   static constexpr uint32_t kFloatSample = UINT32_MAX;
 
   absl::Status ReadSeries(std::string_view field) {
-    MR_ASSIGN(const WriteBatch* batch, decoder_.DecodeMessage(field, WriteProtocol::kVersion1));
+    MR_ASSIGN(const storage::WriteBatch* batch,
+              decoder_.DecodeMessage(field, WriteProtocol::kVersion1));
     MR_TRY(batch->labels->ReadLabels(0, labels_));
     if (batch->rejections.total() > 0)
       visit_.invalid(batch->rejections.total(), batch->rejections.first_few().front().message);
     ++entry_;
-    const SampleRows& rows = batch->rows;
+    const storage::SampleRows& rows = batch->rows;
     if (rows.size() == 0) return absl::OkStatus();
     const bool rises =
         std::ranges::adjacent_find(rows.times, std::greater_equal()) == rows.times.end();
@@ -68,7 +69,7 @@ class ResultSeriesReader {
 
   // Floats and histograms come in separate lists, and some servers do not sort. The later of two
   // samples at one time wins.
-  absl::Status VisitEachByTime(const SampleRows& rows) {
+  absl::Status VisitEachByTime(const storage::SampleRows& rows) {
     std::vector<uint32_t> histogram_of(rows.size(), kFloatSample);
     for (uint32_t i = 0; i < rows.histograms.size(); ++i) histogram_of[rows.histograms[i].row] = i;
     std::vector<uint32_t> order(rows.size());
@@ -77,7 +78,7 @@ class ResultSeriesReader {
     for (size_t i = 0; i < order.size(); ++i) {
       const uint32_t row = order[i];
       if (i + 1 < order.size() && rows.times[order[i + 1]] == rows.times[row]) continue;
-      SampleBatchView sample = {.times = {&rows.times[row], 1}};
+      storage::SampleBatchView sample = {.times = {&rows.times[row], 1}};
       if (histogram_of[row] == kFloatSample) {
         sample.values = {&rows.values[row], 1};
       } else {
@@ -135,4 +136,4 @@ absl::Status ReadSamplesReply(ByteSource& in, size_t limit_bytes, SamplesReplyVi
   return fields.ok() ? absl::OkStatus() : absl::InvalidArgumentError("broken protobuf");
 }
 
-}  // namespace millrace
+}  // namespace millrace::remote

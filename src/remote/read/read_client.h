@@ -10,14 +10,15 @@
 #include "base/byte_stream.h"
 #include "storage/read.h"
 
-namespace millrace {
+namespace millrace::remote {
 
 // The snappy body of a request for one query, which prefers streamed chunks and also takes samples.
 std::string EncodeReadRequest(const Selector& selector, TimeRange range);
 
 struct SamplesReplyVisitor {
   // Gets the batches of one series in a row, by rising time. `entry` counts the series from one.
-  absl::FunctionRef<absl::Status(uint64_t entry, LabelsView, const SampleBatchView&)> samples;
+  absl::FunctionRef<absl::Status(uint64_t entry, LabelsView, const storage::SampleBatchView&)>
+      samples;
   // Gets the number of a series' samples that are not valid, and the first one's cause.
   absl::FunctionRef<void(size_t count, std::string_view cause)> invalid;
 };
@@ -26,4 +27,4 @@ struct SamplesReplyVisitor {
 // for one that expands to over `limit_bytes`, and InvalidArgument for a broken one.
 absl::Status ReadSamplesReply(ByteSource& in, size_t limit_bytes, SamplesReplyVisitor visit);
 
-}  // namespace millrace
+}  // namespace millrace::remote

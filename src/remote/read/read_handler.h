@@ -10,7 +10,7 @@
 #include "base/executor.h"
 #include "storage/read.h"
 
-namespace millrace {
+namespace millrace::remote {
 
 struct ReadLimits {
   size_t max_request_bytes = 32 << 20;  // Decoded.
@@ -46,7 +46,8 @@ using ReplyWriter = absl::FunctionRef<absl::Status(std::string_view bytes)>;
 // caller must then break the connection, since the format has no end marker. `write` is called on
 // the calling thread only; `helpers` share the work of a large read. `source` must derive its
 // reset hints, as ResetHints::kDerived does: a chunk ends wherever a counter's hint is unknown.
-absl::Status AnswerRead(const Queryable& source, const ReadRequest& request, const ReadLimits& limits,
-                        const ReadContext& context, Executor& helpers, ReplyWriter write);
+absl::Status AnswerRead(const storage::Queryable& source, const ReadRequest& request,
+                        const ReadLimits& limits, const storage::ReadContext& context,
+                        Executor& helpers, ReplyWriter write);
 
-}  // namespace millrace
+}  // namespace millrace::remote

@@ -7,20 +7,20 @@
 #include "base/text.h"
 #include "remote/testing/read_client.h"
 
-namespace millrace {
+namespace millrace::remote {
 namespace {
 
 constexpr ReadForm kBothReadForms[] = {ReadForm::kSamples, ReadForm::kStreamedChunks};
 constexpr Timestamp kRecentTime = 1'700'000'000'000;
 
 struct TestRead {
-  absl::Status Run(const Queryable& source, ReplyWriter write) const {
+  absl::Status Run(const storage::Queryable& source, ReplyWriter write) const {
     InlineExecutor inline_executor;
     return AnswerRead(source, {queries, form}, limits, context,
                       helpers != nullptr ? *helpers : inline_executor, write);
   }
 
-  absl::StatusOr<std::string> Body(const Queryable& source) const {
+  absl::StatusOr<std::string> Body(const storage::Queryable& source) const {
     std::string body;
     const std::thread::id caller = std::this_thread::get_id();
     MR_TRY(Run(source, [&](std::string_view bytes) {
@@ -34,29 +34,31 @@ struct TestRead {
   ReadForm form = ReadForm::kSamples;
   std::vector<ReadQuery> queries = {{}};
   ReadLimits limits;
-  ReadContext context;
+  storage::ReadContext context;
   Executor* helpers = nullptr;
 };
 
 // What a reply carries of a query's result.
-StoreContents ExpectedReply(const Queryable& source, const ReadQuery& query, ReadForm form) {
-  StoreContents contents = Must(ReadContents(source, query.selector, query.range));
+StoreContents ExpectedReply(const storage::Queryable& source, const ReadQuery& query,
+                            ReadForm form) {
+  storage::StoreContents contents =
+      Must(storage::ReadContents(source, query.selector, query.range));
   std::erase_if(contents, [](const auto& entry) { return entry.second.samples.empty(); });
   for (auto& [labels, series] : contents) {
     series.exemplars.clear();
     for (auto& [time, sample] : series.samples) {
       sample.start_time = kNoStartTime;
       if (sample.histogram && form == ReadForm::kStreamedChunks) {
-        sample.histogram = ChunkEssence(*sample.histogram);
+        sample.histogram = codec::ChunkEssence(*sample.histogram);
       }
     }
   }
   return contents;
 }
 
-void ExpectFaithfulReply(const Queryable& source, TestRead read) {
+void ExpectFaithfulReply(const storage::Queryable& source, TestRead read) {
   read.form = ReadForm::kSamples;
-  const std::vector<StoreContents> results = ParseSamplesReply(Must(read.Body(source)));
+  const std::vector<storage::StoreContents> results = ParseSamplesReply(Must(read.Body(source)));
   read.form = ReadForm::kStreamedChunks;
   const std::vector<ReplyFrame> frames = ParseStreamedReply(Must(read.Body(source)));
   ASSERT_EQ(results.size(), read.queries.size());
@@ -67,14 +69,15 @@ void ExpectFaithfulReply(const Queryable& source, TestRead read) {
 }
 
 // Makes series of random floats as they are read, and counts its batches.
-class NoiseQueryable final : public Queryable {
+class NoiseQueryable final : public storage::Queryable {
  public:
   static constexpr size_t kBatchSamples = 1000;
 
-  NoiseQueryable(size_t series, size_t batches_each) : series_(series), batches_each_(batches_each) {}
+  NoiseQueryable(size_t series, size_t batches_each)
+      : series_(series), batches_each_(batches_each) {}
 
-  absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher>, TimeRange,
-                                                     const ReadContext&) const override {
+  absl::StatusOr<std::unique_ptr<storage::SeriesSet>> Select(
+      std::span<const Matcher>, TimeRange, const storage::ReadContext&) const override {
     return std::make_unique<List>(*this);
   }
   absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override {
@@ -85,7 +88,7 @@ class NoiseQueryable final : public Queryable {
   size_t damaged_series = SIZE_MAX;
 
  private:
-  struct Iterator final : SeriesIterator {
+  struct Iterator final : storage::SeriesIterator {
     explicit Iterator(const NoiseQueryable& owner) : source(owner) {}
 
     absl::Status Seek(size_t index) override {
@@ -95,15 +98,15 @@ class NoiseQueryable final : public Queryable {
       return index == source.damaged_series ? absl::DataLossError("damaged") : absl::OkStatus();
     }
     LabelsView labels() const override { return name.view(); }
-    absl::StatusOr<SampleBatchView> Next() override {
-      if (batch == source.batches_each_) return SampleBatchView();
+    absl::StatusOr<storage::SampleBatchView> Next() override {
+      if (batch == source.batches_each_) return storage::SampleBatchView();
       for (size_t i = 0; i < kBatchSamples; ++i) {
         times[i] = kRecentTime + static_cast<Timestamp>(batch * kBatchSamples + i);
         values[i] = random();
       }
       ++batch;
       ++source.batches_read;
-      return SampleBatchView{times, values};
+      return storage::SampleBatchView{times, values};
     }
     absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
       out.clear();
@@ -118,10 +121,10 @@ class NoiseQueryable final : public Queryable {
     FloatBits values[kBatchSamples] = {};
   };
 
-  struct List final : SeriesSet {
+  struct List final : storage::SeriesSet {
     explicit List(const NoiseQueryable& owner) : source(owner) {}
     size_t size() const override { return source.series_; }
-    std::unique_ptr<SeriesIterator> NewIterator() const override {
+    std::unique_ptr<storage::SeriesIterator> NewIterator() const override {
       return std::make_unique<Iterator>(source);
     }
     const NoiseQueryable& source;
@@ -138,8 +141,8 @@ TEST(RemoteRead, AgreesWithASortedMapInBothForms) {
     std::mt19937_64 random(seed);
     const int64_t width = int64_t{1} << (10 + random() % 24);
     const Timestamp start = std::min(kStarts[seed % 5], kMaxTime - width);
-    ModelStore store(
-        WithDerivedHints(RandomContents(random, random() % 30, {start, start + width})));
+    storage::ModelStore store(storage::WithDerivedHints(
+        storage::RandomContents(random, random() % 30, {start, start + width})));
     store.max_batch_samples = 1 + random() % 70;
     ExpectFaithfulReply(
         store,
@@ -148,54 +151,57 @@ TEST(RemoteRead, AgreesWithASortedMapInBothForms) {
 }
 
 TEST(RemoteRead, KeepsTimesThatAreAllOfTimeApart) {
-  ModelStore store;
+  storage::ModelStore store;
   for (const Timestamp time : {kMinTime, kMinTime + 1, Timestamp{0}, kMaxTime}) {
-    store["floats"].samples[time] = FloatSample(1);
-    store["gauges"].samples[time] = HistogramSample({.reset_hint = ResetHint::kGauge});
+    store["floats"].samples[time] = storage::FloatSample(1);
+    store["gauges"].samples[time] = storage::HistogramSample({.reset_hint = ResetHint::kGauge});
   }
   ExpectFaithfulReply(store, {});
 }
 
 TEST(RemoteRead, TellsApartConstantsThatDifferInOneTimeOrValue) {
   std::mt19937_64 random(1);
-  ModelStore store;
+  storage::ModelStore store;
   store.max_batch_samples = 1000;
   for (int i = 0; i < 90; ++i) {
-    ModelSeries& series = store[Cat("m{i=\"", i, "\", long=\"", std::string(i * 3, 'x'), "y\"}")];
+    storage::ModelSeries& series =
+        store[Cat("m{i=\"", i, "\", long=\"", std::string(i * 3, 'x'), "y\"}")];
     const Timestamp count = 400 + (random() % 8 == 0 ? 1 : 0);
     const Timestamp odd_time = random() % 8 == 0 ? 300 : -1;
     const Timestamp odd_value = random() % 8 == 0 ? 399 : -1;
     const double value = random() % 5;
     for (Timestamp at = 0; at < count; ++at) {
       series.samples[kRecentTime + at * 15'000 + (at == odd_time ? 1 : 0)] =
-          FloatSample(at == odd_value ? 0.1 : value);
+          storage::FloatSample(at == odd_value ? 0.1 : value);
     }
   }
   ExpectFaithfulReply(store, {});
 }
 
 TEST(RemoteRead, CopiesLabelsFromBeyondALongSeries) {
-  ModelStore store;
+  storage::ModelStore store;
   for (Timestamp at = 0; at < 5000; ++at) {
-    store[R"(long_name{i="1", job="the same job"})"].samples[kRecentTime + at] = FloatSample(at);
+    store[R"(long_name{i="1", job="the same job"})"].samples[kRecentTime + at] =
+        storage::FloatSample(at);
   }
   store[R"(long_name{i="22", job="the same job"})"].samples[1];
   ExpectFaithfulReply(store, {});
 }
 
 TEST(RemoteRead, LeavesOutASeriesWithNoSampleInRange) {
-  ModelStore store;
+  storage::ModelStore store;
   store["up"].samples[5];
   TestRead read{.queries = {{.range = {6, 9}}, {.range = {9, 1}}}};
-  EXPECT_EQ(ParseSamplesReply(Must(read.Body(store))), std::vector<StoreContents>(2));
+  EXPECT_EQ(ParseSamplesReply(Must(read.Body(store))), std::vector<storage::StoreContents>(2));
   read.form = ReadForm::kStreamedChunks;
   EXPECT_EQ(Must(read.Body(store)), "");
 }
 
 TEST(RemoteRead, StartTimestampsDoNotChangeWhatGoesOut) {
   std::mt19937_64 random(1);
-  const ModelStore with(WithDerivedHints(RandomContents(random, 30, {100, 900})));
-  const ModelStore without(ExpectedReply(with, {}, ReadForm::kSamples));
+  const storage::ModelStore with(
+      storage::WithDerivedHints(storage::RandomContents(random, 30, {100, 900})));
+  const storage::ModelStore without(ExpectedReply(with, {}, ReadForm::kSamples));
   for (const ReadForm form : kBothReadForms) {
     EXPECT_EQ(Must(TestRead{form}.Body(with)), Must(TestRead{form}.Body(without)));
   }
@@ -297,4 +303,4 @@ TEST(RemoteReadConcurrency, RunsThatPauseInsideASeriesResumeInOrder) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::remote

@@ -3,7 +3,7 @@
 #include "base/buffer.h"
 #include "remote/read/read_handler.h"
 
-namespace millrace {
+namespace millrace::remote {
 
 // Hands a reply to its writer in pieces that are worth a system call and do not hold it for long.
 class ReplyOutput {
@@ -40,4 +40,4 @@ class ReplyOutput {
   ByteBuffer held_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::remote

@@ -1,11 +1,11 @@
 #include <optional>
 
 #include "base/text.h"
-#include "remote/write/decompressor.h"
 #include "remote/proto/field_reader.h"
 #include "remote/read/read_handler.h"
+#include "remote/write/decompressor.h"
 
-namespace millrace {
+namespace millrace::remote {
 namespace {
 
 // A few bytes on the wire become a compiled expression or a selection, so size alone is no bound.
@@ -152,4 +152,4 @@ absl::StatusOr<ReadRequest> DecodeReadRequest(std::string_view body, const ReadL
   return ReadRequestParser(limits).Parse(FieldReader(message));
 }
 
-}  // namespace millrace
+}  // namespace millrace::remote

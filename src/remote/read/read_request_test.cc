@@ -6,7 +6,7 @@
 #include "remote/read/read_handler.h"
 #include "remote/testing/remote_v1.pb.h"
 
-namespace millrace {
+namespace millrace::remote {
 namespace {
 
 absl::StatusOr<ReadRequest> DecodeRawRead(const std::string& raw, const ReadLimits& limits = {}) {
@@ -104,4 +104,4 @@ TEST(ReadRequest, ALimitIsNamed) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::remote

@@ -4,7 +4,7 @@
 
 #include "remote/read/read_wire.h"
 
-namespace millrace {
+namespace millrace::remote {
 namespace {
 
 // A series' length is known only at its end, so it is a varint padded to a fixed width.
@@ -45,7 +45,7 @@ char* StoreLiteralSample(char* at, Timestamp time, FloatBits value, size_t size)
 // While times share their high bits, a sample is one copy and one literal. The copy runs from the
 // high bytes of the time before through the low bytes of the value that did not change. The literal
 // is the rest of the value, and the bytes of the time that changed.
-void PutFloatSamples(const SampleBatchView& batch, SnappyPiece& piece) {
+void PutFloatSamples(const storage::SampleBatchView& batch, SnappyPiece& piece) {
   const Timestamp* const times = batch.times.data();
   const FloatBits* const values = batch.values.data();
   const size_t count = batch.size();
@@ -141,7 +141,7 @@ void SampleEncoder::BeginSeries(LabelsView labels) {
   PutLabels(labels);
 }
 
-void SampleEncoder::Append(const SampleBatchView& batch) {
+void SampleEncoder::Append(const storage::SampleBatchView& batch) {
   const std::span<const FloatBits> values = batch.values;
   if (values.empty()) {
     PutHistograms(batch);
@@ -173,7 +173,7 @@ void SampleEncoder::PutLabels(LabelsView labels) {
   piece_.PutCopy(distance + text.size() - earlier.size(), suffix);
 }
 
-void SampleEncoder::PutConstant(const SampleBatchView& batch) {
+void SampleEncoder::PutConstant(const storage::SampleBatchView& batch) {
   if (constant_times_.size() > kMaxConstantTimes) {
     constant_times_.clear();
     constants_.clear();
@@ -190,7 +190,7 @@ void SampleEncoder::PutConstant(const SampleBatchView& batch) {
   constant_times_.append(batch.times);
 }
 
-void SampleEncoder::PutHistograms(const SampleBatchView& batch) {
+void SampleEncoder::PutHistograms(const storage::SampleBatchView& batch) {
   histograms_.clear();
   protozero::pbf_writer series(histograms_);
   for (size_t i = 0; i < batch.size(); ++i) {
@@ -200,4 +200,4 @@ void SampleEncoder::PutHistograms(const SampleBatchView& batch) {
   piece_.PutCompressed(histograms_);
 }
 
-}  // namespace millrace
+}  // namespace millrace::remote

@@ -8,7 +8,7 @@
 #include "remote/read/read_snappy.h"
 #include "storage/read.h"
 
-namespace millrace {
+namespace millrace::remote {
 
 // Writes series as the fields of a QueryResult, straight into snappy's elements. The protobuf
 // itself never exists, and nothing is searched for: a sample repeats most of the one before it,
@@ -19,7 +19,7 @@ class SampleEncoder {
   explicit SampleEncoder(SnappyPiece& piece) : piece_(piece) {}
 
   void BeginSeries(LabelsView labels);
-  void Append(const SampleBatchView& batch);
+  void Append(const storage::SampleBatchView& batch);
   void EndSeries();
 
  private:
@@ -32,8 +32,8 @@ class SampleEncoder {
   };
 
   void PutLabels(LabelsView labels);
-  void PutConstant(const SampleBatchView& batch);
-  void PutHistograms(const SampleBatchView& batch);
+  void PutConstant(const storage::SampleBatchView& batch);
+  void PutHistograms(const storage::SampleBatchView& batch);
 
   SnappyPiece& piece_;
   size_t length_at_ = 0;     // Where the series' length goes among the elements.
@@ -45,4 +45,4 @@ class SampleEncoder {
   std::string histograms_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::remote

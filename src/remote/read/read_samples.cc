@@ -8,7 +8,7 @@
 #include "remote/read/read_sample_encoder.h"
 #include "remote/read/read_wire.h"
 
-namespace millrace {
+namespace millrace::remote {
 namespace {
 
 constexpr size_t kMaxSnappyBytes = std::numeric_limits<uint32_t>::max();
@@ -24,7 +24,8 @@ absl::Status ReplyIsTooLong() {
 // Encodes one query's series into parts of a fixed number of series. Thread-safe.
 class ResultJob {
  public:
-  ResultJob(const SeriesSet& list, const ReadLimits& limits, const ReadContext& context)
+  ResultJob(const storage::SeriesSet& list, const ReadLimits& limits,
+            const storage::ReadContext& context)
       : list_(list),
         limits_(limits),
         context_(context),
@@ -36,7 +37,7 @@ class ResultJob {
 
   // Fills parts that no other call has taken, until none is left or one has failed.
   void Work(std::span<SamplesReply::Part> parts) {
-    std::unique_ptr<SeriesIterator> iter;
+    std::unique_ptr<storage::SeriesIterator> iter;
     size_t expected_bytes = 0;
     for (size_t i = next_part_++; i < parts.size() && !failed_; i = next_part_++) {
       if (iter == nullptr) iter = list_.NewIterator();
@@ -60,7 +61,7 @@ class ResultJob {
     size_t samples = 0;
   };
 
-  absl::Status Fill(size_t first, SeriesIterator& iter, SamplesReply::Part& part) {
+  absl::Status Fill(size_t first, storage::SeriesIterator& iter, SamplesReply::Part& part) {
     SampleEncoder encoder(part.piece);
     Progress progress;
     for (size_t i = first; i < std::min(first + series_per_part_, list_.size()); ++i) {
@@ -70,7 +71,7 @@ class ResultJob {
         if (progress.samples + progress.series * kWorkPerSeries >= kWorkPerCheck) {
           MR_TRY(Check(std::exchange(progress, {}), part));
         }
-        MR_ASSIGN(const SampleBatchView batch, iter.Next());
+        MR_ASSIGN(const storage::SampleBatchView batch, iter.Next());
         if (batch.empty()) {
           if (begun) encoder.EndSeries();
           break;
@@ -94,9 +95,9 @@ class ResultJob {
     return context_.Check();
   }
 
-  const SeriesSet& list_;
+  const storage::SeriesSet& list_;
   const ReadLimits& limits_;
-  const ReadContext& context_;
+  const storage::ReadContext& context_;
   const size_t series_per_part_;
   std::atomic<size_t> next_part_ = 0;
   std::atomic<uint64_t> samples_ = 0;
@@ -107,7 +108,7 @@ class ResultJob {
 
 }  // namespace
 
-absl::Status SamplesReply::AddResult(const SeriesSet& list) {
+absl::Status SamplesReply::AddResult(const storage::SeriesSet& list) {
   ResultJob job(list, limits_, context_);
   const size_t head = parts_.size();
   parts_.resize(head + 1 + job.part_count());
@@ -134,4 +135,4 @@ absl::Status SamplesReply::WriteTo(ReplyOutput& output) && {
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::remote

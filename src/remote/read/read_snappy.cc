@@ -4,7 +4,7 @@
 
 #include "base/bytes.h"
 
-namespace millrace {
+namespace millrace::remote {
 
 void SnappyPiece::PutLiteral(std::string_view bytes) {
   constexpr size_t kLongestInTag = 60;
@@ -45,4 +45,4 @@ void SnappyPiece::PutCompressed(std::string_view bytes) {
   raw_size += bytes.size();
 }
 
-}  // namespace millrace
+}  // namespace millrace::remote

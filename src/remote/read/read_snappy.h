@@ -4,7 +4,7 @@
 
 #include "base/buffer.h"
 
-namespace millrace {
+namespace millrace::remote {
 
 // A stretch of a snappy block, written by a caller who knows what repeats. Its copies reach back
 // only into itself, so pieces are made apart and joined behind the block's length.
@@ -25,4 +25,4 @@ struct SnappyPiece {
   size_t raw_size = 0;  // What the elements decode to.
 };
 
-}  // namespace millrace
+}  // namespace millrace::remote

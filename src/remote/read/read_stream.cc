@@ -4,7 +4,7 @@
 
 #include "remote/read/chunk_framer.h"
 
-namespace millrace {
+namespace millrace::remote {
 namespace {
 
 // A run of series is sized to give kRunBytes. One that gives far more pauses at kPauseBytes.
@@ -18,8 +18,8 @@ constexpr size_t kBatchesPerCheck = 256;
 // Encodes a run of series, and can pause anywhere in it.
 class StreamLane {
  public:
-  StreamLane(const SeriesSet& list, size_t query_index, const ReadLimits& limits,
-             const ReadContext& context)
+  StreamLane(const storage::SeriesSet& list, size_t query_index, const ReadLimits& limits,
+             const storage::ReadContext& context)
       : context_(context),
         iter_(list.NewIterator()),
         framer_(query_index, limits.max_frame_bytes,
@@ -63,7 +63,7 @@ class StreamLane {
       if ((is_next_out ? framer_.frames().size() : framer_.held_bytes()) >= kPauseBytes) break;
       if (batches % kBatchesPerCheck == 0) MR_TRY(context_.Check());
       if (!std::exchange(in_series_, true)) MR_TRY(iter_->Seek(next_));
-      MR_ASSIGN(const SampleBatchView batch, iter_->Next());
+      MR_ASSIGN(const storage::SampleBatchView batch, iter_->Next());
       if (batch.empty()) {
         framer_.EndSeries();
         in_series_ = false;
@@ -76,8 +76,8 @@ class StreamLane {
     return absl::OkStatus();
   }
 
-  const ReadContext& context_;
-  const std::unique_ptr<SeriesIterator> iter_;
+  const storage::ReadContext& context_;
+  const std::unique_ptr<storage::SeriesIterator> iter_;
   ChunkFramer framer_;
   MemoryReservation reservation_;
   absl::Status status_;
@@ -90,8 +90,9 @@ class StreamLane {
 
 }  // namespace
 
-absl::Status StreamChunks(const SeriesSet& list, size_t query_index, const ReadLimits& limits,
-                          const ReadContext& context, Executor& helpers, ReplyOutput& output) {
+absl::Status StreamChunks(const storage::SeriesSet& list, size_t query_index,
+                          const ReadLimits& limits, const storage::ReadContext& context,
+                          Executor& helpers, ReplyOutput& output) {
   const size_t max_workers = std::min(4 * helpers.concurrency(), kMaxWorkers);
   std::deque<std::unique_ptr<StreamLane>> busy;  // In the order of their series.
   std::vector<std::unique_ptr<StreamLane>> idle;
@@ -118,4 +119,4 @@ absl::Status StreamChunks(const SeriesSet& list, size_t query_index, const ReadL
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::remote

@@ -8,7 +8,7 @@
 #include "base/bytes.h"
 #include "model/labels.h"
 
-namespace millrace {
+namespace millrace::remote {
 
 // The most that a tag and a varint or a length take.
 inline constexpr size_t kMaxFieldHeadBytes = 1 + kMaxVarintBytes;
@@ -38,4 +38,4 @@ inline void PutLabelFields(LabelsView labels, ByteBuffer& out) {
   }
 }
 
-}  // namespace millrace
+}  // namespace millrace::remote

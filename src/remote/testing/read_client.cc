@@ -8,7 +8,7 @@
 #include "base/crc32c.h"
 #include "remote/testing/remote_v1.pb.h"
 
-namespace millrace {
+namespace millrace::remote {
 namespace {
 
 template <typename T>
@@ -52,19 +52,19 @@ Histogram HistogramOfReply(const oracle::Histogram& in) {
   return histogram;
 }
 
-void AddInOrder(ModelSeries& series, Timestamp time, ModelSample sample) {
+void AddInOrder(storage::ModelSeries& series, Timestamp time, storage::ModelSample sample) {
   RequireOfReply(series.samples.empty() || series.samples.rbegin()->first < time, "rising times");
   series.samples.emplace_hint(series.samples.end(), time, std::move(sample));
 }
 
-ModelSeries SeriesOfReply(const oracle::Series& in) {
-  ModelSeries floats;
+storage::ModelSeries SeriesOfReply(const oracle::Series& in) {
+  storage::ModelSeries floats;
   for (const oracle::Sample& sample : in.samples()) {
     AddInOrder(floats, sample.time(), {ToBits(sample.value())});
   }
-  ModelSeries histograms;
+  storage::ModelSeries histograms;
   for (const oracle::Histogram& histogram : in.histograms()) {
-    AddInOrder(histograms, histogram.time(), HistogramSample(HistogramOfReply(histogram)));
+    AddInOrder(histograms, histogram.time(), storage::HistogramSample(HistogramOfReply(histogram)));
   }
   floats.samples.merge(histograms.samples);
   RequireOfReply(histograms.samples.empty(), "one sample at a time");
@@ -81,8 +81,8 @@ ReplyFrame FrameOfReply(std::string_view payload) {
                    LabelsOfReply(message.series(0).labels())};
   for (const oracle::Chunk& chunk : message.series(0).chunks()) {
     RequireOfReply(chunk.encoding() >= 1 && chunk.encoding() <= 3, "encodings 1 to 3 only");
-    const auto encoding = static_cast<PromEncoding>(chunk.encoding());
-    std::vector<PromSample> samples = DecodePromChunk(encoding, chunk.data());
+    const auto encoding = static_cast<codec::PromEncoding>(chunk.encoding());
+    std::vector<codec::PromSample> samples = codec::DecodePromChunk(encoding, chunk.data());
     RequireOfReply(
         chunk.min_time() == samples.at(0).time && chunk.max_time() == samples.back().time,
         "each chunk's first and last time");
@@ -93,14 +93,14 @@ ReplyFrame FrameOfReply(std::string_view payload) {
 
 }  // namespace
 
-std::vector<StoreContents> ParseSamplesReply(const std::string& body) {
+std::vector<storage::StoreContents> ParseSamplesReply(const std::string& body) {
   std::string raw;
   RequireOfReply(snappy::Uncompress(body.data(), body.size(), &raw), "valid snappy");
   oracle::ReadResponse message;
   RequireOfReply(message.ParseFromString(raw), "valid protobuf");
-  std::vector<StoreContents> results;
+  std::vector<storage::StoreContents> results;
   for (const oracle::QueryResult& result : message.results()) {
-    StoreContents& contents = results.emplace_back();
+    storage::StoreContents& contents = results.emplace_back();
     for (const oracle::Series& series : result.series()) {
       Labels labels = LabelsOfReply(series.labels());
       RequireOfReply(contents.empty() || contents.rbegin()->first < labels, "sorted series");
@@ -124,20 +124,21 @@ std::vector<ReplyFrame> ParseStreamedReply(std::string_view body) {
   return frames;
 }
 
-StoreContents ContentsOfFrames(const std::vector<ReplyFrame>& frames, size_t query_index) {
-  StoreContents contents;
+storage::StoreContents ContentsOfFrames(const std::vector<ReplyFrame>& frames, size_t query_index) {
+  storage::StoreContents contents;
   for (const ReplyFrame& frame : frames) {
     if (frame.query_index != query_index) continue;
-    ModelSeries& series = contents[frame.labels];
+    storage::ModelSeries& series = contents[frame.labels];
     for (const ReplyChunk& chunk : frame.chunks) {
-      for (const PromSample& sample : chunk.samples) {
+      for (const codec::PromSample& sample : chunk.samples) {
         AddInOrder(series, sample.time,
-                   sample.histogram ? HistogramSample(ChunkEssence(*sample.histogram))
-                                    : ModelSample{sample.value});
+                   sample.histogram
+                       ? storage::HistogramSample(codec::ChunkEssence(*sample.histogram))
+                       : storage::ModelSample{sample.value});
       }
     }
   }
   return contents;
 }
 
-}  // namespace millrace
+}  // namespace millrace::remote

@@ -9,12 +9,12 @@
 #include "codec/testing/prom_decoder.h"
 #include "storage/testing/model_store.h"
 
-namespace millrace {
+namespace millrace::remote {
 
 struct ReplyChunk {
-  PromEncoding encoding = PromEncoding::kXor;
+  codec::PromEncoding encoding = codec::PromEncoding::kXor;
   size_t bytes = 0;
-  std::vector<PromSample> samples;
+  std::vector<codec::PromSample> samples;
 };
 
 struct ReplyFrame {
@@ -25,11 +25,11 @@ struct ReplyFrame {
 };
 
 // One result for each query.
-std::vector<StoreContents> ParseSamplesReply(const std::string& body);
+std::vector<storage::StoreContents> ParseSamplesReply(const std::string& body);
 
 std::vector<ReplyFrame> ParseStreamedReply(std::string_view body);
 
 // The samples of one query's frames, with histograms reduced by ChunkEssence().
 StoreContents ContentsOfFrames(const std::vector<ReplyFrame>& frames, size_t query_index = 0);
 
-}  // namespace millrace
+}  // namespace millrace::remote

@@ -10,7 +10,7 @@
 #include "remote/proto/field_reader.h"
 #include "remote/testing/remote_v2.pb.h"
 
-namespace millrace {
+namespace millrace::remote {
 namespace {
 
 // Writes a message's fields in any of the ways that protobuf allows.
@@ -274,15 +274,15 @@ std::string RandomWriteRequest(WriteProtocol protocol, bool unusual_encoding,
       .Generate();
 }
 
-WriteContents ContentsOfBatch(const WriteBatch& batch) {
+WriteContents ContentsOfBatch(const storage::WriteBatch& batch) {
   ContentsBuilder out;
-  const SampleRows& rows = batch.rows;
+  const storage::SampleRows& rows = batch.rows;
   const auto labels_of = [&batch](uint32_t series) {
     std::vector<LabelView> labels;
     MR_CHECK(batch.labels->ReadLabels(series, labels).ok());
     return labels;
   };
-  const SampleRows::HistogramRow* next_histogram = rows.histograms.begin();
+  const storage::SampleRows::HistogramRow* next_histogram = rows.histograms.begin();
   for (size_t row = 0; row < rows.size(); ++row) {
     const bool is_histogram = next_histogram != rows.histograms.end() && next_histogram->row == row;
     Histogram histogram;
@@ -294,7 +294,7 @@ WriteContents ContentsOfBatch(const WriteBatch& batch) {
             rows.times[row], rows.start_time(row),
             is_histogram ? testing::PrintToString(histogram) : Cat(rows.values[row]));
   }
-  for (const SampleRows::ExemplarRow& exemplar : rows.exemplars) {
+  for (const storage::SampleRows::ExemplarRow& exemplar : rows.exemplars) {
     ByteReader in(rows.at(exemplar.packed_labels));
     std::vector<LabelView> labels;
     UnpackLabels(in, labels);
@@ -342,4 +342,4 @@ WriteContents ContentsByLibprotobuf(const std::string& message, WriteProtocol pr
   return out.contents;
 }
 
-}  // namespace millrace
+}  // namespace millrace::remote

@@ -7,7 +7,7 @@
 
 #include "remote/write/write_decoder.h"
 
-namespace millrace {
+namespace millrace::remote {
 
 // A request that breaks no write rule. An unusual encoding has its fields in any order, repeated
 // and unknown fields, padded varints, and repeated numbers both packed and not.
@@ -18,8 +18,8 @@ std::string RandomWriteRequest(WriteProtocol protocol, bool unusual_encoding,
 // carries its series' number and labels, and its place among that series' entries of its kind.
 using WriteContents = std::set<std::string>;
 
-WriteContents ContentsOfBatch(const WriteBatch& batch);
+WriteContents ContentsOfBatch(const storage::WriteBatch& batch);
 // Throws if libprotobuf refuses the message.
 WriteContents ContentsByLibprotobuf(const std::string& message, WriteProtocol protocol);
 
-}  // namespace millrace
+}  // namespace millrace::remote

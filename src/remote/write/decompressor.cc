@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "remote/write/snappy_block.h"
 
-namespace millrace {
+namespace millrace::remote {
 namespace {
 
 absl::Status BrokenZstd(size_t code) {
@@ -81,4 +81,4 @@ size_t Decompressor::capacity_bytes() const {
   return expanded_.capacity() + ZSTD_sizeof_DCtx(zstd_.get());
 }
 
-}  // namespace millrace
+}  // namespace millrace::remote

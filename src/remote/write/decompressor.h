@@ -9,7 +9,7 @@
 
 struct ZSTD_DCtx_s;
 
-namespace millrace {
+namespace millrace::remote {
 
 // Expands request bodies into one reused buffer. A result is valid until the next call. A broken
 // body is InvalidArgument; one that would pass the limit is OutOfRange, before it is allocated for.
@@ -42,4 +42,4 @@ class Decompressor {
   std::unique_ptr<ZSTD_DCtx_s, FreeZstd> zstd_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::remote

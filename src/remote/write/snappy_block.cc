@@ -8,7 +8,7 @@
 // element. A write request is short literals and copies in no predictable order, so the fast loop
 // treats both alike, without a branch: it picks a source, and moves a fixed 64 bytes.
 
-namespace millrace {
+namespace millrace::remote {
 namespace {
 
 constexpr size_t kLongestCopy = 64;
@@ -109,8 +109,7 @@ bool ExpandAnyElement(SnappyIterator& iter) {
   } else {
     const size_t distance =
         ReadLittleEndian(in, size_t{1} << ((tag & 3) - 1)) + kElementShapes[tag].distance_base;
-    if (length > room || distance == 0 ||
-        distance > static_cast<size_t>(iter.out - iter.out_begin))
+    if (length > room || distance == 0 || distance > static_cast<size_t>(iter.out - iter.out_begin))
       return false;
     const char* const from = iter.out - distance;
     for (size_t i = 0; i < length; ++i) iter.out[i] = from[i];  // May overlap.
@@ -132,4 +131,4 @@ bool ExpandSnappyElements(std::string_view elements, std::span<char> out) {
   return iter.out == iter.out_end;
 }
 
-}  // namespace millrace
+}  // namespace millrace::remote

@@ -7,7 +7,7 @@
 
 #include "base/bytes.h"
 
-namespace millrace {
+namespace millrace::remote {
 namespace {
 
 // Every kind of element, also in forms that libsnappy's own compressor never writes.
@@ -64,4 +64,4 @@ TEST(SnappyBlock, AgreesWithLibsnappyOnWholeAndDamagedBlocks) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::remote

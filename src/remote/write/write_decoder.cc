@@ -8,7 +8,7 @@
 #include "remote/write/write_v2.h"
 #include "storage/write_stats.h"
 
-namespace millrace {
+namespace millrace::remote {
 namespace {
 
 WriteLimits FitLimitsToHead(WriteLimits limits) {
@@ -17,7 +17,7 @@ WriteLimits FitLimitsToHead(WriteLimits limits) {
 }
 
 absl::Status TooLargeForMemory(const WriteLimits& limits) {
-  CountWriteRefusedForMemory();
+  storage::CountWriteRefusedForMemory();
   return absl::UnavailableError(Cat("this server's memory is enough for requests of ",
                                     limits.affordable_bytes,
                                     " bytes; raise --memory.limit, or send smaller batches"));
@@ -46,13 +46,13 @@ struct WriteDecoder::State {
     if (limits.memory == nullptr ||
         reservation.GrowTo(std::min(kMaxExpansion * decoded_bytes, limits.memory->limit())).ok())
       return absl::OkStatus();
-    CountWriteRefusedForMemory();
+    storage::CountWriteRefusedForMemory();
     return absl::UnavailableError("memory is short for a request of this size (--memory.limit)");
   }
 
   const WriteLimits limits;
   Decompressor decompressor;
-  WriteBatch batch;
+  storage::WriteBatch batch;
   WriteV1Decoder v1;
   WriteV2Decoder v2;
   MemoryReservation reservation;
@@ -62,8 +62,9 @@ WriteDecoder::WriteDecoder(const WriteLimits& limits)
     : state_(std::make_unique<State>(FitLimitsToHead(limits))) {}
 WriteDecoder::~WriteDecoder() = default;
 
-absl::StatusOr<WriteBatch*> WriteDecoder::Decode(std::string_view body, BodyEncoding encoding,
-                                                 WriteProtocol protocol) {
+absl::StatusOr<storage::WriteBatch*> WriteDecoder::Decode(std::string_view body,
+                                                          BodyEncoding encoding,
+                                                          WriteProtocol protocol) {
   Decompressor& decompressor = state_->decompressor;
   MR_ASSIGN(const std::string_view request, encoding == BodyEncoding::kSnappy
                                                 ? decompressor.Snappy(body)
@@ -71,8 +72,8 @@ absl::StatusOr<WriteBatch*> WriteDecoder::Decode(std::string_view body, BodyEnco
   return DecodeMessage(request, protocol);
 }
 
-absl::StatusOr<WriteBatch*> WriteDecoder::DecodeMessage(std::string_view request,
-                                                        WriteProtocol protocol) {
+absl::StatusOr<storage::WriteBatch*> WriteDecoder::DecodeMessage(std::string_view request,
+                                                                 WriteProtocol protocol) {
   MR_TRY(state_->Reserve(request.size()));
   state_->batch.Clear();
   const absl::Status status = protocol == WriteProtocol::kVersion1 ? state_->v1.Decode(request)
@@ -97,4 +98,4 @@ void WriteDecoder::Trim() {
   if (held > most) state_ = std::make_unique<State>(state_->limits);
 }
 
-}  // namespace millrace
+}  // namespace millrace::remote

@@ -9,7 +9,7 @@
 #include "base/memory_budget.h"
 #include "storage/write.h"
 
-namespace millrace {
+namespace millrace::remote {
 
 enum class WriteProtocol { kVersion1, kVersion2 };
 enum class BodyEncoding { kSnappy, kZstd };
@@ -21,7 +21,7 @@ struct WriteLimits {
   size_t max_decoded_bytes = 64 << 20;  // --write.max-request-bytes; at most 256 MiB applies.
   // The largest request that the server has the memory for. A larger one is not its sender's fault.
   size_t affordable_bytes = SIZE_MAX;
-  LabelLimits labels;                   // For exemplars; the sink checks the series.
+  LabelLimits labels;  // For exemplars; the sink checks the series.
   MemoryBudget* memory =
       nullptr;  // Shared by all decoders, which it must outlive. Null has no limit.
 
@@ -43,10 +43,11 @@ class WriteDecoder {
   // The batch is valid until the next call. A series or sample that breaks a write rule is a
   // refusal in it. Broken compression or protobuf is InvalidArgument, and a body over the limit
   // OutOfRange. Unavailable means that the server lacks the memory.
-  absl::StatusOr<WriteBatch*> Decode(std::string_view body, BodyEncoding encoding,
-                                     WriteProtocol protocol);
+  absl::StatusOr<storage::WriteBatch*> Decode(std::string_view body, BodyEncoding encoding,
+                                              WriteProtocol protocol);
   // The same for a request that is not compressed, which the batch then borrows.
-  absl::StatusOr<WriteBatch*> DecodeMessage(std::string_view request, WriteProtocol protocol);
+  absl::StatusOr<storage::WriteBatch*> DecodeMessage(std::string_view request,
+                                                     WriteProtocol protocol);
 
   // Ends the batch's life, and its claim on the budget. Frees buffers that an unusually large
   // request has grown.
@@ -57,4 +58,4 @@ class WriteDecoder {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::remote

@@ -10,7 +10,7 @@
 #include "remote/testing/remote_v2.pb.h"
 #include "remote/testing/write_oracle.h"
 
-namespace millrace {
+namespace millrace::remote {
 namespace {
 
 constexpr WriteProtocol kV1 = WriteProtocol::kVersion1;
@@ -63,7 +63,7 @@ TEST(WriteDecoder, AgreesWithLibprotobufOnAnyValidEncoding) {
     const WriteProtocol protocol = seed % 2 == 0 ? kV1 : kV2;
     const std::string message =
         RandomWriteRequest(protocol, /*unusual_encoding=*/seed % 3 != 0, random);
-    const WriteBatch& batch = *Must(decoder.DecodeMessage(message, protocol));
+    const storage::WriteBatch& batch = *Must(decoder.DecodeMessage(message, protocol));
     ASSERT_EQ(batch.rejections.Describe(), "") << "seed " << seed;
     ASSERT_EQ(ContentsOfBatch(batch), ContentsByLibprotobuf(message, protocol)) << "seed " << seed;
   }
@@ -78,7 +78,7 @@ TEST(WriteDecoder, GivesOneKeyOnlyToEqualLabels) {
     std::mt19937_64 random(seed);
     const WriteProtocol protocol = seed % 2 == 0 ? kV1 : kV2;
     const std::string message = RandomWriteRequest(protocol, /*unusual_encoding=*/false, random);
-    const WriteBatch& batch = *Must(decoder.DecodeMessage(message, protocol));
+    const storage::WriteBatch& batch = *Must(decoder.DecodeMessage(message, protocol));
     for (uint32_t i = 0; i < batch.keys.size(); ++i, ++series) {
       ASSERT_OK(batch.labels->ReadLabels(i, labels));
       const auto entry =
@@ -111,7 +111,7 @@ TEST(WriteDecoder, GivesASeriesOneKeyWithAndWithoutTheShortcut) {
     WriteDecoder decoder({});
     const std::string once = PlainRequest(protocol);
     const std::string twice = once + once;
-    const WriteBatch& batch = *Must(decoder.DecodeMessage(twice, protocol));
+    const storage::WriteBatch& batch = *Must(decoder.DecodeMessage(twice, protocol));
     EXPECT_EQ(ContentsOfBatch(batch), ContentsByLibprotobuf(twice, protocol));
     EXPECT_EQ(batch.keys[batch.keys.size() / 2 - 1], batch.keys.back());
   }
@@ -129,7 +129,7 @@ TEST(WriteDecoder, RefusesADamagedMessageUnlessLibprotobufReadsTheSame) {
         static_cast<char>(random() % 2 == 0 ? random() : random() % 32);
     const std::vector<char> exact(damaged.begin(),
                                   damaged.end());  // So that ASan sees any overrun.
-    const absl::StatusOr<WriteBatch*> batch =
+    const absl::StatusOr<storage::WriteBatch*> batch =
         decoder.DecodeMessage({exact.data(), exact.size()}, protocol);
     bool accepted = batch.ok() && (*batch)->rejections.total() == 0;
     for (uint32_t i = 0; accepted && i < (*batch)->keys.size(); ++i) {
@@ -239,7 +239,7 @@ TEST(WriteDecoder, RefusesOnlyThePartThatIsBad) {
     oracle::v2::Request request = V2RequestOfUp();
     bad.spoil(*request.mutable_series(0));
     const std::string message = request.SerializeAsString();
-    const WriteBatch& batch = *Must(decoder.DecodeMessage(message, kV2));
+    const storage::WriteBatch& batch = *Must(decoder.DecodeMessage(message, kV2));
     EXPECT_THAT(batch.rejections.Describe(), testing::HasSubstr(bad.said));
     EXPECT_EQ(batch.rows.size(), bad.rows) << bad.said;
   }
@@ -252,10 +252,10 @@ TEST(WriteDecoder, FilesAClassicHistogramsMetadataUnderItsFamily) {
     series.mutable_metadata()->set_type(3);
   const std::string message = request.SerializeAsString();
   WriteDecoder decoder({});
-  const WriteBatch& batch = *Must(decoder.DecodeMessage(message, kV2));
+  const storage::WriteBatch& batch = *Must(decoder.DecodeMessage(message, kV2));
   ASSERT_EQ(batch.metadata.size(), 1);
   EXPECT_EQ(batch.metadata[0].family, "latency");
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::remote

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::remote {
 namespace {
 
 int32_t ToSint32(uint64_t wire) {
@@ -54,7 +54,8 @@ absl::Status BrokenProtobuf(std::string_view message_name) {
 
 // A sample with a real timestamp takes nine bytes or more. An empty one takes two, and would let a
 // request claim many times its size in memory.
-RowDecoder::RowDecoder(WriteBatch& batch, WriteProtocol protocol, const WriteLimits& limits)
+RowDecoder::RowDecoder(storage::WriteBatch& batch, WriteProtocol protocol,
+                       const WriteLimits& limits)
     : batch_(batch),
       has_start_times_(protocol == WriteProtocol::kVersion2),
       limits_(limits.labels),
@@ -73,8 +74,9 @@ absl::Status RowDecoder::TooManyRows() const {
 }
 
 void RowDecoder::Refuse(uint32_t series, std::string_view cause) {
-  batch_.rejections.Add(RejectionCause::kMalformed,
-                      [&] { return Cat(DescribeSeries(*batch_.labels, series), ": ", cause); });
+  batch_.rejections.Add(storage::RejectionCause::kMalformed, [&] {
+    return Cat(storage::DescribeSeries(*batch_.labels, series), ": ", cause);
+  });
 }
 
 absl::Status RowDecoder::AddSample(uint32_t series, std::string_view message,
@@ -186,7 +188,7 @@ absl::Status RowDecoder::AddExemplar(uint32_t series, Timestamp time, FloatBits 
 void RowDecoder::AddMetadata(std::string_view family, uint64_t type, std::string_view help,
                              std::string_view unit) {
   if (family.empty() || !IsValidUtf8(family) || !IsValidUtf8(help) || !IsValidUtf8(unit)) {
-    return batch_.rejections.Add(RejectionCause::kMalformed, [&] {
+    return batch_.rejections.Add(storage::RejectionCause::kMalformed, [&] {
       return family.empty()
                  ? "metadata has no metric family name"
                  : Cat("the metadata of ", Quote(family.substr(0, 128)), " has invalid UTF-8");
@@ -197,4 +199,4 @@ void RowDecoder::AddMetadata(std::string_view family, uint64_t type, std::string
       {family, is_known ? static_cast<MetricType>(type) : MetricType::kUnknown, help, unit});
 }
 
-}  // namespace millrace
+}  // namespace millrace::remote

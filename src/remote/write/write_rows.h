@@ -7,7 +7,7 @@
 #include "remote/write/write_decoder.h"
 #include "storage/write.h"
 
-namespace millrace {
+namespace millrace::remote {
 
 absl::Status BrokenProtobuf(std::string_view message_name);
 
@@ -15,7 +15,7 @@ absl::Status BrokenProtobuf(std::string_view message_name);
 // or its refusals. An error means broken protobuf, or too many rows.
 class RowDecoder {
  public:
-  RowDecoder(WriteBatch& batch, WriteProtocol protocol, const WriteLimits& limits);
+  RowDecoder(storage::WriteBatch& batch, WriteProtocol protocol, const WriteLimits& limits);
 
   // `series_start` is the start timestamp of a sample that has none of its own.
   absl::Status AddSample(uint32_t series, std::string_view message,
@@ -43,7 +43,7 @@ class RowDecoder {
   absl::Status TooManyRows() const;
   absl::Status TooMany(std::string_view of) const;
 
-  WriteBatch& batch_;
+  storage::WriteBatch& batch_;
   const bool has_start_times_;
   const LabelLimits limits_;
   const size_t max_rows_;
@@ -53,4 +53,4 @@ class RowDecoder {
   std::array<std::vector<HistogramCount>, 2> float_counts_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::remote

@@ -2,7 +2,7 @@
 
 #include "remote/proto/plain_fields.h"
 
-namespace millrace {
+namespace millrace::remote {
 namespace {
 
 // The labels of a series and of an exemplar are both field 1.
@@ -55,7 +55,7 @@ std::string_view WriteV1Decoder::DecodePlainSeries(std::string_view request) {
     if (!DecodePlainSample(labels + labels_size, end, value, time)) break;
     batch_.rows.AddFloat(series_.size(), time, value);
     series_.push_back({labels, labels_size});
-    batch_.keys.push_back(FingerprintOf(series_.back(), kRemoteWrite1Key));
+    batch_.keys.push_back(FingerprintOf(series_.back(), storage::kRemoteWrite1Key));
     at = end;
   }
   return {at, request.end()};
@@ -79,7 +79,7 @@ absl::Status WriteV1Decoder::DecodeAnySeries(std::string_view message) {
       MR_TRY(rows_.AddHistogram(series, fields.bytes()));
     }
   }
-  batch_.keys.push_back(FingerprintOf(gathered_labels_.view(), kRemoteWrite1Key));
+  batch_.keys.push_back(FingerprintOf(gathered_labels_.view(), storage::kRemoteWrite1Key));
   return fields.ok() ? absl::OkStatus() : BrokenProtobuf("series");
 }
 
@@ -143,4 +143,4 @@ absl::Status WriteV1Decoder::ReadLabels(uint32_t series_number, std::vector<Labe
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::remote

@@ -5,13 +5,13 @@
 
 #include "remote/write/write_rows.h"
 
-namespace millrace {
+namespace millrace::remote {
 
 // Decodes prometheus.WriteRequest. A series' labels are one run of bytes that repeats at every
 // scrape, so that run is fingerprinted, and parsed only if the sink asks.
-class WriteV1Decoder final : public LabelSource {
+class WriteV1Decoder final : public storage::LabelSource {
  public:
-  WriteV1Decoder(WriteBatch& batch, const WriteLimits& limits)
+  WriteV1Decoder(storage::WriteBatch& batch, const WriteLimits& limits)
       : batch_(batch), rows_(batch, WriteProtocol::kVersion1, limits) {}
 
   // Fills the empty batch, which borrows `request`. Broken protobuf is DataLoss.
@@ -24,11 +24,11 @@ class WriteV1Decoder final : public LabelSource {
   absl::Status DecodeExemplar(uint32_t series, std::string_view message);
   absl::Status DecodeMetadata(std::string_view message);
 
-  WriteBatch& batch_;
+  storage::WriteBatch& batch_;
   RowDecoder rows_;
   Buffer<std::string_view> series_;  // Each holds at least the label fields of its message.
   ByteBuffer gathered_labels_;
   std::vector<LabelView> exemplar_labels_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::remote

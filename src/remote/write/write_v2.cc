@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "remote/proto/plain_fields.h"
 
-namespace millrace {
+namespace millrace::remote {
 namespace {
 
 constexpr uint8_t kRefsField = FieldTag(1, kWireBytes);
@@ -136,7 +136,7 @@ void WriteV2Decoder::AddMetadata(uint32_t series, const MetadataRefs& metadata) 
 void WriteV2Decoder::AddKey(std::span<const Fingerprint> symbol_keys) {
   batch_.keys.push_back(
       FingerprintOf({reinterpret_cast<const char*>(symbol_keys.data()), symbol_keys.size_bytes()},
-                    kRemoteWrite2Key));
+                    storage::kRemoteWrite2Key));
 }
 
 // The shape that senders nearly always use: short references, one sample, and perhaps metadata.
@@ -237,7 +237,7 @@ absl::Status WriteV2Decoder::Decode(std::string_view request) {
   FieldReader fields(request);
   while (fields.Next()) {
     if (fields.tag() == FieldTag(4, kWireBytes)) {
-      symbols_.push_back({fields.bytes(), FingerprintOf(fields.bytes(), kSymbolKey)});
+      symbols_.push_back({fields.bytes(), FingerprintOf(fields.bytes(), storage::kSymbolKey)});
       MR_TRY(rows_.CheckCount(symbols_.size(), "symbols"));
     } else if (fields.tag() == FieldTag(5, kWireBytes)) {
       series_.push_back(fields.bytes());
@@ -256,4 +256,4 @@ absl::Status WriteV2Decoder::Decode(std::string_view request) {
   return absl::OkStatus();
 }
 
-}  // namespace millrace
+}  // namespace millrace::remote

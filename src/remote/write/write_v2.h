@@ -8,13 +8,13 @@
 
 #include "remote/write/write_rows.h"
 
-namespace millrace {
+namespace millrace::remote {
 
 // Decodes io.prometheus.write.v2.Request. Each symbol is fingerprinted once, and a series' key is
 // the fingerprint of its symbols' fingerprints.
-class WriteV2Decoder final : public LabelSource {
+class WriteV2Decoder final : public storage::LabelSource {
  public:
-  WriteV2Decoder(WriteBatch& batch, const WriteLimits& limits)
+  WriteV2Decoder(storage::WriteBatch& batch, const WriteLimits& limits)
       : batch_(batch),
         rows_(batch, WriteProtocol::kVersion2, limits),
         max_text_bytes_(limits.effective_bytes()) {}
@@ -59,7 +59,7 @@ class WriteV2Decoder final : public LabelSource {
     std::string_view message;
   };
 
-  WriteBatch& batch_;
+  storage::WriteBatch& batch_;
   RowDecoder rows_;
   const size_t max_text_bytes_;
   size_t text_bytes_ = 0;
@@ -75,4 +75,4 @@ class WriteV2Decoder final : public LabelSource {
   absl::flat_hash_set<std::tuple<uint32_t, uint32_t, uint32_t, uint32_t>> seen_metadata_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::remote

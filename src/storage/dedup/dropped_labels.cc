@@ -6,13 +6,13 @@
 #include "base/text.h"
 #include "storage/dedup/series_groups.h"
 
-namespace millrace {
+namespace millrace::storage {
 namespace {
 
 class DroppedLabelsIterator final : public SeriesIterator {
  public:
   DroppedLabelsIterator(const SeriesSet& list, std::span<const size_t> order,
-                      const LabelRewrite& rewrite)
+                        const LabelRewrite& rewrite)
       : stored_(list.NewIterator()), order_(order), rewrite_(rewrite) {}
 
   absl::Status Seek(size_t index) override {
@@ -90,8 +90,8 @@ absl::StatusOr<DroppedLabel> DroppedLabel::Parse(std::string_view text) {
 }
 
 absl::StatusOr<std::unique_ptr<SeriesSet>> DropLabels(std::unique_ptr<SeriesSet> list,
-                                                       std::vector<DroppedLabel> dropped,
-                                                       const ReadContext& context) {
+                                                      std::vector<DroppedLabel> dropped,
+                                                      const ReadContext& context) {
   if (dropped.empty()) return list;
   LabelRewrite rewrite = [labels = std::move(dropped)](const LabelView& label) {
     const bool drops = std::ranges::any_of(labels, [&](const DroppedLabel& one) {
@@ -107,8 +107,8 @@ absl::StatusOr<std::unique_ptr<SeriesSet>> DropLabels(std::unique_ptr<SeriesSet>
   for (size_t i = 0; i < groups.size(); ++i) {
     MR_ASSIGN(order[i], OnlyMember(groups[i], *iter));
   }
-  return std::make_unique<DroppedLabelsList>(std::move(list), std::move(order), std::move(reservation),
-                                             std::move(rewrite));
+  return std::make_unique<DroppedLabelsList>(std::move(list), std::move(order),
+                                             std::move(reservation), std::move(rewrite));
 }
 
-}  // namespace millrace
+}  // namespace millrace::storage

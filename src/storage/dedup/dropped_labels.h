@@ -7,7 +7,7 @@
 
 #include "storage/read.h"
 
-namespace millrace {
+namespace millrace::storage {
 
 struct DroppedLabel {
   std::string name;
@@ -20,7 +20,7 @@ struct DroppedLabel {
 // The list without those labels, in the order of what is left. It never merges: if two series with
 // samples would become equal, it returns InvalidArgument that names them.
 absl::StatusOr<std::unique_ptr<SeriesSet>> DropLabels(std::unique_ptr<SeriesSet> list,
-                                                       std::vector<DroppedLabel> dropped,
-                                                       const ReadContext& context);
+                                                      std::vector<DroppedLabel> dropped,
+                                                      const ReadContext& context);
 
-}  // namespace millrace
+}  // namespace millrace::storage

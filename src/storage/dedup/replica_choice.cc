@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <queue>
 
-namespace millrace {
+namespace millrace::storage {
 namespace {
 
 constexpr uint64_t kMaxStep = kMaxRunStepMs;
@@ -253,4 +253,4 @@ bool SuppliesAll(const SampleColumns& first, TimeRange range) {
   return std::ranges::any_of(FindRuns(first).parts, covers_range);
 }
 
-}  // namespace millrace
+}  // namespace millrace::storage

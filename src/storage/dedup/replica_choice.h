@@ -21,10 +21,10 @@
 #include <span>
 #include <vector>
 
-#include "storage/lookup.h"
 #include "storage/dedup/replica_samples.h"
+#include "storage/lookup.h"
 
-namespace millrace {
+namespace millrace::storage {
 
 inline constexpr int64_t kSettlingMs = 5 * kMinuteMs;
 // Samples that are farther apart than this never belong to one run.
@@ -67,4 +67,4 @@ ReplicaChoice ChooseSamples(std::span<const SampleColumns> replicas, TimeRange r
 // hold. They then need not be read.
 bool SuppliesAll(const SampleColumns& first, TimeRange range);
 
-}  // namespace millrace
+}  // namespace millrace::storage

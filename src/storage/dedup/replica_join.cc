@@ -6,7 +6,7 @@
 
 #include "storage/lookup.h"
 
-namespace millrace {
+namespace millrace::storage {
 namespace {
 
 struct ReplicaSample {
@@ -121,4 +121,4 @@ void JoinStretches(std::span<const ReplicaStretch> stretches, ReplicaValues valu
   }
 }
 
-}  // namespace millrace
+}  // namespace millrace::storage

@@ -7,7 +7,7 @@
 #include "storage/dedup/replica_choice.h"
 #include "storage/dedup/replica_samples.h"
 
-namespace millrace {
+namespace millrace::storage {
 
 enum class ReplicaValues {
   kAsStored,
@@ -20,4 +20,4 @@ enum class ReplicaValues {
 void JoinStretches(std::span<const ReplicaStretch> stretches, ReplicaValues values,
                    SampleColumns& joined);
 
-}  // namespace millrace
+}  // namespace millrace::storage

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace millrace {
+namespace millrace::storage {
 namespace {
 
 // Empty unless `text` ends in a dash and digits.
@@ -29,4 +29,4 @@ std::string_view ShardOfReplica(std::string_view value) {
   return WithoutOrdinal(stateful_set).ends_with("-shard") ? stateful_set : std::string_view();
 }
 
-}  // namespace millrace
+}  // namespace millrace::storage

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace millrace {
+namespace millrace::storage {
 
 // The Prometheus Operator's label, and the one that Cortex and Mimir expect.
 inline constexpr auto kDefaultReplicaLabels =
@@ -23,4 +23,4 @@ std::vector<std::string> ReplicaLabelsOfFlag(std::span<const std::string> values
 // copies: each records its own part of a sum. So a later shard keeps prometheus-NAME-shard-N.
 std::string_view ShardOfReplica(std::string_view value);
 
-}  // namespace millrace
+}  // namespace millrace::storage

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "storage/derived_hints.h"
 #include "storage/dedup/replica_labels.h"
 #include "storage/dedup/series_groups.h"
+#include "storage/derived_hints.h"
 
-namespace millrace {
+namespace millrace::storage {
 namespace {
 
 // What the cursors of one list share.
@@ -22,7 +22,9 @@ struct ReplicaSelection {
 class ReplicaIterator final : public SeriesIterator {
  public:
   explicit ReplicaIterator(const ReplicaSelection& selection)
-      : selection_(selection), first_(selection.raw->NewIterator()), reservation_(selection.memory) {}
+      : selection_(selection),
+        first_(selection.raw->NewIterator()),
+        reservation_(selection.memory) {}
 
   absl::Status Seek(size_t index) override {
     members_ = selection_.groups[index];
@@ -108,8 +110,9 @@ class ReplicaIterator final : public SeriesIterator {
   }
 
   const ReplicaSelection& selection_;
-  const std::unique_ptr<SeriesIterator> first_;  // Stays at the first replica, and holds the labels.
-  std::unique_ptr<SeriesIterator> spare_;        // For the others; made when it is first needed.
+  const std::unique_ptr<SeriesIterator>
+      first_;                              // Stays at the first replica, and holds the labels.
+  std::unique_ptr<SeriesIterator> spare_;  // For the others; made when it is first needed.
   MemoryReservation reservation_;
 
   std::span<const size_t> members_;
@@ -140,9 +143,10 @@ class ReplicaList final : public SeriesSet {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<SeriesSet>> JoinReplicas(
-    std::unique_ptr<SeriesSet> raw, std::span<const std::string> replica_labels, TimeRange range,
-    ReplicaValues values, const ReadContext& context) {
+absl::StatusOr<std::unique_ptr<SeriesSet>> JoinReplicas(std::unique_ptr<SeriesSet> raw,
+                                                        std::span<const std::string> replica_labels,
+                                                        TimeRange range, ReplicaValues values,
+                                                        const ReadContext& context) {
   LabelRewrite rewrite = [replica_labels](const LabelView& label) {
     const bool is_replica = std::ranges::find(replica_labels, label.name) != replica_labels.end();
     return is_replica ? ShardOfReplica(label.value) : label.value;
@@ -153,4 +157,4 @@ absl::StatusOr<std::unique_ptr<SeriesSet>> JoinReplicas(
                        values, context.memory}));
 }
 
-}  // namespace millrace
+}  // namespace millrace::storage

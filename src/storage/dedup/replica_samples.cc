@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace millrace {
+namespace millrace::storage {
 
 size_t SampleColumns::BytesFor(const SampleBatchView& batch) {
   size_t bytes = batch.size() * (sizeof(Timestamp) + sizeof(FloatBits) + 1);
@@ -72,4 +72,4 @@ SampleBatchView SampleColumns::BatchAt(size_t begin, size_t end) const {
   return batch;
 }
 
-}  // namespace millrace
+}  // namespace millrace::storage

@@ -6,7 +6,7 @@
 #include "base/buffer.h"
 #include "storage/read.h"
 
-namespace millrace {
+namespace millrace::storage {
 
 // The samples of one series, floats and histograms mixed, at rising times.
 class SampleColumns {
@@ -46,4 +46,4 @@ class SampleColumns {
   std::vector<Histogram> histograms_;
 };
 
-}  // namespace millrace
+}  // namespace millrace::storage

@@ -8,7 +8,7 @@
 #include "storage/dedup/dropped_labels.h"
 #include "storage/dedup/series_groups.h"
 
-namespace millrace {
+namespace millrace::storage {
 namespace {
 
 constexpr auto kUsualReplicaLabels = std::to_array<std::string_view>(
@@ -69,8 +69,9 @@ bool ReplicaWatch::Check(Suspect& suspect, Result& last, const Queryable& source
   return true;
 }
 
-absl::StatusOr<std::unique_ptr<SeriesSet>> WatchedSource::Select(
-    std::span<const Matcher> selector, TimeRange range, const ReadContext& context) const {
+absl::StatusOr<std::unique_ptr<SeriesSet>> WatchedSource::Select(std::span<const Matcher> selector,
+                                                                 TimeRange range,
+                                                                 const ReadContext& context) const {
   MR_ASSIGN(std::unique_ptr<SeriesSet> list, source_.Select(selector, range, context));
   for (size_t i = 0; i < watch_.suspects_.size() && list->size() > 0; ++i) {
     ReplicaWatch::Suspect& suspect = watch_.suspects_[i];
@@ -91,4 +92,4 @@ std::vector<std::string> WatchedSource::Notices() const {
   return notices;
 }
 
-}  // namespace millrace
+}  // namespace millrace::storage

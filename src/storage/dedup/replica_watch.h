@@ -11,10 +11,10 @@
 #include <string_view>
 #include <vector>
 
-#include "storage/read.h"
 #include "storage/dedup/replicas.h"
+#include "storage/read.h"
 
-namespace millrace {
+namespace millrace::storage {
 
 // Logs each label that it finds, once. Thread-safe.
 class ReplicaWatch {
@@ -64,8 +64,8 @@ class WatchedSource final : public Queryable {
   WatchedSource(ReplicaWatch& watch, const Queryable& source) : watch_(watch), source_(source) {}
 
   absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher> selector,
-                                                     TimeRange range,
-                                                     const ReadContext& context) const override;
+                                                    TimeRange range,
+                                                    const ReadContext& context) const override;
   absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override {
     return source_.ReadMetadata();
   }
@@ -83,4 +83,4 @@ class WatchedSource final : public Queryable {
   mutable std::atomic<uint32_t> met_ = 0;  // A bit for each of the watch's suspects.
 };
 
-}  // namespace millrace
+}  // namespace millrace::storage

@@ -9,7 +9,7 @@
 #include "storage/dedup/replica_list.h"
 #include "storage/dedup/series_groups.h"
 
-namespace millrace {
+namespace millrace::storage {
 namespace {
 
 size_t HashOfSelector(std::span<const Matcher> selector) {
@@ -50,8 +50,8 @@ class ReplicaJoiner::JoinedSource final : public Queryable {
   }
 
   absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher> selector,
-                                                     TimeRange range,
-                                                     const ReadContext& context) const override {
+                                                    TimeRange range,
+                                                    const ReadContext& context) const override {
     Selector changed;
     MR_TRY(ForStoredValues(selector, range, context, changed));
     auto& guesses = joiner_.found_replicas_;
@@ -147,4 +147,4 @@ std::unique_ptr<Queryable> ReplicaJoiner::Join(const Queryable& source) const {
   return std::make_unique<JoinedSource>(*this, source, ReplicaValues::kAsStored);
 }
 
-}  // namespace millrace
+}  // namespace millrace::storage

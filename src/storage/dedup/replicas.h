@@ -9,7 +9,7 @@
 
 #include "storage/read.h"
 
-namespace millrace {
+namespace millrace::storage {
 
 // Shows the replicas of a Prometheus pair as one. One serves all queries. Thread-safe.
 class ReplicaJoiner {
@@ -34,4 +34,4 @@ class ReplicaJoiner {
   mutable std::array<std::atomic<bool>, 4096> found_replicas_ = {};
 };
 
-}  // namespace millrace
+}  // namespace millrace::storage

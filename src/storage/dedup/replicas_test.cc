@@ -6,7 +6,7 @@
 #include "storage/dedup/replica_labels.h"
 #include "storage/testing/model_store.h"
 
-namespace millrace {
+namespace millrace::storage {
 namespace {
 
 using SecondsAndValues = std::vector<std::pair<int64_t, double>>;
@@ -254,8 +254,8 @@ class NotingSource final : public Queryable {
   explicit NotingSource(const Queryable& source) : source_(source) {}
 
   absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher> selector,
-                                                     TimeRange range,
-                                                     const ReadContext& context) const override {
+                                                    TimeRange range,
+                                                    const ReadContext& context) const override {
     ranges.push_back(range);
     MR_ASSIGN(std::unique_ptr<SeriesSet> list, source_.Select(selector, range, context));
     last_list = list.get();
@@ -332,4 +332,4 @@ TEST_F(Replicas, KeepAResetThatOnlyItsHintShows) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::storage

@@ -5,7 +5,7 @@
 #include "base/buffer.h"
 #include "base/sort.h"
 
-namespace millrace {
+namespace millrace::storage {
 namespace {
 
 constexpr size_t kLabelSetsBetweenChecks = 1024;
@@ -34,8 +34,7 @@ void RewriteLabels(LabelsView labels, const LabelRewrite& rewrite, std::vector<L
   }
 }
 
-absl::StatusOr<SeriesGroups> SeriesGroups::Build(const SeriesSet& list,
-                                                 const LabelRewrite& rewrite,
+absl::StatusOr<SeriesGroups> SeriesGroups::Build(const SeriesSet& list, const LabelRewrite& rewrite,
                                                  const ReadContext& context) {
   SeriesGroups groups(context.memory);
   MR_TRY(groups.reservation_.Grow(2 * list.size() * sizeof(size_t)));
@@ -98,4 +97,4 @@ absl::StatusOr<bool> HasAnyLabel(const SeriesSet& list, std::span<const std::str
   return false;
 }
 
-}  // namespace millrace
+}  // namespace millrace::storage

@@ -10,7 +10,7 @@
 
 #include "storage/read.h"
 
-namespace millrace {
+namespace millrace::storage {
 
 // Gives a label's new value, which is a part of its old one. An empty value drops the label.
 using LabelRewrite = std::function<std::string_view(const LabelView&)>;
@@ -43,4 +43,4 @@ class SeriesGroups {
 absl::StatusOr<bool> HasAnyLabel(const SeriesSet& list, std::span<const std::string> names,
                                  const ReadContext& context);
 
-}  // namespace millrace
+}  // namespace millrace::storage

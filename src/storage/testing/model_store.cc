@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::storage {
 namespace {
 
 using ModelRows = std::vector<std::pair<Labels, ModelSeries>>;
@@ -173,8 +173,8 @@ TimeRange ModelStore::SampleRange() const {
 }
 
 absl::StatusOr<std::unique_ptr<SeriesSet>> ModelStore::Select(std::span<const Matcher> selector,
-                                                               TimeRange range,
-                                                               const ReadContext& context) const {
+                                                              TimeRange range,
+                                                              const ReadContext& context) const {
   MR_TRY(context.Check());
   ModelRows rows;
   for (const auto& [labels, series] : contents) {
@@ -207,8 +207,8 @@ absl::StatusOr<StoreContents> ReadContents(const SeriesSet& list) {
   return contents;
 }
 
-absl::StatusOr<StoreContents> ReadContents(const Queryable& source, std::span<const Matcher> selector,
-                                           TimeRange range) {
+absl::StatusOr<StoreContents> ReadContents(const Queryable& source,
+                                           std::span<const Matcher> selector, TimeRange range) {
   MR_ASSIGN(const std::unique_ptr<SeriesSet> list, source.Select(selector, range, {}));
   return ReadContents(*list);
 }
@@ -255,4 +255,4 @@ void PrintTo(const ModelSeries& series, std::ostream* out) {
   *out << '\n';
 }
 
-}  // namespace millrace
+}  // namespace millrace::storage

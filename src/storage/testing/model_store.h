@@ -12,7 +12,7 @@
 #include "storage/merge.h"
 #include "storage/read.h"
 
-namespace millrace {
+namespace millrace::storage {
 
 struct ModelSample {
   FloatBits value = 0;  // Zero beside a histogram.
@@ -51,8 +51,8 @@ class ModelStore final : public Queryable {
   TimeRange SampleRange() const;
 
   absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher> selector,
-                                                     TimeRange range,
-                                                     const ReadContext& context) const override;
+                                                    TimeRange range,
+                                                    const ReadContext& context) const override;
   absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override;
 
   StoreContents contents;
@@ -77,4 +77,4 @@ StoreContents RandomContents(std::mt19937_64& random, size_t series, TimeRange r
 void PrintTo(const ModelSample& sample, std::ostream* out);
 void PrintTo(const ModelSeries& series, std::ostream* out);
 
-}  // namespace millrace
+}  // namespace millrace::storage

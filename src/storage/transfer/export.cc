@@ -2,11 +2,11 @@
 
 #include "storage/merge.h"
 
-namespace millrace {
+namespace millrace::storage {
 
 absl::StatusOr<std::unique_ptr<SeriesSet>> SelectAny(const Queryable& source,
-                                                      std::span<const Selector> selectors,
-                                                      TimeRange range, const ReadContext& context) {
+                                                     std::span<const Selector> selectors,
+                                                     TimeRange range, const ReadContext& context) {
   if (selectors.size() == 1) return source.Select(selectors.front(), range, context);
   std::vector<MergeInput> inputs;
   for (const Selector& selector : selectors) {
@@ -16,4 +16,4 @@ absl::StatusOr<std::unique_ptr<SeriesSet>> SelectAny(const Queryable& source,
   return Merge(std::move(inputs), ResetHints::kAsStored, context);
 }
 
-}  // namespace millrace
+}  // namespace millrace::storage

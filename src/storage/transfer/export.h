@@ -8,12 +8,12 @@
 #include "base/byte_stream.h"
 #include "storage/read.h"
 
-namespace millrace {
+namespace millrace::storage {
 
 // The series that match any of `selectors`, each once, in label order.
 absl::StatusOr<std::unique_ptr<SeriesSet>> SelectAny(const Queryable& source,
-                                                      std::span<const Selector> selectors,
-                                                      TimeRange range, const ReadContext& context);
+                                                     std::span<const Selector> selectors,
+                                                     TimeRange range, const ReadContext& context);
 
 struct ExportJob {
   // A writer may pass over it more than once, but a later pass may find samples that were written
@@ -31,4 +31,4 @@ struct ExportJob {
 // a client get the message as the reply. After any error, the owner of `out` marks it as broken.
 using ExportWriter = absl::Status (*)(const ExportJob& job, ByteSink& out);
 
-}  // namespace millrace
+}  // namespace millrace::storage

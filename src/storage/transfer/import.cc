@@ -9,7 +9,7 @@
 
 #include "base/text.h"
 
-namespace millrace {
+namespace millrace::storage {
 namespace {
 
 std::vector<size_t> ColumnsNamed(std::span<const std::string_view> names, std::string_view wanted) {
@@ -233,4 +233,4 @@ void Importer::Count(const Batch& batch, const WriteResult& result) {
   }
 }
 
-}  // namespace millrace
+}  // namespace millrace::storage

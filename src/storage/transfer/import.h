@@ -17,7 +17,7 @@
 #include "storage/batch_builder.h"
 #include "storage/write.h"
 
-namespace millrace {
+namespace millrace::storage {
 
 enum class EpochUnit : uint8_t { kSeconds, kMilliseconds, kMicroseconds, kNanoseconds };
 enum class DateOrder : uint8_t { kDayFirst, kMonthFirst, kYearFirst };
@@ -181,4 +181,4 @@ class Importer {
 using ImportReader = absl::Status (*)(ByteSource& in, const ImportOptions& options,
                                       Importer& importer);
 
-}  // namespace millrace
+}  // namespace millrace::storage

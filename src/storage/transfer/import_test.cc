@@ -5,10 +5,10 @@
 #include <gtest/gtest.h>
 
 #include "base/testing/status_matchers.h"
-#include "storage/transfer/export.h"
 #include "storage/testing/model_store.h"
+#include "storage/transfer/export.h"
 
-namespace millrace {
+namespace millrace::storage {
 namespace {
 
 // Keeps the last value of each time, and refuses negative times.
@@ -21,7 +21,7 @@ class ScriptedAppender final : public Appender {
       const Timestamp time = batch.rows.times[row];
       if (time < 0) {
         result.rejections.Add(RejectionCause::kTooOld, [] { return "too old"; },
-                            {batch.rows.series[row], time});
+                              {batch.rows.series[row], time});
         continue;
       }
       values[time] = batch.rows.values[row];
@@ -109,4 +109,4 @@ TEST(SelectAny, GivesASeriesThatSeveralSelectorsMatchOnce) {
 }
 
 }  // namespace
-}  // namespace millrace
+}  // namespace millrace::storage
