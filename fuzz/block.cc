@@ -161,7 +161,7 @@ void FuzzBlock(std::string_view input) {
 }
 
 // Series of one target, which share their times in whole, in a slice, and with gaps.
-ModelStore SharedTimesStore() {
+storage::ModelStore SharedTimesStore() {
   storage::ModelStore store;
   for (int64_t i = 0; i < 40; ++i) {
     const Timestamp time = 8 * kMinuteMs + 3000 * i + i * i * 7919 % 1000;

@@ -53,9 +53,9 @@ void RequireSame(std::string_view what, const storage::StoreContents& got,
 void RequireSortedLabels(LabelsView labels);
 
 // Leaves out exemplars, and the series that have nothing else.
-StoreContents OnlySamples(storage::StoreContents contents);
+storage::StoreContents OnlySamples(storage::StoreContents contents);
 
 // A few short series with every kind of sample, the same for the same seed.
-ModelStore SeedStore(uint64_t seed, size_t series, size_t max_samples);
+storage::ModelStore SeedStore(uint64_t seed, size_t series, size_t max_samples);
 
 }  // namespace millrace

@@ -56,7 +56,7 @@ storage::StoreContents CheckedTenantWrite(std::string_view message) {
 }
 
 // With labels that the node's own one renames, and that change their order if one is left out.
-ModelStore StoreBehindThanos() {
+storage::ModelStore StoreBehindThanos() {
   storage::ModelStore store;
   for (Timestamp time = 0;
        const char* text : {"up", R"(up{a="1",z="2"})", R"(up{a="2",z="1"})", R"(up{node="old"})"})

@@ -135,7 +135,7 @@ class FuzzedFolder {
 
   storage::StoreContents CheckOpen(std::unique_ptr<db::Db> db) {
     constexpr uint64_t kMaxFlushedSamples = 64;  // Each may make a block of its own.
-    StoreContents contents = Require(storage::ReadContents(*db));
+    storage::StoreContents contents = Require(storage::ReadContents(*db));
     RequireStorable(contents);
     for (const MetricMetadata& entry : Require(db->ReadMetadata()))
       MR_CHECK(entry.type <= MetricType::kStateSet);

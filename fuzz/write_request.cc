@@ -80,7 +80,7 @@ void FuzzWriteRequest(std::string_view input) {
   MR_CHECK(IsValidUtf8((*batch)->rejections.Describe()));
   RequireSame("the head", Require(storage::ReadContents(*head)), expected);
   if (HashOfInput(input) % 4 != 0) return;  // The rest costs more than all before.
-  SimFileSystem fs(/*seed=*/1);
+  io::SimFileSystem fs(/*seed=*/1);
   RequireSame("a block", Require(storage::ReadContents(*BlockWith(*head, fs, "block"))), expected);
   RequireChunkRoundTrip(sink.store);
   RequireAnswerable(expected);

@@ -147,7 +147,7 @@ http::Route Api::Writing(std::string path, storage::IngestProtocol channel, DbHa
 }
 
 // Reads need none of this: their source refuses them.
-Handler Api::WhenInSync(http::Handler handler) const {
+http::Handler Api::WhenInSync(http::Handler handler) const {
   return [this, handler = std::move(handler)](const http::RequestView& request,
                                               http::ResponseWriter& writer) {
     if (db_ == nullptr) return writer.Reply(NotReady());

@@ -62,8 +62,8 @@ class Api {
   void AddQueryRoutes(std::vector<http::Route>& routes);
   http::Handler WhenReady(DbHandler handler);
   // Without a limit, the body is streamed.
-  Route Writing(std::string path, storage::IngestProtocol channel, DbHandler handler,
-                std::optional<http::BodyLimit> limit);
+  http::Route Writing(std::string path, storage::IngestProtocol channel, DbHandler handler,
+                      std::optional<http::BodyLimit> limit);
   http::Handler WhenInSync(http::Handler handler) const;
   http::Handler Reading(QueryableHandler handler);
   http::Handler Admin(AdminPlanner plan);

@@ -24,10 +24,10 @@ std::string SuccessJson(std::string_view data);
 http::Response ApiSuccess(std::string_view data);
 
 // With the HTTP status and the errorType that Prometheus gives that kind of error.
-Response ApiError(const absl::Status& status);
+http::Response ApiError(const absl::Status& status);
 std::string_view ApiErrorType(absl::StatusCode code);
 
 // 503 with Retry-After.
-Response ApiBusy(std::string_view why);
+http::Response ApiBusy(std::string_view why);
 
 }  // namespace millrace::api

@@ -16,7 +16,7 @@ struct QueryLimits {
   size_t max_memory_bytes = size_t{2} << 30;  // --query.max-memory
   MemoryBudget* shared_memory = nullptr;      // Of all reads together. Null has no limit.
 
-  ReadContext NewContext(const http::ResponseWriter& writer) const {
+  storage::ReadContext NewContext(const http::ResponseWriter& writer) const {
     return {.deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(timeout_ms),
             .cancelled = &writer.cancelled()};
   }

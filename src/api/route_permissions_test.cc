@@ -34,7 +34,7 @@ const std::vector<std::pair<std::string, http::Permission>> kNamedPermissions = 
 std::string BasicAuth(const std::string& login) { return "Basic " + absl::Base64Escape(login); }
 
 // For each right R: a user and a token named only-R, and the same named all-but-R.
-WebConfig EveryKindOfCredential() {
+http::WebConfig EveryKindOfCredential() {
   http::WebConfig config;
   for (const auto& [name, right] : kNamedPermissions) {
     http::Permissions others;

@@ -16,7 +16,7 @@ namespace {
 using absl::StatusCode;
 
 // A fleet large enough for several pages of each part of the index.
-ModelStore ModelOfFleet() {
+storage::ModelStore ModelOfFleet() {
   storage::ModelStore model;
   for (int i = 0; i < 2600; ++i) {
     const std::string pod = i % 7 == 0 ? "" : Cat("pod-", i * 7919 % 1500);

@@ -37,7 +37,7 @@ StartTimesForm PutStartTimes(std::span<const Timestamp> start_times,
     return StartTimesForm::kAbsolute;
   }
   // Where each sample covers its own interval, that starts near the sample before.
-  ColumnArray<int64_t> offsets;
+  codec::ColumnArray<int64_t> offsets;
   for (size_t i = 0; i < times.size(); ++i) {
     offsets[i] = WrappingSub(start_times[i], times[i == 0 ? 0 : i - 1]);
   }

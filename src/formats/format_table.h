@@ -16,7 +16,7 @@ struct DataFormat {
   std::vector<std::string_view> extensions;     // With the dot.
   std::vector<std::string_view> magic;          // What its data may start with.
   std::string_view place = "line";              // What a refusal's number counts.
-  ImportReader read = nullptr;
+  storage::ImportReader read = nullptr;
   storage::ExportWriter write = nullptr;  // Null if it is only imported.
 };
 

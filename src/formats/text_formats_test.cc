@@ -49,7 +49,7 @@ struct TextImport final : storage::Appender {
   void Write(storage::WriteBatch& batch, Done done) override {
     const storage::SampleRows& rows = batch.rows;
     std::vector<LabelView> labels;
-    const auto series = [&](uint32_t number) -> ModelSeries& {
+    const auto series = [&](uint32_t number) -> storage::ModelSeries& {
       EXPECT_OK(batch.labels->ReadLabels(number, labels));
       EXPECT_OK(CanonicalizeSeries(labels, {}));
       return store.contents[Labels(labels)];
@@ -89,7 +89,7 @@ struct TextImport final : storage::Appender {
 struct TextCase {
   std::string text;
   std::string outcome;  // All of it if it ends in "; ", else a part.
-  ImportOptions options = {.metric = "m"};
+  storage::ImportOptions options = {.metric = "m"};
 };
 
 void ExpectOutcomes(storage::ImportReader read, const std::vector<TextCase>& cases) {

@@ -47,7 +47,7 @@ class Head final : public storage::Queryable, public std::enable_shared_from_thi
     return index_.size() - history;
   }
   // For replay, before any other thread has the head.
-  SeriesIndex& mutable_index() { return index_; }
+  index::SeriesIndex& mutable_index() { return index_; }
   const index::SeriesIndex& index() const { return index_; }
 
   // Keeps those of `packed`, each from PackMetadata(), that have not been applied.
@@ -83,7 +83,7 @@ class Head final : public storage::Queryable, public std::enable_shared_from_thi
 
  private:
   mutable RwLock keys_lock_;  // Also makes the writers of the index take turns.
-  KeyTable keys_;
+  index::KeyTable keys_;
   index::SeriesIndex index_;
   ReservedArray<RulesEpoch> epochs_;  // By series; may be shorter.
   std::atomic<SeriesId> backfill_series_ = 0;

@@ -87,7 +87,7 @@ class GrpcNode final : public thanos::GrpcServer, private thanos::ThanosHost {
   LogLimiter library_log_;
   LogLimiter failure_log_;
   // Each of these uses those above it, and ends before them.
-  ThanosNode node_;
+  thanos::ThanosNode node_;
   WorkQueue readers_;
   std::unique_ptr<thanos::GrpcServer> server_;
 };

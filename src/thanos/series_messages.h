@@ -36,7 +36,7 @@ class SeriesMessages {
   const size_t batch_size_;
   const MessageWriter write_;
   absl::Status status_;  // Of the first write that failed.
-  ChunkCutter cutter_;
+  remote::ChunkCutter cutter_;
   ByteBuffer series_;  // The open series' labels, then its chunks.
   size_t label_bytes_ = 0;
   ByteBuffer batch_;

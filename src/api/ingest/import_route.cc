@@ -26,7 +26,7 @@ constexpr int kMaxImportRetries = 600;
 
 struct ImportPlan {
   const formats::DataFormat* format = nullptr;  // Null if the content has to tell.
-  ImportOptions options;
+  storage::ImportOptions options;
 };
 
 // Leaves `out` as it is if the parameter is absent.
@@ -151,8 +151,8 @@ http::Response ImportNotBegun(std::string_view client, int status, std::string_v
 }
 
 // `read` is how the reader ended, and `stored` how the store did.
-Response ImportReply(const absl::Status& read, const absl::Status& stored,
-                     const storage::ImportReport& report, std::string_view place) {
+http::Response ImportReply(const absl::Status& read, const absl::Status& stored,
+                           const storage::ImportReport& report, std::string_view place) {
   const std::string json = ReportJson(report, place, read.ok());
   if (!stored.ok()) return ImportFailure(503, std::string(stored.message()), json);
   const bool is_bad_input = absl::IsInvalidArgument(read) || absl::IsDataLoss(read);

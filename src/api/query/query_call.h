@@ -62,7 +62,7 @@ struct QueryRequest {
   std::string path;
   std::string accept;
   Timestamp now = 0;  // When it came.
-  Deadline received;
+  http::Deadline received;
 };
 
 struct QueryCall {
@@ -73,7 +73,7 @@ struct QueryCall {
   const storage::Queryable& source;  // With replicas joined, unless the request says otherwise.
   const storage::WatchedSource&
       watched;  // Sees the selections of a PromQL query that joins replicas.
-  ReadContext context;
+  storage::ReadContext context;
   promql::QueryProgress& progress;
   const QueryTracker& tracker;
   Executor& helpers;

@@ -31,7 +31,7 @@ void ExpectSameRead(const storage::Queryable& block, const storage::ModelStore& 
 void AddScrapes(storage::ModelSeries& series, int64_t first, int64_t end, uint64_t target = 0);
 
 // Uses every part of the format.
-ModelStore ModelWithEverything();
+storage::ModelStore ModelWithEverything();
 
 // Returns the first error of reading all there is, and expects what does come back to be right.
 absl::Status ReadAllOf(const storage::Queryable& block, const storage::ModelStore& model);

@@ -68,7 +68,7 @@ TEST(WalRecordFormat, HasItsGoldenBytes) {
     index.Intern(labels.view());
   }
   // Packed values are opaque here, so a letter stands for each.
-  SampleRows rows;
+  storage::SampleRows rows;
   rows.bytes.append(std::string_view("he"));
   rows.AddFloat(0, 1000, ToBits(1), 900);
   rows.AddFloat(1, 1000, ToBits(-0.0));

@@ -74,7 +74,7 @@ struct RetentionState {
 
 struct Manifest {
   // Replay starts here, and skips the records of earlier generations: those are in blocks.
-  WalPosition replay_from;
+  wal::WalPosition replay_from;
   Generation first_generation = 1;
 
   Timestamp newest_sample = kMinTime;  // Ever flushed.

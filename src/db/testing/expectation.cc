@@ -16,7 +16,8 @@ const storage::ModelSeries& SeriesOrEmpty(const storage::StoreContents& contents
 }
 
 // The part of `contents` at the series and times that `other` has too.
-StoreContents SharedWith(storage::StoreContents contents, const storage::StoreContents& other) {
+storage::StoreContents SharedWith(storage::StoreContents contents,
+                                  const storage::StoreContents& other) {
   for (auto& [labels, series] : contents) {
     const storage::ModelSeries& theirs = SeriesOrEmpty(other, labels);
     std::erase_if(series.samples,

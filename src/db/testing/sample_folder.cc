@@ -31,7 +31,7 @@ Histogram TwoSidedGaugeHistogram(uint64_t count) {
 }
 
 // Scrapes `first` to `last`. `pass` makes the values differ from an earlier write's.
-ModelStore Scrapes(int first, int last, int pass) {
+storage::ModelStore Scrapes(int first, int last, int pass) {
   storage::ModelStore store;
   for (int scrape = first; scrape <= last; ++scrape) {
     const Timestamp time = kFirstScrape + scrape * kScrapeMs + scrape % 3;

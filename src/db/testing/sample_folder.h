@@ -12,6 +12,6 @@ namespace millrace::db {
 absl::Status WriteSampleFolder(TestDb& db);
 
 // What reading all of it gives.
-ModelStore SampleFolderContents();
+storage::ModelStore SampleFolderContents();
 
 }  // namespace millrace::db

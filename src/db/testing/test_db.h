@@ -38,8 +38,8 @@ void AddContents(const storage::StoreContents& contents, storage::BatchBuilder& 
 storage::StoreContents ContentsOf(std::string_view labels, const Points& points);
 
 // Waits for the result.
-WriteResult WriteAndWait(storage::Appender& sink, const storage::StoreContents& contents,
-                         const std::vector<MetricMetadata>& metadata = {});
+storage::WriteResult WriteAndWait(storage::Appender& sink, const storage::StoreContents& contents,
+                                  const std::vector<MetricMetadata>& metadata = {});
 
 // A database in the folder "data" of a simulated disk, with a clock that stands still. Its calls
 // that return no status throw on an error, which fails the test.

@@ -43,7 +43,7 @@ class WalRecord {
   Generation generation = 0;
   SeriesId first_new_series = 0;
   SeriesId series_end = 0;  // Above every id that the rows use.
-  SampleRows rows;
+  storage::SampleRows rows;
   std::vector<std::string_view> packed_metadata;
 
  private:

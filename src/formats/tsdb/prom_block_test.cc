@@ -14,7 +14,7 @@ namespace millrace::formats {
 namespace {
 
 // What a block keeps of `contents`.
-StoreContents BlockEssence(storage::StoreContents contents) {
+storage::StoreContents BlockEssence(storage::StoreContents contents) {
   for (auto& [labels, series] : contents) {
     series.exemplars.clear();
     for (auto& [time, sample] : series.samples) {

@@ -32,7 +32,7 @@ std::string AnswerText(const absl::StatusOr<QueryResult>& result) {
 }
 
 // Counters on three timelines, a sample each 10 seconds, with resets and stale markers.
-ModelStore CounterFleet(int size, int samples) {
+storage::ModelStore CounterFleet(int size, int samples) {
   std::mt19937_64 random(7);
   storage::ModelStore store;
   for (int i = 0; i < size; ++i) {
@@ -123,7 +123,7 @@ TEST(Engine, RefusesAFloatAndAHistogramWithTheSameLabelsAtOneStep) {
 }
 
 // The value of m is the time in seconds, sampled each 10 seconds up to `last_second`.
-ModelStore ClockUntil(int last_second) {
+storage::ModelStore ClockUntil(int last_second) {
   storage::ModelStore store;
   for (int second = 0; second <= last_second; second += 10) {
     store["m"].samples[second * kSecondMs] = storage::FloatSample(second);

@@ -36,7 +36,7 @@ class ChunkCutter {
 
   const ChunkStarts start_times_;
   // At most one of these has a chunk open.
-  XorChunkEncoder floats_{kFullFloatBytes};
+  codec::XorChunkEncoder floats_{kFullFloatBytes};
   codec::Xor2ChunkEncoder floats_with_starts_{kFullFloatBytes};
   codec::HistogramChunkEncoder histograms_{kFullHistogramBytes, kFullHistogramSamples};
 };

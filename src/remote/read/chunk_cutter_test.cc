@@ -43,7 +43,7 @@ std::vector<size_t> ChunkLengths(const std::vector<ReplyChunk>& chunks) {
 }
 
 // At times 10, 20, 30 and so on.
-ModelSeries HistogramsInTurn(const std::vector<Histogram>& histograms) {
+storage::ModelSeries HistogramsInTurn(const std::vector<Histogram>& histograms) {
   storage::ModelSeries series;
   Timestamp time = 0;
   for (const Histogram& histogram : histograms) {

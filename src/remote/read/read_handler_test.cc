@@ -39,8 +39,8 @@ struct TestRead {
 };
 
 // What a reply carries of a query's result.
-StoreContents ExpectedReply(const storage::Queryable& source, const ReadQuery& query,
-                            ReadForm form) {
+storage::StoreContents ExpectedReply(const storage::Queryable& source, const ReadQuery& query,
+                                     ReadForm form) {
   storage::StoreContents contents =
       Must(storage::ReadContents(source, query.selector, query.range));
   std::erase_if(contents, [](const auto& entry) { return entry.second.samples.empty(); });

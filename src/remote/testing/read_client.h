@@ -30,6 +30,7 @@ std::vector<storage::StoreContents> ParseSamplesReply(const std::string& body);
 std::vector<ReplyFrame> ParseStreamedReply(std::string_view body);
 
 // The samples of one query's frames, with histograms reduced by ChunkEssence().
-StoreContents ContentsOfFrames(const std::vector<ReplyFrame>& frames, size_t query_index = 0);
+storage::StoreContents ContentsOfFrames(const std::vector<ReplyFrame>& frames,
+                                        size_t query_index = 0);
 
 }  // namespace millrace::remote
