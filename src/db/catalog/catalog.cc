@@ -8,7 +8,7 @@
 
 namespace millrace::db {
 
-Catalog::Catalog(io::FileSystem& fs, std::string dir, std::shared_ptr<BlockCache> cache,
+Catalog::Catalog(io::FileSystem& fs, std::string dir, std::shared_ptr<block::BlockCache> cache,
                  DiskGuard& disk, Manifest manifest, std::vector<HeadEntry> heads)
     : fs_(fs),
       dir_(std::move(dir)),

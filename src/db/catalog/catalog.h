@@ -17,8 +17,8 @@ namespace millrace::db {
 // Thread-safe.
 class Catalog {
  public:
-  Catalog(io::FileSystem& fs, std::string dir, std::shared_ptr<BlockCache> cache, DiskGuard& disk,
-          Manifest manifest, std::vector<HeadEntry> heads);
+  Catalog(io::FileSystem& fs, std::string dir, std::shared_ptr<block::BlockCache> cache,
+          DiskGuard& disk, Manifest manifest, std::vector<HeadEntry> heads);
 
   // Never waits for the disk.
   std::shared_ptr<const Version> current() const;
@@ -48,7 +48,7 @@ class Catalog {
 
   io::FileSystem& fs_;
   const std::string dir_;
-  const std::shared_ptr<BlockCache> cache_;
+  const std::shared_ptr<block::BlockCache> cache_;
   DiskGuard& disk_;
   std::atomic<uint64_t> blocks_named_;
 

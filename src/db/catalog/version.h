@@ -19,7 +19,7 @@ using DeletePredicates = std::vector<std::shared_ptr<const storage::DeletePredic
 // A block's file. Once retired, it is removed when its last reader lets go.
 class BlockFile {
  public:
-  BlockFile(io::FileSystem& fs, std::string path, std::shared_ptr<BlockCache> cache)
+  BlockFile(io::FileSystem& fs, std::string path, std::shared_ptr<block::BlockCache> cache)
       : fs_(fs), path_(std::move(path)), source_(block::OpenBlock(fs, path_, std::move(cache))) {}
   ~BlockFile();
 
