@@ -22,9 +22,9 @@ class WebConfigFile {
   static absl::StatusOr<std::unique_ptr<WebConfigFile>> Open(const std::string& path);
 
   WebConfigFile(std::string path, const http::WebConfig& config,
-                std::shared_ptr<const WebPolicy> policy);
+                std::shared_ptr<const http::WebPolicy> policy);
 
-  std::shared_ptr<const WebPolicy> policy() const;
+  std::shared_ptr<const http::WebPolicy> policy() const;
 
   // Looks at the files each second, since certificates are renewed with no signal. The result must
   // end before `server` and this object do.
@@ -40,7 +40,7 @@ class WebConfigFile {
   const std::string path_;
 
   mutable std::mutex mutex_;
-  std::shared_ptr<const WebPolicy> policy_;
+  std::shared_ptr<const http::WebPolicy> policy_;
   absl::StatusOr<http::WebConfig> last_seen_;
   absl::StatusOr<http::WebConfig> last_tried_;
 
