@@ -50,6 +50,12 @@ std::vector<http::Route> Api::Routes() {
   const QueryableHandler export_data = std::bind_front(&ExportRoute::Export, &export_);
   const DbHandler store_state = std::bind_front(&StoreMonitor::AnswerStore, &monitor_);
   const DbHandler finish_resync = std::bind_front(&Api::FinishResync, this);
+  // A redirect that drops the path brings a write here.
+  const http::Handler root = [this](const http::RequestView& request,
+                                    http::ResponseWriter& writer) {
+    if (WriteRoute::IsFromSender(request)) return write_.AnswerGet(request, writer);
+    ServeWebUi(request, writer);
+  };
   const http::BodyLimit write_limit = {options_.write.max_decoded_bytes,
                                        "--write.max-request-bytes"};
   const http::BodyLimit read_limit = {options_.read.limits.max_request_bytes};

@@ -74,7 +74,7 @@ std::string CallJson(const promql::Expr& expr) {
 }
 
 std::string MatcherJson(const Matcher& matcher) {
-  return SyntaxNode(promql::NameOf(matcher.type()),
+  return SyntaxNode(NameOf(matcher.type()),
                     {{"name", JsonString(matcher.name())}, {"value", JsonString(matcher.value())}});
 }
 
