@@ -42,7 +42,8 @@ std::string InSnappyFrames(std::string_view message) {
 storage::StoreContents CheckedTenantWrite(std::string_view message) {
   CheckingAppender sink;
   int answers = 0;
-  thanos::TenantWriter writer({.max_decoded_bytes = kMaxGrpcBytes});
+  storage::WriteStats stats(nullptr);
+  thanos::TenantWriter writer({.max_decoded_bytes = kMaxGrpcBytes}, stats);
   writer.Write(message, "client", sink, [&answers](const absl::Status& status) {
     Succeeded(status, {kBadInput, absl::StatusCode::kAlreadyExists});
     ++answers;

@@ -35,11 +35,12 @@ Api::Api(ApiOptions options, size_t io_threads)
       replicas_(storage::ReplicaLabelsOfFlag(options_.query_api.replica_labels)),
       replica_watch_(replicas_),
       monitor_(options_.external_url, options_.query_api.version, options_.query_api.start_time,
-               replica_watch_),
-      write_(options_.write, io_threads),
+               replica_watch_, *options_.metrics, *options_.write_stats),
+      write_(options_.write, io_threads, *options_.write_stats),
       read_(options_.read, options_.query),
-      queries_(options_.query_api, options_.query, options_.resync, replicas_, replica_watch_),
-      import_(options_.spool_dir, options_.write.memory),
+      queries_(options_.query_api, options_.query, options_.resync, replicas_, replica_watch_,
+               *options_.metrics),
+      import_(options_.spool_dir, options_.write.memory, *options_.write_stats),
       export_(options_.query, replicas_),
       admin_("admin", kAdminThreads) {}
 
@@ -81,7 +82,10 @@ std::vector<http::Route> Api::Routes() {
        {"POST", "PUT"},
        "/-/reload",
        WhenReady(std::bind_front(&Api::Reload, this))},
-      {http::Permission::kRead, {"GET"}, "/metrics", StoreMonitor::AnswerMetrics},
+      {http::Permission::kRead,
+       {"GET"},
+       "/metrics",
+       std::bind_front(&StoreMonitor::AnswerMetrics, &monitor_)},
       {http::Permission::kRead, {"GET"}, "/api/v1/status/store", WhenReady(store_state)},
       {http::Permission::kAdmin, {"POST", "PUT"}, tsdb + "delete_series", Admin(PlanDeleteSeries)},
       {http::Permission::kAdmin,
@@ -143,12 +147,13 @@ http::Route Api::Writing(std::string path, storage::IngestProtocol channel, DbHa
   http::Handler when_ready = [this, channel, handler = std::move(handler)](
                                  const http::RequestView& request, http::ResponseWriter& writer) {
     if (db::Db* db = db_) return handler(*db, request, writer);
-    RecordRefusedRequest(channel, request.client, NotReady());
+    RecordRefusedRequest(*options_.write_stats, channel, request.client, NotReady());
     writer.Reply(NotReady());
   };
   http::Route route(http::Permission::kWrite, {"POST"}, std::move(path), std::move(when_ready),
                     limit.value_or(http::BodyLimit()), /*streams=*/!limit);
-  route.on_rejection = std::bind_front(RecordRefusedRequest, channel);
+  route.on_rejection =
+      std::bind_front(RecordRefusedRequest, std::ref(*options_.write_stats), channel);
   return route;
 }
 

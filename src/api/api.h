@@ -31,6 +31,9 @@ struct ApiOptions {
   std::string external_url;                     // --web.external-url
   db::Resync* resync = nullptr;                 // Null for a folder that is always whole.
   std::string spool_dir;                        // Where an upload may wait.
+  // Both are required, and must outlive the routes.
+  MetricRegistry* metrics = nullptr;
+  storage::WriteStats* write_stats = nullptr;
 };
 
 // Every route that Millrace serves. Must outlive the server that has its routes.

@@ -88,7 +88,9 @@ class RouteTable : public ::testing::Test {
     return reply->status;
   }
 
-  Api api_{ApiOptions(), 1};
+  MetricRegistry registry_;
+  storage::WriteStats write_stats_{&registry_};
+  Api api_{{.metrics = &registry_, .write_stats = &write_stats_}, 1};
   std::unique_ptr<http::Server> server_ = Must(http::Server::Start(
       {.address = "127.0.0.1:0", .policy = Must(http::WebPolicy::Create(EveryKindOfCredential()))},
       api_.Routes()));

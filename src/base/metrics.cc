@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <mutex>
 #include <tuple>
 
 #include "base/exposition_text.h"
@@ -11,25 +10,6 @@
 
 namespace millrace::inline base {
 namespace {
-
-struct ListedMetric {
-  std::string name;
-  std::string labels;
-  std::string heading;
-  MetricListing::Writer write;
-  const MetricListing* owner;
-};
-
-struct MetricRegistry {
-  std::mutex mutex;
-  std::vector<ListedMetric> listed;  // By name, and then by labels.
-};
-
-// Never destroyed, since static instruments end in any order.
-MetricRegistry& Registry() {
-  static auto* const kRegistry = new MetricRegistry;
-  return *kRegistry;
-}
 
 std::string ShortestDecimal(double value) {
   if (std::isnan(value)) return "NaN";
@@ -46,43 +26,44 @@ void AppendSample(std::string_view name, std::string_view labels, std::string_vi
 
 }  // namespace
 
-MetricListing::MetricListing(MetricName name, std::string_view type, Writer write) {
-  std::string labels;
-  for (const auto& [label, value] : name.labels) {
-    labels += Cat(labels.empty() ? "" : ",", label, "=", ExpositionQuote(value));
-  }
-  std::string heading =
-      Cat("# HELP ", name.name, " ", name.help, "\n# TYPE ", name.name, " ", type, "\n");
-  ListedMetric metric = {std::move(name.name), labels, std::move(heading), std::move(write), this};
-
-  const std::lock_guard lock(Registry().mutex);
-  std::vector<ListedMetric>& listed = Registry().listed;
-  const auto order = [](const ListedMetric& entry) { return std::tie(entry.name, entry.labels); };
-  const auto place = std::ranges::upper_bound(listed, order(metric), {}, order);
-  listed.insert(place, std::move(metric));
+MetricListing::MetricListing(MetricRegistry* registry, MetricName name, std::string_view type,
+                             Writer write)
+    : registry_(registry),
+      name_(std::move(name.name)),
+      heading_(Cat("# HELP ", name_, " ", name.help, "\n# TYPE ", name_, " ", type, "\n")),
+      write_(std::move(write)) {
+  if (registry_ == nullptr) return;
+  for (const auto& [label, value] : name.labels)
+    labels_ += Cat(labels_.empty() ? "" : ",", label, "=", ExpositionQuote(value));
+  const auto order = [](const MetricListing* one) { return std::tie(one->name_, one->labels_); };
+  const MutexLock lock(registry_->mutex_);
+  const auto place = std::ranges::upper_bound(registry_->listed_, order(this), {}, order);
+  registry_->listed_.insert(place, this);
 }
 
 MetricListing::~MetricListing() {
-  const std::lock_guard lock(Registry().mutex);
-  std::erase_if(Registry().listed,
-                [this](const ListedMetric& entry) { return entry.owner == this; });
+  if (registry_ == nullptr) return;
+  const MutexLock lock(registry_->mutex_);
+  std::erase(registry_->listed_, this);
 }
 
-CounterMetric::CounterMetric(MetricName name)
-    : listing_(std::move(name), "counter",
+CounterMetric::CounterMetric(MetricRegistry* registry, MetricName name)
+    : listing_(registry, std::move(name), "counter",
                [this](std::string_view family, std::string_view labels, std::string& page) {
                  AppendSample(family, labels, Cat(value()), page);
                }) {}
 
-SampledMetric::SampledMetric(const MetricName& name, std::function<double()> read)
-    : listing_(name, name.name.ends_with("_total") ? "counter" : "gauge",
+SampledMetric::SampledMetric(MetricRegistry* registry, const MetricName& name,
+                             std::function<double()> read)
+    : listing_(registry, name, name.name.ends_with("_total") ? "counter" : "gauge",
                [read = std::move(read)](std::string_view family, std::string_view labels,
                                         std::string& page) {
                  AppendSample(family, labels, ShortestDecimal(read()), page);
                }) {}
 
-LatencyMetric::LatencyMetric(MetricName name)
-    : listing_(std::move(name), "histogram", std::bind_front(&LatencyMetric::Write, this)) {}
+LatencyMetric::LatencyMetric(MetricRegistry* registry, MetricName name)
+    : listing_(registry, std::move(name), "histogram",
+               std::bind_front(&LatencyMetric::Write, this)) {}
 
 void LatencyMetric::Observe(std::chrono::nanoseconds duration) {
   const double seconds = std::chrono::duration<double>(duration).count();
@@ -104,13 +85,13 @@ void LatencyMetric::Write(std::string_view name, std::string_view labels, std::s
   AppendSample(Cat(name, "_count"), labels, Cat(count), page);
 }
 
-std::string FormatOwnMetrics() {
-  const std::lock_guard lock(Registry().mutex);
+std::string MetricRegistry::Format() const {
+  const MutexLock lock(mutex_);
   std::string page;
   std::string_view family;
-  for (const ListedMetric& metric : Registry().listed) {
-    if (std::exchange(family, metric.name) != metric.name) page += metric.heading;
-    metric.write(metric.name, metric.labels, page);
+  for (const MetricListing* metric : listed_) {
+    if (std::exchange(family, metric->name_) != metric->name_) page += metric->heading_;
+    metric->write_(metric->name_, metric->labels_, page);
   }
   return page;
 }

@@ -1,7 +1,8 @@
 #pragma once
 
-// Millrace's own metrics. Like the log they belong to the process: an instrument is on the page at
-// /metrics for as long as it lives, and most are statics beside the code that they count.
+// Millrace's own metrics. A server makes one MetricRegistry and passes it down. An instrument is
+// listed there for as long as it lives, so the registry must outlive it. Given a null registry, it
+// counts and is listed nowhere.
 // Thread-safe. An update is an atomic add or two, so count once a batch, not once a sample.
 
 #include <array>
@@ -14,6 +15,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/mutex.h"
+
 namespace millrace::inline base {
 
 // Instruments of one name are one family, and differ in their labels.
@@ -23,6 +26,8 @@ struct MetricName {
   std::vector<std::pair<std::string, std::string>> labels;
 };
 
+class MetricRegistry;
+
 // Keeps an instrument on the page. Its owner's last member, so that it ends first.
 class MetricListing {
  public:
@@ -30,15 +35,36 @@ class MetricListing {
   using Writer =
       std::function<void(std::string_view name, std::string_view labels, std::string& page)>;
 
-  MetricListing(MetricName name, std::string_view type, Writer write);
+  MetricListing(MetricRegistry* registry, MetricName name, std::string_view type, Writer write);
   ~MetricListing();
   MetricListing(const MetricListing&) = delete;
   MetricListing& operator=(const MetricListing&) = delete;
+
+ private:
+  friend class MetricRegistry;
+
+  MetricRegistry* const registry_;
+  const std::string name_;
+  const std::string heading_;
+  const Writer write_;
+  std::string labels_;
+};
+
+class MetricRegistry {
+ public:
+  // All instruments in Prometheus's text format, by name.
+  std::string Format() const;
+
+ private:
+  friend class MetricListing;
+
+  mutable Mutex mutex_;
+  std::vector<const MetricListing*> listed_ ABSL_GUARDED_BY(mutex_);  // By name, then by labels.
 };
 
 class CounterMetric {
  public:
-  explicit CounterMetric(MetricName name);
+  CounterMetric(MetricRegistry* registry, MetricName name);
 
   void Add(uint64_t count = 1) { count_.fetch_add(count, std::memory_order_relaxed); }
   uint64_t value() const { return count_.load(std::memory_order_relaxed); }
@@ -52,7 +78,7 @@ class CounterMetric {
 // _total. `read` must be quick, and may not make or end an instrument.
 class SampledMetric {
  public:
-  SampledMetric(const MetricName& name, std::function<double()> read);
+  SampledMetric(MetricRegistry* registry, const MetricName& name, std::function<double()> read);
 
  private:
   MetricListing listing_;
@@ -61,7 +87,7 @@ class SampledMetric {
 // A histogram of durations, in seconds.
 class LatencyMetric {
  public:
-  explicit LatencyMetric(MetricName name);
+  LatencyMetric(MetricRegistry* registry, MetricName name);
 
   void Observe(std::chrono::nanoseconds duration);
   void ObserveSince(std::chrono::steady_clock::time_point start) {
@@ -79,8 +105,5 @@ class LatencyMetric {
   std::atomic<uint64_t> total_ns_ = 0;
   MetricListing listing_;
 };
-
-// All instruments in Prometheus's text format, by name.
-std::string FormatOwnMetrics();
 
 }  // namespace millrace::inline base

@@ -50,9 +50,9 @@ double OpenFileLimit() {
 
 }  // namespace
 
-ProcessMetrics::ProcessMetrics(int64_t start_time_ms) {
-  const auto add = [this](const char* name, const char* help, std::function<double()> read) {
-    metrics_.emplace_back(MetricName{name, help}, std::move(read));
+ProcessMetrics::ProcessMetrics(MetricRegistry* registry, int64_t start_time_ms) {
+  const auto add = [&](const char* name, const char* help, std::function<double()> read) {
+    metrics_.emplace_back(registry, MetricName{name, help}, std::move(read));
   };
   add("process_cpu_seconds_total", "CPU time, user and system.", ProcessCpuSeconds);
   add("process_resident_memory_bytes", "Resident memory.", ProcessResidentBytes);

@@ -10,7 +10,7 @@ namespace millrace::inline base {
 // Prometheus's standard process_* metrics, for as long as it lives.
 class ProcessMetrics {
  public:
-  explicit ProcessMetrics(int64_t start_time_ms);
+  ProcessMetrics(MetricRegistry* registry, int64_t start_time_ms);
 
  private:
   std::deque<SampledMetric> metrics_;

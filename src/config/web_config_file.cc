@@ -47,25 +47,29 @@ void LogWebConfig(std::string_view message, const http::WebConfig& config) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<WebConfigFile>> WebConfigFile::Open(const std::string& path) {
+absl::StatusOr<std::unique_ptr<WebConfigFile>> WebConfigFile::Open(const std::string& path,
+                                                                   MetricRegistry* registry) {
   if (path.empty()) return nullptr;
   const absl::StatusOr<http::WebConfig> config = ReadWebConfig(path);
   MR_ASSIGN(auto policy, PolicyOf(config, path, nullptr));
   LogWebConfig("read the web config", *config);
-  return std::make_unique<WebConfigFile>(path, *config, std::move(policy));
+  return std::make_unique<WebConfigFile>(path, *config, std::move(policy), registry);
 }
 
 WebConfigFile::WebConfigFile(std::string path, const http::WebConfig& config,
-                             std::shared_ptr<const http::WebPolicy> policy)
+                             std::shared_ptr<const http::WebPolicy> policy,
+                             MetricRegistry* registry)
     : path_(std::move(path)),
       policy_(std::move(policy)),
       last_seen_(config),
       last_tried_(config),
-      succeeded_metric_({"millrace_web_config_last_reload_successful",
+      succeeded_metric_(registry,
+                        {"millrace_web_config_last_reload_successful",
                          "0 while --web.config.file is bad, and an older one is in force."},
                         [this] { return succeeded_ ? 1 : 0; }) {
   if (!config.tls) return;
-  expiry_metric_.emplace(MetricName{"millrace_http_tls_certificate_expiry_timestamp_seconds",
+  expiry_metric_.emplace(registry,
+                         MetricName{"millrace_http_tls_certificate_expiry_timestamp_seconds",
                                     "When the server's certificate ends."},
                          [this] { return this->policy()->tls()->expiry(); });
 }

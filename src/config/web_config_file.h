@@ -19,10 +19,11 @@ namespace millrace::config {
 class WebConfigFile {
  public:
   // Null if `path` is empty.
-  static absl::StatusOr<std::unique_ptr<WebConfigFile>> Open(const std::string& path);
+  static absl::StatusOr<std::unique_ptr<WebConfigFile>> Open(const std::string& path,
+                                                             MetricRegistry* registry = nullptr);
 
   WebConfigFile(std::string path, const http::WebConfig& config,
-                std::shared_ptr<const http::WebPolicy> policy);
+                std::shared_ptr<const http::WebPolicy> policy, MetricRegistry* registry);
 
   std::shared_ptr<const http::WebPolicy> policy() const;
 

@@ -30,9 +30,6 @@ constexpr size_t kMaxHeadsAfterDelete = 8;
 // 2020. A clock that says less has never been set.
 constexpr Timestamp kEarliestRealTime = 18'262 * kDayMs;
 
-CounterMetric dropped_samples({"millrace_dropped_samples_total",
-                               "Samples that a drop rule of --config.file discarded."});
-
 // The log counts toward a size limit, so it is kept to a small part of one.
 DbOptions FitWalToSizeLimit(DbOptions options) {
   constexpr uint64_t kMinBytes = 64 << 10;
@@ -69,7 +66,8 @@ class Database final : public Db {
       : environment_(environment),
         options_(std::move(options)),
         lock_(std::move(lock)),
-        limiter_(options_.memory != nullptr ? options_.memory->shares().active_series() : SIZE_MAX),
+        limiter_(options_.memory != nullptr ? options_.memory->shares().active_series() : SIZE_MAX,
+                 options_.metrics->registry),
         disk_(environment.fs, options_.dir, options_.disk_reserve_bytes),
         catalog_(environment.fs, options_.dir, block::NewBlockCache(options_.block_cache_bytes),
                  disk_, std::move(recovered.manifest), std::move(recovered.heads)),
@@ -291,7 +289,8 @@ class Database final : public Db {
     const size_t dropped_before = dropped.samples();
     MR_ASSIGN(const bool resolved,
               ResolveSeries(batch, *write.head, options_.label_limits, check, ids, dropped));
-    if (dropped.samples() > dropped_before) dropped_samples.Add(dropped.samples() - dropped_before);
+    if (dropped.samples() > dropped_before)
+      options_.metrics->dropped_samples.Add(dropped.samples() - dropped_before);
     if (!resolved) return false;
     const storage::SampleRows& rows = batch.rows;
     write.result = {.floats = rows.size() - rows.histograms.size() + dropped.floats,
@@ -320,7 +319,8 @@ class Database final : public Db {
   GraceWatch grace_;
   Snapshots snapshots_;
   std::atomic<Timestamp> time_reached_;
-  SampledMetric active_series_{{"millrace_active_series",
+  SampledMetric active_series_{options_.metrics->registry,
+                               {"millrace_active_series",
                                 "Series that count toward the series limits; without limits, those "
                                 "written since the last flush."},
                                [this] { return CountActiveSeries(); }};

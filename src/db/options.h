@@ -3,12 +3,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "base/clock.h"
 #include "base/executor.h"
 #include "db/limits/series_rules.h"
+#include "db/metrics.h"
 #include "io/file_system.h"
 #include "model/labels.h"
 #include "model/matcher.h"
@@ -51,6 +53,7 @@ struct DbOptions {
   bool end_retention_grace = false;  // --storage.tsdb.retention.end-grace
   SeriesRules series_rules;
   MemoryGuard* memory = nullptr;  // Null has no limit. Must outlive the database.
+  std::shared_ptr<DbMetrics> metrics = std::make_shared<DbMetrics>(nullptr);
 
   LabelLimits label_limits;
   int64_t max_future_ms = 10 * kMinuteMs;  // --write.max-future

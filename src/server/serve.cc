@@ -27,12 +27,6 @@ namespace {
 
 constexpr size_t kCommitThreads = 2;
 
-std::atomic<bool> config_is_in_force = true;
-const SampledMetric config_is_in_force_metric(
-    {"millrace_config_last_reload_successful",
-     "0 if --config.file was refused at the last reload, and the old rules stay."},
-    [] { return config_is_in_force.load(); });
-
 sigset_t SignalSet(std::initializer_list<int> signals) {
   sigset_t set;
   sigemptyset(&set);
@@ -98,8 +92,15 @@ absl::Status ApplyConfigFile(const std::string& config_file, db::Db& db, api::Sh
 // Reads both config files again, for SIGHUP and POST /-/reload. Logs its errors. Thread-safe.
 class Reloader {
  public:
-  Reloader(std::string config_file, config::WebConfigFile* web_config, api::ShownConfig& shown)
-      : config_file_(std::move(config_file)), web_config_(web_config), shown_(shown) {}
+  Reloader(std::string config_file, config::WebConfigFile* web_config, api::ShownConfig& shown,
+           MetricRegistry* registry)
+      : config_file_(std::move(config_file)),
+        web_config_(web_config),
+        shown_(shown),
+        metric_(registry,
+                {"millrace_config_last_reload_successful",
+                 "0 if --config.file was refused at the last reload, and the old rules stay."},
+                [this] { return is_in_force_.load(); }) {}
 
   void set_server(http::Server& server) { server_ = &server; }
 
@@ -111,7 +112,7 @@ class Reloader {
       return status;
     }
     const absl::Status applied = ApplyConfigFile(config_file_, db, shown_);
-    config_is_in_force = applied.ok();
+    is_in_force_ = applied.ok();
     if (!applied.ok())
       Log(LogLevel::kError, "cannot reload the config file; the old rules stay",
           {{"err", applied}});
@@ -125,6 +126,8 @@ class Reloader {
   api::ShownConfig& shown_;
   http::Server* server_ = nullptr;
   std::mutex mutex_;
+  std::atomic<bool> is_in_force_ = true;
+  const SampledMetric metric_;
 };
 
 void ReloadUntilStopped(const std::function<void()>& reload) {
@@ -133,8 +136,13 @@ void ReloadUntilStopped(const std::function<void()>& reload) {
   while (sigwait(&awaited, &signal) == 0 && signal == SIGHUP) reload();
 }
 
-absl::Status Serve(ServeOptions& options) {
+absl::Status Serve(ServeOptions options, MetricRegistry& registry) {
   // Each of these uses those above it, and ends before them.
+  storage::WriteStats write_stats(&registry);
+  options.server.metrics = options.api.metrics = options.resync.metrics = &registry;
+  options.db.metrics = std::make_shared<db::DbMetrics>(&registry);
+  options.api.write.memory_rejections = &options.db.metrics->memory_rejections;
+  options.api.write_stats = &write_stats;
   const std::unique_ptr<Executor> commits = NewThreadPool("commit", kCommitThreads);
   MR_ASSIGN(const std::unique_ptr<arrow::ArrowDirectory> arrow_files,
             OpenArrowDirectory(options.arrow_dir));
@@ -144,8 +152,9 @@ absl::Status Serve(ServeOptions& options) {
   std::unique_ptr<db::Db> db;
   std::unique_ptr<storage::Queryable> with_arrow_files;
   std::unique_ptr<storage::Queryable> source;
-  MR_ASSIGN(const auto web_config, config::WebConfigFile::Open(options.web_config_file));
-  Reloader reloader(options.config_file, web_config.get(), *options.api.query_api.config);
+  MR_ASSIGN(const auto web_config, config::WebConfigFile::Open(options.web_config_file, &registry));
+  Reloader reloader(options.config_file, web_config.get(), *options.api.query_api.config,
+                    &registry);
   options.api.reload = std::bind_front(&Reloader::Reload, &reloader);
   api::Api api(options.api, options.server.threads);
   http::ServerOptions listening = options.server;
@@ -231,10 +240,11 @@ absl::Status Complete(ServeOptions& options) {
 
 absl::Status RunServe(ServeOptions options) {
   HoldSignals();
-  db::MemoryGuard memory(options.memory_limit_bytes);
+  MetricRegistry registry;
+  db::MemoryGuard memory(options.memory_limit_bytes, &registry);
   absl::Status status = ShareOutMemory(memory, options);
   if (status.ok()) status = Complete(options);
-  if (status.ok()) status = Serve(options);
+  if (status.ok()) status = Serve(std::move(options), registry);
   if (status.ok()) {
     Log(LogLevel::kInfo, "stopped");
   } else {

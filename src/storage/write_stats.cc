@@ -2,11 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <deque>
-#include <mutex>
 
 #include "base/clock.h"
-#include "base/metrics.h"
 
 namespace millrace::storage {
 namespace {
@@ -43,52 +40,6 @@ FailureCause CauseOfFailure(const absl::Status& status) {
   }
 }
 
-// All exist from the start, so that a rate shows the first refusal of a cause.
-struct ProtocolCounters {
-  explicit ProtocolCounters(std::string_view channel) : protocol(channel) {
-    for (const std::string_view cause : kRejectionNames) {
-      rejections.emplace_back(WithCause(cause, "millrace_write_refusals_total",
-                                        "Samples or series that were refused, of requests whose "
-                                        "rest was stored."));
-    }
-    for (const std::string_view cause : kFailureNames) {
-      failures.emplace_back(WithCause(cause, "millrace_write_failures_total",
-                                      "Write requests that were refused whole."));
-    }
-  }
-
-  MetricName Named(const char* name, const char* help) const {
-    return {name, help, {{"protocol", protocol}}};
-  }
-  MetricName WithCause(std::string_view cause, const char* name, const char* help) const {
-    return {name, help, {{"cause", std::string(cause)}, {"protocol", protocol}}};
-  }
-
-  const std::string protocol;
-  CounterMetric samples{
-      Named("millrace_written_samples_total", "Samples that were stored, histograms included.")};
-  CounterMetric exemplars{Named("millrace_written_exemplars_total", "Exemplars that were stored.")};
-  CounterMetric late{Named("millrace_late_samples_total",
-                           "Stored samples that came after a newer one of their series.")};
-  std::deque<CounterMetric> rejections;
-  std::deque<CounterMetric> failures;
-};
-
-std::array<ProtocolCounters, kProtocolNames.size()> protocol_counters = {
-    ProtocolCounters(kProtocolNames[0]), ProtocolCounters(kProtocolNames[1]),
-    ProtocolCounters(kProtocolNames[2])};
-
-ProtocolCounters& CountersOf(const WriteClient& sender) {
-  return protocol_counters[static_cast<size_t>(sender.channel)];
-}
-
-CounterMetric writes_refused_for_memory(
-    {"millrace_memory_refused_writes_total",
-     "Writes that the store answered with 503 to stay within its memory."});
-
-std::mutex latest_rejections_mutex;
-std::vector<RejectionEntry> latest_rejections;  // Newest first.
-
 // A client has a new port for each connection.
 std::string_view AddressWithoutPort(std::string_view address) {
   if (address.starts_with('[')) return address.substr(1, address.find(']') - 1);
@@ -96,19 +47,49 @@ std::string_view AddressWithoutPort(std::string_view address) {
   return colon == address.rfind(':') ? address.substr(0, colon) : address;
 }
 
-void ListRejection(const WriteClient& sender, std::string_view cause, bool whole_request,
-                   uint64_t count, std::string_view message) {
+}  // namespace
+
+WriteStats::Counters::Counters(MetricRegistry* registry, const std::string& protocol)
+    : samples(registry, {"millrace_written_samples_total",
+                         "Samples that were stored, histograms included.",
+                         {{"protocol", protocol}}}),
+      exemplars(registry, {"millrace_written_exemplars_total",
+                           "Exemplars that were stored.",
+                           {{"protocol", protocol}}}),
+      late(registry, {"millrace_late_samples_total",
+                      "Stored samples that came after a newer one of their series.",
+                      {{"protocol", protocol}}}) {
+  const auto add = [&](auto& counters, auto causes, const char* name, const char* help) {
+    for (const std::string_view cause : causes) {
+      counters.emplace_back(
+          registry,
+          MetricName{name, help, {{"cause", std::string(cause)}, {"protocol", protocol}}});
+    }
+  };
+  add(rejections, kRejectionNames, "millrace_write_refusals_total",
+      "Samples or series that were refused, of requests whose rest was stored.");
+  add(failures, kFailureNames, "millrace_write_failures_total",
+      "Write requests that were refused whole.");
+}
+
+WriteStats::WriteStats(MetricRegistry* registry) {
+  for (const std::string_view name : kProtocolNames)
+    counters_.emplace_back(registry, std::string(name));
+}
+
+void WriteStats::List(const WriteClient& sender, std::string_view cause, bool whole_request,
+                      uint64_t count, std::string_view message) {
   const std::string_view protocol = kProtocolNames[static_cast<size_t>(sender.channel)];
   const std::string_view client = AddressWithoutPort(sender.client);
   const Timestamp now = SystemClock().NowMs();
-  const std::lock_guard lock(latest_rejections_mutex);
-  auto entry = std::ranges::find_if(latest_rejections, [&](const RejectionEntry& listed) {
+  const MutexLock lock(mutex_);
+  auto entry = std::ranges::find_if(latest_, [&](const RejectionEntry& listed) {
     return listed.cause == cause && listed.protocol == protocol && listed.client == client;
   });
-  if (entry == latest_rejections.end()) {
-    if (latest_rejections.size() == kMaxRejectionEntries) latest_rejections.pop_back();
-    latest_rejections.push_back({protocol, std::string(client), cause, whole_request, 0, now});
-    entry = latest_rejections.end() - 1;
+  if (entry == latest_.end()) {
+    if (latest_.size() == kMaxRejectionEntries) latest_.pop_back();
+    latest_.push_back({protocol, std::string(client), cause, whole_request, 0, now});
+    entry = latest_.end() - 1;
   }
   entry->count += count;
   entry->time = now;
@@ -120,50 +101,47 @@ void ListRejection(const WriteClient& sender, std::string_view cause, bool whole
     entry->message.append("…").append(
         message.substr(message.size() - kMaxRejectionMessageBytes / 2));
   }
-  std::rotate(latest_rejections.begin(), entry, entry + 1);
+  std::rotate(latest_.begin(), entry, entry + 1);
 }
 
-void RecordResult(const WriteClient& sender, const WriteResult& result) {
-  if (!result.status.ok()) return RecordFailedWrite(sender, result.status);
-  ProtocolCounters& counters = CountersOf(sender);
+void WriteStats::Record(const WriteClient& sender, const WriteResult& result) {
+  if (!result.status.ok()) return RecordFailure(sender, result.status);
+  Counters& counters = counters_[static_cast<size_t>(sender.channel)];
   counters.samples.Add(result.floats + result.histograms - result.dropped);
   if (result.exemplars > 0) counters.exemplars.Add(result.exemplars);
   if (result.late > 0) counters.late.Add(result.late);
   if (result.rejections.total() > 0) RecordRejections(sender, result.rejections);
 }
 
-}  // namespace
-
 void RecordingAppender::Write(WriteBatch& batch, Done done) {
-  sink_.Write(batch, [sender = sender_, done = std::move(done)](WriteResult result) mutable {
-    RecordResult(sender, result);
+  sink_.Write(batch, [stats = &stats_, sender = sender_,
+                      done = std::move(done)](WriteResult result) mutable {
+    stats->Record(sender, result);
     done(std::move(result));
   });
 }
 
-void RecordFailedWrite(const WriteClient& sender, const absl::Status& why) {
+void WriteStats::RecordFailure(const WriteClient& sender, const absl::Status& why) {
   const FailureCause cause = CauseOfFailure(why);
-  CountersOf(sender).failures[cause].Add();
-  ListRejection(sender, kFailureNames[cause], /*whole_request=*/true, 1,
-                {why.message().data(), why.message().size()});
+  counters_[static_cast<size_t>(sender.channel)].failures[cause].Add();
+  List(sender, kFailureNames[cause], /*whole_request=*/true, 1,
+       {why.message().data(), why.message().size()});
 }
 
-void RecordRejections(const WriteClient& sender, const Rejections& rejections) {
+void WriteStats::RecordRejections(const WriteClient& sender, const Rejections& rejections) {
   for (size_t number = 0; number < kRejectionCauseCount; ++number) {
     const auto cause = static_cast<RejectionCause>(number);
     const auto example = std::ranges::find(rejections.first_few(), cause, &Rejection::cause);
     if (example == rejections.first_few().end()) continue;
-    CountersOf(sender).rejections[number].Add(rejections.count(cause));
-    ListRejection(sender, kRejectionNames[number], /*whole_request=*/false, rejections.count(cause),
-                  example->message);
+    counters_[static_cast<size_t>(sender.channel)].rejections[number].Add(rejections.count(cause));
+    List(sender, kRejectionNames[number], /*whole_request=*/false, rejections.count(cause),
+         example->message);
   }
 }
 
-void CountWriteRefusedForMemory() { writes_refused_for_memory.Add(); }
-
-WriteTotals TotalWrites() {
+WriteTotals WriteStats::Totals() const {
   WriteTotals totals;
-  for (const ProtocolCounters& counters : protocol_counters) {
+  for (const Counters& counters : counters_) {
     totals.samples += counters.samples.value();
     totals.late_samples += counters.late.value();
     for (const CounterMetric& counter : counters.rejections) totals.rejections += counter.value();
@@ -172,9 +150,9 @@ WriteTotals TotalWrites() {
   return totals;
 }
 
-std::vector<RejectionEntry> LatestRejections() {
-  const std::lock_guard lock(latest_rejections_mutex);
-  return latest_rejections;
+std::vector<RejectionEntry> WriteStats::LatestRejections() const {
+  const MutexLock lock(mutex_);
+  return latest_;
 }
 
 }  // namespace millrace::storage

@@ -1,13 +1,13 @@
 #pragma once
 
-// What became of the writes of this process, by any protocol: the counters at /metrics, and the
-// latest refusals. Thread-safe. A batch that is stored whole costs a few atomic adds.
-
 #include <cstdint>
+#include <deque>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/metrics.h"
+#include "base/mutex.h"
 #include "storage/write.h"
 
 namespace millrace::storage {
@@ -19,33 +19,11 @@ struct WriteClient {
   std::string_view client;  // Its address, with or without a port.
 };
 
-// Records the result of each batch before it passes that on. It may end before its writes do, but
-// the text of the sender's address may not.
-class RecordingAppender final : public Appender {
- public:
-  RecordingAppender(Appender& sink, WriteClient sender) : sink_(sink), sender_(sender) {}
-
-  void Write(WriteBatch& batch, Done done) override;
-
- private:
-  Appender& sink_;
-  const WriteClient sender_;
-};
-
-// These two are for what never reached a sink. The code of `why` gives the cause.
-void RecordFailedWrite(const WriteClient& sender, const absl::Status& why);
-void RecordRejections(const WriteClient& sender, const Rejections& rejections);
-
-// For whichever step had no room, beside the record of the request's failure.
-void CountWriteRefusedForMemory();
-
 struct WriteTotals {
   uint64_t samples = 0;  // Stored.
   uint64_t late_samples = 0;
   uint64_t rejections = 0;  // Of samples, series and whole requests.
 };
-
-WriteTotals TotalWrites();
 
 // The refusals of one cause that one client met.
 struct RejectionEntry {
@@ -59,7 +37,54 @@ struct RejectionEntry {
   std::string message;  // The newest.
 };
 
-// Newest first.
-std::vector<RejectionEntry> LatestRejections();
+// The outcome of a server's writes, by any protocol: the counters at /metrics, and the latest
+// rejections. Thread-safe. A batch that is stored in full costs a few atomic adds.
+class WriteStats {
+ public:
+  explicit WriteStats(MetricRegistry* registry);
+
+  void Record(const WriteClient& sender, const WriteResult& result);
+  // These two are for what never reached an appender. The code of `why` gives the cause.
+  void RecordFailure(const WriteClient& sender, const absl::Status& why);
+  void RecordRejections(const WriteClient& sender, const Rejections& rejections);
+
+  WriteTotals Totals() const;
+  // Newest first.
+  std::vector<RejectionEntry> LatestRejections() const;
+
+ private:
+  // All exist from the start, so that a rate shows the first rejection of a cause.
+  struct Counters {
+    Counters(MetricRegistry* registry, const std::string& protocol);
+
+    CounterMetric samples;
+    CounterMetric exemplars;
+    CounterMetric late;
+    std::deque<CounterMetric> rejections;  // By cause.
+    std::deque<CounterMetric> failures;    // By cause.
+  };
+
+  void List(const WriteClient& sender, std::string_view cause, bool whole_request, uint64_t count,
+            std::string_view message);
+
+  std::deque<Counters> counters_;  // By IngestProtocol.
+  mutable Mutex mutex_;
+  std::vector<RejectionEntry> latest_ ABSL_GUARDED_BY(mutex_);
+};
+
+// Records the result of each batch before it passes that on. It may be destroyed before its writes
+// finish, but `stats` and the text of the client's address may not.
+class RecordingAppender final : public Appender {
+ public:
+  RecordingAppender(Appender& sink, WriteStats& stats, WriteClient sender)
+      : sink_(sink), stats_(stats), sender_(sender) {}
+
+  void Write(WriteBatch& batch, Done done) override;
+
+ private:
+  Appender& sink_;
+  WriteStats& stats_;
+  const WriteClient sender_;
+};
 
 }  // namespace millrace::storage

@@ -10,18 +10,20 @@
 
 namespace millrace::thanos {
 
-ThanosNode::Method::Method(std::string_view method_name)
+ThanosNode::Method::Method(MetricRegistry* registry, std::string_view method_name)
     : name(method_name),
-      failures({"millrace_grpc_failures_total",
-                "gRPC calls that ended in an error.",
-                {{"method", std::string(name)}}}),
-      durations({"millrace_grpc_duration_seconds",
-                 "The time from a gRPC call's request to its end.",
-                 {{"method", std::string(name)}}}) {}
+      failures(registry, {"millrace_grpc_failures_total",
+                          "gRPC calls that ended in an error.",
+                          {{"method", std::string(name)}}}),
+      durations(registry, {"millrace_grpc_duration_seconds",
+                           "The time from a gRPC call's request to its end.",
+                           {{"method", std::string(name)}}}) {}
 
-ThanosNode::ThanosNode(ThanosNodeOptions options, ThanosHost& host)
+ThanosNode::ThanosNode(ThanosNodeOptions options, ThanosHost& host,
+                       storage::WriteStats& write_stats)
     : options_(std::move(options)), host_(host) {
-  for (size_t i = 0; i < options_.io_threads; ++i) writers_.emplace_back(options_.write);
+  for (size_t i = 0; i < options_.io_threads; ++i)
+    writers_.emplace_back(options_.write, write_stats);
 }
 
 void ThanosNode::Handle(const RpcRequestView& request, RpcCall& call) {

@@ -19,6 +19,7 @@ struct ThanosNodeOptions {
   size_t max_read_request_bytes = 1 << 20;  // --query.max-bytes
   int64_t read_timeout_ms = 120'000;        // --query.timeout: the wait for a turn included.
   size_t io_threads = 1;
+  MetricRegistry* metrics = nullptr;
 };
 
 // What a node needs of the process around it. Thread-safe.
@@ -49,14 +50,14 @@ class ThanosHost {
 // without kResyncingLabel, this one leaves the answer to it. Any other read fails.
 class ThanosNode {
  public:
-  ThanosNode(ThanosNodeOptions options, ThanosHost& host);
+  ThanosNode(ThanosNodeOptions options, ThanosHost& host, storage::WriteStats& write_stats);
 
   // An RpcHandler.
   void Handle(const RpcRequestView& request, RpcCall& call);
 
  private:
   struct Method {
-    explicit Method(std::string_view method_name);
+    Method(MetricRegistry* registry, std::string_view method_name);
 
     const std::string_view name;
     CounterMetric failures;
@@ -82,11 +83,11 @@ class ThanosNode {
   const ThanosNodeOptions options_;
   ThanosHost& host_;
   std::deque<TenantWriter> writers_;  // By I/O thread.
-  Method info_{"Info"};
-  Method write_{"RemoteWrite"};
-  Method series_{"Series"};
-  Method label_names_{"LabelNames"};
-  Method label_values_{"LabelValues"};
+  Method info_{options_.metrics, "Info"};
+  Method write_{options_.metrics, "RemoteWrite"};
+  Method series_{options_.metrics, "Series"};
+  Method label_names_{options_.metrics, "LabelNames"};
+  Method label_values_{options_.metrics, "LabelValues"};
 };
 
 }  // namespace millrace::thanos

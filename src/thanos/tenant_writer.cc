@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "model/label_overrider.h"
 #include "remote/write/write_rows.h"
-#include "storage/write_stats.h"
 #include "thanos/snappy_frames.h"
 
 namespace millrace::thanos {
@@ -101,8 +100,8 @@ class RouterOutcome {
   }
 
   // For what never reached the sink.
-  void Fail(const absl::Status& why) {
-    storage::RecordFailedWrite(sender(), why);
+  void Fail(storage::WriteStats& stats, const absl::Status& why) {
+    stats.RecordFailure(sender(), why);
     Add({.status = why});
   }
 
@@ -132,16 +131,17 @@ void TenantWriter::Write(std::string_view message, std::string client, storage::
       // Only this tenant's loss: after a refusal, nobody sends the others' samples again.
       if (!batch.ok()) {
         outcome->Fail(
+            stats_,
             Annotate(batch.status(), Cat("tenant ", Quote(part.tenant.substr(0, kMaxShownBytes)))));
         continue;
       }
       const TenantLabels labels(part.tenant, **batch);
-      storage::RecordingAppender(sink, outcome->sender())
+      storage::RecordingAppender(sink, stats_, outcome->sender())
           .Write(**batch, [outcome](const storage::WriteResult& result) { outcome->Add(result); });
     }
     return absl::OkStatus();
   }();
-  if (!status.ok()) outcome->Fail(status);
+  if (!status.ok()) outcome->Fail(stats_, status);
   decoder_.Trim();
   if (expanded_.capacity() > kMaxKeptBytes) expanded_ = {};
 }

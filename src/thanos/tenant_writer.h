@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "remote/write/write_decoder.h"
-#include "storage/write.h"
+#include "storage/write_stats.h"
 
 namespace millrace::thanos {
 
@@ -22,7 +22,8 @@ class TenantWriter {
   //   InvalidArgument  the bytes are broken; the sender tries again, and the router encodes anew
   using Done = absl::AnyInvocable<void(const absl::Status&)>;
 
-  explicit TenantWriter(const remote::WriteLimits& limits) : limits_(limits), decoder_(limits) {}
+  TenantWriter(const remote::WriteLimits& limits, storage::WriteStats& stats)
+      : limits_(limits), stats_(stats), decoder_(limits) {}
 
   // `message` may be in snappy frames, and `client` is the sender's host. `done` is called as by
   // Appender::Write(), once for all tenants.
@@ -30,6 +31,7 @@ class TenantWriter {
 
  private:
   const remote::WriteLimits limits_;
+  storage::WriteStats& stats_;
   remote::WriteDecoder decoder_;
   ByteBuffer expanded_;
 };

@@ -26,7 +26,7 @@ std::string ProtoDouble(double value) {
   return {text.data(), WriteSampleValue(value, text.data())};
 }
 
-// Gathers the lines of one family, in the order of FormatOwnMetrics().
+// Gathers the lines of one family, in the order of MetricRegistry::Format().
 struct OwnFamily {
   std::string name;
   std::string help;
@@ -112,7 +112,7 @@ absl::Status AnswerSelfMetrics(const QueryCall& call) {
             InParameter("metric_name_pattern",
                         Matcher::Create(MatchType::kRegex, std::string(kMetricNameLabel),
                                         std::string(pattern.empty() ? ".*" : pattern))));
-  MR_ASSIGN(std::vector<OwnFamily> families, ParseOwnMetrics(FormatOwnMetrics()));
+  MR_ASSIGN(std::vector<OwnFamily> families, ParseOwnMetrics(call.metrics.Format()));
   std::erase_if(families, [&](const OwnFamily& family) { return !wanted.Matches(family.name); });
   return call.out.Write(SuccessJson(JsonList(families, std::mem_fn(&OwnFamily::ToJson))));
 }

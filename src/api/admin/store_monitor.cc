@@ -46,8 +46,8 @@ double SecondsUntilFull(const db::DiskForecast& forecast) {
   return forecast.days_until_full.value_or(NAN) * (static_cast<double>(kDayMs) / kSecondMs);
 }
 
-IngestReading ReadIngest(const db::DbStats& stats) {
-  return {std::chrono::steady_clock::now(), SystemClock().NowMs(), storage::TotalWrites(),
+IngestReading ReadIngest(const storage::WriteStats& writes, const db::DbStats& stats) {
+  return {std::chrono::steady_clock::now(), SystemClock().NowMs(), writes.Totals(),
           stats.active_series};
 }
 
@@ -106,37 +106,46 @@ std::string WriteUrlJson(std::string_view external_url) {
 }  // namespace
 
 StoreMonitor::StoreMonitor(std::string external_url, const std::string& version,
-                           Timestamp start_time, const storage::ReplicaWatch& replica_watch)
+                           Timestamp start_time, const storage::ReplicaWatch& replica_watch,
+                           MetricRegistry& registry, const storage::WriteStats& writes)
     : external_url_(std::move(external_url)),
       start_time_(start_time),
       replica_watch_(replica_watch),
-      process_(start_time) {
+      registry_(registry),
+      writes_(writes),
+      process_(&registry, start_time) {
   metrics_.emplace_back(
+      &registry_,
       MetricName{
           "millrace_build_info", "Always 1; the label is the version.", {{"version", version}}},
       [] { return 1; });
-  metrics_.emplace_back(MetricName{"millrace_ready", "0 while the log is replayed, and then 1."},
+  metrics_.emplace_back(&registry_,
+                        MetricName{"millrace_ready", "0 while the log is replayed, and then 1."},
                         [this] { return ready_ ? 1 : 0; });
 }
 
 void StoreMonitor::Watch(const db::Db& db) {
   for (const StatMetric& metric : kStatMetrics) {
-    metrics_.emplace_back(MetricName{metric.name, metric.help},
+    metrics_.emplace_back(&registry_, MetricName{metric.name, metric.help},
                           [&db, field = metric.field] { return db.stats().*field; });
   }
   metrics_.emplace_back(
+      &registry_,
       MetricName{"millrace_disk_time_until_full_seconds",
                  "At the last day's growth; +Inf if retention frees the space, NaN if unknown."},
       [&db] { return SecondsUntilFull(db.state().forecast); });
   const auto pending = [&db] { return db.pending_expiry().value_or(db::PendingExpiry()); };
   metrics_.emplace_back(
+      &registry_,
       MetricName{"millrace_retention_pending_samples",
                  "About how many samples only the grace period of a changed retention keeps."},
       [pending] { return pending().samples; });
   metrics_.emplace_back(
+      &registry_,
       MetricName{"millrace_retention_pending_bytes", "About how much disk those samples take."},
       [pending] { return pending().bytes; });
   metrics_.emplace_back(
+      &registry_,
       MetricName{"millrace_retention_pending_deletion_timestamp_seconds",
                  "When the first of those samples are deleted; 0 if there are none."},
       [pending] { return pending().deletion_ms / kSecondMs; });
@@ -144,10 +153,10 @@ void StoreMonitor::Watch(const db::Db& db) {
   ready_ = true;
 }
 
-void StoreMonitor::Tick(const db::Db& db) { history_.Offer(ReadIngest(db.stats())); }
+void StoreMonitor::Tick(const db::Db& db) { history_.Offer(ReadIngest(writes_, db.stats())); }
 
-void StoreMonitor::AnswerMetrics(const http::RequestView&, http::ResponseWriter& writer) {
-  writer.Reply({200, "text/plain; version=0.0.4; charset=utf-8", FormatOwnMetrics()});
+void StoreMonitor::AnswerMetrics(const http::RequestView&, http::ResponseWriter& writer) const {
+  writer.Reply({200, "text/plain; version=0.0.4; charset=utf-8", registry_.Format()});
 }
 
 std::string StoreMonitor::IngestJson(const IngestReading& now) const {
@@ -165,7 +174,7 @@ void StoreMonitor::AnswerStore(const db::Db& db, const http::RequestView&,
   const db::DbStats stats = db.stats();
   const db::StoreState state = db.state();
   const db::RetentionPolicy retention = db.retention();
-  const IngestReading now = ReadIngest(stats);
+  const IngestReading now = ReadIngest(writes_, stats);
   const bool is_empty = state.partitions.empty() && state.head_samples == 0;
   const uint64_t budget = stats.memory_limit_bytes;
 
@@ -173,7 +182,7 @@ void StoreMonitor::AnswerStore(const db::Db& db, const http::RequestView&,
                          JsonBool(is_empty), R"(,"writeUrl":)", WriteUrlJson(external_url_),
                          R"(,"activeSeries":)", stats.active_series);
   json += Cat(R"(,"ingest":)", IngestJson(now));
-  json += Cat(R"(,"refusals":)", JsonList(storage::LatestRejections(), RejectionEntryJson));
+  json += Cat(R"(,"refusals":)", JsonList(writes_.LatestRejections(), RejectionEntryJson));
   json += Cat(R"(,"unjoinedReplicaLabels":)", JsonList(replica_watch_.Found(), JsonString));
   json += Cat(R"(,"head":{"series":)", state.head_series, R"(,"samples":)", state.head_samples,
               R"(,"bytes":)", stats.head_bytes, ",", TimesJson(state.head_range), "}");

@@ -19,14 +19,15 @@ class StoreMonitor {
  public:
   // `external_url` is empty if it is not known.
   StoreMonitor(std::string external_url, const std::string& version, Timestamp start_time,
-               const storage::ReplicaWatch& replica_watch);
+               const storage::ReplicaWatch& replica_watch, MetricRegistry& registry,
+               const storage::WriteStats& writes);
 
   // Adds the metrics of `db`, which must outlive this object.
   void Watch(const db::Db& db);
   // The owner calls it about once a second.
   void Tick(const db::Db& db);
 
-  static void AnswerMetrics(const http::RequestView& request, http::ResponseWriter& writer);
+  void AnswerMetrics(const http::RequestView& request, http::ResponseWriter& writer) const;
   void AnswerStore(const db::Db& db, const http::RequestView& request,
                    http::ResponseWriter& writer) const;
 
@@ -36,6 +37,8 @@ class StoreMonitor {
   const std::string external_url_;
   const Timestamp start_time_;
   const storage::ReplicaWatch& replica_watch_;
+  MetricRegistry& registry_;
+  const storage::WriteStats& writes_;
   IngestHistory history_;
   std::atomic<bool> ready_ = false;
   ProcessMetrics process_;

@@ -13,7 +13,6 @@
 #include "formats/chunks/prom_frames.h"
 #include "formats/format_table.h"
 #include "formats/text/decompressing_source.h"
-#include "storage/write_stats.h"
 
 namespace millrace::api {
 namespace {
@@ -143,10 +142,11 @@ http::Response ImportFailure(int status, std::string_view message, std::string_v
   return response;
 }
 
-http::Response ImportNotBegun(std::string_view client, int status, std::string_view message) {
+http::Response ImportNotBegun(storage::WriteStats& stats, std::string_view client, int status,
+                              std::string_view message) {
   const auto code =
       status == 503 ? absl::StatusCode::kUnavailable : absl::StatusCode::kInvalidArgument;
-  storage::RecordFailedWrite({storage::IngestProtocol::kImport, client}, {code, ToAbsl(message)});
+  stats.RecordFailure({storage::IngestProtocol::kImport, client}, {code, ToAbsl(message)});
   return ImportFailure(status, message, ReportJson({}, "", false));
 }
 
@@ -203,8 +203,8 @@ class LiveImportAppender final : public storage::Appender {
   const ImportPlan& plan_;
 };
 
-void AnswerImport(storage::Appender& sink, ByteSource& body, ImportPlan plan,
-                  std::string_view client, http::ResponseWriter& writer) {
+void AnswerImport(storage::Appender& sink, storage::WriteStats& stats, ByteSource& body,
+                  ImportPlan plan, std::string_view client, http::ResponseWriter& writer) {
   const auto wait_to_retry = [&writer](int failures) {
     std::this_thread::sleep_for(kImportRetryPause);
     return failures <= kMaxImportRetries && !writer.cancelled();
@@ -215,7 +215,7 @@ void AnswerImport(storage::Appender& sink, ByteSource& body, ImportPlan plan,
                       "the part of --memory.limit for one import", shared);
   plan.options.memory = &memory;
   const storage::WriteClient sender = {storage::IngestProtocol::kImport, client};
-  storage::RecordingAppender recording(sink, sender);
+  storage::RecordingAppender recording(sink, stats, sender);
   LiveImportAppender limited(recording, plan);
   storage::Importer importer(limited, {.wait_to_retry = wait_to_retry});
   absl::Status read = ReadImport(body, plan, importer);
@@ -223,8 +223,8 @@ void AnswerImport(storage::Appender& sink, ByteSource& body, ImportPlan plan,
   if (absl::IsOutOfRange(read)) read = absl::UnavailableError(read.message());
   const absl::Status stored = importer.Finish();
   const storage::ImportReport& report = importer.report();
-  storage::RecordRejections(sender, report.unreadable);
-  if (!read.ok() && stored.ok()) storage::RecordFailedWrite(sender, read);
+  stats.RecordRejections(sender, report.unreadable);
+  if (!read.ok() && stored.ok()) stats.RecordFailure(sender, read);
   if (!read.ok() || !stored.ok() || report.refused > 0) {
     Log(LogLevel::kWarn, "an import failed, or a part of it",
         {{"client", client},
@@ -237,22 +237,26 @@ void AnswerImport(storage::Appender& sink, ByteSource& body, ImportPlan plan,
 
 }  // namespace
 
-ImportRoute::ImportRoute(std::string spool_dir, MemoryBudget* memory)
-    : spool_dir_(std::move(spool_dir)), memory_(memory), importers_("import", kImportThreads) {}
+ImportRoute::ImportRoute(std::string spool_dir, MemoryBudget* memory, storage::WriteStats& stats)
+    : spool_dir_(std::move(spool_dir)),
+      memory_(memory),
+      stats_(stats),
+      importers_("import", kImportThreads) {}
 
 void ImportRoute::Import(storage::Appender& sink, const http::RequestView& request,
                          http::ResponseWriter& writer) {
   absl::StatusOr<ImportPlan> plan = PlanImport(request);
   if (!plan.ok())
-    return writer.Reply(ImportNotBegun(request.client, 400, std::string(plan.status().message())));
+    return writer.Reply(
+        ImportNotBegun(stats_, request.client, 400, std::string(plan.status().message())));
   if (const std::string unknown = UnknownMedia(request, *plan); !unknown.empty())
-    return writer.Reply(ImportNotBegun(request.client, 415, unknown));
+    return writer.Reply(ImportNotBegun(stats_, request.client, 415, unknown));
   plan->options.spool_dir = spool_dir_;
   plan->options.memory = memory_;
-  Task run = [&sink, &writer, body = request.streamed_body, client = request.client,
-              plan = *std::move(plan)] { AnswerImport(sink, *body, plan, client, writer); };
+  Task run = [this, &sink, &writer, body = request.streamed_body, client = request.client,
+              plan = *std::move(plan)] { AnswerImport(sink, stats_, *body, plan, client, writer); };
   if (!importers_.TryPost(std::move(run), kMaxWaitingImports))
-    writer.Reply(ImportNotBegun(request.client, 503, "too many imports are waiting"));
+    writer.Reply(ImportNotBegun(stats_, request.client, 503, "too many imports are waiting"));
 }
 
 }  // namespace millrace::api

@@ -3,7 +3,7 @@
 #include "base/memory_budget.h"
 #include "base/work_queue.h"
 #include "http/server/route.h"
-#include "storage/write.h"
+#include "storage/write_stats.h"
 
 namespace millrace::api {
 
@@ -11,8 +11,8 @@ namespace millrace::api {
 // finishes the imports that it has taken.
 class ImportRoute {
  public:
-  // See ImportOptions for both.
-  ImportRoute(std::string spool_dir, MemoryBudget* memory);
+  // See ImportOptions for the first two.
+  ImportRoute(std::string spool_dir, MemoryBudget* memory, storage::WriteStats& stats);
 
   void Import(storage::Appender& sink, const http::RequestView& request,
               http::ResponseWriter& writer);
@@ -21,6 +21,7 @@ class ImportRoute {
  private:
   const std::string spool_dir_;
   MemoryBudget* const memory_;
+  storage::WriteStats& stats_;
   WorkQueue importers_;
 };
 

@@ -56,14 +56,14 @@ http::Response ResponseTo(const storage::WriteResult& result, bool is_vmagent) {
 
 }  // namespace
 
-void RecordRefusedRequest(storage::IngestProtocol channel, std::string_view client,
-                          const http::Response& rejection) {
+void RecordRefusedRequest(storage::WriteStats& stats, storage::IngestProtocol channel,
+                          std::string_view client, const http::Response& rejection) {
   absl::StatusCode code = absl::StatusCode::kInvalidArgument;
   if (rejection.status() == 401 || rejection.status() == 403)
     code = absl::StatusCode::kPermissionDenied;
   if (rejection.status() >= 500) code = absl::StatusCode::kUnavailable;
   std::string_view body = rejection.body();
-  storage::RecordFailedWrite({channel, client}, {code, ToAbsl(TakeUntil(body, '\n'))});
+  stats.RecordFailure({channel, client}, {code, ToAbsl(TakeUntil(body, '\n'))});
 }
 
 struct WriteRoute::Sender {
@@ -83,7 +83,7 @@ void WriteRoute::Write(storage::Appender& sink, const http::RequestView& request
       .wants_counts = protocol == remote::WriteProtocol::kVersion2,
       .is_vmagent = !request.header("X-VictoriaMetrics-Remote-Write-Version").empty()};
   const auto refuse = [&](http::Response rejection) {
-    RecordRefusedRequest(storage::IngestProtocol::kRemoteWrite, sender.address, rejection);
+    RecordRefusedRequest(stats_, storage::IngestProtocol::kRemoteWrite, sender.address, rejection);
     Answer(sender, {}, std::move(rejection), writer);
   };
   if (!protocol) return refuse(UnknownContentType(content_type));
@@ -94,7 +94,7 @@ void WriteRoute::Write(storage::Appender& sink, const http::RequestView& request
   const absl::StatusOr<storage::WriteBatch*> batch =
       decoder->Decode(request.body, *encoding, *protocol);
   if (batch.ok()) {
-    storage::RecordingAppender recording(sink,
+    storage::RecordingAppender recording(sink, stats_,
                                          {storage::IngestProtocol::kRemoteWrite, sender.address});
     recording.Write(**batch, [this, sender, &writer](const storage::WriteResult& result) {
       Answer(sender, result, ResponseTo(result, sender.is_vmagent), writer);
@@ -135,7 +135,7 @@ void WriteRoute::AnswerGet(const http::RequestView& request, http::ResponseWrite
     return writer.Reply({200, "text/plain; charset=utf-8", "1"});
   }
   const http::Response rejection = http::RefuseWriteMethod(request.method);
-  RecordRefusedRequest(storage::IngestProtocol::kRemoteWrite, request.client, rejection);
+  RecordRefusedRequest(stats_, storage::IngestProtocol::kRemoteWrite, request.client, rejection);
   Answer({.address = request.client}, {}, rejection, writer);
 }
 

@@ -11,16 +11,16 @@
 
 namespace millrace::api {
 
-// As RecordFailedWrite(), with the cause from the status of a plain-text refusal.
-void RecordRefusedRequest(storage::IngestProtocol channel, std::string_view client,
-                          const http::Response& rejection);
+// As WriteStats::RecordFailure(), with the cause from the status of a plain-text refusal.
+void RecordRefusedRequest(storage::WriteStats& stats, storage::IngestProtocol channel,
+                          std::string_view client, const http::Response& rejection);
 
 // Remote write. The I/O thread that read a request decodes it and hands it to the sink; the thread
 // that made it durable answers. Must outlive its exchanges.
 class WriteRoute {
  public:
-  WriteRoute(const remote::WriteLimits& limits, size_t io_threads)
-      : limits_(limits), decoders_(io_threads) {}
+  WriteRoute(const remote::WriteLimits& limits, size_t io_threads, storage::WriteStats& stats)
+      : limits_(limits), stats_(stats), decoders_(io_threads) {}
 
   void Write(storage::Appender& sink, const http::RequestView& request,
              http::ResponseWriter& writer);
@@ -38,6 +38,7 @@ class WriteRoute {
               http::ResponseWriter& writer);
 
   const remote::WriteLimits limits_;
+  storage::WriteStats& stats_;
   std::vector<std::unique_ptr<remote::WriteDecoder>>
       decoders_;  // By I/O thread; made on first use.
   LogLimiter rejection_log_;

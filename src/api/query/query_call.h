@@ -11,6 +11,7 @@
 
 #include "api/parameters.h"
 #include "api/reply_body.h"
+#include "base/metrics.h"
 #include "db/db.h"
 #include "promql/engine/engine.h"
 #include "promql/parser/parser.h"
@@ -76,6 +77,7 @@ struct QueryCall {
   storage::ReadContext context;
   promql::QueryProgress& progress;
   const QueryTracker& tracker;
+  const MetricRegistry& metrics;
   Executor& helpers;
   ReplyBody& out;
 };

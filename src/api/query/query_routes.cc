@@ -107,13 +107,14 @@ absl::Status CoverSyntax(const Parameters& parameters, MemoryReservation& reserv
 
 QueryRoutes::QueryRoutes(QueryApiOptions options, const QueryLimits& limits,
                          const db::Resync* resync, const storage::ReplicaJoiner& replicas,
-                         storage::ReplicaWatch& replica_watch)
+                         storage::ReplicaWatch& replica_watch, MetricRegistry& registry)
     : options_(std::move(options)),
       limits_(limits),
       resync_(resync),
       replicas_(replicas),
       replica_watch_(replica_watch),
-      tracker_(options_.slow_ms, QueuedRoutes()),
+      registry_(registry),
+      tracker_(&registry, options_.slow_ms, QueuedRoutes()),
       helpers_("query-helper", UsableCores()),
       queries_("query", options_.concurrency) {
   if (!options_.cors_origin.empty()) {
@@ -203,7 +204,7 @@ absl::Status QueryRoutes::Run(const QueryEndpoint& endpoint, const db::Db& db,
   const std::unique_ptr<storage::Queryable> joined = replicas_.Join(evaluates ? watched : source);
   const absl::Status status =
       endpoint.handler({request, parameters, options_, db, joins ? *joined : source, watched,
-                        context, progress, tracker_, helpers_, out});
+                        context, progress, tracker_, registry_, helpers_, out});
   const bool unexplained =
       absl::IsDeadlineExceeded(status) && status.message().find("query timed out") != 0;
   return unexplained ? Annotate(status, "query timed out (--query.timeout)") : status;

@@ -29,7 +29,8 @@ class QueryRoutes {
  public:
   // `options.cors_origin` must be a valid regular expression. `resync` may be null.
   QueryRoutes(QueryApiOptions options, const QueryLimits& limits, const db::Resync* resync,
-              const storage::ReplicaJoiner& replicas, storage::ReplicaWatch& replica_watch);
+              const storage::ReplicaJoiner& replicas, storage::ReplicaWatch& replica_watch,
+              MetricRegistry& registry);
 
   static std::span<const QueryEndpoint> Endpoints();
 
@@ -51,6 +52,7 @@ class QueryRoutes {
   const db::Resync* const resync_;
   const storage::ReplicaJoiner& replicas_;
   storage::ReplicaWatch& replica_watch_;
+  const MetricRegistry& registry_;
   std::optional<Matcher> allowed_origins_;  // Absent if none is.
   LogLimiter failure_log_;
   QueryTracker tracker_;

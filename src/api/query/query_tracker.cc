@@ -29,26 +29,32 @@ std::string TimeOrNull(std::optional<Timestamp> time) { return time ? Cat(*time)
 
 }  // namespace
 
-QueryTracker::QueryTracker(int64_t slow_ms, const std::vector<std::string_view>& routes)
+QueryTracker::QueryTracker(MetricRegistry* registry, int64_t slow_ms,
+                           const std::vector<std::string_view>& routes)
     : slow_(slow_ms),
-      wait_({"millrace_query_wait_seconds", "How long queries and lookups waited for a turn."}),
-      slow_count_({"millrace_slow_queries_total",
-                   "Queries and lookups that took --query.slow-threshold or longer."}),
-      samples_({"millrace_query_samples_total", "Samples that queries read from the storage."}),
-      running_gauge_({"millrace_queries_running", "Queries and lookups that run now."},
+      wait_(registry,
+            {"millrace_query_wait_seconds", "How long queries and lookups waited for a turn."}),
+      slow_count_(registry, {"millrace_slow_queries_total",
+                             "Queries and lookups that took --query.slow-threshold or longer."}),
+      samples_(registry,
+               {"millrace_query_samples_total", "Samples that queries read from the storage."}),
+      running_gauge_(registry, {"millrace_queries_running", "Queries and lookups that run now."},
                      [this] { return static_cast<double>(running_count_); }),
-      waiting_gauge_({"millrace_queries_waiting", "Queries and lookups that wait for a turn."},
+      waiting_gauge_(registry,
+                     {"millrace_queries_waiting", "Queries and lookups that wait for a turn."},
                      [this] { return static_cast<double>(waiting_); }) {
-  const auto add = [this](std::string_view outcome) {
-    by_outcome_.try_emplace(outcome, MetricName{"millrace_queries_total",
-                                                "Queries and lookups, by how they ended.",
-                                                {{"outcome", std::string(outcome)}}});
+  const auto add = [&](std::string_view outcome) {
+    by_outcome_.try_emplace(outcome, registry,
+                            MetricName{"millrace_queries_total",
+                                       "Queries and lookups, by how they ended.",
+                                       {{"outcome", std::string(outcome)}}});
   };
   for (const std::string_view route : routes) {
     latency_by_route_.try_emplace(
-        route, MetricName{"millrace_query_duration_seconds",
-                          "How long queries and lookups took, with the wait for a turn.",
-                          {{"route", std::string(route)}}});
+        route, registry,
+        MetricName{"millrace_query_duration_seconds",
+                   "How long queries and lookups took, with the wait for a turn.",
+                   {{"route", std::string(route)}}});
   }
   add(kSucceeded);
   add(kQueueFull);

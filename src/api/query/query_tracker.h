@@ -46,7 +46,8 @@ class QueryTracker {
 
   // A query is slow from `slow_ms` on, its wait for a turn included. Each is on one of `routes`,
   // whose texts must outlive the tracker.
-  QueryTracker(int64_t slow_ms, const std::vector<std::string_view>& routes);
+  QueryTracker(MetricRegistry* registry, int64_t slow_ms,
+               const std::vector<std::string_view>& routes);
 
   // Every query is first announced by Arrive(). It then either is turned away, or runs.
   void Arrive() { ++waiting_; }

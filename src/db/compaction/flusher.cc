@@ -8,10 +8,6 @@
 namespace millrace::db {
 namespace {
 
-MaintenanceMeter flush_meter = {
-    LatencyMetric({"millrace_flush_duration_seconds", "Turning a head into blocks."}),
-    CounterMetric({"millrace_flush_failures_total", "Flushes that failed."})};
-
 // A deletion that was committed during a head's flush may still have come before that head.
 TombstoneId LastTombstoneThatSpares(const Manifest& manifest, Generation generation) {
   TombstoneId last = 0;
@@ -76,7 +72,7 @@ absl::Status Flusher::FlushSealedHeads() {
     if (version->heads.front().generation >= open || !version->heads.front().sealed_at)
       return absl::OkStatus();
     MR_TRY(maker_.CheckStopped());
-    const absl::Status flushed = flush_meter.Run([&] { return FlushHead(*version); });
+    const absl::Status flushed = options_.metrics->flushes.Run([&] { return FlushHead(*version); });
     committer_.NoteFlush(flushed);
     MR_TRY(Annotate(flushed, "flushing the head"));
   }

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "base/metrics.h"
 #include "db/compaction/compaction_plan.h"
 #include "db/limits/memory_guard.h"
 #include "db/read/deletion_search.h"
@@ -13,12 +12,6 @@ namespace {
 
 // Retention by size drops whole blocks, so none may be a large part of the limit.
 constexpr uint64_t kBlocksInSizeLimit = 10;
-
-MaintenanceMeter compaction_meter = {
-    LatencyMetric({"millrace_compaction_duration_seconds",
-                   "Merging blocks, or rewriting one without what was deleted or has expired."}),
-    CounterMetric({"millrace_compaction_failures_total", "Compactions that failed."})};
-CounterMetric expired_blocks({"millrace_expired_blocks_total", "Blocks that retention dropped."});
 
 auto FindBlock(Manifest& manifest, const std::string& name) {
   const auto found = std::ranges::find(manifest.blocks, name, &BlockEntry::name);
@@ -117,7 +110,8 @@ absl::Status Maintenance::Purge(const Version& version, size_t block, const Bloc
       MayHoldDeleted(version.files[block]->source(), deletions, {.cancelled = &maker_.stopped()});
   if (IsUnreadable(affected.status())) MarkDamaged(version, {&block, 1});
   MR_TRY(affected.status());
-  if (*affected) return compaction_meter.Run([&] { return Rewrite(version, {&block, 1}, expiry); });
+  if (*affected)
+    return options_.metrics->compactions.Run([&] { return Rewrite(version, {&block, 1}, expiry); });
   return catalog_.Commit([&](Manifest& manifest) {
     const auto entry = FindBlock(manifest, version.manifest.blocks[block].name);
     entry->applied_tombstone_id = version.manifest.last_tombstone;
@@ -146,7 +140,7 @@ absl::Status Maintenance::DropExpiredBlocks() {
     manifest.AddTombstone({.any_of = {Selector()}, .range = {kMinTime, plan.size_cutoff - 1}},
                           catalog_.current()->heads.back().generation - 1);
   }));
-  expired_blocks.Add(dropped);
+  options_.metrics->expired_blocks.Add(dropped);
   Log(LogLevel::kInfo, "retention dropped blocks", {{"blocks", dropped}});
   return absl::OkStatus();
 }
@@ -176,7 +170,7 @@ absl::Status Maintenance::Compact() {
           return !version.files[block]->damaged && !version.files[block]->too_many_series;
         });
     if (blocks.empty()) return absl::OkStatus();
-    MR_TRY(compaction_meter.Run([&] {
+    MR_TRY(options_.metrics->compactions.Run([&] {
       absl::Status merged = Rewrite(version, blocks, {});
       if (!absl::IsOutOfRange(merged)) return merged;
       MarkTooManySeries(version, blocks);

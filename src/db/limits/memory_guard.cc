@@ -12,27 +12,30 @@ uint64_t BytesLeft(uint64_t bytes, uint64_t taken) { return bytes - std::min(byt
 
 uint64_t BytesKeptForReads(const MemoryShares& shares) { return shares.limit / 16; }
 
-SampledMetric HeldBytesMetric(const char* by, const MemoryBudget& budget) {
-  return {{"millrace_memory_held_bytes", "Memory that running work has reserved.", {{"by", by}}},
+SampledMetric HeldBytesMetric(MetricRegistry* registry, const char* by,
+                              const MemoryBudget& budget) {
+  return {registry,
+          {"millrace_memory_held_bytes", "Memory that running work has reserved.", {{"by", by}}},
           [&budget] { return budget.used(); }};
 }
 
 }  // namespace
 
-MemoryGuard::MemoryGuard(uint64_t limit_bytes)
+MemoryGuard::MemoryGuard(uint64_t limit_bytes, MetricRegistry* registry)
     : shares_{limit_bytes},
       all_work_(0, "what is free of --memory.limit"),
       reads_(shares_.reads(), "the part of --memory.limit that all reads share", &all_work_),
       decoding_(shares_.decoding(), "the part of --memory.limit for write requests", &all_work_),
       compaction_(shares_.compaction(), "the part of --memory.limit for compaction", &all_work_),
-      limit_metric_({"millrace_memory_limit_bytes", "--memory.limit."},
+      limit_metric_(registry, {"millrace_memory_limit_bytes", "--memory.limit."},
                     [this] { return shares_.limit; }),
       headroom_metric_(
+          registry,
           {"millrace_memory_headroom_bytes", "By how much memory may grow before writes get 503."},
           [this] { return HeadroomForWrites(); }),
-      reads_metric_(HeldBytesMetric("reads", reads_)),
-      decoding_metric_(HeldBytesMetric("writes", decoding_)),
-      compaction_metric_(HeldBytesMetric("compaction", compaction_)) {
+      reads_metric_(HeldBytesMetric(registry, "reads", reads_)),
+      decoding_metric_(HeldBytesMetric(registry, "writes", decoding_)),
+      compaction_metric_(HeldBytesMetric(registry, "compaction", compaction_)) {
   Update(0, {});
 }
 

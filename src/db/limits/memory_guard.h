@@ -35,7 +35,7 @@ struct MemoryShares {
 // always set aside, because a flush is how memory comes back. Thread-safe.
 class MemoryGuard {
  public:
-  explicit MemoryGuard(uint64_t limit_bytes);
+  explicit MemoryGuard(uint64_t limit_bytes, MetricRegistry* registry = nullptr);
 
   // The owner calls this the more often, the less headroom there is.
   void Update(uint64_t resident_bytes, HeadMemory heads);

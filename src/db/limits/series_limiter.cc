@@ -104,6 +104,7 @@ void SeriesLimiter::ListLimits(const SeriesLimits& limits,
                                const std::shared_ptr<ActiveSeries>& active) {
   const auto list = [&](const std::string& label) {
     fills_.emplace_back(
+        registry_,
         MetricName{"millrace_series_limit_fill_ratio",
                    "The used part of a limit on active series, for the label's fullest value. "
                    "Without a label, of the limit in all.",

@@ -28,7 +28,8 @@ struct SeriesCheck {
 class SeriesLimiter {
  public:
   // `max_bytes` bounds the table of active series.
-  explicit SeriesLimiter(size_t max_bytes) : max_bytes_(max_bytes) {}
+  SeriesLimiter(size_t max_bytes, MetricRegistry* registry)
+      : max_bytes_(max_bytes), registry_(registry) {}
 
   // Null if there are no rules.
   std::shared_ptr<const SeriesCheck> current() const;
@@ -47,6 +48,7 @@ class SeriesLimiter {
   void ListLimits(const SeriesLimits& limits, const std::shared_ptr<ActiveSeries>& active);
 
   const size_t max_bytes_;
+  MetricRegistry* const registry_;
 
   std::mutex set_mutex_;  // For the whole of Set().
   std::list<SampledMetric> fills_;

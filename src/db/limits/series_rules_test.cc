@@ -57,6 +57,8 @@ TEST_F(SeriesRulesTest, ANewSeriesPastTheLimitCostsOnlyItself) {
 }
 
 TEST_F(SeriesRulesTest, EachMetricAndValueHasItsOwnLimit) {
+  static MetricRegistry registry;  // Outlives the database.
+  db.options.metrics = std::make_shared<DbMetrics>(&registry);
   rules.limits.per_label = {{"__name__", {2, {{"free", 0}}}}, {"cluster", {1, {{"big", 2}}}}};
   ASSERT_OK(db.Open());
   EXPECT_TRUE(Takes(R"(up{cluster="small"})"));
@@ -68,7 +70,7 @@ TEST_F(SeriesRulesTest, EachMetricAndValueHasItsOwnLimit) {
   EXPECT_TRUE(Takes(R"(down{cluster="big"})"));
   EXPECT_FALSE(Takes(R"(free{cluster="big"})"));
   for (int i = 0; i < 5; ++i) EXPECT_TRUE(Takes(Cat(R"(free{i=")", i, R"("})")));
-  EXPECT_THAT(FormatOwnMetrics(),
+  EXPECT_THAT(registry.Format(),
               testing::HasSubstr("millrace_series_limit_fill_ratio{label=\"cluster\"} 1\n"));
 }
 

@@ -63,14 +63,14 @@ absl::StatusOr<std::unique_ptr<Resync>> Resync::Open(io::FileSystem& fs, const s
     kRefillingFormat.PutHeader(contents);
     MR_TRY(io::ReplaceFile(fs, dir, kRefillingName, contents.view()));
   }
-  return std::make_unique<Resync>(fs, dir, starts || has(kRefillingName));
+  return std::make_unique<Resync>(fs, dir, starts || has(kRefillingName), options.metrics);
 }
 
-Resync::Resync(io::FileSystem& fs, std::string dir, bool is_resyncing)
+Resync::Resync(io::FileSystem& fs, std::string dir, bool is_resyncing, MetricRegistry* registry)
     : fs_(fs),
       dir_(std::move(dir)),
       is_resyncing_(is_resyncing),
-      metric_({"millrace_refilling", "1 while the node takes writes but refuses reads."},
+      metric_(registry, {"millrace_refilling", "1 while the node takes writes but refuses reads."},
               [this] { return is_resyncing_ ? 1.0 : 0.0; }) {}
 
 absl::Status Resync::CheckInSync() const {

@@ -13,6 +13,7 @@ namespace millrace::db {
 struct ResyncOptions {
   bool start = false;         // --refilling
   bool start_if_new = false;  // --refilling-if-new
+  MetricRegistry* metrics = nullptr;
 };
 
 // Whether a data folder is still being copied from a replica, so that a read would miss samples
@@ -32,7 +33,8 @@ class Resync {
   // Makes all that `db` has taken durable, and then calls the folder whole. Blocks.
   absl::Status Finish(Db& db);
 
-  Resync(io::FileSystem& fs, std::string dir, bool is_resyncing);  // Only for Open().
+  Resync(io::FileSystem& fs, std::string dir, bool is_resyncing,
+         MetricRegistry* registry);  // Only for Open().
 
  private:
   io::FileSystem& fs_;

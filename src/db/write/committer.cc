@@ -1,10 +1,8 @@
 #include "db/write/committer.h"
 
 #include "base/log.h"
-#include "base/metrics.h"
 #include "base/text.h"
 #include "db/limits/memory_guard.h"
-#include "storage/write_stats.h"
 
 namespace millrace::db {
 namespace {
@@ -20,12 +18,6 @@ constexpr uint64_t kSegmentsBesideRecords = 3;
 // In samples, or in their bytes. Beside that many, creating the series again costs little.
 constexpr uint64_t kFlushSamplesPerSeries = 1000;
 constexpr uint64_t kBytesWorthASample = 4;
-
-LatencyMetric wal_sync_duration({"millrace_wal_sync_duration_seconds",
-                                 "Writing a group of records to the log, and syncing it."});
-CounterMetric wal_failures({"millrace_wal_failures_total", "Failed writes and syncs of the log."});
-CounterMetric early_flushes({"millrace_memory_early_flushes_total",
-                             "Heads that were closed early because memory was short."});
 
 }  // namespace
 
@@ -111,7 +103,7 @@ absl::StatusOr<std::shared_ptr<head::Head>> Committer::OpenHead() {
       return absl::UnavailableError(
           Cat("earlier writes cannot be flushed: ", WithDiskFullHelp(disk_failure_).message()));
     }
-    storage::CountWriteRefusedForMemory();
+    options_.metrics->memory_rejections.Add();
     return room;
   }
   if (!over_limit && (heads > 1 || !HeadHasEnoughSamples())) return head_;
@@ -165,7 +157,7 @@ void Committer::Tick() {
       !is_due && options_.memory != nullptr && options_.memory->WantsFlush(head_->bytes());
   if (head_wal_bytes_ > 0 && (is_due || is_early) && catalog_.current()->heads.size() == 1) {
     StartNextHead();
-    if (is_early) early_flushes.Add();
+    if (is_early) options_.metrics->early_flushes.Add();
   }
   if (std::exchange(has_unsynced_, false)) waiting_.emplace_back();
   UnlockAndSchedule(lock);
@@ -218,8 +210,8 @@ absl::Status Committer::AppendToWal(std::span<const Entry> group, wal::WalPositi
   const bool sync = options_.sync == SyncMode::kAlways || records_.size() < group.size();
   const auto began = std::chrono::steady_clock::now();
   const absl::StatusOr<wal::WalPosition> end = wal_->Append(records_, sync);
-  if (sync) wal_sync_duration.ObserveSince(began);
-  if (!end.ok()) wal_failures.Add();
+  if (sync) options_.metrics->wal_syncs.ObserveSince(began);
+  if (!end.ok()) options_.metrics->wal_failures.Add();
   // Voids what the failed append left, so that a refused write does not turn up after a restart.
   if (!end.ok()) wal_->Append({}, /*sync=*/true).IgnoreError();
   if (end.ok() && sync) synced_ = *end;

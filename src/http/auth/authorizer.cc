@@ -6,7 +6,6 @@
 
 #include <absl/strings/ascii.h>
 
-#include "base/metrics.h"
 #include "base/text.h"
 #include "base/text_scan.h"
 #include "http/auth/web_policy.h"
@@ -20,13 +19,7 @@ MetricName AuthFailureName(const char* cause) {
           {{"cause", cause}}};
 }
 
-CounterMetric missing_credentials(AuthFailureName("missing"));
-CounterMetric wrong_credentials(AuthFailureName("wrong"));
-CounterMetric lacking_permissions(AuthFailureName("lacks_right"));
-CounterMetric cross_site_requests(AuthFailureName("cross_site"));
-
 Response Unauthorized(bool was_sent) {
-  (was_sent ? wrong_credentials : missing_credentials).Add();
   Response response =
       Response::Text(401, was_sent ? "the user, the password or the token is wrong"
                                    : "this server needs a user and a password, or a bearer token");
@@ -35,7 +28,6 @@ Response Unauthorized(bool was_sent) {
 }
 
 Response LacksPermission(const Credentials::InputSeries& holder, Permission right) {
-  lacking_permissions.Add();
   return Response::Text(403,
                         Cat(holder.description, " lacks the ", NameOfPermission(right), " right"));
 }
@@ -51,7 +43,12 @@ Response RedirectToWebUi(std::string_view folder, std::string_view query) {
 }  // namespace
 
 Authorizer::Authorizer(const ServerOptions& options, std::vector<Route> routes)
-    : routes_(std::move(routes)), prefix_(options.route_prefix) {
+    : routes_(std::move(routes)),
+      prefix_(options.route_prefix),
+      missing_credentials_(options.metrics, AuthFailureName("missing")),
+      wrong_credentials_(options.metrics, AuthFailureName("wrong")),
+      lacking_permissions_(options.metrics, AuthFailureName("lacks_right")),
+      cross_site_requests_(options.metrics, AuthFailureName("cross_site")) {
   if (!options.external_url.empty()) external_url_ = HttpUrl::Parse(options.external_url).value();
   if (external_url_) local_names_.Add(external_url_->host);
   if (const auto address = ParseListenAddress(options.address); address && address->host)
@@ -79,13 +76,13 @@ Authorizer::Verdict Authorizer::Judge(const WebPolicy& policy, const RequestView
   // A browser adds the credentials that it knows to any site's form, so they prove nothing here.
   if (route != nullptr && route->needs != Permission::kRead) {
     if (const std::string_view cause = CrossSiteCause(policy, request); !cause.empty()) {
-      cross_site_requests.Add();
+      cross_site_requests_.Add();
       return {route, Response::Text(403, cause)};
     }
   }
   // A sender may use any name. A page that writes has an Origin, which was checked above.
   if (route != nullptr && route->needs != Permission::kWrite && !IsHostAllowed(policy, request)) {
-    cross_site_requests.Add();
+    cross_site_requests_.Add();
     return {route, Response::Text(403, Cat("the host ", Quote(request.header("Host").substr(0, 80)),
                                            " is not a name of this machine; to be reached by it, "
                                            "set --web.external-url"))};
@@ -99,8 +96,12 @@ Authorizer::Verdict Authorizer::Judge(const WebPolicy& policy, const RequestView
     const std::string_view authorization = request.header("Authorization");
     const auto [holder, needs_check] = policy.credentials().Identify(authorization);
     if (needs_check) return {.route = route, .awaits_password = true};
-    if (holder == nullptr) return {route, Unauthorized(!authorization.empty())};
+    if (holder == nullptr) {
+      (authorization.empty() ? missing_credentials_ : wrong_credentials_).Add();
+      return {route, Unauthorized(!authorization.empty())};
+    }
     if (route != nullptr && !holder->permissions.Has(route->needs)) {
+      lacking_permissions_.Add();
       return {route, LacksPermission(*holder, route->needs)};
     }
   }

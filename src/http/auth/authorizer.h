@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/metrics.h"
 #include "http/auth/local_names.h"
 #include "http/net/url.h"
 #include "http/server/route.h"
@@ -53,6 +54,10 @@ class Authorizer {
   std::optional<HttpUrl> external_url_;
   LocalNames local_names_;  // With the hosts of the external URL and of the listen address.
   bool on_loopback_ = false;
+  mutable CounterMetric missing_credentials_;
+  mutable CounterMetric wrong_credentials_;
+  mutable CounterMetric lacking_permissions_;
+  mutable CounterMetric cross_site_requests_;
 
   mutable std::mutex mutex_;
   std::shared_ptr<const WebPolicy> policy_;

@@ -6,7 +6,6 @@
 
 #include "base/buffer_steps.h"
 #include "base/log.h"
-#include "base/metrics.h"
 #include "base/text.h"
 #include "base/text_scan.h"
 #include "http/auth/web_policy.h"
@@ -21,12 +20,6 @@ constexpr int64_t kLingerMs = 2'000;
 constexpr size_t kLongHeadBytes = 8 << 10;
 constexpr size_t kMaxWaitingPasswords = 256;
 constexpr std::chrono::seconds kPromptness(1);
-
-CounterMetric failed_handshakes({"millrace_http_tls_handshake_failures_total",
-                                 "TLS handshakes that the server or the client refused."});
-CounterMetric stalled_connections(
-    {"millrace_http_connections_timed_out_total",
-     "Connections that were closed for stalling in a handshake, a request or a reply."});
 
 }  // namespace
 
@@ -63,7 +56,7 @@ void Connection::CheckTimeout(Deadline now) {
     in_flight_.GrowTo(parser_->body().size()).IgnoreError();  // The next read tries again.
   }
   if (now < deadline_) return;
-  if (phase_ != Phase::kIdle && phase_ != Phase::kLingering) stalled_connections.Add();
+  if (phase_ != Phase::kIdle && phase_ != Phase::kLingering) server_.stalled_connections.Add();
   // No 408 is sent: a sender drops its batch on that, and retries on a closed connection.
   Close();
 }
@@ -123,7 +116,7 @@ void Connection::FailHandshake(const absl::Status& status) {
   const bool is_plain_http = absl::IsInvalidArgument(status);
   // A client that just leaves is most often a probe of the port.
   if (!is_plain_http && !absl::IsPermissionDenied(status)) return Close();
-  failed_handshakes.Add();
+  server_.failed_handshakes.Add();
   if (const auto suppressed = server_.handshake_log.Admit()) {
     Log(LogLevel::kWarn, "a TLS handshake failed",
         {{"client", client_}, {"err", status}, {"suppressed", *suppressed}});

@@ -2,7 +2,8 @@
 
 namespace millrace::http {
 
-RequestMeter::RequestMeter(std::span<const Route> routes) : routes_(routes) {
+RequestMeter::RequestMeter(std::span<const Route> routes, MetricRegistry* registry)
+    : routes_(routes), registry_(registry) {
   for (const Route& route : routes) by_route_.push_back(by_path_.try_emplace(route.path).first);
   by_route_.push_back(by_path_.try_emplace("other").first);
 }
@@ -13,9 +14,9 @@ void RequestMeter::Count(const Route* route, int status,
   const std::lock_guard lock(meter.mutex);
   if (meter.duration == nullptr) {
     meter.duration = std::make_unique<LatencyMetric>(
-        MetricName{"millrace_http_request_duration_seconds",
-                   "From the end of a request's headers to the end of its handling.",
-                   {{"route", path}}});
+        registry_, MetricName{"millrace_http_request_duration_seconds",
+                              "From the end of a request's headers to the end of its handling.",
+                              {{"route", path}}});
   }
   meter.duration->ObserveSince(began);
   auto counter = meter.by_status.find(status);
@@ -23,7 +24,7 @@ void RequestMeter::Count(const Route* route, int status,
     MetricName name = {"millrace_http_requests_total",
                        "HTTP requests that were answered.",
                        {{"code", std::to_string(status)}, {"route", path}}};
-    counter = meter.by_status.try_emplace(status, std::move(name)).first;
+    counter = meter.by_status.try_emplace(status, registry_, std::move(name)).first;
   }
   counter->second.Add();
 }

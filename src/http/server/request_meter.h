@@ -18,7 +18,7 @@ namespace millrace::http {
 class RequestMeter {
  public:
   // `routes` must outlive it.
-  explicit RequestMeter(std::span<const Route> routes);
+  RequestMeter(std::span<const Route> routes, MetricRegistry* registry);
 
   // `route` is one of those, or null if none fitted.
   void Count(const Route* route, int status, std::chrono::steady_clock::time_point began);
@@ -32,6 +32,7 @@ class RequestMeter {
   using Meters = std::map<std::string, PathMeter>;
 
   const std::span<const Route> routes_;
+  MetricRegistry* const registry_;
   Meters by_path_;
   std::vector<Meters::iterator> by_route_;  // The last is for requests without one.
 };

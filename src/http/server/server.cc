@@ -15,7 +15,6 @@
 #include <boost/asio/steady_timer.hpp>
 
 #include "base/log.h"
-#include "base/metrics.h"
 #include "base/text.h"
 #include "base/text_scan.h"
 #include "http/auth/web_policy.h"
@@ -28,15 +27,6 @@ namespace asio = boost::asio;
 using asio::ip::tcp;
 using boost::system::error_code;
 using Acceptor = asio::basic_socket_acceptor<tcp, asio::io_context::executor_type>;
-
-std::atomic<int64_t> open_connections = 0;
-const SampledMetric open_connections_metric({"millrace_http_connections", "Open HTTP connections."},
-                                            [] { return open_connections.load(); });
-CounterMetric accepted_connections({"millrace_http_connections_total",
-                                    "HTTP connections that were accepted."});
-CounterMetric evicted_connections(
-    {"millrace_http_connections_evicted_total",
-     "Connections that were closed to stay within --web.max-connections."});
 
 // Leaves half of the file descriptors to the store, which no crowd of clients may starve.
 size_t ConnectionsPerThread(const ServerOptions& options) {
@@ -94,7 +84,7 @@ class IoThread {
     state_.closed = [this](const std::shared_ptr<Connection>& connection) {
       connections_.erase(connection);
       --load_;
-      --open_connections;
+      --server_.open_connections;
       EndIfDrained();
     };
     finished_ = std::async(std::launch::async, [this] {
@@ -134,12 +124,12 @@ class IoThread {
 
  private:
   void Open(Socket socket) {
-    accepted_connections.Add();
+    server_.accepted_connections.Add();
     if (connections_.size() >= max_connections_ && !MakeRoom()) {
       --load_;
       return;
     }
-    ++open_connections;
+    ++server_.open_connections;
     error_code ignored;  // The first read will fail too.
     socket.set_option(tcp::no_delay(true), ignored);
     std::string client = FormatEndpoint(socket.remote_endpoint(ignored));
@@ -152,7 +142,7 @@ class IoThread {
 
   // Returns false if every connection is with a handler, so that the new one has to go.
   bool MakeRoom() {
-    evicted_connections.Add();
+    server_.evicted_connections.Add();
     if (const auto suppressed = server_.crowd_log.Admit()) {
       Log(LogLevel::kWarn, "closing a connection to stay within --web.max-connections",
           {{"suppressed", *suppressed}});

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/metrics.h"
 #include "base/status.h"
 #include "http/server/route.h"
 
@@ -21,6 +22,7 @@ struct ServerOptions {
   std::string external_url;                 // --web.external-url
   std::string route_prefix;                 // --web.route-prefix
   std::shared_ptr<const WebPolicy> policy;  // Null: plain HTTP for everyone.
+  MetricRegistry* metrics = nullptr;
 
   // --web.max-connections. Past it, a new connection takes the place of one that waits.
   size_t max_connections = 4096;

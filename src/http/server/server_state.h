@@ -21,7 +21,7 @@ struct ServerState {
 
   const ServerOptions options;
   Authorizer authorizer;
-  RequestMeter meter{authorizer.routes()};
+  RequestMeter meter{authorizer.routes(), options.metrics};
   MemoryBudget in_flight{options.max_bytes_in_flight, "--web.max-bytes-in-flight"};
   // Long heads that are still arriving, which take memory before any credential is seen.
   MemoryBudget long_heads{32 << 20, ""};
@@ -31,6 +31,24 @@ struct ServerState {
   LogLimiter rejection_log;
   LogLimiter handshake_log;
   LogLimiter crowd_log;
+
+  std::atomic<int64_t> open_connections = 0;
+  SampledMetric open_connections_metric{options.metrics,
+                                        {"millrace_http_connections", "Open HTTP connections."},
+                                        [this] { return open_connections.load(); }};
+  CounterMetric accepted_connections{
+      options.metrics, {"millrace_http_connections_total", "HTTP connections that were accepted."}};
+  CounterMetric evicted_connections{
+      options.metrics,
+      {"millrace_http_connections_evicted_total",
+       "Connections that were closed to stay within --web.max-connections."}};
+  CounterMetric stalled_connections{
+      options.metrics,
+      {"millrace_http_connections_timed_out_total",
+       "Connections that were closed for stalling in a handshake, a request or a reply."}};
+  CounterMetric failed_handshakes{options.metrics,
+                                  {"millrace_http_tls_handshake_failures_total",
+                                   "TLS handshakes that the server or the client refused."}};
 };
 
 }  // namespace millrace::http

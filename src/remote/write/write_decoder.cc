@@ -6,7 +6,6 @@
 #include "remote/write/decompressor.h"
 #include "remote/write/write_v1.h"
 #include "remote/write/write_v2.h"
-#include "storage/write_stats.h"
 
 namespace millrace::remote {
 namespace {
@@ -17,7 +16,7 @@ WriteLimits FitLimitsToHead(WriteLimits limits) {
 }
 
 absl::Status TooLargeForMemory(const WriteLimits& limits) {
-  storage::CountWriteRefusedForMemory();
+  if (limits.memory_rejections != nullptr) limits.memory_rejections->Add();
   return absl::UnavailableError(Cat("this server's memory is enough for requests of ",
                                     limits.affordable_bytes,
                                     " bytes; raise --memory.limit, or send smaller batches"));
@@ -46,7 +45,7 @@ struct WriteDecoder::State {
     if (limits.memory == nullptr ||
         reservation.GrowTo(std::min(kMaxExpansion * decoded_bytes, limits.memory->limit())).ok())
       return absl::OkStatus();
-    storage::CountWriteRefusedForMemory();
+    if (limits.memory_rejections != nullptr) limits.memory_rejections->Add();
     return absl::UnavailableError("memory is short for a request of this size (--memory.limit)");
   }
 

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "base/memory_budget.h"
+#include "base/metrics.h"
 #include "storage/write.h"
 
 namespace millrace::remote {
@@ -24,6 +25,7 @@ struct WriteLimits {
   LabelLimits labels;  // For exemplars; the sink checks the series.
   MemoryBudget* memory =
       nullptr;  // Shared by all decoders, which it must outlive. Null has no limit.
+  CounterMetric* memory_rejections = nullptr;  // Counts the requests that there was no memory for.
 
   // The size to hold a request to, and the counts that follow from it.
   size_t effective_bytes() const {
