@@ -8,7 +8,7 @@ namespace millrace::inline base {
 std::optional<uint64_t> LogLimiter::Admit(Time now) {
   constexpr std::chrono::seconds kInterval(10);
   constexpr int kBurst = 5;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const Time paid_until = std::max(paid_until_, now) + kInterval;
   if (paid_until > now + kBurst * kInterval) {
     ++suppressed_;

@@ -2,8 +2,9 @@
 
 #include <chrono>
 #include <cstdint>
-#include <mutex>
 #include <optional>
+
+#include "base/mutex.h"
 
 namespace millrace::inline base {
 
@@ -17,9 +18,9 @@ class LogLimiter {
   std::optional<uint64_t> Admit(Time now = std::chrono::steady_clock::now());
 
  private:
-  std::mutex mutex_;
-  Time paid_until_;
-  uint64_t suppressed_ = 0;
+  Mutex mutex_;
+  Time paid_until_ ABSL_GUARDED_BY(mutex_);
+  uint64_t suppressed_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace millrace::inline base

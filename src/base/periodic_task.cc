@@ -9,15 +9,16 @@
 namespace millrace::inline base {
 
 void TaskPause::Wait() {
-  std::unique_lock lock(mutex_);
-  wake_.wait_for(lock, std::chrono::seconds(1), [this] { return skip_; });
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+  const MutexLock lock(mutex_);
+  while (!skip_ && wake_.WaitUntil(mutex_, deadline)) continue;
   skip_ = false;
 }
 
 void TaskPause::Skip() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   skip_ = true;
-  wake_.notify_one();
+  wake_.NotifyOne();
 }
 
 PeriodicTask::PeriodicTask(const std::string& name, std::function<absl::Status()> work,

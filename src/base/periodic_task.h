@@ -1,13 +1,12 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <string>
 
 #include "base/executor.h"
+#include "base/mutex.h"
 #include "base/status.h"
 
 namespace millrace::inline base {
@@ -21,9 +20,9 @@ class TaskPause {
   void Skip();
 
  private:
-  std::mutex mutex_;
-  std::condition_variable wake_;
-  bool skip_ = false;
+  Mutex mutex_;
+  CondVar wake_;
+  bool skip_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 // Runs `work` on a thread of its own, with a pause before each run, and logs its errors. Destroying

@@ -9,15 +9,15 @@ namespace millrace::inline base {
 
 WorkQueue::~WorkQueue() {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     stopping_ = true;
   }
-  wake_.notify_all();
+  wake_.NotifyAll();
   for (std::thread& thread : threads_) thread.join();
 }
 
 void WorkQueue::StartAllThreads() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   while (threads_.size() < max_threads_) threads_.emplace_back([this] { Work(); });
 }
 
@@ -25,34 +25,34 @@ void WorkQueue::Post(Task task) { TryPost(std::move(task), SIZE_MAX); }
 
 bool WorkQueue::TryPost(Task task, size_t max_waiting) {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (unfinished_ >= max_threads_ && unfinished_ - max_threads_ >= max_waiting) return false;
     tasks_.push_back(std::move(task));
     if (threads_.size() < std::min(++unfinished_, max_threads_)) {
       threads_.emplace_back([this] { Work(); });
     }
   }
-  wake_.notify_one();
+  wake_.NotifyOne();
   return true;
 }
 
 bool WorkQueue::has_waiting() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return unfinished_ > max_threads_;
 }
 
 void WorkQueue::Work() {
   constexpr size_t kLongestThreadName = 15;
   pthread_setname_np(pthread_self(), name_.substr(0, kLongestThreadName).c_str());
-  std::unique_lock lock(mutex_);
+  mutex_.lock();
   while (true) {
-    wake_.wait(lock, [this] { return stopping_ || !tasks_.empty(); });
-    if (tasks_.empty()) return;
+    while (!stopping_ && tasks_.empty()) wake_.Wait(mutex_);
+    if (tasks_.empty()) return mutex_.unlock();
     Task task = std::move(tasks_.front());
     tasks_.pop_front();
-    lock.unlock();
+    mutex_.unlock();
     std::exchange(task, nullptr)();
-    lock.lock();
+    mutex_.lock();
     --unfinished_;
   }
 }

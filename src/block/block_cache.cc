@@ -32,7 +32,7 @@ BlockCache::BlockCache(size_t capacity_bytes)
     : shards_(std::clamp<size_t>(capacity_bytes / kMinShardBytes, 1, kMaxShards)),
       shard_capacity_(capacity_bytes / shards_.size()),
       open_file_bytes_(capacity_bytes / kMaxOpenFiles) {
-  for (Shard& shard : shards_) shard.refused.resize(shard_capacity_ / kUsualPageBytes + 1);
+  for (Shard& shard : shards_) shard.rejected.resize(shard_capacity_ / kUsualPageBytes + 1);
 }
 
 std::shared_ptr<void> BlockCache::TakeFileSlot() {
@@ -44,7 +44,7 @@ std::shared_ptr<void> BlockCache::TakeFileSlot() {
 
 std::shared_ptr<const void> BlockCache::Find(Key key) {
   Shard& shard = ShardOf(key);
-  const std::lock_guard lock(shard.mutex);
+  const MutexLock lock(shard.mutex);
   const auto found = shard.index.find(key);
   if (found == shard.index.end()) return nullptr;
   shard.entries.splice(shard.entries.begin(), shard.entries, found->second);
@@ -57,10 +57,10 @@ void BlockCache::Insert(Key key, std::shared_ptr<const void> value, size_t bytes
   if (bytes > shard_capacity_) return;
   Shard& shard = ShardOf(key);
   Entries evicted;
-  const std::lock_guard lock(shard.mutex);
+  const MutexLock lock(shard.mutex);
   if (shard.index.contains(key)) return;
   const bool must_evict = shard.bytes + bytes > shard_capacity_;
-  if (must_evict && admission == Admission::kOnSecondMiss && !shard.WasRefused(key)) return;
+  if (must_evict && admission == Admission::kOnSecondMiss && !shard.RecordRejection(key)) return;
   shard.entries.push_front({key, std::move(value), bytes});
   shard.index.emplace(key, shard.entries.begin());
   shard.bytes += bytes;
@@ -70,7 +70,7 @@ void BlockCache::Insert(Key key, std::shared_ptr<const void> value, size_t bytes
 void BlockCache::EraseBlock(uint64_t block) {
   for (Shard& shard : shards_) {
     Entries evicted;
-    const std::lock_guard lock(shard.mutex);
+    const MutexLock lock(shard.mutex);
     for (auto next = shard.entries.begin(); next != shard.entries.end();) {
       if (const auto entry = next++; entry->key.first == block) shard.Evict(entry, evicted);
     }
@@ -83,9 +83,9 @@ void BlockCache::Shard::Evict(Entries::iterator entry, Entries& evicted) {
   evicted.splice(evicted.end(), entries, entry);
 }
 
-bool BlockCache::Shard::WasRefused(Key key) {
+bool BlockCache::Shard::RecordRejection(Key key) {
   const uint64_t hash = HashOf(key);
-  return std::exchange(refused[(hash >> 32) % refused.size()], hash) == hash;
+  return std::exchange(rejected[(hash >> 32) % rejected.size()], hash) == hash;
 }
 
 BlockCache::Shard& BlockCache::ShardOf(Key key) {

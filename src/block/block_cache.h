@@ -4,11 +4,12 @@
 #include <cstdint>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <utility>
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
+
+#include "base/mutex.h"
 
 namespace millrace::block {
 
@@ -45,15 +46,16 @@ class BlockCache {
 
   struct Shard {
     // Moves the entry to `evicted`, so that the caller frees it outside the lock.
-    void Evict(Entries::iterator entry, Entries& evicted);
+    void Evict(Entries::iterator entry, Entries& evicted) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
     // Remembers the key, and tells whether it did so lately.
-    bool WasRefused(Key key);
+    bool RecordRejection(Key key) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
 
-    std::mutex mutex;
-    Entries entries;  // The most recently used first.
-    absl::flat_hash_map<Key, Entries::iterator> index;
-    size_t bytes = 0;
-    std::vector<uint64_t> refused;  // The hashes of keys, each in a slot until another takes it.
+    Mutex mutex;                             // A thread holds at most one shard's.
+    Entries entries ABSL_GUARDED_BY(mutex);  // The most recently used first.
+    absl::flat_hash_map<Key, Entries::iterator> index ABSL_GUARDED_BY(mutex);
+    size_t bytes ABSL_GUARDED_BY(mutex) = 0;
+    // Hashes of keys that were not admitted. A new one overwrites whatever is in its slot.
+    std::vector<uint64_t> rejected ABSL_GUARDED_BY(mutex);
   };
 
   Shard& ShardOf(Key key);

@@ -1,7 +1,5 @@
 #include "head/head.h"
 
-#include <shared_mutex>
-
 #include "base/text.h"
 #include "head/head_series_set.h"
 #include "index/label_lookup.h"
@@ -14,7 +12,7 @@ namespace millrace::head {
 
 size_t Head::FindSeries(std::span<const Fingerprint> keys, std::span<SeriesId> ids,
                         RulesEpoch epoch) const {
-  const std::shared_lock lock(keys_lock_);
+  const ReaderLock lock(keys_lock_);
   size_t misses = keys_.Find(keys, ids);
   if (epoch == kNoEpoch) return misses;
   misses = 0;
@@ -29,7 +27,7 @@ size_t Head::FindSeries(std::span<const Fingerprint> keys, std::span<SeriesId> i
 }
 
 bool Head::AddSeries(std::span<const NewSeries> series, RulesEpoch epoch, bool is_backfill) {
-  const std::lock_guard lock(keys_lock_);
+  const WriterLock lock(keys_lock_);
   if (sealed_) return false;
   const SeriesId known = index_.size();
   index::SeriesIndex::Staged staged;
@@ -38,7 +36,7 @@ bool Head::AddSeries(std::span<const NewSeries> series, RulesEpoch epoch, bool i
     index_.Stage(one.labels, staged);
   }
   auto next = series.begin();
-  index_.InternStaged(staged, [&](SeriesId id) {
+  index_.InternStaged(staged, [&](SeriesId id) ABSL_EXCLUSIVE_LOCKS_REQUIRED(keys_lock_) {
     const NewSeries& one = *next++;
     *one.id = id;
     // Another writer, or an earlier entry of this batch, may have added the key.
@@ -64,16 +62,16 @@ size_t Head::flush_bytes() const {
 }
 
 void Head::KeepNewMetadata(std::vector<std::string_view>& packed) const {
-  const std::lock_guard lock(metadata_mutex_);
-  std::erase_if(packed,
-                [this](std::string_view entry) { return metadata_.contains(ToAbsl(entry)); });
+  const MutexLock lock(metadata_mutex_);
+  std::erase_if(packed, [this](std::string_view entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(
+                            metadata_mutex_) { return metadata_.contains(ToAbsl(entry)); });
 }
 
 void Head::Apply(const storage::SampleRows& rows,
                  std::span<const std::string_view> packed_metadata) {
   store_.Append(rows, index_.size());
   if (packed_metadata.empty()) return;
-  const std::lock_guard lock(metadata_mutex_);
+  const MutexLock lock(metadata_mutex_);
   for (const std::string_view entry : packed_metadata) {
     if (metadata_.emplace(entry).second) metadata_bytes_ += sizeof(std::string) + entry.size();
   }
@@ -81,7 +79,7 @@ void Head::Apply(const storage::SampleRows& rows,
 
 void Head::Seal() {
   store_.Seal();
-  const std::lock_guard lock(keys_lock_);
+  const WriterLock lock(keys_lock_);
   sealed_ = true;
   keys_.Clear();
   epochs_.Reset();
@@ -121,7 +119,7 @@ absl::StatusOr<std::vector<std::string>> Head::LookUpLabels(
 absl::StatusOr<std::vector<MetricMetadata>> Head::ReadMetadata() const {
   std::vector<MetricMetadata> all;
   {
-    const std::lock_guard lock(metadata_mutex_);
+    const MutexLock lock(metadata_mutex_);
     for (const std::string& entry : metadata_) {
       ByteReader in(entry);
       all.push_back(UnpackMetadata(in));

@@ -1,12 +1,12 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <span>
 #include <string>
 
 #include <absl/container/flat_hash_set.h>
 
+#include "base/mutex.h"
 #include "base/rw_lock.h"
 #include "head/sample_store.h"
 #include "index/key_table.h"
@@ -70,29 +70,34 @@ class Head final : public storage::Queryable, public std::enable_shared_from_thi
   const SampleStore& store() const { return store_; }
   // Whether nothing has been applied.
   bool empty() const { return store_.range().empty() && metadata_bytes_ == 0; }
-  size_t bytes() const {
+  // Takes no lock, like is_full(): both read only atomic sizes.
+  size_t bytes() const ABSL_NO_THREAD_SAFETY_ANALYSIS {
     return keys_.bytes() + index_.bytes() + epochs_.bytes() + store_.bytes() + metadata_bytes_;
   }
   // About what writing it to one block takes beside that.
   size_t flush_bytes() const;
   // Whether its 32-bit offsets are half used up, so that it must take no more writes.
-  bool is_full() const {
+  bool is_full() const ABSL_NO_THREAD_SAFETY_ANALYSIS {
     return std::max({keys_.bytes(), index_.bytes(), store_.bytes()}) >
            ReservedMemory::kReservedBytes / 2;
   }
 
  private:
-  mutable RwLock keys_lock_;  // Also makes the writers of the index take turns.
-  index::KeyTable keys_;
+  // Lock order: `keys_lock_`, then the mutex of the index's LabelPool. `metadata_mutex_` and the
+  // locks of `store_` are never held together with those, or with each other.
+  //
+  // `keys_lock_` also serializes the writers of `index_`. Readers of the index do not take it.
+  mutable RwLock keys_lock_;
+  index::KeyTable keys_ ABSL_GUARDED_BY(keys_lock_);
   index::SeriesIndex index_;
-  ReservedArray<RulesEpoch> epochs_;  // By series; may be shorter.
+  ReservedArray<RulesEpoch> epochs_ ABSL_GUARDED_BY(keys_lock_);  // By series; may be shorter.
   std::atomic<SeriesId> backfill_series_ = 0;
-  bool sealed_ = false;
+  bool sealed_ ABSL_GUARDED_BY(keys_lock_) = false;
 
   SampleStore store_;
 
-  mutable std::mutex metadata_mutex_;
-  absl::flat_hash_set<std::string> metadata_;
+  mutable Mutex metadata_mutex_;
+  absl::flat_hash_set<std::string> metadata_ ABSL_GUARDED_BY(metadata_mutex_);
   std::atomic<size_t> metadata_bytes_ = 0;
 };
 

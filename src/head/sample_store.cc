@@ -165,10 +165,10 @@ void SampleStore::AppendExemplar(const storage::SampleRows& rows,
 
 void SampleStore::Append(const storage::SampleRows& rows, SeriesId series_count) {
   const storage::SampleRows::HistogramRow* histogram = rows.histograms.begin();
-  const std::lock_guard appending(append_mutex_);
+  const MutexLock appending(append_mutex_);
   size_t row = 0;
   do {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     states_.GrowTo(series_count);
     if (!rows.start_times.empty() || start_times_.size() > 0) start_times_.GrowTo(series_count);
     const size_t end = std::min(row + kRowsPerLock, rows.size());
@@ -195,7 +195,7 @@ void SampleStore::Append(const storage::SampleRows& rows, SeriesId series_count)
 }
 
 void SampleStore::Seal() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   timelines_.Seal();
   start_times_.Reset();
   last_histograms_ = std::deque<Histogram>();
@@ -207,7 +207,7 @@ void SampleStore::KeepNear(TimeRange range, Buffer<SeriesId>& series) const {
   const uint32_t coarse_max = CoarseTime(range.max);
   SeriesId* kept = series.begin();
   for (size_t from = 0; from < series.size(); from += kRowsPerLock) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     const size_t with_state = states_.size();
     for (size_t i = from; i < std::min(from + kRowsPerLock, series.size()); ++i) {
       const SeriesId id = series[i];
@@ -218,19 +218,19 @@ void SampleStore::KeepNear(TimeRange range, Buffer<SeriesId>& series) const {
 }
 
 void SampleStore::CopyStates(std::span<const SeriesId> series, SeriesState* out) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const SeriesId id : series) *out++ = states_[id];
 }
 
 bool SampleStore::HasOnlyPlainFloats(SeriesId series) const {
   if (all_plain_) return true;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return series >= not_plain_.size() || !not_plain_[series];
 }
 
 SampleStore::Snapshot::Snapshot(const SampleStore& store) : store_(store) {
-  const std::lock_guard appending(store.append_mutex_);
-  const std::lock_guard lock(store.mutex_);
+  const MutexLock appending(store.append_mutex_);
+  const MutexLock lock(store.mutex_);
   handle_ = store.snapshots_.Take(store.states_.size());
   range_ = store.range();
   newest_sample_ = store.newest_sample();
@@ -238,13 +238,13 @@ SampleStore::Snapshot::Snapshot(const SampleStore& store) : store_(store) {
 
 SampleStore::Snapshot::~Snapshot() {
   SampleSnapshots::Entry unused;  // Freed after the lock.
-  const std::lock_guard lock(store_.mutex_);
+  const MutexLock lock(store_.mutex_);
   unused = store_.snapshots_.Release(handle_);
   store_.snapshot_bytes_ = store_.snapshots_.bytes();
 }
 
 void SampleStore::Snapshot::CopyStates(std::span<const SeriesId> series, SeriesState* out) const {
-  const std::lock_guard lock(store_.mutex_);
+  const MutexLock lock(store_.mutex_);
   for (const SeriesId id : series)
     *out++ = store_.snapshots_.StateAt(handle_, id, store_.states_[id]);
 }
@@ -255,7 +255,7 @@ absl::Status SampleStore::Snapshot::ReadExemplars(SeriesId series, TimeRange ran
   out.clear();
   ByteBuffer packed;
   {
-    const std::lock_guard lock(store_.mutex_);
+    const MutexLock lock(store_.mutex_);
     const auto found = store_.exemplars_.find(series);
     if (found == store_.exemplars_.end()) return absl::OkStatus();
     const size_t bytes = store_.snapshots_.ExemplarBytesAt(handle_, series, found->second.size());

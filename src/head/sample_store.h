@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <deque>
-#include <mutex>
 #include <span>
 #include <vector>
 
@@ -10,6 +9,7 @@
 
 #include "base/buffer.h"
 #include "base/memory_budget.h"
+#include "base/mutex.h"
 #include "head/sample_snapshot.h"
 #include "head/sample_stream.h"
 #include "head/timelines.h"
@@ -68,44 +68,54 @@ class SampleStore {
   uint64_t samples() const { return samples_; }
   // Those that came after a newer one of their series, to about a second. For the appending thread.
   uint64_t late_samples() const { return late_samples_; }
-  size_t bytes() const;
+  // Takes no lock: it reads only atomic sizes.
+  size_t bytes() const ABSL_NO_THREAD_SAFETY_ANALYSIS;
   // The part of that which grows with each sample that is not a repeat.
   size_t stream_bytes() const { return streams_.bytes(); }
 
  private:
-  void AppendFloats(const storage::SampleRows& rows, size_t from, size_t to);
+  void AppendFloats(const storage::SampleRows& rows, size_t from, size_t to)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void AppendHistogram(const storage::SampleRows& rows,
-                       const storage::SampleRows::HistogramRow& histogram);
+                       const storage::SampleRows::HistogramRow& histogram)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void AppendExemplar(const storage::SampleRows& rows,
-                      const storage::SampleRows::ExemplarRow& exemplar);
-  Timelines::Step Advance(SeriesState& series, const storage::SampleRows& rows, size_t row);
-  void SetStartTime(SeriesId series, Timestamp start);
-  void MarkNotPlain(SeriesId series);
-  void CountSample(SeriesState& series);
+                      const storage::SampleRows::ExemplarRow& exemplar)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Timelines::Step Advance(SeriesState& series, const storage::SampleRows& rows, size_t row)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void SetStartTime(SeriesId series, Timestamp start) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void MarkNotPlain(SeriesId series) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void CountSample(SeriesState& series) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  mutable std::mutex append_mutex_;  // Held for a whole Append(), and taken before `mutex_`.
-  mutable std::mutex mutex_;
-  mutable SampleSnapshots snapshots_;
+  // Held for a whole Append(), so that no snapshot sees half of one.
+  mutable Mutex append_mutex_ ABSL_ACQUIRED_BEFORE(mutex_);
+  // Append() releases it every few thousand rows, to let readers in.
+  mutable Mutex mutex_;
+  mutable SampleSnapshots snapshots_ ABSL_GUARDED_BY(mutex_);
   mutable std::atomic<size_t> snapshot_bytes_ = 0;
-  ReservedArray<SeriesState> states_;
+  ReservedArray<SeriesState> states_ ABSL_GUARDED_BY(mutex_);
+  // These two change only under `mutex_`. Readers take no lock, because a copy of a SeriesState
+  // leads only to parts that no longer change.
   Timelines timelines_;
   TokenWriter streams_;
-  absl::flat_hash_map<SeriesId, ByteBuffer> exemplars_;
-  std::vector<bool> not_plain_;  // As far as the last series that is not.
+  absl::flat_hash_map<SeriesId, ByteBuffer> exemplars_ ABSL_GUARDED_BY(mutex_);
+  std::vector<bool> not_plain_ ABSL_GUARDED_BY(mutex_);  // As far as the last series that is not.
   std::atomic<bool> all_plain_ = true;
-  size_t max_exemplar_bytes_ = 0;  // Of one series.
+  size_t max_exemplar_bytes_ ABSL_GUARDED_BY(mutex_) = 0;  // Of one series.
 
   // What the next start time and histogram of a series are written against.
-  ReservedArray<Timestamp> start_times_;
+  ReservedArray<Timestamp> start_times_ ABSL_GUARDED_BY(mutex_);
   // In the order of the series' first histograms, in which a sender's next ones come too.
-  std::deque<Histogram> last_histograms_;
-  ReservedArray<uint32_t> last_histogram_numbers_;  // By series, from 1; may be shorter.
-  Histogram unpacked_;
-  ByteBuffer packed_;
+  std::deque<Histogram> last_histograms_ ABSL_GUARDED_BY(mutex_);
+  ReservedArray<uint32_t> last_histogram_numbers_
+      ABSL_GUARDED_BY(mutex_);  // By series, from 1; may be shorter.
+  Histogram unpacked_ ABSL_GUARDED_BY(mutex_);
+  ByteBuffer packed_ ABSL_GUARDED_BY(mutex_);
 
   uint64_t late_samples_ = 0;
-  TimeRange sample_range_ = TimeRange::Empty();
-  TimeRange exemplar_range_ = TimeRange::Empty();
+  TimeRange sample_range_ ABSL_GUARDED_BY(mutex_) = TimeRange::Empty();
+  TimeRange exemplar_range_ ABSL_GUARDED_BY(mutex_) = TimeRange::Empty();
   std::atomic<Timestamp> min_time_ = kMaxTime;
   std::atomic<Timestamp> max_time_ = kMinTime;
   std::atomic<Timestamp> newest_sample_ = kMinTime;

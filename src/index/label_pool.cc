@@ -35,12 +35,12 @@ LabelId LabelPool::ProbeLabel(NameId name, std::string_view value) const {
 }
 
 NameId LabelPool::FindName(std::string_view name) const {
-  const std::lock_guard lock(tables_mutex_);
+  const MutexLock lock(tables_mutex_);
   return ProbeName(name);
 }
 
 LabelId LabelPool::Find(NameId name, std::string_view value) const {
-  const std::lock_guard lock(tables_mutex_);
+  const MutexLock lock(tables_mutex_);
   return ProbeLabel(name, value);
 }
 
@@ -49,7 +49,7 @@ LabelId LabelPool::Intern(const LabelView& label) {
   if (name != kNoSymbol) {
     if (const LabelId known = ProbeLabel(name, label.value); known != kNoSymbol) return known;
   }
-  const std::lock_guard lock(tables_mutex_);
+  const MutexLock lock(tables_mutex_);
   if (name == kNoSymbol) {
     name = names_.Extend();
     names_[name].text = KeepText(label.name);

@@ -2,10 +2,10 @@
 
 #include <atomic>
 #include <cstdint>
-#include <mutex>
 #include <string_view>
 
 #include "base/buffer.h"
+#include "base/mutex.h"
 #include "base/reserved_array.h"
 #include "index/id_table.h"
 #include "model/labels.h"
@@ -32,7 +32,7 @@ class LabelPool {
 
   // The ids below it are complete.
   NameId name_count() const {
-    const std::lock_guard lock(tables_mutex_);
+    const MutexLock lock(tables_mutex_);
     return names_.size();
   }
 
@@ -54,7 +54,8 @@ class LabelPool {
 
   // Above every label id that the caller has seen.
   size_t size() const { return labels_.size(); }
-  size_t bytes() const;
+  // Takes no lock: it reads only the sizes of arrays, which are atomic.
+  size_t bytes() const ABSL_NO_THREAD_SAFETY_ANALYSIS;
 
  private:
   struct Extent {
@@ -82,18 +83,21 @@ class LabelPool {
 
   std::string_view Text(Extent extent) const { return {&text_[extent.offset], extent.size}; }
   Extent KeepText(std::string_view text);
-  NameId ProbeName(std::string_view name) const;
-  LabelId ProbeLabel(NameId name, std::string_view value) const;
+  // Readers must hold `tables_mutex_`. The writer need not, since only it changes the tables, and
+  // the analysis cannot express that.
+  NameId ProbeName(std::string_view name) const ABSL_NO_THREAD_SAFETY_ANALYSIS;
+  LabelId ProbeLabel(NameId name, std::string_view value) const ABSL_NO_THREAD_SAFETY_ANALYSIS;
 
   ReservedArray<char> text_;
   ReservedArray<Name> names_;
   ReservedArray<Label> labels_;
   ReservedArray<char> postings_;
 
-  // The writer takes it to change the tables, and readers to probe them.
-  mutable std::mutex tables_mutex_;
-  IdTable name_table_;
-  IdTable label_table_;
+  // The writer takes it to change the tables, and readers to probe them. No other lock is taken
+  // while it is held.
+  mutable Mutex tables_mutex_;
+  IdTable name_table_ ABSL_GUARDED_BY(tables_mutex_);
+  IdTable label_table_ ABSL_GUARDED_BY(tables_mutex_);
 };
 
 }  // namespace millrace::index

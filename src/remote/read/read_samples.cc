@@ -2,8 +2,8 @@
 
 #include <atomic>
 #include <limits>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "base/text.h"
 #include "remote/read/read_sample_encoder.h"
 #include "remote/read/read_wire.h"
@@ -33,7 +33,10 @@ class ResultJob {
 
   size_t part_count() const { return (list_.size() + series_per_part_ - 1) / series_per_part_; }
   // Once every Work() has returned.
-  const absl::Status& status() const { return status_; }
+  absl::Status status() {
+    const MutexLock lock(mutex_);
+    return status_;
+  }
 
   // Fills parts that no other call has taken, until none is left or one has failed.
   void Work(std::span<SamplesReply::Part> parts) {
@@ -45,7 +48,7 @@ class ResultJob {
       SamplesReply::Part part{.reservation = MemoryReservation(context_.memory)};
       part.piece.elements.reserve(expected_bytes);
       if (absl::Status status = Fill(i * series_per_part_, *iter, part); !status.ok()) {
-        const std::lock_guard lock(mutex_);
+        const MutexLock lock(mutex_);
         status_.Update(status);
         failed_ = true;
       }
@@ -102,8 +105,8 @@ class ResultJob {
   std::atomic<size_t> next_part_ = 0;
   std::atomic<uint64_t> samples_ = 0;
   std::atomic<bool> failed_ = false;
-  std::mutex mutex_;
-  absl::Status status_;  // The first error.
+  Mutex mutex_;
+  absl::Status status_ ABSL_GUARDED_BY(mutex_);  // The first error.
 };
 
 }  // namespace
