@@ -11,7 +11,7 @@
 namespace millrace::inline base {
 namespace {
 
-// Shared with helpers, which may start after the caller has returned and must find nothing to do.
+// Shared with workers, which may start after the caller has returned and must find nothing to do.
 struct ParallelLoop {
   ParallelLoop(size_t items, absl::FunctionRef<void(size_t)> body) : count(items), work(body) {}
 
@@ -36,10 +36,10 @@ std::unique_ptr<Executor> NewThreadPool(const std::string& name, size_t threads)
   return pool;
 }
 
-void ParallelFor(Executor& helpers, size_t count, absl::FunctionRef<void(size_t)> work) {
+void ParallelFor(Executor& workers, size_t count, absl::FunctionRef<void(size_t)> work) {
   const auto loop = std::make_shared<ParallelLoop>(count, work);
-  for (size_t i = 1; i < std::min(count, helpers.concurrency()); ++i) {
-    helpers.Post([loop] { loop->Run(); });
+  for (size_t i = 1; i < std::min(count, workers.concurrency()); ++i) {
+    workers.Post([loop] { loop->Run(); });
   }
   loop->Run();
   for (size_t seen = loop->finished; seen != count; seen = loop->finished)

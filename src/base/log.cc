@@ -45,8 +45,8 @@ void AppendField(std::string& line, LogFormat format, const LogField& field) {
 
 }  // namespace
 
-void ConfigureLog(LogLevel least, LogFormat format) {
-  min_level = least;
+void ConfigureLog(LogLevel level, LogFormat format) {
+  min_level = level;
   line_format = format;
 }
 

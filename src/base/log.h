@@ -26,7 +26,7 @@ struct LogField {
   bool is_number = false;
 };
 
-void ConfigureLog(LogLevel least, LogFormat format);
+void ConfigureLog(LogLevel level, LogFormat format);
 
 // Values are escaped, so no text from a user can forge a line or a field.
 void Log(LogLevel level, std::string_view message, std::initializer_list<LogField> fields = {});

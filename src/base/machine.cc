@@ -41,7 +41,7 @@ std::optional<uint64_t> CgroupMemoryLimit(const std::string& membership, const s
   return least;
 }
 
-uint64_t AnonymousResidentBytes() {
+ProcessMemory ReadProcessMemory() {
   // Kept open, so that it can be read when the process is out of descriptors.
   static const int statm = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
   std::array<char, 256> text;
@@ -51,7 +51,8 @@ uint64_t AnonymousResidentBytes() {
   uint64_t resident = 0;
   uint64_t of_files = 0;
   pages >> mapped >> resident >> of_files;
-  return (resident - std::min(resident, of_files)) * sysconf(_SC_PAGESIZE);
+  const uint64_t page = sysconf(_SC_PAGESIZE);
+  return {mapped * page, resident * page, (resident - std::min(resident, of_files)) * page};
 }
 
 void RaiseOpenFileLimit() {

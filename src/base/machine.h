@@ -15,8 +15,13 @@ uint64_t UsableMemoryBytes();
 // `membership` has the form of /proc/self/cgroup, and `root` that of /sys/fs/cgroup.
 std::optional<uint64_t> CgroupMemoryLimit(const std::string& membership, const std::string& root);
 
-// The resident memory that the kernel cannot drop: that of files is left out.
-uint64_t AnonymousResidentBytes();
+// Zeros where the system does not say.
+struct ProcessMemory {
+  uint64_t virtual_bytes;
+  uint64_t resident_bytes;
+  uint64_t anonymous_bytes;  // Resident and not backed by a file, so the kernel cannot drop it.
+};
+ProcessMemory ReadProcessMemory();
 
 // Raises the soft limit to the hard one: each connection and each open block takes a descriptor.
 void RaiseOpenFileLimit();

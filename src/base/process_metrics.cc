@@ -3,27 +3,14 @@
 #include <dirent.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <cmath>
 #include <ctime>
-#include <fstream>
+
+#include "base/machine.h"
 
 namespace millrace::inline base {
 namespace {
-
-struct ProcessMemory {
-  uint64_t virtual_bytes = 0;
-  uint64_t resident_bytes = 0;
-};
-
-ProcessMemory ReadProcessMemory() {
-  uint64_t virtual_pages = 0;
-  uint64_t resident_pages = 0;
-  std::ifstream("/proc/self/statm") >> virtual_pages >> resident_pages;
-  const uint64_t page_bytes = sysconf(_SC_PAGESIZE);
-  return {virtual_pages * page_bytes, resident_pages * page_bytes};
-}
 
 double ProcessCpuSeconds() {
   timespec used = {};
@@ -32,14 +19,14 @@ double ProcessCpuSeconds() {
 }
 
 double OpenFileCount() {
-  // From Linux 6.2 the folder's size is the count, which spares a walk over every connection.
+  // From Linux 6.2 the directory's size is the count, which spares a walk over every connection.
   struct stat facts = {};
   if (stat("/proc/self/fd", &facts) == 0 && facts.st_size > 0) return facts.st_size;
-  DIR* const folder = opendir("/proc/self/fd");
-  if (folder == nullptr) return NAN;
-  int count = -1;  // The folder itself is open.
-  while (const dirent* entry = readdir(folder)) count += entry->d_name[0] != '.';
-  closedir(folder);
+  DIR* const dir = opendir("/proc/self/fd");
+  if (dir == nullptr) return NAN;
+  int count = -1;  // The directory itself is open.
+  while (const dirent* entry = readdir(dir)) count += entry->d_name[0] != '.';
+  closedir(dir);
   return count;
 }
 

@@ -19,12 +19,40 @@ namespace millrace::block {
 class BlockCache;
 std::shared_ptr<BlockCache> NewBlockCache(size_t capacity_bytes);
 
-class QueryableBlock : public storage::Queryable {
+// All that an idle block holds.
+struct BlockLocation {
+  io::FileSystem& fs;
+  std::string path;
+  std::shared_ptr<BlockCache> cache;
+  uint64_t number;  // In the cache.
+};
+
+class BlockReader;
+
+// One block file. Thread-safe. Get one from OpenBlock().
+class QueryableBlock final : public storage::Queryable,
+                             public std::enable_shared_from_this<QueryableBlock> {
  public:
-  // A series' bytes are its part of the compressed data, and an equal share of the rest of the
-  // file.
-  virtual absl::Status ScanIndex(const storage::IndexScan& scan,
-                                 storage::IndexVisitor& visitor) const = 0;
+  explicit QueryableBlock(BlockLocation location) : location_(std::move(location)) {}
+  // Closes the file, so that the space of a removed block is freed at once.
+  ~QueryableBlock() override;
+
+  // In block_series_set.cc.
+  absl::StatusOr<std::unique_ptr<storage::SeriesSet>> Select(
+      std::span<const Matcher> selector, TimeRange range,
+      const storage::ReadContext& context) const override;
+  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override;
+  // Reads only the index. In block_lookup.cc.
+  absl::StatusOr<std::vector<std::string>> LookUpLabels(
+      const storage::LabelLookup& lookup, const storage::ReadContext& context) const override;
+  // The bytes reported for a series are its part of the compressed data, plus an equal share of the
+  // rest of the file. In block_scan.cc.
+  absl::Status ScanIndex(const storage::IndexScan& scan, storage::IndexVisitor& visitor) const;
+
+ private:
+  absl::StatusOr<BlockReader> NewReader() const;
+
+  const BlockLocation location_;
 };
 
 // Touches the file only when it is first read, and holds next to no memory outside `cache`.

@@ -1,5 +1,3 @@
-#include "block/block_lookup.h"
-
 #include <algorithm>
 
 #include "block/selection.h"
@@ -80,10 +78,11 @@ class LabelsInUse {
 
 }  // namespace
 
-absl::StatusOr<std::vector<std::string>> LookUpInBlock(const BlockReader& block,
-                                                       const storage::LabelLookup& lookup,
-                                                       const storage::ReadContext& context) {
+absl::StatusOr<std::vector<std::string>> QueryableBlock::LookUpLabels(
+    const storage::LabelLookup& lookup, const storage::ReadContext& context) const {
   constexpr uint32_t kLabelsBetweenChecks = 4096;
+  MR_TRY(context.Check());
+  MR_ASSIGN(const BlockReader block, NewReader());
   LabelsInUse in_use(block, lookup, context);
   MemoryReservation reservation(context.memory);
   std::vector<std::string> texts;
@@ -98,8 +97,8 @@ absl::StatusOr<std::vector<std::string>> LookUpInBlock(const BlockReader& block,
         break;
       }
       MR_ASSIGN(const std::string_view value, in_use.ValueOf(label));
-      MR_TRY(reservation.Grow(2 * sizeof(std::string) +
-                              value.size()));  // The list doubles as it grows.
+      // Twice the size of a string, because the vector doubles as it grows.
+      MR_TRY(reservation.Grow(2 * sizeof(std::string) + value.size()));
       texts.emplace_back(value);
     }
   }

@@ -30,29 +30,16 @@ absl::StatusOr<std::shared_ptr<const T>> ThroughCache(const BlockLocation& block
 }
 
 template <typename Page>
-absl::StatusOr<std::shared_ptr<const Page>> LoadIndexPage(const BlockLocation& block,
-                                                          CachedPart part, const PageReader& pages,
-                                                          const BlockDirectory& directory,
-                                                          const PageEntry& entry) {
-  return ThroughCache<Page>(block, part, entry.begin, [&](size_t& bytes) {
-    absl::StatusOr<Page> page = ReadIndexPage<Page>(pages, directory, entry);
-    if (page.ok()) bytes = page->memory_bytes();
-    return page;
-  });
-}
-
-absl::Status CheckLength(const BlockReader& block, const ByteBuffer& page, const PageEntry& entry) {
-  if (page.size() == entry.end - entry.begin) return absl::OkStatus();
-  return block.Damaged("a page has the wrong length", entry.ref.offset);
-}
-
-template <typename Page, typename Loader>
 absl::Status HoldItem(const BlockReader& block, std::span<const PageEntry> table, uint64_t item,
-                      Loader load, HeldPage<Page>& held) {
+                      HeldPage<Page>& held, [[maybe_unused]] bool use_cache = true) {
   if (held.entry.Holds(item)) return absl::OkStatus();
   const PageEntry* entry = FindPage(table, item);
   if (entry == nullptr) return block.Lacks("a page");
-  MR_ASSIGN(held.page, (block.*load)(*entry));
+  if constexpr (std::is_same_v<Page, ByteBuffer>) {
+    MR_ASSIGN(held.page, block.LoadBytes(*entry, use_cache));
+  } else {
+    MR_ASSIGN(held.page, block.LoadIndexPage<Page>(*entry));
+  }
   held.entry = *entry;
   return absl::OkStatus();
 }
@@ -76,36 +63,34 @@ absl::StatusOr<BlockReader> BlockReader::Open(std::shared_ptr<const BlockLocatio
   return BlockReader(std::move(location), std::move(file));
 }
 
-absl::StatusOr<std::shared_ptr<const LabelPage>> BlockReader::LoadLabels(
+template <typename Page>
+absl::StatusOr<std::shared_ptr<const Page>> BlockReader::LoadIndexPage(
     const PageEntry& entry) const {
-  return LoadIndexPage<LabelPage>(*location_, CachedPart::kLabels, file_->pages, directory(),
-                                  entry);
+  const auto part = std::is_same_v<Page, LabelPage> ? CachedPart::kLabels : CachedPart::kSeries;
+  return ThroughCache<Page>(*location_, part, entry.begin, [&](size_t& bytes) {
+    absl::StatusOr<Page> page = ReadIndexPage<Page>(file_->pages, directory(), entry);
+    if (page.ok()) bytes = page->memory_bytes();
+    return page;
+  });
 }
 
-absl::StatusOr<std::shared_ptr<const SeriesPage>> BlockReader::LoadSeries(
-    const PageEntry& entry) const {
-  return LoadIndexPage<SeriesPage>(*location_, CachedPart::kSeries, file_->pages, directory(),
-                                   entry);
-}
-
-absl::StatusOr<std::shared_ptr<const ByteBuffer>> BlockReader::ReadBytes(
-    const PageEntry& entry) const {
-  MR_ASSIGN(ByteBuffer page, file_->pages.Read(entry.ref));
-  MR_TRY(CheckLength(*this, page, entry));
-  return std::make_shared<const ByteBuffer>(std::move(page));
-}
-
-absl::StatusOr<std::shared_ptr<const ByteBuffer>> BlockReader::LoadBytes(
-    const PageEntry& entry) const {
+absl::StatusOr<std::shared_ptr<const ByteBuffer>> BlockReader::LoadBytes(const PageEntry& entry,
+                                                                         bool use_cache) const {
   const auto read = [&](size_t& bytes) {
     auto contents = file_->pages.Read(entry.ref);
     if (contents.ok()) bytes = contents->capacity();
     return contents;
   };
-  MR_ASSIGN(auto page,
-            ThroughCache<ByteBuffer>(*location_, CachedPart::kBytes, entry.ref.offset, read));
-  MR_TRY(CheckLength(*this, *page, entry));
-  return page;
+  std::shared_ptr<const ByteBuffer> page;
+  if (use_cache) {
+    MR_ASSIGN(page,
+              ThroughCache<ByteBuffer>(*location_, CachedPart::kBytes, entry.ref.offset, read));
+  } else {
+    MR_ASSIGN(ByteBuffer contents, file_->pages.Read(entry.ref));
+    page = std::make_shared<const ByteBuffer>(std::move(contents));
+  }
+  if (page->size() == entry.end - entry.begin) return page;
+  return Damaged("a page has the wrong length", entry.ref.offset);
 }
 
 absl::StatusOr<std::shared_ptr<const Buffer<Timestamp>>> BlockReader::LoadTimeline(
@@ -139,17 +124,16 @@ absl::Status BlockReader::Lacks(std::string_view what) const {
 }
 
 absl::Status HoldLabel(const BlockReader& block, uint32_t label, HeldPage<LabelPage>& held) {
-  return HoldItem(block, block.directory().labels, label, &BlockReader::LoadLabels, held);
+  return HoldItem(block, block.directory().labels, label, held);
 }
 
 absl::Status HoldSeries(const BlockReader& block, uint32_t series, HeldPage<SeriesPage>& held) {
-  return HoldItem(block, block.directory().series, series, &BlockReader::LoadSeries, held);
+  return HoldItem(block, block.directory().series, series, held);
 }
 
 absl::Status HoldByte(const BlockReader& block, std::span<const PageEntry> stream, uint64_t address,
                       HeldPage<ByteBuffer>& held, bool use_cache) {
-  return HoldItem(block, stream, address,
-                  use_cache ? &BlockReader::LoadBytes : &BlockReader::ReadBytes, held);
+  return HoldItem(block, stream, address, held, use_cache);
 }
 
 absl::Status ReadTimeline(const BlockReader& block, uint64_t address, HeldPage<ByteBuffer>& held,

@@ -5,22 +5,13 @@
 #include <string>
 #include <vector>
 
+#include "block/block.h"
 #include "block/index_pages.h"
 #include "block/page.h"
 #include "model/labels.h"
 #include "model/metadata.h"
 
 namespace millrace::block {
-
-class BlockCache;
-
-// All that an idle block holds.
-struct BlockLocation {
-  io::FileSystem& fs;
-  std::string path;
-  std::shared_ptr<BlockCache> cache;
-  uint64_t number;  // In the cache.
-};
 
 // Loads the parts of one block through the cache. It keeps the file open, unless the cache's blocks
 // have too many open already. Thread-safe.
@@ -30,13 +21,13 @@ class BlockReader {
 
   const BlockDirectory& directory() const { return file_->directory; }
 
-  // `entry` is one of the directory's.
-  absl::StatusOr<std::shared_ptr<const LabelPage>> LoadLabels(const PageEntry& entry) const;
-  absl::StatusOr<std::shared_ptr<const SeriesPage>> LoadSeries(const PageEntry& entry) const;
-  // A page of a stream, with exactly the bytes that its entry says.
-  absl::StatusOr<std::shared_ptr<const ByteBuffer>> LoadBytes(const PageEntry& entry) const;
-  // The same, from the file and past the cache.
-  absl::StatusOr<std::shared_ptr<const ByteBuffer>> ReadBytes(const PageEntry& entry) const;
+  // Loads a LabelPage or a SeriesPage. Others use it through HoldLabel() and HoldSeries(). `entry`
+  // is one of the directory's.
+  template <typename Page>
+  absl::StatusOr<std::shared_ptr<const Page>> LoadIndexPage(const PageEntry& entry) const;
+  // Loads a page of a byte stream, and checks that it has the length that `entry` gives.
+  absl::StatusOr<std::shared_ptr<const ByteBuffer>> LoadBytes(const PageEntry& entry,
+                                                              bool use_cache) const;
   absl::StatusOr<std::shared_ptr<const Buffer<Timestamp>>> LoadTimeline(uint64_t address) const;
   absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const;
 

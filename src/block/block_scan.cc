@@ -1,5 +1,3 @@
-#include "block/block_scan.h"
-
 #include <algorithm>
 #include <optional>
 
@@ -146,8 +144,11 @@ class BlockScanner {
 
 }  // namespace
 
-absl::Status ScanBlockIndex(const BlockReader& block, const PageReader& pages,
-                            const storage::IndexScan& scan, storage::IndexVisitor& visitor) {
+absl::Status QueryableBlock::ScanIndex(const storage::IndexScan& scan,
+                                       storage::IndexVisitor& visitor) const {
+  MR_TRY(scan.context.Check());
+  MR_ASSIGN(const BlockReader block, NewReader());
+  MR_ASSIGN(const PageReader pages, PageReader::Open(location_.fs, location_.path));
   return BlockScanner(block, pages, scan, visitor).Run();
 }
 

@@ -29,10 +29,10 @@ class FileBlockWriter final : public BlockWriter {
     MR_CHECK(samples.values.size() + samples.histograms.size() == samples.size());
     if (!RisesStrictly(samples.times) ||
         (!series_.range.empty() && samples.times.front() <= series_.range.max)) {
-      return Refuse("the times of its samples do not rise");
+      return InvalidSeries("the timestamps of its samples are not increasing");
     }
     if (!std::ranges::all_of(samples.histograms, codec::HasSoundSpans)) {
-      return Refuse("a histogram's spans do not fit its buckets");
+      return InvalidSeries("a histogram's spans do not fit its buckets");
     }
     series_.range.Extend({samples.times.front(), samples.times.back()});
     summary_.samples += samples.size();
@@ -44,7 +44,7 @@ class FileBlockWriter final : public BlockWriter {
     series_.takes_data = false;
     if (exemplars.empty()) return absl::OkStatus();
     if (!std::ranges::is_sorted(exemplars, {}, &Exemplar::time)) {
-      return Refuse("its exemplars are not sorted");
+      return InvalidSeries("its exemplars are not sorted");
     }
     series_.range.Extend({exemplars.front().time, exemplars.back().time});
     MR_TRY(chunks_.EndSamples());
@@ -92,7 +92,7 @@ class FileBlockWriter final : public BlockWriter {
     return absl::OkStatus();
   }
 
-  absl::Status Refuse(std::string_view cause) const {
+  absl::Status InvalidSeries(std::string_view cause) const {
     return absl::InvalidArgumentError(Cat("series ", index_.FormatSeries(), ": ", cause));
   }
 

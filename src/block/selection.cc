@@ -251,7 +251,9 @@ absl::StatusOr<std::vector<uint32_t>> Selection::Collect(MemoryReservation& rese
 // Keeps those from found[first] on that have data near the range and pass the deferred matchers.
 absl::Status Selection::Filter(const PageEntry& entry, size_t first, std::vector<uint32_t>& found) {
   MR_TRY(context_.Check());
-  MR_ASSIGN(const auto page, block_.LoadSeries(entry));
+  HeldPage<SeriesPage> held;
+  MR_TRY(HoldSeries(block_, entry.begin, held));
+  const SeriesPage* const page = held.page.get();
   size_t kept = first;
   for (size_t i = first; i < found.size(); ++i) {
     const size_t at = found[i] - entry.begin;

@@ -39,18 +39,18 @@ absl::StatusOr<TimesForm> TimelineWriter::Put(std::span<const Timestamp> times, 
     PutTimes(times, chunk);
     return TimesForm::kOwn;
   }
-  ForgetSomeIfFull();
+  EvictIfFull();
   const auto [entry, is_new] = seen_.try_emplace(KeyOfTimes(times), kSeenOnce);
   if (entry->second == kSeenOnce) {
-    const std::optional<uint64_t> whole = FindWhole(times);
-    if (whole && positions_.back() - positions_[0] + 1 == std::ssize(times)) {
-      PutVarint(chunk, *whole);
+    const std::optional<uint64_t> superset = FindSuperset(times);
+    if (superset && positions_.back() - positions_[0] + 1 == std::ssize(times)) {
+      PutVarint(chunk, *superset);
       PutVarint(chunk, positions_[0]);
       PutVarint(chunk, times.size());
       return TimesForm::kSlice;
     }
-    if (is_new && whole) {
-      PutVarint(chunk, *whole);
+    if (is_new && superset) {
+      PutVarint(chunk, *superset);
       codec::PutPositions(positions_, chunk);
       return TimesForm::kSubset;
     }
@@ -65,7 +65,7 @@ absl::StatusOr<TimesForm> TimelineWriter::Put(std::span<const Timestamp> times, 
 }
 
 // A series that starts late, ends early or has gaps mostly shares one end with its neighbours.
-std::optional<uint64_t> TimelineWriter::FindWhole(std::span<const Timestamp> times) {
+std::optional<uint64_t> TimelineWriter::FindSuperset(std::span<const Timestamp> times) {
   const auto search = [&](const auto& chains, Timestamp end,
                           uint32_t Timeline::*next) -> std::optional<uint64_t> {
     const auto chain = chains.find(end);
@@ -85,13 +85,13 @@ bool TimelineWriter::Locate(const Timeline& timeline, std::span<const Timestamp>
     return false;
   }
   ByteReader in(kept_bytes_.view().substr(timeline.bytes_offset));
-  Buffer<Timestamp> whole;
-  ReadTimes(in, whole);
+  Buffer<Timestamp> superset;
+  ReadTimes(in, superset);
   positions_.resize(times.size());
   size_t at = 0;
   for (size_t i = 0; i < times.size(); ++i) {
-    while (whole[at] < times[i]) ++at;
-    if (whole[at] != times[i]) return false;
+    while (superset[at] < times[i]) ++at;
+    if (superset[at] != times[i]) return false;
     positions_[i] = static_cast<int64_t>(at);
   }
   return true;
@@ -120,9 +120,9 @@ absl::StatusOr<uint64_t> TimelineWriter::AddTimeline(std::span<const Timestamp> 
 
 // Series visit their timelines in a cycle, where dropping the oldest would leave no hit at all. So
 // it drops a random half of the times that came once, and an eighth of the timelines.
-void TimelineWriter::ForgetSomeIfFull() {
+void TimelineWriter::EvictIfFull() {
   if (seen_.size() < kMaxSeen) return;
-  const uint64_t salt = ++forgettings_ * 2 + 1;
+  const uint64_t salt = ++evictions_ * 2 + 1;
   absl::erase_if(seen_, [salt](const auto& entry) {
     return entry.first.first * salt >> (entry.second == kSeenOnce ? 63 : 61) == 0;
   });

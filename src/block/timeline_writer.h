@@ -42,15 +42,15 @@ class TimelineWriter {
   };
 
   // Returns the address of a timeline that has all of `times`, and leaves where in `positions_`.
-  std::optional<uint64_t> FindWhole(std::span<const Timestamp> times);
+  std::optional<uint64_t> FindSuperset(std::span<const Timestamp> times);
   bool Locate(const Timeline& timeline, std::span<const Timestamp> times);
   absl::StatusOr<uint64_t> AddTimeline(std::span<const Timestamp> times);
-  void ForgetSomeIfFull();
+  void EvictIfFull();
 
   PageTableWriter stream_;
   // By fingerprint: the address of the timeline, or a mark for times that have come once.
   absl::flat_hash_map<std::pair<uint64_t, uint64_t>, uint64_t> seen_;
-  uint64_t forgettings_ = 0;
+  uint64_t evictions_ = 0;
   std::vector<Timeline> kept_;
   ByteBuffer kept_bytes_;
   absl::flat_hash_map<Timestamp, uint32_t> kept_by_min_;

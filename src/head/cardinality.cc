@@ -10,9 +10,9 @@ namespace millrace::head {
 namespace {
 
 // Keeps the labels with the largest counts.
-class Leaderboard {
+class TopLabels {
  public:
-  explicit Leaderboard(size_t limit) : limit_(limit) {}
+  explicit TopLabels(size_t limit) : limit_(limit) {}
 
   void Add(uint64_t count, index::LabelId label) {
     heap_.emplace_back(count, label);
@@ -40,10 +40,10 @@ class Leaderboard {
 HeadCardinality MeasureCardinality(const Head& head, size_t limit) {
   const index::LabelPool& pool = head.index().labels();
   HeadCardinality result = {.series = head.index().size(), .range = head.store().range()};
-  Leaderboard metrics(limit);
-  Leaderboard values(limit);
-  Leaderboard bytes(limit);
-  Leaderboard labels(limit);
+  TopLabels metrics(limit);
+  TopLabels values(limit);
+  TopLabels bytes(limit);
+  TopLabels labels(limit);
   for (index::NameId name = 0, names = pool.name_count(); name < names; ++name) {
     const index::LabelId newest = pool.newest_label(name);
     uint64_t value_count = 0;

@@ -1,9 +1,6 @@
 #include "head/head.h"
 
 #include "base/text.h"
-#include "head/head_series_set.h"
-#include "index/label_lookup.h"
-#include "index/label_order.h"
 #include "index/search.h"
 #include "model/serialization.h"
 #include "storage/lookup.h"
@@ -89,21 +86,6 @@ void Head::Seal() {
 absl::StatusOr<std::unique_ptr<storage::SeriesSet>> Head::Select(
     std::span<const Matcher> selector, TimeRange range, const storage::ReadContext& context) const {
   return std::make_shared<HeadSnapshot>(shared_from_this())->Select(selector, range, context);
-}
-
-absl::StatusOr<std::unique_ptr<storage::SeriesSet>> HeadSnapshot::Select(
-    std::span<const Matcher> selector, TimeRange range, const storage::ReadContext& context) const {
-  const index::SeriesIndex& index = head_->index();
-  const auto keep_near = [&](Buffer<SeriesId>& found) { head_->store().KeepNear(range, found); };
-  MR_ASSIGN(Buffer<SeriesId> series,
-            index::FindSeries(index, selector, keep_near, [&] { return context.Check(); }));
-  MemoryReservation reservation(context.memory);
-  MR_TRY(reservation.Grow(series.capacity() * sizeof(SeriesId)));
-  MemoryReservation while_sorting(context.memory);
-  MR_TRY(while_sorting.Grow(index::BytesToSort(index, series)));
-  MR_TRY(index::SortByLabels(index, series, [&] { return context.Check(); }));
-  return NewHeadSeriesSet(shared_from_this(), std::move(series), std::move(reservation), range,
-                          context);
 }
 
 absl::StatusOr<std::vector<std::string>> Head::LookUpLabels(

@@ -43,8 +43,8 @@ class Head final : public storage::Queryable, public std::enable_shared_from_thi
                  bool is_backfill = false);
   // Those that did not come as history.
   SeriesId live_series() const {
-    const SeriesId history = backfill_series_;
-    return index_.size() - history;
+    const SeriesId backfilled = backfill_series_;
+    return index_.size() - backfilled;
   }
   // For replay, before any other thread has the head.
   index::SeriesIndex& mutable_index() { return index_; }

@@ -1,6 +1,6 @@
-#include "head/head_series_set.h"
-
+#include "head/head.h"
 #include "head/series_reader.h"
+#include "index/search.h"
 
 namespace millrace::head {
 namespace {
@@ -121,12 +121,19 @@ class HeadSeriesSet final : public storage::SeriesSet {
 
 }  // namespace
 
-std::unique_ptr<storage::SeriesSet> NewHeadSeriesSet(std::shared_ptr<const HeadSnapshot> head,
-                                                     Buffer<SeriesId> series,
-                                                     MemoryReservation reservation, TimeRange range,
-                                                     const storage::ReadContext& context) {
-  return std::make_unique<HeadSeriesSet>(std::move(head), std::move(series), std::move(reservation),
-                                         range, context);
+absl::StatusOr<std::unique_ptr<storage::SeriesSet>> HeadSnapshot::Select(
+    std::span<const Matcher> selector, TimeRange range, const storage::ReadContext& context) const {
+  const index::SeriesIndex& index = head_->index();
+  const auto keep_near = [&](Buffer<SeriesId>& found) { head_->store().KeepNear(range, found); };
+  MR_ASSIGN(Buffer<SeriesId> series,
+            index::FindSeries(index, selector, keep_near, [&] { return context.Check(); }));
+  MemoryReservation reservation(context.memory);
+  MR_TRY(reservation.Grow(series.capacity() * sizeof(SeriesId)));
+  MemoryReservation while_sorting(context.memory);
+  MR_TRY(while_sorting.Grow(index::BytesToSort(index, series)));
+  MR_TRY(index::SortByLabels(index, series, [&] { return context.Check(); }));
+  return std::make_unique<HeadSeriesSet>(shared_from_this(), std::move(series),
+                                         std::move(reservation), range, context);
 }
 
 }  // namespace millrace::head

@@ -37,7 +37,7 @@ inline void SampleStore::CountSample(SeriesState& series) {
   const Timelines::Step step = timelines_.Advance(series.cursor, time, OrderAround(rows, row));
   if (step.move == Timelines::Move::kJump) {
     streams_.Jump(series, step.to);
-  } else if (step.move == Timelines::Move::kOwn &&
+  } else if (step.move == Timelines::Move::kPrivate &&
              (step.leaves_timeline || step.interval_change != 0)) {
     streams_.ChangeInterval(series, step.interval_change);
   }

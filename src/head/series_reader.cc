@@ -1,5 +1,8 @@
 #include "head/series_reader.h"
 
+#include <algorithm>
+#include <numeric>
+
 #include "model/serialization.h"
 
 namespace millrace::head {
@@ -20,6 +23,44 @@ std::span<const T> Reorder(const Buffer<T>& column, const Buffer<uint32_t>& rows
 }
 
 }  // namespace
+
+void TimeOrder::Sort() {
+  rows.clear();
+  std::vector<size_t> run_ends;
+  for (size_t row = 1; row < times.size(); ++row) {
+    if (times[row] <= times[row - 1]) run_ends.push_back(row);
+  }
+  if (run_ends.empty()) return;
+  run_ends.push_back(times.size());
+
+  rows.resize(times.size());
+  std::iota(rows.begin(), rows.end(), 0);
+  Buffer<uint32_t> merged;
+  merged.resize(rows.size());
+  const auto earlier = [this](uint32_t a, uint32_t b) { return times[a] < times[b]; };
+  while (run_ends.size() > 1) {
+    size_t start = 0;
+    for (size_t run = 0; run < run_ends.size(); run += 2) {
+      const size_t middle = run_ends[run];
+      const size_t end = run_ends[std::min(run + 1, run_ends.size() - 1)];
+      const uint32_t* const in = rows.data();
+      std::merge(in + start, in + middle, in + middle, in + end, &merged[start], earlier);
+      run_ends[run / 2] = start = end;
+    }
+    run_ends.resize((run_ends.size() + 1) / 2);
+    rows.swap(merged);
+  }
+
+  Buffer<Timestamp> sorted;
+  sorted.reserve(rows.size());
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (i + 1 < rows.size() && times[rows[i + 1]] == times[rows[i]]) continue;
+    rows[sorted.size()] = rows[i];
+    sorted.push_back(times[rows[i]]);
+  }
+  rows.resize(sorted.size());
+  times.swap(sorted);
+}
 
 SeriesReader::SeriesReader(const SampleStore& store, TimeRange range, MemoryBudget* memory)
     : range_(range),
@@ -72,7 +113,7 @@ void SeriesReader::UnpackHistograms() {
   }
 }
 
-absl::Status SeriesReader::CoverPiece() {
+absl::Status SeriesReader::ReserveForPiece() {
   constexpr size_t kBytesPerSample = 40;
   constexpr size_t kBytesPerHistogram = 1024;
   constexpr size_t kBytesPerSharedTime = sizeof(Timestamp) + sizeof(uint32_t);
@@ -87,15 +128,17 @@ absl::StatusOr<const TimeOrder*> SeriesReader::Expand() {
     stream_.Read(pieces * kSamplesPerPiece, pieces * kHistogramsPerPiece, piece_);
     finished_ = stream_.done();
     if (finished_ || series_.unordered == 0) [[likely]] {
-      MR_TRY(CoverPiece());
+      MR_TRY(ReserveForPiece());
       return &OrderOfPiece(std::exchange(is_first_piece_, false) && finished_);
     }
     stream_.Start(series_);
-    MR_ASSIGN(windows_, WindowReader::Open(stream_, range_, memory_));
+    auto windows = std::make_unique<WindowReader>(range_, memory_);
+    MR_TRY(windows->MarkPieces(stream_));
+    windows_ = std::move(windows);
   }
   windows_->Read(piece_, own_order_.times);
   finished_ = windows_->done();
-  MR_TRY(CoverPiece());
+  MR_TRY(ReserveForPiece());
   own_order_.Sort();
   return &own_order_;
 }

@@ -5,12 +5,21 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "head/sample_store.h"
-#include "head/time_order.h"
 #include "head/token_reader.h"
 #include "head/window_reader.h"
 #include "storage/read.h"
 
 namespace millrace::head {
+
+// Times as they arrived, put in order.
+struct TimeOrder {
+  Buffer<Timestamp> times;  // Strictly rising.
+  // The row that each came from, which of equal times is the last. Empty if nothing moved.
+  Buffer<uint32_t> rows;
+
+  // Orders `times` and fills `rows`. Costs little where they are a few sorted runs.
+  void Sort();
+};
 
 // Gives one series of a head after another as sorted batches, where the last write wins. A series
 // that arrived in order is read in pieces; any other is sorted whole or, if it is very long, in
@@ -27,7 +36,7 @@ class SeriesReader {
 
  private:
   absl::StatusOr<const TimeOrder*> Expand();
-  absl::Status CoverPiece();
+  absl::Status ReserveForPiece();
   absl::Status ReadPiece();
   const TimeOrder& OrderOfPiece(bool is_whole_series);
   void UnpackHistograms();

@@ -110,7 +110,7 @@ Timelines::Step Timelines::Advance(TimeCursor from, Timestamp to, Order order) {
   const TimeCursor cursor = has_clock ? from : TakeClock();
   const int64_t interval = WrappingSub(to, before.time);
   clocks_[cursor & ~kPrivateClockBit] = {to, interval};
-  return {Move::kOwn, cursor, rises, WrappingSub(interval, before.interval), !has_clock};
+  return {Move::kPrivate, cursor, rises, WrappingSub(interval, before.interval), !has_clock};
 }
 
 void Timelines::AddUses(TickId tick, uint32_t count) {

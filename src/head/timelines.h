@@ -29,9 +29,9 @@ inline constexpr TimeCursor kNoTime = 0;
 class Timelines {
  public:
   enum class Move : uint8_t {
-    kFollow,  // By the link of the series' tick.
-    kJump,    // To a tick that it has no link to.
-    kOwn,     // On the series' own clock.
+    kFollow,   // By the link of the series' tick.
+    kJump,     // To a tick that it has no link to.
+    kPrivate,  // On the series' own clock.
   };
   // In which order samples come, which affects only speed and space.
   enum class Order : uint8_t {
@@ -42,8 +42,8 @@ class Timelines {
     Move move;
     TimeCursor to;
     bool rises;               // The time is later than the series' previous one.
-    int64_t interval_change;  // For kOwn. The interval before a series' first own step is zero.
-    bool leaves_timeline;     // For kOwn: the previous sample was at a tick, or there was none.
+    int64_t interval_change;  // For kPrivate. The interval before a series' first own step is zero.
+    bool leaves_timeline;     // For kPrivate: the previous sample was at a tick, or there was none.
   };
 
   Timelines() { ticks_.Extend(); }  // So that no tick is kNoTime.

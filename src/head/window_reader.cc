@@ -15,20 +15,12 @@ constexpr size_t kMaxWindows = 128;
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<WindowReader>> WindowReader::Open(TokenReader stream,
-                                                                 TimeRange range,
-                                                                 MemoryBudget* memory) {
-  std::unique_ptr<WindowReader> reader(new WindowReader(range, memory));
-  MR_TRY(reader->MarkPieces(stream));
-  return reader;
-}
-
 void WindowReader::ReadPiece(TokenReader& stream) {
   stream.Read(kFloatsPerMark, kFloatsPerMark / kHistogramWeight, piece_);
   stream.ExpandTimes(piece_, times_);
 }
 
-absl::Status WindowReader::MarkPieces(TokenReader& stream) {
+absl::Status WindowReader::MarkPieces(TokenReader stream) {
   constexpr size_t kBytesPerHistogram = 1024;
   bool has_histogram = false;
   while (!stream.done()) {

@@ -14,9 +14,10 @@ namespace millrace::head {
 // pieces that it overlaps. For one thread at a time.
 class WindowReader {
  public:
-  // `stream` is at the start of the series.
-  static absl::StatusOr<std::unique_ptr<WindowReader>> Open(TokenReader stream, TimeRange range,
-                                                            MemoryBudget* memory);
+  WindowReader(TimeRange range, MemoryBudget* memory) : rest_(range), reservation_(memory) {}
+
+  // The first pass. Call it once, before Read(), with `stream` at the start of the series.
+  absl::Status MarkPieces(TokenReader stream);
 
   bool done() const { return rest_.empty(); }
   // Replaces both with the rows of the next window. Of two with one time, the later write comes
@@ -37,9 +38,6 @@ class WindowReader {
     uint32_t histogram_size;  // 0 for a float.
   };
 
-  WindowReader(TimeRange range, MemoryBudget* memory) : rest_(range), reservation_(memory) {}
-
-  absl::Status MarkPieces(TokenReader& stream);
   void ReadPiece(TokenReader& stream);
   void Gather(const Mark& mark, TimeRange window);
   void Thin(TimeRange& window);

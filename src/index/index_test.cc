@@ -8,7 +8,6 @@
 #include "base/testing/status_matchers.h"
 #include "base/text.h"
 #include "index/key_table.h"
-#include "index/label_order.h"
 #include "index/search.h"
 #include "model/selector_text.h"
 #include "model/testing/label_text.h"

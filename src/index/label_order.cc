@@ -1,9 +1,8 @@
-#include "index/label_order.h"
-
 #include <algorithm>
 #include <vector>
 
 #include "base/sort.h"
+#include "index/search.h"
 
 // Text is compared only to rank the distinct labels. Series are then sorted by those ranks, a
 // position at a time, and only ties go on to the next position.
@@ -34,20 +33,20 @@ void ForEachTie(std::span<T> items, Key key, Visit visit) {
 }
 
 // Sorts the values of one name. The key is the first eight bytes in which they can differ.
-absl::Status SortValues(const LabelPool& table, std::span<RankedLabel> labels,
+absl::Status SortValues(const LabelPool& pool, std::span<RankedLabel> labels,
                         KeepGoing keep_going) {
-  std::string_view shared = table.value_of(labels[0].label);
+  std::string_view shared = pool.value_of(labels[0].label);
   for (const RankedLabel& item : labels) {
-    const auto differ = std::ranges::mismatch(shared, table.value_of(item.label));
+    const auto differ = std::ranges::mismatch(shared, pool.value_of(item.label));
     shared = shared.substr(0, differ.in1 - shared.begin());
   }
   for (RankedLabel& item : labels) {
     uint64_t start = 0;
-    table.value_of(item.label).copy(reinterpret_cast<char*>(&start), sizeof(start), shared.size());
+    pool.value_of(item.label).copy(reinterpret_cast<char*>(&start), sizeof(start), shared.size());
     item.key = __builtin_bswap64(start);
   }
-  const auto less = [&table](const RankedLabel& a, const RankedLabel& b) {
-    return a.key != b.key ? a.key < b.key : table.value_of(a.label) < table.value_of(b.label);
+  const auto less = [&pool](const RankedLabel& a, const RankedLabel& b) {
+    return a.key != b.key ? a.key < b.key : pool.value_of(a.label) < pool.value_of(b.label);
   };
   return SortInPieces(labels, less, keep_going);
 }
@@ -56,14 +55,14 @@ absl::Status SortValues(const LabelPool& table, std::span<RankedLabel> labels,
 absl::StatusOr<Buffer<uint32_t>> RankLabels(const SeriesIndex& index,
                                             std::span<const SeriesId> series,
                                             KeepGoing keep_going) {
-  const LabelPool& table = index.labels();
+  const LabelPool& pool = index.labels();
   Buffer<uint32_t> ranks;
-  ranks.resize(table.size(), 0);
+  ranks.resize(pool.size(), 0);
   Buffer<RankedLabel> used;
   for (size_t i = 0; i < series.size(); ++i) {
     if ((i + 1) % kRankedBetweenChecks == 0) MR_TRY(keep_going());
     index.ForEachLabel(series[i], [&](LabelId label) {
-      if (std::exchange(ranks[label], 1) == 0) used.push_back({table.name_of(label), label});
+      if (std::exchange(ranks[label], 1) == 0) used.push_back({pool.name_of(label), label});
     });
   }
   const auto by_key = [](const RankedLabel& a, const RankedLabel& b) { return a.key < b.key; };
@@ -71,10 +70,10 @@ absl::StatusOr<Buffer<uint32_t>> RankLabels(const SeriesIndex& index,
   std::vector<std::span<RankedLabel>> names;
   ForEachTie(std::span<RankedLabel>(used), &RankedLabel::key,
              [&](auto run) { names.push_back(run); });
-  std::ranges::sort(names, {}, [&table](auto run) { return table.view(run[0].label).name; });
+  std::ranges::sort(names, {}, [&pool](auto run) { return pool.view(run[0].label).name; });
   uint32_t rank = 0;
   for (const std::span<RankedLabel> values : names) {
-    MR_TRY(SortValues(table, values, keep_going));
+    MR_TRY(SortValues(pool, values, keep_going));
     for (const RankedLabel& item : values) ranks[item.label] = ++rank;
   }
   return ranks;

@@ -34,10 +34,10 @@ struct Driver {
 };
 
 // Those with listed values come first, then those with the fewest values: the cheapest to try.
-std::vector<NameTest> GroupByName(const LabelPool& table, std::span<const Matcher> selector) {
+std::vector<NameTest> GroupByName(const LabelPool& pool, std::span<const Matcher> selector) {
   absl::flat_hash_map<NameId, NameTest> by_name;
   for (const Matcher& matcher : selector) {
-    const NameId name = table.FindName(matcher.name());
+    const NameId name = pool.FindName(matcher.name());
     NameTest& test = by_name[name];
     test.name = name;
     test.matchers.push_back(&matcher);
@@ -46,7 +46,7 @@ std::vector<NameTest> GroupByName(const LabelPool& table, std::span<const Matche
   }
   std::vector<std::pair<size_t, NameId>> order;
   for (const auto& [name, test] : by_name) {
-    order.emplace_back(name == kNoSymbol || test.values != nullptr ? 0 : table.value_count(name),
+    order.emplace_back(name == kNoSymbol || test.values != nullptr ? 0 : pool.value_count(name),
                        name);
   }
   std::ranges::sort(order);
@@ -56,21 +56,21 @@ std::vector<NameTest> GroupByName(const LabelPool& table, std::span<const Matche
   return tests;
 }
 
-absl::StatusOr<Driver> AdmittedLabels(const LabelPool& table, const NameTest& test,
+absl::StatusOr<Driver> AdmittedLabels(const LabelPool& pool, const NameTest& test,
                                       KeepGoing keep_going) {
   Driver driver = {.test = &test};
   const auto consider = [&](LabelId label) {
-    if (label == kNoSymbol || !test.Admits(table.value_of(label))) return;
+    if (label == kNoSymbol || !test.Admits(pool.value_of(label))) return;
     driver.labels.push_back(label);
-    driver.series += table.series_count(label);
+    driver.series += pool.series_count(label);
   };
   if (test.name == kNoSymbol) return driver;
   if (test.values != nullptr) {
-    for (const std::string& value : *test.values) consider(table.Find(test.name, value));
+    for (const std::string& value : *test.values) consider(pool.Find(test.name, value));
     return driver;
   }
   size_t steps = 0;
-  for (LabelId at = table.newest_label(test.name); at != kNoSymbol; at = table.older_label(at)) {
+  for (LabelId at = pool.newest_label(test.name); at != kNoSymbol; at = pool.older_label(at)) {
     if (++steps % kStepsBetweenChecks == 0) MR_TRY(keep_going());
     consider(at);
   }
@@ -78,14 +78,14 @@ absl::StatusOr<Driver> AdmittedLabels(const LabelPool& table, const NameTest& te
 }
 
 // Has no test if every series is a candidate.
-absl::StatusOr<Driver> ChooseDriver(const LabelPool& table, std::span<const NameTest> tests,
+absl::StatusOr<Driver> ChooseDriver(const LabelPool& pool, std::span<const NameTest> tests,
                                     KeepGoing keep_going) {
   Driver best;
   for (const NameTest& test : tests) {
     if (!test.required) continue;
     const bool must_scan = test.name != kNoSymbol && test.values == nullptr;
-    if (best.test != nullptr && must_scan && table.value_count(test.name) > best.series) break;
-    MR_ASSIGN(Driver driver, AdmittedLabels(table, test, keep_going));
+    if (best.test != nullptr && must_scan && pool.value_count(test.name) > best.series) break;
+    MR_ASSIGN(Driver driver, AdmittedLabels(pool, test, keep_going));
     if (best.test == nullptr || driver.series < best.series) best = std::move(driver);
   }
   return best;
@@ -101,7 +101,7 @@ class ListFilter {
       tests_[test.name] = &test;
       required_ += test.required ? 1 : 0;
     }
-    if (!tests_.empty()) verdicts_.resize(index.labels().size(), kUnchecked);
+    if (!tests_.empty()) outcomes_.resize(index.labels().size(), kUnchecked);
   }
 
   bool passes_all() const { return tests_.empty(); }
@@ -110,17 +110,17 @@ class ListFilter {
     size_t satisfied = 0;
     bool rejected = false;
     index_.ForEachLabel(series, [&](LabelId label) {
-      if (verdicts_[label] == kUnchecked) verdicts_[label] = Judge(label);
-      satisfied += verdicts_[label] == kSatisfies ? 1 : 0;
-      rejected |= verdicts_[label] == kRejects;
+      if (outcomes_[label] == kUnchecked) outcomes_[label] = Evaluate(label);
+      satisfied += outcomes_[label] == kSatisfies ? 1 : 0;
+      rejected |= outcomes_[label] == kRejects;
     });
     return !rejected && satisfied == required_;
   }
 
  private:
-  enum Verdict : uint8_t { kUnchecked, kNeutral, kSatisfies, kRejects };
+  enum Outcome : uint8_t { kUnchecked, kNeutral, kSatisfies, kRejects };
 
-  Verdict Judge(LabelId label) const {
+  Outcome Evaluate(LabelId label) const {
     const auto found = tests_.find(index_.labels().name_of(label));
     if (found == tests_.end()) return kNeutral;
     if (!found->second->Admits(index_.labels().value_of(label))) return kRejects;
@@ -130,7 +130,7 @@ class ListFilter {
   const SeriesIndex& index_;
   absl::flat_hash_map<NameId, const NameTest*> tests_;
   size_t required_ = 0;
-  Buffer<Verdict> verdicts_;
+  Buffer<Outcome> outcomes_;
 };
 
 }  // namespace

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <span>
+#include <string_view>
+#include <vector>
 
 #include <absl/functional/function_ref.h>
 
@@ -19,5 +21,19 @@ absl::StatusOr<Buffer<SeriesId>> FindSeries(const SeriesIndex& index,
                                             std::span<const Matcher> selector,
                                             absl::FunctionRef<void(Buffer<SeriesId>&)> narrow,
                                             KeepGoing keep_going);
+
+// The values of the label `values_of`, or the label names if that is empty, among the series that
+// FindSeries() would give. Distinct and in no order; they live as long as the index. With an empty
+// selector the cost follows the labels, not the series.
+absl::StatusOr<std::vector<std::string_view>> FindLabelTexts(
+    const SeriesIndex& index, std::string_view values_of, std::span<const Matcher> selector,
+    absl::FunctionRef<void(Buffer<SeriesId>&)> narrow, KeepGoing keep_going);
+
+// What SortByLabels() allocates, at most.
+size_t BytesToSort(const SeriesIndex& index, std::span<const SeriesId> series);
+
+// Puts distinct series in the order of CompareLabels().
+absl::Status SortByLabels(const SeriesIndex& index, std::span<SeriesId> series,
+                          KeepGoing keep_going);
 
 }  // namespace millrace::index

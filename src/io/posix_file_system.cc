@@ -40,7 +40,8 @@ auto RetryInterrupted(Call call) {
   return result;
 }
 
-class Descriptor {
+// An open file. Closing it releases any flock() on it, so it also serves as the FileLock.
+class Descriptor final : public FileLock {
  public:
   static absl::StatusOr<Descriptor> Open(std::string_view path, int flags) {
     std::string name(path);
@@ -51,7 +52,7 @@ class Descriptor {
 
   Descriptor(Descriptor&& other) noexcept
       : fd_(std::exchange(other.fd_, -1)), path_(std::move(other.path_)) {}
-  ~Descriptor() {
+  ~Descriptor() override {
     if (fd_ >= 0) ::close(fd_);
   }
 
@@ -160,14 +161,6 @@ class PosixWritableFile final : public WritableFile {
   bool direct_is_refused_ = false;
 };
 
-class PosixLock final : public FileLock {
- public:
-  explicit PosixLock(Descriptor dir) : dir_(std::move(dir)) {}
-
- private:
-  Descriptor dir_;
-};
-
 class Posix final : public FileSystem {
  public:
   absl::StatusOr<std::unique_ptr<WritableFile>> Create(std::string_view path) override {
@@ -208,7 +201,7 @@ class Posix final : public FileSystem {
     const int error = errno;
     struct stat info {};
     if (::stat(name.c_str(), &info) == 0 && S_ISDIR(info.st_mode)) return absl::OkStatus();
-    return ErrnoStatus("make the folder", dir, error);
+    return ErrnoStatus("create directory", dir, error);
   }
 
   absl::StatusOr<std::vector<DirEntry>> List(std::string_view dir) override {
@@ -235,7 +228,7 @@ class Posix final : public FileSystem {
   absl::StatusOr<std::unique_ptr<FileLock>> Lock(std::string_view dir) override {
     MR_ASSIGN(Descriptor file, Descriptor::Open(dir, O_RDONLY | O_DIRECTORY));
     if (::flock(file.fd(), LOCK_EX | LOCK_NB) == 0) {
-      return std::make_unique<PosixLock>(std::move(file));
+      return std::make_unique<Descriptor>(std::move(file));
     }
     if (errno != EWOULDBLOCK) return ErrnoStatus("lock", dir);
     return absl::FailedPreconditionError(Cat(dir, " is locked by another process"));
@@ -277,11 +270,8 @@ class Posix final : public FileSystem {
       if (error == ENOENT) return absl::OkStatus();  // Removed since it was listed.
       return ErrnoStatus("inspect", JoinPath(dir, name), error);
     }
-    if (S_ISDIR(info.st_mode)) {
-      entries.push_back({.name = name, .is_dir = true});
-    } else {
-      entries.push_back({.name = name, .size = static_cast<uint64_t>(info.st_size)});
-    }
+    const bool is_dir = S_ISDIR(info.st_mode);
+    entries.push_back({name, is_dir, is_dir ? 0 : static_cast<uint64_t>(info.st_size)});
     return absl::OkStatus();
   }
 };

@@ -23,6 +23,16 @@ struct BucketSpan {
   friend bool operator==(const BucketSpan&, const BucketSpan&) = default;
 };
 
+// Calls visit(index) for each bucket that `spans` cover, in order.
+template <typename Visit>
+void ForEachBucketIndex(const std::vector<BucketSpan>& spans, Visit visit) {
+  int64_t index = 0;
+  for (const BucketSpan& span : spans) {
+    index += span.offset;
+    for (uint32_t i = 0; i < span.length; ++i) visit(index++);
+  }
+}
+
 // An integer, or a double's bits in a float histogram.
 using HistogramCount = uint64_t;
 

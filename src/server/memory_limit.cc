@@ -101,7 +101,7 @@ void MemoryWatch::Look() {
     malloc_trim(0);
     next_trim_ = std::chrono::steady_clock::now() + kTrimPause;
   }
-  guard_.Update(AnonymousResidentBytes(), db_.MeasureMemory());
+  guard_.Update(ReadProcessMemory().anonymous_bytes, db_.MeasureMemory());
 }
 
 // For no longer than the headroom could last.

@@ -14,39 +14,39 @@ namespace millrace::wal {
 namespace {
 
 // The next segment, until its header is durable.
-constexpr std::string_view kSpareName = "spare";
+constexpr std::string_view kNextSegmentName = "spare";
 // The header and the seal.
 constexpr uint64_t kOverheadPages = kFirstRecordPage + 1;
 
-absl::Status RefuseAllButATornTail(const WalDamage& damage) {
+absl::Status AllowOnlyTornTail(const WalDamage& damage) {
   if (damage.is_torn_tail) {
-    Log(LogLevel::kWarn, "dropping the torn tail of the log",
+    Log(LogLevel::kWarn, "dropping the torn tail of the WAL",
         {{"file", damage.path}, {"offset", damage.offset}, {"bytes", damage.bytes}});
     return absl::OkStatus();
   }
   if (damage.bytes == 0) {
-    return absl::DataLossError(Cat("log segment ", damage.path, " is missing"));
+    return absl::DataLossError(Cat("WAL segment ", damage.path, " is missing"));
   }
-  return absl::DataLossError(Cat("log segment ", damage.path, " is damaged at offset ",
+  return absl::DataLossError(Cat("WAL segment ", damage.path, " is damaged at offset ",
                                  damage.offset, ", in the next ", damage.bytes, " bytes"));
 }
 
 class SegmentedWal final : public Wal {
  public:
   SegmentedWal(io::FileSystem& fs, std::string_view dir, const WalOptions& options,
-               const WalSummary& log)
+               const WalSummary& summary)
       : fs_(fs),
         dir_(dir),
-        next_segment_path_(io::JoinPath(dir, kSpareName)),
+        next_segment_path_(io::JoinPath(dir, kNextSegmentName)),
         options_(options),
-        segments_(log.segments),
-        end_(log.end),
+        segments_(summary.segments),
+        end_(summary.end),
         last_number_(std::max(end_.segment, segments_.empty() ? 0 : segments_.rbegin()->first)) {}
 
   ~SegmentedWal() override {
     if (!writer_) return;
     if (const absl::Status sealed = writer_->Seal(); !sealed.ok()) {
-      Log(LogLevel::kDebug, "cannot seal the log", {{"err", sealed}});
+      Log(LogLevel::kDebug, "cannot seal the WAL", {{"err", sealed}});
     }
   }
 
@@ -208,9 +208,9 @@ class SegmentedWal final : public Wal {
 absl::StatusOr<std::unique_ptr<Wal>> Wal::Open(io::FileSystem& fs, std::string_view dir,
                                                WalPosition from, const WalOptions& options,
                                                WalVisitor replay) {
-  MR_ASSIGN(const WalSummary log, ReadWal(fs, dir, from, replay, RefuseAllButATornTail));
-  auto wal = std::make_unique<SegmentedWal>(fs, dir, options, log);
-  MR_TRY(wal->Recover(from, log.newest));
+  MR_ASSIGN(const WalSummary summary, ReadWal(fs, dir, from, replay, AllowOnlyTornTail));
+  auto wal = std::make_unique<SegmentedWal>(fs, dir, options, summary);
+  MR_TRY(wal->Recover(from, summary.newest));
   return wal;
 }
 

@@ -71,9 +71,9 @@ absl::StatusOr<std::vector<ChainLink>> FindChain(io::FileSystem& fs, std::string
 
 absl::StatusOr<WalSummary> ReadWal(io::FileSystem& fs, std::string_view dir, WalPosition from,
                                    WalVisitor intact, DamageVisitor damaged) {
-  WalSummary log = {.end = from};
-  MR_ASSIGN(log.segments, ListSegments(fs, dir));
-  MR_ASSIGN(const std::vector<ChainLink> chain, FindChain(fs, dir, log.segments, from));
+  WalSummary summary = {.end = from};
+  MR_ASSIGN(summary.segments, ListSegments(fs, dir));
+  MR_ASSIGN(const std::vector<ChainLink> chain, FindChain(fs, dir, summary.segments, from));
   for (const auto& [state, range] : chain) {
     if (state == ChainLink::State::kMissing) {
       MR_TRY(damaged({.path = range.path}));
@@ -85,10 +85,10 @@ absl::StatusOr<WalSummary> ReadWal(io::FileSystem& fs, std::string_view dir, Wal
     // After a failed sync, only the page cache may have the newest segment's last records.
     MR_ASSIGN(const auto file, range.end_offset ? fs.OpenForDirectReading(range.path)
                                                 : fs.OpenForReading(range.path));
-    MR_ASSIGN(log.newest, ReadSegment(*file, range, intact, damaged));
-    log.end = log.newest.end.value_or(log.end);
+    MR_ASSIGN(summary.newest, ReadSegment(*file, range, intact, damaged));
+    summary.end = summary.newest.end.value_or(summary.end);
   }
-  return log;
+  return summary;
 }
 
 absl::Status ScanWal(io::FileSystem& fs, std::string_view dir, WalPosition from, WalVisitor intact,

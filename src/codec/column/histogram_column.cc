@@ -45,11 +45,8 @@ class BucketColumns {
                 std::span<const int64_t> layout_ends)
       : layout_ends_(layout_ends) {
     for (const int64_t end : layout_ends) {
-      int64_t index = 0;
-      for (const BucketSpan& span : (histograms[end].*side).spans) {
-        index += span.offset;
-        for (uint32_t i = 0; i < span.length; ++i) column_of_bucket_.push_back(index++);
-      }
+      ForEachBucketIndex((histograms[end].*side).spans,
+                         [&](int64_t index) { column_of_bucket_.push_back(index); });
       layout_starts_.push_back(column_of_bucket_.size());
     }
     std::vector<int64_t> indexes = column_of_bucket_;

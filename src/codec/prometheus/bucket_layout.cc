@@ -4,18 +4,6 @@
 #include <limits>
 
 namespace millrace::codec {
-namespace {
-
-template <typename Visit>
-void ForEachBucketIndex(const std::vector<BucketSpan>& spans, Visit visit) {
-  int64_t index = 0;
-  for (const BucketSpan& span : spans) {
-    index += span.offset;
-    for (uint32_t i = 0; i < span.length; ++i) visit(index++);
-  }
-}
-
-}  // namespace
 
 void BucketLayout::Clear() {
   spans_.clear();

@@ -242,10 +242,8 @@ class HistogramSampleReader {
 
 absl::Status DecodeHistogramChunk(PromEncoding encoding, std::string_view bytes,
                                   PromChunkDecoder::Visit visit) {
-  using enum ResetHint;
-  constexpr ResetHint kHints[] = {kUnknown, kNoReset, kReset, kGauge};
   const bool has_starts = HoldsStartTimes(encoding);
-  const ResetHint hint = kHints[static_cast<uint8_t>(bytes[has_starts ? 0 : 2]) >> 6];
+  const ResetHint hint = kChunkHints[static_cast<uint8_t>(bytes[has_starts ? 0 : 2]) >> 6];
   HistogramSampleReader reader(bytes.substr(3),
                                encoding == PromEncoding::kFloatHistogram ||
                                    encoding == PromEncoding::kFloatHistogramWithStarts);

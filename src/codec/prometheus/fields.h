@@ -8,11 +8,16 @@
 
 #include "codec/bit_reader.h"
 #include "codec/prometheus/chunk.h"
+#include "model/histogram.h"
 
 namespace millrace::codec {
 
 // No field of a chunk takes more.
 inline constexpr size_t kMaxPromFieldBytes = 10;
+
+// Indexed by the two bits that hold the reset hint in a histogram chunk's header.
+inline constexpr std::array kChunkHints = {ResetHint::kUnknown, ResetHint::kNoReset,
+                                           ResetHint::kReset, ResetHint::kGauge};
 
 // A number is zero, or a run of ones that picks the first of these widths that fits, or 64 bits.
 inline constexpr std::array<unsigned, 7> kVarbitWidths = {3, 6, 9, 12, 18, 25, 56};

@@ -44,20 +44,6 @@ void PutCustomBound(FloatBits bound, MsbBitWriter& out) {
   }
 }
 
-uint8_t ChunkFlagsFor(ResetHint hint) {
-  switch (hint) {
-    case ResetHint::kReset:
-      return 0b1000'0000;
-    case ResetHint::kNoReset:
-      return 0b0100'0000;
-    case ResetHint::kGauge:
-      return 0b1100'0000;
-    case ResetHint::kUnknown:
-      break;
-  }
-  return 0;
-}
-
 // One number of a histogram, followed from sample to sample.
 class ChunkColumn {
  public:
@@ -196,7 +182,8 @@ PromChunkView HistogramChunkEncoder::Take() {
     if (with_starts) rows.PutStart(count, time, start);
     ++count;
   }
-  const uint8_t flags = ChunkFlagsFor(queue_[0].histogram.reset_hint);
+  const uint8_t flags =
+      (std::ranges::find(kChunkHints, queue_[0].histogram.reset_hint) - kChunkHints.begin()) << 6;
   char* at = Store(bytes_.data(), __builtin_bswap16(with_starts ? flags << 8 | count : count));
   Store<uint8_t>(at, with_starts ? rows.start_header() : flags);
   const PromChunkView chunk{

@@ -44,10 +44,10 @@ using ReplyWriter = absl::FunctionRef<absl::Status(std::string_view bytes)>;
 // Writes the reply's body, in `request.form`. A reply of samples is complete before its first byte
 // is written. A streamed one goes out as it is made, so an error may come after some bytes; the
 // caller must then break the connection, since the format has no end marker. `write` is called on
-// the calling thread only; `helpers` share the work of a large read. `source` must derive its
+// the calling thread only; `workers` share the work of a large read. `source` must derive its
 // reset hints, as ResetHints::kDerived does: a chunk ends wherever a counter's hint is unknown.
 absl::Status AnswerRead(const storage::Queryable& source, const ReadRequest& request,
                         const ReadLimits& limits, const storage::ReadContext& context,
-                        Executor& helpers, ReplyWriter write);
+                        Executor& workers, ReplyWriter write);
 
 }  // namespace millrace::remote

@@ -40,4 +40,16 @@ class ReplyOutput {
   ByteBuffer held_;
 };
 
+// AnswerRead() for a reply of samples, in read_samples.cc. A snappy block starts with its decoded
+// length, so the whole reply is held in memory, compressed, before any of it is written.
+absl::Status SendSamples(const storage::Queryable& source, const ReadRequest& request,
+                         const ReadLimits& limits, const storage::ReadContext& context,
+                         Executor& workers, ReplyOutput& output);
+
+// AnswerRead() for a streamed reply, in read_stream.cc. However large the reply, it holds one frame
+// of any size, plus about a megabyte for each of the few runs of series that are encoded ahead.
+absl::Status SendChunks(const storage::Queryable& source, const ReadRequest& request,
+                        const ReadLimits& limits, const storage::ReadContext& context,
+                        Executor& workers, ReplyOutput& output);
+
 }  // namespace millrace::remote

@@ -11,7 +11,7 @@ namespace {
 // A few bytes on the wire become a compiled expression or a selection, so size alone is no bound.
 constexpr size_t kMaxQueriesAndMatchers = 10'000;
 
-absl::Status CheckInSync(const FieldReader& fields, std::string_view message_name) {
+absl::Status CheckWellFormed(const FieldReader& fields, std::string_view message_name) {
   if (fields.ok()) return absl::OkStatus();
   return absl::InvalidArgumentError(
       Cat("broken protobuf: a field of the ", message_name, " is cut short or malformed"));
@@ -40,7 +40,7 @@ class ReadRequestParser {
           break;
       }
     }
-    MR_TRY(CheckInSync(message, "request"));
+    MR_TRY(CheckWellFormed(message, "request"));
     if (names_types_ && !form_) {
       return absl::InvalidArgumentError(
           "no accepted response type is SAMPLES (0) or STREAMED_XOR_CHUNKS (1)");
@@ -85,7 +85,7 @@ class ReadRequestParser {
           break;
       }
     }
-    MR_TRY(CheckInSync(message, "query"));
+    MR_TRY(CheckWellFormed(message, "query"));
     query.range = query.range.Intersect(hinted);
     return query;
   }
@@ -95,19 +95,11 @@ class ReadRequestParser {
     std::string_view name;
     std::string_view value;
     while (message.Next()) {
-      switch (message.tag()) {
-        case FieldTag(1, kWireVarint):
-          type = static_cast<int32_t>(message.number());
-          break;
-        case FieldTag(2, kWireBytes):
-          name = message.bytes();
-          break;
-        case FieldTag(3, kWireBytes):
-          value = message.bytes();
-          break;
-      }
+      if (message.tag() == FieldTag(1, kWireVarint)) type = static_cast<int32_t>(message.number());
+      if (message.tag() == FieldTag(2, kWireBytes)) name = message.bytes();
+      if (message.tag() == FieldTag(3, kWireBytes)) value = message.bytes();
     }
-    MR_TRY(CheckInSync(message, "matcher"));
+    MR_TRY(CheckWellFormed(message, "matcher"));
     if (type < 0 || type > static_cast<int32_t>(MatchType::kNotRegex)) {
       return absl::InvalidArgumentError(Cat("matcher type ", type, " is unknown"));
     }
@@ -123,18 +115,13 @@ class ReadRequestParser {
   // selector needs. A bound of zero is one that the client did not set.
   static absl::Status ParseHints(FieldReader message, TimeRange& hinted) {
     while (message.Next()) {
-      switch (message.tag()) {
-        case FieldTag(3, kWireVarint):
-          hinted.min = static_cast<Timestamp>(message.number());
-          break;
-        case FieldTag(4, kWireVarint):
-          hinted.max = static_cast<Timestamp>(message.number());
-          break;
-      }
+      const auto time = static_cast<Timestamp>(message.number());
+      if (message.tag() == FieldTag(3, kWireVarint)) hinted.min = time;
+      if (message.tag() == FieldTag(4, kWireVarint)) hinted.max = time;
     }
     if (hinted.min == 0) hinted.min = kMinTime;
     if (hinted.max == 0) hinted.max = kMaxTime;
-    return CheckInSync(message, "hints");
+    return CheckWellFormed(message, "hints");
   }
 
   const ReadLimits& limits_;

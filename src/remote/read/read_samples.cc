@@ -1,10 +1,9 @@
-#include "remote/read/read_samples.h"
-
 #include <atomic>
 #include <limits>
 
 #include "base/mutex.h"
 #include "base/text.h"
+#include "remote/read/read_output.h"
 #include "remote/read/read_sample_encoder.h"
 #include "remote/read/read_wire.h"
 
@@ -21,17 +20,22 @@ absl::Status ReplyIsTooLong() {
       "the reply passes the 4 GiB that a snappy block can hold; ask for streamed chunks");
 }
 
+struct ReplyPart {
+  SnappyPiece piece;
+  MemoryReservation reservation;
+};
+
 // Encodes one query's series into parts of a fixed number of series. Thread-safe.
 class ResultJob {
  public:
-  ResultJob(const storage::SeriesSet& list, const ReadLimits& limits,
+  ResultJob(const storage::SeriesSet& set, const ReadLimits& limits,
             const storage::ReadContext& context)
-      : list_(list),
+      : set_(set),
         limits_(limits),
         context_(context),
-        series_per_part_(std::clamp<size_t>(list.size() / 32, 16, 4096)) {}
+        series_per_part_(std::clamp<size_t>(set.size() / 32, 16, 4096)) {}
 
-  size_t part_count() const { return (list_.size() + series_per_part_ - 1) / series_per_part_; }
+  size_t part_count() const { return (set_.size() + series_per_part_ - 1) / series_per_part_; }
   // Once every Work() has returned.
   absl::Status status() {
     const MutexLock lock(mutex_);
@@ -39,13 +43,13 @@ class ResultJob {
   }
 
   // Fills parts that no other call has taken, until none is left or one has failed.
-  void Work(std::span<SamplesReply::Part> parts) {
+  void Work(std::span<ReplyPart> parts) {
     std::unique_ptr<storage::SeriesIterator> iter;
     size_t expected_bytes = 0;
     for (size_t i = next_part_++; i < parts.size() && !failed_; i = next_part_++) {
-      if (iter == nullptr) iter = list_.NewIterator();
+      if (iter == nullptr) iter = set_.NewIterator();
       // Neighbouring parts share cache lines, so each is filled apart.
-      SamplesReply::Part part{.reservation = MemoryReservation(context_.memory)};
+      ReplyPart part{.reservation = MemoryReservation(context_.memory)};
       part.piece.elements.reserve(expected_bytes);
       if (absl::Status status = Fill(i * series_per_part_, *iter, part); !status.ok()) {
         const MutexLock lock(mutex_);
@@ -64,10 +68,10 @@ class ResultJob {
     size_t samples = 0;
   };
 
-  absl::Status Fill(size_t first, storage::SeriesIterator& iter, SamplesReply::Part& part) {
+  absl::Status Fill(size_t first, storage::SeriesIterator& iter, ReplyPart& part) {
     SampleEncoder encoder(part.piece);
     Progress progress;
-    for (size_t i = first; i < std::min(first + series_per_part_, list_.size()); ++i) {
+    for (size_t i = first; i < std::min(first + series_per_part_, set_.size()); ++i) {
       MR_TRY(iter.Seek(i));
       ++progress.series;
       for (bool begun = false;; begun = true) {
@@ -87,7 +91,7 @@ class ResultJob {
     return Check(progress, part);
   }
 
-  absl::Status Check(Progress progress, SamplesReply::Part& part) {
+  absl::Status Check(Progress progress, ReplyPart& part) {
     if (failed_) return absl::CancelledError("another part of the read failed");
     if (limits_.max_samples != 0 && (samples_ += progress.samples) > limits_.max_samples) {
       return absl::OutOfRangeError(Cat("the query is over the limit of ", limits_.max_samples,
@@ -98,7 +102,7 @@ class ResultJob {
     return context_.Check();
   }
 
-  const storage::SeriesSet& list_;
+  const storage::SeriesSet& set_;
   const ReadLimits& limits_;
   const storage::ReadContext& context_;
   const size_t series_per_part_;
@@ -111,28 +115,34 @@ class ResultJob {
 
 }  // namespace
 
-absl::Status SamplesReply::AddResult(const storage::SeriesSet& list) {
-  ResultJob job(list, limits_, context_);
-  const size_t head = parts_.size();
-  parts_.resize(head + 1 + job.part_count());
-  const std::span<Part> parts = std::span(parts_).subspan(head + 1);
-  ParallelFor(helpers_, std::min(parts.size(), helpers_.concurrency()),
-              [&](size_t) { job.Work(parts); });
-  MR_TRY(job.status());
+absl::Status SendSamples(const storage::Queryable& source, const ReadRequest& request,
+                         const ReadLimits& limits, const storage::ReadContext& context,
+                         Executor& workers, ReplyOutput& output) {
+  std::vector<ReplyPart> reply;
+  size_t raw_size = 0;
+  for (const ReadQuery& query : request.queries) {
+    MR_TRY(context.Check());
+    MR_ASSIGN(const auto series, source.Select(query.selector, query.range, context));
+    ResultJob job(*series, limits, context);
+    const size_t header = reply.size();  // The part for the result's tag and length.
+    reply.resize(header + 1 + job.part_count());
+    const std::span<ReplyPart> parts = std::span(reply).subspan(header + 1);
+    ParallelFor(workers, std::min(parts.size(), workers.concurrency()),
+                [&](size_t) { job.Work(parts); });
+    MR_TRY(job.status());
 
-  size_t size = 0;
-  for (const Part& part : parts) size += part.piece.raw_size;
-  char field[kMaxFieldHeadBytes];
-  parts_[head].piece.PutLiteral({field, StoreFieldHead(field, 1, size)});
-  raw_size_ += NestedFieldSize(size);
-  return raw_size_ > kMaxSnappyBytes ? ReplyIsTooLong() : absl::OkStatus();
-}
+    size_t size = 0;
+    for (const ReplyPart& part : parts) size += part.piece.raw_size;
+    char field[kMaxFieldHeadBytes];
+    reply[header].piece.PutLiteral({field, StoreFieldHead(field, 1, size)});
+    raw_size += NestedFieldSize(size);
+    if (raw_size > kMaxSnappyBytes) return ReplyIsTooLong();
+  }
 
-absl::Status SamplesReply::WriteTo(ReplyOutput& output) && {
   char preamble[kMaxVarintBytes];
-  MR_TRY(output.Write({preamble, StoreVarint(preamble, raw_size_)}));
-  for (Part& held : parts_) {
-    const Part part = std::move(held);
+  MR_TRY(output.Write({preamble, StoreVarint(preamble, raw_size)}));
+  for (ReplyPart& held : reply) {
+    const ReplyPart part = std::move(held);  // Frees the reply as it is sent.
     MR_TRY(output.Write(part.piece.elements.view()));
   }
   return absl::OkStatus();

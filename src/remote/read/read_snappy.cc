@@ -22,12 +22,12 @@ void SnappyPiece::PutLiteral(std::string_view bytes) {
 }
 
 void SnappyPiece::PutCopy(size_t offset, size_t size) {
-  constexpr size_t kLongestCopy = 64;
+  constexpr size_t kMaxCopyBytes = 64;
   const bool far = offset > 0xffff;
   raw_size += size;
-  char* at = elements.Room(5 * (size / kLongestCopy + 1));
+  char* at = elements.Room(5 * (size / kMaxCopyBytes + 1));
   while (size > 0) {
-    const size_t part = std::min(size, kLongestCopy);
+    const size_t part = std::min(size, kMaxCopyBytes);
     Store<uint32_t>(Store<uint8_t>(at, (far ? kFarCopy : kCopy) | (part - 1) << 2), offset);
     at += far ? 5 : 3;
     size -= part;

@@ -1,8 +1,7 @@
-#include "remote/read/read_stream.h"
-
 #include <deque>
 
 #include "remote/read/chunk_framer.h"
+#include "remote/read/read_output.h"
 
 namespace millrace::remote {
 namespace {
@@ -12,16 +11,16 @@ constexpr size_t kRunBytes = 256 << 10;
 constexpr size_t kPauseBytes = 1 << 20;
 constexpr size_t kFirstRunSeries = 16;
 constexpr size_t kMaxRunSeries = 4096;
-constexpr size_t kMaxWorkers = 16;
+constexpr size_t kMaxRunsAhead = 16;
 constexpr size_t kBatchesPerCheck = 256;
 
 // Encodes a run of series, and can pause anywhere in it.
-class StreamLane {
+class RunEncoder {
  public:
-  StreamLane(const storage::SeriesSet& list, size_t query_index, const ReadLimits& limits,
+  RunEncoder(const storage::SeriesSet& set, size_t query_index, const ReadLimits& limits,
              const storage::ReadContext& context)
       : context_(context),
-        iter_(list.NewIterator()),
+        iter_(set.NewIterator()),
         framer_(query_index, limits.max_frame_bytes,
                 limits.send_start_times ? ChunkStarts::kKept : ChunkStarts::kDropped),
         reservation_(context.memory) {}
@@ -88,26 +87,25 @@ class StreamLane {
   size_t run_bytes_ = 0;
 };
 
-}  // namespace
-
-absl::Status StreamChunks(const storage::SeriesSet& list, size_t query_index,
+// Writes the frames of one query, in the order of its series.
+absl::Status StreamChunks(const storage::SeriesSet& set, size_t query_index,
                           const ReadLimits& limits, const storage::ReadContext& context,
-                          Executor& helpers, ReplyOutput& output) {
-  const size_t max_workers = std::min(4 * helpers.concurrency(), kMaxWorkers);
-  std::deque<std::unique_ptr<StreamLane>> busy;  // In the order of their series.
-  std::vector<std::unique_ptr<StreamLane>> idle;
+                          Executor& workers, ReplyOutput& output) {
+  const size_t max_runs = std::min(4 * workers.concurrency(), kMaxRunsAhead);
+  std::deque<std::unique_ptr<RunEncoder>> busy;  // In the order of their series.
+  std::vector<std::unique_ptr<RunEncoder>> idle;
   size_t run_series = kFirstRunSeries;
-  for (size_t next = 0; next < list.size() || !busy.empty();) {
-    while (busy.size() < max_workers && next < list.size()) {
+  for (size_t next = 0; next < set.size() || !busy.empty();) {
+    while (busy.size() < max_runs && next < set.size()) {
       if (idle.empty()) {
-        idle.push_back(std::make_unique<StreamLane>(list, query_index, limits, context));
+        idle.push_back(std::make_unique<RunEncoder>(set, query_index, limits, context));
       }
-      const size_t count = std::min(run_series, list.size() - next);
+      const size_t count = std::min(run_series, set.size() - next);
       idle.back()->Start(std::exchange(next, next + count), count);
       busy.push_back(std::move(idle.back()));
       idle.pop_back();
     }
-    ParallelFor(helpers, busy.size(), [&](size_t lane) { busy[lane]->Fill(lane == 0); });
+    ParallelFor(workers, busy.size(), [&](size_t run) { busy[run]->Fill(run == 0); });
     while (!busy.empty()) {
       MR_TRY(busy.front()->Drain(output));
       if (!busy.front()->done()) break;
@@ -115,6 +113,20 @@ absl::Status StreamChunks(const storage::SeriesSet& list, size_t query_index,
       if (busy.front()->IsWorthReusing()) idle.push_back(std::move(busy.front()));
       busy.pop_front();
     }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status SendChunks(const storage::Queryable& source, const ReadRequest& request,
+                        const ReadLimits& limits, const storage::ReadContext& context,
+                        Executor& workers, ReplyOutput& output) {
+  for (size_t i = 0; i < request.queries.size(); ++i) {
+    MR_TRY(context.Check());
+    MR_ASSIGN(const auto series,
+              source.Select(request.queries[i].selector, request.queries[i].range, context));
+    MR_TRY(StreamChunks(*series, i, limits, context, workers, output));
   }
   return absl::OkStatus();
 }

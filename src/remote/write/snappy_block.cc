@@ -44,7 +44,7 @@ T Blend(uint64_t mask, T if_set, T if_clear) {
   return std::bit_cast<T>(b ^ ((a ^ b) & mask));
 }
 
-struct SnappyIterator {
+struct SnappyCursor {
   const char* in;
   const char* const in_end;
   char* out;
@@ -53,16 +53,16 @@ struct SnappyIterator {
 };
 
 // Stops near the end of either buffer, and at an element that is rare or broken.
-void ExpandCommonElements(SnappyIterator& iter) {
-  if (static_cast<size_t>(iter.in_end - iter.in) <= 2 * kLongestCopy ||
-      static_cast<size_t>(iter.out_end - iter.out) <= kLongestCopy) {
+void ExpandCommonElements(SnappyCursor& cursor) {
+  if (static_cast<size_t>(cursor.in_end - cursor.in) <= 2 * kLongestCopy ||
+      static_cast<size_t>(cursor.out_end - cursor.out) <= kLongestCopy) {
     return;
   }
-  const char* in = iter.in;
-  char* out = iter.out;
-  const char* const out_begin = iter.out_begin;
-  const char* const in_limit = iter.in_end - 2 * kLongestCopy;
-  const char* const out_limit = iter.out_end - kLongestCopy;
+  const char* in = cursor.in;
+  char* out = cursor.out;
+  const char* const out_begin = cursor.out_begin;
+  const char* const in_limit = cursor.in_end - 2 * kLongestCopy;
+  const char* const out_limit = cursor.out_end - kLongestCopy;
   size_t tag = static_cast<uint8_t>(*in);
   while (in < in_limit && out < out_limit) {
     const ElementShape& shape = kElementShapes[tag];
@@ -86,8 +86,8 @@ void ExpandCommonElements(SnappyIterator& iter) {
                         static_cast<uint8_t>(in[kind + 1]));
     in += Blend<size_t>(is_literal, literal_bytes + 2, kind + 1);
   }
-  iter.in = in;
-  iter.out = out;
+  cursor.in = in;
+  cursor.out = out;
 }
 
 size_t ReadLittleEndian(ByteReader& in, size_t size) {
@@ -96,39 +96,40 @@ size_t ReadLittleEndian(ByteReader& in, size_t size) {
   return number;
 }
 
-bool ExpandAnyElement(SnappyIterator& iter) {
-  ByteReader in({iter.in, iter.in_end});
+bool ExpandAnyElement(SnappyCursor& cursor) {
+  ByteReader in({cursor.in, cursor.in_end});
   const auto tag = in.Fixed<uint8_t>();
-  const auto room = static_cast<size_t>(iter.out_end - iter.out);
+  const auto room = static_cast<size_t>(cursor.out_end - cursor.out);
   size_t length = kElementShapes[tag].length;
   if ((tag & 3) == kLiteral) {
     if (length > kLongestShortLiteral)
       length = ReadLittleEndian(in, length - kLongestShortLiteral) + 1;
     if (length > room) return false;
-    in.Bytes(length).copy(iter.out, length);
+    in.Bytes(length).copy(cursor.out, length);
   } else {
     const size_t distance =
         ReadLittleEndian(in, size_t{1} << ((tag & 3) - 1)) + kElementShapes[tag].distance_base;
-    if (length > room || distance == 0 || distance > static_cast<size_t>(iter.out - iter.out_begin))
+    if (length > room || distance == 0 ||
+        distance > static_cast<size_t>(cursor.out - cursor.out_begin))
       return false;
-    const char* const from = iter.out - distance;
-    for (size_t i = 0; i < length; ++i) iter.out[i] = from[i];  // May overlap.
+    const char* const from = cursor.out - distance;
+    for (size_t i = 0; i < length; ++i) cursor.out[i] = from[i];  // May overlap.
   }
-  iter.in = in.rest().data();
-  iter.out += length;
+  cursor.in = in.rest().data();
+  cursor.out += length;
   return in.ok();
 }
 
 }  // namespace
 
 bool ExpandSnappyElements(std::string_view elements, std::span<char> out) {
-  SnappyIterator iter = {elements.begin(), elements.end(), out.data(), out.data(),
+  SnappyCursor cursor = {elements.begin(), elements.end(), out.data(), out.data(),
                          out.data() + out.size()};
-  while (iter.in != iter.in_end) {
-    ExpandCommonElements(iter);
-    if (!ExpandAnyElement(iter)) return false;
+  while (cursor.in != cursor.in_end) {
+    ExpandCommonElements(cursor);
+    if (!ExpandAnyElement(cursor)) return false;
   }
-  return iter.out == iter.out_end;
+  return cursor.out == cursor.out_end;
 }
 
 }  // namespace millrace::remote

@@ -91,10 +91,10 @@ void WriteDecoder::Trim() {
                       state_->v2.capacity_bytes();
   // Each thread keeps this much, and no lease covers it.
   const MemoryBudget* const memory = state_->limits.memory;
-  const size_t most =
+  const size_t max_kept =
       memory != nullptr ? std::min(kMaxKeptBytes, memory->limit() / 32) : kMaxKeptBytes;
   state_->reservation.Release();
-  if (held > most) state_ = std::make_unique<State>(state_->limits);
+  if (held > max_kept) state_ = std::make_unique<State>(state_->limits);
 }
 
 }  // namespace millrace::remote

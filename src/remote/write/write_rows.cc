@@ -73,7 +73,7 @@ absl::Status RowDecoder::TooManyRows() const {
           " samples and exemplars, one for 8 bytes of --write.max-request-bytes"));
 }
 
-void RowDecoder::Refuse(uint32_t series, std::string_view cause) {
+void RowDecoder::Reject(uint32_t series, std::string_view cause) {
   batch_.rejections.Add(storage::RejectionCause::kMalformed, [&] {
     return Cat(storage::DescribeSeries(*batch_.labels, series), ": ", cause);
   });
@@ -162,11 +162,11 @@ absl::Status RowDecoder::AddHistogram(uint32_t series, std::string_view message,
   // After the swap, what is left over is of the other type.
   if (!float_counts_[0].empty() || !float_counts_[1].empty() ||
       (zero_count_is_float != histogram.is_float && histogram.zero_count != 0)) {
-    Refuse(series, "invalid histogram: it mixes integer and float counts");
+    Reject(series, "invalid histogram: it mixes integer and float counts");
   } else if (hint > static_cast<uint32_t>(ResetHint::kGauge)) {
-    Refuse(series, Cat("invalid histogram: reset hint ", hint, " is not from 0 to 3"));
+    Reject(series, Cat("invalid histogram: reset hint ", hint, " is not from 0 to 3"));
   } else if (const absl::Status valid = NormalizeHistogram(histogram); !valid.ok()) {
-    Refuse(series, std::string(valid.message()));
+    Reject(series, std::string(valid.message()));
   } else {
     batch_.rows.AddHistogram(series, static_cast<Timestamp>(time), histogram,
                              StartOr(start, series_start));
@@ -178,7 +178,7 @@ absl::Status RowDecoder::AddExemplar(uint32_t series, Timestamp time, FloatBits 
                                      std::vector<LabelView>& labels) {
   MR_TRY(CheckRoomForRow());
   if (const absl::Status valid = Canonicalize(labels, limits_); !valid.ok()) {
-    Refuse(series, Cat("invalid exemplar: ", valid.message()));
+    Reject(series, Cat("invalid exemplar: ", valid.message()));
   } else {
     batch_.rows.AddExemplar(series, time, value, labels);
   }

@@ -26,7 +26,7 @@ class RowDecoder {
                            std::vector<LabelView>& labels);
   void AddMetadata(std::string_view family, uint64_t type, std::string_view help,
                    std::string_view unit);
-  void Refuse(uint32_t series, std::string_view cause);
+  void Reject(uint32_t series, std::string_view cause);
 
   // Things that can be sent in a byte or two take tens of bytes here, so their number is bounded.
   absl::Status CheckCount(size_t count, std::string_view of) const {

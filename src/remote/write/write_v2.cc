@@ -82,7 +82,7 @@ absl::Status WriteV2Decoder::DecodeExemplar(uint32_t series, std::string_view me
   if (!fields.ok()) return BrokenProtobuf("exemplar");
   MR_TRY(rows_.CheckCount(exemplar_refs_.size() / 2, "labels in an exemplar"));
   if (const absl::Status valid = CheckRefs(exemplar_refs_); !valid.ok()) {
-    rows_.Refuse(series, Cat("invalid exemplar: ", valid.message()));
+    rows_.Reject(series, Cat("invalid exemplar: ", valid.message()));
     return absl::OkStatus();
   }
   for (const uint32_t ref : exemplar_refs_) MR_TRY(CountText(symbols_[ref].text.size()));
@@ -117,7 +117,7 @@ absl::Status WriteV2Decoder::DecodeRows(uint32_t series, Timestamp created,
 void WriteV2Decoder::AddMetadata(uint32_t series, const MetadataRefs& metadata) {
   if (metadata.type == 0 && metadata.help == 0 && metadata.unit == 0) return;
   if (const absl::Status valid = CheckRefs(std::array{metadata.help, metadata.unit}); !valid.ok()) {
-    return rows_.Refuse(series, Cat("invalid metadata: ", valid.message()));
+    return rows_.Reject(series, Cat("invalid metadata: ", valid.message()));
   }
   const std::span<const uint32_t> refs = RefsOf(series);
   size_t at = 0;
@@ -207,7 +207,7 @@ absl::Status WriteV2Decoder::DecodeAnySeries(std::string_view message) {
   MR_TRY(rows_.CheckCount(refs.size() / 2, "labels in a series"));
   if (const absl::Status valid = CheckRefs(refs); !valid.ok()) {
     batch_.keys.push_back({});
-    rows_.Refuse(series, std::string(valid.message()));
+    rows_.Reject(series, std::string(valid.message()));
     return absl::OkStatus();
   }
   symbol_keys_.resize(refs.size());

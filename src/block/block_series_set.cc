@@ -1,8 +1,7 @@
-#include "block/block_iterator.h"
-
 #include <algorithm>
 
 #include "block/chunk_decoder.h"
+#include "block/selection.h"
 #include "storage/sample_kinds.h"
 
 namespace millrace::block {
@@ -29,11 +28,11 @@ class BlockIterator final : public storage::SeriesIterator {
 
   absl::Status Seek(size_t index) override {
     MR_DCHECK(index < numbers_.size());
-    MR_TRY(CheckNowAndThen());
+    MR_TRY(CheckPeriodically());
     const uint32_t number = numbers_[index];
     if (!page_.entry.Holds(number)) {
       MR_TRY(HoldSeries(block_, number, page_));
-      MR_TRY(CoverPages());
+      MR_TRY(ReserveHeldPages());
     }
     const size_t at = number - page_.entry.begin;
     series_ = &page_.page->series[at];
@@ -41,7 +40,7 @@ class BlockIterator final : public storage::SeriesIterator {
     times_left_ = series_->range;
     const size_t label_bytes = resolver_.memory_bytes();
     MR_TRY(resolver_.Resolve(block_, page_.page->labels_of(at)));
-    return resolver_.memory_bytes() > label_bytes ? CoverPages() : absl::OkStatus();
+    return resolver_.memory_bytes() > label_bytes ? ReserveHeldPages() : absl::OkStatus();
   }
 
   LabelsView labels() const override { return resolver_.labels(); }
@@ -55,7 +54,7 @@ class BlockIterator final : public storage::SeriesIterator {
       if (!batch.ok()) return batch;
       if (batch->empty()) continue;
       const Timestamp last = batch->times.back();
-      if (!times_left_.Covers({batch->times.front(), last})) return OutOfPlace();
+      if (!times_left_.Covers({batch->times.front(), last})) return TimesOutOfOrder();
       times_left_ = last == kMaxTime ? TimeRange::Empty() : TimeRange{last + 1, times_left_.max};
       return batch;
     }
@@ -64,22 +63,22 @@ class BlockIterator final : public storage::SeriesIterator {
 
   // A chunk's tag tells, unless the range may cut the chunk.
   absl::StatusOr<storage::SampleTypes> ReadSampleTypes() override {
-    storage::SampleTypes kinds;
+    storage::SampleTypes types;
     for (bool is_past_start = range_.min <= series_->range.min; samples_.next < samples_.end;) {
       ChunkView chunk;
       MR_TRY(TakeChunk(samples_, chunk));
       if (chunk.body.empty()) continue;
       if (std::exchange(is_past_start, true) && chunk.last_time <= range_.max) {
         const ChunkTag tag = ChunkTag::FromByte(chunk.body.front());
-        kinds.Include({.any = true,
+        types.Include({.any = true,
                        .histograms = tag.content == ChunkContent::kHistograms,
                        .start_times = tag.start_times != StartTimesForm::kNone});
       } else {
         MR_ASSIGN(const storage::SampleBatchView samples, decoder_.DecodeSamples(chunk, range_));
-        kinds.Include(storage::TypesOf(samples));
+        types.Include(storage::TypesOf(samples));
       }
     }
-    return kinds;
+    return types;
   }
 
   // A series' range ends at two of its samples, unless it has exemplars.
@@ -99,23 +98,23 @@ class BlockIterator final : public storage::SeriesIterator {
       if (!chunk.body.empty()) MR_TRY(decoder_.DecodeExemplars(chunk, range_, out));
     }
     if (!out.empty() && !series_->range.Covers({out.front().time, out.back().time})) {
-      return OutOfPlace();
+      return TimesOutOfOrder();
     }
     return absl::OkStatus();
   }
 
  private:
-  absl::Status CheckNowAndThen() {
+  absl::Status CheckPeriodically() {
     return ++calls_ % kCallsPerCheck == 0 ? context_.Check() : absl::OkStatus();
   }
 
-  absl::Status OutOfPlace() const {
+  absl::Status TimesOutOfOrder() const {
     return block_.Damaged("a chunk's times are out of order in the page", data_.entry.ref.offset);
   }
 
   // A read over years has a cursor in each of hundreds of blocks, and what they hold stays in
   // memory when the cache lets go of it.
-  absl::Status CoverPages() {
+  absl::Status ReserveHeldPages() {
     const size_t data_bytes = data_.page == nullptr ? 0 : data_.page->capacity();
     return reservation_.GrowTo(page_.page->memory_bytes() + resolver_.memory_bytes() + data_bytes +
                                decoder_.memory_bytes());
@@ -135,10 +134,10 @@ class BlockIterator final : public storage::SeriesIterator {
 
   // Advances `run` by a chunk, and leaves `chunk` empty if that ends before the range.
   absl::Status TakeChunk(ChunkRun& run, ChunkView& chunk) {
-    MR_TRY(CheckNowAndThen());
+    MR_TRY(CheckPeriodically());
     if (!data_.entry.Holds(run.next)) {
       MR_TRY(HoldByte(block_, page_.page->data, run.next, data_, context_.cache_samples));
-      MR_TRY(CoverPages());
+      MR_TRY(ReserveHeldPages());
     }
     const std::string_view rest =
         data_.page->view().substr(run.next - data_.entry.begin, run.end - run.next);
@@ -171,13 +170,43 @@ class BlockIterator final : public storage::SeriesIterator {
   ChunkDecoder decoder_;
 };
 
+class BlockSeriesSet final : public storage::SeriesSet {
+ public:
+  BlockSeriesSet(BlockReader block, std::vector<uint32_t> series, MemoryReservation reservation,
+                 TimeRange range, const storage::ReadContext& context)
+      : block_(std::move(block)),
+        series_(std::move(series)),
+        reservation_(std::move(reservation)),
+        range_(range),
+        context_(context) {}
+
+  size_t size() const override { return series_.size(); }
+  std::unique_ptr<storage::SeriesIterator> NewIterator() const override {
+    return std::make_unique<BlockIterator>(block_, series_, range_, context_);
+  }
+  bool MayHaveLabel(std::string_view name) const override {
+    return std::ranges::binary_search(block_.directory().names, name, {}, &LabelName::name);
+  }
+
+ private:
+  const BlockReader block_;
+  const std::vector<uint32_t> series_;
+  const MemoryReservation reservation_;
+  const TimeRange range_;
+  const storage::ReadContext context_;
+};
+
 }  // namespace
 
-std::unique_ptr<storage::SeriesIterator> NewBlockIterator(const BlockReader& block,
-                                                          std::span<const uint32_t> series,
-                                                          TimeRange range,
-                                                          const storage::ReadContext& context) {
-  return std::make_unique<BlockIterator>(block, series, range, context);
+absl::StatusOr<std::unique_ptr<storage::SeriesSet>> QueryableBlock::Select(
+    std::span<const Matcher> selector, TimeRange range, const storage::ReadContext& context) const {
+  MR_TRY(context.Check());
+  MR_ASSIGN(BlockReader block, NewReader());
+  MemoryReservation reservation(context.memory);
+  MR_ASSIGN(std::vector<uint32_t> series,
+            SelectSeries(block, selector, range, context, reservation));
+  return std::make_unique<BlockSeriesSet>(std::move(block), std::move(series),
+                                          std::move(reservation), range, context);
 }
 
 }  // namespace millrace::block
