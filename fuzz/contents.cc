@@ -59,8 +59,9 @@ absl::StatusOr<std::map<uint32_t, Labels>> AcceptedSeries(const storage::WriteBa
   for (const uint32_t series : used) {
     MR_CHECK(series < batch.keys.size());
     const absl::Status read = batch.labels->ReadLabels(series, labels);
-    if (absl::IsDataLoss(read)) return absl::InvalidArgumentError(read.message());
-    if (!Succeeded(read, {kBadInput}) || !Succeeded(CanonicalizeSeries(labels, {}), {kBadInput}))
+    if (absl::IsInvalidArgument(read)) return read;
+    if (!Succeeded(read, {absl::StatusCode::kFailedPrecondition}) ||
+        !Succeeded(CanonicalizeSeries(labels, {}), {kBadInput}))
       continue;
     const Labels& kept = accepted.emplace(series, labels).first->second;
     const Fingerprint key = batch.keys[series];

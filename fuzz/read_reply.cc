@@ -40,7 +40,7 @@ void CheckPassingOn(std::string_view reply, remote::ReadForm form) {
   };
   formats::ReadReplyFramer framer(relabeling, kAsked, /*piece_samples=*/5, emit);
   StringSource in(reply);
-  Succeeded(framer.Read(in, form), {kBadInput, kOverLimit, kDamagedFile});
+  Succeeded(framer.Read(in, form), {kBadInput, kOverLimit});
   if (passed.bytes().empty()) return;
   const ImportOutcome outcome = RunImport(formats::ImportPromFrames, passed.bytes(), {});
   if (form != remote::ReadForm::kSamples) return;  // Whole chunks are passed on unread.

@@ -1,15 +1,23 @@
 #pragma once
 
 // Bad input, damaged files and failed I/O return a status that says what and where. A broken
-// invariant aborts. The codes, as every layer uses them:
+// invariant aborts. A code means the same in every layer:
 //
-//   InvalidArgument     the caller's input is wrong, and sending it again will not help
-//   OutOfRange          a request passed a limit; the message names the limit and its flag
+//   InvalidArgument     the input is malformed, and sending it again will not help
+//   FailedPrecondition  the input is well formed, but does not suit what it meets: a locked data
+//                       directory, a newer file format, series that a query cannot match
+//   OutOfRange          a limit was exceeded; the message names the limit and its flag
 //   ResourceExhausted   the disk is full
 //   Unavailable         not now; try again
-//   DataLoss            a file is damaged
-//   FailedPrecondition  the folder is locked, or a file has a newer format
-//   Cancelled, DeadlineExceeded, NotFound, AlreadyExists, Internal (any other I/O error)
+//   DataLoss            stored data is damaged; never a bad request
+//   Cancelled           the caller or the peer stopped, or closed the connection
+//   DeadlineExceeded    time ran out
+//   PermissionDenied    a credential or a TLS handshake was refused
+//   NotFound, AlreadyExists, Unimplemented   as they say
+//   Unknown             another server's error, passed on
+//   Internal            any other I/O error
+//
+// Only the code that builds an HTTP or gRPC reply may swap a code for the one its protocol wants.
 
 #include <string_view>
 #include <utility>

@@ -83,8 +83,8 @@ struct SampleRows {
 class LabelSource {
  public:
   virtual ~LabelSource() = default;
-  // Replaces `out` with the labels as sent, valid as long as the batch. InvalidArgument refuses the
-  // series. DataLoss means that the request is broken, and then none of it is stored.
+  // Replaces `out` with the labels as sent, valid as long as the batch. InvalidArgument means that
+  // the request is malformed, and none of it is stored. Any other error rejects only this series.
   virtual absl::Status ReadLabels(uint32_t series_number, std::vector<LabelView>& out) const = 0;
 };
 

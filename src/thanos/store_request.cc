@@ -25,10 +25,6 @@ constexpr StoreFieldNumbers NumbersOf(StoreMethod method) {
   return {4, 5, 7, 8, 9, 1};
 }
 
-absl::Status BrokenStoreRequest(std::string_view message_name) {
-  return absl::InvalidArgumentError(remote::BrokenProtobuf(message_name).message());
-}
-
 absl::Status AddStoreMatcher(std::string_view message, Selector& selector) {
   // A few bytes on the wire become a compiled expression, so size alone is no bound.
   constexpr size_t kMaxMatchers = 10'000;
@@ -43,7 +39,7 @@ absl::Status AddStoreMatcher(std::string_view message, Selector& selector) {
     if (fields.tag() == remote::FieldTag(2, remote::kWireBytes)) label.name = fields.bytes();
     if (fields.tag() == remote::FieldTag(3, remote::kWireBytes)) label.value = fields.bytes();
   }
-  if (!fields.ok()) return BrokenStoreRequest("matcher");
+  if (!fields.ok()) return remote::BrokenProtobuf("matcher");
   if (type > static_cast<uint64_t>(MatchType::kNotRegex))
     return absl::InvalidArgumentError(Cat("matcher type ", type, " is unknown"));
   MR_ASSIGN(Matcher matcher,
@@ -73,7 +69,7 @@ absl::StatusOr<StoreRequest> DecodeStoreRequest(StoreMethod method, std::string_
       if (number == numbers.label) request.label = fields.bytes();
     }
   }
-  if (!fields.ok()) return BrokenStoreRequest("request");
+  if (!fields.ok()) return remote::BrokenProtobuf("request");
   if (method == StoreMethod::kLabelValues && request.label.empty())
     return absl::InvalidArgumentError("the request names no label");
   // Whatever this node's state: Query may not have learned yet that a refill is over.

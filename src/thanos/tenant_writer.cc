@@ -63,8 +63,7 @@ absl::Status SplitByTenant(std::string_view message, bool is_request,
           Cat("the write request has a field ", fields.tag() >> 3, ", which is unknown here"));
     }
   }
-  if (!fields.ok())
-    return absl::InvalidArgumentError(remote::BrokenProtobuf("write request").message());
+  if (!fields.ok()) return remote::BrokenProtobuf("write request");
   if (has_series && parts.size() == kMaxTenants)
     return absl::OutOfRangeError(Cat("the request is over the limit of ", kMaxTenants, " tenants"));
   if (has_series) parts.push_back({tenant.empty() ? kDefaultTenant : tenant, message});

@@ -155,8 +155,9 @@ http::Response ImportReply(const absl::Status& read, const absl::Status& stored,
                            const storage::ImportReport& report, std::string_view place) {
   const std::string json = ReportJson(report, place, read.ok());
   if (!stored.ok()) return ImportFailure(503, std::string(stored.message()), json);
-  const bool is_bad_input = absl::IsInvalidArgument(read) || absl::IsDataLoss(read);
-  if (!read.ok()) return ImportFailure(is_bad_input ? 400 : 503, std::string(read.message()), json);
+  if (!read.ok())
+    return ImportFailure(absl::IsInvalidArgument(read) ? 400 : 503, std::string(read.message()),
+                         json);
   if (report.refused == 0)
     return {200, "application/json", Cat(R"({"status":"success","data":)", json, "}\n")};
   std::string message = Cat(report.refused, " refused, ", StoredSamples(report), " stored");

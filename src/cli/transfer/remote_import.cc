@@ -133,7 +133,7 @@ class RemoteImport {
     has_samples_ = false;
     ProgressBar bar;
     const auto emit = [&](std::string_view frames, uint64_t samples) -> absl::Status {
-      if (is_probe) return absl::OutOfRangeError("the window has samples");
+      if (is_probe) return absl::CancelledError("the window has samples");
       has_samples_ = true;
       ShowProgress(window, bar);
       const absl::StatusOr<ServerReply> reply = uploader_.Upload(frames, samples);

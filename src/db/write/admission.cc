@@ -79,7 +79,7 @@ absl::StatusOr<AdmissionResult> ValidateSeries(storage::WriteBatch& batch, uint3
     return AdmissionResult::kRefused;
   };
   absl::Status valid = batch.labels->ReadLabels(series, labels);
-  if (absl::IsDataLoss(valid)) return absl::InvalidArgumentError(valid.message());
+  if (absl::IsInvalidArgument(valid)) return valid;
   if (valid.ok() && check != nullptr && check->Drops(labels)) return AdmissionResult::kDropped;
   if (valid.ok()) valid = CanonicalizeSeries(labels, limits);
   if (!valid.ok())

@@ -15,7 +15,7 @@ absl::StatusOr<size_t> Channel::Receive(std::span<char> out) {
   if (tls_ != nullptr) return tls_->Receive(out);
   const ssize_t size = recv(socket_, out.data(), out.size(), MSG_DONTWAIT);
   if (size > 0) return size;
-  if (size == 0) return absl::OutOfRangeError("the connection closed");
+  if (size == 0) return absl::CancelledError("the connection closed");
   if (errno == EAGAIN || errno == EINTR) return 0;
   return absl::UnavailableError(std::generic_category().message(errno));
 }

@@ -24,7 +24,7 @@ class Channel {
   TlsSession* tls() const { return tls_.get(); }
   void set_tls(std::unique_ptr<TlsSession> session) { tls_ = std::move(session); }
 
-  // Returns 0 if nothing has come yet: then wait for the socket. OutOfRange is the orderly end.
+  // Returns 0 if nothing has come yet: then wait for the socket. Cancelled is the orderly end.
   absl::StatusOr<size_t> Receive(std::span<char> out);
 
  private:

@@ -140,7 +140,7 @@ absl::StatusOr<std::string> TlsSession::Seal(std::span<const std::string_view> t
 void TlsSession::SayGoodbye() {
   const std::lock_guard lock(mutex_);
   // OpenSSL forbids it after a fault.
-  if (std::exchange(said_goodbye_, true) || !(end_.ok() || absl::IsOutOfRange(end_))) return;
+  if (std::exchange(said_goodbye_, true) || !(end_.ok() || absl::IsCancelled(end_))) return;
   SSL_shutdown(ssl_);
   ERR_clear_error();
 }
@@ -153,7 +153,7 @@ void TlsSession::NoteOutcome(int result) {
     case SSL_ERROR_WANT_READ:
       break;
     case SSL_ERROR_ZERO_RETURN:
-      end_ = absl::OutOfRangeError("the connection closed");
+      end_ = absl::CancelledError("the connection closed");
       break;
     case SSL_ERROR_SSL:
       end_ = ProtocolError(ssl_);

@@ -77,7 +77,6 @@ absl::StatusOr<storage::WriteBatch*> WriteDecoder::DecodeMessage(std::string_vie
   state_->batch.Clear();
   const absl::Status status = protocol == WriteProtocol::kVersion1 ? state_->v1.Decode(request)
                                                                    : state_->v2.Decode(request);
-  if (absl::IsDataLoss(status)) return absl::InvalidArgumentError(status.message());
   MR_TRY(state_->limits.BlameMemory(status));
   return &state_->batch;
 }

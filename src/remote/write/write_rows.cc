@@ -48,7 +48,7 @@ void ResetHistogram(Histogram& histogram) {
 }  // namespace
 
 absl::Status BrokenProtobuf(std::string_view message_name) {
-  return absl::DataLossError(
+  return absl::InvalidArgumentError(
       Cat("broken protobuf: a field of a ", message_name, " is cut short or malformed"));
 }
 

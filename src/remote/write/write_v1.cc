@@ -126,7 +126,8 @@ absl::Status WriteV1Decoder::Decode(std::string_view request) {
     if (field.tag() == FieldTag(3, kWireBytes)) MR_TRY(DecodeMetadata(field.bytes()));
     if (field.tag() == FieldTag(5, kWireBytes)) {
       // 2.0's series. Skipping them would acknowledge samples and store none.
-      return absl::DataLossError("the body is remote write 2.0, but its Content-Type says 1.0");
+      return absl::InvalidArgumentError(
+          "the body is remote write 2.0, but its Content-Type says 1.0");
     }
     request = field.rest();
   }

@@ -14,7 +14,7 @@ class WriteV1Decoder final : public storage::LabelSource {
   WriteV1Decoder(storage::WriteBatch& batch, const WriteLimits& limits)
       : batch_(batch), rows_(batch, WriteProtocol::kVersion1, limits) {}
 
-  // Fills the empty batch, which borrows `request`. Broken protobuf is DataLoss.
+  // Fills the empty batch, which borrows `request`. Broken protobuf is InvalidArgument.
   absl::Status Decode(std::string_view request);
   absl::Status ReadLabels(uint32_t series_number, std::vector<LabelView>& out) const override;
 

@@ -39,12 +39,12 @@ std::span<const uint32_t> WriteV2Decoder::RefsOf(uint32_t series) const {
 absl::Status WriteV2Decoder::CheckRefs(std::span<const uint32_t> refs) const {
   for (const uint32_t ref : refs) {
     if (ref >= symbols_.size()) [[unlikely]] {
-      return absl::InvalidArgumentError(
+      return absl::FailedPreconditionError(
           Cat("symbol reference ", ref, " is past the request's ", symbols_.size(), " symbols"));
     }
   }
   if (refs.size() % 2 != 0)
-    return absl::InvalidArgumentError("the number of label symbol references is odd");
+    return absl::FailedPreconditionError("the number of label symbol references is odd");
   return absl::OkStatus();
 }
 
@@ -244,7 +244,8 @@ absl::Status WriteV2Decoder::Decode(std::string_view request) {
       MR_TRY(rows_.CheckCount(series_.size(), "series"));
     } else if (fields.tag() == FieldTag(1, kWireBytes)) {
       // 2.0 reserves this number. Skipping it would acknowledge samples and store none.
-      return absl::DataLossError("the body is remote write 1.0, but its Content-Type says 2.0");
+      return absl::InvalidArgumentError(
+          "the body is remote write 1.0, but its Content-Type says 2.0");
     }
   }
   if (!fields.ok()) return BrokenProtobuf("write request");

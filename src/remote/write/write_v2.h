@@ -19,8 +19,9 @@ class WriteV2Decoder final : public storage::LabelSource {
         rows_(batch, WriteProtocol::kVersion2, limits),
         max_text_bytes_(limits.effective_bytes()) {}
 
-  // Fills the empty batch, which borrows `request`. Broken protobuf is DataLoss. Symbols can stand
-  // for far more text than was sent, so that text is held to the limit too: past it is OutOfRange.
+  // Fills the empty batch, which borrows `request`. Broken protobuf is InvalidArgument. Symbols can
+  // stand for far more text than was sent, so that text is held to the limit too: past it is
+  // OutOfRange.
   absl::Status Decode(std::string_view request);
   absl::Status ReadLabels(uint32_t series_number, std::vector<LabelView>& out) const override;
 
