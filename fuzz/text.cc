@@ -2,8 +2,7 @@
 // options, a letter each.
 
 #include "base/text.h"
-#include "formats/text_export.h"
-#include "formats/text_import.h"
+#include "formats/text_formats.h"
 #include "fuzz/contents.h"
 #include "fuzz/input.h"
 #include "fuzz/require.h"

@@ -7,8 +7,7 @@
 #include "base/text.h"
 #include "base/text_scan.h"
 #include "formats/chunks/prom_frames.h"
-#include "formats/text_export.h"
-#include "formats/text_import.h"
+#include "formats/text_formats.h"
 #include "http/net/message.h"
 
 namespace millrace::formats {

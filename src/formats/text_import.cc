@@ -1,4 +1,4 @@
-#include "formats/text_import.h"
+#include "formats/text_formats.h"
 
 #include "formats/csv/csv_header.h"
 #include "formats/csv/csv_reader.h"
@@ -6,11 +6,6 @@
 
 namespace millrace::formats {
 namespace {
-
-absl::Status RefuseIfStrict(const storage::ImportOptions& options) {
-  if (!options.strict) return absl::OkStatus();
-  return absl::InvalidArgumentError("strict applies only to the formats openmetrics and csv");
-}
 
 bool EndsWithEof(std::string_view text) {
   return text.substr(0, text.find_last_not_of(" \t\r\n") + 1).ends_with("# EOF");
@@ -26,7 +21,8 @@ absl::Status ImportCsv(ByteSource& in, const storage::ImportOptions& options,
 
 absl::Status ImportPrometheusText(ByteSource& in, const storage::ImportOptions& options,
                                   storage::Importer& importer) {
-  MR_TRY(RefuseIfStrict(options));
+  if (options.strict)
+    return absl::InvalidArgumentError("strict applies only to the formats openmetrics and csv");
   MR_ASSIGN(LineReader lines, LineReader::Decoding(in, options.charset, options.memory));
   return ReadExposition(lines, ExpositionDialect::kPrometheus, options, importer);
 }

@@ -187,7 +187,7 @@ def test_bad_input_is_named_and_stores_nothing(server):
         (ipc(table(histogram=pa.array([{"a": 1}]))), 'needs a member "schema"'),
         (ipc(pa.table({"value": [1.0]})), "time_column"),
         (patched(texts, numbers(0, 3, 8), numbers(0, 3, 800)), "outside their buffer"),
-        (patched(texts, numbers(0, 3, 8), numbers(0, 9, 8)), "offsets fall"),
+        (patched(texts, numbers(0, 3, 8), numbers(0, 9, 8)), "offsets decrease"),
         (patched(coded, numbers(77, 78), numbers(77, 80)), "has the index 80"),
         (
             patched(

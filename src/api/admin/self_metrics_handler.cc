@@ -92,7 +92,7 @@ absl::StatusOr<std::vector<OwnFamily>> ParseOwnMetrics(std::string_view page) {
     formats::ExpositionSample sample;
     const bool is_comment = line.starts_with('#');
     if (!(is_comment ? parser.ParseComment(line, comment) : parser.ParseSample(line, sample)))
-      return absl::InternalError(Cat("cannot read /metrics: ", parser.fault()));
+      return absl::InternalError(Cat("cannot read /metrics: ", parser.error()));
     if (!is_comment) {
       families.back().Add(sample);
     } else if (comment.kind == formats::ExpositionComment::Kind::kHelp) {

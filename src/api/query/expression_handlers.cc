@@ -59,7 +59,7 @@ absl::StatusOr<promql::QueryOptions> ReadQueryOptions(const QueryCall& call) {
                                   .max_samples = call.options.max_samples,
                                   .count_samples = !stats.empty(),
                                   .context = call.context,
-                                  .helpers = &call.helpers,
+                                  .worker_pool = &call.helpers,
                                   .progress = &call.progress};
   options.features.per_step_stats = options.features.per_step_stats && stats == "all";
   if (const std::string_view text = call.parameters.Get("lookback_delta"); !text.empty()) {

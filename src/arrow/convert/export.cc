@@ -20,7 +20,7 @@ class ArrowExport {
 
   absl::Status Run(const ArrowNotes& notes) {
     for (size_t i = 0; i < job_.series.size(); ++i) MR_TRY(ReadSampleTypes(i));
-    MR_TRY(ChargeDictionaries());
+    MR_TRY(reservation_.GrowTo(table_.dictionary_bytes()));
     extras_ = table_.extras();
     batch_rows_ = std::min(kBatchRows, kBatchCells / (table_.label_columns() + 1));
     table_.Describe();
@@ -46,15 +46,10 @@ class ArrowExport {
   static constexpr size_t kSeriesPerCheck = 1024;
   static constexpr size_t kMaxLabels = kMaxIpcFields - 64;
 
-  absl::Status ChargeDictionaries() {
-    const size_t bytes = table_.dictionary_bytes();
-    return reservation_.Grow(bytes - std::exchange(charged_bytes_, bytes));
-  }
-
   absl::Status ReadSampleTypes(size_t index) {
     if (index % kSeriesPerCheck == 0) {
       MR_TRY(job_.context.Check());
-      MR_TRY(ChargeDictionaries());
+      MR_TRY(reservation_.GrowTo(table_.dictionary_bytes()));
     }
     MR_TRY(iter_->Seek(index));
     MR_ASSIGN(const storage::SampleTypes kinds, iter_->ReadSampleTypes());
@@ -98,7 +93,6 @@ class ArrowExport {
   const std::unique_ptr<storage::SeriesIterator> iter_;
   IpcWriter writer_;
   MemoryReservation reservation_;
-  size_t charged_bytes_ = 0;
   TableBuilder table_{kMaxLabels};
   TableBuilder::Extras extras_;  // Those of the schema.
   std::vector<bool> has_samples_;

@@ -21,7 +21,7 @@ class ArrowImport {
         grouper_(layout) {}
 
   absl::Status Add(const ArrayView& batch) {
-    MR_TRY(layout_.SettleTimeUnit(batch));
+    MR_TRY(layout_.InferTimeUnit(batch));
     const SampleReader samples(layout_, batch);
     for (size_t first = 0; first < batch.length; first += slice_rows_) {
       if (grouper_.bytes() > kMaxGrouperBytes) {
@@ -85,10 +85,10 @@ class ArrowImport {
                        std::span<const uint32_t> series) {
     NumberOf(series.front());
     storage::SampleRows& rows = importer_.rows();
-    const size_t most = std::min(series.size(), kColumnRows);
-    uint32_t* const numbers = rows.series.Room(most);
+    const size_t max_rows = std::min(series.size(), kColumnRows);
+    uint32_t* const numbers = rows.series.Room(max_rows);
     size_t count = 0;
-    for (; count < most && numbers_[series[count]].flushes == flushes_; ++count)
+    for (; count < max_rows && numbers_[series[count]].flushes == flushes_; ++count)
       numbers[count] = numbers_[series[count]].number;
     rows.series.SetEnd(numbers + count);
     samples.CopyFloats(first, count, rows.times.Extend(count), rows.values.Extend(count));

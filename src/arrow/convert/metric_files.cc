@@ -32,7 +32,7 @@ absl::Status SplitByMetric(ByteSource& in, std::string_view spool_dir, MetricFil
   MR_ASSIGN(IpcReader reader, IpcReader::Open(std::move(messages)));
   MR_ASSIGN(TableLayout layout, TableLayout::Of(reader.schema(), {}));
   MR_ASSIGN(const std::unique_ptr<ArrowFileIndex> index,
-            ArrowFileIndex::Build(std::move(reader), std::move(layout)));
+            ArrowFileIndex::Build(*file, std::move(reader), std::move(layout)));
   size_t number = 0;
   for (const std::string_view metric : index->Metrics()) {
     MR_ASSIGN(const Matcher named, Matcher::Create(MatchType::kEqual, kMetricNameLabel, metric));

@@ -21,31 +21,25 @@ T ValueOrThrow(absl::StatusOr<T> result) {
   return *std::move(result);
 }
 
-// Answers every selection with all of one list.
-class SetQueryable final : public storage::Queryable {
+// Answers every selection with a copy of itself, which has all the series of one borrowed set.
+class SetQueryable final : public storage::Queryable, public storage::SeriesSet {
  public:
-  explicit SetQueryable(const storage::SeriesSet& list) : list_(list) {}
+  explicit SetQueryable(const storage::SeriesSet& series) : series_(series) {}
 
   absl::StatusOr<std::unique_ptr<storage::SeriesSet>> Select(
       std::span<const Matcher>, TimeRange, const storage::ReadContext&) const override {
-    return std::make_unique<Borrowed>(list_);
+    return std::make_unique<SetQueryable>(series_);
   }
   absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override {
     return std::vector<MetricMetadata>();
   }
+  size_t size() const override { return series_.size(); }
+  std::unique_ptr<storage::SeriesIterator> NewIterator() const override {
+    return series_.NewIterator();
+  }
 
  private:
-  struct Borrowed final : storage::SeriesSet {
-    explicit Borrowed(const storage::SeriesSet& given) : list(given) {}
-    size_t size() const override { return list.size(); }
-    std::unique_ptr<storage::SeriesIterator> NewIterator() const override {
-      return list.NewIterator();
-    }
-
-    const storage::SeriesSet& list;
-  };
-
-  const storage::SeriesSet& list_;
+  const storage::SeriesSet& series_;
 };
 
 }  // namespace
@@ -95,10 +89,10 @@ std::string ArrowSeries::EncodeReadReply(ReplyForm form) const {
   const remote::ReadRequest request = {
       {remote::ReadQuery()},
       form == ReplyForm::kSamples ? remote::ReadForm::kSamples : remote::ReadForm::kStreamedChunks};
-  InlineExecutor helpers;
+  InlineExecutor worker_pool;
   std::string body;
   ThrowIfFailed(remote::AnswerRead(SetQueryable(*state_->table), request, {.max_samples = 0}, {},
-                                   helpers, [&body](std::string_view bytes) {
+                                   worker_pool, [&body](std::string_view bytes) {
                                      body += bytes;
                                      return absl::OkStatus();
                                    }));

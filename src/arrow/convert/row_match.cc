@@ -50,9 +50,10 @@ size_t MatchingUtf8(const ArrayView& array, size_t earlier, size_t row, size_t l
   constexpr size_t kBlock = 16;  // A fixed count, so that the compiler makes vector code.
   size_t same = 0;
   for (; same + kBlock <= limit && at(a, same + kBlock) <= end; same += kBlock) {
-    Offset strays = 0;
-    for (size_t i = 1; i <= kBlock; ++i) strays |= (at(b, same + i) - at(a, same + i)) ^ distance;
-    if (strays != 0) break;
+    Offset differences = 0;
+    for (size_t i = 1; i <= kBlock; ++i)
+      differences |= (at(b, same + i) - at(a, same + i)) ^ distance;
+    if (differences != 0) break;
   }
   while (same < limit && at(a, same + 1) <= end && at(b, same + 1) - at(a, same + 1) == distance) {
     ++same;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <span>
 
 #include "arrow/convert/cells.h"
 #include "arrow/convert/table_layout.h"

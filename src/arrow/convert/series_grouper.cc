@@ -13,7 +13,7 @@ namespace millrace::arrow {
 namespace {
 
 constexpr ValueCode kNoCode = UINT32_MAX;
-constexpr size_t kFewestBlockRows = 2;  // Enough to see that a new series' rows are adjacent.
+constexpr size_t kMinBlockRows = 2;  // Enough to see that a new series' rows are adjacent.
 constexpr size_t kMaxBlockRows = 128;
 
 [[gnu::noinline]] absl::Status BadIndex(const LabelColumn& column, const ArrayView& array,
@@ -49,7 +49,7 @@ SeriesGrouper::SeriesGrouper(const TableLayout& layout, HashBits hash_bits) : ha
   for (const LabelColumn& label : layout.labels) {
     Column& column = columns_.emplace_back(Column{&label, ValueTable(hash_bits)});
     if (label.name == kMetricNameLabel) column.when_absent = column.values.Intern(layout.metric);
-    if (label.position) by_restlessness_.push_back(&column);
+    if (label.position) compare_order_.push_back(&column);
   }
 }
 
@@ -176,16 +176,15 @@ absl::Status SeriesGrouper::Resolve(size_t first, uint32_t previous, std::span<u
 size_t SeriesGrouper::RepeatedRows(size_t earlier, size_t row, size_t limit) {
   // A window bounds the work on a column that matches far beyond where another does not.
   constexpr size_t kFirstWindow = 128;
-  constexpr size_t kWidestWindow = 8192;
+  constexpr size_t kMaxWindow = 8192;
   size_t repeated = 0;
-  for (size_t window = kFirstWindow; repeated < limit;
-       window = std::min(window * 4, kWidestWindow)) {
+  for (size_t window = kFirstWindow; repeated < limit; window = std::min(window * 4, kMaxWindow)) {
     const size_t tried = std::min(window, limit - repeated);
     size_t same = tried;
-    for (const Column*& column : by_restlessness_) {
+    for (const Column*& column : compare_order_) {
       const size_t matching = MatchingRows(column->layout->stored_type(), *column->array,
                                            earlier + repeated, row + repeated, same);
-      if (matching < same) std::swap(column, by_restlessness_.front());
+      if (matching < same) std::swap(column, compare_order_.front());
       same = matching;
       if (same == 0) break;
     }
@@ -200,7 +199,7 @@ absl::Status SeriesGrouper::Group(const ArrayView& batch, size_t first,
   Bind(batch);
   const uint64_t rows_before = std::exchange(rows_seen_, rows_seen_ + series.size());
   // The longer no rows repeat, the more are resolved before the next look.
-  size_t block_rows = kFewestBlockRows;
+  size_t block_rows = kMinBlockRows;
   for (size_t at = 0; at < series.size();) {
     const std::span<uint32_t> block = series.subspan(at, std::min(block_rows, series.size() - at));
     MR_TRY(Resolve(first + at, at == 0 ? kNoSeries : series[at - 1], block));
@@ -216,7 +215,7 @@ absl::Status SeriesGrouper::Group(const ArrayView& batch, size_t first,
     // A short repeat may be chance, unless it continues a run of one series.
     const bool paid_off =
         repeated >= 8 || (repeated != 0 && seen + 1 == rows_before + at - repeated);
-    block_rows = paid_off ? kFewestBlockRows : std::min(block_rows * 2, kMaxBlockRows);
+    block_rows = paid_off ? kMinBlockRows : std::min(block_rows * 2, kMaxBlockRows);
   }
   return absl::OkStatus();
 }

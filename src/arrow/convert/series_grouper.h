@@ -75,9 +75,9 @@ class SeriesGrouper {
 
   KeyedHash hash_;
   std::vector<Column> columns_;
-  std::vector<const Column*> by_restlessness_;  // Those that ended a match of late come first.
-  Buffer<ValueCode> keys_;                      // A code for each series and column.
-  Buffer<ValueCode> block_keys_;                // The same for the rows being resolved.
+  std::vector<const Column*> compare_order_;  // Those that ended a match of late come first.
+  Buffer<ValueCode> keys_;                    // A code for each series and column.
+  Buffer<ValueCode> block_keys_;              // The same for the rows being resolved.
   HashIndex index_;
   Buffer<uint64_t> last_seen_;  // For each series, a recent row, counted over all calls from 1.
   uint64_t rows_seen_ = 0;

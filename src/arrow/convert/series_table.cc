@@ -14,9 +14,9 @@ template <typename One, typename Many>
 void ForEachStretch(std::span<const uint32_t> series, One one, Many many) {
   constexpr size_t kBlock = 8;
   const auto block_is = [&series](size_t row, uint32_t wanted) {
-    uint32_t strays = 0;
-    for (size_t i = 0; i < kBlock; ++i) strays |= series[row + i] ^ wanted;
-    return strays == 0;
+    uint32_t differences = 0;
+    for (size_t i = 0; i < kBlock; ++i) differences |= series[row + i] ^ wanted;
+    return differences == 0;
   };
   size_t row = 0;
   while (row + kBlock <= series.size()) {
@@ -39,10 +39,7 @@ class SeriesTableIterator final : public storage::SeriesIterator {
   explicit SeriesTableIterator(const SeriesTable& table) : table_(table) {}
 
   absl::Status Seek(size_t index) override {
-    labels_.clear();
-    table_.ForEachLabel(index, [this](std::string_view name, std::string_view value) {
-      labels_.push_back({name, value});
-    });
+    table_.ReadLabels(index, labels_);
     unread_ = table_.samples(index);
     return absl::OkStatus();
   }

@@ -23,6 +23,9 @@ class SeriesTable final : public storage::SeriesSet {
   void ForEachLabel(size_t index, Visit visit) const {
     grouper_.ForEachLabel(order_[index], visit);
   }
+  void ReadLabels(size_t index, std::vector<LabelView>& out) const {
+    grouper_.ReadLabels(order_[index], out);
+  }
   storage::SampleBatchView samples(size_t index) const;
   size_t skipped_rows() const { return skipped_rows_; }
 

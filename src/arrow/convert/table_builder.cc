@@ -20,13 +20,10 @@ const char* BytesOf(const Buffer<T>& buffer) {
 
 }  // namespace
 
-TableBuilder::Column* TableBuilder::FindColumn(std::string_view label) {
-  const auto found = std::ranges::lower_bound(columns_, label, {}, &Column::label);
-  return found != columns_.end() && (*found)->label == label ? found->get() : nullptr;
-}
-
-absl::StatusOr<TableBuilder::Column*> TableBuilder::AddColumn(std::string_view label,
-                                                              LabelsView labels) {
+absl::StatusOr<TableBuilder::Column*> TableBuilder::FindOrAddColumn(std::string_view label,
+                                                                    LabelsView labels) {
+  const auto place = std::ranges::lower_bound(columns_, label, {}, &Column::label);
+  if (place != columns_.end() && (*place)->label == label) return place->get();
   if (columns_.size() == max_labels_) {
     return absl::InvalidArgumentError(
         Cat("its table would have over ", max_labels_, " label columns"));
@@ -35,7 +32,6 @@ absl::StatusOr<TableBuilder::Column*> TableBuilder::AddColumn(std::string_view l
   auto column = std::make_unique<Column>();
   column->label = label;
   column->name = ColumnNameOfLabel(label);
-  const auto place = std::ranges::lower_bound(columns_, label, {}, &Column::label);
   return columns_.insert(place, std::move(column))->get();
 }
 
@@ -44,17 +40,14 @@ absl::Status TableBuilder::StartSeries(LabelsView labels) {
   EndRun();
   current_.clear();
   ++series_count_;
-  if (usual_columns_.size() < labels.size()) usual_columns_.resize(labels.size());
+  if (previous_columns_.size() < labels.size()) previous_columns_.resize(labels.size());
   for (size_t i = 0; i < labels.size(); ++i) {
     const auto [name, value] = labels[i];
     if (value.empty() && !name.empty()) continue;
-    Column* column = usual_columns_[i];
+    Column* column = previous_columns_[i];
     if (column == nullptr || !SameText(column->label, name)) [[unlikely]] {
-      column = FindColumn(name);
-      if (column == nullptr) {
-        MR_ASSIGN(column, AddColumn(name, labels));
-      }
-      usual_columns_[i] = column;
+      MR_ASSIGN(column, FindOrAddColumn(name, labels));
+      previous_columns_[i] = column;
     }
     if (column->last_series == series_count_) return CheckLabelRules(labels);
     column->last_series = series_count_;
@@ -243,7 +236,7 @@ void TableBuilder::Clear() {
   current_.clear();
   // Columns that this table did not use would pile up, and count against the limit.
   if (std::erase_if(columns_, [](const auto& column) { return column->values.size() == 0; }) != 0) {
-    usual_columns_.clear();
+    previous_columns_.clear();
   }
   for (const auto& column : columns_) {
     column->values.Clear();

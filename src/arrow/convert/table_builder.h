@@ -69,8 +69,7 @@ class TableBuilder {
     BitmapBuilder present;
   };
 
-  Column* FindColumn(std::string_view label);
-  absl::StatusOr<Column*> AddColumn(std::string_view label, LabelsView labels);
+  absl::StatusOr<Column*> FindOrAddColumn(std::string_view label, LabelsView labels);
   void EndRun();
   void SetStartTime(Timestamp start);
   void DescribeSamples();
@@ -81,7 +80,7 @@ class TableBuilder {
 
   const size_t max_labels_;
   std::vector<std::unique_ptr<Column>> columns_;  // By label.
-  std::vector<Column*> usual_columns_;            // Of the last series' labels, by position.
+  std::vector<Column*> previous_columns_;         // Of the last series' labels, by position.
   std::vector<Column*> current_;                  // Those of the current series.
   uint64_t series_count_ = 0;
   Buffer<size_t> run_ends_;  // A run is the consecutive rows of one series.

@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include <absl/strings/match.h>
-
 #include "base/text.h"
+#include "base/text_scan.h"
 
 namespace millrace::arrow {
 namespace {
@@ -85,9 +84,8 @@ std::string ColumnNameOfLabel(std::string_view label) {
   constexpr std::string_view kTaken[] = {kTimeColumnName,      kValueColumnName,
                                          kStartColumnName,     kHistogramColumnName,
                                          "greptime_timestamp", "greptime_value"};
-  const bool taken = std::ranges::any_of(kTaken, [label](std::string_view name) {
-    return name.size() == label.size() && absl::EqualsIgnoreCase(ToAbsl(name), ToAbsl(label));
-  });
+  const bool taken = std::ranges::any_of(
+      kTaken, [label](std::string_view name) { return EqualsIgnoreCase(name, label); });
   const bool escaped = taken || label.starts_with(kLabelColumnPrefix) || IsPandasIndex(label);
   return escaped ? Cat(kLabelColumnPrefix, label) : std::string(label);
 }
@@ -102,7 +100,7 @@ absl::StatusOr<TableLayout> TableLayout::Of(const ArrowField& schema,
 
   TableLayout layout = {.metric = options.metric};
   MR_ASSIGN(layout.time, TimeColumnAt(schema, time, options));
-  layout.time_unit_is_open = layout.time.type.is_integer() && !options.time_unit;
+  layout.infers_time_unit = layout.time.type.is_integer() && !options.time_unit;
   const ArrowField& values = schema.children[value];
   if (values.index || !(values.type.is_number() || values.type.kind == ArrowKind::kBool ||
                         values.type.kind == ArrowKind::kNull)) {
@@ -116,18 +114,18 @@ absl::StatusOr<TableLayout> TableLayout::Of(const ArrowField& schema,
   return layout;
 }
 
-absl::Status TableLayout::SettleTimeUnit(const ArrayView& batch) {
-  if (!time_unit_is_open) return absl::OkStatus();
+absl::Status TableLayout::InferTimeUnit(const ArrayView& batch) {
+  if (!infers_time_unit) return absl::OkStatus();
   const ArrayView& times = batch.children[time.position];
   for (size_t row = 0; row < batch.length; ++row) {
     const int64_t number = times.IsValid(row) ? times.IntegerAt(row, time.type) : 0;
     if (number == 0 || (number < 0 && time.type.kind == ArrowKind::kUnsigned)) continue;
-    if (!telling_time) {
-      telling_time = number;
+    if (!first_nonzero_time) {
+      first_nonzero_time = number;
       time.scale = ScaleOfEpochNumber(number);
     } else if (ScaleOfEpochNumber(number) != time.scale) {
       return absl::InvalidArgumentError(
-          Cat("the times ", *telling_time, " and ", number,
+          Cat("the times ", *first_nonzero_time, " and ", number,
               " seem to be of different units; give their column a timestamp type, or in an "
               "import set time_unit to s, ms, us or ns"));
     }

@@ -44,11 +44,12 @@ struct TableLayout {
   // Tells the unit of integer times by their size, unless the options gave it. Call it for each
   // batch, before its samples are read. Times of unlike sizes are InvalidArgument. If it is never
   // called, they are milliseconds.
-  absl::Status SettleTimeUnit(const ArrayView& batch);
+  absl::Status InferTimeUnit(const ArrayView& batch);
 
   SampleColumn time;
-  bool time_unit_is_open = false;
-  std::optional<int64_t> telling_time;  // The first that was not zero, where the unit is open.
+  bool infers_time_unit = false;
+  std::optional<int64_t>
+      first_nonzero_time;  // The first that was not zero, where the unit is open.
   SampleColumn value;
   std::optional<SampleColumn> start_time;
   std::optional<size_t> histogram_position;

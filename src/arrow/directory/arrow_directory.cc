@@ -1,12 +1,10 @@
 #include "arrow/directory/arrow_directory.h"
 
-#include <mutex>
-
 #include <absl/strings/match.h>
 
 #include "arrow/directory/file_index.h"
-#include "arrow/directory/file_watch.h"
 #include "base/log.h"
+#include "base/mutex.h"
 #include "base/text.h"
 #include "io/files.h"
 #include "storage/derived_hints.h"
@@ -30,9 +28,9 @@ std::string_view StemOfArrowFile(std::string_view name) {
 class ArrowDirectory::File {
  public:
   absl::Status Open(const std::string& path, std::string_view stem) {
-    watch_.path = path;
-    MR_ASSIGN(watch_.mapping, MappedFile::Open(path));
-    MR_ASSIGN(std::unique_ptr<IpcMessages> messages, IpcMessages::InPlace(watch_.mapping->bytes()));
+    MR_ASSIGN(mapping_, MappedFile::Open(path));
+    MR_ASSIGN(std::unique_ptr<IpcMessages> messages, IpcMessages::InPlace(mapping_->bytes()));
+    const MutexLock lock(mutex_);
     MR_ASSIGN(reader_, IpcReader::Open(std::move(messages), IpcBodies::kMayChange));
     MR_ASSIGN(layout_, TableLayout::Of(reader_.schema(), {.metric = std::string(stem)}));
     return absl::OkStatus();
@@ -47,34 +45,33 @@ class ArrowDirectory::File {
   absl::StatusOr<storage::MergeInput> Select(std::span<const Matcher> selector, TimeRange range) {
     MR_ASSIGN(const ArrowFileIndex* index, Index());
     if (!index->range().Overlaps(range)) return storage::MergeInput();
-    return storage::MergeInput{watch_.Watch(index->Select(selector, range)),
-                               index->range().Intersect(range)};
+    return storage::MergeInput{index->Select(selector, range), index->range().Intersect(range)};
   }
 
  private:
   absl::StatusOr<const ArrowFileIndex*> Index() {
-    const std::lock_guard lock(mutex_);
-    if (!index_) index_ = ArrowFileIndex::Build(std::move(reader_), layout_);
-    MR_TRY(watch_.Check());
+    const MutexLock lock(mutex_);
+    if (!index_) index_ = ArrowFileIndex::Build(*mapping_, std::move(reader_), layout_);
+    MR_TRY(mapping_->CheckUnchanged());
     if (index_->ok()) return index_->value().get();
-    return absl::DataLossError(Cat(watch_.path, ": ", index_->status().message()));
+    return absl::DataLossError(Cat(mapping_->path(), ": ", index_->status().message()));
   }
 
-  FileWatch watch_;
+  std::unique_ptr<MappedFile> mapping_;
   TableLayout layout_;
-  std::mutex mutex_;
-  IpcReader reader_;
-  std::optional<absl::StatusOr<std::unique_ptr<ArrowFileIndex>>> index_;
+  Mutex mutex_;
+  IpcReader reader_ ABSL_GUARDED_BY(mutex_);
+  std::optional<absl::StatusOr<std::unique_ptr<ArrowFileIndex>>> index_ ABSL_GUARDED_BY(mutex_);
 };
 
 class ArrowDirectory::Joined final : public storage::Queryable {
  public:
-  Joined(const ArrowDirectory& folder, const storage::Queryable& stored)
-      : folder_(folder), stored_(stored) {}
+  Joined(const ArrowDirectory& directory, const storage::Queryable& stored)
+      : directory_(directory), stored_(stored) {}
 
   std::shared_ptr<const storage::Queryable> Pin() const override {
     std::shared_ptr<const storage::Queryable> pinned = stored_.Pin();
-    const auto joined = std::make_shared<Joined>(folder_, *pinned);
+    const auto joined = std::make_shared<Joined>(directory_, *pinned);
     joined->pinned_ = std::move(pinned);
     return joined;
   }
@@ -83,7 +80,7 @@ class ArrowDirectory::Joined final : public storage::Queryable {
       std::span<const Matcher> selector, TimeRange range,
       const storage::ReadContext& context) const override {
     std::vector<storage::MergeInput> inputs;
-    for (const auto& file : folder_.files_) {
+    for (const auto& file : directory_.files_) {
       if (!file->MayMatch(selector)) continue;
       MR_TRY(context.Check());
       MR_ASSIGN(storage::MergeInput input, file->Select(selector, range));
@@ -103,7 +100,7 @@ class ArrowDirectory::Joined final : public storage::Queryable {
       const storage::LabelLookup& lookup, const storage::ReadContext& context) const override {
     MR_ASSIGN(std::vector<std::string> texts, stored_.LookUpLabels(lookup, context));
     MemoryReservation reservation(context.memory);
-    for (const auto& file : folder_.files_) {
+    for (const auto& file : directory_.files_) {
       if (!file->MayMatch(lookup.selector)) continue;
       MR_ASSIGN(const storage::MergeInput input,
                 file->Select(lookup.selector, storage::WithMargin(lookup.range)));
@@ -116,7 +113,7 @@ class ArrowDirectory::Joined final : public storage::Queryable {
   }
 
  private:
-  const ArrowDirectory& folder_;
+  const ArrowDirectory& directory_;
   const storage::Queryable& stored_;
   std::shared_ptr<const storage::Queryable> pinned_;  // Owns `stored_`, after Pin().
 };
@@ -125,15 +122,15 @@ ArrowDirectory::ArrowDirectory() = default;
 ArrowDirectory::~ArrowDirectory() = default;
 
 absl::StatusOr<std::unique_ptr<ArrowDirectory>> ArrowDirectory::Open(const std::string& dir) {
-  auto folder = std::make_unique<ArrowDirectory>();
+  auto directory = std::make_unique<ArrowDirectory>();
   std::vector<std::string> skipped;
-  MR_TRY(folder->AddFiles(dir, skipped));
+  MR_TRY(directory->AddFiles(dir, skipped));
   if (!skipped.empty()) {
     Log(LogLevel::kWarn,
         "files that do not end in .arrow, .arrows, .feather or .ipc are not served",
         {{"files", skipped.size()}, {"first", skipped.front()}});
   }
-  return folder;
+  return directory;
 }
 
 absl::Status ArrowDirectory::AddFiles(const std::string& dir, std::vector<std::string>& skipped) {

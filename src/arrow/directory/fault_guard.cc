@@ -6,8 +6,8 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdint>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "base/status.h"
 
 namespace millrace::arrow {
@@ -24,8 +24,8 @@ struct FaultGuard::Slot {
 namespace {
 
 std::atomic<FaultGuard::Slot*> guard_slots = nullptr;
-std::mutex guard_mutex;
-FaultGuard::Slot* free_guard_slots = nullptr;
+Mutex guard_mutex;
+FaultGuard::Slot* free_guard_slots ABSL_GUARDED_BY(guard_mutex) = nullptr;
 struct sigaction earlier_bus_action = {};
 
 bool ZeroGuardedMapping(const void* address) {
@@ -42,10 +42,10 @@ bool ZeroGuardedMapping(const void* address) {
   return false;
 }
 
-void OnBusError(int number, siginfo_t* facts, void* /*context*/) {
+void OnBusError(int number, siginfo_t* info, void* /*context*/) {
   const int saved_errno = errno;
-  const bool is_fault = facts->si_code > 0;
-  if (!is_fault || !ZeroGuardedMapping(facts->si_addr)) {
+  const bool is_fault = info->si_code > 0;
+  if (!is_fault || !ZeroGuardedMapping(info->si_addr)) {
     // A fault comes again by itself when the handler returns.
     sigaction(number, &earlier_bus_action, nullptr);
     if (!is_fault) raise(number);
@@ -56,7 +56,7 @@ void OnBusError(int number, siginfo_t* facts, void* /*context*/) {
 }  // namespace
 
 FaultGuard::FaultGuard(std::string_view mapping) {
-  const std::lock_guard lock(guard_mutex);
+  const MutexLock lock(guard_mutex);
   if (guard_slots == nullptr) {
     struct sigaction action = {};
     action.sa_sigaction = OnBusError;
@@ -72,7 +72,7 @@ FaultGuard::FaultGuard(std::string_view mapping) {
 }
 
 FaultGuard::~FaultGuard() {
-  const std::lock_guard lock(guard_mutex);
+  const MutexLock lock(guard_mutex);
   slot_->start = nullptr;
   slot_->next_free = free_guard_slots;
   free_guard_slots = slot_;

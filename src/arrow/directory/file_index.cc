@@ -38,12 +38,16 @@ class ArrowFileIterator final : public storage::SeriesIterator {
     times_.clear();
     values_.clear();
     start_times_.clear();
-    if (runs_.empty()) return storage::SampleBatchView();
-    const RowKind kind = KindOf(runs_.front());
-    const size_t most = kind == RowKind::kFloat ? kMaxFloats : kMaxHistograms;
-    while (!runs_.empty() && times_.size() < most && KindOf(runs_.front()) == kind) {
-      MR_TRY(ReadFromRun(kind, most - times_.size()));
+    const RowKind kind = runs_.empty() ? RowKind::kFloat : KindOf(runs_.front());
+    const size_t max_rows = kind == RowKind::kFloat ? kMaxFloats : kMaxHistograms;
+    absl::Status read;
+    while (read.ok() && !runs_.empty() && times_.size() < max_rows &&
+           KindOf(runs_.front()) == kind) {
+      read = ReadFromRun(kind, max_rows - times_.size());
     }
+    // The samples are copies by now, so they are good if the file has not changed.
+    MR_TRY(index_.file().CheckUnchanged());
+    MR_TRY(read);
     const size_t histograms = kind == RowKind::kFloat ? 0 : times_.size();
     return storage::SampleBatchView{
         times_, values_, {histograms_.data(), histograms}, start_times_};
@@ -65,10 +69,10 @@ class ArrowFileIterator final : public storage::SeriesIterator {
   }
   RowKind KindOf(const Run& run) const { return index_.samples(run).KindAt(run.first); }
 
-  absl::Status ReadFromRun(RowKind kind, size_t most) {
+  absl::Status ReadFromRun(RowKind kind, size_t max_rows) {
     const Run run = runs_.front();
     const SampleReader& samples = index_.samples(run);
-    for (const size_t end = std::min<size_t>(run.count, next_ + most); next_ < end; ++next_) {
+    for (const size_t end = std::min<size_t>(run.count, next_ + max_rows); next_ < end; ++next_) {
       const size_t row = run.row(next_);
       const Timestamp time = samples.TimeAt(row);
       if (time > range_.max) {
@@ -104,9 +108,9 @@ class ArrowFileIterator final : public storage::SeriesIterator {
   std::vector<Histogram> histograms_;
 };
 
-class ArrowFileList final : public storage::SeriesSet {
+class ArrowFileSeriesSet final : public storage::SeriesSet {
  public:
-  ArrowFileList(const ArrowFileIndex& index, std::vector<uint32_t> series, TimeRange range)
+  ArrowFileSeriesSet(const ArrowFileIndex& index, std::vector<uint32_t> series, TimeRange range)
       : index_(index), series_(std::move(series)), range_(range) {}
 
   size_t size() const override { return series_.size(); }
@@ -123,9 +127,10 @@ class ArrowFileList final : public storage::SeriesSet {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<ArrowFileIndex>> ArrowFileIndex::Build(IpcReader reader,
+absl::StatusOr<std::unique_ptr<ArrowFileIndex>> ArrowFileIndex::Build(const MappedFile& file,
+                                                                      IpcReader reader,
                                                                       TableLayout layout) {
-  auto index = std::make_unique<ArrowFileIndex>(std::move(layout));
+  auto index = std::make_unique<ArrowFileIndex>(file, std::move(layout));
   while (true) {
     MR_ASSIGN(std::optional<IpcBatch> batch, reader.Next());
     if (!batch) break;
@@ -156,7 +161,7 @@ absl::Status ArrowFileIndex::Finish() {
 absl::Status ArrowFileIndex::AddBatch(IpcBatch read) {
   constexpr size_t kSliceRows = 256 << 10;
   const uint32_t number = batches_.size();
-  MR_TRY(layout_.SettleTimeUnit(read.array));
+  MR_TRY(layout_.InferTimeUnit(read.array));
   IpcBatch& held = batches_.emplace_back(std::make_unique<Batch>(layout_, std::move(read)))->data;
   const ArrayView& batch = held.array;
   Buffer<uint32_t> series;
@@ -241,7 +246,7 @@ std::unique_ptr<storage::SeriesSet> ArrowFileIndex::Select(std::span<const Match
   }
   std::ranges::sort(found);
   for (uint32_t& place : found) place = order_[place];
-  return std::make_unique<ArrowFileList>(*this, std::move(found), range);
+  return std::make_unique<ArrowFileSeriesSet>(*this, std::move(found), range);
 }
 
 std::vector<std::string_view> ArrowFileIndex::Metrics() const {

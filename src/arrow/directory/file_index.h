@@ -7,6 +7,7 @@
 
 #include "arrow/convert/sample_reader.h"
 #include "arrow/convert/series_grouper.h"
+#include "arrow/directory/mapped_file.h"
 #include "arrow/ipc/ipc_reader.h"
 #include "storage/read.h"
 
@@ -30,11 +31,12 @@ class ArrowFileIndex {
     size_t row(size_t i) const { return first + i * stride; }
   };
 
-  // `reader` has its bodies in place, and `layout` is that of its schema.
-  static absl::StatusOr<std::unique_ptr<ArrowFileIndex>> Build(IpcReader reader,
+  // `reader` reads `file` in place, and `layout` is that of its schema.
+  static absl::StatusOr<std::unique_ptr<ArrowFileIndex>> Build(const MappedFile& file,
+                                                               IpcReader reader,
                                                                TableLayout layout);
-
-  explicit ArrowFileIndex(TableLayout layout) : layout_(std::move(layout)), grouper_(layout_) {}
+  ArrowFileIndex(const MappedFile& file, TableLayout layout)
+      : file_(file), layout_(std::move(layout)), grouper_(layout_) {}
   ArrowFileIndex(const ArrowFileIndex&) = delete;
 
   // The index must outlive the list.
@@ -45,6 +47,7 @@ class ArrowFileIndex {
   bool HasLabelColumn(std::string_view name) const {
     return std::ranges::find(layout_.labels, name, &LabelColumn::name) != layout_.labels.end();
   }
+  const MappedFile& file() const { return file_; }
   // From the first sample to the last.
   TimeRange range() const { return range_; }
 
@@ -75,6 +78,7 @@ class ArrowFileIndex {
   void Append(uint32_t batch, uint32_t row, std::vector<Run>& runs) const;
   void OrderByTime(Series& series) const;
 
+  const MappedFile& file_;
   TableLayout layout_;
   SeriesGrouper grouper_;
   std::vector<std::unique_ptr<Batch>> batches_;

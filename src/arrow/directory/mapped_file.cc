@@ -25,18 +25,18 @@ absl::Status MappingError(std::string_view action, std::string_view path) {
           Cat("cannot ", action, " ", path, ": ", std::generic_category().message(error))};
 }
 
-MappedFile::RulesEpoch EpochOf(const struct stat& facts) {
-  return {facts.st_size, facts.st_mtim.tv_sec, facts.st_mtim.tv_nsec};
+MappedFile::Version VersionOf(const struct stat& info) {
+  return {info.st_size, info.st_mtim.tv_sec, info.st_mtim.tv_nsec};
 }
 
 absl::StatusOr<std::unique_ptr<MappedFile>> MapWholeFile(int descriptor, std::string_view path) {
-  struct stat facts = {};
-  if (fstat(descriptor, &facts) != 0) return MappingError("read", path);
-  const size_t size = facts.st_size;
+  struct stat info = {};
+  if (fstat(descriptor, &info) != 0) return MappingError("read", path);
+  const size_t size = info.st_size;
   void* start = size == 0 ? nullptr : mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor, 0);
   if (start == MAP_FAILED) return MappingError("map", path);
-  return std::make_unique<MappedFile>(std::string_view(static_cast<const char*>(start), size),
-                                      EpochOf(facts));
+  return std::make_unique<MappedFile>(path, std::string_view(static_cast<const char*>(start), size),
+                                      VersionOf(info));
 }
 
 absl::Status WriteSpooled(int descriptor, std::string_view bytes, std::string_view path) {
@@ -89,10 +89,13 @@ MappedFile::~MappedFile() {
   if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
 }
 
-bool MappedFile::IsUnchanged() const {
-  struct stat facts = {};
-  return guard_.has_value() && !guard_->has_faulted() && fstat(descriptor_, &facts) == 0 &&
-         EpochOf(facts) == stamp_;
+absl::Status MappedFile::CheckUnchanged() const {
+  if (!guard_) return absl::OkStatus();
+  struct stat info = {};
+  if (!guard_->has_faulted() && fstat(descriptor_, &info) == 0 && VersionOf(info) == version_)
+    return absl::OkStatus();
+  return absl::DataLossError(
+      Cat(path_, " has been rewritten, or cannot be read; restart the server to read it"));
 }
 
 void MappedFile::DropPages() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -15,34 +16,32 @@ namespace millrace::arrow {
 class MappedFile {
  public:
   // Others may change this file at any moment. Reading bytes() stays safe, but what was read counts
-  // only if IsUnchanged() afterwards.
+  // only if CheckUnchanged() passes afterwards.
   static absl::StatusOr<std::unique_ptr<MappedFile>> Open(const std::string& path);
   // Copies `start`, and then `in` up to its end or a total of `limit` bytes, to a nameless file in
   // `dir`, or in the system's temporary folder if that is empty.
   static absl::StatusOr<std::unique_ptr<MappedFile>> Spool(std::string_view start, ByteSource& in,
                                                            uint64_t limit, std::string_view dir);
 
-  struct RulesEpoch {
-    int64_t size;
-    int64_t changed_seconds;
-    int64_t changed_nanoseconds;
-
-    friend bool operator==(const RulesEpoch&, const RulesEpoch&) = default;
-  };
-
-  MappedFile(std::string_view mapping, RulesEpoch stamp) : bytes_(mapping), stamp_(stamp) {}
+  // The file's size, and the seconds and nanoseconds of its modification time.
+  using Version = std::array<int64_t, 3>;
+  MappedFile(std::string_view path, std::string_view mapping, Version version)
+      : path_(path), bytes_(mapping), version_(version) {}
   MappedFile(const MappedFile&) = delete;
   ~MappedFile();
 
   std::string_view bytes() const { return bytes_; }
-  // For a file from Open(). Costs a system call.
-  bool IsUnchanged() const;
+  const std::string& path() const { return path_; }
+  // Returns DataLoss once a file from Open() has changed, at the cost of a system call. A file
+  // from Spool() cannot change.
+  absl::Status CheckUnchanged() const;
   // Takes the pages read so far out of the process's resident size. They stay readable.
   void DropPages() const;
 
  private:
+  const std::string path_;
   const std::string_view bytes_;
-  const RulesEpoch stamp_;
+  const Version version_;
   int descriptor_ = -1;
   std::optional<FaultGuard> guard_;
 };

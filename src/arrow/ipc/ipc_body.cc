@@ -34,12 +34,12 @@ bool ExpandLz4(std::string_view packed, std::span<char> out) {
 }
 
 template <typename Offset>
-bool OffsetsRiseWithin(const ArrayView& array, size_t limit) {
-  bool falls = array.At<Offset>(0) < 0;
+bool OffsetsAreValid(const ArrayView& array, size_t limit) {
+  bool decreases = array.At<Offset>(0) < 0;
   for (size_t row = 0; row < array.length; ++row) {
-    falls |= array.At<Offset>(row + 1) < array.At<Offset>(row);
+    decreases |= array.At<Offset>(row + 1) < array.At<Offset>(row);
   }
-  return !falls && static_cast<size_t>(array.At<Offset>(array.length)) <= limit;
+  return !decreases && static_cast<size_t>(array.At<Offset>(array.length)) <= limit;
 }
 
 class IpcBodyDecoder {
@@ -111,9 +111,9 @@ class IpcBodyDecoder {
   }
 
   static absl::Status CheckOffsets(const ArrowType& type, const ArrayView& array, size_t limit) {
-    const bool good = type.width == 4 ? OffsetsRiseWithin<int32_t>(array, limit)
-                                      : OffsetsRiseWithin<int64_t>(array, limit);
-    return good ? absl::OkStatus() : BrokenIpc("its offsets fall, or lie outside their buffer");
+    const bool good = type.width == 4 ? OffsetsAreValid<int32_t>(array, limit)
+                                      : OffsetsAreValid<int64_t>(array, limit);
+    return good ? absl::OkStatus() : BrokenIpc("its offsets decrease, or lie outside their buffer");
   }
 
   absl::Status DecodeViewText(ArrayView& array) {

@@ -22,7 +22,8 @@ class IpcStreamMessages : public IpcMessages {
     if (bytes.size() < sizeof(int32_t)) return CutShort();
     const auto metadata_bytes = Load<uint32_t>(bytes.data());
     if (metadata_bytes == 0) return End();
-    if (metadata_bytes > kMaxMetadata) return BrokenIpc("a message does not start with its size");
+    if (metadata_bytes > kMaxIpcMetadataBytes)
+      return BrokenIpc("a message does not start with its size");
     MR_ASSIGN(bytes, Take(metadata_bytes));
     if (bytes.size() < metadata_bytes) return CutShort();
     MR_ASSIGN(IpcMessage message, ParseIpcMessage(bytes));
@@ -33,8 +34,6 @@ class IpcStreamMessages : public IpcMessages {
   }
 
  private:
-  static constexpr size_t kMaxMetadata = 64 << 20;
-
   // The next `size` bytes, or fewer at the end. The next call may end their life.
   virtual absl::StatusOr<std::string_view> Take(uint64_t size) = 0;
 

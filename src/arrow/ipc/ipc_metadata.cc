@@ -10,13 +10,13 @@ namespace {
 using flatbuffers::FlatBufferBuilder;
 using flatbuffers::Offset;
 
-constexpr size_t kMaxMetadataBytes = 64 << 20;
 constexpr size_t kMaxNameBytes = 16 << 20;
 
 // FlatBuffers reads in place, so it gets an aligned copy, which nobody else can change either.
 template <typename Root>
 absl::StatusOr<const Root*> VerifiedRoot(std::string_view bytes, ByteBuffer& copy) {
-  if (bytes.size() < 8 || bytes.size() > kMaxMetadataBytes) return BrokenIpc("bad metadata size");
+  if (bytes.size() < 8 || bytes.size() > kMaxIpcMetadataBytes)
+    return BrokenIpc("bad metadata size");
   copy.append(bytes);
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(copy.data()), copy.size());
   if (!verifier.VerifyBuffer<Root>(nullptr)) return BrokenIpc("the metadata is damaged");

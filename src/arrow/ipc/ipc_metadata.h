@@ -3,7 +3,6 @@
 // The FlatBuffers messages that describe an IPC stream's contents, as plain structures.
 
 #include <cstdint>
-#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -17,6 +16,7 @@ inline constexpr std::string_view kIpcFileMagic = "ARROW1";
 inline constexpr int32_t kIpcContinuation = -1;  // Comes before a message's size.
 inline constexpr size_t kIpcAlignment = 8;
 inline constexpr size_t kMaxIpcFields = 16384;
+inline constexpr size_t kMaxIpcMetadataBytes = 64 << 20;
 
 // InvalidArgument for input that breaks the format.
 absl::Status BrokenIpc(std::string_view cause);

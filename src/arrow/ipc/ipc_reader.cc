@@ -24,9 +24,7 @@ absl::StatusOr<IpcReader> IpcReader::Open(std::unique_ptr<IpcMessages> messages,
     dictionary.stored_type = std::exchange(field.type, kArrowLargeUtf8);
     dictionary.offsets.assign(1, 0);
   }
-  for (const auto& [id, dictionary] : reader.dictionaries_) {
-    reader.dictionary_bytes_ += dictionary.bytes();
-  }
+  reader.dictionary_bytes_ = reader.dictionaries_.size() * sizeof(int64_t);  // One offset each.
   return reader;
 }
 

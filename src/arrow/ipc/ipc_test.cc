@@ -129,8 +129,8 @@ TEST(ArrowDirectory, AnswersConcurrentReadsLikeAStoreThatHadImportedItFirst) {
     const storage::ModelStore stored(storage::WithDerivedHints(written));
     expected.Write(written);
 
-    const auto folder = Must(ArrowDirectory::Open(dir.path()));
-    const auto source = folder->Beside(stored);
+    const auto directory = Must(ArrowDirectory::Open(dir.path()));
+    const auto source = directory->Beside(stored);
     const Labels& some = expected.contents.begin()->first;
     const LabelView label = some.view().back();
     const Selector selector = {Must(Matcher::Create(MatchType::kEqual, label.name, label.value))};
@@ -157,8 +157,8 @@ TEST(ArrowDirectory, FailsAReadWhoseFileIsCutOrOverwrittenUnderIt) {
       const io::TempDir dir;
       const std::string path = Cat(dir.path(), "/m.arrow");
       std::ofstream(path) << whole;
-      const auto folder = Must(ArrowDirectory::Open(dir.path()));
-      const auto source = folder->Beside(nothing);
+      const auto directory = Must(ArrowDirectory::Open(dir.path()));
+      const auto source = directory->Beside(nothing);
       const auto list = Must(source->Select({}, {}, {}));
       const auto iter = list->NewIterator();
       ASSERT_OK(iter->Seek(series));
@@ -176,9 +176,9 @@ TEST(ArrowDirectory, FailsTheFirstReadOfAFileThatWasCutSinceTheStart) {
   const io::TempDir dir;
   const std::string path = Cat(dir.path(), "/m.arrow");
   std::ofstream(path) << Exported(store.contents, WriteArrowFile);
-  const auto folder = Must(ArrowDirectory::Open(dir.path()));
+  const auto directory = Must(ArrowDirectory::Open(dir.path()));
   std::ofstream(path) << "";
-  EXPECT_THAT(storage::ReadContents(*folder->Beside(store)),
+  EXPECT_THAT(storage::ReadContents(*directory->Beside(store)),
               FailsWith(absl::StatusCode::kDataLoss, "m.arrow has been rewritten"));
 }
 

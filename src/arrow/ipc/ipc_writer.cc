@@ -5,7 +5,7 @@
 namespace millrace::arrow {
 namespace {
 
-constexpr size_t kWorthAWriteBytes = 32 << 10;
+constexpr size_t kMinDirectWriteBytes = 32 << 10;
 constexpr size_t kMaxHeldIpcBytes = 256 << 10;
 
 size_t IpcPadding(size_t size) { return -size % kIpcAlignment; }
@@ -114,7 +114,7 @@ absl::StatusOr<IpcBlock> IpcWriter::WriteMessage(const IpcMessage& message,
 }
 
 absl::Status IpcWriter::Put(std::string_view bytes) {
-  if (bytes.size() < kWorthAWriteBytes) {
+  if (bytes.size() < kMinDirectWriteBytes) {
     held_.append(bytes);
     return held_.size() < kMaxHeldIpcBytes ? absl::OkStatus() : Flush();
   }

@@ -16,10 +16,11 @@ PromBlockFramer::Piece PromBlockFramer::Next(uint64_t samples) {
   Piece piece;
   for (;;) {
     if (!in_series_) {
-      const absl::StatusOr<bool> found = NextSeries();
+      const absl::StatusOr<bool> found = reader_.NextSeries();
       piece.damage.Update(found.status());
       in_series_ = found.value_or(false);
       if (!in_series_) break;
+      relabeler_.Apply(reader_.labels(), labels_);
     }
     if (chunk_ >= reader_.chunks().size()) {
       framer_.EndSeries();
@@ -38,13 +39,6 @@ PromBlockFramer::Piece PromBlockFramer::Next(uint64_t samples) {
   piece.next = {reader_.series_offset(), chunk_};
   piece.is_last = !in_series_;
   return piece;
-}
-
-absl::StatusOr<bool> PromBlockFramer::NextSeries() {
-  MR_ASSIGN(const bool found, reader_.NextSeries());
-  if (!found) return false;
-  relabeler_.Apply(reader_.labels(), labels_);
-  return true;
 }
 
 absl::Status PromBlockFramer::AddChunk(const PromChunkRef& ref) {

@@ -34,7 +34,6 @@ class PromBlockFramer {
   Piece Next(uint64_t samples);
 
  private:
-  absl::StatusOr<bool> NextSeries();
   absl::Status AddChunk(const PromChunkRef& ref);
   absl::Status AddUndeleted(const storage::SampleBatchView& batch);
 

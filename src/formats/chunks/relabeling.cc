@@ -15,17 +15,6 @@ void AppendLabelKey(LabelView label, std::string& key) {
 
 }  // namespace
 
-void Relabeling::Apply(LabelsView labels, std::vector<LabelView>& out) const {
-  out.clear();
-  for (const LabelView& label : labels) {
-    if (!dropped.contains(label.name) && !label.value.empty()) out.push_back(label);
-  }
-  for (const auto& [name, value] : added) {
-    if (LabelValue(out, name).empty()) out.push_back({name, value});
-  }
-  if (!added.empty()) std::ranges::sort(out);
-}
-
 std::string Relabeling::Describe() const {
   std::string text;
   for (const std::string& name : dropped) text += Cat(" -", Quote(name));
@@ -43,7 +32,14 @@ Relabeler::Relabeler(Relabeling relabeling, LabelMap external)
 void Relabeler::Apply(LabelsView stored, std::vector<LabelView>& out) {
   with_external_.assign(stored.begin(), stored.end());
   for (const auto& [name, value] : external_) overrider_.Set({name, value}, with_external_);
-  relabeling_.Apply(with_external_, out);
+  out.clear();
+  for (const LabelView& label : with_external_) {
+    if (!relabeling_.dropped.contains(label.name) && !label.value.empty()) out.push_back(label);
+  }
+  for (const auto& [name, value] : relabeling_.added) {
+    if (LabelValue(out, name).empty()) out.push_back({name, value});
+  }
+  if (!relabeling_.added.empty()) std::ranges::sort(out);
 }
 
 bool Relabeler::MayJoin(LabelsView stored) const {
@@ -67,14 +63,6 @@ std::string Relabeler::Origin(LabelsView stored) const {
   key += '|';
   for (const auto& [name, value] : external_) AppendLabelKey({name, value}, key);
   return key;
-}
-
-absl::Status JoinCheck::Remember(Relabeler& relabeler, LabelsView stored) {
-  return Visit(relabeler, stored, /*remember=*/true);
-}
-
-absl::Status JoinCheck::Check(Relabeler& relabeler, LabelsView stored) {
-  return Visit(relabeler, stored, /*remember=*/false);
 }
 
 absl::Status JoinCheck::Visit(Relabeler& relabeler, LabelsView stored, bool remember) {

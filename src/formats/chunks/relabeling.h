@@ -18,8 +18,6 @@ struct Relabeling {
   std::set<std::string, std::less<>> dropped;
   LabelMap added;  // Only where the label is absent or dropped.
 
-  // Replaces `out`, which borrows from `labels` and from this.
-  void Apply(LabelsView labels, std::vector<LabelView>& out) const;
   // Empty if nothing changes. Different changes give different texts.
   std::string Describe() const;
 
@@ -54,8 +52,12 @@ class Relabeler {
 class JoinCheck {
  public:
   // Both return FailedPrecondition if another series that was remembered gets the same labels.
-  absl::Status Remember(Relabeler& relabeler, LabelsView stored);
-  absl::Status Check(Relabeler& relabeler, LabelsView stored);
+  absl::Status Remember(Relabeler& relabeler, LabelsView stored) {
+    return Visit(relabeler, stored, /*remember=*/true);
+  }
+  absl::Status Check(Relabeler& relabeler, LabelsView stored) {
+    return Visit(relabeler, stored, /*remember=*/false);
+  }
 
   bool empty() const { return origins_.empty(); }
   bool has_found_join() const { return has_found_join_; }

@@ -46,7 +46,7 @@ bool TakeGroupSeparator(std::string_view& text, char mark) {
 }
 
 // Groups have three digits, or in India two before the last.
-bool MoveWholePart(std::string_view& from, char mark, std::string& to) {
+bool MoveIntegerPart(std::string_view& from, char mark, std::string& to) {
   const bool starts_with_zero = from.starts_with('0');
   size_t digits = MoveDigits(from, to);
   if (!TakeGroupSeparator(from, mark)) return true;
@@ -63,7 +63,7 @@ std::optional<EpochNumber> ParseLocalEpoch(std::string_view cell) {
   for (const char mark : {'.', ','}) {
     std::string_view rest = cell;
     std::string plain;
-    if (!MoveWholePart(rest, mark, plain)) continue;
+    if (!MoveIntegerPart(rest, mark, plain)) continue;
     if (TakePrefix(rest, {&mark, 1})) plain += '.';
     if (const std::optional<EpochNumber> number = EpochNumber::Parse(Cat(plain, rest)))
       return number;
@@ -90,14 +90,14 @@ CellParseResult ValueCellParser::Parse(std::string_view cell, FloatBits& out) {
       return CellParseResult::kRead;
     }
   }
-  return Weigh(WithoutFormulaGuards(cell), out);
+  return ParseWithEitherMark(WithoutFormulaGuards(cell), out);
 }
 
-CellParseResult ValueCellParser::Weigh(std::string_view cell, FloatBits& out) {
+CellParseResult ValueCellParser::ParseWithEitherMark(std::string_view cell, FloatBits& out) {
   std::optional<FloatBits> by_point = given_ != ',' ? ParseWith('.', cell) : std::nullopt;
   std::optional<FloatBits> by_comma = given_ != '.' ? ParseWith(',', cell) : std::nullopt;
   if (!by_point && !by_comma) {
-    fault_ = Cat("the value ", QuoteStart(cell), " is not a number");
+    error_ = Cat("the value ", QuoteStart(cell), " is not a number");
     return CellParseResult::kInvalid;
   }
   has_seen_point_ |= !by_comma;
@@ -105,7 +105,7 @@ CellParseResult ValueCellParser::Weigh(std::string_view cell, FloatBits& out) {
   if (by_point && by_comma && by_point != by_comma) {
     const bool is_presumed = presume_point_ && !has_seen_comma_ && cell.find(',') == cell.npos;
     if (has_seen_point_ == has_seen_comma_ && !is_presumed) {
-      fault_ =
+      error_ =
           Cat("the value ", QuoteStart(cell),
               " may have a decimal mark or a thousands separator; set decimal to point or comma");
       return CellParseResult::kAmbiguous;
@@ -120,7 +120,7 @@ std::optional<FloatBits> ValueCellParser::ParseWith(char mark, std::string_view 
   plain_.clear();
   if (TakeMinus(cell)) plain_ += '-';
   if (plain_.empty() && TakePrefix(cell, "+")) plain_ += '+';
-  if (!MoveWholePart(cell, mark, plain_)) return std::nullopt;
+  if (!MoveIntegerPart(cell, mark, plain_)) return std::nullopt;
   if (TakePrefix(cell, {&mark, 1})) plain_ += '.';
   if (cell.find('.') != cell.npos) return std::nullopt;
   plain_ += cell;
@@ -148,24 +148,22 @@ CellParseResult TimeCellParser::ParseNumber(std::string_view cell, const EpochNu
       return CellParseResult::kRead;
     }
     if (may_be_date && cell.size() == 12 && ScanDate(Cat(cell, "00")).ok()) {
-      return Fail(CellParseResult::kAmbiguous,
-                  Cat("the time ", QuoteStart(cell), " may be a date or an epoch number; ",
-                      "add its seconds, or set time_unit to ms"));
+      return Fail(CellParseResult::kAmbiguous, cell,
+                  "may be a date or an epoch number; add its seconds, or set time_unit to ms");
     }
     if (number.is_padded()) {
-      return Fail(CellParseResult::kAmbiguous,
-                  Cat("the time ", QuoteStart(cell), " may have lost digits in a spreadsheet; ",
-                      "to take it as it is, set time_unit to s, ms, us or ns"));
+      return Fail(CellParseResult::kAmbiguous, cell,
+                  "may have lost digits in a spreadsheet; to take it as it is, set time_unit to s, "
+                  "ms, us or ns");
     }
   }
   const std::optional<storage::EpochUnit> unit = units_.UnitOf(number);
   if (!unit) {
-    return Fail(CellParseResult::kAmbiguous,
-                EpochUnitFinder::DescribeDoubt(cell) + ", or to days for a spreadsheet's dates");
+    error_ = EpochUnitFinder::DescribeAmbiguity(cell) + ", or to days for a spreadsheet's dates";
+    return CellParseResult::kAmbiguous;
   }
   const std::optional<Timestamp> time = number.In(*unit);
-  if (!time)
-    return Fail(CellParseResult::kInvalid, Cat("the time ", QuoteStart(cell), " is out of range"));
+  if (!time) return Fail(CellParseResult::kInvalid, cell, "is out of range");
   out = *time;
   return CellParseResult::kRead;
 }
@@ -175,8 +173,7 @@ CellParseResult TimeCellParser::ParseDays(std::string_view cell, const EpochNumb
                                           Timestamp& out) {
   constexpr double kDaysBeforeEpoch = 25'569;
   const double days = number.ToDouble();
-  if (days < 61 || days > 3e6)
-    return Fail(CellParseResult::kInvalid, Cat("the time ", QuoteStart(cell), " is out of range"));
+  if (days < 61 || days > 3e6) return Fail(CellParseResult::kInvalid, cell, "is out of range");
   out = std::llround((days - kDaysBeforeEpoch) * kDayMs);
   return CellParseResult::kRead;
 }
@@ -184,11 +181,10 @@ CellParseResult TimeCellParser::ParseDays(std::string_view cell, const EpochNumb
 CellParseResult TimeCellParser::ParseDate(std::string_view cell, Timestamp& out) {
   const absl::StatusOr<DateReadings> readings = ScanDate(cell);
   if (!readings.ok()) {
-    return Fail(CellParseResult::kInvalid,
-                Cat("the time ", QuoteStart(cell), " ", readings.status().message()));
+    return Fail(CellParseResult::kInvalid, cell, std::string(readings.status().message()));
   }
   unsigned orders = readings->orders;
-  if (!readings->is_self_evident) {
+  if (!readings->has_fixed_order) {
     if (options_.date_order) {
       orders &= 1U << static_cast<unsigned>(*options_.date_order);
     } else {
@@ -198,23 +194,23 @@ CellParseResult TimeCellParser::ParseDate(std::string_view cell, Timestamp& out)
     }
   }
   if (orders == 0) {
-    return Fail(CellParseResult::kInvalid,
-                Cat("the time ", QuoteStart(cell), " is not a date in the given date_order"));
+    return Fail(CellParseResult::kInvalid, cell, "is not a date in the given date_order");
   }
   out = readings->times[std::countr_zero(orders)];
   for (size_t order = 0; order < readings->times.size(); ++order) {
     if ((orders >> order & 1) != 0 && readings->times[order] != out) {
-      return Fail(CellParseResult::kAmbiguous,
-                  Cat("the time ", QuoteStart(cell), " may be ", FormatTime(out), " or ",
-                      FormatTime(readings->times[order]), "; set date_order to dmy, mdy or ymd"));
+      return Fail(CellParseResult::kAmbiguous, cell,
+                  Cat("may be ", FormatTime(out), " or ", FormatTime(readings->times[order]),
+                      "; set date_order to dmy, mdy or ymd"));
     }
   }
   return CellParseResult::kRead;
 }
 
-CellParseResult TimeCellParser::Fail(CellParseResult verdict, std::string fault) {
-  fault_ = std::move(fault);
-  return verdict;
+CellParseResult TimeCellParser::Fail(CellParseResult result, std::string_view cell,
+                                     std::string_view why) {
+  error_ = Cat("the time ", QuoteStart(cell), " ", why);
+  return result;
 }
 
 }  // namespace millrace::formats

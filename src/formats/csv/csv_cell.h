@@ -27,18 +27,18 @@ class ValueCellParser {
 
   CellParseResult Parse(std::string_view cell, FloatBits& out);
   // Why the last cell was not read.
-  const std::string& fault() const { return fault_; }
+  const std::string& error() const { return error_; }
 
  private:
   std::optional<FloatBits> ParseWith(char mark, std::string_view cell);
-  CellParseResult Weigh(std::string_view cell, FloatBits& out);
+  CellParseResult ParseWithEitherMark(std::string_view cell, FloatBits& out);
 
   const std::optional<char> given_;
   const bool presume_point_;
   bool has_seen_point_ = false;
   bool has_seen_comma_ = false;
   std::string plain_;
-  std::string fault_;
+  std::string error_;
 };
 
 // Takes epoch numbers and dates. A time without a zone is UTC.
@@ -49,18 +49,18 @@ class TimeCellParser {
 
   CellParseResult Parse(std::string_view cell, Timestamp& out);
   // Why the last cell was not read.
-  const std::string& fault() const { return fault_; }
+  const std::string& error() const { return error_; }
 
  private:
   CellParseResult ParseNumber(std::string_view cell, const EpochNumber& number, Timestamp& out);
   CellParseResult ParseDays(std::string_view cell, const EpochNumber& number, Timestamp& out);
   CellParseResult ParseDate(std::string_view cell, Timestamp& out);
-  CellParseResult Fail(CellParseResult verdict, std::string fault);
+  CellParseResult Fail(CellParseResult result, std::string_view cell, std::string_view why);
 
   const storage::ImportOptions& options_;
   EpochUnitFinder units_;
   unsigned possible_orders_ = 0b111;  // A bit for each DateOrder.
-  std::string fault_;
+  std::string error_;
 };
 
 }  // namespace millrace::formats

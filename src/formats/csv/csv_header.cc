@@ -35,7 +35,7 @@ absl::Status FindColumns(std::span<const std::string_view> cells,
 absl::StatusOr<CsvHeader> FindCsvHeader(std::string_view text,
                                         const storage::ImportOptions& options) {
   constexpr uint64_t kMaxLinesAbove = 200;
-  absl::Status fault = absl::InvalidArgumentError("the CSV has no header that names its columns");
+  absl::Status error = absl::InvalidArgumentError("the CSV has no header that names its columns");
   size_t widest = 0;
   const bool is_binary = text.substr(0, 64).find('\0') != text.npos;
   for (uint64_t line = 1; line <= kMaxLinesAbove && !text.empty(); ++line, TakeLine(text)) {
@@ -48,10 +48,10 @@ absl::StatusOr<CsvHeader> FindCsvHeader(std::string_view text,
       const size_t width = record.cells().size() - std::ranges::count(record.cells(), "");
       if (width <= widest) continue;
       widest = width;
-      fault = ErrorInLine(line, std::string(found.message()));
+      error = ErrorInLine(line, std::string(found.message()));
     }
   }
-  if (!is_binary) return fault;
+  if (!is_binary) return error;
   return absl::InvalidArgumentError(ToAbsl(kNotText));
 }
 

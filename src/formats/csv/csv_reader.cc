@@ -26,14 +26,13 @@ class CsvReader {
       : header_(header),
         options_(options),
         importer_(importer),
-        memo_(importer),
+        series_cache_(importer),
         times_(options),
         values_(options.decimal, /*presume_point=*/header.delimiter == ',') {}
 
   absl::Status ReadAll(LineReader& lines) {
     MR_TRY(FindLabelColumns());
-    LearnHabits(header_.rows);
-    MR_TRY(CheckRowNumbersAhead());
+    MR_TRY(ScanLookAhead());
     CsvRecord record(header_.delimiter);
     bool is_complete = true;
     for (std::string_view line; lines.Next(line);) {
@@ -42,7 +41,7 @@ class CsvReader {
       is_complete = record.AddLine(line);
       if (record.pending_bytes() > LineReader::kMaxLineBytes) break;
       if (!is_complete || line_ <= header_.line) continue;
-      if (lines.line_lacks_its_end() && !HoldsNoData(record)) MR_TRY(DoubtLastLine(line));
+      if (lines.is_unterminated() && !HoldsNoData(record)) MR_TRY(CheckUnterminatedLine(line));
       MR_TRY(CheckRowNumber(record, line_));
       MR_TRY(ReadRow(record));
     }
@@ -78,25 +77,32 @@ class CsvReader {
                        "no column is named __name__; set metric to the metric's name");
   }
 
-  // A date such as 25/04/2026 further down settles what 03/04/2026 means in the first row.
-  void LearnHabits(std::string_view rows) {
+  // A first pass over the look-ahead, which stores nothing. A date such as 25/04/2026 further down
+  // settles what 03/04/2026 means in the first row, and bad row numbers fail the import early.
+  absl::Status ScanLookAhead() {
     CsvRecord record(header_.delimiter);
-    while (!rows.empty()) {
-      if (!record.AddLine(TakeLine(rows)) || record.cells().size() < min_cells_) continue;
+    std::string_view rows = header_.rows;
+    for (uint64_t line = header_.line + 1; !rows.empty(); ++line) {
+      if (!record.AddLine(TakeLine(rows))) continue;
+      MR_TRY(CheckRowNumber(record, line));
+      if (record.cells().size() < min_cells_) continue;
       Timestamp time = 0;
       FloatBits value = 0;
       if (times_.Parse(record.cells()[header_.time_column], time) != CellParseResult::kInvalid)
         values_.Parse(record.cells()[header_.value_column], value);
     }
+    if (std::exchange(row_number_, std::nullopt))
+      importer_.Warn("the first column has no name, and was left out as row numbers");
+    return absl::OkStatus();
   }
 
   // RFC 4180 lets the last line go without its end, and some spreadsheets save it so. But a file
   // that was cut inside its last cell looks just the same.
-  absl::Status DoubtLastLine(std::string_view line) {
+  absl::Status CheckUnterminatedLine(std::string_view line) {
     if (line.ends_with('"') || line.ends_with('\r')) return absl::OkStatus();
-    constexpr std::string_view kDoubt = "it has no line end, so it may have been cut short";
-    if (options_.strict) return ErrorInLine(line_, kDoubt);
-    importer_.Warn(Cat("line ", line_, ": ", kDoubt, "; strict refuses such a line"));
+    constexpr std::string_view kCause = "it has no line end, so it may have been cut short";
+    if (options_.strict) return ErrorInLine(line_, kCause);
+    importer_.Warn(Cat("line ", line_, ": ", kCause, "; strict refuses such a line"));
     return absl::OkStatus();
   }
 
@@ -117,24 +123,11 @@ class CsvReader {
     return absl::OkStatus();
   }
 
-  // So that such a file fails before any of it is stored.
-  absl::Status CheckRowNumbersAhead() {
-    if (unnamed_columns_.empty()) return absl::OkStatus();
-    CsvRecord record(header_.delimiter);
-    std::string_view rows = header_.rows;
-    for (uint64_t line = header_.line + 1; !rows.empty(); ++line) {
-      if (record.AddLine(TakeLine(rows))) MR_TRY(CheckRowNumber(record, line));
-    }
-    if (std::exchange(row_number_, std::nullopt))
-      importer_.Warn("the first column has no name, and was left out as row numbers");
-    return absl::OkStatus();
-  }
-
   absl::Status ReadRow(const CsvRecord& record) {
     const Cells cells = record.cells();
-    if (record.is_malformed()) return Refuse(record, "text follows a closing quote");
+    if (record.is_malformed()) return Reject(record, "text follows a closing quote");
     if (!FitsHeader(cells)) {
-      return Refuse(record, Cat("the row's ", cells.size(), " cells do not fit the ", min_cells_,
+      return Reject(record, Cat("the row's ", cells.size(), " cells do not fit the ", min_cells_,
                                 " columns that the header names"));
     }
     const std::string_view time_cell = cells[header_.time_column];
@@ -145,14 +138,12 @@ class CsvReader {
     }
     Timestamp time = 0;
     FloatBits value = 0;
-    if (const CellParseResult verdict = times_.Parse(time_cell, time);
-        verdict != CellParseResult::kRead)
-      return Reject(record, verdict, times_.fault());
-    if (const CellParseResult verdict = values_.Parse(value_cell, value);
-        verdict != CellParseResult::kRead)
-      return Reject(record, verdict, values_.fault());
+    CellParseResult parsed = times_.Parse(time_cell, time);
+    if (parsed != CellParseResult::kRead) return Reject(record, times_.error(), parsed);
+    parsed = values_.Parse(value_cell, value);
+    if (parsed != CellParseResult::kRead) return Reject(record, values_.error(), parsed);
 
-    MR_TRY(memo_.FlushIfFull());
+    MR_TRY(series_cache_.FlushIfFull());
     if (const std::optional<uint32_t> series = SeriesOf(cells))
       importer_.AddFloat(line_, *series, time, value);
     return absl::OkStatus();
@@ -178,7 +169,7 @@ class CsvReader {
       std::memcpy(key_.Extend(sizeof(uint64_t)), &place_and_size, sizeof(uint64_t));
       key_.append(cell);
     }
-    if (const std::optional<uint32_t> known = memo_.Find(key_.view())) return known;
+    if (const std::optional<uint32_t> known = series_cache_.Find(key_.view())) return known;
 
     labels_.clear();
     unguarded_.clear();
@@ -196,7 +187,7 @@ class CsvReader {
       labels_.push_back({column.name, value});
     }
     if (!has_name) labels_.push_back({kMetricNameLabel, options_.metric});
-    return memo_.Add(key_.view(), labels_);
+    return series_cache_.Add(key_.view(), labels_);
   }
 
   // An empty row, a comment, a DOS end-of-file mark, or the header of a file that was appended.
@@ -212,20 +203,18 @@ class CsvReader {
            std::equal(cells.begin() + 1, cells.end(), header_.cells.begin() + 1);
   }
 
-  absl::Status Refuse(const CsvRecord& record, std::string_view cause) {
+  // An ambiguous cell ends the import. Any other error rejects only its row.
+  absl::Status Reject(const CsvRecord& record, std::string_view cause,
+                      CellParseResult result = CellParseResult::kInvalid) {
+    if (result == CellParseResult::kAmbiguous) return ErrorInLine(line_, cause);
     if (!HoldsNoData(record)) importer_.Refuse(line_, [cause] { return std::string(cause); });
     return absl::OkStatus();
-  }
-
-  absl::Status Reject(const CsvRecord& record, CellParseResult verdict, std::string_view cause) {
-    return verdict == CellParseResult::kAmbiguous ? ErrorInLine(line_, cause)
-                                                  : Refuse(record, cause);
   }
 
   const CsvHeader& header_;
   const storage::ImportOptions& options_;
   storage::Importer& importer_;
-  SeriesCache memo_;
+  SeriesCache series_cache_;
   TimeCellParser times_;
   ValueCellParser values_;
   std::vector<LabelColumn> label_columns_;

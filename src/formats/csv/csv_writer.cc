@@ -9,7 +9,7 @@
 #include "formats/csv/date_text.h"
 #include "formats/text/number_text.h"
 #include "formats/text/text_samples.h"
-#include "formats/text_export.h"
+#include "formats/text_formats.h"
 
 namespace millrace::formats {
 namespace {

@@ -109,7 +109,7 @@ DateReadings ReadingsOf(const DateParts& parts, int64_t after_midnight) {
       !parts.compact.empty() ? "%E4Y%m%d"
       : names_month          ? "%E4Y/%b/%d"
                              : Cat(year(parts.first), "/%m/%d")};
-  DateReadings readings = {.is_self_evident =
+  DateReadings readings = {.has_fixed_order =
                                names_month || parts.first.size() == 4 || !parts.compact.empty()};
   for (size_t order = 0; order < formats.size(); ++order) {
     const std::optional<Timestamp> day = ParseTimeAs(formats[order], date);
@@ -157,7 +157,7 @@ absl::StatusOr<DateReadings> ScanDate(std::string_view text) {
   for (const char* format : kFullDateFormats) {
     if (const auto time = ParseTimeAs(format, plain); time && !plain.starts_with('-'))
       return DateReadings{
-          .times = {*time}, .orders = 1, .usual_orders = 1, .is_self_evident = true};
+          .times = {*time}, .orders = 1, .usual_orders = 1, .has_fixed_order = true};
   }
   absl::StrReplaceAll({{"\u00a0", " "},
                        {"\u202f", " "},

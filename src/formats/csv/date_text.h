@@ -25,7 +25,7 @@ struct DateReadings {
   unsigned orders = 0;        // Those under which it is a date at all.
   unsigned usual_orders = 0;  // Those of them in which anyone writes such a date.
   // It starts with a four-digit year or has a month's name, so no order can be chosen for it.
-  bool is_self_evident = false;
+  bool has_fixed_order = false;
 };
 
 // Reads a date in numbers or with an English month, and then perhaps a time of day and a zone:

@@ -198,7 +198,7 @@ std::string_view ExpositionParser::Unescape(std::string_view text) {
   return unescaped_.view().substr(start);
 }
 
-std::string ExpositionParser::fault() const {
+std::string ExpositionParser::error() const {
   return Cat("expected ", expected_, " but found ",
              rest_.empty() ? "the end of the line" : QuoteStart(rest_));
 }

@@ -2,7 +2,6 @@
 
 // The grammar of one line of Prometheus's text format or of OpenMetrics.
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -55,7 +54,7 @@ class ExpositionParser {
   // For a line whose series is known already: all of it after that text.
   bool ParseAfterSeries(std::string_view rest, ExpositionSample& out);
 
-  std::string fault() const;
+  std::string error() const;
 
  private:
   void Begin(std::string_view line);

@@ -19,13 +19,13 @@ class ExpositionReader {
         options_(options),
         importer_(importer),
         parser_(options.strict),
-        memo_(importer),
+        series_cache_(importer),
         units_(options.time_unit) {}
 
   absl::Status ReadAll() {
     absl::Status status;
     for (std::string_view line; status.ok() && lines_.Next(line);) {
-      status = memo_.FlushIfFull();
+      status = series_cache_.FlushIfFull();
       if (status.ok()) status = options_.strict ? ReadStrictly(line) : ReadLeniently(line);
     }
     AddMetadata();
@@ -42,15 +42,15 @@ class ExpositionReader {
   }
 
   absl::Status ReadStrictly(std::string_view line) {
-    const auto fault = [this](std::string_view why) { return ErrorInLine(lines_.number(), why); };
-    if (is_at_eof_) return fault("nothing may follow # EOF");
-    if (!IsValidUtf8(line)) return fault("the text is not UTF-8");
+    const auto error = [this](std::string_view why) { return ErrorInLine(lines_.number(), why); };
+    if (is_at_eof_) return error("nothing may follow # EOF");
+    if (!IsValidUtf8(line)) return error("the text is not UTF-8");
     const bool is_comment = line.starts_with('#');
     if (!(is_comment ? parser_.ParseComment(line, comment_) : parser_.ParseSample(line, sample_)))
-      return fault(parser_.fault());
+      return error(parser_.error());
     const absl::Status valid = is_comment ? rules_.Check(comment_) : rules_.Check(sample_);
-    if (!valid.ok()) return fault(std::string(valid.message()));
-    if (!is_comment) return AddSample(memo_.Add(sample_.series_text, sample_.labels));
+    if (!valid.ok()) return error(std::string(valid.message()));
+    if (!is_comment) return AddSample(series_cache_.Add(sample_.series_text, sample_.labels));
     AddComment();
     return absl::OkStatus();
   }
@@ -59,28 +59,28 @@ class ExpositionReader {
     line = TrimBlanks(line);
     if (line.empty()) return absl::OkStatus();
     // Prometheus's format ends every line. A text of one line was typed, not cut.
-    if (lines_.line_lacks_its_end() && lines_.number() > 1 && line != "# EOF" &&
+    if (lines_.is_unterminated() && lines_.number() > 1 && line != "# EOF" &&
         dialect_ != ExpositionDialect::kOpenMetrics) {
       return ErrorInLine(lines_.number(), "it has no line end, so it may have been cut short");
     }
     if (line.starts_with('#')) {
-      if (!parser_.ParseComment(line, comment_)) return RefuseLine(line);
+      if (!parser_.ParseComment(line, comment_)) return RejectLine(line);
       AddComment();
       return absl::OkStatus();
     }
     // A line that is a known series and then values needs no more parsing of its labels.
     const size_t brace = line.rfind('}');
     const std::string_view start = line.substr(0, brace != line.npos ? brace + 1 : line.find(' '));
-    const std::optional<uint32_t> known = memo_.Find(start);
+    const std::optional<uint32_t> known = series_cache_.Find(start);
     if (known && parser_.ParseAfterSeries(line.substr(start.size()), sample_))
       return AddSample(*known);
-    if (!parser_.ParseSample(line, sample_)) return RefuseLine(line);
-    return AddSample(memo_.Add(sample_.series_text, sample_.labels));
+    if (!parser_.ParseSample(line, sample_)) return RejectLine(line);
+    return AddSample(series_cache_.Add(sample_.series_text, sample_.labels));
   }
 
-  absl::Status RefuseLine(std::string_view line) {
+  absl::Status RejectLine(std::string_view line) {
     importer_.Refuse(lines_.number(), [this, line] {
-      return line.find('\0') != line.npos ? std::string(kNotText) : parser_.fault();
+      return line.find('\0') != line.npos ? std::string(kNotText) : parser_.error();
     });
     return absl::OkStatus();
   }
@@ -88,14 +88,14 @@ class ExpositionReader {
   absl::Status AddSample(uint32_t series) {
     is_at_eof_ = false;
     // Such a line may have lost digits.
-    if (dialect_ == ExpositionDialect::kOpenMetrics && lines_.line_lacks_its_end())
+    if (dialect_ == ExpositionDialect::kOpenMetrics && lines_.is_unterminated())
       return MissingEof();
     std::optional<Timestamp> time = options_.default_time;
     if (!sample_.point.time_text.empty()) {
       const std::optional<storage::EpochUnit> unit = UnitOf(sample_.point);
       if (!unit) {
         return ErrorInLine(lines_.number(),
-                           EpochUnitFinder::DescribeDoubt(sample_.point.time_text));
+                           EpochUnitFinder::DescribeAmbiguity(sample_.point.time_text));
       }
       time = TimeOf(sample_.point, *unit);
     }
@@ -161,7 +161,7 @@ class ExpositionReader {
   storage::Importer& importer_;
   ExpositionParser parser_;
   OpenMetricsRules rules_;
-  SeriesCache memo_;
+  SeriesCache series_cache_;
   EpochUnitFinder units_;
   ExpositionSample sample_;
   ExpositionComment comment_;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <span>
 
 #include "base/text.h"
 #include "base/text_scan.h"
@@ -29,7 +28,7 @@ std::vector<std::string_view> SuffixesOf(MetricType type) {
   }
 }
 
-absl::Status Demand(bool holds, const char* rule) {
+absl::Status CheckRule(bool holds, const char* rule) {
   return holds ? absl::OkStatus() : absl::InvalidArgumentError(rule);
 }
 
@@ -39,8 +38,8 @@ double NumberIn(std::string_view text) { return FromBits(ParseValue(text).value_
 absl::Status SortDistinct(LabelsView labels, std::vector<LabelView>& sorted) {
   sorted.assign(labels.begin(), labels.end());
   std::ranges::sort(sorted, {}, &LabelView::name);
-  return Demand(std::ranges::adjacent_find(sorted, {}, &LabelView::name) == sorted.end(),
-                "a label name may not be repeated");
+  return CheckRule(std::ranges::adjacent_find(sorted, {}, &LabelView::name) == sorted.end(),
+                   "a label name may not be repeated");
 }
 
 }  // namespace
@@ -49,9 +48,9 @@ absl::Status OpenMetricsRules::Check(const ExpositionComment& comment) {
   using Kind = ExpositionComment::Kind;
   if (comment.kind == Kind::kEof) return CloseHistogram();
   if (comment.family != family_.name) MR_TRY(StartFamily(comment.family));
-  MR_TRY(Demand(family_.metrics.empty(), "a family's metadata must come before its samples"));
+  MR_TRY(CheckRule(family_.metrics.empty(), "a family's metadata must come before its samples"));
   const unsigned bit = 1U << static_cast<unsigned>(comment.kind);
-  MR_TRY(Demand((family_.described & bit) == 0, "a family has one TYPE, HELP and UNIT at most"));
+  MR_TRY(CheckRule((family_.described & bit) == 0, "a family has one TYPE, HELP and UNIT at most"));
   family_.described |= bit;
 
   if (comment.kind == Kind::kType) {
@@ -61,12 +60,12 @@ absl::Status OpenMetricsRules::Check(const ExpositionComment& comment) {
     }
   } else if (comment.kind == Kind::kUnit && !comment.text.empty()) {
     family_.has_unit = true;
-    MR_TRY(Demand(family_.name.ends_with(Cat("_", comment.text)),
-                  "a family's name must end with its unit"));
+    MR_TRY(CheckRule(family_.name.ends_with(Cat("_", comment.text)),
+                     "a family's name must end with its unit"));
   }
   const bool is_unitless =
       family_.type == MetricType::kInfo || family_.type == MetricType::kStateSet;
-  return Demand(!is_unitless || !family_.has_unit, "an info or a stateset has no unit");
+  return CheckRule(!is_unitless || !family_.has_unit, "an info or a stateset has no unit");
 }
 
 absl::Status OpenMetricsRules::Check(const ExpositionSample& sample) {
@@ -102,30 +101,30 @@ absl::Status OpenMetricsRules::ReserveName(std::string name) {
 
 absl::Status OpenMetricsRules::CheckValue(std::string_view suffix, LabelsView labels,
                                           double value) const {
-  if (family_.type == MetricType::kInfo) return Demand(value == 1, "an info's value must be 1");
+  if (family_.type == MetricType::kInfo) return CheckRule(value == 1, "an info's value must be 1");
   if (family_.type == MetricType::kStateSet) {
-    MR_TRY(Demand(!LabelValue(labels, family_.name).empty(),
-                  "a stateset needs a label with the family's name"));
-    return Demand(value == 0 || value == 1, "a state must be 0 or 1");
+    MR_TRY(CheckRule(!LabelValue(labels, family_.name).empty(),
+                     "a stateset needs a label with the family's name"));
+    return CheckRule(value == 0 || value == 1, "a state must be 0 or 1");
   }
   if (family_.type == MetricType::kSummary && suffix.empty()) {
     const double quantile = NumberIn(LabelValue(labels, "quantile"));
-    MR_TRY(Demand(quantile >= 0 && quantile <= 1, "the quantile label must be from 0 to 1"));
-    return Demand(std::isnan(value) || value >= 0, "a quantile may not be negative");
+    MR_TRY(CheckRule(quantile >= 0 && quantile <= 1, "the quantile label must be from 0 to 1"));
+    return CheckRule(std::isnan(value) || value >= 0, "a quantile may not be negative");
   }
-  if (suffix == "_gsum") return Demand(!std::isnan(value), "a sum may not be NaN");
-  return Demand(suffix.empty() || suffix == "_created" || value >= 0,
-                "a total, count, sum or bucket may be neither negative nor NaN");
+  if (suffix == "_gsum") return CheckRule(!std::isnan(value), "a sum may not be NaN");
+  return CheckRule(suffix.empty() || suffix == "_created" || value >= 0,
+                   "a total, count, sum or bucket may be neither negative nor NaN");
 }
 
 absl::Status OpenMetricsRules::CheckExemplar(std::string_view suffix,
                                              const ExpositionSample& sample) {
-  MR_TRY(Demand(suffix == "_total" || suffix == "_bucket",
-                "only a counter's total and a histogram's buckets have exemplars"));
+  MR_TRY(CheckRule(suffix == "_total" || suffix == "_bucket",
+                   "only a counter's total and a histogram's buckets have exemplars"));
   size_t length = 0;
   for (const LabelView& label : sample.exemplar_labels)
     length += CountCharacters(label.name) + CountCharacters(label.value);
-  MR_TRY(Demand(length <= 128, "an exemplar's labels may have 128 characters at most"));
+  MR_TRY(CheckRule(length <= 128, "an exemplar's labels may have 128 characters at most"));
   return SortDistinct(sample.exemplar_labels, sorted_);
 }
 
@@ -145,11 +144,11 @@ absl::Status OpenMetricsRules::CheckOrder(std::string_view suffix, const Exposit
   const bool is_same_metric = !family_.metrics.empty() && metric == family_.metric;
   if (!is_same_metric || time != family_.time) MR_TRY(CloseHistogram());
   if (is_same_metric) {
-    MR_TRY(Demand(time.has_value() == family_.time.has_value(),
-                  "either all samples of a metric have a time, or none"));
-    MR_TRY(Demand(time >= family_.time, "a metric's times may not fall"));
+    MR_TRY(CheckRule(time.has_value() == family_.time.has_value(),
+                     "either all samples of a metric have a time, or none"));
+    MR_TRY(CheckRule(time >= family_.time, "a metric's times may not decrease"));
   } else {
-    MR_TRY(Demand(family_.metrics.insert(metric).second, "a metric's samples must be adjacent"));
+    MR_TRY(CheckRule(family_.metrics.insert(metric).second, "a metric's samples must be adjacent"));
   }
   family_.metric = std::move(metric);
   family_.time = time;
@@ -166,10 +165,10 @@ absl::Status OpenMetricsRules::AddToHistogram(std::string_view suffix, LabelsVie
 
   const std::string_view le = LabelValue(labels, "le");
   const double bound = NumberIn(le);
-  MR_TRY(Demand(std::isfinite(bound) || le == "+Inf" || le == "-Inf",
-                "a bucket's le label must be a number or +Inf"));
-  MR_TRY(Demand(point.last_bound < bound, "the bounds of buckets must rise"));
-  MR_TRY(Demand(value >= point.last_bucket, "the values of buckets may not fall"));
+  MR_TRY(CheckRule(std::isfinite(bound) || le == "+Inf" || le == "-Inf",
+                   "a bucket's le label must be a number or +Inf"));
+  MR_TRY(CheckRule(point.last_bound < bound, "the bounds of buckets must increase"));
+  MR_TRY(CheckRule(value >= point.last_bucket, "the values of buckets may not decrease"));
   point.last_bound = bound;
   point.last_bucket = value;
   point.has_negative_bound |= bound < 0;
@@ -179,18 +178,18 @@ absl::Status OpenMetricsRules::AddToHistogram(std::string_view suffix, LabelsVie
 absl::Status OpenMetricsRules::CloseHistogram() {
   const HistogramPoint point = std::exchange(family_.histogram, {});
   if (point.is_empty) return absl::OkStatus();
-  MR_TRY(
-      Demand(point.last_bound == HUGE_VAL, "the histogram before this line lacks a +Inf bucket"));
-  MR_TRY(Demand(point.count.value_or(point.last_bucket) == point.last_bucket,
-                "the count of the histogram before this line differs from its +Inf bucket"));
-  MR_TRY(Demand(point.count.has_value() == point.sum.has_value(),
-                "the histogram before this line needs both a count and a sum, or neither"));
+  MR_TRY(CheckRule(point.last_bound == HUGE_VAL,
+                   "the histogram before this line lacks a +Inf bucket"));
+  MR_TRY(CheckRule(point.count.value_or(point.last_bucket) == point.last_bucket,
+                   "the count of the histogram before this line differs from its +Inf bucket"));
+  MR_TRY(CheckRule(point.count.has_value() == point.sum.has_value(),
+                   "the histogram before this line needs both a count and a sum, or neither"));
   if (family_.type == MetricType::kHistogram) {
-    return Demand(!point.has_negative_bound || !point.sum.has_value(),
-                  "the histogram before this line has negative buckets, so it may have no sum");
+    return CheckRule(!point.has_negative_bound || !point.sum.has_value(),
+                     "the histogram before this line has negative buckets, so it may have no sum");
   }
-  return Demand(point.has_negative_bound || point.sum.value_or(0) >= 0,
-                "the histogram before this line has a negative sum but no negative bucket");
+  return CheckRule(point.has_negative_bound || point.sum.value_or(0) >= 0,
+                   "the histogram before this line has a negative sum but no negative bucket");
 }
 
 }  // namespace millrace::formats

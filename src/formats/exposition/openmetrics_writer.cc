@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "formats/exposition/exposition_line.h"
 #include "formats/text/text_samples.h"
-#include "formats/text_export.h"
+#include "formats/text_formats.h"
 
 namespace millrace::formats {
 namespace {

@@ -22,9 +22,9 @@ absl::StatusOr<LineReader> LineReader::Decoding(ByteSource& in, const std::strin
   if (lines.rest_.starts_with("\ufeff")) lines.rest_.remove_prefix(3);
   if (lines.decoded_ != nullptr && lines.rest_.starts_with("ï»¿"))
     return absl::InvalidArgumentError("the file is marked as UTF-8; leave charset unset");
-  lines.returns_end_lines_ = lines.rest_.find('\n') == std::string_view::npos &&
-                             lines.rest_.find('\r') != std::string_view::npos;
-  if (lines.returns_end_lines_) std::ranges::replace(lines.buffer_, '\r', '\n');
+  lines.ends_lines_with_cr_ = lines.rest_.find('\n') == std::string_view::npos &&
+                              lines.rest_.find('\r') != std::string_view::npos;
+  if (lines.ends_lines_with_cr_) std::ranges::replace(lines.buffer_, '\r', '\n');
   return lines;
 }
 
@@ -48,7 +48,7 @@ bool LineReader::NextAfterReading(std::string_view& line) {
   }
   if (rest_.empty() || !status_.ok()) return false;
   line = std::exchange(rest_, {});
-  lacks_end_ = true;
+  is_unterminated_ = true;
   ++number_;
   return true;
 }
@@ -62,7 +62,7 @@ void LineReader::ReadMore() {
   status_ = size.status();
   ended_ = size.ok() && *size == 0;
   char* added = buffer_.Extend(size.value_or(0));
-  if (returns_end_lines_) std::replace(added, buffer_.end(), '\r', '\n');
+  if (ends_lines_with_cr_) std::replace(added, buffer_.end(), '\r', '\n');
   rest_ = buffer_.view();
 }
 

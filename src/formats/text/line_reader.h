@@ -42,7 +42,7 @@ class LineReader {
   const absl::Status& status() const { return status_; }
   // Of the line that Next() gave, from 1.
   uint64_t number() const { return number_; }
-  bool line_lacks_its_end() const { return lacks_end_; }
+  bool is_unterminated() const { return is_unterminated_; }
 
  private:
   bool NextAfterReading(std::string_view& line);
@@ -50,11 +50,11 @@ class LineReader {
 
   ByteSource* in_;
   std::unique_ptr<ByteSource> decoded_;
-  bool returns_end_lines_ = false;
+  bool ends_lines_with_cr_ = false;
   ByteBuffer buffer_;
   std::string_view rest_;
   bool ended_ = false;
-  bool lacks_end_ = false;
+  bool is_unterminated_ = false;
   absl::Status status_;
   uint64_t number_ = 0;
   MemoryReservation reservation_;

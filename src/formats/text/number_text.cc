@@ -8,6 +8,7 @@
 #include <fast_float/fast_float.h>
 
 #include "base/text.h"
+#include "base/text_scan.h"
 #include "formats/text/line_reader.h"
 
 namespace millrace::formats {
@@ -40,10 +41,9 @@ bool TakeSign(std::string_view& text) {
 
 std::optional<int> ParseExponent(std::string_view text) {
   const bool is_negative = TakeSign(text);
-  uint16_t size = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), size);
-  if (error != std::errc() || end != text.end()) return std::nullopt;
-  return is_negative ? -size : size;
+  const std::optional<uint16_t> size = ParseInt<uint16_t>(text);
+  if (!size) return std::nullopt;
+  return is_negative ? -*size : *size;
 }
 
 }  // namespace
@@ -140,7 +140,7 @@ std::optional<storage::EpochUnit> EpochUnitFinder::UnitOf(const EpochNumber& num
   return unit == found_ ? unit : std::nullopt;
 }
 
-std::string EpochUnitFinder::DescribeDoubt(std::string_view text) {
+std::string EpochUnitFinder::DescribeAmbiguity(std::string_view text) {
   return Cat(
       "the unit of the time ", QuoteStart(text),
       " is not clear from its size and the times before it; set time_unit to s, ms, us or ns");

@@ -53,7 +53,7 @@ class EpochUnitFinder {
   // Empty if the number is too small to tell, or does not fit those before it.
   std::optional<storage::EpochUnit> UnitOf(const EpochNumber& number);
   // For the message when it cannot tell.
-  static std::string DescribeDoubt(std::string_view text);
+  static std::string DescribeAmbiguity(std::string_view text);
 
  private:
   const std::optional<storage::EpochUnit> given_;

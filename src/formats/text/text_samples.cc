@@ -12,15 +12,15 @@ absl::StatusOr<storage::SampleBatchView> TextSampleIterator::Next() {
     if (batch.empty()) return batch;
     if (job_.lossy) batch.start_times = {};
     size_t fitting = 0;
-    while (fitting < batch.size() && Obstacle(batch, fitting).empty()) ++fitting;
+    while (fitting < batch.size() && UnsupportedPart(batch, fitting).empty()) ++fitting;
     if (fitting == batch.size()) return batch;
-    if (!job_.lossy) return Rejection(batch, fitting);
+    if (!job_.lossy) return UnsupportedError(batch, fitting);
     if (const storage::SampleBatchView kept = KeepWhatFits(batch); !kept.empty()) return kept;
   }
 }
 
-std::string_view TextSampleIterator::Obstacle(const storage::SampleBatchView& batch,
-                                              size_t i) const {
+std::string_view TextSampleIterator::UnsupportedPart(const storage::SampleBatchView& batch,
+                                                     size_t i) const {
   if (batch.values.empty()) return "a native histogram";
   if (!HasSpelling(batch.values[i]))
     return batch.values[i] == kStaleMarker ? "a stale marker" : "a NaN with a payload";
@@ -30,10 +30,11 @@ std::string_view TextSampleIterator::Obstacle(const storage::SampleBatchView& ba
   return {};
 }
 
-absl::Status TextSampleIterator::Rejection(const storage::SampleBatchView& batch, size_t i) const {
+absl::Status TextSampleIterator::UnsupportedError(const storage::SampleBatchView& batch,
+                                                  size_t i) const {
   return absl::InvalidArgumentError(
-      Cat(format_, " cannot hold ", Obstacle(batch, i), ", which series ", FormatLabels(labels()),
-          " has at ", FormatTime(batch.times[i]),
+      Cat(format_, " cannot hold ", UnsupportedPart(batch, i), ", which series ",
+          FormatLabels(labels()), " has at ", FormatTime(batch.times[i]),
           "; use the format arrow, or set lossy to leave out what does not fit"));
 }
 
@@ -41,7 +42,7 @@ storage::SampleBatchView TextSampleIterator::KeepWhatFits(const storage::SampleB
   kept_times_.clear();
   kept_values_.clear();
   for (size_t i = 0; i < batch.size(); ++i) {
-    if (!Obstacle(batch, i).empty()) continue;
+    if (!UnsupportedPart(batch, i).empty()) continue;
     kept_times_.push_back(batch.times[i]);
     kept_values_.push_back(batch.values[i]);
   }

@@ -24,8 +24,8 @@ class TextSampleIterator {
 
  private:
   // What the format cannot hold of a sample; empty if nothing.
-  std::string_view Obstacle(const storage::SampleBatchView& batch, size_t i) const;
-  absl::Status Rejection(const storage::SampleBatchView& batch, size_t i) const;
+  std::string_view UnsupportedPart(const storage::SampleBatchView& batch, size_t i) const;
+  absl::Status UnsupportedError(const storage::SampleBatchView& batch, size_t i) const;
   storage::SampleBatchView KeepWhatFits(const storage::SampleBatchView& batch);
 
   const storage::ExportJob& job_;

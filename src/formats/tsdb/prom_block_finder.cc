@@ -11,19 +11,12 @@ namespace {
 
 class PromBlockFinder {
  public:
-  explicit PromBlockFinder(io::FileSystem& fs) : fs_(fs) {}
+  PromBlockFinder(io::FileSystem& fs, FoundPromBlocks& found) : fs_(fs), found_(found) {}
 
   void Visit(const std::string& dir, std::string_view name, int depth) {
     if (const absl::Status status = Search(dir, name, depth); !status.ok()) {
       found_.refused.push_back(Cat(Quote(dir), ": ", status.message()));
     }
-  }
-
-  FoundPromBlocks Finish() && {
-    std::ranges::sort(found_.blocks, {}, [](const FoundPromBlock& block) {
-      return std::tie(block.meta.range.min, block.meta.ulid);
-    });
-    return std::move(found_);
   }
 
  private:
@@ -33,10 +26,10 @@ class PromBlockFinder {
   }
 
   absl::Status Search(const std::string& dir, std::string_view name, int depth) {
-    constexpr int kDeepest = 8;
-    if (depth > kDeepest) return absl::OutOfRangeError("folders are nested too deeply");
+    constexpr int kMaxDepth = 8;
+    if (depth > kMaxDepth) return absl::OutOfRangeError("directories are nested too deeply");
     if (IsUlid(name.substr(0, name.find(".tmp"))) && !IsUlid(name)) {
-      return Skip(dir, "a temporary folder of Prometheus's");
+      return Skip(dir, "a temporary directory of Prometheus");
     }
     MR_ASSIGN(const std::vector<io::DirEntry> entries, fs_.List(dir));
     const auto has = [&](std::string_view wanted) {
@@ -69,10 +62,10 @@ class PromBlockFinder {
       return absl::InvalidArgumentError(Cat("downsampled to ", FormatDuration(meta->resolution_ms),
                                             ", so it holds aggregates and not samples"));
     }
-    if (ulids_.contains(meta->ulid)) return Skip(dir, "another folder has the same block");
+    if (ulids_.contains(meta->ulid)) return Skip(dir, "another directory has the same block");
     uint64_t bytes = 0;
-    for (const std::string& folder : {dir, io::JoinPath(dir, "chunks")}) {
-      MR_ASSIGN(const std::vector<io::DirEntry> files, fs_.List(folder));
+    for (const std::string& directory : {dir, io::JoinPath(dir, "chunks")}) {
+      MR_ASSIGN(const std::vector<io::DirEntry> files, fs_.List(directory));
       for (const io::DirEntry& file : files) bytes += file.is_dir ? 0 : file.size;
     }
     ulids_.insert(meta->ulid);
@@ -81,20 +74,24 @@ class PromBlockFinder {
   }
 
   io::FileSystem& fs_;
-  FoundPromBlocks found_;
+  FoundPromBlocks& found_;
   std::set<std::string> ulids_;
 };
 
 }  // namespace
 
 FoundPromBlocks FindPromBlocks(io::FileSystem& fs, std::span<const std::string> dirs) {
-  PromBlockFinder finder(fs);
+  FoundPromBlocks found;
+  PromBlockFinder finder(fs, found);
   for (const std::string& dir : dirs) {
     std::string_view name = dir;
     while (name.ends_with('/')) name.remove_suffix(1);
     finder.Visit(dir, name.substr(name.rfind('/') + 1), 0);
   }
-  return std::move(finder).Finish();
+  std::ranges::sort(found.blocks, {}, [](const FoundPromBlock& block) {
+    return std::tie(block.meta.range.min, block.meta.ulid);
+  });
+  return found;
 }
 
 }  // namespace millrace::formats

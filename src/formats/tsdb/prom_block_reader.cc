@@ -77,9 +77,9 @@ absl::StatusOr<bool> PromBlockReader::NextSeries() {
   next_offset_ = offset + size + sizeof(uint32_t);
 
   deleted_.clear();
-  for (auto stone = std::ranges::lower_bound(tombstones_, id, {}, &Tombstone::series);
-       stone != tombstones_.end() && stone->series == id; ++stone) {
-    deleted_.push_back(stone->range);
+  for (auto tombstone = std::ranges::lower_bound(tombstones_, id, {}, &Tombstone::series);
+       tombstone != tombstones_.end() && tombstone->series == id; ++tombstone) {
+    deleted_.push_back(tombstone->range);
   }
   return true;
 }

@@ -83,16 +83,13 @@ absl::Status PromBlockWriter::Append(LabelsView labels, storage::SampleBatchView
 
 absl::Status PromBlockWriter::AppendFrames(ByteSource& in) {
   std::vector<Histogram> histograms;
-  return ReadPromFrames(in,
-                        [&](uint64_t /*entry*/, LabelsView labels, storage::SampleBatchView batch) {
-                          if (!batch.histograms.empty()) {
-                            histograms.assign(batch.histograms.begin(), batch.histograms.end());
-                            for (Histogram& histogram : histograms)
-                              MR_TRY(NormalizeHistogram(histogram));
-                            batch.histograms = histograms;
-                          }
-                          return Append(labels, batch);
-                        });
+  const auto append = [&](uint64_t /*entry*/, LabelsView labels, storage::SampleBatchView batch) {
+    histograms.assign(batch.histograms.begin(), batch.histograms.end());
+    for (Histogram& histogram : histograms) MR_TRY(NormalizeHistogram(histogram));
+    batch.histograms = histograms;
+    return Append(labels, batch);
+  };
+  return ReadPromFrames(in, append);
 }
 
 absl::Status PromBlockWriter::UseBlockAt(Timestamp time) {

@@ -15,7 +15,7 @@ namespace {
 constexpr size_t kMaxSubjects = 10'000;
 
 // In the order of Annotation. %s stands for the subject, and %q for the subject in quotes.
-constexpr std::string_view kWordings[] = {
+constexpr std::string_view kAnnotationTexts[] = {
     R"(bucket label "le" is missing or has a malformed value of %s)",
     "conflicting counter resets during histogram %s",
     "incompatible bucket layout encountered for binary operator %s",
@@ -43,10 +43,11 @@ constexpr std::string_view kWordings[] = {
     "input to histogram_quantile has NaN observations, result is NaN%s",
     "input to histogram_quantile has NaN observations, result is skewed higher%s",
 };
-static_assert(std::size(kWordings) == static_cast<size_t>(Annotation::kQuantileIsSkewed) + 1);
+static_assert(std::size(kAnnotationTexts) ==
+              static_cast<size_t>(Annotation::kQuantileIsSkewed) + 1);
 
-std::string Word(Annotation kind, const std::string& subject) {
-  std::string text(kWordings[static_cast<size_t>(kind)]);
+std::string FormatAnnotation(Annotation kind, const std::string& subject) {
+  std::string text(kAnnotationTexts[static_cast<size_t>(kind)]);
   const size_t mark = text.find('%');
   return text.replace(mark, 2, text[mark + 1] == 'q' ? GoQuote(subject) : subject);
 }
@@ -115,7 +116,8 @@ void Annotations::Format(std::string_view query, std::vector<std::string>& warni
   for (const auto& [kind, subjects] : found_) {
     const bool is_info = kind >= Annotation::kBoundsReconciled;
     for (const auto& [subject, found] : subjects) {
-      std::string text = Cat(is_info ? "PromQL info: " : "PromQL warning: ", Word(kind, subject));
+      std::string text =
+          Cat(is_info ? "PromQL info: " : "PromQL warning: ", FormatAnnotation(kind, subject));
       if (kind == Annotation::kForcedMonotonicity) text += DescribeFix(found.fix, found.count);
       if (kind == Annotation::kStartTimeOverlap && found.count > 1) {
         text += Cat(" (", found.count, " occurrences)");

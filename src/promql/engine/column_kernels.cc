@@ -68,18 +68,19 @@ void AddColumnCompensated(const double* values, double* sums, double* errors, si
 
 size_t RatesClampedAtZero(const RateColumns& windows, double* out, size_t size) {
   const Doubles d;
-  const auto [firsts, lasts, factors, headrooms] = windows;
+  const auto [firsts, lasts, factors, min_zero_distances] = windows;
   size_t i = 0;
   for (; i + hn::Lanes(d) <= size; i += hn::Lanes(d)) {
     const auto first = hn::LoadU(d, firsts + i);
-    const auto rise = hn::Sub(hn::LoadU(d, lasts + i), first);
-    if (!hn::AllTrue(d, hn::Ge(first, hn::Mul(rise, hn::LoadU(d, headrooms + i))))) break;
-    hn::StoreU(hn::Mul(rise, hn::LoadU(d, factors + i)), d, out + i);
+    const auto increase = hn::Sub(hn::LoadU(d, lasts + i), first);
+    if (!hn::AllTrue(d, hn::Ge(first, hn::Mul(increase, hn::LoadU(d, min_zero_distances + i)))))
+      break;
+    hn::StoreU(hn::Mul(increase, hn::LoadU(d, factors + i)), d, out + i);
   }
   for (; i < size; ++i) {
-    const double rise = lasts[i] - firsts[i];
-    if (!(firsts[i] >= rise * headrooms[i])) break;
-    out[i] = rise * factors[i];
+    const double increase = lasts[i] - firsts[i];
+    if (!(firsts[i] >= increase * min_zero_distances[i])) break;
+    out[i] = increase * factors[i];
   }
   return i;
 }

@@ -18,12 +18,12 @@ size_t NextReset(std::span<const double> values, size_t from);
 // AddCompensated() at each step. The columns must not overlap.
 void AddColumnCompensated(std::span<const double> values, double* sums, double* errors);
 
-// The first and last sample of some windows of a counter, and their RateShapes.
+// The first and last sample of some windows of a counter, and their RateFactors.
 struct RateColumns {
   const double* firsts;
   const double* lasts;
   const double* factors;
-  const double* headrooms;
+  const double* min_zero_distances;
 };
 
 // Writes each rise times its factor, up to the first window that starts below its rise times its

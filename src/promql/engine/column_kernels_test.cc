@@ -49,12 +49,12 @@ TEST_F(ColumnKernels, FindTheNextAbsentStepAndTheNextFall) {
   OnEveryTarget([&](size_t size) {
     const std::vector<double> values = Column(size, 0);
     size_t absent = size;
-    size_t fall = size;
+    size_t next_reset = size;
     for (size_t from = size; from-- > 0;) {
       if (!IsPresent(values[from])) absent = from;
       EXPECT_EQ(NextAbsent(values, from), absent);
-      EXPECT_EQ(NextReset(values, from + 1), fall);
-      if (from > 0 && values[from] < values[from - 1]) fall = from;
+      EXPECT_EQ(NextReset(values, from + 1), next_reset);
+      if (from > 0 && values[from] < values[from - 1]) next_reset = from;
     }
   });
 }
@@ -76,14 +76,15 @@ TEST_F(ColumnKernels, GiveRatesUpToTheFirstWindowWithoutHeadroom) {
   OnEveryTarget([&](size_t size) {
     const std::vector<double> values = Column(size + 3, static_cast<double>(random_() % 20));
     const std::vector<double> factors = Column(size, 1);
-    const std::vector<double> headrooms = Column(size, 1);
+    const std::vector<double> min_zero_distances = Column(size, 1);
     std::vector<double> plain;
-    for (size_t i = 0; i < size && values[i] >= (values[i + 3] - values[i]) * headrooms[i]; ++i) {
+    for (size_t i = 0; i < size && values[i] >= (values[i + 3] - values[i]) * min_zero_distances[i];
+         ++i) {
       plain.push_back((values[i + 3] - values[i]) * factors[i]);
     }
     std::vector<double> rates(size);
-    rates.resize(
-        RatesClampedAtZero({values.data(), &values[3], factors.data(), headrooms.data()}, rates));
+    rates.resize(RatesClampedAtZero(
+        {values.data(), &values[3], factors.data(), min_zero_distances.data()}, rates));
     EXPECT_EQ(BitsOf(rates), BitsOf(plain));
   });
 }

@@ -44,13 +44,13 @@ absl::Status AddToResult(Labels labels, StepColumn column, const StepGrid& grid,
 absl::Status AddVectorResult(absl::StatusOr<VectorPtr> vector, QueryResult& result) {
   MR_TRY(vector.status());
   MR_ASSIGN(const TablePtr table, Collect(*std::move(vector)));
-  if (table->frame().evaluation.features().delayed_name_removal) MR_TRY(DropMarkedMetadata(*table));
-  WorkerContext worker(table->frame().evaluation);
+  if (table->scope().evaluation.features().delayed_name_removal) MR_TRY(DropMarkedMetadata(*table));
+  WorkerContext worker(table->scope().evaluation);
   result.series.reserve(table->size());
   for (TableRow& row : table->rows()) {
     MR_TRY(worker.Progress(table->steps()));
     row.reservation = Reservation(worker.evaluation());
-    MR_TRY(AddToResult(std::move(row.labels), std::move(row.column), table->frame().grid, result));
+    MR_TRY(AddToResult(std::move(row.labels), std::move(row.column), table->scope().grid, result));
   }
   return absl::OkStatus();
 }
@@ -76,10 +76,10 @@ absl::StatusOr<ResultSeries> RawSeries(const SeriesSamples& samples, const Windo
   return series;
 }
 
-absl::Status AddRangeSelectorResult(const Expr& selector, EvaluationScope& frame,
+absl::Status AddRangeSelectorResult(const Expr& selector, EvaluationScope& scope,
                                     QueryResult& result) {
-  Evaluation& evaluation = frame.evaluation;
-  const WindowCall call = WindowsOf(selector, frame);
+  Evaluation& evaluation = scope.evaluation;
+  const WindowCall call = WindowsOf(selector, scope);
   MR_ASSIGN(const RangeInputPtr range_input,
             SelectSamples(evaluation, selector.matchers, call.windows, {}));
   WorkerContext worker(evaluation);
@@ -97,23 +97,23 @@ absl::Status AddRangeSelectorResult(const Expr& selector, EvaluationScope& frame
     }
     if (count == 0) continue;
     MR_TRY(held.Add(count, 0));
-    if (evaluation.options().count_samples) evaluation.Count(frame, {{count}, {count}});
+    if (evaluation.options().count_samples) evaluation.Count(scope, {{count}, {count}});
     MR_TRY(result.memory.Grow(bytes));
     result.series.push_back(std::move(series));
   }
   return absl::OkStatus();
 }
 
-absl::Status AddResult(const Expr& expr, EvaluationScope& frame, QueryResult& result) {
-  const QueryPlanner planner(frame);
+absl::Status AddResult(const Expr& expr, EvaluationScope& scope, QueryResult& result) {
+  const QueryPlanner planner(scope);
   if (expr.type == ValueType::kVector) return AddVectorResult(planner.Vector(expr), result);
   if (expr.type == ValueType::kScalar) {
     MR_ASSIGN(const ScalarPtr scalar, planner.Scalar(expr));
-    return AddToResult({}, {std::move(scalar->values)}, frame.grid, result);
+    return AddToResult({}, {std::move(scalar->values)}, scope.grid, result);
   }
-  if (expr.kind == ExprKind::kMatrixSelector) return AddRangeSelectorResult(expr, frame, result);
+  if (expr.kind == ExprKind::kMatrixSelector) return AddRangeSelectorResult(expr, scope, result);
   if (expr.kind == ExprKind::kSubquery) {
-    return AddVectorResult(planner.Subquery(expr, WindowsOf(expr, frame).windows,
+    return AddVectorResult(planner.Subquery(expr, WindowsOf(expr, scope).windows,
                                             EvaluationScope::Role::kSubqueryResult),
                            result);
   }
@@ -124,17 +124,17 @@ absl::Status AddResult(const Expr& expr, EvaluationScope& frame, QueryResult& re
 absl::StatusOr<QueryResult> Evaluate(const storage::Queryable& source, std::string_view query,
                                      const Expr& expr, QuerySteps steps, ValueType type,
                                      const QueryOptions& options) {
-  if (steps.start < -kFarthestTime || steps.end > kFarthestTime) {
+  if (steps.start < -kMaxQueryTime || steps.end > kMaxQueryTime) {
     return absl::InvalidArgumentError("the query's time is more than 2^60 ms from 1970");
   }
   MR_TRY(CheckDurations(expr, steps));
   Evaluation evaluation(source, options, steps);
   const size_t count = steps.step_ms == 0 ? 1 : (steps.end - steps.start) / steps.step_ms + 1;
-  MR_ASSIGN(EvaluationScope* const frame,
-            evaluation.NewFrame({.evaluation = evaluation,
+  MR_ASSIGN(EvaluationScope* const scope,
+            evaluation.NewScope({.evaluation = evaluation,
                                  .grid = {steps.start, count == 1 ? 0 : steps.step_ms, count}}));
   QueryResult result = {.type = type, .memory = MemoryReservation(options.context.memory)};
-  if (const absl::Status status = AddResult(WithoutParens(expr), *frame, result); !status.ok()) {
+  if (const absl::Status status = AddResult(WithoutParens(expr), *scope, result); !status.ok()) {
     // The storage has its own words for these two.
     if (absl::IsCancelled(status) || absl::IsDeadlineExceeded(status)) {
       MR_TRY(evaluation.CheckDeadline());

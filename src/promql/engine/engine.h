@@ -32,7 +32,7 @@ struct QueryOptions {
   bool count_samples = false;
   storage::ReadContext context;
   // Helps with a large query. The result is the same with any, or none.
-  Executor* helpers = nullptr;
+  Executor* worker_pool = nullptr;
   QueryProgress* progress = nullptr;
 };
 

@@ -50,12 +50,12 @@ constexpr QuerySteps kTwoMinutes = {0, 2 * kMinuteMs, 10 * kSecondMs};
 
 TEST(Engine, GivesTheSameBitsWithConcurrentHelpers) {
   const storage::ModelStore store = CounterFleet(1000, 12);
-  const std::unique_ptr<Executor> helpers = NewThreadPool("test", 4);
+  const std::unique_ptr<Executor> worker_pool = NewThreadPool("test", 4);
   for (const char* query : {"sum by (g) (rate(c_total[30s]))", "avg(c_total)", "stddev(c_total)",
                             "topk(3, c_total)", "quantile(0.3, c_total)"}) {
     const auto alone = RunQuery(store, query, kTwoMinutes);
     ASSERT_FALSE(alone.value().series.empty());
-    EXPECT_EQ(AnswerText(RunQuery(store, query, kTwoMinutes, {.helpers = helpers.get()})),
+    EXPECT_EQ(AnswerText(RunQuery(store, query, kTwoMinutes, {.worker_pool = worker_pool.get()})),
               AnswerText(alone));
   }
 }

@@ -41,7 +41,7 @@ void PassCountsUp(const EvaluationScope& child, EvaluationScope& parent) {
 }  // namespace
 
 Reservation::Reservation(Evaluation& evaluation)
-    : evaluation_(&evaluation), reservation_(evaluation.NewLease()) {}
+    : evaluation_(&evaluation), reservation_(evaluation.NewReservation()) {}
 
 Reservation::Reservation(Reservation&& other) noexcept : Reservation(*other.evaluation_) {
   *this = std::move(other);
@@ -72,19 +72,19 @@ Evaluation::Evaluation(const storage::Queryable& source, const QueryOptions& opt
     : source_(source),
       options_(options),
       steps_(steps),
-      lookback_ms_(std::clamp<int64_t>(options.lookback_ms, 1, kFarthestTime)),
-      frame_memory_(NewLease()) {}
+      lookback_ms_(std::clamp<int64_t>(options.lookback_ms, 1, kMaxQueryTime)),
+      scope_memory_(NewReservation()) {}
 
-absl::StatusOr<EvaluationScope*> Evaluation::NewFrame(EvaluationScope frame) {
-  if (frame.grid.count > std::min<uint64_t>(options_.max_samples, UINT32_MAX)) {
+absl::StatusOr<EvaluationScope*> Evaluation::NewScope(EvaluationScope scope) {
+  if (scope.grid.count > std::min<uint64_t>(options_.max_samples, UINT32_MAX)) {
     return TooManySamples();
   }
   if (options_.count_samples) {
-    MR_TRY(frame_memory_.Grow(2 * sizeof(uint64_t) * frame.grid.count));
-    frame.counts.queryable.resize(frame.grid.count);
-    frame.counts.read.resize(frame.grid.count);
+    MR_TRY(scope_memory_.Grow(2 * sizeof(uint64_t) * scope.grid.count));
+    scope.counts.queryable.resize(scope.grid.count);
+    scope.counts.read.resize(scope.grid.count);
   }
-  return &frames_.emplace_back(std::move(frame));
+  return &scopes_.emplace_back(std::move(scope));
 }
 
 void Evaluation::NoteMemory() const {
@@ -112,25 +112,26 @@ absl::Status Evaluation::TooManySamples() const {
 }
 
 void Evaluation::Annotate(const Annotations& annotations) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   annotations_.Merge(annotations);
 }
 
-void Evaluation::Count(EvaluationScope& frame, const StepCounts& counts) {
-  const std::lock_guard lock(mutex_);
+void Evaluation::Count(EvaluationScope& scope, const StepCounts& counts) {
+  const MutexLock lock(mutex_);
   for (size_t step = 0; step < counts.read.size(); ++step) {
-    frame.counts.queryable[step] += counts.queryable[step];
-    frame.counts.read[step] += counts.read[step];
+    scope.counts.queryable[step] += counts.queryable[step];
+    scope.counts.read[step] += counts.read[step];
   }
 }
 
 void Evaluation::Finish(std::string_view query, QueryResult& result) {
   NoteMemory();
+  const MutexLock lock(mutex_);
   annotations_.Format(query, result.warnings, result.infos);
   result.stats.peak_samples = peak_samples_;
   if (!options_.count_samples) return;
-  for (size_t i = frames_.size() - 1; i > 0; --i) PassCountsUp(frames_[i], *frames_[i].parent);
-  StepCounts& counts = frames_.front().counts;
+  for (size_t i = scopes_.size() - 1; i > 0; --i) PassCountsUp(scopes_[i], *scopes_[i].parent);
+  StepCounts& counts = scopes_.front().counts;
   result.stats.total_queryable_samples = TotalOf(counts.queryable);
   result.stats.samples_read = TotalOf(counts.read);
   if (!features().per_step_stats) return;

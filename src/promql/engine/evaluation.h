@@ -4,10 +4,9 @@
 
 #include <atomic>
 #include <deque>
-#include <mutex>
-#include <span>
 #include <vector>
 
+#include "base/mutex.h"
 #include "promql/engine/annotations.h"
 #include "promql/engine/engine.h"
 
@@ -69,7 +68,7 @@ class Reservation {
   MemoryReservation reservation_;
 };
 
-// Thread-safe, but for NewFrame() and Finish(), which the query's own thread calls.
+// Thread-safe, but for NewScope() and Finish(), which the query's own thread calls.
 class Evaluation {
  public:
   Evaluation(const storage::Queryable& source, const QueryOptions& options, QuerySteps steps);
@@ -82,9 +81,9 @@ class Evaluation {
   int64_t lookback_ms() const { return lookback_ms_; }
 
   // The frame lives as long as the evaluation. Fails if it has too many steps.
-  absl::StatusOr<EvaluationScope*> NewFrame(EvaluationScope frame);
+  absl::StatusOr<EvaluationScope*> NewScope(EvaluationScope scope);
 
-  MemoryReservation NewLease() const { return MemoryReservation(options_.context.memory); }
+  MemoryReservation NewReservation() const { return MemoryReservation(options_.context.memory); }
   // Tells whoever watches the query what it holds now.
   void NoteMemory() const;
   absl::Status CheckDeadline() const;
@@ -93,7 +92,7 @@ class Evaluation {
     return steps < kWorkBetweenChecks ? absl::OkStatus() : CheckDeadline();
   }
   void Annotate(const Annotations& annotations);
-  void Count(EvaluationScope& frame, const StepCounts& counts);
+  void Count(EvaluationScope& scope, const StepCounts& counts);
 
   // Puts the annotations and statistics into `result`.
   void Finish(std::string_view query, QueryResult& result);
@@ -110,17 +109,17 @@ class Evaluation {
   std::atomic<uint64_t> held_samples_ = 0;
   std::atomic<uint64_t> peak_samples_ = 0;
 
-  std::mutex mutex_;
-  Annotations annotations_;
-  std::deque<EvaluationScope> frames_;
-  MemoryReservation frame_memory_;
+  Mutex mutex_;  // Also guards the `counts` of each scope.
+  Annotations annotations_ ABSL_GUARDED_BY(mutex_);
+  std::deque<EvaluationScope> scopes_;
+  MemoryReservation scope_memory_;
 };
 
 // One thread's part in an evaluation. Hands over its annotations when destroyed.
 class WorkerContext {
  public:
   explicit WorkerContext(Evaluation& evaluation)
-      : evaluation_(evaluation), row_memory_(evaluation.NewLease()) {}
+      : evaluation_(evaluation), row_memory_(evaluation.NewReservation()) {}
   WorkerContext(const WorkerContext&) = delete;
   ~WorkerContext() { evaluation_.Annotate(annotations_); }
 
@@ -136,11 +135,11 @@ class WorkerContext {
   }
 
   // Charges for the largest row that has passed through this lane's streams.
-  absl::Status CoverRow(size_t bytes) { return row_memory_.GrowTo(bytes); }
+  absl::Status ReserveRow(size_t bytes) { return row_memory_.GrowTo(bytes); }
   // For before work that is charged only when it is done: fails unless so many bytes are left.
-  absl::Status CheckRoom(size_t bytes) const {
+  absl::Status CheckMemoryLeft(size_t bytes) const {
     constexpr size_t kNegligibleBytes = 256 << 10;
-    return bytes < kNegligibleBytes ? absl::OkStatus() : evaluation_.NewLease().Grow(bytes);
+    return bytes < kNegligibleBytes ? absl::OkStatus() : evaluation_.NewReservation().Grow(bytes);
   }
 
  private:
@@ -156,6 +155,6 @@ inline absl::Status ExecutionError(const std::string& message) {
 }
 
 // Times and lookbacks are held within this, so that their sums and differences cannot overflow.
-inline constexpr int64_t kFarthestTime = int64_t{1} << 60;
+inline constexpr int64_t kMaxQueryTime = int64_t{1} << 60;
 
 }  // namespace millrace::promql

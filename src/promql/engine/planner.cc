@@ -5,14 +5,11 @@
 #include "base/text.h"
 #include "promql/engine/time_modifiers.h"
 #include "promql/functions/extended_ranges.h"
-#include "promql/functions/histogram_functions.h"
 #include "promql/functions/info_function.h"
+#include "promql/functions/instant_functions.h"
 #include "promql/functions/window_functions.h"
 #include "promql/operators/aggregations.h"
 #include "promql/operators/binary_operators.h"
-#include "promql/operators/count_values.h"
-#include "promql/operators/ranking.h"
-#include "promql/operators/vector_matching.h"
 
 namespace millrace::promql {
 namespace {
@@ -46,22 +43,22 @@ bool FindFirstSelector(const Expr& expr, std::vector<const Expr*>& path) {
 QueryPlanner QueryPlanner::Inside(const Expr& expr) const {
   if (bucket_use_ == BucketUse::kNeeded) return *this;
   const std::string_view function = expr.function ? expr.function->name : "";
-  const bool trims = expr.op == Operator::kTrimUpper || expr.op == Operator::kTrimLower;
-  if (trims || function.starts_with("histogram_quantile") || function == "histogram_fraction") {
-    return {frame_, BucketUse::kNeeded, reads_counters_};
+  if (IsTrim(expr.op) || function.starts_with("histogram_quantile") ||
+      function == "histogram_fraction") {
+    return {scope_, BucketUse::kNeeded, reads_counters_};
   }
-  return {frame_, UsesOnlyTotals(function) ? BucketUse::kTotalsOnly : bucket_use_, reads_counters_};
+  return {scope_, UsesOnlyTotals(function) ? BucketUse::kTotalsOnly : bucket_use_, reads_counters_};
 }
 
 absl::StatusOr<std::optional<QueryPlanner>> QueryPlanner::Once(const Expr& expr) const {
-  MR_TRY(frame_.evaluation.CheckDeadline());
-  if (frame_.grid.count == 1 || expr.kind == ExprKind::kNumber || !IsSameAtEveryStep(expr)) {
+  MR_TRY(scope_.evaluation.CheckDeadline());
+  if (scope_.grid.count == 1 || expr.kind == ExprKind::kNumber || !IsSameAtEveryStep(expr)) {
     return std::nullopt;
   }
   MR_ASSIGN(
       EvaluationScope* const once,
-      frame_.evaluation.NewFrame(
-          {frame_.evaluation, &frame_, EvaluationScope::Role::kOnce, {frame_.grid.start, 0, 1}}));
+      scope_.evaluation.NewScope(
+          {scope_.evaluation, &scope_, EvaluationScope::Role::kOnce, {scope_.grid.start, 0, 1}}));
   return QueryPlanner(*once, bucket_use_, reads_counters_);
 }
 
@@ -69,9 +66,9 @@ absl::StatusOr<ScalarPtr> QueryPlanner::Scalar(const Expr& expr) const {
   MR_ASSIGN(const std::optional<QueryPlanner> once, Once(expr));
   if (once) {
     MR_ASSIGN(const ScalarPtr value, once->Scalar(expr));
-    return NewScalar(frame_, (*value)[0]);
+    return NewScalar(scope_, (*value)[0]);
   }
-  if (expr.kind == ExprKind::kNumber) return NewScalar(frame_, expr.number);
+  if (expr.kind == ExprKind::kNumber) return NewScalar(scope_, expr.number);
   if (expr.kind == ExprKind::kBinary) return ScalarOperation(expr);
   if (expr.kind == ExprKind::kCall) {
     MR_ASSIGN(FunctionCall call, Arguments(expr));
@@ -87,11 +84,11 @@ absl::StatusOr<ScalarPtr> QueryPlanner::Scalar(const Expr& expr) const {
 absl::StatusOr<ScalarPtr> QueryPlanner::ScalarOperation(const Expr& expr) const {
   MR_ASSIGN(ScalarPtr left, Scalar(*expr.operands[0]));
   MR_ASSIGN(const ScalarPtr right, Scalar(*expr.operands[1]));
-  if (expr.op == Operator::kTrimUpper || expr.op == Operator::kTrimLower) {
+  if (IsTrim(expr.op)) {
     return ExecutionError(
         Cat("operator \"", NameOf(expr.op), "\" not allowed for Scalar operations"));
   }
-  for (size_t step = 0; step < frame_.grid.count; ++step) {
+  for (size_t step = 0; step < scope_.grid.count; ++step) {
     left->values[step] = ApplyOperator(expr.op, (*left)[step], (*right)[step]);
   }
   return left;
@@ -101,7 +98,7 @@ absl::StatusOr<VectorPtr> QueryPlanner::Vector(const Expr& expr) const {
   MR_ASSIGN(const std::optional<QueryPlanner> once, Once(expr));
   if (once) {
     MR_ASSIGN(VectorPtr first_step, once->Vector(expr));
-    return RepeatAtEveryStep(frame_, std::move(first_step));
+    return RepeatAtEveryStep(scope_, std::move(first_step));
   }
   if (expr.kind == ExprKind::kVectorSelector) return Select(expr);
   if (expr.kind == ExprKind::kAggregation) return Aggregation(expr);
@@ -142,7 +139,7 @@ absl::StatusOr<VectorPtr> QueryPlanner::Aggregation(const Expr& expr) const {
 }
 
 absl::StatusOr<FunctionCall> QueryPlanner::Arguments(const Expr& call) const {
-  FunctionCall result = {call, frame_};
+  FunctionCall result = {call, scope_};
   for (const ExprPtr& argument : call.operands) {
     if (argument->type == ValueType::kScalar) {
       MR_ASSIGN(result.scalars.emplace_back(), Scalar(*argument));
@@ -173,7 +170,7 @@ absl::StatusOr<VectorPtr> QueryPlanner::RangeCall(const Expr& expr, const Expr& 
   const WindowFunction& function =
       WindowFunctionNamed(is_absent ? "present_over_time" : expr.function->name);
   MR_ASSIGN(const FunctionCall arguments, Arguments(expr));
-  WindowCall call = WindowsOf(range, frame_);
+  WindowCall call = WindowsOf(range, scope_);
   call.position = WithoutParens(*expr.operands[0]).position;
   std::ranges::copy(arguments.scalars, call.parameters.begin());
   // Start times, too, serve to find resets.
@@ -181,7 +178,7 @@ absl::StatusOr<VectorPtr> QueryPlanner::RangeCall(const Expr& expr, const Expr& 
   MR_ASSIGN(RangeInputPtr range_input,
             inside.Samples(range, call.windows, function.reads_start_times));
   VectorPtr result =
-      ApplyToWindows(frame_, std::move(range_input), std::move(call), function.kernel,
+      ApplyToWindows(scope_, std::move(range_input), std::move(call), function.kernel,
                      range.is_selector() ? Counted::kWindows : Counted::kSubqueryWindows);
   if (is_absent) return Absent(*result, range);
   if (function.keeps_name) return result;
@@ -195,18 +192,18 @@ absl::StatusOr<RangeInputPtr> QueryPlanner::Samples(const Expr& range, WindowGri
     return SubquerySamples(std::move(steps));
   }
   return SelectSamples(
-      frame_.evaluation, range.matchers, windows,
-      {.reads_start_times = reads_start_times && frame_.evaluation.features().start_timestamps,
+      scope_.evaluation, range.matchers, windows,
+      {.reads_start_times = reads_start_times && scope_.evaluation.features().start_timestamps,
        .reads_counters = reads_counters_,
        .skips_buckets = bucket_use_ == BucketUse::kTotalsOnly});
 }
 
 absl::StatusOr<VectorPtr> QueryPlanner::Subquery(const Expr& expr, WindowGrid windows,
                                                  EvaluationScope::Role role) const {
-  Evaluation& evaluation = frame_.evaluation;
+  Evaluation& evaluation = scope_.evaluation;
   MR_ASSIGN(
       EvaluationScope* const inner,
-      evaluation.NewFrame({evaluation, &frame_, role, SubquerySteps(expr, windows, evaluation),
+      evaluation.NewScope({evaluation, &scope_, role, SubquerySteps(expr, windows, evaluation),
                            DurationMs(expr.offset, evaluation.steps()), windows.width_ms}));
   if (inner->grid.count == 0) return std::make_unique<VectorTable>(*inner);
   // Resets between a subquery's steps can be found only from the buckets.
@@ -214,35 +211,35 @@ absl::StatusOr<VectorPtr> QueryPlanner::Subquery(const Expr& expr, WindowGrid wi
 }
 
 absl::StatusOr<VectorPtr> QueryPlanner::Select(const Expr& selector) const {
-  WindowCall call = WindowsOf(selector, frame_);
+  WindowCall call = WindowsOf(selector, scope_);
   MR_ASSIGN(RangeInputPtr range_input,
-            SelectSamples(frame_.evaluation, selector.matchers, call.windows,
+            SelectSamples(scope_.evaluation, selector.matchers, call.windows,
                           {.keeps_stale_markers = !selector.smoothed,
                            .reads_counters = reads_counters_,
                            .skips_buckets = bucket_use_ == BucketUse::kTotalsOnly}));
-  return ApplyToWindows(frame_, std::move(range_input), std::move(call),
+  return ApplyToWindows(scope_, std::move(range_input), std::move(call),
                         selector.smoothed ? EachWindow<SmoothedSample> : LastSamples,
                         Counted::kResults);
 }
 
 absl::StatusOr<VectorPtr> QueryPlanner::SampleTimes(const Expr& selector, bool start_times) const {
-  Evaluation& evaluation = frame_.evaluation;
+  Evaluation& evaluation = scope_.evaluation;
   if (start_times && !evaluation.features().start_timestamps) {
-    return std::make_unique<VectorTable>(frame_);
+    return std::make_unique<VectorTable>(scope_);
   }
-  WindowGrid windows = {LookupTimes(selector, frame_), evaluation.lookback_ms()};
+  WindowGrid windows = {LookupTimes(selector, scope_), evaluation.lookback_ms()};
   // Here alone, Prometheus selects samples with the offset but looks back from @ without it, so it
   // sees only what is in both windows.
   if (selector.at != AtKind::kNone) {
     const int64_t offset_ms = DurationMs(selector.offset, evaluation.steps());
     windows.ends.start += std::min<int64_t>(offset_ms, 0);
     windows.width_ms -= std::abs(offset_ms);
-    if (windows.width_ms <= 0) return std::make_unique<VectorTable>(frame_);
+    if (windows.width_ms <= 0) return std::make_unique<VectorTable>(scope_);
   }
   MR_ASSIGN(RangeInputPtr range_input,
             SelectSamples(evaluation, selector.matchers, windows,
                           {.keeps_stale_markers = true, .reads_start_times = start_times}));
-  return DropMetadata(ApplyToWindows(frame_, std::move(range_input), {.windows = windows},
+  return DropMetadata(ApplyToWindows(scope_, std::move(range_input), {.windows = windows},
                                      start_times ? LastStartTimes : LastTimes, Counted::kResults));
 }
 
@@ -250,14 +247,14 @@ absl::StatusOr<VectorPtr> QueryPlanner::SampleTimes(const Expr& selector, bool s
 WindowGrid QueryPlanner::InfoWindows(const Expr& input) const {
   std::vector<const Expr*> path;
   FindFirstSelector(input, path);
-  WindowGrid windows = {frame_.grid, frame_.evaluation.lookback_ms()};
+  WindowGrid windows = {scope_.grid, scope_.evaluation.lookback_ms()};
   int64_t offset_ms = 0;
   for (const Expr* expr : path) {
     if (expr->at != AtKind::kNone) {
-      windows.ends = LookupTimes(*expr, frame_);
+      windows.ends = LookupTimes(*expr, scope_);
       break;
     }
-    offset_ms += DurationMs(expr->offset, frame_.evaluation.steps());
+    offset_ms += DurationMs(expr->offset, scope_.evaluation.steps());
   }
   windows.ends.start -= offset_ms;
   return windows;

@@ -12,7 +12,7 @@ namespace millrace::promql {
 
 class QueryPlanner {
  public:
-  explicit QueryPlanner(EvaluationScope& frame) : frame_(frame) {}
+  explicit QueryPlanner(EvaluationScope& scope) : scope_(scope) {}
 
   // Each takes an expression of its type, which must outlive the result.
   absl::StatusOr<ScalarPtr> Scalar(const Expr& expr) const;
@@ -25,11 +25,11 @@ class QueryPlanner {
   // What the functions around an expression need of its histograms.
   enum class BucketUse : uint8_t { kUndecided, kTotalsOnly, kNeeded };
 
-  QueryPlanner(EvaluationScope& frame, BucketUse bucket_use, bool reads_counters)
-      : frame_(frame), bucket_use_(bucket_use), reads_counters_(reads_counters) {}
+  QueryPlanner(EvaluationScope& scope, BucketUse bucket_use, bool reads_counters)
+      : scope_(scope), bucket_use_(bucket_use), reads_counters_(reads_counters) {}
 
   QueryPlanner ReadingCounters(bool reads_counters) const {
-    return {frame_, bucket_use_, reads_counters};
+    return {scope_, bucket_use_, reads_counters};
   }
   QueryPlanner Inside(const Expr& expr) const;
   // A planner for the first step alone, if `expr` is the same at all.
@@ -47,7 +47,7 @@ class QueryPlanner {
   absl::StatusOr<FunctionCall> Arguments(const Expr& call) const;
   WindowGrid InfoWindows(const Expr& input) const;
 
-  EvaluationScope& frame_;
+  EvaluationScope& scope_;
   BucketUse bucket_use_ = BucketUse::kUndecided;
   // The values go to a function that looks for resets, even if through a subquery.
   bool reads_counters_ = false;

@@ -20,13 +20,13 @@ TimeRange RangeToSelect(WindowGrid windows) {
 
 class StorageReader final : public RangeInputReader {
  public:
-  StorageReader(const storage::SeriesSet& list, WindowGrid windows, SelectOptions options,
+  StorageReader(const storage::SeriesSet& series, WindowGrid windows, SelectOptions options,
                 WorkerContext& worker)
-      : iter_(list.NewIterator()),
+      : iter_(series.NewIterator()),
         windows_(windows),
         options_(options),
         worker_(worker),
-        memory_(worker.evaluation().NewLease()) {}
+        memory_(worker.evaluation().NewReservation()) {}
   ~StorageReader() override { ReportRead(); }
 
   absl::Status Read(size_t index, SeriesSamples& out) override {
@@ -104,17 +104,15 @@ class StorageReader final : public RangeInputReader {
   }
 
   FloatHistogram Convert(const Histogram& stored) {
-    FloatHistogram whole = ToFloatHistogram(stored);
-    if (!options_.skips_buckets) return whole;
-    FloatHistogram totals = {.reset_hint = whole.reset_hint,
-                             .schema = whole.schema,
-                             .count = whole.count,
-                             .sum = whole.sum};
-    if (whole.reset_hint == ResetHint::kUnknown && previous_) {
+    FloatHistogram full = ToFloatHistogram(stored);
+    if (!options_.skips_buckets) return full;
+    FloatHistogram totals = {
+        .reset_hint = full.reset_hint, .schema = full.schema, .count = full.count, .sum = full.sum};
+    if (full.reset_hint == ResetHint::kUnknown && previous_) {
       totals.reset_hint =
-          IsHistogramReset(*previous_, whole) ? ResetHint::kReset : ResetHint::kNoReset;
+          IsHistogramReset(*previous_, full) ? ResetHint::kReset : ResetHint::kNoReset;
     }
-    previous_ = std::move(whole);
+    previous_ = std::move(full);
     return totals;
   }
 
@@ -130,15 +128,16 @@ class StorageReader final : public RangeInputReader {
 
 class StorageInput final : public RangeInput {
  public:
-  StorageInput(Evaluation& evaluation, Selector selector, std::unique_ptr<storage::SeriesSet> list,
-               WindowGrid windows, SelectOptions options)
+  StorageInput(Evaluation& evaluation, Selector selector,
+               std::unique_ptr<storage::SeriesSet> series, WindowGrid windows,
+               SelectOptions options)
       : evaluation_(evaluation),
         selector_(std::move(selector)),
-        list_(std::move(list)),
+        series_(std::move(series)),
         windows_(windows),
         options_(options) {}
 
-  size_t size() const override { return list_->size(); }
+  size_t size() const override { return series_->size(); }
 
   size_t work_per_row() const override {
     constexpr int64_t kUsualScrapeMs = 30 * kSecondMs;
@@ -153,9 +152,9 @@ class StorageInput final : public RangeInput {
       if (is_uniform) return true;
     }
     WorkerContext worker(evaluation_);
-    MR_TRY(worker.CheckRoom(size() * DistinctnessCheck::kBytesPerSeries));
+    MR_TRY(worker.CheckMemoryLeft(size() * DistinctnessCheck::kBytesPerSeries));
     DistinctnessCheck check(size());
-    const std::unique_ptr<storage::SeriesIterator> iter = list_->NewIterator();
+    const std::unique_ptr<storage::SeriesIterator> iter = series_->NewIterator();
     for (size_t i = 0; i < size(); ++i) {
       constexpr size_t kWorkOfLabels = 256;
       MR_TRY(worker.Progress(kWorkOfLabels));
@@ -166,7 +165,7 @@ class StorageInput final : public RangeInput {
   }
 
   std::unique_ptr<RangeInputReader> NewReader(WorkerContext& worker) const override {
-    return std::make_unique<StorageReader>(*list_, windows_, options_, worker);
+    return std::make_unique<StorageReader>(*series_, windows_, options_, worker);
   }
 
  private:
@@ -187,7 +186,7 @@ class StorageInput final : public RangeInput {
 
   Evaluation& evaluation_;
   const Selector selector_;
-  const std::unique_ptr<storage::SeriesSet> list_;
+  const std::unique_ptr<storage::SeriesSet> series_;
   const WindowGrid windows_;
   const SelectOptions options_;
 };
@@ -195,10 +194,10 @@ class StorageInput final : public RangeInput {
 class SubqueryReader final : public RangeInputReader {
  public:
   SubqueryReader(const VectorStream& subquery, WorkerContext& worker)
-      : grid_(subquery.frame().grid),
+      : grid_(subquery.scope().grid),
         worker_(worker),
         input_(subquery.NewReader(worker)),
-        memory_(worker.evaluation().NewLease()) {}
+        memory_(worker.evaluation().NewReservation()) {}
 
   absl::Status Read(size_t index, SeriesSamples& out) override {
     MR_TRY(memory_.GrowTo(grid_.count * (sizeof(double) + kBytesPerSample)));
@@ -271,9 +270,9 @@ absl::StatusOr<RangeInputPtr> SelectSamples(Evaluation& evaluation, const Select
                                             WindowGrid windows, SelectOptions options) {
   const storage::Queryable& source =
       options.reads_counters ? evaluation.source().AsCounters() : evaluation.source();
-  MR_ASSIGN(auto list,
+  MR_ASSIGN(auto series,
             source.Select(selector, RangeToSelect(windows), evaluation.options().context));
-  return std::make_unique<StorageInput>(evaluation, selector, std::move(list), windows, options);
+  return std::make_unique<StorageInput>(evaluation, selector, std::move(series), windows, options);
 }
 
 RangeInputPtr SubquerySamples(VectorPtr subquery) {

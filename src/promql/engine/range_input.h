@@ -32,23 +32,10 @@ struct SeriesSamples {
   void Clear();
 };
 
-// For one thread.
-class RangeInputReader {
- public:
-  virtual ~RangeInputReader() = default;
-  // Gives at least the samples that lie in a window.
-  virtual absl::Status Read(size_t index, SeriesSamples& out) = 0;
-};
+// Gives at least the samples that lie in a window.
+using RangeInputReader = RowReader<SeriesSamples>;
 
-// Thread-safe. The methods are as those of VectorStream.
-class RangeInput {
- public:
-  virtual ~RangeInput() = default;
-  virtual size_t size() const = 0;
-  virtual size_t work_per_row() const = 0;
-  virtual absl::StatusOr<bool> IsDistinctWithoutMetadata() const = 0;
-  virtual std::unique_ptr<RangeInputReader> NewReader(WorkerContext& worker) const = 0;
-};
+using RangeInput = SeriesStream<SeriesSamples>;
 
 using RangeInputPtr = std::unique_ptr<RangeInput>;
 

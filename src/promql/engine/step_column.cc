@@ -48,10 +48,10 @@ size_t StepColumn::histogram_bytes() const {
   return total;
 }
 
-absl::StatusOr<ScalarPtr> NewScalar(const EvaluationScope& frame, double value) {
-  const size_t steps = frame.grid.count;
-  MR_TRY(frame.evaluation.CheckDeadlineIfLong(steps));
-  Reservation reservation(frame.evaluation);
+absl::StatusOr<ScalarPtr> NewScalar(const EvaluationScope& scope, double value) {
+  const size_t steps = scope.grid.count;
+  MR_TRY(scope.evaluation.CheckDeadlineIfLong(steps));
+  Reservation reservation(scope.evaluation);
   MR_TRY(reservation.Add(steps, steps * sizeof(double)));
   return std::make_shared<ScalarColumn>(
       ScalarColumn{std::vector<double>(steps, value), std::move(reservation)});

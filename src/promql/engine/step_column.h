@@ -44,6 +44,6 @@ struct ScalarColumn {
 // Shared, as the steps of a stream read it from several threads.
 using ScalarPtr = std::shared_ptr<ScalarColumn>;
 
-absl::StatusOr<ScalarPtr> NewScalar(const EvaluationScope& frame, double value);
+absl::StatusOr<ScalarPtr> NewScalar(const EvaluationScope& scope, double value);
 
 }  // namespace millrace::promql

@@ -35,9 +35,8 @@ absl::Status CheckDuration(const QueryDuration& duration, bool must_be_positive,
   if (seconds <= 0 && must_be_positive) {
     return DurationError(expr, "duration must be greater than 0");
   }
-  return std::abs(seconds) <= kLongestDurationSeconds
-             ? absl::OkStatus()
-             : DurationError(expr, "duration is out of range");
+  return std::abs(seconds) <= kMaxDurationSeconds ? absl::OkStatus()
+                                                  : DurationError(expr, "duration is out of range");
 }
 
 }  // namespace
@@ -55,38 +54,38 @@ int64_t DurationMs(const QueryDuration& duration, const QuerySteps& query) {
   return static_cast<int64_t>(*SecondsOf(*duration.expr, query) * 1000);
 }
 
-StepGrid LookupTimes(const Expr& expr, const EvaluationScope& frame) {
-  const QuerySteps& query = frame.evaluation.steps();
-  StepGrid times = frame.grid;
+StepGrid LookupTimes(const Expr& expr, const EvaluationScope& scope) {
+  const QuerySteps& query = scope.evaluation.steps();
+  StepGrid times = scope.grid;
   if (expr.at != AtKind::kNone) {
     times.step_ms = 0;
     times.start = expr.at == AtKind::kStart ? query.start
                   : expr.at == AtKind::kEnd
                       ? query.end
-                      : std::clamp(expr.at_time, -kFarthestTime, kFarthestTime);
+                      : std::clamp(expr.at_time, -kMaxQueryTime, kMaxQueryTime);
   }
   times.start -= DurationMs(expr.offset, query);
   return times;
 }
 
-WindowCall WindowsOf(const Expr& expr, const EvaluationScope& frame) {
-  const int64_t lookback = frame.evaluation.lookback_ms();
+WindowCall WindowsOf(const Expr& expr, const EvaluationScope& scope) {
+  const int64_t lookback = scope.evaluation.lookback_ms();
   const bool looks_back = expr.kind == ExprKind::kVectorSelector || expr.anchored || expr.smoothed;
-  WindowCall call = {.windows = {LookupTimes(expr, frame)},
-                     .range_ms = DurationMs(expr.range, frame.evaluation.steps()),
-                     .reach_ms = expr.smoothed ? lookback : 0,
+  WindowCall call = {.windows = {LookupTimes(expr, scope)},
+                     .range_ms = DurationMs(expr.range, scope.evaluation.steps()),
+                     .lookahead_ms = expr.smoothed ? lookback : 0,
                      .anchored = expr.anchored,
                      .smoothed = expr.smoothed,
                      .position = expr.position};
-  call.windows.ends.start += call.reach_ms;
-  call.windows.width_ms = (looks_back ? lookback : 0) + call.range_ms + call.reach_ms;
+  call.windows.ends.start += call.lookahead_ms;
+  call.windows.width_ms = (looks_back ? lookback : 0) + call.range_ms + call.lookahead_ms;
   return call;
 }
 
 StepGrid SubquerySteps(const Expr& subquery, WindowGrid windows, const Evaluation& evaluation) {
   int64_t step = DurationMs(subquery.step, evaluation.steps());
   if (step == 0)
-    step = std::clamp<int64_t>(evaluation.options().subquery_step_ms, 1, kFarthestTime);
+    step = std::clamp<int64_t>(evaluation.options().subquery_step_ms, 1, kMaxQueryTime);
   const int64_t first = FloorDivide(windows.span().min - 1, step) + 1;
   const int64_t last = FloorDivide(windows.span().max, step);
   return {first * step, step, static_cast<size_t>(last + 1 - first)};

@@ -13,11 +13,11 @@ absl::Status CheckDurations(const Expr& expr, const QuerySteps& query);
 
 int64_t DurationMs(const QueryDuration& duration, const QuerySteps& query);
 
-// The times at which a selector or a subquery looks, one for each step of `frame`.
-StepGrid LookupTimes(const Expr& expr, const EvaluationScope& frame);
+// The times at which a selector or a subquery looks, one for each step of `scope`.
+StepGrid LookupTimes(const Expr& expr, const EvaluationScope& scope);
 
 // The windows of a selector or a subquery.
-WindowCall WindowsOf(const Expr& expr, const EvaluationScope& frame);
+WindowCall WindowsOf(const Expr& expr, const EvaluationScope& scope);
 
 // The steps at which a subquery's operand is evaluated to fill `windows`. There may be none.
 StepGrid SubquerySteps(const Expr& subquery, WindowGrid windows, const Evaluation& evaluation);

@@ -24,68 +24,58 @@ struct VectorRow {
   std::vector<LabelView> label_space;  // May hold what `labels` shows.
 };
 
-// For one thread.
-class VectorReader {
+// Reads the series of a stream by index, in any order. For one thread.
+template <typename Row>
+class RowReader {
  public:
-  virtual ~VectorReader() = default;
+  virtual ~RowReader() = default;
   // The row may turn out to have no sample.
-  virtual absl::Status Read(size_t index, VectorRow& row) = 0;
+  virtual absl::Status Read(size_t index, Row& row) = 0;
 };
 
-// Its rows have distinct labels. Thread-safe.
-class VectorStream {
+// Series with distinct labels, which any number of threads may read, each with its own reader.
+template <typename Row>
+class SeriesStream {
  public:
-  explicit VectorStream(EvaluationScope& frame) : frame_(frame) {}
-  virtual ~VectorStream() = default;
-
-  EvaluationScope& frame() const { return frame_; }
-  size_t steps() const { return frame_.grid.count; }
-
+  virtual ~SeriesStream() = default;
   virtual size_t size() const = 0;
-  // A guess at the floats that a row takes to produce.
-  virtual size_t work_per_row() const { return steps(); }
+  // An estimate of the floats that are read to produce one row. It sets the size of a morsel.
+  virtual size_t work_per_row() const = 0;
   // True only if the rows are distinct without their metadata labels too.
   virtual absl::StatusOr<bool> IsDistinctWithoutMetadata() const = 0;
-  // The stream and the lane must outlive the reader.
-  virtual std::unique_ptr<VectorReader> NewReader(WorkerContext& worker) const = 0;
+  // The stream and the worker must outlive the reader.
+  virtual std::unique_ptr<RowReader<Row>> NewReader(WorkerContext& worker) const = 0;
+};
+
+using VectorReader = RowReader<VectorRow>;
+
+// An instant vector at every step of a scope.
+class VectorStream : public SeriesStream<VectorRow> {
+ public:
+  explicit VectorStream(EvaluationScope& scope) : scope_(scope) {}
+
+  EvaluationScope& scope() const { return scope_; }
+  size_t steps() const { return scope_.grid.count; }
+  size_t work_per_row() const override { return steps(); }
 
  private:
-  EvaluationScope& frame_;
+  EvaluationScope& scope_;
 };
 
 using VectorPtr = std::unique_ptr<VectorStream>;
-
-// A stream with a row for each of its input's, under the same labels or fewer.
-class DerivedStream : public VectorStream {
- public:
-  DerivedStream(EvaluationScope& frame, VectorPtr input)
-      : VectorStream(frame), input_(std::move(input)) {}
-
-  size_t size() const override { return input_->size(); }
-  size_t work_per_row() const override { return input_->work_per_row() + steps(); }
-  absl::StatusOr<bool> IsDistinctWithoutMetadata() const override {
-    return input_->IsDistinctWithoutMetadata();
-  }
-
- protected:
-  const VectorStream& input() const { return *input_; }
-
- private:
-  const VectorPtr input_;
-};
 
 // Changes a row in place. Is called from several threads.
 using RowFunction = std::function<absl::Status(VectorRow& row, WorkerContext& worker)>;
 
 VectorPtr MapRows(VectorPtr input, RowFunction function);
 
-// Repeats the one step of `input` at every step of `frame`.
-VectorPtr RepeatAtEveryStep(EvaluationScope& frame, VectorPtr input);
+// Repeats the one step of `input` at every step of `scope`.
+VectorPtr RepeatAtEveryStep(EvaluationScope& scope, VectorPtr input);
 
 // What becomes of a run of consecutive rows.
-class PieceConsumer {
+class MorselConsumer {
  public:
-  virtual ~PieceConsumer() = default;
+  virtual ~MorselConsumer() = default;
   // Gets the rows that have samples, in order.
   virtual absl::Status Add(size_t index, VectorRow& row, WorkerContext& worker) = 0;
   // Is called for one piece at a time, in the order of the pieces.
@@ -94,7 +84,7 @@ class PieceConsumer {
 
 // Reads the whole stream, in parallel where it is large. The pieces depend on the stream alone,
 // and not on the threads, so neither does the result, nor which error is returned.
-absl::Status ScanInPieces(const VectorStream& stream,
-                          absl::FunctionRef<std::unique_ptr<PieceConsumer>()> new_consumer);
+absl::Status ScanInMorsels(const VectorStream& stream,
+                           absl::FunctionRef<std::unique_ptr<MorselConsumer>()> new_consumer);
 
 }  // namespace millrace::promql

@@ -33,22 +33,22 @@ class TableReader final : public VectorReader {
   const VectorTable& table_;
 };
 
-class TablePiece final : public PieceConsumer {
+class TableMorsel final : public MorselConsumer {
  public:
-  explicit TablePiece(VectorTable& whole) : whole_(whole), piece_(whole.frame()) {}
+  explicit TableMorsel(VectorTable& merged) : merged_(merged), morsel_(merged.scope()) {}
 
-  absl::Status Add(size_t /*index*/, VectorRow& row, WorkerContext& /*lane*/) override {
-    return piece_.Add(row.labels, row.drops_name, std::exchange(row.column, {}));
+  absl::Status Add(size_t /*index*/, VectorRow& row, WorkerContext& /*worker*/) override {
+    return morsel_.Add(row.labels, row.drops_name, std::exchange(row.column, {}));
   }
 
-  absl::Status Commit(WorkerContext& /*lane*/) override {
-    std::ranges::move(piece_.rows(), std::back_inserter(whole_.rows()));
+  absl::Status Commit(WorkerContext& /*worker*/) override {
+    std::ranges::move(morsel_.rows(), std::back_inserter(merged_.rows()));
     return absl::OkStatus();
   }
 
  private:
-  VectorTable& whole_;
-  VectorTable piece_;
+  VectorTable& merged_;
+  VectorTable morsel_;
 };
 
 // The result may point into `space`, and so may `labels`.
@@ -73,11 +73,11 @@ absl::Status MergeRow(const TableRow& from, TableRow& into) {
 }  // namespace
 
 absl::Status VectorTable::Add(LabelsView labels, bool drops_name, StepColumn column) {
-  MR_TRY(frame().evaluation.CheckDeadlineIfLong(column.size()));
+  MR_TRY(scope().evaluation.CheckDeadlineIfLong(column.size()));
   if (!column.HasHistograms()) column.histograms = {};
   const uint64_t samples = column.SampleCount();
   if (samples == 0) return absl::OkStatus();
-  Reservation reservation(frame().evaluation);
+  Reservation reservation(scope().evaluation);
   // The list of rows grows by doubling.
   MR_TRY(reservation.Add(samples, 2 * sizeof(TableRow) + LabelsBytes(labels) + column.bytes()));
   rows_.push_back({Labels(labels), drops_name, std::move(column), std::move(reservation)});
@@ -85,8 +85,8 @@ absl::Status VectorTable::Add(LabelsView labels, bool drops_name, StepColumn col
 }
 
 absl::Status VectorTable::MergeEqualLabels() {
-  WorkerContext worker(frame().evaluation);
-  MemoryReservation reservation = worker.evaluation().NewLease();
+  WorkerContext worker(scope().evaluation);
+  MemoryReservation reservation = worker.evaluation().NewReservation();
   MR_TRY(reservation.Grow(IndexBytes(sizeof(size_t))));
   absl::flat_hash_map<std::string, size_t> places;
   places.reserve(rows_.size());
@@ -113,7 +113,7 @@ absl::Status VectorTable::Sort(
   const auto less = [&](size_t a, size_t b) {
     return a < b ? !goes_before(rows_[b], rows_[a]) : goes_before(rows_[a], rows_[b]);
   };
-  MR_TRY(SortInPieces(std::span(order), less, [&] { return frame().evaluation.CheckDeadline(); }));
+  MR_TRY(SortInPieces(std::span(order), less, [&] { return scope().evaluation.CheckDeadline(); }));
   std::vector<TableRow> sorted;
   sorted.reserve(size());
   for (const size_t row : order) sorted.push_back(std::move(rows_[row]));
@@ -129,7 +129,7 @@ size_t VectorTable::IndexBytes(size_t entry_bytes) const {
 }
 
 absl::StatusOr<bool> VectorTable::IsDistinctWithoutMetadata() const {
-  WorkerContext worker(frame().evaluation);
+  WorkerContext worker(scope().evaluation);
   DistinctnessCheck check(size());
   for (const TableRow& row : rows_) {
     MR_TRY(worker.Progress(kWorkOfIndexing));
@@ -138,7 +138,7 @@ absl::StatusOr<bool> VectorTable::IsDistinctWithoutMetadata() const {
   return check.AllDistinct(worker.evaluation());
 }
 
-std::unique_ptr<VectorReader> VectorTable::NewReader(WorkerContext& /*lane*/) const {
+std::unique_ptr<VectorReader> VectorTable::NewReader(WorkerContext& /*worker*/) const {
   return std::make_unique<TableReader>(*this);
 }
 
@@ -146,13 +146,13 @@ absl::StatusOr<TablePtr> Collect(VectorPtr stream) {
   if (dynamic_cast<VectorTable*>(stream.get()) != nullptr) {
     return TablePtr(static_cast<VectorTable*>(stream.release()));
   }
-  auto table = std::make_unique<VectorTable>(stream->frame());
-  MR_TRY(ScanInPieces(*stream, [&] { return std::make_unique<TablePiece>(*table); }));
+  auto table = std::make_unique<VectorTable>(stream->scope());
+  MR_TRY(ScanInMorsels(*stream, [&] { return std::make_unique<TableMorsel>(*table); }));
   return table;
 }
 
 absl::StatusOr<VectorPtr> DropMetadata(VectorPtr input, OnEqualLabels on_equal) {
-  if (input->frame().evaluation.features().delayed_name_removal) {
+  if (input->scope().evaluation.features().delayed_name_removal) {
     return MapRows(std::move(input), [](VectorRow& row, WorkerContext&) {
       row.drops_name = true;
       return absl::OkStatus();

@@ -6,7 +6,7 @@ namespace millrace::promql {
 namespace {
 
 constexpr size_t kMaxCachedBytes = 8 << 20;
-constexpr size_t kBytesPerSighting = 32;
+constexpr size_t kBytesPerCacheEntry = 32;
 
 // The first sample from `at` on that is after `limit`.
 [[gnu::noinline]] size_t FirstAfter(std::span<const Timestamp> times, size_t at, Timestamp limit) {
@@ -41,7 +41,7 @@ class WindowEdge {
 
 void WindowBoundsCache::Compute(std::span<const Timestamp> times, WindowBounds& bounds) const {
   const WindowGrid windows = windows_;
-  bounds.rate_shapes.factors.clear();
+  bounds.rate_factors.factors.clear();
   bounds.spans.resize(windows.ends.count);
   bounds.sliding_first = bounds.sliding_end = 0;
   WindowEdge first(times);
@@ -83,7 +83,7 @@ absl::StatusOr<WindowBounds*> WindowBoundsCache::Find(std::span<const Timestamp>
     const bool has_room = cached_bytes_ < kMaxCachedBytes;
     if (found == by_hash_.end()) {
       if (has_room) by_hash_.emplace(hash, nullptr);
-      cached_bytes_ += has_room ? kBytesPerSighting : 0;
+      cached_bytes_ += has_room ? kBytesPerCacheEntry : 0;
     } else if (found->second != nullptr) {
       if (are_for_times(*found->second)) return found->second.get();
     } else if (has_room) {

@@ -19,11 +19,11 @@ struct SampleSpan {
 };
 
 // What rate() works out without a series' values: one of each a step, or none yet.
-struct RateShapes {
+struct RateFactors {
   // Turns the rise between the first and last sample into the result.
   std::vector<double> factors;
   // A counter that starts above its rise times this would not be extrapolated below zero.
-  std::vector<double> headrooms;
+  std::vector<double> min_zero_distances;
   // Those of the series that they were worked out for.
   std::vector<storage::ReplicaSwitch> switches;
 };
@@ -36,7 +36,7 @@ struct WindowBounds {
   // step is the scrape interval. The windows' first and last samples are then plain columns.
   size_t sliding_first = 0;
   size_t sliding_end = 0;
-  RateShapes rate_shapes;
+  RateFactors rate_factors;
 };
 
 // Series that are scraped together have equal times, so their windows are found once. They take
@@ -44,7 +44,7 @@ struct WindowBounds {
 class WindowBoundsCache {
  public:
   WindowBoundsCache(WindowGrid windows, Evaluation& evaluation)
-      : windows_(windows), memory_(evaluation.NewLease()) {}
+      : windows_(windows), memory_(evaluation.NewReservation()) {}
 
   // Valid until the next call.
   absl::StatusOr<WindowBounds*> Find(std::span<const Timestamp> times);

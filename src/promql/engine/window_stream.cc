@@ -2,20 +2,18 @@
 
 #include <algorithm>
 
-#include "promql/engine/label_sets.h"
-
 namespace millrace::promql {
 namespace {
 
 class WindowStream final : public VectorStream {
  public:
-  WindowStream(EvaluationScope& frame, RangeInputPtr range_input, WindowCall call,
+  WindowStream(EvaluationScope& scope, RangeInputPtr range_input, WindowCall call,
                SeriesKernel kernel, Counted counted)
-      : VectorStream(frame),
+      : VectorStream(scope),
         range_input_(std::move(range_input)),
         call_(std::move(call)),
         kernel_(kernel),
-        counted_(frame.evaluation.options().count_samples ? counted : Counted::kNothing) {}
+        counted_(scope.evaluation.options().count_samples ? counted : Counted::kNothing) {}
 
   size_t size() const override { return range_input_->size(); }
   size_t work_per_row() const override { return range_input_->work_per_row() + steps(); }
@@ -34,14 +32,14 @@ class WindowStream final : public VectorStream {
           worker_(worker),
           input_(stream.range_input_->NewReader(worker)),
           cache_(stream.call_.windows, worker.evaluation()),
-          counts_memory_(worker.evaluation().NewLease()) {}
-    ~Reader() override { worker_.evaluation().Count(stream_.frame(), counts_); }
+          counts_memory_(worker.evaluation().NewReservation()) {}
+    ~Reader() override { worker_.evaluation().Count(stream_.scope(), counts_); }
 
     absl::Status Read(size_t index, VectorRow& row) override {
       MR_TRY(input_->Read(index, samples_));
       MR_TRY(worker_.Progress(stream_.steps()));  // In a subquery, one series may have millions.
       const size_t pointer_bytes = samples_.histograms.empty() ? 0 : sizeof(HistogramPtr);
-      MR_TRY(worker_.CoverRow(stream_.steps() * (sizeof(double) + pointer_bytes)));
+      MR_TRY(worker_.ReserveRow(stream_.steps() * (sizeof(double) + pointer_bytes)));
       MR_ASSIGN(WindowBounds* const bounds, cache_.Find(samples_.times));
       row.labels = samples_.labels;
       row.drops_name = samples_.drops_name;
@@ -52,7 +50,7 @@ class WindowStream final : public VectorStream {
       row.column.values.resize(stream_.steps());
       row.column.histograms.clear();
       MR_TRY(stream_.kernel_(
-          {stream_.call_, stream_.frame().grid, samples_, *bounds, worker_, scratch_, row.column}));
+          {stream_.call_, stream_.scope().grid, samples_, *bounds, worker_, scratch_, row.column}));
       if (stream_.counted_ == Counted::kNothing) return absl::OkStatus();
       MR_TRY(counts_memory_.GrowTo(2 * sizeof(uint64_t) * stream_.steps()));
       Count(*bounds, row.column);
@@ -115,8 +113,6 @@ std::span<const T> PartOf(std::span<const T> column, size_t first, size_t end) {
 
 }  // namespace
 
-std::string_view WindowedSeries::metric() const { return MetricName(samples.labels); }
-
 bool SampleWindow::has_floats() const {
   return histograms.empty() || std::ranges::any_of(values, IsPresent);
 }
@@ -138,7 +134,7 @@ double SampleWindow::Yield(HistogramPtr histogram) const {
   return kAbsent;
 }
 
-double SampleWindow::Refuse(Annotation why) const {
+double SampleWindow::SkipWith(Annotation why) const {
   series.Annotate(why);
   return kAbsent;
 }
@@ -159,15 +155,15 @@ absl::Status ForEachWindow(const WindowedSeries& series, WindowKernel kernel) {
     MR_TRY(series.worker.Progress(size * work_per_sample));
     if (const FloatHistogram* made = series.out.histogram(step)) {
       bytes += MemoryBytes(*made);
-      MR_TRY(series.worker.CoverRow(bytes));
+      MR_TRY(series.worker.ReserveRow(bytes));
     }
   }
   return absl::OkStatus();
 }
 
-VectorPtr ApplyToWindows(EvaluationScope& frame, RangeInputPtr range_input, WindowCall call,
+VectorPtr ApplyToWindows(EvaluationScope& scope, RangeInputPtr range_input, WindowCall call,
                          SeriesKernel kernel, Counted counted) {
-  return std::make_unique<WindowStream>(frame, std::move(range_input), std::move(call), kernel,
+  return std::make_unique<WindowStream>(scope, std::move(range_input), std::move(call), kernel,
                                         counted);
 }
 

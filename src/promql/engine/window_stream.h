@@ -4,8 +4,8 @@
 
 #include <array>
 #include <span>
-#include <vector>
 
+#include "promql/engine/label_sets.h"
 #include "promql/engine/range_input.h"
 #include "promql/engine/window_bounds.h"
 
@@ -15,15 +15,15 @@ namespace millrace::promql {
 struct WindowCall {
   WindowGrid windows;
   // The range that the query names. The windows of anchored and smoothed selectors are wider: by
-  // the lookback before it, and by `reach_ms` after it.
+  // the lookback before it, and by `lookahead_ms` after it.
   int64_t range_ms = 0;
-  int64_t reach_ms = 0;
+  int64_t lookahead_ms = 0;
   bool anchored = false;
   bool smoothed = false;
   TextRange position;  // Of the first argument.
   std::array<ScalarPtr, 2> parameters;
 
-  Timestamp range_end(size_t step) const { return windows.ends.at(step) - reach_ms; }
+  Timestamp range_end(size_t step) const { return windows.ends.at(step) - lookahead_ms; }
   Timestamp range_start(size_t step) const { return range_end(step) - range_ms; }
 };
 
@@ -37,7 +37,7 @@ struct WindowedSeries {
   Buffer<double>& scratch;
   StepColumn& out;
 
-  std::string_view metric() const;
+  std::string_view metric() const { return MetricName(samples.labels); }
   void Annotate(Annotation kind) const { worker.annotations().Add(kind, call.position, metric()); }
   // Annotates as Annotations::Report() does, and returns whether there is a result.
   bool Report(CombineOutcome outcome, std::string_view operation) const {
@@ -65,7 +65,7 @@ struct SampleWindow {
   // Makes a histogram the step's result. Returns kAbsent, which is then its float.
   double Yield(HistogramPtr histogram) const;
   // Annotates, and returns kAbsent.
-  double Refuse(Annotation why) const;
+  double SkipWith(Annotation why) const;
 };
 
 SampleWindow WindowAt(const WindowedSeries& series, size_t step);
@@ -86,7 +86,7 @@ absl::Status EachWindow(const WindowedSeries& series) {
 // What the statistics count.
 enum class Counted : uint8_t { kResults, kWindows, kSubqueryWindows, kNothing };
 
-VectorPtr ApplyToWindows(EvaluationScope& frame, RangeInputPtr range_input, WindowCall call,
+VectorPtr ApplyToWindows(EvaluationScope& scope, RangeInputPtr range_input, WindowCall call,
                          SeriesKernel kernel, Counted counted);
 
 }  // namespace millrace::promql

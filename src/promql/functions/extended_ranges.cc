@@ -59,14 +59,14 @@ double ExtendedFloatIncrease(const SampleWindow& window, TimeRange ends, bool is
                           : window.values[0];
   const double right = FloatAt(window.times, window.values, ends.max, is_counter);
   if (!is_counter) return right - left;
-  double lost = 0;
+  double reset_correction = 0;
   double before = left;
   for (size_t i = 0; i < window.size(); ++i) {
     if (window.times[i] <= ends.min || window.times[i] >= ends.max) continue;
-    if (window.values[i] < before) lost += before;
+    if (window.values[i] < before) reset_correction += before;
     before = window.values[i];
   }
-  return right - left + (right < before ? lost + before : lost);
+  return right - left + (right < before ? reset_correction + before : reset_correction);
 }
 
 FloatHistogram ExtendedHistogramIncrease(const SampleWindow& window, TimeRange ends,
@@ -79,19 +79,19 @@ FloatHistogram ExtendedHistogramIncrease(const SampleWindow& window, TimeRange e
       (left.reset_hint != ResetHint::kGauge || right.reset_hint != ResetHint::kGauge)) {
     series.Annotate(Annotation::kNotGaugeHistogram);
   }
-  FloatHistogram rise = right;
-  series.Report(SubtractHistogram(rise, left), "subtraction");
-  if (!is_counter) return rise;
+  FloatHistogram increase = right;
+  series.Report(SubtractHistogram(increase, left), "subtraction");
+  if (!is_counter) return increase;
   // An interpolated left end already lies after any reset between its neighbours.
   const bool skips_first =
       series.call.smoothed && window.times[0] < ends.min && IsResetAt(window, 1);
   const FloatHistogram* before = skips_first ? window.histogram(1) : &left;
   for (size_t i = skips_first ? 2 : 1; i < window.size(); ++i) {
     const FloatHistogram* now = i + 1 == window.size() ? &right : window.histogram(i);
-    if (IsHistogramReset(*before, *now)) series.Report(AddHistogram(rise, *before), "addition");
+    if (IsHistogramReset(*before, *now)) series.Report(AddHistogram(increase, *before), "addition");
     before = now;
   }
-  return rise;
+  return increase;
 }
 
 }  // namespace
@@ -113,22 +113,22 @@ double ExtendedRate(const SampleWindow& window, RateKind kind) {
   const double seconds = kind == RateKind::kRate ? ToSeconds(call.range_ms) : 1;
   if (near->histograms.empty()) return ExtendedFloatIncrease(*near, ends, is_counter) / seconds;
 
-  if (MixesSchemas(*near)) return window.Refuse(Annotation::kMixedSchemas);
+  if (MixesSchemas(*near)) return window.SkipWith(Annotation::kMixedSchemas);
   for (const HistogramPtr& histogram : near->histograms) {
     if (is_counter && histogram->reset_hint == ResetHint::kGauge) {
       window.series.Annotate(Annotation::kNotCounterHistogram);
     }
   }
-  FloatHistogram rise = ExtendedHistogramIncrease(*near, ends, is_counter);
-  DivideHistogram(rise, seconds);
-  DropEmptyBuckets(rise);
-  rise.reset_hint = ResetHint::kGauge;
-  return window.Yield(Share(std::move(rise)));
+  FloatHistogram increase = ExtendedHistogramIncrease(*near, ends, is_counter);
+  DivideHistogram(increase, seconds);
+  DropEmptyBuckets(increase);
+  increase.reset_hint = ResetHint::kGauge;
+  return window.Yield(Share(std::move(increase)));
 }
 
 double SmoothedSample(const SampleWindow& window) {
   if (!window.histograms.empty() && window.has_floats()) {
-    return window.Refuse(Annotation::kMixedFloatsAndHistograms);
+    return window.SkipWith(Annotation::kMixedFloatsAndHistograms);
   }
   const Timestamp time = window.series.call.range_end(window.step);
   if (window.times[0] > time) return kAbsent;
@@ -136,7 +136,7 @@ double SmoothedSample(const SampleWindow& window) {
   size_t i = 0;
   bool is_counter = false;
   if (LiesBetween(window.times, time, i)) {
-    if (MixesSchemas(window.From(i - 1, i + 1))) return window.Refuse(Annotation::kMixedSchemas);
+    if (MixesSchemas(window.From(i - 1, i + 1))) return window.SkipWith(Annotation::kMixedSchemas);
     is_counter = window.histograms[i - 1]->reset_hint != ResetHint::kGauge ||
                  window.histograms[i]->reset_hint != ResetHint::kGauge;
   }

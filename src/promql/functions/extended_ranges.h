@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "promql/functions/rate_functions.h"
+#include "promql/functions/window_functions.h"
 
 namespace millrace::promql {
 

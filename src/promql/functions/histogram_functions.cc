@@ -1,4 +1,4 @@
-#include "promql/functions/histogram_functions.h"
+#include "promql/functions/instant_functions.h"
 
 #include <algorithm>
 
@@ -41,8 +41,8 @@ std::string QuantileLabelValue(double quantile) {
 class HistogramState final : public GroupState {
  public:
   HistogramState(const std::vector<BucketQuestion>& questions, TextRange position,
-                 const EvaluationScope& frame)
-      : questions_(questions), position_(position), frame_(frame) {}
+                 const EvaluationScope& scope)
+      : questions_(questions), position_(position), scope_(scope) {}
 
   absl::Status Add(size_t /*index*/, VectorRow& row, WorkerContext& worker) override {
     bytes_ += 2 * sizeof(Native) + LabelsBytes(row.labels) + row.column.bytes();
@@ -58,7 +58,7 @@ class HistogramState final : public GroupState {
     return absl::OkStatus();
   }
 
-  void Merge(GroupState& later, WorkerContext& /*lane*/) override {
+  void Merge(GroupState& later, WorkerContext& /*worker*/) override {
     auto& other = static_cast<HistogramState&>(later);
     std::ranges::move(other.classics_, std::back_inserter(classics_));
     std::ranges::move(other.natives_, std::back_inserter(natives_));
@@ -89,11 +89,11 @@ class HistogramState final : public GroupState {
     std::vector<HistogramPtr> histograms;
   };
 
-  size_t steps() const { return frame_.grid.count; }
+  size_t steps() const { return scope_.grid.count; }
 
   // Prometheus names the metric only where the name is sure to be still there.
   std::string MetricSuffix(LabelsView labels) const {
-    return frame_.evaluation.features().delayed_name_removal ? ForMetric(MetricName(labels)) : "";
+    return scope_.evaluation.features().delayed_name_removal ? ForMetric(MetricName(labels)) : "";
   }
 
   void DropStepsWithBothKinds(const GroupOutput& out) {
@@ -159,7 +159,7 @@ class HistogramState final : public GroupState {
       values[step] = question.upper ? ClassicFraction(buckets, first, (*question.upper)[step])
                                     : ClassicQuantile(buckets, first, fix);
       if (fix.empty()) continue;
-      fix.times = {frame_.grid.at(step), frame_.grid.at(step)};
+      fix.times = {scope_.grid.at(step), scope_.grid.at(step)};
       out.worker.annotations().Add(Annotation::kForcedMonotonicity, position_,
                                    MetricSuffix(out.labels), fix);
     }
@@ -186,7 +186,7 @@ class HistogramState final : public GroupState {
 
   const std::vector<BucketQuestion>& questions_;
   const TextRange position_;
-  const EvaluationScope& frame_;
+  const EvaluationScope& scope_;
   std::vector<Classic> classics_;
   std::vector<Native> natives_;
   size_t bytes_ = 0;
@@ -201,7 +201,7 @@ absl::StatusOr<VectorPtr> EstimateFromBuckets(FunctionCall call) {
   if (call.name() == "histogram_fraction") {
     questions.push_back({call.scalars[0], call.scalars[1]});
   } else {
-    WorkerContext worker(call.frame.evaluation);
+    WorkerContext worker(call.scope.evaluation);
     for (size_t i = 0; i < call.scalars.size(); ++i) {
       questions.push_back(
           {call.scalars[i], nullptr, has_label ? call.text(1) : std::string_view()});
@@ -213,7 +213,7 @@ absl::StatusOr<VectorPtr> EstimateFromBuckets(FunctionCall call) {
   const Expr& input = has_label ? *call.expr.operands.front() : *call.expr.operands.back();
   MR_ASSIGN(TablePtr table, ReduceGroups(*call.vector, LabelFilter::AllBut({kBucketLabel}), [&] {
               return std::make_unique<HistogramState>(questions, WithoutParens(input).position,
-                                                      call.frame);
+                                                      call.scope);
             }));
   MR_TRY(table->MergeEqualLabels());
   return DropMetadata(std::move(table));

@@ -36,10 +36,10 @@ class InfoJoin {
  public:
   InfoJoin(const Expr& call, const VectorTable& base)
       : base_(base),
-        worker_(base.frame().evaluation),
+        worker_(base.scope().evaluation),
         identity_(
             LabelFilter::Only({std::begin(kIdentifyingLabels), std::end(kIdentifyingLabels)})),
-        result_(std::make_unique<VectorTable>(base.frame())) {
+        result_(std::make_unique<VectorTable>(base.scope())) {
     if (call.operands.size() > 1) {
       for (const Matcher& matcher : call.operands[1]->matchers) {
         (matcher.name() == kMetricNameLabel ? names_ : data_).push_back(matcher);
@@ -54,7 +54,7 @@ class InfoJoin {
 
   absl::StatusOr<TablePtr> Run(WindowGrid windows) {
     constexpr size_t kBytesOfTreeNode = 96;
-    MemoryReservation reservation = worker_.evaluation().NewLease();
+    MemoryReservation reservation = worker_.evaluation().NewReservation();
     MR_TRY(reservation.Grow(base_.IndexBytes(kBytesOfTreeNode)));
     MR_ASSIGN(const TablePtr infos, SelectInfos(windows));
     MR_TRY(reservation.Grow(infos->IndexBytes(kBytesOfTreeNode)));
@@ -91,12 +91,12 @@ class InfoJoin {
                 Matcher::Create(MatchType::kRegex, name, absl::StrJoin(patterns, "|")));
       selector.push_back(std::move(any));
     }
-    if (selector.empty()) return std::make_unique<VectorTable>(base_.frame());
+    if (selector.empty()) return std::make_unique<VectorTable>(base_.scope());
     selector.insert(selector.end(), names_.begin(), names_.end());
     selector.insert(selector.end(), data_.begin(), data_.end());
-    MR_ASSIGN(RangeInputPtr range_input, SelectSamples(base_.frame().evaluation, selector, windows,
+    MR_ASSIGN(RangeInputPtr range_input, SelectSamples(base_.scope().evaluation, selector, windows,
                                                        {.keeps_stale_markers = true}));
-    return Collect(ApplyToWindows(base_.frame(), std::move(range_input), {.windows = windows},
+    return Collect(ApplyToWindows(base_.scope(), std::move(range_input), {.windows = windows},
                                   InfoTimes, Counted::kResults));
   }
 

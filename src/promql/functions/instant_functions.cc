@@ -6,8 +6,6 @@
 
 #include <absl/time/civil_time.h>
 
-#include "promql/functions/histogram_functions.h"
-#include "promql/functions/label_functions.h"
 #include "promql/operators/aggregations.h"
 #include "promql/operators/grouping.h"
 
@@ -92,26 +90,26 @@ absl::StatusOr<VectorPtr> MapFloats(VectorPtr input, Function function) {
   }));
 }
 
-absl::StatusOr<VectorPtr> SingleSeries(EvaluationScope& frame, LabelsView labels,
+absl::StatusOr<VectorPtr> SingleSeries(EvaluationScope& scope, LabelsView labels,
                                        std::vector<double> values) {
-  auto table = std::make_unique<VectorTable>(frame);
+  auto table = std::make_unique<VectorTable>(scope);
   MR_TRY(table->Add(labels, false, {std::move(values)}));
   return table;
 }
 
-absl::StatusOr<ScalarPtr> StepTimes(const EvaluationScope& frame) {
-  MR_ASSIGN(ScalarPtr times, NewScalar(frame, 0));
-  MR_TRY(frame.evaluation.CheckDeadlineIfLong(frame.grid.count));
-  for (size_t step = 0; step < frame.grid.count; ++step) {
-    times->values[step] = ToSeconds(frame.grid.at(step));
+absl::StatusOr<ScalarPtr> StepTimes(const EvaluationScope& scope) {
+  MR_ASSIGN(ScalarPtr times, NewScalar(scope, 0));
+  MR_TRY(scope.evaluation.CheckDeadlineIfLong(scope.grid.count));
+  for (size_t step = 0; step < scope.grid.count; ++step) {
+    times->values[step] = ToSeconds(scope.grid.at(step));
   }
   return times;
 }
 
 absl::StatusOr<VectorPtr> DatePart(FunctionCall call, const DateFunction& function) {
   if (call.vector == nullptr) {
-    MR_ASSIGN(const ScalarPtr times, StepTimes(call.frame));
-    MR_ASSIGN(call.vector, SingleSeries(call.frame, {}, times->values));
+    MR_ASSIGN(const ScalarPtr times, StepTimes(call.scope));
+    MR_ASSIGN(call.vector, SingleSeries(call.scope, {}, times->values));
   }
   return MapFloats(std::move(call.vector), [&function](double seconds, size_t) {
     return static_cast<double>(function.apply(ToCivil(seconds)));
@@ -139,7 +137,7 @@ absl::StatusOr<VectorPtr> RoundToNearest(FunctionCall call) {
 // For anything but a selector, a sample's time is its step's, and it has no start time.
 absl::StatusOr<VectorPtr> TimesOfSteps(FunctionCall call) {
   const bool has_result = call.name() == "timestamp";
-  const StepGrid grid = call.frame.grid;
+  const StepGrid grid = call.scope.grid;
   return DropMetadata(MapRows(std::move(call.vector), [=](VectorRow& row, WorkerContext&) {
     for (size_t step = 0; step < grid.count; ++step) {
       row.column.values[step] =
@@ -155,11 +153,11 @@ class OnlyValueState final : public GroupState {
  public:
   explicit OnlyValueState(size_t steps) { only_.Reset(steps); }
 
-  absl::Status Add(size_t /*index*/, VectorRow& row, WorkerContext& /*lane*/) override {
+  absl::Status Add(size_t /*index*/, VectorRow& row, WorkerContext& /*worker*/) override {
     Include(row.column);
     return absl::OkStatus();
   }
-  void Merge(GroupState& later, WorkerContext& /*lane*/) override {
+  void Merge(GroupState& later, WorkerContext& /*worker*/) override {
     Include(static_cast<OnlyValueState&>(later).only_);
   }
   absl::Status Finish(const GroupOutput& out) override { return out.Add(std::move(only_)); }
@@ -180,7 +178,7 @@ absl::StatusOr<ScalarPtr> ToScalar(const VectorStream& input) {
   MR_ASSIGN(const TablePtr only, ReduceGroups(input, LabelFilter::Only({}), [&] {
               return std::make_unique<OnlyValueState>(input.steps());
             }));
-  MR_ASSIGN(ScalarPtr scalar, NewScalar(input.frame(), kNotANumber));
+  MR_ASSIGN(ScalarPtr scalar, NewScalar(input.scope(), kNotANumber));
   for (size_t step = 0; step < input.steps() && only->size() != 0; ++step) {
     const double value = only->rows()[0].column.values[step];
     if (IsPresent(value)) scalar->values[step] = value;
@@ -220,20 +218,20 @@ absl::StatusOr<VectorPtr> CallVectorFunction(FunctionCall call) {
   if (name == "label_join") return LabelJoin(std::move(call));
   if (name == "absent") return Absent(*call.vector, *call.expr.operands[0]);
   MR_CHECK(name == "vector");
-  return SingleSeries(call.frame, {}, call.scalars[0]->values);
+  return SingleSeries(call.scope, {}, call.scalars[0]->values);
 }
 
 absl::StatusOr<ScalarPtr> CallScalarFunction(FunctionCall call) {
   const std::string_view name = call.name();
-  const QuerySteps& query = call.frame.evaluation.steps();
+  const QuerySteps& query = call.scope.evaluation.steps();
   if (name == "scalar") return ToScalar(*call.vector);
-  if (name == "time") return StepTimes(call.frame);
-  if (name == "pi") return NewScalar(call.frame, std::numbers::pi);
-  if (name == "start") return NewScalar(call.frame, ToSeconds(query.start));
-  if (name == "end") return NewScalar(call.frame, ToSeconds(query.end));
-  if (name == "range") return NewScalar(call.frame, ToSeconds(query.end - query.start));
+  if (name == "time") return StepTimes(call.scope);
+  if (name == "pi") return NewScalar(call.scope, std::numbers::pi);
+  if (name == "start") return NewScalar(call.scope, ToSeconds(query.start));
+  if (name == "end") return NewScalar(call.scope, ToSeconds(query.end));
+  if (name == "range") return NewScalar(call.scope, ToSeconds(query.end - query.start));
   if (name == "step") {
-    return NewScalar(call.frame, query.start == query.end ? 0 : ToSeconds(query.step_ms));
+    return NewScalar(call.scope, query.start == query.end ? 0 : ToSeconds(query.step_ms));
   }
   MR_CHECK(name == "min_of" || name == "max_of");
   std::vector<double>& values = call.scalars[0]->values;
@@ -244,11 +242,11 @@ absl::StatusOr<ScalarPtr> CallScalarFunction(FunctionCall call) {
 
 absl::StatusOr<VectorPtr> Absent(const VectorStream& input, const Expr& argument) {
   MR_ASSIGN(const TablePtr present, CountByGroup(input, LabelFilter::Only({})));
-  MR_ASSIGN(const ScalarPtr absent, NewScalar(input.frame(), 1));
+  MR_ASSIGN(const ScalarPtr absent, NewScalar(input.scope(), 1));
   for (size_t step = 0; step < input.steps() && present->size() != 0; ++step) {
     if (present->rows()[0].column.has(step)) absent->values[step] = kAbsent;
   }
-  return SingleSeries(input.frame(), LabelsFixedBy(WithoutParens(argument).matchers),
+  return SingleSeries(input.scope(), LabelsFixedBy(WithoutParens(argument).matchers),
                       std::move(absent->values));
 }
 

@@ -12,7 +12,7 @@ namespace millrace::promql {
 // A call with its arguments evaluated. Strings are read from `expr`.
 struct FunctionCall {
   const Expr& expr;
-  EvaluationScope& frame;
+  EvaluationScope& scope;
   VectorPtr vector;  // The first vector argument, if any.
   std::vector<ScalarPtr> scalars;
 
@@ -31,5 +31,16 @@ absl::StatusOr<VectorPtr> Absent(const VectorStream& input, const Expr& argument
 
 // Whether the function's result depends on the step, whatever its arguments.
 bool DependsOnStep(std::string_view function);
+
+// In histogram_functions.cc: the functions whose names start with histogram_.
+absl::StatusOr<VectorPtr> CallHistogramFunction(FunctionCall call);
+// Whether the function reads only the count and the sum of a histogram.
+bool UsesOnlyTotals(std::string_view function);
+
+// In label_functions.cc: the functions that change only the labels or the order of series.
+absl::StatusOr<VectorPtr> LabelReplace(FunctionCall call);
+absl::StatusOr<VectorPtr> LabelJoin(FunctionCall call);
+// sort, sort_desc, sort_by_label and sort_by_label_desc.
+absl::StatusOr<VectorPtr> SortSeries(FunctionCall call);
 
 }  // namespace millrace::promql

@@ -1,4 +1,4 @@
-#include "promql/functions/label_functions.h"
+#include "promql/functions/instant_functions.h"
 
 #include <algorithm>
 #include <charconv>
@@ -15,7 +15,7 @@ namespace millrace::promql {
 namespace {
 
 // Nested calls can double a value each time, and a key has three bytes for its size.
-constexpr size_t kLongestLabelValue = (1 << 24) - 1;
+constexpr size_t kMaxLabelValueBytes = (1 << 24) - 1;
 
 absl::Status CheckLabelName(const FunctionCall& call, std::string_view role,
                             std::string_view name) {
@@ -30,7 +30,7 @@ absl::StatusOr<VectorPtr> Relabel(FunctionCall call,
   const std::string& name = call.text(1);
   MR_TRY(CheckLabelName(call, "destination", name));
   MR_ASSIGN(TablePtr table, Collect(std::move(call.vector)));
-  WorkerContext worker(call.frame.evaluation);
+  WorkerContext worker(call.scope.evaluation);
   std::string value;
   for (TableRow& row : table->rows()) {
     const LabelsView old_labels = row.labels.view();
@@ -38,7 +38,7 @@ absl::StatusOr<VectorPtr> Relabel(FunctionCall call,
     const bool is_set = make_value(old_labels, value);
     MR_TRY(worker.Progress(LabelsBytes(old_labels) + value.size()));
     if (!is_set) continue;
-    if (value.size() > kLongestLabelValue) {
+    if (value.size() > kMaxLabelValueBytes) {
       return absl::OutOfRangeError(
           Cat(call.name(), "() made a label value over the limit of 16 MiB"));
     }
@@ -141,7 +141,7 @@ absl::StatusOr<VectorPtr> LabelReplace(FunctionCall call) {
                      static_cast<int>(groups.size()))) {
       return false;
     }
-    for (size_t i = 0; i < parts.size() && value.size() <= kLongestLabelValue; ++i) {
+    for (size_t i = 0; i < parts.size() && value.size() <= kMaxLabelValueBytes; ++i) {
       value += parts[i].text;
       if (parts[i].group < 0) continue;
       value.append(groups[parts[i].group].begin(), groups[parts[i].group].end());
@@ -157,7 +157,7 @@ absl::StatusOr<VectorPtr> LabelJoin(FunctionCall call) {
   }
   const std::string_view separator = call.text(2);
   return Relabel(std::move(call), [&](LabelsView labels, std::string& value) {
-    for (size_t i = 0; i < sources.size() && value.size() <= kLongestLabelValue; ++i) {
+    for (size_t i = 0; i < sources.size() && value.size() <= kMaxLabelValueBytes; ++i) {
       if (i != 0) value += separator;
       value += LabelValue(labels, sources[i]);
     }
@@ -174,8 +174,8 @@ absl::StatusOr<VectorPtr> SortSeries(FunctionCall call) {
       return absl::OkStatus();
     });
   }
-  if (call.frame.grid.count > 1) {
-    WorkerContext(call.frame.evaluation)
+  if (call.scope.grid.count > 1) {
+    WorkerContext(call.scope.evaluation)
         .annotations()
         .Add(Annotation::kSortInRangeQuery, call.expr.position);
     return std::move(call.vector);

@@ -1,4 +1,4 @@
-#include "promql/functions/rate_functions.h"
+#include "promql/functions/window_functions.h"
 
 #include <algorithm>
 #include <array>
@@ -88,40 +88,41 @@ bool StartsInRange(const SampleWindow& window) {
          start < window.times[0];
 }
 
-double FactorFor(const SampleWindow& window, RateKind kind, double first, double rise) {
-  Extrapolation reach = ExtrapolateTimes(window.series, window.step);
+double FactorFor(const SampleWindow& window, RateKind kind, double first, double increase) {
+  Extrapolation extrapolation = ExtrapolateTimes(window.series, window.step);
   if (StartsInRange(window)) {
-    reach.sampled = ToSeconds(window.times.back() - window.start_times[0]);
-    reach.to_start = 0;
-  } else if (kind != RateKind::kDelta && rise > 0 && first >= 0) {
+    extrapolation.sampled = ToSeconds(window.times.back() - window.start_times[0]);
+    extrapolation.to_start = 0;
+  } else if (kind != RateKind::kDelta && increase > 0 && first >= 0) {
     // A counter was never below zero.
-    reach.to_start = std::min(reach.to_start, reach.sampled * (first / rise));
+    extrapolation.to_start =
+        std::min(extrapolation.to_start, extrapolation.sampled * (first / increase));
   }
-  return reach.Factor(window.series.call, kind);
+  return extrapolation.Factor(window.series.call, kind);
 }
 
 double FloatRate(const SampleWindow& window, RateKind kind) {
   const std::span<const double> values = window.values;
-  double rise = values.back() - values.front();
+  double increase = values.back() - values.front();
   if (kind != RateKind::kDelta) {
     CheckStartTimes(window);
     for (size_t i = 1; i < values.size(); ++i) {
-      if (values[i] < values[i - 1] || StartTimeShowsReset(window, i)) rise += values[i - 1];
+      if (values[i] < values[i - 1] || StartTimeShowsReset(window, i)) increase += values[i - 1];
     }
   }
-  if (StartsInRange(window)) rise += values.front();
-  return rise * FactorFor(window, kind, values.front(), rise);
+  if (StartsInRange(window)) increase += values.front();
+  return increase * FactorFor(window, kind, values.front(), increase);
 }
 
 std::optional<FloatHistogram> GaugeDelta(const SampleWindow& window) {
-  FloatHistogram rise = *window.histograms.back();
-  if (!window.series.Report(SubtractHistogram(rise, *window.histograms[0]), "subtraction")) {
+  FloatHistogram increase = *window.histograms.back();
+  if (!window.series.Report(SubtractHistogram(increase, *window.histograms[0]), "subtraction")) {
     return std::nullopt;
   }
   if (!IsGauge(window.histograms.front()) || !IsGauge(window.histograms.back())) {
     window.series.Annotate(Annotation::kNotGaugeHistogram);
   }
-  return rise;
+  return increase;
 }
 
 std::optional<FloatHistogram> CounterIncrease(const SampleWindow& window) {
@@ -131,48 +132,49 @@ std::optional<FloatHistogram> CounterIncrease(const SampleWindow& window) {
   }
   // After a reset the first sample adds nothing, so its layout must not coarsen the result.
   const size_t first = IsResetAt(window, 1) ? 1 : 0;
-  FloatHistogram rise = *window.histograms.back();
-  int32_t schema = rise.schema;
+  FloatHistogram increase = *window.histograms.back();
+  int32_t schema = increase.schema;
   for (const HistogramPtr& histogram : window.histograms.subspan(first)) {
-    if (histogram->has_custom_buckets() != rise.has_custom_buckets()) {
+    if (histogram->has_custom_buckets() != increase.has_custom_buckets()) {
       series.Annotate(Annotation::kMixedSchemas);
       return std::nullopt;
     }
     schema = std::min(schema, histogram->schema);
   }
-  ReduceSchema(rise, schema);
+  ReduceSchema(increase, schema);
   const FloatHistogram& base = *window.histograms[first];
   const FloatHistogram nothing = {.schema = base.schema, .custom_bounds = base.custom_bounds};
-  series.Report(SubtractHistogram(rise, first == 0 ? base : nothing), "subtraction");
+  series.Report(SubtractHistogram(increase, first == 0 ? base : nothing), "subtraction");
   CheckStartTimes(window);
   for (size_t i = 2; i < window.size(); ++i) {
     if (!IsResetAt(window, i)) continue;
-    series.Report(AddHistogram(rise, *window.histograms[i - 1]), "addition");
+    series.Report(AddHistogram(increase, *window.histograms[i - 1]), "addition");
   }
-  return rise;
+  return increase;
 }
 
 double HistogramRate(const SampleWindow& window, RateKind kind) {
   const FloatHistogram& first = *window.histograms.front();
-  std::optional<FloatHistogram> rise = first;
+  std::optional<FloatHistogram> increase = first;
   if (window.size() > 1) {
-    rise = kind == RateKind::kDelta ? GaugeDelta(window) : CounterIncrease(window);
-    if (!rise) return kAbsent;
-    rise->reset_hint = ResetHint::kGauge;
-    DropEmptyBuckets(*rise);
-    if (StartsInRange(window) && !window.series.Report(AddHistogram(*rise, first), "addition")) {
+    increase = kind == RateKind::kDelta ? GaugeDelta(window) : CounterIncrease(window);
+    if (!increase) return kAbsent;
+    increase->reset_hint = ResetHint::kGauge;
+    DropEmptyBuckets(*increase);
+    if (StartsInRange(window) &&
+        !window.series.Report(AddHistogram(*increase, first), "addition")) {
       return kAbsent;
     }
   }
-  MultiplyHistogram(*rise, FactorFor(window, kind, first.count, rise->count));
-  return window.Yield(Share(*std::move(rise)));
+  MultiplyHistogram(*increase, FactorFor(window, kind, first.count, increase->count));
+  return window.Yield(Share(*std::move(increase)));
 }
 
 template <RateKind kKind>
 double RateOfWindow(const SampleWindow& window) {
   const bool has_histograms = !window.histograms.empty();
   if (has_histograms && window.has_floats()) {
-    return window.Refuse(Annotation::kMixedFloatsAndHistograms);
+    return window.SkipWith(Annotation::kMixedFloatsAndHistograms);
   }
   const WindowCall& call = window.series.call;
   if (call.anchored || call.smoothed) return ExtendedRate(window, kKind);
@@ -180,27 +182,27 @@ double RateOfWindow(const SampleWindow& window) {
   return has_histograms ? HistogramRate(window, kKind) : FloatRate(window, kKind);
 }
 
-bool HasRateShapes(const WindowedSeries& series) {
-  const RateShapes& shapes = series.bounds.rate_shapes;
+bool HasRateFactors(const WindowedSeries& series) {
+  const RateFactors& known = series.bounds.rate_factors;
   const auto same = [](const storage::ReplicaSwitch& a, const storage::ReplicaSwitch& b) {
     return a.gap == b.gap && a.interval_ms == b.interval_ms;
   };
-  return !shapes.factors.empty() &&
-         std::ranges::equal(shapes.switches, series.samples.switches, same);
+  return !known.factors.empty() &&
+         std::ranges::equal(known.switches, series.samples.switches, same);
 }
 
-void FillRateShapes(const WindowedSeries& series, RateKind kind) {
+void FillRateFactors(const WindowedSeries& series, RateKind kind) {
   // The margin sends a counter that is within rounding of the limit down the exact path.
   constexpr double kMargin = 1 + 1e-9;
-  auto& [factors, headrooms, switches] = series.bounds.rate_shapes;
+  auto& [factors, min_zero_distances, switches] = series.bounds.rate_factors;
   switches.assign(series.samples.switches.begin(), series.samples.switches.end());
   factors.resize(series.steps.count);
-  headrooms.resize(series.steps.count);
+  min_zero_distances.resize(series.steps.count);
   const std::span<const Timestamp> times = series.samples.times;
   // A shape takes seven divisions, and is mostly that of the window before.
   std::array<int64_t, 3> known = {};
   double factor = 0;
-  double headroom = 0;
+  double min_zero_distance = 0;
   for (size_t step = 0; step < series.steps.count; ++step) {
     const SampleSpan span = series.bounds.spans[step];
     if (span.size() < 2) continue;
@@ -209,27 +211,27 @@ void FillRateShapes(const WindowedSeries& series, RateKind kind) {
                                            end - times[span.end - 1]};
     const bool has_switch = !switches.empty() && !SwitchesAt(series, step).empty();
     if (layout[0] != known[0] || layout[1] != known[1] || layout[2] != known[2] || has_switch) {
-      const Extrapolation reach = ExtrapolateTimes(series, step);
-      factor = reach.Factor(series.call, kind);
-      headroom = reach.to_start / reach.sampled * kMargin;
+      const Extrapolation extrapolation = ExtrapolateTimes(series, step);
+      factor = extrapolation.Factor(series.call, kind);
+      min_zero_distance = extrapolation.to_start / extrapolation.sampled * kMargin;
       known = has_switch ? decltype(known)() : layout;
     }
     factors[step] = factor;
-    headrooms[step] = headroom;
+    min_zero_distances[step] = min_zero_distance;
   }
 }
 
 // Does the steps from `step` on at once, as long as their windows slide, end before the sample
-// `fall` and have headroom. Returns the first step that it has not done.
-size_t SlidingRates(const WindowedSeries& series, size_t step, size_t fall) {
+// `next_reset` and have headroom. Returns the first step that it has not done.
+size_t SlidingRates(const WindowedSeries& series, size_t step, size_t next_reset) {
   const WindowBounds& bounds = series.bounds;
   const SampleSpan span = bounds.spans[step];
-  if (span.size() < 2 || fall < span.end) return step;
-  const size_t count = std::min(bounds.sliding_end - step, fall - span.end + 1);
+  if (span.size() < 2 || next_reset < span.end) return step;
+  const size_t count = std::min(bounds.sliding_end - step, next_reset - span.end + 1);
   const double* const values = series.samples.values.data();
   return step + RatesClampedAtZero(
-                    {values + span.first, values + span.end - 1, &bounds.rate_shapes.factors[step],
-                     &bounds.rate_shapes.headrooms[step]},
+                    {values + span.first, values + span.end - 1, &bounds.rate_factors.factors[step],
+                     &bounds.rate_factors.min_zero_distances[step]},
                     {&series.out.values[step], count});
 }
 
@@ -237,18 +239,18 @@ size_t SlidingRates(const WindowedSeries& series, size_t step, size_t fall) {
 // one multiplication by a factor that the whole timeline shares. It has the general path's bits.
 template <RateKind kKind>
 absl::Status PlainFloatRates(const WindowedSeries& series) {
-  if (!HasRateShapes(series)) FillRateShapes(series, kKind);
+  if (!HasRateFactors(series)) FillRateFactors(series, kKind);
   const std::span<const double> values = series.samples.values;
   const std::span<const SampleSpan> spans = series.bounds.spans;
-  const double* const factors = series.bounds.rate_shapes.factors.data();
-  const double* const headrooms = series.bounds.rate_shapes.headrooms.data();
+  const double* const factors = series.bounds.rate_factors.factors.data();
+  const double* const min_zero_distances = series.bounds.rate_factors.min_zero_distances.data();
   const size_t sliding_first = series.bounds.sliding_first;
   const size_t sliding_end = series.bounds.sliding_end;
   double* const out = series.out.values.data();
-  size_t fall = kKind == RateKind::kDelta ? values.size() : NextReset(values, 1);
+  size_t next_reset = kKind == RateKind::kDelta ? values.size() : NextReset(values, 1);
   for (size_t step = 0; step < spans.size(); ++step) {
     if (kKind != RateKind::kDelta && step >= sliding_first && step < sliding_end) {
-      step = SlidingRates(series, step, fall);
+      step = SlidingRates(series, step, next_reset);
       if (step == spans.size()) break;
     }
     const SampleSpan span = spans[step];
@@ -257,12 +259,12 @@ absl::Status PlainFloatRates(const WindowedSeries& series) {
       continue;
     }
     const double first = values[span.first];
-    const double rise = values[span.end - 1] - first;
-    out[step] = rise * factors[step];
+    const double increase = values[span.end - 1] - first;
+    out[step] = increase * factors[step];
     if (kKind == RateKind::kDelta) continue;
-    if (fall >= span.end && first >= rise * headrooms[step]) [[likely]]
+    if (next_reset >= span.end && first >= increase * min_zero_distances[step]) [[likely]]
       continue;
-    if (fall <= span.first) fall = NextReset(values, span.first + 1);
+    if (next_reset <= span.first) next_reset = NextReset(values, span.first + 1);
     out[step] = FloatRate(WindowAt(series, step), kKind);
     MR_TRY(series.worker.Progress(span.size()));
   }
@@ -292,15 +294,15 @@ absl::Status RatesOfSeries(const WindowedSeries& series) {
 }
 
 // The difference of the last two samples.
-double LastDifference(const SampleWindow& whole, bool is_rate) {
-  if (whole.size() < 2) return kAbsent;
-  const SampleWindow window = whole.From(whole.size() - 2);
+double LastDifference(const SampleWindow& full, bool is_rate) {
+  if (full.size() < 2) return kAbsent;
+  const SampleWindow window = full.From(full.size() - 2);
   const double seconds = is_rate ? ToSeconds(window.times[1] - window.times[0]) : 1;
   const bool was_reset = is_rate && IsResetAt(window, 1);
   if (window.histograms.empty()) {
     return (was_reset ? window.values[1] : window.values[1] - window.values[0]) / seconds;
   }
-  if (window.has_floats()) return window.Refuse(Annotation::kMixedFloatsAndHistograms);
+  if (window.has_floats()) return window.SkipWith(Annotation::kMixedFloatsAndHistograms);
   if (std::ranges::count_if(window.histograms, IsGauge) != (is_rate ? 0 : 2)) {
     window.series.Annotate(is_rate ? Annotation::kNotCounterHistogram
                                    : Annotation::kNotGaugeHistogram);

@@ -6,7 +6,6 @@
 
 #include "base/text.h"
 #include "promql/functions/extended_ranges.h"
-#include "promql/functions/rate_functions.h"
 
 namespace millrace::promql {
 namespace {
@@ -144,7 +143,7 @@ double TimeOfExtreme(const SampleWindow& window) {
 }
 
 double SumHistograms(const SampleWindow& window, bool is_mean) {
-  if (window.has_floats()) return window.Refuse(Annotation::kMixedFloatsAndHistograms);
+  if (window.has_floats()) return window.SkipWith(Annotation::kMixedFloatsAndHistograms);
   HistogramSum sum(is_mean);
   for (const HistogramPtr& histogram : window.histograms) sum.Add(*histogram);
   if (!window.series.Report(sum.outcome(), "aggregation")) return kAbsent;
@@ -282,8 +281,8 @@ bool IsChange(const SampleWindow& window, size_t i) {
 }
 
 template <bool (*kIsEvent)(const SampleWindow&, size_t)>
-double CountEvents(const SampleWindow& whole) {
-  const std::optional<SampleWindow> window = whole.series.call.anchored ? Anchored(whole) : whole;
+double CountEvents(const SampleWindow& full) {
+  const std::optional<SampleWindow> window = full.series.call.anchored ? Anchored(full) : full;
   if (!window) return kAbsent;
   size_t count = 0;
   for (size_t i = 1; i < window->size(); ++i) count += kIsEvent(*window, i);

@@ -24,4 +24,14 @@ absl::Status LastSamples(const WindowedSeries& series);
 absl::Status LastTimes(const WindowedSeries& series);
 absl::Status LastStartTimes(const WindowedSeries& series);
 
+// In rate_functions.cc: delta, increase, rate, idelta and irate.
+enum class RateKind : uint8_t { kDelta, kIncrease, kRate };
+absl::Status Delta(const WindowedSeries& series);
+absl::Status Increase(const WindowedSeries& series);
+absl::Status Rate(const WindowedSeries& series);
+double InstantDelta(const SampleWindow& window);
+double InstantRate(const SampleWindow& window);
+// Whether there is a counter reset between samples i - 1 and i.
+bool IsResetAt(const SampleWindow& window, size_t i);
+
 }  // namespace millrace::promql

@@ -89,8 +89,8 @@ void MakeRoom(const FloatHistogram& from, const SparseBuckets& source, const Flo
 
 // Adds `from` times `factor` to `to`, whose layout is the same or coarser. With `error`, which has
 // the buckets of `to`, the sums are compensated.
-void Pour(const FloatHistogram& from, double factor, FloatHistogram& to,
-          FloatHistogram* error = nullptr) {
+void Accumulate(const FloatHistogram& from, double factor, FloatHistogram& to,
+                FloatHistogram* error = nullptr) {
   const auto add = [&](double value, auto field) {
     if (error == nullptr) {
       field(to) += value * factor;
@@ -121,7 +121,7 @@ void Pour(const FloatHistogram& from, double factor, FloatHistogram& to,
 }
 
 FloatHistogram InLayout(const FloatHistogram& histogram, FloatHistogram layout) {
-  Pour(histogram, 1, layout);
+  Accumulate(histogram, 1, layout);
   return layout;
 }
 
@@ -139,12 +139,12 @@ CombineOutcome CombineHistograms(FloatHistogram& target, const FloatHistogram& o
       .resets_conflict = lower_hint == ResetHint::kReset && higher_hint == ResetHint::kNoReset};
   if (!SameLayout(target, other)) target = InLayout(target, CommonLayout(target, other));
   target.reset_hint = CombineHints(target.reset_hint, other.reset_hint);
-  Pour(other, factor, target);
+  Accumulate(other, factor, target);
   return outcome;
 }
 
 // Both have one layout.
-bool AnyBucketFell(const FloatHistogram& previous, const FloatHistogram& next) {
+bool AnyBucketDecreased(const FloatHistogram& previous, const FloatHistogram& next) {
   if (next.zero_count < previous.zero_count) return true;
   for (const auto side : kSides) {
     auto now = (next.*side).begin();
@@ -213,11 +213,11 @@ bool IsHistogramReset(const FloatHistogram& previous, const FloatHistogram& next
   if (next.count < previous.count || next.has_custom_buckets() != previous.has_custom_buckets()) {
     return true;
   }
-  if (SameLayout(previous, next)) return AnyBucketFell(previous, next);
+  if (SameLayout(previous, next)) return AnyBucketDecreased(previous, next);
   // Without a reset, exponential buckets can only grow coarser and the zero bucket wider.
   const FloatHistogram common = CommonLayout(previous, next);
   if (common.schema != next.schema || common.zero_threshold != next.zero_threshold) return true;
-  return AnyBucketFell(InLayout(previous, common), InLayout(next, common));
+  return AnyBucketDecreased(InLayout(previous, common), InLayout(next, common));
 }
 
 void HistogramSum::Add(const FloatHistogram& histogram) {
@@ -254,11 +254,11 @@ void HistogramSum::Include(const FloatHistogram& histogram, double factor) {
   if (!SameLayout(sum_, histogram)) {
     const FloatHistogram old_sum = std::exchange(sum_, CommonLayout(sum_, histogram));
     const FloatHistogram old_error = std::exchange(error_, sum_);
-    Pour(old_sum, 1, sum_, &error_);
-    Pour(old_error, 1, error_);
+    Accumulate(old_sum, 1, sum_, &error_);
+    Accumulate(old_error, 1, error_);
   }
   sum_.reset_hint = CombineHints(sum_.reset_hint, histogram.reset_hint);
-  Pour(histogram, factor, sum_, &error_);
+  Accumulate(histogram, factor, sum_, &error_);
   // An infinite sum has no rounding error to make up for.
   ForEachNumber(error_, [](double& number) { number = std::isfinite(number) ? number : 0; });
 }
@@ -280,7 +280,7 @@ FloatHistogram HistogramSum::Result() const {
     DivideHistogram(result, count_);
     DivideHistogram(error, count_);
   }
-  Pour(error, 1, result);
+  Accumulate(error, 1, result);
   if (is_scaled_) MultiplyHistogram(result, 1 / kHugeScale);
   return result;
 }

@@ -14,14 +14,14 @@ class CountState final : public GroupState {
  public:
   CountState(size_t steps, bool only_presence) : tally_(steps), only_presence_(only_presence) {}
 
-  absl::Status Add(size_t /*index*/, VectorRow& row, WorkerContext& /*lane*/) override {
+  absl::Status Add(size_t /*index*/, VectorRow& row, WorkerContext& /*worker*/) override {
     tally_.AddRuns(row.column.values, [](size_t, size_t) {});
     for (size_t step = 0; step < row.column.histograms.size(); ++step) {
       if (row.column.histograms[step] != nullptr) tally_.AddRun(step, step + 1);
     }
     return absl::OkStatus();
   }
-  void Merge(GroupState& later, WorkerContext& /*lane*/) override {
+  void Merge(GroupState& later, WorkerContext& /*worker*/) override {
     tally_.Merge(static_cast<CountState&>(later).tally_);
   }
   absl::Status Finish(const GroupOutput& out) override {
@@ -189,7 +189,7 @@ class ExtremeState final : public FloatGroupState {
   ExtremeState(const Expr& aggregation, size_t steps)
       : FloatGroupState(aggregation), tally_(steps), best_(steps, kNotANumber) {}
 
-  void Merge(GroupState& later, WorkerContext& /*lane*/) override {
+  void Merge(GroupState& later, WorkerContext& /*worker*/) override {
     const auto& other = static_cast<ExtremeState&>(later);
     tally_.Merge(other.tally_);
     KeepBest(other.best_.data(), best_.data(), best_.size());
@@ -222,7 +222,7 @@ class VarianceState final : public FloatGroupState {
   VarianceState(const Expr& aggregation, size_t steps)
       : FloatGroupState(aggregation), moments_(steps) {}
 
-  void Merge(GroupState& later, WorkerContext& /*lane*/) override {
+  void Merge(GroupState& later, WorkerContext& /*worker*/) override {
     for (size_t step = 0; step < moments_.size(); ++step) {
       Moments& a = moments_[step];
       const Moments& b = static_cast<VarianceState&>(later).moments_[step];
@@ -277,7 +277,7 @@ class QuantileState final : public FloatGroupState {
   QuantileState(const Expr& aggregation, const ScalarColumn& quantiles)
       : FloatGroupState(aggregation), quantiles_(quantiles) {}
 
-  void Merge(GroupState& later, WorkerContext& /*lane*/) override {
+  void Merge(GroupState& later, WorkerContext& /*worker*/) override {
     std::ranges::move(static_cast<QuantileState&>(later).rows_, std::back_inserter(rows_));
   }
 
@@ -348,7 +348,7 @@ absl::StatusOr<TablePtr> Aggregate(const Expr& aggregation, const VectorStream& 
                                    const ScalarPtr& parameter) {
   if (aggregation.aggregator == Aggregator::kQuantile) {
     CheckQuantiles(*parameter, WithoutParens(*aggregation.operands[1]).position,
-                   input.frame().evaluation);
+                   input.scope().evaluation);
   }
   return ReduceGroups(input, LabelFilter::Grouping(aggregation.grouping, !aggregation.without),
                       [&] { return NewAggregationState(aggregation, input.steps(), parameter); });

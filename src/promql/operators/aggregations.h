@@ -14,4 +14,11 @@ absl::StatusOr<TablePtr> Aggregate(const Expr& aggregation, const VectorStream& 
 // For each group, how many of its series have a sample at each step.
 absl::StatusOr<TablePtr> CountByGroup(const VectorStream& input, const LabelFilter& grouping);
 
+// count_values, in count_values.cc.
+absl::StatusOr<TablePtr> CountValues(const Expr& aggregation, const VectorStream& input);
+
+// topk, bottomk, limitk and limit_ratio, in ranking.cc.
+absl::StatusOr<VectorPtr> ChooseSeries(const Expr& aggregation, VectorPtr input,
+                                       const ScalarPtr& parameter);
+
 }  // namespace millrace::promql

@@ -9,8 +9,6 @@
 namespace millrace::promql {
 namespace {
 
-bool IsTrim(Operator op) { return op == Operator::kTrimUpper || op == Operator::kTrimLower; }
-
 bool SuitsOperands(Operator op, bool left_is_histogram, bool right_is_histogram) {
   using enum Operator;
   if (!left_is_histogram) return right_is_histogram ? op == kMul : !IsTrim(op);

@@ -37,4 +37,8 @@ absl::StatusOr<VectorPtr> ApplyWithScalar(const Expr& operation, VectorPtr vecto
 
 absl::StatusOr<VectorPtr> Negate(VectorPtr input);
 
+// Between two vectors, in vector_matching.cc.
+absl::StatusOr<VectorPtr> ApplyBetweenVectors(const Expr& operation, VectorPtr left,
+                                              VectorPtr right);
+
 }  // namespace millrace::promql

@@ -1,4 +1,3 @@
-#include "promql/operators/count_values.h"
 
 #include <algorithm>
 #include <map>
@@ -35,7 +34,7 @@ class ValueCountState final : public GroupState {
     return kBytesOfEntry * column.size() + 3 * column.bytes();
   }
 
-  void Merge(GroupState& later, WorkerContext& /*lane*/) override {
+  void Merge(GroupState& later, WorkerContext& /*worker*/) override {
     auto& other = static_cast<ValueCountState&>(later);
     runs_.merge(other.runs_);  // Leaves the values that both have.
     for (const auto& [value, runs] : other.runs_) {

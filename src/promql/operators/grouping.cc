@@ -14,7 +14,7 @@ struct SeriesGroup {
   std::unique_ptr<GroupState> state;
   MemoryReservation memory;
 
-  absl::Status CoverMemory() {
+  absl::Status ReserveMemory() {
     constexpr size_t kOverhead = 704;  // This, its state, their heap blocks, and its slot.
     return memory.GrowTo(kOverhead + 4 * key.size() + state->bytes());
   }
@@ -39,51 +39,51 @@ class GroupSet {
   absl::flat_hash_map<std::string_view, SeriesGroup*> by_key_;
 };
 
-class GroupPiece final : public PieceConsumer {
+class GroupMorsel final : public MorselConsumer {
  public:
-  GroupPiece(GroupSet& whole, const LabelFilter& grouping,
-             absl::FunctionRef<std::unique_ptr<GroupState>()> new_state)
-      : whole_(whole), grouping_(grouping), new_state_(new_state) {}
+  GroupMorsel(GroupSet& merged, const LabelFilter& grouping,
+              absl::FunctionRef<std::unique_ptr<GroupState>()> new_state)
+      : merged_(merged), grouping_(grouping), new_state_(new_state) {}
 
   absl::Status Add(size_t index, VectorRow& row, WorkerContext& worker) override {
     grouping_.MakeKey(row.labels, key_);
-    if (last_ == nullptr || last_->key != key_) last_ = piece_.Find(key_);
+    if (last_ == nullptr || last_->key != key_) last_ = morsel_.Find(key_);
     if (last_ == nullptr) {
       constexpr size_t kMaxBytesPerStep = 24;  // Of any state that is new.
-      MR_TRY(worker.CheckRoom(kMaxBytesPerStep * row.column.size()));
-      last_ = piece_.Insert({key_, Labels(grouping_.Apply(row.labels)), false, new_state_(),
-                             worker.evaluation().NewLease()});
-      MR_TRY(last_->CoverMemory());
+      MR_TRY(worker.CheckMemoryLeft(kMaxBytesPerStep * row.column.size()));
+      last_ = morsel_.Insert({key_, Labels(grouping_.Apply(row.labels)), false, new_state_(),
+                              worker.evaluation().NewReservation()});
+      MR_TRY(last_->ReserveMemory());
     }
     last_->drops_name |= row.drops_name;
-    MR_TRY(worker.CheckRoom(last_->state->MaxGrowthBy(row.column)));
+    MR_TRY(worker.CheckMemoryLeft(last_->state->MaxGrowthBy(row.column)));
     MR_TRY(last_->state->Add(index, row, worker));
-    return last_->CoverMemory();
+    return last_->ReserveMemory();
   }
 
   absl::Status Commit(WorkerContext& worker) override {
-    for (SeriesGroup& group : piece_.groups()) {
+    for (SeriesGroup& group : morsel_.groups()) {
       constexpr size_t kWorkOfGroup = 64;
       MR_TRY(worker.Progress(kWorkOfGroup));
-      SeriesGroup* const earlier = whole_.Find(group.key);
+      SeriesGroup* const earlier = merged_.Find(group.key);
       if (earlier == nullptr) {
-        whole_.Insert(std::move(group));
+        merged_.Insert(std::move(group));
         continue;
       }
       earlier->drops_name |= group.drops_name;
       earlier->state->Merge(*group.state, worker);
       group.state.reset();
       group.memory.Release();
-      MR_TRY(earlier->CoverMemory());
+      MR_TRY(earlier->ReserveMemory());
     }
     return absl::OkStatus();
   }
 
  private:
-  GroupSet& whole_;
+  GroupSet& merged_;
   const LabelFilter& grouping_;
   const absl::FunctionRef<std::unique_ptr<GroupState>()> new_state_;
-  GroupSet piece_;
+  GroupSet morsel_;
   SeriesGroup* last_ = nullptr;
   std::string key_;
 };
@@ -92,12 +92,12 @@ class GroupPiece final : public PieceConsumer {
 
 absl::StatusOr<TablePtr> ReduceGroups(const VectorStream& input, const LabelFilter& grouping,
                                       absl::FunctionRef<std::unique_ptr<GroupState>()> new_state) {
-  GroupSet whole;
-  MR_TRY(ScanInPieces(input,
-                      [&] { return std::make_unique<GroupPiece>(whole, grouping, new_state); }));
-  auto table = std::make_unique<VectorTable>(input.frame());
-  WorkerContext worker(input.frame().evaluation);
-  for (SeriesGroup& next : whole.groups()) {
+  GroupSet merged;
+  MR_TRY(ScanInMorsels(input,
+                       [&] { return std::make_unique<GroupMorsel>(merged, grouping, new_state); }));
+  auto table = std::make_unique<VectorTable>(input.scope());
+  WorkerContext worker(input.scope().evaluation);
+  for (SeriesGroup& next : merged.groups()) {
     const SeriesGroup group = std::move(next);
     MR_TRY(worker.Progress(input.steps()));
     MR_TRY(group.state->Finish({group.labels.view(), group.drops_name, *table, worker}));

@@ -1,4 +1,4 @@
-#include "promql/operators/ranking.h"
+#include "promql/operators/aggregations.h"
 
 #include <algorithm>
 #include <map>
@@ -43,7 +43,7 @@ class RankState final : public GroupState {
     return 2 * sizeof(Place) * column.size();
   }
 
-  void Merge(GroupState& later, WorkerContext& /*lane*/) override {
+  void Merge(GroupState& later, WorkerContext& /*worker*/) override {
     auto& other = static_cast<RankState&>(later);
     largest_candidate_ = std::max(largest_candidate_, other.largest_candidate_);
     candidates_ += other.candidates_;
@@ -145,7 +145,7 @@ class RankState final : public GroupState {
 // A series is kept or not by the hash of its labels, which is the one that Prometheus uses.
 absl::StatusOr<VectorPtr> SampleByRatio(const Expr& aggregation, VectorPtr input,
                                         const ScalarPtr& ratios) {
-  WorkerContext worker(input->frame().evaluation);
+  WorkerContext worker(input->scope().evaluation);
   const auto [lowest, highest] = std::ranges::minmax(ratios->values);
   for (const double ratio : {std::min(lowest, 0.0), std::max(highest, 0.0)}) {
     if (std::abs(ratio) <= 1) continue;

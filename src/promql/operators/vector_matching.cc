@@ -1,4 +1,3 @@
-#include "promql/operators/vector_matching.h"
 
 #include <algorithm>
 
@@ -25,8 +24,8 @@ absl::StatusOr<VectorPtr> FilterByMatch(VectorPtr input, const VectorStream& oth
   };
   const auto matches = std::make_shared<Matches>();
   MR_ASSIGN(matches->counts, CountByGroup(other, matching));
-  WorkerContext worker(other.frame().evaluation);
-  matches->memory = worker.evaluation().NewLease();
+  WorkerContext worker(other.scope().evaluation);
+  matches->memory = worker.evaluation().NewReservation();
   MR_TRY(matches->memory.Grow(matches->counts->IndexBytes(sizeof(void*))));
   for (const TableRow& row : matches->counts->rows()) {
     MR_TRY(worker.Progress(kWorkOfMatching));
@@ -63,9 +62,9 @@ class VectorJoin {
         matching_(matching),
         many_(many),
         one_(one),
-        worker_(many.frame().evaluation),
-        memory_(many.frame().evaluation.NewLease()),
-        result_(std::make_unique<VectorTable>(many.frame())) {}
+        worker_(many.scope().evaluation),
+        memory_(many.scope().evaluation.NewReservation()),
+        result_(std::make_unique<VectorTable>(many.scope())) {}
 
   absl::StatusOr<TablePtr> Run() {
     MR_ASSIGN(const std::vector<Match*> matches_of_one, IndexRows(one_, &Match::ones));
@@ -171,7 +170,7 @@ class VectorJoin {
   }
 
   std::vector<LabelView> ResultLabels(LabelsView many, LabelsView one) const {
-    const bool drops_later = many_.frame().evaluation.features().delayed_name_removal;
+    const bool drops_later = many_.scope().evaluation.features().delayed_name_removal;
     const bool drops_metadata = operation_.returns_bool ? !drops_later : ChangesMetric(operation_);
     std::vector<LabelView> labels(many.begin(), many.end());
     std::erase_if(labels, [&](const LabelView& label) {
@@ -197,7 +196,7 @@ class VectorJoin {
 
   absl::Status JoinPair(const TableRow& many, const TableRow& one, Match& match) {
     const size_t bytes = many.column.bytes() + one.column.bytes();
-    MR_TRY(worker_.CheckRoom(bytes));
+    MR_TRY(worker_.CheckMemoryLeft(bytes));
     MR_TRY(worker_.Progress(kWorkOfMatching + bytes / sizeof(double)));
     const std::vector<LabelView> labels = ResultLabels(many.labels.view(), one.labels.view());
     MR_ASSIGN(std::vector<bool>* const taken, StepsOfResult(match, labels));

@@ -48,6 +48,9 @@ std::string_view NameOf(Cardinality cardinality);
 constexpr bool IsComparison(Operator op) {
   return op >= Operator::kEqual && op <= Operator::kGreaterEqual;
 }
+constexpr bool IsTrim(Operator op) {
+  return op == Operator::kTrimUpper || op == Operator::kTrimLower;
+}
 constexpr bool IsSetOperator(Operator op) {
   return op >= Operator::kAnd && op <= Operator::kUnless;
 }

@@ -14,12 +14,20 @@ class DurationParser {
     return in_.Nested([&] { return Operations(lowest); });
   }
 
-  // A term with at most one sign.
-  absl::StatusOr<ExprPtr> SignedTerm() {
-    if (!in_.At("+") && !in_.At("-")) return Term();
+  // A term and its sign. The sign binds less tightly than ^, unless `signs_one_term`.
+  absl::StatusOr<ExprPtr> Operand(bool signs_one_term = false) {
+    const auto at_sign = [this] { return in_.At("+") || in_.At("-"); };
+    if (!at_sign()) return Term();
     const Token sign = in_.Take();
-    MR_ASSIGN(ExprPtr term, in_.At("+") || in_.At("-") ? Expression(kPowerLevel) : Term());
-    return WithSign(sign, std::move(term));
+    MR_ASSIGN(ExprPtr operand, signs_one_term && !at_sign() ? Term() : Expression(kPowerLevel));
+    if (operand->kind == ExprKind::kNumber) {
+      if (sign.word == "-") operand->number = -operand->number;
+      operand->position.begin = sign.position.begin;
+    } else if (sign.word == "-") {
+      MR_ASSIGN(operand, in_.NewNode(ExprKind::kDuration, sign.position.begin, std::move(operand)));
+      operand->op = Operator::kSub;
+    }
+    return operand;
   }
 
  private:
@@ -41,24 +49,6 @@ class DurationParser {
     return left;
   }
 
-  absl::StatusOr<ExprPtr> Operand() {
-    if (!in_.At("+") && !in_.At("-")) return Term();
-    const Token sign = in_.Take();
-    MR_ASSIGN(ExprPtr operand, Expression(kPowerLevel));
-    return WithSign(sign, std::move(operand));
-  }
-
-  absl::StatusOr<ExprPtr> WithSign(const Token& sign, ExprPtr operand) {
-    if (operand->kind == ExprKind::kNumber) {
-      if (sign.word == "-") operand->number = -operand->number;
-      operand->position.begin = sign.position.begin;
-    } else if (sign.word == "-") {
-      MR_ASSIGN(operand, in_.NewNode(ExprKind::kDuration, sign.position.begin, std::move(operand)));
-      operand->op = Operator::kSub;
-    }
-    return operand;
-  }
-
   absl::StatusOr<ExprPtr> Term() {
     for (const Operator op :
          {Operator::kStep, Operator::kRange, Operator::kMinOf, Operator::kMaxOf}) {
@@ -66,7 +56,7 @@ class DurationParser {
     }
     if (in_.At("(")) return Parenthesized();
     MR_ASSIGN(ExprPtr number, in_.TakeNumber(context_, expected_));
-    if (!(std::abs(number->number) <= kLongestDurationSeconds)) {
+    if (!(std::abs(number->number) <= kMaxDurationSeconds)) {
       return in_.Fail(number->position.begin, "duration out of range");
     }
     return number;
@@ -124,7 +114,8 @@ absl::StatusOr<QueryDuration> ParsePositiveDuration(TokenStream& in, std::string
 
 absl::StatusOr<QueryDuration> ParseOffsetDuration(TokenStream& in) {
   DurationParser parser(in, "offset", "number, duration, step(), or range()");
-  MR_ASSIGN(ExprPtr expr, in.At("(") ? parser.Expression() : parser.SignedTerm());
+  MR_ASSIGN(ExprPtr expr,
+            in.At("(") ? parser.Expression() : parser.Operand(/*signs_one_term=*/true));
   return ToQueryDuration(std::move(expr));
 }
 

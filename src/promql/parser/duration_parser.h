@@ -7,7 +7,7 @@
 namespace millrace::promql {
 
 // The longest duration, as in Go: 2^63 nanoseconds.
-inline constexpr double kLongestDurationSeconds = 0x1p63 / 1e9;
+inline constexpr double kMaxDurationSeconds = 0x1p63 / 1e9;
 
 // Reads a range or a step. `context` and `expected` are for the error if none starts here.
 absl::StatusOr<QueryDuration> ParsePositiveDuration(TokenStream& in, std::string_view context,

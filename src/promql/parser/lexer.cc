@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
 
 #include "base/text.h"
+#include "base/text_scan.h"
 #include "promql/parser/go_text.h"
 
 namespace millrace::promql {
@@ -26,12 +26,9 @@ constexpr std::string_view kTimeWords[] = {"start", "end"};
 bool StartsWord(char c) { return absl::ascii_isalpha(c) || c == '_'; }
 bool ContinuesWord(char c) { return StartsWord(c) || absl::ascii_isdigit(c); }
 
-bool SameWord(std::string_view a, std::string_view b) {
-  return a.size() == b.size() && absl::EqualsIgnoreCase(ToAbsl(a), ToAbsl(b));
-}
-
 std::string_view FindWord(std::span<const std::string_view> words, std::string_view text) {
-  const auto found = std::ranges::find_if(words, [&](auto word) { return SameWord(word, text); });
+  const auto found =
+      std::ranges::find_if(words, [&](auto word) { return EqualsIgnoreCase(word, text); });
   return found == words.end() ? std::string_view() : *found;
 }
 
@@ -63,7 +60,8 @@ std::string QuoteTenRunes(std::string_view text) {
 
 std::optional<Aggregator> FindAggregator(std::string_view word) {
   for (int i = 0; i <= static_cast<int>(Aggregator::kCountValues); ++i) {
-    if (SameWord(NameOf(static_cast<Aggregator>(i)), word)) return static_cast<Aggregator>(i);
+    if (EqualsIgnoreCase(NameOf(static_cast<Aggregator>(i)), word))
+      return static_cast<Aggregator>(i);
   }
   return std::nullopt;
 }
@@ -240,7 +238,8 @@ Token QueryLexer::Punctuation() {
 Token QueryLexer::Word() {
   while (ContinuesWord(Peek()) || Peek() == ':') ++at_;
   const std::string_view text = query_.substr(start_, at_ - start_);
-  if (SameWord(text, "inf") || SameWord(text, "nan")) return Emit(TokenKind::kNumber);
+  if (EqualsIgnoreCase(text, "inf") || EqualsIgnoreCase(text, "nan"))
+    return Emit(TokenKind::kNumber);
   std::string_view word = FindKeyword(text);
   // The fill modifiers are keywords only before a parenthesis, so a metric may have their name.
   if (word.starts_with("fill")) {

@@ -12,7 +12,7 @@
 namespace millrace::promql {
 namespace {
 
-constexpr size_t kLongestLine = 100;
+constexpr size_t kMaxLineBytes = 100;
 
 std::string FormatNameList(const std::vector<std::string>& names) {
   const auto format = [](std::string* out, const std::string& name) { *out += GoLabelName(name); };
@@ -124,7 +124,7 @@ std::string PrettyAt(const Expr& expr, size_t level) {
     return Cat(indent, NameOf(expr.op), operand.substr(operand.find_first_not_of(' ')));
   }
   if (const std::string line = FormatExpr(expr);
-      line.size() <= kLongestLine || expr.operands.empty()) {
+      line.size() <= kMaxLineBytes || expr.operands.empty()) {
     // Prometheus does not indent a short subquery.
     return expr.kind == ExprKind::kSubquery ? line : indent + line;
   }

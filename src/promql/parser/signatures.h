@@ -3,6 +3,7 @@
 // The types of PromQL, and the names and argument types of its functions.
 
 #include <cstdint>
+#include <initializer_list>
 #include <span>
 #include <string_view>
 
@@ -17,7 +18,7 @@ std::string_view Describe(ValueType type);
 
 struct FunctionSignature {
   std::string_view name;
-  std::span<const ValueType> arguments;
+  std::initializer_list<ValueType> arguments;
   // If not 0, the last argument may be left out, or given this many times; -1 has no limit.
   int variadic = 0;
   ValueType result = ValueType::kVector;

@@ -28,9 +28,9 @@ absl::StatusOr<double> ReadNumber(std::string_view text) {
 }
 
 absl::StatusOr<double> ReadSeconds(std::string_view text) {
-  constexpr int64_t kLongestMs = std::numeric_limits<int64_t>::max() / 1'000'000;
+  constexpr int64_t kMaxMs = std::numeric_limits<int64_t>::max() / 1'000'000;
   const absl::StatusOr<int64_t> ms = ParseDurationMs(text);
-  if (ms.ok() && *ms > kLongestMs) return absl::InvalidArgumentError("duration out of range");
+  if (ms.ok() && *ms > kMaxMs) return absl::InvalidArgumentError("duration out of range");
   if (ms.ok()) return static_cast<double>(*ms) / 1000;
   for (size_t at = text.find_first_not_of("0123456789"); at != 0 && at < text.size();) {
     const size_t end = text.find_first_of("0123456789", at);
@@ -50,7 +50,7 @@ Precedence PrecedenceOf(Operator op) {
   using enum Operator;
   if (op == kOr) return kOrLevel;
   if (op == kAnd || op == kUnless) return kAndLevel;
-  if (IsComparison(op) || op == kTrimUpper || op == kTrimLower) return kComparisonLevel;
+  if (IsComparison(op) || IsTrim(op)) return kComparisonLevel;
   if (op == kAdd || op == kSub) return kSumLevel;
   return op == kPow ? kPowerLevel : kProductLevel;
 }

@@ -115,8 +115,9 @@ class TypeChecker {
     const size_t listed = function.arguments.size();
     if (function.variadic == 0) return given == listed ? absl::OkStatus() : fail("", listed);
     if (given < listed - 1) return fail("at least ", listed - 1);
-    const size_t most = listed - 1 + function.variadic;
-    return function.variadic > 0 && given > most ? fail("at most ", most) : absl::OkStatus();
+    const size_t max_count = listed - 1 + function.variadic;
+    return function.variadic > 0 && given > max_count ? fail("at most ", max_count)
+                                                      : absl::OkStatus();
   }
 
   absl::Status CheckCall(Expr& call) const {

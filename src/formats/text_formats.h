@@ -1,7 +1,8 @@
 #pragma once
 
-// The ImportReaders of the text formats. docs/import-export.md says what each takes.
+// The ImportReaders and ExportWriters of the text formats. docs/import-export.md describes each.
 
+#include "storage/transfer/export.h"
 #include "storage/transfer/import.h"
 
 namespace millrace::formats {
@@ -15,5 +16,10 @@ absl::Status ImportOpenMetrics(ByteSource& in, const storage::ImportOptions& opt
 // Tells the three apart by their first lines.
 absl::Status ImportAnyText(ByteSource& in, const storage::ImportOptions& options,
                            storage::Importer& importer);
+
+// Both read the selection twice. The first pass, which is cheap next to printing, finds the
+// columns or metric families and checks that the format can hold every sample.
+absl::Status ExportCsv(const storage::ExportJob& job, ByteSink& out);
+absl::Status ExportOpenMetrics(const storage::ExportJob& job, ByteSink& out);
 
 }  // namespace millrace::formats
