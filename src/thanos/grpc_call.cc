@@ -8,6 +8,7 @@
 #include <absl/strings/str_replace.h>
 
 #include "base/buffer.h"
+#include "base/mutex.h"
 #include "base/text.h"
 #include "thanos/grpc_sanitizer.h"
 
@@ -63,12 +64,12 @@ GrpcStep* NextGrpcStep(grpc::ServerCompletionQueue& queue, bool& ok) {
 class GrpcCallCount {
  public:
   explicit GrpcCallCount(GrpcCalls& calls) : calls_(calls) {
-    const std::lock_guard lock(calls_.mutex);
+    const MutexLock lock(calls_.mutex);
     ++calls_.count;
   }
   ~GrpcCallCount() {
-    const std::lock_guard lock(calls_.mutex);
-    if (--calls_.count == 0) calls_.none_left.notify_all();
+    const MutexLock lock(calls_.mutex);
+    if (--calls_.count == 0) calls_.none_left.NotifyAll();
   }
 
  private:
@@ -92,8 +93,8 @@ class GrpcCall final : public RpcCall, public std::enable_shared_from_this<GrpcC
 
   absl::Status Send(std::string_view message, Time deadline) override {
     grpc::ByteBuffer buffer = ToGrpcBuffer(message);
-    std::unique_lock lock(mutex_);
-    MR_TRY(AwaitRoom(lock, deadline, [this] { return queued_bytes_ < kMaxQueuedBytes; }));
+    const MutexLock lock(mutex_);
+    MR_TRY(AwaitRoom(deadline, /*until_empty=*/false));
     queued_bytes_ += message.size();
     outgoing_.emplace_back().Swap(&buffer);
     if (outgoing_.size() == 1) WriteFirst();
@@ -101,13 +102,13 @@ class GrpcCall final : public RpcCall, public std::enable_shared_from_this<GrpcC
   }
 
   absl::Status Flush(Time deadline) override {
-    std::unique_lock lock(mutex_);
-    return AwaitRoom(lock, deadline, [this] { return outgoing_.empty(); });
+    const MutexLock lock(mutex_);
+    return AwaitRoom(deadline, /*until_empty=*/true);
   }
 
   void Finish(const absl::Status& status) override {
     const std::shared_ptr<GrpcCall> self = LeaveHandler();
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     outcome_ = ToGrpcStatus(status);
     if (outgoing_.empty()) stream_.Finish(*outcome_, Begin(finished_));
   }
@@ -165,34 +166,39 @@ class GrpcCall final : public RpcCall, public std::enable_shared_from_this<GrpcC
     return true;
   }
 
-  template <typename Condition>
-  absl::Status AwaitRoom(std::unique_lock<std::mutex>& lock, Time deadline, Condition has_room) {
-    if (!changed_.wait_until(lock, deadline, [&] { return cancelled_ || has_room(); })) {
-      context_.TryCancel();  // A status would wait behind what the client does not read.
-      return absl::DeadlineExceededError("the client did not read the answer in time");
+  absl::Status AwaitRoom(Time deadline, bool until_empty) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    bool in_time = true;
+    while (!cancelled_ && (until_empty ? !outgoing_.empty() : queued_bytes_ >= kMaxQueuedBytes)) {
+      if (!in_time) {
+        context_.TryCancel();  // A status would wait behind what the client does not read.
+        return absl::DeadlineExceededError("the client did not read the answer in time");
+      }
+      in_time = changed_.WaitUntil(mutex_, deadline);
     }
     return cancelled_ ? absl::CancelledError("the call was cancelled") : absl::OkStatus();
   }
 
-  void WriteFirst() { stream_.Write(outgoing_.front(), Begin(written_)); }
+  void WriteFirst() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    stream_.Write(outgoing_.front(), Begin(written_));
+  }
 
   void OnWritten(bool ok) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     queued_bytes_ -= outgoing_.front().Length();
     outgoing_.pop_front();
     if (!ok) cancelled_ = true;
     if (!ok || outcome_) outgoing_.clear();
     if (outcome_) return stream_.Finish(*outcome_, Begin(finished_));
     if (!outgoing_.empty()) WriteFirst();
-    if (!ok || queued_bytes_ <= kMaxQueuedBytes / 2) changed_.notify_all();
+    if (!ok || queued_bytes_ <= kMaxQueuedBytes / 2) changed_.NotifyAll();
   }
 
   void OnFinished(bool) {}
 
   void OnEnded(bool) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (context_.IsCancelled()) cancelled_ = true;
-    changed_.notify_all();
+    changed_.NotifyAll();
   }
 
   const GrpcCallCount count_;
@@ -212,18 +218,18 @@ class GrpcCall final : public RpcCall, public std::enable_shared_from_this<GrpcC
   std::shared_ptr<GrpcCall> held_for_handler_;
   std::atomic<bool> cancelled_ = false;
 
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::deque<grpc::ByteBuffer> outgoing_;  // The first is being written.
-  size_t queued_bytes_ = 0;
-  std::optional<grpc::Status> outcome_;
+  Mutex mutex_;
+  CondVar changed_;
+  std::deque<grpc::ByteBuffer> outgoing_ ABSL_GUARDED_BY(mutex_);  // The first is being written.
+  size_t queued_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::optional<grpc::Status> outcome_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace
 
 void GrpcCalls::AwaitNone() {
-  std::unique_lock lock(mutex);
-  none_left.wait(lock, [this] { return count == 0; });
+  const MutexLock lock(mutex);
+  while (count > 0) none_left.Wait(mutex);
 }
 
 void OfferGrpcCall(GrpcCalls& calls, grpc::ServerCompletionQueue& queue, size_t thread) {

@@ -3,12 +3,11 @@
 // The life of a call in gRPC's asynchronous API. Only the server includes this.
 
 #include <atomic>
-#include <condition_variable>
-#include <mutex>
 
 #include <grpcpp/completion_queue.h>
 #include <grpcpp/generic/async_generic_service.h>
 
+#include "base/mutex.h"
 #include "thanos/rpc.h"
 
 namespace millrace::thanos {
@@ -23,9 +22,9 @@ struct GrpcCalls {
   grpc::AsyncGenericService service;
   std::atomic<size_t> bytes_in_flight = 0;
 
-  std::mutex mutex;
-  std::condition_variable none_left;
-  size_t count = 0;  // With those that wait for a client.
+  Mutex mutex;
+  CondVar none_left;
+  size_t count ABSL_GUARDED_BY(mutex) = 0;  // With those that wait for a client.
 };
 
 // Offers to take one call on `queue`. Each call that starts renews the offer.

@@ -16,6 +16,7 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
+#include "base/mutex.h"
 #include "base/text.h"
 #include "thanos/grpc_call.h"
 #include "thanos/grpc_listener.h"
@@ -29,7 +30,7 @@ class GrpcLibraryLog {
   using Report = std::function<void(std::string_view)>;
 
   static void SendTo(Report report) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     report_ = std::move(report);
     gpr_set_log_function(Write);
   }
@@ -39,12 +40,12 @@ class GrpcLibraryLog {
     const std::string_view text = entry->message;
     // It does not know this encoding, says so, and passes the message on as it came.
     if (text.ends_with("key=grpc-encoding value=snappy")) return;
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (report_) report_(text);
   }
 
-  static inline std::mutex mutex_;
-  static inline Report report_;
+  static inline Mutex mutex_;
+  static inline Report report_ ABSL_GUARDED_BY(mutex_);
 };
 
 // The library's account of a failure nests many others, and the system's is what helps.

@@ -2,8 +2,8 @@
 
 #include <array>
 #include <memory>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "base/text.h"
 #include "model/label_overrider.h"
 #include "remote/write/write_rows.h"
@@ -93,7 +93,7 @@ class RouterOutcome {
 
   void Add(const storage::WriteResult& part) {
     const absl::Status status = StatusForRouter(part);
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     // What can be sent again outranks what cannot, or another tenant's samples would be dropped.
     if (!status.ok() && (status_.ok() || absl::IsAlreadyExists(status_))) status_ = status;
   }
@@ -107,8 +107,8 @@ class RouterOutcome {
  private:
   const std::string client_;
   TenantWriter::Done done_;
-  std::mutex mutex_;
-  absl::Status status_;
+  Mutex mutex_;
+  absl::Status status_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace

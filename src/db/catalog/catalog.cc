@@ -22,13 +22,13 @@ Catalog::Catalog(io::FileSystem& fs, std::string dir, std::shared_ptr<block::Blo
 }
 
 std::shared_ptr<const Version> Catalog::current() const {
-  const std::lock_guard lock(version_mutex_);
+  const MutexLock lock(version_mutex_);
   return version_;
 }
 
 void Catalog::Publish(absl::FunctionRef<void(Version&)> change) {
   std::shared_ptr<const Version> replaced;  // Freed after the lock: it may hold the last of a head.
-  const std::lock_guard lock(version_mutex_);
+  const MutexLock lock(version_mutex_);
   auto next = std::make_shared<Version>(*version_);
   change(*next);
   replaced = std::exchange(version_, std::move(next));
@@ -84,13 +84,13 @@ void Catalog::ForgetRemovedBlocks() {
 }
 
 bool Catalog::HasObsoleteBlocksInUse() {
-  const std::lock_guard lock(commit_mutex_);
+  const MutexLock lock(commit_mutex_);
   ForgetRemovedBlocks();
   return std::ranges::any_of(obsolete_, [](const auto& entry) { return !entry.second.expired(); });
 }
 
 absl::Status Catalog::Commit(absl::FunctionRef<void(Manifest&)> edit) {
-  const std::lock_guard lock(commit_mutex_);
+  const MutexLock lock(commit_mutex_);
   const std::shared_ptr<const Version> before = current();
   Manifest manifest = before->manifest;
   edit(manifest);

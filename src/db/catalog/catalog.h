@@ -2,12 +2,12 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include <absl/functional/function_ref.h>
 
+#include "base/mutex.h"
 #include "db/catalog/version.h"
 #include "db/limits/disk_guard.h"
 
@@ -39,8 +39,9 @@ class Catalog {
   bool HasObsoleteBlocksInUse();
 
  private:
-  void ForgetRemovedBlocks();
-  bool TakeBack(const Manifest& failed, const Manifest& before);
+  void ForgetRemovedBlocks() ABSL_EXCLUSIVE_LOCKS_REQUIRED(commit_mutex_);
+  bool TakeBack(const Manifest& failed, const Manifest& before)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(commit_mutex_);
   void Publish(absl::FunctionRef<void(Version&)> change);
   std::vector<std::shared_ptr<BlockFile>> FilesOf(
       const Manifest& manifest, const Version& before,
@@ -52,13 +53,16 @@ class Catalog {
   DiskGuard& disk_;
   std::atomic<uint64_t> blocks_named_;
 
-  std::mutex commit_mutex_;
+  // Held for a whole commit, its `edit` included. So it comes before the committer's locks and the
+  // disk guard's.
+  Mutex commit_mutex_ ABSL_ACQUIRED_BEFORE(version_mutex_);
   // New blocks of failed commits. The manifest on the disk may list them until another is saved.
-  std::vector<std::shared_ptr<BlockFile>> in_doubt_;
-  std::map<std::string, std::weak_ptr<BlockFile>> obsolete_;  // By name.
+  std::vector<std::shared_ptr<BlockFile>> in_doubt_ ABSL_GUARDED_BY(commit_mutex_);
+  std::map<std::string, std::weak_ptr<BlockFile>> obsolete_
+      ABSL_GUARDED_BY(commit_mutex_);  // By name.
 
-  mutable std::mutex version_mutex_;
-  std::shared_ptr<const Version> version_;
+  mutable Mutex version_mutex_;  // Never held during I/O.
+  std::shared_ptr<const Version> version_ ABSL_GUARDED_BY(version_mutex_);
 };
 
 }  // namespace millrace::db

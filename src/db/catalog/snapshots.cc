@@ -19,6 +19,7 @@ Snapshots::Snapshots(io::FileSystem& fs, std::string_view data_dir, StoreIdentit
     : fs_(fs),
       data_dir_(data_dir),
       dir_(io::JoinPath(data_dir, kSnapshotsDir)),
+      store_id_(identity.id),
       identity_(std::move(identity)) {}
 
 absl::StatusOr<std::vector<std::string>> Snapshots::Names(bool finished) {
@@ -47,7 +48,7 @@ absl::Status Snapshots::Fill(const Version& version, const std::string& folder) 
 }
 
 absl::StatusOr<std::string> Snapshots::Create(const Version& version, int64_t now_ms) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   MR_TRY(io::MakeDirs(fs_, dir_));
   MR_ASSIGN(const std::vector<std::string> taken, Names(/*finished=*/true));
   std::string name;
@@ -68,7 +69,7 @@ absl::StatusOr<std::string> Snapshots::Create(const Version& version, int64_t no
 }
 
 absl::StatusOr<std::vector<SnapshotInfo>> Snapshots::List(const Version& live) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   absl::flat_hash_set<std::string> live_blocks;
   for (const BlockEntry& block : live.manifest.blocks) live_blocks.insert(block.name);
   MR_ASSIGN(const std::vector<std::string> names, Names(/*finished=*/true));
@@ -86,7 +87,7 @@ absl::StatusOr<std::vector<SnapshotInfo>> Snapshots::List(const Version& live) {
 }
 
 absl::Status Snapshots::Delete(std::string_view name) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   MR_ASSIGN(const std::vector<std::string> names, Names(/*finished=*/true));
   if (std::ranges::find(names, name) == names.end()) {
     return absl::NotFoundError(Cat("there is no snapshot named ", Quote(name.substr(0, 128))));
@@ -99,7 +100,7 @@ absl::Status Snapshots::Delete(std::string_view name) {
 }
 
 absl::Status Snapshots::RemoveUnfinished() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   MR_ASSIGN(const std::vector<std::string> names, Names(/*finished=*/false));
   // Or a power cut could bring back a deleted snapshot's name, without its files.
   if (!names.empty()) MR_TRY(fs_.SyncDir(dir_));

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <mutex>
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
 #include "db/catalog/identity.h"
 #include "db/catalog/version.h"
 #include "db/db.h"
@@ -15,7 +15,7 @@ class Snapshots {
  public:
   Snapshots(io::FileSystem& fs, std::string_view data_dir, StoreIdentity identity);
 
-  const std::string& store_id() const { return identity_.id; }
+  const std::string& store_id() const { return store_id_; }
 
   // Holds the version's blocks, and nothing of its heads.
   absl::StatusOr<std::string> Create(const Version& version, int64_t now_ms);
@@ -25,14 +25,17 @@ class Snapshots {
   absl::Status RemoveUnfinished();
 
  private:
-  absl::StatusOr<std::vector<std::string>> Names(bool finished);
-  absl::Status Fill(const Version& version, const std::string& folder);
+  absl::StatusOr<std::vector<std::string>> Names(bool finished)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status Fill(const Version& version, const std::string& folder)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   io::FileSystem& fs_;
   const std::string data_dir_;
   const std::string dir_;
-  std::mutex mutex_;
-  StoreIdentity identity_;  // Its id never changes.
+  const std::string store_id_;
+  Mutex mutex_;  // Also keeps changes to the directory apart.
+  StoreIdentity identity_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace millrace::db

@@ -64,7 +64,7 @@ absl::Status Flusher::FlushHead(const Version& version) {
 }
 
 absl::Status Flusher::FlushSealedHeads() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   // Not those that are sealed meanwhile, or steady writes could keep a caller here for ever.
   const Generation open = catalog_.current()->heads.back().generation;
   while (true) {

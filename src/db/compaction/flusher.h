@@ -1,7 +1,6 @@
 #pragma once
 
-#include <mutex>
-
+#include "base/mutex.h"
 #include "db/catalog/catalog.h"
 #include "db/compaction/background_work.h"
 #include "db/compaction/block_maker.h"
@@ -42,7 +41,7 @@ class Flusher {
   BlockMaker& maker_;
 
   Backoff backoff_{clock_, kRetryMs};
-  std::mutex mutex_;
+  Mutex mutex_;
 };
 
 }  // namespace millrace::db

@@ -181,7 +181,7 @@ absl::Status Maintenance::Compact() {
 
 absl::Status Maintenance::RunDueWork() {
   MR_TRY(maker_.CheckStopped());
-  const std::lock_guard lock(rewrite_mutex_);
+  const MutexLock lock(rewrite_mutex_);
   // A failed step does not hold up the next: dropping blocks may be what a flush needs.
   absl::Status status = flusher_.FlushIfDue();
   status.Update(DropExpiredBlocks());
@@ -196,7 +196,7 @@ absl::Status Maintenance::RunDueWork() {
 }
 
 absl::Status Maintenance::RemoveExpired() {
-  const std::lock_guard lock(rewrite_mutex_);
+  const MutexLock lock(rewrite_mutex_);
   MR_TRY(DropExpiredBlocks());
   return PurgeExpiredSeries();
 }
@@ -204,7 +204,7 @@ absl::Status Maintenance::RemoveExpired() {
 absl::Status Maintenance::CleanTombstones() {
   // On a full disk the flush may fail, and the rewrites make room for it.
   flusher_.FlushSealedHeads().IgnoreError();
-  const std::lock_guard lock(rewrite_mutex_);
+  const MutexLock lock(rewrite_mutex_);
   std::vector<std::pair<uint64_t, std::string>> smallest_first;
   for (const auto version = catalog_.current();
        const BlockEntry& block : version->manifest.blocks) {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <mutex>
 #include <span>
 
+#include "base/mutex.h"
 #include "db/catalog/catalog.h"
 #include "db/compaction/background_work.h"
 #include "db/compaction/block_maker.h"
@@ -56,7 +56,7 @@ class Maintenance {
   Flusher& flusher_;
 
   // Only its holder removes or replaces blocks. A flush only adds them, so it need not wait.
-  std::mutex rewrite_mutex_;
+  Mutex rewrite_mutex_;
   Backoff rewrite_backoff_{environment_.clock, kRewriteRetryMs};
 };
 

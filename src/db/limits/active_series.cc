@@ -57,7 +57,7 @@ ActiveSeries::ActiveSeries(const SeriesLimits& limits, size_t max_bytes) : max_b
 }
 
 bool ActiveSeries::TrySetLimits(const SeriesLimits& limits) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto is_limited = [&](const LimitedLabel& label) {
     return limits.per_label.contains(label.name);
   };
@@ -112,10 +112,10 @@ void ActiveSeries::Renew(const Entry& entry, LabelsView labels) {
   const uint64_t before = entry.period();
   if (before == period_) return;
   entry.bits = entry.key() | period_;
-  const auto move = [&](Counts& counts) {
+  const auto move = [before, period = period_](Counts& counts) {
     // A count is zero here only if two series share a hash.
     if (before != kReserved && counts[before] > 0) --counts[before];
-    ++counts[period_];
+    ++counts[period];
   };
   move(counts_);
   for (LimitedLabel& label : labels_) {
@@ -129,7 +129,7 @@ void ActiveSeries::Renew(const Entry& entry, LabelsView labels) {
 
 std::optional<ActiveSeries::ExceededLimit> ActiveSeries::Admit(LabelsView labels) {
   const Entry wanted = EntryOf(labels);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   auto entry = entries_.find(wanted);
   if (entry == entries_.end()) {
     if (std::optional<ExceededLimit> exceeded = FindExceededLimit(labels)) return exceeded;
@@ -141,35 +141,36 @@ std::optional<ActiveSeries::ExceededLimit> ActiveSeries::Admit(LabelsView labels
 
 void ActiveSeries::ForceAdd(LabelsView labels) {
   const Entry entry = EntryOf(labels);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!IsOutOfMemory()) Renew(*entries_.insert(entry).first, labels);
 }
 
 void ActiveSeries::Reserve(LabelsView labels) {
   const Entry entry = EntryOf(labels);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!IsOutOfMemory()) entries_.insert(entry);
 }
 
 void ActiveSeries::ReserveAllOf(const ActiveSeries& other) {
-  const std::scoped_lock lock(mutex_, other.mutex_);
+  const MutexLock lock(mutex_);
+  const MutexLock other_lock(other.mutex_);
   for (const Entry entry : other.entries_) entries_.insert({entry.key() | kReserved});
 }
 
 bool ActiveSeries::IsAdded(LabelsView labels) const {
   const Entry wanted = EntryOf(labels);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto entry = entries_.find(wanted);
   return entry != entries_.end() && entry->period() != kReserved;
 }
 
 void ActiveSeries::StartNextPeriod() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   period_ = (period_ + 1) % kPeriods;
   counts_[period_] = 0;
   // Invitations are all made in a table's first period, and end with it.
-  absl::erase_if(entries_, [this](Entry entry) {
-    return entry.period() == period_ || (entry.period() == kReserved && period_ == 0);
+  absl::erase_if(entries_, [period = period_](Entry entry) {
+    return entry.period() == period || (entry.period() == kReserved && period == 0);
   });
   if (entries_.size() < entries_.capacity() / 4) entries_.rehash(0);
   for (LimitedLabel& label : labels_) {
@@ -184,12 +185,12 @@ void ActiveSeries::StartNextPeriod() {
 }
 
 uint64_t ActiveSeries::count() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return SumOfPeriods(counts_);
 }
 
 double ActiveSeries::Fill(std::string_view label) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (label.empty()) return limit_ == 0 ? 0 : static_cast<double>(SumOfPeriods(counts_)) / limit_;
   const auto found = std::ranges::find(labels_, label, &LimitedLabel::name);
   return found == labels_.end() ? 0 : found->fill;

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cstdint>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,6 +10,7 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
+#include "base/mutex.h"
 #include "db/limits/series_rules.h"
 
 namespace millrace::db {
@@ -44,6 +44,7 @@ class ActiveSeries {
   void ForceAdd(LabelsView labels);
   // Takes no place now, but makes Admit() succeed if it comes before the idle time is over.
   void Reserve(LabelsView labels);
+  // Locks this table and then `other`, which must be the older one.
   void ReserveAllOf(const ActiveSeries& other);
   bool IsAdded(LabelsView labels) const;
 
@@ -89,18 +90,19 @@ class ActiveSeries {
   };
 
   static Entry EntryOf(LabelsView labels);
-  bool IsOutOfMemory() const;
-  std::optional<ExceededLimit> FindExceededLimit(LabelsView labels) const;
-  void Renew(const Entry& entry, LabelsView labels);
+  bool IsOutOfMemory() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  std::optional<ExceededLimit> FindExceededLimit(LabelsView labels) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Renew(const Entry& entry, LabelsView labels) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const size_t max_bytes_;
 
-  mutable std::mutex mutex_;
-  uint64_t limit_ = 0;
-  absl::flat_hash_set<Entry> entries_;
-  Counts counts_ = {};
-  std::vector<LimitedLabel> labels_;
-  uint64_t period_ = 0;  // Runs round from 0 to kPeriods - 1.
+  mutable Mutex mutex_;
+  uint64_t limit_ ABSL_GUARDED_BY(mutex_) = 0;
+  absl::flat_hash_set<Entry> entries_ ABSL_GUARDED_BY(mutex_);
+  Counts counts_ ABSL_GUARDED_BY(mutex_) = {};
+  std::vector<LimitedLabel> labels_ ABSL_GUARDED_BY(mutex_);
+  uint64_t period_ ABSL_GUARDED_BY(mutex_) = 0;  // Runs round from 0 to kPeriods - 1.
 };
 
 }  // namespace millrace::db

@@ -25,12 +25,12 @@ absl::Status DiskGuard::MakeReserveFile(uint64_t bytes) {
 }
 
 void DiskGuard::Refresh() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const absl::StatusOr<io::DiskSpace> space = fs_.Space(dir_);
   if (!space.ok()) return;  // A disk in trouble fails the writes themselves.
   const uint64_t reserve = std::min(reserve_bytes_, space->total_bytes / kLargestReserveShare);
   {
-    const std::lock_guard publishing(reading_mutex_);
+    const MutexLock publishing(reading_mutex_);
     reading_ = {*space, reserve};
   }
   const bool low = space->free_bytes < reserve;
@@ -60,7 +60,7 @@ absl::Status WithDiskFullHelp(const absl::Status& status) {
 }
 
 bool DiskGuard::FreeReserveFile() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   has_reserve_file_ = false;
   // Some file systems give the space back only once the removal is durable.
   return fs_.Remove(io::JoinPath(dir_, kReserveFileName)).ok() && fs_.SyncDir(dir_).ok();

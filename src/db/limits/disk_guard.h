@@ -2,9 +2,9 @@
 
 #include <atomic>
 #include <cstdint>
-#include <mutex>
 #include <string>
 
+#include "base/mutex.h"
 #include "io/file_system.h"
 
 namespace millrace::db {
@@ -27,7 +27,7 @@ class DiskGuard {
 
   // Never waits for the disk.
   Reading last_reading() const {
-    const std::lock_guard lock(reading_mutex_);
+    const MutexLock lock(reading_mutex_);
     return reading_;
   }
   bool is_low() const { return low_; }
@@ -40,7 +40,7 @@ class DiskGuard {
   bool FreeReserveFile();
 
  private:
-  absl::Status MakeReserveFile(uint64_t bytes);
+  absl::Status MakeReserveFile(uint64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   io::FileSystem& fs_;
   const std::string dir_;
@@ -48,11 +48,11 @@ class DiskGuard {
   std::atomic<bool> low_ = false;
   std::atomic<uint64_t> spare_bytes_ = UINT64_MAX;
 
-  mutable std::mutex reading_mutex_;
-  Reading reading_ = {};
+  mutable Mutex reading_mutex_;
+  Reading reading_ ABSL_GUARDED_BY(reading_mutex_) = {};
 
-  std::mutex mutex_;
-  bool has_reserve_file_ = false;
+  Mutex mutex_ ABSL_ACQUIRED_BEFORE(reading_mutex_);  // Held during I/O.
+  bool has_reserve_file_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 // If `status` is that of a full disk, adds how to get space back at once.

@@ -63,7 +63,7 @@ bool SeriesCheck::Drops(LabelsView labels) const {
 }
 
 std::shared_ptr<const SeriesCheck> SeriesLimiter::current() const {
-  const std::lock_guard lock(check_mutex_);
+  const MutexLock lock(check_mutex_);
   return check_;
 }
 
@@ -72,12 +72,12 @@ void SeriesLimiter::Publish(SeriesCheck check) {
   check.epoch = ++last_epoch_;
   if (check.active != nullptr || !check.drop.empty())
     next = std::make_shared<SeriesCheck>(std::move(check));
-  const std::lock_guard lock(check_mutex_);
+  const MutexLock lock(check_mutex_);
   check_.swap(next);
 }
 
 void SeriesLimiter::Set(const SeriesRules& rules, const Version& version, int64_t now_ms) {
-  const std::lock_guard setting(set_mutex_);
+  const MutexLock setting(set_mutex_);
   const std::shared_ptr<const SeriesCheck> old = current();
   const std::shared_ptr<ActiveSeries> before = old != nullptr ? old->active : nullptr;
   SeriesCheck check = {.drop = rules.drop};
@@ -94,7 +94,7 @@ void SeriesLimiter::Set(const SeriesRules& rules, const Version& version, int64_
   }
   ListLimits(rules.limits, check.active);
 
-  const std::lock_guard changing(change_mutex_);
+  const MutexLock changing(change_mutex_);
   period_ms_ = rules.limits.idle_ms / static_cast<int64_t>(ActiveSeries::kIdlePeriods);
   if (check.active != before) period_start_ms_ = now_ms;
   Publish(std::move(check));
@@ -102,8 +102,8 @@ void SeriesLimiter::Set(const SeriesRules& rules, const Version& version, int64_
 
 void SeriesLimiter::ListLimits(const SeriesLimits& limits,
                                const std::shared_ptr<ActiveSeries>& active) {
-  const auto list = [&](const std::string& label) {
-    fills_.emplace_back(
+  const auto list = [&active, &fills = fills_](const std::string& label) {
+    fills.emplace_back(
         registry_,
         MetricName{"millrace_series_limit_fill_ratio",
                    "The used part of a limit on active series, for the label's fullest value. "
@@ -117,7 +117,7 @@ void SeriesLimiter::ListLimits(const SeriesLimits& limits,
 }
 
 void SeriesLimiter::Tick(const head::Head& open, int64_t now_ms) {
-  const std::lock_guard changing(change_mutex_);
+  const MutexLock changing(change_mutex_);
   if (open.live_series() >= recent_head_series_ || now_ms - recent_head_ms_ > kHeadRefillMs) {
     recent_head_series_ = open.live_series();
     recent_head_ms_ = now_ms;

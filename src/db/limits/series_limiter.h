@@ -3,10 +3,10 @@
 #include <atomic>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "base/metrics.h"
+#include "base/mutex.h"
 #include "db/catalog/version.h"
 #include "db/limits/active_series.h"
 
@@ -44,25 +44,26 @@ class SeriesLimiter {
   uint64_t CountActive(const head::Head& open) const;
 
  private:
-  void Publish(SeriesCheck check);
-  void ListLimits(const SeriesLimits& limits, const std::shared_ptr<ActiveSeries>& active);
+  void Publish(SeriesCheck check) ABSL_EXCLUSIVE_LOCKS_REQUIRED(change_mutex_);
+  void ListLimits(const SeriesLimits& limits, const std::shared_ptr<ActiveSeries>& active)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(set_mutex_);
 
   const size_t max_bytes_;
   MetricRegistry* const registry_;
 
-  std::mutex set_mutex_;  // For the whole of Set().
-  std::list<SampledMetric> fills_;
+  Mutex set_mutex_ ABSL_ACQUIRED_BEFORE(change_mutex_);  // For the whole of Set().
+  std::list<SampledMetric> fills_ ABSL_GUARDED_BY(set_mutex_);
 
-  std::mutex change_mutex_;
-  head::Head::RulesEpoch last_epoch_ = head::Head::kNoEpoch;
-  int64_t period_ms_ = 0;
-  int64_t period_start_ms_ = 0;
+  Mutex change_mutex_ ABSL_ACQUIRED_BEFORE(check_mutex_);
+  head::Head::RulesEpoch last_epoch_ ABSL_GUARDED_BY(change_mutex_) = head::Head::kNoEpoch;
+  int64_t period_ms_ ABSL_GUARDED_BY(change_mutex_) = 0;
+  int64_t period_start_ms_ ABSL_GUARDED_BY(change_mutex_) = 0;
   // Bridges the time that a new head takes to meet all series again.
   std::atomic<uint64_t> recent_head_series_ = 0;
-  int64_t recent_head_ms_ = 0;
+  int64_t recent_head_ms_ ABSL_GUARDED_BY(change_mutex_) = 0;
 
-  mutable std::mutex check_mutex_;
-  std::shared_ptr<const SeriesCheck> check_;
+  mutable Mutex check_mutex_;
+  std::shared_ptr<const SeriesCheck> check_ ABSL_GUARDED_BY(check_mutex_);
 };
 
 }  // namespace millrace::db

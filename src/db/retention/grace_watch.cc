@@ -42,7 +42,7 @@ absl::Status GraceWatch::RunDueWork(uint64_t wal_bytes, absl::FunctionRef<absl::
   }
   if (catalog_.current()->manifest.retention.previous.empty()) return absl::OkStatus();
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (estimated_at_ms_ && std::abs(now_ms - *estimated_at_ms_) < kEstimateIntervalMs)
       return absl::OkStatus();
     estimated_at_ms_ = now_ms;  // First, so that a change during the estimate asks for another.
@@ -50,7 +50,7 @@ absl::Status GraceWatch::RunDueWork(uint64_t wal_bytes, absl::FunctionRef<absl::
   MR_ASSIGN(PendingExpiry estimate,
             EstimatePendingExpiry(*catalog_.current(), now_ms, wal_bytes, pause));
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     estimate_ = std::move(estimate);
   }
   if (const std::optional<PendingExpiry> expiry = pending()) WarnOfExpiry(*expiry);
@@ -58,14 +58,14 @@ absl::Status GraceWatch::RunDueWork(uint64_t wal_bytes, absl::FunctionRef<absl::
 }
 
 void GraceWatch::Invalidate() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   estimated_at_ms_.reset();
 }
 
 std::optional<PendingExpiry> GraceWatch::pending() const {
   const std::shared_ptr<const Version> version = catalog_.current();
   const RetentionState& state = version->manifest.retention;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (state.previous.empty() || estimate_.range.empty()) return std::nullopt;
   PendingExpiry expiry = estimate_;
   expiry.deletion_ms = FirstGraceEnd(state);

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <mutex>
 #include <optional>
 
+#include "base/mutex.h"
 #include "db/catalog/catalog.h"
 #include "db/db.h"
 
@@ -26,9 +26,9 @@ class GraceWatch {
   const Clock& clock_;
   Catalog& catalog_;
 
-  mutable std::mutex mutex_;
-  std::optional<int64_t> estimated_at_ms_;
-  PendingExpiry estimate_;
+  mutable Mutex mutex_;
+  std::optional<int64_t> estimated_at_ms_ ABSL_GUARDED_BY(mutex_);
+  PendingExpiry estimate_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace millrace::db

@@ -84,7 +84,7 @@ std::unique_ptr<storage::Queryable> Resync::Guard(const storage::Queryable& sour
 }
 
 absl::Status Resync::Finish(Db& db) {
-  const std::lock_guard lock(finish_mutex_);
+  const MutexLock lock(finish_mutex_);
   if (!is_resyncing_) return absl::OkStatus();
   MR_TRY(db.Flush());  // The log's last second may not be synced yet.
   MR_TRY(io::RemoveIfPresent(fs_, io::JoinPath(dir_, kRefillingName)));

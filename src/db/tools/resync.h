@@ -2,10 +2,10 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <string>
 
 #include "base/metrics.h"
+#include "base/mutex.h"
 #include "db/db.h"
 
 namespace millrace::db {
@@ -39,7 +39,7 @@ class Resync {
  private:
   io::FileSystem& fs_;
   const std::string dir_;
-  std::mutex finish_mutex_;
+  Mutex finish_mutex_;  // Guards no member: it lets one Finish() run at a time.
   std::atomic<bool> is_resyncing_;
   const SampledMetric metric_;
 };

@@ -38,11 +38,11 @@ Committer::Committer(const DbEnvironment& environment, const DbOptions& options,
       wal_bytes_(wal_->disk_bytes()) {}
 
 Committer::~Committer() {
-  Lock lock(mutex_);
+  mutex_.lock();
   if (has_unsynced_) waiting_.emplace_back();
-  UnlockAndSchedule(lock);
-  lock.lock();
-  progress_.wait(lock, [this] { return commit_loops_ == 0; });
+  UnlockAndSchedule();
+  const MutexLock lock(mutex_);
+  while (commit_loops_ > 0) progress_.Wait(mutex_);
 }
 
 bool Committer::HeadIsOverLimit() const {
@@ -94,7 +94,14 @@ absl::Status Committer::CheckRoom(std::span<const HeadEntry> heads, bool over_li
 
 absl::StatusOr<std::shared_ptr<head::Head>> Committer::OpenHead() {
   MR_TRY(disk_.AdmitWrite());
-  Lock lock(mutex_);
+  mutex_.lock();
+  absl::StatusOr<std::shared_ptr<head::Head>> head = HeadWithRoom();
+  UnlockAndSchedule();
+  return head;
+}
+
+// Starts the next head if the open one is due for a flush.
+absl::StatusOr<std::shared_ptr<head::Head>> Committer::HeadWithRoom() {
   const std::shared_ptr<const Version> version = catalog_.current();
   const size_t heads = version->heads.size();
   const bool over_limit = HeadIsOverLimit();
@@ -106,16 +113,16 @@ absl::StatusOr<std::shared_ptr<head::Head>> Committer::OpenHead() {
     options_.metrics->memory_rejections.Add();
     return room;
   }
-  if (!over_limit && (heads > 1 || !HeadHasEnoughSamples())) return head_;
-  StartNextHead();
-  const std::shared_ptr<head::Head> next = head_;
-  UnlockAndSchedule(lock);
-  return next;
+  if (over_limit || (heads == 1 && HeadHasEnoughSamples())) StartNextHead();
+  return head_;
 }
 
 bool Committer::Submit(Write& write) {
-  Lock lock(mutex_);
-  if (write.head != head_) return false;
+  mutex_.lock();
+  if (write.head != head_) {
+    mutex_.unlock();
+    return false;
+  }
   const SeriesId series = head_->index().size();
   EncodeRecordSeries(generation_, head_->index(), std::exchange(logged_series_, series), series,
                      write.record);
@@ -124,26 +131,25 @@ bool Committer::Submit(Write& write) {
   waiting_bytes_ += write.record.size();
   has_unsynced_ = options_.sync == SyncMode::kInterval;
   waiting_.push_back({std::move(write)});
-  UnlockAndSchedule(lock);
+  UnlockAndSchedule();
   return true;
 }
 
 Generation Committer::CloseHead() {
-  Lock lock(mutex_);
+  mutex_.lock();
   if (head_wal_bytes_ > 0) StartNextHead();
   const Generation closed = generation_ - 1;
-  UnlockAndSchedule(lock);
-  lock.lock();
-  progress_.wait(lock, [&] {
-    return std::ranges::all_of(catalog_.current()->heads, [closed](const HeadEntry& entry) {
-      return entry.generation > closed || entry.sealed_at.has_value();
-    });
-  });
+  UnlockAndSchedule();
+  const auto is_settled = [closed](const HeadEntry& entry) {
+    return entry.generation > closed || entry.sealed_at.has_value();
+  };
+  const MutexLock lock(mutex_);
+  while (!std::ranges::all_of(catalog_.current()->heads, is_settled)) progress_.Wait(mutex_);
   return closed;
 }
 
 void Committer::Tick() {
-  Lock lock(mutex_);
+  mutex_.lock();
   const int64_t now_ms = environment_.clock.NowMs();
   first_write_ms_ = std::min(first_write_ms_, now_ms);  // The clock may have been set back.
   // Each sync pads the log to a page, so small writes take far more of it than their records do.
@@ -160,32 +166,32 @@ void Committer::Tick() {
     if (is_early) options_.metrics->early_flushes.Add();
   }
   if (std::exchange(has_unsynced_, false)) waiting_.emplace_back();
-  UnlockAndSchedule(lock);
+  UnlockAndSchedule();
 }
 
 void Committer::NoteFlush(const absl::Status& outcome) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   disk_failure_ = outcome;
 }
 
 absl::StatusOr<wal::WalPosition> Committer::StartFreshSegment() {
-  const std::lock_guard lock(wal_mutex_);
+  const MutexLock lock(wal_mutex_);
   absl::StatusOr<wal::WalPosition> start = wal_->StartFreshSegment();
   wal_bytes_ = wal_->disk_bytes();
   return start;
 }
 
 absl::Status Committer::ReleaseWal(wal::WalPosition before) {
-  const std::lock_guard lock(wal_mutex_);
+  const MutexLock lock(wal_mutex_);
   absl::Status released = wal_->Release(before, /*recycle=*/!disk_.is_low());
   wal_bytes_ = wal_->disk_bytes();
   return released;
 }
 
-void Committer::UnlockAndSchedule(Lock& lock) {
+void Committer::UnlockAndSchedule() {
   const bool must_start = !waiting_.empty() && !std::exchange(wal_is_taken_, true);
   if (must_start) ++commit_loops_;
-  lock.unlock();
+  mutex_.unlock();
   if (must_start) environment_.commits.Post([this] { RunCommitLoop(); });
 }
 
@@ -202,7 +208,7 @@ size_t Committer::TakeGroup(std::vector<Entry>& group) {
 }
 
 absl::Status Committer::AppendToWal(std::span<const Entry> group, wal::WalPosition& synced) {
-  const std::lock_guard lock(wal_mutex_);
+  const MutexLock lock(wal_mutex_);
   records_.clear();
   for (const Entry& entry : group) {
     if (entry.is_write()) records_.push_back(entry.write.record.view());
@@ -253,35 +259,34 @@ void Committer::Finish(std::span<Entry> group, const absl::Status& logged,
 
 void Committer::RunCommitLoop() {
   std::vector<Entry> group;
-  Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   bool has_wal = true;
   while (has_wal && !waiting_.empty()) {
     const size_t bytes = TakeGroup(group);
-    lock.unlock();
+    mutex_.unlock();
     wal::WalPosition synced;
     const absl::Status logged = AppendToWal(group, synced);
     {
-      const std::lock_guard applying(apply_mutex_);
+      const MutexLock applying(apply_mutex_);
       if (!logged.ok()) {
         Log(LogLevel::kError, "the log failed; its waiting writes are refused", {{"err", logged}});
-        lock.lock();
+        const MutexLock failing(mutex_);
         disk_failure_ = logged;
         AbandonHead(group);
-        lock.unlock();
       } else if (bytes >= kOverlapBytes && environment_.commits.concurrency() > 1) {
-        lock.lock();
+        mutex_.lock();
         has_wal = wal_is_taken_ = false;
-        UnlockAndSchedule(lock);
+        UnlockAndSchedule();
       }
       Finish(group, logged, synced);
     }
     group.clear();
-    lock.lock();
-    progress_.notify_all();
+    mutex_.lock();
+    progress_.NotifyAll();
   }
   if (has_wal) wal_is_taken_ = false;
   --commit_loops_;
-  progress_.notify_all();
+  progress_.NotifyAll();
 }
 
 }  // namespace millrace::db

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <condition_variable>
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <vector>
 
+#include "base/mutex.h"
 #include "db/catalog/catalog.h"
 #include "db/options.h"
 #include "db/write/wal_record.h"
@@ -60,48 +59,58 @@ class Committer {
 
     bool is_write() const { return !write.record.empty(); }
   };
-  using Lock = std::unique_lock<std::mutex>;
 
-  void StartNextHead();
-  bool HeadIsOverLimit() const;
-  bool HeadHasEnoughSamples() const;
-  absl::Status CheckRoom(std::span<const HeadEntry> heads, bool over_limit) const;
-  void UnlockAndSchedule(Lock& lock);
+  absl::StatusOr<std::shared_ptr<head::Head>> HeadWithRoom() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void StartNextHead() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool HeadIsOverLimit() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool HeadHasEnoughSamples() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status CheckRoom(std::span<const HeadEntry> heads, bool over_limit) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Posts a commit loop if entries wait and no loop will take them.
+  void UnlockAndSchedule() ABSL_UNLOCK_FUNCTION(mutex_);
   void RunCommitLoop();
-  size_t TakeGroup(std::vector<Entry>& group);
-  absl::Status AppendToWal(std::span<const Entry> group, wal::WalPosition& synced);
-  void AbandonHead(std::vector<Entry>& group);
-  void Finish(std::span<Entry> group, const absl::Status& logged, wal::WalPosition synced);
+  size_t TakeGroup(std::vector<Entry>& group) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status AppendToWal(std::span<const Entry> group, wal::WalPosition& synced)
+      ABSL_LOCKS_EXCLUDED(mutex_, apply_mutex_);
+  void AbandonHead(std::vector<Entry>& group) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Finish(std::span<Entry> group, const absl::Status& logged, wal::WalPosition synced)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
 
   const DbEnvironment environment_;
   const DbOptions& options_;
   Catalog& catalog_;
   DiskGuard& disk_;
 
-  std::mutex mutex_;
-  std::condition_variable progress_;
-  std::deque<Entry> waiting_;
-  size_t waiting_bytes_ = 0;
-  bool wal_is_taken_ = false;  // A pump is running, or posted, that will look at `waiting_`.
-  size_t commit_loops_ = 0;
-  bool has_unsynced_ = false;
-  absl::Status disk_failure_;  // Of an append or a flush, since the last flush that succeeded.
+  // Lock order: apply_mutex_, then mutex_, then the catalog's version lock. wal_mutex_ is never
+  // held together with the other two. mutex_ is never held during I/O, so writers do not wait for
+  // the disk.
+  Mutex mutex_;
+  CondVar progress_;
+  std::deque<Entry> waiting_ ABSL_GUARDED_BY(mutex_);
+  size_t waiting_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  // A commit loop that will look at `waiting_` is running or posted.
+  bool wal_is_taken_ ABSL_GUARDED_BY(mutex_) = false;
+  size_t commit_loops_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool has_unsynced_ ABSL_GUARDED_BY(mutex_) = false;
+  // The last error of an append or a flush, since the last flush that succeeded.
+  absl::Status disk_failure_ ABSL_GUARDED_BY(mutex_);
 
   // The open head.
-  std::shared_ptr<head::Head> head_;
-  Generation generation_;
-  SeriesId logged_series_;
-  uint64_t head_wal_bytes_;
-  int64_t first_write_ms_;
+  std::shared_ptr<head::Head> head_ ABSL_GUARDED_BY(mutex_);
+  Generation generation_ ABSL_GUARDED_BY(mutex_);
+  SeriesId logged_series_ ABSL_GUARDED_BY(mutex_);
+  uint64_t head_wal_bytes_ ABSL_GUARDED_BY(mutex_);
+  int64_t first_write_ms_ ABSL_GUARDED_BY(mutex_);
 
-  std::mutex wal_mutex_;
-  const std::unique_ptr<wal::Wal> wal_;
-  wal::WalPosition synced_;
-  std::vector<std::string_view> records_;
+  Mutex wal_mutex_;
+  const std::unique_ptr<wal::Wal> wal_ ABSL_PT_GUARDED_BY(wal_mutex_);
+  wal::WalPosition synced_ ABSL_GUARDED_BY(wal_mutex_);
+  std::vector<std::string_view> records_ ABSL_GUARDED_BY(wal_mutex_);
   std::atomic<uint64_t> wal_bytes_;
 
-  std::mutex apply_mutex_;  // Taken before the log is let go, which keeps groups in order.
-  WalRecord decoded_;
+  // A commit loop takes this before it clears wal_is_taken_, so groups are applied in WAL order.
+  Mutex apply_mutex_ ABSL_ACQUIRED_BEFORE(mutex_);
+  WalRecord decoded_ ABSL_GUARDED_BY(apply_mutex_);
 };
 
 }  // namespace millrace::db

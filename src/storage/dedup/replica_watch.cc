@@ -21,20 +21,21 @@ constexpr std::chrono::milliseconds kMaxCheckPause = std::chrono::minutes(5);
 
 ReplicaWatch::ReplicaWatch(const ReplicaJoiner& joiner) : joiner_(joiner) {
   for (const std::string_view label : kUsualReplicaLabels) {
-    if (!joiner.JoinsOn(label)) suspects_.push_back({.label = std::string(label)});
+    if (!joiner.JoinsOn(label)) labels_.emplace_back(label);
   }
+  suspects_.resize(labels_.size());
 }
 
 void ReplicaWatch::CheckRecent(const Queryable& source, Timestamp now) {
-  for (Suspect& suspect : suspects_) Check(suspect, suspect.of_recent_data, source, now, {});
+  for (size_t i = 0; i < labels_.size(); ++i) Check(i, &Suspect::of_recent_data, source, now, {});
 }
 
 std::vector<std::string> ReplicaWatch::Found() const {
   const Time now = std::chrono::steady_clock::now();
   std::vector<std::string> labels;
-  const std::lock_guard lock(mutex_);
-  for (const Suspect& suspect : suspects_) {
-    if (now < suspect.shown_until) labels.push_back(suspect.label);
+  const MutexLock lock(mutex_);
+  for (size_t i = 0; i < labels_.size(); ++i) {
+    if (now < suspects_[i].shown_until) labels.push_back(labels_[i]);
   }
   return labels;
 }
@@ -47,25 +48,28 @@ std::string ReplicaWatch::Notice(std::string_view label) {
 }
 
 // A read that fails finds nothing: queries of that data report the error themselves.
-bool ReplicaWatch::Check(Suspect& suspect, Result& last, const Queryable& source, Timestamp end,
-                         const ReadContext& context) {
+bool ReplicaWatch::Check(size_t suspect, Result Suspect::*result, const Queryable& source,
+                         Timestamp end, const ReadContext& context) {
   const Time now = std::chrono::steady_clock::now();
-  if (const std::lock_guard lock(mutex_); now < last.valid_until) return last.found;
+  const std::string& label = labels_[suspect];
+  if (const MutexLock lock(mutex_); now < (suspects_[suspect].*result).valid_until)
+    return (suspects_[suspect].*result).found;
   const Matcher up[] = {*Matcher::Create(MatchType::kEqual, kMetricNameLabel, "up"),
-                        *Matcher::Create(MatchType::kNotEqual, suspect.label, "")};
+                        *Matcher::Create(MatchType::kNotEqual, label, "")};
   const std::unique_ptr<Queryable> joined = joiner_.Join(source);
   auto series = joined->Select(up, {SaturatingAdd(end, -kHourMs), end}, context);
   if (!series.ok()) return false;
   const auto count = static_cast<int64_t>((*series)->size());
-  const bool found = absl::IsInvalidArgument(
-      DropLabels(*std::move(series), {{.name = suspect.label}}, context).status());
+  const bool found =
+      absl::IsInvalidArgument(DropLabels(*std::move(series), {{.name = label}}, context).status());
 
-  const std::lock_guard lock(mutex_);
-  last = {found,
-          now + std::min<std::chrono::milliseconds>(count * kPausePerSeries, kMaxCheckPause)};
+  const MutexLock lock(mutex_);
+  Suspect& state = suspects_[suspect];
+  state.*result = {
+      found, now + std::min<std::chrono::milliseconds>(count * kPausePerSeries, kMaxCheckPause)};
   if (!found) return false;
-  suspect.shown_until = now + 2 * kMaxCheckPause;
-  if (!std::exchange(suspect.is_logged, true)) Log(LogLevel::kWarn, Notice(suspect.label));
+  state.shown_until = now + 2 * kMaxCheckPause;
+  if (!std::exchange(state.is_logged, true)) Log(LogLevel::kWarn, Notice(label));
   return true;
 }
 
@@ -73,12 +77,12 @@ absl::StatusOr<std::unique_ptr<SeriesSet>> WatchedSource::Select(std::span<const
                                                                  TimeRange range,
                                                                  const ReadContext& context) const {
   MR_ASSIGN(std::unique_ptr<SeriesSet> list, source_.Select(selector, range, context));
-  for (size_t i = 0; i < watch_.suspects_.size() && list->size() > 0; ++i) {
-    ReplicaWatch::Suspect& suspect = watch_.suspects_[i];
+  for (size_t i = 0; i < watch_.labels_.size() && list->size() > 0; ++i) {
+    const std::string& label = watch_.labels_[i];
     const uint32_t bit = uint32_t{1} << i;
-    if ((met_ & bit) != 0 || !list->MayHaveLabel(suspect.label)) continue;
-    if (!watch_.Check(suspect, suspect.of_queries, source_, range.max, context)) continue;
-    MR_ASSIGN(const bool has_label, HasAnyLabel(*list, {&suspect.label, 1}, context));
+    if ((met_ & bit) != 0 || !list->MayHaveLabel(label)) continue;
+    if (!watch_.Check(i, &ReplicaWatch::Suspect::of_queries, source_, range.max, context)) continue;
+    MR_ASSIGN(const bool has_label, HasAnyLabel(*list, {&label, 1}, context));
     if (has_label) met_ |= bit;
   }
   return list;
@@ -86,8 +90,8 @@ absl::StatusOr<std::unique_ptr<SeriesSet>> WatchedSource::Select(std::span<const
 
 std::vector<std::string> WatchedSource::Notices() const {
   std::vector<std::string> notices;
-  for (size_t i = 0; i < watch_.suspects_.size(); ++i) {
-    if ((met_ >> i & 1) != 0) notices.push_back(ReplicaWatch::Notice(watch_.suspects_[i].label));
+  for (size_t i = 0; i < watch_.labels_.size(); ++i) {
+    if ((met_ >> i & 1) != 0) notices.push_back(ReplicaWatch::Notice(watch_.labels_[i]));
   }
   return notices;
 }

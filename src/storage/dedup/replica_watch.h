@@ -6,11 +6,11 @@
 
 #include <atomic>
 #include <chrono>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/mutex.h"
 #include "storage/dedup/replicas.h"
 #include "storage/read.h"
 
@@ -41,7 +41,6 @@ class ReplicaWatch {
     Time valid_until;
   };
   struct Suspect {
-    std::string label;
     Result of_recent_data;
     Result of_queries;
     Time shown_until;
@@ -49,12 +48,13 @@ class ReplicaWatch {
   };
 
   // Whether `up` series of the hour before `end` differ only in the suspect's label.
-  bool Check(Suspect& suspect, Result& last, const Queryable& source, Timestamp end,
+  bool Check(size_t suspect, Result Suspect::*result, const Queryable& source, Timestamp end,
              const ReadContext& context);
 
   const ReplicaJoiner& joiner_;
-  mutable std::mutex mutex_;  // Guards all of a suspect but its label.
-  std::vector<Suspect> suspects_;
+  std::vector<std::string> labels_;  // The suspected labels. Constant after construction.
+  mutable Mutex mutex_;
+  std::vector<Suspect> suspects_ ABSL_GUARDED_BY(mutex_);  // One for each label.
 };
 
 // Passes one query's reads on to a source, and notes where they meet a pair that is not joined.

@@ -1,8 +1,6 @@
 #include "storage/transfer/import.h"
 
 #include <algorithm>
-#include <condition_variable>
-#include <mutex>
 #include <utility>
 
 #include <absl/strings/match.h>
@@ -59,18 +57,6 @@ absl::StatusOr<size_t> FindValueColumn(std::span<const std::string_view> names,
   return FindColumn(names, options.value_column, "value", "value_column");
 }
 
-struct Importer::Reply {
-  std::mutex mutex;
-  std::condition_variable arrived;
-  std::optional<WriteResult> result;
-
-  const WriteResult& Await() {
-    std::unique_lock lock(mutex);
-    while (!result.has_value()) arrived.wait(lock);
-    return *result;
-  }
-};
-
 uint64_t Importer::Batch::PlaceOf(const Rejection& rejection) const {
   const auto is_subject = [&](uint32_t number, Timestamp time) {
     return number == rejection.subject.series && time == rejection.subject.time.value_or(time);
@@ -97,7 +83,7 @@ Importer::Importer(Appender& sink, ImporterOptions options)
     : sink_(sink), options_(std::move(options)), open_(std::make_unique<Batch>()) {}
 
 Importer::~Importer() {
-  for (const std::unique_ptr<Batch>& batch : in_flight_) batch->reply->Await();
+  for (const std::unique_ptr<Batch>& batch : in_flight_) batch->reply.wait();
 }
 
 uint32_t Importer::AddSeries(LabelsView labels) {
@@ -194,24 +180,23 @@ void Importer::Send(Batch& batch) {
   CopyColumn(batch.rows.exemplars, outgoing_.rows.exemplars);
   CopyColumn(batch.rows.bytes, outgoing_.rows.bytes);
   outgoing_.metadata.assign(batch.metadata.begin(), batch.metadata.end());
-  batch.reply = std::make_shared<Reply>();
-  sink_.Write(outgoing_, [reply = batch.reply](WriteResult result) {
-    const std::lock_guard lock(reply->mutex);
-    reply->result = std::move(result);
-    reply->arrived.notify_one();
+  std::promise<WriteResult> promise;
+  batch.reply = promise.get_future();
+  sink_.Write(outgoing_, [reply = std::move(promise)](WriteResult result) mutable {
+    reply.set_value(std::move(result));
   });
 }
 
 void Importer::RetireOldest() {
   Batch& oldest = *in_flight_.front();
-  for (int failures = 1; status_.ok() && absl::IsUnavailable(oldest.reply->Await().status);
+  for (int failures = 1; status_.ok() && absl::IsUnavailable(oldest.reply.get().status);
        ++failures) {
     if (!options_.wait_to_retry || !options_.wait_to_retry(failures)) break;
     // The later batches go again even if they were stored, so that their rows still win.
-    for (const std::unique_ptr<Batch>& batch : in_flight_) batch->reply->Await();
+    for (const std::unique_ptr<Batch>& batch : in_flight_) batch->reply.wait();
     for (const std::unique_ptr<Batch>& batch : in_flight_) Send(*batch);
   }
-  const WriteResult& result = oldest.reply->Await();
+  const WriteResult& result = oldest.reply.get();
   status_.Update(result.status);
   if (result.status.ok()) Count(oldest, result);
   spare_ = std::move(in_flight_.front());

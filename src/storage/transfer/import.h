@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <future>
 #include <memory>
 #include <optional>
 #include <span>
@@ -144,8 +145,6 @@ class Importer {
   const ImportReport& report() const { return report_; }
 
  private:
-  struct Reply;
-
   // Stays as it is until the sink has answered, which gets a copy of the rows.
   struct Batch {
     BatchBuilder series;
@@ -154,7 +153,7 @@ class Importer {
     Buffer<uint64_t> exemplar_places;
     std::vector<MetricMetadata> metadata;
     size_t text_bytes = 0;
-    std::shared_ptr<Reply> reply;
+    std::shared_future<WriteResult> reply;
 
     uint64_t PlaceOf(const Rejection& rejection) const;
     void Clear();
