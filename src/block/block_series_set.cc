@@ -2,7 +2,6 @@
 
 #include "block/chunk_decoder.h"
 #include "block/selection.h"
-#include "storage/sample_kinds.h"
 
 namespace millrace::block {
 namespace {

@@ -12,7 +12,6 @@
 #include "db/inspect/cardinality.h"
 #include "db/inspect/store_state.h"
 #include "db/limits/memory_guard.h"
-#include "db/read/deletion_search.h"
 #include "db/read/read_view.h"
 #include "db/retention/grace_watch.h"
 #include "db/retention/retention_grace.h"
@@ -256,7 +255,7 @@ class Database final : public Db {
   absl::StatusOr<CardinalityStats> CountSeries(const CardinalityRequest& request,
                                                const storage::ReadContext& context) const override {
     const ReadView view = View();
-    return CountCardinality(view.version(), view.ages(), request, context);
+    return CountCardinality(view.version(), view.cutoffs(), request, context);
   }
 
  private:

@@ -72,9 +72,9 @@ class HintIterator final : public SeriesIterator {
   bool follows_histogram_ = false;
 };
 
-class HintList final : public SeriesSet {
+class HintSeriesSet final : public SeriesSet {
  public:
-  HintList(std::unique_ptr<SeriesSet> stored, HintRule rule)
+  HintSeriesSet(std::unique_ptr<SeriesSet> stored, HintRule rule)
       : stored_(std::move(stored)), rule_(rule) {}
 
   size_t size() const override { return stored_->size(); }
@@ -91,11 +91,11 @@ class HintList final : public SeriesSet {
 }  // namespace
 
 std::unique_ptr<SeriesSet> DeriveHints(std::unique_ptr<SeriesSet> list) {
-  return std::make_unique<HintList>(std::move(list), DerivedHint);
+  return std::make_unique<HintSeriesSet>(std::move(list), DerivedHint);
 }
 
 std::unique_ptr<SeriesSet> RestoreResets(std::unique_ptr<SeriesSet> list) {
-  return std::make_unique<HintList>(std::move(list), RestoredHint);
+  return std::make_unique<HintSeriesSet>(std::move(list), RestoredHint);
 }
 
 }  // namespace millrace::storage

@@ -94,9 +94,9 @@ absl::StatusOr<bool> IsPresentIn(TimeRange range, SeriesIterator& iter) {
   }
 }
 
-absl::StatusOr<std::vector<std::string>> LookUpInList(const SeriesSet& list,
-                                                      const LabelLookup& lookup,
-                                                      const ReadContext& context) {
+absl::StatusOr<std::vector<std::string>> LookUpInList(
+    const SeriesSet& list, const LabelLookup& lookup, const ReadContext& context,
+    const std::function<LabelsView(LabelsView)>& relabel) {
   constexpr size_t kSeriesBetweenChecks = 1024;
   absl::flat_hash_set<std::string> found;
   MemoryReservation reservation(context.memory);
@@ -106,7 +106,7 @@ absl::StatusOr<std::vector<std::string>> LookUpInList(const SeriesSet& list,
     if (series % kSeriesBetweenChecks == 0) MR_TRY(context.Check());
     MR_TRY(iter->Seek(series));
     fresh.clear();
-    for (const LabelView& label : iter->labels()) {
+    for (const LabelView& label : relabel ? relabel(iter->labels()) : iter->labels()) {
       if (!lookup.values_of.empty() && label.name != lookup.values_of) continue;
       const std::string_view text = lookup.values_of.empty() ? label.name : label.value;
       if (!found.contains(ToAbsl(text))) fresh.push_back(text);
@@ -115,8 +115,8 @@ absl::StatusOr<std::vector<std::string>> LookUpInList(const SeriesSet& list,
     MR_ASSIGN(const bool present, IsPresentIn(lookup.range, *iter));
     if (!present) continue;
     for (const std::string_view text : fresh) {
-      MR_TRY(
-          reservation.Grow(sizeof(std::string) + StringBytes(text)));  // The table has spare slots.
+      // The table has spare slots.
+      MR_TRY(reservation.Grow(sizeof(std::string) + StringBytes(text)));
       found.emplace(text);
     }
   }

@@ -2,6 +2,7 @@
 
 // What lookups of series and labels share.
 
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -24,10 +25,11 @@ constexpr TimeRange WithMargin(TimeRange range) {
 absl::StatusOr<bool> IsPresentIn(TimeRange range, SeriesIterator& iter);
 
 // Answers from a list that was selected WithMargin(lookup.range). Reads the samples only of a
-// series that would add to the answer.
-absl::StatusOr<std::vector<std::string>> LookUpInList(const SeriesSet& list,
-                                                      const LabelLookup& lookup,
-                                                      const ReadContext& context);
+// series that would add to the answer. `relabel`, if set, gives the labels to use in place of a
+// series' own; no labels leave the series out.
+absl::StatusOr<std::vector<std::string>> LookUpInList(
+    const SeriesSet& list, const LabelLookup& lookup, const ReadContext& context,
+    const std::function<LabelsView(LabelsView)>& relabel = nullptr);
 
 // Copies the `limit` of some distinct texts that sort first.
 absl::StatusOr<std::vector<std::string>> FirstInOrder(std::vector<std::string_view> texts,

@@ -91,17 +91,17 @@ class MergeIterator final : public SeriesIterator {
 
   absl::Status Seek(size_t index) override {
     index_ = index;
-    holders_.clear();
+    inputs_with_series_.clear();
     active_.clear();
     reached_ = 0;
     join_.ForEachInput(index, [this](size_t list, size_t index_in_list) {
       streams_[list].MoveTo(index_in_list);
-      holders_.push_back(&streams_[list]);
+      inputs_with_series_.push_back(&streams_[list]);
     });
-    return holders_.front()->Open();
+    return inputs_with_series_.front()->Open();
   }
 
-  LabelsView labels() const override { return holders_.front()->labels(); }
+  LabelsView labels() const override { return inputs_with_series_.front()->labels(); }
 
   absl::StatusOr<SampleBatchView> Next() override {
     gathered_.Clear();
@@ -127,33 +127,33 @@ class MergeIterator final : public SeriesIterator {
 
   // The inputs' answers add up, unless a deletion or a later write may hide what one has found.
   absl::StatusOr<SampleTypes> ReadSampleTypes() override {
-    SampleTypes kinds;
+    SampleTypes types;
     bool may_be_hidden = false;
-    for (MergeStream* holder : holders_) {
-      MR_TRY(holder->Open());
-      MR_ASSIGN(const SampleTypes more, holder->ReadSampleTypes());
-      kinds.Include(more);
-      may_be_hidden =
-          holder->has_deletions() || (holders_.size() > 1 && (more.histograms || more.start_times));
+    for (MergeStream* input : inputs_with_series_) {
+      MR_TRY(input->Open());
+      MR_ASSIGN(const SampleTypes more, input->unfiltered().ReadSampleTypes());
+      types.Include(more);
+      may_be_hidden = input->has_deletions() ||
+                      (inputs_with_series_.size() > 1 && (more.histograms || more.start_times));
       if (may_be_hidden) break;
     }
-    if (!may_be_hidden) return kinds;
+    if (!may_be_hidden) return types;
     MR_TRY(Seek(index_));
     return SeriesIterator::ReadSampleTypes();
   }
 
   // Only the first holder is open already.
   absl::StatusOr<bool> IsKnownToHaveSampleIn(TimeRange range) override {
-    MergeStream& first = *holders_.front();
+    MergeStream& first = *inputs_with_series_.front();
     if (first.has_deletions()) return false;
-    return first.IsKnownToHaveSampleIn(range);
+    return first.unfiltered().IsKnownToHaveSampleIn(range);
   }
 
   absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
     out.clear();
     std::vector<Exemplar> more;
-    for (MergeStream* holder : holders_) {
-      MR_TRY(holder->ReadExemplars(more));
+    for (MergeStream* input : inputs_with_series_) {
+      MR_TRY(input->ReadExemplars(more));
       std::ranges::move(more, std::back_inserter(out));
     }
     if (!std::ranges::is_sorted(out)) std::ranges::sort(out);
@@ -167,9 +167,9 @@ class MergeIterator final : public SeriesIterator {
   absl::Status FindLead() {
     while (true) {
       MR_TRY(FillAndSort());
-      if (reached_ < holders_.size() &&
-          (active_.empty() || holders_[reached_]->range().min <= active_[0]->front())) {
-        MergeStream* stream = holders_[reached_++];
+      if (reached_ < inputs_with_series_.size() &&
+          (active_.empty() || inputs_with_series_[reached_]->range().min <= active_[0]->front())) {
+        MergeStream* stream = inputs_with_series_[reached_++];
         if (!stream->range().empty()) active_.push_back(stream);
         continue;
       }
@@ -202,7 +202,8 @@ class MergeIterator final : public SeriesIterator {
   Timestamp LastBefore(size_t streams) const {
     Timestamp last = kMaxTime;
     if (streams < active_.size()) last = active_[streams]->front() - 1;
-    if (reached_ < holders_.size()) last = std::min(last, holders_[reached_]->range().min - 1);
+    if (reached_ < inputs_with_series_.size())
+      last = std::min(last, inputs_with_series_[reached_]->range().min - 1);
     return last;
   }
 
@@ -221,15 +222,16 @@ class MergeIterator final : public SeriesIterator {
   const SeriesJoin& join_;
   std::vector<MergeStream> streams_;
   size_t index_ = 0;
-  std::vector<MergeStream*> holders_;  // Those with this series, by the start of their range.
-  size_t reached_ = 0;                 // How many holders have been made active.
-  std::vector<MergeStream*> active_;   // By the time of their next sample, the newer first.
+  std::vector<MergeStream*>
+      inputs_with_series_;            // Those with this series, by the start of their range.
+  size_t reached_ = 0;                // How many holders have been made active.
+  std::vector<MergeStream*> active_;  // By the time of their next sample, the newer first.
   GatheredFloats gathered_;
 };
 
-class MergedList final : public SeriesSet {
+class MergedSeriesSet final : public SeriesSet {
  public:
-  MergedList(std::vector<MergeInput> inputs, std::vector<size_t> by_start, SeriesJoin join)
+  MergedSeriesSet(std::vector<MergeInput> inputs, std::vector<size_t> by_start, SeriesJoin join)
       : inputs_(std::move(inputs)), by_start_(std::move(by_start)), join_(std::move(join)) {}
 
   size_t size() const override { return join_.size(); }
@@ -264,7 +266,7 @@ absl::StatusOr<std::unique_ptr<SeriesSet>> MergeAsStored(std::vector<MergeInput>
   lists.reserve(inputs.size());
   for (const size_t input : by_start) lists.push_back(inputs[input].series.get());
   MR_ASSIGN(SeriesJoin join, SeriesJoin::Build(lists, context));
-  return std::make_unique<MergedList>(std::move(inputs), std::move(by_start), std::move(join));
+  return std::make_unique<MergedSeriesSet>(std::move(inputs), std::move(by_start), std::move(join));
 }
 
 }  // namespace

@@ -9,7 +9,7 @@ absl::Status MergeStream::Open() {
   if (iter_ == nullptr) iter_ = input_->series->NewIterator();
   MR_TRY(iter_->Seek(index_));
   opened_ = true;
-  unfiltered_ = {};
+  rest_ = {};
   all_deleted_ = false;
   deleted_.clear();
   next_deleted_ = 0;
@@ -29,9 +29,9 @@ absl::Status MergeStream::Fill() {
     return absl::OkStatus();
   }
   while (samples_.empty() && !all_deleted_) {
-    if (unfiltered_.empty()) {
-      MR_ASSIGN(unfiltered_, iter_->Next());
-      if (unfiltered_.empty()) break;
+    if (rest_.empty()) {
+      MR_ASSIGN(rest_, iter_->Next());
+      if (rest_.empty()) break;
     }
     TakeUndeleted();
   }
@@ -40,7 +40,7 @@ absl::Status MergeStream::Fill() {
 
 // Moves the samples before the next deleted range to samples_, or drops those inside it.
 void MergeStream::TakeUndeleted() {
-  const std::span<const Timestamp> times = unfiltered_.times;
+  const std::span<const Timestamp> times = rest_.times;
   while (next_deleted_ < deleted_.size() && deleted_[next_deleted_].max < times.front()) {
     ++next_deleted_;
   }
@@ -48,11 +48,11 @@ void MergeStream::TakeUndeleted() {
   if (next_deleted_ < deleted_.size()) {
     count = std::ranges::lower_bound(times, deleted_[next_deleted_].min) - times.begin();
   }
-  samples_ = unfiltered_.Slice(0, count);
+  samples_ = rest_.Slice(0, count);
   if (count == 0) {
     count = std::ranges::upper_bound(times, deleted_[next_deleted_].max) - times.begin();
   }
-  unfiltered_ = unfiltered_.Slice(count, times.size() - count);
+  rest_ = rest_.Slice(count, times.size() - count);
 }
 
 absl::Status MergeStream::ReadExemplars(std::vector<Exemplar>& out) {

@@ -37,12 +37,8 @@ class MergeStream {
 
   // After Open(): whether a deletion applies to the series.
   bool has_deletions() const { return !deleted_.empty(); }
-  // After Open(), in place of Fill(). It counts deleted samples too.
-  absl::StatusOr<SampleTypes> ReadSampleTypes() { return iter_->ReadSampleTypes(); }
-  // After Open(). It counts deleted samples too.
-  absl::StatusOr<bool> IsKnownToHaveSampleIn(TimeRange range) {
-    return iter_->IsKnownToHaveSampleIn(range);
-  }
+  // After Open(): the input's own iterator, which shows deleted samples too.
+  SeriesIterator& unfiltered() { return *iter_; }
 
   // Replaces `out`.
   absl::Status ReadExemplars(std::vector<Exemplar>& out);
@@ -59,7 +55,7 @@ class MergeStream {
   std::vector<TimeRange> deleted_;  // Sorted by their starts.
   size_t next_deleted_ = 0;         // Those before it have passed.
   SampleBatchView samples_;
-  SampleBatchView unfiltered_;  // The rest of the input's batch.
+  SampleBatchView rest_;  // The rest of the input's batch.
 };
 
 }  // namespace millrace::storage

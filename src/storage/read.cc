@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "storage/lookup.h"
-#include "storage/sample_kinds.h"
 
 namespace millrace::storage {
 
@@ -24,11 +23,18 @@ SampleBatchView SampleBatchView::Within(TimeRange range) const {
   return Slice(first - times.begin(), last - first);
 }
 
+SampleTypes TypesOf(const SampleBatchView& samples) {
+  const auto is_start = [](Timestamp time) { return time != kNoStartTime; };
+  return {.any = !samples.empty(),
+          .histograms = !samples.histograms.empty(),
+          .start_times = std::ranges::any_of(samples.start_times, is_start)};
+}
+
 absl::StatusOr<SampleTypes> SeriesIterator::ReadSampleTypes() {
-  for (SampleTypes kinds;;) {
+  for (SampleTypes types;;) {
     MR_ASSIGN(const SampleBatchView samples, Next());
-    if (samples.empty()) return kinds;
-    kinds.Include(TypesOf(samples));
+    if (samples.empty()) return types;
+    types.Include(TypesOf(samples));
   }
 }
 

@@ -70,6 +70,8 @@ struct SampleTypes {
   friend bool operator==(const SampleTypes&, const SampleTypes&) = default;
 };
 
+SampleTypes TypesOf(const SampleBatchView& samples);
+
 // A step of a joined series from one replica to another, at which its spacing is uneven.
 struct ReplicaSwitch {
   TimeRange gap;        // From the last sample before the step. The series did not stop in it.

@@ -66,23 +66,23 @@ absl::StatusOr<SeriesJoin> SeriesJoin::Build(std::span<const SeriesSet* const> l
                                              const ReadContext& context) {
   SeriesJoin join(lists.size(), context.memory);
   std::vector<LabelWalk> walks(lists.size());
-  std::vector<LabelWalk*> holders;
+  std::vector<LabelWalk*> lowest;
   for (size_t i = 0; i < lists.size(); ++i) {
     MR_CHECK(lists[i]->size() <= std::numeric_limits<uint32_t>::max());
     walks[i] = {.iter = lists[i]->NewIterator(), .list = i, .size = lists[i]->size()};
-    if (walks[i].size > 0) holders.push_back(&walks[i]);
+    if (walks[i].size > 0) lowest.push_back(&walks[i]);
   }
 
   WalkQueue queue;
-  while (!queue.empty() || holders.size() > 1) {
-    MR_TRY(queue.Advance(holders));
+  while (!queue.empty() || lowest.size() > 1) {
+    MR_TRY(queue.Advance(lowest));
     if (queue.empty()) return join;
-    queue.PopLowest(holders);
+    queue.PopLowest(lowest);
     MR_TRY(join.AddSeries(context));
-    for (const LabelWalk* walk : holders) join.AddInput(walk->list);
+    for (const LabelWalk* walk : lowest) join.AddInput(walk->list);
   }
   // With one list left, there is nothing to compare its labels with.
-  for (LabelWalk* last : holders) {
+  for (LabelWalk* last : lowest) {
     for (; last->next < last->size; ++last->next) {
       MR_TRY(join.AddSeries(context));
       join.AddInput(last->list);

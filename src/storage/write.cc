@@ -85,7 +85,7 @@ std::string Rejections::Describe() const {
   std::string lines;
   for (const Rejection& rejection : first_few_) lines += rejection.message + '\n';
   if (total_ == first_few_.size()) return lines;
-  return Cat(lines, "and ", total_ - first_few_.size(), " more refusals\n");
+  return Cat(lines, "and ", total_ - first_few_.size(), " more rejections\n");
 }
 
 std::string DescribeSeries(const LabelSource& labels, uint32_t series_number) {

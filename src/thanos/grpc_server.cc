@@ -114,8 +114,8 @@ class QueueingGrpcServer final : public GrpcServer {
     calls_.handler = std::move(handler);
     calls_.max_bytes_in_flight = options.max_bytes_in_flight;
 
-    std::string complaint;
-    GrpcLibraryLog::SendTo([&](std::string_view text) { complaint = SystemErrorIn(text); });
+    std::string bind_error;
+    GrpcLibraryLog::SendTo([&](std::string_view text) { bind_error = SystemErrorIn(text); });
     grpc::ServerBuilder builder;
     ConfigureGrpc(options, builder);
     builder.AddListeningPort(address(), GrpcCredentials(options.tls), &endpoint_.port);
@@ -123,7 +123,7 @@ class QueueingGrpcServer final : public GrpcServer {
     for (size_t i = 0; i < options.threads; ++i) queues_.push_back(builder.AddCompletionQueue());
     server_ = builder.BuildAndStart();
     GrpcLibraryLog::SendTo(options.report);
-    if (server_ == nullptr) return absl::UnavailableError(complaint);
+    if (server_ == nullptr) return absl::UnavailableError(bind_error);
 
     for (size_t i = 0; i < queues_.size(); ++i) {
       OfferGrpcCall(calls_, *queues_[i], i);
@@ -140,14 +140,14 @@ class QueueingGrpcServer final : public GrpcServer {
 
   void Drain(RpcCall::Time deadline) override {
     // For the last answers to reach their clients.
-    constexpr std::chrono::seconds kFarewell(1);
+    constexpr std::chrono::seconds kLastRepliesWait(1);
     const std::future<void> shutdown = std::async(std::launch::async, [&] {
       server_->Shutdown(std::chrono::system_clock::now() +
                         (deadline - RpcCall::Time::clock::now()));
     });
     // The library also waits for each connection to answer a ping, and a silent one never does.
     calls_.AwaitNone();
-    if (shutdown.wait_for(kFarewell) != std::future_status::ready)
+    if (shutdown.wait_for(kLastRepliesWait) != std::future_status::ready)
       grpc_server_cancel_all_calls(server_->c_server());
   }
 

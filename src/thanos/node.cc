@@ -42,42 +42,42 @@ void ThanosNode::Handle(const RpcRequestView& request, RpcCall& call) {
   }
 }
 
-void ThanosNode::Info(const Turn& turn) {
+void ThanosNode::Info(const OpenCall& open) {
   const LabelsView external = options_.external_labels.view();
-  if (!host_.is_resyncing()) return Reply(turn, AnswerInfo(external, host_.OldestSample()).view());
+  if (!host_.is_resyncing()) return Reply(open, AnswerInfo(external, host_.OldestSample()).view());
   std::vector<LabelView> marked(external.begin(), external.end());
   marked.push_back({kResyncingLabel, "true"});
   std::ranges::sort(marked);
-  Reply(turn, AnswerInfo(marked, kMinTime).view());
+  Reply(open, AnswerInfo(marked, kMinTime).view());
 }
 
-void ThanosNode::Write(const RpcRequestView& request, const Turn& turn) {
-  writers_[request.thread].Write(request.message, turn.call.client(), host_.sink(),
-                                 [this, turn](const absl::Status& status) {
-                                   status.ok() ? Reply(turn, "") : Finish(turn, status);
+void ThanosNode::Write(const RpcRequestView& request, const OpenCall& open) {
+  writers_[request.thread].Write(request.message, open.call.client(), host_.sink(),
+                                 [this, open](const absl::Status& status) {
+                                   status.ok() ? Reply(open, "") : Finish(open, status);
                                  });
 }
 
-void ThanosNode::PostRead(StoreMethod method, std::string_view message, const Turn& turn) {
+void ThanosNode::PostRead(StoreMethod method, std::string_view message, const OpenCall& open) {
   ByteBuffer expanded;
   const absl::StatusOr<std::string_view> plain =
       ExpandIfFramed(message, options_.max_read_request_bytes, "--query.max-bytes", expanded);
-  if (!plain.ok()) return Finish(turn, plain.status());
-  const absl::Status posted = host_.PostRead([this, method, turn, request = std::string(*plain)] {
-    const absl::StatusOr<ByteBuffer> reply = Read(method, request, turn);
-    if (reply.ok() && method != StoreMethod::kSeries) return Reply(turn, reply->view());
-    if (!absl::IsDeadlineExceeded(reply.status())) return Finish(turn, reply.status());
-    Finish(turn, absl::DeadlineExceededError(Cat(reply.status().message(), " (--query.timeout)")));
+  if (!plain.ok()) return Finish(open, plain.status());
+  const absl::Status posted = host_.PostRead([this, method, open, request = std::string(*plain)] {
+    const absl::StatusOr<ByteBuffer> reply = Read(method, request, open);
+    if (reply.ok() && method != StoreMethod::kSeries) return Reply(open, reply->view());
+    if (!absl::IsDeadlineExceeded(reply.status())) return Finish(open, reply.status());
+    Finish(open, absl::DeadlineExceededError(Cat(reply.status().message(), " (--query.timeout)")));
   });
-  if (!posted.ok()) Finish(turn, posted);
+  if (!posted.ok()) Finish(open, posted);
 }
 
 absl::StatusOr<ByteBuffer> ThanosNode::Read(StoreMethod method, std::string_view message,
-                                            const Turn& turn) {
+                                            const OpenCall& open) {
   MemoryBudget memory = host_.NewReadBudget();
   const storage::ReadContext context = {
-      .deadline = turn.began + std::chrono::milliseconds(options_.read_timeout_ms),
-      .cancelled = &turn.call.cancelled(),
+      .deadline = open.began + std::chrono::milliseconds(options_.read_timeout_ms),
+      .cancelled = &open.call.cancelled(),
       .memory = &memory};
   MR_TRY(context.Check());
   const RegexScope regexes(&memory, [&context] { return context.Check(); });
@@ -92,25 +92,25 @@ absl::StatusOr<ByteBuffer> ThanosNode::Read(StoreMethod method, std::string_view
   if (method != StoreMethod::kSeries)
     return AnswerLabels(host_.source(), external, request, context);
 
-  const auto send = [&](std::string_view part) { return turn.call.Send(part, context.deadline); };
+  const auto send = [&](std::string_view part) { return open.call.Send(part, context.deadline); };
   MR_TRY(AnswerSeries(host_.source(), external, request, context, send));
-  MR_TRY(turn.call.Flush(context.deadline));
+  MR_TRY(open.call.Flush(context.deadline));
   return ByteBuffer();
 }
 
-void ThanosNode::Reply(const Turn& turn, std::string_view message) {
-  turn.method.durations.ObserveSince(turn.began);
-  turn.call.Reply(message);
+void ThanosNode::Reply(const OpenCall& open, std::string_view message) {
+  open.method.durations.ObserveSince(open.began);
+  open.call.Reply(message);
 }
 
-void ThanosNode::Finish(const Turn& turn, const absl::Status& status) {
-  turn.method.durations.ObserveSince(turn.began);
+void ThanosNode::Finish(const OpenCall& open, const absl::Status& status) {
+  open.method.durations.ObserveSince(open.began);
   // Query cancels a stream once it has enough.
   if (!status.ok() && !absl::IsCancelled(status)) {
-    turn.method.failures.Add();
-    host_.LogFailure(turn.method.name, turn.call.client(), status);
+    open.method.failures.Add();
+    host_.LogFailure(open.method.name, open.call.client(), status);
   }
-  turn.call.Finish(status);
+  open.call.Finish(status);
 }
 
 }  // namespace millrace::thanos

@@ -65,20 +65,21 @@ class ThanosNode {
   };
 
   // A call that has yet to be ended.
-  struct Turn {
+  struct OpenCall {
     Method& method;
     RpcCall& call;
     RpcCall::Time began = RpcCall::Time::clock::now();
   };
 
-  void Info(const Turn& turn);
-  void Write(const RpcRequestView& request, const Turn& turn);
-  void PostRead(StoreMethod method, std::string_view message, const Turn& turn);
+  void Info(const OpenCall& open);
+  void Write(const RpcRequestView& request, const OpenCall& open);
+  void PostRead(StoreMethod method, std::string_view message, const OpenCall& open);
   // Returns the reply, unless it is a stream.
-  absl::StatusOr<ByteBuffer> Read(StoreMethod method, std::string_view message, const Turn& turn);
+  absl::StatusOr<ByteBuffer> Read(StoreMethod method, std::string_view message,
+                                  const OpenCall& open);
 
-  void Reply(const Turn& turn, std::string_view message);
-  void Finish(const Turn& turn, const absl::Status& status);
+  void Reply(const OpenCall& open, std::string_view message);
+  void Finish(const OpenCall& open, const absl::Status& status);
 
   const ThanosNodeOptions options_;
   ThanosHost& host_;

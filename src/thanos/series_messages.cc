@@ -39,8 +39,8 @@ void SeriesMessages::AddChunk(const codec::PromChunkView& chunk) {
   at = remote::StoreVarintField(at, 1, chunk.range.min);
   at = remote::StoreVarintField(at, 2, chunk.range.max);
   at = remote::StoreFieldHead(at, 3, raw_size);
-  at = remote::StoreVarintField(at, 1,
-                                static_cast<int64_t>(chunk.encoding) - 1);  // Thanos counts from 0.
+  // Thanos numbers the encodings from 0.
+  at = remote::StoreVarintField(at, 1, static_cast<int64_t>(chunk.encoding) - 1);
   at = remote::StoreBytesField(at, 2, chunk.bytes);
   remote::StoreVarintField(at, 3, static_cast<int64_t>(hash));
 }

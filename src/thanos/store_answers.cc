@@ -1,7 +1,6 @@
 #include "thanos/store_answers.h"
 
 #include <algorithm>
-#include <set>
 
 #include "storage/lookup.h"
 #include "thanos/resorted_series.h"
@@ -95,28 +94,12 @@ absl::StatusOr<std::vector<std::string>> LookUpShownLabels(const storage::Querya
                                                            const storage::ReadContext& context) {
   MR_ASSIGN(const std::unique_ptr<storage::SeriesSet> list,
             source.Select(lookup.selector, storage::WithMargin(lookup.range), context));
-  const std::unique_ptr<storage::SeriesIterator> iter = list->NewIterator();
-  std::set<std::string, std::less<>> texts;
-  MemoryReservation reservation(context.memory);
   std::vector<LabelView> shown;
-  for (size_t index = 0; index < list->size(); ++index) {
-    MR_TRY(context.Check());
-    MR_TRY(iter->Seek(index));
-    if (!labels.Matches(exported, iter->labels())) continue;
-    labels.Show(iter->labels(), shown);
-    std::vector<std::string> unseen;
-    for (const LabelView& label : shown) {
-      if (!lookup.values_of.empty() && label.name != lookup.values_of) continue;
-      const std::string_view text = lookup.values_of.empty() ? label.name : label.value;
-      if (!texts.contains(text)) unseen.emplace_back(text);
-    }
-    if (unseen.empty()) continue;
-    MR_ASSIGN(const bool present, storage::IsPresentIn(lookup.range, *iter));
-    if (!present) continue;
-    MR_TRY(reservation.Grow(storage::TextsBytes(unseen)));
-    texts.insert(unseen.begin(), unseen.end());
-  }
-  return storage::FirstInOrder({texts.begin(), texts.end()}, lookup.limit, context);
+  return storage::LookUpInList(*list, lookup, context, [&](LabelsView stored) {
+    if (!labels.Matches(exported, stored)) return LabelsView();
+    labels.Show(stored, shown);
+    return LabelsView(shown);
+  });
 }
 
 absl::StatusOr<std::vector<std::string>> NamesWithExternal(const storage::Queryable& source,

@@ -89,7 +89,7 @@ class RouterOutcome {
       : client_(std::move(client)), done_(std::move(done)) {}
   ~RouterOutcome() { done_(status_); }
 
-  storage::WriteClient sender() const { return {storage::IngestProtocol::kGrpc, client_}; }
+  storage::WriteClient write_client() const { return {storage::IngestProtocol::kGrpc, client_}; }
 
   void Add(const storage::WriteResult& part) {
     const absl::Status status = StatusForRouter(part);
@@ -100,7 +100,7 @@ class RouterOutcome {
 
   // For what never reached the sink.
   void Fail(storage::WriteStats& stats, const absl::Status& why) {
-    stats.RecordFailure(sender(), why);
+    stats.RecordFailure(write_client(), why);
     Add({.status = why});
   }
 
@@ -113,7 +113,7 @@ class RouterOutcome {
 
 }  // namespace
 
-void TenantWriter::Write(std::string_view message, std::string client, storage::Appender& sink,
+void TenantWriter::Write(std::string_view message, std::string client, storage::Appender& appender,
                          Done done) {
   constexpr size_t kMaxKeptBytes = 16 << 20;
   constexpr size_t kMaxShownBytes = 128;
@@ -135,7 +135,7 @@ void TenantWriter::Write(std::string_view message, std::string client, storage::
         continue;
       }
       const TenantLabels labels(part.tenant, **batch);
-      storage::RecordingAppender(sink, stats_, outcome->sender())
+      storage::RecordingAppender(appender, stats_, outcome->write_client())
           .Write(**batch, [outcome](const storage::WriteResult& result) { outcome->Add(result); });
     }
     return absl::OkStatus();

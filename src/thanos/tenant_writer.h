@@ -27,7 +27,7 @@ class TenantWriter {
 
   // `message` may be in snappy frames, and `client` is the sender's host. `done` is called as by
   // Appender::Write(), once for all tenants.
-  void Write(std::string_view message, std::string client, storage::Appender& sink, Done done);
+  void Write(std::string_view message, std::string client, storage::Appender& appender, Done done);
 
  private:
   const remote::WriteLimits limits_;

@@ -67,7 +67,7 @@ std::vector<std::shared_ptr<BlockFile>> Catalog::FilesOf(
 }
 
 // Returns whether it is certain that no start will find `failed`.
-bool Catalog::TakeBack(const Manifest& failed, const Manifest& before) {
+bool Catalog::RollBack(const Manifest& failed, const Manifest& before) {
   const absl::StatusOr<std::string> saved = io::ReadFile(fs_, io::JoinPath(dir_, kManifestName));
   return (saved.ok() && *saved != EncodeManifest(failed)) || SaveManifest(fs_, dir_, before).ok();
 }
@@ -113,7 +113,7 @@ absl::Status Catalog::Commit(absl::FunctionRef<void(Manifest&)> edit) {
   if (absl::IsResourceExhausted(saved) && disk_.FreeReserveFile())
     saved = SaveManifest(fs_, dir_, manifest);
   if (!saved.ok()) {
-    const bool is_undone = TakeBack(manifest, before->manifest);
+    const bool is_undone = RollBack(manifest, before->manifest);
     for (const auto& file : files) {
       if (std::ranges::find(before->files, file) != before->files.end()) continue;
       is_undone ? file->Retire() : in_doubt_.push_back(file);

@@ -40,7 +40,7 @@ class Catalog {
 
  private:
   void ForgetRemovedBlocks() ABSL_EXCLUSIVE_LOCKS_REQUIRED(commit_mutex_);
-  bool TakeBack(const Manifest& failed, const Manifest& before)
+  bool RollBack(const Manifest& failed, const Manifest& before)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(commit_mutex_);
   void Publish(absl::FunctionRef<void(Version&)> change);
   std::vector<std::shared_ptr<BlockFile>> FilesOf(

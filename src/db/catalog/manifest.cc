@@ -197,7 +197,7 @@ absl::StatusOr<LoadedManifest> LoadManifest(io::FileSystem& fs, std::string_view
   const absl::Status header = kManifestFormat.CheckHeader(file, path);
   if (absl::IsFailedPrecondition(header)) return header;
   return absl::DataLossError(
-      Cat(path, " is damaged in both of its copies; restore the folder from a snapshot"));
+      Cat(path, " is damaged in both of its copies; restore the data directory from a snapshot"));
 }
 
 absl::Status SaveManifest(io::FileSystem& fs, std::string_view dir, const Manifest& manifest) {

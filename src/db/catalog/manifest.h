@@ -27,6 +27,14 @@ inline constexpr std::string_view kRepairDirPrefix = "damaged-";
 // After a block's name, until the block is complete.
 inline constexpr std::string_view kPartialBlockSuffix = ".tmp";
 
+// The partition that holds `time`. Partitions are `width_ms` wide, and count from the Unix epoch.
+// All before it is one, so that a sender of garbage times cannot cause files without bound.
+constexpr TimeRange PartitionOf(Timestamp time, int64_t width_ms) {
+  if (time < 0) return {kMinTime, -1};
+  const Timestamp start = time - time % width_ms;
+  return {start, SaturatingAdd(start, width_ms - 1)};
+}
+
 // The clock and the count of blocks keep a name from being used twice, even by a restored copy of
 // the folder that has gone its own way.
 std::string BlockName(Timestamp partition_start, int64_t now_ms, uint64_t number);
@@ -86,8 +94,8 @@ struct Manifest {
   std::vector<Tombstone> tombstones;
 
   RetentionState retention;
-  int64_t wal_since_ms =
-      0;  // By the clock, about when the first unflushed write came; 0 if unknown.
+  // By the clock, about when the first unflushed write came; 0 if unknown.
+  int64_t wal_since_ms = 0;
   std::vector<std::string> obsolete_blocks;  // No longer listed, but their files may still exist.
 
   void AddTombstone(storage::DeletePredicate deletion, Generation max_generation) {

@@ -32,19 +32,20 @@ absl::StatusOr<std::vector<std::string>> Snapshots::Names(bool finished) {
   return names;
 }
 
-absl::Status Snapshots::Fill(const Version& version, const std::string& folder) {
-  MR_TRY(io::RemoveTree(fs_, folder));
-  MR_TRY(fs_.MakeDir(folder));
+absl::Status Snapshots::Fill(const Version& version, const std::string& snapshot_dir) {
+  MR_TRY(io::RemoveTree(fs_, snapshot_dir));
+  MR_TRY(fs_.MakeDir(snapshot_dir));
   // An empty store's snapshot has no blocks/: a sync from an empty one would erase a backup.
-  if (!version.files.empty()) MR_TRY(fs_.MakeDir(io::JoinPath(folder, kBlocksDir)));
+  if (!version.files.empty()) MR_TRY(fs_.MakeDir(io::JoinPath(snapshot_dir, kBlocksDir)));
   for (size_t i = 0; i < version.files.size(); ++i) {
-    MR_TRY(fs_.Link(version.files[i]->path(), BlockPath(folder, version.manifest.blocks[i].name)));
+    MR_TRY(fs_.Link(version.files[i]->path(),
+                    BlockPath(snapshot_dir, version.manifest.blocks[i].name)));
   }
-  if (!version.files.empty()) MR_TRY(fs_.SyncDir(io::JoinPath(folder, kBlocksDir)));
-  MR_TRY(SaveIdentity(fs_, folder, identity_));
+  if (!version.files.empty()) MR_TRY(fs_.SyncDir(io::JoinPath(snapshot_dir, kBlocksDir)));
+  MR_TRY(SaveIdentity(fs_, snapshot_dir, identity_));
   Manifest manifest = version.manifest;
   manifest.replay_from = {};
-  return SaveManifest(fs_, folder, manifest);
+  return SaveManifest(fs_, snapshot_dir, manifest);
 }
 
 absl::StatusOr<std::string> Snapshots::Create(const Version& version, int64_t now_ms) {

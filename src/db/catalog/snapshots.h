@@ -27,7 +27,7 @@ class Snapshots {
  private:
   absl::StatusOr<std::vector<std::string>> Names(bool finished)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::Status Fill(const Version& version, const std::string& folder)
+  absl::Status Fill(const Version& version, const std::string& snapshot_dir)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   io::FileSystem& fs_;

@@ -9,9 +9,9 @@ namespace millrace::db {
 namespace {
 
 // Keeps a retired block's file on the disk while it is read.
-class PinnedList final : public storage::SeriesSet {
+class PinnedSeriesSet final : public storage::SeriesSet {
  public:
-  PinnedList(std::shared_ptr<BlockFile> file, std::unique_ptr<storage::SeriesSet> list)
+  PinnedSeriesSet(std::shared_ptr<BlockFile> file, std::unique_ptr<storage::SeriesSet> list)
       : file_(std::move(file)), list_(std::move(list)) {}
 
   size_t size() const override { return list_->size(); }
@@ -55,8 +55,8 @@ absl::StatusOr<storage::MergeInput> Version::SelectBlock(
     const storage::ReadContext& context) const {
   const BlockEntry& entry = manifest.blocks[block];
   MR_ASSIGN(std::unique_ptr<storage::SeriesSet> series,
-            files[block]->source().Select(selector, range, context));
-  return storage::MergeInput{std::make_unique<PinnedList>(files[block], std::move(series)),
+            files[block]->queryable().Select(selector, range, context));
+  return storage::MergeInput{std::make_unique<PinnedSeriesSet>(files[block], std::move(series)),
                              entry.summary.range.Intersect(range), TombstonesOf(block)};
 }
 
@@ -79,6 +79,23 @@ absl::StatusOr<storage::MergeInput> Version::SelectHead(size_t head,
   std::erase_if(input.deletions,
                 [&](const auto& deletion) { return !deletion->range.Overlaps(input.range); });
   return input;
+}
+
+absl::StatusOr<bool> MayHoldDeleted(const storage::Queryable& source,
+                                    const DeletePredicates& deletions,
+                                    const storage::ReadContext& context) {
+  for (const auto& deletion : deletions) {
+    for (const Selector& selector : deletion->any_of) {
+      MR_ASSIGN(const std::unique_ptr<storage::SeriesSet> list,
+                source.Select(selector, deletion->range, context));
+      const std::unique_ptr<storage::SeriesIterator> iter = list->NewIterator();
+      for (size_t series = 0; series < list->size(); ++series) {
+        MR_TRY(iter->Seek(series));
+        if (deletion->AppliesTo(iter->labels())) return true;
+      }
+    }
+  }
+  return false;
 }
 
 absl::StatusOr<std::vector<MetricMetadata>> UniteMetadata(

@@ -20,11 +20,11 @@ using DeletePredicates = std::vector<std::shared_ptr<const storage::DeletePredic
 class BlockFile {
  public:
   BlockFile(io::FileSystem& fs, std::string path, std::shared_ptr<block::BlockCache> cache)
-      : fs_(fs), path_(std::move(path)), source_(block::OpenBlock(fs, path_, std::move(cache))) {}
+      : fs_(fs), path_(std::move(path)), block_(block::OpenBlock(fs, path_, std::move(cache))) {}
   ~BlockFile();
 
   const std::string& path() const { return path_; }
-  const block::QueryableBlock& source() const { return *source_; }
+  const block::QueryableBlock& queryable() const { return *block_; }
   void Retire() { retired_ = true; }
 
   // Maintenance has found it damaged, and works around it.
@@ -35,7 +35,7 @@ class BlockFile {
  private:
   io::FileSystem& fs_;
   const std::string path_;
-  const std::shared_ptr<const block::QueryableBlock> source_;
+  const std::shared_ptr<const block::QueryableBlock> block_;
   std::atomic<bool> retired_ = false;
 };
 
@@ -72,6 +72,11 @@ struct Version {
   Timestamp newest_sample() const;
   uint64_t block_bytes() const;
 };
+
+// Whether `source` may hold anything that one of `deletions` removes. Reads only its index.
+absl::StatusOr<bool> MayHoldDeleted(const storage::Queryable& source,
+                                    const DeletePredicates& deletions,
+                                    const storage::ReadContext& context);
 
 // Sorted and distinct.
 absl::StatusOr<std::vector<MetricMetadata>> UniteMetadata(

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "db/catalog/partition.h"
-
 namespace millrace::db {
 namespace {
 

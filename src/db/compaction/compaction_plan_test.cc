@@ -5,7 +5,7 @@
 
 #include <gtest/gtest.h>
 
-#include "db/catalog/partition.h"
+#include "db/catalog/manifest.h"
 
 namespace millrace::db {
 namespace {

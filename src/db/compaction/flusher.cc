@@ -73,7 +73,7 @@ absl::Status Flusher::FlushSealedHeads() {
       return absl::OkStatus();
     MR_TRY(maker_.CheckStopped());
     const absl::Status flushed = options_.metrics->flushes.Run([&] { return FlushHead(*version); });
-    committer_.NoteFlush(flushed);
+    committer_.RecordFlushResult(flushed);
     MR_TRY(Annotate(flushed, "flushing the head"));
   }
 }

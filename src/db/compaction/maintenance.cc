@@ -5,7 +5,6 @@
 #include "base/log.h"
 #include "db/compaction/compaction_plan.h"
 #include "db/limits/memory_guard.h"
-#include "db/read/deletion_search.h"
 
 namespace millrace::db {
 namespace {
@@ -106,8 +105,8 @@ absl::Status Maintenance::Purge(const Version& version, size_t block, const Bloc
   MR_TRY(maker_.CheckStopped());
   DeletePredicates deletions = version.TombstonesOf(block);
   std::ranges::copy(expiry.purge, std::back_inserter(deletions));
-  const absl::StatusOr<bool> affected =
-      MayHoldDeleted(version.files[block]->source(), deletions, {.cancelled = &maker_.stopped()});
+  const absl::StatusOr<bool> affected = MayHoldDeleted(version.files[block]->queryable(), deletions,
+                                                       {.cancelled = &maker_.stopped()});
   if (IsUnreadable(affected.status())) MarkDamaged(version, {&block, 1});
   MR_TRY(affected.status());
   if (*affected)

@@ -2,7 +2,6 @@
 
 #include <map>
 
-#include "db/catalog/partition.h"
 #include "io/files.h"
 
 namespace millrace::db {
@@ -185,7 +184,7 @@ absl::StatusOr<std::vector<BlockEntry>> WriteMergedBlocks(const PartitionedWrite
   for (const size_t block : blocks) {
     MR_ASSIGN(inputs.emplace_back(), version.SelectBlock(block, {}, {}, write.context));
     std::ranges::copy(expired, std::back_inserter(inputs.back().deletions));
-    sources.push_back(&version.files[block]->source());
+    sources.push_back(&version.files[block]->queryable());
   }
   const BlockEntry& last = version.manifest.blocks[blocks.back()];
   return WriteInputs(write, version, std::move(inputs), sources, last.summary.range.max,

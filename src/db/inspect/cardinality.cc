@@ -127,17 +127,18 @@ absl::Status RankTally(const CardinalityTally& tally, const CardinalityRequest& 
 
 }  // namespace
 
-absl::StatusOr<CardinalityStats> CountCardinality(const Version& version, const AgeLimits& ages,
+absl::StatusOr<CardinalityStats> CountCardinality(const Version& version,
+                                                  const RetentionCutoffs& cutoffs,
                                                   const CardinalityRequest& request,
                                                   const storage::ReadContext& context) {
-  const TimeRange kept = {.min = ages.LongestCutoff()};
+  const TimeRange kept = {.min = cutoffs.LongestCutoff()};
   const TimeRange previous = PeriodBefore(request.period);
   TimeRange both = request.period;
   both.Extend(previous);
   const storage::IndexScan scan = {request.any_of, both.Intersect(kept), context};
   CardinalityTally tally(request.period.Intersect(kept), previous.Intersect(kept), context);
 
-  const DeletePredicates expired = ages.PerRuleDeletions();
+  const DeletePredicates expired = cutoffs.PerRuleDeletions();
   const auto set_deletions = [&](DeletePredicates deletions, TimeRange held) {
     deletions.insert(deletions.end(), expired.begin(), expired.end());
     std::erase_if(deletions, [&](const auto& deletion) {
@@ -149,7 +150,7 @@ absl::StatusOr<CardinalityStats> CountCardinality(const Version& version, const 
     const TimeRange held = version.manifest.blocks[block].summary.range;
     if (!held.Overlaps(scan.range)) continue;
     set_deletions(version.TombstonesOf(block), held);
-    MR_TRY(version.files[block]->source().ScanIndex(scan, tally));
+    MR_TRY(version.files[block]->queryable().ScanIndex(scan, tally));
   }
   const uint64_t flushed_series = tally.total().series;
   for (const HeadEntry& entry : version.heads) {

@@ -12,7 +12,7 @@
 
 namespace millrace::db {
 
-class AgeLimits;
+class RetentionCutoffs;
 struct Version;
 
 enum class CardinalityOrder : uint8_t { kSeries, kBytes, kGrowth };
@@ -63,7 +63,8 @@ struct CardinalityStats {
 
 // Reads indexes only. A series counts in a period that its first and last time in some block or
 // head reach into, and its bytes are taken as spread evenly between those.
-absl::StatusOr<CardinalityStats> CountCardinality(const Version& version, const AgeLimits& ages,
+absl::StatusOr<CardinalityStats> CountCardinality(const Version& version,
+                                                  const RetentionCutoffs& cutoffs,
                                                   const CardinalityRequest& request,
                                                   const storage::ReadContext& context);
 

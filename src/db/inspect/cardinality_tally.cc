@@ -11,7 +11,7 @@ namespace {
 constexpr uint64_t kSeenInPeriod = 1;
 constexpr uint64_t kSeenInPrevious = 2;
 constexpr uint64_t kSeenBits = kSeenInPeriod | kSeenInPrevious;
-constexpr size_t kLabelLeaseStep = 64 << 10;
+constexpr size_t kLabelReservationStep = 64 << 10;
 
 uint64_t Scramble(uint64_t number) {
   number = (number ^ (number >> 30)) * 0xbf58476d1ce4e5b9;
@@ -37,7 +37,7 @@ CardinalityTally::CardinalityTally(TimeRange period, TimeRange previous,
                                    const storage::ReadContext& context)
     : period_(period),
       previous_(previous),
-      seed_(FingerprintOf("census", 0).low),
+      seed_(FingerprintOf("cardinality", 0).low),
       label_reservation_(context.memory),
       seen_reservation_(context.memory) {}
 
@@ -49,7 +49,7 @@ absl::StatusOr<uint32_t> CardinalityTally::NumberLabel(const LabelView& label) {
   if (bytes > ReservedMemory::kReservedBytes / 2)
     return absl::OutOfRangeError("there are too many label values to count; narrow match[]");
   if (bytes > label_reservation_.bytes())
-    MR_TRY(label_reservation_.GrowTo(bytes + kLabelLeaseStep));
+    MR_TRY(label_reservation_.GrowTo(bytes + kLabelReservationStep));
   return number;
 }
 

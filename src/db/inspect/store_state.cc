@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "db/catalog/partition.h"
 #include "db/db.h"
 #include "db/retention/retention.h"
 
@@ -11,10 +10,6 @@ namespace {
 
 // Less says more about an index's size than about growth.
 constexpr int64_t kMinSpanForGrowthMs = kHourMs;
-
-double LengthMs(TimeRange range) {
-  return static_cast<double>(range.max) - static_cast<double>(range.min) + 1;
-}
 
 std::vector<PartitionState> PartitionsOf(const Manifest& manifest, int64_t width_ms) {
   std::vector<const block::BlockSummary*> blocks;
@@ -59,7 +54,7 @@ std::optional<double> GrowthPerDay(const Manifest& manifest, TimeRange head_rang
 // What the blocks will take once retention removes as much as comes in.
 double BytesAtRest(const RetentionPolicy& policy, int64_t width_ms, double bytes_per_day) {
   double bytes = std::numeric_limits<double>::infinity();
-  if (const Timestamp oldest = AgeLimits(policy, 0, 0).LongestCutoff(); oldest != kMinTime)
+  if (const Timestamp oldest = RetentionCutoffs(policy, 0, 0).LongestCutoff(); oldest != kMinTime)
     bytes = bytes_per_day * (static_cast<double>(width_ms) - static_cast<double>(oldest)) / kDayMs;
   return policy.max_bytes == 0 ? bytes : std::min(bytes, static_cast<double>(policy.max_bytes));
 }

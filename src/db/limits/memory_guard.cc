@@ -42,12 +42,12 @@ MemoryGuard::MemoryGuard(uint64_t limit_bytes, MetricRegistry* registry)
 void MemoryGuard::Update(uint64_t resident_bytes, HeadMemory heads) {
   // The last eighth is for what grows between two looks, and for the kernel's buffers.
   const uint64_t ceiling = BytesLeft(shares_.limit / 8 * 7, kCodeBytes);
-  const uint64_t leased = all_work_.used();
-  const uint64_t counted = heads.held_bytes + shares_.block_cache() + leased;
+  const uint64_t reserved = all_work_.used();
+  const uint64_t counted = heads.held_bytes + shares_.block_cache() + reserved;
   const uint64_t headroom =
       BytesLeft(ceiling, std::max(resident_bytes, counted) + heads.flush_bytes);
   headroom_ = headroom;
-  all_work_.set_limit(leased + headroom);
+  all_work_.set_limit(reserved + headroom);
 }
 
 // If the largest work cannot fit even by itself, it would try in vain until the head is old.

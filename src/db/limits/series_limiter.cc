@@ -40,17 +40,17 @@ void VisitSeriesIn(const Version& version, TimeRange range, SeriesVisitor visit)
 void CountStoredSeries(const Version& version, int64_t now_ms, int64_t idle_ms,
                        const ActiveSeries* before, const SeriesCheck& check) {
   ActiveSeries& active = *check.active;
-  const auto seat = [&](LabelsView labels) {
+  const auto force_add = [&](LabelsView labels) {
     if ((before == nullptr || before->IsAdded(labels)) && !check.Drops(labels))
       active.ForceAdd(labels);
   };
   const Timestamp newest = version.newest_sample();
   const auto since = [idle_ms](Timestamp end) { return TimeRange{SaturatingAdd(end, -idle_ms)}; };
   if (before != nullptr) {
-    VisitSeriesIn(version, since(std::min(newest, now_ms)), seat);
+    VisitSeriesIn(version, since(std::min(newest, now_ms)), force_add);
     return active.ReserveAllOf(*before);
   }
-  VisitSeriesIn(version, since(now_ms), seat);
+  VisitSeriesIn(version, since(now_ms), force_add);
   // Data that ends long ago is history, or the server was down. Only the senders can tell which.
   if (newest < now_ms - idle_ms / static_cast<int64_t>(ActiveSeries::kIdlePeriods))
     VisitSeriesIn(version, since(newest), [&](LabelsView labels) { active.Reserve(labels); });

@@ -18,7 +18,7 @@ class ReadView final : public storage::Queryable {
   ReadView(const Catalog& catalog, int64_t now_ms, ExpiredSamples expired);
 
   const Version& version() const { return *version_; }
-  AgeLimits ages() const;
+  RetentionCutoffs cutoffs() const;
 
   // Merges every block and head that overlaps `range`, less what is deleted or has expired.
   absl::StatusOr<std::unique_ptr<storage::SeriesSet>> Select(

@@ -33,21 +33,21 @@ Timestamp SizeCutoff(const Manifest& manifest, uint64_t max_bytes, uint64_t wal_
     by_end.emplace_back(block.range.max, block.bytes);
   }
   std::ranges::sort(by_end);
-  Timestamp floor = kMinTime;
+  Timestamp cutoff = kMinTime;
   for (const auto& [end, block_bytes] : by_end) {
     if (bytes <= max_bytes || end >= newest_allowed) break;
     bytes -= block_bytes;
-    floor = end + 1;
+    cutoff = end + 1;
   }
-  return floor;
+  return cutoff;
 }
 
 // Before FinishPlan().
 RetentionPlan DraftPlan(const Manifest& manifest, const RetentionPolicy& policy,
-                        const AgeLimits& ages, uint64_t wal_bytes) {
+                        const RetentionCutoffs& cutoffs, uint64_t wal_bytes) {
   RetentionPlan plan = {.blocks = std::vector<BlockExpiry>(manifest.blocks.size())};
-  const DeletePredicates per_rule = ages.PerRuleDeletions();
-  const Timestamp shortest_cutoff = ages.ShortestCutoff();
+  const DeletePredicates per_rule = cutoffs.PerRuleDeletions();
+  const Timestamp shortest_cutoff = cutoffs.ShortestCutoff();
   // A block counts as ending where the last of the older blocks beneath it ends.
   std::vector<Timestamp> ends;
   for (size_t i = 0; i < manifest.blocks.size(); ++i) {
@@ -57,23 +57,23 @@ RetentionPlan DraftPlan(const Manifest& manifest, const RetentionPolicy& policy,
       if (manifest.blocks[older].summary.range.Overlaps(range)) end = std::max(end, ends[older]);
     }
     BlockExpiry& expiry = plan.blocks[i];
-    expiry.drop = end < ages.LongestCutoff();
+    expiry.drop = end < cutoffs.LongestCutoff();
     if (expiry.drop) continue;
     std::ranges::copy_if(per_rule, std::back_inserter(expiry.purge),
                          [end](const auto& deletion) { return end <= deletion->range.max; });
   }
   if (policy.max_bytes != 0)
     plan.size_cutoff =
-        SizeCutoff(manifest, policy.max_bytes, wal_bytes, ages.reference(), plan.blocks);
+        SizeCutoff(manifest, policy.max_bytes, wal_bytes, cutoffs.reference(), plan.blocks);
   return plan;
 }
 
 // Drops the blocks that end before `floor`, and leaves out the purges that have been done.
-void FinishPlan(const Manifest& manifest, Timestamp floor, RetentionPlan& plan) {
+void FinishPlan(const Manifest& manifest, Timestamp cutoff, RetentionPlan& plan) {
   plan.size_cutoff = kMinTime;
   for (size_t i = 0; i < plan.blocks.size(); ++i) {
     BlockExpiry& expiry = plan.blocks[i];
-    if (const Timestamp end = manifest.blocks[i].summary.range.max; end < floor && !expiry.drop) {
+    if (const Timestamp end = manifest.blocks[i].summary.range.max; end < cutoff && !expiry.drop) {
       expiry = {.drop = true};
       plan.size_cutoff = std::max(plan.size_cutoff, end + 1);
     }
@@ -115,47 +115,42 @@ void KeepWhatEitherKeeps(const BlockExpiry& other, BlockExpiry& expiry) {
 
 }  // namespace
 
-Timestamp StoredAges::Earliest(absl::FunctionRef<Timestamp(const AgeLimits&)> oldest) const {
-  Timestamp earliest = oldest({state_.policy, reference_, reference_});
-  for (const PreviousPolicy& previous : state_.previous)
-    earliest = std::min(earliest, oldest({previous.policy, reference_, reference_}));
+template <typename Cutoff>
+Timestamp RetentionCutoffs::Earliest(Cutoff cutoff_of) const {
+  Timestamp earliest = cutoff_of(policy_);
+  for (const PreviousPolicy& previous : previous_)
+    earliest = std::min(earliest, cutoff_of(previous.policy));
   return earliest;
 }
 
-Timestamp StoredAges::CutoffFor(LabelsView labels) const {
-  return Earliest([labels](const AgeLimits& ages) { return ages.CutoffFor(labels); });
+Timestamp RetentionCutoffs::CutoffFor(LabelsView labels) const {
+  return Earliest([&](const RetentionPolicy& policy) {
+    std::optional<Timestamp> oldest;
+    for (const RetentionRule& rule : policy.rules) {
+      if (Matches(rule.selector, labels))
+        oldest = std::min(oldest.value_or(kMaxTime), Oldest(rule.keep_ms));
+    }
+    return oldest.value_or(Oldest(policy.keep_ms));
+  });
 }
 
-Timestamp StoredAges::LongestCutoff() const {
-  return Earliest([](const AgeLimits& ages) { return ages.LongestCutoff(); });
+Timestamp RetentionCutoffs::LongestCutoff() const {
+  return Earliest([this](const RetentionPolicy& policy) {
+    Timestamp oldest = Oldest(policy.keep_ms);
+    for (const RetentionRule& rule : policy.rules) oldest = std::min(oldest, Oldest(rule.keep_ms));
+    return oldest;
+  });
 }
 
-Timestamp StoredAges::ShortestCutoff() const {
-  return Earliest([](const AgeLimits& ages) { return ages.ShortestCutoff(); });
+Timestamp RetentionCutoffs::ShortestCutoff() const {
+  return Earliest([this](const RetentionPolicy& policy) {
+    Timestamp oldest = Oldest(policy.keep_ms);
+    for (const RetentionRule& rule : policy.rules) oldest = std::max(oldest, Oldest(rule.keep_ms));
+    return oldest;
+  });
 }
 
-Timestamp AgeLimits::CutoffFor(LabelsView labels) const {
-  std::optional<Timestamp> oldest;
-  for (const RetentionRule& rule : policy_.rules) {
-    if (Matches(rule.selector, labels))
-      oldest = std::min(oldest.value_or(kMaxTime), Oldest(rule.keep_ms));
-  }
-  return oldest.value_or(Oldest(policy_.keep_ms));
-}
-
-Timestamp AgeLimits::LongestCutoff() const {
-  Timestamp oldest = Oldest(policy_.keep_ms);
-  for (const RetentionRule& rule : policy_.rules) oldest = std::min(oldest, Oldest(rule.keep_ms));
-  return oldest;
-}
-
-Timestamp AgeLimits::ShortestCutoff() const {
-  Timestamp oldest = Oldest(policy_.keep_ms);
-  for (const RetentionRule& rule : policy_.rules) oldest = std::max(oldest, Oldest(rule.keep_ms));
-  return oldest;
-}
-
-DeletePredicates AgeLimits::PerRuleDeletions() const {
+DeletePredicates RetentionCutoffs::PerRuleDeletions() const {
   DeletePredicates deletions;
   // Every rule overrides the default, and a longer rule a shorter one.
   const auto add = [&](const Selector& selector, int64_t keep_ms, bool is_default) {
@@ -175,20 +170,20 @@ DeletePredicates AgeLimits::PerRuleDeletions() const {
 }
 
 RetentionPlan PlanRetention(const Manifest& manifest, const RetentionPolicy& policy,
-                            const AgeLimits& ages, uint64_t wal_bytes) {
-  RetentionPlan plan = DraftPlan(manifest, policy, ages, wal_bytes);
+                            const RetentionCutoffs& cutoffs, uint64_t wal_bytes) {
+  RetentionPlan plan = DraftPlan(manifest, policy, cutoffs, wal_bytes);
   FinishPlan(manifest, plan.size_cutoff, plan);
   return plan;
 }
 
 RetentionPlan PlanStoredRetention(const Manifest& manifest, Timestamp reference,
                                   uint64_t wal_bytes) {
-  Timestamp floor = kMaxTime;  // No policy keeps what is older, for its size or its age.
+  Timestamp cutoff = kMaxTime;  // No policy keeps what is older, for its size or its age.
   bool is_over_a_size_limit = false;
   const auto draft = [&](const RetentionPolicy& policy) {
-    const AgeLimits ages(policy, reference, reference);
-    RetentionPlan drafted = DraftPlan(manifest, policy, ages, wal_bytes);
-    floor = std::min(floor, std::max(drafted.size_cutoff, ages.LongestCutoff()));
+    const RetentionCutoffs cutoffs(policy, reference, reference);
+    RetentionPlan drafted = DraftPlan(manifest, policy, cutoffs, wal_bytes);
+    cutoff = std::min(cutoff, std::max(drafted.size_cutoff, cutoffs.LongestCutoff()));
     is_over_a_size_limit |= drafted.size_cutoff != kMinTime;
     return drafted;
   };
@@ -198,13 +193,14 @@ RetentionPlan PlanStoredRetention(const Manifest& manifest, Timestamp reference,
     for (size_t i = 0; i < plan.blocks.size(); ++i)
       KeepWhatEitherKeeps(other.blocks[i], plan.blocks[i]);
   }
-  FinishPlan(manifest, is_over_a_size_limit ? floor : kMinTime, plan);
+  FinishPlan(manifest, is_over_a_size_limit ? cutoff : kMinTime, plan);
   return plan;
 }
 
 int64_t PartitionWidth(const DbOptions& options, const RetentionState& retention) {
   if (options.partition_ms != 0) return options.partition_ms;
-  const Timestamp oldest = StoredAges(retention, 0, 0).LongestCutoff();
+  const Timestamp oldest =
+      RetentionCutoffs(retention.policy, 0, 0, retention.previous).LongestCutoff();
   // Halving keeps the partitions of different widths nested.
   int64_t width = 4 * kDayMs;
   while (width > 3 * kHourMs && -width < oldest / 10) width /= 2;

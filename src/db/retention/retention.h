@@ -11,11 +11,13 @@
 namespace millrace::db {
 
 // What a retention policy's ages mean at one moment.
-class AgeLimits {
+class RetentionCutoffs {
  public:
-  // `policy` must outlive this.
-  AgeLimits(const RetentionPolicy& policy, int64_t now_ms, Timestamp newest_sample)
-      : policy_(policy), reference_(std::min(now_ms, newest_sample)) {}
+  // The cutoffs of what stays on disk also take the policies in a grace period, as `previous`: each
+  // cutoff is then the earliest of all policies. The arguments must outlive this.
+  RetentionCutoffs(const RetentionPolicy& policy, int64_t now_ms, Timestamp newest_sample,
+                   std::span<const PreviousPolicy> previous = {})
+      : policy_(policy), previous_(previous), reference_(std::min(now_ms, newest_sample)) {}
 
   // Age counts from here.
   Timestamp reference() const { return reference_; }
@@ -25,7 +27,8 @@ class AgeLimits {
   Timestamp LongestCutoff() const;
   Timestamp ShortestCutoff() const;
 
-  // Removes the expired samples of the series that are kept for less than the longest.
+  // Removes the expired samples of the series that are kept for less than the longest. Only
+  // for a single policy.
   DeletePredicates PerRuleDeletions() const;
 
  private:
@@ -33,29 +36,18 @@ class AgeLimits {
     return keep_ms == 0 ? kMinTime : SaturatingAdd(reference_, -keep_ms);
   }
 
+  template <typename Cutoff>
+  Timestamp Earliest(Cutoff cutoff_of) const;
+
   const RetentionPolicy& policy_;
+  const std::span<const PreviousPolicy> previous_;
   const Timestamp reference_;
 };
 
-// The same for what stays on disk: all that the policy in force keeps, or one in its grace period.
-class StoredAges {
- public:
-  // `state` must outlive this.
-  StoredAges(const RetentionState& state, int64_t now_ms, Timestamp newest_sample)
-      : state_(state), reference_(std::min(now_ms, newest_sample)) {}
-
-  Timestamp reference() const { return reference_; }
-  Timestamp CutoffFor(LabelsView labels) const;
-  Timestamp LongestCutoff() const;
-  // Some series may be kept from earlier on than this, and none from later on.
-  Timestamp ShortestCutoff() const;
-
- private:
-  Timestamp Earliest(absl::FunctionRef<Timestamp(const AgeLimits&)> oldest) const;
-
-  const RetentionState& state_;
-  const Timestamp reference_;
-};
+// For estimates, which spread an amount evenly over a range.
+inline double LengthMs(TimeRange range) {
+  return static_cast<double>(range.max) - static_cast<double>(range.min) + 1;
+}
 
 // What a policy asks for of one block.
 struct BlockExpiry {
@@ -72,7 +64,7 @@ struct RetentionPlan {
 // Purges must be done in the order of the blocks. Then a sample never goes before an older write
 // that it replaced, which would come back if the policy were relaxed.
 RetentionPlan PlanRetention(const Manifest& manifest, const RetentionPolicy& policy,
-                            const AgeLimits& ages, uint64_t wal_bytes);
+                            const RetentionCutoffs& cutoffs, uint64_t wal_bytes);
 
 // What may really be removed: only what the manifest's policy and all in a grace period agree on.
 RetentionPlan PlanStoredRetention(const Manifest& manifest, Timestamp reference,

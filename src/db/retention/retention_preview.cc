@@ -6,8 +6,9 @@
 namespace millrace::db {
 namespace {
 
-absl::Status CountExpiredIn(storage::MergeInput input, const AgeLimits& ages, Timestamp size_cutoff,
-                            const storage::ReadContext& context, RetentionEffect& effect) {
+absl::Status CountExpiredIn(storage::MergeInput input, const RetentionCutoffs& cutoffs,
+                            Timestamp size_cutoff, const storage::ReadContext& context,
+                            RetentionEffect& effect) {
   std::vector<storage::MergeInput> inputs;
   inputs.push_back(std::move(input));
   MR_ASSIGN(const std::unique_ptr<storage::SeriesSet> list,
@@ -15,7 +16,7 @@ absl::Status CountExpiredIn(storage::MergeInput input, const AgeLimits& ages, Ti
   const std::unique_ptr<storage::SeriesIterator> iter = list->NewIterator();
   for (size_t series = 0; series < list->size(); ++series) {
     MR_TRY(iter->Seek(series));
-    const Timestamp oldest = std::max(ages.CutoffFor(iter->labels()), size_cutoff);
+    const Timestamp oldest = std::max(cutoffs.CutoffFor(iter->labels()), size_cutoff);
     const uint64_t samples_before = effect.samples;
     for (bool more = oldest > kMinTime; more;) {
       MR_ASSIGN(const storage::SampleBatchView batch, iter->Next());
@@ -32,12 +33,13 @@ absl::Status CountExpiredIn(storage::MergeInput input, const AgeLimits& ages, Ti
 class PendingTally {
  public:
   PendingTally(const Version& version, int64_t now_ms)
-      : ages_(version.manifest.retention.policy, now_ms, version.newest_sample()),
-        stored_(version.manifest.retention, now_ms, version.newest_sample()) {}
+      : cutoffs_(version.manifest.retention.policy, now_ms, version.newest_sample()),
+        stored_(version.manifest.retention.policy, now_ms, version.newest_sample(),
+                version.manifest.retention.previous) {}
 
-  const AgeLimits& ages() const { return ages_; }
+  const RetentionCutoffs& cutoffs() const { return cutoffs_; }
 
-  void AddWhole(const storage::Queryable& part, const block::BlockSummary& summary) {
+  void AddAll(const storage::Queryable& part, const block::BlockSummary& summary) {
     range_.Extend(summary.range);
     samples_ += static_cast<double>(summary.samples);
     bytes_ += static_cast<double>(summary.bytes);
@@ -49,18 +51,18 @@ class PendingTally {
   // Takes each series for an equal share of the part, spread evenly over its time.
   absl::Status AddExpiredSeries(const storage::Queryable& part,
                                 const block::BlockSummary& summary) {
-    if (ages_.ShortestCutoff() <= summary.range.min) return absl::OkStatus();
-    MR_ASSIGN(const auto list, part.Select({}, {kMinTime, ages_.ShortestCutoff() - 1}, {}));
+    if (cutoffs_.ShortestCutoff() <= summary.range.min) return absl::OkStatus();
+    MR_ASSIGN(const auto list, part.Select({}, {kMinTime, cutoffs_.ShortestCutoff() - 1}, {}));
     const std::unique_ptr<storage::SeriesIterator> iter = list->NewIterator();
     for (size_t series = 0; series < list->size(); ++series) {
       MR_TRY(iter->Seek(series));
       const LabelsView labels = iter->labels();
-      const Timestamp oldest = ages_.CutoffFor(labels);
+      const Timestamp oldest = cutoffs_.CutoffFor(labels);
       if (oldest == kMinTime) continue;
       const TimeRange pending = summary.range.Intersect({stored_.CutoffFor(labels), oldest - 1});
       if (pending.empty()) continue;
       const double share =
-          Length(pending) / Length(summary.range) / std::max(1.0, 1.0 * summary.series);
+          LengthMs(pending) / LengthMs(summary.range) / std::max(1.0, 1.0 * summary.series);
       range_.Extend(pending);
       samples_ += share * static_cast<double>(summary.samples);
       bytes_ += share * static_cast<double>(summary.bytes);
@@ -79,15 +81,12 @@ class PendingTally {
  private:
   static constexpr size_t kMaxNames = 5;
 
-  static double Length(TimeRange range) {
-    return static_cast<double>(range.max) - static_cast<double>(range.min) + 1;
-  }
   void AddName(std::string_view name) {
     if (names_.size() < kMaxNames) names_.emplace(name);
   }
 
-  const AgeLimits ages_;
-  const StoredAges stored_;
+  const RetentionCutoffs cutoffs_;
+  const RetentionCutoffs stored_;
   TimeRange range_ = TimeRange::Empty();
   double samples_ = 0;
   double bytes_ = 0;
@@ -102,8 +101,9 @@ absl::StatusOr<PendingExpiry> EstimatePendingExpiry(const Version& version, int6
   const Manifest& manifest = version.manifest;
   PendingTally tally(version, now_ms);
   const RetentionPlan wanted =
-      PlanRetention(manifest, manifest.retention.policy, tally.ages(), wal_bytes);
-  const RetentionPlan allowed = PlanStoredRetention(manifest, tally.ages().reference(), wal_bytes);
+      PlanRetention(manifest, manifest.retention.policy, tally.cutoffs(), wal_bytes);
+  const RetentionPlan allowed =
+      PlanStoredRetention(manifest, tally.cutoffs().reference(), wal_bytes);
   for (const HeadEntry& entry : version.heads) {
     const head::Head& head = *entry.head;
     MR_TRY(tally.AddExpiredSeries(head, {head.store().range(), head.index().size(),
@@ -112,10 +112,10 @@ absl::StatusOr<PendingExpiry> EstimatePendingExpiry(const Version& version, int6
   for (size_t i = 0; i < manifest.blocks.size(); ++i) {
     if (allowed.blocks[i].drop) continue;
     MR_TRY(pause());
-    const storage::Queryable& block = version.files[i]->source();
+    const storage::Queryable& block = version.files[i]->queryable();
     const block::BlockSummary& summary = manifest.blocks[i].summary;
     if (wanted.blocks[i].drop || !tally.AddExpiredSeries(block, summary).ok())
-      tally.AddWhole(block, summary);
+      tally.AddAll(block, summary);
   }
   return tally.Finish();
 }
@@ -124,9 +124,9 @@ absl::StatusOr<std::vector<RetentionEffect>> CountExpired(const Version& version
                                                           const RetentionPolicy& policy,
                                                           int64_t now_ms, uint64_t wal_bytes,
                                                           const storage::ReadContext& context) {
-  const AgeLimits ages(policy, now_ms, version.newest_sample());
-  const RetentionPlan plan = PlanRetention(version.manifest, policy, ages, wal_bytes);
-  const Timestamp shortest_cutoff = std::max(ages.ShortestCutoff(), plan.size_cutoff);
+  const RetentionCutoffs cutoffs(policy, now_ms, version.newest_sample());
+  const RetentionPlan plan = PlanRetention(version.manifest, policy, cutoffs, wal_bytes);
+  const Timestamp shortest_cutoff = std::max(cutoffs.ShortestCutoff(), plan.size_cutoff);
   std::vector<RetentionEffect> effects;
   if (shortest_cutoff == kMinTime) return effects;
   const TimeRange at_risk = {kMinTime, shortest_cutoff - 1};
@@ -135,7 +135,7 @@ absl::StatusOr<std::vector<RetentionEffect>> CountExpired(const Version& version
                          Timestamp size_cutoff) {
     MR_TRY(input.status());
     RetentionEffect effect = {.block = name, .range = TimeRange::Empty()};
-    MR_TRY(CountExpiredIn(*std::move(input), ages, size_cutoff, context, effect));
+    MR_TRY(CountExpiredIn(*std::move(input), cutoffs, size_cutoff, context, effect));
     if (effect.samples > 0) effects.push_back(std::move(effect));
     return absl::OkStatus();
   };

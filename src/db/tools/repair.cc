@@ -80,8 +80,8 @@ absl::Status FlushSalvage(io::FileSystem& fs, std::string_view dir, int64_t now_
   const auto name_block = [&](Timestamp start) {
     return BlockName(start, now_ms, ++manifest.blocks_named);
   };
-  const auto go_on = [] { return absl::OkStatus(); };
-  const PartitionedWrite write = {fs, dir, PartitionWidth({}, {}), name_block, go_on};
+  const auto no_pause = [] { return absl::OkStatus(); };
+  const PartitionedWrite write = {fs, dir, PartitionWidth({}, {}), name_block, no_pause};
   for (size_t head = 0; head < version.heads.size(); ++head) {
     MR_ASSIGN(const std::vector<BlockEntry> written, WriteHead(write, version, head, now_ms));
     manifest.blocks.insert(manifest.blocks.end(), written.begin(), written.end());

@@ -9,8 +9,8 @@
 namespace millrace::db {
 namespace {
 
-constexpr std::string_view kRefillingName = "REFILLING";
-constexpr io::FileFormat kRefillingFormat = {"MRRF", 1};
+constexpr std::string_view kResyncMarkerName = "REFILLING";
+constexpr io::FileFormat kResyncMarkerFormat = {"MRRF", 1};
 
 class InSyncQueryable final : public storage::Queryable {
  public:
@@ -56,14 +56,14 @@ absl::StatusOr<std::unique_ptr<Resync>> Resync::Open(io::FileSystem& fs, const s
     return std::ranges::find(entries, name, &io::DirEntry::name) != entries.end();
   };
   const bool starts = options.start || (options.start_if_new && !has(kManifestName));
-  if (has(kRefillingName)) {
+  if (has(kResyncMarkerName)) {
     MR_TRY(fs.SyncDir(dir));  // The process that made the file may have been killed before this.
   } else if (starts) {
     ByteBuffer contents;
-    kRefillingFormat.PutHeader(contents);
-    MR_TRY(io::ReplaceFile(fs, dir, kRefillingName, contents.view()));
+    kResyncMarkerFormat.PutHeader(contents);
+    MR_TRY(io::ReplaceFile(fs, dir, kResyncMarkerName, contents.view()));
   }
-  return std::make_unique<Resync>(fs, dir, starts || has(kRefillingName), options.metrics);
+  return std::make_unique<Resync>(fs, dir, starts || has(kResyncMarkerName), options.metrics);
 }
 
 Resync::Resync(io::FileSystem& fs, std::string dir, bool is_resyncing, MetricRegistry* registry)
@@ -87,7 +87,7 @@ absl::Status Resync::Finish(Db& db) {
   const MutexLock lock(finish_mutex_);
   if (!is_resyncing_) return absl::OkStatus();
   MR_TRY(db.Flush());  // The log's last second may not be synced yet.
-  MR_TRY(io::RemoveIfPresent(fs_, io::JoinPath(dir_, kRefillingName)));
+  MR_TRY(io::RemoveIfPresent(fs_, io::JoinPath(dir_, kResyncMarkerName)));
   MR_TRY(fs_.SyncDir(dir_));
   is_resyncing_ = false;
   Log(LogLevel::kInfo, "the refill is over; answering reads");

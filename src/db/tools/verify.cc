@@ -28,7 +28,7 @@ class SequenceCheck {
     return follows;
   }
   // Behind a gap, no record can be expected to follow.
-  void NoteGap() { has_gap_ = true; }
+  void MarkGap() { has_gap_ = true; }
 
  private:
   const Generation first_generation_;
@@ -52,7 +52,7 @@ absl::Status VerifyWal(io::FileSystem& fs, const std::string& dir, const Manifes
         absl::Status sound = record.DecodeStored(bytes);
         if (sound.ok()) sound = sequence.Add(record);
         if (!sound.ok()) {
-          sequence.NoteGap();
+          sequence.MarkGap();
           report.damaged.push_back({wal::SegmentPath(dir, end.segment),
                                     Cat("before offset ", end.offset, ", ", sound.message())});
         } else if (record.rows.size() > 0) {
@@ -68,7 +68,7 @@ absl::Status VerifyWal(io::FileSystem& fs, const std::string& dir, const Manifes
         if (damage.is_torn_tail) {
           report.torn_tail_bytes += damage.bytes;
         } else {
-          sequence.NoteGap();
+          sequence.MarkGap();
           report.damaged.push_back({damage.path,
                                     damage.bytes == 0 ? "the segment is missing"
                                                       : Cat(damage.bytes, " bytes at offset ",
@@ -126,7 +126,7 @@ absl::StatusOr<VerifyReport> VerifyDataDir(io::FileSystem& fs, std::string_view 
   if (!segments.empty()) {
     MR_TRY(VerifyWal(fs, wal_dir, loaded->manifest, advance, report));
   } else if (loaded->manifest.replay_from != wal::WalPosition()) {
-    report.damaged.push_back({wal_dir, "the log is missing"});
+    report.damaged.push_back({wal_dir, "the WAL is missing"});
   }
   progress(report.bytes, report.bytes);
   return report;

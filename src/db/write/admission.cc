@@ -66,28 +66,28 @@ class NewSeriesGroup {
   Buffer<size_t> label_ends_;
 };
 
-enum class AdmissionResult : uint8_t { kStored, kRefused, kDropped };
+enum class AdmissionResult : uint8_t { kStored, kRejected, kDropped };
 
 absl::StatusOr<AdmissionResult> ValidateSeries(storage::WriteBatch& batch, uint32_t series,
                                                const LabelLimits& limits, const SeriesCheck* check,
                                                std::vector<LabelView>& labels) {
-  const auto refuse = [&](storage::RejectionCause cause, absl::FunctionRef<std::string()> why) {
+  const auto reject = [&](storage::RejectionCause cause, absl::FunctionRef<std::string()> why) {
     const auto describe = [&] {
       return Cat(storage::DescribeSeries(*batch.labels, series), ": ", why());
     };
     batch.rejections.Add(cause, describe, {.series = series});
-    return AdmissionResult::kRefused;
+    return AdmissionResult::kRejected;
   };
   absl::Status valid = batch.labels->ReadLabels(series, labels);
   if (absl::IsInvalidArgument(valid)) return valid;
   if (valid.ok() && check != nullptr && check->Drops(labels)) return AdmissionResult::kDropped;
   if (valid.ok()) valid = CanonicalizeSeries(labels, limits);
   if (!valid.ok())
-    return refuse(storage::RejectionCause::kLabels, [&] { return std::string(valid.message()); });
+    return reject(storage::RejectionCause::kLabels, [&] { return std::string(valid.message()); });
   if (check == nullptr || check->active == nullptr || batch.is_backfill)
     return AdmissionResult::kStored;
   if (const std::optional<ActiveSeries::ExceededLimit> exceeded = check->active->Admit(labels))
-    return refuse(storage::RejectionCause::kSeriesLimit,
+    return reject(storage::RejectionCause::kSeriesLimit,
                   [&] { return exceeded->Describe(labels); });
   return AdmissionResult::kStored;
 }
@@ -116,11 +116,12 @@ TimeRules::TimeRules(const DbOptions& options, const Version& version, int64_t n
     : options_(options),
       now_ms_(now_ms),
       time_reached_(time_reached),
-      ages_(version.manifest.retention, now_ms, version.newest_sample()),
+      cutoffs_(version.manifest.retention.policy, now_ms, version.newest_sample(),
+               version.manifest.retention.previous),
       size_cutoff_(version.manifest.size_cutoff),
       newest_allowed_(SaturatingAdd(now_ms, options.max_future_ms)) {
   if (options.late_window_ms >= 0)
-    oldest_in_window_ = SaturatingAdd(ages_.reference(), -options.late_window_ms);
+    oldest_in_window_ = SaturatingAdd(cutoffs_.reference(), -options.late_window_ms);
 }
 
 std::string TimeRules::Explain(storage::RejectionCause cause, Timestamp time) const {
@@ -140,8 +141,8 @@ std::string TimeRules::Explain(storage::RejectionCause cause, Timestamp time) co
 }
 
 absl::Status TimeRules::Apply(storage::WriteBatch& batch, const SeriesCheck* check) const {
-  const Timestamp longest_cutoff = std::max(ages_.LongestCutoff(), size_cutoff_);
-  const Timestamp shortest_cutoff = std::max(ages_.ShortestCutoff(), longest_cutoff);
+  const Timestamp longest_cutoff = std::max(cutoffs_.LongestCutoff(), size_cutoff_);
+  const Timestamp shortest_cutoff = std::max(cutoffs_.ShortestCutoff(), longest_cutoff);
   if (AllWithin(batch.rows, {std::max(shortest_cutoff, oldest_in_window_), newest_allowed_}))
     return absl::OkStatus();
   if (now_ms_ < time_reached_ && !AllWithin(batch.rows, {kMinTime, newest_allowed_})) {
@@ -159,7 +160,7 @@ absl::Status TimeRules::Apply(storage::WriteBatch& batch, const SeriesCheck* che
     if (std::exchange(validated_series, series) != series) {
       // Unreadable labels are refused later, with their own cause.
       series_cutoff =
-          batch.labels->ReadLabels(series, labels).ok() ? ages_.CutoffFor(labels) : kMinTime;
+          batch.labels->ReadLabels(series, labels).ok() ? cutoffs_.CutoffFor(labels) : kMinTime;
     }
     return time < series_cutoff;
   };

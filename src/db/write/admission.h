@@ -30,7 +30,7 @@ class TimeRules {
   const DbOptions& options_;
   const int64_t now_ms_;
   const Timestamp time_reached_;
-  const StoredAges ages_;
+  const RetentionCutoffs cutoffs_;
   Timestamp oldest_in_window_ = kMinTime;
   const Timestamp size_cutoff_;
   Timestamp newest_allowed_;

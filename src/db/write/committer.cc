@@ -85,7 +85,7 @@ absl::Status Committer::CheckRoom(std::span<const HeadEntry> heads, bool over_li
     }
   }
   if (waiting_bytes_ > max_waiting_bytes)
-    return absl::UnavailableError("writes arrive faster than the log takes them");
+    return absl::UnavailableError("writes arrive faster than the WAL takes them");
   if (!heads_are_full) return absl::OkStatus();
   return absl::UnavailableError(
       "the head is full, and the ones before it are not yet flushed "
@@ -169,7 +169,7 @@ void Committer::Tick() {
   UnlockAndSchedule();
 }
 
-void Committer::NoteFlush(const absl::Status& outcome) {
+void Committer::RecordFlushResult(const absl::Status& outcome) {
   const MutexLock lock(mutex_);
   disk_failure_ = outcome;
 }
@@ -269,7 +269,7 @@ void Committer::RunCommitLoop() {
     {
       const MutexLock applying(apply_mutex_);
       if (!logged.ok()) {
-        Log(LogLevel::kError, "the log failed; its waiting writes are refused", {{"err", logged}});
+        Log(LogLevel::kError, "the WAL failed; its waiting writes are rejected", {{"err", logged}});
         const MutexLock failing(mutex_);
         disk_failure_ = logged;
         AbandonHead(group);

@@ -44,7 +44,7 @@ class Committer {
   void Tick();
 
   // While the last flush has failed, a write that finds no room is told that cause.
-  void NoteFlush(const absl::Status& outcome);
+  void RecordFlushResult(const absl::Status& outcome);
 
   // See the same calls of Wal.
   absl::StatusOr<wal::WalPosition> StartFreshSegment();

@@ -28,7 +28,7 @@ absl::StatusOr<Manifest> LoadOrCreateManifest(io::FileSystem& fs, const std::str
     if (!entries.empty()) {
       return absl::DataLossError(
           Cat(io::JoinPath(dir, part), " has files, but ", io::JoinPath(dir, kManifestName),
-              " is missing: this is not a Millrace data folder, or not a whole one"));
+              " is missing: this is not a Millrace data directory, or not a complete one"));
     }
   }
   MR_TRY(SaveManifest(fs, dir, {}));
@@ -101,7 +101,7 @@ absl::Status InternNextRecord(const WalRecord& record, Generation generation,
   MR_TRY(record.InternSeries(
       index, [&](SeriesId logged, SeriesId interned) { follows &= logged == interned; }));
   return follows ? absl::OkStatus()
-                 : absl::DataLossError("a log record does not follow from the ones before it");
+                 : absl::DataLossError("a WAL record does not follow from the ones before it");
 }
 
 absl::StatusOr<RecoveredDataDir> RecoverDataDir(io::FileSystem& fs, const DbOptions& options,
@@ -121,13 +121,13 @@ absl::StatusOr<RecoveredDataDir> RecoverDataDir(io::FileSystem& fs, const DbOpti
         const absl::Status replayed = replayer.Replay(record, end);
         if (replayed.ok()) return absl::OkStatus();
         return Annotate(
-            replayed, Cat("log segment ", wal::SegmentPath(io::JoinPath(dir, kWalDir), end.segment),
+            replayed, Cat("WAL segment ", wal::SegmentPath(io::JoinPath(dir, kWalDir), end.segment),
                           ", before offset ", end.offset));
       });
   if (absl::IsDataLoss(wal.status())) {
     return absl::DataLossError(
         Cat(wal.status().message(), ". Run `millrace repair ", dir,
-            "`: it keeps a copy of the log, saves every intact record, and reports what was lost"));
+            "`: it keeps a copy of the WAL, saves every intact record, and reports what was lost"));
   }
   MR_ASSIGN(recovered.wal, std::move(wal));
   Manifest& manifest = recovered.manifest;

@@ -13,7 +13,7 @@ constexpr uint8_t kRowValueBytesMask = 0x0f;
 constexpr uint8_t kRowNewSeries = 0x10;  // The id is not the previous row's plus one.
 constexpr uint8_t kRowNewTime = 0x20;
 
-absl::Status MalformedRecord() { return absl::DataLossError("a log record is malformed"); }
+absl::Status MalformedRecord() { return absl::DataLossError("a WAL record is malformed"); }
 
 // Whole numbers and short decimals end in zero bytes, which are left out.
 void EncodeRows(const storage::SampleRows& rows, std::span<const SeriesId> ids, ByteBuffer& out) {

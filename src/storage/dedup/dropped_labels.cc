@@ -34,10 +34,10 @@ class DroppedLabelsIterator final : public SeriesIterator {
   std::vector<LabelView> labels_;
 };
 
-class DroppedLabelsList final : public SeriesSet {
+class DroppedLabelsSet final : public SeriesSet {
  public:
-  DroppedLabelsList(std::unique_ptr<SeriesSet> stored, std::vector<size_t> order,
-                    MemoryReservation reservation, LabelRewrite rewrite)
+  DroppedLabelsSet(std::unique_ptr<SeriesSet> stored, std::vector<size_t> order,
+                   MemoryReservation reservation, LabelRewrite rewrite)
       : stored_(std::move(stored)),
         order_(std::move(order)),
         reservation_(std::move(reservation)),
@@ -63,8 +63,8 @@ absl::StatusOr<size_t> OnlyMember(std::span<const size_t> members, SeriesIterato
   for (const size_t member : members) {
     MR_TRY(iter.Seek(member));
     std::string labels = FormatLabels(iter.labels());
-    MR_ASSIGN(const SampleTypes kinds, iter.ReadSampleTypes());
-    if (!kinds.any) continue;
+    MR_ASSIGN(const SampleTypes types, iter.ReadSampleTypes());
+    if (!types.any) continue;
     if (found) {
       return absl::InvalidArgumentError(
           Cat("dropping labels would merge ", found_labels, " and ", labels,
@@ -107,8 +107,8 @@ absl::StatusOr<std::unique_ptr<SeriesSet>> DropLabels(std::unique_ptr<SeriesSet>
   for (size_t i = 0; i < groups.size(); ++i) {
     MR_ASSIGN(order[i], OnlyMember(groups[i], *iter));
   }
-  return std::make_unique<DroppedLabelsList>(std::move(list), std::move(order),
-                                             std::move(reservation), std::move(rewrite));
+  return std::make_unique<DroppedLabelsSet>(std::move(list), std::move(order),
+                                            std::move(reservation), std::move(rewrite));
 }
 
 }  // namespace millrace::storage

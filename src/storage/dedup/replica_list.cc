@@ -110,8 +110,8 @@ class ReplicaIterator final : public SeriesIterator {
   }
 
   const ReplicaSelection& selection_;
-  const std::unique_ptr<SeriesIterator>
-      first_;                              // Stays at the first replica, and holds the labels.
+  // Stays at the first replica, and holds the labels.
+  const std::unique_ptr<SeriesIterator> first_;
   std::unique_ptr<SeriesIterator> spare_;  // For the others; made when it is first needed.
   MemoryReservation reservation_;
 
@@ -125,9 +125,9 @@ class ReplicaIterator final : public SeriesIterator {
   size_t end_ = 0;
 };
 
-class ReplicaList final : public SeriesSet {
+class JoinedSeriesSet final : public SeriesSet {
  public:
-  explicit ReplicaList(ReplicaSelection selection) : selection_(std::move(selection)) {}
+  explicit JoinedSeriesSet(ReplicaSelection selection) : selection_(std::move(selection)) {}
 
   size_t size() const override { return selection_.groups.size(); }
   std::unique_ptr<SeriesIterator> NewIterator() const override {
@@ -152,7 +152,7 @@ absl::StatusOr<std::unique_ptr<SeriesSet>> JoinReplicas(std::unique_ptr<SeriesSe
     return is_replica ? ShardOfReplica(label.value) : label.value;
   };
   MR_ASSIGN(SeriesGroups groups, SeriesGroups::Build(*raw, rewrite, context));
-  return DeriveHints(std::make_unique<ReplicaList>(
+  return DeriveHints(std::make_unique<JoinedSeriesSet>(
       ReplicaSelection{RestoreResets(std::move(raw)), std::move(rewrite), std::move(groups), range,
                        values, context.memory}));
 }

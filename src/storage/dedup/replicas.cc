@@ -40,12 +40,12 @@ absl::StatusOr<Matcher> AlsoMatchingShards(const Matcher& matcher,
 
 }  // namespace
 
-class ReplicaJoiner::JoinedSource final : public Queryable {
+class ReplicaJoiner::JoinedQueryable final : public Queryable {
  public:
-  JoinedSource(const ReplicaJoiner& joiner, const Queryable& raw, ReplicaValues values)
+  JoinedQueryable(const ReplicaJoiner& joiner, const Queryable& raw, ReplicaValues values)
       : joiner_(joiner), raw_(raw), values_(values) {
     if (values == ReplicaValues::kAsStored) {
-      counters_ = std::make_unique<JoinedSource>(joiner, raw, ReplicaValues::kCounters);
+      counters_ = std::make_unique<JoinedQueryable>(joiner, raw, ReplicaValues::kCounters);
     }
   }
 
@@ -136,7 +136,7 @@ class ReplicaJoiner::JoinedSource final : public Queryable {
   const ReplicaJoiner& joiner_;
   const Queryable& raw_;
   const ReplicaValues values_;
-  std::unique_ptr<const JoinedSource> counters_;
+  std::unique_ptr<const JoinedQueryable> counters_;
 };
 
 bool ReplicaJoiner::JoinsOn(std::string_view name) const {
@@ -144,7 +144,7 @@ bool ReplicaJoiner::JoinsOn(std::string_view name) const {
 }
 
 std::unique_ptr<Queryable> ReplicaJoiner::Join(const Queryable& source) const {
-  return std::make_unique<JoinedSource>(*this, source, ReplicaValues::kAsStored);
+  return std::make_unique<JoinedQueryable>(*this, source, ReplicaValues::kAsStored);
 }
 
 }  // namespace millrace::storage

@@ -26,7 +26,7 @@ class ReplicaJoiner {
   std::unique_ptr<Queryable> Join(const Queryable& source) const;
 
  private:
-  class JoinedSource;
+  class JoinedQueryable;
 
   const std::vector<std::string> labels_;
   // By a selector's hash: whether it found replicas the last time. Those need a wider range, so a

@@ -79,8 +79,8 @@ void Importer::Batch::Clear() {
   text_bytes = 0;
 }
 
-Importer::Importer(Appender& sink, ImporterOptions options)
-    : sink_(sink), options_(std::move(options)), open_(std::make_unique<Batch>()) {}
+Importer::Importer(Appender& appender, ImporterOptions options)
+    : appender_(appender), options_(std::move(options)), open_(std::make_unique<Batch>()) {}
 
 Importer::~Importer() {
   for (const std::unique_ptr<Batch>& batch : in_flight_) batch->reply.wait();
@@ -127,12 +127,12 @@ void Importer::AddMetadata(uint64_t place, MetadataView metadata) {
 void Importer::Refuse(uint64_t place, absl::FunctionRef<std::string()> describe) {
   ++report_.refused;
   report_.unreadable.Add(RejectionCause::kMalformed, describe);
-  NoteProblem(place, describe);
+  AddProblem(place, describe);
 }
 
 // The sink's refusals arrive after the reader's own of later lines.
-void Importer::NoteProblem(uint64_t place, absl::FunctionRef<std::string()> describe,
-                           bool is_expired) {
+void Importer::AddProblem(uint64_t place, absl::FunctionRef<std::string()> describe,
+                          bool is_expired) {
   std::vector<ImportReport::Problem>& problems = report_.problems;
   if (is_expired &&
       std::cmp_greater_equal(std::ranges::count_if(problems, &ImportReport::Problem::is_expired),
@@ -182,7 +182,7 @@ void Importer::Send(Batch& batch) {
   outgoing_.metadata.assign(batch.metadata.begin(), batch.metadata.end());
   std::promise<WriteResult> promise;
   batch.reply = promise.get_future();
-  sink_.Write(outgoing_, [reply = std::move(promise)](WriteResult result) mutable {
+  appender_.Write(outgoing_, [reply = std::move(promise)](WriteResult result) mutable {
     reply.set_value(std::move(result));
   });
 }
@@ -214,7 +214,7 @@ void Importer::Count(const Batch& batch, const WriteResult& result) {
   report_.expired += result.rejections.count(RejectionCause::kExpired);
   for (const Rejection& rejection : result.rejections.first_few()) {
     const auto describe = [&] { return rejection.message; };
-    NoteProblem(batch.PlaceOf(rejection), describe, rejection.cause == RejectionCause::kExpired);
+    AddProblem(batch.PlaceOf(rejection), describe, rejection.cause == RejectionCause::kExpired);
   }
 }
 

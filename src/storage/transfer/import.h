@@ -98,7 +98,7 @@ struct ImporterOptions {
 class Importer {
  public:
   // `sink` must outlive the importer.
-  explicit Importer(Appender& sink, ImporterOptions options = {});
+  explicit Importer(Appender& appender, ImporterOptions options = {});
   // Waits for the batches in flight.
   ~Importer();
 
@@ -162,10 +162,10 @@ class Importer {
   void Send(Batch& batch);
   void RetireOldest();
   void Count(const Batch& batch, const WriteResult& result);
-  void NoteProblem(uint64_t place, absl::FunctionRef<std::string()> describe,
-                   bool is_expired = false);
+  void AddProblem(uint64_t place, absl::FunctionRef<std::string()> describe,
+                  bool is_expired = false);
 
-  Appender& sink_;
+  Appender& appender_;
   const ImporterOptions options_;
   std::unique_ptr<Batch> open_;
   std::deque<std::unique_ptr<Batch>> in_flight_;
