@@ -6,8 +6,6 @@
 #include "db/catalog/catalog.h"
 #include "db/catalog/snapshots.h"
 #include "db/catalog/stray_blocks.h"
-#include "db/compaction/block_maker.h"
-#include "db/compaction/flusher.h"
 #include "db/compaction/maintenance.h"
 #include "db/inspect/cardinality.h"
 #include "db/inspect/store_state.h"
@@ -72,9 +70,7 @@ class Database final : public Db {
                  disk_, std::move(recovered.manifest), std::move(recovered.heads)),
         committer_(environment, options_, catalog_, disk_, std::move(recovered.wal),
                    recovered.wal_end, recovered.open_head_wal_bytes),
-        block_maker_(environment, options_, catalog_),
-        flusher_(environment.clock, options_, catalog_, committer_, block_maker_),
-        maintenance_(environment, options_, catalog_, committer_, disk_, block_maker_, flusher_),
+        maintenance_(environment, options_, catalog_, committer_, disk_),
         grace_(environment.clock, catalog_),
         snapshots_(environment.fs, options_.dir, std::move(identity)),
         time_reached_(std::max(kEarliestRealTime, catalog_.current()->newest_sample())) {}
@@ -133,19 +129,19 @@ class Database final : public Db {
     return absl::OkStatus();
   }
   absl::Status Maintain() override {
-    MR_TRY(block_maker_.CheckStopped());
+    MR_TRY(maintenance_.CheckStopped());
     absl::Status status = grace_.RunDueWork(committer_.wal_bytes(), [this] {
-      flusher_.FlushIfDue().IgnoreError();  // Maintenance tries again, and reports it.
-      return block_maker_.CheckStopped();
+      maintenance_.FlushIfDue().IgnoreError();  // Maintenance tries again, and reports it.
+      return maintenance_.CheckStopped();
     });
     status.Update(maintenance_.RunDueWork());
     return status;
   }
-  void StopMaintenance() override { block_maker_.Stop(); }
+  void StopMaintenance() override { maintenance_.Stop(); }
 
   absl::Status Flush() override {
     committer_.CloseHead();
-    return flusher_.FlushSealedHeads();
+    return maintenance_.FlushSealedHeads();
   }
 
   // A tombstone covers whole heads. So the open head is closed first, if it has anything to delete:
@@ -162,7 +158,7 @@ class Database final : public Db {
     // Writes are refused once closed heads pile up, so a burst of deletes flushes its own. The
     // delete stands if that fails; maintenance tries again, and reports it.
     if (catalog_.current()->heads.size() > kMaxHeadsAfterDelete)
-      flusher_.FlushSealedHeads().IgnoreError();
+      maintenance_.FlushSealedHeads().IgnoreError();
     return absl::OkStatus();
   }
 
@@ -222,7 +218,7 @@ class Database final : public Db {
     HeadMemory memory;
     for (const auto version = catalog_.current(); const HeadEntry& entry : version->heads) {
       memory.held_bytes += entry.head->bytes();
-      memory.flush_bytes = std::max(memory.flush_bytes, flusher_.PlanFlush(*entry.head).bytes);
+      memory.flush_bytes = std::max(memory.flush_bytes, maintenance_.PlanFlush(*entry.head).bytes);
     }
     return memory;
   }
@@ -235,7 +231,7 @@ class Database final : public Db {
                      .blocks = version->files.size(),
                      .block_bytes = version->block_bytes(),
                      .tombstones = version->manifest.tombstones.size(),
-                     .block_bytes_written = block_maker_.bytes_written()};
+                     .block_bytes_written = maintenance_.bytes_written()};
     for (const HeadEntry& entry : version->heads) stats.head_bytes += entry.head->bytes();
     stats.closed_heads = version->heads.size() - 1;
     for (const auto& file : version->files) stats.damaged_blocks += file->damaged;
@@ -312,8 +308,6 @@ class Database final : public Db {
   DiskGuard disk_;
   Catalog catalog_;
   Committer committer_;
-  BlockMaker block_maker_;
-  Flusher flusher_;
   Maintenance maintenance_;
   GraceWatch grace_;
   Snapshots snapshots_;

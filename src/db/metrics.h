@@ -1,9 +1,27 @@
 #pragma once
 
+#include <chrono>
+
 #include "base/metrics.h"
-#include "db/compaction/background_work.h"
+#include "base/status.h"
 
 namespace millrace::db {
+
+// Times the runs of one kind of work that succeed, and counts those that fail.
+struct MaintenanceMeter {
+  LatencyMetric duration;
+  CounterMetric failures;
+
+  // Returns `status`, the outcome of work that started at `began`.
+  absl::Status Record(std::chrono::steady_clock::time_point began, absl::Status status) {
+    if (status.ok()) {
+      duration.ObserveSince(began);
+    } else if (!absl::IsCancelled(status)) {
+      failures.Add();
+    }
+    return status;
+  }
+};
 
 // What a database counts. A server makes this before it opens the database, so that /metrics shows
 // zeros during the WAL replay, and an alert on an increase sees the first failure.

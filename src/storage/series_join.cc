@@ -92,10 +92,7 @@ absl::StatusOr<SeriesJoin> SeriesJoin::Build(std::span<const SeriesSet* const> l
 }
 
 absl::Status SeriesJoin::AddSeries(const ReadContext& context) {
-  return size_++ % kSeriesPerCell == 0 ? AddRow(context) : absl::OkStatus();
-}
-
-absl::Status SeriesJoin::AddRow(const ReadContext& context) {
+  if (size_++ % kSeriesPerCell != 0) return absl::OkStatus();
   MR_TRY(context.Check());
   const size_t start = cells_.size();
   if (start + lists_ > cells_.capacity()) {

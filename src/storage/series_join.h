@@ -43,7 +43,7 @@ class SeriesJoin {
   SeriesJoin(size_t lists, MemoryBudget* memory) : lists_(lists), reservation_(memory) {}
 
   absl::Status AddSeries(const ReadContext& context);
-  absl::Status AddRow(const ReadContext& context);
+
   // Notes that `list` has the series that was added last.
   void AddInput(size_t list);
 

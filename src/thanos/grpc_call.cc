@@ -9,7 +9,6 @@
 
 #include "base/buffer.h"
 #include "base/mutex.h"
-#include "base/text.h"
 #include "thanos/grpc_sanitizer.h"
 
 namespace millrace::thanos {

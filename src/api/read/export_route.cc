@@ -8,7 +8,7 @@
 #include "formats/format_table.h"
 #include "model/regex_scope.h"
 #include "storage/dedup/dropped_labels.h"
-#include "storage/dedup/replica_list.h"
+#include "storage/dedup/replica_join.h"
 #include "storage/dedup/series_groups.h"
 #include "storage/derived_hints.h"
 

@@ -60,21 +60,12 @@ absl::StatusOr<storage::MergeInput> Version::SelectBlock(
                              entry.summary.range.Intersect(range), TombstonesOf(block)};
 }
 
-absl::StatusOr<storage::MergeInput> Version::SelectHead(size_t head,
-                                                        std::span<const Matcher> selector,
-                                                        TimeRange range,
-                                                        const storage::ReadContext& context) const {
-  return SelectHead(head, *std::make_shared<head::HeadSnapshot>(heads[head].head), selector, range,
-                    context);
-}
-
-absl::StatusOr<storage::MergeInput> Version::SelectHead(size_t head,
-                                                        const head::HeadSnapshot& snapshot,
-                                                        std::span<const Matcher> selector,
-                                                        TimeRange range,
-                                                        const storage::ReadContext& context) const {
-  storage::MergeInput input = {.range = snapshot.samples().range().Intersect(range)};
-  MR_ASSIGN(input.series, snapshot.Select(selector, input.range, context));
+absl::StatusOr<storage::MergeInput> Version::SelectHead(
+    size_t head, std::span<const Matcher> selector, TimeRange range,
+    const storage::ReadContext& context, std::shared_ptr<const head::HeadSnapshot> snapshot) const {
+  if (snapshot == nullptr) snapshot = std::make_shared<head::HeadSnapshot>(heads[head].head);
+  storage::MergeInput input = {.range = snapshot->samples().range().Intersect(range)};
+  MR_ASSIGN(input.series, snapshot->Select(selector, input.range, context));
   input.deletions = TombstonesOf(heads[head]);
   std::erase_if(input.deletions,
                 [&](const auto& deletion) { return !deletion->range.Overlaps(input.range); });

@@ -60,13 +60,11 @@ struct Version {
   absl::StatusOr<storage::MergeInput> SelectBlock(size_t block, std::span<const Matcher> selector,
                                                   TimeRange range,
                                                   const storage::ReadContext& context) const;
-  absl::StatusOr<storage::MergeInput> SelectHead(size_t head, std::span<const Matcher> selector,
-                                                 TimeRange range,
-                                                 const storage::ReadContext& context) const;
-  // The same, from an earlier snapshot of that head.
-  absl::StatusOr<storage::MergeInput> SelectHead(size_t head, const head::HeadSnapshot& snapshot,
-                                                 std::span<const Matcher> selector, TimeRange range,
-                                                 const storage::ReadContext& context) const;
+  // Reads `snapshot` of that head if it is given, and else the head as it is now.
+  absl::StatusOr<storage::MergeInput> SelectHead(
+      size_t head, std::span<const Matcher> selector, TimeRange range,
+      const storage::ReadContext& context,
+      std::shared_ptr<const head::HeadSnapshot> snapshot = nullptr) const;
 
   // The newest sample ever stored, even if it has since been deleted.
   Timestamp newest_sample() const;

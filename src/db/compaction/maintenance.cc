@@ -1,5 +1,7 @@
 #include "db/compaction/maintenance.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 
 #include "base/log.h"
@@ -48,6 +50,25 @@ bool IsUnreadable(const absl::Status& status) {
 
 }  // namespace
 
+absl::Status Maintenance::CheckStopped() const {
+  return stopped_ ? absl::CancelledError("the server is shutting down") : absl::OkStatus();
+}
+
+PartitionedWrite Maintenance::NewWrite(MemoryBudget* memory,
+                                       absl::FunctionRef<absl::Status()> pause) {
+  return {environment_.fs,
+          options_.dir,
+          PartitionWidth(options_, catalog_.current()->manifest.retention),
+          [this](Timestamp start) { return catalog_.NameBlock(start, environment_.clock.NowMs()); },
+          pause,
+          {.cancelled = &stopped_, .memory = memory, .cache_samples = false}};
+}
+
+void Maintenance::FinishWrite(std::span<const BlockEntry> written) {
+  for (const BlockEntry& block : written) bytes_written_ += block.summary.bytes;
+  malloc_trim(0);  // Otherwise the allocator keeps the peak of the largest rewrite for good.
+}
+
 void Maintenance::MarkDamaged(const Version& version, std::span<const size_t> blocks) {
   for (const size_t block : blocks) {
     const absl::Status checked =
@@ -72,19 +93,18 @@ absl::Status Maintenance::Rewrite(const Version& version, std::span<const size_t
                                   const BlockExpiry& expiry) {
   const int64_t began_ms = environment_.clock.NowMs();
   // A long rewrite makes way for flushes, which writes may be waiting for.
-  const auto make_way = [this] {
-    if (const absl::Status flushed = flusher_.FlushIfDue(); !flushed.ok())
+  const auto yield_to_flush = [this] {
+    if (const absl::Status flushed = FlushIfDue(); !flushed.ok())
       Log(LogLevel::kError, "a flush failed", {{"err", flushed}});
-    return maker_.CheckStopped();
+    return CheckStopped();
   };
   MemoryBudget* const memory =
       options_.memory != nullptr ? &options_.memory->compaction() : nullptr;
   absl::StatusOr<std::vector<BlockEntry>> written =
-      maker_.WriteBlocks(kMaxOpenBlocks, memory, make_way, [&](const PartitionedWrite& write) {
-        return WriteMergedBlocks(write, version, blocks, expiry.purge);
-      });
+      WriteMergedBlocks(NewWrite(memory, yield_to_flush), version, blocks, expiry.purge);
   if (IsUnreadable(written.status())) MarkDamaged(version, blocks);
   MR_TRY(Annotate(written.status(), "rewriting blocks"));
+  FinishWrite(*written);
 
   for (BlockEntry& block : *written) block.expiry_checksum = expiry.purge_checksum;
   MR_TRY(catalog_.Commit([&](Manifest& manifest) {
@@ -102,15 +122,16 @@ absl::Status Maintenance::Rewrite(const Version& version, std::span<const size_t
 
 // Takes deleted and expired samples out of a block; if it has none, only notes that.
 absl::Status Maintenance::Purge(const Version& version, size_t block, const BlockExpiry& expiry) {
-  MR_TRY(maker_.CheckStopped());
+  MR_TRY(CheckStopped());
   DeletePredicates deletions = version.TombstonesOf(block);
   std::ranges::copy(expiry.purge, std::back_inserter(deletions));
-  const absl::StatusOr<bool> affected = MayHoldDeleted(version.files[block]->queryable(), deletions,
-                                                       {.cancelled = &maker_.stopped()});
+  const absl::StatusOr<bool> affected =
+      MayHoldDeleted(version.files[block]->queryable(), deletions, {.cancelled = &stopped_});
   if (IsUnreadable(affected.status())) MarkDamaged(version, {&block, 1});
   MR_TRY(affected.status());
+  const auto began = std::chrono::steady_clock::now();
   if (*affected)
-    return options_.metrics->compactions.Run([&] { return Rewrite(version, {&block, 1}, expiry); });
+    return options_.metrics->compactions.Record(began, Rewrite(version, {&block, 1}, expiry));
   return catalog_.Commit([&](Manifest& manifest) {
     const auto entry = FindBlock(manifest, version.manifest.blocks[block].name);
     entry->applied_tombstone_id = version.manifest.last_tombstone;
@@ -156,7 +177,7 @@ absl::Status Maintenance::PurgeExpiredSeries() {
 
 absl::Status Maintenance::Compact() {
   while (true) {
-    MR_TRY(maker_.CheckStopped());
+    MR_TRY(CheckStopped());
     MR_TRY(DropExpiredBlocks());
     const Version version = WithoutHeads(*catalog_.current());
     const RetentionState& retention = version.manifest.retention;
@@ -169,26 +190,27 @@ absl::Status Maintenance::Compact() {
           return !version.files[block]->damaged && !version.files[block]->too_many_series;
         });
     if (blocks.empty()) return absl::OkStatus();
-    MR_TRY(options_.metrics->compactions.Run([&] {
-      absl::Status merged = Rewrite(version, blocks, {});
-      if (!absl::IsOutOfRange(merged)) return merged;
+    const auto began = std::chrono::steady_clock::now();
+    absl::Status merged = Rewrite(version, blocks, {});
+    if (absl::IsOutOfRange(merged)) {
       MarkTooManySeries(version, blocks);
-      return absl::OkStatus();
-    }));
+      merged = absl::OkStatus();
+    }
+    MR_TRY(options_.metrics->compactions.Record(began, merged));
   }
 }
 
 absl::Status Maintenance::RunDueWork() {
-  MR_TRY(maker_.CheckStopped());
+  MR_TRY(CheckStopped());
   const MutexLock lock(rewrite_mutex_);
   // A failed step does not hold up the next: dropping blocks may be what a flush needs.
-  absl::Status status = flusher_.FlushIfDue();
+  absl::Status status = FlushIfDue();
   status.Update(DropExpiredBlocks());
-  status.Update(rewrite_backoff_.Run([this] {
-    absl::Status purged = PurgeExpiredSeries();
-    purged.Update(Compact());
-    return purged;
-  }));
+  if (!rewrite_backoff_.IsPaused()) {
+    absl::Status rewritten = PurgeExpiredSeries();
+    rewritten.Update(Compact());
+    status.Update(rewrite_backoff_.Record(rewritten));
+  }
   if (disk_.is_low())
     status.Update(committer_.ReleaseWal(catalog_.current()->manifest.replay_from));
   return status;
@@ -202,7 +224,7 @@ absl::Status Maintenance::RemoveExpired() {
 
 absl::Status Maintenance::CleanTombstones() {
   // On a full disk the flush may fail, and the rewrites make room for it.
-  flusher_.FlushSealedHeads().IgnoreError();
+  FlushSealedHeads().IgnoreError();
   const MutexLock lock(rewrite_mutex_);
   std::vector<std::pair<uint64_t, std::string>> smallest_first;
   for (const auto version = catalog_.current();
@@ -218,7 +240,7 @@ absl::Status Maintenance::CleanTombstones() {
     if (version.TombstonesOf(block).empty()) continue;
     status.Update(Purge(version, block, {.purge_checksum = blocks[block].expiry_checksum}));
   }
-  status.Update(flusher_.FlushAndEraseWal());
+  status.Update(FlushAndEraseWal());
   return status;
 }
 

@@ -1,31 +1,51 @@
 #pragma once
 
+#include <atomic>
 #include <span>
 
 #include "base/mutex.h"
 #include "db/catalog/catalog.h"
-#include "db/compaction/background_work.h"
-#include "db/compaction/block_maker.h"
-#include "db/compaction/flusher.h"
+#include "db/compaction/partition_writer.h"
 #include "db/retention/retention.h"
 #include "db/write/committer.h"
 
 namespace millrace::db {
 
-// Turns blocks into fewer and cleaner ones, and lets flushes go first. Each step writes new files
-// and then commits one manifest, so a crash leaves the state before it or after. Thread-safe.
+// Spaces out the attempts at work that fails. For one thread at a time.
+class Backoff {
+ public:
+  Backoff(const Clock& clock, int64_t pause_ms) : clock_(clock), pause_ms_(pause_ms) {}
+
+  // Whether the work failed a short while ago.
+  bool IsPaused() const {
+    const int64_t now = clock_.NowMs();
+    return now >= failed_ms_ && now < failed_ms_ + pause_ms_;
+  }
+  // Returns `outcome`.
+  absl::Status Record(absl::Status outcome) {
+    if (!outcome.ok()) failed_ms_ = clock_.NowMs();
+    return outcome;
+  }
+
+ private:
+  const Clock& clock_;
+  const int64_t pause_ms_;
+  int64_t failed_ms_ = kMinTime;
+};
+
+// Flushes heads into blocks (flush.cc), and compacts, purges and drops blocks (maintenance.cc).
+// Each step writes new files and then commits one manifest, so a crash leaves the state before the
+// step or after it. Flushes have priority, because writes may be waiting for them. Thread-safe.
 class Maintenance {
  public:
   // All must outlive it.
   Maintenance(const DbEnvironment& environment, const DbOptions& options, Catalog& catalog,
-              Committer& committer, DiskGuard& disk, BlockMaker& maker, Flusher& flusher)
+              Committer& committer, DiskGuard& disk)
       : environment_(environment),
         options_(options),
         catalog_(catalog),
         committer_(committer),
-        disk_(disk),
-        maker_(maker),
-        flusher_(flusher) {}
+        disk_(disk) {}
 
   // As Db::Maintain().
   absl::Status RunDueWork();
@@ -34,15 +54,40 @@ class Maintenance {
   // Drops and rewrites the blocks that hold expired samples.
   absl::Status RemoveExpired();
 
+  // Turns the sealed heads into blocks, oldest first, and frees their part of the WAL.
+  absl::Status FlushSealedHeads();
+  // The same, unless it failed a short while ago. For one thread at a time.
+  absl::Status FlushIfDue();
+
+  struct FlushPlan {
+    size_t open_blocks;
+    uint64_t bytes;  // About how much memory the flush needs, beside the head itself.
+  };
+  FlushPlan PlanFlush(const head::Head& head) const;
+
+  // After Stop(), running and later work returns Cancelled, as does CheckStopped().
+  void Stop() { stopped_ = true; }
+  absl::Status CheckStopped() const;
+  uint64_t bytes_written() const { return bytes_written_; }
+
  private:
+  static constexpr int64_t kFlushRetryMs = 3 * kSecondMs;
   static constexpr int64_t kRewriteRetryMs = kMinuteMs;
 
-  absl::Status DropExpiredBlocks();
-  absl::Status PurgeExpiredSeries();
-  absl::Status Compact();
-  absl::Status Purge(const Version& version, size_t block, const BlockExpiry& expiry);
+  PartitionedWrite NewWrite(MemoryBudget* memory, absl::FunctionRef<absl::Status()> pause);
+  void FinishWrite(std::span<const BlockEntry> written);
+
+  absl::Status FlushHead(const Version& version) ABSL_EXCLUSIVE_LOCKS_REQUIRED(flush_mutex_);
+  // Flushes all that has been written, and leaves no byte of it in the WAL's files.
+  absl::Status FlushAndEraseWal();
+
+  absl::Status DropExpiredBlocks() ABSL_EXCLUSIVE_LOCKS_REQUIRED(rewrite_mutex_);
+  absl::Status PurgeExpiredSeries() ABSL_EXCLUSIVE_LOCKS_REQUIRED(rewrite_mutex_);
+  absl::Status Compact() ABSL_EXCLUSIVE_LOCKS_REQUIRED(rewrite_mutex_);
+  absl::Status Purge(const Version& version, size_t block, const BlockExpiry& expiry)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(rewrite_mutex_);
   absl::Status Rewrite(const Version& version, std::span<const size_t> blocks,
-                       const BlockExpiry& expiry);
+                       const BlockExpiry& expiry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(rewrite_mutex_);
   void MarkTooManySeries(const Version& version, std::span<const size_t> blocks);
   void MarkDamaged(const Version& version, std::span<const size_t> blocks);
   RetentionPlan PlanRetentionOf(const Version& version) const;
@@ -52,12 +97,15 @@ class Maintenance {
   Catalog& catalog_;
   Committer& committer_;
   DiskGuard& disk_;
-  BlockMaker& maker_;
-  Flusher& flusher_;
+  std::atomic<bool> stopped_ = false;
+  std::atomic<uint64_t> bytes_written_ = 0;
 
-  // Only its holder removes or replaces blocks. A flush only adds them, so it need not wait.
-  Mutex rewrite_mutex_;
-  Backoff rewrite_backoff_{environment_.clock, kRewriteRetryMs};
+  // Held to remove or replace blocks. A flush only adds blocks, so it does not need this.
+  Mutex rewrite_mutex_ ABSL_ACQUIRED_BEFORE(flush_mutex_);
+  Backoff rewrite_backoff_ ABSL_GUARDED_BY(rewrite_mutex_){environment_.clock, kRewriteRetryMs};
+  // Lets one flush run at a time. Both locks come before those of the catalog and the committer.
+  Mutex flush_mutex_;
+  Backoff flush_backoff_{environment_.clock, kFlushRetryMs};
 };
 
 }  // namespace millrace::db

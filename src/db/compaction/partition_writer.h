@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -16,7 +17,7 @@ struct PartitionedWrite {
   io::FileSystem& fs;
   std::string_view dir;  // The data folder.
   int64_t partition_ms;
-  absl::FunctionRef<std::string(Timestamp start)> name_block;
+  std::function<std::string(Timestamp start)> name_block;
   // Called between series. An error ends the work.
   absl::FunctionRef<absl::Status()> pause;
   storage::ReadContext context;  // Its budget pays for the open blocks too.

@@ -1,6 +1,5 @@
 #include "db/inspect/cardinality_tally.h"
 
-#include <algorithm>
 #include <bit>
 
 #include "base/fingerprint.h"

@@ -102,18 +102,19 @@ void SeriesLimiter::Set(const SeriesRules& rules, const Version& version, int64_
 
 void SeriesLimiter::ListLimits(const SeriesLimits& limits,
                                const std::shared_ptr<ActiveSeries>& active) {
-  const auto list = [&active, &fills = fills_](const std::string& label) {
-    fills.emplace_back(
+  fills_.clear();
+  std::vector<std::string> labels;
+  if (limits.series != 0) labels.emplace_back();
+  for (const auto& [label, of_values] : limits.per_label) labels.push_back(label);
+  for (const std::string& label : labels) {
+    fills_.emplace_back(
         registry_,
         MetricName{"millrace_series_limit_fill_ratio",
                    "The used part of a limit on active series, for the label's fullest value. "
                    "Without a label, of the limit in all.",
                    {{"label", label}}},
         [active, label] { return active->Fill(label); });
-  };
-  fills_.clear();
-  if (limits.series != 0) list("");
-  for (const auto& [label, of_values] : limits.per_label) list(label);
+  }
 }
 
 void SeriesLimiter::Tick(const head::Head& open, int64_t now_ms) {

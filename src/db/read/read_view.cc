@@ -66,7 +66,7 @@ absl::StatusOr<std::unique_ptr<storage::SeriesSet>> ReadView::Select(
   }
   for (size_t i = 0; i < heads_.size(); ++i) {
     if (heads_[i]->samples().range().Overlaps(range))
-      MR_TRY(add(version_->SelectHead(i, *heads_[i], selector, range, context)));
+      MR_TRY(add(version_->SelectHead(i, selector, range, context, heads_[i])));
   }
   return storage::Merge(std::move(inputs), storage::ResetHints::kDerived, context);
 }

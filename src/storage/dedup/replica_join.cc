@@ -4,6 +4,9 @@
 #include <cmath>
 #include <optional>
 
+#include "storage/dedup/replica_labels.h"
+#include "storage/dedup/series_groups.h"
+#include "storage/derived_hints.h"
 #include "storage/lookup.h"
 
 namespace millrace::storage {
@@ -99,8 +102,7 @@ class CounterSplicer {
   double shown_ = 0;
 };
 
-}  // namespace
-
+// Replaces `joined`.
 void JoinStretches(std::span<const ReplicaStretch> stretches, ReplicaValues values,
                    SampleColumns& joined) {
   joined.Clear();
@@ -119,6 +121,154 @@ void JoinStretches(std::span<const ReplicaStretch> stretches, ReplicaValues valu
     }
     joined.Append(replica, i, stretch.end);
   }
+}
+
+// What the cursors of one list share.
+struct ReplicaSelection {
+  std::unique_ptr<SeriesSet> raw;
+  LabelRewrite rewrite;
+  SeriesGroups groups;
+  TimeRange range;
+  ReplicaValues values;
+  MemoryBudget* memory;
+};
+
+class ReplicaIterator final : public SeriesIterator {
+ public:
+  explicit ReplicaIterator(const ReplicaSelection& selection)
+      : selection_(selection),
+        first_(selection.raw->NewIterator()),
+        reservation_(selection.memory) {}
+
+  absl::Status Seek(size_t index) override {
+    members_ = selection_.groups[index];
+    shown_ = nullptr;
+    switches_.clear();
+    MR_TRY(first_->Seek(members_[0]));
+    RewriteLabels(first_->labels(), selection_.rewrite, labels_);
+    return absl::OkStatus();
+  }
+
+  LabelsView labels() const override { return labels_; }
+
+  absl::StatusOr<SampleBatchView> Next() override {
+    while (members_.size() == 1) {
+      MR_ASSIGN(const SampleBatchView batch, first_->Next());
+      const SampleBatchView inside = batch.Within(selection_.range);
+      if (batch.empty() || !inside.empty()) return inside;
+    }
+    if (shown_ == nullptr) MR_TRY(Join());
+    const SampleBatchView batch = shown_->BatchAt(next_, end_);
+    next_ += batch.size();
+    return batch;
+  }
+
+  // If a replica has a sample there, the joined series has one, or one on each side.
+  absl::StatusOr<bool> IsKnownToHaveSampleIn(TimeRange range) override {
+    return first_->IsKnownToHaveSampleIn(range.Intersect(selection_.range));
+  }
+
+  absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
+    MR_TRY(first_->ReadExemplars(out));
+    std::vector<Exemplar> more;
+    for (const size_t member : members_.subspan(1)) {
+      MR_TRY(SeekSpare(member));
+      MR_TRY(spare_->ReadExemplars(more));
+      out.insert(out.end(), more.begin(), more.end());
+    }
+    std::erase_if(out, [&](const Exemplar& one) { return !selection_.range.Contains(one.time); });
+    std::ranges::sort(out);
+    out.erase(std::unique(out.begin(), out.end()), out.end());
+    return absl::OkStatus();
+  }
+
+  std::span<const ReplicaSwitch> replica_switches() const override { return switches_; }
+
+ private:
+  absl::Status SeekSpare(size_t member) {
+    if (spare_ == nullptr) spare_ = selection_.raw->NewIterator();
+    return spare_->Seek(member);
+  }
+
+  // Adds to `bytes` what the samples take: as read, and once more when joined.
+  absl::Status ReadAll(SeriesIterator& iter, SampleColumns& out, size_t& bytes) {
+    out.Clear();
+    while (true) {
+      MR_ASSIGN(const SampleBatchView batch, iter.Next());
+      if (batch.empty()) return absl::OkStatus();
+      bytes += 2 * SampleColumns::BytesFor(batch);
+      MR_TRY(reservation_.GrowTo(bytes));
+      out.Append(batch);
+    }
+  }
+
+  absl::Status Join() {
+    const TimeRange range = selection_.range;
+    size_t bytes = 0;
+    replicas_.resize(members_.size());
+    MR_TRY(ReadAll(*first_, replicas_[0], bytes));
+    shown_ = replicas_.data();
+    if (!SuppliesAll(replicas_[0], range)) {
+      for (size_t i = 1; i < members_.size(); ++i) {
+        MR_TRY(SeekSpare(members_[i]));
+        MR_TRY(ReadAll(*spare_, replicas_[i], bytes));
+      }
+      ReplicaChoice choice = ChooseSamples(replicas_, range);
+      JoinStretches(choice.stretches, selection_.values, joined_);
+      switches_ = std::move(choice.switches);
+      shown_ = &joined_;
+    }
+    next_ = shown_->CountBefore(range.min);
+    end_ = shown_->CountUpTo(range.max);
+    return absl::OkStatus();
+  }
+
+  const ReplicaSelection& selection_;
+  // Stays at the first replica, and holds the labels.
+  const std::unique_ptr<SeriesIterator> first_;
+  std::unique_ptr<SeriesIterator> spare_;  // For the others; made when it is first needed.
+  MemoryReservation reservation_;
+
+  std::span<const size_t> members_;
+  std::vector<LabelView> labels_;
+  std::vector<SampleColumns> replicas_;
+  SampleColumns joined_;
+  std::vector<ReplicaSwitch> switches_;
+  const SampleColumns* shown_ = nullptr;  // Null until the series is joined.
+  size_t next_ = 0;
+  size_t end_ = 0;
+};
+
+class JoinedSeriesSet final : public SeriesSet {
+ public:
+  explicit JoinedSeriesSet(ReplicaSelection selection) : selection_(std::move(selection)) {}
+
+  size_t size() const override { return selection_.groups.size(); }
+  std::unique_ptr<SeriesIterator> NewIterator() const override {
+    return std::make_unique<ReplicaIterator>(selection_);
+  }
+  bool MayHaveLabel(std::string_view name) const override {
+    return selection_.raw->MayHaveLabel(name);
+  }
+
+ private:
+  const ReplicaSelection selection_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<SeriesSet>> JoinReplicas(std::unique_ptr<SeriesSet> raw,
+                                                        std::span<const std::string> replica_labels,
+                                                        TimeRange range, ReplicaValues values,
+                                                        const ReadContext& context) {
+  LabelRewrite rewrite = [replica_labels](const LabelView& label) {
+    const bool is_replica = std::ranges::find(replica_labels, label.name) != replica_labels.end();
+    return is_replica ? ShardOfReplica(label.value) : label.value;
+  };
+  MR_ASSIGN(SeriesGroups groups, SeriesGroups::Build(*raw, rewrite, context));
+  return DeriveHints(std::make_unique<JoinedSeriesSet>(
+      ReplicaSelection{RestoreResets(std::move(raw)), std::move(rewrite), std::move(groups), range,
+                       values, context.memory}));
 }
 
 }  // namespace millrace::storage

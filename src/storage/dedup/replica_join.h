@@ -2,10 +2,12 @@
 
 // Makes one series of the samples that were chosen from several replicas.
 
+#include <memory>
 #include <span>
+#include <string>
 
 #include "storage/dedup/replica_choice.h"
-#include "storage/dedup/replica_samples.h"
+#include "storage/read.h"
 
 namespace millrace::storage {
 
@@ -16,8 +18,12 @@ enum class ReplicaValues {
   kCounters,
 };
 
-// Replaces `joined`.
-void JoinStretches(std::span<const ReplicaStretch> stretches, ReplicaValues values,
-                   SampleColumns& joined);
+// Shows the series of `raw` in `range` without `replica_labels`, but for ShardOfReplica(), and
+// those that are then equal as one. `raw` was selected for RangeForChoice(range), with derived
+// reset hints. `replica_labels` must outlive the result.
+absl::StatusOr<std::unique_ptr<SeriesSet>> JoinReplicas(std::unique_ptr<SeriesSet> raw,
+                                                        std::span<const std::string> replica_labels,
+                                                        TimeRange range, ReplicaValues values,
+                                                        const ReadContext& context);
 
 }  // namespace millrace::storage

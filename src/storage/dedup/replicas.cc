@@ -5,8 +5,8 @@
 #include <absl/hash/hash.h>
 #include <re2/re2.h>
 
+#include "storage/dedup/replica_join.h"
 #include "storage/dedup/replica_labels.h"
-#include "storage/dedup/replica_list.h"
 #include "storage/dedup/series_groups.h"
 
 namespace millrace::storage {

@@ -40,11 +40,6 @@ absl::StatusOr<size_t> FindColumn(std::span<const std::string_view> names, std::
                                         " to one of the columns: ", ListColumns(names)));
 }
 
-template <typename T>
-void CopyColumn(const Buffer<T>& from, Buffer<T>& to) {
-  to.append({from.data(), from.size()});
-}
-
 }  // namespace
 
 absl::StatusOr<size_t> FindTimeColumn(std::span<const std::string_view> names,
@@ -171,14 +166,14 @@ void Importer::Send(Batch& batch) {
   outgoing_.Clear();
   outgoing_.is_backfill = true;
   outgoing_.labels = batch.series.batch().labels;
-  CopyColumn(batch.series.batch().keys, outgoing_.keys);
-  CopyColumn(batch.rows.series, outgoing_.rows.series);
-  CopyColumn(batch.rows.times, outgoing_.rows.times);
-  CopyColumn(batch.rows.values, outgoing_.rows.values);
-  CopyColumn(batch.rows.start_times, outgoing_.rows.start_times);
-  CopyColumn(batch.rows.histograms, outgoing_.rows.histograms);
-  CopyColumn(batch.rows.exemplars, outgoing_.rows.exemplars);
-  CopyColumn(batch.rows.bytes, outgoing_.rows.bytes);
+  outgoing_.keys.append(batch.series.batch().keys);
+  outgoing_.rows.series.append(batch.rows.series);
+  outgoing_.rows.times.append(batch.rows.times);
+  outgoing_.rows.values.append(batch.rows.values);
+  outgoing_.rows.start_times.append(batch.rows.start_times);
+  outgoing_.rows.histograms.append(batch.rows.histograms);
+  outgoing_.rows.exemplars.append(batch.rows.exemplars);
+  outgoing_.rows.bytes.append(batch.rows.bytes);
   outgoing_.metadata.assign(batch.metadata.begin(), batch.metadata.end());
   std::promise<WriteResult> promise;
   batch.reply = promise.get_future();

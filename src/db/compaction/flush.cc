@@ -1,4 +1,4 @@
-#include "db/compaction/flusher.h"
+#include "db/compaction/maintenance.h"
 
 #include <algorithm>
 
@@ -20,13 +20,13 @@ TombstoneId LastTombstoneThatSpares(const Manifest& manifest, Generation generat
 }  // namespace
 
 // A flush must not fail for want of memory, so it has no budget. It makes more passes instead.
-Flusher::FlushPlan Flusher::PlanFlush(const head::Head& head) const {
+Maintenance::FlushPlan Maintenance::PlanFlush(const head::Head& head) const {
   const uint64_t block_bytes = head.flush_bytes();
   uint64_t blocks = kMaxOpenBlocks;
   if (options_.memory != nullptr)
     blocks = std::clamp<uint64_t>(options_.memory->shares().flush() / block_bytes, 1, blocks);
   const TimeRange range = head.store().range();
-  const int64_t width_ms = maker_.partition_ms();
+  const int64_t width_ms = PartitionWidth(options_, catalog_.current()->manifest.retention);
   const uint64_t partitions =
       range.empty() ? 1
                     : std::min<uint64_t>(blocks - 1,
@@ -35,16 +35,14 @@ Flusher::FlushPlan Flusher::PlanFlush(const head::Head& head) const {
   return {blocks, partitions * block_bytes};
 }
 
-absl::Status Flusher::FlushHead(const Version& version) {
+absl::Status Maintenance::FlushHead(const Version& version) {
   const HeadEntry& entry = version.heads.front();
-  const int64_t began_ms = clock_.NowMs();
-  const auto check_stopped = [this] { return maker_.CheckStopped(); };
-  const auto write_head = [&](const PartitionedWrite& write) {
-    return WriteHead(write, version, 0, began_ms);
-  };
-  MR_ASSIGN(
-      std::vector<BlockEntry> written,
-      maker_.WriteBlocks(PlanFlush(*entry.head).open_blocks, nullptr, check_stopped, write_head));
+  const int64_t began_ms = environment_.clock.NowMs();
+  const auto check_stopped = [this] { return CheckStopped(); };
+  PartitionedWrite write = NewWrite(nullptr, check_stopped);
+  write.max_open_blocks = PlanFlush(*entry.head).open_blocks;
+  MR_ASSIGN(std::vector<BlockEntry> written, WriteHead(write, version, 0, began_ms));
+  FinishWrite(written);
   MR_TRY(catalog_.Commit([&](Manifest& manifest) {
     const TombstoneId spared = LastTombstoneThatSpares(manifest, entry.generation);
     for (BlockEntry& block : written)
@@ -59,27 +57,28 @@ absl::Status Flusher::FlushHead(const Version& version) {
       {{"series", entry.head->index().size()},
        {"samples", entry.head->store().samples()},
        {"blocks", written.size()},
-       {"duration_ms", clock_.NowMs() - began_ms}});
+       {"duration_ms", environment_.clock.NowMs() - began_ms}});
   return committer_.ReleaseWal(*entry.sealed_at);
 }
 
-absl::Status Flusher::FlushSealedHeads() {
-  const MutexLock lock(mutex_);
+absl::Status Maintenance::FlushSealedHeads() {
+  const MutexLock lock(flush_mutex_);
   // Not those that are sealed meanwhile, or steady writes could keep a caller here for ever.
   const Generation open = catalog_.current()->heads.back().generation;
   while (true) {
     const std::shared_ptr<const Version> version = catalog_.current();
     if (version->heads.front().generation >= open || !version->heads.front().sealed_at)
       return absl::OkStatus();
-    MR_TRY(maker_.CheckStopped());
-    const absl::Status flushed = options_.metrics->flushes.Run([&] { return FlushHead(*version); });
+    MR_TRY(CheckStopped());
+    const auto began = std::chrono::steady_clock::now();
+    const absl::Status flushed = options_.metrics->flushes.Record(began, FlushHead(*version));
     committer_.RecordFlushResult(flushed);
     MR_TRY(Annotate(flushed, "flushing the head"));
   }
 }
 
 // Every record before the fresh segment belongs to a head that is then closed and flushed.
-absl::Status Flusher::FlushAndEraseWal() {
+absl::Status Maintenance::FlushAndEraseWal() {
   MR_ASSIGN(const wal::WalPosition fresh, committer_.StartFreshSegment());
   committer_.CloseHead();
   MR_TRY(FlushSealedHeads());
@@ -88,9 +87,10 @@ absl::Status Flusher::FlushAndEraseWal() {
   return committer_.ReleaseWal(fresh);
 }
 
-absl::Status Flusher::FlushIfDue() {
-  if (!catalog_.current()->heads.front().sealed_at) return absl::OkStatus();
-  return backoff_.Run([this] { return FlushSealedHeads(); });
+absl::Status Maintenance::FlushIfDue() {
+  if (!catalog_.current()->heads.front().sealed_at || flush_backoff_.IsPaused())
+    return absl::OkStatus();
+  return flush_backoff_.Record(FlushSealedHeads());
 }
 
 }  // namespace millrace::db
