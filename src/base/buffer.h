@@ -80,7 +80,7 @@ class Buffer {
     resize(size_ + count);
     return end() - count;
   }
-  // Returns end(), with room for `count` values behind it. SetEnd() keeps what was written.
+  // Returns end(), with capacity for `count` more values. Write them, then call SetEnd().
   T* Room(size_t count) {
     reserve(size_ + count);
     return end();

@@ -1,6 +1,6 @@
 #pragma once
 
-// For a Buffer that is filled at its end and used up from its start.
+// Helpers for using a Buffer as a queue: append at the end, and consume from the start.
 
 #include <algorithm>
 #include <cstddef>
@@ -11,7 +11,7 @@
 
 namespace millrace::inline base {
 
-// Both take all values if there are fewer than `count`.
+// Both functions apply to the whole buffer if it has fewer than `count` values.
 
 template <typename T>
 std::span<const T> FirstOf(const Buffer<T>& buffer, size_t count) {

@@ -14,8 +14,8 @@ class ByteSource {
  public:
   virtual ~ByteSource() = default;
 
-  // Fills a start of `out`, which is not empty, and returns its size. Zero is the proper end; a
-  // stream that was cut short gives an error.
+  // Reads up to out.size() bytes, which must be above zero, and returns how many it read. Returns
+  // zero at the end of the stream, and an error if the stream was truncated.
   virtual absl::StatusOr<size_t> Read(std::span<char> out) = 0;
 
   // Fills all of `out`, or less at the end of the stream.
@@ -38,7 +38,7 @@ class ByteSink {
   virtual absl::Status Write(std::string_view bytes) = 0;
 };
 
-// Borrows its bytes.
+// Reads from a string, which must outlive it.
 class StringSource final : public ByteSource {
  public:
   explicit StringSource(std::string_view bytes) : rest_(bytes) {}

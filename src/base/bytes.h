@@ -36,7 +36,8 @@ constexpr int64_t UnZigZag(uint64_t value) {
   return static_cast<int64_t>((value >> 1) ^ (0 - (value & 1)));
 }
 
-// Differences of arbitrary timestamps overflow; these wrap, and undo each other.
+// The difference of two arbitrary timestamps can overflow. These two wrap around instead, so adding
+// a difference back always restores the original value.
 constexpr int64_t WrappingAdd(int64_t a, int64_t b) {
   return static_cast<int64_t>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b));
 }
@@ -53,7 +54,8 @@ inline char* StoreVarint(char* at, uint64_t value) {
   return at;
 }
 
-// For bytes that this process wrote into its own memory: checks nothing. Advances `at`.
+// Reads a varint and advances `at`. Checks nothing, so use it only on bytes that this process
+// wrote.
 inline uint64_t LoadTrustedVarint(const char*& at) {
   uint64_t value = 0;
   for (int shift = 0;; shift += 7) {
@@ -76,8 +78,8 @@ inline void PutString(ByteBuffer& out, std::string_view text) {
   out.append(text);
 }
 
-// Reads untrusted bytes. A read past the end gives zero or an empty view and makes ok() false for
-// good, so a caller checks once, after its last read.
+// Reads untrusted bytes. A read past the end returns zero or an empty view, and ok() is false from
+// then on, so the caller needs to check only once, after its last read.
 class ByteReader {
  public:
   explicit ByteReader(std::string_view bytes) : at_(bytes.data()), end_(at_ + bytes.size()) {}
@@ -118,7 +120,8 @@ class ByteReader {
   int64_t Signed() { return UnZigZag(Varint()); }
   std::string_view String() { return Bytes(Varint()); }
 
-  // Reads the number of items that follow, each of a byte or more, so it is safe to allocate for.
+  // Reads the count of a list whose items take at least a byte each. Fails if fewer bytes remain,
+  // so it is safe to allocate that many items.
   size_t Count() {
     const uint64_t count = Varint();
     if (count <= remaining()) return count;

@@ -15,7 +15,7 @@ class Clock {
 
 const Clock& SystemClock();
 
-// Moves only when told to, for tests and simulated days.
+// A clock that moves only when Advance() is called, for tests and simulations.
 class ManualClock final : public Clock {
  public:
   explicit ManualClock(int64_t now_ms) : now_ms_(now_ms) {}

@@ -11,7 +11,8 @@
 namespace millrace::inline base {
 namespace {
 
-// Shared with workers, which may start after the caller has returned and must find nothing to do.
+// Shared with the worker tasks. One may start after the caller has returned, and then finds no
+// work.
 struct ParallelLoop {
   ParallelLoop(size_t items, absl::FunctionRef<void(size_t)> body) : count(items), work(body) {}
 

@@ -31,8 +31,8 @@ class InlineExecutor final : public Executor {
 // A fixed set of threads that start tasks in order. Destroying it finishes every posted task.
 std::unique_ptr<Executor> NewThreadPool(const std::string& name, size_t threads);
 
-// Calls work(0) to work(count - 1), on the calling thread and on those of `workers` that are free,
-// and returns when all have. It never waits for a helper to become free.
+// Calls work(0) to work(count - 1), and returns when all calls have finished. The calling thread
+// takes part, along with any free threads of `workers`, so a busy pool cannot block it.
 void ParallelFor(Executor& workers, size_t count, absl::FunctionRef<void(size_t)> work);
 
 // The cores that this process may run on.

@@ -47,7 +47,7 @@ uint64_t Shorten(Wide sum, uint64_t shape, const FingerprintKey::Finish& key) {
   return static_cast<uint64_t>((product + key.shape * shape + key.offset) >> 64);
 }
 
-// `bytes` holds kStrideBytes to kKeyedBytes. `shape` tells apart all that the words do not.
+// `bytes` has kStrideBytes to kKeyedBytes bytes. `shape` holds the domain and the input's length.
 inline Fingerprint HashStrides(std::string_view bytes, uint64_t shape) {
   Wide first = 0;
   Wide second = 0;
@@ -72,7 +72,7 @@ inline Fingerprint HashStrides(std::string_view bytes, uint64_t shape) {
   return HashStrides({padded.data(), padded.size()}, shape);
 }
 
-// Chains pieces, each behind the fingerprint of all before it.
+// Hashes the input in pieces, each prefixed with the fingerprint of the pieces before it.
 [[gnu::noinline]] Fingerprint HashLong(std::string_view bytes, uint64_t shape) {
   std::array<char, kKeyedBytes> piece;
   Fingerprint chain = {};

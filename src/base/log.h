@@ -1,6 +1,6 @@
 #pragma once
 
-// Structured logs on standard error, a line an event. Thread-safe.
+// Structured logging to standard error, one line for each event. Thread-safe.
 
 #include <concepts>
 #include <initializer_list>

@@ -14,7 +14,7 @@ class LogLimiter {
  public:
   using Time = std::chrono::steady_clock::time_point;
 
-  // If this event may be logged, returns how many were held back since the last one that was.
+  // If this event may be logged, returns how many events were suppressed since the last logged one.
   std::optional<uint64_t> Admit(Time now = std::chrono::steady_clock::now());
 
  private:

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the operating system gives this process.
+// The resources that the operating system gives this process, and how much of them it uses.
 
 #include <cstdint>
 #include <optional>
@@ -11,11 +11,11 @@ namespace millrace::inline base {
 // The machine's memory, or its cgroup's limit if that is less.
 uint64_t UsableMemoryBytes();
 
-// The least memory limit of the cgroups, v1 or v2, that `membership` lists, and of their parents.
+// The lowest memory limit of the cgroups, v1 or v2, that `membership` lists, and of their parents.
 // `membership` has the form of /proc/self/cgroup, and `root` that of /sys/fs/cgroup.
 std::optional<uint64_t> CgroupMemoryLimit(const std::string& membership, const std::string& root);
 
-// Zeros where the system does not say.
+// The memory that this process uses. All fields are zero if /proc cannot be read.
 struct ProcessMemory {
   uint64_t virtual_bytes;
   uint64_t resident_bytes;

@@ -9,7 +9,7 @@
 
 namespace millrace::inline base {
 
-// A bound on the bytes that its users hold together. Thread-safe.
+// A limit on the total bytes that its reservations hold. Thread-safe.
 class MemoryBudget {
  public:
   // `flag` is the flag that sets the limit, for the error. What is taken from this budget is also
@@ -19,7 +19,7 @@ class MemoryBudget {
 
   size_t used() const { return used_; }
   size_t limit() const { return limit_; }
-  // Below what is in use, it takes nothing back, and refuses all growth.
+  // If the new limit is below used(), existing reservations stay, but none can grow.
   void set_limit(size_t bytes) { limit_ = bytes; }
 
  private:
@@ -34,7 +34,7 @@ class MemoryBudget {
   std::atomic<size_t> used_ = 0;
 };
 
-// One user's share of a budget, returned when the lease ends. The budget must outlive it.
+// Bytes reserved from a budget, and returned to it on destruction. The budget must outlive it.
 class MemoryReservation {
  public:
   // A null budget has no limit.
@@ -51,7 +51,7 @@ class MemoryReservation {
   // Takes nothing if it fails: with OutOfRange if the budget has too little left, and with
   // Unavailable if its shared budget has, since that may pass when others are done.
   absl::Status Grow(size_t bytes);
-  // Grows, if need be, to `bytes` in all.
+  // Grows the reservation to a total of `bytes`, if it is smaller.
   absl::Status GrowTo(size_t bytes) {
     return bytes <= bytes_ ? absl::OkStatus() : Grow(bytes - bytes_);
   }

@@ -11,10 +11,10 @@
 
 namespace millrace::inline base {
 
-// The pause between a chore's runs. Thread-safe.
+// The pause between the runs of a PeriodicTask. Thread-safe.
 class TaskPause {
  public:
-  // Takes a second, or until Skip().
+  // Blocks for one second, or until Skip() is called.
   void Wait();
   // Ends the pause that is under way, or else the next one.
   void Skip();

@@ -8,7 +8,8 @@
 
 namespace millrace::inline base {
 
-// Address space that becomes zeroed memory as it is needed, and goes back to the system at the end.
+// A reserved range of addresses. MakeUsable() backs a prefix of it with zeroed memory, which goes
+// back to the system on destruction.
 class ReservedMemory {
  public:
   // Small enough for 32-bit offsets.

@@ -6,8 +6,8 @@
 
 namespace millrace::inline base {
 
-// A std::shared_mutex whose writers cannot starve: a waiting writer holds back new readers. So a
-// thread must not take it twice, even to read.
+// A reader-writer lock whose writers cannot starve: a waiting writer blocks new readers. So a
+// thread must not take it twice, even to read. Hold it with a ReaderLock or a WriterLock.
 class ABSL_LOCKABLE RwLock {
  public:
   RwLock() = default;

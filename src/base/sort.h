@@ -10,9 +10,9 @@
 
 namespace millrace::inline base {
 
-// std::sort for a read that has a deadline: millions of texts take seconds. Quicksort's first
-// levels cut the items into pieces, and `keep_going` is called before each cut. Its error ends the
-// sort, and leaves the items in some order.
+// A std::sort that can be cancelled, because sorting millions of strings takes seconds. It runs the
+// first levels of quicksort itself, and calls `keep_going` before each partition step. An error
+// from that ends the sort, and leaves the items in an unspecified order.
 template <typename T, typename Less>
 absl::Status SortInPieces(std::span<T> items, Less less,
                           absl::FunctionRef<absl::Status()> keep_going, int cuts_left = 64) {
@@ -30,7 +30,7 @@ absl::Status SortInPieces(std::span<T> items, Less less,
     const auto equal = [&](const T& item) { return !less(pivot, item); };
     const auto lower_end = std::partition(items.begin() + 1, items.end(), below);
     if (lower_end == items.begin() + 1) {
-      // The pivot is the least, perhaps with many like it, and these are in their place.
+      // The pivot is the minimum, so it and all items equal to it can go first and are done.
       items = {std::partition(lower_end, items.end(), equal), items.end()};
       continue;
     }

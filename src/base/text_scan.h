@@ -1,6 +1,6 @@
 #pragma once
 
-// Small steps of reading text.
+// Small helpers for parsing text.
 
 #include <charconv>
 #include <cstddef>
@@ -10,16 +10,17 @@
 
 namespace millrace::inline base {
 
-// Removes the text up to the first `separator` from `rest`, and that too, and returns the text.
+// Returns the text before the first `separator`, and removes both from `rest`.
 std::string_view TakeUntil(std::string_view& rest, char separator);
 
-// Only ASCII letters have a case here.
+// Ignores the case of ASCII letters only.
 bool EqualsIgnoreCase(std::string_view a, std::string_view b);
 
-// The code points of UTF-8 text.
+// Counts the code points of UTF-8 text.
 size_t CountCharacters(std::string_view text);
 
-// Nothing unless all of `text` is a decimal integer that fits. It takes no space and no plus sign.
+// Returns nullopt unless all of `text` is a decimal integer in range. Rejects spaces and a plus
+// sign.
 template <typename Integer>
 std::optional<Integer> ParseInt(std::string_view text) {
   Integer number = 0;

@@ -15,7 +15,7 @@ inline constexpr std::string_view kFileNameTimeFormat = "%Y%m%dT%H%M%E3SZ";
 
 std::string FormatTimeAs(std::string_view format, int64_t unix_ms);
 
-// Nothing unless all of `text` fits the format. Rounds toward the past.
+// Returns nullopt unless all of `text` matches the format. Rounds down to a millisecond.
 std::optional<int64_t> ParseTimeAs(std::string_view format, std::string_view text);
 
 }  // namespace millrace::inline base

@@ -20,13 +20,13 @@ class WorkQueue final : public Executor {
       : name_(std::move(name)), max_threads_(max_threads) {}
   ~WorkQueue() override;
 
-  // For a queue whose first tasks must not wait for a thread to start, or fail for want of one.
+  // Starts every thread now, so that no task waits for a thread to start or fails because none can.
   void StartAllThreads();
 
   void Post(Task task) override;
   size_t concurrency() const override { return max_threads_; }
 
-  // Returns false, and drops `task`, if it would be one of more than `max_waiting` that wait.
+  // Returns false, and drops `task`, if more than `max_waiting` tasks would then wait for a thread.
   bool TryPost(Task task, size_t max_waiting);
   // Whether a task waits for a thread.
   bool has_waiting() const;

@@ -1,7 +1,8 @@
 #pragma once
 
-// Immutable, columnar, checksummed files, each with its own index. The format is in
-// docs/formats/block.md.
+// A block is an immutable, columnar, checksummed file of series, with its own index.
+// block/index_pages.h explains how a read finds its samples, and docs/formats/block.md specifies
+// the bytes.
 
 #include <cstdint>
 #include <memory>
@@ -19,12 +20,12 @@ namespace millrace::block {
 class BlockCache;
 std::shared_ptr<BlockCache> NewBlockCache(size_t capacity_bytes);
 
-// All that an idle block holds.
+// All the memory that a block holds while nobody reads it.
 struct BlockLocation {
   io::FileSystem& fs;
   std::string path;
   std::shared_ptr<BlockCache> cache;
-  uint64_t number;  // In the cache.
+  uint64_t number;  // The block's part of its cache keys.
 };
 
 class BlockReader;
@@ -55,9 +56,9 @@ class QueryableBlock final : public storage::Queryable,
   const BlockLocation location_;
 };
 
-// Touches the file only when it is first read, and holds next to no memory outside `cache`.
-// Lists that it returns keep it alive. A read that meets damage fails with DataLoss and the path;
-// reads that need other parts of the file go on. `fs` must outlive it.
+// Opens the file only on the first read, and holds almost no memory outside `cache`. Series sets
+// keep the block alive. A read that meets damage fails with DataLoss and the path, while reads of
+// other parts of the file still work. `fs` must outlive the block.
 std::shared_ptr<const QueryableBlock> OpenBlock(io::FileSystem& fs, std::string path,
                                                 std::shared_ptr<BlockCache> cache);
 

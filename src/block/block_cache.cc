@@ -13,7 +13,7 @@ constexpr size_t kMaxShards = 16;
 constexpr size_t kMaxOpenFiles = 256;
 // The list node, the slot of the index and the value's own header.
 constexpr size_t kEntryOverheadBytes = 160;
-// A shard remembers about as many refusals as it holds pages.
+// A shard remembers about as many rejected keys as it can hold pages.
 constexpr size_t kUsualPageBytes = 32 << 10;
 
 // The same in every run, so that a seeded simulation makes the same reads.

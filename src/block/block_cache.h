@@ -1,5 +1,13 @@
 #pragma once
 
+// The LRU cache that all blocks share. It holds index pages, data pages, decoded timelines and each
+// block's directory with its open file. It is split into shards, each with its own lock and an
+// equal part of the capacity.
+//
+// Data pages are admitted with kOnSecondMiss, so that one long scan cannot flush the cache. For
+// example, when a shard is full, an export that reads a page once leaves only the hash of its key.
+// A dashboard that reads the same page again soon finds that hash, and the page is then cached.
+
 #include <atomic>
 #include <cstdint>
 #include <list>
@@ -13,21 +21,20 @@
 
 namespace millrace::block {
 
-// Thread-safe. A value that is evicted lives on for those who hold it.
+// Thread-safe. An evicted value stays alive while a reader holds it.
 class BlockCache {
  public:
-  // The number of a block, and of something in it.
+  // The number of a block, and the number of an item in that block.
   using Key = std::pair<uint64_t, uint64_t>;
-  // When a value may push others out. One that is read again only after more than the cache holds,
-  // as by a long scan, would push out useful ones and be gone before its next use.
+  // When a new value may evict others: immediately, or only if its key was rejected recently.
   enum class Admission : uint8_t { kAtOnce, kOnSecondMiss };
 
   explicit BlockCache(size_t capacity_bytes);
 
   uint64_t NewBlockNumber() { return next_block_++; }
-  // Leave to keep a file open while the result lives. Null if too many are open.
+  // Reserves one open file until the result is destroyed. Returns null if too many are open.
   std::shared_ptr<void> TakeFileSlot();
-  // The least to charge for a value that holds a file open, so that idle files give way.
+  // The minimum size to charge for a value that holds a file open, so that idle files get evicted.
   size_t open_file_bytes() const { return open_file_bytes_; }
 
   // Null if the key is absent.
@@ -47,7 +54,7 @@ class BlockCache {
   struct Shard {
     // Moves the entry to `evicted`, so that the caller frees it outside the lock.
     void Evict(Entries::iterator entry, Entries& evicted) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
-    // Remembers the key, and tells whether it did so lately.
+    // Remembers that the key was rejected. Returns true if it was also rejected recently.
     bool RecordRejection(Key key) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
 
     Mutex mutex;                             // A thread holds at most one shard's.

@@ -5,8 +5,9 @@
 namespace millrace::block {
 namespace {
 
-// Tells which labels belong to a series that the lookup selects. Without a selector it probes a
-// label's own series; otherwise, or once probing has cost too much, it reads all selected series.
+// Tells which labels belong to a series that the lookup selects. Without a selector, it checks the
+// series of each label in turn. With one, or after too many such checks, it reads all selected
+// series once and marks their labels.
 class LabelsInUse {
  public:
   LabelsInUse(const BlockReader& block, const storage::LabelLookup& lookup,

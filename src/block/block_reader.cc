@@ -145,8 +145,8 @@ absl::Status ReadTimeline(const BlockReader& block, uint64_t address, HeldPage<B
   return block.Damaged("a timeline is malformed in the page", held.entry.ref.offset);
 }
 
-// A series' label numbers rise, so places that share a page are mostly neighbours. Others count
-// twice.
+// A series' label numbers increase, so positions that share a page are mostly adjacent. A page that
+// is shared by positions further apart is counted twice.
 absl::Status LabelResolver::Hold(const BlockReader& block, uint32_t number, Place& place) {
   MR_TRY(HoldLabel(block, number, place.held));
   page_bytes_ = 0;

@@ -51,20 +51,20 @@ class BlockReader {
   std::shared_ptr<const OpenFile> file_;
 };
 
-// The page of some table that was needed last.
+// The most recently used page of one page table, kept to avoid cache lookups.
 template <typename Page>
 struct HeldPage {
   PageEntry entry;  // Holds nothing at first.
   std::shared_ptr<const Page> page;
 };
 
-// Each makes `held` the page with that item, unless it is already.
+// Each loads the page that has the item into `held`, unless `held` is that page already.
 absl::Status HoldLabel(const BlockReader& block, uint32_t label, HeldPage<LabelPage>& held);
 absl::Status HoldSeries(const BlockReader& block, uint32_t series, HeldPage<SeriesPage>& held);
 absl::Status HoldByte(const BlockReader& block, std::span<const PageEntry> stream, uint64_t address,
                       HeldPage<ByteBuffer>& held, bool use_cache = true);
 
-// Decodes the timeline at `address` into `times`, past the cache of decoded ones.
+// Decodes the timeline at `address` into `times`, bypassing the cache of decoded timelines.
 absl::Status ReadTimeline(const BlockReader& block, uint64_t address, HeldPage<ByteBuffer>& held,
                           Buffer<Timestamp>& times);
 
@@ -74,7 +74,7 @@ class LabelResolver {
   absl::Status Resolve(const BlockReader& block, std::span<const uint32_t> numbers);
   // Valid until the next Resolve().
   LabelsView labels() const { return {labels_.data(), size_}; }
-  // Of the pages that it holds.
+  // The memory of the pages that it holds.
   size_t memory_bytes() const { return page_bytes_; }
 
  private:

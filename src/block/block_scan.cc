@@ -6,7 +6,7 @@
 namespace millrace::block {
 namespace {
 
-// Reads past the cache: a scan needs each page once, and would push out those of queries.
+// Bypasses the cache: a scan needs each page once, and would evict the pages that queries use.
 class BlockScanner {
  public:
   BlockScanner(const BlockReader& block, const PageReader& pages, const storage::IndexScan& scan,
@@ -43,7 +43,7 @@ class BlockScanner {
     selected_.emplace();
     for (const Selector& selector : scan_.any_of) {
       MemoryReservation found_reservation(scan_.context.memory);
-      // Over all of time, which spares it the pages of series.
+      // Select over all time, so that no series pages are read just to check time ranges.
       MR_ASSIGN(const std::vector<uint32_t> found,
                 SelectSeries(block_, selector, {}, scan_.context, found_reservation));
       MR_TRY(reservation_.GrowTo((2 * selected_->size() + found.size()) * sizeof(uint32_t)));
@@ -79,7 +79,8 @@ class BlockScanner {
     return absl::OkStatus();
   }
 
-  // In the order of the pages of labels, since series name them in none.
+  // Gets the visitor's number for each label in use. It goes through the label pages in order,
+  // because series refer to labels in no useful order.
   absl::Status NumberLabels() {
     const BlockDirectory& directory = block_.directory();
     MR_TRY(reservation_.Grow(directory.label_count() * sizeof(uint32_t)));
@@ -106,7 +107,7 @@ class BlockScanner {
     return absl::OkStatus();
   }
 
-  // All of the file but its pages of data.
+  // The size of the file without its data pages.
   double IndexBytes() const {
     const BlockDirectory& directory = block_.directory();
     uint64_t bytes = pages_.last_page().size + directory.metadata.size;
@@ -117,8 +118,8 @@ class BlockScanner {
     return static_cast<double>(bytes);
   }
 
-  // A series' part of each page that it touches, as compressed. `data` moves on through the page's
-  // table, so series must come in rising order.
+  // The series' share of the compressed size of each data page that it touches. `data` only moves
+  // forward through the page table, so series must come in increasing order.
   static double DataBytes(const SeriesPage& page, const SeriesPage::Series& series,
                           const PageEntry*& data) {
     const PageEntry* const end = page.data.data() + page.data.size();
@@ -138,7 +139,7 @@ class BlockScanner {
   storage::IndexVisitor& visitor_;
   MemoryReservation reservation_;
   std::optional<std::vector<uint32_t>> selected_;  // Absent if all are.
-  std::vector<uint32_t> numbers_;                  // The visitor's, by the block's.
+  std::vector<uint32_t> numbers_;  // Maps the block's label numbers to the visitor's.
   std::vector<storage::IndexedSeries> batch_;
 };
 

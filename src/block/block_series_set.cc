@@ -60,7 +60,7 @@ class BlockIterator final : public storage::SeriesIterator {
     return storage::SampleBatchView();
   }
 
-  // A chunk's tag tells, unless the range may cut the chunk.
+  // A chunk's tag gives its types. Only a chunk that may be partly outside the range is decoded.
   absl::StatusOr<storage::SampleTypes> ReadSampleTypes() override {
     storage::SampleTypes types;
     for (bool is_past_start = range_.min <= series_->range.min; samples_.next < samples_.end;) {
@@ -80,7 +80,7 @@ class BlockIterator final : public storage::SeriesIterator {
     return types;
   }
 
-  // A series' range ends at two of its samples, unless it has exemplars.
+  // Both ends of a series' time range are timestamps of samples, unless the series has exemplars.
   absl::StatusOr<bool> IsKnownToHaveSampleIn(TimeRange range) override {
     range = range.Intersect(range_);
     const TimeRange held = series_->range;
@@ -111,8 +111,8 @@ class BlockIterator final : public storage::SeriesIterator {
     return block_.Damaged("a chunk's times are out of order in the page", data_.entry.ref.offset);
   }
 
-  // A read over years has a cursor in each of hundreds of blocks, and what they hold stays in
-  // memory when the cache lets go of it.
+  // Charges the pages that this iterator holds to the query. A read over years has an iterator in
+  // each of hundreds of blocks, and their pages stay in memory even after the cache evicts them.
   absl::Status ReserveHeldPages() {
     const size_t data_bytes = data_.page == nullptr ? 0 : data_.page->capacity();
     return reservation_.GrowTo(page_.page->memory_bytes() + resolver_.memory_bytes() + data_bytes +

@@ -17,8 +17,9 @@ struct BlockSummary {
   uint64_t bytes = 0;
 };
 
-// Streams series into a new block. Its memory follows the index, not the samples. For one thread
-// at a time. After an error it is of no more use, and the caller removes the file.
+// Streams series into a new block. Its memory use grows with the index, not with the samples. For
+// one thread at a time. After an error it cannot be used again, and the caller must remove the
+// file.
 class BlockWriter {
  public:
   // `fs` must outlive the writer.
@@ -27,17 +28,17 @@ class BlockWriter {
 
   virtual ~BlockWriter() = default;
 
-  // Series come in rising label order. One that gets no sample and no exemplar is left out.
+  // Series come in increasing label order. One that gets no sample and no exemplar is left out.
   virtual absl::Status StartSeries(LabelsView labels) = 0;
   // Any number of batches of any size, each later than the one before.
   virtual absl::Status AddSamples(const storage::SampleBatchView& samples) = 0;
   // At most once a series, after its samples; sorted and distinct.
   virtual absl::Status AddExemplars(std::span<const Exemplar> exemplars) = 0;
 
-  // About the most that it will hold, Finish() included, if no more is added.
+  // Estimates its peak memory use, including Finish(), if no more is added.
   virtual size_t peak_bytes() const = 0;
 
-  // Writes the index and syncs the file, but not its folder. `metadata` is sorted and distinct.
+  // Writes the index and syncs the file, but not its directory. `metadata` is sorted and distinct.
   virtual absl::StatusOr<BlockSummary> Finish(std::span<const MetricMetadata> metadata) = 0;
 };
 

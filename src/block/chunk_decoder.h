@@ -20,8 +20,8 @@ struct ChunkView {
 // Decodes chunks into memory that it reuses.
 class ChunkDecoder {
  public:
-  // `block` must outlive the decoder. A pass over everything has a decoder for each block at once,
-  // so without `keep_timelines` one holds a single timeline, and decodes the others again.
+  // `block` must outlive the decoder. Without `keep_timelines` it holds only the last timeline, and
+  // decodes others again. That saves memory in a full scan, which has a decoder for every block.
   explicit ChunkDecoder(const BlockReader& block, bool keep_timelines = true)
       : block_(block), keep_timelines_(keep_timelines) {}
 
@@ -30,7 +30,7 @@ class ChunkDecoder {
   // Appends those inside `range`. Leaves the last batch of samples valid.
   absl::Status DecodeExemplars(ChunkView chunk, TimeRange range, std::vector<Exemplar>& out) const;
 
-  // Of the times and values that it holds.
+  // The memory of the timestamps and values that it holds.
   size_t memory_bytes() const;
 
  private:
@@ -48,9 +48,9 @@ class ChunkDecoder {
 
   const BlockReader& block_;
   const bool keep_timelines_;
-  // Spares most chunks a visit to the shared cache. Allocated on first use.
+  // A small local cache that saves most lookups in the shared one. Allocated on first use.
   std::vector<HeldTimeline> timelines_;
-  // In their place.
+  // Used instead of `timelines_` without `keep_timelines_`.
   HeldPage<ByteBuffer> timeline_page_;
   std::optional<uint64_t> last_address_;
   Buffer<Timestamp> last_timeline_;

@@ -14,7 +14,8 @@ namespace millrace::block {
 
 enum class ChunkContent : uint8_t { kFloats = 0, kHistograms = 1, kExemplars = 2 };
 
-// A timeline is a column of times that chunks share.
+// How a chunk stores its timestamps: in its own column, or as all, a slice or a subset of a
+// timeline. A timeline is a column of timestamps that chunks share.
 enum class TimesForm : uint8_t { kOwn = 0, kTimeline = 1, kSlice = 2, kSubset = 3 };
 
 enum class StartTimesForm : uint8_t { kNone = 0, kAbsolute = 1, kSincePreviousSample = 2 };

@@ -16,8 +16,9 @@ constexpr size_t kMaxChunkSamples = 1280;
 constexpr size_t kMaxChunkExemplars = 512;
 static_assert(kMaxChunkSamples <= codec::kMaxColumnValues);
 
-// Cuts before the roundest moment, in binary, that a full chunk would reach. Series of one target
-// thus cut at the same times and share their timelines, wherever each of them began.
+// Chooses where a full chunk ends: before the timestamp in its range that is a multiple of the
+// largest power of two. The series of one target therefore cut at the same timestamps and can share
+// timelines, even if they began at different times.
 size_t ChooseCut(std::span<const Timestamp> times) {
   const Timestamp limit = times[kMaxChunkSamples];
   const uint64_t step = std::bit_floor(static_cast<uint64_t>(times[0] ^ limit));
@@ -36,7 +37,8 @@ StartTimesForm PutStartTimes(std::span<const Timestamp> start_times,
     codec::PutIntegerColumn(start_times, out);
     return StartTimesForm::kAbsolute;
   }
-  // Where each sample covers its own interval, that starts near the sample before.
+  // If the start time changes at most samples, it is usually close to the previous sample's
+  // timestamp.
   codec::ColumnArray<int64_t> offsets;
   for (size_t i = 0; i < times.size(); ++i) {
     offsets[i] = WrappingSub(start_times[i], times[i == 0 ? 0 : i - 1]);
@@ -142,7 +144,7 @@ absl::Status ChunkWriter::WriteExemplars(std::span<const Exemplar> exemplars) {
   return absl::OkStatus();
 }
 
-// The last chunk needs no end of its own, as the index has that of the series.
+// The last chunk does not store its end time, because the index has the end time of the series.
 absl::Status ChunkWriter::WriteBody(TimeRange range, bool is_last) {
   record_.clear();
   PutVarint(record_, body_.size() * 2 + (is_last ? 0 : 1));

@@ -16,16 +16,16 @@ class ChunkWriter {
   // `pages` must outlive the writer.
   explicit ChunkWriter(PageWriter& pages);
 
-  // The bytes of the data stream so far. Samples that are still held back are not in it.
+  // The size of the data stream so far, without the samples that are still buffered.
   uint64_t size() const { return data_.size(); }
 
   size_t table_bytes() const { return timelines_.table_bytes(); }
 
-  // Later than the series' samples so far. Histograms have sound spans.
+  // The samples must be later than the series' earlier ones. Histograms must pass HasSoundSpans().
   absl::Status AddSamples(const storage::SampleBatchView& samples);
-  // Writes the samples that were held back, which ends those of the series.
+  // Writes the buffered samples. No more may be added to this series.
   absl::Status EndSamples();
-  // All those of the series, sorted.
+  // Takes all exemplars of the series, sorted.
   absl::Status WriteExemplars(std::span<const Exemplar> exemplars);
 
   absl::StatusOr<PageTable> FinishData() { return data_.Finish(); }
@@ -43,7 +43,7 @@ class ChunkWriter {
   PageTableWriter data_;
   TimelineWriter timelines_;
 
-  // The samples that are held back: all floats, or all histograms of one type.
+  // The buffered samples: all floats, or all histograms of one type.
   Buffer<Timestamp> times_;
   Buffer<Timestamp> start_times_;  // Empty if none has one.
   Buffer<FloatBits> values_;

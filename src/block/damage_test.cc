@@ -53,7 +53,7 @@ TEST(BlockDamage, SparesReadsOfOtherPages) {
   ExpectSameRead(*source, model, SelectorOf("b"));
 }
 
-// Whether the block is refused as damaged. If not, it must keep the promises of a Queryable.
+// Whether reading the block reports damage. If not, it must meet the contract of a Queryable.
 bool IsRefused(const storage::Queryable& block, const Selector& selector = {},
                TimeRange range = {}) {
   const absl::StatusOr<storage::StoreContents> contents =
@@ -68,7 +68,7 @@ bool IsRefused(const storage::Queryable& block, const Selector& selector = {},
   return false;
 }
 
-// The answers may be wrong. The sanitizers judge what the reader touches meanwhile.
+// The results may be wrong. The point is that the sanitizers find no bad memory access.
 TEST(BlockDamage, BehindValidChecksumsBreaksNoPromiseOfAReader) {
   TestBlock block;
   ASSERT_OK(block.Write(ModelWithEverything()));

@@ -13,8 +13,8 @@ size_t CapacityBytes(const Items& items) {
   return items.capacity() * sizeof(typename Items::value_type);
 }
 
-// Whether `table` covers the items from 0 to below `count`, in pages of a size that is allowed.
-// A selection takes memory for the series of a page before it reads that.
+// Whether `table` covers exactly the items 0 to `count` - 1, with no page too large. The size is
+// checked because a selection allocates for a page's series before it reads the page.
 bool CoversExactly(const PageTable& table, uint64_t count) {
   constexpr uint64_t kMaxItemsInPage = 4096;
   const auto fits = [](const PageEntry& page) { return page.end - page.begin <= kMaxItemsInPage; };

@@ -1,8 +1,18 @@
 #pragma once
 
-// The pages of a block's index, as a reader holds them. Each Parse() returns false for bad bytes.
+// The pages of a block's index, in decoded form. Each Parse() returns false for malformed bytes.
 //
-// A label is a name with a value. Labels are numbered in sorted order, and so are series.
+// A label is a name with a value. Labels are numbered in sorted order, and so are series. The
+// directory, which is the last page of the file, lists the label names and the pages of the index.
+// A read of {job="api"} goes through these:
+//
+//   directory     "job" has labels 40 to 42
+//   label page    label 41 is "api"; its first series is 7, and the rest are in the postings
+//   postings      series 8, 9 and 310
+//   series page   series 7: its label numbers, its time range, and the addresses of its chunks
+//   data pages    the chunks, which may refer to a timeline for their timestamps
+//
+// Each page is loaded on its own, so a query reads only the parts of the index that it needs.
 
 #include <cstdint>
 #include <span>
@@ -94,9 +104,10 @@ absl::StatusOr<Page> ReadIndexPage(const PageReader& pages, const BlockDirectory
   return pages.Damaged("a page of the index is malformed", entry.ref.offset);
 }
 
-// A series' label numbers, each as its difference from the one in that place in the row before.
+// Writes a series' label numbers, each as the difference from the same position in the previous
+// row.
 void PutLabelRow(std::span<const uint32_t> row, std::span<const uint32_t> before, ByteBuffer& out);
-// `row` holds the row before.
+// `row` must hold the previous row, and is replaced with the next.
 void ReadLabelRow(ByteReader& in, Buffer<uint32_t>& row);
 
 }  // namespace millrace::block

@@ -20,14 +20,14 @@ class IndexWriter {
   uint32_t series_count() const { return series_count_; }
   // As BlockWriter::peak_bytes().
   size_t peak_bytes() const;
-  // Of the series that was started last, for messages.
+  // Formats the labels of the series that was started last, for messages.
   std::string FormatSeries() const;
 
   // Writes the pages of series, postings and labels, and enters them in `directory`.
   absl::Status Finish(const PageTable& data, PageWriter& pages, BlockDirectory& directory);
 
  private:
-  // The sections of a page of series. Labels have the table's numbers until the page is written.
+  // The sections of a series page. Until the page is written, labels have the interner's numbers.
   struct PendingPage {
     ByteBuffer label_rows;
     ByteBuffer times;

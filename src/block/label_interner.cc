@@ -28,7 +28,7 @@ uint32_t LabelInterner::Intern(const LabelView& label) {
 
 void LabelInterner::FreezeAndSort(std::vector<uint32_t>& numbers) {
   NumberSet(0, ByLabel{this}, ByLabel{this}).swap(numbers_);
-  // Merging makes use of the order that labels tend to come in.
+  // A merge sort is faster here, because labels tend to arrive partly sorted.
   std::ranges::stable_sort(numbers, [this](uint32_t a, uint32_t b) {
     return entries_[a].name == entries_[b].name ? (*this)[a].value < (*this)[b].value
                                                 : (*this)[a].name < (*this)[b].name;

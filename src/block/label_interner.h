@@ -21,7 +21,7 @@ class LabelInterner {
   LabelInterner& operator=(const LabelInterner&) = delete;
 
   size_t size() const { return entries_.size(); }
-  // Without what FreezeAndSort() frees.
+  // Its memory use, without the hash set that FreezeAndSort() frees.
   size_t bytes() const {
     constexpr size_t kBytesPerName = 160;
     return entries_.size() * sizeof(Entry) + values_.size() + names_.size() * kBytesPerName;

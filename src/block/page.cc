@@ -46,7 +46,7 @@ ZSTD_DCtx* DecompressionContext() {
   return context.get();
 }
 
-// Compresses only where it saves enough to be worth a reader's time.
+// Compresses only if the saving is worth the time to decompress.
 Compression PutPayload(std::string_view contents, ByteBuffer& out) {
   const size_t room = ZSTD_compressBound(contents.size());
   const size_t size = ZSTD_compressCCtx(CompressionContext(), out.Room(room), room, contents.data(),

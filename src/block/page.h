@@ -27,7 +27,8 @@ struct PageEntry {
   PageRef ref;
   uint64_t begin = 0;
   uint64_t end = 0;
-  TimeRange range = {0, 0};  // Of all the series in a page of series; of a data page's first chunk.
+  // For a series page, the time range of all its series. For a data page, that of its first chunk.
+  TimeRange range = {0, 0};
 
   bool Holds(uint64_t item) const { return begin <= item && item < end; }
 };
@@ -61,7 +62,8 @@ class PageWriter {
   uint64_t size_ = 0;
 };
 
-// Cuts a sequence of bytes into pages, between the records that make it up.
+// Splits a stream of records into pages, only between records, and builds their PageTable. Each
+// page is written through a PageWriter.
 class PageTableWriter {
  public:
   // `pages` must outlive the writer.
@@ -106,7 +108,7 @@ class PageReader {
       : file_(std::move(file)), path_(std::move(path)) {}
 
   uint64_t pages_end() const { return last_page_.offset + last_page_.size; }
-  // Returns the frame, once its checksum holds.
+  // Returns the page with its frame, after verifying the checksum.
   absl::StatusOr<ByteBuffer> ReadFrame(PageRef page) const;
 
   std::unique_ptr<io::ReadableFile> file_;

@@ -1,7 +1,10 @@
 #pragma once
 
-// A label's postings list the series that have it, after the first. Each step is a varint: an even
-// one skips to a series, and an odd one adds a run of series that follow with no gap.
+// A label's postings list the series that have it, except the first, which the label page stores.
+// Each step is a varint: an even one skips ahead to a series, and an odd one adds a run of
+// consecutive series.
+//
+// For example, the series 7, 8, 9, 20 are stored as 3 (a run of two after 7) and 18 (skip ten).
 
 #include <cstdint>
 #include <string_view>
@@ -10,7 +13,7 @@
 
 namespace millrace::block {
 
-// Turns rising series numbers into steps, and passes each step to `emit`.
+// Turns increasing series numbers into steps, and passes each step to `emit`.
 class PostingsEncoder {
  public:
   bool empty() const { return next_ == 0; }
@@ -38,8 +41,8 @@ class PostingsEncoder {
   uint32_t run_ = 0;
 };
 
-// Calls add(begin, end) for runs of series, in rising order, until one starts at `limit` or later.
-// Returns false for bad bytes.
+// Calls add(begin, end) for runs of series, in increasing order, until one starts at `limit` or
+// later. Returns false for bad bytes.
 template <typename Add>
 bool ReadPostings(uint32_t first_series, std::string_view steps, uint32_t limit, Add add) {
   ByteReader in(steps);

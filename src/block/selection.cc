@@ -9,13 +9,15 @@
 namespace millrace::block {
 namespace {
 
-// Testing one series' own labels costs about as much as these.
+// Testing the labels of one series costs about as much as reading this many bytes of postings, or
+// matching this many values.
 constexpr size_t kPostingsBytesPerTest = 64;
 constexpr size_t kValuesPerTest = 4;
 
 constexpr size_t kStepsPerCheck = 1024;
 
-// A matcher, as the labels for which it answers otherwise than for an absent label.
+// A matcher, with the postings of the values for which its result differs from that for an absent
+// label. For job="api" those are the series to keep, and for job!="api" the series to drop.
 struct Term {
   const Matcher* matcher;
   bool excludes;  // It matches an absent label, so the series of `lists` are the ones that fail.

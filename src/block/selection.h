@@ -9,7 +9,7 @@
 
 namespace millrace::block {
 
-// The rising numbers of the series that match `selector` and whose own range overlaps `range`.
+// The increasing numbers of the series that match `selector` and whose own range overlaps `range`.
 // Charges them to `reservation`.
 absl::StatusOr<std::vector<uint32_t>> SelectSeries(const BlockReader& block,
                                                    std::span<const Matcher> selector,

@@ -31,10 +31,10 @@ class SeriesBitmap {
   void Subtract(const SeriesBitmap& other);
 
   size_t Count() const;
-  // Holds all the numbers, and little more.
+  // A window that contains all the numbers, rounded outward to multiples of 64.
   SeriesWindow Bounds() const;
 
-  // Calls visit(number) for those inside `window`, in rising order.
+  // Calls visit(number) for those inside `window`, in increasing order.
   template <typename Visit>
   void ForEachIn(SeriesWindow window, Visit visit) const {
     for (uint64_t word = window.begin / 64; word * 64 < window.end; ++word) {

@@ -9,7 +9,7 @@ namespace millrace::block {
 namespace {
 
 constexpr size_t kTimelinePageBytes = 16 << 10;
-// Fewer times cost less to repeat than to keep track of.
+// Shorter columns cost less to repeat than to track.
 constexpr size_t kMinSharedTimes = 4;
 constexpr uint64_t kSeenOnce = UINT64_MAX;
 // Enough for 30,000 targets over four days, in a table of 2^20 slots and 26 MB.
@@ -118,8 +118,9 @@ absl::StatusOr<uint64_t> TimelineWriter::AddTimeline(std::span<const Timestamp> 
   return address;
 }
 
-// Series visit their timelines in a cycle, where dropping the oldest would leave no hit at all. So
-// it drops a random half of the times that came once, and an eighth of the timelines.
+// Series use their timelines in a cycle, so evicting the oldest entries would make every lookup
+// miss. Instead, this evicts a random half of the columns seen once, and an eighth of the
+// timelines.
 void TimelineWriter::EvictIfFull() {
   if (seen_.size() < kMaxSeen) return;
   const uint64_t salt = ++evictions_ * 2 + 1;

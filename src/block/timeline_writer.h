@@ -13,25 +13,32 @@
 
 namespace millrace::block {
 
-// Stores the times of chunks. Times that come a second time become a timeline, to which later
-// chunks refer if they have all of it or a part. Its memory is bounded: what it forgets costs
-// space in the file, and nothing else.
+// Writes the timestamps of chunks, and shares them where it can. When the same timestamps appear a
+// second time, they are stored as a timeline, and later chunks refer to all or part of it:
+//
+//   first chunk    10 20 30 40 50 60   kOwn: stores its own column
+//   second chunk   10 20 30 40 50 60   kTimeline: the timeline is written now
+//   third chunk          30 40 50 60   kSlice: from position 2, 4 timestamps
+//   fourth chunk   10 20    40    60   kSubset: positions 0, 1, 3 and 5
+//
+// Its memory is bounded. Evicting an entry only makes the file larger.
 class TimelineWriter {
  public:
   // `pages` must outlive the writer.
   explicit TimelineWriter(PageWriter& pages);
 
-  // Appends the times, or a reference, to a chunk. `times` rise strictly.
+  // Appends the times, or a reference, to a chunk. `times` are strictly increasing.
   absl::StatusOr<TimesForm> Put(std::span<const Timestamp> times, ByteBuffer& chunk);
   absl::StatusOr<PageTable> Finish() { return stream_.Finish(); }
 
-  // The memory of what it remembers.
+  // The memory of its lookup tables.
   size_t table_bytes() const;
 
  private:
   static constexpr uint32_t kNoTimeline = UINT32_MAX;
 
-  // A timeline that is kept to look for its parts. It is in a chain for each of its two ends.
+  // A timeline that is kept in memory so that slices and subsets of it can be found. It is in two
+  // linked lists: of timelines with the same first timestamp, and with the same last one.
   struct Timeline {
     uint64_t address;
     TimeRange range;
@@ -41,7 +48,8 @@ class TimelineWriter {
     uint32_t next_with_max;
   };
 
-  // Returns the address of a timeline that has all of `times`, and leaves where in `positions_`.
+  // Returns the address of a timeline that has all of `times`, and sets `positions_` to their
+  // indexes in it.
   std::optional<uint64_t> FindSuperset(std::span<const Timestamp> times);
   bool Locate(const Timeline& timeline, std::span<const Timestamp> times);
   absl::StatusOr<uint64_t> AddTimeline(std::span<const Timestamp> times);

@@ -15,7 +15,7 @@ struct NamedCount {
   uint64_t count = 0;
 };
 
-// Where a head's series come from. Each list has the largest counts, in falling order.
+// Cardinality statistics of a head. Each list has the largest counts, in descending order.
 struct HeadCardinality {
   uint64_t series = 0;
   uint64_t labels = 0;
@@ -26,7 +26,7 @@ struct HeadCardinality {
   std::vector<NamedCount> series_by_label;  // Named as in job=api.
 };
 
-// Reads no series: the cost follows the distinct labels.
+// Reads no series, so the cost depends only on the number of distinct labels.
 HeadCardinality MeasureCardinality(const Head& head, size_t limit);
 
 }  // namespace millrace::head

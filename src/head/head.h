@@ -16,9 +16,10 @@
 
 namespace millrace::head {
 
-// All that was written since the last flush, whatever its timestamps, with its own series and
-// index. It only grows: a flush replaces it whole, so series that have gone quiet leave with it.
-// Does no I/O. Thread-safe. Must be owned by a shared_ptr, which its lists share.
+// The in-memory store of everything written since the last flush, whatever its timestamps, with its
+// own series and index. It only grows: a flush replaces the whole head, which also drops inactive
+// series. Does no I/O. Thread-safe. Must be owned by a shared_ptr, because its series sets keep it
+// alive.
 //
 // A write first gets ids for its series, and is applied later, once it is durable. A series is
 // invisible until something is applied to it.
@@ -30,18 +31,19 @@ class Head final : public storage::Queryable, public std::enable_shared_from_thi
     SeriesId* id;
   };
 
-  // A writer's mark on a series. Stamps take no memory until one is used.
+  // The version of the series rules and limits under which a series was last admitted. Epochs take
+  // no memory until one is used.
   using RulesEpoch = uint32_t;
   static constexpr RulesEpoch kNoEpoch = 0;
 
-  // As KeyTable::Find(). With a stamp, a series that lacks it is a miss too.
+  // Like KeyTable::Find(). If `epoch` is given, a series with another epoch also counts as a miss.
   size_t FindSeries(std::span<const Fingerprint> keys, std::span<SeriesId> ids,
                     RulesEpoch epoch = kNoEpoch) const;
-  // Sets each one's id, and its stamp unless they are history. They need not be new. Returns false,
-  // and sets none, if the head is sealed.
+  // Sets the id of each series, and its epoch unless this is a backfill. The series may exist
+  // already. Returns false, and sets nothing, if the head is sealed.
   bool AddSeries(std::span<const NewSeries> series, RulesEpoch epoch = kNoEpoch,
                  bool is_backfill = false);
-  // Those that did not come as history.
+  // The number of series that were not added by a backfill.
   SeriesId live_series() const {
     const SeriesId backfilled = backfill_series_;
     return index_.size() - backfilled;
@@ -50,10 +52,10 @@ class Head final : public storage::Queryable, public std::enable_shared_from_thi
   index::SeriesIndex& mutable_index() { return index_; }
   const index::SeriesIndex& index() const { return index_; }
 
-  // Keeps those of `packed`, each from PackMetadata(), that have not been applied.
+  // Removes from `packed` the entries that the head already has. Each is from PackMetadata().
   void KeepNewMetadata(std::vector<std::string_view>& packed) const;
 
-  // The rows' series are ids. Calls must come in the order of the log.
+  // Adds the rows, whose series are ids of this head. Calls must come in the order of the WAL.
   void Apply(const storage::SampleRows& rows, std::span<const std::string_view> packed_metadata);
 
   // Frees what only writing needs. Nothing may be applied afterwards.
@@ -74,7 +76,7 @@ class Head final : public storage::Queryable, public std::enable_shared_from_thi
   size_t bytes() const ABSL_NO_THREAD_SAFETY_ANALYSIS {
     return keys_.bytes() + index_.bytes() + epochs_.bytes() + store_.bytes() + metadata_bytes_;
   }
-  // About what writing it to one block takes beside that.
+  // Estimates the memory, on top of bytes(), that flushing the head to one block needs.
   size_t flush_bytes() const;
   // Whether its 32-bit offsets are half used up, so that it must take no more writes.
   bool is_full() const ABSL_NO_THREAD_SAFETY_ANALYSIS {
@@ -101,8 +103,8 @@ class Head final : public storage::Queryable, public std::enable_shared_from_thi
   std::atomic<size_t> metadata_bytes_ = 0;
 };
 
-// A head as it was between two writes. Thread-safe. Must be owned by a shared_ptr, which its lists
-// share.
+// A consistent view of a head between two writes. Thread-safe. Must be owned by a shared_ptr,
+// because its series sets keep it alive.
 class HeadSnapshot : public std::enable_shared_from_this<HeadSnapshot> {
  public:
   explicit HeadSnapshot(std::shared_ptr<const Head> head)

@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t kSeriesPerVisit = 1024;
 
-// Holds every time whose CoarseTime() the series covers.
+// Widens the series' coarse time range to one that contains all its timestamps.
 TimeRange RangeOfState(const SeriesState& state) {
   const uint32_t first = ~state.inverted_min_time;
   return {first == CoarseTime(kMinTime) ? kMinTime : Timestamp{first} << 10,
@@ -51,7 +51,8 @@ absl::Status ScanHeadIndex(const Head& head, const storage::IndexScan& scan,
   const index::LabelPool& pool = head.index().labels();
   const size_t label_count = pool.size();
   MR_TRY(reservation.Grow(label_count * sizeof(uint32_t)));
-  std::vector<uint32_t> numbers(label_count, index::kNoSymbol);  // The visitor's, by the pool's.
+  // Maps the pool's label ids to the visitor's numbers.
+  std::vector<uint32_t> numbers(label_count, index::kNoSymbol);
 
   std::vector<SeriesState> states(kSeriesPerVisit);
   std::vector<uint32_t> labels;

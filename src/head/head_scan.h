@@ -5,7 +5,8 @@
 
 namespace millrace::head {
 
-// A series' range is right to about a second, and it has no bytes.
+// Scans the head's index. A series' time range is accurate to about a second, and its size in bytes
+// is not reported.
 absl::Status ScanHeadIndex(const Head& head, const storage::IndexScan& scan,
                            storage::IndexVisitor& visitor);
 

@@ -40,14 +40,15 @@ class HeadIterator final : public storage::SeriesIterator {
 
   absl::StatusOr<storage::SampleTypes> ReadSampleTypes() override {
     if (index_ - window_start_ >= window_size_) MR_TRY(CopyWindow());
-    // Asked after the copy, so that the answer covers all that the copy does.
+    // Checked after the state is copied, so that the answer covers every sample in the copy.
     if (!head_.store().HasOnlyPlainFloats(series_[index_]))
       return storage::SeriesIterator::ReadSampleTypes();
     MR_ASSIGN(const bool any, reader_.HasSample(window_[index_ - window_start_]));
     return storage::SampleTypes{.any = any};
   }
 
-  // By the time of the last sample to arrive, if a tick has it; else by the range of the head.
+  // Uses the timestamp of the last sample to arrive if the series is on a timeline, and otherwise
+  // the time range of the head.
   absl::StatusOr<bool> IsKnownToHaveSampleIn(TimeRange range) override {
     if (index_ - window_start_ >= window_size_) MR_TRY(CopyWindow());
     range = range.Intersect(range_);
@@ -62,7 +63,8 @@ class HeadIterator final : public storage::SeriesIterator {
   }
 
  private:
-  // One lock serves many series, and their cache misses overlap.
+  // Copies the states of the next several series, so that they share one lock acquisition and their
+  // cache misses overlap.
   absl::Status CopyWindow() {
     MR_TRY(context_.Check());
     window_start_ = index_;

@@ -200,7 +200,7 @@ TEST(Head, SpendsNextToNothingOnConstantsThatAreScrapedTogetherEvenLate) {
   EXPECT_TRUE(stores.Agree());
 }
 
-// What a constant costs, in bytes a sample, if it is written whole at times that `seed` chooses.
+// The bytes per sample of a constant series that is written all at once, at timestamps from `seed`.
 double BytesASampleOfALongConstant(TwinStores& stores, uint64_t seed) {
   constexpr int kSamples = 100'000;
   std::mt19937_64 random(seed);
@@ -221,7 +221,7 @@ TEST(Head, SharesTheTimesOfLongSeriesThatComeOneAfterAnother) {
 
 TEST(Head, MakesNoTimelinesForLongSeriesThatOnlyStartTogether) {
   TwinStores stores;
-  BytesASampleOfALongConstant(stores, 0);  // It pays for the head's tables.
+  BytesASampleOfALongConstant(stores, 0);  // Warms up, so that the head's tables are not counted.
   for (uint64_t seed = 1; seed < 10; ++seed)
     EXPECT_LT(BytesASampleOfALongConstant(stores, seed), 3) << "seed " << seed;
 }

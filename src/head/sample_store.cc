@@ -7,12 +7,12 @@
 namespace millrace::head {
 namespace {
 
-// How much either side does before it lets the other have the lock.
+// How many rows the writer, or series a reader, handles before it releases the lock.
 constexpr size_t kRowsPerLock = 4096;
-// An Exemplar's size to that of its packed form.
+// The size of an Exemplar in memory, relative to its serialized form.
 constexpr size_t kExemplarExpansion = 8;
 
-// By series, if the row is among some dozens in a row of one series.
+// Returns kBySeries if the row is in a run of some dozens of rows of the same series.
 Timelines::Order OrderAround(const storage::SampleRows& rows, size_t row) {
   constexpr size_t kReach = 32;
   const auto is_same = [&](size_t other) {
@@ -62,7 +62,8 @@ void SampleStore::SetStartTime(SeriesId series, Timestamp start) {
   MarkNotPlain(series);
 }
 
-// Neighbouring rows are of one scrape, so nearly all take the very step that the row before took.
+// Neighbouring rows come from one scrape, so nearly all move from the same tick to the same tick as
+// the previous row. The loop remembers that step, and skips Advance() for them.
 void SampleStore::AppendFloats(const storage::SampleRows& rows, size_t from, size_t to) {
   constexpr size_t kPrefetchAhead = 16;
   constexpr uint64_t kNoStep = UINT64_MAX;
@@ -154,7 +155,8 @@ void SampleStore::AppendExemplar(const storage::SampleRows& rows,
   PutFixed(packed, exemplar.value);
   packed.append(rows.at(exemplar.packed_labels));
   heap_bytes_ += packed.capacity() - capacity_before;
-  // A flush expands one series' exemplars at a time, so the head pays for the largest in advance.
+  // A flush unpacks the exemplars of one series at a time, so the head counts the memory for the
+  // largest series in advance.
   if (packed.size() > max_exemplar_bytes_) {
     heap_bytes_ += kExemplarExpansion * (packed.size() - max_exemplar_bytes_);
     max_exemplar_bytes_ = packed.size();

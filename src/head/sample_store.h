@@ -20,8 +20,8 @@
 
 namespace millrace::head {
 
-// The samples and exemplars of a head, by series id. Thread-safe. Appends take turns; a reader
-// locks only to copy series' states, and decodes their streams beside the writer.
+// The samples and exemplars of a head, by series id. Thread-safe. Appends are serialized. A reader
+// locks only to copy the states of series, and decodes their streams concurrently with the writer.
 class SampleStore {
  public:
   // The store as it was between two calls of Append(). The store must outlive it.
@@ -34,7 +34,8 @@ class SampleStore {
     TimeRange range() const { return range_; }
     Timestamp newest_sample() const { return newest_sample_; }
 
-    // For series that KeepNear() has kept. One that came later has no samples.
+    // Copies the states of series that passed KeepNear(). A series that is newer than the snapshot
+    // has no samples.
     void CopyStates(std::span<const SeriesId> series, SeriesState* out) const;
     // Replaces `out` with those inside `range`, sorted and distinct.
     absl::Status ReadExemplars(SeriesId series, TimeRange range, MemoryReservation& reservation,
@@ -66,11 +67,12 @@ class SampleStore {
   TimeRange range() const { return {min_time_, max_time_}; }
   Timestamp newest_sample() const { return newest_sample_; }
   uint64_t samples() const { return samples_; }
-  // Those that came after a newer one of their series, to about a second. For the appending thread.
+  // The number of samples that arrived out of order by more than about a second. Takes no lock, so
+  // only the appending thread may call it.
   uint64_t late_samples() const { return late_samples_; }
   // Takes no lock: it reads only atomic sizes.
   size_t bytes() const ABSL_NO_THREAD_SAFETY_ANALYSIS;
-  // The part of that which grows with each sample that is not a repeat.
+  // The part of bytes() that grows with each sample that does not repeat the previous one.
   size_t stream_bytes() const { return streams_.bytes(); }
 
  private:
@@ -100,13 +102,15 @@ class SampleStore {
   Timelines timelines_;
   TokenWriter streams_;
   absl::flat_hash_map<SeriesId, ByteBuffer> exemplars_ ABSL_GUARDED_BY(mutex_);
-  std::vector<bool> not_plain_ ABSL_GUARDED_BY(mutex_);  // As far as the last series that is not.
+  // By series: it has had a histogram or a start time. May be shorter.
+  std::vector<bool> not_plain_ ABSL_GUARDED_BY(mutex_);
   std::atomic<bool> all_plain_ = true;
   size_t max_exemplar_bytes_ ABSL_GUARDED_BY(mutex_) = 0;  // Of one series.
 
-  // What the next start time and histogram of a series are written against.
+  // The previous start time and histogram of each series. The next ones are stored as differences.
   ReservedArray<Timestamp> start_times_ ABSL_GUARDED_BY(mutex_);
-  // In the order of the series' first histograms, in which a sender's next ones come too.
+  // In the order of each series' first histogram. Clients repeat that order, so access is
+  // sequential.
   std::deque<Histogram> last_histograms_ ABSL_GUARDED_BY(mutex_);
   ReservedArray<uint32_t> last_histogram_numbers_
       ABSL_GUARDED_BY(mutex_);  // By series, from 1; may be shorter.

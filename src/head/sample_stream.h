@@ -1,11 +1,22 @@
 #pragma once
 
-// How a head holds one series' samples: in the order of arrival, as a stream of the changes only.
-// It lives in memory alone, and may change with any release.
+// How the head stores the samples of one series: in arrival order, as a stream of tokens that
+// records only what changed. It exists only in memory, so any release may change it.
 //
-// A token is a byte, with an operation in its low half and a count in its high half, and then the
-// operation's operand. The count is of the samples before the operation takes effect. Each repeats
-// the current value and start time, and takes the next step of the current timeline or clock.
+// A token is one byte, with an operation in its low four bits and a count in its high four,
+// followed by the operation's operand. The count is the number of samples that come before the
+// operation takes effect. Each of those repeats the current value and start time, and takes the
+// next timestamp of the series' timeline or private clock (see head/timelines.h).
+//
+// For example, a series on a timeline with the values 7, 7, 7, 8, 8, 20 is stored as:
+//
+//   count  operation   operand
+//   0      kOpJump     its first tick
+//   0      kOpAdd      +7
+//   3      kOpAddOne                     after 7, 7, 7
+//   2      kOpAdd      +12               after 8, 8
+//
+// The last sample, 20, has no token yet. SeriesState::pending counts it.
 
 #include <array>
 #include <cmath>
@@ -18,32 +29,32 @@
 namespace millrace::head {
 
 enum StreamOp : uint8_t {
-  kOpLink,              // 4 bytes: the stream goes on at this offset.
+  kOpLink,              // 4 bytes: the arena offset where the stream continues.
   kOpJump,              // 4 bytes: the tick of the next sample.
-  kOpInterval,          // Signed varint: the change in the interval of the series' own clock.
+  kOpInterval,          // Signed varint: the change in the private clock's interval.
   kOpRare,              // A RareStreamOp follows.
   kOpAddOne,            // The value, as a scaled integer, rises by one.
-  kOpAdd,               // And the five after it: by a zigzag number of one to six bytes.
-  kOpXor = kOpAdd + 6,  // And the four after it: the value's low bytes flip; see kXorBytes.
+  kOpAdd,               // Six operations: add a zigzag number of one to six bytes.
+  kOpXor = kOpAdd + 6,  // Five operations: XOR the value's low bytes; see kXorBytes.
 };
 
 enum RareStreamOp : uint8_t {
-  kOpNothing,    // Only empties a count that would overflow.
+  kOpNothing,    // Only carries a count, before `pending` overflows.
   kOpRescale,    // A byte and a signed varint: a new scale, and the value at that scale.
   kOpStartTime,  // Signed varint: the change in the start time.
-  kOpHistogram,  // Varint and bytes: the next sample alone is this, packed against the last one.
+  kOpHistogram,  // Varint and bytes: the next sample, as a difference from the last histogram.
 };
 
 inline constexpr size_t kMaxAddBytes = kOpXor - kOpAdd;
 inline constexpr std::array<uint8_t, 5> kXorBytes = {2, 4, 6, 7, 8};
-// In a token's high half, it means that the count follows in two bytes.
+// As a token's count, it means that the real count follows in two bytes.
 inline constexpr uint32_t kLongCount = 15;
 
 // Most values are decimals: an integer divided by ten to the power of the series' scale.
 inline constexpr std::array<double, 10> kScaleFactors = {1,   1e1, 1e2, 1e3, 1e4,
                                                          1e5, 1e6, 1e7, 1e8, 1e9};
 
-// The nearest such integer; zero for a value that has none.
+// Returns the nearest such integer, or zero if the value is too large or not a number.
 inline int64_t ToScaled(FloatBits value, uint8_t scale) {
   constexpr double kRounder = 0x1.8p52;  // Adding it leaves the rounded value in the low bits.
   const double scaled = FromBits(value) * kScaleFactors[scale];
@@ -55,13 +66,14 @@ inline FloatBits FromScaled(int64_t scaled, uint8_t scale) {
   return ToBits(static_cast<double>(scaled) / kScaleFactors[scale]);
 }
 
-// Time in steps of about a second, held to the years 1970 to 2109. It keeps order, if not strictly.
+// A timestamp in units of 1,024 ms, clamped to the years 1970 to 2109. It preserves order, but
+// close timestamps may become equal.
 constexpr uint32_t CoarseTime(Timestamp time) {
   return static_cast<uint32_t>(std::clamp<int64_t>(time >> 10, 1, UINT32_MAX - 1));
 }
 
-// All zero for a series without samples. A series that keeps one value and follows one timeline
-// has no stream: this is all of it.
+// The state of one series, all zero if it has no samples. A series that keeps one value and follows
+// one timeline needs no stream, and takes only these 32 bytes.
 struct SeriesState {
   FloatBits value;
   TimeCursor cursor;

@@ -193,7 +193,7 @@ absl::StatusOr<storage::SampleBatchView> SeriesReader::Next() {
   return TakeRun();
 }
 
-// The first sample to arrive mostly settles it.
+// The first sample to arrive is usually in range, so try it before reading the whole series.
 absl::StatusOr<bool> SeriesReader::HasSample(const SeriesState& series) {
   stream_.Start(series);
   if (stream_.done()) return false;

@@ -11,19 +11,21 @@
 
 namespace millrace::head {
 
-// Times as they arrived, put in order.
+// Sorts the timestamps of samples that arrived out of order, and records the permutation.
 struct TimeOrder {
-  Buffer<Timestamp> times;  // Strictly rising.
-  // The row that each came from, which of equal times is the last. Empty if nothing moved.
+  Buffer<Timestamp> times;  // Strictly increasing.
+  // The original row of each timestamp. Of equal timestamps, the last row wins. Empty if they were
+  // already in order.
   Buffer<uint32_t> rows;
 
   // Orders `times` and fills `rows`. Costs little where they are a few sorted runs.
   void Sort();
 };
 
-// Gives one series of a head after another as sorted batches, where the last write wins. A series
-// that arrived in order is read in pieces; any other is sorted whole or, if it is very long, in
-// windows. For one thread at a time.
+// Reads the series of a head, one after another, as sorted batches in which the last write for a
+// timestamp wins. A series that arrived in order is decoded a few thousand samples (a piece) at a
+// time. Any other is sorted all at once or, if it is very long, by a WindowReader. For one thread
+// at a time.
 class SeriesReader {
  public:
   SeriesReader(const SampleStore& store, TimeRange range, MemoryBudget* memory);
@@ -31,7 +33,7 @@ class SeriesReader {
   void Start(const SeriesState& series);
   // As SeriesIterator::Next().
   absl::StatusOr<storage::SampleBatchView> Next();
-  // In place of Start() and Next(): whether the series has a sample inside the range.
+  // Whether the series has a sample inside the range. Call it instead of Start() and Next().
   absl::StatusOr<bool> HasSample(const SeriesState& series);
 
  private:
@@ -52,7 +54,8 @@ class SeriesReader {
 
   StreamPiece piece_;
   TimeOrder own_order_;
-  // By first tick and length: series scraped together expand and sort their times once.
+  // Keyed by first tick and length, so series that were scraped together decode and sort their
+  // timestamps only once.
   absl::flat_hash_map<uint64_t, TimeOrder> shared_orders_;
   size_t shared_times_ = 0;
 

@@ -7,13 +7,13 @@
 namespace millrace::head {
 namespace {
 
-// A tick takes 16 bytes, and a timestamp on a series' own clock two to four.
+// A tick takes 16 bytes, and a timestamp on a private clock two to four.
 constexpr uint32_t kSeriesWorthATick = 4;
 // Enough for the steps of some thousands of targets to last from one scrape to the next.
 constexpr int kTransitionBits = 15;
-// Of the steps that come a series at a time, about one in this many is sighted.
+// When samples arrive by series, only about one step in this many, a landmark, enters the cache.
 constexpr uint64_t kStepsPerLandmark = 64;
-// Runs double up to this, so a timeline leaves fewer places unused than it fills.
+// Runs double in size up to this, so a timeline wastes fewer slots than it uses.
 constexpr int kLongestRun = 16;
 
 uint64_t HashStep(Timestamp from, Timestamp to) {
@@ -22,7 +22,7 @@ uint64_t HashStep(Timestamp from, Timestamp to) {
   return (mixed ^ (mixed >> 32)) * 0xd6e8feb86659fd93;
 }
 
-// Every series picks the same steps, wherever its samples begin.
+// Depends only on the step, so every series picks the same landmarks, wherever its samples begin.
 bool IsLandmark(Timestamp from, Timestamp to) {
   return (HashStep(from, to) >> 10) % kStepsPerLandmark == 0;
 }
@@ -38,7 +38,8 @@ Timelines::Transition& Timelines::TransitionOf(Timestamp from, Timestamp to) {
   return transition;
 }
 
-// The first few series of a scrape come before its tick is made. They find it a scrape later.
+// Finds the tick of a private clock's last step. The first few series of a scrape arrive before its
+// tick exists, and this lets them join the timeline one scrape later.
 TickId Timelines::TickOfLastStep(const PrivateClock& clock) {
   const uint64_t hash = HashStep(WrappingSub(clock.time, clock.interval), clock.time);
   const Transition& transition = transitions_[hash >> (64 - kTransitionBits)];
@@ -67,17 +68,18 @@ TickId Timelines::FindOrMakeTick(TickId at, Timestamp previous, Timestamp to, Or
   const bool at_end = at != kNoTime && linked == kNoTime;
   Transition& transition = TransitionOf(previous, to);
   const bool has_tick = transition.tick != kNoTime && time(transition.tick) == to;
-  // A timeline grows by ticks of its own, so that two targets part for good once they differ. By
-  // series, that would only copy the times that lie ahead.
+  // A shared timeline is extended with new ticks instead of joining another, so two targets stay
+  // apart once their timestamps have differed. When samples arrive by series, that would only
+  // duplicate the ticks that lie ahead.
   const bool may_grow = at_end && ticks_[at].uses >= kSeriesWorthATick;
   if (has_tick && (!may_grow || order == Order::kBySeries)) return transition.tick;
   if (!may_grow && ++transition.count < kSeriesWorthATick) return kNoTime;
   return transition.tick = MakeTick(at_end ? at : kNoTime, to);
 }
 
-// A long series' steps would push each other out of the sightings before the next series came. So
-// they are sighted only at landmarks. Between those it follows its timeline, or extends it past its
-// end, or else keeps a clock.
+// When samples arrive by series, one long series would evict its own steps from the cache before
+// the next series came. So only landmarks enter the cache. Between landmarks, the series follows
+// its timeline, extends it at its end, or uses a private clock.
 TickId Timelines::ChooseTick(TimeCursor from, const PrivateClock& before, Timestamp to,
                              Order order) {
   const bool has_clock = (from & kPrivateClockBit) != 0;

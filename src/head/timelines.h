@@ -1,5 +1,26 @@
 #pragma once
 
+// Timelines let the series of the head share their timestamps.
+//
+// All series of a target get the same timestamp at each scrape, so the head stores it once. A
+// timeline is a linked list of timestamps, and each node is called a tick. A series records only
+// the tick at which it joins. After that, each of its samples takes the next tick:
+//
+//   timeline   1000 -> 16000 -> 31002 -> 46000
+//   series A   joins at 1000, 4 samples            stores no timestamps
+//   series B   joins at 31002, 2 samples           stores no timestamps
+//   series C   1000, then 17500 and 34000          leaves, and uses a private clock
+//
+// A private clock is a timestamp and an interval that belong to one series, whose stream records
+// each change of the interval. Links follow the order of arrival, not of time, so a late scrape
+// costs no more than any other.
+//
+// Remote write does not say which series were scraped together, so that is inferred. A step is a
+// move from one timestamp to the next, such as 16000 -> 31002. A cache counts recent steps, and a
+// step gets a tick once a few series have taken it. Other series use a private clock, and rejoin
+// when their steps match a timeline again. When series arrive one after another, as in an import,
+// the choice is made for some dozens of steps at a time.
+
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -9,31 +30,24 @@
 
 namespace millrace::head {
 
-// Where a series stands in time: nowhere yet, at a shared tick, or on a clock of its own.
+// The time of a series' latest sample: kNoTime, the id of a tick, or the id of a private clock.
 using TimeCursor = uint32_t;
 using TickId = uint32_t;
 
 inline constexpr TimeCursor kNoTime = 0;
 
-// The timestamps that series share. A tick is a timestamp with a link to the one that came after
-// it. A series that follows the links stores no times at all. Links record the order of arrival,
-// not of time, so a scrape that comes late costs no more than any other.
-//
-// Nobody says which series were scraped together. A step from one timestamp to another becomes a
-// tick once a few series have taken it; the others keep a clock of their own, and rejoin when their
-// steps are a timeline's again. Where whole series come one after another, that is decided for some
-// dozens of steps at a time.
+// The timelines and private clocks of one head.
 //
 // One thread at a time changes it. A reader may walk the links that a series had passed when the
 // reader last synchronized with that thread.
 class Timelines {
  public:
   enum class Move : uint8_t {
-    kFollow,   // By the link of the series' tick.
-    kJump,     // To a tick that it has no link to.
-    kPrivate,  // On the series' own clock.
+    kFollow,   // To the next tick of the series' timeline.
+    kJump,     // To any other tick.
+    kPrivate,  // On the series' private clock.
   };
-  // In which order samples come, which affects only speed and space.
+  // The order in which samples arrive. It affects only speed and memory use.
   enum class Order : uint8_t {
     kByScrape,  // The other series take this step soon.
     kBySeries,  // This series takes many more steps first, as in an import.
@@ -41,9 +55,10 @@ class Timelines {
   struct Step {
     Move move;
     TimeCursor to;
-    bool rises;               // The time is later than the series' previous one.
-    int64_t interval_change;  // For kPrivate. The interval before a series' first own step is zero.
-    bool leaves_timeline;     // For kPrivate: the previous sample was at a tick, or there was none.
+    bool rises;  // The time is later than the series' previous one.
+    // For kPrivate. A series that leaves a timeline starts from an interval of zero.
+    int64_t interval_change;
+    bool leaves_timeline;  // For kPrivate: the previous sample was at a tick, or there was none.
   };
 
   Timelines() { ticks_.Extend(); }  // So that no tick is kNoTime.
@@ -67,20 +82,21 @@ class Timelines {
  private:
   static constexpr TimeCursor kPrivateClockBit = 1U << 31;
 
-  // A timeline takes its ticks in runs of neighbouring places, or a reader would miss the cache at
-  // each link.
+  // A timeline allocates its ticks in contiguous runs. Otherwise a reader would miss the CPU cache
+  // at each link.
   struct Tick {
     Timestamp time;
     TickId next;
     uint8_t uses;  // Saturates.
     uint8_t run_size;
-    uint8_t left_in_run;  // While there is a place left, `next` can only become the next place.
+    uint8_t left_in_run;  // While the run has free slots, `next` can only become the adjacent one.
   };
   struct PrivateClock {
     Timestamp time;
     int64_t interval;
   };
-  // A recent step. A lost or mistaken entry costs only space: a tick's time is checked before use.
+  // An entry in the cache of recent steps. A lost entry or a hash collision only wastes memory,
+  // because a tick's time is checked before it is used.
   struct Transition {
     uint32_t tag;
     uint32_t count;

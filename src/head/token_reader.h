@@ -8,9 +8,10 @@
 
 namespace millrace::head {
 
-// Part of one series' stream, expanded, in the order of arrival.
+// A decoded part of one series' stream, in arrival order.
 struct StreamPiece {
-  // From `row` on, the times start at a tick or, without one, come from the series' own clock.
+  // From `row` on, timestamps follow the timeline from `tick`, or the private clock if that is
+  // kNoTime.
   struct TimeChange {
     uint32_t row;
     TickId tick;
@@ -21,7 +22,7 @@ struct StreamPiece {
     std::string_view packed;
   };
 
-  Buffer<FloatBits> values;       // One for every row; it means nothing in a histogram's.
+  Buffer<FloatBits> values;       // One for each row; unused in the row of a histogram.
   Buffer<Timestamp> start_times;  // Empty if no row has one.
   Buffer<TimeChange> time_changes;
   Buffer<HistogramAt> histograms;
@@ -35,7 +36,8 @@ struct StreamPiece {
   }
 };
 
-// Expands the stream of a series, as it was when its state was copied.
+// Decodes the stream of a series, as it was when its state was copied. head/sample_stream.h
+// describes the tokens.
 class TokenReader {
  public:
   TokenReader(const char* arena, const Timelines& timelines)
@@ -58,7 +60,7 @@ class TokenReader {
 
   const char* at_ = nullptr;  // The next token.
   const char* end_ = nullptr;
-  uint32_t repeats_ = 0;       // Samples still owed before that token takes effect.
+  uint32_t repeats_ = 0;       // Samples still to emit before that token takes effect.
   bool counted_ = false;       // Whether its count has been taken.
   uint32_t last_repeats_ = 0;  // Samples after the last token.
   TickId first_tick_ = kNoTime;
@@ -68,7 +70,7 @@ class TokenReader {
   uint8_t scale_ = 0;
   Timestamp start_time_ = kNoStartTime;
 
-  TickId tick_ = kNoTime;  // kNoTime on the series' own clock.
+  TickId tick_ = kNoTime;  // kNoTime on a private clock.
   bool tick_is_used_ = false;
   Timestamp time_ = 0;
   int64_t interval_ = 0;

@@ -24,11 +24,12 @@ size_t BytesOf(uint64_t number) { return (std::bit_width(number) + 7) / 8; }
     Store(Store(&arena_[series.tail], kOpLink), slice);
   }
   series.tail = slice;
-  series.room = static_cast<uint8_t>(size);  // Right again once the token's size is taken off.
+  // May be truncated here, but is correct after the token's size is subtracted.
+  series.room = static_cast<uint8_t>(size);
   if (series.slices + 1U < kSliceBytes.size()) ++series.slices;
 }
 
-// Writes down what a series without a stream has implied so far.
+// Gives the series a stream, with tokens for the first tick and the value that its state held.
 [[gnu::noinline]] void TokenWriter::OpenStream(SeriesState& series) {
   const TickId first_tick = series.start;
   const uint16_t pending = std::exchange(series.pending, 0);
@@ -80,7 +81,7 @@ void TokenWriter::SetValue(SeriesState& series, FloatBits value) {
   while (scale > 0 && ToScaled(value, scale) == 0) --scale;
   if (int64_t scaled = ToScaled(value, scale); FromScaled(scaled, scale) == value) {
     for (; scale > 0 && scaled % 10 == 0; --scale) scaled /= 10;
-    // The reader carries the integer on, so it must be the one that the writer will derive.
+    // The reader adds later deltas to this integer, so it must equal what the writer will compute.
     if (scaled == ToScaled(value, scale) && FromScaled(scaled, scale) == value) {
       char* const operand = StartToken(series, kOpRare, 2 + VarintSize(ZigZag(scaled)));
       StoreVarint(Store(Store(operand, kOpRescale), scale), ZigZag(scaled));

@@ -40,7 +40,7 @@ absl::Status WindowReader::MarkPieces(TokenReader stream) {
   }
   std::ranges::sort(piece_ends_);
   pieces_per_window_ = std::max(kMinPiecesPerWindow, marks_.size() / kMaxWindows);
-  // Twice a window before it is thinned, and half as much again to sort that.
+  // Up to two windows of rows before Thin() runs, plus one for sorting them.
   return reservation_.Grow(3 * pieces_per_window_ * kFloatsPerMark * sizeof(Row));
 }
 

@@ -9,9 +9,12 @@
 
 namespace millrace::head {
 
-// Cuts a series that is too long to be sorted whole into windows of rising time. A first pass notes
-// where each piece of the stream starts and which times it has, so that a window decodes only the
-// pieces that it overlaps. For one thread at a time.
+// Reads an out-of-order series that is too long to sort at once, in consecutive time windows. A
+// first pass makes a Mark for each piece of the stream, with its position and time range. Each
+// window then decodes only the pieces that overlap it.
+//
+// For example, with pieces that cover 0-40, 30-90 and 10-20, the window 0-25 decodes the first and
+// the third. For one thread at a time.
 class WindowReader {
  public:
   WindowReader(TimeRange range, MemoryBudget* memory) : rest_(range), reservation_(memory) {}
@@ -20,8 +23,8 @@ class WindowReader {
   absl::Status MarkPieces(TokenReader stream);
 
   bool done() const { return rest_.empty(); }
-  // Replaces both with the rows of the next window. Of two with one time, the later write comes
-  // later. The histograms are packed each by itself, and valid until the next call.
+  // Replaces both arguments with the rows of the next window. Rows with equal timestamps are in
+  // write order. Each histogram is serialized on its own, and valid until the next call.
   void Read(StreamPiece& piece, Buffer<Timestamp>& times);
 
  private:
@@ -53,7 +56,7 @@ class WindowReader {
 
   Buffer<Row> rows_;
   ByteBuffer packed_;
-  size_t weight_ = 0;  // Of the rows, in floats.
+  size_t weight_ = 0;  // The size of `rows_`, where a histogram counts as several floats.
 
   MemoryReservation reservation_;
 };

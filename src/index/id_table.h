@@ -8,8 +8,8 @@
 
 namespace millrace::index {
 
-// A hash table of the dense ids 0, 1, 2..., whose keys live elsewhere. A slot is 32 bits: the id,
-// and in the bits that ids do not need, part of the hash, which spares most key comparisons.
+// A hash table of the ids 0, 1, 2..., whose keys the caller stores. A slot has 32 bits: the id, and
+// part of the hash in the bits that ids do not need. Those bits avoid most key comparisons.
 class IdTable {
  public:
   static constexpr uint32_t kAbsent = UINT32_MAX;

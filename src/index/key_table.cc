@@ -31,8 +31,9 @@ uint32_t KeyTable::FindScattered(std::span<const Fingerprint> keys, SeriesId* id
   return entry;
 }
 
-// A sender repeats its series in the same order at each scrape, so a key is nearly always the entry
-// after the previous key's. That costs no probe, and reads memory in order.
+// A client sends its series in the same order at each scrape, so a key is nearly always the entry
+// after that of the previous key. Trying that entry first needs no hash probe, and reads memory
+// sequentially.
 size_t KeyTable::Find(std::span<const Fingerprint> keys, std::span<SeriesId> ids) const {
   constexpr size_t kMaxInFlight = 32;
   const size_t entries = keys_.size();

@@ -9,7 +9,8 @@
 
 namespace millrace::index {
 
-// Maps the fingerprints of labels, as senders encode them, to series. Const calls may run together.
+// Maps the fingerprint of a series' labels, as a client encoded them, to the series' id. Const
+// calls may run concurrently.
 class KeyTable {
  public:
   // Sets each of `ids` to its key's series or to kNoSeries, and returns the number of those misses.

@@ -5,7 +5,8 @@ namespace {
 
 constexpr size_t kLookupStepsBetweenChecks = 4096;
 
-// The first series of a label nearly always settles it.
+// Whether `narrow` keeps any series of the label. It nearly always keeps the first, so that is
+// tried before the postings are read.
 bool HasKeptSeries(const LabelPool& pool, LabelId label,
                    absl::FunctionRef<void(Buffer<SeriesId>&)> narrow, Buffer<SeriesId>& scratch) {
   if (pool.series_count(label) == 0) return false;

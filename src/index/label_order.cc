@@ -32,7 +32,8 @@ void ForEachTie(std::span<T> items, Key key, Visit visit) {
   }
 }
 
-// Sorts the values of one name. The key is the first eight bytes in which they can differ.
+// Sorts the values of one label name. The sort key is the first eight bytes after their common
+// prefix.
 absl::Status SortValues(const LabelPool& pool, std::span<RankedLabel> labels,
                         KeepGoing keep_going) {
   std::string_view shared = pool.value_of(labels[0].label);
@@ -51,7 +52,8 @@ absl::Status SortValues(const LabelPool& pool, std::span<RankedLabel> labels,
   return SortInPieces(labels, less, keep_going);
 }
 
-// By label id, from 1; 0 for a label that none of the series has.
+// Returns each label's rank, from 1, indexed by label id. A label that none of the series has gets
+// 0.
 absl::StatusOr<Buffer<uint32_t>> RankLabels(const SeriesIndex& index,
                                             std::span<const SeriesId> series,
                                             KeepGoing keep_going) {
@@ -90,7 +92,8 @@ void SortFewByText(const SeriesIndex& index, std::span<SeriesId> series) {
   for (size_t i = 0; i < series.size(); ++i) series[i] = labelled[i].second;
 }
 
-// Ranking clears an array with a place for every label of the head.
+// Ranking must clear an array with an entry for every label of the head, so for a few series it is
+// cheaper to compare text.
 bool AreTooFewToRank(const SeriesIndex& index, size_t series) {
   constexpr size_t kLabelsClearedPerComparison = 4096;
   return series <= 1 + index.labels().size() / kLabelsClearedPerComparison;

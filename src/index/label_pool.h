@@ -18,19 +18,20 @@ using LabelId = uint32_t;  // A name with one of its values.
 
 inline constexpr uint32_t kNoSymbol = IdTable::kAbsent;
 
-// Holds each label once, with its postings: the series that have it. It only grows. One thread at
-// a time changes it; const calls may run beside that, and views live as long as the table.
+// Stores each distinct label once, with its postings: the series that have it. It only grows. One
+// thread at a time may change it, and const calls may run concurrently with that. Views stay valid
+// as long as the pool exists.
 class LabelPool {
  public:
   LabelId Intern(const LabelView& label);
-  // Series come in rising order.
+  // Series must be added in increasing order of id.
   void AddPosting(LabelId label, SeriesId series);
 
   // Both return kNoSymbol for what is absent.
   NameId FindName(std::string_view name) const;
   LabelId Find(NameId name, std::string_view value) const;
 
-  // The ids below it are complete.
+  // Names with a lower id are fully written, and safe to read.
   NameId name_count() const {
     const MutexLock lock(tables_mutex_);
     return names_.size();
@@ -42,7 +43,7 @@ class LabelPool {
     return {Text(names_[name_of(label)].text), value_of(label)};
   }
 
-  // The labels with one name are a chain that ends in kNoSymbol.
+  // The labels with one name form a linked list, newest first, that ends in kNoSymbol.
   LabelId newest_label(NameId name) const { return names_[name].newest_label; }
   LabelId older_label(LabelId label) const { return labels_[label].older_of_name; }
   uint32_t value_count(NameId name) const { return names_[name].value_count; }
@@ -52,7 +53,7 @@ class LabelPool {
   SeriesId first_series(LabelId label) const { return labels_[label].first_series; }
   void AppendPostings(LabelId label, Buffer<SeriesId>& out) const;
 
-  // Above every label id that the caller has seen.
+  // Greater than every label id that the caller has seen.
   size_t size() const { return labels_.size(); }
   // Takes no lock: it reads only the sizes of arrays, which are atomic.
   size_t bytes() const ABSL_NO_THREAD_SAFETY_ANALYSIS;

@@ -6,9 +6,12 @@
 
 #include <absl/container/flat_hash_map.h>
 
-// Postings are never intersected. The name that admits the fewest series supplies the candidates,
-// and each candidate's own label list answers for the other names. So the cost follows the most
-// selective matcher, and an expression over a million values runs only on those it meets.
+// Postings are never intersected. The label name whose matchers admit the fewest series supplies
+// the candidates, and the other matchers are tested against each candidate's own labels. So the
+// cost depends on the most selective matcher.
+//
+// For {job="api", pod=~"web-.*"}, where job="api" has 50 series and pod has a million values, the
+// regular expression runs on at most 50 values.
 
 namespace millrace::index {
 namespace {
@@ -77,7 +80,7 @@ absl::StatusOr<Driver> AdmittedLabels(const LabelPool& pool, const NameTest& tes
   return driver;
 }
 
-// Has no test if every series is a candidate.
+// Picks the label name that supplies the candidates. Its `test` is null if every series is one.
 absl::StatusOr<Driver> ChooseDriver(const LabelPool& pool, std::span<const NameTest> tests,
                                     KeepGoing keep_going) {
   Driver best;
@@ -91,7 +94,7 @@ absl::StatusOr<Driver> ChooseDriver(const LabelPool& pool, std::span<const NameT
   return best;
 }
 
-// Tests series by their label lists, and judges each distinct label once.
+// Tests series by their own labels. Evaluates the matchers only once for each distinct label.
 class ListFilter {
  public:
   ListFilter(const SeriesIndex& index, std::span<const NameTest> tests, const NameTest* passed)
@@ -139,7 +142,8 @@ absl::StatusOr<Buffer<SeriesId>> FindSeries(const SeriesIndex& index,
                                             std::span<const Matcher> selector,
                                             absl::FunctionRef<void(Buffer<SeriesId>&)> narrow,
                                             KeepGoing keep_going) {
-  // Later series may have names that the tests took for absent.
+  // Ignore series that are added during the search. They may have label names that were absent when
+  // the matchers were grouped.
   const SeriesId known = index.size();
   const std::vector<NameTest> tests = GroupByName(index.labels(), selector);
   MR_ASSIGN(const Driver driver, ChooseDriver(index.labels(), tests, keep_going));

@@ -12,19 +12,19 @@
 
 namespace millrace::index {
 
-// Called now and then during long work. An error ends the work with that error.
+// Called periodically during long work. An error cancels the work, and is returned.
 using KeepGoing = absl::FunctionRef<absl::Status()>;
 
-// Returns the series that match, in no order. `narrow` may drop candidates by a test of the
-// caller's; it runs before their labels are read.
+// Returns the series that match, in no particular order. `narrow` lets the caller drop candidates,
+// for example by time range. It runs before their labels are read.
 absl::StatusOr<Buffer<SeriesId>> FindSeries(const SeriesIndex& index,
                                             std::span<const Matcher> selector,
                                             absl::FunctionRef<void(Buffer<SeriesId>&)> narrow,
                                             KeepGoing keep_going);
 
-// The values of the label `values_of`, or the label names if that is empty, among the series that
-// FindSeries() would give. Distinct and in no order; they live as long as the index. With an empty
-// selector the cost follows the labels, not the series.
+// Returns the values of the label `values_of`, or the label names if that is empty, among the
+// series that FindSeries() would return. They are distinct, unordered, and valid as long as the
+// index. With an empty selector, the cost depends on the number of labels, not of series.
 absl::StatusOr<std::vector<std::string_view>> FindLabelTexts(
     const SeriesIndex& index, std::string_view values_of, std::span<const Matcher> selector,
     absl::FunctionRef<void(Buffer<SeriesId>&)> narrow, KeepGoing keep_going);

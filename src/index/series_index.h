@@ -16,8 +16,9 @@
 
 namespace millrace::index {
 
-// The series of one head: the labels of each, and the series of each label. It only grows. One
-// thread at a time changes it; const calls may run beside that, and never make it wait for long.
+// The index of one head: the labels of each series, and the series of each label. It only grows.
+// One thread at a time may change it. Const calls may run concurrently, and block the writer only
+// briefly.
 class SeriesIndex {
  public:
   SeriesIndex() { list_ends_.Extend(); }
@@ -25,7 +26,8 @@ class SeriesIndex {
   // Returns the series with these canonical labels, which is added if it is new.
   SeriesId Intern(LabelsView labels);
 
-  // The same in two steps for many series, so that their cache misses overlap.
+  // Intern() for many series, in two steps so that their cache misses overlap: call Stage() for
+  // each, then InternStaged().
   class Staged {
     friend SeriesIndex;
     struct Entry {
@@ -44,7 +46,7 @@ class SeriesIndex {
   // Frees what only Intern() needs, which may not be called again.
   void Seal() { series_table_.Clear(); }
 
-  // The ids below it are complete.
+  // Series with a lower id are fully written, and safe to read.
   SeriesId size() const { return size_; }
   const LabelPool& labels() const { return labels_; }
 

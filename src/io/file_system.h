@@ -1,7 +1,7 @@
 #pragma once
 
-// The one seam through which storage reaches the disk. Every error names the path. A full disk is
-// ResourceExhausted, and a missing file NotFound.
+// The only interface through which storage reaches the disk, so tests can replace it. Every error
+// names the path. A full disk is ResourceExhausted, and a missing file is NotFound.
 
 #include <cstdint>
 #include <memory>
@@ -32,12 +32,12 @@ class WritableFile {
   virtual ~WritableFile() = default;
   // On error, any part of `data` may be in the file.
   virtual absl::Status Write(uint64_t offset, std::string_view data) = 0;
-  // Write() that goes around the page cache where it can, which costs less CPU if a sync follows.
-  // The offset, the size and the address of `data` are multiples of kDirectAlignment.
+  // Like Write(), but uses direct I/O where possible, which costs less CPU if a sync follows. The
+  // offset, the size and the address of `data` must be multiples of kDirectAlignment.
   virtual absl::Status WriteDirect(uint64_t offset, std::string_view data) {
     return Write(offset, data);
   }
-  // Grows the file with zeros to `size`, and takes the space now.
+  // Extends the file with zeros to `size`, and allocates the disk space now.
   virtual absl::Status Allocate(uint64_t size) = 0;
   // After an error, what was written since the last good sync may be lost, though reads still show
   // it and a later sync succeeds.
@@ -71,26 +71,26 @@ class FileSystem {
   // Opens an existing file, and keeps its contents.
   virtual absl::StatusOr<std::unique_ptr<WritableFile>> OpenForWriting(std::string_view path) = 0;
   virtual absl::StatusOr<std::unique_ptr<ReadableFile>> OpenForReading(std::string_view path) = 0;
-  // For reading synced data once, in large pieces: it is faster not to fill the page cache. Reads
-  // that are not aligned as for WriteDirect() use the cache all the same.
+  // Opens a file for direct I/O, which is faster for reading synced data once, in large pieces.
+  // Reads that are not aligned as for WriteDirect() still use the page cache.
   virtual absl::StatusOr<std::unique_ptr<ReadableFile>> OpenForDirectReading(
       std::string_view path) {
     return OpenForReading(path);
   }
 
-  // Atomic: after a crash, `to` is the old file or the new one. Also renames a folder.
+  // Atomic: after a crash, `to` is the old file or the new one. Also renames a directory.
   virtual absl::Status Rename(std::string_view from, std::string_view to) = 0;
   virtual absl::Status Link(std::string_view existing, std::string_view added) = 0;
-  // Removes a file or an empty folder.
+  // Removes a file or an empty directory.
   virtual absl::Status Remove(std::string_view path) = 0;
 
-  // The parent must exist. A folder that is there already is no error.
+  // The parent must exist. A directory that is there already is no error.
   virtual absl::Status MakeDir(std::string_view dir) = 0;
   // Sorted by name.
   virtual absl::StatusOr<std::vector<DirEntry>> List(std::string_view dir) = 0;
   virtual absl::Status SyncDir(std::string_view dir) = 0;
 
-  // Locks the folder itself. Returns FailedPrecondition if someone else holds the lock.
+  // Locks the directory itself. Returns FailedPrecondition if someone else holds the lock.
   virtual absl::StatusOr<std::unique_ptr<FileLock>> Lock(std::string_view dir) = 0;
   virtual absl::StatusOr<DiskSpace> Space(std::string_view dir) = 0;
 };

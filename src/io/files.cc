@@ -66,7 +66,7 @@ absl::Status MakeDirs(FileSystem& fs, std::string_view dir) {
     made = fs.MakeDir(dir);
   }
   MR_TRY(made);
-  // Also if it was there: a process that was killed may have made it and not synced it.
+  // Sync even if it existed: a killed process may have created it without syncing.
   return fs.SyncDir(parent);
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Whole-file and whole-folder steps, built on the seam.
+// Operations on whole files and directories, built on FileSystem.
 
 #include <cstdint>
 #include <string>
@@ -17,18 +17,18 @@ absl::StatusOr<std::string> ReadFile(FileSystem& fs, std::string_view path);
 
 absl::Status RemoveIfPresent(FileSystem& fs, std::string_view path);
 
-// The entries of a folder that may be missing, as in a copy that left out empty ones.
+// Lists a directory, and treats a missing one as empty. Some backup tools skip empty directories.
 absl::StatusOr<std::vector<DirEntry>> ListIfPresent(FileSystem& fs, std::string_view dir);
 
-// Makes `contents` the durable contents of dir/name, by way of "name.tmp". After an error or a
-// crash the file is the old one or the new one.
+// Atomically and durably replaces dir/name with `contents`, by renaming "name.tmp". After an error
+// or a crash, the file is either the old one or the new one.
 absl::Status ReplaceFile(FileSystem& fs, std::string_view dir, std::string_view name,
                          std::string_view contents);
 
 // Makes `dir` and its missing parents, durably.
 absl::Status MakeDirs(FileSystem& fs, std::string_view dir);
 
-// Removes a folder and all in it. A missing folder is no error.
+// Removes a directory and all in it. A missing directory is no error.
 absl::Status RemoveTree(FileSystem& fs, std::string_view dir);
 
 // Every file that Millrace writes starts with four bytes of magic and a 32-bit format version.

@@ -119,7 +119,7 @@ class PosixWritableFile final : public WritableFile {
     int error = EINTR;
     while (error == EINTR) error = ::posix_fallocate(file_.fd(), present, size - present);
     if (error == 0) return absl::OkStatus();
-    // A failed allocation keeps what it got, which is all the space that was left.
+    // A failed allocation keeps the blocks that it got, which would leave the disk full.
     if (::ftruncate(file_.fd(), present) != 0) return ErrnoStatus("truncate", file_.path());
     return ErrnoStatus("allocate", file_.path(), error);
   }
@@ -260,7 +260,7 @@ class Posix final : public FileSystem {
     return ErrnoStatus(action, Cat(from, " to ", to), error);
   }
 
-  // A symbolic link counts as a file, so that removing a tree spares what it points to.
+  // A symbolic link counts as a file, so that removing a tree does not remove the link's target.
   static absl::Status AddEntry(int dir_fd, std::string_view dir, const std::string& name,
                                std::vector<DirEntry>& entries) {
     if (name == "." || name == "..") return absl::OkStatus();

@@ -14,7 +14,7 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::IsSupersetOf;
 
-// What `scenario` returns under many seeds.
+// The results of `scenario` for many seeds.
 std::set<std::string> Outcomes(const std::function<std::string(SimFileSystem&)>& scenario) {
   std::set<std::string> outcomes;
   for (uint64_t seed = 0; seed < 300; ++seed) {

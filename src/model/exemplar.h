@@ -8,7 +8,7 @@
 
 namespace millrace::inline model {
 
-// A series may hold several exemplars at one time; only equal ones are one.
+// A series may have several exemplars at one timestamp. Only identical ones are deduplicated.
 struct Exemplar {
   Timestamp time = 0;
   FloatBits value = 0;

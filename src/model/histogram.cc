@@ -125,7 +125,7 @@ absl::Status CheckTotal(const Histogram& histogram) {
       Cat("the buckets hold ", total, " observations, but the count is ", histogram.count));
 }
 
-// Joins each 2^halvings neighbouring buckets.
+// Lowers the resolution by merging each 2^halvings neighbouring buckets into one.
 Buckets Coarsen(const Buckets& fine, bool is_float, int halvings) {
   Buckets coarse;
   int64_t end = 0;

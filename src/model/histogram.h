@@ -15,7 +15,8 @@ inline constexpr int32_t kCustomBucketsSchema = -53;
 inline constexpr int32_t kMinSchema = -4;
 inline constexpr int32_t kMaxSchema = 8;
 
-// `length` buckets that start `offset` after the span before, or at index `offset` if first.
+// `length` consecutive buckets. `offset` is the gap after the previous span, or for the first span
+// the index of its first bucket.
 struct BucketSpan {
   int32_t offset = 0;
   uint32_t length = 0;
@@ -36,7 +37,7 @@ void ForEachBucketIndex(const std::vector<BucketSpan>& spans, Visit visit) {
 // An integer, or a double's bits in a float histogram.
 using HistogramCount = uint64_t;
 
-// One side of zero.
+// The positive or the negative buckets of a histogram.
 struct Buckets {
   std::vector<BucketSpan> spans;
   std::vector<HistogramCount> counts;  // Absolute, not deltas.
@@ -44,7 +45,8 @@ struct Buckets {
   friend bool operator==(const Buckets&, const Buckets&) = default;
 };
 
-// A native histogram as it was sent: empty buckets and spans stay. Equality is of bits.
+// A native histogram exactly as it was received, empty buckets and spans included. Equality
+// compares bits, so NaN equals NaN.
 struct Histogram {
   bool is_float = false;
   ResetHint reset_hint = ResetHint::kUnknown;
@@ -62,7 +64,7 @@ struct Histogram {
   friend bool operator==(const Histogram&, const Histogram&) = default;
 };
 
-// Whether their buckets have the same bounds, and are listed alike.
+// Whether both have the same bucket bounds and the same spans.
 inline bool HaveOneLayout(const Histogram& a, const Histogram& b) {
   return a.schema == b.schema && a.zero_threshold == b.zero_threshold &&
          a.positive.spans == b.positive.spans && a.negative.spans == b.negative.spans &&
@@ -73,9 +75,9 @@ inline bool HaveOneLayout(const Histogram& a, const Histogram& b) {
 // else that is not valid gives InvalidArgument with the cause.
 absl::Status NormalizeHistogram(Histogram& histogram);
 
-// Whether `next` can follow `previous` in one counter: the same type, schema, zero threshold and
-// bounds, neither a gauge, no reset hinted, and no count lower. A stale marker continues any
-// counter of its type, and only another marker continues it.
+// Whether `next` follows `previous` with no counter reset: both have the same type, schema, zero
+// threshold and bounds, neither is a gauge, `next` has no reset hint, and no count decreased. A
+// stale marker continues any counter of its type, and only another stale marker continues a marker.
 bool Continues(const Histogram& previous, const Histogram& next);
 
 }  // namespace millrace::inline model

@@ -7,7 +7,7 @@ namespace {
 
 constexpr std::string_view kExportedPrefix = "exported_";
 
-// In place of a label with an empty value, which counts as absent.
+// Replaces a label of that name with an empty value, since that counts as absent.
 void InsertLabelInOrder(LabelView label, std::vector<LabelView>& labels) {
   std::erase(labels, LabelView{label.name, ""});
   const auto follows = [&](const LabelView& other) { return other.name > label.name; };

@@ -9,17 +9,17 @@
 
 namespace millrace::inline model {
 
-// Sets a label on series that may have their own of that name, and keeps the own value as a scrape
-// does: under exported_NAME, with the prefix repeated until the name is free. It owns those names,
-// so it must outlive the labels that it has changed.
+// Sets a label on series that may already have a label of that name. As in a Prometheus scrape, the
+// existing value moves to exported_NAME, and the prefix repeats until the name is free. This object
+// owns those new names, so it must outlive the labels that it has changed.
 class LabelOverrider {
  public:
-  // Whether an own label `name` could be kept as `exported`.
+  // Whether Export() could rename the label `name` to `exported`.
   static bool IsExportedName(std::string_view exported, std::string_view name);
 
-  // An own label with the same value stays as it is. Sorted labels stay sorted.
+  // An existing label with the same value is left as it is. Sorted labels stay sorted.
   void Set(LabelView label, std::vector<LabelView>& labels);
-  // The first half of that: renames the label `name`, if there is one.
+  // Renames the label `name`, if there is one, without setting a new value.
   void Export(std::string_view name, std::vector<LabelView>& labels);
 
  private:

@@ -15,7 +15,7 @@ bool IsClassicName(std::string_view name) {
   });
 }
 
-// Enough of a name to find it by, in a message.
+// Quotes a name for a message, truncated if it is long.
 std::string QuoteStart(std::string_view name) { return Quote(name.substr(0, 128)); }
 
 absl::Status CheckLabel(const LabelView& label, const LabelLimits& limits) {

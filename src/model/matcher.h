@@ -32,8 +32,8 @@ class Matcher {
 
   bool Matches(std::string_view value) const;
 
-  // Sorted, where a short list holds every value that matches; else null. An index can look
-  // these up and need not try each value that it has.
+  // The sorted list of all matching values, or null if there is no such short list. An index can
+  // look these up instead of testing every value that it has.
   const std::vector<std::string>* matching_values() const;
 
   // What every matching value starts with; often empty.

@@ -9,11 +9,11 @@ namespace {
 
 constexpr size_t kOwnRegexBudgetBytes = 64 << 20;
 
-// RE2 keeps a program, and the automaton that it builds while it matches, within a limit. Most
-// expressions get the least; the most is RE2's default.
+// RE2 keeps the compiled program and its DFA cache within a memory limit. Most expressions get the
+// minimum. The maximum is RE2's default.
 constexpr size_t kMinRegexBytes = 256 << 10;
 constexpr size_t kMaxRegexBytes = 8 << 20;
-// With less room than this, RE2 might give up its automaton for a far slower way to match.
+// With less memory than this, RE2 might fall back from its DFA to a far slower matcher.
 constexpr size_t kBytesPerInstruction = 1024;
 
 // That limit does not bound RE2's syntax tree, in which \pL takes kilobytes. No program has room
@@ -42,7 +42,7 @@ std::unique_ptr<RE2> CompileWithin(std::string_view expression, size_t bytes) {
   return std::make_unique<RE2>(re2::StringPiece(expression.data(), expression.size()), options);
 }
 
-// The limit that suits an expression, by what became of it under the least.
+// The memory limit that an expression needs, given the result of compiling it with the minimum.
 size_t BytesNeededBy(const RE2& regex) {
   if (regex.ok()) return std::min(regex.ProgramSize() * kBytesPerInstruction, kMaxRegexBytes);
   return regex.error_code() == RE2::ErrorPatternTooLarge ? kMaxRegexBytes : 0;

@@ -16,12 +16,13 @@ class RE2;
 
 namespace millrace::inline model {
 
-// While it lives, each regular expression that this thread compiles, by whatever parser, is charged
-// to a budget, and is preceded by a call of `keep_going`. The charges stand until it ends.
+// While a scope exists, each regular expression that this thread compiles is charged to a memory
+// budget, and `keep_going` is called before each compilation. The memory is released when the scope
+// ends.
 class RegexScope {
  public:
   RegexScope(MemoryBudget* memory, std::function<absl::Status()> keep_going);
-  // With a small budget of its own, for a thread that others wait for.
+  // Uses a small budget of its own. For a thread that other requests wait for.
   RegexScope();
   ~RegexScope();
   RegexScope(const RegexScope&) = delete;
@@ -37,8 +38,8 @@ class RegexScope {
   RegexScope* const outer_;
 };
 
-// RE2's syntax, with a dot that matches a newline. Returns InvalidArgument with RE2's words for a
-// bad expression, or the error of the thread's scope.
+// Compiles RE2 syntax, with a dot that matches a newline. Returns InvalidArgument with RE2's
+// message for a bad expression, or the error of the thread's RegexScope.
 absl::StatusOr<std::unique_ptr<re2::RE2>> CompileRegex(std::string_view expression);
 
 }  // namespace millrace::inline model

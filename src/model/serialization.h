@@ -1,7 +1,8 @@
 #pragma once
 
-// Compact byte forms of the model's types, for batches, the log, the head and blocks. They are part
-// of the disk formats: see docs/formats/packing.md. A reader that meets bad bytes fails `in`.
+// Serialization of labels, metadata and histograms, for write batches, the WAL, the head and
+// blocks. It is part of the disk formats: see docs/formats/packing.md. On malformed bytes, the
+// Unpack functions call in.Fail().
 
 #include <vector>
 
@@ -21,7 +22,7 @@ void UnpackCanonicalLabels(ByteReader& in, std::vector<LabelView>& out);
 void PackMetadata(const MetadataView& metadata, ByteBuffer& out);
 MetricMetadata UnpackMetadata(ByteReader& in);
 
-// With `previous`, and where the layout is the same, only the changes are written.
+// If `previous` is given and has the same layout, writes only the differences from it.
 void PackHistogram(const Histogram& histogram, const Histogram* previous, ByteBuffer& out);
 // `histogram` must hold the `previous` that was packed against, if there was one.
 void UnpackHistogram(ByteReader& in, Histogram& histogram);

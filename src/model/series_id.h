@@ -4,7 +4,8 @@
 
 namespace millrace::inline model {
 
-// Dense, from zero, and meaningful only inside one head and the log records of that head.
+// Numbers the series of one head, from zero with no gaps. Valid only in that head and its WAL
+// records.
 using SeriesId = uint32_t;
 
 inline constexpr SeriesId kNoSeries = UINT32_MAX;

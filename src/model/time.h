@@ -19,7 +19,7 @@ inline constexpr int64_t kMinuteMs = 60 * kSecondMs;
 inline constexpr int64_t kHourMs = 60 * kMinuteMs;
 inline constexpr int64_t kDayMs = 24 * kHourMs;
 
-// time + ms, held to the range of a Timestamp.
+// time + ms, clamped to the range of a Timestamp.
 constexpr Timestamp SaturatingAdd(Timestamp time, int64_t ms) {
   Timestamp sum = 0;
   if (__builtin_add_overflow(time, ms, &sum)) return ms < 0 ? kMinTime : kMaxTime;

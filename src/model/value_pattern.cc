@@ -22,7 +22,7 @@ class Expander {
   explicit Expander(std::string_view expression)
       : rest_(expression), bytes_left_(kSpareBytes + 16 * expression.size()) {}
 
-  // A flag that covers the whole expression: (?i)a|b or (?i:a|b).
+  // Sets `ignores_case` if that flag covers the whole expression, as in (?i)a|b or (?i:a|b).
   std::optional<Alternatives> Run(bool& ignores_case) {
     Take("^");
     if (rest_.ends_with('$') && !rest_.ends_with("\\$")) rest_.remove_suffix(1);
@@ -58,7 +58,7 @@ class Expander {
     return all;
   }
 
-  // A repetition after an atom is no atom itself, so the next call gives up on it.
+  // A repetition operator after an atom does not parse as an atom, so the next call gives up.
   std::optional<Alternatives> Atom(int depth) {
     if (Take(".*")) return Alternatives{{.before = Gap::kAny}};
     if (Take(".+")) return Alternatives{{.before = Gap::kSome}};
@@ -106,7 +106,8 @@ class Expander {
   }
 
   std::string_view rest_;
-  size_t bytes_left_;  // Of all that products may copy, which could be far more than was sent.
+  // Limits the text that Product() copies, which could otherwise be far larger than the expression.
+  size_t bytes_left_;
 };
 
 // Comparing bytes is enough: a UTF-8 literal can only be found between whole characters.

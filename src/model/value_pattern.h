@@ -26,10 +26,10 @@ class ValuePattern {
   ~ValuePattern();
 
   bool Matches(std::string_view value) const;
-  // Sorted, where the set is this list; else null.
+  // The sorted values, if the pattern is only a list of case-sensitive literals. Otherwise null.
   const std::vector<std::string>* values() const;
   std::string_view required_prefix() const { return required_prefix_; }
-  // Whether RE2 is spared, at least for ASCII values.
+  // Whether it matches without RE2, at least for ASCII values.
   bool has_fast_path() const { return has_fast_path_; }
 
   // What may stand at one end of a literal: nothing, .* or .+.

@@ -10,7 +10,7 @@
 namespace millrace::wal {
 namespace {
 
-// Uses a log at random, with faults, and compares each replay with a plain list.
+// Uses a WAL at random, with faults, and compares each replay with a plain list.
 class CrashRun {
  public:
   CrashRun(uint64_t seed, std::string_view ignored_syncs) : random_(seed), fs_(seed) {
@@ -71,7 +71,7 @@ class CrashRun {
     if (sync) durable_ = entries_.size();
   }
 
-  // As after a flush, which may cover records that the log has not synced.
+  // As after a flush, which may cover records that the WAL has not synced.
   void Release() {
     const size_t count = Below(entries_.size() + 1);
     if (count == 0 || entries_[count - 1].end == WalPosition()) return;

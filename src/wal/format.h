@@ -1,6 +1,19 @@
 #pragma once
 
-// The bytes of a log segment, as docs/formats/wal.md gives them.
+// The layout of a WAL segment. docs/formats/wal.md specifies the bytes.
+//
+// A segment is a preallocated file of 4 KiB pages. Each append starts a new page, and a record that
+// does not fit continues in the next page as another fragment. Each page has a checksum, and says
+// how many pages of the segment had been synced when it was written. Here A and B were appended and
+// synced together, and then C:
+//
+//   page      0        1            2          3     4      5...
+//   holds     header   A, B start   B's end    C     seal   zeros or old data
+//   synced             1            1          3     4
+//
+// That count tells a crash from corruption. If page 2 is invalid, page 3 proves that it had been
+// synced, so it is damaged. If page 3 is invalid and there is no seal, it is a torn tail and is
+// dropped. A segment that is followed by another needs no seal: the next header says where it ends.
 
 #include <cstdint>
 #include <optional>
@@ -17,8 +30,8 @@ inline constexpr uint64_t kWalPageBytes = 4096;
 // Page 0 holds the segment's header.
 inline constexpr uint64_t kFirstRecordPage = 1;
 
-// The unit of writing and of checking. No page is written again with other records in it, so a
-// torn write cannot reach a record that was synced before.
+// The unit of writing and of checksums. A page is never rewritten with different records, so a torn
+// write cannot damage a record that was synced earlier.
 struct alignas(io::kDirectAlignment) WalPage {
   char bytes[kWalPageBytes];
 };
@@ -40,7 +53,8 @@ std::optional<uint64_t> ParseSegmentName(std::string_view name);
 struct SegmentHeader {
   uint64_t number = 0;
   uint64_t pages = 0;
-  // Where the log before this segment ends. All up to there is synced, and all after it is void.
+  // Where the WAL before this segment ends. Everything up to there is synced, and whatever earlier
+  // segments hold after it is ignored.
   WalPosition previous;
 };
 
@@ -49,13 +63,14 @@ WalPage EncodeSegmentHeader(const SegmentHeader& header);
 absl::StatusOr<SegmentHeader> ReadSegmentHeader(const io::ReadableFile& file, uint64_t number,
                                                 std::string_view path);
 
-// A page's checksum covers its address, so it is valid nowhere else.
+// A page's checksum covers its address, so old pages in a recycled segment are not taken for new
+// ones.
 struct PageAddress {
   uint64_t segment = 0;
   uint64_t page = 0;
 };
 
-// No fewer than AppendPages() adds.
+// An upper bound on the pages that AppendPages() adds.
 uint64_t MaxPagesFor(std::span<const std::string_view> records);
 
 // Adds new pages that hold `records`. `unsynced` is the address of pages[0], and all pages before

@@ -87,7 +87,7 @@ class SegmentReader {
     return intact_(is_whole ? fragment.bytes : record_.view(), *summary_.end);
   }
 
-  // Learns from the pages behind an invalid one how far the segment was written and synced.
+  // Reads the pages after an invalid one, to find how far the segment was written and synced.
   absl::Status LookAhead(uint64_t page) {
     if (range_.end_offset || std::exchange(has_looked_ahead_, true)) return absl::OkStatus();
     for (; page < present_pages_; ++page) {
@@ -99,7 +99,7 @@ class SegmentReader {
     return absl::OkStatus();
   }
 
-  // Returns the first page behind the damage.
+  // Reports the damage, and returns the first page after it.
   absl::StatusOr<uint64_t> SkipDamage(uint64_t first) {
     uint64_t page = first + 1;
     for (; page < std::min(present_pages_, summary_.synced_pages); ++page) {

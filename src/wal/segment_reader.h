@@ -17,7 +17,8 @@ struct SegmentRange {
   WalPosition from;
   // The size that the file should have.
   uint64_t pages = 0;
-  // Where a later segment says that this one ends. Without it, the pages themselves must tell.
+  // Where the next segment's header says that this one ends. If absent, the reader finds the end
+  // from the pages.
   std::optional<uint64_t> end_offset;
 };
 

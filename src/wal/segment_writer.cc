@@ -10,12 +10,13 @@ namespace {
 
 constexpr uint64_t kMinPreZeroedPages = 16;
 constexpr uint64_t kMaxPreZeroedPages = 256;
-// A larger write pays for its own change of metadata.
+// Writes of this size are not pre-zeroed: the metadata update is a small part of their cost.
 constexpr uint64_t kLargeWritePages = 32;
 constexpr size_t kMaxIdlePages = 1024;
 
 std::string_view ZeroPages(uint64_t count) {
-  static std::array<WalPage, kMaxPreZeroedPages> zeros;  // Not const, or the binary holds it.
+  // Not const, so that it takes no space in the binary.
+  static std::array<WalPage, kMaxPreZeroedPages> zeros;
   return BytesOfPages(std::span(zeros).first(count));
 }
 
@@ -58,7 +59,8 @@ absl::Status SegmentWriter::Append(std::span<const std::string_view> records, bo
 
 absl::Status SegmentWriter::Sync() {
   if (pages_.empty()) return absl::OkStatus();
-  // A failed sync marks pages clean that the disk lacks, so only a new write can save them.
+  // After a failed sync, the kernel marks pages as clean although they are not on the disk. Only
+  // writing them again can save them.
   if (is_retired_) MR_TRY(Write(0, /*sync_follows=*/true));
   if (absl::Status synced = segment_.file->Sync(); !synced.ok()) {
     Retire();

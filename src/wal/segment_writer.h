@@ -26,8 +26,8 @@ class SegmentWriter {
   SegmentWriter(SegmentFile file, uint64_t number)
       : segment_(std::move(file)), unsynced_{number, kFirstRecordPage} {}
 
-  // Takes over the pages from `first_unsynced` up to `end_page`, which an earlier process wrote
-  // and may have failed to sync. The writer is retired.
+  // Takes over the pages from `first_unsynced` up to `end_page`, which an earlier process wrote and
+  // may have failed to sync. The result is retired: it can sync and seal, but not append.
   static absl::StatusOr<SegmentWriter> Resume(io::FileSystem& fs, std::string_view path,
                                               PageAddress first_unsynced, uint64_t end_page);
 
@@ -35,7 +35,7 @@ class SegmentWriter {
   bool is_retired() const { return is_retired_; }
   void Retire() { is_retired_ = true; }
 
-  // One page is kept back for the seal.
+  // One page is reserved for the seal.
   bool HasRoomFor(uint64_t pages) const {
     return !is_retired_ && end_page() + pages < segment_.pages;
   }

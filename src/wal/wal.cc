@@ -10,10 +10,19 @@
 #include "wal/segment_writer.h"
 #include "wal/wal_reader.h"
 
+// The life of a segment file:
+//
+//   1. It is allocated under the name "spare".
+//   2. It gets its header, is synced, and is renamed, for example to 0000000007.wal.
+//   3. It takes records until it is full or a write fails.
+//   4. Release() removes it, or recycles it by renaming it back to "spare".
+//
+// So a file with a segment's name always has its header and its full size, wherever a crash falls.
+
 namespace millrace::wal {
 namespace {
 
-// The next segment, until its header is durable.
+// The file name of the next segment, until its header is durable.
 constexpr std::string_view kNextSegmentName = "spare";
 // The header and the seal.
 constexpr uint64_t kOverheadPages = kFirstRecordPage + 1;
@@ -81,7 +90,7 @@ class SegmentedWal final : public Wal {
     if (!recycle && next_segment_.pages > 0) MR_TRY(RemoveNextSegment());
     const uint64_t first_kept = std::min(position, end_).segment;
     bool has_changed = false;
-    // Newest first, since that is the largest and makes the best spare.
+    // Newest first, since that is the largest and so the best one to recycle.
     while (!segments_.empty() && segments_.begin()->first < first_kept) {
       const uint64_t number = std::prev(segments_.lower_bound(first_kept))->first;
       MR_TRY(recycle && IsRecyclable(number) ? Recycle(number) : RemoveSegment(number));
@@ -109,7 +118,7 @@ class SegmentedWal final : public Wal {
     const bool is_full = writer_ && !writer_->is_retired();
     const uint64_t planned_bytes = std::min(
         is_full ? 2 * planned_bytes_ : options_.first_segment_bytes, options_.max_segment_bytes);
-    // Space comes first: without it, the present segment can still take smaller records.
+    // Allocate first: if the disk is full, the current segment can still take smaller records.
     MR_TRY(AllocateNextSegment(min_pages, PagesCovering(planned_bytes)));
     if (writer_) {
       MR_TRY(writer_->Sync());
@@ -140,7 +149,7 @@ class SegmentedWal final : public Wal {
     }
   }
 
-  // The name comes last, so a segment always has its header and its size.
+  // The rename comes last, so a segment always has its header and its full size.
   absl::Status ActivateNextSegment() {
     SegmentFile segment = std::exchange(next_segment_, {});
     const uint64_t number = ++last_number_;
@@ -156,7 +165,8 @@ class SegmentedWal final : public Wal {
     return absl::OkStatus();
   }
 
-  // The newest header skips the segments that got no record. Release() takes any that stay.
+  // Removes the segments that got no record, which the newest header skips. If that fails,
+  // Release() removes them later.
   void RemoveEmptySegments() {
     for (auto next = segments_.upper_bound(end_.segment); next->first < last_number_;) {
       RemoveSegment((next++)->first).IgnoreError();
@@ -173,7 +183,8 @@ class SegmentedWal final : public Wal {
     next_segment_ = {};
     MR_TRY(fs_.Rename(SegmentPath(dir_, number), next_segment_path_));
     next_segment_.pages = segments_.extract(number).mapped() / kWalPageBytes;
-    // A segment that was left early is not written to its end. That costs time only, and once.
+    // A segment that was abandoned early is not written to its end. Assuming that it is only makes
+    // some syncs slower, and only once.
     next_segment_.zeroed_pages = next_segment_.pages;
     return absl::OkStatus();
   }
@@ -195,12 +206,13 @@ class SegmentedWal final : public Wal {
   const WalOptions options_;
 
   std::map<uint64_t, uint64_t> segments_;  // Bytes by number.
-  SegmentFile next_segment_;               // With no pages, a file of that name is not to be used.
+  SegmentFile next_segment_;               // If it has no pages, any file of that name is stale.
   std::optional<SegmentWriter> writer_;
   WalPosition end_;  // Just past the last record.
   uint64_t last_number_;
   uint64_t first_reusable_ = 0;
-  uint64_t planned_bytes_ = 0;  // For the newest segment, which may have got more or less.
+  // The size planned for the newest segment. Its real size may differ.
+  uint64_t planned_bytes_ = 0;
 };
 
 }  // namespace

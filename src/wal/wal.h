@@ -1,7 +1,7 @@
 #pragma once
 
-// The write-ahead log: checksummed records in the numbered segments of one folder. The format is in
-// docs/formats/wal.md.
+// The write-ahead log (WAL): checksummed records in the numbered segment files of one directory.
+// wal/format.h explains the segments, and docs/formats/wal.md specifies their bytes.
 
 #include <compare>
 #include <cstdint>
@@ -17,7 +17,8 @@
 
 namespace millrace::wal {
 
-// A place between two records. The default is the start of a log that may not exist yet.
+// A position between two records. The default is the start of the WAL, even if it has no segment
+// yet.
 struct WalPosition {
   uint64_t segment = 0;
   uint64_t offset = 0;
@@ -37,25 +38,26 @@ using WalVisitor = absl::FunctionRef<absl::Status(std::string_view record, WalPo
 // For one thread at a time.
 class Wal {
  public:
-  // Replays every record after `from`, makes them durable, and returns the log, ready to append.
-  // A torn tail is logged and dropped. Damage before what is known to have been synced, or a
-  // missing segment, is DataLoss with the file and the offset. Needs no free space, so a store on
-  // a full disk still opens. `dir` must exist, and `fs` must outlive the log.
+  // Replays every record after `from`, makes them durable, and returns the WAL, ready for appends.
+  // A torn tail, which is a write that a crash interrupted, is logged and dropped. Damage to data
+  // that is known to have been synced, or a missing segment, is DataLoss with the file and the
+  // offset. Needs no free space, so it also works on a full disk. `dir` must exist, and `fs` must
+  // outlive the WAL.
   static absl::StatusOr<std::unique_ptr<Wal>> Open(io::FileSystem& fs, std::string_view dir,
                                                    WalPosition from, const WalOptions& options,
                                                    WalVisitor replay);
 
-  // Tries to sync the log and to mark its end, so that damage to the last record is not taken for
-  // a torn tail.
+  // Tries to sync the WAL and to seal its last segment, so that later damage to the last record is
+  // not mistaken for a torn tail.
   virtual ~Wal() = default;
 
-  // Writes `records` together, padded to a multiple of 4 KiB, and with `sync` makes them and all
-  // before them durable. Returns the position just past the last. Without `sync` they survive a
-  // killed process only. No records with `sync` is a plain sync.
+  // Writes `records` together, padded to a multiple of 4 KiB, and returns the position just past
+  // the last one. With `sync`, they and all earlier records are then durable. Without it, they
+  // survive a killed process but not a power loss. To sync only, pass no records.
   //
-  // After an error, replay gives each of `records` whole or not at all, and once a later Append()
-  // has been synced it gives none of them. The log can be used again: it writes earlier unsynced
-  // records anew, since a failed sync may have lost them, and moves to a new segment.
+  // After an error, a replay returns each of `records` either complete or not at all. Once a later
+  // Append() has been synced, it returns none of them. The WAL stays usable: it rewrites earlier
+  // unsynced records, which a failed sync may have lost, and moves to a new segment.
   virtual absl::StatusOr<WalPosition> Append(std::span<const std::string_view> records,
                                              bool sync) = 0;
 
@@ -63,8 +65,8 @@ class Wal {
   // removed. Without `recycle` none is kept for reuse, which frees the most space.
   virtual absl::Status Release(WalPosition position, bool recycle) = 0;
 
-  // Goes on in a new file, and returns the position of its start. No earlier segment is reused any
-  // more, so once they are released no file holds a byte of their records.
+  // Starts a segment in a new file, and returns the position of its start. Earlier segments are no
+  // longer recycled, so once they are released no file holds any byte of their records.
   virtual absl::StatusOr<WalPosition> StartFreshSegment() = 0;
 
   virtual uint64_t disk_bytes() const = 0;
@@ -78,8 +80,8 @@ struct WalDamage {
   bool is_torn_tail = false;
 };
 
-// Reads every intact record after `from`, also those behind damage, and changes nothing.
-// `damaged` is called in log order, between the records.
+// Reads every intact record after `from`, including those after damage, and changes nothing. Calls
+// `intact` and `damaged` in the order of the WAL.
 absl::Status ScanWal(io::FileSystem& fs, std::string_view dir, WalPosition from, WalVisitor intact,
                      absl::FunctionRef<void(const WalDamage&)> damaged);
 

@@ -29,7 +29,7 @@ uint64_t SegmentBefore(const SegmentSizes& segments, uint64_t number) {
   return found == segments.begin() ? 0 : std::prev(found)->first;
 }
 
-// Fills in what the segment's header tells. Returns where the log before it ends, if that is known.
+// Fills in what the segment's header tells. Returns where the WAL before it ends, if that is known.
 absl::StatusOr<std::optional<WalPosition>> InspectSegment(io::FileSystem& fs, ChainLink& link) {
   SegmentRange& range = link.range;
   MR_ASSIGN(const auto file, fs.OpenForReading(range.path));

@@ -9,7 +9,7 @@
 namespace millrace::wal {
 
 struct WalSummary {
-  // The bytes of each segment in the folder, by number.
+  // The bytes of each segment in the directory, by number.
   std::map<uint64_t, uint64_t> segments;
   // Just past the last record, or where the reading began.
   WalPosition end;

@@ -22,7 +22,7 @@ constexpr auto kDataLoss = absl::StatusCode::kDataLoss;
 constexpr std::string_view kFirst = "0000000001.wal";
 constexpr std::string_view kSecond = "0000000002.wal";
 
-// A log in the root of a simulated disk. Each segment has room for three pages of records.
+// A WAL in the root of a simulated disk. Each segment has room for three pages of records.
 class TestLog {
  public:
   explicit TestLog(uint64_t seed = 1) : fs(seed) { ConfigureLog(LogLevel::kError, {}); }
@@ -54,7 +54,7 @@ class TestLog {
     for (const std::string& record : records) Must(Append({record}));
   }
 
-  // The records, with a note in the place of each damage.
+  // The records, with a description in place of each damaged range.
   Records Scan() {
     Records seen;
     const auto intact = [&](std::string_view record, WalPosition) {

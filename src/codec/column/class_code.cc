@@ -18,7 +18,7 @@ constexpr unsigned kLargestSkipLog = 4;
 
 uint64_t Magnitude(int64_t value) { return static_cast<uint64_t>(value ^ (value >> 63)); }
 
-// Classes rise with the value, and mirror each other around -1/2.
+// Classes increase with the value, and are symmetric: v and -1 - v have the same rank.
 unsigned ClassOf(int64_t value, unsigned low_bits) {
   const uint64_t magnitude = Magnitude(value) >> low_bits;
   const unsigned raw_bits = std::bit_width(magnitude | 2) - 2;

@@ -1,7 +1,9 @@
 #pragma once
 
-// The entropy coder of integer columns. A value falls into one of 252 classes by its sign, its
-// magnitude and its second-highest bit. The class gets a Huffman code, and the other bits stay raw.
+// The entropy coder for integer columns. A value falls into one of 252 classes by its sign, its bit
+// width and its second-highest bit. The class gets a Huffman code, and the remaining bits are
+// stored raw. For example, with no extra low bits, 8 to 11 share a class, so 10 is that class's
+// code followed by the two bits 10.
 
 #include <array>
 #include <cstdint>

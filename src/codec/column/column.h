@@ -1,8 +1,15 @@
 #pragma once
 
-// Millrace's own encodings of a short column of numbers: see docs/formats/columns.md. Every column
-// comes back bit for bit. A column does not hold its own length, and an empty one takes no bytes.
-// A reader that meets bad bytes fails `in`, and leaves unspecified values in `out`.
+// Lossless encodings for short columns of numbers. docs/formats/columns.md specifies the bytes.
+//
+// A column starts with a tag that names its encoding, and an encoding may contain further columns.
+// The writer picks the encodings from a sample of the values. For example:
+//
+//   timestamps   1000, 16000, 31000, 46000   delta from 1000, then the constant 15000
+//   floats       0.25, 0.31, 0.27, 0.42      decimal with 2 places, then integers 25, 31, 27, 42
+//
+// A column does not store its length, and an empty one takes no bytes. On malformed bytes a reader
+// calls in.Fail(), and leaves unspecified values in `out`.
 
 #include <array>
 #include <cstdint>
@@ -22,7 +29,7 @@ using ColumnArray = std::array<T, kMaxColumnValues>;
 void PutIntegerColumn(std::span<const int64_t> values, ByteBuffer& out);
 void ReadIntegerColumn(ByteReader& in, std::span<int64_t> out);
 
-// Some of the indexes of a column, strictly rising. Their number is stored with them.
+// Writes a strictly increasing list of indexes into a column, with its length.
 void PutPositions(std::span<const int64_t> positions, ByteBuffer& out);
 // Returns the part of `out` that it filled. Each position is below `limit`, even after a failure.
 std::span<const int64_t> ReadPositions(ByteReader& in, size_t limit, ColumnArray<int64_t>& out);

@@ -120,7 +120,8 @@ void ExpectRoundTrips(List (*make)(std::mt19937_64&), uint64_t seeds) {
   }
 }
 
-// Changed bytes may decode or not. The sanitizers judge what the reader touches meanwhile.
+// Corrupted bytes may or may not decode. The point is that the sanitizers find no bad memory
+// access.
 template <typename List>
 void ExpectToWithstandDamage(List (*make)(std::mt19937_64&), uint64_t seeds) {
   for (uint64_t seed = 0; seed < seeds; ++seed) {

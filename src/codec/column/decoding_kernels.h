@@ -1,6 +1,6 @@
 #pragma once
 
-// The loops of a column's decoder that run on vectors. Each may leave a rest to its caller.
+// The SIMD loops of the column decoders. Each may leave some values at the end for its caller.
 
 #include <cstddef>
 #include <cstdint>

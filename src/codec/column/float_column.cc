@@ -8,6 +8,14 @@
 #include "codec/column/decoding_kernels.h"
 #include "codec/column/fill.h"
 
+// Most metric values are short decimals, so a float column is stored as integers where it can be.
+// Runs of equal values are collapsed first, and values with no decimal form are stored separately:
+//
+//   1.5, 2.25, stale marker, 3.0   a patch at position 2, then 150, 225, 300 with 2 decimal places
+//
+// If dividing does not give a value's exact bits, a column of corrections holds the difference. If
+// no number of decimal places helps, the raw bits are stored as an integer column.
+
 namespace millrace::codec {
 namespace {
 
@@ -31,7 +39,8 @@ constexpr FloatBits kNegativeZero = ToBits(-0.0);
 
 using Floats = std::span<const FloatBits>;
 
-// A value as digits / scale, and the steps from that double to the value's own bits.
+// A value as digits / scale, plus the difference between the bits of that quotient and of the
+// value.
 struct Decimal {
   int64_t digits;
   int64_t correction;
@@ -74,7 +83,7 @@ struct DecimalCost {
   size_t correction_bits = 0;
 };
 
-// The number of decimal places that suits most values, or none if their bits do as well.
+// The number of decimal places that suits most values, or nullopt if raw bits are no larger.
 std::optional<size_t> ChooseExponent(Floats values) {
   std::array<FloatBits, 16> storage;
   size_t count = 0;
@@ -87,7 +96,7 @@ std::optional<size_t> ChooseExponent(Floats values) {
   }
   const Floats sample(storage.data(), count);
 
-  // Raw bits shed their common trailing zeros, as those of a widened 32-bit float.
+  // Raw bits are cheaper if they share trailing zeros, as values converted from 32-bit floats do.
   size_t best_bits = count * std::max(24, 52 - std::countr_zero(all_bits));
   std::optional<size_t> best;
   for (size_t exponent = 0; exponent < kPowersOfTen.size(); ++exponent) {
@@ -113,7 +122,8 @@ void PutConstantFloat(FloatBits value, ByteBuffer& out) {
   PutFixed(out, value);
 }
 
-// Values with no decimal form, such as stale markers, are set aside, and spoil nothing.
+// Values with no decimal form, such as stale markers, are stored as patches, so they do not affect
+// how the others are encoded.
 void PutDecimals(Floats values, size_t exponent, ByteBuffer& out) {
   const double scale = kPowersOfTen[exponent];
   ColumnArray<int64_t> digits;

@@ -134,8 +134,8 @@ void ReadLayout(ByteReader& in, Histogram& histogram) {
     if (buckets > in.remaining()) return in.Fail();
     side.counts.assign(buckets, 0);
   }
-  // Readers index tables by the schema, and custom bounds by the spans. With nothing counted, a
-  // histogram is valid if its layout is.
+  // Readers index tables by the schema, and custom bounds by the spans, so the layout must be
+  // validated. With all counts zero, a histogram is valid exactly if its layout is.
   histogram.count = histogram.zero_count = histogram.sum = 0;
   if (histogram.schema > kMaxSchema || !NormalizeHistogram(histogram).ok()) in.Fail();
 }

@@ -1,7 +1,9 @@
 #pragma once
 
-// Native histograms, as one integer or float column for each field and each bucket. The rules of
-// codec/column/column.h hold here too.
+// Stores native histograms with one integer or float column for each field and each bucket, because
+// a bucket changes little from one scrape to the next. For example, three histograms with the
+// buckets (4, 9), (4, 11) and (5, 12) give the columns 4, 4, 5 and 9, 11, 12. The rules of
+// codec/column/column.h apply here too.
 
 #include <span>
 
@@ -10,10 +12,11 @@
 
 namespace millrace::codec {
 
-// A column of two histograms or more weighs at most this, which bounds the memory to decode it.
+// The maximum total HistogramWeight() of a column of two or more histograms. It bounds the memory
+// that decoding needs.
 inline constexpr size_t kMaxHistogramColumnWeight = 1 << 17;
 
-// Its buckets, spans and custom bounds together.
+// The total number of its buckets, spans and custom bounds.
 size_t HistogramWeight(const Histogram& histogram);
 
 // Whether its spans rise and cover its counts exactly, as those of a valid histogram do.

@@ -10,6 +10,15 @@
 #include "codec/column/decoding_kernels.h"
 #include "codec/column/fill.h"
 
+// An integer column is encoded in up to three stages:
+//
+//   1. Take differences zero, one or two times, whichever a sample suggests is smallest.
+//   2. If three quarters of the values are equal, store only the others, with their positions.
+//   3. Remove a common offset and factor, then use bit packing, varints or the class code.
+//
+// For example, timestamps 15 s apart with one late scrape become the differences 15000, 15000, ...,
+// 15003, 14997, 15000, ... These are stored as 15000 with two exceptions.
+
 namespace millrace::codec {
 namespace {
 
@@ -24,7 +33,7 @@ enum class IntegerTag : uint8_t {
 };
 
 constexpr int kMaxIntegerNesting = 6;
-// Shorter columns cannot pay for a code table, nor for a list of positions.
+// For shorter columns, a code table or a list of positions costs more than it saves.
 constexpr size_t kMinModelledValues = 12;
 
 using Integers = std::span<const int64_t>;
@@ -129,7 +138,8 @@ void PutFlat(Integers values, int64_t centre, ByteBuffer& out) {
   PutPacked(offsets, lowest, width, out);
 }
 
-// For values with no trend. `splits` is how often a common value may yet be taken out.
+// Writes values that have no trend. `splits` is how many more levels of sparse encoding are
+// allowed.
 void PutUnordered(Integers values, int splits, ByteBuffer& out);
 
 void PutPositionList(Integers positions, int splits, ByteBuffer& out) {
@@ -200,7 +210,8 @@ int ChooseDeltaOrder(Integers values) {
     samples[2][i] = WrappingSub(samples[1][i], WrappingSub(at[1], at[0]));
   }
   const auto bits = [&](int order) { return EstimateBits({samples[order].data(), count}); };
-  // A sample can miss rare steps, which only differences keep rare. So the first order wins ties.
+  // The sample can miss a rare level shift, which changes one difference but many raw values. So
+  // the first order wins ties.
   const size_t first_order = bits(1);
   if (first_order == 0 || values.size() < kMinModelledValues) return 1;
   if (bits(0) < first_order) return 0;

@@ -7,8 +7,8 @@
 
 namespace millrace::codec {
 
-// Every bucket that any of several histograms has on one side. The histograms of a chunk share one
-// layout.
+// The union of the positive, or of the negative, buckets of several histograms. All histograms of a
+// chunk share one layout.
 class BucketLayout {
  public:
   // The spans of the first side added, until another brings a new bucket.

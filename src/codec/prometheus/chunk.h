@@ -39,8 +39,8 @@ struct PromChunkView {
   std::string_view bytes;
 };
 
-// Whether `value` fits a signed field of `bits` bits. These formats shift the usual range up by
-// one.
+// Whether `value` fits a signed field of `bits` bits. In these formats the range is one higher than
+// in two's complement: 3 bits hold -3 to 4.
 constexpr bool FitsPromField(int64_t value, unsigned bits) {
   return (static_cast<uint64_t>(value) + (uint64_t{1} << (bits - 1)) - 1) >> bits == 0;
 }

@@ -18,7 +18,7 @@ absl::Status CheckChunkEnd(const MsbBitReader& in, size_t size, bool windows_ok)
   return windows_ok ? absl::OkStatus() : BrokenChunk("has a float of more than 64 bits");
 }
 
-// A number that is stored as changes of its step.
+// A number that is stored with delta-of-delta encoding.
 struct SteppedNumber {
   int64_t Advance(int64_t change) {
     step = WrappingAdd(step, change);
@@ -126,7 +126,7 @@ class Xor2SampleReader {
   MsbBitReader in_;
   SteppedNumber time_;
   XorWindowReader window_;
-  FloatBits live_value_ = 0;  // The last that was no stale marker.
+  FloatBits live_value_ = 0;  // The last value that was not a stale marker.
 };
 
 class HistogramSampleReader {

@@ -12,7 +12,7 @@
 
 namespace millrace::codec {
 
-// Samples of one chunk, in its order. As long as `times`, or empty, are the other columns.
+// The samples of one chunk, in the chunk's order. Each other column is empty or as long as `times`.
 struct PromSamplesView {
   std::span<const Timestamp> times;
   std::span<const FloatBits> values;

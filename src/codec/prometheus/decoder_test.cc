@@ -15,7 +15,7 @@
 namespace millrace::codec {
 namespace {
 
-// Ones and zeros, with spaces for the eye, padded to whole bytes.
+// Bytes from a string of ones and zeros, padded to whole bytes. Spaces are ignored.
 std::string BytesOfBits(std::string bits) {
   std::erase(bits, ' ');
   bits.resize(BytesForBits(bits.size()) * 8, '0');

@@ -49,7 +49,7 @@ class HistogramChunkEncoder {
   const size_t full_bytes_;
   const size_t full_samples_;
   std::deque<Queued> queue_;
-  size_t live_ = 0;  // Queued histograms that are no stale markers.
+  size_t live_ = 0;  // The queued histograms that are not stale markers.
   BucketLayout positive_;
   BucketLayout negative_;
   ByteBuffer bytes_;

@@ -15,7 +15,7 @@ class XorChunkEncoder {
 
   bool empty() const { return count_ == 0; }
 
-  // Adds samples, at rising times, until the chunk is full. Returns how many.
+  // Adds samples, at increasing times, until the chunk is full. Returns how many.
   size_t Append(std::span<const Timestamp> times, std::span<const FloatBits> values);
 
   // Ends the chunk, which must not be empty, and starts the next.

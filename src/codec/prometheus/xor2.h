@@ -15,7 +15,7 @@ class Xor2ChunkEncoder {
 
   bool empty() const { return count_ == 0; }
 
-  // Adds samples, at rising times, until the chunk is full. Returns how many. `start_times` is
+  // Adds samples, at increasing times, until the chunk is full. Returns how many. `start_times` is
   // empty if no sample has one.
   size_t Append(std::span<const Timestamp> times, std::span<const FloatBits> values,
                 std::span<const Timestamp> start_times);
@@ -34,7 +34,7 @@ class Xor2ChunkEncoder {
     ChunkStartTimes starts;
     Timestamp time = 0;
     int64_t interval = 0;
-    FloatBits live_value = 0;  // The last that was no stale marker.
+    FloatBits live_value = 0;  // The last value that was not a stale marker.
   };
 
   State StartChunk(Timestamp time, FloatBits value);

@@ -23,8 +23,8 @@ struct PromSample {
 // for the others. Throws if the chunk is broken.
 std::vector<PromSample> DecodePromChunk(PromEncoding encoding, std::string_view bytes);
 
-// What is left of a histogram in any chunk: no hint but gauge, no empty bucket, one span for each
-// bucket, and of a stale marker only its type.
+// Reduces a histogram to what every chunk encoding preserves: no hint except gauge, no empty
+// buckets, one span for each bucket, and only the type of a stale marker.
 Histogram ChunkEssence(Histogram histogram);
 
 }  // namespace millrace::codec

@@ -8,7 +8,7 @@
 
 namespace millrace::io {
 
-// The bytes of one simulated file: what reads see, what the disk holds, and what is on its way.
+// The bytes of one simulated file: what reads see, what is on the disk, and what is not yet synced.
 class SimContents {
  public:
   // A sector reaches the disk whole or not at all.

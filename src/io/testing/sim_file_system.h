@@ -15,7 +15,7 @@ struct SimCounters {
   uint64_t bytes_written = 0;
   uint64_t bytes_read = 0;
   uint64_t files_opened = 0;  // Created ones too.
-  uint64_t syncs = 0;         // Of files and folders.
+  uint64_t syncs = 0;         // Of files and directories.
   uint64_t injected_errors = 0;
 };
 

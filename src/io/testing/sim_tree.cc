@@ -84,7 +84,8 @@ void SimTree::Change(std::vector<SimName> names) {
 }
 
 void SimTree::SyncDir(const SimNode& dir) {
-  // A rename between folders takes along the earlier changes of its name in the other folder.
+  // A rename between directories takes along the earlier changes of its name in the other
+  // directory.
   std::vector<SimName> synced;  // Newest first.
   for (size_t i = unsynced_.size(); i-- > 0;) {
     NameChange& change = unsynced_[i];

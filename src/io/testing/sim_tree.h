@@ -14,7 +14,7 @@
 
 namespace millrace::io {
 
-// A simulated file or folder.
+// A simulated file or directory.
 struct SimNode {
   using Entries = std::map<std::string, std::shared_ptr<SimNode>, std::less<>>;
 
@@ -27,7 +27,7 @@ struct SimNode {
   Entries durable_entries;
 };
 
-// A name in a folder, and what it refers to, if anything.
+// A name in a directory, and what it refers to, if anything.
 struct SimName {
   std::shared_ptr<SimNode> dir;
   std::string name;

@@ -9,7 +9,7 @@
 
 namespace millrace::io {
 
-// A new folder on the real file system, removed with all in it.
+// A new directory on the real file system, removed with all in it.
 class TempDir {
  public:
   TempDir() : path_(JoinPath(::testing::TempDir(), "millrace-XXXXXX")) {

@@ -18,8 +18,8 @@ enum WireType : uint8_t {
 
 constexpr uint32_t FieldTag(uint32_t number, WireType type) { return number << 3 | type; }
 
-// Walks the fields of a protobuf message. It takes all that libprotobuf does, unknown groups
-// included, which protozero refuses. A field whose tag the caller does not know is thereby skipped.
+// Iterates over the fields of a protobuf message. It accepts everything that libprotobuf does,
+// including unknown groups, which protozero rejects. To skip a field, the caller just ignores it.
 class FieldReader {
  public:
   explicit FieldReader(std::string_view message) : in_(message) {}

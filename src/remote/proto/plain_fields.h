@@ -1,7 +1,7 @@
 #pragma once
 
-// Reads protobuf fields in the shortest encoding, which senders nearly always use, with few
-// branches. What does not fit is left to FieldReader.
+// The fast path for protobuf fields in their shortest encoding, which clients nearly always use.
+// Anything else falls back to FieldReader.
 
 #include "model/time.h"
 #include "model/value.h"
@@ -9,13 +9,15 @@
 
 namespace millrace::remote {
 
-// Loads run up to this far past a series, so a request's last one is left to the general path.
+// The fast path reads up to this many bytes past a series, so the end of a request uses the general
+// path.
 inline constexpr size_t kPlainLookAhead = 32;
 inline constexpr uint8_t kSampleField = FieldTag(2, kWireBytes);  // Of a series, in 1.0 and 2.0.
 
 inline uint8_t ByteAt(const char* at) { return static_cast<uint8_t>(*at); }
 
-// Reads a varint of one or two bytes. A longer one comes out as more than any request holds.
+// Reads a varint of one or two bytes. For a longer one it returns a number larger than any request,
+// which fails the caller's bounds check.
 inline size_t ReadShortVarint(const char*& at) {
   const size_t first = ByteAt(at);
   const size_t second = ByteAt(at + 1);
@@ -39,7 +41,7 @@ inline bool DecodeWordVarint(uint64_t word, size_t size, uint64_t& value) {
 // Whether the bytes from `field` to `end` are one sample, with a time and perhaps a value.
 inline bool DecodePlainSample(const char* field, const char* end, FloatBits& value,
                               Timestamp& time) {
-  // A zero value is left out, as often as not, so it is handled without a branch.
+  // Protobuf omits a zero value. That is too common to predict, so it is handled without a branch.
   const bool has_value = field[2] == FieldTag(1, kWireFixed64);
   value = Load<FloatBits>(field + 3) & (0 - uint64_t{has_value});
   const char* const time_field = field + 2 + 9 * size_t{has_value};

@@ -12,8 +12,9 @@ namespace millrace::remote {
 // Start timestamps need encodings 4 to 6, which only recent readers know.
 enum class ChunkStarts { kDropped, kKept };
 
-// Turns a series' samples into Prometheus's chunks, by the cut rules in docs/remote-read.md. The
-// samples' reset hints must be derived ones. Where batches end makes no difference.
+// Encodes a series' samples as Prometheus chunks, cut by the rules in docs/remote-read.md. The
+// reset hints must come from ResetHints::kDerived. The result does not depend on how the samples
+// are split into batches.
 class ChunkCutter {
  public:
   using Emit = absl::FunctionRef<void(const codec::PromChunkView&)>;

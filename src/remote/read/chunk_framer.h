@@ -24,7 +24,7 @@ class ChunkFramer {
   std::string_view frames() const { return frames_.view(); }
   void ClearFrames() { frames_.clear(); }
 
-  // With the frame that is still open.
+  // The size of the complete frames and the open one.
   size_t held_bytes() const { return frames_.size() + series_.size(); }
   size_t capacity() const { return frames_.capacity() + series_.capacity(); }
 

@@ -28,7 +28,7 @@ absl::StatusOr<ByteBuffer> ReadSnappyBlock(ByteSource& in, size_t limit_bytes) {
       return absl::OutOfRangeError(Cat("the reply of samples is over ", limit_bytes, " bytes"));
     }
   }
-  // A block has at least its length, so this is some other server's answer to any request.
+  // Even an empty snappy block has its length, so this reply is not from a remote-read endpoint.
   if (block.empty()) return absl::InvalidArgumentError("the reply is empty");
   return block;
 }

@@ -16,7 +16,8 @@ namespace millrace::remote {
 std::string EncodeReadRequest(const Selector& selector, TimeRange range);
 
 struct SamplesReplyVisitor {
-  // Gets the batches of one series in a row, by rising time. `entry` counts the series from one.
+  // Gets the batches of one series in a row, by increasing time. `entry` counts the series from
+  // one.
   absl::FunctionRef<absl::Status(uint64_t entry, LabelsView, const storage::SampleBatchView&)>
       samples;
   // Gets the number of a series' samples that are not valid, and the first one's cause.

@@ -38,7 +38,7 @@ struct TestRead {
   Executor* helpers = nullptr;
 };
 
-// What a reply carries of a query's result.
+// The part of a query's result that a remote-read reply can represent.
 storage::StoreContents ExpectedReply(const storage::Queryable& source, const ReadQuery& query,
                                      ReadForm form) {
   storage::StoreContents contents =

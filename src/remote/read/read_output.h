@@ -5,7 +5,8 @@
 
 namespace millrace::remote {
 
-// Hands a reply to its writer in pieces that are worth a system call and do not hold it for long.
+// Buffers and splits a reply, so that each write is large enough to be worth a system call and
+// small enough not to block for long.
 class ReplyOutput {
  public:
   static constexpr size_t kMinWriteBytes = 64 << 10;  // Except for the last.

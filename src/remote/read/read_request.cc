@@ -8,7 +8,8 @@
 namespace millrace::remote {
 namespace {
 
-// A few bytes on the wire become a compiled expression or a selection, so size alone is no bound.
+// A few bytes of a request can cause a regex compilation or an index search, so a limit on its size
+// does not bound the work.
 constexpr size_t kMaxQueriesAndMatchers = 10'000;
 
 absl::Status CheckWellFormed(const FieldReader& fields, std::string_view message_name) {

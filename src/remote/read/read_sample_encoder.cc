@@ -70,7 +70,7 @@ void PutFloatSamples(const storage::SampleBatchView& batch, SnappyPiece& piece) 
       const uint32_t changed = (std::bit_width(time_change | 1) + 6) * 37 >> 8;  // Divides by 7.
       const uint32_t literal = kValueAndTagBytes - kept + changed;
       at = StoreNearCopy(at, size, owed + kSampleHeadBytes + kept);
-      // Each store overwrites what the one before wrote too much.
+      // Each store writes too many bytes, and the next one overwrites the excess.
       Store(at + 1, value >> (8 * kept % 64));
       Store(at + kValueAndTagBytes - kept, kTimeTag | LowVarintBytes(time) << 8);
       at = Store<uint8_t>(at, SnappyPiece::kLiteral | (literal - 1) << 2) + literal;

@@ -10,9 +10,13 @@
 
 namespace millrace::remote {
 
-// Writes series as the fields of a QueryResult, straight into snappy's elements. The protobuf
-// itself never exists, and nothing is searched for: a sample repeats most of the one before it,
-// labels most of the labels before them, and a constant often all of another from the same scrapes.
+// Writes series as the fields of a QueryResult, directly in snappy's compressed form. It never
+// builds the uncompressed protobuf or searches for matches, because it knows what repeats: a sample
+// repeats most of the previous sample, labels repeat most of the previous labels, and a constant
+// series often repeats all samples of another from the same target.
+//
+// For example, a sample with an unchanged value is one copy from the previous sample, followed by a
+// literal with the two or three bytes of the timestamp that changed.
 class SampleEncoder {
  public:
   // `piece` must be empty, and outlive the encoder.

@@ -11,7 +11,8 @@ namespace millrace::remote {
 namespace {
 
 constexpr size_t kMaxSnappyBytes = std::numeric_limits<uint32_t>::max();
-// Samples and series between two looks at the clock, the limits and the other workers.
+// How much work is done between checks of the deadline, the limits and other workers' errors. A
+// sample counts as 1.
 constexpr size_t kWorkPerCheck = 16 << 10;
 constexpr size_t kWorkPerSeries = 32;
 
@@ -48,7 +49,7 @@ class ResultJob {
     size_t expected_bytes = 0;
     for (size_t i = next_part_++; i < parts.size() && !failed_; i = next_part_++) {
       if (iter == nullptr) iter = set_.NewIterator();
-      // Neighbouring parts share cache lines, so each is filled apart.
+      // Fill a local part, because neighbouring parts share cache lines.
       ReplyPart part{.reservation = MemoryReservation(context_.memory)};
       part.piece.elements.reserve(expected_bytes);
       if (absl::Status status = Fill(i * series_per_part_, *iter, part); !status.ok()) {

@@ -6,8 +6,9 @@
 
 namespace millrace::remote {
 
-// A stretch of a snappy block, written by a caller who knows what repeats. Its copies reach back
-// only into itself, so pieces are made apart and joined behind the block's length.
+// A part of a snappy block, written by a caller that knows which bytes repeat. Its copies refer
+// only to its own bytes, so pieces can be built in parallel and concatenated after the block's
+// length.
 struct SnappyPiece {
   // The low bits of an element's first byte.
   static constexpr uint32_t kLiteral = 0;

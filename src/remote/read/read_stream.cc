@@ -34,7 +34,8 @@ class RunEncoder {
     run_bytes_ = 0;
   }
 
-  // Only the lane whose frames go out next may let its open frame grow without a pause.
+  // Encodes until the run ends or about kPauseBytes are buffered. For the run that is sent next,
+  // the open frame does not count, so that it always makes progress.
   void Fill(bool is_next_out) {
     if (status_.ok()) status_ = Encode(is_next_out);
   }

@@ -15,7 +15,7 @@ namespace millrace::remote {
 // body is InvalidArgument; one that would pass the limit is OutOfRange, before it is allocated for.
 class Decompressor {
  public:
-  // Is told a size before that is allocated. Its error ends the call.
+  // Called with a size before that much is allocated. An error cancels the decompression.
   using Reserve = std::function<absl::Status(uint64_t bytes)>;
 
   // `limit_flag` names the limit in errors, and must outlive this.

@@ -38,7 +38,8 @@ struct WriteDecoder::State {
         v2(batch, given),
         reservation(given.memory) {}
 
-  // For all that a request becomes on its way to the log. The largest may have the whole budget.
+  // Reserves memory for every copy of a request on its way to the WAL. The reservation is capped at
+  // the whole budget, so the largest request can still run alone.
   absl::Status Reserve(uint64_t decoded_bytes) {
     constexpr size_t kMaxExpansion = 8;
     if (decoded_bytes > limits.affordable_bytes) return TooLargeForMemory(limits);
@@ -82,13 +83,13 @@ absl::StatusOr<storage::WriteBatch*> WriteDecoder::DecodeMessage(std::string_vie
 }
 
 void WriteDecoder::Trim() {
-  // Above the largest requests that senders make by default.
+  // Above the largest requests that clients make by default.
   constexpr size_t kMaxKeptBytes = 16 << 20;
   const size_t held = state_->decompressor.capacity_bytes() + state_->batch.rows.capacity_bytes() +
                       state_->batch.keys.capacity() * sizeof(Fingerprint) +
                       state_->batch.metadata.capacity() * sizeof(MetadataView) +
                       state_->v2.capacity_bytes();
-  // Each thread keeps this much, and no lease covers it.
+  // Each thread may keep this much between requests, outside any reservation.
   const MemoryBudget* const memory = state_->limits.memory;
   const size_t max_kept =
       memory != nullptr ? std::min(kMaxKeptBytes, memory->limit() / 32) : kMaxKeptBytes;

@@ -11,8 +11,9 @@ namespace millrace::remote {
 
 absl::Status BrokenProtobuf(std::string_view message_name);
 
-// The parts of a request that remote write 1.0 and 2.0 share: it turns them into a batch's rows,
-// or its refusals. An error means broken protobuf, or too many rows.
+// Decodes the samples, histograms, exemplars and metadata that remote write 1.0 and 2.0 have in
+// common. Valid ones go into the batch, and invalid ones into its rejections. An error means
+// malformed protobuf, or too many rows.
 class RowDecoder {
  public:
   RowDecoder(storage::WriteBatch& batch, WriteProtocol protocol, const WriteLimits& limits);
@@ -28,7 +29,8 @@ class RowDecoder {
                    std::string_view unit);
   void Reject(uint32_t series, std::string_view cause);
 
-  // Things that can be sent in a byte or two take tens of bytes here, so their number is bounded.
+  // An item that takes a byte or two in a request takes tens of bytes in memory, so their number is
+  // limited.
   absl::Status CheckCount(size_t count, std::string_view of) const {
     return count <= max_items_ ? absl::OkStatus() : TooMany(of);
   }

@@ -32,7 +32,7 @@ bool ReadLabel(std::string_view message, std::vector<LabelView>& out) {
 
 }  // namespace
 
-// The shape that senders nearly always use: the labels, then one sample, in the shortest encoding.
+// The shape that clients nearly always use: the labels, then one sample, in the shortest encoding.
 // Decodes such series for as long as they last, and returns the rest of the request.
 std::string_view WriteV1Decoder::DecodePlainSeries(std::string_view request) {
   const char* at = request.begin();

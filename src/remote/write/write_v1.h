@@ -7,8 +7,11 @@
 
 namespace millrace::remote {
 
-// Decodes prometheus.WriteRequest. A series' labels are one run of bytes that repeats at every
-// scrape, so that run is fingerprinted, and parsed only if the sink asks.
+// Decodes remote write 1.0 (prometheus.WriteRequest). A series' labels are one run of bytes that
+// repeats at every scrape, so that run is fingerprinted, and parsed only if the appender asks:
+//
+//   0a <size>   0a <size> label   0a <size> label   12 <size> sample
+//   series      \------ fingerprinted as is -----/  decoded into a row
 class WriteV1Decoder final : public storage::LabelSource {
  public:
   WriteV1Decoder(storage::WriteBatch& batch, const WriteLimits& limits)

@@ -122,7 +122,7 @@ void WriteV2Decoder::AddMetadata(uint32_t series, const MetadataRefs& metadata) 
   const std::span<const uint32_t> refs = RefsOf(series);
   size_t at = 0;
   while (at < refs.size() && symbols_[refs[at]].text != kMetricNameLabel) at += 2;
-  // The sink refuses a series without a name.
+  // The appender rejects a series without a name.
   if (at == refs.size() || symbols_[refs[at + 1]].text.empty()) return;
   if (!seen_metadata_.emplace(refs[at + 1], metadata.type, metadata.help, metadata.unit).second)
     return;
@@ -139,8 +139,8 @@ void WriteV2Decoder::AddKey(std::span<const Fingerprint> symbol_keys) {
                     storage::kRemoteWrite2Key));
 }
 
-// The shape that senders nearly always use: short references, one sample, and perhaps metadata.
-// Adds nothing of any other series, or of one that is wrong in any way.
+// The fast path, for what clients nearly always send: short references, one sample, and perhaps
+// metadata. Returns false, and adds nothing, for any other series or an invalid one.
 bool WriteV2Decoder::DecodePlainSeries(std::string_view message) {
   const char* at = message.begin() + 1;
   const size_t refs_size = ReadShortVarint(at);

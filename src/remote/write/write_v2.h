@@ -10,8 +10,12 @@
 
 namespace millrace::remote {
 
-// Decodes io.prometheus.write.v2.Request. Each symbol is fingerprinted once, and a series' key is
-// the fingerprint of its symbols' fingerprints.
+// Decodes remote write 2.0 (io.prometheus.write.v2.Request), in which labels are indexes into the
+// request's symbol table. The indexes differ between requests, so they cannot be the key. Instead,
+// each symbol is fingerprinted once, and a series' key is the fingerprint of those:
+//
+//   symbols   "", "__name__", "up", "job", "api"
+//   series    1, 2, 3, 4   has the key F(F("__name__"), F("up"), F("job"), F("api"))
 class WriteV2Decoder final : public storage::LabelSource {
  public:
   WriteV2Decoder(storage::WriteBatch& batch, const WriteLimits& limits)
@@ -25,7 +29,7 @@ class WriteV2Decoder final : public storage::LabelSource {
   absl::Status Decode(std::string_view request);
   absl::Status ReadLabels(uint32_t series_number, std::vector<LabelView>& out) const override;
 
-  // Of its larger buffers.
+  // The memory of its larger buffers.
   size_t capacity_bytes() const {
     return symbols_.capacity() * sizeof(Symbol) + refs_.capacity() * sizeof(uint32_t) +
            parts_.capacity() * sizeof(Part);
