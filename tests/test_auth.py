@@ -43,7 +43,7 @@ def test_a_refused_request_changes_nothing_and_is_counted(guarded):
     assert guarded.request("POST", DELETE, None, basic(password="guess")).status == 401
     assert guarded.request("HEAD", "/api/v1/labels", None, bearer("guess")).status == 401
     weak = guarded.request("POST", "/api/v1/import", b"n 1 1\n", bearer(TOKENS["admin"]))
-    assert (weak.status, weak.body) == (403, b'the token "admin" lacks the write right\n')
+    assert (weak.status, weak.body) == (403, b'the token "admin" lacks the write permission\n')
     assert stored(guarded) == model(SENT)
     for cause, count in {"missing": 1, "wrong": 2, "lacks_right": 1, "cross_site": 0}.items():
         assert (

@@ -39,7 +39,7 @@ def test_each_command_takes_each_kind_of_credential(start, ca, monkeypatch):
 
     assert "certificate required" in failure("import", *trusting, token, data)
     assert "401" in failure("import", *known, data)
-    assert "lacks the read right" in failure("export", *known, token, "--format=csv")
+    assert "lacks the read permission" in failure("export", *known, token, "--format=csv")
     assert "needs a user" in failure("query", *known, "m")
 
     assert run_millrace("import", *known, token, data).returncode == 0
@@ -48,12 +48,34 @@ def test_each_command_takes_each_kind_of_credential(start, ca, monkeypatch):
     monkeypatch.setenv("MILLRACE_BEARER_TOKEN", TOKENS["read"])
     assert "100000" in run_millrace(*count).stdout
     assert "100000" in run_millrace(*count, *user).stdout
-    assert 'lacks the read right"' in failure(*count, token)
+    assert 'lacks the read permission"' in failure(*count, token)
     monkeypatch.setenv("MILLRACE_USERNAME", "alice")
     monkeypatch.setenv("MILLRACE_PASSWORD", PASSWORD)
     assert "not both" in failure(*count)
     monkeypatch.delenv("MILLRACE_BEARER_TOKEN")
     assert "100000" in run_millrace(*count).stdout
+
+
+def test_a_secret_file_may_have_a_byte_order_mark_but_may_not_be_utf_16(start, tmp_path):
+    token = TOKENS["read"]
+    (tmp_path / "token").write_text(token + "\r\n", "utf-8-sig")
+    tokens = {"reader": {"token_file": str(tmp_path / "token"), "rights": ["read"]}}
+    server = start_secured(start, tmp_path, {**AUTH, "bearer_tokens": tokens}, headers=basic())
+    secret = tmp_path / "secret"
+    for text, *flags in (
+        (token, f"--bearer-token-file={secret}"),
+        (PASSWORD, "--username=alice", f"--password-file={secret}"),
+    ):
+        query = ["query", f"--url=http://{server.address}", *flags, "1"]
+        secret.write_text(text + "\r\n", "utf-8-sig")
+        assert run_millrace(*query).returncode == 0
+        for encoding in "utf-16", "utf-16-le", "utf-16-be":
+            secret.write_text(text, encoding)
+            assert "-file: the file is UTF-16" in failure(*query)
+
+    web_config = tmp_path / "utf-16.yml"
+    web_config.write_text("bearer_tokens: {a: {token_file: secret, rights: [read]}}")
+    assert "the file is UTF-16" in failure("check-config", f"--web.config.file={web_config}")
 
 
 def test_the_source_of_a_copy_has_credentials_of_its_own(start, server, ca, monkeypatch):

@@ -13,19 +13,19 @@
 namespace millrace::api {
 namespace {
 
+using enum http::Permission;
+
 constexpr size_t kAdminThreads = 4;
 constexpr size_t kMaxWaitingAdminRequests = 100;
 
 http::Response NotReady() {
-  return http::Response::TryAgain("Millrace is not ready: it is replaying its log.");
+  return http::Response::TryAgain("Millrace is not ready: it is replaying its WAL.");
 }
 
-void Healthy(const http::RequestView&, http::ResponseWriter& writer) {
-  writer.Reply(http::Response::Text(200, "Millrace is healthy."));
-}
-
-void Ready(db::Db&, const http::RequestView&, http::ResponseWriter& writer) {
-  writer.Reply(http::Response::Text(200, "Millrace is ready."));
+http::Handler Always(http::Response response) {
+  return [response = std::move(response)](const http::RequestView&, http::ResponseWriter& writer) {
+    writer.Reply(response);
+  };
 }
 
 }  // namespace
@@ -50,11 +50,12 @@ std::vector<http::Route> Api::Routes() {
   const DbHandler import_data = std::bind_front(&ImportRoute::Import, &import_);
   const QueryableHandler export_data = std::bind_front(&ExportRoute::Export, &export_);
   const DbHandler store_state = std::bind_front(&StoreMonitor::AnswerStore, &monitor_);
-  const DbHandler finish_resync = std::bind_front(&Api::FinishResync, this);
+  const http::Handler metrics = std::bind_front(&StoreMonitor::AnswerMetrics, &monitor_);
+  const http::Handler refuse_get = std::bind_front(&WriteRoute::AnswerGet, &write_);
   // A redirect that drops the path brings a write here.
   const http::Handler root = [this](const http::RequestView& request,
                                     http::ResponseWriter& writer) {
-    if (WriteRoute::IsFromSender(request)) return write_.AnswerGet(request, writer);
+    if (WriteRoute::HasRemoteWriteHeaders(request)) return write_.AnswerGet(request, writer);
     ServeWebUi(request, writer);
   };
   const http::BodyLimit write_limit = {options_.write.max_decoded_bytes,
@@ -66,52 +67,35 @@ std::vector<http::Route> Api::Routes() {
   importing.has_waiting = std::bind_front(&ImportRoute::has_waiting, &import_);
   std::vector<http::Route> routes = {
       Writing("/api/v1/write", storage::IngestProtocol::kRemoteWrite, write, write_limit),
-      {http::Permission::kWrite,
-       {"GET"},
-       "/api/v1/write",
-       std::bind_front(&WriteRoute::AnswerGet, &write_)},
-      {http::Permission::kRead, {"POST"}, "/api/v1/read", Reading(read), read_limit},
+      {kWrite, {"GET"}, "/api/v1/write", refuse_get},
+      {kRead, {"POST"}, "/api/v1/read", Reading(read), read_limit},
       importing,
-      {http::Permission::kRead, {"GET", "POST"}, "/api/v1/export", Reading(export_data)},
-      {http::Permission::kRead, {"GET"}, "/", root},
-      {http::Permission::kRead, {"GET"}, "/assets/*", ServeWebUiAsset},
-      {http::Permission::kPublic, {"GET"}, "/-/healthy", Healthy},
-      {http::Permission::kPublic, {"GET"}, "/-/ready", WhenInSync(WhenReady(Ready))},
-      {http::Permission::kAdmin, {"POST", "PUT"}, "/-/whole", WhenReady(finish_resync)},
-      {http::Permission::kAdmin,
-       {"POST", "PUT"},
-       "/-/reload",
-       WhenReady(std::bind_front(&Api::Reload, this))},
-      {http::Permission::kRead,
+      {kRead, {"GET", "POST"}, "/api/v1/export", Reading(export_data)},
+      {kRead, {"GET"}, "/", root},
+      {kRead, {"GET"}, "/assets/*", ServeWebUiAsset},
+      {kPublic, {"GET"}, "/-/healthy", Always(http::Response::Text(200, "Millrace is healthy."))},
+      {kPublic,
        {"GET"},
-       "/metrics",
-       std::bind_front(&StoreMonitor::AnswerMetrics, &monitor_)},
-      {http::Permission::kRead, {"GET"}, "/api/v1/status/store", WhenReady(store_state)},
-      {http::Permission::kAdmin, {"POST", "PUT"}, tsdb + "delete_series", Admin(PlanDeleteSeries)},
-      {http::Permission::kAdmin,
+       "/-/ready",
+       WhenInSync(Always(http::Response::Text(200, "Millrace is ready.")))},
+      {kAdmin,
        {"POST", "PUT"},
-       tsdb + "clean_tombstones",
-       Admin(PlanCleanTombstones)},
-      {http::Permission::kAdmin,
-       {"POST", "PUT"},
-       tsdb + "snapshot",
-       WhenInSync(Admin(PlanSnapshot))},
-      {http::Permission::kAdmin, {"GET"}, tsdb + "snapshots", Admin(PlanListSnapshots)},
-      {http::Permission::kAdmin, {"DELETE"}, tsdb + "snapshots/*", Admin(PlanDeleteSnapshot)},
-      {http::Permission::kAdmin,
-       {"GET", "POST"},
-       tsdb + "retention_dry_run",
-       Admin(PlanRetentionDryRun)},
+       "/-/whole",
+       InBackground(std::bind_front(&Api::PlanEndResync, this))},
+      {kAdmin, {"POST", "PUT"}, "/-/reload", InBackground(std::bind_front(&Api::PlanReload, this))},
+      {kRead, {"GET"}, "/metrics", metrics},
+      {kRead, {"GET"}, "/api/v1/status/store", WhenReady(store_state)},
+      {kAdmin, {"POST", "PUT"}, tsdb + "delete_series", Admin(PlanDeleteSeries)},
+      {kAdmin, {"POST", "PUT"}, tsdb + "clean_tombstones", Admin(PlanCleanTombstones)},
+      {kAdmin, {"POST", "PUT"}, tsdb + "snapshot", WhenInSync(Admin(PlanSnapshot))},
+      {kAdmin, {"GET"}, tsdb + "snapshots", Admin(PlanListSnapshots)},
+      {kAdmin, {"DELETE"}, tsdb + "snapshots/*", Admin(PlanDeleteSnapshot)},
+      {kAdmin, {"GET", "POST"}, tsdb + "retention_dry_run", Admin(PlanRetentionDryRun)},
   };
   AddQueryRoutes(routes);
   const http::Response openapi(200, "application/yaml",
                                DescribeAsOpenApi(routes, options_.query_api.version));
-  routes.push_back({http::Permission::kRead,
-                    {"GET"},
-                    "/api/v1/openapi.yaml",
-                    [openapi](const http::RequestView&, http::ResponseWriter& writer) {
-                      writer.Reply(openapi);
-                    }});
+  routes.push_back({kRead, {"GET"}, "/api/v1/openapi.yaml", Always(openapi)});
   return routes;
 }
 
@@ -119,18 +103,16 @@ void Api::AddQueryRoutes(std::vector<http::Route>& routes) {
   // A form may spell each byte of a query with three.
   const http::BodyLimit form_limit = {3 * options_.query_api.parse.max_bytes + (64 << 10),
                                       "--query.max-bytes"};
+  const http::Handler preflight = std::bind_front(&QueryRoutes::Preflight, &queries_);
   for (const QueryEndpoint& endpoint : QueryRoutes::Endpoints()) {
     const DbHandler serve = [this, &endpoint](db::Db& db, const http::RequestView& request,
                                               http::ResponseWriter& writer) {
       queries_.Serve(endpoint, db, *source_, request, writer);
     };
     const std::string path(endpoint.path);
-    routes.push_back({http::Permission::kRead, {"GET"}, path, WhenReady(serve), form_limit});
-    if (endpoint.takes_post) routes.back().methods.emplace_back("POST");
-    routes.push_back({http::Permission::kRead,
-                      {"OPTIONS"},
-                      path,
-                      std::bind_front(&QueryRoutes::Preflight, &queries_)});
+    routes.push_back({kRead, {"GET"}, path, WhenReady(serve), form_limit});
+    if (endpoint.has(QueryEndpoint::kPost)) routes.back().methods.emplace_back("POST");
+    routes.push_back({kRead, {"OPTIONS"}, path, preflight});
   }
 }
 
@@ -142,18 +124,18 @@ http::Handler Api::WhenReady(DbHandler handler) {
   };
 }
 
-http::Route Api::Writing(std::string path, storage::IngestProtocol channel, DbHandler handler,
+http::Route Api::Writing(std::string path, storage::IngestProtocol protocol, DbHandler handler,
                          std::optional<http::BodyLimit> limit) {
-  http::Handler when_ready = [this, channel, handler = std::move(handler)](
+  http::Handler when_ready = [this, protocol, handler = std::move(handler)](
                                  const http::RequestView& request, http::ResponseWriter& writer) {
     if (db::Db* db = db_) return handler(*db, request, writer);
-    RecordRefusedRequest(*options_.write_stats, channel, request.client, NotReady());
+    RecordRefusedRequest(*options_.write_stats, protocol, request.client, NotReady());
     writer.Reply(NotReady());
   };
-  http::Route route(http::Permission::kWrite, {"POST"}, std::move(path), std::move(when_ready),
+  http::Route route(kWrite, {"POST"}, std::move(path), std::move(when_ready),
                     limit.value_or(http::BodyLimit()), /*streams=*/!limit);
   route.on_rejection =
-      std::bind_front(RecordRefusedRequest, std::ref(*options_.write_stats), channel);
+      std::bind_front(RecordRefusedRequest, std::ref(*options_.write_stats), protocol);
   return route;
 }
 
@@ -162,9 +144,9 @@ http::Handler Api::WhenInSync(http::Handler handler) const {
   return [this, handler = std::move(handler)](const http::RequestView& request,
                                               http::ResponseWriter& writer) {
     if (db_ == nullptr) return writer.Reply(NotReady());
-    const absl::Status whole = options_.resync ? options_.resync->CheckInSync() : absl::OkStatus();
-    if (whole.ok()) return handler(request, writer);
-    writer.Reply(http::Response::TryAgain(std::string(whole.message())));
+    const absl::Status sync = options_.resync ? options_.resync->CheckInSync() : absl::OkStatus();
+    if (sync.ok()) return handler(request, writer);
+    writer.Reply(http::Response::TryAgain(std::string(sync.message())));
   };
 }
 
@@ -176,37 +158,35 @@ http::Handler Api::Reading(QueryableHandler handler) {
 }
 
 http::Handler Api::Admin(AdminPlanner plan) {
+  if (options_.enable_admin) return InBackground(std::move(plan));
+  return InBackground([](const http::RequestView&) {
+    return absl::UnavailableError("admin APIs disabled; start with --web.enable-admin-api");
+  });
+}
+
+http::Handler Api::InBackground(AdminPlanner plan) {
   return WhenReady([this, plan = std::move(plan)](db::Db& db, const http::RequestView& request,
                                                   http::ResponseWriter& writer) {
-    if (!options_.enable_admin) {
-      return writer.Reply(ApiError(
-          absl::UnavailableError("admin APIs disabled; start with --web.enable-admin-api")));
-    }
     absl::StatusOr<AdminAction> action = plan(request);
     if (!action.ok()) return writer.Reply(ApiError(action.status()));
     StartAdminAction(*std::move(action), db, writer);
   });
 }
 
-void Api::FinishResync(db::Db& db, const http::RequestView&, http::ResponseWriter& writer) {
-  AdminAction finish = [this](db::Db& filled,
-                              const storage::ReadContext&) -> absl::StatusOr<http::Response> {
-    if (options_.resync != nullptr) MR_TRY(options_.resync->Finish(filled));
+absl::StatusOr<AdminAction> Api::PlanEndResync(const http::RequestView&) const {
+  return [this](db::Db& db, const storage::ReadContext&) -> AdminResult {
+    if (options_.resync != nullptr) MR_TRY(options_.resync->Finish(db));
     return http::Response(204);
   };
-  StartAdminAction(std::move(finish), db, writer);
 }
 
-void Api::Reload(db::Db& db, const http::RequestView& request, http::ResponseWriter& writer) {
-  if (const absl::Status known = Parameters::Strictly(request, {}).status(); !known.ok())
-    return writer.Reply(ApiError(known));
-  AdminAction reload = [this](db::Db& open,
-                              const storage::ReadContext&) -> absl::StatusOr<http::Response> {
-    const absl::Status reloaded = options_.reload(open);
+absl::StatusOr<AdminAction> Api::PlanReload(const http::RequestView& request) const {
+  MR_TRY(Parameters::Strictly(request, {}).status());
+  return [this](db::Db& db, const storage::ReadContext&) -> AdminResult {
+    const absl::Status reloaded = options_.reload(db);
     if (reloaded.ok()) return http::Response(200);
     return http::Response::Text(500, Cat("failed to reload config: ", reloaded.message()));
   };
-  StartAdminAction(std::move(reload), db, writer);
 }
 
 void Api::StartAdminAction(AdminAction action, db::Db& db, http::ResponseWriter& writer) {

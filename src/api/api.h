@@ -65,13 +65,14 @@ class Api {
   void AddQueryRoutes(std::vector<http::Route>& routes);
   http::Handler WhenReady(DbHandler handler);
   // Without a limit, the body is streamed.
-  http::Route Writing(std::string path, storage::IngestProtocol channel, DbHandler handler,
+  http::Route Writing(std::string path, storage::IngestProtocol protocol, DbHandler handler,
                       std::optional<http::BodyLimit> limit);
   http::Handler WhenInSync(http::Handler handler) const;
   http::Handler Reading(QueryableHandler handler);
   http::Handler Admin(AdminPlanner plan);
-  void FinishResync(db::Db& db, const http::RequestView& request, http::ResponseWriter& writer);
-  void Reload(db::Db& db, const http::RequestView& request, http::ResponseWriter& writer);
+  http::Handler InBackground(AdminPlanner plan);
+  absl::StatusOr<AdminAction> PlanEndResync(const http::RequestView& request) const;
+  absl::StatusOr<AdminAction> PlanReload(const http::RequestView& request) const;
   void StartAdminAction(AdminAction action, db::Db& db, http::ResponseWriter& writer);
 
   const ApiOptions options_;

@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "api/json_text.h"
 #include "base/text.h"
 
 namespace millrace::api {
@@ -35,13 +34,7 @@ ApiErrorKind KindOf(absl::StatusCode code) {
 }
 
 http::Response ErrorResponse(ApiErrorKind kind, std::string_view message) {
-  return {kind.status, "application/json",
-          Cat(R"({"status":"error","errorType":")", kind.type, R"(","error":)", JsonString(message),
-              "}")};
-}
-
-std::string AnnotationsMember(std::string_view kind, std::span<const std::string> all) {
-  return all.empty() ? "" : Cat(",\"", kind, "s\":", AnnotationsJson(kind, all));
+  return {kind.status, "application/json", ErrorEnvelope(kind.type).Text("error", message).json()};
 }
 
 }  // namespace
@@ -58,13 +51,20 @@ std::string AnnotationsJson(std::string_view kind, std::span<const std::string> 
 
 std::string SuccessClosing(std::span<const std::string> warnings,
                            std::span<const std::string> infos) {
-  return Cat(AnnotationsMember("warning", warnings), AnnotationsMember("info", infos), "}");
+  JsonObject rest;
+  if (!warnings.empty()) rest.Json("warnings", AnnotationsJson("warning", warnings));
+  if (!infos.empty()) rest.Json("infos", AnnotationsJson("info", infos));
+  return warnings.empty() && infos.empty() ? "}" : "," + rest.json().substr(1);
 }
 
 std::string SuccessJson(std::string_view data) { return Cat(kSuccessOpening, data, "}"); }
 
 http::Response ApiSuccess(std::string_view data) {
   return {200, "application/json", SuccessJson(data)};
+}
+
+JsonObject ErrorEnvelope(std::string_view type) {
+  return JsonObject().Text("status", "error").Text("errorType", type);
 }
 
 http::Response ApiError(const absl::Status& status) {

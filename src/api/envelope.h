@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "api/json_object.h"
 #include "base/status.h"
 #include "http/net/message.h"
 
@@ -23,6 +24,8 @@ std::string SuccessClosing(std::span<const std::string> warnings,
 std::string SuccessJson(std::string_view data);
 http::Response ApiSuccess(std::string_view data);
 
+// {"status":"error","errorType":type}, to which the caller adds "error".
+JsonObject ErrorEnvelope(std::string_view type);
 // With the HTTP status and the errorType that Prometheus gives that kind of error.
 http::Response ApiError(const absl::Status& status);
 std::string_view ApiErrorType(absl::StatusCode code);

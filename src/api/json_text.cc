@@ -13,10 +13,10 @@ namespace millrace::api {
 namespace {
 
 char* WriteText(std::string_view text, char* out) { return std::ranges::copy(text, out).out; }
-char* WriteWhole(uint64_t number, char* out) { return std::to_chars(out, out + 20, number).ptr; }
+char* WriteInteger(uint64_t number, char* out) { return std::to_chars(out, out + 20, number).ptr; }
 
 char* WriteThousandths(uint64_t thousandths, char* out) {
-  out = WriteWhole(thousandths / 1000, out);
+  out = WriteInteger(thousandths / 1000, out);
   const auto fraction = static_cast<uint32_t>(thousandths % 1000);
   if (fraction == 0) return out;
   out[0] = '.';
@@ -36,7 +36,8 @@ char* WritePadded(double size, char* out) {
   return out + digits;
 }
 
-void AppendEscape(char32_t code, ByteBuffer& out) {
+template <typename Text>
+void AppendEscape(char32_t code, Text& out) {
   constexpr std::string_view kSpecial = "\"\\\n\r\t";
   constexpr std::string_view kLetters = "\"\\nrt";
   out.push_back('\\');
@@ -48,6 +49,24 @@ void AppendEscape(char32_t code, ByteBuffer& out) {
 }
 
 bool BreaksJson(char32_t code) { return code < 0x20 || code == '"' || code == '\\'; }
+
+template <typename Text>
+void AppendEscapedString(std::string_view text, Text& out) {
+  out.push_back('"');
+  while (!text.empty()) {
+    const auto lead = static_cast<uint8_t>(text[0]);
+    const auto [code, size] = lead < 0x80 ? Rune{lead, 1} : FirstRune(text);
+    const bool breaks_html =
+        code == '<' || code == '>' || code == '&' || code == 0x2028 || code == 0x2029;
+    if (BreaksJson(code) || breaks_html || (code == kBadRune && size == 1)) {
+      AppendEscape(code, out);
+    } else {
+      for (const char byte : text.substr(0, size)) out.push_back(byte);
+    }
+    text.remove_prefix(size);
+  }
+  out.push_back('"');
+}
 
 void AppendLabelText(std::string_view text, char after, ByteBuffer& out) {
   char* at = out.Room(text.size() + 3);
@@ -80,7 +99,7 @@ char* WriteSampleValue(double value, char* out) {
   if (size >= 0x1p53 && size < 1e21) return WritePadded(size, out);
   if (size < 0x1p53) {
     const auto whole = static_cast<int64_t>(size);
-    if (static_cast<double>(whole) == size) return WriteWhole(whole, out);
+    if (static_cast<double>(whole) == size) return WriteInteger(whole, out);
   }
   // No two decimals of at most 15 digits read back as the same double, so this one is the shortest.
   if (size < 1e12) {
@@ -114,27 +133,12 @@ void AppendJsonLabels(LabelsView labels, ByteBuffer& out) {
   out.back() = '}';
 }
 
-void AppendJsonString(std::string_view text, ByteBuffer& out) {
-  out.push_back('"');
-  while (!text.empty()) {
-    const auto lead = static_cast<uint8_t>(text[0]);
-    const auto [code, size] = lead < 0x80 ? Rune{lead, 1} : FirstRune(text);
-    const bool breaks_html =
-        code == '<' || code == '>' || code == '&' || code == 0x2028 || code == 0x2029;
-    if (BreaksJson(code) || breaks_html || (code == kBadRune && size == 1)) {
-      AppendEscape(code, out);
-    } else {
-      WriteText(text.substr(0, size), out.Extend(size));
-    }
-    text.remove_prefix(size);
-  }
-  out.push_back('"');
-}
+void AppendJsonString(std::string_view text, ByteBuffer& out) { AppendEscapedString(text, out); }
 
 std::string JsonString(std::string_view text) {
-  ByteBuffer json;
-  AppendJsonString(text, json);
-  return std::string(json.view());
+  std::string json;
+  AppendEscapedString(text, json);
+  return json;
 }
 
 std::string_view ApiNameOf(MetricType type) {

@@ -27,8 +27,6 @@ void AppendJsonLabels(LabelsView labels, ByteBuffer& out);
 void AppendJsonString(std::string_view text, ByteBuffer& out);
 std::string JsonString(std::string_view text);
 
-inline const char* JsonBool(bool value) { return value ? "true" : "false"; }
-
 // [a,b,c], with to_json(item) for each.
 template <typename Items, typename ToJson>
 std::string JsonList(const Items& items, ToJson to_json) {

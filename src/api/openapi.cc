@@ -20,22 +20,22 @@ std::string DescribeAsOpenApi(std::span<const http::Route> routes, std::string_v
     if (route.path.find('*') != std::string::npos) {
       JsonObject name;
       name.Text("name", "name").Text("in", "path").Bool("required", true);
-      name.Object("schema", JsonObject().Text("type", "string"));
+      name.Json("schema", JsonObject().Text("type", "string"));
       operation.Json("parameters", Cat("[", name.json(), "]"));
     }
     JsonObject& item =
         items[absl::StrReplaceAll(route.path.substr(kRoot.size() - 1), {{"*", "{name}"}})];
     for (const std::string_view method : route.methods)
-      item.Object(absl::AsciiStrToLower(ToAbsl(method)), operation);
+      item.Json(absl::AsciiStrToLower(ToAbsl(method)), operation);
   }
   JsonObject paths;
-  for (const auto& [path, item] : items) paths.Object(path, item);
+  for (const auto& [path, item] : items) paths.Json(path, item);
   return JsonObject()
       .Text("openapi", "3.1.0")
-      .Object("info", JsonObject().Text("title", "Millrace").Text("version", version))
+      .Json("info", JsonObject().Text("title", "Millrace").Text("version", version))
       // Relative to this document, so that it holds behind any proxy.
       .Json("servers", Cat("[", JsonObject().Text("url", ".").json(), "]"))
-      .Object("paths", paths)
+      .Json("paths", paths)
       .json();
 }
 

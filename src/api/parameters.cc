@@ -100,9 +100,9 @@ absl::StatusOr<Parameters> Parameters::Strictly(const http::RequestView& request
   MR_TRY(parameters.AllowOnly(names));
   std::set<std::string_view> seen;
   for (const auto& [name, value] : parameters.pairs_) {
-    if (value.empty()) return InParameter(name, absl::InvalidArgumentError("it has no value"));
+    if (value.empty()) return BadParameter(name, "it has no value");
     if (!seen.insert(name).second && !name.ends_with("[]"))
-      return InParameter(name, absl::InvalidArgumentError("it is given twice"));
+      return BadParameter(name, "it is given twice");
   }
   return parameters;
 }
@@ -124,20 +124,22 @@ absl::StatusOr<Timestamp> Parameters::GetTime(std::string_view name, Timestamp i
   const std::string_view text = Get(name);
   if (text.empty()) return if_absent;
   if (const std::optional<Timestamp> time = ParseApiTime(text)) return *time;
-  return InParameter(name, absl::InvalidArgumentError(
-                               Cat(Quote(text), " is neither Unix seconds nor an RFC 3339 time")));
+  return BadParameter(name, Cat(Quote(text), " is neither Unix seconds nor an RFC 3339 time"));
 }
 
 absl::StatusOr<bool> Parameters::GetBool(std::string_view name) const {
   const std::string_view text = Get(name);
   bool value = false;
   if (text.empty() || absl::SimpleAtob(ToAbsl(text), &value)) return value;
-  return InParameter(name,
-                     absl::InvalidArgumentError(Cat(Quote(text), " is neither true nor false")));
+  return BadParameter(name, Cat(Quote(text), " is neither true nor false"));
 }
 
 absl::Status InParameter(std::string_view name, const absl::Status& status) {
   return status.ok() ? status : Annotate(status, Cat("invalid parameter ", Quote(name)));
+}
+
+absl::Status BadParameter(std::string_view name, std::string_view cause) {
+  return InParameter(name, absl::InvalidArgumentError(ToAbsl(cause)));
 }
 
 absl::StatusOr<std::string> PercentDecode(std::string_view text) {

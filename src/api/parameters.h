@@ -46,6 +46,8 @@ class Parameters {
 
 // Puts the parameter's name before an error.
 absl::Status InParameter(std::string_view name, const absl::Status& status);
+// InvalidArgument, with the parameter's name before `cause`.
+absl::Status BadParameter(std::string_view name, std::string_view cause);
 template <typename T>
 absl::StatusOr<T> InParameter(std::string_view name, absl::StatusOr<T> value) {
   if (value.ok()) return value;

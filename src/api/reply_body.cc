@@ -78,19 +78,14 @@ absl::Status ReplyBody::Write(std::string_view bytes) {
 }
 
 void ReplyBody::Finish() {
-  if (no_content_) {
-    http::Response empty(204);
-    response_options_.AddHeaders(empty);
-    return writer_.Reply(empty);
-  }
+  if (no_content_) return response_options_.Reply(http::Response(204), writer_);
   if (!streaming_) return writer_.Reply(Head(std::string(Encoded(true))));
   Send(true).ok() ? writer_.EndStream() : writer_.Abort();
 }
 
 void ReplyBody::Refuse(http::Response rejection) {
   if (streaming_) return writer_.Abort();
-  response_options_.AddHeaders(rejection);
-  writer_.Reply(rejection);
+  response_options_.Reply(std::move(rejection), writer_);
 }
 
 http::Response ReplyBody::Head(std::string body) const {

@@ -16,6 +16,11 @@ struct ResponseOptions {
   std::string allowed_origin;  // Empty if the client's is not allowed.
 
   void AddHeaders(http::Response& response) const;
+  // Sends `response` with those headers.
+  void Reply(http::Response response, http::ResponseWriter& writer) const {
+    AddHeaders(response);
+    writer.Reply(response);
+  }
 };
 
 bool AcceptsGzip(std::string_view accept_encoding);

@@ -33,15 +33,15 @@ const std::vector<std::pair<std::string, http::Permission>> kNamedPermissions = 
 
 std::string BasicAuth(const std::string& login) { return "Basic " + absl::Base64Escape(login); }
 
-// For each right R: a user and a token named only-R, and the same named all-but-R.
+// For each permission R: a user and a token named only-R, and the same named all-but-R.
 http::WebConfig EveryKindOfCredential() {
   http::WebConfig config;
-  for (const auto& [name, right] : kNamedPermissions) {
+  for (const auto& [name, permission] : kNamedPermissions) {
     http::Permissions others;
     for (const auto& [other_name, other] : kNamedPermissions) {
-      if (other != right) others.Add(other);
+      if (other != permission) others.Add(other);
     }
-    for (const auto& [holder, rights] : {std::pair("only-" + name, http::Permissions{right}),
+    for (const auto& [holder, rights] : {std::pair("only-" + name, http::Permissions{permission}),
                                          std::pair("all-but-" + name, others)}) {
       config.users.push_back({holder, kHorseHash, rights});
       config.tokens.push_back({holder, http::Sha256(holder + "-token"), rights});
@@ -83,7 +83,7 @@ class RouteTable : public ::testing::Test {
           std::vector<http::HeaderView> more = {}) {
     if (!authorization.empty()) more.push_back({"Authorization", authorization});
     const auto reply =
-        Must(client_->Send({.method = entry.method, .target = entry.path, .headers = more}));
+        Must(client_.Send({.method = entry.method, .target = entry.path, .headers = more}));
     EXPECT_OK(reply->ReadBody());
     return reply->status;
   }
@@ -94,8 +94,7 @@ class RouteTable : public ::testing::Test {
   std::unique_ptr<http::Server> server_ = Must(http::Server::Start(
       {.address = "127.0.0.1:0", .policy = Must(http::WebPolicy::Create(EveryKindOfCredential()))},
       api_.Routes()));
-  std::unique_ptr<http::HttpClient> client_ =
-      Must(http::HttpClient::Create({.url = server_->url()}));
+  http::HttpClient client_ = Must(http::HttpClient::Create({.url = server_->url()}));
   std::vector<Entry> guarded_;
   std::vector<Entry> health_checks_;
 };
@@ -135,10 +134,11 @@ TEST_F(RouteTable, EveryOtherRouteTakesItsOwnRightAndNoOther) {
 
 TEST_F(RouteTable, OnlyReadsMayComeFromAPageOfAnotherSite) {
   for (const Entry& entry : guarded_) {
-    const std::string right = PermissionOfPath(entry.path);
+    const std::string permission = PermissionOfPath(entry.path);
     for (const http::HeaderView sign : {http::HeaderView{"Origin", "https://example.com"},
                                         http::HeaderView{"Sec-Fetch-Site", "cross-site"}}) {
-      EXPECT_EQ(Ask(entry, Cat("Bearer only-", right, "-token"), {sign}) == 403, right != "read")
+      EXPECT_EQ(Ask(entry, Cat("Bearer only-", permission, "-token"), {sign}) == 403,
+                permission != "read")
           << entry.method << " " << entry.path << " " << sign.name;
     }
   }

@@ -10,7 +10,7 @@
 namespace millrace::api {
 namespace {
 
-constexpr std::string_view kPageName = "index.html";
+constexpr std::string_view kIndexName = "index.html";
 
 // Nothing comes from elsewhere, nothing inline runs, and no string can be parsed as HTML.
 constexpr std::string_view kWebUiPolicy =
@@ -48,12 +48,12 @@ http::Response WebUiAssetResponse(const WebUiAsset& asset, const http::RequestVi
 }  // namespace
 
 void ServeWebUi(const http::RequestView& request, http::ResponseWriter& writer) {
-  writer.Reply(WebUiAssetResponse(*FindWebUiAsset(kPageName), request));
+  writer.Reply(WebUiAssetResponse(*FindWebUiAsset(kIndexName), request));
 }
 
 void ServeWebUiAsset(const http::RequestView& request, http::ResponseWriter& writer) {
   const std::string_view name = request.path.substr(request.path.rfind('/') + 1);
-  const WebUiAsset* asset = name == kPageName ? nullptr : FindWebUiAsset(name);
+  const WebUiAsset* asset = name == kIndexName ? nullptr : FindWebUiAsset(name);
   writer.Reply(asset ? WebUiAssetResponse(*asset, request)
                      : http::Response::Text(404, Cat("there is no asset ", Quote(name))));
 }

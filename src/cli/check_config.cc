@@ -36,10 +36,8 @@ absl::Status CheckWebConfigFile(const std::string& path) {
 
 ExitCode RunCheckConfig(CheckConfigCommand command) {
   std::ranges::move(command.flagged_files, std::back_inserter(command.config_files));
-  if (command.config_files.empty() && command.web_config_files.empty()) {
-    return FailCommand("check-config", kExitUsage,
-                       absl::InvalidArgumentError("name a config file, or --web.config.file"));
-  }
+  if (command.config_files.empty() && command.web_config_files.empty())
+    return FailUsage("check-config", "name a config file, or --web.config.file");
   ConfigureLog(LogLevel::kWarn, LogFormat::kLogfmt);
   ExitCode code = kExitOk;
   const auto report = [&code](const absl::Status& status) {

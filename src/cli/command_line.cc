@@ -52,53 +52,19 @@ std::map<std::string, std::string> FlagValues(const CLI::App& command) {
   return values;
 }
 
-CLI::App& AddServeCommand(CLI::App& app, server::ServeOptions& options) {
-  CLI::App& serve = *app.add_subcommand("serve", "Take remote write, and answer reads and queries");
-  AddServeFlags(serve, options);
-  return serve;
-}
-
-CLI::App& AddImportCommand(CLI::App& app, ImportCommand& command) {
-  CLI::App& importing =
-      *app.add_subcommand("import", "Send files, blocks or another server's samples to a server");
-  importing.add_option("PATH", command.paths, "A file, a folder, or - for standard input")
-      ->type_name("PATH");
-  AddImportFlags(importing, command);
-  return importing;
-}
-
-CLI::App& AddExportCommand(CLI::App& app, ExportCommand& command) {
-  CLI::App& exporting = *app.add_subcommand("export", "Fetch samples from a running server");
-  AddExportFlags(exporting, command);
-  return exporting;
-}
-
-CLI::App& AddQueryCommand(CLI::App& app, QueryCommand& command) {
-  CLI::App& querying = *app.add_subcommand("query", "Ask a running server a PromQL query");
-  querying.add_option("EXPR", command.expression, "The query")->required();
-  AddQueryCommandFlags(querying, command);
-  return querying;
-}
-
 CLI::App& AddCheckConfigCommand(CLI::App& app, CheckConfigCommand& command) {
   CLI::App& checking = *app.add_subcommand("check-config", "Check config files without a server");
-  const auto add_to = [](std::vector<std::string>& paths) {
-    return [&paths](const std::string& path) {
-      paths.push_back(path);
-      return absl::OkStatus();
-    };
-  };
   checking.add_option("FILE", command.config_files, "A file for --config.file")->type_name("FILE");
   FlagGroup flags(checking, "Files");
-  flags.AddRepeated("--config.file", "FILE", "The same as FILE", add_to(command.flagged_files));
-  flags.AddRepeated("--web.config.file", "FILE", "A web config, with the files that it names",
-                    add_to(command.web_config_files));
+  flags.AddRepeated("--config.file", "FILE", command.flagged_files, "The same as FILE");
+  flags.AddRepeated("--web.config.file", "FILE", command.web_config_files,
+                    "A web config, with the files that it names");
   return checking;
 }
 
 CLI::App& AddDataDirCommand(CLI::App& app, const char* name, const char* help, std::string& dir) {
   CLI::App& command = *app.add_subcommand(name, help);
-  command.add_option("DIR", dir, "A data folder or a snapshot that no server has open")
+  command.add_option("DIR", dir, "A data directory or a snapshot that no server has open")
       ->type_name("DIR")
       ->required()
       ->check(CLI::ExistingDirectory.description(""));
@@ -108,14 +74,10 @@ CLI::App& AddDataDirCommand(CLI::App& app, const char* name, const char* help, s
 // What `manual` or `completion` prints.
 using ReferenceWriter = std::string (*)(const CommandSpec&);
 
-std::string CurrentManualPage(const CommandSpec& program) {
-  return ManualPage(program, MILLRACE_VERSION);
-}
-
 CLI::App& AddManualCommand(CLI::App& app, ReferenceWriter& writer) {
   CLI::App& manual = *app.add_subcommand("manual", "Print the reference of commands and flags");
   FlagGroup(manual, "Output")
-      .AddChoice("--format", {{"man", CurrentManualPage}, {"markdown", ManualAsMarkdown}}, writer,
+      .AddChoice("--format", {{"man", ManualPage}, {"markdown", ManualAsMarkdown}}, writer,
                  "Read the first with: millrace manual | man -l -");
   return manual;
 }
@@ -132,10 +94,6 @@ CLI::App& AddCompletionCommand(CLI::App& app, ReferenceWriter& writer) {
       ->required()
       ->check(CLI::IsMember(kShells).description(""));
   return completion;
-}
-
-int PrintReference(const CLI::App& app, ReferenceWriter writer) {
-  return std::cout << writer(DescribeCommand(app)) << std::flush ? kExitOk : kExitFailed;
 }
 
 // An unknown word comes first, since it is often why something required seems to be missing.
@@ -169,16 +127,25 @@ int RunCommandLine(int argc, const char* const* argv) {
   ExportCommand export_command;
   QueryCommand query_command;
   CheckConfigCommand check_config_command;
-  const CLI::App& serve = AddServeCommand(app, serve_options);
-  const CLI::App& querying = AddQueryCommand(app, query_command);
-  const CLI::App& importing = AddImportCommand(app, import_command);
-  const CLI::App& exporting = AddExportCommand(app, export_command);
+  CLI::App& serve = *app.add_subcommand("serve", "Take remote write, and answer reads and queries");
+  AddServeFlags(serve, serve_options);
+  CLI::App& querying = *app.add_subcommand("query", "Ask a running server a PromQL query");
+  querying.add_option("EXPR", query_command.expression, "The query")->required();
+  AddQueryCommandFlags(querying, query_command);
+  CLI::App& importing =
+      *app.add_subcommand("import", "Send files, blocks or another server's samples to a server");
+  importing
+      .add_option("PATH", import_command.paths, "A file, a directory, or - for standard input")
+      ->type_name("PATH");
+  AddImportFlags(importing, import_command);
+  CLI::App& exporting = *app.add_subcommand("export", "Fetch samples from a running server");
+  AddExportFlags(exporting, export_command);
   const CLI::App& checking = AddCheckConfigCommand(app, check_config_command);
   const CLI::App& verify =
       AddDataDirCommand(app, "verify", "Check every checksum; exit with 3 if one is wrong", dir);
-  AddDataDirCommand(app, "repair", "Make a damaged folder whole, and keep a copy of the damage",
-                    dir);
-  ReferenceWriter reference = CurrentManualPage;
+  AddDataDirCommand(app, "repair",
+                    "Repair a damaged data directory, and keep a copy of the damaged files", dir);
+  ReferenceWriter reference = ManualPage;
   const CLI::App& manual = AddManualCommand(app, reference);
   const CLI::App& completion = AddCompletionCommand(app, reference);
   try {
@@ -186,7 +153,8 @@ int RunCommandLine(int argc, const char* const* argv) {
   } catch (const CLI::ParseError& error) {
     return ReportParseError(app, error);
   }
-  if (manual.parsed() || completion.parsed()) return PrintReference(app, reference);
+  if (manual.parsed() || completion.parsed())
+    return std::cout << reference(DescribeCommand(app)) << std::flush ? kExitOk : kExitFailed;
 
   ConfigureLog(serve_options.log_level, serve_options.log_format);
   RaiseOpenFileLimit();

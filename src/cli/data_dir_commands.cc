@@ -38,7 +38,7 @@ ExitCode RunVerify(const std::string& dir) {
     std::cout << "Damaged: " << DescribeFile(file) << '\n';
   }
   if (report->torn_tail_bytes > 0) {
-    std::cout << "The log ends in " << report->torn_tail_bytes
+    std::cout << "The WAL ends in " << report->torn_tail_bytes
               << " unsynced bytes, as after a crash. The next start drops them.\n";
   }
   if (!report->store_id.empty()) std::cout << "Store: " << report->store_id << '\n';
@@ -48,7 +48,7 @@ ExitCode RunVerify(const std::string& dir) {
     return kExitOk;
   }
   std::cout << report->damaged.size() << " damaged.\n"
-            << "Restore a backup. For a damaged log or block, there is also: millrace repair "
+            << "Restore a backup. For a damaged WAL or block, there is also: millrace repair "
             << dir << '\n';
   return kExitDamageFound;
 }
@@ -64,17 +64,17 @@ ExitCode RunRepair(const std::string& dir) {
   std::cout << "Kept: the files as they were, in " << report->kept_in << '\n';
   if (report->replaced_wal) {
     std::cout << "Saved: " << report->saved_samples << " samples from " << report->saved_records
-              << " intact records of the log\n";
+              << " intact records of the WAL\n";
   }
   for (const wal::WalDamage& part : report->lost_wal_parts) {
     std::cout << "Lost: " << DescribeWalPart(part) << '\n';
   }
   if (report->malformed_records > 0) {
-    std::cout << "Lost: " << report->malformed_records << " malformed records of the log\n";
+    std::cout << "Lost: " << report->malformed_records << " malformed records of the WAL\n";
   }
   if (report->samples_without_labels > 0) {
     std::cout << "Lost: " << report->samples_without_labels
-              << " samples whose labels were in a lost part of the log\n";
+              << " samples whose labels were in a lost part of the WAL\n";
   }
   for (const db::DamagedFile& file : report->removed_blocks) {
     std::cout << "Lost: " << DescribeFile(file) << '\n';

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <iostream>
 #include <string_view>
 
 #include "base/status.h"
+#include "base/text.h"
 
 namespace millrace::cli {
 
@@ -15,6 +17,13 @@ enum ExitCode {
 };
 
 // Prints why `command` failed to the standard error, and returns `code`.
-ExitCode FailCommand(std::string_view command, ExitCode code, const absl::Status& why);
+inline ExitCode FailCommand(std::string_view command, ExitCode code, const absl::Status& why) {
+  std::cerr << "millrace " << command << ": " << why.message() << '\n';
+  return code;
+}
+
+inline ExitCode FailUsage(std::string_view command, std::string_view why) {
+  return FailCommand(command, kExitUsage, absl::InvalidArgumentError(ToAbsl(why)));
+}
 
 }  // namespace millrace::cli

@@ -1,9 +1,12 @@
 #include "config/config_file.h"
 
+#include <yaml-cpp/yaml.h>
+
 #include "base/text.h"
 #include "base/text_scan.h"
 #include "config/strict_yaml.h"
 #include "io/files.h"
+#include "model/selector_text.h"
 #include "promql/parser/parser.h"
 
 namespace millrace::config {
@@ -89,6 +92,24 @@ absl::StatusOr<std::vector<Selector>> ParseDrop(const YamlValue& section) {
   return selectors;
 }
 
+YAML::Node SeriesLimitsAsYaml(const db::SeriesLimits& limits) {
+  YAML::Node node;
+  node["series"] = limits.series;
+  node["idle_timeout"] = FormatDuration(limits.idle_ms);
+  for (const auto& [label, of_values] : limits.per_label) {
+    YAML::Node entry;
+    entry["series"] = of_values.series;
+    for (const auto& [value, series] : of_values.exceptions) entry["except"][value] = series;
+    if (label == kMetricNameLabel) {
+      node["per_metric"] = entry;
+    } else {
+      entry["label"] = label;
+      node["per_label"].push_back(entry);
+    }
+  }
+  return node;
+}
+
 }  // namespace
 
 absl::StatusOr<Config> ParseConfig(std::string_view yaml) {
@@ -106,6 +127,23 @@ absl::StatusOr<Config> LoadConfig(const std::string& path) {
   absl::StatusOr<Config> config = ParseConfig(yaml);
   MR_TRY(Annotate(config.status(), path));
   return config;
+}
+
+std::string FormatShownConfig(const Config& config) {
+  YAML::Node root(YAML::NodeType::Map);
+  for (const db::RetentionRule& rule : config.retention) {
+    YAML::Node entry;
+    entry["selector"] = FormatSelector(rule.selector);
+    entry["keep"] = FormatDuration(rule.keep_ms);
+    root["retention"].push_back(entry);
+  }
+  if (!config.series.limits.empty()) root["limits"] = SeriesLimitsAsYaml(config.series.limits);
+  for (size_t i = 0; i < config.series.drop.size(); ++i) {
+    YAML::Node entry;
+    entry["selector"] = "<secret>";
+    root["drop"].push_back(entry);
+  }
+  return YAML::Dump(root) + "\n";
 }
 
 }  // namespace millrace::config

@@ -20,4 +20,8 @@ absl::StatusOr<Config> ParseConfig(std::string_view yaml);
 
 absl::StatusOr<Config> LoadConfig(const std::string& path);
 
+// The YAML for /api/v1/status/config. It is made from the rules, so it has none of the file's
+// comments. Drop selectors are hidden: they may name what must not be stored.
+std::string FormatShownConfig(const Config& config);
+
 }  // namespace millrace::config

@@ -75,27 +75,24 @@ WebConfigFile::WebConfigFile(std::string path, const http::WebConfig& config,
 }
 
 std::shared_ptr<const http::WebPolicy> WebConfigFile::policy() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return policy_;
 }
 
 std::unique_ptr<PeriodicTask> WebConfigFile::Watch(http::Server& server) {
   return std::make_unique<PeriodicTask>("web-config", [this, &server] {
-    Poll(server);
+    absl::StatusOr<http::WebConfig> config = ReadWebConfig(path_);
+    const MutexLock lock(mutex_);
+    // Waits until two reads in a row agree, so that a half-written file is never applied.
+    if (config == last_seen_ && config != last_tried_) Apply(config, server).IgnoreError();
+    last_seen_ = std::move(config);
     return absl::OkStatus();
   });
 }
 
-void WebConfigFile::Poll(http::Server& server) {
-  absl::StatusOr<http::WebConfig> config = ReadWebConfig(path_);
-  const std::lock_guard lock(mutex_);
-  if (config == last_seen_ && config != last_tried_) Apply(config, server).IgnoreError();
-  last_seen_ = std::move(config);
-}
-
 absl::Status WebConfigFile::Reload(http::Server& server) {
   absl::StatusOr<http::WebConfig> config = ReadWebConfig(path_);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   last_seen_ = config;
   return config != last_tried_ || !succeeded_ ? Apply(config, server) : absl::OkStatus();
 }

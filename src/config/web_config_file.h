@@ -2,11 +2,11 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 
 #include "base/metrics.h"
+#include "base/mutex.h"
 #include "base/periodic_task.h"
 #include "base/status.h"
 #include "http/auth/web_config.h"
@@ -34,16 +34,15 @@ class WebConfigFile {
   absl::Status Reload(http::Server& server);
 
  private:
-  // Applies a change once two looks in a row agree, and so passes over a half-written file.
-  void Poll(http::Server& server);
-  absl::Status Apply(const absl::StatusOr<http::WebConfig>& config, http::Server& server);
+  absl::Status Apply(const absl::StatusOr<http::WebConfig>& config, http::Server& server)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::string path_;
 
-  mutable std::mutex mutex_;
-  std::shared_ptr<const http::WebPolicy> policy_;
-  absl::StatusOr<http::WebConfig> last_seen_;
-  absl::StatusOr<http::WebConfig> last_tried_;
+  mutable Mutex mutex_;
+  std::shared_ptr<const http::WebPolicy> policy_ ABSL_GUARDED_BY(mutex_);
+  absl::StatusOr<http::WebConfig> last_seen_ ABSL_GUARDED_BY(mutex_);
+  absl::StatusOr<http::WebConfig> last_tried_ ABSL_GUARDED_BY(mutex_);
 
   std::atomic<bool> succeeded_ = true;
   SampledMetric succeeded_metric_;

@@ -4,7 +4,6 @@
 #include <filesystem>
 #include <map>
 #include <set>
-#include <utility>
 #include <vector>
 
 #include <absl/strings/ascii.h>
@@ -28,7 +27,8 @@ absl::StatusOr<std::string> TextOrFile(const YamlMapping& keys, const std::strin
   const YamlValue file = keys[key + "_file"];
   MR_ASSIGN(const std::string path, file.Text());
   if (path.empty()) return keys[key].Text();
-  absl::StatusOr<std::string> contents = http::ReadSecretFile(std::filesystem::path(dir) / path);
+  const auto reader = key == "token" ? http::ReadPasswordFile : http::ReadSecretFile;
+  absl::StatusOr<std::string> contents = reader(std::filesystem::path(dir) / path);
   if (!contents.ok()) return file.Error(std::string(contents.status().message()));
   if (contents->empty()) return file.Error("the file is empty");
   return contents;
@@ -156,11 +156,11 @@ absl::StatusOr<http::Permissions> ParsePermissions(const YamlValue& owner, const
   MR_ASSIGN(const std::vector<YamlValue> items, list.List());
   http::Permissions permissions;
   for (const YamlValue& item : items) {
-    MR_ASSIGN(const http::Permission right,
+    MR_ASSIGN(const http::Permission permission,
               item.Choice<http::Permission>({{"read", http::Permission::kRead},
                                              {"write", http::Permission::kWrite},
                                              {"admin", http::Permission::kAdmin}}));
-    permissions.Add(right);
+    permissions.Add(permission);
   }
   return permissions;
 }

@@ -31,7 +31,7 @@ class GrpcNode final : public thanos::GrpcServer, private thanos::ThanosHost {
     options.handshake_timeout_ms = options_.server.header_timeout_ms;
     options.report = [this](std::string_view text) {
       if (const auto suppressed = library_log_.Admit())
-        Log(LogLevel::kWarn, "gRPC reports a fault", {{"err", text}, {"suppressed", *suppressed}});
+        Log(LogLevel::kWarn, "gRPC reports an error", {{"err", text}, {"suppressed", *suppressed}});
     };
     MR_ASSIGN(server_, thanos::GrpcServer::Start(
                            options, std::bind_front(&thanos::ThanosNode::Handle, &node_)));

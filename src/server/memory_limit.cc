@@ -83,19 +83,19 @@ absl::Status ShareOutMemory(db::MemoryGuard& guard, ServeOptions& options) {
 
 MemoryWatch::MemoryWatch(db::MemoryGuard& guard, const db::Db& db)
     : guard_(guard), db_(db), thread_(NewThreadPool("memory", 1)) {
-  Look();
+  Check();
   thread_->Post([this] {
-    while (Pause()) Look();
+    while (Pause()) Check();
   });
 }
 
 MemoryWatch::~MemoryWatch() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   stopping_ = true;
-  wake_.notify_one();
+  wake_.NotifyOne();
 }
 
-void MemoryWatch::Look() {
+void MemoryWatch::Check() {
   constexpr std::chrono::milliseconds kTrimPause(200);
   if (guard_.is_tight() && std::chrono::steady_clock::now() >= next_trim_) {
     malloc_trim(0);
@@ -109,8 +109,11 @@ bool MemoryWatch::Pause() {
   constexpr uint64_t kFastestGrowthPerMs = 4 << 20;
   const std::chrono::milliseconds pause(
       std::clamp<uint64_t>(guard_.headroom() / kFastestGrowthPerMs, 5, 1000));
-  std::unique_lock lock(mutex_);
-  return !wake_.wait_for(lock, pause, [this] { return stopping_; });
+  const auto deadline = std::chrono::steady_clock::now() + pause;
+  const MutexLock lock(mutex_);
+  while (!stopping_ && wake_.WaitUntil(mutex_, deadline)) {
+  }
+  return !stopping_;
 }
 
 }  // namespace millrace::server

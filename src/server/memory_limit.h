@@ -2,11 +2,10 @@
 
 // --memory.limit: the defaults that follow from it, and the thread that holds the process to it.
 
-#include <condition_variable>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "db/db.h"
 #include "db/limits/memory_guard.h"
 #include "server/serve.h"
@@ -30,7 +29,7 @@ class MemoryWatch {
   ~MemoryWatch();
 
  private:
-  void Look();
+  void Check();
   // Returns false if it is time to stop.
   bool Pause();
 
@@ -38,9 +37,9 @@ class MemoryWatch {
   const db::Db& db_;
   std::chrono::steady_clock::time_point next_trim_;
 
-  std::mutex mutex_;
-  std::condition_variable wake_;
-  bool stopping_ = false;
+  Mutex mutex_;
+  CondVar wake_;
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::unique_ptr<Executor> thread_;
 };
 

@@ -7,15 +7,14 @@
 #include <future>
 #include <initializer_list>
 #include <memory>
-#include <mutex>
 #include <utility>
 
 #include "arrow/directory/arrow_directory.h"
 #include "base/log.h"
+#include "base/mutex.h"
 #include "base/periodic_task.h"
 #include "base/text.h"
 #include "config/config_file.h"
-#include "config/shown_config.h"
 #include "config/web_config_file.h"
 #include "db/db.h"
 #include "http/net/url.h"
@@ -60,10 +59,10 @@ absl::StatusOr<std::unique_ptr<db::Db>> OpenUnlessStopped(const db::DbEnvironmen
 // Null if no folder is given.
 absl::StatusOr<std::unique_ptr<arrow::ArrowDirectory>> OpenArrowDirectory(const std::string& dir) {
   if (dir.empty()) return nullptr;
-  absl::StatusOr<std::unique_ptr<arrow::ArrowDirectory>> folder = arrow::ArrowDirectory::Open(dir);
-  MR_TRY(Annotate(folder.status(), "--arrow.path"));
-  Log(LogLevel::kInfo, "serving Arrow files", {{"path", dir}, {"files", (*folder)->file_count()}});
-  return folder;
+  absl::StatusOr<std::unique_ptr<arrow::ArrowDirectory>> files = arrow::ArrowDirectory::Open(dir);
+  MR_TRY(Annotate(files.status(), "--arrow.path"));
+  Log(LogLevel::kInfo, "serving Arrow files", {{"path", dir}, {"files", (*files)->file_count()}});
+  return files;
 }
 
 void AnnounceReady(const http::Server& server) {
@@ -105,7 +104,7 @@ class Reloader {
   void set_server(http::Server& server) { server_ = &server; }
 
   absl::Status Reload(db::Db& db) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     absl::Status status = web_config_ != nullptr ? web_config_->Reload(*server_) : absl::OkStatus();
     if (config_file_.empty()) {
       if (web_config_ == nullptr) Log(LogLevel::kWarn, "there is no --config.file to reload");
@@ -125,16 +124,10 @@ class Reloader {
   config::WebConfigFile* const web_config_;
   api::ShownConfig& shown_;
   http::Server* server_ = nullptr;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::atomic<bool> is_in_force_ = true;
   const SampledMetric metric_;
 };
-
-void ReloadUntilStopped(const std::function<void()>& reload) {
-  const sigset_t awaited = SignalSet({SIGTERM, SIGINT, SIGHUP});
-  int signal = 0;
-  while (sigwait(&awaited, &signal) == 0 && signal == SIGHUP) reload();
-}
 
 absl::Status Serve(ServeOptions options, MetricRegistry& registry) {
   // Each of these uses those above it, and ends before them.
@@ -190,11 +183,13 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry) {
     Log(LogLevel::kWarn, "refilling: writes are taken, and reads refused until POST /-/whole");
   AnnounceReady(*server);
 
-  ReloadUntilStopped([&] { reloader.Reload(*db).IgnoreError(); });
+  const sigset_t awaited = SignalSet({SIGTERM, SIGINT, SIGHUP});
+  for (int signal = 0; sigwait(&awaited, &signal) == 0 && signal == SIGHUP;)
+    reloader.Reload(*db).IgnoreError();
 
   Log(LogLevel::kInfo, "stopping");
-  const std::chrono::milliseconds patience(options.shutdown_timeout_ms);
-  const auto deadline = std::chrono::steady_clock::now() + patience;
+  const std::chrono::milliseconds timeout(options.shutdown_timeout_ms);
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
   const auto grpc_drained = std::async(std::launch::async, [&] {
     if (grpc != nullptr) grpc->Drain(deadline);
   });

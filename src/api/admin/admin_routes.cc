@@ -8,7 +8,7 @@
 #include <absl/strings/str_join.h>
 
 #include "api/envelope.h"
-#include "api/json_text.h"
+#include "api/json_object.h"
 #include "api/parameters.h"
 #include "api/query/query_parameters.h"
 #include "base/log.h"
@@ -21,41 +21,47 @@
 namespace millrace::api {
 namespace {
 
-using AdminResult = absl::StatusOr<http::Response>;
-
-std::string SelectorJson(const Selector& selector) { return Quote(FormatSelector(selector)); }
-
-std::string SnapshotJson(const db::SnapshotInfo& snapshot) {
-  return Cat(R"({"name":)", Quote(snapshot.name), R"(,"bytes":)", snapshot.bytes,
-             R"(,"pinnedBytes":)", snapshot.pinned_bytes, "}");
+JsonObject SnapshotJson(const db::SnapshotInfo& snapshot) {
+  return JsonObject()
+      .Quoted("name", snapshot.name)
+      .Number("bytes", snapshot.bytes)
+      .Number("pinnedBytes", snapshot.pinned_bytes);
 }
 
-std::string RuleJson(const db::RetentionRule& rule) {
-  return Cat(R"({"selector":)", SelectorJson(rule.selector), R"(,"keep":)",
-             Quote(FormatDuration(rule.keep_ms)), "}");
+JsonObject RuleJson(const db::RetentionRule& rule) {
+  return JsonObject()
+      .Quoted("selector", FormatSelector(rule.selector))
+      .Quoted("keep", FormatDuration(rule.keep_ms));
 }
 
-std::string EffectJson(const db::RetentionEffect& effect) {
-  return Cat(R"({"block":)", Quote(effect.block), R"(,"minTime":)", effect.range.min,
-             R"(,"maxTime":)", effect.range.max, R"(,"wholeBlock":)", JsonBool(effect.whole_block),
-             R"(,"series":)", effect.series, R"(,"samples":)", effect.samples, "}");
+JsonObject EffectJson(const db::RetentionEffect& effect) {
+  return JsonObject()
+      .Quoted("block", effect.block)
+      .Number("minTime", effect.range.min)
+      .Number("maxTime", effect.range.max)
+      .Bool("wholeBlock", effect.whole_block)
+      .Number("series", effect.series)
+      .Number("samples", effect.samples);
 }
 
-std::string DryRunJson(const db::RetentionPolicy& policy,
-                       const std::vector<db::RetentionEffect>& effects) {
+JsonObject DryRunJson(const db::RetentionPolicy& policy,
+                      const std::vector<db::RetentionEffect>& effects) {
   uint64_t samples = 0;
   for (const db::RetentionEffect& effect : effects) samples += effect.samples;
-  return Cat(R"({"policy":{"time":)", Quote(FormatDuration(policy.keep_ms)), R"(,"sizeBytes":)",
-             policy.max_bytes, R"(,"rules":)", JsonList(policy.rules, RuleJson), R"(},"samples":)",
-             samples, R"(,"blocks":)", JsonList(effects, EffectJson), "}");
+  return JsonObject()
+      .Json("policy", JsonObject()
+                          .Quoted("time", FormatDuration(policy.keep_ms))
+                          .Number("sizeBytes", policy.max_bytes)
+                          .Json("rules", JsonList(policy.rules, RuleJson)))
+      .Number("samples", samples)
+      .Json("blocks", JsonList(effects, EffectJson));
 }
 
 absl::StatusOr<std::vector<Selector>> SelectorsToDelete(const Parameters& parameters) {
   const RegexScope regexes;
   MR_ASSIGN(std::vector<Selector> selectors, InParameter("match[]", ReadSelectors(parameters)));
   if (std::ranges::any_of(selectors, &Selector::empty)) {
-    return InParameter("match[]",
-                       absl::InvalidArgumentError("a selector needs at least one matcher"));
+    return BadParameter("match[]", "a selector needs at least one matcher");
   }
   if (selectors.empty()) return absl::InvalidArgumentError("no match[] parameter provided");
   return selectors;
@@ -88,7 +94,7 @@ AdminResult PreviewDelete(const storage::Queryable& stored, const std::vector<Se
     }
     if (samples > before) ++series;
   }
-  return ApiSuccess(Cat(R"({"series":)", series, R"(,"samples":)", samples, "}"));
+  return ApiSuccess(JsonObject().Number("series", series).Number("samples", samples));
 }
 
 // Leaves `value` as it is if the parameter is absent.
@@ -142,7 +148,7 @@ absl::StatusOr<AdminAction> PlanSnapshot(const http::RequestView& request) {
   MR_ASSIGN(const bool skip_head, parameters.GetBool("skip_head"));
   return [skip_head](db::Db& db, const storage::ReadContext&) -> AdminResult {
     MR_ASSIGN(const std::string name, db.CreateSnapshot(skip_head));
-    return ApiSuccess(Cat(R"({"name":)", Quote(name), R"(,"storeId":)", Quote(db.store_id()), "}"));
+    return ApiSuccess(JsonObject().Quoted("name", name).Quoted("storeId", db.store_id()));
   };
 }
 

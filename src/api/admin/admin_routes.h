@@ -11,9 +11,9 @@
 
 namespace millrace::api {
 
+using AdminResult = absl::StatusOr<http::Response>;
 // The slow half of an admin request. It owns what it needs of the request, and may block.
-using AdminAction =
-    absl::AnyInvocable<absl::StatusOr<http::Response>(db::Db&, const storage::ReadContext&)>;
+using AdminAction = absl::AnyInvocable<AdminResult(db::Db&, const storage::ReadContext&)>;
 
 // Each checks a request, on its I/O thread, and returns what is left to do.
 absl::StatusOr<AdminAction> PlanDeleteSeries(const http::RequestView& request);

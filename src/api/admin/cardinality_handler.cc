@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "api/envelope.h"
-#include "api/json_text.h"
+#include "api/json_object.h"
 #include "api/query/query_call.h"
 #include "api/query/query_parameters.h"
 #include "base/text.h"
@@ -14,10 +14,6 @@ namespace {
 
 constexpr int64_t kMaxCardinalityRows = 10'000;
 
-absl::Status BadCardinalityParameter(std::string_view name, std::string_view why) {
-  return InParameter(name, absl::InvalidArgumentError(ToAbsl(why)));
-}
-
 absl::StatusOr<db::CardinalityRequest> ReadCardinalityRequest(const Parameters& parameters,
                                                               Timestamp now) {
   db::CardinalityRequest request = {.focus = std::string(parameters.Get("focus"))};
@@ -26,39 +22,38 @@ absl::StatusOr<db::CardinalityRequest> ReadCardinalityRequest(const Parameters& 
   MR_ASSIGN(period.max, InParameter("end", ReadTimeOr(parameters, "end", now)));
   MR_ASSIGN(period.min, InParameter("start", ReadTimeOr(parameters, "start",
                                                         SaturatingAdd(period.max, -kDayMs))));
-  if (period.empty()) return BadCardinalityParameter("end", "it is before the start");
+  if (period.empty()) return BadParameter("end", "it is before the start");
 
   if (const std::string_view sort = parameters.Get("sort"); sort == "bytes") {
     request.order = db::CardinalityOrder::kBytes;
   } else if (sort == "growth") {
     request.order = db::CardinalityOrder::kGrowth;
   } else if (!sort.empty() && sort != "series") {
-    return BadCardinalityParameter("sort",
-                                   Cat(Quote(sort), " is not one of series, bytes, growth"));
+    return BadParameter("sort", Cat(Quote(sort), " is not one of series, bytes, growth"));
   }
   if (const std::string_view text = parameters.Get("limit"); !text.empty()) {
     const int64_t limit = ParseInteger(text).value_or(0);
     if (limit < 1 || limit > kMaxCardinalityRows)
-      return BadCardinalityParameter("limit", Cat("it must be from 1 to ", kMaxCardinalityRows));
+      return BadParameter("limit", Cat("it must be from 1 to ", kMaxCardinalityRows));
     request.limit = limit;
   }
   return request;
 }
 
-std::string CardinalityCountsJson(const db::CardinalityCounts& counts) {
-  return Cat(R"("series":)", counts.series, R"(,"previousSeries":)", counts.previous_series,
-             R"(,"bytes":)", std::llround(counts.bytes), R"(,"previousBytes":)",
-             std::llround(counts.previous_bytes));
+JsonObject WithCounts(JsonObject json, const db::CardinalityCounts& counts) {
+  return json.Number("series", counts.series)
+      .Number("previousSeries", counts.previous_series)
+      .Number("bytes", std::llround(counts.bytes))
+      .Number("previousBytes", std::llround(counts.previous_bytes));
 }
 
 // `describe` gives the fields before a row's counts.
 absl::Status WriteCardinalityList(std::string_view name, const db::CardinalityList& list,
-                                  std::string (*describe)(const db::CardinalityRow&),
+                                  JsonObject (*describe)(const db::CardinalityRow&),
                                   ReplyBody& out) {
-  out.Append(Cat(R"(,")", name, R"(":[)"));
+  out.Append(Cat(",", JsonString(name), ":["));
   for (const char* comma = ""; const db::CardinalityRow& row : list.rows) {
-    MR_TRY(out.Write(Cat(std::exchange(comma, ","), "{", describe(row), ",",
-                         CardinalityCountsJson(row.counts), "}")));
+    MR_TRY(out.Write(std::exchange(comma, ",") + WithCounts(describe(row), row.counts).json()));
   }
   return out.Write("]");
 }
@@ -69,20 +64,24 @@ absl::Status AnswerCardinality(const QueryCall& call) {
   MR_ASSIGN(const db::CardinalityRequest request,
             ReadCardinalityRequest(call.parameters, call.request.now));
   MR_ASSIGN(const db::CardinalityStats cardinality, call.db.CountSeries(request, call.context));
-  call.out.Append(Cat(kSuccessOpening, R"({"start":)", request.period.min, R"(,"end":)",
-                      request.period.max, R"(,"total":{)", CardinalityCountsJson(cardinality.total),
-                      R"(,"unflushedSeries":)", cardinality.unflushed_series, R"(,"metrics":)",
-                      cardinality.metrics.size, R"(,"labels":)", cardinality.labels.size,
-                      R"(,"values":)", cardinality.values.size, "}"));
-  const auto metric = [](const db::CardinalityRow& row) {
-    return Cat(R"("name":)", JsonString(row.value));
+  JsonObject total = WithCounts({}, cardinality.total);
+  total.Number("unflushedSeries", cardinality.unflushed_series)
+      .Number("metrics", cardinality.metrics.size)
+      .Number("labels", cardinality.labels.size)
+      .Number("values", cardinality.values.size);
+  JsonObject data;
+  data.Number("start", request.period.min).Number("end", request.period.max).Json("total", total);
+  call.out.Append(Cat(kSuccessOpening, data.unclosed()));
+  using Row = const db::CardinalityRow&;
+  const auto metric = [](Row row) { return JsonObject().Text("name", row.value); };
+  const auto label = [](Row row) {
+    return JsonObject()
+        .Text("name", row.name)
+        .Number("values", row.values)
+        .Number("previousValues", row.previous_values);
   };
-  const auto label = [](const db::CardinalityRow& row) {
-    return Cat(R"("name":)", JsonString(row.name), R"(,"values":)", row.values,
-               R"(,"previousValues":)", row.previous_values);
-  };
-  const auto value = [](const db::CardinalityRow& row) {
-    return Cat(R"("name":)", JsonString(row.name), R"(,"value":)", JsonString(row.value));
+  const auto value = [](Row row) {
+    return JsonObject().Text("name", row.name).Text("value", row.value);
   };
   MR_TRY(WriteCardinalityList("metrics", cardinality.metrics, metric, call.out));
   MR_TRY(WriteCardinalityList("labels", cardinality.labels, label, call.out));

@@ -1,7 +1,6 @@
 // /api/v1/features, with Prometheus's categories and names. Those of scraping, rules and templates
 // are left out, since Millrace has none of them.
 
-#include "api/envelope.h"
 #include "api/json_object.h"
 #include "api/query/query_call.h"
 #include "promql/parser/ast.h"
@@ -62,13 +61,13 @@ JsonObject OperatorFeatures(const promql::QueryFeatures& enabled) {
 absl::Status AnswerFeatures(const QueryCall& call) {
   const promql::QueryFeatures& enabled = call.options.parse.features;
   JsonObject features;
-  features.Object("api", ApiFeatures(call.options))
-      .Object("prometheus", AlwaysOn({"server_mode"}).Bool("agent_mode", false))
-      .Object("promql", SyntaxFeatures(enabled))
-      .Object("promql_functions", FunctionFeatures(enabled))
-      .Object("promql_operators", OperatorFeatures(enabled))
-      .Object("tsdb", AlwaysOn({"exemplar_storage", "native_histograms", "st_storage"}));
-  return call.out.Write(SuccessJson(features.json()));
+  features.Json("api", ApiFeatures(call.options))
+      .Json("prometheus", AlwaysOn({"server_mode"}).Bool("agent_mode", false))
+      .Json("promql", SyntaxFeatures(enabled))
+      .Json("promql_functions", FunctionFeatures(enabled))
+      .Json("promql_operators", OperatorFeatures(enabled))
+      .Json("tsdb", AlwaysOn({"exemplar_storage", "native_histograms", "st_storage"}));
+  return call.Succeed(features);
 }
 
 }  // namespace millrace::api

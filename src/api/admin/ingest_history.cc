@@ -23,14 +23,14 @@ IngestRates RatesBetween(const IngestReading& from, const IngestReading& to) {
 }  // namespace
 
 void IngestHistory::Offer(const IngestReading& reading) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!readings_.empty() && reading.taken - readings_.back().taken < kReadingInterval) return;
   readings_.push_back(reading);
   while (reading.taken - readings_.front().taken > kHistoryLength) readings_.pop_front();
 }
 
 IngestRates IngestHistory::LastMinute(const IngestReading& now) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (readings_.empty()) return {};
   const auto from =
       std::ranges::lower_bound(readings_.begin(), readings_.end() - 1,
@@ -39,7 +39,7 @@ IngestRates IngestHistory::LastMinute(const IngestReading& now) const {
 }
 
 std::vector<IngestHistory::Point> IngestHistory::points() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::vector<Point> points;
   for (size_t i = 1; i < readings_.size(); ++i) {
     const IngestReading& reading = readings_[i];

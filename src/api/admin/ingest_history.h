@@ -3,9 +3,9 @@
 #include <chrono>
 #include <cstdint>
 #include <deque>
-#include <mutex>
 #include <vector>
 
+#include "base/mutex.h"
 #include "storage/write_stats.h"
 
 namespace millrace::api {
@@ -42,8 +42,8 @@ class IngestHistory {
   std::vector<Point> points() const;
 
  private:
-  mutable std::mutex mutex_;
-  std::deque<IngestReading> readings_;
+  mutable Mutex mutex_;
+  std::deque<IngestReading> readings_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace millrace::api

@@ -70,7 +70,7 @@ struct OwnFamily {
     }
     JsonObject metric;
     if (!labels.empty()) metric.Json("label", JsonList(labels, std::identity()));
-    metrics.push_back(metric.Object(ApiNameOf(type), content).json());
+    metrics.push_back(metric.Json(ApiNameOf(type), content).json());
   }
 
   std::string ToJson() const {

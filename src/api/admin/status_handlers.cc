@@ -7,7 +7,6 @@
 
 #include "api/envelope.h"
 #include "api/json_object.h"
-#include "api/json_text.h"
 #include "api/query/query_call.h"
 #include "api/query/query_parameters.h"
 #include "api/query/query_tracker.h"
@@ -21,7 +20,7 @@ namespace {
 // Clients choose their requests by the version, so it is that of the API that is served.
 constexpr std::string_view kPrometheusVersion = "3.14.0";
 
-std::string WorkingFolder() {
+std::string WorkingDirectory() {
   std::array<char, PATH_MAX> path;
   return getcwd(path.data(), path.size()) != nullptr ? path.data() : "";
 }
@@ -34,46 +33,45 @@ std::string DescribeRetention(const db::RetentionPolicy& policy) {
 
 std::string CountsJson(const std::vector<head::NamedCount>& counts) {
   return JsonList(counts, [](const head::NamedCount& entry) {
-    return Cat(R"({"name":)", JsonString(entry.name), R"(,"value":)", entry.count, "}");
+    return JsonObject().Text("name", entry.name).Number("value", entry.count);
   });
 }
 
 // In Prometheus a block ends before its maxTime.
-std::string BlockMetaJson(const db::BlockState& block) {
+JsonObject BlockMetaJson(const db::BlockState& block) {
   return JsonObject()
       .Text("ulid", block.name)
       .Number("minTime", block.range.min)
       .Number("maxTime", SaturatingAdd(block.range.max, 1))
-      .Object("stats",
-              JsonObject().Number("numSamples", block.samples).Number("numSeries", block.series))
-      .json();
+      .Json("stats",
+            JsonObject().Number("numSamples", block.samples).Number("numSeries", block.series));
 }
 
 }  // namespace
 
 absl::Status AnswerBuildInfo(const QueryCall& call) {
-  return call.out.Write(
-      SuccessJson(Cat(R"({"version":")", kPrometheusVersion, R"(","revision":)",
-                      JsonString("millrace-" + call.options.version),
-                      R"(,"branch":"","buildUser":"","buildDate":"","goVersion":""})")));
+  JsonObject info;
+  info.Text("version", kPrometheusVersion).Text("revision", "millrace-" + call.options.version);
+  for (const char* unknown : {"branch", "buildUser", "buildDate", "goVersion"})
+    info.Text(unknown, "");
+  return call.Succeed(info);
 }
 
 // Never sends a piece, since it runs on an I/O thread.
 absl::Status AnswerFlags(const QueryCall& call) {
-  std::string fields;
-  for (const auto& [name, value] : call.options.flags) {
-    fields += Cat(fields.empty() ? "" : ",", JsonString(name), ":", JsonString(value));
-  }
-  call.out.Append(SuccessJson(Cat("{", fields, "}")));
+  JsonObject flags;
+  for (const auto& [name, value] : call.options.flags) flags.Text(name, value);
+  call.out.Append(SuccessJson(flags));
   return absl::OkStatus();
 }
 
 absl::Status AnswerRuntimeInfo(const QueryCall& call) {
-  return call.out.Write(
-      SuccessJson(Cat(R"({"startTime":")", FormatTime(call.options.start_time), R"(","CWD":)",
-                      JsonString(WorkingFolder()), R"(,"hostname":)", JsonString(http::HostName()),
-                      R"(,"serverTime":")", FormatTime(call.request.now),
-                      R"(","storageRetention":")", DescribeRetention(call.db.retention()), "\"}")));
+  return call.Succeed(JsonObject()
+                          .Text("startTime", FormatTime(call.options.start_time))
+                          .Text("CWD", WorkingDirectory())
+                          .Text("hostname", http::HostName())
+                          .Text("serverTime", FormatTime(call.request.now))
+                          .Text("storageRetention", DescribeRetention(call.db.retention())));
 }
 
 absl::Status AnswerTsdbStatus(const QueryCall& call) {
@@ -85,63 +83,33 @@ absl::Status AnswerTsdbStatus(const QueryCall& call) {
     return absl::InvalidArgumentError(Cat("limit must not exceed ", kMaxEntries));
   }
   const head::HeadCardinality head = call.db.MeasureHead(limit);
-  return call.out.Write(SuccessJson(
-      Cat(R"({"headStats":{"numSeries":)", head.series, R"(,"numLabelPairs":)", head.labels,
-          R"(,"chunkCount":)", head.series, R"(,"minTime":)", head.range.min, R"(,"maxTime":)",
-          head.range.max, R"(},"seriesCountByMetricName":)", CountsJson(head.series_by_metric),
-          R"(,"labelValueCountByLabelName":)", CountsJson(head.values_by_name),
-          R"(,"memoryInBytesByLabelName":)", CountsJson(head.bytes_by_name),
-          R"(,"seriesCountByLabelValuePair":)", CountsJson(head.series_by_label), "}")));
+  JsonObject stats;
+  stats.Number("numSeries", head.series).Number("numLabelPairs", head.labels);
+  stats.Number("chunkCount", head.series);
+  stats.Number("minTime", head.range.min).Number("maxTime", head.range.max);
+  return call.Succeed(JsonObject()
+                          .Json("headStats", stats)
+                          .Json("seriesCountByMetricName", CountsJson(head.series_by_metric))
+                          .Json("labelValueCountByLabelName", CountsJson(head.values_by_name))
+                          .Json("memoryInBytesByLabelName", CountsJson(head.bytes_by_name))
+                          .Json("seriesCountByLabelValuePair", CountsJson(head.series_by_label)));
 }
 
 absl::Status AnswerQueryStatus(const QueryCall& call) {
-  return call.out.Write(SuccessJson(call.tracker.ToJson()));
+  return call.Succeed(call.tracker.ToJson());
 }
 
 absl::Status AnswerConfig(const QueryCall& call) {
-  return call.out.Write(SuccessJson(JsonObject().Text("yaml", call.options.config->Get()).json()));
+  return call.Succeed(JsonObject().Text("yaml", call.options.config->Get()));
 }
 
 absl::Status AnswerBlocks(const QueryCall& call) {
-  const std::string blocks = JsonList(call.db.state().blocks, BlockMetaJson);
-  return call.out.Write(SuccessJson(JsonObject().Json("blocks", blocks).json()));
-}
-
-// The route answers 503 until the replay has ended, so nothing is left of it.
-absl::Status AnswerWalReplay(const QueryCall& call) {
-  return call.out.Write(
-      SuccessJson(JsonObject().Number("min", 0).Number("max", 0).Number("current", 0).json()));
-}
-
-// Millrace does not evaluate rules, scrape or send notifications.
-
-absl::Status AnswerRules(const QueryCall& call) {
-  return call.out.Write(SuccessJson(R"({"groups":[]})"));
-}
-
-absl::Status AnswerAlerts(const QueryCall& call) {
-  return call.out.Write(SuccessJson(R"({"alerts":[]})"));
-}
-
-absl::Status AnswerTargets(const QueryCall& call) {
-  return call.out.Write(
-      SuccessJson(R"({"activeTargets":[],"droppedTargets":[],"droppedTargetCounts":{}})"));
-}
-
-absl::Status AnswerScrapePools(const QueryCall& call) {
-  return call.out.Write(SuccessJson(JsonObject().Json("scrapePools", "[]").json()));
+  return call.Succeed(JsonObject().Json("blocks", JsonList(call.db.state().blocks, BlockMetaJson)));
 }
 
 absl::Status AnswerRelabelSteps(const QueryCall&) {
-  return InParameter("scrapePool", absl::InvalidArgumentError("Millrace has no scrape pools"));
+  return BadParameter("scrapePool", "Millrace has no scrape pools");
 }
-
-absl::Status AnswerAlertmanagers(const QueryCall& call) {
-  return call.out.Write(SuccessJson(
-      JsonObject().Json("activeAlertmanagers", "[]").Json("droppedAlertmanagers", "[]").json()));
-}
-
-absl::Status AnswerEmptyList(const QueryCall& call) { return call.out.Write(SuccessJson("[]")); }
 
 // Tells the client of an event stream not to connect again.
 absl::Status AnswerNoContent(const QueryCall& call) {

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "api/envelope.h"
-#include "api/json_text.h"
+#include "api/json_object.h"
 #include "base/text.h"
 #include "db/inspect/store_state.h"
 
@@ -24,7 +24,7 @@ constexpr auto kStatMetrics = std::to_array<StatMetric>({
     {"millrace_head_bytes", "Memory of all heads.", &db::DbStats::head_bytes},
     {"millrace_heads_waiting", "Closed heads that are not yet flushed.",
      &db::DbStats::closed_heads},
-    {"millrace_wal_bytes", "Size of the log on the disk.", &db::DbStats::wal_bytes},
+    {"millrace_wal_bytes", "Size of the WAL on the disk.", &db::DbStats::wal_bytes},
     {"millrace_blocks", "Block files in use.", &db::DbStats::blocks},
     {"millrace_damaged_blocks", "Blocks that maintenance found damaged.",
      &db::DbStats::damaged_blocks},
@@ -32,9 +32,9 @@ constexpr auto kStatMetrics = std::to_array<StatMetric>({
     {"millrace_block_written_bytes_total", "Bytes that flushes and compactions wrote.",
      &db::DbStats::block_bytes_written},
     {"millrace_tombstones", "Deletions whose space is not yet freed.", &db::DbStats::tombstones},
-    {"millrace_disk_size_bytes", "Size of the data folder's file system.",
+    {"millrace_disk_size_bytes", "Size of the data directory's file system.",
      &db::DbStats::disk_total_bytes},
-    {"millrace_disk_free_bytes", "Free space of the data folder's file system.",
+    {"millrace_disk_free_bytes", "Free space of the data directory's file system.",
      &db::DbStats::disk_free_bytes},
     {"millrace_disk_reserve_bytes", "Writes are refused while less is free.",
      &db::DbStats::disk_reserve_bytes},
@@ -58,49 +58,91 @@ std::string FigureJson(std::optional<double> figure) {
   return {text.data(), WriteSampleValue(std::round(*figure * 1e3) / 1e3, text.data())};
 }
 
-std::string TimesJson(TimeRange range) {
-  if (range.empty()) return R"("minTime":null,"maxTime":null)";
-  return Cat(R"("minTime":)", range.min, R"(,"maxTime":)", range.max);
+JsonObject& AddTimes(JsonObject& json, TimeRange range) {
+  if (range.empty()) return json.Json("minTime", "null").Json("maxTime", "null");
+  return json.Number("minTime", range.min).Number("maxTime", range.max);
 }
 
-std::string RatesJson(const IngestRates& rates) {
-  return Cat(R"("samplesPerSecond":)", FigureJson(rates.samples), R"(,"lateSamplesPerSecond":)",
-             FigureJson(rates.late_samples));
+JsonObject& AddRates(JsonObject& json, const IngestRates& rates) {
+  return json.Json("samplesPerSecond", FigureJson(rates.samples))
+      .Json("lateSamplesPerSecond", FigureJson(rates.late_samples));
 }
 
-std::string RejectionEntryJson(const storage::RejectionEntry& entry) {
-  return Cat(R"({"time":)", entry.time, R"(,"firstTime":)", entry.first_time, R"(,"protocol":")",
-             entry.protocol, R"(","client":)", JsonString(entry.client), R"(,"cause":")",
-             entry.cause, R"(","wholeRequest":)", JsonBool(entry.whole_request), R"(,"count":)",
-             entry.count, R"(,"message":)", JsonString(entry.message), "}");
+JsonObject IngestPointJson(const IngestHistory::Point& point) {
+  return AddRates(JsonObject().Number("time", point.time), point.rates)
+      .Json("refusalsPerSecond", FigureJson(point.rates.rejections))
+      .Number("activeSeries", point.active_series);
 }
 
-std::string PartitionJson(const db::PartitionState& partition) {
-  return Cat(R"({"start":)", partition.bounds.min, R"(,"end":)", partition.bounds.max, ",",
-             TimesJson(partition.range), R"(,"bytes":)", partition.bytes, R"(,"series":)",
-             partition.series, R"(,"samples":)", partition.samples, R"(,"runs":)", partition.runs,
-             "}");
+JsonObject IngestJson(const IngestHistory& history, const IngestReading& now) {
+  JsonObject json;
+  json.Number("samples", now.totals.samples).Number("lateSamples", now.totals.late_samples);
+  return AddRates(json, history.LastMinute(now))
+      .Json("history", JsonList(history.points(), IngestPointJson));
 }
 
-std::string DiskJson(const db::DbStats& stats, const db::DiskForecast& forecast) {
+JsonObject RejectionEntryJson(const storage::RejectionEntry& entry) {
+  return JsonObject()
+      .Number("time", entry.time)
+      .Number("firstTime", entry.first_time)
+      .Text("protocol", entry.protocol)
+      .Text("client", entry.client)
+      .Text("cause", entry.cause)
+      .Bool("wholeRequest", entry.whole_request)
+      .Number("count", entry.count)
+      .Text("message", entry.message);
+}
+
+JsonObject HeadJson(const db::StoreState& state, uint64_t bytes) {
+  JsonObject json;
+  json.Number("series", state.head_series).Number("samples", state.head_samples);
+  return AddTimes(json.Number("bytes", bytes), state.head_range);
+}
+
+JsonObject PartitionJson(const db::PartitionState& partition) {
+  JsonObject json;
+  json.Number("start", partition.bounds.min).Number("end", partition.bounds.max);
+  return AddTimes(json, partition.range)
+      .Number("bytes", partition.bytes)
+      .Number("series", partition.series)
+      .Number("samples", partition.samples)
+      .Number("runs", partition.runs);
+}
+
+JsonObject DiskJson(const db::DbStats& stats, const db::DiskForecast& forecast) {
   constexpr std::array kOutlooks = {"unknown", "steady", "filling", "full"};
-  return Cat(R"({"totalBytes":)", stats.disk_total_bytes, R"(,"freeBytes":)", stats.disk_free_bytes,
-             R"(,"reserveBytes":)", stats.disk_reserve_bytes, R"(,"blockBytes":)",
-             stats.block_bytes, R"(,"logBytes":)", stats.wal_bytes, R"(,"growthBytesPerDay":)",
-             forecast.bytes_per_day ? Cat(std::llround(*forecast.bytes_per_day)) : "null",
-             R"(,"outlook":")", kOutlooks[static_cast<size_t>(forecast.outlook)],
-             R"(","daysUntilFull":)", FigureJson(forecast.days_until_full), "}");
+  const std::optional<double> growth = forecast.bytes_per_day;
+  return JsonObject()
+      .Number("totalBytes", stats.disk_total_bytes)
+      .Number("freeBytes", stats.disk_free_bytes)
+      .Number("reserveBytes", stats.disk_reserve_bytes)
+      .Number("blockBytes", stats.block_bytes)
+      .Number("logBytes", stats.wal_bytes)
+      .Json("growthBytesPerDay", growth ? Cat(std::llround(*growth)) : "null")
+      .Text("outlook", kOutlooks[static_cast<size_t>(forecast.outlook)])
+      .Json("daysUntilFull", FigureJson(forecast.days_until_full));
+}
+
+JsonObject RetentionJson(const db::RetentionPolicy& policy) {
+  return JsonObject()
+      .Number("timeMs", policy.keep_ms)
+      .Number("bytes", policy.max_bytes)
+      .Number("rules", policy.rules.size());
 }
 
 std::string PendingExpiryJson(const std::optional<db::PendingExpiry>& pending) {
   if (!pending) return "null";
-  return Cat(R"({"deletionTime":)", pending->deletion_ms, ",", TimesJson(pending->range),
-             R"(,"samples":)", pending->samples, R"(,"bytes":)", pending->bytes, R"(,"metrics":)",
-             JsonList(pending->metric_names, JsonString), "}");
+  return AddTimes(JsonObject().Number("deletionTime", pending->deletion_ms), pending->range)
+      .Number("samples", pending->samples)
+      .Number("bytes", pending->bytes)
+      .Json("metrics", JsonList(pending->metric_names, JsonString))
+      .json();
 }
 
-std::string WriteUrlJson(std::string_view external_url) {
-  return external_url.empty() ? "null" : JsonString(Cat(external_url, "/api/v1/write"));
+JsonObject MemoryJson(uint64_t budget) {
+  return JsonObject()
+      .Number("residentBytes", ProcessResidentBytes())
+      .Json("budgetBytes", budget == 0 ? "null" : Cat(budget));
 }
 
 }  // namespace
@@ -114,43 +156,35 @@ StoreMonitor::StoreMonitor(std::string external_url, const std::string& version,
       registry_(registry),
       writes_(writes),
       process_(&registry, start_time) {
-  metrics_.emplace_back(
-      &registry_,
-      MetricName{
-          "millrace_build_info", "Always 1; the label is the version.", {{"version", version}}},
-      [] { return 1; });
-  metrics_.emplace_back(&registry_,
-                        MetricName{"millrace_ready", "0 while the log is replayed, and then 1."},
-                        [this] { return ready_ ? 1 : 0; });
+  AddMetric({"millrace_build_info", "Always 1; the label is the version.", {{"version", version}}},
+            [] { return 1; });
+  AddMetric({"millrace_ready", "0 while the WAL is replayed, and then 1."},
+            [this] { return ready_ ? 1 : 0; });
 }
 
 void StoreMonitor::Watch(const db::Db& db) {
   for (const StatMetric& metric : kStatMetrics) {
-    metrics_.emplace_back(&registry_, MetricName{metric.name, metric.help},
-                          [&db, field = metric.field] { return db.stats().*field; });
+    AddMetric({metric.name, metric.help},
+              [&db, field = metric.field] { return db.stats().*field; });
   }
-  metrics_.emplace_back(
-      &registry_,
-      MetricName{"millrace_disk_time_until_full_seconds",
-                 "At the last day's growth; +Inf if retention frees the space, NaN if unknown."},
-      [&db] { return SecondsUntilFull(db.state().forecast); });
+  AddMetric({"millrace_disk_time_until_full_seconds",
+             "At the last day's growth; +Inf if retention frees the space, NaN if unknown."},
+            [&db] { return SecondsUntilFull(db.state().forecast); });
   const auto pending = [&db] { return db.pending_expiry().value_or(db::PendingExpiry()); };
-  metrics_.emplace_back(
-      &registry_,
-      MetricName{"millrace_retention_pending_samples",
-                 "About how many samples only the grace period of a changed retention keeps."},
-      [pending] { return pending().samples; });
-  metrics_.emplace_back(
-      &registry_,
-      MetricName{"millrace_retention_pending_bytes", "About how much disk those samples take."},
-      [pending] { return pending().bytes; });
-  metrics_.emplace_back(
-      &registry_,
-      MetricName{"millrace_retention_pending_deletion_timestamp_seconds",
-                 "When the first of those samples are deleted; 0 if there are none."},
-      [pending] { return pending().deletion_ms / kSecondMs; });
+  AddMetric({"millrace_retention_pending_samples",
+             "About how many samples only the grace period of a changed retention keeps."},
+            [pending] { return pending().samples; });
+  AddMetric({"millrace_retention_pending_bytes", "About how much disk those samples take."},
+            [pending] { return pending().bytes; });
+  AddMetric({"millrace_retention_pending_deletion_timestamp_seconds",
+             "When the first of those samples are deleted; 0 if there are none."},
+            [pending] { return pending().deletion_ms / kSecondMs; });
   Tick(db);
   ready_ = true;
+}
+
+void StoreMonitor::AddMetric(const MetricName& name, std::function<double()> read) {
+  metrics_.emplace_back(&registry_, name, std::move(read));
 }
 
 void StoreMonitor::Tick(const db::Db& db) { history_.Offer(ReadIngest(writes_, db.stats())); }
@@ -159,40 +193,27 @@ void StoreMonitor::AnswerMetrics(const http::RequestView&, http::ResponseWriter&
   writer.Reply({200, "text/plain; version=0.0.4; charset=utf-8", registry_.Format()});
 }
 
-std::string StoreMonitor::IngestJson(const IngestReading& now) const {
-  const auto point_json = [](const IngestHistory::Point& point) {
-    return Cat(R"({"time":)", point.time, ",", RatesJson(point.rates), R"(,"refusalsPerSecond":)",
-               FigureJson(point.rates.rejections), R"(,"activeSeries":)", point.active_series, "}");
-  };
-  return Cat(R"({"samples":)", now.totals.samples, R"(,"lateSamples":)", now.totals.late_samples,
-             ",", RatesJson(history_.LastMinute(now)), R"(,"history":)",
-             JsonList(history_.points(), point_json), "}");
-}
-
 void StoreMonitor::AnswerStore(const db::Db& db, const http::RequestView&,
                                http::ResponseWriter& writer) const {
   const db::DbStats stats = db.stats();
   const db::StoreState state = db.state();
-  const db::RetentionPolicy retention = db.retention();
   const IngestReading now = ReadIngest(writes_, stats);
-  const bool is_empty = state.partitions.empty() && state.head_samples == 0;
-  const uint64_t budget = stats.memory_limit_bytes;
-
-  std::string json = Cat(R"({"now":)", now.time, R"(,"startTime":)", start_time_, R"(,"empty":)",
-                         JsonBool(is_empty), R"(,"writeUrl":)", WriteUrlJson(external_url_),
-                         R"(,"activeSeries":)", stats.active_series);
-  json += Cat(R"(,"ingest":)", IngestJson(now));
-  json += Cat(R"(,"refusals":)", JsonList(writes_.LatestRejections(), RejectionEntryJson));
-  json += Cat(R"(,"unjoinedReplicaLabels":)", JsonList(replica_watch_.Found(), JsonString));
-  json += Cat(R"(,"head":{"series":)", state.head_series, R"(,"samples":)", state.head_samples,
-              R"(,"bytes":)", stats.head_bytes, ",", TimesJson(state.head_range), "}");
-  json += Cat(R"(,"partitions":)", JsonList(state.partitions, PartitionJson));
-  json += Cat(R"(,"disk":)", DiskJson(stats, state.forecast));
-  json += Cat(R"(,"retention":{"timeMs":)", retention.keep_ms, R"(,"bytes":)", retention.max_bytes,
-              R"(,"rules":)", retention.rules.size(), "}");
-  json += Cat(R"(,"pendingDeletion":)", PendingExpiryJson(db.pending_expiry()));
-  json += Cat(R"(,"memory":{"residentBytes":)", ProcessResidentBytes(), R"(,"budgetBytes":)",
-              budget == 0 ? "null" : Cat(budget), "}}");
+  const std::string write_url = Cat(external_url_, "/api/v1/write");
+  JsonObject json;
+  json.Number("now", now.time)
+      .Number("startTime", start_time_)
+      .Bool("empty", state.partitions.empty() && state.head_samples == 0)
+      .Json("writeUrl", external_url_.empty() ? "null" : JsonString(write_url))
+      .Number("activeSeries", stats.active_series)
+      .Json("ingest", IngestJson(history_, now))
+      .Json("refusals", JsonList(writes_.LatestRejections(), RejectionEntryJson))
+      .Json("unjoinedReplicaLabels", JsonList(replica_watch_.Found(), JsonString))
+      .Json("head", HeadJson(state, stats.head_bytes))
+      .Json("partitions", JsonList(state.partitions, PartitionJson))
+      .Json("disk", DiskJson(stats, state.forecast))
+      .Json("retention", RetentionJson(db.retention()))
+      .Json("pendingDeletion", PendingExpiryJson(db.pending_expiry()))
+      .Json("memory", MemoryJson(stats.memory_limit_bytes));
   writer.Reply(ApiSuccess(json));
 }
 

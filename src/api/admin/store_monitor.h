@@ -32,7 +32,7 @@ class StoreMonitor {
                    http::ResponseWriter& writer) const;
 
  private:
-  std::string IngestJson(const IngestReading& now) const;
+  void AddMetric(const MetricName& name, std::function<double()> read);
 
   const std::string external_url_;
   const Timestamp start_time_;

@@ -4,7 +4,8 @@
 #include <initializer_list>
 #include <thread>
 
-#include "api/json_text.h"
+#include "api/envelope.h"
+#include "api/json_object.h"
 #include "api/parameters.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -42,7 +43,7 @@ absl::Status GetChoice(const Parameters& parameters, std::string_view name,
     }
     names += Cat(names.empty() ? "" : ", ", text);
   }
-  return InParameter(name, absl::InvalidArgumentError(Cat(Quote(given), " is not one of ", names)));
+  return BadParameter(name, Cat(Quote(given), " is not one of ", names));
 }
 
 absl::Status GetTextOptions(const Parameters& parameters, storage::ImportOptions& options) {
@@ -109,35 +110,33 @@ uint64_t StoredSamples(const storage::ImportReport& report) {
   return report.floats + report.histograms - report.dropped;
 }
 
-std::string ReportJson(const storage::ImportReport& report, std::string_view place,
-                       bool is_complete) {
-  std::string problems;
-  for (const storage::ImportReport::Problem& problem : report.problems) {
-    problems +=
-        Cat(problems.empty() ? "" : ",", R"({")", place, R"(":)", problem.place, R"(,"error":)",
-            Quote(problem.message), problem.is_expired ? R"(,"expired":true})" : "}");
-  }
-  std::string warnings;
-  for (const std::string& warning : report.warnings)
-    warnings += Cat(warnings.empty() ? "" : ",", Quote(warning));
-  if (report.dropped > 0) {
-    warnings +=
-        Cat(warnings.empty() ? "" : ",",
-            Quote(Cat("drop rules of --config.file discarded ", report.dropped, " samples")));
-  }
-  return Cat(R"({"stored":)", StoredSamples(report), R"(,"refused":)", report.refused,
-             R"(,"expired":)", report.expired, R"(,"skipped":)", report.skipped, R"(,"dropped":)",
-             report.dropped, R"(,"histograms":)", report.histograms, R"(,"exemplars":)",
-             report.exemplars, R"(,"metadata":)", report.metadata, R"(,"readToEnd":)",
-             JsonBool(is_complete), R"(,"refusals":[)", problems, R"(],"warnings":[)", warnings,
-             "]}");
+JsonObject ReportJson(const storage::ImportReport& report, std::string_view place,
+                      bool is_complete) {
+  const auto problem_json = [place](const storage::ImportReport::Problem& problem) {
+    JsonObject json = JsonObject().Number(place, problem.place).Quoted("error", problem.message);
+    return problem.is_expired ? json.Bool("expired", true) : json;
+  };
+  std::vector<std::string> warnings(report.warnings.begin(), report.warnings.end());
+  if (report.dropped > 0)
+    warnings.push_back(Cat("drop rules of --config.file discarded ", report.dropped, " samples"));
+  return JsonObject()
+      .Number("stored", StoredSamples(report))
+      .Number("refused", report.refused)
+      .Number("expired", report.expired)
+      .Number("skipped", report.skipped)
+      .Number("dropped", report.dropped)
+      .Number("histograms", report.histograms)
+      .Number("exemplars", report.exemplars)
+      .Number("metadata", report.metadata)
+      .Bool("readToEnd", is_complete)
+      .Json("refusals", JsonList(report.problems, problem_json))
+      .Json("warnings", JsonList(warnings, Quote));
 }
 
 http::Response ImportFailure(int status, std::string_view message, std::string_view report_json) {
-  http::Response response(
-      status, "application/json",
-      Cat(R"({"status":"error","errorType":")", status == 503 ? "unavailable" : "bad_data",
-          R"(","error":)", Quote(message), R"(,"data":)", report_json, "}\n"));
+  JsonObject json = ErrorEnvelope(status == 503 ? "unavailable" : "bad_data");
+  json.Quoted("error", message).Json("data", report_json);
+  http::Response response(status, "application/json", json.json() + "\n");
   if (status == 503) response.AddHeader("Retry-After", "1");
   return response;
 }
@@ -153,13 +152,12 @@ http::Response ImportNotBegun(storage::WriteStats& stats, std::string_view clien
 // `read` is how the reader ended, and `stored` how the store did.
 http::Response ImportReply(const absl::Status& read, const absl::Status& stored,
                            const storage::ImportReport& report, std::string_view place) {
-  const std::string json = ReportJson(report, place, read.ok());
+  const JsonObject json = ReportJson(report, place, read.ok());
   if (!stored.ok()) return ImportFailure(503, std::string(stored.message()), json);
   if (!read.ok())
     return ImportFailure(absl::IsInvalidArgument(read) ? 400 : 503, std::string(read.message()),
                          json);
-  if (report.refused == 0)
-    return {200, "application/json", Cat(R"({"status":"success","data":)", json, "}\n")};
+  if (report.refused == 0) return {200, "application/json", SuccessJson(json) + "\n"};
   std::string message = Cat(report.refused, " refused, ", StoredSamples(report), " stored");
   if (!report.problems.empty()) {
     const storage::ImportReport::Problem& first = report.problems.front();
@@ -169,8 +167,8 @@ http::Response ImportReply(const absl::Status& read, const absl::Status& stored,
 }
 
 absl::Status ReadImport(ByteSource& body, ImportPlan& plan, storage::Importer& importer) {
-  MR_ASSIGN(const std::unique_ptr<ByteSource> unpacked, formats::Decompressed(body));
-  formats::PeekedSource content(*unpacked);
+  MR_ASSIGN(const std::unique_ptr<ByteSource> decompressed, formats::Decompressed(body));
+  formats::PeekedSource content(*decompressed);
   MR_ASSIGN(const std::string_view start, content.Peek(formats::kMaxMagicBytes));
   if (plan.format == nullptr) plan.format = &formats::FormatOfContent(start);
   if (plan.options.times_are_spreadsheet_days && plan.format->place != "line")
@@ -215,8 +213,8 @@ void AnswerImport(storage::Appender& sink, storage::WriteStats& stats, ByteSourc
   MemoryBudget memory(shared != nullptr ? shared->limit() : SIZE_MAX,
                       "the part of --memory.limit for one import", shared);
   plan.options.memory = &memory;
-  const storage::WriteClient sender = {storage::IngestProtocol::kImport, client};
-  storage::RecordingAppender recording(sink, stats, sender);
+  const storage::WriteClient origin = {storage::IngestProtocol::kImport, client};
+  storage::RecordingAppender recording(sink, stats, origin);
   LiveImportAppender limited(recording, plan);
   storage::Importer importer(limited, {.wait_to_retry = wait_to_retry});
   absl::Status read = ReadImport(body, plan, importer);
@@ -224,8 +222,8 @@ void AnswerImport(storage::Appender& sink, storage::WriteStats& stats, ByteSourc
   if (absl::IsOutOfRange(read)) read = absl::UnavailableError(read.message());
   const absl::Status stored = importer.Finish();
   const storage::ImportReport& report = importer.report();
-  stats.RecordRejections(sender, report.unreadable);
-  if (!read.ok() && stored.ok()) stats.RecordFailure(sender, read);
+  stats.RecordRejections(origin, report.unreadable);
+  if (!read.ok() && stored.ok()) stats.RecordFailure(origin, read);
   if (!read.ok() || !stored.ok() || report.refused > 0) {
     Log(LogLevel::kWarn, "an import failed, or a part of it",
         {{"client", client},

@@ -47,7 +47,7 @@ http::Response ResponseTo(const storage::WriteResult& result, bool is_vmagent) {
   if (absl::IsInvalidArgument(result.status)) {
     return http::Response::Text(400, std::string(result.status.message()));
   }
-  // Whatever went wrong in the store, the sender must keep the batch.
+  // Whatever went wrong in the store, the client must keep the batch.
   if (!result.status.ok()) return http::Response::TryAgain(std::string(result.status.message()));
   if (result.rejections.total() == 0) return http::Response(204);
   // After a 400 vmagent gives up zstd.
@@ -56,17 +56,17 @@ http::Response ResponseTo(const storage::WriteResult& result, bool is_vmagent) {
 
 }  // namespace
 
-void RecordRefusedRequest(storage::WriteStats& stats, storage::IngestProtocol channel,
+void RecordRefusedRequest(storage::WriteStats& stats, storage::IngestProtocol protocol,
                           std::string_view client, const http::Response& rejection) {
   absl::StatusCode code = absl::StatusCode::kInvalidArgument;
   if (rejection.status() == 401 || rejection.status() == 403)
     code = absl::StatusCode::kPermissionDenied;
   if (rejection.status() >= 500) code = absl::StatusCode::kUnavailable;
   std::string_view body = rejection.body();
-  stats.RecordFailure({channel, client}, {code, ToAbsl(TakeUntil(body, '\n'))});
+  stats.RecordFailure({protocol, client}, {code, ToAbsl(TakeUntil(body, '\n'))});
 }
 
-struct WriteRoute::Sender {
+struct WriteRoute::Client {
   std::string_view address;  // Lives as long as the exchange.
   bool wants_counts = false;
   bool is_vmagent = false;
@@ -78,13 +78,13 @@ void WriteRoute::Write(storage::Appender& sink, const http::RequestView& request
   const std::string_view content_encoding = request.header("Content-Encoding");
   const std::optional<remote::WriteProtocol> protocol = ProtocolOf(content_type);
   const std::optional<remote::BodyEncoding> encoding = EncodingOf(content_encoding);
-  const Sender sender = {
+  const Client client = {
       .address = request.client,
       .wants_counts = protocol == remote::WriteProtocol::kVersion2,
       .is_vmagent = !request.header("X-VictoriaMetrics-Remote-Write-Version").empty()};
   const auto refuse = [&](http::Response rejection) {
-    RecordRefusedRequest(stats_, storage::IngestProtocol::kRemoteWrite, sender.address, rejection);
-    Answer(sender, {}, std::move(rejection), writer);
+    RecordRefusedRequest(stats_, storage::IngestProtocol::kRemoteWrite, client.address, rejection);
+    Answer(client, {}, std::move(rejection), writer);
   };
   if (!protocol) return refuse(UnknownContentType(content_type));
   if (!encoding) return refuse(UnknownContentEncoding(content_encoding));
@@ -95,9 +95,9 @@ void WriteRoute::Write(storage::Appender& sink, const http::RequestView& request
       decoder->Decode(request.body, *encoding, *protocol);
   if (batch.ok()) {
     storage::RecordingAppender recording(sink, stats_,
-                                         {storage::IngestProtocol::kRemoteWrite, sender.address});
-    recording.Write(**batch, [this, sender, &writer](const storage::WriteResult& result) {
-      Answer(sender, result, ResponseTo(result, sender.is_vmagent), writer);
+                                         {storage::IngestProtocol::kRemoteWrite, client.address});
+    recording.Write(**batch, [this, client, &writer](const storage::WriteResult& result) {
+      Answer(client, result, ResponseTo(result, client.is_vmagent), writer);
     });
   } else if (absl::IsUnavailable(batch.status())) {
     refuse(http::Response::TryAgain(std::string(batch.status().message())));
@@ -107,10 +107,10 @@ void WriteRoute::Write(storage::Appender& sink, const http::RequestView& request
   decoder->Trim();
 }
 
-void WriteRoute::Answer(const Sender& sender, const storage::WriteResult& result,
+void WriteRoute::Answer(const Client& client, const storage::WriteResult& result,
                         http::Response response, http::ResponseWriter& writer) {
   const bool failed = response.status() >= 500;
-  if (sender.wants_counts) {
+  if (client.wants_counts) {
     response.AddHeader("X-Prometheus-Remote-Write-Samples-Written", result.floats);
     response.AddHeader("X-Prometheus-Remote-Write-Histograms-Written", result.histograms);
     response.AddHeader("X-Prometheus-Remote-Write-Exemplars-Written", result.exemplars);
@@ -120,7 +120,7 @@ void WriteRoute::Answer(const Sender& sender, const storage::WriteResult& result
       std::string_view causes = response.body();
       Log(failed ? LogLevel::kError : LogLevel::kWarn,
           failed ? "cannot store a write" : "refused a write, or a part of it",
-          {{"client", sender.address},
+          {{"client", client.address},
            {"status", response.status()},
            {"err", TakeUntil(causes, '\n')},
            {"suppressed", *suppressed}});
@@ -139,7 +139,7 @@ void WriteRoute::AnswerGet(const http::RequestView& request, http::ResponseWrite
   Answer({.address = request.client}, {}, rejection, writer);
 }
 
-bool WriteRoute::IsFromSender(const http::RequestView& request) {
+bool WriteRoute::HasRemoteWriteHeaders(const http::RequestView& request) {
   return !request.header("X-Prometheus-Remote-Write-Version").empty() ||
          !request.header("X-VictoriaMetrics-Remote-Write-Version").empty();
 }

@@ -12,7 +12,7 @@
 namespace millrace::api {
 
 // As WriteStats::RecordFailure(), with the cause from the status of a plain-text refusal.
-void RecordRefusedRequest(storage::WriteStats& stats, storage::IngestProtocol channel,
+void RecordRefusedRequest(storage::WriteStats& stats, storage::IngestProtocol protocol,
                           std::string_view client, const http::Response& rejection);
 
 // Remote write. The I/O thread that read a request decodes it and hands it to the sink; the thread
@@ -29,12 +29,12 @@ class WriteRoute {
   // it may send zstd.
   void AnswerGet(const http::RequestView& request, http::ResponseWriter& writer);
   // Whether the request has the headers of a remote write, which outlast a redirect.
-  static bool IsFromSender(const http::RequestView& request);
+  static bool HasRemoteWriteHeaders(const http::RequestView& request);
 
  private:
-  struct Sender;
+  struct Client;
 
-  void Answer(const Sender& sender, const storage::WriteResult& result, http::Response response,
+  void Answer(const Client& client, const storage::WriteResult& result, http::Response response,
               http::ResponseWriter& writer);
 
   const remote::WriteLimits limits_;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "api/envelope.h"
-#include "api/json_text.h"
+#include "api/json_object.h"
 #include "api/query/query_call.h"
 #include "api/query/query_parameters.h"
 #include "api/query/result_json.h"
@@ -34,14 +34,13 @@ absl::StatusOr<promql::QuerySteps> ReadSteps(const Parameters& parameters) {
   MR_ASSIGN(const Timestamp start, InParameter("start", ParseQueryTime(parameters.Get("start"))));
   MR_ASSIGN(const Timestamp end, InParameter("end", ParseQueryTime(parameters.Get("end"))));
   if (end < start) {
-    return InParameter("end",
-                       absl::InvalidArgumentError("end timestamp must not be before start time"));
+    return BadParameter("end", "end timestamp must not be before start time");
   }
   MR_ASSIGN(const int64_t step_ns, InParameter("step", ParseDurationNs(parameters.Get("step"))));
   if (step_ns <= 0) {
-    return InParameter(
-        "step", absl::InvalidArgumentError("zero or negative query resolution step widths are not "
-                                           "accepted. Try a positive integer"));
+    return BadParameter("step",
+                        "zero or negative query resolution step widths are not "
+                        "accepted. Try a positive integer");
   }
   if ((__int128_t{end} - start) * kNsInMs / step_ns > kMaxSteps) {
     return absl::InvalidArgumentError(
@@ -93,15 +92,17 @@ struct QueryTimes {
 };
 
 // Sorting is a part of the evaluation.
-std::string TimingsJson(const QueryTimes& times) {
+JsonObject TimingsJson(const QueryTimes& times) {
   const auto seconds = [](http::Deadline from, http::Deadline to) {
     return promql::GoPlainFloat(std::chrono::duration<double>(to - from).count());
   };
-  return Cat(R"({"evalTotalTime":)", seconds(times.started, times.evaluated),
-             R"(,"resultSortTime":0,"queryPreparationTime":)", seconds(times.started, times.parsed),
-             R"(,"innerEvalTime":)", seconds(times.parsed, times.evaluated), R"(,"execQueueTime":)",
-             seconds(times.received, times.started), R"(,"execTotalTime":)",
-             seconds(times.received, times.evaluated), "}");
+  return JsonObject()
+      .Json("evalTotalTime", seconds(times.started, times.evaluated))
+      .Number("resultSortTime", 0)
+      .Json("queryPreparationTime", seconds(times.started, times.parsed))
+      .Json("innerEvalTime", seconds(times.parsed, times.evaluated))
+      .Json("execQueueTime", seconds(times.received, times.started))
+      .Json("execTotalTime", seconds(times.received, times.evaluated));
 }
 
 absl::Status WriteQueryReply(const QueryCall& call, promql::QueryResult& result,
@@ -111,8 +112,9 @@ absl::Status WriteQueryReply(const QueryCall& call, promql::QueryResult& result,
   MR_TRY(WriteResultJson(result, steps, call.out));
   const std::string_view stats = call.parameters.Get("stats");
   if (!stats.empty()) {
-    call.out.Append(Cat(R"(,"stats":{"timings":)", TimingsJson(times), R"(,"samples":)",
-                        SampleStatsJson(result.stats, steps), "}"));
+    JsonObject json;
+    json.Json("timings", TimingsJson(times)).Json("samples", SampleStatsJson(result.stats, steps));
+    call.out.Append(R"(,"stats":)" + json.json());
   }
   if (!stats.empty() && stats != "true" && stats != "all") {
     result.warnings.push_back(Cat("value ", promql::GoQuote(stats),
@@ -190,12 +192,12 @@ absl::Status AnswerRangeQuery(const QueryCall& call) {
 
 absl::Status AnswerFormatQuery(const QueryCall& call) {
   MR_ASSIGN(const promql::ExprPtr expr, ReadExpression(call));
-  return call.out.Write(SuccessJson(JsonString(promql::PrettyExpr(*expr))));
+  return call.Succeed(JsonString(promql::PrettyExpr(*expr)));
 }
 
 absl::Status AnswerParseQuery(const QueryCall& call) {
   MR_ASSIGN(const promql::ExprPtr expr, ReadExpression(call));
-  return call.out.Write(SuccessJson(SyntaxJson(*expr)));
+  return call.Succeed(SyntaxJson(*expr));
 }
 
 }  // namespace millrace::api

@@ -1,7 +1,7 @@
 // The routes that list series, labels, metadata and exemplars.
 
 #include "api/envelope.h"
-#include "api/json_text.h"
+#include "api/json_object.h"
 #include "api/query/query_call.h"
 #include "api/query/query_parameters.h"
 #include "base/text.h"
@@ -45,9 +45,11 @@ absl::StatusOr<int64_t> ReadMetadataLimit(const Parameters& parameters, std::str
   return absl::InvalidArgumentError(Cat(name, " must be a number"));
 }
 
-std::string MetadataJson(const MetricMetadata& metadata) {
-  return Cat(R"({"type":")", ApiNameOf(metadata.type), R"(","unit":)", JsonString(metadata.unit),
-             R"(,"help":)", JsonString(metadata.help), "}");
+JsonObject MetadataJson(const MetricMetadata& metadata) {
+  return JsonObject()
+      .Text("type", ApiNameOf(metadata.type))
+      .Text("unit", metadata.unit)
+      .Text("help", metadata.help);
 }
 
 absl::Status WriteExemplars(LabelsView labels, std::span<const Exemplar> exemplars,

@@ -5,13 +5,14 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
+#include "api/envelope.h"
 #include "api/parameters.h"
 #include "api/reply_body.h"
 #include "base/metrics.h"
+#include "base/mutex.h"
 #include "db/db.h"
 #include "promql/engine/engine.h"
 #include "promql/parser/parser.h"
@@ -25,17 +26,17 @@ class QueryTracker;
 class ShownConfig {
  public:
   std::string Get() const {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return yaml_;
   }
   void Set(std::string yaml) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     yaml_ = std::move(yaml);
   }
 
  private:
-  mutable std::mutex mutex_;
-  std::string yaml_ = "{}\n";
+  mutable Mutex mutex_;
+  std::string yaml_ ABSL_GUARDED_BY(mutex_) = "{}\n";
 };
 
 struct QueryApiOptions {
@@ -80,6 +81,9 @@ struct QueryCall {
   const MetricRegistry& metrics;
   Executor& helpers;
   ReplyBody& out;
+
+  // Writes a whole successful reply. `data` is JSON.
+  absl::Status Succeed(std::string_view data) const { return out.Write(SuccessJson(data)); }
 };
 
 // Writes the whole body. What it has written is void if it fails.
@@ -112,14 +116,7 @@ absl::Status AnswerConfig(const QueryCall& call);
 absl::Status AnswerFeatures(const QueryCall& call);
 absl::Status AnswerSelfMetrics(const QueryCall& call);
 absl::Status AnswerBlocks(const QueryCall& call);
-absl::Status AnswerWalReplay(const QueryCall& call);
-absl::Status AnswerRules(const QueryCall& call);
-absl::Status AnswerAlerts(const QueryCall& call);
-absl::Status AnswerTargets(const QueryCall& call);
-absl::Status AnswerScrapePools(const QueryCall& call);
 absl::Status AnswerRelabelSteps(const QueryCall& call);
-absl::Status AnswerAlertmanagers(const QueryCall& call);
-absl::Status AnswerEmptyList(const QueryCall& call);
 absl::Status AnswerNoContent(const QueryCall& call);
 
 }  // namespace millrace::api

@@ -56,10 +56,9 @@ absl::StatusOr<size_t> ReadLimit(const Parameters& parameters) {
   const std::string_view text = parameters.Get("limit");
   const std::optional<int64_t> limit = text.empty() ? 0 : ParseInteger(text);
   if (limit && *limit >= 0) return *limit == 0 ? SIZE_MAX : *limit;
-  return InParameter(
-      "limit", absl::InvalidArgumentError(limit ? "limit must be non-negative"
-                                                : Cat("strconv.Atoi: parsing ",
-                                                      promql::GoQuote(text), ": invalid syntax")));
+  return BadParameter(
+      "limit", limit ? "limit must be non-negative"
+                     : Cat("strconv.Atoi: parsing ", promql::GoQuote(text), ": invalid syntax"));
 }
 
 absl::StatusOr<std::vector<Selector>> ReadSelectors(const Parameters& parameters) {

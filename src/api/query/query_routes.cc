@@ -13,61 +13,52 @@
 namespace millrace::api {
 namespace {
 
-constexpr auto kQueryEndpoints = std::to_array<QueryEndpoint>({
-    {.path = "/api/v1/query",
-     .handler = AnswerInstantQuery,
-     .takes_post = true,
-     .takes_timeout = true},
-    {.path = "/api/v1/query_range",
-     .handler = AnswerRangeQuery,
-     .takes_post = true,
-     .takes_timeout = true},
-    {.path = "/api/v1/format_query", .handler = AnswerFormatQuery, .takes_post = true},
-    {.path = "/api/v1/parse_query", .handler = AnswerParseQuery, .takes_post = true},
-    {.path = "/api/v1/query_exemplars", .handler = AnswerExemplars, .takes_post = true},
-    {.path = "/api/v1/series", .handler = AnswerSeries, .takes_post = true},
-    {.path = "/api/v1/labels", .handler = AnswerLabelNames, .takes_post = true},
-    {.path = "/api/v1/label/*/values", .handler = AnswerLabelValues, .takes_post = true},
-    {.path = "/api/v1/metadata", .handler = AnswerMetadata},
-    {.path = "/api/v1/search/metric_names", .handler = AnswerMetricNameSearch, .takes_post = true},
-    {.path = "/api/v1/search/label_names", .handler = AnswerLabelNameSearch, .takes_post = true},
-    {.path = "/api/v1/search/label_values", .handler = AnswerLabelValueSearch, .takes_post = true},
-    {.path = "/federate", .handler = AnswerFederation},
-    {.path = "/api/v1/status/cardinality",
-     .handler = AnswerCardinality,
-     .takes_post = true,
-     .counts_series = true},
-    {.path = "/api/v1/status/tsdb", .handler = AnswerTsdbStatus, .counts_series = true},
-    {.path = "/api/v1/status/buildinfo", .handler = AnswerBuildInfo, .is_quick = true},
-    {.path = "/api/v1/status/flags", .handler = AnswerFlags, .is_quick = true},
-    {.path = "/api/v1/status/runtimeinfo", .handler = AnswerRuntimeInfo, .is_quick = true},
-    {.path = "/api/v1/status/queries", .handler = AnswerQueryStatus, .is_quick = true},
-    {.path = "/api/v1/status/config", .handler = AnswerConfig},
-    {.path = "/api/v1/status/self_metrics", .handler = AnswerSelfMetrics},
-    {.path = "/api/v1/status/tsdb/blocks", .handler = AnswerBlocks},
-    {.path = "/api/v1/status/walreplay", .handler = AnswerWalReplay, .is_quick = true},
-    {.path = "/api/v1/features", .handler = AnswerFeatures, .is_quick = true},
-    {.path = "/api/v1/rules", .handler = AnswerRules, .is_quick = true},
-    {.path = "/api/v1/alerts", .handler = AnswerAlerts, .is_quick = true},
-    {.path = "/api/v1/targets", .handler = AnswerTargets, .is_quick = true},
-    {.path = "/api/v1/targets/metadata", .handler = AnswerEmptyList, .is_quick = true},
-    {.path = "/api/v1/targets/relabel_steps", .handler = AnswerRelabelSteps, .is_quick = true},
-    {.path = "/api/v1/scrape_pools", .handler = AnswerScrapePools, .is_quick = true},
-    {.path = "/api/v1/alertmanagers", .handler = AnswerAlertmanagers, .is_quick = true},
-    {.path = "/api/v1/notifications", .handler = AnswerEmptyList, .is_quick = true},
-    {.path = "/api/v1/notifications/live", .handler = AnswerNoContent, .is_quick = true},
-});
+using enum QueryEndpoint::Trait;
 
-void RefuseAtOnce(http::Response rejection, const ResponseOptions& response_options,
-                  http::ResponseWriter& writer) {
-  response_options.AddHeaders(rejection);
-  writer.Reply(rejection);
-}
+constexpr auto kQueryEndpoints = std::to_array<QueryEndpoint>({
+    {"/api/v1/query", AnswerInstantQuery, kPost | kEvaluates},
+    {"/api/v1/query_range", AnswerRangeQuery, kPost | kEvaluates},
+    {"/api/v1/format_query", AnswerFormatQuery, kPost},
+    {"/api/v1/parse_query", AnswerParseQuery, kPost},
+    {"/api/v1/query_exemplars", AnswerExemplars, kPost},
+    {"/api/v1/series", AnswerSeries, kPost},
+    {"/api/v1/labels", AnswerLabelNames, kPost},
+    {"/api/v1/label/*/values", AnswerLabelValues, kPost},
+    {"/api/v1/metadata", AnswerMetadata},
+    {"/api/v1/search/metric_names", AnswerMetricNameSearch, kPost},
+    {"/api/v1/search/label_names", AnswerLabelNameSearch, kPost},
+    {"/api/v1/search/label_values", AnswerLabelValueSearch, kPost},
+    {"/federate", AnswerFederation},
+    {"/api/v1/status/cardinality", AnswerCardinality, kPost | kNeedsSync},
+    {"/api/v1/status/tsdb", AnswerTsdbStatus, kNeedsSync},
+    {"/api/v1/status/buildinfo", AnswerBuildInfo, kQuick},
+    {"/api/v1/status/flags", AnswerFlags, kQuick},
+    {"/api/v1/status/runtimeinfo", AnswerRuntimeInfo, kQuick},
+    {"/api/v1/status/queries", AnswerQueryStatus, kQuick},
+    {"/api/v1/status/config", AnswerConfig},
+    {"/api/v1/status/self_metrics", AnswerSelfMetrics},
+    {"/api/v1/status/tsdb/blocks", AnswerBlocks},
+    {"/api/v1/features", AnswerFeatures, kQuick},
+    // This route answers 503 until the WAL replay has ended, so there is never progress to show.
+    {"/api/v1/status/walreplay", nullptr, kQuick, R"({"min":0,"max":0,"current":0})"},
+    // Millrace does not evaluate rules, scrape or send notifications.
+    {"/api/v1/rules", nullptr, kQuick, R"({"groups":[]})"},
+    {"/api/v1/alerts", nullptr, kQuick, R"({"alerts":[]})"},
+    {"/api/v1/targets", nullptr, kQuick,
+     R"({"activeTargets":[],"droppedTargets":[],"droppedTargetCounts":{}})"},
+    {"/api/v1/targets/metadata", nullptr, kQuick, "[]"},
+    {"/api/v1/targets/relabel_steps", AnswerRelabelSteps, kQuick},
+    {"/api/v1/scrape_pools", nullptr, kQuick, R"({"scrapePools":[]})"},
+    {"/api/v1/alertmanagers", nullptr, kQuick,
+     R"({"activeAlertmanagers":[],"droppedAlertmanagers":[]})"},
+    {"/api/v1/notifications", nullptr, kQuick, "[]"},
+    {"/api/v1/notifications/live", AnswerNoContent, kQuick},
+});
 
 std::vector<std::string_view> QueuedRoutes() {
   std::vector<std::string_view> routes;
   for (const QueryEndpoint& endpoint : kQueryEndpoints) {
-    if (!endpoint.is_quick) routes.push_back(endpoint.path);
+    if (!endpoint.has(kQuick)) routes.push_back(endpoint.path);
   }
   return routes;
 }
@@ -96,7 +87,7 @@ QuerySubject SubjectOf(const QueryEndpoint& endpoint, const QueryRequest& reques
 }
 
 // Covers the syntax tree and the matchers, which are many times as large as their text.
-absl::Status CoverSyntax(const Parameters& parameters, MemoryReservation& reservation) {
+absl::Status ReserveForSyntax(const Parameters& parameters, MemoryReservation& reservation) {
   constexpr size_t kBytesPerByte = 96;
   size_t bytes = parameters.Get("query").size();
   for (const std::string_view selector : parameters.GetAll("match[]")) bytes += selector.size();
@@ -129,8 +120,7 @@ void QueryRoutes::Serve(const QueryEndpoint& endpoint, const db::Db& db,
                         http::ResponseWriter& writer) {
   const ResponseOptions response_options = ResponseOptionsOf(request);
   absl::StatusOr<Parameters> parameters = Parameters::FromFormAndQuery(request);
-  if (!parameters.ok())
-    return RefuseAtOnce(ApiError(parameters.status()), response_options, writer);
+  if (!parameters.ok()) return response_options.Reply(ApiError(parameters.status()), writer);
   QueryRequest query = {*std::move(parameters), std::string(request.path),
                         std::string(request.header("Accept")), SystemClock().NowMs(),
                         std::chrono::steady_clock::now()};
@@ -140,30 +130,29 @@ void QueryRoutes::Serve(const QueryEndpoint& endpoint, const db::Db& db,
     const auto run = [&](promql::QueryProgress& progress) {
       // A quick route runs on an I/O thread, and reads no series.
       const std::shared_ptr<const storage::Queryable> pinned =
-          endpoint.is_quick ? nullptr : source.Pin();
+          endpoint.has(kQuick) ? nullptr : source.Pin();
       return Run(endpoint, db, pinned ? *pinned : source, query, context, progress, out);
     };
     promql::QueryProgress unwatched;
-    const absl::Status status =
-        endpoint.is_quick ? run(unwatched) : tracker_.Run(SubjectOf(endpoint, query, client), run);
+    const absl::Status status = endpoint.has(kQuick)
+                                    ? run(unwatched)
+                                    : tracker_.Run(SubjectOf(endpoint, query, client), run);
     if (status.ok()) return out.Finish();
     LogFailure(status, endpoint.path, client);
     out.Refuse(absl::IsUnavailable(status) ? ApiBusy(std::string(status.message()))
                                            : ApiError(status));
   };
-  if (endpoint.is_quick) return answer();
+  if (endpoint.has(kQuick)) return answer();
   tracker_.Arrive();
   if (queries_.TryPost(std::move(answer), options_.max_waiting)) return;
   tracker_.TurnAway();
   constexpr const char* kFull = "too many queries are waiting (--query.queue-limit)";
   LogFailure(absl::UnavailableError(kFull), endpoint.path, request.client);
-  RefuseAtOnce(ApiBusy(kFull), response_options, writer);
+  response_options.Reply(ApiBusy(kFull), writer);
 }
 
 void QueryRoutes::Preflight(const http::RequestView& request, http::ResponseWriter& writer) const {
-  http::Response response(204);
-  ResponseOptionsOf(request).AddHeaders(response);
-  writer.Reply(response);
+  ResponseOptionsOf(request).Reply(http::Response(204), writer);
 }
 
 ResponseOptions QueryRoutes::ResponseOptionsOf(const http::RequestView& request) const {
@@ -183,25 +172,26 @@ absl::Status QueryRoutes::Run(const QueryEndpoint& endpoint, const db::Db& db,
   const absl::Status waited = context.Check();
   if (absl::IsDeadlineExceeded(waited)) return {waited.code(), "query timed out in query queue"};
   MR_TRY(waited);
-  if (endpoint.counts_series && resync_ != nullptr) MR_TRY(resync_->CheckInSync());
+  if (endpoint.has(kNeedsSync) && resync_ != nullptr) MR_TRY(resync_->CheckInSync());
   MemoryBudget memory = limits_.NewBudget();
   context.memory = &memory;
 
   const Parameters& parameters = request.parameters;
-  if (!parameters.Get("timeout").empty() && endpoint.takes_timeout) {
+  if (!parameters.Get("timeout").empty() && endpoint.has(kEvaluates)) {
     MR_ASSIGN(const int64_t ns, InParameter("timeout", ParseDurationNs(parameters.Get("timeout"))));
     const std::chrono::nanoseconds longest = context.deadline - request.received;
     context.deadline = request.received + std::min(longest, decltype(longest)(ns));
   }
   MemoryReservation syntax(&memory);
-  if (!endpoint.is_quick) MR_TRY(CoverSyntax(parameters, syntax));
+  if (!endpoint.has(kQuick)) MR_TRY(ReserveForSyntax(parameters, syntax));
   const RegexScope regexes(&memory, [&context] { return context.Check(); });
   MR_ASSIGN(const bool dedup, parameters.GetBool("dedup"));
   const bool joins = dedup || parameters.Get("dedup").empty();
-  const bool evaluates =
-      endpoint.handler == AnswerInstantQuery || endpoint.handler == AnswerRangeQuery;
+
   const storage::WatchedSource watched(replica_watch_, source);
-  const std::unique_ptr<storage::Queryable> joined = replicas_.Join(evaluates ? watched : source);
+  const std::unique_ptr<storage::Queryable> joined =
+      replicas_.Join(endpoint.has(kEvaluates) ? watched : source);
+  if (endpoint.handler == nullptr) return out.Write(SuccessJson(endpoint.fixed_data));
   const absl::Status status =
       endpoint.handler({request, parameters, options_, db, joins ? *joined : source, watched,
                         context, progress, tracker_, registry_, helpers_, out});

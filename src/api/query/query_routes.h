@@ -15,12 +15,18 @@
 namespace millrace::api {
 
 struct QueryEndpoint {
+  enum Trait : unsigned {
+    kPost = 1,       // Takes POST as well as GET.
+    kEvaluates = 2,  // Evaluates PromQL, and takes a `timeout`.
+    kQuick = 4,      // Answered on the I/O thread, with no queue and no tracking.
+    kNeedsSync = 8,  // Counts series in the database itself, so it must be refused in a resync.
+  };
+  bool has(Trait trait) const { return (traits & trait) != 0; }
+
   std::string_view path;
-  QueryHandler handler;
-  bool takes_post = false;
-  bool takes_timeout = false;
-  bool is_quick = false;  // Small and at hand, so it does not wait for a turn, and is not tracked.
-  bool counts_series = false;  // Asks the database itself, so no source refuses it during a refill.
+  QueryHandler handler;  // Null if the reply is always `fixed_data`.
+  unsigned traits = 0;
+  std::string_view fixed_data;
 };
 
 // Prometheus's query API, on threads of its own. Destroying it finishes the calls that it has

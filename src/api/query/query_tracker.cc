@@ -1,7 +1,6 @@
 #include "api/query/query_tracker.h"
 
 #include "api/envelope.h"
-#include "api/json_text.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "promql/parser/go_text.h"
@@ -24,8 +23,6 @@ std::string ElapsedSeconds(QueryTracker::Time from, QueryTracker::Time to) {
   const auto micros = std::chrono::duration_cast<std::chrono::microseconds>(to - from);
   return promql::GoPlainFloat(static_cast<double>(micros.count()) / 1e6);
 }
-
-std::string TimeOrNull(std::optional<Timestamp> time) { return time ? Cat(*time) : "null"; }
 
 }  // namespace
 
@@ -77,7 +74,7 @@ absl::Status QueryTracker::Run(QuerySubject subject,
   entry->subject.query = Abridged(std::move(entry->subject.query));
   entry->started = std::chrono::steady_clock::now();
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     entry->id = next_id_++;
     running_.splice(running_.end(), own);
     running_count_ = running_.size();
@@ -87,7 +84,7 @@ absl::Status QueryTracker::Run(QuerySubject subject,
   absl::Status status = work(entry->progress);
 
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     own.splice(own.end(), running_, entry);
     running_count_ = running_.size();
   }
@@ -98,7 +95,7 @@ absl::Status QueryTracker::Run(QuerySubject subject,
   Count(*entry, ended);
   if (std::chrono::floor<std::chrono::milliseconds>(ended - entry->subject.received) >= slow_) {
     LogSlow(*entry, ended);
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     slow_queries_.splice(slow_queries_.begin(), own);
     if (slow_queries_.size() > kMaxSlowQueries) slow_queries_.pop_back();
   }
@@ -133,25 +130,34 @@ void QueryTracker::LogSlow(const Entry& entry, Time ended) {
        {"suppressed", *suppressed}});
 }
 
-std::string QueryTracker::Entry::ToJson(Time now) const {
-  return Cat(R"({"id":)", id, R"(,"path":)", JsonString(subject.path), R"(,"query":)",
-             JsonString(subject.query), R"(,"client":)", JsonString(subject.client), R"(,"time":)",
-             subject.received_at, R"(,"durationSeconds":)",
-             ElapsedSeconds(subject.received, ended.value_or(now)), R"(,"waitedSeconds":)",
-             ElapsedSeconds(subject.received, started), R"(,"start":)", TimeOrNull(subject.start),
-             R"(,"end":)", TimeOrNull(subject.end), R"(,"stepMs":)", subject.step_ms,
-             R"(,"outcome":")", outcome, R"(","error":)", JsonString(error), R"(,"samples":)",
-             progress.samples(), R"(,"peakMemoryBytes":)", progress.peak_bytes(), "}");
+JsonObject QueryTracker::Entry::ToJson(Time now) const {
+  return JsonObject()
+      .Number("id", id)
+      .Text("path", subject.path)
+      .Text("query", subject.query)
+      .Text("client", subject.client)
+      .Number("time", subject.received_at)
+      .Json("durationSeconds", ElapsedSeconds(subject.received, ended.value_or(now)))
+      .Json("waitedSeconds", ElapsedSeconds(subject.received, started))
+      .NumberOrNull("start", subject.start)
+      .NumberOrNull("end", subject.end)
+      .Number("stepMs", subject.step_ms)
+      .Text("outcome", outcome)
+      .Text("error", error)
+      .Number("samples", progress.samples())
+      .Number("peakMemoryBytes", progress.peak_bytes());
 }
 
-std::string QueryTracker::ToJson() const {
-  const std::lock_guard lock(mutex_);
+JsonObject QueryTracker::ToJson() const {
+  const MutexLock lock(mutex_);
   const Time now = std::chrono::steady_clock::now();
   const auto to_json = [now](const Entry& entry) { return entry.ToJson(now); };
-  return Cat(R"({"slowThresholdSeconds":)",
-             promql::GoPlainFloat(static_cast<double>(slow_.count()) / kSecondMs), R"(,"waiting":)",
-             waiting_.load(), R"(,"running":)", JsonList(running_, to_json), R"(,"slow":)",
-             JsonList(slow_queries_, to_json), "}");
+  return JsonObject()
+      .Json("slowThresholdSeconds",
+            promql::GoPlainFloat(static_cast<double>(slow_.count()) / kSecondMs))
+      .Number("waiting", waiting_.load())
+      .Json("running", JsonList(running_, to_json))
+      .Json("slow", JsonList(slow_queries_, to_json));
 }
 
 }  // namespace millrace::api

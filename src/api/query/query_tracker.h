@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <list>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -15,8 +14,10 @@
 
 #include <absl/functional/function_ref.h>
 
+#include "api/json_object.h"
 #include "base/log_limiter.h"
 #include "base/metrics.h"
+#include "base/mutex.h"
 #include "base/status.h"
 #include "model/time.h"
 #include "promql/engine/query_progress.h"
@@ -57,7 +58,7 @@ class QueryTracker {
                    absl::FunctionRef<absl::Status(promql::QueryProgress&)> work);
 
   // The data of /api/v1/status/queries.
-  std::string ToJson() const;
+  JsonObject ToJson() const;
 
  private:
   struct Entry {
@@ -69,7 +70,7 @@ class QueryTracker {
     std::string error;
     promql::QueryProgress progress;
 
-    std::string ToJson(Time now) const;
+    JsonObject ToJson(Time now) const;
   };
 
   void Count(const Entry& entry, Time ended);
@@ -80,10 +81,10 @@ class QueryTracker {
   std::atomic<size_t> running_count_ = 0;  // A scrape may not take the mutex.
   LogLimiter slow_log_;
 
-  mutable std::mutex mutex_;
-  uint64_t next_id_ = 1;
-  std::list<Entry> running_;       // The oldest first.
-  std::list<Entry> slow_queries_;  // The newest first.
+  mutable Mutex mutex_;
+  uint64_t next_id_ ABSL_GUARDED_BY(mutex_) = 1;
+  std::list<Entry> running_ ABSL_GUARDED_BY(mutex_);       // The oldest first.
+  std::list<Entry> slow_queries_ ABSL_GUARDED_BY(mutex_);  // The newest first.
 
   // The keys of these two are fixed.
   std::map<std::string_view, LatencyMetric> latency_by_route_;

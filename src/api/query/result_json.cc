@@ -133,14 +133,12 @@ std::string PlainPoint(Timestamp time, std::string_view json) {
   return Cat("[", promql::GoPlainFloat(static_cast<double>(time) / kSecondMs), ",", json, "]");
 }
 
-std::string PerStepJson(std::string_view name, const std::vector<uint64_t>& counts,
-                        promql::QuerySteps steps) {
-  if (counts.empty()) return "";
+std::string PerStepJson(const std::vector<uint64_t>& counts, promql::QuerySteps steps) {
   Timestamp time = steps.start;
   const auto point = [&](uint64_t count) {
     return PlainPoint(std::exchange(time, SaturatingAdd(time, steps.step_ms)), Cat(count));
   };
-  return Cat("\"", name, "\":", JsonList(counts, point), ",");
+  return JsonList(counts, point);
 }
 
 }  // namespace
@@ -163,13 +161,16 @@ absl::Status WriteResultJson(const promql::QueryResult& result, promql::QuerySte
   return out.Write("]");
 }
 
-std::string SampleStatsJson(const promql::QueryStats& stats, promql::QuerySteps steps) {
-  return Cat(
-      "{",
-      PerStepJson("totalQueryableSamplesPerStep", stats.total_queryable_samples_per_step, steps),
-      R"("totalQueryableSamples":)", stats.total_queryable_samples, ",",
-      PerStepJson("samplesReadPerStep", stats.samples_read_per_step, steps), R"("samplesRead":)",
-      stats.samples_read, R"(,"peakSamples":)", stats.peak_samples, "}");
+JsonObject SampleStatsJson(const promql::QueryStats& stats, promql::QuerySteps steps) {
+  JsonObject json;
+  const auto add = [&](const char* name, uint64_t total, const std::vector<uint64_t>& per_step) {
+    if (!per_step.empty()) json.Json(Cat(name, "PerStep"), PerStepJson(per_step, steps));
+    json.Number(name, total);
+  };
+  add("totalQueryableSamples", stats.total_queryable_samples,
+      stats.total_queryable_samples_per_step);
+  add("samplesRead", stats.samples_read, stats.samples_read_per_step);
+  return json.Number("peakSamples", stats.peak_samples);
 }
 
 }  // namespace millrace::api

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "api/json_object.h"
 #include "api/reply_body.h"
 #include "promql/engine/engine.h"
 
@@ -12,6 +13,6 @@ absl::Status WriteResultJson(const promql::QueryResult& result, promql::QuerySte
                              ReplyBody& out);
 
 // The "samples" of its "stats".
-std::string SampleStatsJson(const promql::QueryStats& stats, promql::QuerySteps steps);
+JsonObject SampleStatsJson(const promql::QueryStats& stats, promql::QuerySteps steps);
 
 }  // namespace millrace::api

@@ -4,7 +4,7 @@
 
 #include <absl/strings/numbers.h>
 
-#include "api/json_text.h"
+#include "api/json_object.h"
 #include "api/query/query_call.h"
 #include "api/query/query_parameters.h"
 #include "api/query/search_score.h"
@@ -15,7 +15,7 @@
 namespace millrace::api {
 namespace {
 
-enum class SearchOrder { kRising, kFalling, kBestFirst };
+enum class SearchOrder { kAscending, kDescending, kBestFirst };
 
 struct SearchTarget {
   std::string_view route;
@@ -26,9 +26,9 @@ struct SearchTarget {
 struct Search {
   TimeRange range;
   std::vector<Selector> selectors;
-  std::vector<std::string_view> response_options;
+  std::vector<std::string_view> terms;
   SearchStyle style;
-  SearchOrder order = SearchOrder::kRising;
+  SearchOrder order = SearchOrder::kAscending;
   bool include_score = false;
   size_t limit = 0;
   size_t batch_size = 0;
@@ -93,33 +93,33 @@ absl::StatusOr<SearchOrder> ReadSearchOrder(const Parameters& parameters, std::s
     return BadSearchParameter(parameters, "sort_by",
                               Cat(" for ", route, R"(: must be "alpha" or "score")"));
   }
-  return direction == "dsc" ? SearchOrder::kFalling : SearchOrder::kRising;
+  return direction == "dsc" ? SearchOrder::kDescending : SearchOrder::kAscending;
 }
 
 absl::StatusOr<Search> ReadSearch(const QueryCall& call, std::string_view route) {
-  constexpr size_t kMaxResponseOptions = 32;
+  constexpr size_t kMaxTerms = 32;
   constexpr size_t kDefaultCount = 100;
   const Parameters& parameters = call.parameters;
-  Search search = {.response_options = parameters.GetAll("search[]")};
+  Search search = {.terms = parameters.GetAll("search[]")};
   MR_ASSIGN(search.range.min, ReadTimeOr(parameters, "start", call.request.now - kHourMs));
   MR_ASSIGN(search.range.max, ReadTimeOr(parameters, "end", call.request.now));
   if (search.range.empty()) {
     return absl::InvalidArgumentError("end timestamp must not be before start timestamp");
   }
   MR_ASSIGN(search.selectors, ReadNarrowSelectors(parameters));
-  if (search.response_options.size() > kMaxResponseOptions) {
-    return absl::InvalidArgumentError(Cat("too many search[] terms: got ",
-                                          search.response_options.size(), ", maximum is ",
-                                          kMaxResponseOptions));
+  if (search.terms.size() > kMaxTerms) {
+    return absl::InvalidArgumentError(
+        Cat("too many search[] terms: got ", search.terms.size(), ", maximum is ", kMaxTerms));
   }
   MR_ASSIGN(search.style, ReadSearchStyle(parameters));
   MR_ASSIGN(search.include_score, ReadSearchSwitch(parameters, "include_score", false));
   MR_ASSIGN(search.order, ReadSearchOrder(parameters, route));
-  const size_t most = call.options.max_search_limit == 0 ? SIZE_MAX : call.options.max_search_limit;
-  MR_ASSIGN(search.limit, ReadSearchCount(parameters, "limit", std::min(kDefaultCount, most)));
-  if (search.limit > most) {
+  const size_t max_limit =
+      call.options.max_search_limit == 0 ? SIZE_MAX : call.options.max_search_limit;
+  MR_ASSIGN(search.limit, ReadSearchCount(parameters, "limit", std::min(kDefaultCount, max_limit)));
+  if (search.limit > max_limit) {
     return absl::InvalidArgumentError(Cat("limit ", search.limit,
-                                          " exceeds the configured maximum (", most,
+                                          " exceeds the configured maximum (", max_limit,
                                           ", see --web.search.max-limit)"));
   }
   MR_ASSIGN(search.batch_size, ReadSearchCount(parameters, "batch_size", kDefaultCount));
@@ -136,13 +136,13 @@ void KeepBestHits(std::vector<SearchHit>& hits, size_t count) {
 absl::StatusOr<std::vector<SearchHit>> FindHits(std::span<const std::string> texts,
                                                 const Search& search,
                                                 const storage::ReadContext& context) {
-  const SearchScorer scorer(search.response_options, search.style);
+  const SearchScorer scorer(search.terms, search.style);
   std::vector<SearchHit> hits;
   for (size_t i = 0; i < texts.size(); ++i) {
     if (hits.size() > search.limit && search.order != SearchOrder::kBestFirst) break;
     MR_TRY(context.Check());
     const std::string& text =
-        texts[search.order == SearchOrder::kFalling ? texts.size() - 1 - i : i];
+        texts[search.order == SearchOrder::kDescending ? texts.size() - 1 - i : i];
     if (const std::optional<double> score = scorer.Score(text)) hits.push_back({text, *score});
     if (hits.size() / 2 > search.limit) KeepBestHits(hits, search.limit + 1);
   }
@@ -150,19 +150,20 @@ absl::StatusOr<std::vector<SearchHit>> FindHits(std::span<const std::string> tex
   return hits;
 }
 
-std::string DescriptionJson(std::string_view family, std::span<const MetricMetadata> metadata) {
+void AddMetadata(JsonObject& json, std::string_view family,
+                 std::span<const MetricMetadata> metadata) {
   const auto found = std::ranges::lower_bound(metadata, family, {}, &MetricMetadata::family);
-  if (found == metadata.end() || found->family != family) return "";
-  return Cat(R"(,"type":")", ApiNameOf(found->type), "\"",
-             found->help.empty() ? "" : R"(,"help":)" + JsonString(found->help),
-             found->unit.empty() ? "" : R"(,"unit":)" + JsonString(found->unit));
+  if (found == metadata.end() || found->family != family) return;
+  json.Text("type", ApiNameOf(found->type));
+  if (!found->help.empty()) json.Text("help", found->help);
+  if (!found->unit.empty()) json.Text("unit", found->unit);
 }
 
 absl::Status AnswerSearch(const QueryCall& call, const SearchTarget& target,
                           std::span<const MetricMetadata> metadata = {}) {
   MR_ASSIGN(const Search search, ReadSearch(call, target.route));
   storage::LabelLookup lookup = {.values_of = target.values_of, .range = search.range};
-  if (search.response_options.empty() && search.order == SearchOrder::kRising)
+  if (search.terms.empty() && search.order == SearchOrder::kAscending)
     lookup.limit = search.limit + 1;
   MR_ASSIGN(const auto texts,
             storage::LookUpUnion(call.source, search.selectors, lookup, call.context));
@@ -172,19 +173,21 @@ absl::Status AnswerSearch(const QueryCall& call, const SearchTarget& target,
   MR_ASSIGN(const std::vector<SearchHit> hits, FindHits(texts, search, call.context));
 
   const auto hit_json = [&](const SearchHit& hit) {
-    return Cat("{\"", target.key, "\":", JsonString(hit.text),
-               search.include_score ? R"(,"score":)" + promql::GoPlainFloat(hit.score) : "",
-               DescriptionJson(hit.text, metadata), "}");
+    JsonObject json = JsonObject().Text(target.key, hit.text);
+    if (search.include_score) json.Json("score", promql::GoPlainFloat(hit.score));
+    AddMetadata(json, hit.text, metadata);
+    return json;
   };
   call.out.SetContentType("application/x-ndjson; charset=utf-8");
   std::span<const SearchHit> rest(hits.data(), std::min(hits.size(), search.limit));
   do {
     const auto batch = rest.first(std::min(rest.size(), search.batch_size));
-    MR_TRY(call.out.Write(Cat(R"({"results":)", JsonList(batch, hit_json), "}\n")));
+    MR_TRY(call.out.Write(JsonObject().Json("results", JsonList(batch, hit_json)).json() + "\n"));
     rest = rest.subspan(batch.size());
   } while (!rest.empty());
   return call.out.Write(
-      Cat(R"({"status":"success","has_more":)", JsonBool(hits.size() > search.limit), "}\n"));
+      JsonObject().Text("status", "success").Bool("has_more", hits.size() > search.limit).json() +
+      "\n");
 }
 
 }  // namespace

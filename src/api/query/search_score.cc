@@ -74,19 +74,18 @@ double JaroWinklerScore(std::u32string_view shorter, std::u32string_view longer)
 
 }  // namespace
 
-SearchScorer::SearchScorer(std::span<const std::string_view> response_options, SearchStyle style)
+SearchScorer::SearchScorer(std::span<const std::string_view> terms, SearchStyle style)
     : style_(style) {
-  for (const std::string_view term : response_options) {
-    if (!term.empty()) response_options_.push_back(Characters(term));
+  for (const std::string_view term : terms) {
+    if (!term.empty()) terms_.push_back(Characters(term));
   }
 }
 
 std::optional<double> SearchScorer::Score(std::string_view text) const {
-  if (response_options_.empty()) return 1;
+  if (terms_.empty()) return 1;
   const std::u32string characters = Characters(text);
   std::optional<double> best;
-  for (const std::u32string& term : response_options_)
-    best = std::max(best, Score(term, characters));
+  for (const std::u32string& term : terms_) best = std::max(best, Score(term, characters));
   return best;
 }
 

@@ -17,7 +17,7 @@ struct SearchStyle {
 // Rates names and values against the terms of a search, with the scores that Prometheus gives.
 class SearchScorer {
  public:
-  SearchScorer(std::span<const std::string_view> response_options, SearchStyle style);
+  SearchScorer(std::span<const std::string_view> terms, SearchStyle style);
 
   // The best of the terms' scores, up to 1; nothing if none accepts `text`. With no terms, 1.
   std::optional<double> Score(std::string_view text) const;
@@ -27,7 +27,7 @@ class SearchScorer {
   std::optional<double> Score(std::u32string_view term, std::u32string_view text) const;
 
   const SearchStyle style_;
-  std::vector<std::u32string> response_options_;
+  std::vector<std::u32string> terms_;
 };
 
 }  // namespace millrace::api

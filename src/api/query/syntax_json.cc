@@ -1,139 +1,124 @@
 #include "api/query/syntax_json.h"
 
-#include <algorithm>
 #include <cmath>
-#include <utility>
 
-#include "api/json_text.h"
+#include "api/json_object.h"
 #include "base/text.h"
 #include "promql/parser/go_text.h"
 
 namespace millrace::api {
 namespace {
 
-using JsonFields = std::vector<std::pair<std::string_view, std::string>>;
-
-std::string SortedObject(JsonFields fields) {
-  std::ranges::sort(fields);
-  std::string json;
-  for (const auto& [key, value] : fields)
-    json += Cat(json.empty() ? "{\"" : ",\"", key, "\":", value);
-  return json + '}';
-}
-
-std::string SyntaxNode(std::string_view type, JsonFields fields) {
-  fields.emplace_back("type", JsonString(type));
-  return SortedObject(std::move(fields));
-}
+using promql::ExprKind;
 
 std::string OperandJson(const promql::Expr& expr, size_t index) {
   return index < expr.operands.size() ? SyntaxJson(*expr.operands[index]) : "null";
 }
 
+JsonObject& AddLiteral(JsonObject& json, std::string_view type, std::string_view value) {
+  return json.Text("type", type).Text("val", value);
+}
+
 std::string DurationJson(const promql::Expr* expr) {
   if (expr == nullptr) return "null";
-  if (expr->kind == promql::ExprKind::kNumber) {
-    return SyntaxNode("numberLiteral", {{"val", JsonString(promql::GoPlainFloat(expr->number))},
-                                        {"duration", JsonBool(expr->is_duration)}});
+  JsonObject json;
+  if (expr->kind == ExprKind::kNumber) {
+    json.Bool("duration", expr->is_duration);
+    return AddLiteral(json, "numberLiteral", promql::GoPlainFloat(expr->number)).json();
   }
   const auto& operands = expr->operands;
-  return SyntaxNode("durationExpr",
-                    {{"op", JsonString(promql::NameOf(expr->op))},
-                     {"lhs", DurationJson(operands.size() == 2 ? operands[0].get() : nullptr)},
-                     {"rhs", DurationJson(operands.empty() ? nullptr : operands.back().get())},
-                     {"wrapped", JsonBool(expr->wrapped)}});
+  json.Json("lhs", DurationJson(operands.size() == 2 ? operands[0].get() : nullptr));
+  json.Text("op", promql::NameOf(expr->op));
+  json.Json("rhs", DurationJson(operands.empty() ? nullptr : operands.back().get()));
+  return json.Text("type", "durationExpr").Bool("wrapped", expr->wrapped).json();
 }
 
 // JSON has no number for NaN or an infinity.
 std::string FillJson(std::optional<double> fill) {
   if (!fill) return "null";
-  return std::isfinite(*fill) ? promql::GoPlainFloat(*fill)
-                              : JsonString(promql::GoPlainFloat(*fill));
+  const std::string number = promql::GoPlainFloat(*fill);
+  return std::isfinite(*fill) ? number : JsonString(number);
 }
 
 std::string MatchingJson(const std::optional<promql::VectorMatching>& matching) {
   if (!matching) return "null";
-  return SortedObject({{"card", JsonString(promql::NameOf(matching->cardinality))},
-                       {"labels", JsonList(matching->labels, JsonString)},
-                       {"on", JsonBool(matching->on)},
-                       {"include", JsonList(matching->include, JsonString)},
-                       {"fillValues", SortedObject({{"lhs", FillJson(matching->fill_left)},
-                                                    {"rhs", FillJson(matching->fill_right)}})}});
+  JsonObject fill;
+  fill.Json("lhs", FillJson(matching->fill_left)).Json("rhs", FillJson(matching->fill_right));
+  return JsonObject()
+      .Text("card", promql::NameOf(matching->cardinality))
+      .Json("fillValues", fill)
+      .Json("include", JsonList(matching->include, JsonString))
+      .Json("labels", JsonList(matching->labels, JsonString))
+      .Bool("on", matching->on)
+      .json();
 }
 
-std::string CallJson(const promql::Expr& expr) {
-  const promql::FunctionSignature& function = *expr.function;
+JsonObject SignatureJson(const promql::FunctionSignature& function) {
   const auto type_json = [](promql::ValueType type) { return JsonString(promql::NameOf(type)); };
-  const std::string signature = SortedObject({{"name", JsonString(function.name)},
-                                              {"argTypes", JsonList(function.arguments, type_json)},
-                                              {"variadic", Cat(function.variadic)},
-                                              {"returnType", type_json(function.result)}});
-  const auto argument_json = [](const promql::ExprPtr& argument) { return SyntaxJson(*argument); };
-  return SyntaxNode("call",
-                    {{"func", signature}, {"args", JsonList(expr.operands, argument_json)}});
+  return JsonObject()
+      .Json("argTypes", JsonList(function.arguments, type_json))
+      .Text("name", function.name)
+      .Json("returnType", type_json(function.result))
+      .Number("variadic", function.variadic);
 }
 
-std::string MatcherJson(const Matcher& matcher) {
-  return SyntaxNode(NameOf(matcher.type()),
-                    {{"name", JsonString(matcher.name())}, {"value", JsonString(matcher.value())}});
+JsonObject MatcherJson(const Matcher& matcher) {
+  return JsonObject()
+      .Text("name", matcher.name())
+      .Text("type", NameOf(matcher.type()))
+      .Text("value", matcher.value());
 }
 
 std::string SelectorOrSubqueryJson(const promql::Expr& expr) {
-  const char* start_or_end = expr.at == promql::AtKind::kStart ? R"("start")" : R"("end")";
-  JsonFields fields = {
-      {"offset", Cat(expr.offset.ms)},
-      {"offsetExpr", DurationJson(expr.offset.expr.get())},
-      {"timestamp", expr.at == promql::AtKind::kTime ? Cat(expr.at_time) : "null"},
-      {"startOrEnd", expr.at == promql::AtKind::kStart || expr.at == promql::AtKind::kEnd
-                         ? start_or_end
-                         : "null"}};
-  if (expr.kind != promql::ExprKind::kVectorSelector) {
-    fields.emplace_back("range", Cat(expr.range.ms));
-    fields.emplace_back("rangeExpr", DurationJson(expr.range.expr.get()));
+  const bool is_subquery = expr.kind == ExprKind::kSubquery;
+  const bool is_instant = expr.kind == ExprKind::kVectorSelector;
+  JsonObject json;
+  if (is_subquery) {
+    json.Json("expr", OperandJson(expr, 0));
+  } else {
+    json.Bool("anchored", expr.anchored).Json("matchers", JsonList(expr.matchers, MatcherJson));
+    json.Text("name", expr.text);
   }
-  if (expr.kind == promql::ExprKind::kSubquery) {
-    fields.emplace_back("expr", OperandJson(expr, 0));
-    fields.emplace_back("step", Cat(expr.step.ms));
-    fields.emplace_back("stepExpr", DurationJson(expr.step.expr.get()));
-    return SyntaxNode("subquery", std::move(fields));
-  }
-  fields.emplace_back("name", JsonString(expr.text));
-  fields.emplace_back("matchers", JsonList(expr.matchers, MatcherJson));
-  fields.emplace_back("anchored", JsonBool(expr.anchored));
-  fields.emplace_back("smoothed", JsonBool(expr.smoothed));
-  return SyntaxNode(
-      expr.kind == promql::ExprKind::kVectorSelector ? "vectorSelector" : "matrixSelector",
-      std::move(fields));
+  const auto add_duration = [&json](const char* name, const auto& duration) {
+    json.Number(name, duration.ms).Json(Cat(name, "Expr"), DurationJson(duration.expr.get()));
+  };
+  add_duration("offset", expr.offset);
+  if (!is_instant) add_duration("range", expr.range);
+  if (!is_subquery) json.Bool("smoothed", expr.smoothed);
+  const char* end_or_null = expr.at == promql::AtKind::kEnd ? R"("end")" : "null";
+  json.Json("startOrEnd", expr.at == promql::AtKind::kStart ? R"("start")" : end_or_null);
+  if (is_subquery) add_duration("step", expr.step);
+  json.Json("timestamp", expr.at == promql::AtKind::kTime ? Cat(expr.at_time) : "null");
+  const char* selector_type = is_instant ? "vectorSelector" : "matrixSelector";
+  return json.Text("type", is_subquery ? "subquery" : selector_type).json();
 }
 
 }  // namespace
 
 std::string SyntaxJson(const promql::Expr& expr) {
+  JsonObject json;
   switch (expr.kind) {
-    case promql::ExprKind::kNumber:
-      return SyntaxNode("numberLiteral", {{"val", JsonString(promql::GoPlainFloat(expr.number))}});
-    case promql::ExprKind::kString:
-      return SyntaxNode("stringLiteral", {{"val", JsonString(expr.text)}});
-    case promql::ExprKind::kParen:
-      return SyntaxNode("parenExpr", {{"expr", OperandJson(expr, 0)}});
-    case promql::ExprKind::kUnary:
-      return SyntaxNode("unaryExpr", {{"op", JsonString(promql::NameOf(expr.op))},
-                                      {"expr", OperandJson(expr, 0)}});
-    case promql::ExprKind::kBinary:
-      return SyntaxNode("binaryExpr", {{"op", JsonString(promql::NameOf(expr.op))},
-                                       {"lhs", OperandJson(expr, 0)},
-                                       {"rhs", OperandJson(expr, 1)},
-                                       {"matching", MatchingJson(expr.matching)},
-                                       {"bool", JsonBool(expr.returns_bool)}});
-    case promql::ExprKind::kAggregation:
-      return SyntaxNode("aggregation", {{"op", JsonString(promql::NameOf(expr.aggregator))},
-                                        {"expr", OperandJson(expr, 0)},
-                                        {"param", OperandJson(expr, 1)},
-                                        {"grouping", JsonList(expr.grouping, JsonString)},
-                                        {"without", JsonBool(expr.without)}});
-    case promql::ExprKind::kCall:
-      return CallJson(expr);
-    case promql::ExprKind::kDuration:
+    case ExprKind::kNumber:
+      return AddLiteral(json, "numberLiteral", promql::GoPlainFloat(expr.number)).json();
+    case ExprKind::kString:
+      return AddLiteral(json, "stringLiteral", expr.text).json();
+    case ExprKind::kParen:
+      return json.Json("expr", OperandJson(expr, 0)).Text("type", "parenExpr").json();
+    case ExprKind::kUnary:
+      json.Json("expr", OperandJson(expr, 0)).Text("op", promql::NameOf(expr.op));
+      return json.Text("type", "unaryExpr").json();
+    case ExprKind::kBinary:
+      json.Bool("bool", expr.returns_bool).Json("lhs", OperandJson(expr, 0));
+      json.Json("matching", MatchingJson(expr.matching)).Text("op", promql::NameOf(expr.op));
+      return json.Json("rhs", OperandJson(expr, 1)).Text("type", "binaryExpr").json();
+    case ExprKind::kAggregation:
+      json.Json("expr", OperandJson(expr, 0)).Json("grouping", JsonList(expr.grouping, JsonString));
+      json.Text("op", promql::NameOf(expr.aggregator)).Json("param", OperandJson(expr, 1));
+      return json.Text("type", "aggregation").Bool("without", expr.without).json();
+    case ExprKind::kCall:
+      json.Json("args", JsonList(expr.operands, [](const auto& arg) { return SyntaxJson(*arg); }));
+      return json.Json("func", SignatureJson(*expr.function)).Text("type", "call").json();
+    case ExprKind::kDuration:
       return DurationJson(&expr);
     default:
       return SelectorOrSubqueryJson(expr);

@@ -4,54 +4,54 @@ namespace millrace::api {
 
 BackgroundSink::~BackgroundSink() {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     is_closing_ = true;
   }
-  changed_.notify_all();
+  changed_.NotifyAll();
   if (thread_.joinable()) thread_.join();
 }
 
 absl::Status BackgroundSink::Write(std::string_view bytes) {
   while (true) {
-    ByteBuffer& open = open_buffer();
-    const std::string_view part = bytes.substr(0, kBufferBytes - open.size());
-    open.append(part);
+    const std::string_view part = bytes.substr(0, kBufferBytes - open_->size());
+    open_->append(part);
     bytes.remove_prefix(part.size());
-    if (open.size() < kBufferBytes) return absl::OkStatus();
+    if (open_->size() < kBufferBytes) return absl::OkStatus();
 
     if (!thread_.joinable()) thread_ = std::thread([this] { WriteFilled(); });
-    std::unique_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     ++filled_;
-    changed_.notify_all();
+    changed_.NotifyAll();
     // Waiting for half of the buffers, not for one, saves most switches between the threads.
-    MR_TRY(AwaitBacklog(filled_ - written_ == kBuffers ? kBuffers / 2 : kBuffers, lock));
-    open_buffer().clear();
+    MR_TRY(AwaitBacklog(filled_ - written_ == kBuffers ? kBuffers / 2 : kBuffers));
+    open_ = &buffers_[filled_ % kBuffers];
+    open_->clear();
   }
 }
 
 absl::Status BackgroundSink::Finish() {
-  std::unique_lock lock(mutex_);
-  MR_TRY(AwaitBacklog(0, lock));
-  return open_buffer().empty() ? absl::OkStatus() : out_.Write(open_buffer().view());
+  const MutexLock lock(mutex_);
+  MR_TRY(AwaitBacklog(0));
+  return open_->empty() ? absl::OkStatus() : out_.Write(open_->view());
 }
 
-absl::Status BackgroundSink::AwaitBacklog(size_t most, std::unique_lock<std::mutex>& lock) {
-  changed_.wait(lock, [&] { return !status_.ok() || filled_ - written_ <= most; });
+absl::Status BackgroundSink::AwaitBacklog(size_t max_buffers) {
+  while (status_.ok() && filled_ - written_ > max_buffers) changed_.Wait(mutex_);
   return status_;
 }
 
 void BackgroundSink::WriteFilled() {
-  std::unique_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   while (status_.ok()) {
-    changed_.wait(lock, [this] { return is_closing_ || written_ < filled_; });
+    while (!is_closing_ && written_ == filled_) changed_.Wait(mutex_);
     if (is_closing_) return;
     const std::string_view bytes = buffers_[written_ % kBuffers].view();
-    lock.unlock();
+    mutex_.unlock();
     absl::Status status = out_.Write(bytes);
-    lock.lock();
+    mutex_.lock();
     status_ = std::move(status);
     ++written_;
-    if (!status_.ok() || filled_ - written_ <= kBuffers / 2) changed_.notify_all();
+    if (!status_.ok() || filled_ - written_ <= kBuffers / 2) changed_.NotifyAll();
   }
 }
 

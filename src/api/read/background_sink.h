@@ -1,12 +1,11 @@
 #pragma once
 
 #include <array>
-#include <condition_variable>
-#include <mutex>
 #include <thread>
 
 #include "base/buffer.h"
 #include "base/byte_stream.h"
+#include "base/mutex.h"
 
 namespace millrace::api {
 
@@ -29,19 +28,19 @@ class BackgroundSink final : public ByteSink {
  private:
   static constexpr size_t kBuffers = 8;
 
-  ByteBuffer& open_buffer() { return buffers_[filled_ % kBuffers]; }
-  absl::Status AwaitBacklog(size_t most, std::unique_lock<std::mutex>& lock);
+  absl::Status AwaitBacklog(size_t max_buffers) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void WriteFilled();
 
   ByteSink& out_;
   std::array<ByteBuffer, kBuffers> buffers_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
+  ByteBuffer* open_ = buffers_.data();  // The one that Write() is filling.
+  Mutex mutex_;
+  CondVar changed_;
   // Counts of buffers. Those from `written_` to `filled_` are the thread's.
-  size_t filled_ = 0;
-  size_t written_ = 0;
-  bool is_closing_ = false;
-  absl::Status status_;
+  size_t filled_ ABSL_GUARDED_BY(mutex_) = 0;
+  size_t written_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool is_closing_ ABSL_GUARDED_BY(mutex_) = false;
+  absl::Status status_ ABSL_GUARDED_BY(mutex_);
   std::thread thread_;
 };
 

@@ -100,9 +100,9 @@ absl::Status WriteExport(const storage::Queryable& source, const ExportPlan& pla
   MR_ASSIGN(series, storage::DropLabels(std::move(series), plan.dropped, context));
   series = storage::RestoreResets(std::move(series));
   MR_ASSIGN(const std::vector<MetricMetadata> metadata, source.ReadMetadata());
-  BackgroundSink sender(out);
-  MR_TRY(plan.format->write({*series, metadata, context, plan.lossy}, sender));
-  MR_TRY(sender.Finish());
+  BackgroundSink background(out);
+  MR_TRY(plan.format->write({*series, metadata, context, plan.lossy}, background));
+  MR_TRY(background.Finish());
   return out.has_started() ? absl::OkStatus() : out.Write("");
 }
 
@@ -115,9 +115,9 @@ void AnswerExport(const storage::Queryable& source, const ExportPlan& plan,
       .cancelled = &writer.cancelled(), .memory = &memory, .cache_samples = false};
   const absl::Status status = WriteExport(*source.Pin(), plan, context, out);
   if (status.ok()) return writer.EndStream();
-  const bool is_told = !out.has_started() && absl::IsInvalidArgument(status);
-  Log(is_told || absl::IsCancelled(status) ? LogLevel::kDebug : LogLevel::kWarn, "an export failed",
-      {{"client", client}, {"err", status}});
+  const bool is_bad_request = !out.has_started() && absl::IsInvalidArgument(status);
+  Log(is_bad_request || absl::IsCancelled(status) ? LogLevel::kDebug : LogLevel::kWarn,
+      "an export failed", {{"client", client}, {"err", status}});
   if (out.has_started()) return writer.Abort();
   writer.Reply(absl::IsUnavailable(status) ? ApiBusy(std::string(status.message()))
                                            : ApiError(status));

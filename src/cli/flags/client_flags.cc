@@ -1,10 +1,41 @@
 #include "cli/flags/client_flags.h"
 
-#include "cli/flags/access_flags.h"
+#include <algorithm>
+
+#include <absl/strings/ascii.h>
+
 #include "storage/dedup/dropped_labels.h"
 
 namespace millrace::cli {
 namespace {
+
+// Adds the flags for a client's credentials and TLS, and lets it read its environment variables.
+// A `prefix` of "from." gives --from.username and MILLRACE_FROM_USERNAME, and so on.
+void AddAccessFlags(FlagGroup flags, const std::string& prefix, http::ClientOptions& client) {
+  http::ClientAccess& access = client.access;
+  access.flag_prefix = prefix;
+  access.variable_prefix = Cat("MILLRACE_", absl::AsciiStrToUpper(prefix));
+  std::ranges::replace(access.variable_prefix, '.', '_');
+
+  const auto add = [&](const char* name, const char* kind, std::string& target,
+                       const std::string& help) {
+    flags.AddText(Cat("--", prefix, name).c_str(), kind, target, help.c_str());
+  };
+  const std::string or_set = Cat("; or set ", access.variable_prefix);
+  add("bearer-token-file", "FILE", access.bearer_token_file,
+      Cat("Holds a bearer token", or_set, "BEARER_TOKEN"));
+  add("username", "NAME", access.username, Cat("The user for basic auth", or_set, "USERNAME"));
+  add("password-file", "FILE", access.password_file,
+      Cat("Holds the user's password", or_set, "PASSWORD"));
+  add("tls.ca-file", "FILE", access.ca_file,
+      "The CAs that may have signed the server's certificate; by default the system's");
+  add("tls.cert-file", "FILE", access.cert_file, "A client certificate");
+  add("tls.key-file", "FILE", access.key_file, "The client certificate's key");
+  add("tls.server-name", "NAME", access.server_name,
+      "The name in the server's certificate, if it is not the URL's host");
+  flags.AddSwitch(Cat("--", prefix, "tls.insecure-skip-verify").c_str(),
+                  access.insecure_skip_verify, "Take any certificate from the server");
+}
 
 void AddClientFlags(FlagGroup flags, http::ClientOptions& client) {
   flags.AddText("--url", "URL", client.url, "The server, with its path prefix if it has one");
@@ -39,11 +70,7 @@ absl::Status CheckRelabeledName(std::string_view name) {
 
 void AddSelectionFlags(FlagGroup flags, std::vector<std::string>& selectors, std::string& start,
                        std::string& end) {
-  flags.AddRepeated("--match", "SELECTOR", "May be repeated; by default every series",
-                    [&selectors](const std::string& selector) {
-                      selectors.push_back(selector);
-                      return absl::OkStatus();
-                    });
+  flags.AddRepeated("--match", "SELECTOR", selectors, "May be repeated; by default every series");
   flags.AddText("--start", "TIME", start, "RFC 3339 or Unix seconds; included");
   flags.AddText("--end", "TIME", end, "RFC 3339 or Unix seconds; included");
 }
@@ -55,7 +82,7 @@ void AddRemoteFlags(FlagGroup flags, RemoteImportOptions& remote) {
   flags.Add("--window", kPositiveDuration, remote.window_ms,
             "The most time that one request copies; an import resumes at a window's start");
   flags.Add("--from.timeout", kTimeout, remote.source.timeout_ms,
-            "How long that server may be silent or away");
+            "How long that server may be silent or unreachable");
 }
 
 void AddHistoryFlags(FlagGroup flags, HistoryImportOptions& options) {
@@ -79,9 +106,9 @@ void AddHistoryFlags(FlagGroup flags, HistoryImportOptions& options) {
   flags.AddSwitch("--dry-run", options.dry_run,
                   "Read and check all, show the blocks' labels, send nothing");
   flags.Add("--max-samples-per-second", kAnyCount, options.max_samples_per_second,
-            "Spare live ingest; 0 has no limit");
+            "Limit the rate, to leave room for live writes; 0 has no limit");
   flags.AddText("--resume-dir", "DIR", options.resume_dir,
-                "Where progress is noted; by default ~/.local/state/millrace");
+                "Where the checkpoint is kept; by default ~/.local/state/millrace");
 }
 
 }  // namespace

@@ -71,6 +71,14 @@ void FlagGroup::AddRepeated(const char* flag, const char* kind, const char* help
       ->group(heading_);
 }
 
+void FlagGroup::AddRepeated(const char* flag, const char* kind, std::vector<std::string>& target,
+                            const char* help) {
+  AddRepeated(flag, kind, help, [&target](const std::string& value) {
+    target.push_back(value);
+    return absl::OkStatus();
+  });
+}
+
 void FlagGroup::AddList(const char* flag, const char* kind, std::vector<std::string>& target,
                         const char* help) {
   command_.add_option(flag, target, help)

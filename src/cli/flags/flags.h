@@ -70,6 +70,8 @@ class FlagGroup {
 
   // `add` is called for each time that the flag is given.
   void AddRepeated(const char* flag, const char* kind, const char* help, const Store& add);
+  void AddRepeated(const char* flag, const char* kind, std::vector<std::string>& target,
+                   const char* help);
   // May be repeated, and takes values separated by commas.
   void AddList(const char* flag, const char* kind, std::vector<std::string>& target,
                const char* help);

@@ -39,11 +39,11 @@ void AddWebFlags(FlagGroup flags, server::ServeOptions& options) {
 void AddStorageFlags(FlagGroup flags, server::ServeOptions& options) {
   db::DbOptions& db = options.db;
   flags.AddText("--storage.tsdb.path", "DIR", db.dir,
-                "The data folder, which is made if it is missing");
-  flags.AddChoice("--storage.wal.sync",
-                  {{"always", db::SyncMode::kAlways}, {"interval", db::SyncMode::kInterval}},
-                  db.sync,
-                  "Sync before each reply, or each second: the latter survives no power cut");
+                "The data directory, which is created if it is missing");
+  flags.AddChoice(
+      "--storage.wal.sync",
+      {{"always", db::SyncMode::kAlways}, {"interval", db::SyncMode::kInterval}}, db.sync,
+      "Sync the WAL before each reply, or each second; a power cut can lose that second");
   flags.Add("--storage.tsdb.min-block-duration", kPositiveDuration, db.head_max_age_ms,
             "Flush the head to blocks at this age");
   flags.Add("--storage.tsdb.max-block-duration", kAnyDuration, db.partition_ms,
@@ -51,7 +51,7 @@ void AddStorageFlags(FlagGroup flags, server::ServeOptions& options) {
   flags.Add("--storage.tsdb.disk-reserve", kAnySize, db.disk_reserve_bytes,
             "Writes get 503 while less is free; at most a twentieth of the file system");
   flags.AddText("--arrow.path", "DIR", options.arrow_dir,
-                "A folder of Arrow files to answer reads from, beside the stored data");
+                "A directory of Arrow files to answer reads from, beside the stored data");
 }
 
 void AddRetentionFlags(FlagGroup flags, server::ServeOptions& options) {
@@ -100,8 +100,7 @@ void AddMemoryFlags(FlagGroup flags, server::ServeOptions& options) {
       "16th of --memory.limit if that is less");
   add("--grpc.max-bytes-in-flight", kPositiveSize, options.grpc.max_bytes_in_flight,
       "The messages of all unanswered gRPC calls; past it, calls get Unavailable. By default "
-      "256MB, "
-      "or a 16th of --memory.limit if that is less");
+      "256MB, or a 16th of --memory.limit if that is less");
   add("--query.max-memory", kPositiveSize, options.api.query.max_memory_bytes,
       "The memory of one read; by default 2GB, and never more than the quarter of --memory.limit "
       "that all reads share");
@@ -121,13 +120,13 @@ void AddWriteFlags(FlagGroup flags, server::ServeOptions& options) {
 
 void AddReadFlags(FlagGroup flags, api::ApiOptions& api) {
   flags.Add("--query.timeout", kTimeout, api.query.timeout_ms,
-            "How long a read may take, its wait for a turn included");
+            "How long a read may take, including its time in the queue");
   flags.Add("--query.max-bytes", kPositiveSize, api.read.limits.max_query_bytes,
             "The text of one query, or the matchers of a remote read's");
   flags.Add("--storage.remote.read-concurrent-limit", kPositiveCount, api.read.concurrency,
             "Remote reads that run at once");
   flags.Add("--storage.remote.read-queue-limit", kAnyCount, api.read.max_waiting,
-            "Remote reads that may wait for a turn; more get 503");
+            "Remote reads that may wait in the queue; more get 503");
   flags.Add("--storage.remote.read-sample-limit", kAnyCount, api.read.limits.max_samples,
             "The samples of one query that is not streamed; 0 has no limit");
   flags.Add("--storage.remote.read-max-bytes-in-frame", kPositiveCount,
@@ -142,7 +141,7 @@ void AddQueryFlags(FlagGroup flags, server::ServeOptions& options) {
   flags.Add("--query.max-concurrency", kPositiveCount, query.concurrency,
             "Queries and lookups that run at once");
   flags.Add("--query.queue-limit", kAnyCount, query.max_waiting,
-            "Queries and lookups that may wait for a turn; more get 503");
+            "Queries and lookups that may wait in the queue; more get 503");
   flags.Add("--query.slow-threshold", kAnyDuration, query.slow_ms,
             "Log a query or lookup that takes this long, and list it at /api/v1/status/queries");
   flags.Add("--query.max-samples", kPositiveCount, query.max_samples,
@@ -191,7 +190,7 @@ void AddClusterFlags(FlagGroup flags, server::ServeOptions& options) {
   flags.AddSwitch("--refilling", options.resync.start,
                   "Take writes but refuse reads, across restarts, until POST /-/whole");
   flags.AddSwitch("--refilling-if-new", options.resync.start_if_new,
-                  "As --refilling, but only if the data folder holds no database yet");
+                  "As --refilling, but only if the data directory holds no database yet");
 }
 
 void AddLogFlags(FlagGroup flags, server::ServeOptions& options) {

@@ -6,12 +6,12 @@
 namespace millrace::cli {
 namespace {
 
-enum class Offer { kNothing, kChoices, kFolders, kFiles };
-
-Offer OfferFor(const FlagSpec& flag) {
-  if (!flag.Choices().empty()) return Offer::kChoices;
-  if (flag.kind == "DIR") return Offer::kFolders;
-  return flag.kind == "FILE" || flag.kind == "PATH" ? Offer::kFiles : Offer::kNothing;
+// Picks the shell's way to complete the value of `flag`.
+std::string Offer(const FlagSpec& flag, const std::string& choices, const char* directories,
+                  const char* files, const char* nothing) {
+  if (!flag.Choices().empty()) return choices;
+  if (flag.kind == "DIR") return directories;
+  return flag.kind == "FILE" || flag.kind == "PATH" ? files : nothing;
 }
 
 std::string ChoiceWords(const FlagSpec& flag) { return absl::StrJoin(flag.Choices(), " "); }
@@ -22,10 +22,8 @@ std::string SingleQuoted(const std::string& text) {
 }
 
 std::string BashOffer(const FlagSpec& flag) {
-  const Offer offer = OfferFor(flag);
-  if (offer == Offer::kChoices) return "words=" + SingleQuoted(ChoiceWords(flag));
-  if (offer == Offer::kNothing) return ":";
-  return offer == Offer::kFolders ? "compopt -o dirnames" : "compopt -o default";
+  return Offer(flag, "words=" + SingleQuoted(ChoiceWords(flag)), "compopt -o dirnames",
+               "compopt -o default", ":");
 }
 
 std::string BashCases(const CommandSpec& command) {
@@ -45,10 +43,8 @@ std::string BashCases(const CommandSpec& command) {
 }
 
 std::string ZshOffer(const FlagSpec& flag) {
-  const Offer offer = OfferFor(flag);
-  if (offer == Offer::kChoices) return Cat(":value:(", ChoiceWords(flag), ")");
-  if (offer == Offer::kNothing) return ":value: ";
-  return offer == Offer::kFolders ? ":folder:_files -/" : ":file:_files";
+  return Offer(flag, Cat(":value:(", ChoiceWords(flag), ")"), ":directory:_files -/",
+               ":file:_files", ":value: ");
 }
 
 std::string ZshCase(const CommandSpec& command) {
@@ -71,10 +67,8 @@ std::string ZshCase(const CommandSpec& command) {
 }
 
 std::string FishOffer(const FlagSpec& flag) {
-  const Offer offer = OfferFor(flag);
-  if (offer == Offer::kChoices) return " -a " + SingleQuoted(ChoiceWords(flag));
-  if (offer == Offer::kNothing) return "";
-  return offer == Offer::kFolders ? " -a '(__fish_complete_directories)'" : " -F";
+  return Offer(flag, " -a " + SingleQuoted(ChoiceWords(flag)),
+               " -a '(__fish_complete_directories)'", " -F", "");
 }
 
 std::string FishHelp(const std::string& help) {
@@ -132,7 +126,7 @@ std::string FishCompletion(const CommandSpec& program) {
     const std::string within =
         Cat("complete -c millrace -n '__fish_seen_subcommand_from ", command.name, "'");
     for (const FlagSpec& argument : command.arguments) {
-      if (OfferFor(argument) != Offer::kNothing) script += within + FishOffer(argument) + "\n";
+      if (!FishOffer(argument).empty()) script += within + FishOffer(argument) + "\n";
     }
     for (const FlagSpec& flag : command.flags) {
       script += within;

@@ -25,7 +25,7 @@ A mistake in the arguments.
 verify found damage.
 .TP
 .B 4
-import stored some samples, and was refused others.
+import stored some samples, but the server rejected others.
 .SH SIGNALS
 .TP
 .BR SIGTERM ", " SIGINT
@@ -39,7 +39,7 @@ Read the configuration again. A bad file is logged, and changes nothing.
 The flags of the systemd service.
 .TP
 .I /var/lib/millrace
-Its data folder.
+Its data directory.
 .SH SEE ALSO
 The whole manual is in
 .IR /usr/share/doc/millrace .
@@ -78,8 +78,8 @@ std::string MarkdownRow(const FlagSpec& flag) {
 
 }  // namespace
 
-std::string ManualPage(const CommandSpec& program, std::string_view version) {
-  std::string page = Cat(".TH MILLRACE 1 \"\" \"millrace ", version, "\"\n.nh\n.ad l\n",
+std::string ManualPage(const CommandSpec& program) {
+  std::string page = Cat(".TH MILLRACE 1 \"\" \"millrace ", MILLRACE_VERSION, "\"\n.nh\n.ad l\n",
                          ".SH NAME\nmillrace \\- a long-term store for Prometheus metrics\n",
                          ".SH SYNOPSIS\n.nf\n");
   for (const CommandSpec& command : program.commands) {

@@ -9,7 +9,7 @@
 namespace millrace::cli {
 
 // millrace(1), in roff.
-std::string ManualPage(const CommandSpec& program, std::string_view version);
+std::string ManualPage(const CommandSpec& program);
 
 // docs/flags.md.
 std::string ManualAsMarkdown(const CommandSpec& program);

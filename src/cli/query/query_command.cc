@@ -89,12 +89,11 @@ ExitCode FailQuery(ExitCode code, const absl::Status& status) {
 }  // namespace
 
 ExitCode RunQuery(const QueryCommand& command) {
-  const absl::StatusOr<std::unique_ptr<http::HttpClient>> client =
-      http::HttpClient::Create(command.client);
+  absl::StatusOr<http::HttpClient> client = http::HttpClient::Create(command.client);
   if (!client.ok()) return FailQuery(kExitUsage, client.status());
   const absl::StatusOr<std::string> target = QueryTarget(command);
   if (!target.ok()) return FailQuery(kExitUsage, target.status());
-  const absl::Status printed = AskAndPrint(command, *target, **client);
+  const absl::Status printed = AskAndPrint(command, *target, *client);
   return printed.ok() ? kExitOk : FailQuery(kExitFailed, printed);
 }
 

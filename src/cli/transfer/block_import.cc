@@ -34,10 +34,10 @@ std::string DescribeFoundBlock(const formats::FoundPromBlock& block, formats::Re
 }
 
 std::optional<Timestamp> EndOfMarkedBlocks(const formats::FoundPromBlocks& found,
-                                           const CheckpointFile& resume) {
+                                           const CheckpointFile& checkpoint) {
   std::optional<Timestamp> end;
   for (const formats::FoundPromBlock& block : found.blocks) {
-    if (resume.Has(block.meta.ulid))
+    if (checkpoint.Has(block.meta.ulid))
       end = std::max(end.value_or(kMinTime), SaturatingAdd(block.meta.range.max, 1));
   }
   return end;
@@ -68,13 +68,13 @@ absl::Status CheckForJoins(const formats::FoundPromBlocks& found,
 
 class BlockImport {
  public:
-  // A dry run has no `resume`.
-  BlockImport(const HistoryImportOptions& options, FrameUploader& uploader, CheckpointFile* resume)
-      : options_(options), uploader_(uploader), resume_(resume) {}
+  BlockImport(const HistoryImportOptions& options, FrameUploader& uploader,
+              CheckpointFile& checkpoint)
+      : options_(options), uploader_(uploader), checkpoint_(checkpoint) {}
 
   ExitCode Run(const formats::FoundPromBlocks& found) {
-    for (const std::string& note : found.skipped) std::cerr << "Skipped " << note << '\n';
-    for (const std::string& note : found.refused) std::cerr << "Refused " << note << '\n';
+    for (const std::string& line : found.skipped) std::cerr << "Skipped " << line << '\n';
+    for (const std::string& line : found.refused) std::cerr << "Refused " << line << '\n';
     for (const formats::FoundPromBlock& block : found.blocks) total_bytes_ += block.bytes;
     for (const formats::FoundPromBlock& block : found.blocks) {
       if (const absl::Status sent = ImportBlock(block); !sent.ok()) {
@@ -84,42 +84,33 @@ class BlockImport {
       }
       done_bytes_ += block.bytes;
     }
-    const bool is_whole = !total_.has_failed && total_.refused == 0;
-    if (resume_ != nullptr) resume_->Close(is_whole);
-    std::cout << "In all: " << Describe(total_, all_unreadable_chunks_) << std::endl;
+
+    checkpoint_.Close(total_.is_complete());
+    std::cout << "In all: " << total_.Describe(options_.dry_run) << std::endl;
     if (total_.has_failed) return kExitFailed;
-    return is_whole && found.refused.empty() ? kExitOk : kExitSomeRefused;
+    return total_.is_complete() && found.refused.empty() ? kExitOk : kExitSomeRefused;
   }
 
  private:
-  std::string Describe(const UploadTally& tally, uint64_t unreadable_chunks) const {
-    return Cat(tally.Describe(options_.dry_run),
-               unreadable_chunks == 0 ? "" : Cat(", ", unreadable_chunks, " chunks unreadable"));
-  }
-
   absl::Status ImportBlock(const formats::FoundPromBlock& block) {
-    const CheckpointFile::Mark mark =
-        resume_ != nullptr ? resume_->Get(block.meta.ulid) : CheckpointFile::Mark{};
+    const CheckpointFile::Mark mark = checkpoint_.Get(block.meta.ulid);
     if (mark.is_done) return absl::OkStatus();
     const formats::Relabeler relabeler(options_.relabeling, block.meta.external_labels);
     tally_ = {};
-    unreadable_chunks_ = 0;
     absl::Status sent;
     if (const auto reader = formats::PromBlockReader::Open(io::PosixFileSystem(), block.dir);
         reader.ok()) {
       formats::PromBlockFramer framer(**reader, relabeler, {mark.next[0], mark.next[1]});
       sent = SendPieces(block, **reader, framer);
     } else {
-      tally_.NoteFailure(std::string(reader.status().message()));
+      tally_.AddFailure(std::string(reader.status().message()));
     }
     for (const std::string& problem : tally_.problems) {
       std::cerr << block.meta.ulid << ": " << problem << '\n';
     }
-    std::cout << DescribeFoundBlock(block, relabeler) << ": "
-              << Describe(tally_, unreadable_chunks_)
+    std::cout << DescribeFoundBlock(block, relabeler) << ": " << tally_.Describe(options_.dry_run)
               << (tally_.problems.empty() && sent.ok() ? "" : "; incomplete") << std::endl;
     total_.Add(tally_);
-    all_unreadable_chunks_ += unreadable_chunks_;
     return sent;
   }
 
@@ -130,27 +121,25 @@ class BlockImport {
     for (formats::PromBlockFramer::Piece piece; !piece.is_last;) {
       bar.Show(done_bytes_ + reader.progress() * block.bytes, total_bytes_);
       piece = framer.Next(uploader_.piece_samples());
-      unreadable_chunks_ += piece.unreadable_chunks;
-      if (!piece.damage.ok()) tally_.NoteFailure(std::string(piece.damage.message()));
+      tally_.unreadable_chunks += piece.unreadable_chunks;
+      if (!piece.damage.ok()) tally_.AddFailure(std::string(piece.damage.message()));
       MR_ASSIGN(const ServerReply reply, uploader_.Upload(piece.frames, piece.samples));
       tally_.Count(reply);
       // The mark never passes a problem, so the next run meets it again.
-      if (resume_ == nullptr || !tally_.problems.empty()) continue;
-      resume_->Set(block.meta.ulid, {{piece.next.series_offset, piece.next.chunk}, piece.is_last});
+      if (!tally_.problems.empty()) continue;
+      checkpoint_.Set(block.meta.ulid,
+                      {{piece.next.series_offset, piece.next.chunk}, piece.is_last});
     }
     return absl::OkStatus();
   }
 
   const HistoryImportOptions& options_;
   FrameUploader& uploader_;
-  CheckpointFile* const resume_;
+  CheckpointFile& checkpoint_;
   uint64_t total_bytes_ = 0;
   uint64_t done_bytes_ = 0;
   UploadTally total_;
-  uint64_t all_unreadable_chunks_ = 0;
-  // Of the current block.
-  UploadTally tally_;
-  uint64_t unreadable_chunks_ = 0;
+  UploadTally tally_;  // Of the current block.
 };
 
 }  // namespace
@@ -163,14 +152,12 @@ ExitCode ImportBlocks(std::span<const std::string> dirs, const HistoryImportOpti
       return FailCommand("import", kExitFailed, Annotate(apart, "no block was imported"));
   }
   FrameUploader uploader(client, server.timeout_ms, options);
-  std::optional<CheckpointFile> resume;
-  if (!options.dry_run) {
-    resume.emplace(io::PosixFileSystem(), options.resume_dir,
-                   DescribeImportJob(dirs, options.relabeling, server.url));
-    if (const std::optional<Timestamp> end = EndOfMarkedBlocks(found, *resume))
-      uploader.StartOverIfLost(*end, *resume);
-  }
-  return BlockImport(options, uploader, resume.has_value() ? &*resume : nullptr).Run(found);
+  CheckpointFile checkpoint(io::PosixFileSystem(), options.resume_dir,
+                            DescribeImportJob(dirs, options.relabeling, server.url),
+                            options.dry_run);
+  if (const std::optional<Timestamp> end = EndOfMarkedBlocks(found, checkpoint))
+    uploader.StartOverIfLost(*end, checkpoint);
+  return BlockImport(options, uploader, checkpoint).Run(found);
 }
 
 }  // namespace millrace::cli

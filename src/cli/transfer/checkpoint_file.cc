@@ -11,9 +11,9 @@ namespace millrace::cli {
 namespace {
 
 // The header, a checksum of the rest, the job, and then a name and a mark for each part.
-constexpr io::FileFormat kResumeFormat = {"MRrs", 1};
+constexpr io::FileFormat kCheckpointFormat = {"MRrs", 1};
 
-std::string DefaultResumeDir() {
+std::string DefaultCheckpointDir() {
   const char* state = std::getenv("XDG_STATE_HOME");
   if (state != nullptr && *state != '\0') return io::JoinPath(state, "millrace");
   const char* home = std::getenv("HOME");
@@ -22,14 +22,16 @@ std::string DefaultResumeDir() {
 
 }  // namespace
 
-CheckpointFile::CheckpointFile(io::FileSystem& fs, std::string dir, std::string job)
+CheckpointFile::CheckpointFile(io::FileSystem& fs, std::string dir, std::string job, bool dry_run)
     : fs_(fs),
-      dir_(dir.empty() ? DefaultResumeDir() : std::move(dir)),
+      dir_(dir.empty() ? DefaultCheckpointDir() : std::move(dir)),
       job_(std::move(job)),
-      name_(Cat("import-", absl::Hex(Crc32c(job_), absl::kZeroPad8))) {
+      name_(Cat("import-", absl::Hex(Crc32c(job_), absl::kZeroPad8))),
+      dry_run_(dry_run) {
+  if (dry_run) return;
   // Without marks the import starts over, which is always safe.
   const absl::StatusOr<std::string> bytes = io::ReadFile(fs_, path());
-  if (!bytes.ok() || !kResumeFormat.CheckHeader(*bytes, name_).ok()) return;
+  if (!bytes.ok() || !kCheckpointFormat.CheckHeader(*bytes, name_).ok()) return;
   ByteReader in(*bytes);
   in.Bytes(io::FileFormat::kHeaderBytes);
   const auto checksum = in.Fixed<uint32_t>();
@@ -58,7 +60,7 @@ absl::Status CheckpointFile::Save() const {
     PutVarint(body, mark.is_done ? 1 : 0);
   }
   ByteBuffer file;
-  kResumeFormat.PutHeader(file);
+  kCheckpointFormat.PutHeader(file);
   PutFixed(file, Crc32c(body.view()));
   file.append(body.view());
   MR_TRY(io::MakeDirs(fs_, dir_));
@@ -66,6 +68,7 @@ absl::Status CheckpointFile::Save() const {
 }
 
 void CheckpointFile::Set(const std::string& part, Mark mark) {
+  if (dry_run_) return;
   marks_[part] = mark;
   if (std::chrono::steady_clock::now() - last_save_ < std::chrono::seconds(1)) return;
   WarnOnce(Save());
@@ -73,13 +76,14 @@ void CheckpointFile::Set(const std::string& part, Mark mark) {
 }
 
 void CheckpointFile::Forget() {
+  if (dry_run_) return;
   marks_.clear();
   if (const absl::Status removed = fs_.Remove(path()); !absl::IsNotFound(removed))
     WarnOnce(removed);
 }
 
-void CheckpointFile::Close(bool is_whole) {
-  if (is_whole) {
+void CheckpointFile::Close(bool is_complete) {
+  if (is_complete) {
     Forget();
   } else if (!marks_.empty()) {
     WarnOnce(Save());
@@ -88,7 +92,7 @@ void CheckpointFile::Close(bool is_whole) {
 
 void CheckpointFile::WarnOnce(const absl::Status& saved) {
   if (saved.ok() || std::exchange(has_warned_, true)) return;
-  PrintOverBar(Cat("Progress cannot be noted (--resume-dir): ", saved.message()));
+  PrintOverBar(Cat("Cannot save the checkpoint (--resume-dir): ", saved.message()));
 }
 
 }  // namespace millrace::cli

@@ -21,8 +21,8 @@ class CheckpointFile {
 
   // `job` is one line that tells this import from any other. Reads the job's file in `dir`, or in
   // the user's folder for state if that is empty, and says so if it has an intact one. `fs` must
-  // outlive the object.
-  CheckpointFile(io::FileSystem& fs, std::string dir, std::string job);
+  // outlive the object. A dry run neither reads nor writes the file.
+  CheckpointFile(io::FileSystem& fs, std::string dir, std::string job, bool dry_run);
 
   bool Has(const std::string& part) const { return marks_.contains(part); }
   Mark Get(const std::string& part) const;
@@ -31,7 +31,7 @@ class CheckpointFile {
   // Drops the marks and the file.
   void Forget();
   // Removes the file if all is stored, and else saves it.
-  void Close(bool is_whole);
+  void Close(bool is_complete);
 
  private:
   std::string path() const;
@@ -43,6 +43,7 @@ class CheckpointFile {
   const std::string dir_;
   const std::string job_;
   const std::string name_;
+  const bool dry_run_;
   std::map<std::string, Mark> marks_;
   std::chrono::steady_clock::time_point last_save_ = std::chrono::steady_clock::now();
   bool has_warned_ = false;

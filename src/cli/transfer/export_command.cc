@@ -1,19 +1,68 @@
 #include "cli/transfer/export_command.h"
 
 #include <filesystem>
+#include <iostream>
 
 #include "arrow/convert/export.h"
 #include "arrow/convert/metric_files.h"
 #include "base/buffer.h"
 #include "base/text.h"
-#include "cli/transfer/block_export.h"
 #include "cli/transfer/file_streams.h"
 #include "cli/transfer/server_reply.h"
 #include "formats/format_table.h"
+#include "formats/tsdb/prom_block_writer.h"
 #include "io/files.h"
 
 namespace millrace::cli {
 namespace {
+
+// Asks the server for the command's selection in `format`. The reply's body is the data.
+absl::StatusOr<std::unique_ptr<http::ClientReply>> StartExport(const ExportCommand& command,
+                                                               std::string_view format,
+                                                               http::HttpClient& client) {
+  std::string target = "/api/v1/export";
+  for (const std::string& selector : command.selectors)
+    http::AddParameter(target, "match[]", selector);
+  if (command.selectors.empty()) http::AddParameter(target, "match[]", R"({__name__!=""})");
+  http::AddParameter(target, "start", command.start);
+  http::AddParameter(target, "end", command.end);
+  http::AddParameter(target, "format", format);
+  if (command.lossy) http::AddParameter(target, "lossy", "true");
+  if (command.dedup) http::AddParameter(target, "dedup", "true");
+  for (const std::string& label : command.dropped_labels)
+    http::AddParameter(target, "drop_label", label);
+  MR_ASSIGN(std::unique_ptr<http::ClientReply> reply, client.Send({.target = target}));
+  if (reply->status == 200) return reply;
+  MR_ASSIGN(const std::string body, reply->ReadBody());
+  return absl::UnknownError(ParseServerReply(reply->status, body).error);
+}
+
+// Writes Prometheus blocks into the directory `command.output`, and reports what they leave out.
+absl::Status ExportBlocks(const ExportCommand& command, http::HttpClient& client) {
+  formats::PromBlockWriter writer(
+      io::PosixFileSystem(), SystemClock(), command.output,
+      {.duration_ms = command.block_duration_ms,
+       .start_times =
+           command.keep_start_times ? remote::ChunkStarts::kKept : remote::ChunkStarts::kDropped});
+  MR_ASSIGN(const auto reply, StartExport(command, "chunks", client));
+  MR_TRY(Annotate(writer.AppendFrames(*reply), "no block was written"));
+  MR_ASSIGN(const std::vector<formats::PromBlockMeta> blocks, writer.Finish());
+  for (const formats::PromBlockMeta& block : blocks) {
+    std::cout << block.ulid << ' ' << FormatTime(block.range.min) << " to "
+              << FormatTime(block.range.max) << ": " << block.series << " series, " << block.samples
+              << " samples\n";
+  }
+  if (blocks.empty()) {
+    std::cerr << "No sample was selected, so no block was written.\n";
+    return absl::OkStatus();
+  }
+  if (writer.dropped_start_times() > 0) {
+    std::cerr << "Dropped " << writer.dropped_start_times()
+              << " start timestamps; --start-timestamps keeps them.\n";
+  }
+  std::cerr << "Any exemplars and metadata were left out: blocks have no place for them.\n";
+  return absl::OkStatus();
+}
 
 bool WantsArrowDirectory(const ExportCommand& command) {
   std::error_code error;
@@ -59,44 +108,22 @@ absl::Status ExportToFile(const ExportCommand& command, const formats::DataForma
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<http::ClientReply>> StartExport(const ExportCommand& command,
-                                                               std::string_view format,
-                                                               http::HttpClient& client) {
-  std::string target = "/api/v1/export";
-  for (const std::string& selector : command.selectors)
-    http::AddParameter(target, "match[]", selector);
-  if (command.selectors.empty()) http::AddParameter(target, "match[]", R"({__name__!=""})");
-  http::AddParameter(target, "start", command.start);
-  http::AddParameter(target, "end", command.end);
-  http::AddParameter(target, "format", format);
-  if (command.lossy) http::AddParameter(target, "lossy", "true");
-  if (command.dedup) http::AddParameter(target, "dedup", "true");
-  for (const std::string& label : command.dropped_labels)
-    http::AddParameter(target, "drop_label", label);
-  MR_ASSIGN(std::unique_ptr<http::ClientReply> reply, client.Send({.target = target}));
-  if (reply->status == 200) return reply;
-  MR_ASSIGN(const std::string body, reply->ReadBody());
-  return absl::UnknownError(ParseServerReply(reply->status, body).error);
-}
-
 ExitCode RunExport(const ExportCommand& command) {
-  const absl::StatusOr<std::unique_ptr<http::HttpClient>> client =
-      http::HttpClient::Create(command.client);
+  absl::StatusOr<http::HttpClient> client = http::HttpClient::Create(command.client);
   if (!client.ok()) return FailCommand("export", kExitUsage, client.status());
-  if (command.format == kBlocksFormat) {
-    if (const absl::Status valid = CheckBlockExport(command); !valid.ok()) {
-      return FailCommand("export", kExitUsage, valid);
-    }
-    const absl::Status exported = ExportBlocks(command, **client);
-    return exported.ok() ? kExitOk : FailCommand("export", kExitFailed, exported);
+  absl::Status exported;
+  if (command.format == "blocks") {
+    if (command.output == "-") return FailUsage("export", "blocks need a directory as --output");
+    if (command.block_duration_ms % formats::kPromBlockUnitMs != 0)
+      return FailUsage("export", "--block-duration must be a multiple of 2h");
+    exported = ExportBlocks(command, *client);
+  } else if (WantsArrowDirectory(command)) {
+    exported = ExportToArrowDirectory(command, *client);
+  } else {
+    const absl::StatusOr<const formats::DataFormat*> format = ChooseExportFormat(command);
+    if (!format.ok()) return FailCommand("export", kExitUsage, format.status());
+    exported = ExportToFile(command, **format, *client);
   }
-  if (WantsArrowDirectory(command)) {
-    const absl::Status exported = ExportToArrowDirectory(command, **client);
-    return exported.ok() ? kExitOk : FailCommand("export", kExitFailed, exported);
-  }
-  const absl::StatusOr<const formats::DataFormat*> format = ChooseExportFormat(command);
-  if (!format.ok()) return FailCommand("export", kExitUsage, format.status());
-  const absl::Status exported = ExportToFile(command, **format, **client);
   return exported.ok() ? kExitOk : FailCommand("export", kExitFailed, exported);
 }
 

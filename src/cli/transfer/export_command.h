@@ -25,11 +25,6 @@ struct ExportCommand {
   bool keep_start_times = false;
 };
 
-// Asks the server for the command's selection in `format`. The reply gives the data.
-absl::StatusOr<std::unique_ptr<http::ClientReply>> StartExport(const ExportCommand& command,
-                                                               std::string_view format,
-                                                               http::HttpClient& client);
-
 ExitCode RunExport(const ExportCommand& command);
 
 }  // namespace millrace::cli

@@ -24,11 +24,11 @@ ServerReply CheckFrames(std::string_view frames) {
 
 }  // namespace
 
-bool RetryPauses::Wait(const absl::Status& cause) {
+bool RetryBackoff::Wait(const absl::Status& cause) {
   using std::chrono::milliseconds;
   const auto now = std::chrono::steady_clock::now();
   if (pause_ == milliseconds(0)) first_failure_ = now;
-  if (std::chrono::duration_cast<milliseconds>(now - first_failure_) > patience_) return false;
+  if (std::chrono::duration_cast<milliseconds>(now - first_failure_) > timeout_) return false;
   pause_ = std::clamp(2 * pause_, milliseconds(100), milliseconds(10'000));
   PrintOverBar(Cat("Trying again: ", cause.message()));
   std::this_thread::sleep_for(pause_);
@@ -40,9 +40,9 @@ void UploadTally::Count(const ServerReply& reply) {
   refused += reply.refused;
   // A refusal's place in a request means nothing to the user, and its text names the series.
   for (const ServerReply::Refused& rejection : reply.rejections)
-    Note(rejection.text.substr(rejection.text.find(": ") + 2));
+    AddProblem(rejection.text.substr(rejection.text.find(": ") + 2));
   if (!reply.error.empty() && (!reply.has_only_rejections || reply.rejections.empty()))
-    NoteFailure(reply.error);
+    AddFailure(reply.error);
 }
 
 void UploadTally::CountExpiredApart(ServerReply reply) {
@@ -53,27 +53,29 @@ void UploadTally::CountExpiredApart(ServerReply reply) {
   Count(reply);
 }
 
-void UploadTally::Note(std::string problem) {
+void UploadTally::AddProblem(std::string problem) {
   constexpr size_t kProblemsShown = 10;
   if (problems.size() < kProblemsShown) problems.push_back(std::move(problem));
 }
 
-void UploadTally::NoteFailure(std::string problem) {
+void UploadTally::AddFailure(std::string problem) {
   has_failed = true;
-  Note(std::move(problem));
+  AddProblem(std::move(problem));
 }
 
 void UploadTally::Add(const UploadTally& other) {
   stored += other.stored;
   refused += other.refused;
   expired += other.expired;
+  unreadable_chunks += other.unreadable_chunks;
   has_failed |= other.has_failed;
 }
 
 std::string UploadTally::Describe(bool dry_run) const {
   return Cat(stored, dry_run ? " samples checked" : " samples stored",
              expired == 0 ? "" : Cat(", ", expired, " outside the retention"),
-             refused == 0 ? "" : Cat(", ", refused, " refused"));
+             refused == 0 ? "" : Cat(", ", refused, " refused"),
+             unreadable_chunks == 0 ? "" : Cat(", ", unreadable_chunks, " chunks unreadable"));
 }
 
 uint64_t FrameUploader::piece_samples() const {
@@ -83,19 +85,19 @@ uint64_t FrameUploader::piece_samples() const {
   return std::clamp<uint64_t>(samples_per_second_ / kThrottledPiecesPerSecond, 1, kMaxPieceSamples);
 }
 
-void FrameUploader::StartOverIfLost(Timestamp end, CheckpointFile& resume) {
+void FrameUploader::StartOverIfLost(Timestamp end, CheckpointFile& checkpoint) {
   std::string body;
-  for (RetryPauses pauses(patience_ms_);;) {
+  for (RetryBackoff backoff(timeout_ms_);;) {
     const auto head = client_.Send({.target = "/api/v1/status/store"}).value_or(nullptr);
     if (head == nullptr) return;
     body = head->ReadBody().value_or("");
-    if (!MayPassLater(head->status)) break;
-    if (!pauses.Wait(absl::UnavailableError(ParseServerReply(head->status, body).error))) return;
+    if (!IsRetryable(head->status)) break;
+    if (!backoff.Wait(absl::UnavailableError(ParseServerReply(head->status, body).error))) return;
   }
   const std::optional<Timestamp> oldest = ParseOldestTime(body);
   if (!oldest || *oldest < end) return;
   PrintOverBar("Starting over: the server no longer has what was sent");
-  resume.Forget();
+  checkpoint.Forget();
 }
 
 absl::StatusOr<ServerReply> FrameUploader::Upload(std::string_view frames, uint64_t samples) {
@@ -105,10 +107,10 @@ absl::StatusOr<ServerReply> FrameUploader::Upload(std::string_view frames, uint6
     next_due_ = std::chrono::steady_clock::now() +
                 std::chrono::microseconds(samples * 1'000'000 / samples_per_second_);
   }
-  for (RetryPauses pauses(patience_ms_);;) {
+  for (RetryBackoff backoff(timeout_ms_);;) {
     absl::StatusOr<ServerReply> reply = Post(frames);
     // An address that has never answered is more likely wrong than restarting.
-    if (!absl::IsUnavailable(reply.status()) || !has_answered_ || !pauses.Wait(reply.status()))
+    if (!absl::IsUnavailable(reply.status()) || !has_answered_ || !backoff.Wait(reply.status()))
       return reply;
   }
 }
@@ -122,8 +124,8 @@ absl::StatusOr<ServerReply> FrameUploader::Post(std::string_view frames) {
   MR_ASSIGN(const std::string body, head->ReadBody());
   ServerReply reply = ParseServerReply(head->status, body);
   if (reply.error.empty() || head->status == 400) return reply;
-  return MayPassLater(head->status) ? absl::UnavailableError(reply.error)
-                                    : absl::UnknownError(reply.error);
+  return IsRetryable(head->status) ? absl::UnavailableError(reply.error)
+                                   : absl::UnknownError(reply.error);
 }
 
 }  // namespace millrace::cli

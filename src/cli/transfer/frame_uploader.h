@@ -27,37 +27,37 @@ struct HistoryImportOptions {
 };
 
 // Paces the tries of one step while a server is away or busy.
-class RetryPauses {
+class RetryBackoff {
  public:
-  explicit RetryPauses(int64_t patience_ms) : patience_(patience_ms) {}
+  explicit RetryBackoff(int64_t timeout_ms) : timeout_(timeout_ms) {}
 
   // Says why and sleeps, or returns false once the patience has run out since the first call.
   bool Wait(const absl::Status& cause);
 
  private:
-  std::chrono::milliseconds patience_;
+  std::chrono::milliseconds timeout_;
   std::chrono::milliseconds pause_{0};
   std::chrono::steady_clock::time_point first_failure_;
 };
 
 // Whether a reply's status says that the same request may pass later.
-constexpr bool MayPassLater(int status) {
-  return status == 429 || (status >= 502 && status <= 504);
-}
+constexpr bool IsRetryable(int status) { return status == 429 || (status >= 502 && status <= 504); }
 
 // What came of some uploads.
 struct UploadTally {
   uint64_t stored = 0;
   uint64_t refused = 0;
-  uint64_t expired = 0;               // Not among the refused.
+  uint64_t expired = 0;  // Not among the refused.
+  uint64_t unreadable_chunks = 0;
   bool has_failed = false;            // By more than refusals.
   std::vector<std::string> problems;  // The first few.
 
+  bool is_complete() const { return !has_failed && refused == 0; }
   void Count(const ServerReply& reply);
   // The same, but what is outside the server's retention is no problem.
   void CountExpiredApart(ServerReply reply);
-  void Note(std::string problem);
-  void NoteFailure(std::string problem);
+  void AddProblem(std::string problem);
+  void AddFailure(std::string problem);
   // Adds all but the problems.
   void Add(const UploadTally& other);
   std::string Describe(bool dry_run) const;
@@ -68,18 +68,18 @@ struct UploadTally {
 class FrameUploader {
  public:
   // `client` must outlive the uploader.
-  FrameUploader(http::HttpClient& client, int64_t patience_ms, const HistoryImportOptions& options)
+  FrameUploader(http::HttpClient& client, int64_t timeout_ms, const HistoryImportOptions& options)
       : client_(client),
-        patience_ms_(patience_ms),
+        timeout_ms_(timeout_ms),
         samples_per_second_(options.max_samples_per_second),
         dry_run_(options.dry_run) {}
 
   uint64_t piece_samples() const;
 
-  // The marks of `resume` follow stored samples from before `end`. A server that has none so old
-  // has lost them, as a node has whose disk was replaced, and the marks are dropped. One that does
-  // not tell is taken to have them.
-  void StartOverIfLost(Timestamp end, CheckpointFile& resume);
+  // The marks of `checkpoint` follow stored samples from before `end`. A server that has none so
+  // old has lost them, as a node has whose disk was replaced, and the marks are dropped. One that
+  // does not tell is taken to have them.
+  void StartOverIfLost(Timestamp end, CheckpointFile& checkpoint);
 
   // An error means that no other piece would fare better.
   absl::StatusOr<ServerReply> Upload(std::string_view frames, uint64_t samples);
@@ -88,7 +88,7 @@ class FrameUploader {
   absl::StatusOr<ServerReply> Post(std::string_view frames);
 
   http::HttpClient& client_;
-  const int64_t patience_ms_;
+  const int64_t timeout_ms_;
   const uint64_t samples_per_second_;
   const bool dry_run_;
   std::chrono::steady_clock::time_point next_due_;

@@ -24,14 +24,14 @@ struct ImportInputs {
 };
 
 // Goes into subfolders, except among blocks, where other files are Prometheus's own.
-absl::Status AddFiles(const std::string& folder, bool holds_blocks, ImportInputs& inputs) {
-  MR_ASSIGN(const std::vector<io::DirEntry> entries, io::PosixFileSystem().List(folder));
+absl::Status AddFiles(const std::string& dir, bool holds_blocks, ImportInputs& inputs) {
+  MR_ASSIGN(const std::vector<io::DirEntry> entries, io::PosixFileSystem().List(dir));
   for (const io::DirEntry& entry : entries) {
-    const std::string path = io::JoinPath(folder, entry.name);
+    const std::string path = io::JoinPath(dir, entry.name);
     const formats::DataFormat* format = entry.is_dir ? nullptr : formats::FormatOfPath(entry.name);
     if (format != nullptr && holds_blocks && format->name == "text") {
       std::cerr << "millrace import: skipping " << Quote(path)
-                << ": a text beside blocks is taken for a note; name it to import it\n";
+                << ": a text file beside blocks may not be data; name it to import it\n";
     } else if (format != nullptr) {
       inputs.files.push_back(path);
       inputs.file_bytes += entry.size;
@@ -46,15 +46,14 @@ absl::Status AddFiles(const std::string& folder, bool holds_blocks, ImportInputs
   return absl::OkStatus();
 }
 
-absl::Status AddDirectory(const std::string& folder, ImportInputs& inputs) {
-  const formats::FoundPromBlocks found =
-      formats::FindPromBlocks(io::PosixFileSystem(), {&folder, 1});
+absl::Status AddDirectory(const std::string& dir, ImportInputs& inputs) {
+  const formats::FoundPromBlocks found = formats::FindPromBlocks(io::PosixFileSystem(), {&dir, 1});
   const bool holds_blocks = found.blocks.size() + found.skipped.size() + found.refused.size() > 0;
-  if (holds_blocks) inputs.block_dirs.push_back(folder);
+  if (holds_blocks) inputs.block_dirs.push_back(dir);
   const size_t files_before = inputs.files.size();
-  MR_TRY(AddFiles(folder, holds_blocks, inputs));
+  MR_TRY(AddFiles(dir, holds_blocks, inputs));
   if (holds_blocks || inputs.files.size() > files_before) return absl::OkStatus();
-  return absl::NotFoundError(Cat(Quote(folder), " holds nothing that can be imported"));
+  return absl::NotFoundError(Cat(Quote(dir), " holds nothing that can be imported"));
 }
 
 absl::StatusOr<ImportInputs> FindInputs(const std::vector<std::string>& paths) {
@@ -83,47 +82,37 @@ std::string ImportTarget(const ImportCommand& command, const std::string& path) 
   return target;
 }
 
-class FileImport {
- public:
-  FileImport(const ImportCommand& command, http::HttpClient& client, uint64_t total_bytes)
-      : command_(command), client_(client), total_bytes_(total_bytes) {}
+// Adds the bytes that it reads to `sent_bytes`, for a progress bar over all the files.
+absl::StatusOr<ServerReply> UploadFile(const ImportCommand& command, const std::string& path,
+                                       http::HttpClient& client, uint64_t& sent_bytes,
+                                       uint64_t total_bytes) {
+  ProgressBar bar;
+  const auto show = [&](size_t bytes) { bar.Show(sent_bytes += bytes, total_bytes); };
+  MR_ASSIGN(const std::unique_ptr<InputFile> file, InputFile::Open(path, show));
+  const std::string target = ImportTarget(command, path);
+  MR_ASSIGN(const auto reply,
+            client.Send({.method = "POST", .target = target, .streamed_body = file.get()}));
+  MR_ASSIGN(const std::string body, reply->ReadBody());
+  return ParseServerReply(reply->status, body);
+}
 
-  ExitCode Import(const std::string& path) {
-    const absl::StatusOr<ServerReply> reply = Upload(path);
-    if (!reply.ok()) {
-      std::cerr << path << ": " << reply.status().message() << '\n';
-      return kExitFailed;
-    }
-    for (const ServerReply::Refused& rejection : reply->rejections)
-      std::cerr << path << ": " << rejection.text << '\n';
-    for (const std::string& warning : reply->warnings)
-      std::cerr << path << ": warning: " << warning << '\n';
-    if (!reply->error.empty() && !reply->has_only_rejections)
-      std::cerr << path << ": stopped: " << reply->error << '\n';
-    std::cout << path << ": " << reply->stored << " stored, " << reply->refused << " refused"
-              << (reply->skipped > 0 ? Cat(", ", reply->skipped, " without a time or a value") : "")
-              << std::endl;
-    if (reply->error.empty()) return kExitOk;
-    return reply->has_only_rejections ? kExitSomeRefused : kExitFailed;
+ExitCode ReportUpload(const std::string& path, const absl::StatusOr<ServerReply>& reply) {
+  if (!reply.ok()) {
+    std::cerr << path << ": " << reply.status().message() << '\n';
+    return kExitFailed;
   }
-
- private:
-  absl::StatusOr<ServerReply> Upload(const std::string& path) {
-    ProgressBar bar;
-    const auto show = [&](size_t bytes) { bar.Show(sent_bytes_ += bytes, total_bytes_); };
-    MR_ASSIGN(const std::unique_ptr<InputFile> file, InputFile::Open(path, show));
-    MR_ASSIGN(const auto reply, client_.Send({.method = "POST",
-                                              .target = ImportTarget(command_, path),
-                                              .streamed_body = file.get()}));
-    MR_ASSIGN(const std::string body, reply->ReadBody());
-    return ParseServerReply(reply->status, body);
-  }
-
-  const ImportCommand& command_;
-  http::HttpClient& client_;
-  const uint64_t total_bytes_;
-  uint64_t sent_bytes_ = 0;
-};
+  for (const ServerReply::Refused& rejection : reply->rejections)
+    std::cerr << path << ": " << rejection.text << '\n';
+  for (const std::string& warning : reply->warnings)
+    std::cerr << path << ": warning: " << warning << '\n';
+  if (!reply->error.empty() && !reply->has_only_rejections)
+    std::cerr << path << ": stopped: " << reply->error << '\n';
+  std::cout << path << ": " << reply->stored << " stored, " << reply->refused << " refused"
+            << (reply->skipped > 0 ? Cat(", ", reply->skipped, " without a time or a value") : "")
+            << std::endl;
+  if (reply->error.empty()) return kExitOk;
+  return reply->has_only_rejections ? kExitSomeRefused : kExitFailed;
+}
 
 // For an import that has begun.
 ExitCode EndImport(const ImportCommand& command, ExitCode code) {
@@ -152,17 +141,17 @@ ExitCode ImportPaths(const ImportCommand& command, http::HttpClient& client) {
   const absl::StatusOr<ImportInputs> inputs = FindInputs(command.paths);
   if (!inputs.ok()) return FailCommand("import", kExitFailed, inputs.status());
   if (!inputs->files.empty() && command.history != HistoryImportOptions{}) {
-    return FailCommand("import", kExitUsage,
-                       absl::InvalidArgumentError(Cat(
-                           Quote(inputs->files.front()),
-                           " is a file, and some of these flags apply only to blocks and --from")));
+    return FailUsage("import",
+                     Cat(Quote(inputs->files.front()),
+                         " is a file, and some of these flags apply only to blocks and --from"));
   }
   ExitCode worst = kExitOk;
   if (!inputs->block_dirs.empty())
     worst = ImportBlocks(inputs->block_dirs, command.history, command.client, client);
-  FileImport files(command, client, inputs->file_bytes);
+  uint64_t sent_bytes = 0;
   for (const std::string& path : inputs->files) {
-    const ExitCode code = files.Import(path);
+    const ExitCode code =
+        ReportUpload(path, UploadFile(command, path, client, sent_bytes, inputs->file_bytes));
     if (worst != kExitFailed && code != kExitOk) worst = code;
   }
   return EndImport(command, worst);
@@ -171,14 +160,13 @@ ExitCode ImportPaths(const ImportCommand& command, http::HttpClient& client) {
 }  // namespace
 
 ExitCode RunImport(const ImportCommand& command) {
-  const absl::StatusOr<std::unique_ptr<http::HttpClient>> client =
-      http::HttpClient::Create(command.client);
+  absl::StatusOr<http::HttpClient> client = http::HttpClient::Create(command.client);
   if (!client.ok()) return FailCommand("import", kExitUsage, client.status());
   if (const absl::Status valid = CheckImportFlags(command); !valid.ok())
     return FailCommand("import", kExitUsage, valid);
-  if (!command.paths.empty()) return ImportPaths(command, **client);
+  if (!command.paths.empty()) return ImportPaths(command, *client);
   return EndImport(command,
-                   ImportFromRemote(command.remote, command.history, command.client, **client));
+                   ImportFromRemote(command.remote, command.history, command.client, *client));
 }
 
 }  // namespace millrace::cli

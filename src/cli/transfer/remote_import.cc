@@ -65,21 +65,22 @@ std::string DescribeWindow(TimeRange window) {
 
 class RemoteImport {
  public:
-  // A dry run has no `resume`.
   RemoteImport(const CopyPlan& plan, const RemoteImportOptions& remote,
                const HistoryImportOptions& options, RemoteReadClient& source,
-               FrameUploader& uploader, CheckpointFile* resume)
+               const http::ClientOptions& server, http::HttpClient& client)
       : plan_(plan),
         remote_(remote),
         options_(options),
         source_(source),
-        uploader_(uploader),
-        resume_(resume) {}
+        uploader_(client, server.timeout_ms, options),
+        checkpoint_(io::PosixFileSystem(), options.resume_dir,
+                    DescribeCopyJob(plan, options.relabeling, remote.source.url, server.url),
+                    options.dry_run) {}
 
   ExitCode Run() {
-    TimeRange range = plan_.range;
-    if (resume_ != nullptr && resume_->Has(kCopyPart))
-      range.min = static_cast<Timestamp>(resume_->Get(kCopyPart).next[0]);
+    const auto next = static_cast<Timestamp>(checkpoint_.Get(kCopyPart).next[0]);
+    if (checkpoint_.Has(kCopyPart)) uploader_.StartOverIfLost(next, checkpoint_);
+    const TimeRange range = {checkpoint_.Has(kCopyPart) ? next : plan_.range.min, plan_.range.max};
     for (CopyWindows windows(range, remote_.window_ms, now_); !windows.done();) {
       if (const absl::Status copied = CopyNextWindow(windows); !copied.ok()) {
         PrintOverBar(Cat(DescribeWindow(windows.current()), ": stopped: ", copied.message()));
@@ -89,20 +90,18 @@ class RemoteImport {
       }
     }
     // A resumed copy would not know the series of earlier windows, and would join them.
-    if (resume_ != nullptr && joins_.has_found_join()) resume_->Forget();
-    if (resume_ != nullptr) resume_->Close(is_whole());
+    if (joins_.has_found_join()) checkpoint_.Forget();
+    checkpoint_.Close(total_.is_complete());
     std::cout << "In all: " << total_.Describe(options_.dry_run) << std::endl;
-    if (is_whole() && total_.stored + total_.expired == 0)
+    if (total_.is_complete() && total_.stored + total_.expired == 0)
       std::cerr << "The source has no such sample.\n";
     if (total_.has_failed) return kExitFailed;
-    return is_whole() ? kExitOk : kExitSomeRefused;
+    return total_.is_complete() ? kExitOk : kExitSomeRefused;
   }
 
  private:
-  bool is_whole() const { return !total_.has_failed && total_.refused == 0; }
-
   absl::Status CopyNextWindow(CopyWindows& windows) {
-    for (RetryPauses pauses(remote_.source.timeout_ms);;) {
+    for (RetryBackoff backoff(remote_.source.timeout_ms);;) {
       const TimeRange window = windows.current();
       const bool is_probe = windows.is_probe();
       absl::Status read = ReadWindow(window, is_probe);
@@ -116,11 +115,13 @@ class RemoteImport {
       // A source that timed out, or that broke off its reply, looks just like one that is away.
       const bool is_narrower = windows.Narrow();
       if (absl::IsUnavailable(read) || absl::IsDeadlineExceeded(read)) {
-        if (!pauses.Wait(read)) return read;
+        if (!backoff.Wait(read)) return read;
       } else if (!is_narrower) {
         return window.min >= 0 && window.min <= now_
                    ? read
-                   : Annotate(read, "--start and --end may keep to the times that it takes");
+                   : Annotate(read,
+                              "the source may not accept this time range; narrow it with --start "
+                              "and --end");
       } else if (!is_probe) {
         PrintOverBar(Cat("Trying a shorter window: ", read.message()));
       }
@@ -148,7 +149,7 @@ class RemoteImport {
                                       may_join ? &joins_ : nullptr);
       MR_TRY(framer.Read(source_.reply(), form));
       tally_.refused += framer.invalid();
-      if (framer.invalid() > 0) tally_.Note(framer.invalid_cause());
+      if (framer.invalid() > 0) tally_.AddProblem(framer.invalid_cause());
     }
     return absl::OkStatus();
   }
@@ -170,16 +171,16 @@ class RemoteImport {
     }
     total_.Add(tally_);
     // The mark never passes a problem, so the next run meets it again.
-    if (resume_ != nullptr && is_whole() && tally_.stored > 0 && window.max < plan_.range.max)
-      resume_->Set(kCopyPart, {{static_cast<uint64_t>(window.max + 1)}});
+    if (total_.is_complete() && tally_.stored > 0 && window.max < plan_.range.max)
+      checkpoint_.Set(kCopyPart, {{static_cast<uint64_t>(window.max + 1)}});
   }
 
   const CopyPlan& plan_;
   const RemoteImportOptions& remote_;
   const HistoryImportOptions& options_;
   RemoteReadClient& source_;
-  FrameUploader& uploader_;
-  CheckpointFile* const resume_;
+  FrameUploader uploader_;
+  CheckpointFile checkpoint_;
   const Timestamp now_ = SystemClock().NowMs();
   Timestamp first_time_ = 0;
   UploadTally total_;
@@ -195,23 +196,10 @@ class RemoteImport {
 ExitCode ImportFromRemote(const RemoteImportOptions& remote, const HistoryImportOptions& options,
                           const http::ClientOptions& server, http::HttpClient& client) {
   const absl::StatusOr<CopyPlan> plan = PlanCopy(remote);
+  if (!plan.ok()) return FailCommand("import", kExitUsage, plan.status());
   absl::StatusOr<RemoteReadClient> source = RemoteReadClient::Create(remote.source);
-  if (!plan.ok() || !source.ok()) {
-    std::cerr << "millrace import: " << (plan.ok() ? source.status() : plan.status()).message()
-              << '\n';
-    return kExitUsage;
-  }
-  FrameUploader uploader(client, server.timeout_ms, options);
-  std::optional<CheckpointFile> resume;
-  if (!options.dry_run) {
-    resume.emplace(io::PosixFileSystem(), options.resume_dir,
-                   DescribeCopyJob(*plan, options.relabeling, remote.source.url, server.url));
-    if (resume->Has(kCopyPart))
-      uploader.StartOverIfLost(static_cast<Timestamp>(resume->Get(kCopyPart).next[0]), *resume);
-  }
-  return RemoteImport(*plan, remote, options, *source, uploader,
-                      resume.has_value() ? &*resume : nullptr)
-      .Run();
+  if (!source.ok()) return FailCommand("import", kExitUsage, source.status());
+  return RemoteImport(*plan, remote, options, *source, server, client).Run();
 }
 
 }  // namespace millrace::cli

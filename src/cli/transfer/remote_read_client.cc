@@ -32,12 +32,12 @@ absl::StatusOr<remote::ReadForm> RemoteReadClient::Ask(const Selector& selector,
   const std::string body = remote::EncodeReadRequest(selector, range);
   reply_ = nullptr;  // Frees its connection for this request.
   absl::StatusOr<std::unique_ptr<http::ClientReply>> head =
-      client_->Send({.method = "POST",
-                     .target = target_,
-                     .headers = {{"Content-Type", "application/x-protobuf"},
-                                 {"Content-Encoding", "snappy"},
-                                 {"X-Prometheus-Remote-Read-Version", "0.1.0"}},
-                     .body = body});
+      client_.Send({.method = "POST",
+                    .target = target_,
+                    .headers = {{"Content-Type", "application/x-protobuf"},
+                                {"Content-Encoding", "snappy"},
+                                {"X-Prometheus-Remote-Read-Version", "0.1.0"}},
+                    .body = body});
   // An address that has never answered is more likely wrong than restarting.
   if (!head.ok())
     return has_answered_ ? head.status() : absl::FailedPreconditionError(head.status().message());
@@ -57,7 +57,7 @@ absl::Status RemoteReadClient::Rejection(http::ClientReply& head) {
   start.resize(head.ReadFully(start).value_or(0));
   absl::StripAsciiWhitespace(&start);
   const std::string message = Cat("the source answered ", head.status, ": ", Quote(start));
-  if (MayPassLater(head.status)) return absl::UnavailableError(message);
+  if (IsRetryable(head.status)) return absl::UnavailableError(message);
   // Servers answer a read that is past one of their limits with any of these.
   if (head.status == 400 || head.status == 413 || head.status == 422 || head.status == 500)
     return absl::OutOfRangeError(message);

@@ -23,7 +23,7 @@ class RemoteReadClient {
  private:
   static absl::Status Rejection(http::ClientReply& head);
 
-  std::unique_ptr<http::HttpClient> client_;
+  http::HttpClient client_;
   std::unique_ptr<http::ClientReply> reply_;
   std::string target_;
   bool has_answered_ = false;

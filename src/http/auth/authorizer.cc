@@ -27,16 +27,16 @@ Response Unauthorized(bool was_sent) {
   return response;
 }
 
-Response LacksPermission(const Credentials::InputSeries& holder, Permission right) {
-  return Response::Text(403,
-                        Cat(holder.description, " lacks the ", NameOfPermission(right), " right"));
+Response LacksPermission(const Credentials::Principal& principal, Permission permission) {
+  return Response::Text(
+      403, Cat(principal.description, " lacks the ", NameOfPermission(permission), " permission"));
 }
 
 // The page's own URLs are relative, so its address must end with a slash.
-Response RedirectToWebUi(std::string_view folder, std::string_view query) {
+Response RedirectToWebUi(std::string_view root, std::string_view query) {
   const bool keeps_query = !query.empty() && std::ranges::all_of(query, absl::ascii_isgraph);
-  Response response = Response::Text(302, Cat("Millrace is at ", folder, "/"));
-  response.AddHeader("Location", Cat(folder, "/", keeps_query ? Cat("?", query) : ""));
+  Response response = Response::Text(302, Cat("Millrace is at ", root, "/"));
+  response.AddHeader("Location", Cat(root, "/", keeps_query ? Cat("?", query) : ""));
   return response;
 }
 
@@ -57,19 +57,20 @@ Authorizer::Authorizer(const ServerOptions& options, std::vector<Route> routes)
 }
 
 void Authorizer::SetPolicy(std::shared_ptr<const WebPolicy> policy) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   current_ = policy.get();
   policy_ = std::move(policy);
 }
 
 void Authorizer::Refresh(std::shared_ptr<const WebPolicy>& held) const {
   if (held.get() == current_) return;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   held = policy_;
 }
 
-Authorizer::Verdict Authorizer::Judge(const WebPolicy& policy, const RequestView& request) const {
-  Verdict found = Find(request);
+Authorizer::Decision Authorizer::Authorize(const WebPolicy& policy,
+                                           const RequestView& request) const {
+  Decision found = Find(request);
   const Route* route = found.route;
   if (route != nullptr && route->needs == Permission::kPublic) return found;
 
@@ -94,22 +95,22 @@ Authorizer::Verdict Authorizer::Judge(const WebPolicy& policy, const RequestView
       return {route, Response::TryAgain("--web.config.file has no user or token left")};
     }
     const std::string_view authorization = request.header("Authorization");
-    const auto [holder, needs_check] = policy.credentials().Identify(authorization);
+    const auto [principal, needs_check] = policy.credentials().Identify(authorization);
     if (needs_check) return {.route = route, .awaits_password = true};
-    if (holder == nullptr) {
+    if (principal == nullptr) {
       (authorization.empty() ? missing_credentials_ : wrong_credentials_).Add();
       return {route, Unauthorized(!authorization.empty())};
     }
-    if (route != nullptr && !holder->permissions.Has(route->needs)) {
+    if (route != nullptr && !principal->permissions.Has(route->needs)) {
       lacking_permissions_.Add();
-      return {route, LacksPermission(*holder, route->needs)};
+      return {route, LacksPermission(*principal, route->needs)};
     }
   }
-  if (policy.TakeTurn()) return found;
+  if (policy.PassRateLimit()) return found;
   return {route, Response::TryAgain("requests are over the rate_limit of --web.config.file")};
 }
 
-Authorizer::Verdict Authorizer::Find(const RequestView& request) const {
+Authorizer::Decision Authorizer::Find(const RequestView& request) const {
   const std::string_view path = request.path;
   if (!prefix_.empty()) {
     if ((path == "/" || path == prefix_) && (request.method == "GET" || request.method == "HEAD")) {

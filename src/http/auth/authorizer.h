@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -10,6 +9,7 @@
 #include <vector>
 
 #include "base/metrics.h"
+#include "base/mutex.h"
 #include "http/auth/local_names.h"
 #include "http/net/url.h"
 #include "http/server/route.h"
@@ -20,10 +20,10 @@ namespace millrace::http {
 // Decides from a request's head alone which route it may use. Thread-safe.
 class Authorizer {
  public:
-  struct Verdict {
+  struct Decision {
     const Route* route = nullptr;    // Null if none fits.
     std::optional<Response> answer;  // In place of the route's: a refusal or a redirect.
-    bool awaits_password = false;    // Judge again after Credentials::Check().
+    bool awaits_password = false;    // Authorize again after Credentials::Check().
   };
 
   Authorizer(const ServerOptions& options, std::vector<Route> routes);
@@ -36,14 +36,14 @@ class Authorizer {
   // Makes `held` the current policy. Takes no lock if it is that already.
   void Refresh(std::shared_ptr<const WebPolicy>& held) const;
 
-  Verdict Judge(const WebPolicy& policy, const RequestView& request) const;
+  Decision Authorize(const WebPolicy& policy, const RequestView& request) const;
   // The path of an admitted request, as its route knows it.
   std::string_view WithoutPrefix(std::string_view path) const {
     return path.substr(prefix_.size());
   }
 
  private:
-  Verdict Find(const RequestView& request) const;
+  Decision Find(const RequestView& request) const;
   bool ReliesOnLoopback(const WebPolicy& policy) const;
   bool IsHostAllowed(const WebPolicy& policy, const RequestView& request) const;
   // Empty if no page of another site has made the request.
@@ -59,8 +59,8 @@ class Authorizer {
   mutable CounterMetric lacking_permissions_;
   mutable CounterMetric cross_site_requests_;
 
-  mutable std::mutex mutex_;
-  std::shared_ptr<const WebPolicy> policy_;
+  mutable Mutex mutex_;
+  std::shared_ptr<const WebPolicy> policy_ ABSL_GUARDED_BY(mutex_);
   std::atomic<const WebPolicy*> current_;  // The same, for a look without the lock.
 };
 

@@ -37,7 +37,7 @@ std::optional<std::string> LoginOf(std::string_view header) {
   return login;
 }
 
-bool PasswordFits(std::string_view password, const std::string& hash) {
+bool PasswordMatches(std::string_view password, const std::string& hash) {
   constexpr size_t kBytesThatBcryptReads = 72;
   const auto scratch = std::make_unique<crypt_data>();
   const std::string phrase(password.substr(0, kBytesThatBcryptReads));
@@ -79,16 +79,13 @@ Credentials::Credentials(const std::vector<WebUser>& users, const std::vector<We
   for (const WebToken& token : tokens) {
     tokens_[token.digest] = {Cat("the token ", Quote(token.name)), token.permissions};
   }
-  if (previous != nullptr) TakeOverLogins(*previous);
-}
-
-void Credentials::TakeOverLogins(const Credentials& previous) {
-  salt_ = previous.salt_;
-  const std::lock_guard lock(previous.mutex_);
-  for (const auto& [key, before] : previous.right_logins_) {
+  if (previous == nullptr) return;
+  salt_ = previous->salt_;
+  const MutexLock lock(previous->mutex_);
+  for (const auto& [key, before] : previous->valid_logins_) {
     const auto now = users_.find(before->name);
     if (now != users_.end() && now->second.bcrypt_hash == before->bcrypt_hash)
-      right_logins_[key] = &now->second;
+      valid_logins_[key] = &now->second;
   }
 }
 
@@ -97,8 +94,8 @@ Credentials::Identity Credentials::Identify(std::string_view authorization) cons
   const std::optional<std::string> login = LoginOf(authorization);
   if (!login) return {};
   const Identity known = users_.empty() ? Identity() : Recall(KeyOf(*login));
-  if (known.holder != nullptr) return known;
-  const InputSeries* token = FindToken(std::string_view(*login).substr(login->find(':') + 1));
+  if (known.principal != nullptr) return known;
+  const Principal* token = FindToken(std::string_view(*login).substr(login->find(':') + 1));
   return token != nullptr ? Identity{token} : known;
 }
 
@@ -112,19 +109,20 @@ void Credentials::Check(std::string_view authorization) const {
   const auto user = users_.find(ToAbsl(TakeUntil(password, ':')));
   const bool exists = user != users_.end();
   // An unknown name takes as long as a known one.
-  const bool fits = PasswordFits(password, (exists ? user : users_.begin())->second.bcrypt_hash);
+  const bool matches =
+      PasswordMatches(password, (exists ? user : users_.begin())->second.bcrypt_hash);
 
-  const std::lock_guard lock(mutex_);
-  if (exists && fits) {
-    if (right_logins_.size() >= users_.size() + kMaxRememberedLogins) right_logins_.clear();
-    right_logins_[key] = &user->second;
+  const MutexLock lock(mutex_);
+  if (exists && matches) {
+    if (valid_logins_.size() >= users_.size() + kMaxRememberedLogins) valid_logins_.clear();
+    valid_logins_[key] = &user->second;
   } else {
-    if (wrong_logins_.size() >= kMaxRememberedLogins) wrong_logins_.clear();
-    wrong_logins_.insert(key);
+    if (invalid_logins_.size() >= kMaxRememberedLogins) invalid_logins_.clear();
+    invalid_logins_.insert(key);
   }
 }
 
-const Credentials::InputSeries* Credentials::FindToken(std::string_view token) const {
+const Credentials::Principal* Credentials::FindToken(std::string_view token) const {
   if (tokens_.empty() || token.empty()) return nullptr;
   const auto found = tokens_.find(Sha256(token));
   return found != tokens_.end() ? &found->second : nullptr;
@@ -135,10 +133,10 @@ std::string Credentials::KeyOf(std::string_view login) const {
 }
 
 Credentials::Identity Credentials::Recall(const std::string& key) const {
-  const std::lock_guard lock(mutex_);
-  const auto found = right_logins_.find(key);
-  if (found != right_logins_.end()) return {&found->second->holder};
-  return {.needs_check = !wrong_logins_.contains(key)};
+  const MutexLock lock(mutex_);
+  const auto found = valid_logins_.find(key);
+  if (found != valid_logins_.end()) return {&found->second->principal};
+  return {.needs_check = !invalid_logins_.contains(key)};
 }
 
 }  // namespace millrace::http

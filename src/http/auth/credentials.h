@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,6 +8,7 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
+#include "base/mutex.h"
 #include "http/auth/web_config.h"
 
 namespace millrace::http {
@@ -21,12 +21,12 @@ bool IsBcryptHash(std::string_view text);
 // Secrets are compared and remembered only as digests, so no timing tells of them. Thread-safe.
 class Credentials {
  public:
-  struct InputSeries {
+  struct Principal {
     std::string description;  // As in: the token "grafana".
     Permissions permissions;
   };
   struct Identity {
-    const InputSeries* holder = nullptr;  // Null if the credential is wrong, or not checked yet.
+    const Principal* principal = nullptr;  // Null if the credential is wrong, or not checked yet.
     bool needs_check = false;
   };
 
@@ -44,25 +44,24 @@ class Credentials {
 
  private:
   struct User {
-    InputSeries holder;
+    Principal principal;
     std::string name;
     std::string bcrypt_hash;
   };
 
-  void TakeOverLogins(const Credentials& previous);
-  const InputSeries* FindToken(std::string_view token) const;
+  const Principal* FindToken(std::string_view token) const;
   // `login` is name:password.
   std::string KeyOf(std::string_view login) const;
   Identity Recall(const std::string& key) const;
 
-  absl::flat_hash_map<std::string, User> users_;          // By name.
-  absl::flat_hash_map<std::string, InputSeries> tokens_;  // By digest.
+  absl::flat_hash_map<std::string, User> users_;        // By name.
+  absl::flat_hash_map<std::string, Principal> tokens_;  // By digest.
   std::array<char, 16> salt_;
 
   // Two sets, so that wrong guesses cannot push the right passwords out.
-  mutable std::mutex mutex_;
-  mutable absl::flat_hash_map<std::string, const User*> right_logins_;
-  mutable absl::flat_hash_set<std::string> wrong_logins_;
+  mutable Mutex mutex_;
+  mutable absl::flat_hash_map<std::string, const User*> valid_logins_ ABSL_GUARDED_BY(mutex_);
+  mutable absl::flat_hash_set<std::string> invalid_logins_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace millrace::http

@@ -15,10 +15,10 @@ TEST(Credentials, APasswordIsCheckedOnceWhetherRightOrWrong) {
   for (const std::string login : {"bob:pä:ss", "bob:pä", "eve:pä:ss"}) {
     const std::string header = "basic  " + absl::Base64Escape(login);
     EXPECT_TRUE(credentials.Identify(header).needs_check);
-    EXPECT_EQ(credentials.Identify(header).holder, nullptr);
+    EXPECT_EQ(credentials.Identify(header).principal, nullptr);
     credentials.Check(header);
     EXPECT_FALSE(credentials.Identify(header).needs_check);
-    EXPECT_EQ(credentials.Identify(header).holder != nullptr, login == "bob:pä:ss") << login;
+    EXPECT_EQ(credentials.Identify(header).principal != nullptr, login == "bob:pä:ss") << login;
   }
 }
 
@@ -29,22 +29,22 @@ TEST(Credentials, AReloadRemembersAPasswordOnlyWhileItsUserKeepsTheHash) {
 
   const Credentials demoted({{"eve", kBobHash}, {"bob", kBobHash, {Permission::kRead}}}, {},
                             &before);
-  ASSERT_NE(demoted.Identify(header).holder, nullptr);
-  EXPECT_TRUE(demoted.Identify(header).holder->permissions == Permissions{Permission::kRead});
+  ASSERT_NE(demoted.Identify(header).principal, nullptr);
+  EXPECT_TRUE(demoted.Identify(header).principal->permissions == Permissions{Permission::kRead});
 
   std::string other_hash = kBobHash;
   other_hash[40] = 'x';
   for (const WebUser& user : {WebUser{"bob", other_hash}, WebUser{"eve", kBobHash}}) {
     const Credentials changed({user}, {}, &before);
-    EXPECT_EQ(changed.Identify(header).holder, nullptr);
+    EXPECT_EQ(changed.Identify(header).principal, nullptr);
     EXPECT_TRUE(changed.Identify(header).needs_check);
   }
 }
 
 TEST(Credentials, TheDigestOfNothingLetsNoOneIn) {
   const Credentials credentials({}, {{"unset", Sha256(""), {Permission::kAdmin}}});
-  EXPECT_EQ(credentials.Identify("Bearer ").holder, nullptr);
-  EXPECT_EQ(credentials.Identify("Basic " + absl::Base64Escape("a:")).holder, nullptr);
+  EXPECT_EQ(credentials.Identify("Bearer ").principal, nullptr);
+  EXPECT_EQ(credentials.Identify("Basic " + absl::Base64Escape("a:")).principal, nullptr);
 }
 
 TEST(Credentials, OnlyBcryptHashesAreTaken) {

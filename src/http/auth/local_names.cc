@@ -7,11 +7,11 @@
 #include <algorithm>
 #include <array>
 #include <climits>
-#include <mutex>
 #include <vector>
 
 #include <absl/strings/ascii.h>
 
+#include "base/mutex.h"
 #include "base/text.h"
 
 namespace millrace::http {
@@ -26,8 +26,8 @@ LocalNames::LocalNames() : names_{"localhost", "host.docker.internal"} {
   Add(own);
   Add(own.substr(0, own.find('.')));
 
-  static std::mutex iter_mutex;  // The process has one position in the hosts file.
-  const std::lock_guard lock(iter_mutex);
+  static Mutex hosts_mutex;  // The process has one position in the hosts file.
+  const MutexLock lock(hosts_mutex);
   sethostent(0);
   while (const hostent* entry = gethostent()) {
     std::vector<std::string_view> listed = {entry->h_name};

@@ -18,15 +18,15 @@ class Permissions {
  public:
   Permissions() = default;
   Permissions(std::initializer_list<Permission> permissions) {
-    for (const Permission right : permissions) Add(right);
+    for (const Permission permission : permissions) Add(permission);
   }
 
-  void Add(Permission right) { bits_ |= Bit(right); }
-  bool Has(Permission right) const { return (bits_ & Bit(right)) != 0; }
+  void Add(Permission permission) { bits_ |= Bit(permission); }
+  bool Has(Permission permission) const { return (bits_ & Bit(permission)) != 0; }
   bool operator==(const Permissions&) const = default;
 
  private:
-  static unsigned Bit(Permission right) { return 1U << static_cast<unsigned>(right); }
+  static unsigned Bit(Permission permission) { return 1U << static_cast<unsigned>(permission); }
 
   unsigned bits_ = 0;
 };

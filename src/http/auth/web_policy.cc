@@ -37,7 +37,7 @@ bool WebPolicy::WouldOpen(const WebPolicy* previous) const {
   return !needs_certificate() || (previous->needs_certificate() && previous->needs_credential_);
 }
 
-bool WebPolicy::TakeTurn() const {
+bool WebPolicy::PassRateLimit() const {
   if (rate_.interval.count() == 0) return true;
   const Deadline now = std::chrono::steady_clock::now();
   Deadline paid_until = paid_until_;

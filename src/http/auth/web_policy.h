@@ -33,7 +33,7 @@ class WebPolicy {
   const std::string& header_lines() const { return header_lines_; }
 
   // Counts a request against the rate limit, or returns false.
-  bool TakeTurn() const;
+  bool PassRateLimit() const;
 
  private:
   bool needs_certificate() const {

@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "base/text_scan.h"
 #include "http/client/client_transfer.h"
-#include "http/net/url.h"
 
 namespace millrace::http {
 namespace {
@@ -36,44 +35,6 @@ absl::Status CheckRedirect(const ClientRequest& request, int status, const HttpU
       Cat(from.authority, " redirects to ", PlaceOf(to), ", ", obstacle));
 }
 
-// Follows redirects itself, because libcurl would show the client certificate to any host.
-class CurlClient final : public HttpClient {
- public:
-  CurlClient(HttpUrl home, ClientIdentity identity, int64_t timeout_ms)
-      : home_(std::move(home)), identity_(std::move(identity)), timeout_ms_(timeout_ms) {}
-
-  absl::StatusOr<std::unique_ptr<ClientReply>> Send(const ClientRequest& request) override {
-    HttpUrl url = home_;
-    std::string_view query = request.target;
-    url.path += TakeUntil(query, '?');
-    url.query = query;
-    const ClientIdentity stranger = {.authorities = identity_.authorities};
-    for (int redirects = 0; redirects <= kMaxRedirects; ++redirects) {
-      auto reply = std::make_unique<ClientTransfer>(pool_, url, timeout_ms_);
-      MR_TRY(reply->Start(request, url.HasOriginOf(home_) ? identity_ : stranger));
-      const std::string location = reply->Header("Location");
-      if (!IsRedirect(reply->status) || location.empty()) {
-        // A proxy's login page comes with 200, and must not pass for the data.
-        if (redirects == 0 || MediaType(reply->content_type) != "text/html") return reply;
-        return absl::FailedPreconditionError(
-            Cat(home_.authority, " redirects to the web page ", PlaceOf(url)));
-      }
-      absl::StatusOr<HttpUrl> next = url.Follow(location);
-      MR_TRY(Annotate(next.status(), Cat("cannot follow the redirect of ", url.authority)));
-      MR_TRY(CheckRedirect(request, reply->status, url, *next));
-      url = *std::move(next);
-    }
-    return absl::FailedPreconditionError(
-        Cat(home_.authority, " redirects more than ", kMaxRedirects, " times"));
-  }
-
- private:
-  const HttpUrl home_;
-  const ClientIdentity identity_;
-  const int64_t timeout_ms_;
-  ConnectionPool pool_;
-};
-
 }  // namespace
 
 void AddParameter(std::string& target, std::string_view name, std::string_view value) {
@@ -84,15 +45,45 @@ void AddParameter(std::string& target, std::string_view name, std::string_view v
   target += Cat(absl::StrContains(target, '?') ? "&" : "?", escaped(name), "=", escaped(value));
 }
 
-absl::StatusOr<std::unique_ptr<HttpClient>> HttpClient::Create(const ClientOptions& options) {
+// Follows redirects itself, because libcurl would show the client certificate to any host.
+absl::StatusOr<std::unique_ptr<ClientReply>> HttpClient::Send(const ClientRequest& request) const {
+  HttpUrl url = home_;
+  std::string_view query = request.target;
+  url.path += TakeUntil(query, '?');
+  url.query = query;
+  const ClientIdentity stranger = {.authorities = identity_.authorities};
+  for (int redirects = 0; redirects <= kMaxRedirects; ++redirects) {
+    auto reply = std::make_unique<ClientTransfer>(*pool_, url, timeout_ms_);
+    MR_TRY(reply->Start(request, url.HasOriginOf(home_) ? identity_ : stranger));
+    const std::string location = reply->Header("Location");
+    if (!IsRedirect(reply->status) || location.empty()) {
+      // A proxy's login page comes with 200, and must not pass for the data.
+      if (redirects == 0 || MediaType(reply->content_type) != "text/html") return reply;
+      return absl::FailedPreconditionError(
+          Cat(home_.authority, " redirects to the web page ", PlaceOf(url)));
+    }
+    absl::StatusOr<HttpUrl> next = url.Follow(location);
+    MR_TRY(Annotate(next.status(), Cat("cannot follow the redirect of ", url.authority)));
+    MR_TRY(CheckRedirect(request, reply->status, url, *next));
+    url = *std::move(next);
+  }
+  return absl::FailedPreconditionError(
+      Cat(home_.authority, " redirects more than ", kMaxRedirects, " times"));
+}
+
+absl::StatusOr<HttpClient> HttpClient::Create(const ClientOptions& options) {
   absl::StatusOr<HttpUrl> url = HttpUrl::Parse(options.url);
   if (url.ok() && options.url.find_first_of("?#") != std::string::npos) {
     url = absl::InvalidArgumentError("the URL may not have a query or a fragment");
   }
   MR_TRY(Annotate(url.status(), options.url_flag));
   while (url->path.ends_with('/')) url->path.pop_back();
-  MR_ASSIGN(ClientIdentity identity, ClientIdentity::Load(options.access, url->is_https));
-  return std::make_unique<CurlClient>(*std::move(url), std::move(identity), options.timeout_ms);
+  HttpClient client;
+  MR_ASSIGN(client.identity_, ClientIdentity::Load(options.access, url->is_https));
+  client.home_ = *std::move(url);
+  client.timeout_ms_ = options.timeout_ms;
+  client.pool_ = std::make_shared<ConnectionPool>();
+  return client;
 }
 
 absl::StatusOr<std::string> ClientReply::ReadBody() {

@@ -10,6 +10,7 @@
 #include "base/status.h"
 #include "http/client/client_access.h"
 #include "http/net/message.h"
+#include "http/net/url.h"
 
 namespace millrace::http {
 
@@ -40,6 +41,8 @@ class ClientReply : public ByteSource {
   absl::StatusOr<std::string> ReadBody();
 };
 
+class ConnectionPool;
+
 // Adds name=value to the query of `target`, escaped. Leaves out an empty value.
 void AddParameter(std::string& target, std::string_view name, std::string_view value);
 
@@ -53,12 +56,17 @@ void AddParameter(std::string& target, std::string_view name, std::string_view v
 class HttpClient {
  public:
   // Returns InvalidArgument for a bad URL or credential. Does not connect yet.
-  static absl::StatusOr<std::unique_ptr<HttpClient>> Create(const ClientOptions& options);
-  virtual ~HttpClient() = default;
+  static absl::StatusOr<HttpClient> Create(const ClientOptions& options);
 
   // Returns when the reply's head has come, of any status, and uses `request` no longer. The client
   // must outlive the reply.
-  virtual absl::StatusOr<std::unique_ptr<ClientReply>> Send(const ClientRequest& request) = 0;
+  absl::StatusOr<std::unique_ptr<ClientReply>> Send(const ClientRequest& request) const;
+
+ private:
+  HttpUrl home_;
+  ClientIdentity identity_;
+  int64_t timeout_ms_ = 0;
+  std::shared_ptr<ConnectionPool> pool_;
 };
 
 }  // namespace millrace::http

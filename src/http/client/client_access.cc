@@ -24,9 +24,10 @@ std::string AccessVariable(const ClientAccess& access, std::string_view name) {
 
 // Empty if there is no path.
 absl::StatusOr<std::string> ReadAccessFile(const ClientAccess& access, const std::string& path,
-                                           std::string_view flag) {
+                                           std::string_view flag,
+                                           decltype(&ReadSecretFile) reader = ReadSecretFile) {
   if (path.empty()) return "";
-  absl::StatusOr<std::string> contents = ReadSecretFile(path);
+  absl::StatusOr<std::string> contents = reader(path);
   if (contents.ok() && TrimSecret(*contents).empty()) {
     contents = absl::InvalidArgumentError("the file is empty");
   }
@@ -36,9 +37,10 @@ absl::StatusOr<std::string> ReadAccessFile(const ClientAccess& access, const std
 
 // A flag for either kind of credential hides the environment's other kind.
 absl::StatusOr<std::string> AuthorizationOf(const ClientAccess& access) {
-  MR_ASSIGN(std::string token,
-            ReadAccessFile(access, access.bearer_token_file, "bearer-token-file"));
-  MR_ASSIGN(std::string password, ReadAccessFile(access, access.password_file, "password-file"));
+  MR_ASSIGN(std::string token, ReadAccessFile(access, access.bearer_token_file, "bearer-token-file",
+                                              ReadPasswordFile));
+  MR_ASSIGN(std::string password,
+            ReadAccessFile(access, access.password_file, "password-file", ReadPasswordFile));
   password = std::string(TrimSecret(password));
   std::string user = access.username;
   if (token.empty()) {

@@ -35,7 +35,7 @@ TEST(HttpClient, ConcurrentRequestsRunInParallelAndReuseTheirConnections) {
     threads.reserve(kParallel);
     for (size_t i = 0; i < kParallel; ++i) {
       threads.emplace_back([&client, body = Cat(round, std::string(100'000 * i, '\0'), i)] {
-        const auto reply = Must(client->Send({.method = "POST", .target = "/echo", .body = body}));
+        const auto reply = Must(client.Send({.method = "POST", .target = "/echo", .body = body}));
         EXPECT_TRUE(Must(reply->ReadBody()) == body);
       });
     }

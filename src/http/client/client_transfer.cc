@@ -14,7 +14,7 @@ namespace millrace::http {
 ConnectionPool::Handle ConnectionPool::Take() {
   static const CURLcode initialized = curl_global_init(CURL_GLOBAL_DEFAULT);
   MR_CHECK(initialized == CURLE_OK);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (idle_.empty()) return {curl_multi_init(), curl_multi_cleanup};
   Handle handle = std::move(idle_.back());
   idle_.pop_back();
@@ -23,7 +23,7 @@ ConnectionPool::Handle ConnectionPool::Take() {
 
 void ConnectionPool::Return(Handle handle) {
   constexpr size_t kMaxIdle = 32;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (idle_.size() < kMaxIdle) idle_.push_back(std::move(handle));
 }
 

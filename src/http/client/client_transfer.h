@@ -6,12 +6,12 @@
 
 #include <array>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
 #include <curl/curl.h>
 
+#include "base/mutex.h"
 #include "http/client/client.h"
 #include "http/net/url.h"
 
@@ -26,8 +26,8 @@ class ConnectionPool {
   void Return(Handle handle);
 
  private:
-  std::mutex mutex_;  // Guards `idle_`.
-  std::vector<Handle> idle_;
+  Mutex mutex_;
+  std::vector<Handle> idle_ ABSL_GUARDED_BY(mutex_);
 };
 
 class ClientTransfer final : public ClientReply {

@@ -15,42 +15,45 @@ void AsyncSocket::AwaitInput(std::shared_ptr<Owner> owner) {
                      });
 }
 
-void AsyncSocket::Receive(std::shared_ptr<Owner> owner, ByteBuffer& into, size_t most) {
+void AsyncSocket::Receive(std::shared_ptr<Owner> owner, ByteBuffer& into, size_t max_bytes) {
   receiving_ = true;
   if (const TlsSession* tls = channel_.tls()) {
-    return ReceiveByTls(std::move(owner), into, most, tls->has_buffered_input());
+    return ReceiveByTls(std::move(owner), into, max_bytes, tls->has_buffered_input());
   }
-  socket_.async_read_some(
-      boost::asio::buffer(into.Room(most), most),
-      [this, owner = std::move(owner), &into, most](boost::system::error_code error, size_t size) {
-        if (is_open()) EndReceive(*owner, into, most, size, error.failed());
-      });
+  socket_.async_read_some(boost::asio::buffer(into.Room(max_bytes), max_bytes),
+                          [this, owner = std::move(owner), &into, max_bytes](
+                              boost::system::error_code error, size_t size) {
+                            if (is_open())
+                              EndReceive(*owner, into, max_bytes, size, error.failed());
+                          });
 }
 
-void AsyncSocket::ReceiveByTls(std::shared_ptr<Owner> owner, ByteBuffer& into, size_t most,
+void AsyncSocket::ReceiveByTls(std::shared_ptr<Owner> owner, ByteBuffer& into, size_t max_bytes,
                                bool is_buffered) {
-  auto read = [this, owner = std::move(owner), &into, most](boost::system::error_code error = {}) {
+  auto read = [this, owner = std::move(owner), &into,
+               max_bytes](boost::system::error_code error = {}) {
     if (!is_open()) return;
-    if (error) return EndReceive(*owner, into, most, 0, /*ended=*/true);
-    const absl::StatusOr<size_t> size = channel_.Receive({into.Room(most), most});
-    if (size.ok() && *size == 0) return ReceiveByTls(owner, into, most, /*is_buffered=*/false);
-    EndReceive(*owner, into, most, size.value_or(0), !size.ok());
+    if (error) return EndReceive(*owner, into, max_bytes, 0, /*ended=*/true);
+    const absl::StatusOr<size_t> size = channel_.Receive({into.Room(max_bytes), max_bytes});
+    if (size.ok() && *size == 0) return ReceiveByTls(owner, into, max_bytes, /*is_buffered=*/false);
+    EndReceive(*owner, into, max_bytes, size.value_or(0), !size.ok());
   };
   if (is_buffered) return boost::asio::post(executor(), std::move(read));
   socket_.async_wait(Socket::wait_read, std::move(read));
 }
 
-void AsyncSocket::EndReceive(Owner& owner, ByteBuffer& into, size_t most, size_t size, bool ended) {
+void AsyncSocket::EndReceive(Owner& owner, ByteBuffer& into, size_t max_bytes, size_t size,
+                             bool ended) {
   receiving_ = false;
   into.Extend(size);
-  last_receive_was_full_ = size == most;
+  last_receive_was_full_ = size == max_bytes;
   input_ended_ |= ended;
   owner.OnInput();
 }
 
-void AsyncSocket::ReceiveAtOnceIfLikely(ByteBuffer& into, size_t most) {
+void AsyncSocket::ReceiveAtOnceIfLikely(ByteBuffer& into, size_t max_bytes) {
   if (std::exchange(last_receive_was_full_, false))
-    into.Extend(channel_.Receive({into.Room(most), most}).value_or(0));
+    into.Extend(channel_.Receive({into.Room(max_bytes), max_bytes}).value_or(0));
 }
 
 void AsyncSocket::Send(std::shared_ptr<Owner> owner, std::string& bytes) {

@@ -46,11 +46,11 @@ class AsyncSocket {
 
   // Waits for input, and leaves it in the socket.
   void AwaitInput(std::shared_ptr<Owner> owner);
-  // Waits for input, and adds up to `most` bytes to `into`.
-  void Receive(std::shared_ptr<Owner> owner, ByteBuffer& into, size_t most);
+  // Waits for input, and adds up to `max_bytes` bytes to `into`.
+  void Receive(std::shared_ptr<Owner> owner, ByteBuffer& into, size_t max_bytes);
   // After a receive that filled its room, more has most likely arrived. This takes it at once,
   // which spares a turn of the event loop. A fault shows again at the next receive.
-  void ReceiveAtOnceIfLikely(ByteBuffer& into, size_t most);
+  void ReceiveAtOnceIfLikely(ByteBuffer& into, size_t max_bytes);
 
   // Sends `bytes` as they are, past TLS, and then frees them.
   void Send(std::shared_ptr<Owner> owner, std::string& bytes);
@@ -63,8 +63,9 @@ class AsyncSocket {
   void Close();
 
  private:
-  void ReceiveByTls(std::shared_ptr<Owner> owner, ByteBuffer& into, size_t most, bool is_buffered);
-  void EndReceive(Owner& owner, ByteBuffer& into, size_t most, size_t size, bool ended);
+  void ReceiveByTls(std::shared_ptr<Owner> owner, ByteBuffer& into, size_t max_bytes,
+                    bool is_buffered);
+  void EndReceive(Owner& owner, ByteBuffer& into, size_t max_bytes, size_t size, bool ended);
 
   Socket socket_;
   Channel channel_;

@@ -7,14 +7,11 @@
 #include "base/text_scan.h"
 
 namespace millrace::http {
-namespace {
 
 std::string_view TrimAny(std::string_view text, std::string_view characters) {
   text.remove_prefix(std::min(text.find_first_not_of(characters), text.size()));
   return text.substr(0, text.find_last_not_of(characters) + 1);
 }
-
-}  // namespace
 
 std::string_view RequestView::header(std::string_view name) const {
   for (const HeaderView& field : headers) {

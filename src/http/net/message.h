@@ -55,6 +55,8 @@ class Response {
   std::string body_;
 };
 
+// Without any of `characters` at either end.
+std::string_view TrimAny(std::string_view text, std::string_view characters);
 // A Content-Type without its parameters.
 std::string_view MediaType(std::string_view content_type);
 // One parameter of a Content-Type, without quotes; empty if it is absent.

@@ -11,6 +11,9 @@ namespace millrace::http {
 // when someone has mistaken one setting for the other.
 absl::StatusOr<std::string> ReadSecretFile(const std::string& path);
 
+// The same for a password or a token. Drops a UTF-8 byte-order mark, and refuses UTF-16.
+absl::StatusOr<std::string> ReadPasswordFile(const std::string& path);
+
 // A one-line secret without the blanks that editors put around it.
 std::string_view TrimSecret(std::string_view text);
 

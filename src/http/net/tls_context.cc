@@ -198,7 +198,7 @@ int64_t TlsContext::expiry() const {
 std::string TakeTlsError() {
   const char* reason = ERR_reason_error_string(ERR_peek_error());
   ERR_clear_error();
-  return reason != nullptr ? reason : "an unknown fault";
+  return reason != nullptr ? reason : "an unknown error";
 }
 
 }  // namespace millrace::http

@@ -67,20 +67,14 @@ TlsSession::TlsSession(std::shared_ptr<const TlsContext> context, int socket)
   MR_CHECK(ssl_ != nullptr);
   fcntl(socket, F_SETFL, fcntl(socket, F_GETFL) | O_NONBLOCK);
   SSL_set_bio(ssl_, BIO_new_socket(socket, BIO_NOCLOSE), NewAppenderTo(output_));
+  SSL_set_accept_state(ssl_);
+  SSL_set_info_callback(ssl_, StopReadingAtRenegotiation);
 }
 
 TlsSession::~TlsSession() { SSL_free(ssl_); }
 
-std::unique_ptr<TlsSession> TlsSession::Accept(std::shared_ptr<const TlsContext> context,
-                                               int socket) {
-  auto session = std::make_unique<TlsSession>(std::move(context), socket);
-  SSL_set_accept_state(session->ssl_);
-  SSL_set_info_callback(session->ssl_, StopReadingAtRenegotiation);
-  return session;
-}
-
 absl::StatusOr<bool> TlsSession::Handshake() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   MR_TRY(end_);
   ERR_clear_error();
   const int result = SSL_do_handshake(ssl_);
@@ -91,7 +85,7 @@ absl::StatusOr<bool> TlsSession::Handshake() {
 }
 
 absl::StatusOr<size_t> TlsSession::Receive(std::span<char> out) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   ERR_clear_error();
   size_t total = 0;
   // Goes on only while that takes no system call that may be in vain.
@@ -108,7 +102,7 @@ absl::StatusOr<size_t> TlsSession::Receive(std::span<char> out) {
 }
 
 bool TlsSession::has_buffered_input() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return !end_.ok() || SSL_has_pending(ssl_) == 1;
 }
 
@@ -119,7 +113,7 @@ absl::StatusOr<std::string> TlsSession::Seal(std::span<const std::string_view> t
   size_t left = 0;
   for (const std::string_view text : texts) left += text.size();
 
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   ERR_clear_error();
   output_.reserve(output_.size() + left + (left / record.size() + 1) * kMaxRecordOverhead);
   for (std::string_view text : texts) {
@@ -137,10 +131,10 @@ absl::StatusOr<std::string> TlsSession::Seal(std::span<const std::string_view> t
   return std::exchange(output_, {});
 }
 
-void TlsSession::SayGoodbye() {
-  const std::lock_guard lock(mutex_);
+void TlsSession::QueueCloseNotify() {
+  const MutexLock lock(mutex_);
   // OpenSSL forbids it after a fault.
-  if (std::exchange(said_goodbye_, true) || !(end_.ok() || absl::IsCancelled(end_))) return;
+  if (std::exchange(has_closed_, true) || !(end_.ok() || absl::IsCancelled(end_))) return;
   SSL_shutdown(ssl_);
   ERR_clear_error();
 }

@@ -2,11 +2,11 @@
 
 #include <cstddef>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <string>
 #include <string_view>
 
+#include "base/mutex.h"
 #include "base/status.h"
 
 struct ssl_st;
@@ -20,8 +20,6 @@ class TlsContext;
 // read while another seals.
 class TlsSession {
  public:
-  static std::unique_ptr<TlsSession> Accept(std::shared_ptr<const TlsContext> context, int socket);
-
   TlsSession(std::shared_ptr<const TlsContext> context, int socket);
   TlsSession(const TlsSession&) = delete;
   TlsSession& operator=(const TlsSession&) = delete;
@@ -41,18 +39,18 @@ class TlsSession {
   // The next bytes for the socket: those that TLS itself owes, and then `texts`, encrypted.
   absl::StatusOr<std::string> Seal(std::span<const std::string_view> texts);
   // Makes the next Seal() tell the peer that nothing follows. Only the first call counts.
-  void SayGoodbye();
+  void QueueCloseNotify();
 
  private:
   // After a call to OpenSSL that gave nothing. Sets `end_`, unless more input is all it needs.
-  void NoteOutcome(int result);
+  void NoteOutcome(int result) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::shared_ptr<const TlsContext> context_;
-  mutable std::mutex mutex_;
-  ssl_st* const ssl_;
-  std::string output_;
-  absl::Status end_;  // Why there will be no more input.
-  bool said_goodbye_ = false;
+  mutable Mutex mutex_;
+  ssl_st* const ssl_ ABSL_PT_GUARDED_BY(mutex_);
+  std::string output_ ABSL_GUARDED_BY(mutex_);
+  absl::Status end_ ABSL_GUARDED_BY(mutex_);  // Why there will be no more input.
+  bool has_closed_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace millrace::http

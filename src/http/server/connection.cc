@@ -37,7 +37,8 @@ Connection::Connection(Socket socket, std::string client, ServerState& server,
   if (policy_->tls() == nullptr) {
     Enter(Phase::kIdle, server_.options.idle_timeout_ms);
   } else {
-    socket_.channel().set_tls(TlsSession::Accept(policy_->tls(), socket_.channel().socket()));
+    socket_.channel().set_tls(
+        std::make_unique<TlsSession>(policy_->tls(), socket_.channel().socket()));
     Enter(Phase::kHandshake, server_.options.header_timeout_ms);
   }
 }
@@ -61,9 +62,9 @@ void Connection::CheckTimeout(Deadline now) {
   Close();
 }
 
-std::optional<Connection::Worth> Connection::worth(Deadline now) const {
+std::optional<Connection::KeepPriority> Connection::keep_priority(Deadline now) const {
   if (phase_ == Phase::kHandling) return std::nullopt;
-  return Worth{now - waiting_since_ < kPromptness, was_admitted_, waiting_since_};
+  return KeepPriority{now - waiting_since_ < kPromptness, was_admitted_, waiting_since_};
 }
 
 void Connection::Cut() {
@@ -168,10 +169,10 @@ void Connection::Admit() {
         /*may_keep_alive=*/false);
   }
   const RequestView request = parser_->request();
-  const Authorizer::Verdict verdict = server_.authorizer.Judge(*policy_, request);
-  route_ = verdict.route;
-  if (verdict.awaits_password) return CheckPassword(request.header("Authorization"));
-  if (verdict.answer) return Refuse(*verdict.answer);
+  const Authorizer::Decision decision = server_.authorizer.Authorize(*policy_, request);
+  route_ = decision.route;
+  if (decision.awaits_password) return CheckPassword(request.header("Authorization"));
+  if (decision.answer) return Refuse(*decision.answer);
   if (route_->needs != Permission::kPublic) was_admitted_ = true;
   if (route_->streams_body) return DispatchWithStreamedBody();
   if (!ReserveBody(parser_->content_length())) return;
@@ -302,16 +303,17 @@ void Connection::DispatchWithStreamedBody() {
 }
 
 void Connection::BeginResponse(bool may_keep_alive) {
-  SocketResponseWriter::Terms terms;
+  SocketResponseWriter::Options options;
   if (parser_ != nullptr) {
-    terms = {.http_1_1 = parser_->is_http_1_1(),
-             .keep_alive = may_keep_alive && parser_->keep_alive(),
-             .head_only = parser_->request().method == "HEAD"};
+    options = {.http_1_1 = parser_->is_http_1_1(),
+               .keep_alive = may_keep_alive && parser_->keep_alive(),
+               .head_only = parser_->request().method == "HEAD"};
   }
-  terms.header_lines = policy_->header_lines();
-  writer_.Begin(terms);
+  options.header_lines = policy_->header_lines();
+  writer_.Begin(options);
   long_head_.Release();
   phase_ = Phase::kHandling;
+  const MutexLock lock(mutex_);
   writer_ended_ = false;
   wake_at_end_ = false;
 }
@@ -322,7 +324,7 @@ bool Connection::AwaitReply() {
   const bool can_watch = streamed_body_ == nullptr && input_.empty() && !socket_.input_ended();
   bool ended = false;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     ended = writer_ended_;
     wake_at_end_ = !can_watch || server_.draining;
   }
@@ -338,7 +340,7 @@ bool Connection::AwaitReply() {
 void Connection::OnResponseEnded() {
   in_flight_.Release();
   server_.meter.Count(route_, writer_.status(), request_began_);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   writer_ended_ = true;
   if (wake_at_end_ || writer_.outcome() != SocketResponseWriter::Outcome::kKeepAlive ||
       !writer_.unsent().empty()) {
@@ -356,7 +358,7 @@ bool Connection::FinishReply() {
   } else if (writer_.outcome() == SocketResponseWriter::Outcome::kKeepAlive) {
     Enter(Phase::kIdle, server_.options.idle_timeout_ms);
   } else {
-    if (socket_.channel().tls() != nullptr) socket_.channel().tls()->SayGoodbye();
+    if (socket_.channel().tls() != nullptr) socket_.channel().tls()->QueueCloseNotify();
     if (!Send({})) BeginLingering();
   }
   return true;
@@ -387,19 +389,20 @@ void Connection::Enter(Phase phase, int64_t timeout_ms) {
   if (was_admitted_ && phase != Phase::kLingering) waiting_since_ = now;
 }
 
-bool Connection::Await(ByteBuffer& into, size_t most) {
+bool Connection::Await(ByteBuffer& into, size_t max_bytes) {
   if (socket_.input_ended()) {
     Close();
   } else {
-    Receive(into, most);
+    Receive(into, max_bytes);
   }
   return false;
 }
 
-void Connection::Receive(ByteBuffer& into, size_t most) {
+void Connection::Receive(ByteBuffer& into, size_t max_bytes) {
   if (socket_.is_receiving()) return;
-  if (input_.empty() && most == kHeadReadBytes && input_.capacity() > most) input_ = ByteBuffer();
-  socket_.Receive(shared_from_this(), into, most);
+  if (input_.empty() && max_bytes == kHeadReadBytes && input_.capacity() > max_bytes)
+    input_ = ByteBuffer();
+  socket_.Receive(shared_from_this(), into, max_bytes);
 }
 
 void Connection::OnInput() {
@@ -421,7 +424,7 @@ bool Connection::Send(std::initializer_list<std::string_view> texts) {
 void Connection::Close() {
   if (!socket_.is_open()) return;
   if (phase_ == Phase::kIdle && !socket_.is_sending() && socket_.channel().tls() != nullptr) {
-    socket_.channel().tls()->SayGoodbye();
+    socket_.channel().tls()->QueueCloseNotify();
     Outgoing(socket_.channel(), {}).SendSome();
   }
   socket_.Close();

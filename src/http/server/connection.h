@@ -4,12 +4,12 @@
 
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 
 #include "base/buffer.h"
 #include "base/memory_budget.h"
+#include "base/mutex.h"
 #include "http/net/async_socket.h"
 #include "http/server/parser_pool.h"
 #include "http/server/server_state.h"
@@ -43,15 +43,15 @@ class Connection final : public AsyncSocket::Owner,
 
   // What it would cost to close a connection to make room. Those that have kept the server waiting
   // go first; then, and among those, the ones that have never been let in.
-  struct Worth {
+  struct KeepPriority {
     bool is_prompt;
     bool was_admitted;
     Deadline waiting_since;
 
-    auto operator<=>(const Worth&) const = default;
+    auto operator<=>(const KeepPriority&) const = default;
   };
   // Nothing while a handler has the exchange.
-  std::optional<Worth> worth(Deadline now) const;
+  std::optional<KeepPriority> keep_priority(Deadline now) const;
 
  private:
   enum class Phase {
@@ -96,9 +96,9 @@ class Connection final : public AsyncSocket::Owner,
   void BeginLingering();
 
   void Enter(Phase phase, int64_t timeout_ms);
-  // Waits for up to `most` bytes more in `into`, or closes if none can come. Returns false.
-  bool Await(ByteBuffer& into, size_t most);
-  void Receive(ByteBuffer& into, size_t most);
+  // Waits for up to `max_bytes` bytes more in `into`, or closes if none can come. Returns false.
+  bool Await(ByteBuffer& into, size_t max_bytes);
+  void Receive(ByteBuffer& into, size_t max_bytes);
   // Starts to send `texts`, after what TLS has to say. Returns false if that comes to nothing.
   bool Send(std::initializer_list<std::string_view> texts);
   void ReturnParser() { thread_.parsers.GiveBack(std::move(parser_)); }
@@ -127,9 +127,9 @@ class Connection final : public AsyncSocket::Owner,
   SocketResponseWriter writer_;
   std::unique_ptr<SocketBody> streamed_body_;  // While it exists, so does `input_`.
 
-  std::mutex mutex_;  // Guards the hand-over at the end of an exchange: the two flags below.
-  bool writer_ended_ = false;
-  bool wake_at_end_ = false;
+  Mutex mutex_;  // Guards the hand-over at the end of an exchange: the two flags below.
+  bool writer_ended_ ABSL_GUARDED_BY(mutex_) = false;
+  bool wake_at_end_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace millrace::http

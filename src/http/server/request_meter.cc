@@ -11,7 +11,7 @@ RequestMeter::RequestMeter(std::span<const Route> routes, MetricRegistry* regist
 void RequestMeter::Count(const Route* route, int status,
                          std::chrono::steady_clock::time_point began) {
   auto& [path, meter] = *(route != nullptr ? by_route_[route - routes_.data()] : by_route_.back());
-  const std::lock_guard lock(meter.mutex);
+  const MutexLock lock(meter.mutex);
   if (meter.duration == nullptr) {
     meter.duration = std::make_unique<LatencyMetric>(
         registry_, MetricName{"millrace_http_request_duration_seconds",

@@ -3,12 +3,12 @@
 #include <chrono>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "base/metrics.h"
+#include "base/mutex.h"
 #include "http/server/route.h"
 
 namespace millrace::http {
@@ -25,9 +25,9 @@ class RequestMeter {
 
  private:
   struct PathMeter {
-    std::mutex mutex;
-    std::map<int, CounterMetric> by_status;
-    std::unique_ptr<LatencyMetric> duration;
+    Mutex mutex;
+    std::map<int, CounterMetric> by_status ABSL_GUARDED_BY(mutex);
+    std::unique_ptr<LatencyMetric> duration ABSL_GUARDED_BY(mutex);
   };
   using Meters = std::map<std::string, PathMeter>;
 

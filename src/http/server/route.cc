@@ -17,15 +17,15 @@ bool PathFits(std::string_view pattern, std::string_view path) {
 
 }  // namespace
 
-std::string_view NameOfPermission(Permission right) {
-  if (right == Permission::kRead) return "read";
-  return right == Permission::kWrite ? "write" : "admin";
+std::string_view NameOfPermission(Permission permission) {
+  if (permission == Permission::kRead) return "read";
+  return permission == Permission::kWrite ? "write" : "admin";
 }
 
 Response RefuseWriteMethod(std::string_view method) {
   Response rejection = Response::Text(
       405, method == "GET" ? "a write needs POST, and nothing was stored; a redirect turns POST "
-                             "into GET, so give the sender the URL that it is redirected to"
+                             "into GET, so give the client the URL that it is redirected to"
                            : "a write needs POST, and nothing was stored");
   rejection.AddHeader("Allow", "POST");
   return rejection;

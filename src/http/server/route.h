@@ -51,17 +51,17 @@ struct BodyLimit {
   std::string_view flag;  // The flag that sets it, if one does.
 };
 
-// What a credential must allow. No right includes another.
+// What a credential must allow. No permission includes another.
 enum class Permission : uint8_t { kPublic, kRead, kWrite, kAdmin };
 
 // Not for kPublic.
-std::string_view NameOfPermission(Permission right);
+std::string_view NameOfPermission(Permission permission);
 
 struct Route {
-  // A constructor, so that no route can leave out the right that it needs.
-  Route(Permission right, std::vector<std::string_view> taken_methods, std::string pattern,
+  // A constructor, so that no route can leave out the permission that it needs.
+  Route(Permission permission, std::vector<std::string_view> taken_methods, std::string pattern,
         Handler answer, BodyLimit limit = {}, bool streams = false)
-      : needs(right),
+      : needs(permission),
         methods(std::move(taken_methods)),
         path(std::move(pattern)),
         handler(std::move(answer)),

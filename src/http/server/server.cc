@@ -32,8 +32,8 @@ using Acceptor = asio::basic_socket_acceptor<tcp, asio::io_context::executor_typ
 size_t ConnectionsPerThread(const ServerOptions& options) {
   rlimit files = {.rlim_cur = RLIM_INFINITY};
   getrlimit(RLIMIT_NOFILE, &files);
-  const size_t most = std::min<uint64_t>(options.max_connections, files.rlim_cur / 2);
-  return std::max<size_t>(most / options.threads, 1);
+  const size_t limit = std::min<uint64_t>(options.max_connections, files.rlim_cur / 2);
+  return std::max<size_t>(limit / options.threads, 1);
 }
 
 bool IsLoopback(const asio::ip::address& address) {
@@ -143,25 +143,25 @@ class IoThread {
   // Returns false if every connection is with a handler, so that the new one has to go.
   bool MakeRoom() {
     server_.evicted_connections.Add();
-    if (const auto suppressed = server_.crowd_log.Admit()) {
+    if (const auto suppressed = server_.eviction_log.Admit()) {
       Log(LogLevel::kWarn, "closing a connection to stay within --web.max-connections",
           {{"suppressed", *suppressed}});
     }
-    if (CutLeastWorthy()) return true;
+    if (EvictOne()) return true;
     // Some may have been answered unnoticed.
     for (const auto& connection : Connections()) connection->Advance();
-    return connections_.size() < max_connections_ || CutLeastWorthy();
+    return connections_.size() < max_connections_ || EvictOne();
   }
 
-  bool CutLeastWorthy() {
+  bool EvictOne() {
     const Deadline now = std::chrono::steady_clock::now();
     Connection* victim = nullptr;
-    Connection::Worth least = {};
+    Connection::KeepPriority lowest = {};
     for (const auto& connection : connections_) {
-      const std::optional<Connection::Worth> worth = connection->worth(now);
-      if (!worth || (victim != nullptr && least <= *worth)) continue;
+      const std::optional<Connection::KeepPriority> keep_priority = connection->keep_priority(now);
+      if (!keep_priority || (victim != nullptr && lowest <= *keep_priority)) continue;
       victim = connection.get();
-      least = *worth;
+      lowest = *keep_priority;
     }
     if (victim != nullptr) victim->shared_from_this()->Cut();
     return victim != nullptr;
@@ -291,7 +291,7 @@ class AsioServer final : public Server {
     });
   }
 
-  // Out of file descriptors, most likely. Trying again at once would spin.
+  // Out of file descriptors, limit likely. Trying again at once would spin.
   void AcceptLater(error_code error) {
     if (const auto suppressed = accept_log_.Admit()) {
       Log(LogLevel::kError, "cannot accept a connection",

@@ -30,7 +30,7 @@ struct ServerState {
   std::atomic<bool> draining = false;
   LogLimiter rejection_log;
   LogLimiter handshake_log;
-  LogLimiter crowd_log;
+  LogLimiter eviction_log;
 
   std::atomic<int64_t> open_connections = 0;
   SampledMetric open_connections_metric{options.metrics,

@@ -42,8 +42,8 @@ SocketResponseWriter::SocketResponseWriter(Channel& channel,
       draining_(draining),
       ended_(std::move(ended)) {}
 
-void SocketResponseWriter::Begin(Terms terms) {
-  terms_ = terms;
+void SocketResponseWriter::Begin(Options options) {
+  options_ = options;
   streaming_ = false;
   status_ = 500;
 }
@@ -54,7 +54,7 @@ void SocketResponseWriter::Reply(const Response& response) {
   const std::string framing =
       has_no_body ? "" : Cat("Content-Length: ", response.body().size(), "\r\n");
   SendAndEnd({FormatHead(response, framing),
-              terms_.head_only ? std::string_view() : std::string_view(response.body())});
+              options_.head_only ? std::string_view() : std::string_view(response.body())});
 }
 
 absl::Status SocketResponseWriter::Stream(const Response& head, std::string_view bytes,
@@ -62,11 +62,11 @@ absl::Status SocketResponseWriter::Stream(const Response& head, std::string_view
   std::string start;
   if (!std::exchange(streaming_, true)) {
     // HTTP/1.0 has no chunks: the body ends with the connection.
-    if (!terms_.http_1_1) terms_.keep_alive = false;
-    start = FormatHead(head, terms_.http_1_1 ? "Transfer-Encoding: chunked\r\n" : "");
+    if (!options_.http_1_1) options_.keep_alive = false;
+    start = FormatHead(head, options_.http_1_1 ? "Transfer-Encoding: chunked\r\n" : "");
   }
-  if (terms_.head_only) bytes = {};
-  const bool framed = terms_.http_1_1 && !bytes.empty();
+  if (options_.head_only) bytes = {};
+  const bool framed = options_.http_1_1 && !bytes.empty();
   const std::string size = framed ? Cat(absl::Hex(bytes.size()), "\r\n") : "";
   Outgoing pieces(channel_, {start, size, bytes, framed ? "\r\n" : ""});
   while (pieces.SendSome()) {
@@ -78,7 +78,7 @@ absl::Status SocketResponseWriter::Stream(const Response& head, std::string_view
 
 void SocketResponseWriter::EndStream() {
   MR_CHECK(streaming_);
-  SendAndEnd({terms_.http_1_1 && !terms_.head_only ? "0\r\n\r\n" : ""});
+  SendAndEnd({options_.http_1_1 && !options_.head_only ? "0\r\n\r\n" : ""});
 }
 
 void SocketResponseWriter::Abort() {
@@ -88,12 +88,13 @@ void SocketResponseWriter::Abort() {
 
 std::string SocketResponseWriter::FormatHead(const Response& response, std::string_view framing) {
   status_ = response.status();
-  const bool keep = terms_.keep_alive && !draining_;
+  const bool keep = options_.keep_alive && !draining_;
   outcome_ = keep ? Outcome::kKeepAlive : Outcome::kClose;
   std::string_view connection = "Connection: close\r\n";
-  if (keep) connection = terms_.http_1_1 ? "" : "Connection: keep-alive\r\n";
+  if (keep) connection = options_.http_1_1 ? "" : "Connection: keep-alive\r\n";
   return Cat("HTTP/1.1 ", response.status(), " ", ReasonPhrase(response.status()), "\r\n",
-             DateLine(), response.header_lines(), terms_.header_lines, framing, connection, "\r\n");
+             DateLine(), response.header_lines(), options_.header_lines, framing, connection,
+             "\r\n");
 }
 
 void SocketResponseWriter::SendAndEnd(std::initializer_list<std::string_view> texts) {

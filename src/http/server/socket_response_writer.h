@@ -18,7 +18,7 @@ namespace millrace::http {
 class SocketResponseWriter final : public ResponseWriter {
  public:
   // What the request allows.
-  struct Terms {
+  struct Options {
     bool http_1_1 = true;
     bool keep_alive = false;
     bool head_only = false;
@@ -30,8 +30,8 @@ class SocketResponseWriter final : public ResponseWriter {
   SocketResponseWriter(Channel& channel, std::chrono::milliseconds write_timeout,
                        const std::atomic<bool>& draining, std::function<void()> ended);
 
-  void Begin(Terms terms);
-  void SetKeepAlive(bool keep_alive) { terms_.keep_alive = keep_alive; }
+  void Begin(Options options);
+  void SetKeepAlive(bool keep_alive) { options_.keep_alive = keep_alive; }
   void Cancel() { cancelled_ = true; }
   Outcome outcome() const { return outcome_; }
   // Of the reply; 500 if the exchange was aborted before it had one.
@@ -56,7 +56,7 @@ class SocketResponseWriter final : public ResponseWriter {
   const std::function<void()> ended_;
 
   std::atomic<bool> cancelled_ = false;
-  Terms terms_;
+  Options options_;
   bool streaming_ = false;
   int status_ = 0;
   Outcome outcome_ = Outcome::kClose;
