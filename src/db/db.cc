@@ -24,10 +24,10 @@ namespace millrace::db {
 namespace {
 
 constexpr size_t kMaxHeadsAfterDelete = 8;
-// 2020. A clock that says less has never been set.
+// The start of 2020. A clock that is earlier than this has never been set.
 constexpr Timestamp kEarliestRealTime = 18'262 * kDayMs;
 
-// The log counts toward a size limit, so it is kept to a small part of one.
+// The WAL counts toward the retention size, so it is limited to a small part of that size.
 DbOptions FitWalToSizeLimit(DbOptions options) {
   constexpr uint64_t kMinBytes = 64 << 10;
   if (const uint64_t limit = options.retention.max_bytes; limit != 0) {
@@ -88,7 +88,7 @@ class Database final : public Db {
     DroppedRows dropped;
     if (absl::Status timely = ApplyTimeRules(batch, check.get()); !timely.ok())
       return write.done({.status = std::move(timely)});
-    // A flush may replace the head at any point before the record is in line for the log.
+    // Retry if a flush closes the head before the record is queued for the WAL.
     while (true) {
       const absl::StatusOr<bool> encoded = Encode(batch, check.get(), dropped, write);
       if (!encoded.ok()) return write.done({.status = encoded.status()});
@@ -123,7 +123,7 @@ class Database final : public Db {
   absl::Status Tick() override {
     disk_.Refresh();
     committer_.Tick();
-    // No series goes idle while all writes are refused.
+    // Series must not count as idle while a full disk rejects all writes.
     if (!disk_.is_low())
       limiter_.Tick(*catalog_.current()->heads.back().head, environment_.clock.NowMs());
     return absl::OkStatus();
@@ -144,8 +144,8 @@ class Database final : public Db {
     return maintenance_.FlushSealedHeads();
   }
 
-  // A tombstone covers whole heads. So the open head is closed first, if it has anything to delete:
-  // its end is then the deletion's place in the log.
+  // A tombstone applies to whole heads. If the open head may hold matching samples, it is closed
+  // first, so that later writes go to a head that the tombstone does not cover.
   absl::Status Delete(std::vector<Selector> selectors, TimeRange range) override {
     const auto deletion = std::make_shared<storage::DeletePredicate>(
         storage::DeletePredicate{.any_of = std::move(selectors), .range = range});
@@ -155,7 +155,7 @@ class Database final : public Db {
       const bool must_close = MayHoldDeleted(*open.head, {deletion}, {}).value_or(true);
       manifest.AddTombstone(*deletion, must_close ? committer_.CloseHead() : open.generation - 1);
     }));
-    // Writes are refused once closed heads pile up, so a burst of deletes flushes its own. The
+    // Writes are rejected once closed heads pile up, so a burst of deletes flushes its own. The
     // delete stands if that fails; maintenance tries again, and reports it.
     if (catalog_.current()->heads.size() > kMaxHeadsAfterDelete)
       maintenance_.FlushSealedHeads().IgnoreError();
@@ -259,8 +259,9 @@ class Database final : public Db {
     return {catalog_, environment_.clock.NowMs(), expired};
   }
 
-  // One client whose clock is ahead proves nothing about ours. But a time that both our clock and a
-  // sample have reached does, and so do the samples that were there before the start.
+  // A sample from the future does not prove that our clock is behind, since the client's may be
+  // ahead. But real time has certainly passed any time that both our clock and a sample have
+  // reached, and also the samples that were stored before startup.
   absl::Status ApplyTimeRules(storage::WriteBatch& batch, const SeriesCheck* check) {
     const std::shared_ptr<const Version> version = catalog_.current();
     Timestamp reached = time_reached_;

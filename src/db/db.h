@@ -34,16 +34,17 @@ struct RetentionEffect {
   uint64_t samples = 0;
 };
 
-// What only a grace period still keeps on disk. The amounts are estimates from the indexes.
+// Expired data that stays on disk only for a grace period. The amounts are estimates from the
+// indexes.
 struct PendingExpiry {
-  int64_t deletion_ms = 0;  // By the clock, when the first of it goes.
+  int64_t deletion_ms = 0;  // Wall-clock time at which the first of it goes.
   TimeRange range = TimeRange::Empty();
   uint64_t samples = 0;
   uint64_t bytes = 0;
   std::vector<std::string> metric_names;  // A few examples.
 };
 
-// What the heads hold, and what the largest of their flushes will need beside that.
+// The memory of all heads, and the extra memory that the largest flush will need.
 struct HeadMemory {
   uint64_t held_bytes = 0;
   uint64_t flush_bytes = 0;
@@ -60,25 +61,25 @@ struct DbStats {
   uint64_t block_bytes_written = 0;  // By flushes and compactions, since the start.
   uint64_t closed_heads = 0;         // They wait for a flush.
   uint64_t damaged_blocks = 0;
-  // Of the folder's file system, at most about a second ago.
+  // Of the data directory's file system, at most about a second old.
   uint64_t disk_total_bytes = 0;
   uint64_t disk_free_bytes = 0;
   uint64_t disk_reserve_bytes = 0;
   // As the series limits count them. Without limits, those written since the last flush.
   uint64_t active_series = 0;
-  uint64_t memory_limit_bytes = 0;  // 0 has no limit.
+  uint64_t memory_limit_bytes = 0;  // 0 means no limit.
 };
 
-// A data folder: its log, head and blocks. Thread-safe. Reads give derived reset hints.
-// Destroying it waits for the writes in flight, and syncs the log.
+// A data directory: its WAL, head and blocks. Thread-safe. Reads give derived reset hints.
+// Destroying it waits for the writes in flight, and syncs the WAL.
 class Db : public storage::Queryable, public storage::Appender {
  public:
-  // Creates or locks the folder, and replays its log.
+  // Creates or locks the data directory, and replays its WAL.
   static absl::StatusOr<std::unique_ptr<Db>> Open(const DbEnvironment& environment,
                                                   DbOptions options);
 
   // The owner calls each of these two about once a second, from threads of their own.
-  // Quick: syncs the log in interval mode, and closes a head that is old.
+  // Quick: syncs the WAL in interval mode, and closes a head that is old.
   virtual absl::Status Tick() = 0;
   // Slow: does the flushes, retention and compactions that are due. What fails is tried again
   // later.
@@ -93,16 +94,18 @@ class Db : public storage::Queryable, public storage::Appender {
 
   // Removes what was written before the call, inside `range`, from series that match any selector.
   virtual absl::Status Delete(std::vector<Selector> selectors, TimeRange range) = 0;
-  // Removes all that has been deleted from the blocks, the WAL and the manifest. It waits, within
-  // `context`, for the reads that hold a replaced block. Logs which copies it has left as they are.
+  // Removes all deleted data from the blocks, the WAL and the manifest. Waits, within `context`,
+  // for reads that still hold a replaced block. Logs the snapshots and other copies that it leaves
+  // unchanged.
   virtual absl::Status CleanTombstones(const storage::ReadContext& context = {}) = 0;
-  // As Pin(), but also with what has expired and is still stored: all that Delete() reaches.
+  // As Pin(), but includes expired samples that are still stored, so it shows all that Delete() can
+  // remove.
   virtual std::shared_ptr<const storage::Queryable> PinWithExpired() const = 0;
 
   // See db/catalog/identity.h.
   virtual std::string store_id() const = 0;
-  // Makes snapshots/NAME, a data folder of hard links, and returns NAME. With `skip_head` it holds
-  // only what was in blocks already.
+  // Makes snapshots/NAME, a data directory of hard links, and returns NAME. With `skip_head` it
+  // holds only what was in blocks already.
   virtual absl::StatusOr<std::string> CreateSnapshot(bool skip_head) = 0;
   virtual absl::StatusOr<std::vector<SnapshotInfo>> ListSnapshots() = 0;
   // Returns NotFound for a name that ListSnapshots() does not give.
@@ -114,7 +117,8 @@ class Db : public storage::Queryable, public storage::Appender {
   virtual absl::Status SetRetention(RetentionPolicy policy) = 0;
   // Ends all grace periods, and removes what they kept.
   virtual absl::Status EndRetentionGrace() = 0;
-  // Empty if nothing waits. Maintain() works it out after a change, and then every few hours.
+  // Empty if no data waits for a grace period to end. Maintain() computes it after a change, and
+  // then every few hours.
   virtual std::optional<PendingExpiry> pending_expiry() const = 0;
   // The dry run: changes nothing. The head's part is listed under the name "head".
   virtual absl::StatusOr<std::vector<RetentionEffect>> PreviewRetention(

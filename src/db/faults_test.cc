@@ -55,7 +55,7 @@ TEST_F(FullDisk, RetentionMakesRoomAlsoAfterARestart) {
 using FailedCalls = DbTest;
 
 // Fails each call of `work` in turn, on a new database that holds one flushed sample and one in
-// the log. After a power cut, "up" must read as `changed` if it said OK, and else as before.
+// the WAL. After a power loss, "up" must read as `changed` if it said OK, and else as before.
 void FailEachCallOf(const std::function<absl::Status(TestDb&)>& work, const Points& changed) {
   int errors = 0;
   for (uint64_t call = 1;; ++call) {

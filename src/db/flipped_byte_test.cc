@@ -13,7 +13,7 @@ class FlippedByte : public DbTest {
     db.options.dir = "copy";
   }
 
-  // The log is mostly padding, of which a few bytes are enough.
+  // The WAL is mostly padding, and testing a few bytes of that is enough.
   static bool IsDeepInZeros(std::string_view bytes, size_t offset) {
     constexpr size_t kNear = 16;
     const std::string_view near = bytes.substr(offset - std::min(offset, kNear), 2 * kNear);

@@ -21,24 +21,24 @@ namespace millrace::db {
 
 class MemoryGuard;
 
-// What a database reaches the world through. Each must outlive it.
+// The file system, clock and threads that a database uses. Each must outlive it.
 struct DbEnvironment {
   io::FileSystem& fs;
   const Clock& clock;
-  // Writes and syncs the log, and applies what is synced. Two threads let those steps overlap.
+  // Writes and syncs the WAL, and applies what is synced. Two threads let those steps overlap.
   Executor& commits;
 };
 
 struct RetentionRule {
   Selector selector;
-  int64_t keep_ms = 0;  // 0 keeps for ever.
+  int64_t keep_ms = 0;  // 0 keeps forever.
 };
 
 // A series that rules match is kept for the longest of them; any other for `keep_ms`. Age counts
 // from the earlier of the clock and the newest sample.
 struct RetentionPolicy {
-  int64_t keep_ms = 0;     // --storage.tsdb.retention.time; 0 keeps for ever.
-  uint64_t max_bytes = 0;  // --storage.tsdb.retention.size; 0 has no limit.
+  int64_t keep_ms = 0;     // --storage.tsdb.retention.time; 0 keeps forever.
+  uint64_t max_bytes = 0;  // --storage.tsdb.retention.size; 0 means no limit.
   std::vector<RetentionRule> rules;
 };
 
@@ -52,7 +52,7 @@ struct DbOptions {
   int64_t retention_grace_ms = 7 * kDayMs;
   bool end_retention_grace = false;  // --storage.tsdb.retention.end-grace
   SeriesRules series_rules;
-  MemoryGuard* memory = nullptr;  // Null has no limit. Must outlive the database.
+  MemoryGuard* memory = nullptr;  // Null means no limit. Must outlive the database.
   std::shared_ptr<DbMetrics> metrics = std::make_shared<DbMetrics>(nullptr);
 
   LabelLimits label_limits;
@@ -65,7 +65,8 @@ struct DbOptions {
   int64_t head_max_age_ms = 2 * kHourMs;        // --storage.tsdb.min-block-duration
   uint64_t head_max_bytes = uint64_t{2} << 30;  // --storage.tsdb.head-max-bytes
   uint64_t head_max_wal_bytes = uint64_t{4} << 30;
-  // Or when it holds this many samples or four times the bytes, and a thousand of either a series.
+  // It is also flushed once it holds this many samples, or four times as many bytes of samples, if
+  // that is at least a thousand samples or bytes per series.
   uint64_t head_flush_samples = 8'000'000;
   // Says that Db::Maintain() has a head to flush. It runs on a commit thread, and must not block.
   std::function<void()> on_flush_due = [] {};

@@ -11,7 +11,8 @@ ResetHint DerivedHint(const Histogram* previous, const Histogram& next) {
                                                            : ResetHint::kUnknown;
 }
 
-// Only an explicit reset makes a derived hint unknown where the counts go on.
+// If the counts continue and the derived hint is still unknown, the stored hint was an explicit
+// reset.
 ResetHint RestoredHint(const Histogram* previous, const Histogram& next) {
   const bool was_reset =
       next.reset_hint == ResetHint::kUnknown && previous != nullptr && Continues(*previous, next);

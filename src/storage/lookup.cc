@@ -21,7 +21,7 @@ struct KeyedText {
   std::string_view text;
 };
 
-// Texts that agree in their first `depth` bytes, if a short one is filled up with zeros.
+// Strings whose first `depth` bytes are equal, if short ones are padded with zeros.
 struct TextTie {
   std::span<KeyedText> items;
   size_t depth;
@@ -48,8 +48,8 @@ size_t SetTextKeys(TextTie tie) {
   return depth + sizeof(uint64_t);
 }
 
-// Comparing two of a million texts misses the cache twice. So they are sorted by eight bytes at a
-// time, which lie in the array itself, and only ties go on to the next eight.
+// Comparing two of a million strings costs two cache misses. So sort by an eight-byte key that is
+// stored in the array itself, and load the next eight bytes only for ties.
 absl::Status SortTexts(std::span<KeyedText> items, const ReadContext& context) {
   constexpr size_t kFewTexts = 16;
   const auto keep_going = [&] { return context.Check(); };

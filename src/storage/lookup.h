@@ -12,7 +12,8 @@
 
 namespace millrace::storage {
 
-// Wider at both ends by the longest time that may pass between two scrapes of a live series.
+// The longest time that may pass between two scrapes of a live series. WithMargin() widens a range
+// by it at both ends.
 inline constexpr int64_t kLongestScrapeIntervalMs = 5 * kMinuteMs;
 constexpr TimeRange WithMargin(TimeRange range) {
   if (range.empty()) return range;
@@ -20,18 +21,18 @@ constexpr TimeRange WithMargin(TimeRange range) {
           SaturatingAdd(range.max, kLongestScrapeIntervalMs)};
 }
 
-// Whether the cursor's series has a sample inside `range`, or one on each side of it. Its list was
+// Whether the iterator's series has a sample inside `range`, or one on each side of it. Its set was
 // selected WithMargin(range), so that a range shorter than a scrape interval still finds it.
 absl::StatusOr<bool> IsPresentIn(TimeRange range, SeriesIterator& iter);
 
-// Answers from a list that was selected WithMargin(lookup.range). Reads the samples only of a
+// Answers from a set that was selected WithMargin(lookup.range). Reads the samples only of a
 // series that would add to the answer. `relabel`, if set, gives the labels to use in place of a
 // series' own; no labels leave the series out.
 absl::StatusOr<std::vector<std::string>> LookUpInList(
     const SeriesSet& list, const LabelLookup& lookup, const ReadContext& context,
     const std::function<LabelsView(LabelsView)>& relabel = nullptr);
 
-// Copies the `limit` of some distinct texts that sort first.
+// Returns sorted copies of the first `limit` of `texts`, which must be distinct.
 absl::StatusOr<std::vector<std::string>> FirstInOrder(std::vector<std::string_view> texts,
                                                       size_t limit, const ReadContext& context);
 

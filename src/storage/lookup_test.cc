@@ -8,7 +8,7 @@
 namespace millrace::storage {
 namespace {
 
-// Long shared starts, zero bytes, high bytes, and texts that start others.
+// Covers long common prefixes, zero bytes, high bytes, and strings that are prefixes of others.
 TEST(FirstInOrder, SortsAsStringsCompare) {
   const std::vector<std::string> parts = {"a", "\xff", "a-part-of-many-bytes", std::string(1, '\0'),
                                           std::string(9, '\0')};

@@ -11,7 +11,8 @@
 namespace millrace::storage {
 namespace {
 
-// A run of one input's floats that is this long is handed on as it is. Shorter ones are gathered.
+// A run of at least this many floats from one input is passed on without a copy. Shorter runs are
+// copied into one batch.
 constexpr size_t kLongRunSamples = 128;
 constexpr size_t kGatheredSamples = 1024;
 
@@ -42,8 +43,8 @@ class GatheredFloats {
     PadStartTimes();
   }
 
-  // Takes from two streams of floats without start times, until either has no more at hand up to
-  // `last`. Both must have one.
+  // Merges two streams of floats without start times, until one has no more buffered samples up to
+  // `last`. Each must have at least one.
   void Interleave(MergeStream& older, MergeStream& newer, Timestamp last) {
     const SampleBatchView a = older.samples();
     const SampleBatchView b = newer.samples();
@@ -125,7 +126,8 @@ class MergeIterator final : public SeriesIterator {
     return gathered_.view();
   }
 
-  // The inputs' answers add up, unless a deletion or a later write may hide what one has found.
+  // The result is the union of the inputs' types, unless a delete or a later write may hide a
+  // sample. In that case the merged samples are read.
   absl::StatusOr<SampleTypes> ReadSampleTypes() override {
     SampleTypes types;
     bool may_be_hidden = false;
@@ -142,7 +144,7 @@ class MergeIterator final : public SeriesIterator {
     return SeriesIterator::ReadSampleTypes();
   }
 
-  // Only the first holder is open already.
+  // Asks only the first input, since the others are not open yet.
   absl::StatusOr<bool> IsKnownToHaveSampleIn(TimeRange range) override {
     MergeStream& first = *inputs_with_series_.front();
     if (first.has_deletions()) return false;
@@ -222,9 +224,8 @@ class MergeIterator final : public SeriesIterator {
   const SeriesJoin& join_;
   std::vector<MergeStream> streams_;
   size_t index_ = 0;
-  std::vector<MergeStream*>
-      inputs_with_series_;            // Those with this series, by the start of their range.
-  size_t reached_ = 0;                // How many holders have been made active.
+  std::vector<MergeStream*> inputs_with_series_;  // By the start of their range.
+  size_t reached_ = 0;                            // How many of those have been made active.
   std::vector<MergeStream*> active_;  // By the time of their next sample, the newer first.
   GatheredFloats gathered_;
 };

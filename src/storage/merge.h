@@ -1,7 +1,17 @@
 #pragma once
 
-// The one merge. Queries, flushes and compactions all read through it, so they agree on which
-// write wins and on what is deleted.
+// Merges the series of several blocks and heads. Queries, flushes and compactions all read through
+// it, so they agree on which write wins and on what is deleted.
+//
+// SeriesJoin first matches up the inputs' series by their labels, without reading samples. For each
+// series, a MergeStream per input then yields that input's samples minus the deleted ones, and the
+// streams are merged by time. At equal times the newest input wins. With samples as time=value:
+//
+//   older input   10=a  20=b  30=c      a tombstone deletes 30 from this input
+//   newer input         20=x        40=y
+//   result        10=a  20=x        40=y
+//
+// A long run of samples that no other input overlaps is passed on without a copy.
 
 #include <memory>
 #include <vector>
@@ -22,7 +32,7 @@ struct DeletePredicate {
 
 struct MergeInput {
   std::unique_ptr<SeriesSet> series;
-  // Holds every sample of the input. It is not read until the merge reaches this range.
+  // Covers every sample of the input. Its samples are not read until the merge reaches this range.
   TimeRange range;
   std::vector<std::shared_ptr<const DeletePredicate>> deletions;
 };

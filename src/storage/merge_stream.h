@@ -7,8 +7,8 @@
 
 namespace millrace::storage {
 
-// One input's share of the series that a merge is at, less what is deleted. It touches the input
-// only when it is asked for something.
+// One input's samples of the current series, without the deleted ones. It seeks and reads the input
+// only when asked.
 class MergeStream {
  public:
   // Of two streams, the one with the higher `recency` holds the newer writes.
@@ -31,7 +31,7 @@ class MergeStream {
   const SampleBatchView& samples() const { return samples_; }
   Timestamp front() const { return samples_.times.front(); }
 
-  // Reads on. samples() must be empty, and what was taken from it is no longer valid.
+  // Reads the next samples. samples() must be empty. Earlier views become invalid.
   absl::Status Fill();
   void Skip(size_t count) { samples_ = samples_.Slice(count, samples_.size() - count); }
 

@@ -36,7 +36,7 @@ struct ReadContext {
   absl::Status Check() const;
 };
 
-// Consecutive samples of one series, all floats or all histograms, at strictly rising times.
+// Consecutive samples of one series, all floats or all histograms, at strictly increasing times.
 struct SampleBatchView {
   std::span<const Timestamp> times;
   std::span<const FloatBits> values;       // As long as `times`, or empty.
@@ -56,7 +56,7 @@ struct SampleBatchView {
   SampleBatchView Within(TimeRange range) const;
 };
 
-// What some samples include.
+// Which types of samples a series has.
 struct SampleTypes {
   bool any = false;
   bool histograms = false;
@@ -72,7 +72,8 @@ struct SampleTypes {
 
 SampleTypes TypesOf(const SampleBatchView& samples);
 
-// A step of a joined series from one replica to another, at which its spacing is uneven.
+// A point at which a joined series changes from one replica to another, so that its samples are
+// unevenly spaced.
 struct ReplicaSwitch {
   TimeRange gap;        // From the last sample before the step. The series did not stop in it.
   int64_t interval_ms;  // The replicas' own spacing.
@@ -84,7 +85,7 @@ class SeriesIterator {
  public:
   virtual ~SeriesIterator() = default;
 
-  // Moves to before the first sample of the list's series `index`. Any order works; rising order
+  // Moves to before the first sample of the set's series `index`. Any order works; ascending order
   // is the fastest. Decodes no sample.
   virtual absl::Status Seek(size_t index) = 0;
 
@@ -95,11 +96,12 @@ class SeriesIterator {
   // until the next call of Next() or Seek().
   virtual absl::StatusOr<SampleBatchView> Next() = 0;
 
-  // In place of all calls of Next() for this series: what they would give. The default makes them.
+  // The types of the samples that Next() would return. Call it instead of Next(). The default reads
+  // all samples.
   virtual absl::StatusOr<SampleTypes> ReadSampleTypes();
 
   // Whether the series is known, without decoding, to have a sample inside both `range` and the
-  // selected range. False says nothing. It leaves the cursor where it is.
+  // selected range. False says nothing. It leaves the iterator where it is.
   virtual absl::StatusOr<bool> IsKnownToHaveSampleIn(TimeRange /*range*/) { return false; }
 
   // Replaces `out` with the series' exemplars inside the selected range, sorted and distinct.
@@ -110,7 +112,7 @@ class SeriesIterator {
 };
 
 // The series that a selection found, in label order. One may turn out to have no sample in the
-// range. Thread-safe: threads share a list, each with its own cursor. Keeps its data alive.
+// range. Thread-safe: threads share a set, each with its own iterator. Keeps its data alive.
 class SeriesSet {
  public:
   virtual ~SeriesSet() = default;
@@ -134,7 +136,7 @@ class Queryable {
  public:
   virtual ~Queryable() = default;
 
-  // The list and its cursors keep to `context` as well.
+  // The set and its iterators also obey `context`.
   virtual absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher> selector,
                                                             TimeRange range,
                                                             const ReadContext& context) const = 0;
@@ -152,7 +154,7 @@ class Queryable {
   // that never changes.
   virtual std::shared_ptr<const Queryable> Pin() const { return {std::shared_ptr<void>(), this}; }
 
-  // The same data, for a reader that takes every fall of a value for a counter's reset.
+  // The same data, for a reader that treats every decrease of a value as a counter reset.
   virtual const Queryable& AsCounters() const { return *this; }
 };
 

@@ -6,7 +6,7 @@
 namespace millrace::storage {
 namespace {
 
-// A place in one list's labels.
+// A position in one series set.
 struct LabelWalk {
   std::unique_ptr<SeriesIterator> iter;
   size_t list = 0;
@@ -16,8 +16,8 @@ struct LabelWalk {
   LabelWalk* twin = nullptr;  // Another walk that stands at the same labels.
 };
 
-// Walks, ordered by their labels. Lists mostly hold the same series, so walks that stand at the
-// same labels are chained and take one place in the heap: a step then costs one comparison.
+// A heap of walks, ordered by their labels. The sets mostly hold the same series, so walks with
+// equal labels are chained into one heap entry. A step then costs one comparison per walk.
 class WalkQueue {
  public:
   bool empty() const { return heap_.empty(); }
@@ -81,7 +81,7 @@ absl::StatusOr<SeriesJoin> SeriesJoin::Build(std::span<const SeriesSet* const> l
     MR_TRY(join.AddSeries(context));
     for (const LabelWalk* walk : lowest) join.AddInput(walk->list);
   }
-  // With one list left, there is nothing to compare its labels with.
+  // With one set left, there is nothing to compare its labels with.
   for (LabelWalk* last : lowest) {
     for (; last->next < last->size; ++last->next) {
       MR_TRY(join.AddSeries(context));

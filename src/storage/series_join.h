@@ -9,18 +9,24 @@
 
 namespace millrace::storage {
 
-// The union of several lists' series, in label order, and where each list keeps each of them.
-// The lists are in label order too, so one bit says that a list has a series and the number of bits
-// before it says where. With the running counts, that takes two bits a series and list.
+// The union of several series sets, in label order, and the index of each series in each set.
+//
+// The sets are in label order too. So one bit says whether a set has a series, and the number of
+// set bits before it is the series' index there. With the running counts, that takes two bits per
+// series and set.
+//
+//   union     a b c d
+//   set 0     1 0 1 1      d has two bits before it, so its index is 2
+//   set 1     0 1 1 0
 class SeriesJoin {
  public:
-  // Reads the lists' labels, and no sample. The table is charged to `context.memory`.
+  // Reads the sets' labels, and no sample. The table is charged to `context.memory`.
   static absl::StatusOr<SeriesJoin> Build(std::span<const SeriesSet* const> lists,
                                           const ReadContext& context);
 
   size_t size() const { return size_; }
 
-  // Calls visit(list, index in that list) for each list that has `series`, in the lists' order.
+  // Calls visit(list, index in that set) for each set that has `series`, in the sets' order.
   template <typename Visit>
   void ForEachInput(size_t series, Visit visit) const {
     const Cell* row = &cells_[series / kSeriesPerCell * lists_];
@@ -37,7 +43,7 @@ class SeriesJoin {
 
   struct Cell {
     uint32_t present;
-    uint32_t before;  // The list's series in earlier rows.
+    uint32_t before;  // The set's series in earlier rows.
   };
 
   SeriesJoin(size_t lists, MemoryBudget* memory) : lists_(lists), reservation_(memory) {}
@@ -49,7 +55,7 @@ class SeriesJoin {
 
   size_t lists_;
   size_t size_ = 0;
-  Buffer<Cell> cells_;  // A row for each kSeriesPerCell series, with a cell for each list.
+  Buffer<Cell> cells_;  // A row for each kSeriesPerCell series, with a cell for each set.
   MemoryReservation reservation_;
 };
 

@@ -47,7 +47,7 @@ struct SampleRows {
   Buffer<FloatBits> values;  // Zero in a histogram's row.
   // May be shorter than the other columns: the rows past its end have no start timestamp.
   Buffer<Timestamp> start_times;
-  Buffer<HistogramRow> histograms;  // By rising row.
+  Buffer<HistogramRow> histograms;  // By ascending row.
   Buffer<ExemplarRow> exemplars;
   ByteBuffer bytes;
 
@@ -103,7 +103,7 @@ enum class RejectionCause : uint8_t {
 inline constexpr size_t kRejectionCauseCount = 6;
 
 struct Rejection {
-  // A series number of the batch, and a time unless the whole series was refused.
+  // A series number of the batch, and a time unless the whole series was rejected.
   struct Subject {
     uint32_t series;
     std::optional<Timestamp> time;
@@ -117,8 +117,9 @@ struct Rejection {
 // What was left out of a write, and why. The rest is stored.
 class Rejections {
  public:
-  // Counts a refusal. `describe` names the series and the cause; only the first few are asked for,
-  // and the first of each cause. A sink gives the subject, from which an import finds the line.
+  // Counts a rejection. `describe` names the series and the cause. It is called only for the first
+  // few rejections, and for the first of each cause. An Appender passes `subject`, from which an
+  // import finds the input line.
   void Add(RejectionCause cause, absl::FunctionRef<std::string()> describe,
            Rejection::Subject subject = {});
 
@@ -134,7 +135,7 @@ class Rejections {
   std::vector<Rejection> first_few_;
 };
 
-// The start of a series' labels, short enough for a refusal's message.
+// The start of a series' labels, short enough for a rejection's message.
 std::string DescribeSeries(const LabelSource& labels, uint32_t series_number);
 
 struct WriteBatch {

@@ -12,7 +12,7 @@
 
 namespace millrace::thanos {
 
-// The external label that a node announces while it is refilling. No series shows it.
+// The external label that a node announces while it is resyncing. No series shows it.
 inline constexpr std::string_view kResyncingLabel = "__millrace_refilling__";
 
 // Adds name=value to a node's external labels. The value may be in quotes, as Thanos wants it.

@@ -24,7 +24,7 @@ struct GrpcCalls {
 
   Mutex mutex;
   CondVar none_left;
-  size_t count ABSL_GUARDED_BY(mutex) = 0;  // With those that wait for a client.
+  size_t count ABSL_GUARDED_BY(mutex) = 0;  // Includes calls that still wait for a client.
 };
 
 // Offers to take one call on `queue`. Each call that starts renews the offer.

@@ -62,7 +62,7 @@ absl::Status CheckGrpcTlsFiles(const GrpcTlsFiles& files) {
   const std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)> context(SSL_CTX_new(TLS_server_method()),
                                                                   SSL_CTX_free);
   if (context == nullptr) return absl::InternalError("cannot start OpenSSL");
-  // An encrypted key is refused, with no prompt on the terminal.
+  // An encrypted key is rejected, with no prompt on the terminal.
   SSL_CTX_set_default_passwd_cb(context.get(), [](char*, int, int, void*) { return -1; });
   if (SSL_CTX_use_certificate_chain_file(context.get(), files.certificate.c_str()) != 1)
     return UnusableTlsFile("--grpc.tls-cert-file", files.certificate);

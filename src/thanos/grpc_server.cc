@@ -48,7 +48,7 @@ class GrpcLibraryLog {
   static inline Report report_ ABSL_GUARDED_BY(mutex_);
 };
 
-// The library's account of a failure nests many others, and the system's is what helps.
+// gRPC's error text nests many errors. The operating system's is the useful one.
 std::string_view SystemErrorIn(std::string_view account) {
   constexpr std::string_view kOpening = "os_error:\"";
   const size_t at = account.rfind(kOpening);
@@ -83,7 +83,7 @@ void ConfigureGrpc(const GrpcServerOptions& options, grpc::ServerBuilder& builde
       static_cast<int>(std::min<int64_t>(options.handshake_timeout_ms, INT_MAX)));
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kPingAfterMs);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
-  // Thanos Query pings more often than the library puts up with.
+  // Thanos Query pings more often than gRPC allows by default.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
   // The library expands these with no bound, and Thanos sends neither.
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);

@@ -27,7 +27,7 @@ struct GrpcServerOptions {
   size_t max_bytes_in_flight = 256 << 20;
   // --web.read-header-timeout: for TLS and the first bytes of HTTP/2.
   int64_t handshake_timeout_ms = 10'000;
-  // Takes the complaints of the gRPC library, such as a failed handshake, from any thread.
+  // Receives gRPC's own error messages, such as for a failed handshake, from any thread.
   std::function<void(std::string_view)> report;
 };
 

@@ -33,7 +33,7 @@ class ThanosHost {
   // No sample is older.
   virtual Timestamp OldestSample() const = 0;
 
-  // Runs `read` in its turn, on a thread that may block, unless too many wait already.
+  // Queues `read` for a thread that may block. Fails if too many reads are queued.
   virtual absl::Status PostRead(Task read) = 0;
   virtual MemoryBudget NewReadBudget() const = 0;
 
@@ -41,13 +41,15 @@ class ThanosHost {
                           const absl::Status& status) = 0;
 };
 
-// Thanos's services Info, Store and WriteableStore. It and its host must outlive its calls.
+// Implements Thanos's services Info, Store and WriteableStore. It and its host must outlive its
+// calls.
 //
-// A refilling node must fail a query only if no other node can answer it. It cannot fail Info:
-// Query forgets such a node, and once it has none left, answers empty. So it announces
-// kResyncingLabel. With --selector.relabel-config, Query adds to each read a matcher for each
-// external label, with the values of all the nodes that it asks. If that matcher admits a node
-// without kResyncingLabel, this one leaves the answer to it. Any other read fails.
+// A node that is resyncing (--refilling) must fail a query only if no other node can answer it. It
+// cannot fail Info: Query forgets such a node, and returns empty results once it has none left. So
+// the node announces kResyncingLabel instead. With --selector.relabel-config, Query adds a matcher
+// for each external label to each read, with the values of all the nodes that it asks. If that
+// matcher also admits a node without kResyncingLabel, this node returns nothing and leaves the
+// answer to the other. Any other read fails.
 class ThanosNode {
  public:
   ThanosNode(ThanosNodeOptions options, ThanosHost& host, storage::WriteStats& write_stats);

@@ -10,18 +10,23 @@
 
 namespace millrace::thanos {
 
-// Walks a list in the order of its series' outside labels. That is not the stored order where a
-// label is left out, or where an added one follows all labels of one series but not of the next.
+// Iterates over a series set in the order of the labels that Thanos sees (see ExternalLabelView).
+// That differs from the stored order if a label is left out, or if an added label sorts after all
+// labels of one series but not of the next. For example, without the label `replica`:
 //
-// A list that is in order costs no memory. Any other is sorted in runs, of which only the numbers
-// are kept, and the runs are merged on the way: four bytes a series, whatever its labels.
+//   stored   {replica="a", zone="2"}   {replica="b", zone="1"}
+//   shown    {zone="1"}                {zone="2"}
+//
+// A set that is already in order costs no memory. Any other is sorted in runs, of which only the
+// series indexes are kept, and the runs are merged during iteration. That takes four bytes per
+// series.
 class ResortedSeries {
  public:
   // The arguments must outlive this. `run_bytes` bounds the labels that are held at once.
   ResortedSeries(const storage::SeriesSet& list, const ExternalLabelView& labels,
                  const storage::ReadContext& context, size_t run_bytes = 4 << 20);
 
-  // The next series' index in the list; none at the end. Equal series keep their stored order.
+  // The next series' index in the set; none at the end. Equal series keep their stored order.
   absl::StatusOr<std::optional<size_t>> Next();
 
  private:
@@ -48,7 +53,7 @@ class ResortedSeries {
   size_t labels_read_ = 0;
 
   size_t given_ = 0;
-  std::vector<uint32_t> sorted_;  // Empty if the list is in order.
+  std::vector<uint32_t> sorted_;  // Empty if the set is in order.
   std::vector<Run> runs_;         // A heap.
   MemoryReservation reservation_;
 };

@@ -13,7 +13,7 @@ namespace millrace::thanos {
 // range is open at its end: samples may have come since.
 ByteBuffer AnswerInfo(LabelsView external, Timestamp oldest_sample);
 
-// Writes the series that have a sample in the range, in the order of their outside labels. Those
+// Writes the series that have a sample in the range, in the order of their shown labels. Those
 // that are then equal follow each other, and count as one. `source` must derive its reset hints.
 absl::Status AnswerSeries(const storage::Queryable& source, LabelsView external,
                           const StoreRequest& request, const storage::ReadContext& context,

@@ -72,7 +72,7 @@ absl::StatusOr<StoreRequest> DecodeStoreRequest(StoreMethod method, std::string_
   if (!fields.ok()) return remote::BrokenProtobuf("request");
   if (method == StoreMethod::kLabelValues && request.label.empty())
     return absl::InvalidArgumentError("the request names no label");
-  // Whatever this node's state: Query may not have learned yet that a refill is over.
+  // Whatever this node's state: Query may not have learned yet that a resync is over.
   std::erase_if(request.selector, [&request](const Matcher& matcher) {
     if (matcher.name() != kResyncingLabel) return false;
     request.asks_synced_node = matcher.Matches("");  // Query's own matcher comes last.

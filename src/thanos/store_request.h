@@ -19,7 +19,7 @@ struct StoreRequest {
   Selector selector;
   std::vector<std::string> replica_labels;  // To be left out of the answer.
   size_t limit = SIZE_MAX;
-  // Query has said that it asks a node that is not refilling, too. See ThanosNode.
+  // Query has said that it asks a node that is not resyncing, too. See ThanosNode.
   bool asks_synced_node = false;
 
   std::string label;  // LabelValues only.

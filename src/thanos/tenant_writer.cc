@@ -82,7 +82,7 @@ absl::Status StatusForRouter(const storage::WriteResult& result) {
   return absl::UnavailableError(status.message());
 }
 
-// Gathers the results of a request's tenants, and reports when its last holder lets go.
+// Collects the results of a request's tenants, and reports the outcome when it is destroyed.
 class RouterOutcome {
  public:
   RouterOutcome(std::string client, TenantWriter::Done done)
@@ -94,11 +94,11 @@ class RouterOutcome {
   void Add(const storage::WriteResult& part) {
     const absl::Status status = StatusForRouter(part);
     const MutexLock lock(mutex_);
-    // What can be sent again outranks what cannot, or another tenant's samples would be dropped.
+    // A retryable error takes priority, or the client would drop another tenant's unstored samples.
     if (!status.ok() && (status_.ok() || absl::IsAlreadyExists(status_))) status_ = status;
   }
 
-  // For what never reached the sink.
+  // For what never reached the Appender.
   void Fail(storage::WriteStats& stats, const absl::Status& why) {
     stats.RecordFailure(write_client(), why);
     Add({.status = why});
@@ -127,7 +127,8 @@ void TenantWriter::Write(std::string_view message, std::string client, storage::
     for (const TenantSeries& part : parts) {
       const absl::StatusOr<storage::WriteBatch*> batch =
           decoder_.DecodeMessage(part.message, remote::WriteProtocol::kVersion1);
-      // Only this tenant's loss: after a refusal, nobody sends the others' samples again.
+      // Fail only this tenant and store the rest, since the client does not resend a rejected
+      // request.
       if (!batch.ok()) {
         outcome->Fail(
             stats_,

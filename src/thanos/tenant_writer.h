@@ -17,15 +17,15 @@ inline constexpr std::string_view kDefaultTenant = "default-tenant";
 class TenantWriter {
  public:
   // Gets the code that makes the router do the right thing:
-  //   AlreadyExists    a write rule or a limit is broken; the sender drops the request
-  //   Unavailable      the sender tries again, and the router spares this node for a while
-  //   InvalidArgument  the bytes are broken; the sender tries again, and the router encodes anew
+  //   AlreadyExists    a write rule or a limit is broken; the client drops the request
+  //   Unavailable      the client tries again, and the router spares this node for a while
+  //   InvalidArgument  the bytes are broken; the client tries again, and the router encodes anew
   using Done = absl::AnyInvocable<void(const absl::Status&)>;
 
   TenantWriter(const remote::WriteLimits& limits, storage::WriteStats& stats)
       : limits_(limits), stats_(stats), decoder_(limits) {}
 
-  // `message` may be in snappy frames, and `client` is the sender's host. `done` is called as by
+  // `message` may be in snappy frames, and `client` is the client's host. `done` is called as by
   // Appender::Write(), once for all tenants.
   void Write(std::string_view message, std::string client, storage::Appender& appender, Done done);
 

@@ -27,7 +27,8 @@ std::shared_ptr<const Version> Catalog::current() const {
 }
 
 void Catalog::Publish(absl::FunctionRef<void(Version&)> change) {
-  std::shared_ptr<const Version> replaced;  // Freed after the lock: it may hold the last of a head.
+  // Freed after unlocking, since it may be the last owner of a head.
+  std::shared_ptr<const Version> replaced;
   const MutexLock lock(version_mutex_);
   auto next = std::make_shared<Version>(*version_);
   change(*next);
@@ -66,13 +67,15 @@ std::vector<std::shared_ptr<BlockFile>> Catalog::FilesOf(
   return files;
 }
 
-// Returns whether it is certain that no start will find `failed`.
+// Restores `before` on disk if needed. Returns true if it is certain that no later start will load
+// `failed`.
 bool Catalog::RollBack(const Manifest& failed, const Manifest& before) {
   const absl::StatusOr<std::string> saved = io::ReadFile(fs_, io::JoinPath(dir_, kManifestName));
   return (saved.ok() && *saved != EncodeManifest(failed)) || SaveManifest(fs_, dir_, before).ok();
 }
 
-// Only once the removals are durable, or a start would take such a block for an unknown one.
+// A block leaves the obsolete list only once its removal is durable. Otherwise it could reappear
+// after a power loss, and startup would set it aside as unknown.
 void Catalog::ForgetRemovedBlocks() {
   std::vector<std::string> removed;
   for (const auto& [name, file] : obsolete_) {

@@ -13,8 +13,17 @@
 
 namespace millrace::db {
 
-// Holds the current Version, and makes each change to its manifest durable before anyone sees it.
-// Thread-safe.
+// Holds the current Version of the database: its manifest, block files and heads. Thread-safe.
+//
+// A Version never changes. A reader takes the current one and keeps it for as long as it needs,
+// without a lock. Commit() edits a copy of the manifest, saves it, and only then publishes a new
+// Version. For example, a compaction replaces blocks A and B with C:
+//
+//   version 1   blocks A B                       a running query holds this
+//   version 2   blocks C, obsolete blocks A B    saved, then published
+//
+// The files of A and B are removed when the query releases version 1. If the process dies first,
+// the next start removes them, because the manifest lists them as obsolete.
 class Catalog {
  public:
   Catalog(io::FileSystem& fs, std::string dir, std::shared_ptr<block::BlockCache> cache,
@@ -23,16 +32,17 @@ class Catalog {
   // Never waits for the disk.
   std::shared_ptr<const Version> current() const;
 
-  // These two change only memory.
+  // These two change only the Version in memory, not the manifest.
   void AddHead(Generation generation, std::shared_ptr<head::Head> head);
   void MarkSealed(Generation generation, wal::WalPosition position);
 
   // As BlockName(), with the next number.
   std::string NameBlock(Timestamp start, int64_t now_ms);
 
-  // Applies `edit` to the manifest and saves it. Heads before its first generation are dropped with
-  // that, as are blocks that it no longer lists and tombstones that nothing needs. On an error the
-  // version stays; only if the disk keeps failing may a later start still find the edit.
+  // Applies `edit` to a copy of the manifest, saves it, and publishes it. The new version drops the
+  // heads before the manifest's first generation, the blocks that it no longer lists, and the
+  // tombstones that no block or head needs. After an error the current version stays. A later start
+  // can find the failed edit only if undoing it on disk failed too.
   absl::Status Commit(absl::FunctionRef<void(Manifest&)> edit);
 
   // Whether a read, or a snapshot that is being made, still holds a block that has been replaced.

@@ -76,7 +76,7 @@ absl::StatusOr<StoreIdentity> OpenIdentity(io::FileSystem& fs, std::string_view 
     Log(LogLevel::kWarn, "the store gets a new identity, and will not replace earlier backups",
         {{"path", io::JoinPath(dir, kIdentityName)},
          {"cause", found.ok() ? "the file is left from other data" : "the file is damaged"}});
-    // Or it would outlast a save that finds the disk full.
+    // Remove the old file first, so that it does not survive if the save fails on a full disk.
     MR_TRY(fs.Remove(io::JoinPath(dir, kIdentityName)));
     MR_TRY(fs.SyncDir(dir));
   }

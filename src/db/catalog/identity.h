@@ -18,10 +18,11 @@ struct StoreIdentity {
   static constexpr size_t kMaxSnapshots = 5000;
 
   std::string id;  // 32 random hexadecimal digits.
-  // The manifest's count at the last snapshot. A manifest with a lower one is not this store's.
+  // Manifest::blocks_named at the last snapshot. A manifest with a lower count belongs to other
+  // data.
   uint64_t blocks_named = 0;
-  // The latest snapshots that this state descends from, oldest first. It may replace a backup of
-  // any of them.
+  // The latest snapshots in this store's history, oldest first. A backup of the store may overwrite
+  // a backup of any of them.
   std::vector<std::string> snapshots;
 
   void AddSnapshot(std::string_view name, const Manifest& manifest);
@@ -39,7 +40,8 @@ absl::Status SaveIdentity(io::FileSystem& fs, std::string_view dir, const StoreI
 absl::StatusOr<StoreIdentity> OpenIdentity(io::FileSystem& fs, std::string_view dir,
                                            const Manifest& manifest, bool is_new_store);
 
-// Call before a store gives up data that its backups may still have, so that it replaces none.
+// Call this before the store discards data that its backups may still hold. Later backups then
+// overwrite none of the earlier ones.
 absl::Status ForgetSnapshots(io::FileSystem& fs, std::string_view dir);
 
 }  // namespace millrace::db

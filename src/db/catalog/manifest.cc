@@ -180,7 +180,8 @@ std::string EncodeManifest(const Manifest& manifest) {
   }
   PutVersion2Fields(out, manifest);
   PutFixed(out, Crc32c(out.view()));
-  // Twice: nothing else records the order of blocks, so one bad byte must not cost all of them.
+  // The file holds two copies. Nothing else records the order of blocks, so one bad byte must not
+  // lose it.
   return Cat(out.view(), out.view());
 }
 

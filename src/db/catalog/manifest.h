@@ -1,6 +1,6 @@
 #pragma once
 
-// The file that says what a data folder holds. The format is in docs/formats/manifest.md.
+// The file that says what a data directory holds. The format is in docs/formats/manifest.md.
 
 #include <cstdint>
 #include <memory>
@@ -17,49 +17,51 @@
 
 namespace millrace::db {
 
-// The names inside a data folder.
+// The names inside a data directory.
 inline constexpr std::string_view kManifestName = "MANIFEST";
 inline constexpr std::string_view kBlocksDir = "blocks";
 inline constexpr std::string_view kWalDir = "wal";
 inline constexpr std::string_view kSnapshotsDir = "snapshots";
 inline constexpr std::string_view kSetAsideDir = "set-aside";
 inline constexpr std::string_view kRepairDirPrefix = "damaged-";
-// After a block's name, until the block is complete.
+// Ends a block's file name until the block is complete.
 inline constexpr std::string_view kPartialBlockSuffix = ".tmp";
 
 // The partition that holds `time`. Partitions are `width_ms` wide, and count from the Unix epoch.
-// All before it is one, so that a sender of garbage times cannot cause files without bound.
+// All negative times share one partition, so that garbage timestamps cannot create files without
+// bound.
 constexpr TimeRange PartitionOf(Timestamp time, int64_t width_ms) {
   if (time < 0) return {kMinTime, -1};
   const Timestamp start = time - time % width_ms;
   return {start, SaturatingAdd(start, width_ms - 1)};
 }
 
-// The clock and the count of blocks keep a name from being used twice, even by a restored copy of
-// the folder that has gone its own way.
+// The name includes the time and a counter, so that it is never used twice, even by a restored copy
+// of the data directory that has since diverged.
 std::string BlockName(Timestamp partition_start, int64_t now_ms, uint64_t number);
 std::string BlockPath(std::string_view dir, std::string_view block_name);
 
-// Whether a failure to read a file that the manifest lists is the file's fault.
+// Whether a read error means that a file that the manifest lists is damaged or missing.
 inline bool IsDamage(const absl::Status& status) {
   return absl::IsDataLoss(status) || absl::IsNotFound(status);
 }
 
 using TombstoneId = uint64_t;
 
-// A deletion that some block or head has yet to be rewritten for.
+// A delete that has not yet been applied to every block and head.
 struct Tombstone {
   TombstoneId id = 0;
-  Generation max_generation = 0;  // Later heads were written after the deletion, and are spared.
+  Generation max_generation = 0;  // Later heads hold later writes, and are not affected.
   std::shared_ptr<const storage::DeletePredicate> deletion;
 };
 
 struct BlockEntry {
   std::string name;
-  block::BlockSummary summary;           // A block of metadata alone is given a range too.
-  int64_t flushed_ms = 0;                // By the clock, when its newest write left the head.
-  TombstoneId applied_tombstone_id = 0;  // It holds nothing that tombstones up to this one delete.
-  uint32_t expiry_checksum = 0;          // Of the retention rules whose series have been taken out.
+  block::BlockSummary summary;           // A block with only metadata also gets a range.
+  int64_t flushed_ms = 0;                // Wall-clock time at which its newest write was flushed.
+  TombstoneId applied_tombstone_id = 0;  // Tombstones up to this id have been applied to it.
+  // Checksum of the retention rules whose series were purged from it.
+  uint32_t expiry_checksum = 0;
 
   bool Needs(const Tombstone& tombstone) const {
     return tombstone.id > applied_tombstone_id && tombstone.deletion->range.Overlaps(summary.range);
@@ -74,9 +76,9 @@ struct PreviousPolicy {
 
 // See db/retention/retention_grace.h.
 struct RetentionState {
-  RetentionPolicy policy;  // In force. In a manifest of version 1 it keeps everything.
+  RetentionPolicy policy;  // In force now. A manifest of version 1 keeps everything.
   std::vector<PreviousPolicy> previous;
-  int64_t counted_at_ms = 0;  // By the clock, when the grace periods were last counted down.
+  int64_t counted_at_ms = 0;  // Wall-clock time at which the grace periods were last counted down.
   bool started_with_end_grace = false;  // The last start had the flag that ends them.
 };
 
@@ -85,8 +87,8 @@ struct Manifest {
   wal::WalPosition replay_from;
   Generation first_generation = 1;
 
-  Timestamp newest_sample = kMinTime;  // Ever flushed.
-  Timestamp size_cutoff = kMinTime;    // Retention by size has dropped what is older.
+  Timestamp newest_sample = kMinTime;  // The newest that was ever flushed.
+  Timestamp size_cutoff = kMinTime;    // Size-based retention has dropped older samples.
   uint64_t blocks_named = 0;
   TombstoneId last_tombstone = 0;
 
@@ -94,7 +96,7 @@ struct Manifest {
   std::vector<Tombstone> tombstones;
 
   RetentionState retention;
-  // By the clock, about when the first unflushed write came; 0 if unknown.
+  // Wall-clock time, roughly, at which the first unflushed write came; 0 if unknown.
   int64_t wal_since_ms = 0;
   std::vector<std::string> obsolete_blocks;  // No longer listed, but their files may still exist.
 
@@ -114,7 +116,7 @@ struct LoadedManifest {
 // Returns NotFound, DataLoss, or FailedPrecondition for a newer format.
 absl::StatusOr<LoadedManifest> LoadManifest(io::FileSystem& fs, std::string_view dir);
 
-// Atomic. After an error the folder has the old manifest or the new one.
+// Atomic. After an error the data directory has the old manifest or the new one.
 absl::Status SaveManifest(io::FileSystem& fs, std::string_view dir, const Manifest& manifest);
 
 }  // namespace millrace::db

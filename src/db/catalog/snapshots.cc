@@ -103,7 +103,7 @@ absl::Status Snapshots::Delete(std::string_view name) {
 absl::Status Snapshots::RemoveUnfinished() {
   const MutexLock lock(mutex_);
   MR_ASSIGN(const std::vector<std::string> names, Names(/*finished=*/false));
-  // Or a power cut could bring back a deleted snapshot's name, without its files.
+  // Sync the rename first, or a power loss could bring back a deleted snapshot without its files.
   if (!names.empty()) MR_TRY(fs_.SyncDir(dir_));
   for (const std::string& name : names) MR_TRY(io::RemoveTree(fs_, io::JoinPath(dir_, name)));
   return absl::OkStatus();

@@ -10,14 +10,14 @@
 
 namespace millrace::db {
 
-// The snapshots/ folder of a data folder. A snapshot is there whole or not at all. Thread-safe.
+// Manages snapshots/ in a data directory. A snapshot is either complete or absent. Thread-safe.
 class Snapshots {
  public:
   Snapshots(io::FileSystem& fs, std::string_view data_dir, StoreIdentity identity);
 
   const std::string& store_id() const { return store_id_; }
 
-  // Holds the version's blocks, and nothing of its heads.
+  // The snapshot has the version's blocks, but not its heads.
   absl::StatusOr<std::string> Create(const Version& version, int64_t now_ms);
   absl::StatusOr<std::vector<SnapshotInfo>> List(const Version& live);
   absl::Status Delete(std::string_view name);
@@ -34,7 +34,7 @@ class Snapshots {
   const std::string data_dir_;
   const std::string dir_;
   const std::string store_id_;
-  Mutex mutex_;  // Also keeps changes to the directory apart.
+  Mutex mutex_;  // Also serializes changes to snapshots/.
   StoreIdentity identity_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -16,7 +16,8 @@ absl::Status SettleStrayBlocks(io::FileSystem& fs, const std::string& dir,
   for (const BlockEntry& block : manifest.blocks) missing.insert(block.name);
   const std::set<std::string> obsolete(manifest.obsolete_blocks.begin(),
                                        manifest.obsolete_blocks.end());
-  // By a link, since a rename between directories may lose both names in a power cut.
+  // Moves by link and unlink, since a rename between directories may lose both names in a power
+  // loss.
   const auto move = [&](const std::string& name, const std::string& from, const std::string& to) {
     MR_TRY(io::MakeDirs(fs, to));
     const absl::Status linked = fs.Link(io::JoinPath(from, name), io::JoinPath(to, name));

@@ -16,7 +16,7 @@ namespace millrace::db {
 
 using DeletePredicates = std::vector<std::shared_ptr<const storage::DeletePredicate>>;
 
-// A block's file. Once retired, it is removed when its last reader lets go.
+// A block's file. After Retire(), the file is removed when its last reader releases it.
 class BlockFile {
  public:
   BlockFile(io::FileSystem& fs, std::string path, std::shared_ptr<block::BlockCache> cache)
@@ -42,7 +42,8 @@ class BlockFile {
 struct HeadEntry {
   Generation generation = 0;
   std::shared_ptr<head::Head> head;
-  // Once it is closed and all its writes are applied: a position before every later head's records.
+  // Set once the head is closed and all its writes are applied. The records of later heads come
+  // after this WAL position.
   std::optional<wal::WalPosition> sealed_at;
 };
 
@@ -52,7 +53,7 @@ struct Version {
   std::vector<std::shared_ptr<BlockFile>> files;  // One for each of the manifest's blocks.
   std::vector<HeadEntry> heads;                   // Oldest first. The last takes the writes.
 
-  // The deletions that came after what a block or a head holds.
+  // The deletes that have yet to be applied to a block or a head.
   DeletePredicates TombstonesOf(size_t block) const;
   DeletePredicates TombstonesOf(const HeadEntry& head) const;
 

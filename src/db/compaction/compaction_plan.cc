@@ -11,7 +11,7 @@ constexpr int64_t kQuietMs = 10 * kMinuteMs;
 // Rewriting this little costs no more than the syncs around it.
 constexpr uint64_t kTinyBytes = 256 << 10;
 
-// The least size of a merge's result, in eighths of its largest input.
+// The minimum size of a merge's result, in eighths of its largest input.
 constexpr uint64_t kGrowthWhileWritten = 32;
 constexpr uint64_t kGrowthOnceQuiet = 9;
 
@@ -38,7 +38,7 @@ std::vector<BlockGroup> GroupByPartition(std::span<const BlockEntry> blocks, int
   return groups;
 }
 
-// The longest stretch of the group that is worth merging.
+// The longest run of consecutive blocks in the group that is worth merging.
 std::span<const size_t> ChooseStretch(std::span<const BlockEntry> blocks, const BlockGroup& group,
                                       bool has_ended, const CompactionLimits& limits,
                                       absl::FunctionRef<bool(size_t)> usable) {
@@ -52,7 +52,7 @@ std::span<const size_t> ChooseStretch(std::span<const BlockEntry> blocks, const 
     uint64_t samples = 0;
     uint64_t largest = 0;
     uint64_t bytes = 0;
-    bool shares_a_partition = false;  // Without this, merging could give back as many blocks.
+    bool shares_a_partition = false;  // Otherwise a merge might not reduce the number of blocks.
     for (size_t count = 1; count <= kMaxInputs && first + count <= group.blocks.size(); ++count) {
       const size_t block = group.blocks[first + count - 1];
       const block::BlockSummary& summary = blocks[block].summary;

@@ -16,13 +16,22 @@ struct CompactionLimits {
   uint64_t max_input_bytes = UINT64_MAX;
 };
 
-// Chooses blocks to merge, by their places in `blocks`, rising; none if nothing is worth it. No
-// block outside the choice both overlaps one inside and stands between them, so the result can take
-// the place of the last. Blocks that are not `usable` are left as they are.
+// Chooses the next blocks to compact. Returns their indexes in `blocks`, in ascending order, or
+// none if no merge is worthwhile. Blocks that are not `usable` are left alone.
 //
-// Blocks merge when the result is four times the largest of them, so a sample is rewritten a few
-// times in all, and a late one never causes a large rewrite. A partition that has ended and gone
-// quiet is folded further: see the source.
+// Blocks are grouped by partition, and the choice is a run of consecutive blocks of one group. So
+// the result can replace them in the manifest without changing which write wins. A run is
+// worthwhile if it has at least four times the samples of its largest block. A sample is then
+// rewritten only a few times, and a few late samples never cause a large rewrite. With sizes in
+// samples:
+//
+//   1 1 1       no merge: 3 is less than 4 * 1
+//   1 1 1 1     all four merge
+//   9 1 1 1 1   the last four merge: with the first, 13 is less than 4 * 9
+//
+// Once a later partition has blocks, the rule is relaxed. Runs of up to 256 KiB merge whatever
+// their sizes, and after ten minutes without a flush into the partition, the factor drops from 4 to
+// 9/8.
 std::vector<size_t> PlanCompaction(std::span<const BlockEntry> blocks,
                                    const CompactionLimits& limits,
                                    absl::FunctionRef<bool(size_t block)> usable);

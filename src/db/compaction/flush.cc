@@ -8,7 +8,8 @@
 namespace millrace::db {
 namespace {
 
-// A deletion that was committed during a head's flush may still have come before that head.
+// The last tombstone that does not apply to the head of `generation`. It may have been committed
+// during the head's flush, and must not apply to the new blocks either.
 TombstoneId LastTombstoneThatSpares(const Manifest& manifest, Generation generation) {
   TombstoneId last = 0;
   for (const Tombstone& tombstone : manifest.tombstones) {
@@ -63,7 +64,7 @@ absl::Status Maintenance::FlushHead(const Version& version) {
 
 absl::Status Maintenance::FlushSealedHeads() {
   const MutexLock lock(flush_mutex_);
-  // Not those that are sealed meanwhile, or steady writes could keep a caller here for ever.
+  // Skip heads that are sealed meanwhile, or steady writes could keep the caller here forever.
   const Generation open = catalog_.current()->heads.back().generation;
   while (true) {
     const std::shared_ptr<const Version> version = catalog_.current();

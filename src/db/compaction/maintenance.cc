@@ -11,7 +11,8 @@
 namespace millrace::db {
 namespace {
 
-// Retention by size drops whole blocks, so none may be a large part of the limit.
+// Size-based retention drops whole blocks, so a merge may produce at most this fraction (1/n) of
+// the limit.
 constexpr uint64_t kBlocksInSizeLimit = 10;
 
 auto FindBlock(Manifest& manifest, const std::string& name) {
@@ -20,8 +21,8 @@ auto FindBlock(Manifest& manifest, const std::string& name) {
   return found;
 }
 
-// The first block to purge, or the number of blocks. A damaged one cannot be purged, and holds up
-// the newer writes above it.
+// The first block to purge, or the number of blocks if there is none. A damaged block cannot be
+// purged, so the later blocks that overlap it must wait too.
 size_t NextToPurge(const Version& version, const RetentionPlan& plan) {
   std::vector<TimeRange> held_up;
   for (size_t block = 0; block < plan.blocks.size(); ++block) {
@@ -36,14 +37,14 @@ size_t NextToPurge(const Version& version, const RetentionPlan& plan) {
   return plan.blocks.size();
 }
 
-// A rewrite may outlast the heads of its time, and must not keep them in memory.
+// A rewrite may run for longer than the current heads live, and must not keep them in memory.
 Version WithoutHeads(const Version& version) {
   Version blocks = {version.manifest, version.files};
   blocks.manifest.newest_sample = version.newest_sample();
   return blocks;
 }
 
-// A newer format is as much in the way as damage.
+// A block of a newer format is as unusable as a damaged one.
 bool IsUnreadable(const absl::Status& status) {
   return IsDamage(status) || absl::IsFailedPrecondition(status);
 }
@@ -120,7 +121,8 @@ absl::Status Maintenance::Rewrite(const Version& version, std::span<const size_t
   return absl::OkStatus();
 }
 
-// Takes deleted and expired samples out of a block; if it has none, only notes that.
+// Rewrites a block without its deleted and expired samples. If it has none, only records that in
+// the manifest.
 absl::Status Maintenance::Purge(const Version& version, size_t block, const BlockExpiry& expiry) {
   MR_TRY(CheckStopped());
   DeletePredicates deletions = version.TombstonesOf(block);
@@ -155,7 +157,8 @@ absl::Status Maintenance::DropExpiredBlocks() {
         manifest.blocks.erase(FindBlock(manifest, version->manifest.blocks[block].name));
     }
     if (plan.size_cutoff == kMinTime) return;
-    // Blocks that straddle the floor may hold older writes of what was dropped.
+    // A block that spans the cutoff may hold older values of dropped samples, which must not
+    // reappear.
     manifest.size_cutoff = std::max(manifest.size_cutoff, plan.size_cutoff);
     manifest.AddTombstone({.any_of = {Selector()}, .range = {kMinTime, plan.size_cutoff - 1}},
                           catalog_.current()->heads.back().generation - 1);

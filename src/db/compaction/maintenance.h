@@ -11,7 +11,7 @@
 
 namespace millrace::db {
 
-// Spaces out the attempts at work that fails. For one thread at a time.
+// Delays the next attempt after some work has failed. For one thread at a time.
 class Backoff {
  public:
   Backoff(const Clock& clock, int64_t pause_ms) : clock_(clock), pause_ms_(pause_ms) {}
@@ -33,9 +33,17 @@ class Backoff {
   int64_t failed_ms_ = kMinTime;
 };
 
-// Flushes heads into blocks (flush.cc), and compacts, purges and drops blocks (maintenance.cc).
-// Each step writes new files and then commits one manifest, so a crash leaves the state before the
-// step or after it. Flushes have priority, because writes may be waiting for them. Thread-safe.
+// The background work of a database: it flushes heads into blocks (flush.cc), and compacts, purges
+// and drops blocks (maintenance.cc). Thread-safe.
+//
+// Each step writes its new files first, and then commits one manifest, so a crash leaves the state
+// before the step or after it. A flush, for example:
+//
+//   1. write one block for each partition that the head has samples in
+//   2. commit a manifest that lists those blocks, and starts WAL replay after the head
+//   3. release the WAL segments before that position
+//
+// Writes may be waiting for a flush, so a long compaction pauses to run flushes that are due.
 class Maintenance {
  public:
   // All must outlive it.

@@ -47,14 +47,15 @@ class PartitionWriter {
   }
 
  private:
-  // Waits for a later pass while it has no name, and is finished once it has no writer.
+  // One partition's block. Without a name, it waits for a later pass. With a name but no writer, it
+  // is finished.
   struct Output {
     BlockEntry entry;
     std::unique_ptr<block::BlockWriter> writer;
     size_t started_series = SIZE_MAX;
   };
 
-  // The name tells a start that the file is no block yet, and can be removed.
+  // The suffix tells startup that the file is incomplete and can be removed.
   std::string PartialPath(const Output& output) const {
     return BlockPath(write_.dir, output.entry.name).append(kPartialBlockSuffix);
   }

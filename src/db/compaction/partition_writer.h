@@ -15,12 +15,12 @@ inline constexpr size_t kMaxOpenBlocks = 64;
 
 struct PartitionedWrite {
   io::FileSystem& fs;
-  std::string_view dir;  // The data folder.
+  std::string_view dir;  // The data directory.
   int64_t partition_ms;
   std::function<std::string(Timestamp start)> name_block;
-  // Called between series. An error ends the work.
+  // Called between series, so that other work can run. An error ends the write.
   absl::FunctionRef<absl::Status()> pause;
-  storage::ReadContext context;  // Its budget pays for the open blocks too.
+  storage::ReadContext context;  // Its memory budget also covers the open blocks.
   size_t max_open_blocks = kMaxOpenBlocks;
 };
 
@@ -32,7 +32,7 @@ absl::StatusOr<std::vector<BlockEntry>> WriteHead(const PartitionedWrite& write,
                                                   const Version& version, size_t head,
                                                   int64_t now_ms);
 
-// `blocks` are places in the manifest, rising. What `expired` removes is left out too.
+// `blocks` are ascending indexes into the manifest. Samples that `expired` covers are left out too.
 absl::StatusOr<std::vector<BlockEntry>> WriteMergedBlocks(const PartitionedWrite& write,
                                                           const Version& version,
                                                           std::span<const size_t> blocks,

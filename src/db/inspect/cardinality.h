@@ -49,8 +49,8 @@ struct CardinalityRow {
 };
 
 struct CardinalityList {
-  uint64_t size = 0;                 // Of those that have series in the period.
-  std::vector<CardinalityRow> rows;  // The first of them.
+  uint64_t size = 0;                 // The number of rows that have series in the period.
+  std::vector<CardinalityRow> rows;  // The top rows, up to the limit.
 };
 
 struct CardinalityStats {
@@ -61,8 +61,8 @@ struct CardinalityStats {
   CardinalityList values;
 };
 
-// Reads indexes only. A series counts in a period that its first and last time in some block or
-// head reach into, and its bytes are taken as spread evenly between those.
+// Reads only indexes. A series counts in a period if its time range in some block or head overlaps
+// the period. Its bytes are assumed to be spread evenly over that range.
 absl::StatusOr<CardinalityStats> CountCardinality(const Version& version,
                                                   const RetentionCutoffs& cutoffs,
                                                   const CardinalityRequest& request,

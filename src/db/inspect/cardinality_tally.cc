@@ -52,8 +52,8 @@ absl::StatusOr<uint32_t> CardinalityTally::NumberLabel(const LabelView& label) {
   return number;
 }
 
-// 62 bits under a key that senders do not know. Among ten million series, the chance that two are
-// counted as one is about one in 100,000.
+// A 62-bit hash, with a seed that clients do not know. Among ten million series, the chance that
+// two are counted as one is about one in 100,000.
 uint64_t CardinalityTally::KeyOf(std::span<const uint32_t> labels) const {
   uint64_t key = 0;
   for (const uint32_t label : labels) key += Scramble(seed_ + label * 0x9e3779b97f4a7c15);
@@ -84,7 +84,8 @@ absl::Status CardinalityTally::ReserveSeen(size_t more) {
   return absl::OkStatus();
 }
 
-// A deletion from the middle of the range leaves it as it is.
+// The series' range within `period`, with deleted ends cut off. A delete in the middle does not
+// change it.
 TimeRange CardinalityTally::Surviving(const storage::IndexedSeries& series, TimeRange period) {
   TimeRange range = series.range.Intersect(period);
   views_.clear();

@@ -15,7 +15,7 @@ class CardinalityTally final : public storage::IndexVisitor {
  public:
   CardinalityTally(TimeRange period, TimeRange previous, const storage::ReadContext& context);
 
-  // What the series of the next scans have lost.
+  // Sets the deletes that apply to the series of the next scans.
   void SetDeletions(DeletePredicates deletions) { deletions_ = std::move(deletions); }
 
   absl::StatusOr<uint32_t> NumberLabel(const LabelView& label) override;
@@ -26,7 +26,7 @@ class CardinalityTally final : public storage::IndexVisitor {
   const CardinalityCounts& counts(index::LabelId label) const { return counts_[label]; }
 
  private:
-  // The labels that the last series had in one place, and the total when that run began.
+  // Consecutive series that have the same label at one position, and the totals when the run began.
   struct Run {
     index::LabelId label = index::kNoSymbol;
     CardinalityCounts began;

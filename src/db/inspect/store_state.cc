@@ -8,7 +8,7 @@
 namespace millrace::db {
 namespace {
 
-// Less says more about an index's size than about growth.
+// Over a shorter span, the size of the index would dominate the estimate.
 constexpr int64_t kMinSpanForGrowthMs = kHourMs;
 
 std::vector<PartitionState> PartitionsOf(const Manifest& manifest, int64_t width_ms) {

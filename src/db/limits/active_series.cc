@@ -11,7 +11,7 @@
 namespace millrace::db {
 namespace {
 
-// At their worst: while a table doubles, and the old one is still there.
+// The worst case, while a hash table doubles and its old array still exists.
 constexpr size_t kBytesPerActiveSeries = 32;
 constexpr size_t kBytesPerLimitedValue = 128;
 
@@ -92,7 +92,7 @@ bool ActiveSeries::IsOutOfMemory() const {
   return bytes >= max_bytes_;
 }
 
-// A label's limit is named before the limit in all, since it says more about the culprit.
+// Per-label limits are checked before the total limit, since they say more about the cause.
 std::optional<ActiveSeries::ExceededLimit> ActiveSeries::FindExceededLimit(
     LabelsView labels) const {
   for (const LimitedLabel& label : labels_) {
@@ -168,7 +168,7 @@ void ActiveSeries::StartNextPeriod() {
   const MutexLock lock(mutex_);
   period_ = (period_ + 1) % kPeriods;
   counts_[period_] = 0;
-  // Invitations are all made in a table's first period, and end with it.
+  // Reservations are all made in the table's first period, and expire when that period does.
   absl::erase_if(entries_, [period = period_](Entry entry) {
     return entry.period() == period || (entry.period() == kReserved && period == 0);
   });

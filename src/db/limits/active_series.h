@@ -15,15 +15,22 @@
 
 namespace millrace::db {
 
-// The series that hold a place under the limits. It outlives heads, and keeps no labels: only a
-// hash of each series, with the period in which that was last seen. Counts are kept by period too,
-// so a whole period expires without a look at its series' labels. Thread-safe.
+// Tracks the active series, which count toward the series limits. Thread-safe.
+//
+// The table outlives heads. It stores no labels: only a hash of each series, and the period in
+// which that series was last written. A period is a quarter of the idle time. The counts are kept
+// per period too, so a period can expire without a look at any labels. For example, with a limit of
+// 2:
+//
+//   period 0   a and b are admitted, c is rejected
+//   period 1   only a is written, here and in each later period
+//   period 5   b has been idle for four full periods and expires, so c is admitted
 class ActiveSeries {
  public:
-  // A series that misses this many whole periods loses its place.
+  // A series that is not written for this many full periods is no longer active.
   static constexpr size_t kIdlePeriods = 4;
 
-  // The limit that stands in a series' way.
+  // The limit that keeps a new series out.
   struct ExceededLimit {
     enum Kind : uint8_t { kTotal, kLabel, kMemory };
 
@@ -38,11 +45,13 @@ class ActiveSeries {
 
   // Labels are canonical in all of these.
 
-  // Renews the series' place, or gives it one if no limit is reached.
+  // Marks the series as active in this period. If it is new and would exceed a limit, returns that
+  // limit instead.
   std::optional<ExceededLimit> Admit(LabelsView labels);
-  // Gives it a place whatever the limits, if there is memory for that.
+  // Adds the series regardless of the limits, if the table has memory for it.
   void ForceAdd(LabelsView labels);
-  // Takes no place now, but makes Admit() succeed if it comes before the idle time is over.
+  // Does not count the series yet, but guarantees that Admit() accepts it until the idle time is
+  // over.
   void Reserve(LabelsView labels);
   // Locks this table and then `other`, which must be the older one.
   void ReserveAllOf(const ActiveSeries& other);
@@ -50,11 +59,12 @@ class ActiveSeries {
 
   void StartNextPeriod();
 
-  // Keeps every place. Returns false, and changes nothing, if other labels are to be limited.
+  // Changes the limits and keeps all series. Returns false, and changes nothing, if the set of
+  // limited labels differs.
   bool TrySetLimits(const SeriesLimits& limits);
 
   uint64_t count() const;
-  // The used part of the limit of the label's fullest value; for "", of the limit in all.
+  // The used fraction of the limit for the label's fullest value. For "", that of the total limit.
   double Fill(std::string_view label) const;
 
  private:

@@ -27,7 +27,7 @@ absl::Status DiskGuard::MakeReserveFile(uint64_t bytes) {
 void DiskGuard::Refresh() {
   const MutexLock lock(mutex_);
   const absl::StatusOr<io::DiskSpace> space = fs_.Space(dir_);
-  if (!space.ok()) return;  // A disk in trouble fails the writes themselves.
+  if (!space.ok()) return;  // If the disk is failing, the writes will report it.
   const uint64_t reserve = std::min(reserve_bytes_, space->total_bytes / kLargestReserveShare);
   {
     const MutexLock publishing(reading_mutex_);

@@ -9,9 +9,9 @@
 
 namespace millrace::db {
 
-// Keeps room on the disk for the work that frees room. Writes stop while the free space is under a
-// reserve; and since others can fill the disk too, a small file holds enough for a manifest.
-// Thread-safe.
+// Keeps enough disk space for the work that frees space, such as flushes and deletes. Writes are
+// rejected while the free space is below a reserve. Other programs can fill the disk too, so a
+// small reserve file holds enough space to save a manifest. Thread-safe.
 class DiskGuard {
  public:
   struct Reading {
@@ -22,7 +22,7 @@ class DiskGuard {
   DiskGuard(io::FileSystem& fs, std::string dir, uint64_t reserve_bytes)
       : fs_(fs), dir_(std::move(dir)), reserve_bytes_(reserve_bytes) {}
 
-  // Looks at the disk again, and puts the file back if there is room for it.
+  // Reads the free space again, and recreates the reserve file if there is room.
   void Refresh();
 
   // Never waits for the disk.
@@ -33,10 +33,10 @@ class DiskGuard {
   bool is_low() const { return low_; }
   // ResourceExhausted while the disk is low.
   absl::Status AdmitWrite() const;
-  // What work that can wait may take of the free space.
+  // The free space above the reserve, which compactions may use.
   uint64_t SpareBytes() const { return spare_bytes_; }
 
-  // Gives up the file's space. Returns false if there was none to give.
+  // Removes the reserve file. Returns false if that freed nothing.
   bool FreeReserveFile();
 
  private:

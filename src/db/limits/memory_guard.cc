@@ -40,7 +40,7 @@ MemoryGuard::MemoryGuard(uint64_t limit_bytes, MetricRegistry* registry)
 }
 
 void MemoryGuard::Update(uint64_t resident_bytes, HeadMemory heads) {
-  // The last eighth is for what grows between two looks, and for the kernel's buffers.
+  // The last eighth is for growth between two updates, and for the kernel's buffers.
   const uint64_t ceiling = BytesLeft(shares_.limit / 8 * 7, kCodeBytes);
   const uint64_t reserved = all_work_.used();
   const uint64_t counted = heads.held_bytes + shares_.block_cache() + reserved;
@@ -50,7 +50,8 @@ void MemoryGuard::Update(uint64_t resident_bytes, HeadMemory heads) {
   all_work_.set_limit(reserved + headroom);
 }
 
-// If the largest work cannot fit even by itself, it would try in vain until the head is old.
+// Also flush if the largest request or compaction could not fit even alone. Otherwise it would keep
+// failing until the head is flushed for its age.
 bool MemoryGuard::WantsFlush(uint64_t head_bytes) const {
   const uint64_t largest_work = std::max(
       {shares_.decoding() + BytesKeptForReads(shares_), shares_.reads(), shares_.compaction()});

@@ -9,8 +9,8 @@
 
 namespace millrace::db {
 
-// The most that each part may take of --memory.limit. They add up to more than the whole, since
-// they seldom peak together; MemoryGuard steps in when they do.
+// The maximum that each part may take of --memory.limit. The shares add up to more than the limit,
+// since they seldom peak together. MemoryGuard handles the case that they do.
 struct MemoryShares {
   uint64_t limit;
 
@@ -30,14 +30,15 @@ struct MemoryShares {
   uint64_t allocator() const { return limit / 16; }
 };
 
-// Keeps the process under its memory limit. Leases say what work is about to take, and the resident
-// size what nobody has counted; the larger of the two leaves the headroom. Room for a flush is
-// always set aside, because a flush is how memory comes back. Thread-safe.
+// Keeps the process under its memory limit. It compares two measures of use: the memory that heads
+// and running work have reserved, and the resident size, which includes what nobody counts. The
+// headroom is what the larger one leaves. Memory for a flush is always set aside, because a flush
+// is what frees memory. Thread-safe.
 class MemoryGuard {
  public:
   explicit MemoryGuard(uint64_t limit_bytes, MetricRegistry* registry = nullptr);
 
-  // The owner calls this the more often, the less headroom there is.
+  // The owner calls this periodically, and more often when the headroom is small.
   void Update(uint64_t resident_bytes, HeadMemory heads);
 
   const MemoryShares& shares() const { return shares_; }
@@ -45,7 +46,7 @@ class MemoryGuard {
   bool is_tight() const { return headroom_ < shares_.limit / 8; }
   // Whether memory is short, and flushing a head of this size would help.
   bool WantsFlush(uint64_t head_bytes) const;
-  // Unavailable while the headroom is so small that it is left to reads.
+  // Returns Unavailable while the little headroom that is left is kept for reads.
   absl::Status AdmitWrite() const;
 
   // Each fails with OutOfRange past its share, and with Unavailable past the headroom.

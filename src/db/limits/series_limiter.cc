@@ -24,7 +24,7 @@ absl::Status VisitSelected(const absl::StatusOr<storage::MergeInput>& selected,
   return absl::OkStatus();
 }
 
-// A series may be visited more than once. One damaged block must not cost the others' series.
+// A series may be visited more than once. A damaged block is logged and skipped.
 void VisitSeriesIn(const Version& version, TimeRange range, SeriesVisitor visit) {
   absl::Status status;
   for (size_t head = 0; head < version.heads.size(); ++head)
@@ -36,7 +36,8 @@ void VisitSeriesIn(const Version& version, TimeRange range, SeriesVisitor visit)
   if (!status.ok()) Log(LogLevel::kWarn, "cannot count all active series", {{"err", status}});
 }
 
-// `before` is the count under the old rules, if they had one. It knows better than timestamps do.
+// `before` is the table under the old rules, if they had one. It is more exact than the stored
+// timestamps.
 void CountStoredSeries(const Version& version, int64_t now_ms, int64_t idle_ms,
                        const ActiveSeries* before, const SeriesCheck& check) {
   ActiveSeries& active = *check.active;
@@ -51,7 +52,8 @@ void CountStoredSeries(const Version& version, int64_t now_ms, int64_t idle_ms,
     return active.ReserveAllOf(*before);
   }
   VisitSeriesIn(version, since(now_ms), force_add);
-  // Data that ends long ago is history, or the server was down. Only the senders can tell which.
+  // If the newest sample is old, either it was imported or the server was down. Reserve those
+  // series, so that they are admitted if clients resume writing them.
   if (newest < now_ms - idle_ms / static_cast<int64_t>(ActiveSeries::kIdlePeriods))
     VisitSeriesIn(version, since(newest), [&](LabelsView labels) { active.Reserve(labels); });
 }
@@ -81,7 +83,7 @@ void SeriesLimiter::Set(const SeriesRules& rules, const Version& version, int64_
   const std::shared_ptr<const SeriesCheck> old = current();
   const std::shared_ptr<ActiveSeries> before = old != nullptr ? old->active : nullptr;
   SeriesCheck check = {.drop = rules.drop};
-  // A new drop rule calls for a new count too, so that its series free their places at once.
+  // A new drop rule also needs a recount, so that its series stop counting at once.
   const auto text = [](const Selector& selector) { return FormatSelector(selector); };
   if (rules.limits.empty()) {
     check.active = nullptr;
@@ -128,7 +130,8 @@ void SeriesLimiter::Tick(const head::Head& open, int64_t now_ms) {
   if (check == nullptr || check->active == nullptr || now_ms - period_start_ms_ < period_ms_)
     return;
   period_start_ms_ = now_ms;
-  // In this order, so that no series gets the new stamp with a place in the old period.
+  // Start the period first, so that no series gets the new epoch while it is counted in the old
+  // period.
   check->active->StartNextPeriod();
   Publish(*check);
 }

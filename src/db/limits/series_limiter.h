@@ -12,8 +12,9 @@
 
 namespace millrace::db {
 
-// The series rules at one moment. A series that passes them gets their stamp in the head, and is
-// not looked at again while it has that. So a known series costs one comparison a write.
+// The series rules at one moment. The head marks a series that has passed them with their epoch,
+// and the series is not checked again until the epoch changes. So a known series costs one
+// comparison per write.
 struct SeriesCheck {
   head::Head::RulesEpoch epoch = head::Head::kNoEpoch;
   std::vector<Selector> drop;
@@ -23,8 +24,14 @@ struct SeriesCheck {
   bool Drops(LabelsView labels) const;
 };
 
-// Holds the series rules in force. It changes their stamp when they change, and once a period,
-// which makes every series that is still written renew its place. Thread-safe.
+// Holds the drop rules and series limits that are in force. Thread-safe.
+//
+// It starts a new epoch when the rules change, and also at each period of ActiveSeries. Every
+// series that is still written then goes through the check once more, which keeps it active:
+//
+//   epoch 7   first write of a series   labels are checked, it is admitted and marked with 7
+//             later writes              the mark matches, so nothing is checked
+//   epoch 8   next write                checked again, counted in the new period, marked with 8
 class SeriesLimiter {
  public:
   // `max_bytes` bounds the table of active series.
@@ -34,8 +41,8 @@ class SeriesLimiter {
   // Null if there are no rules.
   std::shared_ptr<const SeriesCheck> current() const;
 
-  // If there is no count yet that fits the rules, it is taken from the recent series of `version`.
-  // The old rules apply meanwhile.
+  // If the current table of active series does not fit the new rules, builds one from the recent
+  // series in `version`. The old rules apply until that is done.
   void Set(const SeriesRules& rules, const Version& version, int64_t now_ms);
   // Call it often. The time between two calls counts as one period at most.
   void Tick(const head::Head& open, int64_t now_ms);
@@ -58,7 +65,7 @@ class SeriesLimiter {
   head::Head::RulesEpoch last_epoch_ ABSL_GUARDED_BY(change_mutex_) = head::Head::kNoEpoch;
   int64_t period_ms_ ABSL_GUARDED_BY(change_mutex_) = 0;
   int64_t period_start_ms_ ABSL_GUARDED_BY(change_mutex_) = 0;
-  // Bridges the time that a new head takes to meet all series again.
+  // The series count of the previous head, reported while a new head fills up.
   std::atomic<uint64_t> recent_head_series_ = 0;
   int64_t recent_head_ms_ ABSL_GUARDED_BY(change_mutex_) = 0;
 

@@ -12,16 +12,17 @@
 
 namespace millrace::db {
 
-// The active series of each value of one label. 0 has no limit.
+// Limits the active series for each value of one label. 0 means no limit.
 struct ValueLimits {
   uint64_t series = 0;
   std::map<std::string, uint64_t> exceptions;  // By value.
 };
 
-// A series is active from a write that is not history until it has been idle for `idle_ms`.
+// A series is active from its first write until it has been idle for `idle_ms`. Imported history
+// does not count toward the series limits.
 struct SeriesLimits {
-  uint64_t series = 0;                           // In all. 0 has no limit.
-  std::map<std::string, ValueLimits> per_label;  // That of __name__ is the limit per metric.
+  uint64_t series = 0;                           // The total. 0 means no limit.
+  std::map<std::string, ValueLimits> per_label;  // The entry for __name__ is the limit per metric.
   int64_t idle_ms = kHourMs;
 
   bool empty() const { return series == 0 && per_label.empty(); }

@@ -20,7 +20,7 @@ class SeriesRulesTest : public DbTest {
     return answer;
   }
 
-  // The refusal of a sample of this moment; empty if there is none.
+  // Writes a sample at the current time. Returns the rejection's message, or "" if it is accepted.
   std::string Rejection(std::string_view labels) {
     const storage::Rejections rejections =
         Send(ContentsOf(labels, {{db.clock.NowMs(), 1}})).rejections;
@@ -29,7 +29,7 @@ class SeriesRulesTest : public DbTest {
   }
   bool Takes(std::string_view labels) { return Rejection(labels).empty(); }
 
-  // Of the default idle time.
+  // Advances the clock by `count` quarters of the default idle time.
   void PassQuarters(int count, std::string_view still_written = "") {
     for (int quarter = 0; quarter < count; ++quarter) {
       db.RunPeriodicTasks(15 * kMinuteMs);

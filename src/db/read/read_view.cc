@@ -28,7 +28,8 @@ absl::StatusOr<std::vector<std::string>> LookUpInPart(const storage::Queryable& 
 
 ReadView::ReadView(const Catalog& catalog, int64_t now_ms, ExpiredSamples expired)
     : now_ms_(now_ms), expired_(expired) {
-  // A new version in between could hide a delete that came before a write that the heads show.
+  // Retry if the version changes meanwhile. Otherwise the heads could show a write, while the
+  // version lacks a delete that came before it.
   do {
     version_ = catalog.current();
     heads_.resize(version_->heads.size());

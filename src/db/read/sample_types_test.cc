@@ -60,7 +60,7 @@ TEST(ReadSampleTypes, OfHeadsBlocksAndTheirMergeSaysWhatReadingFinds) {
 TEST(ReadSampleTypes, ARangeThatCoversASeriesNeedsNoSampleOfIt) {
   TestDb db;
   ASSERT_OK(db.Open());
-  // The first few keep clocks of their own, and the others share ticks.
+  // The first few series have private timestamps, and the others share a timestamp column.
   for (int i = 0; i < 20; ++i)
     db.Put(Cat("m", i), {{TestDb::kStart - 1000, 1}, {TestDb::kStart, 2}});
   for (const char* place : {"head", "block"}) {

@@ -20,10 +20,12 @@ uint32_t ChecksumOfSeriesIn(const DeletePredicates& deletions) {
   return checksum;
 }
 
-// The time just past the blocks that must go, those that end first, for the rest to fit.
+// The cutoff that makes the data fit into `max_bytes`, if the blocks that end first are dropped
+// first.
 Timestamp SizeCutoff(const Manifest& manifest, uint64_t max_bytes, uint64_t wal_bytes,
                      Timestamp newest_allowed, const std::vector<BlockExpiry>& plan) {
-  // A log that cannot be flushed must not cost the whole history.
+  // The WAL counts as a quarter of the limit at most, so that failing flushes cannot push out all
+  // blocks.
   uint64_t bytes = std::min(wal_bytes, max_bytes / 4);
   std::vector<std::pair<Timestamp, uint64_t>> by_end;
   for (size_t i = 0; i < plan.size(); ++i) {
@@ -42,13 +44,14 @@ Timestamp SizeCutoff(const Manifest& manifest, uint64_t max_bytes, uint64_t wal_
   return cutoff;
 }
 
-// Before FinishPlan().
+// The plan of one policy, which FinishPlan() completes.
 RetentionPlan DraftPlan(const Manifest& manifest, const RetentionPolicy& policy,
                         const RetentionCutoffs& cutoffs, uint64_t wal_bytes) {
   RetentionPlan plan = {.blocks = std::vector<BlockExpiry>(manifest.blocks.size())};
   const DeletePredicates per_rule = cutoffs.PerRuleDeletions();
   const Timestamp shortest_cutoff = cutoffs.ShortestCutoff();
-  // A block counts as ending where the last of the older blocks beneath it ends.
+  // A block must not expire before the earlier blocks that it overlaps, so it counts as ending
+  // where the last of those ends.
   std::vector<Timestamp> ends;
   for (size_t i = 0; i < manifest.blocks.size(); ++i) {
     const TimeRange range = manifest.blocks[i].summary.range;
@@ -68,7 +71,7 @@ RetentionPlan DraftPlan(const Manifest& manifest, const RetentionPolicy& policy,
   return plan;
 }
 
-// Drops the blocks that end before `floor`, and leaves out the purges that have been done.
+// Drops the blocks that end before `cutoff`, and leaves out the purges that were already done.
 void FinishPlan(const Manifest& manifest, Timestamp cutoff, RetentionPlan& plan) {
   plan.size_cutoff = kMinTime;
   for (size_t i = 0; i < plan.blocks.size(); ++i) {
@@ -82,8 +85,8 @@ void FinishPlan(const Manifest& manifest, Timestamp cutoff, RetentionPlan& plan)
   }
 }
 
-// Narrows `expiry` to the series that `other`, another policy's plan for the block, removes too.
-// Where selectors cannot say that simply, it removes less.
+// Narrows `expiry` to the series that `other`, another policy's plan for the same block, also
+// removes. Where selectors cannot express that intersection simply, it removes less.
 void KeepWhatEitherKeeps(const BlockExpiry& other, BlockExpiry& expiry) {
   if (other.drop) return;
   if (expiry.drop) {
@@ -103,7 +106,7 @@ void KeepWhatEitherKeeps(const BlockExpiry& other, BlockExpiry& expiry) {
                                        ours->none_of,
                                        ours->range.Intersect(theirs->range)};
       both.none_of.insert(both.none_of.end(), theirs->none_of.begin(), theirs->none_of.end());
-      // One for each selector, or many policies would multiply them.
+      // Keep one predicate per selector, or their number would multiply with each policy.
       const bool is_known = std::ranges::any_of(shared, [&](const auto& known) {
         return FormatSelector(known->any_of.front()) == FormatSelector(both.any_of.front());
       });

@@ -10,11 +10,21 @@
 
 namespace millrace::db {
 
-// What a retention policy's ages mean at one moment.
+// Turns the durations of a retention policy into cutoffs: the oldest timestamps that are kept.
+//
+// Age counts from the earlier of the clock and the newest sample. A series that matches rules is
+// kept for the longest of them, and any other for the default. For example, on day 100, with a
+// default of 30 days and a rule of 90 days for {team="billing"}:
+//
+//   LongestCutoff()      day 10    a block that ends before it is dropped
+//   ShortestCutoff()     day 70    a block that ends before it is purged of the other series
+//   PerRuleDeletions()   all before day 70, in series without team="billing"
+//
+// Reads apply the cutoffs at once. Maintenance frees the disk space later, block by block.
 class RetentionCutoffs {
  public:
-  // The cutoffs of what stays on disk also take the policies in a grace period, as `previous`: each
-  // cutoff is then the earliest of all policies. The arguments must outlive this.
+  // To get the cutoffs of what must stay on disk, pass the policies that are in a grace period as
+  // `previous`. Each cutoff is then the earliest of all policies. The arguments must outlive this.
   RetentionCutoffs(const RetentionPolicy& policy, int64_t now_ms, Timestamp newest_sample,
                    std::span<const PreviousPolicy> previous = {})
       : policy_(policy), previous_(previous), reference_(std::min(now_ms, newest_sample)) {}
@@ -22,13 +32,14 @@ class RetentionCutoffs {
   // Age counts from here.
   Timestamp reference() const { return reference_; }
 
-  // The oldest time that is kept for one series, for at least some series, and for every series.
+  // The cutoff for one series, for the series that are kept longest, and for those that are kept
+  // shortest.
   Timestamp CutoffFor(LabelsView labels) const;
   Timestamp LongestCutoff() const;
   Timestamp ShortestCutoff() const;
 
-  // Removes the expired samples of the series that are kept for less than the longest. Only
-  // for a single policy.
+  // Predicates for the expired samples of series whose retention is shorter than the longest. Use
+  // it only without `previous`.
   DeletePredicates PerRuleDeletions() const;
 
  private:
@@ -49,10 +60,10 @@ inline double LengthMs(TimeRange range) {
   return static_cast<double>(range.max) - static_cast<double>(range.min) + 1;
 }
 
-// What a policy asks for of one block.
+// What retention does with one block.
 struct BlockExpiry {
   bool drop = false;
-  DeletePredicates purge;  // Otherwise, whole series to take out of it.
+  DeletePredicates purge;  // If it is not dropped: the series to remove from it.
   uint32_t purge_checksum = 0;
 };
 
@@ -61,16 +72,18 @@ struct RetentionPlan {
   Timestamp size_cutoff = kMinTime;  // If the size limit drops blocks: all that is older goes.
 };
 
-// Purges must be done in the order of the blocks. Then a sample never goes before an older write
-// that it replaced, which would come back if the policy were relaxed.
+// Plans what `policy` removes. Purges must run in the order of the blocks. A sample is then never
+// removed before an older value that it overwrote, which would reappear if the policy were relaxed.
 RetentionPlan PlanRetention(const Manifest& manifest, const RetentionPolicy& policy,
                             const RetentionCutoffs& cutoffs, uint64_t wal_bytes);
 
-// What may really be removed: only what the manifest's policy and all in a grace period agree on.
+// Plans what may be removed from disk: only what the policy in force and every policy in a grace
+// period would all remove.
 RetentionPlan PlanStoredRetention(const Manifest& manifest, Timestamp reference,
                                   uint64_t wal_bytes);
 
-// The width of a partition: at most a tenth of the longest retention, which drops them whole.
+// The width of a partition. Retention drops whole partitions, so the default is about a tenth of
+// the longest retention or less, between 3 hours and 4 days.
 int64_t PartitionWidth(const DbOptions& options, const RetentionState& retention);
 
 }  // namespace millrace::db

@@ -11,7 +11,7 @@ namespace {
 constexpr int64_t kGraceCountIntervalMs = 10 * kMinuteMs;
 constexpr int64_t kMaxCountedGapMs = kHourMs;
 
-// For ages and sizes, where 0 has no limit.
+// Compares ages or sizes, where 0 means no limit.
 bool IsAtLeast(uint64_t limit, uint64_t other) { return limit - 1 >= other - 1; }
 
 bool HasRule(const RetentionPolicy& policy, const Selector& selector, int64_t min_keep_ms) {

@@ -4,7 +4,7 @@
 //
 // The manifest holds the policy in force. When a new one may delete what the old one keeps, the old
 // one is held beside it for a grace period. Reads follow the new policy at once, but writes are
-// refused, and data is removed, only where all policies agree.
+// rejected, and data is removed, only where all policies agree.
 //
 //   day 0   1y is replaced by 1d    policy 1d, previous {1y}    a year is hidden, and on disk
 //   day 2   1y is put back          policy 1y                   the year shows again
@@ -29,7 +29,7 @@ void CountDownGrace(int64_t now_ms, RetentionState& state);
 // Whether a period has ended, or the last count is some minutes old.
 bool IsGraceCountDue(const RetentionState& state, int64_t now_ms);
 
-// By the clock, when the first of the grace periods ends. There must be one.
+// Wall-clock time at which the first of the grace periods ends. There must be one.
 int64_t FirstGraceEnd(const RetentionState& state);
 
 }  // namespace millrace::db

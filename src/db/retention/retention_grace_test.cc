@@ -6,7 +6,7 @@
 namespace millrace::db {
 namespace {
 
-// "bill" is kept for ever, and the rest for three days.
+// "bill" is kept forever, and the rest for three days.
 class RetentionGrace : public DbTest {
  protected:
   static RetentionPolicy Keeping(const char* metric) {

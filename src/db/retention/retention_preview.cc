@@ -48,7 +48,7 @@ class PendingTally {
     for (const std::string& name : names.value_or(std::vector<std::string>())) AddName(name);
   }
 
-  // Takes each series for an equal share of the part, spread evenly over its time.
+  // Assumes that each series has an equal share of the block or head, spread evenly over its range.
   absl::Status AddExpiredSeries(const storage::Queryable& part,
                                 const block::BlockSummary& summary) {
     if (cutoffs_.ShortestCutoff() <= summary.range.min) return absl::OkStatus();

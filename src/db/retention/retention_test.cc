@@ -62,7 +62,7 @@ TEST_F(Retention, TheSizeLimitDropsTheOldestPartitionsAndRefusesWritesToThem) {
   const uint64_t limit = db->stats().block_bytes;
   ASSERT_OK(db->SetRetention({.max_bytes = limit}));
   db.RunPeriodicTasks();
-  // The log counts too, as a quarter of the limit at most.
+  // The WAL counts too, as a quarter of the limit at most.
   EXPECT_LE(db->stats().block_bytes, limit - limit / 4);
   EXPECT_GT(db->stats().block_bytes, limit / 2);
   const Points kept = db.Read("bill");

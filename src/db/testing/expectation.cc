@@ -116,8 +116,8 @@ absl::Status History::MatchLive(const storage::ModelStore& found) {
   return absl::OkStatus();
 }
 
-// Of the writes in doubt, a first few survive. A delete is no part of the log, so the last change
-// in doubt may also survive on its own.
+// Some prefix of the writes in doubt survives. A delete is not in the WAL, so the last change in
+// doubt may also survive on its own.
 absl::Status History::MatchAfterRestart(const storage::ModelStore& found) {
   if (!std::exchange(lost_power_, false)) NoteSync();
   const size_t in_doubt =

@@ -9,7 +9,7 @@
 
 namespace millrace::db {
 
-// The two differ only in what retention was free to remove.
+// Lower and upper bounds on the contents. They differ only in what retention may have removed.
 struct Expectation {
   storage::ModelStore least;
   storage::ModelStore most;
@@ -27,13 +27,13 @@ struct Expectation {
 
 absl::StatusOr<storage::ModelStore> ReadEverything(const storage::Queryable& source);
 
-// Changes in the order of the log, some of which a crash may undo.
+// Changes in the order of the WAL, some of which a crash may undo.
 class History {
  public:
   enum class Fate {
     kDurable,
-    kUnsynced,  // An acknowledged write, which a power cut may take along with all later ones.
-    kUnacknowledged,  // Cut short by a crash: whole or not at all.
+    kUnsynced,  // An acknowledged write, which a power loss may take along with all later ones.
+    kUnacknowledged,  // Interrupted by a crash: applied completely or not at all.
   };
   using Change = std::function<void(Expectation&)>;
 
@@ -46,7 +46,7 @@ class History {
   // With every acknowledged change.
   const Expectation& live() const { return live_; }
   absl::Status MatchLive(const storage::ModelStore& found);
-  // Settles the fate of every change, for good.
+  // Checks `found`, and decides for good which of the changes survived.
   absl::Status MatchAfterRestart(const storage::ModelStore& found);
 
  private:

@@ -54,7 +54,7 @@ storage::ModelStore Scrapes(int first, int last, int pass) {
   return store;
 }
 
-// The last goes to the log, after the deletion; each of the others is flushed.
+// The last goes to the WAL, after the deletion; each of the others is flushed.
 std::vector<storage::ModelStore> SampleWrites() {
   return {Scrapes(0, 15, 0), Scrapes(3, 4, 1), Scrapes(14, 17, 2)};
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-// A small data folder with every kind of data: blocks in two partitions, a block of late writes
-// over one of them, a tombstone, and a log that is not flushed. It is what tests/fixtures/ holds,
+// A small data directory with every kind of data: blocks in two partitions, a block of late writes
+// over one of them, a tombstone, and a WAL that is not flushed. It is what tests/fixtures/ holds,
 // so its contents must not change.
 
 #include "db/testing/test_db.h"

@@ -110,7 +110,8 @@ class Simulation {
     return CheckLive();
   }
 
-  // The policy in force, and the replaced ones that must still hold or, else, that may.
+  // The policy in force, and the replaced policies that are certainly (or, without `for_certain`,
+  // possibly) still in their grace period.
   std::vector<RetentionPolicy> Policies(bool for_certain) {
     std::vector<RetentionPolicy> policies = {policy()};
     for (const ReplacedPolicy& replaced : replaced_) {
@@ -225,7 +226,8 @@ class Simulation {
     return CheckQuery();
   }
 
-  // Up to when a write of this series is refused for certain, and from when it is taken.
+  // The time up to which a write of this series is certainly rejected, and the time from which it
+  // is certainly accepted.
   TimeRange AdmissionEdge(const Labels& labels, Timestamp newest_in_flight) {
     const auto oldest = [&](Timestamp newest, bool for_certain) {
       const Timestamp reference = std::min(now(), newest);
@@ -286,7 +288,7 @@ class Simulation {
     for (uint64_t writes = 1 + work_.Below(4); writes > 0 && !db_.fs.power_is_cut(); --writes) {
       StartWrite(newest_in_flight);
       if (work_.OneIn(6)) status.Update(db_->Tick());
-      // The size limit's floor is read back only between steps.
+      // The size limit's cutoff is read back only between steps.
       if (!MayHaveSizeLimit() && work_.OneIn(10)) status.Update(RunDueWork());
     }
     db_.commits.Release();
@@ -340,7 +342,7 @@ class Simulation {
     return db_->Maintain();
   }
 
-  // The model does not know the size of a block, so it takes the floor from the manifest.
+  // The model does not know the size of a block, so it takes the cutoff from the manifest.
   absl::Status NoteSizeRetention() {
     if (!std::exchange(cutoff_may_have_moved_, false)) return absl::OkStatus();
     MR_ASSIGN(const LoadedManifest loaded, LoadManifest(db_.fs, db_.options.dir));
@@ -409,7 +411,7 @@ class Simulation {
     return CheckQuery();
   }
 
-  // Follows a match of everything, so the model is exact.
+  // Runs after a full comparison, so the model is exact.
   absl::Status CheckQuery() {
     const Expectation& live = history_.live();
     const Timestamp reference = std::min(now(), live.newest.min);
@@ -427,7 +429,7 @@ class Simulation {
   std::mt19937_64 random_;
   Workload work_;
   History history_;
-  absl::Status broken_promise_;  // By a write, whose result comes in a callback.
+  absl::Status broken_promise_;  // Set by a write's callback if its result is wrong.
   std::map<std::string, ExpectedSnapshot> snapshots_;
   TestDb db_;
   std::vector<PinnedRead> pinned_;

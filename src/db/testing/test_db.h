@@ -41,7 +41,7 @@ storage::StoreContents ContentsOf(std::string_view labels, const Points& points)
 storage::WriteResult WriteAndWait(storage::Appender& sink, const storage::StoreContents& contents,
                                   const std::vector<MetricMetadata>& metadata = {});
 
-// A database in the folder "data" of a simulated disk, with a clock that stands still. Its calls
+// A database in the directory "data" of a simulated disk, with a clock that stands still. Its calls
 // that return no status throw on an error, which fails the test.
 class TestDb {
  public:
@@ -75,7 +75,7 @@ class TestDb {
   // Also counts the samples that have expired, and are still on the disk.
   size_t CountStored(std::string_view selector);
 
-  // The paths of the files in a part of the data folder, sorted.
+  // The paths of the files in a part of the data directory, sorted.
   std::vector<std::string> Files(std::string_view part);
   absl::StatusOr<VerifyReport> Verify();
 

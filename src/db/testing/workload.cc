@@ -53,7 +53,7 @@ std::vector<WorkloadRow> Workload::Rows(Timestamp now, const storage::StoreConte
     for (size_t i = 0; i < kSeriesOfAJob; ++i) AddRow(first + i, time, rows);
     return rows;
   }
-  // Now and then, enough for a record to span pages of the log.
+  // Now and then, enough for a record to span pages of the WAL.
   for (uint64_t count = OneIn(40) ? 300 : Below(6); count > 0; --count) {
     const size_t series = Below(count > 6 ? 2 : WorkloadSeries().size());
     const auto known = stored.find(WorkloadSeries()[series]);

@@ -12,7 +12,7 @@
 namespace millrace::db {
 namespace {
 
-// Builds heads from whatever records are intact. Lost records leave gaps in the logged ids.
+// Builds heads from whatever records are intact. Lost records leave gaps in the ids in the WAL.
 class Salvager {
  public:
   Salvager(Generation first_generation, RepairReport& report)
@@ -73,7 +73,7 @@ absl::Status FindDamagedBlocks(io::FileSystem& fs, std::string_view dir, const M
   return absl::OkStatus();
 }
 
-// Moves the salvaged heads into blocks, in `manifest`, which then needs no log.
+// Moves the salvaged heads into blocks, in `manifest`, which then needs no WAL.
 absl::Status FlushSalvage(io::FileSystem& fs, std::string_view dir, int64_t now_ms,
                           std::vector<HeadEntry> heads, Manifest& manifest) {
   const Version version = {.manifest = manifest, .heads = std::move(heads)};
@@ -137,7 +137,7 @@ absl::StatusOr<RepairReport> RepairDataDir(io::FileSystem& fs, const Clock& cloc
   }
   MR_TRY(fs.SyncDir(io::JoinPath(report.kept_in, kBlocksDir)));
 
-  // The log goes last: if this is cut short, running it again finishes the work.
+  // Move the WAL last. If the repair is interrupted, running it again then finishes the work.
   if (report.replaced_wal) MR_TRY(FlushSalvage(fs, dir, now_ms, salvager.TakeHeads(), manifest));
   MR_TRY(SaveManifest(fs, dir, manifest));
   if (report.replaced_wal) {

@@ -13,8 +13,8 @@
 namespace millrace::db {
 
 struct RepairReport {
-  std::string kept_in;  // The folder with the files as they were; empty if nothing was damaged.
-  // The log was damaged, or had records that make no sense; what could be saved is now in blocks.
+  std::string kept_in;  // The directory with the original files; empty if nothing was damaged.
+  // The WAL was damaged or had inconsistent records. What could be saved is now in blocks.
   bool replaced_wal = false;
   std::vector<wal::WalDamage> lost_wal_parts;
   uint64_t malformed_records = 0;  // Lost, though their checksums hold.
@@ -25,8 +25,8 @@ struct RepairReport {
   std::vector<DamagedFile> removed_blocks;
 };
 
-// Makes a damaged data folder, which no server has open, whole again. Every intact record of the
-// log is saved, and damaged blocks are taken out. Nothing is destroyed: see `kept_in`.
+// Repairs a damaged data directory that no server has open. It saves every intact WAL record, and
+// removes damaged blocks from the manifest. The original files are kept: see `kept_in`.
 absl::StatusOr<RepairReport> RepairDataDir(io::FileSystem& fs, const Clock& clock,
                                            std::string_view dir);
 

@@ -11,7 +11,7 @@ constexpr size_t kLogPageBytes = 4096;
 
 class Repair : public DbTest {
  protected:
-  // A flushed sample, then a record on each of the log's pages 2 to 5.
+  // A flushed sample, then a record on each of the WAL's pages 2 to 5.
   static std::string WriteFourRecords(TestDb& to) {
     EXPECT_OK(to.Open());
     to.PutAndFlush("a", {{0, 0}});
@@ -28,7 +28,7 @@ class Repair : public DbTest {
     return RepairDataDir(on.fs, on.clock, on.options.dir);
   }
 
-  // Makes the log anew, with sound checksums, from its records as `edit` leaves them.
+  // Rewrites the WAL with valid checksums, after `edit` has changed its records.
   void RewriteLog(const std::function<void(std::vector<std::string>&)>& edit) {
     std::vector<std::string> records;
     const auto keep = [&](std::string_view record, wal::WalPosition) {

@@ -18,7 +18,7 @@ class InSyncQueryable final : public storage::Queryable {
       : resync_(resync), source_(source) {}
 
   std::shared_ptr<const storage::Queryable> Pin() const override {
-    // A state from the time of the refill must not be read once that has ended.
+    // A state that was pinned during the resync is incomplete, so do not pin one.
     if (!resync_.CheckInSync().ok()) return storage::Queryable::Pin();
     return source_.Pin();
   }
@@ -49,7 +49,7 @@ class InSyncQueryable final : public storage::Queryable {
 absl::StatusOr<std::unique_ptr<Resync>> Resync::Open(io::FileSystem& fs, const std::string& dir,
                                                      ResyncOptions options) {
   MR_TRY(io::MakeDirs(fs, dir));
-  // A folder that another server has open must not be marked.
+  // A data directory that another server has open must not be marked.
   MR_ASSIGN(const std::unique_ptr<io::FileLock> lock, fs.Lock(dir));
   MR_ASSIGN(const std::vector<io::DirEntry> entries, fs.List(dir));
   const auto has = [&](std::string_view name) {
@@ -86,7 +86,7 @@ std::unique_ptr<storage::Queryable> Resync::Guard(const storage::Queryable& sour
 absl::Status Resync::Finish(Db& db) {
   const MutexLock lock(finish_mutex_);
   if (!is_resyncing_) return absl::OkStatus();
-  MR_TRY(db.Flush());  // The log's last second may not be synced yet.
+  MR_TRY(db.Flush());  // The WAL's last second may not be synced yet.
   MR_TRY(io::RemoveIfPresent(fs_, io::JoinPath(dir_, kResyncMarkerName)));
   MR_TRY(fs_.SyncDir(dir_));
   is_resyncing_ = false;

@@ -16,11 +16,13 @@ struct ResyncOptions {
   MetricRegistry* metrics = nullptr;
 };
 
-// Whether a data folder is still being copied from a replica, so that a read would miss samples
-// without a sign. A file in the folder says so, and outlasts restarts. Thread-safe.
+// Tracks whether a data directory is still being copied from a replica. Until it is in sync, reads
+// are rejected, because they would silently miss samples. A marker file keeps the state across
+// restarts. Thread-safe.
 class Resync {
  public:
-  // Call before Db::Open(), which makes a folder no longer new. `fs` must outlive the result.
+  // Call this before Db::Open(), after which the data directory no longer counts as new. `fs` must
+  // outlive the result.
   static absl::StatusOr<std::unique_ptr<Resync>> Open(io::FileSystem& fs, const std::string& dir,
                                                       ResyncOptions options);
 
@@ -30,7 +32,7 @@ class Resync {
   // `source`, but each read first needs CheckInSync(). This and `source` must outlive the result.
   std::unique_ptr<storage::Queryable> Guard(const storage::Queryable& source) const;
 
-  // Makes all that `db` has taken durable, and then calls the folder whole. Blocks.
+  // Makes all of `db`'s writes durable, and then marks the data directory as in sync. Blocks.
   absl::Status Finish(Db& db);
 
   Resync(io::FileSystem& fs, std::string dir, bool is_resyncing,

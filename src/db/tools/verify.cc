@@ -27,7 +27,7 @@ class SequenceCheck {
     has_gap_ = !follows.ok();
     return follows;
   }
-  // Behind a gap, no record can be expected to follow.
+  // After a gap, the sequence of later records cannot be checked.
   void MarkGap() { has_gap_ = true; }
 
  private:
@@ -37,8 +37,8 @@ class SequenceCheck {
   bool has_gap_ = false;
 };
 
-// A damaged part of the log has no times of its own; those of the segment's intact records hint at
-// them.
+// The time range of a damaged part of the WAL is unknown, so it is estimated from the intact
+// records around it.
 absl::Status VerifyWal(io::FileSystem& fs, const std::string& dir, const Manifest& manifest,
                        VerifyProgress advance, VerifyReport& report) {
   WalRecord record;

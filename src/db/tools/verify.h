@@ -23,10 +23,10 @@ struct VerifyReport {
   uint64_t files = 0;
   uint64_t bytes = 0;
   std::vector<DamagedFile> damaged;
-  uint64_t torn_tail_bytes = 0;  // Unsynced bytes at the log's end, as a crash leaves them.
+  uint64_t torn_tail_bytes = 0;  // Unsynced bytes at the WAL's end, as a crash leaves them.
 };
 
-// Checks every checksum of a data folder that no server has open, and changes nothing.
+// Checks every checksum of a data directory that no server has open, and changes nothing.
 absl::StatusOr<VerifyReport> VerifyDataDir(
     io::FileSystem& fs, std::string_view dir,
     absl::FunctionRef<void(uint64_t done_bytes, uint64_t total_bytes)> progress);

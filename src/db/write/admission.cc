@@ -30,8 +30,8 @@ std::vector<uint32_t> UnknownSeriesInUse(const storage::SampleRows& rows,
   return unknown;
 }
 
-// Parsed and checked labels, on their way into a head. It takes them a few at a time, so that a
-// burst of new series holds neither much memory nor the head's lock for long.
+// Collects validated series, and adds them to a head in small groups. A burst of new series then
+// neither takes much memory nor holds the head's lock for long.
 class NewSeriesGroup {
  public:
   NewSeriesGroup(head::Head::RulesEpoch epoch, bool is_backfill)
@@ -158,7 +158,7 @@ absl::Status TimeRules::Apply(storage::WriteBatch& batch, const SeriesCheck* che
   const auto is_expired = [&](uint32_t series, Timestamp time) {
     if (time < longest_cutoff || time >= shortest_cutoff) return time < longest_cutoff;
     if (std::exchange(validated_series, series) != series) {
-      // Unreadable labels are refused later, with their own cause.
+      // Unreadable labels are rejected later, with their own cause.
       series_cutoff =
           batch.labels->ReadLabels(series, labels).ok() ? cutoffs_.CutoffFor(labels) : kMinTime;
     }

@@ -11,7 +11,7 @@
 
 namespace millrace::db {
 
-// The write rules about time, at one moment.
+// Checks the timestamps of a write against the clock, the out-of-order window and the retention.
 class TimeRules {
  public:
   // `options` and `version` must outlive this. The real time is known to be `time_reached` or
@@ -19,9 +19,10 @@ class TimeRules {
   TimeRules(const DbOptions& options, const Version& version, int64_t now_ms,
             Timestamp time_reached);
 
-  // Takes the samples and exemplars that are too old or too new out of the batch, as refusals.
-  // Those that `check` will drop are left to it. It may be null. Returns Unavailable if a
-  // sample is too new for a clock that is evidently behind: the client must keep that batch.
+  // Removes the samples and exemplars that are too old or too new from the batch, and counts them
+  // as rejections. Rows that `check` will drop are left for it; `check` may be null. Returns
+  // Unavailable if a sample is too new only because this server's clock is behind, so that the
+  // client retries.
   absl::Status Apply(storage::WriteBatch& batch, const SeriesCheck* check) const;
 
  private:
@@ -45,10 +46,10 @@ struct DroppedRows {
   size_t samples() const { return floats + histograms; }
 };
 
-// Fills `ids` with the id in `head` of each series number that has rows. Only a series that the
-// head does not know, or that has yet to pass `check`, has its labels read. It loses its rows if it
-// is dropped, which adds to `dropped`, or refused. `check` may be null.
-// Returns false if the head was sealed meanwhile, and InvalidArgument for a broken request.
+// Fills `ids` with the id in `head` of each series number that has rows. Labels are parsed only for
+// a series that is new to the head, or has not yet passed `check`, which may be null. The rows of a
+// rejected or dropped series are removed, and dropped ones are counted in `dropped`. Returns false
+// if the head was sealed meanwhile, and InvalidArgument for a malformed request.
 absl::StatusOr<bool> ResolveSeries(storage::WriteBatch& batch, head::Head& head,
                                    const LabelLimits& limits, const SeriesCheck* check,
                                    Buffer<SeriesId>& ids, DroppedRows& dropped);

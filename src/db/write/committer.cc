@@ -13,9 +13,10 @@ constexpr size_t kMaxHeads = 16;
 // Applying this much takes long enough to be worth waking another thread for the next sync.
 constexpr size_t kOverlapBytes = 128 << 10;
 constexpr size_t kMaxKeptDecodingBytes = 8 << 20;
-// The first and the last, which are partly unused, and the spare.
+// WAL segments that hold few or no records: the first, the last, and the recycled one.
 constexpr uint64_t kSegmentsBesideRecords = 3;
-// In samples, or in their bytes. Beside that many, creating the series again costs little.
+// A sample-count flush needs this many samples, or bytes of samples, per series. Creating the
+// series again in the next head then costs little in comparison.
 constexpr uint64_t kFlushSamplesPerSeries = 1000;
 constexpr uint64_t kBytesWorthASample = 4;
 
@@ -51,8 +52,9 @@ bool Committer::HeadIsOverLimit() const {
           head_wal_bytes_ >= options_.head_max_wal_bytes || head_->is_full());
 }
 
-// A backfill makes it so, and so do samples that hardly compress. A flush writes a file for each
-// partition that it touches, so a head that spans many waits for more.
+// Whether the sample count calls for a flush, as during a backfill or with samples that compress
+// badly. A flush writes one file per partition, so a head that spans many partitions needs more
+// samples.
 bool Committer::HeadHasEnoughSamples() const {
   const head::SampleStore& store = head_->store();
   const uint64_t samples = store.samples();
@@ -152,11 +154,11 @@ void Committer::Tick() {
   mutex_.lock();
   const int64_t now_ms = environment_.clock.NowMs();
   first_write_ms_ = std::min(first_write_ms_, now_ms);  // The clock may have been set back.
-  // Each sync pads the log to a page, so small writes take far more of it than their records do.
+  // Each sync pads the WAL to a page, so small writes take far more disk space than their records.
   const bool wal_is_long =
       wal_bytes_ >=
       options_.head_max_wal_bytes + kSegmentsBesideRecords * options_.wal.max_segment_bytes;
-  // On a full disk a flush frees the log, which is many times the size of the block.
+  // On a full disk a flush frees the WAL, which is many times the size of the block.
   const bool is_due = now_ms >= SaturatingAdd(first_write_ms_, options_.head_max_age_ms) ||
                       HeadIsOverLimit() || wal_is_long || disk_.is_low();
   const bool is_early =
@@ -195,7 +197,8 @@ void Committer::UnlockAndSchedule() {
   if (must_start) environment_.commits.Post([this] { RunCommitLoop(); });
 }
 
-// A group ends at a head's end, so that the position after it parts that head from the next.
+// A group stops at a marker that closes a head, so that the WAL position after the group separates
+// that head's records from the next head's.
 size_t Committer::TakeGroup(std::vector<Entry>& group) {
   size_t bytes = 0;
   while (!waiting_.empty() && (group.empty() || group.back().closes == 0)) {
@@ -218,7 +221,8 @@ absl::Status Committer::AppendToWal(std::span<const Entry> group, wal::WalPositi
   const absl::StatusOr<wal::WalPosition> end = wal_->Append(records_, sync);
   if (sync) options_.metrics->wal_syncs.ObserveSince(began);
   if (!end.ok()) options_.metrics->wal_failures.Add();
-  // Voids what the failed append left, so that a refused write does not turn up after a restart.
+  // Invalidates what the failed append left, so that a rejected write is not replayed after a
+  // restart.
   if (!end.ok()) wal_->Append({}, /*sync=*/true).IgnoreError();
   if (end.ok() && sync) synced_ = *end;
   synced = synced_;
@@ -226,8 +230,9 @@ absl::Status Committer::AppendToWal(std::span<const Entry> group, wal::WalPositi
   return end.status();
 }
 
-// After a failed append, the log may lack series that later records would use. So all that waits
-// fails too, and writes go on in a new head, whose records need none before them.
+// After a failed append, the WAL may lack the labels of series that queued records refer to. So all
+// queued writes fail too, and later writes go to a new head, whose records depend on no earlier
+// ones.
 void Committer::AbandonHead(std::vector<Entry>& group) {
   if (head_wal_bytes_ > 0) StartNextHead();
   std::ranges::move(waiting_, std::back_inserter(group));

@@ -11,39 +11,54 @@
 
 namespace millrace::db {
 
-// Takes records to the log, and from there to the head. Whatever is waiting shares one write and
-// one sync; then the records are applied in the order of the log, by the step that replay uses, and
-// only then acknowledged. It also decides where one head ends and the next begins. Thread-safe.
+// The group-commit loop: it appends write records to the WAL, applies them to the head, and then
+// acknowledges them. Thread-safe.
+//
+// Submit() only queues a record. A commit loop on the executor takes all queued records as one
+// group, which shares one WAL write and one sync. It then applies them in WAL order, with the same
+// code that replay uses, so a restart rebuilds the same head. In interval mode the sync is left to
+// Tick().
+//
+//   queue    A B | C D E                 C, D and E arrive while A and B are being synced
+//   WAL      write A B, sync             write C D E, sync
+//   head                                 apply and ack A B       apply and ack C D E
+//
+// After a large group, a second loop starts on the next group while the first is still applying, as
+// above. After a small group the same loop does both in turn.
+//
+// The committer also decides where one head ends. Closing a head queues a marker behind its last
+// record, and sends new writes to the next head. When the loop reaches the marker, it syncs the WAL
+// and seals the head, which can then be flushed.
 class Committer {
  public:
-  // A write whose record lacks only its end: see EncodeRecordSeries().
+  // A write with an encoded record body. Submit() adds the new series: see EncodeRecordSeries().
   struct Write {
-    std::shared_ptr<head::Head> head;  // That its ids belong to.
+    std::shared_ptr<head::Head> head;  // The head that the record's series ids belong to.
     ByteBuffer record;
     storage::WriteResult result;
     storage::Appender::Done done;
   };
 
-  // The catalog's last head takes the writes. It holds `replayed_bytes` of the log, which is
-  // durable up to `synced`. All that is passed by reference must outlive the committer.
+  // Writes go to the catalog's last head, which was replayed from `replayed_bytes` of the WAL. The
+  // WAL is durable up to `synced`. Arguments passed by reference must outlive the committer.
   Committer(const DbEnvironment& environment, const DbOptions& options, Catalog& catalog,
             DiskGuard& disk, std::unique_ptr<wal::Wal> wal, wal::WalPosition synced,
             uint64_t replayed_bytes);
   // Waits for the writes in flight, and syncs.
   ~Committer();
 
-  // The head for the next write, or why writes are refused for now.
+  // The head for the next write, or why writes are rejected for now.
   absl::StatusOr<std::shared_ptr<head::Head>> OpenHead();
   // Returns false, and leaves `write` as it is, if its head has been closed since.
   bool Submit(Write& write);
 
-  // Ends the open head, unless nothing was ever submitted to it, and waits until the closed heads
-  // are sealed. Returns the generation before the open head's.
+  // Closes the open head, unless it has had no write, and waits until all closed heads are sealed.
+  // Returns the generation just before that of the head that is now open.
   Generation CloseHead();
   // Syncs what interval mode has left unsynced, and closes a head that is old.
   void Tick();
 
-  // While the last flush has failed, a write that finds no room is told that cause.
+  // After a failed flush, a write that is rejected for lack of room gets that error as the cause.
   void RecordFlushResult(const absl::Status& outcome);
 
   // See the same calls of Wal.
@@ -52,7 +67,8 @@ class Committer {
   uint64_t wal_bytes() const { return wal_bytes_; }
 
  private:
-  // A write; or, without a record, a request to sync, and to seal `closes` if that is not zero.
+  // Either a write, or a marker without a record. A marker asks for a sync, and also seals the head
+  // of generation `closes` unless that is zero.
   struct Entry {
     Write write;
     Generation closes = 0;

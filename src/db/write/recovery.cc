@@ -35,7 +35,9 @@ absl::StatusOr<Manifest> LoadOrCreateManifest(io::FileSystem& fs, const std::str
   return Manifest();
 }
 
-// The flag works once. Left in a service's settings, it would take the grace from every mistake.
+// --storage.tsdb.retention.end-grace works only on the first of consecutive starts that have it. If
+// it were left in a service's settings, it would otherwise end the grace period of every later
+// mistake.
 void ApplyRetention(const DbOptions& options, bool is_empty, int64_t now_ms, Manifest& manifest) {
   ChangeRetention(options.retention, is_empty ? 0 : options.retention_grace_ms, now_ms, manifest);
   RetentionState& state = manifest.retention;
@@ -136,8 +138,9 @@ absl::StatusOr<RecoveredDataDir> RecoverDataDir(io::FileSystem& fs, const DbOpti
   ApplyRetention(options, !has_replayed && manifest.blocks.empty(), now_ms, manifest);
   replayer.OpenLastHead();
 
-  // After a killed process or a failed sync, what was read may not be on the disk, and files are
-  // about to be removed on its word. On a full disk a sync has to do, until the next commit.
+  // After a kill or a failed sync, the manifest that was read may not be durable. Make it so before
+  // removing files that it does not list. On a full disk, a directory sync must do until the next
+  // commit.
   const absl::Status saved = SaveManifest(fs, dir, manifest);
   MR_TRY(absl::IsResourceExhausted(saved) ? fs.SyncDir(dir) : saved);
   MR_TRY(SettleStrayBlocks(fs, dir, manifest));

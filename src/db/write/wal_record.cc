@@ -15,7 +15,7 @@ constexpr uint8_t kRowNewTime = 0x20;
 
 absl::Status MalformedRecord() { return absl::DataLossError("a WAL record is malformed"); }
 
-// Whole numbers and short decimals end in zero bytes, which are left out.
+// Integers and short decimals end in zero bytes, which are left out.
 void EncodeRows(const storage::SampleRows& rows, std::span<const SeriesId> ids, ByteBuffer& out) {
   constexpr size_t kMaxRowBytes = 1 + sizeof(FloatBits) + 2 * kMaxVarintBytes;
   constexpr size_t kRowsPerStep = 512;
@@ -77,7 +77,7 @@ bool HasValidExemplars(const storage::SampleRows& rows) {
   });
 }
 
-// A head tells entries apart by their bytes, so an entry may have only one form.
+// A head compares metadata entries by their bytes, so each entry must have exactly one encoding.
 bool IsValidPackedMetadata(std::string_view packed) {
   ByteReader in(packed);
   ByteBuffer again;
@@ -113,8 +113,8 @@ void EncodeRecordBody(const storage::SampleRows& rows, std::span<const SeriesId>
   for (const std::string_view entry : packed_metadata) PutString(out, entry);
 }
 
-// A label's text stands once in a record, and never in another record only: damage to one record
-// then costs no series but its own.
+// Each record spells out every label that it uses, once, and never refers to a label in another
+// record. Damage to one record then loses only that record's series.
 void EncodeRecordSeries(Generation generation, const index::SeriesIndex& index, SeriesId first,
                         SeriesId end, ByteBuffer& out) {
   PutVarint(out, generation);

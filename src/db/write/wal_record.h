@@ -1,6 +1,6 @@
 #pragma once
 
-// One write as the log holds it: ids and columns, and labels only for series that are new to the
+// One write as the WAL holds it: ids and columns, and labels only for series that are new to the
 // head. The format is in docs/formats/wal-record.md.
 
 #include <cstdint>
@@ -15,7 +15,7 @@
 
 namespace millrace::db {
 
-// Numbers the heads of a data folder, in the order in which they were written.
+// Numbers the heads of a data directory, in the order in which they were written.
 using Generation = uint64_t;
 
 // Starts a record. `ids` has the id of each of the rows' series numbers.
@@ -31,11 +31,11 @@ class WalRecord {
  public:
   // Returns DataLoss unless the record is well formed.
   absl::Status Decode(std::string_view record);
-  // For a record from a file: its packed values must also be ones that a write could have brought.
+  // As Decode(), for a record read from disk: it also validates histograms, exemplars and metadata.
   absl::Status DecodeStored(std::string_view record);
 
-  // Interns the labels of the series that the record introduces, and reports each one's logged id
-  // with the id that it has in `index`.
+  // Interns the series that the record introduces, and calls `added` with each one's id in the
+  // record and its id in `index`.
   absl::Status InternSeries(
       index::SeriesIndex& index,
       absl::FunctionRef<void(SeriesId logged, SeriesId interned)> added) const;

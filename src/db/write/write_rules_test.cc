@@ -3,7 +3,7 @@
 namespace millrace::db {
 namespace {
 
-// Whether one sample is refused for that cause, with a message that has `text`.
+// Whether one sample is rejected for that cause, with a message that has `text`.
 ::testing::AssertionResult RefusesOne(const storage::WriteResult& result,
                                       storage::RejectionCause cause, std::string_view text) {
   const std::string said = result.rejections.Describe();

@@ -17,7 +17,7 @@ struct DroppedLabel {
   static absl::StatusOr<DroppedLabel> Parse(std::string_view text);
 };
 
-// The list without those labels, in the order of what is left. It never merges: if two series with
+// The set without those labels, in the order of what is left. It never merges: if two series with
 // samples would become equal, it returns InvalidArgument that names them.
 absl::StatusOr<std::unique_ptr<SeriesSet>> DropLabels(std::unique_ptr<SeriesSet> list,
                                                       std::vector<DroppedLabel> dropped,

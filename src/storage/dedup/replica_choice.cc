@@ -28,7 +28,7 @@ struct RunPart : ReplicaStretch {
   static constexpr Timestamp kSettled = kMinTime;
   static constexpr Timestamp kLone = kMaxTime;
 
-  Timestamp rank;  // The lowest is the best: one of the two above, or else the run's start.
+  Timestamp rank;  // Lower is better: kSettled, kLone, or else the run's start time.
   bool ends_run;
 
   // The replicas lie in one array, in their order.
@@ -97,7 +97,8 @@ bool Hides(const RunPart& better, const RunPart& part, size_t i) {
   const uint64_t interval = interval_with(next - 1);
   const uint64_t since = ElapsedMs(other.times()[next - 1], time);
   if (since <= interval / 2) return true;
-  // The newest sample of a healthy pair is often the spare's, while the other's is not yet due.
+  // In a healthy pair, the newest sample is often the standby's, because the preferred replica's
+  // next scrape is not yet due.
   if (part.ends_run && i + 1 == part.end && since < interval) return true;
   return (better.Holds(next) || !better.ends_run) &&
          MissesNoScrape(StepBefore(other, next), interval);
@@ -192,8 +193,9 @@ Timestamp LastHeardAfter(Timestamp time, int64_t interval,
   return heard;
 }
 
-// A switch takes up to one and a half intervals. One that has not happened yet counts too: if a
-// spare's last sample is hidden, the series goes on for as long as it would for the spare alone.
+// A switch takes up to one and a half scrape intervals. A switch that has not happened yet counts
+// too: if the standby's last sample is hidden, the series lasts as long as it would for the standby
+// alone.
 std::vector<ReplicaSwitch> FindSwitches(std::span<const ReplicaStretch> stretches,
                                         std::span<const SampleColumns> replicas) {
   const auto with_jitter = [](int64_t ms) { return ms + ms / 10; };

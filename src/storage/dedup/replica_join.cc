@@ -44,7 +44,8 @@ bool HasReset(const ReplicaSamples& samples) {
   return std::ranges::adjacent_find(samples, ShowsReset) != samples.end();
 }
 
-// Takes the live samples of a joined counter in order.
+// Adjusts the samples of a joined counter, so that a switch of replica does not look like a reset.
+// It takes the samples in time order, without stale markers.
 class CounterSplicer {
  public:
   // Whether Take() would change none of this replica's next samples. It then needs only the last.
@@ -68,7 +69,7 @@ class CounterSplicer {
     if (shift_ == 0) {
       shown_ = sample.number();
     } else if (!std::isnan(sample.number())) {
-      shown_ = std::max(shown_, sample.number() + shift_);  // Rounding must not make it fall.
+      shown_ = std::max(shown_, sample.number() + shift_);  // Rounding must not cause a decrease.
     } else {
       return sample.replica->value(sample.index);
     }
@@ -83,8 +84,8 @@ class CounterSplicer {
            !HasReset(OwnHistory(sample, last_->time));
   }
 
-  // Zero if both replicas plainly count the same thing. Otherwise the series goes on by what the
-  // new replica has counted since the last sample.
+  // The offset to add after a switch. It is zero if both replicas evidently count the same thing.
+  // Otherwise the series continues with the new replica's increase since the last sample.
   double ShiftAfterSwitch(const ReplicaSample& sample) const {
     const ReplicaSamples history = OwnHistory(sample, last_->time);
     if (HasReset(history)) return 0;
@@ -123,7 +124,7 @@ void JoinStretches(std::span<const ReplicaStretch> stretches, ReplicaValues valu
   }
 }
 
-// What the cursors of one list share.
+// What the iterators of one set share.
 struct ReplicaSelection {
   std::unique_ptr<SeriesSet> raw;
   LabelRewrite rewrite;

@@ -1,6 +1,17 @@
 #pragma once
 
-// Makes one series of the samples that were chosen from several replicas.
+// Joins the replicas of a Prometheus pair: series that differ only in a replica label are shown as
+// one.
+//
+// ChooseSamples() decides which replica supplies each stretch of time, and this file puts the
+// stretches together. Two replicas can count from different bases, as with a counter that each
+// computes itself. A switch to the lower one would look like a counter reset. So
+// ReplicaValues::kCounters shifts the values after a switch, to continue from the last value shown:
+//
+//   replica a   100 110 120                 a goes down
+//   replica b    10  20  30  40  50
+//   kAsStored   100 110 120  40  50
+//   kCounters   100 110 120 130 140
 
 #include <memory>
 #include <span>
@@ -13,14 +24,15 @@ namespace millrace::storage {
 
 enum class ReplicaValues {
   kAsStored,
-  // A value falls only where the replica that it comes from saw a reset. Floats are shifted to that
-  // end; a histogram that lags behind the one before it is left out.
+  // A value decreases only where its own replica saw a counter reset. Floats are shifted to achieve
+  // that, and a histogram that lags behind the previous one is left out.
   kCounters,
 };
 
-// Shows the series of `raw` in `range` without `replica_labels`, but for ShardOfReplica(), and
-// those that are then equal as one. `raw` was selected for RangeForChoice(range), with derived
-// reset hints. `replica_labels` must outlive the result.
+// Returns the series of `raw` in `range` with `replica_labels` removed, except for the part that
+// ShardOfReplica() keeps. Series that then have equal labels become one. `raw` must have been
+// selected for RangeForChoice(range), with derived reset hints. `replica_labels` must outlive the
+// result.
 absl::StatusOr<std::unique_ptr<SeriesSet>> JoinReplicas(std::unique_ptr<SeriesSet> raw,
                                                         std::span<const std::string> replica_labels,
                                                         TimeRange range, ReplicaValues values,

@@ -16,11 +16,12 @@ inline constexpr auto kDefaultReplicaLabels =
 // labels unless one value is empty.
 std::vector<std::string> ReplicaLabelsOfFlag(std::span<const std::string> values);
 
-// What a joined series keeps of a replica label's value, which is mostly nothing.
+// The part of a replica label's value that a joined series keeps. It is usually empty.
 //
-// The Operator's value is the pod's name: prometheus-NAME-M for replica M of the first shard, and
-// prometheus-NAME-shard-N-M in the others. No other label tells shards apart, and they are not
-// copies: each records its own part of a sum. So a later shard keeps prometheus-NAME-shard-N.
+// The Prometheus Operator's value is the pod's name: prometheus-NAME-M for replica M of the first
+// shard, and prometheus-NAME-shard-N-M in the others. No other label tells shards apart, and they
+// are not copies: each records its own part of a sum. So a later shard keeps
+// prometheus-NAME-shard-N.
 std::string_view ShardOfReplica(std::string_view value);
 
 }  // namespace millrace::storage

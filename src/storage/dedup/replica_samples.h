@@ -8,7 +8,7 @@
 
 namespace millrace::storage {
 
-// The samples of one series, floats and histograms mixed, at rising times.
+// The samples of one series, floats and histograms mixed, at increasing times.
 class SampleColumns {
  public:
   static size_t BytesFor(const SampleBatchView& batch);

@@ -1,8 +1,8 @@
 #pragma once
 
-// Notices a Prometheus pair whose replica label is not joined on. A label such as `replica` also
-// has ordinary uses, so it is never joined on unasked. But `up` has one series for each target, and
-// two that differ only in that label show one target scraped twice.
+// Detects a Prometheus pair whose replica label is not configured. A label such as `replica` also
+// has ordinary uses, so it is never joined on by default. But `up` has one series per target, so
+// two `up` series that differ only in that label show that one target is scraped twice.
 
 #include <atomic>
 #include <chrono>
@@ -35,7 +35,7 @@ class ReplicaWatch {
   friend class WatchedSource;
   using Time = std::chrono::steady_clock::time_point;
 
-  // A check's result, which stands for longer the more series it had to compare.
+  // A cached result. The more series the check compared, the longer it stays valid.
   struct Result {
     bool found = false;
     Time valid_until;

@@ -20,17 +20,17 @@ class ReplicaJoiner {
   bool JoinsOn(std::string_view name) const;
 
   // `source` with JoinReplicas() applied. A selection in which no series has a replica label is the
-  // source's own list. A matcher sees a replica label's stored value, and also the shard's value
+  // source's own set. A matcher sees a replica label's stored value, and also the shard's value
   // that a joined series shows. The source's reset hints must be derived ones. Costs next to
-  // nothing to make. This object and `source` must outlive the result and its lists.
+  // nothing to make. This object and `source` must outlive the result and its sets.
   std::unique_ptr<Queryable> Join(const Queryable& source) const;
 
  private:
   class JoinedQueryable;
 
   const std::vector<std::string> labels_;
-  // By a selector's hash: whether it found replicas the last time. Those need a wider range, so a
-  // good guess saves selecting twice.
+  // Indexed by a selector's hash: whether it found replicas last time. A join needs a wider time
+  // range, so a right guess avoids a second selection.
   mutable std::array<std::atomic<bool>, 4096> found_replicas_ = {};
 };
 

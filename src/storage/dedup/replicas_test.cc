@@ -248,7 +248,7 @@ TEST(ShardOfReplica, IsOnlyForThePodsOfALaterShard) {
   }
 }
 
-// Notes what is selected, and the list that it gave.
+// Notes what is selected, and the set that it gave.
 class NotingSource final : public Queryable {
  public:
   explicit NotingSource(const Queryable& source) : source_(source) {}

@@ -16,8 +16,8 @@ struct KeyedSeries {
   size_t index;
 };
 
-// Such keys compare as their labels do. UTF-8 has no byte 0xFF, so adding one to each byte frees
-// zero to end a text.
+// These keys sort in the same order as their labels. UTF-8 has no byte 0xFF, so adding one to each
+// byte leaves zero free as a terminator.
 void AppendSortKey(std::string_view text, ByteBuffer& keys) {
   char* out = keys.Extend(text.size() + 1);
   for (const char byte : text) *out++ = static_cast<char>(byte + 1);

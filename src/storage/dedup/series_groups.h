@@ -1,6 +1,6 @@
 #pragma once
 
-// Finds the series of a list that become equal when some labels are dropped or changed.
+// Finds the series of a set that become equal when some labels are dropped or changed.
 
 #include <functional>
 #include <span>
@@ -18,14 +18,14 @@ using LabelRewrite = std::function<std::string_view(const LabelView&)>;
 // Replaces `out`, which then borrows from `labels`.
 void RewriteLabels(LabelsView labels, const LabelRewrite& rewrite, std::vector<LabelView>& out);
 
-// A list's series, grouped by their rewritten labels and in the order of those. Keeps no labels.
+// A set's series, grouped by their rewritten labels and in the order of those. Keeps no labels.
 class SeriesGroups {
  public:
   static absl::StatusOr<SeriesGroups> Build(const SeriesSet& list, const LabelRewrite& rewrite,
                                             const ReadContext& context);
 
   size_t size() const { return starts_.size() - 1; }
-  // Rising indexes into the list. Never empty.
+  // Ascending indexes into the set. Never empty.
   std::span<const size_t> operator[](size_t group) const {
     return std::span(members_).subspan(starts_[group], starts_[group + 1] - starts_[group]);
   }
@@ -38,7 +38,7 @@ class SeriesGroups {
   MemoryReservation reservation_;
 };
 
-// Whether a series of the list has a label with one of these names. Reads no labels if the list
+// Whether a series of the set has a label with one of these names. Reads no labels if the set
 // knows that it has none.
 absl::StatusOr<bool> HasAnyLabel(const SeriesSet& list, std::span<const std::string> names,
                                  const ReadContext& context);

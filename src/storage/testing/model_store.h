@@ -57,11 +57,11 @@ class ModelStore final : public Queryable {
 
   StoreContents contents;
   std::set<MetricMetadata> metadata;
-  size_t max_batch_samples = 100;  // The most that a cursor yields in one call.
+  size_t max_batch_samples = 100;  // The most that a iterator yields in one call.
 };
 
 // Reads samples and exemplars, and leaves out a series that has neither. Returns Internal if the
-// list breaks a promise of storage/read.h, such as the order of series or of samples.
+// set breaks a promise of storage/read.h, such as the order of series or of samples.
 absl::StatusOr<StoreContents> ReadContents(const SeriesSet& list);
 absl::StatusOr<StoreContents> ReadContents(const Queryable& source,
                                            std::span<const Matcher> selector = {},

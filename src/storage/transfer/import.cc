@@ -125,7 +125,8 @@ void Importer::Refuse(uint64_t place, absl::FunctionRef<std::string()> describe)
   AddProblem(place, describe);
 }
 
-// The sink's refusals arrive after the reader's own of later lines.
+// Keeps the list sorted, since the Appender's rejections arrive after the reader's rejections of
+// later lines.
 void Importer::AddProblem(uint64_t place, absl::FunctionRef<std::string()> describe,
                           bool is_expired) {
   std::vector<ImportReport::Problem>& problems = report_.problems;

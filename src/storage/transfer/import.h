@@ -1,6 +1,6 @@
 #pragma once
 
-// What all import formats share: their options, and the way from parsed rows into a Appender.
+// What all import formats share: their options, and the path from parsed rows into an Appender.
 
 #include <cstdint>
 #include <deque>
@@ -35,9 +35,10 @@ struct ImportOptions {
   std::string charset;          // A name that iconv knows. By default UTF-8.
   bool strict = false;          // Hold OpenMetrics to every rule, and CSV to its last line end.
   Timestamp default_time = 0;   // For a sample without a time: the time of the request.
-  // Where input that must be whole to be read may wait. If empty, the system's temporary folder.
+  // Where to spool input that can only be read once it is complete. If empty, the system's
+  // temporary directory.
   std::string spool_dir;
-  // Pays for a long line, a large frame or an expanded batch. Null has no limit.
+  // The budget for a long line, a large frame or a decompressed batch. Null means no limit.
   MemoryBudget* memory = nullptr;
 };
 
@@ -50,7 +51,7 @@ absl::StatusOr<size_t> FindValueColumn(std::span<const std::string_view> names,
 
 struct ImportReport {
   static constexpr size_t kMaxProblems = 100;
-  // So that expired history, of which there may be much, leaves room for the other causes.
+  // There may be much expired history. This limit leaves room in the list for other problems.
   static constexpr size_t kMaxExpiredProblems = 10;
 
   struct Problem {
@@ -65,16 +66,16 @@ struct ImportReport {
   uint64_t exemplars = 0;
   uint64_t metadata = 0;
   uint64_t dropped = 0;  // Samples in the counts above that a drop rule discarded.
-  // Rows without a time or a value. They hold no sample, so they are no fault.
+  // Rows without a time or a value. They hold no sample, so they are not errors.
   uint64_t skipped = 0;
   // Samples, exemplars and unreadable lines that were left out.
   uint64_t refused = 0;
   uint64_t expired = 0;  // Those of them that are outside the retention.
-  // Some of the first refusals, by rising place.
+  // Some of the first rejections, by ascending place.
   std::vector<Problem> problems;
-  // What is valid, and yet may not be what the sender meant.
+  // About input that is valid, but may not be what the user meant.
   std::vector<std::string> warnings;
-  // Those that never reached the sink.
+  // Rows that were rejected before they reached the Appender.
   Rejections unreadable;
 };
 
@@ -82,28 +83,28 @@ struct ImporterOptions {
   size_t batch_rows = 64 << 10;
   size_t batch_bytes = 2 << 20;  // Of labels, histograms and metadata.
   size_t batches_in_flight = 3;
-  // Called when the sink asks to try again, with the number of tries that failed in a row. Waits,
-  // and returns whether to try once more. If empty, the first such answer ends the import.
+  // Called when the Appender asks to try again, with the number of tries that failed in a row.
+  // Waits, and returns whether to try once more. If empty, the first such answer ends the import.
   std::function<bool(int failures)> wait_to_retry;
 };
 
-// Gathers rows into batches of bounded size, and keeps a few of them in flight. The sink gets the
-// rows in the order added, also after a retry, so the later of two with one series and time wins.
-// For one thread, which it blocks. A reader's loop:
+// Gathers rows into batches of bounded size, and keeps a few of them in flight. The Appender gets
+// the rows in the order added, also after a retry, so the later of two with one series and time
+// wins. For one thread, which it blocks. A reader's loop:
 //
 //   if (importer.is_full()) MR_TRY(importer.Flush());
 //   importer.AddFloat(line, importer.AddSeries(labels), time, value);
 //
-// `place` is the line or row that a refusal will name.
+// `place` is the line or row that a rejection will name.
 class Importer {
  public:
-  // `sink` must outlive the importer.
+  // `appender` must outlive the importer.
   explicit Importer(Appender& appender, ImporterOptions options = {});
   // Waits for the batches in flight.
   ~Importer();
 
   // Returns a series number that is valid until Flush(). Copies the labels, which need not be
-  // canonical or valid: the sink judges them. One series may be added many times.
+  // canonical or valid: the Appender validates them. One series may be added many times.
   uint32_t AddSeries(LabelsView labels);
 
   void AddFloat(uint64_t place, uint32_t series, Timestamp time, FloatBits value,
@@ -111,10 +112,10 @@ class Importer {
     open_->rows.AddFloat(series, time, value, start);
     open_->places.push_back(place);
   }
-  // Normalizes `histogram`, and refuses it if it is not valid.
+  // Normalizes `histogram`, and rejects it if it is not valid.
   void AddHistogram(uint64_t place, uint32_t series, Timestamp time, Histogram& histogram,
                     Timestamp start = kNoStartTime);
-  // Makes `labels` canonical, and refuses the exemplar if they are not valid.
+  // Makes `labels` canonical, and rejects the exemplar if they are not valid.
   void AddExemplar(uint64_t place, uint32_t series, Timestamp time, FloatBits value,
                    std::vector<LabelView>& labels);
   // Refuses text that is not UTF-8.
@@ -135,8 +136,8 @@ class Importer {
     return open_->rows.size() + open_->rows.exemplars.size() >= options_.batch_rows ||
            open_->text_bytes + open_->rows.bytes.size() >= options_.batch_bytes;
   }
-  // Sends the open batch and starts another. The sink's error ends the import: later calls return
-  // it too.
+  // Sends the open batch and starts another. The Appender's error ends the import: later calls
+  // return it too.
   absl::Status Flush();
   // Flushes, and waits until all is stored. The owner calls it, also after a reader's error.
   absl::Status Finish();
@@ -145,7 +146,8 @@ class Importer {
   const ImportReport& report() const { return report_; }
 
  private:
-  // Stays as it is until the sink has answered, which gets a copy of the rows.
+  // Kept unchanged for retries until the Appender has replied. The Appender gets a copy of the
+  // rows.
   struct Batch {
     BatchBuilder series;
     SampleRows rows;
@@ -175,7 +177,7 @@ class Importer {
   ImportReport report_;
 };
 
-// A format's reader. It refuses a bad row and goes on. An error means that the rest of the input
+// A format's reader. It rejects a bad row and goes on. An error means that the rest of the input
 // cannot be read: InvalidArgument with the place and cause, or the error of `in` or of Flush().
 using ImportReader = absl::Status (*)(ByteSource& in, const ImportOptions& options,
                                       Importer& importer);

@@ -11,7 +11,7 @@
 namespace millrace::storage {
 namespace {
 
-// Keeps the last value of each time, and refuses negative times.
+// Keeps the last value of each time, and rejects negative times.
 class ScriptedAppender final : public Appender {
  public:
   void Write(WriteBatch& batch, Done done) override {
