@@ -1,3 +1,17 @@
+// The table of import and export formats. The routes and the commands find a format only through
+// it. A new import format needs:
+//
+//   1. A reader, in a folder of its own beside csv/. It is a storage::ImportReader
+//      (storage/transfer/import.h): it parses a ByteSource, and gives each sample to the Importer,
+//      which batches and stores them. text/ has a LineReader and a SeriesCache for text formats.
+//   2. A row in FormatTable() below, such as
+//        {.name = "graphite", .extensions = {".graphite"}, .read = ImportGraphite}
+//   3. Tests and a fuzz target, a section in docs/import-export.md, and its name in the help of
+//      the --format flag (src/cli).
+//
+// The import route has already undone gzip or zstd. To export the format too, set `write` to a
+// storage::ExportWriter, and give it a content type.
+
 #include "formats/format_table.h"
 
 #include <absl/strings/match.h>

@@ -1,6 +1,7 @@
 #pragma once
 
-// The formats of import and export, for the routes and the commands alike.
+// The formats of import and export, for both routes and commands. format_table.cc says how to add
+// one.
 
 #include <string_view>
 #include <vector>
@@ -11,16 +12,16 @@
 namespace millrace::formats {
 
 struct DataFormat {
-  std::string_view name;                        // As the parameter and the flag "format" have it.
-  std::vector<std::string_view> content_types;  // An export has the first.
+  std::string_view name;                        // The value of `format` and --format.
+  std::vector<std::string_view> content_types;  // An export is sent as the first.
   std::vector<std::string_view> extensions;     // With the dot.
-  std::vector<std::string_view> magic;          // What its data may start with.
-  std::string_view place = "line";              // What a refusal's number counts.
+  std::vector<std::string_view> magic;          // Bytes that its data may start with.
+  std::string_view place = "line";              // What an error's position counts.
   storage::ImportReader read = nullptr;
   storage::ExportWriter write = nullptr;  // Null if it is only imported.
 };
 
-// The errors list the names that there are. An export without a name has the table's first format.
+// An error lists the known names. An empty name gives the first format of the table.
 absl::StatusOr<const DataFormat*> FindImportFormat(std::string_view name);
 absl::StatusOr<const DataFormat*> FindExportFormat(std::string_view name);
 
@@ -29,7 +30,7 @@ const DataFormat* FormatOfContentType(std::string_view content_type);
 const DataFormat* FormatOfPath(std::string_view path);
 
 inline constexpr size_t kMaxMagicBytes = 8;
-// The format with that magic, else the one that tells text formats apart.
+// The format whose magic `start` begins with. Otherwise "text", which detects the text formats.
 const DataFormat& FormatOfContent(std::string_view start);
 
 }  // namespace millrace::formats

@@ -34,7 +34,7 @@ class TrickleSource final : public ByteSource {
   size_t reads_ = 0;
 };
 
-// What an import gave. It takes floats at any time.
+// Records what an import wrote. It accepts floats at any time.
 struct TextImport final : storage::Appender {
   TextImport(storage::ImportReader read, std::string_view text,
              const storage::ImportOptions& options = {}) {
@@ -68,7 +68,7 @@ struct TextImport final : storage::Appender {
     done({.floats = rows.size(), .exemplars = rows.exemplars.size()});
   }
 
-  // The samples, then the refusals, then the error.
+  // The samples, then the rejections, then the error.
   std::string Outcome() const {
     std::string text;
     for (const auto& [labels, series] : store.contents) {
@@ -87,7 +87,7 @@ struct TextImport final : storage::Appender {
 
 struct TextCase {
   std::string text;
-  std::string outcome;  // All of it if it ends in "; ", else a part.
+  std::string outcome;  // Matched in full if it ends in "; ", else as a substring.
   storage::ImportOptions options = {.metric = "m"};
 };
 

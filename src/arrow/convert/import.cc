@@ -79,8 +79,8 @@ class ArrowImport {
     return absl::OkStatus();
   }
 
-  // Adds rows a column at a time, and returns how many. Only the first may bring new labels, which
-  // can be long, so the batch hardly outgrows its bounds.
+  // Adds rows one column at a time, and returns how many. Only the first row may add a series,
+  // whose labels can be long, so the importer's batch exceeds its limit by little.
   size_t AddSomeFloats(const SampleReader& samples, size_t first,
                        std::span<const uint32_t> series) {
     NumberOf(series.front());

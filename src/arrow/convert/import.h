@@ -4,7 +4,7 @@
 
 namespace millrace::arrow {
 
-// An ImportReader for Arrow IPC, as a stream or as a file. A place is a row, over all batches.
+// An ImportReader for Arrow IPC, as a stream or a file. Errors count rows across all batches.
 absl::Status ReadArrow(ByteSource& in, const storage::ImportOptions& options,
                        storage::Importer& importer);
 

@@ -13,8 +13,8 @@ namespace millrace::arrow {
 using MetricFileWriter =
     absl::FunctionRef<absl::Status(const std::string& file_name, const storage::ExportJob& job)>;
 
-// Splits an Arrow export by metric. A metric's series need not be adjacent in it, so it first waits
-// in a nameless file in `spool_dir`.
+// Splits an Arrow export by metric. A metric's series need not be adjacent in it, so it is first
+// copied to an unlinked temporary file in `spool_dir`.
 absl::Status SplitByMetric(ByteSource& in, std::string_view spool_dir, MetricFileWriter write);
 
 }  // namespace millrace::arrow

@@ -10,7 +10,7 @@
 namespace millrace::arrow {
 namespace {
 
-// A table takes rows times columns, so a request must not be able to raise both freely.
+// A table's memory is rows times columns, so the number of columns is limited.
 constexpr size_t kMaxMetricLabels = 1024;
 
 }  // namespace

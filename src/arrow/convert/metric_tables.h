@@ -13,15 +13,16 @@
 
 namespace millrace::arrow {
 
-// Deals series out to a table for each metric. It keeps the builders' memory from one request to
-// the next, for the metrics that go on.
+// Distributes series to one table per metric. Between requests it keeps the builders of the metrics
+// that are still being written, to reuse their memory.
 class MetricTables {
  public:
   // Returns the builder that takes the series' rows, or InvalidArgument with the rule that the
   // labels break. Blanks the metric's name in `labels`.
   absl::StatusOr<TableBuilder*> StartSeries(std::span<LabelView> labels);
 
-  // Adds the batch's samples, and to its refusals. An error means that the request is broken.
+  // Adds the batch's samples, and records invalid series in its rejections. An error means that the
+  // request is malformed.
   absl::Status Add(storage::WriteBatch& batch);
 
   // What was added since Clear(), sorted by metric.

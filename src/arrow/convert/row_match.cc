@@ -35,7 +35,8 @@ size_t MatchingBits(const char* bits, size_t a, size_t b, size_t limit) {
   return at;
 }
 
-// Rows are equal as far as their joined text is, and their ends keep one distance.
+// Rows are equal as long as their concatenated text is equal and their offsets differ by a
+// constant.
 template <typename Offset>
 size_t MatchingUtf8(const ArrayView& array, size_t earlier, size_t row, size_t limit) {
   const char* const a = array.Address(earlier, sizeof(Offset));

@@ -20,7 +20,7 @@ class SampleReader {
 
   SampleReader(const TableLayout& layout, const ArrayView& batch);
 
-  // Whether every row is a float, so that no row need be asked.
+  // Whether every row is a float, so that KindAt() need not be called.
   bool all_floats() const { return all_floats_; }
   bool has_start_times() const { return start_times_ != nullptr; }
   RowKind KindAt(size_t row) const { return all_floats_ ? RowKind::kFloat : Classify(row); }

@@ -77,7 +77,7 @@ absl::Status SeriesGrouper::ReadDictionaryCodes(Column& column, size_t first, Co
   const uint64_t highest = std::numeric_limits<Index>::max() >> int{is_signed};
   const std::span<ValueCode> known = column.dictionary_codes;
   size_t i = 0;
-  // Through locals, since a stored code might alias any member, which would be loaded again.
+  // Uses locals: a store of a code might alias any member, which would force a reload.
   if (const char* const indices = array.Address(first, sizeof(Index)); array.validity == nullptr) {
     const uint64_t end = std::min<uint64_t>(known.size(), highest);
     for (; i < codes.rows; ++i) {
@@ -122,7 +122,7 @@ inline absl::Status SeriesGrouper::ReadCodes(Column& column, size_t first, Value
     default:
       break;
   }
-  // Where rows come in no order, the comparison with the row before would only be mispredicted.
+  // If rows come in no order, comparing with the previous row would only mispredict branches.
   const bool may_repeat = codes.rows < kMaxBlockRows;
   for (size_t i = 0; i < codes.rows; ++i) {
     const std::string_view text = CellText(layout.type, *column.array, first + i, scratch_);
@@ -149,7 +149,7 @@ absl::Status SeriesGrouper::Resolve(size_t first, uint32_t previous, std::span<u
     return hash(
         {reinterpret_cast<const char*>(block_keys + row * width), width * sizeof(ValueCode)});
   };
-  // Rows in no order are hashed in a loop of their own, so that no probe waits for its hash.
+  // Unordered rows are hashed in a separate loop, so that no probe has to wait for its hash.
   const bool may_repeat = series.size() < kMaxBlockRows;
   for (size_t row = 0; !may_repeat && row < series.size(); ++row) series[row] = hash_of(row);
   uint32_t added = size();
@@ -174,7 +174,8 @@ absl::Status SeriesGrouper::Resolve(size_t first, uint32_t previous, std::span<u
 }
 
 size_t SeriesGrouper::RepeatedRows(size_t earlier, size_t row, size_t limit) {
-  // A window bounds the work on a column that matches far beyond where another does not.
+  // Comparing a window at a time limits the wasted work when one column matches far beyond the row
+  // where another differs.
   constexpr size_t kFirstWindow = 128;
   constexpr size_t kMaxWindow = 8192;
   size_t repeated = 0;
@@ -198,7 +199,7 @@ absl::Status SeriesGrouper::Group(const ArrayView& batch, size_t first,
                                   std::span<uint32_t> series) {
   Bind(batch);
   const uint64_t rows_before = std::exchange(rows_seen_, rows_seen_ + series.size());
-  // The longer no rows repeat, the more are resolved before the next look.
+  // The longer no rows repeat, the more rows are looked up before the next search for a repeat.
   size_t block_rows = kMinBlockRows;
   for (size_t at = 0; at < series.size();) {
     const std::span<uint32_t> block = series.subspan(at, std::min(block_rows, series.size() - at));
@@ -207,7 +208,7 @@ absl::Status SeriesGrouper::Group(const ArrayView& batch, size_t first,
     for (const uint32_t one : block) seen = std::exchange(last_seen_[one], rows_before + ++at);
     size_t repeated = 0;
     if (seen > rows_before) {
-      const size_t earlier = seen - rows_before;  // The row after one with the last row's series.
+      const size_t earlier = seen - rows_before;  // Follows an earlier row of the last series.
       repeated = RepeatedRows(first + earlier, first + at, series.size() - at);
       RepeatSeries(series.data() + at, at - earlier, repeated);
     }
@@ -236,7 +237,8 @@ void SeriesGrouper::ReadLabels(uint32_t series, std::vector<LabelView>& out) con
 absl::Status SeriesGrouper::CheckLabels(std::span<const uint32_t> series) const {
   for (size_t i = 0; i < columns_.size(); ++i) {
     const Column& column = columns_[i];
-    // Valid text that is cut only at the start of a character is valid in each piece.
+    // The values are stored end to end. If all of that is valid UTF-8, and no value starts inside a
+    // character, then each value is valid.
     bool valid = IsValidUtf8(column.values.text());
     for (ValueCode code = 1; code <= column.values.size(); ++code) {
       valid &= (column.values[code][0] & 0xc0) != 0x80;

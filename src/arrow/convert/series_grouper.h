@@ -1,5 +1,19 @@
 #pragma once
 
+// Finds the series of each row of a table. Every distinct label value gets a small integer code, so
+// a series is a tuple of codes, which is looked up in a hash table.
+//
+// Most rows skip that lookup, because tables repeat: a series' rows are adjacent, or each scrape
+// lists the same series in the same order.
+//
+//   row        0  1  2  3  4  5
+//   instance   a  b  c  a  b  c
+//   series     0  1  2  0  1  2
+//
+// Row 3 turns out to have the series of row 0. So the rows from 4 on are compared with those from 1
+// on, one column buffer at a time (row_match.h). As far as they match, their series are copied
+// without hashing.
+
 #include <cstdint>
 #include <span>
 #include <string>
@@ -12,12 +26,8 @@
 
 namespace millrace::arrow {
 
-// Finds the series of each row, over any number of batches of one schema. Series are numbered from
-// zero as they come. It keeps a copy of each distinct label value, and nothing of a batch.
-//
-// Tables repeat themselves: a series' rows are adjacent, or each scrape lists the same series in
-// the same order. So once a row's series is one that an earlier row had, the rows after the two
-// are compared a column at a time, and as far as they match, their series are known unhashed.
+// Works over any number of batches of one schema, and numbers series from zero in order of
+// appearance. It copies each distinct label value, and keeps no reference to a batch.
 class SeriesGrouper {
  public:
   // `layout` must outlive the grouper.
@@ -50,12 +60,12 @@ class SeriesGrouper {
     const LabelColumn* layout;
     ValueTable values;
     ValueCode when_absent = kAbsentValue;
-    const ArrayView* array = nullptr;    // Of the batch at hand.
-    Buffer<ValueCode> dictionary_codes;  // Filled in as indices are met.
+    const ArrayView* array = nullptr;    // In the current batch.
+    Buffer<ValueCode> dictionary_codes;  // Filled in when an index is first seen.
     uint64_t dictionary_version = 0;
   };
 
-  // One column's places in the keys of consecutive rows.
+  // A strided view of one column's codes in the keys of consecutive rows.
   struct Codes {
     ValueCode* first;
     size_t stride;
@@ -75,7 +85,7 @@ class SeriesGrouper {
 
   KeyedHash hash_;
   std::vector<Column> columns_;
-  std::vector<const Column*> compare_order_;  // Those that ended a match of late come first.
+  std::vector<const Column*> compare_order_;  // The column that last ended a match is first.
   Buffer<ValueCode> keys_;                    // A code for each series and column.
   Buffer<ValueCode> block_keys_;              // The same for the rows being resolved.
   HashIndex index_;

@@ -1,3 +1,7 @@
+// A counting sort of rows by series. Count() finds each row's series and counts the rows of each,
+// LayOut() gives each series an extent in one pair of columns, and Scatter() copies the samples
+// there. Rows of the series a, b, a, b end up as a, a, b, b.
+
 #include "arrow/convert/series_table.h"
 
 #include <algorithm>
@@ -78,7 +82,7 @@ absl::StatusOr<std::unique_ptr<SeriesTable>> SeriesTable::Build(TableLayout layo
   return table;
 }
 
-// Leaves each series' rows in the end of its extent, and marks the rows to skip.
+// Counts each series' rows in the `end` of its extent, and marks the rows to skip.
 absl::Status SeriesTable::Count(const ArrayView& batch, std::span<uint32_t> series) {
   MR_TRY(grouper_.Group(batch, 0, series));
   extents_.resize(grouper_.size());

@@ -22,7 +22,7 @@ struct PlainRow {
   TextCells labels;
 };
 
-// Series come in runs, in turns, or in no order, as in real tables.
+// A series' rows are adjacent, interleaved or shuffled, as in real tables.
 std::vector<PlainRow> RandomRows(std::mt19937_64& random) {
   const TextCells pool = {std::nullopt,
                           "",
@@ -54,7 +54,7 @@ std::vector<PlainRow> RandomRows(std::mt19937_64& random) {
   return rows;
 }
 
-// The plain converter: a label vector for each row, grouped in an ordered map.
+// The reference converter: a label vector for each row, grouped in an ordered map.
 void AddRowByRow(std::span<const PlainRow> rows, storage::StoreContents& contents,
                  size_t& skipped) {
   for (const PlainRow& row : rows) {
@@ -72,7 +72,7 @@ void AddRowByRow(std::span<const PlainRow> rows, storage::StoreContents& content
   }
 }
 
-// The dictionary has each value twice, and is in an order of its own. A null is in either place.
+// The dictionary has each value twice, in its own order. A null is in the indices or the values.
 CColumn RandomDictionary(const std::string& name, char index_format, const std::string& format,
                          const TextCells& cells, std::mt19937_64& random) {
   const std::set<std::optional<std::string>> distinct(cells.begin(), cells.end());

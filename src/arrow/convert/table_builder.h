@@ -10,9 +10,9 @@
 
 namespace millrace::arrow {
 
-// Builds record batches from series: `timestamp`, `value`, then `start_timestamp` and `histogram`
-// if any sample needs them, then a dictionary column for each label, by name. A series costs its
-// labels once; its rows cost nothing for them until the batch is described.
+// Builds record batches from series. The columns are `timestamp` and `value`, then
+// `start_timestamp` and `histogram` if any sample needs them, then one dictionary column per label,
+// sorted by name. Labels are stored once per series, and are expanded to rows only by Describe().
 class TableBuilder {
  public:
   // The columns beside times, values and labels.
@@ -37,7 +37,7 @@ class TableBuilder {
   void AddHistogram(Timestamp time, const Histogram& histogram, Timestamp start = kNoStartTime);
   void Add(const storage::SampleBatchView& samples);
 
-  // Makes columns that no row has needed yet.
+  // Adds these columns even if no row has needed them yet.
   void Include(Extras extras);
   Extras extras() const { return extras_; }
   size_t rows() const { return times_.size(); }
@@ -45,8 +45,8 @@ class TableBuilder {
   size_t dictionary_bytes() const;
   size_t histogram_bytes() const { return histograms_.bytes(); }
 
-  // Makes schema() and batch() show what was added. They are valid until the next change. Columns
-  // that are all null share one buffer.
+  // Updates schema() and batch() to show what was added. They are valid until the next change.
+  // Columns that are all null share one buffer.
   void Describe();
   const ArrowField& schema() const { return schema_; }
   const ArrayView& batch() const { return batch_; }

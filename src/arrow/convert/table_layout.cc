@@ -33,7 +33,7 @@ absl::StatusOr<SampleColumn> TimeColumnAt(const ArrowField& schema, size_t posit
   return column;
 }
 
-// Each unit has the numbers of the years from 1973 on. Smaller ones are taken as milliseconds.
+// Picks the unit in which the number is a time from 1973 on. Smaller numbers are milliseconds.
 int ScaleOfEpochNumber(int64_t number) {
   if (number < 100'000'000) return 3;
   if (number < 100'000'000'000) return 0;

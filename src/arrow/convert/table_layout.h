@@ -37,25 +37,24 @@ struct SampleColumn {
 };
 
 struct TableLayout {
-  // Returns InvalidArgument that names the column that is missing or cannot serve, and its type.
+  // Returns InvalidArgument if a column is missing or has an unusable type, and names the column.
   static absl::StatusOr<TableLayout> Of(const ArrowField& schema,
                                         const storage::ImportOptions& options);
 
-  // Tells the unit of integer times by their size, unless the options gave it. Call it for each
-  // batch, before its samples are read. Times of unlike sizes are InvalidArgument. If it is never
-  // called, they are milliseconds.
+  // Infers the unit of integer times from their magnitude, unless the options gave it. Call it for
+  // each batch before reading its samples. Times that imply different units are InvalidArgument. If
+  // it is never called, the unit is milliseconds.
   absl::Status InferTimeUnit(const ArrayView& batch);
 
   SampleColumn time;
   bool infers_time_unit = false;
-  std::optional<int64_t>
-      first_nonzero_time;  // The first that was not zero, where the unit is open.
+  std::optional<int64_t> first_nonzero_time;  // The time that the unit was inferred from.
   SampleColumn value;
   std::optional<SampleColumn> start_time;
   std::optional<size_t> histogram_position;
   HistogramColumnReader histogram;
   std::vector<LabelColumn> labels;  // Sorted by name. One is __name__.
-  std::string metric;               // For the rows that name none.
+  std::string metric;               // For rows without a metric name.
   bool has_metric_column = false;
 };
 

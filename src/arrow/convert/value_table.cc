@@ -7,7 +7,7 @@
 namespace millrace::arrow {
 
 void HashIndex::Grow() {
-  // Small tables grow in long steps, since rehashing costs more than their memory.
+  // Small tables grow fourfold, since rehashing costs more than their memory.
   const bool is_small = slots_.size() < (1 << 16);
   Buffer<Slot> grown;
   grown.assign(std::max<size_t>(slots_.size() * (is_small ? 4 : 2), 64), {});
@@ -19,7 +19,7 @@ void HashIndex::Grow() {
     grown[at] = slot;
   }
   slots_.swap(grown);
-  // They also stay emptier, since each further probe is a mispredicted branch.
+  // Small tables also have a lower load factor, since each extra probe is a mispredicted branch.
   max_items_ = slots_.size() / (is_small ? 4 : 2);
 }
 
@@ -38,7 +38,7 @@ std::vector<uint32_t> ValueTable::Ranks() const {
   for (ValueCode code = 2; code <= size(); ++code) {
     shared = {shared.begin(), std::ranges::mismatch(shared, (*this)[code]).in1};
   }
-  // The eight bytes after what all values share settle most comparisons.
+  // The eight bytes after the common prefix decide most comparisons.
   struct Entry {
     uint64_t head;
     ValueCode code;

@@ -11,7 +11,8 @@ namespace millrace::arrow {
 // Finds items by hash. Its owner keeps the items, numbered from 1, and compares them in full.
 class HashIndex {
  public:
-  // Returns the item with this hash for which same(item) holds. If there is none, `added` is it.
+  // Returns the item with this hash for which same(item) is true. If there is none, inserts and
+  // returns `added`.
   template <typename Same>
   [[gnu::always_inline]] uint32_t FindOrAdd(uint32_t hash, uint32_t added, Same same) {
     if (added > max_items_) [[unlikely]]
@@ -58,7 +59,7 @@ class HashIndex {
   return same_at(uint64_t{}, size - 8);
 }
 
-// The bits of each hash that count. With none, every hash collides, which must change no result.
+// A mask for each hash. Tests use kNone to make all hashes collide, which must change no result.
 enum class HashBits : uint32_t { kNone = 0, kAll = UINT32_MAX };
 
 // A hash for short texts that is cheap enough to inline. Its key differs between runs.

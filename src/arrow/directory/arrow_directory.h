@@ -8,7 +8,7 @@
 
 namespace millrace::arrow {
 
-// The Arrow files in and below one folder, mapped and read in place. Thread-safe.
+// Serves the Arrow files in and below one directory, mapped and read in place. Thread-safe.
 class ArrowDirectory {
  public:
   // Reads only each file's schema; a file is indexed when a selection first needs it. An error
@@ -20,8 +20,8 @@ class ArrowDirectory {
 
   size_t file_count() const { return files_.size(); }
 
-  // The files' series beside those of `stored`, whose sample wins where both have one. The folder
-  // and `stored` must outlive the result and its lists.
+  // Merges the files' series with those of `stored`, whose sample wins where both have one. This
+  // directory and `stored` must outlive the result and its series sets.
   std::unique_ptr<storage::Queryable> Beside(const storage::Queryable& stored) const;
 
  private:

@@ -46,7 +46,7 @@ void OnBusError(int number, siginfo_t* info, void* /*context*/) {
   const int saved_errno = errno;
   const bool is_fault = info->si_code > 0;
   if (!is_fault || !ZeroGuardedMapping(info->si_addr)) {
-    // A fault comes again by itself when the handler returns.
+    // A real fault is raised again when the handler returns, and then goes to the earlier handler.
     sigaction(number, &earlier_bus_action, nullptr);
     if (!is_fault) raise(number);
   }

@@ -4,12 +4,12 @@
 
 namespace millrace::arrow {
 
-// Keeps a mapped file from ending the process. To touch a page that its file has lost, or that the
-// disk cannot give, raises SIGBUS. While the guard lives, the whole mapping then turns into zeros,
-// and the reader finds out afterwards. Thread-safe.
+// Keeps a mapped file from crashing the process. Reading a page that was truncated away, or that
+// has an I/O error, raises SIGBUS. While the guard lives, the handler replaces the whole mapping
+// with zeros, and the reader checks has_faulted() afterwards. Thread-safe.
 class FaultGuard {
  public:
-  // The guard must end before the mapping does.
+  // Destroy the guard before unmapping.
   explicit FaultGuard(std::string_view mapping);
   FaultGuard(const FaultGuard&) = delete;
   ~FaultGuard();

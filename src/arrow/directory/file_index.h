@@ -16,12 +16,13 @@ namespace millrace::arrow {
 // Whether the metric's name passes the matchers that test it.
 bool MayMatchMetric(std::span<const Matcher> selector, std::string_view metric);
 
-// Says which rows of an Arrow file belong to each series, so that samples are read in place.
-// Immutable, and so thread-safe. It borrows the file's bytes.
+// Records which rows of an Arrow file belong to each series, so that samples are read in place.
+// Immutable, and so thread-safe. The file must outlive it.
 class ArrowFileIndex {
  public:
-  // Rows of one batch at one distance from each other, all floats or all histograms. One run covers
-  // a series whose rows are adjacent, and also one that comes in turn with the others.
+  // Evenly spaced rows of one batch, all floats or all histograms. Adjacent rows have a stride of
+  // 1. In a table that lists the series a, b, c for each scrape, b is one run with first 1 and
+  // stride 3.
   struct Run {
     uint32_t batch;
     uint32_t first;
@@ -39,7 +40,7 @@ class ArrowFileIndex {
       : file_(file), layout_(std::move(layout)), grouper_(layout_) {}
   ArrowFileIndex(const ArrowFileIndex&) = delete;
 
-  // The index must outlive the list.
+  // The index must outlive the result.
   std::unique_ptr<storage::SeriesSet> Select(std::span<const Matcher> selector,
                                              TimeRange range) const;
   // Sorted.
@@ -54,7 +55,7 @@ class ArrowFileIndex {
   void ReadLabels(uint32_t series, std::vector<LabelView>& out) const {
     grouper_.ReadLabels(series, out);
   }
-  // At strictly rising times.
+  // In strictly increasing time order.
   std::span<const Run> runs(uint32_t series) const { return series_[series].runs; }
   const SampleReader& samples(const Run& run) const { return batches_[run.batch]->samples; }
 

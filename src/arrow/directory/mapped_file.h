@@ -12,14 +12,14 @@
 
 namespace millrace::arrow {
 
-// A file's bytes, mapped for reading. They cost no memory that the kernel cannot take back.
+// A file mapped for reading. The kernel can reclaim its pages at any time.
 class MappedFile {
  public:
-  // Others may change this file at any moment. Reading bytes() stays safe, but what was read counts
-  // only if CheckUnchanged() passes afterwards.
+  // Another process may change the file at any moment. Reading bytes() stays safe, but the data is
+  // valid only if CheckUnchanged() passes afterwards.
   static absl::StatusOr<std::unique_ptr<MappedFile>> Open(const std::string& path);
-  // Copies `start`, and then `in` up to its end or a total of `limit` bytes, to a nameless file in
-  // `dir`, or in the system's temporary folder if that is empty.
+  // Copies `start`, and then `in` up to its end or a total of `limit` bytes, to an unlinked file in
+  // `dir`. An empty `dir` means the system's temporary directory.
   static absl::StatusOr<std::unique_ptr<MappedFile>> Spool(std::string_view start, ByteSource& in,
                                                            uint64_t limit, std::string_view dir);
 

@@ -25,8 +25,9 @@ struct ArrowTextView {
   uint32_t offset;
 };
 
-// Borrows the buffers of one Arrow array, which need not be aligned. Its offsets are known to lie
-// inside them. Dictionary indices are not: whoever uses one checks it. A record batch is a struct.
+// Borrows the buffers of one Arrow array, which need not be aligned. Its offsets have been checked
+// against them. Dictionary indices have not, so check each before use. A record batch is an array
+// of the struct type.
 struct ArrayView {
   size_t length = 0;
   size_t offset = 0;               // The rows of each buffer that come before row 0.

@@ -132,7 +132,7 @@ class IpcBodyDecoder {
         continue;
       }
       if (array.IsValid(row)) return BrokenIpc("a view lies outside its buffer");
-      // The row may not stay null.
+      // The file may change so that this row is no longer null, so make its view empty.
       if (bodies_ == IpcBodies::kMayChange)
         Store(batch_.text_offsets.back().data() + row * sizeof(view), uint32_t{0});
     }

@@ -9,19 +9,19 @@
 
 namespace millrace::arrow {
 
-// What one batch's compressed buffers may expand to, and what all dictionaries may hold.
+// The limit on one batch's decompressed buffers, and on all dictionaries together.
 inline constexpr size_t kMaxIpcDecodedBytes = 512 << 20;
 
 struct IpcBatch {
   ArrayView array;  // Borrows from the message's body and from the buffers below.
   std::vector<ByteBuffer> decompressed;
-  std::vector<ByteBuffer> text_offsets;  // With views. Only label columns need these.
+  std::vector<ByteBuffer> text_offsets;  // Also Utf8View views. Only labels need these.
   std::vector<ByteBuffer> list_offsets;
   MemoryReservation reservation = MemoryReservation();  // For `decompressed`.
 };
 
-// Offsets that another process may change are copied before they are checked. Whatever else changes
-// in a body can give wrong values, but no wrong address.
+// With kMayChange, another process may write to the body, so offsets are copied before they are
+// checked. Any other change can give wrong values, but no out-of-bounds read.
 enum class IpcBodies { kStable, kMayChange };
 
 // Finds the columns of `schema` in `body`, and checks every length and offset. A dictionary column

@@ -34,12 +34,12 @@ class IpcStreamMessages : public IpcMessages {
   }
 
  private:
-  // The next `size` bytes, or fewer at the end. The next call may end their life.
+  // The next `size` bytes, or fewer at the end. Valid until the next call.
   virtual absl::StatusOr<std::string_view> Take(uint64_t size) = 0;
 
   static absl::Status CutShort() { return BrokenIpc("the data ends inside a message"); }
 
-  // Two streams in a row would otherwise lose the second without a word.
+  // Without this check, the second of two concatenated streams would be dropped silently.
   absl::StatusOr<MaybeFramed> End() {
     MR_ASSIGN(const std::string_view more, Take(1));
     if (!more.empty()) return BrokenIpc("there is data after the end of the stream");

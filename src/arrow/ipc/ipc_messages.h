@@ -1,6 +1,10 @@
 #pragma once
 
-// Cuts Arrow IPC, in the form of a stream or of a file, into messages.
+// Splits Arrow IPC into messages. Each is FlatBuffers metadata (ipc_metadata.h), followed by a body
+// with the column buffers (ipc_body.h).
+//
+//   stream   schema, dictionary..., batch..., end marker
+//   file     "ARROW1", messages, a footer with their offsets, "ARROW1"
 
 #include <memory>
 #include <optional>
@@ -20,8 +24,8 @@ class IpcMessages {
 
   // Bodies lie in `bytes`, which must outlive them.
   static absl::StatusOr<std::unique_ptr<IpcMessages>> InPlace(std::string_view bytes);
-  // A body is valid until the next call of Next(). Memory is bounded: a large body waits in a file
-  // in `spool_dir`, and so does all of the file form, which only its footer explains.
+  // A body is valid until the next call of Next(). To bound memory, a large body is spooled to a
+  // file in `spool_dir`. So is all input in the file format, since its footer must be read first.
   static absl::StatusOr<std::unique_ptr<IpcMessages>> From(ByteSource& in,
                                                            std::string_view spool_dir);
 

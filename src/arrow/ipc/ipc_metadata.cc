@@ -12,7 +12,8 @@ using flatbuffers::Offset;
 
 constexpr size_t kMaxNameBytes = 16 << 20;
 
-// FlatBuffers reads in place, so it gets an aligned copy, which nobody else can change either.
+// FlatBuffers reads in place, so it gets a copy that is aligned and that no other process can
+// change.
 template <typename Root>
 absl::StatusOr<const Root*> VerifiedRoot(std::string_view bytes, ByteBuffer& copy) {
   if (bytes.size() < 8 || bytes.size() > kMaxIpcMetadataBytes)

@@ -8,8 +8,8 @@ namespace millrace::arrow {
 
 enum class IpcForm { kStream, kFile };
 
-// Writes batches that a TableBuilder made as Arrow IPC. Each dictionary is written once, which is
-// the one way that every reader takes. Columns that share a buffer share it in the output too.
+// Writes a TableBuilder's batches as Arrow IPC. Each dictionary is written once, since not every
+// reader accepts deltas or replacements. Columns that share a buffer share it in the output too.
 class IpcWriter {
  public:
   // `out` must outlive the writer.

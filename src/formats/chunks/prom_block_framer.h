@@ -20,17 +20,17 @@ class PromBlockFramer {
   struct Piece {
     std::string_view frames;  // Valid until the next call.
     uint64_t samples = 0;
-    PromBlockPosition next;  // Where a new framer would go on.
+    PromBlockPosition next;  // Where a new framer would resume.
     bool is_last = false;
-    // A chunk that cannot be read is passed over. An index that cannot ends the block.
+    // An unreadable chunk is skipped. An unreadable index ends the block.
     uint64_t unreadable_chunks = 0;
-    absl::Status damage;  // The first of either.
+    absl::Status damage;  // The first error of either kind.
   };
 
   // `reader` must outlive the framer.
   PromBlockFramer(PromBlockReader& reader, Relabeler relabeler, PromBlockPosition start);
 
-  // A piece ends with the chunk that takes it to `samples`, or to a few megabytes.
+  // Returns the next request body. It ends once it has `samples` samples or a few megabytes.
   Piece Next(uint64_t samples);
 
  private:

@@ -16,19 +16,19 @@ inline constexpr std::string_view kPromFramesType =
 
 // Writers split a series at about this size, and readers join it again.
 inline constexpr size_t kPromFrameBytes = 1 << 20;
-// A command sends about this much in one request.
+// A command sends about this much in one request, which is called a piece.
 inline constexpr size_t kPromPieceBytes = 4 << 20;
 
 inline storage::SampleBatchView AsBatch(const codec::PromSamplesView& samples) {
   return {samples.times, samples.values, samples.histograms, samples.start_times};
 }
 
-// A chunk as a stream has it. The views are valid while it is visited.
+// One chunk of a stream. The views are valid during the visit.
 struct FramedChunk {
-  uint64_t frame;  // Counted from one, as is the entry of its series.
+  uint64_t frame;  // Counted from one. So is `entry`, the series entry.
   uint64_t entry;
   LabelsView labels;
-  codec::PromChunkView chunk;  // Its range is only what the stream says.
+  codec::PromChunkView chunk;  // Its range is as the stream claims, and is not verified.
 };
 
 // Reads `in` to its end, and decodes no chunk. Returns InvalidArgument for a broken frame.

@@ -13,14 +13,14 @@ namespace millrace::formats {
 // it came, unless it reaches past the range that was asked for.
 class ReadReplyFramer {
  public:
-  // What a reply of samples may expand to. It is the one form that must be held whole.
+  // The limit on a decompressed reply of the samples type, the only type that is held in memory.
   static constexpr size_t kMaxSamplesReplyBytes = 128 << 20;
 
   // `frames` hold at least one sample. An error ends the reading with that error.
   using Emit = absl::FunctionRef<absl::Status(std::string_view frames, uint64_t samples)>;
 
-  // A piece ends with the chunk that takes it to `piece_samples`, or to a few megabytes.
-  // `joins`, if given, sees each series first. It and what `emit` refers to must outlive the
+  // A piece is one request body. It ends once it has `piece_samples` samples or a few megabytes.
+  // `joins`, if given, checks each series first. It and what `emit` refers to must outlive the
   // framer.
   ReadReplyFramer(const Relabeling& relabeling, TimeRange range, uint64_t piece_samples, Emit emit,
                   JoinCheck* joins = nullptr)
@@ -55,7 +55,7 @@ class ReadReplyFramer {
   uint64_t entry_ = 0;
   std::vector<LabelView> labels_;
   Histogram histogram_;
-  uint64_t samples_ = 0;  // Of the open piece.
+  uint64_t samples_ = 0;  // In the current piece.
   uint64_t invalid_ = 0;
   std::string invalid_cause_;
 };

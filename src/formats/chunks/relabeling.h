@@ -37,7 +37,7 @@ class Relabeler {
   bool adds_labels() const { return !relabeling_.added.empty() || !external_.empty(); }
   // If added labels make two series equal, this is true of at least one of them.
   bool MayJoin(LabelsView stored) const;
-  // What sets the series apart before labels are added: all that is not dropped.
+  // The series' identity before labels are added: all of its labels that are not dropped.
   std::string Origin(LabelsView stored) const;
 
  private:
@@ -47,8 +47,9 @@ class Relabeler {
   std::vector<LabelView> with_external_;
 };
 
-// Finds series that added labels would make one, as cluster=eu does `up` and up{cluster="eu"}. A
-// join by a dropped label is what the user asked for, and passes.
+// Detects series that would merge when labels are added. For example, adding cluster=eu merges `up`
+// with up{cluster="eu"}. A merge caused by dropping a label is what the user asked for, and is
+// allowed.
 class JoinCheck {
  public:
   // Both return FailedPrecondition if another series that was remembered gets the same labels.
@@ -65,7 +66,7 @@ class JoinCheck {
  private:
   absl::Status Visit(Relabeler& relabeler, LabelsView stored, bool remember);
 
-  // Fingerprints: of the origin, by that of the resulting labels.
+  // From the fingerprint of the resulting labels to that of the Origin().
   absl::flat_hash_map<std::pair<uint64_t, uint64_t>, uint64_t> origins_;
   std::vector<LabelView> labels_;
   bool has_found_join_ = false;

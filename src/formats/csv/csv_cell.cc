@@ -21,7 +21,7 @@ bool TakePrefix(std::string_view& text, std::string_view prefix) {
   return true;
 }
 
-// Also as accountants write it: (5) and 5-.
+// Also accepts the accounting forms (5) and 5-.
 bool TakeMinus(std::string_view& text) {
   if (TakePrefix(text, "-") || TakePrefix(text, "−")) return true;
   const bool is_after = text.ends_with('-') || (text.ends_with(')') && TakePrefix(text, "("));
@@ -36,7 +36,7 @@ size_t MoveDigits(std::string_view& from, std::string& to) {
   return count;
 }
 
-// The other mark, a space of any width, or an apostrophe.
+// A thousands separator: whichever of . and , is not `mark`, any kind of space, or an apostrophe.
 bool TakeGroupSeparator(std::string_view& text, char mark) {
   for (const char* separator :
        {mark == '.' ? "," : ".", " ", "\u00a0", "\u202f", "\u2009", "'", "’"}) {

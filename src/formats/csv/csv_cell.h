@@ -1,7 +1,8 @@
 #pragma once
 
-// Values and times as people and spreadsheets write them. A parser serves one column, and learns
-// the column's habits from the cells that can be read in only one way.
+// Parses values and times as people and spreadsheets write them. Each parser serves one column, and
+// infers its format from the unambiguous cells. For example, 1,234 is ambiguous until a cell such
+// as 0,5 shows that the comma is the decimal mark.
 
 #include <cstdint>
 #include <optional>
@@ -18,7 +19,7 @@ enum class CellParseResult { kRead, kInvalid, kAmbiguous };
 // Whether the cell is empty, or is a word such as NULL or N/A.
 bool IsMissingCell(std::string_view cell);
 
-// Takes either decimal mark, and digits in groups.
+// Accepts a decimal point or comma, and thousands separators.
 class ValueCellParser {
  public:
   // With `presume_point`, a point is decimal unless the column shows a decimal comma.

@@ -18,8 +18,8 @@ struct CsvHeader {
   size_t value_column = 0;
 };
 
-// Finds the first line of `text` that, under one of the usual delimiters, names a time and a value
-// column. Otherwise returns InvalidArgument with what the most likely line lacks.
+// Finds the first line of `text` that names a time and a value column, trying each usual delimiter.
+// Otherwise returns InvalidArgument, which says what the most likely line lacks.
 absl::StatusOr<CsvHeader> FindCsvHeader(std::string_view text,
                                         const storage::ImportOptions& options);
 

@@ -1,3 +1,17 @@
+// Imports CSV with one sample per row. One column has the time, one has the value, and every other
+// is a label:
+//
+//   __name__;room;timestamp;value
+//   temperature;hall;03/04/2026 12:00;21,5
+//   temperature;hall;25/04/2026 12:00;22,0
+//
+// csv_header.h finds the header and the delimiter, csv_record.h splits rows into cells, and
+// csv_cell.h parses times and values. The reader first scans the look-ahead, about the first MiB,
+// to infer each column's format: here 25/04 shows that the day comes first. Then it reads all rows.
+//
+// An invalid row is rejected and reported, and the import goes on. A cell that could mean two
+// things ends the import, with an error that names the parameter to set.
+
 #include "formats/csv/csv_reader.h"
 
 #include <algorithm>
@@ -96,8 +110,8 @@ class CsvReader {
     return absl::OkStatus();
   }
 
-  // RFC 4180 lets the last line go without its end, and some spreadsheets save it so. But a file
-  // that was cut inside its last cell looks just the same.
+  // RFC 4180 allows a last line without a line ending, and some spreadsheets write one. But a file
+  // that was truncated inside its last cell looks the same.
   absl::Status CheckUnterminatedLine(std::string_view line) {
     if (line.ends_with('"') || line.ends_with('\r')) return absl::OkStatus();
     constexpr std::string_view kCause = "it has no line end, so it may have been cut short";
@@ -106,8 +120,8 @@ class CsvReader {
     return absl::OkStatus();
   }
 
-  // pandas and R save row numbers in a first column without a name, which is left out. Numbers that
-  // do not rise may tell series apart, which would then merge.
+  // pandas and R write row numbers in an unnamed first column, which is ignored. If the numbers do
+  // not increase, they may identify series, and ignoring them would merge those series.
   absl::Status CheckRowNumber(const CsvRecord& record, uint64_t line) {
     if (unnamed_columns_.empty() || unnamed_columns_.front() != 0) return absl::OkStatus();
     if (RepeatsHeader(record.cells())) row_number_.reset();
@@ -159,7 +173,7 @@ class CsvReader {
     return std::ranges::all_of(cells.subspan(min_cells_), &std::string_view::empty);
   }
 
-  // Refuses a row that is not UTF-8.
+  // The number of the row's series. Rejects the row if a label is not UTF-8.
   std::optional<uint32_t> SeriesOf(Cells cells) {
     key_.clear();
     for (const LabelColumn& column : label_columns_) {

@@ -5,8 +5,8 @@
 
 namespace millrace::formats {
 
-// Reads a row a sample. A bad row is refused. An ambiguous cell ends the import, since the
-// parameter that settles it bears on the whole column.
+// Reads one sample per row. An invalid row is rejected. An ambiguous cell ends the import, since
+// the parameter that resolves it applies to the whole column.
 absl::Status ReadCsv(LineReader& lines, const storage::ImportOptions& options,
                      storage::Importer& importer);
 

@@ -7,9 +7,10 @@
 namespace millrace::formats {
 namespace {
 
-// Whether a spreadsheet may start a cell at `at`, and run it. One that divides cells at semicolons
-// or tabs does not see our quotes. Looks past apostrophes, so that a text with a guard of its own
-// gets another, and import can tell them apart. ui/src/query/csv.ts has the same rule.
+// Whether a spreadsheet could start a cell at `at` and run it as a formula. A spreadsheet that
+// splits at semicolons or tabs ignores our quotes. Apostrophes are skipped, so that text that
+// already has one gets another, and import can remove exactly ours. ui/src/query/csv.ts has the
+// same rule.
 bool FormulaMayStartAt(std::string_view text, size_t at) {
   if (at > 0 && std::string_view(";\t\r\n").find(text[at - 1]) == text.npos) return false;
   const size_t first = text.find_first_not_of(at == 0 ? "' \n" : "' \"", at);

@@ -15,7 +15,7 @@ namespace millrace::formats {
 namespace {
 
 struct CsvShape {
-  std::set<std::string, std::less<>> label_names;  // But for __name__.
+  std::set<std::string, std::less<>> label_names;  // Without __name__.
   std::vector<bool> has_samples;                   // By series.
 };
 

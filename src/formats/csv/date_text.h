@@ -22,9 +22,9 @@ std::optional<Timestamp> ParseUtcTime(std::string_view text);
 // What a date means under each DateOrder. The masks have a bit for each order.
 struct DateReadings {
   std::array<Timestamp, 3> times = {};
-  unsigned orders = 0;        // Those under which it is a date at all.
-  unsigned usual_orders = 0;  // Those of them in which anyone writes such a date.
-  // It starts with a four-digit year or has a month's name, so no order can be chosen for it.
+  unsigned orders = 0;        // The orders in which it is a valid date.
+  unsigned usual_orders = 0;  // The subset that people use for such a date.
+  // It starts with a four-digit year or has a month's name, so date_order does not apply.
   bool has_fixed_order = false;
 };
 

@@ -13,7 +13,7 @@
 
 namespace millrace::formats {
 
-// As PromQL takes them without quotes. Only a metric's name may hold a colon.
+// Whether PromQL accepts the name without quotes. Only a metric name may have a colon.
 bool IsClassicMetricName(std::string_view name);
 bool IsClassicLabelName(std::string_view name);
 
@@ -41,17 +41,17 @@ struct ExpositionComment {
   MetricType type = MetricType::kUnknown;
 };
 
-// Strict is OpenMetrics 1.0 to the letter. Lenient takes both formats, any run of blanks for a
-// space, a comma after the last label, and Prometheus 3's quoted names. What it gives borrows from
-// the line and from the parser, until the next line.
+// Strict mode accepts exactly OpenMetrics 1.0. Lenient mode accepts both formats, any run of blanks
+// for a space, a comma after the last label, and Prometheus 3's quoted names. Results borrow from
+// the line and from the parser, until the next line is parsed.
 class ExpositionParser {
  public:
   explicit ExpositionParser(bool strict) : strict_(strict) {}
 
-  // Each returns false for a bad line, and then fault() says why.
+  // Each returns false for an invalid line, and error() then says why.
   bool ParseComment(std::string_view line, ExpositionComment& out);
   bool ParseSample(std::string_view line, ExpositionSample& out);
-  // For a line whose series is known already: all of it after that text.
+  // For a line whose series is already known: parses the text after the labels.
   bool ParseAfterSeries(std::string_view rest, ExpositionSample& out);
 
   std::string error() const;

@@ -1,3 +1,13 @@
+// Imports Prometheus's text format and OpenMetrics, one line at a time:
+//
+//   # TYPE requests counter
+//   requests_total{job="api"} 12 1775217600
+//
+// exposition_line.h parses each line. Comments become metadata. The text up to the value is the key
+// of a SeriesCache, so a series' labels are parsed once per batch. A lenient import rejects an
+// invalid line and goes on. A strict one also applies openmetrics_rules.h, and stops at the first
+// error.
+
 #include "formats/exposition/exposition_reader.h"
 
 #include <algorithm>
@@ -58,7 +68,8 @@ class ExpositionReader {
   absl::Status ReadLeniently(std::string_view line) {
     line = TrimBlanks(line);
     if (line.empty()) return absl::OkStatus();
-    // Prometheus's format ends every line. A text of one line was typed, not cut.
+    // Prometheus's format ends every line with a line feed. A single line without one was probably
+    // typed by hand, not truncated.
     if (lines_.is_unterminated() && lines_.number() > 1 && line != "# EOF" &&
         dialect_ != ExpositionDialect::kOpenMetrics) {
       return ErrorInLine(lines_.number(), "it has no line end, so it may have been cut short");
@@ -87,7 +98,7 @@ class ExpositionReader {
 
   absl::Status AddSample(uint32_t series) {
     is_at_eof_ = false;
-    // Such a line may have lost digits.
+    // An unterminated last line may have lost digits.
     if (dialect_ == ExpositionDialect::kOpenMetrics && lines_.is_unterminated())
       return MissingEof();
     std::optional<Timestamp> time = options_.default_time;
@@ -122,7 +133,7 @@ class ExpositionReader {
     return storage::EpochUnit::kMilliseconds;
   }
 
-  // Refuses a time that does not fit.
+  // Rejects the line if its time is out of range.
   std::optional<Timestamp> TimeOf(const ExpositionPoint& point, storage::EpochUnit unit) {
     const std::optional<Timestamp> time = point.time.In(unit);
     if (!time) {

@@ -11,10 +11,10 @@ namespace millrace::formats {
 enum class ExpositionDialect {
   kPrometheus,   // Milliseconds.
   kOpenMetrics,  // Seconds, and the last line is # EOF.
-  kEither,       // The size of the times tells.
+  kEither,       // Inferred from the magnitude of the times.
 };
 
-// With `options.strict`, the first breach of OpenMetrics 1.0 ends the import.
+// With `options.strict`, the first violation of OpenMetrics 1.0 ends the import.
 absl::Status ReadExposition(LineReader& lines, ExpositionDialect dialect,
                             const storage::ImportOptions& options, storage::Importer& importer);
 

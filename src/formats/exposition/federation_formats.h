@@ -30,7 +30,7 @@ struct FederatedSample {
 
 struct FederationFormat {
   bool protobuf = false;    // Text leaves out histograms with exponential buckets.
-  bool utf8_names = false;  // Else what a classic name may not hold becomes an underscore.
+  bool utf8_names = false;  // If false, other than classic characters become underscores.
 
   std::string ContentType() const;
   // `family` has one name and type, and is not empty.

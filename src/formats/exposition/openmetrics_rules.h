@@ -39,7 +39,7 @@ class OpenMetricsRules {
     unsigned described = 0;  // A bit for each kind of comment.
     bool has_unit = false;
     absl::flat_hash_set<std::string> metrics;
-    std::string metric;  // The labels of the last sample, but for those that tell its parts apart.
+    std::string metric;  // The last sample's labels, without le, quantile or the state.
     std::optional<double> time;
     HistogramPoint histogram;
   };

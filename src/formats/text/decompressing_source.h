@@ -8,7 +8,7 @@
 
 namespace millrace::formats {
 
-// Shows the first bytes of a stream, and still gives them to its reader.
+// Lets a caller look at the first bytes of a stream without consuming them.
 class PeekedSource final : public ByteSource {
  public:
   explicit PeekedSource(ByteSource& in) : in_(in) {}

@@ -39,7 +39,7 @@ bool LineReader::NextAfterReading(std::string_view& line) {
       status_ = ErrorInLine(number_ + 1, Cat("it is longer than ", kMaxLineBytes, " bytes"));
       return false;
     }
-    // Also for the fields or labels that the line is cut into.
+    // The reservation also covers the cells or labels that the line is split into.
     constexpr size_t kLineExpansion = 16;
     status_ = Annotate(reservation_.GrowTo(kLineExpansion * searched), Cat("line ", number_ + 1));
     if (!status_.ok()) return false;

@@ -10,7 +10,7 @@
 
 namespace millrace::formats {
 
-// Cuts a stream into lines, in memory that only the longest line can grow.
+// Splits a stream into lines. Its memory grows only with the longest line.
 class LineReader {
  public:
   static constexpr size_t kLookAheadBytes = 1 << 20;
@@ -40,7 +40,7 @@ class LineReader {
     return true;
   }
   const absl::Status& status() const { return status_; }
-  // Of the line that Next() gave, from 1.
+  // The number of the line that Next() last gave, counted from 1.
   uint64_t number() const { return number_; }
   bool is_unterminated() const { return is_unterminated_; }
 

@@ -45,14 +45,14 @@ class EpochNumber {
   int exponent_ = 0;
 };
 
-// Tells the unit of one input's epoch numbers by their size, unless the options give it.
+// Infers the unit of an input's epoch times from their magnitude, unless the options give it.
 class EpochUnitFinder {
  public:
   explicit EpochUnitFinder(std::optional<storage::EpochUnit> given) : given_(given) {}
 
-  // Empty if the number is too small to tell, or does not fit those before it.
+  // Empty if the number is too small to infer a unit, or implies another unit than earlier ones.
   std::optional<storage::EpochUnit> UnitOf(const EpochNumber& number);
-  // For the message when it cannot tell.
+  // The error message for when UnitOf() is empty.
   static std::string DescribeAmbiguity(std::string_view text);
 
  private:

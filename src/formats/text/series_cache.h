@@ -12,8 +12,8 @@
 
 namespace millrace::formats {
 
-// The series of an importer's open batch, by the text that they were read from, so that a series
-// is parsed once a batch.
+// Maps the text of a series to its number in the importer's open batch, so that each series is
+// parsed once per batch.
 class SeriesCache {
  public:
   explicit SeriesCache(storage::Importer& importer) : importer_(importer) {}

@@ -10,8 +10,9 @@
 
 namespace millrace::formats {
 
-// Reads the samples of an export that a text format can hold: floats with a spelling, without a
-// start timestamp, at `times`. Any other is an error, or in a lossy export is left out.
+// Reads the samples of an export that a text format can hold: floats that pass HasSpelling(), have
+// no start timestamp and lie in `times`. Any other sample is an error, or is left out if the export
+// is lossy.
 class TextSampleIterator {
  public:
   TextSampleIterator(const storage::ExportJob& job, std::string_view format, TimeRange times = {})
@@ -23,7 +24,7 @@ class TextSampleIterator {
   absl::StatusOr<storage::SampleBatchView> Next();
 
  private:
-  // What the format cannot hold of a sample; empty if nothing.
+  // What the format cannot hold of sample `i`, in words. Empty if it can hold the sample.
   std::string_view UnsupportedPart(const storage::SampleBatchView& batch, size_t i) const;
   absl::Status UnsupportedError(const storage::SampleBatchView& batch, size_t i) const;
   storage::SampleBatchView KeepWhatFits(const storage::SampleBatchView& batch);
@@ -36,7 +37,7 @@ class TextSampleIterator {
   Buffer<FloatBits> kept_values_;
 };
 
-// Gathers lines, and passes them on in large pieces.
+// Buffers lines, and writes them to the sink in large blocks.
 class TextOutput {
  public:
   static constexpr size_t kMaxPointChars = 64;
@@ -46,7 +47,7 @@ class TextOutput {
   explicit TextOutput(ByteSink& out) : out_(out) {}
 
   void Add(std::string_view text) { buffer_.append(text); }
-  // A line for each sample left in the cursor's series, each starting with `start`.
+  // Writes a line for each remaining sample of the iterator's series. Each begins with `start`.
   absl::Status AddSamples(TextSampleIterator& iter, std::string_view start, PutPoint put_point);
   absl::Status Flush();
 

@@ -15,15 +15,15 @@ struct FoundPromBlock {
   uint64_t bytes = 0;  // Of its index and chunks.
 };
 
-// Each message names a folder and the reason.
+// Each message names a directory and the reason.
 struct FoundPromBlocks {
   std::vector<FoundPromBlock> blocks;  // By time; each ULID once.
   std::vector<std::string> skipped;    // Not meant to be read.
   std::vector<std::string> refused;    // Holds data that cannot be imported.
 };
 
-// Each of `dirs` is a block, or has blocks somewhere below it. Beside blocks, a folder named
-// "snapshots" is not entered: it holds their older forms.
+// Each of `dirs` is a block, or has blocks somewhere below it. A "snapshots" directory next to
+// blocks is skipped, since it holds older copies of them.
 FoundPromBlocks FindPromBlocks(io::FileSystem& fs, std::span<const std::string> dirs);
 
 }  // namespace millrace::formats

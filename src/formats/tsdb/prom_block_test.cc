@@ -73,7 +73,7 @@ class PromBlocks : public ::testing::Test {
 
   std::string WriteOneBlock() { return "out/" + Must(Write(store_.contents)).at(0).ulid; }
 
-  // Each piece comes from a new reader, as after an interruption.
+  // Each request body comes from a new reader, as when an import resumes.
   absl::StatusOr<storage::StoreContents> Read(const std::string& dir,
                                               const Relabeler& relabeler = Relabeler(),
                                               uint64_t piece_samples = 1'000'000) {

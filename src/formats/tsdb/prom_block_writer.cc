@@ -1,3 +1,8 @@
+// Input is ordered by series, but blocks divide time, so all blocks are written at once. A series
+// with samples from 01:00 to 03:00 adds chunks to the block [00:00, 02:00) and then to [02:00,
+// 04:00). Each block appends its chunks to segment files and its series to a spill file. Finish()
+// builds each index from the spill file, and renames the blocks into place.
+
 #include "formats/tsdb/prom_block_writer.h"
 
 #include <algorithm>

@@ -34,7 +34,7 @@ enum PromIndexSection {
 
 struct PromChunkRef {
   TimeRange range;
-  uint64_t place;  // The segment's number, from zero, above 32 bits of offset.
+  uint64_t place;  // High 32 bits: the segment, from zero. Low 32 bits: the offset.
 };
 
 std::string PromSegmentPath(std::string_view block_dir, uint64_t segment);
@@ -55,7 +55,7 @@ class FileWindow {
 
   absl::StatusOr<std::string_view> At(uint64_t offset, uint64_t size);
 
-  // The `size` bytes at `offset`, if the checksum behind them is theirs.
+  // The `size` bytes at `offset`, verified against the checksum that follows them.
   absl::StatusOr<std::string_view> Checked(uint64_t offset, uint64_t size);
 
   // Reads a varint, and moves `offset` past it.

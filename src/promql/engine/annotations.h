@@ -13,7 +13,8 @@
 
 namespace millrace::promql {
 
-// Each has Prometheus's wording, into which the subject goes. That is a metric name unless noted.
+// The warnings and infos, whose texts are Prometheus's. Each text includes a subject, which is a
+// metric name unless the comment gives another.
 enum class Annotation : uint8_t {
   kBadBucketLabel,         // The quoted label value, then ForMetric().
   kConflictingResets,      // "addition", "subtraction" or "aggregation"
@@ -55,7 +56,7 @@ struct MonotonicityFix {
   void Merge(const MonotonicityFix& other);
 };
 
-// The warnings and infos of a query. What it holds does not depend on the order of the calls.
+// Collects a query's warnings and infos. The result does not depend on the order of the calls.
 class Annotations {
  public:
   void Add(Annotation kind, TextRange where, std::string_view subject = {},

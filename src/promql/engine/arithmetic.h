@@ -57,7 +57,7 @@ inline constexpr double kHugeScale = 0x1p-64;
 double GoMax(double a, double b);
 double GoMin(double a, double b);
 
-// Whether `next` takes over from `best` as a maximum or minimum. NaN loses to all else.
+// Whether `next` replaces `best` as the maximum or minimum. Any value replaces NaN.
 template <bool kIsMax>
 constexpr bool Outranks(double next, double best) {
   return (kIsMax ? next > best : next < best) || best != best;

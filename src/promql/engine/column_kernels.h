@@ -1,7 +1,7 @@
 #pragma once
 
-// The loops that every series of a query passes through. Each runs on the widest vectors that pay
-// on this CPU, and gives the same bits on all.
+// The inner loops that every series of a query passes through. Each uses the best SIMD instructions
+// of this CPU, and gives the same bits on every CPU.
 
 #include <cstddef>
 #include <span>
@@ -18,7 +18,7 @@ size_t NextReset(std::span<const double> values, size_t from);
 // AddCompensated() at each step. The columns must not overlap.
 void AddColumnCompensated(std::span<const double> values, double* sums, double* errors);
 
-// The first and last sample of some windows of a counter, and their RateFactors.
+// For consecutive windows of a counter: their first and last values, and their RateFactors.
 struct RateColumns {
   const double* firsts;
   const double* lasts;
@@ -26,8 +26,8 @@ struct RateColumns {
   const double* min_zero_distances;
 };
 
-// Writes each rise times its factor, up to the first window that starts below its rise times its
-// headroom. Returns how many windows that is.
+// Writes each window's increase times its factor. Stops at the first window whose distance to zero
+// is below its minimum, and returns the number written.
 size_t RatesClampedAtZero(const RateColumns& windows, std::span<double> out);
 
 }  // namespace millrace::promql

@@ -23,7 +23,7 @@ class ColumnKernels : public testing::Test {
     });
   }
 
-  // Numbers that rise from `start`, with an odd one now and then.
+  // Numbers that increase from `start`, with an occasional outlier.
   std::vector<double> Column(size_t size, double start) {
     const std::array odd = {kAbsent, kNotANumber, kInfinity, -kInfinity, -0.0, 1e300, -1e17, 0.1};
     std::vector<double> column(size);
@@ -34,7 +34,7 @@ class ColumnKernels : public testing::Test {
     return column;
   }
 
-  // Which NaN comes of two depends on the order of the operands.
+  // Which NaN results from two NaNs depends on the order of the operands.
   static std::vector<FloatBits> BitsOf(const std::vector<double>& values) {
     std::vector<FloatBits> bits(values.size());
     std::ranges::transform(values, bits.begin(),

@@ -13,13 +13,13 @@
 namespace millrace::promql {
 namespace {
 
-// For a series with room for that many floats. The list of series grows by doubling.
+// The memory of a result series with room for `floats`. The list of series grows by doubling.
 size_t ResultBytes(LabelsView labels, size_t floats) {
   return 2 * sizeof(ResultSeries) + LabelsBytes(labels) +
          floats * (sizeof(Timestamp) + sizeof(double));
 }
 
-// Takes the column's memory for the floats.
+// Reuses the column's memory for the result's floats.
 absl::Status AddToResult(Labels labels, StepColumn column, const StepGrid& grid,
                          QueryResult& result) {
   MR_TRY(result.memory.Grow(ResultBytes(labels.view(), grid.count) + column.histogram_bytes()));
@@ -55,7 +55,7 @@ absl::Status AddVectorResult(absl::StatusOr<VectorPtr> vector, QueryResult& resu
   return absl::OkStatus();
 }
 
-// A range selector's samples as they are, for a query whose result they are.
+// The raw samples of one series, for a query that is only a range selector.
 absl::StatusOr<ResultSeries> RawSeries(const SeriesSamples& samples, const WindowCall& call) {
   ResultSeries series = {.labels = Labels(samples.labels)};
   for (size_t i = 0; i < samples.times.size(); ++i) {
@@ -135,7 +135,7 @@ absl::StatusOr<QueryResult> Evaluate(const storage::Queryable& source, std::stri
                                  .grid = {steps.start, count == 1 ? 0 : steps.step_ms, count}}));
   QueryResult result = {.type = type, .memory = MemoryReservation(options.context.memory)};
   if (const absl::Status status = AddResult(WithoutParens(expr), *scope, result); !status.ok()) {
-    // The storage has its own words for these two.
+    // Replace storage's messages for these two with Prometheus's.
     if (absl::IsCancelled(status) || absl::IsDeadlineExceeded(status)) {
       MR_TRY(evaluation.CheckDeadline());
     }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Evaluates PromQL over a Queryable.
+// Evaluates PromQL over a Queryable. To follow a query through the engine, start at planner.h.
 
 #include <cstdint>
 #include <string>
@@ -23,15 +23,15 @@ namespace millrace::promql {
 struct QueryOptions {
   QueryFeatures features;
   int64_t lookback_ms = 5 * kMinuteMs;   // --query.lookback-delta
-  int64_t subquery_step_ms = kMinuteMs;  // For a subquery that names none.
+  int64_t subquery_step_ms = kMinuteMs;  // For a subquery without a step.
   // --query.max-samples: how many a query may hold at once. Those that only stream through an
   // aggregation do not count.
   uint64_t max_samples = 50'000'000;
-  // Fills QueryStats's two totals, which costs a little; and its columns too, if
-  // features.per_step_stats is on as well.
+  // Fills the two totals of QueryStats, at a small cost. With features.per_step_stats, it fills the
+  // per-step counts too.
   bool count_samples = false;
   storage::ReadContext context;
-  // Helps with a large query. The result is the same with any, or none.
+  // Runs the morsels of a large query in parallel. May be null; the result is the same.
   Executor* worker_pool = nullptr;
   QueryProgress* progress = nullptr;
 };
@@ -43,7 +43,7 @@ struct QuerySteps {
   int64_t step_ms = 0;
 };
 
-// Times rise in each pair of columns, and no time is in both.
+// Both lists of times are strictly increasing, and no time is in both.
 struct ResultSeries {
   Labels labels;
   std::vector<Timestamp> times;
@@ -56,7 +56,7 @@ struct QueryStats {
   uint64_t total_queryable_samples = 0;
   uint64_t samples_read = 0;
   uint64_t peak_samples = 0;
-  // One entry a step, or empty.
+  // One entry per step, or empty.
   std::vector<uint64_t> total_queryable_samples_per_step;
   std::vector<uint64_t> samples_read_per_step;
 };
@@ -75,7 +75,7 @@ struct QueryResult {
   std::vector<std::string> infos;
 
   QueryStats stats;
-  MemoryReservation memory;  // Covers `series`, so the budget must outlive the result.
+  MemoryReservation memory;  // For `series`. The budget must outlive the result.
 };
 
 // `expr` is what ParseQuery() made of `query`. Thread-safe. The errors, by the API's types:

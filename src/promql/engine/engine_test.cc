@@ -19,7 +19,7 @@ absl::StatusOr<QueryResult> RunQuery(const storage::Queryable& source, const std
   return EvaluateRange(source, query, *expr, steps, options);
 }
 
-// Every bit of the floats, or the error.
+// The answer with the exact bits of its floats, or the error.
 std::string AnswerText(const absl::StatusOr<QueryResult>& result) {
   if (!result.ok()) return std::string(result.status().message());
   std::string text;
@@ -31,7 +31,7 @@ std::string AnswerText(const absl::StatusOr<QueryResult>& result) {
   return text;
 }
 
-// Counters on three timelines, a sample each 10 seconds, with resets and stale markers.
+// Counters with three sets of timestamps, a sample every 10 seconds, resets and stale markers.
 storage::ModelStore CounterFleet(int size, int samples) {
   std::mt19937_64 random(7);
   storage::ModelStore store;

@@ -33,7 +33,7 @@ void PassCountsUp(const EvaluationScope& child, EvaluationScope& parent) {
   } else {
     AttributeReads(child, parent);
   }
-  // A function has counted the samples in its windows itself.
+  // The range function has already counted the samples in its windows.
   if (child.role == EvaluationScope::Role::kSubqueryWindows) return;
   for (uint64_t& count : parent.counts.queryable) count += TotalOf(child.counts.queryable);
 }

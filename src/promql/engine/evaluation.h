@@ -22,7 +22,7 @@ struct StepGrid {
   Timestamp last() const { return at(count - 1); }
 };
 
-// Samples at each step, for the statistics.
+// The number of samples at each step, for the query statistics.
 struct StepCounts {
   std::vector<uint64_t> queryable;
   std::vector<uint64_t> read;
@@ -30,14 +30,14 @@ struct StepCounts {
 
 class Evaluation;
 
-// About the floats that a thread goes through before it reads the clock.
+// Roughly how many floats a worker processes between checks of the deadline.
 inline constexpr size_t kWorkBetweenChecks = 1 << 16;
 
 // The steps at which a part of the query is evaluated.
 struct EvaluationScope {
   enum class Role : uint8_t {
     kQuery,
-    kOnce,             // One step, whose result stands for all of the parent's.
+    kOnce,             // One step, repeated at all of the parent's steps.
     kSubqueryWindows,  // Feeds the windows of a function.
     kSubqueryResult,   // Is the query's result.
   };
@@ -49,7 +49,7 @@ struct EvaluationScope {
   // The offset and range of a subquery.
   int64_t offset_ms = 0;
   int64_t range_ms = 0;
-  StepCounts counts;  // Guarded by the evaluation.
+  StepCounts counts;  // Guarded by Evaluation::mutex_.
 };
 
 // Samples and bytes that count against the query's limits until this is destroyed.
@@ -68,7 +68,7 @@ class Reservation {
   MemoryReservation reservation_;
 };
 
-// Thread-safe, but for NewScope() and Finish(), which the query's own thread calls.
+// Thread-safe, except NewScope() and Finish(), which only the query's own thread may call.
 class Evaluation {
  public:
   Evaluation(const storage::Queryable& source, const QueryOptions& options, QuerySteps steps);
@@ -76,18 +76,18 @@ class Evaluation {
   const storage::Queryable& source() const { return source_; }
   const QueryOptions& options() const { return options_; }
   const QueryFeatures& features() const { return options_.features; }
-  // The query's own. An instant query has a step of 0.
+  // The steps of the whole query. An instant query has a step of 0.
   const QuerySteps& steps() const { return steps_; }
   int64_t lookback_ms() const { return lookback_ms_; }
 
-  // The frame lives as long as the evaluation. Fails if it has too many steps.
+  // The scope lives as long as the evaluation. Fails if it has too many steps.
   absl::StatusOr<EvaluationScope*> NewScope(EvaluationScope scope);
 
   MemoryReservation NewReservation() const { return MemoryReservation(options_.context.memory); }
-  // Tells whoever watches the query what it holds now.
+  // Reports the query's current memory use to its QueryProgress.
   void NoteMemory() const;
   absl::Status CheckDeadline() const;
-  // For before a pass over a column, of which a subquery's may have millions of steps.
+  // Call before a pass over a column, which in a subquery may have millions of steps.
   absl::Status CheckDeadlineIfLong(size_t steps) const {
     return steps < kWorkBetweenChecks ? absl::OkStatus() : CheckDeadline();
   }
@@ -115,7 +115,7 @@ class Evaluation {
   MemoryReservation scope_memory_;
 };
 
-// One thread's part in an evaluation. Hands over its annotations when destroyed.
+// One worker's state in an evaluation. Its annotations join the query's when it is destroyed.
 class WorkerContext {
  public:
   explicit WorkerContext(Evaluation& evaluation)
@@ -126,7 +126,7 @@ class WorkerContext {
   Evaluation& evaluation() { return evaluation_; }
   Annotations& annotations() { return annotations_; }
 
-  // Reports about as much work as reading that many floats, and now and then checks the deadline.
+  // Counts work, in units of one float read, and checks the deadline at intervals.
   absl::Status Progress(size_t work) {
     work_ += work + 1;
     if (work_ < kWorkBetweenChecks) return absl::OkStatus();
@@ -134,9 +134,10 @@ class WorkerContext {
     return evaluation_.CheckDeadline();
   }
 
-  // Charges for the largest row that has passed through this lane's streams.
+  // Reserves memory for the largest row that this worker has processed.
   absl::Status ReserveRow(size_t bytes) { return row_memory_.GrowTo(bytes); }
-  // For before work that is charged only when it is done: fails unless so many bytes are left.
+  // Fails unless `bytes` are still available. Call it before work whose memory is reserved only
+  // afterwards.
   absl::Status CheckMemoryLeft(size_t bytes) const {
     constexpr size_t kNegligibleBytes = 256 << 10;
     return bytes < kNegligibleBytes ? absl::OkStatus() : evaluation_.NewReservation().Grow(bytes);
@@ -149,12 +150,12 @@ class WorkerContext {
   size_t work_ = 0;
 };
 
-// The error for a query that the data does not suit.
+// The API's "execution" error: the query is valid, but cannot be evaluated on this data.
 inline absl::Status ExecutionError(const std::string& message) {
   return absl::FailedPreconditionError(message);
 }
 
-// Times and lookbacks are held within this, so that their sums and differences cannot overflow.
+// Times and lookbacks are limited to this, so that their sums and differences cannot overflow.
 inline constexpr int64_t kMaxQueryTime = int64_t{1} << 60;
 
 }  // namespace millrace::promql

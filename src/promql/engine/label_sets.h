@@ -10,7 +10,7 @@
 
 namespace millrace::promql {
 
-// The metric's name, type and unit, which no longer hold once its values are changed.
+// The metric's name, type and unit, which are dropped once a function changes its values.
 inline bool IsMetadataLabel(std::string_view name) {
   return name == kMetricNameLabel || name == "__type__" || name == "__unit__";
 }
@@ -37,7 +37,7 @@ class LabelFilter {
 
 // Bytes that are equal exactly for equal labels, and that Prometheus hashes in limit_ratio.
 std::string LabelsKey(LabelsView labels);
-// About its size.
+// Roughly the size of LabelsKey(labels).
 size_t KeyBytes(LabelsView labels);
 
 // Keeps `labels` canonical. An empty value removes the label.

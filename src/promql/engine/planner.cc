@@ -112,7 +112,7 @@ absl::StatusOr<VectorPtr> QueryPlanner::Vector(const Expr& expr) const {
 absl::StatusOr<VectorPtr> QueryPlanner::Operation(const Expr& expr) const {
   if (expr.matching) {
     MR_ASSIGN(VectorPtr left, Vector(*expr.operands[0]));
-    // A right side that only filters gives the result no values.
+    // A right side that only filters adds no values to the result, so it is not read as counters.
     const bool filters = expr.op != Operator::kOr && !ChangesMetric(expr);
     MR_ASSIGN(VectorPtr right,
               ReadingCounters(reads_counters_ && !filters).Vector(*expr.operands[1]));
@@ -173,7 +173,7 @@ absl::StatusOr<VectorPtr> QueryPlanner::RangeCall(const Expr& expr, const Expr& 
   WindowCall call = WindowsOf(range, scope_);
   call.position = WithoutParens(*expr.operands[0]).position;
   std::ranges::copy(arguments.scalars, call.parameters.begin());
-  // Start times, too, serve to find resets.
+  // The functions that read start timestamps are those that look for counter resets.
   const QueryPlanner inside = ReadingCounters(reads_counters_ || function.reads_start_times);
   MR_ASSIGN(RangeInputPtr range_input,
             inside.Samples(range, call.windows, function.reads_start_times));
@@ -228,8 +228,8 @@ absl::StatusOr<VectorPtr> QueryPlanner::SampleTimes(const Expr& selector, bool s
     return std::make_unique<VectorTable>(scope_);
   }
   WindowGrid windows = {LookupTimes(selector, scope_), evaluation.lookback_ms()};
-  // Here alone, Prometheus selects samples with the offset but looks back from @ without it, so it
-  // sees only what is in both windows.
+  // For these two functions only, Prometheus selects samples with the offset but looks back from
+  // the @ time without it. So it sees only the samples that are in both windows.
   if (selector.at != AtKind::kNone) {
     const int64_t offset_ms = DurationMs(selector.offset, evaluation.steps());
     windows.ends.start += std::min<int64_t>(offset_ms, 0);

@@ -1,6 +1,20 @@
 #pragma once
 
-// Turns an expression into streams. What cannot stream is evaluated on the way.
+// Turns a syntax tree into a pipeline of streams (vector_stream.h). Each stream yields one series
+// at a time, with its values at all steps. For example, sum by (job) (rate(m[5m]) * 2) becomes
+//
+//   SelectSamples(m)         the raw samples of one series
+//     ApplyToWindows(Rate)   one value per step
+//     DropMetadata           removes the metric name
+//     ApplyWithScalar        multiplies in place
+//     Aggregate              adds the series to the sums of its group
+//
+// Planning also executes. An operator that needs all of its input, such as an aggregation or a
+// join, reads that input as soon as it is planned, and returns a VectorTable. Scalars are computed
+// at once too.
+//
+// A planner is a small value: the scope that it plans for, and what the enclosing functions need
+// from the samples. A subquery, or an expression that is the same at every step, gets a new scope.
 
 #include <optional>
 
@@ -22,7 +36,7 @@ class QueryPlanner {
                                      EvaluationScope::Role role) const;
 
  private:
-  // What the functions around an expression need of its histograms.
+  // Whether the enclosing functions need a histogram's buckets, or only its count and sum.
   enum class BucketUse : uint8_t { kUndecided, kTotalsOnly, kNeeded };
 
   QueryPlanner(EvaluationScope& scope, BucketUse bucket_use, bool reads_counters)
@@ -31,8 +45,9 @@ class QueryPlanner {
   QueryPlanner ReadingCounters(bool reads_counters) const {
     return {scope_, bucket_use_, reads_counters};
   }
+  // The planner for the operands of `expr`.
   QueryPlanner Inside(const Expr& expr) const;
-  // A planner for the first step alone, if `expr` is the same at all.
+  // If `expr` has the same value at every step, a planner for the first step only.
   absl::StatusOr<std::optional<QueryPlanner>> Once(const Expr& expr) const;
 
   absl::StatusOr<ScalarPtr> ScalarOperation(const Expr& expr) const;
@@ -49,7 +64,7 @@ class QueryPlanner {
 
   EvaluationScope& scope_;
   BucketUse bucket_use_ = BucketUse::kUndecided;
-  // The values go to a function that looks for resets, even if through a subquery.
+  // Whether an enclosing function looks for counter resets, directly or through a subquery.
   bool reads_counters_ = false;
 };
 

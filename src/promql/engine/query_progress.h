@@ -13,11 +13,11 @@ inline void RaisePeak(std::atomic<uint64_t>& peak, uint64_t value) {
   }
 }
 
-// What a query has cost so far, for whoever watches it. Thread-safe.
+// What a running query has cost so far. Thread-safe.
 class QueryProgress {
  public:
   void AddSamples(uint64_t count) { samples_ += count; }
-  // Looks at the query's budget, which may be null. The peak is the most that any look has seen.
+  // Samples the query's budget, which may be null. The peak is the highest value sampled.
   void NoteMemory(const MemoryBudget* budget) {
     if (budget != nullptr) RaisePeak(peak_bytes_, budget->used());
   }

@@ -12,8 +12,7 @@ namespace {
 
 constexpr size_t kBytesPerSample = 3 * sizeof(Timestamp);
 
-// The storage derives a histogram's reset hint from the sample before it, which it must therefore
-// be asked for too.
+// Storage derives a histogram's reset hint from the previous sample, so select that one too.
 TimeRange RangeToSelect(WindowGrid windows) {
   return {windows.span().min - storage::kLongestScrapeIntervalMs, windows.span().max};
 }
@@ -51,7 +50,7 @@ class StorageReader final : public RangeInputReader {
   }
 
  private:
-  // Threads share the query's count, so they add to it seldom.
+  // All workers share the query's sample counter, so each adds to it in batches.
   void CountRead(size_t samples) {
     constexpr size_t kSamplesPerReport = 1 << 16;
     unreported_ += samples;
@@ -63,7 +62,7 @@ class StorageReader final : public RangeInputReader {
     unreported_ = 0;
   }
 
-  // Where windows lie far apart, most samples are in none.
+  // If the windows are far apart, most samples are in none of them, and are not copied.
   void AppendInWindows(storage::SampleBatchView batch, SeriesSamples& out) {
     const StepGrid& ends = windows_.ends;
     if (ends.step_ms / 4 <= windows_.width_ms) return Append(batch.Within(windows_.span()), out);
@@ -220,7 +219,7 @@ class SubqueryReader final : public RangeInputReader {
   }
 
  private:
-  // A hint speaks of the sample before, which a subquery may have skipped or repeated.
+  // A reset hint refers to the previous sample, which a subquery may have skipped or repeated.
   static HistogramPtr WithoutCounterHint(const HistogramPtr& histogram) {
     if (histogram == nullptr || histogram->reset_hint == ResetHint::kUnknown ||
         histogram->reset_hint == ResetHint::kGauge) {

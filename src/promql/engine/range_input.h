@@ -11,7 +11,7 @@
 
 namespace millrace::promql {
 
-// A window for each step: the times after its end less the width, up to and including its end.
+// One window per step: the times in (end - width, end].
 struct WindowGrid {
   StepGrid ends;
   int64_t width_ms = 0;
@@ -43,8 +43,8 @@ struct SelectOptions {
   bool keeps_stale_markers = false;  // As kAbsent with no histogram.
   bool reads_start_times = false;
   bool reads_counters = false;  // See Queryable::AsCounters().
-  // The query uses only the count and sum of a histogram. Buckets are then left out, once they have
-  // shown where the resets are.
+  // The query uses only the count and sum of each histogram. Buckets are then used to detect
+  // counter resets, and dropped.
   bool skips_buckets = false;
 };
 

@@ -8,7 +8,7 @@
 
 namespace millrace::promql {
 
-// One series at every step of a frame. A step has a float, a histogram or neither.
+// One series at every step of a scope. A step has a float, a histogram or neither.
 struct StepColumn {
   std::vector<double> values;            // kAbsent where there is no float.
   std::vector<HistogramPtr> histograms;  // As long as `values`, or empty if there is none.
@@ -21,7 +21,7 @@ struct StepColumn {
   bool HasSamples() const;
   bool HasHistograms() const;
 
-  // Leaves that many steps, all without a sample.
+  // Resizes to `steps` steps, all without a sample.
   void Reset(size_t steps);
   void Erase(size_t step);
   // A null histogram leaves the step without a sample.
@@ -33,7 +33,7 @@ struct StepColumn {
   size_t bytes() const { return sizeof(double) * size() + histogram_bytes(); }
 };
 
-// A scalar at every step of a frame.
+// A scalar at every step of a scope.
 struct ScalarColumn {
   std::vector<double> values;
   Reservation reservation;
@@ -41,7 +41,7 @@ struct ScalarColumn {
   double operator[](size_t step) const { return values[step]; }
 };
 
-// Shared, as the steps of a stream read it from several threads.
+// Shared, because the streams that use it may outlive the call that planned them.
 using ScalarPtr = std::shared_ptr<ScalarColumn>;
 
 absl::StatusOr<ScalarPtr> NewScalar(const EvaluationScope& scope, double value);

@@ -9,7 +9,8 @@
 
 namespace millrace::promql {
 
-// How many floats each step has had. A run of steps costs two additions, whatever its length.
+// Counts the floats at each step. It stores the differences between steps, so adding a run of steps
+// costs two additions, whatever its length.
 class StepTally {
  public:
   explicit StepTally(size_t steps) : changes_(steps + 1) {}
@@ -35,7 +36,7 @@ class StepTally {
     for (size_t i = 0; i < changes_.size(); ++i) changes_[i] += other.changes_[i];
   }
 
-  // Has result(step, count) at each step with a count.
+  // A column with result(step, count) at each step whose count is not zero.
   template <typename Result>
   StepColumn Results(Result result) const {
     StepColumn column;
@@ -51,7 +52,7 @@ class StepTally {
   size_t bytes() const { return changes_.size() * sizeof(uint32_t); }
 
  private:
-  std::vector<uint32_t> changes_;  // From the step before, modulo 2^32.
+  std::vector<uint32_t> changes_;  // Difference from the previous step, modulo 2^32.
 };
 
 }  // namespace millrace::promql

@@ -93,7 +93,7 @@ StepGrid SubquerySteps(const Expr& subquery, WindowGrid windows, const Evaluatio
 
 bool IsSameAtEveryStep(const Expr& expr) {
   if (expr.is_selector() || expr.kind == ExprKind::kSubquery) return expr.at != AtKind::kNone;
-  // As in Prometheus, the parameter of an aggregation follows its vector.
+  // As in Prometheus, only the vector of an aggregation decides this, not its parameter.
   if (expr.kind == ExprKind::kAggregation) return IsSameAtEveryStep(*expr.operands[0]);
   if (expr.kind == ExprKind::kCall && DependsOnStep(expr.function->name)) {
     return expr.function->name == "timestamp" && WithoutParens(*expr.operands[0]).is_selector() &&

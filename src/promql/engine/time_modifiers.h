@@ -9,11 +9,11 @@ namespace millrace::promql {
 // Returns InvalidArgument if a duration expression in `expr` has no usable value.
 absl::Status CheckDurations(const Expr& expr, const QuerySteps& query);
 
-// The rest need an expression that has passed CheckDurations().
+// The functions below need an expression that has passed CheckDurations().
 
 int64_t DurationMs(const QueryDuration& duration, const QuerySteps& query);
 
-// The times at which a selector or a subquery looks, one for each step of `scope`.
+// The evaluation times of a selector or subquery after offset and @, one per step of `scope`.
 StepGrid LookupTimes(const Expr& expr, const EvaluationScope& scope);
 
 // The windows of a selector or a subquery.

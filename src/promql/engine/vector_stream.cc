@@ -31,7 +31,7 @@ class MappedStream final : public VectorStream {
 
     absl::Status Read(size_t index, VectorRow& row) override {
       MR_TRY(input_->Read(index, row));
-      // Steps may share a histogram, which the function may replace by one for each.
+      // Steps may share one histogram, and the function may give each step its own copy.
       const size_t bytes = row.column.bytes();
       MR_TRY(worker_.ReserveRow(bytes));
       MR_TRY(worker_.Progress(bytes / sizeof(double)));
@@ -71,8 +71,9 @@ class MorselScan {
   }
 
  private:
-  // A piece is worth waking a thread for. Each must be merged too, which may cost as much as all
-  // its rows, so pieces grow in size as much as in number. A power of two shares out evenly.
+  // A morsel must be large enough to be worth waking a thread. Merging it may cost as much as
+  // reading it, so both the size and the number of morsels grow with the square root of the work.
+  // The number is a power of two, which divides evenly among threads.
   static size_t RowsPerMorsel(const VectorStream& stream) {
     constexpr double kMinWork = 1 << 16;
     constexpr size_t kWorkOfLabels = 256;
@@ -83,7 +84,7 @@ class MorselScan {
     return stream.size() / std::bit_ceil(static_cast<size_t>(morsels)) + 1;
   }
 
-  // A lane keeps its reader, and what that has cached, from piece to piece.
+  // A worker keeps its reader, and so the reader's caches, from one morsel to the next.
   void RunWorker() {
     if (next_morsel_ >= morsels_) return;
     WorkerContext worker(stream_.scope().evaluation);
@@ -109,7 +110,8 @@ class MorselScan {
     return row.column.HasSamples() ? consumer.Add(index, row, worker) : absl::OkStatus();
   }
 
-  // Commits every piece whose turn has come. Returns whether to go on.
+  // Records a finished morsel, and commits all finished ones that are next in order. Returns
+  // whether the worker should take another.
   bool Complete(size_t morsel, std::unique_ptr<MorselConsumer> consumer, const absl::Status& status,
                 WorkerContext& worker) {
     const MutexLock lock(mutex_);

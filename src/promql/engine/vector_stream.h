@@ -1,8 +1,15 @@
 #pragma once
 
-// An instant vector over all steps, produced a series at a time. Streams wrap one another, so that
-// a series passes from the storage through windows and functions into an aggregation while it is
-// in the cache, and nothing else of the input is held.
+// An instant vector at all steps, produced one series at a time. A series is a row:
+//
+//   labels        step 0   step 1    step 2
+//   {job="api"}   1        kAbsent   3
+//
+// Streams wrap one another. A series passes from storage through windows and functions into an
+// aggregation while it is still in the CPU cache, and the rest of the input is not held in memory.
+//
+// ScanInMorsels() drives a stream. It splits the rows into morsels, which are ranges of consecutive
+// rows. Workers process the morsels in parallel, and their partial results are merged in row order.
 
 #include <functional>
 #include <memory>
@@ -15,13 +22,13 @@
 
 namespace millrace::promql {
 
-// A series on its way. A reader's caller passes the same one each time, to reuse its memory.
+// One series of a stream. Pass the same row to each Read(), to reuse its memory.
 struct VectorRow {
   LabelsView labels;  // Valid until the next read.
-  // With delayed name removal: the name goes when the query ends.
+  // With delayed name removal: the metric name is removed when the query ends.
   bool drops_name = false;
   StepColumn column;
-  std::vector<LabelView> label_space;  // May hold what `labels` shows.
+  std::vector<LabelView> label_space;  // Storage that `labels` may point into.
 };
 
 // Reads the series of a stream by index, in any order. For one thread.
@@ -64,7 +71,7 @@ class VectorStream : public SeriesStream<VectorRow> {
 
 using VectorPtr = std::unique_ptr<VectorStream>;
 
-// Changes a row in place. Is called from several threads.
+// Changes a row in place. Must be thread-safe.
 using RowFunction = std::function<absl::Status(VectorRow& row, WorkerContext& worker)>;
 
 VectorPtr MapRows(VectorPtr input, RowFunction function);
@@ -72,18 +79,18 @@ VectorPtr MapRows(VectorPtr input, RowFunction function);
 // Repeats the one step of `input` at every step of `scope`.
 VectorPtr RepeatAtEveryStep(EvaluationScope& scope, VectorPtr input);
 
-// What becomes of a run of consecutive rows.
+// Receives the rows of one morsel, and builds its partial result.
 class MorselConsumer {
  public:
   virtual ~MorselConsumer() = default;
   // Gets the rows that have samples, in order.
   virtual absl::Status Add(size_t index, VectorRow& row, WorkerContext& worker) = 0;
-  // Is called for one piece at a time, in the order of the pieces.
+  // Merges the partial result. Called for one morsel at a time, in row order.
   virtual absl::Status Commit(WorkerContext& worker) = 0;
 };
 
-// Reads the whole stream, in parallel where it is large. The pieces depend on the stream alone,
-// and not on the threads, so neither does the result, nor which error is returned.
+// Reads the whole stream, on the worker pool if it is large. The morsels depend only on the stream,
+// so the result and any error are the same with any number of threads.
 absl::Status ScanInMorsels(const VectorStream& stream,
                            absl::FunctionRef<std::unique_ptr<MorselConsumer>()> new_consumer);
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// An instant vector over all steps, held whole: for operations that must see every series at once.
+// An instant vector at all steps, held in memory, for operations that must see every series at
+// once.
 
 #include <vector>
 
@@ -26,9 +27,9 @@ class VectorTable final : public VectorStream {
   absl::Status Add(LabelsView labels, bool drops_name, StepColumn column);
   // Makes one row of those with equal labels. Fails if two of them have a sample at one step.
   absl::Status MergeEqualLabels();
-  // Keeps the order of rows of which neither goes before the other.
+  // A stable sort.
   absl::Status Sort(absl::FunctionRef<bool(const TableRow&, const TableRow&)> goes_before);
-  // What a hash table of the rows takes, by their labels, with that much in each entry.
+  // The bytes of a hash table keyed by the rows' labels, with values of `entry_bytes` each.
   size_t IndexBytes(size_t entry_bytes) const;
 
   size_t size() const override { return rows_.size(); }
@@ -41,20 +42,23 @@ class VectorTable final : public VectorStream {
 
 using TablePtr = std::unique_ptr<VectorTable>;
 
+// Reads a stream into a table. A stream that is already a table is not copied.
 absl::StatusOr<TablePtr> Collect(VectorPtr stream);
 
-// What it means when two series that differ only in their metadata lose it.
+// What to do if two series have equal labels once their metadata labels are removed: merge them
+// unless both have a sample at one step, or always fail.
 enum class OnEqualLabels : uint8_t { kMergeIfApart, kFail };
 
-// Removes the metadata labels; or, with delayed name removal, marks the rows for that. Goes on
-// streaming unless rows may come to have equal labels.
+// Removes the metadata labels or, with delayed name removal, marks the rows for removal. The result
+// still streams, unless two rows might end up with equal labels.
 absl::StatusOr<VectorPtr> DropMetadata(VectorPtr input,
                                        OnEqualLabels on_equal = OnEqualLabels::kMergeIfApart);
 
 // Carries out delayed name removal.
 absl::Status DropMarkedMetadata(VectorTable& table);
 
-// Whether label sets are still distinct without their metadata. A false "no" is very rare.
+// Checks whether label sets are distinct without their metadata labels. It compares hashes, so very
+// rarely it says no for sets that are distinct.
 class DistinctnessCheck {
  public:
   static constexpr size_t kBytesPerSeries = sizeof(size_t);

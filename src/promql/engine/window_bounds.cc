@@ -17,12 +17,12 @@ constexpr size_t kBytesPerCacheEntry = 32;
   return std::upper_bound(times.begin() + at, times.end(), limit) - times.begin();
 }
 
-// Finds the first sample after each of some limits, which rise in equal steps.
+// Finds the first sample after each of a sequence of evenly spaced times.
 class WindowEdge {
  public:
   explicit WindowEdge(std::span<const Timestamp> times) : times_(times) {}
 
-  // Samples mostly come in equal steps too, so the last move is tried before any search.
+  // Samples are usually evenly spaced too, so try the previous distance before searching.
   uint32_t MovePast(Timestamp limit) {
     const size_t guess = at_ + last_move_;
     const bool is_right = guess < times_.size() && times_[guess] > limit &&

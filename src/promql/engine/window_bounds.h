@@ -18,29 +18,33 @@ struct SampleSpan {
   uint32_t size() const { return end - first; }
 };
 
-// What rate() works out without a series' values: one of each a step, or none yet.
+// The part of rate() that depends only on timestamps. Has one entry per step, or is empty until it
+// is first needed.
 struct RateFactors {
-  // Turns the rise between the first and last sample into the result.
+  // Multiplies the increase between the first and last sample to give the result.
   std::vector<double> factors;
-  // A counter that starts above its rise times this would not be extrapolated below zero.
+  // The distance to zero is the first value divided by the increase. If it is at least this,
+  // extrapolation does not reach zero, and the factor applies as it is.
   std::vector<double> min_zero_distances;
-  // Those of the series that they were worked out for.
+  // The replica switches of the series for which these were computed.
   std::vector<storage::ReplicaSwitch> switches;
 };
 
-// All that depends on a series' times, and not on its values.
+// Everything about a series' windows that depends on its timestamps but not on its values.
 struct WindowBounds {
-  std::vector<Timestamp> times;   // Only where they may be cached.
-  std::vector<SampleSpan> spans;  // One a step.
-  // The longest stretch of steps whose windows have samples and move by one at each, as when the
-  // step is the scrape interval. The windows' first and last samples are then plain columns.
+  std::vector<Timestamp> times;   // The cache key. Empty if not cacheable.
+  std::vector<SampleSpan> spans;  // One per step.
+  // The longest range of steps in which each window moves forward by exactly one sample, as when
+  // the step equals the scrape interval. There the windows' first samples are adjacent in memory,
+  // and so are their last.
   size_t sliding_first = 0;
   size_t sliding_end = 0;
   RateFactors rate_factors;
 };
 
-// Series that are scraped together have equal times, so their windows are found once. They take
-// turns with other targets' series in label order, hence a cache by content. For one thread.
+// Series that are scraped together have equal timestamps, so their windows need to be found only
+// once. In label order they alternate with other targets' series, so the cache is keyed by the
+// timestamps. For one thread.
 class WindowBoundsCache {
  public:
   WindowBoundsCache(WindowGrid windows, Evaluation& evaluation)

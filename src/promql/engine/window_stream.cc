@@ -70,7 +70,7 @@ class WindowStream final : public VectorStream {
       }
     }
 
-    // A sample is queryable in every window that has it, and is read for the first.
+    // A sample counts as queryable in every window that has it, and as read only in the first.
     void CountWindows(const WindowBounds& bounds) {
       std::vector<uint64_t> weight_before = {0};
       for (const HistogramPtr& histogram : samples_.histograms) {

@@ -1,6 +1,15 @@
 #pragma once
 
-// Turns each series of a feed into a column: one result for each step's window.
+// Turns a range vector into an instant vector, by running a kernel on each step's window. Range
+// functions and instant selectors both work this way. For sum_over_time(m[20s]):
+//
+//   samples   1 at 10s, 2 at 20s, 3 at 30s, 4 at 40s
+//   steps     20s          40s
+//   windows   (0s, 20s]    (20s, 40s]
+//   spans     [0, 2)       [2, 4)        indices into the samples (window_bounds.h)
+//   result    3            7
+//
+// For each series, the stream reads the samples, finds the spans and calls the kernel once.
 
 #include <array>
 #include <span>
@@ -11,7 +20,7 @@
 
 namespace millrace::promql {
 
-// What is the same for every series.
+// The parts of a call that are the same for every series.
 struct WindowCall {
   WindowGrid windows;
   // The range that the query names. The windows of anchored and smoothed selectors are wider: by
@@ -62,9 +71,9 @@ struct SampleWindow {
   double parameter(size_t i) const { return (*series.call.parameters[i])[step]; }
   SampleWindow From(size_t first, size_t end = SIZE_MAX) const;
 
-  // Makes a histogram the step's result. Returns kAbsent, which is then its float.
+  // Sets the step's result to a histogram. Returns kAbsent, for the kernel to return.
   double Yield(HistogramPtr histogram) const;
-  // Annotates, and returns kAbsent.
+  // Adds an annotation and returns kAbsent, so that the step has no result.
   double SkipWith(Annotation why) const;
 };
 
@@ -83,7 +92,7 @@ absl::Status EachWindow(const WindowedSeries& series) {
   return ForEachWindow(series, kKernel);
 }
 
-// What the statistics count.
+// Which samples the query statistics count.
 enum class Counted : uint8_t { kResults, kWindows, kSubqueryWindows, kNothing };
 
 VectorPtr ApplyToWindows(EvaluationScope& scope, RangeInputPtr range_input, WindowCall call,

@@ -21,7 +21,7 @@ bool LiesBetween(std::span<const Timestamp> times, Timestamp time, size_t& i) {
   return i > 0 && i < times.size() && times[i] != time;
 }
 
-// The series' value at `time`: the nearest sample's if there is none on one side.
+// The value interpolated at `time`, or the nearest sample's if there is none on one side.
 double FloatAt(std::span<const Timestamp> times, std::span<const double> values, Timestamp time,
                bool is_counter) {
   size_t i = 0;

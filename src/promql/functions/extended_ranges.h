@@ -1,7 +1,9 @@
 #pragma once
 
-// The anchored and smoothed modifiers. Both give a range a sample at each of its ends: the last one
-// before that end, or one on the line between its neighbours.
+// The anchored and smoothed modifiers. Both put a sample at each end of a range, so that nothing is
+// extrapolated. Anchored repeats the last sample at or before that end. Smoothed interpolates
+// between the samples on either side. With the samples 10 at 0s and 20 at 10s, a range that starts
+// at 4s starts with 10 if anchored, and with 14 if smoothed.
 
 #include <optional>
 

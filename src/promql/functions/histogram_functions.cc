@@ -91,7 +91,7 @@ class HistogramState final : public GroupState {
 
   size_t steps() const { return scope_.grid.count; }
 
-  // Prometheus names the metric only where the name is sure to be still there.
+  // Prometheus names the metric only with delayed name removal, when the name is still known.
   std::string MetricSuffix(LabelsView labels) const {
     return scope_.evaluation.features().delayed_name_removal ? ForMetric(MetricName(labels)) : "";
   }

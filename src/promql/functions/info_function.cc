@@ -100,7 +100,7 @@ class InfoJoin {
                                   InfoTimes, Counted::kResults));
   }
 
-  // Of each info metric, the series with the newest sample at the step.
+  // For each info metric, the series with the newest sample at the step.
   static absl::StatusOr<Rows> Current(const RowsByMetric& infos, size_t step) {
     Rows current;
     for (const auto& [metric, rows] : infos) {

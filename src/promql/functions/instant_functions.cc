@@ -71,7 +71,7 @@ const Function* FindNamed(const Function (&functions)[kSize], std::string_view n
   return found == std::end(functions) ? nullptr : found;
 }
 
-// What is no 64-bit number of seconds wraps around to the latest one, as in Go on x86-64.
+// A value that does not fit in 64 bits of seconds becomes the latest time, as in Go on x86-64.
 CivilSecond ToCivil(double seconds) {
   if (!(std::abs(seconds) < 0x1p63)) return CivilSecond(1970) + kMaxTime + 1;
   return CivilSecond(1970) + static_cast<int64_t>(seconds);
@@ -134,7 +134,8 @@ absl::StatusOr<VectorPtr> RoundToNearest(FunctionCall call) {
   });
 }
 
-// For anything but a selector, a sample's time is its step's, and it has no start time.
+// timestamp() and start_timestamp() of anything but a selector. Such a sample has its step's time,
+// and no start timestamp.
 absl::StatusOr<VectorPtr> TimesOfSteps(FunctionCall call) {
   const bool has_result = call.name() == "timestamp";
   const StepGrid grid = call.scope.grid;
@@ -148,7 +149,7 @@ absl::StatusOr<VectorPtr> TimesOfSteps(FunctionCall call) {
   }));
 }
 
-// The only float of each step; NaN where there are several.
+// For scalar(): the only float at each step, or NaN where there are several.
 class OnlyValueState final : public GroupState {
  public:
   explicit OnlyValueState(size_t steps) { only_.Reset(steps); }
@@ -186,7 +187,7 @@ absl::StatusOr<ScalarPtr> ToScalar(const VectorStream& input) {
   return scalar;
 }
 
-// Those that one equality matcher fixes, and no later matcher mentions.
+// The labels that one equality matcher sets and no later matcher mentions.
 std::vector<LabelView> LabelsFixedBy(const Selector& selector) {
   std::vector<LabelView> labels;
   std::set<std::string_view> fixed;

@@ -1,6 +1,16 @@
 #pragma once
 
-// The functions that work a step at a time.
+// The functions that take no range vector, and so work on one step at a time.
+//
+// To add one, give it a row in parser/signatures.cc. Then, in instant_functions.cc:
+//
+//   one float to another, as sqrt     add a row to kMathFunctions
+//   a part of a date, as hour         add a row to kDateFunctions
+//   any other vector result           add a branch to CallVectorFunction(); Clamp() is a model
+//   a scalar result                   add a branch to CallScalarFunction()
+//
+// CallVectorFunction() picks some families by prefix: histogram_, clamp and sort. If the result
+// depends on the evaluation time, also name the function in DependsOnStep().
 
 #include <string_view>
 #include <vector>
@@ -22,11 +32,12 @@ struct FunctionCall {
   }
 };
 
-// Any function that gives a vector and takes no range vector, other than info.
+// Evaluates any function that returns a vector and takes no range vector, except info().
 absl::StatusOr<VectorPtr> CallVectorFunction(FunctionCall call);
 absl::StatusOr<ScalarPtr> CallScalarFunction(FunctionCall call);
 
-// 1 at the steps where `input` is empty, under the labels that a selector `argument` fixes.
+// absent(): 1 at each step where `input` is empty. If `argument` is a selector, its equality
+// matchers give the result's labels.
 absl::StatusOr<VectorPtr> Absent(const VectorStream& input, const Expr& argument);
 
 // Whether the function's result depends on the step, whatever its arguments.

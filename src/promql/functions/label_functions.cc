@@ -14,7 +14,7 @@
 namespace millrace::promql {
 namespace {
 
-// Nested calls can double a value each time, and a key has three bytes for its size.
+// Nested calls can double a value each time, and LabelsKey() stores its size in three bytes.
 constexpr size_t kMaxLabelValueBytes = (1 << 24) - 1;
 
 absl::Status CheckLabelName(const FunctionCall& call, std::string_view role,
@@ -63,7 +63,7 @@ int GroupNamed(const RE2& regex, std::string_view name) {
   return found == regex.NamedCapturingGroups().end() ? -1 : found->second;
 }
 
-// Some text, and then what a group matched.
+// Literal text, followed by what a capture group matched.
 struct ReplacementPart {
   std::string_view text;
   int group = -1;

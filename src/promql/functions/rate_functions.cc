@@ -1,3 +1,19 @@
+// rate, increase and delta, and irate and idelta.
+//
+// The increase in a window is its last value minus its first, plus the value before each counter
+// reset. The samples seldom lie at the ends of the range, so the increase is extrapolated to them.
+// For example, in the range (0s, 60s]:
+//
+//   time    10s  25s  40s  55s
+//   value    20   30    5   15      a counter reset before 40s
+//
+// The increase is 15 - 20 + 30 = 25 over 45 seconds. Extrapolating by 10s and 5s multiplies it by
+// 60/45, so increase() is 33.3 and rate() is 33.3 / 60. A counter is never extrapolated back past
+// the time at which it would have been zero.
+//
+// RateOfWindow() is the general path. PlainFloatRates() is the fast path for floats without start
+// timestamps. It reuses each window's extrapolation factor for all series with the same timestamps.
+
 #include "promql/functions/window_functions.h"
 
 #include <algorithm>
@@ -19,8 +35,8 @@ bool StartTimeShowsReset(const SampleWindow& window, size_t i) {
   const Timestamp start = window.start_times[i];
   const Timestamp before = window.times[i - 1];
   if (start == kNoStartTime || start >= window.times[i] || start < before) return false;
-  // To start at the very time of the sample before is a reset only in a series of deltas, where
-  // that sample had a start of its own.
+  // A start timestamp equal to the previous sample's time is a reset only in a series of deltas,
+  // where the previous sample has a start timestamp too.
   const Timestamp start_before = window.start_times[i - 1];
   return start > before || (start_before != kNoStartTime && start_before < before);
 }
@@ -35,7 +51,7 @@ void CheckStartTimes(const SampleWindow& window) {
   }
 }
 
-// In seconds: the time that a window's samples cover, and how far that is extended to each side.
+// In seconds: the time that a window's samples cover, and how far it is extrapolated on each side.
 struct Extrapolation {
   double sampled;
   double to_start;
@@ -59,8 +75,9 @@ std::span<const storage::ReplicaSwitch> SwitchesAt(const WindowedSeries& series,
                                    [](const storage::ReplicaSwitch& one) { return one.gap.min; })};
 }
 
-// A series that stops well short of an end of the range is extended by half an interval only. But
-// the step from one replica to another is no stop, and a short one does not shorten the interval.
+// If a series stops more than 1.1 scrape intervals from an end of the range, it is extrapolated by
+// only half an interval, as in Prometheus. A gap where deduplication switches replicas does not
+// count as a stop, and is measured against the replicas' own interval.
 Extrapolation ExtrapolateTimes(const WindowedSeries& series, size_t step) {
   constexpr double kJitter = 1.1;
   const std::span<const Timestamp> times = series.samples.times;
@@ -94,7 +111,7 @@ double FactorFor(const SampleWindow& window, RateKind kind, double first, double
     extrapolation.sampled = ToSeconds(window.times.back() - window.start_times[0]);
     extrapolation.to_start = 0;
   } else if (kind != RateKind::kDelta && increase > 0 && first >= 0) {
-    // A counter was never below zero.
+    // Extrapolate no further back than the distance to zero, since a counter is never negative.
     extrapolation.to_start =
         std::min(extrapolation.to_start, extrapolation.sampled * (first / increase));
   }
@@ -192,14 +209,14 @@ bool HasRateFactors(const WindowedSeries& series) {
 }
 
 void FillRateFactors(const WindowedSeries& series, RateKind kind) {
-  // The margin sends a counter that is within rounding of the limit down the exact path.
+  // The margin sends a counter that is within a rounding error of the limit to the general path.
   constexpr double kMargin = 1 + 1e-9;
   auto& [factors, min_zero_distances, switches] = series.bounds.rate_factors;
   switches.assign(series.samples.switches.begin(), series.samples.switches.end());
   factors.resize(series.steps.count);
   min_zero_distances.resize(series.steps.count);
   const std::span<const Timestamp> times = series.samples.times;
-  // A shape takes seven divisions, and is mostly that of the window before.
+  // A factor costs seven divisions, and usually equals that of the previous window.
   std::array<int64_t, 3> known = {};
   double factor = 0;
   double min_zero_distance = 0;
@@ -221,8 +238,9 @@ void FillRateFactors(const WindowedSeries& series, RateKind kind) {
   }
 }
 
-// Does the steps from `step` on at once, as long as their windows slide, end before the sample
-// `next_reset` and have headroom. Returns the first step that it has not done.
+// Computes consecutive steps from `step` on with vector instructions. Stops at a window that does
+// not slide by one sample, includes the sample `next_reset`, or starts too close to zero. Returns
+// the first step that it did not compute.
 size_t SlidingRates(const WindowedSeries& series, size_t step, size_t next_reset) {
   const WindowBounds& bounds = series.bounds;
   const SampleSpan span = bounds.spans[step];
@@ -235,8 +253,9 @@ size_t SlidingRates(const WindowedSeries& series, size_t step, size_t next_reset
                     {&series.out.values[step], count});
 }
 
-// With no reset in a window, and the counter well above zero, the result is one subtraction and
-// one multiplication by a factor that the whole timeline shares. It has the general path's bits.
+// If a window has no counter reset and starts far enough from zero, its result is one subtraction
+// and one multiplication by a cached factor. Other windows go to FloatRate(). Both paths give the
+// same bits.
 template <RateKind kKind>
 absl::Status PlainFloatRates(const WindowedSeries& series) {
   if (!HasRateFactors(series)) FillRateFactors(series, kKind);

@@ -26,7 +26,7 @@ absl::Status FromSpans(const WindowedSeries& series, Result result) {
   return absl::OkStatus();
 }
 
-// `pick` gives a window's first sample, or its last.
+// Outputs one sample of each window. `pick` returns its index: the first or the last.
 template <typename Pick>
 absl::Status PickSamples(const WindowedSeries& series, Pick pick) {
   const SeriesSamples& samples = series.samples;
@@ -76,7 +76,7 @@ absl::Status WindowPresence(const WindowedSeries& series) {
   return FromSpans(series, [](SampleSpan) { return 1.0; });
 }
 
-// Runs a kernel that has no use for histograms on the floats of a window.
+// Runs a float-only kernel on a window, leaving out any histograms.
 template <WindowKernel kKernel>
 double OnFloats(const SampleWindow& window) {
   if (window.histograms.empty()) return kKernel(window);
@@ -107,8 +107,10 @@ double Extreme(const SampleWindow& window) {
   return best;
 }
 
-// Takes constant time a sample, however much the windows overlap. A window is cut at `split`: the
-// best of each tail before it is tabled, and the best after it is carried along.
+// max_over_time and min_over_time, in constant time per sample however much the windows overlap.
+// Each window is divided at `split`. `best_from[i]` is the extreme from sample i up to the split,
+// and `best_after` is the running extreme after it. Both are rebuilt when a window starts past the
+// split.
 template <bool kIsMax>
 absl::Status SlidingExtreme(const WindowedSeries& series) {
   if (!series.samples.histograms.empty()) return kEachWindowOfFloats<Extreme<kIsMax>>(series);
@@ -210,7 +212,7 @@ double MedianDeviation(const SampleWindow& window) {
 }
 
 struct FittedLine {
-  double slope;      // A second.
+  double slope;      // Per second.
   double intercept;  // At the origin.
 };
 

@@ -1,6 +1,20 @@
 #pragma once
 
-// The functions of a range vector, and the instant selector, which is one too.
+// The functions of a range vector. The instant selector is here too, since it is the last sample in
+// a window as wide as the lookback.
+//
+// To add one, give it a row in parser/signatures.cc, and a kernel and a row in kWindowFunctions in
+// window_functions.cc. The simplest kernel maps one window's samples to one float:
+//
+//   double Spread(const SampleWindow& window) {
+//     const auto [min, max] = std::ranges::minmax(window.values);
+//     return max - min;
+//   }
+//   {"spread_over_time", kEachWindowOfFloats<Spread>},
+//
+// kEachWindowOfFloats leaves histograms out and annotates that; EachWindow passes them in. Scalar
+// arguments are window.parameter(0) and (1). A SeriesKernel sees all windows of a series at once,
+// and so can share work between them.
 
 #include <string_view>
 
@@ -11,7 +25,9 @@ namespace millrace::promql {
 struct WindowFunction {
   std::string_view name;
   SeriesKernel kernel;
+  // Whether the result keeps the metric name.
   bool keeps_name = false;
+  // Whether it looks for counter resets, which start timestamps also reveal.
   bool reads_start_times = false;
 };
 

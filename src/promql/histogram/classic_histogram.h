@@ -13,7 +13,7 @@ struct ClassicBucket {
   double count;
 };
 
-// In both, the bounds rise strictly and there is at least one bucket.
+// Both functions need at least one bucket, and strictly increasing bounds.
 
 // Raises any count that is below the one before it, and notes that in `fix`.
 double ClassicQuantile(std::span<ClassicBucket> buckets, double quantile, MonotonicityFix& fix);

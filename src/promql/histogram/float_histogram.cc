@@ -10,8 +10,9 @@
 namespace millrace::promql {
 namespace {
 
-// 2^(i/256), as the product of the roots of two that the bits of i name. These roundings give the
-// very bounds that Prometheus and its clients use, which lie up to four units from the true ones.
+// 2^(i/256), as the product of the roots of two that the bits of i select. This rounding gives
+// exactly the bounds that Prometheus and its clients use, which are up to four ulps from the true
+// ones.
 constexpr std::array<double, 256> kPowersOfTwo = [] {
   constexpr double kRoots[] = {1.414213562373095,  1.189207115002721,  1.0905077326652577,
                                1.0442737824274138, 1.0218971486541166, 1.0108892860517005,
@@ -129,7 +130,7 @@ size_t SampleWeight(const FloatHistogram& histogram) {
 }
 
 size_t MemoryBytes(const FloatHistogram& histogram) {
-  constexpr size_t kBytesOfSharing = 64;  // The count of its owners, and the heap's own headers.
+  constexpr size_t kBytesOfSharing = 64;  // The reference count and the allocator's headers.
   return sizeof(FloatHistogram) + kBytesOfSharing +
          sizeof(double) * histogram.custom_bounds.capacity() +
          sizeof(IndexedCount) * (histogram.positive.capacity() + histogram.negative.capacity());

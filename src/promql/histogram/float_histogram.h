@@ -15,7 +15,7 @@ struct IndexedCount {
   double count = 0;
 };
 
-// One side of zero, by rising index. A bucket that is not listed is empty.
+// The positive or the negative buckets, by increasing index. An unlisted bucket is empty.
 using SparseBuckets = std::vector<IndexedCount>;
 
 // A bucket with its bounds worked out.

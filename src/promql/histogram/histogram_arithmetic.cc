@@ -45,7 +45,7 @@ double ThresholdBetweenBuckets(const FloatHistogram& histogram, double threshold
   return threshold;
 }
 
-// An empty histogram that both can be poured into. It has the hint of `a`.
+// An empty histogram in the finest layout that both can be converted to. It has the hint of `a`.
 FloatHistogram CommonLayout(const FloatHistogram& a, const FloatHistogram& b) {
   FloatHistogram common = {.reset_hint = a.reset_hint, .schema = std::min(a.schema, b.schema)};
   std::ranges::set_intersection(a.custom_bounds, b.custom_bounds,
@@ -143,7 +143,7 @@ CombineOutcome CombineHistograms(FloatHistogram& target, const FloatHistogram& o
   return outcome;
 }
 
-// Both have one layout.
+// Both histograms must have the same layout.
 bool AnyBucketDecreased(const FloatHistogram& previous, const FloatHistogram& next) {
   if (next.zero_count < previous.zero_count) return true;
   for (const auto side : kSides) {

@@ -159,7 +159,7 @@ class SumState final : public GroupState {
   std::string last_metric_;
 };
 
-// The state of an aggregation that has no use for histograms.
+// The base of the aggregations that ignore histograms.
 class FloatGroupState : public GroupState {
  public:
   explicit FloatGroupState(const Expr& aggregation) : aggregation_(aggregation) {}
@@ -216,7 +216,7 @@ class ExtremeState final : public FloatGroupState {
   std::vector<double> best_;
 };
 
-// Welford's method within a piece, and Chan's between pieces.
+// Welford's method within a morsel, and Chan's to merge morsels.
 class VarianceState final : public FloatGroupState {
  public:
   VarianceState(const Expr& aggregation, size_t steps)

@@ -1,13 +1,13 @@
 #pragma once
 
-// The aggregations that make one series of each group.
+// The aggregation operators. Each is a GroupState (grouping.h), except limit_ratio.
 
 #include "promql/engine/label_sets.h"
 #include "promql/engine/vector_table.h"
 
 namespace millrace::promql {
 
-// `parameter` is that of quantile, else null.
+// The aggregations that make one series per group. `parameter` is null except for quantile.
 absl::StatusOr<TablePtr> Aggregate(const Expr& aggregation, const VectorStream& input,
                                    const ScalarPtr& parameter);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Arithmetic and comparison, step by step.
+// Arithmetic, comparison and set operators.
 
 #include <span>
 
@@ -18,12 +18,12 @@ struct StepOperand {
   }
 };
 
-// Whether the result of the operation is no longer the metric that it started as.
+// Whether the operation computes new values, and so drops the metric name.
 bool ChangesMetric(const Expr& operation);
 
-// Sets `step` of `out`, which may hold an operand; a comparison that fails erases it. Returns
-// false, and annotates, if the operands do not suit the operator. With `filters_right`, a
-// comparison gives the right operand.
+// Sets `step` of `out`, which may hold an operand. A comparison that is false erases the step. If
+// the operands' types do not fit the operator, it adds an annotation and returns false. With
+// `filters_right`, a true comparison gives the right operand.
 bool ApplyAtStep(const Expr& operation, StepOperand left, StepOperand right, bool filters_right,
                  StepColumn& out, size_t step, WorkerContext& worker);
 
@@ -31,7 +31,7 @@ bool ApplyAtStep(const Expr& operation, StepOperand left, StepOperand right, boo
 // whether it is. `out` may be an operand.
 bool ApplyToColumns(Operator op, const double* left, const double* right, std::span<double> out);
 
-// Between a vector and a scalar, on the sides that `operation` has them.
+// Between a vector and a scalar. `operation` says which is on the left.
 absl::StatusOr<VectorPtr> ApplyWithScalar(const Expr& operation, VectorPtr vector,
                                           const ScalarPtr& scalar);
 

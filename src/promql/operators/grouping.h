@@ -1,6 +1,12 @@
 #pragma once
 
-// Reduces a stream to its groups. A series finds its group once, and then adds all its steps.
+// The hash aggregation behind by() and without(). A series looks up its group once, and then adds
+// all of its steps to the group's state. Each morsel builds its own groups, which are merged in row
+// order. For sum by (job):
+//
+//   morsel 1   {job="a"} 1, {job="b"} 2   ->  a: 1, b: 2
+//   morsel 2   {job="b"} 3                ->  b: 3
+//   merged                                    a: 1, b: 5
 
 #include <memory>
 
@@ -23,18 +29,18 @@ struct GroupOutput {
   }
 };
 
-// What one group has seen of one piece of the stream, or of several that follow one another.
+// The partial aggregate of one group, over one morsel or several consecutive ones.
 class GroupState {
  public:
   virtual ~GroupState() = default;
   // `index` is the row's place in the stream.
   virtual absl::Status Add(size_t index, VectorRow& row, WorkerContext& worker) = 0;
-  // About the most by which adding that column may make bytes() grow.
+  // An estimate of the most that adding `column` can increase bytes().
   virtual size_t MaxGrowthBy(const StepColumn& column) const { return 3 * column.bytes(); }
   // `later` is of the same class, and has the rows that follow this one's.
   virtual void Merge(GroupState& later, WorkerContext& worker) = 0;
   virtual absl::Status Finish(const GroupOutput& out) = 0;
-  // Is called after each row, so it must be quick.
+  // Called after each row, so it must be quick.
   virtual size_t bytes() const = 0;
 };
 

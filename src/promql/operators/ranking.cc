@@ -136,7 +136,7 @@ class RankState final : public GroupState {
 
   const Expr& aggregation_;
   const ScalarColumn& k_;
-  std::vector<std::vector<Place>> heaps_;  // One a step, with its worst in front.
+  std::vector<std::vector<Place>> heaps_;  // One per step, with the worst in front.
   size_t places_ = 0;
   size_t candidates_ = 0;
   size_t largest_candidate_ = 0;

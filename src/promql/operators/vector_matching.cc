@@ -1,3 +1,16 @@
+// Binary operators between two instant vectors. Prometheus matches series again at every step. Here
+// they are matched once, by a hash join on their matching labels, and the operator then runs over
+// whole columns. For `errors / on(job) group_left requests`:
+//
+//   "many" side                       "one" side             result
+//   errors{job="api", code="500"}     requests{job="api"}    {job="api", code="500"}
+//   errors{job="api", code="503"}     the same series        {job="api", code="503"}
+//
+// Two series on the "one" side may have the same matching labels if they never have a sample at the
+// same step. So where several series share a match, duplicates are still checked step by step.
+//
+// `and` and `unless` stream their left side, and hold only the steps at which the right side has
+// each match.
 
 #include <algorithm>
 
@@ -85,11 +98,12 @@ class VectorJoin {
   }
 
  private:
-  // The rows that agree in the matching labels.
+  // The rows of both sides that have the same matching labels.
   struct Match {
     std::vector<const TableRow*> ones;
     std::vector<const TableRow*> manys;
-    // The steps at which a pair was formed: in all, and for each result. Kept only where needed.
+    // The steps at which a pair was formed, overall and for each result label set. Filled only
+    // where two pairs could collide, or for fill_left.
     std::vector<bool> taken;
     absl::flat_hash_map<std::string, std::vector<bool>> taken_by_result;
   };
@@ -114,7 +128,7 @@ class VectorJoin {
     return matches;
   }
 
-  // Whether the operator looks at a step at all: it does not where one side is empty.
+  // Whether duplicates at this step are an error. Prometheus skips a step where one side is empty.
   bool IsJoinedAt(size_t step) {
     if (rules_.fill_left || rules_.fill_right) return true;
     if (many_has_step_.empty()) {
@@ -149,7 +163,7 @@ class VectorJoin {
         "];many-to-many matching not allowed: matching labels must be unique on one side"));
   }
 
-  // Stands in for the partner of `row` at the steps where it has none.
+  // For the fill modifiers: a row with `value` at each step where `row` has no partner.
   TableRow Filler(const TableRow& row, double value, absl::FunctionRef<bool(size_t)> has_partner) {
     StepColumn column;
     column.Reset(steps());
@@ -184,7 +198,7 @@ class VectorJoin {
     return labels;
   }
 
-  // Where to note the steps of a pair with these result labels, if anything could clash with it.
+  // The steps already taken by pairs with these result labels. Null if no other pair can collide.
   absl::StatusOr<std::vector<bool>*> StepsOfResult(Match& match, LabelsView labels) {
     if (match.manys.size() < 2 && !rules_.fill_left) return nullptr;
     match.taken.resize(steps());

@@ -117,7 +117,7 @@ struct Expr {
 
   const FunctionSignature* function = nullptr;
 
-  Selector matchers;  // With the one that `text` stands for, last.
+  Selector matchers;  // The matcher for the name in `text` is last.
   QueryDuration range;
   QueryDuration step;
   QueryDuration offset;

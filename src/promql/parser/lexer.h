@@ -30,12 +30,12 @@ struct Token {
   std::string value;
 };
 
-// How an error names the lexeme, as in `identifier "foo"` or `<op:+>`.
+// How an error message names the token, as in `identifier "foo"` or `<op:+>`.
 std::string Describe(const Token& token);
 
 std::optional<Aggregator> FindAggregator(std::string_view word);
 
-// Splits a query into lexemes. The query must outlive them.
+// Splits a query into tokens. The query must outlive them.
 class QueryLexer {
  public:
   explicit QueryLexer(std::string_view query) : query_(query) {}

@@ -1,3 +1,9 @@
+// A recursive-descent parser, with precedence climbing for binary operators. Expression(lowest)
+// reads an operand, and then every operator that binds at least as tightly as `lowest`. In `a + b *
+// c`, the right side of + is read with Expression(kProductLevel), which takes `b * c`.
+// selector_parser.cc reads selectors and their modifiers, and type_check.cc checks the finished
+// tree.
+
 #include "promql/parser/parser.h"
 
 #include <algorithm>

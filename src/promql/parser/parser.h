@@ -15,9 +15,9 @@ struct ParseOptions {
   size_t max_depth = 256;      // --query.max-depth
 };
 
-// Parses a query and checks its types. Every error but a RegexScope's is InvalidArgument. A fault
-// in the text has Prometheus's wording, as in `1:5: parse error: unexpected ")"`; a passed limit
-// names its flag.
+// Parses a query and checks its types. Every error is InvalidArgument, except those of a
+// RegexScope. A syntax error has Prometheus's wording, as in `1:5: parse error: unexpected ")"`. An
+// exceeded limit names its flag.
 absl::StatusOr<ExprPtr> ParseQuery(std::string_view query, const ParseOptions& options);
 
 // Parses a series selector on its own, as match[], --match and the config file have it:

@@ -1,3 +1,15 @@
+// Every PromQL function that the parser accepts. A new function needs:
+//
+//   1. A row in kFunctions below, in name order. The parser and the type check need no more.
+//   2. Its implementation in promql/functions/. If it takes a range vector, see
+//      window_functions.h; otherwise see instant_functions.h.
+//   3. A test in promql/engine/engine_test.cc. docs/promql.md lists the experimental functions.
+//
+// A row is {name, argument types, variadic, result type, experimental}, and may stop after the
+// argument types. For example, round(v) and round(v, 0.5) are both accepted by
+//
+//   {"round", {kVector, kScalar}, 1}
+
 #include "promql/parser/signatures.h"
 
 #include <algorithm>

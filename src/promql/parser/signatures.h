@@ -13,7 +13,7 @@ enum class ValueType : uint8_t { kScalar, kVector, kMatrix, kString };
 
 // "scalar", "vector", "matrix" or "string", as in the HTTP API.
 std::string_view NameOf(ValueType type);
-// As in errors: "instant vector" and "range vector" for the middle two.
+// The name in error messages, where kVector is "instant vector" and kMatrix "range vector".
 std::string_view Describe(ValueType type);
 
 struct FunctionSignature {
@@ -25,7 +25,7 @@ struct FunctionSignature {
   bool experimental = false;
 };
 
-// By name.
+// Sorted by name.
 std::span<const FunctionSignature> AllFunctions();
 // Null if there is none of that name.
 const FunctionSignature* FindFunction(std::string_view name);

@@ -105,7 +105,7 @@ absl::Status TokenStream::Unexpected(std::string_view context, std::string_view 
 
 absl::StatusOr<ExprPtr> TokenStream::NewNode(ExprKind kind, uint32_t begin,
                                              std::vector<ExprPtr> operands) {
-  // A node is far larger than its text, so a query of one-byte terms has a bound of its own.
+  // A node takes far more memory than its text, so the number of nodes has its own limit.
   const size_t max_nodes = std::max<size_t>(options_.max_bytes / 16, 1024);
   if (++nodes_ > max_nodes) {
     return absl::InvalidArgumentError(

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the parts of the parser share: the place in the query, its errors and its limits.
+// What the parts of the parser share: the position in the query, error messages and limits.
 
 #include <string_view>
 
@@ -24,10 +24,10 @@ class TokenStream {
 
   const QueryFeatures& features() const { return options_.features; }
   const Token& next() const { return next_; }
-  // The end of the last lexeme that was taken.
+  // The end of the last token that was taken.
   uint32_t end() const { return end_; }
 
-  // Whether the next lexeme is that symbol or keyword.
+  // Whether the next token is that symbol or keyword.
   bool At(std::string_view word) const { return next_.word == word; }
   bool AtNumber() const {
     return next_.kind == TokenKind::kNumber || next_.kind == TokenKind::kDuration;
@@ -36,7 +36,7 @@ class TokenStream {
 
   Token Take();
   bool Accept(std::string_view word);
-  // These two take what they name, or return Unexpected().
+  // Each consumes the expected token, or returns Unexpected().
   absl::Status Expect(std::string_view word, std::string_view context = {},
                       std::string_view expected = {});
   absl::StatusOr<ExprPtr> TakeNumber(std::string_view context = {}, std::string_view expected = {});
@@ -44,7 +44,7 @@ class TokenStream {
   absl::Status Fail(uint32_t offset, std::string_view message) const {
     return ParseError(query_, offset, message);
   }
-  // An error about the next lexeme.
+  // An error about the next token.
   absl::Status Unexpected(std::string_view context = {}, std::string_view expected = {}) const;
 
   // A node from `begin` to end(), unless the tree would pass a limit.
@@ -53,7 +53,7 @@ class TokenStream {
   absl::StatusOr<ExprPtr> NewNode(ExprKind kind, uint32_t begin, ExprPtr first,
                                   ExprPtr second = nullptr);
 
-  // Calls `parse` one level further in, which bounds the parser's own stack.
+  // Calls `parse` one level deeper. The limit on depth bounds the parser's stack.
   template <typename Parse>
   absl::StatusOr<ExprPtr> Nested(Parse parse) {
     if (depth_ > options_.max_depth) return TooDeep();
