@@ -163,6 +163,24 @@ def test_an_older_copy_does_not_replace_a_newer_backup(
         assert "newer than this store" in refused()
 
 
+def test_a_damaged_block_does_not_reach_the_backup(server, follow, refused):
+    store(server, OLD)
+    assert follow("Back up", server.data) == 0
+    store(server, NEW)
+    flip_byte(max(blocks(snapshot(server))), 20)
+    assert "did not pass" in refused()
+
+
+@pytest.mark.parametrize("name", ["IDENTITY", "MANIFEST"])
+def test_a_run_that_died_in_a_rename_can_be_restored(start, server, follow, tmp_path, name):
+    store(server, OLD)
+    assert follow("Back up", server.data) == 0
+    moved = (tmp_path / "remote" / name).rename(tmp_path / f"remote/{name}.new")
+    assert follow("Restore", tmp_path / "restored") == 0
+    assert (tmp_path / "restored" / name).read_bytes() == moved.read_bytes()
+    assert stored(start(data=tmp_path / "restored")) == model(OLD)
+
+
 def test_a_repaired_store_leaves_the_backup_its_good_block(server, follow, refused):
     store(server, OLD, NEW)
     assert follow("Back up", server.data) == 0

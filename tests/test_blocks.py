@@ -194,6 +194,48 @@ def test_a_label_joins_two_series_only_on_request(start, server, tmp_path, is_ex
     assert stored(server) == model(docs(1.0, cluster="eu"), later)
 
 
+@pytest.mark.parametrize(
+    "name, values, needs_flag",
+    [
+        ("cluster", ["logs", "search"], True),
+        ("cluster", ["", "search"], True),
+        ("prometheus_replica", ["prometheus-k-0", "prometheus-k-shard-1-0"], True),
+        ("prometheus_replica", ["prometheus-k-0", "prometheus-k-1"], False),
+    ],
+)
+def test_a_dropped_label_joins_only_replicas_unasked(start, tmp_path, name, values, needs_flag):
+    source, samples = start(), [(START, 1.0), (START + DAY, 2.0)]
+    for sample, value in zip(samples, values):
+        store(source, series("m", sample, **({name: value} if value else {})))
+    export(source, tmp_path / "out")
+    joined = model(series("m", *samples))
+    for origin in ([tmp_path / "out"], [f"--from={source.address}", f"--start={START // 1000}"]):
+        server, flags = start(), [f"--drop-label={name}", *origin]
+        if needs_flag:
+            assert "--join-series" in run("import", server, *flags, code=1)
+            assert stored(server) != joined
+            flags.append("--join-series")
+        run("import", server, *flags)
+        assert stored(server) == joined
+
+
+def test_a_dropped_external_label_joins_blocks(server, folder):
+    for number, replica in enumerate("aba"):
+        make_thanos_block(folder, number, replica=replica)
+    run("import", server, "--drop-label=replica", folder)
+    assert stored(server) == model(*HISTORY)
+
+
+def test_each_export_and_a_copy_say_what_they_leave_out(start, server, tmp_path):
+    store(server, docs(1.0))
+    both = "exemplars and metadata were left out"
+    for output in ("a.csv", "a.arrow", "arrow/"):
+        assert both in run("export", server, f"--output={tmp_path}/{output}")
+    assert both in export(server, tmp_path / "out")
+    assert "Any exemplars were left out" in run("export", server, "--format=openmetrics")
+    assert both in run("import", start(), f"--from={server.address}", f"--start={START // 1000}")
+
+
 def test_a_damaged_chunk_fails_the_import_and_spares_the_others(server, folder):
     segment = folder / metas(folder)[1]["ulid"] / "chunks/000001"
     flip_byte(segment, 20)
@@ -282,7 +324,7 @@ def flaky_proxy(server, faults):
 
 
 def test_an_import_tries_again_after_a_503_and_after_a_lost_reply(server, folder):
-    faults = [None, "lost", "busy"]
+    faults = [None, "lost", "busy", None]
     with flaky_proxy(server, faults) as proxy:
         run("import", proxy, folder)
     assert not faults and stored(server) == model(*HISTORY)
@@ -300,6 +342,31 @@ def test_a_killed_import_starts_over_if_the_server_has_lost_its_disk(server, fol
         faults.append("busy")
         assert "Starting over" in run("import", proxy, folder)
     assert not faults and stored(server) == model(*HISTORY, *live)
+
+
+def test_a_killed_import_starts_over_on_a_restored_backup(server, folder, state, tmp_path):
+    older = series("older", (START - DAY, 1.0))
+    store(server, older)
+    backup = shutil.copytree(snapshot(server), tmp_path / "backup")
+    with flaky_proxy(server, []) as proxy:
+        kill_an_import(proxy, folder, state)
+        server.kill()
+        shutil.rmtree(server.data)
+        shutil.copytree(backup, server.data)
+        server.start()
+        assert "Starting over" in run("import", proxy, folder)
+    assert stored(server) == model(*HISTORY, older)
+
+
+def test_an_import_stops_if_another_store_takes_over(start, server, folder):
+    class Switching:
+        stores = [server, server, start()]
+
+        def request(self, *request):
+            return self.stores.pop(0).request(*request)
+
+    with flaky_proxy(Switching(), []) as proxy:
+        assert "another store" in run("import", proxy, folder, code=1)
 
 
 @pytest.mark.slow
@@ -433,11 +500,14 @@ def test_the_manual_s_moves_work_as_written(start, server, folder, tmp_path):
     def part(heading, language):
         return re.search(rf"^#+ {heading}\n.*?```{language}\n(.*?)```", page, re.M | re.S)[1]
 
-    def follow(heading, **settings):
+    def follow(heading, code=0, **settings):
         path = f"{os.path.dirname(binary('millrace'))}:{os.environ['PATH']}"
         environment = {"PATH": path, "HOME": tmp_path, "URL": f"http://{server.address}"}
         script = ["bash", "-c", part(heading, "bash")]
-        subprocess.run(script, env={**environment, **settings}, cwd=tmp_path, check=True)
+        environment |= settings
+        done = subprocess.run(script, env=environment, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == code, done.stderr
+        return done.stderr
 
     bucket = shutil.copytree(folder, tmp_path / "bucket")
     sending = part("1. Send new samples", "yaml").replace("127.0.0.1:9201", server.address)
@@ -447,12 +517,30 @@ def test_the_manual_s_moves_work_as_written(start, server, folder, tmp_path):
 
     for number, resolution in enumerate([0, 0, 3_600_000]):
         make_thanos_block(bucket, number, resolution, cluster="us")
+    only_downsampled = metas(bucket)[2]
     for _ in range(2):
-        follow("From Thanos", BUCKET=bucket)
+        assert only_downsampled["ulid"] in follow("From Thanos", code=4, BUCKET=bucket)
     everything = history(0, 1, 2, cluster="eu") | history(0, 1, cluster="us")
     assert stored(server) == everything
+    only_downsampled["compaction"] = metas(bucket)[0]["compaction"]
+    (bucket / only_downsampled["ulid"] / "meta.json").write_text(json.dumps(only_downsampled))
+    follow("From Thanos", BUCKET=bucket)
 
-    (tmp_path / "new").mkdir()
-    follow("Back to Prometheus", PROMETHEUS_DATA=tmp_path / "new")
-    back = history(0, 1, 2) | history(0, 1, cluster="us")
-    assert held_by(start(kind="prometheus", data=tmp_path / "new")) == back
+    def go_back(*flags, code=0):
+        """To a Prometheus with a sample in its WAL that is older than Millrace's newest."""
+        prometheus = start(*flags, kind="prometheus")
+        store(prometheus, own)
+        url = f"http://{prometheus.address}"
+        said = follow("Back to Prometheus", code, PROMETHEUS=url, PROMETHEUS_DATA=prometheus.data)
+        prometheus.stop()
+        prometheus.start()
+        return said, held_by(prometheus)
+
+    own = series("own", (NOW - 10 * MINUTE, 1.0))
+    store(server, series("up", (NOW, 1.0)))
+    assert go_back()[1] == history(0, 1, 2) | history(0, 1, cluster="us") | model(own)
+    said, held = go_back("--storage.tsdb.retention.size=1GB", code=1)
+    assert "retention" in said and held == model(own)
+    store(server, series("ancient", (NOW - 11 * 365 * DAY, 1.0)))
+    said, held = go_back(code=1)
+    assert "retention" in said and held == model(own)

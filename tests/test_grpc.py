@@ -22,6 +22,7 @@ from grpc_client import (
     write_request,
 )
 from harness import wire
+from secured import AUTH, Authority, start_secured, write_web_config
 from support import (
     ANY_SERIES,
     DAY,
@@ -412,6 +413,27 @@ def test_tls_asks_for_a_known_client_and_takes_up_a_new_certificate(start, tmp_p
     for new, old in zip(renewed, own):
         shutil.copy(new, old)
     wait_until(lambda: is_served(server, renewed, known), pause_s=0.5)
+
+
+def test_a_server_with_credentials_does_not_open_its_store_over_grpc(start, tmp_path):
+    def refusal(config, *flags):
+        # A certificate without a key stops any start that passes, before gRPC binds its address.
+        flags += ("--grpc.listen-address=:0", "--grpc.tls-cert-file=none")
+        flags += (f"--web.config.file={write_web_config(tmp_path, config)}",)
+        common = ["--web.listen-address=127.0.0.1:0", f"--storage.tsdb.path={tmp_path}/data"]
+        ended = run_millrace("serve", *common, *flags)
+        assert ended.returncode == 1
+        return ended.stderr
+
+    ca = Authority(tmp_path)
+    ways_out = ["--grpc.tls-client-ca-file", "--grpc.allow-unauthenticated"]
+    for config in (AUTH, ca.mutual_tls()):
+        said = refusal(config)
+        assert all(flag in said for flag in ways_out) and "needs both" not in said
+    assert "needs both" in refusal(AUTH, f"{ways_out[0]}={ca.cert}")
+    assert "needs both" in refusal(AUTH, ways_out[1])
+    assert "needs both" in refusal(ca.tls())
+    start_secured(start, tmp_path, AUTH, LISTEN)
 
 
 def test_a_start_that_cannot_serve_names_the_cause(node, tmp_path):

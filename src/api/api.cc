@@ -47,7 +47,10 @@ Api::Api(ApiOptions options, size_t io_threads)
 std::vector<http::Route> Api::Routes() {
   const DbHandler write = std::bind_front(&WriteRoute::Write, &write_);
   const QueryableHandler read = std::bind_front(&ReadRoute::Read, &read_);
-  const DbHandler import_data = std::bind_front(&ImportRoute::Import, &import_);
+  const DbHandler import_data = [this](db::Db& db, const http::RequestView& request,
+                                       http::ResponseWriter& writer) {
+    import_.Import(db, {db.store_id(), options_.query_api.start_time}, request, writer);
+  };
   const QueryableHandler export_data = std::bind_front(&ExportRoute::Export, &export_);
   const DbHandler store_state = std::bind_front(&StoreMonitor::AnswerStore, &monitor_);
   const http::Handler metrics = std::bind_front(&StoreMonitor::AnswerMetrics, &monitor_);

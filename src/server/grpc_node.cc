@@ -3,6 +3,7 @@
 #include "base/log_limiter.h"
 #include "base/work_queue.h"
 #include "db/inspect/store_state.h"
+#include "thanos/grpc_listener.h"
 #include "thanos/node.h"
 
 namespace millrace::server {
@@ -94,6 +95,19 @@ class GrpcNode final : public thanos::GrpcServer, private thanos::ThanosHost {
 };
 
 }  // namespace
+
+absl::Status CheckGrpcIsProtected(const ServeOptions& options) {
+  if (options.grpc.address.empty() || !options.grpc.tls.client_ca.empty() ||
+      options.allow_open_grpc)
+    return absl::OkStatus();
+  const auto endpoint = thanos::ResolveGrpcAddress(options.grpc.address);
+  MR_TRY(Annotate(endpoint.status(), "--grpc.listen-address"));
+  if (endpoint->is_loopback) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      "--web.config.file asks for credentials, but anyone who reaches --grpc.listen-address could "
+      "read and write all data. Give --grpc.tls-client-ca-file, or --grpc.allow-unauthenticated if "
+      "a firewall protects that port");
+}
 
 absl::StatusOr<std::unique_ptr<thanos::GrpcServer>> StartGrpcNode(const ServeOptions& options,
                                                                   db::Db& db,

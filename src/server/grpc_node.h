@@ -8,6 +8,10 @@
 
 namespace millrace::server {
 
+// For a server whose web config asks for credentials: an error if its gRPC port would be a way
+// around them. Binds nothing.
+absl::Status CheckGrpcIsProtected(const ServeOptions& options);
+
 // Serves Thanos's services at --grpc.listen-address; null if that is not given. Reads go to
 // `source`. The arguments must outlive the result.
 absl::StatusOr<std::unique_ptr<thanos::GrpcServer>> StartGrpcNode(const ServeOptions& options,

@@ -17,6 +17,7 @@
 #include "config/config_file.h"
 #include "config/web_config_file.h"
 #include "db/db.h"
+#include "http/auth/web_policy.h"
 #include "http/net/url.h"
 #include "server/grpc_node.h"
 #include "server/memory_limit.h"
@@ -146,6 +147,8 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry) {
   std::unique_ptr<storage::Queryable> with_arrow_files;
   std::unique_ptr<storage::Queryable> source;
   MR_ASSIGN(const auto web_config, config::WebConfigFile::Open(options.web_config_file, &registry));
+  if (web_config != nullptr && web_config->policy()->is_protected())
+    MR_TRY(CheckGrpcIsProtected(options));
   Reloader reloader(options.config_file, web_config.get(), *options.api.query_api.config,
                     &registry);
   options.api.reload = std::bind_front(&Reloader::Reload, &reloader);

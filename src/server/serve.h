@@ -18,6 +18,7 @@ struct ServeOptions {
   db::DbOptions db;
   db::ResyncOptions resync;
   thanos::GrpcServerOptions grpc;
+  bool allow_open_grpc = false;       // --grpc.allow-unauthenticated
   Labels external_labels;             // --label
   uint64_t memory_limit_bytes = 0;    // --memory.limit
   std::string config_file;            // --config.file

@@ -27,6 +27,7 @@ constexpr int kMaxImportRetries = 600;
 struct ImportPlan {
   const formats::DataFormat* format = nullptr;  // Null if the content has to tell.
   storage::ImportOptions options;
+  ImportTarget target;
 };
 
 // Leaves `out` as it is if the parameter is absent.
@@ -110,8 +111,8 @@ uint64_t StoredSamples(const storage::ImportReport& report) {
   return report.floats + report.histograms - report.dropped;
 }
 
-JsonObject ReportJson(const storage::ImportReport& report, std::string_view place,
-                      bool is_complete) {
+JsonObject ReportJson(const storage::ImportReport& report, std::string_view place, bool is_complete,
+                      const ImportTarget& target) {
   const auto problem_json = [place](const storage::ImportReport::Problem& problem) {
     JsonObject json = JsonObject().Number(place, problem.place).Quoted("error", problem.message);
     return problem.is_expired ? json.Bool("expired", true) : json;
@@ -130,7 +131,9 @@ JsonObject ReportJson(const storage::ImportReport& report, std::string_view plac
       .Number("metadata", report.metadata)
       .Bool("readToEnd", is_complete)
       .Json("refusals", JsonList(report.problems, problem_json))
-      .Json("warnings", JsonList(warnings, Quote));
+      .Json("warnings", JsonList(warnings, Quote))
+      .Quoted("storeId", target.store_id)
+      .Number("startTime", target.start_time);
 }
 
 http::Response ImportFailure(int status, std::string_view message, std::string_view report_json) {
@@ -146,13 +149,14 @@ http::Response ImportNotBegun(storage::WriteStats& stats, std::string_view clien
   const auto code =
       status == 503 ? absl::StatusCode::kUnavailable : absl::StatusCode::kInvalidArgument;
   stats.RecordFailure({storage::IngestProtocol::kImport, client}, {code, ToAbsl(message)});
-  return ImportFailure(status, message, ReportJson({}, "", false));
+  return ImportFailure(status, message, ReportJson({}, "", false, {}));
 }
 
 // `read` is how the reader ended, and `stored` how the store did.
 http::Response ImportReply(const absl::Status& read, const absl::Status& stored,
-                           const storage::ImportReport& report, std::string_view place) {
-  const JsonObject json = ReportJson(report, place, read.ok());
+                           const storage::ImportReport& report, const ImportPlan& plan) {
+  const std::string_view place = plan.format != nullptr ? plan.format->place : "";
+  const JsonObject json = ReportJson(report, place, read.ok(), plan.target);
   if (!stored.ok()) return ImportFailure(503, std::string(stored.message()), json);
   if (!read.ok())
     return ImportFailure(absl::IsInvalidArgument(read) ? 400 : 503, std::string(read.message()),
@@ -231,7 +235,7 @@ void AnswerImport(storage::Appender& sink, storage::WriteStats& stats, ByteSourc
          {"refused", report.refused},
          {"err", stored.ok() ? read : stored}});
   }
-  writer.Reply(ImportReply(read, stored, report, plan.format != nullptr ? plan.format->place : ""));
+  writer.Reply(ImportReply(read, stored, report, plan));
 }
 
 }  // namespace
@@ -242,14 +246,15 @@ ImportRoute::ImportRoute(std::string spool_dir, MemoryBudget* memory, storage::W
       stats_(stats),
       importers_("import", kImportThreads) {}
 
-void ImportRoute::Import(storage::Appender& sink, const http::RequestView& request,
-                         http::ResponseWriter& writer) {
+void ImportRoute::Import(storage::Appender& sink, ImportTarget target,
+                         const http::RequestView& request, http::ResponseWriter& writer) {
   absl::StatusOr<ImportPlan> plan = PlanImport(request);
   if (!plan.ok())
     return writer.Reply(
         ImportNotBegun(stats_, request.client, 400, std::string(plan.status().message())));
   if (const std::string unknown = UnknownMedia(request, *plan); !unknown.empty())
     return writer.Reply(ImportNotBegun(stats_, request.client, 415, unknown));
+  plan->target = std::move(target);
   plan->options.spool_dir = spool_dir_;
   plan->options.memory = memory_;
   Task run = [this, &sink, &writer, body = request.streamed_body, client = request.client,

@@ -7,6 +7,12 @@
 
 namespace millrace::api {
 
+// Tells a client whether its earlier imports went to the same store, and the same run of it.
+struct ImportTarget {
+  std::string store_id;
+  int64_t start_time = 0;
+};
+
 // POST /api/v1/import, on threads of its own. Its route must stream the body. Destroying it
 // finishes the imports that it has taken.
 class ImportRoute {
@@ -14,7 +20,7 @@ class ImportRoute {
   // See ImportOptions for the first two.
   ImportRoute(std::string spool_dir, MemoryBudget* memory, storage::WriteStats& stats);
 
-  void Import(storage::Appender& sink, const http::RequestView& request,
+  void Import(storage::Appender& sink, ImportTarget target, const http::RequestView& request,
               http::ResponseWriter& writer);
   bool has_waiting() const { return importers_.has_waiting(); }
 

@@ -102,7 +102,7 @@ void AddHistoryFlags(FlagGroup flags, HistoryImportOptions& options) {
                       return CheckRelabeledName(name);
                     });
   flags.AddSwitch("--join-series", options.join_series,
-                  "Let an added label make a series equal to one that has it");
+                  "Let an added or dropped label merge series");
   flags.AddSwitch("--dry-run", options.dry_run,
                   "Read and check all, show the blocks' labels, send nothing");
   flags.Add("--max-samples-per-second", kAnyCount, options.max_samples_per_second,

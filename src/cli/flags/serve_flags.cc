@@ -182,6 +182,9 @@ void AddClusterFlags(FlagGroup flags, server::ServeOptions& options) {
   flags.AddText("--grpc.tls-key-file", "FILE", grpc.tls.key, "The PEM key of that certificate");
   flags.AddText("--grpc.tls-client-ca-file", "FILE", grpc.tls.client_ca,
                 "Take only gRPC clients with a certificate from one of these authorities");
+  flags.AddSwitch(
+      "--grpc.allow-unauthenticated", options.allow_open_grpc,
+      "Serve gRPC to anyone on the network, though the web config asks for credentials");
   flags.AddRepeated("--label", "NAME=VALUE",
                     "An external label, which only gRPC shows; may be repeated",
                     [&](const std::string& text) {

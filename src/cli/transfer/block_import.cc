@@ -1,9 +1,7 @@
 #include "cli/transfer/block_import.h"
 
-#include <algorithm>
 #include <filesystem>
 #include <iostream>
-#include <optional>
 
 #include "base/text.h"
 #include "cli/transfer/checkpoint_file.h"
@@ -33,16 +31,6 @@ std::string DescribeFoundBlock(const formats::FoundPromBlock& block, formats::Re
              FormatTime(block.meta.range.max), labels.empty() ? "" : " " + FormatLabels(labels));
 }
 
-std::optional<Timestamp> EndOfMarkedBlocks(const formats::FoundPromBlocks& found,
-                                           const CheckpointFile& checkpoint) {
-  std::optional<Timestamp> end;
-  for (const formats::FoundPromBlock& block : found.blocks) {
-    if (checkpoint.Has(block.meta.ulid))
-      end = std::max(end.value_or(kMinTime), SaturatingAdd(block.meta.range.max, 1));
-  }
-  return end;
-}
-
 // Reads the indexes once for the few series that may be joined, and if there are any, once more for
 // their partners. Damage is passed over here, and reported by the import.
 absl::Status CheckForJoins(const formats::FoundPromBlocks& found,
@@ -51,7 +39,7 @@ absl::Status CheckForJoins(const formats::FoundPromBlocks& found,
   for (const bool is_first_pass : {true, false}) {
     for (const formats::FoundPromBlock& block : found.blocks) {
       formats::Relabeler relabeler(relabeling, block.meta.external_labels);
-      if (is_first_pass ? !relabeler.adds_labels() : joins.empty()) continue;
+      if (is_first_pass ? !relabeler.changes_labels() : joins.empty()) continue;
       const auto reader = formats::PromBlockReader::Open(io::PosixFileSystem(), block.dir);
       while (reader.ok() && (*reader)->NextSeries().value_or(false)) {
         const LabelsView labels = (*reader)->labels();
@@ -155,8 +143,9 @@ ExitCode ImportBlocks(std::span<const std::string> dirs, const HistoryImportOpti
   CheckpointFile checkpoint(io::PosixFileSystem(), options.resume_dir,
                             DescribeImportJob(dirs, options.relabeling, server.url),
                             options.dry_run);
-  if (const std::optional<Timestamp> end = EndOfMarkedBlocks(found, checkpoint))
-    uploader.StartOverIfLost(*end, checkpoint);
+  const absl::StatusOr<std::string> server_run = uploader.IdentifyServer();
+  if (!server_run.ok()) return FailCommand("import", kExitFailed, server_run.status());
+  checkpoint.Load(*server_run);
   return BlockImport(options, uploader, checkpoint).Run(found);
 }
 

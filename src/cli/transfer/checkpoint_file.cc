@@ -27,15 +27,23 @@ CheckpointFile::CheckpointFile(io::FileSystem& fs, std::string dir, std::string 
       dir_(dir.empty() ? DefaultCheckpointDir() : std::move(dir)),
       job_(std::move(job)),
       name_(Cat("import-", absl::Hex(Crc32c(job_), absl::kZeroPad8))),
-      dry_run_(dry_run) {
-  if (dry_run) return;
+      dry_run_(dry_run) {}
+
+void CheckpointFile::Load(std::string_view server_run) {
+  if (dry_run_) return;
+  job_ += Cat(" into ", server_run);
   // Without marks the import starts over, which is always safe.
   const absl::StatusOr<std::string> bytes = io::ReadFile(fs_, path());
   if (!bytes.ok() || !kCheckpointFormat.CheckHeader(*bytes, name_).ok()) return;
   ByteReader in(*bytes);
   in.Bytes(io::FileFormat::kHeaderBytes);
   const auto checksum = in.Fixed<uint32_t>();
-  if (checksum != Crc32c(in.rest()) || in.String() != job_) return;
+  if (checksum != Crc32c(in.rest())) return;
+  if (in.String() != job_) {
+    PrintOverBar("Starting over: the server has restarted, and may no longer have what was sent");
+    Forget();
+    return;
+  }
   while (!in.empty()) {
     const std::string part(in.String());
     marks_[part] = {{in.Varint(), in.Varint()}, in.Varint() != 0};

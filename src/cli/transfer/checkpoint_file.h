@@ -19,10 +19,14 @@ class CheckpointFile {
     bool is_done = false;
   };
 
-  // `job` is one line that tells this import from any other. Reads the job's file in `dir`, or in
-  // the user's folder for state if that is empty, and says so if it has an intact one. `fs` must
-  // outlive the object. A dry run neither reads nor writes the file.
+  // `job` is one line that tells this import from any other. Its file is in `dir`, or in the user's
+  // folder for state if that is empty. `fs` must outlive the object. A dry run neither reads nor
+  // writes the file.
   CheckpointFile(io::FileSystem& fs, std::string dir, std::string job, bool dry_run);
+
+  // Reads the file, and says so if it is intact. Removes one that is from another `server_run`.
+  // Call this once, before the rest.
+  void Load(std::string_view server_run);
 
   bool Has(const std::string& part) const { return marks_.contains(part); }
   Mark Get(const std::string& part) const;
@@ -41,7 +45,7 @@ class CheckpointFile {
 
   io::FileSystem& fs_;
   const std::string dir_;
-  const std::string job_;
+  std::string job_;  // Load() adds the server's run.
   const std::string name_;
   const bool dry_run_;
   std::map<std::string, Mark> marks_;

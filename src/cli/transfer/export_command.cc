@@ -60,7 +60,6 @@ absl::Status ExportBlocks(const ExportCommand& command, http::HttpClient& client
     std::cerr << "Dropped " << writer.dropped_start_times()
               << " start timestamps; --start-timestamps keeps them.\n";
   }
-  std::cerr << "Any exemplars and metadata were left out: blocks have no place for them.\n";
   return absl::OkStatus();
 }
 
@@ -112,6 +111,7 @@ ExitCode RunExport(const ExportCommand& command) {
   absl::StatusOr<http::HttpClient> client = http::HttpClient::Create(command.client);
   if (!client.ok()) return FailCommand("export", kExitUsage, client.status());
   absl::Status exported;
+  bool has_metadata = false;
   if (command.format == "blocks") {
     if (command.output == "-") return FailUsage("export", "blocks need a directory as --output");
     if (command.block_duration_ms % formats::kPromBlockUnitMs != 0)
@@ -122,9 +122,13 @@ ExitCode RunExport(const ExportCommand& command) {
   } else {
     const absl::StatusOr<const formats::DataFormat*> format = ChooseExportFormat(command);
     if (!format.ok()) return FailCommand("export", kExitUsage, format.status());
+    has_metadata = (*format)->name == "openmetrics";
     exported = ExportToFile(command, **format, *client);
   }
-  return exported.ok() ? kExitOk : FailCommand("export", kExitFailed, exported);
+  if (!exported.ok()) return FailCommand("export", kExitFailed, exported);
+  std::cerr << "Any exemplars" << (has_metadata ? "" : " and metadata")
+            << " were left out: only a backup holds everything.\n";
+  return kExitOk;
 }
 
 }  // namespace millrace::cli

@@ -85,19 +85,9 @@ uint64_t FrameUploader::piece_samples() const {
   return std::clamp<uint64_t>(samples_per_second_ / kThrottledPiecesPerSecond, 1, kMaxPieceSamples);
 }
 
-void FrameUploader::StartOverIfLost(Timestamp end, CheckpointFile& checkpoint) {
-  std::string body;
-  for (RetryBackoff backoff(timeout_ms_);;) {
-    const auto head = client_.Send({.target = "/api/v1/status/store"}).value_or(nullptr);
-    if (head == nullptr) return;
-    body = head->ReadBody().value_or("");
-    if (!IsRetryable(head->status)) break;
-    if (!backoff.Wait(absl::UnavailableError(ParseServerReply(head->status, body).error))) return;
-  }
-  const std::optional<Timestamp> oldest = ParseOldestTime(body);
-  if (!oldest || *oldest < end) return;
-  PrintOverBar("Starting over: the server no longer has what was sent");
-  checkpoint.Forget();
+absl::StatusOr<std::string> FrameUploader::IdentifyServer() {
+  MR_TRY(Upload("", 0).status());
+  return Cat(store_id_, " ", start_time_);
 }
 
 absl::StatusOr<ServerReply> FrameUploader::Upload(std::string_view frames, uint64_t samples) {
@@ -123,6 +113,14 @@ absl::StatusOr<ServerReply> FrameUploader::Post(std::string_view frames) {
   has_answered_ = true;
   MR_ASSIGN(const std::string body, head->ReadBody());
   ServerReply reply = ParseServerReply(head->status, body);
+  if (!reply.store_id.empty()) {
+    if (!store_id_.empty() && reply.store_id != store_id_)
+      return absl::DataLossError("the server now has another store; run the import again");
+    if (start_time_ != 0 && reply.start_time != start_time_)
+      PrintOverBar("The server has restarted. If it was restored from a backup, import again.");
+    store_id_ = reply.store_id;
+    start_time_ = reply.start_time;
+  }
   if (reply.error.empty() || head->status == 400) return reply;
   return IsRetryable(head->status) ? absl::UnavailableError(reply.error)
                                    : absl::UnknownError(reply.error);

@@ -8,7 +8,6 @@
 #include <string_view>
 #include <vector>
 
-#include "cli/transfer/checkpoint_file.h"
 #include "cli/transfer/server_reply.h"
 #include "formats/chunks/relabeling.h"
 #include "http/client/client.h"
@@ -18,7 +17,7 @@ namespace millrace::cli {
 
 struct HistoryImportOptions {
   formats::Relabeling relabeling;
-  bool join_series = false;  // Added labels may make two series one.
+  bool join_series = false;  // Added or dropped labels may make two series one.
   bool dry_run = false;
   uint64_t max_samples_per_second = 0;  // 0 has no limit.
   std::string resume_dir;               // Empty: the user's folder for state.
@@ -76,10 +75,9 @@ class FrameUploader {
 
   uint64_t piece_samples() const;
 
-  // The marks of `checkpoint` follow stored samples from before `end`. A server that has none so
-  // old has lost them, as a node has whose disk was replaced, and the marks are dropped. One that
-  // does not tell is taken to have them.
-  void StartOverIfLost(Timestamp end, CheckpointFile& checkpoint);
+  // The store's id and the server's start time, by an empty import, which needs no other
+  // permission. The id alone would not do: a restored backup keeps it. Call this before Upload().
+  absl::StatusOr<std::string> IdentifyServer();
 
   // An error means that no other piece would fare better.
   absl::StatusOr<ServerReply> Upload(std::string_view frames, uint64_t samples);
@@ -93,6 +91,8 @@ class FrameUploader {
   const bool dry_run_;
   std::chrono::steady_clock::time_point next_due_;
   bool has_answered_ = false;
+  std::string store_id_;  // The last that the server gave.
+  int64_t start_time_ = 0;
 };
 
 }  // namespace millrace::cli

@@ -78,8 +78,10 @@ class RemoteImport {
                     options.dry_run) {}
 
   ExitCode Run() {
+    const absl::StatusOr<std::string> server_run = uploader_.IdentifyServer();
+    if (!server_run.ok()) return FailCommand("import", kExitFailed, server_run.status());
+    checkpoint_.Load(*server_run);
     const auto next = static_cast<Timestamp>(checkpoint_.Get(kCopyPart).next[0]);
-    if (checkpoint_.Has(kCopyPart)) uploader_.StartOverIfLost(next, checkpoint_);
     const TimeRange range = {checkpoint_.Has(kCopyPart) ? next : plan_.range.min, plan_.range.max};
     for (CopyWindows windows(range, remote_.window_ms, now_); !windows.done();) {
       if (const absl::Status copied = CopyNextWindow(windows); !copied.ok()) {
@@ -93,6 +95,8 @@ class RemoteImport {
     if (joins_.has_found_join()) checkpoint_.Forget();
     checkpoint_.Close(total_.is_complete());
     std::cout << "In all: " << total_.Describe(options_.dry_run) << std::endl;
+    if (total_.stored > 0)
+      std::cerr << "Any exemplars and metadata were left out: remote read does not carry them.\n";
     if (total_.is_complete() && total_.stored + total_.expired == 0)
       std::cerr << "The source has no such sample.\n";
     if (total_.has_failed) return kExitFailed;
@@ -141,7 +145,7 @@ class RemoteImport {
       if (reply.ok()) tally_.CountExpiredApart(*reply);
       return upload_status_ = reply.status();
     };
-    const bool may_join = !options_.relabeling.added.empty() && !options_.join_series;
+    const bool may_join = options_.relabeling != formats::Relabeling() && !options_.join_series;
     for (const Selector& selector : plan_.selectors) {
       MR_ASSIGN(const remote::ReadForm form, source_.Ask(selector, window));
       formats::ReadReplyFramer framer(options_.relabeling, window,

@@ -16,6 +16,8 @@ ServerReply ReplyFromJson(int status, const YAML::Node& root) {
   if (root["status"].as<std::string>() != "success") reply.error = root["error"].as<std::string>();
   const YAML::Node data = root["data"];
   if (!data && !reply.error.empty()) return reply;
+  reply.store_id = data["storeId"].as<std::string>("");
+  reply.start_time = data["startTime"].as<int64_t>(0);
   reply.stored = data["stored"].as<uint64_t>();
   reply.refused = data["refused"].as<uint64_t>();
   reply.expired = std::min(data["expired"].as<uint64_t>(0), reply.refused);
@@ -44,21 +46,6 @@ ServerReply ParseServerReply(int status, const std::string& body) {
     return ReplyFromJson(status, YAML::Load(body));
   } catch (const YAML::Exception&) {
     return {.error = DescribeOtherReply(status, body)};
-  }
-}
-
-std::optional<int64_t> ParseOldestTime(const std::string& body) {
-  const auto start_of = [](const YAML::Node& part) {
-    return part["minTime"].IsNull() ? INT64_MAX : part["minTime"].as<int64_t>();
-  };
-  try {
-    const YAML::Node data = YAML::Load(body)["data"];
-    int64_t oldest = start_of(data["head"]);
-    for (const YAML::Node& partition : data["partitions"])
-      oldest = std::min(oldest, start_of(partition));
-    return oldest;
-  } catch (const YAML::Exception&) {
-    return std::nullopt;
   }
 }
 

@@ -3,7 +3,6 @@
 // What the commands read of the server's JSON.
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,6 +16,8 @@ struct ServerReply {
 
   std::string error;  // Empty only if the reply says that all went well.
   // The rest is of an import.
+  std::string store_id;    // Empty if the import did not begin.
+  int64_t start_time = 0;  // Of the server.
   uint64_t stored = 0;
   uint64_t refused = 0;
   uint64_t expired = 0;  // Those of the refused that are outside the retention.
@@ -31,9 +32,5 @@ std::string DescribeOtherReply(int status, const std::string& body);
 
 // Also takes what a proxy may answer instead, as an error.
 ServerReply ParseServerReply(int status, const std::string& body);
-
-// The time of the oldest sample, by a reply of /api/v1/status/store: INT64_MAX for an empty store,
-// and none for any other reply.
-std::optional<int64_t> ParseOldestTime(const std::string& body);
 
 }  // namespace millrace::cli

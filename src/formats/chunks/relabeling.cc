@@ -4,6 +4,7 @@
 
 #include "base/fingerprint.h"
 #include "base/text.h"
+#include "storage/dedup/replica_labels.h"
 
 namespace millrace::formats {
 namespace {
@@ -51,14 +52,19 @@ bool Relabeler::MayJoin(LabelsView stored) const {
     return external == external_.end() ? LabelValue(stored, label.first) == label.second
                                        : external->second == label.second;
   };
-  return std::ranges::any_of(external_, is_stored) ||
+  const auto is_dropped = [&](LabelView label) { return relabeling_.dropped.contains(label.name); };
+  return std::ranges::any_of(stored, is_dropped) || std::ranges::any_of(external_, is_stored) ||
          std::ranges::any_of(relabeling_.added, is_there);
 }
 
 std::string Relabeler::Origin(LabelsView stored) const {
   std::string key;
-  for (const LabelView& label : stored) {
-    if (!relabeling_.dropped.contains(label.name)) AppendLabelKey(label, key);
+  for (LabelView label : stored) {
+    if (relabeling_.dropped.contains(label.name) &&
+        std::ranges::count(storage::kDefaultReplicaLabels, label.name) > 0) {
+      label.value = storage::ShardOfReplica(label.value);
+    }
+    if (!label.value.empty()) AppendLabelKey(label, key);
   }
   key += '|';
   for (const auto& [name, value] : external_) AppendLabelKey({name, value}, key);
@@ -77,8 +83,8 @@ absl::Status JoinCheck::Visit(Relabeler& relabeler, LabelsView stored, bool reme
   has_found_join_ = true;
   return absl::FailedPreconditionError(
       Cat("two different series would both become ", FormatLabels(labels_),
-          ", since one already has a label that the other gains. Add a label of another name, or "
-          "give --join-series if they are the same series"));
+          ". Keep a label that tells them apart, add a label of another name, or give "
+          "--join-series if they are the same series"));
 }
 
 }  // namespace millrace::formats

@@ -33,11 +33,12 @@ class Relabeler {
   // Replaces `out`, which borrows from `stored` and from this.
   void Apply(LabelsView stored, std::vector<LabelView>& out);
 
-  // Whether any series gains a label.
-  bool adds_labels() const { return !relabeling_.added.empty() || !external_.empty(); }
-  // If added labels make two series equal, this is true of at least one of them.
+  // Whether any series may gain or lose a label.
+  bool changes_labels() const { return relabeling_ != Relabeling() || !external_.empty(); }
+  // If the changes make two series equal, this is true of at least one of them.
   bool MayJoin(LabelsView stored) const;
-  // The series' identity before labels are added: all of its labels that are not dropped.
+  // What sets the series apart before the changes. Whoever drops a replica label or an external
+  // label asks for a join, so those are not part of it.
   std::string Origin(LabelsView stored) const;
 
  private:
@@ -47,9 +48,8 @@ class Relabeler {
   std::vector<LabelView> with_external_;
 };
 
-// Detects series that would merge when labels are added. For example, adding cluster=eu merges `up`
-// with up{cluster="eu"}. A merge caused by dropping a label is what the user asked for, and is
-// allowed.
+// Detects series that a Relabeler would merge. For example, adding cluster=eu merges `up` with
+// up{cluster="eu"}, and so does dropping `cluster`.
 class JoinCheck {
  public:
   // Both return FailedPrecondition if another series that was remembered gets the same labels.
