@@ -1,19 +1,17 @@
-# The `fuzz` preset builds these. In the others they are only listed, for clang-tidy.
+# The `fuzz` preset builds these for a search, and `asan` to replay the corpus. In the others they
+# are only listed, for clang-tidy.
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(millrace_fuzz EXCLUDE_FROM_ALL ${sources})
 
 # Only these parts of their libraries are needed, and none of them uses GoogleTest.
 set(borrowed
-    http/net/message.cc api/parameters.cc http/server/request_parser.cc http/net/url.cc
+    api/multipart.cc api/parameters.cc
     io/testing/sim_contents.cc io/testing/sim_file_system.cc io/testing/sim_tree.cc
     model/testing/label_text.cc model/testing/sample_values.cc storage/testing/model_store.cc)
 list(TRANSFORM borrowed PREPEND ${PROJECT_SOURCE_DIR}/src/)
-find_package(Boost 1.81 REQUIRED CONFIG)
-find_package(CURL REQUIRED)
 add_library(millrace_fuzz_borrowed STATIC EXCLUDE_FROM_ALL ${borrowed})
-target_link_libraries(millrace_fuzz_borrowed PUBLIC
-  millrace_io millrace_promql Boost::headers CURL::libcurl)
+target_link_libraries(millrace_fuzz_borrowed PUBLIC millrace_io millrace_http millrace_promql)
 set_target_properties(millrace_fuzz_borrowed PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
 
 target_include_directories(millrace_fuzz PRIVATE ${PROJECT_SOURCE_DIR})
@@ -21,12 +19,16 @@ target_link_libraries(millrace_fuzz PRIVATE
   millrace_fuzz_borrowed millrace_arrow millrace_db millrace_formats millrace_promql
   millrace_thanos)
 
+set_target_properties(millrace_fuzz PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_link_options(millrace_fuzz PRIVATE -fsanitize=fuzzer)
+
 if(MILLRACE_SANITIZERS MATCHES "fuzzer")
   # Coverage of the checks themselves would steer the search away from the parsers.
   list(FILTER borrowed INCLUDE REGEX "/testing/")
   set_source_files_properties(${sources} ${borrowed} PROPERTIES
     COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
-  target_link_options(millrace_fuzz PRIVATE -fsanitize=fuzzer)
-  set_target_properties(millrace_fuzz PROPERTIES
-    UNITY_BUILD OFF RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  set_target_properties(millrace_fuzz PROPERTIES UNITY_BUILD OFF)
+elseif(MILLRACE_SANITIZERS)
+  # libFuzzer refuses to run a program in which nothing reports coverage.
+  target_compile_options(millrace_fuzz PRIVATE -fsanitize=fuzzer-no-link)
 endif()

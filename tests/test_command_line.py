@@ -34,7 +34,7 @@ def test_help(command):
         ("serve --storage-tsdb-path=x", "Did you mean --storage.tsdb.path?"),
         ("serve -storage.tsdb.path=x", "Did you mean --storage.tsdb.path?"),
         ("serve --retention.time=1y", "Did you mean --storage.tsdb.retention.time?"),
-        ("serve --retention=1y", "retention.time or --storage.tsdb.retention.size?"),
+        ("serve --retention=1y", "retention.time or --storage.tsdb.retention.size or"),
         ("query --ulr=http://127.0.0.1:1 up", "Did you mean --url?"),
         ("query --strat=1h", "Did you mean --start?"),
         ("export --dry-run", 'Unknown flag "--dry-run". It is for import.'),

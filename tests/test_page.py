@@ -20,7 +20,7 @@ MARKUP = json.loads((ROOT / "ui/tests/markup.json").read_text())
 
 def play(url, *specs):
     """PLAYWRIGHT_GREP runs only the tests whose names match it."""
-    command = [ROOT / "scripts/page-npm", "test", "--", *specs]
+    command = [ROOT / "scripts/ui-npm", "test", "--", *specs]
     if "PLAYWRIGHT_GREP" in os.environ:
         command += ["--grep", os.environ["PLAYWRIGHT_GREP"], "--pass-with-no-tests"]
     assert subprocess.run(command, env={**os.environ, "MILLRACE_URL": url}).returncode == 0
