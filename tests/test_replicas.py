@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from support import admin
 from support import HOUR, MINUTE, NOW, flush, key, model, run_millrace, series, store, stored
 from support import wait_until
 
@@ -82,6 +83,14 @@ def test_the_operators_shards_add_up(server):
     assert value(server, "sum(job:jobs:sum)") == 111
     assert server.api("label/prometheus_replica/values")["data"] == ["prometheus-k8s-shard-1"]
     assert value(server, 'job:jobs:sum{prometheus_replica="prometheus-k8s-shard-1"}') == 11
+
+
+def test_a_delete_spares_the_shard_that_a_query_with_its_selector_leaves_out(server):
+    store(server, *shards())
+    selector = 'job:jobs:sum{prometheus_replica!="prometheus-k8s-shard-1"}'
+    assert value(server, selector) == 100
+    assert admin(server, "POST", "delete_series", **{"match[]": selector})[0] == 204
+    assert value(server, "sum(job:jobs:sum)") == 11
 
 
 def unjoined(server):

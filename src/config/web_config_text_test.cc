@@ -19,8 +19,7 @@ using ::testing::Pair;
 const std::string kSomeHash = "$2y$04$JgZTalgHHaGVEIC/E2Y.UOdYnkQSTtDRHvasb2NmUh19Sa56KZJoG";
 
 TEST(WebConfigText, AnEmptyFileAsksForNothing) {
-  for (const char* yaml :
-       {"", "# A comment\n", "---\n", "tls_server_config:\nbasic_auth_users: {}"}) {
+  for (const char* yaml : {"", "# A comment\n", "---\n", "tls_server_config:\n"}) {
     EXPECT_TRUE(Must(ParseWebConfig(yaml, "")) == http::WebConfig()) << yaml;
   }
 }

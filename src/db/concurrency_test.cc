@@ -169,7 +169,7 @@ TEST_F(ConcurrentDb, AWriteThatADeleteSparedIsStillThereAfterAFlushThatRacedIt) 
   std::latch read(1);
   // The write and the start of its flush fall between the delete's decision and its commit.
   watched.before_create = [&](std::string_view path) {
-    if (path.ends_with(".block")) {
+    if (path.ends_with(".block.tmp")) {
       flushing.count_down();
       read.wait();
     } else if (path.ends_with("MANIFEST.tmp") && !stop.exchange(true)) {

@@ -56,6 +56,17 @@ std::vector<std::string_view> NewMetadata(const storage::WriteBatch& batch, cons
   return packed;
 }
 
+// Not the newest sample ever stored: an operator must be able to delete one from the future.
+Timestamp NewestHeldTime(const Version& version) {
+  Timestamp newest = kEarliestRealTime;
+  for (const BlockEntry& block : version.manifest.blocks) {
+    if (block.summary.samples > 0) newest = std::max(newest, block.summary.range.max);
+  }
+  for (const HeadEntry& entry : version.heads)
+    newest = std::max(newest, entry.head->store().newest_sample());
+  return newest;
+}
+
 class Database final : public Db {
  public:
   Database(const DbEnvironment& environment, DbOptions options, std::unique_ptr<io::FileLock> lock,
@@ -73,7 +84,7 @@ class Database final : public Db {
         maintenance_(environment, options_, catalog_, committer_, disk_),
         grace_(environment.clock, catalog_),
         snapshots_(environment.fs, options_.dir, std::move(identity)),
-        time_reached_(std::max(kEarliestRealTime, catalog_.current()->newest_sample())) {}
+        time_reached_(NewestHeldTime(*catalog_.current())) {}
 
   absl::Status Start() {
     MR_TRY(snapshots_.RemoveUnfinished());
@@ -189,7 +200,9 @@ class Database final : public Db {
   }
   absl::Status SetRetention(RetentionPolicy policy) override {
     // A reload that leaves the retention as it is must work on a failing disk too.
-    if (IsSamePolicy(retention(), policy)) return absl::OkStatus();
+    if (const RetentionPolicy old = retention();
+        old.max_bytes == policy.max_bytes && HasSameAges(old, policy))
+      return absl::OkStatus();
     MR_TRY(catalog_.Commit([&](Manifest& manifest) {
       const bool is_empty = committer_.wal_bytes() == 0 && manifest.blocks.empty();
       ChangeRetention(std::move(policy), is_empty ? 0 : options_.retention_grace_ms,

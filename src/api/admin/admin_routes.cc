@@ -109,7 +109,8 @@ absl::Status Override(const Parameters& parameters, std::string_view name,
 
 }  // namespace
 
-absl::StatusOr<AdminAction> PlanDeleteSeries(const http::RequestView& request) {
+absl::StatusOr<AdminAction> PlanDeleteSeries(const storage::ReplicaJoiner& replicas,
+                                             const http::RequestView& request) {
   MR_ASSIGN(const Parameters parameters,
             Parameters::Strictly(request, {"match[]", "start", "end", "dry_run"}));
   MR_ASSIGN(const bool dry_run, parameters.GetBool("dry_run"));
@@ -118,8 +119,10 @@ absl::StatusOr<AdminAction> PlanDeleteSeries(const http::RequestView& request) {
   MR_ASSIGN(range.min, parameters.GetTime("start", kMinTime));
   MR_ASSIGN(range.max, parameters.GetTime("end", kMaxTime));
   if (range.empty()) return absl::InvalidArgumentError("end is before start");
-  return [selectors = std::move(selectors), range, dry_run](
-             db::Db& db, const storage::ReadContext& context) -> AdminResult {
+  return [&replicas, selectors = std::move(selectors), range, dry_run](
+             db::Db& db, const storage::ReadContext& context) mutable -> AdminResult {
+    for (Selector& selector : selectors)
+      MR_TRY(replicas.MatchStoredValues(*db.PinWithExpired(), range, context, selector));
     if (dry_run) return PreviewDelete(*db.PinWithExpired(), selectors, range, context);
     MR_TRY(db.Delete(selectors, range));
     Log(LogLevel::kInfo, "deleted series",

@@ -8,6 +8,7 @@
 
 #include "db/db.h"
 #include "http/net/message.h"
+#include "storage/dedup/replicas.h"
 
 namespace millrace::api {
 
@@ -16,7 +17,8 @@ using AdminResult = absl::StatusOr<http::Response>;
 using AdminAction = absl::AnyInvocable<AdminResult(db::Db&, const storage::ReadContext&)>;
 
 // Each checks a request, on its I/O thread, and returns what is left to do.
-absl::StatusOr<AdminAction> PlanDeleteSeries(const http::RequestView& request);
+absl::StatusOr<AdminAction> PlanDeleteSeries(const storage::ReplicaJoiner& replicas,
+                                             const http::RequestView& request);
 absl::StatusOr<AdminAction> PlanCleanTombstones(const http::RequestView& request);
 absl::StatusOr<AdminAction> PlanSnapshot(const http::RequestView& request);
 absl::StatusOr<AdminAction> PlanListSnapshots(const http::RequestView& request);

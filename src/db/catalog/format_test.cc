@@ -37,7 +37,9 @@ TEST(ManifestFormat, HasItsGoldenBytes) {
   manifest.AddTombstone({.any_of = {SelectorOf(R"({job=~"a.+"})")}, .range = {11, 12}}, 3);
   io::SimFileSystem fs(1);
   ASSERT_OK(io::ReplaceFile(fs, ".", kManifestName, version_1 + version_1));
-  EXPECT_EQ(EncodeManifest(Must(LoadManifest(fs, ".")).manifest), EncodeManifest(manifest));
+  Manifest old = Must(LoadManifest(fs, ".")).manifest;
+  EXPECT_EQ(std::exchange(old.size_cutoff, -1), kMinTime);
+  EXPECT_EQ(EncodeManifest(old), EncodeManifest(manifest));
 
   manifest.retention = {{7, 8, {{SelectorOf(R"({a="b"})"), 9}}}, {{{}, 10}}, 11, true};
   manifest.wal_since_ms = 12;

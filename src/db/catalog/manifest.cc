@@ -132,8 +132,11 @@ std::optional<Manifest> DecodeCopy(std::string_view copy) {
                  std::make_shared<storage::DeletePredicate>(storage::DeletePredicate{
                      ReadSelectors(in), ReadSelectors(in), {in.Signed(), in.Signed()}})};
   }
-  if (Load<uint32_t>(copy.data() + kManifestFormat.magic.size()) >= 2)
+  if (Load<uint32_t>(copy.data() + kManifestFormat.magic.size()) >= 2) {
     ReadVersion2Fields(in, manifest);
+  } else {
+    manifest.size_cutoff = kMinTime;  // The limit that set it is unknown, and may have been raised.
+  }
   if (!in.ok() || !in.empty()) return std::nullopt;
   return manifest;
 }

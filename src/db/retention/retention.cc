@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/crc32c.h"
+#include "db/retention/retention_grace.h"
 #include "model/selector_text.h"
 
 namespace millrace::db {
@@ -20,10 +21,15 @@ uint32_t ChecksumOfSeriesIn(const DeletePredicates& deletions) {
   return checksum;
 }
 
-// The cutoff that makes the data fit into `max_bytes`, if the blocks that end first are dropped
+// The cutoff that makes the data fit into the size limit, if the blocks that end first are dropped
 // first.
-Timestamp SizeCutoff(const Manifest& manifest, uint64_t max_bytes, uint64_t wal_bytes,
+Timestamp SizeCutoff(const Manifest& manifest, const RetentionPolicy& policy, uint64_t wal_bytes,
                      Timestamp newest_allowed, const std::vector<BlockExpiry>& plan) {
+  const uint64_t max_bytes = policy.max_bytes;
+  const bool has_other_ages =
+      !HasSameAges(policy, manifest.retention.policy) &&
+      std::ranges::any_of(manifest.retention.previous,
+                          [&](const auto& previous) { return &previous.policy == &policy; });
   // The WAL counts as a quarter of the limit at most, so that failing flushes cannot push out all
   // blocks.
   uint64_t bytes = std::min(wal_bytes, max_bytes / 4);
@@ -31,8 +37,11 @@ Timestamp SizeCutoff(const Manifest& manifest, uint64_t max_bytes, uint64_t wal_
   for (size_t i = 0; i < plan.size(); ++i) {
     if (plan[i].drop) continue;
     const block::BlockSummary& block = manifest.blocks[i].summary;
-    bytes += block.bytes;
-    by_end.emplace_back(block.range.max, block.bytes);
+    // What a replaced policy would have purged must not push out what it keeps.
+    const bool is_unpurged =
+        has_other_ages && !plan[i].purge.empty() &&
+        ChecksumOfSeriesIn(plan[i].purge) != manifest.blocks[i].expiry_checksum;
+    bytes += by_end.emplace_back(block.range.max, is_unpurged ? 0 : block.bytes).second;
   }
   std::ranges::sort(by_end);
   Timestamp cutoff = kMinTime;
@@ -66,8 +75,7 @@ RetentionPlan DraftPlan(const Manifest& manifest, const RetentionPolicy& policy,
                          [end](const auto& deletion) { return end <= deletion->range.max; });
   }
   if (policy.max_bytes != 0)
-    plan.size_cutoff =
-        SizeCutoff(manifest, policy.max_bytes, wal_bytes, cutoffs.reference(), plan.blocks);
+    plan.size_cutoff = SizeCutoff(manifest, policy, wal_bytes, cutoffs.reference(), plan.blocks);
   return plan;
 }
 

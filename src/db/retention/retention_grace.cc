@@ -30,15 +30,16 @@ bool KeepsEverySeriesFor(const RetentionPolicy& policy, int64_t keep_ms) {
 
 }  // namespace
 
-bool IsSamePolicy(const RetentionPolicy& a, const RetentionPolicy& b) {
+bool HasSameAges(const RetentionPolicy& a, const RetentionPolicy& b) {
   const auto is_same = [](const RetentionRule& x, const RetentionRule& y) {
     return x.keep_ms == y.keep_ms && FormatSelector(x.selector) == FormatSelector(y.selector);
   };
-  return a.keep_ms == b.keep_ms && a.max_bytes == b.max_bytes &&
-         std::ranges::equal(a.rules, b.rules, is_same);
+  return a.keep_ms == b.keep_ms && std::ranges::equal(a.rules, b.rules, is_same);
 }
 
 bool KeepsAllOf(const RetentionPolicy& policy, const RetentionPolicy& other) {
+  // Under a size limit, series that the other's rules remove would push out older data.
+  if (policy.max_bytes != 0 && !other.rules.empty() && !HasSameAges(policy, other)) return false;
   const auto is_kept_as_long = [&](const RetentionRule& rule) {
     return HasRule(policy, rule.selector, rule.keep_ms) ||
            KeepsEverySeriesFor(policy, rule.keep_ms);

@@ -15,7 +15,8 @@
 
 namespace millrace::db {
 
-bool IsSamePolicy(const RetentionPolicy& a, const RetentionPolicy& b);
+// Whether they differ in their size limits at most.
+bool HasSameAges(const RetentionPolicy& a, const RetentionPolicy& b);
 // Whether `policy` keeps all that `other` keeps, whatever is stored. False may mean "cannot tell".
 bool KeepsAllOf(const RetentionPolicy& policy, const RetentionPolicy& other);
 

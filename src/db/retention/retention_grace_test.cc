@@ -121,6 +121,17 @@ TEST_F(RetentionGrace, ARaisedSizeLimitTakesOldSamplesAgain) {
   db.Put("bill", old);
 }
 
+TEST_F(RetentionGrace, UnderASizeLimitALostRuleDoesNotPushOutTheHistory) {
+  const uint64_t limit = 4 * db->stats().block_bytes + (64 << 10);
+  ASSERT_OK(db->SetRetention({.max_bytes = limit, .rules = {{SelectorOf("debug"), kHourMs}}}));
+  ASSERT_OK(db->EndRetentionGrace());
+  ASSERT_OK(db->SetRetention({.max_bytes = limit}));
+  db.PutAndFlush("debug", Noise(kNow - 3 * kDayMs, 1, static_cast<int>(limit / 4)));
+  db.RunPeriodicTasks();
+  EXPECT_EQ(db.CountStored("bill"), 10);
+  EXPECT_TRUE(db->pending_expiry());
+}
+
 TEST(KeepsAllOf, NeverClaimsMoreThanIsSo) {
   std::mt19937_64 random(1);
   Workload work(random);

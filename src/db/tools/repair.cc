@@ -125,7 +125,7 @@ absl::StatusOr<RepairReport> RepairDataDir(io::FileSystem& fs, const Clock& cloc
       io::JoinPath(dir, Cat(kRepairDirPrefix, FormatTimeAs(kFileNameTimeFormat, now_ms)));
   MR_TRY(io::MakeDirs(fs, io::JoinPath(report.kept_in, kBlocksDir)));
   MR_TRY(SaveManifest(fs, report.kept_in, manifest));
-  if (!report.removed_blocks.empty()) MR_TRY(ForgetSnapshots(fs, dir));
+  if (report.replaced_wal || !report.removed_blocks.empty()) MR_TRY(ForgetSnapshots(fs, dir));
   for (const DamagedFile& damaged : report.removed_blocks) {
     const auto block =
         std::ranges::find(manifest.blocks, damaged.path,

@@ -167,6 +167,16 @@ TEST_F(WrongClock, ThatWasNeverSetLosesNoWriteOfANewStore) {
   ExpectTheClientToKeepItsBatch();
 }
 
+TEST_F(WrongClock, ThatWasAheadIsForgottenWithTheSamplesOfThatTime) {
+  db.clock.Advance(365 * kDayMs);
+  db.Put("future", {{db.clock.NowMs(), 1}});
+  db.clock.Advance(-365 * kDayMs);
+  ASSERT_OK(db->Delete({SelectorOf("future")}, {}));
+  ASSERT_OK(db->CleanTombstones());
+  ASSERT_OK(db.Open());
+  EXPECT_OK(db.Write("up", {{kNow + kHourMs, 1}}).status);
+}
+
 TEST_F(WrongClock, OfAClientIsStillItsOwnFault) {
   db.Put("up", {{kNow + 5 * kMinuteMs, 1}});
   db.Put("up", {{kNow, 1}});

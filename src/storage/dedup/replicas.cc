@@ -97,16 +97,11 @@ class ReplicaJoiner::JoinedQueryable final : public Queryable {
   // the value that it is shown with.
   absl::Status ForStoredValues(std::span<const Matcher>& selector, TimeRange range,
                                const ReadContext& context, Selector& changed) const {
-    for (size_t i = 0; i < selector.size(); ++i) {
-      if (!joiner_.JoinsOn(selector[i].name())) continue;
-      MR_ASSIGN(const std::vector<std::string> stored,
-                raw_.LookUpLabels({.values_of = selector[i].name(), .range = RangeForChoice(range)},
-                                  context));
-      if (changed.empty()) changed.assign(selector.begin(), selector.end());
-      MR_ASSIGN(changed[i], AlsoMatchingShards(selector[i], stored));
-    }
-    if (!changed.empty()) selector = changed;
-    return absl::OkStatus();
+    const auto is_on_replica = [this](const Matcher& one) { return joiner_.JoinsOn(one.name()); };
+    if (std::ranges::none_of(selector, is_on_replica)) return absl::OkStatus();
+    changed.assign(selector.begin(), selector.end());
+    selector = changed;
+    return joiner_.MatchStoredValues(raw_, RangeForChoice(range), context, changed);
   }
 
   absl::StatusOr<std::vector<std::string>> Shards(LabelLookup lookup,
@@ -138,6 +133,18 @@ class ReplicaJoiner::JoinedQueryable final : public Queryable {
   const ReplicaValues values_;
   std::unique_ptr<const JoinedQueryable> counters_;
 };
+
+absl::Status ReplicaJoiner::MatchStoredValues(const Queryable& source, TimeRange range,
+                                              const ReadContext& context,
+                                              Selector& selector) const {
+  for (Matcher& matcher : selector) {
+    if (!JoinsOn(matcher.name())) continue;
+    MR_ASSIGN(const std::vector<std::string> stored,
+              source.LookUpLabels({.values_of = matcher.name(), .range = range}, context));
+    MR_ASSIGN(matcher, AlsoMatchingShards(matcher, stored));
+  }
+  return absl::OkStatus();
+}
 
 bool ReplicaJoiner::JoinsOn(std::string_view name) const {
   return std::ranges::find(labels_, name) != labels_.end();

@@ -25,6 +25,11 @@ class ReplicaJoiner {
   // nothing to make. This object and `source` must outlive the result and its sets.
   std::unique_ptr<Queryable> Join(const Queryable& source) const;
 
+  // Changes `selector` so that, in `source`, it finds the stored series behind what it finds after
+  // Join(). A delete then takes what a query with its selector has shown.
+  absl::Status MatchStoredValues(const Queryable& source, TimeRange range,
+                                 const ReadContext& context, Selector& selector) const;
+
  private:
   class JoinedQueryable;
 
