@@ -68,6 +68,8 @@ std::vector<http::Route> Api::Routes() {
   http::Route importing = Writing("/api/v1/import", storage::IngestProtocol::kImport, import_data,
                                   /*limit=*/std::nullopt);
   importing.has_waiting = std::bind_front(&ImportRoute::has_waiting, &import_);
+  const http::Handler ready = Always(http::Response::Text(200, "Millrace is ready."));
+  const AdminPlanner end_resync = std::bind_front(&Api::PlanEndResync, this);
   std::vector<http::Route> routes = {
       Writing("/api/v1/write", storage::IngestProtocol::kRemoteWrite, write, write_limit),
       {kWrite, {"GET"}, "/api/v1/write", refuse_get},
@@ -77,14 +79,8 @@ std::vector<http::Route> Api::Routes() {
       {kRead, {"GET"}, "/", root},
       {kRead, {"GET"}, "/assets/*", ServeWebUiAsset},
       {kPublic, {"GET"}, "/-/healthy", Always(http::Response::Text(200, "Millrace is healthy."))},
-      {kPublic,
-       {"GET"},
-       "/-/ready",
-       WhenInSync(Always(http::Response::Text(200, "Millrace is ready.")))},
-      {kAdmin,
-       {"POST", "PUT"},
-       "/-/whole",
-       InBackground(std::bind_front(&Api::PlanEndResync, this))},
+      {kPublic, {"GET"}, "/-/ready", WhenInSync(ready)},
+      {kAdmin, {"POST", "PUT"}, "/-/whole", InBackground(end_resync)},
       {kAdmin, {"POST", "PUT"}, "/-/reload", InBackground(std::bind_front(&Api::PlanReload, this))},
       {kRead, {"GET"}, "/metrics", metrics},
       {kRead, {"GET"}, "/api/v1/status/store", WhenReady(store_state)},

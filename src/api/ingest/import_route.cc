@@ -144,14 +144,6 @@ http::Response ImportFailure(int status, std::string_view message, std::string_v
   return response;
 }
 
-http::Response ImportNotBegun(storage::WriteStats& stats, std::string_view client, int status,
-                              std::string_view message) {
-  const auto code =
-      status == 503 ? absl::StatusCode::kUnavailable : absl::StatusCode::kInvalidArgument;
-  stats.RecordFailure({storage::IngestProtocol::kImport, client}, {code, ToAbsl(message)});
-  return ImportFailure(status, message, ReportJson({}, "", false, {}));
-}
-
 // `read` is how the reader ended, and `stored` how the store did.
 http::Response ImportReply(const absl::Status& read, const absl::Status& stored,
                            const storage::ImportReport& report, const ImportPlan& plan) {
@@ -248,19 +240,22 @@ ImportRoute::ImportRoute(std::string spool_dir, MemoryBudget* memory, storage::W
 
 void ImportRoute::Import(storage::Appender& sink, ImportTarget target,
                          const http::RequestView& request, http::ResponseWriter& writer) {
+  const auto refuse = [&](int status, const std::string& message) {
+    const auto code =
+        status == 503 ? absl::StatusCode::kUnavailable : absl::StatusCode::kInvalidArgument;
+    stats_.RecordFailure({storage::IngestProtocol::kImport, request.client}, {code, message});
+    writer.Reply(ImportFailure(status, message, ReportJson({}, "", false, {})));
+  };
   absl::StatusOr<ImportPlan> plan = PlanImport(request);
-  if (!plan.ok())
-    return writer.Reply(
-        ImportNotBegun(stats_, request.client, 400, std::string(plan.status().message())));
-  if (const std::string unknown = UnknownMedia(request, *plan); !unknown.empty())
-    return writer.Reply(ImportNotBegun(stats_, request.client, 415, unknown));
+  if (!plan.ok()) return refuse(400, std::string(plan.status().message()));
+  if (const std::string why = UnknownMedia(request, *plan); !why.empty()) return refuse(415, why);
   plan->target = std::move(target);
   plan->options.spool_dir = spool_dir_;
   plan->options.memory = memory_;
   Task run = [this, &sink, &writer, body = request.streamed_body, client = request.client,
               plan = *std::move(plan)] { AnswerImport(sink, stats_, *body, plan, client, writer); };
   if (!importers_.TryPost(std::move(run), kMaxWaitingImports))
-    writer.Reply(ImportNotBegun(stats_, request.client, 503, "too many imports are waiting"));
+    refuse(503, "too many imports are waiting");
 }
 
 }  // namespace millrace::api

@@ -142,7 +142,7 @@ absl::Status WriteResultTable(const QueryCall& call, const promql::QueryResult& 
   if (!result.warnings.empty())
     notes.emplace_back("warnings", AnnotationsJson("warning", result.warnings));
   if (!result.infos.empty()) notes.emplace_back("infos", AnnotationsJson("info", result.infos));
-  return arrow::WriteArrow({.series = *ListOfResult(result), .context = call.context},
+  return arrow::WriteArrow({.series = ResultSeriesSet(result), .context = call.context},
                            format.name == "arrow" ? arrow::IpcForm::kStream : arrow::IpcForm::kFile,
                            notes, call.out);
 }

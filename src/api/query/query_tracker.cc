@@ -92,7 +92,10 @@ absl::Status QueryTracker::Run(QuerySubject subject,
   entry->ended = ended;
   entry->outcome = status.ok() ? kSucceeded : ApiErrorType(status.code());
   entry->error = Abridged(std::string(status.message()));
-  Count(*entry, ended);
+  by_outcome_.at(entry->outcome).Add();
+  samples_.Add(entry->progress.samples());
+  wait_.Observe(entry->started - entry->subject.received);
+  latency_by_route_.at(entry->subject.route).Observe(ended - entry->subject.received);
   if (std::chrono::floor<std::chrono::milliseconds>(ended - entry->subject.received) >= slow_) {
     LogSlow(*entry, ended);
     const MutexLock lock(mutex_);
@@ -100,14 +103,6 @@ absl::Status QueryTracker::Run(QuerySubject subject,
     if (slow_queries_.size() > kMaxSlowQueries) slow_queries_.pop_back();
   }
   return status;
-}
-
-void QueryTracker::Count(const Entry& entry, Time ended) {
-  const QuerySubject& subject = entry.subject;
-  by_outcome_.at(entry.outcome).Add();
-  samples_.Add(entry.progress.samples());
-  wait_.Observe(entry.started - subject.received);
-  latency_by_route_.at(subject.route).Observe(ended - subject.received);
 }
 
 void QueryTracker::LogSlow(const Entry& entry, Time ended) {

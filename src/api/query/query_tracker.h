@@ -73,7 +73,6 @@ class QueryTracker {
     JsonObject ToJson(Time now) const;
   };
 
-  void Count(const Entry& entry, Time ended);
   void LogSlow(const Entry& entry, Time ended);
 
   const std::chrono::milliseconds slow_;

@@ -47,23 +47,10 @@ class QueryResultIterator final : public storage::SeriesIterator {
   Histogram histogram_;
 };
 
-class QueryResultList final : public storage::SeriesSet {
- public:
-  explicit QueryResultList(const promql::QueryResult& result) : result_(result) {}
-
-  size_t size() const override { return result_.series.size(); }
-  std::unique_ptr<storage::SeriesIterator> NewIterator() const override {
-    return std::make_unique<QueryResultIterator>(result_);
-  }
-
- private:
-  const promql::QueryResult& result_;
-};
-
 }  // namespace
 
-std::unique_ptr<storage::SeriesSet> ListOfResult(const promql::QueryResult& result) {
-  return std::make_unique<QueryResultList>(result);
+std::unique_ptr<storage::SeriesIterator> ResultSeriesSet::NewIterator() const {
+  return std::make_unique<QueryResultIterator>(result_);
 }
 
 }  // namespace millrace::api

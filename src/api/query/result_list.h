@@ -8,6 +8,14 @@ namespace millrace::api {
 
 // A query's series as an export format reads them, in the result's own order. Histograms become
 // float histograms. `result` must outlive the list.
-std::unique_ptr<storage::SeriesSet> ListOfResult(const promql::QueryResult& result);
+class ResultSeriesSet final : public storage::SeriesSet {
+ public:
+  explicit ResultSeriesSet(const promql::QueryResult& result) : result_(result) {}
+  size_t size() const override { return result_.series.size(); }
+  std::unique_ptr<storage::SeriesIterator> NewIterator() const override;
+
+ private:
+  const promql::QueryResult& result_;
+};
 
 }  // namespace millrace::api

@@ -137,7 +137,10 @@ bool Connection::AwaitRequest() {
     Close();
     return false;
   }
-  parser_ = thread_.parsers.Take();
+  auto& spare = thread_.spare_parsers;
+  if (spare.empty()) spare.push_back(std::make_unique<RequestParser>());
+  parser_ = std::move(spare.back());
+  spare.pop_back();
   route_ = nullptr;
   Enter(Phase::kHead, server_.options.header_timeout_ms);
   return true;
@@ -419,6 +422,17 @@ bool Connection::Send(std::initializer_list<std::string_view> texts) {
   writer_.unsent() = Outgoing(socket_.channel(), texts).TakeRest();
   if (!writer_.unsent().empty()) socket_.Send(shared_from_this(), writer_.unsent());
   return socket_.is_sending();
+}
+
+void Connection::ReturnParser() {
+  constexpr size_t kMaxSpareParsers = 4;
+  constexpr size_t kMaxSpareBodyBytes = 1 << 20;
+  std::unique_ptr<RequestParser> parser = std::move(parser_);
+  if (parser == nullptr || thread_.spare_parsers.size() == kMaxSpareParsers ||
+      parser->body().capacity() > kMaxSpareBodyBytes)
+    return;
+  parser->Reset();
+  thread_.spare_parsers.push_back(std::move(parser));
 }
 
 void Connection::Close() {

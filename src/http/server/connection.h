@@ -6,12 +6,13 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/buffer.h"
 #include "base/memory_budget.h"
 #include "base/mutex.h"
 #include "http/net/async_socket.h"
-#include "http/server/parser_pool.h"
+#include "http/server/request_parser.h"
 #include "http/server/server_state.h"
 #include "http/server/socket_body.h"
 #include "http/server/socket_response_writer.h"
@@ -23,7 +24,8 @@ class Connection;
 // What the connections of one I/O thread share.
 struct IoThreadState {
   size_t index = 0;
-  ParserPool parsers;
+  // A connection holds a parser, and with it a body buffer, only while it receives a request.
+  std::vector<std::unique_ptr<RequestParser>> spare_parsers;
   std::function<void(const std::shared_ptr<Connection>&)> closed;
 };
 
@@ -101,7 +103,7 @@ class Connection final : public AsyncSocket::Owner,
   void Receive(ByteBuffer& into, size_t max_bytes);
   // Starts to send `texts`, after what TLS has to say. Returns false if that comes to nothing.
   bool Send(std::initializer_list<std::string_view> texts);
-  void ReturnParser() { thread_.parsers.GiveBack(std::move(parser_)); }
+  void ReturnParser();
   void Close();
 
   AsyncSocket socket_;
