@@ -55,7 +55,8 @@ std::vector<http::Route> Api::Routes() {
   const DbHandler store_state = std::bind_front(&StoreMonitor::AnswerStore, &monitor_);
   const http::Handler metrics = std::bind_front(&StoreMonitor::AnswerMetrics, &monitor_);
   const http::Handler refuse_get = std::bind_front(&WriteRoute::AnswerGet, &write_);
-  // A redirect that drops the path brings a write here.
+  // A redirect that drops the path sends a remote write to "/". It must get an error, not the web
+  // UI.
   const http::Handler root = [this](const http::RequestView& request,
                                     http::ResponseWriter& writer) {
     if (WriteRoute::HasRemoteWriteHeaders(request)) return write_.AnswerGet(request, writer);
@@ -102,7 +103,7 @@ std::vector<http::Route> Api::Routes() {
 }
 
 void Api::AddQueryRoutes(std::vector<http::Route>& routes) {
-  // A form may spell each byte of a query with three.
+  // URL encoding can turn each byte of a query into three.
   const http::BodyLimit form_limit = {3 * options_.query_api.parse.max_bytes + (64 << 10),
                                       "--query.max-bytes"};
   const http::Handler preflight = std::bind_front(&QueryRoutes::Preflight, &queries_);
@@ -141,7 +142,7 @@ http::Route Api::Writing(std::string path, storage::IngestProtocol protocol, DbH
   return route;
 }
 
-// Reads need none of this: their source refuses them.
+// Answers 503 during a resync. Read routes do not need this, because their Queryable refuses reads.
 http::Handler Api::WhenInSync(http::Handler handler) const {
   return [this, handler = std::move(handler)](const http::RequestView& request,
                                               http::ResponseWriter& writer) {

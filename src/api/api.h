@@ -29,14 +29,25 @@ struct ApiOptions {
   bool enable_admin = false;                    // --web.enable-admin-api
   std::function<absl::Status(db::Db&)> reload;  // Reads the config files again. It may block.
   std::string external_url;                     // --web.external-url
-  db::Resync* resync = nullptr;                 // Null for a folder that is always whole.
-  std::string spool_dir;                        // Where an upload may wait.
+  db::Resync* resync = nullptr;                 // May be null: no resync.
+  std::string spool_dir;                        // For the temporary files of imports.
   // Both are required, and must outlive the routes.
   MetricRegistry* metrics = nullptr;
   storage::WriteStats* write_stats = nullptr;
 };
 
-// Every route that Millrace serves. Must outlive the server that has its routes.
+// All of Millrace's HTTP routes. It owns the objects that answer them, and must outlive the server.
+//
+// Routes() is the route table. Each row has the permission that the route needs, its methods, its
+// path and its handler:
+//
+//   {kRead, {"GET"}, "/api/v1/status/store", WhenReady(store_state)},
+//
+// The server starts listening before the database is open, so a handler that needs data is wrapped.
+// WhenReady() answers 503 until the WAL is replayed, WhenInSync() also during a resync,
+// InBackground() runs the work on an admin thread, and Admin() also requires
+// --web.enable-admin-api. The routes of Prometheus's query API have a table of their own, in
+// api/query/query_routes.cc.
 class Api {
  public:
   Api(ApiOptions options, size_t io_threads);
@@ -44,8 +55,8 @@ class Api {
   // The route table.
   std::vector<http::Route> Routes();
 
-  // Until this call, the routes that need data answer 503. Reads go to `source`, which is `db` and
-  // whatever is served beside it. Both must outlive this object.
+  // Until this call, the routes that need data answer 503. Reads go to `source`, which is `db` plus
+  // the files of --arrow.path. Both must outlive this object.
   void SetReady(db::Db& db, const storage::Queryable& source) {
     source_ = &source;
     monitor_.Watch(db);
@@ -53,7 +64,7 @@ class Api {
   }
   // The owner calls it about once a second.
   void Tick(const db::Db& db) { monitor_.Tick(db); }
-  // Likewise, after SetReady(). It reads from the store, so it may take a while.
+  // Called about once a second after SetReady(). It reads from the store, so it may take a while.
   void WatchReplicas() { replica_watch_.CheckRecent(*source_, SystemClock().NowMs()); }
 
  private:
@@ -64,7 +75,8 @@ class Api {
 
   void AddQueryRoutes(std::vector<http::Route>& routes);
   http::Handler WhenReady(DbHandler handler);
-  // Without a limit, the body is streamed.
+  // A POST route that stores data, and records its rejections. Without `limit`, the body is
+  // streamed.
   http::Route Writing(std::string path, storage::IngestProtocol protocol, DbHandler handler,
                       std::optional<http::BodyLimit> limit);
   http::Handler WhenInSync(http::Handler handler) const;

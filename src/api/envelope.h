@@ -12,10 +12,11 @@
 
 namespace millrace::api {
 
-// A list of the first ten, and a count of the rest. `kind` is "warning" or "info".
+// A JSON list of the first ten annotations, and then a count of the rest. `kind` is "warning" or
+// "info".
 std::string AnnotationsJson(std::string_view kind, std::span<const std::string> all);
 
-// What stands before and after the data.
+// The text before and after the data, for a reply that streams it.
 inline constexpr std::string_view kSuccessOpening = R"({"status":"success","data":)";
 std::string SuccessClosing(std::span<const std::string> warnings,
                            std::span<const std::string> infos);

@@ -1,6 +1,6 @@
 #pragma once
 
-// JSON with the very bytes that Prometheus's API writes.
+// Formats JSON values with exactly the bytes that Prometheus's API writes.
 
 #include <cstddef>
 #include <string>
@@ -13,9 +13,10 @@
 
 namespace millrace::api {
 
-// The room that each of the next two needs. They return the end of what they wrote.
+// The space that `out` needs in the next two functions. Each returns the end of what it wrote.
 inline constexpr size_t kJsonNumberRoom = 32;
-// The shortest decimal that reads back, with an exponent below 1e-6 and from 1e21. No quotes.
+// The shortest decimal that parses back to `value`, with an exponent below 1e-6 and from 1e21. No
+// quotes.
 char* WriteSampleValue(double value, char* out);
 // Seconds, with no decimals or three.
 char* WriteSeconds(Timestamp time, char* out);

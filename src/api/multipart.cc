@@ -14,7 +14,7 @@ absl::Status BrokenForm(std::string_view cause) {
   return absl::InvalidArgumentError(Cat("cannot read the multipart form: ", cause));
 }
 
-// Without the blanks at its end. As in Go, a bare line feed ends a line too.
+// Returns the next line without trailing whitespace. As in Go, a bare line feed also ends a line.
 std::string_view TakeFormLine(std::string_view& rest) {
   const std::string_view line = TakeUntil(rest, '\n');
   return line.substr(0, line.find_last_not_of(" \t\r") + 1);

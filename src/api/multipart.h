@@ -9,8 +9,8 @@
 
 namespace millrace::api {
 
-// The names and values of a multipart/form-data body (RFC 7578), in their order. A broken form is
-// InvalidArgument. So is a file, since to skip it would leave out a parameter.
+// Returns the names and values of a multipart/form-data body (RFC 7578), in order. A malformed form
+// is InvalidArgument. So is a file upload, because skipping it would silently drop a parameter.
 absl::StatusOr<std::vector<std::pair<std::string, std::string>>> ParseMultipartForm(
     std::string_view body, std::string_view boundary);
 

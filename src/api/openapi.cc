@@ -33,7 +33,7 @@ std::string DescribeAsOpenApi(std::span<const http::Route> routes, std::string_v
   return JsonObject()
       .Text("openapi", "3.1.0")
       .Json("info", JsonObject().Text("title", "Millrace").Text("version", version))
-      // Relative to this document, so that it holds behind any proxy.
+      // The URL is relative to this document, so that it is correct behind any proxy.
       .Json("servers", Cat("[", JsonObject().Text("url", ".").json(), "]"))
       .Json("paths", paths)
       .json();

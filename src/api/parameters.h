@@ -13,19 +13,20 @@
 
 namespace millrace::api {
 
-// A request's parameters, decoded, with the meanings that Prometheus's API gives them. An empty
-// value is an absent one. Errors are InvalidArgument, and name the parameter.
+// A request's decoded parameters, interpreted as in Prometheus's API. An empty value counts as
+// absent. Errors are InvalidArgument, and name the parameter.
 class Parameters {
  public:
   static absl::StatusOr<Parameters> FromQuery(const http::RequestView& request);
-  // In Prometheus's order: those of a URL-encoded body, of the query, and of a multipart body.
+  // In Prometheus's order: first a URL-encoded body, then the query string, then a multipart body.
   static absl::StatusOr<Parameters> FromFormAndQuery(const http::RequestView& request);
 
-  // For a route on which a misspelled name would change what is stored or fetched.
+  // Rejects any other name. For routes where a misspelled name would change what is stored or
+  // fetched.
   absl::Status AllowOnly(std::initializer_list<std::string_view> names) const;
 
-  // For a route that destroys data, where a parameter that is passed over could widen the damage.
-  // Also refuses an empty value, a second value of a name without "[]", and a body that is no form.
+  // For routes that delete data, where an ignored parameter could widen the delete. Rejects unknown
+  // names, empty values, a repeated name that does not end in "[]", and a body that is not a form.
   static absl::StatusOr<Parameters> Strictly(const http::RequestView& request,
                                              std::initializer_list<std::string_view> names);
 

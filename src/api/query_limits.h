@@ -12,9 +12,9 @@ namespace millrace::api {
 
 // What one query, remote read or export may cost.
 struct QueryLimits {
-  int64_t timeout_ms = 120'000;               // --query.timeout: the wait for a turn included.
+  int64_t timeout_ms = 120'000;               // --query.timeout, including time in the queue.
   size_t max_memory_bytes = size_t{2} << 30;  // --query.max-memory
-  MemoryBudget* shared_memory = nullptr;      // Of all reads together. Null has no limit.
+  MemoryBudget* shared_memory = nullptr;      // Shared by all reads. Null has no limit.
 
   storage::ReadContext NewContext(const http::ResponseWriter& writer) const {
     return {.deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(timeout_ms),

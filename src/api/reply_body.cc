@@ -29,7 +29,8 @@ bool AcceptsGzip(std::string_view accept_encoding) {
   return false;
 }
 
-// ISA-L's quickest level with Huffman tables of its own, which keeps up with writing the JSON.
+// gzip, at ISA-L's fastest level that builds its own Huffman tables. It keeps up with the JSON
+// writer.
 class ReplyBody::Compressor {
  public:
   Compressor() {

@@ -10,10 +10,10 @@
 
 namespace millrace::api {
 
-// What a request's headers ask of the reply.
+// The compression and CORS settings of a reply, as negotiated from the request's headers.
 struct ResponseOptions {
   bool gzip = false;
-  std::string allowed_origin;  // Empty if the client's is not allowed.
+  std::string allowed_origin;  // Empty if the request's Origin is not allowed.
 
   void AddHeaders(http::Response& response) const;
   // Sends `response` with those headers.
@@ -25,8 +25,9 @@ struct ResponseOptions {
 
 bool AcceptsGzip(std::string_view accept_encoding);
 
-// The body of a 200 reply. A small one goes out whole; a large one in pieces as it is written, so
-// that it needs little memory and the client reads meanwhile. May block, once it is large.
+// The body of a 200 reply. A small body is sent at once. A large one is streamed as it is written,
+// so that it needs little memory and the client can start reading. Writes may block once it
+// streams.
 class ReplyBody final : public ByteSink {
  public:
   ReplyBody(http::ResponseWriter& writer, ResponseOptions response_options,
@@ -38,7 +39,7 @@ class ReplyBody final : public ByteSink {
   // Makes it a 204. Nothing may be written.
   void SetNoContent() { no_content_ = true; }
 
-  // What has not been sent yet. Whoever adds much calls SendIfFull() now and then.
+  // The bytes that are not sent yet. A caller that adds many must call SendIfFull() now and then.
   ByteBuffer& buffer() { return buffer_; }
   void Append(std::string_view text) { buffer_.append(text); }
   absl::Status SendIfFull() {
@@ -46,7 +47,8 @@ class ReplyBody final : public ByteSink {
   }
   absl::Status Write(std::string_view bytes) override;
 
-  // Each ends the exchange. If a part has gone out, Refuse() can only break the connection.
+  // Each of these ends the response. Once streaming has begun, Refuse() can only reset the
+  // connection.
   void Finish();
   void Refuse(http::Response rejection);
 

@@ -1,5 +1,5 @@
-// Walks the real route table, through a real server. The store is never ready, so a request that
-// is let in changes nothing.
+// Checks every route of the real route table through a real server. The store is never ready, so an
+// authorized request changes nothing.
 
 #include <chrono>
 #include <string>
@@ -24,7 +24,7 @@ using ::testing::AnyOf;
 using ::testing::ElementsAre;
 using ::testing::Not;
 
-// Of "correct horse", from htpasswd.
+// The hash of "correct horse", from htpasswd.
 constexpr const char* kHorseHash = "$2y$04$JgZTalgHHaGVEIC/E2Y.UOdYnkQSTtDRHvasb2NmUh19Sa56KZJoG";
 const std::vector<std::pair<std::string, http::Permission>> kNamedPermissions = {
     {"read", http::Permission::kRead},
@@ -55,7 +55,7 @@ std::vector<std::string> HeadersOfHolder(const std::string& name) {
           BasicAuth(Cat("anyone:", name, "-token"))};
 }
 
-// From the path, and not from the table, which is what is being checked.
+// The expected permission is derived from the path, because the table is what is being tested.
 std::string PermissionOfPath(const std::string& path) {
   if (path.starts_with("/api/v1/admin/") || path == "/-/whole" || path == "/-/reload")
     return "admin";
@@ -152,7 +152,8 @@ TEST_F(RouteTable, AStrangerCannotTellWhichRoutesExist) {
 
 TEST_F(RouteTable, ConcurrentReloadsRefuseNoOneWhoStaysListed) {
   const std::jthread reloader([&](const std::stop_token& stop) {
-    // Ever more slowly, since a password gets in only if it is checked between two reloads.
+    // Reloads less and less often, because a login succeeds only if its check fits between two
+    // reloads.
     for (int pause_ms = 1; !stop.stop_requested(); ++pause_ms) {
       server_->SetPolicy(Must(http::WebPolicy::Create(EveryKindOfCredential())));
       std::this_thread::sleep_for(std::chrono::milliseconds(pause_ms));

@@ -5,7 +5,7 @@
 
 namespace millrace::api {
 
-// One file of the page, embedded in the binary.
+// One file of the web UI, embedded in the binary.
 struct WebUiAsset {
   std::string_view name;
   std::string_view content_type;

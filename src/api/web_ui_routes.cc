@@ -12,7 +12,8 @@ namespace {
 
 constexpr std::string_view kIndexName = "index.html";
 
-// Nothing comes from elsewhere, nothing inline runs, and no string can be parsed as HTML.
+// Allows no resource from another origin, no inline script or style, and no parsing of strings as
+// HTML.
 constexpr std::string_view kWebUiPolicy =
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
@@ -37,7 +38,7 @@ http::Response WebUiAssetResponse(const WebUiAsset& asset, const http::RequestVi
     if (gzip) response.AddHeader("Content-Encoding", "gzip");
   }
   response.AddHeader("ETag", tag);
-  // Browsers ask each time, so an upgrade shows at once.
+  // Browsers revalidate on each load, so an upgrade shows at once.
   response.AddHeader("Cache-Control", "no-cache");
   response.AddHeader("Vary", "Accept-Encoding");
   response.AddHeader("Content-Security-Policy", kWebUiPolicy);

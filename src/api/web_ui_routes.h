@@ -4,7 +4,7 @@
 
 namespace millrace::api {
 
-// The handler of "/". The page's links are relative, so it works under any path that ends in "/".
+// The handler of "/". The web UI's links are relative, so it works under any path that ends in "/".
 void ServeWebUi(const http::RequestView& request, http::ResponseWriter& writer);
 // The handler of "/assets/*".
 void ServeWebUiAsset(const http::RequestView& request, http::ResponseWriter& writer);

@@ -9,11 +9,11 @@ namespace millrace::cli {
 
 struct CheckConfigCommand {
   std::vector<std::string> config_files;
-  std::vector<std::string> flagged_files;  // More of them, from --config.file.
+  std::vector<std::string> flagged_files;  // More config files, from --config.file.
   std::vector<std::string> web_config_files;
 };
 
-// Reads each file as a server would, and prints what it says or why it is refused.
+// Reads each file as a server would, and prints a summary of it or its error.
 ExitCode RunCheckConfig(CheckConfigCommand command);
 
 }  // namespace millrace::cli

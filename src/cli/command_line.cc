@@ -23,8 +23,9 @@
 namespace millrace::cli {
 namespace {
 
-// The last one first, as CLI11 wants them. It would take the argument after `--flag=` for the
-// value, so the flag whose empty value has a meaning gets that as an argument of its own.
+// Returns the arguments in reverse, as CLI11 expects. CLI11 takes the argument after `--flag=` as
+// the value, so `--query.replica-label=`, whose empty value is meaningful, is split into two
+// arguments.
 std::vector<std::string> ArgumentsToParse(int argc, const char* const* argv) {
   std::vector<std::string> arguments;
   for (int i = argc - 1; i > 0; --i) {
@@ -96,7 +97,8 @@ CLI::App& AddCompletionCommand(CLI::App& app, ReferenceWriter& writer) {
   return completion;
 }
 
-// An unknown word comes first, since it is often why something required seems to be missing.
+// Reports an unknown flag or command first, because it is often why a required one seems to be
+// missing.
 int ReportParseError(const CLI::App& app, const CLI::ParseError& error) {
   if (error.get_exit_code() == 0) return app.exit(error);
   const std::vector<CLI::App*> given = app.get_subcommands();
@@ -114,7 +116,7 @@ int ReportParseError(const CLI::App& app, const CLI::ParseError& error) {
 }  // namespace
 
 int RunCommandLine(int argc, const char* const* argv) {
-  // A write past `ulimit -f` then fails with an error, as on a full disk.
+  // With SIGXFSZ ignored, a write past `ulimit -f` fails with an error, as on a full disk.
   std::signal(SIGXFSZ, SIG_IGN);
   CLI::App app("Millrace is a long-term store for Prometheus metrics.", "millrace");
   app.set_version_flag("--version", "millrace " MILLRACE_VERSION);

@@ -1,6 +1,6 @@
 #pragma once
 
-// The subcommands that work on a data folder with no server. They report on standard output.
+// The subcommands that work on a data directory with no server. They report on standard output.
 
 #include <string>
 

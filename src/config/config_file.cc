@@ -85,7 +85,8 @@ absl::StatusOr<std::vector<Selector>> ParseDrop(const YamlValue& section) {
   for (const YamlValue& entry : list) {
     MR_ASSIGN(const YamlMapping keys, entry.Mapping({"selector"}));
     MR_ASSIGN(selectors.emplace_back(), keys["selector"].Parse(promql::ParseSelector));
-    // As in PromQL. A mistyped {env!="prod"} would discard nearly everything, and answer 204.
+    // PromQL has the same rule. A mistyped {env!="prod"} would drop nearly everything, and answer
+    // 204.
     if (Matches(selectors.back(), {}))
       return keys["selector"].Error("needs a matcher that an absent label does not fit");
   }

@@ -15,7 +15,8 @@ struct Config {
   db::SeriesRules series;
 };
 
-// Returns InvalidArgument with the line of the fault. An unknown or repeated key is one.
+// Returns InvalidArgument with the line number of the error. An unknown or repeated key is an
+// error.
 absl::StatusOr<Config> ParseConfig(std::string_view yaml);
 
 absl::StatusOr<Config> LoadConfig(const std::string& path);

@@ -44,7 +44,8 @@ YamlValue::YamlValue(const YAML::Node& node, int line, std::string name, YamlCon
       content_(content) {}
 
 absl::StatusOr<YamlValue> YamlValue::Load(std::string_view yaml, YamlContent content) {
-  // yaml-cpp takes no lone CR for a line's end, so a first comment would hide the whole file.
+  // yaml-cpp does not treat a lone CR as a line end, so a leading comment would hide the whole
+  // file.
   const std::string text = absl::StrReplaceAll(ToAbsl(yaml), {{"\r\n", "\n"}, {"\r", "\n"}});
   try {
     std::istringstream stream(text);
@@ -59,7 +60,7 @@ absl::StatusOr<YamlValue> YamlValue::Load(std::string_view yaml, YamlContent con
     }
     return document;
   } catch (const YAML::Exception& error) {
-    // After a colon, yaml-cpp quotes the file.
+    // What follows a colon in yaml-cpp's message is quoted from the file.
     const size_t end = content == YamlContent::kSecret ? error.msg.find(':') : std::string::npos;
     return YamlValue({}, error.mark.line, "this is not YAML", content)
         .Error(error.msg.substr(0, end));
@@ -76,7 +77,7 @@ absl::StatusOr<YamlMapping> YamlValue::Mapping(const std::vector<std::string>& k
   YamlMapping mapping = {*this};
   // This mapping, and then those that it merges, depth first. The first to have a key wins.
   std::vector<YamlValue> pending = {*this};
-  std::set<int> visited;  // By place in the file. Aliases can form a cycle.
+  std::set<int> visited;  // By position in the file. Aliases can form a cycle.
   while (!pending.empty()) {
     const YamlValue source = std::move(pending.back());
     pending.pop_back();

@@ -24,7 +24,8 @@ class Node;
 
 namespace millrace::config {
 
-// Whether errors may quote the file. Even a key can be a secret, if a blank is missing after it.
+// Whether errors may quote the file. Even a key can hold a secret, if the space after its colon is
+// missing.
 enum class YamlContent : uint8_t { kPublic, kSecret };
 
 struct YamlMapping;
@@ -37,10 +38,10 @@ class YamlValue {
 
   bool is_set() const { return node_ != nullptr; }
 
-  // `cause`, after this value's line and key.
+  // Returns an error with this value's line and key, followed by `cause`.
   absl::Status Error(std::string_view cause) const;
 
-  // With no `known` keys, any are taken.
+  // If `known` is empty, any key is accepted.
   absl::StatusOr<YamlMapping> Mapping(const std::vector<std::string>& known = {}) const;
   absl::StatusOr<std::vector<YamlValue>> List() const;
   absl::StatusOr<std::string> Text() const;

@@ -17,7 +17,8 @@ absl::StatusOr<http::WebConfig> ReadWebConfig(const std::string& path) {
   return ParseWebConfig(yaml, std::filesystem::path(path).parent_path());
 }
 
-// A template that failed leaves an empty file, or an empty list of users.
+// Rejects a file that probably disables authentication by mistake: a failed template leaves an
+// empty file, or an empty list of users.
 absl::Status CheckMeantToBeOpen(const http::WebConfig& config) {
   if (config.has_credential_keys) {
     return absl::InvalidArgumentError(

@@ -27,8 +27,8 @@ class WebConfigFile {
 
   std::shared_ptr<const http::WebPolicy> policy() const;
 
-  // Looks at the files each second, since certificates are renewed with no signal. The result must
-  // end before `server` and this object do.
+  // Checks the files each second, because certificates are renewed without a signal. Destroy the
+  // result before `server` and this object.
   std::unique_ptr<PeriodicTask> Watch(http::Server& server);
   // Applies the files as they are now.
   absl::Status Reload(http::Server& server);

@@ -150,7 +150,7 @@ absl::Status ParseRateSection(const YamlValue& section, http::WebConfig& config)
   return absl::OkStatus();
 }
 
-// `owner` is what the rights are of.
+// `owner` is the user or token that the permissions belong to.
 absl::StatusOr<http::Permissions> ParsePermissions(const YamlValue& owner, const YamlValue& list) {
   if (!list.is_set()) return owner.Error("needs rights: a list of read, write and admin");
   MR_ASSIGN(const std::vector<YamlValue> items, list.List());

@@ -57,8 +57,8 @@ class GrpcNode final : public thanos::GrpcServer, private thanos::ThanosHost {
   bool is_resyncing() const override { return !resync_.CheckInSync().ok(); }
 
   Timestamp OldestSample() const override {
-    // Arrow files are not read until a query needs them. And an empty node must not look as if it
-    // had no times: Query would skip it for some seconds after its first write.
+    // The range of the Arrow files is unknown until a query reads them. An empty node also reports
+    // all of time, or Thanos Query would skip it for some seconds after its first write.
     if (!options_.arrow_dir.empty()) return kMinTime;
     const db::StoreState state = db_.state();
     TimeRange held = state.head_range;
@@ -88,7 +88,7 @@ class GrpcNode final : public thanos::GrpcServer, private thanos::ThanosHost {
   const db::Resync& resync_;
   LogLimiter library_log_;
   LogLimiter failure_log_;
-  // Each of these uses those above it, and ends before them.
+  // Each of these uses those above it, so it must be destroyed before them.
   thanos::ThanosNode node_;
   WorkQueue readers_;
   std::unique_ptr<thanos::GrpcServer> server_;

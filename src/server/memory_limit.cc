@@ -12,7 +12,8 @@
 namespace millrace::server {
 namespace {
 
-// Left alone, glibc keeps up to 64 MiB at the top of each arena, out of malloc_trim()'s reach.
+// By default, glibc keeps up to 64 MiB at the top of each arena, which malloc_trim() cannot
+// release.
 void BoundAllocatorSlack(uint64_t bytes) {
   constexpr uint64_t kArenasPerCore = 8;
   constexpr uint64_t kMinSlack = 2 << 20;
@@ -37,8 +38,8 @@ void FitBlockCache(uint64_t limit, uint64_t& cache_bytes) {
   cache_bytes = most;
 }
 
-// vmagent sends up to 8 MiB. Under a small limit such a request is decoded alone, with the whole
-// share for decoding.
+// vmagent sends requests of up to 8 MiB. Under a small limit, such a request is decoded alone, and
+// may use the whole share for decoding.
 uint64_t LargestAffordableWrite(const db::MemoryShares& shares) {
   constexpr uint64_t kUsualMaxBytes = 8 << 20;
   return std::max(shares.one_request(), std::min(kUsualMaxBytes, shares.decoding() / 4));
@@ -71,7 +72,7 @@ absl::Status ShareOutMemory(db::MemoryGuard& guard, ServeOptions& options) {
   fill(api.query.max_memory_bytes, usual.api.query.max_memory_bytes, shares.reads());
   api.read.limits.max_request_bytes =
       std::min(api.read.limits.max_request_bytes, shares.one_read_request());
-  // Or a read that can never fit would be told to try again.
+  // Otherwise a read that can never fit would be told to retry.
   api.query.max_memory_bytes = std::min(api.query.max_memory_bytes, shares.reads());
 
   options.db.memory = &guard;
@@ -104,7 +105,7 @@ void MemoryWatch::Check() {
   guard_.Update(ReadProcessMemory().anonymous_bytes, db_.MeasureMemory());
 }
 
-// For no longer than the headroom could last.
+// Sleeps no longer than the fastest growth would need to use up the headroom.
 bool MemoryWatch::Pause() {
   constexpr uint64_t kFastestGrowthPerMs = 4 << 20;
   const std::chrono::milliseconds pause(

@@ -1,6 +1,6 @@
 #pragma once
 
-// --memory.limit: the defaults that follow from it, and the thread that holds the process to it.
+// --memory.limit: the defaults that derive from it, and the thread that enforces it.
 
 #include <cstdint>
 #include <memory>
@@ -12,16 +12,17 @@
 
 namespace millrace::server {
 
-// The value of a size that no flag has set.
+// Marks a size that no flag has set, and that is derived from --memory.limit.
 inline constexpr uint64_t kFollowsMemory = UINT64_MAX;
 inline constexpr uint64_t kMinMemoryLimit = 64 << 20;
 
 // Sets the sizes that no flag has set, hands out the guard's budgets, and tunes the allocator. The
-// guard must outlive all that is made from `options`. No other thread may have been started.
-// Fails if the limit is too small to work with, which that of a cgroup may be.
+// guard must outlive everything built from `options`. Call it before any other thread starts. Fails
+// if the limit is too small, as a cgroup's can be.
 absl::Status ShareOutMemory(db::MemoryGuard& guard, ServeOptions& options);
 
-// Tells the guard what the process holds, and has the allocator give back what it can spare.
+// A thread that reports the process's resident memory to the guard, and trims the heap when memory
+// is tight.
 class MemoryWatch {
  public:
   // Both must outlive it.

@@ -41,8 +41,8 @@ void HoldSignals() {
   pthread_sigmask(SIG_BLOCK, &held, nullptr);
 }
 
-// A stop signal during the replay ends the process at once. Nothing has been acknowledged yet, and
-// a folder is safe against a kill at any point.
+// A stop signal during the WAL replay ends the process at once. No write has been acknowledged yet,
+// and the data directory survives a kill at any point.
 absl::StatusOr<std::unique_ptr<db::Db>> OpenUnlessStopped(const db::DbEnvironment& environment,
                                                           const db::DbOptions& options) {
   auto opening = std::async(std::launch::async, [&] { return db::Db::Open(environment, options); });
@@ -57,7 +57,7 @@ absl::StatusOr<std::unique_ptr<db::Db>> OpenUnlessStopped(const db::DbEnvironmen
   return opening.get();
 }
 
-// Null if no folder is given.
+// Returns null if `dir` is empty.
 absl::StatusOr<std::unique_ptr<arrow::ArrowDirectory>> OpenArrowDirectory(const std::string& dir) {
   if (dir.empty()) return nullptr;
   absl::StatusOr<std::unique_ptr<arrow::ArrowDirectory>> files = arrow::ArrowDirectory::Open(dir);
@@ -131,7 +131,7 @@ class Reloader {
 };
 
 absl::Status Serve(ServeOptions options, MetricRegistry& registry) {
-  // Each of these uses those above it, and ends before them.
+  // Each of these uses those above it, so it must be destroyed before them.
   storage::WriteStats write_stats(&registry);
   options.server.metrics = options.api.metrics = options.resync.metrics = &registry;
   options.db.metrics = std::make_shared<db::DbMetrics>(&registry);
@@ -162,7 +162,8 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry) {
   Log(LogLevel::kInfo, "listening",
       {{"address", server->address()}, {"version", MILLRACE_VERSION}, {"path", options.db.dir}});
 
-  // Under a backfill, writes would otherwise wait out this pause before each flush.
+  // A flush that is due wakes maintenance at once. Otherwise a backfill would stall before each
+  // flush.
   const auto maintenance_pause = std::make_shared<TaskPause>();
   options.db.on_flush_due = [maintenance_pause] { maintenance_pause->Skip(); };
   MR_ASSIGN(db, OpenUnlessStopped({io::PosixFileSystem(), SystemClock(), *commits}, options.db));
@@ -210,7 +211,8 @@ absl::Status CompleteQueryApi(ServeOptions& options) {
   query.serves_admin = options.api.enable_admin;
   query.start_time = SystemClock().NowMs();
   for (const std::string& name : options.features) {
-    // As Prometheus does, so that its list of features can be copied. Search is always on.
+    // An unknown name is only a warning, as in Prometheus, so that its list of features can be
+    // copied. Search is always on.
     if (query.parse.features.Enable(name) || name == "search-api") continue;
     Log(LogLevel::kWarn, "--enable-feature ignores an unknown name", {{"name", name}});
   }

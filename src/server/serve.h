@@ -31,8 +31,17 @@ struct ServeOptions {
   LogFormat log_format = LogFormat::kLogfmt;  // --log.format
 };
 
-// Serves until SIGTERM or SIGINT. No other thread may have been started. Logs why it
-// cannot start, and returns that.
+// The wiring of `millrace serve`: builds the parts of the server, and runs until SIGTERM or SIGINT.
+// The HTTP server starts before the database opens, so that health checks pass during a long WAL
+// replay. The log shows the order:
+//
+//   listening    /-/healthy answers 200, and the routes that need data answer 503
+//   ready        the WAL is replayed, and maintenance and gRPC have started
+//   stopping     the requests in flight get --web.shutdown-timeout to finish
+//   stopped      the parts were destroyed, in the reverse order of their construction
+//
+// Call it before any other thread starts. If the server cannot start, it logs the error and returns
+// it.
 absl::Status RunServe(ServeOptions options);
 
 }  // namespace millrace::server

@@ -67,7 +67,7 @@ absl::StatusOr<std::vector<Selector>> SelectorsToDelete(const Parameters& parame
   return selectors;
 }
 
-// A delete may be of a secret, so the log gets no label's value.
+// The deleted series may contain a secret, so only label names are logged, never values.
 std::string MatchedLabelNames(const std::vector<Selector>& selectors) {
   std::set<std::string> names;
   for (const Selector& selector : selectors) {
@@ -138,7 +138,8 @@ absl::StatusOr<AdminAction> PlanCleanTombstones(const http::RequestView& request
   MR_ASSIGN(const Parameters parameters, Parameters::Strictly(request, {"end_grace"}));
   MR_ASSIGN(const bool end_grace, parameters.GetBool("end_grace"));
   return [end_grace](db::Db& db, const storage::ReadContext& context) -> AdminResult {
-    // On a full disk, each of the two may make the room that the other needs.
+    // Both steps run even if the first fails: on a full disk, each may free the space that the
+    // other needs.
     absl::Status status = end_grace ? db.EndRetentionGrace() : absl::OkStatus();
     status.Update(db.CleanTombstones(context));
     MR_TRY(status);
@@ -172,9 +173,10 @@ absl::StatusOr<AdminAction> PlanDeleteSnapshot(const http::RequestView& request)
 }
 
 absl::StatusOr<AdminAction> PlanRetentionDryRun(const http::RequestView& request) {
-  // The body is YAML whatever its content type says, since curl calls any body a form.
+  // The body is read as YAML whatever its Content-Type, because curl labels any body as a form.
   MR_ASSIGN(Parameters parameters, Parameters::FromQuery(request));
-  MR_TRY(parameters.AllowOnly({"time", "size"}));  // Or a typo would preview another policy.
+  // Rejects unknown names, or a typo would preview a different policy.
+  MR_TRY(parameters.AllowOnly({"time", "size"}));
   return [parameters = std::move(parameters), yaml = std::string(request.body)](
              db::Db& db, const storage::ReadContext& context) -> AdminResult {
     db::RetentionPolicy policy = db.retention();

@@ -13,10 +13,11 @@
 namespace millrace::api {
 
 using AdminResult = absl::StatusOr<http::Response>;
-// The slow half of an admin request. It owns what it needs of the request, and may block.
+// The slow half of an admin request, which runs on an admin thread and may block. It holds its own
+// copy of whatever it needs from the request.
 using AdminAction = absl::AnyInvocable<AdminResult(db::Db&, const storage::ReadContext&)>;
 
-// Each checks a request, on its I/O thread, and returns what is left to do.
+// Each of these validates a request on the I/O thread, and returns the action that is left to run.
 absl::StatusOr<AdminAction> PlanDeleteSeries(const storage::ReplicaJoiner& replicas,
                                              const http::RequestView& request);
 absl::StatusOr<AdminAction> PlanCleanTombstones(const http::RequestView& request);

@@ -1,4 +1,4 @@
-// The route that tells what holds the series and the bytes.
+// /api/v1/status/cardinality: which metrics, labels and values account for the series and bytes.
 
 #include <cmath>
 
@@ -47,7 +47,7 @@ JsonObject WithCounts(JsonObject json, const db::CardinalityCounts& counts) {
       .Number("previousBytes", std::llround(counts.previous_bytes));
 }
 
-// `describe` gives the fields before a row's counts.
+// `describe` returns the members that come before a row's counts.
 absl::Status WriteCardinalityList(std::string_view name, const db::CardinalityList& list,
                                   JsonObject (*describe)(const db::CardinalityRow&),
                                   ReplyBody& out) {

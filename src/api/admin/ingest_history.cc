@@ -9,7 +9,8 @@ constexpr std::chrono::seconds kReadingInterval(5);
 constexpr std::chrono::minutes kHistoryLength(15);
 
 IngestRates RatesBetween(const IngestReading& from, const IngestReading& to) {
-  // A burst in the first moment of a start is no rate.
+  // Divides by at least one second, so that a burst right after startup does not show as a huge
+  // rate.
   const double seconds =
       std::max(std::chrono::duration<double>(to.taken - from.taken).count(), 1.0);
   const auto rate = [&](uint64_t storage::WriteTotals::*total) {

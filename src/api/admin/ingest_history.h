@@ -11,7 +11,8 @@
 namespace millrace::api {
 
 struct IngestReading {
-  std::chrono::steady_clock::time_point taken;  // Rates go by this, since a wall clock may step.
+  // Rates use this clock, because the wall clock can jump.
+  std::chrono::steady_clock::time_point taken;
   Timestamp time = 0;
   storage::WriteTotals totals;
   uint64_t active_series = 0;
@@ -24,7 +25,7 @@ struct IngestRates {
   double rejections = 0;
 };
 
-// The rates of the last quarter of an hour. Thread-safe.
+// The ingest rates of the last 15 minutes, for the web UI. Thread-safe.
 class IngestHistory {
  public:
   struct Point {
@@ -33,7 +34,7 @@ class IngestHistory {
     uint64_t active_series;
   };
 
-  // Keeps a reading every five seconds.
+  // Stores the reading, unless the last one is less than five seconds old.
   void Offer(const IngestReading& reading);
 
   // Over the minute before `now`, or since the first reading.

@@ -1,4 +1,4 @@
-// /api/v1/status/self_metrics: the page at /metrics, as the JSON form of Prometheus's protobuf
+// /api/v1/status/self_metrics: the contents of /metrics, as the JSON form of Prometheus's protobuf
 // message MetricFamily.
 
 #include <array>
@@ -32,7 +32,7 @@ struct OwnFamily {
   std::string help;
   MetricType type = MetricType::kUnknown;
   std::vector<std::string> metrics;
-  // Of the histogram whose count has not come yet.
+  // The buckets and sum of the current histogram, kept until its _count line arrives.
   std::vector<std::string> buckets;
   double sum = 0;
 
@@ -52,7 +52,8 @@ struct OwnFamily {
       }
     }
     if (suffix == "_bucket") {
-      // The last bucket is implied by the count. A 64-bit integer is a string.
+      // The +Inf bucket is implied by the count. Protobuf's JSON writes a 64-bit integer as a
+      // string.
       if (bound == "+Inf") return;
       content.Text("cumulativeCount", Cat(std::llround(value))).Json("upperBound", bound);
       return buckets.push_back(content.json());

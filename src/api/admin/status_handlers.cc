@@ -17,7 +17,8 @@
 namespace millrace::api {
 namespace {
 
-// Clients choose their requests by the version, so it is that of the API that is served.
+// Clients such as Grafana choose their requests by this version, so it is the version of the
+// Prometheus API that Millrace serves, not Millrace's own.
 constexpr std::string_view kPrometheusVersion = "3.14.0";
 
 std::string WorkingDirectory() {
@@ -37,7 +38,7 @@ std::string CountsJson(const std::vector<head::NamedCount>& counts) {
   });
 }
 
-// In Prometheus a block ends before its maxTime.
+// Prometheus's maxTime is exclusive, and ours is inclusive.
 JsonObject BlockMetaJson(const db::BlockState& block) {
   return JsonObject()
       .Text("ulid", block.name)
@@ -57,7 +58,7 @@ absl::Status AnswerBuildInfo(const QueryCall& call) {
   return call.Succeed(info);
 }
 
-// Never sends a piece, since it runs on an I/O thread.
+// Uses Append(), because Write() may block on a large reply, and this runs on an I/O thread.
 absl::Status AnswerFlags(const QueryCall& call) {
   JsonObject flags;
   for (const auto& [name, value] : call.options.flags) flags.Text(name, value);

@@ -51,7 +51,7 @@ IngestReading ReadIngest(const storage::WriteStats& writes, const db::DbStats& s
           stats.active_series};
 }
 
-// To three decimals.
+// Rounds to three decimals.
 std::string FigureJson(std::optional<double> figure) {
   if (!figure) return "null";
   std::array<char, kJsonNumberRoom> text;

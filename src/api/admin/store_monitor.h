@@ -14,7 +14,7 @@
 
 namespace millrace::api {
 
-// Serves /metrics and the state of the store. Its handlers touch no block and wait for no query.
+// Serves /metrics and /api/v1/status/store. Its handlers read no block and wait for no query.
 class StoreMonitor {
  public:
   // `external_url` is empty if it is not known.

@@ -20,12 +20,12 @@ namespace {
 
 constexpr size_t kImportThreads = 4;
 constexpr size_t kMaxWaitingImports = 100;
-// Back-pressure is waited out for a minute at a stretch.
+// When the store is busy, an import retries each batch for up to a minute.
 constexpr std::chrono::milliseconds kImportRetryPause(100);
 constexpr int kMaxImportRetries = 600;
 
 struct ImportPlan {
-  const formats::DataFormat* format = nullptr;  // Null if the content has to tell.
+  const formats::DataFormat* format = nullptr;  // Null: detect it from the content.
   storage::ImportOptions options;
   ImportTarget target;
 };
@@ -78,7 +78,7 @@ absl::StatusOr<ImportPlan> PlanImport(const http::RequestView& request) {
                                  .default_time = SystemClock().NowMs()}};
   std::string_view charset = parameters.Get("charset");
   if (charset.empty()) charset = http::MediaTypeParameter(content_type, "charset");
-  // As in browsers: text with this label often has the euro sign and quotes of Windows.
+  // As in browsers: text labelled ISO-8859-1 often uses the euro sign and quotes of Windows-1252.
   plan.options.charset = EqualsIgnoreCase(charset, "iso-8859-1") ? "windows-1252" : charset;
   MR_TRY(GetTextOptions(parameters, plan.options));
   if (const std::string_view name = parameters.Get("format"); !name.empty()) {
@@ -91,12 +91,13 @@ bool IsAnyOf(std::string_view text, std::initializer_list<std::string_view> word
   return std::ranges::any_of(words, [text](auto word) { return EqualsIgnoreCase(text, word); });
 }
 
-// Empty if the body can be read. Compression is known by its first bytes, whatever the headers say.
+// Returns the message for a 415, or an empty string if the body can be read. Compression is
+// detected from the body's first bytes, whatever the headers say.
 std::string UnknownMedia(const http::RequestView& request, const ImportPlan& plan) {
   const std::string_view encoding = request.header("Content-Encoding");
   if (!IsAnyOf(encoding, {"", "identity", "gzip", "x-gzip", "zstd"}))
     return Cat("unknown Content-Encoding ", Quote(encoding), "; send gzip, zstd or none");
-  // These say nothing of the format. curl sends the form's type unless it is told another.
+  // The types below do not name a format. curl sends the form type by default.
   const std::string_view type = http::MediaType(request.header("Content-Type"));
   if (plan.format != nullptr ||
       IsAnyOf(type, {"", "application/octet-stream", "application/x-www-form-urlencoded",
@@ -144,7 +145,7 @@ http::Response ImportFailure(int status, std::string_view message, std::string_v
   return response;
 }
 
-// `read` is how the reader ended, and `stored` how the store did.
+// `read` is the status of parsing the body, and `stored` that of writing the samples.
 http::Response ImportReply(const absl::Status& read, const absl::Status& stored,
                            const storage::ImportReport& report, const ImportPlan& plan) {
   const std::string_view place = plan.format != nullptr ? plan.format->place : "";
@@ -170,7 +171,8 @@ absl::Status ReadImport(ByteSource& body, ImportPlan& plan, storage::Importer& i
   if (plan.options.times_are_spreadsheet_days && plan.format->place != "line")
     return absl::InvalidArgumentError("time_unit=days applies only to CSV");
   MR_TRY(plan.format->read(content, plan.options, importer));
-  // A reader may stop at its format's end mark, but the checksum of gzip comes after that.
+  // A reader may stop at its format's end marker. Reads the rest, so that gzip's checksum is
+  // verified.
   std::array<char, 4096> rest;
   while (true) {
     MR_ASSIGN(const size_t size, content.Read(rest));
@@ -178,11 +180,11 @@ absl::Status ReadImport(ByteSource& body, ImportPlan& plan, storage::Importer& i
   }
 }
 
-// Holds a batch to the series limits if it has a recent sample. Frames of chunks are copies of
-// another store, and stay history up to their newest.
+// Applies the series limits to a batch that has a sample from the last hour. Other batches are
+// backfill, which is exempt. So are frames of chunks, even recent ones: they copy another store.
 class LiveImportAppender final : public storage::Appender {
  public:
-  // `plan` has its format by the first write.
+  // `plan.format` must be set before the first write.
   LiveImportAppender(storage::Appender& sink, const ImportPlan& plan) : sink_(sink), plan_(plan) {}
 
   void Write(storage::WriteBatch& batch, Done done) override {
@@ -204,7 +206,8 @@ void AnswerImport(storage::Appender& sink, storage::WriteStats& stats, ByteSourc
     std::this_thread::sleep_for(kImportRetryPause);
     return failures <= kMaxImportRetries && !writer.cancelled();
   };
-  // Tells an import that can never fit from one that others are in the way of.
+  // A budget of its own distinguishes an import that can never fit from one that must wait for
+  // others.
   MemoryBudget* const shared = plan.options.memory;
   MemoryBudget memory(shared != nullptr ? shared->limit() : SIZE_MAX,
                       "the part of --memory.limit for one import", shared);
@@ -214,7 +217,7 @@ void AnswerImport(storage::Appender& sink, storage::WriteStats& stats, ByteSourc
   LiveImportAppender limited(recording, plan);
   storage::Importer importer(limited, {.wait_to_retry = wait_to_retry});
   absl::Status read = ReadImport(body, plan, importer);
-  // Only `memory` gives this code. The same file fits a larger server.
+  // Only `memory` returns this code. It becomes a 503, because the file would fit a larger server.
   if (absl::IsOutOfRange(read)) read = absl::UnavailableError(read.message());
   const absl::Status stored = importer.Finish();
   const storage::ImportReport& report = importer.report();

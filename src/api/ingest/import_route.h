@@ -13,8 +13,8 @@ struct ImportTarget {
   int64_t start_time = 0;
 };
 
-// POST /api/v1/import, on threads of its own. Its route must stream the body. Destroying it
-// finishes the imports that it has taken.
+// POST /api/v1/import, on its own threads. Its route must stream the body. The destructor waits for
+// the imports that were accepted.
 class ImportRoute {
  public:
   // See ImportOptions for the first two.

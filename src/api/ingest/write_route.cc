@@ -12,7 +12,7 @@
 namespace millrace::api {
 namespace {
 
-// Only the content type says which message the body is.
+// Only the Content-Type tells remote write 1.0 from 2.0.
 std::optional<remote::WriteProtocol> ProtocolOf(std::string_view content_type) {
   if (content_type.empty()) return remote::WriteProtocol::kVersion1;
   if (!EqualsIgnoreCase(http::MediaType(content_type), "application/x-protobuf"))
@@ -47,10 +47,10 @@ http::Response ResponseTo(const storage::WriteResult& result, bool is_vmagent) {
   if (absl::IsInvalidArgument(result.status)) {
     return http::Response::Text(400, std::string(result.status.message()));
   }
-  // Whatever went wrong in the store, the client must keep the batch.
+  // Any error of the store gets 503, so that the client keeps the batch and retries.
   if (!result.status.ok()) return http::Response::TryAgain(std::string(result.status.message()));
   if (result.rejections.total() == 0) return http::Response(204);
-  // After a 400 vmagent gives up zstd.
+  // vmagent gets 409, because after a 400 it stops using zstd.
   return http::Response::Text(is_vmagent ? 409 : 400, result.rejections.Describe());
 }
 
@@ -67,7 +67,7 @@ void RecordRefusedRequest(storage::WriteStats& stats, storage::IngestProtocol pr
 }
 
 struct WriteRoute::Client {
-  std::string_view address;  // Lives as long as the exchange.
+  std::string_view address;  // Valid until the reply is sent.
   bool wants_counts = false;
   bool is_vmagent = false;
 };

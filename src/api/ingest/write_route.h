@@ -11,12 +11,13 @@
 
 namespace millrace::api {
 
-// As WriteStats::RecordFailure(), with the cause from the status of a plain-text refusal.
+// Calls WriteStats::RecordFailure() with the cause that a plain-text rejection's HTTP status
+// implies.
 void RecordRefusedRequest(storage::WriteStats& stats, storage::IngestProtocol protocol,
                           std::string_view client, const http::Response& rejection);
 
-// Remote write. The I/O thread that read a request decodes it and hands it to the sink; the thread
-// that made it durable answers. Must outlive its exchanges.
+// Remote write. The I/O thread that read a request decodes it and hands it to the Appender. The
+// commit thread replies once the samples are durable. Must outlive the requests in flight.
 class WriteRoute {
  public:
   WriteRoute(const remote::WriteLimits& limits, size_t io_threads, storage::WriteStats& stats)
@@ -25,10 +26,10 @@ class WriteRoute {
   void Write(storage::Appender& sink, const http::RequestView& request,
              http::ResponseWriter& writer);
 
-  // Refuses a GET, which is what a redirect makes of a write, unless it is vmagent asking whether
-  // it may send zstd.
+  // Rejects a GET, which is usually a write that a redirect turned into one. The exception is
+  // vmagent asking whether it may send zstd.
   void AnswerGet(const http::RequestView& request, http::ResponseWriter& writer);
-  // Whether the request has the headers of a remote write, which outlast a redirect.
+  // These headers survive a redirect, so they identify a remote-write client whatever the method.
   static bool HasRemoteWriteHeaders(const http::RequestView& request);
 
  private:
@@ -39,8 +40,8 @@ class WriteRoute {
 
   const remote::WriteLimits limits_;
   storage::WriteStats& stats_;
-  std::vector<std::unique_ptr<remote::WriteDecoder>>
-      decoders_;  // By I/O thread; made on first use.
+  // One for each I/O thread, created on first use.
+  std::vector<std::unique_ptr<remote::WriteDecoder>> decoders_;
   LogLimiter rejection_log_;
   LogLimiter failure_log_;
 };

@@ -91,7 +91,7 @@ struct QueryTimes {
   http::Deadline evaluated;
 };
 
-// Sorting is a part of the evaluation.
+// resultSortTime is always 0, because sorting happens during the evaluation.
 JsonObject TimingsJson(const QueryTimes& times) {
   const auto seconds = [](http::Deadline from, http::Deadline to) {
     return promql::GoPlainFloat(std::chrono::duration<double>(to - from).count());
@@ -147,7 +147,7 @@ absl::Status WriteResultTable(const QueryCall& call, const promql::QueryResult& 
                            notes, call.out);
 }
 
-// `steps` has no step for an instant query.
+// `steps.step_ms` is 0 for an instant query.
 absl::Status AnswerQuery(const QueryCall& call, promql::QuerySteps steps, size_t limit) {
   QueryTimes times = {.received = call.request.received, .started = QueryClock::now()};
   MR_ASSIGN(const formats::DataFormat* format,
@@ -164,7 +164,7 @@ absl::Status AnswerQuery(const QueryCall& call, promql::QuerySteps steps, size_t
                          : promql::EvaluateRange(call.source, query, *expr, steps, options);
   MR_TRY(AsApiStatus(result.status()));
   times.evaluated = QueryClock::now();
-  // First, since a reply shows only ten infos.
+  // These go first, because a reply shows only ten infos.
   const std::vector<std::string> notices = call.watched.Notices();
   result->infos.insert(result->infos.begin(), notices.begin(), notices.end());
   if (result->series.size() > limit) {

@@ -10,7 +10,7 @@
 namespace millrace::api {
 namespace {
 
-// Nothing if the series has no sample, or has ended.
+// Returns nullopt if the series has no sample, or if its newest is a staleness marker.
 absl::StatusOr<std::optional<formats::FederatedSample>> NewestSample(
     storage::SeriesIterator& iter) {
   std::optional<formats::FederatedSample> newest;
@@ -41,8 +41,8 @@ absl::StatusOr<std::vector<formats::FederatedSample>> ReadFederated(
     MR_TRY(iter->Seek(series));
     MR_ASSIGN(std::optional<formats::FederatedSample> sample, NewestSample(*iter));
     if (!sample) continue;
-    size_t bytes =
-        2 * sizeof(formats::FederatedSample);  // The list grows by doubling, and is then sorted.
+    // Counted twice, because the vector grows by doubling and is then sorted.
+    size_t bytes = 2 * sizeof(formats::FederatedSample);
     for (const LabelView& label : iter->labels()) {
       bytes += sizeof(label) + label.name.size() + label.value.size();
     }
@@ -59,7 +59,7 @@ absl::Status AnswerFederation(const QueryCall& call) {
   MemoryReservation reservation(call.context.memory);
   MR_ASSIGN(std::vector<formats::FederatedSample> samples, ReadFederated(call, reservation));
   call.progress.NoteMemory(call.context.memory);
-  // A label such as "Zone" sorts before __name__, and a family must be in one piece.
+  // Each metric family must be contiguous. Label order is not enough: "Zone" sorts before __name__.
   std::ranges::stable_sort(samples, {}, &formats::FederatedSample::name);
   const formats::FederationFormat format = formats::NegotiateFederation(call.request.accept);
   call.out.SetContentType(format.ContentType());

@@ -63,7 +63,7 @@ struct QueryRequest {
   Parameters parameters;
   std::string path;
   std::string accept;
-  Timestamp now = 0;  // When it came.
+  Timestamp now = 0;  // When the request arrived.
   http::Deadline received;
 };
 
@@ -73,8 +73,8 @@ struct QueryCall {
   const QueryApiOptions& options;
   const db::Db& db;
   const storage::Queryable& source;  // With replicas joined, unless the request says otherwise.
-  const storage::WatchedSource&
-      watched;  // Sees the selections of a PromQL query that joins replicas.
+  // Watches a PromQL query's selections for replica labels that are not joined.
+  const storage::WatchedSource& watched;
   storage::ReadContext context;
   promql::QueryProgress& progress;
   const QueryTracker& tracker;
@@ -86,7 +86,7 @@ struct QueryCall {
   absl::Status Succeed(std::string_view data) const { return out.Write(SuccessJson(data)); }
 };
 
-// Writes the whole body. What it has written is void if it fails.
+// Writes the whole body. If it fails, what it has written is discarded, or the connection is reset.
 using QueryHandler = absl::Status (*)(const QueryCall& call);
 
 absl::Status AnswerInstantQuery(const QueryCall& call);

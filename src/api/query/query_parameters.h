@@ -15,7 +15,7 @@ namespace millrace::api {
 inline constexpr std::string_view kTruncationWarning = "results truncated due to limit";
 
 absl::StatusOr<Timestamp> ParseQueryTime(std::string_view text);
-// The error does not start with "invalid parameter", which only some routes say.
+// The error lacks the "invalid parameter" prefix, which Prometheus adds only on some routes.
 absl::StatusOr<Timestamp> ReadTimeOr(const Parameters& parameters, std::string_view name,
                                      Timestamp if_absent);
 // `start` and `end`; by default all of time.
@@ -28,9 +28,9 @@ std::optional<int64_t> ParseInteger(std::string_view text);
 // `limit`; SIZE_MAX if there is none.
 absl::StatusOr<size_t> ReadLimit(const Parameters& parameters);
 
-// Each match[].
+// Parses each match[] parameter.
 absl::StatusOr<std::vector<Selector>> ReadSelectors(const Parameters& parameters);
-// The same, but each must reject a series that has no labels.
+// The same, but each selector needs a matcher that does not match the empty string.
 absl::StatusOr<std::vector<Selector>> ReadNarrowSelectors(const Parameters& parameters);
 
 // Undoes Prometheus's escaping of a name as U__ and _hex_. Any other text stays as it is.

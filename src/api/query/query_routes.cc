@@ -86,7 +86,8 @@ QuerySubject SubjectOf(const QueryEndpoint& endpoint, const QueryRequest& reques
   return subject;
 }
 
-// Covers the syntax tree and the matchers, which are many times as large as their text.
+// Reserves memory for the syntax tree and the matchers, which are many times as large as their
+// text.
 absl::Status ReserveForSyntax(const Parameters& parameters, MemoryReservation& reservation) {
   constexpr size_t kBytesPerByte = 96;
   size_t bytes = parameters.Get("query").size();

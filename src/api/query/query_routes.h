@@ -19,7 +19,7 @@ struct QueryEndpoint {
     kPost = 1,       // Takes POST as well as GET.
     kEvaluates = 2,  // Evaluates PromQL, and takes a `timeout`.
     kQuick = 4,      // Answered on the I/O thread, with no queue and no tracking.
-    kNeedsSync = 8,  // Counts series in the database itself, so it must be refused in a resync.
+    kNeedsSync = 8,  // Reads the Db directly, so it must be refused during a resync.
   };
   bool has(Trait trait) const { return (traits & trait) != 0; }
 
@@ -29,8 +29,13 @@ struct QueryEndpoint {
   std::string_view fixed_data;
 };
 
-// Prometheus's query API, on threads of its own. Destroying it finishes the calls that it has
-// taken.
+// Serves Prometheus's query API. Each route is a row of the table in query_routes.cc:
+//
+//   {"/api/v1/labels", AnswerLabelNames, kPost},
+//
+// Serve() parses the parameters on the I/O thread, and queues the request for a query thread. That
+// thread pins a snapshot of the store, sets the deadline and the memory budget, and calls the
+// handler, which writes to a ReplyBody. The destructor waits for the requests that were accepted.
 class QueryRoutes {
  public:
   // `options.cors_origin` must be a valid regular expression. `resync` may be null.
@@ -43,7 +48,7 @@ class QueryRoutes {
   // Reads samples and labels from `source`, and the status from `db`.
   void Serve(const QueryEndpoint& endpoint, const db::Db& db, const storage::Queryable& source,
              const http::RequestView& request, http::ResponseWriter& writer);
-  // Answers a browser's OPTIONS.
+  // Answers a browser's CORS preflight request.
   void Preflight(const http::RequestView& request, http::ResponseWriter& writer) const;
 
  private:
@@ -59,7 +64,7 @@ class QueryRoutes {
   const storage::ReplicaJoiner& replicas_;
   storage::ReplicaWatch& replica_watch_;
   const MetricRegistry& registry_;
-  std::optional<Matcher> allowed_origins_;  // Absent if none is.
+  std::optional<Matcher> allowed_origins_;  // Absent if no origin is allowed.
   LogLimiter failure_log_;
   QueryTracker tracker_;
   WorkQueue helpers_;

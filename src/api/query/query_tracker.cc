@@ -11,7 +11,7 @@ namespace {
 constexpr std::string_view kSucceeded = "success";
 constexpr std::string_view kQueueFull = "queue_full";
 
-// Cuts between characters, and gives the rest of the memory back.
+// Truncates at a character boundary, and frees the memory of the longer text.
 std::string Abridged(std::string text) {
   size_t end = QueryTracker::kMaxTextBytes;
   if (text.size() <= end) return text;
@@ -67,7 +67,8 @@ void QueryTracker::TurnAway() {
 
 absl::Status QueryTracker::Run(QuerySubject subject,
                                absl::FunctionRef<absl::Status(promql::QueryProgress&)> work) {
-  std::list<Entry> own(1);  // An entry moves from list to list, and keeps its address.
+  // The entry is spliced from list to list, so that its address never changes.
+  std::list<Entry> own(1);
   const auto entry = own.begin();
   entry->subject = std::move(subject);
   entry->subject.path = Abridged(std::move(entry->subject.path));

@@ -1,6 +1,6 @@
 #pragma once
 
-// Which queries run now, which were slow of late, and the metrics of all.
+// Tracks the running queries and the recent slow ones, and keeps the query metrics.
 
 #include <atomic>
 #include <chrono>
@@ -45,15 +45,15 @@ class QueryTracker {
   static constexpr size_t kMaxSlowQueries = 100;
   static constexpr size_t kMaxTextBytes = 4096;
 
-  // A query is slow from `slow_ms` on, its wait for a turn included. Each is on one of `routes`,
-  // whose texts must outlive the tracker.
+  // A query is slow if it takes `slow_ms` or longer, including its time in the queue. `routes`
+  // lists the routes that are tracked, and its strings must outlive the tracker.
   QueryTracker(MetricRegistry* registry, int64_t slow_ms,
                const std::vector<std::string_view>& routes);
 
-  // Every query is first announced by Arrive(). It then either is turned away, or runs.
+  // Call Arrive() when a query is queued, and then either TurnAway() or Run().
   void Arrive() { ++waiting_; }
   void TurnAway();
-  // Lists the query while `work` runs, and returns what that does.
+  // Lists the query as running during `work`, and returns the status of `work`.
   absl::Status Run(QuerySubject subject,
                    absl::FunctionRef<absl::Status(promql::QueryProgress&)> work);
 
@@ -77,7 +77,7 @@ class QueryTracker {
 
   const std::chrono::milliseconds slow_;
   std::atomic<size_t> waiting_ = 0;
-  std::atomic<size_t> running_count_ = 0;  // A scrape may not take the mutex.
+  std::atomic<size_t> running_count_ = 0;  // For /metrics, which takes no lock.
   LogLimiter slow_log_;
 
   mutable Mutex mutex_;
@@ -85,7 +85,7 @@ class QueryTracker {
   std::list<Entry> running_ ABSL_GUARDED_BY(mutex_);       // The oldest first.
   std::list<Entry> slow_queries_ ABSL_GUARDED_BY(mutex_);  // The newest first.
 
-  // The keys of these two are fixed.
+  // These two maps get no new keys after construction, so they need no lock.
   std::map<std::string_view, LatencyMetric> latency_by_route_;
   std::map<std::string_view, CounterMetric> by_outcome_;
   LatencyMetric wait_;

@@ -70,7 +70,7 @@ void AppendQuotedValue(std::string_view before, double value, ByteBuffer& out) {
 void AppendHistogramPoint(Timestamp time, const promql::FloatHistogram& histogram,
                           ByteBuffer& out) {
   using namespace std::string_view_literals;
-  // By whether the lower and the upper bound are included.
+  // Prometheus's boundary rule, indexed by whether the lower and the upper bound are inclusive.
   constexpr std::array<std::string_view, 4> kRules = {"[2,", "[0,", "[1,", "[3,"};
   out.push_back('[');
   out.SetEnd(WriteSeconds(time, out.Room(kJsonNumberRoom)));
@@ -128,7 +128,7 @@ absl::Status WriteSeriesJson(const promql::ResultSeries& series, bool is_matrix,
   return absl::OkStatus();
 }
 
-// Outside vectors and matrices, a time has no padding and a value no exponent.
+// For scalars, strings and statistics, where Prometheus pads no time and writes no exponent.
 std::string PlainPoint(Timestamp time, std::string_view json) {
   return Cat("[", promql::GoPlainFloat(static_cast<double>(time) / kSecondMs), ",", json, "]");
 }

@@ -8,11 +8,11 @@
 
 namespace millrace::api {
 
-// The "result" of a query. `steps` has a step above 0 if it is a range query's.
+// Writes the "result" member of a query's reply. `steps.step_ms` is above 0 for a range query.
 absl::Status WriteResultJson(const promql::QueryResult& result, promql::QuerySteps steps,
                              ReplyBody& out);
 
-// The "samples" of its "stats".
+// The "samples" member of the reply's "stats".
 JsonObject SampleStatsJson(const promql::QueryStats& stats, promql::QuerySteps steps);
 
 }  // namespace millrace::api

@@ -6,8 +6,8 @@
 
 namespace millrace::api {
 
-// A query's series as an export format reads them, in the result's own order. Histograms become
-// float histograms. `result` must outlive the list.
+// Presents a query result as a SeriesSet, for the Arrow writer. The series keep the result's order,
+// and histograms become float histograms. `result` must outlive this object.
 class ResultSeriesSet final : public storage::SeriesSet {
  public:
   explicit ResultSeriesSet(const promql::QueryResult& result) : result_(result) {}

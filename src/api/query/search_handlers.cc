@@ -20,7 +20,7 @@ enum class SearchOrder { kAscending, kDescending, kBestFirst };
 struct SearchTarget {
   std::string_view route;
   std::string_view values_of;  // Empty for label names.
-  std::string_view key;        // Of the text in a result.
+  std::string_view key;        // The JSON key of the text in a result.
 };
 
 struct Search {
@@ -132,7 +132,7 @@ void KeepBestHits(std::vector<SearchHit>& hits, size_t count) {
   if (hits.size() > count) hits.resize(count);
 }
 
-// One more than the limit, if there are so many.
+// Returns at most limit + 1 hits. The extra one shows that there are more.
 absl::StatusOr<std::vector<SearchHit>> FindHits(std::span<const std::string> texts,
                                                 const Search& search,
                                                 const storage::ReadContext& context) {

@@ -14,9 +14,9 @@ char32_t LowerCase(char32_t code) {
   return unicode != nullptr ? towlower_l(code, unicode) : std::towlower(code);
 }
 
-// Places each character of `term` as early as it can, from `start` on. A run of neighbours earns
-// the square of its length; a skipped character costs its share of the text, and half that at the
-// end.
+// Matches each character of `term` as early as possible, from `start` on. A run of adjacent matches
+// scores the square of its length. A skipped character costs 1 / text.size(), or half of that after
+// the last match.
 std::optional<double> PlacementScore(std::u32string_view term, std::u32string_view text,
                                      size_t start) {
   const double share = 1.0 / static_cast<double>(text.size());

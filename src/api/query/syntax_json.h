@@ -6,7 +6,8 @@
 
 namespace millrace::api {
 
-// The tree as /api/v1/parse_query gives it. The keys of each object are sorted.
+// The syntax tree as /api/v1/parse_query returns it. Prometheus sorts the keys of each object, so
+// the members are added in alphabetical order.
 std::string SyntaxJson(const promql::Expr& expr);
 
 }  // namespace millrace::api

@@ -9,20 +9,20 @@
 
 namespace millrace::api {
 
-// Writes to another sink on a thread of its own, so that making bytes and sending them overlap. It
-// holds a few buffers, and starts its thread only when the first is full. An error of that sink
-// comes back from a later call.
+// Writes to another sink on a background thread, so that producing bytes and sending them overlap.
+// It holds a few buffers, and starts the thread only when the first is full. An error from that
+// sink is returned by a later call.
 class BackgroundSink final : public ByteSink {
  public:
   static constexpr size_t kBufferBytes = 256 << 10;
 
   // `out` must outlive this, and nothing else may use it meanwhile.
   explicit BackgroundSink(ByteSink& out) : out_(out) {}
-  // Waits for a write under way, and drops the rest.
+  // Waits for the write in progress, and discards the remaining buffers.
   ~BackgroundSink() override;
 
   absl::Status Write(std::string_view bytes) override;
-  // Returns once all is written. It is the last call.
+  // Returns once everything is written. No call may follow.
   absl::Status Finish();
 
  private:
@@ -36,7 +36,8 @@ class BackgroundSink final : public ByteSink {
   ByteBuffer* open_ = buffers_.data();  // The one that Write() is filling.
   Mutex mutex_;
   CondVar changed_;
-  // Counts of buffers. Those from `written_` to `filled_` are the thread's.
+  // Running counts of buffers. Those from `written_` up to `filled_` belong to the background
+  // thread.
   size_t filled_ ABSL_GUARDED_BY(mutex_) = 0;
   size_t written_ ABSL_GUARDED_BY(mutex_) = 0;
   bool is_closing_ ABSL_GUARDED_BY(mutex_) = false;

@@ -27,7 +27,7 @@ struct ExportPlan {
   std::vector<std::string> joined_on;  // Replica labels.
 };
 
-// To drop a replica label is to ask for the join on it.
+// Dropping a replica label implies joining the replicas on it.
 absl::Status PlanLabels(const Parameters& parameters, const storage::ReplicaJoiner& replicas,
                         ExportPlan& plan) {
   MR_ASSIGN(const bool dedup, parameters.GetBool("dedup"));
@@ -79,7 +79,8 @@ class ReplySink final : public ByteSink {
   bool has_started_ = false;
 };
 
-// The selectors are united before the join, as each may select another replica of one series.
+// Takes the union of the selectors before the join, because each may select a different replica of
+// the same series.
 absl::StatusOr<std::unique_ptr<storage::SeriesSet>> SelectJoined(
     const storage::Queryable& source, const ExportPlan& plan, const storage::ReadContext& context) {
   MR_ASSIGN(std::unique_ptr<storage::SeriesSet> series,

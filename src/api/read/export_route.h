@@ -8,8 +8,8 @@
 
 namespace millrace::api {
 
-// GET /api/v1/export, on threads of its own. An export has a query's memory limit, but no deadline
-// as long as the client reads. Destroying it finishes the exports that it has taken.
+// GET /api/v1/export, on its own threads. An export has a query's memory limit, but no deadline as
+// long as the client keeps reading. The destructor waits for the exports that were accepted.
 class ExportRoute {
  public:
   ExportRoute(const QueryLimits& limits, const storage::ReplicaJoiner& replicas);

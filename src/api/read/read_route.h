@@ -18,7 +18,7 @@ struct ReadOptions {
   size_t max_waiting = 100;  // --storage.remote.read-queue-limit
 };
 
-// Remote read, on threads of its own. Destroying it finishes the reads that it has taken.
+// Remote read, on its own threads. The destructor waits for the reads that were accepted.
 class ReadRoute {
  public:
   ReadRoute(const ReadOptions& options, const QueryLimits& query_limits);

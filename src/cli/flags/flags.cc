@@ -30,8 +30,8 @@ absl::StatusOr<int64_t> ParseTimeout(std::string_view text) {
   return ms;
 }
 
-// CLI11 takes the next argument for a value that is missing, as an unset variable leaves it. That
-// argument may be --web.config.file, and the server would start without it.
+// When a flag's value is missing, as after an unset shell variable, CLI11 takes the next argument
+// instead. That argument may be --web.config.file, and the server would start without it.
 std::string RefuseFlagAsValue(const std::string& value) {
   if (!value.starts_with("--")) return "";
   return Cat("has no value before ", Quote(value.substr(0, value.find('='))));

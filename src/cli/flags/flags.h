@@ -30,7 +30,7 @@ struct ValueKind {
 extern const ValueKind<int64_t> kAnyDuration, kPositiveDuration, kTimeout;
 extern const ValueKind<uint64_t> kAnySize, kPositiveSize, kAnyCount, kPositiveCount;
 
-// Adds flags under one heading of a command's help. What a target holds is its flag's default.
+// Adds flags under one heading of a command's help. A target's current value is its flag's default.
 class FlagGroup {
  public:
   using Store = std::function<absl::Status(const std::string&)>;
@@ -42,7 +42,8 @@ class FlagGroup {
   void Add(const char* flag, const ValueKind<T>& kind, T& target, const char* help) {
     AddParsed(flag, kind.name, kind.format(target), help, Parser(kind, target));
   }
-  // For a default that `help` describes, since it is no value or follows the machine.
+  // Shows no default. For flags whose `help` describes it, because it is unset or depends on the
+  // machine.
   template <typename T>
   void AddOptional(const char* flag, const ValueKind<T>& kind, T& target, const char* help) {
     AddParsed(flag, kind.name, "", help, Parser(kind, target));

@@ -5,7 +5,7 @@
 
 namespace millrace::cli {
 
-// Sets the defaults that follow the machine, too.
+// Also sets the defaults that depend on the machine.
 void AddServeFlags(CLI::App& command, server::ServeOptions& options);
 
 }  // namespace millrace::cli

@@ -10,8 +10,9 @@
 namespace millrace::cli {
 
 struct FlagSpec {
-  std::vector<std::string> names;  // With their dashes, short ones first. An argument has one.
-  std::string kind;                // Such as DIR or a|b|c; empty for a switch.
+  // With their dashes, short ones first. A positional argument has one name.
+  std::vector<std::string> names;
+  std::string kind;  // Such as DIR or a|b|c; empty for a switch.
   std::string initial;
   std::string help;
   std::string heading;
@@ -24,7 +25,7 @@ struct CommandSpec {
   std::string name;
   std::string help;
   std::vector<FlagSpec> arguments;
-  std::vector<FlagSpec> flags;  // Those of one heading are adjacent. Without --help.
+  std::vector<FlagSpec> flags;  // Grouped by heading. Without --help.
   std::vector<CommandSpec> commands;
 };
 

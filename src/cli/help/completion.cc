@@ -16,7 +16,7 @@ std::string Offer(const FlagSpec& flag, const std::string& choices, const char* 
 
 std::string ChoiceWords(const FlagSpec& flag) { return absl::StrJoin(flag.Choices(), " "); }
 
-// Good in all three shells, but for fish's reading of a backslash.
+// Works in all three shells, except that fish also needs backslashes escaped.
 std::string SingleQuoted(const std::string& text) {
   return Cat("'", absl::StrReplaceAll(text, {{"'", "'\\''"}}), "'");
 }

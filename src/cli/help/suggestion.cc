@@ -40,7 +40,8 @@ size_t EditDistance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
-// The names that are fewest edits from `word`, if that is few; else those that contain it.
+// Returns the names nearest to `word` if they are within a few edits, or else those that contain
+// it.
 std::vector<std::string> NamesLike(std::string_view word, const std::vector<std::string>& names) {
   const std::string typed = LettersOf(word);
   size_t least = std::min<size_t>((typed.size() + 1) / 4, 3);
@@ -64,7 +65,7 @@ std::string DidYouMean(std::string_view word, const std::vector<std::string>& na
   return likely.empty() ? "" : Cat(" Did you mean ", absl::StrJoin(likely, " or "), "?");
 }
 
-// One spelling a flag.
+// The first long name of each flag.
 std::vector<std::string> LongNames(const CommandSpec& command) {
   std::vector<std::string> names = {"--help"};
   for (const FlagSpec& flag : command.flags) {

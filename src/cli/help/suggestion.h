@@ -7,9 +7,9 @@
 
 namespace millrace::cli {
 
-// Lines that name the words which the parser did not know, with what was probably meant. `command`
-// is the one that was given, or empty. A flag's value is never repeated, since it may be a secret.
-// Empty if none of `unknown` is a flag or stands in the place of the command.
+// Returns a line for each word that the parser did not know, with what was probably meant.
+// `command` is the subcommand that was given, or empty. A flag's value is never shown, because it
+// may be a secret. The result is empty if `unknown` has neither a flag nor a misspelled command.
 std::string ExplainUnknownWords(const CommandSpec& program, const std::string& command,
                                 const std::vector<std::string>& unknown);
 

@@ -59,7 +59,7 @@ PlotStyle StyleOfTerminal() {
 
 absl::Status AskAndPrint(const QueryCommand& command, std::string_view target,
                          http::HttpClient& client) {
-  // As a form, since a query may be longer than a URL may.
+  // Sent as a form, because a query may be too long for a URL.
   const std::string path(TakeUntil(target, '?'));
   MR_ASSIGN(const auto reply,
             client.Send({.method = "POST",

@@ -26,7 +26,7 @@ std::set<std::string_view> LabelNamesOf(const QueryAnswer& answer) {
   return names;
 }
 
-// The names in the first row.
+// The first row is the header.
 std::vector<TextRow> TableRows(const QueryAnswer& answer) {
   const std::set<std::string_view> names = LabelNamesOf(answer);
   std::vector<TextRow> rows(1);

@@ -1,6 +1,7 @@
 #pragma once
 
-// A query's answer for a terminal or a spreadsheet. Neither takes a label's text for a command.
+// Formats a query's answer for a terminal or a spreadsheet. Label text is escaped, so that neither
+// runs it as a control sequence or a formula.
 
 #include <string>
 #include <string_view>
@@ -9,7 +10,8 @@
 
 namespace millrace::cli {
 
-// Spells control characters as \u001b. In JSON, only those that a string may hold as they are.
+// Writes control characters as in \u001b. With `in_json`, escapes only those that JSON allows
+// unescaped.
 std::string EscapeControls(std::string_view text, bool in_json = false);
 
 std::string AnswerAsTable(const QueryAnswer& answer);

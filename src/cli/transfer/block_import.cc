@@ -13,7 +13,8 @@
 namespace millrace::cli {
 namespace {
 
-// Progress holds only for the same server, paths and labels.
+// Identifies the import in its checkpoint, which is valid only for the same server, paths and
+// labels.
 std::string DescribeImportJob(std::span<const std::string> dirs,
                               const formats::Relabeling& relabeling, std::string_view url) {
   std::string job = Quote(url);
@@ -31,8 +32,9 @@ std::string DescribeFoundBlock(const formats::FoundPromBlock& block, formats::Re
              FormatTime(block.meta.range.max), labels.empty() ? "" : " " + FormatLabels(labels));
 }
 
-// Reads the indexes once for the few series that may be joined, and if there are any, once more for
-// their partners. Damage is passed over here, and reported by the import.
+// Fails if relabeling would merge two series. The first pass over the indexes collects the few
+// series at risk. If there are any, a second pass looks for series that they would collide with.
+// Damaged blocks are skipped here, and reported by the import.
 absl::Status CheckForJoins(const formats::FoundPromBlocks& found,
                            const formats::Relabeling& relabeling) {
   formats::JoinCheck joins;
@@ -113,7 +115,7 @@ class BlockImport {
       if (!piece.damage.ok()) tally_.AddFailure(std::string(piece.damage.message()));
       MR_ASSIGN(const ServerReply reply, uploader_.Upload(piece.frames, piece.samples));
       tally_.Count(reply);
-      // The mark never passes a problem, so the next run meets it again.
+      // The checkpoint never moves past a problem, so the next run retries it.
       if (!tally_.problems.empty()) continue;
       checkpoint_.Set(block.meta.ulid,
                       {{piece.next.series_offset, piece.next.chunk}, piece.is_last});

@@ -10,7 +10,7 @@
 namespace millrace::cli {
 
 // Sends the Prometheus blocks in and below `dirs` through `client`, which was made from `server`.
-// Goes on after a block that fails, and from where an earlier run stopped.
+// Continues after a block that fails, and resumes from the checkpoint of an earlier run.
 ExitCode ImportBlocks(std::span<const std::string> dirs, const HistoryImportOptions& options,
                       const http::ClientOptions& server, http::HttpClient& client);
 

@@ -10,22 +10,23 @@
 
 namespace millrace::cli {
 
-// How far an import has come: the server has stored all before the mark of each of its parts.
-// A note that cannot be written is worth one warning, and does not stop the import.
+// Records how far an import has come, so that it can resume. Each part of the import, such as a
+// block, has a mark, and the server has stored everything before that mark. If the file cannot be
+// written, the import warns once and continues.
 class CheckpointFile {
  public:
   struct Mark {
-    std::array<uint64_t, 2> next = {};  // A place, as the kind of import counts them.
+    std::array<uint64_t, 2> next = {};  // A position, whose meaning depends on the importer.
     bool is_done = false;
   };
 
-  // `job` is one line that tells this import from any other. Its file is in `dir`, or in the user's
-  // folder for state if that is empty. `fs` must outlive the object. A dry run neither reads nor
-  // writes the file.
+  // `job` is one line that identifies the import. Its file is in `dir`, or in the user's state
+  // directory if `dir` is empty. `fs` must outlive the object. A dry run neither reads nor writes
+  // the file.
   CheckpointFile(io::FileSystem& fs, std::string dir, std::string job, bool dry_run);
 
-  // Reads the file, and says so if it is intact. Removes one that is from another `server_run`.
-  // Call this once, before the rest.
+  // Loads an intact checkpoint, and prints a notice. Removes one that was made for another
+  // `server_run`. Call this once, before any other method.
   void Load(std::string_view server_run);
 
   bool Has(const std::string& part) const { return marks_.contains(part); }
@@ -34,7 +35,7 @@ class CheckpointFile {
   void Set(const std::string& part, Mark mark);
   // Drops the marks and the file.
   void Forget();
-  // Removes the file if all is stored, and else saves it.
+  // Removes the file if the import is complete, and otherwise saves it.
   void Close(bool is_complete);
 
  private:

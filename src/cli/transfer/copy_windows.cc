@@ -3,7 +3,7 @@
 namespace millrace::cli {
 namespace {
 
-// A server that cannot stream does all the work of a probe's reply, so probes stay moderate.
+// A server that cannot stream builds a probe's whole reply, so the width of a probe is limited.
 constexpr int64_t kWidestProbeMs = 32 * kDayMs;
 constexpr int64_t kNarrowestWindowMs = kSecondMs;
 constexpr int kWindowsBeforeWidening = 8;

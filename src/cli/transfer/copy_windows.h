@@ -6,9 +6,13 @@
 
 namespace millrace::cli {
 
-// Cuts a range of time into the windows in which another server is read, from the oldest on.
-// Windows end at multiples of their usual width. Across time without samples they grow into probes,
-// which ask only whether there is any. All time before 1970 is one window, and so is all after now.
+// Splits a time range into the windows in which another server is read, oldest first. Windows end
+// at multiples of `usual_ms`. After a window with no samples, the width doubles. Such a wide window
+// is a probe: it only asks whether there is any sample, and is halved until the first is found.
+//
+//   2h empty, 4h empty, 8h empty, 16h has a sample, 8h has one, 4h has one, copy 2h, ...
+//
+// All time before 1970 is one window, and so is all time after now.
 class CopyWindows {
  public:
   CopyWindows(TimeRange range, int64_t usual_ms, Timestamp now)
@@ -31,8 +35,8 @@ class CopyWindows {
   const int64_t usual_ms_;
   const Timestamp now_;
   int64_t width_ms_;
-  Timestamp sample_by_ = kMinTime;  // The end of the last probe that found one.
-  int passed_ = 0;                  // Windows since the width was last changed for a failure.
+  Timestamp sample_by_ = kMinTime;  // The end of the last probe that found a sample.
+  int passed_ = 0;                  // Windows copied since a failure last narrowed the width.
 };
 
 }  // namespace millrace::cli

@@ -20,7 +20,7 @@ struct ExportCommand {
   bool lossy = false;
   bool dedup = false;
   std::vector<std::string> dropped_labels;  // Each NAME or NAME=VALUE.
-  // For Prometheus blocks. The default span is one that Prometheus compacts into.
+  // For Prometheus blocks. The default is one of the durations that Prometheus compacts to.
   int64_t block_duration_ms = 18 * kHourMs;
   bool keep_start_times = false;
 };

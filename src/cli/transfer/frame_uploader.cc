@@ -38,7 +38,7 @@ bool RetryBackoff::Wait(const absl::Status& cause) {
 void UploadTally::Count(const ServerReply& reply) {
   stored += reply.stored;
   refused += reply.refused;
-  // A refusal's place in a request means nothing to the user, and its text names the series.
+  // Drops the "row N: " prefix. The user never sees the request, and the rest names the series.
   for (const ServerReply::Refused& rejection : reply.rejections)
     AddProblem(rejection.text.substr(rejection.text.find(": ") + 2));
   if (!reply.error.empty() && (!reply.has_only_rejections || reply.rejections.empty()))

@@ -20,17 +20,18 @@ struct HistoryImportOptions {
   bool join_series = false;  // Added or dropped labels may make two series one.
   bool dry_run = false;
   uint64_t max_samples_per_second = 0;  // 0 has no limit.
-  std::string resume_dir;               // Empty: the user's folder for state.
+  std::string resume_dir;               // Empty: the user's state directory.
 
   friend bool operator==(const HistoryImportOptions&, const HistoryImportOptions&) = default;
 };
 
-// Paces the tries of one step while a server is away or busy.
+// Exponential backoff for one step, while a server is unreachable or busy.
 class RetryBackoff {
  public:
   explicit RetryBackoff(int64_t timeout_ms) : timeout_(timeout_ms) {}
 
-  // Says why and sleeps, or returns false once the patience has run out since the first call.
+  // Prints `cause` and sleeps. Returns false instead if the timeout has passed since the first
+  // call.
   bool Wait(const absl::Status& cause);
 
  private:
@@ -39,31 +40,31 @@ class RetryBackoff {
   std::chrono::steady_clock::time_point first_failure_;
 };
 
-// Whether a reply's status says that the same request may pass later.
+// Whether the same request may succeed later.
 constexpr bool IsRetryable(int status) { return status == 429 || (status >= 502 && status <= 504); }
 
-// What came of some uploads.
+// The combined result of some uploads.
 struct UploadTally {
   uint64_t stored = 0;
   uint64_t refused = 0;
-  uint64_t expired = 0;  // Not among the refused.
+  uint64_t expired = 0;  // Not counted in `refused`.
   uint64_t unreadable_chunks = 0;
-  bool has_failed = false;            // By more than refusals.
+  bool has_failed = false;            // An error other than rejected samples.
   std::vector<std::string> problems;  // The first few.
 
   bool is_complete() const { return !has_failed && refused == 0; }
   void Count(const ServerReply& reply);
-  // The same, but what is outside the server's retention is no problem.
+  // The same, but samples outside the server's retention are counted as expired, not as a problem.
   void CountExpiredApart(ServerReply reply);
   void AddProblem(std::string problem);
   void AddFailure(std::string problem);
-  // Adds all but the problems.
+  // Adds the counts of `other`, but not its problems.
   void Add(const UploadTally& other);
   std::string Describe(bool dry_run) const;
 };
 
-// Posts frames, no faster than asked, and again while the server is away or busy. In a dry run it
-// decodes them, and answers as a server would that refuses nothing.
+// Posts frames of chunks to /api/v1/import, within the rate limit, and retries while the server is
+// unreachable or busy. A dry run only decodes them, and reports every sample as stored.
 class FrameUploader {
  public:
   // `client` must outlive the uploader.
@@ -75,11 +76,12 @@ class FrameUploader {
 
   uint64_t piece_samples() const;
 
-  // The store's id and the server's start time, by an empty import, which needs no other
-  // permission. The id alone would not do: a restored backup keeps it. Call this before Upload().
+  // Returns the store's id and the server's start time. It gets them with an empty import, which
+  // needs no other permission. The id alone is not enough, because a restored backup keeps it. Call
+  // this before Upload().
   absl::StatusOr<std::string> IdentifyServer();
 
-  // An error means that no other piece would fare better.
+  // An error means that the import must stop. Rejected samples are reported in the reply instead.
   absl::StatusOr<ServerReply> Upload(std::string_view frames, uint64_t samples);
 
  private:

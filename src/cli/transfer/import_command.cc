@@ -16,14 +16,14 @@
 namespace millrace::cli {
 namespace {
 
-// What the paths of a command stand for.
+// The files and block directories that the command's paths expand to.
 struct ImportInputs {
   std::vector<std::string> files;
   uint64_t file_bytes = 0;
   std::vector<std::string> block_dirs;
 };
 
-// Goes into subfolders, except among blocks, where other files are Prometheus's own.
+// Recurses into subdirectories, except beside blocks, where they belong to Prometheus.
 absl::Status AddFiles(const std::string& dir, bool holds_blocks, ImportInputs& inputs) {
   MR_ASSIGN(const std::vector<io::DirEntry> entries, io::PosixFileSystem().List(dir));
   for (const io::DirEntry& entry : entries) {
@@ -114,14 +114,14 @@ ExitCode ReportUpload(const std::string& path, const absl::StatusOr<ServerReply>
   return reply->has_only_rejections ? kExitSomeRefused : kExitFailed;
 }
 
-// For an import that has begun.
+// Prints the advice for an import that has started and did not store everything.
 ExitCode EndImport(const ImportCommand& command, ExitCode code) {
   if (code != kExitOk && code != kExitUsage && !command.history.dry_run)
     std::cerr << "millrace import: not all was stored. It is safe to run it again.\n";
   return code;
 }
 
-// A flag that would have no effect is more likely a mistake than not.
+// Rejects flags that would have no effect, because they are probably a mistake.
 absl::Status CheckImportFlags(const ImportCommand& command) {
   const RemoteImportOptions& remote = command.remote;
   const bool copies = !remote.source.url.empty();

@@ -14,15 +14,15 @@ struct ImportCommand {
   http::ClientOptions client;
   std::vector<std::string> paths;
   std::string format;                             // Empty: by extension, else by content.
-  std::map<std::string, std::string> parameters;  // Of /api/v1/import. The server checks them.
+  std::map<std::string, std::string> parameters;  // For /api/v1/import, which checks them.
   bool strict = false;
   RemoteImportOptions remote;
   HistoryImportOptions history;
 };
 
-// Sends each file to the server, and goes on after one that fails. A folder stands for the files in
-// it whose extension names a format, and for the Prometheus blocks in and below it. With a source
-// in `remote` there are no paths, and that server's samples are copied.
+// Sends each file to the server, and continues after one that fails. A directory expands to the
+// files whose extension names a format, and to the Prometheus blocks in and below it. If `remote`
+// has a source, there are no paths, and that server's samples are copied.
 ExitCode RunImport(const ImportCommand& command);
 
 }  // namespace millrace::cli

@@ -18,7 +18,8 @@
 namespace millrace::cli {
 namespace {
 
-constexpr const char* kCopyPart = "time";  // A copy's one mark is the first time not yet stored.
+// A copy has one mark in its checkpoint: the first timestamp that is not stored yet.
+constexpr const char* kCopyPart = "time";
 
 struct CopyPlan {
   std::vector<Selector> selectors;
@@ -47,8 +48,8 @@ absl::StatusOr<CopyPlan> PlanCopy(const RemoteImportOptions& remote) {
   return plan;
 }
 
-// Progress holds only for the same two servers, selection and labels. The source's URL may have a
-// secret among its parameters, so only its checksum is noted.
+// Identifies the copy in its checkpoint, which is valid only for the same two servers, selection
+// and labels. The source's URL may have a secret in its query, so only its checksum is saved.
 std::string DescribeCopyJob(const CopyPlan& plan, const formats::Relabeling& relabeling,
                             std::string_view from, std::string_view to) {
   std::string job =
@@ -91,7 +92,8 @@ class RemoteImport {
         break;
       }
     }
-    // A resumed copy would not know the series of earlier windows, and would join them.
+    // A resumed copy would not remember the series of earlier windows, and would miss the
+    // collision.
     if (joins_.has_found_join()) checkpoint_.Forget();
     checkpoint_.Close(total_.is_complete());
     std::cout << "In all: " << total_.Describe(options_.dry_run) << std::endl;
@@ -116,7 +118,8 @@ class RemoteImport {
         return absl::OkStatus();
       }
       if (absl::IsFailedPrecondition(read)) return read;
-      // A source that timed out, or that broke off its reply, looks just like one that is away.
+      // A source that timed out or cut off its reply looks the same as one that is down, so this
+      // both narrows the window and backs off.
       const bool is_narrower = windows.Narrow();
       if (absl::IsUnavailable(read) || absl::IsDeadlineExceeded(read)) {
         if (!backoff.Wait(read)) return read;
@@ -132,7 +135,7 @@ class RemoteImport {
     }
   }
 
-  // A probe sends nothing, and ends with an error at the first sample.
+  // A probe uploads nothing, and stops with an error at the first sample.
   absl::Status ReadWindow(TimeRange window, bool is_probe) {
     tally_ = {};
     has_samples_ = false;
@@ -158,7 +161,7 @@ class RemoteImport {
     return absl::OkStatus();
   }
 
-  // By time, from the first window with a sample to now.
+  // Progress is measured in time, from the first window with a sample to now.
   void ShowProgress(TimeRange window, ProgressBar& bar) {
     const Timestamp last = std::clamp<Timestamp>(plan_.range.max, 0, now_);
     const Timestamp at = std::clamp<Timestamp>(window.min, 0, last);
@@ -174,7 +177,7 @@ class RemoteImport {
                 << (tally_.problems.empty() ? "" : "; incomplete") << std::endl;
     }
     total_.Add(tally_);
-    // The mark never passes a problem, so the next run meets it again.
+    // The checkpoint never moves past a problem, so the next run retries it.
     if (total_.is_complete() && tally_.stored > 0 && window.max < plan_.range.max)
       checkpoint_.Set(kCopyPart, {{static_cast<uint64_t>(window.max + 1)}});
   }
@@ -190,7 +193,7 @@ class RemoteImport {
   UploadTally total_;
   formats::JoinCheck joins_;
   absl::Status upload_status_;
-  // Of the current try of a window.
+  // For the current attempt at a window.
   UploadTally tally_;
   bool has_samples_ = false;
 };

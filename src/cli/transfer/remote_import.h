@@ -19,8 +19,15 @@ struct RemoteImportOptions {
   int64_t window_ms = 2 * kHourMs;
 };
 
-// Copies samples from a remote-read server through `client`, which was made from `server`. Goes on
-// from where an earlier run stopped.
+// Copies samples from a remote-read server through `client`, which was made from `server`:
+//
+//   millrace import --from=http://prometheus:9090 --match='{job="api"}'
+//
+// The time range is split into windows (see CopyWindows), which are copied oldest first. Each
+// window is read with one request for each selector, relabeled, and uploaded as frames of chunks.
+// If the source fails, the window is halved and tried again. A checkpoint records the end of the
+// last complete window, so running the same command again resumes there. Sending a window twice is
+// safe, because a sample overwrites its earlier copy.
 ExitCode ImportFromRemote(const RemoteImportOptions& remote, const HistoryImportOptions& options,
                           const http::ClientOptions& server, http::HttpClient& client);
 

@@ -11,12 +11,12 @@ namespace millrace::cli {
 // Another server's remote-read route.
 class RemoteReadClient {
  public:
-  // The URL is the route's if its path ends in /read, and otherwise the server's. Returns
-  // InvalidArgument for a bad one. Does not connect yet.
+  // If the URL's path ends in /read, it is used as it is. Otherwise /api/v1/read is appended.
+  // Returns InvalidArgument for a bad URL. Does not connect yet.
   static absl::StatusOr<RemoteReadClient> Create(http::ClientOptions options);
 
-  // Asks for a selection, whose bytes reply() then gives. The error says what may help:
-  // Unavailable, to wait; OutOfRange, a shorter range; any other, nothing.
+  // Sends a read request, whose body reply() then returns. The error code says what may help:
+  // waiting for Unavailable, a shorter range for OutOfRange, and nothing for any other.
   absl::StatusOr<remote::ReadForm> Ask(const Selector& selector, TimeRange range);
   ByteSource& reply() { return *reply_; }
 

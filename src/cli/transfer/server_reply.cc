@@ -10,7 +10,7 @@
 namespace millrace::cli {
 namespace {
 
-// JSON is YAML. Throws if a field is missing.
+// Parsed with yaml-cpp, since JSON is also YAML. Throws if a field is missing.
 ServerReply ReplyFromJson(int status, const YAML::Node& root) {
   ServerReply reply;
   if (root["status"].as<std::string>() != "success") reply.error = root["error"].as<std::string>();

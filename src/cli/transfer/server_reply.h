@@ -15,14 +15,14 @@ struct ServerReply {
   };
 
   std::string error;  // Empty only if the reply says that all went well.
-  // The rest is of an import.
+  // The remaining members are set only for an import.
   std::string store_id;    // Empty if the import did not begin.
   int64_t start_time = 0;  // Of the server.
   uint64_t stored = 0;
   uint64_t refused = 0;
-  uint64_t expired = 0;  // Those of the refused that are outside the retention.
+  uint64_t expired = 0;  // How many of `refused` are outside the retention.
   uint64_t skipped = 0;
-  bool has_only_rejections = false;  // All but those was stored.
+  bool has_only_rejections = false;  // Everything else was stored.
   std::vector<Refused> rejections;
   std::vector<std::string> warnings;
 };
@@ -30,7 +30,7 @@ struct ServerReply {
 // The status and the body's start, for a reply that is not the JSON that was expected.
 std::string DescribeOtherReply(int status, const std::string& body);
 
-// Also takes what a proxy may answer instead, as an error.
+// A body that is not the expected JSON, such as a proxy's error page, becomes `error`.
 ServerReply ParseServerReply(int status, const std::string& body);
 
 }  // namespace millrace::cli

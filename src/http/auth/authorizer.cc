@@ -32,7 +32,7 @@ Response LacksPermission(const Credentials::Principal& principal, Permission per
       403, Cat(principal.description, " lacks the ", NameOfPermission(permission), " permission"));
 }
 
-// The page's own URLs are relative, so its address must end with a slash.
+// The web UI's URLs are relative, so its address must end with a slash.
 Response RedirectToWebUi(std::string_view root, std::string_view query) {
   const bool keeps_query = !query.empty() && std::ranges::all_of(query, absl::ascii_isgraph);
   Response response = Response::Text(302, Cat("Millrace is at ", root, "/"));
@@ -74,24 +74,28 @@ Authorizer::Decision Authorizer::Authorize(const WebPolicy& policy,
   const Route* route = found.route;
   if (route != nullptr && route->needs == Permission::kPublic) return found;
 
-  // A browser adds the credentials that it knows to any site's form, so they prove nothing here.
+  // Cross-site request forgery: a browser adds its saved credentials to a form from any site, so
+  // credentials alone do not authorize a write or an admin request.
   if (route != nullptr && route->needs != Permission::kRead) {
     if (const std::string_view cause = CrossSiteCause(policy, request); !cause.empty()) {
       cross_site_requests_.Add();
       return {route, Response::Text(403, cause)};
     }
   }
-  // A sender may use any name. A page that writes has an Origin, which was checked above.
+  // A remote-write client may use any host name. A write from a browser has an Origin, checked
+  // above.
   if (route != nullptr && route->needs != Permission::kWrite && !IsHostAllowed(policy, request)) {
     cross_site_requests_.Add();
     return {route, Response::Text(403, Cat("the host ", Quote(request.header("Host").substr(0, 80)),
                                            " is not a name of this machine; to be reached by it, "
                                            "set --web.external-url"))};
   }
-  // Also without a route: only those who are let in may learn which ones exist.
+  // Also checked when no route matches, so that only authenticated clients learn which routes
+  // exist.
   if (policy.needs_credential()) {
     if (policy.credentials().empty()) {
-      // Not 401, after which a sender drops its batch: most likely the file was emptied by mistake.
+      // 503, because a remote-write client drops its batch on 401, and the file was probably
+      // emptied by mistake.
       return {route, Response::TryAgain("--web.config.file has no user or token left")};
     }
     const std::string_view authorization = request.header("Authorization");
@@ -114,7 +118,7 @@ Authorizer::Decision Authorizer::Find(const RequestView& request) const {
   const std::string_view path = request.path;
   if (!prefix_.empty()) {
     if ((path == "/" || path == prefix_) && (request.method == "GET" || request.method == "HEAD")) {
-      // A proxy turns the external path into the prefix, and never into the root.
+      // A proxy maps the external path to the prefix, never to "/".
       const bool is_proxied = path == prefix_ && external_url_ && !external_url_->path.empty();
       return {nullptr, RedirectToWebUi(is_proxied ? external_url_->path : prefix_, request.query)};
     }
@@ -126,7 +130,7 @@ Authorizer::Decision Authorizer::Find(const RequestView& request) const {
   }
   auto found = FindRoute(routes_, request.method, WithoutPrefix(path));
   if (const auto* route = std::get_if<const Route*>(&found)) return {*route};
-  // A write with the wrong method keeps its route, which lists it among the refusals.
+  // A write with the wrong method keeps its route, so that it is recorded as a rejected write.
   const auto posted = FindRoute(routes_, "POST", WithoutPrefix(path));
   if (const auto* route = std::get_if<const Route*>(&posted);
       route != nullptr && (*route)->needs == Permission::kWrite) {
@@ -135,7 +139,8 @@ Authorizer::Decision Authorizer::Find(const RequestView& request) const {
   return {nullptr, std::get<Response>(std::move(found))};
 }
 
-// DNS rebinding: a site that points its own name at loopback looks like this server's own page.
+// Such a server is open to DNS rebinding: a site that points its own name at loopback looks to the
+// browser like this server's own web UI.
 bool Authorizer::ReliesOnLoopback(const WebPolicy& policy) const {
   return on_loopback_ && !policy.is_protected();
 }
@@ -143,13 +148,13 @@ bool Authorizer::ReliesOnLoopback(const WebPolicy& policy) const {
 bool Authorizer::IsHostAllowed(const WebPolicy& policy, const RequestView& request) const {
   if (!ReliesOnLoopback(policy)) return true;
   const std::string_view host = request.header("Host");
-  if (host.empty()) return true;  // No browser leaves it out.
+  if (host.empty()) return true;  // Browsers always send it.
   const absl::StatusOr<HttpUrl> url = HttpUrl::Parse(host);
   return url.ok() && local_names_.Contains(url->host);
 }
 
-// Only browsers send these two headers, and no page can change them. The first is missing from old
-// browsers, and from requests by plain HTTP beyond loopback.
+// Only browsers send Sec-Fetch-Site and Origin, and a script cannot change them. Sec-Fetch-Site is
+// missing in old browsers, and in plain HTTP requests to hosts other than loopback.
 std::string_view Authorizer::CrossSiteCause(const WebPolicy& policy,
                                             const RequestView& request) const {
   constexpr std::string_view kCrossSite = "a page of another site may not use this route";

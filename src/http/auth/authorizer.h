@@ -17,27 +17,40 @@
 
 namespace millrace::http {
 
-// Decides from a request's head alone which route it may use. Thread-safe.
+// Finds a request's route and decides whether the request may use it. It needs only the request
+// line and the headers, so the body of a rejected request is never buffered. Thread-safe.
+//
+// A public route is open to anyone. For any other, the checks run in this order:
+//
+//   a write or an admin request from another site's page       403
+//   an unknown Host, on an unprotected loopback server         403 (writes are exempt)
+//   a missing or wrong credential                              401
+//   a credential without the route's permission                403
+//   over the rate limit                                        503
+//
+// For example, POST /api/v1/write with a token that may only read gets 403. A password that is not
+// cached sets `awaits_password`: the connection has it checked on the bcrypt thread, and asks
+// again.
 class Authorizer {
  public:
   struct Decision {
-    const Route* route = nullptr;    // Null if none fits.
-    std::optional<Response> answer;  // In place of the route's: a refusal or a redirect.
-    bool awaits_password = false;    // Authorize again after Credentials::Check().
+    const Route* route = nullptr;    // Null if no route matches.
+    std::optional<Response> answer;  // A rejection or a redirect to send instead.
+    bool awaits_password = false;    // Call Credentials::Check(), then ask again.
   };
 
   Authorizer(const ServerOptions& options, std::vector<Route> routes);
 
   std::span<const Route> routes() const { return routes_; }
-  // Before the first request.
+  // Call it before the first request.
   void set_listens_on_loopback(bool on_loopback) { on_loopback_ = on_loopback; }
 
   void SetPolicy(std::shared_ptr<const WebPolicy> policy);
-  // Makes `held` the current policy. Takes no lock if it is that already.
+  // Sets `held` to the current policy. Takes no lock if it is already current.
   void Refresh(std::shared_ptr<const WebPolicy>& held) const;
 
   Decision Authorize(const WebPolicy& policy, const RequestView& request) const;
-  // The path of an admitted request, as its route knows it.
+  // Strips --web.route-prefix from the path of an admitted request.
   std::string_view WithoutPrefix(std::string_view path) const {
     return path.substr(prefix_.size());
   }
@@ -46,13 +59,13 @@ class Authorizer {
   Decision Find(const RequestView& request) const;
   bool ReliesOnLoopback(const WebPolicy& policy) const;
   bool IsHostAllowed(const WebPolicy& policy, const RequestView& request) const;
-  // Empty if no page of another site has made the request.
+  // Returns why the request looks cross-site, or an empty string if it does not.
   std::string_view CrossSiteCause(const WebPolicy& policy, const RequestView& request) const;
 
   const std::vector<Route> routes_;
   const std::string prefix_;
   std::optional<HttpUrl> external_url_;
-  LocalNames local_names_;  // With the hosts of the external URL and of the listen address.
+  LocalNames local_names_;  // Includes the hosts of the external URL and listen address.
   bool on_loopback_ = false;
   mutable CounterMetric missing_credentials_;
   mutable CounterMetric wrong_credentials_;
@@ -61,7 +74,7 @@ class Authorizer {
 
   mutable Mutex mutex_;
   std::shared_ptr<const WebPolicy> policy_ ABSL_GUARDED_BY(mutex_);
-  std::atomic<const WebPolicy*> current_;  // The same, for a look without the lock.
+  std::atomic<const WebPolicy*> current_;  // Equals `policy_`; can be read without the lock.
 };
 
 }  // namespace millrace::http

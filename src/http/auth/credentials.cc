@@ -32,7 +32,7 @@ std::optional<std::string> LoginOf(std::string_view header) {
   const std::optional<std::string_view> encoded = AfterScheme(header, "Basic");
   std::string login;
   if (!encoded || !absl::Base64Unescape(ToAbsl(*encoded), &login)) return std::nullopt;
-  // crypt() would stop at a NUL, and take what comes before it for the whole.
+  // crypt() would ignore everything after a NUL, so a password with one is rejected.
   if (login.find(':') == login.npos || login.find('\0') != login.npos) return std::nullopt;
   return login;
 }
@@ -108,7 +108,7 @@ void Credentials::Check(std::string_view authorization) const {
   std::string_view password = *login;
   const auto user = users_.find(ToAbsl(TakeUntil(password, ':')));
   const bool exists = user != users_.end();
-  // An unknown name takes as long as a known one.
+  // Hashes the password even for an unknown user, so that timing does not reveal which users exist.
   const bool matches =
       PasswordMatches(password, (exists ? user : users_.begin())->second.bcrypt_hash);
 

@@ -17,8 +17,8 @@ namespace millrace::http {
 std::string Sha256(std::string_view text);
 bool IsBcryptHash(std::string_view text);
 
-// The users and tokens of one configuration, and what is known of the passwords that were tried.
-// Secrets are compared and remembered only as digests, so no timing tells of them. Thread-safe.
+// The users and tokens of one configuration, with a cache of the logins that bcrypt has checked.
+// Secrets are compared and cached only as digests, so timing does not reveal them. Thread-safe.
 class Credentials {
  public:
   struct Principal {
@@ -30,16 +30,17 @@ class Credentials {
     bool needs_check = false;
   };
 
-  // Takes over from `previous`, if any, the right passwords of the users whose hash is the same.
+  // Keeps the cached valid logins of `previous`, if any, for the users whose hash has not changed.
   Credentials(const std::vector<WebUser>& users, const std::vector<WebToken>& tokens,
               const Credentials* previous = nullptr);
 
   bool empty() const { return users_.empty() && tokens_.empty(); }
 
-  // Whose the value of an Authorization header is. Quick. A token may also stand as the password
-  // of any name, which is how a browser can send one.
+  // Looks up the user or token of an Authorization header. Never runs bcrypt. A token is also
+  // accepted as the password of any user name, which is how a browser can send one.
   Identity Identify(std::string_view authorization) const;
-  // Runs bcrypt, if need be, so that Identify() knows the answer. Not for an I/O thread.
+  // Runs bcrypt if the login is not cached, so that Identify() knows the answer. Too slow for an
+  // I/O thread.
   void Check(std::string_view authorization) const;
 
  private:
@@ -58,7 +59,7 @@ class Credentials {
   absl::flat_hash_map<std::string, Principal> tokens_;  // By digest.
   std::array<char, 16> salt_;
 
-  // Two sets, so that wrong guesses cannot push the right passwords out.
+  // Two caches, so that wrong guesses cannot evict valid logins.
   mutable Mutex mutex_;
   mutable absl::flat_hash_map<std::string, const User*> valid_logins_ ABSL_GUARDED_BY(mutex_);
   mutable absl::flat_hash_set<std::string> invalid_logins_ ABSL_GUARDED_BY(mutex_);

@@ -7,7 +7,7 @@
 namespace millrace::http {
 namespace {
 
-// Of "pä:ss", from htpasswd.
+// The hash of "pä:ss", from htpasswd.
 constexpr const char* kBobHash = "$2y$04$ZlWOSKOz7BGYSRQS/P1miuoCUTDRRC/.T3eCuLXI10zr7iSc.hX0.";
 
 TEST(Credentials, APasswordIsCheckedOnceWhetherRightOrWrong) {

@@ -26,7 +26,7 @@ LocalNames::LocalNames() : names_{"localhost", "host.docker.internal"} {
   Add(own);
   Add(own.substr(0, own.find('.')));
 
-  static Mutex hosts_mutex;  // The process has one position in the hosts file.
+  static Mutex hosts_mutex;  // gethostent() has one cursor for the whole process.
   const MutexLock lock(hosts_mutex);
   sethostent(0);
   while (const hostent* entry = gethostent()) {

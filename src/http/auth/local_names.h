@@ -9,8 +9,8 @@ namespace millrace::http {
 // Empty if the machine has none.
 std::string HostName();
 
-// The hosts that no stranger's DNS server can point at this machine: IP addresses, localhost, the
-// machine's own names, and Docker's name for it.
+// The host names that are safe from DNS rebinding, because no outside DNS server controls them: IP
+// addresses, localhost, the machine's own names, and Docker's name for the host.
 class LocalNames {
  public:
   // Reads the hosts file. Asks no DNS server.

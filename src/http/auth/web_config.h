@@ -1,6 +1,6 @@
 #pragma once
 
-// What --web.config.file says, with the contents of the files that it names. Holds secrets.
+// The parsed --web.config.file, with the contents of the files that it names. Holds secrets.
 
 #include <chrono>
 #include <cstdint>
@@ -37,7 +37,7 @@ struct ClientCertificateRules {
   bool required = false;
   bool verified = false;                  // Against `authorities`.
   std::string authorities;                // PEM
-  std::vector<std::string> allowed_sans;  // None allows any.
+  std::vector<std::string> allowed_sans;  // If empty, any name is allowed.
 
   bool operator==(const ClientCertificateRules&) const = default;
 };
@@ -74,7 +74,7 @@ struct WebToken {
 };
 
 struct RequestRate {
-  std::chrono::nanoseconds interval{0};  // A request is earned this often; 0 has no limit.
+  std::chrono::nanoseconds interval{0};  // The token bucket's refill time; 0 has no limit.
   uint32_t burst = 0;
 
   bool operator==(const RequestRate&) const = default;
@@ -84,7 +84,7 @@ struct WebConfig {
   std::optional<ServerTlsConfig> tls;
   std::vector<WebUser> users;
   std::vector<WebToken> tokens;
-  bool has_credential_keys = false;  // Also if they list no user and no token.
+  bool has_credential_keys = false;  // True even if they list no user or token.
   std::vector<std::pair<std::string, std::string>> headers;  // For every reply.
   RequestRate rate;
 

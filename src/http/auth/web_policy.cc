@@ -33,7 +33,8 @@ WebPolicy::WebPolicy(const WebConfig& config, std::shared_ptr<const TlsContext> 
 
 bool WebPolicy::WouldOpen(const WebPolicy* previous) const {
   if (previous == nullptr || !previous->is_protected()) return false;
-  // A certificate alone gives all rights, so it is not enough where both were needed.
+  // A client certificate alone grants every permission, so it is not enough if a credential was
+  // also required.
   return !needs_certificate() || (previous->needs_certificate() && previous->needs_credential_);
 }
 

@@ -15,8 +15,8 @@ namespace millrace::http {
 // A WebConfig in the form that a server applies. A reload makes a new one. Thread-safe.
 class WebPolicy {
  public:
-  // `previous` is the policy that this one is to replace, if any. A reload cannot turn TLS on or
-  // off, and cannot open a protected server: a file that is cut short would do that.
+  // `previous` is the policy that this one replaces, if any. A reload cannot turn TLS on or off.
+  // Nor can it remove authentication, which a truncated file would otherwise do.
   static absl::StatusOr<std::shared_ptr<const WebPolicy>> Create(
       const WebConfig& config, const WebPolicy* previous = nullptr);
 
@@ -28,18 +28,19 @@ class WebPolicy {
   const std::shared_ptr<const TlsContext>& tls() const { return tls_; }  // Null for plain HTTP.
   const Credentials& credentials() const { return credentials_; }
   bool needs_credential() const { return needs_credential_; }
-  // Whether a client has to show a credential or a certificate that is checked.
+  // Whether a client needs a credential or a verified certificate.
   bool is_protected() const { return needs_credential_ || needs_certificate(); }
   const std::string& header_lines() const { return header_lines_; }
 
-  // Counts a request against the rate limit, or returns false.
+  // Counts a request against the rate limit. Returns false if it is over the limit.
   bool PassRateLimit() const;
 
  private:
   bool needs_certificate() const {
     return tls_ != nullptr && tls_->clients().required && tls_->clients().verified;
   }
-  // Whether asking for no credential would let in more than `previous` does. Reads only `tls_`.
+  // Whether requiring no credential would admit more clients than `previous` does. The constructor
+  // calls it early, so it reads only `tls_`.
   bool WouldOpen(const WebPolicy* previous) const;
 
   const std::shared_ptr<const TlsContext> tls_;
@@ -47,7 +48,7 @@ class WebPolicy {
   const bool needs_credential_;
   std::string header_lines_;
   const RequestRate rate_;
-  mutable std::atomic<Deadline> paid_until_;  // Each request moves it on by the rate's interval.
+  mutable std::atomic<Deadline> paid_until_;  // Each request advances it by the rate's interval.
 };
 
 }  // namespace millrace::http

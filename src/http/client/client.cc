@@ -16,7 +16,7 @@ bool IsRedirect(int status) {
   return (status >= 301 && status <= 303) || status == 307 || status == 308;
 }
 
-// Without the query, in which a redirect may carry a secret.
+// The URL for a message. Omits the query, in which a redirect may carry a secret.
 std::string PlaceOf(const HttpUrl& url) { return Cat(url.origin(), url.path); }
 
 absl::Status CheckRedirect(const ClientRequest& request, int status, const HttpUrl& from,
@@ -57,7 +57,7 @@ absl::StatusOr<std::unique_ptr<ClientReply>> HttpClient::Send(const ClientReques
     MR_TRY(reply->Start(request, url.HasOriginOf(home_) ? identity_ : stranger));
     const std::string location = reply->Header("Location");
     if (!IsRedirect(reply->status) || location.empty()) {
-      // A proxy's login page comes with 200, and must not pass for the data.
+      // A proxy's login page comes with status 200, and must not be mistaken for data.
       if (redirects == 0 || MediaType(reply->content_type) != "text/html") return reply;
       return absl::FailedPreconditionError(
           Cat(home_.authority, " redirects to the web page ", PlaceOf(url)));

@@ -16,7 +16,7 @@ namespace millrace::http {
 
 struct ClientOptions {
   std::string url = "http://127.0.0.1:9201";  // --url: may end in a proxy's path prefix.
-  int64_t timeout_ms = 600'000;               // --timeout: without any progress.
+  int64_t timeout_ms = 600'000;               // --timeout: the longest time without progress.
   std::string url_flag = "--url";             // For errors.
   ClientAccess access;
 };
@@ -30,8 +30,8 @@ struct ClientRequest {
   ByteSource* streamed_body = nullptr;
 };
 
-// A reply whose head has come. Read() gives the body as it arrives, and fails if it is cut short.
-// For one thread at a time.
+// A reply whose status and headers have arrived. Read() returns the body as it arrives, and fails
+// if it is truncated. For one thread at a time.
 class ClientReply : public ByteSource {
  public:
   int status = 0;
@@ -58,8 +58,8 @@ class HttpClient {
   // Returns InvalidArgument for a bad URL or credential. Does not connect yet.
   static absl::StatusOr<HttpClient> Create(const ClientOptions& options);
 
-  // Returns when the reply's head has come, of any status, and uses `request` no longer. The client
-  // must outlive the reply.
+  // Returns once the reply's headers have arrived, whatever its status. `request` is not used after
+  // that. The client must outlive the reply.
   absl::StatusOr<std::unique_ptr<ClientReply>> Send(const ClientRequest& request) const;
 
  private:

@@ -35,7 +35,7 @@ absl::StatusOr<std::string> ReadAccessFile(const ClientAccess& access, const std
   return contents;
 }
 
-// A flag for either kind of credential hides the environment's other kind.
+// A flag for one kind of credential overrides the environment variables of the other kind.
 absl::StatusOr<std::string> AuthorizationOf(const ClientAccess& access) {
   MR_ASSIGN(std::string token, ReadAccessFile(access, access.bearer_token_file, "bearer-token-file",
                                               ReadPasswordFile));
@@ -84,7 +84,7 @@ absl::StatusOr<ClientIdentity> ClientIdentity::Load(const ClientAccess& access, 
                                           AccessFlag(access, "tls.key-file"), " go together"));
   }
   if (!has_tls && (!identity.authorities.empty() || !identity.certificate.empty())) {
-    // Whoever gives these expects TLS, and would otherwise send a secret in the clear.
+    // A user who sets these flags expects TLS, and would otherwise send a secret in plain text.
     return absl::InvalidArgumentError(
         Cat("the flags ", AccessFlag(access, "tls.*"), " need a URL that begins with https://"));
   }

@@ -6,12 +6,12 @@
 
 namespace millrace::http {
 
-// Where a client finds its credentials, and whom it trusts. No secret is a flag's value, since any
-// user of the machine can read those.
+// Where a client finds its credentials, and which CAs it trusts. Secrets come from files or the
+// environment, never from a flag's value, which any user of the machine can read.
 struct ClientAccess {
-  std::string flag_prefix;  // For errors: what stands between "--" and the names below.
-  // If set, as to MILLRACE_, then BEARER_TOKEN, USERNAME and PASSWORD after it name the environment
-  // variables that stand in for flags.
+  std::string flag_prefix;  // For errors, as "from." in --from.username.
+  // The prefix of the environment variables BEARER_TOKEN, USERNAME and PASSWORD, such as
+  // "MILLRACE_". If it is empty, no variable is read.
   std::string variable_prefix;
 
   std::string bearer_token_file;      // --bearer-token-file
@@ -24,13 +24,13 @@ struct ClientAccess {
   bool insecure_skip_verify = false;  // --tls.insecure-skip-verify
 };
 
-// What a ClientAccess names, read from its files and variables.
+// The credentials and certificates of a ClientAccess, loaded from its files and variables.
 struct ClientIdentity {
   static absl::StatusOr<ClientIdentity> Load(const ClientAccess& access, bool has_tls);
 
   std::string authorization;  // The header's value; empty if there is no credential.
   std::string authorities;    // PEM; empty for the system's.
-  std::string certificate;    // PEM; may be empty, with the key.
+  std::string certificate;    // PEM; empty, like `key`, if there is none.
   std::string key;
   std::string server_name;
   bool verifies_server = true;

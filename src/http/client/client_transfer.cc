@@ -101,8 +101,8 @@ void ClientTransfer::AddHeader(const std::string& line) {
 void ClientTransfer::SetDestination(const std::string& server_name) {
   HttpUrl named = url_;
   if (!server_name.empty()) {
-    // libcurl checks the certificate against the URL's host, so the name goes there, and the real
-    // host into the connection and the Host header.
+    // libcurl checks the certificate against the URL's host. So the server name goes into the URL,
+    // and the real host into CONNECT_TO and the Host header.
     const auto with_port = [this](const std::string& host) {
       return Cat(absl::StrContains(host, ':') ? Cat("[", host, "]") : host, ":", url_.port);
     };

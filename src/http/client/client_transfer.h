@@ -37,9 +37,9 @@ class ClientTransfer final : public ClientReply {
   ClientTransfer& operator=(const ClientTransfer&) = delete;
   ~ClientTransfer() override;
 
-  // Sends the request, and returns when the reply's head has come. Call it once.
+  // Sends the request, and returns once the reply's headers have arrived. Call it once.
   absl::Status Start(const ClientRequest& request, const ClientIdentity& identity);
-  // Of the reply; empty if it is absent.
+  // Returns a header of the reply, or an empty string if it is absent.
   std::string Header(const char* name) const;
   absl::StatusOr<size_t> Read(std::span<char> out) override;
 
@@ -72,7 +72,7 @@ class ClientTransfer final : public ClientReply {
   std::array<char, CURL_ERROR_SIZE> error_text_ = {};
   ByteSource* upload_ = nullptr;
   std::string received_;
-  size_t given_ = 0;                 // Of `received_`.
+  size_t given_ = 0;                 // How much of `received_` Read() has returned.
   std::optional<absl::Status> end_;  // Set once the transfer has ended.
 };
 

@@ -15,21 +15,22 @@
 
 namespace millrace::http {
 
-// Names its executor's type, which spares each operation the cost of a type-erased one.
+// Names the executor's type, which saves the cost of type erasure in each operation.
 using Socket =
     boost::asio::basic_stream_socket<boost::asio::ip::tcp, boost::asio::io_context::executor_type>;
 
-// Waits on a connected socket in its I/O thread's event loop, with or without TLS. It knows nothing
-// of HTTP. One receive and one send may be under way at a time. Calls are for that thread only, but
-// for executor() and what Channel allows.
+// Asynchronous I/O on a connected socket, with or without TLS, in its I/O thread's event loop. It
+// knows nothing of HTTP. One receive and one send may be in progress at a time. Only that thread
+// may call it, except for executor() and what Channel allows.
 class AsyncSocket {
  public:
-  // Owns the socket and the buffers. Each operation keeps it alive, and calls it later.
+  // Owns the socket and the buffers. Each operation keeps the owner alive, and calls it back when
+  // done.
   class Owner {
    public:
     virtual ~Owner() = default;
     virtual void OnInput() = 0;  // There are new bytes, or input_ended().
-    virtual void OnSent() = 0;   // Some or, unless is_sending(), all of the bytes.
+    virtual void OnSent() = 0;   // Bytes were sent; all of them, unless is_sending().
     virtual void OnBroken() = 0;
   };
 
@@ -48,15 +49,16 @@ class AsyncSocket {
   void AwaitInput(std::shared_ptr<Owner> owner);
   // Waits for input, and adds up to `max_bytes` bytes to `into`.
   void Receive(std::shared_ptr<Owner> owner, ByteBuffer& into, size_t max_bytes);
-  // After a receive that filled its room, more has most likely arrived. This takes it at once,
-  // which spares a turn of the event loop. A fault shows again at the next receive.
+  // If the last receive filled its buffer, more input has probably arrived. This reads it at once,
+  // which saves a turn of the event loop. An error is ignored, and shows again at the next receive.
   void ReceiveAtOnceIfLikely(ByteBuffer& into, size_t max_bytes);
 
-  // Sends `bytes` as they are, past TLS, and then frees them.
+  // Sends `bytes` without encrypting them, since the caller has done that, and then frees them.
   void Send(std::shared_ptr<Owner> owner, std::string& bytes);
 
   void EndOutput();
-  // Ends both directions, but keeps the descriptor, which another thread may be using.
+  // Shuts down both directions, but keeps the descriptor open, because another thread may be using
+  // it.
   void Sever();
   // Makes Close() send a reset.
   void ResetOnClose();

@@ -14,8 +14,8 @@
 
 namespace millrace::http {
 
-// The bytes of a connected socket, through TLS if it has a session. No call blocks. One thread may
-// receive while another sends. It does not own the socket.
+// Non-blocking I/O on a connected socket, through TLS if it has a session. One thread may receive
+// while another sends. It does not own the socket.
 class Channel {
  public:
   explicit Channel(int socket) : socket_(socket) {}
@@ -24,7 +24,8 @@ class Channel {
   TlsSession* tls() const { return tls_.get(); }
   void set_tls(std::unique_ptr<TlsSession> session) { tls_ = std::move(session); }
 
-  // Returns 0 if nothing has come yet: then wait for the socket. Cancelled is the orderly end.
+  // Returns 0 if nothing has arrived: wait for the socket then. Cancelled means that the peer
+  // closed it.
   absl::StatusOr<size_t> Receive(std::span<char> out);
 
  private:
@@ -32,18 +33,20 @@ class Channel {
   std::unique_ptr<TlsSession> tls_;
 };
 
-// A few texts that go out together; without TLS they are not copied. All of them must reach the
-// socket before the next ones are made. With no text, it holds what TLS itself has to send.
+// A few buffers that are sent with one system call. Without TLS they are not copied. All of them
+// must reach the socket before the next Outgoing is created. With no buffers, it holds only TLS's
+// own pending records.
 class Outgoing {
  public:
   Outgoing(Channel& channel, std::initializer_list<std::string_view> texts);
   Outgoing(const Outgoing&) = delete;
   Outgoing& operator=(const Outgoing&) = delete;
 
-  // Removes what the socket takes at once. Returns false if the connection is broken.
+  // Sends as much as the socket accepts without blocking. Returns false if the connection is
+  // broken.
   bool SendSome();
   bool empty() const;
-  // What is left, as it must go to the socket.
+  // Returns the unsent bytes, already encrypted if there is TLS.
   std::string TakeRest();
 
  private:
@@ -51,7 +54,7 @@ class Outgoing {
 
   const int socket_;
   std::array<std::string_view, kMaxTexts> texts_;
-  std::string sealed_;  // With TLS, the first text is the end of this.
+  std::string sealed_;  // With TLS, texts_[0] is the unsent end of this.
   bool broken_ = false;
 };
 

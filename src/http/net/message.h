@@ -22,9 +22,10 @@ struct RequestView {
   std::string_view query;  // As sent, without the question mark.
   std::span<const HeaderView> headers;
   std::string_view body;
-  std::string_view client;  // The peer's address. This alone is valid until the exchange ends.
-  size_t thread = 0;        // The I/O thread that runs the handler, counted from 0.
-  // In place of `body` if the route streams it. Blocks, and is valid until the exchange ends.
+  // The peer's address. Unlike the other views, it is valid until the response ends.
+  std::string_view client;
+  size_t thread = 0;  // The I/O thread that runs the handler, counted from 0.
+  // Replaces `body` if the route streams it. Reads block. Valid until the response ends.
   ByteSource* streamed_body = nullptr;
 
   // The first value of a header, whose name may be in any letter case; empty if it is absent.
@@ -36,12 +37,12 @@ class Response {
   explicit Response(int status) : status_(status) {}
   Response(int status, std::string_view content_type, std::string body);
 
-  // Plain text that a browser will not take for anything else. Ends with a newline.
+  // Plain text that a browser will not sniff as another type. Ends with a newline.
   static Response Text(int status, std::string_view text);
-  // 503 with Retry-After: the only refusal after which every sender keeps its data.
+  // 503 with Retry-After: the only rejection after which every remote-write client keeps its data.
   static Response TryAgain(std::string_view why);
 
-  // Neither may hold text from a client.
+  // Nothing is escaped, so neither the name nor the value may contain text from a client.
   void AddHeader(std::string_view name, std::string_view value);
   void AddHeader(std::string_view name, uint64_t value);
 

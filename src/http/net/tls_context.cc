@@ -68,7 +68,7 @@ absl::Status UseIdentity(SSL_CTX* context, const std::string& certificate, const
   return ok ? absl::OkStatus() : SetupError("cannot use the certificate");
 }
 
-// As in Go, each of these is trusted by itself, whether or not it is a root.
+// As in Go, each certificate is a trust anchor, even if it is not a root.
 absl::Status TrustAuthorities(SSL_CTX* context, const std::string& pem) {
   MR_ASSIGN(const auto authorities, ParseCertificates(pem, "the CA file"));
   X509_STORE* store = SSL_CTX_get_cert_store(context);
@@ -82,7 +82,7 @@ absl::Status TrustAuthorities(SSL_CTX* context, const std::string& pem) {
   return absl::OkStatus();
 }
 
-// Empty for a kind of name that cannot be listed.
+// Returns an empty string for a kind of name that client_allowed_sans cannot list.
 std::string TextOfSan(const GENERAL_NAME& name) {
   if (name.type != GEN_DNS && name.type != GEN_EMAIL && name.type != GEN_URI &&
       name.type != GEN_IPADD) {
@@ -119,7 +119,7 @@ int VerifyClient(X509_STORE_CTX* check, void* context) {
   return 0;
 }
 
-// As in Go, the list does not govern TLS 1.3, though it may name its suites.
+// As in Go, the list does not restrict TLS 1.3, although it may name TLS 1.3 suites.
 absl::Status UseCipherSuites(SSL_CTX* context, const std::vector<std::string>& suites) {
   if (suites.empty()) return absl::OkStatus();
   std::vector<std::string> older;
@@ -148,7 +148,7 @@ TlsContext::TlsContext(ClientCertificateRules clients)
   SSL_CTX_set_min_proto_version(native_, TLS1_2_VERSION);
   SSL_CTX_set_options(native_, SSL_OP_NO_RENEGOTIATION);
   SSL_CTX_set_mode(native_, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
-  // A system call for several records, in place of two for each.
+  // Reads several records with one system call, instead of two calls for each record.
   SSL_CTX_set_read_ahead(native_, 1);
   SSL_CTX_set_default_read_buffer_len(native_, 64 << 10);
 }
@@ -173,9 +173,10 @@ absl::StatusOr<std::shared_ptr<const TlsContext>> TlsContext::ForServer(
   if (config.prefer_server_ciphers) {
     SSL_CTX_set_options(native, SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
   }
-  // A request states its length, so a bare end of the connection can cut nothing short unseen.
+  // HTTP frames each request, so truncation is detected even without TLS's close_notify.
   SSL_CTX_set_options(native, SSL_OP_IGNORE_UNEXPECTED_EOF);
-  // No session is resumed: senders keep their connections, and each shows its certificate anew.
+  // No session resumption: clients keep their connections open, and each new connection must
+  // present its certificate.
   SSL_CTX_set_options(native, SSL_OP_NO_TICKET);
   SSL_CTX_set_num_tickets(native, 0);
   SSL_CTX_set_session_cache_mode(native, SSL_SESS_CACHE_OFF);

@@ -23,7 +23,7 @@ class TlsContext {
 
   ssl_ctx_st* native() const { return native_; }
   const ClientCertificateRules& clients() const { return clients_; }
-  // When a server's own certificate ends, in Unix seconds.
+  // When the server's certificate expires, in Unix seconds.
   int64_t expiry() const;
 
  private:

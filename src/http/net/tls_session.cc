@@ -37,7 +37,8 @@ BIO* NewAppenderTo(std::string& output) {
   return appender;
 }
 
-// OpenSSL declines to renegotiate and reads on, so its answers would pile up unsent without bound.
+// OpenSSL answers a renegotiation with an alert and keeps reading, so a client could make unsent
+// alerts pile up without bound.
 void StopReadingAtRenegotiation(const SSL* ssl, int event, int alert) {
   if (event != SSL_CB_WRITE_ALERT || (alert & 0xFF) != SSL_AD_NO_RENEGOTIATION) return;
   SSL_set_shutdown(const_cast<SSL*>(ssl), SSL_get_shutdown(ssl) | SSL_RECEIVED_SHUTDOWN);
@@ -88,7 +89,8 @@ absl::StatusOr<size_t> TlsSession::Receive(std::span<char> out) {
   const MutexLock lock(mutex_);
   ERR_clear_error();
   size_t total = 0;
-  // Goes on only while that takes no system call that may be in vain.
+  // After the first read, continues only while OpenSSL has buffered input, to avoid a wasted system
+  // call.
   while (end_.ok() && total < out.size() && (total == 0 || SSL_has_pending(ssl_) == 1)) {
     size_t size = 0;
     if (SSL_read_ex(ssl_, out.data() + total, out.size() - total, &size) != 1) {
@@ -108,7 +110,7 @@ bool TlsSession::has_buffered_input() const {
 
 absl::StatusOr<std::string> TlsSession::Seal(std::span<const std::string_view> texts) {
   constexpr size_t kMaxRecordOverhead = 96;
-  std::array<char, SSL3_RT_MAX_PLAIN_LENGTH> record;  // Short texts share one.
+  std::array<char, SSL3_RT_MAX_PLAIN_LENGTH> record;  // Short texts share a record.
   size_t filled = 0;
   size_t left = 0;
   for (const std::string_view text : texts) left += text.size();
@@ -133,7 +135,7 @@ absl::StatusOr<std::string> TlsSession::Seal(std::span<const std::string_view> t
 
 void TlsSession::QueueCloseNotify() {
   const MutexLock lock(mutex_);
-  // OpenSSL forbids it after a fault.
+  // OpenSSL forbids SSL_shutdown() after an error.
   if (std::exchange(has_closed_, true) || !(end_.ok() || absl::IsCancelled(end_))) return;
   SSL_shutdown(ssl_);
   ERR_clear_error();

@@ -15,9 +15,9 @@ namespace millrace::http {
 
 class TlsContext;
 
-// TLS on one socket. It reads from the socket, and never blocks. It does not write to it: what it
-// has to send goes to the caller, so a record is never half written inside OpenSSL. One thread may
-// read while another seals.
+// The server's side of TLS on one socket. It reads from the socket without blocking, but never
+// writes to it: Seal() returns the bytes for the caller to send, so a record is never half written
+// inside OpenSSL. One thread may call Receive() while another calls Seal().
 class TlsSession {
  public:
   TlsSession(std::shared_ptr<const TlsContext> context, int socket);
@@ -33,16 +33,16 @@ class TlsSession {
 
   // As Channel::Receive().
   absl::StatusOr<size_t> Receive(std::span<char> out);
-  // Whether Receive() may give something though the socket is not readable.
+  // Whether Receive() may return data or an error even though the socket is not readable.
   bool has_buffered_input() const;
 
-  // The next bytes for the socket: those that TLS itself owes, and then `texts`, encrypted.
+  // Returns the next bytes for the socket: TLS's own pending records, and then `texts`, encrypted.
   absl::StatusOr<std::string> Seal(std::span<const std::string_view> texts);
-  // Makes the next Seal() tell the peer that nothing follows. Only the first call counts.
+  // Makes the next Seal() include close_notify. Only the first call has an effect.
   void QueueCloseNotify();
 
  private:
-  // After a call to OpenSSL that gave nothing. Sets `end_`, unless more input is all it needs.
+  // Call it after an OpenSSL call fails. Sets `end_`, unless OpenSSL only needs more input.
   void NoteOutcome(int result) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::shared_ptr<const TlsContext> context_;

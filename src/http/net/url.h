@@ -28,16 +28,16 @@ struct HttpUrl {
   std::string origin() const { return (is_https ? "https://" : "http://") + authority; }
   std::string ToString() const { return origin() + path + (query.empty() ? "" : "?") + query; }
 
-  // Whether the host is localhost, or a loopback, link-local or unspecified address. A proxy would
-  // reach another machine by these. Looks no name up.
+  // Whether the host is localhost, or a loopback, link-local or unspecified address. Such a request
+  // must not use a proxy, where the address would mean another machine. Does no DNS lookup.
   bool IsLocal() const;
 };
 
 // Copies and frees a string that libcurl has allocated. Null gives an empty one.
 std::string TakeCurlText(char* text);
 
-// Checks --web.external-url, and removes the slashes at its end. Makes `route_prefix` empty or as
-// in "/a/b"; by default it is the URL's path.
+// Checks --web.external-url, and removes its trailing slashes. Normalizes `route_prefix` to "" or
+// the form "/a/b". The prefix defaults to the URL's path.
 absl::Status NormalizeWebRoot(std::string& external_url, std::string& route_prefix);
 
 }  // namespace millrace::http

@@ -13,7 +13,7 @@
 namespace millrace::http {
 namespace {
 
-// All the buffer that an idle connection holds. A sender's headers fit.
+// The only buffer that an idle connection holds. A remote-write client's headers fit in it.
 constexpr size_t kHeadReadBytes = 1 << 10;
 constexpr size_t kBulkReadBytes = 64 << 10;
 constexpr int64_t kLingerMs = 2'000;
@@ -49,8 +49,9 @@ void Connection::Advance() {
 }
 
 void Connection::CheckTimeout(Deadline now) {
-  if (phase_ == Phase::kHandling) return Advance();  // A reply may have gone out unnoticed.
-  // A slow body keeps only the room that it has filled, and takes the rest as it comes.
+  // An ordinary reply does not wake this thread, so the handler may have finished.
+  if (phase_ == Phase::kHandling) return Advance();
+  // A slow upload keeps only the memory that it has filled, and reserves the rest as it arrives.
   const std::chrono::milliseconds slow(server_.options.body_timeout_ms / 10);
   if (phase_ == Phase::kBody && now - request_began_ > slow) {
     in_flight_.Release();
@@ -58,7 +59,8 @@ void Connection::CheckTimeout(Deadline now) {
   }
   if (now < deadline_) return;
   if (phase_ != Phase::kIdle && phase_ != Phase::kLingering) server_.stalled_connections.Add();
-  // No 408 is sent: a sender drops its batch on that, and retries on a closed connection.
+  // No 408 is sent: a remote-write client drops its batch on 408, but retries on a closed
+  // connection.
   Close();
 }
 
@@ -115,14 +117,14 @@ bool Connection::ShakeHands() {
 
 void Connection::FailHandshake(const absl::Status& status) {
   const bool is_plain_http = absl::IsInvalidArgument(status);
-  // A client that just leaves is most often a probe of the port.
+  // A client that just disconnects is usually a port probe, and is not logged.
   if (!is_plain_http && !absl::IsPermissionDenied(status)) return Close();
   server_.failed_handshakes.Add();
   if (const auto suppressed = server_.handshake_log.Admit()) {
     Log(LogLevel::kWarn, "a TLS handshake failed",
         {{"client", client_}, {"err", status}, {"suppressed", *suppressed}});
   }
-  // The alert that tells the client why.
+  // Sends the TLS alert that tells the client why.
   if (!is_plain_http) Outgoing(socket_.channel(), {}).SendSome();
   socket_.channel().set_tls(nullptr);
   if (!is_plain_http) return BeginLingering();
@@ -186,7 +188,7 @@ void Connection::Admit() {
   }
 }
 
-// The body stays in the socket meanwhile.
+// The body is not read until the check has finished.
 void Connection::CheckPassword(std::string_view authorization) {
   Task check = [weak = weak_from_this(), io_thread = socket_.executor(), policy = policy_,
                 header = std::string(authorization)] {
@@ -207,7 +209,7 @@ void Connection::CheckPassword(std::string_view authorization) {
 
 bool Connection::ReserveBody(uint64_t bytes) {
   BodyLimit limit = route_->body_limit;
-  // Or a stranger could take the room of the writes.
+  // Otherwise an unauthenticated client could use up --web.max-bytes-in-flight, and block writes.
   if (route_->needs == Permission::kPublic && policy_->needs_credential()) limit = {.bytes = 0};
   if (bytes > limit.bytes) {
     // Not 413, which vmagent retries without end.
@@ -321,8 +323,8 @@ void Connection::BeginResponse(bool may_keep_alive) {
   wake_at_end_ = false;
 }
 
-// The read that will bring the next request is started before the reply. It tells when the client
-// leaves, and it means that nothing has to wake this thread after an ordinary reply.
+// Starts reading the next request before the reply is sent. That read detects a client that
+// disconnects, and it means that nothing has to wake this thread after an ordinary reply.
 bool Connection::AwaitReply() {
   const bool can_watch = streamed_body_ == nullptr && input_.empty() && !socket_.input_ended();
   bool ended = false;
@@ -353,7 +355,8 @@ void Connection::OnResponseEnded() {
 
 bool Connection::FinishReply() {
   if (writer_.outcome() == SocketResponseWriter::Outcome::kBroken) {
-    // A reset, since to an HTTP/1.0 client an orderly close means that the body is whole.
+    // Sends a reset, because an HTTP/1.0 client takes an orderly close to mean that the body is
+    // complete.
     socket_.ResetOnClose();
     Close();
   } else if (!writer_.unsent().empty()) {
@@ -374,7 +377,8 @@ void Connection::BeginLingering() {
 }
 
 // Closing a socket with unread input resets the connection, and the client may then never see the
-// reply. So input is thrown away until the client closes, falls silent, or has had a body's time.
+// reply. So input is discarded until the client closes or goes silent, or --web.read-timeout
+// passes.
 bool Connection::Linger() {
   if (socket_.is_receiving()) return false;
   if (!input_.empty()) {

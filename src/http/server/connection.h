@@ -29,8 +29,20 @@ struct IoThreadState {
   std::function<void(const std::shared_ptr<Connection>&)> closed;
 };
 
-// Takes one client's requests to their handlers, one at a time. Every call is made on the
-// connection's I/O thread, by a caller that shares its ownership.
+// One client's connection: a state machine that passes its requests to their handlers, one at a
+// time. Advance() runs the current phase until it has to wait, and each socket event calls it
+// again. A remote write on an open connection goes through these phases:
+//
+//   kIdle      waits for the first byte
+//   kHead      parses the request line and headers, and asks the Authorizer
+//   kBody      reserves memory for the body, and reads it
+//   kHandling  the handler has the request, and replies from any thread
+//   kReplied   sends what the socket did not accept at once, and returns to kIdle
+//
+// With TLS, kHandshake comes first. A password that is not cached waits in kCheckingPassword after
+// kHead. A connection that is not kept alive ends in kLingering.
+//
+// Every call is made on the connection's I/O thread, by a caller that holds a shared_ptr to it.
 class Connection final : public AsyncSocket::Owner,
                          public std::enable_shared_from_this<Connection> {
  public:
@@ -40,11 +52,12 @@ class Connection final : public AsyncSocket::Owner,
   void Advance();
   // Closes the connection if it has waited too long. No operation has a timer of its own.
   void CheckTimeout(Deadline now);
-  // Closes the connection, or if a handler has its exchange, as soon as that ends.
+  // Closes the connection. If a handler has its request, cancels that and closes when it has ended.
   void Cut();
 
-  // What it would cost to close a connection to make room. Those that have kept the server waiting
-  // go first; then, and among those, the ones that have never been let in.
+  // At --web.max-connections, the connection with the lowest priority is closed. Those that have
+  // kept the server waiting go first, then those that were never authorized, then the longest
+  // waiting.
   struct KeepPriority {
     bool is_prompt;
     bool was_admitted;
@@ -52,7 +65,7 @@ class Connection final : public AsyncSocket::Owner,
 
     auto operator<=>(const KeepPriority&) const = default;
   };
-  // Nothing while a handler has the exchange.
+  // Returns nullopt while a handler has the request: such a connection is not evicted.
   std::optional<KeepPriority> keep_priority(Deadline now) const;
 
  private:
@@ -85,7 +98,7 @@ class Connection final : public AsyncSocket::Owner,
   void FailHandshake(const absl::Status& status);
   void Admit();
   void CheckPassword(std::string_view authorization);
-  // Counts the body as `bytes` long, or refuses the request and returns false.
+  // Reserves memory for a body of `bytes`, or rejects the request and returns false.
   bool ReserveBody(uint64_t bytes);
   // Returns false if it has refused the request.
   bool ParseInput();
@@ -98,10 +111,12 @@ class Connection final : public AsyncSocket::Owner,
   void BeginLingering();
 
   void Enter(Phase phase, int64_t timeout_ms);
-  // Waits for up to `max_bytes` bytes more in `into`, or closes if none can come. Returns false.
+  // Waits for up to `max_bytes` more in `into`, or closes if the input has ended. Always returns
+  // false.
   bool Await(ByteBuffer& into, size_t max_bytes);
   void Receive(ByteBuffer& into, size_t max_bytes);
-  // Starts to send `texts`, after what TLS has to say. Returns false if that comes to nothing.
+  // Starts to send TLS's pending records and then `texts`. Returns false if there is nothing to
+  // send.
   bool Send(std::initializer_list<std::string_view> texts);
   void ReturnParser();
   void Close();
@@ -114,22 +129,23 @@ class Connection final : public AsyncSocket::Owner,
   Phase phase_ = Phase::kIdle;
   Deadline deadline_;
   Deadline linger_limit_;
-  bool was_admitted_ = false;  // To a route that is not public.
-  // Until then, the time of connecting, which no trickle of bytes or refused requests renews.
+  bool was_admitted_ = false;  // Has been authorized for a route that is not public.
+  // Stays at the time of connecting until `was_admitted_`, so that trickling bytes or sending
+  // rejected requests cannot renew it.
   Deadline waiting_since_ = std::chrono::steady_clock::now();
   ByteBuffer input_;  // Received and not parsed.
   std::unique_ptr<RequestParser> parser_;
   MemoryReservation long_head_;
-  std::shared_ptr<const WebPolicy> policy_;  // Changes only between exchanges.
+  std::shared_ptr<const WebPolicy> policy_;  // Changes only between requests.
   const Route* route_ = nullptr;
   Deadline request_began_;
 
   // In the handling phase, these belong to the thread that replies.
   MemoryReservation in_flight_;
   SocketResponseWriter writer_;
-  std::unique_ptr<SocketBody> streamed_body_;  // While it exists, so does `input_`.
+  std::unique_ptr<SocketBody> streamed_body_;  // While it exists, it alone uses `input_`.
 
-  Mutex mutex_;  // Guards the hand-over at the end of an exchange: the two flags below.
+  Mutex mutex_;  // Hands the connection back from the replying thread to the I/O thread.
   bool writer_ended_ ABSL_GUARDED_BY(mutex_) = false;
   bool wake_at_end_ ABSL_GUARDED_BY(mutex_) = false;
 };

@@ -20,7 +20,7 @@ class RequestMeter {
   // `routes` must outlive it.
   RequestMeter(std::span<const Route> routes, MetricRegistry* registry);
 
-  // `route` is one of those, or null if none fitted.
+  // `route` is one of `routes`, or null if none matched.
   void Count(const Route* route, int status, std::chrono::steady_clock::time_point began);
 
  private:
@@ -34,7 +34,7 @@ class RequestMeter {
   const std::span<const Route> routes_;
   MetricRegistry* const registry_;
   Meters by_path_;
-  std::vector<Meters::iterator> by_route_;  // The last is for requests without one.
+  std::vector<Meters::iterator> by_route_;  // The last is for requests with no route.
 };
 
 }  // namespace millrace::http

@@ -26,7 +26,7 @@ std::string_view WithoutAuthority(std::string_view target) {
 }  // namespace
 
 struct RequestParser::Parts {
-  // Never grows while a head is parsed, so views of it stay valid. Only the used part is resident.
+  // Never reallocated during a request, so views of it stay valid. Only the used part is resident.
   ByteBuffer text;
   std::string_view method;
   std::string_view target;
@@ -45,7 +45,7 @@ struct RequestParser::Parts {
 class RequestParser::Message final : public beast::http::basic_parser<true> {
  public:
   explicit Message(Parts& parts) : parts_(parts) {
-    header_limit(2 * kMaxHeadBytes);  // Parse() has the limit that counts.
+    header_limit(2 * kMaxHeadBytes);  // Parse() enforces the real limit.
     body_limit(UINT64_MAX);
   }
 
@@ -101,7 +101,8 @@ void RequestParser::Reset() {
 absl::StatusOr<size_t> RequestParser::Parse(std::string_view input) {
   const bool in_head = !has_head();
   if (in_head) input = input.substr(0, kMaxHeadBytes - state_->head_bytes);
-  // Beast asserts that it is never shown a last chunk twice with less than this.
+  // Beast fails an assertion if it is given an incomplete last chunk twice, so this waits for all
+  // of it.
   if (!in_head && input.starts_with('0') && input.size() < kShortestLastChunk.size()) return 0;
   beast::error_code error;
   state_->message->eager(!in_head);

@@ -21,19 +21,20 @@ class RequestParser {
 
   void Reset();
 
-  // Parses the head, or after it a chunked body, as far as `input` goes. Returns the bytes used;
-  // the others must be offered again. It stops at the end of the head and of the request.
+  // Parses the head (the request line and headers), or after it a chunked body, as far as `input`
+  // goes. Returns the number of bytes consumed; the rest must be passed again. Stops at the end of
+  // the head, and at the end of the request.
   absl::StatusOr<size_t> Parse(std::string_view input);
 
   bool has_head() const;
   size_t head_bytes() const;  // Used so far.
 
-  // The calls below need the head.
+  // The calls below require has_head().
   bool is_http_1_1() const;
   bool keep_alive() const;
   bool chunked() const;
   uint64_t content_length() const;  // 0 for a chunked body.
-  bool has_body() const;            // Whether all of it is in body().
+  bool has_body() const;            // Whether the whole body is in body().
   RequestView request() const;
 
   // Parse() adds chunks to it. A body of known length needs no parsing: the caller reads it into

@@ -21,8 +21,9 @@ namespace millrace::http {
 
 using Deadline = std::chrono::steady_clock::time_point;
 
-// The way back to the client of one request. For any thread, one at a time. It must be ended
-// exactly once, by Reply(), EndStream() or Abort(), and may not be touched afterwards.
+// Sends the response to one request. Any thread may use it, one at a time. The response must be
+// ended exactly once, by Reply(), EndStream() or Abort(), and the writer may not be used
+// afterwards.
 class ResponseWriter {
  public:
   virtual ~ResponseWriter() = default;
@@ -30,20 +31,20 @@ class ResponseWriter {
   // Sends a whole response. Never blocks.
   virtual void Reply(const Response& response) = 0;
 
-  // Sends the next bytes of a body, after the status and headers of `head` if they are the first.
-  // Blocks while the client does not read, so it is not for an I/O thread. After an error only
+  // Sends the next bytes of a body. The first call also sends the status and headers of `head`.
+  // Blocks while the client does not read, so an I/O thread must not call it. After an error, only
   // Abort() may be called.
   virtual absl::Status Stream(const Response& head, std::string_view bytes, Deadline deadline) = 0;
   // Completes a body that Stream() has begun. Never blocks.
   virtual void EndStream() = 0;
-  // Breaks the connection, so that the client cannot take a part of a body for the whole.
+  // Resets the connection, so that the client cannot mistake a partial body for a complete one.
   virtual void Abort() = 0;
 
   // Becomes true when the client leaves, or the server gives up waiting for the reply.
   virtual const std::atomic<bool>& cancelled() const = 0;
 };
 
-// Runs on an I/O thread, so it must not block. It may end the exchange later, from another thread.
+// Runs on an I/O thread, so it must not block. It may end the response later, from another thread.
 using Handler = std::function<void(const RequestView&, ResponseWriter&)>;
 
 struct BodyLimit {
@@ -69,22 +70,23 @@ struct Route {
         streams_body(streams) {}
 
   Permission needs;
-  std::vector<std::string_view> methods;  // GET brings HEAD with it.
+  std::vector<std::string_view> methods;  // GET implies HEAD.
   std::string path;                       // A "*" stands for one non-empty segment.
   Handler handler;
   BodyLimit body_limit;
-  bool streams_body;  // The handler runs after the head, and the body has no limit.
-  // If set, told of each request that the server refuses before the handler. On an I/O thread.
+  bool streams_body;  // The handler reads the body itself, with no size limit.
+  // If set, called on an I/O thread for each request that the server rejects before the handler
+  // runs.
   std::function<void(std::string_view client, const Response&)> on_rejection;
-  // If set, whether other requests wait for the handler's threads. A streamed body that is slow
-  // then fails with Unavailable. On the thread that reads the body.
+  // If set, returns whether other requests are queued for the handler's threads. While they are, a
+  // slow streamed body fails with Unavailable. Called on the thread that reads the body.
   std::function<bool()> has_waiting;
 };
 
-// The 405 for a route that stores what is posted to it.
+// The 405 for a write route that gets a method other than POST.
 Response RefuseWriteMethod(std::string_view method);
 
-// The first route that fits, or else the 404 or 405 to answer with.
+// Returns the first route that matches, or else the 404 or 405 to answer with.
 std::variant<const Route*, Response> FindRoute(std::span<const Route> routes,
                                                std::string_view method, std::string_view path);
 

@@ -28,7 +28,7 @@ using asio::ip::tcp;
 using boost::system::error_code;
 using Acceptor = asio::basic_socket_acceptor<tcp, asio::io_context::executor_type>;
 
-// Leaves half of the file descriptors to the store, which no crowd of clients may starve.
+// Leaves half of the file descriptors to the store, so that clients cannot starve it.
 size_t ConnectionsPerThread(const ServerOptions& options) {
   rlimit files = {.rlim_cur = RLIM_INFINITY};
   getrlimit(RLIMIT_NOFILE, &files);
@@ -75,7 +75,7 @@ error_code ListenOn(Acceptor& acceptor, const tcp::endpoint& endpoint) {
   return error;
 }
 
-// An event loop and its connections. The public calls are for any thread.
+// An event loop and its connections. Any thread may call the public methods.
 class IoThread {
  public:
   IoThread(ServerState& server, size_t index)
@@ -102,7 +102,7 @@ class IoThread {
     asio::post(io_, [this, adopted = std::move(socket)]() mutable { Open(std::move(adopted)); });
   }
 
-  // Makes the thread end when its last connection has. No Adopt() may follow.
+  // Makes the thread exit once its last connection has closed. No Adopt() may follow.
   void Drain() {
     asio::post(io_, [this] {
       draining_ = true;
@@ -140,7 +140,7 @@ class IoThread {
     ScheduleSweep();
   }
 
-  // Returns false if every connection is with a handler, so that the new one has to go.
+  // Closes a connection to make room for a new one. Returns false if all are being handled.
   bool MakeRoom() {
     server_.evicted_connections.Add();
     if (const auto suppressed = server_.eviction_log.Admit()) {
@@ -148,7 +148,7 @@ class IoThread {
           {{"suppressed", *suppressed}});
     }
     if (EvictOne()) return true;
-    // Some may have been answered unnoticed.
+    // An ordinary reply does not wake this thread, so some handlers may have finished.
     for (const auto& connection : Connections()) connection->Advance();
     return connections_.size() < max_connections_ || EvictOne();
   }
@@ -172,7 +172,7 @@ class IoThread {
     return {connections_.begin(), connections_.end()};
   }
 
-  // One timer serves every timeout, and stands still while there is no connection.
+  // One timer checks every connection's timeout. It does not run while there are no connections.
   void ScheduleSweep() {
     if (connections_.empty() || std::exchange(sweep_scheduled_, true)) return;
     const ServerOptions& options = server_.options;
@@ -195,7 +195,7 @@ class IoThread {
 
   ServerState& server_;
   const size_t max_connections_;
-  std::atomic<size_t> load_ = 0;  // Its connections, and those on their way to it.
+  std::atomic<size_t> load_ = 0;  // Its connections, including those being handed to it.
   IoThreadState state_;
   asio::io_context io_{1};
   asio::executor_work_guard<asio::io_context::executor_type> keep_running_{io_.get_executor()};
@@ -212,7 +212,7 @@ std::vector<std::unique_ptr<IoThread>> StartIoThreads(ServerState& server) {
   return threads;
 }
 
-// The first thread accepts, and deals the connections out in turn to those that have room.
+// The first thread accepts connections, and assigns them round-robin to the threads that have room.
 class AsioServer final : public Server {
  public:
   AsioServer(ServerOptions options, std::vector<Route> routes)
@@ -223,7 +223,7 @@ class AsioServer final : public Server {
     StopAccepting();
     for (const auto& thread : threads_) thread->CutConnections();
     for (const auto& thread : threads_) thread->AwaitEnd();
-    state_.password_checks.reset();  // It posts to the threads' event loops.
+    state_.password_checks.reset();  // It posts to the event loops, so it must stop first.
   }
 
   absl::Status Listen() {
@@ -273,7 +273,7 @@ class AsioServer final : public Server {
   asio::io_context& accepting_io() { return threads_.front()->io(); }
 
   IoThread& NextThread() {
-    // If all are full, the turn moves on by one, as otherwise.
+    // If all threads are full, the loop comes full circle, and the next thread in turn is used.
     for (size_t tried = 0; tried < threads_.size(); ++tried, ++turn_) {
       if (!threads_[turn_ % threads_.size()]->is_full()) break;
     }
@@ -291,7 +291,7 @@ class AsioServer final : public Server {
     });
   }
 
-  // Out of file descriptors, limit likely. Trying again at once would spin.
+  // The process is probably out of file descriptors. Retrying at once would spin.
   void AcceptLater(error_code error) {
     if (const auto suppressed = accept_log_.Admit()) {
       Log(LogLevel::kError, "cannot accept a connection",

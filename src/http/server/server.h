@@ -24,20 +24,29 @@ struct ServerOptions {
   std::shared_ptr<const WebPolicy> policy;  // Null: plain HTTP for everyone.
   MetricRegistry* metrics = nullptr;
 
-  // --web.max-connections. Past it, a new connection takes the place of one that waits.
+  // --web.max-connections. At the limit, a new connection evicts an idle or slow one.
   size_t max_connections = 4096;
   // --web.max-bytes-in-flight: the bodies of all requests that have no reply yet.
   size_t max_bytes_in_flight = 256 << 20;
 
   int64_t header_timeout_ms = 10'000;  // --web.read-header-timeout: also for a TLS handshake.
   int64_t body_timeout_ms = 60'000;    // --web.read-timeout
-  int64_t write_timeout_ms = 60'000;   // --web.write-timeout: without any progress.
+  int64_t write_timeout_ms = 60'000;   // --web.write-timeout: the longest time without progress.
   // --web.idle-timeout. Longer than Prometheus's five minutes, so that the client closes first.
   int64_t idle_timeout_ms = 360'000;
 };
 
-// An HTTP/1.1 server. Each connection stays on one of its I/O threads. Destroying it cancels the
-// exchanges that are open, and waits for their handlers to end them.
+// An HTTP/1.1 server with one event loop for each I/O thread. A connection stays on one thread,
+// which parses its requests, authorizes them and calls their handlers. A handler must not block: it
+// queues slow work, and whichever thread finishes that work sends the reply.
+//
+//   const Handler hello = [](const RequestView&, ResponseWriter& writer) {
+//     writer.Reply(Response::Text(200, "hello"));
+//   };
+//   MR_ASSIGN(auto server, Server::Start(options, {{Permission::kRead, {"GET"}, "/", hello}}));
+//
+// Drain() is the graceful shutdown. The destructor cancels the requests that are still in flight,
+// and waits for their handlers to end them.
 class Server {
  public:
   static absl::StatusOr<std::unique_ptr<Server>> Start(ServerOptions options,
@@ -46,11 +55,11 @@ class Server {
 
   // host:port, as bound.
   virtual std::string address() const = 0;
-  // Where the routes are for a client, with no slash at the end.
+  // The base URL that clients use, with no trailing slash.
   virtual std::string url() const = 0;
 
-  // Applies to each request that follows, on open connections too. For any thread. The new policy
-  // has TLS if and only if the old one has.
+  // Applies to every later request, also on open connections. Any thread may call it. The new
+  // policy must have TLS if and only if the old one has.
   virtual void SetPolicy(std::shared_ptr<const WebPolicy> policy) = 0;
 
   // Stops accepting, and waits for the requests in flight. Returns false if time ran out first.

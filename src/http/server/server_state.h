@@ -23,9 +23,10 @@ struct ServerState {
   Authorizer authorizer;
   RequestMeter meter{authorizer.routes(), options.metrics};
   MemoryBudget in_flight{options.max_bytes_in_flight, "--web.max-bytes-in-flight"};
-  // Long heads that are still arriving, which take memory before any credential is seen.
+  // Bounds the memory of long headers that are still arriving, before any credential can be
+  // checked.
   MemoryBudget long_heads{32 << 20, ""};
-  // One thread, so that guessing can never take more than one core.
+  // One thread, so that password guessing can never take more than one core.
   std::optional<WorkQueue> password_checks{std::in_place, "bcrypt", 1};
   std::atomic<bool> draining = false;
   LogLimiter rejection_log;

@@ -58,13 +58,13 @@ absl::StatusOr<size_t> SocketBody::ReadCounted(std::span<char> out) {
 }
 
 absl::StatusOr<size_t> SocketBody::Receive(std::span<char> out) {
-  // Only now, so that a client is spared the upload if the request is refused for its head.
+  // Sent at the first read, so that a request that is rejected for its headers uploads nothing.
   if (std::exchange(owes_continue_, false)) {
     Outgoing go_on(channel_, {"HTTP/1.1 100 Continue\r\n\r\n"});
     if (!go_on.SendSome() || !go_on.empty())
       return absl::CancelledError("the client does not read");
   }
-  constexpr std::chrono::microseconds kEarnedByAByte(100);  // So 10 KB a second keeps up.
+  constexpr std::chrono::microseconds kEarnedByAByte(100);  // So 10 KB a second builds up no lag.
   while (true) {
     const absl::StatusOr<size_t> size = channel_.Receive(out);
     if (!size.ok()) return absl::CancelledError("the request's body broke off");

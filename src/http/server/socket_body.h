@@ -11,14 +11,14 @@
 
 namespace millrace::http {
 
-// Reads a request's body from the socket on whichever thread has the exchange, so that a body of
-// any size takes no memory, and a slow reader slows the client down. During the exchange the
-// connection leaves the socket and `input` alone.
+// Reads a request's body from the socket on the handler's thread, so that a body of any size needs
+// little memory, and a slow reader slows the client down. Until the response ends, the connection
+// does not touch the socket or `input`.
 class SocketBody final : public ByteSource {
  public:
-  // `parser` has the head, and `input` what was received after it. `completed` is called once the
-  // whole body has been read, and then `input` holds only what follows it. `has_waiting` is that of
-  // the Route.
+  // `parser` has parsed the headers, and `input` holds what was received after them. `completed` is
+  // called once the whole body has been read, and `input` then holds only what follows the body.
+  // `has_waiting` is Route::has_waiting.
   SocketBody(Channel& channel, std::chrono::milliseconds timeout,
              std::unique_ptr<RequestParser> parser, ByteBuffer& input,
              std::function<void()> completed, std::function<bool()> has_waiting);
@@ -37,11 +37,11 @@ class SocketBody final : public ByteSource {
   ByteBuffer& input_;
   const std::function<void()> completed_;
   const std::function<bool()> has_waiting_;
-  // The time spent waiting for the client that its bytes have not made up for.
+  // The time spent waiting for the client, less a credit for each byte that it has sent.
   std::chrono::microseconds lag_{0};
   bool owes_continue_;
-  uint64_t missing_;  // Of a body of known length.
-  size_t given_ = 0;  // Of the parser's decoded chunks.
+  uint64_t missing_;  // The unread bytes of a body of known length.
+  size_t given_ = 0;  // How much of the decoded chunks Read() has returned.
 };
 
 }  // namespace millrace::http

@@ -12,9 +12,9 @@
 
 namespace millrace::http {
 
-// Writes responses to a socket from whichever thread has one, so that a reply costs one system
-// call and wakes no other thread. The connection may touch it only between exchanges, but for
-// Cancel(), and keeps the socket open during one.
+// Writes a response to the socket directly from the thread that produces it, so that a reply costs
+// one system call and wakes no other thread. While a response is open, the connection keeps the
+// socket open and may call only Cancel().
 class SocketResponseWriter final : public ResponseWriter {
  public:
   // What the request allows.
@@ -22,11 +22,12 @@ class SocketResponseWriter final : public ResponseWriter {
     bool http_1_1 = true;
     bool keep_alive = false;
     bool head_only = false;
-    std::string_view header_lines;  // For every reply. Valid until the exchange ends.
+    std::string_view header_lines;  // For every reply. Valid until the response ends.
   };
   enum class Outcome { kKeepAlive, kClose, kBroken };
 
-  // `ended` is the last call of each exchange. No connection is kept once `draining` is true.
+  // `ended` is called as the last step of each response. Once `draining` is true, no connection is
+  // kept alive.
   SocketResponseWriter(Channel& channel, std::chrono::milliseconds write_timeout,
                        const std::atomic<bool>& draining, std::function<void()> ended);
 
@@ -34,9 +35,9 @@ class SocketResponseWriter final : public ResponseWriter {
   void SetKeepAlive(bool keep_alive) { options_.keep_alive = keep_alive; }
   void Cancel() { cancelled_ = true; }
   Outcome outcome() const { return outcome_; }
-  // Of the reply; 500 if the exchange was aborted before it had one.
+  // The reply's HTTP status, or 500 if the response was aborted before it had one.
   int status() const { return status_; }
-  // What the socket did not take at once, as it goes on the wire. The connection sends it.
+  // The wire bytes that the socket did not accept at once. The connection sends them.
   std::string& unsent() { return unsent_; }
 
   void Reply(const Response& response) override;
