@@ -259,7 +259,8 @@ def proxy(monkeypatch, variables, server):
 
 
 @pytest.mark.parametrize("variable", ["http_proxy", "HTTP_PROXY", "ALL_PROXY"])
-def test_only_a_remote_host_goes_through_the_proxy(server, monkeypatch, variable):
+def test_only_a_remote_host_goes_through_the_proxy(start, monkeypatch, variable):
+    server = start(f"--web.external-url=http://{REMOTE}")
     with proxy(monkeypatch, [variable], server) as heads:
         for local in [server.address, server.address.replace("127.0.0.1", "localhost")]:
             assert run_millrace("query", f"--url={local}", "1").returncode == 0

@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from secured import start_secured
-from support import NOW, run_millrace
+from support import NOW, run_millrace, wait_until
 
 EXTERNAL = "--web.external-url=https://example.com/outer/"
 
@@ -24,7 +23,8 @@ def redirect(server, path):
     ],
 )
 def test_all_routes_move_under_the_prefix(start, tmp_path, flags, prefix, page):
-    server = start_secured(start, tmp_path, {}, *flags)
+    server = start(*flags, wait=False)
+    wait_until(lambda: "ready;" in server.log())
     (tmp_path / "m.prom").write_text(f'm{{a="b"}} 1 {NOW}\n')
     url = f"--url={server.address}{prefix}/"
     assert run_millrace("import", url, tmp_path / "m.prom").returncode == 0
