@@ -1,7 +1,8 @@
 # millrace_library(NAME LAYER n [USES library...] [LINKS target...] [TEST_LINKS target...])
 #
-# Makes `millrace_NAME` from the sources in and below the folder, `millrace_NAME_testing` from its testing/
-# folder, and `NAME_test` from its *_test.cc files. The build fails if the folder includes a
+# Makes `millrace_NAME` from the sources in and below the folder, `millrace_NAME_testing` from its
+# testing/ folder, and `NAME_test` from its *_test.cc files.
+# The build fails if the folder includes a
 # header of a library that USES does not name, or if USES names one that is not in a lower layer.
 #
 # If any file of the library starts a thread, its tests get the label `threads`, and the target

@@ -15,7 +15,7 @@ groups:
         for: 15m
         labels: {severity: critical}
         annotations:
-          summary: "Millrace at {{ $labels.instance }} has been replaying its log for 15 minutes."
+          summary: "Millrace at {{ $labels.instance }} has been replaying its WAL for 15 minutes."
 
       - alert: MillraceRefilling
         expr: millrace_refilling == 1

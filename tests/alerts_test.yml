@@ -31,7 +31,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: millrace, instance: bad}
             exp_annotations:
-              summary: "Millrace at bad has been replaying its log for 15 minutes."
+              summary: "Millrace at bad has been replaying its WAL for 15 minutes."
 
   - interval: 1m
     input_series:

@@ -104,7 +104,7 @@ export function diskUse(disk: StoreStatus["disk"]): Child {
   const others = disk.totalBytes - disk.freeBytes - disk.blockBytes - disk.logBytes;
   const parts: [name: string, bytes: number, color: string][] = [
     ["Blocks", disk.blockBytes, "var(--series-0)"],
-    ["Log", disk.logBytes, "var(--series-1)"],
+    ["WAL", disk.logBytes, "var(--series-1)"],
     ["Other files", Math.max(others, 0), "var(--faint)"],
     ["Free", disk.freeBytes - reserve, "var(--grid)"],
     ["Reserve", reserve, "var(--series-2)"],
