@@ -31,9 +31,9 @@ struct DbMetrics {
   MetricRegistry* const registry;  // Also takes the gauges of the open database.
   LatencyMetric wal_syncs{registry,
                           {"millrace_wal_sync_duration_seconds",
-                           "Writing a group of records to the log, and syncing it."}};
+                           "Writing a group of records to the WAL, and syncing it."}};
   CounterMetric wal_failures{
-      registry, {"millrace_wal_failures_total", "Failed writes and syncs of the log."}};
+      registry, {"millrace_wal_failures_total", "Failed writes and syncs of the WAL."}};
   CounterMetric early_flushes{registry,
                               {"millrace_memory_early_flushes_total",
                                "Heads that were closed early because memory was short."}};
