@@ -140,3 +140,8 @@ def test_a_shell_completes(tmp_path, shell, keys, completed):
     else:
         line = type_into(shell, keys, tmp_path)
     assert line.rstrip("/") == completed
+
+
+def test_an_import_refuses_a_value_for_the_label_that_it_drops():
+    done = run_millrace("import", "--drop-label=cluster=eu", "blocks")
+    assert done.returncode == 2 and "without a value" in done.stderr

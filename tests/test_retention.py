@@ -96,6 +96,8 @@ def test_a_typo_is_announced_everywhere_and_can_be_undone(start, tmp_path):
     wait_until(lambda: "this data will be deleted" in server.log())
     pending = server.api("status/store")["data"]["pendingDeletion"]
     assert (pending["samples"], pending["metrics"]) == (2, ["m"])
+    earlier = "retention.time=30d retention.size=0B, selector: '{env=\"prod\"}' keep: 0s"
+    assert pending["earlierRetention"] == [earlier]
     assert (pending["minTime"], pending["maxTime"]) == (NOW - 900 * DAY, NOW - 100 * DAY)
     assert abs(pending["deletionTime"] - time.time() * 1000 - 7 * DAY) < DAY / 24
     metrics = own_metrics(server)

@@ -1,4 +1,4 @@
-"""How the page's files are served. test_page.py drives the page itself."""
+"""How the web UI's files are served. test_web_ui.py drives the UI itself."""
 
 import gzip
 import re

@@ -1,4 +1,4 @@
-// tests/test_page.py starts the server, and names it in MILLRACE_URL.
+// tests/test_web_ui.py starts the server, and names it in MILLRACE_URL.
 
 import { execSync } from "node:child_process";
 import { env } from "node:process";

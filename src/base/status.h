@@ -5,7 +5,8 @@
 //
 //   InvalidArgument     the input is malformed, and sending it again will not help
 //   FailedPrecondition  the input is well formed, but does not suit what it meets: a locked data
-//                       directory, a newer file format, series that a query cannot match
+//                       directory, a newer file format, series that a query cannot match, or one
+//                       series of a write that does not fit the rest, which is still stored
 //   OutOfRange          a limit was exceeded; the message names the limit and its flag
 //   ResourceExhausted   the disk is full
 //   Unavailable         not now; try again
@@ -17,7 +18,8 @@
 //   Unknown             another server's error, passed on
 //   Internal            any other I/O error
 //
-// Only the code that builds an HTTP or gRPC reply may swap a code for the one its protocol wants.
+// A code is translated only at the edge: into a reply's status, or from that of another server or
+// of a file that Millrace did not write.
 
 #include <string_view>
 #include <utility>

@@ -41,7 +41,8 @@ struct PendingExpiry {
   TimeRange range = TimeRange::Empty();
   uint64_t samples = 0;
   uint64_t bytes = 0;
-  std::vector<std::string> metric_names;  // A few examples.
+  std::vector<std::string> metric_names;      // A few examples.
+  std::vector<std::string> earlier_policies;  // Those in a grace period, oldest first, as text.
 };
 
 // The memory of all heads, and the extra memory that the largest flush will need.

@@ -4,7 +4,7 @@ import { test as base, expect, type Locator, type Page } from "@playwright/test"
 
 export { expect };
 
-/** Where the samples of tests/test_page.py end. The browser's zone is UTC+05:30. */
+/** Where the samples of tests/test_web_ui.py end. The browser's zone is UTC+05:30. */
 export const END = "2024-03-01T12:00:00Z";
 
 /** Fails a test if its page throws, breaks its policy, opens a dialog, or asks outside its prefix. */

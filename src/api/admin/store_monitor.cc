@@ -136,6 +136,7 @@ std::string PendingExpiryJson(const std::optional<db::PendingExpiry>& pending) {
       .Number("samples", pending->samples)
       .Number("bytes", pending->bytes)
       .Json("metrics", JsonList(pending->metric_names, JsonString))
+      .Json("earlierRetention", JsonList(pending->earlier_policies, JsonString))
       .json();
 }
 

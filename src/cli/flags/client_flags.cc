@@ -98,6 +98,8 @@ void AddHistoryFlags(FlagGroup flags, HistoryImportOptions& options) {
       });
   flags.AddRepeated("--drop-label", "NAME", "Remove a stored or external label; may be repeated",
                     [&](const std::string& name) {
+                      if (name.find('=') != std::string::npos)
+                        return absl::InvalidArgumentError("an import takes a name without a value");
                       options.relabeling.dropped.insert(name);
                       return CheckRelabeledName(name);
                     });

@@ -115,7 +115,8 @@ absl::StatusOr<ServerReply> FrameUploader::Post(std::string_view frames) {
   ServerReply reply = ParseServerReply(head->status, body);
   if (!reply.store_id.empty()) {
     if (!store_id_.empty() && reply.store_id != store_id_)
-      return absl::DataLossError("the server now has another store; run the import again");
+      return absl::FailedPreconditionError(
+          "the server now has another store; run the import again");
     if (start_time_ != 0 && reply.start_time != start_time_)
       PrintOverBar("The server has restarted. If it was restored from a backup, import again.");
     store_id_ = reply.store_id;

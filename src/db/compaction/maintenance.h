@@ -11,15 +11,16 @@
 
 namespace millrace::db {
 
-// Delays the next attempt after some work has failed. For one thread at a time.
+// Delays the next attempt after some work has failed. Thread-safe.
 class Backoff {
  public:
   Backoff(const Clock& clock, int64_t pause_ms) : clock_(clock), pause_ms_(pause_ms) {}
 
   // Whether the work failed a short while ago.
   bool IsPaused() const {
+    const int64_t failed_ms = failed_ms_;
     const int64_t now = clock_.NowMs();
-    return now >= failed_ms_ && now < failed_ms_ + pause_ms_;
+    return now >= failed_ms && now < failed_ms + pause_ms_;
   }
   // Returns `outcome`.
   absl::Status Record(absl::Status outcome) {
@@ -30,7 +31,7 @@ class Backoff {
  private:
   const Clock& clock_;
   const int64_t pause_ms_;
-  int64_t failed_ms_ = kMinTime;
+  std::atomic<int64_t> failed_ms_ = kMinTime;
 };
 
 // The background work of a database: it flushes heads into blocks (flush.cc), and compacts, purges
@@ -64,7 +65,7 @@ class Maintenance {
 
   // Turns the sealed heads into blocks, oldest first, and frees their part of the WAL.
   absl::Status FlushSealedHeads();
-  // The same, unless it failed a short while ago. For one thread at a time.
+  // The same, unless it failed a short while ago.
   absl::Status FlushIfDue();
 
   struct FlushPlan {

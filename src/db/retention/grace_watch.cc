@@ -6,11 +6,22 @@
 #include "base/text.h"
 #include "db/retention/retention_grace.h"
 #include "db/retention/retention_preview.h"
+#include "model/selector_text.h"
 
 namespace millrace::db {
 namespace {
 
 constexpr int64_t kEstimateIntervalMs = 6 * kHourMs;
+
+// In the words of the flags and the config file, so that an operator can put it back.
+std::string DescribePolicy(const RetentionPolicy& policy) {
+  std::string text = Cat("retention.time=", FormatDuration(policy.keep_ms),
+                         " retention.size=", policy.max_bytes, "B");
+  for (const RetentionRule& rule : policy.rules)
+    text += Cat(", selector: '", FormatSelector(rule.selector),
+                "' keep: ", FormatDuration(rule.keep_ms));
+  return text;
+}
 
 void WarnOfExpiry(const PendingExpiry& pending) {
   Log(LogLevel::kWarn,
@@ -21,7 +32,8 @@ void WarnOfExpiry(const PendingExpiry& pending) {
        {"to", FormatTime(pending.range.max)},
        {"about_samples", pending.samples},
        {"about_bytes", pending.bytes},
-       {"metrics_such_as", absl::StrJoin(pending.metric_names, ", ")}});
+       {"metrics_such_as", absl::StrJoin(pending.metric_names, ", ")},
+       {"earlier_retention", absl::StrJoin(pending.earlier_policies, "; ")}});
 }
 
 }  // namespace
@@ -69,6 +81,8 @@ std::optional<PendingExpiry> GraceWatch::pending() const {
   if (state.previous.empty() || estimate_.range.empty()) return std::nullopt;
   PendingExpiry expiry = estimate_;
   expiry.deletion_ms = FirstGraceEnd(state);
+  for (const PreviousPolicy& previous : state.previous)
+    expiry.earlier_policies.push_back(DescribePolicy(previous.policy));
   return expiry;
 }
 

@@ -51,7 +51,7 @@ void ApplyRetention(const DbOptions& options, bool is_empty, int64_t now_ms, Man
     state.previous.clear();
     Log(LogLevel::kWarn,
         "--storage.tsdb.retention.end-grace has ended the grace period; "
-        "what the retention does not keep is deleted now");
+        "what the retention does not keep will be deleted. Remove the flag now");
   }
 }
 

@@ -71,6 +71,7 @@ export interface StoreStatus {
     samples: number;
     bytes: number;
     metrics: string[];
+    earlierRetention: string[];
   } | null;
   memory: { residentBytes: number; budgetBytes: number | null };
 }

@@ -94,7 +94,8 @@ export function pendingDeletionNotice(pending: StoreStatus["pendingDeletion"]): 
       `The retention has changed. On ${formatSecond(pending.deletionTime)} it deletes about `,
       `${plural(pending.samples, "sample")} (${formatBytes(pending.bytes)}) from `,
       `${formatSecond(pending.minTime)} to ${formatSecond(pending.maxTime)}, of metrics such as `,
-      `${pending.metrics.join(", ")}. To keep them, go back to the earlier retention before then.`,
+      `${pending.metrics.join(", ")}. To keep them, go back to the earlier retention before then: `,
+      pending.earlierRetention.join("; "),
     )
   );
 }
