@@ -54,7 +54,7 @@ groups:
   - name: millrace-writes
     rules:
       - alert: MillraceWritesFail
-        expr: rate(millrace_write_failures_total{cause!="bad_request"}[5m]) > 0
+        expr: rate(millrace_write_failures_total{cause!~"bad_request|backfill"}[5m]) > 0
         for: 10m
         labels: {severity: critical}
         annotations:

@@ -129,6 +129,8 @@ tests:
         values: 0+5x15
       - series: 'millrace_write_failures_total{job="millrace", instance="fine", cause="unavailable", protocol="remote_write"}'
         values: 0 5x15
+      - series: 'millrace_write_failures_total{job="millrace", instance="fine", cause="backfill", protocol="import"}'
+        values: 0+5x15
     alert_rule_test:
       - {alertname: MillraceWritesFail, eval_time: 10m}
       - alertname: MillraceWritesFail

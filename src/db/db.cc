@@ -231,7 +231,7 @@ class Database final : public Db {
     HeadMemory memory;
     for (const auto version = catalog_.current(); const HeadEntry& entry : version->heads) {
       memory.held_bytes += entry.head->bytes();
-      memory.flush_bytes = std::max(memory.flush_bytes, maintenance_.PlanFlush(*entry.head).bytes);
+      memory.flush_bytes = std::max<uint64_t>(memory.flush_bytes, entry.head->flush_bytes());
     }
     return memory;
   }
@@ -293,7 +293,7 @@ class Database final : public Db {
   // false if that head was sealed meanwhile.
   absl::StatusOr<bool> Encode(storage::WriteBatch& batch, const SeriesCheck* check,
                               DroppedRows& dropped, Committer::Write& write) {
-    MR_ASSIGN(write.head, committer_.OpenHead());
+    MR_TRY(committer_.Admit(batch, write));
     Buffer<SeriesId> ids;
     const size_t dropped_before = dropped.samples();
     MR_ASSIGN(const bool resolved,

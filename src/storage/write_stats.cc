@@ -10,15 +10,23 @@ namespace {
 
 constexpr size_t kMaxRejectionEntries = 50;
 constexpr size_t kMaxRejectionMessageBytes = 2048;
+constexpr absl::string_view kBackfillPayload = "millrace/backfill";
 
-enum FailureCause : uint8_t { kBadRequest, kUnauthorized, kUnavailable, kDiskFull, kStorageError };
+enum FailureCause : uint8_t {
+  kBadRequest,
+  kUnauthorized,
+  kUnavailable,
+  kDiskFull,
+  kStorageError,
+  kBackfill
+};
 
 // In the order of their enums.
 constexpr auto kProtocolNames = std::to_array<std::string_view>({"remote_write", "import", "grpc"});
 constexpr auto kRejectionNames = std::to_array<std::string_view>(
     {"labels", "malformed", "too_old", "too_new", "series_limit", "expired"});
 constexpr auto kFailureNames = std::to_array<std::string_view>(
-    {"bad_request", "unauthorized", "unavailable", "disk_full", "storage_error"});
+    {"bad_request", "unauthorized", "unavailable", "disk_full", "storage_error", "backfill"});
 static_assert(kRejectionNames.size() == kRejectionCauseCount);
 
 FailureCause CauseOfFailure(const absl::Status& status) {
@@ -32,7 +40,7 @@ FailureCause CauseOfFailure(const absl::Status& status) {
     case absl::StatusCode::kPermissionDenied:
       return kUnauthorized;
     case absl::StatusCode::kUnavailable:
-      return kUnavailable;
+      return status.GetPayload(kBackfillPayload).has_value() ? kBackfill : kUnavailable;
     case absl::StatusCode::kResourceExhausted:
       return kDiskFull;
     default:
@@ -48,6 +56,12 @@ std::string_view AddressWithoutPort(std::string_view address) {
 }
 
 }  // namespace
+
+absl::Status BackfillMustWait(absl::string_view message) {
+  absl::Status status = absl::UnavailableError(message);
+  status.SetPayload(kBackfillPayload, {});
+  return status;
+}
 
 WriteStats::Counters::Counters(MetricRegistry* registry, const std::string& protocol)
     : samples(registry, {"millrace_written_samples_total",

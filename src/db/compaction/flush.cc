@@ -20,20 +20,23 @@ TombstoneId LastTombstoneThatSpares(const Manifest& manifest, Generation generat
 
 }  // namespace
 
-// A flush must not fail for want of memory, so it has no budget. It makes more passes instead.
-Maintenance::FlushPlan Maintenance::PlanFlush(const head::Head& head) const {
-  const uint64_t block_bytes = head.flush_bytes();
-  uint64_t blocks = kMaxOpenBlocks;
-  if (options_.memory != nullptr)
-    blocks = std::clamp<uint64_t>(options_.memory->shares().flush() / block_bytes, 1, blocks);
+// A flush must not fail for want of memory, so it has no budget. The memory for one block of the
+// whole head is always set aside. It takes more only if that is spare, and else makes more passes.
+MemoryReservation Maintenance::LimitOpenBlocks(const head::Head& head, PartitionedWrite& write) {
+  if (options_.memory == nullptr) return MemoryReservation();
   const TimeRange range = head.store().range();
-  const int64_t width_ms = PartitionWidth(options_, catalog_.current()->manifest.retention);
-  const uint64_t partitions =
-      range.empty() ? 1
-                    : std::min<uint64_t>(blocks - 1,
-                                         WrappingSub(range.max / width_ms, range.min / width_ms)) +
-                          1;
-  return {blocks, partitions * block_bytes};
+  const int64_t width_ms = write.partition_ms;
+  const uint64_t more_blocks =
+      range.empty() ? 0
+                    : std::min<uint64_t>(kMaxOpenBlocks - 1,
+                                         WrappingSub(range.max / width_ms, range.min / width_ms));
+  const uint64_t whole = head.flush_bytes();
+  const uint64_t share = std::max(whole, options_.memory->shares().flush());
+  MemoryReservation spare =
+      options_.memory->ReserveSpare(std::min(more_blocks * whole, share - whole));
+  write.whole_block_bytes = whole;
+  write.max_open_bytes = whole + spare.bytes();
+  return spare;
 }
 
 absl::Status Maintenance::FlushHead(const Version& version) {
@@ -41,9 +44,10 @@ absl::Status Maintenance::FlushHead(const Version& version) {
   const int64_t began_ms = environment_.clock.NowMs();
   const auto check_stopped = [this] { return CheckStopped(); };
   PartitionedWrite write = NewWrite(nullptr, check_stopped);
-  write.max_open_blocks = PlanFlush(*entry.head).open_blocks;
+  MemoryReservation spare = LimitOpenBlocks(*entry.head, write);
   MR_ASSIGN(std::vector<BlockEntry> written, WriteHead(write, version, 0, began_ms));
   FinishWrite(written);
+  spare.Release();
   MR_TRY(catalog_.Commit([&](Manifest& manifest) {
     const TombstoneId spared = LastTombstoneThatSpares(manifest, entry.generation);
     for (BlockEntry& block : written)
@@ -92,6 +96,12 @@ absl::Status Maintenance::FlushIfDue() {
   if (!catalog_.current()->heads.front().sealed_at || flush_backoff_.IsPaused())
     return absl::OkStatus();
   return flush_backoff_.Record(FlushSealedHeads());
+}
+
+absl::Status Maintenance::YieldToFlush() {
+  if (const absl::Status flushed = FlushIfDue(); !flushed.ok())
+    Log(LogLevel::kError, "a flush failed", {{"err", flushed}});
+  return CheckStopped();
 }
 
 }  // namespace millrace::db

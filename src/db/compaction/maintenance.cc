@@ -93,12 +93,7 @@ void Maintenance::MarkTooManySeries(const Version& version, std::span<const size
 absl::Status Maintenance::Rewrite(const Version& version, std::span<const size_t> blocks,
                                   const BlockExpiry& expiry) {
   const int64_t began_ms = environment_.clock.NowMs();
-  // A long rewrite makes way for flushes, which writes may be waiting for.
-  const auto yield_to_flush = [this] {
-    if (const absl::Status flushed = FlushIfDue(); !flushed.ok())
-      Log(LogLevel::kError, "a flush failed", {{"err", flushed}});
-    return CheckStopped();
-  };
+  const auto yield_to_flush = [this] { return YieldToFlush(); };
   MemoryBudget* const memory =
       options_.memory != nullptr ? &options_.memory->compaction() : nullptr;
   absl::StatusOr<std::vector<BlockEntry>> written =
@@ -134,6 +129,7 @@ absl::Status Maintenance::Purge(const Version& version, size_t block, const Bloc
   const auto began = std::chrono::steady_clock::now();
   if (*affected)
     return options_.metrics->compactions.Record(began, Rewrite(version, {&block, 1}, expiry));
+  MR_TRY(YieldToFlush());  // After a backfill, thousands of blocks may come this way in a row.
   return catalog_.Commit([&](Manifest& manifest) {
     const auto entry = FindBlock(manifest, version.manifest.blocks[block].name);
     entry->applied_tombstone_id = version.manifest.last_tombstone;

@@ -68,12 +68,6 @@ class Maintenance {
   // The same, unless it failed a short while ago.
   absl::Status FlushIfDue();
 
-  struct FlushPlan {
-    size_t open_blocks;
-    uint64_t bytes;  // About how much memory the flush needs, beside the head itself.
-  };
-  FlushPlan PlanFlush(const head::Head& head) const;
-
   // After Stop(), running and later work returns Cancelled, as does CheckStopped().
   void Stop() { stopped_ = true; }
   absl::Status CheckStopped() const;
@@ -86,6 +80,10 @@ class Maintenance {
   PartitionedWrite NewWrite(MemoryBudget* memory, absl::FunctionRef<absl::Status()> pause);
   void FinishWrite(std::span<const BlockEntry> written);
 
+  // Returns the memory that it grants beyond Head::flush_bytes().
+  MemoryReservation LimitOpenBlocks(const head::Head& head, PartitionedWrite& write);
+  // Other work calls this between its steps, since writes may be waiting for a flush.
+  absl::Status YieldToFlush();
   absl::Status FlushHead(const Version& version) ABSL_EXCLUSIVE_LOCKS_REQUIRED(flush_mutex_);
   // Flushes all that has been written, and leaves no byte of it in the WAL's files.
   absl::Status FlushAndEraseWal();

@@ -98,11 +98,11 @@ TEST_F(Flushing, ABurstOfDeletesDoesNotHoldUpWrites) {
 TEST_F(Flushing, WritesWaitWhileFullHeadsPileUp) {
   db.options.head_max_wal_bytes = 1;
   ASSERT_OK(db.Open());
-  for (const Timestamp time : {1, 2, 3}) db.Put("up", {{time, 1}});
-  EXPECT_THAT(db.Write("up", {{4, 1}}).status,
+  for (const Timestamp time : {1, 2, 3}) db.Put("up", {{kNow + time, 1}});
+  EXPECT_THAT(db.Write("up", {{kNow + 4, 1}}).status,
               FailsWith(absl::StatusCode::kUnavailable, "head-max-bytes"));
   db.RunPeriodicTasks();
-  db.Put("up", {{4, 1}});
+  db.Put("up", {{kNow + 4, 1}});
   EXPECT_EQ(db.Read("up").size(), 4);
 }
 

@@ -1,5 +1,7 @@
 #include "db/compaction/partition_writer.h"
 
+#include <algorithm>
+#include <deque>
 #include <map>
 
 #include "io/files.h"
@@ -7,12 +9,57 @@
 namespace millrace::db {
 namespace {
 
-constexpr size_t kSeriesBetweenPauses = 256;
+// Work is counted in samples.
+constexpr size_t kWorkBetweenPauses = 1 << 20;
+constexpr size_t kWorkOfASeries = kWorkBetweenPauses / 256;
 
+// Estimates the memory of a block's writer from what it will be given. It errs on the high side: it
+// assumes that no two series share a label.
+class BlockEstimate {
+ public:
+  void AddSeries(LabelsView labels) {
+    bytes_ += kBytesPerSeries;
+    for (const LabelView& label : labels)
+      bytes_ += kBytesPerLabel + label.name.size() + label.value.size();
+  }
+  void AddSamples(const storage::SampleBatchView& samples) {
+    bytes_ += kBytesPerTime * samples.size();
+    has_large_chunks_ |= !samples.histograms.empty();
+  }
+  void AddExemplars() { has_large_chunks_ = true; }
+
+  uint64_t bytes() const { return bytes_ + (has_large_chunks_ ? kLargeBufferBytes : kBufferBytes); }
+
+ private:
+  static constexpr uint64_t kBufferBytes = 256 << 10;
+  static constexpr uint64_t kLargeBufferBytes = 2 << 20;
+  static constexpr uint64_t kBytesPerSeries = 128;
+  static constexpr uint64_t kBytesPerLabel = 128;
+  static constexpr uint64_t kBytesPerTime = 4;  // In the tables of shared timestamps.
+
+  uint64_t bytes_ = 0;
+  bool has_large_chunks_ = false;
+};
+
+// The first pass reads all series. It writes the newest partitions, where live data is: as many as
+// would fit if each held the whole input. Of the older partitions it only estimates the size.
+//
+// Later passes write those, oldest first, as many at a time as fit. Each series that has data left
+// remembers the time at which that starts. So a pass visits only the series that have data in its
+// partitions, and reads none past their end. With room for two blocks:
+//
+//   partition   1 2 3 4 5 6
+//   pass        2 2 3 3 1 1
+//   series a              x   pass 1
+//   series b        x     x   passes 1 and 3
+//   series c    x x x x x x   passes 1, 2 and 3
 class PartitionWriter {
  public:
-  explicit PartitionWriter(const PartitionedWrite& write)
-      : write_(write), reservation_(write.context.memory) {}
+  PartitionWriter(const PartitionedWrite& write, Timestamp newest)
+      : write_(write),
+        first_pass_start_(FirstPassStart(write, newest)),
+        pass_{first_pass_start_, kMaxTime},
+        reservation_(write.context.memory) {}
   PartitionWriter(const PartitionWriter&) = delete;
   ~PartitionWriter() {
     for (const auto& [start, output] : outputs_) {
@@ -25,14 +72,15 @@ class PartitionWriter {
   absl::StatusOr<std::vector<BlockEntry>> Write(const storage::SeriesSet& series,
                                                 std::span<const MetricMetadata> metadata,
                                                 Timestamp metadata_time) {
-    do {
-      MR_TRY(CopyPass(series));
-      if (outputs_.empty() && !metadata.empty()) {
-        MR_TRY(OutputFor(PartitionOf(metadata_time, write_.partition_ms)).status());
-      }
+    MR_TRY(CopyFirstPass(series));
+    if (outputs_.empty() && !metadata.empty())
+      MR_TRY(Open(PartitionOf(metadata_time, write_.partition_ms)).status());
+    MR_TRY(FinishOpenBlocks(metadata));
+    for (Timestamp from = kMinTime; !unfinished_.empty(); from = pass_.max + 1) {
+      pass_ = PlanPass(from);
+      MR_TRY(CopyLaterPass(series));
       MR_TRY(FinishOpenBlocks(metadata));
-    } while (std::ranges::any_of(
-        outputs_, [](const auto& output) { return output.second.entry.name.empty(); }));
+    }
     for (const auto& [start, output] : outputs_)
       MR_TRY(write_.fs.Rename(PartialPath(output), BlockPath(write_.dir, output.entry.name)));
     if (!outputs_.empty()) MR_TRY(write_.fs.SyncDir(io::JoinPath(write_.dir, kBlocksDir)));
@@ -47,115 +95,202 @@ class PartitionWriter {
   }
 
  private:
+  static constexpr Timestamp kNothingLeft = kMaxTime;
+
   // One partition's block. Without a name, it waits for a later pass. With a name but no writer, it
   // is finished.
   struct Output {
     BlockEntry entry;
     std::unique_ptr<block::BlockWriter> writer;
     size_t started_series = SIZE_MAX;
+    BlockEstimate estimate;
+    size_t estimated_series = SIZE_MAX;
   };
+
+  // A series that is being copied, or has data left for a later pass.
+  struct Progress {
+    size_t series;
+    Timestamp left_from = kNothingLeft;
+  };
+
+  static Timestamp FirstPassStart(const PartitionedWrite& write, Timestamp newest) {
+    const uint64_t blocks =
+        std::min<uint64_t>(write.max_open_bytes / write.whole_block_bytes, kMaxOpenBlocks);
+    Timestamp start = PartitionOf(newest, write.partition_ms).min;
+    for (uint64_t count = 1; count < blocks && start != kMinTime; ++count)
+      start = PartitionOf(start - 1, write.partition_ms).min;
+    return start;
+  }
+
+  bool is_first_pass() const { return pass_.min == first_pass_start_; }
+
+  // The range of the waiting partitions, from `from` on, that fit into one pass.
+  TimeRange PlanPass(Timestamp from) const {
+    TimeRange pass = TimeRange::Empty();
+    uint64_t bytes = 0;
+    size_t blocks = 0;
+    for (auto next = outputs_.lower_bound(from);
+         next != outputs_.end() && next->first < first_pass_start_; ++next) {
+      bytes += std::min(next->second.estimate.bytes(), write_.whole_block_bytes);
+      if (++blocks > 1 && (blocks > kMaxOpenBlocks || bytes > write_.max_open_bytes)) break;
+      pass.Extend(PartitionOf(next->first, write_.partition_ms));
+    }
+    MR_CHECK(!pass.empty());
+    return pass;
+  }
 
   // The suffix tells startup that the file is incomplete and can be removed.
   std::string PartialPath(const Output& output) const {
     return BlockPath(write_.dir, output.entry.name).append(kPartialBlockSuffix);
   }
 
-  absl::StatusOr<Output*> OutputFor(TimeRange partition) {
+  absl::StatusOr<Output*> Open(TimeRange partition) {
     Output& output = outputs_[partition.min];
-    if (output.entry.name.empty() && open_blocks_ < write_.max_open_blocks) {
+    if (output.entry.name.empty()) {
       output.entry.name = write_.name_block(partition.min);
       MR_ASSIGN(output.writer, block::BlockWriter::Create(write_.fs, PartialPath(output)));
-      ++open_blocks_;
+      open_.push_back(&output);
     }
     return &output;
   }
 
-  // Null if the partition is not part of this pass.
   absl::StatusOr<block::BlockWriter*> WriterFor(TimeRange partition, size_t series,
                                                 LabelsView labels) {
-    MR_ASSIGN(Output* const output, OutputFor(partition));
-    if (output->writer && std::exchange(output->started_series, series) != series) {
+    MR_ASSIGN(Output* const output, Open(partition));
+    if (std::exchange(output->started_series, series) != series)
       MR_TRY(output->writer->StartSeries(labels));
-    }
     return output->writer.get();
   }
 
-  absl::Status CopySamples(storage::SeriesIterator& iter, size_t series) {
+  BlockEstimate& EstimateFor(TimeRange partition, size_t series, LabelsView labels) {
+    Output& output = outputs_[partition.min];
+    if (std::exchange(output.estimated_series, series) != series) output.estimate.AddSeries(labels);
+    return output.estimate;
+  }
+
+  // Notes data at `time`, which this pass does not write.
+  void Leave(Timestamp time, Progress& progress) const {
+    if (time < first_pass_start_) progress.left_from = std::min(progress.left_from, time);
+  }
+
+  absl::Status CopySamples(storage::SeriesIterator& iter, Progress& progress) {
     while (true) {
+      MR_TRY(PauseIfDue());
       MR_ASSIGN(storage::SampleBatchView rest, iter.Next());
       if (rest.empty()) return absl::OkStatus();
+      work_ += rest.size();
+      if (!is_first_pass()) rest = rest.Within({pass_.min, kMaxTime});
       while (!rest.empty()) {
-        const TimeRange partition = PartitionOf(rest.times.front(), write_.partition_ms);
+        const Timestamp time = rest.times.front();
+        if (!pass_.Contains(time)) Leave(time, progress);
+        if (time > pass_.max) return absl::OkStatus();
+        const TimeRange partition = PartitionOf(time, write_.partition_ms);
         const storage::SampleBatchView inside = rest.Within(partition);
-        MR_ASSIGN(block::BlockWriter* const writer, WriterFor(partition, series, iter.labels()));
-        if (writer != nullptr) MR_TRY(writer->AddSamples(inside));
+        if (time < pass_.min) {
+          EstimateFor(partition, progress.series, iter.labels()).AddSamples(inside);
+        } else {
+          MR_ASSIGN(block::BlockWriter* const writer,
+                    WriterFor(partition, progress.series, iter.labels()));
+          MR_TRY(writer->AddSamples(inside));
+        }
         rest = rest.Slice(inside.size(), rest.size() - inside.size());
       }
     }
   }
 
-  absl::Status CopyExemplars(storage::SeriesIterator& iter, size_t series) {
+  absl::Status CopyExemplars(storage::SeriesIterator& iter, Progress& progress) {
     MR_TRY(iter.ReadExemplars(exemplars_));
-    for (auto first = exemplars_.begin(); first != exemplars_.end();) {
-      const TimeRange partition = PartitionOf(first->time, write_.partition_ms);
+    auto first = exemplars_.begin();
+    if (!is_first_pass())
+      first = std::ranges::lower_bound(exemplars_, pass_.min, {}, &Exemplar::time);
+    while (first != exemplars_.end()) {
+      const Timestamp time = first->time;
+      if (!pass_.Contains(time)) Leave(time, progress);
+      if (time > pass_.max) break;
+      const TimeRange partition = PartitionOf(time, write_.partition_ms);
       const auto end =
           std::ranges::upper_bound(first, exemplars_.end(), partition.max, {}, &Exemplar::time);
-      MR_ASSIGN(block::BlockWriter* const writer, WriterFor(partition, series, iter.labels()));
-      if (writer != nullptr) MR_TRY(writer->AddExemplars({first, end}));
+      if (time < pass_.min) {
+        EstimateFor(partition, progress.series, iter.labels()).AddExemplars();
+      } else {
+        MR_ASSIGN(block::BlockWriter* const writer,
+                  WriterFor(partition, progress.series, iter.labels()));
+        MR_TRY(writer->AddExemplars({first, end}));
+      }
       first = end;
     }
     return absl::OkStatus();
   }
 
-  absl::Status Pause() {
-    size_t bytes = 0;
-    for (const auto& [start, output] : outputs_)
-      bytes += output.writer ? output.writer->peak_bytes() : 0;
+  absl::Status PauseIfDue() {
+    if (work_ < kWorkBetweenPauses) return absl::OkStatus();
+    work_ = 0;
+    size_t bytes = unfinished_.size() * sizeof(Progress);
+    for (const Output* output : open_) bytes += output->writer->peak_bytes();
     MR_TRY(reservation_.GrowTo(bytes));
     return write_.pause();
   }
 
-  absl::Status CopyPass(const storage::SeriesSet& list) {
+  absl::Status CopySeries(storage::SeriesIterator& iter, Progress& progress) {
+    progress.left_from = kNothingLeft;
+    MR_TRY(iter.Seek(progress.series));
+    MR_TRY(CopySamples(iter, progress));
+    work_ += kWorkOfASeries;
+    return CopyExemplars(iter, progress);
+  }
+
+  absl::Status CopyFirstPass(const storage::SeriesSet& list) {
     const std::unique_ptr<storage::SeriesIterator> iter = list.NewIterator();
     for (size_t series = 0; series < list.size(); ++series) {
-      if (series % kSeriesBetweenPauses == 0) MR_TRY(Pause());
-      MR_TRY(iter->Seek(series));
-      MR_TRY(CopySamples(*iter, series));
-      MR_TRY(CopyExemplars(*iter, series));
+      Progress progress = {series};
+      MR_TRY(CopySeries(*iter, progress));
+      if (progress.left_from != kNothingLeft) unfinished_.push_back(progress);
     }
+    return absl::OkStatus();
+  }
+
+  absl::Status CopyLaterPass(const storage::SeriesSet& list) {
+    const std::unique_ptr<storage::SeriesIterator> iter = list.NewIterator();
+    for (Progress& progress : unfinished_) {
+      if (progress.left_from <= pass_.max) MR_TRY(CopySeries(*iter, progress));
+    }
+    std::erase_if(unfinished_, [](const Progress& one) { return one.left_from == kNothingLeft; });
     return absl::OkStatus();
   }
 
   // The first pass meets every partition, so the newest is known by now.
   absl::Status FinishOpenBlocks(std::span<const MetricMetadata> metadata) {
-    for (auto& [start, output] : outputs_) {
-      if (!output.writer) continue;
-      const bool is_newest = start == outputs_.rbegin()->first;
-      MR_ASSIGN(output.entry.summary,
-                output.writer->Finish(is_newest ? metadata : metadata.first(0)));
-      output.writer.reset();
+    for (Output* const output : std::exchange(open_, {})) {
+      const bool is_newest = output == &outputs_.rbegin()->second;
+      MR_ASSIGN(output->entry.summary,
+                output->writer->Finish(is_newest ? metadata : metadata.first(0)));
+      output->writer.reset();
     }
-    open_blocks_ = 0;
     return absl::OkStatus();
   }
 
   const PartitionedWrite& write_;
+  const Timestamp first_pass_start_;
+  TimeRange pass_;  // Whole partitions.
   std::map<Timestamp, Output> outputs_;
-  size_t open_blocks_ = 0;
+  std::vector<Output*> open_;
+  std::deque<Progress> unfinished_;  // In the order of series.
+  size_t work_ = kWorkBetweenPauses;
   std::vector<Exemplar> exemplars_;
   MemoryReservation reservation_;
 };
 
-// A block is made at `metadata_time` if there is metadata and nothing else.
 absl::StatusOr<std::vector<BlockEntry>> WriteInputs(
     const PartitionedWrite& write, const Version& version, std::vector<storage::MergeInput> inputs,
     std::span<const storage::Queryable* const> sources, Timestamp metadata_time,
     int64_t flushed_ms) {
   MR_ASSIGN(const std::vector<MetricMetadata> metadata, UniteMetadata(sources));
+  Timestamp newest = kMinTime;
+  for (const storage::MergeInput& input : inputs) newest = std::max(newest, input.range.max);
   MR_ASSIGN(const std::unique_ptr<storage::SeriesSet> series,
             storage::Merge(std::move(inputs), storage::ResetHints::kAsStored, write.context));
   MR_ASSIGN(std::vector<BlockEntry> written,
-            PartitionWriter(write).Write(*series, metadata, metadata_time));
+            WritePartitions(write, *series, newest, metadata, metadata_time));
   for (BlockEntry& block : written) {
     block.flushed_ms = flushed_ms;
     block.applied_tombstone_id = version.manifest.last_tombstone;
@@ -164,6 +299,14 @@ absl::StatusOr<std::vector<BlockEntry>> WriteInputs(
 }
 
 }  // namespace
+
+absl::StatusOr<std::vector<BlockEntry>> WritePartitions(const PartitionedWrite& write,
+                                                        const storage::SeriesSet& series,
+                                                        Timestamp newest,
+                                                        std::span<const MetricMetadata> metadata,
+                                                        Timestamp metadata_time) {
+  return PartitionWriter(write, newest).Write(series, metadata, metadata_time);
+}
 
 absl::StatusOr<std::vector<BlockEntry>> WriteHead(const PartitionedWrite& write,
                                                   const Version& version, size_t head,
@@ -183,6 +326,7 @@ absl::StatusOr<std::vector<BlockEntry>> WriteMergedBlocks(const PartitionedWrite
   std::vector<storage::MergeInput> inputs;
   std::vector<const storage::Queryable*> sources;
   for (const size_t block : blocks) {
+    MR_TRY(write.pause());
     MR_ASSIGN(inputs.emplace_back(), version.SelectBlock(block, {}, {}, write.context));
     std::ranges::copy(expired, std::back_inserter(inputs.back().deletions));
     sources.push_back(&version.files[block]->queryable());

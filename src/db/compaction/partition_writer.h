@@ -18,15 +18,26 @@ struct PartitionedWrite {
   std::string_view dir;  // The data directory.
   int64_t partition_ms;
   std::function<std::string(Timestamp start)> name_block;
-  // Called between series, so that other work can run. An error ends the write.
+  // Called often, so that other work can run. An error ends the write.
   absl::FunctionRef<absl::Status()> pause;
   storage::ReadContext context;  // Its memory budget also covers the open blocks.
-  size_t max_open_blocks = kMaxOpenBlocks;
+  // For a write that has no memory budget, and makes more passes instead: what the open blocks may
+  // take together, and what one would take if it held the whole input. One block is always opened.
+  uint64_t max_open_bytes = UINT64_MAX;
+  uint64_t whole_block_bytes = 1;
 };
 
 // Each of these writes durable blocks, one for each partition that its input touches, and returns
-// their entries. The version's tombstones are applied. The newest block gets the metadata. After an
+// their entries. A version's tombstones are applied. The newest block gets the metadata. After an
 // error, no file is left.
+
+// `newest` is the last time in `series`, or later. A block is made at `metadata_time` if there is
+// metadata and nothing else.
+absl::StatusOr<std::vector<BlockEntry>> WritePartitions(const PartitionedWrite& write,
+                                                        const storage::SeriesSet& series,
+                                                        Timestamp newest,
+                                                        std::span<const MetricMetadata> metadata,
+                                                        Timestamp metadata_time);
 
 absl::StatusOr<std::vector<BlockEntry>> WriteHead(const PartitionedWrite& write,
                                                   const Version& version, size_t head,

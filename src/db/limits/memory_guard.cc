@@ -62,6 +62,14 @@ uint64_t MemoryGuard::HeadroomForWrites() const {
   return BytesLeft(headroom_, BytesKeptForReads(shares_));
 }
 
+uint64_t MemoryGuard::spare_bytes() const { return BytesLeft(headroom_, shares_.limit / 4); }
+
+MemoryReservation MemoryGuard::ReserveSpare(uint64_t bytes) {
+  MemoryReservation reservation(&all_work_);
+  reservation.Grow(std::min(bytes, spare_bytes())).IgnoreError();  // Others were quicker.
+  return reservation;
+}
+
 absl::Status MemoryGuard::AdmitWrite() const {
   if (HeadroomForWrites() > 0) return absl::OkStatus();
   return absl::UnavailableError("memory is short until a flush or a read ends (--memory.limit)");

@@ -49,6 +49,12 @@ class MemoryGuard {
   // Returns Unavailable while the little headroom that is left is kept for reads.
   absl::Status AdmitWrite() const;
 
+  // The headroom that work which can wait, or do with less, may use. It ends well before writes are
+  // rejected.
+  uint64_t spare_bytes() const;
+  // Reserves as much of `bytes` as is spare.
+  MemoryReservation ReserveSpare(uint64_t bytes);
+
   // Each fails with OutOfRange past its share, and with Unavailable past the headroom.
   MemoryBudget& reads() { return reads_; }
   MemoryBudget& decoding() { return decoding_; }

@@ -192,6 +192,22 @@ absl::Status TimeRules::Apply(storage::WriteBatch& batch, const SeriesCheck* che
   return absl::OkStatus();
 }
 
+bool IsBackfill(const storage::WriteBatch& batch, int64_t now_ms) {
+  if (batch.is_backfill) return true;
+  constexpr size_t kMaxProbes = 64;
+  const storage::SampleRows& rows = batch.rows;
+  const size_t count = rows.size() + rows.exemplars.size();
+  const size_t probes = std::min(count, kMaxProbes);
+  size_t old = 0;
+  for (size_t probe = 0; probe < probes; ++probe) {
+    const size_t row = probe * count / probes;
+    const Timestamp time =
+        row < rows.size() ? rows.times[row] : rows.exemplars[row - rows.size()].time;
+    old += time < now_ms - kHourMs;
+  }
+  return 2 * old > probes;
+}
+
 absl::StatusOr<bool> ResolveSeries(storage::WriteBatch& batch, head::Head& head,
                                    const LabelLimits& limits, const SeriesCheck* check,
                                    Buffer<SeriesId>& ids, DroppedRows& dropped) {

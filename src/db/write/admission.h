@@ -37,6 +37,11 @@ class TimeRules {
   Timestamp newest_allowed_;
 };
 
+// Whether the batch is imported history, or most of it is over an hour old. Its newest sample says
+// nothing, since a series' whole history may end now. Nor does its oldest, since one target of a
+// live client may have a wrong clock. Looks at a few dozen rows.
+bool IsBackfill(const storage::WriteBatch& batch, int64_t now_ms);
+
 // What drop rules took out of a batch.
 struct DroppedRows {
   size_t floats = 0;

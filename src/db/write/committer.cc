@@ -3,11 +3,13 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "db/limits/memory_guard.h"
+#include "db/write/admission.h"
+#include "storage/write_stats.h"
 
 namespace millrace::db {
 namespace {
 
-constexpr size_t kMaxWaitingBytes = 128 << 20;
+constexpr uint64_t kMaxWaitingBytes = 128 << 20;
 // Reached only while flushes fail.
 constexpr size_t kMaxHeads = 16;
 // Applying this much takes long enough to be worth waking another thread for the next sync.
@@ -19,6 +21,8 @@ constexpr uint64_t kSegmentsBesideRecords = 3;
 // series again in the next head then costs little in comparison.
 constexpr uint64_t kFlushSamplesPerSeries = 1000;
 constexpr uint64_t kBytesWorthASample = 4;
+// A head's ration of backfill is this fraction (1/n) of its size, and at least one write.
+constexpr uint64_t kRationsInAHead = 16;
 
 }  // namespace
 
@@ -29,6 +33,9 @@ Committer::Committer(const DbEnvironment& environment, const DbOptions& options,
       options_(options),
       catalog_(catalog),
       disk_(disk),
+      max_waiting_bytes_(options.memory != nullptr
+                             ? std::min(kMaxWaitingBytes, options.memory->shares().wal_queue())
+                             : kMaxWaitingBytes),
       head_(catalog.current()->heads.back().head),
       generation_(catalog.current()->heads.back().generation),
       logged_series_(head_->index().size()),
@@ -71,14 +78,13 @@ void Committer::StartNextHead() {
   catalog_.AddHead(++generation_, head_);
   logged_series_ = 0;
   head_wal_bytes_ = 0;
+  rationed_bytes_ = 0;
 }
 
 absl::Status Committer::CheckRoom(std::span<const HeadEntry> heads, bool over_limit) const {
-  uint64_t max_waiting_bytes = kMaxWaitingBytes;
   bool heads_are_full = heads.size() > kMaxHeads || (over_limit && heads.size() > 2);
   if (const MemoryGuard* const memory = options_.memory) {
     MR_TRY(memory->AdmitWrite());
-    max_waiting_bytes = std::min(max_waiting_bytes, memory->shares().wal_queue());
     if (heads.size() > 1) {
       uint64_t bytes = 0;
       for (const HeadEntry& entry : heads) bytes += entry.head->bytes();
@@ -86,7 +92,7 @@ absl::Status Committer::CheckRoom(std::span<const HeadEntry> heads, bool over_li
           bytes >= memory->shares().all_heads() && bytes / 2 >= options_.head_max_bytes;
     }
   }
-  if (waiting_bytes_ > max_waiting_bytes)
+  if (waiting_bytes_ > max_waiting_bytes_)
     return absl::UnavailableError("writes arrive faster than the WAL takes them");
   if (!heads_are_full) return absl::OkStatus();
   return absl::UnavailableError(
@@ -94,29 +100,67 @@ absl::Status Committer::CheckRoom(std::span<const HeadEntry> heads, bool over_li
       "(--storage.tsdb.head-max-bytes, --memory.limit)");
 }
 
-absl::StatusOr<std::shared_ptr<head::Head>> Committer::OpenHead() {
+// Each cause ends by itself: the WAL takes its queue, or a flush that is running or due finishes.
+bool Committer::RoomIsShort(size_t heads) const {
+  if (waiting_bytes_ > max_waiting_bytes_ / 2) return true;
+  const MemoryGuard* const memory = options_.memory;
+  if (heads == 1) return memory != nullptr && memory->WantsFlush(head_->bytes());
+  return heads > 2 || head_->bytes() >= options_.head_max_bytes / 2 ||
+         head_wal_bytes_ > options_.head_max_wal_bytes / 2 || head_->is_full() ||
+         (memory != nullptr && memory->spare_bytes() == 0);
+}
+
+bool Committer::RationIsSpent() const {
+  uint64_t head_bytes = std::min(options_.head_max_bytes, options_.head_max_wal_bytes);
+  if (options_.memory != nullptr)
+    head_bytes = std::min(head_bytes, options_.memory->shares().one_head());
+  return rationed_bytes_ > head_bytes / kRationsInAHead;
+}
+
+// A backfill never closes a head while another waits for its flush. That room is for live writes.
+absl::Status Committer::CheckRoomForBackfill(size_t heads, bool over_limit) const {
+  if (waiting_bytes_ > max_waiting_bytes_ / 2)
+    return storage::BackfillMustWait("old samples must wait for the WAL; live writes come first");
+  if (heads == 1 || !(over_limit || RationIsSpent())) return absl::OkStatus();
+  return storage::BackfillMustWait(
+      "old samples must wait for a flush; live writes come first "
+      "(--storage.tsdb.head-max-bytes, --memory.limit)");
+}
+
+absl::Status Committer::Admit(const storage::WriteBatch& batch, Write& write) {
   MR_TRY(disk_.AdmitWrite());
   mutex_.lock();
-  absl::StatusOr<std::shared_ptr<head::Head>> head = HeadWithRoom();
+  absl::Status admitted = ChooseHead(batch, write);
   UnlockAndSchedule();
-  return head;
+  return admitted;
 }
 
 // Starts the next head if the open one is due for a flush.
-absl::StatusOr<std::shared_ptr<head::Head>> Committer::HeadWithRoom() {
+absl::Status Committer::ChooseHead(const storage::WriteBatch& batch, Write& write) {
   const std::shared_ptr<const Version> version = catalog_.current();
   const size_t heads = version->heads.size();
   const bool over_limit = HeadIsOverLimit();
-  if (absl::Status room = CheckRoom(version->heads, over_limit); !room.ok()) {
+  absl::Status room = CheckRoom(version->heads, over_limit);
+  const bool is_full = !room.ok();
+  write.is_rationed = RoomIsShort(heads) && IsBackfill(batch, environment_.clock.NowMs());
+  if (!is_full && write.is_rationed) room = CheckRoomForBackfill(heads, over_limit);
+  if (!room.ok()) {
     if (!disk_failure_.ok() && heads > 1) {
       return absl::UnavailableError(
           Cat("earlier writes cannot be flushed: ", WithDiskFullHelp(disk_failure_).message()));
     }
-    options_.metrics->memory_rejections.Add();
+    if (is_full) options_.metrics->memory_rejections.Add();
     return room;
   }
-  if (over_limit || (heads == 1 && HeadHasEnoughSamples())) StartNextHead();
-  return head_;
+  if (over_limit || (heads == 1 && HeadHasEnoughSamples())) {
+    StartNextHead();
+  } else if (write.is_rationed && RationIsSpent()) {
+    // Memory is short, and a backfill could use up the rest before Tick() closes the head.
+    StartNextHead();
+    options_.metrics->early_flushes.Add();
+  }
+  write.head = head_;
+  return absl::OkStatus();
 }
 
 bool Committer::Submit(Write& write) {
@@ -130,6 +174,7 @@ bool Committer::Submit(Write& write) {
                      write.record);
   if (head_wal_bytes_ == 0) first_write_ms_ = environment_.clock.NowMs();
   head_wal_bytes_ += write.record.size();
+  if (write.is_rationed) rationed_bytes_ += write.record.size();
   waiting_bytes_ += write.record.size();
   has_unsynced_ = options_.sync == SyncMode::kInterval;
   waiting_.push_back({std::move(write)});

@@ -29,6 +29,10 @@ namespace millrace::db {
 // The committer also decides where one head ends. Closing a head queues a marker behind its last
 // record, and sends new writes to the next head. When the loop reaches the marker, it syncs the WAL
 // and seals the head, which can then be flushed.
+//
+// Live writes come first. Room counts as short long before they would be rejected, and from then on
+// the open head takes only a small ration of backfill. The rest is rejected until a flush has made
+// room. Each head brings a new ration, so a backfill advances with every flush, whatever the load.
 class Committer {
  public:
   // A write with an encoded record body. Submit() adds the new series: see EncodeRecordSeries().
@@ -37,6 +41,7 @@ class Committer {
     ByteBuffer record;
     storage::WriteResult result;
     storage::Appender::Done done;
+    bool is_rationed = false;  // It is backfill, and came while room was short.
   };
 
   // Writes go to the catalog's last head, which was replayed from `replayed_bytes` of the WAL. The
@@ -47,8 +52,8 @@ class Committer {
   // Waits for the writes in flight, and syncs.
   ~Committer();
 
-  // The head for the next write, or why writes are rejected for now.
-  absl::StatusOr<std::shared_ptr<head::Head>> OpenHead();
+  // Gives `write` the head for `batch`, or returns why the batch is rejected for now.
+  absl::Status Admit(const storage::WriteBatch& batch, Write& write);
   // Returns false, and leaves `write` as it is, if its head has been closed since.
   bool Submit(Write& write);
 
@@ -76,12 +81,17 @@ class Committer {
     bool is_write() const { return !write.record.empty(); }
   };
 
-  absl::StatusOr<std::shared_ptr<head::Head>> HeadWithRoom() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status ChooseHead(const storage::WriteBatch& batch, Write& write)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void StartNextHead() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool HeadIsOverLimit() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool HeadHasEnoughSamples() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status CheckRoom(std::span<const HeadEntry> heads, bool over_limit) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool RoomIsShort(size_t heads) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status CheckRoomForBackfill(size_t heads, bool over_limit) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool RationIsSpent() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Posts a commit loop if entries wait and no loop will take them.
   void UnlockAndSchedule() ABSL_UNLOCK_FUNCTION(mutex_);
   void RunCommitLoop();
@@ -96,6 +106,7 @@ class Committer {
   const DbOptions& options_;
   Catalog& catalog_;
   DiskGuard& disk_;
+  const uint64_t max_waiting_bytes_;
 
   // Lock order: apply_mutex_, then mutex_, then the catalog's version lock. wal_mutex_ is never
   // held together with the other two. mutex_ is never held during I/O, so writers do not wait for
@@ -116,6 +127,7 @@ class Committer {
   Generation generation_ ABSL_GUARDED_BY(mutex_);
   SeriesId logged_series_ ABSL_GUARDED_BY(mutex_);
   uint64_t head_wal_bytes_ ABSL_GUARDED_BY(mutex_);
+  uint64_t rationed_bytes_ ABSL_GUARDED_BY(mutex_) = 0;  // A part of `head_wal_bytes_`.
   int64_t first_write_ms_ ABSL_GUARDED_BY(mutex_);
 
   Mutex wal_mutex_;

@@ -1,0 +1,193 @@
+#include "db/compaction/partition_writer.h"
+
+#include <numeric>
+
+#include "base/text.h"
+#include "db/testing/db_fixture.h"
+#include "io/files.h"
+
+namespace millrace::db {
+namespace {
+
+struct ReadCounts {
+  size_t passes = 0;
+  size_t visits = 0;
+  size_t samples = 0;
+};
+
+class CountedSeries final : public storage::SeriesSet {
+ public:
+  CountedSeries(std::unique_ptr<storage::SeriesSet> series, ReadCounts& counts)
+      : series_(std::move(series)), counts_(counts) {}
+
+  size_t size() const override { return series_->size(); }
+  std::unique_ptr<storage::SeriesIterator> NewIterator() const override {
+    ++counts_.passes;
+    return std::make_unique<Iterator>(series_->NewIterator(), counts_);
+  }
+
+ private:
+  struct Iterator final : storage::SeriesIterator {
+    Iterator(std::unique_ptr<storage::SeriesIterator> counted, ReadCounts& totals)
+        : inner(std::move(counted)), counts(totals) {}
+
+    absl::Status Seek(size_t index) override {
+      ++counts.visits;
+      return inner->Seek(index);
+    }
+    LabelsView labels() const override { return inner->labels(); }
+    absl::StatusOr<storage::SampleBatchView> Next() override {
+      MR_ASSIGN(const storage::SampleBatchView batch, inner->Next());
+      counts.samples += batch.size();
+      return batch;
+    }
+    absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
+      return inner->ReadExemplars(out);
+    }
+
+    std::unique_ptr<storage::SeriesIterator> inner;
+    ReadCounts& counts;
+  };
+
+  const std::unique_ptr<storage::SeriesSet> series_;
+  ReadCounts& counts_;
+};
+
+class PartitionWriting : public testing::Test {
+ protected:
+  static constexpr uint64_t kWholeBlockBytes = 40 << 20;
+
+  void AddDays(std::string_view labels, int first, int count) {
+    for (int day = first; day < first + count; ++day)
+      model[labels].samples[day * kDayMs] = storage::FloatSample(day);
+  }
+
+  // Writes the model with a partition for each day, and checks that the blocks hold just that.
+  std::vector<BlockEntry> WriteModel(Timestamp newest, uint64_t max_open_bytes,
+                                     uint64_t whole_block_bytes = kWholeBlockBytes) {
+    io::SimFileSystem fs(/*seed=*/1);
+    EXPECT_OK(io::MakeDirs(fs, io::JoinPath("data", kBlocksDir)));
+    uint64_t named = 0;
+    const auto name = [&named](Timestamp start) { return BlockName(start, 0, ++named); };
+    const auto pause = [] { return absl::OkStatus(); };
+    const PartitionedWrite write = {fs,    "data", kDayMs,         name,
+                                    pause, {},     max_open_bytes, whole_block_bytes};
+    counts = {};
+    const CountedSeries series(Must(model.Select({}, {}, {})), counts);
+    std::vector<BlockEntry> blocks = Must(WritePartitions(write, series, newest, {}, 0));
+
+    storage::ModelStore written;
+    const auto cache = block::NewBlockCache(1 << 20);
+    for (const BlockEntry& entry : blocks) {
+      EXPECT_TRUE(PartitionOf(entry.summary.range.min, kDayMs).Covers(entry.summary.range));
+      const BlockFile file(fs, BlockPath("data", entry.name), cache);
+      written.Write(Must(storage::ReadContents(file.queryable())));
+    }
+    EXPECT_EQ(written.contents, model.contents);
+    return blocks;
+  }
+
+  storage::ModelStore model;
+  ReadCounts counts;
+};
+
+TEST_F(PartitionWriting, OneSeriesOfYearsAddsNoVisitToTheLiveSeries) {
+  for (int i = 0; i < 100; ++i) AddDays(Cat("live{id=\"", i, "\"}"), 256, 1);
+  AddDays("history", 0, 257);
+  EXPECT_EQ(WriteModel(256 * kDayMs, kWholeBlockBytes).size(), 257);
+  EXPECT_EQ(counts.passes, 1 + 256 / kMaxOpenBlocks);
+  EXPECT_EQ(counts.visits, 100 + counts.passes);
+}
+
+TEST_F(PartitionWriting, ALaterPassVisitsOnlyTheSeriesInItsPartitionsAndStopsAtTheirEnd) {
+  model.max_batch_samples = 1;
+  AddDays("all", 0, 5);
+  AddDays("ends", 0, 1);
+  AddDays("ends", 3, 1);
+  AddDays("middle", 2, 1);
+  EXPECT_EQ(WriteModel(4 * kDayMs, /*max_open_bytes=*/0).size(), 5);
+  EXPECT_EQ(counts.passes, 5);
+  EXPECT_EQ(counts.visits, 3 + 2 + 1 + 2 + 2);
+  EXPECT_EQ(counts.samples, (5 + 2 + 1) + (2 + 2) + 3 + (4 + 1) + (5 + 2));
+}
+
+TEST_F(PartitionWriting, ABlockIsBudgetedByWhatItHolds) {
+  constexpr uint64_t kBudget = 4 << 20;
+  AddDays("small", 0, 9);
+  WriteModel(8 * kDayMs, kBudget);
+  EXPECT_EQ(counts.passes, 2);
+
+  // With 1.3 MB of labels in each, only two blocks fit.
+  for (int i = 0; i < 40; ++i)
+    AddDays(Cat("wide{id=\"", i, std::string(32 << 10, 'x'), "\"}"), 0, 8);
+  WriteModel(8 * kDayMs, kBudget);
+  EXPECT_EQ(counts.passes, 1 + 4);
+}
+
+TEST_F(PartitionWriting, PartitionsThatFitTogetherTakeOnePass) {
+  AddDays("up", 7, 2);
+  WriteModel(8 * kDayMs, 2 * kWholeBlockBytes);
+  EXPECT_EQ(counts.passes, 1);
+}
+
+TEST_F(PartitionWriting, AnyNumberOfPassesWritesTheSameData) {
+  for (uint64_t seed = 0; seed < 12; ++seed) {
+    std::mt19937_64 random(seed);
+    model.contents = storage::RandomContents(random, 8, {-2 * kDayMs, 10 * kDayMs});
+    model["up"].samples[kMinTime] = storage::FloatSample(1);
+    model["only_exemplar"].exemplars.insert({3 * kDayMs, ToBits(1.0), LabelsOf(R"({id="t"})")});
+    model.max_batch_samples = 1 + random() % 20;
+    WriteModel(10 * kDayMs, /*max_open_bytes=*/1 + seed % 4, /*whole_block_bytes=*/1);
+    EXPECT_GT(counts.passes, 1);
+  }
+}
+
+// Millions of samples of one series, a batch at a time.
+class LongSeries final : public storage::SeriesSet {
+ public:
+  static constexpr size_t kBatchSamples = 1 << 16;
+  static constexpr size_t kBatches = 40;
+
+  size_t size() const override { return 1; }
+  std::unique_ptr<storage::SeriesIterator> NewIterator() const override {
+    return std::make_unique<Iterator>();
+  }
+
+ private:
+  struct Iterator final : storage::SeriesIterator {
+    absl::Status Seek(size_t) override { return absl::OkStatus(); }
+    LabelsView labels() const override { return name.view(); }
+    absl::StatusOr<storage::SampleBatchView> Next() override {
+      if (batches == kBatches) return storage::SampleBatchView();
+      std::iota(times.begin(), times.end(), static_cast<Timestamp>(batches++ * kBatchSamples));
+      return storage::SampleBatchView{times, values};
+    }
+    absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
+      out.clear();
+      return absl::OkStatus();
+    }
+
+    const Labels name = LabelsOf("long");
+    std::vector<Timestamp> times = std::vector<Timestamp>(kBatchSamples);
+    const std::vector<FloatBits> values = std::vector<FloatBits>(kBatchSamples);
+    size_t batches = 0;
+  };
+};
+
+TEST_F(PartitionWriting, ItPausesForFlushesInsideALongSeries) {
+  io::SimFileSystem fs(/*seed=*/1);
+  ASSERT_OK(io::MakeDirs(fs, io::JoinPath("data", kBlocksDir)));
+  int pauses = 0;
+  const auto name = [](Timestamp start) { return BlockName(start, 0, 1); };
+  const auto pause = [&pauses] {
+    ++pauses;
+    return absl::OkStatus();
+  };
+  const std::vector<BlockEntry> blocks =
+      Must(WritePartitions({fs, "data", kDayMs, name, pause}, LongSeries(), kDayMs - 1, {}, 0));
+  EXPECT_EQ(blocks.at(0).summary.samples, LongSeries::kBatches * LongSeries::kBatchSamples);
+  EXPECT_EQ(pauses, 3);
+}
+
+}  // namespace
+}  // namespace millrace::db
