@@ -146,7 +146,7 @@ void FuzzBlock(std::string_view input) {
   const bool is_ordered = HasOnePageOfIndex(fs);
   CheckBlockIndex(*block, is_ordered);
 
-  const absl::StatusOr<std::vector<MetricMetadata>> metadata = block->ReadMetadata();
+  const absl::StatusOr<std::vector<MetricMetadata>> metadata = block->ReadMetadata({});
   if (!Succeeded(metadata.status(), {kDamagedFile})) return;
   MR_CHECK(std::ranges::adjacent_find(*metadata, std::greater_equal()) == metadata->end());
   for (const MetricMetadata& entry : *metadata) MR_CHECK(entry.type <= MetricType::kStateSet);

@@ -141,7 +141,7 @@ ImportOutcome RunImport(storage::ImportReader reader, std::string_view bytes,
 absl::StatusOr<std::string> RunExport(storage::ExportWriter writer,
                                       const storage::ModelStore& store) {
   const std::unique_ptr<storage::SeriesSet> series = Require(store.Select({}, {}, {}));
-  const std::vector<MetricMetadata> metadata = Require(store.ReadMetadata());
+  const std::vector<MetricMetadata> metadata = Require(store.ReadMetadata({}));
   StringSink out;
   MR_TRY(writer({*series, metadata}, out));
   return out.bytes();

@@ -137,7 +137,7 @@ class FuzzedFolder {
     constexpr uint64_t kMaxFlushedSamples = 64;  // Each may make a block of its own.
     storage::StoreContents contents = Require(storage::ReadContents(*db));
     RequireStorable(contents);
-    for (const MetricMetadata& entry : Require(db->ReadMetadata()))
+    for (const MetricMetadata& entry : Require(db->ReadMetadata({})))
       MR_CHECK(entry.type <= MetricType::kStateSet);
     if (!is_slow_ || db->stats().head_samples > kMaxFlushedSamples) return contents;
     Require(db->Flush());

@@ -71,7 +71,7 @@ absl::Status WriteBlockOf(const storage::Queryable& source, io::FileSystem& fs,
     MR_TRY(iter->ReadExemplars(exemplars));
     MR_TRY(writer->AddExemplars(exemplars));
   }
-  MR_ASSIGN(const std::vector<MetricMetadata> metadata, source.ReadMetadata());
+  MR_ASSIGN(const std::vector<MetricMetadata> metadata, source.ReadMetadata({}));
   return writer->Finish(metadata).status();
 }
 

@@ -125,6 +125,19 @@ def test_a_query_over_more_partitions_than_file_descriptors_is_answered(server):
     assert data(server, "series", match="old") == [{"__name__": "old"}]
 
 
+def test_a_limit_makes_a_list_of_series_fit_the_memory_limit(start):
+    server = start("--query.max-memory=1MB")
+    for replica in "ab":
+        pods = (f"{i:05}" for i in range(30_000))
+        store(server, *(series("m", (NOW, 1.0), pod=p, prometheus_replica=replica) for p in pods))
+    for _ in ("from the head", "from a block"):
+        status, _, error = refusal(call(server, "series", match="m"))
+        assert status == 422 and "--query.max-memory" in error
+        first = [{"__name__": "m", "pod": "00000"}, {"__name__": "m", "pod": "00001"}]
+        assert json.loads(call(server, "series", match="m", limit=2).body)["data"] == first
+        flush(server)
+
+
 @pytest.mark.parametrize("from_blocks", [False, True])
 def test_lookups_keep_to_the_memory_limit_unless_a_limit_makes_them_small(start, from_blocks):
     server = start("--query.max-memory=1MB")

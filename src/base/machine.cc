@@ -55,6 +55,12 @@ ProcessMemory ReadProcessMemory() {
   return {mapped * page, resident * page, (resident - std::min(resident, of_files)) * page};
 }
 
+uint64_t OpenFileLimit() {
+  rlimit limit = {.rlim_cur = RLIM_INFINITY};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return limit.rlim_cur;
+}
+
 void RaiseOpenFileLimit() {
   rlimit limit = {};
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;

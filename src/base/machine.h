@@ -25,5 +25,7 @@ ProcessMemory ReadProcessMemory();
 
 // Raises the soft limit to the hard one: each connection and each open block takes a descriptor.
 void RaiseOpenFileLimit();
+// The soft limit.
+uint64_t OpenFileLimit();
 
 }  // namespace millrace::inline base

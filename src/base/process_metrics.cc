@@ -1,7 +1,6 @@
 #include "base/process_metrics.h"
 
 #include <dirent.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <cmath>
@@ -28,11 +27,6 @@ double OpenFileCount() {
   while (const dirent* entry = readdir(dir)) count += entry->d_name[0] != '.';
   closedir(dir);
   return count;
-}
-
-double OpenFileLimit() {
-  rlimit limit = {};
-  return getrlimit(RLIMIT_NOFILE, &limit) == 0 ? static_cast<double>(limit.rlim_cur) : NAN;
 }
 
 }  // namespace

@@ -11,9 +11,11 @@ absl::StatusOr<BlockReader> QueryableBlock::NewReader() const {
   return BlockReader::Open({shared_from_this(), &location_});
 }
 
-absl::StatusOr<std::vector<MetricMetadata>> QueryableBlock::ReadMetadata() const {
+absl::StatusOr<std::vector<MetricMetadata>> QueryableBlock::ReadMetadata(
+    const storage::ReadContext& context) const {
+  MR_TRY(context.Check());
   MR_ASSIGN(const BlockReader block, NewReader());
-  return block.ReadMetadata();
+  return block.ReadMetadata(context.memory);
 }
 
 std::shared_ptr<const QueryableBlock> OpenBlock(io::FileSystem& fs, std::string path,

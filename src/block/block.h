@@ -14,11 +14,17 @@
 #include "storage/index_scan.h"
 #include "storage/read.h"
 
+namespace millrace::storage {
+struct LookupDeletion;
+}  // namespace millrace::storage
+
 namespace millrace::block {
 
-// Decoded pages of any number of blocks; the least recently used go first. Thread-safe.
+// Decoded pages of any number of blocks; the least recently used go first. Samples take at most
+// `max_sample_bytes` of the capacity. Thread-safe.
 class BlockCache;
-std::shared_ptr<BlockCache> NewBlockCache(size_t capacity_bytes);
+std::shared_ptr<BlockCache> NewBlockCache(size_t capacity_bytes,
+                                          size_t max_sample_bytes = SIZE_MAX);
 
 // All the memory that a block holds while nobody reads it.
 struct BlockLocation {
@@ -38,14 +44,27 @@ class QueryableBlock final : public storage::Queryable,
   // Closes the file, so that the space of a removed block is freed at once.
   ~QueryableBlock() override;
 
-  // In block_series_set.cc.
+  // No other block of its cache has the same, now or later.
+  uint64_t number() const { return location_.number; }
+
+  // These two are in block_series_set.cc.
   absl::StatusOr<std::unique_ptr<storage::SeriesSet>> Select(
       std::span<const Matcher> selector, TimeRange range,
       const storage::ReadContext& context) const override;
-  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override;
+  absl::StatusOr<std::unique_ptr<storage::SeriesSet>> SelectFirst(
+      std::span<const Matcher> selector, TimeRange range, const storage::SeriesLimit& limit,
+      const storage::ReadContext& context) const override;
+  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata(
+      const storage::ReadContext& context) const override;
   // Reads only the index. In block_lookup.cc.
   absl::StatusOr<std::vector<std::string>> LookUpLabels(
       const storage::LabelLookup& lookup, const storage::ReadContext& context) const override;
+  // The same after `deletions`, but only what it adds to `known`, which is sorted and counts toward
+  // the limit. May read samples of a series that a delete takes only a part of.
+  absl::StatusOr<std::vector<std::string>> LookUpMoreLabels(
+      const storage::LabelLookup& lookup, std::span<const std::string> known,
+      std::span<const storage::LookupDeletion> deletions,
+      const storage::ReadContext& context) const;
   // The bytes reported for a series are its part of the compressed data, plus an equal share of the
   // rest of the file. In block_scan.cc.
   absl::Status ScanIndex(const storage::IndexScan& scan, storage::IndexVisitor& visitor) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/machine.h"
 #include "block/block.h"
 
 namespace millrace::block {
@@ -12,8 +13,8 @@ constexpr size_t kMinShardBytes = 8 << 20;
 constexpr size_t kMaxShards = 16;
 constexpr size_t kMaxOpenFiles = 256;
 // The list node, the slot of the index and the value's own header.
-constexpr size_t kEntryOverheadBytes = 160;
-// A shard remembers about as many rejected keys as it can hold pages.
+constexpr size_t kEntryOverheadBytes = 192;
+// A shard remembers about as many rejected keys as it can hold pages of samples.
 constexpr size_t kUsualPageBytes = 32 << 10;
 
 // The same in every run, so that a seeded simulation makes the same reads.
@@ -24,63 +25,96 @@ uint64_t HashOf(BlockCache::Key key) {
 
 }  // namespace
 
-std::shared_ptr<BlockCache> NewBlockCache(size_t capacity_bytes) {
-  return std::make_shared<BlockCache>(capacity_bytes);
+// Connections may take half of the descriptors, and flushes and the WAL need some too.
+std::shared_ptr<BlockCache> NewBlockCache(size_t capacity_bytes, size_t max_sample_bytes) {
+  return std::make_shared<BlockCache>(capacity_bytes, max_sample_bytes,
+                                      std::min<uint64_t>(kMaxOpenFiles, OpenFileLimit() / 4));
 }
 
-BlockCache::BlockCache(size_t capacity_bytes)
-    : shards_(std::clamp<size_t>(capacity_bytes / kMinShardBytes, 1, kMaxShards)),
+BlockCache::BlockCache(size_t capacity_bytes, size_t max_sample_bytes, size_t max_open_files)
+    : open_files_(max_open_files),
+      shards_(std::clamp<size_t>(capacity_bytes / kMinShardBytes, 1, kMaxShards)),
       shard_capacity_(capacity_bytes / shards_.size()),
-      open_file_bytes_(capacity_bytes / kMaxOpenFiles) {
-  for (Shard& shard : shards_) shard.rejected.resize(shard_capacity_ / kUsualPageBytes + 1);
+      shard_sample_capacity_(std::min(capacity_bytes, max_sample_bytes) / shards_.size()) {
+  for (Shard& shard : shards_) shard.rejected.resize(shard_sample_capacity_ / kUsualPageBytes + 1);
 }
 
-std::shared_ptr<void> BlockCache::TakeFileSlot() {
-  const bool is_free = (*open_files_)++ < kMaxOpenFiles;
-  const auto give_back = [count = open_files_](void*) { --*count; };
-  std::shared_ptr<void> slot(open_files_.get(), give_back);
-  return is_free ? slot : nullptr;
+size_t BlockCache::used_bytes() const {
+  size_t bytes = 0;
+  for (const Shard& shard : shards_) {
+    const MutexLock lock(shard.mutex);
+    bytes += shard.bytes();
+  }
+  return bytes;
 }
 
 std::shared_ptr<const void> BlockCache::Find(Key key) {
   Shard& shard = ShardOf(key);
   const MutexLock lock(shard.mutex);
-  const auto found = shard.index.find(key);
-  if (found == shard.index.end()) return nullptr;
-  shard.entries.splice(shard.entries.begin(), shard.entries, found->second);
-  return found->second->value;
+  const Entries::iterator* const found = shard.Locate(key);
+  if (found == nullptr) return nullptr;
+  const auto entry = *found;
+  Entries& entries = shard.QueueOf(entry->content).entries;
+  entries.splice(entries.begin(), entries, entry);
+  entry->last_use = ++shard.uses;
+  return entry->value;
 }
 
-void BlockCache::Insert(Key key, std::shared_ptr<const void> value, size_t bytes,
+void BlockCache::Insert(Key key, std::shared_ptr<const void> value, size_t bytes, Content content,
                         Admission admission) {
   bytes += kEntryOverheadBytes;
-  if (bytes > shard_capacity_) return;
+  const size_t room = content == Content::kIndex ? shard_capacity_ : shard_sample_capacity_;
+  if (bytes > room) return;
   Shard& shard = ShardOf(key);
   Entries evicted;
   const MutexLock lock(shard.mutex);
-  if (shard.index.contains(key)) return;
-  const bool must_evict = shard.bytes + bytes > shard_capacity_;
+  if (shard.Locate(key) != nullptr) return;
+  Queue& queue = shard.QueueOf(content);
+  const bool must_evict = queue.bytes + bytes > room || shard.bytes() + bytes > shard_capacity_;
   if (must_evict && admission == Admission::kOnSecondMiss && !shard.RecordRejection(key)) return;
-  shard.entries.push_front({key, std::move(value), bytes});
-  shard.index.emplace(key, shard.entries.begin());
-  shard.bytes += bytes;
-  while (shard.bytes > shard_capacity_) shard.Evict(std::prev(shard.entries.end()), evicted);
+  queue.entries.push_front({key, std::move(value), bytes, content, ++shard.uses});
+  queue.bytes += bytes;
+  shard.blocks[key.first].emplace(key.second, queue.entries.begin());
+  while (queue.bytes > room) shard.EvictLast(queue, evicted);
+  while (shard.bytes() > shard_capacity_) shard.EvictLast(shard.Stalest(), evicted);
 }
 
 void BlockCache::EraseBlock(uint64_t block) {
   for (Shard& shard : shards_) {
     Entries evicted;
     const MutexLock lock(shard.mutex);
-    for (auto next = shard.entries.begin(); next != shard.entries.end();) {
-      if (const auto entry = next++; entry->key.first == block) shard.Evict(entry, evicted);
-    }
+    const auto items = shard.blocks.extract(block);
+    if (!items) continue;
+    for (const auto& [item, entry] : items.mapped()) shard.Unqueue(entry, evicted);
   }
+  open_files_.Close(block);
 }
 
-void BlockCache::Shard::Evict(Entries::iterator entry, Entries& evicted) {
-  bytes -= entry->bytes;
-  index.erase(entry->key);
-  evicted.splice(evicted.end(), entries, entry);
+const BlockCache::Entries::iterator* BlockCache::Shard::Locate(Key key) const {
+  const auto items = blocks.find(key.first);
+  if (items == blocks.end()) return nullptr;
+  const auto found = items->second.find(key.second);
+  return found == items->second.end() ? nullptr : &found->second;
+}
+
+BlockCache::Queue& BlockCache::Shard::Stalest() {
+  if (index.entries.empty()) return samples;
+  if (samples.entries.empty()) return index;
+  return index.entries.back().last_use < samples.entries.back().last_use ? index : samples;
+}
+
+void BlockCache::Shard::Unqueue(Entries::iterator entry, Entries& evicted) {
+  Queue& queue = QueueOf(entry->content);
+  queue.bytes -= entry->bytes;
+  evicted.splice(evicted.end(), queue.entries, entry);
+}
+
+void BlockCache::Shard::EvictLast(Queue& queue, Entries& evicted) {
+  const auto entry = std::prev(queue.entries.end());
+  const auto items = blocks.find(entry->key.first);
+  items->second.erase(entry->key.second);
+  if (items->second.empty()) blocks.erase(items);
+  Unqueue(entry, evicted);
 }
 
 bool BlockCache::Shard::RecordRejection(Key key) {

@@ -1,8 +1,10 @@
 #pragma once
 
-// The LRU cache that all blocks share. It holds index pages, data pages, decoded timelines and each
-// block's directory with its open file. It is split into shards, each with its own lock and an
-// equal part of the capacity.
+// The LRU cache that all blocks share. It holds directories, index pages, data pages and decoded
+// timelines. It is split into shards, each with its own lock and an equal part of the capacity.
+//
+// Samples may take only a part of the capacity. Every query of a range needs the same index pages,
+// and decoding them again can cost more than the rest of the query, so they may take all of it.
 //
 // Data pages are admitted with kOnSecondMiss, so that one long scan cannot flush the cache. For
 // example, when a shard is full, an export that reads a page once leaves only the hash of its key.
@@ -18,6 +20,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "base/mutex.h"
+#include "block/open_files.h"
 
 namespace millrace::block {
 
@@ -26,21 +29,24 @@ class BlockCache {
  public:
   // The number of a block, and the number of an item in that block.
   using Key = std::pair<uint64_t, uint64_t>;
+  enum class Content : uint8_t { kIndex, kSamples };
   // When a new value may evict others: immediately, or only if its key was rejected recently.
   enum class Admission : uint8_t { kAtOnce, kOnSecondMiss };
 
-  explicit BlockCache(size_t capacity_bytes);
+  BlockCache(size_t capacity_bytes, size_t max_sample_bytes, size_t max_open_files);
 
   uint64_t NewBlockNumber() { return next_block_++; }
-  // Reserves one open file until the result is destroyed. Returns null if too many are open.
-  std::shared_ptr<void> TakeFileSlot();
-  // The minimum size to charge for a value that holds a file open, so that idle files get evicted.
-  size_t open_file_bytes() const { return open_file_bytes_; }
+  OpenFiles& open_files() { return open_files_; }
+
+  size_t capacity_bytes() const { return shard_capacity_ * shards_.size(); }
+  size_t used_bytes() const;
 
   // Null if the key is absent.
   std::shared_ptr<const void> Find(Key key);
   // Keeps the value that is there already, if another thread came first.
-  void Insert(Key key, std::shared_ptr<const void> value, size_t bytes, Admission admission);
+  void Insert(Key key, std::shared_ptr<const void> value, size_t bytes, Content content,
+              Admission admission);
+  // Also closes its file.
   void EraseBlock(uint64_t block);
 
  private:
@@ -48,29 +54,50 @@ class BlockCache {
     Key key;
     std::shared_ptr<const void> value;
     size_t bytes;
+    Content content;
+    uint64_t last_use;
   };
   using Entries = std::list<Entry>;
+  using Items = absl::flat_hash_map<uint64_t, Entries::iterator>;
+
+  struct Queue {
+    Entries entries;  // The most recently used first.
+    size_t bytes = 0;
+  };
 
   struct Shard {
-    // Moves the entry to `evicted`, so that the caller frees it outside the lock.
-    void Evict(Entries::iterator entry, Entries& evicted) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
+    Queue& QueueOf(Content content) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+      return content == Content::kIndex ? index : samples;
+    }
+    size_t bytes() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+      return index.bytes + samples.bytes;
+    }
+    // Null if the key is absent.
+    const Entries::iterator* Locate(Key key) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
+    // The queue whose last entry was used least recently. The shard must not be empty.
+    Queue& Stalest() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
+    // These two move the entry to `evicted`, so that the caller frees it outside the lock. The
+    // first leaves it in `blocks`.
+    void Unqueue(Entries::iterator entry, Entries& evicted) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
+    void EvictLast(Queue& queue, Entries& evicted) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
     // Remembers that the key was rejected. Returns true if it was also rejected recently.
     bool RecordRejection(Key key) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
 
-    Mutex mutex;                             // A thread holds at most one shard's.
-    Entries entries ABSL_GUARDED_BY(mutex);  // The most recently used first.
-    absl::flat_hash_map<Key, Entries::iterator> index ABSL_GUARDED_BY(mutex);
-    size_t bytes ABSL_GUARDED_BY(mutex) = 0;
+    mutable Mutex mutex;  // A thread holds at most one shard's.
+    Queue index ABSL_GUARDED_BY(mutex);
+    Queue samples ABSL_GUARDED_BY(mutex);
+    absl::flat_hash_map<uint64_t, Items> blocks ABSL_GUARDED_BY(mutex);
+    uint64_t uses ABSL_GUARDED_BY(mutex) = 0;
     // Hashes of keys that were not admitted. A new one overwrites whatever is in its slot.
     std::vector<uint64_t> rejected ABSL_GUARDED_BY(mutex);
   };
 
   Shard& ShardOf(Key key);
 
+  OpenFiles open_files_;
   std::vector<Shard> shards_;
   const size_t shard_capacity_;
-  const size_t open_file_bytes_;
-  const std::shared_ptr<std::atomic<size_t>> open_files_ = std::make_shared<std::atomic<size_t>>(0);
+  const size_t shard_sample_capacity_;
   std::atomic<uint64_t> next_block_ = 0;
 };
 

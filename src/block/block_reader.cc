@@ -6,18 +6,32 @@
 #include "block/block_cache.h"
 #include "block/chunk_format.h"
 #include "model/serialization.h"
+#include "storage/lookup.h"
 
 namespace millrace::block {
 namespace {
 
 // The type of a cached value follows from this part of its key.
-enum class CachedPart : uint8_t { kFile, kLabels, kSeries, kBytes, kTimeline };
+enum class CachedPart : uint8_t {
+  kFile,
+  kLabels,
+  kSeries,
+  kIndexBytes,
+  kSampleBytes,
+  kTimeline,
+  kDerived
+};
+
+BlockCache::Key KeyOfPart(const BlockLocation& block, CachedPart part, uint64_t item) {
+  return {block.number, item << 3 | static_cast<uint8_t>(part)};
+}
 
 // On a miss, load(bytes) returns the value and sets what it is charged.
 template <typename T, typename Loader>
 absl::StatusOr<std::shared_ptr<const T>> ThroughCache(const BlockLocation& block, CachedPart part,
-                                                      uint64_t item, Loader load) {
-  const BlockCache::Key key = {block.number, item << 3 | static_cast<uint8_t>(part)};
+                                                      uint64_t item, Loader load,
+                                                      bool is_pass = false) {
+  const BlockCache::Key key = KeyOfPart(block, part, item);
   if (auto found = block.cache->Find(key)) {
     return std::static_pointer_cast<const T>(std::move(found));
   }
@@ -25,18 +39,23 @@ absl::StatusOr<std::shared_ptr<const T>> ThroughCache(const BlockLocation& block
   MR_ASSIGN(T loaded, load(bytes));
   auto value = std::make_shared<const T>(std::move(loaded));
   using enum BlockCache::Admission;
-  block.cache->Insert(key, value, bytes, part == CachedPart::kBytes ? kOnSecondMiss : kAtOnce);
+  const bool is_samples =
+      is_pass || part == CachedPart::kSampleBytes || part == CachedPart::kTimeline;
+  const bool is_bytes = part == CachedPart::kSampleBytes || part == CachedPart::kIndexBytes;
+  block.cache->Insert(key, value, bytes,
+                      is_samples ? BlockCache::Content::kSamples : BlockCache::Content::kIndex,
+                      is_bytes ? kOnSecondMiss : kAtOnce);
   return value;
 }
 
 template <typename Page>
 absl::Status HoldItem(const BlockReader& block, std::span<const PageEntry> table, uint64_t item,
-                      HeldPage<Page>& held, [[maybe_unused]] bool use_cache = true) {
+                      HeldPage<Page>& held, [[maybe_unused]] CacheAs cache_as = CacheAs::kIndex) {
   if (held.entry.Holds(item)) return absl::OkStatus();
   const PageEntry* entry = FindPage(table, item);
   if (entry == nullptr) return block.Lacks("a page");
   if constexpr (std::is_same_v<Page, ByteBuffer>) {
-    MR_ASSIGN(held.page, block.LoadBytes(*entry, use_cache));
+    MR_ASSIGN(held.page, block.LoadBytes(*entry, cache_as));
   } else {
     MR_ASSIGN(held.page, block.LoadIndexPage<Page>(*entry));
   }
@@ -47,44 +66,58 @@ absl::Status HoldItem(const BlockReader& block, std::span<const PageEntry> table
 }  // namespace
 
 absl::StatusOr<BlockReader> BlockReader::Open(std::shared_ptr<const BlockLocation> location) {
-  const auto open = [&location](size_t& bytes) -> absl::StatusOr<OpenFile> {
-    MR_ASSIGN(PageReader pages, PageReader::Open(location->fs, location->path));
+  OpenFiles& files = location->cache->open_files();
+  const auto open = [&](size_t& bytes) -> absl::StatusOr<OpenFile> {
+    MR_ASSIGN(auto pooled, files.Open(location->number, location->fs, location->path));
+    MR_ASSIGN(PageReader pages, PageReader::Open(std::move(pooled), location->path));
     MR_ASSIGN(const ByteBuffer contents, pages.Read(pages.last_page()));
     BlockDirectory directory;
     if (!directory.Parse(contents.view())) {
       return pages.Damaged("the directory is malformed", pages.last_page().offset);
     }
-    std::shared_ptr<void> slot = location->cache->TakeFileSlot();
-    if (slot == nullptr) pages.CloseBetweenReads(location->fs);
-    bytes = std::max(directory.memory_bytes(), slot ? location->cache->open_file_bytes() : 0);
-    return OpenFile{std::move(pages), std::move(directory), std::move(slot)};
+    bytes = sizeof(OpenFile) + 2 * location->path.size() + directory.memory_bytes();
+    return OpenFile{std::move(pages), std::move(directory)};
   };
-  MR_ASSIGN(auto file, ThroughCache<OpenFile>(*location, CachedPart::kFile, 0, open));
-  return BlockReader(std::move(location), std::move(file));
+  auto file = ThroughCache<OpenFile>(*location, CachedPart::kFile, 0, open);
+  if (file.ok()) return BlockReader(std::move(location), *std::move(file));
+  files.Close(location->number);  // The next read may find a good copy in its place.
+  return file.status();
+}
+
+void BlockReader::InsertDerived(uint64_t key, std::shared_ptr<const void> value,
+                                size_t bytes) const {
+  location_->cache->Insert(KeyOfPart(*location_, CachedPart::kDerived, key), std::move(value),
+                           bytes, BlockCache::Content::kIndex, BlockCache::Admission::kAtOnce);
+}
+
+std::shared_ptr<const void> BlockReader::LookUpDerived(uint64_t key) const {
+  return location_->cache->Find(KeyOfPart(*location_, CachedPart::kDerived, key));
 }
 
 template <typename Page>
 absl::StatusOr<std::shared_ptr<const Page>> BlockReader::LoadIndexPage(
     const PageEntry& entry) const {
   const auto part = std::is_same_v<Page, LabelPage> ? CachedPart::kLabels : CachedPart::kSeries;
-  return ThroughCache<Page>(*location_, part, entry.begin, [&](size_t& bytes) {
+  const auto read = [&](size_t& bytes) {
     absl::StatusOr<Page> page = ReadIndexPage<Page>(file_->pages, directory(), entry);
     if (page.ok()) bytes = page->memory_bytes();
     return page;
-  });
+  };
+  return ThroughCache<Page>(*location_, part, entry.begin, read, is_pass_);
 }
 
 absl::StatusOr<std::shared_ptr<const ByteBuffer>> BlockReader::LoadBytes(const PageEntry& entry,
-                                                                         bool use_cache) const {
+                                                                         CacheAs cache_as) const {
   const auto read = [&](size_t& bytes) {
     auto contents = file_->pages.Read(entry.ref);
     if (contents.ok()) bytes = contents->capacity();
     return contents;
   };
   std::shared_ptr<const ByteBuffer> page;
-  if (use_cache) {
-    MR_ASSIGN(page,
-              ThroughCache<ByteBuffer>(*location_, CachedPart::kBytes, entry.ref.offset, read));
+  if (cache_as != CacheAs::kNothing) {
+    const auto part =
+        cache_as == CacheAs::kIndex ? CachedPart::kIndexBytes : CachedPart::kSampleBytes;
+    MR_ASSIGN(page, ThroughCache<ByteBuffer>(*location_, part, entry.ref.offset, read));
   } else {
     MR_ASSIGN(ByteBuffer contents, file_->pages.Read(entry.ref));
     page = std::make_shared<const ByteBuffer>(std::move(contents));
@@ -105,13 +138,18 @@ absl::StatusOr<std::shared_ptr<const Buffer<Timestamp>>> BlockReader::LoadTimeli
   return ThroughCache<Buffer<Timestamp>>(*location_, CachedPart::kTimeline, address, decode);
 }
 
-absl::StatusOr<std::vector<MetricMetadata>> BlockReader::ReadMetadata() const {
+absl::StatusOr<std::vector<MetricMetadata>> BlockReader::ReadMetadata(MemoryBudget* memory) const {
   std::vector<MetricMetadata> metadata;
   const PageRef page = directory().metadata;
   if (page.size == 0) return metadata;
   MR_ASSIGN(const ByteBuffer contents, file_->pages.Read(page));
   ByteReader in(contents.view());
-  while (!in.empty()) metadata.push_back(UnpackMetadata(in));
+  MemoryReservation reservation(memory);
+  MR_TRY(reservation.Grow(contents.size()));
+  while (!in.empty()) {
+    metadata.push_back(UnpackMetadata(in));
+    MR_TRY(reservation.Grow(storage::MetadataBytes({&metadata.back(), 1})));
+  }
   if (!in.ok() || std::ranges::adjacent_find(metadata, std::greater_equal()) != metadata.end()) {
     return Damaged("the metadata is malformed", page.offset);
   }
@@ -132,13 +170,13 @@ absl::Status HoldSeries(const BlockReader& block, uint32_t series, HeldPage<Seri
 }
 
 absl::Status HoldByte(const BlockReader& block, std::span<const PageEntry> stream, uint64_t address,
-                      HeldPage<ByteBuffer>& held, bool use_cache) {
-  return HoldItem(block, stream, address, held, use_cache);
+                      HeldPage<ByteBuffer>& held, CacheAs cache_as) {
+  return HoldItem(block, stream, address, held, cache_as);
 }
 
 absl::Status ReadTimeline(const BlockReader& block, uint64_t address, HeldPage<ByteBuffer>& held,
                           Buffer<Timestamp>& times) {
-  MR_TRY(HoldByte(block, block.directory().timelines, address, held));
+  MR_TRY(HoldByte(block, block.directory().timelines, address, held, CacheAs::kSamples));
   ByteReader in(held.page->view().substr(address - held.entry.begin));
   ReadSampleTimes(in, times);
   if (in.ok()) return absl::OkStatus();

@@ -13,11 +13,17 @@
 
 namespace millrace::block {
 
-// Loads the parts of one block through the cache. It keeps the file open, unless the cache's blocks
-// have too many open already. Thread-safe.
+// How a page of a byte stream is cached.
+enum class CacheAs : uint8_t { kNothing, kSamples, kIndex };
+
+// Loads the parts of one block through the cache. Thread-safe.
 class BlockReader {
  public:
   static absl::StatusOr<BlockReader> Open(std::shared_ptr<const BlockLocation> location);
+
+  // For a pass over everything, such as an export: from now on, the index pages that it loads take
+  // their room in the cache from that for samples. Not thread-safe.
+  void CacheIndexAsSamples() { is_pass_ = true; }
 
   const BlockDirectory& directory() const { return file_->directory; }
 
@@ -27,9 +33,20 @@ class BlockReader {
   absl::StatusOr<std::shared_ptr<const Page>> LoadIndexPage(const PageEntry& entry) const;
   // Loads a page of a byte stream, and checks that it has the length that `entry` gives.
   absl::StatusOr<std::shared_ptr<const ByteBuffer>> LoadBytes(const PageEntry& entry,
-                                                              bool use_cache) const;
+                                                              CacheAs cache_as) const;
   absl::StatusOr<std::shared_ptr<const Buffer<Timestamp>>> LoadTimeline(uint64_t address) const;
-  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const;
+  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata(MemoryBudget* memory) const;
+
+  // Caches a value that was computed from the index. `key` is a hash of what else it depends on.
+  template <typename T>
+  void CacheDerived(uint64_t key, std::shared_ptr<const T> value, size_t bytes) const {
+    InsertDerived(key, std::move(value), bytes);
+  }
+  // Null if it is not cached.
+  template <typename T>
+  std::shared_ptr<const T> FindDerived(uint64_t key) const {
+    return std::static_pointer_cast<const T>(LookUpDerived(key));
+  }
 
   absl::Status Damaged(std::string_view what, uint64_t offset) const {
     return file_->pages.Damaged(what, offset);
@@ -41,14 +58,17 @@ class BlockReader {
   struct OpenFile {
     PageReader pages;
     BlockDirectory directory;
-    std::shared_ptr<void> slot;
   };
 
   BlockReader(std::shared_ptr<const BlockLocation> location, std::shared_ptr<const OpenFile> file)
       : location_(std::move(location)), file_(std::move(file)) {}
 
+  void InsertDerived(uint64_t key, std::shared_ptr<const void> value, size_t bytes) const;
+  std::shared_ptr<const void> LookUpDerived(uint64_t key) const;
+
   std::shared_ptr<const BlockLocation> location_;
   std::shared_ptr<const OpenFile> file_;
+  bool is_pass_ = false;
 };
 
 // The most recently used page of one page table, kept to avoid cache lookups.
@@ -62,7 +82,7 @@ struct HeldPage {
 absl::Status HoldLabel(const BlockReader& block, uint32_t label, HeldPage<LabelPage>& held);
 absl::Status HoldSeries(const BlockReader& block, uint32_t series, HeldPage<SeriesPage>& held);
 absl::Status HoldByte(const BlockReader& block, std::span<const PageEntry> stream, uint64_t address,
-                      HeldPage<ByteBuffer>& held, bool use_cache = true);
+                      HeldPage<ByteBuffer>& held, CacheAs cache_as);
 
 // Decodes the timeline at `address` into `times`, bypassing the cache of decoded timelines.
 absl::Status ReadTimeline(const BlockReader& block, uint64_t address, HeldPage<ByteBuffer>& held,

@@ -2,6 +2,7 @@
 
 #include "block/chunk_decoder.h"
 #include "block/selection.h"
+#include "storage/first_series.h"
 
 namespace millrace::block {
 namespace {
@@ -135,7 +136,8 @@ class BlockIterator final : public storage::SeriesIterator {
   absl::Status TakeChunk(ChunkRun& run, ChunkView& chunk) {
     MR_TRY(CheckPeriodically());
     if (!data_.entry.Holds(run.next)) {
-      MR_TRY(HoldByte(block_, page_.page->data, run.next, data_, context_.cache_samples));
+      MR_TRY(HoldByte(block_, page_.page->data, run.next, data_,
+                      context_.cache_samples ? CacheAs::kSamples : CacheAs::kNothing));
       MR_TRY(ReserveHeldPages());
     }
     const std::string_view rest =
@@ -187,25 +189,61 @@ class BlockSeriesSet final : public storage::SeriesSet {
     return std::ranges::binary_search(block_.directory().names, name, {}, &LabelName::name);
   }
 
+  // Before any iterator is made. If the set was selected only in part, `limit` must join nothing.
+  absl::Status KeepFirst(const storage::SeriesLimit& limit) {
+    if (limit.replica_labels.empty()) {
+      if (series_.size() <= limit.count) return absl::OkStatus();
+      series_.resize(limit.count);
+    } else {
+      if (!storage::IsWorthLimiting(limit, series_.size())) return absl::OkStatus();
+      MR_ASSIGN(std::vector<uint32_t> first, storage::FindFirstSeries(*this, limit, context_));
+      for (uint32_t& one : first) one = series_[one];
+      series_ = std::move(first);
+    }
+    series_.shrink_to_fit();
+    reservation_.Release();
+    return reservation_.Grow(series_.size() * sizeof(uint32_t));
+  }
+
  private:
   const BlockReader block_;
-  const std::vector<uint32_t> series_;
-  const MemoryReservation reservation_;
+  std::vector<uint32_t> series_;
+  MemoryReservation reservation_;
   const TimeRange range_;
   const storage::ReadContext context_;
 };
 
 }  // namespace
 
+std::unique_ptr<storage::SeriesIterator> NewBlockIterator(const BlockReader& block,
+                                                          std::span<const uint32_t> series,
+                                                          TimeRange range,
+                                                          const storage::ReadContext& context) {
+  return std::make_unique<BlockIterator>(block, series, range, context);
+}
+
 absl::StatusOr<std::unique_ptr<storage::SeriesSet>> QueryableBlock::Select(
     std::span<const Matcher> selector, TimeRange range, const storage::ReadContext& context) const {
+  return SelectFirst(selector, range, {}, context);
+}
+
+absl::StatusOr<std::unique_ptr<storage::SeriesSet>> QueryableBlock::SelectFirst(
+    std::span<const Matcher> selector, TimeRange range, const storage::SeriesLimit& limit,
+    const storage::ReadContext& context) const {
   MR_TRY(context.Check());
   MR_ASSIGN(BlockReader block, NewReader());
+  if (!context.cache_samples) block.CacheIndexAsSamples();
+  // Without replicas, the stored order is the order that the limit means.
+  const bool has_replicas = std::ranges::any_of(limit.replica_labels, [&](const std::string& name) {
+    return std::ranges::binary_search(block.directory().names, name, {}, &LabelName::name);
+  });
   MemoryReservation reservation(context.memory);
-  MR_ASSIGN(std::vector<uint32_t> series,
-            SelectSeries(block, selector, range, context, reservation));
-  return std::make_unique<BlockSeriesSet>(std::move(block), std::move(series),
-                                          std::move(reservation), range, context);
+  MR_ASSIGN(std::vector<uint32_t> series, SelectSeries(block, selector, range, context, reservation,
+                                                       has_replicas ? SIZE_MAX : limit.count));
+  auto list = std::make_unique<BlockSeriesSet>(std::move(block), std::move(series),
+                                               std::move(reservation), range, context);
+  MR_TRY(list->KeepFirst(has_replicas ? limit : storage::SeriesLimit{limit.count}));
+  return list;
 }
 
 }  // namespace millrace::block

@@ -7,6 +7,7 @@
 #include <absl/strings/escaping.h>
 
 #include "base/text.h"
+#include "block/block_cache.h"
 #include "block/testing/test_block.h"
 #include "io/files.h"
 
@@ -64,7 +65,7 @@ TEST(Block, ReadsItsGoldenBytes) {
   EXPECT_OK(block.Verify());
   EXPECT_EQ(Must(storage::ReadContents(*block.Open())), model.contents);
   ExpectSameRead(*block.Open(), model, SelectorOf("{job=\"api\"}"));
-  EXPECT_THAT(Must(block.Open()->ReadMetadata()), testing::ElementsAreArray(model.metadata));
+  EXPECT_THAT(Must(block.Open()->ReadMetadata({})), testing::ElementsAreArray(model.metadata));
 }
 
 TEST(Block, SumsUpWhatItHolds) {
@@ -90,7 +91,7 @@ TEST(Block, MayHoldOnlyMetadata) {
   model.metadata = {{"up", MetricType::kGauge, "Whether it is up.", ""}};
   EXPECT_TRUE(Must(block.Write(model)).range.empty());
   EXPECT_EQ(Must(block.Open()->Select(SelectorOf("up"), {}, {}))->size(), 0);
-  EXPECT_THAT(Must(block.Open()->ReadMetadata()), testing::ElementsAreArray(model.metadata));
+  EXPECT_THAT(Must(block.Open()->ReadMetadata({})), testing::ElementsAreArray(model.metadata));
 }
 
 TEST(Block, AgreesWithTheModelOnRandomContents) {
@@ -291,29 +292,80 @@ TEST(Block, KeepsOnlySoManyIdleFilesOpen) {
   for (auto& source : blocks) {
     file_bytes = Must(block.Write(storage::ModelStore())).bytes;
     source = OpenBlock(block.fs, TestBlock::kPath, cache);
-    ASSERT_OK(source->ReadMetadata());
+    ASSERT_OK(source->ReadMetadata({}));
     ASSERT_OK(block.fs.Remove(TestBlock::kPath));
   }
   // A removed file takes space while it is open.
   EXPECT_THAT(block.fs.used_bytes() / file_bytes, testing::AllOf(testing::Gt(0), testing::Le(256)));
 }
 
-TEST(Block, KeepsOnlySoManyFilesOpenForOneRead) {
+// Opens copies of `model` in the files "0", "1" and so on, and leaves no other file.
+std::vector<std::shared_ptr<const QueryableBlock>> OpenCopies(
+    const storage::ModelStore& model, int count, TestBlock& block,
+    const std::shared_ptr<BlockCache>& cache) {
+  EXPECT_OK(block.Write(model));
+  const std::string bytes = Must(io::ReadFile(block.fs, TestBlock::kPath));
+  EXPECT_OK(block.fs.Remove(TestBlock::kPath));
+  std::vector<std::shared_ptr<const QueryableBlock>> copies;
+  for (int i = 0; i < count; ++i) {
+    EXPECT_OK(Must(block.fs.Create(Cat(i)))->Write(0, bytes));
+    copies.push_back(OpenBlock(block.fs, Cat(i), cache));
+  }
+  return copies;
+}
+
+TEST(Block, KeepsOnlySoManyFilesOpenForOneReadButCachesAllItsBlocks) {
+  constexpr int kBlocks = 1300;
   storage::ModelStore model;
   model["up"].samples[0] = storage::FloatSample(1);
   TestBlock block;
-  const uint64_t file_bytes = Must(block.Write(model)).bytes;
-  const std::string bytes = Must(io::ReadFile(block.fs, TestBlock::kPath));
-  ASSERT_OK(block.fs.Remove(TestBlock::kPath));
-  const auto cache = NewBlockCache(256 << 20);
+  const auto copies =
+      OpenCopies(model, kBlocks, block, std::make_shared<BlockCache>(16 << 20, SIZE_MAX, 50));
+  const uint64_t file_bytes = block.fs.used_bytes() / kBlocks;
   std::vector<std::unique_ptr<storage::SeriesSet>> lists;
-  for (int i = 0; i < 600; ++i) {
-    ASSERT_OK(Must(block.fs.Create(Cat(i)))->Write(0, bytes));
-    lists.push_back(Must(OpenBlock(block.fs, Cat(i), cache)->Select({}, {}, {})));
-  }
+  lists.reserve(kBlocks);
+  for (const auto& copy : copies) lists.push_back(Must(copy->Select({}, {}, {})));
   for (const auto& list : lists) EXPECT_EQ(Must(storage::ReadContents(*list)), model.contents);
-  for (int i = 0; i < 600; ++i) ASSERT_OK(block.fs.Remove(Cat(i)));
-  EXPECT_EQ(block.fs.used_bytes() / file_bytes, 256);
+
+  const uint64_t calls = block.fs.counters().calls;
+  for (const auto& copy : copies) EXPECT_EQ(Must(storage::ReadContents(*copy)), model.contents);
+  EXPECT_EQ(block.fs.counters().calls, calls);
+  for (int i = 0; i < kBlocks; ++i) ASSERT_OK(block.fs.Remove(Cat(i)));
+  EXPECT_EQ(block.fs.used_bytes() / file_bytes, 50);
+}
+
+TEST(Block, CachesIndexesBeyondTheRoomForSamples) {
+  constexpr size_t kSampleBytes = 256 << 10;
+  std::mt19937_64 random(1);
+  storage::ModelStore model;
+  for (int i = 0; i < 100; ++i) {
+    storage::ModelSeries& series = model[Cat("noise{id=\"", i, std::string(1000, 'x'), "\"}")];
+    for (Timestamp time = 0; time < 200; ++time) series.samples[time] = {.value = random() >> 2};
+  }
+  TestBlock block;
+  const auto cache = NewBlockCache(64 * kSampleBytes, kSampleBytes);
+  auto copies = OpenCopies(model, 8, block, cache);
+  for (const auto& copy : copies)
+    EXPECT_OK(storage::ReadContents(*Must(copy->Select({}, {}, {.cache_samples = false}))));
+  EXPECT_LT(cache->used_bytes(), kSampleBytes + 20'000);
+
+  for (size_t i = 0; i < copies.size(); ++i) copies[i] = OpenBlock(block.fs, Cat(i), cache);
+  const auto bytes_to_read_labels = [&] {
+    const uint64_t before = block.fs.counters().bytes_read;
+    for (const auto& copy : copies)
+      EXPECT_EQ(Must(copy->Queryable::LookUpLabels({.values_of = "id"}, {})).size(), 100);
+    return block.fs.counters().bytes_read - before;
+  };
+  EXPECT_GT(bytes_to_read_labels(), 0);
+  const size_t index_bytes = cache->used_bytes();
+  EXPECT_GT(index_bytes, 2 * kSampleBytes);
+
+  for (const auto& copy : copies) ExpectSameRead(*copy, model, {});
+  EXPECT_GT(cache->used_bytes(), index_bytes);
+  EXPECT_LE(cache->used_bytes(), index_bytes + kSampleBytes);
+  EXPECT_EQ(bytes_to_read_labels(), 0);
+  copies.clear();
+  EXPECT_EQ(cache->used_bytes(), 0);
 }
 
 TEST(Block, KeepsToTheLimitsOfARead) {

@@ -87,7 +87,7 @@ TEST(BlockDamage, BehindValidChecksumsBreaksNoPromiseOfAReader) {
         ASSERT_OK(block.Verify());
         const auto source = block.Open();
         refused += IsRefused(*source) + IsRefused(*source, selector, {3, 50'000});
-        refused += absl::IsDataLoss(source->ReadMetadata().status());
+        refused += absl::IsDataLoss(source->ReadMetadata({}).status());
       }
     }
   }

@@ -68,23 +68,6 @@ bool Decompress(std::string_view payload, ByteBuffer& out) {
                              payload.size()) == size;
 }
 
-class ReopenedFile final : public io::ReadableFile {
- public:
-  ReopenedFile(io::FileSystem& fs, std::string path, uint64_t size)
-      : fs_(fs), path_(std::move(path)), size_(size) {}
-
-  uint64_t size() const override { return size_; }
-  absl::Status Read(uint64_t offset, std::span<char> out) const override {
-    MR_ASSIGN(const auto file, fs_.OpenForReading(path_));
-    return file->Read(offset, out);
-  }
-
- private:
-  io::FileSystem& fs_;
-  const std::string path_;
-  const uint64_t size_;
-};
-
 }  // namespace
 
 void PutPageTable(std::span<const PageEntry> table, ByteBuffer& out) {
@@ -186,6 +169,11 @@ absl::Status PageTableWriter::WritePending() {
 
 absl::StatusOr<PageReader> PageReader::Open(io::FileSystem& fs, const std::string& path) {
   MR_ASSIGN(auto file, fs.OpenForReading(path));
+  return Open(std::move(file), path);
+}
+
+absl::StatusOr<PageReader> PageReader::Open(std::unique_ptr<io::ReadableFile> file,
+                                            const std::string& path) {
   const uint64_t size = file->size();
   PageReader reader(std::move(file), path);
   std::array<char, io::FileFormat::kHeaderBytes + kTrailerBytes> ends;
@@ -204,10 +192,6 @@ absl::StatusOr<PageReader> PageReader::Open(io::FileSystem& fs, const std::strin
   }
   reader.last_page_ = {offset, pages_end - offset};
   return reader;
-}
-
-void PageReader::CloseBetweenReads(io::FileSystem& fs) {
-  file_ = std::make_unique<ReopenedFile>(fs, path_, file_->size());
 }
 
 absl::StatusOr<ByteBuffer> PageReader::ReadFrame(PageRef page) const {

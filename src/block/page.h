@@ -91,10 +91,8 @@ class PageReader {
  public:
   // Checks the header and the trailer.
   static absl::StatusOr<PageReader> Open(io::FileSystem& fs, const std::string& path);
-
-  // From now on each read opens the file for itself, so the file must stay on the disk. `fs` must
-  // outlive the reader.
-  void CloseBetweenReads(io::FileSystem& fs);
+  static absl::StatusOr<PageReader> Open(std::unique_ptr<io::ReadableFile> file,
+                                         const std::string& path);
 
   PageRef last_page() const { return last_page_; }
   absl::StatusOr<ByteBuffer> Read(PageRef page) const;

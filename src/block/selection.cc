@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "block/postings.h"
+#include "block/postings_reader.h"
 #include "block/series_bitmap.h"
 
 namespace millrace::block {
@@ -30,7 +30,11 @@ struct Term {
 class Selection {
  public:
   Selection(const BlockReader& block, TimeRange range, const storage::ReadContext& context)
-      : block_(block), range_(range), context_(context), scratch_(context.memory) {
+      : block_(block),
+        range_(range),
+        context_(context),
+        scratch_(context.memory),
+        postings_(block, context) {
     for (const PageEntry& page : block.directory().series) {
       if (!page.range.Overlaps(range)) continue;
       if (window_.empty()) window_.begin = page.begin;
@@ -40,7 +44,7 @@ class Selection {
   }
 
   absl::Status Narrow(std::span<const Matcher> selector);
-  absl::StatusOr<std::vector<uint32_t>> Collect(MemoryReservation& reservation);
+  absl::StatusOr<std::vector<uint32_t>> Collect(size_t enough, MemoryReservation& reservation);
 
  private:
   // Label numbers.
@@ -59,7 +63,6 @@ class Selection {
   absl::Status LookUp(std::span<const std::string> wanted, Term& term);
   absl::Status Scan(Term& term);
   absl::Status Apply(const Term& term);
-  absl::StatusOr<std::string_view> ReadSteps(const PostingsRef& list);
   SeriesBitmap& Candidates();
   absl::Status Filter(const PageEntry& entry, size_t first, std::vector<uint32_t>& found);
   absl::Status Step() {
@@ -78,8 +81,7 @@ class Selection {
   Selector deferred_;
 
   HeldPage<LabelPage> labels_;
-  HeldPage<ByteBuffer> postings_;
-  ByteBuffer joined_;
+  PostingsReader postings_;
   LabelResolver resolver_;
 };
 
@@ -187,13 +189,7 @@ absl::Status Selection::Apply(const Term& term) {
   SeriesBitmap listed(std::max(lowest, window_.begin));
   for (const PostingsRef& list : term.lists) {
     MR_TRY(Step());
-    MR_ASSIGN(const std::string_view steps, ReadSteps(list));
-    const auto add = [&](uint64_t begin, uint64_t end) {
-      listed.Add(window_.Intersect({begin, end}));
-    };
-    if (!ReadPostings(list.first_series, steps, window_.end, add)) {
-      return block_.Damaged("postings are malformed in the page", postings_.entry.ref.offset);
-    }
+    MR_TRY(postings_.ForEachRun(list, window_, [&](SeriesWindow run) { listed.Add(run); }));
   }
   if (term.excludes) {
     Candidates().Subtract(listed);
@@ -206,34 +202,19 @@ absl::Status Selection::Apply(const Term& term) {
   return absl::OkStatus();
 }
 
-// Valid until the next call.
-absl::StatusOr<std::string_view> Selection::ReadSteps(const PostingsRef& list) {
-  joined_.clear();
-  while (joined_.size() < list.size) {
-    const uint64_t address = list.offset + joined_.size();
-    MR_TRY(HoldByte(block_, block_.directory().postings, address, postings_));
-    const std::string_view part =
-        postings_.page->view().substr(address - postings_.entry.begin, list.size - joined_.size());
-    if (part.size() == list.size) return part;
-    const size_t capacity = joined_.capacity();
-    joined_.append(part);
-    MR_TRY(scratch_.Grow(joined_.capacity() - capacity));
-    MR_TRY(context_.Check());
-  }
-  return joined_.view();
-}
-
 SeriesBitmap& Selection::Candidates() {
   if (!candidates_) candidates_.emplace(window_.begin).Add(window_);
   return *candidates_;
 }
 
-absl::StatusOr<std::vector<uint32_t>> Selection::Collect(MemoryReservation& reservation) {
+absl::StatusOr<std::vector<uint32_t>> Selection::Collect(size_t enough,
+                                                         MemoryReservation& reservation) {
   std::vector<uint32_t> found;
   if (count_ == 0) return found;
   const PageTable& pages = block_.directory().series;
   for (const PageEntry* page = FindPage(pages, window_.begin);
        page != pages.data() + pages.size() && page->begin < window_.end; ++page) {
+    if (found.size() >= enough) break;
     if (!page->range.Overlaps(range_)) continue;
     const size_t first = found.size();
     const SeriesWindow part = window_.Intersect({page->begin, page->end});
@@ -276,10 +257,10 @@ absl::StatusOr<std::vector<uint32_t>> SelectSeries(const BlockReader& block,
                                                    std::span<const Matcher> selector,
                                                    TimeRange range,
                                                    const storage::ReadContext& context,
-                                                   MemoryReservation& reservation) {
+                                                   MemoryReservation& reservation, size_t enough) {
   Selection selection(block, range, context);
   MR_TRY(selection.Narrow(selector));
-  return selection.Collect(reservation);
+  return selection.Collect(enough, reservation);
 }
 
 }  // namespace millrace::block

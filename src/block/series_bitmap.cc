@@ -18,12 +18,26 @@ void SeriesBitmap::Add(SeriesWindow run) {
   words_[last] |= to_end;
 }
 
+void SeriesBitmap::Unite(const SeriesBitmap& other) {
+  if (words_.size() < other.words_.size()) words_.resize(other.words_.size());
+  for (size_t i = 0; i < other.words_.size(); ++i) words_[i] |= other.words_[i];
+}
+
 void SeriesBitmap::Intersect(const SeriesBitmap& other) {
   for (size_t i = 0; i < words_.size(); ++i) words_[i] &= other.WordAt(first_word_ + i);
 }
 
 void SeriesBitmap::Subtract(const SeriesBitmap& other) {
   for (size_t i = 0; i < words_.size(); ++i) words_[i] &= ~other.WordAt(first_word_ + i);
+}
+
+std::optional<uint32_t> SeriesBitmap::FirstAbsentIn(SeriesWindow window) const {
+  for (uint64_t number = window.begin; number < window.end;) {
+    const int present = std::countr_one(WordAt(number / 64) >> number % 64);
+    if (present == 0) return static_cast<uint32_t>(number);
+    number += present;
+  }
+  return std::nullopt;
 }
 
 size_t SeriesBitmap::Count() const {

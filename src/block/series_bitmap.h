@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 namespace millrace::block {
@@ -27,10 +28,15 @@ class SeriesBitmap {
   explicit SeriesBitmap(uint64_t lowest) : first_word_(lowest / 64) {}
 
   void Add(SeriesWindow run);
+  // `other` must have been made with the same `lowest`.
+  void Unite(const SeriesBitmap& other);
   void Intersect(const SeriesBitmap& other);
   void Subtract(const SeriesBitmap& other);
 
+  bool Contains(uint64_t number) const { return (WordAt(number / 64) >> number % 64 & 1) != 0; }
+  std::optional<uint32_t> FirstAbsentIn(SeriesWindow window) const;
   size_t Count() const;
+  size_t memory_bytes() const { return words_.capacity() * sizeof(uint64_t); }
   // A window that contains all the numbers, rounded outward to multiples of 64.
   SeriesWindow Bounds() const;
 

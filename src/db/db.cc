@@ -77,8 +77,10 @@ class Database final : public Db {
         limiter_(options_.memory != nullptr ? options_.memory->shares().active_series() : SIZE_MAX,
                  options_.metrics->registry),
         disk_(environment.fs, options_.dir, options_.disk_reserve_bytes),
-        catalog_(environment.fs, options_.dir, block::NewBlockCache(options_.block_cache_bytes),
-                 disk_, std::move(recovered.manifest), std::move(recovered.heads)),
+        catalog_(
+            environment.fs, options_.dir,
+            block::NewBlockCache(options_.block_cache_bytes, options_.block_cache_sample_bytes),
+            disk_, std::move(recovered.manifest), std::move(recovered.heads)),
         committer_(environment, options_, catalog_, disk_, std::move(recovered.wal),
                    recovered.wal_end, recovered.open_head_wal_bytes),
         maintenance_(environment, options_, catalog_, committer_, disk_),
@@ -113,8 +115,9 @@ class Database final : public Db {
       const storage::ReadContext& context) const override {
     return View().Select(selector, range, context);
   }
-  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override {
-    return View().ReadMetadata();
+  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata(
+      const storage::ReadContext& context) const override {
+    return View().ReadMetadata(context);
   }
   absl::StatusOr<std::vector<std::string>> LookUpLabels(
       const storage::LabelLookup& lookup, const storage::ReadContext& context) const override {
@@ -228,7 +231,7 @@ class Database final : public Db {
   }
 
   HeadMemory MeasureMemory() const override {
-    HeadMemory memory;
+    HeadMemory memory = {.cached_bytes = catalog_.cached_bytes()};
     for (const auto version = catalog_.current(); const HeadEntry& entry : version->heads) {
       memory.held_bytes += entry.head->bytes();
       memory.flush_bytes = std::max<uint64_t>(memory.flush_bytes, entry.head->flush_bytes());

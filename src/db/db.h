@@ -49,6 +49,7 @@ struct PendingExpiry {
 struct HeadMemory {
   uint64_t held_bytes = 0;
   uint64_t flush_bytes = 0;
+  uint64_t cached_bytes = 0;  // Not of heads: what is kept from reading blocks.
 };
 
 struct DbStats {

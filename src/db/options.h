@@ -73,7 +73,8 @@ struct DbOptions {
 
   // --storage.tsdb.max-block-duration: the width of a partition. 0 follows the retention.
   int64_t partition_ms = 0;
-  size_t block_cache_bytes = 64 << 20;  // --storage.tsdb.block-cache-bytes
+  size_t block_cache_bytes = 64 << 20;         // --storage.tsdb.block-cache-bytes
+  size_t block_cache_sample_bytes = SIZE_MAX;  // The part of that which samples may take.
   // --storage.tsdb.disk-reserve: writes get 503 while less is free, so that flushes, retention and
   // deletes still have room. Never more than a twentieth of the file system.
   uint64_t disk_reserve_bytes = uint64_t{1} << 30;

@@ -19,6 +19,7 @@ struct DataFormat {
   std::string_view place = "line";              // What an error's position counts.
   storage::ImportReader read = nullptr;
   storage::ExportWriter write = nullptr;  // Null if it is only imported.
+  bool exports_metadata = false;
 };
 
 // An error lists the known names. An empty name gives the first format of the table.

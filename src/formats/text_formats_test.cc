@@ -348,7 +348,7 @@ absl::StatusOr<std::string> ExportedText(storage::ExportWriter write,
                                          const storage::ModelStore& store, bool lossy = false) {
   StringSink out;
   const absl::Status status =
-      write({*Must(store.Select({}, {}, {})), Must(store.ReadMetadata()), {}, lossy}, out);
+      write({*Must(store.Select({}, {}, {})), Must(store.ReadMetadata({})), {}, lossy}, out);
   EXPECT_TRUE(status.ok() || out.bytes().empty());
   MR_TRY(status);
   return out.bytes();

@@ -1,8 +1,11 @@
 #include "head/head.h"
 
+#include <optional>
+
 #include "base/text.h"
 #include "index/search.h"
 #include "model/serialization.h"
+#include "storage/deletions.h"
 #include "storage/lookup.h"
 
 namespace millrace::head {
@@ -90,18 +93,45 @@ absl::StatusOr<std::unique_ptr<storage::SeriesSet>> Head::Select(
 
 absl::StatusOr<std::vector<std::string>> Head::LookUpLabels(
     const storage::LabelLookup& lookup, const storage::ReadContext& context) const {
+  return LookUpUndeletedLabels(lookup, {}, context);
+}
+
+absl::StatusOr<std::vector<std::string>> Head::LookUpUndeletedLabels(
+    const storage::LabelLookup& lookup, std::span<const storage::LookupDeletion> deletions,
+    const storage::ReadContext& context) const {
+  constexpr size_t kTestsBetweenChecks = 1024;
+  const storage::DeletionIndex deleted = storage::IndexOfDeletions(deletions);
+  std::optional<HeadSnapshot> snapshot;
+  Buffer<SeriesId> one;
+  size_t tests = 0;
+  const auto counts = [&](SeriesId series) -> absl::StatusOr<bool> {
+    if (deletions.empty()) return true;
+    if (++tests % kTestsBetweenChecks == 0) MR_TRY(context.Check());
+    one.assign(1, series);
+    store_.KeepNear(deleted.bounds(), one);
+    if (one.empty()) return true;
+    if (!snapshot) snapshot.emplace(shared_from_this());
+    const auto iter = snapshot->NewIterator(one, storage::WithMargin(lookup.range), context);
+    MR_TRY(iter->Seek(0));
+    return storage::SurvivesDeletions(deleted, lookup.range, snapshot->samples().range(), *iter);
+  };
   MR_ASSIGN(std::vector<std::string_view> texts,
             index::FindLabelTexts(
                 index_, lookup.values_of, lookup.selector,
-                [&](Buffer<SeriesId>& found) { store_.KeepNear(lookup.range, found); },
+                [&](Buffer<SeriesId>& found) { store_.KeepNear(lookup.range, found); }, counts,
                 [&] { return context.Check(); }));
   return storage::FirstInOrder(std::move(texts), lookup.limit, context);
 }
 
-absl::StatusOr<std::vector<MetricMetadata>> Head::ReadMetadata() const {
+absl::StatusOr<std::vector<MetricMetadata>> Head::ReadMetadata(
+    const storage::ReadContext& context) const {
+  MR_TRY(context.Check());
+  MemoryReservation reservation(context.memory);
   std::vector<MetricMetadata> all;
   {
     const MutexLock lock(metadata_mutex_);
+    MR_TRY(reservation.Grow(metadata_bytes_ + metadata_.size() * sizeof(MetricMetadata)));
+    all.reserve(metadata_.size());
     for (const std::string& entry : metadata_) {
       ByteReader in(entry);
       all.push_back(UnpackMetadata(in));

@@ -14,6 +14,10 @@
 #include "storage/read.h"
 #include "storage/write.h"
 
+namespace millrace::storage {
+struct LookupDeletion;
+}  // namespace millrace::storage
+
 namespace millrace::head {
 
 // The in-memory store of everything written since the last flush, whatever its timestamps, with its
@@ -65,9 +69,14 @@ class Head final : public storage::Queryable, public std::enable_shared_from_thi
   absl::StatusOr<std::unique_ptr<storage::SeriesSet>> Select(
       std::span<const Matcher> selector, TimeRange range,
       const storage::ReadContext& context) const override;
-  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override;
+  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata(
+      const storage::ReadContext& context) const override;
   absl::StatusOr<std::vector<std::string>> LookUpLabels(
       const storage::LabelLookup& lookup, const storage::ReadContext& context) const override;
+  // The same after `deletions`. May read samples of a series that a delete takes only a part of.
+  absl::StatusOr<std::vector<std::string>> LookUpUndeletedLabels(
+      const storage::LabelLookup& lookup, std::span<const storage::LookupDeletion> deletions,
+      const storage::ReadContext& context) const;
 
   const SampleStore& store() const { return store_; }
   // Whether nothing has been applied.
@@ -114,8 +123,12 @@ class HeadSnapshot : public std::enable_shared_from_this<HeadSnapshot> {
   const SampleStore::Snapshot& samples() const { return samples_; }
 
   absl::StatusOr<std::unique_ptr<storage::SeriesSet>> Select(
-      std::span<const Matcher> selector, TimeRange range,
-      const storage::ReadContext& context) const;
+      std::span<const Matcher> selector, TimeRange range, const storage::ReadContext& context,
+      const storage::SeriesLimit& limit = {}) const;
+  // Reads these series, which have passed KeepNear(). The snapshot and `series` must outlive it.
+  std::unique_ptr<storage::SeriesIterator> NewIterator(std::span<const SeriesId> series,
+                                                       TimeRange range,
+                                                       const storage::ReadContext& context) const;
 
  private:
   const std::shared_ptr<const Head> head_;

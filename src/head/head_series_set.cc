@@ -1,6 +1,7 @@
 #include "head/head.h"
 #include "head/series_reader.h"
 #include "index/search.h"
+#include "storage/first_series.h"
 
 namespace millrace::head {
 namespace {
@@ -121,14 +122,45 @@ class HeadSeriesSet final : public storage::SeriesSet {
   const storage::ReadContext context_;
 };
 
+// The head has no order of its own, so this takes one pass over `series`.
+absl::StatusOr<Buffer<SeriesId>> PickFirstSeries(const index::SeriesIndex& index,
+                                                 std::span<const SeriesId> series,
+                                                 const storage::SeriesLimit& limit,
+                                                 const storage::ReadContext& context) {
+  constexpr size_t kOffersBetweenChecks = 4096;
+  const bool has_replicas = std::ranges::any_of(limit.replica_labels, [&](const std::string& name) {
+    return index.labels().FindName(name) != index::kNoSymbol;
+  });
+  storage::FirstSeries first(has_replicas ? limit : storage::SeriesLimit{limit.count},
+                             context.memory);
+  std::vector<LabelView> labels;
+  for (size_t i = 0; i < series.size(); ++i) {
+    if (i % kOffersBetweenChecks == 0) MR_TRY(context.Check());
+    index.ReadLabels(series[i], labels);
+    MR_TRY(first.Offer(labels, series[i]).status());
+  }
+  Buffer<SeriesId> picked;
+  for (const SeriesId id : first.numbers()) picked.push_back(id);
+  return picked;
+}
+
 }  // namespace
 
+std::unique_ptr<storage::SeriesIterator> HeadSnapshot::NewIterator(
+    std::span<const SeriesId> series, TimeRange range, const storage::ReadContext& context) const {
+  return std::make_unique<HeadIterator>(*this, series, range, context);
+}
+
 absl::StatusOr<std::unique_ptr<storage::SeriesSet>> HeadSnapshot::Select(
-    std::span<const Matcher> selector, TimeRange range, const storage::ReadContext& context) const {
+    std::span<const Matcher> selector, TimeRange range, const storage::ReadContext& context,
+    const storage::SeriesLimit& limit) const {
   const index::SeriesIndex& index = head_->index();
   const auto keep_near = [&](Buffer<SeriesId>& found) { head_->store().KeepNear(range, found); };
   MR_ASSIGN(Buffer<SeriesId> series,
             index::FindSeries(index, selector, keep_near, [&] { return context.Check(); }));
+  if (storage::IsWorthLimiting(limit, series.size())) {
+    MR_ASSIGN(series, PickFirstSeries(index, series, limit, context));
+  }
   MemoryReservation reservation(context.memory);
   MR_TRY(reservation.Grow(series.capacity() * sizeof(SeriesId)));
   MemoryReservation while_sorting(context.memory);

@@ -5,24 +5,29 @@ namespace {
 
 constexpr size_t kLookupStepsBetweenChecks = 4096;
 
-// Whether `narrow` keeps any series of the label. It nearly always keeps the first, so that is
-// tried before the postings are read.
-bool HasKeptSeries(const LabelPool& pool, LabelId label,
-                   absl::FunctionRef<void(Buffer<SeriesId>&)> narrow, Buffer<SeriesId>& scratch) {
+// Whether `narrow` and `counts` keep any series of the label. They nearly always keep the first, so
+// that is tried before the postings are read.
+absl::StatusOr<bool> HasKeptSeries(const LabelPool& pool, LabelId label,
+                                   absl::FunctionRef<void(Buffer<SeriesId>&)> narrow,
+                                   SeriesTest counts, Buffer<SeriesId>& scratch) {
   if (pool.series_count(label) == 0) return false;
-  scratch.assign(1, pool.first_series(label));
-  narrow(scratch);
-  if (!scratch.empty()) return true;
-  pool.AppendPostings(label, scratch);
-  narrow(scratch);
-  return !scratch.empty();
+  for (const bool only_first : {true, false}) {
+    scratch.clear();
+    only_first ? scratch.push_back(pool.first_series(label)) : pool.AppendPostings(label, scratch);
+    narrow(scratch);
+    for (const SeriesId series : scratch) {
+      MR_ASSIGN(const bool is_kept, counts(series));
+      if (is_kept) return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace
 
 absl::StatusOr<std::vector<std::string_view>> FindLabelTexts(
     const SeriesIndex& index, std::string_view values_of, std::span<const Matcher> selector,
-    absl::FunctionRef<void(Buffer<SeriesId>&)> narrow, KeepGoing keep_going) {
+    absl::FunctionRef<void(Buffer<SeriesId>&)> narrow, SeriesTest counts, KeepGoing keep_going) {
   const LabelPool& pool = index.labels();
   std::vector<std::string_view> texts;
   const NameId wanted = values_of.empty() ? kNoSymbol : pool.FindName(values_of);
@@ -48,19 +53,33 @@ absl::StatusOr<std::vector<std::string_view>> FindLabelTexts(
       for (LabelId label = pool.newest_label(name); label != kNoSymbol && wants(name);
            label = pool.older_label(label)) {
         if (steps++ % kLookupStepsBetweenChecks == 0) MR_TRY(keep_going());
-        if (HasKeptSeries(pool, label, narrow, /*scratch=*/series)) add(label);
+        MR_ASSIGN(const bool is_kept,
+                  HasKeptSeries(pool, label, narrow, counts, /*scratch=*/series));
+        if (is_kept) add(label);
       }
     }
     return texts;
   }
   std::vector<bool> seen(pool.size());
+  std::vector<LabelId> fresh;
   for (size_t i = 0; i < series.size(); ++i) {
     if (i % kLookupStepsBetweenChecks == 0) MR_TRY(keep_going());
+    fresh.clear();
     index.ForEachLabel(series[i], [&](LabelId label) {
       if (seen[label]) return;
-      seen[label] = true;
-      if (wants(pool.name_of(label))) add(label);
+      if (wants(pool.name_of(label))) {
+        fresh.push_back(label);
+      } else {
+        seen[label] = true;
+      }
     });
+    if (fresh.empty()) continue;
+    MR_ASSIGN(const bool is_kept, counts(series[i]));
+    if (!is_kept) continue;
+    for (const LabelId label : fresh) {
+      seen[label] = true;
+      add(label);
+    }
   }
   return texts;
 }

@@ -28,14 +28,19 @@ void BoundAllocatorSlack(uint64_t bytes) {
 }
 
 // A full cache never gives memory back, so the largest write or read must fit beside it.
-void FitBlockCache(uint64_t limit, uint64_t& cache_bytes) {
+void SizeBlockCache(const db::MemoryShares& shares, db::DbOptions& options) {
   constexpr uint64_t kFixedBytes = 48 << 20;
-  const uint64_t most = (limit - kFixedBytes) / 4;
-  if (cache_bytes <= most) return;
-  Log(LogLevel::kWarn,
-      "--storage.tsdb.block-cache-bytes leaves too little of --memory.limit; using less",
-      {{"asked", cache_bytes}, {"bytes", most}});
-  cache_bytes = most;
+  constexpr uint64_t kMaxSampleBytes = 64 << 20;
+  const uint64_t most = (shares.limit - kFixedBytes) / 4;
+  if (options.block_cache_bytes == kFollowsMemory) {
+    options.block_cache_bytes = std::min(shares.block_cache(), most);
+    options.block_cache_sample_bytes = std::min(shares.cached_samples(), kMaxSampleBytes);
+  } else if (options.block_cache_bytes > most) {
+    Log(LogLevel::kWarn,
+        "--storage.tsdb.block-cache-bytes leaves too little of --memory.limit; using less",
+        {{"asked", options.block_cache_bytes}, {"bytes", most}});
+    options.block_cache_bytes = most;
+  }
 }
 
 // vmagent sends requests of up to 8 MiB. Under a small limit, such a request is decoded alone, and
@@ -60,8 +65,7 @@ absl::Status ShareOutMemory(db::MemoryGuard& guard, ServeOptions& options) {
   const ServeOptions usual;
   api::ApiOptions& api = options.api;
   fill(options.db.head_max_bytes, UINT64_MAX, shares.one_head());
-  fill(options.db.block_cache_bytes, usual.db.block_cache_bytes, shares.block_cache());
-  FitBlockCache(shares.limit, options.db.block_cache_bytes);
+  SizeBlockCache(shares, options.db);
   if (api.write.max_decoded_bytes == kFollowsMemory) {
     api.write.max_decoded_bytes = usual.api.write.max_decoded_bytes;
     api.write.affordable_bytes = LargestAffordableWrite(shares);

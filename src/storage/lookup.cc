@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <iterator>
+#include <optional>
 
 #include <absl/container/flat_hash_set.h>
 
 #include "base/sort.h"
 #include "base/text.h"
+#include "storage/transfer/export.h"
 
 namespace millrace::storage {
 namespace {
@@ -82,15 +84,56 @@ absl::Status SortTexts(std::span<KeyedText> items, const ReadContext& context) {
 }  // namespace
 
 absl::StatusOr<bool> IsPresentIn(TimeRange range, SeriesIterator& iter) {
-  MR_ASSIGN(const bool is_known, iter.IsKnownToHaveSampleIn(range));
-  if (is_known) return true;
+  constexpr TimeRange kAllTime;
+  return IsPresentIn(range, {&kAllTime, 1}, iter);
+}
+
+absl::StatusOr<bool> IsPresentIn(TimeRange range, std::span<const TimeRange> parts,
+                                 SeriesIterator& iter) {
+  for (const TimeRange part : parts) {
+    MR_ASSIGN(const bool is_known, iter.IsKnownToHaveSampleIn(range.Intersect(part)));
+    if (is_known) return true;
+  }
   bool has_earlier = false;
   while (true) {
     MR_ASSIGN(const SampleBatchView batch, iter.Next());
     if (batch.empty()) return false;
-    const auto first = std::ranges::lower_bound(batch.times, range.min);
-    has_earlier = has_earlier || first != batch.times.begin();
-    if (first != batch.times.end()) return has_earlier || *first <= range.max;
+    for (const TimeRange part : parts) {
+      const std::span<const Timestamp> times = batch.Within(part).times;
+      const auto first = std::ranges::lower_bound(times, range.min);
+      has_earlier = has_earlier || first != times.begin();
+      if (first != times.end()) return has_earlier || *first <= range.max;
+    }
+  }
+}
+
+// A selected series may turn out to be absent. If too many do, it selects more, and goes on after
+// the last one that it has seen.
+absl::StatusOr<bool> ListSeries(const Queryable& source, std::span<const Selector> selectors,
+                                TimeRange range, size_t limit, const ReadContext& context,
+                                absl::FunctionRef<absl::Status(LabelsView)> visit) {
+  constexpr size_t kListedBetweenChecks = 1024;
+  constexpr size_t kSpareSeries = 32;
+  constexpr size_t kGrowth = 16;
+  // Any more is as good as all, and could overflow.
+  constexpr size_t kMaxCount = UINT32_MAX;
+  size_t listed = 0;
+  std::optional<Labels> last_seen;
+  for (size_t count = limit < kMaxCount ? limit + limit / 4 + kSpareSeries : SIZE_MAX;;
+       count = count < kMaxCount ? count * kGrowth : SIZE_MAX) {
+    MR_ASSIGN(const auto list, SelectAny(source, selectors, WithMargin(range), context, count));
+    const std::unique_ptr<SeriesIterator> iter = list->NewIterator();
+    for (size_t series = 0; series < std::min(count, list->size()); ++series) {
+      if (series % kListedBetweenChecks == 0) MR_TRY(context.Check());
+      MR_TRY(iter->Seek(series));
+      if (last_seen && std::is_lteq(CompareLabels(iter->labels(), last_seen->view()))) continue;
+      if (series + 1 == count) last_seen = Labels(iter->labels());
+      MR_ASSIGN(const bool present, IsPresentIn(range, *iter));
+      if (!present) continue;
+      if (listed++ == limit) return true;
+      MR_TRY(visit(iter->labels()));
+    }
+    if (list->size() < count) return false;
   }
 }
 
@@ -155,6 +198,15 @@ absl::StatusOr<std::vector<std::string>> FirstInOrder(std::vector<std::string_vi
 size_t TextsBytes(std::span<const std::string> texts) {
   size_t bytes = 0;
   for (const std::string& text : texts) bytes += StringBytes(text);
+  return bytes;
+}
+
+size_t MetadataBytes(std::span<const MetricMetadata> metadata) {
+  size_t bytes = 0;
+  for (const MetricMetadata& entry : metadata) {
+    bytes += StringBytes(entry.family) + sizeof(uint64_t) + StringBytes(entry.help) +
+             StringBytes(entry.unit);
+  }
   return bytes;
 }
 

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include <absl/functional/function_ref.h>
+
 #include "storage/read.h"
 
 namespace millrace::storage {
@@ -24,6 +26,15 @@ constexpr TimeRange WithMargin(TimeRange range) {
 // Whether the iterator's series has a sample inside `range`, or one on each side of it. Its set was
 // selected WithMargin(range), so that a range shorter than a scrape interval still finds it.
 absl::StatusOr<bool> IsPresentIn(TimeRange range, SeriesIterator& iter);
+// The same, for only its samples inside `parts`, which are in order.
+absl::StatusOr<bool> IsPresentIn(TimeRange range, std::span<const TimeRange> parts,
+                                 SeriesIterator& iter);
+
+// Calls visit(labels) for the first `limit` series that match any selector and are present in
+// `range`, in label order. Returns whether there are more. Selects few more than it needs.
+absl::StatusOr<bool> ListSeries(const Queryable& source, std::span<const Selector> selectors,
+                                TimeRange range, size_t limit, const ReadContext& context,
+                                absl::FunctionRef<absl::Status(LabelsView)> visit);
 
 // Answers from a set that was selected WithMargin(lookup.range). Reads the samples only of a
 // series that would add to the answer. `relabel`, if set, gives the labels to use in place of a
@@ -36,8 +47,9 @@ absl::StatusOr<std::vector<std::string>> LookUpInList(
 absl::StatusOr<std::vector<std::string>> FirstInOrder(std::vector<std::string_view> texts,
                                                       size_t limit, const ReadContext& context);
 
-// The memory that some texts take.
+// The memory that these take.
 size_t TextsBytes(std::span<const std::string> texts);
+size_t MetadataBytes(std::span<const MetricMetadata> metadata);
 
 // Adds `more` to `texts`, and keeps the first `limit`. Both are sorted and distinct. `reservation`
 // covers the work, and then `texts`.

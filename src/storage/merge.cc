@@ -87,14 +87,19 @@ bool HasPlainFloats(const MergeStream& stream) {
 
 class MergeIterator final : public SeriesIterator {
  public:
-  MergeIterator(const SeriesJoin& join, std::vector<MergeStream> streams)
-      : join_(join), streams_(std::move(streams)) {}
+  MergeIterator(const SeriesJoin& join, size_t inputs) : join_(join) { streams_.reserve(inputs); }
+
+  // For each of the join's lists in turn, before the first Seek().
+  void AddStream(const MergeInput& input, size_t recency, const DeletionIndex* deletions) {
+    streams_.emplace_back(input, recency, deletions, found_deletions_);
+  }
 
   absl::Status Seek(size_t index) override {
     index_ = index;
     inputs_with_series_.clear();
     active_.clear();
     reached_ = 0;
+    found_deletions_.index = nullptr;
     join_.ForEachInput(index, [this](size_t list, size_t index_in_list) {
       streams_[list].MoveTo(index_in_list);
       inputs_with_series_.push_back(&streams_[list]);
@@ -135,7 +140,7 @@ class MergeIterator final : public SeriesIterator {
       MR_TRY(input->Open());
       MR_ASSIGN(const SampleTypes more, input->unfiltered().ReadSampleTypes());
       types.Include(more);
-      may_be_hidden = input->has_deletions() ||
+      may_be_hidden = !input->deleted().empty() ||
                       (inputs_with_series_.size() > 1 && (more.histograms || more.start_times));
       if (may_be_hidden) break;
     }
@@ -147,8 +152,12 @@ class MergeIterator final : public SeriesIterator {
   // Asks only the first input, since the others are not open yet.
   absl::StatusOr<bool> IsKnownToHaveSampleIn(TimeRange range) override {
     MergeStream& first = *inputs_with_series_.front();
-    if (first.has_deletions()) return false;
-    return first.unfiltered().IsKnownToHaveSampleIn(range);
+    if (first.deleted().empty()) return first.unfiltered().IsKnownToHaveSampleIn(range);
+    for (const TimeRange part : UndeletedParts(range, first.deleted())) {
+      MR_ASSIGN(const bool is_known, first.unfiltered().IsKnownToHaveSampleIn(part));
+      if (is_known) return true;
+    }
+    return false;
   }
 
   absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
@@ -222,6 +231,7 @@ class MergeIterator final : public SeriesIterator {
   }
 
   const SeriesJoin& join_;
+  FoundDeletions found_deletions_;
   std::vector<MergeStream> streams_;
   size_t index_ = 0;
   std::vector<MergeStream*> inputs_with_series_;  // By the start of their range.
@@ -233,15 +243,27 @@ class MergeIterator final : public SeriesIterator {
 class MergedSeriesSet final : public SeriesSet {
  public:
   MergedSeriesSet(std::vector<MergeInput> inputs, std::vector<size_t> by_start, SeriesJoin join)
-      : inputs_(std::move(inputs)), by_start_(std::move(by_start)), join_(std::move(join)) {}
+      : inputs_(std::move(inputs)), by_start_(std::move(by_start)), join_(std::move(join)) {
+    deletions_.resize(inputs_.size());
+    const MergeInput* before = nullptr;
+    std::shared_ptr<const DeletionIndex> index;
+    for (const size_t input : by_start_) {
+      const MergeInput& next = inputs_[input];
+      if (next.deletions.empty()) continue;
+      if (before == nullptr || before->deletions != next.deletions)
+        index = std::make_shared<DeletionIndex>(IndexOfDeletions(next.deletions));
+      deletions_[input] = index;
+      before = &next;
+    }
+  }
 
   size_t size() const override { return join_.size(); }
 
   std::unique_ptr<SeriesIterator> NewIterator() const override {
-    std::vector<MergeStream> streams;
-    streams.reserve(inputs_.size());
-    for (const size_t input : by_start_) streams.emplace_back(inputs_[input], input);
-    return std::make_unique<MergeIterator>(join_, std::move(streams));
+    auto iter = std::make_unique<MergeIterator>(join_, inputs_.size());
+    for (const size_t input : by_start_)
+      iter->AddStream(inputs_[input], input, deletions_[input].get());
+    return iter;
   }
 
   bool MayHaveLabel(std::string_view name) const override {
@@ -253,6 +275,7 @@ class MergedSeriesSet final : public SeriesSet {
   const std::vector<MergeInput> inputs_;
   const std::vector<size_t> by_start_;  // The inputs in the order of the join's lists.
   const SeriesJoin join_;
+  std::vector<std::shared_ptr<const DeletionIndex>> deletions_;  // By input; null for none.
 };
 
 absl::StatusOr<std::unique_ptr<SeriesSet>> MergeAsStored(std::vector<MergeInput> inputs,

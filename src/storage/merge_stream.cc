@@ -13,12 +13,11 @@ absl::Status MergeStream::Open() {
   all_deleted_ = false;
   deleted_.clear();
   next_deleted_ = 0;
-  for (const auto& deletion : input_->deletions) {
-    if (deletion->range.empty() || !deletion->AppliesTo(labels())) continue;
-    deleted_.push_back(deletion->range);
-    all_deleted_ |= deletion->range.Covers(range());
-  }
-  if (deleted_.size() > 1) std::ranges::sort(deleted_, {}, &TimeRange::min);
+  if (deletions_ == nullptr) return absl::OkStatus();
+  if (std::exchange(found_->index, deletions_) != deletions_)
+    deletions_->FindRanges(labels(), found_->ranges);
+  deleted_ = found_->ranges;
+  for (const TimeRange one : deleted_) all_deleted_ |= one.Covers(range());
   return absl::OkStatus();
 }
 

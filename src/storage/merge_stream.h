@@ -3,16 +3,27 @@
 #include <memory>
 #include <vector>
 
+#include "storage/deletions.h"
 #include "storage/merge.h"
 
 namespace millrace::storage {
+
+// The deleted ranges of the current series. Neighbouring inputs mostly have the same deletes, so
+// the streams of one iterator share the last answer.
+struct FoundDeletions {
+  const DeletionIndex* index = nullptr;  // Null until the series has been looked up.
+  std::vector<TimeRange> ranges;
+};
 
 // One input's samples of the current series, without the deleted ones. It seeks and reads the input
 // only when asked.
 class MergeStream {
  public:
-  // Of two streams, the one with the higher `recency` holds the newer writes.
-  MergeStream(const MergeInput& input, size_t recency) : input_(&input), recency_(recency) {}
+  // Of two streams, the one with the higher `recency` holds the newer writes. `deletions` holds
+  // the input's, and is null if it has none.
+  MergeStream(const MergeInput& input, size_t recency, const DeletionIndex* deletions,
+              FoundDeletions& found)
+      : input_(&input), recency_(recency), deletions_(deletions), found_(&found) {}
 
   size_t recency() const { return recency_; }
   TimeRange range() const { return input_->range; }
@@ -35,8 +46,8 @@ class MergeStream {
   absl::Status Fill();
   void Skip(size_t count) { samples_ = samples_.Slice(count, samples_.size() - count); }
 
-  // After Open(): whether a deletion applies to the series.
-  bool has_deletions() const { return !deleted_.empty(); }
+  // After Open(): what is deleted from the series, sorted by the starts.
+  std::span<const TimeRange> deleted() const { return deleted_; }
   // After Open(): the input's own iterator, which shows deleted samples too.
   SeriesIterator& unfiltered() { return *iter_; }
 
@@ -48,6 +59,8 @@ class MergeStream {
 
   const MergeInput* input_;
   size_t recency_;
+  const DeletionIndex* deletions_;
+  FoundDeletions* found_;
   std::unique_ptr<SeriesIterator> iter_;
   size_t index_ = 0;
   bool opened_ = false;

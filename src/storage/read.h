@@ -131,6 +131,13 @@ struct LabelLookup {
   size_t limit = SIZE_MAX;  // Keeps those that sort first.
 };
 
+// Asks for the series that come first in label order. Where replicas are joined, that is the order
+// of the joined series, and all replicas of one count as one.
+struct SeriesLimit {
+  size_t count = SIZE_MAX;  // At least 1.
+  std::span<const std::string> replica_labels;
+};
+
 // Thread-safe.
 class Queryable {
  public:
@@ -141,8 +148,18 @@ class Queryable {
                                                             TimeRange range,
                                                             const ReadContext& context) const = 0;
 
+  // Like Select(), but after the series that `limit` asks for, others may be missing or lack
+  // samples. So a set of fewer than `limit.count` is complete.
+  virtual absl::StatusOr<std::unique_ptr<SeriesSet>> SelectFirst(std::span<const Matcher> selector,
+                                                                 TimeRange range,
+                                                                 const SeriesLimit& /*limit*/,
+                                                                 const ReadContext& context) const {
+    return Select(selector, range, context);
+  }
+
   // Sorted and distinct.
-  virtual absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const = 0;
+  virtual absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata(
+      const ReadContext& context) const = 0;
 
   // Sorted and distinct. A series may count if the range lies between two of its samples. The
   // default goes through Select().

@@ -78,23 +78,17 @@ absl::Status AnswerSeries(const QueryCall& call) {
   MR_ASSIGN(const size_t limit, ReadLimit(call.parameters));
   MR_ASSIGN(const TimeRange range, ReadRange(call.parameters));
   MR_ASSIGN(const auto selectors, InParameter("match[]", ReadNarrowSelectors(call.parameters)));
-  MR_ASSIGN(const auto list,
-            storage::SelectAny(call.source, selectors, storage::WithMargin(range), call.context));
-  call.progress.NoteMemory(call.context.memory);
-  const std::unique_ptr<storage::SeriesIterator> iter = list->NewIterator();
   call.out.Append(Cat(kSuccessOpening, "["));
-  size_t listed = 0;
-  for (size_t series = 0; series < list->size(); ++series) {
-    if (series % kListedBetweenChecks == 0) MR_TRY(call.context.Check());
-    MR_TRY(iter->Seek(series));
-    MR_ASSIGN(const bool present, storage::IsPresentIn(range, *iter));
-    if (!present) continue;
-    if (listed == limit) return CloseList(true, call.out);
-    if (listed++ > 0) call.out.Append(",");
-    AppendJsonLabels(iter->labels(), call.out.buffer());
-    MR_TRY(call.out.SendIfFull());
-  }
-  return CloseList(false, call.out);
+  std::string_view separator;
+  const auto write = [&](LabelsView labels) {
+    if (separator.empty()) call.progress.NoteMemory(call.context.memory);
+    call.out.Append(std::exchange(separator, ","));
+    AppendJsonLabels(labels, call.out.buffer());
+    return call.out.SendIfFull();
+  };
+  MR_ASSIGN(const bool truncated,
+            storage::ListSeries(call.source, selectors, range, limit, call.context, write));
+  return CloseList(truncated, call.out);
 }
 
 absl::Status AnswerLabelNames(const QueryCall& call) { return AnswerLabelLookup(call, ""); }
@@ -114,7 +108,10 @@ absl::Status AnswerMetadata(const QueryCall& call) {
   MR_ASSIGN(int64_t families_left, ReadMetadataLimit(call.parameters, "limit"));
   MR_ASSIGN(const int64_t per_family, ReadMetadataLimit(call.parameters, "limit_per_metric"));
   const std::string_view wanted = call.parameters.Get("metric");
-  MR_ASSIGN(const std::vector<MetricMetadata> all, call.source.ReadMetadata());
+  MR_ASSIGN(const std::vector<MetricMetadata> all, call.source.ReadMetadata(call.context));
+  MemoryReservation reservation(call.context.memory);
+  MR_TRY(reservation.Grow(storage::MetadataBytes(all)));
+  call.progress.NoteMemory(call.context.memory);
   call.out.Append(Cat(kSuccessOpening, "{"));
   std::string_view separator;
   for (auto next = all.begin(); next != all.end() && families_left != 0;) {

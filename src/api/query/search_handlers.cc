@@ -195,8 +195,10 @@ absl::Status AnswerSearch(const QueryCall& call, const SearchTarget& target,
 absl::Status AnswerMetricNameSearch(const QueryCall& call) {
   MR_ASSIGN(const bool describe, ReadSearchSwitch(call.parameters, "include_metadata", false));
   std::vector<MetricMetadata> metadata;
+  MemoryReservation reservation(call.context.memory);
   if (describe) {
-    MR_ASSIGN(metadata, call.source.ReadMetadata());
+    MR_ASSIGN(metadata, call.source.ReadMetadata(call.context));
+    MR_TRY(reservation.Grow(storage::MetadataBytes(metadata)));
   }
   return AnswerSearch(call, {"metric_names", kMetricNameLabel, "name"}, metadata);
 }

@@ -11,6 +11,7 @@
 #include "storage/dedup/replica_join.h"
 #include "storage/dedup/series_groups.h"
 #include "storage/derived_hints.h"
+#include "storage/lookup.h"
 
 namespace millrace::api {
 namespace {
@@ -100,7 +101,12 @@ absl::Status WriteExport(const storage::Queryable& source, const ExportPlan& pla
   MR_ASSIGN(std::unique_ptr<storage::SeriesSet> series, SelectJoined(source, plan, context));
   MR_ASSIGN(series, storage::DropLabels(std::move(series), plan.dropped, context));
   series = storage::RestoreResets(std::move(series));
-  MR_ASSIGN(const std::vector<MetricMetadata> metadata, source.ReadMetadata());
+  std::vector<MetricMetadata> metadata;
+  MemoryReservation reservation(context.memory);
+  if (plan.format->exports_metadata) {
+    MR_ASSIGN(metadata, source.ReadMetadata(context));
+    MR_TRY(reservation.Grow(storage::MetadataBytes(metadata)));
+  }
   BackgroundSink background(out);
   MR_TRY(plan.format->write({*series, metadata, context, plan.lossy}, background));
   MR_TRY(background.Finish());

@@ -30,7 +30,8 @@ class SetQueryable final : public storage::Queryable, public storage::SeriesSet 
       std::span<const Matcher>, TimeRange, const storage::ReadContext&) const override {
     return std::make_unique<SetQueryable>(series_);
   }
-  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override {
+  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata(
+      const storage::ReadContext& /*context*/) const override {
     return std::vector<MetricMetadata>();
   }
   size_t size() const override { return series_.size(); }

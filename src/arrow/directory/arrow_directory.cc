@@ -79,6 +79,12 @@ class ArrowDirectory::Joined final : public storage::Queryable {
   absl::StatusOr<std::unique_ptr<storage::SeriesSet>> Select(
       std::span<const Matcher> selector, TimeRange range,
       const storage::ReadContext& context) const override {
+    return SelectFirst(selector, range, {}, context);
+  }
+
+  absl::StatusOr<std::unique_ptr<storage::SeriesSet>> SelectFirst(
+      std::span<const Matcher> selector, TimeRange range, const storage::SeriesLimit& limit,
+      const storage::ReadContext& context) const override {
     std::vector<storage::MergeInput> inputs;
     for (const auto& file : directory_.files_) {
       if (!file->MayMatch(selector)) continue;
@@ -86,14 +92,16 @@ class ArrowDirectory::Joined final : public storage::Queryable {
       MR_ASSIGN(storage::MergeInput input, file->Select(selector, range));
       if (input.series != nullptr && input.series->size() != 0) inputs.push_back(std::move(input));
     }
-    MR_ASSIGN(std::unique_ptr<storage::SeriesSet> stored, stored_.Select(selector, range, context));
+    MR_ASSIGN(std::unique_ptr<storage::SeriesSet> stored,
+              stored_.SelectFirst(selector, range, limit, context));
     if (inputs.empty()) return stored;
     if (stored->size() != 0) inputs.push_back({storage::RestoreResets(std::move(stored)), range});
     return storage::Merge(std::move(inputs), storage::ResetHints::kDerived, context);
   }
 
-  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override {
-    return stored_.ReadMetadata();
+  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata(
+      const storage::ReadContext& context) const override {
+    return stored_.ReadMetadata(context);
   }
 
   absl::StatusOr<std::vector<std::string>> LookUpLabels(

@@ -98,7 +98,7 @@ absl::Status ReadAllOf(const storage::Queryable& block, const storage::ModelStor
   EXPECT_EQ(contents, model.contents);
   MR_ASSIGN(const auto list, block.Select(SelectorOf("{job=\"api\"}"), {}, {}));
   EXPECT_EQ(list->size(), 5);
-  MR_ASSIGN(const auto metadata, block.ReadMetadata());
+  MR_ASSIGN(const auto metadata, block.ReadMetadata({}));
   EXPECT_THAT(metadata, testing::ElementsAreArray(model.metadata));
   return absl::OkStatus();
 }

@@ -90,8 +90,8 @@ void AddMemoryFlags(FlagGroup flags, server::ServeOptions& options) {
   add("--storage.tsdb.head-max-bytes", kPositiveSize, options.db.head_max_bytes,
       "Flush the head at this size; by default a sixth of --memory.limit");
   add("--storage.tsdb.block-cache-bytes", kAnySize, options.db.block_cache_bytes,
-      "Memory for the parts of blocks that were read last; by default 64MB, or a 16th of "
-      "--memory.limit if that is less");
+      "Memory for the parts of blocks that were read last; by default an eighth of "
+      "--memory.limit, of which samples take at most 64MB");
   add("--write.max-request-bytes", kPositiveSize, options.api.write.max_decoded_bytes,
       "The size of a write request, as sent and as decompressed; the latter never over 256MB. By "
       "default 64MB, and a request that is too large for --memory.limit gets 503");

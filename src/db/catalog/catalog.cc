@@ -4,6 +4,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "block/block_cache.h"
 #include "io/files.h"
 
 namespace millrace::db {
@@ -13,6 +14,7 @@ Catalog::Catalog(io::FileSystem& fs, std::string dir, std::shared_ptr<block::Blo
     : fs_(fs),
       dir_(std::move(dir)),
       cache_(std::move(cache)),
+      block_metadata_(cache_->capacity_bytes() / 2),
       disk_(disk),
       blocks_named_(manifest.blocks_named) {
   std::vector<std::shared_ptr<BlockFile>> none;
@@ -25,6 +27,8 @@ std::shared_ptr<const Version> Catalog::current() const {
   const MutexLock lock(version_mutex_);
   return version_;
 }
+
+size_t Catalog::cached_bytes() const { return cache_->used_bytes() + block_metadata_.used_bytes(); }
 
 void Catalog::Publish(absl::FunctionRef<void(Version&)> change) {
   // Freed after unlocking, since it may be the last owner of a head.

@@ -8,6 +8,7 @@
 #include <absl/functional/function_ref.h>
 
 #include "base/mutex.h"
+#include "db/catalog/block_metadata.h"
 #include "db/catalog/version.h"
 #include "db/limits/disk_guard.h"
 
@@ -31,6 +32,10 @@ class Catalog {
 
   // Never waits for the disk.
   std::shared_ptr<const Version> current() const;
+
+  const BlockMetadata& block_metadata() const { return block_metadata_; }
+  // The memory that the block cache and block_metadata() hold now.
+  size_t cached_bytes() const;
 
   // These two change only the Version in memory, not the manifest.
   void AddHead(Generation generation, std::shared_ptr<head::Head> head);
@@ -60,6 +65,7 @@ class Catalog {
   io::FileSystem& fs_;
   const std::string dir_;
   const std::shared_ptr<block::BlockCache> cache_;
+  BlockMetadata block_metadata_;
   DiskGuard& disk_;
   std::atomic<uint64_t> blocks_named_;
 

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "io/files.h"
+#include "storage/lookup.h"
 
 namespace millrace::db {
 namespace {
@@ -45,27 +46,30 @@ DeletePredicates Version::TombstonesOf(size_t block) const {
 DeletePredicates Version::TombstonesOf(const HeadEntry& head) const {
   DeletePredicates deletions;
   for (const Tombstone& tombstone : manifest.tombstones) {
-    if (tombstone.max_generation >= head.generation) deletions.push_back(tombstone.deletion);
+    if (head.Needs(tombstone)) deletions.push_back(tombstone.deletion);
   }
   return deletions;
 }
 
-absl::StatusOr<storage::MergeInput> Version::SelectBlock(
-    size_t block, std::span<const Matcher> selector, TimeRange range,
-    const storage::ReadContext& context) const {
+absl::StatusOr<storage::MergeInput> Version::SelectBlock(size_t block,
+                                                         std::span<const Matcher> selector,
+                                                         TimeRange range,
+                                                         const storage::ReadContext& context,
+                                                         const storage::SeriesLimit& limit) const {
   const BlockEntry& entry = manifest.blocks[block];
   MR_ASSIGN(std::unique_ptr<storage::SeriesSet> series,
-            files[block]->queryable().Select(selector, range, context));
+            files[block]->queryable().SelectFirst(selector, range, limit, context));
   return storage::MergeInput{std::make_unique<PinnedSeriesSet>(files[block], std::move(series)),
                              entry.summary.range.Intersect(range), TombstonesOf(block)};
 }
 
 absl::StatusOr<storage::MergeInput> Version::SelectHead(
     size_t head, std::span<const Matcher> selector, TimeRange range,
-    const storage::ReadContext& context, std::shared_ptr<const head::HeadSnapshot> snapshot) const {
+    const storage::ReadContext& context, std::shared_ptr<const head::HeadSnapshot> snapshot,
+    const storage::SeriesLimit& limit) const {
   if (snapshot == nullptr) snapshot = std::make_shared<head::HeadSnapshot>(heads[head].head);
   storage::MergeInput input = {.range = snapshot->samples().range().Intersect(range)};
-  MR_ASSIGN(input.series, snapshot->Select(selector, input.range, context));
+  MR_ASSIGN(input.series, snapshot->Select(selector, input.range, context, limit));
   input.deletions = TombstonesOf(heads[head]);
   std::erase_if(input.deletions,
                 [&](const auto& deletion) { return !deletion->range.Overlaps(input.range); });
@@ -90,12 +94,18 @@ absl::StatusOr<bool> MayHoldDeleted(const storage::Queryable& source,
 }
 
 absl::StatusOr<std::vector<MetricMetadata>> UniteMetadata(
-    std::span<const storage::Queryable* const> sources) {
-  std::vector<MetricMetadata> all;
+    std::span<const storage::Queryable* const> sources, const storage::ReadContext& context,
+    std::vector<MetricMetadata> all) {
+  MemoryReservation reservation(context.memory);
   for (const storage::Queryable* source : sources) {
-    MR_ASSIGN(const std::vector<MetricMetadata> more, source->ReadMetadata());
+    MR_ASSIGN(std::vector<MetricMetadata> more, source->ReadMetadata(context));
+    MR_TRY(reservation.GrowTo(storage::MetadataBytes(all) + storage::MetadataBytes(more) +
+                              (all.size() + more.size()) * sizeof(MetricMetadata)));
     std::vector<MetricMetadata> united;
-    std::ranges::set_union(all, more, std::back_inserter(united));
+    united.reserve(all.size() + more.size());
+    std::set_union(std::move_iterator(all.begin()), std::move_iterator(all.end()),
+                   std::move_iterator(more.begin()), std::move_iterator(more.end()),
+                   std::back_inserter(united));
     all = std::move(united);
   }
   return all;

@@ -45,6 +45,8 @@ struct HeadEntry {
   // Set once the head is closed and all its writes are applied. The records of later heads come
   // after this WAL position.
   std::optional<wal::WalPosition> sealed_at;
+
+  bool Needs(const Tombstone& tombstone) const { return tombstone.max_generation >= generation; }
 };
 
 // One immutable state of the database. Holding it keeps its heads in memory and its files on disk.
@@ -60,12 +62,14 @@ struct Version {
   // The series of one block or head, with the tombstones that apply to it.
   absl::StatusOr<storage::MergeInput> SelectBlock(size_t block, std::span<const Matcher> selector,
                                                   TimeRange range,
-                                                  const storage::ReadContext& context) const;
+                                                  const storage::ReadContext& context,
+                                                  const storage::SeriesLimit& limit = {}) const;
   // Reads `snapshot` of that head if it is given, and else the head as it is now.
   absl::StatusOr<storage::MergeInput> SelectHead(
       size_t head, std::span<const Matcher> selector, TimeRange range,
       const storage::ReadContext& context,
-      std::shared_ptr<const head::HeadSnapshot> snapshot = nullptr) const;
+      std::shared_ptr<const head::HeadSnapshot> snapshot = nullptr,
+      const storage::SeriesLimit& limit = {}) const;
 
   // The newest sample ever stored, even if it has since been deleted.
   Timestamp newest_sample() const;
@@ -77,8 +81,9 @@ absl::StatusOr<bool> MayHoldDeleted(const storage::Queryable& source,
                                     const DeletePredicates& deletions,
                                     const storage::ReadContext& context);
 
-// Sorted and distinct.
+// `all` and the metadata of `sources`. Both it and the result are sorted and distinct.
 absl::StatusOr<std::vector<MetricMetadata>> UniteMetadata(
-    std::span<const storage::Queryable* const> sources);
+    std::span<const storage::Queryable* const> sources, const storage::ReadContext& context = {},
+    std::vector<MetricMetadata> all = {});
 
 }  // namespace millrace::db

@@ -130,7 +130,7 @@ TEST_F(Flushing, AHeadMaySpanMorePartitionsThanCanBeOpen) {
   ASSERT_OK(db->Flush());
   EXPECT_EQ(db.Files("blocks").size(), 150);
   EXPECT_EQ(Must(storage::ReadContents(*db)), contents);
-  EXPECT_EQ(Must(db->ReadMetadata()), metadata);
+  EXPECT_EQ(Must(db->ReadMetadata({})), metadata);
 }
 
 TEST_F(Flushing, StoppedMaintenanceIsCancelledAndWritesGoOn) {

@@ -84,26 +84,25 @@ absl::Status CardinalityTally::ReserveSeen(size_t more) {
   return absl::OkStatus();
 }
 
-// The series' range within `period`, with deleted ends cut off. A delete in the middle does not
-// change it.
-TimeRange CardinalityTally::Surviving(const storage::IndexedSeries& series, TimeRange period) {
-  TimeRange range = series.range.Intersect(period);
+void CardinalityTally::SetDeletions(DeletePredicates deletions) {
+  if (deletions == deletions_) return;
+  deletion_index_ = storage::IndexOfDeletions(deletions);
+  deletions_ = std::move(deletions);
+}
+
+void CardinalityTally::FindDeleted(const storage::IndexedSeries& series) {
+  deleted_.clear();
+  if (!deletion_index_.bounds().Overlaps(series.range)) return;
   views_.clear();
-  for (size_t i = 0; i < deletions_.size() && !range.empty();) {
-    const storage::DeletePredicate& deletion = *deletions_[i++];
-    const bool cuts_start = deletion.range.Contains(range.min);
-    const bool cuts_end = deletion.range.Contains(range.max);
-    if (!cuts_start && !cuts_end) continue;
-    if (views_.empty()) {
-      for (const uint32_t label : series.labels) views_.push_back(labels_.view(label));
-    }
-    if (!deletion.AppliesTo(views_)) continue;
-    if (cuts_start && cuts_end) return TimeRange::Empty();
-    range = cuts_start ? TimeRange{deletion.range.max + 1, range.max}
-                       : TimeRange{range.min, deletion.range.min - 1};
-    i = 0;  // An earlier deletion may hold the new end.
-  }
-  return range;
+  for (const uint32_t label : series.labels) views_.push_back(labels_.view(label));
+  deletion_index_.FindRanges(views_, deleted_);
+}
+
+// `range` with its deleted ends cut off. A delete in the middle does not change it.
+TimeRange CardinalityTally::Surviving(TimeRange range) const {
+  if (deleted_.empty()) return range;
+  const std::vector<TimeRange> parts = storage::UndeletedParts(range, deleted_);
+  return parts.empty() ? TimeRange::Empty() : TimeRange{parts.front().min, parts.back().max};
 }
 
 // Neighbours share most labels, so a label is credited once for a run of series that have it.
@@ -135,11 +134,9 @@ absl::Status CardinalityTally::Visit(std::span<const storage::IndexedSeries> ser
     if (i + kPrefetchAhead < series.size())
       __builtin_prefetch(&seen_[SlotOf(keys_[i + kPrefetchAhead], seen_.size())], 1);
     const storage::IndexedSeries& one = series[i];
-    const auto part_in = [&](TimeRange period) {
-      return deletions_.empty() ? one.range.Intersect(period) : Surviving(one, period);
-    };
-    const TimeRange now = part_in(period_);
-    const TimeRange before = part_in(previous_);
+    FindDeleted(one);
+    const TimeRange now = Surviving(one.range.Intersect(period_));
+    const TimeRange before = Surviving(one.range.Intersect(previous_));
     const uint64_t periods =
         (now.empty() ? 0 : kSeenInPeriod) | (before.empty() ? 0 : kSeenInPrevious);
     if (periods == 0) continue;

@@ -6,6 +6,7 @@
 #include "db/catalog/version.h"
 #include "db/inspect/cardinality.h"
 #include "index/label_pool.h"
+#include "storage/deletions.h"
 #include "storage/index_scan.h"
 
 namespace millrace::db {
@@ -16,7 +17,7 @@ class CardinalityTally final : public storage::IndexVisitor {
   CardinalityTally(TimeRange period, TimeRange previous, const storage::ReadContext& context);
 
   // Sets the deletes that apply to the series of the next scans.
-  void SetDeletions(DeletePredicates deletions) { deletions_ = std::move(deletions); }
+  void SetDeletions(DeletePredicates deletions);
 
   absl::StatusOr<uint32_t> NumberLabel(const LabelView& label) override;
   absl::Status Visit(std::span<const storage::IndexedSeries> series) override;
@@ -36,13 +37,15 @@ class CardinalityTally final : public storage::IndexVisitor {
   // Returns those of `periods` in which the series had not been seen.
   uint64_t MarkSeen(uint64_t key, uint64_t periods);
   absl::Status ReserveSeen(size_t more);
-  TimeRange Surviving(const storage::IndexedSeries& series, TimeRange period);
+  void FindDeleted(const storage::IndexedSeries& series);
+  TimeRange Surviving(TimeRange range) const;
   void ContinueRuns(std::span<const uint32_t> labels, const CardinalityCounts& sum);
 
   const TimeRange period_;
   const TimeRange previous_;
   const uint64_t seed_;
   DeletePredicates deletions_;
+  storage::DeletionIndex deletion_index_ = storage::IndexOfDeletions(deletions_);
 
   MemoryReservation label_reservation_;
   index::LabelPool labels_;
@@ -57,6 +60,7 @@ class CardinalityTally final : public storage::IndexVisitor {
   std::vector<uint64_t> keys_;
   std::vector<Run> runs_;
   std::vector<LabelView> views_;
+  std::vector<TimeRange> deleted_;  // Of the current series.
 };
 
 }  // namespace millrace::db

@@ -43,7 +43,7 @@ void MemoryGuard::Update(uint64_t resident_bytes, HeadMemory heads) {
   // The last eighth is for growth between two updates, and for the kernel's buffers.
   const uint64_t ceiling = BytesLeft(shares_.limit / 8 * 7, kCodeBytes);
   const uint64_t reserved = all_work_.used();
-  const uint64_t counted = heads.held_bytes + shares_.block_cache() + reserved;
+  const uint64_t counted = heads.held_bytes + heads.cached_bytes + reserved;
   const uint64_t headroom =
       BytesLeft(ceiling, std::max(resident_bytes, counted) + heads.flush_bytes);
   headroom_ = headroom;

@@ -25,15 +25,16 @@ struct MemoryShares {
   uint64_t one_read_request() const { return limit / 128; }
   uint64_t bodies_in_flight() const { return limit / 16; }
   uint64_t wal_queue() const { return limit / 32; }
-  uint64_t block_cache() const { return limit / 16; }
+  uint64_t block_cache() const { return limit / 8; }
+  uint64_t cached_samples() const { return limit / 16; }  // Inside block_cache().
   uint64_t active_series() const { return limit / 8; }
   uint64_t allocator() const { return limit / 16; }
 };
 
-// Keeps the process under its memory limit. It compares two measures of use: the memory that heads
-// and running work have reserved, and the resident size, which includes what nobody counts. The
-// headroom is what the larger one leaves. Memory for a flush is always set aside, because a flush
-// is what frees memory. Thread-safe.
+// Keeps the process under its memory limit. It compares two measures of use: the memory that heads,
+// caches and running work have reserved, and the resident size, which includes what nobody counts.
+// The headroom is what the larger one leaves. Memory for a flush is always set aside, because a
+// flush is what frees memory. Thread-safe.
 class MemoryGuard {
  public:
   explicit MemoryGuard(uint64_t limit_bytes, MetricRegistry* registry = nullptr);

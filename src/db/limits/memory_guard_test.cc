@@ -49,6 +49,17 @@ TEST_F(MemoryGuardTest, WritesStopBeforeReadsDoAndRoomIsKeptForAFlush) {
   EXPECT_TRUE(MemoryReservation(&guard.reads()).Grow(1 << 20).ok());
 }
 
+TEST_F(MemoryGuardTest, CountsWhatTheBlockCacheHolds) {
+  ASSERT_OK(db.Open());
+  ASSERT_OK(WriteAndWait(*db, WideSeries(0, 100)).status);
+  ASSERT_OK(db->Flush());
+  guard.Update(0, db->MeasureMemory());
+  const uint64_t before = guard.headroom();
+  db.Read("wide");
+  guard.Update(0, db->MeasureMemory());
+  EXPECT_GT(before - guard.headroom(), 100 * (16 << 10));
+}
+
 TEST_F(MemoryGuardTest, ShortMemoryFlushesTheHeadAndWritesResume) {
   ASSERT_OK(db.Open());
   ASSERT_OK(WriteAndWait(*db, WideSeries(0, 140)).status);

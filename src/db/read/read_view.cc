@@ -1,33 +1,50 @@
 #include "db/read/read_view.h"
 
+#include "storage/deletions.h"
 #include "storage/lookup.h"
 
 namespace millrace::db {
 namespace {
 
-// `held` is the range of all that `part` holds.
-absl::StatusOr<std::vector<std::string>> LookUpInPart(const storage::Queryable& part,
-                                                      TimeRange held, DeletePredicates deletions,
-                                                      const storage::LabelLookup& lookup,
-                                                      const storage::ReadContext& context) {
-  const TimeRange near = storage::WithMargin(lookup.range).Intersect(held);
-  std::erase_if(deletions, [&](const auto& deletion) { return !deletion->range.Overlaps(near); });
-  MR_ASSIGN(const bool hides_some, MayHoldDeleted(part, deletions, context));
-  if (!hides_some) return part.LookUpLabels(lookup, context);
+// The deletes that a label lookup must apply: the retention rules, and then the tombstones.
+class LookupDeletions {
+ public:
+  // `tombstones` must outlive it.
+  LookupDeletions(DeletePredicates expired, std::span<const Tombstone> tombstones, TimeRange range)
+      : expired_(std::move(expired)), tombstones_(tombstones), near_(storage::WithMargin(range)) {
+    for (const auto& rule : expired_) {
+      const TimeRange settled = {.max =
+                                     SaturatingAdd(rule->range.max / kHourMs * kHourMs, -kHourMs)};
+      all_.push_back(storage::LookupDeletion::Of(*rule, settled.Intersect(rule->range)));
+    }
+    for (const Tombstone& tombstone : tombstones)
+      all_.push_back(storage::LookupDeletion::Of(*tombstone.deletion, tombstone.deletion->range));
+  }
 
-  MR_ASSIGN(std::unique_ptr<storage::SeriesSet> series,
-            part.Select(lookup.selector, near, context));
-  std::vector<storage::MergeInput> inputs;
-  inputs.push_back({std::move(series), near, std::move(deletions)});
-  MR_ASSIGN(const auto kept,
-            storage::Merge(std::move(inputs), storage::ResetHints::kAsStored, context));
-  return storage::LookUpInList(*kept, lookup, context);
-}
+  // Those of a BlockEntry or a HeadEntry, whose data lies in `held`. Valid until the next call.
+  template <typename Part>
+  std::span<const storage::LookupDeletion> In(const Part& part, TimeRange held) {
+    chosen_.clear();
+    for (size_t i = 0; i < all_.size(); ++i) {
+      const bool applies = i < expired_.size() || part.Needs(tombstones_[i - expired_.size()]);
+      if (applies && all_[i].predicate->range.Overlaps(near_.Intersect(held)))
+        chosen_.push_back(all_[i]);
+    }
+    return chosen_;
+  }
+
+ private:
+  const DeletePredicates expired_;
+  const std::span<const Tombstone> tombstones_;
+  const TimeRange near_;
+  std::vector<storage::LookupDeletion> all_;
+  std::vector<storage::LookupDeletion> chosen_;
+};
 
 }  // namespace
 
 ReadView::ReadView(const Catalog& catalog, int64_t now_ms, ExpiredSamples expired)
-    : now_ms_(now_ms), expired_(expired) {
+    : block_metadata_(catalog.block_metadata()), now_ms_(now_ms), expired_(expired) {
   // Retry if the version changes meanwhile. Otherwise the heads could show a write, while the
   // version lacks a delete that came before it.
   do {
@@ -49,6 +66,12 @@ RetentionCutoffs ReadView::cutoffs() const {
 
 absl::StatusOr<std::unique_ptr<storage::SeriesSet>> ReadView::Select(
     std::span<const Matcher> selector, TimeRange range, const storage::ReadContext& context) const {
+  return SelectFirst(selector, range, {}, context);
+}
+
+absl::StatusOr<std::unique_ptr<storage::SeriesSet>> ReadView::SelectFirst(
+    std::span<const Matcher> selector, TimeRange range, const storage::SeriesLimit& limit,
+    const storage::ReadContext& context) const {
   const RetentionCutoffs retention = cutoffs();
   const DeletePredicates expired = retention.PerRuleDeletions();
   range = range.Intersect({.min = retention.LongestCutoff()});
@@ -63,45 +86,48 @@ absl::StatusOr<std::unique_ptr<storage::SeriesSet>> ReadView::Select(
   };
   for (size_t i = 0; i < version_->files.size(); ++i) {
     if (version_->manifest.blocks[i].summary.range.Overlaps(range))
-      MR_TRY(add(version_->SelectBlock(i, selector, range, context)));
+      MR_TRY(add(version_->SelectBlock(i, selector, range, context, limit)));
   }
   for (size_t i = 0; i < heads_.size(); ++i) {
     if (heads_[i]->samples().range().Overlaps(range))
-      MR_TRY(add(version_->SelectHead(i, selector, range, context, heads_[i])));
+      MR_TRY(add(version_->SelectHead(i, selector, range, context, heads_[i], limit)));
   }
   return storage::Merge(std::move(inputs), storage::ResetHints::kDerived, context);
 }
 
-absl::StatusOr<std::vector<MetricMetadata>> ReadView::ReadMetadata() const {
+absl::StatusOr<std::vector<MetricMetadata>> ReadView::ReadMetadata(
+    const storage::ReadContext& context) const {
   std::vector<const storage::Queryable*> sources;
-  for (const auto& file : version_->files) sources.push_back(&file->queryable());
+  sources.reserve(version_->heads.size());
   for (const HeadEntry& entry : version_->heads) sources.push_back(entry.head.get());
-  return UniteMetadata(sources);
+  MR_ASSIGN(std::vector<MetricMetadata> flushed, block_metadata_.Read(version_, context));
+  return UniteMetadata(sources, context, std::move(flushed));
 }
 
-// Each block and head answers from its index, unless a tombstone or a retention rule hides part of
-// it.
 absl::StatusOr<std::vector<std::string>> ReadView::LookUpLabels(
     const storage::LabelLookup& lookup, const storage::ReadContext& context) const {
   const RetentionCutoffs retention = cutoffs();
   storage::LabelLookup kept = lookup;
   kept.range = lookup.range.Intersect({.min = retention.LongestCutoff()});
-  const DeletePredicates expired = retention.PerRuleDeletions();
+  LookupDeletions deletions(retention.PerRuleDeletions(), version_->manifest.tombstones,
+                            kept.range);
   std::vector<std::string> texts;
   MemoryReservation reservation(context.memory);
-  const auto add = [&](const storage::Queryable& part, TimeRange held,
-                       DeletePredicates deletions) -> absl::Status {
-    if (!held.Overlaps(kept.range)) return absl::OkStatus();
-    deletions.insert(deletions.end(), expired.begin(), expired.end());
-    MR_ASSIGN(auto more, LookUpInPart(part, held, std::move(deletions), kept, context));
-    return storage::UniteTexts(texts, std::move(more), kept.limit, reservation);
-  };
-  for (size_t i = 0; i < version_->files.size(); ++i) {
-    MR_TRY(add(version_->files[i]->queryable(), version_->manifest.blocks[i].summary.range,
-               version_->TombstonesOf(i)));
+  // The newest first, since retention has taken the least from them.
+  for (size_t i = version_->files.size(); i-- > 0;) {
+    const BlockEntry& entry = version_->manifest.blocks[i];
+    const TimeRange held = entry.summary.range;
+    if (!held.Overlaps(kept.range)) continue;
+    MR_ASSIGN(auto more, version_->files[i]->queryable().LookUpMoreLabels(
+                             kept, texts, deletions.In(entry, held), context));
+    MR_TRY(storage::UniteTexts(texts, std::move(more), kept.limit, reservation));
   }
   for (const HeadEntry& entry : version_->heads) {
-    MR_TRY(add(*entry.head, entry.head->store().range(), version_->TombstonesOf(entry)));
+    const TimeRange held = entry.head->store().range();
+    if (!held.Overlaps(kept.range)) continue;
+    MR_ASSIGN(auto more,
+              entry.head->LookUpUndeletedLabels(kept, deletions.In(entry, held), context));
+    MR_TRY(storage::UniteTexts(texts, std::move(more), kept.limit, reservation));
   }
   return texts;
 }

@@ -24,12 +24,17 @@ class ReadView final : public storage::Queryable {
   absl::StatusOr<std::unique_ptr<storage::SeriesSet>> Select(
       std::span<const Matcher> selector, TimeRange range,
       const storage::ReadContext& context) const override;
+  absl::StatusOr<std::unique_ptr<storage::SeriesSet>> SelectFirst(
+      std::span<const Matcher> selector, TimeRange range, const storage::SeriesLimit& limit,
+      const storage::ReadContext& context) const override;
   // These two may also give what has been written since.
-  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override;
+  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata(
+      const storage::ReadContext& context) const override;
   absl::StatusOr<std::vector<std::string>> LookUpLabels(
       const storage::LabelLookup& lookup, const storage::ReadContext& context) const override;
 
  private:
+  const BlockMetadata& block_metadata_;
   const int64_t now_ms_;
   const ExpiredSamples expired_;
   std::shared_ptr<const Version> version_;

@@ -91,7 +91,7 @@ absl::Status Expectation::Match(const storage::ModelStore& found) {
 absl::StatusOr<storage::ModelStore> ReadEverything(const storage::Queryable& source) {
   storage::ModelStore found;
   MR_ASSIGN(found.contents, storage::ReadContents(source));
-  MR_ASSIGN(const std::vector<MetricMetadata> metadata, source.ReadMetadata());
+  MR_ASSIGN(const std::vector<MetricMetadata> metadata, source.ReadMetadata({}));
   found.metadata.insert(metadata.begin(), metadata.end());
   return found;
 }

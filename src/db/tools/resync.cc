@@ -29,9 +29,10 @@ class InSyncQueryable final : public storage::Queryable {
     MR_TRY(resync_.CheckInSync());
     return source_.Select(selector, range, context);
   }
-  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override {
+  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata(
+      const storage::ReadContext& context) const override {
     MR_TRY(resync_.CheckInSync());
-    return source_.ReadMetadata();
+    return source_.ReadMetadata(context);
   }
   absl::StatusOr<std::vector<std::string>> LookUpLabels(
       const storage::LabelLookup& lookup, const storage::ReadContext& context) const override {

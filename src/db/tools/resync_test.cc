@@ -27,7 +27,7 @@ TEST_F(ResyncTest, RefusesEveryKindOfReadUntilItIsFinished) {
   EXPECT_TRUE(absl::IsUnavailable(source->Select({}, {}, {}).status()));
   EXPECT_TRUE(absl::IsUnavailable(source->AsCounters().Select({}, {}, {}).status()));
   EXPECT_TRUE(absl::IsUnavailable(source->LookUpLabels({}, {}).status()));
-  EXPECT_TRUE(absl::IsUnavailable(source->ReadMetadata().status()));
+  EXPECT_TRUE(absl::IsUnavailable(source->ReadMetadata({}).status()));
 
   ASSERT_OK(resync->Finish(*db));
   EXPECT_EQ(Must(storage::ReadContents(*source)), ContentsOf("up", {{TestDb::kStart, 1}}));

@@ -109,7 +109,7 @@ TEST_F(WriteRules, MetadataAloneAndExemplarsAloneAreKept) {
   EXPECT_EQ(WriteAndWait(*db, model.contents).exemplars, 1);
   ASSERT_OK(db->Flush());
   ASSERT_OK(db.Open());
-  EXPECT_EQ(Must(db->ReadMetadata()), metadata);
+  EXPECT_EQ(Must(db->ReadMetadata({})), metadata);
   EXPECT_EQ(Must(storage::ReadContents(*db)), model.contents);
 }
 

@@ -1,7 +1,6 @@
 #include "http/server/server.h"
 
 #include <pthread.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <future>
@@ -15,6 +14,7 @@
 #include <boost/asio/steady_timer.hpp>
 
 #include "base/log.h"
+#include "base/machine.h"
 #include "base/text.h"
 #include "base/text_scan.h"
 #include "http/auth/web_policy.h"
@@ -30,9 +30,7 @@ using Acceptor = asio::basic_socket_acceptor<tcp, asio::io_context::executor_typ
 
 // Leaves half of the file descriptors to the store, so that clients cannot starve it.
 size_t ConnectionsPerThread(const ServerOptions& options) {
-  rlimit files = {.rlim_cur = RLIM_INFINITY};
-  getrlimit(RLIMIT_NOFILE, &files);
-  const size_t limit = std::min<uint64_t>(options.max_connections, files.rlim_cur / 2);
+  const size_t limit = std::min<uint64_t>(options.max_connections, OpenFileLimit() / 2);
   return std::max<size_t>(limit / options.threads, 1);
 }
 

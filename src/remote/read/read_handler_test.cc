@@ -80,7 +80,8 @@ class NoiseQueryable final : public storage::Queryable {
       std::span<const Matcher>, TimeRange, const storage::ReadContext&) const override {
     return std::make_unique<List>(*this);
   }
-  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override {
+  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata(
+      const storage::ReadContext& /*context*/) const override {
     return std::vector<MetricMetadata>();
   }
 

@@ -258,14 +258,18 @@ class JoinedSeriesSet final : public SeriesSet {
 
 }  // namespace
 
+LabelRewrite ReplicaRewrite(std::span<const std::string> replica_labels) {
+  return [replica_labels](const LabelView& label) {
+    const bool is_replica = std::ranges::find(replica_labels, label.name) != replica_labels.end();
+    return is_replica ? ShardOfReplica(label.value) : label.value;
+  };
+}
+
 absl::StatusOr<std::unique_ptr<SeriesSet>> JoinReplicas(std::unique_ptr<SeriesSet> raw,
                                                         std::span<const std::string> replica_labels,
                                                         TimeRange range, ReplicaValues values,
                                                         const ReadContext& context) {
-  LabelRewrite rewrite = [replica_labels](const LabelView& label) {
-    const bool is_replica = std::ranges::find(replica_labels, label.name) != replica_labels.end();
-    return is_replica ? ShardOfReplica(label.value) : label.value;
-  };
+  LabelRewrite rewrite = ReplicaRewrite(replica_labels);
   MR_ASSIGN(SeriesGroups groups, SeriesGroups::Build(*raw, rewrite, context));
   return DeriveHints(std::make_unique<JoinedSeriesSet>(
       ReplicaSelection{RestoreResets(std::move(raw)), std::move(rewrite), std::move(groups), range,

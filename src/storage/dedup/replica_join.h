@@ -18,6 +18,7 @@
 #include <string>
 
 #include "storage/dedup/replica_choice.h"
+#include "storage/dedup/series_groups.h"
 #include "storage/read.h"
 
 namespace millrace::storage {
@@ -28,6 +29,9 @@ enum class ReplicaValues {
   // that, and a histogram that lags behind the previous one is left out.
   kCounters,
 };
+
+// Gives the labels of a joined series. `replica_labels` must outlive the result.
+LabelRewrite ReplicaRewrite(std::span<const std::string> replica_labels);
 
 // Returns the series of `raw` in `range` with `replica_labels` removed, except for the part that
 // ShardOfReplica() keeps. Series that then have equal labels become one. `raw` must have been

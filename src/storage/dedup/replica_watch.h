@@ -66,8 +66,9 @@ class WatchedSource final : public Queryable {
   absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher> selector,
                                                     TimeRange range,
                                                     const ReadContext& context) const override;
-  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override {
-    return source_.ReadMetadata();
+  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata(
+      const ReadContext& context) const override {
+    return source_.ReadMetadata(context);
   }
   absl::StatusOr<std::vector<std::string>> LookUpLabels(const LabelLookup& lookup,
                                                         const ReadContext& context) const override {

@@ -52,13 +52,21 @@ class ReplicaJoiner::JoinedQueryable final : public Queryable {
   absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher> selector,
                                                     TimeRange range,
                                                     const ReadContext& context) const override {
+    return SelectFirst(selector, range, {}, context);
+  }
+
+  absl::StatusOr<std::unique_ptr<SeriesSet>> SelectFirst(
+      std::span<const Matcher> selector, TimeRange range, const SeriesLimit& limit,
+      const ReadContext& context) const override {
+    MR_CHECK(limit.replica_labels.empty());
     Selector changed;
     MR_TRY(ForStoredValues(selector, range, context, changed));
     auto& guesses = joiner_.found_replicas_;
     std::atomic<bool>& guess = guesses[HashOfSelector(selector) % guesses.size()];
     const bool expected = guess.load(std::memory_order_relaxed);
     const auto select = [&](bool for_join) {
-      return raw_.Select(selector, for_join ? RangeForChoice(range) : range, context);
+      return raw_.SelectFirst(selector, for_join ? RangeForChoice(range) : range,
+                              {limit.count, joiner_.labels()}, context);
     };
     MR_ASSIGN(std::unique_ptr<SeriesSet> list, select(expected));
     MR_ASSIGN(const bool found, HasAnyLabel(*list, joiner_.labels(), context));
@@ -71,8 +79,9 @@ class ReplicaJoiner::JoinedQueryable final : public Queryable {
     return JoinReplicas(std::move(list), joiner_.labels(), range, values_, context);
   }
 
-  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override {
-    return raw_.ReadMetadata();
+  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata(
+      const ReadContext& context) const override {
+    return raw_.ReadMetadata(context);
   }
 
   absl::StatusOr<std::vector<std::string>> LookUpLabels(const LabelLookup& lookup,

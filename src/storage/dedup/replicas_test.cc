@@ -261,8 +261,9 @@ class NotingSource final : public Queryable {
     last_list = list.get();
     return list;
   }
-  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override {
-    return source_.ReadMetadata();
+  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata(
+      const ReadContext& context) const override {
+    return source_.ReadMetadata(context);
   }
 
   mutable std::vector<TimeRange> ranges;

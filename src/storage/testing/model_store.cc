@@ -184,7 +184,8 @@ absl::StatusOr<std::unique_ptr<SeriesSet>> ModelStore::Select(std::span<const Ma
   return std::make_unique<ModelList>(std::move(rows), max_batch_samples);
 }
 
-absl::StatusOr<std::vector<MetricMetadata>> ModelStore::ReadMetadata() const {
+absl::StatusOr<std::vector<MetricMetadata>> ModelStore::ReadMetadata(
+    const ReadContext& /*context*/) const {
   return std::vector<MetricMetadata>(metadata.begin(), metadata.end());
 }
 

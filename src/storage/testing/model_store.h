@@ -53,7 +53,8 @@ class ModelStore final : public Queryable {
   absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher> selector,
                                                     TimeRange range,
                                                     const ReadContext& context) const override;
-  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata() const override;
+  absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata(
+      const ReadContext& context) const override;
 
   StoreContents contents;
   std::set<MetricMetadata> metadata;

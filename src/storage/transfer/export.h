@@ -10,10 +10,12 @@
 
 namespace millrace::storage {
 
-// The series that match any of `selectors`, each once, in label order.
+// The series that match any of `selectors`, each once, in label order. After the first `count`,
+// others may be missing or lack samples.
 absl::StatusOr<std::unique_ptr<SeriesSet>> SelectAny(const Queryable& source,
                                                      std::span<const Selector> selectors,
-                                                     TimeRange range, const ReadContext& context);
+                                                     TimeRange range, const ReadContext& context,
+                                                     size_t count = SIZE_MAX);
 
 struct ExportJob {
   // A writer may pass over it more than once, but a later pass may find samples that were written

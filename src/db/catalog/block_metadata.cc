@@ -1,0 +1,64 @@
+#include "db/catalog/block_metadata.h"
+
+#include <algorithm>
+
+#include "storage/lookup.h"
+
+namespace millrace::db {
+
+std::shared_ptr<const BlockMetadata::State> BlockMetadata::state() const {
+  const MutexLock lock(mutex_);
+  return state_;
+}
+
+absl::StatusOr<std::vector<MetricMetadata>> BlockMetadata::Read(
+    const std::shared_ptr<const Version>& version, const storage::ReadContext& context) const {
+  MR_TRY(context.Check());
+  std::shared_ptr<const State> known = state();
+  MemoryReservation reservation(context.memory);
+  MR_TRY(reservation.GrowTo(known->bytes));
+  if (known->exactly_of.lock() != version) {
+    const auto next = std::make_shared<State>(*known);
+    next->exactly_of.reset();
+    const absl::Status updated = Update(*version, context, reservation, *next);
+    if (updated.ok()) next->exactly_of = version;
+    // What is too large for a read's budget would make later reads fail, even once it is outdated.
+    const bool fits = next->bytes <= max_bytes_ && !absl::IsOutOfRange(updated);
+    {
+      const MutexLock lock(mutex_);
+      state_ = fits ? next : std::make_shared<State>();
+    }
+    MR_TRY(updated);
+    MR_TRY(reservation.GrowTo(2 * next->bytes));
+    known = next;
+  }
+  std::vector<MetricMetadata> all;
+  all.reserve(known->seen_in.size());
+  for (const auto& [entry, number] : known->seen_in) all.push_back(entry);
+  return all;
+}
+
+absl::Status BlockMetadata::Update(const Version& version, const storage::ReadContext& context,
+                                   MemoryReservation& reservation, State& next) {
+  constexpr size_t kMapNodeBytes = 56;
+  for (const auto& file : version.files) {
+    const block::QueryableBlock& source = file->queryable();
+    if (next.blocks.contains(source.number())) continue;
+    MR_ASSIGN(std::vector<MetricMetadata> more, source.ReadMetadata(context));
+    for (MetricMetadata& entry : more) {
+      const size_t bytes = kMapNodeBytes + storage::MetadataBytes({&entry, 1});
+      if (next.seen_in.insert_or_assign(std::move(entry), source.number()).second)
+        next.bytes += bytes;
+    }
+    next.blocks.insert(source.number());
+    MR_TRY(reservation.GrowTo(next.bytes));
+  }
+  next.blocks.clear();
+  for (const auto& file : version.files) next.blocks.insert(file->queryable().number());
+  const auto has_its_block = [&](const auto& entry) { return next.blocks.contains(entry.second); };
+  if (std::ranges::all_of(next.seen_in, has_its_block)) return absl::OkStatus();
+  next = State();
+  return Update(version, context, reservation, next);
+}
+
+}  // namespace millrace::db
