@@ -62,6 +62,11 @@ class Head final : public storage::Queryable, public std::enable_shared_from_thi
   // Adds the rows, whose series are ids of this head. Calls must come in the order of the WAL.
   void Apply(const storage::SampleRows& rows, std::span<const std::string_view> packed_metadata);
 
+  // Each later Apply() records the times of its samples in `log`.
+  void RecordChangesIn(std::shared_ptr<storage::ChangeLog> log) {
+    store_.RecordChangesIn(std::move(log));
+  }
+
   // Frees what only writing needs. Nothing may be applied afterwards.
   void Seal();
 

@@ -44,6 +44,7 @@ inline void SampleStore::CountSample(SeriesState& series) {
   series.cursor = step.to;
   if (!step.rises) series.unordered = 1;
   sample_range_.Extend({time, time});
+  written_.Add(time);
   return step;
 }
 
@@ -189,11 +190,18 @@ void SampleStore::Append(const storage::SampleRows& rows, SeriesId series_count)
       for (const storage::SampleRows::ExemplarRow& exemplar : rows.exemplars)
         AppendExemplar(rows, exemplar);
       samples_ += rows.size();
+      if (change_log_ != nullptr) change_log_->Record(written_.ranges());
+      written_ = {};
     }
     min_time_ = std::min(sample_range_.min, exemplar_range_.min);
     max_time_ = std::max(sample_range_.max, exemplar_range_.max);
     newest_sample_ = sample_range_.max;
   } while (row < rows.size());
+}
+
+void SampleStore::RecordChangesIn(std::shared_ptr<storage::ChangeLog> log) {
+  const MutexLock appending(append_mutex_);
+  change_log_ = std::move(log);
 }
 
 void SampleStore::Seal() {

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <deque>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -16,6 +17,7 @@
 #include "head/token_writer.h"
 #include "model/exemplar.h"
 #include "model/series_id.h"
+#include "storage/change_log.h"
 #include "storage/write.h"
 
 namespace millrace::head {
@@ -50,6 +52,8 @@ class SampleStore {
 
   // The rows' series are ids below `series_count`.
   void Append(const storage::SampleRows& rows, SeriesId series_count);
+  // Each later Append() records the times of its samples in `log`.
+  void RecordChangesIn(std::shared_ptr<storage::ChangeLog> log);
   // Frees what only Append() needs, which may not be called again.
   void Seal();
 
@@ -116,6 +120,9 @@ class SampleStore {
       ABSL_GUARDED_BY(mutex_);  // By series, from 1; may be shorter.
   Histogram unpacked_ ABSL_GUARDED_BY(mutex_);
   ByteBuffer packed_ ABSL_GUARDED_BY(mutex_);
+
+  std::shared_ptr<storage::ChangeLog> change_log_ ABSL_GUARDED_BY(append_mutex_);
+  storage::WrittenTimes written_ ABSL_GUARDED_BY(mutex_);  // By the running Append().
 
   uint64_t late_samples_ = 0;
   TimeRange sample_range_ ABSL_GUARDED_BY(mutex_) = TimeRange::Empty();

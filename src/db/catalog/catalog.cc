@@ -8,6 +8,29 @@
 #include "io/files.h"
 
 namespace millrace::db {
+namespace {
+
+// The times at which the edit from `before` to `after` may remove samples: those of new tombstones,
+// and of the blocks that retention drops or purges. Reads hide expired samples already, but they
+// would show them again under a longer retention, or after the clock has stepped back.
+std::vector<TimeRange> RemovedTimes(const Manifest& before, const Manifest& after) {
+  std::vector<TimeRange> removed;
+  for (const Tombstone& tombstone : after.tombstones) {
+    if (tombstone.id > before.last_tombstone) removed.push_back(tombstone.deletion->range);
+  }
+  absl::flat_hash_map<std::string_view, TimeRange> gone;
+  for (const BlockEntry& block : before.blocks) gone[block.name] = block.summary.range;
+  // A compaction replaces blocks with others that have no mark of a purge.
+  bool is_compaction = false;
+  for (const BlockEntry& block : after.blocks) {
+    if (gone.erase(block.name) == 0) is_compaction = block.expiry_checksum == 0;
+  }
+  if (is_compaction) return removed;
+  for (const auto& [name, range] : gone) removed.push_back(range);
+  return removed;
+}
+
+}  // namespace
 
 Catalog::Catalog(io::FileSystem& fs, std::string dir, std::shared_ptr<block::BlockCache> cache,
                  DiskGuard& disk, Manifest manifest, std::vector<HeadEntry> heads)
@@ -17,6 +40,7 @@ Catalog::Catalog(io::FileSystem& fs, std::string dir, std::shared_ptr<block::Blo
       block_metadata_(cache_->capacity_bytes() / 2),
       disk_(disk),
       blocks_named_(manifest.blocks_named) {
+  for (const HeadEntry& entry : heads) entry.head->RecordChangesIn(changes_);
   std::vector<std::shared_ptr<BlockFile>> none;
   std::vector<std::shared_ptr<BlockFile>> files = FilesOf(manifest, {}, none);
   version_ =
@@ -40,6 +64,7 @@ void Catalog::Publish(absl::FunctionRef<void(Version&)> change) {
 }
 
 void Catalog::AddHead(Generation generation, std::shared_ptr<head::Head> head) {
+  head->RecordChangesIn(changes_);
   Publish([&](Version& version) { version.heads.push_back({generation, std::move(head)}); });
 }
 
@@ -101,6 +126,7 @@ absl::Status Catalog::Commit(absl::FunctionRef<void(Manifest&)> edit) {
   const std::shared_ptr<const Version> before = current();
   Manifest manifest = before->manifest;
   edit(manifest);
+  const std::vector<TimeRange> removed = RemovedTimes(before->manifest, manifest);
   manifest.blocks_named = blocks_named_;
   std::erase_if(manifest.tombstones, [&manifest](const Tombstone& tombstone) {
     return tombstone.max_generation < manifest.first_generation &&
@@ -131,6 +157,7 @@ absl::Status Catalog::Commit(absl::FunctionRef<void(Manifest&)> edit) {
     std::erase_if(version.heads, [&](const HeadEntry& entry) {
       return entry.generation < manifest.first_generation;
     });
+    changes_->Record(removed);
     version.manifest = std::move(manifest);
     version.files = std::move(files);
   });

@@ -37,6 +37,9 @@ class Catalog {
   // The memory that the block cache and block_metadata() hold now.
   size_t cached_bytes() const;
 
+  // The times of the samples that were written, deleted or removed by retention since the start.
+  std::shared_ptr<const storage::ChangeLog> changes() const { return changes_; }
+
   // These two change only the Version in memory, not the manifest.
   void AddHead(Generation generation, std::shared_ptr<head::Head> head);
   void MarkSealed(Generation generation, wal::WalPosition position);
@@ -68,6 +71,7 @@ class Catalog {
   BlockMetadata block_metadata_;
   DiskGuard& disk_;
   std::atomic<uint64_t> blocks_named_;
+  const std::shared_ptr<storage::ChangeLog> changes_ = std::make_shared<storage::ChangeLog>();
 
   // Held for a whole commit, its `edit` included. So it comes before the committer's locks and the
   // disk guard's.

@@ -44,7 +44,11 @@ class LookupDeletions {
 }  // namespace
 
 ReadView::ReadView(const Catalog& catalog, int64_t now_ms, ExpiredSamples expired)
-    : block_metadata_(catalog.block_metadata()), now_ms_(now_ms), expired_(expired) {
+    : block_metadata_(catalog.block_metadata()),
+      now_ms_(now_ms),
+      expired_(expired),
+      changes_(catalog.changes()),
+      sequence_(changes_->sequence()) {
   // Retry if the version changes meanwhile. Otherwise the heads could show a write, while the
   // version lacks a delete that came before it.
   do {
@@ -62,6 +66,17 @@ RetentionCutoffs ReadView::cutoffs() const {
   for (const auto& head : heads_) newest = std::max(newest, head->samples().newest_sample());
   return {expired_ == ExpiredSamples::kShown ? kKeepAll : version_->manifest.retention.policy,
           now_ms_, newest};
+}
+
+ReadMark ReadView::mark() const {
+  ReadMark taken = {
+      .log = changes_, .sequence = sequence_, .retention_reference = cutoffs().reference()};
+  if (expired_ == ExpiredSamples::kHidden) taken.retention = version_->manifest.retention.policy;
+  for (size_t i = 0; i < version_->files.size(); ++i) {
+    if (version_->files[i]->damaged)
+      taken.damaged.push_back(version_->manifest.blocks[i].summary.range);
+  }
+  return taken;
 }
 
 absl::StatusOr<std::unique_ptr<storage::SeriesSet>> ReadView::Select(

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "db/catalog/catalog.h"
+#include "db/read/read_mark.h"
 #include "db/retention/retention.h"
 
 namespace millrace::db {
@@ -19,6 +20,7 @@ class ReadView final : public storage::Queryable {
 
   const Version& version() const { return *version_; }
   RetentionCutoffs cutoffs() const;
+  ReadMark mark() const;
 
   // Merges every block and head that overlaps `range`, less what is deleted or has expired.
   absl::StatusOr<std::unique_ptr<storage::SeriesSet>> Select(
@@ -37,6 +39,8 @@ class ReadView final : public storage::Queryable {
   const BlockMetadata& block_metadata_;
   const int64_t now_ms_;
   const ExpiredSamples expired_;
+  const std::shared_ptr<const storage::ChangeLog> changes_;
+  const uint64_t sequence_;  // Taken first, so the view has every change up to it.
   std::shared_ptr<const Version> version_;
   std::vector<std::shared_ptr<const head::HeadSnapshot>> heads_;  // One for each of the version's.
 };
