@@ -68,6 +68,11 @@ class Annotations {
               TextRange where);
   void Merge(const Annotations& other);
 
+  // Whether the text of one tells how often it occurred.
+  bool HasCounts() const {
+    return found_.contains(Annotation::kForcedMonotonicity) ||
+           found_.contains(Annotation::kStartTimeOverlap);
+  }
   void Format(std::string_view query, std::vector<std::string>& warnings,
               std::vector<std::string>& infos) const;
 

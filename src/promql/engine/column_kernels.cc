@@ -66,6 +66,23 @@ void AddColumnCompensated(const double* values, double* sums, double* errors, si
   for (; i < size; ++i) AddCompensated(values[i], sums[i], errors[i]);
 }
 
+Magnitudes MagnitudesOf(const double* values, size_t size) {
+  const Doubles d;
+  const auto infinity = hn::Set(d, kInfinity);
+  auto least = hn::Set(d, Magnitudes().min);
+  auto most = hn::Zero(d);
+  size_t i = 0;
+  for (; i + hn::Lanes(d) <= size; i += hn::Lanes(d)) {
+    const auto magnitude = hn::Abs(hn::LoadU(d, values + i));
+    const auto finite = hn::IfThenElseZero(hn::Lt(magnitude, infinity), magnitude);
+    least = hn::Min(least, hn::IfThenElse(hn::Gt(finite, hn::Zero(d)), finite, infinity));
+    most = hn::Max(most, finite);
+  }
+  Magnitudes found = {hn::GetLane(hn::MinOfLanes(d, least)), hn::GetLane(hn::MaxOfLanes(d, most))};
+  for (; i < size; ++i) found.Add(values[i]);
+  return found;
+}
+
 size_t RatesClampedAtZero(const RateColumns& windows, double* out, size_t size) {
   const Doubles d;
   const auto [firsts, lasts, factors, min_zero_distances] = windows;
@@ -94,6 +111,7 @@ namespace millrace::promql {
 HWY_EXPORT(NextAbsent);
 HWY_EXPORT(NextReset);
 HWY_EXPORT(AddColumnCompensated);
+HWY_EXPORT(MagnitudesOf);
 HWY_EXPORT(RatesClampedAtZero);
 
 size_t NextAbsent(std::span<const double> values, size_t from) {
@@ -106,6 +124,10 @@ size_t NextReset(std::span<const double> values, size_t from) {
 
 void AddColumnCompensated(std::span<const double> values, double* sums, double* errors) {
   HWY_DYNAMIC_DISPATCH(AddColumnCompensated)(values.data(), sums, errors, values.size());
+}
+
+Magnitudes MagnitudesOf(std::span<const double> values) {
+  return HWY_DYNAMIC_DISPATCH(MagnitudesOf)(values.data(), values.size());
 }
 
 size_t RatesClampedAtZero(const RateColumns& windows, std::span<double> out) {

@@ -3,7 +3,10 @@
 // The inner loops that every series of a query passes through. Each uses the best SIMD instructions
 // of this CPU, and gives the same bits on every CPU.
 
+#include <algorithm>
+#include <cmath>
 #include <cstddef>
+#include <limits>
 #include <span>
 
 namespace millrace::promql {
@@ -17,6 +20,23 @@ size_t NextReset(std::span<const double> values, size_t from);
 
 // AddCompensated() at each step. The columns must not overlap.
 void AddColumnCompensated(std::span<const double> values, double* sums, double* errors);
+
+// The smallest and the largest absolute value of some numbers. Those that are zero, infinite or NaN
+// do not count.
+struct Magnitudes {
+  double min = std::numeric_limits<double>::max();
+  double max = 0;
+
+  void Include(Magnitudes other) {
+    min = std::min(min, other.min);
+    max = std::max(max, other.max);
+  }
+  void Add(double value) {
+    if (value != 0 && std::isfinite(value)) Include({std::abs(value), std::abs(value)});
+  }
+};
+
+Magnitudes MagnitudesOf(std::span<const double> values);
 
 // For consecutive windows of a counter: their first and last values, and their RateFactors.
 struct RateColumns {

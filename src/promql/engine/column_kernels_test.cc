@@ -89,5 +89,15 @@ TEST_F(ColumnKernels, GiveRatesUpToTheFirstWindowWithoutHeadroom) {
   });
 }
 
+TEST_F(ColumnKernels, MagnitudesLeaveOutWhatIsZeroOrNotFinite) {
+  OnEveryTarget([&](size_t size) {
+    const std::vector<double> column = Column(size, -3);
+    Magnitudes expected;
+    for (const double value : column) expected.Add(value);
+    EXPECT_EQ(MagnitudesOf(column).min, expected.min);
+    EXPECT_EQ(MagnitudesOf(column).max, expected.max);
+  });
+}
+
 }  // namespace
 }  // namespace millrace::promql

@@ -13,6 +13,7 @@
 #include "model/labels.h"
 #include "model/time.h"
 #include "promql/engine/query_progress.h"
+#include "promql/engine/range_dependence.h"
 #include "promql/histogram/float_histogram.h"
 #include "promql/parser/ast.h"
 #include "promql/parser/query_features.h"
@@ -34,6 +35,8 @@ struct QueryOptions {
   // Runs the morsels of a large query in parallel. May be null; the result is the same.
   Executor* worker_pool = nullptr;
   QueryProgress* progress = nullptr;
+  // If given, it is filled at a small cost. The result is the same.
+  RangeDependence* dependence = nullptr;
 };
 
 // The times start, start + step, and so on up to end.

@@ -128,6 +128,7 @@ void Evaluation::Finish(std::string_view query, QueryResult& result) {
   NoteMemory();
   const MutexLock lock(mutex_);
   annotations_.Format(query, result.warnings, result.infos);
+  if (tracks_range_dependence()) options_.dependence->in_annotations = annotations_.HasCounts();
   result.stats.peak_samples = peak_samples_;
   if (!options_.count_samples) return;
   for (size_t i = scopes_.size() - 1; i > 0; --i) PassCountsUp(scopes_[i], *scopes_[i].parent);

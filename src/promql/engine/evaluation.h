@@ -91,6 +91,12 @@ class Evaluation {
   absl::Status CheckDeadlineIfLong(size_t steps) const {
     return steps < kWorkBetweenChecks ? absl::OkStatus() : CheckDeadline();
   }
+  // Whether anyone asks for NoteRangeDependence(), which an operator calls if the order of its
+  // rows, or their split into morsels, may show in a value.
+  bool tracks_range_dependence() const { return options_.dependence != nullptr; }
+  void NoteRangeDependence() const {
+    if (tracks_range_dependence()) options_.dependence->in_values = true;
+  }
   void Annotate(const Annotations& annotations);
   void Count(EvaluationScope& scope, const StepCounts& counts);
 

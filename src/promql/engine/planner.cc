@@ -182,7 +182,7 @@ absl::StatusOr<VectorPtr> QueryPlanner::RangeCall(const Expr& expr, const Expr& 
                      range.is_selector() ? Counted::kWindows : Counted::kSubqueryWindows);
   if (is_absent) return Absent(*result, range);
   if (function.keeps_name) return result;
-  return DropMetadata(std::move(result), OnEqualLabels::kFail);
+  return DropMetadata(std::move(result), OnEqualLabels::kFail, expr.position);
 }
 
 absl::StatusOr<RangeInputPtr> QueryPlanner::Samples(const Expr& range, WindowGrid windows,

@@ -61,6 +61,19 @@ LabelsView WithoutMetadata(LabelsView labels, std::vector<LabelView>& space) {
   return space = std::move(kept);
 }
 
+// Keeps `known` as RangeDependence::dropped_metadata describes it.
+void NoteMetadata(LabelsView labels, std::atomic<size_t>& known) {
+  size_t hash = 0;
+  for (const LabelView& label : labels) {
+    if (label.name[0] > '_') break;
+    if (IsMetadataLabel(label.name)) hash = absl::HashOf(hash, label.name, label.value);
+  }
+  hash |= 2;  // Neither kNoRow nor kSeveral.
+  size_t before = known;
+  if (before == RangeDependence::kNoRow && known.compare_exchange_strong(before, hash)) return;
+  if (before != hash && before != RangeDependence::kSeveral) known = RangeDependence::kSeveral;
+}
+
 absl::Status MergeRow(const TableRow& from, TableRow& into) {
   for (size_t step = 0; step < from.column.size(); ++step) {
     if (!from.column.has(step)) continue;
@@ -151,7 +164,7 @@ absl::StatusOr<TablePtr> Collect(VectorPtr stream) {
   return table;
 }
 
-absl::StatusOr<VectorPtr> DropMetadata(VectorPtr input, OnEqualLabels on_equal) {
+absl::StatusOr<VectorPtr> DropMetadata(VectorPtr input, OnEqualLabels on_equal, TextRange call) {
   if (input->scope().evaluation.features().delayed_name_removal) {
     return MapRows(std::move(input), [](VectorRow& row, WorkerContext&) {
       row.drops_name = true;
@@ -159,7 +172,12 @@ absl::StatusOr<VectorPtr> DropMetadata(VectorPtr input, OnEqualLabels on_equal) 
     });
   }
   MR_ASSIGN(const bool stays_distinct, input->IsDistinctWithoutMetadata());
-  VectorPtr output = MapRows(std::move(input), [](VectorRow& row, WorkerContext&) {
+  RangeDependence* const dependence = input->scope().evaluation.options().dependence;
+  std::atomic<size_t>* const known = dependence != nullptr && on_equal == OnEqualLabels::kFail
+                                         ? &dependence->dropped_metadata[call.begin]
+                                         : nullptr;
+  VectorPtr output = MapRows(std::move(input), [known](VectorRow& row, WorkerContext&) {
+    if (known != nullptr && row.column.HasSamples()) NoteMetadata(row.labels, *known);
     row.labels = WithoutMetadata(row.labels, row.label_space);
     return absl::OkStatus();
   });

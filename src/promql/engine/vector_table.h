@@ -50,9 +50,11 @@ absl::StatusOr<TablePtr> Collect(VectorPtr stream);
 enum class OnEqualLabels : uint8_t { kMergeIfApart, kFail };
 
 // Removes the metadata labels or, with delayed name removal, marks the rows for removal. The result
-// still streams, unless two rows might end up with equal labels.
+// still streams, unless two rows might end up with equal labels. With kFail, `call` is the
+// position of the function, for RangeDependence.
 absl::StatusOr<VectorPtr> DropMetadata(VectorPtr input,
-                                       OnEqualLabels on_equal = OnEqualLabels::kMergeIfApart);
+                                       OnEqualLabels on_equal = OnEqualLabels::kMergeIfApart,
+                                       TextRange call = {});
 
 // Carries out delayed name removal.
 absl::Status DropMarkedMetadata(VectorTable& table);

@@ -139,7 +139,10 @@ class HistogramState final : public GroupState {
     for (const Classic& classic : classics_) {
       const double count = classic.counts[step];
       if (!IsPresent(count)) continue;
-      if (!buckets.empty() && buckets.back().upper == classic.upper) {
+      const bool repeats_bound = !buckets.empty() && buckets.back().upper == classic.upper;
+      // Such buckets stay in the order of their rows.
+      if (repeats_bound || std::isnan(classic.upper)) scope_.evaluation.NoteRangeDependence();
+      if (repeats_bound) {
         buckets.back().count += count;
       } else {
         buckets.push_back({classic.upper, count});

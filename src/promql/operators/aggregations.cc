@@ -6,6 +6,7 @@
 #include "promql/engine/column_kernels.h"
 #include "promql/engine/step_tally.h"
 #include "promql/operators/grouping.h"
+#include "promql/operators/sum_order_check.h"
 
 namespace millrace::promql {
 namespace {
@@ -59,6 +60,10 @@ class SumState final : public GroupState {
 
   absl::Status Add(size_t /*index*/, VectorRow& row, WorkerContext& worker) override {
     std::vector<double>& values = row.column.values;
+    if (worker.evaluation().tracks_range_dependence()) {
+      if (order_check_ == nullptr) order_check_ = std::make_unique<SumOrderCheck>(is_mean_);
+      order_check_->Add(row.column);
+    }
     if (is_mean_) SetAsideHugeValues(values);
     tally_.AddRuns(values, [&](size_t first, size_t end) {
       AddColumnCompensated({&values[first], end - first}, &floats_.sums[first],
@@ -78,6 +83,7 @@ class SumState final : public GroupState {
     auto& other = static_cast<SumState&>(later);
     tally_.Merge(other.tally_);
     floats_.Merge(other.floats_);
+    if (order_check_ != nullptr) order_check_->Merge(*other.order_check_);
     if (other.huge_) Huge().Merge(*other.huge_);
     last_metric_ = other.last_metric_;
     for (size_t step = 0; step < other.histograms_.size(); ++step) {
@@ -87,8 +93,13 @@ class SumState final : public GroupState {
   }
 
   absl::Status Finish(const GroupOutput& out) override {
-    StepColumn column =
-        tally_.Results([this](size_t step, double count) { return FloatResult(step, count); });
+    bool is_order_free = order_check_ != nullptr && order_check_->HoldsForHistograms();
+    StepColumn column = tally_.Results([&](size_t step, double count) {
+      is_order_free = is_order_free &&
+                      order_check_->HoldsForFloats(floats_.sums[step], floats_.errors[step], count);
+      return FloatResult(step, count);
+    });
+    if (!is_order_free) out.worker.evaluation().NoteRangeDependence();
     for (size_t step = 0; step < histograms_.size(); ++step) {
       if (histograms_[step].empty()) continue;
       const bool has_floats = IsPresent(column.values[step]);
@@ -100,7 +111,8 @@ class SumState final : public GroupState {
 
   size_t bytes() const override {
     return tally_.bytes() + (huge_ ? 4 : 2) * sizeof(double) * steps() +
-           sizeof(HistogramSum) * histograms_.size() + histogram_bytes_;
+           sizeof(HistogramSum) * histograms_.size() + histogram_bytes_ +
+           (order_check_ != nullptr ? sizeof(SumOrderCheck) : 0);
   }
 
  private:
@@ -130,7 +142,7 @@ class SumState final : public GroupState {
 
   double FloatResult(size_t step, double count) const {
     if (!is_mean_) return CompensatedTotal(floats_.sums[step], floats_.errors[step]);
-    const double mean = CompensatedMean(floats_.sums[step], floats_.errors[step], count);
+    const double mean = NormalizedMean(floats_.sums[step], floats_.errors[step], count);
     if (!huge_) return mean;
     return mean + CompensatedMean(huge_->sums[step], huge_->errors[step], count) / kHugeScale;
   }
@@ -157,6 +169,7 @@ class SumState final : public GroupState {
   std::vector<HistogramSum> histograms_;
   size_t histogram_bytes_ = 0;
   std::string last_metric_;
+  std::unique_ptr<SumOrderCheck> order_check_;
 };
 
 // The base of the aggregations that ignore histograms.
@@ -169,6 +182,12 @@ class FloatGroupState : public GroupState {
       worker.annotations().Add(Annotation::kIgnoredInAggregation,
                                WithoutParens(*aggregation_.operands[0]).position,
                                NameOf(aggregator()));
+    }
+    // 0 and -0 are equal, so the order of the rows decides which of them is picked.
+    const auto is_negative_zero = [](double value) { return ToBits(value) == ToBits(-0.0); };
+    if (MustReportRowOrder(aggregation_, worker.evaluation()) &&
+        std::ranges::any_of(row.column.values, is_negative_zero)) {
+      worker.evaluation().NoteRangeDependence();
     }
     AddFloats(row.column.values);
     return absl::OkStatus();
@@ -352,6 +371,14 @@ absl::StatusOr<TablePtr> Aggregate(const Expr& aggregation, const VectorStream& 
   }
   return ReduceGroups(input, LabelFilter::Grouping(aggregation.grouping, !aggregation.without),
                       [&] { return NewAggregationState(aggregation, input.steps(), parameter); });
+}
+
+bool MustReportRowOrder(const Expr& aggregation, const Evaluation& evaluation) {
+  if (!evaluation.tracks_range_dependence()) return false;
+  const Expr& input = WithoutParens(*aggregation.operands[0]);
+  return !input.is_selector() && std::ranges::none_of(input.operands, [](const ExprPtr& operand) {
+    return WithoutParens(*operand).kind == ExprKind::kMatrixSelector;
+  });
 }
 
 absl::StatusOr<TablePtr> CountByGroup(const VectorStream& input, const LabelFilter& grouping) {

@@ -11,6 +11,10 @@ namespace millrace::promql {
 absl::StatusOr<TablePtr> Aggregate(const Expr& aggregation, const VectorStream& input,
                                    const ScalarPtr& parameter);
 
+// Whether an aggregation must report to RangeDependence where the order of its rows shows. The
+// rows of a selector, or of a range function of one, come in the same order in every range.
+bool MustReportRowOrder(const Expr& aggregation, const Evaluation& evaluation);
+
 // For each group, how many of its series have a sample at each step.
 absl::StatusOr<TablePtr> CountByGroup(const VectorStream& input, const LabelFilter& grouping);
 

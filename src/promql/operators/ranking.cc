@@ -15,8 +15,11 @@ namespace {
 // Holds the k best of each step, and the labels of only those series that are among them.
 class RankState final : public GroupState {
  public:
-  RankState(const Expr& aggregation, const ScalarColumn& k)
-      : aggregation_(aggregation), k_(k), heaps_(k.values.size()) {}
+  RankState(const Expr& aggregation, const ScalarColumn& k, bool reports_ties)
+      : aggregation_(aggregation),
+        k_(k),
+        heaps_(k.values.size()),
+        best_left_out_(reports_ties ? k.values.size() : 0, kAbsent) {}
 
   absl::Status Add(size_t index, VectorRow& row, WorkerContext& worker) override {
     const bool ranks_values = aggregation_.aggregator != Aggregator::kLimitK;
@@ -31,7 +34,10 @@ class RankState final : public GroupState {
       }
       const double value = row.column.values[step];
       Place place = {ranks_values ? sign * value : 0, index, value};
-      if (!Qualifies(step, place)) continue;
+      if (!Qualifies(step, place)) {
+        LeaveOut(step, place.score);
+        continue;
+      }
       if (candidate == nullptr) candidate = NewCandidate(row);
       place.candidate = candidate;
       Insert(step, std::move(place));
@@ -49,13 +55,21 @@ class RankState final : public GroupState {
     candidates_ += other.candidates_;
     for (size_t step = 0; step < heaps_.size(); ++step) {
       for (Place& place : other.heaps_[step]) {
-        if (Qualifies(step, place)) Insert(step, std::move(place));
+        if (Qualifies(step, place)) {
+          Insert(step, std::move(place));
+        } else {
+          LeaveOut(step, place.score);
+        }
       }
+    }
+    for (size_t step = 0; step < best_left_out_.size(); ++step) {
+      if (IsPresent(other.best_left_out_[step])) LeaveOut(step, other.best_left_out_[step]);
     }
   }
 
   // An instant query gets its series best first.
   absl::Status Finish(const GroupOutput& out) override {
+    if (HasTieAtCutoff()) out.worker.evaluation().NoteRangeDependence();
     std::ranges::sort(heaps_[0], IsBetter);
     std::vector<std::vector<std::pair<size_t, const Place*>>> chosen;
     std::map<size_t, size_t> order;
@@ -83,8 +97,8 @@ class RankState final : public GroupState {
 
   size_t bytes() const override {
     constexpr size_t kBytesOfHeap = 3 * sizeof(void*);
-    return heaps_.size() * kBytesOfHeap + 2 * places_ * sizeof(Place) +
-           std::min(places_, candidates_) * largest_candidate_;
+    return heaps_.size() * kBytesOfHeap + best_left_out_.size() * sizeof(double) +
+           2 * places_ * sizeof(Place) + std::min(places_, candidates_) * largest_candidate_;
   }
 
  private:
@@ -114,10 +128,26 @@ class RankState final : public GroupState {
     return !IsFull(step) || IsBetter(place, heaps_[step].front());
   }
 
+  void LeaveOut(size_t step, double score) {
+    if (!best_left_out_.empty() && Outranks<true>(score, best_left_out_[step]))
+      best_left_out_[step] = score;
+  }
+
+  bool HasTieAtCutoff() const {
+    for (size_t step = 0; step < best_left_out_.size(); ++step) {
+      const double left_out = best_left_out_[step];
+      if (!IsPresent(left_out)) continue;
+      const double kept = heaps_[step].front().score;
+      if (kept == left_out || std::isnan(kept)) return true;
+    }
+    return false;
+  }
+
   void Insert(size_t step, Place place) {
     std::vector<Place>& heap = heaps_[step];
     if (IsFull(step)) {
       std::ranges::pop_heap(heap, IsBetter);
+      LeaveOut(step, heap.back().score);
       heap.back() = std::move(place);
     } else {
       heap.push_back(std::move(place));
@@ -137,6 +167,7 @@ class RankState final : public GroupState {
   const Expr& aggregation_;
   const ScalarColumn& k_;
   std::vector<std::vector<Place>> heaps_;  // One per step, with the worst in front.
+  std::vector<double> best_left_out_;      // A score for each step, if ties are reported.
   size_t places_ = 0;
   size_t candidates_ = 0;
   size_t largest_candidate_ = 0;
@@ -180,8 +211,10 @@ absl::StatusOr<VectorPtr> ChooseSeries(const Expr& aggregation, VectorPtr input,
   if (highest >= 0x1p63 - 1024) {
     return ExecutionError(Cat("Scalar value ", GoGeneralFloat(highest), " overflows int64"));
   }
-  return ReduceGroups(*input, LabelFilter::Grouping(aggregation.grouping, !aggregation.without),
-                      [&] { return std::make_unique<RankState>(aggregation, *parameter); });
+  const bool reports_ties = MustReportRowOrder(aggregation, input->scope().evaluation);
+  return ReduceGroups(
+      *input, LabelFilter::Grouping(aggregation.grouping, !aggregation.without),
+      [&] { return std::make_unique<RankState>(aggregation, *parameter, reports_ties); });
 }
 
 }  // namespace millrace::promql

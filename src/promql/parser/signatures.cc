@@ -4,6 +4,7 @@
 //   2. Its implementation in promql/functions/. If it takes a range vector, see
 //      window_functions.h; otherwise see instant_functions.h.
 //   3. A test in promql/engine/engine_test.cc. docs/promql.md lists the experimental functions.
+//   4. If its result at one step depends on other steps, a refusal in query_cache/footprint.cc.
 //
 // A row is {name, argument types, variadic, result type, experimental}, and may stop after the
 // argument types. For example, round(v) and round(v, 0.5) are both accepted by

@@ -247,10 +247,11 @@ ReplicaChoice ChooseSamples(std::span<const SampleColumns> replicas, TimeRange r
   return choice;
 }
 
+// A run that ends exactly with the range is not enough: a switch there bears on a rate.
 bool SuppliesAll(const SampleColumns& first, TimeRange range) {
   const auto covers_range = [&](const RunPart& part) {
     return part.rank == RunPart::kSettled && part.first() <= RangeToChoose(range).min &&
-           part.last() >= range.max;
+           part.last() > range.max;
   };
   return std::ranges::any_of(FindRuns(first).parts, covers_range);
 }

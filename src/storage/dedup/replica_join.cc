@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "storage/dedup/replica_labels.h"
+#include "storage/dedup/replicas.h"
 #include "storage/dedup/series_groups.h"
 #include "storage/derived_hints.h"
 #include "storage/lookup.h"
@@ -53,15 +54,24 @@ class CounterSplicer {
     return !last_ || (last_->replica == &replica && shift_ == 0);
   }
 
+  // Whether a read that starts at another time may show other values. An adjustment lasts, but
+  // only in reads that have the switch.
+  bool depends_on_range() const { return depends_on_range_; }
+
   // The value to show, or nothing to leave the sample out.
   std::optional<FloatBits> Take(const ReplicaSample& sample) {
     const bool switches = last_ && last_->replica != sample.replica;
+    if (switches && !HasRecentHistory(sample)) depends_on_range_ = true;
     if (sample.histogram() != nullptr) {
-      if (switches && LagsBehind(sample)) return std::nullopt;
+      if (switches && LagsBehind(sample)) {
+        depends_on_range_ = true;
+        return std::nullopt;
+      }
       shift_ = 0;
     } else if (switches && last_->histogram() == nullptr) {
       const double shift = ShiftAfterSwitch(sample);
       shift_ = std::isfinite(shift) ? shift : 0;
+      depends_on_range_ |= shift_ != 0;
     } else if (last_ && ShowsReset(*last_, sample)) {
       shift_ = 0;
     }
@@ -77,6 +87,12 @@ class CounterSplicer {
   }
 
  private:
+  // Whether every read that has the last sample also has all of this one's OwnHistory().
+  bool HasRecentHistory(const ReplicaSample& sample) const {
+    const Timestamp first = OwnHistory(sample, last_->time)[0].time;
+    return first <= last_->time && ElapsedMs(first, last_->time) <= kMaxRunStepMs;
+  }
+
   bool LagsBehind(const ReplicaSample& sample) const {
     return last_->histogram() != nullptr && ShowsReset(*last_, sample) &&
            sample.histogram()->reset_hint != ResetHint::kGauge &&
@@ -101,10 +117,11 @@ class CounterSplicer {
   std::optional<ReplicaSample> last_;
   double shift_ = 0;
   double shown_ = 0;
+  bool depends_on_range_ = false;
 };
 
-// Replaces `joined`.
-void JoinStretches(std::span<const ReplicaStretch> stretches, ReplicaValues values,
+// Replaces `joined`. Returns CounterSplicer::depends_on_range().
+bool JoinStretches(std::span<const ReplicaStretch> stretches, ReplicaValues values,
                    SampleColumns& joined) {
   joined.Clear();
   CounterSplicer splicer;
@@ -122,6 +139,7 @@ void JoinStretches(std::span<const ReplicaStretch> stretches, ReplicaValues valu
     }
     joined.Append(replica, i, stretch.end);
   }
+  return splicer.depends_on_range();
 }
 
 // What the iterators of one set share.
@@ -132,6 +150,7 @@ struct ReplicaSelection {
   TimeRange range;
   ReplicaValues values;
   MemoryBudget* memory;
+  JoinReport* counter_report;  // Null unless the values are counters.
 };
 
 class ReplicaIterator final : public SeriesIterator {
@@ -145,6 +164,7 @@ class ReplicaIterator final : public SeriesIterator {
     members_ = selection_.groups[index];
     shown_ = nullptr;
     switches_.clear();
+    has_begun_ = false;
     MR_TRY(first_->Seek(members_[0]));
     RewriteLabels(first_->labels(), selection_.rewrite, labels_);
     return absl::OkStatus();
@@ -156,12 +176,12 @@ class ReplicaIterator final : public SeriesIterator {
     while (members_.size() == 1) {
       MR_ASSIGN(const SampleBatchView batch, first_->Next());
       const SampleBatchView inside = batch.Within(selection_.range);
-      if (batch.empty() || !inside.empty()) return inside;
+      if (batch.empty() || !inside.empty()) return Reported(inside);
     }
     if (shown_ == nullptr) MR_TRY(Join());
     const SampleBatchView batch = shown_->BatchAt(next_, end_);
     next_ += batch.size();
-    return batch;
+    return Reported(batch);
   }
 
   // If a replica has a sample there, the joined series has one, or one on each side.
@@ -186,6 +206,17 @@ class ReplicaIterator final : public SeriesIterator {
   std::span<const ReplicaSwitch> replica_switches() const override { return switches_; }
 
  private:
+  SampleBatchView Reported(const SampleBatchView& batch) {
+    JoinReport* const report = selection_.counter_report;
+    if (report == nullptr || batch.empty() || std::exchange(has_begun_, true)) return batch;
+    const FloatBits first = batch.values.empty() ? batch.histograms[0].sum : batch.values[0];
+    if (first == kStaleMarker ||
+        ElapsedMs(selection_.range.min, batch.times[0]) > kLongestScrapeIntervalMs) {
+      report->has_late_counter = true;
+    }
+    return batch;
+  }
+
   absl::Status SeekSpare(size_t member) {
     if (spare_ == nullptr) spare_ = selection_.raw->NewIterator();
     return spare_->Seek(member);
@@ -215,7 +246,9 @@ class ReplicaIterator final : public SeriesIterator {
         MR_TRY(ReadAll(*spare_, replicas_[i], bytes));
       }
       ReplicaChoice choice = ChooseSamples(replicas_, range);
-      JoinStretches(choice.stretches, selection_.values, joined_);
+      const bool depends_on_range = JoinStretches(choice.stretches, selection_.values, joined_);
+      if (depends_on_range && selection_.counter_report != nullptr)
+        selection_.counter_report->depends_on_range = true;
       switches_ = std::move(choice.switches);
       shown_ = &joined_;
     }
@@ -238,6 +271,7 @@ class ReplicaIterator final : public SeriesIterator {
   const SampleColumns* shown_ = nullptr;  // Null until the series is joined.
   size_t next_ = 0;
   size_t end_ = 0;
+  bool has_begun_ = false;
 };
 
 class JoinedSeriesSet final : public SeriesSet {
@@ -268,12 +302,13 @@ LabelRewrite ReplicaRewrite(std::span<const std::string> replica_labels) {
 absl::StatusOr<std::unique_ptr<SeriesSet>> JoinReplicas(std::unique_ptr<SeriesSet> raw,
                                                         std::span<const std::string> replica_labels,
                                                         TimeRange range, ReplicaValues values,
-                                                        const ReadContext& context) {
+                                                        const ReadContext& context,
+                                                        JoinReport* report) {
   LabelRewrite rewrite = ReplicaRewrite(replica_labels);
   MR_ASSIGN(SeriesGroups groups, SeriesGroups::Build(*raw, rewrite, context));
-  return DeriveHints(std::make_unique<JoinedSeriesSet>(
-      ReplicaSelection{RestoreResets(std::move(raw)), std::move(rewrite), std::move(groups), range,
-                       values, context.memory}));
+  return DeriveHints(std::make_unique<JoinedSeriesSet>(ReplicaSelection{
+      RestoreResets(std::move(raw)), std::move(rewrite), std::move(groups), range, values,
+      context.memory, values == ReplicaValues::kCounters ? report : nullptr}));
 }
 
 }  // namespace millrace::storage

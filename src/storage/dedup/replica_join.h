@@ -23,6 +23,8 @@
 
 namespace millrace::storage {
 
+struct JoinReport;
+
 enum class ReplicaValues {
   kAsStored,
   // A value decreases only where its own replica saw a counter reset. Floats are shifted to achieve
@@ -35,11 +37,12 @@ LabelRewrite ReplicaRewrite(std::span<const std::string> replica_labels);
 
 // Returns the series of `raw` in `range` with `replica_labels` removed, except for the part that
 // ShardOfReplica() keeps. Series that then have equal labels become one. `raw` must have been
-// selected for RangeForChoice(range), with derived reset hints. `replica_labels` must outlive the
-// result.
+// selected for RangeForChoice(range), with derived reset hints. `replica_labels` and any `report`
+// must outlive the result.
 absl::StatusOr<std::unique_ptr<SeriesSet>> JoinReplicas(std::unique_ptr<SeriesSet> raw,
                                                         std::span<const std::string> replica_labels,
                                                         TimeRange range, ReplicaValues values,
-                                                        const ReadContext& context);
+                                                        const ReadContext& context,
+                                                        JoinReport* report = nullptr);
 
 }  // namespace millrace::storage

@@ -81,6 +81,7 @@ absl::StatusOr<std::unique_ptr<SeriesSet>> WatchedSource::Select(std::span<const
     const std::string& label = watch_.labels_[i];
     const uint32_t bit = uint32_t{1} << i;
     if ((met_ & bit) != 0 || !list->MayHaveLabel(label)) continue;
+    may_have_met_ = true;
     if (!watch_.Check(i, &ReplicaWatch::Suspect::of_queries, source_, range.max, context)) continue;
     MR_ASSIGN(const bool has_label, HasAnyLabel(*list, {&label, 1}, context));
     if (has_label) met_ |= bit;

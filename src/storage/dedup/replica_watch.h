@@ -77,11 +77,14 @@ class WatchedSource final : public Queryable {
 
   // One for each label of such a pair that a selected series has.
   std::vector<std::string> Notices() const;
+  // False if no selection so far could have given a notice, whatever the `up` series are.
+  bool may_have_met_pair() const { return may_have_met_; }
 
  private:
   ReplicaWatch& watch_;
   const Queryable& source_;
   mutable std::atomic<uint32_t> met_ = 0;  // A bit for each of the watch's suspects.
+  mutable std::atomic<bool> may_have_met_ = false;
 };
 
 }  // namespace millrace::storage

@@ -42,10 +42,11 @@ absl::StatusOr<Matcher> AlsoMatchingShards(const Matcher& matcher,
 
 class ReplicaJoiner::JoinedQueryable final : public Queryable {
  public:
-  JoinedQueryable(const ReplicaJoiner& joiner, const Queryable& raw, ReplicaValues values)
-      : joiner_(joiner), raw_(raw), values_(values) {
+  JoinedQueryable(const ReplicaJoiner& joiner, const Queryable& raw, ReplicaValues values,
+                  JoinReport* report)
+      : joiner_(joiner), raw_(raw), values_(values), report_(report) {
     if (values == ReplicaValues::kAsStored) {
-      counters_ = std::make_unique<JoinedQueryable>(joiner, raw, ReplicaValues::kCounters);
+      counters_ = std::make_unique<JoinedQueryable>(joiner, raw, ReplicaValues::kCounters, report);
     }
   }
 
@@ -75,8 +76,12 @@ class ReplicaJoiner::JoinedQueryable final : public Queryable {
       list.reset();
       MR_ASSIGN(list, select(found));
     }
+    if (report_ != nullptr && list->size() > 0) {
+      (found ? report_->has_joined : report_->has_unjoined) = true;
+      if (found && values_ == ReplicaValues::kCounters) report_->has_joined_counters = true;
+    }
     if (!found) return list;
-    return JoinReplicas(std::move(list), joiner_.labels(), range, values_, context);
+    return JoinReplicas(std::move(list), joiner_.labels(), range, values_, context, report_);
   }
 
   absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata(
@@ -140,6 +145,7 @@ class ReplicaJoiner::JoinedQueryable final : public Queryable {
   const ReplicaJoiner& joiner_;
   const Queryable& raw_;
   const ReplicaValues values_;
+  JoinReport* const report_;
   std::unique_ptr<const JoinedQueryable> counters_;
 };
 
@@ -159,8 +165,8 @@ bool ReplicaJoiner::JoinsOn(std::string_view name) const {
   return std::ranges::find(labels_, name) != labels_.end();
 }
 
-std::unique_ptr<Queryable> ReplicaJoiner::Join(const Queryable& source) const {
-  return std::make_unique<JoinedQueryable>(*this, source, ReplicaValues::kAsStored);
+std::unique_ptr<Queryable> ReplicaJoiner::Join(const Queryable& source, JoinReport* report) const {
+  return std::make_unique<JoinedQueryable>(*this, source, ReplicaValues::kAsStored, report);
 }
 
 }  // namespace millrace::storage
