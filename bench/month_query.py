@@ -94,7 +94,7 @@ def ask(server: Server, days: int) -> tuple[float, float]:
     """The milliseconds, and the sum of all points, which shows that servers did the same work."""
     span = {"start": (END_MS - days * DAY_MS) // 1000 + 3600, "end": END_MS // 1000, "step": 3600}
     began = time.perf_counter()
-    reply = server.api("query_range", query=QUERY, **span)
+    reply = server.api("query_range", query=QUERY, nocache=1, **span)
     took = (time.perf_counter() - began) * 1000
     if reply["status"] != "success":
         raise RuntimeError(f"{server.kind} answered {reply}")

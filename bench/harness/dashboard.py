@@ -23,8 +23,8 @@ DASHBOARD = {
 
 
 def range_path(expression: str, start_ms: int, end_ms: int) -> str:
-    """At a 15 s step."""
-    span = {"start": start_ms / 1000, "end": end_ms / 1000, "step": 15}
+    """At a 15 s step, and without a result cache."""
+    span = {"start": start_ms / 1000, "end": end_ms / 1000, "step": 15, "nocache": 1}
     return "/api/v1/query_range?" + urllib.parse.urlencode({"query": expression, **span})
 
 

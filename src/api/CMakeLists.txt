@@ -1,4 +1,5 @@
 find_package(fmt REQUIRED)
 
-millrace_library(api LAYER 8 USES base model http storage promql db remote arrow config formats
+millrace_library(api LAYER 8
+                 USES base model http storage promql db query_cache remote arrow config formats
                  LINKS fmt::fmt millrace_web_ui_assets)

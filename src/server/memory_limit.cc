@@ -74,6 +74,8 @@ absl::Status ShareOutMemory(db::MemoryGuard& guard, ServeOptions& options) {
        shares.bodies_in_flight());
   fill(options.grpc.max_bytes_in_flight, usual.grpc.max_bytes_in_flight, shares.bodies_in_flight());
   fill(api.query.max_memory_bytes, usual.api.query.max_memory_bytes, shares.reads());
+  fill(api.query_api.cache_bytes, usual.api.query_api.cache_bytes, shares.limit / 32);
+  api.query_api.cache_bytes = std::min(api.query_api.cache_bytes, shares.limit / 16);
   api.read.limits.max_request_bytes =
       std::min(api.read.limits.max_request_bytes, shares.one_read_request());
   // Otherwise a read that can never fit would be told to retry.

@@ -105,15 +105,25 @@ JsonObject TimingsJson(const QueryTimes& times) {
       .Json("execTotalTime", seconds(times.received, times.evaluated));
 }
 
-absl::Status WriteQueryReply(const QueryCall& call, promql::QueryResult& result,
+JsonObject CacheStatsJson(size_t cached_steps, promql::QuerySteps steps) {
+  const size_t all_steps = (steps.end - steps.start) / steps.step_ms + 1;
+  return JsonObject()
+      .Number("stepsFromCache", cached_steps)
+      .Number("stepsFromSamples", all_steps - cached_steps);
+}
+
+absl::Status WriteQueryReply(const QueryCall& call, query_cache::RangeAnswer& answer, size_t limit,
                              promql::QuerySteps steps, const QueryTimes& times) {
+  promql::QueryResult& result = answer.result;
+  const std::span<const promql::ResultSeries> series = answer.series();
   call.out.Append(
       Cat(kSuccessOpening, R"({"resultType":")", promql::NameOf(result.type), R"(","result":)"));
-  MR_TRY(WriteResultJson(result, steps, call.out));
+  MR_TRY(WriteResultJson(result, series.first(std::min(series.size(), limit)), steps, call.out));
   const std::string_view stats = call.parameters.Get("stats");
   if (!stats.empty()) {
     JsonObject json;
     json.Json("timings", TimingsJson(times)).Json("samples", SampleStatsJson(result.stats, steps));
+    if (steps.step_ms != 0) json.Json("cache", CacheStatsJson(answer.cached_steps, steps));
     call.out.Append(R"(,"stats":)" + json.json());
   }
   if (!stats.empty() && stats != "true" && stats != "all") {
@@ -147,8 +157,25 @@ absl::Status WriteResultTable(const QueryCall& call, const promql::QueryResult& 
                            notes, call.out);
 }
 
+absl::StatusOr<query_cache::RangeAnswer> EvaluateQuery(const QueryCall& call,
+                                                       const promql::Expr& expr,
+                                                       promql::QuerySteps steps,
+                                                       const promql::QueryOptions& options,
+                                                       bool uses_cache) {
+  const std::string_view query = call.parameters.Get("query");
+  // There is no mark with --arrow.path, or during a resync.
+  if (const auto mark = uses_cache ? db::MarkOf(call.pinned) : std::nullopt)
+    return call.cache.Evaluate({query, expr, steps, options, call.watched, call.replicas}, *mark);
+  MR_ASSIGN(promql::QueryResult result,
+            steps.step_ms == 0
+                ? promql::EvaluateInstant(call.source, query, expr, steps.start, options)
+                : promql::EvaluateRange(call.source, query, expr, steps, options));
+  return query_cache::RangeAnswer{.result = std::move(result)};
+}
+
 // `steps.step_ms` is 0 for an instant query.
-absl::Status AnswerQuery(const QueryCall& call, promql::QuerySteps steps, size_t limit) {
+absl::Status AnswerQuery(const QueryCall& call, promql::QuerySteps steps, size_t limit,
+                         bool may_cache) {
   QueryTimes times = {.received = call.request.received, .started = QueryClock::now()};
   MR_ASSIGN(const formats::DataFormat* format,
             InParameter("format", ReadResultFormat(call.parameters)));
@@ -158,21 +185,20 @@ absl::Status AnswerQuery(const QueryCall& call, promql::QuerySteps steps, size_t
     return absl::DeadlineExceededError("query timed out in query queue");
   }
   times.parsed = QueryClock::now();
-  const std::string_view query = call.parameters.Get("query");
-  absl::StatusOr<promql::QueryResult> result =
-      steps.step_ms == 0 ? promql::EvaluateInstant(call.source, query, *expr, steps.start, options)
-                         : promql::EvaluateRange(call.source, query, *expr, steps, options);
-  MR_TRY(AsApiStatus(result.status()));
+  // Arrow shows the payload of a NaN, which may depend on the order of a sum's terms.
+  absl::StatusOr<query_cache::RangeAnswer> answer =
+      EvaluateQuery(call, *expr, steps, options, may_cache && format == nullptr);
+  MR_TRY(AsApiStatus(answer.status()));
+  promql::QueryResult& result = answer->result;
   times.evaluated = QueryClock::now();
   // These go first, because a reply shows only ten infos.
   const std::vector<std::string> notices = call.watched.Notices();
-  result->infos.insert(result->infos.begin(), notices.begin(), notices.end());
-  if (result->series.size() > limit) {
-    result->series.resize(limit);
-    result->warnings.emplace(result->warnings.begin(), kTruncationWarning);
-  }
-  if (format != nullptr) return WriteResultTable(call, *result, *format);
-  return WriteQueryReply(call, *result, steps, times);
+  result.infos.insert(result.infos.begin(), notices.begin(), notices.end());
+  if (answer->series().size() > limit)
+    result.warnings.emplace(result.warnings.begin(), kTruncationWarning);
+  if (result.series.size() > limit) result.series.resize(limit);
+  if (format != nullptr) return WriteResultTable(call, result, *format);
+  return WriteQueryReply(call, *answer, limit, steps, times);
 }
 
 }  // namespace
@@ -181,13 +207,14 @@ absl::Status AnswerInstantQuery(const QueryCall& call) {
   MR_ASSIGN(const size_t limit, ReadLimit(call.parameters));
   MR_ASSIGN(const Timestamp time,
             InParameter("time", ReadTimeOr(call.parameters, "time", call.request.now)));
-  return AnswerQuery(call, {time, time, 0}, limit);
+  return AnswerQuery(call, {time, time, 0}, limit, /*may_cache=*/false);
 }
 
 absl::Status AnswerRangeQuery(const QueryCall& call) {
   MR_ASSIGN(const size_t limit, ReadLimit(call.parameters));
   MR_ASSIGN(const promql::QuerySteps steps, ReadSteps(call.parameters));
-  return AnswerQuery(call, steps, limit);
+  MR_ASSIGN(const bool nocache, call.parameters.GetBool("nocache"));
+  return AnswerQuery(call, steps, limit, !nocache && call.options.cache_bytes > 0);
 }
 
 absl::Status AnswerFormatQuery(const QueryCall& call) {

@@ -16,6 +16,7 @@
 #include "db/db.h"
 #include "promql/engine/engine.h"
 #include "promql/parser/parser.h"
+#include "query_cache/result_cache.h"
 #include "storage/dedup/replica_watch.h"
 
 namespace millrace::api {
@@ -44,6 +45,7 @@ struct QueryApiOptions {
   int64_t lookback_ms = promql::QueryOptions().lookback_ms;            // --query.lookback-delta
   int64_t subquery_step_ms = promql::QueryOptions().subquery_step_ms;  // --query.subquery-step
   uint64_t max_samples = promql::QueryOptions().max_samples;           // --query.max-samples
+  uint64_t cache_bytes = 64 << 20;                                     // --query.cache-bytes
   size_t concurrency = 20;                                             // --query.max-concurrency
   size_t max_waiting = 1000;                                           // --query.queue-limit
   int64_t slow_ms = kSecondMs;                                         // --query.slow-threshold
@@ -75,6 +77,9 @@ struct QueryCall {
   const storage::Queryable& source;  // With replicas joined, unless the request says otherwise.
   // Watches a PromQL query's selections for replica labels that are not joined.
   const storage::WatchedSource& watched;
+  const storage::Queryable& pinned;        // What `watched` reads.
+  const storage::ReplicaJoiner* replicas;  // Null if `source` is not joined.
+  query_cache::ResultCache& cache;
   storage::ReadContext context;
   promql::QueryProgress& progress;
   const QueryTracker& tracker;

@@ -107,6 +107,7 @@ QueryRoutes::QueryRoutes(QueryApiOptions options, const QueryLimits& limits,
       replica_watch_(replica_watch),
       registry_(registry),
       tracker_(&registry, options_.slow_ms, QueuedRoutes()),
+      cache_(options_.cache_bytes, &registry),
       helpers_("query-helper", UsableCores()),
       queries_("query", options_.concurrency) {
   if (!options_.cors_origin.empty()) {
@@ -195,7 +196,8 @@ absl::Status QueryRoutes::Run(const QueryEndpoint& endpoint, const db::Db& db,
   if (endpoint.handler == nullptr) return out.Write(SuccessJson(endpoint.fixed_data));
   const absl::Status status =
       endpoint.handler({request, parameters, options_, db, joins ? *joined : source, watched,
-                        context, progress, tracker_, registry_, helpers_, out});
+                        source, joins ? &replicas_ : nullptr, cache_, context, progress, tracker_,
+                        registry_, helpers_, out});
   const bool unexplained =
       absl::IsDeadlineExceeded(status) && status.message().find("query timed out") != 0;
   return unexplained ? Annotate(status, "query timed out (--query.timeout)") : status;

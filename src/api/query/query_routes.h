@@ -67,6 +67,7 @@ class QueryRoutes {
   std::optional<Matcher> allowed_origins_;  // Absent if no origin is allowed.
   LogLimiter failure_log_;
   QueryTracker tracker_;
+  query_cache::ResultCache cache_;
   WorkQueue helpers_;
   WorkQueue queries_;
 };

@@ -143,20 +143,21 @@ std::string PerStepJson(const std::vector<uint64_t>& counts, promql::QuerySteps 
 
 }  // namespace
 
-absl::Status WriteResultJson(const promql::QueryResult& result, promql::QuerySteps steps,
+absl::Status WriteResultJson(const promql::QueryResult& result,
+                             std::span<const promql::ResultSeries> series, promql::QuerySteps steps,
                              ReplyBody& out) {
   if (result.type == promql::ValueType::kString) {
     return out.Write(PlainPoint(steps.start, JsonString(result.text)));
   }
   if (result.type == promql::ValueType::kScalar) {
     return out.Write(
-        PlainPoint(steps.start, JsonString(promql::GoPlainFloat(result.series[0].values[0]))));
+        PlainPoint(steps.start, JsonString(promql::GoPlainFloat(series[0].values[0]))));
   }
   PointOpener opener(steps);
   out.Append("[");
-  for (const promql::ResultSeries& series : result.series) {
-    if (&series != result.series.data()) out.Append(",");
-    MR_TRY(WriteSeriesJson(series, result.type == promql::ValueType::kMatrix, opener, out));
+  for (const promql::ResultSeries& one : series) {
+    if (&one != series.data()) out.Append(",");
+    MR_TRY(WriteSeriesJson(one, result.type == promql::ValueType::kMatrix, opener, out));
   }
   return out.Write("]");
 }

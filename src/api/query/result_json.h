@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 
 #include "api/json_object.h"
@@ -9,7 +10,9 @@
 namespace millrace::api {
 
 // Writes the "result" member of a query's reply. `steps.step_ms` is above 0 for a range query.
-absl::Status WriteResultJson(const promql::QueryResult& result, promql::QuerySteps steps,
+// `series` takes the place of the result's own, which the cache may hold.
+absl::Status WriteResultJson(const promql::QueryResult& result,
+                             std::span<const promql::ResultSeries> series, promql::QuerySteps steps,
                              ReplyBody& out);
 
 // The "samples" member of the reply's "stats".

@@ -101,6 +101,9 @@ void AddMemoryFlags(FlagGroup flags, server::ServeOptions& options) {
   add("--grpc.max-bytes-in-flight", kPositiveSize, options.grpc.max_bytes_in_flight,
       "The messages of all unanswered gRPC calls; past it, calls get Unavailable. By default "
       "256MB, or a 16th of --memory.limit if that is less");
+  add("--query.cache-bytes", kAnySize, options.api.query_api.cache_bytes,
+      "Memory for the results of range queries; 0 turns the cache off. By default 64MB, or a 32nd "
+      "of --memory.limit if that is less, and never more than a 16th");
   add("--query.max-memory", kPositiveSize, options.api.query.max_memory_bytes,
       "The memory of one read; by default 2GB, and never more than the quarter of --memory.limit "
       "that all reads share");
