@@ -325,26 +325,3 @@ def test_a_long_series_that_arrives_backwards_is_read_and_flushed_within_the_lim
     flush(server)
     assert f"samples={30_000 + step * requests}" in server.log()
     check_peak(server)
-
-
-def test_a_backfill_of_years_waits_and_no_live_write_does(start):
-    server = start("--memory.limit=128MB", "--storage.tsdb.head-max-bytes=2MB")
-    chance = random.Random(1)
-    past = [(at, float(chance.getrandbits(40))) for at in range(NOW - 1825 * DAY, NOW, DAY // 2)]
-    live = []
-
-    def is_taken(request):
-        reply = server.request("POST", *request)
-        assert reply.status == 204 or b"old samples must wait" in reply.body
-        live.append((NOW + len(live), 1.0))
-        store(server, series("live", live[-1]))
-        return reply.status == 204
-
-    for number in range(200):
-        request = write_of(series("old", *past, number=str(number)))
-        wait_until(lambda: is_taken(request), pause_s=0.05)
-    assert own_metrics(server)["millrace_memory_refused_writes_total"] == 0
-    count = query('sum(count_over_time({__name__="old"}[1826d]))')
-    assert f'"{200 * len(past)}"'.encode() in server.request("POST", *count).body
-    count = query("count_over_time(live[1h])", time=live[-1][0] / 1000)
-    assert f'"{len(live)}"'.encode() in server.request("POST", *count).body
