@@ -143,6 +143,8 @@ class Reuse {
     if (computed.traits->may_meet_unjoined_pair) MR_TRY(RepeatSelections());
     AddStats(answer.result.stats);
     if (keeps_all && fresh_.empty()) {
+      // A slow client may hold the series long after the cache has evicted them.
+      MR_TRY(answer.result.memory.Grow(cached_.bytes()));
       answer.shared = cached_.series;
     } else {
       MR_TRY(SpliceSeries(runs, answer));

@@ -40,7 +40,7 @@ FailureCause CauseOfFailure(const absl::Status& status) {
     case absl::StatusCode::kPermissionDenied:
       return kUnauthorized;
     case absl::StatusCode::kUnavailable:
-      return status.GetPayload(kBackfillPayload).has_value() ? kBackfill : kUnavailable;
+      return IsBackfillWait(status) ? kBackfill : kUnavailable;
     case absl::StatusCode::kResourceExhausted:
       return kDiskFull;
     default:
@@ -61,6 +61,10 @@ absl::Status BackfillMustWait(absl::string_view message) {
   absl::Status status = absl::UnavailableError(message);
   status.SetPayload(kBackfillPayload, {});
   return status;
+}
+
+bool IsBackfillWait(const absl::Status& status) {
+  return status.GetPayload(kBackfillPayload).has_value();
 }
 
 WriteStats::Counters::Counters(MetricRegistry* registry, const std::string& protocol)

@@ -39,6 +39,7 @@ struct RejectionEntry {
 
 // An Unavailable that is counted under a cause of its own, since slowing a backfill is no fault.
 absl::Status BackfillMustWait(absl::string_view message);
+bool IsBackfillWait(const absl::Status& status);
 
 // The outcome of a server's writes, by any protocol: the counters at /metrics, and the latest
 // rejections. Thread-safe. A batch that is stored in full costs a few atomic adds.

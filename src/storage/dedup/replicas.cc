@@ -64,7 +64,10 @@ class ReplicaJoiner::JoinedQueryable final : public Queryable {
     MR_TRY(ForStoredValues(selector, range, context, changed));
     auto& guesses = joiner_.found_replicas_;
     std::atomic<bool>& guess = guesses[HashOfSelector(selector) % guesses.size()];
-    const bool expected = guess.load(std::memory_order_relaxed);
+    // The first series of the wider range need not be those of `range`, so a limit rules out the
+    // guess.
+    const bool is_limited = limit.count != SIZE_MAX;
+    const bool expected = !is_limited && guess.load(std::memory_order_relaxed);
     const auto select = [&](bool for_join) {
       return raw_.SelectFirst(selector, for_join ? RangeForChoice(range) : range,
                               {limit.count, joiner_.labels()}, context);
@@ -72,7 +75,7 @@ class ReplicaJoiner::JoinedQueryable final : public Queryable {
     MR_ASSIGN(std::unique_ptr<SeriesSet> list, select(expected));
     MR_ASSIGN(const bool found, HasAnyLabel(*list, joiner_.labels(), context));
     if (found != expected) {
-      guess.store(found, std::memory_order_relaxed);
+      if (!is_limited) guess.store(found, std::memory_order_relaxed);
       list.reset();
       MR_ASSIGN(list, select(found));
     }

@@ -6,6 +6,7 @@
 #include <absl/strings/match.h>
 
 #include "base/text.h"
+#include "storage/write_stats.h"
 
 namespace millrace::storage {
 namespace {
@@ -187,6 +188,8 @@ void Importer::RetireOldest() {
   Batch& oldest = *in_flight_.front();
   for (int failures = 1; status_.ok() && absl::IsUnavailable(oldest.reply.get().status);
        ++failures) {
+    // Waiting for its turn is no failure, however long the flush takes.
+    if (IsBackfillWait(oldest.reply.get().status)) failures = 1;
     if (!options_.wait_to_retry || !options_.wait_to_retry(failures)) break;
     // The later batches go again even if they were stored, so that their rows still win.
     for (const std::unique_ptr<Batch>& batch : in_flight_) batch->reply.wait();
