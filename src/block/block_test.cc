@@ -74,14 +74,14 @@ TEST(Block, SumsUpWhatItHolds) {
   model["a"].samples = {{5, storage::FloatSample(1)}, {9, storage::FloatSample(2)}};
   model["b{left=\"out\"}"];
   model["c"].exemplars = {{3, 0, {}}};
-  const BlockSummary summary = Must(block.Write(model));
-  EXPECT_EQ(summary.range, (TimeRange{3, 9}));
-  EXPECT_EQ(summary.series, 2);
-  EXPECT_EQ(summary.samples, 2);
+  const BlockStats stats = Must(block.Write(model));
+  EXPECT_EQ(stats.range, (TimeRange{3, 9}));
+  EXPECT_EQ(stats.series, 2);
+  EXPECT_EQ(stats.samples, 2);
   uint64_t verified = 0;
   EXPECT_OK(VerifyBlock(block.fs, TestBlock::kPath, [&](uint64_t bytes) { verified += bytes; }));
-  EXPECT_EQ(verified, summary.bytes);
-  EXPECT_EQ(Must(io::ReadFile(block.fs, TestBlock::kPath)).size(), summary.bytes);
+  EXPECT_EQ(verified, stats.bytes);
+  EXPECT_EQ(Must(io::ReadFile(block.fs, TestBlock::kPath)).size(), stats.bytes);
   EXPECT_EQ(Must(block.Open()->Select({}, {}, {}))->size(), 2);
 }
 

@@ -35,7 +35,7 @@ class FileBlockWriter final : public BlockWriter {
       return InvalidSeries("a histogram's spans do not fit its buckets");
     }
     series_.range.Extend({samples.times.front(), samples.times.back()});
-    summary_.samples += samples.size();
+    stats_.samples += samples.size();
     return chunks_.AddSamples(samples);
   }
 
@@ -56,7 +56,7 @@ class FileBlockWriter final : public BlockWriter {
 
   size_t peak_bytes() const override { return index_.peak_bytes() + chunks_.table_bytes(); }
 
-  absl::StatusOr<BlockSummary> Finish(std::span<const MetricMetadata> metadata) override {
+  absl::StatusOr<BlockStats> Finish(std::span<const MetricMetadata> metadata) override {
     MR_TRY(EndSeries());
     BlockDirectory directory;
     MR_ASSIGN(const PageTable data, chunks_.FinishData());
@@ -69,9 +69,9 @@ class FileBlockWriter final : public BlockWriter {
     }
     page.clear();
     directory.Put(page);
-    MR_ASSIGN(summary_.bytes, pages_.Finish(page.view()));
-    summary_.series = index_.series_count();
-    return summary_;
+    MR_ASSIGN(stats_.bytes, pages_.Finish(page.view()));
+    stats_.series = index_.series_count();
+    return stats_;
   }
 
  private:
@@ -88,7 +88,7 @@ class FileBlockWriter final : public BlockWriter {
     MR_TRY(chunks_.EndSamples());
     index_.KeepSeries(series.range, chunks_.size() - series.begin - series.exemplar_bytes,
                       series.exemplar_bytes);
-    summary_.range.Extend(series.range);
+    stats_.range.Extend(series.range);
     return absl::OkStatus();
   }
 
@@ -100,7 +100,7 @@ class FileBlockWriter final : public BlockWriter {
   ChunkWriter chunks_;
   IndexWriter index_;
   OpenSeries series_;
-  BlockSummary summary_;
+  BlockStats stats_;
 };
 
 }  // namespace

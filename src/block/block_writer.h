@@ -10,7 +10,7 @@
 
 namespace millrace::block {
 
-struct BlockSummary {
+struct BlockStats {
   TimeRange range = TimeRange::Empty();  // Of its samples and exemplars.
   uint64_t series = 0;
   uint64_t samples = 0;
@@ -39,7 +39,7 @@ class BlockWriter {
   virtual size_t peak_bytes() const = 0;
 
   // Writes the index and syncs the file, but not its directory. `metadata` is sorted and distinct.
-  virtual absl::StatusOr<BlockSummary> Finish(std::span<const MetricMetadata> metadata) = 0;
+  virtual absl::StatusOr<BlockStats> Finish(std::span<const MetricMetadata> metadata) = 0;
 };
 
 }  // namespace millrace::block

@@ -60,7 +60,7 @@ std::vector<std::string_view> NewMetadata(const storage::WriteBatch& batch, cons
 Timestamp NewestHeldTime(const Version& version) {
   Timestamp newest = kEarliestRealTime;
   for (const BlockEntry& block : version.manifest.blocks) {
-    if (block.summary.samples > 0) newest = std::max(newest, block.summary.range.max);
+    if (block.stats.samples > 0) newest = std::max(newest, block.stats.range.max);
   }
   for (const HeadEntry& entry : version.heads)
     newest = std::max(newest, entry.head->store().newest_sample());

@@ -32,7 +32,7 @@ absl::Status AddModelSamples(const storage::ModelSeries& series, size_t batch_si
 
 }  // namespace
 
-absl::StatusOr<BlockSummary> TestBlock::Write(const storage::ModelStore& model) {
+absl::StatusOr<BlockStats> TestBlock::Write(const storage::ModelStore& model) {
   MR_ASSIGN(const auto writer, BlockWriter::Create(fs, kPath));
   for (const auto& [labels, series] : model.contents) {
     MR_TRY(writer->StartSeries(labels.view()));

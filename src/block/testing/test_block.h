@@ -15,7 +15,7 @@ namespace millrace::block {
 struct TestBlock {
   static constexpr const char* kPath = "a.block";
 
-  absl::StatusOr<BlockSummary> Write(const storage::ModelStore& model);
+  absl::StatusOr<BlockStats> Write(const storage::ModelStore& model);
   void SetBytes(std::string_view bytes);
   std::shared_ptr<const storage::Queryable> Open(size_t cache_bytes = 16 << 20);
   absl::Status Verify();

@@ -19,7 +19,7 @@ std::vector<TimeRange> RemovedTimes(const Manifest& before, const Manifest& afte
     if (tombstone.id > before.last_tombstone) removed.push_back(tombstone.deletion->range);
   }
   absl::flat_hash_map<std::string_view, TimeRange> gone;
-  for (const BlockEntry& block : before.blocks) gone[block.name] = block.summary.range;
+  for (const BlockEntry& block : before.blocks) gone[block.name] = block.stats.range;
   // A compaction replaces blocks with others that have no mark of a purge.
   bool is_compaction = false;
   for (const BlockEntry& block : after.blocks) {

@@ -120,7 +120,7 @@ std::optional<Manifest> DecodeCopy(std::string_view copy) {
   manifest.blocks.resize(in.Count());
   for (BlockEntry& block : manifest.blocks) {
     block = {.name = std::string(in.String()),
-             .summary = {{in.Signed(), in.Signed()}, in.Varint(), in.Varint(), in.Varint()},
+             .stats = {{in.Signed(), in.Signed()}, in.Varint(), in.Varint(), in.Varint()},
              .flushed_ms = in.Signed(),
              .applied_tombstone_id = in.Varint(),
              .expiry_checksum = in.Fixed<uint32_t>()};
@@ -165,10 +165,10 @@ std::string EncodeManifest(const Manifest& manifest) {
   PutVarint(out, manifest.blocks.size());
   for (const BlockEntry& block : manifest.blocks) {
     PutString(out, block.name);
-    PutRange(out, block.summary.range);
-    PutVarint(out, block.summary.series);
-    PutVarint(out, block.summary.samples);
-    PutVarint(out, block.summary.bytes);
+    PutRange(out, block.stats.range);
+    PutVarint(out, block.stats.series);
+    PutVarint(out, block.stats.samples);
+    PutVarint(out, block.stats.bytes);
     PutSigned(out, block.flushed_ms);
     PutVarint(out, block.applied_tombstone_id);
     PutFixed(out, block.expiry_checksum);

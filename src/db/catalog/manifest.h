@@ -57,14 +57,14 @@ struct Tombstone {
 
 struct BlockEntry {
   std::string name;
-  block::BlockSummary summary;           // A block with only metadata also gets a range.
+  block::BlockStats stats;               // A block with only metadata also gets a range.
   int64_t flushed_ms = 0;                // Wall-clock time at which its newest write was flushed.
   TombstoneId applied_tombstone_id = 0;  // Tombstones up to this id have been applied to it.
   // Checksum of the retention rules whose series were purged from it.
   uint32_t expiry_checksum = 0;
 
   bool Needs(const Tombstone& tombstone) const {
-    return tombstone.id > applied_tombstone_id && tombstone.deletion->range.Overlaps(summary.range);
+    return tombstone.id > applied_tombstone_id && tombstone.deletion->range.Overlaps(stats.range);
   }
 };
 

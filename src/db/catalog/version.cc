@@ -60,7 +60,7 @@ absl::StatusOr<storage::MergeInput> Version::SelectBlock(size_t block,
   MR_ASSIGN(std::unique_ptr<storage::SeriesSet> series,
             files[block]->queryable().SelectFirst(selector, range, limit, context));
   return storage::MergeInput{std::make_unique<PinnedSeriesSet>(files[block], std::move(series)),
-                             entry.summary.range.Intersect(range), TombstonesOf(block)};
+                             entry.stats.range.Intersect(range), TombstonesOf(block)};
 }
 
 absl::StatusOr<storage::MergeInput> Version::SelectHead(
@@ -120,7 +120,7 @@ Timestamp Version::newest_sample() const {
 
 uint64_t Version::block_bytes() const {
   uint64_t bytes = 0;
-  for (const BlockEntry& block : manifest.blocks) bytes += block.summary.bytes;
+  for (const BlockEntry& block : manifest.blocks) bytes += block.stats.bytes;
   return bytes;
 }
 

@@ -24,11 +24,10 @@ struct BlockGroup {
 std::vector<BlockGroup> GroupByPartition(std::span<const BlockEntry> blocks, int64_t width_ms) {
   std::vector<size_t> by_start(blocks.size());
   std::iota(by_start.begin(), by_start.end(), 0);
-  std::ranges::sort(by_start, {},
-                    [blocks](size_t block) { return blocks[block].summary.range.min; });
+  std::ranges::sort(by_start, {}, [blocks](size_t block) { return blocks[block].stats.range.min; });
   std::vector<BlockGroup> groups;
   for (const size_t block : by_start) {
-    const TimeRange range = blocks[block].summary.range;
+    const TimeRange range = blocks[block].stats.range;
     if (groups.empty() || range.min > groups.back().end) groups.emplace_back();
     groups.back().blocks.push_back(block);
     groups.back().end =
@@ -48,19 +47,19 @@ std::span<const size_t> ChooseStretch(std::span<const BlockEntry> blocks, const 
   std::span<const size_t> best;
   for (size_t first = 0; first < group.blocks.size(); ++first) {
     const TimeRange partition =
-        PartitionOf(blocks[group.blocks[first]].summary.range.min, limits.partition_ms);
+        PartitionOf(blocks[group.blocks[first]].stats.range.min, limits.partition_ms);
     uint64_t samples = 0;
     uint64_t largest = 0;
     uint64_t bytes = 0;
     bool shares_a_partition = false;  // Otherwise a merge might not reduce the number of blocks.
     for (size_t count = 1; count <= kMaxInputs && first + count <= group.blocks.size(); ++count) {
       const size_t block = group.blocks[first + count - 1];
-      const block::BlockSummary& summary = blocks[block].summary;
-      bytes += summary.bytes;
+      const block::BlockStats& stats = blocks[block].stats;
+      bytes += stats.bytes;
       if (!usable(block) || bytes > limits.max_input_bytes) break;
-      samples += summary.samples + 1;
-      largest = std::max(largest, summary.samples + 1);
-      shares_a_partition |= count > 1 && summary.range.Overlaps(partition);
+      samples += stats.samples + 1;
+      largest = std::max(largest, stats.samples + 1);
+      shares_a_partition |= count > 1 && stats.range.Overlaps(partition);
       const bool pays = samples * 8 >= largest * growth || (has_ended && bytes <= kTinyBytes);
       if (pays && shares_a_partition && count > best.size()) best = {&group.blocks[first], count};
     }

@@ -14,7 +14,7 @@ using Places = std::vector<size_t>;
 
 // Of a million samples and a megabyte for each unit of `size`, and flushed at time 0.
 BlockEntry PlannedBlock(TimeRange range, uint64_t size) {
-  return {.summary = {range, 1, size * 1'000'000, size << 20}};
+  return {.stats = {range, 1, size * 1'000'000, size << 20}};
 }
 
 // Blocks of these sizes in the partition that starts at 0.
@@ -65,19 +65,19 @@ TEST(PlanCompaction, JoinsPartitionsOnlyOnceTheyAreWider) {
 
 // As a merge would, with a block for each partition that the chosen ones touch.
 void CarryOut(const Places& chosen, int64_t width_ms, std::vector<BlockEntry>& blocks) {
-  std::map<Timestamp, block::BlockSummary> outputs;
+  std::map<Timestamp, block::BlockStats> outputs;
   for (const size_t block : chosen) {
-    const block::BlockSummary& input = blocks[block].summary;
+    const block::BlockStats& input = blocks[block].stats;
     for (Timestamp time = input.range.min; time <= input.range.max;) {
       const TimeRange partition = PartitionOf(time, width_ms);
-      block::BlockSummary& output = outputs[partition.min];
+      block::BlockStats& output = outputs[partition.min];
       output.range.Extend(partition.Intersect(input.range));
       output.samples += input.samples;
       time = partition.max + 1;
     }
   }
   auto place = blocks.begin() + chosen.back() + 1;
-  for (const auto& [start, summary] : outputs) place = blocks.insert(place, {.summary = summary});
+  for (const auto& [start, stats] : outputs) place = blocks.insert(place, {.stats = stats});
   for (size_t i = chosen.size(); i-- > 0;) blocks.erase(blocks.begin() + chosen[i]);
 }
 
@@ -85,7 +85,7 @@ bool JumpsOverAnOverlappingBlock(const Places& chosen, const std::vector<BlockEn
   for (const size_t moved : chosen) {
     for (size_t other = moved + 1; other < chosen.back(); ++other) {
       if (!std::ranges::binary_search(chosen, other) &&
-          blocks[other].summary.range.Overlaps(blocks[moved].summary.range))
+          blocks[other].stats.range.Overlaps(blocks[moved].stats.range))
         return true;
     }
   }

@@ -26,7 +26,7 @@ auto FindBlock(Manifest& manifest, const std::string& name) {
 size_t NextToPurge(const Version& version, const RetentionPlan& plan) {
   std::vector<TimeRange> held_up;
   for (size_t block = 0; block < plan.blocks.size(); ++block) {
-    const TimeRange range = version.manifest.blocks[block].summary.range;
+    const TimeRange range = version.manifest.blocks[block].stats.range;
     if (version.files[block]->damaged ||
         std::ranges::any_of(held_up, [range](TimeRange older) { return older.Overlaps(range); })) {
       held_up.push_back(range);
@@ -66,7 +66,7 @@ PartitionedWrite Maintenance::NewWrite(MemoryBudget* memory,
 }
 
 void Maintenance::FinishWrite(std::span<const BlockEntry> written) {
-  for (const BlockEntry& block : written) bytes_written_ += block.summary.bytes;
+  for (const BlockEntry& block : written) bytes_written_ += block.stats.bytes;
   malloc_trim(0);  // Otherwise the allocator keeps the peak of the largest rewrite for good.
 }
 
@@ -83,7 +83,7 @@ void Maintenance::MarkDamaged(const Version& version, std::span<const size_t> bl
 
 void Maintenance::MarkTooManySeries(const Version& version, std::span<const size_t> blocks) {
   const size_t widest = *std::ranges::max_element(
-      blocks, {}, [&](size_t block) { return version.manifest.blocks[block].summary.series; });
+      blocks, {}, [&](size_t block) { return version.manifest.blocks[block].stats.series; });
   version.files[widest]->too_many_series = true;
   Log(LogLevel::kWarn,
       "a block has too many series to be merged within --memory.limit, and stays as it is",
@@ -228,7 +228,7 @@ absl::Status Maintenance::CleanTombstones() {
   std::vector<std::pair<uint64_t, std::string>> smallest_first;
   for (const auto version = catalog_.current();
        const BlockEntry& block : version->manifest.blocks) {
-    smallest_first.emplace_back(block.summary.bytes, block.name);
+    smallest_first.emplace_back(block.stats.bytes, block.name);
   }
   std::ranges::sort(smallest_first);
   absl::Status status;

@@ -87,8 +87,8 @@ class PartitionWriter {
 
     std::vector<BlockEntry> entries;
     for (auto& [start, output] : std::exchange(outputs_, {})) {
-      if (output.entry.summary.range.empty())
-        output.entry.summary.range = {metadata_time, metadata_time};
+      if (output.entry.stats.range.empty())
+        output.entry.stats.range = {metadata_time, metadata_time};
       entries.push_back(std::move(output.entry));
     }
     return entries;
@@ -262,7 +262,7 @@ class PartitionWriter {
   absl::Status FinishOpenBlocks(std::span<const MetricMetadata> metadata) {
     for (Output* const output : std::exchange(open_, {})) {
       const bool is_newest = output == &outputs_.rbegin()->second;
-      MR_ASSIGN(output->entry.summary,
+      MR_ASSIGN(output->entry.stats,
                 output->writer->Finish(is_newest ? metadata : metadata.first(0)));
       output->writer.reset();
     }
@@ -332,7 +332,7 @@ absl::StatusOr<std::vector<BlockEntry>> WriteMergedBlocks(const PartitionedWrite
     sources.push_back(&version.files[block]->queryable());
   }
   const BlockEntry& last = version.manifest.blocks[blocks.back()];
-  return WriteInputs(write, version, std::move(inputs), sources, last.summary.range.max,
+  return WriteInputs(write, version, std::move(inputs), sources, last.stats.range.max,
                      last.flushed_ms);
 }
 

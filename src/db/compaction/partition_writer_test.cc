@@ -79,7 +79,7 @@ class PartitionWriting : public testing::Test {
     storage::ModelStore written;
     const auto cache = block::NewBlockCache(1 << 20);
     for (const BlockEntry& entry : blocks) {
-      EXPECT_TRUE(PartitionOf(entry.summary.range.min, kDayMs).Covers(entry.summary.range));
+      EXPECT_TRUE(PartitionOf(entry.stats.range.min, kDayMs).Covers(entry.stats.range));
       const BlockFile file(fs, BlockPath("data", entry.name), cache);
       written.Write(Must(storage::ReadContents(file.queryable())));
     }
@@ -185,7 +185,7 @@ TEST_F(PartitionWriting, ItPausesForFlushesInsideALongSeries) {
   };
   const std::vector<BlockEntry> blocks =
       Must(WritePartitions({fs, "data", kDayMs, name, pause}, LongSeries(), kDayMs - 1, {}, 0));
-  EXPECT_EQ(blocks.at(0).summary.samples, LongSeries::kBatches * LongSeries::kBatchSamples);
+  EXPECT_EQ(blocks.at(0).stats.samples, LongSeries::kBatches * LongSeries::kBatchSamples);
   EXPECT_EQ(pauses, 3);
 }
 

@@ -147,7 +147,7 @@ absl::StatusOr<CardinalityStats> CountCardinality(const Version& version,
     tally.SetDeletions(std::move(deletions));
   };
   for (size_t block = 0; block < version.files.size(); ++block) {
-    const TimeRange held = version.manifest.blocks[block].summary.range;
+    const TimeRange held = version.manifest.blocks[block].stats.range;
     if (!held.Overlaps(scan.range)) continue;
     set_deletions(version.TombstonesOf(block), held);
     MR_TRY(version.files[block]->queryable().ScanIndex(scan, tally));

@@ -12,13 +12,13 @@ namespace {
 constexpr int64_t kMinSpanForGrowthMs = kHourMs;
 
 std::vector<PartitionState> PartitionsOf(const Manifest& manifest, int64_t width_ms) {
-  std::vector<const block::BlockSummary*> blocks;
+  std::vector<const block::BlockStats*> blocks;
   blocks.reserve(manifest.blocks.size());
-  for (const BlockEntry& block : manifest.blocks) blocks.push_back(&block.summary);
-  std::ranges::sort(blocks, {}, [](const block::BlockSummary* block) { return block->range.min; });
+  for (const BlockEntry& block : manifest.blocks) blocks.push_back(&block.stats);
+  std::ranges::sort(blocks, {}, [](const block::BlockStats* block) { return block->range.min; });
 
   std::vector<PartitionState> partitions;
-  for (const block::BlockSummary* block : blocks) {
+  for (const block::BlockStats* block : blocks) {
     if (partitions.empty() || block->range.min > partitions.back().bounds.max)
       partitions.push_back({PartitionOf(block->range.min, width_ms)});
     PartitionState& partition = partitions.back();
@@ -38,10 +38,10 @@ std::optional<double> GrowthPerDay(const Manifest& manifest, TimeRange head_rang
   TimeRange covered = TimeRange::Empty();
   double bytes = 0;
   for (const BlockEntry& block : manifest.blocks) {
-    const TimeRange part = block.summary.range.Intersect(day);
+    const TimeRange part = block.stats.range.Intersect(day);
     if (part.empty()) continue;
     covered.Extend(part);
-    bytes += block.summary.bytes * LengthMs(part) / LengthMs(block.summary.range);
+    bytes += block.stats.bytes * LengthMs(part) / LengthMs(block.stats.range);
   }
   if (covered.empty()) {
     const bool is_idle = !manifest.blocks.empty() && head_range.empty();
@@ -82,8 +82,8 @@ StoreState DescribeStore(const Version& version, const DbOptions& options, const
   const int64_t width_ms = PartitionWidth(options, version.manifest.retention);
   StoreState state = {.partitions = PartitionsOf(version.manifest, width_ms)};
   for (const BlockEntry& block : version.manifest.blocks) {
-    const block::BlockSummary& summary = block.summary;
-    state.blocks.push_back({block.name, summary.range, summary.series, summary.samples});
+    const block::BlockStats& stats = block.stats;
+    state.blocks.push_back({block.name, stats.range, stats.series, stats.samples});
   }
   for (const HeadEntry& entry : version.heads) {
     state.head_series = std::max<uint64_t>(state.head_series, entry.head->index().size());

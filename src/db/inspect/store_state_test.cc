@@ -14,7 +14,7 @@ class StoreStateTest : public ::testing::Test {
   static constexpr Timestamp kNow = TestDb::kStart;
 
   void AddBlock(TimeRange range, uint64_t bytes, uint64_t series = 1) {
-    version.manifest.blocks.push_back({.summary = {range, series, /*samples=*/10, bytes}});
+    version.manifest.blocks.push_back({.stats = {range, series, /*samples=*/10, bytes}});
     stats.block_bytes += bytes;
   }
   StoreState State() const { return DescribeStore(version, {}, stats, kNow); }

@@ -30,7 +30,7 @@ void VisitSeriesIn(const Version& version, TimeRange range, SeriesVisitor visit)
   for (size_t head = 0; head < version.heads.size(); ++head)
     status.Update(VisitSelected(version.SelectHead(head, {}, range, {}), visit));
   for (size_t block = 0; block < version.files.size(); ++block) {
-    if (version.manifest.blocks[block].summary.range.Overlaps(range))
+    if (version.manifest.blocks[block].stats.range.Overlaps(range))
       status.Update(VisitSelected(version.SelectBlock(block, {}, range, {}), visit));
   }
   if (!status.ok()) Log(LogLevel::kWarn, "cannot count all active series", {{"err", status}});

@@ -74,7 +74,7 @@ ReadMark ReadView::mark() const {
   if (expired_ == ExpiredSamples::kHidden) taken.retention = version_->manifest.retention.policy;
   for (size_t i = 0; i < version_->files.size(); ++i) {
     if (version_->files[i]->damaged)
-      taken.damaged.push_back(version_->manifest.blocks[i].summary.range);
+      taken.damaged.push_back(version_->manifest.blocks[i].stats.range);
   }
   return taken;
 }
@@ -100,7 +100,7 @@ absl::StatusOr<std::unique_ptr<storage::SeriesSet>> ReadView::SelectFirst(
     return absl::OkStatus();
   };
   for (size_t i = 0; i < version_->files.size(); ++i) {
-    if (version_->manifest.blocks[i].summary.range.Overlaps(range))
+    if (version_->manifest.blocks[i].stats.range.Overlaps(range))
       MR_TRY(add(version_->SelectBlock(i, selector, range, context, limit)));
   }
   for (size_t i = 0; i < heads_.size(); ++i) {
@@ -131,7 +131,7 @@ absl::StatusOr<std::vector<std::string>> ReadView::LookUpLabels(
   // The newest first, since retention has taken the least from them.
   for (size_t i = version_->files.size(); i-- > 0;) {
     const BlockEntry& entry = version_->manifest.blocks[i];
-    const TimeRange held = entry.summary.range;
+    const TimeRange held = entry.stats.range;
     if (!held.Overlaps(kept.range)) continue;
     MR_ASSIGN(auto more, version_->files[i]->queryable().LookUpMoreLabels(
                              kept, texts, deletions.In(entry, held), context));

@@ -36,7 +36,7 @@ Timestamp SizeCutoff(const Manifest& manifest, const RetentionPolicy& policy, ui
   std::vector<std::pair<Timestamp, uint64_t>> by_end;
   for (size_t i = 0; i < plan.size(); ++i) {
     if (plan[i].drop) continue;
-    const block::BlockSummary& block = manifest.blocks[i].summary;
+    const block::BlockStats& block = manifest.blocks[i].stats;
     // What a replaced policy would have purged must not push out what it keeps.
     const bool is_unpurged =
         has_other_ages && !plan[i].purge.empty() &&
@@ -63,10 +63,10 @@ RetentionPlan DraftPlan(const Manifest& manifest, const RetentionPolicy& policy,
   // where the last of those ends.
   std::vector<Timestamp> ends;
   for (size_t i = 0; i < manifest.blocks.size(); ++i) {
-    const TimeRange range = manifest.blocks[i].summary.range;
+    const TimeRange range = manifest.blocks[i].stats.range;
     Timestamp& end = ends.emplace_back(range.max);
     for (size_t older = 0; older < i && end < shortest_cutoff; ++older) {
-      if (manifest.blocks[older].summary.range.Overlaps(range)) end = std::max(end, ends[older]);
+      if (manifest.blocks[older].stats.range.Overlaps(range)) end = std::max(end, ends[older]);
     }
     BlockExpiry& expiry = plan.blocks[i];
     expiry.drop = end < cutoffs.LongestCutoff();
@@ -84,7 +84,7 @@ void FinishPlan(const Manifest& manifest, Timestamp cutoff, RetentionPlan& plan)
   plan.size_cutoff = kMinTime;
   for (size_t i = 0; i < plan.blocks.size(); ++i) {
     BlockExpiry& expiry = plan.blocks[i];
-    if (const Timestamp end = manifest.blocks[i].summary.range.max; end < cutoff && !expiry.drop) {
+    if (const Timestamp end = manifest.blocks[i].stats.range.max; end < cutoff && !expiry.drop) {
       expiry = {.drop = true};
       plan.size_cutoff = std::max(plan.size_cutoff, end + 1);
     }

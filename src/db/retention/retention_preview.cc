@@ -39,19 +39,18 @@ class PendingTally {
 
   const RetentionCutoffs& cutoffs() const { return cutoffs_; }
 
-  void AddAll(const storage::Queryable& part, const block::BlockSummary& summary) {
-    range_.Extend(summary.range);
-    samples_ += static_cast<double>(summary.samples);
-    bytes_ += static_cast<double>(summary.bytes);
+  void AddAll(const storage::Queryable& part, const block::BlockStats& stats) {
+    range_.Extend(stats.range);
+    samples_ += static_cast<double>(stats.samples);
+    bytes_ += static_cast<double>(stats.bytes);
     if (names_.size() == kMaxNames) return;
     const auto names = part.LookUpLabels({.values_of = kMetricNameLabel, .limit = kMaxNames}, {});
     for (const std::string& name : names.value_or(std::vector<std::string>())) AddName(name);
   }
 
   // Assumes that each series has an equal share of the block or head, spread evenly over its range.
-  absl::Status AddExpiredSeries(const storage::Queryable& part,
-                                const block::BlockSummary& summary) {
-    if (cutoffs_.ShortestCutoff() <= summary.range.min) return absl::OkStatus();
+  absl::Status AddExpiredSeries(const storage::Queryable& part, const block::BlockStats& stats) {
+    if (cutoffs_.ShortestCutoff() <= stats.range.min) return absl::OkStatus();
     MR_ASSIGN(const auto list, part.Select({}, {kMinTime, cutoffs_.ShortestCutoff() - 1}, {}));
     const std::unique_ptr<storage::SeriesIterator> iter = list->NewIterator();
     for (size_t series = 0; series < list->size(); ++series) {
@@ -59,13 +58,13 @@ class PendingTally {
       const LabelsView labels = iter->labels();
       const Timestamp oldest = cutoffs_.CutoffFor(labels);
       if (oldest == kMinTime) continue;
-      const TimeRange pending = summary.range.Intersect({stored_.CutoffFor(labels), oldest - 1});
+      const TimeRange pending = stats.range.Intersect({stored_.CutoffFor(labels), oldest - 1});
       if (pending.empty()) continue;
       const double share =
-          LengthMs(pending) / LengthMs(summary.range) / std::max(1.0, 1.0 * summary.series);
+          LengthMs(pending) / LengthMs(stats.range) / std::max(1.0, 1.0 * stats.series);
       range_.Extend(pending);
-      samples_ += share * static_cast<double>(summary.samples);
-      bytes_ += share * static_cast<double>(summary.bytes);
+      samples_ += share * static_cast<double>(stats.samples);
+      bytes_ += share * static_cast<double>(stats.bytes);
       AddName(LabelValue(labels, kMetricNameLabel));
     }
     return absl::OkStatus();
@@ -113,9 +112,9 @@ absl::StatusOr<PendingExpiry> EstimatePendingExpiry(const Version& version, int6
     if (allowed.blocks[i].drop) continue;
     MR_TRY(pause());
     const storage::Queryable& block = version.files[i]->queryable();
-    const block::BlockSummary& summary = manifest.blocks[i].summary;
-    if (wanted.blocks[i].drop || !tally.AddExpiredSeries(block, summary).ok())
-      tally.AddAll(block, summary);
+    const block::BlockStats& stats = manifest.blocks[i].stats;
+    if (wanted.blocks[i].drop || !tally.AddExpiredSeries(block, stats).ok())
+      tally.AddAll(block, stats);
   }
   return tally.Finish();
 }
@@ -143,8 +142,8 @@ absl::StatusOr<std::vector<RetentionEffect>> CountExpired(const Version& version
     const BlockEntry& block = version.manifest.blocks[i];
     if (plan.blocks[i].drop) {
       effects.push_back(
-          {block.name, block.summary.range, true, block.summary.series, block.summary.samples});
-    } else if (block.summary.range.Overlaps(at_risk)) {
+          {block.name, block.stats.range, true, block.stats.series, block.stats.samples});
+    } else if (block.stats.range.Overlaps(at_risk)) {
       MR_TRY(count(version.SelectBlock(i, {}, at_risk, context), block.name, plan.size_cutoff));
     }
   }

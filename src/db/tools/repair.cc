@@ -68,7 +68,7 @@ absl::Status FindDamagedBlocks(io::FileSystem& fs, std::string_view dir, const M
     const absl::Status checked = block::VerifyBlock(fs, path, [](uint64_t) {});
     if (!IsDamage(checked)) MR_TRY(checked);
     if (!checked.ok())
-      report.removed_blocks.push_back({path, std::string(checked.message()), block.summary.range});
+      report.removed_blocks.push_back({path, std::string(checked.message()), block.stats.range});
   }
   return absl::OkStatus();
 }

@@ -111,7 +111,7 @@ absl::StatusOr<VerifyReport> VerifyDataDir(io::FileSystem& fs, std::string_view 
   MR_ASSIGN(const std::vector<io::DirEntry> segments, io::ListIfPresent(fs, wal_dir));
   report.files += segments.size() + loaded->manifest.blocks.size();
   for (const io::DirEntry& segment : segments) report.bytes += segment.size;
-  for (const BlockEntry& block : loaded->manifest.blocks) report.bytes += block.summary.bytes;
+  for (const BlockEntry& block : loaded->manifest.blocks) report.bytes += block.stats.bytes;
   uint64_t done = 0;
   const auto advance = [&](uint64_t bytes) {
     progress(std::min(done += bytes, report.bytes), report.bytes);
@@ -120,7 +120,7 @@ absl::StatusOr<VerifyReport> VerifyDataDir(io::FileSystem& fs, std::string_view 
   for (const BlockEntry& block : loaded->manifest.blocks) {
     const std::string path = BlockPath(dir, block.name);
     if (const absl::Status checked = block::VerifyBlock(fs, path, advance); !checked.ok()) {
-      report.damaged.push_back({path, std::string(checked.message()), block.summary.range});
+      report.damaged.push_back({path, std::string(checked.message()), block.stats.range});
     }
   }
   if (!segments.empty()) {
