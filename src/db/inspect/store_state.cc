@@ -82,8 +82,8 @@ StoreState DescribeStore(const Version& version, const DbOptions& options, const
   const int64_t width_ms = PartitionWidth(options, version.manifest.retention);
   StoreState state = {.partitions = PartitionsOf(version.manifest, width_ms)};
   for (const BlockEntry& block : version.manifest.blocks) {
-    const block::BlockStats& stats = block.stats;
-    state.blocks.push_back({block.name, stats.range, stats.series, stats.samples});
+    const block::BlockStats& held = block.stats;
+    state.blocks.push_back({block.name, held.range, held.series, held.samples});
   }
   for (const HeadEntry& entry : version.heads) {
     state.head_series = std::max<uint64_t>(state.head_series, entry.head->index().size());
