@@ -11,6 +11,11 @@ absl::StatusOr<BlockReader> QueryableBlock::NewReader() const {
   return BlockReader::Open({shared_from_this(), &location_});
 }
 
+absl::StatusOr<BlockDescription> QueryableBlock::Describe() const {
+  MR_ASSIGN(const BlockReader block, NewReader());
+  return block.Describe();
+}
+
 absl::StatusOr<std::vector<MetricMetadata>> QueryableBlock::ReadMetadata(
     const storage::ReadContext& context) const {
   MR_TRY(context.Check());

@@ -10,6 +10,7 @@
 
 #include <absl/functional/function_ref.h>
 
+#include "block/block_description.h"
 #include "io/file_system.h"
 #include "storage/index_scan.h"
 #include "storage/read.h"
@@ -46,6 +47,9 @@ class QueryableBlock final : public storage::Queryable,
 
   // No other block of its cache has the same, now or later.
   uint64_t number() const { return location_.number; }
+
+  // Reads only the directory.
+  absl::StatusOr<BlockDescription> Describe() const;
 
   // These two are in block_series_set.cc.
   absl::StatusOr<std::unique_ptr<storage::SeriesSet>> Select(

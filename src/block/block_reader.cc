@@ -72,7 +72,7 @@ absl::StatusOr<BlockReader> BlockReader::Open(std::shared_ptr<const BlockLocatio
     MR_ASSIGN(PageReader pages, PageReader::Open(std::move(pooled), location->path));
     MR_ASSIGN(const ByteBuffer contents, pages.Read(pages.last_page()));
     BlockDirectory directory;
-    if (!directory.Parse(contents.view())) {
+    if (!directory.Parse(contents.view(), pages.version())) {
       return pages.Damaged("the directory is malformed", pages.last_page().offset);
     }
     bytes = sizeof(OpenFile) + 2 * location->path.size() + directory.memory_bytes();
@@ -82,6 +82,15 @@ absl::StatusOr<BlockReader> BlockReader::Open(std::shared_ptr<const BlockLocatio
   if (file.ok()) return BlockReader(std::move(location), *std::move(file));
   files.Close(location->number);  // The next read may find a good copy in its place.
   return file.status();
+}
+
+BlockDescription BlockReader::Describe() const {
+  BlockStats stats = {.samples = directory().samples, .bytes = file_->pages.file_bytes()};
+  for (const PageEntry& page : directory().series) {
+    stats.range.Extend(page.range);
+    stats.series = page.end;
+  }
+  return {version(), stats, directory().origin};
 }
 
 void BlockReader::InsertDerived(uint64_t key, std::shared_ptr<const void> value,

@@ -25,7 +25,9 @@ class BlockReader {
   // their room in the cache from that for samples. Not thread-safe.
   void CacheIndexAsSamples() { is_pass_ = true; }
 
+  uint32_t version() const { return file_->pages.version(); }
   const BlockDirectory& directory() const { return file_->directory; }
+  BlockDescription Describe() const;
 
   // Loads a LabelPage or a SeriesPage. Others use it through HoldLabel() and HoldSeries(). `entry`
   // is one of the directory's.

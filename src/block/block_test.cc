@@ -46,7 +46,7 @@ TEST(Block, KeepsSamplesInTheCacheUnlessTheReadSaysNotTo) {
   }
 }
 
-TEST(Block, ReadsItsGoldenBytes) {
+TEST(Block, ReadsGoldenBytesOfVersion1) {
   TestBlock block;
   block.SetBytes(absl::HexStringToBytes(
       "4d52424b01000000a10000000128b52ffd20dfc5040072891e2980454907ec9047a2313869d600bf24a41f2a"
@@ -66,6 +66,32 @@ TEST(Block, ReadsItsGoldenBytes) {
   EXPECT_EQ(Must(storage::ReadContents(*block.Open())), model.contents);
   ExpectSameRead(*block.Open(), model, SelectorOf("{job=\"api\"}"));
   EXPECT_THAT(Must(block.Open()->ReadMetadata({})), testing::ElementsAreArray(model.metadata));
+  const BlockDescription described =
+      Must(OpenBlock(block.fs, TestBlock::kPath, NewBlockCache(0))->Describe());
+  EXPECT_EQ(described.version, 1);
+  EXPECT_EQ(described.stats.series, model.contents.size());
+  EXPECT_EQ(described.stats.range, TimeRange());
+  EXPECT_EQ(described.origin, "");
+}
+
+TEST(Block, DescribesItself) {
+  TestBlock block;
+  const auto writer = Must(BlockWriter::Create(block.fs, TestBlock::kPath));
+  const Labels up = LabelsOf("up");
+  ASSERT_OK(writer->StartSeries(up.view()));
+  const std::vector<Timestamp> times = {5, 9};
+  const std::vector<FloatBits> values = {1, 2};
+  ASSERT_OK(writer->AddSamples({times, values}));
+  const std::string origin("any\0bytes", 9);
+  const uint64_t bytes = Must(writer->Finish({}, origin)).bytes;
+  const BlockDescription described =
+      Must(OpenBlock(block.fs, TestBlock::kPath, NewBlockCache(0))->Describe());
+  EXPECT_EQ(described.version, 2);
+  EXPECT_EQ(described.stats.range, (TimeRange{5, 9}));
+  EXPECT_EQ(described.stats.series, 1);
+  EXPECT_EQ(described.stats.samples, 2);
+  EXPECT_EQ(described.stats.bytes, bytes);
+  EXPECT_EQ(described.origin, origin);
 }
 
 TEST(Block, SumsUpWhatItHolds) {

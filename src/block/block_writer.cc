@@ -56,7 +56,8 @@ class FileBlockWriter final : public BlockWriter {
 
   size_t peak_bytes() const override { return index_.peak_bytes() + chunks_.table_bytes(); }
 
-  absl::StatusOr<BlockStats> Finish(std::span<const MetricMetadata> metadata) override {
+  absl::StatusOr<BlockStats> Finish(std::span<const MetricMetadata> metadata,
+                                    std::string_view origin) override {
     MR_TRY(EndSeries());
     BlockDirectory directory;
     MR_ASSIGN(const PageTable data, chunks_.FinishData());
@@ -68,6 +69,8 @@ class FileBlockWriter final : public BlockWriter {
       MR_ASSIGN(directory.metadata, pages_.Write(page.view()));
     }
     page.clear();
+    directory.samples = stats_.samples;
+    directory.origin = origin;
     directory.Put(page);
     MR_ASSIGN(stats_.bytes, pages_.Finish(page.view()));
     stats_.series = index_.series_count();

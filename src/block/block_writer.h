@@ -5,17 +5,11 @@
 #include <span>
 #include <string>
 
+#include "block/block_description.h"
 #include "io/file_system.h"
 #include "storage/read.h"
 
 namespace millrace::block {
-
-struct BlockStats {
-  TimeRange range = TimeRange::Empty();  // Of its samples and exemplars.
-  uint64_t series = 0;
-  uint64_t samples = 0;
-  uint64_t bytes = 0;
-};
 
 // Streams series into a new block. Its memory use grows with the index, not with the samples. For
 // one thread at a time. After an error it cannot be used again, and the caller must remove the
@@ -39,7 +33,9 @@ class BlockWriter {
   virtual size_t peak_bytes() const = 0;
 
   // Writes the index and syncs the file, but not its directory. `metadata` is sorted and distinct.
-  virtual absl::StatusOr<BlockStats> Finish(std::span<const MetricMetadata> metadata) = 0;
+  // `origin` is stored as it is, for the block's owner to interpret.
+  virtual absl::StatusOr<BlockStats> Finish(std::span<const MetricMetadata> metadata,
+                                            std::string_view origin = {}) = 0;
 };
 
 }  // namespace millrace::block

@@ -16,7 +16,7 @@ TEST(BlockDamage, IsReportedForAFlippedByteAtEveryPosition) {
   const uint64_t size = Must(block.Write(model)).bytes;
   ASSERT_OK(ReadAllOf(*block.Open(), model));
   for (uint64_t at = 0; at < size; ++at) {
-    for (const uint8_t mask : {0x02, 0xff}) {
+    for (const uint8_t mask : {0x04, 0xff}) {
       ASSERT_OK(block.fs.FlipByte(TestBlock::kPath, at, mask));
       const auto code = at / 4 == 1 ? StatusCode::kFailedPrecondition : StatusCode::kDataLoss;
       ASSERT_THAT(block.Verify(), FailsWith(code, TestBlock::kPath)) << at;

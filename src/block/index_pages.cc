@@ -52,9 +52,11 @@ void BlockDirectory::Put(ByteBuffer& out) const {
   }
   PutVarint(out, metadata.offset);
   PutVarint(out, metadata.size);
+  PutVarint(out, samples);
+  PutString(out, origin);
 }
 
-bool BlockDirectory::Parse(std::string_view page) {
+bool BlockDirectory::Parse(std::string_view page, uint32_t version) {
   ByteReader in(page);
   names.resize(in.Count());
   uint32_t next = 0;
@@ -68,6 +70,10 @@ bool BlockDirectory::Parse(std::string_view page) {
   }
   for (PageTable* table : {&labels, &series, &postings, &timelines}) *table = ReadPageTable(in);
   metadata = {in.Varint(), in.Varint()};
+  if (version >= 2) {
+    samples = in.Varint();
+    origin = in.String();
+  }
   const uint64_t series_count = series.empty() ? 0 : series.back().end;
   return in.ok() && CoversExactly(labels, label_count()) && series_count <= UINT32_MAX &&
          CoversExactly(series, series_count);
@@ -75,7 +81,7 @@ bool BlockDirectory::Parse(std::string_view page) {
 
 size_t BlockDirectory::memory_bytes() const {
   size_t bytes = CapacityBytes(names) + CapacityBytes(labels) + CapacityBytes(series) +
-                 CapacityBytes(postings) + CapacityBytes(timelines);
+                 CapacityBytes(postings) + CapacityBytes(timelines) + origin.size();
   for (const LabelName& name : names) bytes += name.name.size();
   return bytes;
 }

@@ -33,7 +33,7 @@ struct LabelName {
 // The last page, from which all others are found.
 struct BlockDirectory {
   void Put(ByteBuffer& out) const;
-  bool Parse(std::string_view page);
+  bool Parse(std::string_view page, uint32_t version);
   size_t memory_bytes() const;
 
   uint32_t label_count() const { return names.empty() ? 0 : names.back().end; }
@@ -44,6 +44,10 @@ struct BlockDirectory {
   PageTable postings;
   PageTable timelines;
   PageRef metadata;  // Of size 0 if there is none.
+
+  // From version 2 on.
+  uint64_t samples = 0;
+  std::string origin;
 };
 
 // The series that have one label: the first, and the bytes of the postings that list the others.

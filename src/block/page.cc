@@ -12,7 +12,7 @@
 namespace millrace::block {
 namespace {
 
-constexpr io::FileFormat kBlockFormat = {"MRBK", 1};
+constexpr io::FileFormat kBlockFormat = {"MRBK", kFormatVersion};
 constexpr size_t kTrailerBytes = 12;
 
 enum class Compression : uint8_t { kNone = 0, kZstd = 1 };
@@ -190,9 +190,12 @@ absl::StatusOr<PageReader> PageReader::Open(std::unique_ptr<io::ReadableFile> fi
   if (Crc32c(covered) != Load<uint32_t>(&trailer[sizeof(offset)]) || offset > pages_end) {
     return reader.Damaged("the trailer fails its checksum", pages_end);
   }
+  reader.version_ = Load<uint32_t>(&header[kBlockFormat.magic.size()]);
   reader.last_page_ = {offset, pages_end - offset};
   return reader;
 }
+
+uint64_t PageReader::file_bytes() const { return pages_end() + kTrailerBytes; }
 
 absl::StatusOr<ByteBuffer> PageReader::ReadFrame(PageRef page) const {
   if (page.size < kFrameBytes || page.size > kFrameBytes + kMaxPageBytes ||

@@ -11,6 +11,7 @@
 #include <absl/functional/function_ref.h>
 
 #include "base/bytes.h"
+#include "block/block_description.h"
 #include "io/file_system.h"
 #include "model/time.h"
 
@@ -94,6 +95,8 @@ class PageReader {
   static absl::StatusOr<PageReader> Open(std::unique_ptr<io::ReadableFile> file,
                                          const std::string& path);
 
+  uint32_t version() const { return version_; }
+  uint64_t file_bytes() const;
   PageRef last_page() const { return last_page_; }
   absl::StatusOr<ByteBuffer> Read(PageRef page) const;
   // Checks every page against its checksum. Over all calls, `progress` gets the size of the file.
@@ -111,6 +114,7 @@ class PageReader {
 
   std::unique_ptr<io::ReadableFile> file_;
   std::string path_;
+  uint32_t version_ = 0;
   PageRef last_page_;
 };
 

@@ -9,7 +9,7 @@ namespace {
 bool ReadsBack(const BlockDirectory& directory) {
   ByteBuffer page;
   directory.Put(page);
-  return BlockDirectory().Parse(page.view());
+  return BlockDirectory().Parse(page.view(), kFormatVersion);
 }
 
 TEST(BlockPages, HoldOnlySoManySeries) {
