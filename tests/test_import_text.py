@@ -95,7 +95,7 @@ def test_an_ambiguous_date_names_the_parameter_that_settles_it(server):
 @pytest.mark.parametrize(
     "body, headers, parameters, status, cause",
     [
-        (SAMPLE_CSV, {"Content-Type": "application/json"}, {}, 415, "Content-Type"),
+        (SAMPLE_CSV, {"Content-Type": "application/pdf"}, {}, 415, "Content-Type"),
         (SAMPLE_CSV, {"Content-Encoding": "br"}, {}, 415, "Content-Encoding"),
         (SAMPLE_CSV, {}, {"format": "xml"}, 400, "csv, openmetrics"),
         (SAMPLE_CSV, {}, {"time_unit": "weeks"}, 400, "time_unit"),

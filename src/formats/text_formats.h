@@ -13,7 +13,10 @@ absl::Status ImportPrometheusText(ByteSource& in, const storage::ImportOptions& 
                                   storage::Importer& importer);
 absl::Status ImportOpenMetrics(ByteSource& in, const storage::ImportOptions& options,
                                storage::Importer& importer);
-// Tells the three apart by their first lines.
+// VictoriaMetrics's JSON lines, or saved replies of the query API.
+absl::Status ImportJson(ByteSource& in, const storage::ImportOptions& options,
+                        storage::Importer& importer);
+// Tells these apart by their first lines.
 absl::Status ImportAnyText(ByteSource& in, const storage::ImportOptions& options,
                            storage::Importer& importer);
 

@@ -3,6 +3,7 @@
 #include "formats/csv/csv_header.h"
 #include "formats/csv/csv_reader.h"
 #include "formats/exposition/exposition_reader.h"
+#include "formats/json/json_reader.h"
 
 namespace millrace::formats {
 namespace {
@@ -35,10 +36,17 @@ absl::Status ImportOpenMetrics(ByteSource& in, const storage::ImportOptions& opt
   return ReadExposition(lines, ExpositionDialect::kOpenMetrics, options, importer);
 }
 
+absl::Status ImportJson(ByteSource& in, const storage::ImportOptions& options,
+                        storage::Importer& importer) {
+  MR_ASSIGN(LineReader lines, LineReader::Decoding(in, options.charset, options.memory));
+  return ReadJson(lines, options, importer);
+}
+
 absl::Status ImportAnyText(ByteSource& in, const storage::ImportOptions& options,
                            storage::Importer& importer) {
   if (options.strict) return ImportOpenMetrics(in, options, importer);
   MR_ASSIGN(LineReader lines, LineReader::Decoding(in, options.charset, options.memory));
+  if (LooksLikeJson(lines.first_bytes())) return ReadJson(lines, options, importer);
   const std::string_view start = lines.look_ahead();
   if (!LooksLikeExposition(start) || FindCsvHeader(start, options).ok())
     return ReadCsv(lines, options, importer);

@@ -45,7 +45,7 @@ void AddClientFlags(FlagGroup flags, http::ClientOptions& client) {
 
 void AddFileFlags(FlagGroup flags, ImportCommand& command) {
   auto& parameters = command.parameters;
-  flags.AddText("--format", "arrow|csv|openmetrics|prometheus", command.format,
+  flags.AddText("--format", "arrow|csv|openmetrics|prometheus|json", command.format,
                 "By default by extension or content");
   flags.AddText("--metric", "NAME", parameters["metric"], "The metric of rows without a __name__");
   flags.AddText("--time-column,--time_column", "NAME", parameters["time_column"],

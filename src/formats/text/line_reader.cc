@@ -53,16 +53,23 @@ bool LineReader::NextAfterReading(std::string_view& line) {
   return true;
 }
 
+bool LineReader::NextBytes(std::string_view& bytes) {
+  if (rest_.empty() && !ended_ && status_.ok()) ReadMore();
+  bytes = std::exchange(rest_, {});
+  return !bytes.empty();
+}
+
 void LineReader::ReadMore() {
   constexpr size_t kReadBytes = 256 << 10;
   if (!rest_.empty() && rest_.data() != buffer_.data())
     std::memmove(buffer_.data(), rest_.data(), rest_.size());
   buffer_.resize(rest_.size());
-  const absl::StatusOr<size_t> size = in_->Read({buffer_.Room(kReadBytes), kReadBytes});
+  const absl::StatusOr<size_t> size = in_->Read({buffer_.Room(kReadBytes + 1), kReadBytes});
   status_ = size.status();
   ended_ = size.ok() && *size == 0;
   char* added = buffer_.Extend(size.value_or(0));
   if (ends_lines_with_cr_) std::replace(added, buffer_.end(), '\r', '\n');
+  *buffer_.end() = '\0';
   rest_ = buffer_.view();
 }
 

@@ -26,6 +26,8 @@ class LineReader {
 
   // After Decoding() and before Next(): the start of the text, up to the end of a line.
   std::string_view look_ahead() const;
+  // The same, but it may end inside a line.
+  std::string_view first_bytes() const { return rest_; }
   // Whether that is the whole text.
   bool has_seen_all() const { return ended_; }
 
@@ -39,6 +41,8 @@ class LineReader {
     ++number_;
     return true;
   }
+  // In place of Next(), for a format without lines: gives some more bytes, which a NUL follows.
+  bool NextBytes(std::string_view& bytes);
   const absl::Status& status() const { return status_; }
   // The number of the line that Next() last gave, counted from 1.
   uint64_t number() const { return number_; }
