@@ -22,8 +22,8 @@ def evaluated(server, first=10, last=109, **parameters):
     answer = ask(server, first, last, stats="true", **parameters)
     steps = answer["data"].pop("stats")["cache"]
     assert answer == ask(server, first, last, **{**parameters, "nocache": 1})
-    assert steps["stepsFromCache"] + steps["stepsFromSamples"] == last - first + 1
-    return steps["stepsFromSamples"]
+    assert steps["stepsFromCache"] + steps["stepsEvaluated"] == last - first + 1
+    return steps["stepsEvaluated"]
 
 
 def test_only_new_and_changed_steps_are_evaluated(start):

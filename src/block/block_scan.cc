@@ -110,7 +110,7 @@ class BlockScanner {
   // The size of the file without its data pages.
   double IndexBytes() const {
     const BlockDirectory& directory = block_.directory();
-    uint64_t bytes = pages_.last_page().size + directory.metadata.size;
+    uint64_t bytes = pages_.last_page().size + directory.metadata.size + directory.summary_bytes;
     for (const PageTable* table :
          {&directory.labels, &directory.series, &directory.postings, &directory.timelines}) {
       for (const PageEntry& entry : *table) bytes += entry.ref.size;

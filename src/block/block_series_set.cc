@@ -2,12 +2,15 @@
 
 #include "block/chunk_decoder.h"
 #include "block/selection.h"
+#include "block/summary/summary_reader.h"
 #include "storage/first_series.h"
 
 namespace millrace::block {
 namespace {
 
 constexpr size_t kCallsPerCheck = 256;
+// A read of a longer range has many blocks, and seldom comes back to a page of dense series.
+constexpr int64_t kLongReadMs = 14 * kDayMs;
 
 // The chunks that are left to read, as addresses in the data stream.
 struct ChunkRun {
@@ -22,6 +25,7 @@ class BlockIterator final : public storage::SeriesIterator {
       : block_(block),
         numbers_(series),
         range_(range),
+        is_long_(SaturatingAdd(range.min, kLongReadMs) < range.max),
         context_(context),
         reservation_(context.memory),
         decoder_(block, context.cache_samples) {}
@@ -36,7 +40,12 @@ class BlockIterator final : public storage::SeriesIterator {
     }
     const size_t at = number - page_.entry.begin;
     series_ = &page_.page->series[at];
-    samples_ = RunOf(series_->samples_begin, series_->exemplars_begin);
+    has_summaries_ = page_.page->summaries[kHours].Has(at) || page_.page->summaries[kDays].Has(at);
+    is_folding_ = false;
+    caches_samples_ = context_.cache_samples && !(is_long_ && has_summaries_);
+    decoder_.set_keep_timelines(caches_samples_);
+    focus_ = range_;
+    samples_ = RunOf(series_->samples_begin, series_->exemplars_begin, range_.min);
     times_left_ = series_->range;
     const size_t label_bytes = resolver_.memory_bytes();
     MR_TRY(resolver_.Resolve(block_, page_.page->labels_of(at)));
@@ -46,9 +55,9 @@ class BlockIterator final : public storage::SeriesIterator {
   LabelsView labels() const override { return resolver_.labels(); }
 
   absl::StatusOr<storage::SampleBatchView> Next() override {
-    while (samples_.next < samples_.end) {
+    while (samples_.next < samples_.end && times_left_.min <= focus_.max) {
       ChunkView chunk;
-      MR_TRY(TakeChunk(samples_, chunk));
+      MR_TRY(TakeChunk(samples_, focus_.min, chunk));
       if (chunk.body.empty()) continue;
       auto batch = decoder_.DecodeSamples(chunk, range_);
       if (!batch.ok()) return batch;
@@ -61,12 +70,42 @@ class BlockIterator final : public storage::SeriesIterator {
     return storage::SampleBatchView();
   }
 
+  void Focus(TimeRange range) override {
+    focus_ = range.Intersect(range_);
+    samples_ = RunOf(samples_.next, samples_.end, focus_.min);
+  }
+
+  absl::StatusOr<TimeRange> Fold(const storage::Folding& folding, TimeRange range,
+                                 storage::FoldSink sink) override {
+    if (!has_summaries_) return range;
+    range = range.Intersect(range_).Intersect(series_->range);
+    if (range.empty()) return range;
+    if (!std::exchange(is_folding_, true)) StartSummaries();
+    MR_ASSIGN(const TimeRange left, summaries_->Fold(folding, range, sink));
+    MR_TRY(ReserveHeldPages());
+    return left;
+  }
+
+  absl::Status ReadRuns(std::vector<storage::SampleRun>& out) override {
+    if (!has_summaries_) return SeriesIterator::ReadRuns(out);
+    StartSummaries();
+    MR_TRY(summaries_->ReadRuns(range_, out));
+    if (is_long_) summaries_.reset();
+    return absl::OkStatus();
+  }
+
+  void EndSamples() override {
+    if (!is_long_) return;
+    summaries_.reset();
+    if (has_summaries_) decoder_.Release();
+  }
+
   // A chunk's tag gives its types. Only a chunk that may be partly outside the range is decoded.
   absl::StatusOr<storage::SampleTypes> ReadSampleTypes() override {
     storage::SampleTypes types;
     for (bool is_past_start = range_.min <= series_->range.min; samples_.next < samples_.end;) {
       ChunkView chunk;
-      MR_TRY(TakeChunk(samples_, chunk));
+      MR_TRY(TakeChunk(samples_, range_.min, chunk));
       if (chunk.body.empty()) continue;
       if (std::exchange(is_past_start, true) && chunk.last_time <= range_.max) {
         const ChunkTag tag = ChunkTag::FromByte(chunk.body.front());
@@ -92,9 +131,10 @@ class BlockIterator final : public storage::SeriesIterator {
 
   absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
     out.clear();
-    for (ChunkRun run = RunOf(series_->exemplars_begin, series_->end); run.next < run.end;) {
+    for (ChunkRun run = RunOf(series_->exemplars_begin, series_->end, range_.min);
+         run.next < run.end;) {
       ChunkView chunk;
-      MR_TRY(TakeChunk(run, chunk));
+      MR_TRY(TakeChunk(run, range_.min, chunk));
       if (!chunk.body.empty()) MR_TRY(decoder_.DecodeExemplars(chunk, range_, out));
     }
     if (!out.empty() && !series_->range.Covers({out.front().time, out.back().time})) {
@@ -108,6 +148,11 @@ class BlockIterator final : public storage::SeriesIterator {
     return ++calls_ % kCallsPerCheck == 0 ? context_.Check() : absl::OkStatus();
   }
 
+  void StartSummaries() {
+    if (summaries_ == nullptr) summaries_ = std::make_unique<SummaryReader>();
+    summaries_->Start(block_, *page_.page, series_ - page_.page->series.data());
+  }
+
   absl::Status TimesOutOfOrder() const {
     return block_.Damaged("a chunk's times are out of order in the page", data_.entry.ref.offset);
   }
@@ -117,27 +162,28 @@ class BlockIterator final : public storage::SeriesIterator {
   absl::Status ReserveHeldPages() {
     const size_t data_bytes = data_.page == nullptr ? 0 : data_.page->capacity();
     return reservation_.GrowTo(page_.page->memory_bytes() + resolver_.memory_bytes() + data_bytes +
-                               decoder_.memory_bytes());
+                               decoder_.memory_bytes() +
+                               (summaries_ == nullptr ? 0 : summaries_->memory_bytes()));
   }
 
-  // Leaves out the pages that lie wholly before the range.
-  ChunkRun RunOf(uint64_t begin, uint64_t end) const {
-    if (range_.min <= series_->range.min || end <= begin) return {begin, end};
+  // Leaves out the pages that lie wholly before `from`.
+  ChunkRun RunOf(uint64_t begin, uint64_t end, Timestamp from) const {
+    if (from <= series_->range.min || end <= begin) return {begin, end};
     if (data_.entry.Holds(begin) && data_.entry.Holds(end - 1)) return {begin, end};
     const PageTable& pages = page_.page->data;
     const auto inner = std::ranges::upper_bound(pages, begin, {}, &PageEntry::begin);
     const auto after = std::partition_point(inner, pages.end(), [&](const PageEntry& page) {
-      return page.begin < end && page.range.min < range_.min;
+      return page.begin < end && page.range.min < from;
     });
     return {after == inner ? begin : after[-1].begin, end};
   }
 
-  // Advances `run` by a chunk, and leaves `chunk` empty if that ends before the range.
-  absl::Status TakeChunk(ChunkRun& run, ChunkView& chunk) {
+  // Advances `run` by a chunk, and leaves `chunk` empty if that ends before `from`.
+  absl::Status TakeChunk(ChunkRun& run, Timestamp from, ChunkView& chunk) {
     MR_TRY(CheckPeriodically());
     if (!data_.entry.Holds(run.next)) {
       MR_TRY(HoldByte(block_, page_.page->data, run.next, data_,
-                      context_.cache_samples ? CacheAs::kSamples : CacheAs::kNothing));
+                      caches_samples_ ? CacheAs::kSamples : CacheAs::kNothing));
       MR_TRY(ReserveHeldPages());
     }
     const std::string_view rest =
@@ -151,13 +197,14 @@ class BlockIterator final : public storage::SeriesIterator {
     }
     // Exemplars may go on at the same time in the next chunk, so only a later end stops the run.
     run.next = last_time > range_.max ? run.end : run.next + (rest.size() - in.remaining());
-    if (last_time >= range_.min) chunk = {body, data_.entry.ref.offset, last_time};
+    if (last_time >= from) chunk = {body, data_.entry.ref.offset, last_time};
     return absl::OkStatus();
   }
 
   const BlockReader& block_;
   const std::span<const uint32_t> numbers_;
   const TimeRange range_;
+  const bool is_long_;
   const storage::ReadContext context_;
   MemoryReservation reservation_;
   size_t calls_ = 0;
@@ -167,8 +214,13 @@ class BlockIterator final : public storage::SeriesIterator {
   const SeriesPage::Series* series_ = nullptr;
   ChunkRun samples_;
   TimeRange times_left_;  // Where the series' next samples may lie.
+  TimeRange focus_;
+  bool has_summaries_ = false;
+  bool is_folding_ = false;
+  bool caches_samples_ = true;
   LabelResolver resolver_;
   ChunkDecoder decoder_;
+  std::unique_ptr<SummaryReader> summaries_;
 };
 
 class BlockSeriesSet final : public storage::SeriesSet {
@@ -188,6 +240,7 @@ class BlockSeriesSet final : public storage::SeriesSet {
   bool MayHaveLabel(std::string_view name) const override {
     return std::ranges::binary_search(block_.directory().names, name, {}, &LabelName::name);
   }
+  bool MayHaveSummaries() const override { return block_.directory().summary_bytes != 0; }
 
   // Before any iterator is made. If the set was selected only in part, `limit` must join nothing.
   absl::Status KeepFirst(const storage::SeriesLimit& limit) {

@@ -15,7 +15,8 @@ namespace {
 
 class FileBlockWriter final : public BlockWriter {
  public:
-  explicit FileBlockWriter(PageWriter pages) : pages_(std::move(pages)), chunks_(pages_) {}
+  explicit FileBlockWriter(PageWriter pages)
+      : pages_(std::move(pages)), chunks_(pages_), summaries_(pages_) {}
 
   absl::Status StartSeries(LabelsView labels) override {
     MR_TRY(EndSeries());
@@ -36,6 +37,7 @@ class FileBlockWriter final : public BlockWriter {
     }
     series_.range.Extend({samples.times.front(), samples.times.back()});
     stats_.samples += samples.size();
+    summaries_.AddSamples(samples);
     return chunks_.AddSamples(samples);
   }
 
@@ -54,7 +56,9 @@ class FileBlockWriter final : public BlockWriter {
     return absl::OkStatus();
   }
 
-  size_t peak_bytes() const override { return index_.peak_bytes() + chunks_.table_bytes(); }
+  size_t peak_bytes() const override {
+    return index_.peak_bytes() + chunks_.table_bytes() + summaries_.memory_bytes();
+  }
 
   absl::StatusOr<BlockStats> Finish(std::span<const MetricMetadata> metadata,
                                     std::string_view origin) override {
@@ -62,7 +66,8 @@ class FileBlockWriter final : public BlockWriter {
     BlockDirectory directory;
     MR_ASSIGN(const PageTable data, chunks_.FinishData());
     MR_ASSIGN(directory.timelines, chunks_.FinishTimelines());
-    MR_TRY(index_.Finish(data, pages_, directory));
+    MR_ASSIGN(const SummaryTables summaries, summaries_.Finish());
+    MR_TRY(index_.Finish(data, summaries, pages_, directory));
     ByteBuffer page;
     if (!metadata.empty()) {
       for (const MetricMetadata& entry : metadata) PackMetadata(entry, page);
@@ -89,8 +94,9 @@ class FileBlockWriter final : public BlockWriter {
     const OpenSeries series = std::exchange(series_, {});
     if (series.range.empty()) return absl::OkStatus();
     MR_TRY(chunks_.EndSamples());
+    MR_ASSIGN(const SummarySizes summary_bytes, summaries_.EndSeries());
     index_.KeepSeries(series.range, chunks_.size() - series.begin - series.exemplar_bytes,
-                      series.exemplar_bytes);
+                      series.exemplar_bytes, summary_bytes);
     stats_.range.Extend(series.range);
     return absl::OkStatus();
   }
@@ -101,6 +107,7 @@ class FileBlockWriter final : public BlockWriter {
 
   PageWriter pages_;
   ChunkWriter chunks_;
+  SummaryWriter summaries_;
   IndexWriter index_;
   OpenSeries series_;
   BlockStats stats_;

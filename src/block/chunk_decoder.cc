@@ -55,6 +55,14 @@ absl::Status ChunkDecoder::DecodeExemplars(ChunkView chunk, TimeRange range,
   return in.ok() && in.empty() ? absl::OkStatus() : Malformed(chunk);
 }
 
+void ChunkDecoder::Release() {
+  last_address_.reset();
+  for (Buffer<Timestamp>* times : {&last_timeline_, &times_, &start_times_}) *times = {};
+  values_ = {};
+  timelines_.clear();
+  histograms_ = std::vector<Histogram>();
+}
+
 size_t ChunkDecoder::memory_bytes() const {
   size_t words = times_.capacity() + start_times_.capacity() + values_.capacity();
   words += last_timeline_.capacity();

@@ -30,6 +30,9 @@ class ChunkDecoder {
   // Appends those inside `range`. Leaves the last batch of samples valid.
   absl::Status DecodeExemplars(ChunkView chunk, TimeRange range, std::vector<Exemplar>& out) const;
 
+  void set_keep_timelines(bool keep) { keep_timelines_ = keep; }
+  // Frees its memory. The last batch becomes invalid.
+  void Release();
   // The memory of the timestamps and values that it holds.
   size_t memory_bytes() const;
 
@@ -47,7 +50,7 @@ class ChunkDecoder {
   absl::Status Malformed(ChunkView chunk) const;
 
   const BlockReader& block_;
-  const bool keep_timelines_;
+  bool keep_timelines_;
   // A small local cache that saves most lookups in the shared one. Allocated on first use.
   std::vector<HeldTimeline> timelines_;
   // Used instead of `timelines_` without `keep_timelines_`.

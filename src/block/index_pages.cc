@@ -39,6 +39,13 @@ bool HasRisingNames(std::span<const uint32_t> row, std::span<const LabelName> na
   return true;
 }
 
+void ReadSummaryAddresses(ByteReader& in, size_t series, SeriesPage::Summaries& out) {
+  out.pages = ReadPageTable(in);
+  if (out.pages.empty()) return;
+  out.starts.resize(series + 1);
+  for (uint64_t address = 0; uint64_t & start : out.starts) start = address += in.Varint();
+}
+
 }  // namespace
 
 void BlockDirectory::Put(ByteBuffer& out) const {
@@ -53,6 +60,7 @@ void BlockDirectory::Put(ByteBuffer& out) const {
   PutVarint(out, metadata.offset);
   PutVarint(out, metadata.size);
   PutVarint(out, samples);
+  PutVarint(out, summary_bytes);
   PutString(out, origin);
 }
 
@@ -72,6 +80,7 @@ bool BlockDirectory::Parse(std::string_view page, uint32_t version) {
   metadata = {in.Varint(), in.Varint()};
   if (version >= 2) {
     samples = in.Varint();
+    summary_bytes = in.Varint();
     origin = in.String();
   }
   const uint64_t series_count = series.empty() ? 0 : series.back().end;
@@ -157,12 +166,18 @@ bool SeriesPage::Parse(std::string_view page, const PageEntry& entry,
     one.end = one.exemplars_begin + (size % 2 == 1 ? sizes.Varint() : 0);
     before = one;
   }
+  for (Summaries& level : summaries) {
+    if (directory.summary_bytes != 0) ReadSummaryAddresses(in, series.size(), level);
+  }
   return in.ok() && rows.ok() && times.ok() && sizes.ok();
 }
 
 size_t SeriesPage::memory_bytes() const {
-  return CapacityBytes(series) + CapacityBytes(labels) + CapacityBytes(label_starts) +
-         CapacityBytes(data);
+  size_t bytes = CapacityBytes(series) + CapacityBytes(labels) + CapacityBytes(label_starts) +
+                 CapacityBytes(data);
+  for (const Summaries& level : summaries)
+    bytes += CapacityBytes(level.starts) + CapacityBytes(level.pages);
+  return bytes;
 }
 
 void PutLabelRow(std::span<const uint32_t> row, std::span<const uint32_t> before, ByteBuffer& out) {

@@ -11,6 +11,7 @@
 //   postings      series 8, 9 and 310
 //   series page   series 7: its label numbers, its time range, and the addresses of its chunks
 //   data pages    the chunks, which may refer to a timeline for their timestamps
+//   summaries     instead of those, for a long range: see summary/summary.h
 //
 // Each page is loaded on its own, so a query reads only the parts of the index that it needs.
 
@@ -20,6 +21,7 @@
 #include <vector>
 
 #include "block/page.h"
+#include "block/summary/summary.h"
 
 namespace millrace::block {
 
@@ -47,6 +49,7 @@ struct BlockDirectory {
 
   // From version 2 on.
   uint64_t samples = 0;
+  uint64_t summary_bytes = 0;  // Of all pages of summaries. If 0, series pages do not list them.
   std::string origin;
 };
 
@@ -84,6 +87,13 @@ struct SeriesPage {
     uint64_t exemplars_begin;
     uint64_t end;
   };
+  // One level of summaries.
+  struct Summaries {
+    bool Has(size_t i) const { return !starts.empty() && starts[i] < starts[i + 1]; }
+
+    std::vector<uint64_t> starts;  // Each series' address, and then the end. Empty if none has any.
+    PageTable pages;
+  };
 
   bool Parse(std::string_view page, const PageEntry& entry, const BlockDirectory& directory);
   size_t memory_bytes() const;
@@ -96,6 +106,7 @@ struct SeriesPage {
   Buffer<uint32_t> labels;
   std::vector<uint32_t> label_starts;
   PageTable data;  // The pages of the data stream that these series touch.
+  std::array<Summaries, kSummaryLevels.size()> summaries;
 };
 
 // Reads a LabelPage or a SeriesPage from the file. `entry` is one of the directory's.

@@ -64,6 +64,11 @@ ByteBuffer Renumber(std::string_view label_rows, std::span<const uint32_t> ranks
   return out;
 }
 
+std::span<const PageEntry> PagesBetween(const PageTable& table, uint64_t begin, uint64_t end) {
+  if (begin == end) return {};
+  return {FindPage(table, begin), FindPage(table, end - 1) + 1};
+}
+
 }  // namespace
 
 absl::Status IndexWriter::StartSeries(LabelsView labels) {
@@ -88,14 +93,16 @@ absl::Status IndexWriter::StartSeries(LabelsView labels) {
   return absl::OkStatus();
 }
 
-void IndexWriter::KeepSeries(TimeRange range, uint64_t sample_bytes, uint64_t exemplar_bytes) {
+void IndexWriter::KeepSeries(TimeRange range, uint64_t sample_bytes, uint64_t exemplar_bytes,
+                             SummarySizes summary_bytes) {
   if (series_count_++ % kSeriesPerPage == 0) {
     const uint64_t data_end = pending_.empty() ? 0 : pending_.back().data_end;
     if (!pending_.empty()) {
       const PendingPage& full = pending_.back();
       // The postings take no more than the rows that they come from.
       full_pages_bytes_ += full.label_rows.capacity() + full.label_rows.size() +
-                           full.times.capacity() + full.sizes.capacity();
+                           full.times.capacity() + full.sizes.capacity() +
+                           2 * full.summary_sizes[kHours].capacity();
     }
     pending_.push_back({.data_begin = data_end, .data_end = data_end});
     kept_row_.clear();
@@ -107,6 +114,13 @@ void IndexWriter::KeepSeries(TimeRange range, uint64_t sample_bytes, uint64_t ex
   PutSigned(page.times, WrappingSub(range.max, kept_range_.max));
   PutVarint(page.sizes, sample_bytes * 2 + (exemplar_bytes > 0 ? 1 : 0));
   if (exemplar_bytes > 0) PutVarint(page.sizes, exemplar_bytes);
+  for (const SummaryLevel level : kSummaryLevels) {
+    // Nothing is held for a page until one of its series has summaries.
+    if (page.summary_bytes[level] == 0 && summary_bytes[level] > 0)
+      page.summary_sizes[level].resize(page.series, 0);
+    page.summary_bytes[level] += summary_bytes[level];
+    if (page.summary_bytes[level] > 0) PutVarint(page.summary_sizes[level], summary_bytes[level]);
+  }
   ++page.series;
   page.range.Extend(range);
   page.data_end += sample_bytes + exemplar_bytes;
@@ -130,8 +144,11 @@ std::string IndexWriter::FormatSeries() const {
   return FormatLabels(labels);
 }
 
-absl::Status IndexWriter::Finish(const PageTable& data, PageWriter& pages,
-                                 BlockDirectory& directory) {
+absl::Status IndexWriter::Finish(const PageTable& data, const SummaryTables& summaries,
+                                 PageWriter& pages, BlockDirectory& directory) {
+  for (const PageTable& table : summaries) {
+    for (const PageEntry& page : table) directory.summary_bytes += page.ref.size;
+  }
   std::vector<uint32_t> sorted;
   sorted.reserve(label_is_kept_.size());
   for (size_t label = 0; label < label_is_kept_.size(); ++label) {
@@ -141,17 +158,20 @@ absl::Status IndexWriter::Finish(const PageTable& data, PageWriter& pages,
   {
     std::vector<uint32_t> ranks(labels_.size());
     for (size_t rank = 0; rank < sorted.size(); ++rank) ranks[sorted[rank]] = rank;
-    MR_TRY(WriteSeries(data, ranks, pages, directory.series));
+    MR_TRY(WriteSeries(data, summaries, ranks, pages, directory.series));
   }
   std::vector<PostingsRef> lists(sorted.size());
   MR_ASSIGN(directory.postings, WritePostings(lists, pages));
   return WriteLabels(sorted, lists, pages, directory);
 }
 
-absl::Status IndexWriter::WriteSeries(const PageTable& data, std::span<const uint32_t> ranks,
-                                      PageWriter& pages, PageTable& table) {
+absl::Status IndexWriter::WriteSeries(const PageTable& data, const SummaryTables& summaries,
+                                      std::span<const uint32_t> ranks, PageWriter& pages,
+                                      PageTable& table) {
   ByteBuffer bytes;
   uint64_t begin = 0;
+  const bool has_summaries = !summaries[kHours].empty() || !summaries[kDays].empty();
+  SummarySizes summary_begin = {};
   for (PendingPage& page : pending_) {
     page.label_rows = Renumber(page.label_rows.view(), ranks);
     bytes.clear();
@@ -159,7 +179,15 @@ absl::Status IndexWriter::WriteSeries(const PageTable& data, std::span<const uin
     PutString(bytes, page.times.view());
     PutString(bytes, page.sizes.view());
     PutVarint(bytes, page.data_begin);
-    PutPageTable({FindPage(data, page.data_begin), FindPage(data, page.data_end - 1) + 1}, bytes);
+    PutPageTable(PagesBetween(data, page.data_begin, page.data_end), bytes);
+    for (const SummaryLevel level : kSummaryLevels) {
+      if (!has_summaries) break;
+      const uint64_t first = summary_begin[level];
+      summary_begin[level] += page.summary_bytes[level];
+      PutPageTable(PagesBetween(summaries[level], first, summary_begin[level]), bytes);
+      if (page.summary_bytes[level] > 0) PutVarint(bytes, first);
+      bytes.append(page.summary_sizes[level]);
+    }
     MR_ASSIGN(const PageRef ref, pages.Write(bytes.view()));
     table.push_back({ref, begin, begin + page.series, page.range});
     begin += page.series;

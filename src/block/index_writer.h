@@ -6,6 +6,7 @@
 #include "block/index_pages.h"
 #include "block/label_interner.h"
 #include "block/page.h"
+#include "block/summary/summary_writer.h"
 
 namespace millrace::block {
 
@@ -15,7 +16,8 @@ class IndexWriter {
   // Returns InvalidArgument unless `labels` come after those of the call before.
   absl::Status StartSeries(LabelsView labels);
   // Keeps the series that was started last. Its chunks follow those of the series kept before it.
-  void KeepSeries(TimeRange range, uint64_t sample_bytes, uint64_t exemplar_bytes);
+  void KeepSeries(TimeRange range, uint64_t sample_bytes, uint64_t exemplar_bytes,
+                  SummarySizes summary_bytes);
 
   uint32_t series_count() const { return series_count_; }
   // As BlockWriter::peak_bytes().
@@ -24,7 +26,8 @@ class IndexWriter {
   std::string FormatSeries() const;
 
   // Writes the pages of series, postings and labels, and enters them in `directory`.
-  absl::Status Finish(const PageTable& data, PageWriter& pages, BlockDirectory& directory);
+  absl::Status Finish(const PageTable& data, const SummaryTables& summaries, PageWriter& pages,
+                      BlockDirectory& directory);
 
  private:
   // The sections of a series page. Until the page is written, labels have the interner's numbers.
@@ -36,14 +39,16 @@ class IndexWriter {
     TimeRange range = TimeRange::Empty();
     uint64_t data_begin = 0;
     uint64_t data_end = 0;
+    std::array<ByteBuffer, kSummaryLevels.size()> summary_sizes;
+    SummarySizes summary_bytes = {};
   };
 
   // Calls visit(series, label) for each label of each series, in the order of series.
   template <typename Visit>
   void ForEachPosting(Visit visit) const;
 
-  absl::Status WriteSeries(const PageTable& data, std::span<const uint32_t> ranks,
-                           PageWriter& pages, PageTable& table);
+  absl::Status WriteSeries(const PageTable& data, const SummaryTables& summaries,
+                           std::span<const uint32_t> ranks, PageWriter& pages, PageTable& table);
   absl::StatusOr<PageTable> WritePostings(std::span<PostingsRef> lists, PageWriter& pages) const;
   absl::Status WriteLabels(std::span<const uint32_t> sorted, std::span<const PostingsRef> lists,
                            PageWriter& pages, BlockDirectory& directory) const;

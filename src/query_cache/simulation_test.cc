@@ -3,7 +3,6 @@
 // are often exactly on the edge of a window.
 
 #include <array>
-#include <cstdlib>
 #include <random>
 
 #include <gmock/gmock.h>
@@ -295,11 +294,6 @@ class CacheSimulator {
   double replica_base_ = 0;  // What replica b counts more than replica a.
   std::array<Timestamp, kSeries.size()> down_until_ = {};
 };
-
-uint64_t NumberFromEnvironment(const char* name, uint64_t usual) {
-  const char* const text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
-  return text != nullptr ? std::stoull(text) : usual;
-}
 
 TEST(CacheSimulation, EveryAnswerEqualsAnEvaluation) {
   const uint64_t first = NumberFromEnvironment("MILLRACE_SIM_FIRST_SEED", 1);

@@ -33,12 +33,23 @@ class HintIterator final : public SeriesIterator {
 
   absl::StatusOr<SampleBatchView> Next() override {
     absl::StatusOr<SampleBatchView> batch = stored_->Next();
-    if (batch.ok()) {
+    if (batch.ok() && !batch->empty()) {
       if (!batch->histograms.empty()) batch->histograms = Derive(batch->histograms);
       follows_histogram_ = !batch->histograms.empty();
     }
     return batch;
   }
+
+  // The next sample's predecessor may be left out, so its hint is "unknown".
+  void Focus(TimeRange range) override {
+    follows_histogram_ = false;
+    stored_->Focus(range);
+  }
+  // Folded samples come with derived hints.
+  absl::StatusOr<TimeRange> Fold(const Folding& folding, TimeRange range, FoldSink sink) override {
+    return stored_->Fold(folding, range, sink);
+  }
+  absl::Status ReadRuns(std::vector<SampleRun>& out) override { return stored_->ReadRuns(out); }
 
   absl::StatusOr<SampleTypes> ReadSampleTypes() override { return stored_->ReadSampleTypes(); }
   absl::StatusOr<bool> IsKnownToHaveSampleIn(TimeRange range) override {
@@ -83,6 +94,7 @@ class HintSeriesSet final : public SeriesSet {
     return std::make_unique<HintIterator>(stored_->NewIterator(), rule_);
   }
   bool MayHaveLabel(std::string_view name) const override { return stored_->MayHaveLabel(name); }
+  bool MayHaveSummaries() const override { return stored_->MayHaveSummaries(); }
 
  private:
   const std::unique_ptr<SeriesSet> stored_;

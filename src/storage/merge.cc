@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 
 #include "base/buffer.h"
 #include "storage/derived_hints.h"
+#include "storage/merge_layout.h"
 #include "storage/merge_stream.h"
 #include "storage/series_join.h"
 
@@ -87,7 +89,10 @@ bool HasPlainFloats(const MergeStream& stream) {
 
 class MergeIterator final : public SeriesIterator {
  public:
-  MergeIterator(const SeriesJoin& join, size_t inputs) : join_(join) { streams_.reserve(inputs); }
+  MergeIterator(const SeriesJoin& join, size_t inputs, bool may_fold)
+      : join_(join), may_fold_(may_fold) {
+    streams_.reserve(inputs);
+  }
 
   // For each of the join's lists in turn, before the first Seek().
   void AddStream(const MergeInput& input, size_t recency, const DeletionIndex* deletions) {
@@ -98,7 +103,9 @@ class MergeIterator final : public SeriesIterator {
     index_ = index;
     inputs_with_series_.clear();
     active_.clear();
-    reached_ = 0;
+    reached_ = passed_ = 0;
+    focus_.reset();
+    next_stretch_.reset();
     found_deletions_.index = nullptr;
     join_.ForEachInput(index, [this](size_t list, size_t index_in_list) {
       streams_[list].MoveTo(index_in_list);
@@ -129,6 +136,40 @@ class MergeIterator final : public SeriesIterator {
       }
     }
     return gathered_.view();
+  }
+
+  void Focus(TimeRange range) override {
+    focus_ = range;
+    PassInputsBefore(range.min);
+    active_.clear();
+    reached_ = passed_;
+  }
+
+  absl::StatusOr<TimeRange> Fold(const Folding& folding, TimeRange range, FoldSink sink) override {
+    if (!may_fold_) return range;
+    if (!next_stretch_) {
+      MR_TRY(layout_.Find(inputs_with_series_, /*with_intervals=*/false));
+      next_stretch_ = 0;
+    }
+    for (size_t& next = *next_stretch_; next < layout_.stretches().size(); ++next) {
+      const MergeStretch& stretch = layout_.stretches()[next];
+      if (stretch.run.range.min > range.max) break;
+      const TimeRange part = stretch.run.range.Intersect(range);
+      if (part.empty()) continue;
+      if (stretch.input == nullptr) return part;
+      PassInputsBefore(part.min);
+      MR_ASSIGN(const TimeRange left, stretch.input->unfiltered().Fold(folding, part, sink));
+      if (!left.empty()) return left;
+      if (stretch.run.range.max > range.max) break;
+    }
+    return TimeRange::Empty();
+  }
+
+  absl::Status ReadRuns(std::vector<SampleRun>& out) override {
+    MR_TRY(layout_.Find(inputs_with_series_, /*with_intervals=*/true));
+    next_stretch_ = 0;
+    for (const MergeStretch& stretch : layout_.stretches()) out.push_back(stretch.run);
+    return absl::OkStatus();
   }
 
   // The result is the union of the inputs' types, unless a delete or a later write may hide a
@@ -173,6 +214,11 @@ class MergeIterator final : public SeriesIterator {
   }
 
  private:
+  void PassInputsBefore(Timestamp time) {
+    while (passed_ < inputs_with_series_.size() && inputs_with_series_[passed_]->range().max < time)
+      inputs_with_series_[passed_++]->EndSamples();
+  }
+
   // Makes the first active stream the one with the series' next sample, and the only one with a
   // sample at that time. Leaves none active at the series' end.
   absl::Status FindLead() {
@@ -180,8 +226,7 @@ class MergeIterator final : public SeriesIterator {
       MR_TRY(FillAndSort());
       if (reached_ < inputs_with_series_.size() &&
           (active_.empty() || inputs_with_series_[reached_]->range().min <= active_[0]->front())) {
-        MergeStream* stream = inputs_with_series_[reached_++];
-        if (!stream->range().empty()) active_.push_back(stream);
+        MR_TRY(ReachNextInput());
         continue;
       }
       size_t tied = 1;
@@ -192,6 +237,17 @@ class MergeIterator final : public SeriesIterator {
     }
   }
 
+  absl::Status ReachNextInput() {
+    MergeStream* const stream = inputs_with_series_[reached_++];
+    if (stream->range().Overlaps(focus_.value_or(TimeRange()))) {
+      if (focus_) MR_TRY(stream->Focus(*focus_));
+      active_.push_back(stream);
+    } else if (focus_ && stream->range().min > focus_->max) {
+      reached_ = inputs_with_series_.size();
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status FillAndSort() {
     const auto goes_first = [](const MergeStream* a, const MergeStream* b) {
       return a->front() != b->front() ? a->front() < b->front() : a->recency() > b->recency();
@@ -200,7 +256,10 @@ class MergeIterator final : public SeriesIterator {
     size_t kept = 0;
     for (MergeStream* stream : active_) {
       if (stream->samples().empty()) MR_TRY(stream->Fill());
-      if (stream->samples().empty()) continue;
+      if (stream->samples().empty()) {
+        if (!focus_) stream->EndSamples();
+        continue;
+      }
       size_t at = kept++;
       for (; at > 0 && goes_first(stream, active_[at - 1]); --at) active_[at] = active_[at - 1];
       active_[at] = stream;
@@ -231,12 +290,17 @@ class MergeIterator final : public SeriesIterator {
   }
 
   const SeriesJoin& join_;
+  const bool may_fold_;
   FoundDeletions found_deletions_;
   std::vector<MergeStream> streams_;
   size_t index_ = 0;
   std::vector<MergeStream*> inputs_with_series_;  // By the start of their range.
   size_t reached_ = 0;                            // How many of those have been made active.
+  size_t passed_ = 0;                             // How many will not be read again.
   std::vector<MergeStream*> active_;  // By the time of their next sample, the newer first.
+  std::optional<TimeRange> focus_;
+  MergeLayout layout_;
+  std::optional<size_t> next_stretch_;  // Absent until the layout of this series is found.
   GatheredFloats gathered_;
 };
 
@@ -260,7 +324,7 @@ class MergedSeriesSet final : public SeriesSet {
   size_t size() const override { return join_.size(); }
 
   std::unique_ptr<SeriesIterator> NewIterator() const override {
-    auto iter = std::make_unique<MergeIterator>(join_, inputs_.size());
+    auto iter = std::make_unique<MergeIterator>(join_, inputs_.size(), MayHaveSummaries());
     for (const size_t input : by_start_)
       iter->AddStream(inputs_[input], input, deletions_[input].get());
     return iter;
@@ -269,6 +333,10 @@ class MergedSeriesSet final : public SeriesSet {
   bool MayHaveLabel(std::string_view name) const override {
     return std::ranges::any_of(
         inputs_, [name](const MergeInput& input) { return input.series->MayHaveLabel(name); });
+  }
+  bool MayHaveSummaries() const override {
+    return std::ranges::any_of(
+        inputs_, [](const MergeInput& input) { return input.series->MayHaveSummaries(); });
   }
 
  private:

@@ -11,7 +11,8 @@
 //   newer input         20=x        40=y
 //   result        10=a  20=x        40=y
 //
-// A long run of samples that no other input overlaps is passed on without a copy.
+// A long run of samples that no other input overlaps is passed on without a copy. Likewise, an
+// input's summaries serve only where it alone has samples, and none is deleted (merge_layout.h).
 
 #include <memory>
 #include <vector>

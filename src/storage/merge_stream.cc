@@ -9,6 +9,7 @@ absl::Status MergeStream::Open() {
   if (iter_ == nullptr) iter_ = input_->series->NewIterator();
   MR_TRY(iter_->Seek(index_));
   opened_ = true;
+  cursor_.Reset(*iter_);
   rest_ = {};
   all_deleted_ = false;
   deleted_.clear();
@@ -21,15 +22,22 @@ absl::Status MergeStream::Open() {
   return absl::OkStatus();
 }
 
+absl::Status MergeStream::Focus(TimeRange range) {
+  MR_TRY(Open());
+  samples_ = rest_ = {};
+  cursor_.Focus(range);
+  return absl::OkStatus();
+}
+
 absl::Status MergeStream::Fill() {
   MR_TRY(Open());
   if (deleted_.empty()) {
-    MR_ASSIGN(samples_, iter_->Next());
+    MR_ASSIGN(samples_, cursor_.Next());
     return absl::OkStatus();
   }
   while (samples_.empty() && !all_deleted_) {
     if (rest_.empty()) {
-      MR_ASSIGN(rest_, iter_->Next());
+      MR_ASSIGN(rest_, cursor_.Next());
       if (rest_.empty()) break;
     }
     TakeUndeleted();
@@ -52,6 +60,12 @@ void MergeStream::TakeUndeleted() {
     count = std::ranges::upper_bound(times, deleted_[next_deleted_].max) - times.begin();
   }
   rest_ = rest_.Slice(count, times.size() - count);
+}
+
+absl::Status MergeStream::ReadRuns(std::vector<SampleRun>& out) {
+  if (runs_iter_ == nullptr) runs_iter_ = input_->series->NewIterator();
+  MR_TRY(runs_iter_->Seek(index_));
+  return runs_iter_->ReadRuns(out);
 }
 
 absl::Status MergeStream::ReadExemplars(std::vector<Exemplar>& out) {

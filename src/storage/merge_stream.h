@@ -5,6 +5,7 @@
 
 #include "storage/deletions.h"
 #include "storage/merge.h"
+#include "storage/sample_cursor.h"
 
 namespace millrace::storage {
 
@@ -33,6 +34,12 @@ class MergeStream {
     opened_ = false;
     samples_ = {};
   }
+  // Leaves out what is outside `range`, as SeriesIterator::Focus() allows. The samples that it
+  // holds must not be later than the last focus.
+  absl::Status Focus(TimeRange range);
+  void EndSamples() {
+    if (opened_) iter_->EndSamples();
+  }
 
   // Seeks the input, once after each MoveTo(). labels() needs it.
   absl::Status Open();
@@ -51,6 +58,8 @@ class MergeStream {
   // After Open(): the input's own iterator, which shows deleted samples too.
   SeriesIterator& unfiltered() { return *iter_; }
 
+  // Appends the input's runs, deleted samples included. It leaves the stream where it is.
+  absl::Status ReadRuns(std::vector<SampleRun>& out);
   // Replaces `out`.
   absl::Status ReadExemplars(std::vector<Exemplar>& out);
 
@@ -62,6 +71,8 @@ class MergeStream {
   const DeletionIndex* deletions_;
   FoundDeletions* found_;
   std::unique_ptr<SeriesIterator> iter_;
+  std::unique_ptr<SeriesIterator> runs_iter_;
+  SampleCursor cursor_;
   size_t index_ = 0;
   bool opened_ = false;
   bool all_deleted_ = false;

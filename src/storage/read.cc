@@ -38,6 +38,19 @@ absl::StatusOr<SampleTypes> SeriesIterator::ReadSampleTypes() {
   }
 }
 
+absl::Status SeriesIterator::ReadRuns(std::vector<SampleRun>& out) {
+  for (const size_t earlier = out.size();;) {
+    MR_ASSIGN(const SampleBatchView samples, Next());
+    if (samples.empty()) return absl::OkStatus();
+    for (const Timestamp time : samples.times) {
+      // A gap of less than an hour holds no summary, so it is not worth describing.
+      if (out.size() == earlier || time > SaturatingAdd(out.back().range.max, kHourMs))
+        out.push_back({{time, time}});
+      out.back().range.max = time;
+    }
+  }
+}
+
 absl::StatusOr<std::vector<std::string>> Queryable::LookUpLabels(const LabelLookup& lookup,
                                                                  const ReadContext& context) const {
   MR_ASSIGN(const auto list, Select(lookup.selector, WithMargin(lookup.range), context));

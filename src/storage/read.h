@@ -10,6 +10,8 @@
 #include <string_view>
 #include <vector>
 
+#include <absl/functional/function_ref.h>
+
 #include "base/memory_budget.h"
 #include "base/status.h"
 #include "model/exemplar.h"
@@ -19,6 +21,7 @@
 #include "model/metadata.h"
 #include "model/time.h"
 #include "model/value.h"
+#include "storage/folding.h"
 
 namespace millrace::storage {
 
@@ -79,6 +82,10 @@ struct ReplicaSwitch {
   int64_t interval_ms;  // The replicas' own spacing.
 };
 
+// Takes folded samples. `hidden` has, for each, the number that are hidden just before it.
+using FoldSink =
+    absl::FunctionRef<absl::Status(const SampleBatchView& shown, std::span<const uint64_t> hidden)>;
+
 // Reads the series of one SeriesSet, which must outlive it. For one thread at a time. After an
 // error, only Seek() may be called.
 class SeriesIterator {
@@ -96,6 +103,28 @@ class SeriesIterator {
   // until the next call of Next() or Seek().
   virtual absl::StatusOr<SampleBatchView> Next() = 0;
 
+  // Says that only `range` is wanted for now. Next() may then leave out what is before it, and may
+  // be empty once it is past. Each range must be later than the last. Leaves the last batch valid.
+  // SampleCursor makes it strict.
+  virtual void Focus(TimeRange /*range*/) {}
+
+  // Gives `sink` the folded samples from the start of `range`, for as far as summaries serve.
+  // Returns the range to read with Focus() and Next() before it is worth asking again, or an empty
+  // one if `range` is done. `range` must be later than all that was folded or focused on before,
+  // and end before kMaxTime. Leaves the last batch valid.
+  virtual absl::StatusOr<TimeRange> Fold(const Folding& /*folding*/, TimeRange range,
+                                         FoldSink /*sink*/) {
+    return range;
+  }
+
+  // Says that no more samples of this series will be read, so that large buffers can be freed. A
+  // read over years has an iterator in every block.
+  virtual void EndSamples() {}
+
+  // Appends, in time order, runs that hold all samples inside the selected range. Call it instead
+  // of Next(), and before any Fold(). The default reads all samples, and knows no interval.
+  virtual absl::Status ReadRuns(std::vector<SampleRun>& out);
+
   // The types of the samples that Next() would return. Call it instead of Next(). The default reads
   // all samples.
   virtual absl::StatusOr<SampleTypes> ReadSampleTypes();
@@ -107,7 +136,8 @@ class SeriesIterator {
   // Replaces `out` with the series' exemplars inside the selected range, sorted and distinct.
   virtual absl::Status ReadExemplars(std::vector<Exemplar>& out) = 0;
 
-  // In time order, and empty unless replicas are joined. Valid from the first Next() until Seek().
+  // Those up to the last sample read, in time order. Empty unless replicas are joined. Valid until
+  // the iterator moves.
   virtual std::span<const ReplicaSwitch> replica_switches() const { return {}; }
 };
 
@@ -121,6 +151,8 @@ class SeriesSet {
 
   // False if no series has a label with this name. True says nothing. Reads no series and no file.
   virtual bool MayHaveLabel(std::string_view /*name*/) const { return true; }
+  // False if Fold() never gets anywhere.
+  virtual bool MayHaveSummaries() const { return false; }
 };
 
 // Asks for the label names, or for one label's values, of the series that match a selector.

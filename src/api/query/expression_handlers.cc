@@ -109,7 +109,13 @@ JsonObject CacheStatsJson(size_t cached_steps, promql::QuerySteps steps) {
   const size_t all_steps = (steps.end - steps.start) / steps.step_ms + 1;
   return JsonObject()
       .Number("stepsFromCache", cached_steps)
-      .Number("stepsFromSamples", all_steps - cached_steps);
+      .Number("stepsEvaluated", all_steps - cached_steps);
+}
+
+JsonObject StorageStatsJson(const promql::QueryProgress& progress) {
+  return JsonObject()
+      .Number("samplesDecoded", progress.samples())
+      .Number("samplesFromSummaries", progress.summarized());
 }
 
 absl::Status WriteQueryReply(const QueryCall& call, query_cache::RangeAnswer& answer, size_t limit,
@@ -124,6 +130,7 @@ absl::Status WriteQueryReply(const QueryCall& call, query_cache::RangeAnswer& an
     JsonObject json;
     json.Json("timings", TimingsJson(times)).Json("samples", SampleStatsJson(result.stats, steps));
     if (steps.step_ms != 0) json.Json("cache", CacheStatsJson(answer.cached_steps, steps));
+    json.Json("storage", StorageStatsJson(call.progress));
     call.out.Append(R"(,"stats":)" + json.json());
   }
   if (!stats.empty() && stats != "true" && stats != "all") {

@@ -20,6 +20,7 @@ class PinnedSeriesSet final : public storage::SeriesSet {
     return list_->NewIterator();
   }
   bool MayHaveLabel(std::string_view name) const override { return list_->MayHaveLabel(name); }
+  bool MayHaveSummaries() const override { return list_->MayHaveSummaries(); }
 
  private:
   const std::shared_ptr<BlockFile> file_;

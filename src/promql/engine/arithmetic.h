@@ -6,6 +6,7 @@
 #include <limits>
 #include <span>
 
+#include "model/compensated_sum.h"
 #include "model/value.h"
 #include "promql/parser/ast.h"
 
@@ -22,31 +23,9 @@ constexpr bool IsPresent(double value) { return ToBits(value) != kStaleMarker; }
 
 constexpr double ToSeconds(int64_t ms) { return static_cast<double>(ms) / 1000; }
 
-// Adds `value` to `sum`, and what rounding lost to `error` (Neumaier's method). Has no branch, so
-// that a loop over steps is vectorized. `error` means nothing once `sum` is not finite.
-inline void AddCompensated(double value, double& sum, double& error) {
-  const bool sum_is_larger = std::abs(sum) >= std::abs(value);
-  const double larger = sum_is_larger ? sum : value;
-  const double smaller = sum_is_larger ? value : sum;
-  sum += value;
-  error += (larger - sum) + smaller;
-}
-
-inline double CompensatedTotal(double sum, double error) {
-  return std::isinf(sum) ? sum : sum + error;
-}
-
 inline double CompensatedMean(double sum, double error, double count) {
   return std::isinf(sum) ? sum : sum / count + error / count;
 }
-
-struct CompensatedSum {
-  double sum = 0;
-  double error = 0;
-
-  void Add(double value) { AddCompensated(value, sum, error); }
-  double total() const { return CompensatedTotal(sum, error); }
-};
 
 // A mean must not overflow on the way. No sum of values below kHugeValue does, and larger ones
 // are summed after an exact scaling by kHugeScale.

@@ -28,6 +28,8 @@ struct QueryOptions {
   // --query.max-samples: how many a query may hold at once. Those that only stream through an
   // aggregation do not count.
   uint64_t max_samples = 50'000'000;
+  // Reads summaries in place of samples where they give the same answer. Only tests turn it off.
+  bool uses_summaries = true;
   // Fills the two totals of QueryStats, at a small cost. With features.per_step_stats, it fills the
   // per-step counts too.
   bool count_samples = false;

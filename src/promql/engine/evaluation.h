@@ -20,6 +20,7 @@ struct StepGrid {
 
   Timestamp at(size_t step) const { return start + static_cast<int64_t>(step) * step_ms; }
   Timestamp last() const { return at(count - 1); }
+  StepGrid Part(size_t first, size_t end) const { return {at(first), step_ms, end - first}; }
 };
 
 // The number of samples at each step, for the query statistics.

@@ -175,8 +175,7 @@ absl::StatusOr<VectorPtr> QueryPlanner::RangeCall(const Expr& expr, const Expr& 
   std::ranges::copy(arguments.scalars, call.parameters.begin());
   // The functions that read start timestamps are those that look for counter resets.
   const QueryPlanner inside = ReadingCounters(reads_counters_ || function.reads_start_times);
-  MR_ASSIGN(RangeInputPtr range_input,
-            inside.Samples(range, call.windows, function.reads_start_times));
+  MR_ASSIGN(RangeInputPtr range_input, inside.Samples(range, call.windows, function));
   VectorPtr result =
       ApplyToWindows(scope_, std::move(range_input), std::move(call), function.kernel,
                      range.is_selector() ? Counted::kWindows : Counted::kSubqueryWindows);
@@ -186,16 +185,22 @@ absl::StatusOr<VectorPtr> QueryPlanner::RangeCall(const Expr& expr, const Expr& 
 }
 
 absl::StatusOr<RangeInputPtr> QueryPlanner::Samples(const Expr& range, WindowGrid windows,
-                                                    bool reads_start_times) const {
+                                                    const WindowFunction& function) const {
   if (range.kind == ExprKind::kSubquery) {
     MR_ASSIGN(VectorPtr steps, Subquery(range, windows, EvaluationScope::Role::kSubqueryWindows));
     return SubquerySamples(std::move(steps));
   }
-  return SelectSamples(
-      scope_.evaluation, range.matchers, windows,
-      {.reads_start_times = reads_start_times && scope_.evaluation.features().start_timestamps,
-       .reads_counters = reads_counters_,
-       .skips_buckets = bucket_use_ == BucketUse::kTotalsOnly});
+  storage::FoldKind fold =
+      range.anchored || range.smoothed ? storage::FoldKind::kNone : function.fold;
+  // The statistics count every sample of a range.
+  if (fold == storage::FoldKind::kLast && scope_.evaluation.options().count_samples)
+    fold = storage::FoldKind::kEnds;
+  return SelectSamples(scope_.evaluation, range.matchers, windows,
+                       {.reads_start_times = function.reads_start_times &&
+                                             scope_.evaluation.features().start_timestamps,
+                        .reads_counters = reads_counters_,
+                        .skips_buckets = bucket_use_ == BucketUse::kTotalsOnly,
+                        .fold = fold});
 }
 
 absl::StatusOr<VectorPtr> QueryPlanner::Subquery(const Expr& expr, WindowGrid windows,
@@ -213,10 +218,12 @@ absl::StatusOr<VectorPtr> QueryPlanner::Subquery(const Expr& expr, WindowGrid wi
 absl::StatusOr<VectorPtr> QueryPlanner::Select(const Expr& selector) const {
   WindowCall call = WindowsOf(selector, scope_);
   MR_ASSIGN(RangeInputPtr range_input,
-            SelectSamples(scope_.evaluation, selector.matchers, call.windows,
-                          {.keeps_stale_markers = !selector.smoothed,
-                           .reads_counters = reads_counters_,
-                           .skips_buckets = bucket_use_ == BucketUse::kTotalsOnly}));
+            SelectSamples(
+                scope_.evaluation, selector.matchers, call.windows,
+                {.keeps_stale_markers = !selector.smoothed,
+                 .reads_counters = reads_counters_,
+                 .skips_buckets = bucket_use_ == BucketUse::kTotalsOnly,
+                 .fold = selector.smoothed ? storage::FoldKind::kNone : storage::FoldKind::kLast}));
   return ApplyToWindows(scope_, std::move(range_input), std::move(call),
                         selector.smoothed ? EachWindow<SmoothedSample> : LastSamples,
                         Counted::kResults);
@@ -236,9 +243,10 @@ absl::StatusOr<VectorPtr> QueryPlanner::SampleTimes(const Expr& selector, bool s
     windows.width_ms -= std::abs(offset_ms);
     if (windows.width_ms <= 0) return std::make_unique<VectorTable>(scope_);
   }
-  MR_ASSIGN(RangeInputPtr range_input,
-            SelectSamples(evaluation, selector.matchers, windows,
-                          {.keeps_stale_markers = true, .reads_start_times = start_times}));
+  MR_ASSIGN(RangeInputPtr range_input, SelectSamples(evaluation, selector.matchers, windows,
+                                                     {.keeps_stale_markers = true,
+                                                      .reads_start_times = start_times,
+                                                      .fold = storage::FoldKind::kLast}));
   return DropMetadata(ApplyToWindows(scope_, std::move(range_input), {.windows = windows},
                                      start_times ? LastStartTimes : LastTimes, Counted::kResults));
 }

@@ -24,6 +24,8 @@
 
 namespace millrace::promql {
 
+struct WindowFunction;
+
 class QueryPlanner {
  public:
   explicit QueryPlanner(EvaluationScope& scope) : scope_(scope) {}
@@ -56,7 +58,7 @@ class QueryPlanner {
   absl::StatusOr<VectorPtr> Call(const Expr& expr) const;
   absl::StatusOr<VectorPtr> RangeCall(const Expr& expr, const Expr& range) const;
   absl::StatusOr<RangeInputPtr> Samples(const Expr& range, WindowGrid windows,
-                                        bool reads_start_times) const;
+                                        const WindowFunction& function) const;
   absl::StatusOr<VectorPtr> SampleTimes(const Expr& selector, bool start_times) const;
   absl::StatusOr<VectorPtr> Select(const Expr& selector) const;
   absl::StatusOr<FunctionCall> Arguments(const Expr& call) const;

@@ -17,16 +17,20 @@ inline void RaisePeak(std::atomic<uint64_t>& peak, uint64_t value) {
 class QueryProgress {
  public:
   void AddSamples(uint64_t count) { samples_ += count; }
+  void AddSummarized(uint64_t count) { summarized_ += count; }
   // Samples the query's budget, which may be null. The peak is the highest value sampled.
   void NoteMemory(const MemoryBudget* budget) {
     if (budget != nullptr) RaisePeak(peak_bytes_, budget->used());
   }
 
-  uint64_t samples() const { return samples_; }  // Read from the storage.
+  uint64_t samples() const { return samples_; }  // Decoded from the storage.
+  // The samples that summaries stood in for.
+  uint64_t summarized() const { return summarized_; }
   uint64_t peak_bytes() const { return peak_bytes_; }
 
  private:
   std::atomic<uint64_t> samples_ = 0;
+  std::atomic<uint64_t> summarized_ = 0;
   std::atomic<uint64_t> peak_bytes_ = 0;
 };
 

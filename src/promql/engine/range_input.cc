@@ -1,129 +1,19 @@
 #include "promql/engine/range_input.h"
 
 #include <algorithm>
-#include <cstring>
 
-#include "promql/engine/column_kernels.h"
+#include "base/buffer_steps.h"
+#include "promql/engine/storage_reader.h"
 #include "promql/engine/vector_table.h"
 #include "storage/lookup.h"
 
 namespace millrace::promql {
 namespace {
 
-constexpr size_t kBytesPerSample = 3 * sizeof(Timestamp);
-
 // Storage derives a histogram's reset hint from the previous sample, so select that one too.
 TimeRange RangeToSelect(WindowGrid windows) {
   return {windows.span().min - storage::kLongestScrapeIntervalMs, windows.span().max};
 }
-
-class StorageReader final : public RangeInputReader {
- public:
-  StorageReader(const storage::SeriesSet& series, WindowGrid windows, SelectOptions options,
-                WorkerContext& worker)
-      : iter_(series.NewIterator()),
-        windows_(windows),
-        options_(options),
-        worker_(worker),
-        memory_(worker.evaluation().NewReservation()) {}
-  ~StorageReader() override { ReportRead(); }
-
-  absl::Status Read(size_t index, SeriesSamples& out) override {
-    MR_TRY(iter_->Seek(index));
-    out.Clear();
-    out.labels = iter_->labels();
-    histogram_bytes_ = 0;
-    previous_.reset();
-    while (true) {
-      MR_ASSIGN(const storage::SampleBatchView batch, iter_->Next());
-      if (batch.empty()) break;
-      constexpr size_t kWorkOfHistogram = 128;
-      MR_TRY(worker_.Progress(batch.values.size() + kWorkOfHistogram * batch.histograms.size()));
-      CountRead(batch.size());
-      AppendInWindows(batch, out);
-      MR_TRY(memory_.GrowTo(out.times.size() * kBytesPerSample + histogram_bytes_));
-    }
-    out.switches = iter_->replica_switches();
-    if (!out.start_times.empty()) out.start_times.resize(out.times.size(), kNoStartTime);
-    if (!out.histograms.empty()) out.histograms.resize(out.times.size());
-    return absl::OkStatus();
-  }
-
- private:
-  // All workers share the query's sample counter, so each adds to it in batches.
-  void CountRead(size_t samples) {
-    constexpr size_t kSamplesPerReport = 1 << 16;
-    unreported_ += samples;
-    if (unreported_ >= kSamplesPerReport) ReportRead();
-  }
-  void ReportRead() {
-    QueryProgress* const progress = worker_.evaluation().options().progress;
-    if (progress != nullptr) progress->AddSamples(unreported_);
-    unreported_ = 0;
-  }
-
-  // If the windows are far apart, most samples are in none of them, and are not copied.
-  void AppendInWindows(storage::SampleBatchView batch, SeriesSamples& out) {
-    const StepGrid& ends = windows_.ends;
-    if (ends.step_ms / 4 <= windows_.width_ms) return Append(batch.Within(windows_.span()), out);
-    const int64_t ahead = std::max<int64_t>(batch.times.front() - ends.start, 0);
-    for (size_t step = ahead / ends.step_ms;
-         step < ends.count && ends.at(step) - windows_.width_ms < batch.times.back(); ++step) {
-      Append(batch.Within({ends.at(step) - windows_.width_ms + 1, ends.at(step)}), out);
-    }
-  }
-
-  void Append(const storage::SampleBatchView& batch, SeriesSamples& out) {
-    if (batch.empty()) return;
-    const bool has_start_times = options_.reads_start_times && !batch.start_times.empty();
-    if (batch.histograms.empty() && !has_start_times) {
-      const size_t first = out.values.size();
-      std::memcpy(out.values.Extend(batch.size()), batch.values.data(), batch.values.size_bytes());
-      if (options_.keeps_stale_markers || NextAbsent(out.values, first) == out.values.size()) {
-        return out.times.append(batch.times);
-      }
-      out.values.resize(first);
-    }
-    for (size_t i = 0; i < batch.size(); ++i) {
-      const bool is_float = batch.histograms.empty();
-      const bool is_stale = (is_float ? batch.values[i] : batch.histograms[i].sum) == kStaleMarker;
-      if (is_stale && !options_.keeps_stale_markers) continue;
-      if (has_start_times) {
-        out.start_times.resize(out.times.size(), kNoStartTime);
-        out.start_times.push_back(batch.start_times[i]);
-      }
-      if (!is_float && !is_stale) {
-        out.histograms.resize(out.times.size());
-        out.histograms.push_back(Share(Convert(batch.histograms[i])));
-        histogram_bytes_ += sizeof(HistogramPtr) + MemoryBytes(*out.histograms.back());
-      }
-      out.times.push_back(batch.times[i]);
-      out.values.push_back(is_float ? FromBits(batch.values[i]) : kAbsent);
-    }
-  }
-
-  FloatHistogram Convert(const Histogram& stored) {
-    FloatHistogram full = ToFloatHistogram(stored);
-    if (!options_.skips_buckets) return full;
-    FloatHistogram totals = {
-        .reset_hint = full.reset_hint, .schema = full.schema, .count = full.count, .sum = full.sum};
-    if (full.reset_hint == ResetHint::kUnknown && previous_) {
-      totals.reset_hint =
-          IsHistogramReset(*previous_, full) ? ResetHint::kReset : ResetHint::kNoReset;
-    }
-    previous_ = std::move(full);
-    return totals;
-  }
-
-  const std::unique_ptr<storage::SeriesIterator> iter_;
-  const WindowGrid windows_;
-  const SelectOptions options_;
-  WorkerContext& worker_;
-  MemoryReservation memory_;
-  size_t histogram_bytes_ = 0;
-  size_t unreported_ = 0;
-  std::optional<FloatHistogram> previous_;
-};
 
 class StorageInput final : public RangeInput {
  public:
@@ -263,6 +153,18 @@ void SeriesSamples::Clear() {
   start_times.clear();
   histograms.clear();
   switches = {};
+  hidden.clear();
+  more = nullptr;
+  read_until = kMaxTime;
+}
+
+void SeriesSamples::DropUpTo(Timestamp time) {
+  const size_t count = std::ranges::upper_bound(times, time) - times.begin();
+  DropFirst(times, count);
+  DropFirst(values, count);
+  DropFirst(start_times, count);
+  DropFirst(hidden, count);
+  if (!histograms.empty()) histograms.erase(histograms.begin(), histograms.begin() + count);
 }
 
 absl::StatusOr<RangeInputPtr> SelectSamples(Evaluation& evaluation, const Selector& selector,

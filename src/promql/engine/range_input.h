@@ -3,6 +3,7 @@
 // The raw samples that selectors and range functions work on: from the storage, or from a subquery.
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -10,6 +11,8 @@
 #include "promql/engine/vector_stream.h"
 
 namespace millrace::promql {
+
+inline constexpr size_t kBytesPerSample = 3 * sizeof(Timestamp);
 
 // One window per step: the times in (end - width, end].
 struct WindowGrid {
@@ -19,7 +22,19 @@ struct WindowGrid {
   TimeRange span() const { return {ends.start - width_ms + 1, ends.last()}; }
 };
 
-// One series, in time order.
+struct SeriesSamples;
+
+// Gives a long series in parts, so that a query's memory does not grow with its range.
+class SampleFeed {
+ public:
+  // Drops the samples up to `used_until`, and appends the next part.
+  virtual absl::Status ReadMore(Timestamp used_until, SeriesSamples& samples) = 0;
+
+ protected:
+  ~SampleFeed() = default;
+};
+
+// One series, in time order. Its samples may be folded: see storage/folding.h.
 struct SeriesSamples {
   LabelsView labels;
   bool drops_name = false;
@@ -28,8 +43,18 @@ struct SeriesSamples {
   Buffer<Timestamp> start_times;         // As long as `times`, or empty.
   std::vector<HistogramPtr> histograms;  // As long as `times`, or empty.
   std::span<const storage::ReplicaSwitch> switches;
+  // For each sample, how many are hidden anywhere before it. Empty if none is.
+  Buffer<uint64_t> hidden;
+  // Null unless there may be more samples, which are then later than `read_until`.
+  SampleFeed* more = nullptr;
+  Timestamp read_until = kMaxTime;
 
+  // How many samples those from `first` to before `end` stand for. They are not none.
+  uint64_t Count(size_t first, size_t end) const {
+    return end - first + (hidden.empty() ? 0 : hidden[end - 1] - hidden[first]);
+  }
   void Clear();
+  void DropUpTo(Timestamp time);
 };
 
 // Gives at least the samples that lie in a window.
@@ -46,6 +71,8 @@ struct SelectOptions {
   // The query uses only the count and sum of each histogram. Buckets are then used to detect
   // counter resets, and dropped.
   bool skips_buckets = false;
+  // If set, the reader takes folded samples of this kind, and a long series in parts.
+  std::optional<storage::FoldKind> fold;
 };
 
 absl::StatusOr<RangeInputPtr> SelectSamples(Evaluation& evaluation, const Selector& selector,

@@ -26,8 +26,9 @@ struct RateFactors {
   // The distance to zero is the first value divided by the increase. If it is at least this,
   // extrapolation does not reach zero, and the factor applies as it is.
   std::vector<double> min_zero_distances;
-  // The replica switches of the series for which these were computed.
+  // Those of the series for which these were computed.
   std::vector<storage::ReplicaSwitch> switches;
+  std::vector<uint64_t> hidden;
 };
 
 // Everything about a series' windows that depends on its timestamps but not on its values.

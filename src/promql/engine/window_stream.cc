@@ -40,52 +40,92 @@ class WindowStream final : public VectorStream {
       MR_TRY(worker_.Progress(stream_.steps()));  // In a subquery, one series may have millions.
       const size_t pointer_bytes = samples_.histograms.empty() ? 0 : sizeof(HistogramPtr);
       MR_TRY(worker_.ReserveRow(stream_.steps() * (sizeof(double) + pointer_bytes)));
-      MR_ASSIGN(WindowBounds* const bounds, cache_.Find(samples_.times));
       row.labels = samples_.labels;
       row.drops_name = samples_.drops_name;
-      if (samples_.times.empty()) {
-        row.column.Reset(stream_.steps());
-        return absl::OkStatus();
-      }
-      row.column.values.resize(stream_.steps());
-      row.column.histograms.clear();
-      MR_TRY(stream_.kernel_(
-          {stream_.call_, stream_.scope().grid, samples_, *bounds, worker_, scratch_, row.column}));
-      if (stream_.counted_ == Counted::kNothing) return absl::OkStatus();
-      MR_TRY(counts_memory_.GrowTo(2 * sizeof(uint64_t) * stream_.steps()));
-      Count(*bounds, row.column);
-      return absl::OkStatus();
+      if (samples_.more != nullptr) return ApplyInParts(row.column);
+      return Apply(stream_.call_, stream_.scope().grid, cache_, row.column);
     }
 
    private:
-    void Count(const WindowBounds& bounds, const StepColumn& column) {
-      counts_.queryable.resize(column.size());
-      counts_.read.resize(column.size());
-      if (stream_.counted_ != Counted::kResults) return CountWindows(bounds);
-      for (size_t step = 0; step < column.size(); ++step) {
-        const FloatHistogram* histogram = column.histogram(step);
-        const size_t weight = histogram ? SampleWeight(*histogram) : IsPresent(column.values[step]);
-        counts_.queryable[step] += weight;
-        counts_.read[step] += weight;
+    absl::Status Apply(const WindowCall& call, const StepGrid& steps, WindowBoundsCache& cache,
+                       StepColumn& out) {
+      MR_ASSIGN(WindowBounds* const bounds, cache.Find(samples_.times));
+      if (samples_.times.empty()) {
+        out.Reset(steps.count);
+        return absl::OkStatus();
+      }
+      out.values.resize(steps.count);
+      out.histograms.clear();
+      MR_TRY(stream_.kernel_({call, steps, samples_, *bounds, worker_, scratch_, out}));
+      if (stream_.counted_ == Counted::kNothing) return absl::OkStatus();
+      MR_TRY(counts_memory_.GrowTo(2 * sizeof(uint64_t) * stream_.steps()));
+      counts_.queryable.resize(stream_.steps());
+      counts_.read.resize(stream_.steps());
+      if (stream_.counted_ == Counted::kResults) {
+        CountResults(call.first_step, out);
+      } else {
+        CountWindows(call, *bounds);
+      }
+      return absl::OkStatus();
+    }
+
+    absl::Status ApplyInParts(StepColumn& out) {
+      const WindowGrid all = stream_.call_.windows;
+      out.Reset(all.ends.count);
+      size_t bytes = all.ends.count * (sizeof(double) + sizeof(HistogramPtr));
+      for (size_t first = 0;;) {
+        size_t end = first;
+        while (end < all.ends.count && all.ends.at(end) <= samples_.read_until) ++end;
+        if (end > first) {
+          WindowCall call = stream_.call_;
+          call.first_step = first;
+          call.windows.ends = all.ends.Part(first, end);
+          WindowBoundsCache cache(call.windows, worker_.evaluation());
+          MR_TRY(Apply(call, stream_.scope().grid.Part(first, end), cache, part_));
+          for (size_t step = first; step < end; ++step) out.CopyStep(step, part_, step - first);
+          MR_TRY(worker_.ReserveRow(bytes += part_.histogram_bytes()));
+        }
+        if (end == all.ends.count) return absl::OkStatus();
+        first = end;
+        MR_TRY(samples_.more->ReadMore(all.ends.at(first) - all.width_ms, samples_));
       }
     }
 
-    // A sample counts as queryable in every window that has it, and as read only in the first.
-    void CountWindows(const WindowBounds& bounds) {
-      std::vector<uint64_t> weight_before = {0};
-      for (const HistogramPtr& histogram : samples_.histograms) {
-        weight_before.push_back(weight_before.back() + (histogram ? SampleWeight(*histogram) : 1));
+    void CountResults(size_t first_step, const StepColumn& column) {
+      for (size_t step = 0; step < column.size(); ++step) {
+        const FloatHistogram* histogram = column.histogram(step);
+        const size_t weight = histogram ? SampleWeight(*histogram) : IsPresent(column.values[step]);
+        counts_.queryable[first_step + step] += weight;
+        counts_.read[first_step + step] += weight;
       }
+    }
+
+    // A sample counts as queryable in every window that has it, and as read only in the first. A
+    // hidden one weighs as much as the next that is shown.
+    void CountWindows(const WindowCall& call, const WindowBounds& bounds) {
+      const size_t size = samples_.times.size();
+      const auto own_weight = [&](size_t i) -> uint64_t {
+        const bool is_float = samples_.histograms.empty() || samples_.histograms[i] == nullptr;
+        return is_float ? 1 : SampleWeight(*samples_.histograms[i]);
+      };
+      std::vector<uint64_t> weight_up_to(samples_.histograms.empty() ? 0 : size);
+      for (size_t i = 1; i < weight_up_to.size(); ++i)
+        weight_up_to[i] = weight_up_to[i - 1] + own_weight(i) * (samples_.Count(i - 1, i + 1) - 1);
       const auto weight = [&](uint32_t first, uint32_t end) -> uint64_t {
-        return samples_.histograms.empty() ? end - first
-                                           : weight_before[end] - weight_before[first];
+        if (first >= end) return 0;
+        if (weight_up_to.empty()) return samples_.Count(first, end);
+        return weight_up_to[end - 1] - weight_up_to[first] + own_weight(first);
       };
       uint32_t read_until = 0;
+      if (call.first_step > 0) {
+        const Timestamp end_before = call.windows.ends.start - call.windows.ends.step_ms;
+        read_until = std::ranges::upper_bound(samples_.times, end_before) - samples_.times.begin();
+      }
       for (size_t step = 0; step < bounds.spans.size(); ++step) {
         const SampleSpan span = bounds.spans[step];
-        counts_.queryable[step] += weight(span.first, span.end);
+        counts_.queryable[call.first_step + step] += weight(span.first, span.end);
         if (stream_.counted_ == Counted::kSubqueryWindows) continue;
-        counts_.read[step] += weight(std::max(span.first, read_until), span.end);
+        counts_.read[call.first_step + step] += weight(std::max(span.first, read_until), span.end);
         read_until = span.end;
       }
     }
@@ -96,6 +136,7 @@ class WindowStream final : public VectorStream {
     WindowBoundsCache cache_;
     SeriesSamples samples_;
     Buffer<double> scratch_;
+    StepColumn part_;
     StepCounts counts_;
     MemoryReservation counts_memory_;
   };

@@ -9,7 +9,8 @@
 //   spans     [0, 2)       [2, 4)        indices into the samples (window_bounds.h)
 //   result    3            7
 //
-// For each series, the stream reads the samples, finds the spans and calls the kernel once.
+// For each series, the stream reads the samples, finds the spans and calls the kernel once. A very
+// long series is read in parts, and the kernel is called for the steps that each completes.
 
 #include <array>
 #include <span>
@@ -31,7 +32,9 @@ struct WindowCall {
   bool smoothed = false;
   TextRange position;  // Of the first argument.
   std::array<ScalarPtr, 2> parameters;
+  size_t first_step = 0;  // Of the parameters' steps, the one that is this call's first.
 
+  double parameter(size_t i, size_t step) const { return (*parameters[i])[first_step + step]; }
   Timestamp range_end(size_t step) const { return windows.ends.at(step) - lookahead_ms; }
   Timestamp range_start(size_t step) const { return range_end(step) - range_ms; }
 };
@@ -46,6 +49,10 @@ struct WindowedSeries {
   Buffer<double>& scratch;
   StepColumn& out;
 
+  // The number of samples in a step's window, hidden ones too. It is not empty.
+  uint64_t Count(size_t step) const {
+    return samples.Count(bounds.spans[step].first, bounds.spans[step].end);
+  }
   std::string_view metric() const { return MetricName(samples.labels); }
   void Annotate(Annotation kind) const { worker.annotations().Add(kind, call.position, metric()); }
   // Annotates as Annotations::Report() does, and returns whether there is a result.
@@ -68,7 +75,7 @@ struct SampleWindow {
   const FloatHistogram* histogram(size_t i) const {
     return histograms.empty() ? nullptr : histograms[i].get();
   }
-  double parameter(size_t i) const { return (*series.call.parameters[i])[step]; }
+  double parameter(size_t i) const { return series.call.parameter(i, step); }
   SampleWindow From(size_t first, size_t end = SIZE_MAX) const;
 
   // Sets the step's result to a histogram. Returns kAbsent, for the kernel to return.

@@ -83,7 +83,8 @@ Extrapolation ExtrapolateTimes(const WindowedSeries& series, size_t step) {
   const std::span<const Timestamp> times = series.samples.times;
   const SampleSpan span = series.bounds.spans[step];
   const double sampled = ToSeconds(times[span.end - 1] - times[span.first]);
-  const double interval = span.size() < 2 ? 0 : sampled / static_cast<double>(span.size() - 1);
+  const double interval =
+      span.size() < 2 ? 0 : sampled / static_cast<double>(series.Count(step) - 1);
   const auto limit = [&](int64_t gap_ms, Timestamp edge) {
     const double gap = ToSeconds(gap_ms);
     if (gap < interval * kJitter) return gap;
@@ -205,13 +206,15 @@ bool HasRateFactors(const WindowedSeries& series) {
     return a.gap == b.gap && a.interval_ms == b.interval_ms;
   };
   return !known.factors.empty() &&
-         std::ranges::equal(known.switches, series.samples.switches, same);
+         std::ranges::equal(known.switches, series.samples.switches, same) &&
+         std::ranges::equal(known.hidden, series.samples.hidden);
 }
 
 void FillRateFactors(const WindowedSeries& series, RateKind kind) {
   // The margin sends a counter that is within a rounding error of the limit to the general path.
   constexpr double kMargin = 1 + 1e-9;
-  auto& [factors, min_zero_distances, switches] = series.bounds.rate_factors;
+  auto& [factors, min_zero_distances, switches, hidden] = series.bounds.rate_factors;
+  hidden.assign(series.samples.hidden.begin(), series.samples.hidden.end());
   switches.assign(series.samples.switches.begin(), series.samples.switches.end());
   factors.resize(series.steps.count);
   min_zero_distances.resize(series.steps.count);
@@ -224,8 +227,8 @@ void FillRateFactors(const WindowedSeries& series, RateKind kind) {
     const SampleSpan span = series.bounds.spans[step];
     if (span.size() < 2) continue;
     const Timestamp end = series.call.range_end(step);
-    const std::array<int64_t, 3> layout = {span.size(), end - times[span.first],
-                                           end - times[span.end - 1]};
+    const std::array<int64_t, 3> layout = {static_cast<int64_t>(series.Count(step)),
+                                           end - times[span.first], end - times[span.end - 1]};
     const bool has_switch = !switches.empty() && !SwitchesAt(series, step).empty();
     if (layout[0] != known[0] || layout[1] != known[1] || layout[2] != known[2] || has_switch) {
       const Extrapolation extrapolation = ExtrapolateTimes(series, step);

@@ -69,7 +69,9 @@ absl::Status FirstTimes(const WindowedSeries& series) {
 }
 
 absl::Status WindowSizes(const WindowedSeries& series) {
-  return FromSpans(series, [](SampleSpan span) { return static_cast<double>(span.size()); });
+  return FromSpans(series, [&](SampleSpan span) {
+    return static_cast<double>(series.samples.Count(span.first, span.end));
+  });
 }
 
 absl::Status WindowPresence(const WindowedSeries& series) {
@@ -169,10 +171,13 @@ double SumOfWindow(const SampleWindow& window) {
 
 double MeanOfWindow(const SampleWindow& window) {
   if (!window.histograms.empty()) return SumHistograms(window, true);
+  const auto count = static_cast<double>(window.series.Count(window.step));
   CompensatedSum sum = ScaledSum(window.values, 1);
-  if (std::isfinite(sum.sum)) return CompensatedMean(sum.sum, sum.error, window.size());
+  // A long window's last digit must not depend on whether summaries served.
+  if (window.series.call.range_ms >= storage::kShortestFoldMs) sum.Normalize();
+  if (std::isfinite(sum.sum)) return CompensatedMean(sum.sum, sum.error, count);
   sum = ScaledSum(window.values, kHugeScale);
-  return CompensatedMean(sum.sum, sum.error, window.size()) / kHugeScale;
+  return CompensatedMean(sum.sum, sum.error, count) / kHugeScale;
 }
 
 // Welford's method, with compensated sums.
@@ -263,7 +268,7 @@ double SmoothedLevel(const SampleWindow& window) {
 absl::Status DoubleExponentialSmoothing(const WindowedSeries& series) {
   for (size_t step = 0; step < series.steps.count; ++step) {
     for (size_t i = 0; i < 2 && series.bounds.spans[step].size() != 0; ++i) {
-      const double factor = (*series.call.parameters[i])[step];
+      const double factor = series.call.parameter(i, step);
       if (!(factor <= 0 || factor >= 1)) continue;
       return ExecutionError(Cat(i == 0 ? "invalid smoothing factor. Expected: 0 < sf < 1"
                                        : "invalid trend factor. Expected: 0 < tf < 1",
@@ -291,31 +296,39 @@ double CountEvents(const SampleWindow& full) {
   return count;
 }
 
+using storage::FoldKind;
+
 constexpr WindowFunction kWindowFunctions[] = {
-    {"avg_over_time", EachWindow<MeanOfWindow>},
-    {"changes", EachWindow<CountEvents<IsChange>>},
-    {"count_over_time", WindowSizes},
-    {.name = "delta", .kernel = Delta},
+    {"avg_over_time", EachWindow<MeanOfWindow>, FoldKind::kSum},
+    {"changes", EachWindow<CountEvents<IsChange>>, FoldKind::kConstant},
+    {"count_over_time", WindowSizes, FoldKind::kEnds},
+    {"delta", Delta, FoldKind::kEnds},
     {"deriv", kEachWindowOfFloats<Derivative>},
     {"double_exponential_smoothing", DoubleExponentialSmoothing},
-    {.name = "first_over_time", .kernel = FirstSamples, .keeps_name = true},
+    {.name = "first_over_time",
+     .kernel = FirstSamples,
+     .fold = FoldKind::kEnds,
+     .keeps_name = true},
     {"idelta", EachWindow<InstantDelta>},
-    {.name = "increase", .kernel = Increase, .reads_start_times = true},
+    {.name = "increase", .kernel = Increase, .fold = FoldKind::kCounter, .reads_start_times = true},
     {.name = "irate", .kernel = EachWindow<InstantRate>, .reads_start_times = true},
-    {.name = "last_over_time", .kernel = LastSamples, .keeps_name = true},
+    {.name = "last_over_time", .kernel = LastSamples, .fold = FoldKind::kLast, .keeps_name = true},
     {"mad_over_time", kEachWindowOfFloats<MedianDeviation>},
-    {"max_over_time", SlidingExtreme<true>},
-    {"min_over_time", SlidingExtreme<false>},
+    {"max_over_time", SlidingExtreme<true>, FoldKind::kMax},
+    {"min_over_time", SlidingExtreme<false>, FoldKind::kMin},
     {"predict_linear", kEachWindowOfFloats<Prediction>},
-    {"present_over_time", WindowPresence},
+    {"present_over_time", WindowPresence, FoldKind::kLast},
     {"quantile_over_time", kEachWindowOfFloats<QuantileOfWindow>},
-    {.name = "rate", .kernel = Rate, .reads_start_times = true},
-    {.name = "resets", .kernel = EachWindow<CountEvents<IsResetAt>>, .reads_start_times = true},
+    {.name = "rate", .kernel = Rate, .fold = FoldKind::kCounter, .reads_start_times = true},
+    {.name = "resets",
+     .kernel = EachWindow<CountEvents<IsResetAt>>,
+     .fold = FoldKind::kCounter,
+     .reads_start_times = true},
     {"stddev_over_time", kEachWindowOfFloats<StandardDeviation>},
     {"stdvar_over_time", kEachWindowOfFloats<Variance>},
-    {"sum_over_time", EachWindow<SumOfWindow>},
-    {"ts_of_first_over_time", FirstTimes},
-    {"ts_of_last_over_time", LastTimes},
+    {"sum_over_time", EachWindow<SumOfWindow>, FoldKind::kSum},
+    {"ts_of_first_over_time", FirstTimes, FoldKind::kEnds},
+    {"ts_of_last_over_time", LastTimes, FoldKind::kLast},
     {"ts_of_max_over_time", kEachWindowOfFloats<TimeOfExtreme<true>>},
     {"ts_of_min_over_time", kEachWindowOfFloats<TimeOfExtreme<false>>},
 };

@@ -25,6 +25,8 @@ namespace millrace::promql {
 struct WindowFunction {
   std::string_view name;
   SeriesKernel kernel;
+  // How summaries may stand in for its samples.
+  storage::FoldKind fold = storage::FoldKind::kNone;
   // Whether the result keeps the metric name.
   bool keeps_name = false;
   // Whether it looks for counter resets, which start timestamps also reveal.

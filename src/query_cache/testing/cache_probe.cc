@@ -1,6 +1,7 @@
 #include "query_cache/testing/cache_probe.h"
 
 #include <cmath>
+#include <cstdlib>
 #include <stdexcept>
 
 #include "base/text.h"
@@ -46,23 +47,37 @@ CacheProbe::Outcome CacheProbe::Ask(const storage::Queryable& pinned, std::strin
   falsify(*mark);
   Outcome outcome;
 
-  const storage::WatchedSource watched(watch_, pinned);
+  const std::unique_ptr<storage::Queryable> faulty = WithFaultySummaries(pinned, falsify_fold);
+  const storage::WatchedSource watched(watch_, falsify_fold ? *faulty : pinned);
+  promql::QueryProgress progress;
+  promql::QueryOptions counted = options;
+  counted.progress = &progress;
   const absl::StatusOr<RangeAnswer> answer =
-      cache.Evaluate({query, **expr, steps, options, watched, dedup ? &replicas_ : nullptr}, *mark);
+      cache.Evaluate({query, **expr, steps, counted, watched, dedup ? &replicas_ : nullptr}, *mark);
   outcome.with_cache = answer.ok() ? DescribeAnswer(answer->series(), answer->result, watched)
                                    : answer.status().ToString();
   outcome.cached_steps = answer.ok() ? answer->cached_steps : 0;
   outcome.evaluated_steps = (steps.end - steps.start) / steps.step_ms + 1 - outcome.cached_steps;
 
+  outcome.decoded_samples = progress.samples();
+  outcome.summarized_samples = progress.summarized();
+
+  promql::QueryOptions plain = options;
+  plain.uses_summaries = false;
   const storage::WatchedSource watched_again(watch_, pinned);
   const std::unique_ptr<storage::Queryable> joined = replicas_.Join(watched_again);
   const storage::Queryable& source =
       dedup ? *joined : static_cast<const storage::Queryable&>(watched_again);
   const absl::StatusOr<promql::QueryResult> result =
-      promql::EvaluateRange(source, query, **expr, steps, options);
+      promql::EvaluateRange(source, query, **expr, steps, plain);
   outcome.without_cache = result.ok() ? DescribeAnswer(result->series, *result, watched_again)
                                       : result.status().ToString();
   return outcome;
+}
+
+uint64_t NumberFromEnvironment(const char* name, uint64_t usual) {
+  const char* const text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+  return text != nullptr ? std::stoull(text) : usual;
 }
 
 }  // namespace millrace::query_cache

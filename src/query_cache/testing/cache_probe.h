@@ -5,15 +5,18 @@
 #include <string_view>
 
 #include "query_cache/result_cache.h"
+#include "query_cache/testing/faulty_summaries.h"
 
 namespace millrace::query_cache {
 
-// Asks each query with a cache and without, as the API does.
+// Asks each query with a cache and summaries, as the API does, and with neither.
 class CacheProbe {
  public:
   struct Outcome {
     size_t cached_steps = 0;
     size_t evaluated_steps = 0;
+    uint64_t decoded_samples = 0;
+    uint64_t summarized_samples = 0;
     // All of each answer or error, with the bits of every number but NaN.
     std::string with_cache;
     std::string without_cache;
@@ -28,11 +31,16 @@ class CacheProbe {
   bool dedup = true;
   // Plants a fault in what the cache is told about the state.
   std::function<void(db::ReadMark&)> falsify = [](db::ReadMark&) {};
+  // Plants a fault in the samples that come from summaries.
+  FoldFault falsify_fold;
   ResultCache cache;
 
  private:
   const storage::ReplicaJoiner replicas_{{"prometheus_replica"}};
   storage::ReplicaWatch watch_{replicas_};
 };
+
+// Of a simulation: MILLRACE_SIM_FIRST_SEED and MILLRACE_SIM_SEEDS.
+uint64_t NumberFromEnvironment(const char* name, uint64_t usual);
 
 }  // namespace millrace::query_cache

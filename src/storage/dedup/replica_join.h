@@ -3,15 +3,8 @@
 // Joins the replicas of a Prometheus pair: series that differ only in a replica label are shown as
 // one.
 //
-// ChooseSamples() decides which replica supplies each stretch of time, and this file puts the
-// stretches together. Two replicas can count from different bases, as with a counter that each
-// computes itself. A switch to the lower one would look like a counter reset. So
-// ReplicaValues::kCounters shifts the values after a switch, to continue from the last value shown:
-//
-//   replica a   100 110 120                 a goes down
-//   replica b    10  20  30  40  50
-//   kAsStored   100 110 120  40  50
-//   kCounters   100 110 120 130 140
+// ChooseSamples() decides which replica supplies each stretch of time, JoinedReader puts the
+// stretches together, and CounterSplicer keeps a switch from looking like a counter reset.
 
 #include <memory>
 #include <span>

@@ -3,8 +3,9 @@
 #include <algorithm>
 
 namespace millrace::storage {
+namespace {
 
-size_t SampleColumns::BytesFor(const SampleBatchView& batch) {
+size_t BytesFor(const SampleBatchView& batch) {
   size_t bytes = batch.size() * (sizeof(Timestamp) + sizeof(FloatBits) + 1);
   bytes += batch.start_times.size_bytes();
   for (const Histogram& h : batch.histograms) {
@@ -15,7 +16,10 @@ size_t SampleColumns::BytesFor(const SampleBatchView& batch) {
   return bytes;
 }
 
+}  // namespace
+
 void SampleColumns::Clear() {
+  bytes_ = 0;
   times_.clear();
   values_.clear();
   start_times_.clear();
@@ -23,7 +27,17 @@ void SampleColumns::Clear() {
   histograms_.clear();
 }
 
+void SampleColumns::DropBefore(Timestamp time) {
+  const size_t count = CountBefore(time);
+  if (count == size()) return Clear();
+  if (count == 0) return;
+  SampleColumns kept;
+  kept.Append(*this, count, size());
+  *this = std::move(kept);
+}
+
 void SampleColumns::Append(const SampleBatchView& batch) {
+  bytes_ += BytesFor(batch);
   const size_t before = size();
   times_.append(batch.times);
   values_.append(batch.values);

@@ -11,9 +11,8 @@ namespace millrace::storage {
 // The samples of one series, floats and histograms mixed, at increasing times.
 class SampleColumns {
  public:
-  static size_t BytesFor(const SampleBatchView& batch);
-
   void Clear();
+  void DropBefore(Timestamp time);
   void Append(const SampleBatchView& batch);
   // The samples of `from` in [begin, end).
   void Append(const SampleColumns& from, size_t begin, size_t end);
@@ -21,6 +20,7 @@ class SampleColumns {
   void SetLastValue(FloatBits value) { values_.back() = value; }
 
   size_t size() const { return times_.size(); }
+  size_t bytes() const { return bytes_; }
   std::span<const Timestamp> times() const { return times_; }
   // How many samples are before `time`, or also at it.
   size_t CountBefore(Timestamp time) const;
@@ -44,6 +44,7 @@ class SampleColumns {
   Buffer<Timestamp> start_times_;  // Empty until a sample has one.
   Buffer<uint8_t> is_histogram_;   // Empty until a sample is one.
   std::vector<Histogram> histograms_;
+  size_t bytes_ = 0;
 };
 
 }  // namespace millrace::storage

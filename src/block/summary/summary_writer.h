@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "block/page.h"
+#include "block/summary/summarizer.h"
+
+namespace millrace::block {
+
+// By level: the bytes of one series' summaries, and the pages of all.
+using SummarySizes = std::array<uint64_t, kSummaryLevels.size()>;
+using SummaryTables = std::array<PageTable, kSummaryLevels.size()>;
+
+// Writes the summaries of one series after another, each level into a stream of its own.
+class SummaryWriter {
+ public:
+  // `pages` must outlive the writer.
+  explicit SummaryWriter(PageWriter& pages);
+
+  void AddSamples(const storage::SampleBatchView& samples) { summarizer_.Add(samples); }
+  absl::StatusOr<SummarySizes> EndSeries();
+  absl::StatusOr<SummaryTables> Finish();
+
+  size_t memory_bytes() const;
+
+ private:
+  // Records wait here, so that a level's pages lie together in the file and not among the data.
+  struct Stream {
+    absl::Status WriteWaiting();
+
+    PageTableWriter pages;
+    ByteBuffer waiting;
+    std::vector<uint32_t> record_sizes;
+  };
+
+  Summarizer summarizer_;
+  std::array<Stream, kSummaryLevels.size()> streams_;
+  ByteBuffer body_;
+};
+
+}  // namespace millrace::block
