@@ -135,6 +135,33 @@ void CheckBlockIndex(const block::QueryableBlock& block, bool is_ordered) {
   }
 }
 
+// What summaries show must lie inside the range that was asked for, in order.
+absl::Status CheckFolds(const block::QueryableBlock& block, storage::FoldKind kind) {
+  const storage::Folding folding = {kind, 2 * kHourMs, 8 * kHourMs, 2 * kHourMs, 65 * kMinuteMs};
+  MR_ASSIGN(const std::unique_ptr<storage::SeriesSet> set, block.Select({}, {}, {}));
+  const std::unique_ptr<storage::SeriesIterator> iter = set->NewIterator();
+  for (size_t index = 0; index < set->size(); ++index) {
+    MR_TRY(iter->Seek(index));
+    std::vector<storage::SampleRun> runs;
+    MR_TRY(iter->ReadRuns(runs));
+    MR_TRY(iter->Seek(index));
+    for (TimeRange rest = {0, folding.last_end}; !rest.empty();) {
+      const auto check = [&](const storage::SampleBatchView& shown, std::span<const uint64_t>) {
+        for (const Timestamp time : shown.times) {
+          MR_CHECK(rest.Contains(time));
+          rest.min = time + 1;
+        }
+        return absl::OkStatus();
+      };
+      MR_ASSIGN(const TimeRange left, iter->Fold(folding, rest, check));
+      if (left.empty()) break;
+      MR_CHECK(rest.Covers(left));
+      rest.min = left.max + 1;
+    }
+  }
+  return absl::OkStatus();
+}
+
 void FuzzBlock(std::string_view input) {
   if (input.size() < io::FileFormat::kHeaderBytes || !input.starts_with("MRBK"))
     return FuzzColumn(input);
@@ -145,6 +172,8 @@ void FuzzBlock(std::string_view input) {
   const auto block = block::OpenBlock(fs, "block", block::NewBlockCache(1 << 20));
   const bool is_ordered = HasOnePageOfIndex(fs);
   CheckBlockIndex(*block, is_ordered);
+  Succeeded(CheckFolds(*block, static_cast<storage::FoldKind>(HashOfInput(input) / 4 % 8)),
+            {kDamagedFile});
 
   const absl::StatusOr<std::vector<MetricMetadata>> metadata = block->ReadMetadata({});
   if (!Succeeded(metadata.status(), {kDamagedFile})) return;
@@ -171,6 +200,14 @@ storage::ModelStore SharedTimesStore() {
     if (i > 5) store[R"(m1{id="1"})"].samples[time] = storage::FloatSample(i / 10.0);
     if (i % 9 != 4) store[R"(m2{id="1"})"].samples[time] = storage::FloatSample(i % 3);
   }
+  return store;
+}
+
+// A series that is just long enough to have summaries.
+storage::ModelStore SummarizedStore() {
+  storage::ModelStore store;
+  for (int64_t i = 0; i < 520; ++i)
+    store["m0"].samples[i * kMinuteMs] = storage::FloatSample(i % 300 / 10.0);
   return store;
 }
 
@@ -207,7 +244,10 @@ std::vector<std::string> BlockSeeds() {
   std::vector<std::string> seeds;
   for (uint64_t seed = 0; seed < 24; ++seed) {
     io::SimFileSystem fs(seed);
-    Require(WriteBlockOf(seed == 0 ? SharedTimesStore() : SeedStore(seed, 3, 4), fs, "block"));
+    const storage::ModelStore store = seed == 0   ? SharedTimesStore()
+                                      : seed == 1 ? SummarizedStore()
+                                                  : SeedStore(seed, 3, 4);
+    Require(WriteBlockOf(store, fs, "block"));
     seeds.push_back(Require(io::ReadFile(fs, "block")));
     MR_CHECK(WithRightChecksums(seeds.back()) == seeds.back());
   }

@@ -18,7 +18,7 @@ def ask(server, first=10, last=109, **parameters):
 
 
 def evaluated(server, first=10, last=109, **parameters):
-    """The number of steps that came from samples, of an answer that must be right."""
+    """The number of steps that were evaluated, of an answer that must be right."""
     answer = ask(server, first, last, stats="true", **parameters)
     steps = answer["data"].pop("stats")["cache"]
     assert answer == ask(server, first, last, **{**parameters, "nocache": 1})
@@ -42,7 +42,7 @@ def test_only_new_and_changed_steps_are_evaluated(start):
     outcomes = ("hit", "partial", "miss", "uncacheable")
     counts = [metrics[f'millrace_query_cache_requests_total{{outcome="{o}"}}'] for o in outcomes]
     assert counts == [1, 3, 1, 0] and metrics["millrace_query_cache_bytes"] > 3200
-    assert metrics['millrace_query_cache_steps_total{from="samples"}'] == 114
+    assert metrics['millrace_query_cache_steps_total{from="evaluation"}'] == 114
 
 
 def test_statistics_count_the_samples_of_the_evaluated_steps(start):

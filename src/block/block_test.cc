@@ -231,7 +231,9 @@ TEST(Block, StoresATargetsTimesOnceEvenForSeriesWithAPartOfThem) {
       AddScrapes(model[Cat(name, "{target=\"", target, "\"}")], 0, 2000, target);
     }
   }
-  const uint64_t whole_bytes = Must(TestBlock().Write(model)).bytes;
+  TestBlock whole;
+  ASSERT_OK(whole.Write(model));
+  const uint64_t whole_bytes = whole.BytesWithoutSummaries();
   ASSERT_GT(whole_bytes, 4000);
   for (int i = 1; i <= 10; ++i) {
     AddScrapes(model[Cat("late{i=\"", i, "\"}")], i * 30, 2000, i % 2);
@@ -240,7 +242,8 @@ TEST(Block, StoresATargetsTimesOnceEvenForSeriesWithAPartOfThem) {
     AddScrapes(model[Cat("gap{i=\"", i, "\"}")], i * 100 + 5, 2000, i % 2);
   }
   TestBlock block;
-  EXPECT_LT(Must(block.Write(model)).bytes, whole_bytes + 30 * 40);
+  ASSERT_OK(block.Write(model));
+  EXPECT_LT(block.BytesWithoutSummaries(), whole_bytes + 30 * 40);
   ExpectSameRead(*block.Open(), model);
 }
 

@@ -68,13 +68,9 @@ bool IsRefused(const storage::Queryable& block, const Selector& selector = {},
   return false;
 }
 
-// The results may be wrong. The point is that the sanitizers find no bad memory access.
-TEST(BlockDamage, BehindValidChecksumsBreaksNoPromiseOfAReader) {
-  TestBlock block;
-  ASSERT_OK(block.Write(ModelWithEverything()));
+// Changes each byte of each page in several ways, puts its checksum right, and calls `read`.
+void ForEachSealedChange(TestBlock& block, absl::FunctionRef<void()> read) {
   const std::string bytes = Must(io::ReadFile(block.fs, TestBlock::kPath));
-  const Selector selector = SelectorOf(R"({job="api", __name__=~".*[a-z]"})");
-  size_t refused = 0;
   for (uint64_t page = 8, end = 0; page < bytes.size() - 12; page = end + 4) {
     end = page + 5 + Load<uint32_t>(&bytes[page]);
     for (size_t at = page + 4; at < end; ++at) {
@@ -85,13 +81,45 @@ TEST(BlockDamage, BehindValidChecksumsBreaksNoPromiseOfAReader) {
         Store(&changed[end], Crc32c(changed.substr(page, end - page), seed));
         block.SetBytes(changed);
         ASSERT_OK(block.Verify());
-        const auto source = block.Open();
-        refused += IsRefused(*source) + IsRefused(*source, selector, {3, 50'000});
-        refused += absl::IsDataLoss(source->ReadMetadata({}).status());
+        read();
       }
     }
   }
-  EXPECT_GT(refused, bytes.size());
+}
+
+// The results may be wrong. The point is that the sanitizers find no bad memory access.
+TEST(BlockDamage, BehindValidChecksumsBreaksNoPromiseOfAReader) {
+  TestBlock block;
+  const uint64_t size = Must(block.Write(ModelWithEverything())).bytes;
+  const Selector selector = SelectorOf(R"({job="api", __name__=~".*[a-z]"})");
+  size_t refused = 0;
+  ForEachSealedChange(block, [&] {
+    const auto source = block.Open();
+    refused += IsRefused(*source) + IsRefused(*source, selector, {3, 50'000});
+    refused += absl::IsDataLoss(source->ReadMetadata({}).status());
+  });
+  EXPECT_GT(refused, size);
+}
+
+TEST(BlockDamage, BehindValidChecksumsShowsNoFoldedSampleOutsideItsRange) {
+  TestBlock block;
+  storage::ModelStore model = ModelWithSummaries(9);
+  model.contents.erase(LabelsOf("histogram"));
+  ASSERT_OK(block.Write(model));
+  size_t refused = 0;
+  uint64_t hidden = 0;
+  ForEachSealedChange(block, [&] {
+    const auto kind = static_cast<storage::FoldKind>(1 + refused % 7);
+    const auto folded =
+        ReadFolded(*block.Open(), {kind, 3 * kHourMs, 5 * kHourMs, 2 * kHourMs, kHourMs}, hidden);
+    refused += folded.ok() ? 0 : 1;
+    if (!folded.ok()) return;
+    for (const auto& [labels, series] : *folded) {
+      for (const auto& [time, sample] : series.samples)
+        EXPECT_TRUE(2 * kHourMs < time && time <= 5 * kHourMs);
+    }
+  });
+  EXPECT_GT(refused, 100);
 }
 
 }  // namespace

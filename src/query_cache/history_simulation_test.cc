@@ -93,7 +93,7 @@ class HistorySimulator {
   int64_t Upto(int64_t end) { return static_cast<int64_t>(random_() % end); }
   bool Chance(int64_t one_in) { return Upto(one_in) == 0; }
   template <typename List>
-  auto Pick(const List& list) {
+  typename List::value_type Pick(const List& list) {
     return list[Upto(std::ssize(list))];
   }
   Timestamp PastTime() {

@@ -287,7 +287,7 @@ ResultCache::ResultCache(size_t max_bytes, MetricRegistry* registry)
       misses_(registry, RequestsMetric("miss")),
       uncacheable_(registry, RequestsMetric("uncacheable")),
       cached_steps_(registry, StepsMetric("cache")),
-      evaluated_steps_(registry, StepsMetric("samples")),
+      evaluated_steps_(registry, StepsMetric("evaluation")),
       bytes_metric_(registry, {"millrace_query_cache_bytes", "The memory of the result cache."},
                     [this] { return store_.bytes(); }) {}
 

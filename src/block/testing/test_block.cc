@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <vector>
+#include "block/block_reader.h"
+#include "io/files.h"
+#include "storage/sample_cursor.h"
 
 #include "base/text.h"
 
@@ -73,6 +76,61 @@ void AddScrapes(storage::ModelSeries& series, int64_t first, int64_t end, uint64
     const uint64_t late = ((i + (target << 32)) * 0x9e3779b97f4a7c15 >> 20) * (i + 77) % 251;
     series.samples[i * 15'000 + static_cast<int64_t>(late)] = storage::FloatSample(1);
   }
+}
+
+uint64_t TestBlock::BytesWithoutSummaries() {
+  const BlockReader reader = Must(BlockReader::Open(
+      std::make_shared<BlockLocation>(BlockLocation{fs, kPath, NewBlockCache(0), 0})));
+  return Must(io::ReadFile(fs, kPath)).size() - reader.directory().summary_bytes;
+}
+
+absl::StatusOr<storage::StoreContents> ReadFolded(const storage::Queryable& block,
+                                                  const storage::Folding& folding,
+                                                  uint64_t& hidden) {
+  const TimeRange span = {folding.first_end - folding.width_ms + 1, folding.last_end};
+  MR_ASSIGN(const std::unique_ptr<storage::SeriesSet> set, block.Select({}, span, {}));
+  const std::unique_ptr<storage::SeriesIterator> iter = set->NewIterator();
+  storage::StoreContents contents;
+  for (size_t index = 0; index < set->size(); ++index) {
+    MR_TRY(iter->Seek(index));
+    auto& samples = contents[Labels(iter->labels())].samples;
+    const auto take = [&](const storage::SampleBatchView& shown, std::span<const uint64_t> counts) {
+      for (size_t i = 0; i < shown.size(); ++i) {
+        samples[shown.times[i]] = shown.values.empty()
+                                      ? storage::HistogramSample(shown.histograms[i])
+                                      : storage::ModelSample{.value = shown.values[i]};
+      }
+      for (const uint64_t count : counts) hidden += count;
+      return absl::OkStatus();
+    };
+    storage::SampleCursor cursor;
+    cursor.Reset(*iter);
+    for (TimeRange rest = span; !rest.empty();) {
+      MR_ASSIGN(const TimeRange left, iter->Fold(folding, rest, take));
+      if (left.empty()) break;
+      cursor.Focus(left);
+      for (bool has_more = true; has_more;) {
+        MR_ASSIGN(const storage::SampleBatchView batch, cursor.Next());
+        MR_TRY(take(batch, {}));
+        has_more = !batch.empty();
+      }
+      rest.min = left.max + 1;
+    }
+  }
+  return contents;
+}
+
+storage::ModelStore ModelWithSummaries(int64_t hours) {
+  storage::ModelStore model;
+  for (int64_t minute = 1; minute <= hours * 60; ++minute) {
+    const Timestamp time = minute * kMinuteMs;
+    model["counter"].samples[time] = storage::FloatSample(static_cast<double>(minute % 400));
+    model["gauge"].samples[time] = storage::FloatSample(static_cast<double>(minute % 7) / 10);
+    model["histogram"].samples[time] =
+        storage::HistogramSample(HistogramOf({static_cast<uint64_t>(minute), 3}));
+  }
+  model["gauge"].samples[90 * kMinuteMs] = {.value = kStaleMarker};
+  return model;
 }
 
 storage::ModelStore ModelWithEverything() {

@@ -142,6 +142,20 @@ TEST_F(Replicas, ChooseTheSameSamplesInEveryRange) {
   }
 }
 
+TEST_F(Replicas, ChooseTheSameSamplesInAReadOfManySlices) {
+  constexpr Timestamp kEnd = 120 * kHourMs;
+  constexpr int64_t kPartMs = 20 * kHourMs;
+  for (uint64_t seed = 0; seed < 4; ++seed) {
+    std::mt19937_64 random(seed);
+    for (const char replica : {'a', 'b'})
+      SeriesOf(replica) = RandomScrapes(random, 15'000, kEnd, false);
+    SecondsAndValues in_parts;
+    for (Timestamp from = 0; from < kEnd; from += kPartMs)
+      std::ranges::copy(Shown(*joined_, {from, from + kPartMs - 1}), std::back_inserter(in_parts));
+    ASSERT_TRUE(Shown(*joined_, {0, kEnd - 1}) == in_parts) << "seed " << seed;
+  }
+}
+
 TEST_F(Replicas, KeepTheSpacingOfOneWhileOneIsHealthy) {
   for (uint64_t seed = 0; seed < 100; ++seed) {
     std::mt19937_64 random(seed);
