@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "block/chunk_cursor.h"
 #include "block/chunk_decoder.h"
 #include "block/selection.h"
 #include "block/summary/summary_reader.h"
@@ -12,12 +13,6 @@ constexpr size_t kCallsPerCheck = 256;
 // A read of a longer range has many blocks, and seldom comes back to a page of dense series.
 constexpr int64_t kLongReadMs = 14 * kDayMs;
 
-// The chunks that are left to read, as addresses in the data stream.
-struct ChunkRun {
-  uint64_t next = 0;
-  uint64_t end = 0;
-};
-
 class BlockIterator final : public storage::SeriesIterator {
  public:
   BlockIterator(const BlockReader& block, std::span<const uint32_t> series, TimeRange range,
@@ -28,6 +23,8 @@ class BlockIterator final : public storage::SeriesIterator {
         is_long_(SaturatingAdd(range.min, kLongReadMs) < range.max),
         context_(context),
         reservation_(context.memory),
+        samples_(block),
+        exemplars_(block),
         decoder_(block, context.cache_samples) {}
 
   absl::Status Seek(size_t index) override {
@@ -45,7 +42,7 @@ class BlockIterator final : public storage::SeriesIterator {
     caches_samples_ = context_.cache_samples && !(is_long_ && has_summaries_);
     decoder_.set_keep_timelines(caches_samples_);
     focus_ = range_;
-    samples_ = RunOf(series_->samples_begin, series_->exemplars_begin, range_.min);
+    StartChunks(samples_, series_->samples_begin, series_->exemplars_begin);
     times_left_ = series_->range;
     const size_t label_bytes = resolver_.memory_bytes();
     MR_TRY(resolver_.Resolve(block_, page_.page->labels_of(at)));
@@ -55,7 +52,7 @@ class BlockIterator final : public storage::SeriesIterator {
   LabelsView labels() const override { return resolver_.labels(); }
 
   absl::StatusOr<storage::SampleBatchView> Next() override {
-    while (samples_.next < samples_.end && times_left_.min <= focus_.max) {
+    while (!samples_.at_end() && times_left_.min <= focus_.max) {
       ChunkView chunk;
       MR_TRY(TakeChunk(samples_, focus_.min, chunk));
       if (chunk.body.empty()) continue;
@@ -72,7 +69,7 @@ class BlockIterator final : public storage::SeriesIterator {
 
   void Focus(TimeRange range) override {
     focus_ = range.Intersect(range_);
-    samples_ = RunOf(samples_.next, samples_.end, focus_.min);
+    samples_.SkipPagesBefore(focus_.min);
   }
 
   absl::StatusOr<TimeRange> Fold(const storage::Folding& folding, TimeRange range,
@@ -103,7 +100,7 @@ class BlockIterator final : public storage::SeriesIterator {
   // A chunk's tag gives its types. Only a chunk that may be partly outside the range is decoded.
   absl::StatusOr<storage::SampleTypes> ReadSampleTypes() override {
     storage::SampleTypes types;
-    for (bool is_past_start = range_.min <= series_->range.min; samples_.next < samples_.end;) {
+    for (bool is_past_start = range_.min <= series_->range.min; !samples_.at_end();) {
       ChunkView chunk;
       MR_TRY(TakeChunk(samples_, range_.min, chunk));
       if (chunk.body.empty()) continue;
@@ -131,10 +128,9 @@ class BlockIterator final : public storage::SeriesIterator {
 
   absl::Status ReadExemplars(std::vector<Exemplar>& out) override {
     out.clear();
-    for (ChunkRun run = RunOf(series_->exemplars_begin, series_->end, range_.min);
-         run.next < run.end;) {
+    for (StartChunks(exemplars_, series_->exemplars_begin, series_->end); !exemplars_.at_end();) {
       ChunkView chunk;
-      MR_TRY(TakeChunk(run, range_.min, chunk));
+      MR_TRY(TakeChunk(exemplars_, range_.min, chunk));
       if (!chunk.body.empty()) MR_TRY(decoder_.DecodeExemplars(chunk, range_, out));
     }
     if (!out.empty() && !series_->range.Covers({out.front().time, out.back().time})) {
@@ -149,56 +145,36 @@ class BlockIterator final : public storage::SeriesIterator {
   }
 
   void StartSummaries() {
-    if (summaries_ == nullptr) summaries_ = std::make_unique<SummaryReader>();
-    summaries_->Start(block_, *page_.page, series_ - page_.page->series.data());
+    if (summaries_ == nullptr) summaries_ = std::make_unique<SummaryReader>(block_, known_cuts_);
+    summaries_->Start(*page_.page, series_ - page_.page->series.data(), cache_as());
   }
 
   absl::Status TimesOutOfOrder() const {
-    return block_.Damaged("a chunk's times are out of order in the page", data_.entry.ref.offset);
+    return block_.Damaged("a chunk's times are out of order in the page", samples_.page_offset());
   }
 
   // Charges the pages that this iterator holds to the query. A read over years has an iterator in
   // each of hundreds of blocks, and their pages stay in memory even after the cache evicts them.
   absl::Status ReserveHeldPages() {
-    const size_t data_bytes = data_.page == nullptr ? 0 : data_.page->capacity();
+    const size_t data_bytes = samples_.memory_bytes() + exemplars_.memory_bytes();
     return reservation_.GrowTo(page_.page->memory_bytes() + resolver_.memory_bytes() + data_bytes +
                                decoder_.memory_bytes() +
                                (summaries_ == nullptr ? 0 : summaries_->memory_bytes()));
   }
 
-  // Leaves out the pages that lie wholly before `from`.
-  ChunkRun RunOf(uint64_t begin, uint64_t end, Timestamp from) const {
-    if (from <= series_->range.min || end <= begin) return {begin, end};
-    if (data_.entry.Holds(begin) && data_.entry.Holds(end - 1)) return {begin, end};
-    const PageTable& pages = page_.page->data;
-    const auto inner = std::ranges::upper_bound(pages, begin, {}, &PageEntry::begin);
-    const auto after = std::partition_point(inner, pages.end(), [&](const PageEntry& page) {
-      return page.begin < end && page.range.min < from;
-    });
-    return {after == inner ? begin : after[-1].begin, end};
+  CacheAs cache_as() const { return caches_samples_ ? CacheAs::kSamples : CacheAs::kNothing; }
+
+  void StartChunks(ChunkCursor& chunks, uint64_t begin, uint64_t end) const {
+    chunks.Start(page_.page->data, begin, end, series_->range, cache_as());
+    chunks.SkipPagesBefore(range_.min);
   }
 
-  // Advances `run` by a chunk, and leaves `chunk` empty if that ends before `from`.
-  absl::Status TakeChunk(ChunkRun& run, Timestamp from, ChunkView& chunk) {
+  // Advances by a chunk, and leaves `chunk` empty if that ends before `from`.
+  absl::Status TakeChunk(ChunkCursor& chunks, Timestamp from, ChunkView& chunk) {
     MR_TRY(CheckPeriodically());
-    if (!data_.entry.Holds(run.next)) {
-      MR_TRY(HoldByte(block_, page_.page->data, run.next, data_,
-                      caches_samples_ ? CacheAs::kSamples : CacheAs::kNothing));
-      MR_TRY(ReserveHeldPages());
-    }
-    const std::string_view rest =
-        data_.page->view().substr(run.next - data_.entry.begin, run.end - run.next);
-    ByteReader in(rest);
-    const uint64_t head = in.Varint();
-    const Timestamp last_time = head % 2 == 1 ? in.Signed() : series_->range.max;
-    const std::string_view body = in.Bytes(head / 2);
-    if (body.empty()) {
-      return block_.Damaged("a chunk is cut short in the page", data_.entry.ref.offset);
-    }
-    // Exemplars may go on at the same time in the next chunk, so only a later end stops the run.
-    run.next = last_time > range_.max ? run.end : run.next + (rest.size() - in.remaining());
-    if (last_time >= from) chunk = {body, data_.entry.ref.offset, last_time};
-    return absl::OkStatus();
+    const uint64_t page = chunks.page_offset();
+    MR_TRY(chunks.Take({from, range_.max}, chunk));
+    return chunks.page_offset() == page ? absl::OkStatus() : ReserveHeldPages();
   }
 
   const BlockReader& block_;
@@ -210,9 +186,9 @@ class BlockIterator final : public storage::SeriesIterator {
   size_t calls_ = 0;
 
   HeldPage<SeriesPage> page_;
-  HeldPage<ByteBuffer> data_;
   const SeriesPage::Series* series_ = nullptr;
-  ChunkRun samples_;
+  ChunkCursor samples_;
+  ChunkCursor exemplars_;
   TimeRange times_left_;  // Where the series' next samples may lie.
   TimeRange focus_;
   bool has_summaries_ = false;
@@ -220,6 +196,7 @@ class BlockIterator final : public storage::SeriesIterator {
   bool caches_samples_ = true;
   LabelResolver resolver_;
   ChunkDecoder decoder_;
+  KnownCuts known_cuts_;
   std::unique_ptr<SummaryReader> summaries_;
 };
 

@@ -28,7 +28,7 @@ class FileBlockWriter final : public BlockWriter {
     MR_CHECK(series_.takes_data);
     if (samples.empty()) return absl::OkStatus();
     MR_CHECK(samples.values.size() + samples.histograms.size() == samples.size());
-    if (!RisesStrictly(samples.times) ||
+    if (!codec::RisesStrictly(samples.times) ||
         (!series_.range.empty() && samples.times.front() <= series_.range.max)) {
       return InvalidSeries("the timestamps of its samples are not increasing");
     }

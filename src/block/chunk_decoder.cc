@@ -11,6 +11,41 @@ constexpr int kHeldTimelineBits = 7;
 
 }  // namespace
 
+std::optional<uint64_t> WholeTimelineOf(ChunkView chunk) {
+  ByteReader in(chunk.body);
+  if (ChunkTag::FromByte(in.Fixed<uint8_t>()).times != TimesForm::kTimeline) return std::nullopt;
+  return in.Varint();
+}
+
+absl::StatusOr<std::span<const Timestamp>> ChunkDecoder::DecodeTimes(ChunkView chunk) {
+  ByteReader in(chunk.body);
+  std::span<const Timestamp> times;
+  MR_TRY(ReadChunkTimes(in, ChunkTag::FromByte(in.Fixed<uint8_t>()).times, times));
+  if (!in.ok()) return Malformed(chunk);
+  after_times_ = in.rest();
+  return times;
+}
+
+absl::StatusOr<std::span<const FloatBits>> ChunkDecoder::DecodeFirstFloats(ChunkView chunk,
+                                                                           size_t size,
+                                                                           size_t wanted) {
+  ByteReader in(chunk.body);
+  const ChunkTag tag = ChunkTag::FromByte(in.Fixed<uint8_t>());
+  if (tag.times == TimesForm::kTimeline) {
+    in.Varint();
+  } else {
+    in = ByteReader(after_times_);
+  }
+  if (tag.start_times != StartTimesForm::kNone) {
+    start_times_.resize(size);
+    codec::ReadIntegerColumn(in, start_times_);
+  }
+  values_.resize(size);
+  codec::ReadFirstFloats(in, wanted, values_);
+  if (!in.ok() || tag.content != ChunkContent::kFloats) return Malformed(chunk);
+  return std::span<const FloatBits>(values_.data(), wanted);
+}
+
 absl::StatusOr<storage::SampleBatchView> ChunkDecoder::DecodeSamples(ChunkView chunk,
                                                                      TimeRange range) {
   ByteReader in(chunk.body);

@@ -17,6 +17,9 @@ struct ChunkView {
   Timestamp last_time = 0;   // No sample is later.
 };
 
+// The address of the timeline, if the chunk has all of its times and no others.
+std::optional<uint64_t> WholeTimelineOf(ChunkView chunk);
+
 // Decodes chunks into memory that it reuses.
 class ChunkDecoder {
  public:
@@ -27,6 +30,12 @@ class ChunkDecoder {
 
   // The samples inside `range`, if any. Valid until the next call.
   absl::StatusOr<storage::SampleBatchView> DecodeSamples(ChunkView chunk, TimeRange range);
+  // Valid until the next call of this or of DecodeSamples().
+  absl::StatusOr<std::span<const Timestamp>> DecodeTimes(ChunkView chunk);
+  // The first `wanted` values of a chunk of `size` floats. Valid likewise. Unless the chunk has a
+  // whole timeline, DecodeTimes() comes first.
+  absl::StatusOr<std::span<const FloatBits>> DecodeFirstFloats(ChunkView chunk, size_t size,
+                                                               size_t wanted);
   // Appends those inside `range`. Leaves the last batch of samples valid.
   absl::Status DecodeExemplars(ChunkView chunk, TimeRange range, std::vector<Exemplar>& out) const;
 
@@ -58,6 +67,7 @@ class ChunkDecoder {
   std::optional<uint64_t> last_address_;
   Buffer<Timestamp> last_timeline_;
 
+  std::string_view after_times_;  // The rest of the chunk of the last DecodeTimes().
   Buffer<Timestamp> times_;
   Buffer<Timestamp> start_times_;
   Buffer<FloatBits> values_;

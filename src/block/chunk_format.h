@@ -8,6 +8,7 @@
 
 #include "base/bytes.h"
 #include "codec/column/column.h"
+#include "codec/column/decoding_kernels.h"
 #include "model/time.h"
 
 namespace millrace::block {
@@ -48,16 +49,10 @@ inline void ReadTimes(ByteReader& in, Buffer<Timestamp>& out) {
   codec::ReadIntegerColumn(in, out);
 }
 
-inline bool RisesStrictly(std::span<const Timestamp> times) {
-  bool rises = true;
-  for (size_t i = 1; i < times.size(); ++i) rises &= times[i - 1] < times[i];
-  return rises;
-}
-
 // Unlike exemplars, no two samples share a time.
 inline void ReadSampleTimes(ByteReader& in, Buffer<Timestamp>& out) {
   ReadTimes(in, out);
-  if (in.ok() && !RisesStrictly(out)) in.Fail();
+  if (in.ok() && !codec::RisesStrictly(out)) in.Fail();
 }
 
 }  // namespace millrace::block

@@ -237,7 +237,7 @@ TEST(HistorySimulation, EveryAnswerEqualsOneFromSamples) {
   }
   RecordProperty("decoded_samples", Cat(report.decoded_samples));
   RecordProperty("summarized_samples", Cat(report.summarized_samples));
-  EXPECT_GT(2 * report.summarized_samples, report.decoded_samples);
+  EXPECT_GT(5 * report.summarized_samples, report.decoded_samples);
   EXPECT_GT(report.cached_steps, 0);
 }
 

@@ -54,6 +54,8 @@ struct Folding {
     const Timestamp end = EndFrom(SaturatingAdd(time, width_ms));
     return end == kMaxTime ? kMaxTime : end - width_ms;
   }
+
+  friend bool operator==(const Folding&, const Folding&) = default;
 };
 
 // Two steps that fit one interval differ too little for either to be a missed scrape.

@@ -109,7 +109,7 @@ size_t CountForGroup(std::span<const Summary> summaries, std::span<const Histogr
 }
 
 bool IsSound(SummaryColumn column, std::span<const int64_t> values) {
-  if (column == SummaryColumn::kLastTime) return RisesStrictly(values);
+  if (column == SummaryColumn::kLastTime) return codec::RisesStrictly(values);
   if (column != SummaryColumn::kDuration) return true;
   int64_t all_bits = 0;
   for (const int64_t value : values) all_bits |= value;

@@ -22,8 +22,11 @@ int64_t RequiredFlags(FoldKind kind) {
 // Folds the summaries of one group.
 class GroupFolder {
  public:
-  GroupFolder(SummaryGroup& group, const storage::Folding& folding, SummaryReader::Folded& out)
+  // `edges` is null if there is a finer level to try first.
+  GroupFolder(SummaryGroup& group, const storage::Folding& folding, EdgeReader* edges,
+              SummaryReader::Folded& out)
       : group_(group),
+        edges_(edges),
         folding_(folding),
         kind_(folding.kind),
         required_(RequiredFlags(folding.kind)),
@@ -36,7 +39,7 @@ class GroupFolder {
 
   // Folds from `row` on, and advances the start of `range`. Returns the range that it cannot fold,
   // or an empty one at the end of the group or of `range`.
-  TimeRange Fold(size_t row, TimeRange& range) {
+  absl::StatusOr<TimeRange> Fold(size_t row, TimeRange& range) {
     const size_t size = group_.size();
     for (Timestamp end = kMinTime; !range.empty();) {
       if (range.min > end) end = folding_.EndFrom(range.min);
@@ -50,9 +53,14 @@ class GroupFolder {
         continue;
       }
       const Timestamp limit = std::min(end, range.max);
-      if (times.max > limit || !Serves(row) || !Take(row, {range.min, limit}))
-        return times.Intersect(range);
-      range.min = ends_[row] + 1;
+      if (times.max <= limit && Serves(row) && Take(row, {range.min, limit})) {
+        range.min = ends_[row] + 1;
+        continue;
+      }
+      const TimeRange divided = times.Intersect(range);
+      if (edges_ == nullptr || !has_floats_ || !NeedsOnlyEnds() || !Serves(row)) return divided;
+      MR_TRY(TakeFromSamples(row, divided));
+      range.min = divided.max + 1;
     }
     return TimeRange::Empty();
   }
@@ -60,6 +68,9 @@ class GroupFolder {
  private:
   Timestamp FirstTime(size_t row) const { return WrappingSub(ends_[row], durations_[row]); }
   bool IsStale(size_t row) const { return (flags_[row] & Summary::kStale) != 0; }
+  bool NeedsOnlyEnds() const {
+    return kind_ != FoldKind::kMin && kind_ != FoldKind::kMax && kind_ != FoldKind::kSum;
+  }
   bool Serves(size_t row) const {
     return (flags_[row] & required_) == required_ || durations_[row] == 0;
   }
@@ -68,8 +79,8 @@ class GroupFolder {
   // Leaves `row` at the last that it took. No window ends inside `range`.
   bool Take(size_t& row, TimeRange range) {
     if (kind_ == FoldKind::kLast) {
-      row = LastOfPiece(row, range.max);
-      Show(Column::kLast, row, ends_[row], 0, durations_[row] != 0);
+      const size_t first = std::exchange(row, LastOfPiece(row, range.max));
+      Show(Column::kLast, row, ends_[row], 0, row != first || durations_[row] != 0);
       return true;
     }
     const Timestamp first = FirstTime(row);
@@ -84,7 +95,9 @@ class GroupFolder {
 
   size_t LastOfPiece(size_t row, Timestamp limit) {
     if (IsStale(row) || (flags_[row] & required_) != required_) return row;
-    const int64_t needed = required_ | (kind_ == FoldKind::kCounter ? Summary::kContinues : 0);
+    // Any function of histograms may look at their reset hints.
+    const bool shows_resets = kind_ == FoldKind::kCounter || !has_floats_;
+    const int64_t needed = required_ | (shows_resets ? Summary::kContinues : 0);
     const int64_t* const values = kind_ == FoldKind::kConstant ? group_[Column::kLast] : nullptr;
     for (const size_t size = group_.size(); row + 1 < size && ends_[row + 1] <= limit; ++row) {
       if ((flags_[row + 1] & (needed | Summary::kStale)) != needed) break;
@@ -108,7 +121,7 @@ class GroupFolder {
       ShowFloat(extreme, last, ends_[last], hidden);
     } else {
       Show(Column::kFirst, first, FirstTime(first), 0);
-      Show(Column::kLast, last, ends_[last], hidden, kind_ == FoldKind::kCounter);
+      Show(Column::kLast, last, ends_[last], hidden, true);
     }
   }
 
@@ -136,8 +149,7 @@ class GroupFolder {
   // A window starts inside the summary, the first at `start`. That serves if each such window
   // begins with the summary's tail or with its last sample.
   bool TakeDivided(size_t row, Timestamp start, bool shows_first) {
-    if (kind_ != FoldKind::kEnds && kind_ != FoldKind::kCounter && kind_ != FoldKind::kConstant)
-      return false;
+    if (!NeedsOnlyEnds()) return false;
     const Timestamp last = ends_[row];
     const Timestamp before_last = WrappingSub(last, group_[Column::kLastStep][row]);
     uint64_t tail_count = 0;
@@ -161,6 +173,26 @@ class GroupFolder {
     return true;
   }
 
+  // Shows the ends of each piece of `part`, which lies in the summary.
+  absl::Status TakeFromSamples(size_t row, TimeRange part) {
+    const bool shows_first = kind_ != FoldKind::kLast;
+    while (!part.empty()) {
+      MR_ASSIGN(const std::span<const ChunkPiece> pieces, edges_->Cut(folding_, part));
+      if (pieces.empty()) continue;
+      const ChunkPiece& final = pieces.back();
+      size_t needed = final.last + 1;
+      if (final.times.max == ends_[row]) needed = shows_first ? final.first + 1 : final.first;
+      MR_ASSIGN(const FloatBits* const values, edges_->Values(needed));
+      for (const auto& [times, first, last] : pieces) {
+        const bool has_two = shows_first && first < last;
+        if (has_two) ShowFloat(values[first], row, times.min, 0);
+        ShowFloat(last < needed ? values[last] : group_[Column::kLast][row], row, times.max,
+                  has_two ? last - first - 1 : 0);
+      }
+    }
+    return absl::OkStatus();
+  }
+
   // `continues` says that there is no counter reset just before a histogram.
   void Show(Column column, size_t row, Timestamp time, uint64_t hidden, bool continues = false) {
     if (has_floats_) return ShowFloat(group_[column][row], row, time, hidden);
@@ -181,6 +213,7 @@ class GroupFolder {
   }
 
   SummaryGroup& group_;
+  EdgeReader* const edges_;
   const storage::Folding& folding_;
   const FoldKind kind_;
   const int64_t required_;
@@ -208,8 +241,10 @@ TimeRange FirstWanted(const storage::Folding& folding, TimeRange range) {
 
 }  // namespace
 
-void SummaryReader::Start(const BlockReader& block, const SeriesPage& page, size_t series) {
-  for (const SummaryLevel level : kSummaryLevels) cursors_[level].Start(block, page, series, level);
+void SummaryReader::Start(const SeriesPage& page, size_t series, CacheAs cache_samples_as) {
+  for (const SummaryLevel level : kSummaryLevels)
+    cursors_[level].Start(block_, page, series, level);
+  edges_.Start(page, series, cache_samples_as);
 }
 
 absl::StatusOr<TimeRange> SummaryReader::Fold(const storage::Folding& folding, TimeRange range,
@@ -248,13 +283,17 @@ absl::StatusOr<TimeRange> SummaryReader::FoldLevel(SummaryCursor& cursor,
     folded_.start_times.clear();
     folded_.hidden.clear();
     const TimeRange allowed = range;
-    const TimeRange left = GroupFolder(group, folding, folded_).Fold(cursor.row(), range);
+    const bool is_finest = &cursor == &cursors_[kHours] || !cursors_[kHours].exists();
+    MR_ASSIGN(const TimeRange left,
+              GroupFolder(group, folding, is_finest ? &edges_ : nullptr, folded_)
+                  .Fold(cursor.row(), range));
     if (!group.ok()) return cursor.Malformed();
     if (const size_t count = folded_.times.size(); count > 0) {
       storage::SampleBatchView shown = {folded_.times, folded_.values, {}, folded_.start_times};
       if (group.type() != SummaryType::kFloats)
         shown.histograms = {folded_.histograms.data(), count};
-      if (shown.values.size() + shown.histograms.size() != count || !RisesStrictly(shown.times) ||
+      if (shown.values.size() + shown.histograms.size() != count ||
+          !codec::RisesStrictly(shown.times) ||
           !allowed.Covers({shown.times.front(), shown.times.back()})) {
         return cursor.Malformed();
       }
@@ -286,7 +325,7 @@ absl::Status SummaryReader::ReadRuns(TimeRange range, std::vector<storage::Sampl
 }
 
 size_t SummaryReader::memory_bytes() const {
-  return cursors_[kHours].memory_bytes() + cursors_[kDays].memory_bytes();
+  return cursors_[kHours].memory_bytes() + cursors_[kDays].memory_bytes() + edges_.memory_bytes();
 }
 
 }  // namespace millrace::block

@@ -1,7 +1,8 @@
 #pragma once
 
 // Folds a series from its summaries. It takes days where no window's edge lies inside them, hours
-// where one does, and leaves to the caller an hour that an edge divides:
+// where one does, and samples in an hour that an edge divides. It reads those itself if a few will
+// do (edge_reader.h), and otherwise leaves the hour to the caller:
 //
 //   window                (--------------------------------------]
 //   days       [          ][          ][          ][          ][          ]
@@ -10,6 +11,7 @@
 #include <array>
 #include <vector>
 
+#include "block/summary/edge_reader.h"
 #include "block/summary/summary_cursor.h"
 #include "storage/read.h"
 
@@ -17,8 +19,11 @@ namespace millrace::block {
 
 class SummaryReader {
  public:
-  // `block` and `page` must outlive the reader's use. The series has summaries.
-  void Start(const BlockReader& block, const SeriesPage& page, size_t series);
+  // The arguments must outlive the reader.
+  SummaryReader(const BlockReader& block, KnownCuts& known) : block_(block), edges_(block, known) {}
+
+  // `page` must outlive the reader's use. The series has summaries.
+  void Start(const SeriesPage& page, size_t series, CacheAs cache_samples_as);
 
   // As SeriesIterator::Fold().
   absl::StatusOr<TimeRange> Fold(const storage::Folding& folding, TimeRange range,
@@ -42,6 +47,8 @@ class SummaryReader {
   absl::StatusOr<TimeRange> FoldLevel(SummaryCursor& cursor, const storage::Folding& folding,
                                       TimeRange range, storage::FoldSink sink);
 
+  const BlockReader& block_;
+  EdgeReader edges_;
   std::array<SummaryCursor, kSummaryLevels.size()> cursors_;
   Folded folded_;
 };

@@ -51,12 +51,16 @@ TEST_F(Summaries, ServeAWindowThatTakesTheLastScrapeOrFiveMinutesOfAnHour) {
   EXPECT_EQ(hidden_, 3);
 }
 
-TEST_F(Summaries, LeaveAnHourThatAnEdgeDividesToTheSamples) {
+TEST_F(Summaries, TakeFromTheSamplesWhatIsBesideAnEdgeInAnHour) {
   WriteOnly("counter", 12);
   EXPECT_EQ(
-      Folded(FoldKind::kEnds, 117, 242, "counter"),
+      Folded(FoldKind::kEnds, 100, 260, "counter"),
+      (MinutesAndValues{{101, 101}, {120, 120}, {121, 121}, {240, 240}, {241, 241}, {260, 260}}));
+  EXPECT_EQ(hidden_, 160 - 6);
+  EXPECT_EQ(
+      Folded(FoldKind::kMax, 117, 182, "counter"),
       (MinutesAndValues{
-          {118, 118}, {119, 119}, {120, 120}, {121, 121}, {240, 240}, {241, 241}, {242, 242}}));
+          {118, 118}, {119, 119}, {120, 120}, {121, 180}, {180, 180}, {181, 181}, {182, 182}}));
 }
 
 TEST_F(Summaries, GiveExtremesAndSums) {

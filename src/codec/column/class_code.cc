@@ -270,7 +270,8 @@ void ClassEncoder::Put(ByteBuffer& out) const {
   out.SetEnd(raw_stream.end());
 }
 
-void ReadClassCoded(ByteReader& in, int64_t centre, uint64_t factor, std::span<int64_t> out) {
+void ReadClassCoded(ByteReader& in, int64_t centre, uint64_t factor, bool is_whole,
+                    std::span<int64_t> out) {
   const unsigned low_bits = in.Fixed<uint8_t>();
   const unsigned first_class = in.Fixed<uint8_t>();
   const uint64_t code_bytes = in.Varint();
@@ -288,7 +289,8 @@ void ReadClassCoded(ByteReader& in, int64_t centre, uint64_t factor, std::span<i
     codes = DecodeValues(
         table, codes, [&raw, factor](unsigned bits) { return factor * raw.GetWide(bits); }, out);
   }
-  if (codes.bytes_read() != code_bytes) return in.Fail();
+  if (is_whole ? codes.bytes_read() != code_bytes : codes.bytes_read() > code_bytes)
+    return in.Fail();
   in.Bytes(raw.bytes_read());
 }
 

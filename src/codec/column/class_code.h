@@ -38,7 +38,9 @@ class ClassEncoder {
   ColumnArray<uint8_t> classes_;
 };
 
-// Fills `out` with centre + factor * value, wrapping.
-void ReadClassCoded(ByteReader& in, int64_t centre, uint64_t factor, std::span<int64_t> out);
+// Fills `out` with centre + factor * value, wrapping. Unless `is_whole`, the column has more
+// values.
+void ReadClassCoded(ByteReader& in, int64_t centre, uint64_t factor, bool is_whole,
+                    std::span<int64_t> out);
 
 }  // namespace millrace::codec

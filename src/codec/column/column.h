@@ -37,6 +37,11 @@ std::span<const int64_t> ReadPositions(ByteReader& in, size_t limit, ColumnArray
 void PutFloatColumn(std::span<const FloatBits> values, ByteBuffer& out);
 void ReadFloatColumn(ByteReader& in, std::span<FloatBits> out);
 
+// Each reads at least the first `wanted` values of a column that would fill `out`, which is quicker
+// than reading all. Unless that is all, the rest is not checked, and `in` is left inside it.
+void ReadFirstIntegers(ByteReader& in, size_t wanted, std::span<int64_t> out);
+void ReadFirstFloats(ByteReader& in, size_t wanted, std::span<FloatBits> out);
+
 // The same bits as signed integers, for a column of counts or of raw floats.
 inline std::span<const int64_t> AsSigned(std::span<const uint64_t> values) {
   return {reinterpret_cast<const int64_t*>(values.data()), values.size()};

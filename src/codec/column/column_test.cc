@@ -35,6 +35,21 @@ bool DecodeColumn(std::string_view bytes, List& out) {
   return in.ok() && in.empty();
 }
 
+template <typename List>
+void ExpectFirstValues(std::string_view bytes, const List& values) {
+  for (size_t wanted = 0; wanted < values.size(); wanted += 1 + wanted * 2 / 3) {
+    List decoded(values.size());
+    ByteReader in(bytes);
+    if constexpr (std::is_same_v<List, FloatList>) {
+      ReadFirstFloats(in, wanted, decoded);
+    } else {
+      ReadFirstIntegers(in, wanted, decoded);
+    }
+    ASSERT_TRUE(in.ok() && std::equal(values.begin(), values.begin() + wanted, decoded.begin()))
+        << "the first " << wanted;
+  }
+}
+
 // Also checks that the values come back.
 template <typename List>
 std::string EncodeColumn(const List& values) {
@@ -43,6 +58,7 @@ std::string EncodeColumn(const List& values) {
   List decoded(values.size());
   EXPECT_TRUE(DecodeColumn(bytes.view(), decoded));
   EXPECT_EQ(decoded, values);
+  if constexpr (!std::is_same_v<List, HistogramList>) ExpectFirstValues(bytes.view(), values);
   return std::string(bytes.view());
 }
 

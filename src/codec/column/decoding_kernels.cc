@@ -58,6 +58,17 @@ size_t ConvertSmallDigits(FloatBits* values, size_t size, double scale) {
   return done;
 }
 
+bool IsEachGreater(const int64_t* values, size_t size) {
+  const hn::ScalableTag<int64_t> d;
+  auto all = hn::FirstN(d, hn::Lanes(d));
+  size_t i = 1;
+  for (; i + hn::Lanes(d) <= size; i += hn::Lanes(d))
+    all = hn::And(all, hn::Lt(hn::LoadU(d, values + i - 1), hn::LoadU(d, values + i)));
+  bool rises = hn::AllTrue(d, all);
+  for (; i < size; ++i) rises &= values[i - 1] < values[i];
+  return rises;
+}
+
 }  // namespace millrace::codec::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -66,6 +77,11 @@ namespace millrace::codec {
 
 HWY_EXPORT(UnpackNarrowValues);
 HWY_EXPORT(ConvertSmallDigits);
+HWY_EXPORT(IsEachGreater);
+
+bool RisesStrictly(std::span<const int64_t> values) {
+  return HWY_DYNAMIC_DISPATCH(IsEachGreater)(values.data(), values.size());
+}
 
 size_t UnpackNarrowValues(MsbBitReader& bits, unsigned width, int64_t base,
                           std::span<int64_t> out) {

@@ -1,6 +1,7 @@
 #pragma once
 
-// The SIMD loops of the column decoders. Each may leave some values at the end for its caller.
+// The SIMD loops of the column decoders. One that returns a count leaves some values at the end for
+// its caller.
 
 #include <cstddef>
 #include <cstdint>
@@ -18,5 +19,7 @@ size_t UnpackNarrowValues(MsbBitReader& bits, unsigned width, int64_t base, std:
 // Turns signed digits into the doubles digits / scale, in place. Stops at or before the first of
 // 2^51 or more, and returns how many it has done.
 size_t ConvertSmallDigits(std::span<FloatBits> values, double scale);
+
+bool RisesStrictly(std::span<const int64_t> values);
 
 }  // namespace millrace::codec

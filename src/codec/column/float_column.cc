@@ -162,29 +162,37 @@ void PutChangingFloats(Floats values, ByteBuffer& out) {
   PutIntegerColumn(AsSigned(values), out);
 }
 
-void ReadFloats(ByteReader& in, int nesting, std::span<FloatBits> out);
+void ReadFloats(ByteReader& in, int nesting, size_t wanted, std::span<FloatBits> out);
 
-void ReadDecimals(ByteReader& in, std::span<FloatBits> out) {
+size_t CountBelow(std::span<const int64_t> positions, size_t limit) {
+  return std::ranges::lower_bound(positions, static_cast<int64_t>(limit)) - positions.begin();
+}
+
+void ReadDecimals(ByteReader& in, size_t wanted, std::span<FloatBits> out) {
   const size_t exponent = in.Fixed<uint8_t>();
-  ReadIntegerColumn(in, AsWritableSigned(out));
+  ReadFirstIntegers(in, wanted, AsWritableSigned(out));
+  out = out.first(wanted);
   if (!in.ok() || exponent >= kPowersOfTen.size()) return in.Fail();
   const double scale = kPowersOfTen[exponent];
   out = out.subspan(ConvertSmallDigits(out, scale));
   for (FloatBits& value : out) value = DecimalBits(static_cast<int64_t>(value), scale);
 }
 
-void ReadCorrections(ByteReader& in, std::span<FloatBits> out) {
+void ReadCorrections(ByteReader& in, size_t wanted, std::span<FloatBits> out) {
   ColumnArray<int64_t> corrections;
-  ReadIntegerColumn(in, {corrections.data(), out.size()});
+  ReadFirstIntegers(in, wanted, {corrections.data(), out.size()});
   if (!in.ok()) return;
-  for (size_t i = 0; i < out.size(); ++i) out[i] += corrections[i];
+  for (size_t i = 0; i < wanted; ++i) out[i] += corrections[i];
 }
 
-void ReadRuns(ByteReader& in, int nesting, std::span<FloatBits> out) {
+void ReadRuns(ByteReader& in, int nesting, size_t wanted, std::span<FloatBits> out) {
   ColumnArray<int64_t> storage;
-  const auto run_ends = ReadPositions(in, out.size() - 1, storage);
+  auto run_ends = ReadPositions(in, out.size() - 1, storage);
+  const size_t runs = run_ends.size() + 1;
+  run_ends = run_ends.first(CountBelow(run_ends, wanted - 1));
+  out = out.first(wanted);
   ColumnArray<FloatBits> run_values;
-  ReadFloats(in, nesting, {run_values.data(), run_ends.size() + 1});
+  ReadFloats(in, nesting, run_ends.size() + 1, {run_values.data(), runs});
   if (!in.ok()) return;
   // Writing past a run's end, where the next run overwrites it, spares short runs a branch.
   constexpr size_t kStep = 8;
@@ -210,7 +218,7 @@ void ReadPatched(ByteReader& in, int nesting, std::span<FloatBits> out) {
   ReadIntegerColumn(in, {patches.data(), positions.size()});
   // The other values are read into the tail, and move down to their places.
   size_t from = positions.size();
-  ReadFloats(in, nesting, out.subspan(from));
+  ReadFloats(in, nesting, out.size() - from, out.subspan(from));
   if (!in.ok()) return;
   int64_t at = 0;
   for (size_t i = 0; i < positions.size(); ++i) {
@@ -219,23 +227,23 @@ void ReadPatched(ByteReader& in, int nesting, std::span<FloatBits> out) {
   }
 }
 
-void ReadFloats(ByteReader& in, int nesting, std::span<FloatBits> out) {
-  if (out.empty()) return;
+void ReadFloats(ByteReader& in, int nesting, size_t wanted, std::span<FloatBits> out) {
+  if (wanted == 0) return;
   if (nesting > kMaxFloatNesting) return in.Fail();
   switch (in.Fixed<FloatTag>()) {
     case FloatTag::kSmallConstant:
-      return FillFast(out, DecimalBits(static_cast<int64_t>(in.Varint()), 1));
+      return FillFast(out.first(wanted), DecimalBits(static_cast<int64_t>(in.Varint()), 1));
     case FloatTag::kConstant:
-      return FillFast(out, in.Fixed<FloatBits>());
+      return FillFast(out.first(wanted), in.Fixed<FloatBits>());
     case FloatTag::kBits:
-      return ReadIntegerColumn(in, AsWritableSigned(out));
+      return ReadFirstIntegers(in, wanted, AsWritableSigned(out));
     case FloatTag::kDecimal:
-      return ReadDecimals(in, out);
+      return ReadDecimals(in, wanted, out);
     case FloatTag::kCorrectedDecimal:
-      ReadDecimals(in, out);
-      return ReadCorrections(in, out);
+      ReadDecimals(in, out.size(), out);
+      return ReadCorrections(in, wanted, out);
     case FloatTag::kRuns:
-      return ReadRuns(in, nesting + 1, out);
+      return ReadRuns(in, nesting + 1, wanted, out);
     case FloatTag::kPatched:
       return ReadPatched(in, nesting + 1, out);
   }
@@ -269,8 +277,12 @@ void PutFloatColumn(std::span<const FloatBits> values, ByteBuffer& out) {
 }
 
 void ReadFloatColumn(ByteReader& in, std::span<FloatBits> out) {
-  MR_CHECK(out.size() <= kMaxColumnValues);
-  ReadFloats(in, 0, out);
+  ReadFirstFloats(in, out.size(), out);
+}
+
+void ReadFirstFloats(ByteReader& in, size_t wanted, std::span<FloatBits> out) {
+  MR_CHECK(wanted <= out.size() && out.size() <= kMaxColumnValues);
+  ReadFloats(in, 0, wanted, out);
 }
 
 }  // namespace millrace::codec

@@ -218,14 +218,15 @@ int ChooseDeltaOrder(Integers values) {
   return bits(2) + count / 4 < first_order ? 2 : 1;
 }
 
-void ReadIntegers(ByteReader& in, int nesting, std::span<int64_t> out);
+// `out` takes the first values of a column that has `size`.
+void ReadIntegers(ByteReader& in, int nesting, size_t size, std::span<int64_t> out);
 
 Integers ReadPositionList(ByteReader& in, int nesting, size_t limit, ColumnArray<int64_t>& out) {
   const uint64_t count = in.Varint();
   if (count > std::min(limit, out.size())) in.Fail();
   if (!in.ok()) return {};
   const std::span<int64_t> positions(out.data(), count);
-  ReadIntegers(in, nesting, positions);
+  ReadIntegers(in, nesting, count, positions);
   if (!in.ok()) return {};
   uint64_t next = 0;
   for (int64_t& position : positions) {
@@ -257,25 +258,26 @@ Integers ReadPositionList(ByteReader& in, int nesting, size_t limit, ColumnArray
   in.Bytes(rest.bytes_read());
 }
 
-void ReadSparse(ByteReader& in, int nesting, std::span<int64_t> out) {
+void ReadSparse(ByteReader& in, int nesting, size_t size, std::span<int64_t> out) {
   FillFast(out, in.Signed());
   ColumnArray<int64_t> storage;
-  const Integers positions = ReadPositionList(in, nesting, out.size(), storage);
+  const Integers positions = ReadPositionList(in, nesting, size, storage);
+  const size_t wanted = std::ranges::lower_bound(positions, std::ssize(out)) - positions.begin();
   ColumnArray<int64_t> others;
-  ReadIntegers(in, nesting, {others.data(), positions.size()});
+  ReadIntegers(in, nesting, positions.size(), {others.data(), wanted});
   if (!in.ok()) return;
-  for (size_t i = 0; i < positions.size(); ++i) out[positions[i]] = others[i];
+  for (size_t i = 0; i < wanted; ++i) out[positions[i]] = others[i];
 }
 
-void ReadDeltas(ByteReader& in, int nesting, std::span<int64_t> out) {
+void ReadDeltas(ByteReader& in, int nesting, size_t size, std::span<int64_t> out) {
   int64_t sum = out[0] = in.Signed();
-  ReadIntegers(in, nesting, out.subspan(1));
+  ReadIntegers(in, nesting, size - 1, out.subspan(1));
   if (!in.ok()) return;
 #pragma GCC unroll 4
   for (int64_t& value : out.subspan(1)) value = sum = WrappingAdd(sum, value);
 }
 
-void ReadIntegers(ByteReader& in, int nesting, std::span<int64_t> out) {
+void ReadIntegers(ByteReader& in, int nesting, size_t size, std::span<int64_t> out) {
   if (out.empty()) return;
   if (nesting > kMaxIntegerNesting) return in.Fail();
   switch (const auto tag = in.Fixed<IntegerTag>()) {
@@ -290,13 +292,14 @@ void ReadIntegers(ByteReader& in, int nesting, std::span<int64_t> out) {
     case IntegerTag::kClassCoded: {
       const int64_t origin = in.Signed();
       const uint64_t factor = in.Varint();
-      return tag == IntegerTag::kPacked ? ReadPacked(in, origin, factor, out)
-                                        : ReadClassCoded(in, origin, factor, out);
+      return tag == IntegerTag::kPacked
+                 ? ReadPacked(in, origin, factor, out)
+                 : ReadClassCoded(in, origin, factor, out.size() == size, out);
     }
     case IntegerTag::kSparse:
-      return ReadSparse(in, nesting + 1, out);
+      return ReadSparse(in, nesting + 1, size, out);
     case IntegerTag::kDelta:
-      return ReadDeltas(in, nesting + 1, out);
+      return ReadDeltas(in, nesting + 1, size, out);
   }
   in.Fail();
 }
@@ -319,8 +322,12 @@ void PutIntegerColumn(std::span<const int64_t> values, ByteBuffer& out) {
 }
 
 void ReadIntegerColumn(ByteReader& in, std::span<int64_t> out) {
-  MR_CHECK(out.size() <= kMaxColumnValues);
-  ReadIntegers(in, 0, out);
+  ReadFirstIntegers(in, out.size(), out);
+}
+
+void ReadFirstIntegers(ByteReader& in, size_t wanted, std::span<int64_t> out) {
+  MR_CHECK(wanted <= out.size() && out.size() <= kMaxColumnValues);
+  ReadIntegers(in, 0, out.size(), out.first(wanted));
 }
 
 void PutPositions(std::span<const int64_t> positions, ByteBuffer& out) {

@@ -96,7 +96,6 @@ absl::StatusOr<bool> StorageReader::FoldToNextRange(SeriesSamples& out) {
   if (left.empty()) return false;
   // Without a focus, the first sample's reset hint can be derived from the one before the range.
   if (left != windows_.span()) cursor_.Focus(left);
-  if (left.min > range_end_ + 1 && folding_->kind != storage::FoldKind::kCounter) previous_.reset();
   range_end_ = left.max;
   return true;
 }
@@ -113,15 +112,7 @@ absl::Status StorageReader::AppendFolded(const storage::SampleBatchView& shown,
     next += value != kStaleMarker || options_.keeps_stale_markers ? 1 : 0;
   }
   out.hidden.SetEnd(next);
-  if (has_floats || folding_->kind == storage::FoldKind::kCounter) {
-    Append(shown, out);
-  } else {
-    // The histogram shown before may be long past, so it says nothing of a reset.
-    for (size_t i = 0; i < shown.size(); ++i) {
-      previous_.reset();
-      Append(shown.Slice(i, 1), out);
-    }
-  }
+  Append(shown, out);
   unreported_summarized_ += shown.size() + (hidden_ - hidden_before);
   return Account(shown, out);
 }
@@ -158,7 +149,7 @@ void StorageReader::Append(const storage::SampleBatchView& batch, SeriesSamples&
     }
     if (!is_float && !is_stale) {
       out.histograms.resize(out.times.size());
-      out.histograms.push_back(Share(Convert(batch.histograms[i])));
+      out.histograms.push_back(Share(Convert(batch.times[i], batch.histograms[i])));
       histogram_bytes_ += sizeof(HistogramPtr) + MemoryBytes(*out.histograms.back());
     }
     out.times.push_back(batch.times[i]);
@@ -166,11 +157,16 @@ void StorageReader::Append(const storage::SampleBatchView& batch, SeriesSamples&
   }
 }
 
-FloatHistogram StorageReader::Convert(const Histogram& stored) {
+FloatHistogram StorageReader::Convert(Timestamp time, const Histogram& stored) {
   FloatHistogram full = ToFloatHistogram(stored);
   if (!options_.skips_buckets) return full;
   FloatHistogram totals = {
       .reset_hint = full.reset_hint, .schema = full.schema, .count = full.count, .sum = full.sum};
+  // A folded read leaves out what lies between windows, so the last it showed may be long past.
+  if (folding_ && folding_->step_ms > folding_->width_ms &&
+      folding_->EndFrom(std::exchange(previous_time_, time)) != folding_->EndFrom(time)) {
+    previous_.reset();
+  }
   if (full.reset_hint == ResetHint::kUnknown && previous_) {
     totals.reset_hint =
         IsHistogramReset(*previous_, full) ? ResetHint::kReset : ResetHint::kNoReset;

@@ -27,7 +27,7 @@ class StorageReader final : public RangeInputReader, private SampleFeed {
                             SeriesSamples& out);
   void AppendInWindows(const storage::SampleBatchView& batch, SeriesSamples& out);
   void Append(const storage::SampleBatchView& batch, SeriesSamples& out);
-  FloatHistogram Convert(const Histogram& stored);
+  FloatHistogram Convert(Timestamp time, const Histogram& stored);
   absl::Status Account(const storage::SampleBatchView& batch, const SeriesSamples& out);
   void ReportRead();
 
@@ -44,6 +44,7 @@ class StorageReader final : public RangeInputReader, private SampleFeed {
   uint64_t hidden_ = 0;
   size_t histogram_bytes_ = 0;
   std::optional<FloatHistogram> previous_;
+  Timestamp previous_time_ = 0;
   // All workers share the query's counters, so each adds to them in batches.
   uint64_t unreported_samples_ = 0;
   uint64_t unreported_summarized_ = 0;
