@@ -63,6 +63,26 @@ void SampleStore::SetStartTime(SeriesId series, Timestamp start) {
   MarkNotPlain(series);
 }
 
+// In a backfill, a series comes with many samples, at the times of the series before it. Appends as
+// many as follow the series' timeline, and returns their number.
+[[gnu::noinline]] size_t SampleStore::AppendAlongTimeline(SeriesState& series,
+                                                          std::span<const Timestamp> times,
+                                                          const FloatBits* values) {
+  const size_t count = timelines_.Follow(series.cursor, times);
+  if (count == 0) return 0;
+  times = times.first(count);
+  late_samples_ += std::ranges::lower_bound(times, series.max_time, {}, CoarseTime) - times.begin();
+  series.Cover(CoarseTime(times.front()));
+  series.Cover(CoarseTime(times.back()));
+  sample_range_.Extend({times.front(), times.back()});
+  for (const Timestamp time : times) written_.Add(time);
+  for (const FloatBits value : std::span(values, count)) {
+    if (series.value != value) streams_.SetValue(series, value);
+    CountSample(series);
+  }
+  return count;
+}
+
 // Neighbouring rows come from one scrape, so nearly all move from the same tick to the same tick as
 // the previous row. The loop remembers that step, and skips Advance() for them.
 void SampleStore::AppendFloats(const storage::SampleRows& rows, size_t from, size_t to) {
@@ -82,6 +102,7 @@ void SampleStore::AppendFloats(const storage::SampleRows& rows, size_t from, siz
   uint32_t coarse_time = 0;
   uint32_t followers = 0;
   uint32_t late = 0;
+  size_t series_end = from;  // Of the rows of one series, once they have been counted.
   for (size_t row = from; row < to; ++row) {
     if (row + 2 * kPrefetchAhead < to) {
       __builtin_prefetch(&states[ids[row + 2 * kPrefetchAhead]], 1);
@@ -95,6 +116,17 @@ void SampleStore::AppendFloats(const storage::SampleRows& rows, size_t from, siz
       ++followers;
     } else {
       if (followers > 0) timelines_.AddUses(step_to, std::exchange(followers, 0));
+      if (row > from && ids[row] == ids[row - 1] && !has_start_times) {
+        if (series_end <= row) {
+          for (series_end = row + 1; series_end < to && ids[series_end] == ids[row];) ++series_end;
+        }
+        const size_t count =
+            AppendAlongTimeline(series, {times + row, times + series_end}, values + row);
+        if (count > 0) {
+          row += count - 1;
+          continue;
+        }
+      }
       const TimeCursor before = series.cursor;
       const Timelines::Step step = Advance(series, rows, row);
       step_from = step.move == Timelines::Move::kFollow ? before : kNoStep;

@@ -82,6 +82,8 @@ class SampleStore {
  private:
   void AppendFloats(const storage::SampleRows& rows, size_t from, size_t to)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  size_t AppendAlongTimeline(SeriesState& series, std::span<const Timestamp> times,
+                             const FloatBits* values) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void AppendHistogram(const storage::SampleRows& rows,
                        const storage::SampleRows::HistogramRow& histogram)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

@@ -115,6 +115,22 @@ Timelines::Step Timelines::Advance(TimeCursor from, Timestamp to, Order order) {
   return {Move::kPrivate, cursor, rises, WrappingSub(interval, before.interval), !has_clock};
 }
 
+size_t Timelines::Follow(TimeCursor& cursor, std::span<const Timestamp> times) {
+  if (!IsTick(cursor)) return 0;
+  Tick* const ticks = ticks_.data();
+  TickId at = cursor;
+  size_t count = 0;
+  for (; count < times.size(); ++count) {
+    const TickId linked = ticks[at].next;
+    Tick& tick = ticks[linked];
+    if (linked == kNoTime || tick.time != times[count] || tick.time <= ticks[at].time) break;
+    if (tick.uses < kSeriesWorthATick) ++tick.uses;
+    at = linked;
+  }
+  cursor = at;
+  return count;
+}
+
 void Timelines::AddUses(TickId tick, uint32_t count) {
   uint8_t& uses = ticks_[tick].uses;
   uses = std::min(uses + count, kSeriesWorthATick);

@@ -65,6 +65,9 @@ class Timelines {
 
   // Moves one series to its next timestamp.
   Step Advance(TimeCursor from, Timestamp to, Order order);
+  // Moves one series along its timeline for as long as that has `times`, and they rise. Returns how
+  // many it had.
+  size_t Follow(TimeCursor& cursor, std::span<const Timestamp> times);
   // Counts series that repeated a kFollow step without calling Advance().
   void AddUses(TickId tick, uint32_t count);
 

@@ -69,6 +69,31 @@ TEST(WriteDecoder, AgreesWithLibprotobufOnAnyValidEncoding) {
   }
 }
 
+TEST(WriteDecoder, AgreesWithLibprotobufOnLongSeriesWholeOrDamaged) {
+  WriteDecoder decoder({});
+  size_t accepted = 0;
+  for (uint64_t seed = 0; seed < 200; ++seed) {
+    std::mt19937_64 random(seed);
+    oracle::WriteRequest request = RequestOfUp(1);
+    for (size_t left = random() % 600; left > 0; --left) {
+      oracle::Sample& sample = *request.mutable_series(0)->add_samples();
+      sample.set_time(static_cast<int64_t>(random() >> (seed % 4 < 2 ? 23 : random() % 64)));
+      sample.set_value(static_cast<double>(random() % 3));
+    }
+    const std::string whole = request.SerializeAsString();
+    std::vector<char> message(whole.begin(), whole.end());  // So that ASan sees any overrun.
+    const bool is_damaged = seed % 2 == 1 && message.size() > 100;
+    if (is_damaged) message[30 + random() % (message.size() - 30)] = static_cast<char>(random());
+    const auto batch = decoder.DecodeMessage({message.data(), message.size()}, kV1);
+    if (is_damaged && !batch.ok()) continue;
+    ASSERT_EQ(ContentsOfBatch(*Must(batch)),
+              ContentsByLibprotobuf({message.begin(), message.end()}, kV1))
+        << "seed " << seed;
+    ++accepted;
+  }
+  EXPECT_GT(accepted, 120);
+}
+
 TEST(WriteDecoder, GivesOneKeyOnlyToEqualLabels) {
   WriteDecoder decoder({});
   std::map<std::pair<uint64_t, uint64_t>, std::string> seen;

@@ -1,6 +1,7 @@
 #include "remote/write/write_rows.h"
 
 #include "base/text.h"
+#include "remote/proto/plain_fields.h"
 
 namespace millrace::remote {
 namespace {
@@ -94,6 +95,31 @@ absl::Status RowDecoder::AddSample(uint32_t series, std::string_view message,
   if (!fields.ok()) return BrokenProtobuf("sample");
   batch_.rows.AddFloat(series, static_cast<Timestamp>(time), value, StartOr(start, series_start));
   return absl::OkStatus();
+}
+
+std::string_view RowDecoder::AddPlainSamples(uint32_t series, std::string_view fields) {
+  constexpr size_t kRowsPerStep = 256;
+  storage::SampleRows& rows = batch_.rows;
+  const char* at = fields.begin();
+  const auto has_more = [&] {
+    return fields.end() - at >= static_cast<ptrdiff_t>(kPlainLookAhead);
+  };
+  size_t count = kRowsPerStep;
+  while (count == kRowsPerStep && has_more() &&
+         rows.size() + rows.exemplars.size() + kRowsPerStep <= max_rows_) {
+    Timestamp* const times = rows.times.Room(kRowsPerStep);
+    FloatBits* const values = rows.values.Room(kRowsPerStep);
+    for (count = 0; count < kRowsPerStep && has_more(); ++count) {
+      const size_t size = 2 + ByteAt(at + 1);
+      if (size > kPlainLookAhead || !DecodePlainSample(at, at + size, values[count], times[count]))
+        break;
+      at += size;
+    }
+    rows.times.Extend(count);
+    rows.values.Extend(count);
+    std::fill_n(rows.series.Extend(count), count, series);
+  }
+  return {at, fields.end()};
 }
 
 absl::Status RowDecoder::AddHistogram(uint32_t series, std::string_view message,

@@ -21,6 +21,9 @@ class RowDecoder {
   // `series_start` is the start timestamp of a sample that has none of its own.
   absl::Status AddSample(uint32_t series, std::string_view message,
                          Timestamp series_start = kNoStartTime);
+  // Takes samples in their shortest encoding from the start of a series' `fields`, and returns the
+  // rest. It may leave any of them.
+  std::string_view AddPlainSamples(uint32_t series, std::string_view fields);
   absl::Status AddHistogram(uint32_t series, std::string_view message,
                             Timestamp series_start = kNoStartTime);
   absl::Status AddExemplar(uint32_t series, Timestamp time, FloatBits value,

@@ -73,6 +73,7 @@ absl::Status WriteV1Decoder::DecodeAnySeries(std::string_view message) {
       PutString(gathered_labels_, fields.bytes());
     } else if (fields.tag() == kSampleField) {
       MR_TRY(rows_.AddSample(series, fields.bytes()));
+      fields = FieldReader(rows_.AddPlainSamples(series, fields.rest()));
     } else if (fields.tag() == FieldTag(3, kWireBytes)) {
       MR_TRY(DecodeExemplar(series, fields.bytes()));
     } else if (fields.tag() == FieldTag(4, kWireBytes)) {
