@@ -1,5 +1,6 @@
 """The tables and the chart that bench/all writes into the docs."""
 
+import re
 import runpy
 from xml.etree import ElementTree
 
@@ -45,10 +46,10 @@ def test_bars_are_in_proportion_and_titles_stay_text():
     assert read[0].text == "Read <1>"
 
 
-def test_the_readme_and_the_chart_agree_with_the_page_which_has_every_table():
+def test_the_readme_and_the_chart_agree_with_the_page_which_has_a_place_for_every_table():
     bench = runpy.run_path(str(ROOT / "bench/all"))
     page = bench["PAGE"].read_text()
-    assert all(table_in(page, mark) for mark in bench["TABLES"])
+    assert set(re.findall("<!-- (.+) -->", page)) == {"machine", *bench["TABLES"]}
     assert table_in(bench["README"].read_text(), "headlines") == bench["headlines"](page)
     assert bench["CHART"].read_text() == draw_chart(bench["headlines"](page))
 

@@ -68,10 +68,11 @@ def with_markdown(page: str, mark: str, markdown: str) -> str:
 
 
 def table_in(page: str, mark: str) -> Table:
-    """Reads back what `to_markdown` wrote, as rounded there."""
+    """Reads back what `to_markdown` wrote, as rounded there. Empty until it is measured."""
+    if not (markdown := _marked(page, mark)[1]):
+        return {}
     titles, _, *lines = (
-        [cell.strip() for cell in line.split("|")[1:-1]]
-        for line in _marked(page, mark)[1].splitlines()
+        [cell.strip() for cell in line.split("|")[1:-1]] for line in markdown.splitlines()
     )
     return {
         title: {cells[0]: _figure(cells[at]) for cells in lines if cells[at]}

@@ -9,7 +9,7 @@ import random
 import struct
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 
 from . import wire
@@ -23,6 +23,7 @@ _EncodedSeries = tuple[bytes, bytes, list[bytes], Values]
 INTERVAL_MS = 15_000
 SAMPLES_PER_REQUEST = 2_000
 CONNECTIONS = 4
+RETRY_SECONDS = 60  # For how long a request that gets 503 is sent again.
 RECORDING = os.environ.get(
     "RECORDING", pathlib.Path(__file__).parent.parent / "data" / "scrapes.jsonl.xz"
 )
@@ -150,7 +151,7 @@ class Staircase:
 
 def send(
     server: Server,
-    lanes: Lanes,
+    lanes: Iterable[Iterable[bytes]],
     headers: Mapping[str, str] = wire.V1_HEADERS,
     after_each: Callable[[float], None] = lambda seconds: None,
 ) -> float:
@@ -158,14 +159,18 @@ def send(
     gets the seconds of each request, on its lane's thread."""
     failures = []
 
-    def run(bodies: list[bytes]) -> None:
+    def run(bodies: Iterable[bytes]) -> None:
         connection, path = server.connect_for_writes()
         try:
             for body in bodies:
                 sent = time.monotonic()
-                connection.request("POST", path, body, headers)
-                reply = connection.getresponse()
-                said = reply.read()
+                while True:
+                    connection.request("POST", path, body, headers)
+                    reply = connection.getresponse()
+                    said = reply.read()
+                    if reply.status != 503 or time.monotonic() > sent + RETRY_SECONDS:
+                        break
+                    time.sleep(0.1)
                 if reply.status // 100 != 2:
                     raise OSError(f"{reply.status} {said[:200]!r}")
                 after_each(time.monotonic() - sent)
