@@ -29,6 +29,10 @@ def pytest_addoption(parser):
 def replies(server, sent, paths):
     """Writes the series, and returns the status and the body of a GET of each path."""
     assert server.write(sent).status == 204
+    return get_each(server, paths)
+
+
+def get_each(server, paths):
     with contextlib.closing(server.connect()) as connection:
         found = []
         for path in paths:

@@ -12,9 +12,11 @@ import urllib.parse
 
 import pytest
 
+import long_history
 from harness import wire
 from promql_generator import FEATURES, Generator
-from recorded import replies
+from recorded import get_each, replies
+from support import DAY, HOUR, flush, own_metrics, store, wait_until
 
 pytestmark = pytest.mark.recorded
 
@@ -22,7 +24,6 @@ SEED = int(os.environ.get("DIFFERENTIAL_SEED", 1))
 QUERIES = int(os.environ.get("DIFFERENTIAL_QUERIES", 2000))
 START = 1_709_290_800_000  # 2024-03-01 11:00 UTC
 SCRAPES = 80
-MAGNITUDE = 1000
 
 
 def scrape_times(rng):
@@ -110,7 +111,7 @@ def numbers(answer):
     return found
 
 
-def difference(ours, theirs):
+def difference(ours, theirs, magnitude):
     if "error" in (ours["status"], theirs["status"]):
         # Where a query has several faults, either may be the first to be found.
         same = ours.get("errorType") == theirs.get("errorType")
@@ -125,13 +126,31 @@ def difference(ours, theirs):
         if x is None or y is None:
             return key, x, y
         both_nan = math.isnan(x) and math.isnan(y)
-        if not both_nan and not math.isclose(x, y, rel_tol=1e-9, abs_tol=1e-9 * MAGNITUDE):
+        if not both_nan and not math.isclose(x, y, rel_tol=1e-9, abs_tol=1e-9 * magnitude):
             return key, x, y
     return None
 
 
 def outcome(answer):
     return answer.get("errorType") or ("samples" if answer["data"]["result"] else "empty")
+
+
+def path_of(request):
+    route, form = request
+    return f"/api/v1/{route}?{urllib.parse.urlencode(form)}"
+
+
+def assert_same_answers(requests, actual, expected, magnitude):
+    differences, outcomes = [], collections.Counter()
+    for (_, parameters), *both in zip(requests, actual, expected, strict=True):
+        ours, theirs = (json.loads(body) for _, body in both)
+        outcomes[outcome(theirs)] += 1
+        if found := difference(ours, theirs, magnitude):
+            differences.append((len(parameters["query"]), f"{parameters}: {found}"))
+    print(f"seed {SEED}: {dict(outcomes)}")
+    shortest = "\n".join(text for _, text in sorted(differences)[:40])
+    assert not differences, f"seed {SEED}, {len(differences)} differences:\n{shortest}"
+    assert outcomes["samples"] > len(requests) / 2
 
 
 def test_generated_queries_get_the_answers_of_prometheus(start, prometheus_replies):
@@ -141,18 +160,56 @@ def test_generated_queries_get_the_answers_of_prometheus(start, prometheus_repli
     while len(queries) < QUERIES:
         query = generator.query()
         queries[query] = random_request(rng, query)
-    paths = [f"/api/v1/{route}?{urllib.parse.urlencode(form)}" for route, form in queries.values()]
+    paths = list(map(path_of, queries.values()))
 
     flags = [f"--enable-feature={FEATURES}"]
     expected = prometheus_replies("generated-queries", flags, sent, paths)
     actual = replies(start(*flags), sent, paths)
-    differences, outcomes = [], collections.Counter()
-    for (_, parameters), *both in zip(queries.values(), actual, expected, strict=True):
-        ours, theirs = (json.loads(body) for _, body in both)
-        outcomes[outcome(theirs)] += 1
-        if found := difference(ours, theirs):
-            differences.append((len(parameters["query"]), f"{parameters}: {found}"))
-    print(f"seed {SEED}: {dict(outcomes)}")
-    shortest = "\n".join(text for _, text in sorted(differences)[:40])
-    assert not differences, f"seed {SEED}, {len(differences)} differences:\n{shortest}"
-    assert outcomes["samples"] > QUERIES / 2
+    assert_same_answers(queries.values(), actual, expected, magnitude=1000)
+
+
+def samples_where(history, is_chosen):
+    return [
+        wire.Series(
+            labels,
+            [sample for sample in floats if is_chosen(sample[0])],
+            [histogram for time, histogram in timed_histograms if is_chosen(time)],
+        )
+        for labels, floats, timed_histograms in history
+    ]
+
+
+def is_late(time):
+    """A third of an hour, on every third day."""
+    return time % (3 * DAY + HOUR) < HOUR / 3
+
+
+@pytest.mark.parametrize("every", [pytest.param(1, marks=pytest.mark.slow), 10])
+def test_queries_over_weeks_of_blocks_get_the_answers_of_prometheus(
+    start, prometheus_replies, every
+):
+    rng = random.Random(SEED)
+    history, generator = long_history.dataset(rng), long_history.Generator(rng)
+    requests = [generator.request() for _ in range(QUERIES // 4)]
+    paths = list(map(path_of, requests))
+    features = f"--enable-feature={FEATURES}"
+    # Prometheus keeps it all in its head, instead of cutting hundreds of blocks as it answers.
+    flags = [features, "--storage.tsdb.min-block-duration=1y"]
+    expected = prometheus_replies("weeks", flags, samples_where(history, lambda time: True), paths)
+
+    def compare():
+        actual = get_each(server, paths[::every])
+        assert_same_answers(requests[::every], actual, expected[::every], magnitude=1)
+
+    def compactions():
+        return own_metrics(server)["millrace_compaction_duration_seconds_count"]
+
+    server = start(features)
+    store(server, *samples_where(history, lambda time: not is_late(time)))
+    flush(server)
+    store(server, *samples_where(history, is_late))
+    compare()
+    before = compactions()
+    flush(server)
+    wait_until(lambda: compactions() > before)
+    compare()

@@ -41,7 +41,7 @@ def binary(kind: str) -> str:
 def version_of(kind: str) -> tuple[int, ...]:
     """Empty for a build that does not say."""
     said = subprocess.run([binary(kind), "--version"], capture_output=True, text=True)
-    found = re.search(r"(\d+)\.(\d+)\.(\d+)", said.stdout + said.stderr)
+    found = re.search(r"(\d+)\.(\d+)\.(\d+)", (said.stdout + said.stderr).partition("\n")[0])
     return tuple(map(int, found.groups())) if found else ()
 
 
