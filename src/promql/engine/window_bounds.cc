@@ -37,10 +37,8 @@ class WindowEdge {
   size_t last_move_ = 0;
 };
 
-}  // namespace
-
-void WindowBoundsCache::Compute(std::span<const Timestamp> times, WindowBounds& bounds) const {
-  const WindowGrid windows = windows_;
+void ComputeBounds(std::span<const Timestamp> times, const WindowGrid windows,
+                   WindowBounds& bounds) {
   bounds.rate_factors.factors.clear();
   bounds.spans.resize(windows.ends.count);
   bounds.sliding_first = bounds.sliding_end = 0;
@@ -64,8 +62,11 @@ void WindowBoundsCache::Compute(std::span<const Timestamp> times, WindowBounds& 
   end_stretch(windows.ends.count);
 }
 
-absl::StatusOr<WindowBounds*> WindowBoundsCache::Find(std::span<const Timestamp> times) {
-  const size_t steps = windows_.ends.count;
+}  // namespace
+
+absl::StatusOr<WindowBounds*> WindowBoundsCache::Find(std::span<const Timestamp> times,
+                                                      const WindowGrid& windows) {
+  const size_t steps = windows.ends.count;
   // With few steps, searching is quicker than comparing the times.
   constexpr size_t kSamplesPerSearch = 16;
   const bool may_cache = steps > 1 && !times.empty() && times.size() < steps * kSamplesPerSearch;
@@ -98,7 +99,7 @@ absl::StatusOr<WindowBounds*> WindowBoundsCache::Find(std::span<const Timestamp>
     }
   }
   bounds->times.assign(key.begin(), key.end());
-  Compute(times, *bounds);
+  ComputeBounds(times, windows, *bounds);
   return bounds;
 }
 

@@ -48,16 +48,12 @@ struct WindowBounds {
 // timestamps. For one thread.
 class WindowBoundsCache {
  public:
-  WindowBoundsCache(WindowGrid windows, Evaluation& evaluation)
-      : windows_(windows), memory_(evaluation.NewReservation()) {}
+  explicit WindowBoundsCache(Evaluation& evaluation) : memory_(evaluation.NewReservation()) {}
 
-  // Valid until the next call.
-  absl::StatusOr<WindowBounds*> Find(std::span<const Timestamp> times);
+  // Equal times must come with equal windows. Valid until the next call.
+  absl::StatusOr<WindowBounds*> Find(std::span<const Timestamp> times, const WindowGrid& windows);
 
  private:
-  void Compute(std::span<const Timestamp> times, WindowBounds& bounds) const;
-
-  const WindowGrid windows_;
   // Null for times that were seen only once, and may not come again.
   absl::flat_hash_map<size_t, std::unique_ptr<WindowBounds>> by_hash_;
   size_t cached_bytes_ = 0;

@@ -31,7 +31,7 @@ class WindowStream final : public VectorStream {
         : stream_(stream),
           worker_(worker),
           input_(stream.range_input_->NewReader(worker)),
-          cache_(stream.call_.windows, worker.evaluation()),
+          cache_(worker.evaluation()),
           counts_memory_(worker.evaluation().NewReservation()) {}
     ~Reader() override { worker_.evaluation().Count(stream_.scope(), counts_); }
 
@@ -43,13 +43,39 @@ class WindowStream final : public VectorStream {
       row.labels = samples_.labels;
       row.drops_name = samples_.drops_name;
       if (samples_.more != nullptr) return ApplyInParts(row.column);
-      return Apply(stream_.call_, stream_.scope().grid, cache_, row.column);
+      const auto [first, end] = StepsWithSamples();
+      if (2 * (end - first) > stream_.steps())
+        return Apply(stream_.call_, stream_.scope().grid, cache_, row.column);
+      row.column.Reset(stream_.steps());
+      return first < end ? ApplyToPart(first, end, cache_, row.column) : absl::OkStatus();
     }
 
    private:
+    // Over a long range, most series live for only a few of the steps.
+    std::pair<size_t, size_t> StepsWithSamples() const {
+      if (samples_.times.empty()) return {0, 0};
+      const WindowGrid& windows = stream_.call_.windows;
+      const auto count_before = [&](Timestamp time) -> size_t {
+        if (time <= windows.ends.start) return 0;
+        if (time > windows.ends.last()) return windows.ends.count;
+        return (time - windows.ends.start - 1) / windows.ends.step_ms + 1;
+      };
+      return {count_before(samples_.times[0]),
+              count_before(SaturatingAdd(samples_.times.back(), windows.width_ms))};
+    }
+
+    absl::Status ApplyToPart(size_t first, size_t end, WindowBoundsCache& cache, StepColumn& out) {
+      WindowCall call = stream_.call_;
+      call.first_step = first;
+      call.windows.ends = call.windows.ends.Part(first, end);
+      MR_TRY(Apply(call, stream_.scope().grid.Part(first, end), cache, part_));
+      for (size_t step = first; step < end; ++step) out.CopyStep(step, part_, step - first);
+      return absl::OkStatus();
+    }
+
     absl::Status Apply(const WindowCall& call, const StepGrid& steps, WindowBoundsCache& cache,
                        StepColumn& out) {
-      MR_ASSIGN(WindowBounds* const bounds, cache.Find(samples_.times));
+      MR_ASSIGN(WindowBounds* const bounds, cache.Find(samples_.times, call.windows));
       if (samples_.times.empty()) {
         out.Reset(steps.count);
         return absl::OkStatus();
@@ -77,12 +103,8 @@ class WindowStream final : public VectorStream {
         size_t end = first;
         while (end < all.ends.count && all.ends.at(end) <= samples_.read_until) ++end;
         if (end > first) {
-          WindowCall call = stream_.call_;
-          call.first_step = first;
-          call.windows.ends = all.ends.Part(first, end);
-          WindowBoundsCache cache(call.windows, worker_.evaluation());
-          MR_TRY(Apply(call, stream_.scope().grid.Part(first, end), cache, part_));
-          for (size_t step = first; step < end; ++step) out.CopyStep(step, part_, step - first);
+          WindowBoundsCache cache(worker_.evaluation());
+          MR_TRY(ApplyToPart(first, end, cache, out));
           MR_TRY(worker_.ReserveRow(bytes += part_.histogram_bytes()));
         }
         if (end == all.ends.count) return absl::OkStatus();
