@@ -133,12 +133,13 @@ void EncodeRecordSeries(Generation generation, const index::SeriesIndex& index, 
   }
 }
 
-void WalRecord::DecodeRows(ByteReader& reader, SeriesId& highest) {
+// Flattened, so that the reader stays in registers.
+[[gnu::flatten]] void WalRecord::DecodeRows(ByteReader& reader, SeriesId& highest) {
   const size_t count = reader.Count();
   SeriesId* const ids = rows.series.Extend(count);
   Timestamp* const times = rows.times.Extend(count);
   FloatBits* const values = rows.values.Extend(count);
-  ByteReader in = reader;  // A local copy stays in registers.
+  ByteReader in = reader;
   SeriesId id = 0;
   SeriesId most = 0;
   Timestamp time = 0;

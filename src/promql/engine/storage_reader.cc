@@ -11,10 +11,15 @@ namespace {
 // A part of a series takes about this much, or twice what its windows keep of the part before.
 constexpr size_t kPartBytes = 2 << 20;
 
+storage::Folding EdgesOf(WindowGrid windows, storage::FoldKind kind) {
+  const StepGrid& ends = windows.ends;
+  return {kind, ends.start, ends.last(), ends.last() > ends.start ? ends.step_ms : 0,
+          windows.width_ms};
+}
+
 std::optional<storage::Folding> FoldingFor(WindowGrid windows, storage::FoldKind kind) {
   const StepGrid& ends = windows.ends;
-  const storage::Folding folding = {kind, ends.start, ends.last(),
-                                    ends.last() > ends.start ? ends.step_ms : 0, windows.width_ms};
+  const storage::Folding folding = EdgesOf(windows, kind);
   const int64_t in_all_windows = windows.width_ms - (ends.last() - ends.start);
   const bool has_long_pieces =
       std::max(folding.step_ms, in_all_windows) >= storage::kShortestFoldMs;
@@ -162,10 +167,11 @@ FloatHistogram StorageReader::Convert(Timestamp time, const Histogram& stored) {
   if (!options_.skips_buckets) return full;
   FloatHistogram totals = {
       .reset_hint = full.reset_hint, .schema = full.schema, .count = full.count, .sum = full.sum};
-  // A folded read leaves out what lies between windows, so the last it showed may be long past.
-  if (folding_ && folding_->step_ms > folding_->width_ms &&
-      folding_->EndFrom(std::exchange(previous_time_, time)) != folding_->EndFrom(time)) {
-    previous_.reset();
+  // A read may leave out what lies between windows, so the sample before may be long past.
+  const storage::Folding edges = EdgesOf(windows_, storage::FoldKind::kNone);
+  if (edges.step_ms > edges.width_ms) {
+    const Timestamp before = std::exchange(previous_time_, time);
+    if (before <= edges.EndFrom(time) - edges.width_ms) previous_.reset();
   }
   if (full.reset_hint == ResetHint::kUnknown && previous_) {
     totals.reset_hint =
