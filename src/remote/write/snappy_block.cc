@@ -6,7 +6,8 @@
 
 // Decompressing is the largest cost of a write, and Debian's libsnappy calls memmove for each
 // element. A write request is short literals and copies in no predictable order, so the fast loop
-// treats both alike, without a branch: it picks a source, and moves a fixed 64 bytes.
+// treats both alike, without a branch: it picks a source, and moves a fixed 64 bytes. In a request
+// that hardly compresses, such as a backfill's, nearly all elements are tiny, and it moves 16.
 
 namespace millrace::remote {
 namespace {
@@ -53,6 +54,7 @@ struct SnappyCursor {
 };
 
 // Stops near the end of either buffer, and at an element that is rare or broken.
+template <bool kMostAreTiny>
 void ExpandCommonElements(SnappyCursor& cursor) {
   if (static_cast<size_t>(cursor.in_end - cursor.in) <= 2 * kLongestCopy ||
       static_cast<size_t>(cursor.out_end - cursor.out) <= kLongestCopy) {
@@ -75,10 +77,14 @@ void ExpandCommonElements(SnappyCursor& cursor) {
     __extension__ using Lane = char __attribute__((vector_size(16)));
     const char* const from = Blend<const char*>(is_literal, in + 1, out - distance);
     const auto a = Load<Lane>(from);
-    const auto b = Load<Lane>(from + 16);
-    const auto c = Load<Lane>(from + 32);
-    const auto d = Load<Lane>(from + 48);
-    Store(Store(Store(Store(out, a), b), c), d);
+    if (kMostAreTiny && __builtin_expect(length <= sizeof(Lane), 1)) {
+      Store(out, a);
+    } else {
+      const auto b = Load<Lane>(from + 16);
+      const auto c = Load<Lane>(from + 32);
+      const auto d = Load<Lane>(from + 48);
+      Store(Store(Store(Store(out, a), b), c), d);
+    }
     out += length;
     // Both possible next tags are loaded before the choice, which shortens the chain between tags.
     const size_t literal_bytes = tag >> 2;
@@ -125,8 +131,10 @@ bool ExpandAnyElement(SnappyCursor& cursor) {
 bool ExpandSnappyElements(std::string_view elements, std::span<char> out) {
   SnappyCursor cursor = {elements.begin(), elements.end(), out.data(), out.data(),
                          out.data() + out.size()};
+  const auto expand_common =
+      out.size() < 3 * elements.size() ? ExpandCommonElements<true> : ExpandCommonElements<false>;
   while (cursor.in != cursor.in_end) {
-    ExpandCommonElements(cursor);
+    expand_common(cursor);
     if (!ExpandAnyElement(cursor)) return false;
   }
   return cursor.out == cursor.out_end;
