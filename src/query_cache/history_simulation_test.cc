@@ -160,12 +160,13 @@ class HistorySimulator {
   void WriteLate() {
     storage::StoreContents contents;
     const int64_t count = Chance(4) ? 700 : 1 + Upto(3);
-    const Timestamp end = PastTime();
+    const Timestamp end = PastTime() - (Chance(3) ? Pick(std::array{30'000, 300'000}) : 0);
+    const int64_t lead_ms = Chance(2) ? 9 : kHourMs;  // Counts that are ahead make a reset.
     for (size_t series = 0; series < kHistorySeries.size(); ++series) {
       for (int64_t i = Chance(2) ? 0 : count; i < count; ++i) {
         const Timestamp time = end - i * (count > 3 ? kMinuteMs : 7 * kHourMs);
         contents[LabelsOf(kHistorySeries[series].labels)].samples[time] =
-            SampleOf(series, time + 9);
+            SampleOf(series, time + lead_ms);
       }
     }
     ASSERT_OK(db::WriteAndWait(*db_, contents).status);
@@ -184,11 +185,13 @@ class HistorySimulator {
       policy.rules.push_back({SelectorOf(R"({i="1"})"), (2000 + Upto(2000)) * kMinuteMs});
       ASSERT_OK(db_->SetRetention(policy));
     } else if (choice < 6) {
-      const Timestamp start = PastTime();
+      const int64_t width_ms = Pick(std::array{0, 1, 7, 60, 400}) * kMinuteMs;
+      // Often it spares just the last sample of an hour, or its last five minutes.
+      const Timestamp start =
+          PastTime() - (Chance(2) ? width_ms + Pick(std::array{1, 300'000}) : 0);
       const auto selector =
           Pick(std::array{R"({i="0"})", R"({i!="0"})", R"({prometheus_replica="a"})"});
-      ASSERT_OK(db_->Delete({SelectorOf(selector)},
-                            {start, start + Pick(std::array{0, 1, 7, 60, 400}) * kMinuteMs}));
+      ASSERT_OK(db_->Delete({SelectorOf(selector)}, {start, start + width_ms}));
     } else if (choice < 8) {
       ASSERT_OK(db_->Flush());
     } else if (choice < 10) {

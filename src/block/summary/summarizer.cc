@@ -117,8 +117,10 @@ void MergeInto(Summary& day, const Summary& hour) {
   day.count += hour.count;
   day.tail_count = hour.tail_count;
   day.tail_ms = hour.tail_ms;
-  day.tail = hour.tail;
-  day.last = hour.last;
+  if (hour.type == SummaryType::kFloats) {
+    day.tail = hour.tail;
+    day.last = hour.last;
+  }
   day.min = std::min(day.min, hour.min);
   day.max = std::max(day.max, hour.max);
   CompensatedSum sum = {day.sum, day.error + hour.error};
@@ -132,17 +134,23 @@ void Summarizer::StartSeries() {
   is_finished_ = has_given_up_ = false;
   samples_ = splits_ = 0;
   interval_ms_ = 0;
-  for (std::vector<Summary>& level : made_.levels) level.clear();
-  made_.histograms.clear();
+  times_seen_ = TimeRange::Empty();
+  for (SummaryRows& level : levels_) level.Clear();
   times_.clear();
   values_.clear();
   start_times_.clear();
 }
 
+bool Summarizer::IsLong() const {
+  return samples_ >= kMinSummarizedSamples &&
+         StepBetween(times_seen_.min, times_seen_.max) >= kMinSummarizedMs;
+}
+
 void Summarizer::Add(const storage::SampleBatchView& samples) {
   if (is_finished_) StartSeries();
   samples_ += samples.size();
-  if (has_given_up_) return;
+  if (has_given_up_ || samples.empty()) return;
+  times_seen_.Extend({samples.times.front(), samples.times.back()});
   if (!samples.values.empty()) return AddFloats(samples);
   TakeHeldFloats(/*all=*/true);
   for (size_t i = 0; i < samples.size() && !has_given_up_; ++i) {
@@ -160,10 +168,7 @@ void Summarizer::AddFloats(const storage::SampleBatchView& samples) {
   values_.append(samples.values);
   if (!start_times_.empty()) start_times_.resize(times_.size(), kNoStartTime);
   // Nothing is done for a series until it is known to be long enough.
-  const bool is_long =
-      !hours().empty() || (samples_ >= kMinSummarizedSamples &&
-                           StepBetween(times_[0], times_.back()) >= kMinSummarizedMs);
-  if (is_long) TakeHeldFloats(/*all=*/false);
+  if (IsLong()) TakeHeldFloats(/*all=*/false);
   if (times_.size() >= kMaxHeldFloats) TakeHeldFloats(/*all=*/true);
 }
 
@@ -240,24 +245,24 @@ void Summarizer::AddFloatSummary(Piece piece, Timestamp start_time, int64_t inte
     summary.tail_ms = times.back() - times[tail];
     summary.tail = values[tail];
   }
-  if (!hours().empty()) {
-    const Summary& before = hours().back();
+  if (hours().total() > 0) {
+    const Summary& before = hours().held().back();
     summary.is_attached = before.type == SummaryType::kFloats &&
                           ((before.flags | summary.flags) & Summary::kStale) == 0 &&
                           KeepsStartTime(before.start_time, before.times.max, start_time);
     if (summary.is_attached && FromBits(summary.first) >= FromBits(before.last))
       summary.flags |= Summary::kContinues;
   }
-  Append(summary);
+  AppendHour(summary);
 }
 
 // A summary of histograms always rises: anything else begins a new one.
 void Summarizer::AddHistogram(Timestamp time, const Histogram& histogram, Timestamp start_time) {
-  Summary* const open = hours().empty() ? nullptr : &hours().back();
+  Summary* const open = hours().total() == 0 ? nullptr : &hours().held().back();
   const bool continues = open != nullptr && open->type != SummaryType::kFloats &&
                          !histogram.is_stale() &&
                          KeepsStartTime(open->start_time, open->times.max, start_time) &&
-                         Continues(made_.histograms[open->last], histogram);
+                         Continues(hours().histogram(open->last), histogram);
   const uint64_t step = continues ? StepBetween(open->times.max, time) : 0;
   if (continues && time <= BucketEnd(open->times.max, kHourMs)) {
     if (open->count == 1 && !storage::FitsInterval(step, interval_ms_))
@@ -272,77 +277,77 @@ void Summarizer::AddHistogram(Timestamp time, const Histogram& histogram, Timest
         open->tail_ms += static_cast<int64_t>(step);
       } else if (open->times.max <= TailStart(time) && time > TailStart(time)) {
         open->tail_count = 1;
-        made_.histograms[open->tail] = histogram;
+        hours().histogram(open->tail) = histogram;
       }
       ++open->count;
       open->last_step_ms = static_cast<int64_t>(step);
       open->times.max = time;
-      made_.histograms[open->last] = histogram;
+      hours().histogram(open->last) = histogram;
       return;
     }
   }
-  Append({.times = {time, time},
-          .flags = static_cast<uint8_t>((histogram.is_stale() ? Summary::kStale : Summary::kRises) |
-                                        (continues ? Summary::kContinues : 0)),
-          .type = histogram.is_float ? SummaryType::kFloatHistograms : SummaryType::kHistograms,
-          .is_attached = continues,
-          .interval_ms = histogram.is_stale() ? 0 : interval_ms_,
-          .start_time = start_time,
-          .first = KeepHistogram(histogram),
-          .tail = KeepHistogram(histogram),
-          .last = KeepHistogram(histogram)});
+  AppendHour(
+      {.times = {time, time},
+       .flags = static_cast<uint8_t>((histogram.is_stale() ? Summary::kStale : Summary::kRises) |
+                                     (continues ? Summary::kContinues : 0)),
+       .type = histogram.is_float ? SummaryType::kFloatHistograms : SummaryType::kHistograms,
+       .is_attached = continues,
+       .interval_ms = histogram.is_stale() ? 0 : interval_ms_,
+       .start_time = start_time},
+      &histogram);
 }
 
-FloatBits Summarizer::KeepHistogram(const Histogram& histogram) {
-  made_.histograms.push_back(histogram);
-  return made_.histograms.size() - 1;
-}
-
-void Summarizer::Append(Summary summary) {
-  splits_ += !hours().empty() && summary.times.min <= BucketEnd(hours().back().times.max, kHourMs);
+void Summarizer::AppendHour(const Summary& summary, const Histogram* sample) {
+  const uint64_t total = hours().total();
+  splits_ += total > 0 && summary.times.min <= BucketEnd(hours().held().back().times.max, kHourMs);
   // Such as deltas or gauge histograms, which would take a summary for each sample.
-  has_given_up_ |=
-      splits_ > 64 + 8 * (hours().size() - std::min<uint64_t>(splits_, hours().size()));
-  hours().push_back(summary);
+  has_given_up_ |= splits_ > 64 + 8 * (total - splits_);
+  if (hours().is_full()) {
+    AddToDays();
+    hours().Encode();
+  }
+  hours().Append(summary, sample);
 }
 
-void Summarizer::MakeDays() {
-  std::vector<Summary>& days = made_.levels[kDays];
-  for (Summary& hour : hours()) {
+void Summarizer::AddToDays() {
+  for (Summary& hour : hours().held()) {
     if (hour.tail_count == 1) hour.tail_count = 0;
-    if (!days.empty() && BelongsToDay(days.back(), hour)) {
-      MergeInto(days.back(), hour);
+    const bool has_floats = hour.type == SummaryType::kFloats;
+    if (days().total() > 0 && BelongsToDay(days().held().back(), hour)) {
+      MergeInto(days().held().back(), hour);
     } else {
-      days.push_back(hour);
+      if (days().is_full()) days().Encode();
+      days().Append(hour, has_floats ? nullptr : &hours().histogram(hour.first));
     }
+    if (has_floats) continue;
+    const Summary& day = days().held().back();
+    days().histogram(day.tail) = hours().histogram(hour.tail);
+    days().histogram(day.last) = hours().histogram(hour.last);
   }
 }
 
-const SeriesSummaries& Summarizer::Finish() {
+void Summarizer::EndSeries() {
   if (is_finished_) StartSeries();
   is_finished_ = true;
-  if (!hours().empty()) TakeHeldFloats(/*all=*/true);
-  if (has_given_up_ || samples_ < kMinSummarizedSamples ||
-      (!hours().empty() &&
-       StepBetween(hours().front().times.min, hours().back().times.max) < kMinSummarizedMs)) {
-    hours().clear();
+  if (IsLong()) TakeHeldFloats(/*all=*/true);
+  if (has_given_up_ || !IsLong()) {
+    for (SummaryRows& level : levels_) level.Clear();
+    return;
   }
-  MakeDays();
+  AddToDays();
   for (const SummaryLevel level : kSummaryLevels) {
-    std::vector<Summary>& summaries = made_.levels[level];
-    if (summaries.size() * kMinSamplesPerSummary[level] > samples_) summaries.clear();
+    const size_t total = levels_[level].total();
+    if (total * kMinSamplesPerSummary[level] > samples_ ||
+        (level == kDays && hours().total() > 0 && total <= kMinDaySummaries)) {
+      levels_[level].Clear();
+    }
+    levels_[level].Encode();
   }
-  if (!hours().empty() && made_.levels[kDays].size() <= kMinDaySummaries)
-    made_.levels[kDays].clear();
-  return made_;
 }
 
 size_t Summarizer::memory_bytes() const {
-  size_t bytes =
-      (times_.capacity() + values_.capacity() + start_times_.capacity()) * sizeof(int64_t);
-  for (const std::vector<Summary>& level : made_.levels)
-    bytes += level.capacity() * sizeof(Summary);
-  return bytes + made_.histograms.capacity() * sizeof(Histogram);
+  return (times_.capacity() + values_.capacity() + start_times_.capacity()) * sizeof(int64_t) +
+         levels_[kHours].memory_bytes() + levels_[kDays].memory_bytes();
 }
 
 }  // namespace millrace::block

@@ -3,7 +3,7 @@
 #include <span>
 
 #include "base/buffer.h"
-#include "block/summary/summary.h"
+#include "block/summary/summary_rows.h"
 #include "storage/read.h"
 
 namespace millrace::block {
@@ -14,8 +14,9 @@ class Summarizer {
  public:
   // The samples must be later than the series' earlier ones.
   void Add(const storage::SampleBatchView& samples);
-  // Ends the series. The result is valid until the next call of either.
-  const SeriesSummaries& Finish();
+  void EndSeries();
+  // Of the series that has just ended. They may be none.
+  const SummaryRecords& records(SummaryLevel level) const { return levels_[level].records(); }
 
   size_t memory_bytes() const;
 
@@ -27,6 +28,7 @@ class Summarizer {
   };
 
   void StartSeries();
+  bool IsLong() const;
   void AddFloats(const storage::SampleBatchView& samples);
   // Summarizes the held floats: all, or only whole hours.
   void TakeHeldFloats(bool all);
@@ -34,13 +36,15 @@ class Summarizer {
   void TakePiece(Piece piece, Timestamp start_time);
   void AddFloatSummary(Piece piece, Timestamp start_time, int64_t interval_ms);
   void AddHistogram(Timestamp time, const Histogram& histogram, Timestamp start_time);
-  FloatBits KeepHistogram(const Histogram& histogram);
-  void Append(Summary summary);
-  void MakeDays();
+  void AppendHour(const Summary& summary, const Histogram* sample = nullptr);
+  // Takes the held hours, which are complete.
+  void AddToDays();
 
-  std::vector<Summary>& hours() { return made_.levels[kHours]; }
+  SummaryRows& hours() { return levels_[kHours]; }
+  SummaryRows& days() { return levels_[kDays]; }
 
-  SeriesSummaries made_;
+  std::array<SummaryRows, kSummaryLevels.size()> levels_;
+  TimeRange times_seen_;
   bool is_finished_ = true;
   bool has_given_up_ = false;
   uint64_t samples_ = 0;

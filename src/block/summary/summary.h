@@ -16,7 +16,6 @@
 
 #include <array>
 #include <cstdint>
-#include <vector>
 
 #include "model/histogram.h"
 #include "model/time.h"
@@ -61,7 +60,7 @@ struct Summary {
   int64_t tail_count = 0;               // 0 if the tail is not kept, and otherwise at least 2.
   int64_t tail_ms = 0;                  // From the tail's first sample to the last.
   Timestamp start_time = kNoStartTime;  // That of every sample.
-  // Three samples. For histograms, these are indexes into SeriesSummaries::histograms.
+  // Three samples. For histograms, these are indexes into a list of them.
   FloatBits first = 0;
   FloatBits tail = 0;
   FloatBits last = 0;
@@ -69,11 +68,6 @@ struct Summary {
   double max = 0;
   double sum = 0;    // Rounded to the nearest double.
   double error = 0;  // What the rounding lost.
-};
-
-struct SeriesSummaries {
-  std::array<std::vector<Summary>, kSummaryLevels.size()> levels;  // Either may be empty.
-  std::vector<Histogram> histograms;
 };
 
 }  // namespace millrace::block

@@ -68,6 +68,12 @@ class GroupFolder {
  private:
   Timestamp FirstTime(size_t row) const { return WrappingSub(ends_[row], durations_[row]); }
   bool IsStale(size_t row) const { return (flags_[row] & Summary::kStale) != 0; }
+  // Whether the sample before the summary's last is its own, and inside `range`. Before `range`,
+  // there may be deleted samples or those of other blocks.
+  bool IsPrecededIn(size_t row, TimeRange range) {
+    return !has_floats_ && durations_[row] != 0 &&
+           WrappingSub(ends_[row], group_[Column::kLastStep][row]) >= range.min;
+  }
   bool NeedsOnlyEnds() const {
     return kind_ != FoldKind::kMin && kind_ != FoldKind::kMax && kind_ != FoldKind::kSum;
   }
@@ -80,7 +86,7 @@ class GroupFolder {
   bool Take(size_t& row, TimeRange range) {
     if (kind_ == FoldKind::kLast) {
       const size_t first = std::exchange(row, LastOfPiece(row, range.max));
-      Show(Column::kLast, row, ends_[row], 0, row != first || durations_[row] != 0);
+      Show(Column::kLast, row, ends_[row], 0, row != first || IsPrecededIn(row, range));
       return true;
     }
     const Timestamp first = FirstTime(row);
@@ -165,10 +171,10 @@ class GroupFolder {
     const uint64_t count = shows_first ? group_[Column::kCount][row] : 0;
     if (shows_first) Show(Column::kFirst, row, FirstTime(row), 0);
     if (tail_count != 0) {
-      Show(Column::kTail, row, tail, shows_first ? count - tail_count - 1 : 0, true);
+      Show(Column::kTail, row, tail, shows_first ? count - tail_count - 1 : 0, shows_first);
       Show(Column::kLast, row, last, tail_count - 2, true);
     } else {
-      Show(Column::kLast, row, last, shows_first ? count - 2 : 0, true);
+      Show(Column::kLast, row, last, shows_first ? count - 2 : 0, shows_first);
     }
     return true;
   }

@@ -1,5 +1,6 @@
 #include <absl/strings/escaping.h>
 
+#include "block/summary/summarizer.h"
 #include "block/testing/test_block.h"
 
 namespace millrace::block {
@@ -77,6 +78,35 @@ TEST_F(Summaries, ShowAHistogramsEnds) {
   EXPECT_EQ(Folded(FoldKind::kCounter, 1440, 5760, "histogram"),
             (MinutesAndValues{{1441, 1444}, {5760, 5763}}));
   EXPECT_EQ(hidden_, 4320 - 2);
+}
+
+TEST_F(Summaries, DoNotVouchForWhatLiesBeforeTheRange) {
+  WriteOnly("histogram", 12);
+  for (const int64_t minutes : {1, 5}) {
+    const storage::StoreContents shown = Must(ReadFolded(
+        *block_.Open(), {FoldKind::kCounter, kHourMs, kHourMs, 0, minutes * kMinuteMs}, hidden_));
+    const storage::ModelSample& first = shown.begin()->second.samples.begin()->second;
+    EXPECT_EQ(first.histogram.value().reset_hint, ResetHint::kUnknown);
+  }
+}
+
+TEST_F(Summaries, OfLargeHistogramsTakeLittleMemoryAndSpanGroups) {
+  std::vector<Histogram> sample = {HistogramOf(std::vector<uint64_t>(300, 1))};
+  const auto writer = Must(BlockWriter::Create(block_.fs, TestBlock::kPath));
+  const Labels labels = LabelsOf("h");
+  ASSERT_OK(writer->StartSeries(labels.view()));
+  Summarizer summarizer;
+  for (Timestamp time = kHourMs / 2; time <= 80 * kDayMs; time += kHourMs / 2) {
+    ++sample[0].count;
+    ++sample[0].zero_count;
+    summarizer.Add({{&time, 1}, {}, sample});
+    ASSERT_LT(summarizer.memory_bytes(), 2 << 20);
+    ASSERT_OK(writer->AddSamples({{&time, 1}, {}, sample}));
+  }
+  ASSERT_OK(writer->Finish({}, ""));
+  const MinutesAndValues shown = Folded(FoldKind::kCounter, 0, 80 * 1440, "h");
+  EXPECT_EQ(shown.back().second - shown.front().second, 80 * 48 - 1);
+  EXPECT_EQ(shown.size(), 4);
 }
 
 TEST_F(Summaries, AreLeftOutForAShortSeries) {

@@ -1,6 +1,6 @@
 #include "block/summary/summary_writer.h"
 
-#include "block/summary/summary_group.h"
+#include <algorithm>
 
 namespace millrace::block {
 namespace {
@@ -14,30 +14,23 @@ SummaryWriter::SummaryWriter(PageWriter& pages)
     : streams_{Stream{{pages, kSummaryPageBytes}}, Stream{{pages, kSummaryPageBytes}}} {}
 
 absl::StatusOr<SummarySizes> SummaryWriter::EndSeries() {
-  const SeriesSummaries& made = summarizer_.Finish();
+  summarizer_.EndSeries();
   SummarySizes sizes = {};
   for (const SummaryLevel level : kSummaryLevels) {
     Stream& stream = streams_[level];
-    for (std::span<const Summary> rest = made.levels[level]; !rest.empty();) {
-      body_.clear();
-      const size_t count = PutSummaryGroup(rest, made.histograms, body_);
-      const size_t begin = stream.waiting.size();
-      PutSigned(stream.waiting, rest[count - 1].times.max);
-      PutString(stream.waiting, body_.view());
-      stream.record_sizes.push_back(stream.waiting.size() - begin);
-      sizes[level] += stream.record_sizes.back();
-      rest = rest.subspan(count);
-    }
-    if (stream.waiting.size() >= kWaitingSummaryBytes) MR_TRY(stream.WriteWaiting());
+    const SummaryRecords& made = summarizer_.records(level);
+    sizes[level] = made.bytes.size();
+    stream.waiting.bytes.append(made.bytes.view());
+    std::ranges::copy(made.sizes, std::back_inserter(stream.waiting.sizes));
+    if (stream.waiting.bytes.size() >= kWaitingSummaryBytes) MR_TRY(stream.WriteWaiting());
   }
   return sizes;
 }
 
 absl::Status SummaryWriter::Stream::WriteWaiting() {
-  for (ByteReader in(waiting.view()); const uint32_t size : record_sizes)
+  for (ByteReader in(waiting.bytes.view()); const uint32_t size : waiting.sizes)
     MR_TRY(pages.Append(in.Bytes(size)));
-  waiting.clear();
-  record_sizes.clear();
+  waiting.Clear();
   return absl::OkStatus();
 }
 
@@ -51,8 +44,8 @@ absl::StatusOr<SummaryTables> SummaryWriter::Finish() {
 }
 
 size_t SummaryWriter::memory_bytes() const {
-  return summarizer_.memory_bytes() + streams_[kHours].waiting.capacity() +
-         streams_[kDays].waiting.capacity();
+  return summarizer_.memory_bytes() + streams_[kHours].waiting.bytes.capacity() +
+         streams_[kDays].waiting.bytes.capacity();
 }
 
 }  // namespace millrace::block

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <vector>
 
 #include "block/page.h"
 #include "block/summary/summarizer.h"
@@ -30,13 +29,11 @@ class SummaryWriter {
     absl::Status WriteWaiting();
 
     PageTableWriter pages;
-    ByteBuffer waiting;
-    std::vector<uint32_t> record_sizes;
+    SummaryRecords waiting;
   };
 
   Summarizer summarizer_;
   std::array<Stream, kSummaryLevels.size()> streams_;
-  ByteBuffer body_;
 };
 
 }  // namespace millrace::block
