@@ -114,7 +114,8 @@ def test_regular_expressions_keep_to_the_memory_limit_on_every_route(start):
     assert len(data(server, "query", query=costly_selector(1), **AT)["result"]) == 1
 
 
-def test_a_query_over_more_partitions_than_file_descriptors_is_answered(server):
+def test_a_query_over_more_partitions_than_file_descriptors_is_answered(start):
+    server = start("--storage.tsdb.max-block-duration=4d")
     times = [NOW - 4 * DAY * i for i in reversed(range(400))]
     store(server, series("old", *((t, 1.0) for t in times)))
     flush(server)

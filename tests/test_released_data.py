@@ -6,9 +6,12 @@ Run as a program, with MILLRACE_BIN naming that release, this file writes the fi
 import json
 import shutil
 
+import pytest
+
 from harness import wire
 from harness.servers import ROOT, Server
 from support import DAY, MINUTE, admin, blocks, flush, model, run_millrace, series, store, stored
+from support import wait_until
 
 FIXTURE = ROOT / "tests/fixtures/release-2783d17"
 ANSWERS = FIXTURE.with_suffix(".json")
@@ -91,6 +94,25 @@ def test_a_released_data_directory_opens_whole_and_stays_whole(start, tmp_path):
     ):
         step()
         check()
+
+
+def test_its_blocks_are_converted_and_then_outlive_the_manifest(start, tmp_path):
+    data = shutil.copytree(FIXTURE, tmp_path / "data")
+    old = {path.name for path in blocks(data)}
+    server = start(data=data)
+    wait_until(lambda: not old & {path.name for path in blocks(data)})
+    assert answers(server) == json.loads(ANSWERS.read_text())
+    assert admin(server, "POST", "clean_tombstones")[0] == 204
+    server.kill()
+
+    (data / "MANIFEST").unlink()
+    with pytest.raises(RuntimeError, match="millrace repair"):
+        server.start()
+    repair = run_millrace("repair", data)
+    assert repair.returncode == 0 and "Rebuilt: the manifest" in repair.stdout
+    assert "Unknown: deletes" in repair.stdout and "format version 1" not in repair.stdout
+    server.start()
+    assert answers(server) == json.loads(ANSWERS.read_text())
 
 
 if __name__ == "__main__":

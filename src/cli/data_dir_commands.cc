@@ -29,6 +29,26 @@ absl::StatusOr<db::VerifyReport> VerifyWithProgress(const std::string& dir) {
                            [&](uint64_t done, uint64_t total) { bar.Show(done, total); });
 }
 
+void PrintRebuild(const db::RebuildReport& rebuilt) {
+  std::cout << "Rebuilt: the manifest, from " << rebuilt.blocks << " blocks and the WAL\n";
+  if (rebuilt.replaced_blocks > 0) {
+    std::cout << "Left out: " << rebuilt.replaced_blocks
+              << " blocks that others have replaced. The next start moves them to set-aside/\n";
+  }
+  for (const std::string& path : rebuilt.foreign_blocks)
+    std::cout << "Left out: " << path << ", which belongs to another store\n";
+  std::cout << "Unknown: deletes since the last clean_tombstones. Their samples may be back, so "
+               "send them again\n"
+            << "Unknown: the retention. The next start sets it from its flags, with a grace period "
+               "in which nothing is deleted\n";
+  if (rebuilt.blocks_without_origin > 0) {
+    std::cout << "Unknown: the order of " << rebuilt.blocks_without_origin
+              << " blocks of format version 1. A sample in them that was overwritten may show "
+                 "its older value\n";
+  }
+  std::cout << "Unknown: whether block files were lost with the manifest\n";
+}
+
 }  // namespace
 
 ExitCode RunVerify(const std::string& dir) {
@@ -48,8 +68,7 @@ ExitCode RunVerify(const std::string& dir) {
     return kExitOk;
   }
   std::cout << report->damaged.size() << " damaged.\n"
-            << "Restore a backup. For a damaged WAL or block, there is also: millrace repair "
-            << dir << '\n';
+            << "Restore a backup. Without one, run: millrace repair " << dir << '\n';
   return kExitDamageFound;
 }
 
@@ -62,6 +81,7 @@ ExitCode RunRepair(const std::string& dir) {
     return kExitOk;
   }
   std::cout << "Kept: the files as they were, in " << report->kept_in << '\n';
+  if (report->rebuilt) PrintRebuild(*report->rebuilt);
   if (report->replaced_wal) {
     std::cout << "Saved: " << report->saved_samples << " samples from " << report->saved_records
               << " intact records of the WAL\n";

@@ -347,6 +347,7 @@ absl::StatusOr<std::unique_ptr<Db>> Db::Open(const DbEnvironment& environment, D
             RecoverDataDir(environment.fs, options, environment.clock.NowMs()));
   MR_ASSIGN(StoreIdentity identity,
             OpenIdentity(environment.fs, options.dir, recovered.manifest, is_new));
+  if (recovered.manifest.store_id.empty()) recovered.manifest.store_id = identity.id;
   auto database = std::make_unique<Database>(environment, std::move(options), std::move(lock),
                                              std::move(recovered), std::move(identity));
   MR_TRY(database->Start());

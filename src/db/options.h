@@ -71,8 +71,10 @@ struct DbOptions {
   // Says that Db::Maintain() has a head to flush. It runs on a commit thread, and must not block.
   std::function<void()> on_flush_due = [] {};
 
-  // --storage.tsdb.max-block-duration: the width of a partition. 0 follows the retention.
+  // --storage.tsdb.max-block-duration: the width of a partition. 0 follows the retention, and
+  // lets cold partitions join into spans.
   int64_t partition_ms = 0;
+  int64_t default_partition_ms = 4 * kDayMs;   // The width that 0 gives under a long retention.
   size_t block_cache_bytes = 64 << 20;         // --storage.tsdb.block-cache-bytes
   size_t block_cache_sample_bytes = SIZE_MAX;  // The part of that which samples may take.
   // --storage.tsdb.disk-reserve: writes get 503 while less is free, so that flushes, retention and

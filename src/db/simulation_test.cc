@@ -28,8 +28,8 @@ TEST(Simulation, EveryReadAgreesWithTheModelThroughCrashesAndFaults) {
             << " crashes (" << counts.power_cuts << " power cuts, " << counts.kills << " kills, "
             << counts.crashes_in_recovery << " in recovery), " << counts.failed_calls
             << " failed calls, " << counts.refused_on_full_disk << " writes on a full disk, "
-            << counts.snapshots_checked << " snapshots, " << counts.pinned_reads
-            << " pinned reads\n";
+            << counts.snapshots_checked << " snapshots, " << counts.manifests_rebuilt
+            << " rebuilt manifests, " << counts.pinned_reads << " pinned reads\n";
 }
 
 TEST(Simulation, CatchesAMissingSync) {

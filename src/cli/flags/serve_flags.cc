@@ -46,8 +46,9 @@ void AddStorageFlags(FlagGroup flags, server::ServeOptions& options) {
       "Sync the WAL before each reply, or each second; a power cut can lose that second");
   flags.Add("--storage.tsdb.min-block-duration", kPositiveDuration, db.head_max_age_ms,
             "Flush the head to blocks at this age");
-  flags.Add("--storage.tsdb.max-block-duration", kAnyDuration, db.partition_ms,
-            "The width of a time partition; 0 is 4d, or less for a short retention");
+  flags.Add(
+      "--storage.tsdb.max-block-duration", kAnyDuration, db.partition_ms,
+      "The widest block; 0 is 4d and up to 256d for cold data, or less for a short retention");
   flags.Add("--storage.tsdb.disk-reserve", kAnySize, db.disk_reserve_bytes,
             "Writes get 503 while less is free; at most a twentieth of the file system");
   flags.AddText("--arrow.path", "DIR", options.arrow_dir,
@@ -58,7 +59,7 @@ void AddRetentionFlags(FlagGroup flags, server::ServeOptions& options) {
   flags.Add("--storage.tsdb.retention.time", kAnyDuration, options.db.retention.keep_ms,
             "Delete samples older than this; 0 keeps them for ever");
   flags.Add("--storage.tsdb.retention.size", kAnySize, options.db.retention.max_bytes,
-            "Delete the oldest partitions past this size; 0 has no limit");
+            "Delete the oldest blocks past this size; 0 has no limit");
   flags.Add("--storage.tsdb.retention.grace-period", kAnyDuration, options.db.retention_grace_ms,
             "After a change of retention, how long the data that the old one keeps stays on disk");
   flags.AddSwitch("--storage.tsdb.retention.end-grace", options.db.end_retention_grace,

@@ -30,6 +30,7 @@ class StoredMetadata : public DbTest {
 TEST_F(StoredMetadata, IsReadOnceFromEachBlockAndFollowsCompactionAndRetention) {
   using testing::ElementsAre;
   db.options.retention_grace_ms = 0;
+  db.options.partition_ms = 4 * kDayMs;
   ASSERT_OK(db.Open());
   for (int i = 20; i > 0; --i) FlushFamily("old", kNow - 4 * kDayMs * (i + 10));
   EXPECT_THAT(Families(), ElementsAre("old", "shared"));

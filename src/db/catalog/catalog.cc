@@ -30,6 +30,10 @@ std::vector<TimeRange> RemovedTimes(const Manifest& before, const Manifest& afte
   return removed;
 }
 
+std::string NameOfFile(const BlockFile& file) {
+  return file.path().substr(file.path().rfind('/') + 1);
+}
+
 }  // namespace
 
 Catalog::Catalog(io::FileSystem& fs, std::string dir, std::shared_ptr<block::BlockCache> cache,
@@ -113,12 +117,31 @@ void Catalog::ForgetRemovedBlocks() {
   }
   if (removed.empty() || !fs_.SyncDir(io::JoinPath(dir_, kBlocksDir)).ok()) return;
   for (const std::string& name : removed) obsolete_.erase(name);
+  PublishObsoleteBlocks();
 }
 
 bool Catalog::HasObsoleteBlocksInUse() {
   const MutexLock lock(commit_mutex_);
   ForgetRemovedBlocks();
   return std::ranges::any_of(obsolete_, [](const auto& entry) { return !entry.second.expired(); });
+}
+
+std::vector<std::string> Catalog::ObsoleteBlocks() const {
+  const MutexLock lock(version_mutex_);
+  return obsolete_names_;
+}
+
+void Catalog::PublishObsoleteBlocks() {
+  const MutexLock lock(version_mutex_);
+  obsolete_names_.clear();
+  for (const auto& [name, file] : obsolete_) obsolete_names_.push_back(name);
+}
+
+// For a new block of a commit that is certain to have failed.
+void Catalog::Abandon(const std::shared_ptr<BlockFile>& file) {
+  obsolete_[NameOfFile(*file)] = file;
+  PublishObsoleteBlocks();
+  file->Retire();
 }
 
 absl::Status Catalog::Commit(absl::FunctionRef<void(Manifest&)> edit) {
@@ -137,8 +160,7 @@ absl::Status Catalog::Commit(absl::FunctionRef<void(Manifest&)> edit) {
   std::vector<std::shared_ptr<BlockFile>> files = FilesOf(manifest, *before, dropped);
   ForgetRemovedBlocks();
   auto obsolete = obsolete_;
-  for (const auto& file : dropped)
-    obsolete[file->path().substr(file->path().rfind('/') + 1)] = file;
+  for (const auto& file : dropped) obsolete[NameOfFile(*file)] = file;
   manifest.obsolete_blocks.clear();
   for (const auto& [name, file] : obsolete) manifest.obsolete_blocks.push_back(name);
 
@@ -149,10 +171,12 @@ absl::Status Catalog::Commit(absl::FunctionRef<void(Manifest&)> edit) {
     const bool is_undone = RollBack(manifest, before->manifest);
     for (const auto& file : files) {
       if (std::ranges::find(before->files, file) != before->files.end()) continue;
-      is_undone ? file->Retire() : in_doubt_.push_back(file);
+      is_undone ? Abandon(file) : in_doubt_.push_back(file);
     }
     return saved;
   }
+  obsolete_ = std::move(obsolete);
+  PublishObsoleteBlocks();
   Publish([&](Version& version) {
     std::erase_if(version.heads, [&](const HeadEntry& entry) {
       return entry.generation < manifest.first_generation;
@@ -161,9 +185,8 @@ absl::Status Catalog::Commit(absl::FunctionRef<void(Manifest&)> edit) {
     version.manifest = std::move(manifest);
     version.files = std::move(files);
   });
-  obsolete_ = std::move(obsolete);
   for (const auto& file : dropped) file->Retire();
-  for (const auto& file : std::exchange(in_doubt_, {})) file->Retire();
+  for (const auto& file : std::exchange(in_doubt_, {})) Abandon(file);
   return absl::OkStatus();
 }
 

@@ -56,8 +56,14 @@ class Catalog {
   // Whether a read, or a snapshot that is being made, still holds a block that has been replaced.
   bool HasObsoleteBlocksInUse();
 
+  // The blocks that no manifest will list again, and whose files may still exist. Does not wait
+  // for a commit, and covers every commit that an earlier current() has shown.
+  std::vector<std::string> ObsoleteBlocks() const;
+
  private:
+  void Abandon(const std::shared_ptr<BlockFile>& file) ABSL_EXCLUSIVE_LOCKS_REQUIRED(commit_mutex_);
   void ForgetRemovedBlocks() ABSL_EXCLUSIVE_LOCKS_REQUIRED(commit_mutex_);
+  void PublishObsoleteBlocks() ABSL_EXCLUSIVE_LOCKS_REQUIRED(commit_mutex_);
   bool RollBack(const Manifest& failed, const Manifest& before)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(commit_mutex_);
   void Publish(absl::FunctionRef<void(Version&)> change);
@@ -83,6 +89,7 @@ class Catalog {
 
   mutable Mutex version_mutex_;  // Never held during I/O.
   std::shared_ptr<const Version> version_ ABSL_GUARDED_BY(version_mutex_);
+  std::vector<std::string> obsolete_names_ ABSL_GUARDED_BY(version_mutex_);
 };
 
 }  // namespace millrace::db

@@ -2,6 +2,7 @@
 
 #include <absl/strings/escaping.h>
 
+#include "db/catalog/block_origin.h"
 #include "db/catalog/manifest.h"
 #include "db/testing/db_fixture.h"
 #include "db/testing/expectation.h"
@@ -22,18 +23,21 @@ TEST(ManifestFormat, HasItsGoldenBytes) {
       "01 07622e626c6f636b 14 28 02 09 ac02 3c 04 78563412"
       "01 06 03 01 01 02 036a6f62 03612e2b 00 16 18";
   const std::string version_1 = GoldenBytes("4d524d46 01000000" + fields + "52efa59a");
-  const std::string copy = GoldenBytes("4d524d46 02000000" + fields +
-                                       "07 08 01 01 00 0161 0162 09"
-                                       "01 00 00 00 0a"
-                                       "16 01 18 01 07612e626c6f636b"
-                                       "3cf01a57");
-  Manifest manifest = {.replay_from = {2, 4096},
-                       .first_generation = 3,
-                       .newest_sample = 1000,
-                       .size_cutoff = -1,
-                       .blocks_named = 5,
-                       .last_tombstone = 5,
-                       .blocks = {{"b.block", {{10, 20}, 2, 9, 300}, 30, 4, 0x12345678}}};
+  const std::string since_2 =
+      "07 08 01 01 00 0161 0162 09"
+      "01 00 00 00 0a"
+      "16 01 18 01 07612e626c6f636b";
+  const std::string version_2 = GoldenBytes("4d524d46 02000000" + fields + since_2 + "3cf01a57");
+  const std::string copy =
+      GoldenBytes("4d524d46 03000000" + fields + since_2 + "0173 02 02 04 14 e389f41f");
+  Manifest manifest = {
+      .replay_from = {2, 4096},
+      .first_generation = 3,
+      .newest_sample = 1000,
+      .size_cutoff = -1,
+      .blocks_named = 5,
+      .last_tombstone = 5,
+      .blocks = {{"b.block", {{10, 20}, 2, 9, 300}, 30, 4, 0x12345678, 1, {0, 0}}}};
   manifest.AddTombstone({.any_of = {SelectorOf(R"({job=~"a.+"})")}, .range = {11, 12}}, 3);
   io::SimFileSystem fs(1);
   ASSERT_OK(io::ReplaceFile(fs, ".", kManifestName, version_1 + version_1));
@@ -44,6 +48,12 @@ TEST(ManifestFormat, HasItsGoldenBytes) {
   manifest.retention = {{7, 8, {{SelectorOf(R"({a="b"})"), 9}}}, {{{}, 10}}, 11, true};
   manifest.wal_since_ms = 12;
   manifest.obsolete_blocks = {"a.block"};
+  ASSERT_OK(io::ReplaceFile(fs, ".", kManifestName, version_2 + version_2));
+  EXPECT_EQ(EncodeManifest(Must(LoadManifest(fs, ".")).manifest), EncodeManifest(manifest));
+
+  manifest.store_id = "s";
+  manifest.blocks[0].format_version = 2;
+  manifest.blocks[0].rank = {2, 10};
   EXPECT_EQ(EncodeManifest(manifest), copy + copy);
   ASSERT_OK(io::ReplaceFile(fs, ".", kManifestName, copy + copy));
   EXPECT_EQ(EncodeManifest(Must(LoadManifest(fs, ".")).manifest), copy + copy);
@@ -52,6 +62,17 @@ TEST(ManifestFormat, HasItsGoldenBytes) {
 TEST(ManifestFormat, ABlocksNameHasItsPartitionTheClockAndItsNumber) {
   EXPECT_EQ(BlockName(20'000 * kDayMs, 0x19254d38000, 26),
             "20241004T0000-19254d38000-00001a.block");
+  EXPECT_EQ(NumberInBlockName("20241004T0000-19254d38000-00001a.block"), 26);
+}
+
+TEST(OriginFormat, HasItsGoldenBytes) {
+  const std::string golden =
+      GoldenBytes("0173 02 04 14 0162 02 3c 04 28 03 d00f 01 0161 05 06 07 01 0163");
+  EXPECT_EQ(EncodeOrigin({"s", {2, 10}, "b", 2, 30, 4, 20, 3, 1000, {"a"}, 5, {6, 7}, {"c"}}),
+            golden);
+  EXPECT_EQ(EncodeOrigin(DecodeOrigin(golden).value()), golden);
+  for (size_t size = 0; size < golden.size(); ++size)
+    EXPECT_FALSE(DecodeOrigin(golden.substr(0, size))) << size;
 }
 
 // Series 0 is known to the head; 1 and 2 are new.
@@ -101,19 +122,6 @@ TEST(WalRecordFormat, ARecordThatIsCutShortIsRefused) {
     const bool is_read = record.Decode(std::string_view(golden).substr(0, size)).ok() &&
                          record.InternSeries(index, [](SeriesId, SeriesId) {}).ok();
     EXPECT_EQ(is_read, size == golden.size()) << size;
-  }
-}
-
-void CopyFolder(io::FileSystem& from_fs, const std::string& from, io::FileSystem& to_fs,
-                const std::string& to) {
-  ASSERT_OK(io::MakeDirs(to_fs, to));
-  for (const io::DirEntry& entry : Must(from_fs.List(from))) {
-    const std::string path = io::JoinPath(from, entry.name);
-    if (entry.is_dir) {
-      CopyFolder(from_fs, path, to_fs, io::JoinPath(to, entry.name));
-    } else {
-      ASSERT_OK(io::ReplaceFile(to_fs, to, entry.name, Must(io::ReadFile(from_fs, path))));
-    }
   }
 }
 

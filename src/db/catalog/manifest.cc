@@ -1,5 +1,6 @@
 #include "db/catalog/manifest.h"
 
+#include <charconv>
 #include <optional>
 
 #include <absl/strings/str_format.h>
@@ -12,7 +13,7 @@
 namespace millrace::db {
 namespace {
 
-constexpr io::FileFormat kManifestFormat = {"MRMF", 2};
+constexpr io::FileFormat kManifestFormat = {"MRMF", 3};
 
 void PutRange(ByteBuffer& out, TimeRange range) {
   PutSigned(out, range.min);
@@ -103,6 +104,22 @@ void ReadVersion2Fields(ByteReader& in, Manifest& manifest) {
   for (std::string& name : manifest.obsolete_blocks) name = in.String();
 }
 
+void PutVersion3Fields(ByteBuffer& out, const Manifest& manifest) {
+  PutString(out, manifest.store_id);
+  for (const BlockEntry& block : manifest.blocks) {
+    PutVarint(out, block.format_version);
+    PutRank(out, block.rank);
+  }
+}
+
+void ReadVersion3Fields(ByteReader& in, Manifest& manifest) {
+  manifest.store_id = in.String();
+  for (BlockEntry& block : manifest.blocks) {
+    block.format_version = static_cast<uint32_t>(in.Varint());
+    block.rank = ReadRank(in);
+  }
+}
+
 std::optional<Manifest> DecodeCopy(std::string_view copy) {
   if (copy.size() < io::FileFormat::kHeaderBytes + sizeof(uint32_t)) return std::nullopt;
   const std::string_view checked = copy.substr(0, copy.size() - sizeof(uint32_t));
@@ -132,10 +149,19 @@ std::optional<Manifest> DecodeCopy(std::string_view copy) {
                  std::make_shared<storage::DeletePredicate>(storage::DeletePredicate{
                      ReadSelectors(in), ReadSelectors(in), {in.Signed(), in.Signed()}})};
   }
-  if (Load<uint32_t>(copy.data() + kManifestFormat.magic.size()) >= 2) {
+  const auto version = Load<uint32_t>(copy.data() + kManifestFormat.magic.size());
+  if (version >= 2) {
     ReadVersion2Fields(in, manifest);
   } else {
     manifest.size_cutoff = kMinTime;  // The limit that set it is unknown, and may have been raised.
+  }
+  if (version >= 3) {
+    ReadVersion3Fields(in, manifest);
+  } else {
+    for (int64_t place = 0; BlockEntry & block : manifest.blocks) {
+      block.format_version = 1;
+      block.rank = {0, place++};
+    }
   }
   if (!in.ok() || !in.empty()) return std::nullopt;
   return manifest;
@@ -148,8 +174,28 @@ std::string BlockName(Timestamp partition_start, int64_t now_ms, uint64_t number
   return absl::StrFormat("%s-%011x-%06x.block", FormatTimeAs("%Y%m%dT%H%M", shown), now_ms, number);
 }
 
+uint64_t NumberInBlockName(std::string_view name) {
+  const std::string_view digits = name.substr(name.rfind('-') + 1);
+  uint64_t number = 0;
+  std::from_chars(digits.data(), digits.data() + digits.size(), number, 16);
+  return number;
+}
+
 std::string BlockPath(std::string_view dir, std::string_view block_name) {
   return io::JoinPath(io::JoinPath(dir, kBlocksDir), block_name);
+}
+
+void PutRank(ByteBuffer& out, const BlockRank& rank) {
+  PutVarint(out, rank.size());
+  for (const int64_t number : rank) PutSigned(out, number);
+}
+
+BlockRank ReadRank(ByteReader& in) {
+  BlockRank rank(in.Count());
+  for (int64_t& number : rank) number = in.Signed();
+  if (!rank.empty()) return rank;
+  in.Fail();
+  return {0};
 }
 
 std::string EncodeManifest(const Manifest& manifest) {
@@ -182,9 +228,10 @@ std::string EncodeManifest(const Manifest& manifest) {
     PutRange(out, tombstone.deletion->range);
   }
   PutVersion2Fields(out, manifest);
+  PutVersion3Fields(out, manifest);
   PutFixed(out, Crc32c(out.view()));
-  // The file holds two copies. Nothing else records the order of blocks, so one bad byte must not
-  // lose it.
+  // The file holds two copies. Nothing else records the pending deletes, so one bad byte must not
+  // lose them.
   return Cat(out.view(), out.view());
 }
 
@@ -201,7 +248,8 @@ absl::StatusOr<LoadedManifest> LoadManifest(io::FileSystem& fs, std::string_view
   const absl::Status header = kManifestFormat.CheckHeader(file, path);
   if (absl::IsFailedPrecondition(header)) return header;
   return absl::DataLossError(
-      Cat(path, " is damaged in both of its copies; restore the data directory from a snapshot"));
+      Cat(path, " is damaged in both of its copies; restore a backup, or run `millrace repair ",
+          dir, "`"));
 }
 
 absl::Status SaveManifest(io::FileSystem& fs, std::string_view dir, const Manifest& manifest) {

@@ -24,6 +24,7 @@ inline constexpr std::string_view kWalDir = "wal";
 inline constexpr std::string_view kSnapshotsDir = "snapshots";
 inline constexpr std::string_view kSetAsideDir = "set-aside";
 inline constexpr std::string_view kRepairDirPrefix = "damaged-";
+inline constexpr std::string_view kBlockSuffix = ".block";
 // Ends a block's file name until the block is complete.
 inline constexpr std::string_view kPartialBlockSuffix = ".tmp";
 
@@ -39,6 +40,8 @@ constexpr TimeRange PartitionOf(Timestamp time, int64_t width_ms) {
 // The name includes the time and a counter, so that it is never used twice, even by a restored copy
 // of the data directory that has since diverged.
 std::string BlockName(Timestamp partition_start, int64_t now_ms, uint64_t number);
+// The counter in such a name, or 0 if it is no such name.
+uint64_t NumberInBlockName(std::string_view name);
 std::string BlockPath(std::string_view dir, std::string_view block_name);
 
 // Whether a read error means that a file that the manifest lists is damaged or missing.
@@ -55,6 +58,11 @@ struct Tombstone {
   std::shared_ptr<const storage::DeletePredicate> deletion;
 };
 
+// A block's place in the order of writes: the manifest's blocks have rising ranks. The first number
+// is that of the flush with its newest write, or 0 if that flush wrote format version 1. Each
+// further number tells apart the blocks that one flush or rewrite made.
+using BlockRank = std::vector<int64_t>;
+
 struct BlockEntry {
   std::string name;
   block::BlockStats stats;               // A block with only metadata also gets a range.
@@ -62,6 +70,8 @@ struct BlockEntry {
   TombstoneId applied_tombstone_id = 0;  // Tombstones up to this id have been applied to it.
   // Checksum of the retention rules whose series were purged from it.
   uint32_t expiry_checksum = 0;
+  uint32_t format_version = block::kFormatVersion;
+  BlockRank rank = {0};  // Never empty.
 
   bool Needs(const Tombstone& tombstone) const {
     return tombstone.id > applied_tombstone_id && tombstone.deletion->range.Overlaps(stats.range);
@@ -99,12 +109,17 @@ struct Manifest {
   // Wall-clock time, roughly, at which the first unflushed write came; 0 if unknown.
   int64_t wal_since_ms = 0;
   std::vector<std::string> obsolete_blocks;  // No longer listed, but their files may still exist.
+  // The id of the store's first identity, which its blocks carry. Empty until a start sets it.
+  std::string store_id;
 
   void AddTombstone(storage::DeletePredicate deletion, Generation max_generation) {
     tombstones.push_back({++last_tombstone, max_generation,
                           std::make_shared<storage::DeletePredicate>(std::move(deletion))});
   }
 };
+
+void PutRank(ByteBuffer& out, const BlockRank& rank);
+BlockRank ReadRank(ByteReader& in);
 
 std::string EncodeManifest(const Manifest& manifest);
 

@@ -30,9 +30,9 @@ absl::Status SettleStrayBlocks(io::FileSystem& fs, const std::string& dir,
   for (const io::DirEntry& entry : entries) {
     const std::string& name = entry.name;
     if (missing.erase(name) != 0) continue;
-    if (obsolete.contains(name) || name.ends_with(Cat(".block", kPartialBlockSuffix))) {
+    if (obsolete.contains(name) || name.ends_with(Cat(kBlockSuffix, kPartialBlockSuffix))) {
       MR_TRY(fs.Remove(io::JoinPath(blocks_dir, name)));
-    } else if (name.ends_with(".block")) {
+    } else if (name.ends_with(kBlockSuffix)) {
       // A full disk may have no room for the directory, and must not stop the start.
       const absl::Status moved = move(name, blocks_dir, aside_dir);
       if (!absl::IsResourceExhausted(moved)) MR_TRY(moved);

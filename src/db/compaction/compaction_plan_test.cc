@@ -24,9 +24,19 @@ std::vector<BlockEntry> OnePartition(std::initializer_list<uint64_t> sizes) {
   return blocks;
 }
 
-Places Plan(const std::vector<BlockEntry>& blocks, const CompactionLimits& limits = {100},
+struct PlanSetting {
+  int64_t partition_ms = 100;
+  int64_t now_ms = 0;
+  uint64_t max_input_bytes = UINT64_MAX;
+  Timestamp cold_before = kMinTime;
+
+  SpanLayout layout() const { return SpanLayout({partition_ms, cold_before}); }
+};
+
+Places Plan(const std::vector<BlockEntry>& blocks, const PlanSetting& setting = {},
             size_t unusable = SIZE_MAX) {
-  return PlanCompaction(blocks, limits, [unusable](size_t block) { return block != unusable; });
+  return PlanCompaction(blocks, setting.layout(), {setting.now_ms, setting.max_input_bytes},
+                        [unusable](size_t block) { return block != unusable; });
 }
 
 TEST(PlanCompaction, MergesOnlyWhenTheResultIsFourTimesTheLargest) {
@@ -63,13 +73,29 @@ TEST(PlanCompaction, JoinsPartitionsOnlyOnceTheyAreWider) {
   EXPECT_EQ(Plan(blocks, {400, kHourMs}), Places({0, 1, 2, 3}));
 }
 
-// As a merge would, with a block for each partition that the chosen ones touch.
-void CarryOut(const Places& chosen, int64_t width_ms, std::vector<BlockEntry>& blocks) {
+TEST(PlanCompaction, MergesAColdSpanOnceABackfillHasPassedIt) {
+  const PlanSetting cold = {.cold_before = 2000};
+  std::vector<BlockEntry> blocks;
+  const auto flush = [&](Timestamp start) {
+    blocks.push_back(PlannedBlock({start, start + 99}, 1));
+    blocks.back().rank = {std::ssize(blocks)};
+  };
+  for (Timestamp start = 0; start < 800; start += 100) flush(start);
+  EXPECT_EQ(Plan(blocks, cold), Places());
+  EXPECT_EQ(Plan(blocks, {.now_ms = kHourMs, .cold_before = 2000}).size(), 8);
+  flush(800);
+  EXPECT_EQ(Plan(blocks, cold), Places({0, 1, 2, 3, 4, 5, 6, 7}));
+  while (blocks.size() < 8 + 64) flush(800);
+  EXPECT_EQ(Plan(blocks, cold).size(), 64);
+}
+
+// As a merge would, with a block for each span that the chosen ones touch.
+void CarryOut(const Places& chosen, const SpanLayout& layout, std::vector<BlockEntry>& blocks) {
   std::map<Timestamp, block::BlockStats> outputs;
   for (const size_t block : chosen) {
     const block::BlockStats& input = blocks[block].stats;
     for (Timestamp time = input.range.min; time <= input.range.max;) {
-      const TimeRange partition = PartitionOf(time, width_ms);
+      const TimeRange partition = layout.SpanOf(time);
       block::BlockStats& output = outputs[partition.min];
       output.range.Extend(partition.Intersect(input.range));
       output.samples += input.samples;
@@ -100,13 +126,14 @@ TEST(PlanCompaction, EndsAndKeepsTheOrderOfWritesWhateverTheWidthsWere) {
       const auto start = static_cast<Timestamp>(random() % 1000) - 500;
       block = PlannedBlock({start, start + static_cast<int64_t>(random() % 300)}, random() % 4);
     }
-    const CompactionLimits limits = {static_cast<int64_t>(30 + random() % 400),
-                                     seed % 2 == 0 ? 0 : kHourMs};
+    const PlanSetting limits = {static_cast<int64_t>(30 + random() % 400),
+                                seed % 2 == 0 ? 0 : kHourMs, UINT64_MAX,
+                                seed % 3 == 0 ? kMinTime : 600};
     int rounds = 0;
     for (Places chosen; !(chosen = Plan(blocks, limits)).empty();) {
       ASSERT_LT(++rounds, 300) << "seed " << seed;
       ASSERT_FALSE(JumpsOverAnOverlappingBlock(chosen, blocks)) << "seed " << seed;
-      CarryOut(chosen, limits.partition_ms, blocks);
+      CarryOut(chosen, limits.layout(), blocks);
     }
   }
 }

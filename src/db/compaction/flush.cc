@@ -24,12 +24,8 @@ TombstoneId LastTombstoneThatSpares(const Manifest& manifest, Generation generat
 // whole head is always set aside. It takes more only if that is spare, and else makes more passes.
 MemoryReservation Maintenance::LimitOpenBlocks(const head::Head& head, PartitionedWrite& write) {
   if (options_.memory == nullptr) return MemoryReservation();
-  const TimeRange range = head.store().range();
-  const int64_t width_ms = write.partition_ms;
   const uint64_t more_blocks =
-      range.empty() ? 0
-                    : std::min<uint64_t>(kMaxOpenBlocks - 1,
-                                         WrappingSub(range.max / width_ms, range.min / width_ms));
+      std::max<size_t>(write.layout.CountSpans(head.store().range(), kMaxOpenBlocks), 1) - 1;
   const uint64_t whole = head.flush_bytes();
   const uint64_t share = std::max(whole, options_.memory->shares().flush());
   MemoryReservation spare =
@@ -43,7 +39,11 @@ absl::Status Maintenance::FlushHead(const Version& version) {
   const HeadEntry& entry = version.heads.front();
   const int64_t began_ms = environment_.clock.NowMs();
   const auto check_stopped = [this] { return CheckStopped(); };
-  PartitionedWrite write = NewWrite(nullptr, check_stopped);
+  const head::SampleStore& store = entry.head->store();
+  const block::BlockStats estimate = {store.range(), entry.head->index().size(), store.samples(),
+                                      store.stream_bytes()};
+  PartitionedWrite write =
+      NewWrite(LayOutSpans(options_, version.manifest, began_ms, estimate), nullptr, check_stopped);
   MemoryReservation spare = LimitOpenBlocks(*entry.head, write);
   MR_ASSIGN(std::vector<BlockEntry> written, WriteHead(write, version, 0, began_ms));
   FinishWrite(written);

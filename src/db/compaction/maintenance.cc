@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include <absl/cleanup/cleanup.h>
+
 #include "base/log.h"
 #include "db/compaction/compaction_plan.h"
 #include "db/limits/memory_guard.h"
@@ -11,9 +13,14 @@
 namespace millrace::db {
 namespace {
 
-// Size-based retention drops whole blocks, so a merge may produce at most this fraction (1/n) of
-// the limit.
-constexpr uint64_t kBlocksInSizeLimit = 10;
+// Rewrites of history leave this fraction (1/n) of the disk free, on top of the reserve.
+constexpr uint64_t kFreeShareOfDisk = 10;
+// A block that is split or converted is expected to grow by at most this fraction (1/n).
+constexpr uint64_t kGrowthShareOfRewrite = 4;
+
+bool IsUsable(const Version& version, size_t block) {
+  return !version.files[block]->damaged && !version.files[block]->too_many_series;
+}
 
 auto FindBlock(Manifest& manifest, const std::string& name) {
   const auto found = std::ranges::find(manifest.blocks, name, &BlockEntry::name);
@@ -55,14 +62,21 @@ absl::Status Maintenance::CheckStopped() const {
   return stopped_ ? absl::CancelledError("the server is shutting down") : absl::OkStatus();
 }
 
-PartitionedWrite Maintenance::NewWrite(MemoryBudget* memory,
+PartitionedWrite Maintenance::NewWrite(SpanLayout layout, MemoryBudget* memory,
                                        absl::FunctionRef<absl::Status()> pause) {
-  return {environment_.fs,
-          options_.dir,
-          PartitionWidth(options_, catalog_.current()->manifest.retention),
-          [this](Timestamp start) { return catalog_.NameBlock(start, environment_.clock.NowMs()); },
-          pause,
-          {.cancelled = &stopped_, .memory = memory, .cache_samples = false}};
+  PartitionedWrite write = {
+      environment_.fs,
+      options_.dir,
+      std::move(layout),
+      [this](Timestamp start) { return catalog_.NameBlock(start, environment_.clock.NowMs()); },
+      pause,
+      {.cancelled = &stopped_, .memory = memory, .cache_samples = false}};
+  write.obsolete_blocks = catalog_.ObsoleteBlocks();
+  return write;
+}
+
+SpanLayout Maintenance::LayoutOf(const Version& version) const {
+  return LayOutSpans(options_, version.manifest, environment_.clock.NowMs());
 }
 
 void Maintenance::FinishWrite(std::span<const BlockEntry> written) {
@@ -96,8 +110,8 @@ absl::Status Maintenance::Rewrite(const Version& version, std::span<const size_t
   const auto yield_to_flush = [this] { return YieldToFlush(); };
   MemoryBudget* const memory =
       options_.memory != nullptr ? &options_.memory->compaction() : nullptr;
-  absl::StatusOr<std::vector<BlockEntry>> written =
-      WriteMergedBlocks(NewWrite(memory, yield_to_flush), version, blocks, expiry.purge);
+  absl::StatusOr<std::vector<BlockEntry>> written = WriteMergedBlocks(
+      NewWrite(LayoutOf(version), memory, yield_to_flush), version, blocks, expiry.purge);
   if (IsUnreadable(written.status())) MarkDamaged(version, blocks);
   MR_TRY(Annotate(written.status(), "rewriting blocks"));
   FinishWrite(*written);
@@ -112,6 +126,8 @@ absl::Status Maintenance::Rewrite(const Version& version, std::span<const size_t
   Log(LogLevel::kInfo, "compacted blocks",
       {{"from", blocks.size()},
        {"to", written->size()},
+       {"blocks_to_convert",
+        std::ranges::count(catalog_.current()->manifest.blocks, 1U, &BlockEntry::format_version)},
        {"duration_ms", environment_.clock.NowMs() - began_ms}});
   return absl::OkStatus();
 }
@@ -143,14 +159,19 @@ RetentionPlan Maintenance::PlanRetentionOf(const Version& version) const {
 }
 
 absl::Status Maintenance::DropExpiredBlocks() {
-  const std::shared_ptr<const Version> version = catalog_.current();
-  const RetentionPlan plan = PlanRetentionOf(*version);
+  Version version;
+  RetentionPlan plan;
+  for (bool has_split = true; has_split;) {
+    version = WithoutHeads(*catalog_.current());
+    plan = PlanRetentionOf(version);
+    MR_ASSIGN(has_split, SplitSpanAtSizeCutoff(version, plan));
+  }
   const auto dropped = std::ranges::count(plan.blocks, true, &BlockExpiry::drop);
   if (dropped == 0) return absl::OkStatus();
   MR_TRY(catalog_.Commit([&](Manifest& manifest) {
     for (size_t block = 0; block < plan.blocks.size(); ++block) {
       if (plan.blocks[block].drop)
-        manifest.blocks.erase(FindBlock(manifest, version->manifest.blocks[block].name));
+        manifest.blocks.erase(FindBlock(manifest, version.manifest.blocks[block].name));
     }
     if (plan.size_cutoff == kMinTime) return;
     // A block that spans the cutoff may hold older values of dropped samples, which must not
@@ -174,29 +195,84 @@ absl::Status Maintenance::PurgeExpiredSeries() {
   }
 }
 
+// A span that was made under a longer or larger retention, and would now be several.
+bool Maintenance::IsTooWide(const BlockEntry& block, const SpanLayout& layout) const {
+  const TimeRange range = block.stats.range;
+  return LengthMs(range) > static_cast<double>(options_.default_partition_ms) &&
+         !layout.SpanOf(range.min).Covers(range);
+}
+
+// Without the split, a lowered size limit would drop far more than it has to.
+absl::StatusOr<bool> Maintenance::SplitSpanAtSizeCutoff(const Version& version,
+                                                        const RetentionPlan& plan) {
+  if (plan.size_cutoff == kMinTime) return false;
+  const SpanLayout layout = LayoutOf(version);
+  for (size_t block = 0; block < plan.blocks.size(); ++block) {
+    const BlockEntry& entry = version.manifest.blocks[block];
+    if (entry.stats.range.max != plan.size_cutoff - 1 || !IsTooWide(entry, layout) ||
+        !IsUsable(version, block) || entry.stats.bytes > disk_.SpareBytes())
+      continue;
+    const absl::Status split = Reshape(version, {&block, 1});
+    // On a full disk, dropping the span whole is the only way to make room.
+    if (absl::IsResourceExhausted(split)) return false;
+    MR_TRY(split);
+    return true;
+  }
+  return false;
+}
+
+// Merges come first, since they also convert what they merge.
+std::vector<size_t> Maintenance::PlanRewrite(const Version& version) const {
+  const Manifest& manifest = version.manifest;
+  const SpanLayout layout = LayoutOf(version);
+  const uint64_t spare_bytes = disk_.SpareBytes();
+  // Snapshots keep the blocks that are replaced, so rewriting all of history could fill the disk.
+  const uint64_t kept_free = std::min(disk_.last_reading().space.total_bytes / kFreeShareOfDisk,
+                                      version.block_bytes() / 2);
+  const uint64_t history_bytes = spare_bytes - std::min(spare_bytes, kept_free);
+  std::vector<size_t> merge = PlanCompaction(
+      manifest.blocks, layout,
+      {environment_.clock.NowMs(), std::min(spare_bytes, MaxBlockBytes(manifest.retention.policy)),
+       history_bytes},
+      [&](size_t block) { return IsUsable(version, block); });
+  if (!merge.empty()) return merge;
+  for (size_t block = 0; block < manifest.blocks.size(); ++block) {
+    const BlockEntry& entry = manifest.blocks[block];
+    const bool holds_up_retention = manifest.retention.previous.empty() &&
+                                    layout.IsPartlyExpired(entry.stats.range) &&
+                                    IsTooWide(entry, layout);
+    const bool is_old_format = entry.format_version < block::kFormatVersion;
+    const uint64_t bytes = entry.stats.bytes + entry.stats.bytes / kGrowthShareOfRewrite;
+    if (IsUsable(version, block) &&
+        ((holds_up_retention && bytes <= spare_bytes) || (is_old_format && bytes <= history_bytes)))
+      return {block};
+  }
+  return {};
+}
+
+absl::Status Maintenance::Reshape(const Version& version, std::span<const size_t> blocks) {
+  const auto began = std::chrono::steady_clock::now();
+  absl::Status rewritten = Rewrite(version, blocks, {});
+  if (absl::IsOutOfRange(rewritten)) {
+    MarkTooManySeries(version, blocks);
+    rewritten = absl::OkStatus();
+  }
+  return options_.metrics->compactions.Record(began, rewritten);
+}
+
 absl::Status Maintenance::Compact() {
-  while (true) {
+  while (requests_ == 0) {
     MR_TRY(CheckStopped());
     MR_TRY(DropExpiredBlocks());
-    const Version version = WithoutHeads(*catalog_.current());
-    const RetentionState& retention = version.manifest.retention;
-    CompactionLimits limits = {PartitionWidth(options_, retention), environment_.clock.NowMs(),
-                               disk_.SpareBytes()};
-    if (const uint64_t max_bytes = retention.policy.max_bytes; max_bytes != 0)
-      limits.max_input_bytes = std::min(limits.max_input_bytes, max_bytes / kBlocksInSizeLimit);
-    const std::vector<size_t> blocks =
-        PlanCompaction(version.manifest.blocks, limits, [&](size_t block) {
-          return !version.files[block]->damaged && !version.files[block]->too_many_series;
-        });
-    if (blocks.empty()) return absl::OkStatus();
-    const auto began = std::chrono::steady_clock::now();
-    absl::Status merged = Rewrite(version, blocks, {});
-    if (absl::IsOutOfRange(merged)) {
-      MarkTooManySeries(version, blocks);
-      merged = absl::OkStatus();
+    {
+      const Version version = WithoutHeads(*catalog_.current());
+      const std::vector<size_t> blocks = PlanRewrite(version);
+      if (blocks.empty()) break;
+      MR_TRY(Reshape(version, blocks));
     }
-    MR_TRY(options_.metrics->compactions.Record(began, merged));
+    disk_.Refresh();  // The replaced files are gone, unless a read or a snapshot holds them.
   }
+  return absl::OkStatus();
 }
 
 absl::Status Maintenance::RunDueWork() {
@@ -216,12 +292,16 @@ absl::Status Maintenance::RunDueWork() {
 }
 
 absl::Status Maintenance::RemoveExpired() {
+  ++requests_;
+  const absl::Cleanup done = [this] { --requests_; };
   const MutexLock lock(rewrite_mutex_);
   MR_TRY(DropExpiredBlocks());
   return PurgeExpiredSeries();
 }
 
 absl::Status Maintenance::CleanTombstones() {
+  ++requests_;
+  const absl::Cleanup done = [this] { --requests_; };
   // On a full disk the flush may fail, and the rewrites make room for it.
   FlushSealedHeads().IgnoreError();
   const MutexLock lock(rewrite_mutex_);

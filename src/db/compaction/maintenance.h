@@ -40,7 +40,7 @@ class Backoff {
 // Each step writes its new files first, and then commits one manifest, so a crash leaves the state
 // before the step or after it. A flush, for example:
 //
-//   1. write one block for each partition that the head has samples in
+//   1. write one block for each span that the head has samples in
 //   2. commit a manifest that lists those blocks, and starts WAL replay after the head
 //   3. release the WAL segments before that position
 //
@@ -77,7 +77,8 @@ class Maintenance {
   static constexpr int64_t kFlushRetryMs = 3 * kSecondMs;
   static constexpr int64_t kRewriteRetryMs = kMinuteMs;
 
-  PartitionedWrite NewWrite(MemoryBudget* memory, absl::FunctionRef<absl::Status()> pause);
+  PartitionedWrite NewWrite(SpanLayout layout, MemoryBudget* memory,
+                            absl::FunctionRef<absl::Status()> pause);
   void FinishWrite(std::span<const BlockEntry> written);
 
   // Returns the memory that it grants beyond Head::flush_bytes().
@@ -91,6 +92,13 @@ class Maintenance {
   absl::Status DropExpiredBlocks() ABSL_EXCLUSIVE_LOCKS_REQUIRED(rewrite_mutex_);
   absl::Status PurgeExpiredSeries() ABSL_EXCLUSIVE_LOCKS_REQUIRED(rewrite_mutex_);
   absl::Status Compact() ABSL_EXCLUSIVE_LOCKS_REQUIRED(rewrite_mutex_);
+  std::vector<size_t> PlanRewrite(const Version& version) const;
+  // Rewrites blocks only to change their shape or format. Too many series is no error.
+  absl::Status Reshape(const Version& version, std::span<const size_t> blocks)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(rewrite_mutex_);
+  absl::StatusOr<bool> SplitSpanAtSizeCutoff(const Version& version, const RetentionPlan& plan)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(rewrite_mutex_);
+  bool IsTooWide(const BlockEntry& block, const SpanLayout& layout) const;
   absl::Status Purge(const Version& version, size_t block, const BlockExpiry& expiry)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(rewrite_mutex_);
   absl::Status Rewrite(const Version& version, std::span<const size_t> blocks,
@@ -98,6 +106,7 @@ class Maintenance {
   void MarkTooManySeries(const Version& version, std::span<const size_t> blocks);
   void MarkDamaged(const Version& version, std::span<const size_t> blocks);
   RetentionPlan PlanRetentionOf(const Version& version) const;
+  SpanLayout LayoutOf(const Version& version) const;
 
   const DbEnvironment environment_;
   const DbOptions& options_;
@@ -106,6 +115,9 @@ class Maintenance {
   DiskGuard& disk_;
   std::atomic<bool> stopped_ = false;
   std::atomic<uint64_t> bytes_written_ = 0;
+
+  // Running calls of CleanTombstones() and RemoveExpired(). Compaction makes way for them.
+  std::atomic<int> requests_ = 0;
 
   // Held to remove or replace blocks. A flush only adds blocks, so it does not need this.
   Mutex rewrite_mutex_ ABSL_ACQUIRED_BEFORE(flush_mutex_);

@@ -163,22 +163,22 @@ TEST_F(Compaction, LateSamplesDoNotRewriteABigBlock) {
   EXPECT_EQ(db.Read("up", {old, old + 10}).size(), 11);
 }
 
-TEST_F(Compaction, AYearsBackfillInTimeOrderLeavesAFileAPartition) {
+TEST_F(Compaction, AYearsBackfillInTimeOrderLeavesAFileASpan) {
   ASSERT_OK(db.Open());
   for (int day = 364; day > 0; day -= 2) {
     db.PutAndFlush("up", Noise(kNow - day * kDayMs, 12 * kHourMs, 4));
     db.RunPeriodicTasks(kSecondMs);
   }
-  EXPECT_LE(db.Files("blocks").size(), 91 + 1);
+  EXPECT_LE(db.Files("blocks").size(), 2 + 8 + 1);  // The last 32 days are not cold yet.
   EXPECT_EQ(db.Read("up").size(), 2 * 364);
 }
 
-TEST_F(Compaction, AYearsBackfillSeriesBySeriesLeavesAFileAPartition) {
+TEST_F(Compaction, AYearsBackfillSeriesBySeriesLeavesAFileASpan) {
   ASSERT_OK(db.Open());
   for (int series = 0; series < 4; ++series)
     db.PutAndFlush(Cat("up{id=\"", series, "\"}"), Noise(kNow - 364 * kDayMs, kDayMs, 364));
   db.RunPeriodicTasks();
-  EXPECT_EQ(db.Files("blocks").size(), 91);
+  EXPECT_EQ(db.Files("blocks").size(), 2 + 8);
   EXPECT_EQ(db.Read("up").size(), 4 * 364);
 }
 

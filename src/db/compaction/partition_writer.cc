@@ -41,22 +41,23 @@ class BlockEstimate {
   bool has_large_chunks_ = false;
 };
 
-// The first pass reads all series. It writes the newest partitions, where live data is: as many as
-// would fit if each held the whole input. Of the older partitions it only estimates the size.
+// The first pass reads all series. It writes the newest spans, where live data is: as many as
+// would fit if each held the whole input. Of the older spans it only estimates the size.
 //
 // Later passes write those, oldest first, as many at a time as fit. Each series that has data left
 // remembers the time at which that starts. So a pass visits only the series that have data in its
-// partitions, and reads none past their end. With room for two blocks:
+// spans, and reads none past their end. With room for two blocks:
 //
-//   partition   1 2 3 4 5 6
+//   span        1 2 3 4 5 6
 //   pass        2 2 3 3 1 1
 //   series a              x   pass 1
 //   series b        x     x   passes 1 and 3
 //   series c    x x x x x x   passes 1, 2 and 3
 class PartitionWriter {
  public:
-  PartitionWriter(const PartitionedWrite& write, Timestamp newest)
+  PartitionWriter(const PartitionedWrite& write, Timestamp newest, BlockOrigin origin)
       : write_(write),
+        origin_(std::move(origin)),
         first_pass_start_(FirstPassStart(write, newest)),
         pass_{first_pass_start_, kMaxTime},
         reservation_(write.context.memory) {}
@@ -70,11 +71,11 @@ class PartitionWriter {
   }
 
   absl::StatusOr<std::vector<BlockEntry>> Write(const storage::SeriesSet& series,
-                                                std::span<const MetricMetadata> metadata,
-                                                Timestamp metadata_time) {
+                                                std::span<const MetricMetadata> metadata) {
+    const Timestamp metadata_time = origin_.metadata_time;
     MR_TRY(CopyFirstPass(series));
     if (outputs_.empty() && !metadata.empty())
-      MR_TRY(Open(PartitionOf(metadata_time, write_.partition_ms)).status());
+      MR_TRY(Open(write_.layout.SpanOf(metadata_time)).status());
     MR_TRY(FinishOpenBlocks(metadata));
     for (Timestamp from = kMinTime; !unfinished_.empty(); from = pass_.max + 1) {
       pass_ = PlanPass(from);
@@ -97,10 +98,11 @@ class PartitionWriter {
  private:
   static constexpr Timestamp kNothingLeft = kMaxTime;
 
-  // One partition's block. Without a name, it waits for a later pass. With a name but no writer, it
+  // One span's block. Without a name, it waits for a later pass. With a name but no writer, it
   // is finished.
   struct Output {
     BlockEntry entry;
+    Timestamp start = 0;
     std::unique_ptr<block::BlockWriter> writer;
     size_t started_series = SIZE_MAX;
     BlockEstimate estimate;
@@ -116,15 +118,15 @@ class PartitionWriter {
   static Timestamp FirstPassStart(const PartitionedWrite& write, Timestamp newest) {
     const uint64_t blocks =
         std::min<uint64_t>(write.max_open_bytes / write.whole_block_bytes, kMaxOpenBlocks);
-    Timestamp start = PartitionOf(newest, write.partition_ms).min;
+    Timestamp start = write.layout.SpanOf(newest).min;
     for (uint64_t count = 1; count < blocks && start != kMinTime; ++count)
-      start = PartitionOf(start - 1, write.partition_ms).min;
+      start = write.layout.SpanOf(start - 1).min;
     return start;
   }
 
   bool is_first_pass() const { return pass_.min == first_pass_start_; }
 
-  // The range of the waiting partitions, from `from` on, that fit into one pass.
+  // The range of the waiting spans, from `from` on, that fit into one pass.
   TimeRange PlanPass(Timestamp from) const {
     TimeRange pass = TimeRange::Empty();
     uint64_t bytes = 0;
@@ -133,7 +135,7 @@ class PartitionWriter {
          next != outputs_.end() && next->first < first_pass_start_; ++next) {
       bytes += std::min(next->second.estimate.bytes(), write_.whole_block_bytes);
       if (++blocks > 1 && (blocks > kMaxOpenBlocks || bytes > write_.max_open_bytes)) break;
-      pass.Extend(PartitionOf(next->first, write_.partition_ms));
+      pass.Extend(write_.layout.SpanOf(next->first));
     }
     MR_CHECK(!pass.empty());
     return pass;
@@ -144,26 +146,27 @@ class PartitionWriter {
     return BlockPath(write_.dir, output.entry.name).append(kPartialBlockSuffix);
   }
 
-  absl::StatusOr<Output*> Open(TimeRange partition) {
-    Output& output = outputs_[partition.min];
+  absl::StatusOr<Output*> Open(TimeRange span) {
+    Output& output = outputs_[span.min];
     if (output.entry.name.empty()) {
-      output.entry.name = write_.name_block(partition.min);
+      output.entry.name = write_.name_block(span.min);
+      if (origin_.batch.empty()) origin_.batch = output.entry.name;
+      output.start = span.min;
       MR_ASSIGN(output.writer, block::BlockWriter::Create(write_.fs, PartialPath(output)));
       open_.push_back(&output);
     }
     return &output;
   }
 
-  absl::StatusOr<block::BlockWriter*> WriterFor(TimeRange partition, size_t series,
-                                                LabelsView labels) {
-    MR_ASSIGN(Output* const output, Open(partition));
+  absl::StatusOr<block::BlockWriter*> WriterFor(TimeRange span, size_t series, LabelsView labels) {
+    MR_ASSIGN(Output* const output, Open(span));
     if (std::exchange(output->started_series, series) != series)
       MR_TRY(output->writer->StartSeries(labels));
     return output->writer.get();
   }
 
-  BlockEstimate& EstimateFor(TimeRange partition, size_t series, LabelsView labels) {
-    Output& output = outputs_[partition.min];
+  BlockEstimate& EstimateFor(TimeRange span, size_t series, LabelsView labels) {
+    Output& output = outputs_[span.min];
     if (std::exchange(output.estimated_series, series) != series) output.estimate.AddSeries(labels);
     return output.estimate;
   }
@@ -184,13 +187,13 @@ class PartitionWriter {
         const Timestamp time = rest.times.front();
         if (!pass_.Contains(time)) Leave(time, progress);
         if (time > pass_.max) return absl::OkStatus();
-        const TimeRange partition = PartitionOf(time, write_.partition_ms);
-        const storage::SampleBatchView inside = rest.Within(partition);
+        const TimeRange span = write_.layout.SpanOf(time);
+        const storage::SampleBatchView inside = rest.Within(span);
         if (time < pass_.min) {
-          EstimateFor(partition, progress.series, iter.labels()).AddSamples(inside);
+          EstimateFor(span, progress.series, iter.labels()).AddSamples(inside);
         } else {
           MR_ASSIGN(block::BlockWriter* const writer,
-                    WriterFor(partition, progress.series, iter.labels()));
+                    WriterFor(span, progress.series, iter.labels()));
           MR_TRY(writer->AddSamples(inside));
         }
         rest = rest.Slice(inside.size(), rest.size() - inside.size());
@@ -207,14 +210,14 @@ class PartitionWriter {
       const Timestamp time = first->time;
       if (!pass_.Contains(time)) Leave(time, progress);
       if (time > pass_.max) break;
-      const TimeRange partition = PartitionOf(time, write_.partition_ms);
+      const TimeRange span = write_.layout.SpanOf(time);
       const auto end =
-          std::ranges::upper_bound(first, exemplars_.end(), partition.max, {}, &Exemplar::time);
+          std::ranges::upper_bound(first, exemplars_.end(), span.max, {}, &Exemplar::time);
       if (time < pass_.min) {
-        EstimateFor(partition, progress.series, iter.labels()).AddExemplars();
+        EstimateFor(span, progress.series, iter.labels()).AddExemplars();
       } else {
         MR_ASSIGN(block::BlockWriter* const writer,
-                  WriterFor(partition, progress.series, iter.labels()));
+                  WriterFor(span, progress.series, iter.labels()));
         MR_TRY(writer->AddExemplars({first, end}));
       }
       first = end;
@@ -258,20 +261,28 @@ class PartitionWriter {
     return absl::OkStatus();
   }
 
-  // The first pass meets every partition, so the newest is known by now.
+  // The first pass meets every span, so their number and the newest are known by now.
   absl::Status FinishOpenBlocks(std::span<const MetricMetadata> metadata) {
     for (Output* const output : std::exchange(open_, {})) {
       const bool is_newest = output == &outputs_.rbegin()->second;
-      MR_ASSIGN(output->entry.stats,
-                output->writer->Finish(is_newest ? metadata : metadata.first(0)));
+      BlockOrigin origin = origin_;
+      origin.batch_size = outputs_.size();
+      if (outputs_.size() > 1) origin.rank.push_back(output->start);
+      BlockEntry& entry = output->entry;
+      entry.rank = origin.rank;
+      entry.flushed_ms = origin.flushed_ms;
+      entry.applied_tombstone_id = origin.applied_tombstone_id;
+      MR_ASSIGN(entry.stats, output->writer->Finish(is_newest ? metadata : metadata.first(0),
+                                                    EncodeOrigin(origin)));
       output->writer.reset();
     }
     return absl::OkStatus();
   }
 
   const PartitionedWrite& write_;
+  BlockOrigin origin_;
   const Timestamp first_pass_start_;
-  TimeRange pass_;  // Whole partitions.
+  TimeRange pass_;  // Whole spans.
   std::map<Timestamp, Output> outputs_;
   std::vector<Output*> open_;
   std::deque<Progress> unfinished_;  // In the order of series.
@@ -282,20 +293,18 @@ class PartitionWriter {
 
 absl::StatusOr<std::vector<BlockEntry>> WriteInputs(
     const PartitionedWrite& write, const Version& version, std::vector<storage::MergeInput> inputs,
-    std::span<const storage::Queryable* const> sources, Timestamp metadata_time,
-    int64_t flushed_ms) {
+    std::span<const storage::Queryable* const> sources, BlockOrigin origin) {
   MR_ASSIGN(const std::vector<MetricMetadata> metadata, UniteMetadata(sources));
   Timestamp newest = kMinTime;
   for (const storage::MergeInput& input : inputs) newest = std::max(newest, input.range.max);
   MR_ASSIGN(const std::unique_ptr<storage::SeriesSet> series,
             storage::Merge(std::move(inputs), storage::ResetHints::kAsStored, write.context));
-  MR_ASSIGN(std::vector<BlockEntry> written,
-            WritePartitions(write, *series, newest, metadata, metadata_time));
-  for (BlockEntry& block : written) {
-    block.flushed_ms = flushed_ms;
-    block.applied_tombstone_id = version.manifest.last_tombstone;
-  }
-  return written;
+  origin.store_id = version.manifest.store_id;
+  origin.applied_tombstone_id = version.manifest.last_tombstone;
+  origin.first_generation = version.manifest.first_generation;
+  origin.newest_sample = version.newest_sample();
+  origin.obsolete_blocks = write.obsolete_blocks;
+  return WritePartitions(write, *series, newest, metadata, std::move(origin));
 }
 
 }  // namespace
@@ -304,8 +313,8 @@ absl::StatusOr<std::vector<BlockEntry>> WritePartitions(const PartitionedWrite& 
                                                         const storage::SeriesSet& series,
                                                         Timestamp newest,
                                                         std::span<const MetricMetadata> metadata,
-                                                        Timestamp metadata_time) {
-  return PartitionWriter(write, newest).Write(series, metadata, metadata_time);
+                                                        BlockOrigin origin) {
+  return PartitionWriter(write, newest, std::move(origin)).Write(series, metadata);
 }
 
 absl::StatusOr<std::vector<BlockEntry>> WriteHead(const PartitionedWrite& write,
@@ -313,10 +322,19 @@ absl::StatusOr<std::vector<BlockEntry>> WriteHead(const PartitionedWrite& write,
                                                   int64_t now_ms) {
   std::vector<storage::MergeInput> inputs(1);
   MR_ASSIGN(inputs[0], version.SelectHead(head, {}, {}, write.context));
-  const storage::Queryable* const source = version.heads[head].head.get();
+  const HeadEntry& entry = version.heads[head];
+  const storage::Queryable* const source = entry.head.get();
+  // A flush has its head's number, unless a repair has flushed a generation twice.
+  auto flush = static_cast<int64_t>(entry.generation);
+  if (const std::vector<BlockEntry>& blocks = version.manifest.blocks; !blocks.empty())
+    flush = std::max(flush, SaturatingAdd(blocks.back().rank.front(), 1));
   const Timestamp newest = version.newest_sample();
   return WriteInputs(write, version, std::move(inputs), {&source, 1},
-                     newest == kMinTime ? now_ms : newest, now_ms);
+                     {.rank = {flush},
+                      .flushed_ms = now_ms,
+                      .metadata_time = newest == kMinTime ? now_ms : newest,
+                      .flushed_generation = entry.generation,
+                      .sealed_at = entry.sealed_at.value_or(wal::WalPosition())});
 }
 
 absl::StatusOr<std::vector<BlockEntry>> WriteMergedBlocks(const PartitionedWrite& write,
@@ -325,15 +343,17 @@ absl::StatusOr<std::vector<BlockEntry>> WriteMergedBlocks(const PartitionedWrite
                                                           const DeletePredicates& expired) {
   std::vector<storage::MergeInput> inputs;
   std::vector<const storage::Queryable*> sources;
+  const BlockEntry& last = version.manifest.blocks[blocks.back()];
+  BlockOrigin origin = {
+      .rank = last.rank, .flushed_ms = last.flushed_ms, .metadata_time = last.stats.range.max};
   for (const size_t block : blocks) {
     MR_TRY(write.pause());
+    origin.inputs.push_back(version.manifest.blocks[block].name);
     MR_ASSIGN(inputs.emplace_back(), version.SelectBlock(block, {}, {}, write.context));
     std::ranges::copy(expired, std::back_inserter(inputs.back().deletions));
     sources.push_back(&version.files[block]->queryable());
   }
-  const BlockEntry& last = version.manifest.blocks[blocks.back()];
-  return WriteInputs(write, version, std::move(inputs), sources, last.stats.range.max,
-                     last.flushed_ms);
+  return WriteInputs(write, version, std::move(inputs), sources, std::move(origin));
 }
 
 }  // namespace millrace::db

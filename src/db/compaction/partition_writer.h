@@ -6,17 +6,19 @@
 
 #include <absl/functional/function_ref.h>
 
+#include "db/catalog/block_origin.h"
 #include "db/catalog/version.h"
+#include "db/compaction/span_layout.h"
 
 namespace millrace::db {
 
-// Each open block has buffers, an index and a file descriptor. More partitions take more passes.
+// Each open block has buffers, an index and a file descriptor. More spans take more passes.
 inline constexpr size_t kMaxOpenBlocks = 64;
 
 struct PartitionedWrite {
   io::FileSystem& fs;
   std::string_view dir;  // The data directory.
-  int64_t partition_ms;
+  SpanLayout layout;
   std::function<std::string(Timestamp start)> name_block;
   // Called often, so that other work can run. An error ends the write.
   absl::FunctionRef<absl::Status()> pause;
@@ -25,19 +27,21 @@ struct PartitionedWrite {
   // take together, and what one would take if it held the whole input. One block is always opened.
   uint64_t max_open_bytes = UINT64_MAX;
   uint64_t whole_block_bytes = 1;
+  std::vector<std::string> obsolete_blocks;  // For the origin.
 };
 
-// Each of these writes durable blocks, one for each partition that its input touches, and returns
+// Each of these writes durable blocks, one for each span that its input touches, and returns
 // their entries. A version's tombstones are applied. The newest block gets the metadata. After an
 // error, no file is left.
 
-// `newest` is the last time in `series`, or later. A block is made at `metadata_time` if there is
-// metadata and nothing else.
+// `newest` is the last time in `series`, or later. A block is made at the origin's
+// `metadata_time` if there is metadata and nothing else. The batch is filled in, and if it has
+// several blocks, each one's rank gets one more number.
 absl::StatusOr<std::vector<BlockEntry>> WritePartitions(const PartitionedWrite& write,
                                                         const storage::SeriesSet& series,
                                                         Timestamp newest,
                                                         std::span<const MetricMetadata> metadata,
-                                                        Timestamp metadata_time);
+                                                        BlockOrigin origin);
 
 absl::StatusOr<std::vector<BlockEntry>> WriteHead(const PartitionedWrite& write,
                                                   const Version& version, size_t head,

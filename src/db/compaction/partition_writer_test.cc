@@ -70,11 +70,11 @@ class PartitionWriting : public testing::Test {
     uint64_t named = 0;
     const auto name = [&named](Timestamp start) { return BlockName(start, 0, ++named); };
     const auto pause = [] { return absl::OkStatus(); };
-    const PartitionedWrite write = {fs,    "data", kDayMs,         name,
-                                    pause, {},     max_open_bytes, whole_block_bytes};
+    const PartitionedWrite write = {fs,    "data", SpanLayout({kDayMs}), name,
+                                    pause, {},     max_open_bytes,       whole_block_bytes};
     counts = {};
     const CountedSeries series(Must(model.Select({}, {}, {})), counts);
-    std::vector<BlockEntry> blocks = Must(WritePartitions(write, series, newest, {}, 0));
+    std::vector<BlockEntry> blocks = Must(WritePartitions(write, series, newest, {}, {}));
 
     storage::ModelStore written;
     const auto cache = block::NewBlockCache(1 << 20);
@@ -183,8 +183,8 @@ TEST_F(PartitionWriting, ItPausesForFlushesInsideALongSeries) {
     ++pauses;
     return absl::OkStatus();
   };
-  const std::vector<BlockEntry> blocks =
-      Must(WritePartitions({fs, "data", kDayMs, name, pause}, LongSeries(), kDayMs - 1, {}, 0));
+  const std::vector<BlockEntry> blocks = Must(WritePartitions(
+      {fs, "data", SpanLayout({kDayMs}), name, pause}, LongSeries(), kDayMs - 1, {}, {}));
   EXPECT_EQ(blocks.at(0).stats.samples, LongSeries::kBatches * LongSeries::kBatchSamples);
   EXPECT_EQ(pauses, 3);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "db/compaction/span_layout.h"
 #include "db/db.h"
 #include "db/retention/retention.h"
 
@@ -91,7 +92,7 @@ StoreState DescribeStore(const Version& version, const DbOptions& options, const
     state.head_range.Extend(entry.head->store().range());
   }
   state.forecast = ForecastDisk(GrowthPerDay(version.manifest, state.head_range, now_ms), policy,
-                                width_ms, stats);
+                                WidestSpanMs(options, version.manifest.retention), stats);
   return state;
 }
 

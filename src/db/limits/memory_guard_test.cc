@@ -108,6 +108,7 @@ TEST_F(MemoryGuardTest, AMergeThatCannotFitIsGivenUpAndLosesNothing) {
 }
 
 TEST_F(MemoryGuardTest, AFlushOfManyPartitionsTakesMorePassesAndNotMoreMemory) {
+  db.options.partition_ms = 4 * kDayMs;
   ASSERT_OK(db.Open());
   Points points;
   for (int partition = 0; partition < 10; ++partition)

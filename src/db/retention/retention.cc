@@ -213,7 +213,7 @@ int64_t PartitionWidth(const DbOptions& options, const RetentionState& retention
   const Timestamp oldest =
       RetentionCutoffs(retention.policy, 0, 0, retention.previous).LongestCutoff();
   // Halving keeps the partitions of different widths nested.
-  int64_t width = 4 * kDayMs;
+  int64_t width = options.default_partition_ms;
   while (width > 3 * kHourMs && -width < oldest / 10) width /= 2;
   return width;
 }

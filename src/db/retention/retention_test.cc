@@ -106,6 +106,7 @@ class RelaxedRetention : public DbTest {
 };
 
 TEST_F(RelaxedRetention, AnOverwrittenValueDoesNotComeBack) {
+  db.options.partition_ms = 4 * kDayMs;
   ASSERT_OK(db.Open());
   const Timestamp old = kNow - 4 * kDayMs;
   db.PutAndFlush("up", {{old, 1}, {kNow - 1, 1}});

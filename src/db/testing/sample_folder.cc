@@ -1,6 +1,8 @@
 #include "db/testing/sample_folder.h"
 
+#include "base/testing/status_matchers.h"
 #include "base/text.h"
+#include "io/files.h"
 
 namespace millrace::db {
 namespace {
@@ -92,6 +94,19 @@ storage::ModelStore SampleFolderContents() {
   }
   all.contents = storage::WithDerivedHints(std::move(all.contents));
   return all;
+}
+
+void CopyFolder(io::FileSystem& from_fs, const std::string& from, io::FileSystem& to_fs,
+                const std::string& to) {
+  ASSERT_OK(io::MakeDirs(to_fs, to));
+  for (const io::DirEntry& entry : Must(from_fs.List(from))) {
+    const std::string path = io::JoinPath(from, entry.name);
+    if (entry.is_dir) {
+      CopyFolder(from_fs, path, to_fs, io::JoinPath(to, entry.name));
+    } else {
+      ASSERT_OK(io::ReplaceFile(to_fs, to, entry.name, Must(io::ReadFile(from_fs, path))));
+    }
+  }
 }
 
 }  // namespace millrace::db

@@ -14,4 +14,8 @@ absl::Status WriteSampleFolder(TestDb& db);
 // What reading all of it gives.
 storage::ModelStore SampleFolderContents();
 
+// Copies a directory between file systems, durably.
+void CopyFolder(io::FileSystem& from_fs, const std::string& from, io::FileSystem& to_fs,
+                const std::string& to);
+
 }  // namespace millrace::db

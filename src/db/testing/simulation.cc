@@ -6,6 +6,7 @@
 #include "db/testing/expectation.h"
 #include "db/testing/test_db.h"
 #include "db/testing/workload.h"
+#include "db/tools/repair.h"
 #include "io/files.h"
 
 namespace millrace::db {
@@ -27,6 +28,9 @@ class Simulation {
   }
 
   absl::Status Run() {
+    // A random id would vary the sizes of blocks from run to run.
+    MR_TRY(io::MakeDirs(db_.fs, db_.options.dir));
+    MR_TRY(SaveManifest(db_.fs, db_.options.dir, {.store_id = "simulated"}));
     MR_TRY(Restart());
     for (int step = 0; step < kSimulatedSteps; ++step, ++counts_.steps)
       MR_TRY(Annotate(Step(), Cat("step ", step)));
@@ -146,7 +150,9 @@ class Simulation {
 
   absl::Status CleanTombstones() {
     pinned_.clear();  // It would wait for them.
-    return db_->CleanTombstones();
+    MR_TRY(db_->CleanTombstones());
+    has_pending_deletes_ &= HadFault();
+    return absl::OkStatus();
   }
 
   // A call that fails on a full disk could not be undone, so the two faults are kept apart.
@@ -190,13 +196,64 @@ class Simulation {
 
   absl::Status Crash() {
     Halt();
+    if (work_.OneIn(2)) MR_TRY(Annotate(CheckRebuild(), "a rebuilt manifest"));
     return Restart();
+  }
+
+  absl::StatusOr<storage::ModelStore> ReadCopy(bool loses_manifest) {
+    MR_TRY(db_.fs.CopyTree(db_.options.dir, "copy"));
+    if (loses_manifest) {
+      MR_TRY(db_.fs.Remove(io::JoinPath("copy", kManifestName)));
+      absl::Status repaired = RepairDataDir(db_.fs, db_.clock, "copy").status();
+      // With neither a block nor a segment, it is as good as an empty directory.
+      if (absl::IsNotFound(repaired)) repaired = io::RemoveTree(db_.fs, "copy");
+      MR_TRY(repaired);
+    }
+    MR_ASSIGN(std::unique_ptr<Db> copy,
+              Db::Open({db_.fs, db_.clock, db_.commits}, {.dir = "copy", .disk_reserve_bytes = 0}));
+    MR_ASSIGN(storage::ModelStore found, ReadEverything(*copy));
+    copy.reset();
+    MR_TRY(io::RemoveTree(db_.fs, "copy"));
+    MR_TRY(db_.fs.SyncDir("."));
+    // A hint depends on the sample before, which may be one that has come back.
+    for (auto& [labels, series] : found.contents) {
+      for (auto& [time, sample] : series.samples) {
+        if (sample.histogram) sample.histogram->reset_hint = ResetHint::kUnknown;
+      }
+    }
+    return found;
+  }
+
+  // A copy that loses its manifest must hold the same as one that keeps it, but for what was
+  // deleted or has expired.
+  absl::Status CheckRebuild() {
+    db_.fs.SetCapacity(kRoomyDiskBytes);
+    MR_ASSIGN(storage::ModelStore kept, ReadCopy(/*loses_manifest=*/false));
+    MR_ASSIGN(const storage::ModelStore rebuilt, ReadCopy(/*loses_manifest=*/true));
+    db_.fs.SetCapacity(capacity_);
+    ++counts_.manifests_rebuilt;
+    if (!has_pending_deletes_ && expiries_.empty())
+      return Require(rebuilt.contents == kept.contents, "it gives other contents");
+    Expectation expected;
+    expected.least = std::move(kept);
+    for (const auto& expire : expiries_) expire(expected);
+    storage::ModelStore both = rebuilt;
+    both.Write(expected.least.contents);
+    return Require(both.contents == rebuilt.contents, "it has lost or changed a sample");
+  }
+
+  // The next start then converts them, as it does after an upgrade.
+  absl::Status MarkBlocksAsOld() {
+    MR_ASSIGN(LoadedManifest loaded, LoadManifest(db_.fs, db_.options.dir));
+    for (BlockEntry& block : loaded.manifest.blocks) block.format_version = 1;
+    return SaveManifest(db_.fs, db_.options.dir, loaded.manifest);
   }
 
   absl::Status Shutdown() {
     pinned_.clear();
     db_.Close();
     if (!disk_is_small_) history_.NoteSync();
+    if (!disk_is_small_ && work_.OneIn(2)) MR_TRY(MarkBlocksAsOld());
     return work_.OneIn(2) ? Crash() : Restart();
   }
 
@@ -299,6 +356,7 @@ class Simulation {
     storage::DeletePredicate deletion = {.any_of = {work_.AnySelector()},
                                          .range = work_.Range(now())};
     if (work_.OneIn(4)) deletion.any_of.push_back(work_.AnySelector());
+    has_pending_deletes_ = true;
     absl::Status deleted = db_->Delete(deletion.any_of, deletion.range);
     if (deleted.ok() || db_.fs.power_is_cut()) {
       history_.Add(deleted.ok() ? Fate::kDurable : Fate::kUnacknowledged,
@@ -330,10 +388,11 @@ class Simulation {
     });
     if (keeps_all) return;
     const Timestamp reference = std::min(now(), history_.live().newest.max);
-    history_.Add(Fate::kDurable, [policies, reference, size_cutoff](Expectation& expected) {
+    expiries_.emplace_back([policies, reference, size_cutoff](Expectation& expected) {
       expected.MayExpire(
           [&](const Labels& of) { return OldestStored(policies, of, reference, size_cutoff); });
     });
+    history_.Add(Fate::kDurable, expiries_.back());
   }
 
   absl::Status RunDueWork() {
@@ -434,9 +493,11 @@ class Simulation {
   TestDb db_;
   std::vector<PinnedRead> pinned_;
   std::vector<ReplacedPolicy> replaced_;
+  std::vector<std::function<void(Expectation&)>> expiries_;  // All that retention was allowed.
   SimulationCounts& counts_;
 
   uint64_t errors_before_ = 0;
+  bool has_pending_deletes_ = false;
   bool disk_is_small_ = false;
   uint64_t capacity_ = kRoomyDiskBytes;
   bool cutoff_may_have_moved_ = false;

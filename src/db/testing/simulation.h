@@ -14,6 +14,7 @@ struct SimulationCounts {
   uint64_t crashes_in_recovery = 0;  // Counted among the two above.
   uint64_t failed_calls = 0;
   uint64_t refused_on_full_disk = 0;
+  uint64_t manifests_rebuilt = 0;
   uint64_t snapshots_checked = 0;
   uint64_t pinned_reads = 0;
 };

@@ -96,7 +96,10 @@ RetentionPolicy Workload::Policy() {
 
 void Workload::Tune(DbOptions& options) {
   options.sync = OneIn(2) ? SyncMode::kAlways : SyncMode::kInterval;
-  options.partition_ms = static_cast<int64_t>(Below(6)) * kHourMs;
+  options.partition_ms = OneIn(2) ? 0 : static_cast<int64_t>(Below(6)) * kHourMs;
+  // Narrow partitions go cold, and join into spans, within a run.
+  options.default_partition_ms =
+      OneIn(4) ? 4 * kDayMs : (1 + static_cast<int64_t>(Below(8))) * 3 * kMinuteMs;
   options.head_max_age_ms = OneIn(2) ? 10 * kMinuteMs : 2 * kHourMs;
   options.head_max_wal_bytes = OneIn(2) ? 100 + Below(1000) : 1 << 20;
   options.late_window_ms = OneIn(8) ? 3 * kHourMs : -1;

@@ -7,6 +7,7 @@
 #include "db/catalog/identity.h"
 #include "db/compaction/partition_writer.h"
 #include "db/retention/retention.h"
+#include "db/tools/rebuild.h"
 #include "io/files.h"
 
 namespace millrace::db {
@@ -73,22 +74,34 @@ absl::Status FindDamagedBlocks(io::FileSystem& fs, std::string_view dir, const M
   return absl::OkStatus();
 }
 
+// Rebuilds it if need be. Its damaged blocks are in the report.
+absl::StatusOr<LoadedManifest> FindManifest(io::FileSystem& fs, std::string_view dir,
+                                            RepairReport& report) {
+  absl::StatusOr<LoadedManifest> loaded = LoadManifest(fs, dir);
+  if (loaded.ok()) MR_TRY(FindDamagedBlocks(fs, dir, loaded->manifest, report));
+  if (!IsDamage(loaded.status())) return loaded;
+  MR_ASSIGN(Manifest rebuilt, RebuildManifest(fs, dir, report));
+  return LoadedManifest{std::move(rebuilt)};
+}
+
 // Moves the salvaged heads into blocks, in `manifest`, which then needs no WAL.
 absl::Status FlushSalvage(io::FileSystem& fs, std::string_view dir, int64_t now_ms,
                           std::vector<HeadEntry> heads, Manifest& manifest) {
-  const Version version = {.manifest = manifest, .heads = std::move(heads)};
+  Version version = {.heads = std::move(heads)};
   const auto name_block = [&](Timestamp start) {
     return BlockName(start, now_ms, ++manifest.blocks_named);
   };
   const auto no_pause = [] { return absl::OkStatus(); };
-  const PartitionedWrite write = {fs, dir, PartitionWidth({}, {}), name_block, no_pause};
+  const PartitionedWrite write = {fs, dir, SpanLayout({PartitionWidth({}, {})}), name_block,
+                                  no_pause};
   for (size_t head = 0; head < version.heads.size(); ++head) {
+    version.manifest = manifest;
     MR_ASSIGN(const std::vector<BlockEntry> written, WriteHead(write, version, head, now_ms));
     manifest.blocks.insert(manifest.blocks.end(), written.begin(), written.end());
     manifest.first_generation =
         std::max(manifest.first_generation, version.heads[head].generation + 1);
   }
-  manifest.newest_sample = version.newest_sample();
+  manifest.newest_sample = std::max(manifest.newest_sample, version.newest_sample());
   manifest.replay_from = {};
   return absl::OkStatus();
 }
@@ -98,14 +111,13 @@ absl::Status FlushSalvage(io::FileSystem& fs, std::string_view dir, int64_t now_
 absl::StatusOr<RepairReport> RepairDataDir(io::FileSystem& fs, const Clock& clock,
                                            std::string_view dir) {
   MR_ASSIGN(const std::unique_ptr<io::FileLock> lock, fs.Lock(dir));
-  MR_ASSIGN(LoadedManifest loaded, LoadManifest(fs, dir));
+  RepairReport report;
+  MR_ASSIGN(LoadedManifest loaded, FindManifest(fs, dir, report));
   Manifest& manifest = loaded.manifest;
   const std::string wal_dir = io::JoinPath(dir, kWalDir);
   MR_TRY(io::MakeDirs(fs, wal_dir));
   MR_TRY(io::MakeDirs(fs, io::JoinPath(dir, kBlocksDir)));
 
-  RepairReport report;
-  MR_TRY(FindDamagedBlocks(fs, dir, manifest, report));
   Salvager salvager(manifest.first_generation, report);
   MR_TRY(wal::ScanWal(
       fs, wal_dir, manifest.replay_from,
@@ -117,15 +129,20 @@ absl::StatusOr<RepairReport> RepairDataDir(io::FileSystem& fs, const Clock& cloc
         if (!damage.is_torn_tail) report.lost_wal_parts.push_back(damage);
       }));
   report.replaced_wal |= !report.lost_wal_parts.empty();
-  if (!report.replaced_wal && report.removed_blocks.empty() && !loaded.one_copy_is_damaged)
-    return RepairReport();
+  const bool may_lose_data =
+      report.replaced_wal || !report.removed_blocks.empty() || report.rebuilt;
+  if (!may_lose_data && !loaded.one_copy_is_damaged) return RepairReport();
 
   const int64_t now_ms = clock.NowMs();
   report.kept_in =
       io::JoinPath(dir, Cat(kRepairDirPrefix, FormatTimeAs(kFileNameTimeFormat, now_ms)));
   MR_TRY(io::MakeDirs(fs, io::JoinPath(report.kept_in, kBlocksDir)));
-  MR_TRY(SaveManifest(fs, report.kept_in, manifest));
-  if (report.replaced_wal || !report.removed_blocks.empty()) MR_TRY(ForgetSnapshots(fs, dir));
+  const absl::StatusOr<std::string> original = io::ReadFile(fs, io::JoinPath(dir, kManifestName));
+  if (!absl::IsNotFound(original.status())) {
+    MR_TRY(original.status());
+    MR_TRY(io::ReplaceFile(fs, report.kept_in, kManifestName, *original));
+  }
+  if (may_lose_data) MR_TRY(ForgetSnapshots(fs, dir));
   for (const DamagedFile& damaged : report.removed_blocks) {
     const auto block =
         std::ranges::find(manifest.blocks, damaged.path,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,8 +13,18 @@
 
 namespace millrace::db {
 
+// How a lost manifest was rebuilt.
+struct RebuildReport {
+  size_t blocks = 0;
+  size_t blocks_without_origin = 0;  // Among those. Their order is a guess.
+  // These two are left out.
+  size_t replaced_blocks = 0;
+  std::vector<std::string> foreign_blocks;
+};
+
 struct RepairReport {
   std::string kept_in;  // The directory with the original files; empty if nothing was damaged.
+  std::optional<RebuildReport> rebuilt;
   // The WAL was damaged or had inconsistent records. What could be saved is now in blocks.
   bool replaced_wal = false;
   std::vector<wal::WalDamage> lost_wal_parts;
@@ -25,8 +36,9 @@ struct RepairReport {
   std::vector<DamagedFile> removed_blocks;
 };
 
-// Repairs a damaged data directory that no server has open. It saves every intact WAL record, and
-// removes damaged blocks from the manifest. The original files are kept: see `kept_in`.
+// Repairs a damaged data directory that no server has open. It rebuilds a manifest that is lost,
+// saves every intact WAL record, and removes damaged blocks from the manifest. The original files
+// are kept: see `kept_in`.
 absl::StatusOr<RepairReport> RepairDataDir(io::FileSystem& fs, const Clock& clock,
                                            std::string_view dir);
 

@@ -28,7 +28,9 @@ absl::StatusOr<Manifest> LoadOrCreateManifest(io::FileSystem& fs, const std::str
     if (!entries.empty()) {
       return absl::DataLossError(
           Cat(io::JoinPath(dir, part), " has files, but ", io::JoinPath(dir, kManifestName),
-              " is missing: this is not a Millrace data directory, or not a complete one"));
+              " is missing: this is not a Millrace data directory, or not a complete one. "
+              "If only the manifest is lost, run `millrace repair ",
+              dir, "`"));
     }
   }
   MR_TRY(SaveManifest(fs, dir, {}));
