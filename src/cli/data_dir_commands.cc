@@ -30,15 +30,20 @@ absl::StatusOr<db::VerifyReport> VerifyWithProgress(const std::string& dir) {
 }
 
 void PrintRebuild(const db::RebuildReport& rebuilt) {
-  std::cout << "Rebuilt: the manifest, from " << rebuilt.blocks << " blocks and the WAL\n";
+  std::cout << "Rebuilt: the manifest, from " << rebuilt.blocks
+            << (rebuilt.has_wal ? " blocks and the WAL\n" : " blocks\n");
+  if (!rebuilt.has_wal)
+    std::cout << "Missing: the WAL. Unless this is a snapshot, all writes since the last flush are "
+                 "lost\n";
   if (rebuilt.replaced_blocks > 0) {
     std::cout << "Left out: " << rebuilt.replaced_blocks
               << " blocks that others have replaced. The next start moves them to set-aside/\n";
   }
   for (const std::string& path : rebuilt.foreign_blocks)
     std::cout << "Left out: " << path << ", which belongs to another store\n";
-  std::cout << "Unknown: deletes since the last clean_tombstones. Their samples may be back, so "
-               "send them again\n"
+  std::cout << "Unknown: deletes since the last clean_tombstones. Their samples may be back. "
+               "A delete that you send again also takes what was written after it, so try it with "
+               "dry_run=true\n"
             << "Unknown: the retention. The next start sets it from its flags, with a grace period "
                "in which nothing is deleted\n";
   if (rebuilt.blocks_without_origin > 0) {
@@ -46,7 +51,7 @@ void PrintRebuild(const db::RebuildReport& rebuilt) {
               << " blocks of format version 1. A sample in them that was overwritten may show "
                  "its older value\n";
   }
-  std::cout << "Unknown: whether block files were lost with the manifest\n";
+  std::cout << "Unknown: whether block files or WAL segments were lost with the manifest\n";
 }
 
 }  // namespace

@@ -56,6 +56,23 @@ bool IsUnreadable(const absl::Status& status) {
   return IsDamage(status) || absl::IsFailedPrecondition(status);
 }
 
+uint64_t RewrittenBytes(const BlockEntry& block) {
+  return block.stats.bytes + block.stats.bytes / kGrowthShareOfRewrite;
+}
+
+// Leaves `plan` as it is if it drops no block that ends before `time`.
+void DropOnlyBefore(Timestamp time, std::span<const BlockEntry> blocks, RetentionPlan& plan) {
+  Timestamp cutoff = kMinTime;
+  for (size_t block = 0; block < blocks.size(); ++block) {
+    const Timestamp end = blocks[block].stats.range.max;
+    if (plan.blocks[block].drop && end < time) cutoff = std::max(cutoff, end + 1);
+  }
+  if (cutoff == kMinTime) return;
+  plan.size_cutoff = cutoff;
+  for (size_t block = 0; block < blocks.size(); ++block)
+    plan.blocks[block].drop &= blocks[block].stats.range.max < cutoff;
+}
+
 }  // namespace
 
 absl::Status Maintenance::CheckStopped() const {
@@ -202,19 +219,47 @@ bool Maintenance::IsTooWide(const BlockEntry& block, const SpanLayout& layout) c
          !layout.SpanOf(range.min).Covers(range);
 }
 
-// Without the split, a lowered size limit would drop far more than it has to.
+bool Maintenance::HoldsUpRetention(const Manifest& manifest, const BlockEntry& block,
+                                   const SpanLayout& layout) const {
+  return manifest.retention.previous.empty() && layout.IsPartlyExpired(block.stats.range) &&
+         IsTooWide(block, layout);
+}
+
+absl::Status Maintenance::SplitSpansThatHoldUpRetention() {
+  for (bool has_split = true; std::exchange(has_split, false);) {
+    MR_TRY(DropExpiredBlocks());
+    disk_.Refresh();
+    const Version version = WithoutHeads(*catalog_.current());
+    const SpanLayout layout = LayoutOf(version);
+    for (size_t block = 0; block < version.files.size() && !has_split; ++block) {
+      const BlockEntry& entry = version.manifest.blocks[block];
+      has_split = HoldsUpRetention(version.manifest, entry, layout) && IsUsable(version, block) &&
+                  RewrittenBytes(entry) <= disk_.SpareBytes();
+      if (has_split) MR_TRY(Reshape(version, {&block, 1}));
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Without the split, a lowered size limit would drop far more than it has to. If there is no room
+// for it, `plan` is cut down to the older blocks, whose space may do at the next round.
 absl::StatusOr<bool> Maintenance::SplitSpanAtSizeCutoff(const Version& version,
-                                                        const RetentionPlan& plan) {
+                                                        RetentionPlan& plan) {
   if (plan.size_cutoff == kMinTime) return false;
   const SpanLayout layout = LayoutOf(version);
   for (size_t block = 0; block < plan.blocks.size(); ++block) {
     const BlockEntry& entry = version.manifest.blocks[block];
     if (entry.stats.range.max != plan.size_cutoff - 1 || !IsTooWide(entry, layout) ||
-        !IsUsable(version, block) || entry.stats.bytes > disk_.SpareBytes())
+        !IsUsable(version, block))
       continue;
-    const absl::Status split = Reshape(version, {&block, 1});
-    // On a full disk, dropping the span whole is the only way to make room.
-    if (absl::IsResourceExhausted(split)) return false;
+    disk_.Refresh();
+    const absl::Status split = entry.stats.bytes > disk_.SpareBytes()
+                                   ? absl::ResourceExhaustedError("no room to split a span")
+                                   : Reshape(version, {&block, 1});
+    if (absl::IsResourceExhausted(split)) {
+      DropOnlyBefore(entry.stats.range.min, version.manifest.blocks, plan);
+      return false;
+    }
     MR_TRY(split);
     return true;
   }
@@ -238,13 +283,11 @@ std::vector<size_t> Maintenance::PlanRewrite(const Version& version) const {
   if (!merge.empty()) return merge;
   for (size_t block = 0; block < manifest.blocks.size(); ++block) {
     const BlockEntry& entry = manifest.blocks[block];
-    const bool holds_up_retention = manifest.retention.previous.empty() &&
-                                    layout.IsPartlyExpired(entry.stats.range) &&
-                                    IsTooWide(entry, layout);
     const bool is_old_format = entry.format_version < block::kFormatVersion;
-    const uint64_t bytes = entry.stats.bytes + entry.stats.bytes / kGrowthShareOfRewrite;
+    const uint64_t bytes = RewrittenBytes(entry);
     if (IsUsable(version, block) &&
-        ((holds_up_retention && bytes <= spare_bytes) || (is_old_format && bytes <= history_bytes)))
+        ((HoldsUpRetention(manifest, entry, layout) && bytes <= spare_bytes) ||
+         (is_old_format && bytes <= history_bytes)))
       return {block};
   }
   return {};
@@ -295,7 +338,7 @@ absl::Status Maintenance::RemoveExpired() {
   ++requests_;
   const absl::Cleanup done = [this] { --requests_; };
   const MutexLock lock(rewrite_mutex_);
-  MR_TRY(DropExpiredBlocks());
+  MR_TRY(SplitSpansThatHoldUpRetention());
   return PurgeExpiredSeries();
 }
 

@@ -96,8 +96,12 @@ class Maintenance {
   // Rewrites blocks only to change their shape or format. Too many series is no error.
   absl::Status Reshape(const Version& version, std::span<const size_t> blocks)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(rewrite_mutex_);
-  absl::StatusOr<bool> SplitSpanAtSizeCutoff(const Version& version, const RetentionPlan& plan)
+  absl::StatusOr<bool> SplitSpanAtSizeCutoff(const Version& version, RetentionPlan& plan)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(rewrite_mutex_);
+  // Also drops the blocks that have expired.
+  absl::Status SplitSpansThatHoldUpRetention() ABSL_EXCLUSIVE_LOCKS_REQUIRED(rewrite_mutex_);
+  bool HoldsUpRetention(const Manifest& manifest, const BlockEntry& block,
+                        const SpanLayout& layout) const;
   bool IsTooWide(const BlockEntry& block, const SpanLayout& layout) const;
   absl::Status Purge(const Version& version, size_t block, const BlockExpiry& expiry)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(rewrite_mutex_);

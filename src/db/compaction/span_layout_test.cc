@@ -102,6 +102,28 @@ TEST_F(Spans, AShorterRetentionSplitsASpanAndFreesWhatHasExpired) {
   EXPECT_EQ(db.CountStored("up"), kept.size());
 }
 
+TEST_F(Spans, EndingAGracePeriodFreesASpansExpiredPartAtOnce) {
+  WriteOldSpan();
+  db.Close();
+  db.options.retention_grace_ms = kDayMs;
+  ASSERT_OK(db.Open());
+  const uint64_t before = db->stats().block_bytes;
+  ASSERT_OK(db->SetRetention({.keep_ms = 80 * kDayMs}));
+  ASSERT_OK(db->EndRetentionGrace());
+  EXPECT_LT(db->stats().block_bytes, before / 3);
+}
+
+TEST_F(Spans, OnAFullDiskOlderSpansMakeRoomToSplitTheOneAtTheSizeLimit) {
+  WriteOldSpan();
+  const uint64_t span_bytes = db->stats().block_bytes;
+  db.PutAndFlush("up", Noise(kOldSpan.min - 512 * kDayMs, kDayMs / 240, 512 * 240));
+  db.fs.SetCapacity(db.fs.used_bytes() + span_bytes / 4);
+  ASSERT_OK(db->SetRetention({.max_bytes = span_bytes * 3 / 4}));
+  for (int round = 0; round < 3; ++round) db.RunPeriodicTasks();
+  EXPECT_LE(db->stats().block_bytes, span_bytes * 3 / 4);
+  EXPECT_GT(db->stats().block_bytes, span_bytes * 4 / 10);
+}
+
 TEST_F(Spans, ALowerSizeLimitTakesNoMoreOfASpanThanItMust) {
   WriteOldSpan();
   const uint64_t limit = db->stats().block_bytes * 3 / 4;

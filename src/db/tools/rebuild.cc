@@ -200,6 +200,7 @@ absl::StatusOr<Manifest> RebuildManifest(io::FileSystem& fs, std::string_view di
   // The next start then ignores --storage.tsdb.retention.end-grace, which may be left over.
   manifest.retention.started_with_end_grace = true;
   RebuildReport& rebuilt = report.rebuilt.emplace();
+  rebuilt.has_wal = logged.first_segment.has_value();
   std::erase_if(blocks, [&](const FoundBlock& block) {
     const std::string& id = block.origin.store_id;
     if (id.empty() || id == manifest.store_id) return false;

@@ -28,11 +28,20 @@ TEST_F(Rebuilding, TheLatestWriteWinsThoughAMergeOfEarlierOnesIsNewer) {
   EXPECT_THAT(db.Open(), FailsWith(absl::StatusCode::kDataLoss, "millrace repair data"));
   const RepairReport report = Must(RepairDataDir(db.fs, db.clock, "data"));
   EXPECT_EQ(report.rebuilt->blocks, 2);
+  EXPECT_TRUE(report.rebuilt->has_wal);
   EXPECT_FALSE(report.replaced_wal);
   EXPECT_TRUE(Must(db.Verify()).damaged.empty());
   ASSERT_OK(db.Open());
   EXPECT_EQ(db.Read("a"), Points({{1, 2}, {3, 3}}));
   EXPECT_EQ(db->store_id(), id);
+}
+
+TEST_F(Rebuilding, SaysThatTheWalIsMissing) {
+  ASSERT_OK(db.Open());
+  db.PutAndFlush("a", {{1, 1}});
+  db.LosePower();
+  for (const std::string& path : db.Files(kWalDir)) ASSERT_OK(db.fs.Remove(path));
+  EXPECT_FALSE(LoseManifestAndRepair(db).rebuilt.value().has_wal);
 }
 
 TEST_F(Rebuilding, ABlockThatAReadHeldThroughTwoRewritesStaysReplaced) {
