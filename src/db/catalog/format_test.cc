@@ -148,6 +148,12 @@ TEST_F(StoredFolder, OfFormat1OpensWithItsExactContentsAndKeepsThemThroughARewri
   ExpectTheSampleContents();
 }
 
+TEST_F(StoredFolder, OfFormat2OpensWithItsExactContents) {
+  CopyFolder(io::PosixFileSystem(), MILLRACE_FIXTURES_DIR "/format-2", db.fs, "data");
+  EXPECT_TRUE(Must(db.Verify()).damaged.empty());
+  ExpectTheSampleContents();
+}
+
 // Also makes a fixture: see tests/fixtures/README.md.
 TEST_F(StoredFolder, OfThisVersionHasTheSameContents) {
   ASSERT_OK(WriteSampleFolder(db));
