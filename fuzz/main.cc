@@ -17,10 +17,11 @@
 namespace millrace {
 namespace {
 
-constexpr std::array kFuzzTargets = {&kArrowTarget,      &kBlockTarget,       &kCsvTarget,
-                                     &kExpositionTarget, &kGrpcRequestTarget, &kHttpRequestTarget,
-                                     &kLogTarget,        &kPromBlockTarget,   &kPromQlTarget,
-                                     &kReadReplyTarget,  &kReadRequestTarget, &kWriteRequestTarget};
+constexpr std::array kFuzzTargets = {
+    &kArrowTarget,       &kBlockTarget,        &kCsvTarget,           &kExpositionTarget,
+    &kGrpcRequestTarget, &kHttpRequestTarget,  &kLogTarget,           &kPromBlockTarget,
+    &kPromQlTarget,      &kReadReplyTarget,    &kReadRequestTarget,   &kWriteRequestTarget,
+    &kPromWalTarget,     &kSavedQueriesTarget, &kVictoriaExportTarget};
 
 const FuzzTarget* chosen_target = nullptr;
 

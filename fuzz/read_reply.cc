@@ -4,7 +4,7 @@
 
 #include "base/crc32c.h"
 #include "base/text.h"
-#include "formats/chunks/read_reply_framer.h"
+#include "formats/chunks/piece_framer.h"
 #include "formats/tsdb/prom_files.h"
 #include "fuzz/contents.h"
 #include "fuzz/input.h"
@@ -38,7 +38,7 @@ void CheckPassingOn(std::string_view reply, remote::ReadForm form) {
     MR_CHECK(samples > 0 && !frames.empty());
     return passed.Write(frames);
   };
-  formats::ReadReplyFramer framer(relabeling, kAsked, /*piece_samples=*/5, emit);
+  formats::PieceFramer framer(relabeling, kAsked, /*piece_samples=*/5, emit);
   StringSource in(reply);
   Succeeded(framer.Read(in, form), {kBadInput, kOverLimit});
   if (passed.bytes().empty()) return;

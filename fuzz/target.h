@@ -25,8 +25,11 @@ extern const FuzzTarget kHttpRequestTarget;
 extern const FuzzTarget kLogTarget;
 extern const FuzzTarget kPromBlockTarget;
 extern const FuzzTarget kPromQlTarget;
+extern const FuzzTarget kPromWalTarget;
 extern const FuzzTarget kReadReplyTarget;
 extern const FuzzTarget kReadRequestTarget;
+extern const FuzzTarget kSavedQueriesTarget;
+extern const FuzzTarget kVictoriaExportTarget;
 extern const FuzzTarget kWriteRequestTarget;
 
 }  // namespace millrace

@@ -54,6 +54,15 @@ def store(server, *sent, version=1):
     assert reply.status == 204, reply.body
 
 
+def victoria_with(start, *sent, flags=()):
+    """A VictoriaMetrics that shows these series. Only a restart makes sure of that at once."""
+    victoria = start(*flags, kind="victoria-metrics")
+    store(victoria, *sent)
+    victoria.stop()
+    victoria.start()
+    return victoria
+
+
 def admin(server, method, route, body=None, headers=None, **parameters):
     """The status of an admin request, and its JSON if it has any."""
     query = urllib.parse.urlencode(parameters, doseq=True)

@@ -239,16 +239,31 @@ def start_with_three_hours_kept(start, *flags):
     return server
 
 
-def test_history_outside_the_retention_is_counted_apart_and_fails_no_copy(start, source, tmp_path):
+def test_history_outside_the_retention_is_counted_apart_and_is_no_success(start, source, tmp_path):
     (tmp_path / "rules").write_text("retention: [{selector: awkward, keep: 1h}]")
     server = start_with_three_hours_kept(start, f"--config.file={tmp_path}/rules")
-    said, kept = copy(source, server, SINCE), 61 + 5 * 181
+    said, kept = copy(source, server, SINCE, code=4), 61 + 5 * 181
     assert f"In all: {kept} samples stored, {SAMPLES - kept} outside the retention\n" in said
-    assert "refused" not in said and "incomplete" not in said
+    assert "refused" not in said and "incomplete" not in said and "--start" in said
     assert stored(server) == model(
         wire.Series(HISTORY[0].labels, HISTORY[0].samples[-61:]),
         *(wire.Series(one.labels, one.samples[-181:]) for one in HISTORY[1:]),
     )
+
+
+def test_history_that_the_rest_of_the_copy_makes_expire_is_no_success(start, source):
+    server = start("--storage.tsdb.retention.time=3h")
+    assert "retention" in copy(source, server, SINCE, "--window=10m", code=4)
+    copy(source, server, f"--start={TIMES[-181] // 1000}")
+
+
+def test_history_of_an_earlier_run_that_the_resumed_copy_makes_expire_is_no_success(
+    start, source, state
+):
+    server = start("--storage.tsdb.retention.time=358m")  # All but the first minute.
+    kill_a_copy(source, server, state)
+    said = copy(source, server, SINCE, code=4)
+    assert "Resuming" in said and "retention" in said
 
 
 def test_expired_history_hides_no_other_refusal(start, source):

@@ -63,6 +63,20 @@ CLI::App& AddCheckConfigCommand(CLI::App& app, CheckConfigCommand& command) {
   return checking;
 }
 
+CLI::App& AddCompareCommand(CLI::App& app, CompareCommand& command) {
+  CLI::App& comparing = *app.add_subcommand(
+      "compare", "Compare two stores' samples, or their answers; exit with 3 if they differ");
+  comparing.add_option("FIRST", command.stores[0].url, "Millrace, Prometheus or VictoriaMetrics")
+      ->type_name("URL")
+      ->required();
+  comparing.add_option("SECOND", command.stores[1].url, "Another")->type_name("URL")->required();
+  comparing
+      .add_option("FILE", command.files, "A Grafana dashboard or a rule file, to ask its queries")
+      ->type_name("FILE");
+  AddCompareFlags(comparing, command);
+  return comparing;
+}
+
 CLI::App& AddDataDirCommand(CLI::App& app, const char* name, const char* help, std::string& dir) {
   CLI::App& command = *app.add_subcommand(name, help);
   command.add_option("DIR", dir, "A data directory or a snapshot that no server has open")
@@ -128,6 +142,7 @@ int RunCommandLine(int argc, const char* const* argv) {
   ImportCommand import_command;
   ExportCommand export_command;
   QueryCommand query_command;
+  CompareCommand compare_command;
   CheckConfigCommand check_config_command;
   CLI::App& serve = *app.add_subcommand("serve", "Take remote write, and answer reads and queries");
   AddServeFlags(serve, serve_options);
@@ -142,6 +157,7 @@ int RunCommandLine(int argc, const char* const* argv) {
   AddImportFlags(importing, import_command);
   CLI::App& exporting = *app.add_subcommand("export", "Fetch samples from a running server");
   AddExportFlags(exporting, export_command);
+  const CLI::App& comparing = AddCompareCommand(app, compare_command);
   const CLI::App& checking = AddCheckConfigCommand(app, check_config_command);
   const CLI::App& verify =
       AddDataDirCommand(app, "verify", "Check every checksum; exit with 3 if one is wrong", dir);
@@ -166,6 +182,7 @@ int RunCommandLine(int argc, const char* const* argv) {
   if (querying.parsed()) return RunQuery(query_command);
   if (importing.parsed()) return RunImport(import_command);
   if (exporting.parsed()) return RunExport(export_command);
+  if (comparing.parsed()) return RunCompare(compare_command);
   if (checking.parsed()) return RunCheckConfig(std::move(check_config_command));
   return verify.parsed() ? RunVerify(dir) : RunRepair(dir);
 }

@@ -13,6 +13,7 @@ enum ExitCode {
   kExitFailed = 1,
   kExitUsage = 2,
   kExitDamageFound = 3,
+  kExitStoresDiffer = 3,
   kExitSomeRefused = 4,
 };
 

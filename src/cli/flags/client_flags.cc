@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
 
 #include "storage/dedup/dropped_labels.h"
 
@@ -77,7 +78,7 @@ void AddSelectionFlags(FlagGroup flags, std::vector<std::string>& selectors, std
 
 void AddRemoteFlags(FlagGroup flags, RemoteImportOptions& remote) {
   flags.AddText("--from", "URL", remote.source.url,
-                "Copy from this server, or from its remote-read route, in place of a PATH");
+                "Copy from VictoriaMetrics or from a server of remote read, in place of a PATH");
   AddSelectionFlags(flags, remote.selectors, remote.start, remote.end);
   flags.Add("--window", kPositiveDuration, remote.window_ms,
             "The most time that one request copies; an import resumes at a window's start");
@@ -85,7 +86,7 @@ void AddRemoteFlags(FlagGroup flags, RemoteImportOptions& remote) {
             "How long that server may be silent or unreachable");
 }
 
-void AddHistoryFlags(FlagGroup flags, HistoryImportOptions& options) {
+void AddRelabelingFlags(FlagGroup& flags, formats::Relabeling& relabeling) {
   flags.AddRepeated(
       "--add-label", "NAME=VALUE", "Add a label to each series that lacks it; may be repeated",
       [&](const std::string& text) {
@@ -93,16 +94,20 @@ void AddHistoryFlags(FlagGroup flags, HistoryImportOptions& options) {
         if (sign == std::string::npos || sign + 1 == text.size() || !IsValidUtf8(text)) {
           return absl::InvalidArgumentError(Cat(Quote(text), " is not NAME=VALUE"));
         }
-        options.relabeling.added[text.substr(0, sign)] = text.substr(sign + 1);
+        relabeling.added[text.substr(0, sign)] = text.substr(sign + 1);
         return CheckRelabeledName(text.substr(0, sign));
       });
   flags.AddRepeated("--drop-label", "NAME", "Remove a stored or external label; may be repeated",
                     [&](const std::string& name) {
                       if (name.find('=') != std::string::npos)
                         return absl::InvalidArgumentError("an import takes a name without a value");
-                      options.relabeling.dropped.insert(name);
+                      relabeling.dropped.insert(name);
                       return CheckRelabeledName(name);
                     });
+}
+
+void AddHistoryFlags(FlagGroup flags, HistoryImportOptions& options) {
+  AddRelabelingFlags(flags, options.relabeling);
   flags.AddSwitch("--join-series", options.join_series,
                   "Let an added or dropped label merge series");
   flags.AddSwitch("--dry-run", options.dry_run,
@@ -112,6 +117,14 @@ void AddHistoryFlags(FlagGroup flags, HistoryImportOptions& options) {
   flags.AddText("--resume-dir", "DIR", options.resume_dir,
                 "Where the checkpoint is kept; by default ~/.local/state/millrace");
 }
+
+absl::StatusOr<double> ParseTolerance(std::string_view text) {
+  if (double part = 0; absl::SimpleAtod(ToAbsl(text), &part) && part >= 0 && part < 1) return part;
+  return absl::InvalidArgumentError(Cat(Quote(text), " is not a number from 0 to below 1"));
+}
+
+constexpr ValueKind<double> kTolerance = {"PART", ParseTolerance,
+                                          [](double part) { return Cat(part); }};
 
 }  // namespace
 
@@ -146,6 +159,37 @@ void AddExportFlags(CLI::App& exporting, ExportCommand& command) {
              "The span of a block: a multiple of 2h");
   blocks.AddSwitch("--start-timestamps", command.keep_start_times,
                    "Keep them, which needs Prometheus 3.11, or 3.14 for histograms");
+}
+
+void AddCompareFlags(CLI::App& comparing, CompareCommand& command) {
+  FlagGroup when(comparing, "Time");
+  when.AddText("--start", "TIME", command.start,
+               "RFC 3339, Unix seconds, or a duration ago; for queries by default 1h before --end");
+  when.AddText("--end", "TIME", command.end, "Likewise; for queries by default 5m ago");
+  when.Add("--timeout", kTimeout, command.timeout_ms, "How long a store may be silent or busy");
+  FlagGroup samples(comparing, "Samples");
+  samples.AddRepeated("--match", "SELECTOR", command.selectors,
+                      "May be repeated; by default every series");
+  AddRelabelingFlags(samples, command.relabeling);
+  samples.Add("--window", kPositiveDuration, command.window_ms,
+              "The most time that one request reads");
+  samples.Add("--max-differences", kAnyCount, command.max_differences,
+              "How many are shown; all are counted");
+  FlagGroup queries(comparing, "Queries");
+  queries.AddRepeated("--var", "NAME=VALUE", "Set a dashboard's variable; may be repeated",
+                      [&](const std::string& text) {
+                        const size_t sign = text.find('=');
+                        if (sign == std::string::npos)
+                          return absl::InvalidArgumentError(Cat(Quote(text), " is not NAME=VALUE"));
+                        command.variables[text.substr(0, sign)].push_back(text.substr(sign + 1));
+                        return absl::OkStatus();
+                      });
+  queries.AddOptional("--step", kPositiveDuration, command.step_ms,
+                      "By default whole minutes, for about 60 steps");
+  queries.Add("--tolerance", kTolerance, command.tolerance,
+              "The part of a value by which answers may differ");
+  AddAccessFlags({comparing, "Access to the first store"}, "first.", command.stores[0]);
+  AddAccessFlags({comparing, "Access to the second store"}, "second.", command.stores[1]);
 }
 
 void AddQueryCommandFlags(CLI::App& querying, QueryCommand& command) {

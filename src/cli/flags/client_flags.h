@@ -2,6 +2,7 @@
 
 // The flags of the commands that talk to a running server.
 
+#include "cli/compare/compare_command.h"
 #include "cli/flags/flags.h"
 #include "cli/query/query_command.h"
 #include "cli/transfer/export_command.h"
@@ -11,6 +12,7 @@ namespace millrace::cli {
 
 void AddImportFlags(CLI::App& importing, ImportCommand& command);
 void AddExportFlags(CLI::App& exporting, ExportCommand& command);
+void AddCompareFlags(CLI::App& comparing, CompareCommand& command);
 void AddQueryCommandFlags(CLI::App& querying, QueryCommand& command);
 
 }  // namespace millrace::cli

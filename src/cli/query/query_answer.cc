@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 
 #include <simdjson.h>
 
 #include "base/text.h"
+#include "base/text_scan.h"
 #include "cli/transfer/server_reply.h"
 
 namespace millrace::cli {
@@ -22,7 +24,19 @@ AnswerPoint PointFromJson(JsonElement pair) {
   const Timestamp time = std::llround(pair.at(0).get_double().value() * kSecondMs);
   const JsonElement value = pair.at(1).value();
   if (value.is_string()) return {time, std::string(TextIn(pair.at(1)))};
-  return {time, Cat("{count:", TextIn(value["count"]), ", sum:", TextIn(value["sum"]), "}"), false};
+  AnswerPoint point = {
+      time, Cat("{count:", TextIn(value["count"]), ", sum:", TextIn(value["sum"]), "}"), false};
+  const auto add = [&](simdjson::simdjson_result<JsonElement> number) {
+    point.histogram.push_back(std::strtod(number.get_c_str().value(), nullptr));
+  };
+  add(value["count"]);
+  add(value["sum"]);
+  if (simdjson::dom::array buckets; value["buckets"].get(buckets) == simdjson::SUCCESS) {
+    for (const JsonElement bucket : buckets) {
+      for (const size_t field : {1, 2, 3}) add(bucket.at(field));
+    }
+  }
+  return point;
 }
 
 AnsweredSeries SeriesFromJson(JsonElement json) {
@@ -66,6 +80,18 @@ absl::StatusOr<QueryAnswer> AnswerFromJson(JsonElement root) {
 }
 
 }  // namespace
+
+absl::StatusOr<QueryReply> SendQuery(const http::HttpClient& client, std::string_view target) {
+  // Sent as a form, because a query may be too long for a URL.
+  const std::string path(TakeUntil(target, '?'));
+  MR_ASSIGN(const auto reply,
+            client.Send({.method = "POST",
+                         .target = path,
+                         .headers = {{"Content-Type", "application/x-www-form-urlencoded"}},
+                         .body = target}));
+  MR_ASSIGN(std::string body, reply->ReadBody());
+  return QueryReply{reply->status, std::move(body)};
+}
 
 absl::StatusOr<QueryAnswer> ParseQueryAnswer(int status, const std::string& body) {
   simdjson::dom::parser parser;

@@ -10,21 +10,11 @@
 #include "api/parameters.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "base/text_scan.h"
 #include "cli/query/query_answer.h"
 #include "cli/query/query_output.h"
 
 namespace millrace::cli {
 namespace {
-
-absl::StatusOr<Timestamp> ReadTimeFlag(std::string_view flag, std::string_view text,
-                                       Timestamp now) {
-  if (text.empty() || text == "now") return now;
-  if (const std::optional<Timestamp> time = api::ParseApiTime(text)) return *time;
-  if (const absl::StatusOr<int64_t> ago = ParseDurationMs(text); ago.ok()) return now - *ago;
-  return absl::InvalidArgumentError(
-      Cat(flag, ": ", Quote(text), " is not RFC 3339, Unix seconds, now, or a duration ago"));
-}
 
 // The path, and the parameters after a question mark.
 absl::StatusOr<std::string> QueryTarget(const QueryCommand& command) {
@@ -59,17 +49,10 @@ PlotStyle StyleOfTerminal() {
 
 absl::Status AskAndPrint(const QueryCommand& command, std::string_view target,
                          http::HttpClient& client) {
-  // Sent as a form, because a query may be too long for a URL.
-  const std::string path(TakeUntil(target, '?'));
-  MR_ASSIGN(const auto reply,
-            client.Send({.method = "POST",
-                         .target = path,
-                         .headers = {{"Content-Type", "application/x-www-form-urlencoded"}},
-                         .body = target}));
-  MR_ASSIGN(const std::string body, reply->ReadBody());
-  MR_ASSIGN(const QueryAnswer answer, ParseQueryAnswer(reply->status, body));
+  MR_ASSIGN(const QueryReply reply, SendQuery(client, target));
+  MR_ASSIGN(const QueryAnswer answer, ParseQueryAnswer(reply.status, reply.body));
   if (command.format == QueryFormat::kJson) {
-    std::cout << EscapeControls(body, /*in_json=*/true) << '\n';
+    std::cout << EscapeControls(reply.body, /*in_json=*/true) << '\n';
   } else if (command.format == QueryFormat::kCsv) {
     std::cout << AnswerAsCsv(answer, /*for_terminal=*/isatty(STDOUT_FILENO) != 0);
   } else if (command.format == QueryFormat::kAuto && !command.start.empty()) {
@@ -87,6 +70,15 @@ ExitCode FailQuery(ExitCode code, const absl::Status& status) {
 }
 
 }  // namespace
+
+absl::StatusOr<Timestamp> ReadTimeFlag(std::string_view flag, std::string_view text,
+                                       Timestamp now) {
+  if (text.empty() || text == "now") return now;
+  if (const std::optional<Timestamp> time = api::ParseApiTime(text)) return *time;
+  if (const absl::StatusOr<int64_t> ago = ParseDurationMs(text); ago.ok()) return now - *ago;
+  return absl::InvalidArgumentError(
+      Cat(flag, ": ", Quote(text), " is not RFC 3339, Unix seconds, now, or a duration ago"));
+}
 
 ExitCode RunQuery(const QueryCommand& command) {
   absl::StatusOr<http::HttpClient> client = http::HttpClient::Create(command.client);

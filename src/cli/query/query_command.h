@@ -4,6 +4,7 @@
 
 #include "cli/exit_code.h"
 #include "http/client/client.h"
+#include "model/time.h"
 
 namespace millrace::cli {
 
@@ -20,5 +21,8 @@ struct QueryCommand {
 };
 
 ExitCode RunQuery(const QueryCommand& command);
+
+// Reads RFC 3339, Unix seconds or a duration ago. An empty text is `now`.
+absl::StatusOr<Timestamp> ReadTimeFlag(std::string_view flag, std::string_view text, Timestamp now);
 
 }  // namespace millrace::cli

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/transfer/checkpoint_file.h"
 #include "cli/transfer/progress_bar.h"
+#include "formats/chunks/piece_framer.h"
 #include "formats/chunks/prom_block_framer.h"
 #include "formats/tsdb/prom_block_finder.h"
 #include "io/files.h"
@@ -39,18 +40,25 @@ absl::Status CheckForJoins(const formats::FoundPromBlocks& found,
                            const formats::Relabeling& relabeling) {
   formats::JoinCheck joins;
   for (const bool is_first_pass : {true, false}) {
+    const auto is_needed = [&](const formats::Relabeler& relabeler) {
+      return is_first_pass ? relabeler.changes_labels() : !joins.empty();
+    };
+    const auto check = [&](formats::Relabeler& relabeler, LabelsView labels) {
+      if (!is_first_pass) return joins.Check(relabeler, labels);
+      return relabeler.MayJoin(labels) ? joins.Remember(relabeler, labels) : absl::OkStatus();
+    };
     for (const formats::FoundPromBlock& block : found.blocks) {
       formats::Relabeler relabeler(relabeling, block.meta.external_labels);
-      if (is_first_pass ? !relabeler.changes_labels() : joins.empty()) continue;
+      if (!is_needed(relabeler)) continue;
       const auto reader = formats::PromBlockReader::Open(io::PosixFileSystem(), block.dir);
-      while (reader.ok() && (*reader)->NextSeries().value_or(false)) {
-        const LabelsView labels = (*reader)->labels();
-        if (!is_first_pass) {
-          MR_TRY(joins.Check(relabeler, labels));
-        } else if (relabeler.MayJoin(labels)) {
-          MR_TRY(joins.Remember(relabeler, labels));
-        }
-      }
+      while (reader.ok() && (*reader)->NextSeries().value_or(false))
+        MR_TRY(check(relabeler, (*reader)->labels()));
+    }
+    for (const formats::PromHead& head : found.heads) {
+      formats::Relabeler relabeler(relabeling);
+      if (!is_needed(relabeler)) continue;
+      MR_TRY(formats::VisitPromHeadSeries(
+          head, [&](LabelsView labels) { return check(relabeler, labels); }));
     }
   }
   return absl::OkStatus();
@@ -66,13 +74,10 @@ class BlockImport {
     for (const std::string& line : found.skipped) std::cerr << "Skipped " << line << '\n';
     for (const std::string& line : found.refused) std::cerr << "Refused " << line << '\n';
     for (const formats::FoundPromBlock& block : found.blocks) total_bytes_ += block.bytes;
-    for (const formats::FoundPromBlock& block : found.blocks) {
-      if (const absl::Status sent = ImportBlock(block); !sent.ok()) {
-        std::cerr << "Stopped at " << Quote(block.dir) << ": " << sent.message() << '\n';
-        total_.has_failed = true;
-        break;
-      }
-      done_bytes_ += block.bytes;
+    for (const formats::PromHead& head : found.heads) total_bytes_ += head.bytes();
+    if (const absl::Status sent = ImportAll(found); !sent.ok()) {
+      std::cerr << "Stopped at " << sent.message() << '\n';
+      total_.has_failed = true;
     }
 
     checkpoint_.Close(total_.is_complete());
@@ -82,6 +87,59 @@ class BlockImport {
   }
 
  private:
+  absl::Status ImportAll(const formats::FoundPromBlocks& found) {
+    for (const formats::FoundPromBlock& block : found.blocks) {
+      MR_TRY(Annotate(ImportBlock(block), Quote(block.dir)));
+      done_bytes_ += block.bytes;
+    }
+    for (const formats::PromHead& head : found.heads) {
+      MR_TRY(Annotate(ImportHead(head), Quote(head.dir)));
+      done_bytes_ += head.bytes();
+    }
+    return absl::OkStatus();
+  }
+
+  // Prints the result of a block or a head, and adds it to the total.
+  void Report(std::string_view name, std::string_view description, bool was_sent) {
+    for (const std::string& problem : tally_.problems) std::cerr << name << ": " << problem << '\n';
+    std::cout << description << ": " << tally_.Describe(options_.dry_run)
+              << (tally_.problems.empty() && was_sent ? "" : "; incomplete") << std::endl;
+    total_.Add(tally_);
+  }
+
+  // A log changes while Prometheus runs, so it has no mark, and each run sends all of it.
+  absl::Status ImportHead(const formats::PromHead& head) {
+    tally_ = {};
+    formats::PromHeadReport report;
+    absl::Status sent = SendHead(head, report);
+    const std::string name = Cat("The WAL of ", Quote(head.dir));
+    Report(name, name, sent.ok());
+    if (report.without_series > 0) {
+      std::cerr << name << " has " << report.without_series
+                << " samples without labels, which Prometheus cannot read either.\n";
+    }
+    if (report.has_exemplars_or_metadata)
+      std::cerr << name << " has exemplars or metadata, which were left out.\n";
+    return sent;
+  }
+
+  absl::Status SendHead(const formats::PromHead& head, formats::PromHeadReport& report) {
+    ProgressBar bar;
+    const auto emit = [&](std::string_view frames, uint64_t samples) -> absl::Status {
+      bar.Show(done_bytes_ + report.bytes_read, total_bytes_);
+      MR_ASSIGN(const ServerReply reply, uploader_.Upload(frames, samples));
+      tally_.Count(reply);
+      return absl::OkStatus();
+    };
+    formats::PieceFramer framer(options_.relabeling, {}, uploader_.piece_samples(), emit);
+    MR_TRY(formats::ReplayPromHead(
+        head, [&](auto... samples) { return framer.Add(samples...); },
+        [&](const absl::Status& damage) { tally_.AddFailure(std::string(damage.message())); },
+        report));
+    tally_.CountInvalid(framer.invalid(), framer.invalid_cause());
+    return framer.Finish();
+  }
+
   absl::Status ImportBlock(const formats::FoundPromBlock& block) {
     const CheckpointFile::Mark mark = checkpoint_.Get(block.meta.ulid);
     if (mark.is_done) return absl::OkStatus();
@@ -95,12 +153,7 @@ class BlockImport {
     } else {
       tally_.AddFailure(std::string(reader.status().message()));
     }
-    for (const std::string& problem : tally_.problems) {
-      std::cerr << block.meta.ulid << ": " << problem << '\n';
-    }
-    std::cout << DescribeFoundBlock(block, relabeler) << ": " << tally_.Describe(options_.dry_run)
-              << (tally_.problems.empty() && sent.ok() ? "" : "; incomplete") << std::endl;
-    total_.Add(tally_);
+    Report(block.meta.ulid, DescribeFoundBlock(block, relabeler), sent.ok());
     return sent;
   }
 
@@ -129,7 +182,7 @@ class BlockImport {
   uint64_t total_bytes_ = 0;
   uint64_t done_bytes_ = 0;
   UploadTally total_;
-  UploadTally tally_;  // Of the current block.
+  UploadTally tally_;  // Of the current block or head.
 };
 
 }  // namespace

@@ -9,8 +9,8 @@
 
 namespace millrace::cli {
 
-// Sends the Prometheus blocks in and below `dirs` through `client`, which was made from `server`.
-// Continues after a block that fails, and resumes from the checkpoint of an earlier run.
+// Sends the Prometheus blocks and logs in and below `dirs` through `client`, which was made from
+// `server`. Continues after a block that fails, and resumes from the checkpoint of an earlier run.
 ExitCode ImportBlocks(std::span<const std::string> dirs, const HistoryImportOptions& options,
                       const http::ClientOptions& server, http::HttpClient& client);
 

@@ -83,6 +83,10 @@ void CheckpointFile::Set(const std::string& part, Mark mark) {
   last_save_ = std::chrono::steady_clock::now();
 }
 
+void CheckpointFile::AddUnsaved(const std::string& part, Mark mark) {
+  if (!dry_run_) marks_.try_emplace(part, mark);
+}
+
 void CheckpointFile::Forget() {
   if (dry_run_) return;
   marks_.clear();

@@ -53,6 +53,11 @@ void UploadTally::CountExpiredApart(ServerReply reply) {
   Count(reply);
 }
 
+void UploadTally::CountInvalid(uint64_t samples, const std::string& cause) {
+  refused += samples;
+  if (samples > 0) AddProblem(cause);
+}
+
 void UploadTally::AddProblem(std::string problem) {
   constexpr size_t kProblemsShown = 10;
   if (problems.size() < kProblemsShown) problems.push_back(std::move(problem));

@@ -56,6 +56,8 @@ struct UploadTally {
   void Count(const ServerReply& reply);
   // The same, but samples outside the server's retention are counted as expired, not as a problem.
   void CountExpiredApart(ServerReply reply);
+  // For samples that were left out before the upload.
+  void CountInvalid(uint64_t samples, const std::string& cause);
   void AddProblem(std::string problem);
   void AddFailure(std::string problem);
   // Adds the counts of `other`, but not its problems.

@@ -48,7 +48,7 @@ absl::Status AddFiles(const std::string& dir, bool holds_blocks, ImportInputs& i
 
 absl::Status AddDirectory(const std::string& dir, ImportInputs& inputs) {
   const formats::FoundPromBlocks found = formats::FindPromBlocks(io::PosixFileSystem(), {&dir, 1});
-  const bool holds_blocks = found.blocks.size() + found.skipped.size() + found.refused.size() > 0;
+  const bool holds_blocks = !found.empty();
   if (holds_blocks) inputs.block_dirs.push_back(dir);
   const size_t files_before = inputs.files.size();
   MR_TRY(AddFiles(dir, holds_blocks, inputs));

@@ -19,7 +19,7 @@ struct RemoteImportOptions {
   int64_t window_ms = 2 * kHourMs;
 };
 
-// Copies samples from a remote-read server through `client`, which was made from `server`:
+// Copies samples from a SourceStore through `client`, which was made from `server`:
 //
 //   millrace import --from=http://prometheus:9090 --match='{job="api"}'
 //

@@ -31,7 +31,7 @@ class PromBlockFinder {
     if (IsUlid(name.substr(0, name.find(".tmp"))) && !IsUlid(name)) {
       return Skip(dir, "a temporary directory of Prometheus");
     }
-    MR_ASSIGN(const std::vector<io::DirEntry> entries, fs_.List(dir));
+    MR_ASSIGN(std::vector<io::DirEntry> entries, fs_.List(dir));
     const auto has = [&](std::string_view wanted) {
       return std::ranges::find(entries, wanted, &io::DirEntry::name) != entries.end();
     };
@@ -39,18 +39,42 @@ class PromBlockFinder {
     if (has("meta.json")) return AddBlock(dir);
     if (IsUlid(name)) return absl::NotFoundError("no meta.json, so the block is incomplete");
 
-    const bool has_blocks = std::ranges::any_of(entries, IsUlid, &io::DirEntry::name);
+    if (name == "wal" || name == "wbl")
+      return absl::InvalidArgumentError("a log is imported with the data directory that it is in");
+
+    const size_t head = found_.heads.size();
+    const bool has_head = has("wal") && AddHead(dir, !has("chunks_head") && !has("wbl"));
+    // A running Prometheus may have moved samples to a new block before its logs were opened.
+    if (has_head) {
+      MR_ASSIGN(entries, fs_.List(dir));
+    }
+    const bool has_blocks = has_head || std::ranges::any_of(entries, IsUlid, &io::DirEntry::name);
     for (const io::DirEntry& entry : entries) {
       const std::string path = io::JoinPath(dir, entry.name);
-      if (entry.name == "wal") {
-        MR_TRY(Skip(path, "the newest samples are here and in no block; a snapshot has them"));
-      } else if (entry.name == "snapshots" && has_blocks) {
+      if (entry.name == "wal" || (entry.name == "wbl" && has("wal"))) continue;
+      const size_t blocks_before = found_.blocks.size();
+      if (entry.name == "snapshots" && has_blocks) {
         MR_TRY(Skip(path, "snapshots of the blocks beside it"));
       } else if (entry.is_dir || IsUlid(entry.name)) {  // A block may be a symbolic link.
         Visit(path, entry.name, depth + 1);
       }
+      if (!has_head || !IsUlid(entry.name) || found_.blocks.size() == blocks_before) continue;
+      const PromBlockMeta& meta = found_.blocks.back().meta;
+      Timestamp& end = found_.heads[head].blocks_end;
+      if (!meta.is_beside_head) end = std::max(end, SaturatingAdd(meta.range.max, 1));
     }
     return absl::OkStatus();
+  }
+
+  bool AddHead(const std::string& dir, bool is_agent) {
+    const auto wal = PromWalSegments::Open(fs_, io::JoinPath(dir, "wal"));
+    const auto late = PromWalSegments::Open(fs_, io::JoinPath(dir, "wbl"));
+    if (!wal.ok() || !late.ok()) {
+      found_.refused.push_back(Cat(Quote(dir), ": ", (wal.ok() ? late : wal).status().message()));
+      return false;
+    }
+    found_.heads.push_back({.dir = dir, .wal = *wal, .out_of_order = *late, .is_agent = is_agent});
+    return true;
   }
 
   absl::Status AddBlock(const std::string& dir) {

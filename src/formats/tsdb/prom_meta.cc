@@ -75,6 +75,11 @@ absl::StatusOr<PromBlockMeta> ParsePromBlockMeta(std::string_view json) {
   MR_TRY(ReadMetaField(root, "/compaction/deletable", kOptional, meta.deletable));
   MR_TRY(ReadMetaField(root, "/thanos/downsample/resolution", kOptional, meta.resolution_ms));
   MR_TRY(ReadExternalLabels(root, meta.external_labels));
+  if (simdjson::dom::array hints;
+      root.at_pointer("/compaction/hints").get(hints) == simdjson::SUCCESS) {
+    // Every hint so far says which part of the head a block was made from.
+    meta.is_beside_head = hints.size() > 0;
+  }
   return meta;
 }
 

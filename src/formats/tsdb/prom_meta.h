@@ -21,8 +21,9 @@ struct PromBlockMeta {
   uint64_t samples = 0;
   // These are read and never written.
   bool deletable = false;
-  LabelMap external_labels;   // Thanos's.
-  int64_t resolution_ms = 0;  // Thanos's: zero unless the block is downsampled.
+  bool is_beside_head = false;  // Of late samples or stale series: the head keeps its range too.
+  LabelMap external_labels;     // Thanos's.
+  int64_t resolution_ms = 0;    // Thanos's: zero unless the block is downsampled.
 };
 
 // Returns DataLoss with the cause, or FailedPrecondition for an unknown version.

@@ -9,9 +9,9 @@
 
 namespace millrace::formats {
 
-// Turns one reply of a remote-read server into bodies of the "chunks" format. A chunk goes out as
-// it came, unless it reaches past the range that was asked for.
-class ReadReplyFramer {
+// Turns another store's samples into bodies of the "chunks" format, and leaves out those that are
+// not in a range. A chunk goes out as it came, unless it reaches past that range.
+class PieceFramer {
  public:
   // The limit on a decompressed reply of the samples type, the only type that is held in memory.
   static constexpr size_t kMaxSamplesReplyBytes = 128 << 20;
@@ -22,16 +22,24 @@ class ReadReplyFramer {
   // A piece is one request body. It ends once it has `piece_samples` samples or a few megabytes.
   // `joins`, if given, checks each series first. It and what `emit` refers to must outlive the
   // framer.
-  ReadReplyFramer(const Relabeling& relabeling, TimeRange range, uint64_t piece_samples, Emit emit,
-                  JoinCheck* joins = nullptr)
+  PieceFramer(const Relabeling& relabeling, TimeRange range, uint64_t piece_samples, Emit emit,
+              JoinCheck* joins = nullptr)
       : relabeler_(relabeling),
         joins_(joins),
         range_(range),
         piece_samples_(piece_samples),
         emit_(emit) {}
 
-  // Reads the body of a reply to its end.
+  // Reads the body of a remote-read reply to its end, and finishes.
   absl::Status Read(ByteSource& reply, remote::ReadForm form);
+  // The same for an export of VictoriaMetrics. See ReadVictoriaExport() for the result.
+  absl::StatusOr<uint64_t> ReadVictoriaReply(ByteSource& reply);
+
+  // For any other source. The arguments are those of VisitFramedSamples, and times increase within
+  // an entry.
+  absl::Status Add(uint64_t entry, LabelsView labels, const storage::SampleBatchView& batch);
+  // Emits the last piece.
+  absl::Status Finish() { return samples_ == 0 ? absl::OkStatus() : EmitPiece(); }
 
   // The samples that were left out because they are not valid, and the first one's cause.
   uint64_t invalid() const { return invalid_; }

@@ -1,0 +1,93 @@
+#!/usr/bin/env python3
+"""Moves another store into Millrace, at one size and at ten times as many scrapes.
+
+Usage: bench/migration.py victoria-copy|prometheus-wal [HOSTS]
+The store holds 72, and then 720, scrapes of HOSTS (28) hosts. The median of five rounds counts.
+A copy from VictoriaMetrics takes turns with an export to a client that discards it, and is checked
+with `millrace compare`, whose cost is shown too. The last line is the table as JSON.
+"""
+
+import statistics
+import sys
+
+from harness import workload
+from harness.commands import Finished, run_command
+from harness.servers import Server, binary
+from harness.tables import Row, print_table
+
+ROUNDS = 5
+SCRAPES = (72, 720)
+
+
+def run_millrace(*arguments: str, must_say: str) -> Finished:
+    finished = run_command([binary("millrace"), *arguments])
+    if must_say not in finished.output:
+        raise RuntimeError(f"expected {must_say!r}: {finished.output}")
+    return finished
+
+
+def import_into(target: Server, samples: int, *arguments: str) -> Row:
+    said = f"In all: {samples} samples stored"
+    command = run_millrace("import", f"--url={target.address}", *arguments, must_say=said)
+    return {
+        "The import, million samples a second": samples / 1e6 / command.seconds,
+        "The command's CPU a sample, ns": command.cpu_seconds / samples * 1e9,
+        "The server's CPU a sample, ns": target.cpu_seconds() / samples * 1e9,
+        "The command's peak memory, MB": command.peak_mb,
+    }
+
+
+def copy_victoria(source: Server, fleet: workload.Fleet, samples: int) -> Row:
+    url, millions = f"http://{source.address}", samples / 1e6
+    start, end = f"start={fleet.start_ms // 1000}", f"end={fleet.end_ms // 1000}"
+    form = [f"-d{start}", f"-d{end}", '-dmatch[]={__name__!=""}']
+    source_cpu = source.cpu_seconds()
+    export = run_command(["curl", "-fsS", "-o/dev/null", *form, f"{url}/api/v1/export"])
+    source_cpu = source.cpu_seconds() - source_cpu
+    times = [f"--{start}", f"--{end}"]
+    with Server("millrace") as target:
+        row = import_into(target, samples, f"--from={url}", *times)
+        said = f"agree on {samples} samples"
+        compare = run_millrace("compare", url, target.address, *times, must_say=said)
+    export_rate = millions / export.seconds
+    share = row["The import, million samples a second"] / export_rate
+    return {
+        "The export, million samples a second": export_rate,
+        "The source's CPU a sample, ns": source_cpu / samples * 1e9,
+        "The import's rate, % of the export's": 100 * share,
+        **row,
+        "`compare`, million samples a second": millions / compare.seconds,
+        "`compare`, peak memory, MB": compare.peak_mb,
+    }
+
+
+def import_wal(source: Server, _: workload.Fleet, samples: int) -> Row:
+    with Server("millrace") as target:
+        return import_into(target, samples, str(source.data))
+
+
+def measure(is_victoria: bool, fleet: workload.Fleet) -> Row:
+    # VictoriaMetrics does not store NaN.
+    values = (value for _, _, values in fleet.series() for value in values if value is not None)
+    samples = sum(value == value or not is_victoria for value in values)
+    with Server("victoria-metrics" if is_victoria else "prometheus") as source:
+        workload.send(source, fleet.requests())
+        source.settle()
+        if is_victoria:
+            source.flush()
+        move = copy_victoria if is_victoria else import_wal
+        rounds = [move(source, fleet, samples) for _ in range(ROUNDS)]
+    medians = {name: statistics.median(row[name] for row in rounds) for name in rounds[0]}
+    return {"Samples": samples, **medians}
+
+
+def main() -> None:
+    name, hosts = "".join(sys.argv[1:2]), " ".join(sys.argv[2:]) or "28"
+    if name not in ("victoria-copy", "prometheus-wal") or not hosts.isdigit():
+        raise SystemExit(__doc__)
+    fleets = {f"{scrapes} scrapes": workload.Fleet(int(hosts), scrapes) for scrapes in SCRAPES}
+    print_table({title: measure(name == "victoria-copy", one) for title, one in fleets.items()})
+
+
+if __name__ == "__main__":
+    main()

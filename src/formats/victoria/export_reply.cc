@@ -1,0 +1,154 @@
+#include "formats/victoria/export_reply.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include <fast_float/fast_float.h>
+#include <simdjson.h>
+
+#include "base/text.h"
+#include "formats/text/line_reader.h"
+
+namespace millrace::formats {
+namespace {
+
+// Removes `opening`, a list's items and "]" from the end of `line`, and returns the items.
+std::optional<std::string_view> TakeLastList(std::string_view& line, std::string_view opening) {
+  if (!line.ends_with(']')) return std::nullopt;
+  const auto* bracket = static_cast<const char*>(memrchr(line.data(), '[', line.size()));
+  if (bracket == nullptr) return std::nullopt;
+  const std::string_view items(bracket + 1, line.end() - 1);
+  line = {line.data(), bracket + 1};
+  if (!line.ends_with(opening)) return std::nullopt;
+  line.remove_suffix(opening.size());
+  return items;
+}
+
+// Each of these returns the end of what it read, or null. A "]" stands at `end`.
+const char* ParseExportedItem(const char* at, const char* /*end*/, Timestamp& time) {
+  constexpr ptrdiff_t kMaxDigits = 18;
+  const char* const start = at;
+  uint64_t number = 0;
+  for (; *at >= '0' && *at <= '9'; ++at) number = number * 10 + (*at - '0');
+  time = static_cast<Timestamp>(number);
+  return at == start || at - start > kMaxDigits ? nullptr : at;
+}
+
+const char* ParseExportedItem(const char* at, const char* end, FloatBits& value) {
+  double number = 0;
+  if (const auto [stop, error] = fast_float::from_chars(at, end, number); error == std::errc()) {
+    value = std::isnan(number) ? kStaleMarker : ToBits(number);
+    return stop;
+  }
+  static constexpr std::pair<std::string_view, FloatBits> kWords[] = {
+      {"null", kStaleMarker},
+      {"+Inf", ToBits(HUGE_VAL)},
+      {R"("Infinity")", ToBits(HUGE_VAL)},
+      {R"("-Infinity")", ToBits(-HUGE_VAL)}};
+  for (const auto& [word, bits] : kWords) {
+    value = bits;
+    if (std::string_view(at, end).starts_with(word)) return at + word.size();
+  }
+  return nullptr;
+}
+
+template <typename Item>
+bool ParseExportedList(std::optional<std::string_view> items, Buffer<Item>& out) {
+  out.clear();
+  if (!items.has_value()) return false;
+  Item* next = out.Room(items->size() / 2 + 1);
+  const char* const end = items->data() + items->size();
+  for (const char* at = items->data();; ++at) {
+    at = ParseExportedItem(at, end, *next++);
+    if (at == end) break;
+    if (at == nullptr || *at != ',') return false;
+  }
+  out.SetEnd(next);
+  return true;
+}
+
+class VictoriaExportReader {
+ public:
+  VictoriaExportReader(TimeRange range, remote::SamplesReplyVisitor visit)
+      : range_(range), visit_(visit) {}
+
+  absl::Status ReadLine(const std::string_view line) {
+    constexpr std::string_view kStart = R"({"metric":)";
+    const auto broken = [&] {
+      return absl::InvalidArgumentError(
+          Cat("the export broke off with ", Quote(line.substr(0, 1000))));
+    };
+    if (!line.starts_with(kStart) || !line.ends_with('}')) return broken();
+    std::string_view rest = line.substr(kStart.size(), line.size() - kStart.size() - 1);
+    if (!ParseExportedList(TakeLastList(rest, R"(,"timestamps":[)"), times_) ||
+        !ParseExportedList(TakeLastList(rest, R"(,"values":[)"), values_) ||
+        times_.size() != values_.size() || !std::ranges::is_sorted(times_)) {
+      return broken();
+    }
+    KeepOneValueForEachTime();
+    const auto batch = storage::SampleBatchView{times_, values_}.Within(range_);
+    if (batch.empty()) return absl::OkStatus();
+    if (!IsValidUtf8(rest)) {
+      visit_.invalid(batch.size(), Cat("the labels ", QuoteStart(rest), " are not UTF-8"));
+      return absl::OkStatus();
+    }
+    return ParseLabels(rest) ? visit_.samples(++entry_, labels_, batch) : broken();
+  }
+
+  uint64_t conflicts() const { return conflicts_; }
+
+ private:
+  bool ParseLabels(std::string_view json) {
+    simdjson::dom::object object;
+    if (parser_.parse(json.data(), json.size()).get(object) != simdjson::SUCCESS) return false;
+    labels_.clear();
+    for (const auto [name, value] : object) {
+      if (value.get(labels_.emplace_back(LabelView{name, {}}).value) != simdjson::SUCCESS)
+        return false;
+    }
+    std::ranges::sort(labels_);
+    return true;
+  }
+
+  void KeepOneValueForEachTime() {
+    size_t last = std::ranges::adjacent_find(times_) - times_.begin();
+    if (last == times_.size()) return;
+    for (size_t i = last + 1; i < times_.size(); ++i) {
+      if (times_[i] != times_[last]) {
+        times_[++last] = times_[i];
+        values_[last] = values_[i];
+      } else if (values_[i] != values_[last]) {
+        conflicts_ += range_.Contains(times_[i]) ? 1 : 0;
+        if (values_[last] == kStaleMarker || FromBits(values_[i]) > FromBits(values_[last]))
+          values_[last] = values_[i];
+      }
+    }
+    times_.resize(last + 1);
+    values_.resize(last + 1);
+  }
+
+  const TimeRange range_;
+  const remote::SamplesReplyVisitor visit_;
+  simdjson::dom::parser parser_;
+  std::vector<LabelView> labels_;
+  Buffer<Timestamp> times_;
+  Buffer<FloatBits> values_;
+  uint64_t entry_ = 0;
+  uint64_t conflicts_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<uint64_t> ReadVictoriaExport(ByteSource& in, TimeRange range,
+                                            remote::SamplesReplyVisitor visit) {
+  VictoriaExportReader reader(range, visit);
+  LineReader lines(in);
+  for (std::string_view line; lines.Next(line);) {
+    if (!line.empty()) MR_TRY(reader.ReadLine(line));
+  }
+  MR_TRY(lines.status());
+  return reader.conflicts();
+}
+
+}  // namespace millrace::formats
