@@ -112,7 +112,10 @@ def test_prometheus_scrapes_it_and_every_panel_and_rule_evaluates(start, busy, t
     assert written["value"][1] == "2"
     for expression in dashboard_expressions():
         print(expression)
-        wait_until(lambda: result(expression), 0.2)
+        if "until_full" in expression:  # Unknown: Grafana would show a NaN as it is.
+            assert result(expression.replace(" >= 0", "")) and not result(expression)
+        else:
+            wait_until(lambda: result(expression), 0.2)
 
     # The test's certificate lasts for two days.
     wait_until(lambda: result('ALERTS{alertname="MillraceCertificateExpires"}'), 0.2)

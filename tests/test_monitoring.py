@@ -4,6 +4,7 @@ import json
 import math
 import os
 import pathlib
+import struct
 import time
 
 import pytest
@@ -54,7 +55,16 @@ def test_an_empty_store(start):
     assert set(cardinality(server)["total"].values()) == {0}
 
 
+def growth_log(began):
+    """The file GROWTH of a store whose first write came then."""
+    body = wire.zigzag(began) + wire.zigzag(0)
+    return b"MRGR" + struct.pack("<II", 1, wire.crc32c(body)) + body
+
+
 def test_the_head_the_partitions_and_the_forecast(server):
+    server.stop()
+    (server.data / "GROWTH").write_bytes(growth_log(int(time.time() * 1000) - 6 * HOUR))
+    server.start()
     store(server, series("old", (NOW - 30 * DAY, 1.0)))
     flush(server)
     old_bytes = blocks(server.data)[0].stat().st_size
@@ -62,6 +72,8 @@ def test_the_head_the_partitions_and_the_forecast(server):
     flush(server)
     store(server, series("a", (NOW - 1000, 1.0), (NOW, 2.0)), series("b", (NOW, 1.0)))
 
+    daily = pytest.approx(4 * state(server)["disk"]["blockBytes"], 0.01)
+    wait_until(lambda: state(server)["disk"]["growthBytesPerDay"] == daily)
     data = state(server)
     head, disk, partitions = data["head"], data["disk"], data["partitions"]
     assert not data["empty"]
@@ -72,10 +84,10 @@ def test_the_head_the_partitions_and_the_forecast(server):
         **{"start": first, "end": first + 4 * DAY - 1},
         **{"minTime": NOW - 30 * DAY, "maxTime": NOW - 30 * DAY},
         **{"bytes": old_bytes, "series": 1, "samples": 1, "runs": 1},
+        **{"removedSamples": 0, "removedBytes": 0},
     }
     assert sum(partition["samples"] for partition in partitions) == 362
     assert disk["blockBytes"] == sum(block.stat().st_size for block in blocks(server.data))
-    assert disk["growthBytesPerDay"] == pytest.approx(4 * (disk["blockBytes"] - old_bytes), 0.01)
     days = (disk["freeBytes"] - disk["reserveBytes"]) / disk["growthBytesPerDay"]
     assert (disk["outlook"], disk["daysUntilFull"]) == ("filling", pytest.approx(days, 0.01))
 
@@ -107,15 +119,28 @@ def test_samples_are_counted_once_and_late_ones_apart(server):
     assert own_metrics(server)[WRITTEN] == state(server)["ingest"]["lateSamples"] == 0
 
 
+def test_a_late_sample_is_counted_after_a_flush_too(server):
+    store(server, series("m", (NOW, 1.0)))
+    flush(server)
+    store(server, series("m", (NOW - HOUR, 1.0)), series("queued", (NOW - 20_000, 1.0)))
+    assert state(server)["ingest"]["lateSamples"] == 1
+    store(server, *(series(name, *noise(NOW - DAY, MINUTE, 300)) for name in "abc"))
+    assert state(server)["ingest"]["lateSamples"] == 901
+
+
 @pytest.mark.slow
 def test_the_history_fills_by_itself(server):
     store(server, series("m", *noise(NOW - HOUR, 1000, 100)))
+    assert server.request("POST", "/api/v1/write", b"\xff" * 9, wire.V1_HEADERS).status == 400
 
     def busy_points():
-        return [point for point in state(server)["ingest"]["history"] if point["samplesPerSecond"]]
+        history = state(server)["ingest"]["history"]
+        return [point for point in history if point["refusedRequestsPerSecond"]]
 
-    (point,) = wait_until(busy_points, 0.2)
-    assert point["samplesPerSecond"] <= 20 and point["time"] > NOW
+    point = wait_until(busy_points, 0.2)[0]
+    assert point["refusedRequestsPerSecond"] == point["requestsPerSecond"]
+    assert point["refusalsPerSecond"] == 0
+    assert 0 < point["samplesPerSecond"] <= 20 and point["time"] > NOW
 
 
 def test_refusals_are_listed_and_counted_by_cause(server):
@@ -162,6 +187,14 @@ def test_a_write_that_is_refused_before_its_body_is_read_is_listed(start, tmp_pa
     ]
     listed = state(server)["refusals"]
     assert "--write.max-request-bytes" in listed[0]["message"] and "secret" not in str(listed)
+
+
+@pytest.mark.parametrize("path, status", [("/api/v1/push", 404), ("/", 405)])
+def test_a_write_to_a_wrong_path_is_listed(server, path, status):
+    assert server.request("POST", path, b"").status == status
+    assert refusals(server) == []
+    assert server.request("POST", path, b"", wire.V1_HEADERS).status == status
+    assert refusals(server) == [("remote_write", "bad_request", True, 1)]
 
 
 def test_the_write_url_follows_the_external_url(start):
@@ -257,7 +290,7 @@ def test_cardinality_ranks_by_series_bytes_and_growth(crowded):
     assert (total["series"], total["previousSeries"], total["unflushedSeries"]) == (12, 9, 5)
     assert (total["metrics"], total["labels"], total["values"]) == (3, 3, 14)
     on_disk = sum(block.stat().st_size for block in blocks(crowded.data))
-    assert total["bytes"] + total["previousBytes"] == pytest.approx(on_disk, abs=50)
+    assert total["bytes"] + total["previousBytes"] == pytest.approx(on_disk + 5 * 12, abs=50)
     assert [(row["name"], row["series"], row["previousSeries"]) for row in data["metrics"]] == [
         ("steady", 6, 6),
         ("requests", 5, 2),

@@ -1,5 +1,6 @@
 """What a query may cost, and the account of those that run or were slow."""
 
+import concurrent.futures
 import json
 import pathlib
 import resource
@@ -60,6 +61,16 @@ def test_running_waiting_and_slow_queries_are_listed(start):
     status = data(server, "status/queries")
     assert (status["running"], status["waiting"]) == ([], 0)
     assert [one["outcome"] for one in status["slow"][:2]] == ["canceled"] * 2
+
+
+def test_a_query_that_only_waited_is_not_slow(start):
+    server = start("--query.max-concurrency=1", "--query.slow-threshold=1s")
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        pool.submit(call, server, "query", timeout="1500ms", **SLOW)
+        wait_until(lambda: data(server, "status/queries")["running"])
+        assert call(server, "query", query="1").status == 200
+    wait_until(lambda: not data(server, "status/queries")["running"])
+    assert [one["query"] for one in data(server, "status/queries")["slow"]] == [SLOW["query"]]
 
 
 def test_only_the_latest_slow_queries_are_kept(start):

@@ -66,13 +66,16 @@ std::vector<http::Route> Api::Routes() {
                                        "--write.max-request-bytes"};
   const http::BodyLimit read_limit = {options_.read.limits.max_request_bytes};
   const std::string tsdb = "/api/v1/admin/tsdb/";
+  http::Route writing =
+      Writing("/api/v1/write", storage::IngestProtocol::kRemoteWrite, write, write_limit);
+  writing.claims_stray = WriteRoute::HasRemoteWriteHeaders;
   http::Route importing = Writing("/api/v1/import", storage::IngestProtocol::kImport, import_data,
                                   /*limit=*/std::nullopt);
   importing.has_waiting = std::bind_front(&ImportRoute::has_waiting, &import_);
   const http::Handler ready = Always(http::Response::Text(200, "Millrace is ready."));
   const AdminPlanner end_resync = std::bind_front(&Api::PlanEndResync, this);
   std::vector<http::Route> routes = {
-      Writing("/api/v1/write", storage::IngestProtocol::kRemoteWrite, write, write_limit),
+      writing,
       {kWrite, {"GET"}, "/api/v1/write", refuse_get},
       {kRead, {"POST"}, "/api/v1/read", Reading(read), read_limit},
       importing,

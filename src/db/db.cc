@@ -8,6 +8,8 @@
 #include "db/catalog/stray_blocks.h"
 #include "db/compaction/maintenance.h"
 #include "db/inspect/cardinality.h"
+#include "db/inspect/growth_log.h"
+#include "db/inspect/removed_data.h"
 #include "db/inspect/store_state.h"
 #include "db/limits/memory_guard.h"
 #include "db/read/read_view.h"
@@ -67,6 +69,11 @@ Timestamp NewestHeldTime(const Version& version) {
   return newest;
 }
 
+bool HasUnflushedSamples(const Version& version) {
+  return std::ranges::any_of(
+      version.heads, [](const HeadEntry& entry) { return entry.head->store().samples() > 0; });
+}
+
 class Database final : public Db {
  public:
   Database(const DbEnvironment& environment, DbOptions options, std::unique_ptr<io::FileLock> lock,
@@ -85,6 +92,7 @@ class Database final : public Db {
                    recovered.wal_end, recovered.open_head_wal_bytes),
         maintenance_(environment, options_, catalog_, committer_, disk_),
         grace_(environment.clock, catalog_),
+        growth_(environment.fs, options_.dir, catalog_.current()->manifest),
         snapshots_(environment.fs, options_.dir, std::move(identity)),
         time_reached_(NewestHeldTime(*catalog_.current())) {}
 
@@ -144,11 +152,13 @@ class Database final : public Db {
   }
   absl::Status Maintain() override {
     MR_TRY(maintenance_.CheckStopped());
-    absl::Status status = grace_.RunDueWork(committer_.wal_bytes(), [this] {
+    const auto pause = [this] {
       maintenance_.FlushIfDue().IgnoreError();  // Maintenance tries again, and reports it.
       return maintenance_.CheckStopped();
-    });
+    };
+    absl::Status status = grace_.RunDueWork(committer_.wal_bytes(), pause);
     status.Update(maintenance_.RunDueWork());
+    status.Update(UpdateEstimates(pause));
     return status;
   }
   void StopMaintenance() override { maintenance_.Stop(); }
@@ -261,7 +271,10 @@ class Database final : public Db {
   }
 
   StoreState state() const override {
-    return DescribeStore(*catalog_.current(), options_, stats(), environment_.clock.NowMs());
+    const std::shared_ptr<const Version> version = catalog_.current();
+    return DescribeStore(
+        *version, options_, stats(), removed_,
+        growth_.BytesPerDay(HasUnflushedSamples(*version), environment_.clock.NowMs()));
   }
 
   absl::StatusOr<CardinalityStats> CountSeries(const CardinalityRequest& request,
@@ -273,6 +286,18 @@ class Database final : public Db {
  private:
   ReadView View(ExpiredSamples expired = ExpiredSamples::kHidden) const {
     return {catalog_, environment_.clock.NowMs(), expired};
+  }
+
+  absl::Status UpdateEstimates(absl::FunctionRef<absl::Status()> pause) {
+    const int64_t now_ms = environment_.clock.NowMs();
+    Version version = *catalog_.current();
+    growth_.Observe(version.manifest, HasUnflushedSamples(version), now_ms);
+    const RetentionCutoffs cutoffs(version.manifest.retention.policy, now_ms,
+                                   version.newest_sample());
+    version.heads.clear();  // A long scan must not keep them in memory.
+    MemoryBudget* const memory =
+        options_.memory != nullptr ? &options_.memory->compaction() : nullptr;
+    return removed_.Update(version, cutoffs, {.memory = memory, .cache_samples = false}, pause);
   }
 
   // A sample from the future does not prove that our clock is behind, since the client's may be
@@ -327,6 +352,8 @@ class Database final : public Db {
   Committer committer_;
   Maintenance maintenance_;
   GraceWatch grace_;
+  GrowthLog growth_;
+  RemovedData removed_;
   Snapshots snapshots_;
   std::atomic<Timestamp> time_reached_;
   SampledMetric active_series_{options_.metrics->registry,

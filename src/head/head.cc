@@ -67,9 +67,9 @@ void Head::KeepNewMetadata(std::vector<std::string_view>& packed) const {
                             metadata_mutex_) { return metadata_.contains(ToAbsl(entry)); });
 }
 
-void Head::Apply(const storage::SampleRows& rows,
-                 std::span<const std::string_view> packed_metadata) {
-  store_.Append(rows, index_.size());
+void Head::Apply(const storage::SampleRows& rows, std::span<const std::string_view> packed_metadata,
+                 Timestamp late_before) {
+  store_.Append(rows, index_.size(), late_before);
   if (packed_metadata.empty()) return;
   const MutexLock lock(metadata_mutex_);
   for (const std::string_view entry : packed_metadata) {

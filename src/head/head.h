@@ -60,7 +60,8 @@ class Head final : public storage::Queryable, public std::enable_shared_from_thi
   void KeepNewMetadata(std::vector<std::string_view>& packed) const;
 
   // Adds the rows, whose series are ids of this head. Calls must come in the order of the WAL.
-  void Apply(const storage::SampleRows& rows, std::span<const std::string_view> packed_metadata);
+  void Apply(const storage::SampleRows& rows, std::span<const std::string_view> packed_metadata,
+             Timestamp late_before = kMinTime);
 
   // Each later Apply() records the times of its samples in `log`.
   void RecordChangesIn(std::shared_ptr<storage::ChangeLog> log) {

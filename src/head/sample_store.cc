@@ -71,7 +71,8 @@ void SampleStore::SetStartTime(SeriesId series, Timestamp start) {
   const size_t count = timelines_.Follow(series.cursor, times);
   if (count == 0) return 0;
   times = times.first(count);
-  late_samples_ += std::ranges::lower_bound(times, series.max_time, {}, CoarseTime) - times.begin();
+  const uint32_t on_time = std::max(series.max_time, late_before_);
+  late_samples_ += std::ranges::lower_bound(times, on_time, {}, CoarseTime) - times.begin();
   series.Cover(CoarseTime(times.front()));
   series.Cover(CoarseTime(times.back()));
   sample_range_.Extend({times.front(), times.back()});
@@ -94,6 +95,7 @@ void SampleStore::AppendFloats(const storage::SampleRows& rows, size_t from, siz
   SeriesState* const states = states_.data();
   const char* const arena = streams_.arena();
   const bool has_start_times = start_times_.size() > 0;
+  const uint32_t late_before = late_before_;
 
   uint64_t step_from = kNoStep;
   TickId step_to = kNoTime;
@@ -135,7 +137,7 @@ void SampleStore::AppendFloats(const storage::SampleRows& rows, size_t from, siz
       step_time = times[row];
       coarse_time = CoarseTime(step_time);
     }
-    late += coarse_time < series.max_time;
+    late += coarse_time < std::max(series.max_time, late_before);
     series.Cover(coarse_time);
     if (has_start_times) [[unlikely]]
       SetStartTime(ids[row], rows.start_time(row));
@@ -152,7 +154,7 @@ void SampleStore::AppendHistogram(const storage::SampleRows& rows,
   SeriesState& series = states_[id];
   Advance(series, rows, histogram.row);
   const uint32_t coarse_time = CoarseTime(rows.times[histogram.row]);
-  late_samples_ += coarse_time < series.max_time;
+  late_samples_ += coarse_time < std::max(series.max_time, late_before_);
   series.Cover(coarse_time);
   if (start_times_.size() > 0) SetStartTime(id, rows.start_time(histogram.row));
 
@@ -198,12 +200,14 @@ void SampleStore::AppendExemplar(const storage::SampleRows& rows,
   exemplar_range_.Extend({exemplar.time, exemplar.time});
 }
 
-void SampleStore::Append(const storage::SampleRows& rows, SeriesId series_count) {
+void SampleStore::Append(const storage::SampleRows& rows, SeriesId series_count,
+                         Timestamp late_before) {
   const storage::SampleRows::HistogramRow* histogram = rows.histograms.begin();
   const MutexLock appending(append_mutex_);
   size_t row = 0;
   do {
     const MutexLock lock(mutex_);
+    late_before_ = CoarseTime(late_before);
     states_.GrowTo(series_count);
     if (!rows.start_times.empty() || start_times_.size() > 0) start_times_.GrowTo(series_count);
     const size_t end = std::min(row + kRowsPerLock, rows.size());

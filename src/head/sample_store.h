@@ -50,8 +50,9 @@ class SampleStore {
     Timestamp newest_sample_;
   };
 
-  // The rows' series are ids below `series_count`.
-  void Append(const storage::SampleRows& rows, SeriesId series_count);
+  // The rows' series are ids below `series_count`. Any sample before `late_before` counts as late.
+  void Append(const storage::SampleRows& rows, SeriesId series_count,
+              Timestamp late_before = kMinTime);
   // Each later Append() records the times of its samples in `log`.
   void RecordChangesIn(std::shared_ptr<storage::ChangeLog> log);
   // Frees what only Append() needs, which may not be called again.
@@ -71,8 +72,8 @@ class SampleStore {
   TimeRange range() const { return {min_time_, max_time_}; }
   Timestamp newest_sample() const { return newest_sample_; }
   uint64_t samples() const { return samples_; }
-  // The number of samples that arrived out of order by more than about a second. Takes no lock, so
-  // only the appending thread may call it.
+  // The number of samples that arrived late, or out of order by more than about a second. Takes no
+  // lock, so only the appending thread may call it.
   uint64_t late_samples() const { return late_samples_; }
   // Takes no lock: it reads only atomic sizes.
   size_t bytes() const ABSL_NO_THREAD_SAFETY_ANALYSIS;
@@ -127,6 +128,7 @@ class SampleStore {
   storage::WrittenTimes written_ ABSL_GUARDED_BY(mutex_);  // By the running Append().
 
   uint64_t late_samples_ = 0;
+  uint32_t late_before_ ABSL_GUARDED_BY(mutex_) = 0;  // A CoarseTime(), of the running Append().
   TimeRange sample_range_ ABSL_GUARDED_BY(mutex_) = TimeRange::Empty();
   TimeRange exemplar_range_ ABSL_GUARDED_BY(mutex_) = TimeRange::Empty();
   std::atomic<Timestamp> min_time_ = kMaxTime;

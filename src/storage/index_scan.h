@@ -1,6 +1,6 @@
 #pragma once
 
-// A pass over the series of a head or a block that reads no sample.
+// A pass over the series of a block that reads no sample.
 
 #include <cstdint>
 #include <span>

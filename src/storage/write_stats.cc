@@ -75,7 +75,7 @@ WriteStats::Counters::Counters(MetricRegistry* registry, const std::string& prot
                            "Exemplars that were stored.",
                            {{"protocol", protocol}}}),
       late(registry, {"millrace_late_samples_total",
-                      "Stored samples that came after a newer one of their series.",
+                      "Stored samples that came out of order, or over a minute behind the newest.",
                       {{"protocol", protocol}}}) {
   const auto add = [&](auto& counters, auto causes, const char* name, const char* help) {
     for (const std::string_view cause : causes) {
@@ -125,6 +125,7 @@ void WriteStats::List(const WriteClient& sender, std::string_view cause, bool wh
 void WriteStats::Record(const WriteClient& sender, const WriteResult& result) {
   if (!result.status.ok()) return RecordFailure(sender, result.status);
   Counters& counters = counters_[static_cast<size_t>(sender.channel)];
+  requests_.fetch_add(1, std::memory_order_relaxed);
   counters.samples.Add(result.floats + result.histograms - result.dropped);
   if (result.exemplars > 0) counters.exemplars.Add(result.exemplars);
   if (result.late > 0) counters.late.Add(result.late);
@@ -158,12 +159,14 @@ void WriteStats::RecordRejections(const WriteClient& sender, const Rejections& r
 }
 
 WriteTotals WriteStats::Totals() const {
-  WriteTotals totals;
+  WriteTotals totals = {.requests = requests_};
   for (const Counters& counters : counters_) {
     totals.samples += counters.samples.value();
     totals.late_samples += counters.late.value();
     for (const CounterMetric& counter : counters.rejections) totals.rejections += counter.value();
-    for (const CounterMetric& counter : counters.failures) totals.rejections += counter.value();
+    for (size_t cause = 0; cause < counters.failures.size(); ++cause) {
+      if (cause != kBackfill) totals.failed_requests += counters.failures[cause].value();
+    }
   }
   return totals;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <string>
@@ -22,7 +23,9 @@ struct WriteClient {
 struct WriteTotals {
   uint64_t samples = 0;  // Stored.
   uint64_t late_samples = 0;
-  uint64_t rejections = 0;  // Of samples, series and whole requests.
+  uint64_t rejections = 0;  // Of samples and series.
+  uint64_t requests = 0;  // Of which anything could be stored. An import makes one for each batch.
+  uint64_t failed_requests = 0;  // Without those of a backfill that must wait.
 };
 
 // The refusals of one cause that one client met.
@@ -72,6 +75,7 @@ class WriteStats {
             std::string_view message);
 
   std::deque<Counters> counters_;  // By IngestProtocol.
+  std::atomic<uint64_t> requests_ = 0;
   mutable Mutex mutex_;
   std::vector<RejectionEntry> latest_ ABSL_GUARDED_BY(mutex_);
 };

@@ -23,6 +23,8 @@ struct IngestRates {
   double samples = 0;
   double late_samples = 0;
   double rejections = 0;
+  double requests = 0;
+  double failed_requests = 0;
 };
 
 // The ingest rates of the last 15 minutes, for the web UI. Thread-safe.
@@ -30,14 +32,14 @@ class IngestHistory {
  public:
   struct Point {
     Timestamp time;
-    IngestRates rates;  // Since the point before.
+    IngestRates rates;  // Over about the minute before it.
     uint64_t active_series;
   };
 
   // Stores the reading, unless the last one is less than five seconds old.
   void Offer(const IngestReading& reading);
 
-  // Over the minute before `now`, or since the first reading.
+  // Over about the minute before `now`, or since the first reading.
   IngestRates LastMinute(const IngestReading& now) const;
   // Oldest first.
   std::vector<Point> points() const;

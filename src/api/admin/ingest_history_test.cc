@@ -32,5 +32,20 @@ TEST(IngestHistory, RatesTheLastMinuteOrWhatThereIsOfIt) {
   EXPECT_EQ(history.LastMinute(ReadingAt(100, 1600)).samples, 10);
 }
 
+TEST(IngestHistory, WritesOnceAMinuteHaveASteadyRateUntilTheyStop) {
+  IngestHistory history;
+  for (int second = 0; second < 900; ++second) {
+    const IngestReading now = ReadingAt(second, 6000 * std::min((second + 58) / 60, 10));
+    history.Offer(now);
+    const double rate = history.LastMinute(now).samples;
+    if (second > 65 && second < 600) {
+      EXPECT_NEAR(rate, 100, 10) << second;
+    } else if (second > 620) {
+      EXPECT_EQ(rate, 0) << second;
+    }
+  }
+  EXPECT_EQ(history.points().at(50).rates.samples, 100);
+}
+
 }  // namespace
 }  // namespace millrace::api

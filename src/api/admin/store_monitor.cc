@@ -71,6 +71,8 @@ JsonObject& AddRates(JsonObject& json, const IngestRates& rates) {
 JsonObject IngestPointJson(const IngestHistory::Point& point) {
   return AddRates(JsonObject().Number("time", point.time), point.rates)
       .Json("refusalsPerSecond", FigureJson(point.rates.rejections))
+      .Json("requestsPerSecond", FigureJson(point.rates.requests))
+      .Json("refusedRequestsPerSecond", FigureJson(point.rates.failed_requests))
       .Number("activeSeries", point.active_series);
 }
 
@@ -106,7 +108,9 @@ JsonObject PartitionJson(const db::PartitionState& partition) {
       .Number("bytes", partition.bytes)
       .Number("series", partition.series)
       .Number("samples", partition.samples)
-      .Number("runs", partition.runs);
+      .Number("runs", partition.runs)
+      .Number("removedSamples", partition.removed_samples)
+      .Number("removedBytes", partition.removed_bytes);
 }
 
 JsonObject DiskJson(const db::DbStats& stats, const db::DiskForecast& forecast) {

@@ -32,7 +32,7 @@ QueryTracker::QueryTracker(MetricRegistry* registry, int64_t slow_ms,
       wait_(registry,
             {"millrace_query_wait_seconds", "How long queries and lookups waited for a turn."}),
       slow_count_(registry, {"millrace_slow_queries_total",
-                             "Queries and lookups that took --query.slow-threshold or longer."}),
+                             "Queries and lookups that ran for --query.slow-threshold or longer."}),
       samples_(registry,
                {"millrace_query_samples_total", "Samples that queries read from the storage."}),
       running_gauge_(registry, {"millrace_queries_running", "Queries and lookups that run now."},
@@ -97,7 +97,7 @@ absl::Status QueryTracker::Run(QuerySubject subject,
   samples_.Add(entry->progress.samples());
   wait_.Observe(entry->started - entry->subject.received);
   latency_by_route_.at(entry->subject.route).Observe(ended - entry->subject.received);
-  if (std::chrono::floor<std::chrono::milliseconds>(ended - entry->subject.received) >= slow_) {
+  if (std::chrono::floor<std::chrono::milliseconds>(ended - entry->started) >= slow_) {
     LogSlow(*entry, ended);
     const MutexLock lock(mutex_);
     slow_queries_.splice(slow_queries_.begin(), own);

@@ -45,7 +45,7 @@ class QueryTracker {
   static constexpr size_t kMaxSlowQueries = 100;
   static constexpr size_t kMaxTextBytes = 4096;
 
-  // A query is slow if it takes `slow_ms` or longer, including its time in the queue. `routes`
+  // A query is slow if it runs for `slow_ms` or longer, without its time in the queue. `routes`
   // lists the routes that are tracked, and its strings must outlive the tracker.
   QueryTracker(MetricRegistry* registry, int64_t slow_ms,
                const std::vector<std::string_view>& routes);

@@ -147,7 +147,7 @@ void AddQueryFlags(FlagGroup flags, server::ServeOptions& options) {
   flags.Add("--query.queue-limit", kAnyCount, query.max_waiting,
             "Queries and lookups that may wait in the queue; more get 503");
   flags.Add("--query.slow-threshold", kAnyDuration, query.slow_ms,
-            "Log a query or lookup that takes this long, and list it at /api/v1/status/queries");
+            "Log a query or lookup that runs this long, and list it at /api/v1/status/queries");
   flags.Add("--query.max-samples", kPositiveCount, query.max_samples,
             "The samples that one query holds at once");
   flags.Add("--query.max-depth", kPositiveCount, query.parse.max_depth,

@@ -1,11 +1,12 @@
 #include "db/inspect/cardinality.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "db/inspect/cardinality_tally.h"
+#include "db/inspect/sample_scan.h"
 #include "db/retention/retention.h"
-#include "head/head_scan.h"
 
 namespace millrace::db {
 namespace {
@@ -136,7 +137,8 @@ absl::StatusOr<CardinalityStats> CountCardinality(const Version& version,
   TimeRange both = request.period;
   both.Extend(previous);
   const storage::IndexScan scan = {request.any_of, both.Intersect(kept), context};
-  CardinalityTally tally(request.period.Intersect(kept), previous.Intersect(kept), context);
+  const std::array periods = {request.period.Intersect(kept), previous.Intersect(kept)};
+  CardinalityTally tally(periods[0], periods[1], context);
 
   const DeletePredicates expired = cutoffs.PerRuleDeletions();
   const auto set_deletions = [&](DeletePredicates deletions, TimeRange held) {
@@ -150,14 +152,27 @@ absl::StatusOr<CardinalityStats> CountCardinality(const Version& version,
     const TimeRange held = version.manifest.blocks[block].stats.range;
     if (!held.Overlaps(scan.range)) continue;
     set_deletions(version.TombstonesOf(block), held);
-    MR_TRY(version.files[block]->queryable().ScanIndex(scan, tally));
+    const block::QueryableBlock& file = version.files[block]->queryable();
+    // Only inside a block's range can a period lie between two samples of a series.
+    for (const TimeRange period : periods) {
+      if (period.empty() || period.min <= held.min || held.max <= period.max) continue;
+      MR_TRY(ForEachPausedSeries(file, {request.any_of, period, context}, [&](LabelsView labels) {
+        return tally.MarkPaused(labels, period);
+      }));
+    }
+    MR_TRY(file.ScanIndex(scan, tally));
+    tally.ClearPaused();
   }
   const uint64_t flushed_series = tally.total().series;
   for (const HeadEntry& entry : version.heads) {
     const TimeRange held = entry.head->store().range();
     if (!held.Overlaps(scan.range)) continue;
     set_deletions(version.TombstonesOf(entry), held);
-    MR_TRY(head::ScanHeadIndex(*entry.head, scan, tally));
+    for (const TimeRange period : periods) {
+      if (!held.Overlaps(period)) continue;
+      MR_TRY(ScanUnflushed(*entry.head, entry.head->store().samples(),
+                           {request.any_of, period, context}, tally));
+    }
   }
 
   CardinalityStats cardinality = {tally.total(), tally.total().series - flushed_series};

@@ -61,8 +61,8 @@ struct CardinalityStats {
   CardinalityList values;
 };
 
-// Reads only indexes. A series counts in a period if its time range in some block or head overlaps
-// the period. Its bytes are assumed to be spread evenly over that range.
+// A series counts in a period if it has a sample there. Its bytes in a block are assumed to be
+// spread evenly over its time range in that block.
 absl::StatusOr<CardinalityStats> CountCardinality(const Version& version,
                                                   const RetentionCutoffs& cutoffs,
                                                   const CardinalityRequest& request,

@@ -38,7 +38,8 @@ CardinalityTally::CardinalityTally(TimeRange period, TimeRange previous,
       previous_(previous),
       seed_(FingerprintOf("cardinality", 0).low),
       label_reservation_(context.memory),
-      seen_reservation_(context.memory) {}
+      seen_reservation_(context.memory),
+      paused_reservation_(context.memory) {}
 
 absl::StatusOr<uint32_t> CardinalityTally::NumberLabel(const LabelView& label) {
   const index::LabelId number = labels_.Intern(label);
@@ -90,6 +91,15 @@ void CardinalityTally::SetDeletions(DeletePredicates deletions) {
   deletions_ = std::move(deletions);
 }
 
+absl::Status CardinalityTally::MarkPaused(LabelsView labels, TimeRange period) {
+  std::vector<uint32_t> numbers;
+  for (const LabelView& label : labels) {
+    MR_ASSIGN(numbers.emplace_back(), NumberLabel(label));
+  }
+  paused_[KeyOf(numbers)] |= period == period_ ? kSeenInPeriod : kSeenInPrevious;
+  return paused_reservation_.GrowTo(paused_.capacity() * sizeof(decltype(paused_)::value_type));
+}
+
 void CardinalityTally::FindDeleted(const storage::IndexedSeries& series) {
   deleted_.clear();
   if (!deletion_index_.bounds().Overlaps(series.range)) return;
@@ -135,8 +145,13 @@ absl::Status CardinalityTally::Visit(std::span<const storage::IndexedSeries> ser
       __builtin_prefetch(&seen_[SlotOf(keys_[i + kPrefetchAhead], seen_.size())], 1);
     const storage::IndexedSeries& one = series[i];
     FindDeleted(one);
-    const TimeRange now = Surviving(one.range.Intersect(period_));
-    const TimeRange before = Surviving(one.range.Intersect(previous_));
+    const auto paused = paused_.find(keys_[i]);
+    const auto part_in = [&](TimeRange period, uint64_t bit) {
+      const bool is_paused = paused != paused_.end() && (paused->second & bit) != 0;
+      return is_paused ? TimeRange::Empty() : Surviving(one.range.Intersect(period));
+    };
+    const TimeRange now = part_in(period_, kSeenInPeriod);
+    const TimeRange before = part_in(previous_, kSeenInPrevious);
     const uint64_t periods =
         (now.empty() ? 0 : kSeenInPeriod) | (before.empty() ? 0 : kSeenInPrevious);
     if (periods == 0) continue;

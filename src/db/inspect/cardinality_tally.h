@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include <absl/container/flat_hash_map.h>
+
 #include "base/buffer.h"
 #include "db/catalog/version.h"
 #include "db/inspect/cardinality.h"
@@ -18,6 +20,9 @@ class CardinalityTally final : public storage::IndexVisitor {
 
   // Sets the deletes that apply to the series of the next scans.
   void SetDeletions(DeletePredicates deletions);
+  // Until ClearPaused(), the series does not count in `period`, which is one of the two.
+  absl::Status MarkPaused(LabelsView labels, TimeRange period);
+  void ClearPaused() { paused_.clear(); }
 
   absl::StatusOr<uint32_t> NumberLabel(const LabelView& label) override;
   absl::Status Visit(std::span<const storage::IndexedSeries> series) override;
@@ -56,6 +61,9 @@ class CardinalityTally final : public storage::IndexVisitor {
   MemoryReservation seen_reservation_;
   Buffer<uint64_t> seen_;
   size_t seen_count_ = 0;
+
+  MemoryReservation paused_reservation_;
+  absl::flat_hash_map<uint64_t, uint64_t> paused_;  // By key, a bit for either period.
 
   std::vector<uint64_t> keys_;
   std::vector<Run> runs_;

@@ -69,6 +69,37 @@ TEST_F(CardinalityTest, SplitsASeriesBytesBetweenThePeriodsByTime) {
   EXPECT_NEAR(cardinality.total.bytes / cardinality.total.previous_bytes, 3, 0.001);
 }
 
+TEST_F(CardinalityTest, ASeriesCountsOnlyWhereItHasSamples) {
+  db.Put("paused", {{kNow - 5 * kHourMs, 1}, {kNow - kMinuteMs, 1}});
+  db.Put("steady", Noise(kNow - 5 * kHourMs, kMinuteMs, 300));
+  for (const bool flushed : {false, true}) {
+    if (flushed) {
+      ASSERT_OK(db->Flush());
+    }
+    const CardinalityCounts last = Count({.period = {kNow - kHourMs, kNow}}).total;
+    EXPECT_EQ(last.series, 2);
+    EXPECT_EQ(last.previous_series, 1);
+    EXPECT_THAT(SeriesOf(Count({.period = {kNow - 2 * kHourMs, kNow - kHourMs}}).metrics),
+                ElementsAre(Pair("__name__=steady", 1)));
+  }
+}
+
+TEST_F(CardinalityTest, UnflushedSamplesHaveAboutTheBytesThatTheyWillTake) {
+  db.PutAndFlush("flushed", Noise(kNow - 9 * kHourMs, kSecondMs, 1000));
+  db.Put("noisy", Noise(kNow - 2 * kHourMs, kSecondMs, 5000));
+  Points constant = Noise(kNow - 2 * kHourMs, kSecondMs, 7000);
+  for (auto& point : constant) point.second = 1;
+  db.Put("constant", constant);
+
+  const CardinalityRequest by_bytes = {.period = kLastDay, .order = CardinalityOrder::kBytes};
+  const CardinalityStats before = Count(by_bytes);
+  EXPECT_THAT(SeriesOf(before.metrics),
+              ElementsAre(Pair("__name__=noisy", 1), Pair("__name__=flushed", 1),
+                          Pair("__name__=constant", 1)));
+  ASSERT_OK(db->Flush());
+  EXPECT_NEAR(before.total.bytes / Count(by_bytes).total.bytes, 1, 0.05);
+}
+
 TEST_F(CardinalityTest, LeavesOutWhatWasDeletedButNotWhatCameAfter) {
   db.PutAndFlush(R"(gone{job="a"})", {{kNow - kHourMs, 1}});
   db.PutAndFlush(R"(trimmed{job="a"})", {{kNow - 30 * kHourMs, 1}, {kNow - kHourMs, 1}});

@@ -4,22 +4,23 @@
 
 #include "db/compaction/span_layout.h"
 #include "db/db.h"
+#include "db/inspect/removed_data.h"
 #include "db/retention/retention.h"
 
 namespace millrace::db {
 namespace {
 
-// Over a shorter span, the size of the index would dominate the estimate.
-constexpr int64_t kMinSpanForGrowthMs = kHourMs;
-
-std::vector<PartitionState> PartitionsOf(const Manifest& manifest, int64_t width_ms) {
-  std::vector<const block::BlockStats*> blocks;
-  blocks.reserve(manifest.blocks.size());
-  for (const BlockEntry& block : manifest.blocks) blocks.push_back(&block.stats);
-  std::ranges::sort(blocks, {}, [](const block::BlockStats* block) { return block->range.min; });
+std::vector<PartitionState> PartitionsOf(const Manifest& manifest, int64_t width_ms,
+                                         const RemovedData& removed) {
+  std::vector<const BlockEntry*> entries;
+  entries.reserve(manifest.blocks.size());
+  for (const BlockEntry& entry : manifest.blocks) entries.push_back(&entry);
+  std::ranges::sort(entries, {}, [](const BlockEntry* entry) { return entry->stats.range.min; });
 
   std::vector<PartitionState> partitions;
-  for (const block::BlockStats* block : blocks) {
+  for (const BlockEntry* entry : entries) {
+    const block::BlockStats* block = &entry->stats;
+    const RemovedPart gone = removed.Of(entry->name);
     if (partitions.empty() || block->range.min > partitions.back().bounds.max)
       partitions.push_back({PartitionOf(block->range.min, width_ms)});
     PartitionState& partition = partitions.back();
@@ -27,29 +28,13 @@ std::vector<PartitionState> PartitionsOf(const Manifest& manifest, int64_t width
     partition.bounds.Extend(PartitionOf(block->range.max, width_ms));
     partition.range.Extend(block->range);
     partition.bytes += block->bytes;
-    partition.series = std::max(partition.series, block->series);
-    partition.samples += block->samples;
+    partition.series = std::max(partition.series, block->series - gone.series);
+    partition.samples += block->samples - gone.samples;
+    partition.removed_samples += gone.samples;
+    partition.removed_bytes += gone.bytes;
     ++partition.runs;
   }
   return partitions;
-}
-
-std::optional<double> GrowthPerDay(const Manifest& manifest, TimeRange head_range, int64_t now_ms) {
-  const TimeRange day = {now_ms - kDayMs, now_ms};
-  TimeRange covered = TimeRange::Empty();
-  double bytes = 0;
-  for (const BlockEntry& block : manifest.blocks) {
-    const TimeRange part = block.stats.range.Intersect(day);
-    if (part.empty()) continue;
-    covered.Extend(part);
-    bytes += block.stats.bytes * LengthMs(part) / LengthMs(block.stats.range);
-  }
-  if (covered.empty()) {
-    const bool is_idle = !manifest.blocks.empty() && head_range.empty();
-    return is_idle ? std::optional(0.0) : std::nullopt;
-  }
-  if (LengthMs(covered) < kMinSpanForGrowthMs) return std::nullopt;
-  return bytes * kDayMs / LengthMs(covered);
 }
 
 // What the blocks will take once retention removes as much as comes in.
@@ -78,10 +63,10 @@ DiskForecast ForecastDisk(std::optional<double> bytes_per_day, const RetentionPo
 }  // namespace
 
 StoreState DescribeStore(const Version& version, const DbOptions& options, const DbStats& stats,
-                         int64_t now_ms) {
+                         const RemovedData& removed, std::optional<double> bytes_per_day) {
   const RetentionPolicy& policy = version.manifest.retention.policy;
   const int64_t width_ms = PartitionWidth(options, version.manifest.retention);
-  StoreState state = {.partitions = PartitionsOf(version.manifest, width_ms)};
+  StoreState state = {.partitions = PartitionsOf(version.manifest, width_ms, removed)};
   for (const BlockEntry& block : version.manifest.blocks) {
     const block::BlockStats& held = block.stats;
     state.blocks.push_back({block.name, held.range, held.series, held.samples});
@@ -91,8 +76,8 @@ StoreState DescribeStore(const Version& version, const DbOptions& options, const
     state.head_samples += entry.head->store().samples();
     state.head_range.Extend(entry.head->store().range());
   }
-  state.forecast = ForecastDisk(GrowthPerDay(version.manifest, state.head_range, now_ms), policy,
-                                WidestSpanMs(options, version.manifest.retention), stats);
+  state.forecast =
+      ForecastDisk(bytes_per_day, policy, WidestSpanMs(options, version.manifest.retention), stats);
   return state;
 }
 

@@ -12,6 +12,7 @@
 
 namespace millrace::db {
 
+class RemovedData;
 struct DbStats;
 struct Version;
 
@@ -19,9 +20,12 @@ struct PartitionState {
   TimeRange bounds;
   TimeRange range = TimeRange::Empty();  // Of its data.
   uint64_t bytes = 0;
-  uint64_t series = 0;  // Of its largest block.
-  uint64_t samples = 0;
+  uint64_t series = 0;   // What is left, of its largest block.
+  uint64_t samples = 0;  // What is left.
   uint64_t runs = 0;
+  // Deleted or expired, and still part of `bytes`.
+  uint64_t removed_samples = 0;
+  uint64_t removed_bytes = 0;
 };
 
 struct BlockState {
@@ -49,8 +53,8 @@ struct StoreState {
   DiskForecast forecast;
 };
 
-// Reads no file. Growth is that of the blocks of the last day.
+// Reads no file.
 StoreState DescribeStore(const Version& version, const DbOptions& options, const DbStats& stats,
-                         int64_t now_ms);
+                         const RemovedData& removed, std::optional<double> bytes_per_day);
 
 }  // namespace millrace::db

@@ -288,6 +288,10 @@ void Committer::AbandonHead(std::vector<Entry>& group) {
 
 void Committer::Finish(std::span<Entry> group, const absl::Status& logged,
                        wal::WalPosition synced) {
+  // A head knows the order of its own samples only. The minute allows for clients' queues.
+  const Timestamp reached =
+      std::min(catalog_.current()->newest_sample(), environment_.clock.NowMs());
+  const Timestamp late_before = SaturatingAdd(reached, -kMinuteMs);
   for (Entry& entry : group) {
     Write& write = entry.write;
     if (entry.closes != 0) {
@@ -296,9 +300,9 @@ void Committer::Finish(std::span<Entry> group, const absl::Status& logged,
       options_.on_flush_due();
     } else if (entry.is_write() && logged.ok()) {
       MR_CHECK(decoded_.Decode(write.record.view()).ok());
-      const uint64_t late_before = write.head->store().late_samples();
-      write.head->Apply(decoded_.rows, decoded_.packed_metadata);
-      write.result.late = write.head->store().late_samples() - late_before;
+      const uint64_t counted = write.head->store().late_samples();
+      write.head->Apply(decoded_.rows, decoded_.packed_metadata, late_before);
+      write.result.late = write.head->store().late_samples() - counted;
       write.done(std::move(write.result));
     } else if (entry.is_write()) {
       write.done({.status = WithDiskFullHelp(logged)});

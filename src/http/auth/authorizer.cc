@@ -71,6 +71,11 @@ void Authorizer::Refresh(std::shared_ptr<const WebPolicy>& held) const {
 Authorizer::Decision Authorizer::Authorize(const WebPolicy& policy,
                                            const RequestView& request) const {
   Decision found = Find(request);
+  if (found.route == nullptr && request.method == "POST") {
+    const auto meant = std::ranges::find_if(
+        routes_, [&](const Route& one) { return one.claims_stray && one.claims_stray(request); });
+    if (meant != routes_.end()) found.route = &*meant;
+  }
   const Route* route = found.route;
   if (route != nullptr && route->needs == Permission::kPublic) return found;
 

@@ -78,6 +78,9 @@ struct Route {
   // If set, called on an I/O thread for each request that the server rejects before the handler
   // runs.
   std::function<void(std::string_view client, const Response&)> on_rejection;
+  // If set, returns whether a request that fits no route was meant for this one. It is refused all
+  // the same, and `on_rejection` hears of it.
+  std::function<bool(const RequestView&)> claims_stray;
   // If set, returns whether other requests are queued for the handler's threads. While they are, a
   // slow streamed body fails with Unavailable. Called on the thread that reads the body.
   std::function<bool()> has_waiting;
