@@ -2,14 +2,16 @@
 
 import json
 import os
+import re
+import socket
 import subprocess
 
 import pytest
 
 from harness import wire
-from harness.servers import ROOT
+from harness.servers import ROOT, free_port
 from secured import AUTH, TOKENS, bearer, start_secured
-from support import DAY, HOUR, MINUTE, NOW, flush, restart_with, series, store
+from support import DAY, HOUR, MINUTE, NOW, admin, flush, restart_with, series, store, wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -65,6 +67,38 @@ def test_every_view_of_a_store_with_data(start):
     play(f"http://{server.address}/", "tests/filled", "tests/units")
 
 
+def changing_series():
+    flow = {time + 17 * MINUTE: 10.0 for time in range(END - 365 * DAY, END, HOUR)}
+    flow[END - 11 * DAY + 17 * MINUTE] = 900.0
+    yield series("flow", *flow.items())
+    began = END - 100 * DAY
+    yield series(
+        "brief", (began, 3.0), (began + MINUTE, 3.0), (began + 2 * MINUTE, wire.STALE_BITS)
+    )
+    yield series("seldom_total", *((END - i * 5 * MINUTE, 600.0 * (99 - i)) for i in range(99)))
+    for job, bounds in {"old": ("1", "5", "+Inf"), "new": ("1.0", "5.0", "+Inf")}.items():
+        for le, count in zip(bounds, (6, 10, 10)):
+            yield hourly("spelled_bucket", lambda _: count, job=job, le=le)
+    early, late = LAST_HOUR[:20], LAST_HOUR[20:]
+    layouts = {"1": (5, early), "5": (9, early), "2": (6, late), "10": (10, late)}
+    for le, (count, minutes) in {**layouts, "+Inf": (10, LAST_HOUR)}.items():
+        yield series("moved_bucket", *((time, float(count)) for _, time in minutes), le=le)
+    for disk, more in {"a": 1000, "b": 2000}.items():
+        yield hourly("disk_bytes", lambda _: 512_300_000_000 + more, disk=disk)
+    yield hourly("http.server.requests", lambda i: i)
+    for name in ("kept", "deleted"):
+        yield series(name, (END - 800 * DAY, 1.0), (END - 800 * DAY + MINUTE, 1.0))
+
+
+def test_sparse_old_and_changing_data(server):
+    store(server, *changing_series())
+    flush(server)
+    assert admin(server, "POST", "delete_series", **{"match[]": "deleted"})[0] == 204
+    text = f"# TYPE water_bucket gauge\nwater_bucket 3 {END}\nup 1 {NOW}\n"
+    assert server.request("POST", "/api/v1/import?format=prometheus", text).status == 200
+    play(f"http://{server.address}/", "tests/history.spec.ts")
+
+
 def test_an_empty_store(server):
     play(f"http://{server.address}/", "tests/empty.spec.ts")
 
@@ -87,3 +121,55 @@ def test_under_a_prefix_and_with_a_password(start, tmp_path):
     path = "/a/b/api/v1/import?format=prometheus"
     assert server.request("POST", path, "".join(text), bearer(TOKENS["write"])).status == 200
     play(f"http://{server.address}/a/b/", "tests/guarded.spec.ts")
+
+
+@pytest.fixture
+def nginx(tmp_path):
+    """Starts it on that port of loopback, with one `location` block."""
+    processes = []
+
+    def is_listening(port):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    def start_one(port, location):
+        kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        folders = "".join(f"{kind}_temp_path {tmp_path};" for kind in kinds)
+        (tmp_path / "nginx.conf").write_text(
+            f"daemon off; master_process off; pid {tmp_path}/nginx.pid; events {{}}"
+            f"http {{ access_log off; {folders} server {{ listen 127.0.0.1:{port}; {location} }} }}"
+        )
+        command = ["/usr/sbin/nginx", "-e", "stderr", "-c", tmp_path / "nginx.conf"]
+        processes.append(subprocess.Popen(command))
+        wait_until(lambda: is_listening(port))
+
+    yield start_one
+    for process in processes:
+        process.terminate()
+        process.wait()
+
+
+@pytest.mark.parametrize("strips", [False, True])
+def test_behind_nginx_with_prometheus_as_the_sender(start, nginx, strips):
+    port = free_port()
+    url = f"http://127.0.0.1:{port}/millrace"
+    server = start(f"--web.external-url={url}", *["--web.route-prefix=/"] * strips, wait=False)
+    wait_until(lambda: "ready;" in server.log())
+    manual = (ROOT / "docs/security.md").read_text()
+    location = re.search("```nginx\n(.*?)```", manual, re.DOTALL)[1]
+    if strips:
+        location = location.replace("{", "{" + re.search("`(rewrite .*?)`", manual)[1], 1)
+    nginx(port, location.replace("127.0.0.1:9201", server.address))
+
+    job = {
+        "job_name": "millrace",
+        "metrics_path": "/millrace/metrics",
+        "scrape_interval": "2s",
+        "static_configs": [{"targets": [f"127.0.0.1:{port}"]}],
+    }
+    write = {"url": f"{url}/api/v1/write", "queue_config": {"batch_send_deadline": "100ms"}}
+    config = f"scrape_configs: {json.dumps([job])}\nremote_write: {json.dumps([write])}\n"
+    start(kind="prometheus", config=config)
+    route = "/millrace" * (not strips) + "/api/v1/query?query=up==1"
+    wait_until(lambda: b'"up"' in server.request("GET", route).body, 0.2)
+    play(f"{url}/", "tests/proxied.spec.ts")

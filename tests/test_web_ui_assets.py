@@ -1,6 +1,8 @@
 """How the web UI's files are served. test_web_ui.py drives the UI itself."""
 
+import base64
 import gzip
+import hashlib
 import re
 
 LICENSES = "/assets/third-party-licenses.txt"
@@ -20,10 +22,14 @@ def test_the_page_links_only_to_its_own_files_by_relative_paths(server):
     }
 
 
-def test_the_policy_allows_nothing_inline_and_nothing_from_elsewhere(server):
-    policy = server.request("GET", "/").headers["Content-Security-Policy"]
+def test_the_policy_allows_one_inline_script_and_nothing_from_elsewhere(server):
+    page = server.request("GET", "/")
+    policy = page.headers["Content-Security-Policy"]
     rules = dict(rule.split(" ", 1) for rule in policy.split("; "))
     assert rules.pop("require-trusted-types-for") == "'script'"
+    [script] = re.findall(b"<script>(.*)</script>", page.body)
+    digest = base64.b64encode(hashlib.sha256(script).digest()).decode()
+    assert rules.pop("script-src") == f"'self' 'sha256-{digest}'"
     assert rules["default-src"] == rules["frame-ancestors"] == "'none'"
     assert set(rules.values()) == {"'none'", "'self'"}
 

@@ -12,10 +12,11 @@ namespace {
 
 constexpr std::string_view kIndexName = "index.html";
 
-// Allows no resource from another origin, no inline script or style, and no parsing of strings as
-// HTML.
+// Allows no resource from another origin, no inline style, no parsing of strings as HTML, and no
+// inline script but that of index.html.
 constexpr std::string_view kWebUiPolicy =
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "default-src 'none'; script-src 'self' 'sha256-ejjC1AvnzhlIL082cSDvSWwXCC3j7jS5+/wQQVAOetE='; "
+    "style-src 'self'; img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'; trusted-types 'none'";
 

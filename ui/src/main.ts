@@ -3,7 +3,13 @@
 import { getData } from "./api/client";
 import { CardinalityView } from "./cardinality/view";
 import { QueryView } from "./query/view";
-import { type Address, currentAddress, onAddressChange, type ViewName } from "./shell/address";
+import {
+  type Address,
+  currentAddress,
+  onAddressAmended,
+  onAddressChange,
+  type ViewName,
+} from "./shell/address";
 import { preferenceButtons } from "./shell/preferences";
 import type { View } from "./shell/view";
 import { StatusView } from "./status/view";
@@ -45,6 +51,7 @@ function show(address: Address): void {
 part("nav").append(...Object.values(views).map(({ link }) => link));
 part(".preferences").append(...preferenceButtons(() => shown?.view.repaint()));
 onAddressChange(show);
+onAddressAmended((address) => (views[address.view].link.href = address.href));
 show(currentAddress());
 
 getData<{ revision: string }>("status/buildinfo").then(

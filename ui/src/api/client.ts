@@ -84,13 +84,44 @@ export class LatestRequest {
   }
 }
 
-/** Waits between polls, and for as long as the page is hidden. Throws if `signal` was aborted. */
-export async function pause(ms: number, signal: AbortSignal): Promise<void> {
+/** Waits between polls, and for as long as the page is hidden. */
+async function pause(ms: number): Promise<void> {
   await new Promise((resolve) => setTimeout(resolve, ms));
   if (document.hidden) {
     await new Promise((resolve) => {
       document.addEventListener("visibilitychange", resolve, { once: true });
     });
   }
-  signal.throwIfAborted();
+}
+
+const PATIENCE_SECONDS = 10;
+
+/**
+ * Calls `step` until it returns true, and goes on after a failure. A step that hangs is cancelled,
+ * and counts as one. Throws once `signal` is aborted.
+ */
+export async function poll(
+  step: (signal: AbortSignal) => Promise<boolean>,
+  onFailure: (message: string) => void,
+  pauseMs: number,
+  signal: AbortSignal,
+): Promise<void> {
+  for (;;) {
+    signal.throwIfAborted();
+    const attempt = new AbortController();
+    const abort = () => attempt.abort();
+    const timer = setTimeout(abort, 1000 * PATIENCE_SECONDS);
+    signal.addEventListener("abort", abort);
+    try {
+      if (await step(attempt.signal)) return;
+    } catch (error) {
+      signal.throwIfAborted();
+      const silence = `The server has not answered for ${PATIENCE_SECONDS} seconds.`;
+      onFailure(attempt.signal.aborted ? silence : messageOf(error));
+    } finally {
+      clearTimeout(timer);
+      signal.removeEventListener("abort", abort);
+    }
+    await pause(pauseMs);
+  }
 }

@@ -10,6 +10,8 @@ export interface Question {
   span: Span;
   /** 0 for an instant query. */
   stepMs: number;
+  /** How far a selector looks back from a step, if not as far as the server does by default. */
+  lookbackMs?: number;
 }
 
 /** Numbers stay as the server spells them, which is exact. */
@@ -35,6 +37,7 @@ export interface Answer {
   truncated: boolean;
   warnings: string[];
   infos: string[];
+  askedAt: number;
   elapsedMs: number;
 }
 
@@ -56,11 +59,13 @@ export function parseValue(text: string): number {
   return Number(text.replace("Inf", "Infinity"));
 }
 
-function request({ expr, span, stepMs }: Question, more: Parameters): [string, Parameters] {
+function request(question: Question, more: Parameters): [string, Parameters] {
+  const { expr, span, stepMs, lookbackMs } = question;
+  const lookback = { lookback_delta: lookbackMs && `${lookbackMs}ms` };
   const [start, end] = span.map((time) => time / 1000);
   return stepMs === 0
     ? ["query", { query: expr, time: end, ...more }]
-    : ["query_range", { query: expr, start, end, step: `${stepMs}ms`, ...more }];
+    : ["query_range", { query: expr, start, end, step: `${stepMs}ms`, ...lookback, ...more }];
 }
 
 function points<Value>(one?: Point<Value>, many?: Point<Value>[]): Point<Value>[] {
@@ -81,6 +86,7 @@ function seriesOf(json: SeriesJson): Series {
 }
 
 export async function ask(question: Question, limit?: number, signal?: AbortSignal) {
+  const askedAt = Date.now();
   const began = performance.now();
   const reply = await post<ResultJson>(...request(question, { limit }), signal);
   const { data, warnings = [], infos = [] } = reply;
@@ -91,6 +97,7 @@ export async function ask(question: Question, limit?: number, signal?: AbortSign
     truncated: warnings.includes(TRUNCATION_WARNING),
     warnings: warnings.filter((warning) => warning !== TRUNCATION_WARNING),
     infos,
+    askedAt,
     elapsedMs: performance.now() - began,
   } satisfies Answer;
 }

@@ -7,6 +7,8 @@ export interface IngestPoint {
   samplesPerSecond: number;
   lateSamplesPerSecond: number;
   refusalsPerSecond: number;
+  requestsPerSecond: number;
+  refusedRequestsPerSecond: number;
   activeSeries: number;
 }
 
@@ -28,6 +30,8 @@ export interface Partition {
   series: number;
   samples: number;
   runs: number;
+  removedSamples: number;
+  removedBytes: number;
 }
 
 export interface StoreStatus {
@@ -83,6 +87,7 @@ export interface QueryRecord {
   client: string;
   time: number;
   durationSeconds: number;
+  waitedSeconds: number;
   start: number | null;
   end: number | null;
   stepMs: number;

@@ -2,10 +2,11 @@ import { LatestRequest, messageOf, post } from "../api/client";
 import { type Cardinality, storeStatus } from "../api/status";
 import { type Address, currentAddress, navigate, queryLink } from "../shell/address";
 import type { View } from "../shell/view";
-import { welcome } from "../shell/welcome";
+import { welcomeUntil } from "../shell/welcome";
 import { DAY, formatDuration } from "../text/duration";
 import { labelNameText, selectorText } from "../text/labels";
 import { formatBytes, formatChange, formatCount, plural } from "../text/numbers";
+import { formatSecond } from "../text/time";
 import { type Child, choices, fill, h, notice, placeholder, tiles } from "../widgets/dom";
 import { labelList } from "../widgets/labels";
 import { PeriodControls } from "../widgets/period";
@@ -47,12 +48,9 @@ function totals({ total }: Cardinality, focus: string): HTMLElement {
       detail: change(total.series, total.previousSeries, formatCount),
     },
     {
-      title: "On disk",
+      title: "Bytes",
       figure: formatBytes(total.bytes),
-      detail:
-        total.unflushedSeries > 0
-          ? `And ${formatCount(total.unflushedSeries)} series only in the head`
-          : change(total.bytes, total.previousBytes, formatBytes),
+      detail: change(total.bytes, total.previousBytes, formatBytes),
     },
     {
       title: "Metrics",
@@ -120,10 +118,15 @@ export class CardinalityView implements View {
     };
     const { data } = await post<Cardinality>("status/cardinality", parameters, signal);
     if (data.total.series > 0) {
-      return [totals(data, parameters.focus), rankings(data, address)];
+      const age = !address.get("end") && h("p", { class: "muted" }, `As of ${formatSecond(end)}.`);
+      return [totals(data, parameters.focus), rankings(data, address), age];
     }
     const store = await storeStatus(signal);
-    if (store.empty) return welcome(store);
+    if (store.empty) {
+      this.output.ariaBusy = "false";
+      await welcomeUntil(this.body, ({ empty }) => !empty, signal);
+      return this.load(address, signal);
+    }
     return h("div", { class: "card" }, placeholder("No series have samples in this period."));
   }
 }

@@ -81,7 +81,7 @@ export class Plot {
     return {
       ...this.size(),
       ms: 1,
-      padding: [10, 16, 0, 0],
+      padding: [10, 32, 0, 0], // Half of a date fits to the right of the last tick.
       tzDate: (time) => (isUtc() ? uPlot.tzDate(new Date(time), "Etc/UTC") : new Date(time)),
       legend: { show: false },
       focus: { alpha: 0.2 },

@@ -1,7 +1,7 @@
 // What the editor may suggest from the store. The library's own client looks at the last hours
 // only, or at all of time, and cannot name a metric or a label that needs quotes.
 
-import type { Completion, CompletionResult } from "@codemirror/autocomplete";
+import type { Completion, CompletionContext, CompletionResult } from "@codemirror/autocomplete";
 import {
   type CompleteStrategy,
   newCompleteStrategy,
@@ -13,6 +13,7 @@ import { type Metadata, typeText } from "../api/metadata";
 import { MINUTE } from "../text/duration";
 import { escapeLabelName, METRIC_NAME, quote, selectorText } from "../text/labels";
 import type { Span } from "../text/time";
+import { withoutStrings } from "./selectors";
 
 const MOST_SUGGESTIONS = 20_000;
 
@@ -79,15 +80,29 @@ function quoted(option: Completion, isLabel: boolean): Completion {
   return { ...option, apply: isLabel ? quote(option.label) : `{${quote(option.label)}}` };
 }
 
+const DOTTED_NAME = /[a-zA-Z_][\w:]*\.[\w:.]*/;
+const LABEL_PLACE = /(\{[^}]*|\b(by|without|on|ignoring|group_\w+)\s*\([^)]*)$/i;
+
+/** To the library, a name ends at a dot. */
+async function completeDotted(context: CompletionContext, store: StoreClient) {
+  const typed = context.matchBefore(DOTTED_NAME);
+  if (!typed) return null;
+  const before = withoutStrings(context.state.sliceDoc(0, typed.from));
+  if (/["'`]/.test(before)) return null;
+  const names = await (LABEL_PLACE.test(before) ? store.labelNames() : store.metricNames());
+  return { from: typed.from, options: names.map((label) => ({ label, type: "constant" })) };
+}
+
 export function storeCompletion(span: () => Span): CompleteStrategy {
-  const strategy = newCompleteStrategy({ remote: new StoreClient(span) });
+  const store = new StoreClient(span);
+  const strategy = newCompleteStrategy({ remote: store });
   return {
     async promQL(context): Promise<CompletionResult | null> {
-      const result = await strategy.promQL(context);
+      const result = (await completeDotted(context, store)) ?? (await strategy.promQL(context));
       if (!result) return null;
       const before = context.state.sliceDoc(0, result.from);
       if (/["'`]$/.test(before)) return result;
-      const isLabel = /(\{[^}]*|\b(by|without|on|ignoring|group_\w+)\s*\([^)]*)$/i.test(before);
+      const isLabel = LABEL_PLACE.test(before);
       return { ...result, options: result.options.map((option) => quoted(option, isLabel)) };
     },
   };

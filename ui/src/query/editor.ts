@@ -39,7 +39,7 @@ export class Editor {
   private readonly view: EditorView;
 
   /** Suggestions come from the series within `span`. */
-  constructor(run: () => void, span: () => Span) {
+  constructor(run: () => void, changed: () => void, span: () => Span) {
     const runNow = (view: EditorView) => {
       closeCompletion(view);
       run();
@@ -65,6 +65,9 @@ export class Editor {
           .setComplete({ completeStrategy: storeCompletion(span) })
           .asExtension(),
         parseWhole,
+        EditorView.updateListener.of(({ docChanged }) => {
+          if (docChanged) changed();
+        }),
         history(),
         closeBrackets(),
         bracketMatching(),

@@ -1,27 +1,59 @@
 // A line for each series, and the legend under them.
 
-import { type Answer, parseValue, type Series } from "../api/query";
+import { parseValue, type Series } from "../api/query";
 import { seriesColor, swatch } from "../charts/colors";
 import { type Line, lineDrawing } from "../charts/lines";
 import { Plot, type Zoom } from "../charts/plot";
-import { factorLabels, selectorText } from "../text/labels";
-import { formatValue } from "../text/numbers";
+import { amend, currentAddress } from "../shell/address";
+import { factorLabels, METRIC_NAME, selectorText } from "../text/labels";
+import { digitsToShow, formatValue } from "../text/numbers";
 import { button, type Child, h } from "../widgets/dom";
 import { labelList } from "../widgets/labels";
 import { type Column, table } from "../widgets/table";
+import type { Result } from "./load";
 import { drawnSpan, stepTimes } from "./steps";
 
-const SUMMARIES: Record<string, (values: number[]) => number> = {
-  Min: (values) => Math.min(...values),
-  Mean: (values) => values.reduce((sum, value) => sum + value / values.length, 0),
-  Max: (values) => Math.max(...values),
-  Last: (values) => values.at(-1) ?? NaN,
-};
+const SUMMARIES = ["Min", "Mean", "Max", "Last"] as const;
+type Summary = (typeof SUMMARIES)[number];
 
 interface Entry extends Line {
   key: string;
-  /** All that the series has, with the NaNs and infinities that a line cannot show. */
-  numbers: number[];
+  summary: Record<Summary, number>;
+}
+
+/** With the NaNs and infinities that a line cannot show. */
+function numbersOf({ floats }: Series): number[] {
+  return floats.map(([, text]) => parseValue(text));
+}
+
+function summarize(series: Series, extremes: Series[]): Entry["summary"] {
+  const known = (one: Series) => numbersOf(one).filter((value) => !Number.isNaN(value));
+  const [steps, all] = [known(series), [series, ...extremes].flatMap(known)];
+  const Last = numbersOf(series).at(-1) ?? NaN;
+  if (steps.length === 0) return { Min: NaN, Mean: NaN, Max: NaN, Last };
+  const Mean = steps.reduce((sum, value) => sum + value / steps.length, 0);
+  return { Min: Math.min(...all), Mean, Max: Math.max(...all), Last };
+}
+
+/** Enough to show how a line moves, or else how it differs from the nearest other one. */
+function setDigits(entries: Entry[]): void {
+  const lasts = [...new Set(entries.map(({ summary }) => summary.Last))].filter(Number.isFinite);
+  lasts.sort((a, b) => a - b);
+  const places = new Map(lasts.map((last, i) => [last, i]));
+  for (const entry of entries) {
+    const { Min, Max, Last } = entry.summary;
+    const at = places.get(Last) ?? NaN;
+    const nearest = Math.min(
+      Last - (lasts[at - 1] ?? -Infinity),
+      (lasts[at + 1] ?? Infinity) - Last,
+    );
+    entry.digits = digitsToShow(Max - Min || nearest, Max);
+  }
+}
+
+/** Functions of a window drop the metric's name. */
+function namelessKey({ labels }: Series): string {
+  return selectorText(Object.entries(labels).filter(([name]) => name !== METRIC_NAME));
 }
 
 function valuesAt(times: number[], { floats }: Series): Line["values"] {
@@ -32,36 +64,43 @@ function valuesAt(times: number[], { floats }: Series): Line["values"] {
   });
 }
 
-function summaryColumn([title, summarize]: [string, (values: number[]) => number]): Column<Entry> {
-  const sortKey = ({ numbers }: Entry) => {
-    const known = title === "Last" ? numbers : numbers.filter((value) => !Number.isNaN(value));
-    return known.length > 0 ? summarize(known) : NaN;
+function summaryColumn(title: Summary): Column<Entry> {
+  return {
+    title,
+    class: title === "Last" ? "number" : "number optional",
+    sortKey: ({ summary }) => summary[title],
+    cell: ({ summary, digits }) => formatValue(summary[title], digits),
   };
-  const kind = title === "Last" ? "number" : "number optional";
-  return { title, class: kind, sortKey, cell: (entry) => formatValue(sortKey(entry)) };
 }
 
 export class Graph {
   private readonly plot: Plot;
-  /** The keys of the series that the legend has picked. It outlasts a zoom. None means all. */
+  /** The keys of the series that the legend has picked. None means all. */
   private picked = new Set<string>();
 
   constructor(zoom: Zoom) {
     this.plot = new Plot("Graph", zoom);
   }
 
-  render({ question, series: all }: Answer): Child {
+  render({ answer: { question, series: all }, extremes }: Result): Child {
     const series = all.filter(({ floats }) => floats.length > 0);
     const times = stepTimes(question);
     const { common, distinct } = factorLabels(series.map(({ labels }) => labels));
-    const entries = series.map((one, i): Entry => ({
-      key: selectorText(Object.entries(one.labels)),
-      name: () => labelList(distinct[i] ?? []),
-      color: seriesColor(i),
-      values: valuesAt(times, one),
-      numbers: one.floats.map(([, text]) => parseValue(text)),
-    }));
-    this.picked = new Set(entries.map(({ key }) => key).filter((key) => this.picked.has(key)));
+    const byKey = extremes?.map((list) => new Map(list.map((one) => [namelessKey(one), one])));
+    const entries = series.map((one, i): Entry => {
+      const [least, greatest] = (byKey ?? []).map((list) => list.get(namelessKey(one)));
+      return {
+        key: selectorText(Object.entries(one.labels)),
+        name: () => labelList(distinct[i] ?? []),
+        color: seriesColor(i),
+        values: valuesAt(times, one),
+        band: least && greatest && [valuesAt(times, least), valuesAt(times, greatest)],
+        summary: summarize(one, least && greatest ? [least, greatest] : []),
+      };
+    });
+    setDigits(entries);
+    const linked = new Set(currentAddress().getAll("pick"));
+    this.picked = new Set(entries.map(({ key }) => key).filter((key) => linked.has(key)));
 
     const toggles = new Map<Entry, HTMLElement>();
     const isDrawn = ({ key }: Entry) => this.picked.size === 0 || this.picked.has(key);
@@ -72,6 +111,7 @@ export class Graph {
     const toggleOf = (entry: Entry) => {
       const pick = (event: MouseEvent) => {
         this.pick(entry.key, event.shiftKey || event.ctrlKey || event.metaKey, entries);
+        amend({ pick: [...this.picked] });
         draw();
       };
       const title = "Show only this series. With Shift, add or remove it.";
@@ -87,7 +127,7 @@ export class Graph {
 
     const columns: Column<Entry>[] = [
       { title: "Series", class: "wide", cell: toggleOf, sortKey: ({ key }) => key },
-      ...Object.entries(SUMMARIES).map(summaryColumn),
+      ...SUMMARIES.map(summaryColumn),
     ];
     const legend = table("Legend", columns, entries, emphasizeOnHover);
     legend.classList.add("legend");

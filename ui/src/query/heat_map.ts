@@ -5,7 +5,7 @@ import { fillBox, Plot, type Zoom } from "../charts/plot";
 import { formatValue } from "../text/numbers";
 import { formatTime } from "../text/time";
 import { type Child, h, placeholder } from "../widgets/dom";
-import { type Bounds, type BucketGrid, bucketGrid } from "./buckets";
+import { type Bounds, bucketAt, type BucketGrid, bucketGrid } from "./buckets";
 import { drawnSpan, stepTimes } from "./steps";
 
 const SHADES = 32;
@@ -17,15 +17,14 @@ export function boundsText({ lower, upper }: Bounds): string {
   return `${formatValue(lower)} to ${formatValue(upper)}`;
 }
 
-function tooltip({ rows, columns }: BucketGrid, time: number, height: number): Child {
-  const row = Math.floor(height);
-  const [bounds, counts] = [rows[row], columns.get(time)];
-  if (!bounds || !counts) return null;
-  const count = counts[row] ?? 0;
-  const share = count / counts.reduce((sum, one) => sum + one);
+function tooltip(grid: BucketGrid, time: number, height: number): Child {
+  const bucket = bucketAt(grid, time, Math.floor(height));
+  if (!bucket) return null;
+  const { count } = bucket;
+  const share = count / (grid.columns.get(time) ?? []).reduce((sum, cell) => sum + cell.count, 0);
   return [
     h("time", {}, formatTime(time)),
-    h("div", { class: "row" }, h("span", {}, boundsText(bounds)), h("b", {}, formatValue(count))),
+    h("div", { class: "row" }, h("span", {}, boundsText(bucket)), h("b", {}, formatValue(count))),
     share > 0 && h("div", { class: "muted" }, `${formatValue(100 * share, 3)}% of this step`),
   ];
 }
@@ -49,7 +48,10 @@ export class HeatMap {
 
   render({ question, series }: Answer): Child {
     const grid = bucketGrid(series);
-    const largest = Math.max(0, ...[...grid.columns.values()].map((all) => Math.max(...all)));
+    const largest = Math.max(
+      0,
+      ...[...grid.columns.values()].map((all) => Math.max(...all.map(({ count }) => count))),
+    );
     if (largest === 0) return placeholder("The histograms counted nothing in this period.");
 
     const times = stepTimes(question);
@@ -64,13 +66,13 @@ export class HeatMap {
       scale: { range: [0, grid.rows.length] },
       axis: boundsAxis(grid.rows),
       paint(plot) {
-        for (const [time, counts] of grid.columns) {
-          counts.forEach((count, row) => {
-            if (count <= 0) return;
+        for (const [time, cells] of grid.columns) {
+          for (const { first, last, count } of cells) {
+            if (count <= 0) continue;
             // By the square root, so that a thin tail shows beside a peak.
             plot.ctx.fillStyle = shades[Math.round(Math.sqrt(count / largest) * SHADES)] ?? "";
-            fillBox(plot, [time - half, time + half], [row, row + 1]);
-          });
+            fillBox(plot, [time - half, time + half], [first, last + 1]);
+          }
         }
       },
       describe: (index, height) => tooltip(grid, times[index] ?? 0, height),

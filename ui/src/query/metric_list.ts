@@ -2,7 +2,6 @@
 
 import { type Metadata, typeText } from "../api/metadata";
 import type { Address } from "../shell/address";
-import { METRIC_NAME, selectorText } from "../text/labels";
 import { formatCount, plural } from "../text/numbers";
 import { card, fill, h, placeholder } from "../widgets/dom";
 import { breakable } from "../widgets/labels";
@@ -22,23 +21,11 @@ function describe(name: string, metadata: Map<string, Metadata[string]>): Metric
   return { name, type: typeText(type), help };
 }
 
-/** What only ever rises says little until it is a rate. */
-function firstExpression({ name, type }: Metric): string {
-  const selector = selectorText([[METRIC_NAME, name]]);
-  if (name.endsWith("_bucket")) return `sum by (le) (rate(${selector}[5m]))`;
-  const rises =
-    type === "counter" ||
-    type === "histogram" ||
-    (type === "summary" && /_(count|sum)$/.test(name)) ||
-    (type === "" && name.endsWith("_total"));
-  return rises ? `rate(${selector}[5m])` : selector;
-}
-
 export function metricList(names: string[], metadata: Metadata, address: Address): HTMLElement {
   const known = new Map(Object.entries(metadata));
   const metrics = names.map((name) => describe(name, known));
-  const link = (metric: Metric) =>
-    h("a", { href: address.with({ expr: firstExpression(metric) }).href }, breakable(metric.name));
+  const link = ({ name, type }: Metric) =>
+    h("a", { href: address.with({ metric: name, type }).href }, breakable(name));
 
   const list = h("div");
   const filter = h("input", {

@@ -1,7 +1,7 @@
 // Shows a result, and says what it leaves out.
 
 import type { Zoom } from "../charts/plot";
-import type { Changes } from "../shell/address";
+import { type Changes, currentAddress } from "../shell/address";
 import { formatDuration, formatElapsed } from "../text/duration";
 import { formatCount } from "../text/numbers";
 import { formatSecond, formatTime } from "../text/time";
@@ -11,12 +11,12 @@ import { isHistogram } from "./buckets";
 import { Graph } from "./graph";
 import { HeatMap } from "./heat_map";
 import { MOST_SERIES, type Result } from "./load";
+import { isPlainSelector } from "./selectors";
+import { LOOKBACK } from "./steps";
 import { valueTable } from "./value_table";
 
-const BARE_SELECTOR = /^\s*[a-zA-Z_:][\w:]*\s*(\{[^}]*\})?\s*$/;
-
-function link({ address }: Result, changes: Changes, text: string): HTMLElement {
-  return h("a", { href: address.with(changes).href }, text);
+function link(changes: Changes, text: string): HTMLElement {
+  return h("a", { href: currentAddress().with(changes).href }, text);
 }
 
 function truncationNotice(result: Result): HTMLElement {
@@ -27,25 +27,34 @@ function truncationNotice(result: Result): HTMLElement {
     result.display === "heatmap"
       ? `There are over ${formatCount(shown)} series to add up. Let the query do that, with sum. `
       : `These are only the first ${formatCount(shown)} series. A download has them all. `,
-    more > shown && link(result, { limit: String(more) }, `Load up to ${formatCount(more)}`),
+    more > shown && link({ limit: String(more) }, `Load up to ${formatCount(more)}`),
   );
 }
 
-function emptyResult(result: Result): HTMLElement {
-  const stored = result.storedElsewhere;
-  if (!stored) {
-    return placeholder(
-      `No series match ${result.display === "table" ? "at this time" : "in this period"}.`,
-    );
+function emptyResult({ absence, display }: Result): HTMLElement {
+  const when = display === "table" ? "at this time" : "in this period";
+  switch (absence?.cause) {
+    case undefined:
+      return placeholder(`The query has no result ${when}.`);
+    case "no series":
+      return placeholder("No series match, at any time.");
+    case "no value":
+      return placeholder(
+        `The series have samples, but the query makes no value of them ${when}. `,
+        "A window may be too short: a rate needs two samples in it.",
+      );
+    case "other times": {
+      const [start = "", end = ""] = absence.lifetime.map(formatSecond);
+      const show = display === "table" ? "" : currentAddress().get("show");
+      return placeholder(
+        `There are no samples ${when}, but there are between ${start} and ${end}. `,
+        link({ ...spanChanges(absence.lifetime), step: "", show }, "Show that period"),
+      );
+    }
   }
-  const [start, end] = stored.map(formatSecond);
-  return placeholder(
-    `No series match. The store's samples are from ${start ?? ""} to ${end ?? ""}. `,
-    link(result, { ...spanChanges(stored), step: "" }, "Show that period"),
-  );
 }
 
-export function summaryText({ answer }: Result): string {
+export function summaryText({ address, answer }: Result): string {
   const { question, series, truncated, type, elapsedMs } = answer;
   const count = `${formatCount(series.length)}${truncated ? "+" : ""} series`;
   return [
@@ -53,8 +62,12 @@ export function summaryText({ answer }: Result): string {
     question.stepMs > 0
       ? `every ${formatDuration(question.stepMs)}`
       : `at ${formatTime(question.span[1])}`,
+    // The view does not follow the clock.
+    question.stepMs > 0 && !address.get("end") && `as of ${formatSecond(answer.askedAt).slice(-8)}`,
     formatElapsed(elapsedMs),
-  ].join(" · ");
+  ]
+    .filter(Boolean)
+    .join(" · ");
 }
 
 export class ResultPane {
@@ -88,9 +101,9 @@ export class ResultPane {
         notice(
           "info",
           "A line cannot show a native histogram. ",
-          link(result, { show: "heatmap" }, "Show the heat map"),
+          link({ show: "heatmap" }, "Show the heat map"),
         ),
-      series.some(({ floats }) => floats.length > 0) && this.graph.render(result.answer),
+      series.some(({ floats }) => floats.length > 0) && this.graph.render(result),
     ];
   }
 
@@ -102,17 +115,18 @@ export class ResultPane {
     if (others === series.length) {
       return placeholder(
         "A heat map needs native histograms, or series with an le label. ",
-        link(result, { show: "" }, "Show the graph"),
+        link({ show: "" }, "Show the graph"),
       );
     }
-    const rate = `rate(${question.expr.trim()}[${formatDuration(Math.max(question.stepMs, 300_000))}])`;
+    const expr = result.address.get("expr").trim();
+    const rate = `rate(${expr}[${formatDuration(Math.max(question.stepMs, LOOKBACK))}])`;
     return [
       others > 0 && notice("info", `${formatCount(others)} of the series are not histograms.`),
-      BARE_SELECTOR.test(question.expr) &&
+      isPlainSelector(expr) &&
         notice(
           "info",
           "Most histograms count from the start of their process. ",
-          link(result, { expr: rate }, "Show the rate"),
+          link({ expr: rate }, "Show the rate"),
         ),
       this.heatMap.render(result.answer),
     ];

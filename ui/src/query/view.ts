@@ -1,5 +1,5 @@
 import { LatestRequest, messageOf } from "../api/client";
-import { type Address, type Changes, currentAddress, navigate } from "../shell/address";
+import { type Address, amend, type Changes, currentAddress, navigate } from "../shell/address";
 import type { View } from "../shell/view";
 import { HOUR } from "../text/duration";
 import type { Span } from "../text/time";
@@ -7,9 +7,12 @@ import { button, choices, fill, h, notice } from "../widgets/dom";
 import { durationField, PeriodControls, setField, spanChanges } from "../widgets/period";
 import { downloadButtons } from "./downloads";
 import { Editor } from "./editor";
+import { firstQuery } from "./first_query";
 import { chosenDisplay, DISPLAYS, load, type Result } from "./load";
 import { ResultPane, summaryText } from "./result_pane";
 import { showStart } from "./start";
+
+const EDITED = "This result is for the text before your edit. Press Run to update it.";
 
 export class QueryView implements View {
   readonly element: HTMLElement;
@@ -18,6 +21,7 @@ export class QueryView implements View {
   private readonly step = durationField("step");
   private readonly editor = new Editor(
     () => this.run(),
+    () => this.markDraft(),
     () => this.span,
   );
   private readonly displays = choices("Display", DISPLAYS, (show) => this.run({ show, limit: "" }));
@@ -30,11 +34,13 @@ export class QueryView implements View {
   private readonly problem = h("div");
   private readonly summary = h("span", { class: "summary muted", role: "status" });
   private readonly downloads = h("div");
+  private readonly draft = h("div");
   private readonly body = h("div", { class: "body" });
   private readonly output = h(
     "section",
     { class: "card output", "aria-label": "Result" },
     h("header", {}, this.displays.element, this.summary, this.stop, this.downloads),
+    this.draft,
     this.body,
   );
   private readonly start = h("div");
@@ -78,7 +84,7 @@ export class QueryView implements View {
     this.period.show(address);
     setField(this.step, address.get("step"));
     this.displays.select(chosenDisplay(address) ?? this.result?.display ?? "graph");
-    this.output.hidden = !expr;
+    this.output.hidden = !expr && !address.get("metric");
     fill(this.start);
     fill(this.problem);
     this.editor.showFault(expr, "");
@@ -98,8 +104,9 @@ export class QueryView implements View {
   private run(changes: Changes = {}): void {
     const expr = this.editor.text.trim() && this.editor.text;
     const keepsTable = chosenDisplay(currentAddress()) === "table";
-    const fresh: Changes = expr === this.expr ? {} : { limit: "", show: keepsTable ? "table" : "" };
-    navigate({ expr, ...fresh, ...changes });
+    const fresh: Changes =
+      expr === this.expr ? {} : { limit: "", pick: "", show: keepsTable ? "table" : "" };
+    navigate({ expr, metric: "", type: "", ...fresh, ...changes });
   }
 
   private cancel(): void {
@@ -114,7 +121,15 @@ export class QueryView implements View {
     const expr = address.get("expr");
     try {
       this.span = this.period.spanOf(address);
-      this.setBusy(expr !== "");
+      const metric = address.get("metric");
+      this.setBusy(expr !== "" || metric !== "");
+      if (metric) {
+        const changes = await firstQuery(metric, address.get("type"), this.span, signal);
+        signal.throwIfAborted();
+        amend({ ...changes, metric: "", type: "", pick: "" });
+        navigate({});
+        return;
+      }
       this.showResult(expr ? await load(address, this.span, signal) : undefined);
       if (!expr) await showStart(this.start, address, signal);
     } catch (error) {
@@ -131,6 +146,17 @@ export class QueryView implements View {
   private setBusy(busy: boolean): void {
     this.output.ariaBusy = String(busy);
     this.stop.hidden = !busy;
+    this.markDraft();
+  }
+
+  /** A result that is not the one for the editor's text is dimmed, and cannot be downloaded. */
+  private markDraft(): void {
+    const isBusy = this.output.ariaBusy === "true";
+    const isEdited = this.result !== undefined && this.editor.text.trim() !== this.expr?.trim();
+    if (isEdited !== this.draft.hasChildNodes())
+      fill(this.draft, isEdited && notice("warning", EDITED));
+    this.body.classList.toggle("outdated", isEdited);
+    for (const one of this.downloads.querySelectorAll("button")) one.disabled = isEdited || isBusy;
   }
 
   private showProblem(error: unknown): void {
@@ -147,5 +173,6 @@ export class QueryView implements View {
     const hasData = result && result.answer.series.length > 0;
     fill(this.downloads, hasData && downloadButtons(result.answer, (e) => this.showProblem(e)));
     fill(this.body, result && this.pane.render(result));
+    this.markDraft();
   }
 }

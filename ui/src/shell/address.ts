@@ -65,6 +65,20 @@ export function navigate(changes: Changes): void {
   dispatchEvent(new HashChangeEvent("hashchange"));
 }
 
+const AMENDED = "addressamended";
+
+/** Notes in the address what the view shows already: nothing is loaded, and Back skips it. */
+export function amend(changes: Changes): Address {
+  const next = currentAddress().with(changes);
+  history.replaceState(null, "", next.href);
+  dispatchEvent(new Event(AMENDED));
+  return next;
+}
+
+export function onAddressAmended(listener: (address: Address) => void): void {
+  addEventListener(AMENDED, () => listener(currentAddress()));
+}
+
 export function queryLink(changes: Changes): string {
   return new Address("query").with(changes).href;
 }

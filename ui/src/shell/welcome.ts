@@ -1,8 +1,10 @@
 // What an empty store shows: how to send it data.
 
-import { serverUrl } from "../api/client";
-import type { StoreStatus } from "../api/status";
-import { h, notice } from "../widgets/dom";
+import { poll, serverUrl } from "../api/client";
+import { type StoreStatus, storeStatus } from "../api/status";
+import { fill, h, notice } from "../widgets/dom";
+
+const POLL_MS = 2000;
 
 function yamlText(text: string): string {
   return /^[\w:/.%~@[\]-]+$/.test(text) ? text : JSON.stringify(text);
@@ -32,7 +34,7 @@ function copyable(text: string): HTMLElement {
   return h("div", { class: "copyable" }, code, button);
 }
 
-export function welcome(store: StoreStatus): HTMLElement {
+function welcome(store: StoreStatus): HTMLElement {
   const refusal = store.refusals[0];
   return h(
     "section",
@@ -50,5 +52,32 @@ export function welcome(store: StoreStatus): HTMLElement {
     ),
     refusal && notice("warning", `A write from ${refusal.client} was refused: ${refusal.message}`),
     h("p", { class: "waiting" }, "Waiting for the first sample"),
+  );
+}
+
+/** Keeps the welcome in `parent` up to date, until the store has something to show. */
+export function welcomeUntil(
+  parent: HTMLElement,
+  hasData: (store: StoreStatus, signal: AbortSignal) => boolean | Promise<boolean>,
+  signal: AbortSignal,
+): Promise<void> {
+  let shownText = "";
+  const show = (next: HTMLElement) => {
+    // The same text again would only take the reader's selection away.
+    if (next.textContent === shownText) return;
+    shownText = next.textContent;
+    fill(parent, next);
+  };
+  const step = async (attempt: AbortSignal) => {
+    const store = await storeStatus(attempt);
+    if (await hasData(store, attempt)) return true;
+    show(welcome(store));
+    return false;
+  };
+  return poll(
+    step,
+    (message) => show(notice("error", `${message} Trying again.`)),
+    POLL_MS,
+    signal,
   );
 }

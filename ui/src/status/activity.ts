@@ -85,7 +85,16 @@ export function queryList(title: string, queries: QueryRecord[], ifNone: string)
         cell: ({ samples }) => formatValue(samples, 3),
       },
       { title: "Memory", class: "number optional", cell: (q) => formatBytes(q.peakMemoryBytes) },
-      { title: "Took", class: "number", cell: (q) => formatElapsed(1000 * q.durationSeconds) },
+      {
+        title: "Waited",
+        class: "number optional",
+        cell: (q) => formatElapsed(1000 * q.waitedSeconds),
+      },
+      {
+        title: "Ran",
+        class: "number",
+        cell: (q) => formatElapsed(1000 * (q.durationSeconds - q.waitedSeconds)),
+      },
     ],
     queries,
   );

@@ -5,10 +5,18 @@ import { type Line, lineDrawing } from "../charts/lines";
 import type { Drawing } from "../charts/plot";
 import { MINUTE } from "../text/duration";
 
-export const RATE_TRACES: [name: string, color: string, field: keyof IngestPoint][] = [
+type Trace = [name: string, color: string, field: keyof IngestPoint];
+
+export const SAMPLE_TRACES: Trace[] = [
   ["Stored", "var(--series-0)", "samplesPerSecond"],
   ["Late", "var(--series-2)", "lateSamplesPerSecond"],
   ["Refused", "var(--error)", "refusalsPerSecond"],
+];
+
+/** Nobody knows how many samples were in a request that was refused unread. */
+export const REQUEST_TRACES: Trace[] = [
+  ["Taken", "var(--series-0)", "requestsPerSecond"],
+  ["Refused whole", "var(--error)", "refusedRequestsPerSecond"],
 ];
 
 function historyDrawing({ now, ingest }: StoreStatus, lines: Line[]): Drawing {
@@ -16,21 +24,12 @@ function historyDrawing({ now, ingest }: StoreStatus, lines: Line[]): Drawing {
   return lineDrawing([now - 15 * MINUTE, now], times, lines, true);
 }
 
-/** Samples come in a burst for each scrape, so the points themselves would be a saw. */
-function meansOverMinute(history: IngestPoint[], field: keyof IngestPoint): number[] {
-  const slack = 2000; // The points are not exactly five seconds apart.
-  return history.map(({ time }) => {
-    const minute = history.filter((one) => one.time <= time && time - one.time < MINUTE - slack);
-    return minute.reduce((sum, point) => sum + point[field], 0) / minute.length;
-  });
-}
-
-/** Late and refused samples have a line only while there are some. */
-export function ratesDrawing(store: StoreStatus): Drawing {
-  const lines = RATE_TRACES.map(([name, color, field]) => ({
+/** All traces but the first have a line only while they are not zero. */
+export function ratesDrawing(store: StoreStatus, traces: Trace[]): Drawing {
+  const lines = traces.map(([name, color, field]) => ({
     name: () => name,
     color,
-    values: meansOverMinute(store.ingest.history, field),
+    values: store.ingest.history.map((point) => point[field]),
   }));
   return historyDrawing(
     store,

@@ -100,11 +100,13 @@ export function pendingDeletionNotice(pending: StoreStatus["pendingDeletion"]): 
   );
 }
 
-export function diskUse(disk: StoreStatus["disk"]): Child {
+export function diskUse({ disk, partitions }: StoreStatus): Child {
+  const removed = partitions.reduce((sum, { removedBytes }) => sum + removedBytes, 0);
   const reserve = Math.min(disk.reserveBytes, disk.freeBytes);
   const others = disk.totalBytes - disk.freeBytes - disk.blockBytes - disk.logBytes;
   const parts: [name: string, bytes: number, color: string][] = [
-    ["Blocks", disk.blockBytes, "var(--series-0)"],
+    ["Blocks", disk.blockBytes - removed, "var(--series-0)"],
+    ["To be freed", removed, "var(--series-3)"],
     ["WAL", disk.logBytes, "var(--series-1)"],
     ["Other files", Math.max(others, 0), "var(--faint)"],
     ["Free", disk.freeBytes - reserve, "var(--grid)"],

@@ -9,10 +9,9 @@ import { formatBytes, formatCount, formatValue, plural } from "../text/numbers";
 import { formatSecond, type Span } from "../text/time";
 import { type Child, h } from "../widgets/dom";
 
-interface Bar extends Omit<Partition, "runs"> {
-  /** The head has none. */
-  runs?: number;
-}
+type OfBlocks = "runs" | "removedSamples" | "removedBytes";
+/** A partition, or the head. */
+type Bar = Omit<Partition, OfBlocks> & Partial<Pick<Partition, OfBlocks>>;
 
 const FARTHEST_DATE = 8e15;
 const BINARY_STEPS = Array.from({ length: 60 }, (_, power) => 2 ** power);
@@ -22,20 +21,25 @@ function drawable(time: number): number {
 }
 
 function tooltip(bar: Bar): Child {
+  const { removedSamples = 0, removedBytes = 0 } = bar;
+  const about = removedSamples > 0 ? ", about" : "";
   const row = (name: string, text: string) =>
     h("div", { class: "row" }, h("span", {}, name), h("b", {}, text));
   return [
     h("time", {}, `${formatSecond(bar.minTime)} to ${formatSecond(bar.maxTime)}`),
     row(bar.runs ? `In ${plural(bar.runs, "block")}` : "Head, in memory", formatBytes(bar.bytes)),
     row(bar.runs && bar.runs > 1 ? "Series, at least" : "Series", formatCount(bar.series)),
-    row("Samples", formatCount(bar.samples)),
-    row("Bytes a sample", formatValue(bar.bytes / bar.samples, 3)),
+    row(`Samples${about}`, formatCount(bar.samples)),
+    row("Bytes a sample", formatValue(bar.bytes / (bar.samples + removedSamples), 3)),
+    about && row("Deleted or expired", formatCount(removedSamples)),
+    about && row("To be freed", formatBytes(removedBytes)),
   ];
 }
 
 export function partitionsText({ partitions }: StoreStatus): string {
   const bytes = partitions.reduce((sum, partition) => sum + partition.bytes, 0);
-  return `${plural(partitions.length, "partition")}, ${formatBytes(bytes)}`;
+  const samples = partitions.reduce((sum, partition) => sum + partition.samples, 0);
+  return `${formatValue(samples, 3)} samples in ${formatBytes(bytes)}`;
 }
 
 /** Nothing for an empty store. */
@@ -52,6 +56,7 @@ export function partitionTimeline(store: StoreStatus): Drawing | undefined {
   const span: Span = [last - length * 1.01, last + length * 0.01];
   const top = 1.1 * Math.max(1024, ...store.partitions.map(({ bytes }) => bytes));
   const [solid, wash] = [resolveColor("var(--series-0)"), resolveColor("var(--head)")];
+  const freed = resolveColor("var(--series-3)");
   return {
     span,
     times: bars.map(middle),
@@ -67,9 +72,13 @@ export function partitionTimeline(store: StoreStatus): Drawing | undefined {
       ];
       plot.ctx.fillStyle = wash;
       for (const bar of head) fillBox(plot, spanOf(bar), [0, top]);
-      plot.ctx.fillStyle = solid;
       for (const bar of store.partitions) {
-        fillBox(plot, spanOf(bar), [0, Math.max(bar.bytes, top / 50)]);
+        const height = Math.max(bar.bytes, top / 50);
+        const left = height * (1 - bar.removedBytes / bar.bytes);
+        plot.ctx.fillStyle = solid;
+        fillBox(plot, spanOf(bar), [0, left]);
+        plot.ctx.fillStyle = freed;
+        fillBox(plot, spanOf(bar), [left, height]);
       }
     },
     describe: (index) => bars[index] && tooltip(bars[index]),

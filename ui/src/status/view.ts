@@ -1,4 +1,4 @@
-import { LatestRequest, messageOf, pause } from "../api/client";
+import { LatestRequest, poll } from "../api/client";
 import { type QueryActivity, queryActivity, type StoreStatus, storeStatus } from "../api/status";
 import { swatch } from "../charts/colors";
 import { type Drawing, Plot } from "../charts/plot";
@@ -8,7 +8,7 @@ import { formatCount } from "../text/numbers";
 import { formatSecond } from "../text/time";
 import { card, type Child, fill, h, notice, placeholder, refresh } from "../widgets/dom";
 import { queryList, refusalList } from "./activity";
-import { RATE_TRACES, ratesDrawing, seriesDrawing } from "./history";
+import { ratesDrawing, REQUEST_TRACES, SAMPLE_TRACES, seriesDrawing } from "./history";
 import {
   diskUse,
   overview,
@@ -63,6 +63,7 @@ export class StatusView implements View {
   private readonly deletion = h("div");
   private readonly figures = h("div", { class: "view" });
   private readonly rates = new ChartPanel("Samples a second");
+  private readonly requests = new ChartPanel("Write requests a second");
   private readonly series = new ChartPanel("Series");
   private readonly partitions = new ChartPanel("Partitions");
   private readonly disk = new Panel("Disk");
@@ -74,15 +75,20 @@ export class StatusView implements View {
     { class: "view", hidden: true },
     this.deletion,
     this.figures,
-    h("div", { class: "pair" }, this.rates.element, this.series.element),
-    [this.partitions, this.disk, this.refusals, this.running, this.slow].map((p) => p.element),
+    h("div", { class: "pair" }, this.rates.element, this.requests.element),
+    h("div", { class: "pair" }, this.series.element, this.partitions.element),
+    [this.disk, this.refusals, this.running, this.slow].map((p) => p.element),
   );
   readonly element = h("div", { class: "view status" }, this.problem, this.panels);
 
   private latest?: [StoreStatus, QueryActivity];
 
   show(): void {
-    void this.poll(this.request.begin());
+    // What it holds is from the last visit.
+    this.panels.classList.add("outdated");
+    const load = (signal: AbortSignal) => this.load(signal);
+    const onFailure = (message: string) => this.showFailure(message);
+    poll(load, onFailure, POLL_MS, this.request.begin()).catch(() => undefined);
   }
 
   hide(): void {
@@ -98,14 +104,16 @@ export class StatusView implements View {
     refresh(this.figures, store.unjoinedReplicaLabels.map(unjoinedPairNotice), overview(store));
 
     const early = "The first points come within seconds.";
-    this.rates.draw(key(RATE_TRACES), ratesDrawing(store), early);
+    this.rates.draw(key(SAMPLE_TRACES), ratesDrawing(store, SAMPLE_TRACES), early);
+    this.requests.draw(key(REQUEST_TRACES), ratesDrawing(store, REQUEST_TRACES), early);
     this.series.draw("Active, over 15 minutes", seriesDrawing(store), early);
     const bars = key([
       [partitionsText(store), "var(--series-0)"],
+      ["To be freed", "var(--series-3)"],
       ["Head", "var(--head)"],
     ]);
     this.partitions.draw(bars, partitionTimeline(store), "Nothing is stored yet.");
-    this.disk.show(retentionText(store.retention), diskUse(store.disk));
+    this.disk.show(retentionText(store.retention), diskUse(store));
     this.refusals.show(null, refusalList(store.refusals));
 
     const threshold = formatElapsed(1000 * queries.slowThresholdSeconds);
@@ -119,23 +127,18 @@ export class StatusView implements View {
     );
   }
 
-  private async poll(signal: AbortSignal): Promise<void> {
-    while (!signal.aborted) {
-      await this.load(signal);
-      await pause(POLL_MS, signal).catch(() => undefined);
-    }
+  private async load(signal: AbortSignal): Promise<boolean> {
+    this.latest = await Promise.all([storeStatus(signal), queryActivity(signal)]);
+    this.panels.classList.remove("outdated");
+    fill(this.problem);
+    this.repaint();
+    return false;
   }
 
-  private async load(signal: AbortSignal): Promise<void> {
-    try {
-      this.latest = await Promise.all([storeStatus(signal), queryActivity(signal)]);
-      fill(this.problem);
-      this.repaint();
-    } catch (error) {
-      if (signal.aborted) return;
-      const age = this.latest ? ` The figures are from ${formatSecond(this.latest[0].now)}.` : "";
-      const text = messageOf(error) + age;
-      if (this.problem.textContent !== text) fill(this.problem, notice("error", text));
-    }
+  private showFailure(message: string): void {
+    this.panels.classList.add("outdated");
+    const age = this.latest ? ` The figures are from ${formatSecond(this.latest[0].now)}.` : "";
+    const text = message + age;
+    if (this.problem.textContent !== text) fill(this.problem, notice("error", text));
   }
 }

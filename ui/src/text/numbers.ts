@@ -26,6 +26,12 @@ export function formatValue(exact: number, digits = 4): string {
   return `${rounded(value / 1000 ** power, digits)}${SI_PREFIXES[power] ?? ""}`;
 }
 
+/** The significant digits that show a difference of `gap` at this size, but not a rounding error. */
+export function digitsToShow(gap: number, size: number, least = 4): number {
+  const ratio = Math.abs(size / gap);
+  return ratio < 1e13 ? Math.max(Math.ceil(Math.log10(ratio)) + 2, least) : least;
+}
+
 /** With as few digits as tell the values apart. */
 export function formatTicks(values: readonly number[]): string[] {
   const gaps = values.slice(1).map((value, i) => Math.abs(value - (values[i] ?? 0)));

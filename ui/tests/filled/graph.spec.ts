@@ -105,12 +105,6 @@ test("says when it shows only some of the series", async ({ page }) => {
   await expect(page.locator(".notice")).toHaveCount(0);
 });
 
-test("leads from an empty period to the samples", async ({ page }) => {
-  await open(page, "query", { expr: "last_over_time(archive[10y])", end: "2020-01-01" });
-  await link(page, "Show that period").click();
-  await expect(column(page, "Legend", 1)).toHaveText(["archive"]);
-});
-
 test("passes on the server's notes", async ({ page }) => {
   await open(page, "query", { expr: "quantile(2, room_celsius)" });
   await expect(page.locator(".notice.warning")).toContainText("quantile value should be between");

@@ -25,7 +25,7 @@ test("shows ingest, late samples, the disk and the refusals", async ({ page }) =
 test("has the partitions and the head on a timeline", async ({ page }) => {
   await open(page, "status");
   expect(await readChart(page, "Partitions", "Home")).toMatch(
-    /^2024-01-31 17:30:00 to 2024-01-31 17:30:00 In 1 block .* Series 1 Samples 1 /,
+    /^2024-01-31 17:30:00 to 2024-03-01 17:30:00 In 1 block .* Series 1\d\d Samples [\d,]+ /,
   );
   expect(await readChart(page, "Partitions", "End")).toMatch(/Head, in memory .* Samples 2 /);
 });

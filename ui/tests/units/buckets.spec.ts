@@ -1,7 +1,7 @@
 import { expect, test } from "@playwright/test";
 
 import type { Series } from "../../src/api/query";
-import { bucketGrid } from "../../src/query/buckets";
+import { bucketAt, bucketGrid } from "../../src/query/buckets";
 
 function native(...buckets: [lower: number, upper: number, count: number][]): Series {
   const spelled = buckets.map(([lower, upper, count]): [number, string, string, string] => {
@@ -17,8 +17,10 @@ function classic(job: string, counts: Record<string, number>): Series[] {
 }
 
 function rowsOf(series: Series[]): string[] {
-  const { rows, columns } = bucketGrid(series);
-  return rows.map(({ lower, upper }, i) => `${lower}..${upper}: ${columns.get(0)?.[i] ?? NaN}`);
+  const grid = bucketGrid(series);
+  return grid.rows.map(
+    ({ lower, upper }, i) => `${lower}..${upper}: ${bucketAt(grid, 0, i)?.count ?? NaN}`,
+  );
 }
 
 test("finer buckets join the coarser that hold them, and gaps keep their size", () => {
@@ -55,5 +57,5 @@ test("many buckets become fewer rows, with the same total", () => {
   });
   const counts = bucketGrid([native(...fine)]).columns.get(0) ?? [];
   expect(counts.length).toBeLessThanOrEqual(80);
-  expect(counts.reduce((sum, count) => sum + count)).toBe(1000);
+  expect(counts.reduce((sum, { count }) => sum + count, 0)).toBe(1000);
 });
