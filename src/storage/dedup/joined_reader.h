@@ -55,7 +55,7 @@ class JoinedReader {
   absl::Status JoinSlice(Timestamp end);
   void Choose(TimeRange slice);
   // Makes the replica hold the samples that bear on `slice`. Shortens that if they are too many.
-  absl::Status Load(size_t replica, TimeRange& slice);
+  absl::Status Load(size_t index, TimeRange& slice);
   TimeRange ChoiceRangeOf(TimeRange slice) const;
   void ReportFirst(const SampleBatchView& batch);
 
