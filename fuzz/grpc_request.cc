@@ -50,7 +50,7 @@ storage::StoreContents CheckedTenantWrite(std::string_view message) {
   });
   if (answers != 1) ReportFinding(Cat("a write got ", answers, " answers"));
   for (const auto& [labels, series] : sink.store.contents) {
-    if (LabelValue(labels.view(), thanos::kTenantLabel).empty())
+    if (LabelValue(labels.view(), kTenantLabel).empty())
       ReportFinding(Cat(FormatLabels(labels.view()), " has no tenant"));
   }
   return sink.store.contents;
@@ -104,7 +104,7 @@ std::vector<std::string> GrpcRequestSeeds() {
     return SeedMessage().Text(1, name).Text(2, value).bytes;
   };
   SeedMessage series;
-  series.Text(1, label(kMetricNameLabel, "up")).Text(1, label(thanos::kTenantLabel, "sent"));
+  series.Text(1, label(kMetricNameLabel, "up")).Text(1, label(kTenantLabel, "sent"));
   series.Text(2, SeedMessage().Number(1, 1, remote::kWireFixed64).Number(2, 1000).bytes);
   const std::string tenant = SeedMessage().Text(1, series.bytes).Text(2, "b").bytes;
   const std::string matcher = SeedMessage().Number(1, 2).Text(2, "a").Text(3, "|1|2").bytes;

@@ -63,6 +63,13 @@ def victoria_with(start, *sent, flags=()):
     return victoria
 
 
+def write_as(server, tenant, *sent, path="/api/v1/write", headers=None):
+    """The reply to a remote write. A tenant of None sends no header."""
+    named = {} if tenant is None else {"X-Scope-OrgID": tenant}
+    body = wire.compress(wire.write_v1(sent))
+    return server.request("POST", path, body, {**wire.V1_HEADERS, **named, **(headers or {})})
+
+
 def admin(server, method, route, body=None, headers=None, **parameters):
     """The status of an admin request, and its JSON if it has any."""
     query = urllib.parse.urlencode(parameters, doseq=True)

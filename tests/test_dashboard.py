@@ -8,7 +8,7 @@ import pytest
 
 from harness.servers import ROOT, binary
 from secured import PASSWORD, USERS, Authority, basic, start_secured
-from support import NOW, flush, own_metrics, series, store, wait_until
+from support import NOW, flush, own_metrics, series, store, wait_until, write_as
 
 ALERTS = ROOT / "deploy/alerts.yml"
 ALERT_TESTS = ROOT / "tests/alerts_test.yml"
@@ -47,6 +47,7 @@ def busy(start, tmp_path):
     store(server, series("m", (NOW, 1.0)))
     flush(server)
     store(server, series("m", (NOW + 1, 1.0)))
+    assert write_as(server, "a", series("m", (NOW, 1.0))).status == 204
     assert server.api("query", query="m")["status"] == "success"
     return server
 

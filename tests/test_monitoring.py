@@ -189,7 +189,7 @@ def test_a_write_that_is_refused_before_its_body_is_read_is_listed(start, tmp_pa
     assert "--write.max-request-bytes" in listed[0]["message"] and "secret" not in str(listed)
 
 
-@pytest.mark.parametrize("path, status", [("/api/v1/push", 404), ("/", 405)])
+@pytest.mark.parametrize("path, status", [("/api/v1/receive", 404), ("/", 405)])
 def test_a_write_to_a_wrong_path_is_listed(server, path, status):
     assert server.request("POST", path, b"").status == status
     assert refusals(server) == []

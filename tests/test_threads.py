@@ -19,7 +19,7 @@ from grpc_client import Client
 from harness import wire
 from secured import AUTH, TOKENS, basic, bearer, start_secured, write_web_config
 from support import ALL_TIME, ANY_SERIES, DAY, NOW, admin, flush, model, own_metrics, series
-from support import store, stored, wait_until
+from support import store, stored, wait_until, write_as
 
 pytestmark = pytest.mark.threads
 
@@ -80,6 +80,16 @@ class Jobs:
         sent = batch("kept", "grpc", number)
         self.grpc.write(*sent, tenant="a")
         self.acknowledged += [one._replace(labels={**one.labels, "tenant_id": "a"}) for one in sent]
+
+    def job_write_and_query_as_a_tenant(self, number):
+        sent, tenant = batch("kept", "tenant", number), f"t{number % 3}"
+        assert write_as(self.server, tenant, *sent).status == 204
+        self.acknowledged += [
+            one._replace(labels={**one.labels, "tenant_id": tenant}) for one in sent
+        ]
+        for path in ("query?query=kept", "status/queries", "status/tenants"):
+            reply = self.server.request("GET", f"/api/v1/{path}", None, {"X-Scope-OrgID": tenant})
+            assert reply.status == 200, (path, reply.body)
 
     def job_import(self, number):
         sent = batch("kept", "import", number)

@@ -12,6 +12,7 @@ from harness import wire
 from harness.servers import ROOT, free_port
 from secured import AUTH, TOKENS, bearer, start_secured
 from support import DAY, HOUR, MINUTE, NOW, admin, flush, restart_with, series, store, wait_until
+from support import write_as
 
 pytestmark = pytest.mark.slow
 
@@ -113,6 +114,15 @@ def test_a_retention_in_its_grace_period(server):
 def test_a_pair_that_is_not_joined(server):
     store(server, *(series("up", (END, 1.0), replica=name) for name in "ab"))
     play(f"http://{server.address}/", "tests/pair.spec.ts")
+
+
+def test_tenants(server):
+    for tenant, count in {"a": 1, "b": 2}.items():
+        samples = (NOW, 1.0), (NOW + DAY, 1.0)
+        sent = [series(f"of_{tenant}", *samples, i=str(i)) for i in range(count)]
+        assert write_as(server, tenant, *sent).status == 400
+    wait_until(lambda: all(one["activeSeries"] for one in server.api("status/tenants")["data"]))
+    play(f"http://{server.address}/", "tests/tenants.spec.ts")
 
 
 def test_under_a_prefix_and_with_a_password(start, tmp_path):

@@ -82,9 +82,12 @@ class Fleet:
                     yield {**labels, **extra}, self.times[host, labels["job"]], window
 
     def requests(self) -> Lanes:
+        return self.requests_on(CONNECTIONS)
+
+    def requests_on(self, connections: int) -> Lanes:
         """Compressed bodies: a sample a series entry, and each series on one connection."""
         stamps = {id(times): [wire.integer(2, t) for t in times] for times in self.times.values()}
-        lanes: list[list[_EncodedSeries]] = [[] for _ in range(CONNECTIONS)]
+        lanes: list[list[_EncodedSeries]] = [[] for _ in range(connections)]
         for number, (labels, times, values) in enumerate(self.series()):
             encoded, stamp = wire.labels_field(labels), stamps[id(times)]
             size = len(stamp[0])
@@ -95,7 +98,7 @@ class Fleet:
                 + encoded
                 + bytes([0x12, 9 + size, 0x09])
             )
-            lanes[number % CONNECTIONS].append((zero, other, stamp, values))
+            lanes[number % connections].append((zero, other, stamp, values))
         self.series_count = sum(map(len, lanes))
         self.sample_count = sum(len(v) - v.count(None) for lane in lanes for *_, v in lane)
         with ProcessPoolExecutor() as encoders:

@@ -1,5 +1,5 @@
 find_package(fmt REQUIRED)
 
 millrace_library(api LAYER 8
-                 USES base model http storage promql db query_cache remote arrow config formats
+                 USES base model http storage tenancy promql db query_cache remote arrow config formats
                  LINKS fmt::fmt millrace_web_ui_assets)

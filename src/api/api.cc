@@ -1,5 +1,6 @@
 #include "api/api.h"
 
+#include <map>
 #include <string>
 #include <utility>
 
@@ -28,6 +29,41 @@ http::Handler Always(http::Response response) {
   };
 }
 
+absl::Status AdminDisabled() {
+  return absl::UnavailableError("admin APIs disabled; start with --web.enable-admin-api");
+}
+
+// For a route whose answer has nothing from the store.
+http::Route Dataless(http::Route route) {
+  route.serves_tenants = true;
+  return route;
+}
+
+// The server refuses tenants on such a route, but it does not know the parameters of a scope.
+http::Handler OnlyForTheWholeStore(http::Handler handler) {
+  return [handler = std::move(handler)](const http::RequestView& request,
+                                        http::ResponseWriter& writer) {
+    // The body of some routes is not a form, whatever its Content-Type says.
+    const bool has_form = Parameters::FromFormAndQuery(request).ok();
+    const absl::StatusOr<tenancy::Scope> scope =
+        ScopeOfRead(request, has_form ? BodyKind::kMayBeForm : BodyKind::kData);
+    if (!scope.ok()) return writer.Reply(ApiError(scope.status()));
+    if (scope->is_whole_store()) return handler(request, writer);
+    writer.Reply(http::Response::Text(
+        403, "this route is for the whole store, and takes no extra_label or extra_filters[]"));
+  };
+}
+
+// Mimir serves Prometheus's read API under /prometheus.
+void AddMimirReadRoutes(std::vector<http::Route>& routes) {
+  for (size_t i = 0, count = routes.size(); i < count; ++i) {
+    if (routes[i].needs != kRead || !routes[i].path.starts_with("/api/v1/")) continue;
+    http::Route alias = routes[i];
+    alias.path.insert(0, "/prometheus");
+    routes.push_back(std::move(alias));
+  }
+}
+
 }  // namespace
 
 Api::Api(ApiOptions options, size_t io_threads)
@@ -42,17 +78,24 @@ Api::Api(ApiOptions options, size_t io_threads)
                *options_.metrics),
       import_(options_.spool_dir, options_.write.memory, *options_.write_stats),
       export_(options_.query, replicas_),
-      admin_("admin", kAdminThreads) {}
+      admin_("admin", {kAdminThreads, kMaxWaitingAdminRequests},
+             "too many admin requests are waiting") {}
 
 std::vector<http::Route> Api::Routes() {
-  const DbHandler write = std::bind_front(&WriteRoute::Write, &write_);
-  const QueryableHandler read = std::bind_front(&ReadRoute::Read, &read_);
-  const DbHandler import_data = [this](db::Db& db, const http::RequestView& request,
-                                       http::ResponseWriter& writer) {
-    import_.Import(db, {db.store_id(), options_.query_api.start_time}, request, writer);
+  const WriteHandler write = std::bind_front(&WriteRoute::Write, &write_);
+  const ViewHandler read = std::bind_front(&ReadRoute::Read, &read_);
+  const WriteHandler import_data = [this](tenancy::TenantAppender& sink,
+                                          const http::RequestView& request,
+                                          http::ResponseWriter& writer) {
+    import_.Import(sink, {db_.load()->store_id(), options_.query_api.start_time}, request, writer);
   };
-  const QueryableHandler export_data = std::bind_front(&ExportRoute::Export, &export_);
-  const DbHandler store_state = std::bind_front(&StoreMonitor::AnswerStore, &monitor_);
+  const ViewHandler export_data = std::bind_front(&ExportRoute::Export, &export_);
+  const ViewHandler store_state = [this](const StoreView& store, const http::RequestView& request,
+                                         http::ResponseWriter& writer) {
+    if (store.scope().is_whole_store()) return monitor_.AnswerStore(*db_, request, writer);
+    monitor_.AnswerScope(store.scope(), writer);
+  };
+  const ViewHandler delete_series = std::bind_front(&Api::DeleteSeries, this);
   const http::Handler metrics = std::bind_front(&StoreMonitor::AnswerMetrics, &monitor_);
   const http::Handler refuse_get = std::bind_front(&WriteRoute::AnswerGet, &write_);
   // A redirect that drops the path sends a remote write to "/". It must get an error, not the web
@@ -76,22 +119,22 @@ std::vector<http::Route> Api::Routes() {
   const AdminPlanner end_resync = std::bind_front(&Api::PlanEndResync, this);
   std::vector<http::Route> routes = {
       writing,
-      {kWrite, {"GET"}, "/api/v1/write", refuse_get},
-      {kRead, {"POST"}, "/api/v1/read", Reading(read), read_limit},
+      Dataless({kWrite, {"GET"}, "/api/v1/write", refuse_get}),
+      Writing("/api/v1/push", storage::IngestProtocol::kRemoteWrite, write, write_limit),
+      Dataless({kWrite, {"GET"}, "/api/v1/push", refuse_get}),
+      Viewing({kRead, {"POST"}, "/api/v1/read", {}, read_limit}, BodyKind::kData, read),
       importing,
-      {kRead, {"GET", "POST"}, "/api/v1/export", Reading(export_data)},
-      {kRead, {"GET"}, "/", root},
-      {kRead, {"GET"}, "/assets/*", ServeWebUiAsset},
+      Viewing({kRead, {"GET", "POST"}, "/api/v1/export", {}}, BodyKind::kMayBeForm, export_data),
+      Dataless({kRead, {"GET"}, "/", root}),
+      Dataless({kRead, {"GET"}, "/assets/*", ServeWebUiAsset}),
       {kPublic, {"GET"}, "/-/healthy", Always(http::Response::Text(200, "Millrace is healthy."))},
       {kPublic, {"GET"}, "/-/ready", WhenInSync(ready)},
       {kAdmin, {"POST", "PUT"}, "/-/whole", InBackground(end_resync)},
       {kAdmin, {"POST", "PUT"}, "/-/reload", InBackground(std::bind_front(&Api::PlanReload, this))},
       {kRead, {"GET"}, "/metrics", metrics},
-      {kRead, {"GET"}, "/api/v1/status/store", WhenReady(store_state)},
-      {kAdmin,
-       {"POST", "PUT"},
-       tsdb + "delete_series",
-       Admin(std::bind_front(PlanDeleteSeries, std::cref(replicas_)))},
+      Viewing({kRead, {"GET"}, "/api/v1/status/store", {}}, BodyKind::kData, store_state),
+      Viewing({kAdmin, {"POST", "PUT"}, tsdb + "delete_series", {}}, BodyKind::kMayBeForm,
+              delete_series),
       {kAdmin, {"POST", "PUT"}, tsdb + "clean_tombstones", Admin(PlanCleanTombstones)},
       {kAdmin, {"POST", "PUT"}, tsdb + "snapshot", WhenInSync(Admin(PlanSnapshot))},
       {kAdmin, {"GET"}, tsdb + "snapshots", Admin(PlanListSnapshots)},
@@ -101,7 +144,12 @@ std::vector<http::Route> Api::Routes() {
   AddQueryRoutes(routes);
   const http::Response openapi(200, "application/yaml",
                                DescribeAsOpenApi(routes, options_.query_api.version));
-  routes.push_back({kRead, {"GET"}, "/api/v1/openapi.yaml", Always(openapi)});
+  AddMimirReadRoutes(routes);
+  routes.push_back(Dataless({kRead, {"GET"}, "/api/v1/openapi.yaml", Always(openapi)}));
+  for (http::Route& route : routes) {
+    if (route.needs != kPublic && !route.serves_tenants)
+      route.handler = OnlyForTheWholeStore(std::move(route.handler));
+  }
   return routes;
 }
 
@@ -113,12 +161,13 @@ void Api::AddQueryRoutes(std::vector<http::Route>& routes) {
   for (const QueryEndpoint& endpoint : QueryRoutes::Endpoints()) {
     const DbHandler serve = [this, &endpoint](db::Db& db, const http::RequestView& request,
                                               http::ResponseWriter& writer) {
-      queries_.Serve(endpoint, db, *source_, request, writer);
+      queries_.Serve(endpoint, db, ViewOf(request, BodyKind::kMayBeForm), request, writer);
     };
     const std::string path(endpoint.path);
     routes.push_back({kRead, {"GET"}, path, WhenReady(serve), form_limit});
     if (endpoint.has(QueryEndpoint::kPost)) routes.back().methods.emplace_back("POST");
-    routes.push_back({kRead, {"OPTIONS"}, path, preflight});
+    routes.back().serves_tenants = endpoint.serves_tenants();
+    routes.push_back(Dataless({kRead, {"OPTIONS"}, path, preflight}));
   }
 }
 
@@ -130,18 +179,30 @@ http::Handler Api::WhenReady(DbHandler handler) {
   };
 }
 
-http::Route Api::Writing(std::string path, storage::IngestProtocol protocol, DbHandler handler,
+http::Route Api::Writing(std::string path, storage::IngestProtocol protocol, WriteHandler handler,
                          std::optional<http::BodyLimit> limit) {
   http::Handler when_ready = [this, protocol, handler = std::move(handler)](
                                  const http::RequestView& request, http::ResponseWriter& writer) {
-    if (db::Db* db = db_) return handler(*db, request, writer);
-    RecordRefusedRequest(*options_.write_stats, protocol, request.client, NotReady());
-    writer.Reply(NotReady());
+    const auto refuse = [&](const http::Response& rejection) {
+      RecordRefusedRequest(*options_.write_stats,
+                           {protocol, request.client, TenantOfWrite(request)}, rejection);
+      writer.Reply(rejection);
+    };
+    db::Db* const db = db_;
+    if (db == nullptr) return refuse(NotReady());
+    absl::StatusOr<tenancy::WriteOrigin> origin = OriginOfWrite(request, *options_.accounts);
+    if (!origin.ok())
+      return refuse(http::Response::Text(400, std::string(origin.status().message())));
+    tenancy::TenantAppender sink(*db, *std::move(origin));
+    handler(sink, request, writer);
   };
   http::Route route(kWrite, {"POST"}, std::move(path), std::move(when_ready),
                     limit.value_or(http::BodyLimit()), /*streams=*/!limit);
-  route.on_rejection =
-      std::bind_front(RecordRefusedRequest, std::ref(*options_.write_stats), protocol);
+  route.serves_tenants = true;
+  route.on_rejection = [this, protocol](std::string_view client, std::string_view tenant,
+                                        const http::Response& rejection) {
+    RecordRefusedRequest(*options_.write_stats, {protocol, client, tenant}, rejection);
+  };
   return route;
 }
 
@@ -156,18 +217,54 @@ http::Handler Api::WhenInSync(http::Handler handler) const {
   };
 }
 
-http::Handler Api::Reading(QueryableHandler handler) {
-  return WhenReady([this, handler = std::move(handler)](db::Db&, const http::RequestView& request,
-                                                        http::ResponseWriter& writer) {
-    handler(*source_, request, writer);
-  });
+absl::StatusOr<StoreView> Api::ViewOf(const http::RequestView& request, BodyKind body) const {
+  MR_ASSIGN(tenancy::Scope scope, ScopeOfRead(request, body));
+  return StoreView(*db_, *source_, *options_.accounts, std::move(scope));
+}
+
+http::Route Api::Viewing(http::Route route, BodyKind body, ViewHandler handler) {
+  route.handler =
+      WhenReady([this, body, handler = std::move(handler)](
+                    db::Db&, const http::RequestView& request, http::ResponseWriter& writer) {
+        const absl::StatusOr<StoreView> store = ViewOf(request, body);
+        if (store.ok()) return handler(*store, request, writer);
+        writer.Reply(ApiError(store.status()));
+      });
+  route.serves_tenants = true;
+  return route;
+}
+
+void Api::DeleteSeries(const StoreView& store, const http::RequestView& request,
+                       http::ResponseWriter& writer) {
+  if (!options_.enable_admin) return writer.Reply(ApiError(AdminDisabled()));
+  absl::StatusOr<ScopedAction> action = PlanDeleteSeries(replicas_, request);
+  if (!action.ok()) return writer.Reply(ApiError(action.status()));
+  StartAdminAction([store, run = *std::move(action)](
+                       const storage::ReadContext& context) mutable { return run(store, context); },
+                   store.requester().lane, store.Limit(options_.query), writer);
+}
+
+void Api::MeasureTenants(const db::Db& db) const {
+  // A store without tenants is never scanned for them.
+  if (options_.accounts->List().empty()) return;
+  MemoryBudget memory = options_.query.NewBudget();
+  const db::UsageByTenant measured = db.MeasureTenants({.memory = &memory});
+  std::map<tenancy::Account*, db::TenantUsage> sums;
+  for (tenancy::Account* account : options_.accounts->List()) sums[account];
+  for (const auto& [tenant, usage] : measured) {
+    db::TenantUsage& sum = sums[&options_.accounts->Of(tenant)];
+    sum.series += usage.series;
+    sum.block_bytes += usage.block_bytes;
+  }
+  for (const auto& [account, sum] : sums) {
+    account->usage.series = sum.series;
+    account->usage.stored_bytes = sum.block_bytes;
+  }
 }
 
 http::Handler Api::Admin(AdminPlanner plan) {
   if (options_.enable_admin) return InBackground(std::move(plan));
-  return InBackground([](const http::RequestView&) {
-    return absl::UnavailableError("admin APIs disabled; start with --web.enable-admin-api");
-  });
+  return InBackground([](const http::RequestView&) { return AdminDisabled(); });
 }
 
 http::Handler Api::InBackground(AdminPlanner plan) {
@@ -175,7 +272,9 @@ http::Handler Api::InBackground(AdminPlanner plan) {
                                                   http::ResponseWriter& writer) {
     absl::StatusOr<AdminAction> action = plan(request);
     if (!action.ok()) return writer.Reply(ApiError(action.status()));
-    StartAdminAction(*std::move(action), db, writer);
+    StartAdminAction([&db, run = *std::move(action)](
+                         const storage::ReadContext& context) mutable { return run(db, context); },
+                     /*lane=*/"", options_.query, writer);
   });
 }
 
@@ -195,19 +294,20 @@ absl::StatusOr<AdminAction> Api::PlanReload(const http::RequestView& request) co
   };
 }
 
-void Api::StartAdminAction(AdminAction action, db::Db& db, http::ResponseWriter& writer) {
-  Task run = [this, &db, &writer, action = std::move(action)]() mutable {
-    MemoryBudget memory = options_.query.NewBudget();
-    storage::ReadContext context = options_.query.NewContext(writer);
+void Api::StartAdminAction(absl::AnyInvocable<AdminResult(const storage::ReadContext&)> action,
+                           const std::string& lane, const QueryLimits& limits,
+                           http::ResponseWriter& writer) {
+  tenancy::Job run = [limits, &writer, action = std::move(action)](size_t) mutable {
+    MemoryBudget memory = limits.NewBudget();
+    storage::ReadContext context = limits.NewContext(writer);
     context.memory = &memory;
-    const absl::StatusOr<http::Response> response = action(db, context);
+    const absl::StatusOr<http::Response> response = action(context);
     if (response.ok()) return writer.Reply(*response);
     Log(LogLevel::kWarn, "an admin request failed", {{"err", response.status()}});
     writer.Reply(ApiError(response.status()));
   };
-  if (!admin_.TryPost(std::move(run), kMaxWaitingAdminRequests)) {
-    writer.Reply(http::Response::TryAgain("too many admin requests are waiting"));
-  }
+  const absl::Status queued = admin_.Post({lane}, std::move(run));
+  if (!queued.ok()) writer.Reply(http::Response::TryAgain(std::string(queued.message())));
 }
 
 }  // namespace millrace::api

@@ -13,8 +13,9 @@
 #include "api/query/query_routes.h"
 #include "api/read/export_route.h"
 #include "api/read/read_route.h"
+#include "api/tenants/request_scope.h"
+#include "api/tenants/store_view.h"
 #include "base/clock.h"
-#include "base/work_queue.h"
 #include "db/db.h"
 #include "db/tools/resync.h"
 #include "http/server/route.h"
@@ -31,9 +32,10 @@ struct ApiOptions {
   std::string external_url;                     // --web.external-url
   db::Resync* resync = nullptr;                 // May be null: no resync.
   std::string spool_dir;                        // For the temporary files of imports.
-  // Both are required, and must outlive the routes.
+  // These are required, and must outlive the routes.
   MetricRegistry* metrics = nullptr;
   storage::WriteStats* write_stats = nullptr;
+  tenancy::Accounts* accounts = nullptr;
 };
 
 // All of Millrace's HTTP routes. It owns the objects that answer them, and must outlive the server.
@@ -41,13 +43,17 @@ struct ApiOptions {
 // Routes() is the route table. Each row has the permission that the route needs, its methods, its
 // path and its handler:
 //
-//   {kRead, {"GET"}, "/api/v1/status/store", WhenReady(store_state)},
+//   {kRead, {"GET"}, "/metrics", metrics},
 //
 // The server starts listening before the database is open, so a handler that needs data is wrapped.
 // WhenReady() answers 503 until the WAL is replayed, WhenInSync() also during a resync,
 // InBackground() runs the work on an admin thread, and Admin() also requires
 // --web.enable-admin-api. The routes of Prometheus's query API have a table of their own, in
 // api/query/query_routes.cc.
+//
+// Such a row is for the whole store: a request with a tenant, extra_label or extra_filters[] gets
+// 403. A route serves those only if it is made by Writing() or Viewing(), whose handlers get the
+// request's part of the store in place of the database, or by Dataless().
 class Api {
  public:
   Api(ApiOptions options, size_t io_threads);
@@ -63,29 +69,43 @@ class Api {
     db_ = &db;
   }
   // The owner calls it about once a second.
-  void Tick(const db::Db& db) { monitor_.Tick(db); }
+  void Tick(const db::Db& db) {
+    monitor_.Tick(db);
+    queries_.Tick();
+  }
+  // Updates the series and bytes of each tenant's account. It reads from the store too.
+  void MeasureTenants(const db::Db& db) const;
   // Called about once a second after SetReady(). It reads from the store, so it may take a while.
   void WatchReplicas() { replica_watch_.CheckRecent(*source_, SystemClock().NowMs()); }
 
  private:
   using DbHandler = std::function<void(db::Db&, const http::RequestView&, http::ResponseWriter&)>;
-  using QueryableHandler = std::function<void(const storage::Queryable&, const http::RequestView&,
-                                              http::ResponseWriter&)>;
+  using ViewHandler =
+      std::function<void(const StoreView&, const http::RequestView&, http::ResponseWriter&)>;
+  // The appender lives until the handler returns. A handler that writes later must copy it.
+  using WriteHandler = std::function<void(tenancy::TenantAppender&, const http::RequestView&,
+                                          http::ResponseWriter&)>;
   using AdminPlanner = std::function<absl::StatusOr<AdminAction>(const http::RequestView&)>;
 
   void AddQueryRoutes(std::vector<http::Route>& routes);
   http::Handler WhenReady(DbHandler handler);
   // A POST route that stores data, and records its rejections. Without `limit`, the body is
   // streamed.
-  http::Route Writing(std::string path, storage::IngestProtocol protocol, DbHandler handler,
+  http::Route Writing(std::string path, storage::IngestProtocol protocol, WriteHandler handler,
                       std::optional<http::BodyLimit> limit);
   http::Handler WhenInSync(http::Handler handler) const;
-  http::Handler Reading(QueryableHandler handler);
+  // `route`, with `handler` as its handler.
+  http::Route Viewing(http::Route route, BodyKind body, ViewHandler handler);
+  absl::StatusOr<StoreView> ViewOf(const http::RequestView& request, BodyKind body) const;
+  void DeleteSeries(const StoreView& store, const http::RequestView& request,
+                    http::ResponseWriter& writer);
   http::Handler Admin(AdminPlanner plan);
   http::Handler InBackground(AdminPlanner plan);
   absl::StatusOr<AdminAction> PlanEndResync(const http::RequestView& request) const;
   absl::StatusOr<AdminAction> PlanReload(const http::RequestView& request) const;
-  void StartAdminAction(AdminAction action, db::Db& db, http::ResponseWriter& writer);
+  void StartAdminAction(absl::AnyInvocable<AdminResult(const storage::ReadContext&)> action,
+                        const std::string& lane, const QueryLimits& limits,
+                        http::ResponseWriter& writer);
 
   const ApiOptions options_;
   std::atomic<db::Db*> db_ = nullptr;
@@ -98,7 +118,7 @@ class Api {
   QueryRoutes queries_;
   ImportRoute import_;
   ExportRoute export_;
-  WorkQueue admin_;
+  tenancy::FairQueue admin_;
 };
 
 }  // namespace millrace::api

@@ -10,6 +10,7 @@
 #include <absl/strings/numbers.h>
 
 #include "api/multipart.h"
+#include "api/tenants/scope_parameters.h"
 #include "base/text.h"
 #include "base/text_scan.h"
 #include "base/time_text.h"
@@ -80,7 +81,7 @@ absl::Status Parameters::Add(std::string_view encoded) {
 
 absl::Status Parameters::AllowOnly(std::initializer_list<std::string_view> names) const {
   for (const auto& [key, value] : pairs_) {
-    if (std::ranges::find(names, key) != names.end()) continue;
+    if (std::ranges::find(names, key) != names.end() || IsScopeParameter(key)) continue;
     std::string known;
     for (const std::string_view name : names) known += Cat(known.empty() ? "" : ", ", name);
     return absl::InvalidArgumentError(
@@ -101,7 +102,7 @@ absl::StatusOr<Parameters> Parameters::Strictly(const http::RequestView& request
   std::set<std::string_view> seen;
   for (const auto& [name, value] : parameters.pairs_) {
     if (value.empty()) return BadParameter(name, "it has no value");
-    if (!seen.insert(name).second && !name.ends_with("[]"))
+    if (!seen.insert(name).second && !name.ends_with("[]") && !IsScopeParameter(name))
       return BadParameter(name, "it is given twice");
   }
   return parameters;

@@ -21,8 +21,8 @@ class Parameters {
   // In Prometheus's order: first a URL-encoded body, then the query string, then a multipart body.
   static absl::StatusOr<Parameters> FromFormAndQuery(const http::RequestView& request);
 
-  // Rejects any other name. For routes where a misspelled name would change what is stored or
-  // fetched.
+  // Rejects any other name, but for those of api/tenants/scope_parameters.h. For routes where a
+  // misspelled name would change what is stored or fetched.
   absl::Status AllowOnly(std::initializer_list<std::string_view> names) const;
 
   // For routes that delete data, where an ignored parameter could widen the delete. Rejects unknown

@@ -13,7 +13,8 @@ namespace millrace::api {
 void ResponseOptions::AddHeaders(http::Response& response) const {
   response.AddHeader("Vary", "Origin");
   if (allowed_origin.empty()) return;
-  response.AddHeader("Access-Control-Allow-Headers", "Accept, Authorization, Content-Type, Origin");
+  response.AddHeader("Access-Control-Allow-Headers",
+                     "Accept, Authorization, Content-Type, Origin, X-Scope-OrgID, THANOS-TENANT");
   response.AddHeader("Access-Control-Allow-Methods", "GET, POST, OPTIONS");
   response.AddHeader("Access-Control-Expose-Headers", "Date");
   response.AddHeader("Access-Control-Allow-Origin", allowed_origin);

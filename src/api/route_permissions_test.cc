@@ -59,7 +59,8 @@ std::vector<std::string> HeadersOfHolder(const std::string& name) {
 std::string PermissionOfPath(const std::string& path) {
   if (path.starts_with("/api/v1/admin/") || path == "/-/whole" || path == "/-/reload")
     return "admin";
-  return path == "/api/v1/write" || path == "/api/v1/import" ? "write" : "read";
+  return path == "/api/v1/write" || path == "/api/v1/push" || path == "/api/v1/import" ? "write"
+                                                                                       : "read";
 }
 
 class RouteTable : public ::testing::Test {
@@ -90,7 +91,8 @@ class RouteTable : public ::testing::Test {
 
   MetricRegistry registry_;
   storage::WriteStats write_stats_{&registry_};
-  Api api_{{.metrics = &registry_, .write_stats = &write_stats_}, 1};
+  tenancy::Accounts accounts_{&registry_, nullptr};
+  Api api_{{.metrics = &registry_, .write_stats = &write_stats_, .accounts = &accounts_}, 1};
   std::unique_ptr<http::Server> server_ = Must(http::Server::Start(
       {.address = "127.0.0.1:0", .policy = Must(http::WebPolicy::Create(EveryKindOfCredential()))},
       api_.Routes()));

@@ -18,7 +18,8 @@ absl::Status CheckConfigFile(const std::string& path) {
   if (config.retention.empty()) std::cout << "  It has no retention rule.\n";
   for (const db::RetentionRule& rule : config.retention) {
     std::cout << "  Keeps " << FormatSelector(rule.selector) << " for "
-              << (rule.keep_ms == 0 ? "ever" : FormatDuration(rule.keep_ms)) << '\n';
+              << (rule.keep_ms == 0 ? "ever" : FormatDuration(rule.keep_ms))
+              << (rule.priority == 0 ? "" : Cat(", with priority ", rule.priority)) << '\n';
   }
   for (const Selector& selector : config.series.drop)
     std::cout << "  Drops " << FormatSelector(selector) << '\n';

@@ -5,21 +5,31 @@
 #include "base/text.h"
 #include "base/text_scan.h"
 #include "config/strict_yaml.h"
+#include "config/tenant_limits_text.h"
 #include "io/files.h"
 #include "model/selector_text.h"
+#include "model/tenant_label.h"
 #include "promql/parser/parser.h"
 
 namespace millrace::config {
 namespace {
 
+absl::StatusOr<uint32_t> ParsePriority(std::string_view text) {
+  if (const std::optional<uint32_t> priority = ParseInt<uint32_t>(text)) return *priority;
+  return absl::InvalidArgumentError(Cat(Quote(text), " is not a whole number of 0 or more"));
+}
+
 absl::StatusOr<std::vector<db::RetentionRule>> ParseRetention(const YamlValue& section) {
   MR_ASSIGN(const std::vector<YamlValue> list, section.List());
   std::vector<db::RetentionRule> rules;
   for (const YamlValue& entry : list) {
-    MR_ASSIGN(const YamlMapping keys, entry.Mapping({"selector", "keep"}));
+    MR_ASSIGN(const YamlMapping keys, entry.Mapping({"selector", "keep", "priority"}));
     db::RetentionRule& rule = rules.emplace_back();
     MR_ASSIGN(rule.selector, keys["selector"].Parse(promql::ParseSelector));
     MR_ASSIGN(rule.keep_ms, keys["keep"].Parse(ParseDurationMs));
+    if (keys.entries.contains("priority")) {
+      MR_ASSIGN(rule.priority, keys["priority"].Parse(ParsePriority));
+    }
     if (rule.selector.empty()) return keys["selector"].Error("needs at least one matcher");
   }
   return rules;
@@ -54,9 +64,7 @@ absl::StatusOr<db::ValueLimits> ParseValueLimits(const YamlMapping& keys) {
   return limits;
 }
 
-absl::StatusOr<db::SeriesLimits> ParseLimits(const YamlValue& section) {
-  MR_ASSIGN(const YamlMapping keys,
-            section.Mapping({"series", "per_metric", "per_label", "idle_timeout"}));
+absl::StatusOr<db::SeriesLimits> ParseSeriesLimits(const YamlMapping& keys) {
   db::SeriesLimits limits;
   if (keys.entries.contains("series")) {
     MR_ASSIGN(limits.series, keys["series"].Parse(ParseSeriesCount));
@@ -77,6 +85,19 @@ absl::StatusOr<db::SeriesLimits> ParseLimits(const YamlValue& section) {
     MR_ASSIGN(limits.per_label[label], ParseValueLimits(limit));
   }
   return limits;
+}
+
+absl::Status ParseLimits(const YamlValue& section, Config& config) {
+  MR_ASSIGN(const YamlMapping keys,
+            section.Mapping({"series", "per_metric", "per_label", "per_tenant", "idle_timeout"}));
+  MR_ASSIGN(config.series.limits, ParseSeriesLimits(keys));
+  MR_ASSIGN(PerTenantLimits tenants, ParsePerTenantLimits(keys["per_tenant"]));
+  config.tenants = std::move(tenants.rules);
+  if (tenants.series &&
+      !config.series.limits.per_label.emplace(kTenantLabel, *std::move(tenants.series)).second) {
+    return keys["per_tenant"].Error("per_label also limits the series of tenant_id; keep only one");
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<Selector>> ParseDrop(const YamlValue& section) {
@@ -118,7 +139,7 @@ absl::StatusOr<Config> ParseConfig(std::string_view yaml) {
   MR_ASSIGN(const YamlMapping keys, document.Mapping({"retention", "limits", "drop"}));
   Config config;
   MR_ASSIGN(config.retention, ParseRetention(keys["retention"]));
-  MR_ASSIGN(config.series.limits, ParseLimits(keys["limits"]));
+  MR_TRY(ParseLimits(keys["limits"], config));
   MR_ASSIGN(config.series.drop, ParseDrop(keys["drop"]));
   return config;
 }
@@ -136,9 +157,12 @@ std::string FormatShownConfig(const Config& config) {
     YAML::Node entry;
     entry["selector"] = FormatSelector(rule.selector);
     entry["keep"] = FormatDuration(rule.keep_ms);
+    if (rule.priority != 0) entry["priority"] = rule.priority;
     root["retention"].push_back(entry);
   }
   if (!config.series.limits.empty()) root["limits"] = SeriesLimitsAsYaml(config.series.limits);
+  if (config.tenants.defaults != tenancy::TenantLimits() || !config.tenants.exceptions.empty())
+    root["limits"]["per_tenant"] = TenantRulesAsYaml(config.tenants);
   for (size_t i = 0; i < config.series.drop.size(); ++i) {
     YAML::Node entry;
     entry["selector"] = "<secret>";

@@ -6,6 +6,7 @@
 
 #include "base/status.h"
 #include "db/options.h"
+#include "tenancy/tenant_limits.h"
 
 namespace millrace::config {
 
@@ -13,6 +14,7 @@ namespace millrace::config {
 struct Config {
   std::vector<db::RetentionRule> retention;
   db::SeriesRules series;
+  tenancy::TenantRules tenants;
 };
 
 // Returns InvalidArgument with the line number of the error. An unknown or repeated key is an

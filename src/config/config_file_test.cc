@@ -41,6 +41,33 @@ drop:
   EXPECT_EQ(FormatSelector(rules.drop[0]), R"({env="dev"})");
 }
 
+TEST(ConfigFile, ATenantKeepsTheCommonLimitsThatItDoesNotSet) {
+  const Config config = Must(ParseConfig(R"(
+limits:
+  per_tenant:
+    series: 10
+    samples_per_second: 20
+    concurrent_queries: 2
+    except:
+      pay: {series: 0, queries_per_second: 5}
+)"));
+  EXPECT_TRUE((config.tenants.defaults == tenancy::TenantLimits{20, 0, 2}));
+  EXPECT_TRUE((config.tenants.exceptions.at("pay") == tenancy::TenantLimits{20, 5, 2}));
+  EXPECT_EQ(config.series.limits.per_label.at("tenant_id").series, 10);
+  EXPECT_EQ(config.series.limits.per_label.at("tenant_id").exceptions.at("pay"), 0);
+  const Config shown = Must(ParseConfig(FormatShownConfig(config)));
+  EXPECT_TRUE(shown.tenants.exceptions == config.tenants.exceptions);
+
+  for (const auto& [yaml, cause] : std::vector<std::pair<std::string, std::string>>{
+           {"limits: {per_tenant: {series: 1e6}}", "whole number"},
+           {"limits: {per_tenant: {except: {a/b: {series: 1}}}}", "a tenant's name"},
+           {"limits: {per_tenant: {series: 1}, per_label: [{label: tenant_id, series: 2}]}",
+            "keep only one"},
+           {"retention: [{selector: up, keep: 1d, priority: -1}]", "whole number"}}) {
+    EXPECT_THAT(ParseConfig(yaml).status(), FailsWith(absl::StatusCode::kInvalidArgument, cause));
+  }
+}
+
 TEST(ConfigFile, TakesEachKindOfLineEnd) {
   for (const char* yaml : {"# A\r\nlimits:\r\n  series: 1\r\n", "# A\rlimits:\r  series: 1\r"})
     EXPECT_EQ(Must(ParseConfig(yaml)).series.limits.series, 1);

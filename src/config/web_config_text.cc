@@ -165,12 +165,47 @@ absl::StatusOr<http::Permissions> ParsePermissions(const YamlValue& owner, const
   return permissions;
 }
 
-absl::Status ParseUsers(const YamlValue& users, const YamlValue& permissions,
-                        http::WebConfig& config) {
-  MR_ASSIGN(const auto hashes, users.Mapping());
-  MR_ASSIGN(const auto lists, permissions.Mapping());
+// A list that is empty, as from a failed template, is an error: it must not mean the whole store.
+absl::StatusOr<http::TenantNames> ParseTenants(const YamlValue& list) {
+  constexpr std::string_view kExpected = "expected a list of tenants, as in [a], or the word all";
+  if (const absl::StatusOr<std::string> word = list.Text(); word.ok()) {
+    if (*word == "all") return http::TenantNames();
+    return list.Error(kExpected);
+  }
+  MR_ASSIGN(const std::vector<YamlValue> items, list.List());
+  if (items.empty()) return list.Error(kExpected);
+  std::vector<std::string> names;
+  for (const YamlValue& item : items) {
+    MR_ASSIGN(names.emplace_back(), item.Text());
+    const absl::Status valid = http::CheckTenantName(names.back());
+    if (!valid.ok()) return item.Error(std::string(valid.message()));
+  }
+  return http::SortedTenants(std::move(names));
+}
+
+absl::Status ParseCertificateTenants(const YamlMapping& file, http::WebConfig& config) {
+  if (!file.entries.contains("client_cert_tenants")) return absl::OkStatus();
+  const YamlValue section = file["client_cert_tenants"];
+  MR_ASSIGN(const auto lists, section.Mapping());
+  if (lists.entries.empty()) return section.Error("it is empty, and would let no one in");
+  if (!config.tls || !config.tls->clients.verified || !config.tls->clients.required)
+    return section.Error("needs client_auth_type: RequireAndVerifyClientCert");
   for (const auto& [name, list] : lists.entries) {
-    if (!hashes.entries.contains(name)) return list.Error("basic_auth_users has no such user");
+    MR_ASSIGN(config.certificate_tenants[name], ParseTenants(list));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ParseUsers(const YamlMapping& file, http::WebConfig& config) {
+  MR_ASSIGN(const auto hashes, file["basic_auth_users"].Mapping());
+  MR_ASSIGN(const auto lists, file["basic_auth_rights"].Mapping());
+  MR_ASSIGN(const auto tenants, file["basic_auth_tenants"].Mapping());
+  if (file.entries.contains("basic_auth_tenants") && tenants.entries.empty())
+    return tenants.self.Error("it is empty, and would give each user the whole store");
+  for (const YamlMapping* by_user : {&lists, &tenants}) {
+    for (const auto& [name, list] : by_user->entries) {
+      if (!hashes.entries.contains(name)) return list.Error("basic_auth_users has no such user");
+    }
   }
   for (const auto& [name, hash] : hashes.entries) {
     if (name.find(':') != name.npos) return hash.Error("a user's name may not have a colon");
@@ -183,6 +218,9 @@ absl::Status ParseUsers(const YamlValue& users, const YamlValue& permissions,
     }
     if (lists.entries.contains(name)) {
       MR_ASSIGN(user.permissions, ParsePermissions(lists[name], lists[name]));
+    }
+    if (tenants.entries.contains(name)) {
+      MR_ASSIGN(user.tenants, ParseTenants(tenants[name]));
     }
   }
   return absl::OkStatus();
@@ -214,11 +252,15 @@ absl::Status ParseTokens(const YamlValue& section, const std::string& dir,
   MR_ASSIGN(const auto tokens, section.Mapping());
   std::set<std::string> digests;
   for (const auto& [name, entry] : tokens.entries) {
-    MR_ASSIGN(const auto keys, entry.Mapping({"token", "token_file", "token_sha256", "rights"}));
+    MR_ASSIGN(const auto keys,
+              entry.Mapping({"token", "token_file", "token_sha256", "rights", "tenants"}));
     http::WebToken& token = config.tokens.emplace_back();
     token.name = name;
     MR_ASSIGN(token.digest, ParseTokenDigest(keys, dir));
     MR_ASSIGN(token.permissions, ParsePermissions(entry, keys["rights"]));
+    if (keys.entries.contains("tenants")) {
+      MR_ASSIGN(token.tenants, ParseTenants(keys["tenants"]));
+    }
     if (!digests.insert(token.digest).second) return entry.Error("another entry has this token");
   }
   return absl::OkStatus();
@@ -230,14 +272,16 @@ absl::StatusOr<http::WebConfig> ParseWebConfig(std::string_view yaml, const std:
   MR_ASSIGN(const YamlValue document, YamlValue::Load(yaml, YamlContent::kSecret));
   MR_ASSIGN(const auto keys,
             document.Mapping({"tls_server_config", "http_server_config", "rate_limit",
-                              "basic_auth_users", "basic_auth_rights", "bearer_tokens"}));
+                              "basic_auth_users", "basic_auth_rights", "basic_auth_tenants",
+                              "bearer_tokens", "client_cert_tenants"}));
   http::WebConfig config;
   config.has_credential_keys =
       keys.entries.contains("basic_auth_users") || keys.entries.contains("bearer_tokens");
   MR_TRY(ParseTlsSection(keys["tls_server_config"], dir, config));
   MR_TRY(ParseHttpSection(keys["http_server_config"], config));
   MR_TRY(ParseRateSection(keys["rate_limit"], config));
-  MR_TRY(ParseUsers(keys["basic_auth_users"], keys["basic_auth_rights"], config));
+  MR_TRY(ParseCertificateTenants(keys, config));
+  MR_TRY(ParseUsers(keys, config));
   MR_TRY(ParseTokens(keys["bearer_tokens"], dir, config));
   return config;
 }

@@ -24,6 +24,21 @@ TEST(WebConfigText, AnEmptyFileAsksForNothing) {
   }
 }
 
+TEST(WebConfigText, NoMistakeInTenantsMeansTheWholeStore) {
+  const std::string token =
+      "bearer_tokens: {t: {token: aaaaaaaaaaaaaaaa, rights: [read], tenants: ";
+  const std::string user = Cat("basic_auth_users: {u: ", kSomeHash, "}\nbasic_auth_tenants: ");
+  EXPECT_THAT(Must(ParseWebConfig(token + "[b, a, b]}}", "")).tokens.at(0).tenants,
+              ElementsAre("a", "b"));
+  EXPECT_THAT(Must(ParseWebConfig(token + "all}}", "")).tokens.at(0).tenants, ElementsAre());
+  for (const std::string& yaml :
+       {token + "[]}}", token + "}}", token + "a}}", token + "['']}}", token + "[a|b]}}", user,
+        user + "{u: []}", user + "{u: }", user + "{v: [a]}",
+        std::string("client_cert_tenants: {a.example: [a]}")}) {
+    EXPECT_TRUE(absl::IsInvalidArgument(ParseWebConfig(yaml, "").status())) << yaml;
+  }
+}
+
 TEST(WebConfigText, TakesEveryKindOfLineEnd) {
   for (const char* end : {"\n", "\r\n", "\r"}) {
     const std::string yaml = Cat("# A comment", end, "basic_auth_users:", end, " a: ", kSomeHash);

@@ -11,6 +11,7 @@
 #include "db/inspect/growth_log.h"
 #include "db/inspect/removed_data.h"
 #include "db/inspect/store_state.h"
+#include "db/inspect/tenant_usage.h"
 #include "db/limits/memory_guard.h"
 #include "db/read/read_view.h"
 #include "db/retention/grace_watch.h"
@@ -240,6 +241,13 @@ class Database final : public Db {
     limiter_.Set(rules, *catalog_.current(), environment_.clock.NowMs());
   }
 
+  UsageByTenant MeasureTenants(const storage::ReadContext& context) const override {
+    const std::shared_ptr<const SeriesCheck> check = limiter_.current();
+    return tenant_meter_.Measure(*catalog_.current(),
+                                 check != nullptr ? check->active.get() : nullptr,
+                                 environment_.clock.NowMs(), context);
+  }
+
   HeadMemory MeasureMemory() const override {
     HeadMemory memory = {.cached_bytes = catalog_.cached_bytes()};
     for (const auto version = catalog_.current(); const HeadEntry& entry : version->heads) {
@@ -355,6 +363,7 @@ class Database final : public Db {
   GrowthLog growth_;
   RemovedData removed_;
   Snapshots snapshots_;
+  mutable TenantMeter tenant_meter_;
   std::atomic<Timestamp> time_reached_;
   SampledMetric active_series_{options_.metrics->registry,
                                {"millrace_active_series",

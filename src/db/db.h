@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -72,6 +73,13 @@ struct DbStats {
   uint64_t memory_limit_bytes = 0;  // 0 means no limit.
 };
 
+struct TenantUsage {
+  // As the tenant's limit counts them. Without one, those written since the last flush.
+  uint64_t series = 0;
+  uint64_t block_bytes = 0;
+};
+using UsageByTenant = std::map<std::string, TenantUsage>;
+
 // A data directory: its WAL, head and blocks. Thread-safe. Reads give derived reset hints.
 // Destroying it waits for the writes in flight, and syncs the WAL.
 class Db : public storage::Queryable, public storage::Appender {
@@ -135,6 +143,8 @@ class Db : public storage::Queryable, public storage::Appender {
   virtual StoreState state() const = 0;
   virtual absl::StatusOr<CardinalityStats> CountSeries(
       const CardinalityRequest& request, const storage::ReadContext& context) const = 0;
+  // See db/inspect/tenant_usage.h.
+  virtual UsageByTenant MeasureTenants(const storage::ReadContext& context) const = 0;
   // Quick enough to be called every few milliseconds.
   virtual HeadMemory MeasureMemory() const = 0;
   // Of the head that takes the writes, with `limit` entries in each list.

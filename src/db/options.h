@@ -32,10 +32,12 @@ struct DbEnvironment {
 struct RetentionRule {
   Selector selector;
   int64_t keep_ms = 0;  // 0 keeps forever.
+  uint32_t priority = 0;
 };
 
-// A series that rules match is kept for the longest of them; any other for `keep_ms`. Age counts
-// from the earlier of the clock and the newest sample.
+// Of the rules that match a series, those with the highest priority count, and of those the
+// longest. Any other series is kept for `keep_ms`. Age counts from the earlier of the clock and the
+// newest sample.
 struct RetentionPolicy {
   int64_t keep_ms = 0;     // --storage.tsdb.retention.time; 0 keeps forever.
   uint64_t max_bytes = 0;  // --storage.tsdb.retention.size; 0 means no limit.

@@ -30,7 +30,7 @@ std::string KeyOf(const RangeQuery& query) {
   const int64_t phase = steps.start - FloorDivide(steps.start, steps.step_ms) * steps.step_ms;
   return Cat(steps.step_ms, " ", phase, " ", query.options.lookback_ms, " ",
              query.options.subquery_step_ms, query.replicas != nullptr ? " joined " : " stored ",
-             query.text);
+             query.scope.size(), " ", query.scope, query.text);
 }
 
 size_t CountSteps(TimeRange steps, int64_t step_ms) {

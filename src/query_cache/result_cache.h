@@ -32,6 +32,9 @@ struct RangeQuery {
   const promql::QueryOptions& options;     // Its features must be the same for all queries.
   const storage::WatchedSource& source;    // Reads a pinned state.
   const storage::ReplicaJoiner* replicas;  // Null for dedup=false.
+  // Names the part of the store that `source` shows. Queries share answers only if theirs are
+  // equal.
+  std::string_view scope;
 };
 
 struct RangeAnswer {

@@ -1,2 +1,2 @@
-millrace_library(server LAYER 9 USES base model io http db arrow thanos config api)
+millrace_library(server LAYER 9 USES base model io http tenancy db arrow thanos config api)
 target_compile_definitions(millrace_server PRIVATE MILLRACE_VERSION="${PROJECT_VERSION}")

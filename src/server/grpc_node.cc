@@ -22,7 +22,8 @@ class GrpcNode final : public thanos::GrpcServer, private thanos::ThanosHost {
                .max_read_request_bytes = options.api.read.limits.max_query_bytes,
                .read_timeout_ms = options.api.query.timeout_ms,
                .io_threads = options.server.threads,
-               .metrics = options.api.metrics},
+               .metrics = options.api.metrics,
+               .accounts = options.api.accounts},
               *this, *options.api.write_stats),
         readers_("grpc-read", options.api.query_api.concurrency) {}
 

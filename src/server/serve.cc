@@ -75,12 +75,14 @@ void AnnounceReady(const http::Server& server) {
        {"url", server.url()}});
 }
 
-absl::Status ApplyConfigFile(const std::string& config_file, db::Db& db, api::ShownConfig& shown) {
+absl::Status ApplyConfigFile(const std::string& config_file, db::Db& db,
+                             tenancy::Accounts& accounts, api::ShownConfig& shown) {
   MR_ASSIGN(const config::Config config, config::LoadConfig(config_file));
   db::RetentionPolicy policy = db.retention();
   policy.rules = config.retention;
   MR_TRY(db.SetRetention(std::move(policy)));
   db.SetSeriesRules(config.series);
+  accounts.SetRules(config.tenants);
   shown.Set(config::FormatShownConfig(config));
   Log(LogLevel::kInfo, "reloaded the config file",
       {{"retention_rules", config.retention.size()},
@@ -92,10 +94,11 @@ absl::Status ApplyConfigFile(const std::string& config_file, db::Db& db, api::Sh
 // Reads both config files again, for SIGHUP and POST /-/reload. Logs its errors. Thread-safe.
 class Reloader {
  public:
-  Reloader(std::string config_file, config::WebConfigFile* web_config, api::ShownConfig& shown,
-           MetricRegistry* registry)
+  Reloader(std::string config_file, config::WebConfigFile* web_config, tenancy::Accounts& accounts,
+           api::ShownConfig& shown, MetricRegistry* registry)
       : config_file_(std::move(config_file)),
         web_config_(web_config),
+        accounts_(accounts),
         shown_(shown),
         metric_(registry,
                 {"millrace_config_last_reload_successful",
@@ -111,7 +114,7 @@ class Reloader {
       if (web_config_ == nullptr) Log(LogLevel::kWarn, "there is no --config.file to reload");
       return status;
     }
-    const absl::Status applied = ApplyConfigFile(config_file_, db, shown_);
+    const absl::Status applied = ApplyConfigFile(config_file_, db, accounts_, shown_);
     is_in_force_ = applied.ok();
     if (!applied.ok())
       Log(LogLevel::kError, "cannot reload the config file; the old rules stay",
@@ -123,6 +126,7 @@ class Reloader {
  private:
   const std::string config_file_;
   config::WebConfigFile* const web_config_;
+  tenancy::Accounts& accounts_;
   api::ShownConfig& shown_;
   http::Server* server_ = nullptr;
   Mutex mutex_;
@@ -137,6 +141,9 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry) {
   options.db.metrics = std::make_shared<db::DbMetrics>(&registry);
   options.api.write.memory_rejections = &options.db.metrics->memory_rejections;
   options.api.write_stats = &write_stats;
+  tenancy::Accounts accounts(&registry, options.api.query.shared_memory);
+  accounts.SetRules(options.tenant_rules);
+  options.api.accounts = &accounts;
   const std::unique_ptr<Executor> commits = NewThreadPool("commit", kCommitThreads);
   MR_ASSIGN(const std::unique_ptr<arrow::ArrowDirectory> arrow_files,
             OpenArrowDirectory(options.arrow_dir));
@@ -149,7 +156,7 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry) {
   MR_ASSIGN(const auto web_config, config::WebConfigFile::Open(options.web_config_file, &registry));
   if (web_config != nullptr && web_config->policy()->is_protected())
     MR_TRY(CheckGrpcIsProtected(options));
-  Reloader reloader(options.config_file, web_config.get(), *options.api.query_api.config,
+  Reloader reloader(options.config_file, web_config.get(), accounts, *options.api.query_api.config,
                     &registry);
   options.api.reload = std::bind_front(&Reloader::Reload, &reloader);
   api::Api api(options.api, options.server.threads);
@@ -181,6 +188,10 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry) {
   api.SetReady(*db, *source);
   const PeriodicTask replica_watch("replica-watch", [&] {
     api.WatchReplicas();
+    return absl::OkStatus();
+  });
+  const PeriodicTask tenant_usage("tenant-usage", [&] {
+    api.MeasureTenants(*db);
     return absl::OkStatus();
   });
   if (!resync->CheckInSync().ok())
@@ -233,6 +244,7 @@ absl::Status Complete(ServeOptions& options) {
   options.api.query_api.config->Set(config::FormatShownConfig(config));
   options.db.retention.rules = std::move(config.retention);
   options.db.series_rules = std::move(config.series);
+  options.tenant_rules = std::move(config.tenants);
   return absl::OkStatus();
 }
 

@@ -17,6 +17,7 @@ struct ServeOptions {
   api::ApiOptions api;
   db::DbOptions db;
   db::ResyncOptions resync;
+  tenancy::TenantRules tenant_rules;
   thanos::GrpcServerOptions grpc;
   bool allow_open_grpc = false;       // --grpc.allow-unauthenticated
   Labels external_labels;             // --label

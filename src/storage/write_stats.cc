@@ -8,9 +8,11 @@
 namespace millrace::storage {
 namespace {
 
-constexpr size_t kMaxRejectionEntries = 50;
+constexpr size_t kMaxRejectionEntries = 50;  // Of one tenant, and in one answer.
+constexpr size_t kMaxRejectionEntriesInAll = 1000;
 constexpr size_t kMaxRejectionMessageBytes = 2048;
 constexpr absl::string_view kBackfillPayload = "millrace/backfill";
+constexpr absl::string_view kTenantPayload = "millrace/tenant";
 
 enum FailureCause : uint8_t {
   kBadRequest,
@@ -18,15 +20,17 @@ enum FailureCause : uint8_t {
   kUnavailable,
   kDiskFull,
   kStorageError,
-  kBackfill
+  kBackfill,
+  kTenantLimit
 };
 
 // In the order of their enums.
 constexpr auto kProtocolNames = std::to_array<std::string_view>({"remote_write", "import", "grpc"});
 constexpr auto kRejectionNames = std::to_array<std::string_view>(
     {"labels", "malformed", "too_old", "too_new", "series_limit", "expired"});
-constexpr auto kFailureNames = std::to_array<std::string_view>(
-    {"bad_request", "unauthorized", "unavailable", "disk_full", "storage_error", "backfill"});
+constexpr auto kFailureNames =
+    std::to_array<std::string_view>({"bad_request", "unauthorized", "unavailable", "disk_full",
+                                     "storage_error", "backfill", "tenant_limit"});
 static_assert(kRejectionNames.size() == kRejectionCauseCount);
 
 FailureCause CauseOfFailure(const absl::Status& status) {
@@ -40,6 +44,7 @@ FailureCause CauseOfFailure(const absl::Status& status) {
     case absl::StatusCode::kPermissionDenied:
       return kUnauthorized;
     case absl::StatusCode::kUnavailable:
+      if (IsTenantWait(status)) return kTenantLimit;
       return IsBackfillWait(status) ? kBackfill : kUnavailable;
     case absl::StatusCode::kResourceExhausted:
       return kDiskFull;
@@ -65,6 +70,16 @@ absl::Status BackfillMustWait(absl::string_view message) {
 
 bool IsBackfillWait(const absl::Status& status) {
   return status.GetPayload(kBackfillPayload).has_value();
+}
+
+absl::Status TenantMustWait(absl::string_view message) {
+  absl::Status status = absl::UnavailableError(message);
+  status.SetPayload(kTenantPayload, {});
+  return status;
+}
+
+bool IsTenantWait(const absl::Status& status) {
+  return status.GetPayload(kTenantPayload).has_value();
 }
 
 WriteStats::Counters::Counters(MetricRegistry* registry, const std::string& protocol)
@@ -102,11 +117,17 @@ void WriteStats::List(const WriteClient& sender, std::string_view cause, bool wh
   const Timestamp now = SystemClock().NowMs();
   const MutexLock lock(mutex_);
   auto entry = std::ranges::find_if(latest_, [&](const RejectionEntry& listed) {
-    return listed.cause == cause && listed.protocol == protocol && listed.client == client;
+    return listed.cause == cause && listed.protocol == protocol && listed.client == client &&
+           listed.tenant == sender.tenant;
   });
   if (entry == latest_.end()) {
-    if (latest_.size() == kMaxRejectionEntries) latest_.pop_back();
+    size_t own = 0;
+    std::erase_if(latest_, [&](const RejectionEntry& listed) {
+      return listed.tenant == sender.tenant && ++own >= kMaxRejectionEntries;
+    });
+    if (latest_.size() == kMaxRejectionEntriesInAll) latest_.pop_back();
     latest_.push_back({protocol, std::string(client), cause, whole_request, 0, now});
+    latest_.back().tenant = sender.tenant;
     entry = latest_.end() - 1;
   }
   entry->count += count;
@@ -172,8 +193,17 @@ WriteTotals WriteStats::Totals() const {
 }
 
 std::vector<RejectionEntry> WriteStats::LatestRejections() const {
+  return LatestRejections([](std::string_view) { return true; });
+}
+
+std::vector<RejectionEntry> WriteStats::LatestRejections(
+    absl::FunctionRef<bool(std::string_view)> of_tenant) const {
+  std::vector<RejectionEntry> shown;
   const MutexLock lock(mutex_);
-  return latest_;
+  for (const RejectionEntry& entry : latest_) {
+    if (shown.size() < kMaxRejectionEntries && of_tenant(entry.tenant)) shown.push_back(entry);
+  }
+  return shown;
 }
 
 }  // namespace millrace::storage

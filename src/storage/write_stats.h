@@ -18,6 +18,7 @@ enum class IngestProtocol : uint8_t { kRemoteWrite, kImport, kGrpc };
 struct WriteClient {
   IngestProtocol channel;
   std::string_view client;  // Its address, with or without a port.
+  std::string_view tenant;  // The one that may see its refusals, if any.
 };
 
 struct WriteTotals {
@@ -38,11 +39,15 @@ struct RejectionEntry {
   Timestamp first_time = 0;
   Timestamp time = 0;
   std::string message;  // The newest.
+  std::string tenant;
 };
 
 // An Unavailable that is counted under a cause of its own, since slowing a backfill is no fault.
 absl::Status BackfillMustWait(absl::string_view message);
 bool IsBackfillWait(const absl::Status& status);
+// The same for holding back one tenant.
+absl::Status TenantMustWait(absl::string_view message);
+bool IsTenantWait(const absl::Status& status);
 
 // The outcome of a server's writes, by any protocol: the counters at /metrics, and the latest
 // rejections. Thread-safe. A batch that is stored in full costs a few atomic adds.
@@ -56,8 +61,10 @@ class WriteStats {
   void RecordRejections(const WriteClient& sender, const Rejections& rejections);
 
   WriteTotals Totals() const;
-  // Newest first.
+  // Newest first. With `of_tenant`, only those whose tenant it accepts.
   std::vector<RejectionEntry> LatestRejections() const;
+  std::vector<RejectionEntry> LatestRejections(
+      absl::FunctionRef<bool(std::string_view)> of_tenant) const;
 
  private:
   // All exist from the start, so that a rate shows the first rejection of a cause.
@@ -81,7 +88,7 @@ class WriteStats {
 };
 
 // Records the result of each batch before it passes that on. It may be destroyed before its writes
-// finish, but `stats` and the text of the client's address may not.
+// finish, but `stats` and the texts of `sender` may not.
 class RecordingAppender final : public Appender {
  public:
   RecordingAppender(Appender& sink, WriteStats& stats, WriteClient sender)

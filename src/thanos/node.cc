@@ -23,7 +23,7 @@ ThanosNode::ThanosNode(ThanosNodeOptions options, ThanosHost& host,
                        storage::WriteStats& write_stats)
     : options_(std::move(options)), host_(host) {
   for (size_t i = 0; i < options_.io_threads; ++i)
-    writers_.emplace_back(options_.write, write_stats);
+    writers_.emplace_back(options_.write, write_stats, options_.accounts);
 }
 
 void ThanosNode::Handle(const RpcRequestView& request, RpcCall& call) {

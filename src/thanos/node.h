@@ -20,6 +20,7 @@ struct ThanosNodeOptions {
   int64_t read_timeout_ms = 120'000;        // --query.timeout: the wait for a turn included.
   size_t io_threads = 1;
   MetricRegistry* metrics = nullptr;
+  tenancy::Accounts* accounts = nullptr;
 };
 
 // What a node needs of the process around it. Thread-safe.

@@ -1,43 +1,17 @@
 #include "thanos/tenant_writer.h"
 
-#include <array>
 #include <memory>
 
 #include "base/mutex.h"
 #include "base/text.h"
-#include "model/label_overrider.h"
 #include "remote/write/write_rows.h"
+#include "tenancy/tenant_appender.h"
 #include "thanos/snappy_frames.h"
 
 namespace millrace::thanos {
 namespace {
 
-constexpr uint32_t kTenantKey = UINT32_MAX;  // Apart from every KeyDomain.
 constexpr size_t kMaxTenants = 100'000;
-
-// Puts a batch's series under a tenant, for as long as it lives.
-class TenantLabels final : public storage::LabelSource {
- public:
-  TenantLabels(std::string_view tenant, storage::WriteBatch& batch)
-      : tenant_(tenant), sent_(*std::exchange(batch.labels, this)) {
-    std::array<Fingerprint, 2> pair = {FingerprintOf(tenant, storage::kSymbolKey)};
-    for (Fingerprint& key : batch.keys) {
-      pair[1] = key;
-      key = FingerprintOf({reinterpret_cast<const char*>(pair.data()), sizeof(pair)}, kTenantKey);
-    }
-  }
-
-  absl::Status ReadLabels(uint32_t series_number, std::vector<LabelView>& out) const override {
-    MR_TRY(sent_.ReadLabels(series_number, out));
-    overrider_.Set({kTenantLabel, tenant_}, out);
-    return absl::OkStatus();
-  }
-
- private:
-  const std::string_view tenant_;
-  const storage::LabelSource& sent_;
-  mutable LabelOverrider overrider_;
-};
 
 struct TenantSeries {
   std::string_view tenant;
@@ -89,7 +63,9 @@ class RouterOutcome {
       : client_(std::move(client)), done_(std::move(done)) {}
   ~RouterOutcome() { done_(status_); }
 
-  storage::WriteClient write_client() const { return {storage::IngestProtocol::kGrpc, client_}; }
+  storage::WriteClient write_client(std::string_view tenant = "") const {
+    return {storage::IngestProtocol::kGrpc, client_, tenant};
+  }
 
   void Add(const storage::WriteResult& part) {
     const absl::Status status = StatusForRouter(part);
@@ -135,8 +111,11 @@ void TenantWriter::Write(std::string_view message, std::string client, storage::
             Annotate(batch.status(), Cat("tenant ", Quote(part.tenant.substr(0, kMaxShownBytes)))));
         continue;
       }
-      const TenantLabels labels(part.tenant, **batch);
-      storage::RecordingAppender(appender, stats_, outcome->write_client())
+      tenancy::TenantAppender sink(
+          appender, {.tenant = std::string(part.tenant),
+                     .account = accounts_ != nullptr ? &accounts_->Of(part.tenant) : nullptr,
+                     .is_rate_limited = false});
+      storage::RecordingAppender(sink, stats_, outcome->write_client(sink.account_name()))
           .Write(**batch, [outcome](const storage::WriteResult& result) { outcome->Add(result); });
     }
     return absl::OkStatus();

@@ -3,12 +3,13 @@
 #include <string>
 #include <string_view>
 
+#include "model/tenant_label.h"
 #include "remote/write/write_decoder.h"
 #include "storage/write_stats.h"
+#include "tenancy/accounts.h"
 
 namespace millrace::thanos {
 
-inline constexpr std::string_view kTenantLabel = "tenant_id";
 inline constexpr std::string_view kDefaultTenant = "default-tenant";
 
 // Stores thanos.WriteRequest messages, whose series are those of remote write 1.0. Each series gets
@@ -22,8 +23,11 @@ class TenantWriter {
   //   InvalidArgument  the bytes are broken; the client tries again, and the router encodes anew
   using Done = absl::AnyInvocable<void(const absl::Status&)>;
 
-  TenantWriter(const remote::WriteLimits& limits, storage::WriteStats& stats)
-      : limits_(limits), stats_(stats), decoder_(limits) {}
+  // `accounts` may be null. It counts the writes, but its rate limits do not apply: after an
+  // Unavailable, the router would spare this node for all tenants.
+  TenantWriter(const remote::WriteLimits& limits, storage::WriteStats& stats,
+               tenancy::Accounts* accounts = nullptr)
+      : limits_(limits), stats_(stats), accounts_(accounts), decoder_(limits) {}
 
   // `message` may be in snappy frames, and `client` is the client's host. `done` is called as by
   // Appender::Write(), once for all tenants.
@@ -32,6 +36,7 @@ class TenantWriter {
  private:
   const remote::WriteLimits limits_;
   storage::WriteStats& stats_;
+  tenancy::Accounts* const accounts_;
   remote::WriteDecoder decoder_;
   ByteBuffer expanded_;
 };

@@ -29,9 +29,10 @@ JsonObject SnapshotJson(const db::SnapshotInfo& snapshot) {
 }
 
 JsonObject RuleJson(const db::RetentionRule& rule) {
-  return JsonObject()
-      .Quoted("selector", FormatSelector(rule.selector))
-      .Quoted("keep", FormatDuration(rule.keep_ms));
+  JsonObject json = JsonObject()
+                        .Quoted("selector", FormatSelector(rule.selector))
+                        .Quoted("keep", FormatDuration(rule.keep_ms));
+  return rule.priority == 0 ? json : json.Number("priority", rule.priority);
 }
 
 JsonObject EffectJson(const db::RetentionEffect& effect) {
@@ -109,8 +110,8 @@ absl::Status Override(const Parameters& parameters, std::string_view name,
 
 }  // namespace
 
-absl::StatusOr<AdminAction> PlanDeleteSeries(const storage::ReplicaJoiner& replicas,
-                                             const http::RequestView& request) {
+absl::StatusOr<ScopedAction> PlanDeleteSeries(const storage::ReplicaJoiner& replicas,
+                                              const http::RequestView& request) {
   MR_ASSIGN(const Parameters parameters,
             Parameters::Strictly(request, {"match[]", "start", "end", "dry_run"}));
   MR_ASSIGN(const bool dry_run, parameters.GetBool("dry_run"));
@@ -120,13 +121,14 @@ absl::StatusOr<AdminAction> PlanDeleteSeries(const storage::ReplicaJoiner& repli
   MR_ASSIGN(range.max, parameters.GetTime("end", kMaxTime));
   if (range.empty()) return absl::InvalidArgumentError("end is before start");
   return [&replicas, selectors = std::move(selectors), range, dry_run](
-             db::Db& db, const storage::ReadContext& context) mutable -> AdminResult {
+             const StoreView& store, const storage::ReadContext& context) mutable -> AdminResult {
     for (Selector& selector : selectors)
-      MR_TRY(replicas.MatchStoredValues(*db.PinWithExpired(), range, context, selector));
-    if (dry_run) return PreviewDelete(*db.PinWithExpired(), selectors, range, context);
-    MR_TRY(db.Delete(selectors, range));
+      MR_TRY(replicas.MatchStoredValues(*store.PinWithExpired(), range, context, selector));
+    if (dry_run) return PreviewDelete(*store.PinWithExpired(), selectors, range, context);
+    MR_TRY(store.Delete(selectors, range));
     Log(LogLevel::kInfo, "deleted series",
         {{"selectors", selectors.size()},
+         {"tenant", store.requester().lane},
          {"label_names", MatchedLabelNames(selectors)},
          {"start_ms", range.min},
          {"end_ms", range.max}});

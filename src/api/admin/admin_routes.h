@@ -6,6 +6,7 @@
 
 #include <absl/functional/any_invocable.h>
 
+#include "api/tenants/store_view.h"
 #include "db/db.h"
 #include "http/net/message.h"
 #include "storage/dedup/replicas.h"
@@ -16,10 +17,12 @@ using AdminResult = absl::StatusOr<http::Response>;
 // The slow half of an admin request, which runs on an admin thread and may block. It holds its own
 // copy of whatever it needs from the request.
 using AdminAction = absl::AnyInvocable<AdminResult(db::Db&, const storage::ReadContext&)>;
+// The same, for a route that serves tenants.
+using ScopedAction = absl::AnyInvocable<AdminResult(const StoreView&, const storage::ReadContext&)>;
 
 // Each of these validates a request on the I/O thread, and returns the action that is left to run.
-absl::StatusOr<AdminAction> PlanDeleteSeries(const storage::ReplicaJoiner& replicas,
-                                             const http::RequestView& request);
+absl::StatusOr<ScopedAction> PlanDeleteSeries(const storage::ReplicaJoiner& replicas,
+                                              const http::RequestView& request);
 absl::StatusOr<AdminAction> PlanCleanTombstones(const http::RequestView& request);
 absl::StatusOr<AdminAction> PlanSnapshot(const http::RequestView& request);
 absl::StatusOr<AdminAction> PlanListSnapshots(const http::RequestView& request);

@@ -63,7 +63,7 @@ absl::Status WriteCardinalityList(std::string_view name, const db::CardinalityLi
 absl::Status AnswerCardinality(const QueryCall& call) {
   MR_ASSIGN(const db::CardinalityRequest request,
             ReadCardinalityRequest(call.parameters, call.request.now));
-  MR_ASSIGN(const db::CardinalityStats cardinality, call.db.CountSeries(request, call.context));
+  MR_ASSIGN(const db::CardinalityStats cardinality, call.store.CountSeries(request, call.context));
   JsonObject total = WithCounts({}, cardinality.total);
   total.Number("unflushedSeries", cardinality.unflushed_series)
       .Number("metrics", cardinality.metrics.size)

@@ -15,7 +15,7 @@ JsonObject AlwaysOn(std::initializer_list<std::string_view> names) {
   return features;
 }
 
-JsonObject ApiFeatures(const QueryApiOptions& options) {
+JsonObject ApiFeatures(const QuerySettings& options) {
   return AlwaysOn({"label_values_match", "openapi_3.1", "query_stats", "query_warnings",
                    "remote_write_receiver", "time_range_labels", "time_range_series"})
       .Bool("admin", options.serves_admin)

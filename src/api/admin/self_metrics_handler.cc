@@ -107,7 +107,7 @@ absl::StatusOr<std::vector<OwnFamily>> ParseOwnMetrics(std::string_view page) {
 
 }  // namespace
 
-absl::Status AnswerSelfMetrics(const QueryCall& call) {
+absl::Status AnswerSelfMetrics(const StoreCall& call) {
   const std::string_view pattern = call.parameters.Get("metric_name_pattern");
   MR_ASSIGN(const Matcher wanted,
             InParameter("metric_name_pattern",

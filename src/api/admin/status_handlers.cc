@@ -59,14 +59,14 @@ absl::Status AnswerBuildInfo(const QueryCall& call) {
 }
 
 // Uses Append(), because Write() may block on a large reply, and this runs on an I/O thread.
-absl::Status AnswerFlags(const QueryCall& call) {
+absl::Status AnswerFlags(const StoreCall& call) {
   JsonObject flags;
-  for (const auto& [name, value] : call.options.flags) flags.Text(name, value);
+  for (const auto& [name, value] : call.server.flags) flags.Text(name, value);
   call.out.Append(SuccessJson(flags));
   return absl::OkStatus();
 }
 
-absl::Status AnswerRuntimeInfo(const QueryCall& call) {
+absl::Status AnswerRuntimeInfo(const StoreCall& call) {
   return call.Succeed(JsonObject()
                           .Text("startTime", FormatTime(call.options.start_time))
                           .Text("CWD", WorkingDirectory())
@@ -83,7 +83,8 @@ absl::Status AnswerTsdbStatus(const QueryCall& call) {
   if (limit > kMaxEntries) {
     return absl::InvalidArgumentError(Cat("limit must not exceed ", kMaxEntries));
   }
-  const head::HeadCardinality head = call.db.MeasureHead(limit);
+  MR_ASSIGN(const head::HeadCardinality head,
+            call.store.MeasureHead(limit, call.request.now, call.context));
   JsonObject stats;
   stats.Number("numSeries", head.series).Number("numLabelPairs", head.labels);
   stats.Number("chunkCount", head.series);
@@ -100,11 +101,11 @@ absl::Status AnswerQueryStatus(const QueryCall& call) {
   return call.Succeed(call.tracker.ToJson());
 }
 
-absl::Status AnswerConfig(const QueryCall& call) {
-  return call.Succeed(JsonObject().Text("yaml", call.options.config->Get()));
+absl::Status AnswerConfig(const StoreCall& call) {
+  return call.Succeed(JsonObject().Text("yaml", call.server.config->Get()));
 }
 
-absl::Status AnswerBlocks(const QueryCall& call) {
+absl::Status AnswerBlocks(const StoreCall& call) {
   return call.Succeed(JsonObject().Json("blocks", JsonList(call.db.state().blocks, BlockMetaJson)));
 }
 

@@ -89,6 +89,7 @@ JsonObject RejectionEntryJson(const storage::RejectionEntry& entry) {
       .Number("firstTime", entry.first_time)
       .Text("protocol", entry.protocol)
       .Text("client", entry.client)
+      .Text("tenant", entry.tenant)
       .Text("cause", entry.cause)
       .Bool("wholeRequest", entry.whole_request)
       .Number("count", entry.count)
@@ -220,6 +221,15 @@ void StoreMonitor::AnswerStore(const db::Db& db, const http::RequestView&,
       .Json("pendingDeletion", PendingExpiryJson(db.pending_expiry()))
       .Json("memory", MemoryJson(stats.memory_limit_bytes));
   writer.Reply(ApiSuccess(json));
+}
+
+void StoreMonitor::AnswerScope(const tenancy::Scope& scope, http::ResponseWriter& writer) const {
+  const std::vector<storage::RejectionEntry> refusals =
+      writes_.LatestRejections([&](std::string_view tenant) { return scope.HasAllOf(tenant); });
+  writer.Reply(ApiSuccess(JsonObject()
+                              .Number("now", SystemClock().NowMs())
+                              .Json("tenants", JsonList(scope.tenants(), JsonString))
+                              .Json("refusals", JsonList(refusals, RejectionEntryJson))));
 }
 
 }  // namespace millrace::api

@@ -11,6 +11,7 @@
 #include "db/db.h"
 #include "http/server/route.h"
 #include "storage/dedup/replica_watch.h"
+#include "tenancy/scope.h"
 
 namespace millrace::api {
 
@@ -30,6 +31,8 @@ class StoreMonitor {
   void AnswerMetrics(const http::RequestView& request, http::ResponseWriter& writer) const;
   void AnswerStore(const db::Db& db, const http::RequestView& request,
                    http::ResponseWriter& writer) const;
+  // The same route for a part of the store. It has the scope's tenants, and their refusals.
+  void AnswerScope(const tenancy::Scope& scope, http::ResponseWriter& writer) const;
 
  private:
   void AddMetric(const MetricName& name, std::function<double()> read);

@@ -182,25 +182,29 @@ absl::Status ReadImport(ByteSource& body, ImportPlan& plan, storage::Importer& i
 
 // Applies the series limits to a batch that has a sample from the last hour. Other batches are
 // backfill, which is exempt. So are frames of chunks, even recent ones: they copy another store.
+// A tenant cannot claim that, or it could pass its limits by its choice of format.
 class LiveImportAppender final : public storage::Appender {
  public:
   // `plan.format` must be set before the first write.
-  LiveImportAppender(storage::Appender& sink, const ImportPlan& plan) : sink_(sink), plan_(plan) {}
+  LiveImportAppender(storage::Appender& sink, const ImportPlan& plan, bool is_tenant)
+      : sink_(sink), plan_(plan), is_tenant_(is_tenant) {}
 
   void Write(storage::WriteBatch& batch, Done done) override {
     const Timestamp live_from = SystemClock().NowMs() - kHourMs;
     const auto is_recent = [live_from](Timestamp time) { return time >= live_from; };
-    batch.is_backfill = plan_.format == formats::FormatOfContentType(formats::kPromFramesType) ||
-                        std::ranges::none_of(batch.rows.times, is_recent);
+    const bool is_copy =
+        !is_tenant_ && plan_.format == formats::FormatOfContentType(formats::kPromFramesType);
+    batch.is_backfill = is_copy || std::ranges::none_of(batch.rows.times, is_recent);
     sink_.Write(batch, std::move(done));
   }
 
  private:
   storage::Appender& sink_;
   const ImportPlan& plan_;
+  const bool is_tenant_;
 };
 
-void AnswerImport(storage::Appender& sink, storage::WriteStats& stats, ByteSource& body,
+void AnswerImport(tenancy::TenantAppender& sink, storage::WriteStats& stats, ByteSource& body,
                   ImportPlan plan, std::string_view client, http::ResponseWriter& writer) {
   const auto wait_to_retry = [&writer](int failures) {
     std::this_thread::sleep_for(kImportRetryPause);
@@ -212,9 +216,10 @@ void AnswerImport(storage::Appender& sink, storage::WriteStats& stats, ByteSourc
   MemoryBudget memory(shared != nullptr ? shared->limit() : SIZE_MAX,
                       "the part of --memory.limit for one import", shared);
   plan.options.memory = &memory;
-  const storage::WriteClient origin = {storage::IngestProtocol::kImport, client};
+  const storage::WriteClient origin = {storage::IngestProtocol::kImport, client,
+                                       sink.account_name()};
   storage::RecordingAppender recording(sink, stats, origin);
-  LiveImportAppender limited(recording, plan);
+  LiveImportAppender limited(recording, plan, !origin.tenant.empty());
   storage::Importer importer(limited, {.wait_to_retry = wait_to_retry});
   absl::Status read = ReadImport(body, plan, importer);
   // Only `memory` returns this code. It becomes a 503, because the file would fit a larger server.
@@ -239,14 +244,15 @@ ImportRoute::ImportRoute(std::string spool_dir, MemoryBudget* memory, storage::W
     : spool_dir_(std::move(spool_dir)),
       memory_(memory),
       stats_(stats),
-      importers_("import", kImportThreads) {}
+      importers_("import", {kImportThreads, kMaxWaitingImports}, "too many imports are waiting") {}
 
-void ImportRoute::Import(storage::Appender& sink, ImportTarget target,
+void ImportRoute::Import(const tenancy::TenantAppender& sink, ImportTarget target,
                          const http::RequestView& request, http::ResponseWriter& writer) {
   const auto refuse = [&](int status, const std::string& message) {
     const auto code =
         status == 503 ? absl::StatusCode::kUnavailable : absl::StatusCode::kInvalidArgument;
-    stats_.RecordFailure({storage::IngestProtocol::kImport, request.client}, {code, message});
+    stats_.RecordFailure({storage::IngestProtocol::kImport, request.client, sink.account_name()},
+                         {code, message});
     writer.Reply(ImportFailure(status, message, ReportJson({}, "", false, {})));
   };
   absl::StatusOr<ImportPlan> plan = PlanImport(request);
@@ -255,10 +261,13 @@ void ImportRoute::Import(storage::Appender& sink, ImportTarget target,
   plan->target = std::move(target);
   plan->options.spool_dir = spool_dir_;
   plan->options.memory = memory_;
-  Task run = [this, &sink, &writer, body = request.streamed_body, client = request.client,
-              plan = *std::move(plan)] { AnswerImport(sink, stats_, *body, plan, client, writer); };
-  if (!importers_.TryPost(std::move(run), kMaxWaitingImports))
-    refuse(503, "too many imports are waiting");
+  tenancy::Job run = [this, own = tenancy::TenantAppender(sink), &writer,
+                      body = request.streamed_body, client = request.client,
+                      plan = *std::move(plan)](size_t) mutable {
+    AnswerImport(own, stats_, *body, plan, client, writer);
+  };
+  const absl::Status queued = importers_.Post({std::string(sink.account_name())}, std::move(run));
+  if (!queued.ok()) refuse(503, std::string(queued.message()));
 }
 
 }  // namespace millrace::api

@@ -1,9 +1,10 @@
 #pragma once
 
 #include "base/memory_budget.h"
-#include "base/work_queue.h"
 #include "http/server/route.h"
 #include "storage/write_stats.h"
+#include "tenancy/fair_queue.h"
+#include "tenancy/tenant_appender.h"
 
 namespace millrace::api {
 
@@ -20,15 +21,15 @@ class ImportRoute {
   // See ImportOptions for the first two.
   ImportRoute(std::string spool_dir, MemoryBudget* memory, storage::WriteStats& stats);
 
-  void Import(storage::Appender& sink, ImportTarget target, const http::RequestView& request,
-              http::ResponseWriter& writer);
+  void Import(const tenancy::TenantAppender& sink, ImportTarget target,
+              const http::RequestView& request, http::ResponseWriter& writer);
   bool has_waiting() const { return importers_.has_waiting(); }
 
  private:
   const std::string spool_dir_;
   MemoryBudget* const memory_;
   storage::WriteStats& stats_;
-  WorkQueue importers_;
+  tenancy::FairQueue importers_;
 };
 
 }  // namespace millrace::api

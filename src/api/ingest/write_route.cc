@@ -56,14 +56,18 @@ http::Response ResponseTo(const storage::WriteResult& result, bool is_vmagent) {
 
 }  // namespace
 
-void RecordRefusedRequest(storage::WriteStats& stats, storage::IngestProtocol protocol,
-                          std::string_view client, const http::Response& rejection) {
+void RecordRefusedRequest(storage::WriteStats& stats, const storage::WriteClient& sender,
+                          const http::Response& rejection) {
   absl::StatusCode code = absl::StatusCode::kInvalidArgument;
   if (rejection.status() == 401 || rejection.status() == 403)
     code = absl::StatusCode::kPermissionDenied;
   if (rejection.status() >= 500) code = absl::StatusCode::kUnavailable;
   std::string_view body = rejection.body();
-  stats.RecordFailure({protocol, client}, {code, ToAbsl(TakeUntil(body, '\n'))});
+  stats.RecordFailure(sender, {code, ToAbsl(TakeUntil(body, '\n'))});
+}
+
+std::string_view TenantOfWrite(const http::RequestView& request) {
+  return request.tenants.size() == 1 ? std::string_view(request.tenants.front()) : "";
 }
 
 struct WriteRoute::Client {
@@ -72,7 +76,7 @@ struct WriteRoute::Client {
   bool is_vmagent = false;
 };
 
-void WriteRoute::Write(storage::Appender& sink, const http::RequestView& request,
+void WriteRoute::Write(tenancy::TenantAppender& sink, const http::RequestView& request,
                        http::ResponseWriter& writer) {
   const std::string_view content_type = request.header("Content-Type");
   const std::string_view content_encoding = request.header("Content-Encoding");
@@ -82,8 +86,10 @@ void WriteRoute::Write(storage::Appender& sink, const http::RequestView& request
       .address = request.client,
       .wants_counts = protocol == remote::WriteProtocol::kVersion2,
       .is_vmagent = !request.header("X-VictoriaMetrics-Remote-Write-Version").empty()};
+  const storage::WriteClient sender = {storage::IngestProtocol::kRemoteWrite, client.address,
+                                       sink.account_name()};
   const auto refuse = [&](http::Response rejection) {
-    RecordRefusedRequest(stats_, storage::IngestProtocol::kRemoteWrite, client.address, rejection);
+    RecordRefusedRequest(stats_, sender, rejection);
     Answer(client, {}, std::move(rejection), writer);
   };
   if (!protocol) return refuse(UnknownContentType(content_type));
@@ -94,8 +100,7 @@ void WriteRoute::Write(storage::Appender& sink, const http::RequestView& request
   const absl::StatusOr<storage::WriteBatch*> batch =
       decoder->Decode(request.body, *encoding, *protocol);
   if (batch.ok()) {
-    storage::RecordingAppender recording(sink, stats_,
-                                         {storage::IngestProtocol::kRemoteWrite, client.address});
+    storage::RecordingAppender recording(sink, stats_, sender);
     recording.Write(**batch, [this, client, &writer](const storage::WriteResult& result) {
       Answer(client, result, ResponseTo(result, client.is_vmagent), writer);
     });
@@ -109,7 +114,7 @@ void WriteRoute::Write(storage::Appender& sink, const http::RequestView& request
 
 void WriteRoute::Answer(const Client& client, const storage::WriteResult& result,
                         http::Response response, http::ResponseWriter& writer) {
-  const bool failed = response.status() >= 500;
+  const bool failed = response.status() >= 500 && !storage::IsTenantWait(result.status);
   if (client.wants_counts) {
     response.AddHeader("X-Prometheus-Remote-Write-Samples-Written", result.floats);
     response.AddHeader("X-Prometheus-Remote-Write-Histograms-Written", result.histograms);
@@ -135,7 +140,9 @@ void WriteRoute::AnswerGet(const http::RequestView& request, http::ResponseWrite
     return writer.Reply({200, "text/plain; charset=utf-8", "1"});
   }
   const http::Response rejection = http::RefuseWriteMethod(request.method);
-  RecordRefusedRequest(stats_, storage::IngestProtocol::kRemoteWrite, request.client, rejection);
+  RecordRefusedRequest(
+      stats_, {storage::IngestProtocol::kRemoteWrite, request.client, TenantOfWrite(request)},
+      rejection);
   Answer({.address = request.client}, {}, rejection, writer);
 }
 

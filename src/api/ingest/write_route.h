@@ -8,13 +8,17 @@
 #include "http/server/route.h"
 #include "remote/write/write_decoder.h"
 #include "storage/write_stats.h"
+#include "tenancy/tenant_appender.h"
 
 namespace millrace::api {
 
 // Calls WriteStats::RecordFailure() with the cause that a plain-text rejection's HTTP status
 // implies.
-void RecordRefusedRequest(storage::WriteStats& stats, storage::IngestProtocol protocol,
-                          std::string_view client, const http::Response& rejection);
+void RecordRefusedRequest(storage::WriteStats& stats, const storage::WriteClient& sender,
+                          const http::Response& rejection);
+
+// Empty unless the request has exactly one.
+std::string_view TenantOfWrite(const http::RequestView& request);
 
 // Remote write. The I/O thread that read a request decodes it and hands it to the Appender. The
 // commit thread replies once the samples are durable. Must outlive the requests in flight.
@@ -23,7 +27,7 @@ class WriteRoute {
   WriteRoute(const remote::WriteLimits& limits, size_t io_threads, storage::WriteStats& stats)
       : limits_(limits), stats_(stats), decoders_(io_threads) {}
 
-  void Write(storage::Appender& sink, const http::RequestView& request,
+  void Write(tenancy::TenantAppender& sink, const http::RequestView& request,
              http::ResponseWriter& writer);
 
   // Rejects a GET, which is usually a write that a redirect turned into one. The exception is

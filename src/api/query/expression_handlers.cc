@@ -170,9 +170,11 @@ absl::StatusOr<query_cache::RangeAnswer> EvaluateQuery(const QueryCall& call,
                                                        const promql::QueryOptions& options,
                                                        bool uses_cache) {
   const std::string_view query = call.parameters.Get("query");
-  // There is no mark with --arrow.path, or during a resync.
-  if (const auto mark = uses_cache ? db::MarkOf(call.pinned) : std::nullopt)
-    return call.cache.Evaluate({query, expr, steps, options, call.watched, call.replicas}, *mark);
+  if (const auto mark = uses_cache ? call.pinned.mark() : std::nullopt) {
+    return call.cache.Evaluate(
+        {query, expr, steps, options, call.watched, call.replicas, call.store.scope().key()},
+        *mark);
+  }
   MR_ASSIGN(promql::QueryResult result,
             steps.step_ms == 0
                 ? promql::EvaluateInstant(call.source, query, expr, steps.start, options)

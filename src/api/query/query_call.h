@@ -11,6 +11,7 @@
 #include "api/envelope.h"
 #include "api/parameters.h"
 #include "api/reply_body.h"
+#include "api/tenants/store_view.h"
 #include "base/metrics.h"
 #include "base/mutex.h"
 #include "db/db.h"
@@ -21,7 +22,7 @@
 
 namespace millrace::api {
 
-class QueryTracker;
+class TrackerView;
 
 // The YAML of /api/v1/status/config, which a reload replaces. Thread-safe.
 class ShownConfig {
@@ -40,7 +41,8 @@ class ShownConfig {
   std::string yaml_ ABSL_GUARDED_BY(mutex_) = "{}\n";
 };
 
-struct QueryApiOptions {
+// What any handler may know.
+struct QuerySettings {
   promql::ParseOptions parse;
   int64_t lookback_ms = promql::QueryOptions().lookback_ms;            // --query.lookback-delta
   int64_t subquery_step_ms = promql::QueryOptions().subquery_step_ms;  // --query.subquery-step
@@ -55,9 +57,12 @@ struct QueryApiOptions {
 
   // For the status routes.
   std::string version;
-  std::map<std::string, std::string> flags;
   Timestamp start_time = 0;
   bool serves_admin = false;
+};
+
+struct QueryApiOptions : QuerySettings {
+  std::map<std::string, std::string> flags;
   std::shared_ptr<ShownConfig> config = std::make_shared<ShownConfig>();
 };
 
@@ -69,21 +74,21 @@ struct QueryRequest {
   http::Deadline received;
 };
 
+// Reaches only the series in the request's scope.
 struct QueryCall {
   const QueryRequest& request;
   const Parameters& parameters;
-  const QueryApiOptions& options;
-  const db::Db& db;
+  const QuerySettings& options;
+  const StoreView& store;
   const storage::Queryable& source;  // With replicas joined, unless the request says otherwise.
   // Watches a PromQL query's selections for replica labels that are not joined.
   const storage::WatchedSource& watched;
-  const storage::Queryable& pinned;        // What `watched` reads.
+  const PinnedView& pinned;                // What `watched` reads.
   const storage::ReplicaJoiner* replicas;  // Null if `source` is not joined.
   query_cache::ResultCache& cache;
   storage::ReadContext context;
   promql::QueryProgress& progress;
-  const QueryTracker& tracker;
-  const MetricRegistry& metrics;
+  const TrackerView& tracker;
   Executor& helpers;
   ReplyBody& out;
 
@@ -91,8 +96,17 @@ struct QueryCall {
   absl::Status Succeed(std::string_view data) const { return out.Write(SuccessJson(data)); }
 };
 
+// For a route that describes the whole store. A handler that takes this is never called for a
+// tenant.
+struct StoreCall : QueryCall {
+  const db::Db& db;
+  const QueryApiOptions& server;
+  const MetricRegistry& metrics;
+};
+
 // Writes the whole body. If it fails, what it has written is discarded, or the connection is reset.
 using QueryHandler = absl::Status (*)(const QueryCall& call);
+using StoreHandler = absl::Status (*)(const StoreCall& call);
 
 absl::Status AnswerInstantQuery(const QueryCall& call);
 absl::Status AnswerRangeQuery(const QueryCall& call);
@@ -112,16 +126,18 @@ absl::Status AnswerLabelValueSearch(const QueryCall& call);
 absl::Status AnswerFederation(const QueryCall& call);
 
 absl::Status AnswerBuildInfo(const QueryCall& call);
-absl::Status AnswerFlags(const QueryCall& call);
-absl::Status AnswerRuntimeInfo(const QueryCall& call);
 absl::Status AnswerTsdbStatus(const QueryCall& call);
 absl::Status AnswerCardinality(const QueryCall& call);
 absl::Status AnswerQueryStatus(const QueryCall& call);
-absl::Status AnswerConfig(const QueryCall& call);
+absl::Status AnswerTenantUsage(const QueryCall& call);
 absl::Status AnswerFeatures(const QueryCall& call);
-absl::Status AnswerSelfMetrics(const QueryCall& call);
-absl::Status AnswerBlocks(const QueryCall& call);
 absl::Status AnswerRelabelSteps(const QueryCall& call);
 absl::Status AnswerNoContent(const QueryCall& call);
+
+absl::Status AnswerFlags(const StoreCall& call);
+absl::Status AnswerRuntimeInfo(const StoreCall& call);
+absl::Status AnswerConfig(const StoreCall& call);
+absl::Status AnswerSelfMetrics(const StoreCall& call);
+absl::Status AnswerBlocks(const StoreCall& call);
 
 }  // namespace millrace::api

@@ -35,6 +35,7 @@ constexpr auto kQueryEndpoints = std::to_array<QueryEndpoint>({
     {"/api/v1/status/flags", AnswerFlags, kQuick},
     {"/api/v1/status/runtimeinfo", AnswerRuntimeInfo, kQuick},
     {"/api/v1/status/queries", AnswerQueryStatus, kQuick},
+    {"/api/v1/status/tenants", AnswerTenantUsage, kQuick},
     {"/api/v1/status/config", AnswerConfig},
     {"/api/v1/status/self_metrics", AnswerSelfMetrics},
     {"/api/v1/status/tsdb/blocks", AnswerBlocks},
@@ -65,12 +66,13 @@ std::vector<std::string_view> QueuedRoutes() {
 
 // Leaves out a parameter that does not parse; the handler reports it.
 QuerySubject SubjectOf(const QueryEndpoint& endpoint, const QueryRequest& request,
-                       std::string_view client) {
+                       std::string_view client, const StoreView& store) {
   const Parameters& parameters = request.parameters;
   QuerySubject subject = {.route = endpoint.path,
                           .path = request.path,
                           .query = std::string(parameters.Get("query")),
                           .client = std::string(client),
+                          .scope = store.shared_scope(),
                           .start = ParseApiTime(parameters.Get("start")),
                           .end = ParseApiTime(parameters.Get("end")),
                           .received_at = request.now,
@@ -78,9 +80,9 @@ QuerySubject SubjectOf(const QueryEndpoint& endpoint, const QueryRequest& reques
   for (const std::string_view selector : parameters.GetAll("match[]")) {
     subject.query += Cat(subject.query.empty() ? "" : ", ", selector);
   }
-  if (endpoint.handler == AnswerInstantQuery) {
+  if (endpoint.is(AnswerInstantQuery)) {
     subject.start = subject.end = ParseApiTime(parameters.Get("time")).value_or(request.now);
-  } else if (endpoint.handler == AnswerRangeQuery) {
+  } else if (endpoint.is(AnswerRangeQuery)) {
     subject.step_ms = ParseDurationNs(parameters.Get("step")).value_or(0) / 1'000'000;
   }
   return subject;
@@ -109,7 +111,8 @@ QueryRoutes::QueryRoutes(QueryApiOptions options, const QueryLimits& limits,
       tracker_(&registry, options_.slow_ms, QueuedRoutes()),
       cache_(options_.cache_bytes, &registry),
       helpers_("query-helper", UsableCores()),
-      queries_("query", options_.concurrency) {
+      queries_("query", {options_.concurrency, options_.max_waiting, UsableCores()},
+               "too many queries are waiting (--query.queue-limit)") {
   if (!options_.cors_origin.empty()) {
     allowed_origins_ = Matcher::Create(MatchType::kRegex, "origin", options_.cors_origin).value();
   }
@@ -118,39 +121,38 @@ QueryRoutes::QueryRoutes(QueryApiOptions options, const QueryLimits& limits,
 std::span<const QueryEndpoint> QueryRoutes::Endpoints() { return kQueryEndpoints; }
 
 void QueryRoutes::Serve(const QueryEndpoint& endpoint, const db::Db& db,
-                        const storage::Queryable& source, const http::RequestView& request,
+                        absl::StatusOr<StoreView> store, const http::RequestView& request,
                         http::ResponseWriter& writer) {
   const ResponseOptions response_options = ResponseOptionsOf(request);
   absl::StatusOr<Parameters> parameters = Parameters::FromFormAndQuery(request);
   if (!parameters.ok()) return response_options.Reply(ApiError(parameters.status()), writer);
+  if (!store.ok()) return response_options.Reply(ApiError(store.status()), writer);
   QueryRequest query = {*std::move(parameters), std::string(request.path),
                         std::string(request.header("Accept")), SystemClock().NowMs(),
                         std::chrono::steady_clock::now()};
-  Task answer = [this, &endpoint, &db, &source, &writer, response_options, query = std::move(query),
-                 client = request.client, context = limits_.NewContext(writer)] {
+  tenancy::Job answer = [this, &endpoint, &db, view = *store, &writer, response_options,
+                         query = std::move(query), client = request.client,
+                         context = limits_.NewContext(writer)](size_t cores) {
     ReplyBody out(writer, response_options, context.deadline);
     const auto run = [&](promql::QueryProgress& progress) {
-      // A quick route runs on an I/O thread, and reads no series.
-      const std::shared_ptr<const storage::Queryable> pinned =
-          endpoint.has(kQuick) ? nullptr : source.Pin();
-      return Run(endpoint, db, pinned ? *pinned : source, query, context, progress, out);
+      return Run(endpoint, db, view, query, context, cores, progress, out);
     };
     promql::QueryProgress unwatched;
     const absl::Status status = endpoint.has(kQuick)
                                     ? run(unwatched)
-                                    : tracker_.Run(SubjectOf(endpoint, query, client), run);
+                                    : tracker_.Run(SubjectOf(endpoint, query, client, view), run);
     if (status.ok()) return out.Finish();
     LogFailure(status, endpoint.path, client);
     out.Refuse(absl::IsUnavailable(status) ? ApiBusy(std::string(status.message()))
                                            : ApiError(status));
   };
-  if (endpoint.has(kQuick)) return answer();
-  tracker_.Arrive();
-  if (queries_.TryPost(std::move(answer), options_.max_waiting)) return;
-  tracker_.TurnAway();
-  constexpr const char* kFull = "too many queries are waiting (--query.queue-limit)";
-  LogFailure(absl::UnavailableError(kFull), endpoint.path, request.client);
-  response_options.Reply(ApiBusy(kFull), writer);
+  if (endpoint.has(kQuick)) return answer(1);
+  tracker_.Arrive(store->scope());
+  const absl::Status queued = queries_.Post(store->requester(), std::move(answer));
+  if (queued.ok()) return;
+  tracker_.TurnAway(store->scope());
+  LogFailure(queued, endpoint.path, request.client);
+  response_options.Reply(ApiBusy(std::string(queued.message())), writer);
 }
 
 void QueryRoutes::Preflight(const http::RequestView& request, http::ResponseWriter& writer) const {
@@ -168,14 +170,14 @@ ResponseOptions QueryRoutes::ResponseOptionsOf(const http::RequestView& request)
 }
 
 absl::Status QueryRoutes::Run(const QueryEndpoint& endpoint, const db::Db& db,
-                              const storage::Queryable& source, const QueryRequest& request,
-                              storage::ReadContext context, promql::QueryProgress& progress,
-                              ReplyBody& out) {
+                              const StoreView& store, const QueryRequest& request,
+                              storage::ReadContext context, size_t cores,
+                              promql::QueryProgress& progress, ReplyBody& out) {
   const absl::Status waited = context.Check();
   if (absl::IsDeadlineExceeded(waited)) return {waited.code(), "query timed out in query queue"};
   MR_TRY(waited);
   if (endpoint.has(kNeedsSync) && resync_ != nullptr) MR_TRY(resync_->CheckInSync());
-  MemoryBudget memory = limits_.NewBudget();
+  MemoryBudget memory = store.Limit(limits_).NewBudget();
   context.memory = &memory;
 
   const Parameters& parameters = request.parameters;
@@ -189,15 +191,37 @@ absl::Status QueryRoutes::Run(const QueryEndpoint& endpoint, const db::Db& db,
   const RegexScope regexes(&memory, [&context] { return context.Check(); });
   MR_ASSIGN(const bool dedup, parameters.GetBool("dedup"));
   const bool joins = dedup || parameters.Get("dedup").empty();
+  if (std::holds_alternative<std::nullptr_t>(endpoint.handler))
+    return out.Write(SuccessJson(endpoint.fixed_data));
 
-  const storage::WatchedSource watched(replica_watch_, source);
+  // A quick route runs on an I/O thread, and reads no series.
+  const PinnedView pinned = endpoint.has(kQuick) ? store.Unpinned() : store.Pin();
+  const storage::WatchedSource watched = store.scope().is_whole_store()
+                                             ? storage::WatchedSource(replica_watch_, *pinned)
+                                             : storage::WatchedSource(*pinned);
   const std::unique_ptr<storage::Queryable> joined =
-      replicas_.Join(endpoint.has(kEvaluates) ? watched : source);
-  if (endpoint.handler == nullptr) return out.Write(SuccessJson(endpoint.fixed_data));
+      replicas_.Join(endpoint.has(kEvaluates) ? watched : *pinned);
+  const TrackerView tracker(tracker_, store.scope());
+  tenancy::NarrowedExecutor helpers(helpers_, cores);
+  const QueryCall call = {request,
+                          parameters,
+                          options_,
+                          store,
+                          joins ? *joined : *pinned,
+                          watched,
+                          pinned,
+                          joins ? &replicas_ : nullptr,
+                          cache_,
+                          context,
+                          progress,
+                          tracker,
+                          helpers,
+                          out};
+  MR_CHECK(endpoint.serves_tenants() || store.scope().is_whole_store());
   const absl::Status status =
-      endpoint.handler({request, parameters, options_, db, joins ? *joined : source, watched,
-                        source, joins ? &replicas_ : nullptr, cache_, context, progress, tracker_,
-                        registry_, helpers_, out});
+      endpoint.serves_tenants()
+          ? std::get<QueryHandler>(endpoint.handler)(call)
+          : std::get<StoreHandler>(endpoint.handler)({call, db, options_, registry_});
   const bool unexplained =
       absl::IsDeadlineExceeded(status) && status.message().find("query timed out") != 0;
   return unexplained ? Annotate(status, "query timed out (--query.timeout)") : status;

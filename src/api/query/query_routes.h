@@ -3,6 +3,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <variant>
 
 #include "api/query/query_call.h"
 #include "api/query/query_tracker.h"
@@ -22,9 +23,14 @@ struct QueryEndpoint {
     kNeedsSync = 8,  // Reads the Db directly, so it must be refused during a resync.
   };
   bool has(Trait trait) const { return (traits & trait) != 0; }
+  bool serves_tenants() const { return !std::holds_alternative<StoreHandler>(handler); }
+  bool is(QueryHandler other) const { return handler == Handler(other); }
+
+  // Null if the reply is always `fixed_data`.
+  using Handler = std::variant<std::nullptr_t, QueryHandler, StoreHandler>;
 
   std::string_view path;
-  QueryHandler handler;  // Null if the reply is always `fixed_data`.
+  Handler handler;
   unsigned traits = 0;
   std::string_view fixed_data;
 };
@@ -45,17 +51,19 @@ class QueryRoutes {
 
   static std::span<const QueryEndpoint> Endpoints();
 
-  // Reads samples and labels from `source`, and the status from `db`.
-  void Serve(const QueryEndpoint& endpoint, const db::Db& db, const storage::Queryable& source,
+  // Only a StoreHandler gets `db`.
+  void Serve(const QueryEndpoint& endpoint, const db::Db& db, absl::StatusOr<StoreView> store,
              const http::RequestView& request, http::ResponseWriter& writer);
+  // The owner calls it about once a second.
+  void Tick() { queries_.Tick(); }
   // Answers a browser's CORS preflight request.
   void Preflight(const http::RequestView& request, http::ResponseWriter& writer) const;
 
  private:
   ResponseOptions ResponseOptionsOf(const http::RequestView& request) const;
-  absl::Status Run(const QueryEndpoint& endpoint, const db::Db& db,
-                   const storage::Queryable& source, const QueryRequest& request,
-                   storage::ReadContext context, promql::QueryProgress& progress, ReplyBody& out);
+  absl::Status Run(const QueryEndpoint& endpoint, const db::Db& db, const StoreView& store,
+                   const QueryRequest& request, storage::ReadContext context, size_t cores,
+                   promql::QueryProgress& progress, ReplyBody& out);
   void LogFailure(const absl::Status& status, std::string_view path, std::string_view client);
 
   const QueryApiOptions options_;
@@ -69,7 +77,7 @@ class QueryRoutes {
   QueryTracker tracker_;
   query_cache::ResultCache cache_;
   WorkQueue helpers_;
-  WorkQueue queries_;
+  tenancy::FairQueue queries_;
 };
 
 }  // namespace millrace::api

@@ -1,5 +1,9 @@
 #include "api/query/query_tracker.h"
 
+#include <algorithm>
+
+#include <absl/strings/str_join.h>
+
 #include "api/envelope.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -60,9 +64,23 @@ QueryTracker::QueryTracker(MetricRegistry* registry, int64_t slow_ms,
   }
 }
 
-void QueryTracker::TurnAway() {
+void QueryTracker::Arrive(const tenancy::Scope& scope) {
+  ++waiting_;
+  if (scope.is_whole_store()) return;
+  const MutexLock lock(mutex_);
+  ++waiting_by_scope_[scope.key()];
+}
+
+void QueryTracker::StopWaiting(const tenancy::Scope& scope) {
   --waiting_;
+  const auto own = waiting_by_scope_.find(scope.key());
+  if (own != waiting_by_scope_.end() && --own->second == 0) waiting_by_scope_.erase(own);
+}
+
+void QueryTracker::TurnAway(const tenancy::Scope& scope) {
   by_outcome_.at(kQueueFull).Add();
+  const MutexLock lock(mutex_);
+  StopWaiting(scope);
 }
 
 absl::Status QueryTracker::Run(QuerySubject subject,
@@ -76,10 +94,12 @@ absl::Status QueryTracker::Run(QuerySubject subject,
   entry->started = std::chrono::steady_clock::now();
   {
     const MutexLock lock(mutex_);
-    entry->id = next_id_++;
+    // Not a count, which would tell a tenant how many queries the others make.
+    const uint64_t micros = (entry->started - created_) / std::chrono::microseconds(1);
+    entry->id = last_id_ = std::max(last_id_ + 1, micros);
     running_.splice(running_.end(), own);
     running_count_ = running_.size();
-    --waiting_;
+    StopWaiting(*entry->subject.scope);
   }
 
   absl::Status status = work(entry->progress);
@@ -99,11 +119,20 @@ absl::Status QueryTracker::Run(QuerySubject subject,
   latency_by_route_.at(entry->subject.route).Observe(ended - entry->subject.received);
   if (std::chrono::floor<std::chrono::milliseconds>(ended - entry->started) >= slow_) {
     LogSlow(*entry, ended);
-    const MutexLock lock(mutex_);
-    slow_queries_.splice(slow_queries_.begin(), own);
-    if (slow_queries_.size() > kMaxSlowQueries) slow_queries_.pop_back();
+    KeepSlow(own);
   }
   return status;
+}
+
+void QueryTracker::KeepSlow(std::list<Entry>& one) {
+  const std::span<const std::string> tenants = one.front().subject.scope->tenants();
+  const MutexLock lock(mutex_);
+  size_t own = 0;
+  slow_queries_.remove_if([&](const Entry& entry) {
+    return std::ranges::equal(entry.subject.scope->tenants(), tenants) && ++own >= kMaxSlowQueries;
+  });
+  slow_queries_.splice(slow_queries_.begin(), one);
+  if (slow_queries_.size() > kMaxSlowQueriesInAll) slow_queries_.pop_back();
 }
 
 void QueryTracker::LogSlow(const Entry& entry, Time ended) {
@@ -115,6 +144,7 @@ void QueryTracker::LogSlow(const Entry& entry, Time ended) {
       {{"path", subject.path},
        {"query", subject.query},
        {"client", subject.client},
+       {"tenant", absl::StrJoin(subject.scope->tenants(), "|")},
        {"start", subject.start ? FormatTime(*subject.start) : ""},
        {"end", subject.end ? FormatTime(*subject.end) : ""},
        {"step", FormatDuration(subject.step_ms)},
@@ -132,6 +162,7 @@ JsonObject QueryTracker::Entry::ToJson(Time now) const {
       .Text("path", subject.path)
       .Text("query", subject.query)
       .Text("client", subject.client)
+      .Text("tenant", absl::StrJoin(subject.scope->tenants(), "|"))
       .Number("time", subject.received_at)
       .Json("durationSeconds", ElapsedSeconds(subject.received, ended.value_or(now)))
       .Json("waitedSeconds", ElapsedSeconds(subject.received, started))
@@ -144,16 +175,25 @@ JsonObject QueryTracker::Entry::ToJson(Time now) const {
       .Number("peakMemoryBytes", progress.peak_bytes());
 }
 
-JsonObject QueryTracker::ToJson() const {
+JsonObject QueryTracker::ToJson(const tenancy::Scope& viewer) const {
   const MutexLock lock(mutex_);
   const Time now = std::chrono::steady_clock::now();
-  const auto to_json = [now](const Entry& entry) { return entry.ToJson(now); };
+  const auto list = [&](const std::list<Entry>& entries, size_t limit) {
+    std::vector<const Entry*> shown;
+    for (const Entry& entry : entries) {
+      if (shown.size() < limit && viewer.Covers(*entry.subject.scope)) shown.push_back(&entry);
+    }
+    return JsonList(shown, [now](const Entry* entry) { return entry->ToJson(now); });
+  };
+  size_t waiting = viewer.is_whole_store() ? waiting_.load() : 0;
+  if (const auto own = waiting_by_scope_.find(viewer.key()); own != waiting_by_scope_.end())
+    waiting = own->second;
   return JsonObject()
       .Json("slowThresholdSeconds",
             promql::GoPlainFloat(static_cast<double>(slow_.count()) / kSecondMs))
-      .Number("waiting", waiting_.load())
-      .Json("running", JsonList(running_, to_json))
-      .Json("slow", JsonList(slow_queries_, to_json));
+      .Number("waiting", waiting)
+      .Json("running", list(running_, SIZE_MAX))
+      .Json("slow", list(slow_queries_, kMaxSlowQueries));
 }
 
 }  // namespace millrace::api

@@ -113,9 +113,8 @@ absl::Status WriteExport(const storage::Queryable& source, const ExportPlan& pla
   return out.has_started() ? absl::OkStatus() : out.Write("");
 }
 
-void AnswerExport(const storage::Queryable& source, const ExportPlan& plan,
-                  const QueryLimits& limits, std::string_view client,
-                  http::ResponseWriter& writer) {
+void AnswerExport(const StoreView& source, const ExportPlan& plan, const QueryLimits& limits,
+                  std::string_view client, http::ResponseWriter& writer) {
   MemoryBudget memory = limits.NewBudget();
   ReplySink out(writer, plan.format->content_types.front());
   const storage::ReadContext context = {
@@ -133,17 +132,20 @@ void AnswerExport(const storage::Queryable& source, const ExportPlan& plan,
 }  // namespace
 
 ExportRoute::ExportRoute(const QueryLimits& limits, const storage::ReplicaJoiner& replicas)
-    : limits_(limits), replicas_(replicas), exporters_("export", kExportThreads) {}
+    : limits_(limits),
+      replicas_(replicas),
+      exporters_("export", {kExportThreads, kMaxWaitingExports}, "too many exports are waiting") {}
 
-void ExportRoute::Export(const storage::Queryable& source, const http::RequestView& request,
+void ExportRoute::Export(const StoreView& source, const http::RequestView& request,
                          http::ResponseWriter& writer) {
   absl::StatusOr<ExportPlan> plan = PlanExport(request, replicas_);
   if (!plan.ok()) return writer.Reply(ApiError(plan.status()));
-  Task run = [this, &source, &writer, client = request.client, plan = *std::move(plan)] {
-    AnswerExport(source, plan, limits_, client, writer);
+  tenancy::Job run = [this, source, &writer, client = request.client,
+                      plan = *std::move(plan)](size_t) {
+    AnswerExport(source, plan, source.Limit(limits_), client, writer);
   };
-  if (!exporters_.TryPost(std::move(run), kMaxWaitingExports))
-    writer.Reply(http::Response::TryAgain("too many exports are waiting"));
+  const absl::Status queued = exporters_.Post(source.requester(), std::move(run));
+  if (!queued.ok()) writer.Reply(http::Response::TryAgain(std::string(queued.message())));
 }
 
 }  // namespace millrace::api

@@ -1,10 +1,9 @@
 #pragma once
 
 #include "api/query_limits.h"
-#include "base/work_queue.h"
+#include "api/tenants/store_view.h"
 #include "http/server/route.h"
 #include "storage/dedup/replicas.h"
-#include "storage/read.h"
 
 namespace millrace::api {
 
@@ -14,13 +13,13 @@ class ExportRoute {
  public:
   ExportRoute(const QueryLimits& limits, const storage::ReplicaJoiner& replicas);
 
-  void Export(const storage::Queryable& source, const http::RequestView& request,
+  void Export(const StoreView& source, const http::RequestView& request,
               http::ResponseWriter& writer);
 
  private:
   const QueryLimits limits_;
   const storage::ReplicaJoiner& replicas_;
-  WorkQueue exporters_;
+  tenancy::FairQueue exporters_;
 };
 
 }  // namespace millrace::api

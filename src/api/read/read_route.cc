@@ -39,25 +39,23 @@ ReadRoute::ReadRoute(const ReadOptions& options, const QueryLimits& query_limits
     : options_(options),
       query_limits_(query_limits),
       helpers_("read-helper", UsableCores()),
-      readers_("read", options.concurrency) {}
+      readers_("read", {options.concurrency, options.max_waiting},
+               "too many reads are waiting (--storage.remote.read-queue-limit)") {}
 
-void ReadRoute::Read(const storage::Queryable& source, const http::RequestView& request,
+void ReadRoute::Read(const StoreView& source, const http::RequestView& request,
                      http::ResponseWriter& writer) {
-  const bool taken = readers_.TryPost(
-      [this, &source, &writer, body = std::string(request.body), client = request.client,
-       context = query_limits_.NewContext(writer)] { Run(source, body, context, client, writer); },
-      options_.max_waiting);
-  if (taken) return;
-  const absl::Status full =
-      absl::UnavailableError("too many reads are waiting (--storage.remote.read-queue-limit)");
-  LogFailure(full, request.client);
-  writer.Reply(ReadFailure(full));
+  const absl::Status queued = readers_.Post(
+      source.requester(), [this, source, &writer, body = std::string(request.body),
+                           client = request.client, context = query_limits_.NewContext(writer)](
+                              size_t) { Run(source, body, context, client, writer); });
+  if (queued.ok()) return;
+  LogFailure(queued, request.client);
+  writer.Reply(ReadFailure(queued));
 }
 
-void ReadRoute::Run(const storage::Queryable& source, std::string_view body,
-                    storage::ReadContext context, std::string_view client,
-                    http::ResponseWriter& writer) {
-  MemoryBudget memory = query_limits_.NewBudget();
+void ReadRoute::Run(const StoreView& source, std::string_view body, storage::ReadContext context,
+                    std::string_view client, http::ResponseWriter& writer) {
+  MemoryBudget memory = source.Limit(query_limits_).NewBudget();
   context.memory = &memory;
   const RegexScope regexes(&memory, [&context] { return context.Check(); });
   bool started = false;

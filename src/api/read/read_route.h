@@ -4,11 +4,11 @@
 #include <string_view>
 
 #include "api/query_limits.h"
+#include "api/tenants/store_view.h"
 #include "base/log_limiter.h"
 #include "base/work_queue.h"
 #include "http/server/route.h"
 #include "remote/read/read_handler.h"
-#include "storage/read.h"
 
 namespace millrace::api {
 
@@ -23,11 +23,11 @@ class ReadRoute {
  public:
   ReadRoute(const ReadOptions& options, const QueryLimits& query_limits);
 
-  void Read(const storage::Queryable& source, const http::RequestView& request,
+  void Read(const StoreView& source, const http::RequestView& request,
             http::ResponseWriter& writer);
 
  private:
-  void Run(const storage::Queryable& source, std::string_view body, storage::ReadContext context,
+  void Run(const StoreView& source, std::string_view body, storage::ReadContext context,
            std::string_view client, http::ResponseWriter& writer);
   void LogFailure(const absl::Status& status, std::string_view client);
 
@@ -35,7 +35,7 @@ class ReadRoute {
   const QueryLimits query_limits_;
   LogLimiter failure_log_;
   WorkQueue helpers_;
-  WorkQueue readers_;
+  tenancy::FairQueue readers_;
 };
 
 }  // namespace millrace::api

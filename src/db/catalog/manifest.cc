@@ -61,19 +61,27 @@ int64_t ReadDuration(ByteReader& in) {
   return static_cast<int64_t>(ms);
 }
 
+constexpr uint64_t kHasPriority = uint64_t{1} << 63;  // In a rule's age.
+
 void PutPolicy(ByteBuffer& out, const RetentionPolicy& policy) {
   PutVarint(out, policy.keep_ms);
   PutVarint(out, policy.max_bytes);
   PutVarint(out, policy.rules.size());
   for (const RetentionRule& rule : policy.rules) {
     PutSelector(out, rule.selector);
-    PutVarint(out, rule.keep_ms);
+    PutVarint(out, static_cast<uint64_t>(rule.keep_ms) | (rule.priority != 0 ? kHasPriority : 0));
+    if (rule.priority != 0) PutFixed(out, rule.priority);
   }
 }
 
 RetentionPolicy ReadPolicy(ByteReader& in) {
   RetentionPolicy policy = {ReadDuration(in), in.Varint(), std::vector<RetentionRule>(in.Count())};
-  for (RetentionRule& rule : policy.rules) rule = {ReadSelector(in), ReadDuration(in)};
+  for (RetentionRule& rule : policy.rules) {
+    rule.selector = ReadSelector(in);
+    const uint64_t age = in.Varint();
+    rule.keep_ms = static_cast<int64_t>(age & ~kHasPriority);
+    if ((age & kHasPriority) != 0) rule.priority = in.Fixed<uint32_t>();
+  }
   return policy;
 }
 

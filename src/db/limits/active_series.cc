@@ -6,6 +6,7 @@
 #include "base/fingerprint.h"
 #include "base/text.h"
 #include "model/serialization.h"
+#include "model/tenant_label.h"
 #include "storage/write.h"
 
 namespace millrace::db {
@@ -37,6 +38,9 @@ std::string ActiveSeries::ExceededLimit::Describe(LabelsView labels) const {
   const std::string value = Quote(LabelValue(labels, label).substr(0, kMaxShownBytes));
   if (label == kMetricNameLabel)
     return Cat("is new, and metric ", value, reached, "per_metric in --config.file)");
+  if (label == kTenantLabel)
+    return Cat("is new, and the tenant ", value, reached,
+               "per_tenant or per_label in --config.file)");
   return Cat("is new, and ", FormatLabelName(label), "=", value, reached,
              "per_label in --config.file)");
 }
@@ -187,6 +191,14 @@ void ActiveSeries::StartNextPeriod() {
 uint64_t ActiveSeries::count() const {
   const MutexLock lock(mutex_);
   return SumOfPeriods(counts_);
+}
+
+std::optional<uint64_t> ActiveSeries::CountWith(LabelView label) const {
+  const MutexLock lock(mutex_);
+  const auto limited = std::ranges::find(labels_, label.name, &LimitedLabel::name);
+  if (limited == labels_.end()) return std::nullopt;
+  const auto counted = limited->counts.find(HashOfValue(label.value));
+  return counted == limited->counts.end() ? 0 : SumOfPeriods(counted->second);
 }
 
 double ActiveSeries::Fill(std::string_view label) const {

@@ -64,6 +64,8 @@ class ActiveSeries {
   bool TrySetLimits(const SeriesLimits& limits);
 
   uint64_t count() const;
+  // The active series with this label. Empty if its name has no limit.
+  std::optional<uint64_t> CountWith(LabelView label) const;
   // The used fraction of the limit for the label's fullest value. For "", that of the total limit.
   double Fill(std::string_view label) const;
 

@@ -88,7 +88,7 @@ absl::StatusOr<std::unique_ptr<storage::SeriesSet>> ReadView::SelectFirst(
     std::span<const Matcher> selector, TimeRange range, const storage::SeriesLimit& limit,
     const storage::ReadContext& context) const {
   const RetentionCutoffs retention = cutoffs();
-  const DeletePredicates expired = retention.PerRuleDeletions();
+  const DeletePredicates expired = retention.DeletionsIn(range);
   range = range.Intersect({.min = retention.LongestCutoff()});
   std::vector<storage::MergeInput> inputs;
   const auto add = [&](absl::StatusOr<storage::MergeInput> input) {
@@ -124,8 +124,8 @@ absl::StatusOr<std::vector<std::string>> ReadView::LookUpLabels(
   const RetentionCutoffs retention = cutoffs();
   storage::LabelLookup kept = lookup;
   kept.range = lookup.range.Intersect({.min = retention.LongestCutoff()});
-  LookupDeletions deletions(retention.PerRuleDeletions(), version_->manifest.tombstones,
-                            kept.range);
+  LookupDeletions deletions(retention.DeletionsIn(storage::WithMargin(kept.range)),
+                            version_->manifest.tombstones, kept.range);
   std::vector<std::string> texts;
   MemoryReservation reservation(context.memory);
   // The newest first, since retention has taken the least from them.

@@ -19,7 +19,8 @@ std::string DescribePolicy(const RetentionPolicy& policy) {
                          " retention.size=", policy.max_bytes, "B");
   for (const RetentionRule& rule : policy.rules)
     text += Cat(", selector: '", FormatSelector(rule.selector),
-                "' keep: ", FormatDuration(rule.keep_ms));
+                "' keep: ", FormatDuration(rule.keep_ms),
+                rule.priority == 0 ? "" : Cat(" priority: ", rule.priority));
   return text;
 }
 

@@ -1,7 +1,7 @@
 #include "db/retention/retention.h"
 
 #include <algorithm>
-#include <optional>
+#include <map>
 
 #include "base/crc32c.h"
 #include "db/retention/retention_grace.h"
@@ -136,12 +136,12 @@ Timestamp RetentionCutoffs::Earliest(Cutoff cutoff_of) const {
 
 Timestamp RetentionCutoffs::CutoffFor(LabelsView labels) const {
   return Earliest([&](const RetentionPolicy& policy) {
-    std::optional<Timestamp> oldest;
+    const RetentionRule* decides = nullptr;
     for (const RetentionRule& rule : policy.rules) {
-      if (Matches(rule.selector, labels))
-        oldest = std::min(oldest.value_or(kMaxTime), Oldest(rule.keep_ms));
+      if ((decides == nullptr || Overrides(rule, *decides)) && Matches(rule.selector, labels))
+        decides = &rule;
     }
-    return oldest.value_or(Oldest(policy.keep_ms));
+    return Oldest(decides != nullptr ? decides->keep_ms : policy.keep_ms);
   });
 }
 
@@ -161,22 +161,41 @@ Timestamp RetentionCutoffs::ShortestCutoff() const {
   });
 }
 
+std::shared_ptr<storage::DeletePredicate> RetentionCutoffs::DeletionOf(
+    const RetentionRule* rule) const {
+  auto deletion = std::make_shared<storage::DeletePredicate>();
+  deletion->any_of.push_back(rule != nullptr ? rule->selector : Selector());
+  deletion->range = {kMinTime, Oldest(rule != nullptr ? rule->keep_ms : policy_.keep_ms) - 1};
+  for (const RetentionRule& other : policy_.rules) {
+    if (rule == nullptr || Overrides(other, *rule)) deletion->none_of.push_back(other.selector);
+  }
+  return deletion;
+}
+
 DeletePredicates RetentionCutoffs::PerRuleDeletions() const {
   DeletePredicates deletions;
-  // Every rule overrides the default, and a longer rule a shorter one.
-  const auto add = [&](const Selector& selector, int64_t keep_ms, bool is_default) {
-    if (Oldest(keep_ms) == LongestCutoff()) return;
-    storage::DeletePredicate deletion = {.any_of = {selector},
-                                         .range = {kMinTime, Oldest(keep_ms) - 1}};
-    for (const RetentionRule& other : policy_.rules) {
-      if (is_default || Oldest(other.keep_ms) < Oldest(keep_ms))
-        deletion.none_of.push_back(other.selector);
+  const Timestamp longest = LongestCutoff();
+  if (Oldest(policy_.keep_ms) != longest) deletions.push_back(DeletionOf(nullptr));
+  for (const RetentionRule& rule : policy_.rules) {
+    if (Oldest(rule.keep_ms) != longest) deletions.push_back(DeletionOf(&rule));
+  }
+  return deletions;
+}
+
+DeletePredicates RetentionCutoffs::DeletionsIn(TimeRange range) const {
+  DeletePredicates deletions;
+  const Timestamp first = std::max(LongestCutoff(), range.min);
+  if (Oldest(policy_.keep_ms) > first) deletions.push_back(DeletionOf(nullptr));
+  std::map<std::pair<uint32_t, int64_t>, std::shared_ptr<storage::DeletePredicate>> alike;
+  for (const RetentionRule& rule : policy_.rules) {
+    if (Oldest(rule.keep_ms) <= first) continue;
+    auto& shared = alike[{rule.priority, rule.keep_ms}];
+    if (shared == nullptr) {
+      deletions.push_back(shared = DeletionOf(&rule));
+    } else {
+      shared->any_of.push_back(rule.selector);
     }
-    deletions.push_back(std::make_shared<storage::DeletePredicate>(std::move(deletion)));
-  };
-  add({}, policy_.keep_ms, /*is_default=*/true);
-  for (const RetentionRule& rule : policy_.rules)
-    add(rule.selector, rule.keep_ms, /*is_default=*/false);
+  }
   return deletions;
 }
 

@@ -13,8 +13,8 @@ namespace millrace::db {
 // Turns the durations of a retention policy into cutoffs: the oldest timestamps that are kept.
 //
 // Age counts from the earlier of the clock and the newest sample. A series that matches rules is
-// kept for the longest of them, and any other for the default. For example, on day 100, with a
-// default of 30 days and a rule of 90 days for {team="billing"}:
+// kept for the longest of those with the highest priority, and any other for the default. For
+// example, on day 100, with a default of 30 days and a rule of 90 days for {team="billing"}:
 //
 //   LongestCutoff()      day 10    a block that ends before it is dropped
 //   ShortestCutoff()     day 70    a block that ends before it is purged of the other series
@@ -41,11 +41,22 @@ class RetentionCutoffs {
   // Predicates for the expired samples of series whose retention is shorter than the longest. Use
   // it only without `previous`.
   DeletePredicates PerRuleDeletions() const;
+  // The same samples inside `range`, for a read. Rules with one age and priority share a predicate,
+  // so a rule for each of a thousand tenants costs little, and nothing in a recent range.
+  DeletePredicates DeletionsIn(TimeRange range) const;
 
  private:
   Timestamp Oldest(int64_t keep_ms) const {
     return keep_ms == 0 ? kMinTime : SaturatingAdd(reference_, -keep_ms);
   }
+
+  // Whether `rule` decides for a series that both match.
+  bool Overrides(const RetentionRule& rule, const RetentionRule& other) const {
+    if (rule.priority != other.priority) return rule.priority > other.priority;
+    return Oldest(rule.keep_ms) < Oldest(other.keep_ms);
+  }
+  // What has expired by `rule`, or by the default if it is null.
+  std::shared_ptr<storage::DeletePredicate> DeletionOf(const RetentionRule* rule) const;
 
   template <typename Cutoff>
   Timestamp Earliest(Cutoff cutoff_of) const;

@@ -28,18 +28,39 @@ bool KeepsEverySeriesFor(const RetentionPolicy& policy, int64_t keep_ms) {
          });
 }
 
+// Whether a rule of `policy` may shorten, by its priority, a series that `other` keeps for longer.
+// It cannot if each longer rule of `other` loses to the same selector there too.
+bool MayShortenByPriority(const RetentionPolicy& policy, const RetentionPolicy& other) {
+  if (policy.rules.empty()) return false;
+  const uint32_t lowest = std::ranges::min(policy.rules, {}, &RetentionRule::priority).priority;
+  return std::ranges::any_of(policy.rules, [&](const RetentionRule& rule) {
+    if (rule.priority == lowest) return false;
+    const std::string text = FormatSelector(rule.selector);
+    const auto twin = std::ranges::find_if(other.rules, [&](const RetentionRule& one) {
+      return IsAtLeast(rule.keep_ms, one.keep_ms) && FormatSelector(one.selector) == text;
+    });
+    return std::ranges::any_of(other.rules, [&](const RetentionRule& longer) {
+      return !IsAtLeast(rule.keep_ms, longer.keep_ms) &&
+             (twin == other.rules.end() || longer.priority >= twin->priority);
+    });
+  });
+}
+
 }  // namespace
 
 bool HasSameAges(const RetentionPolicy& a, const RetentionPolicy& b) {
   const auto is_same = [](const RetentionRule& x, const RetentionRule& y) {
-    return x.keep_ms == y.keep_ms && FormatSelector(x.selector) == FormatSelector(y.selector);
+    return x.keep_ms == y.keep_ms && x.priority == y.priority &&
+           FormatSelector(x.selector) == FormatSelector(y.selector);
   };
   return a.keep_ms == b.keep_ms && std::ranges::equal(a.rules, b.rules, is_same);
 }
 
 bool KeepsAllOf(const RetentionPolicy& policy, const RetentionPolicy& other) {
+  if (HasSameAges(policy, other)) return IsAtLeast(policy.max_bytes, other.max_bytes);
+  if (MayShortenByPriority(policy, other)) return false;
   // Under a size limit, series that the other's rules remove would push out older data.
-  if (policy.max_bytes != 0 && !other.rules.empty() && !HasSameAges(policy, other)) return false;
+  if (policy.max_bytes != 0 && !other.rules.empty()) return false;
   const auto is_kept_as_long = [&](const RetentionRule& rule) {
     return HasRule(policy, rule.selector, rule.keep_ms) ||
            KeepsEverySeriesFor(policy, rule.keep_ms);

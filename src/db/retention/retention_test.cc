@@ -58,6 +58,15 @@ TEST_F(Retention, OfOverlappingRulesTheLongestWinsAndAnyBeatsTheDefault) {
   EXPECT_EQ(db.fs.counters().syncs, syncs) << "a purged block is purged again";
 }
 
+TEST_F(Retention, ARuleWithAPriorityWinsOverALongerOne) {
+  ASSERT_OK(db->SetRetention(
+      {.rules = {{SelectorOf(R"({env="dev"})"), 2 * kDayMs, 1}, {SelectorOf("a"), 5 * kDayMs}}}));
+  ASSERT_OK(db->EndRetentionGrace());
+  EXPECT_EQ(db.Read(R"(a{env="dev"})").size(), 2);
+  EXPECT_EQ(StoredSamples(R"(a{env="dev"})"), 2);
+  EXPECT_EQ(StoredSamples(R"(a{env="prod"})"), 5);
+}
+
 TEST_F(Retention, TheSizeLimitDropsTheOldestPartitionsAndRefusesWritesToThem) {
   const uint64_t limit = db->stats().block_bytes;
   ASSERT_OK(db->SetRetention({.max_bytes = limit}));

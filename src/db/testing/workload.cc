@@ -90,7 +90,7 @@ RetentionPolicy Workload::Policy() {
   if (OneIn(2)) return policy;
   if (OneIn(2)) policy.keep_ms = keep_ms();
   if (OneIn(3)) policy.max_bytes = 2000 + Below(10'000);
-  while (OneIn(2)) policy.rules.push_back({AnySelector(), keep_ms()});
+  while (OneIn(2)) policy.rules.push_back({AnySelector(), keep_ms(), OneIn(3) ? 1U : 0U});
   return policy;
 }
 
@@ -110,8 +110,11 @@ void Workload::Tune(DbOptions& options) {
 
 Timestamp OldestKept(const RetentionPolicy& policy, const Labels& labels, Timestamp reference) {
   std::vector<int64_t> keeps;
+  uint32_t highest = 0;
   for (const RetentionRule& rule : policy.rules) {
-    if (Matches(rule.selector, labels.view())) keeps.push_back(rule.keep_ms);
+    if (rule.priority < highest || !Matches(rule.selector, labels.view())) continue;
+    if (std::exchange(highest, rule.priority) < rule.priority) keeps.clear();
+    keeps.push_back(rule.keep_ms);
   }
   if (keeps.empty()) keeps.push_back(policy.keep_ms);
   return std::ranges::min(keeps) == 0 ? kMinTime

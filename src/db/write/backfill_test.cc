@@ -67,6 +67,25 @@ TEST_F(Backfill, ItIsToldByMostOfItsTimestamps) {
   EXPECT_TRUE(IsBackfill(copied, kNow));
 }
 
+TEST_F(Backfill, ATenantsBurstOfSeriesWaitsTooWhileOthersGoOn) {
+  db.options.head_max_wal_bytes = 200 << 10;
+  ASSERT_OK(db.Open());
+  const auto send = [&](const char* tenant, int id, int samples) {
+    return db.Write(Cat("m{tenant_id=\"", tenant, "\",id=\"", id, "\"}"), Noise(kNow, 1, samples))
+        .status;
+  };
+  ASSERT_OK(send("quiet", 0, 1));
+  absl::Status status;
+  int taken = 0;
+  while (taken < 1000 && (status = send("loud", taken, 300)).ok()) ++taken;
+  EXPECT_THAT(status,
+              FailsWith(absl::StatusCode::kUnavailable, "of the tenant \"loud\" must wait"));
+  EXPECT_OK(send("quiet", 1, 1));
+  EXPECT_OK(send("loud", taken - 1, 1)) << "a series that it has already";
+  db.RunPeriodicTasks();
+  EXPECT_OK(send("loud", taken, 300));
+}
+
 TEST_F(Backfill, ItWaitsForTheFlushWhileLiveWritesGoOn) {
   for (const auto limit : {&DbOptions::head_max_bytes, &DbOptions::head_max_wal_bytes}) {
     db.options.head_max_bytes = db.options.head_max_wal_bytes = 1 << 30;

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "db/limits/memory_guard.h"
+#include "db/limits/series_burst.h"
 #include "db/write/admission.h"
 #include "storage/write_stats.h"
 
@@ -142,8 +143,16 @@ absl::Status Committer::ChooseHead(const storage::WriteBatch& batch, Write& writ
   const bool over_limit = HeadIsOverLimit();
   absl::Status room = CheckRoom(version->heads, over_limit);
   const bool is_full = !room.ok();
-  write.is_rationed = RoomIsShort(heads) && IsBackfill(batch, environment_.clock.NowMs());
+  const bool is_short = RoomIsShort(heads);
+  const bool is_backfill = is_short && IsBackfill(batch, environment_.clock.NowMs());
+  const std::string bursting =
+      is_short && !is_backfill ? FindBurstingTenant(batch, version->heads) : "";
+  write.is_rationed = is_backfill || !bursting.empty();
   if (!is_full && write.is_rationed) room = CheckRoomForBackfill(heads, over_limit);
+  if (!bursting.empty() && storage::IsBackfillWait(room)) {
+    room = storage::TenantMustWait(Cat("new series of the tenant ", Quote(bursting.substr(0, 150)),
+                                       " must wait for room in the head (--memory.limit)"));
+  }
   if (!room.ok()) {
     if (!disk_failure_.ok() && heads > 1) {
       return absl::UnavailableError(

@@ -41,7 +41,8 @@ class Committer {
     ByteBuffer record;
     storage::WriteResult result;
     storage::Appender::Done done;
-    bool is_rationed = false;  // It is backfill, and came while room was short.
+    bool is_rationed =
+        false;  // It is backfill or a burst of series, and came while room was short.
   };
 
   // Writes go to the catalog's last head, which was replayed from `replayed_bytes` of the WAL. The

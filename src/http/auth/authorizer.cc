@@ -68,8 +68,8 @@ void Authorizer::Refresh(std::shared_ptr<const WebPolicy>& held) const {
   held = policy_;
 }
 
-Authorizer::Decision Authorizer::Authorize(const WebPolicy& policy,
-                                           const RequestView& request) const {
+Authorizer::Decision Authorizer::Authorize(const WebPolicy& policy, const RequestView& request,
+                                           std::span<const std::string> certificate_names) const {
   Decision found = Find(request);
   if (found.route == nullptr && request.method == "POST") {
     const auto meant = std::ranges::find_if(
@@ -95,6 +95,7 @@ Authorizer::Decision Authorizer::Authorize(const WebPolicy& policy,
                                            " is not a name of this machine; to be reached by it, "
                                            "set --web.external-url"))};
   }
+  const Credentials::Principal* principal = nullptr;
   // Also checked when no route matches, so that only authenticated clients learn which routes
   // exist.
   if (policy.needs_credential()) {
@@ -104,8 +105,9 @@ Authorizer::Decision Authorizer::Authorize(const WebPolicy& policy,
       return {route, Response::TryAgain("--web.config.file has no user or token left")};
     }
     const std::string_view authorization = request.header("Authorization");
-    const auto [principal, needs_check] = policy.credentials().Identify(authorization);
-    if (needs_check) return {.route = route, .awaits_password = true};
+    const Credentials::Identity identity = policy.credentials().Identify(authorization);
+    if (identity.needs_check) return {.route = route, .awaits_password = true};
+    principal = identity.principal;
     if (principal == nullptr) {
       (authorization.empty() ? missing_credentials_ : wrong_credentials_).Add();
       return {route, Unauthorized(!authorization.empty())};
@@ -114,6 +116,19 @@ Authorizer::Decision Authorizer::Authorize(const WebPolicy& policy,
       lacking_permissions_.Add();
       return {route, LacksPermission(*principal, route->needs)};
     }
+  }
+  if (route != nullptr) {
+    absl::StatusOr<TenantNames> tenants =
+        policy.TenantsOf(request.headers, principal, certificate_names, route->needs);
+    if (tenants.ok() && !tenants->empty() && !route->serves_tenants)
+      tenants = absl::PermissionDeniedError("this route is for the whole store, not for a tenant");
+    if (!tenants.ok()) {
+      const bool is_denied = absl::IsPermissionDenied(tenants.status());
+      if (is_denied) lacking_permissions_.Add();
+      return {route,
+              Response::Text(is_denied ? 403 : 400, std::string(tenants.status().message()))};
+    }
+    found.tenants = *std::move(tenants);
   }
   if (policy.PassRateLimit()) return found;
   return {route, Response::TryAgain("requests are over the rate_limit of --web.config.file")};

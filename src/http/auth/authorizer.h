@@ -11,6 +11,7 @@
 #include "base/metrics.h"
 #include "base/mutex.h"
 #include "http/auth/local_names.h"
+#include "http/auth/tenants.h"
 #include "http/net/url.h"
 #include "http/server/route.h"
 #include "http/server/server.h"
@@ -26,6 +27,9 @@ namespace millrace::http {
 //   an unknown Host, on an unprotected loopback server         403 (writes are exempt)
 //   a missing or wrong credential                              401
 //   a credential without the route's permission                403
+//   a bad tenant header, or a write for several tenants        400
+//   a tenant that the credential is not for                    403
+//   a tenant, on a route that does not serve tenants           403
 //   over the rate limit                                        503
 //
 // For example, POST /api/v1/write with a token that may only read gets 403. A password that is not
@@ -37,6 +41,7 @@ class Authorizer {
     const Route* route = nullptr;    // Null if no route matches.
     std::optional<Response> answer;  // A rejection or a redirect to send instead.
     bool awaits_password = false;    // Call Credentials::Check(), then ask again.
+    TenantNames tenants;
   };
 
   Authorizer(const ServerOptions& options, std::vector<Route> routes);
@@ -49,7 +54,9 @@ class Authorizer {
   // Sets `held` to the current policy. Takes no lock if it is already current.
   void Refresh(std::shared_ptr<const WebPolicy>& held) const;
 
-  Decision Authorize(const WebPolicy& policy, const RequestView& request) const;
+  // `certificate_names` are the subject alternative names of the client's certificate.
+  Decision Authorize(const WebPolicy& policy, const RequestView& request,
+                     std::span<const std::string> certificate_names) const;
   // Strips --web.route-prefix from the path of an admitted request.
   std::string_view WithoutPrefix(std::string_view path) const {
     return path.substr(prefix_.size());

@@ -73,11 +73,13 @@ Credentials::Credentials(const std::vector<WebUser>& users, const std::vector<We
                          const Credentials* previous) {
   MR_CHECK(RAND_bytes(reinterpret_cast<unsigned char*>(salt_.data()), salt_.size()) == 1);
   for (const WebUser& user : users) {
-    users_[user.name] = {
-        {Cat("the user ", Quote(user.name)), user.permissions}, user.name, user.bcrypt_hash};
+    users_[user.name] = {{Cat("the user ", Quote(user.name)), user.permissions, user.tenants},
+                         user.name,
+                         user.bcrypt_hash};
   }
   for (const WebToken& token : tokens) {
-    tokens_[token.digest] = {Cat("the token ", Quote(token.name)), token.permissions};
+    tokens_[token.digest] = {Cat("the token ", Quote(token.name)), token.permissions,
+                             token.tenants};
   }
   if (previous == nullptr) return;
   salt_ = previous->salt_;

@@ -24,6 +24,7 @@ class Credentials {
   struct Principal {
     std::string description;  // As in: the token "grafana".
     Permissions permissions;
+    TenantNames tenants;
   };
   struct Identity {
     const Principal* principal = nullptr;  // Null if the credential is wrong, or not checked yet.

@@ -5,11 +5,13 @@
 #include <chrono>
 #include <cstdint>
 #include <initializer_list>
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "http/auth/tenants.h"
 #include "http/server/route.h"
 
 namespace millrace::http {
@@ -61,6 +63,7 @@ struct WebUser {
   std::string name;
   std::string bcrypt_hash;
   Permissions permissions = {Permission::kRead, Permission::kWrite, Permission::kAdmin};
+  TenantNames tenants;
 
   bool operator==(const WebUser&) const = default;
 };
@@ -69,6 +72,7 @@ struct WebToken {
   std::string name;
   std::string digest;  // Sha256() of the token.
   Permissions permissions;
+  TenantNames tenants;
 
   bool operator==(const WebToken&) const = default;
 };
@@ -84,6 +88,8 @@ struct WebConfig {
   std::optional<ServerTlsConfig> tls;
   std::vector<WebUser> users;
   std::vector<WebToken> tokens;
+  // By a subject alternative name. If there are any, a certificate needs one of those names.
+  std::map<std::string, TenantNames> certificate_tenants;
   bool has_credential_keys = false;  // True even if they list no user or token.
   std::vector<std::pair<std::string, std::string>> headers;  // For every reply.
   RequestRate rate;

@@ -27,6 +27,7 @@ WebPolicy::WebPolicy(const WebConfig& config, std::shared_ptr<const TlsContext> 
       credentials_(config.users, config.tokens,
                    previous != nullptr ? &previous->credentials_ : nullptr),
       needs_credential_(!credentials_.empty() || WouldOpen(previous)),
+      certificate_tenants_(config.certificate_tenants),
       rate_(config.rate) {
   for (const auto& [name, value] : config.headers) header_lines_ += Cat(name, ": ", value, "\r\n");
 }
@@ -36,6 +37,45 @@ bool WebPolicy::WouldOpen(const WebPolicy* previous) const {
   // A client certificate alone grants every permission, so it is not enough if a credential was
   // also required.
   return !needs_certificate() || (previous->needs_certificate() && previous->needs_credential_);
+}
+
+absl::StatusOr<TenantNames> WebPolicy::TenantsOfCertificate(
+    std::span<const std::string> names) const {
+  if (certificate_tenants_.empty()) return TenantNames();
+  std::vector<std::string> tenants;
+  for (const std::string& name : names) {
+    const auto listed = certificate_tenants_.find(name);
+    if (listed == certificate_tenants_.end()) continue;
+    if (listed->second.empty()) return TenantNames();
+    tenants.insert(tenants.end(), listed->second.begin(), listed->second.end());
+  }
+  if (!tenants.empty()) return SortedTenants(std::move(tenants));
+  return absl::PermissionDeniedError("the client certificate has no name in client_cert_tenants");
+}
+
+absl::StatusOr<TenantNames> WebPolicy::TenantsOf(std::span<const HeaderView> headers,
+                                                 const Credentials::Principal* principal,
+                                                 std::span<const std::string> certificate_names,
+                                                 Permission needs) const {
+  MR_ASSIGN(const TenantNames of_certificate, TenantsOfCertificate(certificate_names));
+  std::optional<TenantNames> allowed =
+      principal != nullptr ? CommonTenants(of_certificate, principal->tenants) : of_certificate;
+  if (!allowed) {
+    return absl::PermissionDeniedError(
+        Cat(principal->description, " and the client certificate have no tenant in common"));
+  }
+  MR_ASSIGN(TenantNames tenants, NamedTenants(headers));
+  for (const std::string& tenant : tenants) {
+    if (allowed->empty() || std::ranges::binary_search(*allowed, tenant)) continue;
+    return absl::PermissionDeniedError(
+        Cat("the request's credentials are not for the tenant ", Quote(tenant)));
+  }
+  if (tenants.empty()) tenants = *std::move(allowed);
+  if (needs == Permission::kWrite && tenants.size() > 1) {
+    return absl::InvalidArgumentError(
+        "a write is for one tenant, and this request has several; name one in X-Scope-OrgID");
+  }
+  return tenants;
 }
 
 bool WebPolicy::PassRateLimit() const {

@@ -2,7 +2,9 @@
 
 #include <atomic>
 #include <chrono>
+#include <map>
 #include <memory>
+#include <span>
 #include <string>
 
 #include "base/status.h"
@@ -32,6 +34,15 @@ class WebPolicy {
   bool is_protected() const { return needs_credential_ || needs_certificate(); }
   const std::string& header_lines() const { return header_lines_; }
 
+  // The tenants that a request acts for: those that its headers name, or else those of its
+  // credentials. `principal` may be null. `certificate_names` are the subject alternative names of
+  // the client's certificate. Returns PermissionDenied if the credentials do not allow them, and
+  // InvalidArgument for a bad header, or a write that has several.
+  absl::StatusOr<TenantNames> TenantsOf(std::span<const HeaderView> headers,
+                                        const Credentials::Principal* principal,
+                                        std::span<const std::string> certificate_names,
+                                        Permission needs) const;
+
   // Counts a request against the rate limit. Returns false if it is over the limit.
   bool PassRateLimit() const;
 
@@ -42,10 +53,12 @@ class WebPolicy {
   // Whether requiring no credential would admit more clients than `previous` does. The constructor
   // calls it early, so it reads only `tls_`.
   bool WouldOpen(const WebPolicy* previous) const;
+  absl::StatusOr<TenantNames> TenantsOfCertificate(std::span<const std::string> names) const;
 
   const std::shared_ptr<const TlsContext> tls_;
   const Credentials credentials_;
   const bool needs_credential_;
+  const std::map<std::string, TenantNames> certificate_tenants_;
   std::string header_lines_;
   const RequestRate rate_;
   mutable std::atomic<Deadline> paid_until_;  // Each request advances it by the rate's interval.

@@ -27,6 +27,8 @@ struct RequestView {
   size_t thread = 0;  // The I/O thread that runs the handler, counted from 0.
   // Replaces `body` if the route streams it. Reads block. Valid until the response ends.
   ByteSource* streamed_body = nullptr;
+  // Those that the request acts for, sorted; a write has at most one. Empty for the whole store.
+  std::span<const std::string> tenants;
 
   // The first value of a header, whose name may be in any letter case; empty if it is absent.
   std::string_view header(std::string_view name) const;

@@ -99,15 +99,8 @@ std::string TextOfSan(const GENERAL_NAME& name) {
 }
 
 bool HasAllowedSan(const X509* certificate, const std::vector<std::string>& allowed) {
-  const OpenSslPointer<GENERAL_NAMES> names(
-      static_cast<GENERAL_NAMES*>(
-          X509_get_ext_d2i(certificate, NID_subject_alt_name, nullptr, nullptr)),
-      GENERAL_NAMES_free);
-  for (int i = 0; i < sk_GENERAL_NAME_num(names.get()); ++i) {
-    const std::string text = TextOfSan(*sk_GENERAL_NAME_value(names.get(), i));
-    if (!text.empty() && std::ranges::find(allowed, text) != allowed.end()) return true;
-  }
-  return false;
+  const std::vector<std::string> names = SubjectAlternativeNames(certificate);
+  return std::ranges::find_first_of(names, allowed) != names.end();
 }
 
 int VerifyClient(X509_STORE_CTX* check, void* context) {
@@ -194,6 +187,19 @@ int64_t TlsContext::expiry() const {
   std::tm time = {};
   ASN1_TIME_to_tm(X509_get0_notAfter(SSL_CTX_get0_certificate(native_)), &time);
   return timegm(&time);
+}
+
+std::vector<std::string> SubjectAlternativeNames(const X509* certificate) {
+  const OpenSslPointer<GENERAL_NAMES> names(
+      static_cast<GENERAL_NAMES*>(
+          X509_get_ext_d2i(certificate, NID_subject_alt_name, nullptr, nullptr)),
+      GENERAL_NAMES_free);
+  std::vector<std::string> texts;
+  for (int i = 0; i < sk_GENERAL_NAME_num(names.get()); ++i) {
+    std::string text = TextOfSan(*sk_GENERAL_NAME_value(names.get(), i));
+    if (!text.empty()) texts.push_back(std::move(text));
+  }
+  return texts;
 }
 
 std::string TakeTlsError() {

@@ -3,11 +3,13 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "base/status.h"
 #include "http/auth/web_config.h"
 
 struct ssl_ctx_st;
+struct x509_st;
 
 namespace millrace::http {
 
@@ -30,6 +32,9 @@ class TlsContext {
   ssl_ctx_st* const native_;
   const ClientCertificateRules clients_;
 };
+
+// The DNS names, email addresses, URIs and IP addresses that a certificate is for.
+std::vector<std::string> SubjectAlternativeNames(const x509_st* certificate);
 
 // Why this thread's last call to OpenSSL failed. Clears its errors.
 std::string TakeTlsError();

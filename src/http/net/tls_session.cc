@@ -85,6 +85,13 @@ absl::StatusOr<bool> TlsSession::Handshake() {
   return false;
 }
 
+std::vector<std::string> TlsSession::VerifiedClientNames() const {
+  const MutexLock lock(mutex_);
+  const X509* certificate = SSL_get0_peer_certificate(ssl_);
+  if (certificate == nullptr || !context_->clients().verified) return {};
+  return SubjectAlternativeNames(certificate);
+}
+
 absl::StatusOr<size_t> TlsSession::Receive(std::span<char> out) {
   const MutexLock lock(mutex_);
   ERR_clear_error();

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/mutex.h"
 #include "base/status.h"
@@ -30,6 +31,8 @@ class TlsSession {
   // Returns false if it needs more input. Whatever it returns, Seal() may then have bytes to send.
   // InvalidArgument means that the peer speaks plain HTTP, and PermissionDenied that TLS failed.
   absl::StatusOr<bool> Handshake();
+  // The subject alternative names of the client's certificate, if the handshake has verified one.
+  std::vector<std::string> VerifiedClientNames() const;
 
   // As Channel::Receive().
   absl::StatusOr<size_t> Receive(std::span<char> out);

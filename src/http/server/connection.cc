@@ -109,7 +109,10 @@ bool Connection::ShakeHands() {
     FailHandshake(done.status());
     return true;
   }
-  if (*done) Enter(Phase::kIdle, server_.options.idle_timeout_ms);
+  if (*done) {
+    certificate_names_ = socket_.channel().tls()->VerifiedClientNames();
+    Enter(Phase::kIdle, server_.options.idle_timeout_ms);
+  }
   if (Send({}) || *done) return true;
   socket_.AwaitInput(shared_from_this());
   return false;
@@ -144,6 +147,7 @@ bool Connection::AwaitRequest() {
   parser_ = std::move(spare.back());
   spare.pop_back();
   route_ = nullptr;
+  tenants_.clear();
   Enter(Phase::kHead, server_.options.header_timeout_ms);
   return true;
 }
@@ -174,8 +178,10 @@ void Connection::Admit() {
         /*may_keep_alive=*/false);
   }
   const RequestView request = parser_->request();
-  const Authorizer::Decision decision = server_.authorizer.Authorize(*policy_, request);
+  Authorizer::Decision decision =
+      server_.authorizer.Authorize(*policy_, request, certificate_names_);
   route_ = decision.route;
+  tenants_ = std::move(decision.tenants);
   if (decision.awaits_password) return CheckPassword(request.header("Authorization"));
   if (decision.answer) return Refuse(*decision.answer);
   if (route_->needs != Permission::kPublic) was_admitted_ = true;
@@ -266,7 +272,8 @@ bool Connection::ParseInput() {
 void Connection::Refuse(const Response& response, bool may_keep_alive) {
   if (phase_ == Phase::kHead && route_ == nullptr)
     request_began_ = std::chrono::steady_clock::now();
-  if (route_ != nullptr && route_->on_rejection) route_->on_rejection(client_, response);
+  if (route_ != nullptr && route_->on_rejection)
+    route_->on_rejection(client_, tenants_.size() == 1 ? tenants_.front() : "", response);
   const bool is_redirect = response.status() < 400;
   if (const auto suppressed = is_redirect ? std::nullopt : server_.rejection_log.Admit()) {
     const std::string_view cause = response.body();
@@ -286,6 +293,7 @@ RequestView Connection::RequestForHandler() const {
   request.path = server_.authorizer.WithoutPrefix(request.path);
   request.client = client_;
   request.thread = thread_.index;
+  request.tenants = tenants_;
   return request;
 }
 

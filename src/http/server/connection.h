@@ -137,7 +137,9 @@ class Connection final : public AsyncSocket::Owner,
   std::unique_ptr<RequestParser> parser_;
   MemoryReservation long_head_;
   std::shared_ptr<const WebPolicy> policy_;  // Changes only between requests.
+  std::vector<std::string> certificate_names_;
   const Route* route_ = nullptr;
+  std::vector<std::string> tenants_;  // Of the request.
   Deadline request_began_;
 
   // In the handling phase, these belong to the thread that replies.

@@ -75,9 +75,12 @@ struct Route {
   Handler handler;
   BodyLimit body_limit;
   bool streams_body;  // The handler reads the body itself, with no size limit.
+  // Set it only if the handler keeps to RequestView::tenants. Otherwise a tenant gets 403.
+  bool serves_tenants = false;
   // If set, called on an I/O thread for each request that the server rejects before the handler
-  // runs.
-  std::function<void(std::string_view client, const Response&)> on_rejection;
+  // runs. `tenant` is empty unless the request was authorized for one.
+  std::function<void(std::string_view client, std::string_view tenant, const Response&)>
+      on_rejection;
   // If set, returns whether a request that fits no route was meant for this one. It is refused all
   // the same, and `on_rejection` hears of it.
   std::function<bool(const RequestView&)> claims_stray;

@@ -77,12 +77,14 @@ absl::StatusOr<std::unique_ptr<SeriesSet>> WatchedSource::Select(std::span<const
                                                                  TimeRange range,
                                                                  const ReadContext& context) const {
   MR_ASSIGN(std::unique_ptr<SeriesSet> list, source_.Select(selector, range, context));
-  for (size_t i = 0; i < watch_.labels_.size() && list->size() > 0; ++i) {
-    const std::string& label = watch_.labels_[i];
+  if (watch_ == nullptr) return list;
+  for (size_t i = 0; i < watch_->labels_.size() && list->size() > 0; ++i) {
+    const std::string& label = watch_->labels_[i];
     const uint32_t bit = uint32_t{1} << i;
     if ((met_ & bit) != 0 || !list->MayHaveLabel(label)) continue;
     may_have_met_ = true;
-    if (!watch_.Check(i, &ReplicaWatch::Suspect::of_queries, source_, range.max, context)) continue;
+    if (!watch_->Check(i, &ReplicaWatch::Suspect::of_queries, source_, range.max, context))
+      continue;
     MR_ASSIGN(const bool has_label, HasAnyLabel(*list, {&label, 1}, context));
     if (has_label) met_ |= bit;
   }
@@ -91,8 +93,8 @@ absl::StatusOr<std::unique_ptr<SeriesSet>> WatchedSource::Select(std::span<const
 
 std::vector<std::string> WatchedSource::Notices() const {
   std::vector<std::string> notices;
-  for (size_t i = 0; i < watch_.labels_.size(); ++i) {
-    if ((met_ >> i & 1) != 0) notices.push_back(ReplicaWatch::Notice(watch_.labels_[i]));
+  for (size_t i = 0; watch_ != nullptr && i < watch_->labels_.size(); ++i) {
+    if ((met_ >> i & 1) != 0) notices.push_back(ReplicaWatch::Notice(watch_->labels_[i]));
   }
   return notices;
 }

@@ -61,7 +61,9 @@ class ReplicaWatch {
 class WatchedSource final : public Queryable {
  public:
   // Both must outlive it.
-  WatchedSource(ReplicaWatch& watch, const Queryable& source) : watch_(watch), source_(source) {}
+  WatchedSource(ReplicaWatch& watch, const Queryable& source) : watch_(&watch), source_(source) {}
+  // Notes nothing. For a part of the store, since a watch shares its findings among all readers.
+  explicit WatchedSource(const Queryable& source) : watch_(nullptr), source_(source) {}
 
   absl::StatusOr<std::unique_ptr<SeriesSet>> Select(std::span<const Matcher> selector,
                                                     TimeRange range,
@@ -81,7 +83,7 @@ class WatchedSource final : public Queryable {
   bool may_have_met_pair() const { return may_have_met_; }
 
  private:
-  ReplicaWatch& watch_;
+  ReplicaWatch* const watch_;
   const Queryable& source_;
   mutable std::atomic<uint32_t> met_ = 0;  // A bit for each of the watch's suspects.
   mutable std::atomic<bool> may_have_met_ = false;

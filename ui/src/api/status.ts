@@ -17,6 +17,7 @@ export interface Refusal {
   firstTime: number;
   protocol: string;
   client: string;
+  tenant: string;
   cause: string;
   wholeRequest: boolean;
   count: number;
@@ -80,11 +81,30 @@ export interface StoreStatus {
   memory: { residentBytes: number; budgetBytes: number | null };
 }
 
+/** What a tenant gets in place of the store's status. */
+export interface ScopeStatus {
+  now: number;
+  tenants: string[];
+  refusals: Refusal[];
+}
+
+export interface TenantUsage {
+  name: string;
+  activeSeries: number;
+  blockBytes: number;
+  samples: number;
+  limitedWrites: number;
+  queries: number;
+  querySeconds: number;
+  limitedQueries: number;
+}
+
 export interface QueryRecord {
   id: number;
   path: string;
   query: string;
   client: string;
+  tenant: string;
   time: number;
   durationSeconds: number;
   waitedSeconds: number;
@@ -118,8 +138,16 @@ export interface Cardinality {
   values: (Weight & { name: string; value: string })[];
 }
 
-export function storeStatus(signal: AbortSignal): Promise<StoreStatus> {
+export function storeStatus(signal: AbortSignal): Promise<StoreStatus | ScopeStatus> {
   return getData("status/store", {}, signal);
+}
+
+export function isWholeStore(status: StoreStatus | ScopeStatus): status is StoreStatus {
+  return !("tenants" in status);
+}
+
+export function tenantUsage(signal: AbortSignal): Promise<TenantUsage[]> {
+  return getData("status/tenants", {}, signal);
 }
 
 export function queryActivity(signal: AbortSignal): Promise<QueryActivity> {

@@ -1,5 +1,5 @@
 import { LatestRequest, messageOf, post } from "../api/client";
-import { type Cardinality, storeStatus } from "../api/status";
+import { type Cardinality, isWholeStore, storeStatus } from "../api/status";
 import { type Address, currentAddress, navigate, queryLink } from "../shell/address";
 import type { View } from "../shell/view";
 import { welcomeUntil } from "../shell/welcome";
@@ -122,9 +122,9 @@ export class CardinalityView implements View {
       return [totals(data, parameters.focus), rankings(data, address), age];
     }
     const store = await storeStatus(signal);
-    if (store.empty) {
+    if (isWholeStore(store) && store.empty) {
       this.output.ariaBusy = "false";
-      await welcomeUntil(this.body, ({ empty }) => !empty, signal);
+      await welcomeUntil(this.body, (next) => !(isWholeStore(next) && next.empty), signal);
       return this.load(address, signal);
     }
     return h("div", { class: "card" }, placeholder("No series have samples in this period."));

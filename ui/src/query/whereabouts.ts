@@ -1,7 +1,7 @@
 // When the series of a selector have samples. The lookup routes cannot tell: they read only indexes.
 
 import { ask } from "../api/query";
-import { storedSpan, storeStatus } from "../api/status";
+import { isWholeStore, storedSpan, storeStatus } from "../api/status";
 import { DAY, HOUR, MINUTE, YEAR } from "../text/duration";
 import type { Span } from "../text/time";
 import { selectorsIn } from "./selectors";
@@ -18,7 +18,11 @@ export async function sampledPart(selector: string, span: Span, signal: AbortSig
 
 /** Over all that is stored, to within a few hundredths of the result's length. */
 export async function lifetime(selector: string, signal: AbortSignal): Promise<Span | undefined> {
-  const stored = storedSpan(await storeStatus(signal));
+  const status = await storeStatus(signal);
+  // A tenant is not told what times the store holds.
+  const stored: Span | undefined = isWholeStore(status)
+    ? storedSpan(status)
+    : [status.now - 20 * YEAR, status.now + HOUR];
   if (!stored) return undefined;
   // A garbage timestamp must not make a range that the server refuses.
   let searched: Span = [Math.max(stored[0], -100 * YEAR), Math.min(stored[1], 150 * YEAR)];

@@ -1,7 +1,7 @@
 // What an empty store shows: how to send it data.
 
 import { poll, serverUrl } from "../api/client";
-import { type StoreStatus, storeStatus } from "../api/status";
+import { isWholeStore, type ScopeStatus, type StoreStatus, storeStatus } from "../api/status";
 import { fill, h, notice } from "../widgets/dom";
 
 const POLL_MS = 2000;
@@ -10,11 +10,14 @@ function yamlText(text: string): string {
   return /^[\w:/.%~@[\]-]+$/.test(text) ? text : JSON.stringify(text);
 }
 
-function prometheusConfig(writeUrl: string): string {
+function prometheusConfig(store: StoreStatus | ScopeStatus): string {
+  const writeUrl = (isWholeStore(store) ? store.writeUrl : null) ?? serverUrl("api/v1/write");
+  const tenant = isWholeStore(store) ? undefined : store.tenants[0];
+  const headers = tenant ? `    headers: {X-Scope-OrgID: ${JSON.stringify(tenant)}}\n` : "";
   return `remote_write:
   - url: ${yamlText(writeUrl)}
     send_native_histograms: true
-`;
+${headers}`;
 }
 
 function copyable(text: string): HTMLElement {
@@ -34,14 +37,14 @@ function copyable(text: string): HTMLElement {
   return h("div", { class: "copyable" }, code, button);
 }
 
-function welcome(store: StoreStatus): HTMLElement {
+function welcome(store: StoreStatus | ScopeStatus): HTMLElement {
   const refusal = store.refusals[0];
   return h(
     "section",
     { class: "card welcome" },
     h("h2", {}, "Nothing is stored yet"),
     h("p", {}, "Add this to ", h("code", {}, "prometheus.yml"), ", and reload Prometheus."),
-    copyable(prometheusConfig(store.writeUrl ?? serverUrl("api/v1/write"))),
+    copyable(prometheusConfig(store)),
     h(
       "p",
       { class: "muted" },
@@ -58,7 +61,7 @@ function welcome(store: StoreStatus): HTMLElement {
 /** Keeps the welcome in `parent` up to date, until the store has something to show. */
 export function welcomeUntil(
   parent: HTMLElement,
-  hasData: (store: StoreStatus, signal: AbortSignal) => boolean | Promise<boolean>,
+  hasData: (store: StoreStatus | ScopeStatus, signal: AbortSignal) => boolean | Promise<boolean>,
   signal: AbortSignal,
 ): Promise<void> {
   let shownText = "";

@@ -22,6 +22,10 @@ function timeColumn<Row extends { time: number }>(title: string): Column<Row> {
   return { title, class: "time", cell };
 }
 
+function sender({ client, tenant }: Refusal | QueryRecord): string {
+  return tenant ? `${tenant} at ${client}` : client;
+}
+
 export function refusalList(refusals: Refusal[]): HTMLElement {
   if (refusals.length === 0) return placeholder("Nothing has been refused since the start.");
   const count = (refusal: Refusal) =>
@@ -42,7 +46,7 @@ export function refusalList(refusals: Refusal[]): HTMLElement {
       {
         title: "From",
         class: "time optional",
-        cell: ({ client, protocol }) => `${client}, ${protocol.replaceAll("_", " ")}`,
+        cell: (refusal) => `${sender(refusal)}, ${refusal.protocol.replaceAll("_", " ")}`,
       },
       { title: "Refused", class: "number", cell: count },
     ],
@@ -77,7 +81,7 @@ export function queryList(title: string, queries: QueryRecord[], ifNone: string)
     [
       timeColumn("Began"),
       { title: "Query", class: "wide", cell: (query) => [queryText(query), failure(query)] },
-      { title: "From", class: "time optional", cell: ({ client }) => client },
+      { title: "From", class: "time optional", cell: sender },
       { title: "Range", class: "number optional", cell: range },
       {
         title: "Samples",

@@ -1,5 +1,14 @@
 import { LatestRequest, poll } from "../api/client";
-import { type QueryActivity, queryActivity, type StoreStatus, storeStatus } from "../api/status";
+import {
+  isWholeStore,
+  type QueryActivity,
+  queryActivity,
+  type ScopeStatus,
+  type StoreStatus,
+  storeStatus,
+  type TenantUsage,
+  tenantUsage,
+} from "../api/status";
 import { swatch } from "../charts/colors";
 import { type Drawing, Plot } from "../charts/plot";
 import type { View } from "../shell/view";
@@ -17,6 +26,7 @@ import {
   unjoinedPairNotice,
 } from "./overview";
 import { partitionsText, partitionTimeline } from "./partitions";
+import { tenantList, tenantsText } from "./tenants";
 
 const POLL_MS = 5000;
 
@@ -67,21 +77,28 @@ export class StatusView implements View {
   private readonly series = new ChartPanel("Series");
   private readonly partitions = new ChartPanel("Partitions");
   private readonly disk = new Panel("Disk");
+  private readonly tenants = new Panel("Tenants");
   private readonly refusals = new Panel("Latest refusals");
   private readonly running = new Panel("Running queries");
   private readonly slow = new Panel("Slow queries");
-  private readonly panels = h(
+  private readonly wholeStore = h(
     "div",
-    { class: "view", hidden: true },
+    { class: "view" },
     this.deletion,
     this.figures,
     h("div", { class: "pair" }, this.rates.element, this.requests.element),
     h("div", { class: "pair" }, this.series.element, this.partitions.element),
-    [this.disk, this.refusals, this.running, this.slow].map((p) => p.element),
+    this.disk.element,
+  );
+  private readonly panels = h(
+    "div",
+    { class: "view", hidden: true },
+    this.wholeStore,
+    [this.tenants, this.refusals, this.running, this.slow].map((p) => p.element),
   );
   readonly element = h("div", { class: "view status" }, this.problem, this.panels);
 
-  private latest?: [StoreStatus, QueryActivity];
+  private latest?: [StoreStatus | ScopeStatus, QueryActivity, TenantUsage[]];
 
   show(): void {
     // What it holds is from the last visit.
@@ -97,8 +114,26 @@ export class StatusView implements View {
 
   repaint(): void {
     if (!this.latest) return;
-    const [store, queries] = this.latest;
+    const [store, queries, tenants] = this.latest;
     this.panels.hidden = false;
+    this.wholeStore.hidden = !isWholeStore(store);
+    if (isWholeStore(store)) this.paintStore(store);
+    this.tenants.element.hidden = tenants.length === 0;
+    this.tenants.show(tenantsText(tenants), tenants.length > 0 && tenantList(tenants));
+    this.refusals.show(null, refusalList(store.refusals));
+
+    const threshold = formatElapsed(1000 * queries.slowThresholdSeconds);
+    this.running.show(
+      queries.waiting > 0 && `${formatCount(queries.waiting)} more waiting`,
+      queryList("Running queries", queries.running, "No query is running."),
+    );
+    this.slow.show(
+      `${threshold} or longer`,
+      queryList("Slow queries", queries.slow, "No query has been slow since the start."),
+    );
+  }
+
+  private paintStore(store: StoreStatus): void {
     this.deletion.hidden = !store.pendingDeletion;
     refresh(this.deletion, pendingDeletionNotice(store.pendingDeletion));
     refresh(this.figures, store.unjoinedReplicaLabels.map(unjoinedPairNotice), overview(store));
@@ -114,21 +149,14 @@ export class StatusView implements View {
     ]);
     this.partitions.draw(bars, partitionTimeline(store), "Nothing is stored yet.");
     this.disk.show(retentionText(store.retention), diskUse(store));
-    this.refusals.show(null, refusalList(store.refusals));
-
-    const threshold = formatElapsed(1000 * queries.slowThresholdSeconds);
-    this.running.show(
-      queries.waiting > 0 && `${formatCount(queries.waiting)} more waiting`,
-      queryList("Running queries", queries.running, "No query is running."),
-    );
-    this.slow.show(
-      `${threshold} or longer`,
-      queryList("Slow queries", queries.slow, "No query has been slow since the start."),
-    );
   }
 
   private async load(signal: AbortSignal): Promise<boolean> {
-    this.latest = await Promise.all([storeStatus(signal), queryActivity(signal)]);
+    this.latest = await Promise.all([
+      storeStatus(signal),
+      queryActivity(signal),
+      tenantUsage(signal),
+    ]);
     this.panels.classList.remove("outdated");
     fill(this.problem);
     this.repaint();

@@ -1,0 +1,1 @@
+millrace_library(tenancy LAYER 4 USES base model http storage)
