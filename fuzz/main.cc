@@ -18,10 +18,12 @@ namespace millrace {
 namespace {
 
 constexpr std::array kFuzzTargets = {
-    &kArrowTarget,       &kBlockTarget,        &kCsvTarget,           &kExpositionTarget,
-    &kGrpcRequestTarget, &kHttpRequestTarget,  &kLogTarget,           &kPromBlockTarget,
-    &kPromQlTarget,      &kReadReplyTarget,    &kReadRequestTarget,   &kWriteRequestTarget,
-    &kPromWalTarget,     &kSavedQueriesTarget, &kVictoriaExportTarget};
+    &kArrowTarget,      &kBlockTarget,        &kCsvTarget,
+    &kExpositionTarget, &kGrpcRequestTarget,  &kHttpRequestTarget,
+    &kLogTarget,        &kPromBlockTarget,    &kPromQlTarget,
+    &kReadReplyTarget,  &kReadRequestTarget,  &kWriteRequestTarget,
+    &kPromWalTarget,    &kSavedQueriesTarget, &kVictoriaExportTarget,
+    &kOtlpJsonTarget,   &kOtlpProtobufTarget};
 
 const FuzzTarget* chosen_target = nullptr;
 

@@ -23,6 +23,8 @@ extern const FuzzTarget kExpositionTarget;
 extern const FuzzTarget kGrpcRequestTarget;
 extern const FuzzTarget kHttpRequestTarget;
 extern const FuzzTarget kLogTarget;
+extern const FuzzTarget kOtlpJsonTarget;
+extern const FuzzTarget kOtlpProtobufTarget;
 extern const FuzzTarget kPromBlockTarget;
 extern const FuzzTarget kPromQlTarget;
 extern const FuzzTarget kPromWalTarget;

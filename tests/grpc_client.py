@@ -1,4 +1,5 @@
-"""A client of Thanos's gRPC services, on grpcio and on what protoc makes of thanos.proto."""
+"""A client of Thanos's gRPC services, on grpcio and on what protoc makes of thanos.proto; and
+one of OTLP's."""
 
 import pathlib
 import re
@@ -8,11 +9,12 @@ import subprocess
 import grpc
 from google.protobuf import descriptor_pb2, message_factory
 
-from harness import wire
+from harness import otlp, wire
 from support import ALL_TIME, ANY_SERIES, PATIENCE_S
 
 WRITE = "/thanos.WriteableStore/RemoteWrite"
 SERIES = "/thanos.Store/Series"
+EXPORT = "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export"
 
 
 def _message_types():
@@ -63,6 +65,20 @@ def failure(call, *arguments, **fields):
     except grpc.RpcError as error:
         return error.code().name, error.details()
     raise AssertionError("the call succeeded")
+
+
+def export_otlp(server, message, headers=None, credentials=None, method=EXPORT, **settings):
+    """The reply to an OTLP request, on a new connection."""
+    address = re.findall(r"otlp_address=(\S+)", server.log())[-1].strip('"')
+    options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
+    if credentials:
+        channel = grpc.secure_channel(address, credentials, options)
+    else:
+        channel = grpc.insecure_channel(address, options)
+    body = message if isinstance(message, bytes) else otlp.encode(message)
+    metadata = [(name.lower(), value) for name, value in (headers or {}).items()]
+    with channel:
+        return channel.unary_unary(method)(body, PATIENCE_S, metadata, **settings)
 
 
 class Client:

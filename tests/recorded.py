@@ -43,13 +43,13 @@ def get_each(server, paths):
 
 
 @pytest.fixture
-def prometheus_replies(request, start):
-    """replies() of Prometheus 3 with these flags. Fails if the recording is of other inputs."""
+def from_prometheus(request):
+    """What `ask` gets from Prometheus 3. Fails if the recording is of other inputs."""
     mode = request.config.getoption("prometheus")
 
-    def get(name, flags, sent, paths):
+    def get(name, input_bytes, ask):
         file = FOLDER / f"{name}.json.xz"
-        inputs = hashlib.sha256(wire.write_v1(sent) + json.dumps([flags, paths]).encode())
+        inputs = hashlib.sha256(input_bytes)
         if mode == "replay":
             recording = json.loads(lzma.decompress(file.read_bytes()))
             assert recording["inputs_sha256"] == inputs.hexdigest(), (
@@ -62,11 +62,24 @@ def prometheus_replies(request, start):
         recording = {
             "prometheus": ".".join(map(str, version)),
             "inputs_sha256": inputs.hexdigest(),
-            "replies": replies(start(*flags, kind="prometheus"), sent, paths),
+            "replies": ask(),
         }
         if mode == "record":
             text = json.dumps(recording, separators=(",", ":"))
             file.write_bytes(lzma.compress(text.encode(), preset=9 | lzma.PRESET_EXTREME))
         return recording["replies"]
+
+    return get
+
+
+@pytest.fixture
+def prometheus_replies(from_prometheus, start):
+    """replies() of Prometheus 3 with these flags."""
+
+    def get(name, flags, sent, paths):
+        inputs = wire.write_v1(sent) + json.dumps([flags, paths]).encode()
+        return from_prometheus(
+            name, inputs, lambda: replies(start(*flags, kind="prometheus"), sent, paths)
+        )
 
     return get

@@ -24,7 +24,7 @@ def test_features_lists_what_the_parser_takes(start, flags):
     ):
         assert features[category][name] == (call(server, "query", query=query).status == 200), name
     assert features["promql_functions"]["mad_over_time"] == bool(flags)
-    assert features["api"]["admin"] and not features["api"]["otlp_write_receiver"]
+    assert features["api"]["admin"] and features["api"]["otlp_write_receiver"]
 
 
 def test_the_config_in_force_is_shown_without_secrets(start, server, tmp_path):

@@ -15,8 +15,8 @@ import urllib.parse
 import grpc
 import pytest
 
-from grpc_client import Client
-from harness import wire
+from grpc_client import Client, export_otlp
+from harness import otlp, wire
 from secured import AUTH, TOKENS, basic, bearer, start_secured, write_web_config
 from support import ALL_TIME, ANY_SERIES, DAY, NOW, admin, flush, model, own_metrics, series
 from support import store, stored, wait_until, write_as
@@ -91,6 +91,20 @@ class Jobs:
             reply = self.server.request("GET", f"/api/v1/{path}", None, {"X-Scope-OrgID": tenant})
             assert reply.status == 200, (path, reply.body)
 
+    def job_write_otlp(self, number):
+        sent = batch("kept", "otlp", number)
+        points = [
+            otlp.point(one.samples[0][0], of={"via": "otlp", "i": one.labels["i"]}, asInt=number)
+            for one in sent
+        ]
+        request = otlp.request(otlp.metric("kept", "gauge", points))
+        if number % 2:
+            assert otlp.send(self.server, request, "json+gzip").status == 200
+        else:
+            trust = grpc.ssl_channel_credentials(self.ca.cert.read_bytes())
+            assert export_otlp(self.server, request, basic(), trust) == b""
+        self.acknowledged += sent
+
     def job_import(self, number):
         sent = batch("kept", "import", number)
         text = "# TYPE kept gauge\n" + "".join(
@@ -162,6 +176,7 @@ def test_all_kinds_of_work_at_once_and_a_shutdown_lose_no_acknowledged_write(sta
     flags = [
         f"--config.file={config}",
         "--grpc.listen-address=127.0.0.1:0",
+        "--otlp.grpc-listen-address=127.0.0.1:0",
         f"--grpc.tls-cert-file={cert}",
         f"--grpc.tls-key-file={key}",
     ]

@@ -157,18 +157,19 @@ def send(
     lanes: Iterable[Iterable[bytes]],
     headers: Mapping[str, str] = wire.V1_HEADERS,
     after_each: Callable[[float], None] = lambda seconds: None,
+    path: str = "",
 ) -> float:
     """Sends every lane on its own connection, and returns the seconds that it took. `after_each`
-    gets the seconds of each request, on its lane's thread."""
+    gets the seconds of each request, on its lane's thread. `path` replaces remote write's."""
     failures = []
 
     def run(bodies: Iterable[bytes]) -> None:
-        connection, path = server.connect_for_writes()
+        connection, own_path = server.connect_for_writes()
         try:
             for body in bodies:
                 sent = time.monotonic()
                 while True:
-                    connection.request("POST", path, body, headers)
+                    connection.request("POST", path or own_path, body, headers)
                     reply = connection.getresponse()
                     said = reply.read()
                     if reply.status != 503 or time.monotonic() > sent + RETRY_SECONDS:

@@ -68,6 +68,7 @@ void AddMimirReadRoutes(std::vector<http::Route>& routes) {
 
 Api::Api(ApiOptions options, size_t io_threads)
     : options_(std::move(options)),
+      io_threads_(io_threads),
       replicas_(storage::ReplicaLabelsOfFlag(options_.query_api.replica_labels)),
       replica_watch_(replicas_),
       monitor_(options_.external_url, options_.query_api.version, options_.query_api.start_time,
@@ -122,6 +123,8 @@ std::vector<http::Route> Api::Routes() {
       Dataless({kWrite, {"GET"}, "/api/v1/write", refuse_get}),
       Writing("/api/v1/push", storage::IngestProtocol::kRemoteWrite, write, write_limit),
       Dataless({kWrite, {"GET"}, "/api/v1/push", refuse_get}),
+      OtlpRouteAt("/api/v1/otlp/v1/metrics", io_threads_),
+      OtlpRouteAt("/v1/metrics", io_threads_),
       Viewing({kRead, {"POST"}, "/api/v1/read", {}, read_limit}, BodyKind::kData, read),
       importing,
       Viewing({kRead, {"GET", "POST"}, "/api/v1/export", {}}, BodyKind::kMayBeForm, export_data),
@@ -151,6 +154,14 @@ std::vector<http::Route> Api::Routes() {
       route.handler = OnlyForTheWholeStore(std::move(route.handler));
   }
   return routes;
+}
+
+http::Route Api::OtlpRouteAt(std::string path, size_t threads) {
+  OtlpRoute& route = otlp_.emplace_back(options_.write, options_.query_api.lookback_ms,
+                                        *options_.otlp, threads, *options_.write_stats);
+  return Writing(std::move(path), storage::IngestProtocol::kOtlp,
+                 std::bind_front(&OtlpRoute::Export, &route),
+                 http::BodyLimit{options_.write.max_decoded_bytes, "--write.max-request-bytes"});
 }
 
 void Api::AddQueryRoutes(std::vector<http::Route>& routes) {

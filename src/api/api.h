@@ -2,13 +2,16 @@
 
 #include <atomic>
 #include <cstddef>
+#include <deque>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <vector>
 
 #include "api/admin/admin_routes.h"
 #include "api/admin/store_monitor.h"
 #include "api/ingest/import_route.h"
+#include "api/ingest/otlp_route.h"
 #include "api/ingest/write_route.h"
 #include "api/query/query_routes.h"
 #include "api/read/export_route.h"
@@ -32,6 +35,7 @@ struct ApiOptions {
   std::string external_url;                     // --web.external-url
   db::Resync* resync = nullptr;                 // May be null: no resync.
   std::string spool_dir;                        // For the temporary files of imports.
+  std::shared_ptr<otlp::CurrentSettings> otlp = std::make_shared<otlp::CurrentSettings>();
   // These are required, and must outlive the routes.
   MetricRegistry* metrics = nullptr;
   storage::WriteStats* write_stats = nullptr;
@@ -60,6 +64,8 @@ class Api {
 
   // The route table.
   std::vector<http::Route> Routes();
+  // A route that takes OTLP at `path`. Its requests must number their threads below `threads`.
+  http::Route OtlpRouteAt(std::string path, size_t threads);
 
   // Until this call, the routes that need data answer 503. Reads go to `source`, which is `db` plus
   // the files of --arrow.path. Both must outlive this object.
@@ -108,12 +114,14 @@ class Api {
                         http::ResponseWriter& writer);
 
   const ApiOptions options_;
+  const size_t io_threads_;
   std::atomic<db::Db*> db_ = nullptr;
   const storage::Queryable* source_ = nullptr;  // Set before `db_`.
   const storage::ReplicaJoiner replicas_;
   storage::ReplicaWatch replica_watch_;
   StoreMonitor monitor_;
   WriteRoute write_;
+  std::deque<OtlpRoute> otlp_;
   ReadRoute read_;
   QueryRoutes queries_;
   ImportRoute import_;

@@ -92,6 +92,10 @@ absl::Status Selection::Narrow(std::span<const Matcher> selector) {
     if (count_ == 0) return absl::OkStatus();
     if (matcher.type() == MatchType::kRegex && matcher.value() == ".*") continue;
     Term term = {&matcher, matcher.Matches("")};
+    if (const Values all = ValuesOf(matcher.name()); !term.excludes && all.begin == all.end) {
+      count_ = 0;  // No series has the label.
+      return absl::OkStatus();
+    }
     if (!term.excludes && matcher.matching_values() != nullptr) {
       MR_TRY(LookUp(*matcher.matching_values(), term));
     } else if (term.excludes && matcher.type() == MatchType::kNotEqual) {

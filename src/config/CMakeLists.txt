@@ -1,3 +1,3 @@
 find_package(yaml-cpp REQUIRED)
 
-millrace_library(config LAYER 6 USES base model io http tenancy promql db LINKS yaml-cpp)
+millrace_library(config LAYER 7 USES base model io http tenancy promql db otlp LINKS yaml-cpp)

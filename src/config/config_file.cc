@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/text_scan.h"
+#include "config/otlp_settings_text.h"
 #include "config/strict_yaml.h"
 #include "config/tenant_limits_text.h"
 #include "io/files.h"
@@ -136,11 +137,12 @@ YAML::Node SeriesLimitsAsYaml(const db::SeriesLimits& limits) {
 
 absl::StatusOr<Config> ParseConfig(std::string_view yaml) {
   MR_ASSIGN(const YamlValue document, YamlValue::Load(yaml, YamlContent::kPublic));
-  MR_ASSIGN(const YamlMapping keys, document.Mapping({"retention", "limits", "drop"}));
+  MR_ASSIGN(const YamlMapping keys, document.Mapping({"retention", "limits", "drop", "otlp"}));
   Config config;
   MR_ASSIGN(config.retention, ParseRetention(keys["retention"]));
   MR_TRY(ParseLimits(keys["limits"], config));
   MR_ASSIGN(config.series.drop, ParseDrop(keys["drop"]));
+  MR_ASSIGN(config.otlp, ParseOtlpSettings(keys["otlp"]));
   return config;
 }
 
@@ -168,6 +170,7 @@ std::string FormatShownConfig(const Config& config) {
     entry["selector"] = "<secret>";
     root["drop"].push_back(entry);
   }
+  if (config.otlp != otlp::Settings()) root["otlp"] = OtlpSettingsAsYaml(config.otlp);
   return YAML::Dump(root) + "\n";
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/status.h"
 #include "db/options.h"
+#include "otlp/settings.h"
 #include "tenancy/tenant_limits.h"
 
 namespace millrace::config {
@@ -15,6 +16,7 @@ struct Config {
   std::vector<db::RetentionRule> retention;
   db::SeriesRules series;
   tenancy::TenantRules tenants;
+  otlp::Settings otlp;
 };
 
 // Returns InvalidArgument with the line number of the error. An unknown or repeated key is an

@@ -11,6 +11,7 @@ void AnswerTraits::Include(const AnswerTraits& other) {
   has_joined |= other.has_joined;
   has_joined_counters |= other.has_joined_counters;
   has_unjoined |= other.has_unjoined;
+  has_totals |= other.has_totals;
   has_counting_annotation |= other.has_counting_annotation;
   may_meet_unjoined_pair |= other.may_meet_unjoined_pair;
   max_peak_samples += other.max_peak_samples;

@@ -19,6 +19,7 @@ struct AnswerTraits {
   bool has_joined = false;
   bool has_joined_counters = false;
   bool has_unjoined = false;
+  bool has_totals = false;  // Some selection had deltas.
   bool has_counting_annotation = false;
   bool may_meet_unjoined_pair = false;          // See storage::WatchedSource.
   std::map<uint32_t, size_t> dropped_metadata;  // See promql::RangeDependence.

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "query_cache/reuse_plan.h"
 #include "query_cache/splice.h"
+#include "storage/deltas/delta_totals.h"
 #include "storage/lookup.h"
 
 namespace millrace::query_cache {
@@ -37,24 +38,27 @@ size_t CountSteps(TimeRange steps, int64_t step_ms) {
   return (steps.max - steps.min) / step_ms + 1;
 }
 
-// The query's source, with replicas joined if it asks for that.
+// The query's source, with deltas as totals, and with replicas joined if it asks for that.
 class QuerySource {
  public:
-  QuerySource(const RangeQuery& query, storage::JoinReport* report)
-      : stored_(query.source),
-        joined_(query.replicas != nullptr ? query.replicas->Join(stored_, report) : nullptr) {}
+  explicit QuerySource(const RangeQuery& query, storage::JoinReport* join = nullptr,
+                       storage::DeltaReport* deltas = nullptr)
+      : joined_(query.replicas != nullptr ? query.replicas->Join(query.source, join) : nullptr),
+        totals_(
+            joined_ != nullptr ? *joined_ : static_cast<const storage::Queryable&>(query.source),
+            deltas) {}
 
-  const storage::Queryable& get() const { return joined_ != nullptr ? *joined_ : stored_; }
+  const storage::Queryable& get() const { return totals_; }
 
  private:
-  const storage::Queryable& stored_;
   const std::unique_ptr<storage::Queryable> joined_;
+  const storage::DeltaTotals totals_;
 };
 
 absl::StatusOr<RangeAnswer> EvaluateUncached(const RangeQuery& query) {
   MR_ASSIGN(promql::QueryResult result,
-            promql::EvaluateRange(QuerySource(query, nullptr).get(), query.text, query.expr,
-                                  query.steps, query.options));
+            promql::EvaluateRange(QuerySource(query).get(), query.text, query.expr, query.steps,
+                                  query.options));
   return RangeAnswer{.result = std::move(result)};
 }
 
@@ -69,23 +73,28 @@ struct EvaluatedSteps {
 
 absl::StatusOr<EvaluatedSteps> EvaluateSteps(const RangeQuery& query, TimeRange steps) {
   storage::JoinReport join;
+  storage::DeltaReport deltas;
   promql::RangeDependence dependence;
   promql::QueryOptions options = query.options;
   options.dependence = &dependence;
   MR_ASSIGN(promql::QueryResult result,
-            promql::EvaluateRange(QuerySource(query, &join).get(), query.text, query.expr,
+            promql::EvaluateRange(QuerySource(query, &join, &deltas).get(), query.text, query.expr,
                                   {steps.min, steps.max, query.steps.step_ms}, options));
   AnswerTraits traits = {.has_joined = join.has_joined,
                          .has_joined_counters = join.has_joined_counters,
                          .has_unjoined = join.has_unjoined,
+                         .has_totals = deltas.has_totals,
                          .has_counting_annotation = dependence.in_annotations,
                          .may_meet_unjoined_pair = query.source.may_have_met_pair(),
                          .max_peak_samples = result.stats.peak_samples};
   for (const auto& [position, metadata] : dependence.dropped_metadata) {
     if (metadata != promql::RangeDependence::kNoRow) traits.dropped_metadata[position] = metadata;
   }
-  return EvaluatedSteps{steps, std::move(result), std::move(traits),
-                        dependence.in_values || join.depends_on_range, join.has_late_counter};
+  // Beside totals, a joined series loses its switches between replicas.
+  const bool depends_on_range = dependence.in_values || join.depends_on_range ||
+                                deltas.depends_on_range || (deltas.has_totals && join.has_joined);
+  return EvaluatedSteps{steps, std::move(result), std::move(traits), depends_on_range,
+                        join.has_late_counter};
 }
 
 // An answer, and what the cache needs to keep it. Without traits it cannot be kept.
@@ -157,7 +166,9 @@ class Reuse {
     return cached_.traits.AllowsSplicing() && !footprint_.has_sparse_subquery;
   }
 
-  absl::StatusOr<std::vector<StepRun>> Plan(const std::vector<TimeRange>& changes) const {
+  absl::StatusOr<std::vector<StepRun>> Plan(std::vector<TimeRange> changes) const {
+    MR_ASSIGN(const bool has_totals, MayMeetDeltas(changes));
+    if (has_totals) std::ranges::transform(changes, changes.begin(), storage::TotalsChangedBy);
     ReuseRules rules = {cached_.traits.has_joined, cached_.traits.has_joined_counters};
     if (query_.replicas != nullptr && !cached_.traits.has_joined) {
       MR_ASSIGN(rules.has_replica_margins, MayMeetReplicas(changes));
@@ -165,6 +176,24 @@ class Reuse {
     }
     rules.depends_on_past |= !MaySplice();
     return PlanReuse(footprint_, steps_, query_.steps.step_ms, cached_.steps, changes, rules);
+  }
+
+  // Whether the cached steps read totals, or would now.
+  absl::StatusOr<bool> MayMeetDeltas(const std::vector<TimeRange>& changes) const {
+    if (cached_.traits.has_totals) return true;
+    for (const SelectorTimes& one : footprint_.selectors) {
+      const TimeRange near =
+          storage::DeltasNear(one.ReadBy(cached_.steps), {.fills_idle_time = true});
+      TimeRange changed = TimeRange::Empty();
+      for (const TimeRange change : changes) {
+        if (change.Overlaps(near)) changed.Extend(change.Intersect(near));
+      }
+      if (changed.empty()) continue;
+      MR_ASSIGN(const bool found, storage::MayHaveDeltas(query_.source, *one.selector, changed,
+                                                         query_.options.context));
+      if (found) return true;
+    }
+    return false;
   }
 
   // Whether any series has a replica label at the times that the cached answer has not seen.
@@ -189,9 +218,10 @@ class Reuse {
     return false;
   }
 
-  // The plan was made for the joins that the cached answer had.
+  // The plan was made for the joins and the totals that the cached answer had.
   bool FitsCached(const EvaluatedSteps& fresh) const {
     return !fresh.depends_on_range && !fresh.has_late_counter &&
+           (cached_.traits.has_totals || !fresh.traits.has_totals) &&
            (cached_.traits.has_joined || !fresh.traits.has_joined) &&
            (cached_.traits.has_joined_counters || !fresh.traits.has_joined_counters);
   }
@@ -217,7 +247,7 @@ class Reuse {
 
   // The notice of a pair that is not joined comes from selecting its series, not from the engine.
   absl::Status RepeatSelections() const {
-    const QuerySource source(query_, nullptr);
+    const QuerySource source(query_);
     for (const SelectorTimes& one : footprint_.selectors) {
       const TimeRange read = one.ReadBy(steps_);
       const TimeRange selected = {read.min - storage::kLongestScrapeIntervalMs, read.max};

@@ -3,6 +3,7 @@
 #include "base/log_limiter.h"
 #include "base/work_queue.h"
 #include "db/inspect/store_state.h"
+#include "storage/deltas/delta_totals.h"
 #include "thanos/grpc_listener.h"
 #include "thanos/node.h"
 
@@ -85,7 +86,7 @@ class GrpcNode final : public thanos::GrpcServer, private thanos::ThanosHost {
 
   const ServeOptions& options_;
   db::Db& db_;
-  const storage::Queryable& source_;
+  const storage::DeltaTotals source_;
   const db::Resync& resync_;
   LogLimiter library_log_;
   LogLimiter failure_log_;

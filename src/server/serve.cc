@@ -21,6 +21,7 @@
 #include "http/net/url.h"
 #include "server/grpc_node.h"
 #include "server/memory_limit.h"
+#include "server/otlp_listener.h"
 
 namespace millrace::server {
 namespace {
@@ -76,14 +77,15 @@ void AnnounceReady(const http::Server& server) {
 }
 
 absl::Status ApplyConfigFile(const std::string& config_file, db::Db& db,
-                             tenancy::Accounts& accounts, api::ShownConfig& shown) {
+                             const api::ApiOptions& api) {
   MR_ASSIGN(const config::Config config, config::LoadConfig(config_file));
   db::RetentionPolicy policy = db.retention();
   policy.rules = config.retention;
   MR_TRY(db.SetRetention(std::move(policy)));
   db.SetSeriesRules(config.series);
-  accounts.SetRules(config.tenants);
-  shown.Set(config::FormatShownConfig(config));
+  api.accounts->SetRules(config.tenants);
+  api.otlp->Set(config.otlp);
+  api.query_api.config->Set(config::FormatShownConfig(config));
   Log(LogLevel::kInfo, "reloaded the config file",
       {{"retention_rules", config.retention.size()},
        {"drop_rules", config.series.drop.size()},
@@ -94,12 +96,11 @@ absl::Status ApplyConfigFile(const std::string& config_file, db::Db& db,
 // Reads both config files again, for SIGHUP and POST /-/reload. Logs its errors. Thread-safe.
 class Reloader {
  public:
-  Reloader(std::string config_file, config::WebConfigFile* web_config, tenancy::Accounts& accounts,
-           api::ShownConfig& shown, MetricRegistry* registry)
+  Reloader(std::string config_file, config::WebConfigFile* web_config, const api::ApiOptions& api,
+           MetricRegistry* registry)
       : config_file_(std::move(config_file)),
         web_config_(web_config),
-        accounts_(accounts),
-        shown_(shown),
+        api_(api),
         metric_(registry,
                 {"millrace_config_last_reload_successful",
                  "0 if --config.file was refused at the last reload, and the old rules stay."},
@@ -114,7 +115,7 @@ class Reloader {
       if (web_config_ == nullptr) Log(LogLevel::kWarn, "there is no --config.file to reload");
       return status;
     }
-    const absl::Status applied = ApplyConfigFile(config_file_, db, accounts_, shown_);
+    const absl::Status applied = ApplyConfigFile(config_file_, db, api_);
     is_in_force_ = applied.ok();
     if (!applied.ok())
       Log(LogLevel::kError, "cannot reload the config file; the old rules stay",
@@ -126,8 +127,7 @@ class Reloader {
  private:
   const std::string config_file_;
   config::WebConfigFile* const web_config_;
-  tenancy::Accounts& accounts_;
-  api::ShownConfig& shown_;
+  const api::ApiOptions& api_;
   http::Server* server_ = nullptr;
   Mutex mutex_;
   std::atomic<bool> is_in_force_ = true;
@@ -156,8 +156,7 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry) {
   MR_ASSIGN(const auto web_config, config::WebConfigFile::Open(options.web_config_file, &registry));
   if (web_config != nullptr && web_config->policy()->is_protected())
     MR_TRY(CheckGrpcIsProtected(options));
-  Reloader reloader(options.config_file, web_config.get(), accounts, *options.api.query_api.config,
-                    &registry);
+  Reloader reloader(options.config_file, web_config.get(), options.api, &registry);
   options.api.reload = std::bind_front(&Reloader::Reload, &reloader);
   api::Api api(options.api, options.server.threads);
   http::ServerOptions listening = options.server;
@@ -185,6 +184,8 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry) {
   source = resync->Guard(with_arrow_files != nullptr ? *with_arrow_files : *db);
   MR_ASSIGN(const std::unique_ptr<thanos::GrpcServer> grpc,
             StartGrpcNode(options, *db, *source, *resync));
+  MR_ASSIGN(const std::unique_ptr<thanos::GrpcServer> otlp,
+            StartOtlpListener(options, api, web_config.get()));
   api.SetReady(*db, *source);
   const PeriodicTask replica_watch("replica-watch", [&] {
     api.WatchReplicas();
@@ -207,6 +208,9 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry) {
   const auto deadline = std::chrono::steady_clock::now() + timeout;
   const auto grpc_drained = std::async(std::launch::async, [&] {
     if (grpc != nullptr) grpc->Drain(deadline);
+  });
+  const auto otlp_drained = std::async(std::launch::async, [&] {
+    if (otlp != nullptr) otlp->Drain(deadline);
   });
   if (!server->Drain(deadline)) {
     Log(LogLevel::kWarn, "cancelling the requests that outlasted --web.shutdown-timeout");
@@ -245,6 +249,7 @@ absl::Status Complete(ServeOptions& options) {
   options.db.retention.rules = std::move(config.retention);
   options.db.series_rules = std::move(config.series);
   options.tenant_rules = std::move(config.tenants);
+  options.api.otlp->Set(config.otlp);
   return absl::OkStatus();
 }
 

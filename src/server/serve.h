@@ -20,6 +20,7 @@ struct ServeOptions {
   tenancy::TenantRules tenant_rules;
   thanos::GrpcServerOptions grpc;
   bool allow_open_grpc = false;       // --grpc.allow-unauthenticated
+  std::string otlp_grpc_address;      // --otlp.grpc-listen-address
   Labels external_labels;             // --label
   uint64_t memory_limit_bytes = 0;    // --memory.limit
   std::string config_file;            // --config.file

@@ -172,7 +172,8 @@ class Appender {
   // Applies the write rules and stores what passes. Never waits for the disk: `done` is called
   // once, on any thread and perhaps before this returns, when the batch is durable and visible or
   // has failed. It must not block. The batch, and all that it borrows, is free for reuse when this
-  // returns; its contents are then unspecified.
+  // returns. Of its contents only `rows` may then be read, from which the database has removed the
+  // samples that it rejected or dropped.
   virtual void Write(WriteBatch& batch, Done done) = 0;
 };
 

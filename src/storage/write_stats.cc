@@ -25,7 +25,8 @@ enum FailureCause : uint8_t {
 };
 
 // In the order of their enums.
-constexpr auto kProtocolNames = std::to_array<std::string_view>({"remote_write", "import", "grpc"});
+constexpr auto kProtocolNames =
+    std::to_array<std::string_view>({"remote_write", "import", "grpc", "otlp"});
 constexpr auto kRejectionNames = std::to_array<std::string_view>(
     {"labels", "malformed", "too_old", "too_new", "series_limit", "expired"});
 constexpr auto kFailureNames =

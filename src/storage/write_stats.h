@@ -13,7 +13,7 @@
 
 namespace millrace::storage {
 
-enum class IngestProtocol : uint8_t { kRemoteWrite, kImport, kGrpc };
+enum class IngestProtocol : uint8_t { kRemoteWrite, kImport, kGrpc, kOtlp };
 
 struct WriteClient {
   IngestProtocol channel;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <absl/strings/str_replace.h>
+#include <grpc/grpc_security_constants.h>
 
 #include "base/buffer.h"
 #include "base/mutex.h"
@@ -119,6 +120,27 @@ class GrpcCall final : public RpcCall, public std::enable_shared_from_this<GrpcC
     const size_t start = uri.find(':') + 1;
     return absl::StrReplaceAll(uri.substr(start, uri.rfind(':') - start),
                                {{"%5B", ""}, {"%5D", ""}});
+  }
+
+  std::vector<std::pair<std::string_view, std::string_view>> headers() const override {
+    std::vector<std::pair<std::string_view, std::string_view>> all;
+    for (const auto& [name, value] : context_.client_metadata())
+      all.push_back({{name.data(), name.size()}, {value.data(), value.size()}});
+    return all;
+  }
+
+  std::string client_certificates() const override {
+    const std::shared_ptr<const grpc::AuthContext> peer = context_.auth_context();
+    if (peer == nullptr) return "";
+    std::string chain;
+    for (const char* part :
+         {GRPC_X509_PEM_CERT_PROPERTY_NAME, GRPC_X509_PEM_CERT_CHAIN_PROPERTY_NAME}) {
+      for (const grpc::string_ref& pem : peer->FindPropertyValues(part))
+        chain.append(pem.data(), pem.size());
+      // Only the first is one whose key the client has proved to hold.
+      if (chain.empty()) break;
+    }
+    return chain;
   }
 
  private:

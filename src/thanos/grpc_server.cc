@@ -10,6 +10,7 @@
 
 #include <absl/synchronization/mutex.h>
 #include <grpc/grpc.h>
+#include <grpc/grpc_security.h>
 #include <grpc/support/log.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
@@ -57,8 +58,48 @@ std::string_view SystemErrorIn(std::string_view account) {
   return account.substr(0, account.find('"'));
 }
 
-std::shared_ptr<grpc::ServerCredentials> GrpcCredentials(const GrpcTlsFiles& files) {
+// gRPC's C++ interface can renew a certificate only from files. This must outlive the server.
+class FetchedCredentials final : public grpc::ServerCredentials {
+ public:
+  explicit FetchedCredentials(std::function<GrpcIdentity()> fetch)
+      : fetch_(std::move(fetch)),
+        native_(grpc_ssl_server_credentials_create_with_options(
+            grpc_ssl_server_credentials_create_options_using_config_fetcher(
+                GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_BUT_DONT_VERIFY, Renew, this))) {}
+  ~FetchedCredentials() override { grpc_server_credentials_release(native_); }
+
+  void SetAuthMetadataProcessor(const std::shared_ptr<grpc::AuthMetadataProcessor>&) override {}
+
+ private:
+  int AddPortToServer(const std::string& address, grpc_server* server) override {
+    return grpc_server_add_http2_port(server, address.c_str(), native_);
+  }
+
+  static grpc_ssl_certificate_config_reload_status Renew(
+      void* credentials, grpc_ssl_server_certificate_config** config) {
+    auto& self = *static_cast<FetchedCredentials*>(credentials);
+    const MutexLock lock(self.mutex_);
+    const GrpcIdentity identity = self.fetch_();
+    if (std::exchange(self.in_use_, identity) == identity)
+      return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
+    const grpc_ssl_pem_key_cert_pair pair = {identity.key.c_str(), identity.certificate.c_str()};
+    // The library insists on an authority, although it verifies nothing here.
+    const std::string& named =
+        identity.client_authorities.empty() ? identity.certificate : identity.client_authorities;
+    *config = grpc_ssl_server_certificate_config_create(named.c_str(), &pair, 1);
+    return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
+  }
+
+  const std::function<GrpcIdentity()> fetch_;
+  Mutex mutex_;
+  GrpcIdentity in_use_ ABSL_GUARDED_BY(mutex_);
+  grpc_server_credentials* const native_;
+};
+
+std::shared_ptr<grpc::ServerCredentials> GrpcCredentials(const GrpcServerOptions& server) {
   constexpr unsigned kSecondsBetweenReads = 5;
+  if (server.identity) return std::make_shared<FetchedCredentials>(server.identity);
+  const GrpcTlsFiles& files = server.tls;
   if (files.certificate.empty()) return grpc::InsecureServerCredentials();
   grpc::experimental::TlsServerCredentialsOptions options(
       std::make_shared<grpc::experimental::FileWatcherCertificateProvider>(
@@ -85,8 +126,8 @@ void ConfigureGrpc(const GrpcServerOptions& options, grpc::ServerBuilder& builde
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   // Thanos Query pings more often than gRPC allows by default.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
-  // The library expands these with no bound, and Thanos sends neither.
-  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+  // The library expands these with no bound, so that is left to a handler that wants them.
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, options.takes_gzip);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
 
@@ -118,7 +159,8 @@ class QueueingGrpcServer final : public GrpcServer {
     GrpcLibraryLog::SendTo([&](std::string_view text) { bind_error = SystemErrorIn(text); });
     grpc::ServerBuilder builder;
     ConfigureGrpc(options, builder);
-    builder.AddListeningPort(address(), GrpcCredentials(options.tls), &endpoint_.port);
+    credentials_ = GrpcCredentials(options);
+    builder.AddListeningPort(address(), credentials_, &endpoint_.port);
     builder.RegisterAsyncGenericService(&calls_.service);
     for (size_t i = 0; i < options.threads; ++i) queues_.push_back(builder.AddCompletionQueue());
     server_ = builder.BuildAndStart();
@@ -153,6 +195,7 @@ class QueueingGrpcServer final : public GrpcServer {
 
  private:
   GrpcEndpoint endpoint_;
+  std::shared_ptr<grpc::ServerCredentials> credentials_;
   GrpcCalls calls_;
   std::vector<std::unique_ptr<grpc::ServerCompletionQueue>> queues_;
   std::unique_ptr<grpc::Server> server_;
@@ -167,8 +210,9 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const GrpcServerOp
   // Debian's Abseil is built to trace every lock, and gRPC takes many.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   auto server = std::make_unique<QueueingGrpcServer>();
-  MR_TRY(Annotate(server->Listen(options, std::move(handler)),
-                  Cat("cannot listen on ", Quote(options.address), " (--grpc.listen-address)")));
+  MR_TRY(
+      Annotate(server->Listen(options, std::move(handler)),
+               Cat("cannot listen on ", Quote(options.address), " (", options.address_flag, ")")));
   return server;
 }
 

@@ -18,21 +18,37 @@ struct GrpcTlsFiles {
   std::string client_ca;    // --grpc.tls-client-ca-file
 };
 
+// A certificate with its chain, and its key, as PEM.
+struct GrpcIdentity {
+  std::string certificate;
+  std::string key;
+  std::string client_authorities;  // Only tells clients which certificate to present. May be empty.
+
+  bool operator==(const GrpcIdentity&) const = default;
+};
+
 struct GrpcServerOptions {
   // --grpc.listen-address: host:port. No host means every interface, and port 0 any free port.
   std::string address;
+  std::string_view address_flag = "--grpc.listen-address";
   GrpcTlsFiles tls;
+  // If set, it takes the place of `tls`, and is called for each handshake. Any client is then let
+  // in, and the handler must judge RpcCall::client_certificates().
+  std::function<GrpcIdentity()> identity;
+  // Takes messages in gzip, and hands them on as they came.
+  bool takes_gzip = false;
   size_t threads = 1;
   // --grpc.max-bytes-in-flight: the messages of all calls that have no answer yet.
   size_t max_bytes_in_flight = 256 << 20;
   // --web.read-header-timeout: for TLS and the first bytes of HTTP/2.
   int64_t handshake_timeout_ms = 10'000;
-  // Receives gRPC's own error messages, such as for a failed handshake, from any thread.
+  // Receives gRPC's own error messages, such as for a failed handshake, from any thread. The
+  // library has one log, which goes to the server that was started last.
   std::function<void(std::string_view)> report;
 };
 
-// Serves calls of one request message each. One at a time in a process. Destroying it cancels the
-// calls that are open, and waits for their handlers to end them.
+// Serves calls of one request message each. Destroying it cancels the calls that are open, and
+// waits for their handlers to end them.
 class GrpcServer {
  public:
   static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(const GrpcServerOptions& options,

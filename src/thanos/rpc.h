@@ -8,6 +8,8 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "base/status.h"
 
@@ -36,6 +38,10 @@ class RpcCall {
   virtual const std::atomic<bool>& cancelled() const = 0;
   // Its address, without a port.
   virtual std::string client() const = 0;
+  // The request's metadata, valid until the call ends.
+  virtual std::vector<std::pair<std::string_view, std::string_view>> headers() const = 0;
+  // The PEM chain that the client presented, its own certificate first. Empty if it has none.
+  virtual std::string client_certificates() const = 0;
 };
 
 // Valid while its handler runs.

@@ -16,11 +16,11 @@ JsonObject AlwaysOn(std::initializer_list<std::string_view> names) {
 }
 
 JsonObject ApiFeatures(const QuerySettings& options) {
-  return AlwaysOn({"label_values_match", "openapi_3.1", "query_stats", "query_warnings",
-                   "remote_write_receiver", "time_range_labels", "time_range_series"})
+  return AlwaysOn({"label_values_match", "openapi_3.1", "otlp_write_receiver", "query_stats",
+                   "query_warnings", "remote_write_receiver", "time_range_labels",
+                   "time_range_series"})
       .Bool("admin", options.serves_admin)
-      .Bool("lifecycle", false)
-      .Bool("otlp_write_receiver", false);
+      .Bool("lifecycle", false);
 }
 
 JsonObject SyntaxFeatures(const promql::QueryFeatures& enabled) {

@@ -80,7 +80,8 @@ struct QueryCall {
   const Parameters& parameters;
   const QuerySettings& options;
   const StoreView& store;
-  const storage::Queryable& source;  // With replicas joined, unless the request says otherwise.
+  // With deltas as totals, and with replicas joined unless the request says otherwise.
+  const storage::Queryable& source;
   // Watches a PromQL query's selections for replica labels that are not joined.
   const storage::WatchedSource& watched;
   const PinnedView& pinned;                // What `watched` reads.

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "model/regex_scope.h"
+#include "storage/deltas/delta_totals.h"
 
 namespace millrace::api {
 namespace {
@@ -201,22 +202,13 @@ absl::Status QueryRoutes::Run(const QueryEndpoint& endpoint, const db::Db& db,
                                              : storage::WatchedSource(*pinned);
   const std::unique_ptr<storage::Queryable> joined =
       replicas_.Join(endpoint.has(kEvaluates) ? watched : *pinned);
+  const storage::DeltaTotals totals(joins ? *joined : *pinned);
   const TrackerView tracker(tracker_, store.scope());
   tenancy::NarrowedExecutor helpers(helpers_, cores);
-  const QueryCall call = {request,
-                          parameters,
-                          options_,
-                          store,
-                          joins ? *joined : *pinned,
-                          watched,
-                          pinned,
-                          joins ? &replicas_ : nullptr,
-                          cache_,
-                          context,
-                          progress,
-                          tracker,
-                          helpers,
-                          out};
+  const QueryCall call = {request, parameters, options_, store,
+                          totals,  watched,    pinned,   joins ? &replicas_ : nullptr,
+                          cache_,  context,    progress, tracker,
+                          helpers, out};
   MR_CHECK(endpoint.serves_tenants() || store.scope().is_whole_store());
   const absl::Status status =
       endpoint.serves_tenants()

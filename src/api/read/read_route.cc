@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "model/regex_scope.h"
+#include "storage/deltas/delta_totals.h"
 
 namespace millrace::api {
 namespace {
@@ -45,16 +46,20 @@ ReadRoute::ReadRoute(const ReadOptions& options, const QueryLimits& query_limits
 void ReadRoute::Read(const StoreView& source, const http::RequestView& request,
                      http::ResponseWriter& writer) {
   const absl::Status queued = readers_.Post(
-      source.requester(), [this, source, &writer, body = std::string(request.body),
-                           client = request.client, context = query_limits_.NewContext(writer)](
-                              size_t) { Run(source, body, context, client, writer); });
+      source.requester(),
+      [this, source, &writer, body = std::string(request.body), client = request.client,
+       as_stored = request.header(remote::kAsStoredHeader) == "true",
+       context = query_limits_.NewContext(writer)](size_t) {
+        Run(source, body, as_stored, context, client, writer);
+      });
   if (queued.ok()) return;
   LogFailure(queued, request.client);
   writer.Reply(ReadFailure(queued));
 }
 
-void ReadRoute::Run(const StoreView& source, std::string_view body, storage::ReadContext context,
-                    std::string_view client, http::ResponseWriter& writer) {
+void ReadRoute::Run(const StoreView& source, std::string_view body, bool as_stored,
+                    storage::ReadContext context, std::string_view client,
+                    http::ResponseWriter& writer) {
   MemoryBudget memory = source.Limit(query_limits_).NewBudget();
   context.memory = &memory;
   const RegexScope regexes(&memory, [&context] { return context.Check(); });
@@ -67,7 +72,12 @@ void ReadRoute::Run(const StoreView& source, std::string_view body, storage::Rea
       started = true;
       return writer.Stream(head, bytes, context.deadline);
     };
-    MR_TRY(remote::AnswerRead(*source.Pin(), request, options_.limits, context, helpers_, write));
+    const PinnedView stored = source.Pin();
+    const storage::DeltaTotals totals(*stored);
+    remote::ReadLimits limits = options_.limits;
+    limits.send_start_times |= as_stored;
+    MR_TRY(remote::AnswerRead(as_stored ? *stored : totals, request, limits, context, helpers_,
+                              write));
     return started ? absl::OkStatus() : write("");
   }();
   if (status.ok()) return writer.EndStream();

@@ -27,8 +27,8 @@ class ReadRoute {
             http::ResponseWriter& writer);
 
  private:
-  void Run(const StoreView& source, std::string_view body, storage::ReadContext context,
-           std::string_view client, http::ResponseWriter& writer);
+  void Run(const StoreView& source, std::string_view body, bool as_stored,
+           storage::ReadContext context, std::string_view client, http::ResponseWriter& writer);
   void LogFailure(const absl::Status& status, std::string_view client);
 
   const ReadOptions options_;

@@ -111,6 +111,8 @@ void AddMemoryFlags(FlagGroup flags, server::ServeOptions& options) {
 }
 
 void AddWriteFlags(FlagGroup flags, server::ServeOptions& options) {
+  flags.AddText("--otlp.grpc-listen-address", "HOST:PORT", options.otlp_grpc_address,
+                "Where to take OTLP over gRPC, under --web.config.file; off by default");
   db::DbOptions& db = options.db;
   flags.Add("--write.max-labels", kPositiveCount, db.label_limits.max_labels,
             "The labels of a series");

@@ -97,7 +97,8 @@ absl::Status SourceStore::ReadRemote(const Selector& selector, TimeRange range,
                                      .target = Target("read"),
                                      .headers = {{"Content-Type", "application/x-protobuf"},
                                                  {"Content-Encoding", "snappy"},
-                                                 {"X-Prometheus-Remote-Read-Version", "0.1.0"}},
+                                                 {"X-Prometheus-Remote-Read-Version", "0.1.0"},
+                                                 {remote::kAsStoredHeader, "true"}},
                                      .body = body}));
   // VictoriaMetrics answers 400 to a route that it lacks, and a proxy before it 404.
   if (!is_known_ && (reply->status == 400 || reply->status == 404)) MR_TRY(Recognize());

@@ -103,13 +103,16 @@ bool HasAllowedSan(const X509* certificate, const std::vector<std::string>& allo
   return std::ranges::find_first_of(names, allowed) != names.end();
 }
 
-int VerifyClient(X509_STORE_CTX* check, void* context) {
-  const ClientCertificateRules& rules = static_cast<const TlsContext*>(context)->clients();
+int VerifyUnder(const ClientCertificateRules& rules, X509_STORE_CTX* check) {
   if (rules.verified && X509_verify_cert(check) != 1) return 0;
   if (rules.allowed_sans.empty()) return 1;
   if (HasAllowedSan(X509_STORE_CTX_get0_cert(check), rules.allowed_sans)) return 1;
   X509_STORE_CTX_set_error(check, X509_V_ERR_APPLICATION_VERIFICATION);
   return 0;
+}
+
+int VerifyClient(X509_STORE_CTX* check, void* context) {
+  return VerifyUnder(static_cast<const TlsContext*>(context)->clients(), check);
 }
 
 // As in Go, the list does not restrict TLS 1.3, although it may name TLS 1.3 suites.
@@ -135,8 +138,8 @@ absl::Status UseCipherSuites(SSL_CTX* context, const std::vector<std::string>& s
 
 }  // namespace
 
-TlsContext::TlsContext(ClientCertificateRules clients)
-    : native_(SSL_CTX_new(TLS_method())), clients_(std::move(clients)) {
+TlsContext::TlsContext(ServerTlsConfig config)
+    : native_(SSL_CTX_new(TLS_method())), config_(std::move(config)) {
   MR_CHECK(native_ != nullptr);
   SSL_CTX_set_min_proto_version(native_, TLS1_2_VERSION);
   SSL_CTX_set_options(native_, SSL_OP_NO_RENEGOTIATION);
@@ -150,7 +153,7 @@ TlsContext::~TlsContext() { SSL_CTX_free(native_); }
 
 absl::StatusOr<std::shared_ptr<const TlsContext>> TlsContext::ForServer(
     const ServerTlsConfig& config) {
-  auto context = std::make_shared<TlsContext>(config.clients);
+  auto context = std::make_shared<TlsContext>(config);
   SSL_CTX* native = context->native();
   MR_TRY(UseIdentity(native, config.certificate, config.key));
   SSL_CTX_set_min_proto_version(native, static_cast<int>(config.min_version));
@@ -181,6 +184,33 @@ absl::StatusOr<std::shared_ptr<const TlsContext>> TlsContext::ForServer(
       native, SSL_VERIFY_PEER | (clients.required ? SSL_VERIFY_FAIL_IF_NO_PEER_CERT : 0), nullptr);
   SSL_CTX_set_cert_verify_callback(native, VerifyClient, context.get());
   return context;
+}
+
+absl::StatusOr<std::vector<std::string>> TlsContext::CheckClient(const std::string& chain) const {
+  if (!clients().requested || (chain.empty() && !clients().required))
+    return std::vector<std::string>();
+  if (chain.empty()) return absl::UnauthenticatedError("this server needs a client certificate");
+  MR_ASSIGN(const auto certificates, ParseCertificates(chain, "the client's certificate"));
+  const OpenSslPointer<STACK_OF(X509)> sent(sk_X509_new_null(),
+                                            [](STACK_OF(X509) * list) { sk_X509_free(list); });
+  for (const auto& certificate : certificates) sk_X509_push(sent.get(), certificate.get());
+  X509* const own = certificates.front().get();
+  const OpenSslPointer<X509_STORE_CTX> check(X509_STORE_CTX_new(), X509_STORE_CTX_free);
+  if (check == nullptr ||
+      X509_STORE_CTX_init(check.get(), SSL_CTX_get_cert_store(native_), own, sent.get()) != 1 ||
+      X509_STORE_CTX_set_default(check.get(), "ssl_client") != 1) {
+    return SetupError("cannot check the client's certificate");
+  }
+  X509_VERIFY_PARAM_set_auth_level(X509_STORE_CTX_get0_param(check.get()),
+                                   SSL_CTX_get_security_level(native_));
+  if (VerifyUnder(clients(), check.get()) == 1)
+    return clients().verified ? SubjectAlternativeNames(own) : std::vector<std::string>();
+  const int verdict = X509_STORE_CTX_get_error(check.get());
+  ERR_clear_error();
+  return absl::UnauthenticatedError(
+      Cat("the client's certificate is refused: ", verdict == X509_V_ERR_APPLICATION_VERIFICATION
+                                                       ? "it has none of client_allowed_sans"
+                                                       : X509_verify_cert_error_string(verdict)));
 }
 
 int64_t TlsContext::expiry() const {

@@ -18,19 +18,23 @@ class TlsContext {
  public:
   static absl::StatusOr<std::shared_ptr<const TlsContext>> ForServer(const ServerTlsConfig& config);
 
-  explicit TlsContext(ClientCertificateRules clients);
+  explicit TlsContext(ServerTlsConfig config);
   TlsContext(const TlsContext&) = delete;
   TlsContext& operator=(const TlsContext&) = delete;
   ~TlsContext();
 
   ssl_ctx_st* native() const { return native_; }
-  const ClientCertificateRules& clients() const { return clients_; }
+  const ClientCertificateRules& clients() const { return config_.clients; }
+  const ServerTlsConfig& config() const { return config_; }
+  // Judges a client whose handshake another library has made, as a handshake here would. `chain` is
+  // PEM, the client's own certificate first, or empty. Returns the names of a verified certificate.
+  absl::StatusOr<std::vector<std::string>> CheckClient(const std::string& chain) const;
   // When the server's certificate expires, in Unix seconds.
   int64_t expiry() const;
 
  private:
   ssl_ctx_st* const native_;
-  const ClientCertificateRules clients_;
+  const ServerTlsConfig config_;
 };
 
 // The DNS names, email addresses, URIs and IP addresses that a certificate is for.

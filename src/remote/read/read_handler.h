@@ -12,6 +12,10 @@
 
 namespace millrace::remote {
 
+// With the value "true", asks for what a copy needs: deltas in place of their totals, and start
+// timestamps in streamed chunks.
+inline constexpr std::string_view kAsStoredHeader = "X-Millrace-As-Stored";
+
 struct ReadLimits {
   size_t max_request_bytes = 32 << 20;  // Decoded.
   size_t max_query_bytes = 1 << 20;     // --query.max-bytes: the matchers of one query.

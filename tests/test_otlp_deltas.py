@@ -1,0 +1,198 @@
+"""Deltas give the rates of their cumulative twins, however they arrive and are read."""
+
+import json
+import random
+
+import pytest
+
+from grpc_client import Client, floats, pairs
+from harness import otlp, wire
+from support import DAY, HOUR, MINUTE, NOW, flush, key, run_millrace, stored
+
+MIDNIGHT = NOW // DAY * DAY - DAY
+BEGIN = MIDNIGHT - 2 * HOUR + 7_000
+KINDS = "counter", "sum", "histogram", "exponentialHistogram"
+
+
+def contents(kind, small, large):
+    if kind in ("counter", "sum"):
+        return {"asInt": small + large if kind == "counter" else small - large}
+    totals = {"count": small + large, "sum": 1.5 * small + 3 * large}
+    if kind == "histogram":
+        return {**totals, "bucketCounts": [small, large], "explicitBounds": [2]}
+    return {**totals, "scale": 0, "positive": {"bucketCounts": [small, large]}}
+
+
+def twins(minutes):
+    """A request for each minute, with each kind of metric as a delta and as a total."""
+    chance, totals, requests = random.Random(1), (0, 0), []
+    for minute in range(minutes):
+        time, change = BEGIN + minute * MINUTE, (chance.randint(0, 9), chance.randint(0, 9))
+        totals = totals[0] + change[0], totals[1] + change[1]
+        metrics = []
+        for kind in KINDS:
+            delta = otlp.point(time, time - MINUTE, {"sent": "delta"}, **contents(kind, *change))
+            total = otlp.point(time, 0, {"sent": "total"}, **contents(kind, *totals))
+            metrics.append(otlp.metric(kind, kind, [delta], otlp.DELTA))
+            metrics.append(otlp.metric(kind, kind, [total]))
+        requests.append(otlp.request(*metrics))
+    return requests
+
+
+def send_all(server, requests):
+    for request in requests:
+        reply = otlp.send(server, request)
+        assert (reply.status, reply.body) == (200, b"")
+
+
+def deltas(name, *changes, length=MINUTE):
+    points = [otlp.point(time, time - length, asInt=change) for time, change in changes]
+    return otlp.request(otlp.metric(name, "counter", points, otlp.DELTA))
+
+
+def over(server, query, start, end, step=MINUTE, **more):
+    span = {"start": start / 1000, "end": end / 1000, "step": step / 1000}
+    answer = server.api("query_range", query=query, **span, **more)
+    assert answer["status"] == "success" and "warnings" not in answer, answer
+    return answer["data"]
+
+
+def values(server, query, start, end=None, step=MINUTE):
+    result = over(server, query, start, end or start, step)["result"]
+    return [float(value) for one in result for _, value in one["values"]]
+
+
+def assert_twins_agree(server):
+    for query in [
+        "rate(counter_total{%s}[5m])",
+        "increase(counter_total{%s}[1h])",
+        "irate(counter_total{%s}[5m])",
+        "sum{%s}",
+        "increase(histogram_bucket{%s}[10m])",
+        "increase(histogram_sum{%s}[10m])",
+        "histogram_count(increase(exponentialHistogram{%s}[10m]))",
+        "histogram_quantile(0.7, rate(exponentialHistogram{%s}[10m]))",
+    ]:
+        # No window starts just after midnight: a total near zero limits the extrapolation.
+        for start, end in [
+            (MIDNIGHT - 50 * MINUTE, MIDNIGHT + 4 * MINUTE),
+            (MIDNIGHT + 90 * MINUTE, None),
+        ]:
+            delta, total = (
+                values(server, query % f'sent="{how}"', start, end) for how in ("delta", "total")
+            )
+            assert total and delta == pytest.approx(total), query
+
+
+def test_any_order_repeats_and_crashes_give_the_same_answers(start):
+    requests = twins(240)
+    orderly, troubled = (
+        start("--grpc.listen-address=127.0.0.1:0", "--label=n=1") for _ in range(2)
+    )
+    send_all(orderly, requests)
+    shuffled = requests + requests[::7]
+    random.Random(2).shuffle(shuffled)
+    send_all(troubled, shuffled[:100])
+    flush(troubled)
+    send_all(troubled, shuffled[100:200])
+    troubled.kill()
+    troubled.start()
+    send_all(troubled, shuffled[200:])
+
+    def every_read(server):
+        selector = '{__name__=~".+"}'
+        thanos = [
+            (pairs(one), floats(one)) for one in Client(server).series([("__name__", "=", "sum")])
+        ]
+        return [
+            over(server, selector, BEGIN - HOUR, BEGIN + 5 * HOUR),
+            over(server, "rate(counter_total[5m])", BEGIN - HOUR, BEGIN + 5 * HOUR),
+            server.api("series", **{"match[]": selector}),
+            server.api("labels"),
+            stored(server),
+            thanos,
+        ]
+
+    for server in (orderly, troubled):
+        assert_twins_agree(server)
+    assert every_read(orderly) == every_read(troubled)
+    assert "__delta__" not in repr(every_read(orderly))
+    read = stored(orderly)
+    assert read[key("sum", sent="delta")][1:] == read[key("sum", sent="total")]
+
+
+def test_a_lone_delta_counts_in_full(server):
+    send_all(server, [deltas("errors", (BEGIN, 5), (BEGIN + 30 * MINUTE, 2))])
+    assert values(server, "increase(errors_total[5m])", BEGIN + 2 * MINUTE) == pytest.approx(
+        [5], rel=0.06
+    )
+    assert values(server, "increase(errors_total[2h])", BEGIN + HOUR) == pytest.approx(
+        [7], rel=0.02
+    )
+
+
+def test_a_delta_within_a_millisecond_does_not_replace_the_one_before(server):
+    send_all(server, [deltas("jobs", (BEGIN, 5)), deltas("jobs", (BEGIN, 2), length=0)])
+    assert values(server, "jobs_total", BEGIN + 1000) == [7]
+
+
+def test_long_ranges_over_blocks_add_the_deltas_up(server):
+    first = MIDNIGHT - 6 * DAY
+    send_all(server, [deltas("steady", *((first + i * MINUTE, 3) for i in range(1, 6 * 1440)))])
+    flush(server)
+    days = first + 2 * DAY + 6 * HOUR, first + 5 * DAY + 6 * HOUR, DAY
+    assert values(server, "increase(steady_total[1d])", *days) == pytest.approx([3 * 1440] * 4)
+    assert values(server, "max_over_time(steady_total[1d])", *days) == [3 * 1440] * 4
+    assert values(server, "steady_total", *days) == [3 * 360] * 4
+
+
+def test_the_result_cache_follows_late_and_deleted_deltas(server):
+    chance, reused = random.Random(3), 0
+    queries = ["late_total", "increase(late_total[10m])"]
+    span = MIDNIGHT - HOUR, MIDNIGHT + HOUR
+    # The first lies after the range, and still puts samples into it.
+    times = [
+        span[1] + 2 * MINUTE,
+        *(MIDNIGHT + chance.randint(-100, 80) * MINUTE for _ in range(40)),
+    ]
+    for number, time in enumerate([None, *times]):
+        if number % 10 == 9:
+            target = f"/api/v1/admin/tsdb/delete_series?match[]=late_total&start={time // 1000}"
+            assert server.request("POST", f"{target}&end={time // 1000 + 900}").status == 204
+        elif time:
+            send_all(server, [deltas("late", (time, number))])
+        for query in queries:
+            cached = over(server, query, *span, stats="true")
+            assert cached["result"] == over(server, query, *span, nocache="true")["result"], number
+            reused += cached["stats"]["cache"]["stepsFromCache"]
+    assert reused > 1000
+
+
+@pytest.mark.parametrize("way", ["remote read", "export"])
+def test_a_copy_has_the_deltas_and_fills_a_gap(start, way):
+    requests = twins(240)
+    del requests[20:50]  # Start times decide the samples around this pause.
+    whole, lacking = start(), start()
+    send_all(whole, requests)
+    send_all(lacking, requests[:60] + requests[100:])
+    if way == "export":
+        exported = whole.request("GET", '/api/v1/export?match[]={__name__=~".%2B"}').body
+        assert lacking.request("POST", "/api/v1/import", exported).status == 200
+    else:
+        done = run_millrace(
+            "import", f"--url=http://{lacking.address}", f"--from=http://{whole.address}"
+        )
+        assert done.returncode == 0, done.stderr
+    assert stored(lacking) == stored(whole)
+
+
+def test_naming_the_label_shows_the_deltas(server):
+    send_all(server, [deltas("jobs", (BEGIN, 5), (BEGIN + MINUTE, 2))])
+    raw = stored(server, [("__delta__", "!=", "")])
+    sent = [(BEGIN, wire.bits(5.0)), (BEGIN + MINUTE, wire.bits(2.0))]
+    assert raw == {key("jobs_total", __delta__="counter"): sent}
+    assert values(server, 'sum_over_time(jobs_total{__delta__!=""}[1h])', BEGIN + MINUTE) == [7]
+    elsewhere = server.request(
+        "GET", "/api/v1/series?match[]=jobs_total", None, {"X-Scope-OrgID": "a"}
+    )
+    assert json.loads(elsewhere.body)["data"] == []
