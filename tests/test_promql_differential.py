@@ -185,8 +185,9 @@ def is_late(time):
 
 
 @pytest.mark.parametrize("every", [pytest.param(1, marks=pytest.mark.slow), 10])
+@pytest.mark.parametrize("in_spans", [True, False])
 def test_queries_over_weeks_of_blocks_get_the_answers_of_prometheus(
-    start, prometheus_replies, every
+    start, prometheus_replies, every, in_spans
 ):
     rng = random.Random(SEED)
     history, generator = long_history.dataset(rng), long_history.Generator(rng)
@@ -204,12 +205,13 @@ def test_queries_over_weeks_of_blocks_get_the_answers_of_prometheus(
     def compactions():
         return own_metrics(server)["millrace_compaction_duration_seconds_count"]
 
-    server = start(features)
+    server = start(features, *([] if in_spans else ["--storage.tsdb.max-block-duration=4d"]))
     store(server, *samples_where(history, lambda time: not is_late(time)))
     flush(server)
     store(server, *samples_where(history, is_late))
     compare()
     before = compactions()
     flush(server)
-    wait_until(lambda: compactions() > before)
+    # A span is too large to rewrite for the late samples, so they stay in a block of their own.
+    wait_until(lambda: in_spans or compactions() > before)
     compare()
