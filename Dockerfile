@@ -11,7 +11,7 @@ RUN scripts/package
 FROM debian:12-slim
 RUN --mount=from=build,source=/src/build/package,target=/package \
     apt-get update \
-    && apt-get install -y --no-install-recommends ca-certificates /package/millrace_*.deb \
+    && apt-get install -y --no-install-recommends ca-certificates tzdata /package/millrace_*.deb \
     && rm -rf /var/lib/apt/lists/* \
     && install -d -o 65534 -g 65534 /var/lib/millrace
 # The slim image drops /usr/share/doc.

@@ -18,12 +18,13 @@ namespace millrace {
 namespace {
 
 constexpr std::array kFuzzTargets = {
-    &kArrowTarget,      &kBlockTarget,        &kCsvTarget,
-    &kExpositionTarget, &kGrpcRequestTarget,  &kHttpRequestTarget,
-    &kLogTarget,        &kPromBlockTarget,    &kPromQlTarget,
-    &kReadReplyTarget,  &kReadRequestTarget,  &kWriteRequestTarget,
-    &kPromWalTarget,    &kSavedQueriesTarget, &kVictoriaExportTarget,
-    &kOtlpJsonTarget,   &kOtlpProtobufTarget};
+    &kArrowTarget,        &kBlockTarget,          &kCsvTarget,
+    &kExpositionTarget,   &kGrpcRequestTarget,    &kHttpRequestTarget,
+    &kJsonTarget,         &kLineProtocolTarget,   &kLogTarget,
+    &kPromBlockTarget,    &kPromQlTarget,         &kReadReplyTarget,
+    &kReadRequestTarget,  &kWriteRequestTarget,   &kPromWalTarget,
+    &kSavedQueriesTarget, &kVictoriaExportTarget, &kOtlpJsonTarget,
+    &kOtlpProtobufTarget};
 
 const FuzzTarget* chosen_target = nullptr;
 

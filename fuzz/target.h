@@ -22,6 +22,8 @@ extern const FuzzTarget kCsvTarget;
 extern const FuzzTarget kExpositionTarget;
 extern const FuzzTarget kGrpcRequestTarget;
 extern const FuzzTarget kHttpRequestTarget;
+extern const FuzzTarget kJsonTarget;
+extern const FuzzTarget kLineProtocolTarget;
 extern const FuzzTarget kLogTarget;
 extern const FuzzTarget kOtlpJsonTarget;
 extern const FuzzTarget kOtlpProtobufTarget;

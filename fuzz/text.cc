@@ -1,5 +1,5 @@
-// CSV, and Prometheus's text format with OpenMetrics. A first line that starts with '?' sets
-// options, a letter each.
+// CSV, Prometheus's text format with OpenMetrics, JSON, and InfluxDB's line protocol. A first line
+// that starts with '?' sets options, a letter each.
 
 #include "base/text.h"
 #include "formats/text_formats.h"
@@ -7,6 +7,7 @@
 #include "fuzz/input.h"
 #include "fuzz/require.h"
 #include "fuzz/target.h"
+#include "storage/transfer/local_times.h"
 
 namespace millrace {
 namespace {
@@ -31,6 +32,10 @@ struct TextChoice {
     if (letter == 'M') options.date_order = storage::DateOrder::kMonthFirst;
     if (letter == 'Y') options.date_order = storage::DateOrder::kYearFirst;
     if (letter == '.' || letter == ',') options.decimal = letter;
+    if (letter == 'L') options.label_columns = {"l"};
+    if (letter == 'R') options.reading_columns = {"r"};
+    if (letter == 'K') options.skipped_columns = {"1"};
+    if (letter == 'Z') options.time_zone = Require(storage::FindTimeZone("Europe/Berlin"));
     if (letter == 'w') options.charset = "windows-1252";
     if (letter == 'W') options.charset = "utf-16";
   }
@@ -64,9 +69,19 @@ void FuzzExposition(std::string_view input) {
            formats::ImportOpenMetrics);
 }
 
+void FuzzJson(std::string_view input) {
+  FuzzText(input, formats::ImportJson, formats::ExportCsv, formats::ImportCsv);
+}
+
+void FuzzLineProtocol(std::string_view input) {
+  FuzzText(input, formats::ImportLineProtocol, formats::ExportCsv, formats::ImportCsv);
+}
+
 }  // namespace
 
 const FuzzTarget kCsvTarget = {"csv", FuzzCsv};
 const FuzzTarget kExpositionTarget = {"exposition", FuzzExposition};
+const FuzzTarget kJsonTarget = {"json", FuzzJson};
+const FuzzTarget kLineProtocolTarget = {"line_protocol", FuzzLineProtocol};
 
 }  // namespace millrace

@@ -1,4 +1,4 @@
-"""Runs tests/judged, in which pyarrow and Polars judge Millrace, with a Python that has them."""
+"""Runs tests/judged, in which pyarrow, Polars and pandas judge Millrace, in their own Python."""
 
 import subprocess
 
@@ -9,7 +9,7 @@ from harness.servers import ROOT
 UNAVAILABLE = 77
 
 
-@pytest.mark.parametrize("name", ["arrow_import", "arrow_export", "arrow_folder"])
+@pytest.mark.parametrize("name", ["arrow_import", "arrow_export", "arrow_folder", "data_frames"])
 def test_pyarrow_and_polars_agree(name):
     command = [ROOT / "scripts/arrow-python", "-m", "pytest", "-q", f"tests/judged/{name}.py"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)

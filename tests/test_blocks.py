@@ -261,7 +261,7 @@ def test_bad_flags_and_an_empty_folder_are_errors(server, folder, tmp_path):
     assert "NAME=VALUE" in run("import", server, "--add-label=zone", folder, code=2)
     assert "multiple of 2h" in export(server, tmp_path / "out", "--block-duration=1h", code=2)
     (tmp_path / "a.csv").write_text("timestamp,value\n")
-    assert "only to blocks" in run("import", server, "--dry-run", tmp_path / "a.csv", code=2)
+    assert "only to blocks" in run("import", server, "--resume-dir=x", tmp_path / "a.csv", code=2)
     (tmp_path / "empty").mkdir()
     run("import", server, tmp_path / "empty", code=1)
 

@@ -88,7 +88,10 @@ std::vector<http::Route> Api::Routes() {
   const WriteHandler import_data = [this](tenancy::TenantAppender& sink,
                                           const http::RequestView& request,
                                           http::ResponseWriter& writer) {
-    import_.Import(sink, {db_.load()->store_id(), options_.query_api.start_time}, request, writer);
+    const db::Db& db = *db_.load();
+    import_.Import(sink,
+                   {db.store_id(), options_.query_api.start_time, RetentionOfImport(db, sink)},
+                   request, writer);
   };
   const ViewHandler export_data = std::bind_front(&ExportRoute::Export, &export_);
   const ViewHandler store_state = [this](const StoreView& store, const http::RequestView& request,

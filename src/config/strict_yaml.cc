@@ -1,6 +1,7 @@
 #include "config/strict_yaml.h"
 
 #include <algorithm>
+#include <optional>
 #include <set>
 #include <sstream>
 #include <utility>
@@ -9,6 +10,8 @@
 #include <absl/strings/str_replace.h>
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
+
+#include "base/text_scan.h"
 
 namespace millrace::config {
 namespace {
@@ -35,6 +38,17 @@ class StrayCommaCheck final : public YAML::EventHandler {
   int last_start_ = -1;
 };
 
+// A tab in a line's indentation, at or before line `last`, counted from 0. yaml-cpp reports it as
+// something else, and may do so some lines later.
+std::optional<int> LineIndentedWithTab(std::string_view text, int last) {
+  for (int line = 0; line <= last && !text.empty(); ++line) {
+    const std::string_view rest = TakeUntil(text, '\n');
+    const size_t start = rest.find_first_not_of(" \t");
+    if (start != rest.npos && rest[start] != '#' && rest.find('\t') < start) return line;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 YamlValue::YamlValue(const YAML::Node& node, int line, std::string name, YamlContent content)
@@ -60,6 +74,10 @@ absl::StatusOr<YamlValue> YamlValue::Load(std::string_view yaml, YamlContent con
     }
     return document;
   } catch (const YAML::Exception& error) {
+    if (const std::optional<int> line = LineIndentedWithTab(text, error.mark.line)) {
+      return YamlValue({}, *line, "this is not YAML", content)
+          .Error("the line is indented with a tab; use spaces");
+    }
     // What follows a colon in yaml-cpp's message is quoted from the file.
     const size_t end = content == YamlContent::kSecret ? error.msg.find(':') : std::string::npos;
     return YamlValue({}, error.mark.line, "this is not YAML", content)

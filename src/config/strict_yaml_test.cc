@@ -59,6 +59,7 @@ TEST(StrictYaml, RefusesWhatIsNotOneDocumentWithTextForKeys) {
       {"x: {~: 1}", "a key must be text"},
       {",", "line 1: this is not YAML"},
       {"{x: {}}\n,", "line 2: this is not YAML"},
+      {"x:\n\ty: 1\n\tz: 2\n", "line 2: this is not YAML: the line is indented with a tab"},
       {"x: [", "line 1: this is not YAML"},
       {std::string(10'000, '['), "this is not YAML"}};
   for (const auto& [yaml, cause] : cases) EXPECT_THAT(EntriesOfX(yaml), testing::HasSubstr(cause));

@@ -280,9 +280,12 @@ class Database final : public Db {
 
   StoreState state() const override {
     const std::shared_ptr<const Version> version = catalog_.current();
-    return DescribeStore(
+    StoreState described = DescribeStore(
         *version, options_, stats(), removed_,
         growth_.BytesPerDay(HasUnflushedSamples(*version), environment_.clock.NowMs()));
+    const Timestamp reference = std::min(environment_.clock.NowMs(), version->newest_sample());
+    described.retention_span = {version->manifest.size_cutoff, reference};
+    return described;
   }
 
   absl::StatusOr<CardinalityStats> CountSeries(const CardinalityRequest& request,

@@ -14,6 +14,8 @@
 
 #include "formats/format_table.h"
 
+#include <array>
+
 #include <absl/strings/match.h>
 
 #include "arrow/convert/export.h"
@@ -62,6 +64,7 @@ const std::vector<DataFormat>& FormatTable() {
        .content_types = {"application/json", "application/stream+json", "application/x-ndjson"},
        .extensions = {".jsonl", ".ndjson"},
        .read = ImportJson},
+      {.name = "influx", .extensions = {".lp"}, .read = ImportLineProtocol},
       {.name = "chunks",
        .content_types = {kPromFramesType},
        .place = "row",
@@ -104,12 +107,31 @@ const DataFormat* FormatOfContentType(std::string_view content_type) {
 const DataFormat* FormatOfPath(std::string_view path) {
   for (const DataFormat& format : FormatTable()) {
     for (const std::string_view extension : format.extensions) {
-      for (const char* compression : {"", ".gz", ".zst"}) {
+      for (const char* compression : {"", ".gz", ".zst", ".zstd"}) {
         if (absl::EndsWithIgnoreCase(ToAbsl(path), Cat(extension, compression))) return &format;
       }
     }
   }
   return nullptr;
+}
+
+absl::Status CheckReadable(std::string_view start) {
+  using namespace std::string_view_literals;
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kUnreadable = {{
+      {"PAR1\x15",
+       "this is Parquet; convert it to Arrow with: python3 -c 'import polars; "
+       "polars.read_parquet(\"in.parquet\").write_ipc(\"out.arrow\")'"},
+      {"PK\3\4", "this is not text but a ZIP archive or a workbook; unpack it, or save it as CSV"},
+      {"\xd0\xcf\x11\xe0", "this is not text but a workbook; save it as CSV"},
+      {"\xfd"
+       "7zXZ\0"sv,
+       "this is compressed with xz; send it through xz -dc, or use gzip or zstd"},
+      {"BZh91AY", "this is compressed with bzip2; send it through bzip2 -dc, or use gzip or zstd"},
+  }};
+  for (const auto& [magic, cause] : kUnreadable) {
+    if (start.starts_with(magic)) return absl::InvalidArgumentError(ToAbsl(cause));
+  }
+  return absl::OkStatus();
 }
 
 const DataFormat& FormatOfContent(std::string_view start) {

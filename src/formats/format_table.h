@@ -31,6 +31,9 @@ const DataFormat* FormatOfContentType(std::string_view content_type);
 const DataFormat* FormatOfPath(std::string_view path);
 
 inline constexpr size_t kMaxMagicBytes = 8;
+// InvalidArgument if `start` begins a kind of file that is not imported, and says how to convert
+// it.
+absl::Status CheckReadable(std::string_view start);
 // The format whose magic `start` begins with. Otherwise "text", which detects the text formats.
 const DataFormat& FormatOfContent(std::string_view start);
 

@@ -16,6 +16,8 @@ absl::Status ImportOpenMetrics(ByteSource& in, const storage::ImportOptions& opt
 // VictoriaMetrics's JSON lines, or saved replies of the query API.
 absl::Status ImportJson(ByteSource& in, const storage::ImportOptions& options,
                         storage::Importer& importer);
+absl::Status ImportLineProtocol(ByteSource& in, const storage::ImportOptions& options,
+                                storage::Importer& importer);
 // Tells these apart by their first lines.
 absl::Status ImportAnyText(ByteSource& in, const storage::ImportOptions& options,
                            storage::Importer& importer);

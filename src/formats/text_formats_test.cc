@@ -15,6 +15,7 @@
 #include "io/files.h"
 #include "model/serialization.h"
 #include "storage/testing/model_store.h"
+#include "storage/transfer/local_times.h"
 
 namespace millrace::formats {
 namespace {
@@ -200,16 +201,22 @@ TEST(CsvImport, LeavesOutANamelessFirstColumnOnlyIfItNumbersTheRows) {
   EXPECT_EQ(TextImport(ImportCsv, numbered, {.metric = "m"}).report.warnings.size(), 1);
   const TextImport sensors(ImportCsv, head + "1,0,1\n2,0,2\n1,1970-01-02,3\n", {.metric = "m"});
   EXPECT_THAT(sensors.status, FailsWith(absl::StatusCode::kInvalidArgument,
-                                        "line 4: the first column has no name"));
+                                        "column 1 has no name, and does not number"));
   EXPECT_EQ(sensors.report.floats, 0);
 }
 
 TEST(TextImport, NeverTakesALastLineWithoutItsEndInSilence) {
   for (const storage::ImportReader read : {ImportPrometheusText, ImportAnyText}) {
-    ExpectOutcomes(read, {{"a 1\nb 12", "a 1 @0; stop: line 2: it has no line end"},
-                          {"a 1\n# HELP b Some", "stop: line 2: it has no line end"},
-                          {"b 12", "b 12 @0; "}});
+    ExpectOutcomes(
+        read, {{"a 1 1776384000000\nb 12", "@1776384000000; stop: line 2: it has no line end"},
+               {"a 1 1776384000000\nb 1 17763840", "stop: line 2: it has no line end"},
+               {"a 1 1776384000000\nb 2 1776384000000", "a 1 @1776384000000; b 2 @1776384000000; "},
+               {"a 1\n# HELP b Some", "stop: line 2: it has no line end"},
+               {"b 12", "b 12 @0; "}});
+    EXPECT_THAT(TextImport(read, "a 1\nb 12").report.warnings,
+                ::testing::ElementsAre(::testing::HasSubstr("line 2: it has no line end")));
   }
+  ExpectOutcomes(ImportCsv, {{"value,timestamp\n1,1776384000\n2,17763", "seems cut short"}});
   const std::string csv = "timestamp,value\n0,1\n1970-01-02,12";
   ExpectOutcomes(
       ImportCsv,
@@ -292,6 +299,136 @@ TEST(CsvImport, NeverGuessesWhatIsAmbiguous) {
        {"timestamp,value\n0,\"1,234\"", "set decimal"}});
 }
 
+TEST(CsvImport, MakesASeriesOfEachColumnOfReadings) {
+  const std::string wide = "time,site,a,b\n0,x,0.5,\n1970-01-02,x,1,2.5\n";
+  ExpectOutcomes(
+      ImportAnyText,
+      {{wide, R"(a{site="x"} 0.5 @0; a{site="x"} 1 @86400000; b{site="x"} 2.5 @86400000; )", {}},
+       {"Time,a,b\n0,1,2\n", R"(m{series="a"} 1 @0; m{series="b"} 2 @0; )"},
+       {",a\n1970-01-02,1.5\n", "a 1.5 @86400000; ", {}},
+       {"Date;Time;a\n02.01.1970;00:01;1,5\n", "a 1.5 @86460000; ", {}},
+       {"Time,\"up{job=\"\"a\"\"}\",\"{job=\"\"b\"\"}\"\n0,1,2\n",
+        R"(m{job="b"} 2 @0; up{job="a"} 1 @0; )"},
+       {"Time,\"{job=\"\"b\"\"}\"\n0,1\n", "names no metric; set metric", {}},
+       {"timestamp,code,value\n0,0.5,1\n", R"(m{code="0.5"} 1 @0; )"},
+       {"Time,a\n0,12 ms\n", "turn off \"Formatted data\""},
+       {"Time,\" up{a=b} \"\n0,1\n", R"(up{a="b"} 1 @0; )"},
+       {"__name__,__value__,__timestamp__:unix_s\n  \nup,1,2\n", "up 1 @2000; "},
+       {"Time,a,a\n0,1,2\n", "two columns are named \"a\""}});
+}
+
+TEST(CsvImport, NamesTheParameterThatDecidesADoubtfulColumn) {
+  const std::string text = "time,sensor_id,a\n0,7,1.5\n";
+  ExpectOutcomes(
+      ImportCsv,
+      {{text, "\"sensor_id\", with \"7\", may be a label or readings; name it in label_column"},
+       {text, R"(a{sensor_id="7"} 1.5 @0; )", {.label_columns = {"sensor_id"}}},
+       {text, "a 1.5 @0; sensor_id 7 @0; ", {.reading_columns = {"sensor_id"}}},
+       {text, "a 1.5 @0; ", {.skipped_columns = {"2"}}},
+       {text, "set skip_column to one of", {.skipped_columns = {"b"}}},
+       {"time,a,b\n0,1.5,2.5\n",
+        "may be a label or more readings",
+        {.metric = "m", .value_column = "a"}}});
+}
+
+TEST(CsvImport, NeverMakesALabelOfRowNumbers) {
+  const std::string stored = "m 1 @0; m 2 @86400000; ";
+  ExpectOutcomes(
+      ImportCsv,
+      {{"index,timestamp,value\n0,0,1\n1,1970-01-02,2\n", stored},
+       {",Unnamed: 0,timestamp,value\n0,5,0,1\n1,4,1970-01-02,2\n", stored},
+       {"timestamp,value,row_nr\n0,1,0\n1970-01-02,2,1\n", stored},
+       {"timestamp,id,value\n0,1,1\n1970-01-02,2,2\n1970-01-03,3,2\n", "a label or row numbers"},
+       {"timestamp,value,\n0,1,5\n1970-01-02,2,6\n", "!2 the row's 3 cells"},
+       // Here the numbers are what tells the series apart.
+       {"index,timestamp,value\n0,0,1\n1,0,2\n", R"(m{index="0"} 1 @0; m{index="1"} 2 @0; )"},
+       {"__name__,index,timestamp,value\na,3,0,1\n", R"(a{index="3"} 1 @0; )"}});
+}
+
+TEST(CsvImport, ANewHeaderStartsANewTable) {
+  const auto influx = [](std::string_view tag, std::string_view row) {
+    return Cat("#datatype,string,long,dateTime:RFC3339,double,string,string,string\r\n",
+               ",result,table,_time,_value,_field,_measurement,", tag, "\r\n,,", row, "\r\n\r\n");
+  };
+  ExpectOutcomes(
+      ImportAnyText,
+      {{"timestamp,a,value\n0,x,1\n\nMore\nvalue,b,timestamp\n2,y,0\n",
+        R"(m{a="x"} 1 @0; m{b="y"} 2 @0; )"},
+       {"timestamp,a,value\n0,x,1\n\nwhen,b,value\n0,y,2\n", "line 4: it looks like a new header"},
+       {influx("host", "0,1970-01-01T00:00:01Z,1.5,user,cpu,a") +
+            influx("region", "1,1970-01-01T00:00:02Z,7,used,mem,eu"),
+        R"(cpu_user{host="a"} 1.5 @1000; mem_used{region="eu"} 7 @2000; )",
+        {}}});
+}
+
+TEST(CsvImport, ReadsAColumnOneWayFromTopToBottom) {
+  const std::string head = "timestamp;value\n";
+  ExpectOutcomes(ImportCsv,
+                 {{head + "0;1,5\n1970-01-02;2.5\n", "has another decimal mark"},
+                  {head + "20260403;1\n1776384000;2\n", "line 3: the time \"1776384000\" and an"}});
+}
+
+TEST(CsvImport, TellsTheRepeatedHourApartByTheOrderOfTheRows) {
+  const storage::ImportOptions berlin = {.metric = "m",
+                                         .time_zone = Must(storage::FindTimeZone("Europe/Berlin"))};
+  const auto table = [](std::initializer_list<const char*> rows) {
+    std::string text = "timestamp,value\n";
+    for (const char* row : rows) text += Cat("2025-10-26 ", row, "\n");
+    return text;
+  };
+  const std::string all =
+      "m 1 @1761435000000; m 2 @1761438600000; m 3 @1761442200000; m 4 @1761445800000; ";
+  ExpectOutcomes(
+      ImportCsv,
+      {{table({"01:30,1", "02:30,2", "02:30,3", "03:30,4"}), all, berlin},
+       {table({"03:30,4", "02:30,3", "02:30,2", "01:30,1"}), all, berlin},
+       {table({"02:30,1", "02:30,2", "02:30,3"}), "the order of the rows does not show", berlin},
+       {table({"02:30Z,1", "02:30+01:00,2"}), "m 2 @1761442200000; m 1 @1761445800000; ", berlin},
+       {"timestamp,value\n1761445800,1\n", "m 1 @1761445800000; ", berlin},
+       {"timestamp,value\n2025-03-30 02:30,1\n", "does not exist in Europe/Berlin", berlin},
+       {table({"02:00,1"}),
+        "m 1 @1761436800000; ",
+        {.metric = "m", .time_zone = Must(storage::FindTimeZone("+02:00"))}}});
+  EXPECT_THAT(TextImport(ImportCsv, table({"02:30,1"}), berlin).report.warnings,
+              ::testing::ElementsAre(::testing::HasSubstr("read as the earlier")));
+  for (const char* name : {"Mars/Olympus", "/etc/localtime", "localtime", "Europe/../UTC"})
+    EXPECT_FALSE(storage::FindTimeZone(name).ok()) << name;
+}
+
+TEST(LineProtocolImport, NamesEachFieldAsVictoriaMetricsDoes) {
+  const std::vector<TextCase> cases = {
+      {"cpu,host=a\\ b\\,c user=1.5,n=-4i,ok=T,s=\"x, \\\"y\" 1776384000000000000\n",
+       R"(cpu_n{host="a b,c"} -4 @1776384000000; cpu_ok{host="a b,c"} 1 @1776384000000; )"
+       R"(cpu_user{host="a b,c"} 1.5 @1776384000000; )"},
+      {"# DML\r\n\r\na b=1 1776384000\r\n", "a_b 1 @1776384000000; "},
+      {"a b=1\n", "a_b 1 @77; ", {.default_time = 77}},
+      {"a b=1 5\n", "set time_unit"},
+      {"a b=1\na b=x\n", "@0; !2 expected a number"},
+      {"a b=1 1776384000\na b=2 17763", "stop: line 2: it has no line end"}};
+  ExpectOutcomes(ImportLineProtocol, cases);
+  ExpectOutcomes(ImportAnyText, cases);
+}
+
+TEST(ExpositionImport, SpellsBoundsAsPrometheus3InTypedFamiliesOnly) {
+  ExpectOutcomes(
+      ImportPrometheusText,
+      {{"# TYPE h histogram\nh_bucket{le=\"1\"} 1 0\nh_bucket{le=\"1000000\"} 2 0\n"
+        "h_bucket{le=\"inf\"} 3 0\ng{le=\"1\"} 4 0\n",
+        R"(g{le="1"} 4 @0; h_bucket{le="+Inf"} 3 @0; h_bucket{le="1.0"} 1 @0; )"
+        R"(h_bucket{le="1e+06"} 2 @0; )"},
+       {"# TYPE q summary\nq{le=\"1\",quantile=\"0.50\"} 1 0\n", "le=\"1\", quantile=\"0.5\"}"}});
+}
+
+TEST(ExpositionImport, ReadsEscapesAsTheirWriterMeantThem) {
+  const auto value_of = [](std::string_view text) {
+    const TextImport imported(ImportPrometheusText, text);
+    return std::string(LabelValue(imported.store.contents.begin()->first.view(), "b"));
+  };
+  EXPECT_EQ(value_of(R"({__name__="a", b="C:\temp\u00a0"} 1 5)"), "C:\temp\u00a0");
+  EXPECT_EQ(value_of(R"(a{b="C:\temp"} 1 5)"), R"(C:\temp)");
+  EXPECT_EQ(value_of(R"(a{b="c"}1)"), "c");
+}
+
 TEST(ExpositionImport, IsLenientAndRefusesOnlyTheBadLine) {
   ExpectOutcomes(
       ImportPrometheusText,
@@ -354,10 +491,10 @@ TEST(JsonImport, ReadsVictoriaMetricsLinesAndQueryReplies) {
            line,
            "\ufeffMy export\r\n\r\n" + line + "\r\n\r\n",
            reply + matrix + "]}}",
-           reply + "\n" + matrix + "\n]},\n\"stats\":{}}\n" + reply + "]}}",
+           Cat(reply, "\n", matrix, "\n]},\n\"stats\":{}}\n", reply, "]}}"),
            "[\n  " + matrix + "\n]",
-           reply + "{" + labels + R"(,"value":[1,"1"]}, {"value": [ 2.5, "2.5" ],)" + labels +
-               "}]}}",
+           Cat(reply, "{", labels, R"(,"value":[1,"1"]}, {"value": [ 2.5, "2.5" ],)", labels,
+               "}]}}"),
        }) {
     cases.push_back({text, R"(a{result="}\"é"} 1 @1000; a{result="}\"é"} 2.5 @2500; )"});
   }
@@ -516,7 +653,7 @@ TEST(TextImport, CountsLinesAcrossReadsBeyondTheLookAhead) {
   std::string text = "timestamp,value,a\r";
   for (int i = 0; i < 1200; ++i)
     text += Cat(1'776'384'000 + i, ",1,", std::string(1000, 'x'), "\r");
-  const TextImport imported(ImportCsv, text + "0,x,y", {.metric = "m"});
+  const TextImport imported(ImportCsv, text + "0,x,y\r", {.metric = "m"});
   EXPECT_EQ(imported.report.floats, 1200);
   ASSERT_EQ(imported.report.problems.size(), 1);
   EXPECT_EQ(imported.report.problems[0].place, 1202);

@@ -1,5 +1,6 @@
 #include "tenancy/tenant_appender.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -31,6 +32,15 @@ Fingerprint SaltOf(const WriteOrigin& origin) {
       http::Sha256({reinterpret_cast<const char*>(&secret), sizeof(secret)}).data());
 }
 
+void AddOriginLabels(const WriteOrigin& origin, LabelOverrider& overrider,
+                     std::vector<LabelView>& out) {
+  for (const LabelView& extra : origin.extra_labels.view()) {
+    std::erase_if(out, [&](const LabelView& own) { return own.name == extra.name; });
+    out.push_back(extra);
+  }
+  if (!origin.tenant.empty()) overrider.Set({kTenantLabel, origin.tenant}, out);
+}
+
 class OriginLabels final : public storage::LabelSource {
  public:
   OriginLabels(const storage::LabelSource* sent, const WriteOrigin& origin)
@@ -38,11 +48,7 @@ class OriginLabels final : public storage::LabelSource {
 
   absl::Status ReadLabels(uint32_t series_number, std::vector<LabelView>& out) const override {
     MR_TRY(sent_->ReadLabels(series_number, out));
-    for (const LabelView& extra : origin_.extra_labels.view()) {
-      std::erase_if(out, [&](const LabelView& own) { return own.name == extra.name; });
-      out.push_back(extra);
-    }
-    if (!origin_.tenant.empty()) overrider_.Set({kTenantLabel, origin_.tenant}, out);
+    AddOriginLabels(origin_, overrider_, out);
     return absl::OkStatus();
   }
 
@@ -63,6 +69,14 @@ void CountWrite(const storage::WriteResult& result, Account::Usage& usage) {
 TenantAppender::TenantAppender(storage::Appender& store, WriteOrigin origin)
     : store_(store), origin_(std::move(origin)) {
   if (ChangesLabels(origin_)) salt_ = SaltOf(origin_);
+}
+
+Labels TenantAppender::StoredLabels(LabelsView sent) const {
+  std::vector<LabelView> labels(sent.begin(), sent.end());
+  LabelOverrider overrider;
+  AddOriginLabels(origin_, overrider, labels);
+  std::ranges::sort(labels);
+  return Labels(labels);
 }
 
 void TenantAppender::Write(storage::WriteBatch& batch, Done done) {

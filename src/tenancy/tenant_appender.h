@@ -34,6 +34,9 @@ class TenantAppender final : public storage::Appender {
     return origin_.account != nullptr ? std::string_view(origin_.account->name()) : "";
   }
 
+  // The labels under which Write() stores a series.
+  Labels StoredLabels(LabelsView sent) const;
+
   void Write(storage::WriteBatch& batch, Done done) override;
 
  private:

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "api/envelope.h"
+#include "api/ingest/import_appenders.h"
 #include "api/json_object.h"
 #include "api/parameters.h"
 #include "base/clock.h"
@@ -14,12 +15,15 @@
 #include "formats/chunks/prom_frames.h"
 #include "formats/format_table.h"
 #include "formats/text/decompressing_source.h"
+#include "storage/transfer/local_times.h"
 
 namespace millrace::api {
 namespace {
 
 constexpr size_t kImportThreads = 4;
 constexpr size_t kMaxWaitingImports = 100;
+// They hold a thread for as long as they like, so they must not get all.
+constexpr int kMaxThrottledImports = 2;
 // When the store is busy, an import retries each batch for up to a minute.
 constexpr std::chrono::milliseconds kImportRetryPause(100);
 constexpr int kMaxImportRetries = 600;
@@ -27,7 +31,9 @@ constexpr int kMaxImportRetries = 600;
 struct ImportPlan {
   const formats::DataFormat* format = nullptr;  // Null: detect it from the content.
   storage::ImportOptions options;
+  ImportHandling handling;
   ImportTarget target;
+  std::vector<std::string> series;  // Some that a dry run found.
 };
 
 // Leaves `out` as it is if the parameter is absent.
@@ -66,10 +72,27 @@ absl::Status GetTextOptions(const Parameters& parameters, storage::ImportOptions
   return absl::OkStatus();
 }
 
+absl::Status GetTableOptions(const Parameters& parameters, storage::ImportOptions& options) {
+  const auto get_all = [&](std::string_view name) {
+    const std::vector<std::string_view> all = parameters.GetAll(name);
+    return std::vector<std::string>(all.begin(), all.end());
+  };
+  options.label_columns = get_all("label_column");
+  options.reading_columns = get_all("reading_column");
+  options.skipped_columns = get_all("skip_column");
+  if (const std::string_view zone = parameters.Get("time_zone"); !zone.empty()) {
+    MR_ASSIGN(options.time_zone, InParameter("time_zone", storage::FindTimeZone(zone)));
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<ImportPlan> PlanImport(const http::RequestView& request) {
   MR_ASSIGN(const Parameters parameters, Parameters::FromQuery(request));
-  MR_TRY(parameters.AllowOnly({"format", "metric", "time_column", "value_column", "time_unit",
-                               "date_order", "decimal", "charset", "strict"}));
+  MR_TRY(parameters.AllowOnly({"format", "metric", "time_column", "value_column", "label_column",
+                               "reading_column", "skip_column", "time_unit", "time_zone",
+                               "date_order", "decimal", "charset", "strict", "add_label",
+                               "drop_label", "join_series", "allow_overwrites", "dry_run",
+                               "max_samples_per_second"}));
   const std::string_view content_type = request.header("Content-Type");
   ImportPlan plan = {.format = formats::FormatOfContentType(content_type),
                      .options = {.metric = std::string(parameters.Get("metric")),
@@ -81,6 +104,8 @@ absl::StatusOr<ImportPlan> PlanImport(const http::RequestView& request) {
   // As in browsers: text labelled ISO-8859-1 often uses the euro sign and quotes of Windows-1252.
   plan.options.charset = EqualsIgnoreCase(charset, "iso-8859-1") ? "windows-1252" : charset;
   MR_TRY(GetTextOptions(parameters, plan.options));
+  MR_TRY(GetTableOptions(parameters, plan.options));
+  MR_ASSIGN(plan.handling, ImportHandling::From(parameters));
   if (const std::string_view name = parameters.Get("format"); !name.empty()) {
     MR_ASSIGN(plan.format, formats::FindImportFormat(name));
   }
@@ -108,10 +133,6 @@ std::string UnknownMedia(const http::RequestView& request, const ImportPlan& pla
              "; send the file itself as the body, with its format's type or with none");
 }
 
-uint64_t StoredSamples(const storage::ImportReport& report) {
-  return report.floats + report.histograms - report.dropped;
-}
-
 JsonObject ReportJson(const storage::ImportReport& report, std::string_view place, bool is_complete,
                       const ImportTarget& target) {
   const auto problem_json = [place](const storage::ImportReport::Problem& problem) {
@@ -122,9 +143,11 @@ JsonObject ReportJson(const storage::ImportReport& report, std::string_view plac
   if (report.dropped > 0)
     warnings.push_back(Cat("drop rules of --config.file discarded ", report.dropped, " samples"));
   return JsonObject()
-      .Number("stored", StoredSamples(report))
+      .Number("stored", report.held())
       .Number("refused", report.refused)
       .Number("expired", report.expired)
+      .Number("overwritten", report.overwritten)
+      .Number("repeated", report.repeated)
       .Number("skipped", report.skipped)
       .Number("dropped", report.dropped)
       .Number("histograms", report.histograms)
@@ -149,13 +172,15 @@ http::Response ImportFailure(int status, std::string_view message, std::string_v
 http::Response ImportReply(const absl::Status& read, const absl::Status& stored,
                            const storage::ImportReport& report, const ImportPlan& plan) {
   const std::string_view place = plan.format != nullptr ? plan.format->place : "";
-  const JsonObject json = ReportJson(report, place, read.ok(), plan.target);
+  JsonObject json = ReportJson(report, place, read.ok(), plan.target);
+  if (plan.handling.dry_run) json.Json("series", JsonList(plan.series, Quote));
   if (!stored.ok()) return ImportFailure(503, std::string(stored.message()), json);
   if (!read.ok())
     return ImportFailure(absl::IsInvalidArgument(read) ? 400 : 503, std::string(read.message()),
                          json);
   if (report.refused == 0) return {200, "application/json", SuccessJson(json) + "\n"};
-  std::string message = Cat(report.refused, " refused, ", StoredSamples(report), " stored");
+  std::string message = Cat(report.refused, " refused, ", report.held(),
+                            plan.handling.dry_run ? " checked" : " stored");
   if (!report.problems.empty()) {
     const storage::ImportReport::Problem& first = report.problems.front();
     message += Cat("; ", place, " ", first.place, ": ", first.message);
@@ -163,11 +188,25 @@ http::Response ImportReply(const absl::Status& read, const absl::Status& stored,
   return ImportFailure(400, message, json);
 }
 
-absl::Status ReadImport(ByteSource& body, ImportPlan& plan, storage::Importer& importer) {
-  MR_ASSIGN(const std::unique_ptr<ByteSource> decompressed, formats::Decompressed(body));
-  formats::PeekedSource content(*decompressed);
-  MR_ASSIGN(const std::string_view start, content.Peek(formats::kMaxMagicBytes));
-  if (plan.format == nullptr) plan.format = &formats::FormatOfContent(start);
+// The body without its compression.
+class ImportContent {
+ public:
+  // Sets `plan.format`, unless the request named one.
+  absl::Status Open(ByteSource& body, ImportPlan& plan) {
+    MR_ASSIGN(decompressed_, formats::Decompressed(body, plan.options.memory));
+    peeked_ = std::make_unique<formats::PeekedSource>(*decompressed_);
+    MR_ASSIGN(const std::string_view start, peeked_->Peek(formats::kMaxMagicBytes));
+    if (plan.format == nullptr) plan.format = &formats::FormatOfContent(start);
+    return formats::CheckReadable(start);
+  }
+  ByteSource& source() { return *peeked_; }
+
+ private:
+  std::unique_ptr<ByteSource> decompressed_;
+  std::unique_ptr<formats::PeekedSource> peeked_;
+};
+
+absl::Status ReadImport(ByteSource& content, const ImportPlan& plan, storage::Importer& importer) {
   if (plan.options.times_are_spreadsheet_days && plan.format->place != "line")
     return absl::InvalidArgumentError("time_unit=days applies only to CSV");
   MR_TRY(plan.format->read(content, plan.options, importer));
@@ -204,12 +243,50 @@ class LiveImportAppender final : public storage::Appender {
   const bool is_tenant_;
 };
 
-void AnswerImport(tenancy::TenantAppender& sink, storage::WriteStats& stats, ByteSource& body,
-                  ImportPlan plan, std::string_view client, http::ResponseWriter& writer) {
-  const auto wait_to_retry = [&writer](int failures) {
+// Fills `report`, and returns the status of writing the samples. `read` gets that of parsing them.
+absl::Status StoreImport(ByteSource& content, ImportPlan& plan, storage::Appender& store,
+                         http::ResponseWriter& writer, absl::Status& read,
+                         storage::ImportReport& report) {
+  const ImportHandling& handling = plan.handling;
+  ThrottledAppender throttled(store, handling.max_samples_per_second,
+                              [&writer] { return writer.cancelled().load(); });
+  DryRunAppender dry_run;
+  storage::LedgerRetention retention = plan.target.retention;
+  if (handling.dry_run && retention.held) {
+    retention.held = [&] {
+      const TimeRange span = plan.target.retention.held();
+      return TimeRange{span.min,
+                       std::max(span.max, std::min(dry_run.newest(), SystemClock().NowMs()))};
+    };
+  }
+  storage::SampleLedger ledger(plan.options.spool_dir, std::move(retention));
+  ImportRelabeler relabeler(handling, plan.options.memory);
+
+  storage::ImporterOptions options = {.allows_overwrites = handling.allow_overwrites,
+                                      .place = plan.format->place};
+  options.batch_rows = throttled.batch_rows(options.batch_rows);
+  options.wait_to_retry = [&writer](int failures) {
     std::this_thread::sleep_for(kImportRetryPause);
     return failures <= kMaxImportRetries && !writer.cancelled();
   };
+  // Chunks come from another store, whose overlapping blocks may repeat samples.
+  if (plan.format != formats::FormatOfContentType(formats::kPromFramesType))
+    options.ledger = &ledger;
+  if (relabeler.changes_labels())
+    options.relabel = std::bind_front(&ImportRelabeler::Apply, &relabeler);
+  storage::Importer importer(
+      handling.dry_run ? static_cast<storage::Appender&>(dry_run) : throttled, std::move(options));
+  read = ReadImport(content, plan, importer);
+  absl::Status stored = importer.Finish();
+  // Two series would have been joined, which is a fault of the request.
+  if (absl::IsInvalidArgument(stored)) read = std::exchange(stored, absl::OkStatus());
+  report = importer.report();
+  plan.series = dry_run.series();
+  return stored;
+}
+
+void AnswerImport(tenancy::TenantAppender& sink, storage::WriteStats& stats, ByteSource& body,
+                  ImportPlan plan, std::string_view client, http::ResponseWriter& writer) {
   // A budget of its own distinguishes an import that can never fit from one that must wait for
   // others.
   MemoryBudget* const shared = plan.options.memory;
@@ -220,18 +297,20 @@ void AnswerImport(tenancy::TenantAppender& sink, storage::WriteStats& stats, Byt
                                        sink.account_name()};
   storage::RecordingAppender recording(sink, stats, origin);
   LiveImportAppender limited(recording, plan, !origin.tenant.empty());
-  storage::Importer importer(limited, {.wait_to_retry = wait_to_retry});
-  absl::Status read = ReadImport(body, plan, importer);
+  ImportContent content;
+  absl::Status read = content.Open(body, plan);
+  storage::ImportReport report;
+  absl::Status stored;
+  if (read.ok()) stored = StoreImport(content.source(), plan, limited, writer, read, report);
   // Only `memory` returns this code. It becomes a 503, because the file would fit a larger server.
   if (absl::IsOutOfRange(read)) read = absl::UnavailableError(read.message());
-  const absl::Status stored = importer.Finish();
-  const storage::ImportReport& report = importer.report();
+  if (plan.handling.dry_run) return writer.Reply(ImportReply(read, stored, report, plan));
   stats.RecordRejections(origin, report.unreadable);
   if (!read.ok() && stored.ok()) stats.RecordFailure(origin, read);
   if (!read.ok() || !stored.ok() || report.refused > 0) {
     Log(LogLevel::kWarn, "an import failed, or a part of it",
         {{"client", client},
-         {"stored", StoredSamples(report)},
+         {"stored", report.held()},
          {"refused", report.refused},
          {"err", stored.ok() ? read : stored}});
   }
@@ -261,8 +340,14 @@ void ImportRoute::Import(const tenancy::TenantAppender& sink, ImportTarget targe
   plan->target = std::move(target);
   plan->options.spool_dir = spool_dir_;
   plan->options.memory = memory_;
+  std::shared_ptr<void> slot;
+  if (plan->handling.max_samples_per_second != 0 && !plan->handling.dry_run) {
+    slot = {nullptr, [this](void*) { --throttled_; }};
+    if (++throttled_ > kMaxThrottledImports)
+      return refuse(503, "too many imports with max_samples_per_second are running");
+  }
   tenancy::Job run = [this, own = tenancy::TenantAppender(sink), &writer,
-                      body = request.streamed_body, client = request.client,
+                      body = request.streamed_body, client = request.client, slot,
                       plan = *std::move(plan)](size_t) mutable {
     AnswerImport(own, stats_, *body, plan, client, writer);
   };

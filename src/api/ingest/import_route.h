@@ -1,5 +1,8 @@
 #pragma once
 
+#include <atomic>
+
+#include "api/ingest/import_handling.h"
 #include "base/memory_budget.h"
 #include "http/server/route.h"
 #include "storage/write_stats.h"
@@ -8,10 +11,11 @@
 
 namespace millrace::api {
 
-// Tells a client whether its earlier imports went to the same store, and the same run of it.
 struct ImportTarget {
+  // These tell a client whether its earlier imports went to the same store, and the same run of it.
   std::string store_id;
   int64_t start_time = 0;
+  storage::LedgerRetention retention;
 };
 
 // POST /api/v1/import, on its own threads. Its route must stream the body. The destructor waits for
@@ -29,6 +33,7 @@ class ImportRoute {
   const std::string spool_dir_;
   MemoryBudget* const memory_;
   storage::WriteStats& stats_;
+  std::atomic<int> throttled_ = 0;  // Imports that were accepted with a rate, and have not ended.
   tenancy::FairQueue importers_;
 };
 

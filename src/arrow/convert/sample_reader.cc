@@ -2,19 +2,21 @@
 
 namespace millrace::arrow {
 
-SampleReader::SampleReader(const TableLayout& layout, const ArrayView& batch)
+SampleReader::SampleReader(const TableLayout& layout, const ArrayView& batch,
+                           const SampleColumn& value)
     : layout_(&layout),
       batch_(&batch),
       times_(&batch.children[layout.time.position]),
-      values_(&batch.children[layout.value.position]),
-      plain_values_(layout.value.type == kArrowDouble) {
+      values_(&batch.children[value.position]),
+      value_type_(&value.type),
+      plain_values_(value.type == kArrowDouble) {
   if (layout.start_time) start_times_ = &batch.children[layout.start_time->position];
   if (layout.histogram_position) histograms_ = &batch.children[*layout.histogram_position];
   const SampleColumn& time = layout.time;
   const bool may_overflow = time.scale == 0 || time.type.kind == ArrowKind::kUnsigned;
-  plain_times_ = time.type.width == 8 && time.scale == 3 && !may_overflow;
+  plain_times_ = time.type.width == 8 && time.scale == 3 && !may_overflow && !time.is_date_number;
   all_floats_ = batch.validity == nullptr && times_->validity == nullptr &&
-                values_->validity == nullptr && layout.value.type.kind != ArrowKind::kNull &&
+                values_->validity == nullptr && value.type.kind != ArrowKind::kNull &&
                 histograms_ == nullptr && !may_overflow;
 }
 
@@ -22,6 +24,7 @@ std::optional<Timestamp> SampleReader::ToMilliseconds(const SampleColumn& column
                                                       const ArrayView& array, size_t row) {
   const int64_t ticks = array.IntegerAt(row, column.type);
   if (column.type.kind == ArrowKind::kUnsigned && ticks < 0) return std::nullopt;
+  if (column.is_date_number && ticks != 0) return DateOfNumber(ticks);
   if (column.type.kind == ArrowKind::kDate && column.type.width == 4) return ticks * kDayMs;
   if (column.scale == 9) return FloorDivide(ticks, 1'000'000);
   if (column.scale == 6) return FloorDivide(ticks, 1'000);
@@ -33,7 +36,7 @@ std::optional<Timestamp> SampleReader::ToMilliseconds(const SampleColumn& column
 SampleReader::RowKind SampleReader::Classify(size_t row) const {
   if (!batch_->IsValid(row) || !times_->IsValid(row)) return RowKind::kEmpty;
   const bool is_histogram = histograms_ != nullptr && histograms_->IsValid(row);
-  if (!is_histogram && (layout_->value.type.kind == ArrowKind::kNull || !values_->IsValid(row))) {
+  if (!is_histogram && (value_type_->kind == ArrowKind::kNull || !values_->IsValid(row))) {
     return RowKind::kEmpty;
   }
   if (!plain_times_ && !ToMilliseconds(layout_->time, *times_, row)) return RowKind::kBadTime;

@@ -18,7 +18,10 @@ class SampleReader {
     kBadTime,  // Too far from 1970 for milliseconds in 64 bits.
   };
 
-  SampleReader(const TableLayout& layout, const ArrayView& batch);
+  SampleReader(const TableLayout& layout, const ArrayView& batch)
+      : SampleReader(layout, batch, layout.value) {}
+  // For one of a wide table's readings.
+  SampleReader(const TableLayout& layout, const ArrayView& batch, const SampleColumn& value);
 
   // Whether every row is a float, so that KindAt() need not be called.
   bool all_floats() const { return all_floats_; }
@@ -32,7 +35,7 @@ class SampleReader {
   }
   FloatBits ValueAt(size_t row) const {
     return plain_values_ ? values_->At<FloatBits>(row)
-                         : ToBits(CellNumber(layout_->value.type, *values_, row));
+                         : ToBits(CellNumber(*value_type_, *values_, row));
   }
   Timestamp StartTimeAt(size_t row) const;
   void ReadHistogram(size_t row, Histogram& out) const {
@@ -51,6 +54,7 @@ class SampleReader {
   const ArrayView* batch_;
   const ArrayView* times_;
   const ArrayView* values_;
+  const ArrowType* value_type_;
   const ArrayView* start_times_ = nullptr;
   const ArrayView* histograms_ = nullptr;
   bool plain_times_;

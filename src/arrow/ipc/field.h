@@ -65,7 +65,8 @@ struct ArrowField {
   ArrowType type;                  // Of the dictionary's values, if there is one.
   std::optional<ArrowType> index;  // Set for a dictionary.
   std::vector<ArrowField> children;
-  ArrowNotes notes;  // A schema's custom metadata. Written to IPC, and never read.
+  ArrowNotes notes;       // A schema's custom metadata. Written to IPC, and never read.
+  bool has_zone = false;  // Of a timestamp that was read from IPC.
 
   // What the column's own buffers hold.
   const ArrowType& stored_type() const { return index ? *index : type; }

@@ -103,6 +103,10 @@ class IpcSchemaParser {
                                             " fields, or over ", kMaxNameBytes, " bytes of names"));
     }
     field.type = TypeOfIpcField(stored);
+    if (field.type.kind == ArrowKind::kTimestamp) {
+      const flatbuffers::String* zone = stored.type_as_timestamp()->zone();
+      field.has_zone = zone != nullptr && zone->size() > 0;
+    }
     if (const ipc::DictionaryEncoding* encoding = stored.dictionary()) {
       field.index =
           encoding->index() ? IntegerTypeOf(*encoding->index()) : ArrowType{ArrowKind::kSigned, 4};

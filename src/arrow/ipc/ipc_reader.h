@@ -21,7 +21,7 @@ class IpcReader {
   const ArrowField& schema() const { return schema_.root; }
 
   // Empty at the end. The batch lives as long as its message's body, but its dictionaries only
-  // until the next call. The schema must have passed TableLayout::Of().
+  // until the next call. The schema must have passed TableLayout::Of() or CheckColumnTypes().
   absl::StatusOr<std::optional<IpcBatch>> Next();
 
  private:

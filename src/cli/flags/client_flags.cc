@@ -46,13 +46,22 @@ void AddClientFlags(FlagGroup flags, http::ClientOptions& client) {
 
 void AddFileFlags(FlagGroup flags, ImportCommand& command) {
   auto& parameters = command.parameters;
-  flags.AddText("--format", "arrow|csv|openmetrics|prometheus|json", command.format,
+  flags.AddText("--format", "arrow|csv|openmetrics|prometheus|json|influx", command.format,
                 "By default by extension or content");
   flags.AddText("--metric", "NAME", parameters["metric"], "The metric of rows without a __name__");
   flags.AddText("--time-column,--time_column", "NAME", parameters["time_column"],
-                "The column of times, if it is not named timestamp");
+                "The column of times, if it has no usual name such as timestamp");
   flags.AddText("--value-column,--value_column", "NAME", parameters["value_column"],
                 "The column of values, if it is not named value");
+  auto& lists = command.repeated_parameters;
+  flags.AddRepeated("--label-column", "NAME", lists["label_column"],
+                    "A column that is a label; may be repeated");
+  flags.AddRepeated("--reading-column", "NAME", lists["reading_column"],
+                    "A column that holds a series of its own; may be repeated");
+  flags.AddRepeated("--skip-column", "NAME", lists["skip_column"],
+                    "A column to leave out, by name or number; may be repeated");
+  flags.AddText("--time-zone", "ZONE", parameters["time_zone"],
+                "Of times that have none, as in Europe/Berlin or +02:00; by default UTC");
   flags.AddText("--time-unit,--time_unit", "s|ms|us|ns|days", parameters["time_unit"],
                 "The unit of times that are numbers; days are a spreadsheet's");
   flags.AddText("--date-order,--date_order", "dmy|mdy|ymd", parameters["date_order"],
@@ -62,6 +71,8 @@ void AddFileFlags(FlagGroup flags, ImportCommand& command) {
                 "The encoding of text that is not UTF-8, such as utf-16 or windows-1252");
   flags.AddSwitch("--strict", command.strict,
                   "Stop at a breach of OpenMetrics 1.0, or at a last CSV line without its end");
+  flags.AddSwitch("--allow-overwrites", command.allow_overwrites,
+                  "Let a file's later row replace an earlier one of the same series and time");
 }
 
 absl::Status CheckRelabeledName(std::string_view name) {
@@ -111,11 +122,11 @@ void AddHistoryFlags(FlagGroup flags, HistoryImportOptions& options) {
   flags.AddSwitch("--join-series", options.join_series,
                   "Let an added or dropped label merge series");
   flags.AddSwitch("--dry-run", options.dry_run,
-                  "Read and check all, show the blocks' labels, send nothing");
+                  "Read and check all, show some labels, store nothing");
   flags.Add("--max-samples-per-second", kAnyCount, options.max_samples_per_second,
             "Limit the rate, to leave room for live writes; 0 has no limit");
   flags.AddText("--resume-dir", "DIR", options.resume_dir,
-                "Where the checkpoint is kept; by default ~/.local/state/millrace");
+                "For the checkpoint of blocks and --from; by default ~/.local/state/millrace");
 }
 
 absl::StatusOr<double> ParseTolerance(std::string_view text) {
@@ -133,7 +144,7 @@ void AddImportFlags(CLI::App& importing, ImportCommand& command) {
   AddFileFlags({importing, "Files"}, command);
   AddRemoteFlags({importing, "From another server"}, command.remote);
   AddAccessFlags({importing, "Access to that server"}, "from.", command.remote.source);
-  AddHistoryFlags({importing, "Blocks and --from"}, command.history);
+  AddHistoryFlags({importing, "Labels and pace"}, command.history);
 }
 
 void AddExportFlags(CLI::App& exporting, ExportCommand& command) {

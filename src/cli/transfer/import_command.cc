@@ -78,6 +78,19 @@ std::string ImportTarget(const ImportCommand& command, const std::string& path) 
   const bool is_named = !command.format.empty() || by_extension == nullptr;
   http::AddParameter(target, "format", is_named ? command.format : by_extension->name);
   for (const auto& [name, value] : command.parameters) http::AddParameter(target, name, value);
+  for (const auto& [name, values] : command.repeated_parameters) {
+    for (const std::string& value : values) http::AddParameter(target, name, value);
+  }
+  const HistoryImportOptions& history = command.history;
+  for (const auto& [name, value] : history.relabeling.added)
+    http::AddParameter(target, "add_label", Cat(name, "=", value));
+  for (const std::string& name : history.relabeling.dropped)
+    http::AddParameter(target, "drop_label", name);
+  if (history.max_samples_per_second != 0)
+    http::AddParameter(target, "max_samples_per_second", Cat(history.max_samples_per_second));
+  if (history.join_series) http::AddParameter(target, "join_series", "true");
+  if (history.dry_run) http::AddParameter(target, "dry_run", "true");
+  if (command.allow_overwrites) http::AddParameter(target, "allow_overwrites", "true");
   if (command.strict) http::AddParameter(target, "strict", "true");
   return target;
 }
@@ -96,7 +109,8 @@ absl::StatusOr<ServerReply> UploadFile(const ImportCommand& command, const std::
   return ParseServerReply(reply->status, body);
 }
 
-ExitCode ReportUpload(const std::string& path, const absl::StatusOr<ServerReply>& reply) {
+ExitCode ReportUpload(const std::string& path, const absl::StatusOr<ServerReply>& reply,
+                      bool dry_run) {
   if (!reply.ok()) {
     std::cerr << path << ": " << reply.status().message() << '\n';
     return kExitFailed;
@@ -107,7 +121,10 @@ ExitCode ReportUpload(const std::string& path, const absl::StatusOr<ServerReply>
     std::cerr << path << ": warning: " << warning << '\n';
   if (!reply->error.empty() && !reply->has_only_rejections)
     std::cerr << path << ": stopped: " << reply->error << '\n';
-  std::cout << path << ": " << reply->stored << " stored, " << reply->refused << " refused"
+  for (const std::string& series : reply->series) std::cout << path << ": has " << series << '\n';
+  std::cout << path << ": " << reply->stored << (dry_run ? " checked, " : " stored, ")
+            << reply->refused << " refused"
+            << (reply->repeated > 0 ? Cat(", ", reply->repeated, " repeated") : "")
             << (reply->skipped > 0 ? Cat(", ", reply->skipped, " without a time or a value") : "")
             << std::endl;
   if (reply->error.empty()) return kExitOk;
@@ -130,7 +147,8 @@ absl::Status CheckImportFlags(const ImportCommand& command) {
   if (!copies && (!remote.selectors.empty() || !remote.start.empty() || !remote.end.empty()))
     return absl::InvalidArgumentError("--match, --start and --end apply only to --from");
   const auto is_set = [](const auto& parameter) { return !parameter.second.empty(); };
-  if (copies && (!command.format.empty() || command.strict ||
+  if (copies && (!command.format.empty() || command.strict || command.allow_overwrites ||
+                 std::ranges::any_of(command.repeated_parameters, is_set) ||
                  std::ranges::any_of(command.parameters, is_set))) {
     return absl::InvalidArgumentError("some of these flags apply only to files, not to --from");
   }
@@ -140,18 +158,21 @@ absl::Status CheckImportFlags(const ImportCommand& command) {
 ExitCode ImportPaths(const ImportCommand& command, http::HttpClient& client) {
   const absl::StatusOr<ImportInputs> inputs = FindInputs(command.paths);
   if (!inputs.ok()) return FailCommand("import", kExitFailed, inputs.status());
-  if (!inputs->files.empty() && command.history != HistoryImportOptions{}) {
-    return FailUsage("import",
-                     Cat(Quote(inputs->files.front()),
-                         " is a file, and some of these flags apply only to blocks and --from"));
-  }
+  if (inputs->block_dirs.empty() && !command.history.resume_dir.empty())
+    return FailUsage("import", "--resume-dir applies only to blocks and --from");
   ExitCode worst = kExitOk;
   if (!inputs->block_dirs.empty())
     worst = ImportBlocks(inputs->block_dirs, command.history, command.client, client);
+  // The server applies a file's rate, and is silent until it has worked off what was sent.
+  http::ClientOptions patient = command.client;
+  if (command.history.max_samples_per_second != 0) patient.timeout_ms = 365 * kDayMs;
+  absl::StatusOr<http::HttpClient> uploader = http::HttpClient::Create(patient);
+  if (!uploader.ok()) return FailCommand("import", kExitUsage, uploader.status());
   uint64_t sent_bytes = 0;
   for (const std::string& path : inputs->files) {
     const ExitCode code =
-        ReportUpload(path, UploadFile(command, path, client, sent_bytes, inputs->file_bytes));
+        ReportUpload(path, UploadFile(command, path, *uploader, sent_bytes, inputs->file_bytes),
+                     command.history.dry_run);
     if (worst != kExitFailed && code != kExitOk) worst = code;
   }
   return EndImport(command, worst);

@@ -15,7 +15,9 @@ struct ImportCommand {
   std::vector<std::string> paths;
   std::string format;                             // Empty: by extension, else by content.
   std::map<std::string, std::string> parameters;  // For /api/v1/import, which checks them.
+  std::map<std::string, std::vector<std::string>> repeated_parameters;
   bool strict = false;
+  bool allow_overwrites = false;
   RemoteImportOptions remote;
   HistoryImportOptions history;
 };

@@ -22,6 +22,8 @@ ServerReply ReplyFromJson(int status, const YAML::Node& root) {
   reply.refused = data["refused"].as<uint64_t>();
   reply.expired = std::min(data["expired"].as<uint64_t>(0), reply.refused);
   reply.skipped = data["skipped"].as<uint64_t>();
+  reply.repeated = data["repeated"].as<uint64_t>(0);
+  for (const YAML::Node& series : data["series"]) reply.series.push_back(series.as<std::string>());
   reply.has_only_rejections = status == 400 && data["readToEnd"].as<bool>();
   for (const YAML::Node& rejection : data["refusals"]) {
     const char* place = rejection["line"] ? "line" : "row";

@@ -22,9 +22,11 @@ struct ServerReply {
   uint64_t refused = 0;
   uint64_t expired = 0;  // How many of `refused` are outside the retention.
   uint64_t skipped = 0;
+  uint64_t repeated = 0;
   bool has_only_rejections = false;  // Everything else was stored.
   std::vector<Refused> rejections;
   std::vector<std::string> warnings;
+  std::vector<std::string> series;  // Some that a dry run found.
 };
 
 // The status and the body's start, for a reply that is not the JSON that was expected.

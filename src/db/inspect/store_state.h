@@ -51,6 +51,8 @@ struct StoreState {
   std::vector<PartitionState> partitions;  // Oldest first.
   std::vector<BlockState> blocks;          // In the order of their writes.
   DiskForecast forecast;
+  // From where the retention by size ends to the time that age counts from.
+  TimeRange retention_span;
 };
 
 // Reads no file.

@@ -61,6 +61,7 @@ class JoinCheck {
   }
 
   bool empty() const { return origins_.empty(); }
+  size_t size() const { return origins_.size(); }
   bool has_found_join() const { return has_found_join_; }
 
  private:

@@ -6,8 +6,10 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
+#include <re2/re2.h>
 
 #include "base/text.h"
+#include "base/text_scan.h"
 #include "formats/csv/csv_record.h"
 #include "formats/csv/date_text.h"
 #include "formats/text/line_reader.h"
@@ -71,10 +73,62 @@ std::optional<EpochNumber> ParseLocalEpoch(std::string_view cell) {
   return std::nullopt;
 }
 
+// As Grafana formats values: 12 ms, 1.5 GiB/s, 45%, 21°C or $5. But 5xx and 10m are usual labels.
+bool HasUnit(std::string_view cell) {
+  static const RE2 pattern(
+      R"(-?[$€£¥]-?\d[\d.,]* ?\pL*|-?\d[\d.,]*(?:(?:[ \x{a0}]|[%°$€])[\pL%°$€£/²³ ]{0,12}))");
+  return RE2::FullMatch(cell, pattern);
+}
+
+std::optional<bool> ParseBooleanCell(std::string_view cell) {
+  if (EqualsIgnoreCase(cell, "true")) return true;
+  return EqualsIgnoreCase(cell, "false") ? std::optional(false) : std::nullopt;
+}
+
+storage::ColumnKind KindOfCell(std::string_view cell) {
+  using storage::ColumnKind;
+  if (std::ranges::all_of(cell, absl::ascii_isdigit))
+    return cell.size() > 1 && cell.front() == '0' ? ColumnKind::kText : ColumnKind::kWhole;
+  if (ParseValue(cell)) return ColumnKind::kNumber;
+  if (ParseBooleanCell(cell)) return ColumnKind::kUnclear;
+  const bool may_be_address = std::ranges::count(cell, '.') == 3 && cell.find(',') == cell.npos;
+  if (may_be_address || std::ranges::none_of(cell, absl::ascii_isdigit)) return ColumnKind::kText;
+  FloatBits value = 0;
+  if (ValueCellParser(std::nullopt, false).Parse(cell, value) != CellParseResult::kInvalid)
+    return ColumnKind::kNumber;
+  return HasUnit(cell) ? ColumnKind::kFormatted : ColumnKind::kText;
+}
+
 }  // namespace
+
+bool IsDateCell(std::string_view cell) {
+  return cell.size() >= 6 && cell.size() < 64 && !EpochNumber::Parse(cell) && ScanDate(cell).ok();
+}
+
+storage::ColumnKind KindOfCells(std::span<const std::string_view> cells) {
+  using storage::ColumnKind;
+  std::array<size_t, static_cast<size_t>(ColumnKind::kText) + 1> counts = {};
+  const auto count = [&](ColumnKind kind) -> size_t& { return counts[static_cast<size_t>(kind)]; };
+  size_t filled = 0;
+  for (const std::string_view cell : cells) {
+    if (IsMissingCell(cell)) continue;
+    if (filled++ == 0 && IsDateCell(cell)) return ColumnKind::kUnclear;
+    ++count(KindOfCell(cell));
+  }
+  if (filled == 0) return ColumnKind::kEmpty;
+  if (count(ColumnKind::kWhole) == filled) return ColumnKind::kWhole;
+  const size_t numbers = count(ColumnKind::kWhole) + count(ColumnKind::kNumber);
+  // Grafana gives small numbers no suffix, and large ones a K.
+  if (count(ColumnKind::kFormatted) > 0 && 2 * (numbers + count(ColumnKind::kFormatted)) > filled)
+    return ColumnKind::kFormatted;
+  if (2 * numbers > filled) return ColumnKind::kNumber;
+  const bool is_unclear = count(ColumnKind::kNumber) > 0 || count(ColumnKind::kUnclear) == filled;
+  return is_unclear ? ColumnKind::kUnclear : ColumnKind::kText;
+}
 
 bool IsMissingCell(std::string_view cell) {
   if (cell.empty()) return true;
+  if (cell == "undefined") return true;
   if (cell.size() > 4 || absl::ascii_isdigit(cell.back())) return false;
   for (const char* word : {"null", "none", "na", "n/a", "#n/a", "<na>", "nat", "\\n", "-"}) {
     if (absl::EqualsIgnoreCase(ToAbsl(cell), word)) return true;
@@ -97,8 +151,19 @@ CellParseResult ValueCellParser::ParseWithEitherMark(std::string_view cell, Floa
   std::optional<FloatBits> by_point = given_ != ',' ? ParseWith('.', cell) : std::nullopt;
   std::optional<FloatBits> by_comma = given_ != '.' ? ParseWith(',', cell) : std::nullopt;
   if (!by_point && !by_comma) {
-    error_ = Cat("the value ", QuoteStart(cell), " is not a number");
+    if (const std::optional<bool> truth = ParseBooleanCell(cell)) {
+      out = ToBits(*truth ? 1.0 : 0.0);
+      return CellParseResult::kRead;
+    }
+    error_ = Cat("the value ", QuoteStart(cell), " is not a number",
+                 HasUnit(cell) ? storage::kFormattedValuesAdvice : "");
     return CellParseResult::kInvalid;
+  }
+  if (!given_ &&
+      (by_point ? !by_comma && has_seen_comma_ : has_seen_point_ || has_presumed_point_)) {
+    error_ = Cat("the value ", QuoteStart(cell),
+                 " has another decimal mark than those before it; set decimal to point or comma");
+    return CellParseResult::kAmbiguous;
   }
   has_seen_point_ |= !by_comma;
   has_seen_comma_ |= !by_point;
@@ -110,6 +175,7 @@ CellParseResult ValueCellParser::ParseWithEitherMark(std::string_view cell, Floa
               " may have a decimal mark or a thousands separator; set decimal to point or comma");
       return CellParseResult::kAmbiguous;
     }
+    has_presumed_point_ |= is_presumed;
     if (has_seen_comma_) by_point = by_comma;
   }
   out = by_point.value_or(by_comma.value_or(0));
@@ -130,6 +196,7 @@ std::optional<FloatBits> ValueCellParser::ParseWith(char mark, std::string_view 
 CellParseResult TimeCellParser::Parse(std::string_view cell, Timestamp& out) {
   if (const std::optional<Timestamp> time = ParseUtcTime(cell)) {
     out = *time;
+    is_local_ = !cell.ends_with('Z');
     return CellParseResult::kRead;
   }
   std::optional<EpochNumber> number = EpochNumber::Parse(cell);
@@ -139,14 +206,20 @@ CellParseResult TimeCellParser::Parse(std::string_view cell, Timestamp& out) {
 
 CellParseResult TimeCellParser::ParseNumber(std::string_view cell, const EpochNumber& number,
                                             Timestamp& out) {
+  is_local_ = options_.times_are_spreadsheet_days;
   if (options_.times_are_spreadsheet_days) return ParseDays(cell, number, out);
   if (!options_.time_unit) {
     // As epoch numbers, 20260403 and 20260403120000 would be in 1970 and in 2612.
     const bool may_be_date = cell.starts_with("19") || cell.starts_with("20");
-    if (may_be_date && (cell.size() == 8 || cell.size() == 14) &&
-        ParseDate(cell, out) == CellParseResult::kRead) {
-      return CellParseResult::kRead;
+    const bool is_date = may_be_date && (cell.size() == 8 || cell.size() == 14) &&
+                         ParseDate(cell, out) == CellParseResult::kRead;
+    if (!number.is_zero() && !are_numbers_dates_) are_numbers_dates_ = is_date;
+    if (!number.is_zero() && are_numbers_dates_ != is_date) {
+      return Fail(CellParseResult::kAmbiguous, cell,
+                  "and an earlier one are not both dates or both epoch numbers; correct it, or "
+                  "set time_unit");
     }
+    if (is_date) return CellParseResult::kRead;
     if (may_be_date && cell.size() == 12 && ScanDate(Cat(cell, "00")).ok()) {
       return Fail(CellParseResult::kAmbiguous, cell,
                   "may be a date or an epoch number; add its seconds, or set time_unit to ms");
@@ -183,14 +256,19 @@ CellParseResult TimeCellParser::ParseDate(std::string_view cell, Timestamp& out)
   if (!readings.ok()) {
     return Fail(CellParseResult::kInvalid, cell, std::string(readings.status().message()));
   }
+  is_local_ = !readings->has_zone;
   unsigned orders = readings->orders;
   if (!readings->has_fixed_order) {
     if (options_.date_order) {
       orders &= 1U << static_cast<unsigned>(*options_.date_order);
     } else {
-      orders = readings->usual_orders;
-      possible_orders_ &= orders;
-      if (possible_orders_ != 0) orders = possible_orders_;
+      orders = possible_orders_ & readings->usual_orders;
+      if (orders == 0) {
+        return Fail(CellParseResult::kAmbiguous, cell,
+                    "has another order of day and month than the dates before it; correct it, or "
+                    "set date_order");
+      }
+      possible_orders_ = orders;
     }
   }
   if (orders == 0) {

@@ -1,16 +1,19 @@
 #pragma once
 
-// Parses values and times as people and spreadsheets write them. Each parser serves one column, and
+// Parses values and times as people and spreadsheets write them. Each parser serves one table, and
 // infers its format from the unambiguous cells. For example, 1,234 is ambiguous until a cell such
-// as 0,5 shows that the comma is the decimal mark.
+// as 0,5 shows that the comma is the decimal mark. A cell that contradicts the format is ambiguous
+// too.
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
 #include "formats/text/number_text.h"
 #include "storage/transfer/import.h"
+#include "storage/transfer/table_columns.h"
 
 namespace millrace::formats {
 
@@ -19,7 +22,12 @@ enum class CellParseResult { kRead, kInvalid, kAmbiguous };
 // Whether the cell is empty, or is a word such as NULL or N/A.
 bool IsMissingCell(std::string_view cell);
 
-// Accepts a decimal point or comma, and thousands separators.
+// Whether the cell is a date, with or without a time of day, and not a plain number.
+bool IsDateCell(std::string_view cell);
+
+storage::ColumnKind KindOfCells(std::span<const std::string_view> cells);
+
+// Accepts a decimal point or comma, thousands separators, and true and false.
 class ValueCellParser {
  public:
   // With `presume_point`, a point is decimal unless the column shows a decimal comma.
@@ -27,6 +35,8 @@ class ValueCellParser {
       : given_(decimal), presume_point_(presume_point) {}
 
   CellParseResult Parse(std::string_view cell, FloatBits& out);
+  // Call it after a first pass. What was presumed there has not been stored.
+  void StartStoring() { has_presumed_point_ = false; }
   // Why the last cell was not read.
   const std::string& error() const { return error_; }
 
@@ -38,17 +48,20 @@ class ValueCellParser {
   const bool presume_point_;
   bool has_seen_point_ = false;
   bool has_seen_comma_ = false;
+  bool has_presumed_point_ = false;
   std::string plain_;
   std::string error_;
 };
 
-// Takes epoch numbers and dates. A time without a zone is UTC.
+// Takes epoch numbers and dates. A time without a zone is given as if it were in UTC.
 class TimeCellParser {
  public:
   explicit TimeCellParser(const storage::ImportOptions& options)
       : options_(options), units_(options.time_unit) {}
 
   CellParseResult Parse(std::string_view cell, Timestamp& out);
+  // Whether the last cell had no zone.
+  bool is_local() const { return is_local_; }
   // Why the last cell was not read.
   const std::string& error() const { return error_; }
 
@@ -60,7 +73,9 @@ class TimeCellParser {
 
   const storage::ImportOptions& options_;
   EpochUnitFinder units_;
-  unsigned possible_orders_ = 0b111;  // A bit for each DateOrder.
+  unsigned possible_orders_ = 0b111;       // A bit for each DateOrder.
+  std::optional<bool> are_numbers_dates_;  // As 20260403 is.
+  bool is_local_ = false;
   std::string error_;
 };
 

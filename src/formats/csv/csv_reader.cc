@@ -1,255 +1,234 @@
-// Imports CSV with one sample per row. One column has the time, one has the value, and every other
-// is a label:
+// Imports CSV: one table, or several, each under its own header.
 //
+//   Readings of April
 //   __name__;room;timestamp;value
 //   temperature;hall;03/04/2026 12:00;21,5
 //   temperature;hall;25/04/2026 12:00;22,0
 //
-// csv_header.h finds the header and the delimiter, csv_record.h splits rows into cells, and
-// csv_cell.h parses times and values. The reader first scans the look-ahead, about the first MiB,
-// to infer each column's format: here 25/04 shows that the day comes first. Then it reads all rows.
-//
-// An invalid row is rejected and reported, and the import goes on. A cell that could mean two
-// things ends the import, with an error that names the parameter to set.
+// csv_header.h finds the first header and the delimiter, and csv_record.h splits lines into cells.
+// This file sorts the records into titles, headers and rows. csv_layout.h works out what a table's
+// columns mean, and csv_table.h turns its rows into samples, with the parsers of csv_cell.h.
 
 #include "formats/csv/csv_reader.h"
 
 #include <algorithm>
-#include <deque>
-#include <set>
+#include <memory>
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/numbers.h>
 
 #include "base/text.h"
-#include "formats/csv/csv_cell.h"
-#include "formats/csv/csv_header.h"
+#include "formats/csv/csv_cut_check.h"
 #include "formats/csv/csv_record.h"
-#include "formats/text/series_cache.h"
+#include "formats/csv/csv_table.h"
+#include "formats/text/last_line.h"
 
 namespace millrace::formats {
 namespace {
 
-constexpr std::string_view kNotUtf8 =
-    " is not UTF-8; save the file as UTF-8, or set charset, for example to windows-1252";
+bool StartsWithDigit(std::string_view cell) {
+  return !cell.empty() && absl::ascii_isdigit(cell.front());
+}
 
 class CsvReader {
  public:
-  CsvReader(const CsvHeader& header, const storage::ImportOptions& options,
+  CsvReader(const CsvStart& start, const storage::ImportOptions& options,
             storage::Importer& importer)
-      : header_(header),
-        options_(options),
-        importer_(importer),
-        series_cache_(importer),
-        times_(options),
-        values_(options.decimal, /*presume_point=*/header.delimiter == ',') {}
+      : start_(start), options_(options), importer_(importer), record_(start.delimiter) {}
 
   absl::Status ReadAll(LineReader& lines) {
-    MR_TRY(FindLabelColumns());
-    MR_TRY(ScanLookAhead());
-    CsvRecord record(header_.delimiter);
+    absl::Status status = ReadRecords(lines);
+    // The rows that are held back lie before the fault.
+    if (table_ == nullptr || has_table_failed_) return status;
+    MR_TRY(AddStrayRows());
+    MR_TRY(table_->Finish());
+    return status;
+  }
+
+ private:
+  static constexpr size_t kMaxTitleRows = 200;
+
+  absl::Status ReadRecords(LineReader& lines) {
     bool is_complete = true;
     for (std::string_view line; lines.Next(line);) {
-      if (lines.number() < header_.line) continue;
+      if (lines.number() < start_.line) {
+        CsvRecord title(start_.delimiter);
+        if (title.AddLine(line)) annotations_.Add(title.cells());
+        continue;
+      }
       if (is_complete) line_ = lines.number();
-      is_complete = record.AddLine(line);
-      if (record.pending_bytes() > LineReader::kMaxLineBytes) break;
-      if (!is_complete || line_ <= header_.line) continue;
-      if (lines.is_unterminated() && !HoldsNoData(record)) MR_TRY(CheckUnterminatedLine(line));
-      MR_TRY(CheckRowNumber(record, line_));
-      MR_TRY(ReadRow(record));
+      is_complete = record_.AddLine(line);
+      if (record_.pending_bytes() > LineReader::kMaxLineBytes) break;
+      if (!is_complete) continue;
+      if (lines.is_unterminated()) unterminated_line_ = line;
+      MR_TRY(table_ == nullptr ? StartTable(start_.header, line) : ReadRecord(line));
     }
     MR_TRY(lines.status());
     return is_complete ? absl::OkStatus() : ErrorInLine(line_, "a quote is never closed");
   }
 
- private:
-  using Cells = std::span<const std::string_view>;
+  absl::Status ReadRecord(std::string_view line) {
+    const CsvCells cells = record_.cells();
+    const CsvHeader& header = table_->header();
+    const std::string_view time =
+        header.time_column < cells.size() ? cells[header.time_column] : "";
+    if (StartsWithDigit(time) && !expects_header_) return AddRow();
 
-  struct LabelColumn {
-    size_t index;
-    std::string name;
-  };
-
-  absl::Status FindLabelColumns() {
-    std::set<std::string, std::less<>> names;
-    for (size_t i = 0; i < header_.cells.size(); ++i) {
-      const std::string name = LabelOfCsvColumn(header_.cells[i]);
-      if (!header_.cells[i].empty()) min_cells_ = i + 1;
-      if (i == header_.time_column || i == header_.value_column) continue;
-      if (name.empty()) {
-        unnamed_columns_.push_back(i);
-        continue;
-      }
-      if (!IsValidUtf8(name)) return ErrorInLine(header_.line, Cat(QuoteStart(name), kNotUtf8));
-      if (!names.insert(name).second)
-        return ErrorInLine(header_.line, Cat("two columns are named ", QuoteStart(name)));
-      label_columns_.push_back({i, name});
-    }
-    if (!options_.metric.empty() || names.contains(kMetricNameLabel)) return absl::OkStatus();
-    return ErrorInLine(header_.line,
-                       "no column is named __name__; set metric to the metric's name");
-  }
-
-  // A first pass over the look-ahead, which stores nothing. A date such as 25/04/2026 further down
-  // settles what 03/04/2026 means in the first row, and bad row numbers fail the import early.
-  absl::Status ScanLookAhead() {
-    CsvRecord record(header_.delimiter);
-    std::string_view rows = header_.rows;
-    for (uint64_t line = header_.line + 1; !rows.empty(); ++line) {
-      if (!record.AddLine(TakeLine(rows))) continue;
-      MR_TRY(CheckRowNumber(record, line));
-      if (record.cells().size() < min_cells_) continue;
-      Timestamp time = 0;
-      FloatBits value = 0;
-      if (times_.Parse(record.cells()[header_.time_column], time) != CellParseResult::kInvalid)
-        values_.Parse(record.cells()[header_.value_column], value);
-    }
-    if (std::exchange(row_number_, std::nullopt))
-      importer_.Warn("the first column has no name, and was left out as row numbers");
-    return absl::OkStatus();
-  }
-
-  // RFC 4180 allows a last line without a line ending, and some spreadsheets write one. But a file
-  // that was truncated inside its last cell looks the same.
-  absl::Status CheckUnterminatedLine(std::string_view line) {
-    if (line.ends_with('"') || line.ends_with('\r')) return absl::OkStatus();
-    constexpr std::string_view kCause = "it has no line end, so it may have been cut short";
-    if (options_.strict) return ErrorInLine(line_, kCause);
-    importer_.Warn(Cat("line ", line_, ": ", kCause, "; strict refuses such a line"));
-    return absl::OkStatus();
-  }
-
-  // pandas and R write row numbers in an unnamed first column, which is ignored. If the numbers do
-  // not increase, they may identify series, and ignoring them would merge those series.
-  absl::Status CheckRowNumber(const CsvRecord& record, uint64_t line) {
-    if (unnamed_columns_.empty() || unnamed_columns_.front() != 0) return absl::OkStatus();
-    if (RepeatsHeader(record.cells())) row_number_.reset();
-    const std::string_view cell = record.cells()[0];
-    if (cell.empty() || !std::ranges::all_of(cell, absl::ascii_isdigit)) return absl::OkStatus();
-    uint64_t number = 0;
-    if (!absl::SimpleAtoi(ToAbsl(cell), &number) || number <= row_number_) {
-      return ErrorInLine(line, Cat("the first column has no name, and its ", QuoteStart(cell),
-                                   " does not number the rows; name the column to make it a "
-                                   "label, or remove it"));
-    }
-    row_number_ = number;
-    return absl::OkStatus();
-  }
-
-  absl::Status ReadRow(const CsvRecord& record) {
-    const Cells cells = record.cells();
-    if (record.is_malformed()) return Reject(record, "text follows a closing quote");
-    if (!FitsHeader(cells)) {
-      return Reject(record, Cat("the row's ", cells.size(), " cells do not fit the ", min_cells_,
-                                " columns that the header names"));
-    }
-    const std::string_view time_cell = cells[header_.time_column];
-    const std::string_view value_cell = cells[header_.value_column];
-    if (IsMissingCell(time_cell) || IsMissingCell(value_cell)) {
-      if (!HoldsNoData(record)) importer_.Skip();
+    if (record_.is_blank() || (cells.size() == 1 && cells[0] == "\x1a")) {
+      follows_blank_ = true;
       return absl::OkStatus();
     }
-    Timestamp time = 0;
-    FloatBits value = 0;
-    CellParseResult parsed = times_.Parse(time_cell, time);
-    if (parsed != CellParseResult::kRead) return Reject(record, times_.error(), parsed);
-    parsed = values_.Parse(value_cell, value);
-    if (parsed != CellParseResult::kRead) return Reject(record, values_.error(), parsed);
+    if (annotations_.Add(cells)) {
+      expects_header_ = true;
+      return absl::OkStatus();
+    }
+    if (cells[0].starts_with('#') && cells.size() != header.cells.size()) return absl::OkStatus();
+    if (!expects_header_ && RepeatsHeader(cells)) {
+      stray_rows_.Clear();
+      unknown_header_line_.reset();
+      table_->NoteRepeatedHeader();
+      return absl::OkStatus();
+    }
+    return ReadHeaderOrRow(line, time);
+  }
 
-    MR_TRY(series_cache_.FlushIfFull());
-    if (const std::optional<uint32_t> series = SeriesOf(cells))
-      importer_.AddFloat(line_, *series, time, value);
+  absl::Status ReadHeaderOrRow(std::string_view line, std::string_view time) {
+    const CsvCells cells = record_.cells();
+    const bool has_number =
+        std::ranges::any_of(cells, [](auto cell) { return ParseValue(cell).has_value(); });
+    const bool names_time = std::ranges::any_of(
+        cells, [this](auto cell) { return storage::IsTimeColumnName(cell, options_); });
+    if (expects_header_ || (names_time && cells.size() > 1 && !IsDateCell(time) &&
+                            !(has_number && IsMissingCell(time)))) {
+      absl::StatusOr<CsvHeader> header = CsvHeader::Named(WithoutMark(cells), options_);
+      if (header.ok()) return StartTable(*std::move(header), line);
+      if (expects_header_) return ErrorInLine(line_, std::string(header.status().message()));
+    }
+    if (std::ranges::all_of(cells, IsMissingCell) || has_number || IsDateCell(time))
+      return AddRow();
+    // The first header may have no usual name for its times, or none at all.
+    const CsvHeader& old = table_->header();
+    if (old.time_column < cells.size() && time == old.cells[old.time_column] && cells.size() > 1)
+      return StartTable({.cells = {cells.begin(), cells.end()}, .time_column = old.time_column},
+                        line);
+
+    // It is a title if a header follows.
+    if (stray_rows_.size() == kMaxTitleRows || stray_rows_.bytes() > LineReader::kLookAheadBytes)
+      MR_TRY(AddStrayRows());
+    if (unterminated_line_) MR_TRY(CheckUnterminatedRow());
+    if (follows_blank_ && has_rows_ && cells.size() == old.cells.size() &&
+        std::ranges::none_of(cells, &std::string_view::empty)) {
+      unknown_header_line_ = line_;
+    }
+    stray_rows_.Add({cells, line_, record_.is_malformed()});
     return absl::OkStatus();
   }
 
-  // A column without a name must be empty, unless it is the first and numbers the rows.
-  bool FitsHeader(Cells cells) const {
-    if (cells.size() < min_cells_) return false;
-    for (const size_t i : unnamed_columns_) {
-      if (i >= cells.size() || cells[i].empty()) continue;
-      if (i > 0 || !std::ranges::all_of(cells[i], absl::ascii_isdigit)) return false;
-    }
-    return std::ranges::all_of(cells.subspan(min_cells_), &std::string_view::empty);
-  }
-
-  // The number of the row's series. Rejects the row if a label is not UTF-8.
-  std::optional<uint32_t> SeriesOf(Cells cells) {
-    key_.clear();
-    for (const LabelColumn& column : label_columns_) {
-      const std::string_view cell = cells[column.index];
-      if (cell.empty()) continue;
-      const uint64_t place_and_size = column.index << 32 | cell.size();
-      std::memcpy(key_.Extend(sizeof(uint64_t)), &place_and_size, sizeof(uint64_t));
-      key_.append(cell);
-    }
-    if (const std::optional<uint32_t> known = series_cache_.Find(key_.view())) return known;
-
-    labels_.clear();
-    unguarded_.clear();
-    bool has_name = false;
-    for (const LabelColumn& column : label_columns_) {
-      std::string_view value = cells[column.index];
-      if (value.empty()) continue;
-      if (value.find('\'') != value.npos)
-        value = unguarded_.emplace_back(WithoutFormulaGuards(value));
-      if (!IsValidUtf8(value)) {
-        importer_.Refuse(line_, [value] { return Cat(QuoteStart(value), kNotUtf8); });
-        return std::nullopt;
-      }
-      has_name |= column.name == kMetricNameLabel;
-      labels_.push_back({column.name, value});
-    }
-    if (!has_name) labels_.push_back({kMetricNameLabel, options_.metric});
-    return series_cache_.Add(key_.view(), labels_);
-  }
-
-  // An empty row, a comment, a DOS end-of-file mark, or the header of a file that was appended.
-  bool HoldsNoData(const CsvRecord& record) const {
-    const Cells cells = record.cells();
-    if (record.is_blank() || (cells.size() == 1 && cells[0] == "\x1a")) return true;
-    if (cells[0].starts_with('#') && cells.size() != header_.cells.size()) return true;
-    return RepeatsHeader(cells);
-  }
-
-  bool RepeatsHeader(Cells cells) const {
-    return cells.size() == header_.cells.size() && cells[0].ends_with(header_.cells[0]) &&
-           std::equal(cells.begin() + 1, cells.end(), header_.cells.begin() + 1);
-  }
-
-  // An ambiguous cell ends the import. Any other error rejects only its row.
-  absl::Status Reject(const CsvRecord& record, std::string_view cause,
-                      CellParseResult result = CellParseResult::kInvalid) {
-    if (result == CellParseResult::kAmbiguous) return ErrorInLine(line_, cause);
-    if (!HoldsNoData(record)) importer_.Refuse(line_, [cause] { return std::string(cause); });
+  absl::Status StartTable(CsvHeader header, std::string_view line) {
+    if (table_ != nullptr) MR_TRY(Noting(table_->Finish()));
+    const bool is_victoria = header.dialect == CsvDialect::kVictoriaMetrics;
+    record_.set_backslash_escapes(is_victoria);
+    record_.set_keeps_blanks(is_victoria && line.find(' ') == line.npos);
+    table_ = std::make_unique<CsvTable>(std::move(header), line_, std::exchange(annotations_, {}),
+                                        start_.delimiter, options_, importer_);
+    stray_rows_.Clear();
+    unknown_header_line_.reset();
+    cut_check_ = {};
+    expects_header_ = follows_blank_ = has_rows_ = false;
+    if (unterminated_line_) importer_.Warn(Cat("line ", line_, ": ", kNoLineEnd));
     return absl::OkStatus();
   }
 
-  const CsvHeader& header_;
+  absl::Status AddRow() {
+    if (unknown_header_line_) {
+      stray_rows_.Clear();
+      return ErrorInLine(*unknown_header_line_,
+                         "it looks like a new header, but names no column of times; import its "
+                         "table as a file of its own");
+    }
+    if (stray_rows_.size() > 0) MR_TRY(AddStrayRows());
+    if (unterminated_line_) MR_TRY(CheckUnterminatedRow());
+    cut_check_.Note(record_.cells());
+    follows_blank_ = false;
+    has_rows_ = true;
+    return Noting(table_->Add({record_.cells(), line_, record_.is_malformed()}));
+  }
+
+  // The table rejects them, with the cause.
+  absl::Status AddStrayRows() {
+    for (size_t i = 0; i < stray_rows_.size(); ++i) MR_TRY(Noting(table_->Add(stray_rows_.Get(i))));
+    stray_rows_.Clear();
+    return absl::OkStatus();
+  }
+
+  absl::Status Noting(absl::Status of_table) {
+    if (!of_table.ok()) has_table_failed_ = true;
+    return of_table;
+  }
+
+  absl::Status CheckUnterminatedRow() {
+    using Verdict = CsvCutCheck::Verdict;
+    const CsvHeader& header = table_->header();
+    Verdict verdict = cut_check_.Judge(record_.cells(), *unterminated_line_, header);
+    // Grafana never ends its last line, and its series often end before the panel does.
+    if (verdict == Verdict::kCut && header.cells[0] == "Time" &&
+        record_.cells().size() == header.cells.size()) {
+      verdict = Verdict::kUnknown;
+    }
+    if (verdict == Verdict::kCut) {
+      return ErrorInLine(line_,
+                         "it has no line end and is shorter than the rows above it, so the "
+                         "file seems cut short; if it is whole, add a line end");
+    }
+    if (verdict == Verdict::kWhole) return absl::OkStatus();
+    if (options_.strict) return ErrorInLine(line_, kNoLineEnd);
+    importer_.Warn(Cat("line ", line_, ": ", kNoLineEnd, "; strict refuses such a line"));
+    return absl::OkStatus();
+  }
+
+  bool RepeatsHeader(CsvCells cells) {
+    return std::ranges::equal(WithoutMark(cells), table_->header().cells);
+  }
+
+  // A file that was appended may bring its byte-order mark, which also hides an opening quote.
+  CsvCells WithoutMark(CsvCells cells) {
+    if (!cells[0].starts_with("\ufeff")) return cells;
+    unmarked_.assign(cells.begin(), cells.end());
+    std::string_view& first = unmarked_[0];
+    first.remove_prefix(3);
+    if (first.size() >= 2 && first.starts_with('"')) first = first.substr(1, first.size() - 2);
+    return unmarked_;
+  }
+
+  const CsvStart& start_;
   const storage::ImportOptions& options_;
   storage::Importer& importer_;
-  SeriesCache series_cache_;
-  TimeCellParser times_;
-  ValueCellParser values_;
-  std::vector<LabelColumn> label_columns_;
-  std::vector<size_t> unnamed_columns_;
-  size_t min_cells_ = 0;  // Up to the last column that has a name.
-  uint64_t line_ = 0;     // Where the current row starts.
-  std::optional<uint64_t> row_number_;
-  ByteBuffer key_;
-  std::vector<LabelView> labels_;
-  std::deque<std::string> unguarded_;  // Values that `labels_` borrows.
+  CsvRecord record_;
+  uint64_t line_ = 0;  // Where the record starts.
+  std::optional<std::string_view> unterminated_line_;
+  std::vector<std::string_view> unmarked_;
+
+  std::unique_ptr<CsvTable> table_;
+  CsvCutCheck cut_check_;
+  bool has_rows_ = false;
+  bool has_table_failed_ = false;
+
+  // What has come since the last row.
+  CsvAnnotations annotations_;
+  bool expects_header_ = false;
+  bool follows_blank_ = false;
+  CsvRows stray_rows_;
+  std::optional<uint64_t> unknown_header_line_;
 };
 
 }  // namespace
 
 absl::Status ReadCsv(LineReader& lines, const storage::ImportOptions& options,
                      storage::Importer& importer) {
-  const std::string_view start = lines.look_ahead();
-  if (lines.has_seen_all() && start.find_first_not_of(" \t\r\n") == start.npos)
+  const std::string_view text = lines.look_ahead();
+  if (lines.has_seen_all() && text.find_first_not_of(" \t\r\n") == text.npos)
     return absl::OkStatus();
-  MR_ASSIGN(const CsvHeader header, FindCsvHeader(start, options));
-  return CsvReader(header, options, importer).ReadAll(lines);
+  MR_ASSIGN(const CsvStart start, FindCsvStart(text, options));
+  return CsvReader(start, options, importer).ReadAll(lines);
 }
 
 }  // namespace millrace::formats

@@ -5,7 +5,7 @@
 
 namespace millrace::formats {
 
-// Reads one sample per row. An invalid row is rejected. An ambiguous cell ends the import, since
+// Reads long and wide tables. An invalid row is rejected. An ambiguous cell ends the import, since
 // the parameter that resolves it applies to the whole column.
 absl::Status ReadCsv(LineReader& lines, const storage::ImportOptions& options,
                      storage::Importer& importer);

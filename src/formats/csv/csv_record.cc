@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/text/line_reader.h"
+#include "storage/transfer/series_name.h"
 
 namespace millrace::formats {
 namespace {
@@ -25,6 +26,17 @@ bool IsNegativeNumber(std::string_view text) {
 
 }  // namespace
 
+std::string_view CsvRecord::Trimmed(std::string_view cell) const {
+  if (!keeps_blanks_) return TrimBlanks(cell);
+  return cell.substr(0, cell.size() - static_cast<size_t>(cell.ends_with('\r')));
+}
+
+void CsvRecord::AppendQuoted(std::string_view text) {
+  const std::optional<std::string> plain =
+      has_backslash_escapes_ ? storage::UnescapeAsGo(text) : std::nullopt;
+  text_.append(plain ? std::string_view(*plain) : text);
+}
+
 bool CsvRecord::AddLine(std::string_view line) {
   if (!in_quotes_) {
     cells_.clear();
@@ -45,7 +57,7 @@ bool CsvRecord::AddLine(std::string_view line) {
     const bool is_quoted = in_quotes_;
     if (is_quoted && !TakeQuoted(line)) return false;
     const size_t end = line.find(delimiter_);
-    const std::string_view plain = TrimBlanks(line.substr(0, end));
+    const std::string_view plain = Trimmed(line.substr(0, end));
     is_malformed_ |= is_quoted && !plain.empty();
     text_.append(plain);
     ends_.push_back(text_.size());
@@ -68,7 +80,7 @@ void CsvRecord::SplitPlain(std::string_view line) {
     if (empty > 0) cells_.resize(cells_.size() + empty, {});
     line.remove_prefix(empty);
     const size_t end = line.find(delimiter_);
-    cells_.push_back(TrimBlanks(line.substr(0, end)));
+    cells_.push_back(Trimmed(line.substr(0, end)));
     if (end == line.npos) return;
     line.remove_prefix(end + 1);
   }
@@ -76,8 +88,9 @@ void CsvRecord::SplitPlain(std::string_view line) {
 
 bool CsvRecord::TakeQuoted(std::string_view& line) {
   while (true) {
-    const size_t quote = line.find('"');
-    text_.append(line.substr(0, quote));
+    size_t quote = has_backslash_escapes_ ? line.find_first_of("\"\\") : line.find('"');
+    while (quote != line.npos && line[quote] == '\\') quote = line.find_first_of("\"\\", quote + 2);
+    AppendQuoted(line.substr(0, quote));
     if (quote == line.npos) {
       text_.push_back('\n');
       return false;
@@ -91,7 +104,10 @@ bool CsvRecord::TakeQuoted(std::string_view& line) {
   return true;
 }
 
-bool CsvRecord::is_blank() const { return std::ranges::all_of(cells_, &std::string_view::empty); }
+bool CsvRecord::is_blank() const {
+  return std::ranges::all_of(cells_,
+                             [](std::string_view cell) { return TrimBlanks(cell).empty(); });
+}
 
 void AppendCsvCell(std::string_view text, std::string& out) {
   const bool needs_quotes =

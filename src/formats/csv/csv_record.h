@@ -16,6 +16,10 @@ class CsvRecord {
  public:
   explicit CsvRecord(char delimiter) : delimiter_(delimiter) {}
 
+  // For VictoriaMetrics, which quotes a cell as JSON does, and does not quote one for its blanks.
+  void set_backslash_escapes(bool is_on) { has_backslash_escapes_ = is_on; }
+  void set_keeps_blanks(bool is_on) { keeps_blanks_ = is_on; }
+
   // Takes a line without its line feed. Returns false if the record goes on in the next line.
   bool AddLine(std::string_view line);
 
@@ -31,8 +35,12 @@ class CsvRecord {
   void SplitPlain(std::string_view line);
   // Returns false if the line ends before the closing quote.
   bool TakeQuoted(std::string_view& line);
+  void AppendQuoted(std::string_view text);
+  std::string_view Trimmed(std::string_view cell) const;
 
   const char delimiter_;
+  bool has_backslash_escapes_ = false;
+  bool keeps_blanks_ = false;
   Buffer<std::string_view> cells_;
   bool is_malformed_ = false;
   bool in_quotes_ = false;

@@ -68,7 +68,7 @@ constexpr std::array kClockFormats = {"%H:%M:%E*S", "%H:%M",      "%I:%M:%E*S %p
 // The pattern also fixes the number of digits, which Abseil leaves open: it would read 04/2012 as
 // 04/20/12.
 struct DateParts {
-  std::string first, separator, second, third, compact, clock, offset, zone_name;
+  std::string first, separator, second, third, compact, clock, utc, offset, zone_name;
 
   bool Split(const std::string& text) {
     static const RE2 pattern(
@@ -77,9 +77,9 @@ struct DateParts {
         R"((\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?[-/._, ]+(\d{1,4})\.?|(\d{8})))"
         R"((?:[-_, t]+(?:at )?)"
         R"(((?:(?:\d\d?[:.]\d\d[:.]\d\d|\d{6})(?:[.,]\d+)?|\d\d?(?:[:.]\d\d)?|\d{4})(?: *[ap]m)?))?)"
-        R"( *(?:z|utc|gmt)? *([-+](?:\d\d:?\d\d|\d(?::\d\d)?|\d\d))? *([a-z]{3,5})?)");
+        R"( *(z|utc|gmt)? *([-+](?:\d\d:?\d\d|\d(?::\d\d)?|\d\d))? *([a-z]{3,5})?)");
     return RE2::FullMatch(text, pattern, &first, &separator, &second, &third, &compact, &clock,
-                          &offset, &zone_name);
+                          &utc, &offset, &zone_name);
   }
 };
 
@@ -109,8 +109,9 @@ DateReadings ReadingsOf(const DateParts& parts, int64_t after_midnight) {
       !parts.compact.empty() ? "%E4Y%m%d"
       : names_month          ? "%E4Y/%b/%d"
                              : Cat(year(parts.first), "/%m/%d")};
-  DateReadings readings = {.has_fixed_order =
-                               names_month || parts.first.size() == 4 || !parts.compact.empty()};
+  DateReadings readings = {
+      .has_fixed_order = names_month || parts.first.size() == 4 || !parts.compact.empty(),
+      .has_zone = !parts.utc.empty() || !parts.offset.empty()};
   for (size_t order = 0; order < formats.size(); ++order) {
     const std::optional<Timestamp> day = ParseTimeAs(formats[order], date);
     readings.times[order] = day.value_or(0) + after_midnight;
@@ -154,10 +155,15 @@ std::optional<Timestamp> ParseUtcTime(std::string_view text) {
 
 absl::StatusOr<DateReadings> ScanDate(std::string_view text) {
   std::string plain = absl::AsciiStrToLower(ToAbsl(text));
-  for (const char* format : kFullDateFormats) {
-    if (const auto time = ParseTimeAs(format, plain); time && !plain.starts_with('-'))
-      return DateReadings{
-          .times = {*time}, .orders = 1, .usual_orders = 1, .has_fixed_order = true};
+  for (const std::string_view format : kFullDateFormats) {
+    const std::optional<Timestamp> time = ParseTimeAs(format, plain);
+    if (!time || plain.starts_with('-')) continue;
+    const auto has = [format](const char* part) { return format.find(part) != format.npos; };
+    return DateReadings{.times = {*time},
+                        .orders = 1,
+                        .usual_orders = 1,
+                        .has_fixed_order = true,
+                        .has_zone = has("%Ez") || has("utc") || has("gmt")};
   }
   absl::StrReplaceAll({{"\u00a0", " "},
                        {"\u202f", " "},

@@ -26,6 +26,7 @@ struct DateReadings {
   unsigned usual_orders = 0;  // The subset that people use for such a date.
   // It starts with a four-digit year or has a month's name, so date_order does not apply.
   bool has_fixed_order = false;
+  bool has_zone = false;
 };
 
 // Reads a date in numbers or with an English month, and then perhaps a time of day and a zone:

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "formats/text/line_reader.h"
+#include "storage/transfer/series_name.h"
 
 namespace millrace::formats {
 namespace {
@@ -21,6 +22,18 @@ size_t ClassicNameLength(std::string_view text, bool is_metric) {
   if (text.empty() || absl::ascii_isdigit(text.front())) return 0;
   const auto is_in_name = [is_metric](char c) {
     return absl::ascii_isalnum(c) || c == '_' || (is_metric && c == ':');
+  };
+  return std::ranges::find_if_not(text, is_in_name) - text.begin();
+}
+
+// Also takes the other signs that names from OpenTelemetry, Graphite and InfluxDB have.
+size_t BareNameLength(std::string_view text) {
+  const auto is_letter = [](char c) {
+    return absl::ascii_isalpha(c) || c == '_' || (c & 0x80) != 0;
+  };
+  if (text.empty() || !(is_letter(text.front()) || text.front() == ':')) return 0;
+  const auto is_in_name = [&](char c) {
+    return is_letter(c) || absl::ascii_isdigit(c) || std::string_view(":.-/%").find(c) != text.npos;
   };
   return std::ranges::find_if_not(text, is_in_name) - text.begin();
 }
@@ -87,16 +100,24 @@ bool ExpositionParser::ParseSample(std::string_view line, ExpositionSample& out)
     return false;
   }
   out.series_text = line.substr(0, line.size() - rest_.size());
-  return TakeValues(out);
+  return TakeValues(out, out.series_text.ends_with('}'));
 }
 
-bool ExpositionParser::ParseAfterSeries(std::string_view rest, ExpositionSample& out) {
+bool ExpositionParser::ParseGoQuotedSample(std::string_view line, ExpositionSample& out) {
+  is_go_quoted_ = true;
+  const bool is_valid = ParseSample(line, out);
+  is_go_quoted_ = false;
+  return is_valid;
+}
+
+bool ExpositionParser::ParseAfterSeries(std::string_view series, std::string_view rest,
+                                        ExpositionSample& out) {
   Begin(rest);
-  return TakeValues(out);
+  return TakeValues(out, series.ends_with('}'));
 }
 
-bool ExpositionParser::TakeValues(ExpositionSample& out) {
-  if (!TakePoint(out.point)) return false;
+bool ExpositionParser::TakeValues(ExpositionSample& out, bool follows_brace) {
+  if (!TakePoint(out.point, /*needs_space=*/strict_ || !follows_brace)) return false;
   out.has_exemplar = !rest_.empty();
   if (!out.has_exemplar) return true;
   if (!TakeSpace() || !Take('#') || !TakeSpace() || !rest_.starts_with('{'))
@@ -107,8 +128,8 @@ bool ExpositionParser::TakeValues(ExpositionSample& out) {
 }
 
 // Stops before the space that an exemplar follows.
-bool ExpositionParser::TakePoint(ExpositionPoint& out) {
-  if (!TakeSpace()) return Expected("a space and a value");
+bool ExpositionParser::TakePoint(ExpositionPoint& out, bool needs_space) {
+  if (!TakeSpace() && needs_space) return Expected("a space and a value");
   std::string_view before = rest_;
   const std::optional<FloatBits> value = ParseValue(TakeWord());
   if (!value) {
@@ -141,7 +162,8 @@ bool ExpositionParser::TakeLabels(std::vector<LabelView>& out) {
     if (!TakeLabel(out)) return false;
     SkipBlanksIfLenient();
     if (Take('}')) return true;
-    if (!Take(',')) return Expected("a comma or a closing brace");
+    const bool starts_label = rest_.starts_with('"') || BareNameLength(rest_) > 0;
+    if (!Take(',') && (strict_ || !starts_label)) return Expected("a comma or a closing brace");
   }
 }
 
@@ -186,12 +208,17 @@ bool ExpositionParser::TakeQuoted(std::string_view& out) {
 // A backslash before any other character stands for itself.
 std::string_view ExpositionParser::Unescape(std::string_view text) {
   const size_t start = unescaped_.size();
+  if (const auto plain = is_go_quoted_ ? storage::UnescapeAsGo(text) : std::nullopt) {
+    unescaped_.append(std::string_view(*plain));
+    return unescaped_.view().substr(start);
+  }
   for (size_t i = 0; i < text.size(); ++i) {
     const char next = i + 1 < text.size() ? text[i + 1] : '\0';
     if (text[i] == '\\' && (next == 'n' || next == '\\' || next == '"')) {
       unescaped_.push_back(next == 'n' ? '\n' : next);
       ++i;
     } else {
+      has_foreign_escape_ |= text[i] == '\\';
       unescaped_.push_back(text[i]);
     }
   }
@@ -205,6 +232,7 @@ std::string ExpositionParser::error() const {
 
 void ExpositionParser::Begin(std::string_view line) {
   rest_ = line;
+  has_foreign_escape_ = false;
   unescaped_.clear();
   unescaped_.reserve(line.size());
 }
@@ -240,7 +268,8 @@ std::string_view ExpositionParser::TakeWord() {
 }
 
 std::string_view ExpositionParser::TakeName(bool is_metric) {
-  const std::string_view name = rest_.substr(0, ClassicNameLength(rest_, is_metric));
+  const std::string_view name =
+      rest_.substr(0, strict_ ? ClassicNameLength(rest_, is_metric) : BareNameLength(rest_));
   rest_.remove_prefix(name.size());
   return name;
 }

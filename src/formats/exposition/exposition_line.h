@@ -42,7 +42,8 @@ struct ExpositionComment {
 };
 
 // Strict mode accepts exactly OpenMetrics 1.0. Lenient mode accepts both formats, any run of blanks
-// for a space, a comma after the last label, and Prometheus 3's quoted names. Results borrow from
+// for a space, commas as Prometheus does, Prometheus 3's quoted names, and the same names bare, as
+// promtool and VictoriaMetrics write them. Results borrow from
 // the line and from the parser, until the next line is parsed.
 class ExpositionParser {
  public:
@@ -51,8 +52,13 @@ class ExpositionParser {
   // Each returns false for an invalid line, and error() then says why.
   bool ParseComment(std::string_view line, ExpositionComment& out);
   bool ParseSample(std::string_view line, ExpositionSample& out);
+  // Whether the last sample's labels had an escape that these formats lack, such as \t. It was kept
+  // as it stood.
+  bool has_foreign_escape() const { return has_foreign_escape_; }
+  // Reads the escapes as Go writes them, in each text that has only such.
+  bool ParseGoQuotedSample(std::string_view line, ExpositionSample& out);
   // For a line whose series is already known: parses the text after the labels.
-  bool ParseAfterSeries(std::string_view rest, ExpositionSample& out);
+  bool ParseAfterSeries(std::string_view series, std::string_view rest, ExpositionSample& out);
 
   std::string error() const;
 
@@ -68,11 +74,13 @@ class ExpositionParser {
   std::string_view Unescape(std::string_view text);
   bool TakeLabel(std::vector<LabelView>& out);
   bool TakeLabels(std::vector<LabelView>& out);
-  bool TakePoint(ExpositionPoint& out);
-  bool TakeValues(ExpositionSample& out);
+  bool TakePoint(ExpositionPoint& out, bool needs_space = true);
+  bool TakeValues(ExpositionSample& out, bool follows_brace);
   bool TakeDescription(ExpositionComment& out);
 
   const bool strict_;
+  bool is_go_quoted_ = false;
+  bool has_foreign_escape_ = false;
   std::string_view rest_;
   std::string_view expected_;
   ByteBuffer unescaped_;  // Has room for the whole line, so views of it stay valid.

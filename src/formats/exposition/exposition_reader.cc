@@ -11,14 +11,32 @@
 #include "formats/exposition/exposition_reader.h"
 
 #include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
 
 #include "base/text.h"
 #include "formats/exposition/exposition_line.h"
 #include "formats/exposition/openmetrics_rules.h"
+#include "formats/influx/line_protocol_reader.h"
+#include "formats/text/last_line.h"
 #include "formats/text/series_cache.h"
 
 namespace millrace::formats {
 namespace {
+
+// As Prometheus 3 spells a bucket's bound or a quantile: Go's shortest %g, and a ".0" if it has
+// neither a point nor an exponent.
+std::string FormatBound(double bound) {
+  if (!std::isfinite(bound)) return std::isnan(bound) ? "NaN" : bound > 0 ? "+Inf" : "-Inf";
+  if (bound == 0) return "0.0";
+  const bool is_plain = std::abs(bound) >= 1e-4 && std::abs(bound) < 1e6;
+  std::array<char, kMaxValueChars> text;
+  const auto format = is_plain ? std::chars_format::fixed : std::chars_format::scientific;
+  const std::string digits(text.begin(),
+                           std::to_chars(text.begin(), text.end(), bound, format).ptr);
+  return digits.find_first_of(".e") == digits.npos ? digits + ".0" : digits;
+}
 
 class ExpositionReader {
  public:
@@ -60,7 +78,7 @@ class ExpositionReader {
       return error(parser_.error());
     const absl::Status valid = is_comment ? rules_.Check(comment_) : rules_.Check(sample_);
     if (!valid.ok()) return error(std::string(valid.message()));
-    if (!is_comment) return AddSample(series_cache_.Add(sample_.series_text, sample_.labels));
+    if (!is_comment) return AddSample(AddSeries());
     AddComment();
     return absl::OkStatus();
   }
@@ -68,13 +86,8 @@ class ExpositionReader {
   absl::Status ReadLeniently(std::string_view line) {
     line = TrimBlanks(line);
     if (line.empty()) return absl::OkStatus();
-    // Prometheus's format ends every line with a line feed. A single line without one was probably
-    // typed by hand, not truncated.
-    if (lines_.is_unterminated() && lines_.number() > 1 && line != "# EOF" &&
-        dialect_ != ExpositionDialect::kOpenMetrics) {
-      return ErrorInLine(lines_.number(), "it has no line end, so it may have been cut short");
-    }
     if (line.starts_with('#')) {
+      if (line != "# EOF") MR_TRY(CheckLineEnd(/*time=*/std::nullopt));
       if (!parser_.ParseComment(line, comment_)) return RejectLine(line);
       AddComment();
       return absl::OkStatus();
@@ -82,16 +95,55 @@ class ExpositionReader {
     // A line that is a known series and then values needs no more parsing of its labels.
     const size_t brace = line.rfind('}');
     const std::string_view start = line.substr(0, brace != line.npos ? brace + 1 : line.find(' '));
-    const std::optional<uint32_t> known = series_cache_.Find(start);
-    if (known && parser_.ParseAfterSeries(line.substr(start.size()), sample_))
-      return AddSample(*known);
-    if (!parser_.ParseSample(line, sample_)) return RejectLine(line);
-    return AddSample(series_cache_.Add(sample_.series_text, sample_.labels));
+    std::optional<uint32_t> series = series_cache_.Find(start);
+    if (!series || !parser_.ParseAfterSeries(start, line.substr(start.size()), sample_)) {
+      if (!parser_.ParseSample(line, sample_)) return RejectLine(line);
+      if (parser_.has_foreign_escape() && IsFromPromtool(line))
+        parser_.ParseGoQuotedSample(line, sample_);
+      series = AddSeries();
+    }
+    MR_TRY(CheckLineEnd(sample_.point.time_text));
+    return AddSample(*series);
+  }
+
+  // OpenMetrics has # EOF instead.
+  absl::Status CheckLineEnd(std::optional<std::string_view> time) {
+    return dialect_ == ExpositionDialect::kOpenMetrics ? absl::OkStatus()
+                                                       : last_line_.Check(lines_, time, importer_);
+  }
+
+  // promtool's dumps quote as Go does, where a backslash in C:\temp otherwise stands for itself.
+  // They describe no family. One has the name among the labels, and the other has times with three
+  // decimals.
+  bool IsFromPromtool(std::string_view line) const {
+    const std::string_view time = sample_.point.time_text;
+    if (has_described_ || time.empty()) return false;
+    return (line.starts_with('{') && line.find("__name__=") != line.npos) ||
+           (time.size() > 4 && time[time.size() - 4] == '.');
+  }
+
+  uint32_t AddSeries() {
+    const std::string_view name = LabelValue(sample_.labels, kMetricNameLabel);
+    const bool is_histogram = described_.type == MetricType::kHistogram;
+    if ((is_histogram || described_.type == MetricType::kSummary) &&
+        name.starts_with(described_.family)) {
+      const auto label =
+          std::ranges::find(sample_.labels, is_histogram ? "le" : "quantile", &LabelView::name);
+      const auto bound = label == sample_.labels.end() ? std::nullopt : ParseValue(label->value);
+      if (bound) label->value = bound_ = FormatBound(FromBits(*bound));
+    }
+    return series_cache_.Add(sample_.series_text, sample_.labels);
   }
 
   absl::Status RejectLine(std::string_view line) {
-    importer_.Refuse(lines_.number(), [this, line] {
-      return line.find('\0') != line.npos ? std::string(kNotText) : parser_.error();
+    MR_TRY(CheckLineEnd(/*time=*/std::nullopt));
+    importer_.Refuse(lines_.number(), [this, line]() -> std::string {
+      if (line.find('\0') != line.npos) return std::string(kNotText);
+      if (line.find("} {count:") != line.npos)
+        return "a dump does not hold all of a native histogram; import the blocks themselves";
+      if (LooksLikeLineProtocol(line))
+        return "this is InfluxDB's line protocol; set format to influx";
+      return parser_.error();
     });
     return absl::OkStatus();
   }
@@ -148,6 +200,7 @@ class ExpositionReader {
     using Kind = ExpositionComment::Kind;
     if (comment_.kind == Kind::kOther) return;
     is_at_eof_ = comment_.kind == Kind::kEof;
+    has_described_ |= !is_at_eof_;
     if (comment_.family != described_.family) {
       AddMetadata();
       described_.family = comment_.family;
@@ -178,6 +231,9 @@ class ExpositionReader {
   ExpositionComment comment_;
   MetricMetadata described_;
   uint64_t described_line_ = 0;
+  LastLineCheck last_line_;
+  std::string bound_;  // What the last series' le or quantile borrows.
+  bool has_described_ = false;
   bool is_at_eof_ = false;
 };
 

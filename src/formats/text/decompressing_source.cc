@@ -23,7 +23,9 @@ class DecompressedSource : public ByteSource {
     while (true) {
       if (!rest_.empty() || !between_streams_) {
         const absl::StatusOr<size_t> size = Decompress(out);
-        MR_TRY(Annotate(size.status(), Cat("the ", name_, " data is damaged")));
+        if (absl::IsInvalidArgument(size.status()))
+          return Annotate(size.status(), Cat("the ", name_, " data is damaged"));
+        MR_TRY(size.status());
         if (*size > 0) return *size;
         if (!rest_.empty()) continue;
       }
@@ -77,8 +79,12 @@ class GzipSource final : public DecompressedSource {
 
 class ZstdSource final : public DecompressedSource {
  public:
-  explicit ZstdSource(std::unique_ptr<ByteSource> in) : DecompressedSource("zstd", std::move(in)) {
+  ZstdSource(std::unique_ptr<ByteSource> in, MemoryBudget* memory)
+      : DecompressedSource("zstd", std::move(in)), reservation_(memory) {
     MR_CHECK(stream_ != nullptr);
+    // For what zstd --long writes.
+    ZSTD_DCtx_setParameter(stream_, ZSTD_d_windowLogMax,
+                           ZSTD_dParam_getBounds(ZSTD_d_windowLogMax).upperBound);
   }
   ~ZstdSource() override { ZSTD_freeDStream(stream_); }
 
@@ -90,10 +96,15 @@ class ZstdSource final : public DecompressedSource {
     if (ZSTD_isError(result) != 0) return absl::InvalidArgumentError(ZSTD_getErrorName(result));
     rest_.remove_prefix(input.pos);
     between_streams_ = result == 0;
+    // The window takes memory only as far as it has been filled.
+    given_ += output.pos;
+    MR_TRY(reservation_.GrowTo(std::min(given_, ZSTD_sizeof_DStream(stream_))));
     return output.pos;
   }
 
   ZSTD_DStream* const stream_ = ZSTD_createDStream();
+  MemoryReservation reservation_;
+  size_t given_ = 0;
 };
 
 }  // namespace
@@ -111,11 +122,14 @@ absl::StatusOr<size_t> PeekedSource::Read(std::span<char> out) {
   return size;
 }
 
-absl::StatusOr<std::unique_ptr<ByteSource>> Decompressed(ByteSource& in) {
+absl::StatusOr<std::unique_ptr<ByteSource>> Decompressed(ByteSource& in, MemoryBudget* memory) {
   auto peeked = std::make_unique<PeekedSource>(in);
   MR_ASSIGN(const std::string_view start, peeked->Peek(4));
   if (start.starts_with("\x1f\x8b")) return std::make_unique<GzipSource>(std::move(peeked));
-  if (start == "\x28\xb5\x2f\xfd") return std::make_unique<ZstdSource>(std::move(peeked));
+  const uint32_t magic = start.size() == 4 ? Load<uint32_t>(start.data()) : 0;
+  if (magic == ZSTD_MAGICNUMBER ||
+      (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START)
+    return std::make_unique<ZstdSource>(std::move(peeked), memory);
   return peeked;
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/buffer.h"
 #include "base/byte_stream.h"
+#include "base/memory_budget.h"
 
 namespace millrace::formats {
 
@@ -25,6 +26,7 @@ class PeekedSource final : public ByteSource {
 
 // What `in` holds, decompressed if it starts as gzip or zstd does. Joined streams are read as one.
 // Damage or an early end is InvalidArgument. `in` must outlive the result.
-absl::StatusOr<std::unique_ptr<ByteSource>> Decompressed(ByteSource& in);
+absl::StatusOr<std::unique_ptr<ByteSource>> Decompressed(ByteSource& in,
+                                                         MemoryBudget* memory = nullptr);
 
 }  // namespace millrace::formats

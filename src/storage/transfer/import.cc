@@ -3,55 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include <absl/strings/match.h>
-
 #include "base/text.h"
 #include "storage/write_stats.h"
 
 namespace millrace::storage {
-namespace {
-
-std::vector<size_t> ColumnsNamed(std::span<const std::string_view> names, std::string_view wanted) {
-  std::vector<size_t> exact;
-  std::vector<size_t> in_any_case;
-  for (size_t i = 0; i < names.size(); ++i) {
-    if (names[i] == wanted) exact.push_back(i);
-    if (absl::EqualsIgnoreCase(ToAbsl(names[i]), ToAbsl(wanted))) in_any_case.push_back(i);
-  }
-  return exact.empty() ? in_any_case : exact;
-}
-
-std::string ListColumns(std::span<const std::string_view> names) {
-  constexpr size_t kMaxShown = 20;
-  std::string list;
-  for (const std::string_view name : names.first(std::min(names.size(), kMaxShown)))
-    list += Cat(list.empty() ? "" : ", ", Quote(name.substr(0, 64)));
-  return names.size() > kMaxShown ? list + ", ..." : list;
-}
-
-// GreptimeDB's name comes first: in its tables, a column with the usual name is a label.
-absl::StatusOr<size_t> FindColumn(std::span<const std::string_view> names, std::string_view given,
-                                  std::string_view usual, std::string_view parameter) {
-  std::vector<size_t> found = ColumnsNamed(names, given.empty() ? Cat("greptime_", usual) : given);
-  if (found.empty() && given.empty()) found = ColumnsNamed(names, usual);
-  if (found.size() == 1) return found.front();
-  return absl::InvalidArgumentError(Cat(found.empty() ? "no column" : "more than one column",
-                                        " is named ", Quote(given.empty() ? usual : given),
-                                        "; set ", parameter,
-                                        " to one of the columns: ", ListColumns(names)));
-}
-
-}  // namespace
-
-absl::StatusOr<size_t> FindTimeColumn(std::span<const std::string_view> names,
-                                      const ImportOptions& options) {
-  return FindColumn(names, options.time_column, "timestamp", "time_column");
-}
-
-absl::StatusOr<size_t> FindValueColumn(std::span<const std::string_view> names,
-                                       const ImportOptions& options) {
-  return FindColumn(names, options.value_column, "value", "value_column");
-}
 
 uint64_t Importer::Batch::PlaceOf(const Rejection& rejection) const {
   const auto is_subject = [&](uint32_t number, Timestamp time) {
@@ -83,6 +38,10 @@ Importer::~Importer() {
 }
 
 uint32_t Importer::AddSeries(LabelsView labels) {
+  if (options_.relabel) {
+    status_.Update(options_.relabel(labels, relabeled_));
+    labels = relabeled_;
+  }
   open_->text_bytes += sizeof(Fingerprint);
   for (const LabelView& label : labels)
     open_->text_bytes += label.name.size() + label.value.size() + 2;
@@ -126,6 +85,13 @@ void Importer::Refuse(uint64_t place, absl::FunctionRef<std::string()> describe)
   AddProblem(place, describe);
 }
 
+void Importer::Warn(std::string warning) {
+  constexpr size_t kMaxWarnings = 10;
+  std::vector<std::string>& warnings = report_.warnings;
+  if (warnings.size() < kMaxWarnings && std::ranges::count(warnings, warning) == 0)
+    warnings.push_back(std::move(warning));
+}
+
 // Keeps the list sorted, since the Appender's rejections arrive after the reader's rejections of
 // later lines.
 void Importer::AddProblem(uint64_t place, absl::FunctionRef<std::string()> describe,
@@ -161,7 +127,50 @@ absl::Status Importer::Flush() {
 absl::Status Importer::Finish() {
   Flush().IgnoreError();
   while (!in_flight_.empty()) RetireOldest();
+  if (status_.ok() && options_.ledger != nullptr) Audit();
   return status_;
+}
+
+// The Appender does not say which rows of a batch it rejected, so the ledger has those too. The
+// expired ones are known by their count. Any others can only make `superseded` too high.
+void Importer::Audit() {
+  using Kind = SampleLedger::Loss::Kind;
+  uint64_t expired = 0;
+  SampleLedger::Loss first_expired = {.place = UINT64_MAX};
+  status_ = options_.ledger->Audit([&](const SampleLedger::Loss& loss) {
+    if (loss.kind == Kind::kExpired) {
+      if (expired++ == 0) first_expired = loss;
+    } else if (report_.held() == 0) {
+      return;
+    } else if (loss.kind == Kind::kRepeated || options_.allows_overwrites) {
+      ++report_.superseded;
+      ++report_.repeated;
+    } else {
+      ++report_.superseded;
+      ++report_.refused;
+      ++report_.overwritten;
+      AddProblem(loss.place, [&] {
+        return Cat("overwritten by ", options_.place, " ", loss.later_place,
+                   ", which has another value for the same series at ", FormatTime(loss.time));
+      });
+    }
+  });
+  if (report_.overwritten > 0) {
+    Warn(
+        "rows overwrote each other. A label may be missing, the times may be finer than a "
+        "millisecond, or they may be local and need time_zone");
+  }
+  expired = std::min(expired - std::min(expired, expired_in_ledger_), report_.held());
+  if (expired == 0) return;
+  report_.superseded += expired;
+  report_.refused += expired;
+  report_.expired += expired;
+  const auto describe = [&] {
+    return Cat(FormatTime(first_expired.time),
+               " is older than the retention, now that the store has newer samples "
+               "(--storage.tsdb.retention.time or .size, or a rule in --config.file)");
+  };
+  AddProblem(first_expired.place, describe, /*is_expired=*/true);
 }
 
 void Importer::Send(Batch& batch) {
@@ -198,6 +207,12 @@ void Importer::RetireOldest() {
   const WriteResult& result = oldest.reply.get();
   status_.Update(result.status);
   if (result.status.ok()) Count(oldest, result);
+  const size_t stored = result.floats + result.histograms;
+  if (status_.ok() && options_.ledger != nullptr && stored > result.dropped) {
+    expired_in_ledger_ +=
+        std::min(result.rejections.count(RejectionCause::kExpired), oldest.rows.size() - stored);
+    status_ = options_.ledger->Add(oldest.series.batch(), oldest.rows, oldest.places);
+  }
   spare_ = std::move(in_flight_.front());
   in_flight_.pop_front();
 }

@@ -13,9 +13,12 @@
 #include <string_view>
 #include <vector>
 
+#include <absl/time/time.h>
+
 #include "base/byte_stream.h"
 #include "base/memory_budget.h"
 #include "storage/batch_builder.h"
+#include "storage/transfer/sample_ledger.h"
 #include "storage/write.h"
 
 namespace millrace::storage {
@@ -40,14 +43,12 @@ struct ImportOptions {
   std::string spool_dir;
   // The budget for a long line, a large frame or a decompressed batch. Null means no limit.
   MemoryBudget* memory = nullptr;
+  std::optional<absl::TimeZone> time_zone;  // Of times that have none. By default UTC.
+  // Each is set by a repeated parameter: label_column, reading_column and skip_column.
+  std::vector<std::string> label_columns;
+  std::vector<std::string> reading_columns;
+  std::vector<std::string> skipped_columns;
 };
-
-// The index of the column that the options name, else of the one with the usual name, in any letter
-// case, or with GreptimeDB's. InvalidArgument names the parameter that would settle a doubt.
-absl::StatusOr<size_t> FindTimeColumn(std::span<const std::string_view> names,
-                                      const ImportOptions& options);
-absl::StatusOr<size_t> FindValueColumn(std::span<const std::string_view> names,
-                                       const ImportOptions& options);
 
 struct ImportReport {
   static constexpr size_t kMaxProblems = 100;
@@ -70,13 +71,20 @@ struct ImportReport {
   uint64_t skipped = 0;
   // Samples, exemplars and unreadable lines that were left out.
   uint64_t refused = 0;
-  uint64_t expired = 0;  // Those of them that are outside the retention.
+  uint64_t expired = 0;      // Those of them that are outside the retention.
+  uint64_t overwritten = 0;  // Those of them that a later row replaced with another value.
+  // Samples in the counts above that the store no longer holds: they expired during the import, or
+  // a later row has their series and time. They are also in `refused` or `repeated`.
+  uint64_t superseded = 0;
+  uint64_t repeated = 0;  // The later row has the same value, or may overwrite. It is no error.
   // Some of the first rejections, by ascending place.
   std::vector<Problem> problems;
   // About input that is valid, but may not be what the user meant.
   std::vector<std::string> warnings;
   // Rows that were rejected before they reached the Appender.
   Rejections unreadable;
+
+  uint64_t held() const { return floats + histograms - dropped - superseded; }
 };
 
 struct ImporterOptions {
@@ -86,6 +94,12 @@ struct ImporterOptions {
   // Called when the Appender asks to try again, with the number of tries that failed in a row.
   // Waits, and returns whether to try once more. If empty, the first such answer ends the import.
   std::function<bool(int failures)> wait_to_retry;
+  // If set, Finish() corrects the report by it. It must outlive the importer.
+  SampleLedger* ledger = nullptr;
+  bool allows_overwrites = false;
+  std::string_view place = "line";  // What places count, for messages.
+  // Gives a series other labels. Its error ends the import.
+  std::function<absl::Status(LabelsView labels, std::vector<LabelView>& out)> relabel;
 };
 
 // Gathers rows into batches of bounded size, and keeps a few of them in flight. The Appender gets
@@ -127,8 +141,8 @@ class Importer {
 
   // Counts a row that the reader left out. Only the first few are asked to describe the cause.
   void Refuse(uint64_t place, absl::FunctionRef<std::string()> describe);
-  // For at most a few in one import.
-  void Warn(std::string warning) { report_.warnings.push_back(std::move(warning)); }
+  // Keeps the first few different warnings.
+  void Warn(std::string warning);
   void Skip(uint64_t count = 1) { report_.skipped += count; }
 
   // The bound is soft: a reader may add more before it flushes.
@@ -164,6 +178,7 @@ class Importer {
   void Send(Batch& batch);
   void RetireOldest();
   void Count(const Batch& batch, const WriteResult& result);
+  void Audit();
   void AddProblem(uint64_t place, absl::FunctionRef<std::string()> describe,
                   bool is_expired = false);
 
@@ -173,6 +188,8 @@ class Importer {
   std::deque<std::unique_ptr<Batch>> in_flight_;
   std::unique_ptr<Batch> spare_;
   WriteBatch outgoing_;
+  std::vector<LabelView> relabeled_;
+  uint64_t expired_in_ledger_ = 0;  // Rejected as expired, in batches that the ledger has.
   absl::Status status_;
   ImportReport report_;
 };

@@ -7,6 +7,7 @@
 #include "base/testing/status_matchers.h"
 #include "storage/testing/model_store.h"
 #include "storage/transfer/export.h"
+#include "storage/transfer/table_columns.h"
 
 namespace millrace::storage {
 namespace {
@@ -89,6 +90,33 @@ TEST(Importer, EndsWithTheSinksErrorWhenItMayNotWaitLonger) {
   EXPECT_EQ(ImportTimes(importer, {1, 2, 3, 4}), absl::UnavailableError("busy"));
   EXPECT_EQ(sink.writes, 4);
   EXPECT_EQ(importer.report().floats, 1);
+}
+
+TEST(Importer, CountsWhatIsHeldAfterOverwritesInAnyOrder) {
+  std::mt19937_64 random(1);
+  std::vector<Timestamp> times(200'000);
+  for (Timestamp& time : times) time = static_cast<Timestamp>(random() % 300'000);
+  ScriptedAppender sink;
+  SampleLedger ledger("", {}, /*part_rows=*/50'000);
+  Importer importer(sink, {.ledger = &ledger});
+  ASSERT_OK(ImportTimes(importer, times));
+  EXPECT_EQ(importer.report().held(), sink.values.size());
+  EXPECT_EQ(importer.report().overwritten, times.size() - sink.values.size());
+  EXPECT_EQ(importer.report().refused, importer.report().overwritten);
+}
+
+TEST(Importer, TheSameSampleTwiceIsNoFaultHoweverItsLabelsAreOrdered) {
+  ScriptedAppender sink;
+  SampleLedger ledger("");
+  Importer importer(sink, {.ledger = &ledger});
+  std::vector<LabelView> labels = {{"__name__", "up"}, {"a", "b"}};
+  importer.AddFloat(1, importer.AddSeries(labels), 5, 1);
+  labels = {{"a", "b"}, {"c", ""}, {"__name__", "up"}};
+  importer.AddFloat(2, importer.AddSeries(labels), 5, 1);
+  ASSERT_OK(importer.Finish());
+  EXPECT_EQ(importer.report().held(), 1);
+  EXPECT_EQ(importer.report().repeated, 1);
+  EXPECT_EQ(importer.report().refused, 0);
 }
 
 TEST(FindColumn, PrefersGreptimesNameThenTheExactSpelling) {
