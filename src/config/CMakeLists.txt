@@ -1,3 +1,4 @@
 find_package(yaml-cpp REQUIRED)
 
-millrace_library(config LAYER 7 USES base model io http tenancy promql db otlp LINKS yaml-cpp)
+millrace_library(config LAYER 7 USES base model io http objstore tenancy promql db otlp
+  LINKS yaml-cpp)

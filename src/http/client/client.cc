@@ -53,10 +53,10 @@ absl::StatusOr<std::unique_ptr<ClientReply>> HttpClient::Send(const ClientReques
   url.query = query;
   const ClientIdentity stranger = {.authorities = identity_.authorities};
   for (int redirects = 0; redirects <= kMaxRedirects; ++redirects) {
-    auto reply = std::make_unique<ClientTransfer>(*pool_, url, timeout_ms_);
+    auto reply = std::make_unique<ClientTransfer>(*pool_, url, timeout_ms_, timeout_flag_);
     MR_TRY(reply->Start(request, url.HasOriginOf(home_) ? identity_ : stranger));
     const std::string location = reply->Header("Location");
-    if (!IsRedirect(reply->status) || location.empty()) {
+    if (!IsRedirect(reply->status) || location.empty() || !request.follows_redirects) {
       // A proxy's login page comes with status 200, and must not be mistaken for data.
       if (redirects == 0 || MediaType(reply->content_type) != "text/html") return reply;
       return absl::FailedPreconditionError(
@@ -82,6 +82,7 @@ absl::StatusOr<HttpClient> HttpClient::Create(const ClientOptions& options) {
   MR_ASSIGN(client.identity_, ClientIdentity::Load(options.access, url->is_https));
   client.home_ = *std::move(url);
   client.timeout_ms_ = options.timeout_ms;
+  client.timeout_flag_ = options.timeout_flag;
   client.pool_ = std::make_shared<ConnectionPool>();
   return client;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -19,6 +20,7 @@ struct ClientOptions {
   int64_t timeout_ms = 600'000;               // --timeout: the longest time without progress.
   std::string url_flag = "--url";             // For errors.
   ClientAccess access;
+  std::string timeout_flag = "--timeout";  // For errors.
 };
 
 struct ClientRequest {
@@ -28,6 +30,10 @@ struct ClientRequest {
   std::string_view body;
   // If set, it is the body, and is sent in chunks. If it fails, the server sees a broken request.
   ByteSource* streamed_body = nullptr;
+  // False for a request whose own headers hold a credential. A redirect is then the reply.
+  bool follows_redirects = true;
+  // If set, it is called often until the reply has been read, and its error ends the request.
+  std::function<absl::Status()> check;
 };
 
 // A reply whose status and headers have arrived. Read() returns the body as it arrives, and fails
@@ -37,6 +43,8 @@ class ClientReply : public ByteSource {
   int status = 0;
   std::string content_type;
 
+  // Returns a header of the reply, or an empty string if it is absent.
+  virtual std::string Header(const char* name) const = 0;
   // The rest of the body.
   absl::StatusOr<std::string> ReadBody();
 };
@@ -66,6 +74,7 @@ class HttpClient {
   HttpUrl home_;
   ClientIdentity identity_;
   int64_t timeout_ms_ = 0;
+  std::string timeout_flag_;
   std::shared_ptr<ConnectionPool> pool_;
 };
 

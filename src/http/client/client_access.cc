@@ -5,6 +5,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
+#include <absl/strings/str_replace.h>
 
 #include "base/text.h"
 #include "http/net/secret_file.h"
@@ -13,6 +14,8 @@ namespace millrace::http {
 namespace {
 
 std::string AccessFlag(const ClientAccess& access, std::string_view name) {
+  if (access.names_yaml_keys)
+    return absl::StrReplaceAll(ToAbsl(name), {{"tls.", "tls_config."}, {"-", "_"}});
   return Cat("--", access.flag_prefix, name);
 }
 
@@ -85,8 +88,9 @@ absl::StatusOr<ClientIdentity> ClientIdentity::Load(const ClientAccess& access, 
   }
   if (!has_tls && (!identity.authorities.empty() || !identity.certificate.empty())) {
     // A user who sets these flags expects TLS, and would otherwise send a secret in plain text.
-    return absl::InvalidArgumentError(
-        Cat("the flags ", AccessFlag(access, "tls.*"), " need a URL that begins with https://"));
+    return absl::InvalidArgumentError(Cat(access.names_yaml_keys ? "the keys " : "the flags ",
+                                          AccessFlag(access, "tls.*"),
+                                          " need a URL that begins with https://"));
   }
   return identity;
 }

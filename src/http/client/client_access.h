@@ -22,6 +22,7 @@ struct ClientAccess {
   std::string key_file;               // --tls.key-file
   std::string server_name;            // --tls.server-name
   bool insecure_skip_verify = false;  // --tls.insecure-skip-verify
+  bool names_yaml_keys = false;       // Errors say tls_config.ca_file for --tls.ca-file.
 };
 
 // The credentials and certificates of a ClientAccess, loaded from its files and variables.

@@ -27,12 +27,14 @@ void ConnectionPool::Return(Handle handle) {
   if (idle_.size() < kMaxIdle) idle_.push_back(std::move(handle));
 }
 
-ClientTransfer::ClientTransfer(ConnectionPool& pool, HttpUrl url, int64_t timeout_ms)
+ClientTransfer::ClientTransfer(ConnectionPool& pool, HttpUrl url, int64_t timeout_ms,
+                               std::string timeout_flag)
     : pool_(pool),
       multi_(pool.Take()),
       easy_(curl_easy_init()),
       url_(std::move(url)),
-      timeout_ms_(timeout_ms) {
+      timeout_ms_(timeout_ms),
+      timeout_flag_(std::move(timeout_flag)) {
   MR_CHECK(multi_ != nullptr && easy_ != nullptr);
 }
 
@@ -46,6 +48,7 @@ ClientTransfer::~ClientTransfer() {
 
 absl::Status ClientTransfer::Start(const ClientRequest& request, const ClientIdentity& identity) {
   constexpr long kBufferBytes = 256 << 10;
+  check_ = request.check;
   Set(CURLOPT_NOSIGNAL, 1L);
   Set(CURLOPT_ERRORBUFFER, error_text_.data());
   Set(CURLOPT_HTTP_VERSION, long{CURL_HTTP_VERSION_1_1});
@@ -160,18 +163,22 @@ void ClientTransfer::RunUntil(absl::FunctionRef<bool()> is_ready) {
   // Only waiting counts, so a slow upload source or reader does not use up the timeout.
   std::chrono::duration<double, std::milli> silence{0};
   while (!end_) {
+    if (absl::Status checked = check_ ? check_() : absl::OkStatus(); !checked.ok()) {
+      end_ = std::move(checked);
+      return;
+    }
     int count = 0;
     MR_CHECK(curl_multi_perform(multi_.get(), &count) == CURLM_OK);
     if (const CURLMsg* done = curl_multi_info_read(multi_.get(), &count); done != nullptr && !end_)
       end_ = Explain(done->data.result);
     if (end_ || is_ready()) return;
     const auto start = std::chrono::steady_clock::now();
-    const auto wait_ms = static_cast<int>(std::min(timeout_ms_, int64_t{1000}));
+    const auto wait_ms = static_cast<int>(std::min(timeout_ms_, int64_t{check_ ? 20 : 1000}));
     MR_CHECK(curl_multi_poll(multi_.get(), nullptr, 0, wait_ms, &count) == CURLM_OK);
     silence += std::chrono::steady_clock::now() - start;
     if (count > 0) silence = {};
     if (silence.count() >= static_cast<double>(timeout_ms_)) {
-      Cat("the server was silent for ", FormatDuration(timeout_ms_), " (--timeout)")
+      Cat("the server was silent for ", FormatDuration(timeout_ms_), " (", timeout_flag_, ")")
           .copy(error_text_.data(), error_text_.size() - 1);
       end_ = Explain(CURLE_OPERATION_TIMEDOUT);
     }

@@ -32,15 +32,14 @@ class ConnectionPool {
 
 class ClientTransfer final : public ClientReply {
  public:
-  ClientTransfer(ConnectionPool& pool, HttpUrl url, int64_t timeout_ms);
+  ClientTransfer(ConnectionPool& pool, HttpUrl url, int64_t timeout_ms, std::string timeout_flag);
   ClientTransfer(const ClientTransfer&) = delete;
   ClientTransfer& operator=(const ClientTransfer&) = delete;
   ~ClientTransfer() override;
 
   // Sends the request, and returns once the reply's headers have arrived. Call it once.
   absl::Status Start(const ClientRequest& request, const ClientIdentity& identity);
-  // Returns a header of the reply, or an empty string if it is absent.
-  std::string Header(const char* name) const;
+  std::string Header(const char* name) const override;
   absl::StatusOr<size_t> Read(std::span<char> out) override;
 
  private:
@@ -67,6 +66,8 @@ class ClientTransfer final : public ClientReply {
   CURL* const easy_;
   const HttpUrl url_;
   const int64_t timeout_ms_;
+  const std::string timeout_flag_;
+  std::function<absl::Status()> check_;
   curl_slist* headers_ = nullptr;
   curl_slist* connect_to_ = nullptr;
   std::array<char, CURL_ERROR_SIZE> error_text_ = {};
