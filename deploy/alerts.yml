@@ -133,6 +133,15 @@ groups:
         annotations:
           summary: "Millrace at {{ $labels.instance }} has found a damaged block."
 
+      - alert: MillraceBackupStale
+        expr: |
+          time() - millrace_backup_last_success_timestamp_seconds > 24 * 3600
+          and millrace_backup_last_attempt_timestamp_seconds > 0
+        for: 12h
+        labels: {severity: warning}
+        annotations:
+          summary: "Millrace at {{ $labels.instance }} has no recent backup."
+
   - name: millrace-queries
     rules:
       - alert: MillraceQueriesFail

@@ -20,6 +20,7 @@ extern const FuzzTarget kArrowTarget;
 extern const FuzzTarget kBlockTarget;
 extern const FuzzTarget kCsvTarget;
 extern const FuzzTarget kExpositionTarget;
+extern const FuzzTarget kGenerationTarget;
 extern const FuzzTarget kGrpcRequestTarget;
 extern const FuzzTarget kHttpRequestTarget;
 extern const FuzzTarget kJsonTarget;

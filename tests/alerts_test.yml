@@ -324,6 +324,29 @@ tests:
             exp_annotations:
               summary: "Millrace at bad has found a damaged block."
 
+  - interval: 5m
+    input_series:
+      - series: 'millrace_backup_last_success_timestamp_seconds{job="millrace", instance="bad"}'
+        values: 60x450
+      - series: 'millrace_backup_last_attempt_timestamp_seconds{job="millrace", instance="bad"}'
+        values: 60x287 86460x162
+      - series: 'millrace_backup_last_success_timestamp_seconds{job="millrace", instance="nightly"}'
+        values: 60x299 86460x150
+      - series: 'millrace_backup_last_attempt_timestamp_seconds{job="millrace", instance="nightly"}'
+        values: 60x287 86460x162
+      - series: 'millrace_backup_last_success_timestamp_seconds{job="millrace", instance="never"}'
+        values: 0x450
+      - series: 'millrace_backup_last_attempt_timestamp_seconds{job="millrace", instance="never"}'
+        values: 0x450
+    alert_rule_test:
+      - {alertname: MillraceBackupStale, eval_time: 35h}
+      - alertname: MillraceBackupStale
+        eval_time: 37h
+        exp_alerts:
+          - exp_labels: {severity: warning, job: millrace, instance: bad}
+            exp_annotations:
+              summary: "Millrace at bad has no recent backup."
+
   - interval: 1m
     input_series:
       - series: 'millrace_queries_total{job="millrace", instance="bad", outcome="success"}'

@@ -1,3 +1,4 @@
+import os
 import shutil
 import signal
 
@@ -56,3 +57,10 @@ def state(tmp_path, monkeypatch):
     """The folder in which imports note their progress, kept out of the user's own."""
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     return tmp_path / "state/millrace"
+
+
+@pytest.fixture(autouse=True)
+def no_aws_variables(monkeypatch):
+    """The user's own keys and endpoints would send a test's backup to a real bucket."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)

@@ -18,7 +18,7 @@ exec_unit() {
   done
   read -ra words <<<"$(unit_value "$1" Environment)"
   # A service does not see the variables of the shell that starts it.
-  unset HOST URL REPLICA ALERTMANAGER REMOTE
+  unset HOST URL REPLICA ALERTMANAGER DEST
   eval "exec env ${words[*]} $(unit_value "$1" ExecStart)"
 }
 

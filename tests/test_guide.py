@@ -17,6 +17,7 @@ import urllib.request
 import pytest
 
 from harness.servers import ROOT, binary, free_port
+from s3 import ACCESS_KEY, BUCKET, REGION, SECRET_KEY, s3_server
 from support import wait_until
 
 pytestmark = pytest.mark.slow
@@ -85,7 +86,7 @@ def machine(tmp_path):
             "HOST": "localhost",
             "URL": f"https://localhost:{port}",
             "ALERTMANAGER": f"127.0.0.1:{alertmanager.getsockname()[1]}",
-            "REMOTE": str(tmp_path / "bucket"),
+            "DEST": f"s3://{BUCKET}/millrace",
         }
 
         def make(name, **more):
@@ -117,7 +118,7 @@ def as_grafana(machine):
     return lambda path: get(f"{field('url')}/api/v1/{path}", headers, context)
 
 
-def test_the_guide_works_as_written(machine, start):
+def test_the_guide_works_as_written(machine, start, tmp_path):
     steps = [scripts(GUIDE, rf"{number}\.") for number in range(1, 8)]
     assert sum(map(len, steps)) == GUIDE.count("```bash")
     (ready,), secure, (send, check), (provision,), (preview, retain), back_up, (alert,) = steps
@@ -161,11 +162,13 @@ def test_the_guide_works_as_written(machine, start):
     two_years_ms = 2 * 365 * 86_400_000
     assert ask("status/store")["retention"] == {"timeMs": two_years_ms, "bytes": 0, "rules": 1}
 
-    manual = (ROOT / "docs/backup.md").read_text()
-    (settings / "backup.sh").write_text(scripts(manual, "Back up")[0])
-    (settings / "restore.sh").write_text(scripts(manual, "Restore")[0])
-    for script in back_up:
-        store.run(script)
+    with s3_server(tmp_path / "s3") as address:
+        (settings / "backup.env").write_text(
+            f"AWS_ENDPOINT_URL=http://{address}\nAWS_REGION={REGION}\n"
+            f"AWS_ACCESS_KEY_ID={ACCESS_KEY}\nAWS_SECRET_ACCESS_KEY={SECRET_KEY}\n"
+        )
+        for script in back_up:
+            store.run(script)
     restored = start(data=store.home / "restore-test")
     assert len(restored.api("query", query="up", dedup="false")["data"]["result"]) == 2
 

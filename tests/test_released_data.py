@@ -69,6 +69,15 @@ def write_fixture():
         shutil.copytree(server.data, FIXTURE, ignore=shutil.ignore_patterns("snapshots"))
 
 
+def test_a_released_data_directory_is_backed_up_whole(start, tmp_path):
+    server = start(data=shutil.copytree(FIXTURE, tmp_path / "data"))
+    source = f"--url=http://{server.address}", f"--storage.tsdb.path={server.data}"
+    assert run_millrace("backup", tmp_path / "backup", *source).returncode == 0
+    target = f"--storage.tsdb.path={tmp_path}/restored"
+    assert run_millrace("restore", tmp_path / "backup", target).returncode == 0
+    assert answers(start(data=tmp_path / "restored")) == json.loads(ANSWERS.read_text())
+
+
 def test_a_released_data_directory_opens_whole_and_stays_whole(start, tmp_path):
     data = shutil.copytree(FIXTURE, tmp_path / "data")
     assert len(blocks(data)) == 3 and run_millrace("verify", data).returncode == 0

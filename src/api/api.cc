@@ -145,6 +145,14 @@ std::vector<http::Route> Api::Routes() {
       {kAdmin, {"POST", "PUT"}, tsdb + "snapshot", WhenInSync(Admin(PlanSnapshot))},
       {kAdmin, {"GET"}, tsdb + "snapshots", Admin(PlanListSnapshots)},
       {kAdmin, {"DELETE"}, tsdb + "snapshots/*", Admin(PlanDeleteSnapshot)},
+      {kAdmin,
+       {"POST"},
+       tsdb + "backup",
+       WhenInSync(Admin(std::bind_front(PlanBeginBackup, options_.backups)))},
+      {kAdmin,
+       {"POST"},
+       tsdb + "backup/end",
+       Admin(std::bind_front(PlanEndBackup, options_.backups))},
       {kAdmin, {"GET", "POST"}, tsdb + "retention_dry_run", Admin(PlanRetentionDryRun)},
   };
   AddQueryRoutes(routes);

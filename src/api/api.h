@@ -34,6 +34,7 @@ struct ApiOptions {
   std::function<absl::Status(db::Db&)> reload;  // Reads the config files again. It may block.
   std::string external_url;                     // --web.external-url
   db::Resync* resync = nullptr;                 // May be null: no resync.
+  backup::BackupTracker* backups = nullptr;     // Required. Must outlive the routes.
   std::string spool_dir;                        // For the temporary files of imports.
   std::shared_ptr<otlp::CurrentSettings> otlp = std::make_shared<otlp::CurrentSettings>();
   // These are required, and must outlive the routes.

@@ -77,6 +77,13 @@ CLI::App& AddCompareCommand(CLI::App& app, CompareCommand& command) {
   return comparing;
 }
 
+CLI::App& AddBackupCommand(CLI::App& app, const char* name, const char* help, const char* argument,
+                           BackupPlace& place) {
+  CLI::App& command = *app.add_subcommand(name, help);
+  command.add_option(argument, place.address, "A folder, or s3://BUCKET/PREFIX")->type_name("PATH");
+  return command;
+}
+
 CLI::App& AddDataDirCommand(CLI::App& app, const char* name, const char* help, std::string& dir) {
   CLI::App& command = *app.add_subcommand(name, help);
   command.add_option("DIR", dir, "A data directory or a snapshot that no server has open")
@@ -143,6 +150,8 @@ int RunCommandLine(int argc, const char* const* argv) {
   ExportCommand export_command;
   QueryCommand query_command;
   CompareCommand compare_command;
+  BackupCommand backup_command;
+  RestoreCommand restore_command;
   CheckConfigCommand check_config_command;
   CLI::App& serve = *app.add_subcommand("serve", "Take remote write, and answer reads and queries");
   AddServeFlags(serve, serve_options);
@@ -158,6 +167,12 @@ int RunCommandLine(int argc, const char* const* argv) {
   CLI::App& exporting = *app.add_subcommand("export", "Fetch samples from a running server");
   AddExportFlags(exporting, export_command);
   const CLI::App& comparing = AddCompareCommand(app, compare_command);
+  CLI::App& backing_up = AddBackupCommand(app, "backup", "Add a running server's data to a backup",
+                                          "DEST", backup_command.place);
+  AddBackupFlags(backing_up, backup_command);
+  CLI::App& restoring = AddBackupCommand(app, "restore", "Make a data directory from a backup",
+                                         "SOURCE", restore_command.place);
+  AddRestoreFlags(restoring, restore_command);
   const CLI::App& checking = AddCheckConfigCommand(app, check_config_command);
   const CLI::App& verify =
       AddDataDirCommand(app, "verify", "Check every checksum; exit with 3 if one is wrong", dir);
@@ -183,6 +198,8 @@ int RunCommandLine(int argc, const char* const* argv) {
   if (importing.parsed()) return RunImport(import_command);
   if (exporting.parsed()) return RunExport(export_command);
   if (comparing.parsed()) return RunCompare(compare_command);
+  if (backing_up.parsed()) return RunBackup(backup_command);
+  if (restoring.parsed()) return RunRestore(restore_command);
   if (checking.parsed()) return RunCheckConfig(std::move(check_config_command));
   return verify.parsed() ? RunVerify(dir) : RunRepair(dir);
 }

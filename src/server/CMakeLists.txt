@@ -1,3 +1,3 @@
 millrace_library(server LAYER 9
-                 USES base model io http storage tenancy db arrow thanos otlp config api)
+                 USES base model io http storage tenancy db backup arrow thanos otlp config api)
 target_compile_definitions(millrace_server PRIVATE MILLRACE_VERSION="${PROJECT_VERSION}")

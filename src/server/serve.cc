@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "arrow/directory/arrow_directory.h"
+#include "backup/backup_tracker.h"
 #include "base/log.h"
 #include "base/mutex.h"
 #include "base/periodic_task.h"
@@ -150,6 +151,8 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry) {
   MR_ASSIGN(const std::unique_ptr<db::Resync> resync,
             db::Resync::Open(io::PosixFileSystem(), options.db.dir, options.resync));
   options.api.resync = resync.get();
+  backup::BackupTracker backups(io::PosixFileSystem(), options.db.dir, SystemClock(), &registry);
+  options.api.backups = &backups;
   std::unique_ptr<db::Db> db;
   std::unique_ptr<storage::Queryable> with_arrow_files;
   std::unique_ptr<storage::Queryable> source;

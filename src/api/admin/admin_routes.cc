@@ -174,6 +174,26 @@ absl::StatusOr<AdminAction> PlanDeleteSnapshot(const http::RequestView& request)
   };
 }
 
+absl::StatusOr<AdminAction> PlanBeginBackup(backup::BackupTracker* backups,
+                                            const http::RequestView& request) {
+  MR_TRY(Parameters::Strictly(request, {}).status());
+  return [backups](db::Db& db, const storage::ReadContext&) -> AdminResult {
+    MR_ASSIGN(const std::string name, backups->Begin(db));
+    return ApiSuccess(JsonObject().Quoted("name", name).Quoted("storeId", db.store_id()));
+  };
+}
+
+absl::StatusOr<AdminAction> PlanEndBackup(backup::BackupTracker* backups,
+                                          const http::RequestView& request) {
+  MR_ASSIGN(const Parameters parameters, Parameters::Strictly(request, {"name", "succeeded"}));
+  MR_ASSIGN(const bool succeeded, parameters.GetBool("succeeded"));
+  return [backups, name = std::string(parameters.Get("name")), succeeded](
+             db::Db& db, const storage::ReadContext&) -> AdminResult {
+    MR_TRY(backups->End(db, name, succeeded));
+    return http::Response(204);
+  };
+}
+
 absl::StatusOr<AdminAction> PlanRetentionDryRun(const http::RequestView& request) {
   // The body is read as YAML whatever its Content-Type, because curl labels any body as a form.
   MR_ASSIGN(Parameters parameters, Parameters::FromQuery(request));

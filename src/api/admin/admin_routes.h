@@ -7,6 +7,7 @@
 #include <absl/functional/any_invocable.h>
 
 #include "api/tenants/store_view.h"
+#include "backup/backup_tracker.h"
 #include "db/db.h"
 #include "http/net/message.h"
 #include "storage/dedup/replicas.h"
@@ -27,6 +28,10 @@ absl::StatusOr<AdminAction> PlanCleanTombstones(const http::RequestView& request
 absl::StatusOr<AdminAction> PlanSnapshot(const http::RequestView& request);
 absl::StatusOr<AdminAction> PlanListSnapshots(const http::RequestView& request);
 absl::StatusOr<AdminAction> PlanDeleteSnapshot(const http::RequestView& request);
+absl::StatusOr<AdminAction> PlanBeginBackup(backup::BackupTracker* backups,
+                                            const http::RequestView& request);
+absl::StatusOr<AdminAction> PlanEndBackup(backup::BackupTracker* backups,
+                                          const http::RequestView& request);
 absl::StatusOr<AdminAction> PlanRetentionDryRun(const http::RequestView& request);
 
 }  // namespace millrace::api

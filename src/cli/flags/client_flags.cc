@@ -203,6 +203,39 @@ void AddCompareFlags(CLI::App& comparing, CompareCommand& command) {
   AddAccessFlags({comparing, "Access to the second store"}, "second.", command.stores[1]);
 }
 
+void AddBackupFlags(CLI::App& backing_up, BackupCommand& command) {
+  FlagGroup server(backing_up, "Server");
+  server.AddText("--storage.tsdb.path", "DIR", command.dir, "The server's data directory");
+  AddClientFlags(server, command.client);
+  FlagGroup flags(backing_up, "Backup");
+  backup::BackupOptions& options = command.options;
+  flags.AddText("--objstore.config-file", "FILE", command.place.config_file,
+                "Names the bucket in place of DEST, in the form of Thanos's file");
+  flags.Add("--keep", kAnyDuration, options.keep.keep_ms,
+            "How long a generation stays after the next one has replaced it");
+  flags.Add("--keep-last", kPositiveCount, options.keep.keep_last,
+            "How many of the newest generations stay in any case");
+  flags.AddSwitch("--verify", options.reads_back,
+                  "Read every block back, and send again those that are damaged");
+  flags.AddText(
+      "--take-over", "CODE", options.take_over,
+      "Go on with a backup that this store does not descend from; the refusal has the code");
+}
+
+void AddRestoreFlags(CLI::App& restoring, RestoreCommand& command) {
+  FlagGroup flags(restoring, "Restore");
+  flags.AddText("--storage.tsdb.path", "DIR", command.dir, "A new or empty data directory");
+  flags.AddText("--objstore.config-file", "FILE", command.place.config_file,
+                "Names the bucket in place of SOURCE, in the form of Thanos's file");
+  flags.AddOptional("--generation", kPositiveCount, command.generation,
+                    "Its number; by default the newest");
+  flags.AddSwitch("--skip-damaged", command.skips_damaged,
+                  "Leave out blocks that are missing or damaged, name them, and exit with 3");
+  flags.AddSwitch("--list", command.lists, "Only list the generations");
+  flags.AddSwitch("--verify-only", command.verifies,
+                  "Only read the generation and check it; exit with 3 if it is damaged");
+}
+
 void AddQueryCommandFlags(CLI::App& querying, QueryCommand& command) {
   AddClientFlags({querying, "Server"}, command.client);
   FlagGroup when(querying, "Time");

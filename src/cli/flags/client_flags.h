@@ -2,6 +2,7 @@
 
 // The flags of the commands that talk to a running server.
 
+#include "cli/backup/backup_commands.h"
 #include "cli/compare/compare_command.h"
 #include "cli/flags/flags.h"
 #include "cli/query/query_command.h"
@@ -13,6 +14,8 @@ namespace millrace::cli {
 void AddImportFlags(CLI::App& importing, ImportCommand& command);
 void AddExportFlags(CLI::App& exporting, ExportCommand& command);
 void AddCompareFlags(CLI::App& comparing, CompareCommand& command);
+void AddBackupFlags(CLI::App& backing_up, BackupCommand& command);
+void AddRestoreFlags(CLI::App& restoring, RestoreCommand& command);
 void AddQueryCommandFlags(CLI::App& querying, QueryCommand& command);
 
 }  // namespace millrace::cli

@@ -24,7 +24,7 @@ std::string RandomHexDigits(size_t count) {
   return digits.substr(0, count);
 }
 
-// Lines of text, so that a backup script can compare two of these with grep.
+// Lines of text, so that an operator can compare two of these.
 std::string EncodeIdentity(const StoreIdentity& identity) {
   ByteBuffer header;
   kIdentityFormat.PutHeader(header);

@@ -245,7 +245,13 @@ std::string EncodeManifest(const Manifest& manifest) {
 
 absl::StatusOr<LoadedManifest> LoadManifest(io::FileSystem& fs, std::string_view dir) {
   const std::string path = io::JoinPath(dir, kManifestName);
-  MR_ASSIGN(const std::string file, io::ReadFile(fs, path));
+  absl::StatusOr<std::string> read = io::ReadFile(fs, path);
+  // Not NotFound, or a repair would make a store of the blocks that have arrived.
+  if (absl::IsNotFound(read.status()) && fs.OpenForReading(BlockPath(dir, kRestoringName)).ok()) {
+    return absl::FailedPreconditionError(
+        Cat("the restore into ", dir, " is unfinished; run `millrace restore` again"));
+  }
+  MR_ASSIGN(const std::string file, std::move(read));
   const std::string_view first = std::string_view(file).substr(0, file.size() / 2);
   const std::string_view second = std::string_view(file).substr(first.size());
   for (const std::string_view copy : {first, second}) {

@@ -22,6 +22,8 @@ inline constexpr std::string_view kManifestName = "MANIFEST";
 inline constexpr std::string_view kBlocksDir = "blocks";
 inline constexpr std::string_view kWalDir = "wal";
 inline constexpr std::string_view kSnapshotsDir = "snapshots";
+// Lies among the blocks until a restore has written the manifest.
+inline constexpr std::string_view kRestoringName = "RESTORING";
 inline constexpr std::string_view kSetAsideDir = "set-aside";
 inline constexpr std::string_view kRepairDirPrefix = "damaged-";
 inline constexpr std::string_view kBlockSuffix = ".block";
@@ -128,7 +130,7 @@ struct LoadedManifest {
   bool one_copy_is_damaged = false;  // The file holds two.
 };
 
-// Returns NotFound, DataLoss, or FailedPrecondition for a newer format.
+// Returns NotFound, DataLoss, or FailedPrecondition for a newer format or an unfinished restore.
 absl::StatusOr<LoadedManifest> LoadManifest(io::FileSystem& fs, std::string_view dir);
 
 // Atomic. After an error the data directory has the old manifest or the new one.

@@ -39,6 +39,8 @@ absl::Status SettleStrayBlocks(io::FileSystem& fs, const std::string& dir,
       Log(LogLevel::kWarn, "set aside a block that the manifest does not account for",
           {{"path", io::JoinPath(moved.ok() ? aside_dir : blocks_dir, name)},
            {"bytes", entry.size}});
+    } else if (name == kRestoringName) {
+      MR_TRY(fs.Remove(io::JoinPath(blocks_dir, name)));  // The restore died at its last step.
     }
   }
   MR_ASSIGN(const std::vector<io::DirEntry> set_aside, io::ListIfPresent(fs, aside_dir));

@@ -1,0 +1,110 @@
+#include <iostream>
+
+#include <absl/strings/str_format.h>
+
+#include "backup/inventory.h"
+#include "backup/restore.h"
+#include "cli/backup/backup_commands.h"
+#include "cli/backup/backup_session.h"
+#include "cli/data_dir_commands.h"
+#include "db/catalog/manifest.h"
+
+namespace millrace::cli {
+namespace {
+
+absl::Status PrintGenerations(const backup::Site& site) {
+  MR_ASSIGN(const backup::Inventory held, backup::Inventory::Take(site.bucket, site.context));
+  if (held.finished.empty()) return backup::ChooseGeneration(site, 0).status();
+  static constexpr char kRow[] = "%10s  %-24s  %8s  %-32s  %s\n";
+  std::cout << absl::StrFormat(kRow, "GENERATION", "TIME", "SIZE", "STORE", "STATE");
+  for (const auto& [name, generation] : held.finished) {
+    std::string size = "-";
+    std::string state = "damaged";
+    if (generation) {
+      size = FormatSize(backup::TotalBytes(generation->blocks));
+      const size_t missing = backup::MissingBlocks(generation->blocks, held.blocks).size();
+      state = missing == 0 ? "complete" : Cat("lacks ", missing, " blocks");
+    }
+    std::cout << absl::StrFormat(kRow, Cat(name.number), FormatTime(name.time_ms), size,
+                                 generation ? generation->store_id : "-", state);
+  }
+  return absl::OkStatus();
+}
+
+std::string DescribeGeneration(const backup::ChosenGeneration& chosen) {
+  return Cat("generation ", chosen.name.number, " of ", FormatTime(chosen.name.time_ms), ", ",
+             FormatSize(backup::TotalBytes(chosen.generation.blocks)));
+}
+
+absl::Status VerifyGeneration(const backup::Site& site, const backup::ChosenGeneration& chosen) {
+  MR_ASSIGN(const backup::BlockSums damaged, backup::FindDamaged(site, chosen.generation.blocks));
+  for (const auto& [name, sum] : damaged)
+    PrintOverBar(Cat("Missing or damaged: ", db::BlockPath(site.bucket.name(), name)));
+  if (damaged.empty()) return absl::OkStatus();
+  return absl::DataLossError(Cat(DescribeGeneration(chosen), ", is damaged. `millrace backup ",
+                                 "--verify` sends again the blocks that the server still has"));
+}
+
+struct RestoreOutcome {
+  std::string summary;  // To print once the progress bar is gone.
+  bool lacks_blocks = false;
+};
+
+absl::StatusOr<RestoreOutcome> RestoreGeneration(const backup::Site& site,
+                                                 const backup::ChosenGeneration& chosen,
+                                                 const RestoreCommand& command) {
+  const absl::StatusOr<backup::Downloaded> downloaded =
+      backup::Restore(site, chosen, command.dir,
+                      command.skips_damaged ? backup::OnDamage::kSkip : backup::OnDamage::kFail);
+  if (db::IsDamage(downloaded.status())) {
+    return absl::DataLossError(
+        Cat(downloaded.status().message(), ". Try an older --generation, or add --skip-damaged"));
+  }
+  MR_TRY(downloaded.status());
+  const uint64_t skipped = downloaded->skipped_blocks;
+  std::string summary =
+      Cat("Restored and verified ", DescribeGeneration(chosen), ", in ", command.dir,
+          skipped > 0 ? Cat(", except for ", skipped, " blocks") : "", ". Fetched ",
+          FormatSize(downloaded->bytes), ".\nStore: ", chosen.generation.store_id, "\n");
+  if (skipped > 0 || !chosen.is_newest) {
+    summary +=
+        "The backup may hold data that this store lacks, so the next backup to that place will "
+        "ask for --take-over.\n";
+  }
+  return RestoreOutcome{std::move(summary), skipped > 0};
+}
+
+absl::StatusOr<RestoreOutcome> RestoreFrom(const objstore::BucketConfig& place,
+                                           const RestoreCommand& command) {
+  MR_ASSIGN(const auto bucket, objstore::OpenBucket(place));
+  const BackupSession session(*bucket);
+  if (command.lists) {
+    MR_TRY(PrintGenerations(session.site()));
+    return RestoreOutcome();
+  }
+  MR_ASSIGN(const backup::ChosenGeneration chosen,
+            backup::ChooseGeneration(session.site(), command.generation));
+  if (!command.verifies) return RestoreGeneration(session.site(), chosen, command);
+  MR_TRY(VerifyGeneration(session.site(), chosen));
+  return RestoreOutcome{Cat("Checked ", DescribeGeneration(chosen), ": no damage.\n")};
+}
+
+}  // namespace
+
+ExitCode RunRestore(const RestoreCommand& command) {
+  if (int{command.lists} + int{command.verifies} + int{!command.dir.empty()} != 1)
+    return FailUsage("restore", "give one of these: --storage.tsdb.path, --list or --verify-only");
+  if (command.skips_damaged && command.dir.empty())
+    return FailUsage("restore", "--skip-damaged needs --storage.tsdb.path");
+  const absl::StatusOr<objstore::BucketConfig> place = ResolvePlace(command.place, command.dir);
+  if (!place.ok()) return FailCommand("restore", kExitUsage, place.status());
+  const absl::StatusOr<RestoreOutcome> outcome = RestoreFrom(*place, command);
+  if (!outcome.ok()) return FailBackupCommand("restore", outcome.status());
+  std::cout << outcome->summary;
+  if (!outcome->lacks_blocks) return kExitOk;
+  // The repair takes them off the manifest, and prints the times that they held.
+  const ExitCode repaired = RunRepair(command.dir);
+  return repaired == kExitOk ? kExitDamageFound : repaired;
+}
+
+}  // namespace millrace::cli
