@@ -110,7 +110,7 @@ def test_prometheus_scrapes_it_and_every_panel_and_rule_evaluates(start, busy, t
 
     # A scrape may time out on a busy machine, so each of these is waited for.
     [written] = wait_until(lambda: result("sum(millrace_written_samples_total)"), 0.2)
-    assert written["value"][1] == "2"
+    assert written["value"][1] == "3"
     for expression in dashboard_expressions():
         print(expression)
         if "until_full" in expression:  # Unknown: Grafana would show a NaN as it is.

@@ -98,7 +98,7 @@ class ExpositionReader {
     std::optional<uint32_t> series = series_cache_.Find(start);
     if (!series || !parser_.ParseAfterSeries(start, line.substr(start.size()), sample_)) {
       if (!parser_.ParseSample(line, sample_)) return RejectLine(line);
-      if (parser_.has_foreign_escape() && IsFromPromtool(line))
+      if (parser_.has_foreign_escape() && IsQuotedAsGo(line))
         parser_.ParseGoQuotedSample(line, sample_);
       series = AddSeries();
     }
@@ -114,12 +114,12 @@ class ExpositionReader {
 
   // promtool's dumps quote as Go does, where a backslash in C:\temp otherwise stands for itself.
   // They describe no family. One has the name among the labels, and the other has times with three
-  // decimals.
-  bool IsFromPromtool(std::string_view line) const {
+  // decimals. Older releases of VictoriaMetrics export "<" and a few more as \u003c and the like.
+  bool IsQuotedAsGo(std::string_view line) const {
     const std::string_view time = sample_.point.time_text;
     if (has_described_ || time.empty()) return false;
     return (line.starts_with('{') && line.find("__name__=") != line.npos) ||
-           (time.size() > 4 && time[time.size() - 4] == '.');
+           line.find("\\u00") != line.npos || (time.size() > 4 && time[time.size() - 4] == '.');
   }
 
   uint32_t AddSeries() {
