@@ -130,7 +130,8 @@ class HistorySimulator {
       return storage::FloatSample(Pick(std::array{std::nan(""), kInfinite, -0.0, 1e15, 5.0}));
     }
     if (labels.starts_with("g")) return storage::FloatSample(static_cast<double>(Upto(9) - 2) / 3);
-    if (labels.starts_with("level")) return storage::FloatSample(static_cast<double>(age / 20'000));
+    const uint64_t level = age / 20'000;
+    if (labels.starts_with("level")) return storage::FloatSample(static_cast<double>(level));
     const double base = labels.ends_with(R"("b"})") ? 1000 + standby_base_ : 1000;
     storage::ModelSample sample = storage::FloatSample(static_cast<double>(age) * 1.1 +
                                                        (labels.starts_with("pair") ? base : 0));
