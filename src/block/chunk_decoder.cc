@@ -11,10 +11,13 @@ constexpr int kHeldTimelineBits = 7;
 
 }  // namespace
 
-std::optional<uint64_t> WholeTimelineOf(ChunkView chunk) {
+std::string_view SharedTimesOf(ChunkView chunk) {
   ByteReader in(chunk.body);
-  if (ChunkTag::FromByte(in.Fixed<uint8_t>()).times != TimesForm::kTimeline) return std::nullopt;
-  return in.Varint();
+  const TimesForm form = ChunkTag::FromByte(in.Fixed<uint8_t>()).times;
+  if (form != TimesForm::kTimeline && form != TimesForm::kSlice) return {};
+  const std::string_view rest = in.rest();
+  for (int fields = form == TimesForm::kSlice ? 3 : 1; fields > 0; --fields) in.Varint();
+  return in.ok() ? rest.substr(0, rest.size() - in.remaining()) : std::string_view();
 }
 
 absl::StatusOr<std::span<const Timestamp>> ChunkDecoder::DecodeTimes(ChunkView chunk) {
@@ -31,8 +34,8 @@ absl::StatusOr<std::span<const FloatBits>> ChunkDecoder::DecodeFirstFloats(Chunk
                                                                            size_t wanted) {
   ByteReader in(chunk.body);
   const ChunkTag tag = ChunkTag::FromByte(in.Fixed<uint8_t>());
-  if (tag.times == TimesForm::kTimeline) {
-    in.Varint();
+  if (const std::string_view shared = SharedTimesOf(chunk); !shared.empty()) {
+    in.Bytes(shared.size());
   } else {
     in = ByteReader(after_times_);
   }

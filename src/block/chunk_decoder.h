@@ -17,8 +17,9 @@ struct ChunkView {
   Timestamp last_time = 0;   // No sample is later.
 };
 
-// The address of the timeline, if the chunk has all of its times and no others.
-std::optional<uint64_t> WholeTimelineOf(ChunkView chunk);
+// The bytes by which the chunk names a timeline or a slice of one, or else none. Chunks of one
+// block with the same bytes have the same times.
+std::string_view SharedTimesOf(ChunkView chunk);
 
 // Decodes chunks into memory that it reuses.
 class ChunkDecoder {
@@ -32,8 +33,8 @@ class ChunkDecoder {
   absl::StatusOr<storage::SampleBatchView> DecodeSamples(ChunkView chunk, TimeRange range);
   // Valid until the next call of this or of DecodeSamples().
   absl::StatusOr<std::span<const Timestamp>> DecodeTimes(ChunkView chunk);
-  // The first `wanted` values of a chunk of `size` floats. Valid likewise. Unless the chunk has a
-  // whole timeline, DecodeTimes() comes first.
+  // The first `wanted` values of a chunk of `size` floats. Valid likewise. Unless the chunk has
+  // shared times, DecodeTimes() comes first.
   absl::StatusOr<std::span<const FloatBits>> DecodeFirstFloats(ChunkView chunk, size_t size,
                                                                size_t wanted);
   // Appends those inside `range`. Leaves the last batch of samples valid.

@@ -55,12 +55,12 @@ absl::StatusOr<std::span<const ChunkPiece>> EdgeReader::Cut(const storage::Foldi
     }
   }
   KnownCuts::Cut& cut = NextCut(folding);
-  const std::optional<uint64_t> timeline = WholeTimelineOf(chunk_);
-  if (!timeline || cut.timeline != timeline || cut.part != part) {
+  const std::string_view shared_times = SharedTimesOf(chunk_);
+  if (shared_times.empty() || cut.shared_times != shared_times || cut.part != part) {
     if (times_.empty()) {
       MR_ASSIGN(times_, decoder_.DecodeTimes(chunk_));
     }
-    cut.timeline = timeline;
+    cut.shared_times = shared_times;
     cut.part = part;
     cut.chunk_size = times_.size();
     CutAtEdges(times_, folding, part, cut.pieces);

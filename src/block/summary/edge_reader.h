@@ -6,6 +6,7 @@
 // share them.
 
 #include <span>
+#include <string>
 #include <vector>
 
 #include "block/chunk_cursor.h"
@@ -23,7 +24,7 @@ struct ChunkPiece {
 // Where the edges cut the timelines of the last series. It is for one block.
 struct KnownCuts {
   struct Cut {
-    std::optional<uint64_t> timeline;
+    std::string shared_times;
     TimeRange part = TimeRange::Empty();
     size_t chunk_size = 0;
     std::vector<ChunkPiece> pieces;
