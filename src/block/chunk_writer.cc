@@ -13,18 +13,14 @@ namespace {
 
 constexpr size_t kDataPageBytes = 32 << 10;
 constexpr size_t kMaxChunkSamples = 1280;
-// To find one value, a reader decodes the chunk up to it. Noisy values are slow to decode, and so
-// large that a chunk's header hardly counts, so their chunks are shorter.
-constexpr size_t kNoisyBitsPerValue = 3;
-constexpr size_t kMaxNoisyChunkSamples = kMaxChunkSamples / 2;
 constexpr size_t kMaxChunkExemplars = 512;
 static_assert(kMaxChunkSamples <= codec::kMaxColumnValues);
 
 // Chooses where a full chunk ends: before the timestamp in its range that is a multiple of the
 // largest power of two. The series of one target therefore cut at the same timestamps and can share
 // timelines, even if they began at different times.
-size_t ChooseCut(std::span<const Timestamp> times, size_t max_samples) {
-  const Timestamp limit = times[max_samples];
+size_t ChooseCut(std::span<const Timestamp> times) {
+  const Timestamp limit = times[kMaxChunkSamples];
   const uint64_t step = std::bit_floor(static_cast<uint64_t>(times[0] ^ limit));
   const Timestamp roundest = step >> 63 == 1 ? 0 : limit & -static_cast<int64_t>(step);
   return std::ranges::lower_bound(times, roundest) - times.begin();
@@ -61,11 +57,7 @@ absl::Status ChunkWriter::AddSamples(const storage::SampleBatchView& samples) {
   return absl::OkStatus();
 }
 
-absl::Status ChunkWriter::EndSamples() {
-  MR_TRY(WriteHeld(times_.size(), /*is_last=*/true));
-  is_noisy_ = false;
-  return absl::OkStatus();
-}
+absl::Status ChunkWriter::EndSamples() { return WriteHeld(times_.size(), /*is_last=*/true); }
 
 absl::Status ChunkWriter::AddFloats(const storage::SampleBatchView& samples) {
   if (values_.empty()) MR_TRY(WriteHeld(times_.size(), /*is_last=*/false));
@@ -103,11 +95,8 @@ void ChunkWriter::HoldTimes(const storage::SampleBatchView& samples) {
 }
 
 absl::Status ChunkWriter::WriteFullChunks() {
-  while (true) {
-    const size_t limit = is_noisy_ ? kMaxNoisyChunkSamples : kMaxChunkSamples;
-    if (times_.size() <= limit) return absl::OkStatus();
-    MR_TRY(WriteHeld(ChooseCut(times_, limit), /*is_last=*/false));
-  }
+  while (times_.size() > kMaxChunkSamples) MR_TRY(WriteHeld(ChooseCut(times_), /*is_last=*/false));
+  return absl::OkStatus();
 }
 
 absl::Status ChunkWriter::WriteHeld(size_t count, bool is_last) {
@@ -120,11 +109,8 @@ absl::Status ChunkWriter::WriteHeld(size_t count, bool is_last) {
     tag.start_times = PutStartTimes(FirstOf(start_times_, count), times, body_);
   }
   if (tag.content == ChunkContent::kFloats) {
-    const size_t before = body_.size();
     codec::PutFloatColumn(FirstOf(values_, count), body_);
-    is_noisy_ = 8 * (body_.size() - before) >= kNoisyBitsPerValue * count;
   } else {
-    is_noisy_ = false;
     const std::span<const Histogram> written(histograms_.data(), count);
     codec::PutHistogramColumn(written, body_);
     for (const Histogram& histogram : written)

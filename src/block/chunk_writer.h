@@ -49,7 +49,6 @@ class ChunkWriter {
   Buffer<FloatBits> values_;
   std::vector<Histogram> histograms_;  // As many as `times_` are in use; the rest await reuse.
   size_t histogram_weight_ = 0;
-  bool is_noisy_ = false;  // Whether the series' last chunk was.
 
   ByteBuffer body_;
   ByteBuffer record_;
