@@ -108,6 +108,8 @@ def test_a_bad_request_stores_nothing_and_names_the_cause(start):
         (good, zipped, 400, "not gzip"),
         (gzip.compress(good), {}, 400, "Content-Encoding"),
         (gzip.compress(otlp.encode(large)), zipped, 413, "--write.max-request-bytes"),
+        (otlp.encode(large), {}, 400, "--write.max-request-bytes"),
+        (good, {"X-Scope-OrgID": "a b"}, 400, "tenant"),
         (good, {"Content-Encoding": "br"}, 415, "send gzip"),
         (good, {"Content-Type": "text/plain"}, 415, "application/json"),
     ]:
@@ -200,7 +202,13 @@ def test_grpc_needs_the_web_credentials(start, tmp_path):
         ({**bearer(TOKENS["write"]), "X-Scope-OrgID": "a b"}, "INVALID_ARGUMENT"),
     ]:
         assert failure(export, server, request, headers)[0] == code
-    assert otlp.send(server, request).status == 403
+    forbidden = otlp.send(server, request)
+    assert forbidden.status == 403 and number_and_text(forbidden.body)[0] == 7
+    as_json = {"Content-Type": "application/json", **bearer("wrong")}
+    unknown = server.request("POST", otlp.PATH, json.dumps(request), as_json)
+    assert unknown.status == 401 and json.loads(unknown.body)["code"] == 16
+    assert unknown.headers["Content-Type"] == "application/json"
+    assert unknown.headers["WWW-Authenticate"]
     for name, headers in {"user": basic(), "token": bearer("a" * 16)}.items():
         assert export(server, otlp.request(gauge(name)), headers) == b""
     assert set(stored(server)) == {key("user"), key("token", tenant_id="a")}
@@ -238,6 +246,14 @@ def test_grpc_has_the_web_configs_tls_and_follows_a_reload(start, tmp_path, ca):
     )
     renewed = presenting(other.issue("renewed", "DNS:a.example"), other)
     assert export(server, otlp.request(gauge()), credentials=renewed) == b""
+
+
+def test_grpc_is_refused_where_it_would_offer_a_forbidden_tls_version(tmp_path, ca):
+    config = ca.mutual_tls()
+    config["tls_server_config"]["min_version"] = "TLS13"
+    flags = f"--storage.tsdb.path={tmp_path}/data", "--web.listen-address=127.0.0.1:0", LISTEN
+    done = run_millrace("serve", *flags, f"--web.config.file={write_web_config(tmp_path, config)}")
+    assert done.returncode == 1 and "min_version" in done.stderr
 
 
 def test_a_taken_port_stops_the_start_and_names_the_flag(server, tmp_path):

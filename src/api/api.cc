@@ -170,9 +170,11 @@ std::vector<http::Route> Api::Routes() {
 http::Route Api::OtlpRouteAt(std::string path, size_t threads) {
   OtlpRoute& route = otlp_.emplace_back(options_.write, options_.query_api.lookback_ms,
                                         *options_.otlp, threads, *options_.write_stats);
-  return Writing(std::move(path), storage::IngestProtocol::kOtlp,
-                 std::bind_front(&OtlpRoute::Export, &route),
-                 http::BodyLimit{options_.write.max_decoded_bytes, "--write.max-request-bytes"});
+  http::Route writing = Writing(
+      std::move(path), storage::IngestProtocol::kOtlp, std::bind_front(&OtlpRoute::Export, &route),
+      http::BodyLimit{options_.write.max_decoded_bytes, "--write.max-request-bytes"});
+  writing.restate_rejection = AsOtlpFailure;
+  return writing;
 }
 
 void Api::AddQueryRoutes(std::vector<http::Route>& routes) {
@@ -208,7 +210,8 @@ http::Route Api::Writing(std::string path, storage::IngestProtocol protocol, Wri
     const auto refuse = [&](const http::Response& rejection) {
       RecordRefusedRequest(*options_.write_stats,
                            {protocol, request.client, TenantOfWrite(request)}, rejection);
-      writer.Reply(rejection);
+      const bool is_otlp = protocol == storage::IngestProtocol::kOtlp;
+      writer.Reply(is_otlp ? AsOtlpFailure(request, rejection) : rejection);
     };
     db::Db* const db = db_;
     if (db == nullptr) return refuse(NotReady());

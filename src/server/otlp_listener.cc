@@ -1,10 +1,8 @@
 #include "server/otlp_listener.h"
 
-#include <absl/strings/match.h>
-
+#include "api/ingest/otlp_route.h"
 #include "base/log_limiter.h"
 #include "base/text.h"
-#include "base/text_scan.h"
 #include "base/work_queue.h"
 #include "http/auth/authorizer.h"
 #include "http/auth/web_policy.h"
@@ -17,16 +15,14 @@ namespace {
 constexpr const char* kExportMethod =
     "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export";
 
-// Of these codes, OTLP's senders retry only Unavailable.
-absl::Status GrpcStatusOf(const http::Response& failure) {
-  if (absl::StrContains(failure.header_lines(), "application/x-protobuf"))
-    return otlp::DecodeStatus(failure.body());
-  std::string_view body = failure.body();
-  const absl::string_view cause = ToAbsl(TakeUntil(body, '\n'));
-  if (failure.status() == 401) return absl::UnauthenticatedError(cause);
-  if (failure.status() == 403) return absl::PermissionDeniedError(cause);
-  return failure.status() >= 500 ? absl::UnavailableError(cause)
-                                 : absl::InvalidArgumentError(cause);
+// gRPC 1.51 has no setting for the versions of TLS, and does not tell which one a client chose.
+absl::Status CheckTlsVersions(const http::WebPolicy& rules) {
+  if (rules.tls() == nullptr || rules.tls()->config().min_version <= http::TlsVersion::k12)
+    return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "--otlp.grpc-listen-address always offers TLS 1.2, which the web config's min_version "
+      "forbids; "
+      "allow TLS12, or send OTLP over HTTP");
 }
 
 // Ends a call with the route's reply, and then deletes itself.
@@ -39,7 +35,8 @@ class CallReplier final : public http::ResponseWriter {
 
   void Reply(const http::Response& response) override {
     const std::unique_ptr<CallReplier> self(this);
-    response.status() == 200 ? call_.Reply(response.body()) : call_.Finish(GrpcStatusOf(response));
+    response.status() == 200 ? call_.Reply(response.body())
+                             : call_.Finish(otlp::DecodeStatus(response.body()));
   }
   const std::atomic<bool>& cancelled() const override { return call_.cancelled(); }
 
@@ -48,7 +45,9 @@ class CallReplier final : public http::ResponseWriter {
     return absl::UnimplementedError("an OTLP reply is one message");
   }
   void EndStream() override { Abort(); }
-  void Abort() override { Reply(http::Response::TryAgain("the reply was abandoned")); }
+  void Abort() override {
+    Reply(api::AsOtlpFailure({}, http::Response::TryAgain("the reply was abandoned")));
+  }
 
  private:
   thanos::RpcCall& call_;
@@ -63,6 +62,7 @@ class OtlpListener final : public thanos::GrpcServer {
         authorizer_({}, {api.OtlpRouteAt(kExportMethod, password_thread() + 1)}) {}
 
   absl::Status Listen() {
+    MR_TRY(CheckTlsVersions(*policy()));
     thanos::GrpcServerOptions grpc = {.address = options_.otlp_grpc_address,
                                       .address_flag = "--otlp.grpc-listen-address",
                                       .takes_gzip = true,
@@ -133,6 +133,8 @@ class OtlpListener final : public thanos::GrpcServer {
                                        const http::RequestView& request,
                                        const thanos::RpcCall& call) const {
     if (rules.tls() == nullptr) return authorizer_.Authorize(rules, request, {});
+    if (const absl::Status allowed = CheckTlsVersions(rules); !allowed.ok())  // After a reload.
+      return {.answer = http::Response::TryAgain(std::string(allowed.message()))};
     const auto names = rules.tls()->CheckClient(call.client_certificates());
     if (names.ok()) return authorizer_.Authorize(rules, request, *names);
     return {.answer = http::Response::Text(401, std::string(names.status().message()))};
@@ -150,7 +152,7 @@ class OtlpListener final : public thanos::GrpcServer {
 
   void Refuse(const http::Response& rejection, CallReplier& replier) const {
     route().on_rejection(replier.client(), /*tenant=*/"", rejection);
-    replier.Reply(rejection);
+    replier.Reply(api::AsOtlpFailure({}, rejection));
   }
 
   const ServeOptions& options_;

@@ -19,14 +19,24 @@ int HttpStatusOfExport(const absl::Status& status) {
   return absl::IsOutOfRange(status) ? 413 : 503;
 }
 
+absl::StatusCode CodeOfHttpStatus(int status) {
+  if (status == 401) return absl::StatusCode::kUnauthenticated;
+  if (status == 403) return absl::StatusCode::kPermissionDenied;
+  if (status == 413) return absl::StatusCode::kResourceExhausted;
+  return status >= 500 ? absl::StatusCode::kUnavailable : absl::StatusCode::kInvalidArgument;
+}
+
+http::Response InOtlpForm(const http::Response& failure, bool as_json) {
+  const std::string_view cause = http::TrimAny(failure.body(), "\n");
+  return failure.WithBody(as_json ? kOtlpJson : kOtlpProtobuf,
+                          otlp::EncodeStatus(CodeOfHttpStatus(failure.status()), cause, as_json));
+}
+
 http::Response OtlpFailure(int http_status, const absl::Status& why, bool as_json) {
-  absl::StatusCode code = absl::StatusCode::kInvalidArgument;
-  if (http_status == 413) code = absl::StatusCode::kResourceExhausted;
-  if (http_status == 503) code = absl::StatusCode::kUnavailable;
-  http::Response response(http_status, as_json ? kOtlpJson : kOtlpProtobuf,
-                          otlp::EncodeStatus(code, std::string(why.message()), as_json));
-  if (http_status == 503) response.AddHeader("Retry-After", 1);
-  return response;
+  const std::string cause(why.message());
+  return InOtlpForm(http_status == 503 ? http::Response::TryAgain(cause)
+                                       : http::Response::Text(http_status, cause),
+                    as_json);
 }
 
 absl::Status CheckOtlpHeaders(std::string_view type, std::string_view encoding) {
@@ -43,6 +53,11 @@ absl::Status CheckOtlpHeaders(std::string_view type, std::string_view encoding) 
 }
 
 }  // namespace
+
+http::Response AsOtlpFailure(const http::RequestView& request, const http::Response& rejection) {
+  return InOtlpForm(rejection,
+                    EqualsIgnoreCase(http::MediaType(request.header("Content-Type")), kOtlpJson));
+}
 
 void OtlpRoute::Export(tenancy::TenantAppender& sink, const http::RequestView& request,
                        http::ResponseWriter& writer) {

@@ -10,6 +10,9 @@
 
 namespace millrace::api {
 
+// A rejection in plain text, as a google.rpc.Status in the request's encoding.
+http::Response AsOtlpFailure(const http::RequestView& request, const http::Response& rejection);
+
 // OTLP over HTTP. As for remote write, the thread that read a request decodes it, and the commit
 // thread replies. Must outlive the requests in flight.
 class OtlpRoute {

@@ -36,6 +36,14 @@ Response Response::TryAgain(std::string_view why) {
   return response;
 }
 
+Response Response::WithBody(std::string_view content_type, std::string body) const {
+  Response other(status_);
+  other.body_ = std::move(body);
+  other.AddHeader("Content-Type", content_type);
+  other.header_lines_.append(header_lines_, header_lines_.find('\n') + 1);  // The type is first.
+  return other;
+}
+
 void Response::AddHeader(std::string_view name, std::string_view value) {
   absl::StrAppend(&header_lines_, ToAbsl(name), ": ", ToAbsl(value), "\r\n");
 }

@@ -48,6 +48,9 @@ class Response {
   void AddHeader(std::string_view name, std::string_view value);
   void AddHeader(std::string_view name, uint64_t value);
 
+  // The same status and headers, but for the type. This response must have a type.
+  Response WithBody(std::string_view content_type, std::string body) const;
+
   int status() const { return status_; }
   const std::string& header_lines() const { return header_lines_; }
   const std::string& body() const { return body_; }

@@ -283,9 +283,14 @@ void Connection::Refuse(const Response& response, bool may_keep_alive) {
          {"err", cause.substr(0, std::min<size_t>(cause.size() - 1, 200))},
          {"suppressed", *suppressed}});
   }
+  const bool restates = route_ != nullptr && route_->restate_rejection != nullptr && !is_redirect;
+  const Response reply =
+      restates ? route_->restate_rejection(parser_ != nullptr ? parser_->request() : RequestView(),
+                                           response)
+               : response;
   BeginResponse(may_keep_alive && parser_ != nullptr && parser_->has_body());
   ReturnParser();
-  writer_.Reply(response);
+  writer_.Reply(reply);
 }
 
 RequestView Connection::RequestForHandler() const {

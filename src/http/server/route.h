@@ -81,6 +81,9 @@ struct Route {
   // runs. `tenant` is empty unless the request was authorized for one.
   std::function<void(std::string_view client, std::string_view tenant, const Response&)>
       on_rejection;
+  // If set, gives such a rejection, which is plain text, the form that the route's protocol asks
+  // for.
+  Response (*restate_rejection)(const RequestView&, const Response&) = nullptr;
   // If set, returns whether a request that fits no route was meant for this one. It is refused all
   // the same, and `on_rejection` hears of it.
   std::function<bool(const RequestView&)> claims_stray;
