@@ -5,6 +5,7 @@
 #include "backup/back_up.h"
 #include "backup/backup_tracker.h"
 #include "backup/restore.h"
+#include "base/testing/simulation_seeds.h"
 #include "base/testing/status_matchers.h"
 #include "base/text.h"
 #include "db/testing/test_db.h"
@@ -260,9 +261,8 @@ TEST(Restore, APowerLossLeavesNoPartOfAStoreThatWouldStart) {
 
 // Runs fail at any call, and their puts and deletes may arrive during later runs.
 TEST(BackupSimulation, EveryGenerationThatIsListedRestoresToItsMoment) {
-  const char* const seeds = std::getenv("MILLRACE_SIM_SEEDS");
   uint64_t failures = 0;
-  for (int seed = 0; seed < (seeds != nullptr ? std::stoi(seeds) : 15); ++seed) {
+  for (const uint64_t seed : SimulationSeeds(15)) {
     SCOPED_TRACE(seed);
     Rig rig(seed);
     std::mt19937 random(seed);

@@ -8,6 +8,7 @@
 
 #include <gmock/gmock.h>
 
+#include "base/testing/simulation_seeds.h"
 #include "base/testing/status_matchers.h"
 #include "base/text.h"
 #include "db/testing/test_db.h"
@@ -232,10 +233,9 @@ class HistorySimulator {
 };
 
 TEST(HistorySimulation, EveryAnswerEqualsOneFromSamples) {
-  const uint64_t first = NumberFromEnvironment("MILLRACE_SIM_FIRST_SEED", 1);
-  const uint64_t seeds = NumberFromEnvironment("MILLRACE_SIM_SEEDS", 3);
+  const std::vector<uint64_t> seeds = SimulationSeeds(3);
   HistoryReport report;
-  for (uint64_t seed = first; seed < first + seeds; ++seed) {
+  for (const uint64_t seed : seeds) {
     HistorySimulator(seed, report).Run(16);
     ASSERT_TRUE(report.difference.empty()) << "seed " << seed << ", " << report.difference;
   }

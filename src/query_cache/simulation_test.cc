@@ -7,6 +7,7 @@
 
 #include <gmock/gmock.h>
 
+#include "base/testing/simulation_seeds.h"
 #include "base/testing/status_matchers.h"
 #include "base/text.h"
 #include "db/testing/test_db.h"
@@ -296,10 +297,9 @@ class CacheSimulator {
 };
 
 TEST(CacheSimulation, EveryAnswerEqualsAnEvaluation) {
-  const uint64_t first = NumberFromEnvironment("MILLRACE_SIM_FIRST_SEED", 1);
-  const uint64_t seeds = NumberFromEnvironment("MILLRACE_SIM_SEEDS", 10);
+  const std::vector<uint64_t> seeds = SimulationSeeds(10);
   SimulationReport report;
-  for (uint64_t seed = first; seed < first + seeds; ++seed) {
+  for (const uint64_t seed : seeds) {
     CacheSimulator(seed, report).Run(25);
     ASSERT_TRUE(report.difference.empty()) << "seed " << seed << ", " << report.difference;
   }
@@ -307,8 +307,8 @@ TEST(CacheSimulation, EveryAnswerEqualsAnEvaluation) {
   RecordProperty("partial_hits", Cat(report.partial_hits));
   RecordProperty("cached_steps", Cat(report.cached_steps));
   RecordProperty("evaluated_steps", Cat(report.evaluated_steps));
-  EXPECT_GT(report.hits, 10 * seeds);
-  EXPECT_GT(report.partial_hits, 10 * seeds);
+  EXPECT_GT(report.hits, 10 * seeds.size());
+  EXPECT_GT(report.partial_hits, 10 * seeds.size());
   EXPECT_GT(4 * report.cached_steps, report.evaluated_steps);
 }
 

@@ -1,7 +1,6 @@
 #include "query_cache/testing/cache_probe.h"
 
 #include <cmath>
-#include <cstdlib>
 #include <stdexcept>
 
 #include "base/text.h"
@@ -73,11 +72,6 @@ CacheProbe::Outcome CacheProbe::Ask(const storage::Queryable& pinned, std::strin
   outcome.without_cache = result.ok() ? DescribeAnswer(result->series, *result, watched_again)
                                       : result.status().ToString();
   return outcome;
-}
-
-uint64_t NumberFromEnvironment(const char* name, uint64_t usual) {
-  const char* const text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
-  return text != nullptr ? std::stoull(text) : usual;
 }
 
 }  // namespace millrace::query_cache

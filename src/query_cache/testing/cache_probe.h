@@ -40,7 +40,4 @@ class CacheProbe {
   storage::ReplicaWatch watch_{replicas_};
 };
 
-// Of a simulation: MILLRACE_SIM_FIRST_SEED and MILLRACE_SIM_SEEDS.
-uint64_t NumberFromEnvironment(const char* name, uint64_t usual);
-
 }  // namespace millrace::query_cache
