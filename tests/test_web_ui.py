@@ -86,12 +86,18 @@ def changing_series():
         yield series("moved_bucket", *((time, float(count)) for _, time in minutes), le=le)
     for disk, more in {"a": 1000, "b": 2000}.items():
         yield hourly("disk_bytes", lambda _: 512_300_000_000 + more, disk=disk)
+    yield from (series(f"gauge_{i}", (END, 1.0)) for i in range(11))
     yield hourly("http.server.requests", lambda i: i)
     for name in ("kept", "deleted"):
         yield series(name, (END - 800 * DAY, 1.0), (END - 800 * DAY + MINUTE, 1.0))
 
 
-def test_sparse_old_and_changing_data(server):
+def test_sparse_old_and_changing_data(start, tmp_path):
+    source = start()
+    store(source, series("rainfall", (800_000_000_000, 4.0)))
+    exported = source.request("GET", "/api/v1/export?match[]=rainfall")
+    (tmp_path / "rainfall.arrows").write_bytes(exported.body)
+    server = start(f"--arrow.path={tmp_path}")
     store(server, *changing_series())
     flush(server)
     assert admin(server, "POST", "delete_series", **{"match[]": "deleted"})[0] == 204

@@ -65,6 +65,29 @@ test("a long graph keeps a spike, and a series that lived between two steps", as
   await expect(column(page, "Legend", 1)).toHaveText("brief");
 });
 
+test("a selector of several metrics keeps their spikes, or says that it cannot", async ({
+  page,
+}) => {
+  await open(page, "query", { expr: '{__name__=~"flow|brief"}', range: "1y" });
+  await expect(column(page, "Legend", 4)).toHaveText(["3", "900"]);
+  await open(page, "query", { expr: '{__name__=~"gauge_.*"}', range: "1y" });
+  await expect(page.getByText("With over 10 metrics")).toBeVisible();
+});
+
+test("a syntax error has its own place, also where the view wraps the selector", async ({
+  page,
+}) => {
+  await open(page, "query", { expr: "flow{a=}", range: "1y" });
+  await expect(page.getByRole("alert")).toHaveText(/^1:8: parse error/);
+});
+
+test("a table of hourly readings leads to the last one before its time", async ({ page }) => {
+  await open(page, "query", { expr: "flow", show: "table", end: "2024-02-19T13:10:07Z" });
+  await link(page, "Show that time").click();
+  await expect(column(page, "Result", 2)).toHaveText(["900"]);
+  expect(addressOf(page).end).toBe("2024-02-19T12:17:00Z");
+});
+
 test("an empty result names its cause, and leads to the samples", async ({ page }) => {
   await open(page, "query", { expr: "rate(flow[5m])", range: "7d" });
   await expect(page.getByText("The series have samples, but")).toBeVisible();
@@ -75,6 +98,44 @@ test("an empty result names its cause, and leads to the samples", async ({ page 
   await expect(page.getByText(/there are between 2023-11-22 .* and 2023-11-22/)).toBeVisible();
   await link(page, "Show that period").click();
   await expect(column(page, "Legend", 5)).toHaveText(["6"]);
+});
+
+test("steps that pass over all samples lead to them, and a filter blames no window", async ({
+  page,
+}) => {
+  for (const expr of ["sum(brief)", "delta(brief[5m])"]) {
+    await open(page, "query", { expr, range: "1y" });
+    await expect(page.getByText(/No step has a value.* between 2023-11-22 /)).toBeVisible();
+    await link(page, "Show that period").click();
+    await expect(rows(page, "Legend")).toHaveCount(1);
+  }
+  await open(page, "query", { expr: "flow < 0", range: "7d" });
+  await expect(page.locator(".placeholder")).toHaveText(/no value of them in this period\.$/);
+});
+
+test("a window that is shorter than the step says so, and can be widened", async ({ page }) => {
+  await open(page, "query", { expr: 'max_over_time(flow{a!="[1m]"}[1h])', range: "1y" });
+  await expect(legend(page).nth(2)).toHaveText("10");
+  await link(page, "Widen it to 1d").click();
+  await expect(editor(page)).toHaveText('max_over_time(flow{a!="[1m]"}[1d])');
+  await expect(legend(page).nth(2)).toHaveText("900");
+  await expect(page.locator(".notice")).toHaveCount(0);
+});
+
+test("the files of --arrow.path are found, though they are older than the store", async ({
+  page,
+}) => {
+  await openMetric(page, "rainfall", { end: "" });
+  await expect(column(page, "Legend", 5)).toHaveText(["4"]);
+  expect(addressOf(page).end).toMatch(/^1995-/);
+});
+
+test("Cardinality leads from an empty period to the series", async ({ page }) => {
+  await open(page, "cardinality", { end: "", label: "__name__", value: "disk_bytes" });
+  await expect(page.getByText(/^As of 20/)).toBeVisible();
+  await link(page, "Count all stored time").click();
+  await expect(tile(page, "Series")).toHaveText("2");
+  await expect(page.getByText(/^As of 20/)).toHaveCount(0);
 });
 
 test("a metric opens by its type and its interval, where it has samples", async ({ page }) => {
@@ -167,4 +228,21 @@ test("Status says when the server hangs, and recovers", async ({ page }) => {
   await expect(page.locator(".outdated")).toHaveCount(1);
   await page.unrouteAll();
   await expect.poll(after(3)).toEqual([]);
+});
+
+test("Status marks what a selection holds back, and what waited in a hidden tab", async ({
+  page,
+}) => {
+  await open(page, "status");
+  await tile(page, "Memory").selectText();
+  await expect(page.locator(".held")).toContainText("Memory");
+  await page.evaluate(() => getSelection()?.removeAllRanges());
+  await expect(page.locator(".held")).toHaveCount(0);
+
+  await page.route("**/status/store", () => undefined);
+  const dimmed = await page.evaluate(() => {
+    document.dispatchEvent(new Event("visibilitychange"));
+    return document.querySelectorAll(".outdated").length;
+  });
+  expect(dimmed).toBe(1);
 });

@@ -82,6 +82,12 @@ export function pixelsOf(page: Page, color: number[]): Promise<number> {
     }, color);
 }
 
+export async function expectNoOverflow(page: Page, message?: string) {
+  const overflowing = () =>
+    [...document.querySelectorAll("html, .table")].filter((e) => e.scrollWidth > e.clientWidth);
+  await expect.poll(() => page.evaluate(overflowing), { message }).toEqual([]);
+}
+
 export async function download(page: Page, format: string): Promise<Buffer> {
   const saved = page.waitForEvent("download");
   await button(page, `Download ${format}`).click();

@@ -27,4 +27,9 @@ test("a new tenant is told how to write as itself", async ({ page }) => {
   await page.setExtraHTTPHeaders({ "X-Scope-OrgID": "c" });
   await page.goto("./#/query");
   await expect(page.locator(".welcome pre")).toContainText('headers: {X-Scope-OrgID: "c"}');
+  await link(page, "Cardinality").click();
+  await expect(page.getByText("Waiting for the first sample")).toBeVisible();
+  const sample = { data: "first 1\n", headers: { "X-Scope-OrgID": "c" } };
+  await expect(await page.request.post("api/v1/import?format=prometheus", sample)).toBeOK();
+  await expect(column(page, "Metrics", 1)).toHaveText(["first"]);
 });

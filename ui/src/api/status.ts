@@ -1,5 +1,7 @@
 // The answers of the status routes, as docs/monitoring.md describes them.
 
+import { HOUR, YEAR } from "../text/duration";
+import type { Span } from "../text/time";
 import { getData } from "./client";
 
 export interface IngestPoint {
@@ -155,8 +157,19 @@ export function queryActivity(signal: AbortSignal): Promise<QueryActivity> {
 }
 
 /** From the oldest sample to the newest, if there is any. */
-export function storedSpan({ partitions, head }: StoreStatus): [number, number] | undefined {
+export function storedSpan({ partitions, head }: StoreStatus): Span | undefined {
   const times = [...partitions, head].flatMap((part) => [part.minTime ?? [], part.maxTime ?? []]);
   const known = times.flat();
   return known.length > 0 ? [Math.min(...known), Math.max(...known)] : undefined;
+}
+
+/** Nearly the longest range that the server takes. */
+export const ALL_TIME: Span = [-100 * YEAR, 150 * YEAR];
+
+/** Where to look for samples. A tenant is not told what times the store holds. */
+export function likelySpan(status: StoreStatus | ScopeStatus): Span | undefined {
+  if (!isWholeStore(status)) return [status.now - 20 * YEAR, status.now + HOUR];
+  const stored = storedSpan(status);
+  const within = (time: number) => Math.min(Math.max(time, ALL_TIME[0]), ALL_TIME[1]);
+  return stored && [within(stored[0]), within(stored[1])];
 }

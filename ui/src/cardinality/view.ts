@@ -1,15 +1,15 @@
-import { LatestRequest, messageOf, post } from "../api/client";
-import { type Cardinality, isWholeStore, storeStatus } from "../api/status";
+import { getData, LatestRequest, messageOf, post } from "../api/client";
+import { type Cardinality, likelySpan, storeStatus } from "../api/status";
 import { type Address, currentAddress, navigate, queryLink } from "../shell/address";
 import type { View } from "../shell/view";
 import { welcomeUntil } from "../shell/welcome";
 import { DAY, formatDuration } from "../text/duration";
 import { labelNameText, selectorText } from "../text/labels";
 import { formatBytes, formatChange, formatCount, plural } from "../text/numbers";
-import { formatSecond } from "../text/time";
+import { formatSecond, type Span } from "../text/time";
 import { type Child, choices, fill, h, notice, placeholder, tiles } from "../widgets/dom";
 import { labelList } from "../widgets/labels";
-import { PeriodControls } from "../widgets/period";
+import { PeriodControls, spanChanges } from "../widgets/period";
 import { FIRST_ROWS, MOST_ROWS, orderOf, ORDERS, rankings } from "./rankings";
 import { scopeOf, widened } from "./scope";
 
@@ -65,6 +65,18 @@ function totals({ total }: Cardinality, focus: string): HTMLElement {
   ]);
 }
 
+async function hasMetrics(signal: AbortSignal): Promise<boolean> {
+  return (await getData<string[]>("label/__name__/values", { limit: 1 }, signal)).length > 0;
+}
+
+/** Unless the period already holds all that is stored, it links to one that does. */
+function emptyPeriod(address: Address, [start, end]: Span, stored?: Span): HTMLElement {
+  const hasMore = stored && (stored[0] < start || stored[1] > end);
+  const all =
+    hasMore && h("a", { href: address.with(spanChanges(stored)).href }, "Count all stored time");
+  return h("div", { class: "card" }, placeholder("No series have samples in this period. ", all));
+}
+
 export class CardinalityView implements View {
   readonly element: HTMLElement;
   private readonly request = new LatestRequest();
@@ -73,17 +85,22 @@ export class CardinalityView implements View {
   private readonly scope = h("div", { class: "scope", role: "group", "aria-label": "Scope" });
   private readonly body = h("div", { class: "view body" });
   private readonly output = h("div", { class: "output" }, this.body);
+  private readonly age = h("span", { class: "muted" });
+  /** Of a period that ends now: the view does not follow the clock. */
+  private countedAt?: number;
 
   constructor() {
-    const sorting = h("div", { class: "sorting" }, "Sort by", this.orders.element);
+    const sorting = h("div", { class: "labelled sorting" }, "Sort by", this.orders.element);
     this.period.element.append(sorting);
-    this.element = h("div", { class: "view" }, this.period.element, this.scope, this.output);
+    const bar = h("div", { class: "scope-bar" }, this.scope, this.age);
+    this.element = h("div", { class: "view" }, this.period.element, bar, this.output);
   }
 
   show(address: Address): void {
-    this.period.show(address);
     this.orders.select(orderOf(address));
     const scopeBefore = this.scope.textContent;
+    this.countedAt = undefined;
+    this.repaint();
     fill(this.scope, scopeBar(address));
     if (this.scope.textContent !== scopeBefore) scrollTo(0, 0);
     const signal = this.request.begin();
@@ -94,15 +111,21 @@ export class CardinalityView implements View {
         if (signal.aborted) return;
         this.output.ariaBusy = "false";
         fill(this.body, content);
+        this.showAge();
       });
   }
 
   repaint(): void {
     this.period.show(currentAddress());
+    this.showAge();
   }
 
   hide(): void {
     this.request.cancel();
+  }
+
+  private showAge(): void {
+    this.age.textContent = this.countedAt ? `As of ${formatSecond(this.countedAt)}` : "";
   }
 
   private async load(address: Address, signal: AbortSignal): Promise<Child> {
@@ -117,16 +140,13 @@ export class CardinalityView implements View {
       limit: address.count("limit", FIRST_ROWS, MOST_ROWS),
     };
     const { data } = await post<Cardinality>("status/cardinality", parameters, signal);
-    if (data.total.series > 0) {
-      const age = !address.get("end") && h("p", { class: "muted" }, `As of ${formatSecond(end)}.`);
-      return [totals(data, parameters.focus), rankings(data, address), age];
-    }
-    const store = await storeStatus(signal);
-    if (isWholeStore(store) && store.empty) {
+    if (data.total.series === 0 && !(await hasMetrics(signal))) {
       this.output.ariaBusy = "false";
-      await welcomeUntil(this.body, (next) => !(isWholeStore(next) && next.empty), signal);
+      await welcomeUntil(this.body, hasMetrics, signal);
       return this.load(address, signal);
     }
-    return h("div", { class: "card" }, placeholder("No series have samples in this period."));
+    if (!address.get("end")) this.countedAt = end;
+    if (data.total.series > 0) return [totals(data, parameters.focus), rankings(data, address)];
+    return emptyPeriod(address, [start, end], likelySpan(await storeStatus(signal)));
   }
 }

@@ -86,9 +86,11 @@ export class Graph {
     const series = all.filter(({ floats }) => floats.length > 0);
     const times = stepTimes(question);
     const { common, distinct } = factorLabels(series.map(({ labels }) => labels));
-    const byKey = extremes?.map((list) => new Map(list.map((one) => [namelessKey(one), one])));
+    const byKey = (list: Series[]) => new Map(list.map((one) => [namelessKey(one), one]));
+    const byMetric = new Map([...(extremes ?? [])].map(([name, both]) => [name, both.map(byKey)]));
     const entries = series.map((one, i): Entry => {
-      const [least, greatest] = (byKey ?? []).map((list) => list.get(namelessKey(one)));
+      const ofMetric = byMetric.get(one.labels[METRIC_NAME] ?? "") ?? [];
+      const [least, greatest] = ofMetric.map((list) => list.get(namelessKey(one)));
       return {
         key: selectorText(Object.entries(one.labels)),
         name: () => labelList(distinct[i] ?? []),

@@ -4,14 +4,15 @@ import type { Zoom } from "../charts/plot";
 import { type Changes, currentAddress } from "../shell/address";
 import { formatDuration, formatElapsed } from "../text/duration";
 import { formatCount } from "../text/numbers";
-import { formatSecond, formatTime } from "../text/time";
+import { formatSecond, formatTime, isoTime } from "../text/time";
 import { type Child, h, notice, placeholder } from "../widgets/dom";
 import { spanChanges } from "../widgets/period";
 import { isHistogram } from "./buckets";
+import { MOST_METRICS } from "./extremes";
 import { Graph } from "./graph";
 import { HeatMap } from "./heat_map";
 import { MOST_SERIES, type Result } from "./load";
-import { isPlainSelector } from "./selectors";
+import { hasWindow, isPlainSelector, withWindowsOf } from "./selectors";
 import { LOOKBACK } from "./steps";
 import { valueTable } from "./value_table";
 
@@ -31,7 +32,22 @@ function truncationNotice(result: Result): HTMLElement {
   );
 }
 
-function emptyResult({ absence, display }: Result): HTMLElement {
+/** A window that is shorter than the step leaves most samples unseen. */
+function shortWindowNotice({ address, answer }: Result): Child {
+  const expr = address.get("expr");
+  const step = formatDuration(answer.question.stepMs);
+  const widened = withWindowsOf(expr, answer.question.stepMs);
+  return (
+    widened !== expr &&
+    notice(
+      "info",
+      `The steps are ${step} apart, and a shorter window skips what lies between them. `,
+      link({ expr: widened }, `Widen it to ${step}`),
+    )
+  );
+}
+
+function emptyResult({ absence, address, display }: Result): HTMLElement {
   const when = display === "table" ? "at this time" : "in this period";
   switch (absence?.cause) {
     case undefined:
@@ -40,14 +56,24 @@ function emptyResult({ absence, display }: Result): HTMLElement {
       return placeholder("No series match, at any time.");
     case "no value":
       return placeholder(
-        `The series have samples, but the query makes no value of them ${when}. `,
-        "A window may be too short: a rate needs two samples in it.",
+        `The series have samples, but the query makes no value of them ${when}.`,
+        hasWindow(address.get("expr")) &&
+          " A window may be too short: a rate needs two samples in it.",
       );
+    case "earlier":
+      return placeholder(
+        `There are no samples ${when}. The last one before it is from ${formatSecond(absence.time)}. `,
+        link({ end: isoTime(absence.time) }, "Show that time"),
+      );
+    case "brief":
     case "other times": {
       const [start = "", end = ""] = absence.lifetime.map(formatSecond);
       const show = display === "table" ? "" : currentAddress().get("show");
       return placeholder(
-        `There are no samples ${when}, but there are between ${start} and ${end}. `,
+        absence.cause === "brief"
+          ? "No step has a value. The samples of this period all lie"
+          : `There are no samples ${when}, but there are`,
+        ` between ${start} and ${end}. `,
         link({ ...spanChanges(absence.lifetime), step: "", show }, "Show that period"),
       );
     }
@@ -63,7 +89,7 @@ export function summaryText({ address, answer }: Result): string {
       ? `every ${formatDuration(question.stepMs)}`
       : `at ${formatTime(question.span[1])}`,
     // The view does not follow the clock.
-    question.stepMs > 0 && !address.get("end") && `as of ${formatSecond(answer.askedAt).slice(-8)}`,
+    question.stepMs > 0 && !address.get("end") && `as of ${formatSecond(answer.askedAt)}`,
     formatElapsed(elapsedMs),
   ]
     .filter(Boolean)
@@ -85,6 +111,7 @@ export class ResultPane {
       warnings.map((text) => notice("warning", text)),
       infos.map((text) => notice("info", text)),
       truncated && truncationNotice(result),
+      series.length > 0 && shortWindowNotice(result),
       series.length === 0 ? emptyResult(result) : this.body(result),
     ];
   }
@@ -102,6 +129,11 @@ export class ResultPane {
           "info",
           "A line cannot show a native histogram. ",
           link({ show: "heatmap" }, "Show the heat map"),
+        ),
+      result.extremes?.size === 0 &&
+        notice(
+          "info",
+          `With over ${MOST_METRICS} metrics, only the last sample of each step is drawn, so a spike can be missed.`,
         ),
       series.some(({ floats }) => floats.length > 0) && this.graph.render(result),
     ];

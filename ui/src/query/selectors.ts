@@ -1,6 +1,7 @@
 // The series selectors in an expression.
 
 import { post } from "../api/client";
+import { formatDuration, parseDuration } from "../text/duration";
 import { isBareMetricName, labelNameText, quote } from "../text/labels";
 
 const STRING = /"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`/g;
@@ -10,11 +11,24 @@ export function withoutStrings(expr: string): string {
   return expr.replace(STRING, "$");
 }
 
-/** Whether it is only a selector of one metric, so that a window may follow it. */
+/** Whether it is only a selector, so that a window may follow it. */
 export function isPlainSelector(expr: string): boolean {
-  const text = withoutStrings(expr).trim();
-  const name = /^([\w:]+)\s*(\{[^{}#]*\})?$/.exec(text)?.[1];
-  return name ? isBareMetricName(name) : /^\{\s*\$\s*(,[^{}#]*)?\}$/.test(text);
+  const [whole, name] = /^([\w:]*)\s*(\{[^{}#]*\})?$/.exec(withoutStrings(expr).trim()) ?? [];
+  return name ? isBareMetricName(name) : Boolean(whole);
+}
+
+export function hasWindow(expr: string): boolean {
+  return withoutStrings(expr).includes("[");
+}
+
+const STRING_OR_WINDOW = new RegExp(`${STRING.source}|\\[([\\w. ]+)\\]`, "g");
+
+/** With no window shorter than `leastMs`. Under a subquery, windows follow another step. */
+export function withWindowsOf(expr: string, leastMs: number): string {
+  if (/\[[^\]]*:/.test(withoutStrings(expr))) return expr;
+  return expr.replace(STRING_OR_WINDOW, (text, window: string | undefined) =>
+    (parseDuration(window ?? "") ?? Infinity) < leastMs ? `[${formatDuration(leastMs)}]` : text,
+  );
 }
 
 interface Matcher {

@@ -12,9 +12,7 @@ export async function showStart(parent: HTMLElement, address: Address, signal: A
     names = await getData<string[]>("label/__name__/values", {}, attempt);
     return names.length > 0;
   };
-  if (!(await findNames(signal))) {
-    await welcomeUntil(parent, (_store, attempt) => findNames(attempt), signal);
-  }
+  if (!(await findNames(signal))) await welcomeUntil(parent, findNames, signal);
   const metadata = await getData<Metadata>("metadata", { limit_per_metric: 1 }, signal);
   fill(parent, metricList(names, metadata, address));
 }

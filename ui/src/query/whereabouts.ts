@@ -1,11 +1,19 @@
 // When the series of a selector have samples. The lookup routes cannot tell: they read only indexes.
 
 import { ask } from "../api/query";
-import { isWholeStore, storedSpan, storeStatus } from "../api/status";
-import { DAY, HOUR, MINUTE, YEAR } from "../text/duration";
+import { ALL_TIME, likelySpan, storeStatus } from "../api/status";
+import { DAY, HOUR, MINUTE, SECOND } from "../text/duration";
 import type { Span } from "../text/time";
 import { selectorsIn } from "./selectors";
-import { automaticStep, rangeQuestion } from "./steps";
+import { automaticStep, LOOKBACK, rangeQuestion } from "./steps";
+
+function lengthOf([start, end]: Span): number {
+  return end - start;
+}
+
+function isSmallPart(part: Span, whole: Span): boolean {
+  return 8 * lengthOf(part) <= lengthOf(whole);
+}
 
 /** From the first step inside `span` that has a sample to the last. */
 export async function sampledPart(selector: string, span: Span, signal: AbortSignal) {
@@ -16,24 +24,22 @@ export async function sampledPart(selector: string, span: Span, signal: AbortSig
   return first && last && ([first[0] - stepMs, last[0]] satisfies Span);
 }
 
-/** Over all that is stored, to within a few hundredths of the result's length. */
-export async function lifetime(selector: string, signal: AbortSignal): Promise<Span | undefined> {
-  const status = await storeStatus(signal);
-  // A tenant is not told what times the store holds.
-  const stored: Span | undefined = isWholeStore(status)
-    ? storedSpan(status)
-    : [status.now - 20 * YEAR, status.now + HOUR];
-  if (!stored) return undefined;
-  // A garbage timestamp must not make a range that the server refuses.
-  let searched: Span = [Math.max(stored[0], -100 * YEAR), Math.min(stored[1], 150 * YEAR)];
-  for (;;) {
+/** As `sampledPart`, but to within a few hundredths of the result's length. */
+async function lifetimeIn(selector: string, span: Span, signal: AbortSignal) {
+  for (let searched = span; ;) {
     const found = await sampledPart(selector, searched, signal);
     if (!found) return undefined;
-    const length = found[1] - found[0];
-    if (length < 15 * MINUTE) return [found[1] - 15 * MINUTE, found[1]];
-    if (8 * length > searched[1] - searched[0]) return found;
+    if (lengthOf(found) < 15 * MINUTE) return [found[1] - 15 * MINUTE, found[1]] satisfies Span;
+    if (!isSmallPart(found, searched)) return found;
     searched = found;
   }
+}
+
+/** Over all time. The first search misses the files of --arrow.path, and a tenant's oldest data. */
+export async function lifetime(selector: string, signal: AbortSignal): Promise<Span | undefined> {
+  const likely = likelySpan(await storeStatus(signal));
+  const found = likely && (await lifetimeIn(selector, likely, signal));
+  return found ?? lifetimeIn(selector, ALL_TIME, signal);
 }
 
 /** The usual time between the samples of one series, shortly before `end`. */
@@ -51,7 +57,11 @@ export async function sampleInterval(selector: string, end: number, signal: Abor
 /** Why an expression has no result. */
 export type Absence =
   | { cause: "no series" }
-  | { cause: "other times"; lifetime: Span }
+  | { cause: "other times"; selector: string; lifetime: Span }
+  /** Of an instant query: the last sample before it is too old. */
+  | { cause: "earlier"; time: number }
+  /** A selector has samples in so small a part of the period that the steps may pass over it. */
+  | { cause: "brief"; lifetime: Span }
   /** Its selectors have samples, of which it makes nothing. */
   | { cause: "no value" };
 
@@ -61,12 +71,47 @@ export async function explainAbsence(
   signal: AbortSignal,
 ): Promise<Absence> {
   let missing = 0;
+  let brief: Span | undefined;
   const selectors = await selectorsIn(expr, signal);
   for (const selector of selectors) {
-    if (await sampledPart(selector, span, signal)) continue;
+    const here = await sampledPart(selector, span, signal);
+    if (here && isSmallPart(here, span) && lengthOf(span) > DAY) {
+      brief ??= await lifetimeIn(selector, here, signal);
+    }
+    if (here) continue;
     const found = await lifetime(selector, signal);
-    if (found) return { cause: "other times", lifetime: found };
+    if (found) return { cause: "other times", selector, lifetime: found };
     missing++;
   }
+  if (brief) return { cause: "brief", lifetime: brief };
   return { cause: missing > 0 && missing === selectors.length ? "no series" : "no value" };
+}
+
+/** To the second, if there is one in `span`. Each search ends on a step, so it sees nothing later. */
+async function lastSampleTime(
+  selector: string,
+  span: Span,
+  signal: AbortSignal,
+): Promise<number | undefined> {
+  const stepMs = automaticStep(span);
+  const lastStep = Math.floor(span[1] / stepMs) * stepMs;
+  const hasRest = stepMs > SECOND && lastStep < span[1];
+  const inRest = hasRest ? await lastSampleTime(selector, [lastStep, span[1]], signal) : undefined;
+  if (inRest !== undefined) return inRest;
+  const found = (await sampledPart(selector, [span[0], lastStep], signal))?.[1];
+  if (found === undefined || stepMs <= SECOND) return found;
+  return lastSampleTime(selector, [found - stepMs, found], signal);
+}
+
+/** For an instant query. */
+export async function explainAbsenceAtEnd(
+  expr: string,
+  [, end]: Span,
+  signal: AbortSignal,
+): Promise<Absence> {
+  const absence = await explainAbsence(expr, [end - LOOKBACK, end], signal);
+  if (absence.cause !== "other times" || absence.lifetime[0] >= end) return absence;
+  const [first, last] = absence.lifetime;
+  const time = await lastSampleTime(absence.selector, [first, Math.min(last, end)], signal);
+  return time === undefined ? absence : { cause: "earlier", time };
 }

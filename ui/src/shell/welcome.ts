@@ -61,7 +61,7 @@ function welcome(store: StoreStatus | ScopeStatus): HTMLElement {
 /** Keeps the welcome in `parent` up to date, until the store has something to show. */
 export function welcomeUntil(
   parent: HTMLElement,
-  hasData: (store: StoreStatus | ScopeStatus, signal: AbortSignal) => boolean | Promise<boolean>,
+  hasData: (signal: AbortSignal) => Promise<boolean>,
   signal: AbortSignal,
 ): Promise<void> {
   let shownText = "";
@@ -72,9 +72,8 @@ export function welcomeUntil(
     fill(parent, next);
   };
   const step = async (attempt: AbortSignal) => {
-    const store = await storeStatus(attempt);
-    if (await hasData(store, attempt)) return true;
-    show(welcome(store));
+    if (await hasData(attempt)) return true;
+    show(welcome(await storeStatus(attempt)));
     return false;
   };
   return poll(

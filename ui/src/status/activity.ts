@@ -5,14 +5,10 @@ import { queryLink } from "../shell/address";
 import { formatDuration, formatElapsed } from "../text/duration";
 import { formatBytes, formatCount, formatValue, plural } from "../text/numbers";
 import { formatSecond, isoTime } from "../text/time";
-import { type Child, h, placeholder } from "../widgets/dom";
+import { badge, type Child, h, placeholder } from "../widgets/dom";
 import { type Column, table } from "../widgets/table";
 
 const CUT_QUERY_BYTES = 4096;
-
-function badge(name: string, tone: "warning" | "error"): HTMLElement {
-  return h("span", { class: `badge ${tone}` }, name.replaceAll("_", " "));
-}
 
 function timeColumn<Row extends { time: number }>(title: string): Column<Row> {
   const cell = ({ time }: Row) => {

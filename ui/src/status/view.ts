@@ -1,4 +1,3 @@
-import { LatestRequest, poll } from "../api/client";
 import {
   isWholeStore,
   type QueryActivity,
@@ -11,11 +10,11 @@ import {
 } from "../api/status";
 import { swatch } from "../charts/colors";
 import { type Drawing, Plot } from "../charts/plot";
-import type { View } from "../shell/view";
+import { LiveView } from "../shell/live_view";
 import { formatElapsed } from "../text/duration";
 import { formatCount } from "../text/numbers";
-import { formatSecond } from "../text/time";
-import { card, type Child, fill, h, notice, placeholder, refresh } from "../widgets/dom";
+import { type Child, h, placeholder, refresh } from "../widgets/dom";
+import { Panel } from "../widgets/panel";
 import { queryList, refusalList } from "./activity";
 import { ratesDrawing, REQUEST_TRACES, SAMPLE_TRACES, seriesDrawing } from "./history";
 import {
@@ -35,22 +34,6 @@ function key(entries: [name: string, color: string, ...unknown[]][]): Child {
   return h("span", { class: "key" }, parts);
 }
 
-/** A card whose frame stays while its contents are polled, and with it the reader's place. */
-class Panel {
-  readonly element: HTMLElement;
-  private readonly aside = h("span");
-  private readonly body = h("div", { class: "scrolls" });
-
-  constructor(title: string) {
-    this.element = card(title, this.aside, this.body);
-  }
-
-  show(aside: Child, body: Child): void {
-    fill(this.aside, aside);
-    refresh(this.body, body);
-  }
-}
-
 class ChartPanel extends Panel {
   private readonly plot: Plot;
 
@@ -67,9 +50,14 @@ class ChartPanel extends Panel {
   }
 }
 
-export class StatusView implements View {
-  private readonly request = new LatestRequest();
-  private readonly problem = h("div");
+interface Figures {
+  now: number;
+  store: StoreStatus | ScopeStatus;
+  queries: QueryActivity;
+  tenants: TenantUsage[];
+}
+
+export class StatusView extends LiveView<Figures> {
   private readonly deletion = h("div");
   private readonly figures = h("div", { class: "view" });
   private readonly rates = new ChartPanel("Samples a second");
@@ -90,32 +78,24 @@ export class StatusView implements View {
     h("div", { class: "pair" }, this.series.element, this.partitions.element),
     this.disk.element,
   );
-  private readonly panels = h(
-    "div",
-    { class: "view", hidden: true },
-    this.wholeStore,
-    [this.tenants, this.refusals, this.running, this.slow].map((p) => p.element),
-  );
-  readonly element = h("div", { class: "view status" }, this.problem, this.panels);
 
-  private latest?: [StoreStatus | ScopeStatus, QueryActivity, TenantUsage[]];
-
-  show(): void {
-    // What it holds is from the last visit.
-    this.panels.classList.add("outdated");
-    const load = (signal: AbortSignal) => this.load(signal);
-    const onFailure = (message: string) => this.showFailure(message);
-    poll(load, onFailure, POLL_MS, this.request.begin()).catch(() => undefined);
+  constructor() {
+    super(POLL_MS);
+    this.element.classList.add("status");
+    const lists = [this.tenants, this.refusals, this.running, this.slow];
+    this.panels.append(this.wholeStore, ...lists.map((list) => list.element));
   }
 
-  hide(): void {
-    this.request.cancel();
+  protected async load(signal: AbortSignal): Promise<Figures> {
+    const [store, queries, tenants] = await Promise.all([
+      storeStatus(signal),
+      queryActivity(signal),
+      tenantUsage(signal),
+    ]);
+    return { now: store.now, store, queries, tenants };
   }
 
-  repaint(): void {
-    if (!this.latest) return;
-    const [store, queries, tenants] = this.latest;
-    this.panels.hidden = false;
+  protected paint({ store, queries, tenants }: Figures): void {
     this.wholeStore.hidden = !isWholeStore(store);
     if (isWholeStore(store)) this.paintStore(store);
     this.tenants.element.hidden = tenants.length === 0;
@@ -149,24 +129,5 @@ export class StatusView implements View {
     ]);
     this.partitions.draw(bars, partitionTimeline(store), "Nothing is stored yet.");
     this.disk.show(retentionText(store.retention), diskUse(store));
-  }
-
-  private async load(signal: AbortSignal): Promise<boolean> {
-    this.latest = await Promise.all([
-      storeStatus(signal),
-      queryActivity(signal),
-      tenantUsage(signal),
-    ]);
-    this.panels.classList.remove("outdated");
-    fill(this.problem);
-    this.repaint();
-    return false;
-  }
-
-  private showFailure(message: string): void {
-    this.panels.classList.add("outdated");
-    const age = this.latest ? ` The figures are from ${formatSecond(this.latest[0].now)}.` : "";
-    const text = message + age;
-    if (this.problem.textContent !== text) fill(this.problem, notice("error", text));
   }
 }

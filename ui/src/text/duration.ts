@@ -33,8 +33,14 @@ export function formatDuration(ms: number, mostParts = Infinity): string {
   return parts.slice(0, mostParts).join("") || "0s";
 }
 
+/** An age, in whole seconds at best. */
+export function formatSeconds(seconds: number, mostParts = 2): string {
+  return formatDuration(Math.max(Math.floor(seconds), 0) * SECOND, mostParts);
+}
+
 /** How long something took. */
 export function formatElapsed(ms: number): string {
+  if (ms > 0 && ms < 1) return `${Math.max(Number(ms.toFixed(2)), 0.01)} ms`;
   if (ms < SECOND) return `${Math.round(ms)} ms`;
   return ms < MINUTE ? `${(ms / SECOND).toFixed(1)} s` : formatDuration(ms, 2);
 }

@@ -51,11 +51,16 @@ export function fill(parent: HTMLElement, ...children: Child[]): void {
   next.focus({ preventScroll: true });
 }
 
-/** For what is polled: leaves alone a text that the reader is selecting. */
+/** For what is polled: leaves alone a text that the reader is selecting, and marks it as held. */
 export function refresh(parent: HTMLElement, ...children: Child[]): void {
   const selection = getSelection();
-  if (selection?.type === "Range" && parent.contains(selection.anchorNode)) return;
-  fill(parent, children);
+  const isHeld = selection?.type === "Range" && parent.contains(selection.anchorNode);
+  parent.classList.toggle("held", isHeld);
+  if (!isHeld) fill(parent, children);
+}
+
+export function badge(name: string, tone: "good" | "quiet" | "warning" | "error"): HTMLElement {
+  return h("span", { class: `badge ${tone}` }, name.replaceAll("_", " "));
 }
 
 export function notice(kind: "error" | "warning" | "info", ...text: Child[]): HTMLElement {

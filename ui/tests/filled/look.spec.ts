@@ -1,4 +1,15 @@
-import { button, column, editor, expect, link, open, pixelsOf, readChart, test } from "../support";
+import {
+  button,
+  column,
+  editor,
+  expect,
+  expectNoOverflow,
+  link,
+  open,
+  pixelsOf,
+  readChart,
+  test,
+} from "../support";
 
 const [LIGHT_PAGE, DARK_PAGE] = ["rgb(244, 246, 247)", "rgb(13, 19, 23)"];
 const DARK_LINE = [0x35, 0xbd, 0xc9];
@@ -58,8 +69,6 @@ test("no view is wider than a phone", async ({ page }) => {
   for (const [view, parameters, sign] of views) {
     await open(page, view, parameters);
     await expect(page.locator(sign).first()).toBeVisible();
-    const overflowing = () =>
-      [...document.querySelectorAll("html, .table")].filter((e) => e.scrollWidth > e.clientWidth);
-    await expect.poll(() => page.evaluate(overflowing), { message: sign }).toEqual([]);
+    await expectNoOverflow(page, sign);
   }
 });
