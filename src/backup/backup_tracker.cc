@@ -77,7 +77,7 @@ absl::StatusOr<std::string> BackupTracker::Begin(db::Db& db) {
   const MutexLock lock(mutex_);
   attempt_ms_ = clock_.NowMs();
   MR_TRY(RemoveSnapshot(db));
-  MR_ASSIGN(snapshot_, db.CreateSnapshot(/*skip_head=*/false));
+  MR_ASSIGN(snapshot_, db.CreateLocalSnapshot());
   if (const absl::Status saved = Save(); !saved.ok()) {
     RemoveSnapshot(db).IgnoreError();
     return saved;

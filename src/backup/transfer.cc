@@ -7,6 +7,7 @@
 #include "base/mutex.h"
 #include "base/text.h"
 #include "block/block.h"
+#include "db/cache/whole_block.h"
 #include "db/catalog/manifest.h"
 #include "io/files.h"
 
@@ -43,13 +44,24 @@ absl::Status ForEachBlock(const Site& site, std::string_view step, const BlockSu
   return status;
 }
 
-absl::StatusOr<BlockSum> SumFile(const Site& site, const std::string& path, BlockProgress advance) {
-  MR_ASSIGN(const auto file, site.fs.OpenForReading(path));
+absl::StatusOr<std::unique_ptr<io::ReadableFile>> OpenOriginal(const Site& site,
+                                                               const std::string& dir,
+                                                               const std::string& name,
+                                                               uint64_t bytes) {
+  auto file = site.fs.OpenForReading(db::BlockPath(dir, name));
+  if (!absl::IsNotFound(file.status())) return file;
+  if (site.origin != nullptr) return db::OpenBlockObject(*site.origin, name, bytes, site.context);
+  return absl::NotFoundError(Cat(file.status().message(),
+                                 "; if the server has a bucket, add --from.objstore.config-file"));
+}
+
+absl::StatusOr<BlockSum> SumFile(const Site& site, const io::ReadableFile& file,
+                                 BlockProgress advance) {
   BlockSum sum;
-  for (std::string step; sum.bytes < file->size(); advance(sum.bytes += step.size())) {
+  for (std::string step; sum.bytes < file.size(); advance(sum.bytes += step.size())) {
     MR_TRY(site.context.Check());
-    step.resize(std::min(kTransferStepBytes, file->size() - sum.bytes));
-    MR_TRY(file->Read(sum.bytes, step));
+    step.resize(std::min(kTransferStepBytes, file.size() - sum.bytes));
+    MR_TRY(file.Read(sum.bytes, step));
     sum.crc32c = Crc32c(step, sum.crc32c);
   }
   return sum;
@@ -91,17 +103,17 @@ class WatchedFile final : public io::ReadableFile {
 }  // namespace
 
 absl::Status VerifyAndSum(const Site& site, const std::string& dir, BlockSums& blocks) {
-  const auto work = [&](const std::string& name, BlockSum, BlockProgress advance) {
-    const std::string path = db::BlockPath(dir, name);
-    MR_ASSIGN(blocks.at(name), SumFile(site, path, advance));
-    return block::VerifyBlock(site.fs, path, [](uint64_t) {});
+  const auto work = [&](const std::string& name, BlockSum sum, BlockProgress advance) {
+    MR_ASSIGN(auto file, OpenOriginal(site, dir, name, sum.bytes));
+    MR_ASSIGN(blocks.at(name), SumFile(site, *file, advance));
+    return block::VerifyBlock(std::move(file), db::BlockPath(dir, name), [](uint64_t) {});
   };
   return ForEachBlock(site, "Verifying", blocks, work);
 }
 
 absl::Status Upload(const Site& site, const std::string& dir, const BlockSums& blocks) {
   const auto work = [&](const std::string& name, BlockSum sum, BlockProgress advance) {
-    MR_ASSIGN(const auto file, site.fs.OpenForReading(db::BlockPath(dir, name)));
+    MR_ASSIGN(const auto file, OpenOriginal(site, dir, name, sum.bytes));
     MR_TRY(
         site.bucket.PutFile(Cat(kBlocksFolder, name), WatchedFile(*file, advance), site.context));
     advance(sum.bytes);
@@ -116,7 +128,10 @@ absl::StatusOr<Downloaded> Download(const Site& site, const std::string& dir,
   std::atomic<uint64_t> skipped = 0;
   const auto work = [&](const std::string& name, BlockSum sum, BlockProgress advance) {
     const std::string path = db::BlockPath(dir, name);
-    if (SumFile(site, path, advance).value_or(BlockSum()) == sum) return absl::OkStatus();
+    if (const auto held = site.fs.OpenForReading(path);
+        held.ok() && SumFile(site, **held, advance).value_or(BlockSum()) == sum) {
+      return absl::OkStatus();
+    }
     const std::string partial = Cat(path, db::kPartialBlockSuffix);
     MR_TRY(io::RemoveIfPresent(site.fs, partial));
     MR_ASSIGN(const auto file, site.fs.Create(partial));

@@ -25,6 +25,8 @@ struct Site {
   // Gets the progress of each step, such as "Uploading", from one thread at a time.
   std::function<void(std::string_view step, uint64_t done_bytes, uint64_t total_bytes)> progress =
       [](std::string_view, uint64_t, uint64_t) {};
+  objstore::Bucket* origin =
+      nullptr;  // The store's own bucket, with the blocks that a folder lacks.
 };
 
 // What to do about a block that is missing from the bucket, or damaged there.

@@ -27,12 +27,16 @@ class BlockCache;
 std::shared_ptr<BlockCache> NewBlockCache(size_t capacity_bytes,
                                           size_t max_sample_bytes = SIZE_MAX);
 
+class PrefetchGroup;
+class RemoteFile;
+
 // All the memory that a block holds while nobody reads it.
 struct BlockLocation {
   io::FileSystem& fs;
   std::string path;
   std::shared_ptr<BlockCache> cache;
-  uint64_t number;  // The block's part of its cache keys.
+  uint64_t number;                     // The block's part of its cache keys.
+  std::shared_ptr<RemoteFile> remote;  // Null if the local file is the only copy.
 };
 
 class BlockReader;
@@ -51,13 +55,25 @@ class QueryableBlock final : public storage::Queryable,
   // Reads only the directory.
   absl::StatusOr<BlockDescription> Describe() const;
 
-  // These two are in block_series_set.cc.
+  // Whether a read of the index may wait for a remote copy. Ask such blocks all at once.
+  bool IsIndexRemote() const;
+  // Fetches the directory, and the rest of an index that is small.
+  absl::Status FetchIndex(const storage::ReadContext& context) const;
+  // Call it once the local file is removed, to free its space.
+  void CloseFile() const;
+
+  // These three are in block_series_set.cc.
   absl::StatusOr<std::unique_ptr<storage::SeriesSet>> Select(
       std::span<const Matcher> selector, TimeRange range,
       const storage::ReadContext& context) const override;
   absl::StatusOr<std::unique_ptr<storage::SeriesSet>> SelectFirst(
       std::span<const Matcher> selector, TimeRange range, const storage::SeriesLimit& limit,
       const storage::ReadContext& context) const override;
+  // As SelectFirst(). The sets of one `group` fetch from their remote copies together. It may be
+  // null.
+  absl::StatusOr<std::unique_ptr<storage::SeriesSet>> SelectInGroup(
+      std::span<const Matcher> selector, TimeRange range, const storage::SeriesLimit& limit,
+      const storage::ReadContext& context, const std::shared_ptr<PrefetchGroup>& group) const;
   absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata(
       const storage::ReadContext& context) const override;
   // Reads only the index. In block_lookup.cc.
@@ -74,7 +90,7 @@ class QueryableBlock final : public storage::Queryable,
   absl::Status ScanIndex(const storage::IndexScan& scan, storage::IndexVisitor& visitor) const;
 
  private:
-  absl::StatusOr<BlockReader> NewReader() const;
+  absl::StatusOr<BlockReader> NewReader(const storage::ReadContext& context) const;
 
   const BlockLocation location_;
 };
@@ -83,10 +99,13 @@ class QueryableBlock final : public storage::Queryable,
 // keep the block alive. A read that meets damage fails with DataLoss and the path, while reads of
 // other parts of the file still work. `fs` must outlive the block.
 std::shared_ptr<const QueryableBlock> OpenBlock(io::FileSystem& fs, std::string path,
-                                                std::shared_ptr<BlockCache> cache);
+                                                std::shared_ptr<BlockCache> cache,
+                                                std::shared_ptr<RemoteFile> remote = nullptr);
 
 // Checks every byte of the file against its checksums. `progress` gets the bytes of each step.
 absl::Status VerifyBlock(io::FileSystem& fs, const std::string& path,
+                         absl::FunctionRef<void(uint64_t bytes)> progress);
+absl::Status VerifyBlock(std::unique_ptr<io::ReadableFile> file, const std::string& path,
                          absl::FunctionRef<void(uint64_t bytes)> progress);
 
 }  // namespace millrace::block

@@ -173,7 +173,7 @@ absl::StatusOr<std::vector<std::string>> QueryableBlock::LookUpMoreLabels(
     const storage::LabelLookup& lookup, std::span<const std::string> known,
     std::span<const storage::LookupDeletion> deletions, const storage::ReadContext& context) const {
   MR_TRY(context.Check());
-  MR_ASSIGN(const BlockReader block, NewReader());
+  MR_ASSIGN(const BlockReader block, NewReader(context));
   LabelsInUse in_use(block, lookup, deletions, context);
   MemoryReservation reservation(context.memory);
   std::vector<std::string> texts;

@@ -5,11 +5,14 @@
 #include "base/text.h"
 #include "block/block_cache.h"
 #include "block/chunk_format.h"
+#include "block/prefetch.h"
 #include "model/serialization.h"
 #include "storage/lookup.h"
 
 namespace millrace::block {
 namespace {
+
+constexpr uint64_t kFetchedEndBytes = 256 << 10;
 
 // The type of a cached value follows from this part of its key.
 enum class CachedPart : uint8_t {
@@ -50,12 +53,13 @@ absl::StatusOr<std::shared_ptr<const T>> ThroughCache(const BlockLocation& block
 
 template <typename Page>
 absl::Status HoldItem(const BlockReader& block, std::span<const PageEntry> table, uint64_t item,
-                      HeldPage<Page>& held, [[maybe_unused]] CacheAs cache_as = CacheAs::kIndex) {
+                      HeldPage<Page>& held, [[maybe_unused]] CacheAs cache_as = CacheAs::kIndex,
+                      [[maybe_unused]] PageNeed need = {}) {
   if (held.entry.Holds(item)) return absl::OkStatus();
   const PageEntry* entry = FindPage(table, item);
   if (entry == nullptr) return block.Lacks("a page");
   if constexpr (std::is_same_v<Page, ByteBuffer>) {
-    MR_ASSIGN(held.page, block.LoadBytes(*entry, cache_as));
+    MR_ASSIGN(held.page, block.LoadBytes(*entry, cache_as, need));
   } else {
     MR_ASSIGN(held.page, block.LoadIndexPage<Page>(*entry));
   }
@@ -63,25 +67,117 @@ absl::Status HoldItem(const BlockReader& block, std::span<const PageEntry> table
   return absl::OkStatus();
 }
 
+class RemoteFileView final : public io::ReadableFile {
+ public:
+  RemoteFileView(RemoteFile& remote, const storage::ReadContext& context)
+      : remote_(remote), context_(context) {}
+
+  uint64_t size() const override { return remote_.size(); }
+  absl::Status Read(uint64_t offset, std::span<char> out) const override {
+    return remote_.Read(offset, out, context_);
+  }
+
+ private:
+  RemoteFile& remote_;
+  const storage::ReadContext& context_;
+};
+
+// For a block with a remote copy. Calls read(file), which stays inside `range`, on the first copy
+// that serves: the local file, then what fetch() puts in the cache, and then fresh bytes.
+template <typename T>
+absl::StatusOr<T> ReadAnyCopy(const BlockLocation& block, PageRef range,
+                              const storage::ReadContext& context,
+                              absl::FunctionRef<absl::Status()> fetch,
+                              absl::FunctionRef<absl::StatusOr<T>(const io::ReadableFile&)> read) {
+  RemoteFile& remote = *block.remote;
+  if (remote.is_local()) {
+    OpenFiles& files = block.cache->open_files();
+    const auto file = files.Borrow(block.number, block.fs, block.path);
+    absl::StatusOr<T> local = file.ok() ? read(**file) : absl::StatusOr<T>(file.status());
+    // It may have been opened just as it was removed.
+    if (!local.ok() || !remote.is_local()) files.Close(block.number);
+    if (local.ok() || !remote.StandsIn(local.status())) return local;
+  }
+  for (bool is_fresh = false;; is_fresh = true) {
+    MR_TRY(fetch());
+    absl::StatusOr<T> result = read(RemoteFileView(remote, context));
+    // A damaged header may look like that of a newer format.
+    if (!absl::IsDataLoss(result.status()) && !absl::IsFailedPrecondition(result.status()))
+      return result;
+    remote.Forget(range);
+    if (!is_fresh) continue;
+    remote.ReportDamage(result.status());
+    return Annotate(result.status(), "in the bucket");
+  }
+}
+
 }  // namespace
 
-absl::StatusOr<BlockReader> BlockReader::Open(std::shared_ptr<const BlockLocation> location) {
-  OpenFiles& files = location->cache->open_files();
-  const auto open = [&](size_t& bytes) -> absl::StatusOr<OpenFile> {
-    MR_ASSIGN(auto pooled, files.Open(location->number, location->fs, location->path));
-    MR_ASSIGN(PageReader pages, PageReader::Open(std::move(pooled), location->path));
-    MR_ASSIGN(const ByteBuffer contents, pages.Read(pages.last_page()));
+absl::StatusOr<BlockReader::OpenFile> BlockReader::ReadDirectory(
+    const BlockLocation& location, const storage::ReadContext& context) {
+  const auto parse = [](const absl::StatusOr<ByteBuffer>& contents,
+                        PageReader& pages) -> absl::StatusOr<OpenFile> {
+    MR_TRY(contents.status());
     BlockDirectory directory;
-    if (!directory.Parse(contents.view(), pages.version())) {
+    if (!directory.Parse(contents->view(), pages.version())) {
       return pages.Damaged("the directory is malformed", pages.last_page().offset);
     }
-    bytes = sizeof(OpenFile) + 2 * location->path.size() + directory.memory_bytes();
     return OpenFile{std::move(pages), std::move(directory)};
   };
+  if (location.remote == nullptr) {
+    MR_ASSIGN(auto pooled,
+              location.cache->open_files().Open(location.number, location.fs, location.path));
+    MR_ASSIGN(PageReader pages, PageReader::Open(std::move(pooled), location.path));
+    return parse(pages.Read(pages.last_page()), pages);
+  }
+  // The end of the file has the directory, and of a small block all of the index.
+  const uint64_t size = location.remote->size();
+  const uint64_t end_bytes = std::min<uint64_t>(size, kFetchedEndBytes);
+  return ReadAnyCopy<OpenFile>(
+      location, {0, size}, context,
+      [&] {
+        return location.remote->Fetch({{size - end_bytes, end_bytes}}, context);
+      },
+      [&](const io::ReadableFile& file) -> absl::StatusOr<OpenFile> {
+        MR_ASSIGN(PageReader pages, PageReader::OpenAtEnd(file, location.path));
+        return parse(pages.ReadFrom(file, pages.last_page()), pages);
+      });
+}
+
+absl::StatusOr<BlockReader> BlockReader::Open(std::shared_ptr<const BlockLocation> location,
+                                              const storage::ReadContext& context) {
+  const auto open = [&](size_t& bytes) {
+    absl::StatusOr<OpenFile> file = ReadDirectory(*location, context);
+    if (file.ok())
+      bytes = sizeof(OpenFile) + 2 * location->path.size() + file->directory.memory_bytes();
+    return file;
+  };
   auto file = ThroughCache<OpenFile>(*location, CachedPart::kFile, 0, open);
-  if (file.ok()) return BlockReader(std::move(location), *std::move(file));
-  files.Close(location->number);  // The next read may find a good copy in its place.
+  if (file.ok()) return BlockReader(std::move(location), *std::move(file), context);
+  // The next read may find a good copy in its place.
+  location->cache->open_files().Close(location->number);
   return file.status();
+}
+
+std::optional<BlockReader> BlockReader::Find(std::shared_ptr<const BlockLocation> location) {
+  auto file = std::static_pointer_cast<const OpenFile>(
+      location->cache->Find(KeyOfPart(*location, CachedPart::kFile, 0)));
+  if (file == nullptr) return std::nullopt;
+  return BlockReader(std::move(location), std::move(file), {});
+}
+
+absl::StatusOr<ByteBuffer> BlockReader::ReadPage(PageRef page, PageNeed need) const {
+  if (remote() == nullptr) return file_->pages.Read(page);
+  const auto fetch = [&] {
+    if (remote()->Has(page)) return absl::OkStatus();
+    const bool is_of_series = need.kind >= PageKind::kHourly;
+    if (is_of_series && fetcher_ != nullptr && !remote()->is_local())
+      return fetcher_->FetchPage(page, need);
+    return FetchAround(*this, page, need.kind);
+  };
+  return ReadAnyCopy<ByteBuffer>(
+      *location_, page, context_, fetch,
+      [&](const io::ReadableFile& file) { return file_->pages.ReadFrom(file, page); });
 }
 
 BlockDescription BlockReader::Describe() const {
@@ -108,7 +204,7 @@ absl::StatusOr<std::shared_ptr<const Page>> BlockReader::LoadIndexPage(
     const PageEntry& entry) const {
   const auto part = std::is_same_v<Page, LabelPage> ? CachedPart::kLabels : CachedPart::kSeries;
   const auto read = [&](size_t& bytes) {
-    absl::StatusOr<Page> page = ReadIndexPage<Page>(file_->pages, directory(), entry);
+    absl::StatusOr<Page> page = ReadIndexPage<Page>(entry);
     if (page.ok()) bytes = page->memory_bytes();
     return page;
   };
@@ -116,9 +212,10 @@ absl::StatusOr<std::shared_ptr<const Page>> BlockReader::LoadIndexPage(
 }
 
 absl::StatusOr<std::shared_ptr<const ByteBuffer>> BlockReader::LoadBytes(const PageEntry& entry,
-                                                                         CacheAs cache_as) const {
+                                                                         CacheAs cache_as,
+                                                                         PageNeed need) const {
   const auto read = [&](size_t& bytes) {
-    auto contents = file_->pages.Read(entry.ref);
+    auto contents = ReadPage(entry.ref, need);
     if (contents.ok()) bytes = contents->capacity();
     return contents;
   };
@@ -128,7 +225,7 @@ absl::StatusOr<std::shared_ptr<const ByteBuffer>> BlockReader::LoadBytes(const P
         cache_as == CacheAs::kIndex ? CachedPart::kIndexBytes : CachedPart::kSampleBytes;
     MR_ASSIGN(page, ThroughCache<ByteBuffer>(*location_, part, entry.ref.offset, read));
   } else {
-    MR_ASSIGN(ByteBuffer contents, file_->pages.Read(entry.ref));
+    MR_ASSIGN(ByteBuffer contents, ReadPage(entry.ref, need));
     page = std::make_shared<const ByteBuffer>(std::move(contents));
   }
   if (page->size() == entry.end - entry.begin) return page;
@@ -151,7 +248,7 @@ absl::StatusOr<std::vector<MetricMetadata>> BlockReader::ReadMetadata(MemoryBudg
   std::vector<MetricMetadata> metadata;
   const PageRef page = directory().metadata;
   if (page.size == 0) return metadata;
-  MR_ASSIGN(const ByteBuffer contents, file_->pages.Read(page));
+  MR_ASSIGN(const ByteBuffer contents, ReadPage(page, {PageKind::kMetadata}));
   ByteReader in(contents.view());
   MemoryReservation reservation(memory);
   MR_TRY(reservation.Grow(contents.size()));
@@ -179,13 +276,14 @@ absl::Status HoldSeries(const BlockReader& block, uint32_t series, HeldPage<Seri
 }
 
 absl::Status HoldByte(const BlockReader& block, std::span<const PageEntry> stream, uint64_t address,
-                      HeldPage<ByteBuffer>& held, CacheAs cache_as) {
-  return HoldItem(block, stream, address, held, cache_as);
+                      HeldPage<ByteBuffer>& held, CacheAs cache_as, PageNeed need) {
+  return HoldItem(block, stream, address, held, cache_as, need);
 }
 
 absl::Status ReadTimeline(const BlockReader& block, uint64_t address, HeldPage<ByteBuffer>& held,
                           Buffer<Timestamp>& times) {
-  MR_TRY(HoldByte(block, block.directory().timelines, address, held, CacheAs::kSamples));
+  MR_TRY(HoldByte(block, block.directory().timelines, address, held, CacheAs::kSamples,
+                  {PageKind::kTimelines}));
   ByteReader in(held.page->view().substr(address - held.entry.begin));
   ReadSampleTimes(in, times);
   if (in.ok()) return absl::OkStatus();

@@ -9,13 +9,9 @@ namespace {
 // Bypasses the cache: a scan needs each page once, and would evict the pages that queries use.
 class BlockScanner {
  public:
-  BlockScanner(const BlockReader& block, const PageReader& pages, const storage::IndexScan& scan,
+  BlockScanner(const BlockReader& block, const storage::IndexScan& scan,
                storage::IndexVisitor& visitor)
-      : block_(block),
-        pages_(pages),
-        scan_(scan),
-        visitor_(visitor),
-        reservation_(scan.context.memory) {}
+      : block_(block), scan_(scan), visitor_(visitor), reservation_(scan.context.memory) {}
 
   absl::Status Run() {
     if (block_.directory().series.empty()) return absl::OkStatus();
@@ -70,7 +66,7 @@ class BlockScanner {
         if (rows.empty()) continue;
       }
       MR_TRY(scan_.context.Check());
-      MR_ASSIGN(auto page, ReadIndexPage<SeriesPage>(pages_, block_.directory(), entry));
+      MR_ASSIGN(auto page, block_.ReadIndexPage<SeriesPage>(entry));
       for (uint32_t row = 0; !selected_ && row < page.series.size(); ++row) rows.push_back(row);
       std::erase_if(rows,
                     [&](uint32_t row) { return !page.series[row].range.Overlaps(scan_.range); });
@@ -97,7 +93,7 @@ class BlockScanner {
       const auto numbers = std::span(numbers_).subspan(entry.begin, entry.end - entry.begin);
       if (std::ranges::find(numbers, kWanted) == numbers.end()) continue;
       MR_TRY(scan_.context.Check());
-      MR_ASSIGN(const auto page, ReadIndexPage<LabelPage>(pages_, directory, entry));
+      MR_ASSIGN(const auto page, block_.ReadIndexPage<LabelPage>(entry));
       for (size_t i = 0; i < numbers.size(); ++i) {
         if (numbers[i] == kUnwanted) continue;
         MR_ASSIGN(numbers[i],
@@ -110,7 +106,7 @@ class BlockScanner {
   // The size of the file without its data pages.
   double IndexBytes() const {
     const BlockDirectory& directory = block_.directory();
-    uint64_t bytes = pages_.last_page().size + directory.metadata.size + directory.summary_bytes;
+    uint64_t bytes = block_.last_page().size + directory.metadata.size + directory.summary_bytes;
     for (const PageTable* table :
          {&directory.labels, &directory.series, &directory.postings, &directory.timelines}) {
       for (const PageEntry& entry : *table) bytes += entry.ref.size;
@@ -134,7 +130,6 @@ class BlockScanner {
   }
 
   const BlockReader& block_;
-  const PageReader& pages_;
   const storage::IndexScan& scan_;
   storage::IndexVisitor& visitor_;
   MemoryReservation reservation_;
@@ -148,9 +143,8 @@ class BlockScanner {
 absl::Status QueryableBlock::ScanIndex(const storage::IndexScan& scan,
                                        storage::IndexVisitor& visitor) const {
   MR_TRY(scan.context.Check());
-  MR_ASSIGN(const BlockReader block, NewReader());
-  MR_ASSIGN(const PageReader pages, PageReader::Open(location_.fs, location_.path));
-  return BlockScanner(block, pages, scan, visitor).Run();
+  MR_ASSIGN(const BlockReader block, NewReader(scan.context));
+  return BlockScanner(block, scan, visitor).Run();
 }
 
 }  // namespace millrace::block

@@ -2,6 +2,7 @@
 
 #include "block/chunk_cursor.h"
 #include "block/chunk_decoder.h"
+#include "block/prefetch.h"
 #include "block/selection.h"
 #include "block/summary/summary_reader.h"
 #include "storage/first_series.h"
@@ -13,19 +14,46 @@ constexpr size_t kCallsPerCheck = 256;
 // A read of a longer range has many blocks, and seldom comes back to a page of dense series.
 constexpr int64_t kLongReadMs = 14 * kDayMs;
 
-class BlockIterator final : public storage::SeriesIterator {
+// Whether summaries leave samples to read at each step. See summary/summary.h for what they serve.
+bool HasEdgesThroughout(const storage::Folding& folding) {
+  if (folding.step_ms == 0) return false;
+  if (folding.first_end % kHourMs != 0 || folding.step_ms % kHourMs != 0) return true;
+  const int64_t rest_ms = folding.width_ms % kHourMs;
+  return folding.kind == storage::FoldKind::kNone ||
+         (folding.kind != storage::FoldKind::kLast && rest_ms > kMinuteMs &&
+          rest_ms != 5 * kMinuteMs);
+}
+
+// A selection's place in its read's group, for as long as this lives.
+struct GroupMembership {
+  GroupMembership(std::shared_ptr<PrefetchGroup> joined, const PrefetchGroup::Member& as)
+      : group(std::move(joined)), member(as) {
+    group->Join(member);
+  }
+  GroupMembership(const GroupMembership&) = delete;
+  GroupMembership& operator=(const GroupMembership&) = delete;
+  ~GroupMembership() { group->Leave(member); }
+
+  const std::shared_ptr<PrefetchGroup> group;
+  const PrefetchGroup::Member member;
+};
+
+class BlockIterator final : public storage::SeriesIterator, private PageFetcher {
  public:
+  // `membership` is null unless the block is remote.
   BlockIterator(const BlockReader& block, std::span<const uint32_t> series, TimeRange range,
-                const storage::ReadContext& context)
-      : block_(block),
+                const storage::ReadContext& context, const GroupMembership* membership = nullptr)
+      : membership_(membership),
+        fetching_(membership == nullptr ? std::nullopt : std::optional(block.With(*this))),
+        block_(fetching_ ? *fetching_ : block),
         numbers_(series),
         range_(range),
         is_long_(SaturatingAdd(range.min, kLongReadMs) < range.max),
         context_(context),
         reservation_(context.memory),
-        samples_(block),
-        exemplars_(block),
-        decoder_(block, context.cache_samples) {}
+        samples_(block_),
+        exemplars_(block_),
+        decoder_(block_, context.cache_samples) {}
 
   absl::Status Seek(size_t index) override {
     MR_DCHECK(index < numbers_.size());
@@ -38,7 +66,8 @@ class BlockIterator final : public storage::SeriesIterator {
     const size_t at = number - page_.entry.begin;
     series_ = &page_.page->series[at];
     has_summaries_ = page_.page->summaries[kHours].Has(at) || page_.page->summaries[kDays].Has(at);
-    is_folding_ = false;
+    index_ = index;
+    is_folding_ = is_focused_ = is_at_exemplars_ = false;
     caches_samples_ = context_.cache_samples && !(is_long_ && has_summaries_);
     decoder_.set_keep_timelines(caches_samples_);
     focus_ = range_;
@@ -69,6 +98,7 @@ class BlockIterator final : public storage::SeriesIterator {
 
   void Focus(TimeRange range) override {
     focus_ = range.Intersect(range_);
+    is_focused_ = true;
     samples_.SkipPagesBefore(focus_.min);
   }
 
@@ -78,6 +108,7 @@ class BlockIterator final : public storage::SeriesIterator {
     range = range.Intersect(range_).Intersect(series_->range);
     if (range.empty()) return range;
     if (!std::exchange(is_folding_, true)) StartSummaries();
+    if (membership_ != nullptr) has_edges_throughout_ = HasEdgesThroughout(folding);
     MR_ASSIGN(const TimeRange left, summaries_->Fold(folding, range, sink));
     MR_TRY(ReserveHeldPages());
     return left;
@@ -140,6 +171,12 @@ class BlockIterator final : public storage::SeriesIterator {
   }
 
  private:
+  absl::Status FetchPage(PageRef page, PageNeed need) override {
+    const bool is_at_edge = (is_folding_ || is_focused_) && !has_edges_throughout_;
+    return membership_->group->FetchFor(
+        membership_->member, {page, need, index_, is_at_exemplars_, has_summaries_, is_at_edge});
+  }
+
   absl::Status CheckPeriodically() {
     return ++calls_ % kCallsPerCheck == 0 ? context_.Check() : absl::OkStatus();
   }
@@ -173,10 +210,13 @@ class BlockIterator final : public storage::SeriesIterator {
   absl::Status TakeChunk(ChunkCursor& chunks, Timestamp from, ChunkView& chunk) {
     MR_TRY(CheckPeriodically());
     const uint64_t page = chunks.page_offset();
+    is_at_exemplars_ = &chunks == &exemplars_;
     MR_TRY(chunks.Take({from, range_.max}, chunk));
     return chunks.page_offset() == page ? absl::OkStatus() : ReserveHeldPages();
   }
 
+  const GroupMembership* const membership_;
+  const std::optional<BlockReader> fetching_;
   const BlockReader& block_;
   const std::span<const uint32_t> numbers_;
   const TimeRange range_;
@@ -186,6 +226,7 @@ class BlockIterator final : public storage::SeriesIterator {
   size_t calls_ = 0;
 
   HeldPage<SeriesPage> page_;
+  size_t index_ = 0;
   const SeriesPage::Series* series_ = nullptr;
   ChunkCursor samples_;
   ChunkCursor exemplars_;
@@ -193,6 +234,9 @@ class BlockIterator final : public storage::SeriesIterator {
   TimeRange focus_;
   bool has_summaries_ = false;
   bool is_folding_ = false;
+  bool is_focused_ = false;
+  bool is_at_exemplars_ = false;
+  bool has_edges_throughout_ = false;
   bool caches_samples_ = true;
   LabelResolver resolver_;
   ChunkDecoder decoder_;
@@ -212,7 +256,7 @@ class BlockSeriesSet final : public storage::SeriesSet {
 
   size_t size() const override { return series_.size(); }
   std::unique_ptr<storage::SeriesIterator> NewIterator() const override {
-    return std::make_unique<BlockIterator>(block_, series_, range_, context_);
+    return std::make_unique<BlockIterator>(block_, series_, range_, context_, membership_.get());
   }
   bool MayHaveLabel(std::string_view name) const override {
     return std::ranges::binary_search(block_.directory().names, name, {}, &LabelName::name);
@@ -235,12 +279,23 @@ class BlockSeriesSet final : public storage::SeriesSet {
     return reservation_.Grow(series_.size() * sizeof(uint32_t));
   }
 
+  // After KeepFirst(), and before any iterator is made.
+  absl::Status JoinIfRemote(const std::shared_ptr<PrefetchGroup>& group) {
+    if (series_.empty() || block_.remote() == nullptr || block_.remote()->is_local())
+      return absl::OkStatus();
+    membership_ = std::make_unique<GroupMembership>(
+        group != nullptr ? group : std::make_shared<PrefetchGroup>(),
+        PrefetchGroup::Member{block_, series_, range_});
+    return FetchIndexOf(block_, series_);
+  }
+
  private:
   const BlockReader block_;
   std::vector<uint32_t> series_;
   MemoryReservation reservation_;
   const TimeRange range_;
   const storage::ReadContext context_;
+  std::unique_ptr<GroupMembership> membership_;
 };
 
 }  // namespace
@@ -260,8 +315,14 @@ absl::StatusOr<std::unique_ptr<storage::SeriesSet>> QueryableBlock::Select(
 absl::StatusOr<std::unique_ptr<storage::SeriesSet>> QueryableBlock::SelectFirst(
     std::span<const Matcher> selector, TimeRange range, const storage::SeriesLimit& limit,
     const storage::ReadContext& context) const {
+  return SelectInGroup(selector, range, limit, context, nullptr);
+}
+
+absl::StatusOr<std::unique_ptr<storage::SeriesSet>> QueryableBlock::SelectInGroup(
+    std::span<const Matcher> selector, TimeRange range, const storage::SeriesLimit& limit,
+    const storage::ReadContext& context, const std::shared_ptr<PrefetchGroup>& group) const {
   MR_TRY(context.Check());
-  MR_ASSIGN(BlockReader block, NewReader());
+  MR_ASSIGN(BlockReader block, NewReader(context));
   if (!context.cache_samples) block.CacheIndexAsSamples();
   // Without replicas, the stored order is the order that the limit means.
   const bool has_replicas = std::ranges::any_of(limit.replica_labels, [&](const std::string& name) {
@@ -273,6 +334,7 @@ absl::StatusOr<std::unique_ptr<storage::SeriesSet>> QueryableBlock::SelectFirst(
   auto list = std::make_unique<BlockSeriesSet>(std::move(block), std::move(series),
                                                std::move(reservation), range, context);
   MR_TRY(list->KeepFirst(has_replicas ? limit : storage::SeriesLimit{limit.count}));
+  MR_TRY(list->JoinIfRemote(group));
   return list;
 }
 

@@ -38,7 +38,8 @@ class ChunkCursor {
 
   // Passes one chunk, and gives it unless it ends before `range`. Stops after one that ends later.
   absl::Status Take(TimeRange range, ChunkView& chunk) {
-    if (!held_.entry.Holds(next_)) MR_TRY(HoldByte(block_, *pages_, next_, held_, cache_as_));
+    if (!held_.entry.Holds(next_))
+      MR_TRY(HoldByte(block_, *pages_, next_, held_, cache_as_, {PageKind::kData, range.min}));
     const std::string_view rest =
         held_.page->view().substr(next_ - held_.entry.begin, end_ - next_);
     ByteReader in(rest);

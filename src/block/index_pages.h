@@ -109,16 +109,6 @@ struct SeriesPage {
   std::array<Summaries, kSummaryLevels.size()> summaries;
 };
 
-// Reads a LabelPage or a SeriesPage from the file. `entry` is one of the directory's.
-template <typename Page>
-absl::StatusOr<Page> ReadIndexPage(const PageReader& pages, const BlockDirectory& directory,
-                                   const PageEntry& entry) {
-  MR_ASSIGN(const ByteBuffer contents, pages.Read(entry.ref));
-  Page page;
-  if (page.Parse(contents.view(), entry, directory)) return page;
-  return pages.Damaged("a page of the index is malformed", entry.ref.offset);
-}
-
 // Writes a series' label numbers, each as the difference from the same position in the previous
 // row.
 void PutLabelRow(std::span<const uint32_t> row, std::span<const uint32_t> before, ByteBuffer& out);

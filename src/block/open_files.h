@@ -21,6 +21,9 @@ class OpenFiles {
   // The result holds no descriptor of its own. `fs` and this object must outlive its reads.
   absl::StatusOr<std::unique_ptr<io::ReadableFile>> Open(uint64_t block, io::FileSystem& fs,
                                                          const std::string& path);
+  // The open file itself, for a read or two.
+  absl::StatusOr<std::shared_ptr<const io::ReadableFile>> Borrow(uint64_t block, io::FileSystem& fs,
+                                                                 const std::string& path);
   void Close(uint64_t block);
 
  private:
@@ -29,9 +32,6 @@ class OpenFiles {
     std::shared_ptr<const io::ReadableFile> file;
     uint64_t last_use = 0;
   };
-
-  absl::StatusOr<std::shared_ptr<const io::ReadableFile>> Borrow(uint64_t block, io::FileSystem& fs,
-                                                                 const std::string& path);
 
   const size_t max_files_;
   Mutex mutex_;  // Never held while a file is opened or closed.

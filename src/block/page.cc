@@ -68,6 +68,21 @@ bool Decompress(std::string_view payload, ByteBuffer& out) {
                              payload.size()) == size;
 }
 
+// The version whose header gives the trailer its checksum, or 0.
+uint32_t VersionOfTrailer(std::string_view trailer) {
+  for (uint32_t version = kFormatVersion; version > 0; --version) {
+    ByteBuffer covered;
+    io::FileFormat{kBlockFormat.magic, version}.PutHeader(covered);
+    covered.append(trailer.substr(0, sizeof(uint64_t)));
+    if (Crc32c(covered.view()) == Load<uint32_t>(trailer.data() + sizeof(uint64_t))) return version;
+  }
+  return 0;
+}
+
+absl::Status DamagedAt(std::string_view path, std::string_view what, uint64_t offset) {
+  return absl::DataLossError(Cat("block ", path, " is damaged: ", what, " at byte ", offset));
+}
+
 }  // namespace
 
 void PutPageTable(std::span<const PageEntry> table, ByteBuffer& out) {
@@ -195,16 +210,33 @@ absl::StatusOr<PageReader> PageReader::Open(std::unique_ptr<io::ReadableFile> fi
   return reader;
 }
 
+absl::StatusOr<PageReader> PageReader::OpenAtEnd(const io::ReadableFile& file,
+                                                 const std::string& path) {
+  PageReader reader(nullptr, path);
+  std::array<char, io::FileFormat::kHeaderBytes> header;
+  std::array<char, kTrailerBytes> trailer;
+  if (file.size() < header.size() + trailer.size()) return reader.Damaged("it ends", file.size());
+  const uint64_t pages_end = file.size() - kTrailerBytes;
+  MR_TRY(file.Read(pages_end, trailer));
+  const auto offset = Load<uint64_t>(trailer.data());
+  reader.version_ = VersionOfTrailer(AsText(trailer));
+  reader.last_page_ = {offset, pages_end - offset};
+  if (reader.version_ != 0 && offset <= pages_end) return reader;
+  MR_TRY(file.Read(0, header));
+  MR_TRY(kBlockFormat.CheckHeader(AsText(header), path));
+  return reader.Damaged("the trailer fails its checksum", pages_end);
+}
+
 uint64_t PageReader::file_bytes() const { return pages_end() + kTrailerBytes; }
 
-absl::StatusOr<ByteBuffer> PageReader::ReadFrame(PageRef page) const {
+absl::StatusOr<ByteBuffer> PageReader::ReadFrame(const io::ReadableFile& file, PageRef page) const {
   if (page.size < kFrameBytes || page.size > kFrameBytes + kMaxPageBytes ||
       page.offset > pages_end() || page.size > pages_end() - page.offset) {
     return Damaged("a page has an impossible size", page.offset);
   }
   ByteBuffer frame;
   frame.resize(page.size);
-  MR_TRY(file_->Read(page.offset, frame));
+  MR_TRY(file.Read(page.offset, frame));
   const std::string_view covered = frame.view().substr(0, page.size - sizeof(uint32_t));
   if (FrameChecksum(page.offset, covered) != Load<uint32_t>(frame.data() + covered.size())) {
     return Damaged("a page fails its checksum", page.offset);
@@ -212,8 +244,8 @@ absl::StatusOr<ByteBuffer> PageReader::ReadFrame(PageRef page) const {
   return frame;
 }
 
-absl::StatusOr<ByteBuffer> PageReader::Read(PageRef page) const {
-  MR_ASSIGN(const ByteBuffer frame, ReadFrame(page));
+absl::StatusOr<ByteBuffer> PageReader::ReadFrom(const io::ReadableFile& file, PageRef page) const {
+  MR_ASSIGN(const ByteBuffer frame, ReadFrame(file, page));
   const std::string_view payload = frame.view().substr(kFrameHeadBytes, page.size - kFrameBytes);
   const auto compression = Load<Compression>(frame.data() + sizeof(uint32_t));
   ByteBuffer contents;
@@ -231,7 +263,7 @@ absl::Status PageReader::Verify(absl::FunctionRef<void(uint64_t bytes)> progress
     std::array<char, sizeof(uint32_t)> payload_size;
     MR_TRY(file_->Read(page.offset, payload_size));
     page.size = kFrameBytes + Load<uint32_t>(payload_size.data());
-    MR_TRY(ReadFrame(page).status());
+    MR_TRY(ReadFrame(*file_, page).status());
     progress(page.size);
     page.offset += page.size;
   }
@@ -239,7 +271,36 @@ absl::Status PageReader::Verify(absl::FunctionRef<void(uint64_t bytes)> progress
 }
 
 absl::Status PageReader::Damaged(std::string_view what, uint64_t offset) const {
-  return absl::DataLossError(Cat("block ", path_, " is damaged: ", what, " at byte ", offset));
+  return DamagedAt(path_, what, offset);
+}
+
+absl::StatusOr<PageRef> VerifyPiece(std::string_view piece, uint64_t offset, uint64_t file_bytes,
+                                    const std::string& path) {
+  const auto pass = [&](uint64_t bytes) {
+    piece.remove_prefix(bytes);
+    offset += bytes;
+  };
+  if (offset == 0) {
+    MR_TRY(kBlockFormat.CheckHeader(piece, path));
+    pass(io::FileFormat::kHeaderBytes);
+  }
+  while (piece.size() >= kTrailerBytes) {
+    const uint64_t room = file_bytes - kTrailerBytes - offset;
+    if (room == 0) {
+      if (VersionOfTrailer(piece) != 0) return PageRef{file_bytes, 0};
+      return DamagedAt(path, "the trailer fails its checksum", offset);
+    }
+    const uint64_t size = kFrameBytes + Load<uint32_t>(piece.data());
+    if (size > std::min<uint64_t>(room, kFrameBytes + kMaxPageBytes))
+      return DamagedAt(path, "a page has an impossible size", offset);
+    if (size > piece.size()) return PageRef{offset, size};
+    const std::string_view covered = piece.substr(0, size - sizeof(uint32_t));
+    if (FrameChecksum(offset, covered) != Load<uint32_t>(piece.data() + covered.size()))
+      return DamagedAt(path, "a page fails its checksum", offset);
+    pass(size);
+  }
+  if (file_bytes - offset < kTrailerBytes) return DamagedAt(path, "it ends", file_bytes);
+  return PageRef{offset, kTrailerBytes};
 }
 
 }  // namespace millrace::block

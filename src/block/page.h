@@ -94,11 +94,16 @@ class PageReader {
   static absl::StatusOr<PageReader> Open(io::FileSystem& fs, const std::string& path);
   static absl::StatusOr<PageReader> Open(std::unique_ptr<io::ReadableFile> file,
                                          const std::string& path);
+  // Reads only the trailer, whose checksum tells the header. It keeps no file: use ReadFrom().
+  static absl::StatusOr<PageReader> OpenAtEnd(const io::ReadableFile& file,
+                                              const std::string& path);
 
   uint32_t version() const { return version_; }
   uint64_t file_bytes() const;
   PageRef last_page() const { return last_page_; }
-  absl::StatusOr<ByteBuffer> Read(PageRef page) const;
+  absl::StatusOr<ByteBuffer> Read(PageRef page) const { return ReadFrom(*file_, page); }
+  // `file` is any copy of the block.
+  absl::StatusOr<ByteBuffer> ReadFrom(const io::ReadableFile& file, PageRef page) const;
   // Checks every page against its checksum. Over all calls, `progress` gets the size of the file.
   absl::Status Verify(absl::FunctionRef<void(uint64_t bytes)> progress) const;
 
@@ -110,12 +115,18 @@ class PageReader {
 
   uint64_t pages_end() const { return last_page_.offset + last_page_.size; }
   // Returns the page with its frame, after verifying the checksum.
-  absl::StatusOr<ByteBuffer> ReadFrame(PageRef page) const;
+  absl::StatusOr<ByteBuffer> ReadFrame(const io::ReadableFile& file, PageRef page) const;
 
   std::unique_ptr<io::ReadableFile> file_;
   std::string path_;
   uint32_t version_ = 0;
   PageRef last_page_;
 };
+
+// Checks a block piece by piece. `piece` lies at `offset` in a file of `file_bytes`: at 0, or where
+// the last call said. Returns where the next piece starts, and the least size that it must have.
+// That size is 0 at the end of the file.
+absl::StatusOr<PageRef> VerifyPiece(std::string_view piece, uint64_t offset, uint64_t file_bytes,
+                                    const std::string& path);
 
 }  // namespace millrace::block

@@ -9,6 +9,7 @@ namespace millrace::block {
 namespace {
 
 constexpr size_t kTimelinePageBytes = 16 << 10;
+constexpr size_t kWaitingTimelineBytes = 256 << 10;
 // Shorter columns cost less to repeat than to track.
 constexpr size_t kMinSharedTimes = 4;
 constexpr uint64_t kSeenOnce = UINT64_MAX;
@@ -31,7 +32,7 @@ TimelineWriter::TimelineWriter(PageWriter& pages) : stream_(pages, kTimelinePage
 size_t TimelineWriter::table_bytes() const {
   const auto bytes = [](const auto& table) { return table.capacity() * sizeof(*table.begin()); };
   return bytes(seen_) + bytes(kept_) + bytes(kept_bytes_) + bytes(kept_by_min_) +
-         bytes(kept_by_max_);
+         bytes(kept_by_max_) + bytes(waiting_) + bytes(waiting_sizes_);
 }
 
 absl::StatusOr<TimesForm> TimelineWriter::Put(std::span<const Timestamp> times, ByteBuffer& chunk) {
@@ -98,10 +99,12 @@ bool TimelineWriter::Locate(const Timeline& timeline, std::span<const Timestamp>
 }
 
 absl::StatusOr<uint64_t> TimelineWriter::AddTimeline(std::span<const Timestamp> times) {
-  const uint64_t address = stream_.size();
+  const uint64_t address = stream_.size() + waiting_.size();
   ByteBuffer record;
   PutTimes(times, record);
-  MR_TRY(stream_.Append(record.view()));
+  waiting_.append(record);
+  waiting_sizes_.push_back(record.size());
+  if (waiting_.size() >= kWaitingTimelineBytes) MR_TRY(WriteWaiting());
   // The first timelines stay: in label order, every later metric visits the same targets again.
   if (kept_.size() < kMaxKept && kept_bytes_.size() < kMaxKeptBytes) {
     const auto link = [this](auto& chains, Timestamp end) {
@@ -116,6 +119,19 @@ absl::StatusOr<uint64_t> TimelineWriter::AddTimeline(std::span<const Timestamp> 
     kept_bytes_.append(record);
   }
   return address;
+}
+
+absl::Status TimelineWriter::WriteWaiting() {
+  for (ByteReader in(waiting_.view()); const uint32_t size : waiting_sizes_)
+    MR_TRY(stream_.Append(in.Bytes(size)));
+  waiting_.clear();
+  waiting_sizes_.clear();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<PageTable> TimelineWriter::Finish() {
+  MR_TRY(WriteWaiting());
+  return stream_.Finish();
 }
 
 // Series use their timelines in a cycle, so evicting the oldest entries would make every lookup

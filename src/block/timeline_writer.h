@@ -29,7 +29,7 @@ class TimelineWriter {
 
   // Appends the times, or a reference, to a chunk. `times` are strictly increasing.
   absl::StatusOr<TimesForm> Put(std::span<const Timestamp> times, ByteBuffer& chunk);
-  absl::StatusOr<PageTable> Finish() { return stream_.Finish(); }
+  absl::StatusOr<PageTable> Finish();
 
   // The memory of its lookup tables.
   size_t table_bytes() const;
@@ -53,9 +53,13 @@ class TimelineWriter {
   std::optional<uint64_t> FindSuperset(std::span<const Timestamp> times);
   bool Locate(const Timeline& timeline, std::span<const Timestamp> times);
   absl::StatusOr<uint64_t> AddTimeline(std::span<const Timestamp> times);
+  absl::Status WriteWaiting();
   void EvictIfFull();
 
   PageTableWriter stream_;
+  // Timelines wait here, so that their pages lie together and a remote read gets them in one range.
+  ByteBuffer waiting_;
+  std::vector<uint32_t> waiting_sizes_;
   // By fingerprint: the address of the timeline, or a mark for times that have come once.
   absl::flat_hash_map<std::pair<uint64_t, uint64_t>, uint64_t> seen_;
   uint64_t evictions_ = 0;

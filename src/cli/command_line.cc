@@ -84,12 +84,17 @@ CLI::App& AddBackupCommand(CLI::App& app, const char* name, const char* help, co
   return command;
 }
 
-CLI::App& AddDataDirCommand(CLI::App& app, const char* name, const char* help, std::string& dir) {
+CLI::App& AddDataDirCommand(CLI::App& app, const char* name, const char* help,
+                            DataDirCommand& options) {
   CLI::App& command = *app.add_subcommand(name, help);
-  command.add_option("DIR", dir, "A data directory or a snapshot that no server has open")
+  command.add_option("DIR", options.dir, "A data directory or a snapshot that no server has open")
       ->type_name("DIR")
       ->required()
       ->check(CLI::ExistingDirectory.description(""));
+  command
+      .add_option("--objstore.config-file", options.config_file,
+                  "Also read the blocks that are only in this bucket")
+      ->type_name("FILE");
   return command;
 }
 
@@ -145,7 +150,7 @@ int RunCommandLine(int argc, const char* const* argv) {
   app.require_subcommand(1);
 
   server::ServeOptions serve_options;
-  std::string dir;
+  DataDirCommand dir;
   ImportCommand import_command;
   ExportCommand export_command;
   QueryCommand query_command;

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "cli/transfer/progress_bar.h"
+#include "config/objstore_file.h"
 #include "db/tools/repair.h"
 #include "db/tools/verify.h"
 
@@ -23,10 +24,12 @@ std::string DescribeWalPart(const wal::WalDamage& part) {
              part.is_torn_tail ? ", an unsynced tail" : "");
 }
 
-absl::StatusOr<db::VerifyReport> VerifyWithProgress(const std::string& dir) {
+absl::StatusOr<db::VerifyReport> VerifyWithProgress(const std::string& dir,
+                                                    objstore::Bucket* bucket) {
   ProgressBar bar;
-  return db::VerifyDataDir(io::PosixFileSystem(), dir,
-                           [&](uint64_t done, uint64_t total) { bar.Show(done, total); });
+  return db::VerifyDataDir(
+      io::PosixFileSystem(), dir, [&](uint64_t done, uint64_t total) { bar.Show(done, total); },
+      bucket);
 }
 
 void PrintRebuild(const db::RebuildReport& rebuilt) {
@@ -56,8 +59,18 @@ void PrintRebuild(const db::RebuildReport& rebuilt) {
 
 }  // namespace
 
-ExitCode RunVerify(const std::string& dir) {
-  const absl::StatusOr<db::VerifyReport> report = VerifyWithProgress(dir);
+absl::StatusOr<std::unique_ptr<objstore::Bucket>> OpenBucketIfNamed(
+    const std::string& config_file) {
+  if (config_file.empty()) return std::unique_ptr<objstore::Bucket>();
+  MR_ASSIGN(const objstore::BucketConfig config, config::LoadObjstoreConfig(config_file));
+  return objstore::OpenBucket(config);
+}
+
+ExitCode RunVerify(const DataDirCommand& command) {
+  const std::string& dir = command.dir;
+  const auto bucket = OpenBucketIfNamed(command.config_file);
+  if (!bucket.ok()) return FailCommand("verify", kExitUsage, bucket.status());
+  const absl::StatusOr<db::VerifyReport> report = VerifyWithProgress(dir, bucket->get());
   if (!report.ok()) return FailCommand("verify", kExitFailed, report.status());
   for (const db::DamagedFile& file : report->damaged) {
     std::cout << "Damaged: " << DescribeFile(file) << '\n';
@@ -65,6 +78,10 @@ ExitCode RunVerify(const std::string& dir) {
   if (report->torn_tail_bytes > 0) {
     std::cout << "The WAL ends in " << report->torn_tail_bytes
               << " unsynced bytes, as after a crash. The next start drops them.\n";
+  }
+  if (report->unchecked_blocks > 0) {
+    std::cout << "Not checked: " << report->unchecked_blocks
+              << " blocks that are only in the bucket. To read them, add --objstore.config-file\n";
   }
   if (!report->store_id.empty()) std::cout << "Store: " << report->store_id << '\n';
   std::cout << "Checked " << report->files << " files, " << FormatSize(report->bytes) << ": ";
@@ -77,9 +94,11 @@ ExitCode RunVerify(const std::string& dir) {
   return kExitDamageFound;
 }
 
-ExitCode RunRepair(const std::string& dir) {
+ExitCode RunRepair(const DataDirCommand& command) {
+  const auto bucket = OpenBucketIfNamed(command.config_file);
+  if (!bucket.ok()) return FailCommand("repair", kExitUsage, bucket.status());
   const absl::StatusOr<db::RepairReport> report =
-      db::RepairDataDir(io::PosixFileSystem(), SystemClock(), dir);
+      db::RepairDataDir(io::PosixFileSystem(), SystemClock(), command.dir, bucket->get());
   if (!report.ok()) return FailCommand("repair", kExitFailed, report.status());
   if (report->kept_in.empty()) {
     std::cout << "Nothing is damaged, and nothing was changed.\n";
@@ -100,6 +119,9 @@ ExitCode RunRepair(const std::string& dir) {
   if (report->samples_without_labels > 0) {
     std::cout << "Lost: " << report->samples_without_labels
               << " samples whose labels were in a lost part of the WAL\n";
+  }
+  for (const db::DamagedFile& file : report->evicted_blocks) {
+    std::cout << "Left to the bucket: " << DescribeFile(file) << '\n';
   }
   for (const db::DamagedFile& file : report->removed_blocks) {
     std::cout << "Lost: " << DescribeFile(file) << '\n';

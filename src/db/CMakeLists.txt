@@ -1,4 +1,4 @@
-millrace_library(db LAYER 5 USES base model io codec index wal storage head block)
+millrace_library(db LAYER 5 USES base model io codec index wal objstore storage head block)
 
 if(BUILD_TESTING)
   target_compile_definitions(db_test

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "base/log.h"
+#include "db/cache/block_store.h"
 #include "db/catalog/catalog.h"
 #include "db/catalog/snapshots.h"
 #include "db/catalog/stray_blocks.h"
@@ -88,7 +89,7 @@ class Database final : public Db {
         catalog_(
             environment.fs, options_.dir,
             block::NewBlockCache(options_.block_cache_bytes, options_.block_cache_sample_bytes),
-            disk_, std::move(recovered.manifest), std::move(recovered.heads)),
+            disk_, std::move(recovered.manifest), std::move(recovered.heads), options_.block_store),
         committer_(environment, options_, catalog_, disk_, std::move(recovered.wal),
                    recovered.wal_end, recovered.open_head_wal_bytes),
         maintenance_(environment, options_, catalog_, committer_, disk_),
@@ -100,6 +101,7 @@ class Database final : public Db {
   absl::Status Start() {
     MR_TRY(snapshots_.RemoveUnfinished());
     disk_.Refresh();
+    TickBlockStore();
     SetSeriesRules(options_.series_rules);
     return absl::OkStatus();
   }
@@ -146,6 +148,7 @@ class Database final : public Db {
   absl::Status Tick() override {
     disk_.Refresh();
     committer_.Tick();
+    TickBlockStore();
     // Series must not count as idle while a full disk rejects all writes.
     if (!disk_.is_low())
       limiter_.Tick(*catalog_.current()->heads.back().head, environment_.clock.NowMs());
@@ -162,7 +165,10 @@ class Database final : public Db {
     status.Update(UpdateEstimates(pause));
     return status;
   }
-  void StopMaintenance() override { maintenance_.Stop(); }
+  void StopMaintenance() override {
+    maintenance_.Stop();
+    if (options_.block_store != nullptr) options_.block_store->Stop();
+  }
 
   absl::Status Flush() override {
     committer_.CloseHead();
@@ -202,7 +208,11 @@ class Database final : public Db {
   std::string store_id() const override { return snapshots_.store_id(); }
   absl::StatusOr<std::string> CreateSnapshot(bool skip_head) override {
     if (!skip_head) MR_TRY(Flush());
-    return snapshots_.Create(*catalog_.current(), environment_.clock.NowMs());
+    return snapshots_.Create(*catalog_.current(), environment_.clock.NowMs(), disk_.SpareBytes());
+  }
+  absl::StatusOr<std::string> CreateLocalSnapshot() override {
+    MR_TRY(Flush());
+    return snapshots_.Create(*catalog_.current(), environment_.clock.NowMs(), std::nullopt);
   }
   absl::StatusOr<std::vector<SnapshotInfo>> ListSnapshots() override {
     return snapshots_.List(*catalog_.current());
@@ -299,6 +309,10 @@ class Database final : public Db {
     return {catalog_, environment_.clock.NowMs(), expired};
   }
 
+  void TickBlockStore() {
+    if (options_.block_store != nullptr) options_.block_store->Tick(catalog_, disk_);
+  }
+
   absl::Status UpdateEstimates(absl::FunctionRef<absl::Status()> pause) {
     const int64_t now_ms = environment_.clock.NowMs();
     Version version = *catalog_.current();
@@ -387,6 +401,7 @@ absl::StatusOr<std::unique_ptr<Db>> Db::Open(const DbEnvironment& environment, D
   MR_ASSIGN(StoreIdentity identity,
             OpenIdentity(environment.fs, options.dir, recovered.manifest, is_new));
   if (recovered.manifest.store_id.empty()) recovered.manifest.store_id = identity.id;
+  if (options.block_store != nullptr) MR_TRY(options.block_store->Start(recovered.manifest));
   auto database = std::make_unique<Database>(environment, std::move(options), std::move(lock),
                                              std::move(recovered), std::move(identity));
   MR_TRY(database->Start());

@@ -115,8 +115,10 @@ class Db : public storage::Queryable, public storage::Appender {
   // See db/catalog/identity.h.
   virtual std::string store_id() const = 0;
   // Makes snapshots/NAME, a data directory of hard links, and returns NAME. With `skip_head` it
-  // holds only what was in blocks already.
+  // holds only what was in blocks already. It downloads the blocks that are only in the bucket.
   virtual absl::StatusOr<std::string> CreateSnapshot(bool skip_head) = 0;
+  // The same with the head, but it leaves those blocks out. For a backup, which needs few of them.
+  virtual absl::StatusOr<std::string> CreateLocalSnapshot() = 0;
   virtual absl::StatusOr<std::vector<SnapshotInfo>> ListSnapshots() = 0;
   // Returns NotFound for a name that ListSnapshots() does not give.
   virtual absl::Status DeleteSnapshot(std::string_view name) = 0;

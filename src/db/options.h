@@ -19,6 +19,7 @@
 
 namespace millrace::db {
 
+class BlockStore;
 class MemoryGuard;
 
 // The file system, clock and threads that a database uses. Each must outlive it.
@@ -45,6 +46,15 @@ struct RetentionPolicy {
 };
 
 enum class SyncMode { kAlways, kInterval };
+
+// See db/cache/block_store.h.
+struct BucketCacheOptions {
+  uint64_t max_bytes = 0;            // --objstore.cache-size; 0 is half of the room on the disk.
+  int64_t recent_ms = kDayMs;        // A block with a sample this new stays local beyond that size.
+  uint64_t memory_bytes = 32 << 20;  // For fetched ranges, while the disk has less room than this.
+  int64_t scrub_interval_ms = 3 * kMinuteMs;  // Between two requests of the scrub; 0 turns it off.
+  uint64_t scrub_step_bytes = 16 << 20;
+};
 
 struct DbOptions {
   std::string dir;                    // --storage.tsdb.path
@@ -83,6 +93,9 @@ struct DbOptions {
   // deletes still have room. Never more than a twentieth of the file system.
   uint64_t disk_reserve_bytes = uint64_t{1} << 30;
   wal::WalOptions wal;
+
+  BlockStore* block_store = nullptr;  // Null if there is no bucket. Must outlive the database.
+  BucketCacheOptions bucket_cache;
 };
 
 }  // namespace millrace::db

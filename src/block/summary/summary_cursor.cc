@@ -7,6 +7,7 @@ void SummaryCursor::Start(const BlockReader& block, const SeriesPage& page, size
   const SeriesPage::Summaries& stream = page.summaries[level];
   block_ = &block;
   pages_ = stream.pages;
+  kind_ = level == kHours ? PageKind::kHourly : PageKind::kDaily;
   exists_ = stream.Has(series);
   next_ = exists_ ? stream.starts[series] : 0;
   end_ = exists_ ? stream.starts[series + 1] : 0;
@@ -16,7 +17,7 @@ void SummaryCursor::Start(const BlockReader& block, const SeriesPage& page, size
 absl::StatusOr<bool> SummaryCursor::MoveToGroup(Timestamp time) {
   while (next_ < end_) {
     group_.Clear();
-    MR_TRY(HoldByte(*block_, pages_, next_, page_, CacheAs::kIndex));
+    MR_TRY(HoldByte(*block_, pages_, next_, page_, CacheAs::kIndex, {kind_}));
     const std::string_view rest =
         page_.page->view().substr(next_ - page_.entry.begin, end_ - next_);
     ByteReader in(rest);

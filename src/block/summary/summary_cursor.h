@@ -37,6 +37,7 @@ class SummaryCursor {
 
   const BlockReader* block_ = nullptr;
   std::span<const PageEntry> pages_;
+  PageKind kind_ = PageKind::kHourly;
   bool exists_ = false;
   uint64_t next_ = 0;  // The addresses of the groups that are left.
   uint64_t end_ = 0;

@@ -4,6 +4,7 @@
 
 #include "cli/backup/backup_commands.h"
 #include "cli/backup/backup_session.h"
+#include "cli/data_dir_commands.h"
 #include "cli/transfer/server_reply.h"
 #include "db/catalog/identity.h"
 #include "io/files.h"
@@ -63,7 +64,10 @@ absl::StatusOr<backup::BackupReport> BackUpSnapshot(const BackupCommand& command
   }
   MR_ASSIGN(const auto bucket, objstore::OpenBucket(place));
   const BackupSession session(*bucket);
-  return backup::BackUp(session.site(), dir, command.options, SystemClock().NowMs());
+  MR_ASSIGN(const auto origin, OpenBucketIfNamed(command.from_config_file));
+  backup::Site site = session.site();
+  site.origin = origin.get();
+  return backup::BackUp(site, dir, command.options, SystemClock().NowMs());
 }
 
 void PrintBackupReport(const backup::BackupReport& report) {

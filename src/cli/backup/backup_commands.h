@@ -16,7 +16,8 @@ struct BackupPlace {
 
 struct BackupCommand {
   BackupPlace place;
-  std::string dir = "data";  // --storage.tsdb.path
+  std::string dir = "data";      // --storage.tsdb.path
+  std::string from_config_file;  // --from.objstore.config-file
   http::ClientOptions client;
   backup::BackupOptions options;
 };

@@ -103,7 +103,7 @@ ExitCode RunRestore(const RestoreCommand& command) {
   std::cout << outcome->summary;
   if (!outcome->lacks_blocks) return kExitOk;
   // The repair takes them off the manifest, and prints the times that they held.
-  const ExitCode repaired = RunRepair(command.dir);
+  const ExitCode repaired = RunRepair({.dir = command.dir});
   return repaired == kExitOk ? kExitDamageFound : repaired;
 }
 

@@ -206,6 +206,8 @@ void AddCompareFlags(CLI::App& comparing, CompareCommand& command) {
 void AddBackupFlags(CLI::App& backing_up, BackupCommand& command) {
   FlagGroup server(backing_up, "Server");
   server.AddText("--storage.tsdb.path", "DIR", command.dir, "The server's data directory");
+  server.AddText("--from.objstore.config-file", "FILE", command.from_config_file,
+                 "The server's bucket, for the blocks that are only there");
   AddClientFlags(server, command.client);
   FlagGroup flags(backing_up, "Backup");
   backup::BackupOptions& options = command.options;

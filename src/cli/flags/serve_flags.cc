@@ -51,6 +51,9 @@ void AddStorageFlags(FlagGroup flags, server::ServeOptions& options) {
       "The widest block; 0 is 4d and up to 256d for cold data, or less for a short retention");
   flags.Add("--storage.tsdb.disk-reserve", kAnySize, db.disk_reserve_bytes,
             "Writes get 503 while less is free; at most a twentieth of the file system");
+  flags.AddOptional("--objstore.cache-size", kPositiveSize, db.bucket_cache.max_bytes,
+                    "With a bucket, the disk space for blocks; by default half of the room on the "
+                    "disk. The last day stays local even beyond it");
   flags.AddText("--arrow.path", "DIR", options.arrow_dir,
                 "A directory of Arrow files to answer reads from, beside the stored data");
 }

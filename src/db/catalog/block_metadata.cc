@@ -2,9 +2,27 @@
 
 #include <algorithm>
 
+#include "db/cache/remote_block.h"
 #include "storage/lookup.h"
 
 namespace millrace::db {
+namespace {
+
+// All at once, into the cache. Leaves out the blocks with the numbers in `known`.
+absl::Status FetchRemoteMetadata(const Version& version, const absl::flat_hash_set<uint64_t>& known,
+                                 const storage::ReadContext& context) {
+  std::vector<const BlockFile*> files;
+  for (const auto& file : version.files) {
+    if (!file->is_local() && !known.contains(file->queryable().number()))
+      files.push_back(file.get());
+  }
+  if (files.empty()) return absl::OkStatus();
+  return block::TryEachAtOnce(files.front()->remote()->workers(), files.size(), [&](size_t i) {
+    return files[i]->queryable().ReadMetadata(context).status();
+  });
+}
+
+}  // namespace
 
 std::shared_ptr<const BlockMetadata::State> BlockMetadata::state() const {
   const MutexLock lock(mutex_);
@@ -41,6 +59,7 @@ absl::StatusOr<std::vector<MetricMetadata>> BlockMetadata::Read(
 absl::Status BlockMetadata::Update(const Version& version, const storage::ReadContext& context,
                                    MemoryReservation& reservation, State& next) {
   constexpr size_t kMapNodeBytes = 56;
+  MR_TRY(FetchRemoteMetadata(version, next.blocks, context));
   for (const auto& file : version.files) {
     const block::QueryableBlock& source = file->queryable();
     if (next.blocks.contains(source.number())) continue;

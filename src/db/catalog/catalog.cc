@@ -5,6 +5,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "block/block_cache.h"
+#include "db/cache/block_store.h"
 #include "io/files.h"
 
 namespace millrace::db {
@@ -37,10 +38,12 @@ std::string NameOfFile(const BlockFile& file) {
 }  // namespace
 
 Catalog::Catalog(io::FileSystem& fs, std::string dir, std::shared_ptr<block::BlockCache> cache,
-                 DiskGuard& disk, Manifest manifest, std::vector<HeadEntry> heads)
+                 DiskGuard& disk, Manifest manifest, std::vector<HeadEntry> heads,
+                 BlockStore* store)
     : fs_(fs),
       dir_(std::move(dir)),
       cache_(std::move(cache)),
+      store_(store),
       block_metadata_(cache_->capacity_bytes() / 2),
       disk_(disk),
       blocks_named_(manifest.blocks_named) {
@@ -91,8 +94,10 @@ std::vector<std::shared_ptr<BlockFile>> Catalog::FilesOf(
   for (const BlockEntry& block : manifest.blocks) {
     std::string path = BlockPath(dir_, block.name);
     const auto known = open.extract(path);
-    files.push_back(known ? known.mapped()
-                          : std::make_shared<BlockFile>(fs_, std::move(path), cache_));
+    files.push_back(
+        known ? known.mapped()
+              : std::make_shared<BlockFile>(fs_, std::move(path), cache_,
+                                            store_ == nullptr ? nullptr : store_->Open(block)));
   }
   for (const auto& file : before.files) {
     if (open.contains(file->path())) dropped.push_back(file);

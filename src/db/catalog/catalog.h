@@ -28,7 +28,8 @@ namespace millrace::db {
 class Catalog {
  public:
   Catalog(io::FileSystem& fs, std::string dir, std::shared_ptr<block::BlockCache> cache,
-          DiskGuard& disk, Manifest manifest, std::vector<HeadEntry> heads);
+          DiskGuard& disk, Manifest manifest, std::vector<HeadEntry> heads,
+          BlockStore* store = nullptr);
 
   // Never waits for the disk.
   std::shared_ptr<const Version> current() const;
@@ -74,6 +75,7 @@ class Catalog {
   io::FileSystem& fs_;
   const std::string dir_;
   const std::shared_ptr<block::BlockCache> cache_;
+  BlockStore* const store_;  // Null if there is no bucket.
   BlockMetadata block_metadata_;
   DiskGuard& disk_;
   std::atomic<uint64_t> blocks_named_;

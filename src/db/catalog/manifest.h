@@ -20,6 +20,7 @@ namespace millrace::db {
 // The names inside a data directory.
 inline constexpr std::string_view kManifestName = "MANIFEST";
 inline constexpr std::string_view kBlocksDir = "blocks";
+inline constexpr std::string_view kCacheDir = "cache";
 inline constexpr std::string_view kWalDir = "wal";
 inline constexpr std::string_view kSnapshotsDir = "snapshots";
 // Lies among the blocks until a restore has written the manifest.

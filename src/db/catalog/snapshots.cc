@@ -6,12 +6,23 @@
 
 #include "base/text.h"
 #include "base/time_text.h"
+#include "db/cache/remote_block.h"
 #include "io/files.h"
 
 namespace millrace::db {
 namespace {
 
 constexpr std::string_view kUnfinishedSuffix = ".tmp";
+
+absl::Status CheckRoomToDownload(const Version& version, uint64_t room_bytes) {
+  uint64_t bytes = 0;
+  for (const auto& file : version.files) bytes += file->is_local() ? 0 : file->remote()->size();
+  if (bytes <= room_bytes) return absl::OkStatus();
+  return absl::ResourceExhaustedError(Cat("a snapshot needs ", bytes,
+                                          " bytes for the blocks that are only in the bucket, "
+                                          "and the disk has ",
+                                          room_bytes, " to spare; use `millrace backup`"));
+}
 
 }  // namespace
 
@@ -32,14 +43,22 @@ absl::StatusOr<std::vector<std::string>> Snapshots::Names(bool finished) {
   return names;
 }
 
-absl::Status Snapshots::Fill(const Version& version, const std::string& snapshot_dir) {
+absl::Status Snapshots::Fill(const Version& version, const std::string& snapshot_dir,
+                             bool downloads) {
   MR_TRY(io::RemoveTree(fs_, snapshot_dir));
   MR_TRY(fs_.MakeDir(snapshot_dir));
   // An empty store's snapshot has no blocks/: a sync from an empty one would erase a backup.
   if (!version.files.empty()) MR_TRY(fs_.MakeDir(io::JoinPath(snapshot_dir, kBlocksDir)));
   for (size_t i = 0; i < version.files.size(); ++i) {
-    MR_TRY(fs_.Link(version.files[i]->path(),
-                    BlockPath(snapshot_dir, version.manifest.blocks[i].name)));
+    const BlockFile& file = *version.files[i];
+    const std::string path = BlockPath(snapshot_dir, version.manifest.blocks[i].name);
+    const absl::Status linked = fs_.Link(file.path(), path);
+    if (file.remote() == nullptr || !absl::IsNotFound(linked)) {
+      MR_TRY(linked);
+    } else if (downloads) {
+      MR_TRY(file.remote()->Download(fs_, path));
+      MR_TRY(block::VerifyBlock(fs_, path, [](uint64_t) {}));
+    }
   }
   if (!version.files.empty()) MR_TRY(fs_.SyncDir(io::JoinPath(snapshot_dir, kBlocksDir)));
   MR_TRY(SaveIdentity(fs_, snapshot_dir, identity_));
@@ -48,7 +67,9 @@ absl::Status Snapshots::Fill(const Version& version, const std::string& snapshot
   return SaveManifest(fs_, snapshot_dir, manifest);
 }
 
-absl::StatusOr<std::string> Snapshots::Create(const Version& version, int64_t now_ms) {
+absl::StatusOr<std::string> Snapshots::Create(const Version& version, int64_t now_ms,
+                                              std::optional<uint64_t> download_bytes) {
+  if (download_bytes) MR_TRY(CheckRoomToDownload(version, *download_bytes));
   const MutexLock lock(mutex_);
   MR_TRY(io::MakeDirs(fs_, dir_));
   MR_ASSIGN(const std::vector<std::string> taken, Names(/*finished=*/true));
@@ -61,7 +82,7 @@ absl::StatusOr<std::string> Snapshots::Create(const Version& version, int64_t no
   MR_TRY(SaveIdentity(fs_, data_dir_, identity_));
 
   const std::string unfinished = io::JoinPath(dir_, Cat(name, kUnfinishedSuffix));
-  absl::Status made = Fill(version, unfinished);
+  absl::Status made = Fill(version, unfinished, download_bytes.has_value());
   if (made.ok()) made = fs_.Rename(unfinished, io::JoinPath(dir_, name));
   if (!made.ok()) io::RemoveTree(fs_, unfinished).IgnoreError();
   MR_TRY(made);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,8 +18,10 @@ class Snapshots {
 
   const std::string& store_id() const { return store_id_; }
 
-  // The snapshot has the version's blocks, but not its heads.
-  absl::StatusOr<std::string> Create(const Version& version, int64_t now_ms);
+  // The snapshot has the version's blocks, but not its heads. Those that are only in the bucket
+  // must fit into `download_bytes`, and without that are left out.
+  absl::StatusOr<std::string> Create(const Version& version, int64_t now_ms,
+                                     std::optional<uint64_t> download_bytes);
   absl::StatusOr<std::vector<SnapshotInfo>> List(const Version& live);
   absl::Status Delete(std::string_view name);
   // Removes what a crash left of a snapshot that was being made or deleted.
@@ -27,7 +30,7 @@ class Snapshots {
  private:
   absl::StatusOr<std::vector<std::string>> Names(bool finished)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::Status Fill(const Version& version, const std::string& snapshot_dir)
+  absl::Status Fill(const Version& version, const std::string& snapshot_dir, bool downloads)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   io::FileSystem& fs_;

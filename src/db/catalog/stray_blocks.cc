@@ -8,8 +8,8 @@
 
 namespace millrace::db {
 
-absl::Status SettleStrayBlocks(io::FileSystem& fs, const std::string& dir,
-                               const Manifest& manifest) {
+absl::Status SettleStrayBlocks(io::FileSystem& fs, const std::string& dir, const Manifest& manifest,
+                               bool has_bucket) {
   const std::string blocks_dir = io::JoinPath(dir, kBlocksDir);
   const std::string aside_dir = io::JoinPath(dir, kSetAsideDir);
   std::set<std::string> missing;
@@ -50,6 +50,7 @@ absl::Status SettleStrayBlocks(io::FileSystem& fs, const std::string& dir,
     Log(LogLevel::kInfo, "took back a block that had been set aside",
         {{"path", io::JoinPath(blocks_dir, entry.name)}});
   }
+  if (has_bucket) missing.clear();
   for (const std::string& name : missing) {
     Log(LogLevel::kError, "a block is missing; queries that need it will fail",
         {{"path", io::JoinPath(blocks_dir, name)}});

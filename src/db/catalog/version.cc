@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "db/cache/remote_block.h"
 #include "io/files.h"
 #include "storage/lookup.h"
 
@@ -29,8 +30,27 @@ class PinnedSeriesSet final : public storage::SeriesSet {
 
 }  // namespace
 
+BlockFile::BlockFile(io::FileSystem& fs, std::string path, std::shared_ptr<block::BlockCache> cache,
+                     std::shared_ptr<RemoteBlock> remote)
+    : fs_(fs),
+      path_(std::move(path)),
+      remote_(std::move(remote)),
+      block_(block::OpenBlock(fs, path_, std::move(cache), remote_)) {}
+
+bool BlockFile::is_local() const { return remote_ == nullptr || remote_->is_local(); }
+
+bool BlockFile::IsAway() const { return remote_ != nullptr && remote_->IsAway(); }
+
+absl::Status BlockFile::Evict() {
+  MR_TRY(io::RemoveIfPresent(fs_, path_));
+  remote_->MarkEvicted();
+  block_->CloseFile();
+  return absl::OkStatus();
+}
+
 BlockFile::~BlockFile() {
   if (!retired_) return;
+  if (remote_ != nullptr) remote_->DropCached();
   if (const absl::Status removed = io::RemoveIfPresent(fs_, path_); !removed.ok()) {
     Log(LogLevel::kWarn, "an old block stays until the next start", {{"err", removed}});
   }
@@ -52,14 +72,13 @@ DeletePredicates Version::TombstonesOf(const HeadEntry& head) const {
   return deletions;
 }
 
-absl::StatusOr<storage::MergeInput> Version::SelectBlock(size_t block,
-                                                         std::span<const Matcher> selector,
-                                                         TimeRange range,
-                                                         const storage::ReadContext& context,
-                                                         const storage::SeriesLimit& limit) const {
+absl::StatusOr<storage::MergeInput> Version::SelectBlock(
+    size_t block, std::span<const Matcher> selector, TimeRange range,
+    const storage::ReadContext& context, const storage::SeriesLimit& limit,
+    const std::shared_ptr<block::PrefetchGroup>& group) const {
   const BlockEntry& entry = manifest.blocks[block];
   MR_ASSIGN(std::unique_ptr<storage::SeriesSet> series,
-            files[block]->queryable().SelectFirst(selector, range, limit, context));
+            files[block]->queryable().SelectInGroup(selector, range, limit, context, group));
   return storage::MergeInput{std::make_unique<PinnedSeriesSet>(files[block], std::move(series)),
                              entry.stats.range.Intersect(range), TombstonesOf(block)};
 }

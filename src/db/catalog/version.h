@@ -14,18 +14,28 @@
 
 namespace millrace::db {
 
+class RemoteBlock;
+
 using DeletePredicates = std::vector<std::shared_ptr<const storage::DeletePredicate>>;
 
 // A block's file. After Retire(), the file is removed when its last reader releases it.
 class BlockFile {
  public:
-  BlockFile(io::FileSystem& fs, std::string path, std::shared_ptr<block::BlockCache> cache)
-      : fs_(fs), path_(std::move(path)), block_(block::OpenBlock(fs, path_, std::move(cache))) {}
+  BlockFile(io::FileSystem& fs, std::string path, std::shared_ptr<block::BlockCache> cache,
+            std::shared_ptr<RemoteBlock> remote = nullptr);
   ~BlockFile();
 
   const std::string& path() const { return path_; }
   const block::QueryableBlock& queryable() const { return *block_; }
   void Retire() { retired_ = true; }
+
+  // Null if the database has no bucket. If it has, the file at path() may go at any moment.
+  const std::shared_ptr<RemoteBlock>& remote() const { return remote_; }
+  bool is_local() const;
+  // As RemoteBlock::IsAway().
+  bool IsAway() const;
+  // Removes the local file of an uploaded block. Running reads go on from the bucket.
+  absl::Status Evict();
 
   // Maintenance has found it damaged, and works around it.
   std::atomic<bool> damaged = false;
@@ -35,6 +45,7 @@ class BlockFile {
  private:
   io::FileSystem& fs_;
   const std::string path_;
+  const std::shared_ptr<RemoteBlock> remote_;
   const std::shared_ptr<const block::QueryableBlock> block_;
   std::atomic<bool> retired_ = false;
 };
@@ -60,10 +71,10 @@ struct Version {
   DeletePredicates TombstonesOf(const HeadEntry& head) const;
 
   // The series of one block or head, with the tombstones that apply to it.
-  absl::StatusOr<storage::MergeInput> SelectBlock(size_t block, std::span<const Matcher> selector,
-                                                  TimeRange range,
-                                                  const storage::ReadContext& context,
-                                                  const storage::SeriesLimit& limit = {}) const;
+  absl::StatusOr<storage::MergeInput> SelectBlock(
+      size_t block, std::span<const Matcher> selector, TimeRange range,
+      const storage::ReadContext& context, const storage::SeriesLimit& limit = {},
+      const std::shared_ptr<block::PrefetchGroup>& group = nullptr) const;
   // Reads `snapshot` of that head if it is given, and else the head as it is now.
   absl::StatusOr<storage::MergeInput> SelectHead(
       size_t head, std::span<const Matcher> selector, TimeRange range,

@@ -7,6 +7,8 @@
 #include <absl/cleanup/cleanup.h>
 
 #include "base/log.h"
+#include "base/text.h"
+#include "db/cache/remote_block.h"
 #include "db/compaction/compaction_plan.h"
 #include "db/limits/memory_guard.h"
 
@@ -19,7 +21,14 @@ constexpr uint64_t kFreeShareOfDisk = 10;
 constexpr uint64_t kGrowthShareOfRewrite = 4;
 
 bool IsUsable(const Version& version, size_t block) {
-  return !version.files[block]->damaged && !version.files[block]->too_many_series;
+  const BlockFile& file = *version.files[block];
+  return !file.damaged && !file.too_many_series && !file.IsAway();
+}
+
+// A rewrite gives such a block a new name, under which it is uploaded again.
+bool IsLostInBucket(const BlockFile& file) {
+  return file.remote() != nullptr && file.is_local() &&
+         file.remote()->health() != RemoteBlock::Health::kSound;
 }
 
 auto FindBlock(Manifest& manifest, const std::string& name) {
@@ -28,13 +37,13 @@ auto FindBlock(Manifest& manifest, const std::string& name) {
   return found;
 }
 
-// The first block to purge, or the number of blocks if there is none. A damaged block cannot be
-// purged, so the later blocks that overlap it must wait too.
+// The first block to purge, or the number of blocks if there is none. A block that is damaged or
+// away cannot be purged, so the later blocks that overlap it must wait too.
 size_t NextToPurge(const Version& version, const RetentionPlan& plan) {
   std::vector<TimeRange> held_up;
   for (size_t block = 0; block < plan.blocks.size(); ++block) {
     const TimeRange range = version.manifest.blocks[block].stats.range;
-    if (version.files[block]->damaged ||
+    if (version.files[block]->damaged || version.files[block]->IsAway() ||
         std::ranges::any_of(held_up, [range](TimeRange older) { return older.Overlaps(range); })) {
       held_up.push_back(range);
     } else if (!plan.blocks[block].purge.empty()) {
@@ -103,10 +112,16 @@ void Maintenance::FinishWrite(std::span<const BlockEntry> written) {
 
 void Maintenance::MarkDamaged(const Version& version, std::span<const size_t> blocks) {
   for (const size_t block : blocks) {
-    const absl::Status checked =
-        block::VerifyBlock(environment_.fs, version.files[block]->path(), [](uint64_t) {});
+    BlockFile& file = *version.files[block];
+    absl::Status checked = block::VerifyBlock(environment_.fs, file.path(), [](uint64_t) {});
     if (!IsUnreadable(checked)) continue;
-    version.files[block]->damaged = true;
+    // The bucket's copy stands in, unless a read has shown it to be damaged too.
+    if (const RemoteBlock* remote = file.remote().get();
+        remote != nullptr && (remote->is_uploaded() || absl::IsNotFound(checked))) {
+      if (remote->health() != RemoteBlock::Health::kDamaged) continue;
+      checked = absl::DataLossError(Cat("the bucket's copy of ", remote->name(), " is damaged"));
+    }
+    file.damaged = true;
     Log(LogLevel::kError, "a block is damaged; restore it from a backup, or run `millrace repair`",
         {{"err", checked}});
   }
@@ -249,9 +264,12 @@ absl::StatusOr<bool> Maintenance::SplitSpanAtSizeCutoff(const Version& version,
   const SpanLayout layout = LayoutOf(version);
   for (size_t block = 0; block < plan.blocks.size(); ++block) {
     const BlockEntry& entry = version.manifest.blocks[block];
-    if (entry.stats.range.max != plan.size_cutoff - 1 || !IsTooWide(entry, layout) ||
-        !IsUsable(version, block))
-      continue;
+    if (entry.stats.range.max != plan.size_cutoff - 1 || !IsTooWide(entry, layout)) continue;
+    if (version.files[block]->IsAway()) {  // The split waits for the bucket, and so does the drop.
+      for (BlockExpiry& expiry : plan.blocks) expiry.drop = false;
+      return false;
+    }
+    if (!IsUsable(version, block)) continue;
     disk_.Refresh();
     const absl::Status split = entry.stats.bytes > disk_.SpareBytes()
                                    ? absl::ResourceExhaustedError("no room to split a span")
@@ -286,7 +304,8 @@ std::vector<size_t> Maintenance::PlanRewrite(const Version& version) const {
     const bool is_old_format = entry.format_version < block::kFormatVersion;
     const uint64_t bytes = RewrittenBytes(entry);
     if (IsUsable(version, block) &&
-        ((HoldsUpRetention(manifest, entry, layout) && bytes <= spare_bytes) ||
+        (((HoldsUpRetention(manifest, entry, layout) || IsLostInBucket(*version.files[block])) &&
+          bytes <= spare_bytes) ||
          (is_old_format && bytes <= history_bytes)))
       return {block};
   }
@@ -360,6 +379,7 @@ absl::Status Maintenance::CleanTombstones() {
     const std::vector<BlockEntry>& blocks = version.manifest.blocks;
     const size_t block = std::ranges::find(blocks, name, &BlockEntry::name) - blocks.begin();
     if (version.TombstonesOf(block).empty()) continue;
+    if (!status.ok() && version.files[block]->IsAway()) continue;  // Flushes wait for this loop.
     status.Update(Purge(version, block, {.purge_checksum = blocks[block].expiry_checksum}));
   }
   status.Update(FlushAndEraseWal());

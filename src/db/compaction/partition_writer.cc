@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 
+#include "block/prefetch.h"
 #include "io/files.h"
 
 namespace millrace::db {
@@ -346,10 +347,11 @@ absl::StatusOr<std::vector<BlockEntry>> WriteMergedBlocks(const PartitionedWrite
   const BlockEntry& last = version.manifest.blocks[blocks.back()];
   BlockOrigin origin = {
       .rank = last.rank, .flushed_ms = last.flushed_ms, .metadata_time = last.stats.range.max};
+  const auto group = std::make_shared<block::PrefetchGroup>();
   for (const size_t block : blocks) {
     MR_TRY(write.pause());
     origin.inputs.push_back(version.manifest.blocks[block].name);
-    MR_ASSIGN(inputs.emplace_back(), version.SelectBlock(block, {}, {}, write.context));
+    MR_ASSIGN(inputs.emplace_back(), version.SelectBlock(block, {}, {}, write.context, {}, group));
     std::ranges::copy(expired, std::back_inserter(inputs.back().deletions));
     sources.push_back(&version.files[block]->queryable());
   }

@@ -6,6 +6,7 @@
 
 #include "db/inspect/cardinality_tally.h"
 #include "db/inspect/sample_scan.h"
+#include "db/read/block_selection.h"
 #include "db/retention/retention.h"
 
 namespace millrace::db {
@@ -140,6 +141,7 @@ absl::StatusOr<CardinalityStats> CountCardinality(const Version& version,
   const std::array periods = {request.period.Intersect(kept), previous.Intersect(kept)};
   CardinalityTally tally(periods[0], periods[1], context);
 
+  MR_TRY(FetchIndexes(version, scan.range, context));
   const DeletePredicates expired = cutoffs.PerRuleDeletions();
   const auto set_deletions = [&](DeletePredicates deletions, TimeRange held) {
     deletions.insert(deletions.end(), expired.begin(), expired.end());

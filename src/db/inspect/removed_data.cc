@@ -81,18 +81,21 @@ absl::StatusOr<RemovedPart> EstimateRemoved(const Version& version, size_t block
 // The tombstones and the cutoffs that reach into a block.
 struct BlockDeletions {
   DeletePredicates predicates;
-  size_t key = 0;  // Changes when they do.
+  size_t key = 0;            // Changes when they do.
+  bool are_settled = false;  // Each is a cutoff that has passed the whole block.
 };
 
 BlockDeletions DeletionsIn(const Version& version, size_t block, const DeletePredicates& expired) {
   const TimeRange held = version.manifest.blocks[block].stats.range;
   BlockDeletions found = {version.TombstonesOf(block)};
+  found.are_settled = found.predicates.empty();
   for (const Tombstone& tombstone : version.manifest.tombstones) {
     if (version.manifest.blocks[block].Needs(tombstone)) found.key = tombstone.id;
   }
   for (const auto& rule : expired) {
     if (!rule->range.Overlaps(held)) continue;
     found.predicates.push_back(rule);
+    found.are_settled &= rule->range.Covers(held);
     const Timestamp step = rule->range.Covers(held) ? kMaxTime : rule->range.max / kCutoffStepMs;
     found.key = absl::HashOf(found.key, storage::LookupDeletion::Of(*rule, {}).series_key, step);
   }
@@ -115,6 +118,11 @@ absl::Status RemovedData::Update(const Version& version, const RetentionCutoffs&
     const BlockEntry& entry = version.manifest.blocks[block];
     const BlockDeletions deletions = DeletionsIn(version, block, expired);
     if (deletions.predicates.empty()) continue;
+    // Otherwise each start would fetch the indexes of all the years that rules have purged.
+    if (!version.files[block]->is_local() && entry.expiry_checksum != 0 && deletions.are_settled &&
+        entry.stats.range.max >= oldest) {
+      continue;
+    }
     Estimate& estimate = next[entry.name];
     {
       const MutexLock lock(mutex_);
@@ -127,8 +135,9 @@ absl::Status RemovedData::Update(const Version& version, const RetentionCutoffs&
       continue;
     }
     MR_TRY(pause());
-    estimate.part =
-        EstimateRemoved(version, block, deletions.predicates, context).value_or(RemovedPart());
+    const auto part = EstimateRemoved(version, block, deletions.predicates, context);
+    estimate.part = part.value_or(RemovedPart());
+    if (!part.ok() && version.files[block]->IsAway()) estimate.deletions_key = 0;  // Try again.
   }
   const MutexLock lock(mutex_);
   by_block_ = std::move(next);

@@ -78,6 +78,9 @@ StoreState DescribeStore(const Version& version, const DbOptions& options, const
   }
   state.forecast =
       ForecastDisk(bytes_per_day, policy, WidestSpanMs(options, version.manifest.retention), stats);
+  // With a bucket, old blocks make way for new ones.
+  if (options.block_store != nullptr && state.forecast.outlook == DiskForecast::Outlook::kFilling)
+    state.forecast = {DiskForecast::Outlook::kSteady, bytes_per_day};
   return state;
 }
 

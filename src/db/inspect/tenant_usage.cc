@@ -39,6 +39,7 @@ void TenantMeter::UpdateBytes(const Version& version, int64_t now_ms,
                               const storage::ReadContext& context) {
   constexpr std::chrono::milliseconds kTimePerCall(50);
   constexpr int64_t kRetryMs = 10 * kMinuteMs;
+  constexpr int64_t kFetchIntervalMs = kMinuteMs;
   const auto stop_at = std::chrono::steady_clock::now() + kTimePerCall;
   const Selector with_tenant = {*Matcher::Create(MatchType::kNotEqual, kTenantLabel, "")};
   std::erase_if(failed_at_ms_,
@@ -51,6 +52,11 @@ void TenantMeter::UpdateBytes(const Version& version, int64_t now_ms,
     if (by_block_.contains(name) || failed_at_ms_.contains(name) ||
         (has_changed && std::chrono::steady_clock::now() > stop_at))
       continue;
+    // The indexes of years come slowly, unless they are cached.
+    if (version.files[i]->queryable().IsIndexRemote()) {
+      if (std::abs(now_ms - fetched_ms_) < kFetchIntervalMs) continue;
+      fetched_ms_ = now_ms;
+    }
     TenantBytesVisitor visitor;
     if (version.files[i]->queryable().ScanIndex({{&with_tenant, 1}, {}, context}, visitor).ok()) {
       by_block_[name].insert(visitor.sums.begin(), visitor.sums.end());

@@ -34,6 +34,7 @@ class TenantMeter {
   Mutex mutex_;
   std::map<std::string, BytesByTenant> by_block_ ABSL_GUARDED_BY(mutex_);  // By its name.
   std::map<std::string, int64_t> failed_at_ms_ ABSL_GUARDED_BY(mutex_);    // The same.
+  int64_t fetched_ms_ ABSL_GUARDED_BY(mutex_) = 0;  // When it last read a remote index.
   BytesByTenant bytes_ ABSL_GUARDED_BY(mutex_);
   std::map<std::string, RecentSeries> series_ ABSL_GUARDED_BY(mutex_);
 };

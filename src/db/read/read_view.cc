@@ -1,5 +1,6 @@
 #include "db/read/read_view.h"
 
+#include "db/read/block_selection.h"
 #include "storage/deletions.h"
 #include "storage/lookup.h"
 
@@ -99,10 +100,10 @@ absl::StatusOr<std::unique_ptr<storage::SeriesSet>> ReadView::SelectFirst(
     inputs.push_back(*std::move(input));
     return absl::OkStatus();
   };
-  for (size_t i = 0; i < version_->files.size(); ++i) {
-    if (version_->manifest.blocks[i].stats.range.Overlaps(range))
-      MR_TRY(add(version_->SelectBlock(i, selector, range, context, limit)));
-  }
+  MR_ASSIGN(std::vector<storage::MergeInput> of_blocks,
+            SelectBlocks(*version_, BlocksIn(*version_, range), selector, range, context, limit));
+  inputs.reserve(of_blocks.size() + heads_.size());
+  for (storage::MergeInput& input : of_blocks) MR_TRY(add(std::move(input)));
   for (size_t i = 0; i < heads_.size(); ++i) {
     if (heads_[i]->samples().range().Overlaps(range))
       MR_TRY(add(version_->SelectHead(i, selector, range, context, heads_[i], limit)));
@@ -128,6 +129,7 @@ absl::StatusOr<std::vector<std::string>> ReadView::LookUpLabels(
                             version_->manifest.tombstones, kept.range);
   std::vector<std::string> texts;
   MemoryReservation reservation(context.memory);
+  MR_TRY(FetchIndexes(*version_, kept.range, context));
   // The newest first, since retention has taken the least from them.
   for (size_t i = version_->files.size(); i-- > 0;) {
     const BlockEntry& entry = version_->manifest.blocks[i];

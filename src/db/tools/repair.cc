@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/time_text.h"
+#include "db/cache/whole_block.h"
 #include "db/catalog/identity.h"
 #include "db/compaction/partition_writer.h"
 #include "db/retention/retention.h"
@@ -63,23 +64,52 @@ class Salvager {
 };
 
 absl::Status FindDamagedBlocks(io::FileSystem& fs, std::string_view dir, const Manifest& manifest,
-                               RepairReport& report) {
+                               objstore::Bucket* bucket, RepairReport& report) {
+  MR_ASSIGN(const bool has_bucket, BelongsToBucket(fs, dir));
+  bool is_right_bucket = false;
+  absl::Status missing;
   for (const BlockEntry& block : manifest.blocks) {
     const std::string path = BlockPath(dir, block.name);
-    const absl::Status checked = block::VerifyBlock(fs, path, [](uint64_t) {});
-    if (!IsDamage(checked)) MR_TRY(checked);
-    if (!checked.ok())
+    const absl::Status local = block::VerifyBlock(fs, path, [](uint64_t) {});
+    if (!IsDamage(local)) MR_TRY(local);
+    if (local.ok()) continue;
+    absl::Status checked = has_bucket ? absl::OkStatus() : local;
+    if (bucket != nullptr) {
+      checked = block::VerifyBlock(OpenBlockObject(*bucket, block.name, block.stats.bytes),
+                                   BlockPath(bucket->name(), block.name), [](uint64_t) {});
+      if (!IsDamage(checked)) MR_TRY(checked);
+      if (absl::IsNotFound(checked)) missing = checked;
+      is_right_bucket |= !absl::IsNotFound(checked);
+    }
+    if (!checked.ok()) {
       report.removed_blocks.push_back({path, std::string(checked.message()), block.stats.range});
+    } else if (!absl::IsNotFound(local)) {
+      report.evicted_blocks.push_back({path, std::string(local.message()), block.stats.range});
+    }
   }
-  return absl::OkStatus();
+  // Under a wrong prefix every block is missing, and a repair would drop them all.
+  if (missing.ok() || is_right_bucket) return absl::OkStatus();
+  for (const BlockEntry& block : manifest.blocks) {
+    const absl::Status found = bucket->GetRange(BlockKey(block.name), 0, 1).status();
+    if (!absl::IsNotFound(found)) return found;
+  }
+  return absl::FailedPreconditionError(
+      Cat(bucket->name(), " has none of the blocks of ", dir, ": ", missing.message()));
 }
 
 // Rebuilds it if need be. Its damaged blocks are in the report.
 absl::StatusOr<LoadedManifest> FindManifest(io::FileSystem& fs, std::string_view dir,
-                                            RepairReport& report) {
+                                            objstore::Bucket* bucket, RepairReport& report) {
   absl::StatusOr<LoadedManifest> loaded = LoadManifest(fs, dir);
-  if (loaded.ok()) MR_TRY(FindDamagedBlocks(fs, dir, loaded->manifest, report));
+  if (loaded.ok()) MR_TRY(FindDamagedBlocks(fs, dir, loaded->manifest, bucket, report));
   if (!IsDamage(loaded.status())) return loaded;
+  MR_ASSIGN(const bool has_bucket, BelongsToBucket(fs, dir));
+  if (has_bucket) {
+    return absl::FailedPreconditionError(
+        Cat("the manifest of ", dir,
+            " is lost, and one made from its files would lack the blocks "
+            "that are only in the bucket. Move the directory aside, and start on an empty one"));
+  }
   MR_ASSIGN(Manifest rebuilt, RebuildManifest(fs, dir, report));
   return LoadedManifest{std::move(rebuilt)};
 }
@@ -109,10 +139,10 @@ absl::Status FlushSalvage(io::FileSystem& fs, std::string_view dir, int64_t now_
 }  // namespace
 
 absl::StatusOr<RepairReport> RepairDataDir(io::FileSystem& fs, const Clock& clock,
-                                           std::string_view dir) {
+                                           std::string_view dir, objstore::Bucket* bucket) {
   MR_ASSIGN(const std::unique_ptr<io::FileLock> lock, fs.Lock(dir));
   RepairReport report;
-  MR_ASSIGN(LoadedManifest loaded, FindManifest(fs, dir, report));
+  MR_ASSIGN(LoadedManifest loaded, FindManifest(fs, dir, bucket, report));
   Manifest& manifest = loaded.manifest;
   const std::string wal_dir = io::JoinPath(dir, kWalDir);
   MR_TRY(io::MakeDirs(fs, wal_dir));
@@ -131,7 +161,8 @@ absl::StatusOr<RepairReport> RepairDataDir(io::FileSystem& fs, const Clock& cloc
   report.replaced_wal |= !report.lost_wal_parts.empty();
   const bool may_lose_data =
       report.replaced_wal || !report.removed_blocks.empty() || report.rebuilt;
-  if (!may_lose_data && !loaded.one_copy_is_damaged) return RepairReport();
+  if (!may_lose_data && !loaded.one_copy_is_damaged && report.evicted_blocks.empty())
+    return RepairReport();
 
   const int64_t now_ms = clock.NowMs();
   report.kept_in =
@@ -152,7 +183,12 @@ absl::StatusOr<RepairReport> RepairDataDir(io::FileSystem& fs, const Clock& cloc
     manifest.obsolete_blocks.push_back(block->name);
     manifest.blocks.erase(block);
   }
+  for (const DamagedFile& damaged : report.evicted_blocks) {
+    const std::string name = damaged.path.substr(damaged.path.rfind('/') + 1);
+    MR_TRY(fs.Link(damaged.path, BlockPath(report.kept_in, name)));
+  }
   MR_TRY(fs.SyncDir(io::JoinPath(report.kept_in, kBlocksDir)));
+  for (const DamagedFile& damaged : report.evicted_blocks) MR_TRY(fs.Remove(damaged.path));
 
   // Move the WAL last. If the repair is interrupted, running it again then finishes the work.
   if (report.replaced_wal) MR_TRY(FlushSalvage(fs, dir, now_ms, salvager.TakeHeads(), manifest));

@@ -35,12 +35,18 @@ struct RepairReport {
   // Samples in intact records that cannot be placed, because their labels were in a lost part.
   uint64_t samples_without_labels = 0;
   std::vector<DamagedFile> removed_blocks;
+  // Damaged local files of blocks that stay in the manifest, to be read from the bucket.
+  std::vector<DamagedFile> evicted_blocks;
 };
 
 // Repairs a damaged data directory that no server has open. It rebuilds a manifest that is lost,
 // saves every intact WAL record, and removes damaged blocks from the manifest. The original files
 // are kept: see `kept_in`.
+//
+// Of a directory that has a bucket, it removes a block only if `bucket` is given, and has no sound
+// copy either. It then reads all the blocks that have no sound local file.
 absl::StatusOr<RepairReport> RepairDataDir(io::FileSystem& fs, const Clock& clock,
-                                           std::string_view dir);
+                                           std::string_view dir,
+                                           objstore::Bucket* bucket = nullptr);
 
 }  // namespace millrace::db

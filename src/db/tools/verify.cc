@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "block/block.h"
+#include "db/cache/whole_block.h"
 #include "db/catalog/identity.h"
 #include "db/write/recovery.h"
 #include "io/files.h"
@@ -92,7 +93,8 @@ absl::Status VerifyIdentity(io::FileSystem& fs, std::string_view dir, VerifyRepo
 }  // namespace
 
 absl::StatusOr<VerifyReport> VerifyDataDir(io::FileSystem& fs, std::string_view dir,
-                                           absl::FunctionRef<void(uint64_t, uint64_t)> progress) {
+                                           absl::FunctionRef<void(uint64_t, uint64_t)> progress,
+                                           objstore::Bucket* bucket) {
   MR_ASSIGN(const std::unique_ptr<io::FileLock> lock, fs.Lock(dir));
   VerifyReport report = {.files = 1};
   const absl::StatusOr<LoadedManifest> loaded = LoadManifest(fs, dir);
@@ -117,11 +119,23 @@ absl::StatusOr<VerifyReport> VerifyDataDir(io::FileSystem& fs, std::string_view 
     progress(std::min(done += bytes, report.bytes), report.bytes);
   };
 
+  MR_ASSIGN(const bool has_bucket, BelongsToBucket(fs, dir));
   for (const BlockEntry& block : loaded->manifest.blocks) {
-    const std::string path = BlockPath(dir, block.name);
-    if (const absl::Status checked = block::VerifyBlock(fs, path, advance); !checked.ok()) {
-      report.damaged.push_back({path, std::string(checked.message()), block.stats.range});
+    std::string path = BlockPath(dir, block.name);
+    absl::Status checked = block::VerifyBlock(fs, path, advance);
+    if (absl::IsNotFound(checked) && bucket != nullptr) {
+      path = BlockPath(bucket->name(), block.name);
+      checked = block::VerifyBlock(OpenBlockObject(*bucket, block.name, block.stats.bytes), path,
+                                   advance);
+      if (!IsDamage(checked)) MR_TRY(checked);
+    } else if (absl::IsNotFound(checked) && has_bucket) {
+      ++report.unchecked_blocks;
+      --report.files;
+      report.bytes -= block.stats.bytes;
+      continue;
     }
+    if (!checked.ok())
+      report.damaged.push_back({path, std::string(checked.message()), block.stats.range});
   }
   if (!segments.empty()) {
     MR_TRY(VerifyWal(fs, wal_dir, loaded->manifest, advance, report));

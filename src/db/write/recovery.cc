@@ -146,7 +146,7 @@ absl::StatusOr<RecoveredDataDir> RecoverDataDir(io::FileSystem& fs, const DbOpti
   // commit.
   const absl::Status saved = SaveManifest(fs, dir, manifest);
   MR_TRY(absl::IsResourceExhausted(saved) ? fs.SyncDir(dir) : saved);
-  MR_TRY(SettleStrayBlocks(fs, dir, manifest));
+  MR_TRY(SettleStrayBlocks(fs, dir, manifest, options.block_store != nullptr));
   return recovered;
 }
 
