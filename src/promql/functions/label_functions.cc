@@ -1,12 +1,12 @@
 #include "promql/functions/instant_functions.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include <absl/strings/ascii.h>
 #include <re2/re2.h>
 
 #include "base/text.h"
+#include "model/regex_replacement.h"
 #include "model/regex_scope.h"
 #include "promql/engine/label_sets.h"
 #include "promql/engine/vector_table.h"
@@ -52,43 +52,6 @@ absl::StatusOr<VectorPtr> Relabel(FunctionCall call,
   return table;
 }
 
-// The group that `name` stands for: its number or its name. -1 if there is none.
-int GroupNamed(const RE2& regex, std::string_view name) {
-  int number = 0;
-  if (std::from_chars(name.begin(), name.end(), number).ptr == name.end() &&
-      (name[0] != '0' || name.size() == 1)) {
-    return name.size() < 9 && number <= regex.NumberOfCapturingGroups() ? number : -1;
-  }
-  const auto found = regex.NamedCapturingGroups().find(std::string(name));
-  return found == regex.NamedCapturingGroups().end() ? -1 : found->second;
-}
-
-// Literal text, followed by what a capture group matched.
-struct ReplacementPart {
-  std::string_view text;
-  int group = -1;
-};
-
-// Go's templates: $1, $name, ${name}, and $$ for a dollar sign.
-std::vector<ReplacementPart> ParseReplacement(const RE2& regex, std::string_view rest) {
-  std::vector<ReplacementPart> parts;
-  for (size_t dollar = rest.find('$'); dollar != rest.npos; dollar = rest.find('$')) {
-    const bool has_brace = rest.substr(dollar).starts_with("${");
-    const size_t first = dollar + 1 + has_brace;
-    size_t end = first;
-    while (end < rest.size() && (absl::ascii_isalnum(rest[end]) || rest[end] == '_')) ++end;
-    if (end == first || (has_brace && !rest.substr(end).starts_with('}'))) {
-      parts.push_back({rest.substr(0, dollar + 1)});
-      rest.remove_prefix(dollar + (rest.substr(dollar).starts_with("$$") ? 2 : 1));
-    } else {
-      parts.push_back({rest.substr(0, dollar), GroupNamed(regex, rest.substr(first, end - first))});
-      rest.remove_prefix(end + has_brace);
-    }
-  }
-  parts.push_back({rest});
-  return parts;
-}
-
 // Removes and returns the leading run of digits, or of other bytes.
 std::string_view TakeChunk(std::string_view& text) {
   constexpr std::string_view kDecimal = "0123456789";
@@ -132,20 +95,12 @@ absl::StatusOr<VectorPtr> LabelReplace(FunctionCall call) {
   }
   MR_TRY(compiled.status());
   const RE2& regex = **compiled;
-  const std::vector<ReplacementPart> parts = ParseReplacement(regex, call.text(2));
+  const RegexReplacement replacement(regex, call.text(2));
   const std::string& source = call.text(3);
-  std::vector<re2::StringPiece> groups(regex.NumberOfCapturingGroups() + 1);
+  RegexGroups groups;
   return Relabel(std::move(call), [&](LabelsView labels, std::string& value) {
-    const std::string_view text = LabelValue(labels, source);
-    if (!regex.Match({text.data(), text.size()}, 0, text.size(), RE2::UNANCHORED, groups.data(),
-                     static_cast<int>(groups.size()))) {
-      return false;
-    }
-    for (size_t i = 0; i < parts.size() && value.size() <= kMaxLabelValueBytes; ++i) {
-      value += parts[i].text;
-      if (parts[i].group < 0) continue;
-      value.append(groups[parts[i].group].begin(), groups[parts[i].group].end());
-    }
+    if (!FindGroups(regex, LabelValue(labels, source), 0, groups)) return false;
+    replacement.Append(groups, kMaxLabelValueBytes, value);
     return true;
   });
 }

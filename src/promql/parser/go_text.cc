@@ -12,16 +12,6 @@
 namespace millrace::promql {
 namespace {
 
-// Leaves out controls, spaces other than ' ', format marks and private use.
-bool IsPrintable(char32_t code) {
-  constexpr std::pair<char32_t, char32_t> kHidden[] = {
-      {0, 0x1f},        {0x7f, 0xa0},     {0xad, 0xad},     {0x2000, 0x200f},
-      {0x2028, 0x202f}, {0x205f, 0x206f}, {0x3000, 0x3000}, {0xe000, 0xf8ff},
-      {0xfeff, 0xfeff}, {0xfff0, 0xfffb}, {0xfffe, 0xffff}, {0xe0000, 0x10ffff}};
-  return std::ranges::none_of(
-      kHidden, [code](const auto& range) { return range.first <= code && code <= range.second; });
-}
-
 std::string EscapeRune(char32_t code) {
   const auto number = static_cast<uint32_t>(code);
   if (code >= '\a' && code <= '\r') return {'\\', "abtnvfr"[code - '\a']};
@@ -54,6 +44,15 @@ std::string ShortestDigits(double value, bool may_have_exponent) {
 }
 
 }  // namespace
+
+bool IsPrintable(char32_t code) {
+  constexpr std::pair<char32_t, char32_t> kHidden[] = {
+      {0, 0x1f},        {0x7f, 0xa0},     {0xad, 0xad},     {0x2000, 0x200f},
+      {0x2028, 0x202f}, {0x205f, 0x206f}, {0x3000, 0x3000}, {0xe000, 0xf8ff},
+      {0xfeff, 0xfeff}, {0xfff0, 0xfffb}, {0xfffe, 0xffff}, {0xe0000, 0x10ffff}};
+  return std::ranges::none_of(
+      kHidden, [code](const auto& range) { return range.first <= code && code <= range.second; });
+}
 
 std::string GoQuote(std::string_view text, char quote) {
   std::string out(1, quote);

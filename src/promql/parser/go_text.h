@@ -11,6 +11,9 @@
 
 namespace millrace::promql {
 
+// False for controls, spaces other than ' ', format marks and private use.
+bool IsPrintable(char32_t code);
+
 // Go's %q.
 std::string GoQuote(std::string_view text, char quote = '"');
 
