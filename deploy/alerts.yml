@@ -142,6 +142,23 @@ groups:
         annotations:
           summary: "Millrace at {{ $labels.instance }} has no recent backup."
 
+  - name: millrace-notifications
+    rules:
+      - alert: MillraceNotificationsUndelivered
+        expr: |
+          millrace_notifications_delay_seconds > 300
+          or increase(millrace_notifications_dropped_total[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Millrace at {{ $labels.instance }} does not deliver alerts to {{ $labels.alertmanager }}."
+
+      - alert: MillraceAlertmanagerTargetsInvalid
+        expr: millrace_notifications_targets_valid == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Millrace at {{ $labels.instance }} cannot use its list of Alertmanagers."
+
   - name: millrace-queries
     rules:
       - alert: MillraceQueriesFail

@@ -24,7 +24,7 @@ constexpr std::array kFuzzTargets = {
     &kPromBlockTarget,    &kPromQlTarget,         &kReadReplyTarget,
     &kReadRequestTarget,  &kWriteRequestTarget,   &kPromWalTarget,
     &kSavedQueriesTarget, &kVictoriaExportTarget, &kOtlpJsonTarget,
-    &kOtlpProtobufTarget, &kGenerationTarget};
+    &kOtlpProtobufTarget, &kGenerationTarget,     &kTemplateTarget};
 
 const FuzzTarget* chosen_target = nullptr;
 

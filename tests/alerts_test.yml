@@ -349,6 +349,34 @@ tests:
 
   - interval: 1m
     input_series:
+      - series: 'millrace_notifications_delay_seconds{instance="a", alertmanager="dead"}'
+        values: 0+60x20
+      - series: 'millrace_notifications_delay_seconds{instance="a", alertmanager="slow"}'
+        values: 20x20
+      - series: 'millrace_notifications_dropped_total{instance="a", alertmanager="none"}'
+        values: 0x5 1x14
+      - series: 'millrace_notifications_targets_valid{instance="a"}'
+        values: 0x20
+      - series: 'millrace_notifications_targets_valid{instance="fine"}'
+        values: 1x20
+    alert_rule_test:
+      - {alertname: MillraceNotificationsUndelivered, eval_time: 5m}
+      - alertname: MillraceNotificationsUndelivered
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, alertmanager: dead}
+            exp_annotations: {summary: "Millrace at a does not deliver alerts to dead."}
+          - exp_labels: {severity: critical, instance: a, alertmanager: none}
+            exp_annotations: {summary: "Millrace at a does not deliver alerts to none."}
+      - {alertname: MillraceAlertmanagerTargetsInvalid, eval_time: 9m}
+      - alertname: MillraceAlertmanagerTargetsInvalid
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "Millrace at a cannot use its list of Alertmanagers."}
+
+  - interval: 1m
+    input_series:
       - series: 'millrace_queries_total{job="millrace", instance="bad", outcome="success"}'
         values: 0+75x20
       - series: 'millrace_queries_total{job="millrace", instance="bad", outcome="timeout"}'

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/text_scan.h"
+#include "config/alerting_text.h"
 #include "config/otlp_settings_text.h"
 #include "config/strict_yaml.h"
 #include "config/tenant_limits_text.h"
@@ -137,12 +138,14 @@ YAML::Node SeriesLimitsAsYaml(const db::SeriesLimits& limits) {
 
 absl::StatusOr<Config> ParseConfig(std::string_view yaml) {
   MR_ASSIGN(const YamlValue document, YamlValue::Load(yaml, YamlContent::kPublic));
-  MR_ASSIGN(const YamlMapping keys, document.Mapping({"retention", "limits", "drop", "otlp"}));
+  MR_ASSIGN(const YamlMapping keys,
+            document.Mapping({"retention", "limits", "drop", "otlp", "alerting"}));
   Config config;
   MR_ASSIGN(config.retention, ParseRetention(keys["retention"]));
   MR_TRY(ParseLimits(keys["limits"], config));
   MR_ASSIGN(config.series.drop, ParseDrop(keys["drop"]));
   MR_ASSIGN(config.otlp, ParseOtlpSettings(keys["otlp"]));
+  MR_ASSIGN(config.alerting, ParseAlerting(keys["alerting"]));
   return config;
 }
 
@@ -150,6 +153,8 @@ absl::StatusOr<Config> LoadConfig(const std::string& path) {
   MR_ASSIGN(const std::string yaml, io::ReadFile(io::PosixFileSystem(), path));
   absl::StatusOr<Config> config = ParseConfig(yaml);
   MR_TRY(Annotate(config.status(), path));
+  const std::string dir = path.substr(0, path.rfind('/') + 1);
+  MR_TRY(Annotate(notifier::ResolveAndCheck(dir, config->alerting), path));
   return config;
 }
 
@@ -171,6 +176,7 @@ std::string FormatShownConfig(const Config& config) {
     root["drop"].push_back(entry);
   }
   if (config.otlp != otlp::Settings()) root["otlp"] = OtlpSettingsAsYaml(config.otlp);
+  if (!config.alerting.sets.empty()) root["alerting"] = AlertingAsYaml(config.alerting);
   return YAML::Dump(root) + "\n";
 }
 

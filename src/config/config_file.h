@@ -6,6 +6,7 @@
 
 #include "base/status.h"
 #include "db/options.h"
+#include "notifier/settings.h"
 #include "otlp/settings.h"
 #include "tenancy/tenant_limits.h"
 
@@ -17,12 +18,14 @@ struct Config {
   db::SeriesRules series;
   tenancy::TenantRules tenants;
   otlp::Settings otlp;
+  notifier::Settings alerting;
 };
 
 // Returns InvalidArgument with the line number of the error. An unknown or repeated key is an
 // error.
 absl::StatusOr<Config> ParseConfig(std::string_view yaml);
 
+// Also checks the files of credentials that it names. Their paths start at its folder.
 absl::StatusOr<Config> LoadConfig(const std::string& path);
 
 // The YAML for /api/v1/status/config. It is made from the rules, so it has none of the file's

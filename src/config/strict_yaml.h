@@ -38,6 +38,13 @@ class YamlValue {
 
   bool is_set() const { return node_ != nullptr; }
 
+  // The same value, but no error about it or its parts quotes the file.
+  YamlValue AsSecret() const {
+    YamlValue secret = *this;
+    secret.content_ = YamlContent::kSecret;
+    return secret;
+  }
+
   // Returns an error with this value's line and key, followed by `cause`.
   absl::Status Error(std::string_view cause) const;
 

@@ -20,6 +20,7 @@
 #include "db/db.h"
 #include "http/auth/web_policy.h"
 #include "http/net/url.h"
+#include "notifier/notifier.h"
 #include "server/grpc_node.h"
 #include "server/memory_limit.h"
 #include "server/otlp_listener.h"
@@ -28,6 +29,7 @@ namespace millrace::server {
 namespace {
 
 constexpr size_t kCommitThreads = 2;
+constexpr std::chrono::seconds kAlertDrainTime(5);
 
 sigset_t SignalSet(std::initializer_list<int> signals) {
   sigset_t set;
@@ -77,8 +79,8 @@ void AnnounceReady(const http::Server& server) {
        {"url", server.url()}});
 }
 
-absl::Status ApplyConfigFile(const std::string& config_file, db::Db& db,
-                             const api::ApiOptions& api) {
+absl::Status ApplyConfigFile(const std::string& config_file, db::Db& db, const api::ApiOptions& api,
+                             notifier::Notifier& notifier) {
   MR_ASSIGN(const config::Config config, config::LoadConfig(config_file));
   db::RetentionPolicy policy = db.retention();
   policy.rules = config.retention;
@@ -86,6 +88,7 @@ absl::Status ApplyConfigFile(const std::string& config_file, db::Db& db,
   db.SetSeriesRules(config.series);
   api.accounts->SetRules(config.tenants);
   api.otlp->Set(config.otlp);
+  notifier.Apply(config.alerting);
   api.query_api.config->Set(config::FormatShownConfig(config));
   Log(LogLevel::kInfo, "reloaded the config file",
       {{"retention_rules", config.retention.size()},
@@ -98,10 +101,11 @@ absl::Status ApplyConfigFile(const std::string& config_file, db::Db& db,
 class Reloader {
  public:
   Reloader(std::string config_file, config::WebConfigFile* web_config, const api::ApiOptions& api,
-           MetricRegistry* registry)
+           notifier::Notifier& notifier, MetricRegistry* registry)
       : config_file_(std::move(config_file)),
         web_config_(web_config),
         api_(api),
+        notifier_(notifier),
         metric_(registry,
                 {"millrace_config_last_reload_successful",
                  "0 if --config.file was refused at the last reload, and the old rules stay."},
@@ -116,7 +120,7 @@ class Reloader {
       if (web_config_ == nullptr) Log(LogLevel::kWarn, "there is no --config.file to reload");
       return status;
     }
-    const absl::Status applied = ApplyConfigFile(config_file_, db, api_);
+    const absl::Status applied = ApplyConfigFile(config_file_, db, api_, notifier_);
     is_in_force_ = applied.ok();
     if (!applied.ok())
       Log(LogLevel::kError, "cannot reload the config file; the old rules stay",
@@ -129,6 +133,7 @@ class Reloader {
   const std::string config_file_;
   config::WebConfigFile* const web_config_;
   const api::ApiOptions& api_;
+  notifier::Notifier& notifier_;
   http::Server* server_ = nullptr;
   Mutex mutex_;
   std::atomic<bool> is_in_force_ = true;
@@ -153,13 +158,20 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry) {
   options.api.resync = resync.get();
   backup::BackupTracker backups(io::PosixFileSystem(), options.db.dir, SystemClock(), &registry);
   options.api.backups = &backups;
+  notifier::Notifier notifier(&registry);
+  notifier.Apply(std::move(options.alerting));
+  options.api.query_api.notifier = &notifier;
+  const PeriodicTask alert_targets("alert-targets", [&] {
+    notifier.RefreshTargets();
+    return absl::OkStatus();
+  });
   std::unique_ptr<db::Db> db;
   std::unique_ptr<storage::Queryable> with_arrow_files;
   std::unique_ptr<storage::Queryable> source;
   MR_ASSIGN(const auto web_config, config::WebConfigFile::Open(options.web_config_file, &registry));
   if (web_config != nullptr && web_config->policy()->is_protected())
     MR_TRY(CheckGrpcIsProtected(options));
-  Reloader reloader(options.config_file, web_config.get(), options.api, &registry);
+  Reloader reloader(options.config_file, web_config.get(), options.api, notifier, &registry);
   options.api.reload = std::bind_front(&Reloader::Reload, &reloader);
   api::Api api(options.api, options.server.threads);
   http::ServerOptions listening = options.server;
@@ -219,6 +231,7 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry) {
     Log(LogLevel::kWarn, "cancelling the requests that outlasted --web.shutdown-timeout");
   }
   db->StopMaintenance();
+  notifier.Drain(std::chrono::steady_clock::now() + kAlertDrainTime);
   return absl::OkStatus();
 }
 
@@ -253,6 +266,7 @@ absl::Status Complete(ServeOptions& options) {
   options.db.series_rules = std::move(config.series);
   options.tenant_rules = std::move(config.tenants);
   options.api.otlp->Set(config.otlp);
+  options.alerting = std::move(config.alerting);
   return absl::OkStatus();
 }
 

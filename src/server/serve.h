@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "db/options.h"
 #include "http/server/server.h"
+#include "notifier/settings.h"
 #include "thanos/grpc_server.h"
 
 namespace millrace::server {
@@ -18,6 +19,7 @@ struct ServeOptions {
   db::DbOptions db;
   db::ResyncOptions resync;
   tenancy::TenantRules tenant_rules;
+  notifier::Settings alerting;
   thanos::GrpcServerOptions grpc;
   bool allow_open_grpc = false;       // --grpc.allow-unauthenticated
   std::string otlp_grpc_address;      // --otlp.grpc-listen-address

@@ -109,6 +109,18 @@ absl::Status AnswerBlocks(const StoreCall& call) {
   return call.Succeed(JsonObject().Json("blocks", JsonList(call.db.state().blocks, BlockMetaJson)));
 }
 
+// The Alertmanagers belong to the whole store, so a tenant sees none.
+absl::Status AnswerAlertmanagers(const QueryCall& call) {
+  notifier::AlertmanagerList list;
+  if (call.options.notifier != nullptr && call.store.scope().is_whole_store())
+    list = call.options.notifier->alertmanagers();
+  const auto entry = [](const std::string& url) { return JsonObject().Text("url", url); };
+  call.out.Append(SuccessJson(JsonObject()
+                                  .Json("activeAlertmanagers", JsonList(list.active, entry))
+                                  .Json("droppedAlertmanagers", JsonList(list.dropped, entry))));
+  return absl::OkStatus();
+}
+
 absl::Status AnswerRelabelSteps(const QueryCall&) {
   return BadParameter("scrapePool", "Millrace has no scrape pools");
 }

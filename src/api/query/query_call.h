@@ -15,6 +15,7 @@
 #include "base/metrics.h"
 #include "base/mutex.h"
 #include "db/db.h"
+#include "notifier/notifier.h"
 #include "promql/engine/engine.h"
 #include "promql/parser/parser.h"
 #include "query_cache/result_cache.h"
@@ -59,6 +60,7 @@ struct QuerySettings {
   std::string version;
   Timestamp start_time = 0;
   bool serves_admin = false;
+  const notifier::Notifier* notifier = nullptr;
 };
 
 struct QueryApiOptions : QuerySettings {
@@ -132,6 +134,7 @@ absl::Status AnswerCardinality(const QueryCall& call);
 absl::Status AnswerQueryStatus(const QueryCall& call);
 absl::Status AnswerTenantUsage(const QueryCall& call);
 absl::Status AnswerFeatures(const QueryCall& call);
+absl::Status AnswerAlertmanagers(const QueryCall& call);
 absl::Status AnswerRelabelSteps(const QueryCall& call);
 absl::Status AnswerNoContent(const QueryCall& call);
 

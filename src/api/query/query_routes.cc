@@ -51,8 +51,7 @@ constexpr auto kQueryEndpoints = std::to_array<QueryEndpoint>({
     {"/api/v1/targets/metadata", nullptr, kQuick, "[]"},
     {"/api/v1/targets/relabel_steps", AnswerRelabelSteps, kQuick},
     {"/api/v1/scrape_pools", nullptr, kQuick, R"({"scrapePools":[]})"},
-    {"/api/v1/alertmanagers", nullptr, kQuick,
-     R"({"activeAlertmanagers":[],"droppedAlertmanagers":[]})"},
+    {"/api/v1/alertmanagers", AnswerAlertmanagers, kQuick},
     {"/api/v1/notifications", nullptr, kQuick, "[]"},
     {"/api/v1/notifications/live", AnswerNoContent, kQuick},
 });

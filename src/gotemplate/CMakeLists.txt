@@ -1,0 +1,1 @@
+millrace_library(gotemplate LAYER 5 USES base model promql)

@@ -1,0 +1,1 @@
+millrace_library(notifier LAYER 2 USES base model io http)
