@@ -1,4 +1,5 @@
 #include "db/testing/db_fixture.h"
+#include "db/write/wal_mark.h"
 #include "io/files.h"
 
 namespace millrace::db {
@@ -187,6 +188,7 @@ TEST_F(Opening, ABlockThatNothingAccountsForIsSetAsideAndComesBackWithItsManifes
   const std::string newer = manifest_of_snapshot();
   db.Close();
   ASSERT_OK(io::RemoveTree(db.fs, "data/wal"));
+  ASSERT_OK(RemoveWalMark(db.fs, "data"));
 
   ASSERT_OK(io::ReplaceFile(db.fs, "data", "MANIFEST", older));
   ASSERT_OK(db.Open());

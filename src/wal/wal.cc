@@ -63,6 +63,10 @@ class SegmentedWal final : public Wal {
   absl::Status Recover(WalPosition from, const SegmentSummary& newest) {
     MR_TRY(RemoveNextSegment());
     MR_TRY(fs_.SyncDir(dir_));
+    if (!segments_.empty()) {
+      const absl::Status told = Announce(segments_.rbegin()->first);
+      if (!absl::IsResourceExhausted(told)) MR_TRY(told);
+    }
     if (!newest.end) return absl::OkStatus();
     const uint64_t first_read = from.segment == end_.segment ? from.offset / kWalPageBytes : 0;
     const uint64_t end_page = PagesCovering(end_.offset);
@@ -114,6 +118,10 @@ class SegmentedWal final : public Wal {
   }
 
  private:
+  absl::Status Announce(uint64_t number) const {
+    return options_.on_segment ? options_.on_segment(number) : absl::OkStatus();
+  }
+
   absl::Status StartSegment(uint64_t min_pages) {
     const bool is_full = writer_ && !writer_->is_retired();
     const uint64_t planned_bytes = std::min(
@@ -160,6 +168,7 @@ class SegmentedWal final : public Wal {
     MR_TRY(fs_.Rename(next_segment_path_, path));
     segments_[number] = segment.pages * kWalPageBytes;
     MR_TRY(fs_.SyncDir(dir_));
+    MR_TRY(Announce(number));
     MR_ASSIGN(segment.file, fs_.OpenForWriting(path));  // So that errors give the new name.
     writer_.emplace(std::move(segment), number);
     return absl::OkStatus();
@@ -220,7 +229,8 @@ class SegmentedWal final : public Wal {
 absl::StatusOr<std::unique_ptr<Wal>> Wal::Open(io::FileSystem& fs, std::string_view dir,
                                                WalPosition from, const WalOptions& options,
                                                WalVisitor replay) {
-  MR_ASSIGN(const WalSummary summary, ReadWal(fs, dir, from, replay, AllowOnlyTornTail));
+  MR_ASSIGN(const WalSummary summary,
+            ReadWal(fs, dir, from, replay, AllowOnlyTornTail, options.known_segment));
   auto wal = std::make_unique<SegmentedWal>(fs, dir, options, summary);
   MR_TRY(wal->Recover(from, summary.newest));
   return wal;

@@ -5,6 +5,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -30,6 +31,12 @@ struct WalOptions {
   // Segments start small and double, so that an idle store takes little room.
   uint64_t first_segment_bytes = 1 << 20;
   uint64_t max_segment_bytes = 64 << 20;
+
+  // No segment tells of a later one, so the owner keeps the newest one's number elsewhere. The hook
+  // hears of a segment once its name is durable, and before it takes a record. Its error is that of
+  // the append. Open() returns DataLoss unless it finds `known_segment` or a later one.
+  std::function<absl::Status(uint64_t number)> on_segment;
+  uint64_t known_segment = 0;
 };
 
 // Gets a record, valid during the call, and the position just past it. An error ends the reading.
@@ -81,8 +88,8 @@ struct WalDamage {
 };
 
 // Reads every intact record after `from`, including those after damage, and changes nothing. Calls
-// `intact` and `damaged` in the order of the WAL.
+// `intact` and `damaged` in the order of the WAL. `known_segment` is as in WalOptions.
 absl::Status ScanWal(io::FileSystem& fs, std::string_view dir, WalPosition from, WalVisitor intact,
-                     absl::FunctionRef<void(const WalDamage&)> damaged);
+                     absl::FunctionRef<void(const WalDamage&)> damaged, uint64_t known_segment = 0);
 
 }  // namespace millrace::wal

@@ -46,9 +46,10 @@ absl::StatusOr<std::optional<WalPosition>> InspectSegment(io::FileSystem& fs, Ch
 
 // Follows the headers back from the newest segment to `from`, and returns the oldest first.
 absl::StatusOr<std::vector<ChainLink>> FindChain(io::FileSystem& fs, std::string_view dir,
-                                                 const SegmentSizes& segments, WalPosition from) {
+                                                 const SegmentSizes& segments, WalPosition from,
+                                                 uint64_t known_segment) {
   std::vector<ChainLink> chain;
-  uint64_t number = SegmentBefore(segments, UINT64_MAX);
+  uint64_t number = std::max(SegmentBefore(segments, UINT64_MAX), known_segment);
   if (from.offset > 0) number = std::max(number, from.segment);
   std::optional<WalPosition> end;
   while (number > 0 && number >= from.segment && (!end || *end > from)) {
@@ -70,10 +71,12 @@ absl::StatusOr<std::vector<ChainLink>> FindChain(io::FileSystem& fs, std::string
 }  // namespace
 
 absl::StatusOr<WalSummary> ReadWal(io::FileSystem& fs, std::string_view dir, WalPosition from,
-                                   WalVisitor intact, DamageVisitor damaged) {
+                                   WalVisitor intact, DamageVisitor damaged,
+                                   uint64_t known_segment) {
   WalSummary summary = {.end = from};
   MR_ASSIGN(summary.segments, ListSegments(fs, dir));
-  MR_ASSIGN(const std::vector<ChainLink> chain, FindChain(fs, dir, summary.segments, from));
+  MR_ASSIGN(const std::vector<ChainLink> chain,
+            FindChain(fs, dir, summary.segments, from, known_segment));
   for (const auto& [state, range] : chain) {
     if (state == ChainLink::State::kMissing) {
       MR_TRY(damaged({.path = range.path}));
@@ -92,12 +95,12 @@ absl::StatusOr<WalSummary> ReadWal(io::FileSystem& fs, std::string_view dir, Wal
 }
 
 absl::Status ScanWal(io::FileSystem& fs, std::string_view dir, WalPosition from, WalVisitor intact,
-                     absl::FunctionRef<void(const WalDamage&)> damaged) {
+                     absl::FunctionRef<void(const WalDamage&)> damaged, uint64_t known_segment) {
   const auto go_on = [&](const WalDamage& damage) {
     damaged(damage);
     return absl::OkStatus();
   };
-  return ReadWal(fs, dir, from, intact, go_on).status();
+  return ReadWal(fs, dir, from, intact, go_on, known_segment).status();
 }
 
 }  // namespace millrace::wal

@@ -19,6 +19,7 @@ struct WalSummary {
 
 // Visits the records and the damage after `from`, in order. Changes nothing.
 absl::StatusOr<WalSummary> ReadWal(io::FileSystem& fs, std::string_view dir, WalPosition from,
-                                   WalVisitor intact, DamageVisitor damaged);
+                                   WalVisitor intact, DamageVisitor damaged,
+                                   uint64_t known_segment);
 
 }  // namespace millrace::wal

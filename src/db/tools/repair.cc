@@ -9,6 +9,7 @@
 #include "db/compaction/partition_writer.h"
 #include "db/retention/retention.h"
 #include "db/tools/rebuild.h"
+#include "db/write/wal_mark.h"
 #include "io/files.h"
 
 namespace millrace::db {
@@ -148,6 +149,7 @@ absl::StatusOr<RepairReport> RepairDataDir(io::FileSystem& fs, const Clock& cloc
   MR_TRY(io::MakeDirs(fs, wal_dir));
   MR_TRY(io::MakeDirs(fs, io::JoinPath(dir, kBlocksDir)));
 
+  MR_ASSIGN(const uint64_t known_segment, ReadWalMark(fs, dir));
   Salvager salvager(manifest.first_generation, report);
   MR_TRY(wal::ScanWal(
       fs, wal_dir, manifest.replay_from,
@@ -157,7 +159,8 @@ absl::StatusOr<RepairReport> RepairDataDir(io::FileSystem& fs, const Clock& cloc
       },
       [&](const wal::WalDamage& damage) {
         if (!damage.is_torn_tail) report.lost_wal_parts.push_back(damage);
-      }));
+      },
+      known_segment));
   report.replaced_wal |= !report.lost_wal_parts.empty();
   const bool may_lose_data =
       report.replaced_wal || !report.removed_blocks.empty() || report.rebuilt;
@@ -194,6 +197,7 @@ absl::StatusOr<RepairReport> RepairDataDir(io::FileSystem& fs, const Clock& cloc
   if (report.replaced_wal) MR_TRY(FlushSalvage(fs, dir, now_ms, salvager.TakeHeads(), manifest));
   MR_TRY(SaveManifest(fs, dir, manifest));
   if (report.replaced_wal) {
+    MR_TRY(RemoveWalMark(fs, dir));
     MR_TRY(fs.Rename(wal_dir, io::JoinPath(report.kept_in, kWalDir)));
     MR_TRY(fs.SyncDir(report.kept_in));
     MR_TRY(fs.SyncDir(dir));

@@ -155,5 +155,34 @@ TEST_F(Repair, ANewerFormatIsRefusedAndNeverRepaired) {
   EXPECT_THAT(db.TryRead("a"), newer);
 }
 
+TEST_F(Repair, ALostNewestSegmentStopsTheStartUntilItIsRepaired) {
+  WriteFourRecords(db);
+  ASSERT_OK(db.Open());  // Each start begins a segment.
+  db.Put("a", {{5, 5}});
+  db.Kill();
+  const std::string newest = db.Files("wal").back();
+  ASSERT_OK(db.fs.Remove(newest));
+  for (const std::string& part : {Cat(newest, " is missing"), Cat("millrace repair data")})
+    EXPECT_THAT(db.Open(), FailsWith(absl::StatusCode::kDataLoss, part));
+  EXPECT_EQ(Must(db.Verify()).damaged.at(0).path, newest);
+  EXPECT_EQ(Must(RunRepair(db)).lost_wal_parts.at(0).path, newest);
+  for (int start = 0; start < 2; ++start) {
+    ASSERT_OK(db.Open());
+    EXPECT_EQ(db.Read("a"), Points({{0, 0}, {1, 1}, {4, 4}}));
+    db.Put("b", {{6, 6}});
+  }
+}
+
+TEST_F(Repair, SoDoesTheLossOfTheWholeWalBeforeTheFirstFlush) {
+  ASSERT_OK(db.Open());
+  db.Put("a", {{1, 1}});
+  db.Close();
+  ASSERT_OK(io::RemoveTree(db.fs, "data/wal"));
+  EXPECT_EQ(Must(db.Verify()).damaged.size(), 1);
+  EXPECT_THAT(db.Open(), FailsWith(absl::StatusCode::kDataLoss, "0000000001.wal is missing"));
+  EXPECT_EQ(Must(RunRepair(db)).lost_wal_parts.size(), 1);
+  EXPECT_OK(db.Open());
+}
+
 }  // namespace
 }  // namespace millrace::db

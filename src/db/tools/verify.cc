@@ -5,6 +5,7 @@
 #include "db/cache/whole_block.h"
 #include "db/catalog/identity.h"
 #include "db/write/recovery.h"
+#include "db/write/wal_mark.h"
 #include "io/files.h"
 #include "wal/format.h"
 
@@ -41,7 +42,7 @@ class SequenceCheck {
 // The time range of a damaged part of the WAL is unknown, so it is estimated from the intact
 // records around it.
 absl::Status VerifyWal(io::FileSystem& fs, const std::string& dir, const Manifest& manifest,
-                       VerifyProgress advance, VerifyReport& report) {
+                       uint64_t known_segment, VerifyProgress advance, VerifyReport& report) {
   WalRecord record;
   SequenceCheck sequence(manifest.first_generation);
   TimeRange before_damage = TimeRange::Empty();
@@ -76,7 +77,8 @@ absl::Status VerifyWal(io::FileSystem& fs, const std::string& dir, const Manifes
                                                             damage.offset, " are damaged"),
                                     before_damage});
         }
-      });
+      },
+      known_segment);
 }
 
 absl::Status VerifyIdentity(io::FileSystem& fs, std::string_view dir, VerifyReport& report) {
@@ -137,9 +139,10 @@ absl::StatusOr<VerifyReport> VerifyDataDir(io::FileSystem& fs, std::string_view 
     if (!checked.ok())
       report.damaged.push_back({path, std::string(checked.message()), block.stats.range});
   }
+  MR_ASSIGN(const uint64_t known_segment, ReadWalMark(fs, dir));
   if (!segments.empty()) {
-    MR_TRY(VerifyWal(fs, wal_dir, loaded->manifest, advance, report));
-  } else if (loaded->manifest.replay_from != wal::WalPosition()) {
+    MR_TRY(VerifyWal(fs, wal_dir, loaded->manifest, known_segment, advance, report));
+  } else if (known_segment > 0 || loaded->manifest.replay_from != wal::WalPosition()) {
     report.damaged.push_back({wal_dir, "the WAL is missing"});
   }
   progress(report.bytes, report.bytes);

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "db/catalog/stray_blocks.h"
 #include "db/retention/retention_grace.h"
+#include "db/write/wal_mark.h"
 #include "io/files.h"
 #include "wal/format.h"
 
@@ -33,6 +34,7 @@ absl::StatusOr<Manifest> LoadOrCreateManifest(io::FileSystem& fs, const std::str
               dir, "`"));
     }
   }
+  MR_TRY(RemoveWalMark(fs, dir));
   MR_TRY(SaveManifest(fs, dir, {}));
   return Manifest();
 }
@@ -119,9 +121,12 @@ absl::StatusOr<RecoveredDataDir> RecoverDataDir(io::FileSystem& fs, const DbOpti
   MR_TRY(fs.SyncDir(dir));
 
   recovered.wal_end = recovered.manifest.replay_from;
+  wal::WalOptions wal_options = options.wal;
+  MR_ASSIGN(wal_options.known_segment, ReadWalMark(fs, dir));
+  wal_options.on_segment = WalMarkMover(fs, dir, wal_options.known_segment);
   Replayer replayer(recovered);
   absl::StatusOr<std::unique_ptr<wal::Wal>> wal = wal::Wal::Open(
-      fs, io::JoinPath(dir, kWalDir), recovered.manifest.replay_from, options.wal,
+      fs, io::JoinPath(dir, kWalDir), recovered.manifest.replay_from, wal_options,
       [&](std::string_view record, wal::WalPosition end) {
         const absl::Status replayed = replayer.Replay(record, end);
         if (replayed.ok()) return absl::OkStatus();
