@@ -119,7 +119,7 @@ def test_its_blocks_are_converted_and_then_outlive_the_manifest(start, tmp_path)
         server.start()
     repair = run_millrace("repair", data)
     assert repair.returncode == 0 and "Rebuilt: the manifest" in repair.stdout
-    assert "Unknown: deletes" in repair.stdout and "format version 1" not in repair.stdout
+    assert "Kept: 0 deletes" in repair.stdout and "format version 1" not in repair.stdout
     server.start()
     assert answers(server) == json.loads(ANSWERS.read_text())
 

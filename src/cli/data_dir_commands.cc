@@ -44,10 +44,14 @@ void PrintRebuild(const db::RebuildReport& rebuilt) {
   }
   for (const std::string& path : rebuilt.foreign_blocks)
     std::cout << "Left out: " << path << ", which belongs to another store\n";
-  std::cout << "Unknown: deletes since the last clean_tombstones. Their samples may be back. "
-               "A delete that you send again also takes what was written after it, so try it with "
-               "dry_run=true\n"
-            << "Unknown: the retention. The next start sets it from its flags, with a grace period "
+  if (rebuilt.deletes) {
+    std::cout << "Kept: " << *rebuilt.deletes << " deletes that are not yet cleaned\n";
+  } else {
+    std::cout << "Unknown: deletes since the last clean_tombstones, because the file DELETES is "
+                 "lost too. Their samples may be back. A delete that you send again also takes "
+                 "what was written after it, so try it with dry_run=true\n";
+  }
+  std::cout << "Unknown: the retention. The next start sets it from its flags, with a grace period "
                "in which nothing is deleted\n";
   if (rebuilt.blocks_without_origin > 0) {
     std::cout << "Unknown: the order of " << rebuilt.blocks_without_origin

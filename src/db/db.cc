@@ -100,6 +100,8 @@ class Database final : public Db {
 
   absl::Status Start() {
     MR_TRY(snapshots_.RemoveUnfinished());
+    if (absl::Status recorded = catalog_.RecordDeletes(); !absl::IsResourceExhausted(recorded))
+      MR_TRY(recorded);
     disk_.Refresh();
     TickBlockStore();
     SetSeriesRules(options_.series_rules);
@@ -162,6 +164,7 @@ class Database final : public Db {
     };
     absl::Status status = grace_.RunDueWork(committer_.wal_bytes(), pause);
     status.Update(maintenance_.RunDueWork());
+    status.Update(catalog_.RecordDeletes());
     status.Update(UpdateEstimates(pause));
     return status;
   }
@@ -195,6 +198,7 @@ class Database final : public Db {
 
   absl::Status CleanTombstones(const storage::ReadContext& context) override {
     MR_TRY(maintenance_.CleanTombstones());
+    MR_TRY(catalog_.RecordDeletes());
     while (catalog_.HasObsoleteBlocksInUse()) {
       MR_TRY(Annotate(context.Check(), "a running read still holds deleted data on disk"));
       std::this_thread::sleep_for(std::chrono::milliseconds(10));

@@ -192,7 +192,17 @@ absl::Status Catalog::Commit(absl::FunctionRef<void(Manifest&)> edit) {
   });
   for (const auto& file : dropped) file->Retire();
   for (const auto& file : std::exchange(in_doubt_, {})) Abandon(file);
+  FollowTombstones().IgnoreError();  // Maintenance tries again, and reports it.
   return absl::OkStatus();
+}
+
+absl::Status Catalog::FollowTombstones() {
+  return delete_record_.Follow(current()->manifest, ObsoleteBlocks());
+}
+
+absl::Status Catalog::RecordDeletes() {
+  const MutexLock lock(commit_mutex_);
+  return FollowTombstones();
 }
 
 }  // namespace millrace::db

@@ -9,6 +9,7 @@
 
 #include "base/mutex.h"
 #include "db/catalog/block_metadata.h"
+#include "db/catalog/delete_record.h"
 #include "db/catalog/version.h"
 #include "db/limits/disk_guard.h"
 
@@ -54,6 +55,9 @@ class Catalog {
   // can find the failed edit only if undoing it on disk failed too.
   absl::Status Commit(absl::FunctionRef<void(Manifest&)> edit);
 
+  // Brings the DeleteRecord up to date. Commit() does so too, but stands if only that fails.
+  absl::Status RecordDeletes();
+
   // Whether a read, or a snapshot that is being made, still holds a block that has been replaced.
   bool HasObsoleteBlocksInUse();
 
@@ -63,6 +67,7 @@ class Catalog {
 
  private:
   void Abandon(const std::shared_ptr<BlockFile>& file) ABSL_EXCLUSIVE_LOCKS_REQUIRED(commit_mutex_);
+  absl::Status FollowTombstones() ABSL_EXCLUSIVE_LOCKS_REQUIRED(commit_mutex_);
   void ForgetRemovedBlocks() ABSL_EXCLUSIVE_LOCKS_REQUIRED(commit_mutex_);
   void PublishObsoleteBlocks() ABSL_EXCLUSIVE_LOCKS_REQUIRED(commit_mutex_);
   bool RollBack(const Manifest& failed, const Manifest& before)
@@ -88,6 +93,7 @@ class Catalog {
   std::vector<std::shared_ptr<BlockFile>> in_doubt_ ABSL_GUARDED_BY(commit_mutex_);
   std::map<std::string, std::weak_ptr<BlockFile>> obsolete_
       ABSL_GUARDED_BY(commit_mutex_);  // By name.
+  DeleteRecord delete_record_ ABSL_GUARDED_BY(commit_mutex_){fs_, dir_};
 
   mutable Mutex version_mutex_;  // Never held during I/O.
   std::shared_ptr<const Version> version_ ABSL_GUARDED_BY(version_mutex_);

@@ -238,13 +238,13 @@ std::string EncodeManifest(const Manifest& manifest) {
   PutVersion2Fields(out, manifest);
   PutVersion3Fields(out, manifest);
   PutFixed(out, Crc32c(out.view()));
-  // The file holds two copies. Nothing else records the pending deletes, so one bad byte must not
-  // lose them.
+  // The file holds two copies. One bad byte must not call for a repair.
   return Cat(out.view(), out.view());
 }
 
-absl::StatusOr<LoadedManifest> LoadManifest(io::FileSystem& fs, std::string_view dir) {
-  const std::string path = io::JoinPath(dir, kManifestName);
+absl::StatusOr<LoadedManifest> LoadManifest(io::FileSystem& fs, std::string_view dir,
+                                            std::string_view name) {
+  const std::string path = io::JoinPath(dir, name);
   absl::StatusOr<std::string> read = io::ReadFile(fs, path);
   // Not NotFound, or a repair would make a store of the blocks that have arrived.
   if (absl::IsNotFound(read.status()) && fs.OpenForReading(BlockPath(dir, kRestoringName)).ok()) {

@@ -132,7 +132,8 @@ struct LoadedManifest {
 };
 
 // Returns NotFound, DataLoss, or FailedPrecondition for a newer format or an unfinished restore.
-absl::StatusOr<LoadedManifest> LoadManifest(io::FileSystem& fs, std::string_view dir);
+absl::StatusOr<LoadedManifest> LoadManifest(io::FileSystem& fs, std::string_view dir,
+                                            std::string_view name = kManifestName);
 
 // Atomic. After an error the data directory has the old manifest or the new one.
 absl::Status SaveManifest(io::FileSystem& fs, std::string_view dir, const Manifest& manifest);

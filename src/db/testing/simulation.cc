@@ -151,7 +151,7 @@ class Simulation {
   absl::Status CleanTombstones() {
     pinned_.clear();  // It would wait for them.
     MR_TRY(db_->CleanTombstones());
-    has_pending_deletes_ &= HadFault();
+    has_unrecorded_deletes_ &= HadFault();
     return absl::OkStatus();
   }
 
@@ -224,15 +224,15 @@ class Simulation {
     return found;
   }
 
-  // A copy that loses its manifest must hold the same as one that keeps it, but for what was
-  // deleted or has expired.
+  // A copy that loses its manifest must hold the same as one that keeps it, but for what has
+  // expired, or was deleted during a fault.
   absl::Status CheckRebuild() {
     db_.fs.SetCapacity(kRoomyDiskBytes);
     MR_ASSIGN(storage::ModelStore kept, ReadCopy(/*loses_manifest=*/false));
     MR_ASSIGN(const storage::ModelStore rebuilt, ReadCopy(/*loses_manifest=*/true));
     db_.fs.SetCapacity(capacity_);
     ++counts_.manifests_rebuilt;
-    if (!has_pending_deletes_ && expiries_.empty())
+    if (!has_unrecorded_deletes_ && expiries_.empty())
       return Require(rebuilt.contents == kept.contents, "it gives other contents");
     Expectation expected;
     expected.least = std::move(kept);
@@ -356,8 +356,8 @@ class Simulation {
     storage::DeletePredicate deletion = {.any_of = {work_.AnySelector()},
                                          .range = work_.Range(now())};
     if (work_.OneIn(4)) deletion.any_of.push_back(work_.AnySelector());
-    has_pending_deletes_ = true;
     absl::Status deleted = db_->Delete(deletion.any_of, deletion.range);
+    has_unrecorded_deletes_ |= HadFault() || disk_is_small_;
     if (deleted.ok() || db_.fs.power_is_cut()) {
       history_.Add(deleted.ok() ? Fate::kDurable : Fate::kUnacknowledged,
                    [deletion](Expectation& expected) { expected.Delete(deletion); });
@@ -497,7 +497,7 @@ class Simulation {
   SimulationCounts& counts_;
 
   uint64_t errors_before_ = 0;
-  bool has_pending_deletes_ = false;
+  bool has_unrecorded_deletes_ = false;
   bool disk_is_small_ = false;
   uint64_t capacity_ = kRoomyDiskBytes;
   bool cutoff_may_have_moved_ = false;

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "block/block.h"
 #include "db/catalog/block_origin.h"
+#include "db/catalog/delete_record.h"
 #include "db/catalog/identity.h"
 #include "io/files.h"
 #include "wal/format.h"
@@ -96,8 +97,9 @@ bool IsWholeBatch(const BlockBatch& batch) { return batch.size() == batch[0]->or
 // A rewrite's inputs are removed only after its commit. So its batch stands for them if it is
 // whole, or if one of them is gone. Otherwise the inputs are all there, and the batch is not
 // needed.
-std::set<std::string> FindReplacedBlocks(std::span<const FoundBlock> blocks) {
-  std::set<std::string> obsolete;
+std::set<std::string> FindReplacedBlocks(std::span<const FoundBlock> blocks,
+                                         std::span<const std::string> known) {
+  std::set<std::string> obsolete(known.begin(), known.end());
   for (const FoundBlock& block : blocks)
     obsolete.insert(block.origin.obsolete_blocks.begin(), block.origin.obsolete_blocks.end());
   std::set<std::string> usable;
@@ -159,6 +161,23 @@ void SkipFlushedHeads(std::span<const FoundBlock> blocks, const LoggedHeads& log
   }
 }
 
+// Gives `manifest` the tombstones of `record`, and spares the blocks that hold later writes.
+void RestoreDeletes(const Manifest& record, std::span<FoundBlock> blocks, Manifest& manifest) {
+  manifest.tombstones = record.tombstones;
+  manifest.last_tombstone = std::max(manifest.last_tombstone, record.last_tombstone);
+  manifest.first_generation = std::max(manifest.first_generation, record.first_generation);
+  for (FoundBlock& block : blocks) {
+    TombstoneId& applied = block.entry.applied_tombstone_id;
+    const auto listed = std::ranges::find(record.blocks, block.entry.name, &BlockEntry::name);
+    if (listed != record.blocks.end()) applied = std::max(applied, listed->applied_tombstone_id);
+    // A flush may have begun before the commit of a tombstone that does not apply to its head.
+    for (const Tombstone& tombstone : record.tombstones) {
+      if (tombstone.max_generation < block.origin.flushed_generation)
+        applied = std::max(applied, tombstone.id);
+    }
+  }
+}
+
 void ListFoundBlocks(std::string_view dir, std::vector<FoundBlock> blocks, Manifest& manifest,
                      RepairReport& report) {
   for (FoundBlock& block : blocks) {
@@ -214,7 +233,15 @@ absl::StatusOr<Manifest> RebuildManifest(io::FileSystem& fs, std::string_view di
     manifest.blocks_named = std::max(manifest.blocks_named, NumberInBlockName(block.entry.name));
     manifest.last_tombstone = std::max(manifest.last_tombstone, origin.applied_tombstone_id);
   }
-  const std::set<std::string> replaced = FindReplacedBlocks(blocks);
+  MR_ASSIGN(const std::optional<Manifest> record, LoadDeleteRecord(fs, dir));
+  std::vector<std::string> obsolete;
+  if (record &&
+      (blocks.empty() || manifest.store_id.empty() || record->store_id == manifest.store_id)) {
+    RestoreDeletes(*record, blocks, manifest);
+    rebuilt.deletes = manifest.tombstones.size();
+    obsolete = record->obsolete_blocks;
+  }
+  const std::set<std::string> replaced = FindReplacedBlocks(blocks, obsolete);
   rebuilt.replaced_blocks = std::erase_if(
       blocks, [&](const FoundBlock& block) { return replaced.contains(block.entry.name); });
   SkipFlushedHeads(blocks, logged, manifest);

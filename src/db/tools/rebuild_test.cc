@@ -113,5 +113,40 @@ TEST_F(Rebuilding, AnotherProgramsDirectoryIsLeftAsItIs) {
   EXPECT_EQ(Must(db.fs.List("data")).size(), 1);
 }
 
+TEST_F(Rebuilding, DeletesHoldAndSpareWhatWasWrittenAfterThem) {
+  ASSERT_OK(db.Open());
+  db.PutAndFlush("a", {{1, 1}, {2, 1}});
+  db.Put("a", {{3, 1}});
+  ASSERT_OK(db->Delete({SelectorOf("a")}, {2, 9}));
+  db.PutAndFlush("a", {{4, 2}});
+  db.Put("a", {{5, 2}, {10, 2}});
+  ASSERT_OK(db->Delete({SelectorOf("a")}, {10, 10}));
+  db.Put("a", {{6, 3}});
+  db.LosePower();
+  EXPECT_EQ(LoseManifestAndRepair(db).rebuilt.value().deletes, 2);
+  ASSERT_OK(db.Open());
+  EXPECT_EQ(db.Read("a"), Points({{1, 1}, {4, 2}, {5, 2}, {6, 3}}));
+}
+
+TEST_F(Rebuilding, AHeadThatWasDeletedWholeIsNotReplayed) {
+  ASSERT_OK(db.Open());
+  db.Put("a", {{1, 1}});
+  ASSERT_OK(db->Delete({SelectorOf("a")}, {}));
+  ASSERT_OK(db->Flush());  // Writes no block, and ends the tombstone.
+  ASSERT_EQ(db->stats().tombstones, 0);
+  db.LosePower();
+  LoseManifestAndRepair(db);
+  ASSERT_OK(db.Open());
+  EXPECT_EQ(db.Read("a"), Points());
+}
+
+TEST_F(Rebuilding, SaysThatTheDeletesAreUnknownIfTheirRecordIsLostToo) {
+  ASSERT_OK(db.Open());
+  db.PutAndFlush("a", {{1, 1}});
+  db.Close();
+  ASSERT_OK(db.fs.Remove("data/DELETES"));
+  EXPECT_EQ(LoseManifestAndRepair(db).rebuilt.value().deletes, std::nullopt);
+}
+
 }  // namespace
 }  // namespace millrace::db

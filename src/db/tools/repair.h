@@ -18,6 +18,7 @@ struct RebuildReport {
   size_t blocks = 0;
   size_t blocks_without_origin = 0;  // Among those. Their order is a guess.
   bool has_wal = false;
+  std::optional<size_t> deletes;  // That still apply. Empty if their record was lost too.
   // These two are left out.
   size_t replaced_blocks = 0;
   std::vector<std::string> foreign_blocks;

@@ -83,6 +83,8 @@ class Replayer {
     Generation least = recovered_.manifest.first_generation;
     for (const Tombstone& tombstone : recovered_.manifest.tombstones)
       least = std::max(least, tombstone.max_generation + 1);
+    // The heads that a tombstone waits for may have been lost, and it must not wait for ever.
+    if (recovered_.heads.empty()) recovered_.manifest.first_generation = least;
     if (recovered_.heads.empty() || recovered_.heads.back().generation < least) StartHead(least);
   }
 
