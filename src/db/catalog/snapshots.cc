@@ -64,6 +64,8 @@ absl::Status Snapshots::Fill(const Version& version, const std::string& snapshot
   MR_TRY(SaveIdentity(fs_, snapshot_dir, identity_));
   Manifest manifest = version.manifest;
   manifest.replay_from = {};
+  // The flag may have been left in the service's settings since the snapshot was made.
+  manifest.retention.started_with_end_grace = true;
   return SaveManifest(fs_, snapshot_dir, manifest);
 }
 

@@ -112,6 +112,17 @@ TEST_F(RetentionGrace, TheFlagThatEndsItWorksOnceAndNotAtEachStart) {
   EXPECT_EQ(db.CountStored("bill"), 5);
 }
 
+TEST_F(RetentionGrace, TheFlagThatEndsItDoesNotWorkAgainAfterARestore) {
+  const std::string name = Must(db->CreateSnapshot(/*skip_head=*/false));
+  ASSERT_OK(db.fs.CopyTree("data/snapshots/" + name, "restored"));
+  db.options.end_retention_grace = true;
+  Restart({.keep_ms = 5 * kDayMs});
+  ASSERT_EQ(db.CountStored("bill"), 5);
+  db.options.dir = "restored";
+  Restart({.keep_ms = 5 * kDayMs});
+  EXPECT_EQ(db.CountStored("bill"), 10);
+}
+
 TEST_F(RetentionGrace, ARaisedSizeLimitTakesOldSamplesAgain) {
   ASSERT_OK(db->SetRetention({.max_bytes = db->stats().block_bytes / 2}));
   ASSERT_OK(db->EndRetentionGrace());

@@ -49,8 +49,8 @@ void ApplyRetention(const DbOptions& options, bool is_empty, int64_t now_ms, Man
   if (!options.end_retention_grace) return;
   if (is_repeated) {
     Log(LogLevel::kWarn,
-        "--storage.tsdb.retention.end-grace is ignored, since the last start had it too or the "
-        "manifest was rebuilt; "
+        "--storage.tsdb.retention.end-grace is ignored, since the last start had it too, or the "
+        "data was restored or its manifest rebuilt; "
         "start once without it, or send end_grace=true to clean_tombstones");
   } else {
     state.previous.clear();
