@@ -353,8 +353,10 @@ class Database final : public Db {
     MR_TRY(committer_.Admit(batch, write));
     Buffer<SeriesId> ids;
     const size_t dropped_before = dropped.samples();
-    MR_ASSIGN(const bool resolved,
-              ResolveSeries(batch, *write.head, options_.label_limits, check, ids, dropped));
+    const absl::StatusOr<bool> found =
+        ResolveSeries(batch, *write.head, options_.label_limits, check, ids, dropped);
+    if (absl::IsUnavailable(found.status())) options_.metrics->memory_rejections.Add();
+    MR_ASSIGN(const bool resolved, found);
     if (dropped.samples() > dropped_before)
       options_.metrics->dropped_samples.Add(dropped.samples() - dropped_before);
     if (!resolved) return false;

@@ -3,6 +3,7 @@
 #include "base/metrics.h"
 #include "base/text.h"
 #include "db/limits/active_series.h"
+#include "db/limits/memory_guard.h"
 #include "db/testing/db_fixture.h"
 
 namespace millrace::db {
@@ -201,6 +202,28 @@ TEST_F(SeriesRulesTest, AllOfADroppedSeriesIsAcknowledgedWhateverIsWrongWithIt) 
               std::tuple(3, 1, 1, 3));
   }
   EXPECT_EQ(db.Read("up"), Points({{kNow, 3}}));
+}
+
+TEST_F(SeriesRulesTest, AFullTableAsksTheClientToRetryAndTakesItsSeriesOnceThereIsRoom) {
+  MemoryGuard memory(32 << 20);
+  db.options.memory = &memory;
+  // Each value of a limited label takes memory, so a few thousand series fill the table.
+  constexpr int kLabels = 24;
+  for (int i = 0; i < kLabels; ++i) db.options.series_rules.limits.per_label[Cat("l", i)] = {5};
+  ASSERT_OK(db.Open());
+  const auto write = [&](int id) {
+    std::string labels = "m{";
+    for (int i = 0; i < kLabels; ++i) labels += Cat(i == 0 ? "l" : ",l", i, "=\"", id, "\"");
+    return db.Write(labels + "}", {{db.clock.NowMs(), 1}});
+  };
+  int id = 0;
+  storage::WriteResult result;
+  while ((result = write(id)).status.ok() && result.rejections.total() == 0 && id < 2000) ++id;
+  EXPECT_THAT(result.status, FailsWith(absl::StatusCode::kUnavailable, "no memory to count"));
+  EXPECT_EQ(write(0).floats, 1);
+  PassQuarters(6);
+  EXPECT_EQ(write(id).floats, 1);
+  db.Close();
 }
 
 TEST(ActiveSeries, RefusesNewSeriesOnceItsMemoryIsUsed) {

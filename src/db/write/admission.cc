@@ -86,10 +86,14 @@ absl::StatusOr<AdmissionResult> ValidateSeries(storage::WriteBatch& batch, uint3
     return reject(storage::RejectionCause::kLabels, [&] { return std::string(valid.message()); });
   if (check == nullptr || check->active == nullptr || batch.is_backfill)
     return AdmissionResult::kStored;
-  if (const std::optional<ActiveSeries::ExceededLimit> exceeded = check->active->Admit(labels))
-    return reject(storage::RejectionCause::kSeriesLimit,
-                  [&] { return exceeded->Describe(labels); });
-  return AdmissionResult::kStored;
+  const std::optional<ActiveSeries::ExceededLimit> exceeded = check->active->Admit(labels);
+  if (!exceeded) return AdmissionResult::kStored;
+  // The client has broken no limit, so it must keep its data.
+  if (exceeded->kind == ActiveSeries::ExceededLimit::kMemory) {
+    return absl::UnavailableError(
+        Cat(storage::DescribeSeries(*batch.labels, series), ": ", exceeded->Describe(labels)));
+  }
+  return reject(storage::RejectionCause::kSeriesLimit, [&] { return exceeded->Describe(labels); });
 }
 
 void KeepStoredRows(storage::SampleRows& rows, std::span<const AdmissionResult> results,
