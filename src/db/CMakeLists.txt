@@ -1,4 +1,5 @@
-millrace_library(db LAYER 5 USES base model io codec index wal objstore storage head block)
+millrace_library(db LAYER 5
+                 USES base model io codec index wal objstore storage head block tenancy)
 
 if(BUILD_TESTING)
   target_compile_definitions(db_test

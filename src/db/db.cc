@@ -14,6 +14,7 @@
 #include "db/inspect/store_state.h"
 #include "db/inspect/tenant_usage.h"
 #include "db/limits/memory_guard.h"
+#include "db/read/deleted_families.h"
 #include "db/read/read_view.h"
 #include "db/retention/grace_watch.h"
 #include "db/retention/retention_grace.h"
@@ -184,10 +185,23 @@ class Database final : public Db {
     const auto deletion = std::make_shared<storage::DeletePredicate>(
         storage::DeletePredicate{.any_of = std::move(selectors), .range = range});
     if (range.empty()) return absl::OkStatus();
+    // Of two deletes that share a family's last series, the second must see the first.
+    const MutexLock lock(delete_mutex_);
+    absl::StatusOr<std::vector<std::string>> families =
+        FindDeletedFamilies(View(ExpiredSamples::kShown), *deletion);
+    if (IsDamage(families.status()) || absl::IsFailedPrecondition(families.status()) ||
+        absl::IsUnavailable(families.status())) {
+      Log(LogLevel::kWarn, "a delete leaves metadata, since a block is unreadable",
+          {{"err", families.status()}});
+      families.emplace();
+    }
+    MR_TRY(families.status());
     MR_TRY(catalog_.Commit([&](Manifest& manifest) {
       const HeadEntry open = catalog_.current()->heads.back();
-      const bool must_close = MayHoldDeleted(*open.head, {deletion}, {}).value_or(true);
+      const bool must_close =
+          !families->empty() || MayHoldDeleted(*open.head, {deletion}, {}).value_or(true);
       manifest.AddTombstone(*deletion, must_close ? committer_.CloseHead() : open.generation - 1);
+      manifest.tombstones.back().families = *std::move(families);
     }));
     // Writes are rejected once closed heads pile up, so a burst of deletes flushes its own. The
     // delete stands if that fails; maintenance tries again, and reports it.
@@ -377,6 +391,7 @@ class Database final : public Db {
   const DbEnvironment environment_;
   const DbOptions options_;
   const std::unique_ptr<io::FileLock> lock_;
+  Mutex delete_mutex_;  // Comes before all other locks.
   SeriesLimiter limiter_;
   DiskGuard disk_;
   Catalog catalog_;

@@ -103,6 +103,7 @@ class Db : public storage::Queryable, public storage::Appender {
   virtual absl::Status Flush() = 0;
 
   // Removes what was written before the call, inside `range`, from series that match any selector.
+  // A metric's metadata goes with its last series.
   virtual absl::Status Delete(std::vector<Selector> selectors, TimeRange range) = 0;
   // Removes all deleted data from the blocks, the WAL and the manifest. Waits, within `context`,
   // for reads that still hold a replaced block. Logs the snapshots and other copies that it leaves

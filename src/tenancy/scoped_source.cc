@@ -1,24 +1,12 @@
 #include "tenancy/scoped_source.h"
 
 #include <algorithm>
-#include <array>
 
 #include "storage/lookup.h"
 #include "storage/merge.h"
 #include "tenancy/stored_family.h"
 
 namespace millrace::tenancy {
-namespace {
-
-// `metrics` is sorted.
-bool HasMetricOfFamily(std::span<const std::string> metrics, std::string_view family) {
-  constexpr std::array kSuffixes = {"", "_total", "_bucket", "_count", "_sum", "_info"};
-  return std::ranges::any_of(kSuffixes, [&](const char* suffix) {
-    return std::ranges::binary_search(metrics, Cat(family, suffix));
-  });
-}
-
-}  // namespace
 
 absl::StatusOr<std::unique_ptr<storage::SeriesSet>> ScopedSource::Select(
     std::span<const Matcher> selector, TimeRange range, const storage::ReadContext& context) const {

@@ -3,6 +3,9 @@
 // Metadata has no labels, so its tenant is stored in the name of its metric family: a separator,
 // the tenant, a separator and the family as sent.
 
+#include <algorithm>
+#include <array>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -23,5 +26,16 @@ struct StoredFamily {
   std::string_view tenant;  // Empty if it was written without one.
   std::string_view family;
 };
+
+// What the names of a family's series add to its own.
+inline constexpr std::array kFamilySuffixes = {"",     "_total", "_bucket", "_count",
+                                               "_sum", "_info",  "_gcount", "_gsum"};
+
+// `metrics` is sorted.
+inline bool HasMetricOfFamily(std::span<const std::string> metrics, std::string_view family) {
+  return std::ranges::any_of(kFamilySuffixes, [&](const char* suffix) {
+    return std::ranges::binary_search(metrics, Cat(family, suffix));
+  });
+}
 
 }  // namespace millrace::tenancy

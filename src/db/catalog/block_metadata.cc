@@ -59,11 +59,16 @@ absl::StatusOr<std::vector<MetricMetadata>> BlockMetadata::Read(
 absl::Status BlockMetadata::Update(const Version& version, const storage::ReadContext& context,
                                    MemoryReservation& reservation, State& next) {
   constexpr size_t kMapNodeBytes = 56;
+  TombstoneId last_delete = 0;
+  for (const Tombstone& tombstone : version.manifest.tombstones) {
+    if (!tombstone.families.empty()) last_delete = tombstone.id;
+  }
+  if (next.last_delete != last_delete) next = State{.last_delete = last_delete};
   MR_TRY(FetchRemoteMetadata(version, next.blocks, context));
-  for (const auto& file : version.files) {
-    const block::QueryableBlock& source = file->queryable();
+  for (size_t block = 0; block < version.files.size(); ++block) {
+    const block::QueryableBlock& source = version.files[block]->queryable();
     if (next.blocks.contains(source.number())) continue;
-    MR_ASSIGN(std::vector<MetricMetadata> more, source.ReadMetadata(context));
+    MR_ASSIGN(std::vector<MetricMetadata> more, version.MetadataOf(block, context));
     for (MetricMetadata& entry : more) {
       const size_t bytes = kMapNodeBytes + storage::MetadataBytes({&entry, 1});
       if (next.seen_in.insert_or_assign(std::move(entry), source.number()).second)

@@ -16,7 +16,8 @@ namespace millrace::db {
 //
 // A call reads only the blocks that are new to it. Each entry remembers the last block in which it
 // was seen, and a compaction's result takes over the entries of its inputs. All blocks are read
-// again only when an entry loses its block otherwise, as through retention.
+// again only when an entry loses its block otherwise, as through retention, or a delete removes
+// metadata.
 class BlockMetadata {
  public:
   // It keeps nothing that is larger than `max_bytes`.
@@ -33,6 +34,7 @@ class BlockMetadata {
     absl::flat_hash_set<uint64_t> blocks;        // By number. All their entries are here.
     std::map<MetricMetadata, uint64_t> seen_in;  // Each entry, with the number of its block.
     std::weak_ptr<const Version> exactly_of;     // Empty while it is incomplete.
+    TombstoneId last_delete = 0;  // The last one that removes metadata, and still applies.
     size_t bytes = 0;
   };
 

@@ -62,6 +62,7 @@ int64_t ReadDuration(ByteReader& in) {
 }
 
 constexpr uint64_t kHasPriority = uint64_t{1} << 63;  // In a rule's age.
+constexpr uint64_t kHasFamilies = uint64_t{1} << 63;  // In a tombstone's generation.
 
 void PutPolicy(ByteBuffer& out, const RetentionPolicy& policy) {
   PutVarint(out, policy.keep_ms);
@@ -156,6 +157,10 @@ std::optional<Manifest> DecodeCopy(std::string_view copy) {
     tombstone = {in.Varint(), in.Varint(),
                  std::make_shared<storage::DeletePredicate>(storage::DeletePredicate{
                      ReadSelectors(in), ReadSelectors(in), {in.Signed(), in.Signed()}})};
+    if ((tombstone.max_generation & kHasFamilies) == 0) continue;
+    tombstone.max_generation &= ~kHasFamilies;
+    tombstone.families.resize(in.Count());
+    for (std::string& family : tombstone.families) family = in.String();
   }
   const auto version = Load<uint32_t>(copy.data() + kManifestFormat.magic.size());
   if (version >= 2) {
@@ -230,10 +235,13 @@ std::string EncodeManifest(const Manifest& manifest) {
   PutVarint(out, manifest.tombstones.size());
   for (const Tombstone& tombstone : manifest.tombstones) {
     PutVarint(out, tombstone.id);
-    PutVarint(out, tombstone.max_generation);
+    PutVarint(out, tombstone.max_generation | (tombstone.families.empty() ? 0 : kHasFamilies));
     PutSelectors(out, tombstone.deletion->any_of);
     PutSelectors(out, tombstone.deletion->none_of);
     PutRange(out, tombstone.deletion->range);
+    if (tombstone.families.empty()) continue;
+    PutVarint(out, tombstone.families.size());
+    for (const std::string& family : tombstone.families) PutString(out, family);
   }
   PutVersion2Fields(out, manifest);
   PutVersion3Fields(out, manifest);

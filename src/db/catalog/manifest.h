@@ -59,6 +59,8 @@ struct Tombstone {
   TombstoneId id = 0;
   Generation max_generation = 0;  // Later heads hold later writes, and are not affected.
   std::shared_ptr<const storage::DeletePredicate> deletion;
+  // The metric families, as stored, whose metadata it removes, at whatever time. Sorted.
+  std::vector<std::string> families;
 };
 
 // A block's place in the order of writes: the manifest's blocks have rising ranks. The first number
@@ -77,7 +79,8 @@ struct BlockEntry {
   BlockRank rank = {0};  // Never empty.
 
   bool Needs(const Tombstone& tombstone) const {
-    return tombstone.id > applied_tombstone_id && tombstone.deletion->range.Overlaps(stats.range);
+    return tombstone.id > applied_tombstone_id &&
+           (tombstone.deletion->range.Overlaps(stats.range) || !tombstone.families.empty());
   }
 };
 

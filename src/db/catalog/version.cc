@@ -28,6 +28,20 @@ class PinnedSeriesSet final : public storage::SeriesSet {
   const std::unique_ptr<storage::SeriesSet> list_;
 };
 
+// `part` is the BlockEntry or HeadEntry that holds `metadata`. Returns how many entries went.
+template <typename Part>
+size_t EraseDeletedMetadata(const Manifest& manifest, const Part& part,
+                            std::vector<MetricMetadata>& metadata) {
+  size_t erased = 0;
+  for (const Tombstone& tombstone : manifest.tombstones) {
+    if (tombstone.families.empty() || !part.Needs(tombstone)) continue;
+    erased += std::erase_if(metadata, [&](const MetricMetadata& entry) {
+      return std::ranges::binary_search(tombstone.families, entry.family);
+    });
+  }
+  return erased;
+}
+
 }  // namespace
 
 BlockFile::BlockFile(io::FileSystem& fs, std::string path, std::shared_ptr<block::BlockCache> cache,
@@ -113,22 +127,39 @@ absl::StatusOr<bool> MayHoldDeleted(const storage::Queryable& source,
   return false;
 }
 
-absl::StatusOr<std::vector<MetricMetadata>> UniteMetadata(
-    std::span<const storage::Queryable* const> sources, const storage::ReadContext& context,
-    std::vector<MetricMetadata> all) {
-  MemoryReservation reservation(context.memory);
-  for (const storage::Queryable* source : sources) {
-    MR_ASSIGN(std::vector<MetricMetadata> more, source->ReadMetadata(context));
-    MR_TRY(reservation.GrowTo(storage::MetadataBytes(all) + storage::MetadataBytes(more) +
-                              (all.size() + more.size()) * sizeof(MetricMetadata)));
-    std::vector<MetricMetadata> united;
-    united.reserve(all.size() + more.size());
-    std::set_union(std::move_iterator(all.begin()), std::move_iterator(all.end()),
-                   std::move_iterator(more.begin()), std::move_iterator(more.end()),
-                   std::back_inserter(united));
-    all = std::move(united);
-  }
-  return all;
+absl::StatusOr<std::vector<MetricMetadata>> Version::MetadataOf(
+    size_t block, const storage::ReadContext& context) const {
+  MR_ASSIGN(std::vector<MetricMetadata> metadata, files[block]->queryable().ReadMetadata(context));
+  EraseDeletedMetadata(manifest, manifest.blocks[block], metadata);
+  return metadata;
+}
+
+absl::StatusOr<std::vector<MetricMetadata>> Version::MetadataOf(
+    const HeadEntry& head, const storage::ReadContext& context) const {
+  MR_ASSIGN(std::vector<MetricMetadata> metadata, head.head->ReadMetadata(context));
+  EraseDeletedMetadata(manifest, head, metadata);
+  return metadata;
+}
+
+absl::StatusOr<bool> Version::HoldsDeletedMetadata(size_t block) const {
+  const auto has_families = [](const Tombstone& one) { return !one.families.empty(); };
+  if (std::ranges::none_of(manifest.tombstones, has_families)) return false;
+  MR_ASSIGN(std::vector<MetricMetadata> metadata, files[block]->queryable().ReadMetadata({}));
+  return EraseDeletedMetadata(manifest, manifest.blocks[block], metadata) > 0;
+}
+
+absl::Status UniteMetadata(std::vector<MetricMetadata>& all, std::vector<MetricMetadata> more,
+                           MemoryBudget* memory) {
+  MemoryReservation reservation(memory);
+  MR_TRY(reservation.GrowTo(storage::MetadataBytes(all) + storage::MetadataBytes(more) +
+                            (all.size() + more.size()) * sizeof(MetricMetadata)));
+  std::vector<MetricMetadata> united;
+  united.reserve(all.size() + more.size());
+  std::set_union(std::move_iterator(all.begin()), std::move_iterator(all.end()),
+                 std::move_iterator(more.begin()), std::move_iterator(more.end()),
+                 std::back_inserter(united));
+  all = std::move(united);
+  return absl::OkStatus();
 }
 
 Timestamp Version::newest_sample() const {

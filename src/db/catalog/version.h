@@ -82,6 +82,13 @@ struct Version {
       std::shared_ptr<const head::HeadSnapshot> snapshot = nullptr,
       const storage::SeriesLimit& limit = {}) const;
 
+  // The metadata of one block or head, less what is deleted. Sorted and distinct.
+  absl::StatusOr<std::vector<MetricMetadata>> MetadataOf(size_t block,
+                                                         const storage::ReadContext& context) const;
+  absl::StatusOr<std::vector<MetricMetadata>> MetadataOf(const HeadEntry& head,
+                                                         const storage::ReadContext& context) const;
+  absl::StatusOr<bool> HoldsDeletedMetadata(size_t block) const;
+
   // The newest sample ever stored, even if it has since been deleted.
   Timestamp newest_sample() const;
   uint64_t block_bytes() const;
@@ -92,9 +99,8 @@ absl::StatusOr<bool> MayHoldDeleted(const storage::Queryable& source,
                                     const DeletePredicates& deletions,
                                     const storage::ReadContext& context);
 
-// `all` and the metadata of `sources`. Both it and the result are sorted and distinct.
-absl::StatusOr<std::vector<MetricMetadata>> UniteMetadata(
-    std::span<const storage::Queryable* const> sources, const storage::ReadContext& context = {},
-    std::vector<MetricMetadata> all = {});
+// Adds `more` to `all`. All three are sorted and distinct.
+absl::Status UniteMetadata(std::vector<MetricMetadata>& all, std::vector<MetricMetadata> more,
+                           MemoryBudget* memory = nullptr);
 
 }  // namespace millrace::db

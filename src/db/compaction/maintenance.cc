@@ -170,8 +170,9 @@ absl::Status Maintenance::Purge(const Version& version, size_t block, const Bloc
   MR_TRY(CheckStopped());
   DeletePredicates deletions = version.TombstonesOf(block);
   std::ranges::copy(expiry.purge, std::back_inserter(deletions));
-  const absl::StatusOr<bool> affected =
+  absl::StatusOr<bool> affected =
       MayHoldDeleted(version.files[block]->queryable(), deletions, {.cancelled = &stopped_});
+  if (affected.ok() && !*affected) affected = version.HoldsDeletedMetadata(block);
   if (IsUnreadable(affected.status())) MarkDamaged(version, {&block, 1});
   MR_TRY(affected.status());
   const auto began = std::chrono::steady_clock::now();

@@ -292,10 +292,11 @@ class PartitionWriter {
   MemoryReservation reservation_;
 };
 
-absl::StatusOr<std::vector<BlockEntry>> WriteInputs(
-    const PartitionedWrite& write, const Version& version, std::vector<storage::MergeInput> inputs,
-    std::span<const storage::Queryable* const> sources, BlockOrigin origin) {
-  MR_ASSIGN(const std::vector<MetricMetadata> metadata, UniteMetadata(sources));
+absl::StatusOr<std::vector<BlockEntry>> WriteInputs(const PartitionedWrite& write,
+                                                    const Version& version,
+                                                    std::vector<storage::MergeInput> inputs,
+                                                    std::span<const MetricMetadata> metadata,
+                                                    BlockOrigin origin) {
   Timestamp newest = kMinTime;
   for (const storage::MergeInput& input : inputs) newest = std::max(newest, input.range.max);
   MR_ASSIGN(const std::unique_ptr<storage::SeriesSet> series,
@@ -324,13 +325,13 @@ absl::StatusOr<std::vector<BlockEntry>> WriteHead(const PartitionedWrite& write,
   std::vector<storage::MergeInput> inputs(1);
   MR_ASSIGN(inputs[0], version.SelectHead(head, {}, {}, write.context));
   const HeadEntry& entry = version.heads[head];
-  const storage::Queryable* const source = entry.head.get();
+  MR_ASSIGN(const std::vector<MetricMetadata> metadata, version.MetadataOf(entry, {}));
   // A flush has its head's number, unless a repair has flushed a generation twice.
   auto flush = static_cast<int64_t>(entry.generation);
   if (const std::vector<BlockEntry>& blocks = version.manifest.blocks; !blocks.empty())
     flush = std::max(flush, SaturatingAdd(blocks.back().rank.front(), 1));
   const Timestamp newest = version.newest_sample();
-  return WriteInputs(write, version, std::move(inputs), {&source, 1},
+  return WriteInputs(write, version, std::move(inputs), metadata,
                      {.rank = {flush},
                       .flushed_ms = now_ms,
                       .metadata_time = newest == kMinTime ? now_ms : newest,
@@ -343,7 +344,7 @@ absl::StatusOr<std::vector<BlockEntry>> WriteMergedBlocks(const PartitionedWrite
                                                           std::span<const size_t> blocks,
                                                           const DeletePredicates& expired) {
   std::vector<storage::MergeInput> inputs;
-  std::vector<const storage::Queryable*> sources;
+  std::vector<MetricMetadata> metadata;
   const BlockEntry& last = version.manifest.blocks[blocks.back()];
   BlockOrigin origin = {
       .rank = last.rank, .flushed_ms = last.flushed_ms, .metadata_time = last.stats.range.max};
@@ -353,9 +354,10 @@ absl::StatusOr<std::vector<BlockEntry>> WriteMergedBlocks(const PartitionedWrite
     origin.inputs.push_back(version.manifest.blocks[block].name);
     MR_ASSIGN(inputs.emplace_back(), version.SelectBlock(block, {}, {}, write.context, {}, group));
     std::ranges::copy(expired, std::back_inserter(inputs.back().deletions));
-    sources.push_back(&version.files[block]->queryable());
+    MR_ASSIGN(std::vector<MetricMetadata> more, version.MetadataOf(block, {}));
+    MR_TRY(UniteMetadata(metadata, std::move(more)));
   }
-  return WriteInputs(write, version, std::move(inputs), sources, std::move(origin));
+  return WriteInputs(write, version, std::move(inputs), metadata, std::move(origin));
 }
 
 }  // namespace millrace::db

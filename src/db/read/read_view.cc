@@ -113,11 +113,20 @@ absl::StatusOr<std::unique_ptr<storage::SeriesSet>> ReadView::SelectFirst(
 
 absl::StatusOr<std::vector<MetricMetadata>> ReadView::ReadMetadata(
     const storage::ReadContext& context) const {
-  std::vector<const storage::Queryable*> sources;
-  sources.reserve(version_->heads.size());
-  for (const HeadEntry& entry : version_->heads) sources.push_back(entry.head.get());
-  MR_ASSIGN(std::vector<MetricMetadata> flushed, block_metadata_.Read(version_, context));
-  return UniteMetadata(sources, context, std::move(flushed));
+  MR_ASSIGN(std::vector<MetricMetadata> all, block_metadata_.Read(version_, context));
+  for (const HeadEntry& entry : version_->heads) {
+    MR_ASSIGN(std::vector<MetricMetadata> more, version_->MetadataOf(entry, context));
+    MR_TRY(UniteMetadata(all, std::move(more), context.memory));
+  }
+  return all;
+}
+
+ReadView ReadView::After(storage::DeletePredicate deletion) const {
+  const auto next = std::make_shared<Version>(*version_);
+  next->manifest.AddTombstone(std::move(deletion), next->heads.back().generation);
+  ReadView view = *this;
+  view.version_ = next;
+  return view;
 }
 
 absl::StatusOr<std::vector<std::string>> ReadView::LookUpLabels(

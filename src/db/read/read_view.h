@@ -21,6 +21,8 @@ class ReadView final : public storage::Queryable {
   const Version& version() const { return *version_; }
   RetentionCutoffs cutoffs() const;
   ReadMark mark() const;
+  // The same state, as it would be after a delete.
+  ReadView After(storage::DeletePredicate deletion) const;
 
   // Merges every block and head that overlaps `range`, less what is deleted or has expired.
   absl::StatusOr<std::unique_ptr<storage::SeriesSet>> Select(

@@ -56,6 +56,12 @@ void Expectation::Write(const storage::ModelStore& written) {
 void Expectation::Delete(const storage::DeletePredicate& deletion) {
   least.Delete(deletion);
   most.Delete(deletion);
+  std::erase_if(least.metadata, [&](const MetricMetadata& entry) {
+    return std::ranges::none_of(least.contents, [&](const auto& series) {
+      return LabelValue(series.first.view(), kMetricNameLabel) == entry.family &&
+             !series.second.samples.empty();
+    });
+  });
 }
 
 void Expectation::MayExpire(const std::function<Timestamp(const Labels&)>& oldest) {
