@@ -216,3 +216,20 @@ def test_an_export_never_merges_series_that_are_not_replicas(start, server, tmp_
     assert export_blocks(server, tmp_path / "out", *flags).returncode == 0
     prometheus = start(kind="prometheus", data=tmp_path / "out")
     assert set(stored(prometheus)) == {key("docs"), key("docs", cluster="search")}
+
+
+def test_an_increase_after_a_switch_does_not_depend_on_where_the_query_starts(server):
+    """b counts from another base: it stays at zero for an hour after it has taken over."""
+    rises = START + 90 * MINUTE
+    a = ((t, 500.0) for t in range(START, START + 30 * MINUTE, SCRAPE))
+    b = ((t, max(0.0, (t - rises) / 1000)) for t in range(START + 5000, NOW, SCRAPE))
+    store(
+        server,
+        series("c_total", *a, prometheus_replica="a"),
+        series("c_total", *b, prometheus_replica="b"),
+    )
+    query, at = "increase(c_total[5m])", rises + 2 * MINUTE
+    alone = value(server, 'increase(c_total{prometheus_replica="b"}[5m])', at)
+    assert value(server, query, at) == pytest.approx(alone)
+    long = server.api("query_range", query=query, start=START / 1000, end=at / 1000, step=60)
+    assert float(long["data"]["result"][0]["values"][-1][1]) == pytest.approx(alone)

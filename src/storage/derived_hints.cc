@@ -62,6 +62,9 @@ class HintIterator final : public SeriesIterator {
   std::span<const ReplicaSwitch> replica_switches() const override {
     return stored_->replica_switches();
   }
+  std::span<const CounterShift> counter_shifts() const override {
+    return stored_->counter_shifts();
+  }
 
  private:
   std::span<const Histogram> Derive(std::span<const Histogram> stored) {

@@ -82,6 +82,12 @@ struct ReplicaSwitch {
   int64_t interval_ms;  // The replicas' own spacing.
 };
 
+// From this sample on, a joined counter is shown as its stored value plus `amount`.
+struct CounterShift {
+  Timestamp from;
+  double amount;
+};
+
 // Takes folded samples. `hidden` has, for each, the number that are hidden just before it.
 using FoldSink =
     absl::FunctionRef<absl::Status(const SampleBatchView& shown, std::span<const uint64_t> hidden)>;
@@ -139,6 +145,8 @@ class SeriesIterator {
   // Those up to the last sample read, in time order. Empty unless replicas are joined. Valid until
   // the iterator moves.
   virtual std::span<const ReplicaSwitch> replica_switches() const { return {}; }
+  // Likewise. Differences of values are the same in every read, but these depend on where it began.
+  virtual std::span<const CounterShift> counter_shifts() const { return {}; }
 };
 
 // The series that a selection found, in label order. One may turn out to have no sample in the

@@ -153,6 +153,7 @@ void SeriesSamples::Clear() {
   start_times.clear();
   histograms.clear();
   switches = {};
+  shifts = {};
   hidden.clear();
   more = nullptr;
   read_until = kMaxTime;

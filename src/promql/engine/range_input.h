@@ -43,6 +43,7 @@ struct SeriesSamples {
   Buffer<Timestamp> start_times;         // As long as `times`, or empty.
   std::vector<HistogramPtr> histograms;  // As long as `times`, or empty.
   std::span<const storage::ReplicaSwitch> switches;
+  std::span<const storage::CounterShift> shifts;
   // For each sample, how many are hidden anywhere before it. Empty if none is.
   Buffer<uint64_t> hidden;
   // Null unless there may be more samples, which are then later than `read_until`.

@@ -85,6 +85,7 @@ absl::Status StorageReader::ReadPart(SeriesSamples& out) {
     }
   }
   out.switches = iter_->replica_switches();
+  out.shifts = iter_->counter_shifts();
   if (!out.start_times.empty()) out.start_times.resize(out.times.size(), kNoStartTime);
   if (!out.histograms.empty()) out.histograms.resize(out.times.size());
   if (!out.hidden.empty()) out.hidden.resize(out.times.size(), hidden_);

@@ -119,6 +119,14 @@ double FactorFor(const SampleWindow& window, RateKind kind, double first, double
   return extrapolation.Factor(window.series.call, kind);
 }
 
+// How far a counter is from zero must not depend on a switch of replicas before the window.
+double FirstAsStored(const SampleWindow& window) {
+  const std::span<const storage::CounterShift> shifts = window.series.samples.shifts;
+  const auto next =
+      std::ranges::upper_bound(shifts, window.times.front(), {}, &storage::CounterShift::from);
+  return window.values.front() - (next == shifts.begin() ? 0 : std::prev(next)->amount);
+}
+
 double FloatRate(const SampleWindow& window, RateKind kind) {
   const std::span<const double> values = window.values;
   double increase = values.back() - values.front();
@@ -128,8 +136,9 @@ double FloatRate(const SampleWindow& window, RateKind kind) {
       if (values[i] < values[i - 1] || StartTimeShowsReset(window, i)) increase += values[i - 1];
     }
   }
-  if (StartsInRange(window)) increase += values.front();
-  return increase * FactorFor(window, kind, values.front(), increase);
+  const double first = FirstAsStored(window);
+  if (StartsInRange(window)) increase += first;
+  return increase * FactorFor(window, kind, first, increase);
 }
 
 std::optional<FloatHistogram> GaugeDelta(const SampleWindow& window) {
@@ -309,7 +318,8 @@ void CheckIsCounter(const WindowedSeries& series) {
 template <RateKind kKind>
 absl::Status RatesOfSeries(const WindowedSeries& series) {
   const bool is_plain = series.samples.histograms.empty() && series.samples.start_times.empty() &&
-                        !series.call.anchored && !series.call.smoothed;
+                        series.samples.shifts.empty() && !series.call.anchored &&
+                        !series.call.smoothed;
   MR_TRY(is_plain ? PlainFloatRates<kKind>(series) : ForEachWindow(series, RateOfWindow<kKind>));
   if (kKind != RateKind::kDelta) CheckIsCounter(series);
   return absl::OkStatus();

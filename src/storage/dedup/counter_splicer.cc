@@ -29,19 +29,17 @@ void CounterSplicer::Splice(const ReplicaStretch& stretch, SampleColumns& joined
 std::optional<FloatBits> CounterSplicer::Take(const Sample& sample) {
   const bool switches = last_replica_ != nullptr && last_replica_ != sample.replica;
   if (switches && OwnHistory(sample)[0].time() > last_time_) depends_on_range_ = true;
+  double shift = 0;
   if (sample.histogram() != nullptr) {
     if (switches && LagsBehind(sample)) {
       depends_on_range_ = true;
       return std::nullopt;
     }
-    shift_ = 0;
-  } else if (switches && Last().histogram() == nullptr) {
-    const double shift = ShiftAfterSwitch(sample);
-    shift_ = std::isfinite(shift) ? shift : 0;
-    depends_on_range_ |= shift_ != 0;
-  } else if (shift_ != 0 && sample.IsResetAfter(Last())) {
-    shift_ = 0;
+  } else if ((switches || shift_ != 0) && Last().histogram() == nullptr) {
+    shift = ShiftFor(sample, switches ? OffsetAtSwitch(sample) : 0);
+    depends_on_range_ |= shift != 0;
   }
+  if (std::exchange(shift_, shift) != shift) shifts_.push_back({sample.time(), shift});
   last_replica_ = sample.replica;
   last_time_ = sample.time();
   if (shift_ == 0) {
@@ -77,18 +75,28 @@ bool CounterSplicer::LagsBehind(const Sample& sample) const {
          !HasReset(OwnHistory(sample));
 }
 
-// The offset to add after a switch. It is zero if both replicas evidently count the same thing.
-// Otherwise the series continues with the new replica's increase since the last sample.
-double CounterSplicer::ShiftAfterSwitch(const Sample& sample) const {
+// What puts the new replica's values on the base of the old one. It is zero if both evidently count
+// the same thing. Otherwise the series continues with the new replica's increase since the last
+// sample.
+double CounterSplicer::OffsetAtSwitch(const Sample& sample) const {
   const std::vector<Sample> history = OwnHistory(sample);
   if (HasReset(history)) return 0;
-  if (history[0].time() > last_time_) return std::max(0.0, shown_ - sample.number());
+  const double last = Last().number();
+  if (history[0].time() > last_time_) return std::max(0.0, last - sample.number());
   const double before = history[0].number();
   const double after = history[1].number();
-  if (before <= shown_ && shown_ <= after) return 0;
+  if (before <= last && last <= after) return 0;
   const double part = static_cast<double>(ElapsedMs(history[0].time(), last_time_)) /
                       static_cast<double>(ElapsedMs(history[0].time(), history[1].time()));
-  return shown_ - (before + (after - before) * part);
+  return last - (before + (after - before) * part);
+}
+
+// A counter reset ends the shift, unless the value would then not fall. The series rises by what
+// was counted since the reset in either case.
+double CounterSplicer::ShiftFor(const Sample& sample, double offset) const {
+  double shift = shift_ + offset;
+  if (offset == 0 && sample.IsResetAfter(Last())) shift = sample.number() < shown_ ? 0 : shown_;
+  return std::isfinite(shift) ? shift : 0;
 }
 
 }  // namespace millrace::storage

@@ -8,6 +8,8 @@
 //   replica b    10  20  30  40  50
 //   as stored   100 110 120  40  50
 //   spliced     100 110 120 130 140
+//
+// Each step is worked out from stored values alone, so it is the same wherever the read began.
 
 #include <optional>
 
@@ -37,6 +39,7 @@ class CounterSplicer {
   // Whether a read that starts at another time may show other values. An adjustment lasts, but
   // only in reads that have the switch.
   bool depends_on_range() const { return depends_on_range_; }
+  std::span<const CounterShift> shifts() const { return shifts_; }
 
  private:
   struct Sample {
@@ -57,12 +60,14 @@ class CounterSplicer {
   std::vector<Sample> OwnHistory(const Sample& sample) const;
   static bool HasReset(std::span<const Sample> samples);
   bool LagsBehind(const Sample& sample) const;
-  double ShiftAfterSwitch(const Sample& sample) const;
+  double OffsetAtSwitch(const Sample& sample) const;
+  double ShiftFor(const Sample& sample, double offset) const;
 
   const SampleColumns* last_replica_ = nullptr;
   Timestamp last_time_ = 0;
   double shift_ = 0;
   double shown_ = 0;
+  std::vector<CounterShift> shifts_;
   bool depends_on_range_ = false;
 };
 

@@ -17,6 +17,7 @@ void JoinedReader::Start(std::span<const size_t> members, SeriesIterator& first)
   members_ = members;
   first_ = &first;
   switches_.clear();
+  splicer_ = {};
   has_begun_ = false;
   if (members.size() == 1) return;
   if (replicas_.size() < members.size()) replicas_.resize(members.size());
@@ -25,7 +26,6 @@ void JoinedReader::Start(std::span<const size_t> members, SeriesIterator& first)
   for (SampleColumns& samples : held_) samples.Clear();
   suppliers_.Clear();
   has_suppliers_ = false;
-  splicer_ = {};
   focus_ = range_;
   // A counter's first sample may be spliced onto the one before the range.
   next_time_ = SaturatingAdd(range_.min, -kMaxRunStepMs);

@@ -32,6 +32,7 @@ class JoinedReader {
   absl::StatusOr<TimeRange> Fold(const Folding& folding, TimeRange range, FoldSink sink);
 
   std::span<const ReplicaSwitch> switches() const { return switches_; }
+  std::span<const CounterShift> shifts() const { return splicer_.shifts(); }
 
  private:
   // The iterators are made when first needed. A standby is seldom read.

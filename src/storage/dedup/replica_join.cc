@@ -67,6 +67,7 @@ class ReplicaIterator final : public SeriesIterator {
   }
 
   std::span<const ReplicaSwitch> replica_switches() const override { return reader_.switches(); }
+  std::span<const CounterShift> counter_shifts() const override { return reader_.shifts(); }
 
  private:
   const ReplicaSelection& selection_;

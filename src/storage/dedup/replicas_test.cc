@@ -202,6 +202,37 @@ TEST_F(Replicas, KeepACounterRisingAtItsRateWhateverEachHasCounted) {
   }
 }
 
+TEST_F(Replicas, ShowTheSameIncreasesOfACounterInEveryRange) {
+  const auto increases = [&](int64_t from, int64_t read_from) {
+    const SecondsAndValues shown = Shown(joined_->AsCounters(), {read_from * kSecondMs, kMaxTime});
+    std::vector<double> steps;
+    for (size_t i = 1; i < shown.size(); ++i) {
+      const double before = shown[i - 1].second;
+      const double now = shown[i].second;
+      if (shown[i - 1].first >= from) steps.push_back(now < before ? now : now - before);
+    }
+    return steps;
+  };
+  for (uint64_t seed = 0; seed < 30; ++seed) {
+    std::mt19937_64 random(seed);
+    for (const char replica : {'a', 'b'}) {
+      SeriesOf(replica) = RandomScrapes(random, 15'000, 2 * kHourMs, false);
+      std::erase_if(SeriesOf(replica).samples,
+                    [](const auto& one) { return one.second.value == kStaleMarker; });
+      uint64_t count = random() % 5000;
+      for (auto& [time, sample] : SeriesOf(replica).samples) {
+        count = (random() % 100 == 0 ? 0 : count) + random() % 100;
+        sample = FloatSample(static_cast<double>(count));
+      }
+    }
+    for (const int64_t from : {1800, 3600, 5400}) {
+      ASSERT_THAT(increases(from, from),
+                  testing::Pointwise(testing::DoubleNear(1e-6), increases(from, 0)))
+          << "seed " << seed << " from " << from;
+    }
+  }
+}
+
 TEST_F(Replicas, ShowARealResetAtASwitch) {
   Scrape('a', 100, 120);
   Scrape('b', 103, 123);
