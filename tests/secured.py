@@ -14,6 +14,7 @@ USERS = {"alice": "$2y$04$JgZTalgHHaGVEIC/E2Y.UOdYnkQSTtDRHvasb2NmUh19Sa56KZJoG"
 TOKENS = {right: f"secret-token-that-may-{right}" for right in ("read", "write", "admin")}
 AUTH = {
     "basic_auth_users": USERS,
+    "basic_auth_rights": {"alice": ["read", "write", "admin"]},
     "bearer_tokens": {r: {"token": token, "rights": [r]} for r, token in TOKENS.items()},
 }
 

@@ -51,6 +51,14 @@ def test_a_refused_request_changes_nothing_and_is_counted(guarded):
         )
 
 
+def test_a_user_without_listed_rights_reads_and_writes_but_cannot_delete(start, tmp_path):
+    server = start_secured(start, tmp_path, {"basic_auth_users": USERS}, headers=basic())
+    store(server, SENT)
+    refused = server.request("POST", DELETE)
+    assert refused.status == 403 and b"lacks the admin permission" in refused.body
+    assert stored(server) == model(SENT)
+
+
 def test_no_secret_reaches_the_log_or_a_status_route(guarded):
     tries = [basic(PASSWORD, "alice"), basic(password="mistyped"), bearer(TOKENS["write"])]
     said = [guarded.request("GET", "/api/v1/labels", None, headers).body for headers in tries]
@@ -142,7 +150,7 @@ def test_a_page_of_another_site_cannot_post(start, path):
 
 
 def test_an_open_server_on_loopback_is_read_only_by_its_own_names(start):
-    server = start("--web.external-url=https://metrics.example.com")
+    server = start("--web.external-url=https://metrics.example.com", "--web.allowed-host=*.corp")
     other = {"Host": f"other.example:{server.port}"}
     reads = ["/api/v1/labels", "/api/v1/export?match[]=m", "/federate", "/metrics", "/"]
     for path in [*reads, "/api/v1/admin/tsdb/snapshots"]:
@@ -153,7 +161,7 @@ def test_an_open_server_on_loopback_is_read_only_by_its_own_names(start):
     def status_at(host):
         return server.request("GET", "/api/v1/labels", None, {"Host": host}).status
 
-    own = ["localhost", "LocalHost.:1", "a.localhost", "10.0.0.7:9201", "[::1]:9201"]
+    own = ["localhost", "LocalHost.:1", "a.localhost", "10.0.0.7:9201", "[::1]:9201", "a.corp"]
     for host in [*own, socket.gethostname(), "host.docker.internal:1", "metrics.example.com"]:
         assert status_at(host) == 200, host
     for host in ("localhost.other.example", "127.0.0.1.other.example", "otherlocalhost"):

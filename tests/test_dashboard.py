@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from harness.servers import ROOT, binary
-from secured import PASSWORD, USERS, Authority, basic, start_secured
+from secured import AUTH, PASSWORD, Authority, basic, start_secured
 from support import NOW, flush, own_metrics, series, store, wait_until, write_as
 
 ALERTS = ROOT / "deploy/alerts.yml"
@@ -39,7 +39,7 @@ def busy(start, tmp_path):
     """A server with each feature on that has metrics of its own, and some work behind it."""
     (tmp_path / "rules.yml").write_text("limits: {series: 1000}\n")
     authority = Authority(tmp_path)
-    config = {**authority.tls(), "basic_auth_users": USERS}
+    config = {**authority.tls(), **AUTH}
     rules = f"--config.file={tmp_path}/rules.yml"
     server = start_secured(
         start, tmp_path, config, rules, context=authority.trust(), headers=basic()

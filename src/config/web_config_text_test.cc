@@ -76,9 +76,7 @@ basic_auth_users: {a: )" + kSomeHash + "}",
   EXPECT_EQ(config.rate, (http::RequestRate{std::chrono::microseconds(1500), 7}));
   EXPECT_THAT(config.users,
               ElementsAre(http::WebUser{
-                  "a",
-                  kSomeHash,
-                  {http::Permission::kRead, http::Permission::kWrite, http::Permission::kAdmin}}));
+                  "a", kSomeHash, {http::Permission::kRead, http::Permission::kWrite}}));
 }
 
 TEST(WebConfigText, ReadsPermissionsAndTokens) {

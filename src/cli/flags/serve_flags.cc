@@ -20,6 +20,9 @@ void AddWebFlags(FlagGroup flags, server::ServeOptions& options) {
                 "The URL at which a proxy offers this server; its path is the route prefix");
   flags.AddText("--web.route-prefix", "PATH", server.route_prefix,
                 "The path that all routes are under; by default that of --web.external-url");
+  flags.AddList("--web.allowed-host", "NAME", server.allowed_hosts,
+                "Another name at which a server without credentials may be read, such as "
+                "millrace.monitoring or *.example.com; with commas or repeated");
   flags.AddSwitch("--web.enable-admin-api", options.api.enable_admin,
                   "Serve the routes that delete series and make snapshots");
   flags.Add("--web.max-connections", kPositiveCount, server.max_connections,

@@ -51,6 +51,7 @@ Authorizer::Authorizer(const ServerOptions& options, std::vector<Route> routes)
       cross_site_requests_(options.metrics, AuthFailureName("cross_site")) {
   if (!options.external_url.empty()) external_url_ = HttpUrl::Parse(options.external_url).value();
   if (external_url_) local_names_.Add(external_url_->host);
+  for (const std::string& name : options.allowed_hosts) local_names_.Add(name);
   if (const auto address = ParseListenAddress(options.address); address && address->host)
     local_names_.Add(*address->host);
   SetPolicy(options.policy != nullptr ? options.policy : std::make_shared<const WebPolicy>());
@@ -93,7 +94,7 @@ Authorizer::Decision Authorizer::Authorize(const WebPolicy& policy, const Reques
     cross_site_requests_.Add();
     return {route, Response::Text(403, Cat("the host ", Quote(request.header("Host").substr(0, 80)),
                                            " is not a name of this machine; to be reached by it, "
-                                           "set --web.external-url"))};
+                                           "give it in --web.allowed-host or --web.external-url"))};
   }
   const Credentials::Principal* principal = nullptr;
   // Also checked when no route matches, so that only authenticated clients learn which routes
@@ -159,18 +160,18 @@ Authorizer::Decision Authorizer::Find(const RequestView& request) const {
   return {nullptr, std::get<Response>(std::move(found))};
 }
 
-// Such a server is open to DNS rebinding: a site that points its own name at loopback looks to the
-// browser like this server's own web UI.
-bool Authorizer::ReliesOnLoopback(const WebPolicy& policy) const {
-  return on_loopback_ && !policy.is_protected();
+// DNS rebinding: a site that points its own name at this server looks to the browser like the
+// server's own web UI. It has no credential, and its name is not in the server's certificate.
+bool Authorizer::MayBeRebound(const WebPolicy& policy, std::string_view host) const {
+  if (policy.is_protected() || local_names_.Contains(host)) return false;
+  return on_loopback_ || (policy.tls() == nullptr && !IsPrivateName(host));
 }
 
 bool Authorizer::IsHostAllowed(const WebPolicy& policy, const RequestView& request) const {
-  if (!ReliesOnLoopback(policy)) return true;
   const std::string_view host = request.header("Host");
-  if (host.empty()) return true;  // Browsers always send it.
+  if (policy.is_protected() || host.empty()) return true;  // Browsers always send it.
   const absl::StatusOr<HttpUrl> url = HttpUrl::Parse(host);
-  return url.ok() && local_names_.Contains(url->host);
+  return url.ok() && !MayBeRebound(policy, url->host);
 }
 
 // Only browsers send Sec-Fetch-Site and Origin, and a script cannot change them. Sec-Fetch-Site is
@@ -188,8 +189,9 @@ std::string_view Authorizer::CrossSiteCause(const WebPolicy& policy,
   if (site.empty() && !EqualsIgnoreCase(origin->authority, request.header("Host"))) {
     return kCrossSite;
   }
-  if (ReliesOnLoopback(policy) && !local_names_.Contains(origin->host)) {
-    return "a page may use this route only from localhost or --web.external-url";
+  if (MayBeRebound(policy, origin->host)) {
+    return "a page may use this route only from localhost, --web.allowed-host or "
+           "--web.external-url";
   }
   return "";
 }

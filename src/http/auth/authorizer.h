@@ -24,7 +24,7 @@ namespace millrace::http {
 // A public route is open to anyone. For any other, the checks run in this order:
 //
 //   a write or an admin request from another site's page       403
-//   an unknown Host, on an unprotected loopback server         403 (writes are exempt)
+//   an unknown Host, on an unprotected server                  403 (writes are exempt)
 //   a missing or wrong credential                              401
 //   a credential without the route's permission                403
 //   a bad tenant header, or a write for several tenants        400
@@ -64,7 +64,7 @@ class Authorizer {
 
  private:
   Decision Find(const RequestView& request) const;
-  bool ReliesOnLoopback(const WebPolicy& policy) const;
+  bool MayBeRebound(const WebPolicy& policy, std::string_view host) const;
   bool IsHostAllowed(const WebPolicy& policy, const RequestView& request) const;
   // Returns why the request looks cross-site, or an empty string if it does not.
   std::string_view CrossSiteCause(const WebPolicy& policy, const RequestView& request) const;

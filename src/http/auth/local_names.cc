@@ -21,7 +21,7 @@ std::string HostName() {
   return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "";
 }
 
-LocalNames::LocalNames() : names_{"localhost", "host.docker.internal"} {
+LocalNames::LocalNames() : names_{"localhost", "host.docker.internal"}, endings_{".localhost"} {
   const std::string own = HostName();
   Add(own);
   Add(own.substr(0, own.find('.')));
@@ -40,13 +40,30 @@ LocalNames::LocalNames() : names_{"localhost", "host.docker.internal"} {
   endhostent();
 }
 
-void LocalNames::Add(std::string_view name) { names_.insert(absl::AsciiStrToLower(ToAbsl(name))); }
+void LocalNames::Add(std::string_view name) {
+  if (name.ends_with('.')) name.remove_suffix(1);
+  std::string lower = absl::AsciiStrToLower(ToAbsl(name));
+  if (lower.starts_with('*')) {
+    endings_.push_back(lower.substr(1));
+  } else {
+    names_.insert(std::move(lower));
+  }
+}
 
 bool LocalNames::Contains(std::string_view host) const {
   if (host.find(':') != host.npos || host.find_first_not_of("0123456789.") == host.npos)
     return true;
   if (host.ends_with('.')) host.remove_suffix(1);
-  return host.ends_with(".localhost") || names_.contains(host);
+  return names_.contains(host) || std::ranges::any_of(endings_, [host](const std::string& end) {
+           return host.ends_with(end);
+         });
+}
+
+bool IsPrivateName(std::string_view host) {
+  constexpr std::array kEndings = {".svc", ".local", ".internal", ".home.arpa"};
+  if (host.find('.') == host.npos) return true;
+  if (host.ends_with('.')) host.remove_suffix(1);
+  return std::ranges::any_of(kEndings, [host](const char* end) { return host.ends_with(end); });
 }
 
 }  // namespace millrace::http

@@ -62,7 +62,7 @@ struct ServerTlsConfig {
 struct WebUser {
   std::string name;
   std::string bcrypt_hash;
-  Permissions permissions = {Permission::kRead, Permission::kWrite, Permission::kAdmin};
+  Permissions permissions = {Permission::kRead, Permission::kWrite};
   TenantNames tenants;
 
   bool operator==(const WebUser&) const = default;

@@ -21,6 +21,7 @@ struct ServerOptions {
   // As NormalizeWebRoot() leaves them: empty, or with no slash at the end.
   std::string external_url;                 // --web.external-url
   std::string route_prefix;                 // --web.route-prefix
+  std::vector<std::string> allowed_hosts;   // --web.allowed-host
   std::shared_ptr<const WebPolicy> policy;  // Null: plain HTTP for everyone.
   MetricRegistry* metrics = nullptr;
 
