@@ -80,6 +80,7 @@ class Api {
     monitor_.Tick(db);
     queries_.Tick();
   }
+  size_t cached_bytes() const { return queries_.cached_bytes(); }
   // Updates the series and bytes of each tenant's account. It reads from the store too.
   void MeasureTenants(const db::Db& db) const;
   // Called about once a second after SetReady(). It reads from the store, so it may take a while.

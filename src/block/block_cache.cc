@@ -48,6 +48,16 @@ size_t BlockCache::used_bytes() const {
   return bytes;
 }
 
+void BlockCache::Lend(size_t bytes) {
+  for (Shard& shard : shards_) {
+    Entries evicted;
+    const MutexLock lock(shard.mutex);
+    shard.lent_bytes = std::min((bytes + shards_.size() - 1) / shards_.size(), shard_capacity_ / 2);
+    while (shard.bytes() > shard_capacity_ - shard.lent_bytes)
+      shard.EvictLast(shard.Stalest(), evicted);
+  }
+}
+
 std::shared_ptr<const void> BlockCache::Find(Key key) {
   Shard& shard = ShardOf(key);
   const MutexLock lock(shard.mutex);
@@ -68,15 +78,16 @@ void BlockCache::Insert(Key key, std::shared_ptr<const void> value, size_t bytes
   Shard& shard = ShardOf(key);
   Entries evicted;
   const MutexLock lock(shard.mutex);
-  if (shard.Locate(key) != nullptr) return;
+  const size_t capacity = shard_capacity_ - shard.lent_bytes;
+  if (bytes > capacity || shard.Locate(key) != nullptr) return;
   Queue& queue = shard.QueueOf(content);
-  const bool must_evict = queue.bytes + bytes > room || shard.bytes() + bytes > shard_capacity_;
+  const bool must_evict = queue.bytes + bytes > room || shard.bytes() + bytes > capacity;
   if (must_evict && admission == Admission::kOnSecondMiss && !shard.RecordRejection(key)) return;
   queue.entries.push_front({key, std::move(value), bytes, content, ++shard.uses});
   queue.bytes += bytes;
   shard.blocks[key.first].emplace(key.second, queue.entries.begin());
   while (queue.bytes > room) shard.EvictLast(queue, evicted);
-  while (shard.bytes() > shard_capacity_) shard.EvictLast(shard.Stalest(), evicted);
+  while (shard.bytes() > capacity) shard.EvictLast(shard.Stalest(), evicted);
 }
 
 void BlockCache::EraseBlock(uint64_t block) {

@@ -40,6 +40,9 @@ class BlockCache {
 
   size_t capacity_bytes() const { return shard_capacity_ * shards_.size(); }
   size_t used_bytes() const;
+  // Gives this much of the capacity, at most half, to something that is kept elsewhere, and evicts
+  // to make room. Replaces the amount of the last call.
+  void Lend(size_t bytes);
 
   // Null if the key is absent.
   std::shared_ptr<const void> Find(Key key);
@@ -87,6 +90,7 @@ class BlockCache {
     Queue index ABSL_GUARDED_BY(mutex);
     Queue samples ABSL_GUARDED_BY(mutex);
     absl::flat_hash_map<uint64_t, Items> blocks ABSL_GUARDED_BY(mutex);
+    size_t lent_bytes ABSL_GUARDED_BY(mutex) = 0;
     uint64_t uses ABSL_GUARDED_BY(mutex) = 0;
     // Hashes of keys that were not admitted. A new one overwrites whatever is in its slot.
     std::vector<uint64_t> rejected ABSL_GUARDED_BY(mutex);

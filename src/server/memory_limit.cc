@@ -88,8 +88,12 @@ absl::Status ShareOutMemory(db::MemoryGuard& guard, ServeOptions& options) {
   return absl::OkStatus();
 }
 
-MemoryWatch::MemoryWatch(db::MemoryGuard& guard, const db::Db& db)
-    : guard_(guard), db_(db), thread_(NewThreadPool("memory", 1)) {
+MemoryWatch::MemoryWatch(db::MemoryGuard& guard, const db::Db& db,
+                         std::function<size_t()> cached_bytes)
+    : guard_(guard),
+      db_(db),
+      cached_bytes_(std::move(cached_bytes)),
+      thread_(NewThreadPool("memory", 1)) {
   Check();
   thread_->Post([this] {
     while (Pause()) Check();
@@ -108,7 +112,9 @@ void MemoryWatch::Check() {
     malloc_trim(0);
     next_trim_ = std::chrono::steady_clock::now() + kTrimPause;
   }
-  guard_.Update(ReadProcessMemory().anonymous_bytes, db_.MeasureMemory());
+  db::HeadMemory counted = db_.MeasureMemory();
+  counted.cached_bytes += cached_bytes_();
+  guard_.Update(ReadProcessMemory().anonymous_bytes, counted);
 }
 
 // Sleeps no longer than the fastest growth would need to use up the headroom.

@@ -3,6 +3,7 @@
 // --memory.limit: the defaults that derive from it, and the thread that enforces it.
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 
 #include "base/mutex.h"
@@ -25,8 +26,8 @@ absl::Status ShareOutMemory(db::MemoryGuard& guard, ServeOptions& options);
 // is tight.
 class MemoryWatch {
  public:
-  // Both must outlive it.
-  MemoryWatch(db::MemoryGuard& guard, const db::Db& db);
+  // `guard` and `db` must outlive it. `cached_bytes` gives the size of the caches outside `db`.
+  MemoryWatch(db::MemoryGuard& guard, const db::Db& db, std::function<size_t()> cached_bytes);
   ~MemoryWatch();
 
  private:
@@ -36,6 +37,7 @@ class MemoryWatch {
 
   db::MemoryGuard& guard_;
   const db::Db& db_;
+  const std::function<size_t()> cached_bytes_;
   std::chrono::steady_clock::time_point next_trim_;
 
   Mutex mutex_;

@@ -1,6 +1,7 @@
 #include "server/memory_limit.h"
 
 #include "base/testing/status_matchers.h"
+#include "db/testing/test_db.h"
 
 namespace millrace::server {
 namespace {
@@ -26,6 +27,15 @@ TEST(ShareOutMemory, GivesIndexesAShareOfTheLimitUnlessTheFlagSizesTheCache) {
   EXPECT_THAT(cache_for(512 << 20, kFollowsMemory), testing::Pair(64, 32));
   EXPECT_THAT(cache_for(64 << 20, kFollowsMemory), testing::Pair(4, 4));
   EXPECT_THAT(cache_for(uint64_t{8} << 30, 200 << 20), testing::Pair(200, 200));
+}
+
+TEST(MemoryWatch, CountsTheResultCache) {
+  constexpr uint64_t kLimit = uint64_t{64} << 30;
+  db::TestDb db;
+  ASSERT_OK(db.Open());
+  db::MemoryGuard guard(kLimit);
+  const MemoryWatch watch(guard, *db, [] { return kLimit / 2; });
+  EXPECT_LT(guard.headroom(), kLimit / 2);
 }
 
 }  // namespace

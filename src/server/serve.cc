@@ -188,7 +188,7 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry) {
   const auto maintenance_pause = std::make_shared<TaskPause>();
   options.db.on_flush_due = [maintenance_pause] { maintenance_pause->Skip(); };
   MR_ASSIGN(db, OpenUnlessStopped({io::PosixFileSystem(), SystemClock(), *commits}, options.db));
-  const MemoryWatch memory_watch(*options.db.memory, *db);
+  const MemoryWatch memory_watch(*options.db.memory, *db, [&api] { return api.cached_bytes(); });
   const PeriodicTask tick("tick", [&] {
     api.Tick(*db);
     return db->Tick();

@@ -56,6 +56,7 @@ class QueryRoutes {
              const http::RequestView& request, http::ResponseWriter& writer);
   // The owner calls it about once a second.
   void Tick() { queries_.Tick(); }
+  size_t cached_bytes() const { return cache_.bytes(); }
   // Answers a browser's CORS preflight request.
   void Preflight(const http::RequestView& request, http::ResponseWriter& writer) const;
 

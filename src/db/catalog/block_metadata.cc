@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "block/block_cache.h"
 #include "db/cache/remote_block.h"
 #include "storage/lookup.h"
 
@@ -41,10 +42,11 @@ absl::StatusOr<std::vector<MetricMetadata>> BlockMetadata::Read(
     const absl::Status updated = Update(*version, context, reservation, *next);
     if (updated.ok()) next->exactly_of = version;
     // What is too large for a read's budget would make later reads fail, even once it is outdated.
-    const bool fits = next->bytes <= max_bytes_ && !absl::IsOutOfRange(updated);
+    const bool fits = next->bytes <= cache_.capacity_bytes() / 2 && !absl::IsOutOfRange(updated);
     {
       const MutexLock lock(mutex_);
       state_ = fits ? next : std::make_shared<State>();
+      cache_.Lend(state_->bytes);
     }
     MR_TRY(updated);
     MR_TRY(reservation.GrowTo(2 * next->bytes));

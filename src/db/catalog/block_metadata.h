@@ -20,8 +20,9 @@ namespace millrace::db {
 // metadata.
 class BlockMetadata {
  public:
-  // It keeps nothing that is larger than `max_bytes`.
-  explicit BlockMetadata(size_t max_bytes) : max_bytes_(max_bytes) {}
+  // It borrows its memory from `cache`, which must outlive it, and keeps nothing that is larger
+  // than half of that.
+  explicit BlockMetadata(block::BlockCache& cache) : cache_(cache) {}
 
   // Sorted and distinct. A call that runs out of time leaves what it has read to the next.
   absl::StatusOr<std::vector<MetricMetadata>> Read(const std::shared_ptr<const Version>& version,
@@ -42,7 +43,7 @@ class BlockMetadata {
   static absl::Status Update(const Version& version, const storage::ReadContext& context,
                              MemoryReservation& reservation, State& next);
 
-  const size_t max_bytes_;
+  block::BlockCache& cache_;
   mutable Mutex mutex_;  // Never held during I/O.
   mutable std::shared_ptr<const State> state_ ABSL_GUARDED_BY(mutex_) = std::make_shared<State>();
 };

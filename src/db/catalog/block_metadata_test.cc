@@ -70,5 +70,21 @@ TEST_F(StoredMetadata, KeepsToTheLimitsOfARead) {
   }
 }
 
+TEST_F(StoredMetadata, SharesTheBoundOfTheBlockCache) {
+  constexpr size_t kBound = 100'000;
+  db.options.block_cache_bytes = kBound;
+  ASSERT_OK(db.Open());
+  for (int i = 0; i < 60; ++i) db.PutAndFlush("m", Noise(kNow - i * kMinuteMs, 1, 300));
+  ASSERT_OK(WriteAndWait(*db, {}, {{.family = "m", .help = std::string(40'000, 'x')}}).status);
+  ASSERT_OK(db->Flush());
+  for (int round = 0; round < 2; ++round) {
+    db.Read("m");
+    EXPECT_GT(db->MeasureMemory().cached_bytes, kBound * 3 / 4);
+    EXPECT_LE(db->MeasureMemory().cached_bytes, kBound);
+    EXPECT_EQ(Families().size(), 1);
+    EXPECT_LE(db->MeasureMemory().cached_bytes, kBound);
+  }
+}
+
 }  // namespace
 }  // namespace millrace::db

@@ -44,7 +44,7 @@ Catalog::Catalog(io::FileSystem& fs, std::string dir, std::shared_ptr<block::Blo
       dir_(std::move(dir)),
       cache_(std::move(cache)),
       store_(store),
-      block_metadata_(cache_->capacity_bytes() / 2),
+      block_metadata_(*cache_),
       disk_(disk),
       blocks_named_(manifest.blocks_named) {
   for (const HeadEntry& entry : heads) entry.head->RecordChangesIn(changes_);
