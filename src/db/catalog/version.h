@@ -28,6 +28,8 @@ class BlockFile {
   const std::string& path() const { return path_; }
   const block::QueryableBlock& queryable() const { return *block_; }
   void Retire() { retired_ = true; }
+  // Whether it can be merged, split or converted.
+  bool is_usable() const { return !damaged && !too_many_series && !IsAway(); }
 
   // Null if the database has no bucket. If it has, the file at path() may go at any moment.
   const std::shared_ptr<RemoteBlock>& remote() const { return remote_; }

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "db/cache/remote_block.h"
 #include "db/compaction/compaction_plan.h"
+#include "db/compaction/span_split.h"
 #include "db/limits/memory_guard.h"
 
 namespace millrace::db {
@@ -17,13 +18,8 @@ namespace {
 
 // Rewrites of history leave this fraction (1/n) of the disk free, on top of the reserve.
 constexpr uint64_t kFreeShareOfDisk = 10;
-// A block that is split or converted is expected to grow by at most this fraction (1/n).
+// A block that is converted is expected to grow by at most this fraction (1/n).
 constexpr uint64_t kGrowthShareOfRewrite = 4;
-
-bool IsUsable(const Version& version, size_t block) {
-  const BlockFile& file = *version.files[block];
-  return !file.damaged && !file.too_many_series && !file.IsAway();
-}
 
 // A rewrite gives such a block a new name, under which it is uploaded again.
 bool IsLostInBucket(const BlockFile& file) {
@@ -228,33 +224,16 @@ absl::Status Maintenance::PurgeExpiredSeries() {
   }
 }
 
-// A span that was made under a longer or larger retention, and would now be several.
-bool Maintenance::IsTooWide(const BlockEntry& block, const SpanLayout& layout) const {
-  const TimeRange range = block.stats.range;
-  return LengthMs(range) > static_cast<double>(options_.default_partition_ms) &&
-         !layout.SpanOf(range.min).Covers(range);
-}
-
-bool Maintenance::HoldsUpRetention(const Manifest& manifest, const BlockEntry& block,
-                                   const SpanLayout& layout) const {
-  return manifest.retention.previous.empty() && layout.IsPartlyExpired(block.stats.range) &&
-         IsTooWide(block, layout);
-}
-
 absl::Status Maintenance::SplitSpansThatHoldUpRetention() {
-  for (bool has_split = true; std::exchange(has_split, false);) {
+  while (true) {
     MR_TRY(DropExpiredBlocks());
     disk_.Refresh();
     const Version version = WithoutHeads(*catalog_.current());
-    const SpanLayout layout = LayoutOf(version);
-    for (size_t block = 0; block < version.files.size() && !has_split; ++block) {
-      const BlockEntry& entry = version.manifest.blocks[block];
-      has_split = HoldsUpRetention(version.manifest, entry, layout) && IsUsable(version, block) &&
-                  RewrittenBytes(entry) <= disk_.SpareBytes();
-      if (has_split) MR_TRY(Reshape(version, {&block, 1}));
-    }
+    const std::optional<size_t> block =
+        SplitChooser(options_, version, LayoutOf(version), disk_.SpareBytes()).HeldUpByAge();
+    if (!block) return absl::OkStatus();
+    MR_TRY(Reshape(version, {&*block, 1}));
   }
-  return absl::OkStatus();
 }
 
 // Without the split, a lowered size limit would drop far more than it has to. If there is no room
@@ -263,25 +242,20 @@ absl::StatusOr<bool> Maintenance::SplitSpanAtSizeCutoff(const Version& version,
                                                         RetentionPlan& plan) {
   if (plan.size_cutoff == kMinTime) return false;
   const SpanLayout layout = LayoutOf(version);
-  for (size_t block = 0; block < plan.blocks.size(); ++block) {
-    const BlockEntry& entry = version.manifest.blocks[block];
-    if (entry.stats.range.max != plan.size_cutoff - 1 || !IsTooWide(entry, layout)) continue;
-    if (version.files[block]->IsAway()) {  // The split waits for the bucket, and so does the drop.
-      for (BlockExpiry& expiry : plan.blocks) expiry.drop = false;
-      return false;
-    }
-    if (!IsUsable(version, block)) continue;
-    disk_.Refresh();
-    const absl::Status split = entry.stats.bytes > disk_.SpareBytes()
-                                   ? absl::ResourceExhaustedError("no room to split a span")
-                                   : Reshape(version, {&block, 1});
-    if (absl::IsResourceExhausted(split)) {
-      DropOnlyBefore(entry.stats.range.min, version.manifest.blocks, plan);
-      return false;
-    }
-    MR_TRY(split);
-    return true;
+  disk_.Refresh();
+  const SplitChooser chooser(options_, version, layout, disk_.SpareBytes());
+  const std::optional<size_t> block = chooser.AtSizeCutoff(plan.size_cutoff);
+  if (!block) return false;
+  if (version.files[*block]->IsAway()) {  // The split waits for the bucket, and so does the drop.
+    for (BlockExpiry& expiry : plan.blocks) expiry.drop = false;
+    return false;
   }
+  if (chooser.HasRoomFor(*block)) {
+    const absl::Status split = Reshape(version, {&*block, 1});
+    if (split.ok()) return true;
+    if (!absl::IsResourceExhausted(split)) return split;
+  }
+  DropOnlyBefore(version.manifest.blocks[*block].stats.range.min, version.manifest.blocks, plan);
   return false;
 }
 
@@ -298,15 +272,16 @@ std::vector<size_t> Maintenance::PlanRewrite(const Version& version) const {
       manifest.blocks, layout,
       {environment_.clock.NowMs(), std::min(spare_bytes, MaxBlockBytes(manifest.retention.policy)),
        history_bytes},
-      [&](size_t block) { return IsUsable(version, block); });
+      [&](size_t block) { return version.files[block]->is_usable(); });
   if (!merge.empty()) return merge;
+  if (const auto block = SplitChooser(options_, version, layout, spare_bytes).HeldUpByAge())
+    return {*block};
   for (size_t block = 0; block < manifest.blocks.size(); ++block) {
     const BlockEntry& entry = manifest.blocks[block];
     const bool is_old_format = entry.format_version < block::kFormatVersion;
     const uint64_t bytes = RewrittenBytes(entry);
-    if (IsUsable(version, block) &&
-        (((HoldsUpRetention(manifest, entry, layout) || IsLostInBucket(*version.files[block])) &&
-          bytes <= spare_bytes) ||
+    if (version.files[block]->is_usable() &&
+        ((IsLostInBucket(*version.files[block]) && bytes <= spare_bytes) ||
          (is_old_format && bytes <= history_bytes)))
       return {block};
   }

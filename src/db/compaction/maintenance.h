@@ -100,9 +100,6 @@ class Maintenance {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(rewrite_mutex_);
   // Also drops the blocks that have expired.
   absl::Status SplitSpansThatHoldUpRetention() ABSL_EXCLUSIVE_LOCKS_REQUIRED(rewrite_mutex_);
-  bool HoldsUpRetention(const Manifest& manifest, const BlockEntry& block,
-                        const SpanLayout& layout) const;
-  bool IsTooWide(const BlockEntry& block, const SpanLayout& layout) const;
   absl::Status Purge(const Version& version, size_t block, const BlockExpiry& expiry)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(rewrite_mutex_);
   absl::Status Rewrite(const Version& version, std::span<const size_t> blocks,
