@@ -94,7 +94,7 @@ class Database final : public Db {
         committer_(environment, options_, catalog_, disk_, std::move(recovered.wal),
                    recovered.wal_end, recovered.open_head_wal_bytes),
         maintenance_(environment, options_, catalog_, committer_, disk_),
-        grace_(environment.clock, catalog_),
+        grace_(environment.clock, options_, catalog_),
         growth_(environment.fs, options_.dir, catalog_.current()->manifest),
         snapshots_(environment.fs, options_.dir, std::move(identity)),
         time_reached_(NewestHeldTime(*catalog_.current())) {}
@@ -163,7 +163,7 @@ class Database final : public Db {
       maintenance_.FlushIfDue().IgnoreError();  // Maintenance tries again, and reports it.
       return maintenance_.CheckStopped();
     };
-    absl::Status status = grace_.RunDueWork(committer_.wal_bytes(), pause);
+    absl::Status status = grace_.RunDueWork({committer_.wal_bytes(), disk_.SpareBytes()}, pause);
     status.Update(maintenance_.RunDueWork());
     status.Update(catalog_.RecordDeletes());
     status.Update(UpdateEstimates(pause));

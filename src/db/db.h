@@ -35,8 +35,7 @@ struct RetentionEffect {
   uint64_t samples = 0;
 };
 
-// Expired data that stays on disk only for a grace period. The amounts are estimates from the
-// indexes.
+// Expired data that stays on disk only for a grace period. The amounts are estimates.
 struct PendingExpiry {
   int64_t deletion_ms = 0;  // Wall-clock time at which the first of it goes.
   TimeRange range = TimeRange::Empty();

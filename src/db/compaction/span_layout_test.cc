@@ -133,5 +133,20 @@ TEST_F(Spans, ALowerSizeLimitTakesNoMoreOfASpanThanItMust) {
   EXPECT_GT(db->stats().block_bytes, limit * 6 / 10);
 }
 
+TEST_F(Spans, AGracePeriodWarnsOnlyOfThePartOfASpanThatTheSizeLimitTakes) {
+  WriteOldSpan();
+  db.options.retention_grace_ms = kDayMs;
+  ASSERT_OK(db.Open());
+  const uint64_t bytes = db->stats().block_bytes;
+  const size_t samples = db.CountStored("up");
+  ASSERT_OK(db->SetRetention({.max_bytes = bytes * 9 / 10 + db->stats().wal_bytes}));
+  db.RunPeriodicTasks();
+  const PendingExpiry pending = db->pending_expiry().value();
+  ASSERT_OK(db->EndRetentionGrace());
+  const auto gone = static_cast<double>(samples - db.CountStored("up"));
+  EXPECT_NEAR(static_cast<double>(pending.samples), gone, gone / 2);
+  EXPECT_LT(pending.bytes, bytes / 4);
+}
+
 }  // namespace
 }  // namespace millrace::db

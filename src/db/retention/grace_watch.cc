@@ -5,7 +5,6 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "db/retention/retention_grace.h"
-#include "db/retention/retention_preview.h"
 #include "model/selector_text.h"
 
 namespace millrace::db {
@@ -39,7 +38,7 @@ void WarnOfExpiry(const PendingExpiry& pending) {
 
 }  // namespace
 
-absl::Status GraceWatch::RunDueWork(uint64_t wal_bytes, absl::FunctionRef<absl::Status()> pause) {
+absl::Status GraceWatch::RunDueWork(StoreRoom room, absl::FunctionRef<absl::Status()> pause) {
   const int64_t now_ms = clock_.NowMs();
   if (IsGraceCountDue(catalog_.current()->manifest.retention, now_ms)) {
     bool has_ended = false;
@@ -61,7 +60,7 @@ absl::Status GraceWatch::RunDueWork(uint64_t wal_bytes, absl::FunctionRef<absl::
     estimated_at_ms_ = now_ms;  // First, so that a change during the estimate asks for another.
   }
   MR_ASSIGN(PendingExpiry estimate,
-            EstimatePendingExpiry(*catalog_.current(), now_ms, wal_bytes, pause));
+            EstimatePendingExpiry(options_, *catalog_.current(), now_ms, room, pause));
   {
     const MutexLock lock(mutex_);
     estimate_ = std::move(estimate);

@@ -5,6 +5,7 @@
 #include "base/mutex.h"
 #include "db/catalog/catalog.h"
 #include "db/db.h"
+#include "db/retention/pending_expiry.h"
 
 namespace millrace::db {
 
@@ -12,11 +13,12 @@ namespace millrace::db {
 // Thread-safe.
 class GraceWatch {
  public:
-  // Both must outlive it.
-  GraceWatch(const Clock& clock, Catalog& catalog) : clock_(clock), catalog_(catalog) {}
+  // All must outlive it.
+  GraceWatch(const Clock& clock, const DbOptions& options, Catalog& catalog)
+      : clock_(clock), options_(options), catalog_(catalog) {}
 
   // For one thread at a time. `pause` is as for EstimatePendingExpiry().
-  absl::Status RunDueWork(uint64_t wal_bytes, absl::FunctionRef<absl::Status()> pause);
+  absl::Status RunDueWork(StoreRoom room, absl::FunctionRef<absl::Status()> pause);
   // Call after a change of the policy.
   void Invalidate();
 
@@ -24,6 +26,7 @@ class GraceWatch {
 
  private:
   const Clock& clock_;
+  const DbOptions& options_;
   Catalog& catalog_;
 
   mutable Mutex mutex_;

@@ -73,6 +73,22 @@ TEST_F(RetentionGrace, SaysWhatWillGoAndWhenAndThenItGoes) {
   EXPECT_FALSE(db->pending_expiry());
 }
 
+TEST_F(RetentionGrace, TheEstimateOfASmallSeriesIgnoresItsLargeNeighbour) {
+  db.Put(R"(bill{id="large"})", Noise(kNow - 20 * kDayMs, kMinuteMs, 1000));
+  db.Put(R"(bill{id="small"})", Noise(kNow - 20 * kDayMs, kHourMs, 10));
+  const RetentionRule shorter = {SelectorOf(R"({id="small"})"), kDayMs, /*priority=*/1};
+  for (const char* place : {"the head", "a block"}) {
+    RetentionPolicy policy = Keeping("bill");
+    policy.rules.push_back(shorter);
+    ASSERT_OK(db->SetRetention(policy));
+    db.RunPeriodicTasks();
+    EXPECT_EQ(db->pending_expiry().value().samples, 10) << place;
+    EXPECT_LT(db->pending_expiry().value().bytes, 1000) << place;
+    ASSERT_OK(db->SetRetention(Keeping("bill")));
+    ASSERT_OK(db->Flush());
+  }
+}
+
 TEST_F(RetentionGrace, ASecondMistakeDoesNotShortenTheFirstOnesPeriod) {
   ASSERT_OK(db->SetRetention(Keeping("bil")));
   ASSERT_OK(db->SetRetention(Keeping("bi")));
