@@ -28,7 +28,7 @@ class GrpcNode final : public thanos::GrpcServer, private thanos::ThanosHost {
               *this, *options.api.write_stats),
         readers_("grpc-read", options.api.query_api.concurrency) {}
 
-  absl::Status Listen() {
+  absl::Status Listen(GrpcGate gate) {
     thanos::GrpcServerOptions options = options_.grpc;
     options.threads = options_.server.threads;
     options.handshake_timeout_ms = options_.server.header_timeout_ms;
@@ -36,8 +36,14 @@ class GrpcNode final : public thanos::GrpcServer, private thanos::ThanosHost {
       if (const auto suppressed = library_log_.Admit())
         Log(LogLevel::kWarn, "gRPC reports an error", {{"err", text}, {"suppressed", *suppressed}});
     };
-    MR_ASSIGN(server_, thanos::GrpcServer::Start(
-                           options, std::bind_front(&thanos::ThanosNode::Handle, &node_)));
+    const auto handle = [this, gate = std::move(gate)](const thanos::RpcRequestView& request,
+                                                       thanos::RpcCall& call) {
+      const absl::Status admitted = gate();
+      if (admitted.ok()) return node_.Handle(request, call);
+      LogFailure("", call.client(), admitted);
+      call.Finish(admitted);
+    };
+    MR_ASSIGN(server_, thanos::GrpcServer::Start(options, handle));
     Log(LogLevel::kInfo, "listening for Thanos",
         {{"grpc_address", address()}, {"labels", FormatLabels(options_.external_labels.view())}});
     if (!is_local() && options.tls.client_ca.empty()) {
@@ -111,13 +117,21 @@ absl::Status CheckGrpcIsProtected(const ServeOptions& options) {
       "a firewall protects that port");
 }
 
+GrpcGate MakeGrpcGate(const ServeOptions& options, std::function<bool()> web_is_protected) {
+  return [checked = CheckGrpcIsProtected(options), is_protected = std::move(web_is_protected)] {
+    return checked.ok() || !is_protected() ? absl::OkStatus()
+                                           : absl::UnavailableError(checked.message());
+  };
+}
+
 absl::StatusOr<std::unique_ptr<thanos::GrpcServer>> StartGrpcNode(const ServeOptions& options,
                                                                   db::Db& db,
                                                                   const storage::Queryable& source,
-                                                                  const db::Resync& resync) {
+                                                                  const db::Resync& resync,
+                                                                  GrpcGate gate) {
   if (options.grpc.address.empty()) return nullptr;
   auto node = std::make_unique<GrpcNode>(options, db, source, resync);
-  MR_TRY(node->Listen());
+  MR_TRY(node->Listen(std::move(gate)));
   return node;
 }
 

@@ -169,8 +169,10 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry) {
   std::unique_ptr<storage::Queryable> with_arrow_files;
   std::unique_ptr<storage::Queryable> source;
   MR_ASSIGN(const auto web_config, config::WebConfigFile::Open(options.web_config_file, &registry));
-  if (web_config != nullptr && web_config->policy()->is_protected())
-    MR_TRY(CheckGrpcIsProtected(options));
+  const auto is_protected = [&] {
+    return web_config != nullptr && web_config->policy()->is_protected();
+  };
+  if (is_protected()) MR_TRY(CheckGrpcIsProtected(options));
   Reloader reloader(options.config_file, web_config.get(), options.api, notifier, &registry);
   options.api.reload = std::bind_front(&Reloader::Reload, &reloader);
   api::Api api(options.api, options.server.threads);
@@ -198,7 +200,7 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry) {
   if (arrow_files != nullptr) with_arrow_files = arrow_files->Beside(*db);
   source = resync->Guard(with_arrow_files != nullptr ? *with_arrow_files : *db);
   MR_ASSIGN(const std::unique_ptr<thanos::GrpcServer> grpc,
-            StartGrpcNode(options, *db, *source, *resync));
+            StartGrpcNode(options, *db, *source, *resync, MakeGrpcGate(options, is_protected)));
   MR_ASSIGN(const std::unique_ptr<thanos::GrpcServer> otlp,
             StartOtlpListener(options, api, web_config.get()));
   api.SetReady(*db, *source);
