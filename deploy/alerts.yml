@@ -24,6 +24,21 @@ groups:
         annotations:
           summary: "Millrace at {{ $labels.instance }} has been refilling for 15 minutes, and answers no reads."
 
+      - alert: MillracePeerBehind
+        expr: millrace_peer_lag_seconds > 900
+        labels: {severity: warning}
+        annotations:
+          summary: "Millrace at {{ $labels.instance }} has not been in sync with {{ $labels.peer }} for 15 minutes."
+
+      # Damage is often found at a start, before the first scrape.
+      - alert: MillracePeerMendedDamage
+        expr: >-
+          increase(millrace_peer_mended_blocks_total[1h]) > 0
+          or (millrace_peer_mended_blocks_total > 0 and on (job, instance) time() - process_start_time_seconds < 3600)
+        labels: {severity: warning}
+        annotations:
+          summary: "Millrace at {{ $labels.instance }} has mended a damaged block from a peer."
+
       - alert: MillraceRestartsOften
         expr: changes(process_start_time_seconds[30m]) > 2 and on (job, instance) last_over_time(millrace_ready[30m])
         labels: {severity: warning}

@@ -50,6 +50,35 @@ tests:
 
   - interval: 1m
     input_series:
+      - series: 'millrace_peer_lag_seconds{job="millrace", instance="bad", peer="b"}'
+        values: 10+60x20
+      - series: 'millrace_peer_lag_seconds{job="millrace", instance="fine", peer="b"}'
+        values: 10x20
+      - series: 'millrace_peer_mended_blocks_total{job="millrace", instance="bad"}'
+        values: 1x70 2x5
+      - series: 'millrace_peer_mended_blocks_total{job="millrace", instance="fine"}'
+        values: 0x75
+      - series: 'process_start_time_seconds{job="millrace", instance="bad"}'
+        values: 0x75
+    alert_rule_test:
+      - {alertname: MillracePeerBehind, eval_time: 14m}
+      - alertname: MillracePeerBehind
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: millrace, instance: bad, peer: b}
+            exp_annotations:
+              summary: "Millrace at bad has not been in sync with b for 15 minutes."
+      - alertname: MillracePeerMendedDamage
+        eval_time: 1m
+        exp_alerts: &mended
+          - exp_labels: {severity: warning, job: millrace, instance: bad}
+            exp_annotations:
+              summary: "Millrace at bad has mended a damaged block from a peer."
+      - {alertname: MillracePeerMendedDamage, eval_time: 65m}
+      - {alertname: MillracePeerMendedDamage, eval_time: 73m, exp_alerts: *mended}
+
+  - interval: 1m
+    input_series:
       - series: 'process_start_time_seconds{job="millrace", instance="bad"}'
         values: 0+60x5
       - series: 'millrace_ready{job="millrace", instance="bad"}'

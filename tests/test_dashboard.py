@@ -41,9 +41,11 @@ def busy(start, tmp_path):
     authority = Authority(tmp_path)
     config = {**authority.tls(), **AUTH}
     rules = f"--config.file={tmp_path}/rules.yml"
+    peer = f"--peer.url={start().address}"
     server = start_secured(
-        start, tmp_path, config, rules, context=authority.trust(), headers=basic()
+        start, tmp_path, config, rules, peer, context=authority.trust(), headers=basic()
     )
+    wait_until(lambda: server.request("GET", "/-/ready").status == 200)
     store(server, series("m", (NOW, 1.0)))
     flush(server)
     store(server, series("m", (NOW + 1, 1.0)))

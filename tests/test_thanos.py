@@ -64,16 +64,22 @@ class Cluster:
         self.router, self.query = Part(base + 20), Part(base + 30)
         settings = {"MILLRACE_BIN": binary("millrace"), "CLUSTER_DIR": folder, "BASE_PORT": base}
         self.environment = {**os.environ, **{name: str(v) for name, v in settings.items()}}
-        self.processes = []
+        self.processes, self.restarted = [], {}
 
     def run(self, *arguments):
         command = [SCRIPT, *arguments]
         self.processes.append(
             subprocess.Popen(command, env=self.environment, stdout=subprocess.PIPE)
         )
+        if arguments[:1] == ("node",):
+            self.restarted[int(arguments[1])] = self.processes[-1]
         return self.processes[-1]
 
     def kill_node(self, number):
+        if process := self.restarted.get(number):
+            process.kill()
+            process.wait()
+            return
         pid = int((self.folder / f"node{number}.pid").read_text())
         os.kill(pid, signal.SIGKILL)
         wait_until(lambda: not pathlib.Path(f"/proc/{pid}").exists())
@@ -251,6 +257,13 @@ def gets_writes(node):
         return False
 
 
+def stored_if_ready(node):
+    try:
+        return stored(node)
+    except (OSError, RuntimeError):
+        return None
+
+
 def test_a_node_is_killed_under_load_comes_back_empty_and_is_refilled(cluster, tmp_path):
     lost = cluster.nodes[2]
     with Load(cluster) as load:
@@ -280,31 +293,44 @@ def test_a_node_is_killed_under_load_comes_back_empty_and_is_refilled(cluster, t
 
     everything = model(*load.acknowledged)
     # The router answers before the slowest node has.
-    wait_until(lambda: all(stored(node) == everything for node in cluster.nodes.values()))
+    wait_until(lambda: all(stored_if_ready(node) == everything for node in cluster.nodes.values()))
     cluster.kill_node(1)
     cluster.kill_node(3)
     cluster.await_nodes_in_query(2)
     assert cluster.queried() == everything
 
 
-def test_query_fills_the_gap_of_a_node_that_was_down(cluster):
+def test_each_node_is_stopped_in_turn_and_then_gives_the_whole_answer_alone(cluster):
     with Load(cluster) as load:
-        load.await_more()
-        cluster.kill_node(1)
-        load.await_more()
-        cluster.run("node", "1")
-        wait_until(lambda: gets_writes(cluster.nodes[1]))
-        load.await_more()
+        for number, node in cluster.nodes.items():
+            load.await_more()
+            cluster.kill_node(number)
+            load.await_more()
+            before = model(*list(load.acknowledged))
+            cluster.run("node", str(number))
+            held = wait_until(lambda: stored_if_ready(node))
+            assert all(set(samples) <= set(held[labels]) for labels, samples in before.items())
+            wait_until(lambda: gets_writes(node))
     everything = model(*load.acknowledged)
-    cluster.await_nodes_in_query(1, 2, 3)
-    assert cluster.queried() == everything != stored(cluster.nodes[1])
+    for node in cluster.nodes.values():
+        wait_until(lambda: stored_if_ready(node) == everything, pause_s=0.5)
+
+    for number in cluster.nodes:
+        others = [other for other in cluster.nodes if other != number]
+        for other in others:
+            cluster.kill_node(other)
+        cluster.await_nodes_in_query(number)
+        assert cluster.queried() == everything
+        for other in others:
+            cluster.run("node", str(other))
+            wait_until(lambda: stored_if_ready(cluster.nodes[other]))
 
 
 def test_query_fails_while_all_nodes_are_refilling_and_answers_once_one_is_not(cluster):
     sent = series("up", (NOW, 1.0), tenant_id="t")
     assert cluster.write(sent).status == 200
     for number, node in cluster.nodes.items():
-        wait_until(lambda: stored(node))
+        wait_until(lambda: stored_if_ready(node))
         cluster.kill_node(number)
         cluster.run("node", str(number), "--refilling")
 

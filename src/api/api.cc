@@ -99,6 +99,12 @@ std::vector<http::Route> Api::Routes() {
     if (store.scope().is_whole_store()) return monitor_.AnswerStore(*db_, request, writer);
     monitor_.AnswerScope(store.scope(), writer);
   };
+  const DbHandler peer_status = [this](db::Db&, const auto& request, auto& writer) {
+    peers_.AnswerStatus(request, writer);
+  };
+  const DbHandler answer_peer = [this](db::Db&, const auto& request, auto& writer) {
+    peers_.Answer(request, writer);
+  };
   const ViewHandler delete_series = std::bind_front(&Api::DeleteSeries, this);
   const http::Handler metrics = std::bind_front(&StoreMonitor::AnswerMetrics, &monitor_);
   const http::Handler refuse_get = std::bind_front(&WriteRoute::AnswerGet, &write_);
@@ -139,6 +145,8 @@ std::vector<http::Route> Api::Routes() {
       {kAdmin, {"POST", "PUT"}, "/-/reload", InBackground(std::bind_front(&Api::PlanReload, this))},
       {kRead, {"GET"}, "/metrics", metrics},
       Viewing({kRead, {"GET"}, "/api/v1/status/store", {}}, BodyKind::kData, store_state),
+      {kRead, {"GET"}, "/api/v1/status/peers", WhenReady(peer_status)},
+      {kRead, {"POST"}, std::string(kPeerPath), WhenReady(answer_peer), {kMaxPeerRequestBytes}},
       Viewing({kAdmin, {"POST", "PUT"}, tsdb + "delete_series", {}}, BodyKind::kMayBeForm,
               delete_series),
       {kAdmin, {"POST", "PUT"}, tsdb + "clean_tombstones", Admin(PlanCleanTombstones)},

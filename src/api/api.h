@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "api/admin/admin_routes.h"
+#include "api/admin/peer_routes.h"
 #include "api/admin/store_monitor.h"
 #include "api/ingest/import_route.h"
 #include "api/ingest/otlp_route.h"
@@ -75,6 +76,8 @@ class Api {
     monitor_.Watch(db);
     db_ = &db;
   }
+  // Call it before SetReady().
+  void SetPeers(peers::Node& node) { peers_.Serve(node); }
   // The owner calls it about once a second.
   void Tick(const db::Db& db) {
     monitor_.Tick(db);
@@ -128,6 +131,7 @@ class Api {
   QueryRoutes queries_;
   ImportRoute import_;
   ExportRoute export_;
+  PeerRoutes peers_;
   tenancy::FairQueue admin_;
 };
 

@@ -4,6 +4,7 @@
 // block/index_pages.h explains how a read finds its samples, and docs/formats/block.md specifies
 // the bytes.
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -37,6 +38,7 @@ struct BlockLocation {
   std::shared_ptr<BlockCache> cache;
   uint64_t number;                     // The block's part of its cache keys.
   std::shared_ptr<RemoteFile> remote;  // Null if the local file is the only copy.
+  std::unique_ptr<std::atomic<bool>> has_met_damage = std::make_unique<std::atomic<bool>>();
 };
 
 class BlockReader;
@@ -51,6 +53,9 @@ class QueryableBlock final : public storage::Queryable,
 
   // No other block of its cache has the same, now or later.
   uint64_t number() const { return location_.number; }
+
+  // Whether a read has met damage since the last call.
+  bool TakeDamageReport() const { return location_.has_met_damage->exchange(false); }
 
   // Reads only the directory.
   absl::StatusOr<BlockDescription> Describe() const;
@@ -107,5 +112,10 @@ absl::Status VerifyBlock(io::FileSystem& fs, const std::string& path,
                          absl::FunctionRef<void(uint64_t bytes)> progress);
 absl::Status VerifyBlock(std::unique_ptr<io::ReadableFile> file, const std::string& path,
                          absl::FunctionRef<void(uint64_t bytes)> progress);
+
+// Copies the block in `source` to a new file, with another origin, and checks every byte. After an
+// error the caller must remove the file. In block_copy.cc.
+absl::StatusOr<BlockStats> CopyBlock(std::unique_ptr<io::ReadableFile> source, io::FileSystem& fs,
+                                     const std::string& path, std::string_view origin);
 
 }  // namespace millrace::block

@@ -29,6 +29,13 @@ BlockCache::Key KeyOfPart(const BlockLocation& block, CachedPart part, uint64_t 
   return {block.number, item << 3 | static_cast<uint8_t>(part)};
 }
 
+template <typename T>
+absl::StatusOr<T> NotingDamage(const BlockLocation& block, absl::StatusOr<T> read) {
+  if (absl::IsDataLoss(read.status()) || absl::IsNotFound(read.status()))
+    *block.has_met_damage = true;
+  return read;
+}
+
 // On a miss, load(bytes) returns the value and sets what it is charged.
 template <typename T, typename Loader>
 absl::StatusOr<std::shared_ptr<const T>> ThroughCache(const BlockLocation& block, CachedPart part,
@@ -39,7 +46,7 @@ absl::StatusOr<std::shared_ptr<const T>> ThroughCache(const BlockLocation& block
     return std::static_pointer_cast<const T>(std::move(found));
   }
   size_t bytes = 0;
-  MR_ASSIGN(T loaded, load(bytes));
+  MR_ASSIGN(T loaded, NotingDamage<T>(block, load(bytes)));
   auto value = std::make_shared<const T>(std::move(loaded));
   using enum BlockCache::Admission;
   const bool is_samples =
@@ -225,7 +232,7 @@ absl::StatusOr<std::shared_ptr<const ByteBuffer>> BlockReader::LoadBytes(const P
         cache_as == CacheAs::kIndex ? CachedPart::kIndexBytes : CachedPart::kSampleBytes;
     MR_ASSIGN(page, ThroughCache<ByteBuffer>(*location_, part, entry.ref.offset, read));
   } else {
-    MR_ASSIGN(ByteBuffer contents, ReadPage(entry.ref, need));
+    MR_ASSIGN(ByteBuffer contents, NotingDamage(*location_, ReadPage(entry.ref, need)));
     page = std::make_shared<const ByteBuffer>(std::move(contents));
   }
   if (page->size() == entry.end - entry.begin) return page;

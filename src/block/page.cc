@@ -146,6 +146,16 @@ absl::StatusOr<PageRef> PageWriter::Write(std::string_view contents) {
   return page;
 }
 
+absl::Status PageWriter::CopyPages(const io::ReadableFile& block, uint64_t end) {
+  constexpr uint64_t kStepBytes = 1 << 20;
+  for (ByteBuffer bytes; size_ < end;) {
+    bytes.resize(std::min(kStepBytes, end - size_));
+    MR_TRY(block.Read(size_, bytes));
+    MR_TRY(Append(bytes.view()));
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<uint64_t> PageWriter::Finish(std::string_view last_page) {
   MR_ASSIGN(const PageRef page, Write(last_page));
   ByteBuffer covered;

@@ -49,6 +49,8 @@ class PageWriter {
   static absl::StatusOr<PageWriter> Create(io::FileSystem& fs, const std::string& path);
 
   absl::StatusOr<PageRef> Write(std::string_view contents);
+  // Appends the pages that `block` has from this file's size up to the offset `end`, unchecked.
+  absl::Status CopyPages(const io::ReadableFile& block, uint64_t end);
   // Writes the last page and the trailer, syncs, and returns the size of the file.
   absl::StatusOr<uint64_t> Finish(std::string_view last_page);
 

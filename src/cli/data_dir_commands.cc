@@ -127,8 +127,15 @@ ExitCode RunRepair(const DataDirCommand& command) {
   for (const db::DamagedFile& file : report->evicted_blocks) {
     std::cout << "Left to the bucket: " << DescribeFile(file) << '\n';
   }
-  for (const db::DamagedFile& file : report->removed_blocks) {
-    std::cout << "Lost: " << DescribeFile(file) << '\n';
+  for (size_t i = 0; i < report->removed_blocks.size(); ++i) {
+    const auto [saved, all] = report->saved_series[i];
+    const std::string file = DescribeFile(report->removed_blocks[i]);
+    if (saved == 0) {
+      std::cout << "Lost: " << file << '\n';
+      continue;
+    }
+    std::cout << "Saved: " << saved << " of the " << all << " series of " << file << '\n';
+    if (saved < all) std::cout << "Lost: " << all - saved << " series of that block\n";
   }
   return kExitOk;
 }

@@ -19,6 +19,7 @@
 #include "db/retention/grace_watch.h"
 #include "db/retention/retention_grace.h"
 #include "db/retention/retention_preview.h"
+#include "db/tools/replica_store.h"
 #include "db/write/admission.h"
 #include "db/write/committer.h"
 #include "db/write/recovery.h"
@@ -77,7 +78,7 @@ bool HasUnflushedSamples(const Version& version) {
       version.heads, [](const HeadEntry& entry) { return entry.head->store().samples() > 0; });
 }
 
-class Database final : public Db {
+class Database final : public Db, public ReplicaStore {
  public:
   Database(const DbEnvironment& environment, DbOptions options, std::unique_ptr<io::FileLock> lock,
            RecoveredDataDir recovered, StoreIdentity identity)
@@ -111,17 +112,16 @@ class Database final : public Db {
 
   void Write(storage::WriteBatch& batch, Done done) override {
     Committer::Write write = {.done = std::move(done)};
-    const std::shared_ptr<const SeriesCheck> check = limiter_.current();
-    DroppedRows dropped;
-    if (absl::Status timely = ApplyTimeRules(batch, check.get()); !timely.ok())
-      return write.done({.status = std::move(timely)});
-    // Retry if a flush closes the head before the record is queued for the WAL.
-    while (true) {
-      const absl::StatusOr<bool> encoded = Encode(batch, check.get(), dropped, write);
-      if (!encoded.ok()) return write.done({.status = encoded.status()});
-      if (*encoded && write.record.empty()) return write.done(std::move(write.result));
-      if (*encoded && committer_.Submit(write)) return;
-    }
+    ReplicaHooks* const hooks = hooks_;
+    if (hooks == nullptr) return AdmitAndStore(batch, write);
+    hooks->Write(batch, std::move(write.done), [&](Done hooked) {
+      write.done = std::move(hooked);
+      AdmitAndStore(batch, write);
+    });
+  }
+  void WriteRepair(storage::WriteBatch& batch, Done done) override {
+    Committer::Write write = {.done = std::move(done)};
+    StoreBatch(batch, nullptr, {SIZE_MAX, SIZE_MAX}, write);
   }
 
   absl::StatusOr<std::unique_ptr<storage::SeriesSet>> Select(
@@ -179,9 +179,14 @@ class Database final : public Db {
     return maintenance_.FlushSealedHeads();
   }
 
+  absl::Status Delete(std::vector<Selector> selectors, TimeRange range) override {
+    if (ReplicaHooks* const hooks = hooks_) return hooks->Delete(std::move(selectors), range);
+    return DeleteHere(std::move(selectors), range);
+  }
+
   // A tombstone applies to whole heads. If the open head may hold matching samples, it is closed
   // first, so that later writes go to a head that the tombstone does not cover.
-  absl::Status Delete(std::vector<Selector> selectors, TimeRange range) override {
+  absl::Status DeleteHere(std::vector<Selector> selectors, TimeRange range) override {
     const auto deletion = std::make_shared<storage::DeletePredicate>(
         storage::DeletePredicate{.any_of = std::move(selectors), .range = range});
     if (range.empty()) return absl::OkStatus();
@@ -220,7 +225,20 @@ class Database final : public Db {
     MR_ASSIGN(const auto copies, ListUntouchedCopies(environment_.fs, options_.dir));
     for (const std::string& path : copies)
       Log(LogLevel::kWarn, "deleted data may remain in this copy", {{"path", path}});
-    return absl::OkStatus();
+    ReplicaHooks* const hooks = hooks_;
+    return hooks != nullptr ? hooks->CleanTombstones(context) : absl::OkStatus();
+  }
+
+  void SetHooks(ReplicaHooks* hooks) override { hooks_ = hooks; }
+  absl::StatusOr<uint64_t> AdoptBlocks(std::vector<std::unique_ptr<io::ReadableFile>> files,
+                                       TimeRange range, TombstoneId last_tombstone) override {
+    return maintenance_.AdoptBlocks(std::move(files), range, last_tombstone);
+  }
+  absl::StatusOr<bool> IsDamaged(const BlockFile& file) override {
+    return maintenance_.IsDamaged(file);
+  }
+  absl::Status SalvageBlock(const std::string& name, const SalvageEvents& events) override {
+    return maintenance_.SalvageBlock(name, events);
   }
 
   std::string store_id() const override { return snapshots_.store_id(); }
@@ -360,15 +378,35 @@ class Database final : public Db {
     return limiter_.CountActive(*catalog_.current()->heads.back().head);
   }
 
+  void AdmitAndStore(storage::WriteBatch& batch, Committer::Write& write) {
+    const std::shared_ptr<const SeriesCheck> check = limiter_.current();
+    if (absl::Status timely = ApplyTimeRules(batch, check.get()); !timely.ok())
+      return write.done({.status = std::move(timely)});
+    StoreBatch(batch, check.get(), options_.label_limits, write);
+  }
+
+  void StoreBatch(storage::WriteBatch& batch, const SeriesCheck* check, const LabelLimits& limits,
+                  Committer::Write& write) {
+    DroppedRows dropped;
+    // Retry if a flush closes the head before the record is queued for the WAL.
+    while (true) {
+      const absl::StatusOr<bool> encoded = Encode(batch, check, limits, dropped, write);
+      if (!encoded.ok()) return write.done({.status = encoded.status()});
+      if (*encoded && write.record.empty()) return write.done(std::move(write.result));
+      if (*encoded && committer_.Submit(write)) return;
+    }
+  }
+
   // Fills `write` for the open head; its record stays empty if there is nothing to store. Returns
   // false if that head was sealed meanwhile.
   absl::StatusOr<bool> Encode(storage::WriteBatch& batch, const SeriesCheck* check,
-                              DroppedRows& dropped, Committer::Write& write) {
+                              const LabelLimits& limits, DroppedRows& dropped,
+                              Committer::Write& write) {
     MR_TRY(committer_.Admit(batch, write));
     Buffer<SeriesId> ids;
     const size_t dropped_before = dropped.samples();
     const absl::StatusOr<bool> found =
-        ResolveSeries(batch, *write.head, options_.label_limits, check, ids, dropped);
+        ResolveSeries(batch, *write.head, limits, check, ids, dropped);
     if (absl::IsUnavailable(found.status())) options_.metrics->memory_rejections.Add();
     MR_ASSIGN(const bool resolved, found);
     if (dropped.samples() > dropped_before)
@@ -403,6 +441,7 @@ class Database final : public Db {
   Snapshots snapshots_;
   mutable TenantMeter tenant_meter_;
   std::atomic<Timestamp> time_reached_;
+  std::atomic<ReplicaHooks*> hooks_ = nullptr;
   SampledMetric active_series_{options_.metrics->registry,
                                {"millrace_active_series",
                                 "Series that count toward the series limits; without limits, those "

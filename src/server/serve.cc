@@ -24,6 +24,7 @@
 #include "server/grpc_node.h"
 #include "server/memory_limit.h"
 #include "server/otlp_listener.h"
+#include "server/peer_node.h"
 
 namespace millrace::server {
 namespace {
@@ -166,6 +167,7 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry) {
     return absl::OkStatus();
   });
   std::unique_ptr<db::Db> db;
+  MR_ASSIGN(const std::unique_ptr<PeerNode> peer_node, PeerNode::Prepare(options));
   std::unique_ptr<storage::Queryable> with_arrow_files;
   std::unique_ptr<storage::Queryable> source;
   MR_ASSIGN(const auto web_config, config::WebConfigFile::Open(options.web_config_file, &registry));
@@ -190,6 +192,11 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry) {
   const auto maintenance_pause = std::make_shared<TaskPause>();
   options.db.on_flush_due = [maintenance_pause] { maintenance_pause->Skip(); };
   MR_ASSIGN(db, OpenUnlessStopped({io::PosixFileSystem(), SystemClock(), *commits}, options.db));
+  if (peer_node != nullptr) {
+    MR_TRY(
+        peer_node->Start({io::PosixFileSystem(), SystemClock(), *commits}, *db, options, *resync));
+    api.SetPeers(peer_node->node());
+  }
   const MemoryWatch memory_watch(*options.db.memory, *db, [&api] { return api.cached_bytes(); });
   const PeriodicTask tick("tick", [&] {
     api.Tick(*db);
@@ -212,7 +219,7 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry) {
     api.MeasureTenants(*db);
     return absl::OkStatus();
   });
-  if (!resync->CheckInSync().ok())
+  if (resync->awaits_operator())
     Log(LogLevel::kWarn, "refilling: writes are taken, and reads refused until POST /-/whole");
   AnnounceReady(*server);
 
@@ -221,6 +228,7 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry) {
     reloader.Reload(*db).IgnoreError();
 
   Log(LogLevel::kInfo, "stopping");
+  if (peer_node != nullptr) peer_node->Stop();
   const std::chrono::milliseconds timeout(options.shutdown_timeout_ms);
   const auto deadline = std::chrono::steady_clock::now() + timeout;
   const auto grpc_drained = std::async(std::launch::async, [&] {

@@ -7,8 +7,10 @@
 #include "api/api.h"
 #include "base/log.h"
 #include "db/options.h"
+#include "http/client/client.h"
 #include "http/server/server.h"
 #include "notifier/settings.h"
+#include "peers/options.h"
 #include "thanos/grpc_server.h"
 
 namespace millrace::server {
@@ -18,6 +20,9 @@ struct ServeOptions {
   api::ApiOptions api;
   db::DbOptions db;
   db::ResyncOptions resync;
+  peers::PeerOptions peers;
+  std::vector<std::string> peer_urls;  // --peer.url
+  http::ClientOptions peer_client;
   tenancy::TenantRules tenant_rules;
   notifier::Settings alerting;
   thanos::GrpcServerOptions grpc;

@@ -8,10 +8,7 @@
 #include "storage/dedup/dropped_labels.h"
 
 namespace millrace::cli {
-namespace {
 
-// Adds the flags for a client's credentials and TLS, and lets it read its environment variables.
-// A `prefix` of "from." gives --from.username and MILLRACE_FROM_USERNAME, and so on.
 void AddAccessFlags(FlagGroup flags, const std::string& prefix, http::ClientOptions& client) {
   http::ClientAccess& access = client.access;
   access.flag_prefix = prefix;
@@ -37,6 +34,8 @@ void AddAccessFlags(FlagGroup flags, const std::string& prefix, http::ClientOpti
   flags.AddSwitch(Cat("--", prefix, "tls.insecure-skip-verify").c_str(),
                   access.insecure_skip_verify, "Take any certificate from the server");
 }
+
+namespace {
 
 void AddClientFlags(FlagGroup flags, http::ClientOptions& client) {
   flags.AddText("--url", "URL", client.url, "The server, with its path prefix if it has one");

@@ -11,6 +11,10 @@
 
 namespace millrace::cli {
 
+// Adds the flags for a client's credentials and TLS, and lets it read its environment variables.
+// A `prefix` of "from." gives --from.username and MILLRACE_FROM_USERNAME, and so on.
+void AddAccessFlags(FlagGroup flags, const std::string& prefix, http::ClientOptions& client);
+
 void AddImportFlags(CLI::App& importing, ImportCommand& command);
 void AddExportFlags(CLI::App& exporting, ExportCommand& command);
 void AddCompareFlags(CLI::App& comparing, CompareCommand& command);

@@ -4,6 +4,7 @@
 
 #include "base/machine.h"
 #include "base/text.h"
+#include "cli/flags/client_flags.h"
 #include "server/memory_limit.h"
 #include "thanos/external_labels.h"
 
@@ -208,6 +209,16 @@ void AddClusterFlags(FlagGroup flags, server::ServeOptions& options) {
                   "As --refilling, but only if the data directory holds no database yet");
 }
 
+void AddPeerFlags(FlagGroup flags, server::ServeOptions& options) {
+  flags.AddRepeated("--peer.url", "URL", options.peer_urls,
+                    "A node that should hold the same data, to repair this one from; may be "
+                    "repeated, and may be this node");
+  flags.AddText("--peer.group", "NAME", options.peers.group, "A peer of another group is refused");
+  flags.Add("--peer.interval", kTimeout, options.peers.interval_ms,
+            "How often to compare with each peer; younger samples are left to their senders");
+  AddAccessFlags(flags, "peer.", options.peer_client);
+}
+
 void AddLogFlags(FlagGroup flags, server::ServeOptions& options) {
   flags.AddChoice("--log.level",
                   {{"debug", LogLevel::kDebug},
@@ -231,6 +242,7 @@ void AddServeFlags(CLI::App& command, server::ServeOptions& options) {
   AddReadFlags({command, "Limits on reads"}, options.api);
   AddQueryFlags({command, "Queries"}, options);
   AddClusterFlags({command, "Thanos and replicas"}, options);
+  AddPeerFlags({command, "Peers"}, options);
   AddLogFlags({command, "Log"}, options);
 }
 

@@ -41,6 +41,8 @@ class Catalog {
 
   // The times of the samples that were written, deleted or removed by retention since the start.
   std::shared_ptr<const storage::ChangeLog> changes() const { return changes_; }
+  // Call it after a commit that adds or loses samples other than by a delete or by retention.
+  void RecordChange(TimeRange times) { changes_->Record({&times, 1}); }
 
   // These two change only the Version in memory, not the manifest.
   void AddHead(Generation generation, std::shared_ptr<head::Head> head);

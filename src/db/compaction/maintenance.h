@@ -11,6 +11,8 @@
 
 namespace millrace::db {
 
+struct SalvageEvents;
+
 // Delays the next attempt after some work has failed. Thread-safe.
 class Backoff {
  public:
@@ -62,6 +64,12 @@ class Maintenance {
   absl::Status CleanTombstones();
   // Drops and rewrites the blocks that hold expired samples.
   absl::Status RemoveExpired();
+
+  // See the same calls of ReplicaStore. They are in peer_blocks.cc.
+  absl::StatusOr<uint64_t> AdoptBlocks(std::vector<std::unique_ptr<io::ReadableFile>> files,
+                                       TimeRange range, TombstoneId last_tombstone);
+  absl::StatusOr<bool> IsDamaged(const BlockFile& file) const;
+  absl::Status SalvageBlock(const std::string& name, const SalvageEvents& events);
 
   // Turns the sealed heads into blocks, oldest first, and frees their part of the WAL.
   absl::Status FlushSealedHeads();

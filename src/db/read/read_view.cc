@@ -88,6 +88,12 @@ absl::StatusOr<std::unique_ptr<storage::SeriesSet>> ReadView::Select(
 absl::StatusOr<std::unique_ptr<storage::SeriesSet>> ReadView::SelectFirst(
     std::span<const Matcher> selector, TimeRange range, const storage::SeriesLimit& limit,
     const storage::ReadContext& context) const {
+  return MergeParts(selector, range, limit, storage::ResetHints::kDerived, context);
+}
+
+absl::StatusOr<std::unique_ptr<storage::SeriesSet>> ReadView::MergeParts(
+    std::span<const Matcher> selector, TimeRange range, const storage::SeriesLimit& limit,
+    storage::ResetHints hints, const storage::ReadContext& context) const {
   const RetentionCutoffs retention = cutoffs();
   const DeletePredicates expired = retention.DeletionsIn(range);
   range = range.Intersect({.min = retention.LongestCutoff()});
@@ -108,7 +114,7 @@ absl::StatusOr<std::unique_ptr<storage::SeriesSet>> ReadView::SelectFirst(
     if (heads_[i]->samples().range().Overlaps(range))
       MR_TRY(add(version_->SelectHead(i, selector, range, context, heads_[i], limit)));
   }
-  return storage::Merge(std::move(inputs), storage::ResetHints::kDerived, context);
+  return storage::Merge(std::move(inputs), hints, context);
 }
 
 absl::StatusOr<std::vector<MetricMetadata>> ReadView::ReadMetadata(

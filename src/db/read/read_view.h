@@ -31,6 +31,12 @@ class ReadView final : public storage::Queryable {
   absl::StatusOr<std::unique_ptr<storage::SeriesSet>> SelectFirst(
       std::span<const Matcher> selector, TimeRange range, const storage::SeriesLimit& limit,
       const storage::ReadContext& context) const override;
+  // As Select(), but a histogram has the reset hint that it was written with.
+  absl::StatusOr<std::unique_ptr<storage::SeriesSet>> SelectStored(
+      std::span<const Matcher> selector, TimeRange range,
+      const storage::ReadContext& context) const {
+    return MergeParts(selector, range, {}, storage::ResetHints::kAsStored, context);
+  }
   // These two may also give what has been written since.
   absl::StatusOr<std::vector<MetricMetadata>> ReadMetadata(
       const storage::ReadContext& context) const override;
@@ -38,6 +44,10 @@ class ReadView final : public storage::Queryable {
       const storage::LabelLookup& lookup, const storage::ReadContext& context) const override;
 
  private:
+  absl::StatusOr<std::unique_ptr<storage::SeriesSet>> MergeParts(
+      std::span<const Matcher> selector, TimeRange range, const storage::SeriesLimit& limit,
+      storage::ResetHints hints, const storage::ReadContext& context) const;
+
   const BlockMetadata& block_metadata_;
   const int64_t now_ms_;
   const ExpiredSamples expired_;

@@ -7,6 +7,7 @@
 #include "db/cache/whole_block.h"
 #include "db/catalog/identity.h"
 #include "db/compaction/partition_writer.h"
+#include "db/compaction/salvage.h"
 #include "db/retention/retention.h"
 #include "db/tools/rebuild.h"
 #include "db/write/wal_mark.h"
@@ -137,6 +138,21 @@ absl::Status FlushSalvage(io::FileSystem& fs, std::string_view dir, int64_t now_
   return absl::OkStatus();
 }
 
+absl::StatusOr<SalvagedBlock> SalvageOffline(io::FileSystem& fs, std::string_view dir,
+                                             int64_t now_ms, const BlockEntry& entry,
+                                             Manifest& manifest) {
+  constexpr size_t kCacheBytes = 64 << 20;
+  const auto name_block = [&](Timestamp start) {
+    return BlockName(start, now_ms, ++manifest.blocks_named);
+  };
+  const auto no_pause = [] { return absl::OkStatus(); };
+  const PartitionedWrite write = {fs, dir, SpanLayout({PartitionWidth({}, manifest.retention)}),
+                                  name_block, no_pause};
+  const auto damaged =
+      block::OpenBlock(fs, BlockPath(dir, entry.name), block::NewBlockCache(kCacheBytes));
+  return WriteSoundSeries(write, manifest, entry, *damaged);
+}
+
 }  // namespace
 
 absl::StatusOr<RepairReport> RepairDataDir(io::FileSystem& fs, const Clock& clock,
@@ -183,8 +199,11 @@ absl::StatusOr<RepairReport> RepairDataDir(io::FileSystem& fs, const Clock& cloc
                           [dir](const BlockEntry& entry) { return BlockPath(dir, entry.name); });
     const absl::Status kept = fs.Link(damaged.path, BlockPath(report.kept_in, block->name));
     if (!absl::IsNotFound(kept)) MR_TRY(kept);
+    MR_ASSIGN(const SalvagedBlock salvaged, SalvageOffline(fs, dir, now_ms, *block, manifest));
+    report.saved_series.push_back({salvaged.saved_series, block->stats.series});
     manifest.obsolete_blocks.push_back(block->name);
-    manifest.blocks.erase(block);
+    manifest.blocks.insert(manifest.blocks.erase(block), salvaged.blocks.begin(),
+                           salvaged.blocks.end());
   }
   for (const DamagedFile& damaged : report.evicted_blocks) {
     const std::string name = damaged.path.substr(damaged.path.rfind('/') + 1);

@@ -24,6 +24,12 @@ struct RebuildReport {
   std::vector<std::string> foreign_blocks;
 };
 
+// How many series of a damaged block were sound.
+struct SavedSeries {
+  uint64_t saved = 0;
+  uint64_t all = 0;
+};
+
 struct RepairReport {
   std::string kept_in;  // The directory with the original files; empty if nothing was damaged.
   std::optional<RebuildReport> rebuilt;
@@ -36,13 +42,14 @@ struct RepairReport {
   // Samples in intact records that cannot be placed, because their labels were in a lost part.
   uint64_t samples_without_labels = 0;
   std::vector<DamagedFile> removed_blocks;
+  std::vector<SavedSeries> saved_series;  // One for each of those.
   // Damaged local files of blocks that stay in the manifest, to be read from the bucket.
   std::vector<DamagedFile> evicted_blocks;
 };
 
 // Repairs a damaged data directory that no server has open. It rebuilds a manifest that is lost,
-// saves every intact WAL record, and removes damaged blocks from the manifest. The original files
-// are kept: see `kept_in`.
+// saves every intact WAL record, and replaces each damaged block with its sound series. The
+// original files are kept: see `kept_in`.
 //
 // Of a directory that has a bucket, it removes a block only if `bucket` is given, and has no sound
 // copy either. It then reads all the blocks that have no sound local file.

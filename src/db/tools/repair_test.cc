@@ -131,6 +131,28 @@ TEST_F(Repair, ADamagedBlockIsTakenOutAndKept) {
   EXPECT_OK(io::ReadFile(db.fs, report.kept_in + block.substr(4)));
 }
 
+TEST_F(Repair, TheSoundSeriesOfADamagedBlockAreSaved) {
+  ASSERT_OK(db.Open());
+  std::mt19937_64 random(1);
+  Points noise;  // More than a page.
+  for (Timestamp time = 0; time < 8000; ++time)
+    noise.emplace_back(time, static_cast<double>(random() >> 11));
+  db.Put("a", noise);
+  db.Put("b", noise);
+  db.PutAndFlush("c", {{1, 1}, {2, 2}, {3, 3}});
+  db.PutAndFlush("c", {{1, 4}});
+  ASSERT_OK(db->Delete({SelectorOf("c")}, {2, 2}));
+  db.Close();
+  ASSERT_OK(db.fs.FlipByte(db.Files("blocks").front(), 1000));
+
+  const RepairReport report = Must(RunRepair(db));
+  EXPECT_EQ(report.saved_series.at(0).saved, 2);
+  ASSERT_OK(db.Open());
+  EXPECT_EQ(db.Read("a"), Points());
+  EXPECT_EQ(db.Read("b"), noise);
+  EXPECT_EQ(db.Read("c"), Points({{1, 4}, {3, 3}}));
+}
+
 TEST_F(Repair, ANewerFormatIsRefusedAndNeverRepaired) {
   constexpr uint64_t kVersionOffset = 4;
   const auto newer = FailsWith(absl::StatusCode::kFailedPrecondition, "format version 6");

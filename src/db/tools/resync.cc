@@ -72,10 +72,14 @@ Resync::Resync(io::FileSystem& fs, std::string dir, bool is_resyncing, MetricReg
       dir_(std::move(dir)),
       is_resyncing_(is_resyncing),
       metric_(registry, {"millrace_refilling", "1 while the node takes writes but refuses reads."},
-              [this] { return is_resyncing_ ? 1.0 : 0.0; }) {}
+              [this] { return is_resyncing_ || has_gap_ ? 1.0 : 0.0; }) {}
 
 absl::Status Resync::CheckInSync() const {
-  if (!is_resyncing_) return absl::OkStatus();
+  if (!is_resyncing_) {
+    if (!has_gap_) return absl::OkStatus();
+    return absl::UnavailableError(
+        "this node is refilling from its peers, and answers no reads until it has what they have");
+  }
   return absl::UnavailableError(
       "this node is refilling, and answers no reads until POST /-/whole says that it has all data");
 }

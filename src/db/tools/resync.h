@@ -26,8 +26,11 @@ class Resync {
   static absl::StatusOr<std::unique_ptr<Resync>> Open(io::FileSystem& fs, const std::string& dir,
                                                       ResyncOptions options);
 
-  // Unavailable until Finish().
+  // Unavailable until Finish(), and while there is a gap.
   absl::Status CheckInSync() const;
+  bool awaits_operator() const { return is_resyncing_; }
+  // Whether the node may lack samples that it is fetching from a peer. A restart forgets it.
+  void SetGap(bool has_gap) { has_gap_ = has_gap; }
 
   // `source`, but each read first needs CheckInSync(). This and `source` must outlive the result.
   std::unique_ptr<storage::Queryable> Guard(const storage::Queryable& source) const;
@@ -43,6 +46,7 @@ class Resync {
   const std::string dir_;
   Mutex finish_mutex_;  // Guards no member: it lets one Finish() run at a time.
   std::atomic<bool> is_resyncing_;
+  std::atomic<bool> has_gap_ = false;
   const SampledMetric metric_;
 };
 

@@ -1,0 +1,41 @@
+#include "peers/testing/simulation.h"
+
+#include <iostream>
+
+#include "base/testing/simulation_seeds.h"
+#include "base/testing/status_matchers.h"
+
+namespace millrace::peers {
+namespace {
+
+TEST(PeerSimulation, EveryNodeEndsWithAllThatWasAcknowledgedAndNothingDeleted) {
+#ifdef NDEBUG
+  constexpr uint64_t kSeeds = 300;
+#else
+  constexpr uint64_t kSeeds = 20;
+#endif
+  const std::vector<uint64_t> seeds = SimulationSeeds(kSeeds);
+  SimulationCounts counts;
+  for (const uint64_t seed : seeds) EXPECT_OK(Simulate(seed, counts));
+  std::cout << seeds.size() << " seeds, " << counts.crashes << " crashes, " << counts.lost_disks
+            << " lost disks, " << counts.partitions << " partitions, " << counts.deletes
+            << " deletes, " << counts.mended_blocks << " mended blocks, " << counts.repaired_samples
+            << " repaired samples, " << counts.conflicts << " conflicts\n";
+}
+
+TEST(PeerSimulation, CatchesPlantedFaults) {
+  constexpr uint64_t kMostSeeds = 2000;
+  using enum PlantedFault;
+  for (const PlantedFault fault :
+       {kOlderWriteWins, kDeleteSparesNothing, kRepairIgnoresDeletes, kStaleDigestsAfterStart,
+        kSelectorsErasedEarly, kRevisitsUnnoticed}) {
+    SimulationCounts counts;
+    uint64_t seed = 1;
+    while (seed <= kMostSeeds && Simulate(seed, counts, fault).ok()) ++seed;
+    std::cout << "fault " << static_cast<int>(fault) << " shows at seed " << seed << "\n";
+    EXPECT_LE(seed, kMostSeeds);
+  }
+}
+
+}  // namespace
+}  // namespace millrace::peers

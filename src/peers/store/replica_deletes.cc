@@ -1,0 +1,284 @@
+// A tombstone takes all that a database holds, but another node's delete must spare what was
+// written here after it. So that is first set aside in files, and put back after the tombstone:
+//
+//   1. journal the delete as pending
+//   2. copy what it spares to spared/
+//   3. delete from the samples, and from the records
+//   4. merge spared/ back, and remove it
+//   5. journal the delete as applied
+//
+// After a crash or an error, step 4 runs first, and then all steps again.
+
+#include <algorithm>
+#include <set>
+
+#include "base/log.h"
+#include "peers/protocol/page_codec.h"
+#include "peers/store/replica.h"
+#include "peers/store/sealed_file.h"
+
+namespace millrace::peers {
+namespace {
+
+constexpr std::string_view kSparedDir = "spared";
+constexpr io::FileFormat kSparedFormat = {"MRPS", 1};
+
+// What to read in order to find every series of the delete.
+std::vector<Selector> SelectorsToScan(const DeleteRecord& record) {
+  return record.selectors.empty() ? std::vector<Selector>(1) : record.selectors;
+}
+
+// Calls `visit` with an iterator at each series of the delete. It may meet one twice.
+absl::Status ForEachSeriesOf(const DeleteRecord& record, const db::ReadView& view, TimeRange range,
+                             const storage::ReadContext& context,
+                             absl::FunctionRef<absl::Status(storage::SeriesIterator&)> visit) {
+  for (const Selector& selector : SelectorsToScan(record)) {
+    MR_ASSIGN(const auto list, view.SelectStored(selector, range, context));
+    const std::unique_ptr<storage::SeriesIterator> iter = list->NewIterator();
+    for (size_t index = 0; index < list->size(); ++index) {
+      MR_TRY(iter->Seek(index));
+      if (record.AppliesTo(iter->labels())) MR_TRY(visit(*iter));
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Damage or a lack of memory must not stop a delete. The hashes matter only after a restore.
+void AddSeriesMet(const db::ReadView& view, const storage::ReadContext& context,
+                  DeleteRecord& record) {
+  if (record.selectors.empty()) return;
+  std::vector<uint64_t> met = record.series;
+  const absl::Status listed =
+      ForEachSeriesOf(record, view, record.range, context, [&met](storage::SeriesIterator& iter) {
+        met.push_back(HashLabels(iter.labels()));
+        return absl::OkStatus();
+      });
+  if (!listed.ok()) {
+    Log(LogLevel::kWarn,
+        "a delete's series cannot be listed, so a restored backup may bring them back",
+        {{"err", listed}});
+  }
+  std::ranges::sort(met);
+  met.erase(std::unique(met.begin(), met.end()), met.end());
+  record.series = std::move(met);
+}
+
+// For a record that has only hashes left: selectors that match just its series in `view`.
+absl::StatusOr<std::vector<Selector>> SelectorsOfHashes(const DeleteRecord& record,
+                                                        const db::ReadView& view, TimeRange range,
+                                                        const storage::ReadContext& context) {
+  std::vector<Selector> selectors;
+  if (record.series.empty()) return selectors;
+  std::set<std::string> names;
+  std::vector<Labels> found;
+  MR_ASSIGN(const auto list, view.SelectStored({}, range, context));
+  const std::unique_ptr<storage::SeriesIterator> iter = list->NewIterator();
+  for (size_t index = 0; index < list->size(); ++index) {
+    MR_TRY(iter->Seek(index));
+    for (const LabelView& label : iter->labels()) names.emplace(label.name);
+    if (record.AppliesTo(iter->labels())) found.emplace_back(iter->labels());
+  }
+  for (const Labels& labels : found) {
+    Selector& selector = selectors.emplace_back();
+    for (const std::string& name : names) {
+      MR_ASSIGN(Matcher matcher,
+                Matcher::Create(MatchType::kEqual, name, LabelValue(labels.view(), name)));
+      selector.push_back(std::move(matcher));
+    }
+  }
+  return selectors;
+}
+
+struct RecordSurvey {
+  Timestamp reach = kMinTime;  // The delete takes no sample after it.
+  Timestamp first_spared = kMaxTime;
+};
+
+absl::StatusOr<RecordSurvey> SurveyRecords(const DeleteRecord& record, const PinnedStore& store,
+                                           TimeRange range, const storage::ReadContext& context) {
+  RecordSurvey survey = {record.time};
+  SeriesWriteTimes times;
+  MR_TRY(
+      ForEachSeriesOf(record, *store.records, range, context, [&](storage::SeriesIterator& iter) {
+        MR_TRY(times.Read(iter, store.now_ms));
+        times.ForEach([&](Timestamp time, Timestamp written) {
+          if (written <= record.time) survey.reach = std::max(survey.reach, time);
+          if (written > record.time) survey.first_spared = std::min(survey.first_spared, time);
+        });
+        return absl::OkStatus();
+      }));
+  return survey;
+}
+
+}  // namespace
+
+absl::Status Replica::Delete(std::vector<Selector> selectors, TimeRange range) {
+  if (selectors.empty() || range.empty()) return absl::OkStatus();
+  const MutexLock lock(change_mutex_);
+  MR_TRY(delete_refusal_);
+  MR_TRY(PutSparedBack(/*is_held=*/false));
+  DeleteRecord record = {.id = random_(), .range = range, .selectors = std::move(selectors)};
+  AddSeriesMet(*AsView(db_.PinWithExpired()), context(), record);
+  record.time = times_->Now();
+  times_->Witness(record.time);
+  times_->EndLiveSamplesAt(record.time);
+  MR_TRY(journal_.Save(record, /*is_applied=*/false));
+  // The records go first, so that a write which comes meanwhile cannot keep a sample but lose its.
+  MR_TRY(records().Delete(record.selectors, range));
+  MR_TRY(store_.DeleteHere(record.selectors, range));
+  CountLoss();
+  MR_TRY(journal_.Save(record, /*is_applied=*/true));
+  options_.on_repair_due();
+  return absl::OkStatus();
+}
+
+absl::Status Replica::CleanTombstones(const storage::ReadContext& context) {
+  MR_TRY(FinishDeletes());
+  MR_TRY(records().CleanTombstones(context));
+  if (const size_t count = journal_.CountUnconfirmed(); count > 0) {
+    Log(LogLevel::kWarn,
+        "the selectors of deletes stay on disk until every peer has confirmed them; they are then "
+        "erased",
+        {{"deletes", count}, {"path", io::JoinPath(dir_, "deletes")}});
+    options_.on_repair_due();
+  }
+  return absl::OkStatus();
+}
+
+void Replica::RefuseDeletes(absl::Status why) {
+  const MutexLock lock(change_mutex_);
+  delete_refusal_ = std::move(why);
+}
+
+absl::Status Replica::ApplyDelete(DeleteRecord record) {
+  const MutexLock lock(change_mutex_);
+  // It was made under a clock that was ahead, and must not take what is yet to be written.
+  if (const int64_t now_ms = clock().NowMs(); record.time > now_ms + kMaxClockSkewMs)
+    record.time = now_ms;
+  return Apply(std::move(record));
+}
+
+absl::Status Replica::FinishDeletes() {
+  const MutexLock lock(change_mutex_);
+  for (const auto& [id, entry] : journal_.entries()) {
+    if (!entry.is_applied) MR_TRY(Apply(*entry.record));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Replica::Apply(DeleteRecord record) {
+  MR_TRY(PutSparedBack(/*is_held=*/false));
+  times_->Witness(record.time);
+  times_->EndLiveSamplesAt(record.time);
+  AddSeriesMet(*AsView(db_.PinWithExpired()), context(), record);
+  MR_TRY(journal_.Save(record, /*is_applied=*/false));
+
+  // Later samples were written later, unless a record says otherwise. So live writes need not wait.
+  TimeRange range = record.range;
+  if (range.max > record.time) {
+    const TimeRange later = range.Intersect({.min = record.time + 1});
+    MR_ASSIGN(const RecordSurvey survey, SurveyRecords(record, PinWithExpired(), later, context()));
+    range.max = std::min(range.max, survey.reach);
+  }
+  if (!range.empty()) {
+    const WriteGate::Hold hold(gate_, range);
+    if (options_.fault != PlantedFault::kDeleteSparesNothing) MR_TRY(SetSparedAside(record, range));
+    for (db::Db* const db : {&db_, &records()}) {
+      std::vector<Selector> selectors = record.selectors;
+      if (selectors.empty()) {
+        MR_ASSIGN(selectors,
+                  SelectorsOfHashes(record, *AsView(db->PinWithExpired()), range, context()));
+      }
+      if (!selectors.empty())
+        MR_TRY(db::ReplicaStore::Of(*db).DeleteHere(std::move(selectors), range));
+      CountLoss();
+    }
+    MR_TRY(PutSparedBack(/*is_held=*/true));
+  }
+  return journal_.Save(record, /*is_applied=*/true);
+}
+
+absl::Status Replica::SetSparedAside(const DeleteRecord& record, TimeRange range) {
+  const PinnedStore store = PinWithExpired();
+  MR_ASSIGN(const RecordSurvey survey, SurveyRecords(record, store, range, context()));
+  range.min = std::max(range.min, std::min(survey.first_spared, SaturatingAdd(record.time, 1)));
+  if (range.empty()) return absl::OkStatus();
+
+  const std::string dir = io::JoinPath(dir_, kSparedDir);
+  Page page;
+  size_t files = 0;
+  size_t room = options_.page_samples;
+  const auto save = [&] {
+    room = options_.page_samples;
+    if (page.empty()) return absl::OkStatus();
+    ByteBuffer bytes;
+    PutPage(std::exchange(page, {}), bytes);
+    MR_TRY(io::MakeDirs(fs(), dir));
+    return WriteSealed(fs(), dir, Cat(files++), kSparedFormat, bytes.view());
+  };
+  for (const Selector& selector : SelectorsToScan(record)) {
+    MR_ASSIGN(SeriesScan scan, SeriesScan::Open(store, selector, range, context()));
+    TimeRange left;
+    for (size_t index = 0; index < scan.size();) {
+      MR_TRY(scan.Seek(index));
+      SeriesData series;
+      bool is_whole = true;
+      if (record.AppliesTo(scan.labels())) {
+        MR_ASSIGN(is_whole, scan.Read(left, room, series));
+      }
+      left.min = is_whole ? kMinTime : series.samples.back().time + 1;
+      index += is_whole;
+      series.Filter([&record](Timestamp, Timestamp written) { return written > record.time; });
+      if (!series.empty()) page.push_back(std::move(series));
+      if (room == 0) MR_TRY(save());
+    }
+    MR_TRY(save());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Replica::PutSparedBack(bool is_held) {
+  const std::string dir = io::JoinPath(dir_, kSparedDir);
+  MR_ASSIGN(const std::vector<io::DirEntry> files, io::ListIfPresent(fs(), dir));
+  for (const io::DirEntry& file : files) {
+    if (file.name.ends_with(".tmp")) continue;
+    const std::string path = io::JoinPath(dir, file.name);
+    const absl::StatusOr<std::string> contents = ReadSealed(fs(), path, kSparedFormat);
+    if (!absl::IsDataLoss(contents.status())) MR_TRY(contents.status());
+    ByteReader in(contents.ok() ? std::string_view(*contents) : std::string_view());
+    const Page page = ReadPage(in);
+    if (!in.ok()) {
+      Log(LogLevel::kError, "samples that a delete had spared are damaged", {{"path", path}});
+      continue;
+    }
+    TimeRange range = TimeRange::Empty();
+    for (const SeriesData& series : page) range.Extend(series.range());
+    std::optional<WriteGate::Hold> hold;
+    if (!is_held) hold.emplace(gate_, range);
+    MR_TRY(MergeHeld(page, range).status());
+  }
+  // The WAL's last second may not be synced yet.
+  if (!files.empty() && !syncs_each_write_) {
+    MR_TRY(db_.Flush());
+    MR_TRY(records().Flush());
+  }
+  for (const io::DirEntry& file : files) MR_TRY(fs().Remove(io::JoinPath(dir, file.name)));
+  // A file that came back after a power loss would undo a later delete.
+  const absl::Status synced = fs().SyncDir(dir);
+  return absl::IsNotFound(synced) ? absl::OkStatus() : synced;
+}
+
+absl::Status Replica::EraseSelectors(absl::FunctionRef<bool(DeleteId)> is_confirmed) {
+  if (journal_.CountUnconfirmed() == 0) return absl::OkStatus();
+  const MutexLock lock(change_mutex_);
+  for (const auto& [id, entry] : journal_.entries()) {
+    if (!entry.is_applied || entry.record->selectors.empty()) continue;
+    if (!is_confirmed(id) && options_.fault != PlantedFault::kSelectorsErasedEarly) continue;
+    DeleteRecord erased = *entry.record;
+    erased.selectors.clear();
+    MR_TRY(journal_.Save(erased, /*is_applied=*/true));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace millrace::peers

@@ -1,0 +1,217 @@
+"""Real nodes that repair each other. src/peers has the simulation of their faults."""
+
+import concurrent.futures
+import itertools
+import shutil
+import threading
+import time
+
+import pytest
+
+from harness import wire
+from harness.servers import free_port
+from secured import AUTH, TOKENS, bearer, start_secured
+from support import (
+    DAY,
+    NOW,
+    admin,
+    blocks,
+    flip_byte,
+    flush,
+    model,
+    own_metrics,
+    run_millrace,
+    series,
+    store,
+    stored,
+    wait_until,
+    write_as,
+)
+
+OFTEN = "--peer.interval=1s"
+OLD = NOW - 400 * DAY
+
+
+@pytest.fixture
+def pair(start):
+    """Both have the same flags, as the pods of a StatefulSet do."""
+    nodes = [start(), start()]
+    for node in nodes:
+        assert node.stop() == 0
+        node.flags = [OFTEN, *(f"--peer.url=http://{one.address}" for one in nodes)]
+    for node in nodes:
+        node.start()
+    return nodes
+
+
+def status(node):
+    return node.api("status/peers")["data"]
+
+
+def peer_of(node):
+    (peer,) = status(node)["peers"]
+    return peer
+
+
+def await_equal(expected, *nodes):
+    """A node that is repairing may refuse the read."""
+
+    def holds_it(node):
+        try:
+            return stored(node) == expected
+        except RuntimeError:
+            return False
+
+    wait_until(lambda: all(map(holds_it, nodes)), pause_s=0.1)
+
+
+def test_a_node_that_was_down_has_everything_when_it_says_that_it_is_ready(pair):
+    a, b = pair
+    both = series("up", (OLD, 1.0), (NOW - 1000, 9.0))
+    for node in pair:
+        store(node, both, series("secret", (OLD, 1.0)))
+    b.kill()
+
+    now = int(time.time() * 1000)
+    missed = series("up", (OLD, 2.0), (now, 3.0))
+    exemplar = wire.Series({"__name__": "up"}, [], [], [(now, 0.5, {"trace": "t"})])
+    latency = wire.Series({"__name__": "latency"}, [], [wire.histogram(now, [1, 2], 3.0)])
+    store(a, missed, exemplar, latency)
+    assert (
+        a.request("POST", "/api/v1/import?format=prometheus", b"# HELP up Is it.\nup 4 5\n")[0]
+        == 200
+    )
+    assert write_as(a, "eu", series("up", (now, 5.0))).status == 204
+    assert admin(a, "POST", "delete_series", **{"match[]": "secret"})[0] == 204
+    assert admin(a, "POST", "clean_tombstones")[0] == 204
+    assert "until every peer has confirmed" in a.log()
+    wait_until(lambda: peer_of(a)["state"] == "unreachable")
+    assert a.request("GET", "/-/ready").status == 200
+    assert own_metrics(a)[f'millrace_peer_up{{peer="http://{b.address}"}}'] == 0
+    assert status(a)["unconfirmedDeletes"] == 1
+
+    b.start()
+    assert stored(b) == stored(a)
+    for route in ("query?query=latency", "query_exemplars?query=up", "metadata?"):
+        path = f"/api/v1/{route}&time={now / 1000}"
+        assert b.request("GET", path).body == a.request("GET", path).body
+        assert len(a.request("GET", path).body) > 80
+    counts = {"samples": 5, "exemplars": 1, "metadata": 1, "deletes": 1}
+    assert peer_of(b)["repaired"] == {**counts, "replaced": 1, "conflicts": 0}
+    for kind, count in counts.items():
+        name = f'millrace_peer_repaired_total{{kind="{kind}",peer="http://{a.address}"}}'
+        assert own_metrics(b)[name] == count
+    wait_until(lambda: status(a)["unconfirmedDeletes"] == 0)
+    assert not any(b"secret" in file.read_bytes() for file in a.data.rglob("*") if file.is_file())
+
+
+def test_an_emptied_node_fills_itself_and_a_damaged_one_mends_itself(pair):
+    a, b = pair
+    sent = [
+        series("m", *((OLD + i * DAY, i / 7 + n) for i in range(50)), n=str(n)) for n in range(9)
+    ]
+    store(a, *sent)
+    flush(a)
+    assert b.stop() == 0
+    shutil.rmtree(b.data)
+    b.start()
+    assert stored(b) == model(*sent) and blocks(b.data)
+
+    assert a.stop() == 0
+    flip_byte(blocks(a.data)[0], 20)
+    a.start()
+    assert stored(a) == model(*sent)
+    assert status(a)["mendedBlocks"] == 1 and list(a.data.glob("damaged-*/blocks/*.block"))
+
+
+def test_deltas_are_copied_as_they_are_stored(pair):
+    a, b = pair
+    store(a, series("requests_total", (OLD, 2.0), (OLD + 1, 3.0), __delta__="counter"))
+    assert len(totals := stored(a)) == 1
+    await_equal(totals, b)
+
+
+def test_a_peer_needs_the_right_to_read_and_the_same_group(start, ca):
+    absent = f"--peer.url=127.0.0.1:{free_port()}"
+    guarded = start_secured(
+        start,
+        ca.folder,
+        {**ca.tls(), **AUTH},
+        absent,
+        context=ca.trust(),
+        headers=bearer(TOKENS["write"]),
+    )
+    sent = series("up", (OLD, 1.0))
+    store(guarded, sent)
+
+    def follower(right, *flags):
+        (token := ca.folder / right).write_text(TOKENS[right])
+        url, trust = f"--peer.url=https://{guarded.address}", f"--peer.tls.ca-file={ca.cert}"
+        return start(url, trust, f"--peer.bearer-token-file={token}", *flags)
+
+    for node, cause in [(follower("write"), "403"), (follower("read", "--peer.group=x"), "group")]:
+        assert peer_of(node)["state"] == "refused" and cause in peer_of(node)["error"]
+        assert not stored(node) and "cannot repair from a peer" in node.log()
+    assert stored(follower("read")) == model(sent)
+
+
+def test_a_server_without_peers_keeps_nothing_for_them(server, start):
+    store(server, series("up", (OLD, 1.0)))
+    assert status(server)["peers"] == [] and not (server.data / "peers").exists()
+    assert "--peer.url" in peer_of(start(f"--peer.url={server.address}"))["error"]
+    refused = run_millrace(
+        "serve", f"--storage.tsdb.path={server.home / 'x'}", "--peer.url=ftp://x"
+    )
+    assert refused.returncode == 1 and "--peer.url" in refused.stderr
+
+
+def test_a_delete_made_while_the_flag_was_forgotten_reaches_the_peer(pair):
+    a, b = pair
+    for node in pair:
+        store(node, series("gone", (OLD, 1.0)))
+    flags = a.flags
+    for a.flags in ([], flags):
+        assert a.stop() == 0
+        a.start()
+        if not a.flags:
+            assert admin(a, "POST", "delete_series", **{"match[]": "gone"})[0] == 204
+    await_equal({}, a, b)
+
+
+@pytest.mark.threads
+def test_writes_deletes_and_flushes_on_both_nodes_at_once_end_the_same(pair):
+    is_over, acknowledged = threading.Event(), []
+
+    def send(node, *sent):
+        wait_until(lambda: node.write(sent).status == 204)
+
+    def write(node, number):
+        at = int(time.time() * 1000) - number % 3 * DAY
+        sent = [series("kept", (at, 1.0), to=node.address, i=str(i)) for i in range(20)]
+        send(node, *sent, series("doomed", (at, 1.0)))
+        acknowledged.extend(sent)
+
+    def delete(node, _):
+        assert admin(node, "POST", "delete_series", **{"match[]": "doomed"})[0] == 204
+
+    def tidy(node, _):
+        assert admin(node, "POST", "clean_tombstones")[0] == 204
+        own_metrics(node)
+
+    def repeat(job, node):
+        for number in itertools.count():
+            job(node, number)
+            if is_over.wait(0.02 if job is write else 0.3):
+                return
+
+    with concurrent.futures.ThreadPoolExecutor(6) as pool:
+        jobs = [pool.submit(repeat, job, node) for job in (write, delete, tidy) for node in pair]
+        try:
+            for node in pair:
+                wait_until(lambda: peer_of(node)["repaired"]["deletes"] >= 4)
+        finally:
+            is_over.set()
+    for job in jobs:
+        job.result()
+    delete(pair[0], 0)
+    await_equal(model(*acknowledged), *pair)
