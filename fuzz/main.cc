@@ -24,7 +24,8 @@ constexpr std::array kFuzzTargets = {
     &kPromBlockTarget,    &kPromQlTarget,         &kReadReplyTarget,
     &kReadRequestTarget,  &kWriteRequestTarget,   &kPromWalTarget,
     &kSavedQueriesTarget, &kVictoriaExportTarget, &kOtlpJsonTarget,
-    &kOtlpProtobufTarget, &kGenerationTarget,     &kTemplateTarget};
+    &kOtlpProtobufTarget, &kGenerationTarget,     &kTemplateTarget,
+    &kPeerTarget};
 
 const FuzzTarget* chosen_target = nullptr;
 

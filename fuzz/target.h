@@ -28,6 +28,7 @@ extern const FuzzTarget kLineProtocolTarget;
 extern const FuzzTarget kLogTarget;
 extern const FuzzTarget kOtlpJsonTarget;
 extern const FuzzTarget kOtlpProtobufTarget;
+extern const FuzzTarget kPeerTarget;
 extern const FuzzTarget kPromBlockTarget;
 extern const FuzzTarget kPromQlTarget;
 extern const FuzzTarget kPromWalTarget;
