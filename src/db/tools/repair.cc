@@ -92,7 +92,7 @@ absl::Status FindDamagedBlocks(io::FileSystem& fs, std::string_view dir, const M
   // Under a wrong prefix every block is missing, and a repair would drop them all.
   if (missing.ok() || is_right_bucket) return absl::OkStatus();
   for (const BlockEntry& block : manifest.blocks) {
-    const absl::Status found = bucket->GetRange(BlockKey(block.name), 0, 1).status();
+    absl::Status found = bucket->GetRange(BlockKey(block.name), 0, 1).status();
     if (!absl::IsNotFound(found)) return found;
   }
   return absl::FailedPreconditionError(
