@@ -44,6 +44,7 @@ std::vector<std::string> TemplateSeeds() {
       R"({{ $labels.job | title }} {{- /* note */ -}} {{ printf "%+08.3f %[1]x %*q" $value 9 'é' }})",
       R"({{ range $i, $s := query "abc" | sortByLabel "job" }}{{ $i }}{{ $s }}{{ break }}{{ end }})",
       R"({{ define "t" }}{{ .arg0 }}{{ template "t" (args .) }}{{ end }}{{ block "b" . }}{{ end }})",
+      // NOLINTNEXTLINE(bugprone-suspicious-missing-comma): a long seed takes two lines.
       R"({{ with $t := toTime now }}{{ ($t.AddDate 1 -2 0x3).Format "Jan _2 15:04:05.000 Z07:00" }})"
       R"({{ ($t.Sub ($t.Round 6e10)).Truncate 7 }}{{ else with 1 }}{{ end }})",
       R"({{ if and (gt $value 1.0) (match "^d" `d`) }}{{ else if eq 1 2 3 }}{{ else }})"
