@@ -174,6 +174,22 @@ groups:
         annotations:
           summary: "Millrace at {{ $labels.instance }} cannot use its list of Alertmanagers."
 
+  - name: millrace-rules
+    rules:
+      - alert: MillraceRulesFail
+        expr: rate(millrace_rule_evaluation_failures_total[10m]) > 0
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "Millrace at {{ $labels.instance }} has a rule that keeps failing."
+
+      - alert: MillraceRulesMissIntervals
+        expr: rate(millrace_rule_group_missed_intervals_total[10m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Millrace at {{ $labels.instance }} cannot evaluate its rules in time."
+
   - name: millrace-queries
     rules:
       - alert: MillraceQueriesFail

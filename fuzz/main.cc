@@ -25,7 +25,7 @@ constexpr std::array kFuzzTargets = {
     &kReadRequestTarget,  &kWriteRequestTarget,   &kPromWalTarget,
     &kSavedQueriesTarget, &kVictoriaExportTarget, &kOtlpJsonTarget,
     &kOtlpProtobufTarget, &kGenerationTarget,     &kTemplateTarget,
-    &kPeerTarget};
+    &kPeerTarget,         &kRuleFileTarget};
 
 const FuzzTarget* chosen_target = nullptr;
 

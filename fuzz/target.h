@@ -34,6 +34,7 @@ extern const FuzzTarget kPromQlTarget;
 extern const FuzzTarget kPromWalTarget;
 extern const FuzzTarget kReadReplyTarget;
 extern const FuzzTarget kReadRequestTarget;
+extern const FuzzTarget kRuleFileTarget;
 extern const FuzzTarget kSavedQueriesTarget;
 extern const FuzzTarget kTemplateTarget;
 extern const FuzzTarget kVictoriaExportTarget;

@@ -406,6 +406,34 @@ tests:
 
   - interval: 1m
     input_series:
+      - series: 'millrace_rule_evaluation_failures_total{instance="bad"}'
+        values: 0+1x20
+      - series: 'millrace_rule_evaluation_failures_total{instance="fine"}'
+        values: 0 1x20
+    alert_rule_test:
+      - {alertname: MillraceRulesFail, eval_time: 15m}
+      - alertname: MillraceRulesFail
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: bad}
+            exp_annotations: {summary: "Millrace at bad has a rule that keeps failing."}
+
+  - interval: 1m
+    input_series:
+      - series: 'millrace_rule_group_missed_intervals_total{instance="bad"}'
+        values: 0+1x20
+      - series: 'millrace_rule_group_missed_intervals_total{instance="fine"}'
+        values: 0 1x20
+    alert_rule_test:
+      - {alertname: MillraceRulesMissIntervals, eval_time: 15m}
+      - alertname: MillraceRulesMissIntervals
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations: {summary: "Millrace at bad cannot evaluate its rules in time."}
+
+  - interval: 1m
+    input_series:
       - series: 'millrace_queries_total{job="millrace", instance="bad", outcome="success"}'
         values: 0+75x20
       - series: 'millrace_queries_total{job="millrace", instance="bad", outcome="timeout"}'

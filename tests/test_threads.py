@@ -36,6 +36,8 @@ READS = [
     ("api/v1/metadata", {}),
     ("api/v1/search/label_names", {}),
     *((f"api/v1/status/{name}", {}) for name in ("cardinality", "queries", "store", "tsdb")),
+    ("api/v1/rules", {}),
+    ("api/v1/alerts", {}),
     ("federate", {"match[]": "kept"}),
     ("metrics", {}),
 ]
@@ -45,6 +47,16 @@ def batch(name, via, number):
     """Each round has a time of its own, and every third one is late."""
     time = NOW - 300_000 + number - (5 * DAY if number % 3 == 2 else 0)
     return [series(name, (time, float(number)), via=via, i=str(i)) for i in range(WIDTH)]
+
+
+def rule_file(name):
+    """Every write is late for these rules, so they are mended all the time."""
+    rules = [
+        {"record": f"{name}:kept", "expr": 'sum by (via) (count_over_time(kept{i="1"}[1h]))'},
+        {"record": f"{name}:doomed", "expr": f"sum({name}:kept) or count(doomed)"},
+        {"alert": "Kept", "expr": f"{name}:kept > 1", "annotations": {"value": "{{ $value }}"}},
+    ]
+    return json.dumps({"groups": [{"name": name, "rules": rules}]})
 
 
 class Jobs:
@@ -152,11 +164,19 @@ class Jobs:
         if number % 4 == 3:
             assert admin(self.server, "POST", "clean_tombstones")[0] == 204
 
+    def job_backfill_and_backtest(self, _):
+        form = urllib.parse.urlencode({"file[]": rule_file("past"), "start": SPAN["end"] - 2})
+        for route in ("admin/rules/backfill", "rules/backtest"):
+            reply = self.server.request("POST", f"/api/v1/{route}?{form}&end={SPAN['end']}")
+            assert reply.status == 200, reply.body
+
     def job_reload(self, number):
         rules = {
             "retention": [{"selector": "doomed", "keep": f"{number % 2 + 10}d"}],
             "limits": {"series": 100_000 + number},
             "drop": [{"selector": f"dropped_{number}"}],
+            "global": {"evaluation_interval": "250ms", "rule_query_offset": "0s"},
+            "rule_files": ["rules.yml", *(["more-rules.yml"] if number % 2 else [])],
         }
         self.config.with_suffix(".new").write_text(json.dumps(rules))
         self.config.with_suffix(".new").replace(self.config)
@@ -172,6 +192,8 @@ class Jobs:
 def test_all_kinds_of_work_at_once_and_a_shutdown_lose_no_acknowledged_write(start, ca):
     config = ca.folder / "millrace.yml"
     config.write_text("")
+    (ca.folder / "rules.yml").write_text(rule_file("live"))
+    (ca.folder / "more-rules.yml").write_text(rule_file("more"))
     cert, key = ca.issue("grpc")
     flags = [
         f"--config.file={config}",

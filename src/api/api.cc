@@ -6,6 +6,7 @@
 
 #include "api/envelope.h"
 #include "api/openapi.h"
+#include "api/rules/history_routes.h"
 #include "api/web_ui_routes.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -18,6 +19,7 @@ using enum http::Permission;
 
 constexpr size_t kAdminThreads = 4;
 constexpr size_t kMaxWaitingAdminRequests = 100;
+constexpr size_t kMaxRuleFormBytes = 16 << 20;
 
 http::Response NotReady() {
   return http::Response::TryAgain("Millrace is not ready: it is replaying its WAL.");
@@ -127,6 +129,9 @@ std::vector<http::Route> Api::Routes() {
   importing.has_waiting = std::bind_front(&ImportRoute::has_waiting, &import_);
   const http::Handler ready = Always(http::Response::Text(200, "Millrace is ready."));
   const AdminPlanner end_resync = std::bind_front(&Api::PlanEndResync, this);
+  const AdminPlanner backfill = [this](const http::RequestView& request) {
+    return PlanBackfill(options_.query_api.rules, *source_, request);
+  };
   std::vector<http::Route> routes = {
       writing,
       Dataless({kWrite, {"GET"}, "/api/v1/write", refuse_get}),
@@ -162,6 +167,11 @@ std::vector<http::Route> Api::Routes() {
        tsdb + "backup/end",
        Admin(std::bind_front(PlanEndBackup, options_.backups))},
       {kAdmin, {"GET", "POST"}, tsdb + "retention_dry_run", Admin(PlanRetentionDryRun)},
+      {kAdmin,
+       {"POST"},
+       "/api/v1/admin/rules/backfill",
+       InBackground(backfill),
+       http::BodyLimit{kMaxRuleFormBytes}},
   };
   AddQueryRoutes(routes);
   const http::Response openapi(200, "application/yaml",

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "cli/rules/rules_command.h"
 #include "config/config_file.h"
 #include "config/web_config_file.h"
 #include "model/selector_text.h"
@@ -12,8 +13,9 @@
 namespace millrace::cli {
 namespace {
 
-absl::Status CheckConfigFile(const std::string& path) {
+absl::Status CheckConfigFile(const std::string& path, const promql::ParseOptions& syntax) {
   MR_ASSIGN(const config::Config config, config::LoadConfig(path));
+  MR_ASSIGN(const auto groups, config::LoadRuleFiles(config.rules, path, syntax));
   std::cout << path << " is valid.\n";
   if (config.retention.empty()) std::cout << "  It has no retention rule.\n";
   for (const db::RetentionRule& rule : config.retention) {
@@ -23,6 +25,11 @@ absl::Status CheckConfigFile(const std::string& path) {
   }
   for (const Selector& selector : config.series.drop)
     std::cout << "  Drops " << FormatSelector(selector) << '\n';
+  for (const rules::GroupSpec& group : groups) {
+    std::cout << "  Evaluates " << Quote(group.name) << " of " << group.file << " every "
+              << FormatDuration(group.interval_ms)
+              << (group.tenant.empty() ? "" : ", for the tenant " + group.tenant) << '\n';
+  }
   return absl::OkStatus();
 }
 
@@ -44,7 +51,8 @@ ExitCode RunCheckConfig(CheckConfigCommand command) {
   const auto report = [&code](const absl::Status& status) {
     if (!status.ok()) code = FailCommand("check-config", kExitFailed, status);
   };
-  for (const std::string& path : command.config_files) report(CheckConfigFile(path));
+  const promql::ParseOptions syntax = ParseOptionsWith(command.features);
+  for (const std::string& path : command.config_files) report(CheckConfigFile(path, syntax));
   for (const std::string& path : command.web_config_files) report(CheckWebConfigFile(path));
   return code;
 }

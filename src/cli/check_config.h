@@ -11,6 +11,7 @@ struct CheckConfigCommand {
   std::vector<std::string> config_files;
   std::vector<std::string> flagged_files;  // More config files, from --config.file.
   std::vector<std::string> web_config_files;
+  std::vector<std::string> features;
 };
 
 // Reads each file as a server would, and prints a summary of it or its error.

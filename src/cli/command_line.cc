@@ -60,7 +60,22 @@ CLI::App& AddCheckConfigCommand(CLI::App& app, CheckConfigCommand& command) {
   flags.AddRepeated("--config.file", "FILE", command.flagged_files, "The same as FILE");
   flags.AddRepeated("--web.config.file", "FILE", command.web_config_files,
                     "A web config, with the files that it names");
+  flags.AddList("--enable-feature", "NAME", command.features, "As for serve, for the rule files");
   return checking;
+}
+
+CLI::App& AddRulesCommand(CLI::App& app, RulesCommand& command) {
+  CLI::App& ruling = *app.add_subcommand("rules", "Check, backfill or backtest rule files");
+  ruling
+      .add_option("ACTION", command.action,
+                  "check needs no server; backfill gives recording rules a history; backtest shows "
+                  "when alerts would have fired")
+      ->type_name("check|backfill|backtest")
+      ->required()
+      ->check(CLI::IsMember({"check", "backfill", "backtest"}).description(""));
+  ruling.add_option("FILE", command.files, "A rule file")->type_name("FILE")->required();
+  AddRulesCommandFlags(ruling, command);
+  return ruling;
 }
 
 CLI::App& AddCompareCommand(CLI::App& app, CompareCommand& command) {
@@ -158,6 +173,7 @@ int RunCommandLine(int argc, const char* const* argv) {
   BackupCommand backup_command;
   RestoreCommand restore_command;
   CheckConfigCommand check_config_command;
+  RulesCommand rules_command;
   CLI::App& serve = *app.add_subcommand("serve", "Take remote write, and answer reads and queries");
   AddServeFlags(serve, serve_options);
   CLI::App& querying = *app.add_subcommand("query", "Ask a running server a PromQL query");
@@ -178,6 +194,7 @@ int RunCommandLine(int argc, const char* const* argv) {
   CLI::App& restoring = AddBackupCommand(app, "restore", "Make a data directory from a backup",
                                          "SOURCE", restore_command.place);
   AddRestoreFlags(restoring, restore_command);
+  const CLI::App& ruling = AddRulesCommand(app, rules_command);
   const CLI::App& checking = AddCheckConfigCommand(app, check_config_command);
   const CLI::App& verify =
       AddDataDirCommand(app, "verify", "Check every checksum; exit with 3 if one is wrong", dir);
@@ -205,6 +222,7 @@ int RunCommandLine(int argc, const char* const* argv) {
   if (comparing.parsed()) return RunCompare(compare_command);
   if (backing_up.parsed()) return RunBackup(backup_command);
   if (restoring.parsed()) return RunRestore(restore_command);
+  if (ruling.parsed()) return RunRules(rules_command);
   if (checking.parsed()) return RunCheckConfig(std::move(check_config_command));
   return verify.parsed() ? RunVerify(dir) : RunRepair(dir);
 }

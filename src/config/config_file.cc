@@ -139,13 +139,16 @@ YAML::Node SeriesLimitsAsYaml(const db::SeriesLimits& limits) {
 absl::StatusOr<Config> ParseConfig(std::string_view yaml) {
   MR_ASSIGN(const YamlValue document, YamlValue::Load(yaml, YamlContent::kPublic));
   MR_ASSIGN(const YamlMapping keys,
-            document.Mapping({"retention", "limits", "drop", "otlp", "alerting"}));
+            document.Mapping({"retention", "limits", "drop", "otlp", "alerting", "global",
+                              "rule_files", "tenant_rule_files"}));
   Config config;
   MR_ASSIGN(config.retention, ParseRetention(keys["retention"]));
   MR_TRY(ParseLimits(keys["limits"], config));
   MR_ASSIGN(config.series.drop, ParseDrop(keys["drop"]));
   MR_ASSIGN(config.otlp, ParseOtlpSettings(keys["otlp"]));
   MR_ASSIGN(config.alerting, ParseAlerting(keys["alerting"]));
+  MR_ASSIGN(config.rules, ParseRuleSettings(keys));
+  config.alerting.external_labels = config.rules.globals.external_labels;
   return config;
 }
 
@@ -177,6 +180,7 @@ std::string FormatShownConfig(const Config& config) {
   }
   if (config.otlp != otlp::Settings()) root["otlp"] = OtlpSettingsAsYaml(config.otlp);
   if (!config.alerting.sets.empty()) root["alerting"] = AlertingAsYaml(config.alerting);
+  AddRuleSettings(config.rules, root);
   return YAML::Dump(root) + "\n";
 }
 

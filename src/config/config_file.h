@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/status.h"
+#include "config/rule_file.h"
 #include "db/options.h"
 #include "notifier/settings.h"
 #include "otlp/settings.h"
@@ -19,6 +20,7 @@ struct Config {
   tenancy::TenantRules tenants;
   otlp::Settings otlp;
   notifier::Settings alerting;
+  RuleSettings rules;  // See LoadRuleFiles().
 };
 
 // Returns InvalidArgument with the line number of the error. An unknown or repeated key is an

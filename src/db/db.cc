@@ -7,6 +7,7 @@
 #include "db/catalog/catalog.h"
 #include "db/catalog/snapshots.h"
 #include "db/catalog/stray_blocks.h"
+#include "db/change_observer.h"
 #include "db/compaction/maintenance.h"
 #include "db/inspect/cardinality.h"
 #include "db/inspect/growth_log.h"
@@ -111,7 +112,12 @@ class Database final : public Db, public ReplicaStore {
   }
 
   void Write(storage::WriteBatch& batch, Done done) override {
-    Committer::Write write = {.done = std::move(done)};
+    WriteThroughHooks(batch, {.done = std::move(done), .observer = options_.observer});
+  }
+  void WriteUnobserved(storage::WriteBatch& batch, Done done) override {
+    WriteThroughHooks(batch, {.done = std::move(done)});
+  }
+  void WriteThroughHooks(storage::WriteBatch& batch, Committer::Write write) {
     ReplicaHooks* const hooks = hooks_;
     if (hooks == nullptr) return AdmitAndStore(batch, write);
     hooks->Write(batch, std::move(write.done), [&](Done hooked) {
@@ -120,7 +126,7 @@ class Database final : public Db, public ReplicaStore {
     });
   }
   void WriteRepair(storage::WriteBatch& batch, Done done) override {
-    Committer::Write write = {.done = std::move(done)};
+    Committer::Write write = {.done = std::move(done), .observer = options_.observer};
     StoreBatch(batch, nullptr, {SIZE_MAX, SIZE_MAX}, write);
   }
 
@@ -201,6 +207,10 @@ class Database final : public Db, public ReplicaStore {
       families.emplace();
     }
     MR_TRY(families.status());
+    const auto tell_observer = [&] {
+      if (options_.observer != nullptr) options_.observer->AroundDelete(deletion->any_of, range);
+    };
+    tell_observer();
     MR_TRY(catalog_.Commit([&](Manifest& manifest) {
       const HeadEntry open = catalog_.current()->heads.back();
       const bool must_close =
@@ -208,6 +218,7 @@ class Database final : public Db, public ReplicaStore {
       manifest.AddTombstone(*deletion, must_close ? committer_.CloseHead() : open.generation - 1);
       manifest.tombstones.back().families = *std::move(families);
     }));
+    tell_observer();
     // Writes are rejected once closed heads pile up, so a burst of deletes flushes its own. The
     // delete stands if that fails; maintenance tries again, and reports it.
     if (catalog_.current()->heads.size() > kMaxHeadsAfterDelete)
@@ -232,7 +243,10 @@ class Database final : public Db, public ReplicaStore {
   void SetHooks(ReplicaHooks* hooks) override { hooks_ = hooks; }
   absl::StatusOr<uint64_t> AdoptBlocks(std::vector<std::unique_ptr<io::ReadableFile>> files,
                                        TimeRange range, TombstoneId last_tombstone) override {
-    return maintenance_.AdoptBlocks(std::move(files), range, last_tombstone);
+    MR_ASSIGN(const uint64_t samples,
+              maintenance_.AdoptBlocks(std::move(files), range, last_tombstone));
+    if (options_.observer != nullptr) options_.observer->AfterNewBlocks(range);
+    return samples;
   }
   absl::StatusOr<bool> IsDamaged(const BlockFile& file) override {
     return maintenance_.IsDamaged(file);

@@ -87,6 +87,9 @@ class Db : public storage::Queryable, public storage::Appender {
   static absl::StatusOr<std::unique_ptr<Db>> Open(const DbEnvironment& environment,
                                                   DbOptions options);
 
+  // As Write(), for DbOptions::observer itself, which does not hear of it.
+  virtual void WriteUnobserved(storage::WriteBatch& batch, Done done) = 0;
+
   // The owner calls each of these two about once a second, from threads of their own.
   // Quick: syncs the WAL in interval mode, and closes a head that is old.
   virtual absl::Status Tick() = 0;

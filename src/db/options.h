@@ -20,6 +20,7 @@
 namespace millrace::db {
 
 class BlockStore;
+class ChangeObserver;
 class MemoryGuard;
 
 // The file system, clock and threads that a database uses. Each must outlive it.
@@ -64,7 +65,8 @@ struct DbOptions {
   int64_t retention_grace_ms = 7 * kDayMs;
   bool end_retention_grace = false;  // --storage.tsdb.retention.end-grace
   SeriesRules series_rules;
-  MemoryGuard* memory = nullptr;  // Null means no limit. Must outlive the database.
+  MemoryGuard* memory = nullptr;       // Null means no limit. Must outlive the database.
+  ChangeObserver* observer = nullptr;  // If set, it must outlive the database.
   std::shared_ptr<DbMetrics> metrics = std::make_shared<DbMetrics>(nullptr);
 
   LabelLimits label_limits;

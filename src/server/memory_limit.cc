@@ -83,6 +83,7 @@ absl::Status ShareOutMemory(db::MemoryGuard& guard, ServeOptions& options) {
 
   options.db.memory = &guard;
   api.query.shared_memory = &guard.reads();
+  options.rules.shared_memory = &guard.rules();
   api.write.memory = &guard.decoding();
   BoundAllocatorSlack(shares.allocator());
   return absl::OkStatus();

@@ -9,6 +9,8 @@
 #include <memory>
 #include <utility>
 
+#include <absl/cleanup/cleanup.h>
+
 #include "arrow/directory/arrow_directory.h"
 #include "backup/backup_tracker.h"
 #include "base/log.h"
@@ -21,10 +23,12 @@
 #include "http/auth/web_policy.h"
 #include "http/net/url.h"
 #include "notifier/notifier.h"
+#include "rules/manager.h"
 #include "server/grpc_node.h"
 #include "server/memory_limit.h"
 #include "server/otlp_listener.h"
 #include "server/peer_node.h"
+#include "storage/dedup/replica_labels.h"
 
 namespace millrace::server {
 namespace {
@@ -83,6 +87,8 @@ void AnnounceReady(const http::Server& server) {
 absl::Status ApplyConfigFile(const std::string& config_file, db::Db& db, const api::ApiOptions& api,
                              notifier::Notifier& notifier) {
   MR_ASSIGN(const config::Config config, config::LoadConfig(config_file));
+  MR_ASSIGN(std::vector<rules::GroupSpec> rule_groups,
+            config::LoadRuleFiles(config.rules, config_file, api.query_api.parse));
   db::RetentionPolicy policy = db.retention();
   policy.rules = config.retention;
   MR_TRY(db.SetRetention(std::move(policy)));
@@ -90,6 +96,7 @@ absl::Status ApplyConfigFile(const std::string& config_file, db::Db& db, const a
   api.accounts->SetRules(config.tenants);
   api.otlp->Set(config.otlp);
   notifier.Apply(config.alerting);
+  api.query_api.rules->Apply(std::move(rule_groups), config.rules.globals);
   api.query_api.config->Set(config::FormatShownConfig(config));
   Log(LogLevel::kInfo, "reloaded the config file",
       {{"retention_rules", config.retention.size()},
@@ -166,6 +173,11 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry) {
     notifier.RefreshTargets();
     return absl::OkStatus();
   });
+  rules::Manager rule_manager({io::PosixFileSystem(), options.db.dir, SystemClock(), &registry,
+                               std::bind_front(&notifier::Notifier::Send, &notifier)},
+                              options.rules);
+  rule_manager.Apply(std::move(options.rule_groups), options.rule_globals);
+  options.db.observer = options.api.query_api.rules = &rule_manager;
   std::unique_ptr<db::Db> db;
   MR_ASSIGN(const std::unique_ptr<PeerNode> peer_node, PeerNode::Prepare(options));
   std::unique_ptr<storage::Queryable> with_arrow_files;
@@ -206,6 +218,8 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry) {
       "maintenance", [&] { return db->Maintain(); }, maintenance_pause);
   if (arrow_files != nullptr) with_arrow_files = arrow_files->Beside(*db);
   source = resync->Guard(with_arrow_files != nullptr ? *with_arrow_files : *db);
+  MR_TRY(rule_manager.Start(*db, *source));
+  const absl::Cleanup stop_rules = [&] { rule_manager.Stop(); };
   MR_ASSIGN(const std::unique_ptr<thanos::GrpcServer> grpc,
             StartGrpcNode(options, *db, *source, *resync, MakeGrpcGate(options, is_protected)));
   MR_ASSIGN(const std::unique_ptr<thanos::GrpcServer> otlp,
@@ -241,6 +255,7 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry) {
     Log(LogLevel::kWarn, "cancelling the requests that outlasted --web.shutdown-timeout");
   }
   db->StopMaintenance();
+  rule_manager.Stop();
   notifier.Drain(std::chrono::steady_clock::now() + kAlertDrainTime);
   return absl::OkStatus();
 }
@@ -261,6 +276,19 @@ absl::Status CompleteQueryApi(ServeOptions& options) {
                   "--web.cors.origin");
 }
 
+// Rules have the settings and the limits of queries.
+void CompleteRules(ServeOptions& options) {
+  const api::QueryApiOptions& query = options.api.query_api;
+  options.rules.parse = query.parse;
+  options.rules.lookback_ms = query.lookback_ms;
+  options.rules.subquery_step_ms = query.subquery_step_ms;
+  options.rules.max_samples = query.max_samples;
+  options.rules.timeout_ms = options.api.query.timeout_ms;
+  options.rules.max_memory_bytes = options.api.query.max_memory_bytes;
+  options.rules.replica_labels = storage::ReplicaLabelsOfFlag(query.replica_labels);
+  options.rules.external_url = options.server.external_url;
+}
+
 // Fills in the options that no flag sets by itself.
 absl::Status Complete(ServeOptions& options) {
   MR_TRY(http::NormalizeWebRoot(options.server.external_url, options.server.route_prefix));
@@ -269,6 +297,7 @@ absl::Status Complete(ServeOptions& options) {
   options.api.external_url = options.server.external_url;
   options.api.spool_dir = options.db.dir;
   MR_TRY(CompleteQueryApi(options));
+  CompleteRules(options);
   if (options.config_file.empty()) return absl::OkStatus();
   MR_ASSIGN(config::Config config, config::LoadConfig(options.config_file));
   options.api.query_api.config->Set(config::FormatShownConfig(config));
@@ -277,6 +306,9 @@ absl::Status Complete(ServeOptions& options) {
   options.tenant_rules = std::move(config.tenants);
   options.api.otlp->Set(config.otlp);
   options.alerting = std::move(config.alerting);
+  options.rule_globals = config.rules.globals;
+  MR_ASSIGN(options.rule_groups,
+            config::LoadRuleFiles(config.rules, options.config_file, options.rules.parse));
   return absl::OkStatus();
 }
 

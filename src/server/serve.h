@@ -11,6 +11,8 @@
 #include "http/server/server.h"
 #include "notifier/settings.h"
 #include "peers/options.h"
+#include "rules/options.h"
+#include "rules/spec.h"
 #include "thanos/grpc_server.h"
 
 namespace millrace::server {
@@ -25,6 +27,9 @@ struct ServeOptions {
   http::ClientOptions peer_client;
   tenancy::TenantRules tenant_rules;
   notifier::Settings alerting;
+  rules::Options rules;
+  std::vector<rules::GroupSpec> rule_groups;
+  rules::Globals rule_globals;
   thanos::GrpcServerOptions grpc;
   bool allow_open_grpc = false;       // --grpc.allow-unauthenticated
   std::string otlp_grpc_address;      // --otlp.grpc-listen-address

@@ -1,5 +1,5 @@
-// /api/v1/features, with Prometheus's categories and names. Those of scraping, rules and templates
-// are left out, since Millrace has none of them.
+// /api/v1/features, with Prometheus's categories and names. Those of scraping and templates are
+// left out.
 
 #include "api/json_object.h"
 #include "api/query/query_call.h"
@@ -16,8 +16,8 @@ JsonObject AlwaysOn(std::initializer_list<std::string_view> names) {
 }
 
 JsonObject ApiFeatures(const QuerySettings& options) {
-  return AlwaysOn({"label_values_match", "openapi_3.1", "otlp_write_receiver", "query_stats",
-                   "query_warnings", "remote_write_receiver", "time_range_labels",
+  return AlwaysOn({"exclude_alerts", "label_values_match", "openapi_3.1", "otlp_write_receiver",
+                   "query_stats", "query_warnings", "remote_write_receiver", "time_range_labels",
                    "time_range_series"})
       .Bool("admin", options.serves_admin)
       .Bool("lifecycle", false);
@@ -66,6 +66,7 @@ absl::Status AnswerFeatures(const QueryCall& call) {
       .Json("promql", SyntaxFeatures(enabled))
       .Json("promql_functions", FunctionFeatures(enabled))
       .Json("promql_operators", OperatorFeatures(enabled))
+      .Json("rules", AlwaysOn({"keep_firing_for", "query_offset"}))
       .Json("tsdb", AlwaysOn({"exemplar_storage", "native_histograms", "st_storage"}));
   return call.Succeed(features);
 }

@@ -21,6 +21,10 @@
 #include "query_cache/result_cache.h"
 #include "storage/dedup/replica_watch.h"
 
+namespace millrace::rules {
+class Manager;
+}
+
 namespace millrace::api {
 
 class TrackerView;
@@ -61,6 +65,7 @@ struct QuerySettings {
   Timestamp start_time = 0;
   bool serves_admin = false;
   const notifier::Notifier* notifier = nullptr;
+  rules::Manager* rules = nullptr;  // Null means no rules.
 };
 
 struct QueryApiOptions : QuerySettings {
@@ -127,6 +132,10 @@ absl::Status AnswerLabelNameSearch(const QueryCall& call);
 absl::Status AnswerLabelValueSearch(const QueryCall& call);
 
 absl::Status AnswerFederation(const QueryCall& call);
+
+absl::Status AnswerRules(const QueryCall& call);
+absl::Status AnswerAlerts(const QueryCall& call);
+absl::Status AnswerBacktest(const QueryCall& call);
 
 absl::Status AnswerBuildInfo(const QueryCall& call);
 absl::Status AnswerTsdbStatus(const QueryCall& call);

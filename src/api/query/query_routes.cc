@@ -43,9 +43,10 @@ constexpr auto kQueryEndpoints = std::to_array<QueryEndpoint>({
     {"/api/v1/features", AnswerFeatures, kQuick},
     // This route answers 503 until the WAL replay has ended, so there is never progress to show.
     {"/api/v1/status/walreplay", nullptr, kQuick, R"({"min":0,"max":0,"current":0})"},
-    // Millrace does not evaluate rules, scrape or send notifications.
-    {"/api/v1/rules", nullptr, kQuick, R"({"groups":[]})"},
-    {"/api/v1/alerts", nullptr, kQuick, R"({"alerts":[]})"},
+    {"/api/v1/rules", AnswerRules},
+    {"/api/v1/rules/backtest", AnswerBacktest, kPost},
+    {"/api/v1/alerts", AnswerAlerts},
+    // Millrace does not scrape.
     {"/api/v1/targets", nullptr, kQuick,
      R"({"activeTargets":[],"droppedTargets":[],"droppedTargetCounts":{}})"},
     {"/api/v1/targets/metadata", nullptr, kQuick, "[]"},

@@ -17,6 +17,7 @@
 #include "http/client/client.h"
 #include "http/server/server.h"
 #include "io/testing/temp_dir.h"
+#include "rules/manager.h"
 
 namespace millrace::api {
 namespace {
@@ -46,6 +47,8 @@ const std::vector<Question> kQuestions = {
     // Its error names the series that it found twice.
     {{"query", "shared + on() shared"}, {"time", "NOW"}},
     {{"label", "__name__"}, {"include_metadata", "true"}, {"start", "EARLIER"}, {"end", "NOW"}},
+    {{"file[]", R"(groups: [{name: g, rules: [{alert: A, expr: 'shared offset -1m'}]}])"},
+     {"start", "EARLIER"}},
     {{"label", "tenant_id"}, {"focus", "tenant_id"}, {"start", "EARLIER"}, {"end", "NOW"}},
 };
 
@@ -96,6 +99,7 @@ class Isolation : public ::testing::TestWithParam<Disguise> {
                           .write_stats = &write_stats_,
                           .accounts = &accounts_};
     options.query_api.slow_ms = 0;
+    options.query_api.rules = &rules_;
     return options;
   }
 
@@ -160,6 +164,7 @@ class Isolation : public ::testing::TestWithParam<Disguise> {
   std::unique_ptr<Executor> commits_ = NewThreadPool("commit", 1);
   std::unique_ptr<db::Db> db_ =
       Must(db::Db::Open({io::PosixFileSystem(), SystemClock(), *commits_}, {.dir = dir_.path()}));
+  rules::Manager rules_{{io::PosixFileSystem(), dir_.path(), SystemClock(), nullptr}, {}};
   Api api_{Options(), 1};
   const std::vector<http::Route> routes_ = api_.Routes();
   std::unique_ptr<http::Server> server_ =
@@ -190,7 +195,7 @@ TEST_P(Isolation, AnotherTenantsDataChangesNoAnswer) {
                     "GET /api/v1/export", "POST /api/v1/read", "GET /api/v1/status/cardinality",
                     "GET /api/v1/status/tsdb", "GET /api/v1/status/queries", "GET /metrics",
                     "GET /api/v1/status/store", "GET /api/v1/status/tenants",
-                    "GET /prometheus/api/v1/query"}));
+                    "GET /api/v1/rules/backtest", "GET /prometheus/api/v1/query"}));
 
   for (const auto& [route, replies] : AskEveryRoute(GetParam(), {http::Permission::kRead})) {
     if (files.contains(route)) continue;

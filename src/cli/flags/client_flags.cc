@@ -237,6 +237,18 @@ void AddRestoreFlags(CLI::App& restoring, RestoreCommand& command) {
                   "Only read the generation and check it; exit with 3 if it is damaged");
 }
 
+void AddRulesCommandFlags(CLI::App& ruling, RulesCommand& command) {
+  FlagGroup(ruling, "Check").AddList("--enable-feature", "NAME", command.features, "As for serve");
+  FlagGroup flags(ruling, "Backfill and backtest");
+  flags.AddText("--start", "TIME", command.start,
+                "RFC 3339, Unix seconds, or a duration ago such as 30d; required");
+  flags.AddText("--end", "TIME", command.end, "Likewise; by default now");
+  flags.AddText("--tenant", "NAME", command.tenant, "The tenant that the files belong to");
+  flags.AddText("--resume-dir", "DIR", command.resume_dir,
+                "For the checkpoint of a backfill; by default ~/.local/state/millrace");
+  AddClientFlags({ruling, "Server"}, command.client);
+}
+
 void AddQueryCommandFlags(CLI::App& querying, QueryCommand& command) {
   AddClientFlags({querying, "Server"}, command.client);
   FlagGroup when(querying, "Time");

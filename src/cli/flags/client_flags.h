@@ -6,6 +6,7 @@
 #include "cli/compare/compare_command.h"
 #include "cli/flags/flags.h"
 #include "cli/query/query_command.h"
+#include "cli/rules/rules_command.h"
 #include "cli/transfer/export_command.h"
 #include "cli/transfer/import_command.h"
 
@@ -20,6 +21,7 @@ void AddExportFlags(CLI::App& exporting, ExportCommand& command);
 void AddCompareFlags(CLI::App& comparing, CompareCommand& command);
 void AddBackupFlags(CLI::App& backing_up, BackupCommand& command);
 void AddRestoreFlags(CLI::App& restoring, RestoreCommand& command);
+void AddRulesCommandFlags(CLI::App& ruling, RulesCommand& command);
 void AddQueryCommandFlags(CLI::App& querying, QueryCommand& command);
 
 }  // namespace millrace::cli

@@ -186,6 +186,15 @@ void AddQueryFlags(FlagGroup flags, server::ServeOptions& options) {
             "The largest limit of a search; 0 has none");
 }
 
+void AddRuleFlags(FlagGroup flags, rules::Options& options) {
+  flags.Add("--rules.max-concurrency", kPositiveCount, options.threads,
+            "Groups of rules that are evaluated at once");
+  flags.Add("--rules.mend-window", kAnyDuration, options.mend_window_ms,
+            "How far back recorded series follow late samples and outages; 0 turns that off");
+  flags.Add("--rules.alert.resend-delay", kTimeout, options.resend_delay_ms,
+            "The least time before an alert is sent again");
+}
+
 void AddClusterFlags(FlagGroup flags, server::ServeOptions& options) {
   thanos::GrpcServerOptions& grpc = options.grpc;
   flags.AddText("--grpc.listen-address", "HOST:PORT", grpc.address,
@@ -241,6 +250,7 @@ void AddServeFlags(CLI::App& command, server::ServeOptions& options) {
   AddWriteFlags({command, "Limits on writes"}, options);
   AddReadFlags({command, "Limits on reads"}, options.api);
   AddQueryFlags({command, "Queries"}, options);
+  AddRuleFlags({command, "Rules"}, options.rules);
   AddClusterFlags({command, "Thanos and replicas"}, options);
   AddPeerFlags({command, "Peers"}, options);
   AddLogFlags({command, "Log"}, options);

@@ -37,9 +37,10 @@ std::string BashCases(const CommandSpec& command) {
     }
   }
   const std::string all_flags = "words=" + SingleQuoted(names);
+  std::string arguments = command.arguments.empty() ? all_flags : BashOffer(command.arguments[0]);
+  if (command.arguments.size() > 1) arguments += "; " + BashOffer(command.arguments.back());
   return Cat(cases, "    '", command.name, " '*' -') ", all_flags, " ;;\n    '", command.name,
-             " '*) ", command.arguments.empty() ? all_flags : BashOffer(command.arguments[0]),
-             " ;;\n");
+             " '*) ", arguments, " ;;\n");
 }
 
 std::string ZshOffer(const FlagSpec& flag) {
@@ -60,7 +61,8 @@ std::string ZshCase(const CommandSpec& command) {
     }
   }
   for (const FlagSpec& argument : command.arguments) {
-    specs.push_back(SingleQuoted("*" + ZshOffer(argument)));
+    specs.push_back(
+        SingleQuoted((&argument == &command.arguments.back() ? "*" : "") + ZshOffer(argument)));
   }
   return Cat("  ", command.name, ") _arguments \\\n    ", absl::StrJoin(specs, " \\\n    "),
              " ;;\n");

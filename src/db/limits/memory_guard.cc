@@ -25,6 +25,7 @@ MemoryGuard::MemoryGuard(uint64_t limit_bytes, MetricRegistry* registry)
     : shares_{limit_bytes},
       all_work_(0, "what is free of --memory.limit"),
       reads_(shares_.reads(), "the part of --memory.limit that all reads share", &all_work_),
+      rules_(shares_.reads(), "the part of --memory.limit that all rules share", &all_work_),
       decoding_(shares_.decoding(), "the part of --memory.limit for write requests", &all_work_),
       compaction_(shares_.compaction(), "the part of --memory.limit for compaction", &all_work_),
       limit_metric_(registry, {"millrace_memory_limit_bytes", "--memory.limit."},
@@ -34,6 +35,7 @@ MemoryGuard::MemoryGuard(uint64_t limit_bytes, MetricRegistry* registry)
           {"millrace_memory_headroom_bytes", "By how much memory may grow before writes get 503."},
           [this] { return HeadroomForWrites(); }),
       reads_metric_(HeldBytesMetric(registry, "reads", reads_)),
+      rules_metric_(HeldBytesMetric(registry, "rules", rules_)),
       decoding_metric_(HeldBytesMetric(registry, "writes", decoding_)),
       compaction_metric_(HeldBytesMetric(registry, "compaction", compaction_)) {
   Update(0, {});

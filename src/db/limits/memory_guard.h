@@ -58,6 +58,7 @@ class MemoryGuard {
 
   // Each fails with OutOfRange past its share, and with Unavailable past the headroom.
   MemoryBudget& reads() { return reads_; }
+  MemoryBudget& rules() { return rules_; }  // As large as reads(), which cannot take from it.
   MemoryBudget& decoding() { return decoding_; }
   MemoryBudget& compaction() { return compaction_; }
 
@@ -68,12 +69,14 @@ class MemoryGuard {
   std::atomic<uint64_t> headroom_ = 0;
   MemoryBudget all_work_;
   MemoryBudget reads_;
+  MemoryBudget rules_;
   MemoryBudget decoding_;
   MemoryBudget compaction_;
 
   SampledMetric limit_metric_;
   SampledMetric headroom_metric_;
   SampledMetric reads_metric_;
+  SampledMetric rules_metric_;
   SampledMetric decoding_metric_;
   SampledMetric compaction_metric_;
 };

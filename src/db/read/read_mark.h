@@ -18,6 +18,7 @@ struct ReadMark {
   uint64_t sequence = 0;
   RetentionPolicy retention;
   Timestamp retention_reference = kMinTime;  // Age counts from here.
+  Timestamp size_cutoff = kMinTime;          // The retention by size has dropped older samples.
   std::vector<TimeRange> damaged;            // The blocks in which a read may fail.
 };
 

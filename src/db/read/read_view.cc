@@ -72,6 +72,7 @@ RetentionCutoffs ReadView::cutoffs() const {
 ReadMark ReadView::mark() const {
   ReadMark taken = {
       .log = changes_, .sequence = sequence_, .retention_reference = cutoffs().reference()};
+  taken.size_cutoff = version_->manifest.size_cutoff;
   if (expired_ == ExpiredSamples::kHidden) taken.retention = version_->manifest.retention.policy;
   for (size_t i = 0; i < version_->files.size(); ++i) {
     if (version_->files[i]->damaged)

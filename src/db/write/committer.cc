@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "db/change_observer.h"
 #include "db/limits/memory_guard.h"
 #include "db/limits/series_burst.h"
 #include "db/write/admission.h"
@@ -312,6 +313,7 @@ void Committer::Finish(std::span<Entry> group, const absl::Status& logged,
       const uint64_t counted = write.head->store().late_samples();
       write.head->Apply(decoded_.rows, decoded_.packed_metadata, late_before);
       write.result.late = write.head->store().late_samples() - counted;
+      if (write.observer != nullptr) write.observer->AfterWrite(decoded_.rows, write.head->index());
       write.done(std::move(write.result));
     } else if (entry.is_write()) {
       write.done({.status = WithDiskFullHelp(logged)});

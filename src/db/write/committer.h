@@ -41,6 +41,7 @@ class Committer {
     ByteBuffer record;
     storage::WriteResult result;
     storage::Appender::Done done;
+    ChangeObserver* observer = nullptr;
     bool is_rationed =
         false;  // It is backfill or a burst of series, and came while room was short.
   };

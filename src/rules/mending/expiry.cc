@@ -1,0 +1,87 @@
+#include "rules/mending/expiry.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "db/retention/retention.h"
+#include "model/selector_text.h"
+#include "rules/plan/steps.h"
+
+namespace millrace::rules {
+namespace {
+
+uint64_t HashOfAges(const db::RetentionPolicy& policy) {
+  std::string text = Cat(policy.keep_ms);
+  for (const db::RetentionRule& rule : policy.rules)
+    text += Cat(FormatSelector(rule.selector), rule.keep_ms, " ", rule.priority);
+  return StableHash(text);
+}
+
+// No series that matches `selector` has an expired sample from this time on.
+Timestamp CutoffOf(const Selector& selector, const db::ReadMark& mark) {
+  const auto oldest = [&](int64_t keep_ms) {
+    return keep_ms == 0 ? kMinTime : SaturatingAdd(mark.retention_reference, -keep_ms);
+  };
+  // The strongest rule that all of the series match. Only a higher priority can shorten it.
+  const db::RetentionRule* certain = nullptr;
+  for (const db::RetentionRule& rule : mark.retention.rules) {
+    if (!Implies(selector, rule.selector)) continue;
+    if (certain == nullptr || rule.priority > certain->priority ||
+        (rule.priority == certain->priority && oldest(rule.keep_ms) < oldest(certain->keep_ms))) {
+      certain = &rule;
+    }
+  }
+  Timestamp cutoff = oldest(certain != nullptr ? certain->keep_ms : mark.retention.keep_ms);
+  for (const db::RetentionRule& rule : mark.retention.rules) {
+    if ((certain == nullptr || rule.priority > certain->priority) &&
+        MayOverlap(selector, rule.selector)) {
+      cutoff = std::max(cutoff, oldest(rule.keep_ms));
+    }
+  }
+  return cutoff;
+}
+
+}  // namespace
+
+ExpiryWatch::ExpiryWatch(StateFile& file) : file_(file) {
+  const std::string saved = file.Get(kKey);
+  if (saved.empty()) return;
+  ByteReader in(saved);
+  policy_hash_ = in.Fixed<uint64_t>();
+  cutoff_ = in.Signed();
+  earlier_cutoff_ = in.Signed();
+}
+
+void ExpiryWatch::Observe(const db::ReadMark& mark) {
+  const uint64_t hash = HashOfAges(mark.retention);
+  const Timestamp reference = mark.retention_reference;
+  const Timestamp cutoff =
+      db::RetentionCutoffs(mark.retention, reference, reference).ShortestCutoff();
+  const MutexLock lock(mutex_);
+  if (std::exchange(policy_hash_, hash) != hash)
+    earlier_cutoff_ = std::max(earlier_cutoff_, std::exchange(cutoff_, kMinTime));
+  // The margin covers what expires between the last save and a crash.
+  if (cutoff != kMinTime && SaturatingAdd(cutoff, kMinuteMs) > cutoff_)
+    cutoff_ = SaturatingAdd(cutoff, 2 * kMinuteMs);
+  ByteBuffer out;
+  PutFixed(out, policy_hash_);
+  PutSigned(out, cutoff_);
+  PutSigned(out, earlier_cutoff_);
+  file_.Put(kKey, std::string(out.view()));
+}
+
+Timestamp ExpiryWatch::FirstIntactStep(std::span<const Input> inputs,
+                                       const db::ReadMark& mark) const {
+  const MutexLock lock(mutex_);
+  Timestamp first = kMinTime;
+  for (const Input& input : inputs) {
+    const Timestamp cutoff =
+        std::max({CutoffOf(input.selector, mark), mark.size_cutoff, earlier_cutoff_});
+    if (cutoff == kMinTime) continue;
+    const TimeRange spoiled = input.StepsReading({.max = cutoff - 1});
+    if (!spoiled.empty()) first = std::max(first, SaturatingAdd(spoiled.max, 1));
+  }
+  return first;
+}
+
+}  // namespace millrace::rules

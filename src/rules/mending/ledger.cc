@@ -1,0 +1,45 @@
+#include "rules/mending/ledger.h"
+
+#include <algorithm>
+
+namespace millrace::rules {
+
+bool Ledger::Claim(const Outputs& outputs, Timestamp oldest) {
+  constexpr int64_t kClaimAheadMs = kHourMs;
+  const bool has_all = std::ranges::all_of(outputs, [this](const Output& output) {
+    const auto found = claims.find(output.hash);
+    return found != claims.end() &&
+           found->second.Covers({output.times.front(), output.times.back()});
+  });
+  if (has_all) return false;
+  absl::erase_if(claims, [oldest](const auto& claim) { return claim.second.max < oldest; });
+  for (const Output& output : outputs) {
+    const TimeRange times = {output.times.front(), output.times.back() + kClaimAheadMs};
+    claims.try_emplace(output.hash, times).first->second.Extend(times);
+  }
+  return true;
+}
+
+std::string Ledger::Encode() const {
+  ByteBuffer out;
+  steps.Put(out);
+  for (const auto& [hash, times] : claims) {
+    PutFixed(out, hash);
+    PutSigned(out, times.min);
+    PutVarint(out, times.max - times.min);
+  }
+  return std::string(out.view());
+}
+
+Ledger Ledger::Decode(std::string_view bytes) {
+  ByteReader in(bytes);
+  Ledger ledger = {TimeSet::Read(in)};
+  while (!in.empty()) {
+    TimeRange& times = ledger.claims[in.Fixed<uint64_t>()];
+    times.min = in.Signed();
+    times.max = WrappingAdd(times.min, static_cast<int64_t>(in.Varint()));
+  }
+  return in.ok() ? ledger : Ledger();
+}
+
+}  // namespace millrace::rules

@@ -1,0 +1,241 @@
+#include "rules/mending/mender.h"
+
+#include <algorithm>
+#include <future>
+
+#include "tenancy/scoped_source.h"
+
+namespace millrace::rules {
+namespace {
+
+constexpr size_t kRowsPerMendingWrite = 200'000;
+constexpr int64_t kMendingRetryMs = 5 * kSecondMs;
+constexpr std::chrono::milliseconds kVerifyingSlice(250);
+
+db::ReadMark CurrentMark(const db::Db& db) { return db::MarkOf(*db.Pin()).value(); }
+
+}  // namespace
+
+Timestamp LastTimeRead(const Group& group, Timestamp step) {
+  Timestamp last = kMinTime;
+  for (const Rule& rule : group.rules) {
+    if (!rule.mends) continue;
+    for (const Input& input : rule.inputs.all)
+      last = std::max(last, input.reach.max + (input.is_fixed ? 0 : step));
+  }
+  return last;
+}
+
+void Mender::Restore(const Plan& plan, Timestamp alive_at) {
+  const Timestamp now = services_.clock.NowMs();
+  for (const Group& group : plan.groups()) {
+    const int64_t offset_ms = group.spec.offset_ms;
+    const Timestamp last = group.grid.FirstFrom(now - offset_ms) - group.grid.interval_ms;
+    services_.late_writes.BeforeStep(last, LastTimeRead(group, last));
+    for (const Rule& rule : group.rules) {
+      if (!rule.mends) continue;
+      RuleState& state = *rule.state;
+      const MutexLock lock(state.mutex);
+      state.ledger = Ledger::Decode(services_.state_file.Get(rule.key));
+      if (state.ledger.steps.empty()) continue;
+      state.begun = state.backlog.settled = last;
+      // The first live step does not know which series to end, so it is verified too.
+      const TimeRange window = {now - services_.options.mend_window_ms,
+                                last + group.grid.interval_ms};
+      state.backlog.unverified.Add(window);
+      state.backlog.Add(window.Intersect({.min = alive_at - offset_ms - kMinuteMs}), group.grid,
+                        now);
+    }
+  }
+}
+
+void Mender::NoteChanges(const Plan& plan) {
+  const LateWrites::ByMetric changes = services_.late_writes.Take();
+  if (plan.recording().empty()) return;
+  expiry_.Observe(CurrentMark(services_.db));
+  const Timestamp now = services_.clock.NowMs();
+  for (const auto& entry : changes) {
+    const LateWrites::Change& change = entry.second;
+    plan.ForEachReader(entry.first, [&](Reader reader) {
+      if (!reader.rule->mends) return;
+      RuleState& state = *reader.rule->state;
+      const TimeRange evaluated = {now - services_.options.mend_window_ms,
+                                   std::min(change.last_step, state.begun.load())};
+      const MutexLock lock(state.mutex);
+      for (const TimeRange times : change.times.ranges()) {
+        state.backlog.Add(reader.input->StepsReading(times).Intersect(evaluated),
+                          reader.rule->group.grid, now);
+      }
+    });
+  }
+}
+
+void Mender::NoteDelete(const Plan& plan, std::span<const Selector> selectors, TimeRange range) {
+  const auto may_take = [&](const Selector& series) {
+    return std::ranges::any_of(selectors, [&](const auto& one) { return MayOverlap(one, series); });
+  };
+  const Timestamp now = services_.clock.NowMs();
+  bool has_changed = false;
+  for (const Rule* rule : plan.recording()) {
+    RuleState& state = *rule->state;
+    // Later steps are evaluated without the deleted samples anyway.
+    const TimeRange past = {.max = std::max(now - rule->group.spec.offset_ms, state.begun.load())};
+    const MutexLock lock(state.mutex);
+    const TimeSet before = state.ledger.steps;
+    if (may_take(rule->output)) state.ledger.steps.Remove(range.Intersect(past));
+    for (const Input& input : rule->inputs.all) {
+      if (may_take(input.selector))
+        state.ledger.steps.Remove(input.StepsReading(range).Intersect(past));
+    }
+    if (state.ledger.steps == before) continue;
+    services_.state_file.Put(rule->key, state.ledger.Encode());
+    has_changed = true;
+  }
+  // A delete must work on a full disk. The file is written once there is room.
+  if (has_changed) services_.state_file.Sync().IgnoreError();
+}
+
+bool Mender::Mend(const Plan& plan) {
+  bool has_worked = false;
+  for (const Rule* rule : plan.recording()) has_worked |= TakeTurn(*rule, /*takes_changed=*/true);
+  WriteQueued();
+  const auto until = std::chrono::steady_clock::now() + kVerifyingSlice;
+  for (const Rule* rule : plan.recording()) {
+    if (!TakeTurn(*rule, /*takes_changed=*/false)) continue;
+    has_worked = true;
+    if (std::chrono::steady_clock::now() > until) break;
+  }
+  WriteQueued();
+  return has_worked;
+}
+
+bool Mender::TakeTurn(const Rule& rule, bool takes_changed) {
+  RuleState& state = *rule.state;
+  const Grid& grid = rule.group.grid;
+  if (!rule.mends || services_.stopping) return false;
+  // A rule must see the corrections of those that it reads.
+  if (!queued_.empty() && (queued_.back().rule->level != rule.level ||
+                           batch_.batch().rows.size() > kRowsPerMendingWrite)) {
+    WriteQueued();
+  }
+  const Timestamp now = services_.clock.NowMs();
+  TimeRange steps;
+  {
+    const MutexLock lock(state.mutex);
+    if ((takes_changed ? state.backlog.changed : state.backlog.unverified).empty()) return false;
+    TimeSet allowed = state.ledger.steps;
+    allowed.Remove({.max = now - services_.options.mend_window_ms});
+    steps = state.backlog.Take(takes_changed, allowed, grid, now);
+  }
+  if (steps.empty()) return false;
+
+  // The steps are taken before the state of the store, so no write is missed. The retention and
+  // the ledger are read after it, so they cover all that it has lost.
+  const auto began = std::chrono::steady_clock::now();
+  const tenancy::ScopedSource stored(services_.source.Pin(), rule.group.scope);
+  const db::ReadMark mark = CurrentMark(services_.db);
+  expiry_.Observe(mark);
+  TimeSet intact;
+  intact.Add(steps.Intersect({.min = expiry_.FirstIntactStep(rule.inputs.all, mark)}));
+  Ownership owned;
+  {
+    const MutexLock lock(state.mutex);
+    owned.ledger = state.ledger;
+  }
+  intact.KeepOnly(owned.ledger.steps);
+  for (const Rule* sibling : rule.siblings) {
+    const MutexLock lock(sibling->state->mutex);
+    for (const auto& [hash, times] : sibling->state->ledger.claims) owned.shared.insert(hash);
+  }
+
+  Allowance allowance(services_.options, services_.stopping);
+  for (const TimeRange times : intact.ranges()) {
+    const TimeRange part = grid.StepsIn(times);
+    if (part.empty()) continue;
+    storage::ReadContext context = allowance.NewContext();
+    context.cache_samples = false;
+    const absl::StatusOr<Corrections> found =
+        FindCorrections(services_.evaluator, rule, stored, part, &owned, context);
+    if (!found.ok()) {
+      PutOff(rule, part, found.status());
+      continue;
+    }
+    Queue(rule, part, *found);
+    const MutexLock lock(state.mutex);
+    state.backlog.pace.Note(grid.Count(part), std::chrono::steady_clock::now() - began,
+                            found->compared_series);
+  }
+  return true;
+}
+
+void Mender::Queue(const Rule& rule, TimeRange steps, const Corrections& corrections) {
+  Unwritten unwritten = {&rule, steps};
+  for (const Output& series : corrections.series) {
+    AddToBatch(series, batch_);
+    unwritten.written.Extend({series.times.front(), series.times.back()});
+    unwritten.samples += series.times.size();
+    unwritten.may_outlast |=
+        series.times.back() == steps.max && !series.is_stale(series.times.size() - 1);
+  }
+  if (unwritten.samples > 0) queued_.push_back(unwritten);
+  if (corrections.failed_steps > 0) services_.metrics.mend_failures.Add();
+  RuleState& state = *rule.state;
+  const MutexLock lock(state.mutex);
+  state.backlog.last_error = corrections.first_failure;
+  const Timestamp oldest = services_.clock.NowMs() - services_.options.mend_window_ms;
+  if (state.ledger.Claim(corrections.series, oldest))
+    services_.state_file.Put(rule.key, state.ledger.Encode());
+}
+
+void Mender::PutOff(const Rule& rule, TimeRange steps, const absl::Status& why) {
+  if (services_.stopping) return;
+  const Grid& grid = rule.group.grid;
+  const int64_t count = grid.Count(steps);
+  const bool is_too_large = absl::IsDeadlineExceeded(why) || absl::IsOutOfRange(why);
+  const MutexLock lock(rule.state->mutex);
+  Backlog& backlog = rule.state->backlog;
+  if (is_too_large || absl::IsUnavailable(why)) backlog.pace.Reset(std::max<int64_t>(count / 8, 1));
+  // One step that is too large stays so, and a damaged block stays damaged.
+  if (!(is_too_large && count == 1) && !absl::IsDataLoss(why)) backlog.AddNow(steps, grid);
+  backlog.last_error = why;
+  // A rule that times out must leave the thread to the others.
+  const int64_t rest_ms = absl::IsDeadlineExceeded(why) ? 5 * services_.options.timeout_ms : 0;
+  backlog.retry_at = services_.clock.NowMs() + std::clamp(rest_ms, kMendingRetryMs, kHourMs / 2);
+  services_.metrics.mend_failures.Add();
+}
+
+void Mender::WriteQueued() {
+  if (queued_.empty()) return;
+  absl::Status status = services_.state_file.Sync();
+  if (status.ok()) {
+    std::promise<absl::Status> written;
+    std::future<absl::Status> outcome = written.get_future();
+    services_.db.WriteUnobserved(
+        batch_.batch(), [done = std::move(written)](const storage::WriteResult& result) mutable {
+          done.set_value(result.status);
+        });
+    status = outcome.get();
+  }
+  batch_.Clear();
+  for (const Unwritten& one : std::exchange(queued_, {})) {
+    const Rule& rule = *one.rule;
+    if (!status.ok()) {
+      PutOff(rule, one.steps, status);
+      continue;
+    }
+    services_.metrics.mended_samples.Add(one.samples);
+    for (const auto& [reader, input] : rule.readers) {
+      if (!reader->mends) continue;
+      const TimeRange steps = input->StepsReading(one.written);
+      const MutexLock lock(reader->state->mutex);
+      reader->state->backlog.AddNow(steps.Intersect({.max = reader->state->begun}),
+                                    reader->group.grid);
+    }
+    const MutexLock lock(rule.state->mutex);
+    rule.state->backlog.mended_samples += one.samples;
+    const Timestamp next = one.steps.max + rule.group.grid.interval_ms;
+    if (one.may_outlast) rule.state->backlog.AddNow({next, next}, rule.group.grid);
+  }
+}
+
+}  // namespace millrace::rules

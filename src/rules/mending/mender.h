@@ -1,0 +1,62 @@
+#pragma once
+
+// Keeps recorded series equal to their expressions.
+//
+// Each change to the store is turned into the steps that read it, which wait in their rule's
+// Backlog. Once changes pause, those steps are evaluated by range queries, and only the differences
+// are written. Such a write is a change in turn, for the rules that read it.
+//
+// Backlogs are not stored. A start verifies every step in the window instead, which also fills in
+// the downtime.
+
+#include <span>
+#include <vector>
+
+#include "rules/mending/comparison.h"
+#include "rules/mending/expiry.h"
+#include "rules/services.h"
+
+namespace millrace::rules {
+
+// The last time that `step` of the group's mended rules reads, or kMinTime if they read nothing.
+Timestamp LastTimeRead(const Group& group, Timestamp step);
+
+// Only one thread at a time may call Mend(). The other calls are thread-safe.
+class Mender {
+ public:
+  // The state file is loaded.
+  explicit Mender(const Services& services) : services_(services), expiry_(services.state_file) {}
+
+  // Loads the ledgers. The server was last known to run at `alive_at`.
+  void Restore(const Plan& plan, Timestamp alive_at);
+  // Hands the late writes to the rules that read them.
+  void NoteChanges(const Plan& plan);
+  // Takes for good the steps whose inputs or results a delete touches out of the ledgers.
+  void NoteDelete(const Plan& plan, std::span<const Selector> selectors, TimeRange range);
+
+  // Takes one turn for each rule whose changes are ready, and then verifies for a moment. Returns
+  // whether there was work.
+  bool Mend(const Plan& plan);
+
+ private:
+  struct Unwritten {
+    const Rule* rule;
+    TimeRange steps;
+    TimeRange written = TimeRange::Empty();
+    uint64_t samples = 0;
+    bool may_outlast = false;  // A series was written at the last step, and may need an end.
+  };
+
+  // Returns false if no step was ready.
+  bool TakeTurn(const Rule& rule, bool takes_changed);
+  void Queue(const Rule& rule, TimeRange steps, const Corrections& corrections);
+  void PutOff(const Rule& rule, TimeRange steps, const absl::Status& why);
+  void WriteQueued();
+
+  const Services& services_;
+  ExpiryWatch expiry_;
+  storage::BatchBuilder batch_;
+  std::vector<Unwritten> queued_;
+};
+
+}  // namespace millrace::rules

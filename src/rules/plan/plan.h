@@ -1,0 +1,90 @@
+#pragma once
+
+// A set of rules, with all that follows from their text: their steps, their identities, and which
+// reads which. It never changes. A reload makes a new plan, which shares the state of each rule
+// that it has in common with the old one.
+
+#include <deque>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/functional/function_ref.h>
+
+#include "rules/plan/inputs.h"
+#include "rules/plan/steps.h"
+#include "rules/state.h"
+#include "tenancy/scope.h"
+
+namespace millrace::rules {
+
+struct Group;
+struct Rule;
+
+// A selector of a rule.
+struct Reader {
+  const Rule* rule;
+  const Input* input;
+};
+
+struct Rule {
+  const RuleSpec& spec;
+  const Group& group;
+  size_t position = 0;  // In the group.
+  // A rule keeps its state for as long as it keeps its key. That of a recording rule covers all
+  // that decides what it writes. That of an alert covers only its name and labels.
+  std::string key;
+  std::shared_ptr<RuleState> state;
+  Inputs inputs;
+  Selector output;  // Of a recording rule.
+
+  std::vector<Reader> readers;        // The recording rules that may read what it writes.
+  std::vector<const Rule*> siblings;  // The others that may write the same series and steps.
+  size_t level = 0;                   // Above that of each rule that it reads.
+  bool is_circular = false;           // It may read what it has recorded.
+  bool mends = false;
+};
+
+struct Group {
+  GroupSpec spec;
+  std::string key;
+  Grid grid;
+  tenancy::Scope scope;
+  std::vector<Rule> rules;
+  std::shared_ptr<GroupState> state;
+};
+
+class Plan {
+ public:
+  // `before` may be null.
+  Plan(std::vector<GroupSpec> groups, Globals globals, const Options& options, const Plan* before);
+  Plan(const Plan&) = delete;
+
+  const Globals& globals() const { return globals_; }
+  const std::deque<Group>& groups() const { return groups_; }
+  // The recording rules, by level.
+  const std::vector<const Rule*>& recording() const { return recording_; }
+  size_t rule_count() const { return by_key_.size(); }
+  // Null if there is none.
+  const Rule* Find(const std::string& key) const;
+
+  // Visits each selector of a recording rule that may match a series of that metric, or of any
+  // if the name is empty.
+  void ForEachReader(const std::string& metric, absl::FunctionRef<void(Reader)> visit) const;
+
+ private:
+  void AddGroup(GroupSpec spec, const Options& options, const Plan* before);
+  void Connect();
+  void AssignLevels();
+
+  const Globals globals_;
+  std::deque<Group> groups_;
+  absl::flat_hash_map<std::string, const Group*> groups_by_key_;
+  absl::flat_hash_map<std::string, Rule*> by_key_;
+  std::vector<const Rule*> recording_;
+  absl::flat_hash_map<std::string, std::vector<Reader>> readers_by_metric_;
+  std::vector<Reader> other_readers_;
+};
+
+}  // namespace millrace::rules

@@ -1,0 +1,46 @@
+#pragma once
+
+// What a rule or a group has done so far. It outlives reloads.
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+
+#include "base/mutex.h"
+#include "base/status.h"
+#include "rules/evaluation/alerts.h"
+#include "rules/evaluation/window_memory.h"
+#include "rules/mending/backlog.h"
+#include "rules/mending/ledger.h"
+
+namespace millrace::rules {
+
+struct LastEvaluation {
+  std::optional<Timestamp> at;  // Absent before the first.
+  double seconds = 0;
+  // The rest is for rules.
+  absl::Status status;
+  uint64_t samples = 0;  // That it read.
+  uint64_t series = 0;   // That it gave.
+};
+
+struct RuleState {
+  // The last step whose evaluation has begun. A later step cannot have missed a write.
+  std::atomic<Timestamp> begun = kMinTime;
+  WindowMemory windows;  // Only for the group's running evaluation.
+
+  // Lock order: this, then the state file's.
+  Mutex mutex;
+  LastEvaluation last ABSL_GUARDED_BY(mutex);
+  AlertSet alerts ABSL_GUARDED_BY(mutex);
+  Ledger ledger ABSL_GUARDED_BY(mutex);
+  Backlog backlog ABSL_GUARDED_BY(mutex);
+};
+
+struct GroupState {
+  std::atomic<uint64_t> missed_intervals = 0;
+  Mutex mutex;
+  LastEvaluation last ABSL_GUARDED_BY(mutex);
+};
+
+}  // namespace millrace::rules
