@@ -15,12 +15,57 @@ constexpr uint8_t kRowNewTime = 0x20;
 
 absl::Status MalformedRecord() { return absl::DataLossError("a WAL record is malformed"); }
 
+// How a row's id and time differ from the expected ones, and how that is written. An import sends
+// one series after another, so each of its rows has a step, and mostly that of the row before.
+struct RowStep {
+  uint8_t flags = 0;  // None, if no step is remembered.
+  int64_t ids = 0;
+  int64_t ms = 0;
+  size_t size = 0;     // At most 8.
+  uint64_t bytes = 0;  // Those past `size` mean nothing.
+};
+
+// There must be room for two varints.
+char* StoreRowStep(char* at, int64_t ids, int64_t ms, char& lead, RowStep& last) {
+  if (ids == last.ids && ms == last.ms) {
+    lead |= last.flags;
+    Store(at, last.bytes);
+    return at + last.size;
+  }
+  char* const start = at;
+  const uint8_t flags = (ids != 0 ? kRowNewSeries : 0) | (ms != 0 ? kRowNewTime : 0);
+  lead |= flags;
+  Store<uint64_t>(start, 0);
+  if (ids != 0) at = StoreVarint(at, ZigZag(ids));
+  if (ms != 0) at = StoreVarint(at, ZigZag(ms));
+  if (const size_t size = at - start; size <= sizeof(last.bytes))
+    last = {flags, ids, ms, size, Load<uint64_t>(start)};
+  return at;
+}
+
+// Replaces `step` with the one that `in` has next, for a row with some `flags`.
+void ReadRowStep(ByteReader& in, uint8_t flags, RowStep& step) {
+  const size_t before = in.remaining();
+  const bool has_word = before >= sizeof(step.bytes);
+  const uint64_t bytes = has_word ? Load<uint64_t>(in.rest().data()) : 0;
+  if (has_word && flags == step.flags && (bytes ^ step.bytes) << (64 - 8 * step.size) == 0) {
+    in.Bytes(step.size);
+    return;
+  }
+  step.ids = (flags & kRowNewSeries) != 0 ? in.Signed() : 0;
+  step.ms = (flags & kRowNewTime) != 0 ? in.Signed() : 0;
+  step.size = before - in.remaining();
+  step.bytes = bytes;
+  step.flags = has_word && step.size > 0 && step.size <= sizeof(bytes) ? flags : 0;
+}
+
 // Integers and short decimals end in zero bytes, which are left out.
 void EncodeRows(const storage::SampleRows& rows, std::span<const SeriesId> ids, ByteBuffer& out) {
   constexpr size_t kMaxRowBytes = 1 + sizeof(FloatBits) + 2 * kMaxVarintBytes;
   constexpr size_t kRowsPerStep = 512;
   SeriesId expected_id = 0;
   Timestamp last_time = 0;
+  RowStep step;
   PutVarint(out, rows.size());
   const uint32_t* const series = rows.series.data();
   const Timestamp* const times = rows.times.data();
@@ -37,13 +82,10 @@ void EncodeRows(const storage::SampleRows& rows, std::span<const SeriesId> ids, 
       char* const lead = at;
       Store(Store<uint8_t>(lead, size), value >> (8 * zero_bytes));
       at += 1 + size;
-      if (id != expected_id) [[unlikely]] {
-        *lead |= kRowNewSeries;
-        at = StoreVarint(at, ZigZag(int64_t{id} - expected_id));
-      }
-      if (time != last_time) [[unlikely]] {
-        *lead |= kRowNewTime;
-        at = StoreVarint(at, ZigZag(WrappingSub(time, std::exchange(last_time, time))));
+      if (id != expected_id || time != last_time) [[unlikely]] {
+        const int64_t id_step = int64_t{id} - expected_id;
+        at = StoreRowStep(at, id_step, WrappingSub(time, std::exchange(last_time, time)), *lead,
+                          step);
       }
       expected_id = id + 1;
     }
@@ -143,6 +185,7 @@ void EncodeRecordSeries(Generation generation, const index::SeriesIndex& index, 
   SeriesId id = 0;
   SeriesId most = 0;
   Timestamp time = 0;
+  RowStep step;
   for (size_t row = 0; row < count; ++row, ++id) {
     const auto lead = in.Fixed<uint8_t>();
     const size_t size = lead & kRowValueBytesMask;
@@ -156,8 +199,9 @@ void EncodeRecordSeries(Generation generation, const index::SeriesIndex& index, 
     in.Bytes(size);
     values[row] = bytes << (32 - 4 * size) << (32 - 4 * size);
     if (lead > kRowValueBytesMask) [[unlikely]] {
-      if ((lead & kRowNewSeries) != 0) id += static_cast<SeriesId>(in.Signed());
-      if ((lead & kRowNewTime) != 0) time = WrappingAdd(time, in.Signed());
+      ReadRowStep(in, lead & ~kRowValueBytesMask, step);
+      id += static_cast<SeriesId>(step.ids);
+      time = WrappingAdd(time, step.ms);
     }
     ids[row] = id;
     times[row] = time;

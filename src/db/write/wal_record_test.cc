@@ -1,5 +1,7 @@
 #include "db/write/wal_record.h"
 
+#include <random>
+
 #include "base/testing/status_matchers.h"
 #include "model/serialization.h"
 #include "model/testing/sample_values.h"
@@ -74,6 +76,31 @@ TEST_F(StoredRecord, HasMetadataInItsOneForm) {
 TEST_F(StoredRecord, HasAGenerationWithASuccessor) {
   generation = UINT64_MAX;
   ExpectMalformed();
+}
+
+TEST(WalRecord, KeepsRowsWhoseStepsRepeatOrChange) {
+  const std::vector<SeriesId> ids = {0, 1, 2, 300};
+  const std::vector<int64_t> steps = {0, 1, 15'000, 15'128, -15'000, int64_t{1} << 47, kMaxTime};
+  std::mt19937_64 random(1);
+  storage::SampleRows rows;
+  uint32_t series = 0;
+  int64_t step = 0;
+  for (Timestamp time = 0; rows.size() < 3000; time = WrappingAdd(time, step)) {
+    if (random() % 4 == 0) series = random() % ids.size();
+    if (random() % 4 == 0) step = steps[random() % steps.size()];
+    rows.AddFloat(series, time, random() % 2 == 0 ? 0 : random());
+  }
+  ByteBuffer bytes;
+  EncodeRecordBody(rows, ids, {}, bytes);
+  for (const uint64_t generation_first_and_count : {1, 301, 0})
+    PutVarint(bytes, generation_first_and_count);
+  WalRecord record;
+  ASSERT_OK(record.Decode(bytes.view()));
+  ASSERT_EQ(record.rows.size(), rows.size());
+  for (size_t row = 0; row < rows.size(); ++row) {
+    ASSERT_EQ(std::tuple(record.rows.series[row], record.rows.times[row], record.rows.values[row]),
+              std::tuple(ids[rows.series[row]], rows.times[row], rows.values[row]));
+  }
 }
 
 }  // namespace

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <type_traits>
 
 #include <fast_float/fast_float.h>
 #include <simdjson.h>
 
+#include "base/bytes.h"
 #include "base/text.h"
 #include "formats/text/line_reader.h"
 
@@ -25,8 +27,26 @@ std::optional<std::string_view> TakeLastList(std::string_view& line, std::string
   return items;
 }
 
+// The number that eight characters spell, the first in the lowest byte. Negative if one is no
+// digit.
+int64_t ParseEightDigits(uint64_t text) {
+  constexpr uint64_t kOnes = 0x0101010101010101;
+  uint64_t digits = text - '0' * kOnes;
+  if (((digits | (digits + (0x7f - 9) * kOnes)) & 0x80 * kOnes) != 0) return -1;
+  digits = (digits * 10 + (digits >> 8)) & 0x00ff00ff00ff00ff;
+  digits = (digits * 100 + (digits >> 16)) & 0x0000ffff0000ffff;
+  return static_cast<uint32_t>(digits * 10'000 + (digits >> 32));
+}
+
 // Each of these returns the end of what it read, or null. A "]" stands at `end`.
-const char* ParseExportedItem(const char* at, const char* /*end*/, Timestamp& time) {
+const char* ParseExportedItem(const char* at, const char* end, Timestamp& time) {
+  // Times are most of the text, and from 2001 to 2286 they have 13 digits.
+  if (end - at > 13 && at[13] == ',') {
+    const int64_t high = ParseEightDigits(Load<uint64_t>(at) << 24 | 0x303030);
+    const int64_t low = ParseEightDigits(Load<uint64_t>(at + 5));
+    time = high * 100'000'000 + low;
+    if ((high | low) >= 0) return at + 13;
+  }
   constexpr ptrdiff_t kMaxDigits = 18;
   const char* const start = at;
   uint64_t number = 0;
@@ -53,6 +73,19 @@ const char* ParseExportedItem(const char* at, const char* end, FloatBits& value)
   return nullptr;
 }
 
+// Most series stand still. Passes over the items after `comma` that repeat the short one at `item`,
+// and returns the comma after the last of them.
+const char* CopyRepeats(const char* item, const char* comma, const char* end, FloatBits*& next) {
+  const ptrdiff_t size = comma + 1 - item;
+  if (size > 8 || end - comma <= 8) return comma;
+  const uint64_t mask = UINT64_MAX >> (64 - 8 * size);
+  const auto text = Load<uint64_t>(item);
+  const FloatBits value = next[-1];
+  for (; end - comma > 8 && ((Load<uint64_t>(comma + 1) ^ text) & mask) == 0; comma += size)
+    *next++ = value;
+  return comma;
+}
+
 template <typename Item>
 bool ParseExportedList(std::optional<std::string_view> items, Buffer<Item>& out) {
   out.clear();
@@ -60,9 +93,11 @@ bool ParseExportedList(std::optional<std::string_view> items, Buffer<Item>& out)
   Item* next = out.Room(items->size() / 2 + 1);
   const char* const end = items->data() + items->size();
   for (const char* at = items->data();; ++at) {
-    at = ParseExportedItem(at, end, *next++);
+    const char* const item = at;
+    at = ParseExportedItem(item, end, *next++);
     if (at == end) break;
     if (at == nullptr || *at != ',') return false;
+    if constexpr (std::is_same_v<Item, FloatBits>) at = CopyRepeats(item, at, end, next);
   }
   out.SetEnd(next);
   return true;
