@@ -1,12 +1,8 @@
 #include "cli/compare/record_sorter.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <cstdlib>
-#include <filesystem>
 #include <functional>
+#include <tuple>
 
 #include "base/bytes.h"
 #include "base/text.h"
@@ -14,22 +10,14 @@
 namespace millrace::cli {
 namespace {
 
-absl::Status TemporaryFileError(std::error_code error = {errno, std::generic_category()}) {
+// The merge holds a piece of each run.
+constexpr size_t kSortedPieceBytes = 8 << 10;
+
+// With this code, the window is not tried again.
+absl::Status OfTemporaryFile(const absl::Status& status) {
+  if (status.ok()) return status;
   return absl::FailedPreconditionError(
-      Cat("cannot use a temporary file (set TMPDIR, or a shorter --window): ", error.message()));
-}
-
-bool WriteSized(std::string_view bytes, FILE* file) {
-  const size_t size = bytes.size();
-  return std::fwrite(&size, sizeof(size), 1, file) == 1 &&
-         std::fwrite(bytes.data(), 1, size, file) == size;
-}
-
-bool ReadSized(FILE* file, std::string& bytes) {
-  size_t size = 0;
-  if (std::fread(&size, sizeof(size), 1, file) != 1) return false;
-  bytes.resize(size);
-  return std::fread(bytes.data(), 1, size, file) == size;
+      Cat(status.message(), "; set TMPDIR, or a shorter --window"));
 }
 
 }  // namespace
@@ -38,42 +26,48 @@ absl::Status RecordSorter::Add(std::string_view key, std::string_view value) {
   starts_.push_back(held_.size());
   PutString(held_, key);
   PutString(held_, value);
-  return held_.size() + starts_.size() * sizeof(size_t) < memory_bytes_ ? absl::OkStatus()
-                                                                        : Spill();
+  if (held_.size() + starts_.size() * sizeof(size_t) < memory_bytes_) return absl::OkStatus();
+  return OfTemporaryFile(EndRun(/*is_last=*/false));
 }
 
-void RecordSorter::SortHeld() {
+absl::Status RecordSorter::EndRun(bool is_last) {
   std::ranges::stable_sort(starts_, {}, [this](size_t start) {
     return ByteReader(held_.view().substr(start)).String();
   });
-}
-
-absl::Status RecordSorter::Spill() {
-  std::error_code error;
-  std::string path = std::filesystem::temp_directory_path(error) / "millrace-compare-XXXXXX";
-  if (error) return TemporaryFileError(error);
-  const int descriptor = mkstemp(path.data());
-  if (descriptor < 0 || unlink(path.c_str()) != 0) return TemporaryFileError();
   Run& run = runs_.emplace_back();
-  run.file.reset(fdopen(descriptor, "w+"));
-  if (run.file == nullptr) return TemporaryFileError();
-  run.left = starts_.size();
-
-  SortHeld();
-  for (const size_t start : starts_) {
-    ByteReader in(held_.view().substr(start));
-    const std::string_view key = in.String();
-    if (!WriteSized(key, run.file.get()) || !WriteSized(in.String(), run.file.get()))
-      return TemporaryFileError();
+  run.next_piece = spool_->size();
+  ByteBuffer piece;
+  for (size_t i = 0; i < starts_.size(); ++i) {
+    ByteReader in(held_.view().substr(starts_[i]));
+    PutString(piece, in.String());
+    PutString(piece, in.String());
+    if (is_last || (piece.size() < kSortedPieceBytes && i + 1 < starts_.size())) continue;
+    ByteBuffer size;
+    PutFixed<uint64_t>(size, piece.size());
+    MR_TRY(spool_->Append(size.view()));
+    MR_TRY(spool_->Append(piece.view()));
+    piece.clear();
   }
+  run.end = spool_->size();
+  if (is_last) run.piece = std::move(piece);
+  run.rest = run.piece.view();
   held_.clear();
   starts_.clear();
-  return std::fseek(run.file.get(), 0, SEEK_SET) == 0 ? absl::OkStatus() : TemporaryFileError();
+  return absl::OkStatus();
+}
+
+absl::Status RecordSorter::ReadPiece(Run& run) const {
+  MR_TRY(spool_->Read(run.next_piece, sizeof(uint64_t), run.piece));
+  const auto size = Load<uint64_t>(run.piece.data());
+  MR_TRY(spool_->Read(run.next_piece + sizeof(size), size, run.piece));
+  run.next_piece += sizeof(size) + size;
+  run.rest = run.piece.view();
+  return absl::OkStatus();
 }
 
 absl::Status RecordSorter::Sort() {
-  SortHeld();
-  runs_.emplace_back().left = starts_.size();
+  MR_TRY(EndRun(/*is_last=*/true));
+  held_ = ByteBuffer();
   for (size_t run = 0; run < runs_.size(); ++run) MR_TRY(Advance(run));
   return absl::OkStatus();
 }
@@ -84,15 +78,12 @@ bool RecordSorter::IsLater(size_t a, size_t b) const {
 
 absl::Status RecordSorter::Advance(size_t number) {
   Run& run = runs_[number];
-  if (run.left == 0) return absl::OkStatus();
-  if (run.file == nullptr) {
-    ByteReader in(held_.view().substr(starts_[starts_.size() - run.left]));
-    run.key = in.String();
-    run.value = in.String();
-  } else if (!ReadSized(run.file.get(), run.key) || !ReadSized(run.file.get(), run.value)) {
-    return TemporaryFileError();
-  }
-  --run.left;
+  if (run.rest.empty() && run.next_piece < run.end) MR_TRY(OfTemporaryFile(ReadPiece(run)));
+  if (run.rest.empty()) return absl::OkStatus();
+  ByteReader in(run.rest);
+  run.key = in.String();
+  run.value = in.String();
+  run.rest = in.rest();
   heap_.push_back(number);
   std::ranges::push_heap(heap_, std::bind_front(&RecordSorter::IsLater, this));
   return absl::OkStatus();

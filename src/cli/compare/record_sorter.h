@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdio>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -8,10 +7,11 @@
 
 #include "base/buffer.h"
 #include "base/status.h"
+#include "storage/transfer/spool.h"
 
 namespace millrace::cli {
 
-// Sorts records by their keys, in bounded memory. What does not fit goes to nameless files in the
+// Sorts records by their keys, in bounded memory. What does not fit goes to a nameless file in the
 // system's temporary directory. Records with one key stay in the order in which they were added.
 class RecordSorter {
  public:
@@ -28,16 +28,20 @@ class RecordSorter {
   absl::Status Next();
 
  private:
-  // Sorted records, and the current one of them.
+  // Sorted records, and the current one of them. In the spool, a run is a row of pieces, each of
+  // which is its size and some whole records.
   struct Run {
-    std::unique_ptr<FILE, int (*)(FILE*)> file{nullptr, std::fclose};  // Null: those in memory.
-    size_t left = 0;
-    std::string key;
-    std::string value;
+    uint64_t next_piece = 0;
+    uint64_t end = 0;
+    ByteBuffer piece;
+    std::string_view rest;  // Of `piece`.
+    std::string_view key;
+    std::string_view value;
   };
 
-  void SortHeld();
-  absl::Status Spill();
+  // Makes a run of the records in `held_`. The last one stays in memory.
+  absl::Status EndRun(bool is_last);
+  absl::Status ReadPiece(Run& run) const;
   // Puts the next record of a run on the heap, if it has one.
   absl::Status Advance(size_t number);
   bool IsLater(size_t a, size_t b) const;
@@ -45,6 +49,7 @@ class RecordSorter {
   size_t memory_bytes_;
   ByteBuffer held_;
   std::vector<size_t> starts_;  // Of the records in `held_`.
+  std::unique_ptr<storage::Spool> spool_ = std::make_unique<storage::Spool>("");
   std::vector<Run> runs_;
   std::vector<size_t> heap_;  // Of the runs that have a current record.
 };

@@ -22,7 +22,7 @@ class StoreWindow {
       return is_probe ? ProbeFoundSamples() : AddFrames(frames);
     };
     for (const Selector& selector : selectors) {
-      formats::PieceFramer framer(relabeling, window, is_probe ? 1 : UINT32_MAX, emit);
+      formats::PieceFramer framer(relabeling, window, is_probe ? 1 : kPieceSamples, emit);
       MR_TRY(store.Read(selector, window, is_probe, framer));
       if (framer.invalid() > 0) return absl::FailedPreconditionError(framer.invalid_cause());
     }
@@ -50,7 +50,8 @@ class StoreWindow {
   }
 
  private:
-  static constexpr size_t kSortBytes = 32 << 20;
+  static constexpr size_t kSortBytes = 4 << 20;
+  static constexpr uint64_t kPieceSamples = 128 << 10;
 
   absl::Status AddFrames(std::string_view frames) {
     ByteBuffer key;
