@@ -12,6 +12,7 @@
 #include <yaml-cpp/yaml.h>
 
 #include "base/text_scan.h"
+#include "base/yaml_text.h"
 
 namespace millrace::config {
 namespace {
@@ -37,17 +38,6 @@ class StrayCommaCheck final : public YAML::EventHandler {
 
   int last_start_ = -1;
 };
-
-// A tab in a line's indentation, at or before line `last`, counted from 0. yaml-cpp reports it as
-// something else, and may do so some lines later.
-std::optional<int> LineIndentedWithTab(std::string_view text, int last) {
-  for (int line = 0; line <= last && !text.empty(); ++line) {
-    const std::string_view rest = TakeUntil(text, '\n');
-    const size_t start = rest.find_first_not_of(" \t");
-    if (start != rest.npos && rest[start] != '#' && rest.find('\t') < start) return line;
-  }
-  return std::nullopt;
-}
 
 }  // namespace
 

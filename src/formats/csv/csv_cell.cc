@@ -73,11 +73,13 @@ std::optional<EpochNumber> ParseLocalEpoch(std::string_view cell) {
   return std::nullopt;
 }
 
-// As Grafana formats values: 12 ms, 1.5 GiB/s, 45%, 21°C or $5. But 5xx and 10m are usual labels.
+// As Grafana formats values: 12 ms, 1.5 GiB/s, 45%, 21°C or $5. Also 12.5ms, but 5xx and 10m
+// are usual labels.
 bool HasUnit(std::string_view cell) {
   static const RE2 pattern(
       R"(-?[$€£¥]-?\d[\d.,]* ?\pL*|-?\d[\d.,]*(?:(?:[ \x{a0}]|[%°$€])[\pL%°$€£/²³ ]{0,12}))");
-  return RE2::FullMatch(cell, pattern);
+  static const RE2 attached(R"(-?\d+[.,]\d+[A-Za-zµ][A-Za-z/]{0,5})");
+  return RE2::FullMatch(cell, pattern) || RE2::FullMatch(cell, attached);
 }
 
 std::optional<bool> ParseBooleanCell(std::string_view cell) {
@@ -103,6 +105,12 @@ storage::ColumnKind KindOfCell(std::string_view cell) {
 
 bool IsDateCell(std::string_view cell) {
   return cell.size() >= 6 && cell.size() < 64 && !EpochNumber::Parse(cell) && ScanDate(cell).ok();
+}
+
+bool IsTimeOfDayCell(std::string_view cell) {
+  static const RE2 pattern(
+      R"(([01]?\d|2[0-4]):[0-5]\d(:\d\d([.,]\d+)?)?([ \x{202f}]?[AaPp][Mm])?)");
+  return RE2::FullMatch(cell, pattern);
 }
 
 storage::ColumnKind KindOfCells(std::span<const std::string_view> cells) {

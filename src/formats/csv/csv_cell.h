@@ -24,6 +24,8 @@ bool IsMissingCell(std::string_view cell);
 
 // Whether the cell is a date, with or without a time of day, and not a plain number.
 bool IsDateCell(std::string_view cell);
+// As 13:05, 13:05:00.250 or 1:05 PM.
+bool IsTimeOfDayCell(std::string_view cell);
 
 storage::ColumnKind KindOfCells(std::span<const std::string_view> cells);
 

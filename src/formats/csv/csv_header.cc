@@ -136,7 +136,7 @@ class HeaderSearch {
     };
     if (std::ranges::none_of(cells.first(std::min<size_t>(cells.size(), 32)), is_time))
       return std::string(error.message());
-    return "the CSV has no header; add a first line that names its columns. For VictoriaMetrics's "
+    return "the CSV has no header; add one line that names all its columns. For VictoriaMetrics's "
            "export, that is the text of its format parameter";
   }
 
@@ -149,6 +149,8 @@ class HeaderSearch {
 }  // namespace
 
 absl::StatusOr<CsvHeader> CsvHeader::Named(CsvCells cells, const storage::ImportOptions& options) {
+  if (cells.size() == 3 && cells[1] == "error" && cells[2] == "reference" && cells[0].empty())
+    return absl::InvalidArgumentError("InfluxDB wrote an error in place of a table; export again");
   CsvHeader header = {.dialect = DialectOf(cells)};
   if (header.dialect == CsvDialect::kPlain || !options.time_column.empty()) {
     MR_ASSIGN(header.time_column, storage::FindTimeColumn(cells, options));

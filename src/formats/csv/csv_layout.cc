@@ -38,6 +38,45 @@ bool IsNameAmong(std::string_view name, std::initializer_list<std::string_view> 
   return std::ranges::any_of(names, [name](auto one) { return EqualsIgnoreCase(name, one); });
 }
 
+// The first column of such cells whose meaning nothing has settled.
+std::optional<size_t> FindOpenColumn(std::span<const ColumnSample> columns,
+                                     const storage::ImportOptions& options,
+                                     bool (*is_such)(std::string_view)) {
+  const auto fits = [is_such](auto cell) { return IsMissingCell(cell) || is_such(cell); };
+  for (size_t i = 0; i < columns.size(); ++i) {
+    const auto names_it = [&](std::string_view name) {
+      return EqualsIgnoreCase(name, columns[i].name);
+    };
+    if (!columns[i].role && !columns[i].name.starts_with("label:") &&
+        std::ranges::none_of(options.label_columns, names_it) &&
+        std::ranges::none_of(options.skipped_columns, names_it) &&
+        std::ranges::any_of(columns[i].cells, is_such) &&
+        std::ranges::all_of(columns[i].cells, fits)) {
+      return i;
+    }
+  }
+  return std::nullopt;
+}
+
+bool IsDayCell(std::string_view cell) { return cell.find(':') == cell.npos && IsDateCell(cell); }
+
+// The column of days, if the column of times has only the time of day.
+absl::StatusOr<std::optional<size_t>> FindDayColumn(const CsvHeader& header,
+                                                    std::span<const ColumnSample> columns,
+                                                    const storage::ImportOptions& options) {
+  const CsvCells times = columns[header.time_column].cells;
+  if (times.empty()) return std::nullopt;
+  if (!IsDateCell(times[0]) && times[0].find(':') != std::string_view::npos)
+    return header.date_column ? header.date_column : FindOpenColumn(columns, options, IsDayCell);
+  if (!std::ranges::all_of(times, IsDayCell)) return std::nullopt;
+  const std::optional<size_t> clock = FindOpenColumn(columns, options, IsTimeOfDayCell);
+  if (!clock) return std::nullopt;
+  return absl::InvalidArgumentError(
+      Cat("the column ", QuoteStart(columns[*clock].name), " may be the time of day for ",
+          QuoteStart(columns[header.time_column].name),
+          "; if so name it in time_column, or else in label_column or skip_column"));
+}
+
 void ApplyInfluxRoles(const CsvAnnotations& annotations, std::span<ColumnSample> columns) {
   const bool is_pivoted = std::ranges::none_of(
       columns, [](const ColumnSample& column) { return EqualsIgnoreCase(column.name, "_value"); });
@@ -119,12 +158,8 @@ absl::StatusOr<CsvLayout> CsvLayout::Of(const CsvHeader& header, const CsvAnnota
     if (!header.cells[i].empty()) layout.min_cells = i + 1;
   }
   std::vector<ColumnSample> columns = SampleColumns(header, rows, sampled, layout.min_cells);
-  const CsvCells times = columns[header.time_column].cells;
-  if (header.date_column && !times.empty() && !IsDateCell(times[0]) &&
-      times[0].find(':') != std::string_view::npos) {
-    layout.date_column = header.date_column;
-    columns[*header.date_column].role = ColumnRole::kTime;
-  }
+  MR_ASSIGN(layout.date_column, FindDayColumn(header, columns, options));
+  if (layout.date_column) columns[*layout.date_column].role = ColumnRole::kTime;
   if (header.dialect == CsvDialect::kInflux) ApplyInfluxRoles(annotations, columns);
   // What a row has beyond the header is a fault of that row.
   columns.resize(layout.min_cells);

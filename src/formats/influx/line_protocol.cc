@@ -48,7 +48,7 @@ bool LineProtocolParser::TakeField(InfluxPoint::Field& out) {
   if (rest_.starts_with('"')) {
     size_t end = 1;
     while (end < rest_.size() && rest_[end] != '"') end += rest_[end] == '\\' ? 2 : 1;
-    if (end >= rest_.size()) return Expected("a text with a closing quote");
+    if (end >= rest_.size()) return Expected(kClosingQuote);
     rest_.remove_prefix(end + 1);
     return true;
   }

@@ -33,8 +33,12 @@ class LineProtocolParser {
   // Returns false for an invalid line, and error() then says why.
   bool Parse(std::string_view line, InfluxPoint& out);
   std::string error() const;
+  // Whether the error is that the line ends within a text, which may go on in the next line.
+  bool ends_in_text() const { return expected_ == kClosingQuote; }
 
  private:
+  static constexpr std::string_view kClosingQuote = "a text with a closing quote";
+
   bool Expected(std::string_view what);
   bool Take(char c);
   bool TakeBlanks();

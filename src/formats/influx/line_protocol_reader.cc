@@ -1,6 +1,7 @@
 #include "formats/influx/line_protocol_reader.h"
 
 #include "base/text.h"
+#include "base/text_scan.h"
 #include "formats/influx/line_protocol.h"
 #include "formats/text/last_line.h"
 #include "formats/text/number_text.h"
@@ -27,33 +28,68 @@ class LineProtocolReader {
 
   absl::Status ReadAll() {
     for (std::string_view line; lines_.Next(line);) {
-      line = TrimBlanks(line);
-      if (HoldsNoPoint(line)) continue;
-      const bool is_valid = parser_.Parse(line, point_);
-      MR_TRY(last_line_.Check(lines_, is_valid ? std::optional(point_.time_text) : std::nullopt,
-                              importer_));
-      if (is_valid) {
-        MR_TRY(AddPoint());
-        continue;
-      }
-      importer_.Refuse(lines_.number(), [&] {
-        return line.find('\0') != line.npos ? std::string(kNotText) : parser_.error();
-      });
+      if (open_.empty()) line_ = lines_.number();
+      MR_TRY(open_.empty() ? ReadLine(line, /*may_go_on=*/true) : ContinueText(line));
     }
+    MR_TRY(ReadOpenLinesApart());
     return lines_.status();
   }
 
  private:
+  absl::Status ReadLine(std::string_view line, bool may_go_on) {
+    line = TrimBlanks(line);
+    if (HoldsNoPoint(line)) return absl::OkStatus();
+    const bool is_valid = parser_.Parse(line, point_);
+    if (!is_valid && may_go_on && parser_.ends_in_text()) {
+      open_ = line;
+      return absl::OkStatus();
+    }
+    if (line_ == lines_.number()) {
+      MR_TRY(last_line_.Check(lines_, is_valid ? std::optional(point_.time_text) : std::nullopt,
+                              importer_));
+    }
+    if (is_valid) return AddPoint();
+    importer_.Refuse(line_, [&] {
+      return line.find('\0') != line.npos ? std::string(kNotText) : parser_.error();
+    });
+    return absl::OkStatus();
+  }
+
+  // A field of text may hold line ends.
+  absl::Status ContinueText(std::string_view line) {
+    constexpr size_t kMaxTextBytes = 64 << 10;  // InfluxDB's own limit.
+    constexpr uint64_t kMaxTextLines = 200;
+    open_.append("\n").append(line);
+    if (line.find('"') != line.npos) {
+      if (parser_.Parse(TrimBlanks(open_), point_)) {
+        MR_TRY(last_line_.Check(lines_, point_.time_text, importer_));
+        MR_TRY(AddPoint());
+        open_.clear();
+        return absl::OkStatus();
+      }
+      if (!parser_.ends_in_text()) return ReadOpenLinesApart();
+    }
+    const bool has_room = open_.size() < kMaxTextBytes && lines_.number() - line_ < kMaxTextLines;
+    return has_room ? absl::OkStatus() : ReadOpenLinesApart();
+  }
+
+  // The quote was a mistake, which must not cost the lines after it.
+  absl::Status ReadOpenLinesApart() {
+    for (std::string_view rest = open_; !rest.empty(); ++line_)
+      MR_TRY(ReadLine(TakeUntil(rest, '\n'), /*may_go_on=*/false));
+    open_.clear();
+    return absl::OkStatus();
+  }
+
   absl::Status AddPoint() {
     std::optional<Timestamp> time = options_.default_time;
     if (const std::optional<EpochNumber> number = EpochNumber::Parse(point_.time_text)) {
       const std::optional<storage::EpochUnit> unit = units_.UnitOf(*number);
-      if (!unit)
-        return ErrorInLine(lines_.number(), EpochUnitFinder::DescribeAmbiguity(point_.time_text));
+      if (!unit) return ErrorInLine(line_, EpochUnitFinder::DescribeAmbiguity(point_.time_text));
       time = number->In(*unit);
     }
     if (!time) {
-      importer_.Refuse(lines_.number(), [this] {
+      importer_.Refuse(line_, [this] {
         return Cat("the time ", QuoteStart(point_.time_text), " is out of range");
       });
       return absl::OkStatus();
@@ -61,7 +97,7 @@ class LineProtocolReader {
     for (const InfluxPoint::Field& field : point_.fields) {
       MR_TRY(series_cache_.FlushIfFull());
       if (field.value) {
-        importer_.AddFloat(lines_.number(), SeriesOf(field.name), *time, *field.value);
+        importer_.AddFloat(line_, SeriesOf(field.name), *time, *field.value);
       } else {
         importer_.Skip();
         if (!std::exchange(has_skipped_text_, true))
@@ -88,6 +124,8 @@ class LineProtocolReader {
   LastLineCheck last_line_;
   LineProtocolParser parser_;
   InfluxPoint point_;
+  uint64_t line_ = 0;  // Where the point starts.
+  std::string open_;   // The lines of a point whose text has not ended yet.
   std::string key_;
   std::vector<LabelView> labels_;
   bool has_skipped_text_ = false;

@@ -14,13 +14,15 @@ namespace {
 class JsonReader {
  public:
   JsonReader(const storage::ImportOptions& options, storage::Importer& importer)
-      : options_(options), importer_(importer) {}
+      : options_(options), importer_(importer), parser_(options.time_unit) {}
 
   absl::Status Add(const JsonSplitter::Piece& piece) {
     line_ = piece.line;
     if (!piece.is_object) return SkipOrReject(piece.text);
     has_seen_object_ = true;
     if (const absl::Status parsed = parser_.Parse(piece.text, series_); !parsed.ok()) {
+      if (absl::IsFailedPrecondition(parsed))
+        return ErrorInLine(line_, std::string(parsed.message()));
       importer_.Refuse(line_, [&] { return std::string(parsed.message()); });
       return absl::OkStatus();
     }
@@ -86,6 +88,8 @@ class JsonReader {
 
 absl::Status ReadJson(LineReader& in, const storage::ImportOptions& options,
                       storage::Importer& importer) {
+  if (options.times_are_spreadsheet_days)
+    return absl::InvalidArgumentError("time_unit=days applies only to CSV");
   JsonSplitter splitter(in, options.memory);
   JsonReader reader(options, importer);
   for (JsonSplitter::Piece piece; splitter.Next(piece);) MR_TRY(reader.Add(piece));

@@ -8,6 +8,14 @@
 #include "formats/text/number_text.h"
 
 namespace millrace::formats {
+
+// A text may have both forms, each with its own unit.
+struct JsonTimeUnits {
+  std::optional<storage::EpochUnit> given;
+  EpochUnitFinder of_exports{given};
+  EpochUnitFinder of_points{given};
+};
+
 namespace {
 
 namespace ondemand = simdjson::ondemand;
@@ -25,7 +33,7 @@ std::string_view ScalarText(ondemand::value value) {
 // Its methods throw simdjson's errors.
 class JsonObjectReader {
  public:
-  explicit JsonObjectReader(JsonSeries& out) : out_(out) {}
+  JsonObjectReader(JsonTimeUnits& units, JsonSeries& out) : units_(units), out_(out) {}
 
   absl::Status Read(ondemand::object object) {
     MR_TRY(ReadFields(object, /*is_nested=*/false));
@@ -60,11 +68,15 @@ class JsonObjectReader {
       has_metric_ = true;
       for (ondemand::field label : value.get_object()) {
         const std::string_view name = label.unescaped_key();
+        if (label.value().type() != ondemand::json_type::string) {
+          return absl::InvalidArgumentError(
+              Cat("the value of the label ", QuoteStart(name), " is not in quotes"));
+        }
         out_.labels.push_back({name, label.value().get_string()});
       }
     } else if (EqualsIgnoreCase(key, "timestamps")) {
       for (ondemand::value time : value.get_array())
-        MR_TRY(AddTime(ScalarText(time), storage::EpochUnit::kMilliseconds));
+        MR_TRY(AddTime(ScalarText(time), units_.of_exports, storage::EpochUnit::kMilliseconds));
     } else if (EqualsIgnoreCase(key, "values")) {
       has_samples_ = true;
       for (ondemand::value item : value.get_array()) {
@@ -101,17 +113,22 @@ class JsonObjectReader {
     size_t count = 0;
     for (ondemand::value part : point.get_array()) {
       const std::string_view text = ScalarText(part);
-      MR_TRY(count++ == 0 ? AddTime(text, storage::EpochUnit::kSeconds)
+      MR_TRY(count++ == 0 ? AddTime(text, units_.of_points, storage::EpochUnit::kSeconds)
                           : AddValue(text, /*is_export=*/false));
     }
     return count == 2 ? absl::OkStatus()
                       : absl::InvalidArgumentError("a point is not a time and a value");
   }
 
-  absl::Status AddTime(std::string_view text, storage::EpochUnit unit) {
+  absl::Status AddTime(std::string_view text, EpochUnitFinder& finder, storage::EpochUnit usual) {
     const std::optional<EpochNumber> number = EpochNumber::Parse(text);
-    const std::optional<Timestamp> time = number ? number->In(unit) : std::nullopt;
-    if (!time) return absl::InvalidArgumentError(Cat(QuoteStart(text), " is not a time"));
+    const std::optional<storage::EpochUnit> unit =
+        number && number->PlausibleUnit() ? finder.UnitOf(*number) : units_.given.value_or(usual);
+    if (!unit) return absl::FailedPreconditionError(EpochUnitFinder::DescribeAmbiguity(text));
+    const std::optional<Timestamp> time = number ? number->In(*unit) : std::nullopt;
+    if (!time)
+      return absl::InvalidArgumentError(
+          Cat("the time ", QuoteStart(text), " is not an epoch number"));
     out_.times.push_back(*time);
     return absl::OkStatus();
   }
@@ -126,6 +143,7 @@ class JsonObjectReader {
     return absl::OkStatus();
   }
 
+  JsonTimeUnits& units_;
   JsonSeries& out_;
   bool has_metric_ = false;
   bool has_samples_ = false;
@@ -134,10 +152,14 @@ class JsonObjectReader {
 }  // namespace
 
 struct JsonSeriesParser::State {
+  explicit State(std::optional<storage::EpochUnit> unit) : units{.given = unit} {}
+
   ondemand::parser parser;
+  JsonTimeUnits units;
 };
 
-JsonSeriesParser::JsonSeriesParser() : state_(std::make_unique<State>()) {}
+JsonSeriesParser::JsonSeriesParser(std::optional<storage::EpochUnit> unit)
+    : state_(std::make_unique<State>(unit)) {}
 JsonSeriesParser::~JsonSeriesParser() = default;
 
 absl::Status JsonSeriesParser::Parse(std::string_view object, JsonSeries& out) {
@@ -151,7 +173,7 @@ absl::Status JsonSeriesParser::Parse(std::string_view object, JsonSeries& out) {
   try {
     ondemand::document document =
         state_->parser.iterate(object, object.size() + JsonSplitter::kPaddingBytes);
-    return JsonObjectReader(out).Read(document.get_object());
+    return JsonObjectReader(state_->units, out).Read(document.get_object());
   } catch (const simdjson::simdjson_error& error) {
     return absl::InvalidArgumentError(Cat("the JSON is not that of a series: ", error.what()));
   }

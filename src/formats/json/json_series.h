@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "model/labels.h"
 #include "model/time.h"
 #include "model/value.h"
+#include "storage/transfer/import.h"
 
 namespace millrace::formats {
 
@@ -33,11 +35,13 @@ struct JsonSeries {
 
 class JsonSeriesParser {
  public:
-  JsonSeriesParser();
+  // Without `unit`, the size of a time shows its unit. A time before 1973 has that of its form.
+  explicit JsonSeriesParser(std::optional<storage::EpochUnit> unit);
   ~JsonSeriesParser();
 
   // `object` is a JsonSplitter's, with its padding. The labels are valid until the next call.
-  // InvalidArgument gives the cause.
+  // InvalidArgument gives the cause. FailedPrecondition is a time of another unit than earlier
+  // ones.
   absl::Status Parse(std::string_view object, JsonSeries& out);
 
  private:

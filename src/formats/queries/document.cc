@@ -6,6 +6,7 @@
 #include <yaml-cpp/yaml.h>
 
 #include "base/text.h"
+#include "base/yaml_text.h"
 #include "formats/text/text_decoding.h"
 
 namespace millrace::formats {
@@ -94,6 +95,11 @@ absl::StatusOr<DocumentNode> ParseDocument(std::string_view text) {
     try {
       MR_TRY(builder.Add(YAML::Load(document), 0, root.children.emplace_back()));
     } catch (const YAML::Exception& error) {
+      if (const std::optional<int> tab = LineIndentedWithTab(document, error.mark.line);
+          tab && !document.starts_with('{')) {
+        return absl::InvalidArgumentError(
+            Cat("line ", line + *tab, " is indented with a tab; YAML needs spaces"));
+      }
       return absl::InvalidArgumentError(
           Cat("line ", line + error.mark.line, ": neither JSON nor YAML: ", Quote(error.msg)));
     }

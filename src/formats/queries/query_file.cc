@@ -17,6 +17,7 @@ class SavedQueryFinder {
   // What a node inherits from those around it.
   struct Scope {
     const GrafanaVariables* variables = nullptr;
+    const DocumentNode* library = nullptr;  // The panels that the dashboard shares with others.
     std::string_view title;
     std::string_view ref_id;
     bool is_for_prometheus = true;
@@ -28,6 +29,7 @@ class SavedQueryFinder {
   absl::Status Search(const DocumentNode& node, Scope scope) {
     std::optional<GrafanaVariables> variables;
     if (IsDashboard(node) && scope.variables == nullptr) {
+      scope.library = &node["__elements"];
       const DocumentNode& declared = node["templating"]["list"];
       scope.variables = &variables.emplace(declared.children.empty() ? node["variables"] : declared,
                                            given_, times_);
@@ -41,6 +43,7 @@ class SavedQueryFinder {
           absl::StrContains(type, "prometheus") || absl::StrContains(type, "metrics-datasource");
     }
     if (scope.is_for_prometheus) Add(node["expr"].text, scope);
+    if (scope.library != nullptr) CheckLibraryPanel(node, scope);
 
     for (const DocumentNode& child : node.children) {
       if (node.key == "data" && IsFileName(child.key) && !scope.is_embedded) {
@@ -76,6 +79,20 @@ class SavedQueryFinder {
     if (node["kind"].text == "DataQuery") return node["group"].text;
     if (node.key == "query") return node["kind"].text;
     return node["rules"].children.empty() ? node["datasource"]["type"].text : node["type"].text;
+  }
+
+  // Grafana keeps such a panel's queries elsewhere, unless it exports the dashboard for sharing.
+  void CheckLibraryPanel(const DocumentNode& panel, const Scope& scope) {
+    const std::string& uid = panel["libraryPanel"]["uid"].text;
+    const auto is_it = [&uid](const DocumentNode& element) { return element["uid"].text == uid; };
+    if (uid.empty() || !panel["targets"].children.empty() ||
+        std::ranges::any_of(scope.library->children, is_it)) {
+      return;
+    }
+    queries_.push_back({.place = std::string(scope.title.substr(0, 200)),
+                        .text = Cat("the library panel ", Quote(uid.substr(0, 200))),
+                        .obstacle = "its queries are not in the file; export the dashboard for "
+                                    "sharing externally"});
   }
 
   void Add(const std::string& expr, const Scope& scope) {

@@ -11,7 +11,7 @@ namespace millrace::formats {
 struct SavedQuery {
   std::string place;  // As in "Memory, B" for a panel's query, or a rule's name.
   std::string text;
-  std::string obstacle;  // If set, why its variables are still in `text`.
+  std::string obstacle;  // If set, why it cannot be asked. `text` still has its variables.
 };
 
 // Finds the queries for Prometheus in Grafana dashboards and in rule files, also where those are

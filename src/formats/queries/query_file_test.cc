@@ -67,8 +67,21 @@ TEST(SavedQueries, ABrokenOrEndlessFileIsRefused) {
   };
   EXPECT_THAT(read("a: b\n---\nc: d\n e: f"),
               FailsWith(absl::StatusCode::kInvalidArgument, "line 4"));
+  EXPECT_THAT(read("a: b\n---\ngroups:\n\t- name: g\n"),
+              FailsWith(absl::StatusCode::kInvalidArgument, "line 4 is indented with a tab"));
   EXPECT_THAT(read("&a [*a]"), FailsWith(absl::StatusCode::kInvalidArgument, "nested"));
   EXPECT_THAT(read("caf\xe9: a"), FailsWith(absl::StatusCode::kInvalidArgument, "UTF-8"));
+}
+
+TEST(SavedQueries, ALibraryPanelIsNotPassedOverInSilence) {
+  const std::string panels = R"("panels": [{"title": "CPU", "libraryPanel": {"uid": "x"}}])";
+  const auto queries = Must(ReadSavedQueries("{" + panels + "}", {}, kHourByMinutes));
+  ASSERT_EQ(queries.size(), 1);
+  EXPECT_THAT(queries[0].obstacle, ::testing::HasSubstr("not in the file"));
+  EXPECT_THAT(SavedIn("{" + panels +
+                      R"(, "__elements": {"x": {"uid": "x", "model": )"
+                      R"({"title": "CPU", "targets": [{"expr": "a"}]}}}})"),
+              ElementsAre("CPU: a"));
 }
 
 TEST(GrafanaVariables, ExpandAsInGrafana) {
