@@ -257,6 +257,42 @@ def test_refused_samples_fail_the_import_each_time(start, folder):
         assert "retention" in said and f"{21 * len(TIMES)} refused" in said
 
 
+def samples_held(server):
+    return sum(len(samples) for samples in stored(server).values())
+
+
+def test_blocks_that_later_ones_make_expire_are_no_success(start, folder, state):
+    server = start("--storage.tsdb.retention.time=3h")
+    for _ in range(2):
+        said = run("import", server, folder, code=4)
+        held = samples_held(server)
+        assert 0 < held < 21 * 240 and "retention" in said and "Resuming" not in said
+        assert f"In all: {held} samples stored, {21 * len(TIMES) - held} refused" in said
+
+
+def test_blocks_that_a_file_beside_them_makes_expire_are_no_success(start, folder):
+    server = start("--storage.tsdb.retention.time=5d")
+    (folder / "now.prom").write_text(f"up 1 {NOW}\n")
+    assert samples_in_all(run("import", server, folder, code=4)) == 0
+
+
+def test_blocks_of_an_interrupted_run_that_expire_are_no_success(start, folder, state):
+    server = start("--storage.tsdb.retention.time=358m")
+    kill_an_import(server, folder, state)
+    said = run("import", server, folder, code=4)
+    assert "Resuming" in said and "the interrupted run" in said
+
+
+def test_one_request_of_chunks_counts_what_expired_during_it(start, server):
+    old = series("a", *((START + i, 1.0) for i in range(300_000)))
+    store(server, old, series("b", (NOW, 1.0)))
+    chunks = server.request("GET", '/api/v1/export?format=chunks&match[]={__name__!=""}').body
+    target = start("--storage.tsdb.retention.time=5d")
+    reply = target.request("POST", "/api/v1/import?format=chunks", chunks)
+    report = json.loads(reply.body)["data"]
+    assert (reply.status, report["stored"], report["expired"]) == (400, 1, 300_000)
+
+
 def test_bad_flags_and_an_empty_folder_are_errors(server, folder, tmp_path):
     assert "NAME=VALUE" in run("import", server, "--add-label=zone", folder, code=2)
     assert "multiple of 2h" in export(server, tmp_path / "out", "--block-duration=1h", code=2)

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import pathlib
 import subprocess
 import time
@@ -168,6 +169,53 @@ def test_the_counts_leave_out_what_retention_took_during_the_import(start, tmp_p
     for _ in range(2):
         assert "11 stored, 19 refused" in bring(server, *flags, code=4)
         assert [len(samples) for samples in stored(server).values()] == [11]
+
+
+def bring_folder(server, folder, files, *flags, code=0):
+    for name, body in files.items():
+        (folder / name).write_text(body)
+    done = run_millrace("import", f"--url={server.address}", "--metric=m", *flags, folder)
+    assert done.returncode == code, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def test_files_that_overwrite_each_other_are_no_success(server, tmp_path):
+    files = {"a.csv": table((START, 1), (START + 1, 2)), "b.prom": f"m 2 {START + 1}\n"}
+    assert "All files: 2 stored, 0 refused, 1 repeated" in bring_folder(server, tmp_path, files)
+    files["b.prom"] += f"m 3 {START}\n"
+    for flags, verb in ((["--dry-run"], "checked"), ([], "stored")):
+        said = bring_folder(server, tmp_path, files, *flags, code=4)
+        assert f'a.csv: line 2: overwritten by line 2 of "{tmp_path}/b.prom"' in said
+        assert f"All files: 2 {verb}, 1 refused, 1 repeated" in said and "add_label" in said
+    assert "0 refused, 2 repeated" in bring_folder(server, tmp_path, files, "--allow-overwrites")
+    assert stored(server) == model(series("m", (START, 3.0), (START + 1, 2.0)))
+
+
+def test_a_file_that_a_later_one_makes_expire_is_no_success(start, tmp_path):
+    server = start("--storage.tsdb.retention.time=10d")
+    files = {
+        "a.csv": table((START - 12 * DAY, 1), (START - 9 * DAY, 2)),
+        "b.csv": table((START, 3)),
+    }
+    for flags, verb in ((["--dry-run"], "checked"), ([], "stored"), ([], "stored")):
+        said = bring_folder(server, tmp_path, files, *flags, code=4)
+        assert f"All files: 2 {verb}, 1 refused" in said and "a.csv: line 2: " in said
+    assert stored(server) == model(series("m", (START - 9 * DAY, 2.0), (START, 3.0)))
+
+
+def test_a_restart_between_two_files_leaves_them_unchecked_and_that_is_said(server, tmp_path):
+    (tmp_path / "a.prom").write_text(f"m 1 {START}\n")
+    os.mkfifo(tmp_path / "b.prom")
+    command = [binary("millrace"), "import", f"--url={server.address}"]
+    paths = [tmp_path / "a.prom", tmp_path / "b.prom"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*command, *paths], **pipes) as running:
+        assert "1 stored" in running.stdout.readline()
+        server.kill()
+        server.start()
+        paths[1].write_text(f"m 2 {START}\n")
+        said = running.communicate()[1]
+    assert running.returncode == 1 and "not checked against each other" in said
 
 
 def test_labels_are_added_and_dropped_but_merge_no_series_unasked(server, tmp_path):

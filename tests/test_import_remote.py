@@ -253,8 +253,17 @@ def test_history_outside_the_retention_is_counted_apart_and_is_no_success(start,
 
 def test_history_that_the_rest_of_the_copy_makes_expire_is_no_success(start, source):
     server = start("--storage.tsdb.retention.time=3h")
-    assert "retention" in copy(source, server, SINCE, "--window=10m", code=4)
+    said = copy(source, server, SINCE, "--window=50m", code=4)
+    assert f"In all: {6 * 181} samples stored, {6 * 179} outside the retention\n" in said
     copy(source, server, f"--start={TIMES[-181] // 1000}")
+
+
+def test_history_that_a_rule_makes_expire_in_other_series_is_no_success(start, source, tmp_path):
+    (tmp_path / "rules").write_text("""retention: [{selector: 'load{n="3"}', keep: 1h}]""")
+    server = start(f"--config.file={tmp_path}/rules")
+    said = copy(source, server, SINCE, "--window=50m", code=4)
+    assert f"In all: {SAMPLES - 299} samples stored, 299 outside the retention\n" in said
+    assert sum(len(samples) for samples in stored(server).values()) == SAMPLES - 299
 
 
 def test_history_of_an_earlier_run_that_the_resumed_copy_makes_expire_is_no_success(

@@ -107,6 +107,14 @@ def test_a_torn_end_is_no_fault_but_damage_is_and_costs_only_its_records(start, 
     assert (times[0], times[-1]) == (TIMES[0], TIMES[-2]) and 30 < len(times) < 59
 
 
+def test_a_log_whose_end_makes_its_start_expire_is_no_success(start):
+    source, server = start(kind="prometheus"), start("--storage.tsdb.retention.time=30m")
+    store(source, *noise(TIMES, 2))
+    said = bring(source, server, "--max-samples-per-second=200", code=4)
+    assert "In all: 62 samples stored, 58 refused" in said and "retention" in said
+    assert [len(samples) for samples in stored(server).values()] == [31, 31]
+
+
 def test_labels_apply_and_join_no_series(start, server):
     source = start(kind="prometheus")
     store(source, series("m", (START, 1.0)), series("m", (START + 1, 2.0), site="eu"))

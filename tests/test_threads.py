@@ -123,9 +123,13 @@ class Jobs:
             f'kept{{via="import",i="{one.labels["i"]}"}} {number} {one.samples[0][0]}\n'
             for one in sent
         )
-        reply = self.server.request("POST", "/api/v1/import?format=prometheus", text.encode())
+        route = f"/api/v1/import?format=prometheus&group={number // 2}"
+        reply = self.server.request("POST", route, text.encode())
         assert reply.status == 200, reply.body
         self.acknowledged += sent
+        if number % 2:
+            reply = self.server.request("POST", f"{route}&end_group=true", b"")
+            assert reply.status == 200, reply.body
 
     def job_query(self, number):
         for path, parameters in READS[number % 2 :: 2]:

@@ -3,6 +3,7 @@
 import random
 import struct
 
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 
@@ -93,3 +94,20 @@ def test_a_damaged_file_fails_only_the_reads_that_need_it(start, tmp_path):
     assert len(stored(server, [("__name__", "=", "good")])) == 2
     reply = server.try_read([(*ALL_TIME, [("x", "=", "abc")])])
     assert reply.status == 500 and b"bad.arrow" in reply.body
+
+
+def test_row_numbers_are_no_label_but_an_index_that_tells_series_apart_is(start, tmp_path):
+    times = [START, START + 1, START + 2]
+    frame = pd.DataFrame({"timestamp": times, "id": [1, 2, 3], "value": 1.5})
+    frame.reset_index().to_feather(tmp_path / "pandas.feather")
+    pl.DataFrame({"timestamp": times, "value": 1.5}).with_row_index().write_ipc(
+        tmp_path / "polars.arrow"
+    )
+    pl.DataFrame({"index": [0, 1], "timestamp": START, "value": 1.5}).write_ipc(
+        tmp_path / "disks.arrow"
+    )
+    assert stored(start(f"--arrow.path={tmp_path}")) == model(
+        *(series("pandas", (t, 1.5), id=str(i + 1)) for i, t in enumerate(times)),
+        series("polars", *((t, 1.5) for t in times)),
+        *(series("disks", (START, 1.5), index=index) for index in "01"),
+    )

@@ -28,7 +28,6 @@ void DryRunAppender::Write(storage::WriteBatch& batch, Done done) {
   }
   storage::SampleRows& rows = batch.rows;
   rows.Filter([&](uint32_t number, Timestamp) -> bool { return is_valid[number]; });
-  for (const Timestamp time : rows.times) newest_ = std::max(newest_, time);
   result.histograms = rows.histograms.size();
   result.floats = rows.size() - result.histograms;
   result.exemplars = rows.exemplars.size();

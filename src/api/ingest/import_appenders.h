@@ -19,11 +19,9 @@ class DryRunAppender final : public storage::Appender {
 
   // The first few, to show how the file was understood.
   const std::vector<std::string>& series() const { return series_; }
-  Timestamp newest() const { return newest_; }
 
  private:
   std::vector<std::string> series_;
-  Timestamp newest_ = kMinTime;
 };
 
 // Blocks until the samples of the earlier batches have had their time.

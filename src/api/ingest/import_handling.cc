@@ -46,17 +46,28 @@ absl::StatusOr<ImportHandling> ImportHandling::From(const Parameters& parameters
   const std::optional<uint64_t> number = ParseInt<uint64_t>(rate.empty() ? "0" : rate);
   if (!number) return BadParameter("max_samples_per_second", Cat(Quote(rate), " is not a count"));
   handling.max_samples_per_second = *number;
+  handling.group = parameters.Get("group");
+  handling.file = parameters.Get("file");
+  MR_ASSIGN(handling.end_group, parameters.GetBool("end_group"));
+  MR_ASSIGN(handling.report_ages, parameters.GetBool("report_ages"));
+  if (handling.group.size() > 64) return BadParameter("group", "it has over 64 bytes");
+  if (handling.group.empty() && (handling.end_group || !handling.file.empty()))
+    return BadParameter("group", "file and end_group need it");
   return handling;
 }
 
-storage::LedgerRetention RetentionOfImport(const db::Db& db, const tenancy::TenantAppender& sink) {
-  const auto keep_ms = [policy = db.retention(), sink](LabelsView labels) -> int64_t {
+storage::ImportRetention RetentionOfImport(const db::Db& db, const tenancy::TenantAppender& sink) {
+  const auto held = [&db] { return db.state().retention_span; };
+  db::RetentionPolicy in_force = db.retention();
+  if (in_force.keep_ms == 0 && in_force.max_bytes == 0 && in_force.rules.empty())
+    return {.held = held};
+  const auto keep_ms = [policy = std::move(in_force), sink](LabelsView labels) -> int64_t {
     if (policy.rules.empty()) return policy.keep_ms;
     const Labels stored = sink.StoredLabels(labels);
     const Timestamp cutoff = db::RetentionCutoffs(policy, 0, 0).CutoffFor(stored.view());
     return cutoff == kMinTime ? 0 : -cutoff;
   };
-  return {keep_ms, [&db] { return db.state().retention_span; }};
+  return {keep_ms, held};
 }
 
 absl::Status ImportRelabeler::Apply(LabelsView labels, std::vector<LabelView>& out) {

@@ -3,13 +3,14 @@
 // What an import does with the samples that it has read, in any format.
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "api/parameters.h"
 #include "base/memory_budget.h"
 #include "db/db.h"
 #include "formats/chunks/relabeling.h"
-#include "storage/transfer/sample_ledger.h"
+#include "storage/transfer/sample_ages.h"
 #include "tenancy/tenant_appender.h"
 
 namespace millrace::api {
@@ -22,10 +23,14 @@ struct ImportHandling {
   bool allow_overwrites = false;
   bool dry_run = false;
   uint64_t max_samples_per_second = 0;  // 0 has no limit.
+  std::string group;                    // Empty for an import that stands alone.
+  std::string file;                     // Its name in the group's report.
+  bool end_group = false;
+  bool report_ages = false;
 };
 
 // The result borrows `db`.
-storage::LedgerRetention RetentionOfImport(const db::Db& db, const tenancy::TenantAppender& sink);
+storage::ImportRetention RetentionOfImport(const db::Db& db, const tenancy::TenantAppender& sink);
 
 // Applies add_label and drop_label. Unless join_series is set, it remembers each series, to find
 // two that would become one.

@@ -4,9 +4,7 @@
 #include <initializer_list>
 #include <thread>
 
-#include "api/envelope.h"
 #include "api/ingest/import_appenders.h"
-#include "api/json_object.h"
 #include "api/parameters.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -33,7 +31,7 @@ struct ImportPlan {
   storage::ImportOptions options;
   ImportHandling handling;
   ImportTarget target;
-  std::vector<std::string> series;  // Some that a dry run found.
+  std::shared_ptr<ImportGroups::Entry> group;  // Null for an import that stands alone.
 };
 
 // Leaves `out` as it is if the parameter is absent.
@@ -88,11 +86,29 @@ absl::Status GetTableOptions(const Parameters& parameters, storage::ImportOption
 
 absl::StatusOr<ImportPlan> PlanImport(const http::RequestView& request) {
   MR_ASSIGN(const Parameters parameters, Parameters::FromQuery(request));
-  MR_TRY(parameters.AllowOnly({"format", "metric", "time_column", "value_column", "label_column",
-                               "reading_column", "skip_column", "time_unit", "time_zone",
-                               "date_order", "decimal", "charset", "strict", "add_label",
-                               "drop_label", "join_series", "allow_overwrites", "dry_run",
-                               "max_samples_per_second"}));
+  MR_TRY(parameters.AllowOnly({"format",
+                               "metric",
+                               "time_column",
+                               "value_column",
+                               "label_column",
+                               "reading_column",
+                               "skip_column",
+                               "time_unit",
+                               "time_zone",
+                               "date_order",
+                               "decimal",
+                               "charset",
+                               "strict",
+                               "add_label",
+                               "drop_label",
+                               "join_series",
+                               "allow_overwrites",
+                               "dry_run",
+                               "max_samples_per_second",
+                               "group",
+                               "file",
+                               "end_group",
+                               "report_ages"}));
   const std::string_view content_type = request.header("Content-Type");
   ImportPlan plan = {.format = formats::FormatOfContentType(content_type),
                      .options = {.metric = std::string(parameters.Get("metric")),
@@ -131,61 +147,6 @@ std::string UnknownMedia(const http::RequestView& request, const ImportPlan& pla
   }
   return Cat("unknown Content-Type ", Quote(type),
              "; send the file itself as the body, with its format's type or with none");
-}
-
-JsonObject ReportJson(const storage::ImportReport& report, std::string_view place, bool is_complete,
-                      const ImportTarget& target) {
-  const auto problem_json = [place](const storage::ImportReport::Problem& problem) {
-    JsonObject json = JsonObject().Number(place, problem.place).Quoted("error", problem.message);
-    return problem.is_expired ? json.Bool("expired", true) : json;
-  };
-  std::vector<std::string> warnings(report.warnings.begin(), report.warnings.end());
-  if (report.dropped > 0)
-    warnings.push_back(Cat("drop rules of --config.file discarded ", report.dropped, " samples"));
-  return JsonObject()
-      .Number("stored", report.held())
-      .Number("refused", report.refused)
-      .Number("expired", report.expired)
-      .Number("overwritten", report.overwritten)
-      .Number("repeated", report.repeated)
-      .Number("skipped", report.skipped)
-      .Number("dropped", report.dropped)
-      .Number("histograms", report.histograms)
-      .Number("exemplars", report.exemplars)
-      .Number("metadata", report.metadata)
-      .Bool("readToEnd", is_complete)
-      .Json("refusals", JsonList(report.problems, problem_json))
-      .Json("warnings", JsonList(warnings, Quote))
-      .Quoted("storeId", target.store_id)
-      .Number("startTime", target.start_time);
-}
-
-http::Response ImportFailure(int status, std::string_view message, std::string_view report_json) {
-  JsonObject json = ErrorEnvelope(status == 503 ? "unavailable" : "bad_data");
-  json.Quoted("error", message).Json("data", report_json);
-  http::Response response(status, "application/json", json.json() + "\n");
-  if (status == 503) response.AddHeader("Retry-After", "1");
-  return response;
-}
-
-// `read` is the status of parsing the body, and `stored` that of writing the samples.
-http::Response ImportReply(const absl::Status& read, const absl::Status& stored,
-                           const storage::ImportReport& report, const ImportPlan& plan) {
-  const std::string_view place = plan.format != nullptr ? plan.format->place : "";
-  JsonObject json = ReportJson(report, place, read.ok(), plan.target);
-  if (plan.handling.dry_run) json.Json("series", JsonList(plan.series, Quote));
-  if (!stored.ok()) return ImportFailure(503, std::string(stored.message()), json);
-  if (!read.ok())
-    return ImportFailure(absl::IsInvalidArgument(read) ? 400 : 503, std::string(read.message()),
-                         json);
-  if (report.refused == 0) return {200, "application/json", SuccessJson(json) + "\n"};
-  std::string message = Cat(report.refused, " refused, ", report.held(),
-                            plan.handling.dry_run ? " checked" : " stored");
-  if (!report.problems.empty()) {
-    const storage::ImportReport::Problem& first = report.problems.front();
-    message += Cat("; ", place, " ", first.place, ": ", first.message);
-  }
-  return ImportFailure(400, message, json);
 }
 
 // The body without its compression.
@@ -243,23 +204,33 @@ class LiveImportAppender final : public storage::Appender {
   const bool is_tenant_;
 };
 
-// Fills `report`, and returns the status of writing the samples. `read` gets that of parsing them.
-absl::Status StoreImport(ByteSource& content, ImportPlan& plan, storage::Appender& store,
-                         http::ResponseWriter& writer, absl::Status& read,
-                         storage::ImportReport& report) {
+// Sets up how the import finds out what the store no longer holds at its end.
+absl::Status WatchForLosses(const ImportPlan& plan, storage::ImportGroup& group,
+                            storage::ImporterOptions& options, ImportOutcome& outcome) {
+  const storage::ImportRetention& retention = plan.target.retention;
+  const bool can_expire = static_cast<bool>(retention.keep_ms);
+  if (plan.handling.report_ages && can_expire) {
+    options.observe = [&ages = outcome.ages.emplace(), &retention](const auto& series,
+                                                                   const auto& rows) {
+      return ages.Add(series, rows, retention);
+    };
+  }
+  if (plan.format == formats::FormatOfContentType(formats::kPromFramesType)) {
+    // Chunks come from another store, whose overlapping blocks may repeat samples. There are many,
+    // so they are spared the ledger if nothing can expire, or if the client keeps count.
+    options.allows_overwrites = true;
+    if (plan.group == nullptr && (!can_expire || plan.handling.report_ages))
+      return absl::OkStatus();
+  }
+  return group.StartFile(plan.handling.file, retention, options);
+}
+
+void StoreImport(ByteSource& content, const ImportPlan& plan, storage::ImportGroup& group,
+                 storage::Appender& store, http::ResponseWriter& writer, ImportOutcome& outcome) {
   const ImportHandling& handling = plan.handling;
   ThrottledAppender throttled(store, handling.max_samples_per_second,
                               [&writer] { return writer.cancelled().load(); });
   DryRunAppender dry_run;
-  storage::LedgerRetention retention = plan.target.retention;
-  if (handling.dry_run && retention.held) {
-    retention.held = [&] {
-      const TimeRange span = plan.target.retention.held();
-      return TimeRange{span.min,
-                       std::max(span.max, std::min(dry_run.newest(), SystemClock().NowMs()))};
-    };
-  }
-  storage::SampleLedger ledger(plan.options.spool_dir, std::move(retention));
   ImportRelabeler relabeler(handling, plan.options.memory);
 
   storage::ImporterOptions options = {.allows_overwrites = handling.allow_overwrites,
@@ -269,20 +240,33 @@ absl::Status StoreImport(ByteSource& content, ImportPlan& plan, storage::Appende
     std::this_thread::sleep_for(kImportRetryPause);
     return failures <= kMaxImportRetries && !writer.cancelled();
   };
-  // Chunks come from another store, whose overlapping blocks may repeat samples.
-  if (plan.format != formats::FormatOfContentType(formats::kPromFramesType))
-    options.ledger = &ledger;
+  outcome.read = WatchForLosses(plan, group, options, outcome);
+  if (!outcome.read.ok()) return;
   if (relabeler.changes_labels())
     options.relabel = std::bind_front(&ImportRelabeler::Apply, &relabeler);
   storage::Importer importer(
       handling.dry_run ? static_cast<storage::Appender&>(dry_run) : throttled, std::move(options));
-  read = ReadImport(content, plan, importer);
-  absl::Status stored = importer.Finish();
+  outcome.read = ReadImport(content, plan, importer);
+  outcome.stored = importer.Finish();
   // Two series would have been joined, which is a fault of the request.
-  if (absl::IsInvalidArgument(stored)) read = std::exchange(stored, absl::OkStatus());
-  report = importer.report();
-  plan.series = dry_run.series();
-  return stored;
+  if (absl::IsInvalidArgument(outcome.stored))
+    outcome.read = std::exchange(outcome.stored, absl::OkStatus());
+  outcome.report = importer.report();
+  outcome.place = plan.format->place;
+  if (handling.dry_run) outcome.dry_run_series = dry_run.series();
+}
+
+http::Response EndImportGroup(const ImportPlan& plan, ByteSource& body) {
+  std::array<char, 1> first;
+  if (body.Read(first).value_or(1) != 0) return ImportRefusal(400, "end_group takes no body");
+  ImportGroups::Entry& entry = *plan.group;
+  const MutexLock lock(entry.mutex);
+  absl::StatusOr<storage::ImportReport> report =
+      entry.group.Finish(plan.target.retention, plan.handling.allow_overwrites);
+  ImportOutcome outcome = {.stored = report.status(), .files = entry.group.files()};
+  if (report.ok()) outcome.report = *std::move(report);
+  if (plan.handling.dry_run) outcome.dry_run_series.emplace();
+  return ImportReply(outcome, plan.target);
 }
 
 void AnswerImport(tenancy::TenantAppender& sink, storage::WriteStats& stats, ByteSource& body,
@@ -298,13 +282,22 @@ void AnswerImport(tenancy::TenantAppender& sink, storage::WriteStats& stats, Byt
   storage::RecordingAppender recording(sink, stats, origin);
   LiveImportAppender limited(recording, plan, !origin.tenant.empty());
   ImportContent content;
-  absl::Status read = content.Open(body, plan);
-  storage::ImportReport report;
-  absl::Status stored;
-  if (read.ok()) stored = StoreImport(content.source(), plan, limited, writer, read, report);
+  ImportOutcome outcome = {.read = content.Open(body, plan)};
+  if (plan.handling.dry_run) outcome.dry_run_series.emplace();
+  if (outcome.read.ok()) {
+    const std::shared_ptr<ImportGroups::Entry> entry =
+        plan.group != nullptr
+            ? plan.group
+            : std::make_shared<ImportGroups::Entry>(plan.options.spool_dir, shared);
+    const MutexLock lock(entry->mutex);
+    StoreImport(content.source(), plan, entry->group, limited, writer, outcome);
+  }
+  absl::Status& read = outcome.read;
+  const absl::Status& stored = outcome.stored;
+  const storage::ImportReport& report = outcome.report;
   // Only `memory` returns this code. It becomes a 503, because the file would fit a larger server.
   if (absl::IsOutOfRange(read)) read = absl::UnavailableError(read.message());
-  if (plan.handling.dry_run) return writer.Reply(ImportReply(read, stored, report, plan));
+  if (plan.handling.dry_run) return writer.Reply(ImportReply(outcome, plan.target));
   stats.RecordRejections(origin, report.unreadable);
   if (!read.ok() && stored.ok()) stats.RecordFailure(origin, read);
   if (!read.ok() || !stored.ok() || report.refused > 0) {
@@ -314,7 +307,7 @@ void AnswerImport(tenancy::TenantAppender& sink, storage::WriteStats& stats, Byt
          {"refused", report.refused},
          {"err", stored.ok() ? read : stored}});
   }
-  writer.Reply(ImportReply(read, stored, report, plan));
+  writer.Reply(ImportReply(outcome, plan.target));
 }
 
 }  // namespace
@@ -323,6 +316,7 @@ ImportRoute::ImportRoute(std::string spool_dir, MemoryBudget* memory, storage::W
     : spool_dir_(std::move(spool_dir)),
       memory_(memory),
       stats_(stats),
+      groups_(spool_dir_, memory),
       importers_("import", {kImportThreads, kMaxWaitingImports}, "too many imports are waiting") {}
 
 void ImportRoute::Import(const tenancy::TenantAppender& sink, ImportTarget target,
@@ -332,12 +326,13 @@ void ImportRoute::Import(const tenancy::TenantAppender& sink, ImportTarget targe
         status == 503 ? absl::StatusCode::kUnavailable : absl::StatusCode::kInvalidArgument;
     stats_.RecordFailure({storage::IngestProtocol::kImport, request.client, sink.account_name()},
                          {code, message});
-    writer.Reply(ImportFailure(status, message, ReportJson({}, "", false, {})));
+    writer.Reply(ImportRefusal(status, message));
   };
   absl::StatusOr<ImportPlan> plan = PlanImport(request);
   if (!plan.ok()) return refuse(400, std::string(plan.status().message()));
   if (const std::string why = UnknownMedia(request, *plan); !why.empty()) return refuse(415, why);
   plan->target = std::move(target);
+  if (plan->handling.dry_run) plan->target.retention.dry_run_now = SystemClock().NowMs();
   plan->options.spool_dir = spool_dir_;
   plan->options.memory = memory_;
   std::shared_ptr<void> slot;
@@ -346,9 +341,17 @@ void ImportRoute::Import(const tenancy::TenantAppender& sink, ImportTarget targe
     if (++throttled_ > kMaxThrottledImports)
       return refuse(503, "too many imports with max_samples_per_second are running");
   }
+  if (const std::string& name = plan->handling.group; !name.empty()) {
+    absl::StatusOr<std::shared_ptr<ImportGroups::Entry>> group =
+        plan->handling.end_group ? groups_.Take(sink.account_name(), name)
+                                 : groups_.Join(sink.account_name(), name);
+    if (!group.ok()) return refuse(503, std::string(group.status().message()));
+    plan->group = *std::move(group);
+  }
   tenancy::Job run = [this, own = tenancy::TenantAppender(sink), &writer,
                       body = request.streamed_body, client = request.client, slot,
                       plan = *std::move(plan)](size_t) mutable {
+    if (plan.handling.end_group) return writer.Reply(EndImportGroup(plan, *body));
     AnswerImport(own, stats_, *body, plan, client, writer);
   };
   const absl::Status queued = importers_.Post({std::string(sink.account_name())}, std::move(run));

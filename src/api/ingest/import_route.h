@@ -2,7 +2,9 @@
 
 #include <atomic>
 
+#include "api/ingest/import_groups.h"
 #include "api/ingest/import_handling.h"
+#include "api/ingest/import_reply.h"
 #include "base/memory_budget.h"
 #include "http/server/route.h"
 #include "storage/write_stats.h"
@@ -10,13 +12,6 @@
 #include "tenancy/tenant_appender.h"
 
 namespace millrace::api {
-
-struct ImportTarget {
-  // These tell a client whether its earlier imports went to the same store, and the same run of it.
-  std::string store_id;
-  int64_t start_time = 0;
-  storage::LedgerRetention retention;
-};
 
 // POST /api/v1/import, on its own threads. Its route must stream the body. The destructor waits for
 // the imports that were accepted.
@@ -34,6 +29,7 @@ class ImportRoute {
   MemoryBudget* const memory_;
   storage::WriteStats& stats_;
   std::atomic<int> throttled_ = 0;  // Imports that were accepted with a rate, and have not ended.
+  ImportGroups groups_;
   tenancy::FairQueue importers_;
 };
 

@@ -4,7 +4,6 @@
 #include <deque>
 
 #include "arrow/convert/cells.h"
-#include "arrow/convert/table_layout.h"
 
 namespace millrace::arrow {
 namespace {
@@ -51,6 +50,28 @@ absl::StatusOr<storage::ColumnPlan> PlanArrowColumns(const ArrowField& schema,
     columns.push_back(std::move(column));
   }
   return storage::PlanColumns(columns, options);
+}
+
+void LeaveOutRowNumbers(const ArrowField& schema, const ArrayView& batch, TableLayout& layout) {
+  storage::ImportOptions options = {.time_column = schema.children[layout.time.position].name,
+                                    .value_column = schema.children[layout.value.position].name};
+  bool has_suspect = false;
+  for (const LabelColumn& label : layout.labels) {
+    if (!label.position) continue;
+    const ArrowField& field = schema.children[*label.position];
+    if (field.type.is_integer() && storage::IsRowNumberName(field.name)) {
+      has_suspect = true;
+    } else {
+      options.label_columns.push_back(field.name);
+    }
+  }
+  if (!has_suspect) return;
+  const absl::StatusOr<storage::ColumnPlan> plan = PlanArrowColumns(schema, &batch, options);
+  // Nobody can be asked about a doubtful column, and as a label it loses nothing.
+  if (!plan.ok()) return;
+  std::erase_if(layout.labels, [&](const LabelColumn& label) {
+    return label.position && plan->roles[*label.position] == storage::ColumnRole::kSkipped;
+  });
 }
 
 absl::Status CheckColumnTypes(const ArrowField& schema) {

@@ -1,7 +1,9 @@
 #include <millrace/arrow.h>
 
+#include <algorithm>
 #include <stdexcept>
 
+#include "arrow/convert/column_plan.h"
 #include "arrow/convert/metric_tables.h"
 #include "arrow/convert/series_table.h"
 #include "arrow/ipc/c_data.h"
@@ -60,6 +62,8 @@ ArrowSeries::ArrowSeries(const ArrowSchema& schema, std::span<const ArrowArray> 
   views.reserve(batches.size());
   for (const ArrowArray& batch : batches)
     views.push_back(ValueOrThrow(arrow::BatchFromC(fields, batch)));
+  const auto first = std::ranges::find_if(views, [](const auto& view) { return view.length > 0; });
+  if (first != views.end()) arrow::LeaveOutRowNumbers(fields, *first, layout);
 
   auto state = std::make_shared<State>();
   state->table = ValueOrThrow(arrow::SeriesTable::Build(std::move(layout), views));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "arrow/convert/column_plan.h"
 #include "base/text.h"
 
 namespace millrace::arrow {
@@ -130,11 +131,15 @@ class ArrowFileSeriesSet final : public storage::SeriesSet {
 absl::StatusOr<std::unique_ptr<ArrowFileIndex>> ArrowFileIndex::Build(const MappedFile& file,
                                                                       IpcReader reader,
                                                                       TableLayout layout) {
+  MR_ASSIGN(std::optional<IpcBatch> batch, reader.Next());
+  while (batch && batch->array.length == 0) {
+    MR_ASSIGN(batch, reader.Next());
+  }
+  if (batch) LeaveOutRowNumbers(reader.schema(), batch->array, layout);
   auto index = std::make_unique<ArrowFileIndex>(file, std::move(layout));
-  while (true) {
-    MR_ASSIGN(std::optional<IpcBatch> batch, reader.Next());
-    if (!batch) break;
+  while (batch) {
     MR_TRY(index->AddBatch(*std::move(batch)));
+    MR_ASSIGN(batch, reader.Next());
   }
   MR_TRY(index->Finish());
   return index;

@@ -71,7 +71,7 @@ void AddFileFlags(FlagGroup flags, ImportCommand& command) {
   flags.AddSwitch("--strict", command.strict,
                   "Stop at a breach of OpenMetrics 1.0, or at a last CSV line without its end");
   flags.AddSwitch("--allow-overwrites", command.allow_overwrites,
-                  "Let a file's later row replace an earlier one of the same series and time");
+                  "Let a later row or file replace a row of the same series and time");
 }
 
 absl::Status CheckRelabeledName(std::string_view name) {

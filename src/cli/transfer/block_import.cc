@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "cli/transfer/checkpoint_file.h"
+#include "cli/transfer/late_expiry.h"
 #include "cli/transfer/progress_bar.h"
 #include "formats/chunks/piece_framer.h"
 #include "formats/chunks/prom_block_framer.h"
@@ -68,22 +69,30 @@ class BlockImport {
  public:
   BlockImport(const HistoryImportOptions& options, FrameUploader& uploader,
               CheckpointFile& checkpoint)
-      : options_(options), uploader_(uploader), checkpoint_(checkpoint) {}
+      : options_(options),
+        uploader_(uploader),
+        checkpoint_(checkpoint),
+        late_(uploader, checkpoint) {}
 
-  ExitCode Run(const formats::FoundPromBlocks& found) {
+  ExitCode Run(const formats::FoundPromBlocks& found, absl::FunctionRef<void()> send_more) {
     for (const std::string& line : found.skipped) std::cerr << "Skipped " << line << '\n';
     for (const std::string& line : found.refused) std::cerr << "Refused " << line << '\n';
     for (const formats::FoundPromBlock& block : found.blocks) total_bytes_ += block.bytes;
     for (const formats::PromHead& head : found.heads) total_bytes_ += head.bytes();
-    if (const absl::Status sent = ImportAll(found); !sent.ok()) {
+    const absl::Status sent = ImportAll(found);
+    if (!sent.ok()) {
       std::cerr << "Stopped at " << sent.message() << '\n';
       total_.has_failed = true;
     }
+    send_more();
+    const bool has_expired = sent.ok() && CountLateExpiry();
 
-    checkpoint_.Close(total_.is_complete());
+    // With a longer retention, the next run must send the expired samples again.
+    checkpoint_.Close(total_.is_complete() || has_expired);
     std::cout << "In all: " << total_.Describe(options_.dry_run) << std::endl;
     if (total_.has_failed) return kExitFailed;
-    return total_.is_complete() && found.refused.empty() ? kExitOk : kExitSomeRefused;
+    return total_.is_complete() && found.refused.empty() && !has_expired ? kExitOk
+                                                                         : kExitSomeRefused;
   }
 
  private:
@@ -97,6 +106,25 @@ class BlockImport {
       done_bytes_ += head.bytes();
     }
     return absl::OkStatus();
+  }
+
+  // Returns whether there is any. If that cannot be found out, the import has failed.
+  bool CountLateExpiry() {
+    const absl::StatusOr<LateExpiry::Losses> losses = late_.Count();
+    if (!losses.ok()) {
+      std::cerr << "Stopped: " << losses.status().message() << '\n';
+      total_.has_failed = true;
+      return false;
+    }
+    total_.stored -= losses->samples;
+    total_.refused += losses->samples;
+    if (losses->samples > 0) {
+      std::cerr << losses->samples << " of the samples above are older than the retention, now "
+                << "that the store has newer ones. Lengthen that, and import again.\n";
+    }
+    if (losses->of_earlier_run)
+      std::cerr << "Samples that the interrupted run stored are older than the retention now.\n";
+    return losses->any();
   }
 
   // Prints the result of a block or a head, and adds it to the total.
@@ -114,6 +142,12 @@ class BlockImport {
     absl::Status sent = SendHead(head, report);
     const std::string name = Cat("The WAL of ", Quote(head.dir));
     Report(name, name, sent.ok());
+    late_.AddPart(tally_, [this, &head]() -> absl::StatusOr<UploadTally> {
+      tally_ = {};
+      formats::PromHeadReport again;
+      MR_TRY(SendHead(head, again));
+      return tally_;
+    });
     if (report.without_series > 0) {
       std::cerr << name << " has " << report.without_series
                 << " samples without labels, which Prometheus cannot read either.\n";
@@ -143,33 +177,39 @@ class BlockImport {
   absl::Status ImportBlock(const formats::FoundPromBlock& block) {
     const CheckpointFile::Mark mark = checkpoint_.Get(block.meta.ulid);
     if (mark.is_done) return absl::OkStatus();
+    const formats::PromBlockPosition start = {mark.next[0], mark.next[1]};
+    absl::Status sent = SendBlock(block, start, /*is_first_time=*/true);
     const formats::Relabeler relabeler(options_.relabeling, block.meta.external_labels);
-    tally_ = {};
-    absl::Status sent;
-    if (const auto reader = formats::PromBlockReader::Open(io::PosixFileSystem(), block.dir);
-        reader.ok()) {
-      formats::PromBlockFramer framer(**reader, relabeler, {mark.next[0], mark.next[1]});
-      sent = SendPieces(block, **reader, framer);
-    } else {
-      tally_.AddFailure(std::string(reader.status().message()));
-    }
     Report(block.meta.ulid, DescribeFoundBlock(block, relabeler), sent.ok());
+    late_.AddPart(tally_, [this, &block, start]() -> absl::StatusOr<UploadTally> {
+      MR_TRY(SendBlock(block, start, /*is_first_time=*/false));
+      return tally_;
+    });
     return sent;
   }
 
-  absl::Status SendPieces(const formats::FoundPromBlock& block,
-                          const formats::PromBlockReader& reader,
-                          formats::PromBlockFramer& framer) {
+  absl::Status SendBlock(const formats::FoundPromBlock& block, formats::PromBlockPosition start,
+                         bool is_first_time) {
+    tally_ = {};
+    const auto reader = formats::PromBlockReader::Open(io::PosixFileSystem(), block.dir);
+    if (!reader.ok()) {
+      tally_.AddFailure(std::string(reader.status().message()));
+      // A block that is unreadable from the start does not keep the others out.
+      return is_first_time ? absl::OkStatus() : reader.status();
+    }
+    formats::PromBlockFramer framer(
+        **reader, formats::Relabeler(options_.relabeling, block.meta.external_labels), start);
     ProgressBar bar;
     for (formats::PromBlockFramer::Piece piece; !piece.is_last;) {
-      bar.Show(done_bytes_ + reader.progress() * block.bytes, total_bytes_);
+      bar.Show(done_bytes_ + (*reader)->progress() * block.bytes, total_bytes_);
       piece = framer.Next(uploader_.piece_samples());
       tally_.unreadable_chunks += piece.unreadable_chunks;
       if (!piece.damage.ok()) tally_.AddFailure(std::string(piece.damage.message()));
       MR_ASSIGN(const ServerReply reply, uploader_.Upload(piece.frames, piece.samples));
       tally_.Count(reply);
       // The checkpoint never moves past a problem, so the next run retries it.
-      if (!tally_.problems.empty()) continue;
+      if (!tally_.problems.empty() || !is_first_time) continue;
+      late_.AddToCheckpoint(tally_);
       checkpoint_.Set(block.meta.ulid,
                       {{piece.next.series_offset, piece.next.chunk}, piece.is_last});
     }
@@ -179,6 +219,7 @@ class BlockImport {
   const HistoryImportOptions& options_;
   FrameUploader& uploader_;
   CheckpointFile& checkpoint_;
+  LateExpiry late_;
   uint64_t total_bytes_ = 0;
   uint64_t done_bytes_ = 0;
   UploadTally total_;
@@ -188,7 +229,8 @@ class BlockImport {
 }  // namespace
 
 ExitCode ImportBlocks(std::span<const std::string> dirs, const HistoryImportOptions& options,
-                      const http::ClientOptions& server, http::HttpClient& client) {
+                      const http::ClientOptions& server, http::HttpClient& client,
+                      absl::FunctionRef<void()> send_more) {
   const formats::FoundPromBlocks found = formats::FindPromBlocks(io::PosixFileSystem(), dirs);
   if (!options.join_series) {
     if (const absl::Status apart = CheckForJoins(found, options.relabeling); !apart.ok())
@@ -201,7 +243,7 @@ ExitCode ImportBlocks(std::span<const std::string> dirs, const HistoryImportOpti
   const absl::StatusOr<std::string> server_run = uploader.IdentifyServer();
   if (!server_run.ok()) return FailCommand("import", kExitFailed, server_run.status());
   checkpoint.Load(*server_run);
-  return BlockImport(options, uploader, checkpoint).Run(found);
+  return BlockImport(options, uploader, checkpoint).Run(found, send_more);
 }
 
 }  // namespace millrace::cli

@@ -83,8 +83,8 @@ void CheckpointFile::Set(const std::string& part, Mark mark) {
   last_save_ = std::chrono::steady_clock::now();
 }
 
-void CheckpointFile::AddUnsaved(const std::string& part, Mark mark) {
-  if (!dry_run_) marks_.try_emplace(part, mark);
+void CheckpointFile::SetUnsaved(const std::string& part, Mark mark) {
+  if (!dry_run_) marks_[part] = mark;
 }
 
 void CheckpointFile::Forget() {

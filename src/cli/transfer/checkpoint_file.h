@@ -33,8 +33,8 @@ class CheckpointFile {
   Mark Get(const std::string& part) const;
   // Saves the marks about once a second.
   void Set(const std::string& part, Mark mark);
-  // Adds a mark that is saved only with those of a later Set(). A part that has one keeps it.
-  void AddUnsaved(const std::string& part, Mark mark);
+  // Sets a mark that is saved only with those of a later Set().
+  void SetUnsaved(const std::string& part, Mark mark);
   // Drops the marks and the file.
   void Forget();
   // Removes the file if the import is complete, and otherwise saves it.

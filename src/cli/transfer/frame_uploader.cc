@@ -38,6 +38,8 @@ bool RetryBackoff::Wait(const absl::Status& cause) {
 void UploadTally::Count(const ServerReply& reply) {
   stored += reply.stored;
   refused += reply.refused;
+  expired_on_arrival += reply.expired;
+  ages.Add(reply.ages);
   // Drops the "row N: " prefix. The user never sees the request, and the rest names the series.
   for (const ServerReply::Refused& rejection : reply.rejections)
     AddProblem(rejection.text.substr(rejection.text.find(": ") + 2));
@@ -111,8 +113,10 @@ absl::StatusOr<ServerReply> FrameUploader::Upload(std::string_view frames, uint6
 }
 
 absl::StatusOr<ServerReply> FrameUploader::Post(std::string_view frames) {
+  const std::string target =
+      Cat("/api/v1/import?", is_storing_ ? "report_ages" : "dry_run", "=true");
   MR_ASSIGN(const auto head, client_.Send({.method = "POST",
-                                           .target = "/api/v1/import",
+                                           .target = target,
                                            .headers = {{"Content-Type", formats::kPromFramesType}},
                                            .body = frames}));
   has_answered_ = true;

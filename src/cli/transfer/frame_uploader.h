@@ -51,6 +51,8 @@ struct UploadTally {
   uint64_t unreadable_chunks = 0;
   bool has_failed = false;            // An error other than rejected samples.
   std::vector<std::string> problems;  // The first few.
+  storage::SampleAges ages;           // Of all that was sent, if the server has a retention.
+  uint64_t expired_on_arrival = 0;    // Counted in `expired` or in `refused`.
 
   bool is_complete() const { return !has_failed && refused == 0; }
   void Count(const ServerReply& reply);
@@ -60,7 +62,7 @@ struct UploadTally {
   void CountInvalid(uint64_t samples, const std::string& cause);
   void AddProblem(std::string problem);
   void AddFailure(std::string problem);
-  // Adds the counts of `other`, but not its problems.
+  // Adds the counts of `other`, but not its problems or ages.
   void Add(const UploadTally& other);
   std::string Describe(bool dry_run) const;
 };
@@ -85,6 +87,8 @@ class FrameUploader {
 
   // An error means that the import must stop. Rejected samples are reported in the reply instead.
   absl::StatusOr<ServerReply> Upload(std::string_view frames, uint64_t samples);
+  // From now on the server only tells what it would hold of each upload.
+  void StopStoring() { is_storing_ = false; }
 
  private:
   absl::StatusOr<ServerReply> Post(std::string_view frames);
@@ -94,6 +98,7 @@ class FrameUploader {
   const uint64_t samples_per_second_;
   const bool dry_run_;
   std::chrono::steady_clock::time_point next_due_;
+  bool is_storing_ = true;
   bool has_answered_ = false;
   std::string store_id_;  // The last that the server gave.
   int64_t start_time_ = 0;

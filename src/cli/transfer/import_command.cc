@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <filesystem>
 #include <iostream>
+#include <optional>
 
 #include "base/text.h"
 #include "cli/transfer/block_import.h"
-#include "cli/transfer/file_streams.h"
-#include "cli/transfer/progress_bar.h"
-#include "cli/transfer/server_reply.h"
+#include "cli/transfer/file_import.h"
 #include "formats/format_table.h"
 #include "formats/tsdb/prom_block_finder.h"
 #include "io/files.h"
@@ -72,65 +71,6 @@ absl::StatusOr<ImportInputs> FindInputs(const std::vector<std::string>& paths) {
   return inputs;
 }
 
-std::string ImportTarget(const ImportCommand& command, const std::string& path) {
-  std::string target = "/api/v1/import";
-  const formats::DataFormat* by_extension = formats::FormatOfPath(path);
-  const bool is_named = !command.format.empty() || by_extension == nullptr;
-  http::AddParameter(target, "format", is_named ? command.format : by_extension->name);
-  for (const auto& [name, value] : command.parameters) http::AddParameter(target, name, value);
-  for (const auto& [name, values] : command.repeated_parameters) {
-    for (const std::string& value : values) http::AddParameter(target, name, value);
-  }
-  const HistoryImportOptions& history = command.history;
-  for (const auto& [name, value] : history.relabeling.added)
-    http::AddParameter(target, "add_label", Cat(name, "=", value));
-  for (const std::string& name : history.relabeling.dropped)
-    http::AddParameter(target, "drop_label", name);
-  if (history.max_samples_per_second != 0)
-    http::AddParameter(target, "max_samples_per_second", Cat(history.max_samples_per_second));
-  if (history.join_series) http::AddParameter(target, "join_series", "true");
-  if (history.dry_run) http::AddParameter(target, "dry_run", "true");
-  if (command.allow_overwrites) http::AddParameter(target, "allow_overwrites", "true");
-  if (command.strict) http::AddParameter(target, "strict", "true");
-  return target;
-}
-
-// Adds the bytes that it reads to `sent_bytes`, for a progress bar over all the files.
-absl::StatusOr<ServerReply> UploadFile(const ImportCommand& command, const std::string& path,
-                                       http::HttpClient& client, uint64_t& sent_bytes,
-                                       uint64_t total_bytes) {
-  ProgressBar bar;
-  const auto show = [&](size_t bytes) { bar.Show(sent_bytes += bytes, total_bytes); };
-  MR_ASSIGN(const std::unique_ptr<InputFile> file, InputFile::Open(path, show));
-  const std::string target = ImportTarget(command, path);
-  MR_ASSIGN(const auto reply,
-            client.Send({.method = "POST", .target = target, .streamed_body = file.get()}));
-  MR_ASSIGN(const std::string body, reply->ReadBody());
-  return ParseServerReply(reply->status, body);
-}
-
-ExitCode ReportUpload(const std::string& path, const absl::StatusOr<ServerReply>& reply,
-                      bool dry_run) {
-  if (!reply.ok()) {
-    std::cerr << path << ": " << reply.status().message() << '\n';
-    return kExitFailed;
-  }
-  for (const ServerReply::Refused& rejection : reply->rejections)
-    std::cerr << path << ": " << rejection.text << '\n';
-  for (const std::string& warning : reply->warnings)
-    std::cerr << path << ": warning: " << warning << '\n';
-  if (!reply->error.empty() && !reply->has_only_rejections)
-    std::cerr << path << ": stopped: " << reply->error << '\n';
-  for (const std::string& series : reply->series) std::cout << path << ": has " << series << '\n';
-  std::cout << path << ": " << reply->stored << (dry_run ? " checked, " : " stored, ")
-            << reply->refused << " refused"
-            << (reply->repeated > 0 ? Cat(", ", reply->repeated, " repeated") : "")
-            << (reply->skipped > 0 ? Cat(", ", reply->skipped, " without a time or a value") : "")
-            << std::endl;
-  if (reply->error.empty()) return kExitOk;
-  return reply->has_only_rejections ? kExitSomeRefused : kExitFailed;
-}
-
 // Prints the advice for an import that has started and did not store everything.
 ExitCode EndImport(const ImportCommand& command, ExitCode code) {
   if (code != kExitOk && code != kExitUsage && !command.history.dry_run)
@@ -160,22 +100,17 @@ ExitCode ImportPaths(const ImportCommand& command, http::HttpClient& client) {
   if (!inputs.ok()) return FailCommand("import", kExitFailed, inputs.status());
   if (inputs->block_dirs.empty() && !command.history.resume_dir.empty())
     return FailUsage("import", "--resume-dir applies only to blocks and --from");
-  ExitCode worst = kExitOk;
-  if (!inputs->block_dirs.empty())
-    worst = ImportBlocks(inputs->block_dirs, command.history, command.client, client);
-  // The server applies a file's rate, and is silent until it has worked off what was sent.
-  http::ClientOptions patient = command.client;
-  if (command.history.max_samples_per_second != 0) patient.timeout_ms = 365 * kDayMs;
-  absl::StatusOr<http::HttpClient> uploader = http::HttpClient::Create(patient);
-  if (!uploader.ok()) return FailCommand("import", kExitUsage, uploader.status());
-  uint64_t sent_bytes = 0;
-  for (const std::string& path : inputs->files) {
-    const ExitCode code =
-        ReportUpload(path, UploadFile(command, path, *uploader, sent_bytes, inputs->file_bytes),
-                     command.history.dry_run);
-    if (worst != kExitFailed && code != kExitOk) worst = code;
+  ExitCode of_blocks = kExitOk;
+  std::optional<ExitCode> of_files;
+  const auto import_files = [&] {
+    of_files = ImportFiles(command, inputs->files, inputs->file_bytes);
+  };
+  if (!inputs->block_dirs.empty()) {
+    of_blocks =
+        ImportBlocks(inputs->block_dirs, command.history, command.client, client, import_files);
   }
-  return EndImport(command, worst);
+  if (!of_files) import_files();
+  return EndImport(command, WorseExit(of_blocks, of_files.value_or(kExitOk)));
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "cli/transfer/remote_import.h"
 
+#include <deque>
 #include <future>
 #include <iostream>
 #include <optional>
@@ -10,7 +11,7 @@
 #include "base/text.h"
 #include "cli/transfer/checkpoint_file.h"
 #include "cli/transfer/copy_windows.h"
-#include "cli/transfer/oldest_chunk.h"
+#include "cli/transfer/late_expiry.h"
 #include "cli/transfer/progress_bar.h"
 #include "cli/transfer/source_store.h"
 #include "cli/transfer/window_reading.h"
@@ -20,10 +21,9 @@
 namespace millrace::cli {
 namespace {
 
-// A copy has two marks in its checkpoint. One is the first timestamp that is not stored yet, and
-// how many samples before it were outside the retention. The other is the oldest sample's time.
+// This mark is the first timestamp that is not stored yet, and how many samples before it were
+// outside the retention.
 constexpr const char* kCopyPart = "time";
-constexpr const char* kOldestPart = "oldest";
 
 struct CopyPlan {
   std::vector<Selector> selectors;
@@ -78,8 +78,7 @@ class RemoteImport {
     TimeRange range = plan_.range;
     if (checkpoint_.Has(kCopyPart)) range.min = static_cast<Timestamp>(mark.next[0]);
     total_.expired = mark.next[1];
-    if (checkpoint_.Has(kOldestPart))
-      oldest_of_earlier_run_ = static_cast<Timestamp>(checkpoint_.Get(kOldestPart).next[0]);
+    LateExpiry late(uploader_, checkpoint_);
     const auto read = [this](TimeRange window, bool is_probe) {
       return CopyWindow(window, is_probe);
     };
@@ -91,10 +90,11 @@ class RemoteImport {
         total_.has_failed = true;
         break;
       }
-      Report(windows.current());
+      Report(windows.current(), late);
       windows.Advance(has_samples_);
     }
-    const bool has_expired = total_.expired > 0 || (!total_.has_failed && HasOldestExpired());
+    conflicts_ = source_.conflicts();
+    const bool has_expired = (!total_.has_failed && CountLateExpiry(late)) || total_.expired > 0;
     // A resumed copy would not remember the series of earlier windows, and would miss the
     // collision.
     if (joins_.has_found_join()) checkpoint_.Forget();
@@ -103,12 +103,14 @@ class RemoteImport {
   }
 
  private:
+  using Upload = std::shared_future<absl::StatusOr<ServerReply>>;
+
   ExitCode Summarize(bool has_expired) const {
     std::cout << "In all: " << total_.Describe(options_.dry_run) << std::endl;
     if (total_.stored > 0 && !source_.is_victoria_metrics())
       std::cerr << "Any exemplars and metadata were left out: remote read does not carry them.\n";
-    if (source_.conflicts() > 0) {
-      std::cerr << "VictoriaMetrics has " << source_.conflicts()
+    if (conflicts_ > 0) {
+      std::cerr << "VictoriaMetrics has " << conflicts_
                 << " more values at times that already have another. The greatest was copied.\n";
     }
     if (total_.is_complete() && total_.stored + total_.expired == 0)
@@ -120,49 +122,41 @@ class RemoteImport {
     return kExitSomeRefused;
   }
 
-  // If that cannot be found out, the copy has failed.
-  bool HasOldestExpired() {
-    const absl::Status sent = SendOldestAgain();
-    if (sent.ok()) return tally_.expired > 0;
-    PrintOverBar(Cat("Cannot check that the oldest samples are still held: ", sent.message()));
-    total_.has_failed = true;
-    return false;
-  }
-
-  absl::Status SendOldestAgain() {
-    if (const std::optional<Timestamp> time = oldest_of_earlier_run_)
-      return CopyWindow({*time, *time}, /*is_probe=*/false);
-    tally_ = {};
-    if (oldest_.frame().empty()) return absl::OkStatus();
-    MR_ASSIGN(const ServerReply reply, uploader_.Upload(oldest_.frame(), 0));
-    tally_.CountExpiredApart(reply);
-    return absl::OkStatus();
+  // Returns whether there is any. If that cannot be found out, the copy has failed.
+  bool CountLateExpiry(LateExpiry& late) {
+    const absl::StatusOr<LateExpiry::Losses> losses = late.Count();
+    if (!losses.ok()) {
+      PrintOverBar(Cat("Stopped: ", losses.status().message()));
+      total_.has_failed = true;
+      return false;
+    }
+    total_.stored -= losses->samples;
+    total_.expired += losses->samples;
+    return losses->any();
   }
 
   absl::Status CopyWindow(TimeRange window, bool is_probe) {
     tally_ = {};
     has_samples_ = false;
     const absl::Status read = ReadWindow(window, is_probe);
-    const absl::Status uploaded = AwaitUpload();
+    const absl::Status uploaded = AwaitUploads(0);
     progress_.Wipe();
     return uploaded.ok() ? read : uploaded;
   }
 
   // A probe uploads nothing, and stops at the first sample.
   absl::Status ReadWindow(TimeRange window, bool is_probe) {
-    // Small pieces keep both servers busy: the next is read while one is stored.
-    constexpr uint64_t kOverlappedPieceSamples = 512 << 10;
-    const uint64_t piece_samples =
-        is_probe ? 1 : std::min(uploader_.piece_samples(), kOverlappedPieceSamples);
+    // The next pieces are read while one is stored. Small ones let a short copy overlap, and large
+    // ones cost the server less.
+    constexpr size_t kMaxWaitingPieces = 2;
+    const uint64_t overlapped = std::clamp<uint64_t>(total_.stored, 512 << 10, 2 << 20);
+    const uint64_t piece_samples = is_probe ? 1 : std::min(uploader_.piece_samples(), overlapped);
     const auto emit = [&](std::string_view frames, uint64_t samples) -> absl::Status {
       if (is_probe) return ProbeFoundSamples();
       has_samples_ = true;
-      if (total_.stored == 0) oldest_.Consider(frames);
-      MR_TRY(AwaitUpload());
+      MR_TRY(AwaitUploads(kMaxWaitingPieces));
       progress_.Show(window, total_.stored + tally_.stored);
-      upload_ = std::async(std::launch::async, [this, piece = std::string(frames), samples] {
-        return uploader_.Upload(piece, samples);
-      });
+      StartUpload(std::string(frames), samples);
       return absl::OkStatus();
     };
     const bool may_join = options_.relabeling != formats::Relabeling() && !options_.join_series;
@@ -175,25 +169,43 @@ class RemoteImport {
     return absl::OkStatus();
   }
 
-  // The uploader has already retried, so its error ends the copy.
-  absl::Status AwaitUpload() {
-    if (!upload_.valid()) return absl::OkStatus();
-    const absl::StatusOr<ServerReply> reply = upload_.get();
-    if (!reply.ok()) return absl::FailedPreconditionError(reply.status().message());
-    tally_.CountExpiredApart(*reply);
-    return absl::OkStatus();
+  // Uploads run one after the other, and none after one that failed.
+  void StartUpload(std::string frames, uint64_t samples) {
+    auto upload = [this, earlier = uploads_.empty() ? Upload() : uploads_.back(),
+                   piece = std::move(frames), samples]() mutable -> absl::StatusOr<ServerReply> {
+      // A future keeps its function, so this lets go of the earlier ones.
+      if (const Upload before = std::move(earlier); before.valid()) MR_TRY(before.get().status());
+      return uploader_.Upload(piece, samples);
+    };
+    uploads_.push_back(std::async(std::launch::async, std::move(upload)));
   }
 
-  void Report(TimeRange window) {
+  // Waits until only `left` are unfinished. The uploader has already retried, so its error ends the
+  // copy.
+  absl::Status AwaitUploads(size_t left) {
+    absl::Status status;
+    for (; uploads_.size() > left; uploads_.pop_front()) {
+      const absl::StatusOr<ServerReply>& reply = uploads_.front().get();
+      if (reply.ok()) tally_.CountExpiredApart(*reply);
+      status.Update(reply.status());
+    }
+    return status.ok() ? status : absl::FailedPreconditionError(status.message());
+  }
+
+  void Report(TimeRange window, LateExpiry& late) {
     for (const std::string& problem : tally_.problems) std::cerr << problem << '\n';
     if (has_samples_ || tally_.refused > 0) {
       std::cout << DescribeWindow(window) << ": " << tally_.Describe(options_.dry_run)
                 << (tally_.problems.empty() ? "" : "; incomplete") << std::endl;
     }
     total_.Add(tally_);
+    late.AddPart(tally_, [this, window]() -> absl::StatusOr<UploadTally> {
+      MR_TRY(CopyWindow(window, /*is_probe=*/false));
+      return tally_;
+    });
     // The checkpoint never moves past a problem, so the next run retries it.
     if (!total_.is_complete() || tally_.stored == 0 || window.max >= plan_.range.max) return;
-    checkpoint_.AddUnsaved(kOldestPart, {{static_cast<uint64_t>(oldest_.time()), 0}});
+    late.AddToCheckpoint(tally_);
     checkpoint_.Set(kCopyPart, {{static_cast<uint64_t>(window.max + 1), total_.expired}});
   }
 
@@ -207,12 +219,11 @@ class RemoteImport {
   WindowProgress progress_{plan_.range, now_};
   UploadTally total_;
   formats::JoinCheck joins_;
-  OldestChunk oldest_;
-  std::optional<Timestamp> oldest_of_earlier_run_;
+  uint64_t conflicts_ = 0;  // Those of the source, before any window is read again.
   // For the current attempt at a window.
   UploadTally tally_;
   bool has_samples_ = false;
-  std::future<absl::StatusOr<ServerReply>> upload_;  // While it runs, only it uses `uploader_`.
+  std::deque<Upload> uploads_;  // While there are any, only they use `uploader_`.
 };
 
 }  // namespace

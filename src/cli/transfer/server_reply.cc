@@ -29,10 +29,20 @@ ServerReply ReplyFromJson(int status, const YAML::Node& root) {
     const char* place = rejection["line"] ? "line" : "row";
     reply.rejections.push_back({Cat(place, " ", rejection[place].as<uint64_t>(), ": ",
                                     rejection["error"].as<std::string>()),
-                                rejection["expired"].as<bool>(false)});
+                                rejection["expired"].as<bool>(false),
+                                rejection["file"].as<std::string>("")});
   }
   for (const YAML::Node& warning : data["warnings"])
     reply.warnings.push_back(warning.as<std::string>());
+  reply.files = data["files"].as<uint64_t>(0);
+  if (const YAML::Node ages = data["ages"]) {
+    reply.held = TimeRange{ages["sizeCutoff"].as<Timestamp>(), ages["countedFrom"].as<Timestamp>()};
+    for (const YAML::Node& group : ages["groups"]) {
+      reply.ages.Add(group["keepMs"].as<int64_t>(),
+                     {group["samples"].as<uint64_t>(),
+                      {group["minTime"].as<Timestamp>(), group["maxTime"].as<Timestamp>()}});
+    }
+  }
   return reply;
 }
 

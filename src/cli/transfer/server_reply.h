@@ -3,8 +3,11 @@
 // What the commands read of the server's JSON.
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "storage/transfer/sample_ages.h"
 
 namespace millrace::cli {
 
@@ -12,6 +15,7 @@ struct ServerReply {
   struct Refused {
     std::string text;  // As in "line 3: cause".
     bool is_expired;
+    std::string file;  // Set at the end of a group.
   };
 
   std::string error;  // Empty only if the reply says that all went well.
@@ -27,6 +31,10 @@ struct ServerReply {
   std::vector<Refused> rejections;
   std::vector<std::string> warnings;
   std::vector<std::string> series;  // Some that a dry run found.
+  uint64_t files = 0;               // In a group that has ended.
+  // With report_ages, if the server has a retention. See ImportRetention for `held`.
+  storage::SampleAges ages;
+  std::optional<TimeRange> held;
 };
 
 // The status and the body's start, for a reply that is not the JSON that was expected.

@@ -82,32 +82,7 @@ void Importer::AddMetadata(uint64_t place, MetadataView metadata) {
 void Importer::Refuse(uint64_t place, absl::FunctionRef<std::string()> describe) {
   ++report_.refused;
   report_.unreadable.Add(RejectionCause::kMalformed, describe);
-  AddProblem(place, describe);
-}
-
-void Importer::Warn(std::string warning) {
-  constexpr size_t kMaxWarnings = 10;
-  std::vector<std::string>& warnings = report_.warnings;
-  if (warnings.size() < kMaxWarnings && std::ranges::count(warnings, warning) == 0)
-    warnings.push_back(std::move(warning));
-}
-
-// Keeps the list sorted, since the Appender's rejections arrive after the reader's rejections of
-// later lines.
-void Importer::AddProblem(uint64_t place, absl::FunctionRef<std::string()> describe,
-                          bool is_expired) {
-  std::vector<ImportReport::Problem>& problems = report_.problems;
-  if (is_expired &&
-      std::cmp_greater_equal(std::ranges::count_if(problems, &ImportReport::Problem::is_expired),
-                             ImportReport::kMaxExpiredProblems)) {
-    return;
-  }
-  if (problems.size() == ImportReport::kMaxProblems) {
-    if (place >= problems.back().place) return;
-    problems.pop_back();
-  }
-  problems.insert(std::ranges::upper_bound(problems, place, {}, &ImportReport::Problem::place),
-                  {place, describe(), is_expired});
+  report_.AddProblem({.place = place}, describe);
 }
 
 absl::Status Importer::Flush() {
@@ -127,50 +102,20 @@ absl::Status Importer::Flush() {
 absl::Status Importer::Finish() {
   Flush().IgnoreError();
   while (!in_flight_.empty()) RetireOldest();
+  if (options_.total != nullptr) options_.total->AddCounts(report_);
   if (status_.ok() && options_.ledger != nullptr) Audit();
   return status_;
 }
 
-// The Appender does not say which rows of a batch it rejected, so the ledger has those too. The
-// expired ones are known by their count. Any others can only make `superseded` too high.
 void Importer::Audit() {
-  using Kind = SampleLedger::Loss::Kind;
-  uint64_t expired = 0;
-  SampleLedger::Loss first_expired = {.place = UINT64_MAX};
-  status_ = options_.ledger->Audit([&](const SampleLedger::Loss& loss) {
-    if (loss.kind == Kind::kExpired) {
-      if (expired++ == 0) first_expired = loss;
-    } else if (report_.held() == 0) {
-      return;
-    } else if (loss.kind == Kind::kRepeated || options_.allows_overwrites) {
-      ++report_.superseded;
-      ++report_.repeated;
-    } else {
-      ++report_.superseded;
-      ++report_.refused;
-      ++report_.overwritten;
-      AddProblem(loss.place, [&] {
-        return Cat("overwritten by ", options_.place, " ", loss.later_place,
-                   ", which has another value for the same series at ", FormatTime(loss.time));
-      });
-    }
-  });
-  if (report_.overwritten > 0) {
-    Warn(
-        "rows overwrote each other. A label may be missing, the times may be finer than a "
-        "millisecond, or they may be local and need time_zone");
-  }
-  expired = std::min(expired - std::min(expired, expired_in_ledger_), report_.held());
-  if (expired == 0) return;
-  report_.superseded += expired;
-  report_.refused += expired;
-  report_.expired += expired;
-  const auto describe = [&] {
-    return Cat(FormatTime(first_expired.time),
-               " is older than the retention, now that the store has newer samples "
-               "(--storage.tsdb.retention.time or .size, or a rule in --config.file)");
-  };
-  AddProblem(first_expired.place, describe, /*is_expired=*/true);
+  status_ = report_.CountLosses(*options_.ledger, SampleLedger::Scope::kLastFile,
+                                options_.allows_overwrites, [this](const SampleLedger::Loss& loss) {
+                                  return Cat(options_.place, " ", loss.later_place);
+                                });
+  if (report_.overwritten == 0) return;
+  Warn(
+      "rows overwrote each other. A label may be missing, the times may be finer than a "
+      "millisecond, or they may be local and need time_zone");
 }
 
 void Importer::Send(Batch& batch) {
@@ -209,10 +154,12 @@ void Importer::RetireOldest() {
   if (result.status.ok()) Count(oldest, result);
   const size_t stored = result.floats + result.histograms;
   if (status_.ok() && options_.ledger != nullptr && stored > result.dropped) {
-    expired_in_ledger_ +=
+    report_.expired_in_ledger +=
         std::min(result.rejections.count(RejectionCause::kExpired), oldest.rows.size() - stored);
     status_ = options_.ledger->Add(oldest.series.batch(), oldest.rows, oldest.places);
   }
+  if (status_.ok() && options_.observe)
+    status_ = options_.observe(oldest.series.batch(), oldest.rows);
   spare_ = std::move(in_flight_.front());
   in_flight_.pop_front();
 }
@@ -228,7 +175,9 @@ void Importer::Count(const Batch& batch, const WriteResult& result) {
   report_.expired += result.rejections.count(RejectionCause::kExpired);
   for (const Rejection& rejection : result.rejections.first_few()) {
     const auto describe = [&] { return rejection.message; };
-    AddProblem(batch.PlaceOf(rejection), describe, rejection.cause == RejectionCause::kExpired);
+    report_.AddProblem({.place = batch.PlaceOf(rejection),
+                        .is_expired = rejection.cause == RejectionCause::kExpired},
+                       describe);
   }
 }
 

@@ -18,7 +18,7 @@
 #include "base/byte_stream.h"
 #include "base/memory_budget.h"
 #include "storage/batch_builder.h"
-#include "storage/transfer/sample_ledger.h"
+#include "storage/transfer/import_report.h"
 #include "storage/write.h"
 
 namespace millrace::storage {
@@ -50,43 +50,6 @@ struct ImportOptions {
   std::vector<std::string> skipped_columns;
 };
 
-struct ImportReport {
-  static constexpr size_t kMaxProblems = 100;
-  // There may be much expired history. This limit leaves room in the list for other problems.
-  static constexpr size_t kMaxExpiredProblems = 10;
-
-  struct Problem {
-    uint64_t place;  // A line or a row of the input, counted from 1.
-    std::string message;
-    bool is_expired = false;
-  };
-
-  // Stored, and durable.
-  uint64_t floats = 0;
-  uint64_t histograms = 0;
-  uint64_t exemplars = 0;
-  uint64_t metadata = 0;
-  uint64_t dropped = 0;  // Samples in the counts above that a drop rule discarded.
-  // Rows without a time or a value. They hold no sample, so they are not errors.
-  uint64_t skipped = 0;
-  // Samples, exemplars and unreadable lines that were left out.
-  uint64_t refused = 0;
-  uint64_t expired = 0;      // Those of them that are outside the retention.
-  uint64_t overwritten = 0;  // Those of them that a later row replaced with another value.
-  // Samples in the counts above that the store no longer holds: they expired during the import, or
-  // a later row has their series and time. They are also in `refused` or `repeated`.
-  uint64_t superseded = 0;
-  uint64_t repeated = 0;  // The later row has the same value, or may overwrite. It is no error.
-  // Some of the first rejections, by ascending place.
-  std::vector<Problem> problems;
-  // About input that is valid, but may not be what the user meant.
-  std::vector<std::string> warnings;
-  // Rows that were rejected before they reached the Appender.
-  Rejections unreadable;
-
-  uint64_t held() const { return floats + histograms - dropped - superseded; }
-};
-
 struct ImporterOptions {
   size_t batch_rows = 64 << 10;
   size_t batch_bytes = 2 << 20;  // Of labels, histograms and metadata.
@@ -96,7 +59,10 @@ struct ImporterOptions {
   std::function<bool(int failures)> wait_to_retry;
   // If set, Finish() corrects the report by it. It must outlive the importer.
   SampleLedger* ledger = nullptr;
+  ImportReport* total = nullptr;  // If set, Finish() adds the counts to it before that correction.
   bool allows_overwrites = false;
+  // If set, it is shown each batch that the Appender has answered. Its error ends the import.
+  std::function<absl::Status(const WriteBatch& series, const SampleRows& rows)> observe;
   std::string_view place = "line";  // What places count, for messages.
   // Gives a series other labels. Its error ends the import.
   std::function<absl::Status(LabelsView labels, std::vector<LabelView>& out)> relabel;
@@ -142,7 +108,7 @@ class Importer {
   // Counts a row that the reader left out. Only the first few are asked to describe the cause.
   void Refuse(uint64_t place, absl::FunctionRef<std::string()> describe);
   // Keeps the first few different warnings.
-  void Warn(std::string warning);
+  void Warn(std::string warning) { report_.Warn(std::move(warning)); }
   void Skip(uint64_t count = 1) { report_.skipped += count; }
 
   // The bound is soft: a reader may add more before it flushes.
@@ -179,8 +145,6 @@ class Importer {
   void RetireOldest();
   void Count(const Batch& batch, const WriteResult& result);
   void Audit();
-  void AddProblem(uint64_t place, absl::FunctionRef<std::string()> describe,
-                  bool is_expired = false);
 
   Appender& appender_;
   const ImporterOptions options_;
@@ -189,7 +153,6 @@ class Importer {
   std::unique_ptr<Batch> spare_;
   WriteBatch outgoing_;
   std::vector<LabelView> relabeled_;
-  uint64_t expired_in_ledger_ = 0;  // Rejected as expired, in batches that the ledger has.
   absl::Status status_;
   ImportReport report_;
 };

@@ -5,8 +5,10 @@
 #include <gtest/gtest.h>
 
 #include "base/testing/status_matchers.h"
+#include "base/text.h"
 #include "storage/testing/model_store.h"
 #include "storage/transfer/export.h"
+#include "storage/transfer/import_group.h"
 #include "storage/transfer/table_columns.h"
 
 namespace millrace::storage {
@@ -97,7 +99,7 @@ TEST(Importer, CountsWhatIsHeldAfterOverwritesInAnyOrder) {
   std::vector<Timestamp> times(200'000);
   for (Timestamp& time : times) time = static_cast<Timestamp>(random() % 300'000);
   ScriptedAppender sink;
-  SampleLedger ledger("", {}, /*part_rows=*/50'000);
+  SampleLedger ledger("", nullptr, /*part_rows=*/50'000);
   Importer importer(sink, {.ledger = &ledger});
   ASSERT_OK(ImportTimes(importer, times));
   EXPECT_EQ(importer.report().held(), sink.values.size());
@@ -117,6 +119,57 @@ TEST(Importer, TheSameSampleTwiceIsNoFaultHoweverItsLabelsAreOrdered) {
   EXPECT_EQ(importer.report().held(), 1);
   EXPECT_EQ(importer.report().repeated, 1);
   EXPECT_EQ(importer.report().refused, 0);
+}
+
+TEST(SampleLedger, KeepsItsTablesWithinTheBudgetAndStillFindsEveryOverwrite) {
+  constexpr size_t kSeries = 20'000;
+  for (const size_t limit : {1 << 20, 1 << 10}) {
+    MemoryBudget memory(limit, "the limit");
+    ScriptedAppender sink;
+    SampleLedger ledger("", &memory);
+    Importer importer(sink, {.ledger = &ledger});
+    for (size_t i = 0; i < 2 * kSeries; ++i) {
+      const Labels labels = LabelsOf(Cat("m", i % kSeries));
+      importer.AddFloat(i + 1, importer.AddSeries(labels.view()), 5, i);
+    }
+    const absl::Status status = importer.Finish();
+    if (limit == 1 << 10) {
+      EXPECT_THAT(status, FailsWith(absl::StatusCode::kOutOfRange, "overwritten rows"));
+      continue;
+    }
+    ASSERT_OK(status);
+    EXPECT_EQ(importer.report().overwritten, kSeries);
+    EXPECT_GT(memory.used(), 0);
+    EXPECT_LE(memory.used(), limit / 2);
+  }
+}
+
+TEST(ImportGroup, CountsWhatLaterFilesOverwroteRepeatedOrMadeExpire) {
+  ScriptedAppender sink;
+  const ImportRetention retention = {[](LabelsView) { return 100; },
+                                     [&sink] {
+                                       return TimeRange{kMinTime, sink.values.rbegin()->first};
+                                     }};
+  ImportGroup group("", nullptr);
+  const auto import_file = [&](const char* name, const std::vector<Timestamp>& times) {
+    ImporterOptions options;
+    EXPECT_OK(group.StartFile(name, retention, options));
+    Importer importer(sink, options);
+    EXPECT_OK(ImportTimes(importer, times));
+    return importer.report().refused;
+  };
+  EXPECT_EQ(import_file("a", {1, 50, 60, 70, 70}), 1);
+  EXPECT_EQ(import_file("b", {120, 50, 80, 60}), 0);
+
+  const ImportReport report = Must(group.Finish(retention, /*allows_overwrites=*/false));
+  EXPECT_EQ(report.held(), 5);
+  EXPECT_EQ(report.expired, 1);
+  EXPECT_EQ(report.repeated, 1);
+  EXPECT_EQ(report.overwritten, 2);
+  ASSERT_EQ(report.problems.size(), 2);
+  EXPECT_TRUE(report.problems[0].is_expired);
+  EXPECT_EQ(report.problems[1].place, 3);
+  EXPECT_THAT(report.problems[1].message, ::testing::HasSubstr("line 4 of \"b\""));
 }
 
 TEST(FindColumn, PrefersGreptimesNameThenTheExactSpelling) {

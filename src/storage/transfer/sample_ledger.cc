@@ -19,8 +19,14 @@ uint32_t HashOfValue(uint64_t bits) { return (bits ^ bits >> 29) * 0x9e3779b97f4
 // The rows of one series and time go to one part, and keep their order there.
 class SampleLedger::Parts {
  public:
-  Parts(const std::string& dir, size_t count)
-      : spool_(dir), parts_(count), piece_rows_(std::max<size_t>(kPartRows / count, 128)) {}
+  Parts(const std::string& dir, uint64_t rows, size_t part_rows)
+      : spool_(dir), parts_(1 + rows / part_rows), piece_rows_(PieceRows(rows, part_rows)) {}
+
+  // For the rows that wait in each part, and the table of one part. Both grow by doubling.
+  static size_t Bytes(uint64_t rows, size_t part_rows) {
+    const uint64_t waiting = std::min(rows, (1 + rows / part_rows) * PieceRows(rows, part_rows));
+    return (2 * waiting + 3 * std::min<uint64_t>(rows, part_rows)) * sizeof(Row);
+  }
 
   absl::Status Add(const Row& row) {
     // Other bits than those that a part's hash table uses.
@@ -55,21 +61,31 @@ class SampleLedger::Parts {
     ByteBuffer open;
   };
 
+  struct Latest {
+    uint64_t place = 0;
+    uint32_t value_hash = 0;
+    uint32_t file = 0;
+  };
+
+  static size_t PieceRows(uint64_t rows, size_t part_rows) {
+    return std::max<size_t>(part_rows / (1 + rows / part_rows), 32);
+  }
+
   void CompareRows(std::string_view rows, Visit visit) {
     for (size_t at = 0; at < rows.size(); at += sizeof(Row)) {
       const auto row = Load<Row>(rows.data() + at);
       const auto [entry, is_new] = latest_.try_emplace({row.series, row.time});
-      const auto [place, hash] = std::exchange(entry->second, {row.place, row.value_hash});
+      const Latest old = std::exchange(entry->second, {row.place, row.value_hash, row.file});
       if (is_new) continue;
-      visit({hash == row.value_hash ? Loss::Kind::kRepeated : Loss::Kind::kOverwritten, row.time,
-             place, row.place});
+      visit({old.value_hash == row.value_hash ? Loss::Kind::kRepeated : Loss::Kind::kOverwritten,
+             row.time, old.place, old.file, row.place, row.file});
     }
   }
 
   Spool spool_;
   std::vector<Part> parts_;
   const size_t piece_rows_;
-  absl::flat_hash_map<Key, std::pair<uint64_t, uint32_t>> latest_;  // A place and a value's hash.
+  absl::flat_hash_map<Key, Latest> latest_;
 };
 
 // A batch is the count of its series; the key and retention of each; and then its rows.
@@ -104,7 +120,7 @@ absl::Status SampleLedger::Add(const WriteBatch& series, const SampleRows& rows,
     out = Store(out, HashOfValue(bits));
   }
   encoded_.SetEnd(out);
-  batches_.push_back({log_.size(), encoded_.size()});
+  batches_.push_back({log_.size(), encoded_.size(), file_});
   return log_.Append(encoded_.view());
 }
 
@@ -118,9 +134,23 @@ uint64_t SampleLedger::SeriesKey(const Fingerprint& key_as_sent) {
   return FingerprintOf(packed_.view(), kPackedLabelsKey).low;
 }
 
+bool SampleLedger::CanSpare(size_t bytes) const {
+  return memory_ == nullptr || memory_->used() + bytes <= memory_->limit() / 2;
+}
+
+bool SampleLedger::HasRoomForSeries() {
+  constexpr size_t kMaxSeries = 200'000;
+  constexpr size_t kBytesPerSeries = 128;  // With the free slots, and the old table while it grows.
+  constexpr size_t kStepBytes = 64 * kBytesPerSeries;
+  if (known_.size() * kBytesPerSeries < reservation_.bytes()) return true;
+  is_known_closed_ = is_known_closed_ || known_.size() >= kMaxSeries || !CanSpare(kStepBytes) ||
+                     !reservation_.Grow(kStepBytes).ok();
+  return !is_known_closed_;
+}
+
 void SampleLedger::NoteTimes(const SampleRows& rows) {
   for (const uint64_t key : keys_) {
-    if (known_.size() < kMaxKnownSeries) known_.try_emplace(key);
+    if (HasRoomForSeries()) known_.try_emplace(key);
   }
   std::vector<SeriesTimes*> times_of;
   times_of.reserve(keys_.size());
@@ -129,24 +159,20 @@ void SampleLedger::NoteTimes(const SampleRows& rows) {
     times_of.push_back(found == known_.end() ? nullptr : &found->second);
     has_doubt_ |= found == known_.end();
   }
-  Timestamp earliest = earliest_;
+  TimeRange all = times_;
   for (size_t i = 0; i < rows.size(); ++i) {
     const Timestamp time = rows.times[i];
-    earliest = std::min(earliest, time);
+    all.Extend({time, time});
     SeriesTimes* const times = times_of[rows.series[i]];
     if (times == nullptr) continue;
     const bool is_in_doubt = times->all.Contains(time);
     (is_in_doubt ? times->in_doubt : times->all).Extend({time, time});
     if (is_in_doubt) has_doubt_ = true;
   }
-  earliest_ = earliest;
+  times_ = all;
 }
 
-Timestamp SampleLedger::Cutoff(int64_t keep_ms) const {
-  return keep_ms == 0 ? held_.min : std::max(held_.min, SaturatingAdd(held_.max, -keep_ms));
-}
-
-absl::Status SampleLedger::Scan(Visit expired,
+absl::Status SampleLedger::Scan(Scope scope, Visit expired,
                                 absl::FunctionRef<absl::Status(const Row&)> in_doubt) const {
   struct Series {
     uint64_t key;
@@ -155,17 +181,18 @@ absl::Status SampleLedger::Scan(Visit expired,
   };
   std::vector<Series> all;
   ByteBuffer bytes;
-  for (const Extent& batch : batches_) {
+  const size_t first = scope == Scope::kLastFile ? first_batch_of_file_ : 0;
+  for (const Extent& batch : std::span(batches_).subspan(first)) {
     MR_TRY(log_.Read(batch.offset, batch.size, bytes));
     ByteReader in(bytes.view());
     all.resize(in.Count());
     for (Series& series : all) {
       series.key = in.Fixed<uint64_t>();
-      series.cutoff = Cutoff(static_cast<int64_t>(in.Varint()));
+      series.cutoff = OldestKept(held_, static_cast<int64_t>(in.Varint()));
       const auto found = known_.find(series.key);
       series.in_doubt = found == known_.end() ? TimeRange() : found->second.in_doubt;
     }
-    Row row = {};
+    Row row = {.file = batch.file};
     for (size_t number = 0; !in.empty();) {
       number += in.Signed();
       if (number >= all.size()) return absl::DataLossError("a temporary file is damaged");
@@ -174,7 +201,7 @@ absl::Status SampleLedger::Scan(Visit expired,
       row.place += in.Varint();
       row.value_hash = in.Fixed<uint32_t>();
       if (row.time < all[number].cutoff) {
-        expired({Loss::Kind::kExpired, row.time, row.place});
+        expired({Loss::Kind::kExpired, row.time, row.place, row.file});
       } else if (all[number].in_doubt.Contains(row.time)) {
         MR_TRY(in_doubt(row));
       }
@@ -183,17 +210,25 @@ absl::Status SampleLedger::Scan(Visit expired,
   return absl::OkStatus();
 }
 
-absl::Status SampleLedger::Audit(Visit visit) {
+absl::Status SampleLedger::Audit(Scope scope, Visit visit) {
   if (retention_.held) held_ = retention_.held();
-  if (!has_doubt_ && earliest_ >= Cutoff(shortest_keep_ms_)) return absl::OkStatus();
+  held_.max = std::max(held_.max, std::min(times_.max, retention_.dry_run_now));
+  if (!has_doubt_ && times_.min >= OldestKept(held_, shortest_keep_ms_)) return absl::OkStatus();
   uint64_t rows_in_doubt = 0;
-  MR_TRY(Scan(visit, [&](const Row&) {
+  MR_TRY(Scan(scope, visit, [&](const Row&) {
     ++rows_in_doubt;
     return absl::OkStatus();
   }));
   if (rows_in_doubt == 0) return absl::OkStatus();
-  Parts parts(spool_dir_, 1 + rows_in_doubt / part_rows_);
-  MR_TRY(Scan([](const Loss&) {}, [&](const Row& row) { return parts.Add(row); }));
+  const auto bytes = [rows_in_doubt](size_t rows) { return Parts::Bytes(rows_in_doubt, rows); };
+  size_t part_rows = std::min<uint64_t>(part_rows_, rows_in_doubt + 1);
+  while (part_rows > 1 && !CanSpare(bytes(part_rows)) && bytes(part_rows / 2) < bytes(part_rows))
+    part_rows /= 2;
+  MemoryReservation reservation(memory_);
+  MR_TRY(Annotate(reservation.Grow(bytes(part_rows)), "the check for overwritten rows"));
+  Parts parts(spool_dir_, rows_in_doubt, part_rows);
+  MR_TRY(Scan(
+      scope, [](const Loss&) {}, [&](const Row& row) { return parts.Add(row); }));
   return parts.Compare(visit);
 }
 

@@ -6,10 +6,9 @@
 // Each row is logged to a Spool, in about 8 bytes. A row can only overwrite another if its time
 // lies among the earlier times of its series, so for input in time order, forwards or backwards,
 // the log is never read. Otherwise the rows in doubt are spread by hash over parts that fit in
-// memory.
+// memory. The tables are as large as the memory budget lets them be: smaller ones only cost time.
 
 #include <cstdint>
-#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -17,18 +16,12 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/functional/function_ref.h>
 
+#include "base/memory_budget.h"
+#include "storage/transfer/sample_ages.h"
 #include "storage/transfer/spool.h"
 #include "storage/write.h"
 
 namespace millrace::storage {
-
-// Both are empty if the store keeps everything.
-struct LedgerRetention {
-  // How long a series is kept. 0 is forever.
-  std::function<int64_t(LabelsView labels)> keep_ms;
-  // Asked at the end: where the retention by size ends, and the time that age counts from.
-  std::function<TimeRange()> held;
-};
 
 class SampleLedger {
  public:
@@ -38,24 +31,37 @@ class SampleLedger {
     Kind kind;
     Timestamp time;
     uint64_t place;
-    uint64_t later_place = 0;  // Of the row that has the same series and time.
+    uint32_t file;
+    // Of the row that has the same series and time.
+    uint64_t later_place = 0;
+    uint32_t later_file = 0;
   };
+  enum class Scope : uint8_t { kLastFile, kAllFiles };
   using Visit = absl::FunctionRef<void(const Loss&)>;
 
   static constexpr size_t kPartRows = 1 << 18;
 
-  explicit SampleLedger(const std::string& spool_dir, LedgerRetention retention = {},
+  // `memory` must outlive it. Null means no limit.
+  explicit SampleLedger(const std::string& spool_dir, MemoryBudget* memory = nullptr,
                         size_t part_rows = kPartRows)
       : spool_dir_(spool_dir),
-        retention_(std::move(retention)),
+        memory_(memory),
         part_rows_(part_rows),
-        log_(spool_dir) {}
+        log_(spool_dir),
+        reservation_(memory) {}
+
+  void set_retention(ImportRetention retention) { retention_ = std::move(retention); }
+  // Files are numbered from 0.
+  void NextFile() {
+    ++file_;
+    first_batch_of_file_ = batches_.size();
+  }
 
   // `series` has the keys and labels that `rows` refer to, and `places` a number for each row.
   absl::Status Add(const WriteBatch& series, const SampleRows& rows,
                    std::span<const uint64_t> places);
   // Reports each lost row once, in no particular order.
-  absl::Status Audit(Visit visit);
+  absl::Status Audit(Scope scope, Visit visit);
 
  private:
   struct Row {
@@ -63,10 +69,12 @@ class SampleLedger {
     Timestamp time;
     uint64_t place;
     uint32_t value_hash;
+    uint32_t file;
   };
   struct Extent {
     uint64_t offset;
     size_t size;
+    uint32_t file;
   };
   struct SeriesTimes {
     TimeRange all = TimeRange::Empty();
@@ -74,23 +82,29 @@ class SampleLedger {
   };
   class Parts;
 
-  // Beyond this many, every row of a further series is in doubt.
-  static constexpr size_t kMaxKnownSeries = 200'000;
-
+  // Whether that much more leaves half of the budget to writes, which share it.
+  bool CanSpare(size_t bytes) const;
+  bool HasRoomForSeries();
   uint64_t SeriesKey(const Fingerprint& key_as_sent);
   void NoteTimes(const SampleRows& rows);
   // Gives the rows that are in doubt to `in_doubt`, unless they have expired.
-  absl::Status Scan(Visit expired, absl::FunctionRef<absl::Status(const Row&)> in_doubt) const;
-  Timestamp Cutoff(int64_t keep_ms) const;
+  absl::Status Scan(Scope scope, Visit expired,
+                    absl::FunctionRef<absl::Status(const Row&)> in_doubt) const;
 
   const std::string spool_dir_;
-  const LedgerRetention retention_;
+  MemoryBudget* const memory_;
   const size_t part_rows_;
   Spool log_;
+  ImportRetention retention_;
   std::vector<Extent> batches_;
+  uint32_t file_ = 0;
+  size_t first_batch_of_file_ = 0;
+  // Every row of any other series is in doubt. So once one is left out, none may be added.
   absl::flat_hash_map<uint64_t, SeriesTimes> known_;
+  MemoryReservation reservation_;  // For `known_`.
+  bool is_known_closed_ = false;
   bool has_doubt_ = false;
-  Timestamp earliest_ = kMaxTime;
+  TimeRange times_ = TimeRange::Empty();
   int64_t shortest_keep_ms_ = 0;
   TimeRange held_;
 

@@ -225,9 +225,7 @@ class ColumnPlanner {
     return absl::OkStatus();
   }
 
-  bool MayNumberRows(size_t i) const {
-    return IsNameless(names_[i]) || IsAmong(names_[i], kRowNumberNames);
-  }
+  bool MayNumberRows(size_t i) const { return IsRowNumberName(names_[i]); }
 
   // A few consecutive numbers may as well be those of sensors, unless the name suggests a key.
   bool CountsRows(const ColumnSample& column) const {
@@ -340,6 +338,10 @@ bool IsReservedColumnName(std::string_view name) {
   return IsNameless(name) ||
          IsAmong(WithoutTimeFormat(name), ColumnNames(kTimeColumnNames).first(3)) ||
          IsAmong(name, ColumnNames(kValueColumnNames).first(3));
+}
+
+bool IsRowNumberName(std::string_view name) {
+  return IsNameless(name) || IsAmong(name, kRowNumberNames);
 }
 
 absl::StatusOr<ColumnPlan> PlanColumns(std::span<const ColumnSample> columns,

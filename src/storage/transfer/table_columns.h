@@ -29,6 +29,9 @@ bool IsTimeColumnName(std::string_view name, const ImportOptions& options);
 // Whether a column of that name is a label only if it is written as "label:NAME".
 bool IsReservedColumnName(std::string_view name);
 
+// Whether whole numbers under that name may be left out as row numbers.
+bool IsRowNumberName(std::string_view name);
+
 // What most cells of a column are.
 enum class ColumnKind : uint8_t {
   kEmpty,
