@@ -16,7 +16,7 @@ include(cmake/Licenses.cmake)
 foreach(folder IN ITEMS
     src/base src/model src/io src/http src/codec src/index src/wal src/objstore src/storage src/head
     src/block src/tenancy src/promql src/db src/backup src/query_cache src/remote src/arrow src/thanos
-    src/peers src/gotemplate src/notifier src/rules
+    src/peers src/gotemplate src/notifier src/rules src/shipping
     src/otlp src/config src/formats ui src/api src/server src/cli bench examples tests/promql fuzz)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)  # A container's context has no tests.
     add_subdirectory(${folder})

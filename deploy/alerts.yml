@@ -157,6 +157,27 @@ groups:
         annotations:
           summary: "Millrace at {{ $labels.instance }} has no recent backup."
 
+      - alert: MillraceBucketLags
+        expr: millrace_objstore_lag_seconds > 60 and millrace_objstore_replaced == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Millrace at {{ $labels.instance }} has data that its bucket lacks."
+
+      - alert: MillraceBucketFails
+        expr: increase(millrace_objstore_failures_total[90m]) > 0 and millrace_objstore_replaced == 0
+        for: 2h
+        labels: {severity: warning}
+        annotations:
+          summary: "Millrace at {{ $labels.instance }} keeps failing to upload to its bucket, or to delete from it."
+
+      - alert: MillraceReplaced
+        expr: millrace_objstore_replaced == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Another server has taken the bucket of Millrace at {{ $labels.instance }}."
+
   - name: millrace-notifications
     rules:
       - alert: MillraceNotificationsUndelivered

@@ -17,7 +17,7 @@ set_target_properties(millrace_fuzz_borrowed PROPERTIES UNITY_BUILD OFF EXPORT_C
 target_include_directories(millrace_fuzz PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(millrace_fuzz PRIVATE
   millrace_fuzz_borrowed millrace_arrow millrace_backup millrace_db millrace_formats millrace_promql
-  millrace_config millrace_gotemplate millrace_otlp millrace_peers millrace_thanos)
+  millrace_config millrace_gotemplate millrace_otlp millrace_peers millrace_shipping millrace_thanos)
 
 set_target_properties(millrace_fuzz PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_options(millrace_fuzz PRIVATE -fsanitize=fuzzer)

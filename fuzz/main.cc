@@ -25,7 +25,7 @@ constexpr std::array kFuzzTargets = {
     &kReadRequestTarget,  &kWriteRequestTarget,   &kPromWalTarget,
     &kSavedQueriesTarget, &kVictoriaExportTarget, &kOtlpJsonTarget,
     &kOtlpProtobufTarget, &kGenerationTarget,     &kTemplateTarget,
-    &kPeerTarget,         &kRuleFileTarget};
+    &kPeerTarget,         &kRuleFileTarget,       &kBucketEntryTarget};
 
 const FuzzTarget* chosen_target = nullptr;
 

@@ -21,6 +21,7 @@ extern const FuzzTarget kBlockTarget;
 extern const FuzzTarget kCsvTarget;
 extern const FuzzTarget kExpositionTarget;
 extern const FuzzTarget kGenerationTarget;
+extern const FuzzTarget kBucketEntryTarget;
 extern const FuzzTarget kGrpcRequestTarget;
 extern const FuzzTarget kHttpRequestTarget;
 extern const FuzzTarget kJsonTarget;

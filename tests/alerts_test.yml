@@ -378,6 +378,47 @@ tests:
 
   - interval: 1m
     input_series:
+      - series: 'millrace_objstore_lag_seconds{job="millrace", instance="bad"}'
+        values: 0+60x130
+      - series: 'millrace_objstore_failures_total{job="millrace", instance="bad"}'
+        values: 0+1x130
+      - series: 'millrace_objstore_replaced{job="millrace", instance="bad"}'
+        values: 0x130
+      - series: 'millrace_objstore_lag_seconds{job="millrace", instance="fine"}'
+        values: 16x130
+      - series: 'millrace_objstore_failures_total{job="millrace", instance="fine"}'
+        values: 0 1x129
+      - series: 'millrace_objstore_replaced{job="millrace", instance="fine"}'
+        values: 0x130
+      - series: 'millrace_objstore_lag_seconds{job="millrace", instance="old"}'
+        values: 0+60x130
+      - series: 'millrace_objstore_failures_total{job="millrace", instance="old"}'
+        values: 0+1x130
+      - series: 'millrace_objstore_replaced{job="millrace", instance="old"}'
+        values: 1x130
+    alert_rule_test:
+      - {alertname: MillraceBucketLags, eval_time: 5m}
+      - alertname: MillraceBucketLags
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: millrace, instance: bad}
+            exp_annotations:
+              summary: "Millrace at bad has data that its bucket lacks."
+      - alertname: MillraceBucketFails
+        eval_time: 130m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: millrace, instance: bad}
+            exp_annotations:
+              summary: "Millrace at bad keeps failing to upload to its bucket, or to delete from it."
+      - alertname: MillraceReplaced
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: millrace, instance: old}
+            exp_annotations:
+              summary: "Another server has taken the bucket of Millrace at old."
+
+  - interval: 1m
+    input_series:
       - series: 'millrace_notifications_delay_seconds{instance="a", alertmanager="dead"}'
         values: 0+60x20
       - series: 'millrace_notifications_delay_seconds{instance="a", alertmanager="slow"}'

@@ -42,8 +42,11 @@ def busy(start, tmp_path):
     config = {**authority.tls(), **AUTH}
     rules = f"--config.file={tmp_path}/rules.yml"
     peer = f"--peer.url={start().address}"
+    bucket = {"type": "FILESYSTEM", "config": {"directory": f"{tmp_path}/bucket"}}
+    (tmp_path / "bucket.yml").write_text(json.dumps(bucket))
+    place = f"--objstore.config-file={tmp_path}/bucket.yml"
     server = start_secured(
-        start, tmp_path, config, rules, peer, context=authority.trust(), headers=basic()
+        start, tmp_path, config, rules, peer, place, context=authority.trust(), headers=basic()
     )
     wait_until(lambda: server.request("GET", "/-/ready").status == 200)
     store(server, series("m", (NOW, 1.0)))

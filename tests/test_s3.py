@@ -218,7 +218,7 @@ def test_temporary_keys_are_signed_and_replaced_when_they_have_expired(tmp_path,
 
 
 @pytest.mark.slow
-def test_tls_and_a_key_of_the_customer(server, ca, tmp_path):
+def test_tls_and_a_key_of_the_customer(server, ca, tmp_path, monkeypatch):
     (tmp_path / "s3/certs").mkdir(parents=True)
     for made, name in zip(ca.issue("s3"), ("public.crt", "private.key")):
         shutil.copy(made, tmp_path / "s3/certs" / name)
@@ -234,6 +234,11 @@ def test_tls_and_a_key_of_the_customer(server, ca, tmp_path):
         for settings, cause in ((secure, "Encryption"), ({"insecure": False}, "certificate")):
             place = bucket_file(tmp_path, address, "", **settings)
             assert cause in run_millrace("restore", place, "--verify-only").stderr
+        place = bucket_file(tmp_path, address, "", insecure=False, **encrypted)
+        monkeypatch.setenv("AWS_CA_BUNDLE", str(ca.cert))
+        succeed("restore", place, "--verify-only")
+        monkeypatch.setenv("AWS_CA_BUNDLE", str(tmp_path / "missing.pem"))
+        assert "AWS_CA_BUNDLE" in run_millrace("restore", place, "--list").stderr
 
 
 def test_the_file_of_the_docs_is_read(s3, server, tmp_path):

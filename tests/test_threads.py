@@ -35,7 +35,10 @@ READS = [
     ("api/v1/label/via/values", {}),
     ("api/v1/metadata", {}),
     ("api/v1/search/label_names", {}),
-    *((f"api/v1/status/{name}", {}) for name in ("cardinality", "queries", "store", "tsdb")),
+    *(
+        (f"api/v1/status/{name}", {})
+        for name in ("bucket", "cardinality", "queries", "store", "tsdb")
+    ),
     ("api/v1/rules", {}),
     ("api/v1/alerts", {}),
     ("federate", {"match[]": "kept"}),
@@ -199,7 +202,11 @@ def test_all_kinds_of_work_at_once_and_a_shutdown_lose_no_acknowledged_write(sta
     (ca.folder / "rules.yml").write_text(rule_file("live"))
     (ca.folder / "more-rules.yml").write_text(rule_file("more"))
     cert, key = ca.issue("grpc")
+    bucket = ca.folder / "bucket.yml"
+    bucket.write_text(json.dumps({"type": "FILESYSTEM", "config": {"directory": f"{ca.folder}/b"}}))
     flags = [
+        f"--objstore.config-file={bucket}",
+        "--objstore.ship-interval=1s",
         f"--config.file={config}",
         "--grpc.listen-address=127.0.0.1:0",
         "--otlp.grpc-listen-address=127.0.0.1:0",
@@ -254,7 +261,8 @@ def test_all_kinds_of_work_at_once_and_a_shutdown_lose_no_acknowledged_write(sta
         job.result()
     assert exit_code == 0 and "reloaded the config file" in server.log()
 
-    held = stored(start(data=server.data), [("__name__", "=", "kept")])
+    # On an empty disk, so all of it comes from the bucket.
+    held = stored(start(flags[0]), [("__name__", "=", "kept")])
     assert len(jobs.acknowledged) >= 4 * ROUNDS * WIDTH
     for labels, samples in model(*jobs.acknowledged).items():
         assert set(samples) <= set(held[labels]), labels

@@ -109,6 +109,10 @@ std::vector<http::Route> Api::Routes() {
   };
   const ViewHandler delete_series = std::bind_front(&Api::DeleteSeries, this);
   const http::Handler metrics = std::bind_front(&StoreMonitor::AnswerMetrics, &monitor_);
+  const http::Handler bucket_state = [this](const http::RequestView&,
+                                            http::ResponseWriter& writer) {
+    writer.Reply(DescribeBucket(options_.bucket));
+  };
   const http::Handler refuse_get = std::bind_front(&WriteRoute::AnswerGet, &write_);
   // A redirect that drops the path sends a remote write to "/". It must get an error, not the web
   // UI.
@@ -149,6 +153,7 @@ std::vector<http::Route> Api::Routes() {
       {kAdmin, {"POST", "PUT"}, "/-/whole", InBackground(end_resync)},
       {kAdmin, {"POST", "PUT"}, "/-/reload", InBackground(std::bind_front(&Api::PlanReload, this))},
       {kRead, {"GET"}, "/metrics", metrics},
+      {kRead, {"GET"}, "/api/v1/status/bucket", bucket_state},
       Viewing({kRead, {"GET"}, "/api/v1/status/store", {}}, BodyKind::kData, store_state),
       {kRead, {"GET"}, "/api/v1/status/peers", WhenReady(peer_status)},
       {kRead, {"POST"}, std::string(kPeerPath), WhenReady(answer_peer), {kMaxPeerRequestBytes}},

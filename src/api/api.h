@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "api/admin/admin_routes.h"
+#include "api/admin/bucket_status.h"
 #include "api/admin/peer_routes.h"
 #include "api/admin/store_monitor.h"
 #include "api/ingest/import_route.h"
@@ -36,7 +37,8 @@ struct ApiOptions {
   std::string external_url;                     // --web.external-url
   db::Resync* resync = nullptr;                 // May be null: no resync.
   backup::BackupTracker* backups = nullptr;     // Required. Must outlive the routes.
-  std::string spool_dir;                        // For the temporary files of imports.
+  BucketParts bucket;
+  std::string spool_dir;  // For the temporary files of imports.
   std::shared_ptr<otlp::CurrentSettings> otlp = std::make_shared<otlp::CurrentSettings>();
   // These are required, and must outlive the routes.
   MetricRegistry* metrics = nullptr;

@@ -36,7 +36,11 @@ struct GenerationName {
 struct BlockSum {
   uint64_t bytes = 0;
   uint32_t crc32c = 0;
+  bool has_crc32c = true;  // Without it, only the block's own checksums show damage.
 
+  bool Matches(const BlockSum& found) const {
+    return bytes == found.bytes && (!has_crc32c || crc32c == found.crc32c);
+  }
   friend bool operator==(const BlockSum&, const BlockSum&) = default;
 };
 using BlockSums = std::map<std::string, BlockSum>;  // By name.

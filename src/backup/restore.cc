@@ -71,29 +71,37 @@ absl::StatusOr<ChosenGeneration> ChooseGeneration(const Site& site, uint64_t num
 
 absl::StatusOr<Downloaded> Restore(const Site& site, const ChosenGeneration& chosen,
                                    const std::string& dir, OnDamage on_damage) {
-  io::FileSystem& fs = site.fs;
   const Generation& generation = chosen.generation;
   const auto manifest = generation.files.find(std::string(db::kManifestName));
   if (manifest == generation.files.end())
     return absl::DataLossError("the generation has no manifest");
+  return FillDirectory(site, dir, generation.blocks, on_damage, [&] {
+    for (const auto& [name, contents] : generation.files)
+      if (name != db::kManifestName) MR_TRY(io::ReplaceFile(site.fs, dir, name, contents));
+    // So that an alert fires if nobody sets the backups up again.
+    MR_TRY(SaveBackupState(site.fs, dir, {chosen.name.time_ms, chosen.name.time_ms}));
+    return io::ReplaceFile(site.fs, dir, db::kManifestName, manifest->second);
+  });
+}
+
+absl::StatusOr<Downloaded> FillDirectory(const Site& site, const std::string& dir,
+                                         const BlockSums& blocks, OnDamage on_damage,
+                                         absl::FunctionRef<absl::Status()> finish) {
+  io::FileSystem& fs = site.fs;
   const std::string blocks_dir = io::JoinPath(dir, db::kBlocksDir);
   MR_TRY(io::MakeDirs(fs, dir));
   MR_ASSIGN(const std::unique_ptr<io::FileLock> lock, fs.Lock(dir));
   MR_TRY(ClaimDirectory(fs, dir, blocks_dir));
-  MR_ASSIGN(const uint64_t needed, KeepOnly(fs, blocks_dir, generation.blocks));
+  MR_ASSIGN(const uint64_t needed, KeepOnly(fs, blocks_dir, blocks));
   MR_ASSIGN(const io::DiskSpace space, fs.Space(dir));
   if (needed > space.free_bytes) {
     return absl::ResourceExhaustedError(
         Cat("the restore needs ", needed, " bytes, and ", dir, " has ", space.free_bytes, " free"));
   }
 
-  MR_ASSIGN(Downloaded downloaded, Download(site, dir, generation.blocks, on_damage));
+  MR_ASSIGN(Downloaded downloaded, Download(site, dir, blocks, on_damage));
   MR_TRY(fs.SyncDir(blocks_dir));
-  for (const auto& [name, contents] : generation.files)
-    if (name != db::kManifestName) MR_TRY(io::ReplaceFile(fs, dir, name, contents));
-  // So that an alert fires if nobody sets the backups up again.
-  MR_TRY(SaveBackupState(fs, dir, {chosen.name.time_ms, chosen.name.time_ms}));
-  MR_TRY(io::ReplaceFile(fs, dir, db::kManifestName, manifest->second));
+  MR_TRY(finish());
   MR_TRY(fs.Remove(io::JoinPath(blocks_dir, kRestoringName)));
   MR_TRY(fs.SyncDir(blocks_dir));
   return downloaded;

@@ -21,4 +21,10 @@ absl::StatusOr<ChosenGeneration> ChooseGeneration(const Site& site, uint64_t num
 absl::StatusOr<Downloaded> Restore(const Site& site, const ChosenGeneration& chosen,
                                    const std::string& dir, OnDamage on_damage = OnDamage::kFail);
 
+// The part of Restore() that any source shares. Fetches `blocks`, and then calls `finish`, which
+// writes the other files, and the manifest last.
+absl::StatusOr<Downloaded> FillDirectory(const Site& site, const std::string& dir,
+                                         const BlockSums& blocks, OnDamage on_damage,
+                                         absl::FunctionRef<absl::Status()> finish);
+
 }  // namespace millrace::backup

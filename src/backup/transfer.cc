@@ -80,7 +80,7 @@ absl::Status Fetch(const Site& site, const std::string& name, BlockSum expected,
     sum = {sum.bytes + size, Crc32c(step, sum.crc32c)};
     advance(sum.bytes);
   }
-  if (sum == expected) return absl::OkStatus();
+  if (expected.Matches(sum)) return absl::OkStatus();
   return absl::DataLossError(Cat(io::JoinPath(site.bucket.name(), key), " is damaged"));
 }
 
@@ -129,22 +129,22 @@ absl::StatusOr<Downloaded> Download(const Site& site, const std::string& dir,
   const auto work = [&](const std::string& name, BlockSum sum, BlockProgress advance) {
     const std::string path = db::BlockPath(dir, name);
     if (const auto held = site.fs.OpenForReading(path);
-        held.ok() && SumFile(site, **held, advance).value_or(BlockSum()) == sum) {
+        held.ok() && sum.Matches(SumFile(site, **held, advance).value_or(BlockSum()))) {
       return absl::OkStatus();
     }
     const std::string partial = Cat(path, db::kPartialBlockSuffix);
     MR_TRY(io::RemoveIfPresent(site.fs, partial));
     MR_ASSIGN(const auto file, site.fs.Create(partial));
-    const absl::Status arrived =
+    absl::Status arrived =
         Fetch(site, name, sum, advance,
               [&](uint64_t offset, std::string_view bytes) { return file->Write(offset, bytes); });
+    if (arrived.ok()) arrived = file->Sync();
+    if (arrived.ok()) arrived = block::VerifyBlock(site.fs, partial, [](uint64_t) {});
     if (on_damage == OnDamage::kSkip && db::IsDamage(arrived)) {
       ++skipped;
       return site.fs.Remove(partial);
     }
     MR_TRY(arrived);
-    MR_TRY(file->Sync());
-    MR_TRY(block::VerifyBlock(site.fs, partial, [](uint64_t) {}));
     fetched += sum.bytes;
     return site.fs.Rename(partial, path);
   };

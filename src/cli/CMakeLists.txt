@@ -3,7 +3,7 @@ find_package(simdjson REQUIRED)
 
 millrace_library(cli LAYER 10
                  USES base model io http codec storage promql db remote arrow thanos config formats api server
-                      objstore backup rules
+                      objstore backup rules shipping
                  LINKS CLI11::CLI11 simdjson::simdjson)
 target_compile_definitions(millrace_cli PRIVATE MILLRACE_VERSION="${PROJECT_VERSION}")
 # Nothing here is hot, but it must be optimized all the same. The linker keeps the first copy of

@@ -191,8 +191,9 @@ int RunCommandLine(int argc, const char* const* argv) {
   CLI::App& backing_up = AddBackupCommand(app, "backup", "Add a running server's data to a backup",
                                           "DEST", backup_command.place);
   AddBackupFlags(backing_up, backup_command);
-  CLI::App& restoring = AddBackupCommand(app, "restore", "Make a data directory from a backup",
-                                         "SOURCE", restore_command.place);
+  CLI::App& restoring =
+      AddBackupCommand(app, "restore", "Make a data directory from a backup or a bucket", "SOURCE",
+                       restore_command.place);
   AddRestoreFlags(restoring, restore_command);
   const CLI::App& ruling = AddRulesCommand(app, rules_command);
   const CLI::App& checking = AddCheckConfigCommand(app, check_config_command);

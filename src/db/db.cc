@@ -6,6 +6,7 @@
 #include "db/cache/block_store.h"
 #include "db/catalog/catalog.h"
 #include "db/catalog/snapshots.h"
+#include "db/catalog/store_follower.h"
 #include "db/catalog/stray_blocks.h"
 #include "db/change_observer.h"
 #include "db/compaction/maintenance.h"
@@ -108,6 +109,8 @@ class Database final : public Db, public ReplicaStore {
     disk_.Refresh();
     TickBlockStore();
     SetSeriesRules(options_.series_rules);
+    catalog_.set_follower(options_.follower);
+    if (options_.follower != nullptr) options_.follower->Opened(catalog_, store_id());
     return absl::OkStatus();
   }
 
@@ -165,6 +168,7 @@ class Database final : public Db, public ReplicaStore {
   }
   absl::Status Maintain() override {
     MR_TRY(maintenance_.CheckStopped());
+    if (!CheckIsWriter().ok()) return absl::OkStatus();
     const auto pause = [this] {
       maintenance_.FlushIfDue().IgnoreError();  // Maintenance tries again, and reports it.
       return maintenance_.CheckStopped();
@@ -186,6 +190,7 @@ class Database final : public Db, public ReplicaStore {
   }
 
   absl::Status Delete(std::vector<Selector> selectors, TimeRange range) override {
+    MR_TRY(CheckIsWriter());
     if (ReplicaHooks* const hooks = hooks_) return hooks->Delete(std::move(selectors), range);
     return DeleteHere(std::move(selectors), range);
   }
@@ -195,6 +200,7 @@ class Database final : public Db, public ReplicaStore {
   absl::Status DeleteHere(std::vector<Selector> selectors, TimeRange range) override {
     const auto deletion = std::make_shared<storage::DeletePredicate>(
         storage::DeletePredicate{.any_of = std::move(selectors), .range = range});
+    MR_TRY(CheckIsWriter());
     if (range.empty()) return absl::OkStatus();
     // Of two deletes that share a family's last series, the second must see the first.
     const MutexLock lock(delete_mutex_);
@@ -227,6 +233,8 @@ class Database final : public Db, public ReplicaStore {
   }
 
   absl::Status CleanTombstones(const storage::ReadContext& context) override {
+    MR_TRY(CheckIsWriter());
+    const TombstoneId last = catalog_.current()->manifest.last_tombstone;
     MR_TRY(maintenance_.CleanTombstones());
     MR_TRY(catalog_.RecordDeletes());
     while (catalog_.HasObsoleteBlocksInUse()) {
@@ -236,8 +244,11 @@ class Database final : public Db, public ReplicaStore {
     MR_ASSIGN(const auto copies, ListUntouchedCopies(environment_.fs, options_.dir));
     for (const std::string& path : copies)
       Log(LogLevel::kWarn, "deleted data may remain in this copy", {{"path", path}});
-    ReplicaHooks* const hooks = hooks_;
-    return hooks != nullptr ? hooks->CleanTombstones(context) : absl::OkStatus();
+    // Neither of these waits for the other to succeed.
+    absl::Status status;
+    if (options_.follower != nullptr) status = options_.follower->Purge(last, context);
+    if (ReplicaHooks* const hooks = hooks_) status.Update(hooks->CleanTombstones(context));
+    return status;
   }
 
   void SetHooks(ReplicaHooks* hooks) override { hooks_ = hooks; }
@@ -355,6 +366,10 @@ class Database final : public Db, public ReplicaStore {
   }
 
  private:
+  absl::Status CheckIsWriter() const {
+    return options_.follower != nullptr ? options_.follower->CheckIsWriter() : absl::OkStatus();
+  }
+
   ReadView View(ExpiredSamples expired = ExpiredSamples::kHidden) const {
     return {catalog_, environment_.clock.NowMs(), expired};
   }
@@ -401,6 +416,8 @@ class Database final : public Db, public ReplicaStore {
 
   void StoreBatch(storage::WriteBatch& batch, const SeriesCheck* check, const LabelLimits& limits,
                   Committer::Write& write) {
+    if (absl::Status allowed = CheckIsWriter(); !allowed.ok())
+      return write.done({.status = std::move(allowed)});
     DroppedRows dropped;
     // Retry if a flush closes the head before the record is queued for the WAL.
     while (true) {

@@ -22,6 +22,7 @@ namespace millrace::db {
 class BlockStore;
 class ChangeObserver;
 class MemoryGuard;
+class StoreFollower;
 
 // The file system, clock and threads that a database uses. Each must outlive it.
 struct DbEnvironment {
@@ -98,6 +99,7 @@ struct DbOptions {
 
   BlockStore* block_store = nullptr;  // Null if there is no bucket. Must outlive the database.
   BucketCacheOptions bucket_cache;
+  StoreFollower* follower = nullptr;  // May be null. Must outlive the database.
 };
 
 }  // namespace millrace::db

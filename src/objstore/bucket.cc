@@ -88,12 +88,18 @@ absl::StatusOr<std::string> Bucket::GetRange(std::string_view key, uint64_t offs
 
 absl::StatusOr<std::vector<ObjectInfo>> Bucket::List(std::string_view prefix,
                                                      const CallContext& context) {
+  return ListFirst(prefix, SIZE_MAX, context);
+}
+
+absl::StatusOr<std::vector<ObjectInfo>> Bucket::ListFirst(std::string_view prefix, size_t count,
+                                                          const CallContext& context) {
   auto objects = Checked("list", prefix, CheckKeyPrefix(prefix), context,
-                         [&] { return DoList(prefix, context); });
+                         [&] { return DoListFirst(prefix, count, context); });
   if (!objects.ok()) return objects;
   // Consoles make an empty object with a slash at its end for each folder.
   std::erase_if(*objects, [](const ObjectInfo& object) { return !CheckKey(object.key).ok(); });
   std::ranges::sort(*objects, {}, &ObjectInfo::key);
+  objects->resize(std::min(count, objects->size()));
   return objects;
 }
 

@@ -60,6 +60,11 @@ class Bucket {
   absl::StatusOr<std::vector<ObjectInfo>> List(std::string_view prefix,
                                                const CallContext& context = {});
 
+  // The first `count` of those, in one request if they are at most a page. Keys that are not valid
+  // count too, so it may return fewer than there are.
+  absl::StatusOr<std::vector<ObjectInfo>> ListFirst(std::string_view prefix, size_t count,
+                                                    const CallContext& context = {});
+
   // A missing object is no error.
   absl::Status Delete(std::string_view key, const CallContext& context = {});
 
@@ -87,6 +92,12 @@ class Bucket {
   // In any order.
   virtual absl::StatusOr<std::vector<ObjectInfo>> DoList(std::string_view prefix,
                                                          const CallContext& context) = 0;
+  // May stop once it has the first `count`.
+  virtual absl::StatusOr<std::vector<ObjectInfo>> DoListFirst(std::string_view prefix,
+                                                              size_t /*count*/,
+                                                              const CallContext& context) {
+    return DoList(prefix, context);
+  }
   virtual absl::Status DoDelete(std::string_view key, const CallContext& context) = 0;
   virtual absl::Status DoAbortUploads(std::string_view prefix, const CallContext& context) = 0;
 

@@ -1,14 +1,27 @@
 #include "objstore/bucket_config.h"
 
 #include <cstdlib>
+#include <filesystem>
 
 #include "base/text.h"
 #include "base/text_scan.h"
+#include "io/files.h"
 #include "objstore/folder_bucket.h"
 #include "objstore/s3/aws_variables.h"
 #include "objstore/s3/s3_bucket.h"
 
 namespace millrace::objstore {
+namespace {
+
+// With a slash at its end.
+std::string RealFolder(const std::string& path) {
+  std::error_code error;
+  const auto real =
+      std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
+  return io::JoinPath(error ? path : real.string(), "");
+}
+
+}  // namespace
 
 std::string ProcessVariable(const char* name) {
   const char* value = secure_getenv(name);
@@ -34,6 +47,16 @@ absl::StatusOr<BucketConfig> ParseBucketAddress(std::string_view address,
   if (s3.endpoint.empty()) s3.endpoint = AmazonEndpoint("s3", RegionVariable(variables));
   while (address.ends_with('/')) address.remove_suffix(1);
   return BucketConfig{std::move(s3), std::string(address)};
+}
+
+absl::Status CheckIsApart(const BucketConfig& config, const std::string& data_dir) {
+  const auto* folder = std::get_if<FolderConfig>(&config.store);
+  if (folder == nullptr) return absl::OkStatus();
+  const std::string objects = RealFolder(io::JoinPath(folder->directory, config.prefix));
+  const std::string data = RealFolder(data_dir);
+  if (!objects.starts_with(data) && !data.starts_with(objects)) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      Cat("the folder ", objects, " and the data directory ", data, " may not lie in one another"));
 }
 
 absl::StatusOr<std::unique_ptr<Bucket>> OpenBucket(const BucketConfig& config,

@@ -70,6 +70,9 @@ std::string ProcessVariable(const char* name);
 absl::StatusOr<BucketConfig> ParseBucketAddress(std::string_view address,
                                                 const Variables& variables = ProcessVariable);
 
+// Refuses a folder that lies in `data_dir`, or around it.
+absl::Status CheckIsApart(const BucketConfig& config, const std::string& data_dir);
+
 // Sends no request yet. `clock` must outlive the bucket.
 absl::StatusOr<std::unique_ptr<Bucket>> OpenBucket(const BucketConfig& config,
                                                    const Variables& variables = ProcessVariable,

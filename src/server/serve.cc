@@ -24,6 +24,7 @@
 #include "http/net/url.h"
 #include "notifier/notifier.h"
 #include "rules/manager.h"
+#include "server/bucket_link.h"
 #include "server/grpc_node.h"
 #include "server/memory_limit.h"
 #include "server/otlp_listener.h"
@@ -53,8 +54,12 @@ void HoldSignals() {
 // A stop signal during the WAL replay ends the process at once. No write has been acknowledged yet,
 // and the data directory survives a kill at any point.
 absl::StatusOr<std::unique_ptr<db::Db>> OpenUnlessStopped(const db::DbEnvironment& environment,
-                                                          const db::DbOptions& options) {
-  auto opening = std::async(std::launch::async, [&] { return db::Db::Open(environment, options); });
+                                                          const db::DbOptions& options,
+                                                          BucketLink* bucket) {
+  auto opening = std::async(std::launch::async, [&]() -> absl::StatusOr<std::unique_ptr<db::Db>> {
+    if (bucket != nullptr) MR_TRY(bucket->Join());
+    return db::Db::Open(environment, options);
+  });
   const sigset_t stop = SignalSet({SIGTERM, SIGINT});
   const timespec no_wait = {};
   while (opening.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready) {
@@ -148,7 +153,9 @@ class Reloader {
   const SampledMetric metric_;
 };
 
-absl::Status Serve(ServeOptions options, MetricRegistry& registry) {
+// Sets `bucket`, which has work to do after the database has closed.
+absl::Status Serve(ServeOptions options, MetricRegistry& registry,
+                   std::unique_ptr<BucketLink>& bucket) {
   // Each of these uses those above it, so it must be destroyed before them.
   storage::WriteStats write_stats(&registry);
   options.server.metrics = options.api.metrics = options.resync.metrics = &registry;
@@ -158,6 +165,7 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry) {
   tenancy::Accounts accounts(&registry, options.api.query.shared_memory);
   accounts.SetRules(options.tenant_rules);
   options.api.accounts = &accounts;
+  MR_ASSIGN(bucket, BucketLink::Open(options, registry));
   const std::unique_ptr<Executor> commits = NewThreadPool("commit", kCommitThreads);
   MR_ASSIGN(const std::unique_ptr<arrow::ArrowDirectory> arrow_files,
             OpenArrowDirectory(options.arrow_dir));
@@ -203,7 +211,9 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry) {
   // flush.
   const auto maintenance_pause = std::make_shared<TaskPause>();
   options.db.on_flush_due = [maintenance_pause] { maintenance_pause->Skip(); };
-  MR_ASSIGN(db, OpenUnlessStopped({io::PosixFileSystem(), SystemClock(), *commits}, options.db));
+  MR_ASSIGN(db, OpenUnlessStopped({io::PosixFileSystem(), SystemClock(), *commits}, options.db,
+                                  bucket.get()));
+  auto uploads = bucket != nullptr ? bucket->StartUploads(*db) : nullptr;
   if (peer_node != nullptr) {
     MR_TRY(
         peer_node->Start({io::PosixFileSystem(), SystemClock(), *commits}, *db, options, *resync));
@@ -254,6 +264,8 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry) {
   if (!server->Drain(deadline)) {
     Log(LogLevel::kWarn, "cancelling the requests that outlasted --web.shutdown-timeout");
   }
+  uploads.reset();
+  if (bucket != nullptr) bucket->CatchUp(*db, deadline);
   db->StopMaintenance();
   rule_manager.Stop();
   notifier.Drain(std::chrono::steady_clock::now() + kAlertDrainTime);
@@ -291,6 +303,11 @@ void CompleteRules(ServeOptions& options) {
 
 // Fills in the options that no flag sets by itself.
 absl::Status Complete(ServeOptions& options) {
+  if (options.db.dir.find("://") != std::string::npos) {
+    return absl::InvalidArgumentError(
+        "--storage.tsdb.path is a local directory, not a URL. To keep the store in a bucket, name "
+        "that in the file of --objstore.config-file");
+  }
   MR_TRY(http::NormalizeWebRoot(options.server.external_url, options.server.route_prefix));
   options.server.threads = UsableCores();
   options.api.write.labels = options.db.label_limits;
@@ -320,7 +337,13 @@ absl::Status RunServe(ServeOptions options) {
   db::MemoryGuard memory(options.memory_limit_bytes, &registry);
   absl::Status status = ShareOutMemory(memory, options);
   if (status.ok()) status = Complete(options);
-  if (status.ok()) status = Serve(std::move(options), registry);
+  std::unique_ptr<BucketLink> bucket;
+  if (status.ok()) status = Serve(std::move(options), registry, bucket);
+  absl::Status shipped = bucket != nullptr ? bucket->Finish() : absl::OkStatus();
+  if (status.ok() && !shipped.ok()) {
+    Log(LogLevel::kError, "stopped, but the bucket may lack data", {{"err", shipped}});
+    return shipped;
+  }
   if (status.ok()) {
     Log(LogLevel::kInfo, "stopped");
   } else {

@@ -39,6 +39,8 @@ struct ServeOptions {
   std::string web_config_file;        // --web.config.file
   std::string arrow_dir;              // --arrow.path
   std::vector<std::string> features;  // --enable-feature
+  std::string objstore_config_file;   // --objstore.config-file
+  int64_t ship_interval_ms = 15'000;  // --objstore.ship-interval
   // --web.shutdown-timeout. Less than the 30 seconds that Kubernetes allows.
   int64_t shutdown_timeout_ms = 20'000;
   LogLevel log_level = LogLevel::kInfo;       // --log.level
@@ -54,8 +56,8 @@ struct ServeOptions {
 //   stopping     the requests in flight get --web.shutdown-timeout to finish
 //   stopped      the parts were destroyed, in the reverse order of their construction
 //
-// Call it before any other thread starts. If the server cannot start, it logs the error and returns
-// it.
+// Call it before any other thread starts. If the server cannot start, or stops with data that its
+// bucket lacks, it logs the error and returns it.
 absl::Status RunServe(ServeOptions options);
 
 }  // namespace millrace::server

@@ -24,11 +24,13 @@ struct BackupCommand {
 
 struct RestoreCommand {
   BackupPlace place;
-  std::string dir;             // --storage.tsdb.path
-  uint64_t generation = 0;     // --generation; 0 is the newest.
-  bool lists = false;          // --list
-  bool verifies = false;       // --verify-only
-  bool skips_damaged = false;  // --skip-damaged
+  std::string dir;               // --storage.tsdb.path
+  uint64_t generation = 0;       // --generation; 0 is the newest.
+  std::string at;                // --at
+  bool takes_unshipped = false;  // --unshipped
+  bool lists = false;            // --list
+  bool verifies = false;         // --verify-only
+  bool skips_damaged = false;    // --skip-damaged
 };
 
 ExitCode RunBackup(const BackupCommand& command);

@@ -5,10 +5,8 @@
 #include <algorithm>
 #include <atomic>
 #include <csignal>
-#include <filesystem>
 
 #include "config/objstore_file.h"
-#include "io/files.h"
 
 namespace millrace::cli {
 namespace {
@@ -23,14 +21,6 @@ void InterruptBackup(int signal) {
   std::signal(signal, SIG_DFL);
 }
 
-// With a slash at its end.
-std::string RealFolder(const std::string& path) {
-  std::error_code error;
-  const auto real =
-      std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
-  return io::JoinPath(error ? path : real.string(), "");
-}
-
 }  // namespace
 
 absl::StatusOr<objstore::BucketConfig> ResolvePlace(const BackupPlace& place,
@@ -42,13 +32,8 @@ absl::StatusOr<objstore::BucketConfig> ResolvePlace(const BackupPlace& place,
   MR_ASSIGN(objstore::BucketConfig config, place.address.empty()
                                                ? config::LoadObjstoreConfig(place.config_file)
                                                : objstore::ParseBucketAddress(place.address));
-  const auto* folder = std::get_if<objstore::FolderConfig>(&config.store);
-  if (folder == nullptr || data_dir.empty()) return config;
-  const std::string backup = RealFolder(io::JoinPath(folder->directory, config.prefix));
-  const std::string data = RealFolder(data_dir);
-  if (!backup.starts_with(data) && !data.starts_with(backup)) return config;
-  return absl::InvalidArgumentError(
-      Cat("the backup ", backup, " and the data directory ", data, " may not lie in one another"));
+  if (!data_dir.empty()) MR_TRY(objstore::CheckIsApart(config, data_dir));
+  return config;
 }
 
 BackupSession::BackupSession(objstore::Bucket& bucket)

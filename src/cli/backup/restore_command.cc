@@ -7,7 +7,9 @@
 #include "cli/backup/backup_commands.h"
 #include "cli/backup/backup_session.h"
 #include "cli/data_dir_commands.h"
+#include "cli/query/query_command.h"
 #include "db/catalog/manifest.h"
+#include "shipping/restore_point.h"
 
 namespace millrace::cli {
 namespace {
@@ -74,31 +76,89 @@ absl::StatusOr<RestoreOutcome> RestoreGeneration(const backup::Site& site,
   return RestoreOutcome{std::move(summary), skipped > 0};
 }
 
-absl::StatusOr<RestoreOutcome> RestoreFrom(const objstore::BucketConfig& place,
-                                           const RestoreCommand& command) {
-  MR_ASSIGN(const auto bucket, objstore::OpenBucket(place));
-  const BackupSession session(*bucket);
+absl::StatusOr<RestoreOutcome> UseBackup(const backup::Site& site, const RestoreCommand& command) {
   if (command.lists) {
-    MR_TRY(PrintGenerations(session.site()));
+    MR_TRY(PrintGenerations(site));
     return RestoreOutcome();
   }
   MR_ASSIGN(const backup::ChosenGeneration chosen,
-            backup::ChooseGeneration(session.site(), command.generation));
-  if (!command.verifies) return RestoreGeneration(session.site(), chosen, command);
-  MR_TRY(VerifyGeneration(session.site(), chosen));
+            backup::ChooseGeneration(site, command.generation));
+  if (!command.verifies) return RestoreGeneration(site, chosen, command);
+  MR_TRY(VerifyGeneration(site, chosen));
   return RestoreOutcome{Cat("Checked ", DescribeGeneration(chosen), ": no damage.\n")};
+}
+
+absl::StatusOr<RestoreOutcome> RestoreMoment(const backup::Site& site, int64_t time_ms,
+                                             const RestoreCommand& command) {
+  const absl::StatusOr<shipping::RestoredPoint> restored = shipping::RestoreAt(
+      site, time_ms, command.dir,
+      command.skips_damaged ? backup::OnDamage::kSkip : backup::OnDamage::kFail);
+  if (db::IsDamage(restored.status())) {
+    return absl::DataLossError(
+        Cat(restored.status().message(), ". Try another --at, or for a block, add --skip-damaged"));
+  }
+  MR_TRY(restored.status());
+  const uint64_t skipped = restored->blocks.skipped_blocks;
+  return RestoreOutcome{
+      Cat("Restored the store as of ", FormatTime(restored->time_ms), " in ", command.dir,
+          skipped > 0 ? Cat(", except for ", skipped, " blocks") : "", ". Fetched ",
+          FormatSize(restored->blocks.bytes), " of blocks.\n",
+          "It is a new store. To keep it in a bucket, give it a prefix of its own.\n"),
+      skipped > 0};
+}
+
+absl::StatusOr<RestoreOutcome> RescueUnshipped(const backup::Site& site,
+                                               const RestoreCommand& command) {
+  MR_TRY(shipping::RestoreUnshipped(site, command.place.address, command.dir).status());
+  return RestoreOutcome{Cat(command.dir, " has what ", command.place.address,
+                            " may not have shipped. Serve it on another port, without a bucket, "
+                            "and copy it with `millrace import --from`.\n")};
+}
+
+absl::Status CheckRestoreFlags(const RestoreCommand& command) {
+  if (int{command.lists} + int{command.verifies} + int{!command.dir.empty()} != 1)
+    return absl::InvalidArgumentError(
+        "give one of these: --storage.tsdb.path, --list or --verify-only");
+  if (command.skips_damaged && command.dir.empty())
+    return absl::InvalidArgumentError("--skip-damaged needs --storage.tsdb.path");
+  if (int{!command.at.empty()} + int{command.takes_unshipped} + int{command.generation != 0} > 1)
+    return absl::InvalidArgumentError("give only one of these: --generation, --at or --unshipped");
+  if ((!command.at.empty() || command.takes_unshipped) && command.dir.empty())
+    return absl::InvalidArgumentError("--at and --unshipped need --storage.tsdb.path");
+  if (command.takes_unshipped &&
+      (command.place.address.empty() || command.place.address.starts_with("s3://")))
+    return absl::InvalidArgumentError(
+        "with --unshipped, SOURCE is the replaced server's data directory");
+  return absl::OkStatus();
+}
+
+absl::StatusOr<RestoreOutcome> RestoreFrom(const objstore::BucketConfig& place,
+                                           const RestoreCommand& command, int64_t time_ms) {
+  MR_ASSIGN(const auto bucket, objstore::OpenBucket(place));
+  const BackupSession session(*bucket);
+  if (command.takes_unshipped) return RescueUnshipped(session.site(), command);
+  if (!command.at.empty()) return RestoreMoment(session.site(), time_ms, command);
+  absl::StatusOr<RestoreOutcome> outcome = UseBackup(session.site(), command);
+  if (!absl::IsFailedPrecondition(outcome.status())) return outcome;
+  const auto times = shipping::FindRestorableTimes(session.site()).value_or(std::nullopt);
+  if (!times) return outcome;
+  const std::string text =
+      Cat(bucket->name(), " holds a server's store. --at restores any time from ",
+          FormatTime(times->min), " to ", FormatTime(times->max));
+  if (command.lists) return RestoreOutcome{text + ".\n"};
+  return absl::FailedPreconditionError(text);
 }
 
 }  // namespace
 
 ExitCode RunRestore(const RestoreCommand& command) {
-  if (int{command.lists} + int{command.verifies} + int{!command.dir.empty()} != 1)
-    return FailUsage("restore", "give one of these: --storage.tsdb.path, --list or --verify-only");
-  if (command.skips_damaged && command.dir.empty())
-    return FailUsage("restore", "--skip-damaged needs --storage.tsdb.path");
+  if (const absl::Status valid = CheckRestoreFlags(command); !valid.ok())
+    return FailUsage("restore", std::string(valid.message()));
+  const absl::StatusOr<Timestamp> time = ReadTimeFlag("--at", command.at, SystemClock().NowMs());
+  if (!time.ok()) return FailCommand("restore", kExitUsage, time.status());
   const absl::StatusOr<objstore::BucketConfig> place = ResolvePlace(command.place, command.dir);
   if (!place.ok()) return FailCommand("restore", kExitUsage, place.status());
-  const absl::StatusOr<RestoreOutcome> outcome = RestoreFrom(*place, command);
+  const absl::StatusOr<RestoreOutcome> outcome = RestoreFrom(*place, command, *time);
   if (!outcome.ok()) return FailBackupCommand("restore", outcome.status());
   std::cout << outcome->summary;
   if (!outcome->lacks_blocks) return kExitOk;

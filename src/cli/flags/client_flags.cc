@@ -230,9 +230,16 @@ void AddRestoreFlags(CLI::App& restoring, RestoreCommand& command) {
                 "Names the bucket in place of SOURCE, in the form of Thanos's file");
   flags.AddOptional("--generation", kPositiveCount, command.generation,
                     "Its number; by default the newest");
+  flags.AddText("--at", "TIME", command.at,
+                "Restore a server's bucket as it was then: RFC 3339, Unix seconds, now, or a "
+                "duration ago such as 1h");
+  flags.AddSwitch(
+      "--unshipped", command.takes_unshipped,
+      "SOURCE is the data directory of a replaced server; take what its bucket may lack");
   flags.AddSwitch("--skip-damaged", command.skips_damaged,
                   "Leave out blocks that are missing or damaged, name them, and exit with 3");
-  flags.AddSwitch("--list", command.lists, "Only list the generations");
+  flags.AddSwitch("--list", command.lists,
+                  "Only list the generations, or the times that --at takes");
   flags.AddSwitch("--verify-only", command.verifies,
                   "Only read the generation and check it; exit with 3 if it is damaged");
 }

@@ -62,13 +62,30 @@ void AddStorageFlags(FlagGroup flags, server::ServeOptions& options) {
                 "A directory of Arrow files to answer reads from, beside the stored data");
 }
 
+absl::StatusOr<int64_t> ParseShipInterval(std::string_view text) {
+  MR_ASSIGN(const int64_t ms, ParseDurationMs(text));
+  if (ms >= kSecondMs && ms <= 15 * kSecondMs) return ms;
+  return absl::InvalidArgumentError("must be from 1s to 15s");
+}
+
+constexpr ValueKind<int64_t> kShipInterval = {"DURATION", ParseShipInterval, FormatDuration};
+
+void AddBucketFlags(FlagGroup flags, server::ServeOptions& options) {
+  flags.AddText("--objstore.config-file", "FILE", options.objstore_config_file,
+                "Keep the store in this bucket, named in the form of Thanos's file");
+  flags.Add("--objstore.ship-interval", kShipInterval, options.ship_interval_ms,
+            "How often the WAL goes to the bucket; a shorter one loses less with the disk, and "
+            "takes more requests");
+}
+
 void AddRetentionFlags(FlagGroup flags, server::ServeOptions& options) {
   flags.Add("--storage.tsdb.retention.time", kAnyDuration, options.db.retention.keep_ms,
             "Delete samples older than this; 0 keeps them for ever");
   flags.Add("--storage.tsdb.retention.size", kAnySize, options.db.retention.max_bytes,
             "Delete the oldest blocks past this size; 0 has no limit");
   flags.Add("--storage.tsdb.retention.grace-period", kAnyDuration, options.db.retention_grace_ms,
-            "After a change of retention, how long the data that the old one keeps stays on disk");
+            "After a change of retention, how long the data that the old one keeps stays on disk; "
+            "also how far back a bucket can be restored");
   flags.AddSwitch("--storage.tsdb.retention.end-grace", options.db.end_retention_grace,
                   "End that wait at this start, and delete the data now; "
                   "ignored if the last start had this flag too");
@@ -245,6 +262,7 @@ void AddServeFlags(CLI::App& command, server::ServeOptions& options) {
   options.db.dir = "data";
   AddWebFlags({command, "Web"}, options);
   AddStorageFlags({command, "Storage"}, options);
+  AddBucketFlags({command, "Bucket"}, options);
   AddRetentionFlags({command, "Retention"}, options);
   AddMemoryFlags({command, "Memory"}, options);
   AddWriteFlags({command, "Limits on writes"}, options);

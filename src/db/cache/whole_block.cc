@@ -5,6 +5,7 @@
 #include "base/mutex.h"
 #include "base/text.h"
 #include "db/catalog/manifest.h"
+#include "db/catalog/store_follower.h"
 #include "io/files.h"
 
 namespace millrace::db {
@@ -48,7 +49,7 @@ class ObjectFile final : public io::ReadableFile {
 std::string BlockKey(std::string_view name) { return Cat(kBlocksDir, "/", name); }
 
 absl::StatusOr<bool> BelongsToBucket(io::FileSystem& fs, std::string_view dir) {
-  const absl::Status opened = fs.OpenForReading(io::JoinPath(dir, "BUCKET")).status();
+  const absl::Status opened = fs.OpenForReading(io::JoinPath(dir, kBucketStateName)).status();
   if (!absl::IsNotFound(opened)) MR_TRY(opened);
   return opened.ok();
 }

@@ -6,6 +6,7 @@
 
 #include "block/block_cache.h"
 #include "db/cache/block_store.h"
+#include "db/catalog/store_follower.h"
 #include "io/files.h"
 
 namespace millrace::db {
@@ -82,7 +83,7 @@ void Catalog::MarkSealed(Generation generation, wal::WalPosition position) {
 }
 
 std::string Catalog::NameBlock(Timestamp start, int64_t now_ms) {
-  return BlockName(start, now_ms, ++blocks_named_);
+  return BlockName(start, now_ms, ++blocks_named_, follower_ ? follower_->writer_tag() : "");
 }
 
 std::vector<std::shared_ptr<BlockFile>> Catalog::FilesOf(
@@ -156,6 +157,10 @@ absl::Status Catalog::Commit(absl::FunctionRef<void(Manifest&)> edit) {
   edit(manifest);
   const std::vector<TimeRange> removed = RemovedTimes(before->manifest, manifest);
   manifest.blocks_named = blocks_named_;
+  const std::vector<Tombstone> added(
+      std::ranges::upper_bound(manifest.tombstones, before->manifest.last_tombstone, {},
+                               &Tombstone::id),
+      manifest.tombstones.end());
   std::erase_if(manifest.tombstones, [&manifest](const Tombstone& tombstone) {
     return tombstone.max_generation < manifest.first_generation &&
            std::ranges::none_of(manifest.blocks,
@@ -190,6 +195,7 @@ absl::Status Catalog::Commit(absl::FunctionRef<void(Manifest&)> edit) {
     version.manifest = std::move(manifest);
     version.files = std::move(files);
   });
+  if (follower_ != nullptr) follower_->Committed(current()->manifest, added);
   for (const auto& file : dropped) file->Retire();
   for (const auto& file : std::exchange(in_doubt_, {})) Abandon(file);
   FollowTombstones().IgnoreError();  // Maintenance tries again, and reports it.

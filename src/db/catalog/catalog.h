@@ -32,6 +32,9 @@ class Catalog {
           DiskGuard& disk, Manifest manifest, std::vector<HeadEntry> heads,
           BlockStore* store = nullptr);
 
+  // Tells `follower` of each later commit. Call it before the catalog is shared.
+  void set_follower(StoreFollower* follower) { follower_ = follower; }
+
   // Never waits for the disk.
   std::shared_ptr<const Version> current() const;
 
@@ -85,6 +88,7 @@ class Catalog {
   BlockStore* const store_;  // Null if there is no bucket.
   BlockMetadata block_metadata_;
   DiskGuard& disk_;
+  StoreFollower* follower_ = nullptr;
   std::atomic<uint64_t> blocks_named_;
   const std::shared_ptr<storage::ChangeLog> changes_ = std::make_shared<storage::ChangeLog>();
 

@@ -182,9 +182,19 @@ std::optional<Manifest> DecodeCopy(std::string_view copy) {
 
 }  // namespace
 
-std::string BlockName(Timestamp partition_start, int64_t now_ms, uint64_t number) {
+std::string BlockName(Timestamp partition_start, int64_t now_ms, uint64_t number,
+                      std::string_view tag) {
   const Timestamp shown = std::clamp<Timestamp>(partition_start, 0, 8'000 * 365 * kDayMs);
-  return absl::StrFormat("%s-%011x-%06x.block", FormatTimeAs("%Y%m%dT%H%M", shown), now_ms, number);
+  return absl::StrFormat("%s-%011x-%s%06x.block", FormatTimeAs("%Y%m%dT%H%M", shown), now_ms,
+                         tag.empty() ? "" : Cat(tag, "-"), number);
+}
+
+std::optional<int64_t> TimeInBlockName(std::string_view name) {
+  const size_t dash = name.find('-');
+  if (dash == name.npos || !name.ends_with(kBlockSuffix)) return std::nullopt;
+  int64_t time = 0;
+  const auto [end, error] = std::from_chars(name.data() + dash + 1, name.end(), time, 16);
+  return error == std::errc() && *end == '-' ? std::optional(time) : std::nullopt;
 }
 
 uint64_t NumberInBlockName(std::string_view name) {
@@ -272,6 +282,15 @@ absl::StatusOr<LoadedManifest> LoadManifest(io::FileSystem& fs, std::string_view
   return absl::DataLossError(
       Cat(path, " is damaged in both of its copies; restore a backup, or run `millrace repair ",
           dir, "`"));
+}
+
+absl::StatusOr<Manifest> DecodeManifest(std::string_view file, std::string_view name) {
+  for (const std::string_view copy :
+       {file.substr(0, file.size() / 2), file.substr(file.size() / 2)}) {
+    if (std::optional<Manifest> manifest = DecodeCopy(copy)) return *std::move(manifest);
+  }
+  MR_TRY(kManifestFormat.CheckHeader(file, name));
+  return absl::DataLossError(Cat(name, " is damaged in both of its copies"));
 }
 
 absl::Status SaveManifest(io::FileSystem& fs, std::string_view dir, const Manifest& manifest) {

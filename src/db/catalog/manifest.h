@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -41,8 +42,11 @@ constexpr TimeRange PartitionOf(Timestamp time, int64_t width_ms) {
 }
 
 // The name includes the time and a counter, so that it is never used twice, even by a restored copy
-// of the data directory that has since diverged.
-std::string BlockName(Timestamp partition_start, int64_t now_ms, uint64_t number);
+// of the data directory that has since diverged. Copies that may run at once differ in `tag`.
+std::string BlockName(Timestamp partition_start, int64_t now_ms, uint64_t number,
+                      std::string_view tag = {});
+// The time in such a name, or nothing if it is no such name.
+std::optional<int64_t> TimeInBlockName(std::string_view name);
 // The counter in such a name, or 0 if it is no such name.
 uint64_t NumberInBlockName(std::string_view name);
 std::string BlockPath(std::string_view dir, std::string_view block_name);
@@ -137,6 +141,9 @@ struct LoadedManifest {
 // Returns NotFound, DataLoss, or FailedPrecondition for a newer format or an unfinished restore.
 absl::StatusOr<LoadedManifest> LoadManifest(io::FileSystem& fs, std::string_view dir,
                                             std::string_view name = kManifestName);
+
+// The same for the bytes of such a file, which errors call `name`.
+absl::StatusOr<Manifest> DecodeManifest(std::string_view file, std::string_view name);
 
 // Atomic. After an error the data directory has the old manifest or the new one.
 absl::Status SaveManifest(io::FileSystem& fs, std::string_view dir, const Manifest& manifest);

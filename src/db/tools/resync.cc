@@ -64,7 +64,10 @@ absl::StatusOr<std::unique_ptr<Resync>> Resync::Open(io::FileSystem& fs, const s
     kResyncMarkerFormat.PutHeader(contents);
     MR_TRY(io::ReplaceFile(fs, dir, kResyncMarkerName, contents.view()));
   }
-  return std::make_unique<Resync>(fs, dir, starts || has(kResyncMarkerName), options.metrics);
+  auto resync =
+      std::make_unique<Resync>(fs, dir, starts || has(kResyncMarkerName), options.metrics);
+  resync->check_is_current_ = std::move(options.check_is_current);
+  return resync;
 }
 
 Resync::Resync(io::FileSystem& fs, std::string dir, bool is_resyncing, MetricRegistry* registry)
@@ -75,6 +78,7 @@ Resync::Resync(io::FileSystem& fs, std::string dir, bool is_resyncing, MetricReg
               [this] { return is_resyncing_ || has_gap_ ? 1.0 : 0.0; }) {}
 
 absl::Status Resync::CheckInSync() const {
+  if (check_is_current_) MR_TRY(check_is_current_());
   if (!is_resyncing_) {
     if (!has_gap_) return absl::OkStatus();
     return absl::UnavailableError(

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -14,6 +15,9 @@ struct ResyncOptions {
   bool start = false;         // --refilling
   bool start_if_new = false;  // --refilling-if-new
   MetricRegistry* metrics = nullptr;
+  // May be empty. Reads are refused while it returns an error, as when another server has the
+  // store.
+  std::function<absl::Status()> check_is_current;
 };
 
 // Tracks whether a data directory is still being copied from a replica. Until it is in sync, reads
@@ -44,6 +48,7 @@ class Resync {
  private:
   io::FileSystem& fs_;
   const std::string dir_;
+  std::function<absl::Status()> check_is_current_;
   Mutex finish_mutex_;  // Guards no member: it lets one Finish() run at a time.
   std::atomic<bool> is_resyncing_;
   std::atomic<bool> has_gap_ = false;

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "db/catalog/store_follower.h"
 #include "db/change_observer.h"
 #include "db/limits/memory_guard.h"
 #include "db/limits/series_burst.h"
@@ -304,12 +305,17 @@ void Committer::Finish(std::span<Entry> group, const absl::Status& logged,
   const Timestamp late_before = SaturatingAdd(reached, -kMinuteMs);
   for (Entry& entry : group) {
     Write& write = entry.write;
+    StoreFollower* const follower = logged.ok() ? options_.follower : nullptr;
+    if (follower != nullptr && !entry.is_write()) follower->Synced();
     if (entry.closes != 0) {
       write.head->Seal();
       catalog_.MarkSealed(entry.closes, synced);
       options_.on_flush_due();
     } else if (entry.is_write() && logged.ok()) {
       MR_CHECK(decoded_.Decode(write.record.view()).ok());
+      if (follower != nullptr)
+        follower->Logged(decoded_.generation, write.record.view(),
+                         options_.sync == SyncMode::kAlways);
       const uint64_t counted = write.head->store().late_samples();
       write.head->Apply(decoded_.rows, decoded_.packed_metadata, late_before);
       write.result.late = write.head->store().late_samples() - counted;

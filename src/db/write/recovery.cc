@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "db/catalog/store_follower.h"
 #include "db/catalog/stray_blocks.h"
 #include "db/retention/retention_grace.h"
 #include "db/write/wal_mark.h"
@@ -62,7 +63,8 @@ void ApplyRetention(const DbOptions& options, bool is_empty, int64_t now_ms, Man
 
 class Replayer {
  public:
-  explicit Replayer(RecoveredDataDir& recovered) : recovered_(recovered) {}
+  Replayer(RecoveredDataDir& recovered, StoreFollower* follower)
+      : recovered_(recovered), follower_(follower) {}
 
   absl::Status Replay(std::string_view bytes, wal::WalPosition end) {
     MR_TRY(record_.DecodeStored(bytes));
@@ -73,6 +75,7 @@ class Replayer {
       MR_TRY(InternNextRecord(record_, entry.generation, entry.head->mutable_index()));
       entry.head->Apply(record_.rows, record_.packed_metadata);
       recovered_.open_head_wal_bytes += bytes.size();
+      if (follower_ != nullptr) follower_->Replayed(record_.generation, bytes);
     }
     recovered_.wal_end = end;
     return absl::OkStatus();
@@ -99,6 +102,7 @@ class Replayer {
   }
 
   RecoveredDataDir& recovered_;
+  StoreFollower* const follower_;
   WalRecord record_;
 };
 
@@ -116,6 +120,13 @@ absl::Status InternNextRecord(const WalRecord& record, Generation generation,
 absl::StatusOr<RecoveredDataDir> RecoverDataDir(io::FileSystem& fs, const DbOptions& options,
                                                 int64_t now_ms) {
   const std::string& dir = options.dir;
+  if (const std::string path = io::JoinPath(dir, kBucketStateName);
+      options.block_store == nullptr && fs.OpenForReading(path).ok()) {
+    return absl::FailedPreconditionError(
+        Cat(dir,
+            " belongs to a bucket, and needs --objstore.config-file. For a store without "
+            "one, run `millrace restore --at=now` into a new directory"));
+  }
   RecoveredDataDir recovered;
   MR_ASSIGN(recovered.manifest, LoadOrCreateManifest(fs, dir));
   MR_TRY(fs.MakeDir(io::JoinPath(dir, kBlocksDir)));
@@ -126,7 +137,7 @@ absl::StatusOr<RecoveredDataDir> RecoverDataDir(io::FileSystem& fs, const DbOpti
   wal::WalOptions wal_options = options.wal;
   MR_ASSIGN(wal_options.known_segment, ReadWalMark(fs, dir));
   wal_options.on_segment = WalMarkMover(fs, dir, wal_options.known_segment);
-  Replayer replayer(recovered);
+  Replayer replayer(recovered, options.follower);
   absl::StatusOr<std::unique_ptr<wal::Wal>> wal = wal::Wal::Open(
       fs, io::JoinPath(dir, kWalDir), recovered.manifest.replay_from, wal_options,
       [&](std::string_view record, wal::WalPosition end) {

@@ -17,7 +17,8 @@ namespace {
 // A service that hands out keys. Its replies hold secrets, so no error quotes one.
 class KeyService {
  public:
-  static absl::StatusOr<KeyService> At(std::string_view address, const char* setting) {
+  static absl::StatusOr<KeyService> At(std::string_view address, const char* setting,
+                                       const Variables& variables) {
     constexpr int64_t kTimeoutMs = 10'000;
     const absl::StatusOr<http::HttpUrl> url = http::HttpUrl::Parse(address);
     MR_TRY(Annotate(url.status(), setting));
@@ -27,9 +28,11 @@ class KeyService {
         url->host != "fd00:ec2::254") {
       return absl::InvalidArgumentError(Cat(setting, ": keys may not cross a network without TLS"));
     }
+    MR_ASSIGN(const http::ClientAccess access, WithCaBundle({}, url->origin(), variables));
     MR_ASSIGN(http::HttpClient client, http::HttpClient::Create({.url = url->origin(),
                                                                  .timeout_ms = kTimeoutMs,
                                                                  .url_flag = setting,
+                                                                 .access = access,
                                                                  .timeout_flag = setting}));
     return KeyService(*url, std::move(client));
   }
@@ -105,7 +108,7 @@ RoleSource WebIdentitySource(const S3Config& config, const Variables& variables)
     const std::string region = RegionVariable(variables);
     address = AmazonEndpoint("sts", region.empty() ? config.region : region);
   }
-  MR_ASSIGN(const KeyService sts, KeyService::At(address, "the STS endpoint"));
+  MR_ASSIGN(const KeyService sts, KeyService::At(address, "the STS endpoint", variables));
   const auto fetch = [=](const CallContext& context) -> absl::StatusOr<ExpiringKeys> {
     MR_ASSIGN(const std::string token, ReadToken(token_file, "AWS_WEB_IDENTITY_TOKEN_FILE"));
     const std::string form = EncodeQuery({{"Action", "AssumeRoleWithWebIdentity"},
@@ -133,7 +136,7 @@ RoleSource ContainerRoleSource(const S3Config&, const Variables& variables) {
   const std::string address = relative.starts_with('/') ? Cat("http://169.254.170.2", relative)
                                                         : FirstVariable(variables, {setting});
   if (address.empty()) return std::nullopt;
-  MR_ASSIGN(const KeyService agent, KeyService::At(address, setting));
+  MR_ASSIGN(const KeyService agent, KeyService::At(address, setting, variables));
   const char* const file_variable = "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE";
   const auto fetch = [=, token_file = variables(file_variable),
                       fixed = FirstVariable(variables, {"AWS_CONTAINER_AUTHORIZATION_TOKEN"})](
@@ -156,7 +159,7 @@ RoleSource InstanceRoleSource(const S3Config& config, const Variables& variables
   if (address.empty() && config.asks_instance_role) address = "http://169.254.169.254";
   if (address.empty() || EqualsIgnoreCase(variables("AWS_EC2_METADATA_DISABLED"), "true"))
     return std::nullopt;
-  MR_ASSIGN(const KeyService metadata, KeyService::At(address, setting));
+  MR_ASSIGN(const KeyService metadata, KeyService::At(address, setting, variables));
   const auto fetch = [=](const CallContext& context) -> absl::StatusOr<ExpiringKeys> {
     MR_ASSIGN(const std::string token,
               metadata.Ask({.method = "PUT",

@@ -168,14 +168,15 @@ class S3Bucket final : public Bucket {
     return std::move(reply->body);
   }
 
-  // Reads each page of a listing. `read` takes a page, and sets the query for the next one.
+  // Reads each page of a listing. `read` takes a page, and sets the query for the next one, or
+  // clears it to stop.
   absl::Status ReadPages(S3Request request, const CallContext& context,
                          absl::FunctionRef<absl::Status(const XmlElement&, Fields&)> read) {
     while (true) {
       MR_ASSIGN(const S3Reply page, client_->Send(request, context));
       const Fields before = request.query;
       MR_TRY(read(page.xml, request.query));
-      if (page.xml["IsTruncated"].text != "true") return absl::OkStatus();
+      if (page.xml["IsTruncated"].text != "true" || request.query.empty()) return absl::OkStatus();
       if (request.query == before)
         return absl::FailedPreconditionError(
             "the server cut a listing short, with no way to go on");
@@ -189,10 +190,16 @@ class S3Bucket final : public Bucket {
 
   absl::StatusOr<std::vector<ObjectInfo>> DoList(std::string_view prefix,
                                                  const CallContext& context) override {
+    return DoListFirst(prefix, SIZE_MAX, context);
+  }
+
+  absl::StatusOr<std::vector<ObjectInfo>> DoListFirst(std::string_view prefix, size_t count,
+                                                      const CallContext& context) override {
     const std::string full_prefix = Cat(prefix_, prefix);
     S3Request request = {
         .method = "GET",
-        .query = {{"prefix", full_prefix}, {"max-keys", Cat(config_.list_page_keys)}},
+        .query = {{"prefix", full_prefix},
+                  {"max-keys", Cat(std::min<size_t>(config_.list_page_keys, count))}},
         .expected_root = "ListBucketResult"};
     if (!config_.lists_with_v1) request.query["list-type"] = "2";
     std::vector<ObjectInfo> objects;
@@ -207,6 +214,7 @@ class S3Bucket final : public Bucket {
         if (config_.lists_with_v1) next["marker"] = key;
       }
       SetMarker(next, "continuation-token", page["NextContinuationToken"].text);
+      if (objects.size() >= count) next.clear();
       return absl::OkStatus();
     }));
     return objects;

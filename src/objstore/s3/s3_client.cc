@@ -92,11 +92,12 @@ absl::StatusOr<std::unique_ptr<S3Client>> S3Client::Create(const S3Config& confi
                                                            const Variables& variables,
                                                            const Clock& clock) {
   MR_ASSIGN(S3Address address, S3Address::Of(config, variables));
+  MR_ASSIGN(const http::ClientAccess access, WithCaBundle(config.tls, address.origin, variables));
   MR_ASSIGN(http::HttpClient http,
             http::HttpClient::Create({.url = address.origin,
                                       .timeout_ms = config.timeout_ms,
                                       .url_flag = "endpoint",
-                                      .access = config.tls,
+                                      .access = access,
                                       .timeout_flag = "response_header_timeout"}));
   MR_ASSIGN(CredentialSource source, ChooseCredentialSource(config, variables));
   return std::make_unique<S3Client>(config, std::move(address), std::move(http), std::move(source),

@@ -39,6 +39,9 @@ void ExpectListings(Bucket& bucket) {
   EXPECT_EQ(KeysUnder(bucket, "a").size(), keys.size());
   EXPECT_THAT(KeysUnder(bucket, "a/sp a"), ElementsAre("a/sp ace+%20"));
   EXPECT_THAT(KeysUnder(bucket, "none/"), IsEmpty());
+  const std::vector<ObjectInfo> first = Must(bucket.ListFirst("a/", 3));
+  ASSERT_EQ(first.size(), 3);
+  EXPECT_EQ(first.back().key, "a/b/3");
   for (const ObjectInfo& object : Must(bucket.List("a"))) EXPECT_EQ(object.size, object.key.size());
 }
 

@@ -96,14 +96,20 @@ absl::StatusOr<std::string> SimBucket::DoGet(std::string_view key, ByteRange ran
 }
 
 absl::StatusOr<std::vector<ObjectInfo>> SimBucket::DoList(std::string_view prefix,
-                                                          const CallContext&) {
+                                                          const CallContext& context) {
+  return DoListFirst(prefix, SIZE_MAX, context);
+}
+
+absl::StatusOr<std::vector<ObjectInfo>> SimBucket::DoListFirst(std::string_view prefix,
+                                                               size_t count, const CallContext&) {
   MR_TRY(RunHook());
   const MutexLock lock(mutex_);
   ++counters_.lists;
   if (BeginCall() != Fate::kSucceeds) return SimulatedFault();
   std::vector<ObjectInfo> listed;
-  for (const auto& [key, bytes] : objects_)
-    if (key.starts_with(prefix)) listed.push_back({key, bytes.size()});
+  for (auto next = objects_.lower_bound(std::string(prefix));
+       next != objects_.end() && next->first.starts_with(prefix) && listed.size() < count; ++next)
+    listed.push_back({next->first, next->second.size()});
   return listed;
 }
 

@@ -62,6 +62,8 @@ class SimBucket final : public Bucket {
                                     const CallContext& context) override;
   absl::StatusOr<std::vector<ObjectInfo>> DoList(std::string_view prefix,
                                                  const CallContext& context) override;
+  absl::StatusOr<std::vector<ObjectInfo>> DoListFirst(std::string_view prefix, size_t count,
+                                                      const CallContext& context) override;
   absl::Status DoDelete(std::string_view key, const CallContext& context) override;
   absl::Status DoAbortUploads(std::string_view prefix, const CallContext& context) override;
 

@@ -1,0 +1,1 @@
+millrace_library(shipping LAYER 7 USES base model io wal objstore storage db backup)

@@ -1,0 +1,133 @@
+#include "shipping/shipper.h"
+
+#include "shipping/testing/bucket_fixture.h"
+
+namespace millrace::shipping {
+namespace {
+
+using db::Points;
+using Phase = ShippingState::Phase;
+using Shipping = BucketFixture;
+
+TEST_F(Shipping, ALostDiskLosesOnlyTheLastInterval) {
+  ASSERT_OK(first.Start());
+  first.db.PutAndFlush("up", {{kStart - 1, 1}});
+  ASSERT_OK(first.RunFor(kSecondMs));
+  first.db.Put("up", {{kStart, 2}});
+  ASSERT_OK(first.RunFor(16 * kSecondMs));
+  first.db.Put("up", {{kStart + 1, 3}});
+  const std::string store_id = first.db->store_id();
+  first.LoseDisk();
+
+  ASSERT_OK(StartSecond());
+  EXPECT_THAT(second.db.Files("blocks"), testing::IsEmpty());
+  EXPECT_EQ(second.db.Read("up"), (Points{{kStart - 1, 1}, {kStart, 2}}));
+  EXPECT_EQ(second.db->store_id(), store_id);
+  EXPECT_LE(second.db.clock.NowMs() - first.db.clock.NowMs(), kMinuteMs);
+}
+
+TEST_F(Shipping, AStoreThatHadNoBucketIsUploadedAndACleanStopLosesNothing) {
+  ASSERT_OK(first.db.Open());
+  first.db.PutAndFlush("up", {{kStart - 100 * kDayMs, 1}, {kStart - 1, 2}});
+  first.db.Put("up", {{kStart, 3}});
+  first.db.Close();
+  ASSERT_OK(first.Start());
+  EXPECT_EQ(first.shipper->state().phase, Phase::kCatchingUp);
+  EXPECT_EQ(first.shipper->state().pending_blocks, 2);
+  ASSERT_OK(first.Stop());
+
+  ASSERT_OK(StartSecond());
+  EXPECT_EQ(second.db.clock.NowMs(), kStart) << "it had to wait";
+  EXPECT_EQ(second.db.Read("up"),
+            (Points{{kStart - 100 * kDayMs, 1}, {kStart - 1, 2}, {kStart, 3}}));
+}
+
+TEST_F(Shipping, WritesAndDeletesDoNotWaitForTheUploadOfABlock) {
+  ASSERT_OK(first.Start());
+  ASSERT_OK(first.RunFor(2 * kSecondMs));
+  first.db.Put("gone", {{kStart, 1}});
+  first.db.Put("up", {{kStart, 2}});
+  ASSERT_OK(first.db->Delete({SelectorOf("gone")}, {}));
+  ASSERT_OK(first.db->Flush());
+  first.db.Put("up", {{kStart + 1, 3}});
+  ASSERT_OK(first.shipper->Ship());
+  ASSERT_EQ(CountObjects("blocks/"), 0);
+  first.LoseDisk();
+
+  ASSERT_OK(StartSecond());
+  EXPECT_EQ(second.db.Read(R"({__name__=~".+"})"), (Points{{kStart, 2}, {kStart + 1, 3}}));
+}
+
+TEST_F(Shipping, WritesAndARestartGoOnWhileTheBucketIsAwayAndItCatchesUp) {
+  first.options.max_backlog_bytes = 100;
+  ASSERT_OK(first.Start());
+  ASSERT_OK(first.RunFor(2 * kSecondMs));
+  first.route.is_cut = true;
+  Points written;
+  for (int i = 0; i < 10; ++i) {
+    first.db.Put("up", {written.emplace_back(kStart + i, i)});
+    first.RunFor(10 * kSecondMs).IgnoreError();
+  }
+  EXPECT_THAT(first.Stop(),
+              FailsWith(absl::StatusCode::kUnavailable, "only data has the newest data"));
+  ASSERT_OK(first.Start());
+  first.RunFor(kSecondMs).IgnoreError();
+  EXPECT_EQ(first.db.Read("up"), written);
+  EXPECT_EQ(first.shipper->state().phase, Phase::kFailing);
+  EXPECT_GE(first.shipper->state().lag_ms, 100 * kSecondMs);
+
+  first.route.is_cut = false;
+  ASSERT_OK(first.RunFor(6 * kSecondMs));
+  EXPECT_EQ(first.shipper->state().lag_ms, 0);
+  first.LoseDisk();
+  ASSERT_OK(StartSecond());
+  EXPECT_EQ(second.db.Read("up"), written);
+}
+
+TEST_F(Shipping, AReplacedBlockGoesOnlyAfterTheGracePeriod) {
+  first.options.grace_ms = kDayMs;
+  ASSERT_OK(first.Start());
+  for (int i = 0; i < 4; ++i) {
+    first.db.PutAndFlush("up", {{kStart + i, i}});
+    ASSERT_OK(first.shipper->Upload(*first.db));
+    first.db.clock.Advance(15 * kSecondMs);
+    ASSERT_OK(first.shipper->Ship());
+  }
+  const auto pass_hours = [&](int hours) {
+    for (int i = 0; i < hours; ++i) {
+      first.db.clock.Advance(kHourMs);
+      ASSERT_OK(first.Tick());
+    }
+  };
+  pass_hours(23);
+  ASSERT_EQ(first.db->stats().blocks, 1);
+  EXPECT_EQ(CountObjects("blocks/"), 5);
+  pass_hours(8);
+  EXPECT_EQ(CountObjects("blocks/"), 1);
+  EXPECT_EQ(CountObjects("manifests/"), 1);
+  EXPECT_EQ(first.db.Read("up").size(), 4);
+}
+
+// The simulated store is small, so the requests that follow from size are added: 100,000 series
+// that are scraped each 15 seconds fill 580 MB of blocks a day at a byte a sample, and those are
+// written four times, in parts of 16 MiB. The log is given a week's length, as it has in a steady
+// state.
+TEST_F(Shipping, ADayTakesUnderTenThousandRequests) {
+  constexpr uint64_t kParts = 4 * 580 / 16;
+  constexpr uint64_t kPagesOfAWeek = 7 * 5760 / 1000;
+  constexpr uint64_t kScrub = 500;
+  first.db.options.bucket_cache = {.scrub_interval_ms = 0};
+  ASSERT_OK(first.Start());
+  ASSERT_OK(first.RunFor(2 * kSecondMs));
+  for (int64_t ms = 0; ms < kDayMs; ms += 15 * kSecondMs) {
+    first.db.clock.Advance(15 * kSecondMs);
+    if (ms % (10 * kMinuteMs) == 0) first.db.Put("up", {{first.db.clock.NowMs(), 1}});
+    ASSERT_OK(first.Tick());
+    ASSERT_EQ(first.shipper->state().lag_ms, 0);
+  }
+  std::cout << first.route.requests << " requests\n";
+  EXPECT_LT(first.route.requests + kParts + kPagesOfAWeek + kScrub, 10'000);
+}
+
+}  // namespace
+}  // namespace millrace::shipping
