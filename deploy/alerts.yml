@@ -143,7 +143,7 @@ groups:
           summary: "Millrace at {{ $labels.instance }} cannot merge its blocks."
 
       - alert: MillraceDamagedBlock
-        expr: millrace_damaged_blocks > 0
+        expr: millrace_damaged_blocks > 0 or millrace_objstore_damaged_blocks > 0
         labels: {severity: critical}
         annotations:
           summary: "Millrace at {{ $labels.instance }} has found a damaged block."

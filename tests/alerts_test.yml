@@ -344,6 +344,8 @@ tests:
         values: 0 0 1
       - series: 'millrace_damaged_blocks{job="millrace", instance="fine"}'
         values: 0x3
+      - series: 'millrace_objstore_damaged_blocks{job="millrace", instance="rotten"}'
+        values: 0 0 1
     alert_rule_test:
       - {alertname: MillraceDamagedBlock, eval_time: 1m}
       - alertname: MillraceDamagedBlock
@@ -352,6 +354,9 @@ tests:
           - exp_labels: {severity: critical, job: millrace, instance: bad}
             exp_annotations:
               summary: "Millrace at bad has found a damaged block."
+          - exp_labels: {severity: critical, job: millrace, instance: rotten}
+            exp_annotations:
+              summary: "Millrace at rotten has found a damaged block."
 
   - interval: 5m
     input_series:

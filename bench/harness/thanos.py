@@ -39,3 +39,33 @@ class Receiver(Server):
             f'--label=node="{self.name}"',
             *(routing if self.nodes else []),
         ]
+
+
+class StoreGateway(Server):
+    """`thanos store`. Its flags must name a bucket."""
+
+    def __init__(self, flags: Iterable[str]) -> None:
+        super().__init__("thanos", flags)
+        self.grpc_address = f"127.0.0.1:{free_port()}"
+
+    def _arguments(self) -> list[str]:
+        addresses = [f"--http-address={self.address}", f"--grpc-address={self.grpc_address}"]
+        return ["store", *addresses, f"--data-dir={self.data}"]
+
+
+class Querier(Server):
+    """`thanos query` over one store. A partial answer is an error."""
+
+    def __init__(self, store: str, flags: Iterable[str] = ()) -> None:
+        super().__init__("thanos", flags)
+        self.store = store
+
+    def _arguments(self) -> list[str]:
+        return [
+            "query",
+            f"--http-address={self.address}",
+            f"--grpc-address=127.0.0.1:{free_port()}",
+            f"--endpoint={self.store}",
+            "--no-query.partial-response",
+            "--query.timeout=5m",
+        ]

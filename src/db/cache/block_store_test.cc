@@ -229,6 +229,23 @@ TEST_F(BlockStoreTest, CleaningTombstonesLeavesNoCachedCopy) {
   EXPECT_EQ(CachedBytes(), 0);
 }
 
+TEST_F(BlockStoreTest, PurgingRemoteBlocksDoesNotFillTheDisk) {
+  cached.Open();
+  for (int i = 0; i < 8; ++i) AddBlock(kOld - i * 100 * kDayMs, 10'000);
+  cached.Upload();
+  db.fs.SetCapacity(db.fs.used_bytes() + 400'000);
+  for (int i = 0; i < 8; ++i) {
+    const Timestamp first = kOld - i * 100 * kDayMs;
+    ASSERT_OK(db->Delete({Selector()}, {first, first}));
+  }
+  EXPECT_THAT(db->CleanTombstones(), FailsWith(absl::StatusCode::kResourceExhausted, "uploads"));
+  ASSERT_OK(db->Tick());
+  EXPECT_OK(db.Write("b", {{TestDb::kStart, 1}}).status);
+  cached.Upload();
+  EXPECT_OK(db->CleanTombstones());
+  EXPECT_THAT(db.Read("a"), SizeIs(8 * 9999));
+}
+
 TEST_F(BlockStoreTest, TheScrubKeepsItsBudgetAndItsPlace) {
   db.options.bucket_cache.scrub_interval_ms = BucketCacheOptions().scrub_interval_ms;
   db.options.bucket_cache.scrub_step_bytes = 100;

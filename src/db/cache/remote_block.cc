@@ -23,6 +23,7 @@ constexpr uint64_t kMaxPrefetchBytes = 64 << 20;
 constexpr uint64_t kPrefetchShareOfCache = 4;
 constexpr uint64_t kDownloadStepBytes = 8 << 20;
 constexpr std::chrono::minutes kLongestUnboundedWait(1);
+constexpr std::chrono::milliseconds kReplyTime(200);
 constexpr int64_t kAwayMs = 5 * kMinuteMs;
 
 bool HasDeadline(const storage::ReadContext& context) {
@@ -56,8 +57,10 @@ uint64_t RemoteBlock::prefetch_bytes() const {
 }
 
 objstore::CallContext RemoteBlock::Bound(const storage::ReadContext& context) const {
-  return {HasDeadline(context) ? context.deadline
-                               : std::chrono::steady_clock::now() + kLongestUnboundedWait,
+  const auto now = std::chrono::steady_clock::now();
+  // A little early, so that the client gets the cause and not its own timeout.
+  const auto margin = std::min<std::chrono::nanoseconds>((context.deadline - now) / 10, kReplyTime);
+  return {HasDeadline(context) ? context.deadline - margin : now + kLongestUnboundedWait,
           context.cancelled != nullptr ? context.cancelled : &access_.stopped};
 }
 
@@ -66,7 +69,8 @@ objstore::CallContext RemoteBlock::Bound(const storage::ReadContext& context) co
 absl::Status RemoteBlock::Explain(const absl::Status& error, const storage::ReadContext& context) {
   if (absl::IsCancelled(error)) return error;
   access_.read_failures.Add();
-  if (absl::IsDeadlineExceeded(error) && HasDeadline(context)) return error;
+  if (absl::IsDeadlineExceeded(error) && HasDeadline(context))
+    return absl::UnavailableError(error.message());
   if (absl::IsDataLoss(error)) {
     ReportDamage(error);
     return error;
@@ -82,13 +86,16 @@ absl::Status RemoteBlock::Explain(const absl::Status& error, const storage::Read
 }
 
 absl::StatusOr<std::string> RemoteBlock::Get(PageRef range, const storage::ReadContext& context) {
+  MR_TRY(context.Check());
   // Nobody waits for a read that has no end and cannot be cancelled. It is an estimate.
   if (!HasDeadline(context) && context.cancelled == nullptr && IsAway())
     return absl::UnavailableError(Cat(access_.bucket.name(), " failed a short while ago"));
   const auto began = std::chrono::steady_clock::now();
   access_.reads.Add();
-  absl::StatusOr<std::string> bytes =
-      access_.bucket.GetRange(BlockKey(name_), range.offset, range.size, Bound(context));
+  const objstore::CallContext bound = Bound(context);
+  absl::StatusOr<std::string> bytes = access_.gate.Pass(bound, [&] {
+    return access_.bucket.GetRange(BlockKey(name_), range.offset, range.size, bound);
+  });
   if (!bytes.ok()) return Explain(bytes.status(), context);
   access_.read_duration.ObserveSince(began);
   access_.read_bytes.Add(range.size);

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/metrics.h"
 #include "block/remote_file.h"
+#include "db/cache/outage_gate.h"
 #include "db/cache/range_cache.h"
 #include "objstore/bucket.h"
 
@@ -21,6 +22,7 @@ struct RemoteAccess {
   RangeCache& cache;
   MetricRegistry* const registry;
 
+  OutageGate gate{std::chrono::seconds(2)};
   std::atomic<bool> stopped = false;
   std::atomic<int64_t> failed_ms = kMinTime;  // Of the last request, unless it was answered.
 

@@ -65,6 +65,17 @@ uint64_t RewrittenBytes(const BlockEntry& block) {
   return block.stats.bytes + block.stats.bytes / kGrowthShareOfRewrite;
 }
 
+// Rewriting a remote block frees no space, so one after another could fill the disk.
+absl::Status CheckRoomToFetch(const Version& version, size_t block, DiskGuard& disk) {
+  if (version.files[block]->is_local()) return absl::OkStatus();
+  disk.Refresh();
+  const BlockEntry& entry = version.manifest.blocks[block];
+  if (RewrittenBytes(entry) <= disk.SpareBytes()) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      Cat("the disk has no room to rewrite the block ", entry.name, " of ", entry.stats.bytes,
+          " bytes from the bucket; try again once uploads have caught up"));
+}
+
 // Leaves `plan` as it is if it drops no block that ends before `time`.
 void DropOnlyBefore(Timestamp time, std::span<const BlockEntry> blocks, RetentionPlan& plan) {
   Timestamp cutoff = kMinTime;
@@ -171,6 +182,7 @@ absl::Status Maintenance::Purge(const Version& version, size_t block, const Bloc
   if (affected.ok() && !*affected) affected = version.HoldsDeletedMetadata(block);
   if (IsUnreadable(affected.status())) MarkDamaged(version, {&block, 1});
   MR_TRY(affected.status());
+  if (*affected) MR_TRY(CheckRoomToFetch(version, block, disk_));
   const auto began = std::chrono::steady_clock::now();
   if (*affected)
     return options_.metrics->compactions.Record(began, Rewrite(version, {&block, 1}, expiry));
