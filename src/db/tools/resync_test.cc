@@ -11,7 +11,7 @@ class ResyncTest : public testing::Test {
   void Start(ResyncOptions options = {}) {
     resync.reset();
     db.Close();
-    resync = Must(Resync::Open(db.fs, db.options.dir, options));
+    resync = Must(Resync::Open(db.fs, db.options.dir, std::move(options)));
     ASSERT_OK(db.Open());
   }
   bool IsWhole() const { return resync->CheckInSync().ok(); }
