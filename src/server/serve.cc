@@ -17,9 +17,11 @@
 #include "base/mutex.h"
 #include "base/periodic_task.h"
 #include "base/text.h"
+#include "base/text_scan.h"
 #include "config/config_file.h"
 #include "config/web_config_file.h"
 #include "db/db.h"
+#include "http/auth/local_names.h"
 #include "http/auth/web_policy.h"
 #include "http/net/url.h"
 #include "notifier/notifier.h"
@@ -78,6 +80,16 @@ absl::StatusOr<std::unique_ptr<arrow::ArrowDirectory>> OpenArrowDirectory(const 
   MR_TRY(Annotate(files.status(), "--arrow.path"));
   Log(LogLevel::kInfo, "serving Arrow files", {{"path", dir}, {"files", (*files)->file_count()}});
   return files;
+}
+
+// The link in a notification is opened on another machine, so it must name this one.
+std::string UrlForAlerts(const http::ServerOptions& server, bool has_tls) {
+  if (!server.external_url.empty()) return server.external_url;
+  const ListenAddressView bound = ParseListenAddress(server.address).value_or(ListenAddressView());
+  const bool is_any_host = !bound.host || bound.host == "0.0.0.0" || bound.host == "::";
+  return Cat(has_tls ? "https://" : "http://",
+             is_any_host ? Cat(http::HostName(), ":", bound.port) : server.address,
+             server.route_prefix);
 }
 
 void AnnounceReady(const http::Server& server) {
@@ -181,6 +193,9 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry,
     notifier.RefreshTargets();
     return absl::OkStatus();
   });
+  MR_ASSIGN(const auto web_config, config::WebConfigFile::Open(options.web_config_file, &registry));
+  const bool has_tls = web_config != nullptr && web_config->policy()->tls() != nullptr;
+  options.rules.external_url = UrlForAlerts(options.server, has_tls);
   rules::Manager rule_manager({io::PosixFileSystem(), options.db.dir, SystemClock(), &registry,
                                std::bind_front(&notifier::Notifier::Send, &notifier)},
                               options.rules);
@@ -190,7 +205,6 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry,
   MR_ASSIGN(const std::unique_ptr<PeerNode> peer_node, PeerNode::Prepare(options));
   std::unique_ptr<storage::Queryable> with_arrow_files;
   std::unique_ptr<storage::Queryable> source;
-  MR_ASSIGN(const auto web_config, config::WebConfigFile::Open(options.web_config_file, &registry));
   const auto is_protected = [&] {
     return web_config != nullptr && web_config->policy()->is_protected();
   };
@@ -298,7 +312,6 @@ void CompleteRules(ServeOptions& options) {
   options.rules.timeout_ms = options.api.query.timeout_ms;
   options.rules.max_memory_bytes = options.api.query.max_memory_bytes;
   options.rules.replica_labels = storage::ReplicaLabelsOfFlag(query.replica_labels);
-  options.rules.external_url = options.server.external_url;
 }
 
 // Fills in the options that no flag sets by itself.
