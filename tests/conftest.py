@@ -1,9 +1,11 @@
 import os
 import shutil
 import signal
+import threading
 
 import pytest
 
+from alerted import Hook
 from harness.servers import Server
 
 pytest.register_assert_rewrite("support")
@@ -50,6 +52,14 @@ def server(start):
 @pytest.fixture
 def ca(tmp_path):
     return Authority(tmp_path)
+
+
+@pytest.fixture
+def hook():
+    with Hook() as mock:
+        threading.Thread(target=mock.serve_forever, args=(0.05,), daemon=True).start()
+        yield mock
+        mock.shutdown()
 
 
 @pytest.fixture(autouse=True)

@@ -15,6 +15,7 @@ import urllib.parse
 import grpc
 import pytest
 
+from alerted import at
 from grpc_client import Client, export_otlp
 from harness import otlp, wire
 from secured import AUTH, TOKENS, basic, bearer, start_secured, write_web_config
@@ -41,6 +42,7 @@ READS = [
     ),
     ("api/v1/rules", {}),
     ("api/v1/alerts", {}),
+    ("api/v1/alertmanagers", {}),
     ("federate", {"match[]": "kept"}),
     ("metrics", {}),
 ]
@@ -65,8 +67,8 @@ def rule_file(name):
 class Jobs:
     """Each job_ method makes one round of its kind. Each job has a thread, and repeats."""
 
-    def __init__(self, server, ca, config):
-        self.server, self.ca, self.config = server, ca, config
+    def __init__(self, server, ca, config, hook):
+        self.server, self.ca, self.config, self.hook = server, ca, config, hook
         self.grpc = Client(server, grpc.ssl_channel_credentials(ca.cert.read_bytes()))
         self.connection = server.connect()
         self.acknowledged = []
@@ -183,6 +185,7 @@ class Jobs:
             "limits": {"series": 100_000 + number},
             "drop": [{"selector": f"dropped_{number}"}],
             "global": {"evaluation_interval": "250ms", "rule_query_offset": "0s"},
+            "alerting": {"alertmanagers": [at(self.hook.address)] * (number % 2 + 1)},
             "rule_files": ["rules.yml", *(["more-rules.yml"] if number % 2 else [])],
         }
         self.config.with_suffix(".new").write_text(json.dumps(rules))
@@ -196,7 +199,7 @@ class Jobs:
         assert metrics["millrace_web_config_last_reload_successful"] == 1
 
 
-def test_all_kinds_of_work_at_once_and_a_shutdown_lose_no_acknowledged_write(start, ca):
+def test_all_kinds_of_work_at_once_and_a_shutdown_lose_no_acknowledged_write(start, ca, hook):
     config = ca.folder / "millrace.yml"
     config.write_text("")
     (ca.folder / "rules.yml").write_text(rule_file("live"))
@@ -215,7 +218,7 @@ def test_all_kinds_of_work_at_once_and_a_shutdown_lose_no_acknowledged_write(sta
     ]
     secured = {**ca.tls(), **AUTH}
     server = start_secured(start, ca.folder, secured, *flags, context=ca.trust(), headers=basic())
-    jobs = Jobs(server, ca, config)
+    jobs = Jobs(server, ca, config, hook)
     rounds = {name: 0 for name in dir(jobs) if name.startswith("job_")}
     stopping, stopped = threading.Event(), threading.Event()
     progress = threading.Condition()

@@ -21,6 +21,7 @@ ROOT = pathlib.Path(__file__).resolve().parents[2]
 STORES = ("millrace", "prometheus", "victoria-metrics")
 _DEFAULT_BINARIES = {
     "millrace": str(ROOT / "build/release/millrace"),
+    "alertmanager": "prometheus-alertmanager",
     "node-exporter": "prometheus-node-exporter",
 }
 _READY_PATHS = {"victoria-metrics": "/health", "vmagent": "/health", "node-exporter": "/"}
@@ -58,7 +59,7 @@ class Reply(NamedTuple):
 
 
 class Server:
-    """One of STORES, "vmagent" or "node-exporter". `config` is YAML in Prometheus's format."""
+    """One of STORES, "vmagent", "node-exporter" or "alertmanager". `config` is its YAML."""
 
     process: "subprocess.Popen[bytes]"
 
@@ -93,6 +94,13 @@ class Server:
             return ["serve", *common]
         if self.kind == "node-exporter":
             return [listen]
+        if self.kind == "alertmanager":
+            return [
+                listen,
+                "--cluster.listen-address=",
+                f"--storage.path={self.data}",
+                f"--config.file={self._config_file(self.config)}",
+            ]
         if self.kind == "vmagent":
             return [
                 f"-httpListenAddr={self.address}",
