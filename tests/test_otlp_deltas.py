@@ -7,7 +7,7 @@ import pytest
 
 from grpc_client import Client, floats, pairs
 from harness import otlp, wire
-from support import DAY, HOUR, MINUTE, NOW, flush, key, run_millrace, stored
+from support import DAY, HOUR, MINUTE, NOW, flush, key, run_millrace, stored, wait_until
 
 MIDNIGHT = NOW // DAY * DAY - DAY
 BEGIN = MIDNIGHT - 2 * HOUR + 7_000
@@ -131,6 +131,64 @@ def test_a_lone_delta_counts_in_full(server):
     )
 
 
+@pytest.mark.parametrize("busy", [0.05, 0.5])
+def test_rates_are_not_too_low_when_idle_intervals_are_left_out(server, busy):
+    chance, begin = random.Random(4), MIDNIGHT - 12 * HOUR
+    sent = [(begin + i * MINUTE, 3) for i in range(600) if chance.random() < busy]
+    send_all(server, [deltas("errors", *sent)])
+    for window in ("2m", "5m", "15m"):
+        query = f"rate(errors_total[{window}])"
+        rates = values(server, query, begin - HOUR + 1000, begin + 11 * HOUR, 20_000)
+        assert 20 * sum(rates) == pytest.approx(3 * len(sent), rel=0.03), window
+
+
+@pytest.mark.parametrize("apart", [False, True])
+def test_two_libraries_with_one_metric_both_count(start, tmp_path, apart):
+    (tmp_path / "config.yml").write_text(json.dumps({"otlp": {"promote_scope_metadata": apart}}))
+    server = start(f"--config.file={tmp_path}/config.yml")
+
+    def scope(name, small, large):
+        metrics = []
+        for kind in KINDS:
+            own = contents(kind, small, large)
+            points = [otlp.point(BEGIN, BEGIN - MINUTE, of, **own) for of in ({}, {"by": name})]
+            metrics.append({**otlp.metric(kind, kind, points, otlp.DELTA), "description": name})
+        metrics.append(otlp.metric("level", "gauge", [otlp.point(BEGIN, asInt=1)]))
+        return {"scope": {"name": name}, "metrics": metrics}
+
+    scopes = [scope("a", 1, 0), scope("b", 20, 10), scope("c", 300, 100)]
+    send_all(server, [{"resourceMetrics": [{"scopeMetrics": scopes}]}] * 2)
+    for query, total in {
+        "counter_total{%s}": 431,
+        "sum{%s}": 211,
+        'histogram_bucket{le="2",%s}': 321,
+        "histogram_count(exponentialHistogram{%s})": 431,
+    }.items():
+        for matcher in ('by=""', 'by!=""'):
+            assert sum(values(server, query % matcher, BEGIN)) == total, (query, matcher)
+    assert set(values(server, "level", BEGIN)) == {1}
+
+
+def test_deltas_of_two_libraries_that_cannot_be_added_are_reported(server):
+    points = {k: otlp.point(BEGIN, BEGIN - MINUTE, **contents(k, 1, 0)) for k in KINDS}
+    number = otlp.metric("x_total", "counter", [points["counter"]], otlp.DELTA)
+    native = otlp.metric("x_total", KINDS[3], [points[KINDS[3]]], otlp.DELTA)
+    scopes = [{"metrics": [number]}, {"metrics": [native]}]
+    reply = otlp.send(server, {"resourceMetrics": [{"scopeMetrics": scopes}]})
+    assert reply.status == 200 and b"the deltas of two scopes cannot be added" in reply.body
+
+
+@pytest.mark.parametrize("kind", ["histogram", "exponentialHistogram"])
+def test_a_sum_that_is_not_finite_does_not_spoil_the_day(server, kind):
+    points = [
+        otlp.point(BEGIN + i * MINUTE, **{**contents(kind, 1, 0), "sum": float(text)})
+        for i, text in enumerate(["1", "nan", "inf", "2"])
+    ]
+    reply = otlp.send(server, otlp.request(otlp.metric("x", kind, points, otlp.DELTA)))
+    assert reply.body.count(b"the sum of a delta must be a finite number") == 2
+    assert values(server, "x_sum or histogram_sum(x)", BEGIN + 3 * MINUTE) == [3]
+
+
 def test_a_delta_within_a_millisecond_does_not_replace_the_one_before(server):
     send_all(server, [deltas("jobs", (BEGIN, 5)), deltas("jobs", (BEGIN, 2), length=0)])
     assert values(server, "jobs_total", BEGIN + 1000) == [7]
@@ -184,6 +242,28 @@ def test_a_copy_has_the_deltas_and_fills_a_gap(start, way):
         )
         assert done.returncode == 0, done.stderr
     assert stored(lacking) == stored(whole)
+
+
+def test_peers_that_each_got_half_of_the_deltas_agree(start):
+    requests = twins(60)
+    del requests[20:40]  # Start times decide the samples around this pause.
+    whole, odd, even = start(), start(), start()
+    send_all(whole, requests)
+    send_all(odd, requests[1::2])
+    send_all(even, requests[::2])
+    for node in (odd, even):
+        assert node.stop() == 0
+        node.flags = ["--peer.interval=1s", *(f"--peer.url={one.address}" for one in (odd, even))]
+        node.start()
+
+    def rates(node):  # A node that is repairing may refuse the query.
+        span = {"start": BEGIN / 1000 - 3600, "end": BEGIN / 1000 + 7200, "step": 60}
+        queries = (f"rate({name}[5m])" for name in ("counter_total", "exponentialHistogram"))
+        return [node.api("query_range", query=query, **span).get("data") for query in queries]
+
+    expected = rates(whole)
+    assert all(len(one["result"]) == 2 for one in expected)
+    wait_until(lambda: rates(odd) == rates(even) == expected, pause_s=0.2)
 
 
 def test_naming_the_label_shows_the_deltas(server):

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from harness import otlp
 from secured import USERS, basic, bearer, connect_tls, start_secured, status_on
 from support import (
     DAY,
@@ -238,6 +239,10 @@ def test_mimirs_paths(server):
         server, "a", "query", **asked
     )
     assert data(server, "a", "/prometheus/api/v1/label/tenant_id/values") == ["a"]
+    sent = otlp.request(otlp.metric("up", "gauge", [otlp.point(NOW, asInt=2)]))
+    headers = {**otlp.PROTOBUF, "X-Scope-OrgID": "b"}
+    assert server.request("POST", "/otlp/v1/metrics", otlp.encode(sent), headers).status == 200
+    assert total(server, "b") == 2
 
 
 @pytest.mark.slow

@@ -143,6 +143,7 @@ std::vector<http::Route> Api::Routes() {
       Dataless({kWrite, {"GET"}, "/api/v1/push", refuse_get}),
       OtlpRouteAt("/api/v1/otlp/v1/metrics", io_threads_),
       OtlpRouteAt("/v1/metrics", io_threads_),
+      OtlpRouteAt("/otlp/v1/metrics", io_threads_),  // Mimir's.
       Viewing({kRead, {"POST"}, "/api/v1/read", {}, read_limit}, BodyKind::kData, read),
       importing,
       Viewing({kRead, {"GET", "POST"}, "/api/v1/export", {}}, BodyKind::kMayBeForm, export_data),

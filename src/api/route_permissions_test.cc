@@ -59,7 +59,7 @@ std::vector<std::string> HeadersOfHolder(const std::string& name) {
 std::string PermissionOfPath(const std::string& path) {
   if (path.starts_with("/api/v1/admin/") || path == "/-/whole" || path == "/-/reload")
     return "admin";
-  if (path == "/v1/metrics" || path == "/api/v1/otlp/v1/metrics") return "write";
+  if (path.ends_with("/v1/metrics")) return "write";
   return path == "/api/v1/write" || path == "/api/v1/push" || path == "/api/v1/import" ? "write"
                                                                                        : "read";
 }

@@ -11,6 +11,8 @@ namespace {
 
 constexpr size_t kKeyPrefixBytes = 2 * sizeof(Fingerprint);
 constexpr FloatBits kInfinityBits = ToBits(std::numeric_limits<double>::infinity());
+// It would spoil the totals after it.
+constexpr std::string_view kSumNotFinite = "the sum of a delta must be a finite number";
 
 struct PointTags {
   uint32_t flags;
@@ -289,6 +291,7 @@ absl::Status PointDecoder::DecodeHistogram(std::string_view message, bool as_nat
     }
   }));
   if (!Admit(point)) return absl::OkStatus();
+  if (metric_.is_delta() && !std::isfinite(sum.value_or(0))) return Reject(point, kSumNotFinite);
   if (counts_.empty()) {
     bounds_.clear();
     counts_.push_back(count);
@@ -330,6 +333,8 @@ absl::Status PointDecoder::DecodeExponentialHistogram(std::string_view message) 
   }));
   MR_TRY(sides);
   if (!Admit(point)) return absl::OkStatus();
+  if (metric_.is_delta() && !std::isfinite(FromBits(histogram_.sum)))
+    return Reject(point, kSumNotFinite);
   if (histogram_.schema < kMinSchema)
     return Reject(point, Cat("scale ", histogram_.schema, " is below the lowest, ", kMinSchema));
   return AddNativeHistogram(point, TagsOf(kKind).exemplars);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "otlp/names.h"
+#include "otlp/shared_deltas.h"
 
 namespace millrace::otlp {
 namespace {
@@ -173,10 +174,12 @@ absl::Status RequestDecoder::DecodeResource(std::string_view message) {
   PutFixed(keyed_, settings_->number);
   keyed_.append(resource);
   const Fingerprint key = FingerprintOf(keyed_.view(), kResourceKey);
+  const size_t first_metric = table_.metrics.size();
   const size_t first_row = batch_.rows.size();
   for (fields = FieldReader(message); fields.Next();) {
     if (fields.tag() == BytesTag(2)) MR_TRY(DecodeScope(fields.bytes(), resource, key));
   }
+  AddUpSharedDeltas(table_, first_metric, first_row, batch_);
   return AddTargetInfo(resource, key, first_row);
 }
 

@@ -11,12 +11,22 @@ namespace {
 constexpr int64_t kLongestDeltaMs = 10 * kMinuteMs;
 // One without a start follows a delta that is at most this old, and otherwise covers a minute.
 constexpr int64_t kLongestUnstatedDeltaMs = 5 * kMinuteMs;
-constexpr int64_t kFillMs = 5 * kMinuteMs;
-constexpr int64_t kFillStepMs = 15 * kSecondMs;
+constexpr int64_t kLongestFillMs = 20 * kMinuteMs;
 
 // How far before and after its time a delta may put or prevent a sample, apart from the total.
-constexpr int64_t kDeltaReachBackMs = kLongestDeltaMs + kFillMs;
-constexpr int64_t kDeltaReachAheadMs = 2 * kLongestDeltaMs + kFillMs;
+constexpr int64_t kDeltaReachBackMs = kLongestDeltaMs + kLongestFillMs;
+constexpr int64_t kDeltaReachAheadMs = 2 * kLongestDeltaMs + kLongestFillMs;
+
+// Repeats are as far apart as the sender's points. rate() makes up for the edges of its window by
+// the mean distance of the samples, so denser repeats would make it too low.
+int64_t FillStepMs(int64_t interval_ms) { return std::max(interval_ms, 15 * kSecondMs); }
+
+// A window that is wider than the repeats overshoots by one step, so there must be many.
+int64_t FillMs(int64_t interval_ms) {
+  constexpr int64_t kRepeats = 20;
+  const int64_t step_ms = FillStepMs(interval_ms);
+  return std::min(kRepeats, kLongestFillMs / step_ms) * step_ms;
+}
 
 // A delta that ends at midnight belongs to the day before.
 int64_t DayOfDelta(Timestamp time) { return FloorDivide(SaturatingAdd(time, -1), kDayMs); }
@@ -29,7 +39,7 @@ Timestamp FirstDeltaTimeOfDay(Timestamp time) {
 
 TimeRange DeltasNear(TimeRange range, TotalRules rules) {
   return {SaturatingAdd(range.min, rules.fills_idle_time ? -kDeltaReachAheadMs : 0),
-          SaturatingAdd(range.max, kDeltaReachBackMs)};
+          SaturatingAdd(range.max, rules.fills_idle_time ? kDeltaReachBackMs : kLongestDeltaMs)};
 }
 
 TimeRange DeltasBehind(TimeRange range, TotalRules rules) {
@@ -74,8 +84,9 @@ void RunningTotal::Emit(Timestamp time, double value, const Histogram* histogram
 // The first repeat is two intervals after the delta, since the next one may be on its way.
 void RunningTotal::FillAfterPrevious(Timestamp end) {
   if (!rules_.fills_idle_time || !previous_ || std::exchange(previous_->is_filled, true)) return;
-  for (int64_t ms = 0; ms < kFillMs; ms += kFillStepMs) {
-    const Timestamp time = SaturatingAdd(previous_->time, 2 * previous_->interval_ms + ms);
+  const int64_t interval_ms = previous_->interval_ms;
+  for (int64_t ms = 0; ms < FillMs(interval_ms); ms += FillStepMs(interval_ms)) {
+    const Timestamp time = SaturatingAdd(previous_->time, 2 * interval_ms + ms);
     if (time >= end) return;
     Emit(time, total_, previous_->is_histogram ? &histogram_total_ : nullptr);
   }
@@ -117,9 +128,9 @@ void RunningTotal::AddDelta(Timestamp time, Timestamp sent_start, double value,
 
   bool is_shown = true;
   if (!follows) {
-    const int64_t lead_ms = rules_.fills_idle_time ? kFillMs : 0;
+    const int64_t lead_ms = rules_.fills_idle_time ? FillMs(interval_ms) : 0;
     FillAfterPrevious(SaturatingAdd(start, -lead_ms));
-    for (int64_t ms = lead_ms; ms >= 0; ms -= kFillStepMs) {
+    for (int64_t ms = lead_ms; ms >= 0; ms -= FillStepMs(interval_ms)) {
       const Timestamp filled = SaturatingAdd(start, -ms);
       if (filled > (previous_ ? previous_->time : kMinTime)) Emit(filled, before, histogram_before);
     }
@@ -141,7 +152,8 @@ SampleBatchView RunningTotal::Add(SampleBatchView& deltas) {
   if (previous_ && previous_->is_histogram != deltas.values.empty()) {
     // A batch has one type, so the repeats of the old one go first.
     const Timestamp sent = deltas.start_times.empty() ? kNoStartTime : deltas.start_times[0];
-    FillAfterPrevious(SaturatingAdd(StartOf(deltas.times[0], sent), -kFillMs));
+    const Timestamp start = StartOf(deltas.times[0], sent);
+    FillAfterPrevious(SaturatingAdd(start, -FillMs(deltas.times[0] - start)));
     if (!times_.empty()) return batch();
   }
   size_t i = 0;
