@@ -2,14 +2,17 @@
 
 import json
 import os
+import pathlib
 import re
 import socket
 import subprocess
+from collections.abc import Callable
 
 import pytest
 
+import s3
 from harness import wire
-from harness.servers import ROOT, free_port
+from harness.servers import ROOT, Server, free_port
 from secured import AUTH, TOKENS, bearer, start_secured
 from support import DAY, HOUR, MINUTE, NOW, admin, flush, restart_with, series, store, wait_until
 from support import write_as
@@ -19,6 +22,8 @@ pytestmark = pytest.mark.slow
 END = 1_709_294_400_000  # 2024-03-01 12:00 UTC
 LAST_HOUR = list(enumerate(range(END - HOUR, END + 1, MINUTE)))
 MARKUP = json.loads((ROOT / "ui/tests/markup.json").read_text())
+
+Start = Callable[..., Server]
 
 
 def play(url, *specs):
@@ -129,6 +134,68 @@ def test_tenants(server):
         assert write_as(server, tenant, *sent).status == 400
     wait_until(lambda: all(one["activeSeries"] for one in server.api("status/tenants")["data"]))
     play(f"http://{server.address}/", "tests/tenants.spec.ts")
+
+
+def rules_flag(folder: pathlib.Path) -> str:
+    def rule_file(name: str, interval: str, *rules: dict[str, object]) -> list[str]:
+        group = {"name": name, "interval": interval, "rules": rules}
+        (folder / f"{name}.yml").write_text(json.dumps({"groups": [group]}))
+        return [f"{name}.yml"]
+
+    seats = "last_over_time(seat[1d])"
+    summary = {"summary": "The level is {{ $value }} " + MARKUP["values"][0]}
+    idle = [{"record": f"idle:{i}", "expr": f"sum(absent_{i})"} for i in range(5000)]
+    files = rule_file("idle", "1d", *idle) + rule_file(
+        "mill",
+        "1s",
+        {"alert": "Slow", "expr": "vector(1)", "for": "1d"},
+        {
+            "alert": "Flood",
+            "expr": "vector(7) > 5",
+            "labels": {"severity": "page"},
+            "annotations": summary,
+        },
+        {"alert": "Crowd", "expr": seats},
+        {"alert": "Broken", "expr": f"vector(1) + on () {seats}"},
+        {"record": "seats:taken", "expr": f"sum({seats})", "labels": {"hall": "east"}},
+    )
+    tenants = {t: rule_file(t, "1s", {"alert": f"Of_{t}", "expr": "vector(1)"}) for t in "ab"}
+    config = folder / "millrace.yml"
+    config.write_text(json.dumps({"rule_files": files, "tenant_rule_files": tenants}))
+    return f"--config.file={config}"
+
+
+def test_rules_and_alerts(start: Start, tmp_path: pathlib.Path) -> None:
+    server = start(rules_flag(tmp_path))
+    store(server, *(series("seat", (NOW - HOUR, 1.0), seat=str(i)) for i in range(30)))
+    wait_until(lambda: server.api("query", query="seats:taken")["data"]["result"], 0.2)
+    play(f"http://{server.address}/", "tests/rules.spec.ts")
+
+
+def test_peers(start: Start) -> None:
+    gone = start()
+    assert gone.stop() == 0
+    live = start(f"--peer.url=http://{gone.address}")
+    store(live, series("missed", *((END + i, 1.0) for i in range(3))))
+    server = start("--peer.interval=1s", *(f"--peer.url=http://{p.address}" for p in (live, gone)))
+    play(f"http://{server.address}/", "tests/peers.spec.ts")
+
+
+def test_a_bucket(start: Start, tmp_path: pathlib.Path) -> None:
+    refusal = []
+    with (
+        s3.s3_server(tmp_path / "s3") as endpoint,
+        s3.loopback_server(lambda one: one.reply(*refusal or one.forward(endpoint))) as proxy,
+    ):
+        flags = "--objstore.ship-interval=1s", "--objstore.cache-size=1B"
+        server = start(s3.bucket_file(tmp_path, proxy.address, "ui"), *flags)
+        store(server, series("archive", (END, 1.0)))
+        flush(server)
+        play(f"http://{server.address}/", "tests/bucket.spec.ts", "--grep-invert=fails")
+        refusal += [403, s3.s3_error("AccessDenied", "&lt;i&gt;denied")]
+        store(server, series("up", (NOW, 1.0)))
+        play(f"http://{server.address}/", "tests/bucket.spec.ts", "--grep-invert=works")
+        server.kill()
 
 
 def test_under_a_prefix_and_with_a_password(start, tmp_path):

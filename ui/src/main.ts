@@ -3,6 +3,8 @@
 import { getData } from "./api/client";
 import { CardinalityView } from "./cardinality/view";
 import { QueryView } from "./query/view";
+import { AlertsView } from "./rules/alerts_view";
+import { RulesView } from "./rules/rules_view";
 import {
   type Address,
   currentAddress,
@@ -27,6 +29,8 @@ function entry(name: ViewName, title: string, view: View) {
 
 const views = {
   query: entry("query", "Query", new QueryView()),
+  alerts: entry("alerts", "Alerts", new AlertsView()),
+  rules: entry("rules", "Rules", new RulesView()),
   cardinality: entry("cardinality", "Cardinality", new CardinalityView()),
   status: entry("status", "Status", new StatusView()),
 };

@@ -80,7 +80,7 @@ function emptyResult({ absence, address, display }: Result): HTMLElement {
   }
 }
 
-export function summaryText({ address, answer }: Result): string {
+export function summary({ address, answer }: Result): Child {
   const { question, series, truncated, type, elapsedMs } = answer;
   const count = `${formatCount(series.length)}${truncated ? "+" : ""} series`;
   return [
@@ -92,8 +92,8 @@ export function summaryText({ address, answer }: Result): string {
     question.stepMs > 0 && !address.get("end") && `as of ${formatSecond(answer.askedAt)}`,
     formatElapsed(elapsedMs),
   ]
-    .filter(Boolean)
-    .join(" · ");
+    .filter((part) => part !== false)
+    .map((part, i) => [i > 0 && " · ", h("span", {}, part)]);
 }
 
 export class ResultPane {

@@ -9,7 +9,7 @@ import { downloadButtons } from "./downloads";
 import { Editor } from "./editor";
 import { firstQuery } from "./first_query";
 import { chosenDisplay, DISPLAYS, load, type Result } from "./load";
-import { ResultPane, summaryText } from "./result_pane";
+import { ResultPane, summary } from "./result_pane";
 import { showStart } from "./start";
 
 const EDITED = "This result is for the text before your edit. Press Run to update it.";
@@ -169,7 +169,7 @@ export class QueryView implements View {
   private showResult(result: Result | undefined): void {
     this.result = result;
     if (result) this.displays.select(result.display);
-    this.summary.textContent = result ? summaryText(result) : "";
+    fill(this.summary, result && summary(result));
     const hasData = result && result.answer.series.length > 0;
     fill(this.downloads, hasData && downloadButtons(result.answer, (e) => this.showProblem(e)));
     fill(this.body, result && this.pane.render(result));

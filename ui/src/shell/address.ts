@@ -1,7 +1,7 @@
 // All state that a link should share is in the fragment, as in "#/query?expr=up&range=6h". The
 // fragment has no limit on its length, and never reaches a proxy's log.
 
-const VIEW_NAMES = ["query", "cardinality", "status"] as const;
+const VIEW_NAMES = ["query", "alerts", "rules", "cardinality", "status"] as const;
 export type ViewName = (typeof VIEW_NAMES)[number];
 
 /** A list repeats its parameter. An empty text removes it. */

@@ -1,5 +1,6 @@
 // The figures at the top of Status, and what the disk holds.
 
+import type { BucketCache } from "../api/copies";
 import type { StoreStatus } from "../api/status";
 import { swatch } from "../charts/colors";
 import { formatDuration } from "../text/duration";
@@ -100,12 +101,15 @@ export function pendingDeletionNotice(pending: StoreStatus["pendingDeletion"]): 
   );
 }
 
-export function diskUse({ disk, partitions }: StoreStatus): Child {
-  const removed = partitions.reduce((sum, { removedBytes }) => sum + removedBytes, 0);
+/** With a bucket, only a part of the blocks is on the disk, and of what waits to be freed. */
+export function diskUse({ disk, partitions }: StoreStatus, cache?: BucketCache): Child {
+  const blocks = cache ? cache.localBytes + cache.cachedBytes : disk.blockBytes;
+  const allRemoved = partitions.reduce((sum, { removedBytes }) => sum + removedBytes, 0);
+  const removed = allRemoved && Math.round(allRemoved * Math.min(blocks / disk.blockBytes, 1));
   const reserve = Math.min(disk.reserveBytes, disk.freeBytes);
-  const others = disk.totalBytes - disk.freeBytes - disk.blockBytes - disk.logBytes;
+  const others = disk.totalBytes - disk.freeBytes - blocks - disk.logBytes;
   const parts: [name: string, bytes: number, color: string][] = [
-    ["Blocks", disk.blockBytes - removed, "var(--series-0)"],
+    ["Blocks", blocks - removed, "var(--series-0)"],
     ["To be freed", removed, "var(--series-3)"],
     ["WAL", disk.logBytes, "var(--series-1)"],
     ["Other files", Math.max(others, 0), "var(--faint)"],

@@ -1,3 +1,4 @@
+import { type Copies, copiesStatus } from "../api/copies";
 import {
   isWholeStore,
   type QueryActivity,
@@ -16,6 +17,7 @@ import { formatCount } from "../text/numbers";
 import { type Child, h, placeholder, refresh } from "../widgets/dom";
 import { Panel } from "../widgets/panel";
 import { queryList, refusalList } from "./activity";
+import { bucketFigures, bucketNotices, bucketText } from "./bucket";
 import { ratesDrawing, REQUEST_TRACES, SAMPLE_TRACES, seriesDrawing } from "./history";
 import {
   diskUse,
@@ -25,6 +27,7 @@ import {
   unjoinedPairNotice,
 } from "./overview";
 import { partitionsText, partitionTimeline } from "./partitions";
+import { peerList, peerNotices, peersText } from "./peers";
 import { tenantList, tenantsText } from "./tenants";
 
 const POLL_MS = 5000;
@@ -53,13 +56,16 @@ class ChartPanel extends Panel {
 interface Figures {
   now: number;
   store: StoreStatus | ScopeStatus;
+  copies: Copies;
   queries: QueryActivity;
   tenants: TenantUsage[];
 }
 
 export class StatusView extends LiveView<Figures> {
-  private readonly deletion = h("div");
-  private readonly figures = h("div", { class: "view" });
+  private readonly notices = h("div", { class: "view" });
+  private readonly figures = h("div");
+  private readonly peers = new Panel("Peers");
+  private readonly bucket = new Panel("Bucket");
   private readonly rates = new ChartPanel("Samples a second");
   private readonly requests = new ChartPanel("Write requests a second");
   private readonly series = new ChartPanel("Series");
@@ -72,8 +78,10 @@ export class StatusView extends LiveView<Figures> {
   private readonly wholeStore = h(
     "div",
     { class: "view" },
-    this.deletion,
+    this.notices,
     this.figures,
+    this.peers.element,
+    this.bucket.element,
     h("div", { class: "pair" }, this.rates.element, this.requests.element),
     h("div", { class: "pair" }, this.series.element, this.partitions.element),
     this.disk.element,
@@ -82,6 +90,7 @@ export class StatusView extends LiveView<Figures> {
   constructor() {
     super(POLL_MS);
     this.element.classList.add("status");
+    this.peers.element.classList.add("stacks");
     const lists = [this.tenants, this.refusals, this.running, this.slow];
     this.panels.append(this.wholeStore, ...lists.map((list) => list.element));
   }
@@ -92,12 +101,13 @@ export class StatusView extends LiveView<Figures> {
       queryActivity(signal),
       tenantUsage(signal),
     ]);
-    return { now: store.now, store, queries, tenants };
+    const copies = isWholeStore(store) ? await copiesStatus(signal) : {};
+    return { now: store.now, store, copies, queries, tenants };
   }
 
-  protected paint({ store, queries, tenants }: Figures): void {
+  protected paint({ store, copies, queries, tenants }: Figures): void {
     this.wholeStore.hidden = !isWholeStore(store);
-    if (isWholeStore(store)) this.paintStore(store);
+    if (isWholeStore(store)) this.paintStore(store, copies);
     this.tenants.element.hidden = tenants.length === 0;
     this.tenants.show(tenantsText(tenants), tenants.length > 0 && tenantList(tenants));
     this.refusals.show(null, refusalList(store.refusals));
@@ -113,10 +123,19 @@ export class StatusView extends LiveView<Figures> {
     );
   }
 
-  private paintStore(store: StoreStatus): void {
-    this.deletion.hidden = !store.pendingDeletion;
-    refresh(this.deletion, pendingDeletionNotice(store.pendingDeletion));
-    refresh(this.figures, store.unjoinedReplicaLabels.map(unjoinedPairNotice), overview(store));
+  private paintStore(store: StoreStatus, { peers, bucket }: Copies): void {
+    refresh(
+      this.notices,
+      bucket && bucketNotices(bucket),
+      peers && peerNotices(peers),
+      pendingDeletionNotice(store.pendingDeletion),
+      store.unjoinedReplicaLabels.map(unjoinedPairNotice),
+    );
+    refresh(this.figures, overview(store));
+    this.peers.element.hidden = !peers;
+    if (peers) this.peers.show(peersText(peers), peerList(peers));
+    this.bucket.element.hidden = !bucket;
+    if (bucket) this.bucket.show(bucketText(bucket), bucketFigures(bucket, store.now));
 
     const early = "The first points come within seconds.";
     this.rates.draw(key(SAMPLE_TRACES), ratesDrawing(store, SAMPLE_TRACES), early);
@@ -128,6 +147,6 @@ export class StatusView extends LiveView<Figures> {
       ["Head", "var(--head)"],
     ]);
     this.partitions.draw(bars, partitionTimeline(store), "Nothing is stored yet.");
-    this.disk.show(retentionText(store.retention), diskUse(store));
+    this.disk.show(retentionText(store.retention), diskUse(store, bucket?.cache));
   }
 }

@@ -23,7 +23,9 @@ export function table<Row>(
   decorate?: (element: HTMLTableRowElement, row: Row) => void,
 ): HTMLElement {
   const lines = rows.map((row) => {
-    const cells = columns.map((column) => h("td", { class: column.class }, column.cell(row)));
+    const cells = columns.map((column) =>
+      h("td", { class: column.class, "data-title": column.title }, column.cell(row)),
+    );
     const element = h("tr", {}, cells);
     decorate?.(element, row);
     return { row, element };

@@ -1,0 +1,22 @@
+// One peer had three samples that this node lacked. The other has stopped.
+
+import { expect, expectNoOverflow, rows, test, tile } from "./support";
+
+test("Status shows each peer, its lag, and what was repaired", async ({ page }) => {
+  await page.goto("./#/status");
+  const [live, gone] = [rows(page, "Peers").first(), rows(page, "Peers").last()];
+  await expect(live.locator("td")).toContainText(["Repaired: 3 samples", "in sync", /^\d+s$/]);
+  await expect(gone.locator("td")).toContainText(["Never reached", "unreachable", "Unknown"]);
+  await expect(gone.locator(".fault")).toContainText(/connect/i);
+  await expect(page.getByRole("region", { name: "Bucket" })).toBeHidden();
+  await page.setViewportSize({ width: 360, height: 740 });
+  await expectNoOverflow(page);
+});
+
+test("a tenant is not shown the peers", async ({ page }) => {
+  await page.setExtraHTTPHeaders({ "X-Scope-OrgID": "a" });
+  await page.goto("./#/status");
+  await expect(page.getByRole("region", { name: "Latest refusals" })).toBeVisible();
+  await expect(page.getByRole("region", { name: "Peers" })).toBeHidden();
+  await expect(tile(page, "Ingest")).toBeHidden();
+});
