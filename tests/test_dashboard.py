@@ -29,7 +29,8 @@ def alert_names(text):
 
 
 def dashboard_expressions():
-    for panel in json.loads(DASHBOARD.read_text())["panels"]:
+    panels = json.loads(DASHBOARD.read_text())["panels"]
+    for panel in panels + [folded for row in panels for folded in row.get("panels", [])]:
         for target in panel["targets"] if panel["type"] != "row" else []:
             yield re.sub(r"\$\w+", lambda variable: VARIABLES[variable[0]], target["expr"])
 
