@@ -27,7 +27,7 @@ install(FILES README.md CHANGELOG.md LICENSE ${PROJECT_BINARY_DIR}/third-party-l
 install(FILES deploy/debian/copyright TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 # What the docs link to goes beside them, at the same paths as in the source tree.
-foreach(linked deploy/alerts.yml deploy/grafana-dashboard.json deploy/kubernetes deploy/thanos/kubernetes
+foreach(linked deploy/alerts.yml deploy/grafana-dashboard.json deploy/helm
                examples/arrow_example.cc include/millrace/arrow.h tests/fixtures/README.md)
   cmake_path(GET linked PARENT_PATH parent)
   if(IS_DIRECTORY ${PROJECT_SOURCE_DIR}/${linked})

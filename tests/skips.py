@@ -14,6 +14,7 @@ import pytest
 ALLOWED = {
     "Neither Debian nor conda-forge has Thanos. test_grpc.py tests the node with another client.": [
         "tests/test_thanos.py::*",
+        "tests/test_helm.py::test_thanos_writes_to_all_three_and_reads_one_copy",
     ],
     "Only Prometheus 3.11 and later know XOR2 chunks, and neither Debian nor conda-forge has it.": [
         "tests/test_blocks.py::test_prometheus_3_reads_xor2_from_the_wire_and_from_blocks",

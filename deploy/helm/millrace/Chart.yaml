@@ -1,0 +1,6 @@
+apiVersion: v2
+name: millrace
+description: A long-term store for Prometheus, as one node, a pair, or three nodes behind Thanos
+type: application
+version: 0.1.0
+appVersion: 0.1.0

@@ -1,0 +1,35 @@
+{{- /* Slips that lie between values, which the schema could not put into words. */ -}}
+{{- if not .Values.image.repository }}
+{{- fail "set image.repository: build the Dockerfile, and push the image to where your cluster can pull it" }}
+{{- end }}
+
+{{- with .Values.auth }}
+{{- if and .enabled (not .secretName) }}
+{{- fail "set auth.secretName to a Secret with the tokens read, write and admin; or set auth.enabled=false to let anyone read and write" }}
+{{- end }}
+{{- if and (not .enabled) (or .secretName .webConfig) }}
+{{- fail "auth.secretName and auth.webConfig would protect nothing, since auth.enabled is false" }}
+{{- end }}
+{{- if hasKey (.webConfig | default dict) "tls_server_config" }}
+{{- fail "auth.webConfig has tls_server_config: set tls.secretName instead, which the probes and the peers follow" }}
+{{- end }}
+{{- end }}
+
+{{- with .Values.bucket }}
+{{- if and .name (not .endpoint) }}
+{{- fail "set bucket.endpoint beside bucket.name" }}
+{{- end }}
+{{- if and (not .name) (or .endpoint .region .prefix .secretName .cacheSize .config) }}
+{{- fail "set bucket.name: without it, the other keys of bucket do nothing" }}
+{{- end }}
+{{- if pick (.config | default dict) "access_key" "secret_key" "session_token" }}
+{{- fail "bucket.config goes into a ConfigMap: put the keys into a Secret, and set bucket.secretName" }}
+{{- end }}
+{{- end }}
+
+{{- $owned := "^--(web\\.(listen-address|config\\.file|route-prefix)|storage\\.tsdb\\.(path|retention\\.(time|size))|config\\.file|objstore\\.(config-file|cache-size)|grpc\\.listen-address)(=|$)" }}
+{{- range .Values.extraArgs }}
+{{- if regexMatch $owned . }}
+{{- fail (printf "extraArgs has %s, which the chart sets from its other values" .) }}
+{{- end }}
+{{- end }}
