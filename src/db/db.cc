@@ -234,6 +234,8 @@ class Database final : public Db, public ReplicaStore {
 
   absl::Status CleanTombstones(const storage::ReadContext& context) override {
     MR_TRY(CheckIsWriter());
+    ReplicaHooks* const hooks = hooks_;
+    absl::Status status = hooks != nullptr ? hooks->BeforeCleanTombstones() : absl::OkStatus();
     const TombstoneId last = catalog_.current()->manifest.last_tombstone;
     MR_TRY(maintenance_.CleanTombstones());
     MR_TRY(catalog_.RecordDeletes());
@@ -245,9 +247,8 @@ class Database final : public Db, public ReplicaStore {
     for (const std::string& path : copies)
       Log(LogLevel::kWarn, "deleted data may remain in this copy", {{"path", path}});
     // Neither of these waits for the other to succeed.
-    absl::Status status;
-    if (options_.follower != nullptr) status = options_.follower->Purge(last, context);
-    if (ReplicaHooks* const hooks = hooks_) status.Update(hooks->CleanTombstones(context));
+    if (options_.follower != nullptr) status.Update(options_.follower->Purge(last, context));
+    if (hooks != nullptr) status.Update(hooks->CleanTombstones(context));
     return status;
   }
 

@@ -11,11 +11,15 @@
 
 namespace millrace::peers {
 
-// Asks one peer, and checks its replies. For one thread at a time, except for received_bytes().
+// Asks one peer, and checks its replies. For one thread at a time, except for the two calls that
+// say otherwise.
 class Link {
  public:
-  Link(std::string group, std::unique_ptr<Transport> transport)
+  Link(std::string group, std::shared_ptr<Transport> transport)
       : group_(std::move(group)), transport_(std::move(transport)) {}
+
+  // A link to the same peer, for another thread. Thread-safe.
+  Link Another() const { return {group_, transport_}; }
 
   // Fails with DeadlineExceeded if the comparison should start again: the peer is computing its
   // digests, or it has restarted since the last hello and may have other data now. After any other
@@ -41,6 +45,7 @@ class Link {
   // These two are as of the last reply.
   ProcessId process() const { return process_; }
   bool is_ready() const { return is_ready_; }
+  // Thread-safe.
   uint64_t received_bytes() const { return received_bytes_; }
 
  private:
@@ -48,7 +53,7 @@ class Link {
   absl::StatusOr<ByteReader> Exchange(const Request& request, std::string& reply);
 
   const std::string group_;
-  const std::unique_ptr<Transport> transport_;
+  const std::shared_ptr<Transport> transport_;
   std::optional<PeerState> failure_;
   ProcessId process_ = 0;
   bool is_ready_ = false;

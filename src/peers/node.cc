@@ -18,6 +18,8 @@ namespace {
 // keep a core busy.
 constexpr int64_t kPausePerWork = 10;
 constexpr int64_t kLongestPauseInIntervals = 16;
+// A peer that greets, but whose next replies are lost so often in a row, counts as down.
+constexpr int kMostBrokenComparisons = 3;
 
 using Duration = std::chrono::steady_clock::duration;
 
@@ -34,6 +36,7 @@ struct Peer {
   bool has_wrong_clock = false;
   bool is_awaited = true;  // The node is not ready before it has compared itself with this peer.
   std::optional<int64_t> gap_since_ms;
+  int broken_comparisons = 0;
   std::unique_ptr<PeerMetrics> metrics;  // Made once the peer is known not to be this node.
 
   std::atomic<bool> is_self = false;
@@ -60,8 +63,8 @@ class RepairingNode final : public Node {
     started_ms_ = Now();
     scrubbers_.emplace_back(db);
     scrubbers_.emplace_back(replica_->records());
-    // Its first digests may take long, and it has no reason to think that it lacks anything.
-    is_joining_ = !replica_->digests().was_loaded() && db.stats().blocks > 0;
+    is_first_fill_ = replica_->is_incomplete();
+    replica_->SetDeleteFetcher([this] { return FetchDeletes(); });
     for (PeerAddress& address : addresses) {
       Peer& peer = peers_.emplace_back(std::move(address), options_.group);
       peer.puller = std::make_unique<Puller>(
@@ -101,12 +104,11 @@ class RepairingNode final : public Node {
   }
 
   absl::Status Repair() override {
-    const auto began = std::chrono::steady_clock::now();
-    if (!is_due_.exchange(false) && began < next_comparison_) return absl::OkStatus();
+    if (!is_due_.exchange(false) && std::chrono::steady_clock::now() < next_comparison_)
+      return absl::OkStatus();
     absl::Status status = Compare();
     const auto ended = std::chrono::steady_clock::now();
-    const Duration work = ended - began;
-    const Duration usual_work = std::min(work, std::exchange(last_work_, work));
+    const Duration usual_work = std::min(work_, std::exchange(last_work_, work_));
     const Duration interval = std::chrono::milliseconds(options_.interval_ms);
     next_comparison_ = ended + std::clamp<Duration>(kPausePerWork * usual_work, interval,
                                                     kLongestPauseInIntervals * interval);
@@ -122,16 +124,16 @@ class RepairingNode final : public Node {
     for (Peer& peer : peers_) Meet(peer);
     MR_TRY(replica_->context().Check());
     JudgeOwnClock();
+    // Without a peer, as with a forgotten flag, there is nobody yet to confirm a delete.
     status.Update(replica_->EraseSelectors([this](DeleteId id) {
-      return std::ranges::all_of(peers_, [id](const Peer& peer) {
-        return peer.is_self || (peer.is_met && peer.puller->HasApplied(id));
-      });
+      return HasOthers() && std::ranges::all_of(peers_, [id](const Peer& peer) {
+               return peer.is_self || (peer.is_met && peer.puller->HasApplied(id));
+             });
     }));
     if (std::ranges::any_of(peers_, &Peer::has_answered)) status.Update(DropDamage());
-    for (Peer& peer : peers_) {
-      if (peer.is_met) Conclude(peer, peer.puller->PullSamples());
-    }
+    const bool has_all = PullSamples();
     MR_TRY(replica_->context().Check());
+    if (has_all) status.Update(replica_->SetIncomplete(false));
     if (!peers_.empty()) status.Update(replica_->digests().Save(replica_->context()));
     return status;
   }
@@ -147,6 +149,10 @@ class RepairingNode final : public Node {
 
  private:
   int64_t Now() const { return replica_->clock().NowMs(); }
+
+  bool HasOthers() const {
+    return std::ranges::any_of(peers_, [](const Peer& peer) { return !peer.is_self; });
+  }
 
   PeerStatus StatusOfPeer(const Peer& peer) const {
     const MutexLock lock(peer.mutex);
@@ -175,6 +181,8 @@ class RepairingNode final : public Node {
       peer.is_self = true;
       peer.is_awaited = false;
       peer.metrics.reset();
+      if (!HasOthers())
+        Log(LogLevel::kWarn, "each --peer.url leads to this node itself, so nothing repairs it");
       return UpdateGap();
     }
     if (peer.metrics == nullptr) {
@@ -186,7 +194,7 @@ class RepairingNode final : public Node {
       peer.shown.last_contact_ms = Now();
     }
     const int64_t skew_ms = peer.puller->clock_skew_ms();
-    peer.has_wrong_clock = status.ok() && (skew_ms > kMaxClockSkewMs || skew_ms < -kMaxClockSkewMs);
+    peer.has_wrong_clock = status.ok() && peer.puller->has_wrong_clock();
     if (peer.has_wrong_clock) {
       status = peer.link.Fail(
           PeerState::kRefused,
@@ -197,6 +205,41 @@ class RepairingNode final : public Node {
     if (status.ok()) status = peer.puller->PullDeletes();
     peer.is_met = status.ok();
     if (!peer.is_met) Conclude(peer, status);
+  }
+
+  // Returns whether some peer was met, and the node now has all that those have.
+  bool PullSamples() {
+    bool has_all = std::ranges::any_of(peers_, &Peer::is_met);
+    work_ = {};
+    for (Peer& peer : peers_) {
+      if (!peer.is_met) continue;
+      const auto began = std::chrono::steady_clock::now();
+      const absl::Status outcome = peer.puller->PullSamples();
+      if (outcome.ok()) work_ += std::chrono::steady_clock::now() - began;
+      has_all &= outcome.ok();
+      Conclude(peer, outcome);
+    }
+    return has_all;
+  }
+
+  // A script sends a delete to one node, and at once cleans the tombstones of all. This runs on
+  // that request's thread, since a comparison may be busy for minutes.
+  absl::Status FetchDeletes() {
+    for (Peer& peer : peers_) {
+      if (peer.is_self) continue;
+      Link link = peer.link.Another();
+      Puller puller(*replica_, link, options_,
+                    {[&peer](const Repaired& more) { CountRepaired(peer, more); }});
+      absl::Status status = puller.Greet(Now());
+      if (status.ok() && puller.has_wrong_clock())
+        status = link.Fail(PeerState::kRefused, absl::FailedPreconditionError("the clocks differ"));
+      if (status.ok()) status = puller.PullDeletes();
+      if (status.ok()) continue;
+      if (!link.failure().has_value()) return status;
+      Log(LogLevel::kWarn, "cannot ask a peer for its deletes, so their data may remain here",
+          {{"peer", StatusOfPeer(peer).name}, {"err", status}});
+    }
+    return absl::OkStatus();
   }
 
   // A delete with a wrong time would take later writes from the peers, or leave earlier ones.
@@ -249,9 +292,18 @@ class RepairingNode final : public Node {
     if (absl::IsCancelled(outcome) && !replica_->context().Check().ok()) return;
     const std::optional<PeerState> failure = outcome.ok() ? std::nullopt : peer.link.failure();
     if (!failure.has_value() && absl::IsDeadlineExceeded(outcome)) {
-      if (is_joining_) peer.is_awaited = false;
+      if (peer.puller->is_only_checking()) {
+        peer.is_awaited = false;
+        peer.gap_since_ms.reset();
+      }
+      peer.broken_comparisons = 0;
       options_.on_repair_due();
+    } else if (failure == PeerState::kUnreachable && peer.has_answered &&
+               ++peer.broken_comparisons < kMostBrokenComparisons) {
+      options_.on_repair_due();  // The next greeting shows whether the peer is down.
     } else {
+      if (outcome.ok() || !peer.has_answered) peer.broken_comparisons = 0;
+      is_first_fill_ &= !outcome.ok();
       // After an error of its own, such as a full disk, the node still lacks what it knew it did.
       if (outcome.ok() || failure.has_value()) peer.gap_since_ms.reset();
       peer.is_awaited = false;
@@ -280,10 +332,13 @@ class RepairingNode final : public Node {
   void UpdateGap() {
     const bool has_gap = std::ranges::any_of(peers_, [this](const Peer& peer) {
       if (peer.is_awaited) return true;
+      // Whatever keeps an empty node from filling itself, the peer's answers are better.
+      if (is_first_fill_ && peer.has_answered && peer.link.is_ready()) return true;
       if (!peer.gap_since_ms.has_value() || Now() - *peer.gap_since_ms < options_.patience_ms)
         return false;
       return peer.link.is_ready() || (has_gap_ && options_.seed > peer.link.process());
     });
+    is_first_fill_ &= has_gap;
     if (has_gap_.exchange(has_gap) == has_gap) return;
     Log(has_gap ? LogLevel::kWarn : LogLevel::kInfo,
         has_gap ? "a peer has samples that this node lacks; refusing reads until they are fetched"
@@ -302,8 +357,10 @@ class RepairingNode final : public Node {
 
   // These belong to the thread that compares.
   std::deque<Scrubber> scrubbers_;
-  bool is_joining_ = false;
+  bool is_first_fill_ = false;  // It started incomplete, and has not served reads yet.
   std::chrono::steady_clock::time_point next_comparison_;
+  // What the last two comparisons took, less the waits for silent peers and unfinished repairs.
+  Duration work_ = {};
   Duration last_work_ = {};
 
   std::deque<SampledMetric> metrics_;

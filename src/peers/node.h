@@ -22,7 +22,8 @@ struct PeerAddress {
 //
 // A node has a gap, and must refuse reads:
 //
-//   - from its start, until it has fetched from each peer, or has failed to reach it;
+//   - from its start, until it has fetched from each peer, or has failed to reach it, or all that
+//     is left is a long check of old hours;
 //   - later, while a repair takes more than a moment, if that peer serves reads.
 //
 // Answer() does not depend on that, so no two nodes can wait for each other.

@@ -2,7 +2,9 @@
 
 #include "base/testing/status_matchers.h"
 #include "base/text.h"
+#include "db/catalog/stray_blocks.h"
 #include "io/files.h"
+#include "peers/store/series_scan.h"
 #include "peers/testing/cluster.h"
 
 namespace millrace::peers {
@@ -113,6 +115,31 @@ TEST_F(Pair, OnlyAnUnconfirmedDeleteOutlastsCleanTombstones) {
   for (db::TestDb* db : {&a(), &b()}) EXPECT_FALSE(HoldsText(*db, "data", "hunter2"));
 }
 
+TEST_F(Pair, CleanTombstonesCoversADeleteThatAPeerHasJustTaken) {
+  ASSERT_OK(cluster.StartAll());
+  for (db::TestDb* db : {&a(), &b()}) db->Put(R"(m{key="hunter2"})", {{kOld, 1}});
+  Delete(a(), R"({key="hunter2"})");
+  for (db::TestDb* db : {&b(), &a()}) ASSERT_OK((*db)->CleanTombstones());
+  Heal();
+  for (db::TestDb* db : {&a(), &b()}) EXPECT_FALSE(HoldsText(*db, "data", "hunter2"));
+}
+
+TEST_F(Pair, CleanTombstonesCoversADamagedBlockOfTheTimesOfWriting) {
+  ASSERT_OK(cluster.StartAll());
+  a().Put(R"(m{key="hunter2"})", {{kOld, 1}});
+  cluster.Advance(kHourMs);
+  ASSERT_OK(cluster[0].node->Maintain());
+  const std::vector<std::string> blocks = a().Files("peers/written/blocks");
+  ASSERT_EQ(blocks.size(), 1);
+  ASSERT_OK(a().fs.FlipByte(blocks[0], 10));
+  Heal();
+  ASSERT_EQ(cluster[0].node->status().mended_blocks, 1);
+  Delete(a(), "m");
+  Heal();
+  ASSERT_OK(a()->CleanTombstones());
+  EXPECT_THAT(Must(db::ListUntouchedCopies(a().fs, "data/peers/written")), IsEmpty());
+}
+
 TEST_F(Pair, DeletedMetadataDoesNotComeBack) {
   ASSERT_OK(cluster.StartAll());
   ASSERT_OK(db::WriteAndWait(*a(), db::ContentsOf("m", {{kOld, 1}}), {{"m"}}).status);
@@ -127,6 +154,7 @@ TEST_F(Pair, ARestoredBackupBringsNothingDeletedBack) {
   ASSERT_OK(cluster.StartAll());
   b().Put(R"(m{job="x"})", {{kOld, 1}});
   b().Put(R"(m{job="x",pod="1"})", {{kOld, 2}});
+  b().Put(R"(other{unrelated="1"})", {{kOld, 3}});
   Heal();
   const std::string snapshot = Must(b()->CreateSnapshot(/*skip_head=*/false));
   Delete(a(), R"(m{pod=""})");
@@ -138,6 +166,9 @@ TEST_F(Pair, ARestoredBackupBringsNothingDeletedBack) {
   ASSERT_EQ(b().Read("m").size(), 2);
   Heal();
   for (db::TestDb* db : {&a(), &b()}) EXPECT_EQ(db->Read("m"), Points({{kOld, 2}}));
+  // Not a matcher for each label name of the store.
+  const auto view = AsView(b()->Pin());
+  EXPECT_EQ(view->version().manifest.tombstones.at(0).deletion->any_of.at(0).size(), 3);
 }
 
 TEST_F(Pair, ANodeIsReadyOnceItIsFilledOrFindsItsPeerDown) {
@@ -152,6 +183,86 @@ TEST_F(Pair, ANodeIsReadyOnceItIsFilledOrFindsItsPeerDown) {
   ASSERT_OK(cluster[0].node->Compare());
   EXPECT_FALSE(cluster[0].has_gap);
   EXPECT_EQ(SeenBy(0).state, PeerState::kUnreachable);
+}
+
+TEST_F(Pair, ABrokenConnectionDoesNotEndARepair) {
+  ASSERT_OK(cluster.StartAll());
+  b().Put("m", {{kOld, 1}});
+  Heal();
+  a().Put("m", {{kOld + 1, 2}});
+  ASSERT_OK(cluster.Start(1));
+  cluster.on_reply = [this](std::string&) { Cut(); };
+  ASSERT_OK(cluster[1].node->Repair());
+  EXPECT_TRUE(cluster[1].has_gap);
+  cluster.on_reply = [](std::string&) {};
+  cluster.cut.clear();
+  ASSERT_OK(cluster[1].node->Repair());
+  EXPECT_FALSE(cluster[1].has_gap);
+  EXPECT_EQ(b().Read("m").size(), 2);
+}
+
+TEST_F(Pair, AnEmptiedNodeIsNotReadyWhileAServingPeerFailsToFillIt) {
+  ASSERT_OK(cluster.StartAll());
+  a().PutAndFlush("m", {{kOld, 1}});
+  Heal();
+  cluster.LoseDisk(1);
+  ASSERT_OK(cluster.Start(1));
+  int replies = 0;
+  cluster.on_reply = [&replies](std::string& reply) { reply.back() ^= ++replies > 1 ? 1 : 0; };
+  ASSERT_OK(cluster[1].node->Compare());
+  EXPECT_EQ(SeenBy(1).state, PeerState::kFailed);
+  EXPECT_TRUE(cluster[1].has_gap);
+  Cut();
+  ASSERT_OK(cluster[1].node->Compare());
+  EXPECT_FALSE(cluster[1].has_gap);
+}
+
+// Each turn computes the digests of four days.
+class SlowPair : public Pair {
+ protected:
+  void SetUp() override {
+    ASSERT_OK(cluster.StartAll());
+    const Points points = Noise(cluster.now_ms() - 60 * kDayMs, 61, kDayMs);
+    for (db::TestDb* db : {&a(), &b()}) db->PutAndFlush("m", points);
+    Heal();
+    for (size_t node = 0; node < 2; ++node) cluster[node].options.turn_ms = 0;
+    ASSERT_OK(cluster.StartAll());
+    Heal();
+  }
+  // Returns how many comparisons that took.
+  int CompareUntilReady(size_t node) {
+    int turns = 0;
+    for (; cluster[node].has_gap && turns < 200; ++turns) EXPECT_OK(cluster[node].node->Compare());
+    return turns;
+  }
+};
+
+TEST_F(SlowPair, ANodeRepairsAnOutageAndServesWhileItChecksOldHours) {
+  cluster.Stop(1);
+  Delete(a(), "anything");
+  a().Put("missed", {{cluster.now_ms(), 1}});
+  cluster.Advance(3 * kHourMs);
+  ASSERT_OK(cluster.Start(1));
+  EXPECT_LE(CompareUntilReady(1), 3);
+  EXPECT_EQ(b().Read("missed").size(), 1);
+
+  a().Put("missed", {{cluster.now_ms(), 2}});
+  ASSERT_OK(cluster.Settle(/*rounds=*/1));
+  ASSERT_OK(cluster.Settle(/*rounds=*/1));
+  EXPECT_EQ(b().Read("missed").size(), 2);
+  EXPECT_NE(SeenBy(1).state, PeerState::kInSync);
+  EXPECT_FALSE(cluster[1].has_gap);
+}
+
+TEST_F(SlowPair, ANodeThatRestartsWhileItIsFilledWaitsForAllHours) {
+  Delete(a(), "anything");
+  cluster.LoseDisk(1);
+  ASSERT_OK(cluster.Start(1));
+  b().Put("m", {{cluster.now_ms(), 1}});
+  ASSERT_OK(cluster.Start(1));
+  CompareUntilReady(1);
+  EXPECT_FALSE(cluster[1].has_gap);
+  EXPECT_EQ(b().Read("m").size(), 62);
 }
 
 TEST_F(Pair, ARunningNodeStepsBackWhileItCannotCloseAKnownGap) {

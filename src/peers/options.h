@@ -33,6 +33,9 @@ struct PeerOptions {
   int64_t interval_ms = 15 * kSecondMs;  // --peer.interval
   // How long a running node may repair a gap before it stops being ready.
   int64_t patience_ms = kSecondMs;
+  // After so much real time, a long repair makes way for the other peers, and for their deletes.
+  // Digests get half of it.
+  int64_t turn_ms = 20 * kSecondMs;
 
   size_t page_samples = 1 << 20;   // About the most that one reply holds.
   size_t recent_series = 1 << 20;  // Slots of RecentSamples.

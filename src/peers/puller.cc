@@ -12,8 +12,9 @@ namespace {
 
 constexpr int64_t kGroupsInAGroup = 64;
 constexpr int64_t kWidestGroup = kGroupsInAGroup * kGroupsInAGroup;
-// A long repair makes way for the other peers, and for their deletes.
-constexpr std::chrono::seconds kLongestTurn(20);
+// What a node has missed may be a little older than its last sample, since senders lag.
+constexpr int64_t kHoursOfLateSenders = 24;
+constexpr std::chrono::seconds kLongestWaitForFlush(20);
 constexpr std::chrono::milliseconds kPauseForFlush(50);
 
 absl::Status MoreToDo() { return absl::DeadlineExceededError("the repair goes on"); }
@@ -31,7 +32,15 @@ db::RetentionCutoffs CutoffsOf(const db::Version& version, const Hello& hello, i
 
 }  // namespace
 
+Puller::Puller(Replica& replica, Link& link, const PeerOptions& options, Events events)
+    : replica_(replica),
+      link_(link),
+      options_(options),
+      events_(std::move(events)),
+      compared_until_(AsView(replica.db().Pin())->version().newest_sample()) {}
+
 absl::Status Puller::Greet(Timestamp horizon) {
+  is_only_checking_ = false;
   const int64_t asked_ms = replica_.clock().NowMs();
   MR_ASSIGN(hello_, link_.Ask<Hello>({.kind = RequestKind::kHello,
                                       .times = {.max = horizon},
@@ -67,8 +76,7 @@ Timestamp Puller::OldestKept(bool of_all_series) const {
 }
 
 absl::Status Puller::PullSamples() {
-  deadline_ = std::chrono::steady_clock::now() + kLongestTurn;
-  has_tried_blocks_ = has_stored_ = false;
+  has_tried_blocks_ = false;
   const auto state = std::tuple(link_.process(), DigestOfIds(their_deletes_), replica_.losses());
   db::RetentionPolicy policy = replica_.db().retention();
   if (std::exchange(known_for_, state) != state || !db::HasSameAges(policy, settled_under_)) {
@@ -86,9 +94,30 @@ absl::Status Puller::PullSamples() {
   if (std::exchange(compared_tallies_, std::nullopt) != tallies && oldest <= horizon_)
     MR_TRY(CompareCells({std::max(oldest, current * kHourMs), horizon_}).status());
   compared_tallies_ = tallies;
-  if (HourOf(oldest) < current)
-    MR_TRY(CompareHours({HourOf(oldest), current - 1}, kWidestGroup).status());
-  return PullMetadata();
+  if (HourOf(oldest) < current) MR_TRY(PullPastHours({HourOf(oldest), current - 1}));
+  compared_until_ = horizon_;
+  MR_TRY(PullMetadata());
+  return is_only_checking_ ? MoreToDo() : absl::OkStatus();
+}
+
+// To check years may take hours: after a delete, their digests are computed again, and nodes with
+// different retention rules differ throughout. That must neither hold up the repair of an outage,
+// nor pass for a gap.
+absl::Status Puller::PullPastHours(HourRange hours) {
+  absl::Status status = TakeTurn(hours);
+  is_filling_past_ = !status.ok() && (has_stored_ || (is_filling_past_ && !has_settled_));
+  if (!absl::IsDeadlineExceeded(status) || is_filling_past_ || replica_.is_incomplete())
+    return status;
+  const Hour first = std::min(HourOf(compared_until_), hours.max) - kHoursOfLateSenders;
+  MR_TRY(TakeTurn(hours.Intersect({.min = first})));
+  is_only_checking_ = true;
+  return absl::OkStatus();
+}
+
+absl::Status Puller::TakeTurn(HourRange hours) {
+  deadline_ = std::chrono::steady_clock::now() + std::chrono::milliseconds(options_.turn_ms);
+  has_stored_ = has_settled_ = false;
+  return CompareHours(hours, kWidestGroup).status();
 }
 
 absl::Status Puller::PullMetadata() {
@@ -136,12 +165,14 @@ absl::StatusOr<bool> Puller::CompareHours(HourRange hours, int64_t width) {
   if (width > 1 && std::ranges::any_of(differing, is_missing) &&
       !std::exchange(has_tried_blocks_, true)) {
     MR_ASSIGN(const bool has_copied, CopyBlocks());
+    has_stored_ |= has_copied;
     if (has_copied) return MoreToDo();
   }
 
   bool is_settled = true;
   for (std::span rest(differing); !rest.empty();) {
-    if (has_stored_ && std::chrono::steady_clock::now() > deadline_) return MoreToDo();
+    if ((has_stored_ || has_settled_) && std::chrono::steady_clock::now() >= deadline_)
+      return MoreToDo();
     // Neighbouring hours are taken together.
     size_t count = 1;
     while (width == 1 && count < rest.size() &&
@@ -157,6 +188,7 @@ absl::StatusOr<bool> Puller::CompareHours(HourRange hours, int64_t width) {
                                               ? Fetch(TimesOf(part), {})
                                               : CompareCells(TimesOf(part)));
     is_settled &= is_part_settled;
+    has_settled_ |= is_part_settled;
     for (const int64_t group : groups) {
       if (is_part_settled) settled_[{width, group}] = {DigestIn(mine, group), theirs.at(group)};
     }
@@ -222,7 +254,7 @@ absl::StatusOr<MergeCounts> Puller::Store(Page page) {
     }
   }
   absl::StatusOr<MergeCounts> counts = replica_.Merge(page, their_deletes_);
-  const auto given_up = std::chrono::steady_clock::now() + kLongestTurn;
+  const auto given_up = std::chrono::steady_clock::now() + kLongestWaitForFlush;
   while (storage::IsBackfillWait(counts.status()) && std::chrono::steady_clock::now() < given_up) {
     events_.on_gap(/*is_lasting=*/false);
     std::this_thread::sleep_for(kPauseForFlush);

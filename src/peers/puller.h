@@ -29,17 +29,23 @@ class Puller {
   };
 
   // The references must outlive it.
-  Puller(Replica& replica, Link& link, const PeerOptions& options, Events events)
-      : replica_(replica), link_(link), options_(options), events_(std::move(events)) {}
+  Puller(Replica& replica, Link& link, const PeerOptions& options, Events events);
 
   // Starts a comparison of the samples up to `horizon`.
   absl::Status Greet(Timestamp horizon);
   // How far the peer's clock was ahead at the last Greet(), beyond what the reply's delay explains.
   int64_t clock_skew_ms() const { return clock_skew_ms_; }
+  bool has_wrong_clock() const {
+    return clock_skew_ms_ > kMaxClockSkewMs || clock_skew_ms_ < -kMaxClockSkewMs;
+  }
 
   // These two follow Greet(), in this order. DeadlineExceeded means that more is to do.
   absl::Status PullDeletes();
   absl::Status PullSamples();
+
+  // Whether the last PullSamples() left more to do, but knows of no gap: the replica has all since
+  // the last complete comparison or its last sample, and older hours have shown none so far.
+  bool is_only_checking() const { return is_only_checking_; }
 
   // As of the last PullDeletes().
   bool HasApplied(DeleteId id) const { return std::ranges::binary_search(their_deletes_, id); }
@@ -57,6 +63,8 @@ class Puller {
     friend bool operator==(const TallyState&, const TallyState&) = default;
   };
 
+  absl::Status PullPastHours(HourRange hours);
+  absl::Status TakeTurn(HourRange hours);
   absl::Status PullMetadata();
   // These return whether the peer had nothing to give, and no other value.
   absl::StatusOr<bool> CompareHours(HourRange hours, int64_t width);
@@ -81,7 +89,13 @@ class Puller {
   int64_t clock_skew_ms_ = 0;
   std::chrono::steady_clock::time_point deadline_;
   bool has_tried_blocks_ = false;
+  bool is_only_checking_ = false;
+  // Of this turn.
   bool has_stored_ = false;
+  bool has_settled_ = false;
+
+  Timestamp compared_until_;
+  bool is_filling_past_ = false;
 
   // These last until either node loses samples, or the peer restarts.
   std::tuple<ProcessId, Digest, uint64_t> known_for_;

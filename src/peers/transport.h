@@ -8,7 +8,7 @@
 
 namespace millrace::peers {
 
-// The way to one peer. For one thread at a time.
+// The way to one peer. Thread-safe.
 class Transport {
  public:
   virtual ~Transport() = default;

@@ -72,7 +72,6 @@ absl::StatusOr<std::unique_ptr<PeerNode>> PeerNode::Prepare(const ServeOptions& 
 
 absl::Status PeerNode::Start(const db::DbEnvironment& environment, db::Db& db,
                              const ServeOptions& options, db::Resync& resync) {
-  const auto repair_pause = std::make_shared<TaskPause>();
   const auto maintenance_pause = std::make_shared<TaskPause>();
   peers::PeerOptions chosen = options.peers;
   const uint64_t memory = options.db.memory->shares().limit;
@@ -83,16 +82,19 @@ absl::Status PeerNode::Start(const db::DbEnvironment& environment, db::Db& db,
   std::random_device entropy;
   chosen.seed = uint64_t{entropy()} << 32 | entropy();
   chosen.on_gap = [&resync](bool has_gap) { resync.SetGap(has_gap); };
-  chosen.on_repair_due = [repair_pause] { repair_pause->Skip(); };
+  chosen.on_repair_due = [pause = repair_pause_] { pause->Skip(); };
   chosen.on_flush_due = [maintenance_pause] { maintenance_pause->Skip(); };
   MR_ASSIGN(node_, peers::Node::Open(environment, db, options.db, std::move(chosen),
                                      std::move(addresses_)));
-  repair_pause->Skip();
-  repair_.emplace(
-      "peer-repair", [this] { return node_->Repair(); }, repair_pause);
   maintenance_.emplace(
       "peer-upkeep", [this] { return node_->Maintain(); }, maintenance_pause);
   return absl::OkStatus();
+}
+
+void PeerNode::BeginRepairs() {
+  repair_pause_->Skip();
+  repair_.emplace(
+      "peer-repair", [this] { return node_->Repair(); }, repair_pause_);
 }
 
 void PeerNode::Stop() {

@@ -23,6 +23,8 @@ class PeerNode {
   // Call it before `db` gets a write. `db`, `resync` and `environment` must outlive this object.
   absl::Status Start(const db::DbEnvironment& environment, db::Db& db, const ServeOptions& options,
                      db::Resync& resync);
+  // Call it once the server answers requests, since one of the URLs may be its own.
+  void BeginRepairs();
   // Cancels all exchanges. Writes go on.
   void Stop();
 
@@ -32,6 +34,7 @@ class PeerNode {
   std::atomic<bool> is_stopping_ = false;
   std::vector<peers::PeerAddress> addresses_;
   std::unique_ptr<peers::Node> node_;
+  const std::shared_ptr<TaskPause> repair_pause_ = std::make_shared<TaskPause>();
   std::optional<PeriodicTask> repair_;
   std::optional<PeriodicTask> maintenance_;
 };

@@ -249,6 +249,7 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry,
   MR_ASSIGN(const std::unique_ptr<thanos::GrpcServer> otlp,
             StartOtlpListener(options, api, web_config.get()));
   api.SetReady(*db, *source);
+  if (peer_node != nullptr) peer_node->BeginRepairs();
   const PeriodicTask replica_watch("replica-watch", [&] {
     api.WatchReplicas();
     return absl::OkStatus();

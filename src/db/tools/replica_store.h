@@ -23,7 +23,8 @@ class ReplicaHooks {
   virtual void Write(storage::WriteBatch& batch, storage::Appender::Done done,
                      absl::FunctionRef<void(storage::Appender::Done)> store) = 0;
   virtual absl::Status Delete(std::vector<Selector> selectors, TimeRange range) = 0;
-  // This one follows the database's own.
+  // These two come before and after the database's own.
+  virtual absl::Status BeforeCleanTombstones() = 0;
   virtual absl::Status CleanTombstones(const storage::ReadContext& context) = 0;
 };
 

@@ -15,18 +15,18 @@ constexpr std::string_view kDigestsName = "DIGESTS";
 constexpr io::FileFormat kDigestsFormat = {"MRPH", 1};
 // One pass reads a partition's worth. Over empty time the passes double.
 constexpr int64_t kHoursInAPass = 96;
-constexpr std::chrono::seconds kLongestDigestWork(10);
 // A head that spans more is read, to find the hours that it really has.
 constexpr int64_t kHoursOfALiveHead = 4;
 
 }  // namespace
 
-HourDigests::HourDigests(io::FileSystem& fs, std::string dir, const db::Db& db, PlantedFault fault)
-    : fs_(fs), dir_(std::move(dir)), db_(db), fault_(fault) {
+HourDigests::HourDigests(io::FileSystem& fs, std::string dir, const db::Db& db,
+                         const PeerOptions& options)
+    : fs_(fs), dir_(std::move(dir)), db_(db), options_(options) {
   const auto contents = ReadSealed(fs, io::JoinPath(dir_, kDigestsName), kDigestsFormat);
   const MutexLock lock(mutex_);
-  is_saved_ = was_loaded_ = contents.ok() && Decode(*contents);
-  if (was_loaded_) return;
+  is_saved_ = contents.ok() && Decode(*contents);
+  if (is_saved_) return;
   digests_.clear();
   stale_.Add(kAllHours);
 }
@@ -108,7 +108,7 @@ absl::Status HourDigests::Save(const storage::ReadContext& context) {
 
 absl::Status HourDigests::MarkChangesBeforeStart(const db::Version& version,
                                                  const storage::ReadContext& context) {
-  if (fault_ == PlantedFault::kStaleDigestsAfterStart) return absl::OkStatus();
+  if (options_.fault == PlantedFault::kStaleDigestsAfterStart) return absl::OkStatus();
   const Parts parts = PartsOf(version.manifest);
   for (const auto& [name, range] : parts) {
     if (!parts_.contains(name)) stale_.Add(HoursOf(range));
@@ -182,7 +182,8 @@ absl::StatusOr<bool> HourDigests::Compute(const db::ReadView& view, HourRange ho
 
 absl::StatusOr<DigestsByGroup> HourDigests::Sum(HourRange hours, int64_t width,
                                                 const storage::ReadContext& context) {
-  const auto deadline = std::chrono::steady_clock::now() + kLongestDigestWork;
+  const auto deadline =
+      std::chrono::steady_clock::now() + std::chrono::milliseconds(options_.turn_ms / 2);
   const MutexLock lock(mutex_);
   MR_ASSIGN(const std::shared_ptr<const db::ReadView> view, CatchUp(context));
   TimeRange held = TimeRange::Empty();
@@ -196,7 +197,7 @@ absl::StatusOr<DigestsByGroup> HourDigests::Sum(HourRange hours, int64_t width,
     if (run.max >= oldest) run.min = std::max(run.min, FloorDivide(run.max, pass) * pass);
     MR_ASSIGN(const bool has_data, Compute(*view, run, context));
     pass = has_data ? kHoursInAPass : std::min(2 * pass, kAllHours.max);
-    if (std::chrono::steady_clock::now() > deadline && !stale_.LastIn(hours).empty())
+    if (std::chrono::steady_clock::now() >= deadline && !stale_.LastIn(hours).empty())
       return absl::DeadlineExceededError("the digests are still being computed");
   }
   DigestsByGroup sums;

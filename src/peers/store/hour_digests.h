@@ -24,11 +24,8 @@ using DigestsByGroup = std::map<int64_t, Digest>;
 // hour that a retention cutoff is crossing keeps its digest until the cutoff has passed.
 class HourDigests {
  public:
-  // Loads the file in `dir`, if it is there and sound. `fs` and `db` must outlive this.
-  HourDigests(io::FileSystem& fs, std::string dir, const db::Db& db, PlantedFault fault);
-
-  // Whether it started from a file.
-  bool was_loaded() const { return was_loaded_; }
+  // Loads the file in `dir`, if it is there and sound. The references must outlive this.
+  HourDigests(io::FileSystem& fs, std::string dir, const db::Db& db, const PeerOptions& options);
 
   // Returns DeadlineExceeded if that takes many seconds. The next call goes on from there.
   absl::StatusOr<DigestsByGroup> Sum(HourRange hours, int64_t width,
@@ -66,8 +63,7 @@ class HourDigests {
   io::FileSystem& fs_;
   const std::string dir_;
   const db::Db& db_;
-  const PlantedFault fault_;
-  bool was_loaded_ = false;
+  const PeerOptions& options_;
   storage::ChangeLog exemplars_;
 
   Mutex mutex_;

@@ -5,6 +5,11 @@
 #include "io/files.h"
 
 namespace millrace::peers {
+namespace {
+
+constexpr std::string_view kIncompleteName = "INCOMPLETE";
+
+}  // namespace
 
 // A client's write and its records go to their databases side by side. The last step to end
 // answers the client, so the batch's labels stay valid for the second write.
@@ -37,6 +42,10 @@ absl::StatusOr<std::unique_ptr<Replica>> Replica::Open(const db::DbEnvironment& 
   MR_TRY(replica->journal_.Load());
   const int64_t now_ms = environment.clock.NowMs();
   const Timestamp newest = AsView(db.Pin())->version().newest_sample();
+  MR_ASSIGN(const std::vector<io::DirEntry> files, environment.fs.List(dir));
+  replica->is_incomplete_ =
+      std::ranges::find(files, kIncompleteName, &io::DirEntry::name) != files.end();
+  if (newest == kMinTime) MR_TRY(replica->SetIncomplete(true));
   replica->times_->EndLiveSamplesAt(std::clamp(newest, now_ms, now_ms + db_options.max_future_ms));
   replica->CountRepair(newest);
   for (const auto& [id, entry] : replica->journal_.entries())
@@ -55,7 +64,7 @@ Replica::Replica(const db::DbEnvironment& environment, db::Db& db, const db::DbO
       options_(options),
       times_(std::move(times)),
       journal_(environment.fs, io::JoinPath(dir_, "deletes")),
-      digests_(environment.fs, dir_, db, options.fault),
+      digests_(environment.fs, dir_, db, options),
       random_(MixBits(options.seed)) {}
 
 Replica::~Replica() {
@@ -91,6 +100,14 @@ PinnedStore Replica::Pin(TimeRange range) {
 
 PinnedStore Replica::PinWithExpired() {
   return {AsView(db_.PinWithExpired()), AsView(records().PinWithExpired()), clock().NowMs()};
+}
+
+absl::Status Replica::SetIncomplete(bool is_incomplete) {
+  if (is_incomplete == is_incomplete_) return absl::OkStatus();
+  MR_TRY(is_incomplete ? io::ReplaceFile(fs(), dir_, kIncompleteName, "")
+                       : io::RemoveIfPresent(fs(), io::JoinPath(dir_, kIncompleteName)));
+  is_incomplete_ = is_incomplete;
+  return absl::OkStatus();
 }
 
 void Replica::ExpectSamplesUntil(Timestamp time) {
@@ -164,6 +181,7 @@ absl::Status Replica::Salvage(db::Db& owner, const db::BlockEntry& block,
     }
     return WriteRepair(records(), builder.batch());
   };
+  if (&owner == &db_) MR_TRY(SetIncomplete(true));
   absl::Status salvaged =
       db::ReplicaStore::Of(owner).SalvageBlock(block.name, {distrust, before_commit});
   CountLoss();

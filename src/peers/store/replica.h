@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <random>
 #include <string>
@@ -53,11 +54,19 @@ class Replica final : private db::ReplicaHooks {
   void ExpectSamplesUntil(Timestamp time);
   void CountRepair(Timestamp time);
 
-  // Applies another node's delete. After an error, FinishDeletes() may have to complete it.
+  // Whether it has been empty or has lost a block, and has not been filled since. That outlasts a
+  // restart. For one thread at a time.
+  bool is_incomplete() const { return is_incomplete_; }
+  absl::Status SetIncomplete(bool is_incomplete);
+
+  // Applies another node's delete, unless it has been. After an error, FinishDeletes() may have to
+  // complete it.
   absl::Status ApplyDelete(DeleteRecord record);
   absl::Status FinishDeletes();
   // Erases the selectors of the applied deletes that `is_confirmed` accepts.
   absl::Status EraseSelectors(absl::FunctionRef<bool(DeleteId)> is_confirmed);
+  // `fetch` is called before tombstones are cleaned. Set it before the first such request.
+  void SetDeleteFetcher(std::function<absl::Status()> fetch) { fetch_deletes_ = std::move(fetch); }
   // While `why` is an error, the clients' deletes fail with it.
   void RefuseDeletes(absl::Status why);
 
@@ -77,6 +86,7 @@ class Replica final : private db::ReplicaHooks {
   void Write(storage::WriteBatch& batch, storage::Appender::Done done,
              absl::FunctionRef<void(storage::Appender::Done)> store) override;
   absl::Status Delete(std::vector<Selector> selectors, TimeRange range) override;
+  absl::Status BeforeCleanTombstones() override;
   absl::Status CleanTombstones(const storage::ReadContext& context) override;
 
   PinnedStore PinWithExpired();
@@ -102,6 +112,8 @@ class Replica final : private db::ReplicaHooks {
   HourDigests digests_;
   WriteGate gate_;
   WriteTally tally_;
+  std::function<absl::Status()> fetch_deletes_ = [] { return absl::OkStatus(); };
+  bool is_incomplete_ = false;
   std::atomic<uint64_t> epoch_ = 0;
   std::atomic<uint64_t> losses_ = 0;
   std::atomic<bool> stopped_ = false;

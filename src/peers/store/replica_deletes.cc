@@ -10,9 +10,11 @@
 // After a crash or an error, step 4 runs first, and then all steps again.
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "base/log.h"
+#include "db/catalog/stray_blocks.h"
 #include "peers/protocol/page_codec.h"
 #include "peers/store/replica.h"
 #include "peers/store/sealed_file.h"
@@ -69,18 +71,24 @@ absl::StatusOr<std::vector<Selector>> SelectorsOfHashes(const DeleteRecord& reco
                                                         const storage::ReadContext& context) {
   std::vector<Selector> selectors;
   if (record.series.empty()) return selectors;
-  std::set<std::string> names;
+  // By metric: a selector must rule out the labels that others of its metric have.
+  std::map<std::string, std::set<std::string>> names;
+  const auto names_beside = [&names](LabelsView labels) -> std::set<std::string>& {
+    return names[std::string(LabelValue(labels, kMetricNameLabel))];
+  };
   std::vector<Labels> found;
   MR_ASSIGN(const auto list, view.SelectStored({}, range, context));
   const std::unique_ptr<storage::SeriesIterator> iter = list->NewIterator();
   for (size_t index = 0; index < list->size(); ++index) {
     MR_TRY(iter->Seek(index));
-    for (const LabelView& label : iter->labels()) names.emplace(label.name);
+    std::set<std::string>& known = names_beside(iter->labels());
+    if (known.empty()) known.emplace(kMetricNameLabel);
+    for (const LabelView& label : iter->labels()) known.emplace(label.name);
     if (record.AppliesTo(iter->labels())) found.emplace_back(iter->labels());
   }
   for (const Labels& labels : found) {
     Selector& selector = selectors.emplace_back();
-    for (const std::string& name : names) {
+    for (const std::string& name : names_beside(labels.view())) {
       MR_ASSIGN(Matcher matcher,
                 Matcher::Create(MatchType::kEqual, name, LabelValue(labels.view(), name)));
       selector.push_back(std::move(matcher));
@@ -132,8 +140,15 @@ absl::Status Replica::Delete(std::vector<Selector> selectors, TimeRange range) {
   return absl::OkStatus();
 }
 
+absl::Status Replica::BeforeCleanTombstones() {
+  MR_TRY(fetch_deletes_());
+  return FinishDeletes();
+}
+
 absl::Status Replica::CleanTombstones(const storage::ReadContext& context) {
-  MR_TRY(FinishDeletes());
+  // A damaged block of the records has labels, and nothing that an operator could want back.
+  MR_ASSIGN(const auto copies, db::ListUntouchedCopies(fs(), io::JoinPath(dir_, "written")));
+  for (const std::string& copy : copies) MR_TRY(io::RemoveTree(fs(), copy));
   MR_TRY(records().CleanTombstones(context));
   if (const size_t count = journal_.CountUnconfirmed(); count > 0) {
     Log(LogLevel::kWarn,
@@ -152,6 +167,7 @@ void Replica::RefuseDeletes(absl::Status why) {
 
 absl::Status Replica::ApplyDelete(DeleteRecord record) {
   const MutexLock lock(change_mutex_);
+  if (std::ranges::binary_search(journal_.AppliedIds(), record.id)) return absl::OkStatus();
   // It was made under a clock that was ahead, and must not take what is yet to be written.
   if (const int64_t now_ms = clock().NowMs(); record.time > now_ms + kMaxClockSkewMs)
     record.time = now_ms;

@@ -37,7 +37,7 @@ class ClusterRun {
   absl::Status Run() {
     MR_TRY(cluster_.StartAll());
     cluster_.before_request = [this](size_t from, size_t) {
-      if (OneIn(12)) Step(/*comparing=*/from);
+      if (!is_cleaning_ && OneIn(12)) Step(/*comparing=*/from);
     };
     for (int step = 0; step < kSimulatedSteps && failure_.ok(); ++step) Step(kNobody);
     MR_TRY(failure_);
@@ -158,7 +158,9 @@ class ClusterRun {
     db::TestDb& db = cluster_[node].db;
     const bool cleans = OneIn(4);
     Note(node, cleans ? "cleans tombstones" : "flushes");
+    is_cleaning_ = true;
     (cleans ? db->CleanTombstones() : db->Flush()).IgnoreError();
+    is_cleaning_ = false;
     db->Maintain().IgnoreError();
     cluster_[node].node->Maintain().IgnoreError();
   }
@@ -297,6 +299,7 @@ class ClusterRun {
   Ledger ledger_;
   std::vector<Ledger::Key> used_;
   int last_value_ = 0;
+  bool is_cleaning_ = false;  // Its requests start no steps, which could stop a node that compares.
   std::string steps_;
   absl::Status failure_;
 };
