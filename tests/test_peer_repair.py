@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import itertools
+import json
 import shutil
 import threading
 import time
@@ -20,6 +21,7 @@ from support import (
     flush,
     model,
     own_metrics,
+    restart_with,
     run_millrace,
     series,
     store,
@@ -170,12 +172,62 @@ def test_a_delete_made_while_the_flag_was_forgotten_reaches_the_peer(pair):
     for node in pair:
         store(node, series("gone", (OLD, 1.0)))
     flags = a.flags
-    for a.flags in ([], flags):
-        assert a.stop() == 0
-        a.start()
-        if not a.flags:
-            assert admin(a, "POST", "delete_series", **{"match[]": "gone"})[0] == 204
+    restart_with(a)
+    store(b, series("gone", (OLD, 1.0), only="b"))
+    assert b.stop() == 0
+    assert admin(a, "POST", "delete_series", **{"match[]": "gone"})[0] == 204
+    restart_with(a, f"--peer.url={a.address}")
+    assert "leads to this node itself" in a.log()
+    assert status(a)["peers"] == [] and status(a)["unconfirmedDeletes"] == 1
+    restart_with(a, *flags)
+    b.start()
     await_equal({}, a, b)
+
+
+def test_a_bucket_each_and_a_peer_bring_a_lost_disk_back(pair, tmp_path):
+    a, b = pair
+    for name, node in zip("ab", pair):
+        bucket = {"type": "FILESYSTEM", "config": {"directory": str(tmp_path / name)}}
+        (file := tmp_path / f"{name}.yml").write_text(json.dumps(bucket))
+        restart_with(
+            node, *node.flags, f"--objstore.config-file={file}", "--objstore.ship-interval=1s"
+        )
+
+    def lose_disk(node):
+        assert node.stop() == 0
+        shutil.rmtree(node.data)
+
+    kept, again = series("kept", (OLD, 1.0), (NOW, 2.0)), series("again", (OLD + 1, 2.0))
+    for node in pair:
+        store(node, kept, series("again", (OLD, 1.0)), series("m", (OLD, 1.0), key="hunter2"))
+        flush(node)
+    assert admin(a, "POST", "delete_series", **{"match[]": "again"})[0] == 204
+    store(a, again)
+    wait_until(lambda: not any(status(node)["unconfirmedDeletes"] for node in pair))
+
+    lose_disk(b)
+    missed = series("missed", (OLD, 3.0))
+    store(a, missed)
+    assert admin(a, "POST", "delete_series", **{"match[]": '{key="hunter2"}'})[0] == 204
+    b.start()
+    assert stored(b) == model(kept, again, missed)
+    assert peer_of(b)["repaired"]["samples"] <= 2, "the others come from the bucket"
+
+    for node in pair:
+        assert admin(node, "POST", "clean_tombstones")[0] == 204
+    wait_until(lambda: not any(status(node)["unconfirmedDeletes"] for node in pair))
+    for node in pair:
+        assert node.stop() == 0
+    for folder in (tmp_path, a.data, b.data):
+        assert not [f for f in folder.rglob("*") if f.is_file() and b"hunter2" in f.read_bytes()]
+
+    # What was repaired is in the bucket too, and a peer gets what is only there.
+    for node in pair:
+        shutil.rmtree(node.data)
+    shutil.rmtree(tmp_path / "a")
+    b.start()
+    a.start()
+    assert stored(a) == stored(b) == model(kept, again, missed)
 
 
 @pytest.mark.threads

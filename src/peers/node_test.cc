@@ -265,6 +265,21 @@ TEST_F(SlowPair, ANodeThatRestartsWhileItIsFilledWaitsForAllHours) {
   EXPECT_EQ(b().Read("m").size(), 62);
 }
 
+TEST_F(SlowPair, ARestoredNodeThatRepeatsADeleteWaitsForWhatCameAfterIt) {
+  const Points again = {{cluster.now_ms() - 59 * kDayMs, 2}};
+  a().Put("again", {{again[0].first, 1}});
+  Delete(a(), "again");
+  a().Put("again", again);
+  ASSERT_OK(cluster.Settle(/*rounds=*/40));
+  const std::string snapshot = Must(b()->CreateSnapshot(/*skip_head=*/false));
+  cluster.Stop(1);
+  b().options.dir = "data/snapshots/" + snapshot;
+  ASSERT_OK(cluster.Start(1));
+  CompareUntilReady(1);
+  EXPECT_FALSE(cluster[1].has_gap);
+  EXPECT_EQ(b().Read("again"), again);
+}
+
 TEST_F(Pair, ARunningNodeStepsBackWhileItCannotCloseAKnownGap) {
   ASSERT_OK(cluster.StartAll());
   Heal();

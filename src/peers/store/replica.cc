@@ -103,6 +103,7 @@ PinnedStore Replica::PinWithExpired() {
 }
 
 absl::Status Replica::SetIncomplete(bool is_incomplete) {
+  const MutexLock lock(incomplete_mutex_);
   if (is_incomplete == is_incomplete_) return absl::OkStatus();
   MR_TRY(is_incomplete ? io::ReplaceFile(fs(), dir_, kIncompleteName, "")
                        : io::RemoveIfPresent(fs(), io::JoinPath(dir_, kIncompleteName)));

@@ -54,8 +54,8 @@ class Replica final : private db::ReplicaHooks {
   void ExpectSamplesUntil(Timestamp time);
   void CountRepair(Timestamp time);
 
-  // Whether it has been empty or has lost a block, and has not been filled since. That outlasts a
-  // restart. For one thread at a time.
+  // Whether it may lack samples of any age: it has been empty, or has lost a block, or has repeated
+  // an old delete; and it has not been filled since. That outlasts a restart.
   bool is_incomplete() const { return is_incomplete_; }
   absl::Status SetIncomplete(bool is_incomplete);
 
@@ -113,7 +113,8 @@ class Replica final : private db::ReplicaHooks {
   WriteGate gate_;
   WriteTally tally_;
   std::function<absl::Status()> fetch_deletes_ = [] { return absl::OkStatus(); };
-  bool is_incomplete_ = false;
+  Mutex incomplete_mutex_;  // Held to change the next, and its file.
+  std::atomic<bool> is_incomplete_ = false;
   std::atomic<uint64_t> epoch_ = 0;
   std::atomic<uint64_t> losses_ = 0;
   std::atomic<bool> stopped_ = false;

@@ -204,6 +204,8 @@ absl::Status Replica::Apply(DeleteRecord record) {
       if (selectors.empty()) {
         MR_ASSIGN(selectors,
                   SelectorsOfHashes(record, *AsView(db->PinWithExpired()), range, context()));
+        // A restored store has no times of writing, so this may take what the peers have spared.
+        if (!selectors.empty()) MR_TRY(SetIncomplete(true));
       }
       if (!selectors.empty())
         MR_TRY(db::ReplicaStore::Of(*db).DeleteHere(std::move(selectors), range));
