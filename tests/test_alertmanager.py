@@ -3,6 +3,7 @@
 import json
 import pathlib
 import re
+import shutil
 import time
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +13,7 @@ import pytest
 from alerted import Hook, Json, Start, at, start_ruler
 from harness.servers import Server
 from secured import PASSWORD, USERS, Authority, write_web_config
-from support import own_metrics, series, store, wait_until
+from support import own_metrics, restart_with, series, store, wait_until
 
 
 def start_alertmanager(start: Start, hook: Hook, *flags: str, wait: bool = True) -> Server:
@@ -89,6 +90,39 @@ def test_an_alertmanager_that_has_lost_its_alerts_gets_them_again_and_a_dead_one
     assert counted(server, "waiting", dead.address) == 1
     assert counted(server, "delay_seconds", dead.address) > 0
     assert "cannot send alerts" in server.log()
+
+
+def test_a_pair_of_peers_gives_one_notification(
+    start: Start, hook: Hook, tmp_path: pathlib.Path
+) -> None:
+    alertmanager = start_alertmanager(start, hook)
+    alerting = {"alertmanagers": [at(alertmanager.address)]}
+    a, b = pair = [start_ruler(start, tmp_path, alerting) for _ in range(2)]
+    for node in pair:
+        peers = [f"--peer.url={one.address}" for one in pair]
+        restart_with(node, *node.flags, "--peer.interval=1s", *peers)
+
+    def await_sending(node: Server, count: int) -> None:
+        wait_until(lambda: counted(node, "sent_total", alertmanager.address) >= count)
+
+    set_up(a, 0, "a")  # The other node learns of it by repair.
+    for node in pair:
+        await_sending(node, 1)
+    wait_until(lambda: hook.notified("firing"))
+
+    b.kill()
+    shutil.rmtree(b.data)
+    b.start()
+    await_sending(b, 1)
+    for node in pair:
+        set_up(node, 1, "a")
+    for node in pair:
+        await_sending(node, 2)
+    wait_until(lambda: hook.notified("resolved"))
+    assert [[one["status"] for one in body["alerts"]] for _, _, body in hook.posts] == [
+        ["firing"],
+        ["resolved"],
+    ]
 
 
 def test_tls_and_a_password_that_is_replaced(
