@@ -115,12 +115,14 @@ def test_an_alert_outlasts_a_reload_a_bad_file_and_a_kill(
     assert [alert["state"] for alert in before] == ["firing", "pending"]
 
     write_rules(tmp_path / "a.yml", {"record": "added", "expr": "x"}, *rules)
+    # A group of the same name, in a file that comes first.
+    write_rules(tmp_path / "0.yml", {"record": "twin", "expr": "x"}, name="a")
     assert server.request("POST", "/-/reload").status == 200
     wait_until(lambda: values(server, "added"))
     bad = write_rules(tmp_path / "b.yml", {"record": "b", "expr": "x +"})
     refusal = server.request("POST", "/-/reload")
     assert refusal.status == 500 and f"{bad}: line 8: expr: ".encode() in refusal.body
-    assert rule_names(server) == ["added", "Soon", "Later"]
+    assert rule_names(server) == ["twin", "added", "Soon", "Later"]
     for command in (["rules", "check", bad], ["check-config", tmp_path / "millrace.json"]):
         checked = run_millrace(*command)
         assert checked.returncode == 1 and f"{bad}: line 8: expr: " in checked.stderr

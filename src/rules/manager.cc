@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "db/tools/loss_mark.h"
 #include "io/files.h"
 
 namespace millrace::rules {
@@ -79,10 +80,14 @@ absl::Status Manager::Start(db::Db& db, const storage::Queryable& source) {
   const MutexLock applying(apply_mutex_);
   const std::shared_ptr<const Plan> current = plan();
   MR_ASSIGN(const bool is_whole, state_file_.Load());
-  if (!is_whole) {
-    // A lost record may have told of a delete.
-    Log(LogLevel::kWarn, "the state of rules is damaged; what was recorded so far is not mended",
-        {{"path", io::JoinPath(environment_.dir, kStateFileName)}});
+  const std::string loss_mark = io::JoinPath(environment_.dir, db::kLossMarkName);
+  const bool has_loss = !absl::IsNotFound(environment_.fs.OpenForReading(loss_mark).status());
+  // A lost record may have told of a delete.
+  if (has_loss || !is_whole) {
+    Log(LogLevel::kWarn,
+        has_loss ? "a repair may have lost samples; what rules have recorded so far is not mended"
+                 : "the state of rules is damaged; what was recorded so far is not mended",
+        {{"path", io::JoinPath(environment_.dir, db::kRuleStateName)}});
     for (const Rule* rule : current->recording()) state_file_.Put(rule->key, "");
   }
   const Timestamp now = environment_.clock.NowMs();
@@ -105,10 +110,13 @@ absl::Status Manager::Start(db::Db& db, const storage::Queryable& source) {
   }
   if (current->rule_count() > 0) state_file_.Put(kUptimeKey, EncodeUptime(now, uptime));
   ForgetOtherRules(*current);
+  // If the mark stays, the next start only gives up a little more.
+  if (has_loss && state_file_.Sync().ok() && environment_.fs.Remove(loss_mark).ok())
+    environment_.fs.SyncDir(environment_.dir).IgnoreError();
   {
     const MutexLock lock(mutex_);
     for (const auto& [selectors, range] : std::exchange(early_deletes_, {}))
-      mender_->NoteDelete(*current, selectors, range);
+      mender_->NotePastDelete(*current, selectors, range);
     schedule_.Set(current, now);
     is_started_ = true;
   }

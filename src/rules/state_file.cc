@@ -6,6 +6,7 @@
 #include "base/bytes.h"
 #include "base/crc32c.h"
 #include "base/log.h"
+#include "db/tools/loss_mark.h"
 #include "io/files.h"
 
 namespace millrace::rules {
@@ -55,7 +56,7 @@ StateFile::StateFile(io::FileSystem& fs, std::string dir, MetricRegistry* regist
                            "Failed writes of the state of alerts and recording rules."}) {}
 
 absl::StatusOr<bool> StateFile::Load() {
-  const std::string path = io::JoinPath(dir_, kStateFileName);
+  const std::string path = io::JoinPath(dir_, db::kRuleStateName);
   const absl::StatusOr<std::string> contents = io::ReadFile(fs_, path);
   if (absl::IsNotFound(contents.status())) return true;
   MR_TRY(contents.status());
@@ -141,8 +142,8 @@ absl::Status StateFile::TryToWrite(bool syncs) {
     unsaved_.clear();
   }
   if (replaces) {
-    MR_TRY(io::ReplaceFile(fs_, dir_, kStateFileName, bytes.view()));
-    MR_ASSIGN(file_, fs_.OpenForWriting(io::JoinPath(dir_, kStateFileName)));
+    MR_TRY(io::ReplaceFile(fs_, dir_, db::kRuleStateName, bytes.view()));
+    MR_ASSIGN(file_, fs_.OpenForWriting(io::JoinPath(dir_, db::kRuleStateName)));
     size_ = synced_size_ = compact_size_ = bytes.size();
   } else if (!bytes.empty()) {
     MR_TRY(file_->Write(size_, bytes.view()));

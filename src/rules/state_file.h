@@ -17,8 +17,6 @@
 
 namespace millrace::rules {
 
-inline constexpr std::string_view kStateFileName = "RULES";
-
 // Thread-safe.
 class StateFile {
  public:

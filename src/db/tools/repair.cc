@@ -9,6 +9,7 @@
 #include "db/compaction/partition_writer.h"
 #include "db/compaction/salvage.h"
 #include "db/retention/retention.h"
+#include "db/tools/loss_mark.h"
 #include "db/tools/rebuild.h"
 #include "db/write/wal_mark.h"
 #include "io/files.h"
@@ -192,7 +193,10 @@ absl::StatusOr<RepairReport> RepairDataDir(io::FileSystem& fs, const Clock& cloc
     MR_TRY(original.status());
     MR_TRY(io::ReplaceFile(fs, report.kept_in, kManifestName, *original));
   }
-  if (may_lose_data) MR_TRY(ForgetSnapshots(fs, dir));
+  if (may_lose_data) {
+    MR_TRY(ForgetSnapshots(fs, dir));
+    MR_TRY(MarkLoss(fs, dir));
+  }
   for (const DamagedFile& damaged : report.removed_blocks) {
     const auto block =
         std::ranges::find(manifest.blocks, damaged.path,

@@ -87,10 +87,9 @@ void GroupRun::EndRemovedRules(Overlay& overlay, const storage::ReadContext& con
   LiveSeriesByRule& live = *turn_.live;
   for (auto entry = live.begin(); entry != live.end();) {
     const std::string& key = entry->first;
-    const bool stays = key.back() == kForStateMark
-                           ? turn_.plan->Find(key.substr(0, key.size() - 1)) != nullptr
-                           : turn_.plan->Find(key) != nullptr;
-    if (stays && !turn_.is_last) {
+    const Rule* const rule =
+        turn_.plan->Find(key.back() == kForStateMark ? key.substr(0, key.size() - 1) : key);
+    if (rule != nullptr && &rule->group == &group_ && !turn_.is_last) {
       ++entry;
       continue;
     }
@@ -258,7 +257,7 @@ void GroupRun::NoteForMending(const Rule& rule, const Outcome& outcome) {
   } else if (!is_recorded) {
     backlog.Add({step, step}, group_.grid, now);
   }
-  if (outcome.is_provisional) backlog.NoteProvisional(step, group_.grid, now);
+  if (outcome.is_provisional) backlog.NoteProvisional(step, now);
 }
 
 }  // namespace millrace::rules

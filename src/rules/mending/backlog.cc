@@ -9,7 +9,8 @@ namespace {
 
 constexpr int64_t kLongestQuietMs = 10 * kSecondMs;
 constexpr int64_t kLongestWaitMs = 30 * kSecondMs;
-constexpr int64_t kRecheckIntervalMs = 5 * kMinuteMs;
+constexpr int64_t kRecheckIntervalMs = 40 * kSecondMs;
+constexpr int64_t kSlowRecheckIntervalMs = 5 * kMinuteMs;
 // Steps this close are cheaper in one query than in two.
 constexpr int64_t kBridgedSteps = 8;
 
@@ -18,7 +19,8 @@ constexpr int64_t kBridgedSteps = 8;
 void Pace::Note(int64_t taken, std::chrono::steady_clock::duration elapsed, size_t series) {
   constexpr int64_t kMostSteps = 50'000;
   constexpr int64_t kMostSamples = 1'000'000;
-  if (elapsed > std::chrono::seconds(2)) {
+  is_slow_ = elapsed > std::chrono::seconds(2);
+  if (is_slow_) {
     steps_ = std::min(steps_, taken) / 2;
   } else if (taken == steps_ && elapsed < std::chrono::milliseconds(500)) {
     steps_ *= 4;
@@ -39,14 +41,19 @@ void Backlog::AddNow(TimeRange times, const Grid& grid) {
   changed.Add(grid.StepsIn(times), kBridgedSteps * grid.interval_ms);
 }
 
-// A step is checked every few minutes, until no later sample can bear on it.
-void Backlog::NoteProvisional(Timestamp step, const Grid& grid, Timestamp now) {
+void Backlog::NoteProvisional(Timestamp step, Timestamp now) {
   if (provisional.empty()) recheck_at = now + kRecheckIntervalMs;
   provisional.Extend({step, step});
-  if (now < recheck_at && now >= recheck_at - kRecheckIntervalMs) return;
+}
+
+// A step is checked again and again, until no later sample can bear on it.
+void Backlog::Recheck(Timestamp arrived, const Grid& grid, Timestamp now) {
+  if (provisional.empty() || (now < recheck_at && now >= recheck_at - kSlowRecheckIntervalMs))
+    return;
   unverified.Add(provisional, grid.interval_ms);
-  provisional.min = std::max(provisional.min, step - storage::RangeForChoice({0, 0}).max);
-  recheck_at = now + kRecheckIntervalMs;
+  provisional.min = std::max(provisional.min, arrived - storage::RangeForChoice({0, 0}).max);
+  if (provisional.empty()) provisional = TimeRange::Empty();
+  recheck_at = now + (pace.is_slow() ? kSlowRecheckIntervalMs : kRecheckIntervalMs);
 }
 
 TimeRange Backlog::Take(bool takes_changed, const TimeSet& allowed, const Grid& grid,

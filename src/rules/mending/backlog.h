@@ -15,10 +15,13 @@ class Pace {
   int64_t steps() const { return steps_; }
   // `taken` steps took that long, and gave or compared that many series.
   void Note(int64_t taken, std::chrono::steady_clock::duration elapsed, size_t series);
+  // Whether the last query took seconds.
+  bool is_slow() const { return is_slow_; }
   void Reset(int64_t steps) { steps_ = steps; }
 
  private:
   int64_t steps_ = 64;
+  bool is_slow_ = false;
 };
 
 // The steps of one recording rule that wait to be evaluated again.
@@ -42,7 +45,10 @@ struct Backlog {
   void Add(TimeRange times, const Grid& grid, Timestamp now);
   // The same for a change that is complete.
   void AddNow(TimeRange times, const Grid& grid);
-  void NoteProvisional(Timestamp step, const Grid& grid, Timestamp now);
+  void NoteProvisional(Timestamp step, Timestamp now);
+  // Adds `provisional` to `unverified` if that is due. Samples up to `arrived` have come, or are
+  // late.
+  void Recheck(Timestamp arrived, const Grid& grid, Timestamp now);
 
   // Removes and returns the newest steps of `changed`, or of `unverified`, that are ready and in
   // `allowed`. The steps that are not allowed are dropped.

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "rules/mending/stored_inputs.h"
 
 namespace millrace::rules {
 namespace {
@@ -107,6 +108,35 @@ class Comparison {
     return absl::OkStatus();
   }
 
+  // Writes only add samples. So if a step with a result has no input at all, its inputs were lost
+  // unheard, as with a file that was removed, and the result is all that is left of them.
+  absl::Status SpareOrphans(const storage::Queryable& stored, const storage::ReadContext& context) {
+    if (rule_.inputs.all.empty()) return absl::OkStatus();
+    TimeSet overwritten;
+    for (const auto& [hash, series] : series_) {
+      for (const Timestamp step : series.written.times) {
+        if (HasResultAt(series, step)) overwritten.Add({step, step}, grid_.interval_ms);
+      }
+    }
+    MR_ASSIGN(const TimeSet orphans,
+              StepsWithoutSamples(rule_.inputs.all, stored, std::move(overwritten), context));
+    if (orphans.empty()) return absl::OkStatus();
+    for (auto& [hash, series] : series_) {
+      Output all = std::exchange(series.written, {});
+      series.written.hash = all.hash;
+      series.written.labels = std::move(all.labels);
+      auto orphan = orphans.ranges().begin();
+      for (size_t i = 0; i < all.times.size(); ++i) {
+        const Timestamp step = all.times[i];
+        while (orphan != orphans.ranges().end() && orphan->max < step) ++orphan;
+        const bool is_orphan = orphan != orphans.ranges().end() && orphan->Contains(step);
+        if (!is_orphan || !HasResultAt(series, step))
+          series.written.Add(step, all.values[i], all.histogram(i));
+      }
+    }
+    return absl::OkStatus();
+  }
+
   void Finish(Corrections& out) {
     out.compared_series = series_.size();
     for (auto& [hash, series] : series_) {
@@ -146,6 +176,11 @@ class Comparison {
         series.own.Add(time, 0, &as_floats);
       }
     }
+  }
+
+  static bool HasResultAt(const ComparedSeries& series, Timestamp step) {
+    TimeCursor have(series.own.times, step);
+    return have.HasAnyIn({step, step}) && !series.own.is_stale(have.index());
   }
 
   // Whether the rule's last sample before `step` is one that a query would show.
@@ -245,6 +280,7 @@ absl::StatusOr<Corrections> FindCorrections(const Evaluator& evaluator, const Ru
   const absl::Status covered = InPieces(rule, steps, attempt, fail);
   MR_TRY(accepted);
   MR_TRY(covered);
+  if (owned != nullptr) MR_TRY(comparison.SpareOrphans(stored, context));
   comparison.Finish(out);
   return out;
 }

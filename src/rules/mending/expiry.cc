@@ -6,6 +6,7 @@
 #include "db/retention/retention.h"
 #include "model/selector_text.h"
 #include "rules/plan/steps.h"
+#include "storage/deltas/delta_totals.h"
 
 namespace millrace::rules {
 namespace {
@@ -70,18 +71,29 @@ void ExpiryWatch::Observe(const db::ReadMark& mark) {
   file_.Put(kKey, std::string(out.view()));
 }
 
-Timestamp ExpiryWatch::FirstIntactStep(std::span<const Input> inputs,
-                                       const db::ReadMark& mark) const {
-  const MutexLock lock(mutex_);
-  Timestamp first = kMinTime;
-  for (const Input& input : inputs) {
-    const Timestamp cutoff =
-        std::max({CutoffOf(input.selector, mark), mark.size_cutoff, earlier_cutoff_});
-    if (cutoff == kMinTime) continue;
-    const TimeRange spoiled = input.StepsReading({.max = cutoff - 1});
-    if (!spoiled.empty()) first = std::max(first, SaturatingAdd(spoiled.max, 1));
+TimeRange ExpiryWatch::IntactSteps(std::span<const Input> inputs, TimeRange steps,
+                                   const db::ReadMark& mark, const storage::Queryable& stored,
+                                   const storage::ReadContext& context) const {
+  Timestamp cutoff_of_all = mark.size_cutoff;
+  {
+    const MutexLock lock(mutex_);
+    cutoff_of_all = std::max(cutoff_of_all, earlier_cutoff_);
   }
-  return first;
+  for (const Input& input : inputs) {
+    const Timestamp cutoff = std::max(CutoffOf(input.selector, mark), cutoff_of_all);
+    if (cutoff == kMinTime) continue;
+    TimeRange changed = {.max = cutoff - 1};
+    // A delta counts toward the totals of the rest of its day.
+    const TimeRange totals = storage::TotalsChangedBy(changed);
+    if (input.StepsReading(totals).Overlaps(steps) &&
+        storage::MayHaveDeltas(stored, input.selector, {cutoff, totals.max}, context)
+            .value_or(true)) {
+      changed = totals;
+    }
+    const TimeRange spoiled = input.StepsReading(changed);
+    if (!spoiled.empty()) steps.min = std::max(steps.min, SaturatingAdd(spoiled.max, 1));
+  }
+  return steps;
 }
 
 }  // namespace millrace::rules

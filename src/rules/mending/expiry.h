@@ -18,11 +18,14 @@ class ExpiryWatch {
   // `file` is loaded, and must outlive it.
   explicit ExpiryWatch(StateFile& file);
 
-  // Call it every few seconds, and before FirstIntactStep(). A longer retention does not bring back
+  // Call it every few seconds, and before IntactSteps(). A longer retention does not bring back
   // what a shorter one has removed, so it remembers how far earlier policies had come.
   void Observe(const db::ReadMark& mark);
 
-  Timestamp FirstIntactStep(std::span<const Input> inputs, const db::ReadMark& mark) const;
+  // Those of `steps` that depend on no expired sample.
+  TimeRange IntactSteps(std::span<const Input> inputs, TimeRange steps, const db::ReadMark& mark,
+                        const storage::Queryable& stored,
+                        const storage::ReadContext& context) const;
 
  private:
   StateFile& file_;

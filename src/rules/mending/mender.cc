@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <future>
 
+#include "base/text.h"
+#include "model/selector_text.h"
+#include "storage/deltas/delta_totals.h"
 #include "tenancy/scoped_source.h"
 
 namespace millrace::rules {
@@ -71,9 +74,46 @@ void Mender::NoteChanges(const Plan& plan) {
 }
 
 void Mender::NoteDelete(const Plan& plan, std::span<const Selector> selectors, TimeRange range) {
-  const auto may_take = [&](const Selector& series) {
-    return std::ranges::any_of(selectors, [&](const auto& one) { return MayOverlap(one, series); });
-  };
+  if (plan.recording().empty()) return;
+  const MutexLock lock(delete_mutex_);
+  const std::shared_ptr<const storage::Queryable> stored = services_.db.PinWithExpired();
+  Allowance allowance(services_.options, services_.stopping);
+  const storage::ReadContext context = allowance.NewContext();
+  std::vector<Removal> removals;
+  for (const Selector& selector : selectors) {
+    const auto metrics = stored->LookUpLabels({kMetricNameLabel, selector, range}, context);
+    const bool any_deltas =
+        storage::MayHaveDeltas(*stored, selector, range, context).value_or(true);
+    // A named metric counts even if it is not here: a peer may have recorded from it.
+    if (!metrics.ok() || !ExactName(selector).empty()) {
+      removals.push_back({selector, range, any_deltas});
+      continue;
+    }
+    for (const std::string& metric : *metrics) {
+      Selector named = {*Matcher::Create(MatchType::kEqual, kMetricNameLabel, metric)};
+      named.insert(named.end(), selector.begin(), selector.end());
+      const bool has_deltas =
+          any_deltas && storage::MayHaveDeltas(*stored, named, range, context).value_or(true);
+      removals.push_back({std::move(named), range, has_deltas});
+    }
+  }
+  Spare(plan, removals);
+  // If this call repeats the last, steps may have begun between the two.
+  std::string request = Cat(range.min, " ", range.max);
+  for (const Selector& selector : selectors) request += FormatSelector(selector);
+  if (std::exchange(last_delete_, StableHash(request)) == StableHash(request))
+    Spare(plan, last_removals_);
+  last_removals_ = std::move(removals);
+}
+
+void Mender::NotePastDelete(const Plan& plan, std::span<const Selector> selectors,
+                            TimeRange range) {
+  std::vector<Removal> removals;
+  for (const Selector& selector : selectors) removals.push_back({selector, range});
+  Spare(plan, removals);
+}
+
+void Mender::Spare(const Plan& plan, std::span<const Removal> removals) {
   const Timestamp now = services_.clock.NowMs();
   bool has_changed = false;
   for (const Rule* rule : plan.recording()) {
@@ -82,10 +122,14 @@ void Mender::NoteDelete(const Plan& plan, std::span<const Selector> selectors, T
     const TimeRange past = {.max = std::max(now - rule->group.spec.offset_ms, state.begun.load())};
     const MutexLock lock(state.mutex);
     const TimeSet before = state.ledger.steps;
-    if (may_take(rule->output)) state.ledger.steps.Remove(range.Intersect(past));
-    for (const Input& input : rule->inputs.all) {
-      if (may_take(input.selector))
-        state.ledger.steps.Remove(input.StepsReading(range).Intersect(past));
+    for (const auto& [series, range, has_deltas] : removals) {
+      if (MayOverlap(series, rule->output)) state.ledger.steps.Remove(range.Intersect(past));
+      // A delta counts toward the totals of the rest of its day.
+      const TimeRange changed = has_deltas ? storage::TotalsChangedBy(range) : range;
+      for (const Input& input : rule->inputs.all) {
+        if (MayOverlap(series, input.selector))
+          state.ledger.steps.Remove(input.StepsReading(changed).Intersect(past));
+      }
     }
     if (state.ledger.steps == before) continue;
     services_.state_file.Put(rule->key, state.ledger.Encode());
@@ -122,6 +166,7 @@ bool Mender::TakeTurn(const Rule& rule, bool takes_changed) {
   TimeRange steps;
   {
     const MutexLock lock(state.mutex);
+    state.backlog.Recheck(now - rule.group.spec.offset_ms, grid, now);
     if ((takes_changed ? state.backlog.changed : state.backlog.unverified).empty()) return false;
     TimeSet allowed = state.ledger.steps;
     allowed.Remove({.max = now - services_.options.mend_window_ms});
@@ -135,8 +180,9 @@ bool Mender::TakeTurn(const Rule& rule, bool takes_changed) {
   const tenancy::ScopedSource stored(services_.source.Pin(), rule.group.scope);
   const db::ReadMark mark = CurrentMark(services_.db);
   expiry_.Observe(mark);
+  Allowance allowance(services_.options, services_.stopping);
   TimeSet intact;
-  intact.Add(steps.Intersect({.min = expiry_.FirstIntactStep(rule.inputs.all, mark)}));
+  intact.Add(expiry_.IntactSteps(rule.inputs.all, steps, mark, stored, allowance.NewContext()));
   Ownership owned;
   {
     const MutexLock lock(state.mutex);
@@ -148,7 +194,6 @@ bool Mender::TakeTurn(const Rule& rule, bool takes_changed) {
     for (const auto& [hash, times] : sibling->state->ledger.claims) owned.shared.insert(hash);
   }
 
-  Allowance allowance(services_.options, services_.stopping);
   for (const TimeRange times : intact.ranges()) {
     const TimeRange part = grid.StepsIn(times);
     if (part.empty()) continue;

@@ -31,8 +31,11 @@ class Mender {
   void Restore(const Plan& plan, Timestamp alive_at);
   // Hands the late writes to the rules that read them.
   void NoteChanges(const Plan& plan);
-  // Takes for good the steps whose inputs or results a delete touches out of the ledgers.
+  // Takes for good the steps whose inputs or results a delete touches out of the ledgers. Call
+  // it before the delete, while the store shows which metrics that takes, and again afterwards.
   void NoteDelete(const Plan& plan, std::span<const Selector> selectors, TimeRange range);
+  // The same for a delete that is over, and may have taken whatever its selectors match.
+  void NotePastDelete(const Plan& plan, std::span<const Selector> selectors, TimeRange range);
 
   // Takes one turn for each rule whose changes are ready, and then verifies for a moment. Returns
   // whether there was work.
@@ -47,6 +50,14 @@ class Mender {
     bool may_outlast = false;  // A series was written at the last step, and may need an end.
   };
 
+  // Samples that a delete takes.
+  struct Removal {
+    Selector series;
+    TimeRange range;
+    bool has_deltas = true;
+  };
+
+  void Spare(const Plan& plan, std::span<const Removal> removals);
   // Returns false if no step was ready.
   bool TakeTurn(const Rule& rule, bool takes_changed);
   void Queue(const Rule& rule, TimeRange steps, const Corrections& corrections);
@@ -57,6 +68,11 @@ class Mender {
   ExpiryWatch expiry_;
   storage::BatchBuilder batch_;
   std::vector<Unwritten> queued_;
+
+  Mutex delete_mutex_;  // Before those of the rules.
+  // What the last call of NoteDelete() found, since the call after the delete finds it no more.
+  uint64_t last_delete_ ABSL_GUARDED_BY(delete_mutex_) = 0;  // A hash of its arguments.
+  std::vector<Removal> last_removals_ ABSL_GUARDED_BY(delete_mutex_);
 };
 
 }  // namespace millrace::rules

@@ -59,8 +59,7 @@ class RuleSimulation : public TestRules {
     }
     db.fs.CutPowerAtCall(0);
     db.fs.FailCall(0);
-    // Timely samples can change how a pair is joined before them, which is checked less often.
-    Pass(is_pair_ ? 6 * kMinuteMs : kMinuteMs);
+    Pass(kMinuteMs);
     const std::shared_ptr<const Plan> plan = manager->plan();
     for (const Rule* one : plan->recording()) {
       std::string difference = FirstDifference(*one, {first, now() - kMinuteMs});

@@ -2,15 +2,21 @@
 
 #include <algorithm>
 
+#include <absl/container/flat_hash_set.h>
+
 #include "base/text.h"
 #include "model/serialization.h"
 
 namespace millrace::rules {
 namespace {
 
+std::string NameInTenant(const GroupSpec& group) {
+  return Cat(Quote(group.tenant), Quote(group.name));
+}
+
 std::string KeyOfRule(const RuleSpec& rule, const Group& group, const Options& options) {
   ByteBuffer text;
-  PutString(text, group.key);
+  PutString(text, NameInTenant(group.spec));
   PutString(text, rule.name);
   PackLabels(rule.labels.view(), text);
   if (!rule.is_alert) {
@@ -30,23 +36,46 @@ std::string UnusedKey(const std::string& key, const auto& used) {
   return candidate;
 }
 
+// Files may have groups of the same name. One that stays in its file keeps its key, whichever
+// others come or go. Otherwise the name is enough, so a lone group can move to another file.
+std::vector<std::string> KeysOfGroups(std::span<const GroupSpec> groups, const Plan* before) {
+  absl::flat_hash_map<std::string, std::string> earlier;
+  if (before != nullptr) {
+    for (const Group& group : before->groups())
+      earlier.emplace(NameInTenant(group.spec) + group.spec.file, group.key);
+  }
+  std::vector<std::string> keys(groups.size());
+  absl::flat_hash_set<std::string> used;
+  for (size_t i = 0; i < groups.size(); ++i) {
+    const auto found = earlier.find(NameInTenant(groups[i]) + groups[i].file);
+    if (found != earlier.end() && used.insert(found->second).second) keys[i] = found->second;
+  }
+  for (size_t i = 0; i < groups.size(); ++i) {
+    if (keys[i].empty()) keys[i] = *used.insert(UnusedKey(NameInTenant(groups[i]), used)).first;
+  }
+  return keys;
+}
+
 }  // namespace
 
 Plan::Plan(std::vector<GroupSpec> groups, Globals globals, const Options& options,
            const Plan* before)
     : globals_(std::move(globals)) {
-  for (GroupSpec& spec : groups) AddGroup(std::move(spec), options, before);
+  const std::vector<std::string> keys = KeysOfGroups(groups, before);
+  for (size_t i = 0; i < groups.size(); ++i)
+    AddGroup(std::move(groups[i]), keys[i], options, before);
   Connect();
   AssignLevels();
   for (const auto& [key, rule] : by_key_)
     rule->mends = !rule->spec.is_alert && !rule->is_circular && options.mend_window_ms > 0;
 }
 
-void Plan::AddGroup(GroupSpec spec, const Options& options, const Plan* before) {
+void Plan::AddGroup(GroupSpec spec, const std::string& key, const Options& options,
+                    const Plan* before) {
   Group& group = groups_.emplace_back();
   group.spec = std::move(spec);
   const std::string& tenant = group.spec.tenant;
-  group.key = UnusedKey(Cat(Quote(tenant), Quote(group.spec.name)), groups_by_key_);
+  group.key = key;
   groups_by_key_[group.key] = &group;
   group.grid = Grid::Of(group.spec.name, group.spec.interval_ms);
   if (!tenant.empty()) group.scope = *tenancy::Scope::Create({&tenant, 1}, {});
@@ -61,7 +90,9 @@ void Plan::AddGroup(GroupSpec spec, const Options& options, const Plan* before) 
     rule.key = UnusedKey(KeyOfRule(rule_spec, group, options), by_key_);
     by_key_[rule.key] = &rule;
     const Rule* const old = before != nullptr ? before->Find(rule.key) : nullptr;
-    rule.state = old != nullptr ? old->state : std::make_shared<RuleState>();
+    // Two groups may run at once, so they share no state.
+    rule.state =
+        old != nullptr && old->group.key == key ? old->state : std::make_shared<RuleState>();
     rule.inputs = FindInputs(rule_spec, tenant, options);
     if (rule_spec.is_alert) continue;
     rule.output = OutputSelector(rule_spec, rule_spec.name, tenant);

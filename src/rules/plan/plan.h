@@ -74,7 +74,7 @@ class Plan {
   void ForEachReader(const std::string& metric, absl::FunctionRef<void(Reader)> visit) const;
 
  private:
-  void AddGroup(GroupSpec spec, const Options& options, const Plan* before);
+  void AddGroup(GroupSpec spec, const std::string& key, const Options& options, const Plan* before);
   void Connect();
   void AssignLevels();
 
