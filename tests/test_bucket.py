@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import subprocess
 import threading
 import time
@@ -220,6 +221,7 @@ def test_a_delete_can_be_undone_until_it_is_purged(start, place, follow, tmp_pat
     into = f"--storage.tsdb.path={tmp_path / 'again'}"
     assert "can be restored from" in run_millrace("restore", place, into, f"--at={moment}").stderr
     assert "--at restores" in run_millrace("restore", place, into).stderr
+    assert "in the future" in run_millrace("restore", place, into, f"--at={NOW}").stderr
     assert run_millrace("restore", place, into, "--at=now").returncode == 0
     assert stored(start(data=tmp_path / "again")) == model(NEW, LATER)
 
@@ -253,3 +255,31 @@ def test_a_start_aborts_the_uploads_that_a_crash_left(start, tmp_path):
     left.write_bytes(b"half")
     server.start()
     wait_until(lambda: not left.exists())
+
+
+def test_a_store_outlives_its_bucket_as_the_docs_say(start, tmp_path):
+    def place_in(folder):
+        config = {"type": "FILESYSTEM", "config": {"directory": str(tmp_path / folder)}}
+        (tmp_path / "bucket.yml").write_text(json.dumps(config))
+        return f"--objstore.config-file={tmp_path}/bucket.yml"
+
+    place = place_in("lost")
+    server = start(place, QUICK)
+    store(server, OLD)
+    flush(server)
+    wait_for_shipping(server)
+    assert server.stop() == 0
+    server = start(place, QUICK)
+    store(server, NEW)
+    flush(server)
+    store(server, LATER)
+    assert server.stop() == 0
+    shutil.rmtree(tmp_path / "lost")
+    assert "After a lost bucket" in refusal(tmp_path, place, data=server.data)
+
+    (server.data / "BUCKET").unlink()
+    assert "is missing" in run_millrace("repair", server.data).stdout
+    place_in("new")
+    server.start()
+    assert server.stop() == 0
+    assert stored(start(place)) == model(NEW, LATER)

@@ -4,6 +4,7 @@
 
 #include "base/testing/status_matchers.h"
 #include "base/text.h"
+#include "io/files.h"
 #include "io/testing/sim_file_system.h"
 #include "io/testing/temp_dir.h"
 #include "objstore/bucket_config.h"
@@ -28,6 +29,16 @@ TEST(FolderBucket, DoesNotTakeAnUnmountedDiskForAnEmptyBucket) {
   EXPECT_THAT(bucket->Put("a", "x"), is_refused);
   EXPECT_THAT(bucket->Get("a"), is_refused);
   EXPECT_THAT(bucket->List(""), is_refused);
+}
+
+TEST(FolderBucket, PutsNothingInThePlaceOfADiskThatWasUnmounted) {
+  io::SimFileSystem fs(1);
+  const auto bucket = OpenFolderBucket(fs, "/mnt", "prefix");
+  ASSERT_OK(bucket->Put("log/a", "x"));
+  ASSERT_OK(io::RemoveTree(fs, "/mnt/prefix"));
+  EXPECT_THAT(bucket->Put("log/b", "x"), FailsWith(StatusCode::kUnavailable, "has vanished"));
+  ASSERT_OK(io::MakeDirs(fs, "/mnt/prefix/log"));
+  EXPECT_OK(bucket->Put("log/b", "x"));
 }
 
 TEST(FolderBucket, APutIsWholeOrAbsentAfterAPowerLossAtAnyCall) {

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <filesystem>
 #include <random>
+#include <set>
 
 #include <absl/functional/function_ref.h>
 
+#include "base/mutex.h"
 #include "base/text.h"
 #include "io/files.h"
 
@@ -49,6 +51,19 @@ class FolderBucket final : public Bucket {
     return absl::OkStatus();
   }
 
+  // Each is made only once. If it vanishes, its disk was unmounted, and an object that was put in
+  // its place would be hidden by the next mount.
+  absl::Status EnsureFolder(const std::string& folder, std::string_view key) {
+    {
+      const MutexLock lock(mutex_);
+      if (made_.contains(folder)) return absl::OkStatus();
+    }
+    MR_TRY(MakeFoldersOf(key));
+    const MutexLock lock(mutex_);
+    made_.insert(folder);
+    return absl::OkStatus();
+  }
+
   absl::Status Copy(const io::ReadableFile& from, const std::string& to,
                     const CallContext& context) {
     constexpr uint64_t kStepBytes = 1 << 20;
@@ -65,8 +80,8 @@ class FolderBucket final : public Bucket {
 
   absl::Status DoPut(std::string_view key, const io::ReadableFile& file,
                      const CallContext& context) override {
-    MR_TRY(MakeFoldersOf(key));
     const std::string folder = PathOf(FolderOf(key));
+    MR_TRY(EnsureFolder(folder, key));
     const std::string upload =
         Cat(folder, kUploadPrefix, absl::Hex(std::random_device()(), absl::kZeroPad8),
             key.substr(FolderOf(key).size()));
@@ -74,7 +89,9 @@ class FolderBucket final : public Bucket {
     if (status.ok()) status = fs_.Rename(upload, PathOf(key));
     if (status.ok()) return fs_.SyncDir(folder);
     fs_.Remove(upload).IgnoreError();
-    return status;
+    if (!absl::IsNotFound(status) || !absl::IsNotFound(fs_.List(folder).status())) return status;
+    return absl::UnavailableError(
+        Cat("the folder ", folder, " has vanished; is its disk mounted?"));
   }
 
   absl::StatusOr<std::string> DoGet(std::string_view key, ByteRange range,
@@ -138,6 +155,8 @@ class FolderBucket final : public Bucket {
   io::FileSystem& fs_;
   const std::string directory_;
   const std::string prefix_;
+  Mutex mutex_;
+  std::set<std::string> made_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace

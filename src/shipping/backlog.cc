@@ -3,9 +3,18 @@
 #include <algorithm>
 
 namespace millrace::shipping {
+namespace {
+
+// Only blocks that are copied from a peer lower it.
+int64_t LowestRank(const db::Manifest& manifest) {
+  return manifest.blocks.empty() ? 0 : std::min<int64_t>(manifest.blocks.front().rank.front(), 0);
+}
+
+}  // namespace
 
 void Backlog::Resume(const Point& point, int64_t time_ms, db::Manifest manifest) {
   const MutexLock lock(mutex_);
+  lowest_rank_ = LowestRank(manifest);
   base_ = std::move(manifest);
   shipped_ = point.runs;
   shipped_end_ = point.end;
@@ -96,6 +105,8 @@ void Backlog::Synced() {
 void Backlog::Committed(const db::Manifest& manifest, std::span<const db::Tombstone> added) {
   const MutexLock lock(mutex_);
   ++commits_;
+  const int64_t rank_before = std::exchange(lowest_rank_, LowestRank(manifest));
+  if (lowest_rank_ < rank_before) copies_.push_back({commits_, clock_.NowMs()});
   first_generation_ = manifest.first_generation;
   last_tombstone_ = manifest.last_tombstone;
   retention_ = manifest.retention;
@@ -113,9 +124,11 @@ bool Backlog::HasGap() const {
          base_->last_tombstone + tombstones_.size() < last_tombstone_;
 }
 
-void Backlog::SetBase(db::Manifest manifest) {
+void Backlog::SetBase(db::Manifest manifest, uint64_t commits) {
   const MutexLock lock(mutex_);
   const bool had_gap = HasGap();
+  for (; !copies_.empty() && copies_.front().commit <= commits; copies_.pop_front())
+    changed_ms_ = std::min(changed_ms_.value_or(kMaxTime), copies_.front().time_ms);
   std::erase_if(tombstones_,
                 [&](const db::Tombstone& one) { return one.id <= manifest.last_tombstone; });
   std::erase_if(shipped_, [&](const RunReference& run) {
@@ -183,11 +196,13 @@ void Backlog::NotePoint() {
 
 Backlog::Progress Backlog::progress() const {
   const MutexLock lock(mutex_);
-  const std::optional<int64_t> since_ms = taken_ms_ ? taken_ms_ : changed_ms_;
+  std::optional<int64_t> since_ms = taken_ms_ ? taken_ms_ : changed_ms_;
+  if (!copies_.empty()) since_ms = std::min(since_ms.value_or(kMaxTime), copies_.front().time_ms);
   return {.lag_ms = since_ms ? std::max<int64_t>(clock_.NowMs() - *since_ms, 0) : 0,
           .is_behind = since_ms.has_value(),
           .has_gap = HasGap(),
           .needs_flush = is_open_ && dropped_through_ >= first_generation_,
+          .has_copies = !copies_.empty(),
           .is_urgent = is_urgent_,
           .commits = commits_};
 }

@@ -37,8 +37,10 @@ class Backlog {
     bool is_behind = false;
     bool has_gap = false;
     bool needs_flush = false;  // To close the gap.
-    bool is_urgent = false;    // The next shipment should not wait for its time.
-    uint64_t commits = 0;      // Changes with the database's manifest.
+    bool has_copies =
+        false;  // Blocks from a peer that the base lacks. No record stands in for them.
+    bool is_urgent = false;  // The next shipment should not wait for its time.
+    uint64_t commits = 0;    // Changes with the database's manifest.
   };
 
   Backlog(const Clock& clock, const ShippingOptions& options) : clock_(clock), options_(options) {}
@@ -53,8 +55,8 @@ class Backlog {
   void Synced();
   void Committed(const db::Manifest& manifest, std::span<const db::Tombstone> added);
 
-  // All blocks of `manifest` are in the bucket.
-  void SetBase(db::Manifest manifest);
+  // All blocks of `manifest` are in the bucket. It has at least the first `commits` commits.
+  void SetBase(db::Manifest manifest, uint64_t commits);
 
   // One shipment at a time: Take(), NoteShipped() for each run that arrived, and NotePoint() if the
   // point did. It has only synced records, so the bucket is never ahead of the disk.
@@ -68,6 +70,12 @@ class Backlog {
   struct Waiting {
     std::shared_ptr<RecordRun> run;
     bool is_taken = false;  // It no longer grows.
+  };
+
+  // A commit that added a peer's blocks.
+  struct Copy {
+    uint64_t commit = 0;
+    int64_t time_ms = 0;
   };
 
   uint64_t run_bytes() const { return options_.max_backlog_bytes / 4; }
@@ -93,6 +101,8 @@ class Backlog {
   db::RetentionState retention_ ABSL_GUARDED_BY(mutex_);
   std::vector<db::Tombstone> tombstones_ ABSL_GUARDED_BY(mutex_);  // Newer than the base.
   uint64_t commits_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t lowest_rank_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::deque<Copy> copies_ ABSL_GUARDED_BY(mutex_);  // Newer than the base.
 
   std::deque<Waiting> waiting_ ABSL_GUARDED_BY(mutex_);
   uint64_t waiting_bytes_ ABSL_GUARDED_BY(mutex_) = 0;

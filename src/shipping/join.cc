@@ -47,7 +47,7 @@ absl::Status Inherit(const ShippingEnvironment& environment, const ShippingOptio
   MR_ASSIGN(own.point, FetchPoint(bucket, newest, {}));
   MR_ASSIGN(own.manifest, bucket.Get(own.point.manifest.Key()));
   MR_ASSIGN(
-      const db::Manifest manifest,
+      db::Manifest manifest,
       db::DecodeManifest(own.manifest, io::JoinPath(bucket.name(), own.point.manifest.Key())));
   // The same point again, so that none that the old writer may still add is the newest.
   MR_ASSIGN(own.id, log.Reserve(EntryKind::kPoint, clock.NowMs()));
@@ -62,6 +62,8 @@ absl::Status Inherit(const ShippingEnvironment& environment, const ShippingOptio
   MR_TRY(DownloadRuns(bucket, own.point.runs, options, {}, *wal));
   MR_TRY(wal->Append({}, /*sync=*/true).status());
   MR_TRY(db::SaveIdentity(fs, options.dir, {own.point.store_id}));
+  // As in a snapshot: that flag may have been left in this machine's settings.
+  manifest.retention.started_with_end_grace = true;
   MR_TRY(db::SaveManifest(fs, options.dir, manifest));
   MR_TRY(log.Update([](Membership& membership) { membership.is_downloading = false; }));
   Log(LogLevel::kInfo, "continuing the bucket's store",

@@ -112,6 +112,17 @@ TEST_F(Joining, AWriterGoesOnIfItsSuccessorDiesBeforeItsFirstPoint) {
   EXPECT_OK(first.db.Write("up", {{kStart + 1, 2}}).status);
 }
 
+TEST_F(Joining, ALeftoverFlagDoesNotEndTheGracePeriodOfAContinuedStore) {
+  first.db.PutAndFlush("old", {{kStart - 100 * kDayMs, 1}});
+  ASSERT_OK(first.Stop());
+  second.db.options.retention.keep_ms = kDayMs;
+  second.db.options.retention_grace_ms = 7 * kDayMs;
+  second.db.options.end_retention_grace = true;
+  ASSERT_OK(StartSecond());
+  ASSERT_OK(second.RunFor(2 * kSecondMs));
+  EXPECT_EQ(second.db.CountStored("old"), 1);
+}
+
 TEST_F(Joining, AStartTakesFewRequestsWhateverTheHistory) {
   for (int day = 1; day < 5 * 365; day += 50) first.db.Put("up", {{kStart - day * kDayMs, 1}});
   ASSERT_OK(first.db->Flush());

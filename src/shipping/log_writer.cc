@@ -47,7 +47,20 @@ absl::Status LogWriter::GiveWay() {
 absl::Status LogWriter::LacksStore() const {
   return absl::FailedPreconditionError(
       Cat(environment_.bucket.name(), " lacks what ", options_.dir,
-          " has shipped. Check the bucket and the prefix in --objstore.config-file"));
+          " has shipped. Check the bucket and the prefix in --objstore.config-file. If the objects "
+          "are lost, see \"After a lost bucket\" in docs/bucket.md"));
+}
+
+// A bucket that was emptied still takes new points, but they name objects that it has lost.
+absl::Status LogWriter::CheckHasConfirmed(std::span<const EntryId> listed,
+                                          const objstore::CallContext& context) {
+  const std::optional<ShippedPoint>& confirmed = membership_.confirmed;
+  if (!confirmed || std::ranges::count(listed, confirmed->id) > 0) return absl::OkStatus();
+  const absl::Status found =
+      environment_.bucket.GetRange(confirmed->id.Key(), 0, 1, context).status();
+  if (!absl::IsNotFound(found)) return found;
+  standing_ = Standing::kUnknown;
+  return LacksStore();
 }
 
 absl::StatusOr<std::vector<EntryId>> LogWriter::ListTip(const objstore::CallContext& context) {
@@ -88,8 +101,9 @@ absl::Status LogWriter::CheckMayContinue(std::span<const EntryId> tip, bool has_
     // No point follows this directory's last claim, other than its own.
     if (!IsOwn(*last_own)) return GiveWay();
     const auto& confirmed = membership_.confirmed;
-    return confirmed && (!has_point || tip.back() < confirmed->id) ? LacksStore()
-                                                                   : absl::OkStatus();
+    return confirmed && (!has_point || tip.back() < confirmed->id)
+               ? LacksStore()
+               : CheckHasConfirmed(tip, context);
   }
   if (has_point) return has_store ? ExplainStranger(tip.back(), context) : absl::OkStatus();
   if (has_store && membership_.confirmed) return LacksStore();
@@ -182,7 +196,7 @@ absl::Status LogWriter::CheckIsHighest(const objstore::CallContext& context) {
     standing_ = Standing::kUnknown;
     return LacksStore();
   }
-  if (newest.front().writer == membership_.writer) return absl::OkStatus();
+  if (newest.front().writer == membership_.writer) return CheckHasConfirmed(newest, context);
   standing_ = Standing::kContested;
   return Refusal();
 }

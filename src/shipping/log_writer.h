@@ -46,7 +46,8 @@ class LogWriter {
 
   // Returns the id for one attempt to put an object.
   absl::StatusOr<EntryId> Reserve(EntryKind kind, int64_t time_ms);
-  // Returns an error unless no other claim had arrived when the call began.
+  // Returns an error unless no other claim had arrived when the call began, and the bucket still
+  // has the confirmed point.
   absl::Status CheckIsHighest(const objstore::CallContext& context);
 
   Standing standing() const { return standing_; }
@@ -63,6 +64,8 @@ class LogWriter {
   absl::Status CheckMayContinue(std::span<const EntryId> tip, bool has_store,
                                 const objstore::CallContext& context);
   absl::Status ExplainStranger(const EntryId& point, const objstore::CallContext& context);
+  absl::Status CheckHasConfirmed(std::span<const EntryId> listed,
+                                 const objstore::CallContext& context);
   absl::Status LacksStore() const;
   absl::Status GiveWay();
   bool IsOwn(const EntryId& entry) const;

@@ -8,7 +8,7 @@
 namespace millrace::shipping {
 namespace {
 
-constexpr io::FileFormat kMembershipFormat = {"MRBK", 1};
+constexpr io::FileFormat kMembershipFormat = {"MRMB", 1};
 
 void PutWriter(ByteBuffer& out, WriterId writer) {
   PutVarint(out, writer.epoch);

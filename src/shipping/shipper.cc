@@ -126,7 +126,8 @@ class BucketShipper final : public Shipper {
 
   absl::Status CatchUp(db::Db& db, const objstore::CallContext& context) override {
     const MutexLock lock(upload_mutex_);
-    if (!backlog_.progress().has_gap) return absl::OkStatus();
+    const Backlog::Progress progress = backlog_.progress();
+    if (!progress.has_gap && !progress.has_copies) return absl::OkStatus();
     MR_TRY(EnsureClaim(context));
     return FlushAndUpload(db, context);
   }
@@ -137,7 +138,9 @@ class BucketShipper final : public Shipper {
     absl::Status status = Publish({.confirms = true, .is_last = true}, context);
     publisher_.reset();
     MR_TRY(CheckIsWriter());
-    if (!backlog_.progress().is_behind) return absl::OkStatus();
+    // That code says that the bucket has lost what was shipped.
+    if (!backlog_.progress().is_behind && !absl::IsFailedPrecondition(status))
+      return absl::OkStatus();
     if (status.ok()) status = absl::UnavailableError("some blocks are not uploaded yet");
     return Annotate(
         status, Cat("only ", options_.dir, " has the newest data; keep it, and start on it again"));
@@ -212,7 +215,7 @@ class BucketShipper final : public Shipper {
     db::Version version = *catalog_->current();
     version.heads.clear();  // A long upload must keep the files, but not these.
     MR_TRY(uploader_.Upload(version.manifest, context));
-    backlog_.SetBase(std::move(version.manifest));
+    backlog_.SetBase(std::move(version.manifest), commits);
     uploaded_commits_ = commits;
     return absl::OkStatus();
   }

@@ -1,5 +1,7 @@
 #include "shipping/shipper.h"
 
+#include "db/tools/replica_store.h"
+#include "io/files.h"
 #include "shipping/testing/bucket_fixture.h"
 
 namespace millrace::shipping {
@@ -106,6 +108,58 @@ TEST_F(Shipping, AReplacedBlockGoesOnlyAfterTheGracePeriod) {
   EXPECT_EQ(CountObjects("blocks/"), 1);
   EXPECT_EQ(CountObjects("manifests/"), 1);
   EXPECT_EQ(first.db.Read("up").size(), 4);
+}
+
+TEST_F(Shipping, AClockThatJumpsAheadGivesUpNoRestorePoint) {
+  ASSERT_OK(first.Start());
+  first.db.PutAndFlush("up", {{kStart, 1}});
+  ASSERT_OK(first.RunFor(20 * kSecondMs));
+  const int64_t before_ms = first.db.clock.NowMs();
+  ASSERT_OK(first.RunFor(20 * kSecondMs));
+  ASSERT_OK(first.db->Delete({SelectorOf("up")}, {}));
+  ASSERT_OK(first.RunFor(kSecondMs));
+  first.db.clock.Advance(365 * kDayMs);
+  ASSERT_OK(first.RunFor(kSecondMs));
+
+  db::TestDb restored;
+  ASSERT_OK(RestoreInto(bucket, before_ms, restored));
+  EXPECT_EQ(restored.Read("up"), (Points{{kStart, 1}}));
+}
+
+TEST_F(Shipping, BlocksFromAPeerCountInTheLagAndACleanStopUploadsThem) {
+  db::TestDb peer;
+  ASSERT_OK(peer.Open());
+  peer.PutAndFlush("up", {{kStart - 1, 1}});
+  std::vector<std::unique_ptr<io::ReadableFile>> files;
+  files.push_back(Must(peer.fs.OpenForReading(peer.Files("blocks").front())));
+  ASSERT_OK(first.Start());
+  ASSERT_OK(first.RunFor(2 * kSecondMs));
+  ASSERT_OK(db::ReplicaStore::Of(*first.db).AdoptBlocks(std::move(files),
+                                                        {kStart - kDayMs, kStart - 1}, 0));
+  first.db.clock.Advance(kMinuteMs);
+  ASSERT_OK(first.shipper->Ship());
+  EXPECT_EQ(first.shipper->state().lag_ms, kMinuteMs);
+
+  ASSERT_OK(first.Stop());
+  ASSERT_OK(StartSecond());
+  EXPECT_EQ(second.db.Read("up"), (Points{{kStart - 1, 1}}));
+}
+
+TEST_F(Shipping, AWriterNoticesThatItsBucketWasEmptied) {
+  ASSERT_OK(first.Start());
+  first.db.PutAndFlush("up", {{kStart, 1}});
+  ASSERT_OK(first.RunFor(40 * kSecondMs));
+  const auto lost = bucket.objects();
+  for (const auto& [key, bytes] : lost) ASSERT_OK(bucket.Delete(key));
+  first.RunFor(2 * kMinuteMs).IgnoreError();
+  EXPECT_EQ(first.shipper->state().phase, Phase::kFailing);
+  EXPECT_THAT(first.Stop(), FailsWith(absl::StatusCode::kFailedPrecondition, "lacks what"));
+  EXPECT_THAT(first.Start(), FailsWith(absl::StatusCode::kFailedPrecondition, "lacks what"));
+
+  for (const auto& [key, bytes] : lost) ASSERT_OK(bucket.Put(key, bytes));
+  ASSERT_OK(first.Start());
+  ASSERT_OK(first.RunFor(kSecondMs));
+  EXPECT_EQ(first.db.Read("up"), (Points{{kStart, 1}}));
 }
 
 // The simulated store is small, so the requests that follow from size are added: 100,000 series

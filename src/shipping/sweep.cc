@@ -9,6 +9,18 @@
 namespace millrace::shipping {
 namespace {
 
+// Moves `cutoff_ms` back by the times in which nothing was logged, beyond an hour each. Otherwise a
+// clock that jumps ahead would give up every point at once. `log` is oldest first.
+int64_t SkipSilences(const std::vector<EntryId>& log, int64_t now_ms, int64_t cutoff_ms) {
+  int64_t later_ms = now_ms;
+  for (auto entry = log.rbegin(); entry != log.rend() && later_ms > cutoff_ms; ++entry) {
+    if (entry->time_ms > later_ms) continue;
+    cutoff_ms -= std::max<int64_t>(later_ms - entry->time_ms - kHourMs, 0);
+    later_ms = entry->time_ms;
+  }
+  return cutoff_ms;
+}
+
 // The point that was the newest at `cutoff_ms`. `log` is oldest first. A clock may have stepped, so
 // the order of the log counts, and times after `now_ms` say nothing.
 EntryId OldestToKeep(const std::vector<EntryId>& log, const ShippedPoint& confirmed,
@@ -60,7 +72,8 @@ absl::StatusOr<Garbage> GarbageFinder::Find(const ShippedPoint& confirmed, int64
             ListEntries(bucket_, kManifestsPrefix, SIZE_MAX, context));
   MR_ASSIGN(const auto blocks, bucket_.List(kBlocksPrefix, context));
   std::ranges::reverse(log);
-  Garbage garbage = {OldestToKeep(log, confirmed, cutoff_ms)};
+  Garbage garbage = {
+      OldestToKeep(log, confirmed, SkipSilences(log, confirmed.id.time_ms, cutoff_ms))};
 
   // A point needs only what an earlier one of its writer does, and what came since. So the first
   // kept point of each writer names all that must stay from before.

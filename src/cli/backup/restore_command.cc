@@ -14,6 +14,9 @@
 namespace millrace::cli {
 namespace {
 
+// Of the server's clock over this machine's. S3 allows each to be off by this much.
+constexpr int64_t kMaxClockLeadMs = 15 * kMinuteMs;
+
 absl::Status PrintGenerations(const backup::Site& site) {
   MR_ASSIGN(const backup::Inventory held, backup::Inventory::Take(site.bucket, site.context));
   if (held.finished.empty()) return backup::ChooseGeneration(site, 0).status();
@@ -154,8 +157,15 @@ absl::StatusOr<RestoreOutcome> RestoreFrom(const objstore::BucketConfig& place,
 ExitCode RunRestore(const RestoreCommand& command) {
   if (const absl::Status valid = CheckRestoreFlags(command); !valid.ok())
     return FailUsage("restore", std::string(valid.message()));
-  const absl::StatusOr<Timestamp> time = ReadTimeFlag("--at", command.at, SystemClock().NowMs());
+  const int64_t now_ms = SystemClock().NowMs();
+  const absl::StatusOr<Timestamp> time = ReadTimeFlag("--at", command.at, now_ms);
   if (!time.ok()) return FailCommand("restore", kExitUsage, time.status());
+  // It would give the newest state, with the mistake that it was meant to undo.
+  if (*time > now_ms + kMaxClockLeadMs) {
+    return FailUsage("restore", Cat("--at: ", FormatTime(*time),
+                                    " is in the future. Check the time zone, and give seconds, "
+                                    "not milliseconds"));
+  }
   const absl::StatusOr<objstore::BucketConfig> place = ResolvePlace(command.place, command.dir);
   if (!place.ok()) return FailCommand("restore", kExitUsage, place.status());
   const absl::StatusOr<RestoreOutcome> outcome = RestoreFrom(*place, command, *time);
