@@ -278,7 +278,7 @@ def test_a_store_outlives_its_bucket_as_the_docs_say(start, tmp_path):
     assert "After a lost bucket" in refusal(tmp_path, place, data=server.data)
 
     (server.data / "BUCKET").unlink()
-    assert "is missing" in run_millrace("repair", server.data).stdout
+    assert "Lost: " in run_millrace("repair", server.data).stdout
     place_in("new")
     server.start()
     assert server.stop() == 0
