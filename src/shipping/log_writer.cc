@@ -56,8 +56,7 @@ absl::Status LogWriter::CheckHasConfirmed(std::span<const EntryId> listed,
                                           const objstore::CallContext& context) {
   const std::optional<ShippedPoint>& confirmed = membership_.confirmed;
   if (!confirmed || std::ranges::count(listed, confirmed->id) > 0) return absl::OkStatus();
-  const absl::Status found =
-      environment_.bucket.GetRange(confirmed->id.Key(), 0, 1, context).status();
+  absl::Status found = environment_.bucket.GetRange(confirmed->id.Key(), 0, 1, context).status();
   if (!absl::IsNotFound(found)) return found;
   standing_ = Standing::kUnknown;
   return LacksStore();
