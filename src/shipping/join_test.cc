@@ -114,6 +114,7 @@ TEST_F(Joining, AWriterGoesOnIfItsSuccessorDiesBeforeItsFirstPoint) {
 
 TEST_F(Joining, ALeftoverFlagDoesNotEndTheGracePeriodOfAContinuedStore) {
   first.db.PutAndFlush("old", {{kStart - 100 * kDayMs, 1}});
+  ASSERT_OK(first.RunFor(2 * kSecondMs));
   ASSERT_OK(first.Stop());
   second.db.options.retention.keep_ms = kDayMs;
   second.db.options.retention_grace_ms = 7 * kDayMs;
