@@ -57,8 +57,14 @@ absl::StatusOr<std::unique_ptr<BucketLink>> BucketLink::Open(ServeOptions& optio
 absl::Status BucketLink::Join() {
   MR_TRY(shipper_->Join());
   // Already during the replay, so that others see that this writer lives.
-  ship_task_ = std::make_unique<PeriodicTask>(
-      "ship", [this] { return shipper_->Ship({.cancelled = &stopping_}); }, pause_);
+  const auto ship = [this] {
+    absl::Status status = shipper_->Ship({.cancelled = &stopping_});
+    if (absl::IsFailedPrecondition(status)) blocks_->HoldFiles(true);
+    if (status.ok() && shipper_->state().phase != shipping::ShippingState::Phase::kFailing)
+      blocks_->HoldFiles(false);
+    return status;
+  };
+  ship_task_ = std::make_unique<PeriodicTask>("ship", ship, pause_);
   return absl::OkStatus();
 }
 

@@ -116,7 +116,7 @@ void BlockStore::Evict(const Version& version, DiskGuard& disk) {
     const RemoteBlock& block = *version.files[i]->remote();
     next.damaged_blocks += block.health() != RemoteBlock::Health::kSound;
     if (block.is_local()) next.local_bytes += block.size();
-    if (block.is_local() && block.is_uploaded()) candidates.push_back(i);
+    if (block.is_local() && block.is_uploaded() && !holds_files_) candidates.push_back(i);
   }
   // A quarter of the room stays free for compactions, whatever the flag says.
   const uint64_t room = LessOrZero(

@@ -50,6 +50,9 @@ class BlockStore {
   // forgets this. It may come before the database is open.
   void MarkUploaded(std::string_view name);
 
+  // While this is set no file goes, as it may be the last copy: the bucket has lost objects.
+  void HoldFiles(bool hold) { holds_files_ = hold; }
+
   BlockStoreState state() const;
 
   // The rest is for the database. It calls Start() first, with the directory locked.
@@ -74,6 +77,7 @@ class BlockStore {
   RemoteAccess access_;
   Scrub scrub_;
   std::atomic<bool> is_scrubbing_ = false;
+  std::atomic<bool> holds_files_ = false;
 
   Mutex tick_mutex_ ABSL_ACQUIRED_BEFORE(mutex_);
   int64_t scrubbed_ms_ ABSL_GUARDED_BY(tick_mutex_);

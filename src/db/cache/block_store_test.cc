@@ -98,6 +98,18 @@ TEST_F(BlockStoreTest, EvictsTheOldestOfWhatIsUploadedAndKeepsTheRecent) {
   EXPECT_THAT(db.Read("a"), SizeIs(6000));
 }
 
+TEST_F(BlockStoreTest, KeepsItsFilesWhileTheBucketHasLostObjects) {
+  db.options.bucket_cache.max_bytes = 1;
+  cached.Open();
+  AddBlock(kOld, 1500);
+  cached.store->HoldFiles(true);
+  cached.Upload();
+  EXPECT_THAT(db.Files("blocks"), SizeIs(1));
+  cached.store->HoldFiles(false);
+  ASSERT_OK(db->Tick());
+  EXPECT_THAT(db.Files("blocks"), SizeIs(0));
+}
+
 TEST_F(BlockStoreTest, ASmallDiskTakesMoreThanItHolds) {
   db.options.bucket_cache = {.scrub_interval_ms = 0};
   db.fs.SetCapacity(1 << 20);
