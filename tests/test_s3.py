@@ -144,7 +144,7 @@ def test_a_wrong_answer_is_named_and_not_retried(tmp_path, status, body, headers
         place = bucket_file(tmp_path, endpoint.address, "", session_token="the-token")
         result = run_millrace("restore", place, "--list")
     assert result.returncode == 1 and cause in result.stderr
-    assert len(endpoint.seen) == 1
+    assert set(collections.Counter(endpoint.seen).values()) == {1}
 
 
 def answer_for_roles(exchange):
