@@ -257,7 +257,8 @@ class World {
     Trace(machine, "lag ", state.lag_ms, ", shipped ", shipped_, " ", state.error);
     if (!Leads(machine)) return;
     NoteShipped(lineage_.LastBefore(machine.acknowledged, Now() - state.lag_ms));
-    if (state.lag_ms == 0) moments_.emplace_back(Now(), machine.acknowledged);
+    has_begun_ |= state.phase == ShippingState::Phase::kShipping;
+    if (has_begun_ && state.lag_ms == 0) moments_.emplace_back(Now(), machine.acknowledged);
     Advance(1);
   }
 
@@ -418,6 +419,7 @@ class World {
   objstore::SimBucketFaults faults_;
   int64_t grace_ms_ = 0;
   const bool is_tracing_ = std::getenv("MILLRACE_SIM_TRACE") != nullptr;
+  bool has_begun_ = false;  // Restore points begin with the first one that is confirmed.
   bool is_calm_ = false;
   bool is_alone_ = false;  // The other machine stays out of this step.
   uint64_t writes_ = 0;
