@@ -144,6 +144,9 @@ def test_a_stalled_client_is_dropped_without_a_status_that_would_lose_its_batch(
 
 def test_sigterm_stops_accepting_and_finishes_the_request_in_flight(server):
     with connect(server) as idle, begin_write(server, len(BODY)) as client:
+        # One that the server has yet to take up may be closed before the listener is.
+        idle.sendall(b"GET /-/healthy HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        response(idle).read()
         server.process.terminate()
         assert read_to_end(idle) == b""
         with pytest.raises(ConnectionRefusedError):
