@@ -184,8 +184,13 @@ def requests_a_day(lanes: workload.Lanes, scrapes: int, flag: str, proxy: SlowPr
         return sum(not request.line.startswith(b"DELETE") for request in proxy.take())
 
     with Server("millrace", [flag, "--objstore.ship-interval=1s"]) as server:
-        time.sleep(5)  # What a start asks once would count thousands of times.
-        proxy.take()
+        # What is asked at a start, or at the daily sweep, would count hundreds of times below.
+        at_start: list[Request] = []
+        while not any(b"list-type" in r.line and b"manifests" in r.line for r in at_start):
+            time.sleep(1)
+            at_start += proxy.take()
+        time.sleep(2)
+        once_a_day = len(at_start) + counted()
         began = time.monotonic()
         workload.send(server, [paced(lane, min(scrapes, 20)) for lane in lanes])
         each_interval = counted() / (time.monotonic() - began)
@@ -196,7 +201,8 @@ def requests_a_day(lanes: workload.Lanes, scrapes: int, flag: str, proxy: SlowPr
         server.request("POST", "/api/v1/admin/tsdb/snapshot")
         wait_until_shipped(server)
         each_flush = max(0, counted() - each_interval * (time.monotonic() - began))
-    return round(each_interval * SCRAPES_A_DAY + each_flush * FLUSHES_A_DAY + SCRUB_REQUESTS_A_DAY)
+    steady = each_interval * SCRAPES_A_DAY + each_flush * FLUSHES_A_DAY
+    return round(steady + once_a_day + SCRUB_REQUESTS_A_DAY)
 
 
 def writes(series: int, scrapes: int) -> Row:
@@ -204,7 +210,7 @@ def writes(series: int, scrapes: int) -> Row:
     with tempfile.TemporaryDirectory() as name:
         folder = pathlib.Path(name)
         with minio(folder) as port, SlowProxy(port, DELAY_SECONDS) as proxy:
-            flags = [bucket_flag(folder, proxy.port, f"writes-{run}") for run in range(4)]
+            flags = [bucket_flag(folder, proxy.port, f"writes-{run}") for run in range(8)]
             ratios = [ingest_cpu(lanes, flag) / ingest_cpu(lanes) for flag in flags[1:]]
             return {
                 "Requests a day": requests_a_day(lanes, scrapes, flags[0], proxy),
