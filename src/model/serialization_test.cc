@@ -3,6 +3,7 @@
 #include <absl/strings/escaping.h>
 #include <gtest/gtest.h>
 
+#include "model/label_hash.h"
 #include "model/testing/sample_values.h"
 
 namespace millrace::inline model {
@@ -35,6 +36,7 @@ TEST(Packing, LabelsHaveTheirGoldenBytes) {
   std::vector<LabelView> unpacked;
   UnpackLabels(in, unpacked);
   EXPECT_TRUE(in.ok() && in.empty() && unpacked == labels);
+  EXPECT_EQ(HashLabels(labels), 0x534342f0375975b3U);
 }
 
 TEST(Packing, MetadataHasItsGoldenBytes) {

@@ -47,13 +47,6 @@ size_t WeightOf(LabelsView labels) {
 
 uint64_t HashBytes(std::string_view bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
 
-uint64_t HashLabels(LabelsView labels) {
-  thread_local ByteBuffer packed;
-  packed.clear();
-  PackLabels(labels, packed);
-  return HashBytes(packed.view());
-}
-
 uint64_t HashMetadata(const MetricMetadata& metadata) {
   ByteBuffer packed;
   PackMetadata(metadata, packed);

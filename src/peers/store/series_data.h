@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "model/exemplar.h"
+#include "model/label_hash.h"
 #include "storage/read.h"
 
 namespace millrace::peers {
@@ -64,7 +65,6 @@ inline uint64_t HashPoint(uint64_t series, Timestamp time, uint64_t content) {
   return MixBits(MixBits(series + static_cast<uint64_t>(time)) ^ content);
 }
 uint64_t HashBytes(std::string_view bytes);
-uint64_t HashLabels(LabelsView labels);
 uint64_t HashMetadata(const MetricMetadata& metadata);
 
 // A digest is the sum of the hashes of its samples and exemplars, so it depends on no order. That

@@ -190,7 +190,7 @@ absl::StatusOr<std::vector<Alert>> Evaluator::FindAlerts(
       SetLabel({spec.labels.view()[i].name, texts[i]}, labels);
     SetLabel({"alertname", spec.name}, labels);
     if (!tenant.empty()) SetLabel({kTenantLabel, tenant}, labels);
-    if (!seen.insert(HashOfLabels(labels)).second) return SameLabelsError("alert");
+    if (!seen.insert(HashLabels(labels)).second) return SameLabelsError("alert");
     alert.labels.Assign(labels);
 
     MR_TRY(expand(spec.annotation_templates));

@@ -43,7 +43,7 @@ absl::Status SpareContinued(const storage::Queryable& stored, Timestamp last_ste
   for (size_t i = 0; i < set->size(); ++i) {
     MR_TRY(iter->Seek(i));
     MR_ASSIGN(const storage::SampleBatchView batch, iter->Next());
-    if (!batch.empty()) continued.insert(HashOfLabels(iter->labels()));
+    if (!batch.empty()) continued.insert(HashLabels(iter->labels()));
   }
   std::erase_if(markers, [&](const Output& one) { return continued.contains(one.hash); });
   return absl::OkStatus();

@@ -5,16 +5,8 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "model/serialization.h"
-#include "rules/plan/steps.h"
 
 namespace millrace::rules {
-
-uint64_t HashOfLabels(LabelsView labels) {
-  thread_local ByteBuffer packed;
-  packed.clear();
-  PackLabels(labels, packed);
-  return StableHash(packed.view());
-}
 
 void SetLabel(LabelView label, std::vector<LabelView>& labels) {
   const auto place = std::ranges::lower_bound(labels, label.name, {}, &LabelView::name);

@@ -8,14 +8,12 @@
 
 #include "base/buffer.h"
 #include "model/histogram.h"
+#include "model/label_hash.h"
 #include "model/labels.h"
 #include "model/time.h"
 #include "storage/batch_builder.h"
 
 namespace millrace::rules {
-
-// Stable, like StableHash().
-uint64_t HashOfLabels(LabelsView labels);
 
 // Adds or replaces a label among sorted ones. An empty value removes it.
 void SetLabel(LabelView label, std::vector<LabelView>& labels);
@@ -30,7 +28,7 @@ struct Output {
   std::vector<Histogram> histograms;
 
   // Without samples. `labels` are canonical.
-  static Output Of(LabelsView labels) { return {HashOfLabels(labels), Labels(labels)}; }
+  static Output Of(LabelsView labels) { return {HashLabels(labels), Labels(labels)}; }
 
   // Null for a float.
   const Histogram* histogram(size_t i) const {
