@@ -223,6 +223,7 @@ def test_grpc_has_the_web_configs_tls_and_follows_a_reload(start, tmp_path, ca):
     other = Authority(tmp_path, "other")
     ops = ca.issue("ops", "DNS:ops.example")
     a = Authority(tmp_path, "middle", ca).issue("a", "DNS:a.example")
+    listed["client_cert_rights"] = {"ops.example": ["read", "admin"]}
     config = {**ca.mutual_tls(), **listed}
     server = start_secured(start, tmp_path, config, LISTEN, context=ca.trust(ops))
     request = otlp.request(gauge("refused"))

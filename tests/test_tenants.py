@@ -142,6 +142,24 @@ def test_tokens_and_users_reach_only_their_tenants(start, tmp_path):
     assert total(server, None, operator) == 6
 
 
+def test_a_tenant_sees_its_own_403s_and_none_that_named_it(start, tmp_path):
+    rights = {"a": ["read", "write"], "b": ["read"], "c": ["read"]}
+    tokens = {t: {"token": t * 16, "rights": rights[t], "tenants": [t]} for t in rights}
+    server = start_secured(start, tmp_path, {"bearer_tokens": tokens})
+    assert write_as(server, "c", up(), headers=bearer("a" * 16)).status == 403
+    assert write_as(server, None, up(), headers=bearer("b" * 16)).status == 403
+    for tenant, causes in {"a": ["unauthorized"], "b": ["unauthorized"], "c": []}.items():
+        refusals = data(server, None, "status/store", bearer(tenant * 16))["refusals"]
+        assert [one["cause"] for one in refusals] == causes, tenant
+
+
+def test_an_extra_label_joins_no_series(server):
+    sent = up(1.0, team="x"), up(2.0, team="y"), up(4.0, team="pay")
+    assert write_as(server, None, *sent, path="/api/v1/write?extra_label=team=pay").status == 204
+    moved = (up(value, team="pay", exported_team=own) for value, own in [(1.0, "x"), (2.0, "y")])
+    assert stored(server) == model(*moved, sent[2])
+
+
 def test_client_certificates_reach_only_their_tenants(start, tmp_path, ca):
     listed = {"a.example": ["a"], "ops.example": "all"}
     config = {**ca.mutual_tls(), "client_cert_tenants": listed}

@@ -153,6 +153,26 @@ def test_only_listed_names_are_let_in_also_on_an_open_connection(start, ca):
     assert not is_let_in(server, listed[0]) and is_let_in(server, listed[1])
 
 
+def test_a_certificate_alone_is_no_admin_unless_it_is_listed(start, ca):
+    rights = {"ops.example": ["read", "admin"], "viewer.example": ["read"]}
+    config = {**ca.mutual_tls(), "client_cert_rights": rights}
+    server = start_secured(start, ca.folder, config)
+    for name, statuses in {
+        "ops": [200, 403, 204],
+        "viewer": [200, 403, 403],
+        "other": [200, 204, 403],
+    }.items():
+        context = ca.trust(ca.issue(name, f"DNS:{name}.example"))
+        server.connect = lambda context=context: connect_tls(server, context)
+        replies = [
+            server.request("GET", "/api/v1/labels"),
+            server.write([series("up", (NOW, 1.0))]),
+            server.request("POST", "/api/v1/admin/tsdb/delete_series?match[]=up"),
+        ]
+        assert [reply.status for reply in replies] == statuses, name
+    assert b"client_cert_rights" in replies[2].body
+
+
 def test_a_renewed_certificate_is_used_without_a_signal_and_a_bad_one_is_not(start, ca):
     server = start_secured(start, ca.folder, ca.tls(), context=ca.trust())
     expiry = own_metrics(server)["millrace_http_tls_certificate_expiry_timestamp_seconds"]

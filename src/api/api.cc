@@ -194,11 +194,10 @@ std::vector<http::Route> Api::Routes() {
 http::Route Api::OtlpRouteAt(std::string path, size_t threads) {
   OtlpRoute& route = otlp_.emplace_back(options_.write, options_.query_api.lookback_ms,
                                         *options_.otlp, threads, *options_.write_stats);
-  http::Route writing = Writing(
-      std::move(path), storage::IngestProtocol::kOtlp, std::bind_front(&OtlpRoute::Export, &route),
-      http::BodyLimit{options_.write.max_decoded_bytes, "--write.max-request-bytes"});
-  writing.restate_rejection = AsOtlpFailure;
-  return writing;
+  return Writing(std::move(path), storage::IngestProtocol::kOtlp,
+                 std::bind_front(&OtlpRoute::Export, &route),
+                 http::BodyLimit{options_.write.max_decoded_bytes, "--write.max-request-bytes"},
+                 AsOtlpFailure);
 }
 
 void Api::AddQueryRoutes(std::vector<http::Route>& routes) {
@@ -228,14 +227,15 @@ http::Handler Api::WhenReady(DbHandler handler) {
 }
 
 http::Route Api::Writing(std::string path, storage::IngestProtocol protocol, WriteHandler handler,
-                         std::optional<http::BodyLimit> limit) {
-  http::Handler when_ready = [this, protocol, handler = std::move(handler)](
+                         std::optional<http::BodyLimit> limit,
+                         decltype(http::Route::restate_rejection) restate_rejection) {
+  http::Handler when_ready = [this, protocol, restate_rejection, handler = std::move(handler)](
                                  const http::RequestView& request, http::ResponseWriter& writer) {
     const auto refuse = [&](const http::Response& rejection) {
       RecordRefusedRequest(*options_.write_stats,
                            {protocol, request.client, TenantOfWrite(request)}, rejection);
-      const bool is_otlp = protocol == storage::IngestProtocol::kOtlp;
-      writer.Reply(is_otlp ? AsOtlpFailure(request, rejection) : rejection);
+      writer.Reply(restate_rejection != nullptr ? restate_rejection(request, rejection)
+                                                : rejection);
     };
     db::Db* const db = db_;
     if (db == nullptr) return refuse(NotReady());
@@ -248,6 +248,7 @@ http::Route Api::Writing(std::string path, storage::IngestProtocol protocol, Wri
   http::Route route(kWrite, {"POST"}, std::move(path), std::move(when_ready),
                     limit.value_or(http::BodyLimit()), /*streams=*/!limit);
   route.serves_tenants = true;
+  route.restate_rejection = restate_rejection;
   route.on_rejection = [this, protocol](std::string_view client, std::string_view tenant,
                                         const http::Response& rejection) {
     RecordRefusedRequest(*options_.write_stats, {protocol, client, tenant}, rejection);

@@ -105,7 +105,8 @@ class Api {
   // A POST route that stores data, and records its rejections. Without `limit`, the body is
   // streamed.
   http::Route Writing(std::string path, storage::IngestProtocol protocol, WriteHandler handler,
-                      std::optional<http::BodyLimit> limit);
+                      std::optional<http::BodyLimit> limit,
+                      decltype(http::Route::restate_rejection) restate_rejection = nullptr);
   http::Handler WhenInSync(http::Handler handler) const;
   // `route`, with `handler` as its handler.
   http::Route Viewing(http::Route route, BodyKind body, ViewHandler handler);

@@ -196,6 +196,16 @@ absl::Status ParseCertificateTenants(const YamlMapping& file, http::WebConfig& c
   return absl::OkStatus();
 }
 
+absl::Status ParseCertificateRights(const YamlValue& section, http::WebConfig& config) {
+  MR_ASSIGN(const auto lists, section.Mapping());
+  for (const auto& [name, list] : lists.entries) {
+    if (!config.tls || !config.tls->clients.verified || !config.tls->clients.required)
+      return section.Error("needs client_auth_type: RequireAndVerifyClientCert");
+    MR_ASSIGN(config.certificate_permissions[name], ParsePermissions(list, list));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status ParseUsers(const YamlMapping& file, http::WebConfig& config) {
   MR_ASSIGN(const auto hashes, file["basic_auth_users"].Mapping());
   MR_ASSIGN(const auto lists, file["basic_auth_rights"].Mapping());
@@ -221,6 +231,8 @@ absl::Status ParseUsers(const YamlMapping& file, http::WebConfig& config) {
     }
     if (tenants.entries.contains(name)) {
       MR_ASSIGN(user.tenants, ParseTenants(tenants[name]));
+    } else if (!tenants.entries.empty()) {
+      return hash.Error("basic_auth_tenants lacks this user; for the whole store, give it all");
     }
   }
   return absl::OkStatus();
@@ -273,7 +285,7 @@ absl::StatusOr<http::WebConfig> ParseWebConfig(std::string_view yaml, const std:
   MR_ASSIGN(const auto keys,
             document.Mapping({"tls_server_config", "http_server_config", "rate_limit",
                               "basic_auth_users", "basic_auth_rights", "basic_auth_tenants",
-                              "bearer_tokens", "client_cert_tenants"}));
+                              "bearer_tokens", "client_cert_rights", "client_cert_tenants"}));
   http::WebConfig config;
   config.has_credential_keys =
       keys.entries.contains("basic_auth_users") || keys.entries.contains("bearer_tokens");
@@ -281,6 +293,7 @@ absl::StatusOr<http::WebConfig> ParseWebConfig(std::string_view yaml, const std:
   MR_TRY(ParseHttpSection(keys["http_server_config"], config));
   MR_TRY(ParseRateSection(keys["rate_limit"], config));
   MR_TRY(ParseCertificateTenants(keys, config));
+  MR_TRY(ParseCertificateRights(keys["client_cert_rights"], config));
   MR_TRY(ParseUsers(keys, config));
   MR_TRY(ParseTokens(keys["bearer_tokens"], dir, config));
   return config;

@@ -34,6 +34,8 @@ TEST(WebConfigText, NoMistakeInTenantsMeansTheWholeStore) {
   for (const std::string& yaml :
        {token + "[]}}", token + "}}", token + "a}}", token + "['']}}", token + "[a|b]}}", user,
         user + "{u: []}", user + "{u: }", user + "{v: [a]}",
+        Cat("basic_auth_users: {u: ", kSomeHash, ", v: ", kSomeHash,
+            "}\nbasic_auth_tenants: {u: [a]}"),
         std::string("client_cert_tenants: {a.example: [a]}")}) {
     EXPECT_TRUE(absl::IsInvalidArgument(ParseWebConfig(yaml, "").status())) << yaml;
   }

@@ -21,8 +21,7 @@ absl::Status CheckTlsVersions(const http::WebPolicy& rules) {
     return absl::OkStatus();
   return absl::FailedPreconditionError(
       "--otlp.grpc-listen-address always offers TLS 1.2, which the web config's min_version "
-      "forbids; "
-      "allow TLS12, or send OTLP over HTTP");
+      "forbids; allow TLS12, or send OTLP over HTTP");
 }
 
 // Ends a call with the route's reply, and then deletes itself.
@@ -124,7 +123,7 @@ class OtlpListener final : public thanos::GrpcServer {
       rules->credentials().Check(request.header("Authorization"));
       decision = Authorize(*rules, request, replier.call());
     }
-    if (decision.answer) return Refuse(*decision.answer, replier);
+    if (decision.answer) return Refuse(*decision.answer, replier, decision.tenants);
     request.tenants = decision.tenants;
     route().handler(request, replier);
   }
@@ -150,8 +149,9 @@ class OtlpListener final : public thanos::GrpcServer {
       Refuse(http::Response::TryAgain("too many passwords wait to be checked"), replier);
   }
 
-  void Refuse(const http::Response& rejection, CallReplier& replier) const {
-    route().on_rejection(replier.client(), /*tenant=*/"", rejection);
+  void Refuse(const http::Response& rejection, CallReplier& replier,
+              std::span<const std::string> tenants = {}) const {
+    route().on_rejection(replier.client(), tenants.size() == 1 ? tenants.front() : "", rejection);
     replier.Reply(api::AsOtlpFailure({}, rejection));
   }
 

@@ -64,8 +64,7 @@ absl::StatusOr<std::unique_ptr<PeerNode>> PeerNode::Prepare(const ServeOptions& 
   if (files.empty()) return nullptr;
   Log(LogLevel::kWarn,
       "this store has had peers, but there is no --peer.url; to leave them for good, stop the "
-      "server "
-      "and remove the folder",
+      "server and remove the folder",
       {{"path", dir}});
   return prepared;
 }

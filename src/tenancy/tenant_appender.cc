@@ -34,10 +34,7 @@ Fingerprint SaltOf(const WriteOrigin& origin) {
 
 void AddOriginLabels(const WriteOrigin& origin, LabelOverrider& overrider,
                      std::vector<LabelView>& out) {
-  for (const LabelView& extra : origin.extra_labels.view()) {
-    std::erase_if(out, [&](const LabelView& own) { return own.name == extra.name; });
-    out.push_back(extra);
-  }
+  for (const LabelView& extra : origin.extra_labels.view()) overrider.Set(extra, out);
   if (!origin.tenant.empty()) overrider.Set({kTenantLabel, origin.tenant}, out);
 }
 

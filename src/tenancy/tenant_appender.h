@@ -13,7 +13,7 @@ namespace millrace::tenancy {
 // Whom a request writes for.
 struct WriteOrigin {
   std::string tenant;          // Empty if it names none.
-  Labels extra_labels;         // They replace a series' own labels of the same names.
+  Labels extra_labels;         // A series' own value of one moves to exported_NAME.
   Account* account = nullptr;  // If set, it counts the writes.
   bool is_rate_limited = true;
 };

@@ -27,9 +27,10 @@ Response Unauthorized(bool was_sent) {
   return response;
 }
 
-Response LacksPermission(const Credentials::Principal& principal, Permission permission) {
-  return Response::Text(
-      403, Cat(principal.description, " lacks the ", NameOfPermission(permission), " permission"));
+absl::Status LacksPermission(std::string_view who, Permission permission,
+                             std::string_view hint = "") {
+  return absl::PermissionDeniedError(
+      Cat(who, " lacks the ", NameOfPermission(permission), " permission", hint));
 }
 
 // The web UI's URLs are relative, so its address must end with a slash.
@@ -113,26 +114,40 @@ Authorizer::Decision Authorizer::Authorize(const WebPolicy& policy, const Reques
       (authorization.empty() ? missing_credentials_ : wrong_credentials_).Add();
       return {route, Unauthorized(!authorization.empty())};
     }
-    if (route != nullptr && !principal->permissions.Has(route->needs)) {
-      lacking_permissions_.Add();
-      return {route, LacksPermission(*principal, route->needs)};
-    }
   }
   if (route != nullptr) {
-    absl::StatusOr<TenantNames> tenants =
-        policy.TenantsOf(request.headers, principal, certificate_names, route->needs);
-    if (tenants.ok() && !tenants->empty() && !route->serves_tenants)
-      tenants = absl::PermissionDeniedError("this route is for the whole store, not for a tenant");
-    if (!tenants.ok()) {
-      const bool is_denied = absl::IsPermissionDenied(tenants.status());
-      if (is_denied) lacking_permissions_.Add();
-      return {route,
-              Response::Text(is_denied ? 403 : 400, std::string(tenants.status().message()))};
-    }
-    found.tenants = *std::move(tenants);
+    Decision checked = CheckRights(policy, *route, request, principal, certificate_names);
+    if (checked.answer) return checked;
+    found.tenants = std::move(checked.tenants);
   }
-  if (policy.PassRateLimit()) return found;
-  return {route, Response::TryAgain("requests are over the rate_limit of --web.config.file")};
+  if (!policy.PassRateLimit())
+    found.answer = Response::TryAgain("requests are over the rate_limit of --web.config.file");
+  return found;
+}
+
+Authorizer::Decision Authorizer::CheckRights(const WebPolicy& policy, const Route& route,
+                                             const RequestView& request,
+                                             const Credentials::Principal* principal,
+                                             std::span<const std::string> certificate_names) const {
+  absl::StatusOr<TenantNames> tenants =
+      policy.TenantsOf(request.headers, principal, certificate_names, route.needs);
+  absl::Status refusal = tenants.status();
+  if (principal != nullptr && !principal->permissions.Has(route.needs)) {
+    refusal = LacksPermission(principal->description, route.needs);
+  } else if (!policy.CertificateAllows(certificate_names, route.needs)) {
+    refusal = LacksPermission("the client certificate", route.needs, " (client_cert_rights)");
+  } else if (tenants.ok() && !tenants->empty() && !route.serves_tenants) {
+    refusal = absl::PermissionDeniedError("this route is for the whole store, not for a tenant");
+  }
+  // A refusal is shown to the credential's own tenant, and never to another that it named.
+  if (!tenants.ok())
+    tenants = policy.TenantsOf({}, principal, certificate_names, Permission::kRead);
+  Decision decision = {.route = &route, .tenants = std::move(tenants).value_or(TenantNames())};
+  if (refusal.ok()) return decision;
+  const bool is_denied = absl::IsPermissionDenied(refusal);
+  if (is_denied) lacking_permissions_.Add();
+  decision.answer = Response::Text(is_denied ? 403 : 400, std::string(refusal.message()));
+  return decision;
 }
 
 Authorizer::Decision Authorizer::Find(const RequestView& request) const {

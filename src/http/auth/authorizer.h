@@ -10,6 +10,7 @@
 
 #include "base/metrics.h"
 #include "base/mutex.h"
+#include "http/auth/credentials.h"
 #include "http/auth/local_names.h"
 #include "http/auth/tenants.h"
 #include "http/net/url.h"
@@ -26,7 +27,7 @@ namespace millrace::http {
 //   a write or an admin request from another site's page       403
 //   an unknown Host, on an unprotected server                  403 (writes are exempt)
 //   a missing or wrong credential                              401
-//   a credential without the route's permission                403
+//   a credential or certificate without the route's permission 403
 //   a bad tenant header, or a write for several tenants        400
 //   a tenant that the credential is not for                    403
 //   a tenant, on a route that does not serve tenants           403
@@ -41,7 +42,7 @@ class Authorizer {
     const Route* route = nullptr;    // Null if no route matches.
     std::optional<Response> answer;  // A rejection or a redirect to send instead.
     bool awaits_password = false;    // Call Credentials::Check(), then ask again.
-    TenantNames tenants;
+    TenantNames tenants;             // Also of a rejection, once the client is authenticated.
   };
 
   Authorizer(const ServerOptions& options, std::vector<Route> routes);
@@ -64,6 +65,10 @@ class Authorizer {
 
  private:
   Decision Find(const RequestView& request) const;
+  // `principal` is null if the policy needs no credential.
+  Decision CheckRights(const WebPolicy& policy, const Route& route, const RequestView& request,
+                       const Credentials::Principal* principal,
+                       std::span<const std::string> certificate_names) const;
   bool MayBeRebound(const WebPolicy& policy, std::string_view host) const;
   bool IsHostAllowed(const WebPolicy& policy, const RequestView& request) const;
   // Returns why the request looks cross-site, or an empty string if it does not.

@@ -90,6 +90,7 @@ struct WebConfig {
   std::vector<WebToken> tokens;
   // By a subject alternative name. If there are any, a certificate needs one of those names.
   std::map<std::string, TenantNames> certificate_tenants;
+  std::map<std::string, Permissions> certificate_permissions;  // By the same names.
   bool has_credential_keys = false;  // True even if they list no user or token.
   std::vector<std::pair<std::string, std::string>> headers;  // For every reply.
   RequestRate rate;

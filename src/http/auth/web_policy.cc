@@ -28,15 +28,28 @@ WebPolicy::WebPolicy(const WebConfig& config, std::shared_ptr<const TlsContext> 
                    previous != nullptr ? &previous->credentials_ : nullptr),
       needs_credential_(!credentials_.empty() || WouldOpen(previous)),
       certificate_tenants_(config.certificate_tenants),
+      certificate_permissions_(config.certificate_permissions),
       rate_(config.rate) {
   for (const auto& [name, value] : config.headers) header_lines_ += Cat(name, ": ", value, "\r\n");
 }
 
 bool WebPolicy::WouldOpen(const WebPolicy* previous) const {
   if (previous == nullptr || !previous->is_protected()) return false;
-  // A client certificate alone grants every permission, so it is not enough if a credential was
+  // A client certificate alone may read and write, so it is not enough if a credential was
   // also required.
   return !needs_certificate() || (previous->needs_certificate() && previous->needs_credential_);
+}
+
+bool WebPolicy::CertificateAllows(std::span<const std::string> names, Permission needs) const {
+  if (!needs_certificate()) return true;
+  bool is_listed = false;
+  for (const std::string& name : names) {
+    const auto listed = certificate_permissions_.find(name);
+    if (listed == certificate_permissions_.end()) continue;
+    if (listed->second.Has(needs)) return true;
+    is_listed = true;
+  }
+  return !is_listed && (needs_credential_ || needs != Permission::kAdmin);
 }
 
 absl::StatusOr<TenantNames> WebPolicy::TenantsOfCertificate(

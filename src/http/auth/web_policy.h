@@ -34,6 +34,10 @@ class WebPolicy {
   bool is_protected() const { return needs_credential_ || needs_certificate(); }
   const std::string& header_lines() const { return header_lines_; }
 
+  // A client certificate has the permissions that are listed for its names. One that is not listed
+  // may read and write, or do what the request's credential allows.
+  bool CertificateAllows(std::span<const std::string> names, Permission needs) const;
+
   // The tenants that a request acts for: those that its headers name, or else those of its
   // credentials. `principal` may be null. `certificate_names` are the subject alternative names of
   // the client's certificate. Returns PermissionDenied if the credentials do not allow them, and
@@ -59,6 +63,7 @@ class WebPolicy {
   const Credentials credentials_;
   const bool needs_credential_;
   const std::map<std::string, TenantNames> certificate_tenants_;
+  const std::map<std::string, Permissions> certificate_permissions_;
   std::string header_lines_;
   const RequestRate rate_;
   mutable std::atomic<Deadline> paid_until_;  // Each request advances it by the rate's interval.
