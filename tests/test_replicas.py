@@ -233,3 +233,37 @@ def test_an_increase_after_a_switch_does_not_depend_on_where_the_query_starts(se
     assert value(server, query, at) == pytest.approx(alone)
     long = server.api("query_range", query=query, start=START / 1000, end=at / 1000, step=60)
     assert float(long["data"]["result"][0]["values"][-1][1]) == pytest.approx(alone)
+
+
+def counts(replica, first, values):
+    """A scrape every 15 seconds, from scrape number `first` on."""
+    phase = 0 if replica == "a" else 3000
+    samples = ((START + (first + i) * SCRAPE + phase, float(v)) for i, v in enumerate(values))
+    return series("c_total", *samples, prometheus_replica=replica)
+
+
+@pytest.mark.parametrize("reset_at", [40, 60], ids=["at the switch", "after it"])
+def test_a_reset_counts_though_the_new_value_is_above_the_other_replicas(server, reset_at):
+    before = [10_000] * reset_at
+    store(server, counts("a", 0, [20] * 40), counts("b", 0, before + [50] * (80 - reset_at)))
+    at = START + 79 * SCRAPE + 3000
+    assert value(server, "resets(c_total[15m])", at) == 1
+    assert value(server, "resets(c_total[15m:1m])", at) == 1
+    assert value(server, "increase(c_total[15m])", at) == pytest.approx(50, rel=0.03)
+
+
+def test_a_reset_that_both_replicas_saw_counts_once(server):
+    sent = [900] * 39 + list(range(1, 42))
+    store(server, counts("a", 0, sent[:40]), counts("b", 0, sent))
+    assert value(server, "resets(c_total[15m])", START + 79 * SCRAPE + 3000) == 1
+
+
+@pytest.mark.parametrize("nocache", ["true", "false"])
+def test_a_rate_over_a_subquery_does_not_depend_on_the_querys_start(server, nocache):
+    store(server, counts("a", 0, range(9000, 9040)), counts("b", 0, range(300)))
+    first, last = START + 5 * MINUTE, START + 65 * MINUTE
+    span = {"start": first / 1000, "end": last / 1000, "step": 300, "nocache": nocache}
+    for query in ("rate((c_total * c_total)[4m:15s])", "increase(sqrt(c_total)[4m:15s])"):
+        [line] = server.api("query_range", query=query, **span)["data"]["result"]
+        instants = [value(server, query, at) for at in range(first, last + 1, 5 * MINUTE)]
+        assert [float(number) for _, number in line["values"]] == instants, query

@@ -56,10 +56,11 @@ class QuerySource {
 };
 
 absl::StatusOr<RangeAnswer> EvaluateUncached(const RangeQuery& query) {
+  storage::JoinReport join;
   MR_ASSIGN(promql::QueryResult result,
-            promql::EvaluateRange(QuerySource(query).get(), query.text, query.expr, query.steps,
-                                  query.options));
-  return RangeAnswer{.result = std::move(result)};
+            promql::EvaluateRange(QuerySource(query, &join).get(), query.text, query.expr,
+                                  query.steps, query.options));
+  return RangeAnswer{.result = std::move(result), .has_shifted_counters = join.depends_on_range};
 }
 
 // The result of one evaluation, of all steps or of some.
@@ -69,6 +70,7 @@ struct EvaluatedSteps {
   AnswerTraits traits;
   bool depends_on_range = false;
   bool has_late_counter = false;
+  bool has_shifted_counters = false;
 };
 
 absl::StatusOr<EvaluatedSteps> EvaluateSteps(const RangeQuery& query, TimeRange steps) {
@@ -93,8 +95,12 @@ absl::StatusOr<EvaluatedSteps> EvaluateSteps(const RangeQuery& query, TimeRange 
   // Beside totals, a joined series loses its switches between replicas.
   const bool depends_on_range = dependence.in_values || join.depends_on_range ||
                                 deltas.depends_on_range || (deltas.has_totals && join.has_joined);
-  return EvaluatedSteps{steps, std::move(result), std::move(traits), depends_on_range,
-                        join.has_late_counter};
+  return EvaluatedSteps{steps,
+                        std::move(result),
+                        std::move(traits),
+                        depends_on_range,
+                        join.has_late_counter,
+                        join.depends_on_range};
 }
 
 // An answer, and what the cache needs to keep it. Without traits it cannot be kept.
@@ -108,6 +114,7 @@ absl::StatusOr<Computed> EvaluateWhole(const RangeQuery& query, TimeRange steps)
   Computed computed = {.answer = {.result = std::move(whole.result)}};
   computed.answer.shared =
       std::make_shared<ResultSeriesList>(std::exchange(computed.answer.result.series, {}));
+  computed.answer.has_shifted_counters = whole.has_shifted_counters;
   if (!whole.depends_on_range) computed.traits = std::move(whole.traits);
   return computed;
 }

@@ -42,6 +42,7 @@ struct RangeAnswer {
   promql::QueryResult result;
   std::shared_ptr<const ResultSeriesList> shared;
   size_t cached_steps = 0;
+  bool has_shifted_counters = false;  // See around_switches.h.
 
   const ResultSeriesList& series() const { return shared != nullptr ? *shared : result.series; }
 };

@@ -14,6 +14,7 @@
 #include "formats/format_table.h"
 #include "promql/parser/go_text.h"
 #include "promql/parser/printer.h"
+#include "query_cache/around_switches.h"
 #include "storage/dedup/replica_watch.h"
 
 namespace millrace::api {
@@ -164,16 +165,23 @@ absl::Status WriteResultTable(const QueryCall& call, const promql::QueryResult& 
                            notes, call.out);
 }
 
-absl::StatusOr<query_cache::RangeAnswer> EvaluateQuery(const QueryCall& call,
-                                                       const promql::Expr& expr,
+absl::StatusOr<query_cache::RangeAnswer> EvaluateQuery(const QueryCall& call, promql::Expr& expr,
                                                        promql::QuerySteps steps,
                                                        const promql::QueryOptions& options,
                                                        bool uses_cache) {
   const std::string_view query = call.parameters.Get("query");
+  const query_cache::RangeQuery range = {
+      query, expr, steps, options, call.watched, call.replicas, call.store.scope().key()};
+  const bool needs_parts =
+      steps.step_ms != 0 && call.replicas != nullptr && query_cache::ReadsCountersOfSubquery(expr);
   if (const auto mark = uses_cache ? call.pinned.mark() : std::nullopt) {
-    return call.cache.Evaluate(
-        {query, expr, steps, options, call.watched, call.replicas, call.store.scope().key()},
-        *mark);
+    MR_ASSIGN(query_cache::RangeAnswer answer, call.cache.Evaluate(range, *mark));
+    if (!needs_parts || !answer.has_shifted_counters) return answer;
+  }
+  if (needs_parts) {
+    query_cache::FixAtModifiers(expr, steps);
+    MR_ASSIGN(promql::QueryResult result, query_cache::EvaluateAroundSwitches(range));
+    return query_cache::RangeAnswer{.result = std::move(result)};
   }
   MR_ASSIGN(promql::QueryResult result,
             steps.step_ms == 0

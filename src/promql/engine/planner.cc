@@ -114,8 +114,9 @@ absl::StatusOr<VectorPtr> QueryPlanner::Operation(const Expr& expr) const {
     MR_ASSIGN(VectorPtr left, Vector(*expr.operands[0]));
     // A right side that only filters adds no values to the result, so it is not read as counters.
     const bool filters = expr.op != Operator::kOr && !ChangesMetric(expr);
-    MR_ASSIGN(VectorPtr right,
-              ReadingCounters(reads_counters_ && !filters).Vector(*expr.operands[1]));
+    MR_ASSIGN(
+        VectorPtr right,
+        ReadingCounters(filters ? CounterUse::kNone : reads_counters_).Vector(*expr.operands[1]));
     return ApplyBetweenVectors(expr, std::move(left), std::move(right));
   }
   const size_t scalar_side = expr.operands[0]->type == ValueType::kScalar ? 0 : 1;
@@ -174,7 +175,8 @@ absl::StatusOr<VectorPtr> QueryPlanner::RangeCall(const Expr& expr, const Expr& 
   call.position = WithoutParens(*expr.operands[0]).position;
   std::ranges::copy(arguments.scalars, call.parameters.begin());
   // The functions that read start timestamps are those that look for counter resets.
-  const QueryPlanner inside = ReadingCounters(reads_counters_ || function.reads_start_times);
+  const CounterUse own = expr.function->name == "resets" ? CounterUse::kResets : CounterUse::kRates;
+  const QueryPlanner inside = ReadingCounters(function.reads_start_times ? own : reads_counters_);
   MR_ASSIGN(RangeInputPtr range_input, inside.Samples(range, call.windows, function));
   VectorPtr result =
       ApplyToWindows(scope_, std::move(range_input), std::move(call), function.kernel,
@@ -198,7 +200,8 @@ absl::StatusOr<RangeInputPtr> QueryPlanner::Samples(const Expr& range, WindowGri
   return SelectSamples(scope_.evaluation, range.matchers, windows,
                        {.reads_start_times = function.reads_start_times &&
                                              scope_.evaluation.features().start_timestamps,
-                        .reads_counters = reads_counters_,
+                        .reads_counters = reads_counters_ != CounterUse::kNone,
+                        .counts_resets = reads_counters_ == CounterUse::kResets,
                         .skips_buckets = bucket_use_ == BucketUse::kTotalsOnly,
                         .fold = fold});
 }
@@ -221,7 +224,8 @@ absl::StatusOr<VectorPtr> QueryPlanner::Select(const Expr& selector) const {
             SelectSamples(
                 scope_.evaluation, selector.matchers, call.windows,
                 {.keeps_stale_markers = !selector.smoothed,
-                 .reads_counters = reads_counters_,
+                 .reads_counters = reads_counters_ != CounterUse::kNone,
+                 .counts_resets = reads_counters_ == CounterUse::kResets,
                  .skips_buckets = bucket_use_ == BucketUse::kTotalsOnly,
                  .fold = selector.smoothed ? storage::FoldKind::kNone : storage::FoldKind::kLast}));
   return ApplyToWindows(scope_, std::move(range_input), std::move(call),

@@ -40,11 +40,14 @@ class QueryPlanner {
  private:
   // Whether the enclosing functions need a histogram's buckets, or only its count and sum.
   enum class BucketUse : uint8_t { kUndecided, kTotalsOnly, kNeeded };
+  // Whether an enclosing function looks for counter resets, directly or through a subquery, and
+  // whether the nearest of those only counts them.
+  enum class CounterUse : uint8_t { kNone, kRates, kResets };
 
-  QueryPlanner(EvaluationScope& scope, BucketUse bucket_use, bool reads_counters)
+  QueryPlanner(EvaluationScope& scope, BucketUse bucket_use, CounterUse reads_counters)
       : scope_(scope), bucket_use_(bucket_use), reads_counters_(reads_counters) {}
 
-  QueryPlanner ReadingCounters(bool reads_counters) const {
+  QueryPlanner ReadingCounters(CounterUse reads_counters) const {
     return {scope_, bucket_use_, reads_counters};
   }
   // The planner for the operands of `expr`.
@@ -66,8 +69,7 @@ class QueryPlanner {
 
   EvaluationScope& scope_;
   BucketUse bucket_use_ = BucketUse::kUndecided;
-  // Whether an enclosing function looks for counter resets, directly or through a subquery.
-  bool reads_counters_ = false;
+  CounterUse reads_counters_ = CounterUse::kNone;
 };
 
 }  // namespace millrace::promql

@@ -69,6 +69,7 @@ struct SelectOptions {
   bool keeps_stale_markers = false;  // As kAbsent with no histogram.
   bool reads_start_times = false;
   bool reads_counters = false;  // See Queryable::AsCounters().
+  bool counts_resets = false;   // See reset_revealer.h.
   // The query uses only the count and sum of each histogram. Buckets are then used to detect
   // counter resets, and dropped.
   bool skips_buckets = false;

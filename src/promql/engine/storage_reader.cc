@@ -50,6 +50,7 @@ absl::Status StorageReader::Read(size_t index, SeriesSamples& out) {
   hidden_ = 0;
   histogram_bytes_ = 0;
   previous_.reset();
+  resets_ = {};
   out.Clear();
   out.labels = iter_->labels();
   return ReadPart(out);
@@ -66,6 +67,7 @@ absl::Status StorageReader::ReadMore(Timestamp used_until, SeriesSamples& out) {
 absl::Status StorageReader::ReadPart(SeriesSamples& out) {
   const auto bytes = [&] { return out.times.size() * kBytesPerSample + histogram_bytes_; };
   const size_t limit = options_.fold ? std::max(kPartBytes, 2 * bytes()) : SIZE_MAX;
+  const size_t kept = out.times.size();
   out.more = nullptr;
   out.read_until = kMaxTime;
   while (out.more == nullptr) {
@@ -89,6 +91,7 @@ absl::Status StorageReader::ReadPart(SeriesSamples& out) {
   if (!out.start_times.empty()) out.start_times.resize(out.times.size(), kNoStartTime);
   if (!out.histograms.empty()) out.histograms.resize(out.times.size());
   if (!out.hidden.empty()) out.hidden.resize(out.times.size(), hidden_);
+  if (options_.counts_resets) resets_.Reveal(out, kept);
   return absl::OkStatus();
 }
 

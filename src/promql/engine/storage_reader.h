@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "promql/engine/range_input.h"
+#include "promql/engine/reset_revealer.h"
 #include "storage/sample_cursor.h"
 
 namespace millrace::promql {
@@ -45,6 +46,7 @@ class StorageReader final : public RangeInputReader, private SampleFeed {
   size_t histogram_bytes_ = 0;
   std::optional<FloatHistogram> previous_;
   Timestamp previous_time_ = 0;
+  ResetRevealer resets_;
   // All workers share the query's counters, so each adds to them in batches.
   uint64_t unreported_samples_ = 0;
   uint64_t unreported_summarized_ = 0;

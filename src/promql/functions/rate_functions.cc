@@ -120,11 +120,11 @@ double FactorFor(const SampleWindow& window, RateKind kind, double first, double
 }
 
 // How far a counter is from zero must not depend on a switch of replicas before the window.
-double FirstAsStored(const SampleWindow& window) {
+double FirstAsStored(const SampleWindow& window, double first) {
   const std::span<const storage::CounterShift> shifts = window.series.samples.shifts;
   const auto next =
       std::ranges::upper_bound(shifts, window.times.front(), {}, &storage::CounterShift::from);
-  return window.values.front() - (next == shifts.begin() ? 0 : std::prev(next)->amount);
+  return first - (next == shifts.begin() ? 0 : std::prev(next)->amount);
 }
 
 double FloatRate(const SampleWindow& window, RateKind kind) {
@@ -136,7 +136,7 @@ double FloatRate(const SampleWindow& window, RateKind kind) {
       if (values[i] < values[i - 1] || StartTimeShowsReset(window, i)) increase += values[i - 1];
     }
   }
-  const double first = FirstAsStored(window);
+  const double first = FirstAsStored(window, values.front());
   if (StartsInRange(window)) increase += first;
   return increase * FactorFor(window, kind, first, increase);
 }
@@ -193,7 +193,8 @@ double HistogramRate(const SampleWindow& window, RateKind kind) {
       return kAbsent;
     }
   }
-  MultiplyHistogram(*increase, FactorFor(window, kind, first.count, increase->count));
+  MultiplyHistogram(*increase,
+                    FactorFor(window, kind, FirstAsStored(window, first.count), increase->count));
   return window.Yield(Share(*std::move(increase)));
 }
 

@@ -95,6 +95,9 @@ class FoldSpy final : public storage::SeriesSet {
     std::span<const storage::ReplicaSwitch> replica_switches() const override {
       return iter->replica_switches();
     }
+    std::span<const storage::CounterShift> counter_shifts() const override {
+      return iter->counter_shifts();
+    }
 
     const std::unique_ptr<storage::SeriesIterator> iter;
     std::optional<storage::Folding>& seen;

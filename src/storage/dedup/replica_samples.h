@@ -16,8 +16,6 @@ class SampleColumns {
   void Append(const SampleBatchView& batch);
   // The samples of `from` in [begin, end).
   void Append(const SampleColumns& from, size_t begin, size_t end);
-  // The last sample must be a float.
-  void SetLastValue(FloatBits value) { values_.back() = value; }
 
   size_t size() const { return times_.size(); }
   size_t bytes() const { return bytes_; }

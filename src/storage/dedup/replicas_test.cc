@@ -4,6 +4,7 @@
 #include "model/testing/label_text.h"
 #include "storage/dedup/replica_choice.h"
 #include "storage/dedup/replica_labels.h"
+#include "storage/deltas/histogram_sum.h"
 #include "storage/testing/model_store.h"
 
 namespace millrace::storage {
@@ -34,7 +35,7 @@ class Replicas : public testing::Test {
     if (contents.empty()) return shown;
     for (const auto& [time, sample] : contents.at(LabelsOf(R"(m{zone="z"})")).samples) {
       const double number =
-          sample.histogram ? static_cast<double>(sample.histogram->count) : FromBits(sample.value);
+          sample.histogram ? ObservationCount(*sample.histogram) : FromBits(sample.value);
       shown.emplace_back(time / kSecondMs, sample.value == kStaleMarker ? kShownForMarker : number);
     }
     return shown;
@@ -241,15 +242,24 @@ TEST_F(Replicas, ShowARealResetAtASwitch) {
             (SecondsAndValues{{100, 100}, {110, 110}, {120, 120}, {133, 3}, {143, 13}}));
 }
 
-TEST_F(Replicas, LeaveOutAHistogramThatLagsAtASwitch) {
-  for (const uint64_t second : {100, 110}) {
-    SeriesOf('a').samples[second * 1000] = HistogramSample(HistogramOf({second}));
+TEST_F(Replicas, KeepAHistogramRisingAtItsRateWhateverEachHasCounted) {
+  for (const int64_t lead : {-900, -15, 0, 500}) {
+    raw_.contents.clear();
+    const auto scrape = [&](char replica, int64_t second, uint64_t count) {
+      Histogram histogram = HistogramOf({count}, 2);
+      if (second > 1300) {  // A lower resolution is no reset.
+        histogram = HistogramOf({count}, 1);
+        --histogram.schema;
+      }
+      SeriesOf(replica).samples[second * kSecondMs] = HistogramSample(histogram);
+    };
+    for (const int64_t second : {1000, 1010}) scrape('a', second, second);
+    for (int64_t second = 1003; second < 1500; second += 10) scrape('b', second, second + lead);
+    raw_.contents = WithDerivedHints(raw_.contents);
+    const SecondsAndValues shown = Shown(joined_->AsCounters());
+    EXPECT_EQ(shown.size(), 50);
+    for (const auto& [second, count] : shown) EXPECT_DOUBLE_EQ(count, second) << lead;
   }
-  for (const uint64_t second : {103, 113, 123, 133}) {
-    SeriesOf('b').samples[second * 1000] = HistogramSample(HistogramOf({second - 15}));
-  }
-  raw_.contents = WithDerivedHints(raw_.contents);
-  EXPECT_EQ(Shown(joined_->AsCounters()), (SecondsAndValues{{100, 100}, {110, 110}, {133, 118}}));
 }
 
 TEST_F(Replicas, AreHiddenFromLookups) {
