@@ -68,6 +68,7 @@ def assert_twins_agree(server):
         "increase(counter_total{%s}[1h])",
         "irate(counter_total{%s}[5m])",
         "sum{%s}",
+        "delta(sum{%s}[10m])",
         "increase(histogram_bucket{%s}[10m])",
         "increase(histogram_sum{%s}[10m])",
         "histogram_count(increase(exponentialHistogram{%s}[10m]))",
@@ -118,7 +119,7 @@ def test_any_order_repeats_and_crashes_give_the_same_answers(start):
     assert every_read(orderly) == every_read(troubled)
     assert "__delta__" not in repr(every_read(orderly))
     read = stored(orderly)
-    assert read[key("sum", sent="delta")][1:] == read[key("sum", sent="total")]
+    assert set(read[key("sum", sent="delta")]) >= set(read[key("sum", sent="total")])
 
 
 def test_a_lone_delta_counts_in_full(server):
@@ -129,6 +130,51 @@ def test_a_lone_delta_counts_in_full(server):
     assert values(server, "increase(errors_total[2h])", BEGIN + HOUR) == pytest.approx(
         [7], rel=0.02
     )
+
+
+def test_a_sum_that_may_fall_keeps_its_level_while_it_is_idle(server):
+    change = otlp.point(BEGIN, BEGIN - MINUTE, {"sent": "delta"}, asInt=5)
+    levels = [
+        otlp.point(BEGIN + i * MINUTE, 0, {"sent": "total"}, asInt=5 * (i >= 0))
+        for i in range(-15, 15)
+    ]
+    sums = otlp.metric("queue", "sum", [change], otlp.DELTA), otlp.metric("queue", "sum", levels)
+    send_all(server, [otlp.request(*sums)])
+    for query, at in [("delta(%s[5m])", 0), ("delta(%s[5m])", 8), ("deriv(%s[5m])", 0), ("%s", 10)]:
+        delta, total = (
+            values(server, query % f'queue{{sent="{how}"}}', BEGIN + at * MINUTE)
+            for how in ("delta", "total")
+        )
+        assert total and delta == pytest.approx(total), query
+
+
+@pytest.mark.parametrize("differs_in", ["resource", "scope"])
+def test_two_senders_with_equal_labels_and_times_both_count(server, differs_in):
+    def request(name, small, large):
+        points = {
+            k: [otlp.point(BEGIN, BEGIN - MINUTE, **contents(k, small, large))] for k in KINDS
+        }
+        host = name if differs_in == "resource" else "same"
+        made = otlp.request(
+            *(otlp.metric(kind, kind, points[kind], otlp.DELTA) for kind in KINDS),
+            resource={"service.name": "shop", "host.name": host},
+        )
+        if differs_in == "scope":
+            made["resourceMetrics"][0]["scopeMetrics"][0]["scope"] = {"name": name}
+        return made
+
+    requests = [request("a", 1, 0), request("b", 20, 10)]
+    send_all(server, requests)
+    flush(server)
+    assert otlp.send(server, requests[0], "json").status == 200  # A repeat is not a third sender.
+    for query, total in {
+        "counter_total": 31,
+        "sum": 11,
+        'histogram_bucket{le="2"}': 21,
+        "histogram_count(exponentialHistogram)": 31,
+    }.items():
+        assert values(server, query, BEGIN) == [total], query
+    assert "__delta" not in repr([stored(server), server.api("labels")])
 
 
 @pytest.mark.parametrize("busy", [0.05, 0.5])

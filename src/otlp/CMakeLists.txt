@@ -1,5 +1,5 @@
 find_package(simdjson REQUIRED)
 pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
 
-millrace_library(otlp LAYER 6 USES base model storage promql remote
+millrace_library(otlp LAYER 6 USES base model http storage promql remote
                  LINKS simdjson::simdjson PkgConfig::isal)

@@ -88,6 +88,7 @@ absl::Status RequestDecoder::DecodeMetric(std::string_view message, const Finger
   for (const std::string_view text : {metric.name, metric.description, metric.unit})
     PutString(keyed_, text);
   Store(Store(Store(keyed_.Extend(3), metric.kind), metric.temporality), metric.is_monotonic);
+  if (metric.is_delta()) PutString(keyed_, table_.scopes.back().scope);  // It names the stream.
   const Fingerprint key = FingerprintOf(keyed_.view(), kMetricKey);
   table_.metrics.push_back({metric, static_cast<uint32_t>(table_.scopes.size() - 1)});
   const size_t series_before = batch_.keys.size();
@@ -103,11 +104,11 @@ absl::Status RequestDecoder::DecodeScope(std::string_view message, std::string_v
                                          const Fingerprint& resource_key) {
   SeriesTable::Scope scope = {.resource = resource};
   Fingerprint context = resource_key;
+  for (FieldReader fields(message); fields.Next();) {
+    if (fields.tag() == BytesTag(1)) scope.scope = fields.bytes();
+    if (fields.tag() == BytesTag(3)) scope.schema_url = fields.bytes();
+  }
   if (settings_->settings.promote_scope_metadata) {
-    for (FieldReader fields(message); fields.Next();) {
-      if (fields.tag() == BytesTag(1)) scope.scope = fields.bytes();
-      if (fields.tag() == BytesTag(3)) scope.schema_url = fields.bytes();
-    }
     keyed_.clear();
     PutFixed(keyed_, resource_key);
     PutString(keyed_, scope.scope);

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include <absl/strings/escaping.h>
+
+#include "http/auth/credentials.h"
 #include "otlp/names.h"
 #include "promql/parser/go_text.h"
 #include "storage/deltas/delta_label.h"
@@ -17,6 +20,17 @@ constexpr uint32_t kResourceAttributes = BytesTag(1);
 bool IsIdentifying(const LabelView& attribute) {
   return attribute.name == kServiceName || attribute.name == kServiceNamespace ||
          attribute.name == kServiceInstance;
+}
+
+// Reads the name and the version of an InstrumentationScope.
+absl::Status ReadScopeName(std::string_view scope, std::string_view& name,
+                           std::string_view& version) {
+  FieldReader fields(scope);
+  while (fields.Next()) {
+    if (fields.tag() == BytesTag(1)) name = fields.bytes();
+    if (fields.tag() == BytesTag(2)) version = fields.bytes();
+  }
+  return CheckRead(fields, "InstrumentationScope");
 }
 
 // Calls `compute` unless `last` holds the result for `key`.
@@ -41,7 +55,7 @@ void SeriesTable::Reset(const Settings& settings) {
   series.clear();
   texts_.Clear();
   resource_labels_.key = point_labels_.key = std::nullopt;
-  scope_labels_.key = names_.key = std::nullopt;
+  scope_labels_.key = stream_.key = names_.key = std::nullopt;
 }
 
 size_t SeriesTable::capacity_bytes() const {
@@ -87,12 +101,7 @@ absl::Status SeriesTable::ReadScopeLabels(const Scope& scope, std::vector<Ranked
   if (!settings_->promote_scope_metadata) return absl::OkStatus();
   std::string_view name;
   std::string_view version;
-  FieldReader fields(scope.scope);
-  while (fields.Next()) {
-    if (fields.tag() == BytesTag(1)) name = fields.bytes();
-    if (fields.tag() == BytesTag(2)) version = fields.bytes();
-  }
-  MR_TRY(CheckRead(fields, "InstrumentationScope"));
+  MR_TRY(ReadScopeName(scope.scope, name, version));
   if (name.empty()) return absl::OkStatus();
   MR_TRY(ReadAttributes(scope.scope, BytesTag(3), texts_, attributes_));
   for (const auto& [key, value] : attributes_)
@@ -100,6 +109,42 @@ absl::Status SeriesTable::ReadScopeLabels(const Scope& scope, std::vector<Ranked
   out.push_back({{"otel_scope_name", name}, Rank::kFixed});
   out.push_back({{"otel_scope_version", version}, Rank::kFixed});
   out.push_back({{"otel_scope_schema_url", scope.schema_url}, Rank::kFixed});
+  return absl::OkStatus();
+}
+
+// OpenTelemetry tells streams apart by their whole resource and scope. `out` is a digest of the
+// parts of those that no label shows, or empty if there are none. An instance id is unique, so it
+// stands for its resource.
+absl::Status SeriesTable::ReadStream(const Scope& scope, std::string_view& out) const {
+  constexpr size_t kDigestBytes = 8;
+  ByteBuffer hidden;
+  const auto put_attributes = [&](std::string_view part) {
+    std::ranges::sort(attributes_);
+    for (const auto& [name, value] : attributes_) {
+      for (const std::string_view text : {part, name, value}) PutString(hidden, text);
+    }
+  };
+  MR_TRY(ReadAttributes(scope.resource, kResourceAttributes, texts_, attributes_));
+  if (!LabelValue(attributes_, kServiceInstance).empty()) attributes_.clear();
+  std::erase_if(attributes_, [&](const LabelView& one) {
+    return one.name == kServiceName || settings_->listed_resource_attributes.contains(one.name) !=
+                                           settings_->promote_all_resource_attributes;
+  });
+  put_attributes("resource");
+  std::string_view name;
+  std::string_view version;
+  MR_TRY(ReadScopeName(scope.scope, name, version));
+  if (name.empty() || !settings_->promote_scope_metadata) {
+    MR_TRY(ReadAttributes(scope.scope, BytesTag(3), texts_, attributes_));
+    put_attributes("scope");
+    if (!name.empty() || !version.empty()) {
+      PutString(hidden, name);
+      PutString(hidden, version);
+    }
+  }
+  out = hidden.empty() ? std::string_view()
+                       : texts_.Keep(absl::BytesToHexString(
+                             http::Sha256(hidden.view()).substr(0, kDigestBytes)));
   return absl::OkStatus();
 }
 
@@ -127,8 +172,9 @@ absl::Status SeriesTable::Resolve(std::vector<LabelView>& attributes,
     }
     if (!first.empty()) label.value = others.empty() ? first : texts_.Keep(Cat(first, others));
     while (is_next(Rank::kFixed)) label.value = next++->label.value;
-    // The store gives these two their meaning, so no attribute may set them.
-    const bool is_reserved = label.name == kMetricNameLabel || label.name == storage::kDeltaLabel;
+    // The store gives these their meaning, so no attribute may set them.
+    const bool is_reserved = label.name == kMetricNameLabel || label.name == storage::kDeltaLabel ||
+                             label.name == storage::kDeltaStreamLabel;
     if (!label.value.empty() && !is_reserved) out.push_back(label);
   }
   return absl::OkStatus();
@@ -201,7 +247,11 @@ absl::Status SeriesTable::ReadLabels(uint32_t series_number, std::vector<LabelVi
     set(one.part == SeriesPart::kBucket ? "le" : "quantile",
         texts_.Keep(promql::GoPlainFloat(FromBits(one.bound))));
   }
-  if (metric.header.is_delta()) set(storage::kDeltaLabel, DeltaMarkOf(metric.header));
+  if (!metric.header.is_delta()) return absl::OkStatus();
+  set(storage::kDeltaLabel, DeltaMarkOf(metric.header));
+  MR_TRY(Recall(stream_, metric.scope,
+                [&](auto& stream) { return ReadStream(scopes[metric.scope], stream); }));
+  if (!stream_.value.empty()) set(storage::kDeltaStreamLabel, stream_.value);
   return absl::OkStatus();
 }
 

@@ -71,6 +71,7 @@ class SeriesTable final : public storage::LabelSource {
   void AddIdentity(LabelsView resource, std::vector<RankedLabel>& out) const;
   absl::Status ReadResourceLabels(std::string_view resource, std::vector<RankedLabel>& out) const;
   absl::Status ReadScopeLabels(const Scope& scope, std::vector<RankedLabel>& out) const;
+  absl::Status ReadStream(const Scope& scope, std::string_view& out) const;
   absl::Status ReadPointLabels(const Series& one, std::vector<LabelView>& out) const;
   absl::Status ReadTargetInfoLabels(std::string_view resource, std::vector<LabelView>& out) const;
   absl::Status Resolve(std::vector<LabelView>& attributes, std::vector<RankedLabel>& ranked,
@@ -82,6 +83,7 @@ class SeriesTable final : public storage::LabelSource {
   mutable std::vector<RankedLabel> ranked_;
   mutable Last<const char*, std::vector<RankedLabel>> resource_labels_;
   mutable Last<uint32_t, std::vector<RankedLabel>> scope_labels_;
+  mutable Last<uint32_t, std::string_view> stream_;
   mutable Last<uint32_t, std::array<std::string_view, 4>> names_;  // By SeriesPart.
   mutable Last<const char*, std::vector<LabelView>> point_labels_;
 };

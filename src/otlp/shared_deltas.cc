@@ -109,7 +109,7 @@ void AddUpSharedDeltas(const SeriesTable& table, size_t first_metric, size_t fir
     batch.rejections.Add(storage::RejectionCause::kMalformed, [&] {
       return Cat(storage::DescribeSeries(table, rows.series[first->row]),
                  ": the deltas of two scopes cannot be added, and the later one is kept; "
-                 "otlp.promote_scope_metadata in --config.file keeps both");
+                 "give the scopes different names");
     });
   }
 }

@@ -12,4 +12,8 @@ inline constexpr std::string_view kDeltaLabel = "__delta__";
 inline constexpr std::string_view kDeltasOfCounter = "counter";
 inline constexpr std::string_view kDeltasOfGauge = "gauge";
 
+// Keeps apart the deltas of senders whose other labels are equal, which would replace each other.
+// A total is that of all its streams.
+inline constexpr std::string_view kDeltaStreamLabel = "__delta_stream__";
+
 }  // namespace millrace::storage

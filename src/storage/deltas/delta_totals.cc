@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "storage/deltas/delta_label.h"
+#include "storage/deltas/merged_streams.h"
 #include "storage/derived_hints.h"
 #include "storage/merge.h"
 
@@ -10,7 +11,9 @@ namespace millrace::storage {
 namespace {
 
 bool NamesDeltaLabel(std::span<const Matcher> selector) {
-  return std::ranges::find(selector, kDeltaLabel, &Matcher::name) != selector.end();
+  return std::ranges::any_of(selector, [](const Matcher& one) {
+    return one.name() == kDeltaLabel || one.name() == kDeltaStreamLabel;
+  });
 }
 
 Selector WithDeltaMatchers(std::span<const Matcher> selector, MatchType type,
@@ -154,12 +157,12 @@ absl::StatusOr<bool> DeltaTotals::MayHaveTotals(const SeriesSet& selected,
                                                 std::span<const Matcher> selector, TimeRange range,
                                                 const ReadContext& context) const {
   if (range.empty() || NamesDeltaLabel(selector)) return false;
-  const TimeRange near = DeltasNear(range, {.fills_idle_time = is_counters_});
-  if (selected.MayHaveLabel(kDeltaLabel)) return MayHaveDeltas(source_, selector, near, context);
-  if (near.min < range.min) {
-    MR_ASSIGN(const bool before, MayHaveDeltas(source_, selector, {near.min, range.min}, context));
-    if (before) return true;
-  }
+  const TimeRange near = DeltasNear(range, {.fills_idle_time = true});
+  const bool is_short = range.max <= SaturatingAdd(range.min, kDayMs);  // One search costs less.
+  if (is_short || selected.MayHaveLabel(kDeltaLabel))
+    return MayHaveDeltas(source_, selector, near, context);
+  MR_ASSIGN(const bool before, MayHaveDeltas(source_, selector, {near.min, range.min}, context));
+  if (before) return true;
   return MayHaveDeltas(source_, selector, {range.max, near.max}, context);
 }
 
@@ -171,16 +174,19 @@ absl::StatusOr<std::unique_ptr<SeriesSet>> DeltaTotals::SelectWithTotals(
   std::vector<MergeInput> inputs;
   bool depends_on_range = false;
   for (const std::string_view kind : {kDeltasOfCounter, kDeltasOfGauge}) {
+    // A gauge keeps its level while nothing changes, for delta() and for every other reader.
     const TotalRules rules = {.restarts_daily = kind == kDeltasOfCounter,
-                              .fills_idle_time = is_counters_};
+                              .fills_idle_time = is_counters_ || kind == kDeltasOfGauge};
     const Selector of_kind = WithDeltaMatchers(selector, MatchType::kEqual, {kind});
     if (!rules.restarts_daily) {  // Look before selecting from all of the past.
       MR_ASSIGN(const auto near, source_.Select(of_kind, DeltasNear(range, rules), context));
       if (near->size() == 0) continue;
       depends_on_range = true;
     }
-    MR_ASSIGN(auto deltas, source_.Select(of_kind, DeltasBehind(range, rules), context));
+    const TimeRange behind = DeltasBehind(range, rules);
+    MR_ASSIGN(auto deltas, source_.Select(of_kind, behind, context));
     if (deltas->size() == 0) continue;
+    MR_ASSIGN(deltas, MergeStreams(std::move(deltas), behind, context));
     auto totals = std::make_unique<TotalsSet>(std::move(deltas), range, rules, context);
     if (rules.fills_idle_time) {
       MR_ASSIGN(const bool has_both, totals->StopFillingBeside(*cumulative));
@@ -212,7 +218,7 @@ absl::StatusOr<std::unique_ptr<SeriesSet>> DeltaTotals::SelectFirst(
     const ReadContext& context) const {
   // A set that is cut short may lack the label, although later series have it.
   if (!range.empty() && !NamesDeltaLabel(selector)) {
-    const TimeRange near = DeltasNear(range, {.fills_idle_time = is_counters_});
+    const TimeRange near = DeltasNear(range, {.fills_idle_time = true});
     MR_ASSIGN(const bool has_totals, MayHaveDeltas(source_, selector, near, context));
     if (has_totals) return SelectWithTotals(selector, range, context);
   }
@@ -228,10 +234,11 @@ absl::StatusOr<std::vector<std::string>> DeltaTotals::LookUpLabels(
     const LabelLookup& lookup, const ReadContext& context) const {
   if (!lookup.values_of.empty() || NamesDeltaLabel(lookup.selector))
     return source_.LookUpLabels(lookup, context);
-  LabelLookup one_more = lookup;
-  if (lookup.limit != SIZE_MAX) ++one_more.limit;
-  MR_ASSIGN(std::vector<std::string> names, source_.LookUpLabels(one_more, context));
+  LabelLookup more = lookup;
+  more.limit += std::min<size_t>(2, SIZE_MAX - lookup.limit);
+  MR_ASSIGN(std::vector<std::string> names, source_.LookUpLabels(more, context));
   std::erase(names, kDeltaLabel);
+  std::erase(names, kDeltaStreamLabel);
   names.resize(std::min(names.size(), lookup.limit));
   return names;
 }

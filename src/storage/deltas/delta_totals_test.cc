@@ -129,5 +129,27 @@ TEST(AddToTotal, UsesTheLowerResolution) {
   EXPECT_FALSE(AddToTotal(OneBucket(kCustomBucketsSchema, 0, 1), total));
 }
 
+TEST(DeltaTotals, StreamsAddUpAlsoAtEqualTimesAndInAnyRange) {
+  for (uint64_t seed = 0; seed < 20; ++seed) {
+    std::mt19937_64 random(seed);
+    ModelStore one;
+    ModelStore streams;
+    streams.max_batch_samples = 1 + random() % 5;
+    for (int i = 0; i < 200; ++i) {
+      const auto time = static_cast<Timestamp>(1 + random() % 100) * kHourMs;
+      const auto value = static_cast<double>(random() % 9);
+      const std::string labels =
+          i % 5 == 0 ? R"(m{__delta__="gauge"})"
+                     : R"(m{__delta__="gauge",__delta_stream__=")" + std::to_string(i % 5) + "\"}";
+      if (!streams[labels].samples.emplace(time, DeltaSince(time - kMinuteMs, value)).second)
+        continue;
+      ModelSample& sum = one[R"(m{__delta__="gauge"})"].samples[time];
+      sum = DeltaSince(time - kMinuteMs, FromBits(sum.value) + value);
+    }
+    for (const TimeRange range : {TimeRange(), TimeRange{30 * kHourMs, 60 * kHourMs}})
+      ASSERT_EQ(TotalsIn(DeltaTotals(streams), range), TotalsIn(DeltaTotals(one), range)) << seed;
+  }
+}
+
 }  // namespace
 }  // namespace millrace::storage
