@@ -148,6 +148,12 @@ groups:
         annotations:
           summary: "Millrace at {{ $labels.instance }} has found a damaged block."
 
+      - alert: MillraceWalCut
+        expr: millrace_wal_cut_tails > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Millrace at {{ $labels.instance }} may have lost its last write before a crash."
+
       - alert: MillraceBackupStale
         expr: |
           time() - millrace_backup_last_success_timestamp_seconds > 24 * 3600

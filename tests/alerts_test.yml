@@ -358,6 +358,19 @@ tests:
             exp_annotations:
               summary: "Millrace at rotten has found a damaged block."
 
+  - interval: 1m
+    input_series:
+      - series: 'millrace_wal_cut_tails{job="millrace", instance="bad"}'
+        values: 0 0 1
+    alert_rule_test:
+      - {alertname: MillraceWalCut, eval_time: 1m}
+      - alertname: MillraceWalCut
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: millrace, instance: bad}
+            exp_annotations:
+              summary: "Millrace at bad may have lost its last write before a crash."
+
   - interval: 5m
     input_series:
       - series: 'millrace_backup_last_success_timestamp_seconds{job="millrace", instance="bad"}'

@@ -81,7 +81,8 @@ ExitCode RunVerify(const DataDirCommand& command) {
   }
   if (report->torn_tail_bytes > 0) {
     std::cout << "The WAL ends in " << report->torn_tail_bytes
-              << " unsynced bytes, as after a crash. The next start drops them.\n";
+              << " bytes that a crash has torn, or that were damaged after their sync. The next "
+                 "start moves them to set-aside/.\n";
   }
   if (report->unchecked_blocks > 0) {
     std::cout << "Not checked: " << report->unchecked_blocks

@@ -9,6 +9,7 @@
 #include "db/catalog/store_follower.h"
 #include "db/catalog/stray_blocks.h"
 #include "db/change_observer.h"
+#include "db/compaction/family_deletes.h"
 #include "db/compaction/maintenance.h"
 #include "db/inspect/cardinality.h"
 #include "db/inspect/growth_log.h"
@@ -175,6 +176,7 @@ class Database final : public Db, public ReplicaStore {
     };
     absl::Status status = grace_.RunDueWork({committer_.wal_bytes(), disk_.SpareBytes()}, pause);
     status.Update(maintenance_.RunDueWork());
+    status.Update(family_deletes_.FinishIfDue());
     status.Update(catalog_.RecordDeletes());
     status.Update(UpdateEstimates(pause));
     return status;
@@ -206,9 +208,11 @@ class Database final : public Db, public ReplicaStore {
     const MutexLock lock(delete_mutex_);
     absl::StatusOr<std::vector<std::string>> families =
         FindDeletedFamilies(View(ExpiredSamples::kShown), *deletion);
-    if (IsDamage(families.status()) || absl::IsFailedPrecondition(families.status()) ||
-        absl::IsUnavailable(families.status())) {
-      Log(LogLevel::kWarn, "a delete leaves metadata, since a block is unreadable",
+    const bool is_unknown = IsDamage(families.status()) ||
+                            absl::IsFailedPrecondition(families.status()) ||
+                            absl::IsUnavailable(families.status());
+    if (is_unknown) {
+      Log(LogLevel::kWarn, "a delete leaves metadata until a block can be read again",
           {{"err", families.status()}});
       families.emplace();
     }
@@ -223,6 +227,7 @@ class Database final : public Db, public ReplicaStore {
           !families->empty() || MayHoldDeleted(*open.head, {deletion}, {}).value_or(true);
       manifest.AddTombstone(*deletion, must_close ? committer_.CloseHead() : open.generation - 1);
       manifest.tombstones.back().families = *std::move(families);
+      manifest.tombstones.back().has_unknown_families = is_unknown;
     }));
     tell_observer();
     // Writes are rejected once closed heads pile up, so a burst of deletes flushes its own. The
@@ -236,6 +241,7 @@ class Database final : public Db, public ReplicaStore {
     MR_TRY(CheckIsWriter());
     ReplicaHooks* const hooks = hooks_;
     absl::Status status = hooks != nullptr ? hooks->BeforeCleanTombstones() : absl::OkStatus();
+    status.Update(family_deletes_.Finish(context));
     const TombstoneId last = catalog_.current()->manifest.last_tombstone;
     MR_TRY(maintenance_.CleanTombstones());
     MR_TRY(catalog_.RecordDeletes());
@@ -322,6 +328,8 @@ class Database final : public Db, public ReplicaStore {
 
   HeadMemory MeasureMemory() const override {
     HeadMemory memory = {.cached_bytes = catalog_.cached_bytes()};
+    if (options_.block_store != nullptr)
+      memory.cached_bytes += options_.block_store->memory_bytes();
     for (const auto version = catalog_.current(); const HeadEntry& entry : version->heads) {
       memory.held_bytes += entry.head->bytes();
       memory.flush_bytes = std::max<uint64_t>(memory.flush_bytes, entry.head->flush_bytes());
@@ -467,6 +475,7 @@ class Database final : public Db, public ReplicaStore {
   Catalog catalog_;
   Committer committer_;
   Maintenance maintenance_;
+  FamilyDeletes family_deletes_{environment_.clock, catalog_, committer_};
   GraceWatch grace_;
   GrowthLog growth_;
   RemovedData removed_;
@@ -479,6 +488,10 @@ class Database final : public Db, public ReplicaStore {
                                 "Series that count toward the series limits; without limits, those "
                                 "written since the last flush."},
                                [this] { return CountActiveSeries(); }};
+  SampledMetric cut_tails_{options_.metrics->registry,
+                           {"millrace_wal_cut_tails",
+                            "Ends of the WAL that a start cut off, and that lie in set-aside/."},
+                           [this] { return CountCutTails(environment_.fs, options_.dir); }};
 };
 
 }  // namespace

@@ -1,3 +1,4 @@
+#include "db/catalog/stray_blocks.h"
 #include "db/testing/db_fixture.h"
 #include "db/testing/expectation.h"
 #include "db/testing/sample_folder.h"
@@ -76,7 +77,7 @@ TEST_F(FlippedByte, InTheLogIsHarmlessOrReported) { FlipEveryFileOf("wal", false
 TEST_F(FlippedByte, InTheReserveIsHarmless) { FlipEveryByte("RESERVE", false); }
 
 // Without a seal, damage to the last record looks like a write that a crash has torn.
-TEST_F(FlippedByte, InTheLastRecordBeforeACrashIsReportedAsADroppedTail) {
+TEST_F(FlippedByte, InTheLastRecordBeforeACrashIsSetAside) {
   constexpr size_t kRecordPage = 2 * 4096;
   for (size_t offset = kRecordPage; offset < kRecordPage + 48; ++offset) {
     TestDb crashed;
@@ -86,7 +87,15 @@ TEST_F(FlippedByte, InTheLastRecordBeforeACrashIsReportedAsADroppedTail) {
     crashed.Kill();
     ASSERT_OK(crashed.fs.FlipByte(crashed.Files("wal").front(), offset));
     const bool is_dropped = Must(crashed.Verify()).torn_tail_bytes > 0;
+    const std::string segment = Must(io::ReadFile(crashed.fs, crashed.Files("wal").front()));
     ASSERT_OK(crashed.Open());
+    crashed.LosePower();
+    ASSERT_OK(crashed.Open());
+    ASSERT_EQ(CountCutTails(crashed.fs, "data"), is_dropped ? 1 : 0) << offset;
+    if (is_dropped) {
+      EXPECT_EQ(Must(io::ReadFile(crashed.fs, crashed.Files("set-aside").front())),
+                segment.substr(kRecordPage, 4096));
+    }
     EXPECT_EQ(crashed.Read("up"), is_dropped ? Points({{1, 1}}) : Points({{1, 1}, {2, 2}}))
         << offset;
   }

@@ -41,6 +41,7 @@ absl::StatusOr<std::unique_ptr<BucketLink>> BucketLink::Open(ServeOptions& optio
                                         .metrics = &registry,
                                         .on_ship_due = [pause = link->pause_] { pause->Skip(); }};
   shipping.on_block_shipped = [blocks](const std::string& name) { blocks->MarkUploaded(name); };
+  shipping.on_bucket_lost = [blocks](bool is_lost) { blocks->HoldFiles(is_lost); };
   shipping.max_backlog_bytes =
       std::min(shipping.max_backlog_bytes, options.db.memory->shares().wal_queue());
   link->shipper_ = shipping::Shipper::Create({io::PosixFileSystem(), SystemClock(), *link->bucket_},
@@ -57,13 +58,7 @@ absl::StatusOr<std::unique_ptr<BucketLink>> BucketLink::Open(ServeOptions& optio
 absl::Status BucketLink::Join() {
   MR_TRY(shipper_->Join());
   // Already during the replay, so that others see that this writer lives.
-  const auto ship = [this] {
-    absl::Status status = shipper_->Ship({.cancelled = &stopping_});
-    if (absl::IsFailedPrecondition(status)) blocks_->HoldFiles(true);
-    if (status.ok() && shipper_->state().phase != shipping::ShippingState::Phase::kFailing)
-      blocks_->HoldFiles(false);
-    return status;
-  };
+  const auto ship = [this] { return shipper_->Ship({.cancelled = &stopping_}); };
   ship_task_ = std::make_unique<PeriodicTask>("ship", ship, pause_);
   return absl::OkStatus();
 }

@@ -227,6 +227,7 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry,
   options.db.on_flush_due = [maintenance_pause] { maintenance_pause->Skip(); };
   MR_ASSIGN(db, OpenUnlessStopped({io::PosixFileSystem(), SystemClock(), *commits}, options.db,
                                   bucket.get()));
+  MR_TRY(resync->FindInheritedMarker());
   auto uploads = bucket != nullptr ? bucket->StartUploads(*db) : nullptr;
   if (peer_node != nullptr) {
     MR_TRY(

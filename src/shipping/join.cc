@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "db/catalog/identity.h"
+#include "db/tools/resync.h"
 #include "db/write/wal_mark.h"
 #include "io/files.h"
 #include "shipping/wal_download.h"
@@ -62,6 +63,7 @@ absl::Status Inherit(const ShippingEnvironment& environment, const ShippingOptio
   MR_TRY(DownloadRuns(bucket, own.point.runs, options, {}, *wal));
   MR_TRY(wal->Append({}, /*sync=*/true).status());
   MR_TRY(db::SaveIdentity(fs, options.dir, {own.point.store_id}));
+  if (own.point.is_refilling) MR_TRY(db::WriteResyncMarker(fs, options.dir));
   // As in a snapshot: that flag may have been left in this machine's settings.
   manifest.retention.started_with_end_grace = true;
   MR_TRY(db::SaveManifest(fs, options.dir, manifest));

@@ -107,6 +107,7 @@ void PutPoint(ByteBuffer& out, const Point& point) {
   PutPosition(out, point.end);
   PutEntryId(out, point.oldest);
   PutVarint(out, point.purged);
+  PutVarint(out, point.is_refilling ? 1 : 0);
 }
 
 Point ReadPoint(ByteReader& in) {
@@ -116,6 +117,7 @@ Point ReadPoint(ByteReader& in) {
   point.end = ReadPosition(in);
   point.oldest = ReadEntryId(in);
   point.purged = in.Varint();
+  point.is_refilling = in.Varint() != 0;
   return point;
 }
 

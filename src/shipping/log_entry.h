@@ -87,6 +87,7 @@ struct Point {
   RecordPosition end;              // The last record that was shipped.
   EntryId oldest;                  // Earlier points are given up.
   db::TombstoneId purged = 0;      // No point from `oldest` on holds what these deleted.
+  bool is_refilling = false;  // The store lacks data, and refuses reads: see db/tools/resync.h.
 };
 
 struct LogEntry {

@@ -42,10 +42,10 @@ TEST(LogEntry, HasTheDocumentedBytes) {
             "0304"
             "0301"
             "02ab0000000000000007d00fb0ea0101"
-            "05"
+            "0500"
             "02090301"
             "ce0f0172"
-            "cb9a9d8c");
+            "9708e0db");
 }
 
 TEST(LogEntry, EveryChangedOrMissingByteIsAnError) {

@@ -44,7 +44,8 @@ absl::Status LogWriter::GiveWay() {
   return absl::FailedPreconditionError(Refusal().message());
 }
 
-absl::Status LogWriter::LacksStore() const {
+absl::Status LogWriter::LacksStore() {
+  has_lost_store_ = true;
   return absl::FailedPreconditionError(
       Cat(environment_.bucket.name(), " lacks what ", options_.dir,
           " has shipped. Check the bucket and the prefix in --objstore.config-file. If the objects "
@@ -86,6 +87,7 @@ absl::Status LogWriter::ExplainStranger(const EntryId& point,
   if (membership_.confirmed && membership_.confirmed->point.store_id == found.store_id)
     return point.writer < membership_.writer ? LacksStore() : GiveWay();
   standing_ = Standing::kContested;
+  has_lost_store_ = true;
   return absl::FailedPreconditionError(
       Cat(environment_.bucket.name(), " holds the store ", found.store_id, ", and ", options_.dir,
           " holds another, or a restored copy. Give it a prefix of its own, or continue the "
@@ -178,6 +180,7 @@ absl::StatusOr<int64_t> LogWriter::Claim(bool has_store, const objstore::CallCon
   }));
   inherited_ = tip.back().is_point() ? std::optional(tip.back()) : std::nullopt;
   watched_.reset();
+  has_lost_store_ = false;
   standing_ = Standing::kWriter;
   return 0;
 }

@@ -51,6 +51,8 @@ class LogWriter {
   absl::Status CheckIsHighest(const objstore::CallContext& context);
 
   Standing standing() const { return standing_; }
+  // The bucket was found to lack what this directory has shipped, and no claim has succeeded since.
+  bool has_lost_store() const { return has_lost_store_; }
   // What to tell clients while it is contested or replaced. Otherwise OK.
   absl::Status Refusal() const;
 
@@ -66,7 +68,7 @@ class LogWriter {
   absl::Status ExplainStranger(const EntryId& point, const objstore::CallContext& context);
   absl::Status CheckHasConfirmed(std::span<const EntryId> listed,
                                  const objstore::CallContext& context);
-  absl::Status LacksStore() const;
+  absl::Status LacksStore();
   absl::Status GiveWay();
   bool IsOwn(const EntryId& entry) const;
   absl::StatusOr<int64_t> WaitForSilence(const EntryId& newest);
@@ -75,6 +77,7 @@ class LogWriter {
   const ShippingOptions& options_;
   Membership membership_;
   Standing standing_;
+  bool has_lost_store_ = false;
   std::optional<EntryId> inherited_;
   std::optional<EntryId> watched_;  // A rival's newest entry.
   int64_t watched_since_ms_ = 0;

@@ -37,6 +37,9 @@ struct ShippingOptions {
   std::function<void()> on_ship_due = [] {};
   // Gets the blocks that every later writer will find in the bucket, some more than once.
   std::function<void(const std::string& name)> on_block_shipped = [](const std::string&) {};
+  // Gets true while those blocks may be lost, so that their local files must stay. It must not
+  // block.
+  std::function<void(bool is_lost)> on_bucket_lost = [](bool) {};
 };
 
 }  // namespace millrace::shipping

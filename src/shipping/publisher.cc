@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "base/text.h"
+#include "db/tools/resync.h"
 
 namespace millrace::shipping {
 namespace {
@@ -116,6 +117,9 @@ absl::Status Publisher::Publish(const Request& request, const objstore::CallCont
     MR_ASSIGN(const int64_t wait_ms, log_->Claim(/*has_store=*/true, ForOneRequest(context)));
     if (wait_ms > 0) return log_->Refusal();
   }
+  // Read first, so that the point that ends a refill has all that was copied.
+  MR_ASSIGN(const bool is_refilling, db::HasResyncMarker(environment_.fs, options_.dir));
+  next_.is_refilling = is_refilling || (next_.is_refilling && backlog_.progress().has_copies);
   const Shipment shipment = backlog_.Take();
   const bool had_point = log_->membership().confirmed.has_value();
   if (shipment.manifest) {

@@ -4,6 +4,7 @@
 
 #include "backup/restore.h"
 #include "base/text.h"
+#include "db/tools/resync.h"
 #include "io/files.h"
 #include "shipping/membership.h"
 #include "shipping/wal_download.h"
@@ -116,6 +117,7 @@ absl::StatusOr<RestoredPoint> RestoreAt(const backup::Site& site, int64_t time_m
   MR_ASSIGN(const db::Manifest manifest, FetchManifest(site.bucket, point.manifest, site.context));
   RestoredPoint restored;
   const auto write_wal = [&](wal::Wal& wal) {
+    if (point.is_refilling) MR_TRY(db::WriteResyncMarker(site.fs, dir));
     MR_TRY(DownloadRuns(site.bucket, point.runs, {.max_requests = site.workers.concurrency()},
                         site.context, wal));
     MR_ASSIGN(restored.time_ms, AppendUpTo(site, *chosen, point.end, manifest.first_generation,

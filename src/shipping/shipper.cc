@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "db/catalog/catalog.h"
 #include "shipping/block_uploader.h"
+#include "shipping/io_mutex.h"
 #include "shipping/join.h"
 #include "shipping/parallel.h"
 #include "shipping/publisher.h"
@@ -32,6 +33,10 @@ class Pause {
   TimeRange span_ = TimeRange::Empty();
 };
 
+absl::Status GaveUpWaiting(const objstore::CallContext& context) {
+  return Annotate(context.Check(), "waiting for an upload that is under way");
+}
+
 class BucketShipper final : public Shipper {
  public:
   BucketShipper(const ShippingEnvironment& environment, ShippingOptions options)
@@ -46,7 +51,7 @@ class BucketShipper final : public Shipper {
       uploader_.Assume(manifest);
       backlog_.Resume(confirmed->point, confirmed->id.time_ms, std::move(manifest));
     }
-    const MutexLock lock(ship_mutex_);
+    const IoLock lock(ship_mutex_);
     publisher_ =
         std::make_unique<Publisher>(environment_, options_, std::move(log), backlog_, sent_bytes_);
     ship_pause_.Start(Now(), options_.interval_ms);
@@ -60,7 +65,7 @@ class BucketShipper final : public Shipper {
   void Opened(db::Catalog& catalog, const std::string& store_id) override {
     const std::shared_ptr<const db::Version> version = catalog.current();
     {
-      const MutexLock uploading(upload_mutex_);
+      const IoLock uploading(upload_mutex_);
       catalog_ = &catalog;
       sweep_pause_.Start(Now(), kIntervalsBeforeFirstSweep * options_.interval_ms);
       const MutexLock lock(state_mutex_);
@@ -87,7 +92,7 @@ class BucketShipper final : public Shipper {
   std::string writer_tag() const override { return Cat(absl::Hex(options_.tag, absl::kZeroPad16)); }
 
   absl::Status Ship(const objstore::CallContext& context) override {
-    const MutexLock lock(ship_mutex_);
+    const IoLock lock(ship_mutex_);
     if (publisher_ == nullptr || publisher_->log().standing() == LogWriter::Standing::kReplaced)
       return absl::OkStatus();
     if (!ship_pause_.IsOver(Now()) && (has_failed_ || !backlog_.progress().is_urgent))
@@ -96,7 +101,7 @@ class BucketShipper final : public Shipper {
   }
 
   absl::Status Upload(db::Db& db, const objstore::CallContext& context) override {
-    const MutexLock lock(upload_mutex_);
+    const IoLock lock(upload_mutex_);
     if (!is_shipping_ || !upload_pause_.IsOver(Now())) return absl::OkStatus();
     absl::Status status = FlushAndUpload(db, context);
     if (!status.ok()) {
@@ -115,17 +120,15 @@ class BucketShipper final : public Shipper {
 
   absl::Status Purge(db::TombstoneId last, const storage::ReadContext& read) override {
     const objstore::CallContext context = {read.deadline, read.cancelled};
-    const MutexLock lock(upload_mutex_);
-    absl::Status status = EnsureClaim(context);
-    if (status.ok()) status = UploadBlocks(context);
-    if (status.ok()) status = Sweep(last, context);
+    absl::Status status = UploadAndSweep(last, context);
     if (status.ok()) return status;
     return absl::UnavailableError(
         Cat("the bucket may still hold deleted data; send the request again: ", status.message()));
   }
 
   absl::Status CatchUp(db::Db& db, const objstore::CallContext& context) override {
-    const MutexLock lock(upload_mutex_);
+    if (!upload_mutex_.LockWithin(context)) return GaveUpWaiting(context);
+    const IoLock lock(upload_mutex_, std::adopt_lock);
     const Backlog::Progress progress = backlog_.progress();
     if (!progress.has_gap && !progress.has_copies) return absl::OkStatus();
     MR_TRY(EnsureClaim(context));
@@ -133,14 +136,12 @@ class BucketShipper final : public Shipper {
   }
 
   absl::Status Finish(const objstore::CallContext& context) override {
-    const MutexLock lock(ship_mutex_);
+    const IoLock lock(ship_mutex_);
     if (publisher_ == nullptr) return absl::OkStatus();
     absl::Status status = Publish({.confirms = true, .is_last = true}, context);
     publisher_.reset();
     MR_TRY(CheckIsWriter());
-    // That code says that the bucket has lost what was shipped.
-    if (!backlog_.progress().is_behind && !absl::IsFailedPrecondition(status))
-      return absl::OkStatus();
+    if (!backlog_.progress().is_behind && !is_bucket_lost_) return absl::OkStatus();
     if (status.ok()) status = absl::UnavailableError("some blocks are not uploaded yet");
     return Annotate(
         status, Cat("only ", options_.dir, " has the newest data; keep it, and start on it again"));
@@ -188,6 +189,11 @@ class BucketShipper final : public Shipper {
   void Show(const absl::Status& outcome) ABSL_EXCLUSIVE_LOCKS_REQUIRED(ship_mutex_) {
     const LogWriter& log = publisher_->log();
     is_shipping_ = outcome.ok() && log.standing() == LogWriter::Standing::kWriter;
+    // With that code, objstore says that the bucket itself is gone. Only a success disproves a
+    // loss.
+    is_bucket_lost_ = !outcome.ok() && (is_bucket_lost_ || log.has_lost_store() ||
+                                        absl::IsFailedPrecondition(outcome));
+    options_.on_bucket_lost(is_bucket_lost_);
     const MutexLock lock(state_mutex_);
     ship_error_ = outcome;
     refusal_ = log.Refusal();
@@ -197,9 +203,18 @@ class BucketShipper final : public Shipper {
   }
 
   absl::Status EnsureClaim(const objstore::CallContext& context) {
-    const MutexLock lock(ship_mutex_);
+    if (!ship_mutex_.LockWithin(context)) return GaveUpWaiting(context);
+    const IoLock lock(ship_mutex_, std::adopt_lock);
     if (publisher_->log().standing() == LogWriter::Standing::kWriter) return absl::OkStatus();
     return Publish({}, context);
+  }
+
+  absl::Status UploadAndSweep(db::TombstoneId purged, const objstore::CallContext& context) {
+    if (!upload_mutex_.LockWithin(context)) return GaveUpWaiting(context);
+    const IoLock lock(upload_mutex_, std::adopt_lock);
+    MR_TRY(EnsureClaim(context));
+    MR_TRY(UploadBlocks(context));
+    return Sweep(purged, context);
   }
 
   absl::Status FlushAndUpload(db::Db& db, const objstore::CallContext& context)
@@ -223,7 +238,8 @@ class BucketShipper final : public Shipper {
   // Ships the base, and confirms it. No point on its way can then name a block that the base lacks.
   absl::StatusOr<ShippedPoint> ConfirmBase(db::TombstoneId purged,
                                            const objstore::CallContext& context) {
-    const MutexLock lock(ship_mutex_);
+    if (!ship_mutex_.LockWithin(context)) return GaveUpWaiting(context);
+    const IoLock lock(ship_mutex_, std::adopt_lock);
     const std::optional<ShippedPoint> before = publisher_->newest();
     const EntryId oldest = publisher_->oldest();
     MR_TRY(Publish({.confirms = true, .purged = purged}, context));
@@ -265,7 +281,8 @@ class BucketShipper final : public Shipper {
   // The confirmation also shows that the sweep's listing had nothing of a successor.
   absl::Status GiveUpBefore(const EntryId& oldest, WriterId writer,
                             const objstore::CallContext& context) {
-    const MutexLock lock(ship_mutex_);
+    if (!ship_mutex_.LockWithin(context)) return GaveUpWaiting(context);
+    const IoLock lock(ship_mutex_, std::adopt_lock);
     publisher_->GiveUpBefore(oldest);
     MR_TRY(Publish({.confirms = true}, context));
     if (publisher_->log().membership().writer == writer) return absl::OkStatus();
@@ -284,17 +301,18 @@ class BucketShipper final : public Shipper {
   BlockUploader uploader_{environment_, options_, sent_bytes_};
 
   // Held during I/O, as is the next.
-  Mutex upload_mutex_ ABSL_ACQUIRED_BEFORE(ship_mutex_);
+  IoMutex upload_mutex_ ABSL_ACQUIRED_BEFORE(ship_mutex_);
   db::Catalog* catalog_ ABSL_GUARDED_BY(upload_mutex_) = nullptr;
   uint64_t uploaded_commits_ ABSL_GUARDED_BY(upload_mutex_) = 0;
   GarbageFinder garbage_ ABSL_GUARDED_BY(upload_mutex_){environment_.bucket, options_};
   Pause upload_pause_ ABSL_GUARDED_BY(upload_mutex_);
   Pause sweep_pause_ ABSL_GUARDED_BY(upload_mutex_);
 
-  Mutex ship_mutex_ ABSL_ACQUIRED_BEFORE(state_mutex_);
+  IoMutex ship_mutex_ ABSL_ACQUIRED_BEFORE(state_mutex_);
   std::unique_ptr<Publisher> publisher_ ABSL_GUARDED_BY(ship_mutex_);  // From Join() to Finish().
   Pause ship_pause_ ABSL_GUARDED_BY(ship_mutex_);
   bool has_failed_ ABSL_GUARDED_BY(ship_mutex_) = false;
+  bool is_bucket_lost_ ABSL_GUARDED_BY(ship_mutex_) = false;
 
   mutable Mutex state_mutex_;
   std::optional<db::Manifest> manifest_

@@ -1,6 +1,9 @@
 #include "shipping/shipper.h"
 
+#include <future>
+
 #include "db/tools/replica_store.h"
+#include "db/tools/resync.h"
 #include "io/files.h"
 #include "shipping/testing/bucket_fixture.h"
 
@@ -146,13 +149,24 @@ TEST_F(Shipping, BlocksFromAPeerCountInTheLagAndACleanStopUploadsThem) {
 }
 
 TEST_F(Shipping, AWriterNoticesThatItsBucketWasEmptied) {
+  bool is_lost = false;
+  first.options.on_bucket_lost = [&](bool lost) { is_lost = lost; };
   ASSERT_OK(first.Start());
   first.db.PutAndFlush("up", {{kStart, 1}});
   ASSERT_OK(first.RunFor(40 * kSecondMs));
+  first.route.is_cut = true;
+  first.RunFor(20 * kSecondMs).IgnoreError();
+  EXPECT_FALSE(is_lost) << "an outage is no loss";
+  first.route.is_cut = false;
   const auto lost = bucket.objects();
   for (const auto& [key, bytes] : lost) ASSERT_OK(bucket.Delete(key));
   first.RunFor(2 * kMinuteMs).IgnoreError();
   EXPECT_EQ(first.shipper->state().phase, Phase::kFailing);
+  EXPECT_TRUE(is_lost);
+  first.route.is_cut = true;
+  first.RunFor(20 * kSecondMs).IgnoreError();
+  EXPECT_TRUE(is_lost) << "nor does it end one";
+  first.route.is_cut = false;
   EXPECT_THAT(first.Stop(), FailsWith(absl::StatusCode::kFailedPrecondition, "lacks what"));
   EXPECT_THAT(first.Start(), FailsWith(absl::StatusCode::kFailedPrecondition, "lacks what"));
 
@@ -181,6 +195,63 @@ TEST_F(Shipping, ADayTakesUnderTenThousandRequests) {
   }
   std::cout << first.route.requests << " requests\n";
   EXPECT_LT(first.route.requests + kParts + kPagesOfAWeek + kScrub, 10'000);
+}
+
+TEST_F(Shipping, ADeleteDuringAnOutageTakesItsMetadataOnceTheBucketIsBack) {
+  ASSERT_OK(first.Start());
+  ASSERT_OK(db::WriteAndWait(*first.db, db::ContentsOf("secret", {{kStart, 1}}),
+                             {{.family = "secret", .help = "secret"}})
+                .status);
+  first.db.PutAndFlush("up", {{kStart, 1}});
+  ASSERT_OK(first.RunFor(40 * kSecondMs));
+  ASSERT_THAT(first.db.Files("blocks"), testing::IsEmpty());
+  first.route.is_cut = true;
+  ASSERT_OK(first.db->Delete({SelectorOf("secret")}, {}));
+  EXPECT_TRUE(absl::IsUnavailable(first.db->CleanTombstones()));
+
+  first.route.is_cut = false;
+  first.RunFor(6 * kMinuteMs).IgnoreError();
+  EXPECT_THAT(Must(first.db->ReadMetadata({})), testing::IsEmpty());
+  ASSERT_OK(first.db->CleanTombstones());
+  for (const auto& [key, bytes] : bucket.objects())
+    EXPECT_THAT(bytes, testing::Not(testing::HasSubstr("secret"))) << key;
+}
+
+TEST_F(Shipping, APurgeDoesNotWaitForAnUploadBeyondItsDeadline) {
+  ASSERT_OK(first.Start());
+  ASSERT_OK(first.RunFor(2 * kSecondMs));
+  first.db.PutAndFlush("up", {{kStart, 1}});
+  absl::Status purged;
+  first.route.before_call = [&](BucketRoute::Verb verb, std::string_view key) {
+    if (verb != BucketRoute::Verb::kPut || !key.starts_with("blocks/")) return absl::OkStatus();
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(20);
+    purged =
+        std::async(std::launch::async, [&] { return first.shipper->Purge(0, {deadline}); }).get();
+    return absl::OkStatus();
+  };
+  ASSERT_OK(first.shipper->Upload(*first.db));
+  EXPECT_THAT(purged, FailsWith(absl::StatusCode::kUnavailable, "an upload that is under way"));
+}
+
+TEST_F(Shipping, ARefillGoesOnInEachCopyOfTheStoreUntilItIsFinished) {
+  const std::string dir = first.options.dir;
+  ASSERT_OK(db::Resync::Open(first.db.fs, dir, {.start = true}).status());
+  ASSERT_OK(first.Start());
+  ASSERT_OK(first.RunFor(2 * kSecondMs));
+  ASSERT_OK(first.Stop());
+  db::TestDb restored;
+  ASSERT_OK(RestoreInto(bucket, first.db.clock.NowMs(), restored).status());
+  EXPECT_TRUE(Must(db::HasResyncMarker(restored.fs, dir)));
+
+  const auto resync = Must(db::Resync::Open(second.db.fs, dir, {}));
+  ASSERT_OK(StartSecond());
+  ASSERT_OK(resync->FindInheritedMarker());
+  EXPECT_TRUE(absl::IsUnavailable(resync->CheckInSync()));
+  ASSERT_OK(resync->Finish(*second.db));
+  ASSERT_OK(second.Stop());
+  first.LoseDisk();
+  ASSERT_OK(first.Start());
+  EXPECT_FALSE(Must(db::HasResyncMarker(first.db.fs, dir)));
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "io/files.h"
+#include "wal/cut_tail.h"
 #include "wal/segment_writer.h"
 #include "wal/wal_reader.h"
 
@@ -28,11 +29,7 @@ constexpr std::string_view kNextSegmentName = "spare";
 constexpr uint64_t kOverheadPages = kFirstRecordPage + 1;
 
 absl::Status AllowOnlyTornTail(const WalDamage& damage) {
-  if (damage.is_torn_tail) {
-    Log(LogLevel::kWarn, "dropping the torn tail of the WAL",
-        {{"file", damage.path}, {"offset", damage.offset}, {"bytes", damage.bytes}});
-    return absl::OkStatus();
-  }
+  if (damage.is_torn_tail) return absl::OkStatus();
   if (damage.bytes == 0) {
     return absl::DataLossError(Cat("WAL segment ", damage.path, " is missing"));
   }
@@ -229,8 +226,13 @@ class SegmentedWal final : public Wal {
 absl::StatusOr<std::unique_ptr<Wal>> Wal::Open(io::FileSystem& fs, std::string_view dir,
                                                WalPosition from, const WalOptions& options,
                                                WalVisitor replay) {
+  std::optional<WalDamage> tail;
+  const auto on_damage = [&](const WalDamage& damage) {
+    return AllowOnlyTornTail(*(tail = damage));
+  };
   MR_ASSIGN(const WalSummary summary,
-            ReadWal(fs, dir, from, replay, AllowOnlyTornTail, options.known_segment));
+            ReadWal(fs, dir, from, replay, on_damage, options.known_segment));
+  if (tail) MR_TRY(SaveCutTail(fs, dir, *tail));  // The seal overwrites its first page.
   auto wal = std::make_unique<SegmentedWal>(fs, dir, options, summary);
   MR_TRY(wal->Recover(from, summary.newest));
   return wal;

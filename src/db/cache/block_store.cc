@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/work_queue.h"
 #include "db/catalog/catalog.h"
+#include "db/limits/memory_guard.h"
 #include "io/files.h"
 
 namespace millrace::db {
@@ -20,6 +21,11 @@ uint64_t KeptFreeBytes(const DiskGuard::Reading& disk) {
                   std::min<uint64_t>(disk.space.total_bytes / 20, uint64_t{1} << 30));
 }
 
+// For the ranges on their way, and again for those that are kept in memory.
+uint64_t FetchShare(const DbOptions& options) {
+  return options.memory != nullptr ? options.memory->shares().limit / 16 : UINT64_MAX / 2;
+}
+
 uint64_t LessOrZero(uint64_t bytes, uint64_t less) { return bytes - std::min(bytes, less); }
 
 }  // namespace
@@ -29,12 +35,18 @@ BlockStore::BlockStore(io::FileSystem& fs, const Clock& clock, objstore::Bucket&
     : fs_(fs),
       dir_(options.dir),
       options_(options.bucket_cache),
-      cache_(fs, io::JoinPath(dir_, kCacheDir), options_.memory_bytes),
+      cache_(fs, io::JoinPath(dir_, kCacheDir),
+             std::min(options_.memory_bytes, FetchShare(options))),
       own_workers_(workers == nullptr ? std::make_unique<WorkQueue>("fetch", kFetchThreads)
                                       : nullptr),
-      access_{clock, bucket, workers == nullptr ? *own_workers_ : *workers, cache_,
-              options.metrics->registry},
-      scrub_(fs, io::JoinPath(dir_, kCacheDir), access_, options_.scrub_step_bytes),
+      access_{clock,
+              bucket,
+              workers == nullptr ? *own_workers_ : *workers,
+              cache_,
+              options.metrics->registry,
+              FetchMemory(FetchShare(options))},
+      scrub_(fs, io::JoinPath(dir_, kCacheDir), access_,
+             std::min(options_.scrub_step_bytes, FetchShare(options) / 2)),
       scrubbed_ms_(clock.NowMs()) {
   AddGauge("millrace_objstore_cache_local_bytes", "Blocks that have a local file.",
            &BlockStoreState::local_bytes);

@@ -54,6 +54,8 @@ class BlockStore {
   void HoldFiles(bool hold) { holds_files_ = hold; }
 
   BlockStoreState state() const;
+  // Of the ranges that are being fetched, or for which the disk has no room.
+  uint64_t memory_bytes() const { return access_.memory.used_bytes() + cache_.memory_bytes(); }
 
   // The rest is for the database. It calls Start() first, with the directory locked.
   absl::Status Start(const Manifest& manifest);

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "db/cache/whole_block.h"
 #include "db/inspect/cardinality.h"
+#include "db/limits/memory_guard.h"
 #include "db/testing/cached_db.h"
 #include "db/tools/repair.h"
 #include "io/files.h"
@@ -389,6 +390,36 @@ TEST_F(BlockStoreTest, ReadsGoOnWhileBlocksAreEvictedAndMerged) {
   is_done = true;
   for (std::thread& reader : readers) reader.join();
   EXPECT_GT(cached.requests(), 0);
+}
+
+TEST_F(BlockStoreTest, FetchesKeepToTheirShareOfMemoryAndCountInIt) {
+  cached.Open();
+  for (int block = 0; block < 6; ++block) AddBlock(kOld - block * 300 * kDayMs, 10'000);
+  cached.Upload();
+  db.Close();
+  MemoryGuard memory(16);
+  DbOptions options = db.options;
+  options.memory = &memory;
+  BlockStore store(db.fs, db.clock, cached.bucket, options);
+  db.options.block_store = &store;
+  ASSERT_OK(db.Open());
+
+  std::atomic<int> running = 0;
+  std::atomic<bool> has_overlapped = false;
+  std::atomic<bool> was_uncounted = false;
+  cached.bucket.BeforeEachCall([&] {
+    if (++running > 1) has_overlapped = true;
+    if (db->MeasureMemory().cached_bytes == 0) was_uncounted = true;
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    --running;
+    return absl::OkStatus();
+  });
+  // The share has no room for two requests.
+  EXPECT_OK(db->Select({}, {}, {}).status());
+  EXPECT_FALSE(has_overlapped);
+  EXPECT_FALSE(was_uncounted);
+  EXPECT_LE(store.memory_bytes(), memory.shares().limit / 16);
+  db.Close();
 }
 
 }  // namespace

@@ -65,6 +65,11 @@ void RangeCache::SetDiskLimit(uint64_t bytes) {
   RemoveFiles(removed);
 }
 
+uint64_t RangeCache::memory_bytes() const {
+  const MutexLock lock(mutex_);
+  return in_memory_.bytes;
+}
+
 uint64_t RangeCache::disk_bytes() const {
   const MutexLock lock(mutex_);
   return on_disk_.bytes;

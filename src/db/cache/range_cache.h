@@ -34,6 +34,7 @@ class RangeCache {
   absl::Status Load(absl::FunctionRef<bool(std::string_view block)> is_wanted);
   void SetDiskLimit(uint64_t bytes);
   uint64_t disk_bytes() const;
+  uint64_t memory_bytes() const;
   // How much it can hold now.
   uint64_t capacity() const;
 

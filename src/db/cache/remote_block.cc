@@ -105,12 +105,25 @@ absl::StatusOr<std::string> RemoteBlock::Get(PageRef range, const storage::ReadC
   return bytes;
 }
 
+absl::Status RemoteBlock::GetAndUse(PageRef range, const storage::ReadContext& context,
+                                    absl::FunctionRef<absl::Status(std::string)> use) {
+  bool had_room = false;
+  absl::Status status = access_.memory.Hold(range.size, Bound(context), [&] {
+    had_room = true;
+    MR_ASSIGN(std::string bytes, Get(range, context));
+    return use(std::move(bytes));
+  });
+  if (had_room) return status;
+  return Explain(Annotate(status, Cat("waiting for other reads of ", access_.bucket.name())),
+                 context);
+}
+
 absl::Status RemoteBlock::Download(io::FileSystem& fs, const std::string& path) {
   MR_ASSIGN(const auto file, fs.Create(path));
   for (uint64_t at = 0; at < size_; at += kDownloadStepBytes) {
-    MR_ASSIGN(const std::string step,
-              Get({at, std::min(size_ - at, kDownloadStepBytes)}, {.cancelled = &access_.stopped}));
-    MR_TRY(file->Write(at, step));
+    MR_TRY(GetAndUse({at, std::min(size_ - at, kDownloadStepBytes)},
+                     {.cancelled = &access_.stopped},
+                     [&](const std::string& step) { return file->Write(at, step); }));
   }
   return file->Sync();
 }
@@ -128,10 +141,11 @@ absl::Status RemoteBlock::FetchUnclaimed(std::span<const PageRef> ranges,
     }
   };
   return block::TryEachAtOnce(access_.workers, pieces.size(), [&](size_t i) {
-    MR_ASSIGN(std::string bytes, Get(pieces[i], context));
-    access_.cache.Fill(name_, pieces[i].offset, std::move(bytes));
-    pieces[i].size = 0;
-    return absl::OkStatus();
+    return GetAndUse(pieces[i], context, [&](std::string bytes) {
+      access_.cache.Fill(name_, pieces[i].offset, std::move(bytes));
+      pieces[i].size = 0;
+      return absl::OkStatus();
+    });
   });
 }
 
@@ -157,9 +171,10 @@ absl::Status RemoteBlock::Read(uint64_t offset, std::span<char> out,
   MR_TRY(Fetch({{offset, out.size()}}, context));
   if (access_.cache.Read(name_, offset, out)) return absl::OkStatus();
   // The cache has dropped it already, or another read's fetch of it has failed.
-  MR_ASSIGN(const std::string bytes, Get({offset, out.size()}, context));
-  std::ranges::copy(bytes, out.begin());
-  return absl::OkStatus();
+  return GetAndUse({offset, out.size()}, context, [&](const std::string& bytes) {
+    std::ranges::copy(bytes, out.begin());
+    return absl::OkStatus();
+  });
 }
 
 bool RemoteBlock::StandsIn(const absl::Status& local_error) {

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/metrics.h"
 #include "block/remote_file.h"
+#include "db/cache/fetch_memory.h"
 #include "db/cache/outage_gate.h"
 #include "db/cache/range_cache.h"
 #include "objstore/bucket.h"
@@ -21,6 +22,7 @@ struct RemoteAccess {
   Executor& workers;
   RangeCache& cache;
   MetricRegistry* const registry;
+  FetchMemory memory;
 
   OutageGate gate{std::chrono::seconds(2)};
   std::atomic<bool> stopped = false;
@@ -63,8 +65,10 @@ class RemoteBlock final : public block::RemoteFile {
   // leaves the block alone, since flushes wait behind it.
   bool IsAway() const;
 
-  // One request, which bypasses the cache. A context without a deadline gets one.
-  absl::StatusOr<std::string> Get(block::PageRef range, const storage::ReadContext& context);
+  // One request, which bypasses the cache. A context without a deadline gets one. The bytes count
+  // as memory until `use` has returned.
+  absl::Status GetAndUse(block::PageRef range, const storage::ReadContext& context,
+                         absl::FunctionRef<absl::Status(std::string)> use);
   // Writes the object to a new file, and syncs it.
   absl::Status Download(io::FileSystem& fs, const std::string& path);
   // For a block that has been replaced, and that nobody reads.
@@ -84,6 +88,7 @@ class RemoteBlock final : public block::RemoteFile {
   uint64_t prefetch_bytes() const override;
 
  private:
+  absl::StatusOr<std::string> Get(block::PageRef range, const storage::ReadContext& context);
   objstore::CallContext Bound(const storage::ReadContext& context) const;
   absl::Status Explain(const absl::Status& error, const storage::ReadContext& context);
   absl::Status FetchUnclaimed(std::span<const block::PageRef> ranges,

@@ -56,11 +56,13 @@ void Scrub::Step(std::vector<std::shared_ptr<RemoteBlock>> blocks) {
 
 bool Scrub::Check(RemoteBlock& block) {
   const uint64_t size = std::min(std::max(next_.size, step_bytes_), block.size() - next_.offset);
-  const absl::StatusOr<std::string> piece =
-      block.Get({next_.offset, size}, {.cancelled = &access_.stopped});
-  if (!piece.ok()) return block.health() != RemoteBlock::Health::kSound;
-  const absl::StatusOr<block::PageRef> next =
-      block::VerifyPiece(*piece, next_.offset, block.size(), BlockKey(block.name()));
+  absl::StatusOr<block::PageRef> next;
+  const absl::Status read = block.GetAndUse(
+      {next_.offset, size}, {.cancelled = &access_.stopped}, [&](const std::string& piece) {
+        next = block::VerifyPiece(piece, next_.offset, block.size(), BlockKey(block.name()));
+        return absl::OkStatus();
+      });
+  if (!read.ok()) return block.health() != RemoteBlock::Health::kSound;
   if (!next.ok()) {
     // The bytes may have been spoiled on their way.
     if (!std::exchange(has_failed_once_, true)) return false;

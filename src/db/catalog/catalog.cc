@@ -163,6 +163,7 @@ absl::Status Catalog::Commit(absl::FunctionRef<void(Manifest&)> edit) {
       manifest.tombstones.end());
   std::erase_if(manifest.tombstones, [&manifest](const Tombstone& tombstone) {
     return tombstone.max_generation < manifest.first_generation &&
+           !tombstone.has_unknown_families &&
            std::ranges::none_of(manifest.blocks,
                                 [&](const BlockEntry& block) { return block.Needs(tombstone); });
   });

@@ -61,8 +61,9 @@ int64_t ReadDuration(ByteReader& in) {
   return static_cast<int64_t>(ms);
 }
 
-constexpr uint64_t kHasPriority = uint64_t{1} << 63;  // In a rule's age.
-constexpr uint64_t kHasFamilies = uint64_t{1} << 63;  // In a tombstone's generation.
+constexpr uint64_t kHasPriority = uint64_t{1} << 63;         // In a rule's age.
+constexpr uint64_t kHasFamilies = uint64_t{1} << 63;         // In a tombstone's generation.
+constexpr uint64_t kHasUnknownFamilies = uint64_t{1} << 62;  // Likewise.
 
 void PutPolicy(ByteBuffer& out, const RetentionPolicy& policy) {
   PutVarint(out, policy.keep_ms);
@@ -157,6 +158,8 @@ std::optional<Manifest> DecodeCopy(std::string_view copy) {
     tombstone = {in.Varint(), in.Varint(),
                  std::make_shared<storage::DeletePredicate>(storage::DeletePredicate{
                      ReadSelectors(in), ReadSelectors(in), {in.Signed(), in.Signed()}})};
+    tombstone.has_unknown_families = (tombstone.max_generation & kHasUnknownFamilies) != 0;
+    tombstone.max_generation &= ~kHasUnknownFamilies;
     if ((tombstone.max_generation & kHasFamilies) == 0) continue;
     tombstone.max_generation &= ~kHasFamilies;
     tombstone.families.resize(in.Count());
@@ -245,7 +248,8 @@ std::string EncodeManifest(const Manifest& manifest) {
   PutVarint(out, manifest.tombstones.size());
   for (const Tombstone& tombstone : manifest.tombstones) {
     PutVarint(out, tombstone.id);
-    PutVarint(out, tombstone.max_generation | (tombstone.families.empty() ? 0 : kHasFamilies));
+    PutVarint(out, tombstone.max_generation | (tombstone.families.empty() ? 0 : kHasFamilies) |
+                       (tombstone.has_unknown_families ? kHasUnknownFamilies : 0));
     PutSelectors(out, tombstone.deletion->any_of);
     PutSelectors(out, tombstone.deletion->none_of);
     PutRange(out, tombstone.deletion->range);

@@ -65,6 +65,8 @@ struct Tombstone {
   std::shared_ptr<const storage::DeletePredicate> deletion;
   // The metric families, as stored, whose metadata it removes, at whatever time. Sorted.
   std::vector<std::string> families;
+  // A block could not be read to find them. The tombstone stays until FamilyDeletes has done so.
+  bool has_unknown_families = false;
 };
 
 // A block's place in the order of writes: the manifest's blocks have rising ranks. The first number

@@ -76,17 +76,23 @@ absl::Status CheckRoomToFetch(const Version& version, size_t block, DiskGuard& d
           " bytes from the bucket; try again once uploads have caught up"));
 }
 
-// Leaves `plan` as it is if it drops no block that ends before `time`.
-void DropOnlyBefore(Timestamp time, std::span<const BlockEntry> blocks, RetentionPlan& plan) {
-  Timestamp cutoff = kMinTime;
+// Makes the size limit of `plan` spare all from `time` on. `by_age` is the plan without that limit.
+void DropOnlyBefore(Timestamp time, std::span<const BlockEntry> blocks, const RetentionPlan& by_age,
+                    RetentionPlan& plan) {
+  plan.size_cutoff = kMinTime;
   for (size_t block = 0; block < blocks.size(); ++block) {
+    if (by_age.blocks[block].drop) continue;
     const Timestamp end = blocks[block].stats.range.max;
-    if (plan.blocks[block].drop && end < time) cutoff = std::max(cutoff, end + 1);
+    plan.blocks[block].drop &= end < time;
+    if (plan.blocks[block].drop) plan.size_cutoff = std::max(plan.size_cutoff, end + 1);
   }
-  if (cutoff == kMinTime) return;
-  plan.size_cutoff = cutoff;
-  for (size_t block = 0; block < blocks.size(); ++block)
-    plan.blocks[block].drop &= blocks[block].stats.range.max < cutoff;
+}
+
+Version WithoutSizeLimits(Version version) {
+  RetentionState& retention = version.manifest.retention;
+  retention.policy.max_bytes = 0;
+  for (PreviousPolicy& previous : retention.previous) previous.policy.max_bytes = 0;
+  return version;
 }
 
 }  // namespace
@@ -248,26 +254,34 @@ absl::Status Maintenance::SplitSpansThatHoldUpRetention() {
   }
 }
 
-// Without the split, a lowered size limit would drop far more than it has to. If there is no room
-// for it, `plan` is cut down to the older blocks, whose space may do at the next round.
+// Without the split, a lowered size limit would drop far more than it has to. While the block
+// cannot be split, `plan` is cut down to the older ones, whose space may do at the next round.
 absl::StatusOr<bool> Maintenance::SplitSpanAtSizeCutoff(const Version& version,
                                                         RetentionPlan& plan) {
+  size_limit_wait_ = absl::OkStatus();
   if (plan.size_cutoff == kMinTime) return false;
   const SpanLayout layout = LayoutOf(version);
   disk_.Refresh();
   const SplitChooser chooser(options_, version, layout, disk_.SpareBytes());
   const std::optional<size_t> block = chooser.AtSizeCutoff(plan.size_cutoff);
   if (!block) return false;
-  if (version.files[*block]->IsAway()) {  // The split waits for the bucket, and so does the drop.
-    for (BlockExpiry& expiry : plan.blocks) expiry.drop = false;
-    return false;
-  }
-  if (chooser.HasRoomFor(*block)) {
-    const absl::Status split = Reshape(version, {&*block, 1});
+  const BlockEntry& entry = version.manifest.blocks[*block];
+  const bool is_usable = version.files[*block]->is_usable();
+  if (is_usable && chooser.HasRoomFor(*block) && !split_backoff_.IsPaused()) {
+    const absl::Status split = split_backoff_.Record(Reshape(version, {&*block, 1}));
     if (split.ok()) return true;
     if (!absl::IsResourceExhausted(split)) return split;
   }
-  DropOnlyBefore(version.manifest.blocks[*block].stats.range.min, version.manifest.blocks, plan);
+  DropOnlyBefore(entry.stats.range.min, version.manifest.blocks,
+                 PlanRetentionOf(WithoutSizeLimits(version)), plan);
+  if (std::ranges::any_of(plan.blocks, &BlockExpiry::drop)) return false;
+  size_limit_wait_ = absl::ResourceExhaustedError(
+      Cat("the store stays over --storage.tsdb.retention.size, since only a part of the block ",
+          entry.name, " must go, and ",
+          is_usable ? "the disk has no room to split it" : "it cannot be read or rewritten",
+          ". It takes ", entry.stats.bytes, " bytes. To drop it whole, lower the limit by that"));
+  if (!wait_log_backoff_.IsPaused())
+    Log(LogLevel::kWarn, "retention waits", {{"err", wait_log_backoff_.Record(size_limit_wait_)}});
   return false;
 }
 
@@ -346,7 +360,9 @@ absl::Status Maintenance::RemoveExpired() {
   const absl::Cleanup done = [this] { --requests_; };
   const MutexLock lock(rewrite_mutex_);
   MR_TRY(SplitSpansThatHoldUpRetention());
-  return PurgeExpiredSeries();
+  MR_TRY(PurgeExpiredSeries());
+  if (!size_limit_wait_.ok()) MR_TRY(DropExpiredBlocks());  // The purges may have made room.
+  return size_limit_wait_;
 }
 
 absl::Status Maintenance::CleanTombstones() {

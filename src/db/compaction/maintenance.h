@@ -131,6 +131,10 @@ class Maintenance {
   // Held to remove or replace blocks. A flush only adds blocks, so it does not need this.
   Mutex rewrite_mutex_ ABSL_ACQUIRED_BEFORE(flush_mutex_);
   Backoff rewrite_backoff_ ABSL_GUARDED_BY(rewrite_mutex_){environment_.clock, kRewriteRetryMs};
+  // Why the size limit cannot drop what it should, or OK.
+  absl::Status size_limit_wait_ ABSL_GUARDED_BY(rewrite_mutex_);
+  Backoff split_backoff_{environment_.clock, kRewriteRetryMs};
+  Backoff wait_log_backoff_{environment_.clock, 10 * kMinuteMs};
   // Lets one flush run at a time. Both locks come before those of the catalog and the committer.
   Mutex flush_mutex_;
   Backoff flush_backoff_{environment_.clock, kFlushRetryMs};

@@ -148,5 +148,34 @@ TEST_F(Spans, AGracePeriodWarnsOnlyOfThePartOfASpanThatTheSizeLimitTakes) {
   EXPECT_LT(pending.bytes, bytes / 4);
 }
 
+TEST_F(Spans, OneWithNoRoomToSplitOutlastsTheSizeLimitUntilThereIsRoom) {
+  WriteOldSpan();
+  const uint64_t bytes = db->stats().block_bytes;
+  db.fs.SetCapacity(db.fs.used_bytes() + bytes / 4);
+  ASSERT_OK(db->SetRetention({.max_bytes = bytes * 3 / 4}));
+  db.RunPeriodicTasks();
+  EXPECT_THAT(db->EndRetentionGrace(),
+              FailsWith(absl::StatusCode::kResourceExhausted, "no room to split"));
+  EXPECT_EQ(db->stats().block_bytes, bytes);
+
+  db.fs.SetCapacity(db.fs.used_bytes() + 4 * bytes);
+  db.RunPeriodicTasks();
+  EXPECT_LE(db->stats().block_bytes, bytes * 3 / 4);
+  EXPECT_GT(db->stats().block_bytes, bytes * 4 / 10);
+}
+
+TEST_F(Spans, TheSizeLimitDoesNotTakeOneAlongWithALateBlockNearItsEnd) {
+  WriteOldSpan();
+  db.PutAndFlush("late", Noise(kOldSpan.max - 2 * kDayMs, 1, 5000));
+  const DbStats before = db->stats();
+  const size_t samples = db.CountStored("up");
+  const uint64_t limit = before.block_bytes + before.wal_bytes - 1000;
+  ASSERT_LT(before.wal_bytes, limit / 4);  // So it counts in full.
+  ASSERT_OK(db->SetRetention({.max_bytes = limit}));
+  db.RunPeriodicTasks();
+  EXPECT_LT(db.CountStored("up"), samples);
+  EXPECT_GT(db.CountStored("up"), samples * 3 / 4);
+}
+
 }  // namespace
 }  // namespace millrace::db

@@ -24,13 +24,14 @@ std::optional<size_t> SplitChooser::HeldUpByAge() const {
 std::optional<size_t> SplitChooser::AtSizeCutoff(Timestamp size_cutoff) const {
   if (size_cutoff == kMinTime) return std::nullopt;
   const std::vector<BlockEntry>& blocks = version_.manifest.blocks;
+  std::optional<size_t> earliest;
   for (size_t block = 0; block < blocks.size(); ++block) {
-    const BlockFile& file = *version_.files[block];
-    if (blocks[block].stats.range.max == size_cutoff - 1 && IsTooWide(block) &&
-        (file.is_usable() || file.IsAway()))
-      return block;
+    const TimeRange range = blocks[block].stats.range;
+    if (range.Contains(size_cutoff - 1) && IsTooWide(block) &&
+        (!earliest || range.min < blocks[*earliest].stats.range.min))
+      earliest = block;
   }
-  return std::nullopt;
+  return earliest;
 }
 
 }  // namespace millrace::db

@@ -20,7 +20,8 @@ class SplitChooser {
 
   // One that an age of the retention has cut into, and that there is room to split.
   std::optional<size_t> HeldUpByAge() const;
-  // One that the size limit would drop last, if it drops all before `size_cutoff`. It may be away.
+  // One that the size limit would drop last, or cut into, if it drops all before `size_cutoff`. It
+  // may not be usable.
   std::optional<size_t> AtSizeCutoff(Timestamp size_cutoff) const;
   // The parts may take a little more than the block, for which the disk has its reserve.
   bool HasRoomFor(size_t block) const {

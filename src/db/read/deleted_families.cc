@@ -23,16 +23,28 @@ bool TakesWholeFamily(const storage::DeletePredicate& deletion, tenancy::StoredF
   });
 }
 
+bool MayMatchFamily(const Selector& selector, tenancy::StoredFamily stored) {
+  return std::ranges::any_of(tenancy::kFamilySuffixes, [&](const char* suffix) {
+    return std::ranges::all_of(selector, [&](const Matcher& matcher) {
+      if (matcher.name() == kMetricNameLabel) return matcher.Matches(Cat(stored.family, suffix));
+      return matcher.name() != kTenantLabel || stored.tenant.empty() ||
+             matcher.Matches(stored.tenant);
+    });
+  });
+}
+
 // Metadata that came without a tenant may describe any series.
 absl::StatusOr<std::vector<std::string>> MetricsOfTenant(const ReadView& view,
                                                          std::string_view tenant,
                                                          std::vector<Selector> any_of,
-                                                         TimeRange range) {
+                                                         TimeRange range,
+                                                         const storage::ReadContext& context = {}) {
   if (!tenant.empty()) {
     MR_ASSIGN(const Matcher own, Matcher::Create(MatchType::kEqual, kTenantLabel, tenant));
     for (Selector& selector : any_of) selector.push_back(own);
   }
-  return storage::LookUpUnion(view, any_of, {.values_of = kMetricNameLabel, .range = range}, {});
+  return storage::LookUpUnion(view, any_of, {.values_of = kMetricNameLabel, .range = range},
+                              context);
 }
 
 }  // namespace
@@ -70,6 +82,29 @@ absl::StatusOr<std::vector<std::string>> FindDeletedFamilies(
   }
   std::ranges::sort(deleted);
   return deleted;
+}
+
+absl::StatusOr<std::vector<std::string>> FindEmptyFamilies(const ReadView& view,
+                                                           std::span<const Selector> selectors,
+                                                           const storage::ReadContext& context) {
+  MR_ASSIGN(const std::vector<MetricMetadata> metadata, view.ReadMetadata(context));
+  std::map<std::string_view, std::set<std::string_view>> by_tenant;
+  for (const MetricMetadata& entry : metadata) {
+    const auto stored = tenancy::StoredFamily::Parse(entry.family);
+    const auto may_match = [&](const Selector& one) { return MayMatchFamily(one, stored); };
+    if (std::ranges::any_of(selectors, may_match)) by_tenant[stored.tenant].insert(entry.family);
+  }
+  std::vector<std::string> empty;
+  for (const auto& [tenant, families] : by_tenant) {
+    MR_ASSIGN(const std::vector<std::string> left,
+              MetricsOfTenant(view, tenant, {Selector()}, {}, context));
+    for (const std::string_view name : families) {
+      if (!tenancy::HasMetricOfFamily(left, tenancy::StoredFamily::Parse(name).family))
+        empty.emplace_back(name);
+    }
+  }
+  std::ranges::sort(empty);
+  return empty;
 }
 
 }  // namespace millrace::db

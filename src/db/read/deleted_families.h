@@ -13,4 +13,10 @@ namespace millrace::db {
 absl::StatusOr<std::vector<std::string>> FindDeletedFamilies(
     const ReadView& before, const storage::DeletePredicate& deletion);
 
+// For a delete that is over, and whose series may be gone: the families, as stored and sorted, that
+// have no series, and that one of its selectors may have taken series of.
+absl::StatusOr<std::vector<std::string>> FindEmptyFamilies(const ReadView& view,
+                                                           std::span<const Selector> selectors,
+                                                           const storage::ReadContext& context);
+
 }  // namespace millrace::db

@@ -79,5 +79,26 @@ TEST_F(DeletedMetadata, OfATenantGoesByItsOwnSeries) {
   EXPECT_EQ(Described(), (Names{tenancy::StoredFamily{"b", "m"}.Format()}));
 }
 
+TEST_F(DeletedMetadata, GoesOnceADamagedBlockCanBeReadAgain) {
+  db.PutAndFlush("kept", {{kNow - 400 * kDayMs, 1}});
+  const std::string old_block = db.Files("blocks").front();
+  db.Put(R"(secret{job="a"})", {{kNow, 1}});
+  for (const char* family : {"kept", "secret", "without_series"}) Describe(family);
+  const size_t last_byte = Must(io::ReadFile(db.fs, old_block)).size() - 1;
+  db.Close();
+  ASSERT_OK(db.fs.FlipByte(old_block, last_byte));
+  ASSERT_OK(db.Open());
+  Delete(R"({__name__=~"s.+|kept",job="a"})", {.min = kNow});
+  EXPECT_THAT(db->CleanTombstones(), FailsWith(absl::StatusCode::kDataLoss, "help texts"));
+
+  db.LosePower();
+  ASSERT_OK(db.fs.FlipByte(old_block, last_byte));
+  ASSERT_OK(db.Open());
+  ASSERT_OK(db->CleanTombstones());
+  EXPECT_EQ(Described(), (Names{"kept", "without_series"}));
+  EXPECT_EQ(FilesWith("secret"), Names());
+  EXPECT_EQ(db->stats().tombstones, 0);
+}
+
 }  // namespace
 }  // namespace millrace::db

@@ -20,18 +20,14 @@ Timestamp SizeCutoffAfterSplit(const DbOptions& options, const Version& version,
   later.retention.previous.clear();
   uint64_t kept_bytes = std::min(room.wal_bytes, later.retention.policy.max_bytes / 4);
   for (size_t i = 0; i < plan.blocks.size(); ++i) {
-    const block::BlockStats& stats = later.blocks[i].stats;
-    if (!plan.blocks[i].drop) {
-      kept_bytes += stats.bytes;
-    } else if (stats.range.max + 1 < plan.size_cutoff) {
-      room.spare_bytes += stats.bytes;  // It goes first.
-    }
+    if (!plan.blocks[i].drop) kept_bytes += later.blocks[i].stats.bytes;
   }
   const SpanLayout layout = LayOutSpans(options, later, now_ms);
   const SplitChooser chooser(options, version, layout, room.spare_bytes);
   const std::optional<size_t> block = chooser.AtSizeCutoff(plan.size_cutoff);
-  if (!block || !chooser.HasRoomFor(*block)) return plan.size_cutoff;
+  if (!block) return plan.size_cutoff;
   const block::BlockStats& stats = later.blocks[*block].stats;
+  if (!plan.blocks[*block].drop) kept_bytes -= stats.bytes;
   const double free_bytes =
       static_cast<double>(later.retention.policy.max_bytes) - static_cast<double>(kept_bytes);
   const double kept_share = std::clamp(free_bytes / static_cast<double>(stats.bytes), 0.0, 1.0);

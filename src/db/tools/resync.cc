@@ -47,6 +47,18 @@ class InSyncQueryable final : public storage::Queryable {
 
 }  // namespace
 
+absl::StatusOr<bool> HasResyncMarker(io::FileSystem& fs, const std::string& dir) {
+  const absl::Status found = fs.OpenForReading(io::JoinPath(dir, kResyncMarkerName)).status();
+  if (!absl::IsNotFound(found)) MR_TRY(found);
+  return found.ok();
+}
+
+absl::Status WriteResyncMarker(io::FileSystem& fs, const std::string& dir) {
+  ByteBuffer contents;
+  kResyncMarkerFormat.PutHeader(contents);
+  return io::ReplaceFile(fs, dir, kResyncMarkerName, contents.view());
+}
+
 absl::StatusOr<std::unique_ptr<Resync>> Resync::Open(io::FileSystem& fs, const std::string& dir,
                                                      ResyncOptions options) {
   MR_TRY(io::MakeDirs(fs, dir));
@@ -60,9 +72,7 @@ absl::StatusOr<std::unique_ptr<Resync>> Resync::Open(io::FileSystem& fs, const s
   if (has(kResyncMarkerName)) {
     MR_TRY(fs.SyncDir(dir));  // The process that made the file may have been killed before this.
   } else if (starts) {
-    ByteBuffer contents;
-    kResyncMarkerFormat.PutHeader(contents);
-    MR_TRY(io::ReplaceFile(fs, dir, kResyncMarkerName, contents.view()));
+    MR_TRY(WriteResyncMarker(fs, dir));
   }
   auto resync =
       std::make_unique<Resync>(fs, dir, starts || has(kResyncMarkerName), options.metrics);
@@ -76,6 +86,11 @@ Resync::Resync(io::FileSystem& fs, std::string dir, bool is_resyncing, MetricReg
       is_resyncing_(is_resyncing),
       metric_(registry, {"millrace_refilling", "1 while the node takes writes but refuses reads."},
               [this] { return is_resyncing_ || has_gap_ ? 1.0 : 0.0; }) {}
+
+absl::Status Resync::FindInheritedMarker() {
+  MR_ASSIGN(is_resyncing_, HasResyncMarker(fs_, dir_));
+  return absl::OkStatus();
+}
 
 absl::Status Resync::CheckInSync() const {
   if (check_is_current_) MR_TRY(check_is_current_());

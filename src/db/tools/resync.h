@@ -20,6 +20,10 @@ struct ResyncOptions {
   std::function<absl::Status()> check_is_current;
 };
 
+// The marker file of a resync. A store's bucket carries it to each copy of the store.
+absl::StatusOr<bool> HasResyncMarker(io::FileSystem& fs, const std::string& dir);
+absl::Status WriteResyncMarker(io::FileSystem& fs, const std::string& dir);
+
 // Tracks whether a data directory is still being copied from a replica. Until it is in sync, reads
 // are rejected, because they would silently miss samples. A marker file keeps the state across
 // restarts. Thread-safe.
@@ -29,6 +33,9 @@ class Resync {
   // outlive the result.
   static absl::StatusOr<std::unique_ptr<Resync>> Open(io::FileSystem& fs, const std::string& dir,
                                                       ResyncOptions options);
+
+  // Call this after Db::Open(), and before any read: the store may have come from a bucket.
+  absl::Status FindInheritedMarker();
 
   // Unavailable until Finish(), and while there is a gap.
   absl::Status CheckInSync() const;

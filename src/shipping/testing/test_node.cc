@@ -60,6 +60,7 @@ TestNode::TestNode(objstore::Bucket& bucket, uint64_t seed)
       random_(seed) {
   db.options.bucket_cache = {.max_bytes = 1, .recent_ms = 0, .scrub_interval_ms = 0};
   options.on_block_shipped = [this](const std::string& name) { blocks_->MarkUploaded(name); };
+  options.on_bucket_lost = [this](bool is_lost) { blocks_->HoldFiles(is_lost); };
 }
 
 absl::Status TestNode::Start() {
