@@ -1,23 +1,26 @@
 #include "base/reserved_array.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
 #include <new>
+
+#include <absl/base/config.h>
 
 namespace millrace::inline base {
 namespace {
 
 constexpr size_t kFirstUsableBytes = 64 << 10;
 constexpr size_t kHugePageBytes = 2 << 20;
-// Huge pages save faults and TLB misses, but a part-used one would double a small array.
-constexpr size_t kSmallPagesBytes = 4 * kHugePageBytes;
+// Huge pages save faults and TLB misses, but a part-used one is a large share of a small array.
+constexpr size_t kSmallPagesBytes = 16 * kHugePageBytes;
 
 // Inaccessible pages count against no overcommit limit.
 char* ReserveAddresses(void* at) {
   void* const memory =
-      mmap(at, ReservedMemory::kReservedBytes, PROT_NONE,
+      mmap(at, ReservedMemory::capacity(), PROT_NONE,
            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (at != nullptr ? MAP_FIXED : 0), -1, 0);
   if (memory == MAP_FAILED) throw std::bad_alloc();
   return static_cast<char*>(memory);
@@ -25,9 +28,21 @@ char* ReserveAddresses(void* at) {
 
 }  // namespace
 
+// A small machine may have few addresses too, and so has a process under ThreadSanitizer.
+size_t ReservedMemory::capacity() {
+  constexpr size_t kGiB = size_t{1} << 30;
+#ifdef ABSL_HAVE_THREAD_SANITIZER
+  return 4 * kGiB;
+#else
+  static const size_t gibibytes = std::clamp<int64_t>(
+      sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / int64_t{2 * kGiB}, 4, 32);
+  return gibibytes * kGiB;
+#endif
+}
+
 ReservedMemory::ReservedMemory() : data_(ReserveAddresses(nullptr)) {}
 
-ReservedMemory::~ReservedMemory() { munmap(data_, kReservedBytes); }
+ReservedMemory::~ReservedMemory() { munmap(data_, capacity()); }
 
 void ReservedMemory::Reset() {
   if (usable_bytes_ > 0) ReserveAddresses(data_);
@@ -35,12 +50,12 @@ void ReservedMemory::Reset() {
 }
 
 void ReservedMemory::Grow(size_t bytes) {
-  MR_CHECK(bytes <= kReservedBytes);
+  MR_CHECK(bytes <= capacity());
   const size_t usable = bytes <= kSmallPagesBytes
                             ? std::max(std::bit_ceil(bytes), kFirstUsableBytes)
                             : (bytes + kHugePageBytes - 1) / kHugePageBytes * kHugePageBytes;
   if (usable > kSmallPagesBytes && usable_bytes_ <= kSmallPagesBytes) {
-    madvise(data_ + kSmallPagesBytes, kReservedBytes - kSmallPagesBytes, MADV_HUGEPAGE);
+    madvise(data_ + kSmallPagesBytes, capacity() - kSmallPagesBytes, MADV_HUGEPAGE);
   }
   if (mprotect(data_ + usable_bytes_, usable - usable_bytes_, PROT_READ | PROT_WRITE) != 0) {
     throw std::bad_alloc();

@@ -12,8 +12,9 @@ namespace millrace::inline base {
 // back to the system on destruction.
 class ReservedMemory {
  public:
-  // Small enough for 32-bit offsets.
-  static constexpr size_t kReservedBytes = size_t{1} << 32;
+  // The size of every range: half of the machine's memory, but from 4 to 32 GiB. So 32 bits can
+  // count its 8-byte units.
+  static size_t capacity();
 
   ReservedMemory();
   ReservedMemory(const ReservedMemory&) = delete;
@@ -51,12 +52,12 @@ class ReservedArray {
   size_t bytes() const { return size() * sizeof(T); }
 
   // Adds `count` elements, and returns the index of the first.
-  uint32_t Extend(size_t count = 1) {
+  size_t Extend(size_t count = 1) {
     const size_t first = size();
     // The slack lets a reader load a whole word at the last byte.
     memory_.MakeUsable((first + count) * sizeof(T) + sizeof(uint64_t));
     size_.store(first + count, std::memory_order_relaxed);
-    return static_cast<uint32_t>(first);
+    return first;
   }
   void GrowTo(size_t count) {
     if (count > size()) Extend(count - size());

@@ -93,10 +93,12 @@ class Head final : public storage::Queryable, public std::enable_shared_from_thi
   }
   // Estimates the memory, on top of bytes(), that flushing the head to one block needs.
   size_t flush_bytes() const;
-  // Whether its 32-bit offsets are half used up, so that it must take no more writes.
+  // Whether a part nears the end of its addresses, so that the head must take no more writes. The
+  // margin is for those that it has already admitted.
   bool is_full() const ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    constexpr size_t kMarginBytes = size_t{2} << 30;
     return std::max({keys_.bytes(), index_.bytes(), store_.bytes()}) >
-           ReservedMemory::kReservedBytes / 2;
+           ReservedMemory::capacity() - kMarginBytes;
   }
 
  private:

@@ -72,9 +72,9 @@ class HeadIterator final : public storage::SeriesIterator {
     window_size_ = std::min(window_.size(), series_.size() - index_);
     samples_.CopyStates(series_.subspan(index_, window_size_), window_.data());
     for (size_t i = 0; i < window_size_; ++i) {
-      if (window_[i].tail == 0) continue;
-      __builtin_prefetch(head_.store().arena() + window_[i].start);
-      __builtin_prefetch(head_.store().arena() + window_[i].tail);
+      if (!window_[i].has_stream()) continue;
+      __builtin_prefetch(head_.store().arena() + window_[i].start_offset());
+      __builtin_prefetch(head_.store().arena() + window_[i].tail_offset());
     }
     return absl::OkStatus();
   }

@@ -10,11 +10,7 @@ SampleSnapshots::Handle SampleSnapshots::Take(SeriesId series_count) {
 
 SampleSnapshots::Entry SampleSnapshots::Release(Handle snapshot) {
   Entry left = std::move(*snapshot);
-  if (snapshot != entries_.begin()) {
-    Entry& before = *std::prev(snapshot);
-    before.pages.merge(left.pages);
-    before.exemplar_bytes.merge(left.exemplar_bytes);
-  }
+  if (snapshot != entries_.begin()) std::prev(snapshot)->pages.merge(left.pages);
   entries_.erase(snapshot);
   pages_ -= left.pages.size();
   return left;
@@ -36,10 +32,6 @@ void SampleSnapshots::SaveStates(std::span<const SeriesId> series,
   }
 }
 
-void SampleSnapshots::SaveExemplarBytes(SeriesId series, size_t bytes) {
-  entries_.back().exemplar_bytes.try_emplace(series, bytes);
-}
-
 SeriesState SampleSnapshots::StateAt(Handle snapshot, SeriesId series,
                                      const SeriesState& live) const {
   if (series >= snapshot->series_count) return {};
@@ -47,14 +39,6 @@ SeriesState SampleSnapshots::StateAt(Handle snapshot, SeriesId series,
     if (snapshot->pages.empty()) continue;
     if (const auto page = snapshot->pages.find(series / kPageSeries); page != snapshot->pages.end())
       return (*page->second)[series % kPageSeries];
-  }
-  return live;
-}
-
-size_t SampleSnapshots::ExemplarBytesAt(Handle snapshot, SeriesId series, size_t live) const {
-  for (; snapshot != entries_.end(); ++snapshot) {
-    const auto saved = snapshot->exemplar_bytes.find(series);
-    if (saved != snapshot->exemplar_bytes.end()) return saved->second;
   }
   return live;
 }

@@ -33,7 +33,6 @@ class SampleSnapshots {
   struct Entry {
     SeriesId series_count = 0;  // Later series did not exist yet.
     absl::flat_hash_map<uint32_t, std::unique_ptr<Page>> pages;
-    absl::flat_hash_map<SeriesId, size_t> exemplar_bytes;
   };
   using Handle = std::list<Entry>::iterator;
 
@@ -44,12 +43,10 @@ class SampleSnapshots {
   // Returns what is left of it, for the caller to free outside the lock.
   Entry Release(Handle snapshot);
 
-  // Call these before the series change, and only if there is a snapshot.
+  // Call it before the series change, and only if there is a snapshot.
   void SaveStates(std::span<const SeriesId> series, std::span<const SeriesState> live);
-  void SaveExemplarBytes(SeriesId series, size_t bytes);
 
   SeriesState StateAt(Handle snapshot, SeriesId series, const SeriesState& live) const;
-  size_t ExemplarBytesAt(Handle snapshot, SeriesId series, size_t live) const;
 
  private:
   std::list<Entry> entries_;  // Oldest first.

@@ -2,15 +2,11 @@
 
 #include <algorithm>
 
-#include "model/serialization.h"
-
 namespace millrace::head {
 namespace {
 
 // How many rows the writer, or series a reader, handles before it releases the lock.
 constexpr size_t kRowsPerLock = 4096;
-// The size of an Exemplar in memory, relative to its serialized form.
-constexpr size_t kExemplarExpansion = 8;
 
 // Returns kBySeries if the row is in a run of some dozens of rows of the same series.
 Timelines::Order OrderAround(const storage::SampleRows& rows, size_t row) {
@@ -49,11 +45,9 @@ inline void SampleStore::CountSample(SeriesState& series) {
 }
 
 void SampleStore::MarkNotPlain(SeriesId series) {
-  if (series >= not_plain_.size()) {
-    not_plain_.resize(size_t{series} + 1);
-    all_plain_ = false;
-  }
-  not_plain_[series] = true;
+  all_plain_ = false;
+  not_plain_.GrowTo(series / 8 + 1);
+  not_plain_[series / 8] |= 1 << series % 8;
 }
 
 void SampleStore::SetStartTime(SeriesId series, Timestamp start) {
@@ -86,7 +80,10 @@ void SampleStore::SetStartTime(SeriesId series, Timestamp start) {
 
 // Neighbouring rows come from one scrape, so nearly all move from the same tick to the same tick as
 // the previous row. The loop remembers that step, and skips Advance() for them.
-void SampleStore::AppendFloats(const storage::SampleRows& rows, size_t from, size_t to) {
+// With kAllPlain, neither the head nor the rows have histograms or start times.
+template <bool kAllPlain>
+void SampleStore::AppendRows(const storage::SampleRows& rows, size_t from, size_t to) {
+  using HistogramRow = storage::SampleRows::HistogramRow;
   constexpr size_t kPrefetchAhead = 16;
   constexpr uint64_t kNoStep = UINT64_MAX;
   const SeriesId* const ids = rows.series.data();
@@ -94,7 +91,12 @@ void SampleStore::AppendFloats(const storage::SampleRows& rows, size_t from, siz
   const FloatBits* const values = rows.values.data();
   SeriesState* const states = states_.data();
   const char* const arena = streams_.arena();
-  const bool has_start_times = start_times_.size() > 0;
+  const bool has_start_times = !kAllPlain && start_times_.size() > 0;
+  const HistogramRow* histogram =
+      std::ranges::lower_bound(rows.histograms, from, {}, &HistogramRow::row);
+  const auto histogram_row = [&] {
+    return kAllPlain || histogram == rows.histograms.end() ? SIZE_MAX : histogram->row;
+  };
   const uint32_t late_before = late_before_;
 
   uint64_t step_from = kNoStep;
@@ -108,7 +110,13 @@ void SampleStore::AppendFloats(const storage::SampleRows& rows, size_t from, siz
   for (size_t row = from; row < to; ++row) {
     if (row + 2 * kPrefetchAhead < to) {
       __builtin_prefetch(&states[ids[row + 2 * kPrefetchAhead]], 1);
-      __builtin_prefetch(arena + states[ids[row + kPrefetchAhead]].tail, 1);
+      const SeriesState& soon = states[ids[row + kPrefetchAhead]];
+      __builtin_prefetch(arena + soon.tail_offset(), 1);
+      if constexpr (!kAllPlain) {
+        if (soon.has_run()) histograms_.PrefetchSlot(soon);
+        if (const SeriesState& sooner = states[ids[row + kPrefetchAhead / 2]]; sooner.has_run())
+          histograms_.PrefetchTail(sooner, arena);
+      }
     }
     SeriesState& series = states[ids[row]];
     if (series.cursor == step_from && times[row] == step_time) [[likely]] {
@@ -118,9 +126,11 @@ void SampleStore::AppendFloats(const storage::SampleRows& rows, size_t from, siz
       ++followers;
     } else {
       if (followers > 0) timelines_.AddUses(step_to, std::exchange(followers, 0));
-      if (row > from && ids[row] == ids[row - 1] && !has_start_times) {
+      if (row > from && ids[row] == ids[row - 1] && !has_start_times && !series.has_run() &&
+          row != histogram_row()) {
         if (series_end <= row) {
-          for (series_end = row + 1; series_end < to && ids[series_end] == ids[row];) ++series_end;
+          const size_t end = std::min(to, histogram_row());
+          for (series_end = row + 1; series_end < end && ids[series_end] == ids[row];) ++series_end;
         }
         const size_t count =
             AppendAlongTimeline(series, {times + row, times + series_end}, values + row);
@@ -139,70 +149,29 @@ void SampleStore::AppendFloats(const storage::SampleRows& rows, size_t from, siz
     }
     late += coarse_time < std::max(series.max_time, late_before);
     series.Cover(coarse_time);
-    if (has_start_times) [[unlikely]]
-      SetStartTime(ids[row], rows.start_time(row));
-    if (series.value != values[row]) streams_.SetValue(series, values[row]);
+    if (has_start_times) SetStartTime(ids[row], rows.start_time(row));
+    if (row == histogram_row()) {
+      if (!series.has_run()) MarkNotPlain(ids[row]);
+      histograms_.Add(series, rows.at(histogram++->packed), rows.bytes.end(), streams_);
+    } else {
+      if (!kAllPlain && series.has_run()) streams_.EndRun(series);
+      if (series.value != values[row]) streams_.SetValue(series, values[row]);
+    }
     CountSample(series);
   }
   if (followers > 0) timelines_.AddUses(step_to, followers);
   late_samples_ += late;
 }
 
-void SampleStore::AppendHistogram(const storage::SampleRows& rows,
-                                  const storage::SampleRows::HistogramRow& histogram) {
-  const SeriesId id = rows.series[histogram.row];
-  SeriesState& series = states_[id];
-  Advance(series, rows, histogram.row);
-  const uint32_t coarse_time = CoarseTime(rows.times[histogram.row]);
-  late_samples_ += coarse_time < std::max(series.max_time, late_before_);
-  series.Cover(coarse_time);
-  if (start_times_.size() > 0) SetStartTime(id, rows.start_time(histogram.row));
-
-  ByteReader in(rows.at(histogram.packed));
-  UnpackHistogram(in, unpacked_);
-  last_histogram_numbers_.GrowTo(size_t{id} + 1);
-  uint32_t& number = last_histogram_numbers_[id];
-  const bool is_first = number == 0;
-  if (is_first) {
-    last_histograms_.emplace_back();
-    number = last_histograms_.size();
-  }
-  Histogram& last = last_histograms_[number - 1];
-  packed_.clear();
-  PackHistogram(unpacked_, is_first ? nullptr : &last, packed_);
-  last = unpacked_;
-  if (is_first) {
-    MarkNotPlain(id);
-    const size_t buckets = unpacked_.positive.counts.size() + unpacked_.negative.counts.size();
-    heap_bytes_ +=
-        2 * sizeof(Histogram) + (buckets + unpacked_.custom_bounds.size()) * sizeof(uint64_t);
-  }
-  streams_.AddHistogram(series, packed_.view());
-  CountSample(series);
-}
-
 void SampleStore::AppendExemplar(const storage::SampleRows& rows,
                                  const storage::SampleRows::ExemplarRow& exemplar) {
-  ByteBuffer& packed = exemplars_[exemplar.series];
-  if (!snapshots_.empty()) snapshots_.SaveExemplarBytes(exemplar.series, packed.size());
-  const size_t capacity_before = packed.capacity();
-  PutFixed(packed, exemplar.time);
-  PutFixed(packed, exemplar.value);
-  packed.append(rows.at(exemplar.packed_labels));
-  heap_bytes_ += packed.capacity() - capacity_before;
-  // A flush unpacks the exemplars of one series at a time, so the head counts the memory for the
-  // largest series in advance.
-  if (packed.size() > max_exemplar_bytes_) {
-    heap_bytes_ += kExemplarExpansion * (packed.size() - max_exemplar_bytes_);
-    max_exemplar_bytes_ = packed.size();
-  }
+  exemplars_.Add(exemplar.series, exemplar.time, exemplar.value, rows.at(exemplar.packed_labels));
   states_[exemplar.series].Cover(CoarseTime(exemplar.time));
   exemplar_range_.Extend({exemplar.time, exemplar.time});
 }
 
 void SampleStore::Append(const storage::SampleRows& rows, SeriesId series_count,
                          Timestamp late_before) {
-  const storage::SampleRows::HistogramRow* histogram = rows.histograms.begin();
   const MutexLock appending(append_mutex_);
   size_t row = 0;
   do {
@@ -216,12 +185,12 @@ void SampleStore::Append(const storage::SampleRows& rows, SeriesId series_count,
                             {states_.data(), states_.size()});
       snapshot_bytes_ = snapshots_.bytes();
     }
-    for (; histogram != rows.histograms.end() && histogram->row < end; ++histogram) {
-      AppendFloats(rows, row, histogram->row);
-      AppendHistogram(rows, *histogram);
-      row = histogram->row + 1;
+    if (all_plain_ && start_times_.size() == 0 && rows.histograms.empty()) {
+      AppendRows<true>(rows, row, end);
+    } else {
+      AppendRows<false>(rows, row, end);
     }
-    AppendFloats(rows, std::exchange(row, end), end);
+    row = end;
     if (row == rows.size()) {
       for (const storage::SampleRows::ExemplarRow& exemplar : rows.exemplars)
         AppendExemplar(rows, exemplar);
@@ -244,8 +213,7 @@ void SampleStore::Seal() {
   const MutexLock lock(mutex_);
   timelines_.Seal();
   start_times_.Reset();
-  last_histograms_ = std::deque<Histogram>();
-  last_histogram_numbers_.Reset();
+  histograms_.Seal();
 }
 
 void SampleStore::KeepNear(TimeRange range, Buffer<SeriesId>& series) const {
@@ -271,7 +239,7 @@ void SampleStore::CopyStates(std::span<const SeriesId> series, SeriesState* out)
 bool SampleStore::HasOnlyPlainFloats(SeriesId series) const {
   if (all_plain_) return true;
   const MutexLock lock(mutex_);
-  return series >= not_plain_.size() || !not_plain_[series];
+  return series / 8 >= not_plain_.size() || (not_plain_[series / 8] >> series % 8 & 1) == 0;
 }
 
 SampleStore::Snapshot::Snapshot(const SampleStore& store) : store_(store) {
@@ -280,6 +248,7 @@ SampleStore::Snapshot::Snapshot(const SampleStore& store) : store_(store) {
   handle_ = store.snapshots_.Take(store.states_.size());
   range_ = store.range();
   newest_sample_ = store.newest_sample();
+  exemplars_end_ = store.exemplars_.end();
 }
 
 SampleStore::Snapshot::~Snapshot() {
@@ -299,30 +268,18 @@ absl::Status SampleStore::Snapshot::ReadExemplars(SeriesId series, TimeRange ran
                                                   MemoryReservation& reservation,
                                                   std::vector<Exemplar>& out) const {
   out.clear();
-  ByteBuffer packed;
+  if (exemplars_end_ == ExemplarLog::kNone) return absl::OkStatus();
+  ExemplarLog::Position newest = ExemplarLog::kNone;
   {
     const MutexLock lock(store_.mutex_);
-    const auto found = store_.exemplars_.find(series);
-    if (found == store_.exemplars_.end()) return absl::OkStatus();
-    const size_t bytes = store_.snapshots_.ExemplarBytesAt(handle_, series, found->second.size());
-    MR_TRY(reservation.GrowTo(kExemplarExpansion * bytes));
-    packed.append(found->second.view().substr(0, bytes));
+    newest = store_.exemplars_.newest(series);
   }
-  std::vector<LabelView> labels;
-  for (ByteReader in(packed.view()); !in.empty();) {
-    const auto time = in.Fixed<Timestamp>();
-    const auto value = in.Fixed<FloatBits>();
-    UnpackLabels(in, labels);
-    if (range.Contains(time)) out.push_back({time, value, Labels(labels)});
-  }
-  std::ranges::sort(out);
-  out.erase(std::unique(out.begin(), out.end()), out.end());
-  return absl::OkStatus();
+  return store_.exemplars_.Read(newest, exemplars_end_, range, reservation, out);
 }
 
 size_t SampleStore::bytes() const {
   return states_.bytes() + timelines_.bytes() + streams_.bytes() + start_times_.bytes() +
-         last_histogram_numbers_.bytes() + heap_bytes_ + snapshot_bytes_;
+         not_plain_.bytes() + histograms_.bytes() + exemplars_.bytes() + snapshot_bytes_;
 }
 
 }  // namespace millrace::head

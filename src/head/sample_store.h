@@ -1,16 +1,15 @@
 #pragma once
 
 #include <atomic>
-#include <deque>
 #include <memory>
 #include <span>
 #include <vector>
 
-#include <absl/container/flat_hash_map.h>
-
 #include "base/buffer.h"
 #include "base/memory_budget.h"
 #include "base/mutex.h"
+#include "head/exemplar_log.h"
+#include "head/histogram_writer.h"
 #include "head/sample_snapshot.h"
 #include "head/sample_stream.h"
 #include "head/timelines.h"
@@ -48,6 +47,7 @@ class SampleStore {
     SampleSnapshots::Handle handle_;
     TimeRange range_;
     Timestamp newest_sample_;
+    ExemplarLog::Position exemplars_end_;
   };
 
   // The rows' series are ids below `series_count`. Any sample before `late_before` counts as late.
@@ -81,13 +81,11 @@ class SampleStore {
   size_t stream_bytes() const { return streams_.bytes(); }
 
  private:
-  void AppendFloats(const storage::SampleRows& rows, size_t from, size_t to)
+  template <bool kAllPlain>
+  void AppendRows(const storage::SampleRows& rows, size_t from, size_t to)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   size_t AppendAlongTimeline(SeriesState& series, std::span<const Timestamp> times,
                              const FloatBits* values) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void AppendHistogram(const storage::SampleRows& rows,
-                       const storage::SampleRows::HistogramRow& histogram)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void AppendExemplar(const storage::SampleRows& rows,
                       const storage::SampleRows::ExemplarRow& exemplar)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -108,21 +106,12 @@ class SampleStore {
   // leads only to parts that no longer change.
   Timelines timelines_;
   TokenWriter streams_;
-  absl::flat_hash_map<SeriesId, ByteBuffer> exemplars_ ABSL_GUARDED_BY(mutex_);
-  // By series: it has had a histogram or a start time. May be shorter.
-  std::vector<bool> not_plain_ ABSL_GUARDED_BY(mutex_);
-  std::atomic<bool> all_plain_ = true;
-  size_t max_exemplar_bytes_ ABSL_GUARDED_BY(mutex_) = 0;  // Of one series.
-
-  // The previous start time and histogram of each series. The next ones are stored as differences.
+  HistogramWriter histograms_ ABSL_GUARDED_BY(mutex_);
+  ExemplarLog exemplars_;  // Changes only under `mutex_`.
+  // A bit for each series: it has had a histogram or a start time. May be shorter.
+  ReservedArray<uint8_t> not_plain_ ABSL_GUARDED_BY(mutex_);
+  // The previous start time of each series. The next one is stored as a difference.
   ReservedArray<Timestamp> start_times_ ABSL_GUARDED_BY(mutex_);
-  // In the order of each series' first histogram. Clients repeat that order, so access is
-  // sequential.
-  std::deque<Histogram> last_histograms_ ABSL_GUARDED_BY(mutex_);
-  ReservedArray<uint32_t> last_histogram_numbers_
-      ABSL_GUARDED_BY(mutex_);  // By series, from 1; may be shorter.
-  Histogram unpacked_ ABSL_GUARDED_BY(mutex_);
-  ByteBuffer packed_ ABSL_GUARDED_BY(mutex_);
 
   std::shared_ptr<storage::ChangeLog> change_log_ ABSL_GUARDED_BY(append_mutex_);
   storage::WrittenTimes written_ ABSL_GUARDED_BY(mutex_);  // By the running Append().
@@ -135,7 +124,6 @@ class SampleStore {
   std::atomic<Timestamp> max_time_ = kMinTime;
   std::atomic<Timestamp> newest_sample_ = kMinTime;
   std::atomic<uint64_t> samples_ = 0;
-  std::atomic<size_t> heap_bytes_ = 0;
 };
 
 }  // namespace millrace::head

@@ -1,7 +1,8 @@
 #pragma once
 
 // How the head stores the samples of one series: in arrival order, as a stream of tokens that
-// records only what changed. It exists only in memory, so any release may change it.
+// records only what changed. It exists only in memory and in the head's image, so any release may
+// change it.
 //
 // A token is one byte, with an operation in its low four bits and a count in its high four,
 // followed by the operation's operand. The count is the number of samples that come before the
@@ -17,6 +18,10 @@
 //   2      kOpAdd      +12               after 8, 8
 //
 // The last sample, 20, has no token yet. SeriesState::pending counts it.
+//
+// The most common token, a small change after one sample, has bytes of its own and no operand.
+// Histograms take their times and start times from the tokens, and all else from a run (see
+// head/histogram_stream.h).
 
 #include <array>
 #include <cmath>
@@ -28,8 +33,14 @@
 
 namespace millrace::head {
 
+// Streams are chains of slices of one arena. A slice's id is its offset in units, and never zero.
+using SliceId = uint32_t;
+inline constexpr SliceId kNoSlice = 0;
+inline constexpr size_t kSliceUnit = 16;
+constexpr size_t OffsetOf(SliceId slice) { return slice * kSliceUnit; }
+
 enum StreamOp : uint8_t {
-  kOpLink,              // 4 bytes: the arena offset where the stream continues.
+  kOpLink,              // 4 bytes: the slice where the stream continues.
   kOpJump,              // 4 bytes: the tick of the next sample.
   kOpInterval,          // Signed varint: the change in the private clock's interval.
   kOpRare,              // A RareStreamOp follows.
@@ -42,17 +53,27 @@ enum RareStreamOp : uint8_t {
   kOpNothing,    // Only carries a count, before `pending` overflows.
   kOpRescale,    // A byte and a signed varint: a new scale, and the value at that scale.
   kOpStartTime,  // Signed varint: the change in the start time.
-  kOpHistogram,  // Varint and bytes: the next sample, as a difference from the last histogram.
+  kOpRun,        // 4 bytes: the first slice of a run. The next samples are its histograms.
+  kOpFloats,     // The run ends. The value and the scale are zero.
 };
 
 inline constexpr size_t kMaxAddBytes = kOpXor - kOpAdd;
 inline constexpr std::array<uint8_t, 5> kXorBytes = {2, 4, 6, 7, 8};
+inline constexpr uint32_t kShortCounts = 12;
 // As a token's count, it means that the real count follows in two bytes.
 inline constexpr uint32_t kLongCount = 15;
+// The bytes between those two stand for a count of one, and add kLeastSmallChange or more.
+inline constexpr uint32_t kFirstSmallLead = kShortCounts << 4;
+inline constexpr uint32_t kSmallChanges = (kLongCount - kShortCounts) << 4;
+inline constexpr int kLeastSmallChange = -8;
 
-// Most values are decimals: an integer divided by ten to the power of the series' scale.
-inline constexpr std::array<double, 10> kScaleFactors = {1,   1e1, 1e2, 1e3, 1e4,
-                                                         1e5, 1e6, 1e7, 1e8, 1e9};
+// Most values are decimals: an integer divided by ten to the power of the series' scale. Sizes of
+// memory and disks are whole pages, and have the last scale.
+inline constexpr std::array<double, 11> kScaleFactors = {1,   1e1, 1e2, 1e3, 1e4,    1e5,
+                                                         1e6, 1e7, 1e8, 1e9, 0x1p-12};
+inline constexpr uint8_t kFinestScale = 9;
+inline constexpr uint8_t kPageScale = 10;
+inline constexpr uint8_t kRunScale = 15;  // No scale: the last sample was a histogram.
 
 // Returns the nearest such integer, or zero if the value is too large or not a number.
 inline int64_t ToScaled(FloatBits value, uint8_t scale) {
@@ -75,10 +96,10 @@ constexpr uint32_t CoarseTime(Timestamp time) {
 // The state of one series, all zero if it has no samples. A series that keeps one value and follows
 // one timeline needs no stream, and takes only these 32 bytes.
 struct SeriesState {
-  FloatBits value;
+  FloatBits value;  // In a run: its first slice, and above that its slot in the HistogramWriter.
   TimeCursor cursor;
-  uint32_t start;  // The stream's offset; without a stream, the first tick.
-  uint32_t tail;   // Where the next token goes; zero without a stream.
+  uint32_t start;  // The stream's first slice; without a stream, the first tick.
+  SliceId end;     // Of the stream's last slice; kNoSlice without a stream.
   uint32_t inverted_min_time;
   uint32_t max_time;
   uint16_t pending;  // The samples since the last token.
@@ -86,6 +107,13 @@ struct SeriesState {
   uint8_t scale : 4;
   uint8_t slices : 3;  // Saturates.
   uint8_t unordered : 1;
+
+  bool has_stream() const { return end != kNoSlice; }
+  // In the arena: the first token, and where the next one goes. Both are zero without a stream.
+  size_t start_offset() const { return has_stream() ? OffsetOf(start) : 0; }
+  size_t tail_offset() const { return OffsetOf(end) - room; }
+  bool has_run() const { return scale == kRunScale; }
+  SliceId run() const { return static_cast<SliceId>(value); }
 
   void Cover(uint32_t coarse_time) {
     inverted_min_time = std::max(inverted_min_time, ~coarse_time);

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "model/serialization.h"
-
 namespace millrace::head {
 namespace {
 
@@ -66,6 +64,7 @@ SeriesReader::SeriesReader(const SampleStore& store, TimeRange range, MemoryBudg
     : range_(range),
       memory_(memory),
       stream_(store.arena(), store.timelines()),
+      runs_(store.arena()),
       reservation_(memory) {}
 
 void SeriesReader::Start(const SeriesState& series) {
@@ -107,9 +106,12 @@ void SeriesReader::UnpackHistograms() {
   }
   if (histograms_.size() < kept) histograms_.resize(kept);
   for (size_t i = 0; i < piece_.histograms.size(); ++i) {
-    ByteReader in(piece_.histograms[i].packed);
-    UnpackHistogram(in, last_histogram_);
-    if (place[i] != kFloatRow) histograms_[place[i]] = last_histogram_;
+    if (windows_ == nullptr) {
+      const Histogram& histogram = runs_.Read(piece_.histograms[i]);
+      if (place[i] != kFloatRow) histograms_[place[i]] = histogram;
+    } else if (place[i] != kFloatRow) {
+      windows_->ReadHistogram(piece_.histograms[i].row, histograms_[place[i]]);
+    }
   }
 }
 
@@ -132,7 +134,7 @@ absl::StatusOr<const TimeOrder*> SeriesReader::Expand() {
       return &OrderOfPiece(std::exchange(is_first_piece_, false) && finished_);
     }
     stream_.Start(series_);
-    auto windows = std::make_unique<WindowReader>(range_, memory_);
+    auto windows = std::make_unique<WindowReader>(runs_, range_, memory_);
     MR_TRY(windows->MarkPieces(stream_));
     windows_ = std::move(windows);
   }

@@ -4,6 +4,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "head/histogram_reader.h"
 #include "head/sample_store.h"
 #include "head/token_reader.h"
 #include "head/window_reader.h"
@@ -59,7 +60,7 @@ class SeriesReader {
   absl::flat_hash_map<uint64_t, TimeOrder> shared_orders_;
   size_t shared_times_ = 0;
 
-  Histogram last_histogram_;
+  HistogramReader runs_;
   std::vector<Histogram> histograms_;  // Of the piece, in time order; never shrinks.
   Buffer<uint32_t> histogram_of_row_;  // Empty if the piece has none.
   Buffer<FloatBits> sorted_values_;

@@ -1,6 +1,7 @@
 #include "head/timelines.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/bytes.h"
 
@@ -13,6 +14,9 @@ constexpr uint32_t kSeriesWorthATick = 4;
 constexpr int kTransitionBits = 15;
 // When samples arrive by series, only about one step in this many, a landmark, enters the cache.
 constexpr uint64_t kStepsPerLandmark = 64;
+// After this many steps on its own clock, a series looks for company only at landmarks.
+constexpr int kStepsOfALoner = 8;
+constexpr uint32_t kTagMask = (1U << 29) - 1;
 // Runs double in size up to this, so a timeline wastes fewer slots than it uses.
 constexpr int kLongestRun = 16;
 
@@ -32,9 +36,9 @@ bool IsLandmark(Timestamp from, Timestamp to) {
 Timelines::Transition& Timelines::TransitionOf(Timestamp from, Timestamp to) {
   transitions_.GrowTo(size_t{1} << kTransitionBits);
   const uint64_t hash = HashStep(from, to);
-  const auto tag = static_cast<uint32_t>(hash >> 16);
+  const uint32_t tag = hash >> 16 & kTagMask;
   Transition& transition = transitions_[hash >> (64 - kTransitionBits)];
-  if (transition.tag != tag) transition = {tag, 0, kNoTime};
+  if (transition.tag != tag) transition = {tag & kTagMask, 0, kNoTime};
   return transition;
 }
 
@@ -43,8 +47,8 @@ Timelines::Transition& Timelines::TransitionOf(Timestamp from, Timestamp to) {
 TickId Timelines::TickOfLastStep(const PrivateClock& clock) {
   const uint64_t hash = HashStep(WrappingSub(clock.time, clock.interval), clock.time);
   const Transition& transition = transitions_[hash >> (64 - kTransitionBits)];
-  const bool found = transition.tag == static_cast<uint32_t>(hash >> 16) &&
-                     transition.tick != kNoTime && time(transition.tick) == clock.time;
+  const bool found = transition.tag == (hash >> 16 & kTagMask) && transition.tick != kNoTime &&
+                     time(transition.tick) == clock.time;
   return found ? transition.tick : kNoTime;
 }
 
@@ -73,7 +77,10 @@ TickId Timelines::FindOrMakeTick(TickId at, Timestamp previous, Timestamp to, Or
   // duplicate the ticks that lie ahead.
   const bool may_grow = at_end && ticks_[at].uses >= kSeriesWorthATick;
   if (has_tick && (!may_grow || order == Order::kBySeries)) return transition.tick;
-  if (!may_grow && ++transition.count < kSeriesWorthATick) return kNoTime;
+  if (!may_grow && transition.count + 1U < kSeriesWorthATick) {
+    ++transition.count;
+    return kNoTime;
+  }
   return transition.tick = MakeTick(at_end ? at : kNoTime, to);
 }
 
@@ -91,27 +98,27 @@ TickId Timelines::ChooseTick(TimeCursor from, const PrivateClock& before, Timest
 }
 
 TimeCursor Timelines::TakeClock() {
-  if (free_clocks_.empty()) return clocks_.Extend() | kPrivateClockBit;
-  const TimeCursor cursor = free_clocks_.back();
-  free_clocks_.pop_back();
-  return cursor;
+  if (free_clock_ == kNoTime) return clocks_.Extend() | kPrivateClockBit;
+  return std::exchange(free_clock_, clocks_[free_clock_ & ~kPrivateClockBit].time);
 }
 
 Timelines::Step Timelines::Advance(TimeCursor from, Timestamp to, Order order) {
   const bool has_clock = (from & kPrivateClockBit) != 0;
   const PrivateClock before =
-      has_clock ? clocks_[from & ~kPrivateClockBit] : PrivateClock{time(from), 0};
+      has_clock ? clocks_[from & ~kPrivateClockBit] : PrivateClock{time(from), 0, 0};
   const bool rises = from == kNoTime || to > before.time;
 
-  const TickId tick = ChooseTick(from, before, to, order);
+  const bool stays_alone = before.steps == kStepsOfALoner && !IsLandmark(before.time, to);
+  const TickId tick = stays_alone ? kNoTime : ChooseTick(from, before, to, order);
   if (tick != kNoTime) {
     AddUses(tick, 1);
-    if (has_clock) free_clocks_.push_back(from);
+    if (has_clock) clocks_[from & ~kPrivateClockBit].time = std::exchange(free_clock_, from);
     return {!has_clock && next(from) == tick ? Move::kFollow : Move::kJump, tick, rises};
   }
   const TimeCursor cursor = has_clock ? from : TakeClock();
   const int64_t interval = WrappingSub(to, before.time);
-  clocks_[cursor & ~kPrivateClockBit] = {to, interval};
+  clocks_[cursor & ~kPrivateClockBit] = {
+      to, interval, static_cast<uint8_t>(std::min(before.steps + 1, kStepsOfALoner))};
   return {Move::kPrivate, cursor, rises, WrappingSub(interval, before.interval), !has_clock};
 }
 
@@ -150,7 +157,7 @@ TickId Timelines::CopyTimes(TickId first, std::span<Timestamp> out) const {
 void Timelines::Seal() {
   clocks_.Reset();
   transitions_.Reset();
-  free_clocks_ = std::vector<TimeCursor>();
+  free_clock_ = kNoTime;
 }
 
 }  // namespace millrace::head

@@ -19,11 +19,11 @@
 // move from one timestamp to the next, such as 16000 -> 31002. A cache counts recent steps, and a
 // step gets a tick once a few series have taken it. Other series use a private clock, and rejoin
 // when their steps match a timeline again. When series arrive one after another, as in an import,
-// the choice is made for some dozens of steps at a time.
+// the choice is made for some dozens of steps at a time. So it is for a series that has been on
+// its own for long.
 
 #include <cstdint>
 #include <span>
-#include <vector>
 
 #include "base/reserved_array.h"
 #include "model/time.h"
@@ -94,15 +94,16 @@ class Timelines {
     uint8_t run_size;
     uint8_t left_in_run;  // While the run has free slots, `next` can only become the adjacent one.
   };
-  struct PrivateClock {
-    Timestamp time;
+  struct [[gnu::packed]] PrivateClock {
+    Timestamp time;  // In a free clock, the cursor of the next free one.
     int64_t interval;
+    uint8_t steps;  // Since the series left a timeline. Saturates.
   };
   // An entry in the cache of recent steps. A lost entry or a hash collision only wastes memory,
   // because a tick's time is checked before it is used.
   struct Transition {
-    uint32_t tag;
-    uint32_t count;
+    uint32_t tag : 29;
+    uint32_t count : 3;  // Saturates.
     TickId tick;
   };
 
@@ -115,7 +116,7 @@ class Timelines {
 
   ReservedArray<Tick> ticks_;
   ReservedArray<PrivateClock> clocks_;
-  std::vector<TimeCursor> free_clocks_;
+  TimeCursor free_clock_ = kNoTime;
   ReservedArray<Transition> transitions_;
 };
 

@@ -5,6 +5,24 @@
 namespace millrace::head {
 namespace {
 
+// What the first byte of a token says.
+struct alignas(4) TokenShape {
+  uint8_t op;
+  uint8_t count;
+  int8_t change;  // For kOpAddOne.
+};
+
+constexpr std::array<TokenShape, 256> kTokenShapes = [] {
+  std::array<TokenShape, 256> shapes = {};
+  for (uint32_t lead = 0; lead < shapes.size(); ++lead) {
+    const auto op = static_cast<uint8_t>(lead & 0xf);
+    shapes[lead] = {op, static_cast<uint8_t>(lead >> 4), op == kOpAddOne};
+    if (const uint32_t small = lead - kFirstSmallLead; small < kSmallChanges)
+      shapes[lead] = {kOpAddOne, 1, static_cast<int8_t>(small + kLeastSmallChange)};
+  }
+  return shapes;
+}();
+
 // Loads a whole word and masks it. The bytes past `size` may be changing, but are not used.
 __attribute__((no_sanitize("thread"))) inline uint64_t LoadLowBytes(const char* at, size_t size) {
   uint64_t word = 0;
@@ -24,24 +42,31 @@ inline void FillPast(FloatBits* at, size_t count, FloatBits value) {
 }  // namespace
 
 void TokenReader::Start(const SeriesState& series) {
-  const bool has_stream = series.tail != 0;
-  at_ = arena_ + (has_stream ? series.start : 0);
-  end_ = arena_ + series.tail;
+  const bool has_stream = series.has_stream();
+  at_ = arena_ + series.start_offset();
+  end_ = arena_ + series.tail_offset();
   repeats_ = 0;
   counted_ = false;
   last_repeats_ = series.pending;
   first_tick_ = has_stream ? kNoTime : series.start;
-  value_ = has_stream ? 0 : series.value;
+  in_run_ = !has_stream && series.has_run();
+  new_run_ = in_run_ ? series.run() : kNoSlice;
+  value_ = has_stream || in_run_ ? 0 : series.value;
   scaled_ = scale_ = 0;
   start_time_ = kNoStartTime;
   tick_ = kNoTime;
   time_ = interval_ = 0;
 }
 
+void TokenReader::ListHistograms(size_t end_row, StreamPiece& piece) {
+  for (; run_row_ < end_row; ++run_row_)
+    piece.histograms.push_back({run_row_, std::exchange(new_run_, kNoSlice)});
+}
+
 // Returns the next token.
 const char* TokenReader::ApplyRareOp(uint8_t op, const char* operand, uint32_t row,
                                      StreamPiece& piece) {
-  if (op == kOpLink) return arena_ + Load<uint32_t>(operand);
+  if (op == kOpLink) return arena_ + OffsetOf(Load<SliceId>(operand));
   if (op == kOpJump) {
     piece.time_changes.push_back({row, Load<TickId>(operand), 0});
     return operand + sizeof(TickId);
@@ -58,10 +83,15 @@ const char* TokenReader::ApplyRareOp(uint8_t op, const char* operand, uint32_t r
   } else if (rare_op == kOpStartTime) {
     piece.start_times.resize(row, start_time_);
     start_time_ = WrappingAdd(start_time_, UnZigZag(LoadTrustedVarint(operand)));
-  } else if (rare_op == kOpHistogram) {
-    const size_t size = LoadTrustedVarint(operand);
-    piece.histograms.push_back({row, {operand, size}});
-    operand += size;
+  } else if (rare_op == kOpRun) {
+    in_run_ = true;
+    run_row_ = row;
+    new_run_ = Load<SliceId>(operand);
+    operand += sizeof(SliceId);
+  } else if (rare_op == kOpFloats) {
+    ListHistograms(row, piece);
+    in_run_ = false;
+    value_ = scaled_ = scale_ = 0;
   }
   return operand;
 }
@@ -71,6 +101,10 @@ void TokenReader::Read(size_t max_samples, size_t max_histograms, StreamPiece& p
   piece.Clear();
   if (first_tick_ != kNoTime)
     piece.time_changes.push_back({0, std::exchange(first_tick_, kNoTime), 0});
+
+  run_row_ = 0;
+  const size_t most_samples = max_samples;
+  if (in_run_) max_samples = std::min(max_samples, max_histograms);
 
   // Copies of members, which would be loaded again after each store to the values.
   const char* at = at_;
@@ -94,10 +128,10 @@ void TokenReader::Read(size_t max_samples, size_t max_histograms, StreamPiece& p
   };
   bool has_room = repeat(repeats_);
   while (has_room && at != end_) {
-    const auto lead = static_cast<uint8_t>(*at);
-    const uint8_t op = lead & 0xf;
-    const bool is_long = lead >> 4 == kLongCount;
-    if (!counted_ && !repeat(is_long ? Load<uint16_t>(at + 1) : lead >> 4)) {
+    const TokenShape shape = kTokenShapes[static_cast<uint8_t>(*at)];
+    const uint8_t op = shape.op;
+    const bool is_long = shape.count == kLongCount;
+    if (!counted_ && !repeat(is_long ? Load<uint16_t>(at + 1) : shape.count)) {
       counted_ = true;
       has_room = false;
       break;
@@ -111,7 +145,7 @@ void TokenReader::Read(size_t max_samples, size_t max_histograms, StreamPiece& p
       at += size;
     } else if (op >= kOpAddOne) {
       const size_t size = op - kOpAddOne;
-      scaled += UnZigZag(LoadLowBytes(at, size)) + (size == 0 ? 1 : 0);
+      scaled += UnZigZag(LoadLowBytes(at, size)) + shape.change;
       value = FromScaled(scaled, scale_);
       at += size;
     } else {
@@ -120,8 +154,13 @@ void TokenReader::Read(size_t max_samples, size_t max_histograms, StreamPiece& p
       at = ApplyRareOp(op, at, row, piece);
       value = value_;
       scaled = scaled_;
-      if (piece.histograms.size() == max_histograms) {
-        max_samples = piece.histograms.back().row + 1;
+      // A run that ends here has left room in the piece, so the limit stays above `row`.
+      const size_t histograms_left = max_histograms - piece.histograms.size();
+      if (const size_t limit = in_run_
+                                   ? run_row_ + std::min(histograms_left, most_samples - run_row_)
+                                   : most_samples;
+          limit != max_samples) {
+        max_samples = limit;
         safe_rows = 0;
       }
     }
@@ -131,6 +170,7 @@ void TokenReader::Read(size_t max_samples, size_t max_histograms, StreamPiece& p
   scaled_ = scaled;
   if (has_room) repeat(std::exchange(last_repeats_, 0));
   piece.values.resize(row);
+  if (in_run_) ListHistograms(row, piece);
   if (start_time_ != kNoStartTime || !piece.start_times.empty())
     piece.start_times.resize(row, start_time_);
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 
 #include "base/buffer.h"
 #include "head/sample_stream.h"
@@ -19,7 +18,7 @@ struct StreamPiece {
   };
   struct HistogramAt {
     uint32_t row;
-    std::string_view packed;
+    SliceId new_run;  // kNoSlice if it continues the run of the histogram before it.
   };
 
   Buffer<FloatBits> values;       // One for each row; unused in the row of a histogram.
@@ -46,13 +45,14 @@ class TokenReader {
   void Start(const SeriesState& series);
   bool done() const { return at_ == end_ && repeats_ == 0 && last_repeats_ == 0; }
 
-  // Replaces `piece` with the next samples, up to either limit.
+  // Replaces `piece` with the next samples, up to either limit, neither of which is zero.
   void Read(size_t max_samples, size_t max_histograms, StreamPiece& piece);
   // Gives the piece's times. Must be called for every piece but the last, in order.
   void ExpandTimes(const StreamPiece& piece, Buffer<Timestamp>& times);
 
  private:
   const char* ApplyRareOp(uint8_t op, const char* operand, uint32_t row, StreamPiece& piece);
+  void ListHistograms(size_t end_row, StreamPiece& piece);
   void FillTimes(Timestamp* from, const Timestamp* to);
 
   const char* const arena_;
@@ -69,6 +69,10 @@ class TokenReader {
   int64_t scaled_ = 0;
   uint8_t scale_ = 0;
   Timestamp start_time_ = kNoStartTime;
+
+  bool in_run_ = false;
+  SliceId new_run_ = kNoSlice;  // Until its first histogram is listed.
+  uint32_t run_row_ = 0;        // The first row of the piece that is in the run, and not listed.
 
   TickId tick_ = kNoTime;  // kNoTime on a private clock.
   bool tick_is_used_ = false;

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string_view>
-
 #include "base/reserved_array.h"
 #include "head/sample_stream.h"
 
@@ -12,21 +10,29 @@ namespace millrace::head {
 // Bytes before a stream's tail never change, so a reader needs only a copy of its SeriesState.
 class TokenWriter {
  public:
-  TokenWriter() { arena_.Extend(); }  // So that no tail is zero.
+  TokenWriter() { arena_.Extend(kSliceUnit); }  // So that no slice is kNoSlice.
 
+  // Not for a series in a run.
   void SetValue(SeriesState& series, FloatBits value);
   void Jump(SeriesState& series, TickId tick);
   void ChangeInterval(SeriesState& series, int64_t change);
   void ChangeStartTime(SeriesState& series, int64_t change);
-  void AddHistogram(SeriesState& series, std::string_view packed);
+  void StartRun(SeriesState& series, SliceId run, uint32_t slot);
+  void EndRun(SeriesState& series);
   void EmptyPendingCount(SeriesState& series);
+
+  // For runs, which share the arena. `bytes` is a multiple of kSliceUnit.
+  SliceId NewSlice(size_t bytes) { return arena_.Extend(bytes) / kSliceUnit; }
+  char* mutable_arena() { return arena_.data(); }
 
   const char* arena() const { return arena_.data(); }
   size_t bytes() const { return arena_.bytes(); }
 
  private:
   char* StartToken(SeriesState& series, uint8_t op, size_t operand_bytes);
-  void AddSlice(SeriesState& series, size_t min_bytes);
+  char* TakeBytes(SeriesState& series, size_t bytes);
+  void AddSlice(SeriesState& series);
+  void Rescale(SeriesState& series, uint8_t scale, int64_t scaled);
   void OpenStream(SeriesState& series);
   void SetUnscaledValue(SeriesState& series, FloatBits value);
 

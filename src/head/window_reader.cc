@@ -24,13 +24,12 @@ absl::Status WindowReader::MarkPieces(TokenReader stream) {
   constexpr size_t kBytesPerHistogram = 1024;
   bool has_histogram = false;
   while (!stream.done()) {
-    Mark mark = {stream, has_histogram ? std::make_unique<Histogram>(histogram_) : nullptr,
+    Mark mark = {stream, has_histogram ? std::make_unique<HistogramReader>(runs_) : nullptr,
                  TimeRange::Empty()};
     ReadPiece(stream);
     for (const Timestamp time : times_) mark.range.Extend({time, time});
     for (const StreamPiece::HistogramAt& histogram : piece_.histograms) {
-      ByteReader in(histogram.packed);
-      UnpackHistogram(in, histogram_);
+      runs_.Read(histogram);
       has_histogram = true;
     }
     if (!mark.range.Overlaps(rest_)) continue;
@@ -47,17 +46,14 @@ absl::Status WindowReader::MarkPieces(TokenReader stream) {
 void WindowReader::Gather(const Mark& mark, TimeRange window) {
   TokenReader stream = mark.stream;
   ReadPiece(stream);
-  if (mark.previous != nullptr) histogram_ = *mark.previous;
+  if (mark.runs != nullptr) runs_ = *mark.runs;
   const StreamPiece::HistogramAt* histogram = piece_.histograms.begin();
   for (size_t at = 0; at < piece_.size(); ++at) {
     const bool is_histogram = histogram != piece_.histograms.end() && histogram->row == at;
-    if (is_histogram) {
-      ByteReader in(histogram++->packed);
-      UnpackHistogram(in, histogram_);
-    }
+    const Histogram* const read = is_histogram ? &runs_.Read(*histogram++) : nullptr;
     if (!window.Contains(times_[at])) continue;
     const auto offset = static_cast<uint32_t>(packed_.size());
-    if (is_histogram) PackHistogram(histogram_, nullptr, packed_);
+    if (is_histogram) PackHistogram(*read, nullptr, packed_);
     rows_.push_back({times_[at], piece_.values[at],
                      piece_.start_times.empty() ? kNoStartTime : piece_.start_times[at], offset,
                      static_cast<uint32_t>(packed_.size() - offset)});
@@ -106,16 +102,19 @@ void WindowReader::Read(StreamPiece& piece, Buffer<Timestamp>& times) {
   times.clear();
   bool has_start_times = false;
   for (const Row& row : rows_) {
-    if (row.histogram_size > 0) {
-      piece.histograms.push_back({static_cast<uint32_t>(piece.size()),
-                                  packed_.view().substr(row.histogram_offset, row.histogram_size)});
-    }
+    if (row.histogram_size > 0)
+      piece.histograms.push_back({static_cast<uint32_t>(piece.size()), kNoSlice});
     times.push_back(row.time);
     piece.values.push_back(row.value);
     piece.start_times.push_back(row.start_time);
     has_start_times |= row.start_time != kNoStartTime;
   }
   if (!has_start_times) piece.start_times.clear();
+}
+
+void WindowReader::ReadHistogram(size_t row, Histogram& out) const {
+  ByteReader in(packed_.view().substr(rows_[row].histogram_offset, rows_[row].histogram_size));
+  UnpackHistogram(in, out);
 }
 
 }  // namespace millrace::head

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/memory_budget.h"
+#include "head/histogram_reader.h"
 #include "head/token_reader.h"
 #include "model/histogram.h"
 
@@ -17,20 +18,23 @@ namespace millrace::head {
 // the third. For one thread at a time.
 class WindowReader {
  public:
-  WindowReader(TimeRange range, MemoryBudget* memory) : rest_(range), reservation_(memory) {}
+  WindowReader(HistogramReader runs, TimeRange range, MemoryBudget* memory)
+      : rest_(range), runs_(std::move(runs)), reservation_(memory) {}
 
   // The first pass. Call it once, before Read(), with `stream` at the start of the series.
   absl::Status MarkPieces(TokenReader stream);
 
   bool done() const { return rest_.empty(); }
   // Replaces both arguments with the rows of the next window. Rows with equal timestamps are in
-  // write order. Each histogram is serialized on its own, and valid until the next call.
+  // write order.
   void Read(StreamPiece& piece, Buffer<Timestamp>& times);
+  // For a row of that window which has a histogram.
+  void ReadHistogram(size_t row, Histogram& out) const;
 
  private:
   struct Mark {
     TokenReader stream;
-    std::unique_ptr<const Histogram> previous;  // What its first histogram is packed against.
+    std::unique_ptr<const HistogramReader> runs;  // Null before the first histogram.
     TimeRange range;
   };
   struct Row {
@@ -52,7 +56,7 @@ class WindowReader {
 
   StreamPiece piece_;
   Buffer<Timestamp> times_;
-  Histogram histogram_;
+  HistogramReader runs_;
 
   Buffer<Row> rows_;
   ByteBuffer packed_;

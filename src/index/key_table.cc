@@ -8,7 +8,7 @@ uint32_t KeyTable::FindEntry(const Fingerprint& key) const {
 
 SeriesId KeyTable::Find(const Fingerprint& key) const {
   const uint32_t entry = FindEntry(key);
-  return entry == IdTable::kAbsent ? kNoSeries : series_[entry];
+  return entry == IdTable::kAbsent ? kNoSeries : SeriesOf(entry);
 }
 
 // Works in stages, so that the cache misses of all the keys overlap. Returns the last one's entry.
@@ -18,7 +18,7 @@ uint32_t KeyTable::FindScattered(std::span<const Fingerprint> keys, SeriesId* id
   for (const Fingerprint& key : keys) {
     table_.Find(key.low, [&](uint32_t likely) {
       __builtin_prefetch(&keys_[likely]);
-      __builtin_prefetch(&series_[likely]);
+      if (likely < series_.size()) __builtin_prefetch(&series_[likely]);
       return true;
     });
   }
@@ -26,7 +26,7 @@ uint32_t KeyTable::FindScattered(std::span<const Fingerprint> keys, SeriesId* id
   for (const Fingerprint& key : keys) {
     entry = FindEntry(key);
     misses += entry == IdTable::kAbsent ? 1 : 0;
-    *ids++ = entry == IdTable::kAbsent ? kNoSeries : series_[entry];
+    *ids++ = entry == IdTable::kAbsent ? kNoSeries : SeriesOf(entry);
   }
   return entry;
 }
@@ -42,7 +42,7 @@ size_t KeyTable::Find(std::span<const Fingerprint> keys, std::span<SeriesId> ids
   uint32_t guess = 0;
   for (size_t i = 0; i < keys.size();) {
     if (guess < entries && keys_[guess] == keys[i]) {
-      ids[i++] = series_[guess++];
+      ids[i++] = SeriesOf(guess++);
       in_flight = 1;
       continue;
     }
@@ -55,8 +55,12 @@ size_t KeyTable::Find(std::span<const Fingerprint> keys, std::span<SeriesId> ids
 }
 
 void KeyTable::Add(const Fingerprint& key, SeriesId id) {
-  keys_[keys_.Extend()] = key;
-  series_[series_.Extend()] = id;
+  const uint32_t added = keys_.Extend();
+  keys_[added] = key;
+  if (id != added) {
+    series_.GrowTo(keys_.size());
+    series_[added] = id ^ added;
+  }
   table_.Add(key.low, [this](uint32_t entry) { return keys_[entry].low; });
 }
 

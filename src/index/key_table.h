@@ -25,12 +25,17 @@ class KeyTable {
   size_t bytes() const { return table_.bytes() + keys_.bytes() + series_.bytes(); }
 
  private:
+  SeriesId SeriesOf(uint32_t entry) const {
+    return entry < series_.size() ? series_[entry] ^ entry : entry;
+  }
   uint32_t FindEntry(const Fingerprint& key) const;
   uint32_t FindScattered(std::span<const Fingerprint> keys, SeriesId* ids, size_t& misses) const;
 
   IdTable table_;
   // Entries, in the order in which the keys first came.
   ReservedArray<Fingerprint> keys_;
+  // Each entry's series, XOR the entry's number. May be shorter, and is empty until a series has a
+  // second key, or one from a replay has its first.
   ReservedArray<SeriesId> series_;
 };
 

@@ -9,6 +9,7 @@ namespace millrace::index {
 namespace {
 
 constexpr size_t kPostingLinkBytes = 1 + sizeof(uint32_t);
+constexpr size_t kPostingUnit = 8;
 
 // This Abseil would pass a std::string_view on to std::hash, which is slower and has no seed.
 uint64_t HashName(std::string_view name) { return absl::HashOf(ToAbsl(name)); }
@@ -19,9 +20,9 @@ uint64_t HashLabel(NameId name, std::string_view value) {
 }  // namespace
 
 LabelPool::Extent LabelPool::KeepText(std::string_view text) {
-  const uint32_t offset = text_.Extend(text.size());
+  const size_t offset = text_.Extend(text.size());
   text.copy(&text_[offset], text.size());
-  return {offset, static_cast<uint32_t>(text.size())};
+  return {offset, text.size()};
 }
 
 NameId LabelPool::ProbeName(std::string_view name) const {
@@ -59,7 +60,10 @@ LabelId LabelPool::Intern(const LabelView& label) {
   }
   const LabelId added = labels_.Extend();
   labels_[added].name = name;
-  labels_[added].value = KeepText(label.value);
+  const Extent value = KeepText(label.value);
+  labels_[added].value_offset = static_cast<uint32_t>(value.offset);
+  labels_[added].value_offset_high = value.offset >> 32;
+  labels_[added].value_size = value.size;
   labels_[added].older_of_name = newest_label(name);
   label_table_.Add(HashLabel(name, label.value),
                    [&](LabelId id) { return HashLabel(name_of(id), value_of(id)); });
@@ -77,18 +81,20 @@ void LabelPool::AddPosting(LabelId label, SeriesId series) {
     entry.first_series = series;
   } else {
     const uint32_t gap = series - entry.last_series;
-    if (entry.tail + VarintSize(gap) + kPostingLinkBytes > entry.slice_end) {
-      const uint32_t size = std::min(kSmallestSlice + count / 2, kLargestSlice);
-      const uint32_t slice = postings_.Extend(size);
+    const auto tail = [&] { return &postings_[entry.slice_end * kPostingUnit - entry.room]; };
+    if (VarintSize(gap) + kPostingLinkBytes > entry.room) {
+      const size_t units = std::min(kSmallestSlice + count / 2, kLargestSlice) / kPostingUnit;
+      const uint32_t slice = postings_.Extend(units * kPostingUnit) / kPostingUnit;
       if (count == 1) {
         entry.first_slice = slice;
       } else {
-        Store(&postings_[entry.tail + 1], slice);
+        Store(Store<char>(tail(), 0), slice);
       }
-      entry.tail = slice;
-      entry.slice_end = slice + size;
+      entry.slice_end = slice + units;
+      entry.room = units * kPostingUnit;
     }
-    entry.tail = StoreVarint(&postings_[entry.tail], gap) - postings_.data();
+    char* const at = tail();
+    entry.room -= StoreVarint(at, gap) - at;
   }
   entry.last_series = series;
   entry.series_count.store(count + 1, std::memory_order_release);
@@ -101,9 +107,9 @@ void LabelPool::AppendPostings(LabelId label, Buffer<SeriesId>& out) const {
   SeriesId* const series = out.Extend(count);
   series[0] = entry.first_series;
   if (count == 1) return;
-  const char* at = &postings_[entry.first_slice];
+  const char* at = &postings_[entry.first_slice * kPostingUnit];
   for (uint32_t i = 1; i < count; ++i) {
-    if (*at == 0) at = &postings_[Load<uint32_t>(at + 1)];
+    if (*at == 0) at = &postings_[Load<uint32_t>(at + 1) * kPostingUnit];
     series[i] = series[i - 1] + static_cast<uint32_t>(LoadTrustedVarint(at));
   }
 }

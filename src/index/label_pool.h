@@ -38,7 +38,10 @@ class LabelPool {
   }
 
   NameId name_of(LabelId label) const { return labels_[label].name; }
-  std::string_view value_of(LabelId label) const { return Text(labels_[label].value); }
+  std::string_view value_of(LabelId label) const {
+    const Label& entry = labels_[label];
+    return Text({uint64_t{entry.value_offset_high} << 32 | entry.value_offset, entry.value_size});
+  }
   LabelView view(LabelId label) const {
     return {Text(names_[name_of(label)].text), value_of(label)};
   }
@@ -60,8 +63,8 @@ class LabelPool {
 
  private:
   struct Extent {
-    uint32_t offset;
-    uint32_t size;
+    uint64_t offset;
+    uint64_t size;
   };
   struct Name {
     Extent text;
@@ -69,17 +72,20 @@ class LabelPool {
     std::atomic<uint32_t> value_count;
   };
   // Postings after the first are varints of differences, in a chain of growing slices of
-  // `postings_`. A zero byte and an offset lead to the next slice.
+  // `postings_`. A zero byte and an offset lead to the next slice. Offsets of slices count
+  // units of eight bytes.
   struct Label {
     NameId name;
-    Extent value;
+    uint32_t value_offset;
+    uint32_t value_size;
     LabelId older_of_name;
     std::atomic<uint32_t> series_count;  // Publishes the postings.
     SeriesId first_series;
     SeriesId last_series;
     uint32_t first_slice;
-    uint32_t tail;
     uint32_t slice_end;
+    uint16_t room;  // The unused bytes of the last slice.
+    uint16_t value_offset_high;
   };
 
   std::string_view Text(Extent extent) const { return {&text_[extent.offset], extent.size}; }

@@ -63,8 +63,10 @@ SeriesId SeriesIndex::InternList(std::string_view list, uint64_t hash) {
   if (known != IdTable::kAbsent) return known;
 
   const SeriesId added = size_.load(std::memory_order_relaxed);
-  list.copy(&lists_[lists_.Extend(list.size())], list.size());
-  list_ends_[list_ends_.Extend()] = lists_.size();
+  const size_t start = lists_.Extend(list.size());
+  list.copy(&lists_[start], list.size());
+  list_ends_[list_ends_.Extend()] = static_cast<uint32_t>(lists_.size());
+  if (start >> 32 != lists_.size() >> 32) list_wraps_[start >> 32] = added + 1;
   series_table_.Add(hash, [this](SeriesId id) { return HashLabelList(label_list(id)); });
   ForEachLabel(added, [&](LabelId label) { labels_.AddPosting(label, added); });
   size_.store(added + 1, std::memory_order_release);

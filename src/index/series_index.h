@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <span>
 #include <string_view>
@@ -52,7 +53,13 @@ class SeriesIndex {
 
   // The series' label ids as varints, in the order of their names.
   std::string_view label_list(SeriesId series) const {
-    return {&lists_[list_ends_[series]], list_ends_[series + 1] - list_ends_[series]};
+    size_t start = list_ends_[series];
+    for (const std::atomic<SeriesId>& wrap : list_wraps_) {
+      if (series <= wrap.load(std::memory_order_relaxed) - 1) [[likely]]
+        break;
+      start += size_t{1} << 32;
+    }
+    return {&lists_[start], list_ends_[series + 1] - list_ends_[series]};
   }
   template <typename Visit>
   void ForEachLabel(SeriesId series, Visit visit) const {
@@ -73,7 +80,9 @@ class SeriesIndex {
 
   LabelPool labels_;
   ReservedArray<char> lists_;
-  ReservedArray<uint32_t> list_ends_;
+  ReservedArray<uint32_t> list_ends_;  // The low 32 bits.
+  // The first series whose lists start past 4 GiB, past 8 GiB and so on, and then zeros.
+  std::array<std::atomic<SeriesId>, 8> list_wraps_ = {};
   std::atomic<SeriesId> size_ = 0;
 
   IdTable series_table_;

@@ -3,21 +3,10 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "model/histogram_packing.h"
 
 namespace millrace::inline model {
 namespace {
-
-constexpr uint8_t kPackedHintMask = 0x03;
-constexpr uint8_t kPackedFloat = 0x04;
-constexpr uint8_t kPackedSameLayout = 0x08;
-
-// A float's changed bits tend to be its high ones, so the bytes are swapped to keep varints short.
-uint64_t CountChange(bool is_float, HistogramCount base, HistogramCount count) {
-  return is_float ? __builtin_bswap64(base ^ count) : ZigZag(static_cast<int64_t>(count - base));
-}
-HistogramCount ChangedCount(bool is_float, HistogramCount base, uint64_t change) {
-  return is_float ? base ^ __builtin_bswap64(change) : base + UnZigZag(change);
-}
 
 void PackBuckets(const Buckets& buckets, bool is_float, ByteBuffer& out) {
   PutVarint(out, buckets.spans.size());

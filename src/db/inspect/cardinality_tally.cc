@@ -46,7 +46,7 @@ absl::StatusOr<uint32_t> CardinalityTally::NumberLabel(const LabelView& label) {
   if (number < counts_.size()) return number;
   counts_.Extend();
   const size_t bytes = labels_.bytes() + counts_.bytes();
-  if (bytes > ReservedMemory::kReservedBytes / 2)
+  if (bytes > ReservedMemory::capacity() / 2)
     return absl::OutOfRangeError("there are too many label values to count; narrow match[]");
   if (bytes > label_reservation_.bytes())
     MR_TRY(label_reservation_.GrowTo(bytes + kLabelReservationStep));

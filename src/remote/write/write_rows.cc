@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "remote/proto/plain_fields.h"
+#include "remote/write/plain_histogram.h"
 
 namespace millrace::remote {
 namespace {
@@ -125,6 +126,23 @@ std::string_view RowDecoder::AddPlainSamples(uint32_t series, std::string_view f
 absl::Status RowDecoder::AddHistogram(uint32_t series, std::string_view message,
                                       Timestamp series_start) {
   MR_TRY(CheckRoomForRow());
+  storage::SampleRows& rows = batch_.rows;
+  const size_t offset = rows.bytes.size();
+  PlainHistogramTimes times;
+  // A bucket or a span takes a byte or more, so these are within the limit on their number.
+  if (message.size() > max_items_ || !PackPlainHistogram(message, times, rows.bytes))
+    return AddAnyHistogram(series, message, series_start);
+  MR_CHECK(rows.bytes.size() <= UINT32_MAX);
+  rows.histograms.push_back(
+      {static_cast<uint32_t>(rows.size()),
+       {static_cast<uint32_t>(offset), static_cast<uint32_t>(rows.bytes.size() - offset)}});
+  rows.AddFloat(series, static_cast<Timestamp>(times.time), 0,
+                has_start_times_ ? StartOr(times.start, series_start) : series_start);
+  return absl::OkStatus();
+}
+
+absl::Status RowDecoder::AddAnyHistogram(uint32_t series, std::string_view message,
+                                         Timestamp series_start) {
   Histogram& histogram = histogram_;
   ResetHistogram(histogram);
   for (std::vector<HistogramCount>& counts : float_counts_) counts.clear();

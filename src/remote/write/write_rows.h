@@ -45,6 +45,7 @@ class RowDecoder {
   absl::Status CheckRoomForRow() const {
     return CheckRowCount(batch_.rows.size() + batch_.rows.exemplars.size() + 1);
   }
+  absl::Status AddAnyHistogram(uint32_t series, std::string_view message, Timestamp series_start);
   absl::Status TooManyRows() const;
   absl::Status TooMany(std::string_view of) const;
 

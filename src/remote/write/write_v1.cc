@@ -8,6 +8,7 @@ namespace {
 // The labels of a series and of an exemplar are both field 1.
 constexpr uint8_t kLabelField = FieldTag(1, kWireBytes);
 constexpr uint8_t kV1SeriesField = FieldTag(1, kWireBytes);
+constexpr uint8_t kV1HistogramField = FieldTag(4, kWireBytes);
 
 bool ReadLabel(std::string_view message, std::vector<LabelView>& out) {
   LabelView& label = out.emplace_back();
@@ -32,9 +33,10 @@ bool ReadLabel(std::string_view message, std::vector<LabelView>& out) {
 
 }  // namespace
 
-// The shape that clients nearly always use: the labels, then one sample, in the shortest encoding.
-// Decodes such series for as long as they last, and returns the rest of the request.
-std::string_view WriteV1Decoder::DecodePlainSeries(std::string_view request) {
+// The shape that clients nearly always use: the labels, then one sample or histogram, in the
+// shortest encoding. Decodes such series for as long as they last, and leaves the rest in
+// `request`.
+absl::Status WriteV1Decoder::DecodePlainSeries(std::string_view& request) {
   const char* at = request.begin();
   while (request.end() - at > static_cast<ptrdiff_t>(kPlainLookAhead) && *at == kV1SeriesField) {
     const char* labels = at + 1;
@@ -52,13 +54,24 @@ std::string_view WriteV1Decoder::DecodePlainSeries(std::string_view request) {
 
     FloatBits value = 0;
     Timestamp time = 0;
-    if (!DecodePlainSample(labels + labels_size, end, value, time)) break;
-    batch_.rows.AddFloat(series_.size(), time, value);
-    series_.push_back({labels, labels_size});
+    if (DecodePlainSample(labels + labels_size, end, value, time)) [[likely]] {
+      batch_.rows.AddFloat(series_.size(), time, value);
+      series_.push_back({labels, labels_size});
+    } else {
+      const char* histogram = labels + labels_size + 1;
+      const size_t histogram_size = ReadShortVarint(histogram);
+      if (labels[labels_size] != kV1HistogramField ||
+          static_cast<ptrdiff_t>(histogram_size) != end - histogram) {
+        break;
+      }
+      series_.push_back({labels, labels_size});
+      MR_TRY(rows_.AddHistogram(series_.size() - 1, {histogram, end}));
+    }
     batch_.keys.push_back(FingerprintOf(series_.back(), storage::kRemoteWrite1Key));
     at = end;
   }
-  return {at, request.end()};
+  request = {at, request.end()};
+  return absl::OkStatus();
 }
 
 absl::Status WriteV1Decoder::DecodeAnySeries(std::string_view message) {
@@ -76,7 +89,7 @@ absl::Status WriteV1Decoder::DecodeAnySeries(std::string_view message) {
       fields = FieldReader(rows_.AddPlainSamples(series, fields.rest()));
     } else if (fields.tag() == FieldTag(3, kWireBytes)) {
       MR_TRY(DecodeExemplar(series, fields.bytes()));
-    } else if (fields.tag() == FieldTag(4, kWireBytes)) {
+    } else if (fields.tag() == kV1HistogramField) {
       MR_TRY(rows_.AddHistogram(series, fields.bytes()));
     }
   }
@@ -120,7 +133,8 @@ absl::Status WriteV1Decoder::Decode(std::string_view request) {
   series_.clear();
   batch_.labels = this;
   while (true) {
-    FieldReader field(DecodePlainSeries(request));
+    MR_TRY(DecodePlainSeries(request));
+    FieldReader field(request);
     MR_TRY(rows_.CheckCount(series_.size(), "series"));
     if (!field.Next()) return field.ok() ? absl::OkStatus() : BrokenProtobuf("write request");
     if (field.tag() == kV1SeriesField) MR_TRY(DecodeAnySeries(field.bytes()));

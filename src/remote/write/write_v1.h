@@ -22,7 +22,7 @@ class WriteV1Decoder final : public storage::LabelSource {
   absl::Status ReadLabels(uint32_t series_number, std::vector<LabelView>& out) const override;
 
  private:
-  std::string_view DecodePlainSeries(std::string_view request);
+  absl::Status DecodePlainSeries(std::string_view& request);
   absl::Status DecodeAnySeries(std::string_view message);
   absl::Status DecodeExemplar(uint32_t series, std::string_view message);
   absl::Status DecodeMetadata(std::string_view message);
