@@ -7,20 +7,41 @@
 
 namespace millrace::inline base {
 
-// Reads a varint of up to eight bytes with no branch on its length, and advances `at`. Eight bytes
-// must be readable. Returns false, and changes nothing, for a longer varint.
-[[gnu::always_inline]] inline bool LoadWordVarint(const char*& at, uint64_t& value) {
-  constexpr uint64_t kContinues = 0x8080808080808080;
-  auto word = Load<uint64_t>(at);
-  const uint64_t stops = ~word & kContinues;
+// Varints of up to eight bytes, with no branch on their length.
+
+inline constexpr uint64_t kVarintContinues = 0x8080808080808080;
+
+// Decodes the varint at the low end of `word`. Returns its size, or 0 if it is longer.
+[[gnu::always_inline]] inline size_t DecodeLowVarint(uint64_t word, uint64_t& value) {
+  const uint64_t stops = ~word & kVarintContinues;
   if (stops == 0) [[unlikely]]
-    return false;
-  at += std::countr_zero(stops) / 8 + 1;
-  word &= (stops ^ (stops - 1)) & ~kContinues;
+    return 0;
+  word &= (stops ^ (stops - 1)) & ~kVarintContinues;
   word = (word & 0x007f007f007f007f) | (word & 0x7f007f007f007f00) >> 1;
   word = (word & 0x00003fff00003fff) | (word & 0x3fff00003fff0000) >> 2;
   value = (word & 0x000000000fffffff) | (word & 0x0fffffff00000000) >> 4;
-  return true;
+  return std::countr_zero(stops) / 8 + 1;
 }
+
+// Eight bytes must be readable. Advances `at`, or returns false for a longer varint.
+[[gnu::always_inline]] inline bool LoadWordVarint(const char*& at, uint64_t& value) {
+  const size_t size = DecodeLowVarint(Load<uint64_t>(at), value);
+  at += size;
+  return size > 0;
+}
+
+// A varint of up to four bytes, with its first byte lowest.
+struct ShortVarint {
+  static constexpr uint32_t kLimit = 1 << 28;
+
+  // `value` is below kLimit.
+  explicit ShortVarint(uint32_t value) : size(VarintSize(value)) {
+    value = (value & 0x3fff) | (value & 0xfffc000) << 2;
+    bytes = (value & 0x007f007f) | (value & 0x3f803f80) << 1 | 0x808080 >> 8 * (4 - size);
+  }
+
+  uint32_t size;
+  uint32_t bytes;
+};
 
 }  // namespace millrace::inline base

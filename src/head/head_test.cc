@@ -5,6 +5,8 @@
 
 #include "base/testing/status_matchers.h"
 #include "base/text.h"
+#include "head/histogram_reader.h"
+#include "model/serialization.h"
 #include "storage/testing/model_store.h"
 
 namespace millrace::head {
@@ -159,6 +161,158 @@ TEST(Head, ReadsLongSeriesInPieces) {
   }
   EXPECT_TRUE(stores.Agree());
   EXPECT_TRUE(stores.Agree({40'950, 81'920}));
+}
+
+// A histogram of `buckets` that gets a few observations at most scrapes, and at times a flood.
+void Observe(Histogram& histogram, size_t buckets, uint64_t flood, std::mt19937_64& random) {
+  if (histogram.positive.counts.size() != buckets) {
+    histogram.positive.spans = {{-3, static_cast<uint32_t>(buckets)}};
+    histogram.positive.counts.resize(buckets);
+  }
+  for (uint64_t events = random() % 8; events > 0; --events) {
+    const uint64_t more = random() % 64 == 0 ? 1 + random() % flood : 1;
+    const size_t cell = random() % (buckets + 3);
+    histogram.count += more;
+    histogram.sum = ToBits(FromBits(histogram.sum) + 1.0 / static_cast<double>(1 + random() % 99));
+    if (cell < buckets) {
+      histogram.positive.counts[cell] += more;
+    } else if (cell == buckets || histogram.negative.counts.empty()) {
+      histogram.zero_count += more;
+    } else {
+      histogram.negative.counts[cell - buckets - 1] += more;
+    }
+  }
+}
+
+TEST(Head, KeepsHistogramsThatGrowPastEveryWidthAndSize) {
+  std::mt19937_64 random(1);
+  TwinStores stores;
+  stores.AddSeries(12);
+  std::vector<Histogram> latest(12);
+  for (Timestamp scrape = 0; scrape < 300; ++scrape) {
+    for (SeriesId id = 0; id < latest.size(); ++id) {
+      Histogram& histogram = latest[id];
+      if (scrape == 0 && id % 2 == 1) histogram.negative = {{{1, 2}}, {0, 0}};
+      const size_t buckets = id < 3 ? 1 + scrape / 3 : id < 6 ? 400 : id;
+      Observe(histogram, buckets, uint64_t{1} << (1 + scrape * (id % 3) / 12), random);
+      Histogram sent = histogram;
+      if (id == 11 && scrape > 100) {  // It has observed NaN, which is in no bucket.
+        sent.sum = ToBits(std::nan(""));
+        sent.count += scrape / 7;
+      }
+      stores.Add(id, 15'000 * scrape, {0, sent});
+    }
+    if (scrape % 100 == 0) {
+      ASSERT_TRUE(stores.Agree()) << "scrape " << scrape;
+    }
+  }
+  EXPECT_TRUE(stores.Agree());
+}
+
+TEST(Head, SpendsFewBytesOnAHistogramWithFewObservationsAndNextToNoneOnAnIdleOne) {
+  for (const bool is_idle : {false, true}) {
+    std::mt19937_64 random(1);
+    TwinStores stores;
+    stores.AddSeries(40);
+    std::vector<Histogram> latest(40);
+    size_t bytes_after_first = 0;
+    for (Timestamp scrape = 0; scrape <= 200; ++scrape) {
+      for (SeriesId id = 0; id < latest.size(); ++id) {
+        if (scrape == 0 || !is_idle) Observe(latest[id], 30, 1, random);
+        stores.Add(id, 15'000 * scrape, {0, latest[id]});
+      }
+      stores.Apply();
+      if (scrape == 0) bytes_after_first = stores.head->bytes();
+    }
+    EXPECT_LT(stores.head->bytes() - bytes_after_first, 40 * 200 * (is_idle ? 1 : 10));
+    EXPECT_TRUE(stores.Agree());
+  }
+}
+
+TEST(Head, KeepsSmallChangesAndWholePagesAtAnyDistance) {
+  std::mt19937_64 random(1);
+  TwinStores stores;
+  stores.AddSeries(6);
+  for (SeriesId id = 0; id < 6; ++id) {
+    double value = 0;
+    for (Timestamp time = 0; time < 5'000;) {
+      const double unit = id % 2 == 0 || random() % 50 == 0 ? 1 : 4096;
+      value += unit * (static_cast<double>(random() % 100) - 50);
+      if (random() % 50 == 0) value = std::trunc(value / 4096) * 4096;
+      const FloatBits sent = random() % 100 == 0 ? AwkwardFloat(random) : ToBits(value);
+      for (uint64_t repeats = random() % (1 + 4 * id) + 1; repeats > 0; --repeats)
+        stores.Add(id, time++, {.value = sent});
+    }
+  }
+  EXPECT_TRUE(stores.Agree());
+}
+
+TEST(Head, LetsSeriesThatWereLongAloneShareTimesAgain) {
+  std::mt19937_64 random(1);
+  TwinStores stores;
+  stores.AddSeries(100);
+  size_t bytes_before = 0;
+  for (Timestamp scrape = 0; scrape < 700; ++scrape) {
+    const Timestamp time = 15'000 * scrape + random() % 100;
+    for (SeriesId id = 0; id < 100; ++id)
+      stores.Add(id, time + (scrape < 50 ? id : 0), storage::FloatSample(1));
+    stores.Apply();
+    if (scrape == 500) bytes_before = stores.head->bytes();
+  }
+  EXPECT_LT(stores.head->bytes() - bytes_before, 100 * 200 / 2);
+  EXPECT_TRUE(stores.Agree());
+}
+
+TEST(Head, HidesLaterExemplarsAndHistogramsFromASelection) {
+  std::mt19937_64 random(1);
+  TwinStores stores;
+  stores.AddSeries(2);
+  Histogram histogram;
+  std::vector<std::pair<std::unique_ptr<storage::SeriesSet>, storage::StoreContents>> selections;
+  for (Timestamp time = 0; time < 40; ++time) {
+    Observe(histogram, 5, 1, random);
+    for (SeriesId id = 0; id < 2; ++id) {
+      stores.Add(id, time, {0, histogram});
+      if (time > id) stores.AddExemplar(id, {time, id, LabelsOf(R"({trace="1"})")});
+    }
+    stores.Apply();
+    selections.emplace_back(Must(stores.head->Select({}, {}, {})), stores.model.contents);
+  }
+  for (const auto& [series, expected] : selections)
+    ASSERT_EQ(Must(storage::ReadContents(*series)), expected);
+}
+
+// Skipped slices are never touched, so this takes addresses but no memory.
+TEST(Head, ReadsStreamsPastFourGiB) {
+  constexpr size_t kFourGiB = size_t{1} << 32;
+  if (ReservedMemory::capacity() <= kFourGiB) GTEST_SKIP() << "the machine is too small";
+  TokenWriter streams;
+  HistogramWriter runs;
+  streams.NewSlice(kFourGiB - 256);
+  std::mt19937_64 random(1);
+  SeriesState series = {};
+  std::vector<Histogram> histograms(100);
+  for (size_t i = 0; i < 100; ++i, ++series.pending) streams.SetValue(series, ToBits(0.5 * i));
+  for (Histogram last; Histogram & histogram : histograms) {
+    Observe(last, 10, 1, random);
+    ByteBuffer packed;
+    PackHistogram(histogram = last, nullptr, packed);
+    runs.Add(series, packed.view(), packed.end(), streams);
+    ++series.pending;
+  }
+  ASSERT_GT(series.tail_offset(), kFourGiB);
+
+  const Timelines timelines;
+  TokenReader tokens(streams.arena(), timelines);
+  HistogramReader reader(streams.arena());
+  StreamPiece piece;
+  tokens.Start(series);
+  tokens.Read(1000, 1000, piece);
+  ASSERT_EQ(piece.size(), 200);
+  for (size_t i = 0; i < 100; ++i) {
+    EXPECT_EQ(FromBits(piece.values[i]), 0.5 * i);
+    EXPECT_EQ(reader.Read(piece.histograms[i]), histograms[i]);
+  }
 }
 
 TEST(Head, KeepsTheExtremesOfTime) {

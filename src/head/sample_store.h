@@ -110,6 +110,7 @@ class SampleStore {
   ExemplarLog exemplars_;  // Changes only under `mutex_`.
   // A bit for each series: it has had a histogram or a start time. May be shorter.
   ReservedArray<uint8_t> not_plain_ ABSL_GUARDED_BY(mutex_);
+  std::atomic<bool> all_plain_ = true;
   // The previous start time of each series. The next one is stored as a difference.
   ReservedArray<Timestamp> start_times_ ABSL_GUARDED_BY(mutex_);
 

@@ -34,13 +34,15 @@
 namespace millrace::head {
 
 // Streams are chains of slices of one arena. A slice's id is its offset in units, and never zero.
+// Its last four bytes are the id of the next, so that a reader can fetch that early.
 using SliceId = uint32_t;
 inline constexpr SliceId kNoSlice = 0;
 inline constexpr size_t kSliceUnit = 16;
 constexpr size_t OffsetOf(SliceId slice) { return slice * kSliceUnit; }
+inline constexpr std::array<uint8_t, 8> kSliceBytes = {32, 32, 48, 64, 64, 96, 128, 128};
 
 enum StreamOp : uint8_t {
-  kOpLink,              // 4 bytes: the slice where the stream continues.
+  kOpLink,              // The stream continues in the next slice.
   kOpJump,              // 4 bytes: the tick of the next sample.
   kOpInterval,          // Signed varint: the change in the private clock's interval.
   kOpRare,              // A RareStreamOp follows.

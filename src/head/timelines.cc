@@ -99,7 +99,8 @@ TickId Timelines::ChooseTick(TimeCursor from, const PrivateClock& before, Timest
 
 TimeCursor Timelines::TakeClock() {
   if (free_clock_ == kNoTime) return clocks_.Extend() | kPrivateClockBit;
-  return std::exchange(free_clock_, clocks_[free_clock_ & ~kPrivateClockBit].time);
+  const auto next_free = static_cast<TimeCursor>(clocks_[free_clock_ & ~kPrivateClockBit].time);
+  return std::exchange(free_clock_, next_free);
 }
 
 Timelines::Step Timelines::Advance(TimeCursor from, Timestamp to, Order order) {

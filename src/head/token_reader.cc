@@ -1,6 +1,6 @@
 #include "head/token_reader.h"
 
-#include "base/bytes.h"
+#include "base/word_varint.h"
 
 namespace millrace::head {
 namespace {
@@ -30,6 +30,16 @@ __attribute__((no_sanitize("thread"))) inline uint64_t LoadLowBytes(const char* 
   return word & ((uint64_t{1} << (4 * size) << (4 * size)) - 1);
 }
 
+// As LoadLowBytes(), for a signed varint, whose length cannot be predicted. Advances `at`.
+inline int64_t LoadSigned(const char*& at) {
+  uint64_t number = 0;
+  if (const size_t size = DecodeLowVarint(LoadLowBytes(at, sizeof(number)), number); size > 0) {
+    at += size;
+    return UnZigZag(number);
+  }
+  return UnZigZag(LoadTrustedVarint(at));
+}
+
 // Writes in steps of four, since most runs are short and a loop of exact length mispredicts.
 inline void FillPast(FloatBits* at, size_t count, FloatBits value) {
   const FloatBits* const end = at + count;
@@ -41,9 +51,25 @@ inline void FillPast(FloatBits* at, size_t count, FloatBits value) {
 
 }  // namespace
 
+// Returns the slice's first token.
+inline const char* TokenReader::EnterSlice(SliceId slice) {
+  const SliceId end = slice + kSliceBytes[slices_] / kSliceUnit;
+  slices_ = std::min<uint32_t>(slices_ + 1, kSliceBytes.size() - 1);
+  if (end != last_slice_end_) {
+    next_slice_ = Load<SliceId>(arena_ + OffsetOf(end) - sizeof(SliceId));
+    const char* const next = arena_ + OffsetOf(next_slice_);
+    __builtin_prefetch(next + kSliceBytes[slices_] - 1);
+    __builtin_prefetch(next + kSliceBytes[slices_] / 2);
+    __builtin_prefetch(next);
+  }
+  return arena_ + OffsetOf(slice);
+}
+
 void TokenReader::Start(const SeriesState& series) {
   const bool has_stream = series.has_stream();
-  at_ = arena_ + series.start_offset();
+  slices_ = 0;
+  last_slice_end_ = series.end;
+  at_ = has_stream ? EnterSlice(series.start) : arena_;
   end_ = arena_ + series.tail_offset();
   repeats_ = 0;
   counted_ = false;
@@ -66,14 +92,9 @@ void TokenReader::ListHistograms(size_t end_row, StreamPiece& piece) {
 // Returns the next token.
 const char* TokenReader::ApplyRareOp(uint8_t op, const char* operand, uint32_t row,
                                      StreamPiece& piece) {
-  if (op == kOpLink) return arena_ + OffsetOf(Load<SliceId>(operand));
   if (op == kOpJump) {
     piece.time_changes.push_back({row, Load<TickId>(operand), 0});
     return operand + sizeof(TickId);
-  }
-  if (op == kOpInterval) {
-    piece.time_changes.push_back({row, kNoTime, UnZigZag(LoadTrustedVarint(operand))});
-    return operand;
   }
   const auto rare_op = static_cast<uint8_t>(*operand++);
   if (rare_op == kOpRescale) {
@@ -148,6 +169,10 @@ void TokenReader::Read(size_t max_samples, size_t max_histograms, StreamPiece& p
       scaled += UnZigZag(LoadLowBytes(at, size)) + shape.change;
       value = FromScaled(scaled, scale_);
       at += size;
+    } else if (op == kOpLink) {
+      at = EnterSlice(next_slice_);
+    } else if (op == kOpInterval) {
+      piece.time_changes.push_back({static_cast<uint32_t>(row), kNoTime, LoadSigned(at)});
     } else {
       value_ = value;
       scaled_ = scaled;

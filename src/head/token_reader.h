@@ -52,6 +52,7 @@ class TokenReader {
 
  private:
   const char* ApplyRareOp(uint8_t op, const char* operand, uint32_t row, StreamPiece& piece);
+  const char* EnterSlice(SliceId slice);
   void ListHistograms(size_t end_row, StreamPiece& piece);
   void FillTimes(Timestamp* from, const Timestamp* to);
 
@@ -60,6 +61,9 @@ class TokenReader {
 
   const char* at_ = nullptr;  // The next token.
   const char* end_ = nullptr;
+  SliceId next_slice_ = kNoSlice;
+  SliceId last_slice_end_ = kNoSlice;
+  uint32_t slices_ = 0;        // Those entered; saturates.
   uint32_t repeats_ = 0;       // Samples still to emit before that token takes effect.
   bool counted_ = false;       // Whether its count has been taken.
   uint32_t last_repeats_ = 0;  // Samples after the last token.

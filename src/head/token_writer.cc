@@ -1,12 +1,11 @@
 #include "head/token_writer.h"
 
-#include "base/bytes.h"
+#include "base/word_varint.h"
 
 namespace millrace::head {
 namespace {
 
 constexpr size_t kStreamLinkBytes = 1 + sizeof(uint32_t);
-constexpr std::array<uint8_t, 8> kSliceBytes = {32, 32, 48, 64, 64, 96, 128, 128};
 // By the number of bytes that differ, the index of the narrowest of kXorBytes that holds them.
 constexpr std::array<uint8_t, 9> kXorOfBytes = {0, 0, 0, 1, 1, 2, 2, 3, 4};
 
@@ -25,7 +24,8 @@ void StoreLowBytes(char* at, uint64_t bytes, size_t size) {
   const size_t size = kSliceBytes[series.slices];
   const SliceId slice = NewSlice(size);
   if (series.has_stream()) {
-    Store(Store(&arena_[series.tail_offset()], kOpLink), slice);
+    Store(&arena_[series.tail_offset()], kOpLink);
+    Store(&arena_[OffsetOf(series.end) - sizeof(slice)], slice);
   } else {
     series.start = slice;
   }
@@ -126,7 +126,13 @@ void TokenWriter::Jump(SeriesState& series, TickId tick) {
 }
 
 void TokenWriter::ChangeInterval(SeriesState& series, int64_t change) {
-  StoreVarint(StartToken(series, kOpInterval, VarintSize(ZigZag(change))), ZigZag(change));
+  const uint64_t number = ZigZag(change);
+  if (number < ShortVarint::kLimit) [[likely]] {
+    const ShortVarint varint(number);
+    Store(StartToken(series, kOpInterval, varint.size), varint.bytes);
+  } else {
+    StoreVarint(StartToken(series, kOpInterval, VarintSize(number)), number);
+  }
 }
 
 void TokenWriter::ChangeStartTime(SeriesState& series, int64_t change) {
