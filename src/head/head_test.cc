@@ -288,7 +288,7 @@ TEST(Head, ReadsStreamsPastFourGiB) {
   if (ReservedMemory::capacity() <= kFourGiB) GTEST_SKIP() << "the machine is too small";
   TokenWriter streams;
   HistogramWriter runs;
-  streams.NewSlice(kFourGiB - 256);
+  streams.NewSlice(kFourGiB - 64);
   std::mt19937_64 random(1);
   SeriesState series = {};
   std::vector<Histogram> histograms(100);

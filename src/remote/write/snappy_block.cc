@@ -1,5 +1,6 @@
 #include "remote/write/snappy_block.h"
 
+#include <algorithm>
 #include <array>
 
 #include "base/bytes.h"
@@ -19,30 +20,41 @@ enum ElementKind : uint8_t { kLiteral, kCopyWith1, kCopyWith2, kCopyWith4 };
 // An element's distance is (the two bytes after its tag & mask) + base. The fast loop needs it to
 // be at least the length. A literal gets its own length, and what must go the slow way gets zero.
 struct ElementShape {
-  uint16_t distance_mask;
+  uint32_t distance_mask;
   uint16_t distance_base;
-  uint32_t length;
+  uint16_t length;
 };
 
 constexpr std::array<ElementShape, 256> kElementShapes = [] {
   std::array<ElementShape, 256> shapes = {};
   for (uint32_t tag = 0; tag < shapes.size(); ++tag) {
-    const uint32_t length = (tag >> 2) + 1;
+    const auto length = static_cast<uint16_t>((tag >> 2) + 1);
     shapes[tag] = {0, 0, length};
     if ((tag & 3) == kLiteral && length <= kLongestShortLiteral) shapes[tag].distance_base = length;
     if ((tag & 3) == kCopyWith1)
-      shapes[tag] = {0xff, static_cast<uint16_t>(tag >> 5 << 8), (tag >> 2 & 7) + 4};
+      shapes[tag] = {0xff, static_cast<uint16_t>(tag >> 5 << 8),
+                     static_cast<uint16_t>((tag >> 2 & 7) + 4)};
     if ((tag & 3) == kCopyWith2) shapes[tag].distance_mask = 0xffff;
   }
   return shapes;
 }();
 
+// Replaces a literal's source and size in the input with a copy's, unless `kind` is kLiteral.
 // Compilers turn the conditional operator into a branch here, which would mispredict.
-template <typename T>
-T Blend(uint64_t mask, T if_set, T if_clear) {
-  const auto a = std::bit_cast<uint64_t>(if_set);
-  const auto b = std::bit_cast<uint64_t>(if_clear);
-  return std::bit_cast<T>(b ^ ((a ^ b) & mask));
+[[gnu::always_inline]] inline void PickForKind(size_t kind, const char* copy_from,
+                                               const char*& from, size_t& operand_bytes) {
+#ifdef __x86_64__
+  asm("test %[kind], %[kind]; cmovnz %[kind], %[bytes]; cmovnz %[copy], %[from]"
+      : [bytes] "+&r"(operand_bytes), [from] "+&r"(from)
+      : [kind] "r"(kind), [copy] "r"(copy_from)
+      : "cc");
+#else
+  const uint64_t is_copy = 0 - ((0 - kind) >> 63);
+  const auto literal = std::bit_cast<uintptr_t>(from);
+  from = std::bit_cast<const char*>(literal ^
+                                    ((literal ^ std::bit_cast<uintptr_t>(copy_from)) & is_copy));
+  operand_bytes ^= (operand_bytes ^ kind) & is_copy;
+#endif
 }
 
 struct SnappyCursor {
@@ -53,48 +65,72 @@ struct SnappyCursor {
   char* const out_end;
 };
 
-// Stops near the end of either buffer, and at an element that is rare or broken.
-template <bool kMostAreTiny>
-void ExpandCommonElements(SnappyCursor& cursor) {
-  if (static_cast<size_t>(cursor.in_end - cursor.in) <= 2 * kLongestCopy ||
-      static_cast<size_t>(cursor.out_end - cursor.out) <= kLongestCopy) {
-    return;
-  }
+__extension__ using NarrowLane = char __attribute__((vector_size(16)));
+__extension__ using WideLane = char __attribute__((vector_size(32)));
+
+// Expands `count` elements, for which both buffers have room. Returns false at an element that is
+// rare or broken. With kIsFarIn, every distance of two bytes lies inside the output.
+template <typename Lane, bool kMostAreTiny, bool kIsFarIn>
+[[gnu::always_inline]] inline bool ExpandSome(SnappyCursor& cursor, size_t count) {
   const char* in = cursor.in;
   char* out = cursor.out;
   const char* const out_begin = cursor.out_begin;
-  const char* const in_limit = cursor.in_end - 2 * kLongestCopy;
-  const char* const out_limit = cursor.out_end - kLongestCopy;
-  size_t tag = static_cast<uint8_t>(*in);
-  while (in < in_limit && out < out_limit) {
+  for (; count > 0; --count) {
+    const size_t tag = static_cast<uint8_t>(*in);
     const ElementShape& shape = kElementShapes[tag];
     const size_t length = shape.length;
-    const size_t distance = (Load<uint16_t>(in + 1) & shape.distance_mask) + shape.distance_base;
-    if (distance < length || distance > static_cast<size_t>(out - out_begin)) [[unlikely]]
+    const size_t distance = (Load<uint32_t>(in + 1) & shape.distance_mask) + shape.distance_base;
+    if (distance < length || (!kIsFarIn && distance > static_cast<size_t>(out - out_begin)))
+        [[unlikely]] {
       break;
-    const size_t kind = tag & 3;
-    const uint64_t is_literal = (kind - 1) >> 63 != 0 ? UINT64_MAX : 0;
-    __extension__ using Lane = char __attribute__((vector_size(16)));
-    const char* const from = Blend<const char*>(is_literal, in + 1, out - distance);
-    const auto a = Load<Lane>(from);
-    if (kMostAreTiny && __builtin_expect(length <= sizeof(Lane), 1)) {
-      Store(out, a);
+    }
+    const char* from = ++in;
+    size_t operand_bytes = (tag >> 2) + 1;
+    PickForKind(tag & 3, out - distance, from, operand_bytes);
+    in += operand_bytes;
+    if (kMostAreTiny && __builtin_expect(length <= sizeof(NarrowLane), 1)) {
+      std::memmove(out, from, sizeof(NarrowLane));
     } else {
-      const auto b = Load<Lane>(from + 16);
-      const auto c = Load<Lane>(from + 32);
-      const auto d = Load<Lane>(from + 48);
-      Store(Store(Store(Store(out, a), b), c), d);
+      // What a later lane reads of an earlier one's bytes lies past the element's length.
+#pragma GCC unroll 4
+      for (size_t i = 0; i < kLongestCopy; i += sizeof(Lane)) {
+        Lane lane;
+        std::memcpy(&lane, from + i, sizeof(lane));
+        std::memcpy(out + i, &lane, sizeof(lane));
+      }
     }
     out += length;
-    // Both possible next tags are loaded before the choice, which shortens the chain between tags.
-    const size_t literal_bytes = tag >> 2;
-    tag = Blend<size_t>(is_literal, static_cast<uint8_t>(in[literal_bytes + 2]),
-                        static_cast<uint8_t>(in[kind + 1]));
-    in += Blend<size_t>(is_literal, literal_bytes + 2, kind + 1);
   }
   cursor.in = in;
   cursor.out = out;
+  return count == 0;
 }
+
+// Stops near the end of either buffer, and at an element that is rare or broken.
+template <typename Lane, bool kMostAreTiny>
+[[gnu::always_inline]] inline void ExpandInLanes(SnappyCursor& cursor) {
+  constexpr size_t kMostAtOnce = 512;
+  for (bool goes_on = true; goes_on;) {
+    const size_t in_steps = (cursor.in_end - cursor.in) / (1 + kLongestCopy);
+    const size_t out_steps = (cursor.out_end - cursor.out) / kLongestCopy;
+    const size_t count = std::min({in_steps, out_steps, kMostAtOnce});
+    if (count == 0) return;
+    goes_on = cursor.out - cursor.out_begin > UINT16_MAX
+                  ? ExpandSome<Lane, kMostAreTiny, true>(cursor, count)
+                  : ExpandSome<Lane, kMostAreTiny, false>(cursor, count);
+  }
+}
+
+template <bool kMostAreTiny>
+void ExpandCommonElements(SnappyCursor& cursor) {
+  ExpandInLanes<NarrowLane, kMostAreTiny>(cursor);
+}
+
+#ifdef __x86_64__
+[[gnu::target("avx2")]] void ExpandCommonElementsWithAvx2(SnappyCursor& cursor) {
+  ExpandInLanes<WideLane, false>(cursor);
+}
+#endif
 
 size_t ReadLittleEndian(ByteReader& in, size_t size) {
   uint32_t number = 0;
@@ -131,8 +167,12 @@ bool ExpandAnyElement(SnappyCursor& cursor) {
 bool ExpandSnappyElements(std::string_view elements, std::span<char> out) {
   SnappyCursor cursor = {elements.begin(), elements.end(), out.data(), out.data(),
                          out.data() + out.size()};
-  const auto expand_common =
-      out.size() < 3 * elements.size() ? ExpandCommonElements<true> : ExpandCommonElements<false>;
+  const bool most_are_tiny = out.size() < 3 * elements.size();
+  auto expand_common = most_are_tiny ? ExpandCommonElements<true> : ExpandCommonElements<false>;
+#ifdef __x86_64__
+  if (!most_are_tiny && __builtin_cpu_supports("avx2"))
+    expand_common = ExpandCommonElementsWithAvx2;
+#endif
   while (cursor.in != cursor.in_end) {
     expand_common(cursor);
     if (!ExpandAnyElement(cursor)) return false;

@@ -1,5 +1,7 @@
 #include "remote/write/write_v1.h"
 
+#include <numeric>
+
 #include "remote/proto/plain_fields.h"
 
 namespace millrace::remote {
@@ -31,46 +33,71 @@ bool ReadLabel(std::string_view message, std::vector<LabelView>& out) {
   return fields.ok();
 }
 
+// A series whose labels come first, in the shortest encoding.
+struct PlainSeries {
+  // Returns false unless `request` starts with one, and kPlainLookAhead bytes follow it.
+  [[gnu::always_inline]] bool Read(std::string_view request) {
+    if (request.size() <= kPlainLookAhead || request[0] != kV1SeriesField) return false;
+    const char* first = request.data() + 1;
+    const size_t size = ReadShortVarint(first);
+    if (size + kPlainLookAhead > static_cast<size_t>(request.end() - first)) return false;
+    size_t labels_size = 0;
+    while (labels_size < size && first[labels_size] == kLabelField) {
+      const char* label = first + labels_size + 1;
+      const size_t label_size = ByteAt(label) < 0x80 ? ByteAt(label++) : ReadShortVarint(label);
+      labels_size = label - first + label_size;
+    }
+    labels = {first, labels_size};
+    end = first + size;
+    return labels_size < size;
+  }
+
+  std::string_view labels;
+  const char* end = nullptr;
+};
+
 }  // namespace
 
-// The shape that clients nearly always use: the labels, then one sample or histogram, in the
-// shortest encoding. Decodes such series for as long as they last, and leaves the rest in
-// `request`.
-absl::Status WriteV1Decoder::DecodePlainSeries(std::string_view& request) {
-  const char* at = request.begin();
-  while (request.end() - at > static_cast<ptrdiff_t>(kPlainLookAhead) && *at == kV1SeriesField) {
-    const char* labels = at + 1;
-    const size_t size = ReadShortVarint(labels);
-    if (size + kPlainLookAhead > static_cast<size_t>(request.end() - labels)) break;
-    const char* const end = labels + size;
-
-    size_t labels_size = 0;
-    while (labels_size < size && labels[labels_size] == kLabelField) {
-      const char* label = labels + labels_size + 1;
-      const size_t label_size = ByteAt(label) < 0x80 ? ByteAt(label++) : ReadShortVarint(label);
-      labels_size = label - labels + label_size;
+// The shape that clients nearly always use: the labels, then one sample, in the shortest encoding.
+// Decodes such series for as long as they last, and returns the rest of the request.
+std::string_view WriteV1Decoder::DecodePlainSeries(std::string_view request) {
+  constexpr size_t kSeriesPerStep = 64;
+  storage::SampleRows& rows = batch_.rows;
+  for (size_t count = kSeriesPerStep; count == kSeriesPerStep;) {
+    Timestamp* const times = rows.times.Room(kSeriesPerStep);
+    FloatBits* const values = rows.values.Room(kSeriesPerStep);
+    std::string_view* const labels = series_.Room(kSeriesPerStep);
+    PlainSeries series;
+    for (count = 0; count < kSeriesPerStep && series.Read(request) &&
+                    DecodePlainSample(series.labels.end(), series.end, values[count], times[count]);
+         ++count) {
+      labels[count] = series.labels;
+      request = {series.end, request.end()};
     }
-    if (labels_size >= size) break;
-
-    FloatBits value = 0;
-    Timestamp time = 0;
-    if (DecodePlainSample(labels + labels_size, end, value, time)) [[likely]] {
-      batch_.rows.AddFloat(series_.size(), time, value);
-      series_.push_back({labels, labels_size});
-    } else {
-      const char* histogram = labels + labels_size + 1;
-      const size_t histogram_size = ReadShortVarint(histogram);
-      if (labels[labels_size] != kV1HistogramField ||
-          static_cast<ptrdiff_t>(histogram_size) != end - histogram) {
-        break;
-      }
-      series_.push_back({labels, labels_size});
-      MR_TRY(rows_.AddHistogram(series_.size() - 1, {histogram, end}));
-    }
-    batch_.keys.push_back(FingerprintOf(series_.back(), storage::kRemoteWrite1Key));
-    at = end;
+    // In a loop of their own, the hashes' lengths are known early, and cost less to mispredict.
+    Fingerprint* const keys = batch_.keys.Extend(count);
+    for (size_t i = 0; i < count; ++i)
+      keys[i] = FingerprintOf(labels[i], storage::kRemoteWrite1Key);
+    uint32_t* const numbers = rows.series.Extend(count);
+    std::iota(numbers, numbers + count, series_.size());
+    rows.times.Extend(count);
+    rows.values.Extend(count);
+    series_.Extend(count);
   }
-  request = {at, request.end()};
+  return request;
+}
+
+// The same for series with one histogram. Leaves the rest in `request`.
+absl::Status WriteV1Decoder::DecodeHistogramSeries(std::string_view& request) {
+  for (PlainSeries series; series.Read(request); request = {series.end, request.end()}) {
+    const char* histogram = series.labels.end();
+    if (*histogram++ != kV1HistogramField) break;
+    const size_t size = ReadShortVarint(histogram);
+    if (static_cast<ptrdiff_t>(size) != series.end - histogram) break;
+    series_.push_back(series.labels);
+    batch_.keys.push_back(FingerprintOf(series.labels, storage::kRemoteWrite1Key));
+    MR_TRY(rows_.AddHistogram(series_.size() - 1, {histogram, size}));
+  }
   return absl::OkStatus();
 }
 
@@ -133,7 +160,11 @@ absl::Status WriteV1Decoder::Decode(std::string_view request) {
   series_.clear();
   batch_.labels = this;
   while (true) {
-    MR_TRY(DecodePlainSeries(request));
+    for (size_t left = SIZE_MAX; request.size() < left;) {
+      request = DecodePlainSeries(request);
+      left = request.size();
+      MR_TRY(DecodeHistogramSeries(request));
+    }
     FieldReader field(request);
     MR_TRY(rows_.CheckCount(series_.size(), "series"));
     if (!field.Next()) return field.ok() ? absl::OkStatus() : BrokenProtobuf("write request");

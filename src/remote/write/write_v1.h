@@ -22,7 +22,8 @@ class WriteV1Decoder final : public storage::LabelSource {
   absl::Status ReadLabels(uint32_t series_number, std::vector<LabelView>& out) const override;
 
  private:
-  absl::Status DecodePlainSeries(std::string_view& request);
+  std::string_view DecodePlainSeries(std::string_view request);
+  absl::Status DecodeHistogramSeries(std::string_view& request);
   absl::Status DecodeAnySeries(std::string_view message);
   absl::Status DecodeExemplar(uint32_t series, std::string_view message);
   absl::Status DecodeMetadata(std::string_view message);
