@@ -64,13 +64,14 @@ void Labels::Assign(LabelsView labels) {
   size_t bytes = 0;
   for (const LabelView& label : labels) bytes += label.name.size() + label.value.size();
   text_.resize(bytes);
-  labels_.clear();
+  labels_.resize(labels.size());
   char* at = text_.data();
   const auto keep = [&at](std::string_view text) {
     at += text.copy(at, text.size());
     return std::string_view(at - text.size(), text.size());
   };
-  for (const LabelView& label : labels) labels_.push_back({keep(label.name), keep(label.value)});
+  for (size_t i = 0; i < labels.size(); ++i)
+    labels_[i] = {keep(labels[i].name), keep(labels[i].value)};
 }
 
 absl::Status Canonicalize(std::vector<LabelView>& labels, const LabelLimits& limits) {
