@@ -4,9 +4,11 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <cstring>
 
-#include <fmt/compile.h>
+#include <fmt/format.h>
 
+#include "base/bytes.h"
 #include "promql/parser/go_text.h"
 
 namespace millrace::api {
@@ -24,6 +26,39 @@ char* WriteThousandths(uint64_t thousandths, char* out) {
   out[2] = static_cast<char>('0' + fraction / 10 % 10);
   out[3] = static_cast<char>('0' + fraction % 10);
   return out + 4;
+}
+
+// The eight digits of `number`, with leading zeros, as the bytes of a little-endian word. Each step
+// halves all groups of digits at once.
+[[gnu::always_inline]] inline uint64_t EightDigits(uint32_t number) {
+  const uint64_t fours = number / 10'000 | uint64_t{number % 10'000} << 32;
+  const uint64_t hundreds = fours * 10'486 >> 20 & 0x7f'0000'007f;
+  const uint64_t twos = hundreds | (fours - 100 * hundreds) << 16;
+  const uint64_t tens = twos * 103 >> 10 & 0xf'000f'000f'000f;
+  return (tens | (twos - 10 * tens) << 8) + 0x3030'3030'3030'3030;
+}
+
+// For a number from 1e-6 on that is not whole. fmt finds the digits quickly, but takes three times
+// as long to lay them out.
+char* WriteWithFraction(double size, char* out) {
+  constexpr int kMostDigits = 17;
+  static constexpr auto kPowersOfTen = [] {
+    std::array<uint64_t, kMostDigits> powers = {1};
+    for (size_t i = 1; i < powers.size(); ++i) powers[i] = 10 * powers[i - 1];
+    return powers;
+  }();
+  const auto [digits, exponent] = fmt::detail::dragonbox::to_decimal(size);
+  const int count = fmt::detail::count_digits(digits);
+  const int before_point = count + exponent;
+  const uint64_t padded = digits * kPowersOfTen[kMostDigits - count];
+  std::memcpy(out, "0.000000", 8);
+  // The digits after the point land in their places. Those before it are then written again.
+  char* const first = out + (before_point > 0 ? 1 : 2 - before_point);
+  first[0] = static_cast<char>('0' + padded / kPowersOfTen[16]);
+  Store(first + 1, EightDigits(padded / kPowersOfTen[8] % kPowersOfTen[8]));
+  Store(first + 9, EightDigits(padded % kPowersOfTen[8]));
+  if (before_point > 0) *WriteInteger(static_cast<int64_t>(size), out) = '.';
+  return first + count;
 }
 
 // to_chars() would give the exact digits of a large integer, where Go pads the shortest with zeros.
@@ -110,11 +145,8 @@ char* WriteSampleValue(double value, char* out) {
       return out;
     }
   }
-  // fmt is quicker than to_chars(), and writes no exponent in this range.
-  if (size >= 1e-4 && size < 1e15) return fmt::format_to(out, FMT_COMPILE("{}"), size);
-  const bool plain = size >= 1e-6 && size < 1e21;
-  const auto format = plain ? std::chars_format::fixed : std::chars_format::scientific;
-  return std::to_chars(out, limit, size, format).ptr;
+  if (size >= 1e-6 && size < 0x1p53) return WriteWithFraction(size, out);
+  return std::to_chars(out, limit, size, std::chars_format::scientific).ptr;
 }
 
 char* WriteSeconds(Timestamp time, char* out) {

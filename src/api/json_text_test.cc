@@ -53,6 +53,14 @@ TEST(JsonText, TheShortcutsGiveTheShortestDigits) {
   }
 }
 
+TEST(JsonText, FractionsOfEverySizeHaveTheShortestDigits) {
+  std::mt19937_64 random(1);
+  for (int i = 0; i < 20'000; ++i) {
+    const double value = std::ldexp(1 + static_cast<double>(random() >> 12) * 0x1p-52, i % 72 - 19);
+    ASSERT_EQ(SampleValueText(-value), promql::GoPlainFloat(-value));
+  }
+}
+
 TEST(JsonText, SecondsHaveNoDecimalsOrThree) {
   const std::pair<Timestamp, std::string_view> cases[] = {
       {0, "0"}, {1500, "1.500"}, {-1, "-0.001"}, {kMinTime, "-9223372036854775.808"}};

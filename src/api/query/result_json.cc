@@ -97,8 +97,13 @@ absl::Status WriteFloatPoints(const promql::ResultSeries& series, PointOpener& o
     MR_TRY(out.SendIfFull());
     const size_t end = std::min(first + kPointsAtOnce, series.times.size());
     char* at = out.buffer().Room((end - first) * kPointRoom);
+    std::string_view last;  // Many series repeat their values.
     for (size_t i = first; i < end; ++i) {
-      at = WriteSampleValue(series.values[i], opener.Write(series.times[i], at));
+      char* const value = opener.Write(series.times[i], at);
+      const bool repeats = i > first && ToBits(series.values[i]) == ToBits(series.values[i - 1]);
+      at = repeats ? value + last.copy(value, last.size())
+                   : WriteSampleValue(series.values[i], value);
+      last = {value, at};
       at[0] = '"';
       at[1] = ']';
       at[2] = ',';
