@@ -23,7 +23,7 @@ void Schedule::Enqueue(const std::string& key, const Entry& entry) {
   // A removed group waits, since its rules may have moved to a group that has yet to run.
   const int64_t delay_ms = spec.offset_ms + (entry.is_removed ? 2 * spec.interval_ms : 0);
   // Groups that start together share a wake-up and a sync.
-  const Grid beats = {.interval_ms = std::clamp<int64_t>(spec.interval_ms / 50, 1, 250)};
+  const Grid beats = {.interval_ms = std::clamp<int64_t>(spec.interval_ms / 15, 1, kSecondMs)};
   queue_.emplace(beats.FirstFrom(entry.next_step + delay_ms), key);
 }
 

@@ -17,6 +17,25 @@ constexpr std::chrono::milliseconds kVerifyingSlice(250);
 
 db::ReadMark CurrentMark(const db::Db& db) { return db::MarkOf(*db.Pin()).value(); }
 
+// This runs twice a second over every rule, and nearly always finds nothing. So its cost is that of
+// its cache misses, which it overlaps.
+bool HasAnyBacklog(std::span<const Rule* const> rules) {
+  constexpr size_t kAhead = 16;
+  for (size_t i = 0; i < rules.size(); ++i) {
+    if (i + 2 * kAhead < rules.size()) __builtin_prefetch(&rules[i + 2 * kAhead]->state);
+    if (i + kAhead < rules.size()) {
+      const RuleState& later = *rules[i + kAhead]->state;
+      __builtin_prefetch(&later.mutex);
+      __builtin_prefetch(&later.backlog.changed);
+      __builtin_prefetch(&later.backlog.provisional.max);
+    }
+    RuleState& state = *rules[i]->state;
+    const MutexLock lock(state.mutex);
+    if (!state.backlog.empty() || !state.backlog.provisional.empty()) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Timestamp LastTimeRead(const Group& group, Timestamp step) {
@@ -140,6 +159,7 @@ void Mender::Spare(const Plan& plan, std::span<const Removal> removals) {
 }
 
 bool Mender::Mend(const Plan& plan) {
+  if (!HasAnyBacklog(plan.recording())) return false;
   bool has_worked = false;
   for (const Rule* rule : plan.recording()) has_worked |= TakeTurn(*rule, /*takes_changed=*/true);
   WriteQueued();
