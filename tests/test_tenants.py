@@ -250,6 +250,18 @@ def test_filters_narrow_a_tenant_and_a_form_cannot_widen_them(server):
     assert total(server, None) == 5
 
 
+def test_a_repeated_selector_follows_each_tenants_new_and_deleted_series(server):
+    fill(server, a=1, b=2)
+    assert (total(server, "a"), total(server, "b")) == (1, 2)
+    assert write_as(server, "a", up(4.0, pod="new")).status == 204
+    assert (total(server, "a"), total(server, "b")) == (5, 2)
+    old = {"match[]": 'up{pod=""}'}
+    assert ask(server, "a", "admin/tsdb/delete_series", None, "POST", **old).status == 204
+    assert (total(server, "a"), total(server, "b")) == (4, 2)
+    fill(server, a=8)
+    assert (total(server, "a"), total(server, "b")) == (12, 2)
+
+
 def test_mimirs_paths(server):
     assert write_as(server, "a", up(), path="/api/v1/push").status == 204
     asked = {"query": "up", "time": NOW / 1000}

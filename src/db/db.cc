@@ -331,7 +331,7 @@ class Database final : public Db, public ReplicaStore {
     if (options_.block_store != nullptr)
       memory.cached_bytes += options_.block_store->memory_bytes();
     for (const auto version = catalog_.current(); const HeadEntry& entry : version->heads) {
-      memory.held_bytes += entry.head->bytes();
+      memory.held_bytes += entry.head->bytes() + entry.head->cached_bytes();
       memory.flush_bytes = std::max<uint64_t>(memory.flush_bytes, entry.head->flush_bytes());
     }
     return memory;

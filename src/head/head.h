@@ -20,6 +20,8 @@ struct LookupDeletion;
 
 namespace millrace::head {
 
+struct ReadCaches;
+
 // The in-memory store of everything written since the last flush, whatever its timestamps, with its
 // own series and index. It only grows: a flush replaces the whole head, which also drops inactive
 // series. Does no I/O. Thread-safe. Must be owned by a shared_ptr, because its series sets keep it
@@ -85,6 +87,9 @@ class Head final : public storage::Queryable, public std::enable_shared_from_thi
       const storage::ReadContext& context) const;
 
   const SampleStore& store() const { return store_; }
+  ReadCaches& read_caches() const { return *read_caches_; }
+  // What those hold. It is not part of bytes(), so that reads bring no flush closer.
+  size_t cached_bytes() const;
   // Whether nothing has been applied.
   bool empty() const { return store_.range().empty() && metadata_bytes_ == 0; }
   // Takes no lock, like is_full(): both read only atomic sizes.
@@ -102,6 +107,8 @@ class Head final : public storage::Queryable, public std::enable_shared_from_thi
   }
 
  private:
+  static std::shared_ptr<ReadCaches> NewReadCaches();
+
   // Lock order: `keys_lock_`, then the mutex of the index's LabelPool. `metadata_mutex_` and the
   // locks of `store_` are never held together with those, or with each other.
   //
@@ -114,6 +121,7 @@ class Head final : public storage::Queryable, public std::enable_shared_from_thi
   bool sealed_ ABSL_GUARDED_BY(keys_lock_) = false;
 
   SampleStore store_;
+  const std::shared_ptr<ReadCaches> read_caches_ = NewReadCaches();
 
   mutable Mutex metadata_mutex_;
   absl::flat_hash_set<std::string> metadata_ ABSL_GUARDED_BY(metadata_mutex_);

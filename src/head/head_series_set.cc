@@ -1,4 +1,5 @@
 #include "head/head.h"
+#include "head/read_caches.h"
 #include "head/series_reader.h"
 #include "index/search.h"
 #include "storage/first_series.h"
@@ -6,7 +7,12 @@
 namespace millrace::head {
 namespace {
 
-class HeadIterator final : public storage::SeriesIterator {
+// The most that the cache of selections may hold. That of times gets half as much.
+size_t MaxCachedBytes(const Head& head) {
+  return std::clamp<size_t>(head.bytes() / 3, 2 << 20, 64 << 20);
+}
+
+class HeadIterator final : public storage::PlainFloatIterator {
  public:
   HeadIterator(const HeadSnapshot& snapshot, std::span<const SeriesId> series, TimeRange range,
                const storage::ReadContext& context)
@@ -15,13 +21,17 @@ class HeadIterator final : public storage::SeriesIterator {
         series_(series),
         range_(range),
         context_(context),
+        max_cached_times_bytes_(MaxCachedBytes(head_) / 2),
         reader_(head_.store(), range, context.memory),
         exemplar_reservation_(context.memory) {}
 
   absl::Status Seek(size_t index) override {
-    constexpr size_t kPrefetchAhead = 4;
-    if (index + kPrefetchAhead < series_.size()) {
-      __builtin_prefetch(head_.index().label_list(series_[index + kPrefetchAhead]).data());
+    // For many series at once, so that the cache misses overlap.
+    constexpr size_t kPrefetchedLists = 32;
+    if (index % kPrefetchedLists == 0) {
+      const size_t end = std::min(index + 2 * kPrefetchedLists, series_.size());
+      for (size_t i = index == 0 ? 0 : index + kPrefetchedLists; i < end; ++i)
+        __builtin_prefetch(head_.index().label_list(series_[i]).data());
     }
     index_ = index;
     started_ = false;
@@ -37,6 +47,12 @@ class HeadIterator final : public storage::SeriesIterator {
       reader_.Start(window_[index_ - window_start_]);
     }
     return reader_.Next();
+  }
+
+  absl::StatusOr<bool> ReadPlainFloats(storage::PlainFloats& out) override {
+    if (index_ - window_start_ >= window_size_) MR_TRY(CopyWindow());
+    return reader_.ReadPlain(window_[index_ - window_start_], head_.read_caches().times,
+                             max_cached_times_bytes_, out);
   }
 
   absl::StatusOr<storage::SampleTypes> ReadSampleTypes() override {
@@ -84,6 +100,7 @@ class HeadIterator final : public storage::SeriesIterator {
   const std::span<const SeriesId> series_;
   const TimeRange range_;
   const storage::ReadContext context_;
+  const size_t max_cached_times_bytes_;
 
   size_t index_ = 0;
   bool started_ = false;
@@ -144,7 +161,35 @@ absl::StatusOr<Buffer<SeriesId>> PickFirstSeries(const index::SeriesIndex& index
   return picked;
 }
 
+absl::StatusOr<Buffer<SeriesId>> SelectSorted(const Head& head, std::span<const Matcher> selector,
+                                              TimeRange range, const storage::SeriesLimit& limit,
+                                              const storage::ReadContext& context) {
+  const index::SeriesIndex& index = head.index();
+  const auto keep_near = [&](Buffer<SeriesId>& found) { head.store().KeepNear(range, found); };
+  // A cached selection has all series, and a limit is there to avoid sorting those.
+  if (limit.count == SIZE_MAX) {
+    return head.read_caches().selections.Select(index, selector, keep_near, MaxCachedBytes(head),
+                                                context);
+  }
+  MR_ASSIGN(Buffer<SeriesId> series,
+            index::FindSeries(index, selector, keep_near, [&] { return context.Check(); }));
+  if (storage::IsWorthLimiting(limit, series.size())) {
+    MR_ASSIGN(series, PickFirstSeries(index, series, limit, context));
+  }
+  MemoryReservation while_sorting(context.memory);
+  MR_TRY(
+      while_sorting.Grow(series.capacity() * sizeof(SeriesId) + index::BytesToSort(index, series)));
+  MR_TRY(index::SortByLabels(index, series, [&] { return context.Check(); }));
+  return series;
+}
+
 }  // namespace
+
+std::shared_ptr<ReadCaches> Head::NewReadCaches() { return std::make_shared<ReadCaches>(); }
+
+size_t Head::cached_bytes() const {
+  return read_caches_->selections.bytes() + read_caches_->times.bytes();
+}
 
 std::unique_ptr<storage::SeriesIterator> HeadSnapshot::NewIterator(
     std::span<const SeriesId> series, TimeRange range, const storage::ReadContext& context) const {
@@ -154,18 +199,10 @@ std::unique_ptr<storage::SeriesIterator> HeadSnapshot::NewIterator(
 absl::StatusOr<std::unique_ptr<storage::SeriesSet>> HeadSnapshot::Select(
     std::span<const Matcher> selector, TimeRange range, const storage::ReadContext& context,
     const storage::SeriesLimit& limit) const {
-  const index::SeriesIndex& index = head_->index();
-  const auto keep_near = [&](Buffer<SeriesId>& found) { head_->store().KeepNear(range, found); };
-  MR_ASSIGN(Buffer<SeriesId> series,
-            index::FindSeries(index, selector, keep_near, [&] { return context.Check(); }));
-  if (storage::IsWorthLimiting(limit, series.size())) {
-    MR_ASSIGN(series, PickFirstSeries(index, series, limit, context));
-  }
+  MR_ASSIGN(Buffer<SeriesId> series, SelectSorted(*head_, selector, range, limit, context));
+  if (!series.empty()) MR_TRY(context.Check());
   MemoryReservation reservation(context.memory);
   MR_TRY(reservation.Grow(series.capacity() * sizeof(SeriesId)));
-  MemoryReservation while_sorting(context.memory);
-  MR_TRY(while_sorting.Grow(index::BytesToSort(index, series)));
-  MR_TRY(index::SortByLabels(index, series, [&] { return context.Check(); }));
   return std::make_unique<HeadSeriesSet>(shared_from_this(), std::move(series),
                                          std::move(reservation), range, context);
 }

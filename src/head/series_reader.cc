@@ -195,6 +195,30 @@ absl::StatusOr<storage::SampleBatchView> SeriesReader::Next() {
   return TakeRun();
 }
 
+absl::StatusOr<bool> SeriesReader::ReadPlain(const SeriesState& series, TimesCache& cache,
+                                             size_t max_cached_bytes, storage::PlainFloats& out) {
+  if (series.unordered != 0) return false;
+  stream_.Start(series);
+  if (stream_.done()) return false;
+  stream_.Read(kSamplesPerPiece, /*max_histograms=*/1, piece_);
+  if (!stream_.done() || !piece_.histograms.empty()) return false;
+  MR_TRY(ReserveForPiece());
+  const TickId tick = piece_.time_changes.size() == 1 ? piece_.time_changes[0].tick : kNoTime;
+  const Timestamp* shared = tick != kNoTime ? cache.Find(tick, piece_.size()) : nullptr;
+  if (shared == nullptr && tick != kNoTime && !is_cache_full_) {
+    stream_.ExpandTimes(piece_, own_order_.times);
+    shared = cache.Add(tick, own_order_.times, max_cached_bytes);
+    is_cache_full_ = shared == nullptr;
+    if (is_cache_full_) return false;
+  }
+  series_ = series;
+  out.times = {shared != nullptr ? shared : OrderOfPiece(true).times.data(), piece_.size()};
+  out.values = piece_.values;
+  out.shares_times = shared != nullptr;
+  out.Narrow(range_);
+  return true;
+}
+
 // The first sample to arrive is usually in range, so try it before reading the whole series.
 absl::StatusOr<bool> SeriesReader::HasSample(const SeriesState& series) {
   stream_.Start(series);

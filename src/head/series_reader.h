@@ -6,8 +6,10 @@
 
 #include "head/histogram_reader.h"
 #include "head/sample_store.h"
+#include "head/times_cache.h"
 #include "head/token_reader.h"
 #include "head/window_reader.h"
+#include "storage/plain_floats.h"
 #include "storage/read.h"
 
 namespace millrace::head {
@@ -36,6 +38,9 @@ class SeriesReader {
   absl::StatusOr<storage::SampleBatchView> Next();
   // Whether the series has a sample inside the range. Call it instead of Start() and Next().
   absl::StatusOr<bool> HasSample(const SeriesState& series);
+  // As PlainFloatIterator::ReadPlainFloats(). Call it before Start().
+  absl::StatusOr<bool> ReadPlain(const SeriesState& series, TimesCache& cache,
+                                 size_t max_cached_bytes, storage::PlainFloats& out);
 
  private:
   absl::StatusOr<const TimeOrder*> Expand();
@@ -59,6 +64,7 @@ class SeriesReader {
   // timestamps only once.
   absl::flat_hash_map<uint64_t, TimeOrder> shared_orders_;
   size_t shared_times_ = 0;
+  bool is_cache_full_ = false;
 
   HistogramReader runs_;
   std::vector<Histogram> histograms_;  // Of the piece, in time order; never shrinks.

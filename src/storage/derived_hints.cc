@@ -1,5 +1,7 @@
 #include "storage/derived_hints.h"
 
+#include "storage/plain_floats.h"
+
 namespace millrace::storage {
 namespace {
 
@@ -19,10 +21,12 @@ ResetHint RestoredHint(const Histogram* previous, const Histogram& next) {
   return was_reset ? ResetHint::kReset : next.reset_hint;
 }
 
-class HintIterator final : public SeriesIterator {
+class HintIterator final : public PlainFloatIterator {
  public:
   HintIterator(std::unique_ptr<SeriesIterator> stored, HintRule rule)
-      : stored_(std::move(stored)), rule_(rule) {}
+      : stored_(std::move(stored)),
+        plain_(dynamic_cast<PlainFloatIterator*>(stored_.get())),
+        rule_(rule) {}
 
   absl::Status Seek(size_t index) override {
     follows_histogram_ = false;
@@ -38,6 +42,11 @@ class HintIterator final : public SeriesIterator {
       follows_histogram_ = !batch->histograms.empty();
     }
     return batch;
+  }
+
+  absl::StatusOr<bool> ReadPlainFloats(PlainFloats& out) override {
+    if (plain_ == nullptr) return false;
+    return plain_->ReadPlainFloats(out);
   }
 
   // The next sample's predecessor may be left out, so its hint is "unknown".
@@ -81,6 +90,7 @@ class HintIterator final : public SeriesIterator {
   }
 
   const std::unique_ptr<SeriesIterator> stored_;
+  PlainFloatIterator* const plain_;  // The same, or null.
   const HintRule rule_;
   std::vector<Histogram> derived_;
   Histogram last_;

@@ -42,6 +42,24 @@ class LookupDeletions {
   std::vector<storage::LookupDeletion> chosen_;
 };
 
+// Each query looks for a few labels that are nearly always absent, so this is a common result.
+class NoSeries final : public storage::SeriesSet {
+ public:
+  size_t size() const override { return 0; }
+  std::unique_ptr<storage::SeriesIterator> NewIterator() const override {
+    return std::make_unique<Iterator>();
+  }
+  bool MayHaveLabel(std::string_view /*name*/) const override { return false; }
+
+ private:
+  struct Iterator final : storage::SeriesIterator {
+    absl::Status Seek(size_t /*index*/) override { return absl::InternalError("no such series"); }
+    LabelsView labels() const override { return {}; }
+    absl::StatusOr<storage::SampleBatchView> Next() override { return storage::SampleBatchView(); }
+    absl::Status ReadExemplars(std::vector<Exemplar>& /*out*/) override { return Seek(0); }
+  };
+};
+
 }  // namespace
 
 ReadView::ReadView(const Catalog& catalog, int64_t now_ms, ExpiredSamples expired)
@@ -115,6 +133,7 @@ absl::StatusOr<std::unique_ptr<storage::SeriesSet>> ReadView::MergeParts(
     if (heads_[i]->samples().range().Overlaps(range))
       MR_TRY(add(version_->SelectHead(i, selector, range, context, heads_[i], limit)));
   }
+  if (inputs.empty()) return std::make_unique<NoSeries>();
   return storage::Merge(std::move(inputs), hints, context);
 }
 

@@ -123,6 +123,9 @@ size_t NextReset(std::span<const double> values, size_t from) {
 }
 
 void AddColumnCompensated(std::span<const double> values, double* sums, double* errors) {
+  if (values.size() == 1) return AddCompensated(values[0], *sums, *errors);
+  // Most counters stand still, and adding their rates changes nothing.
+  if (values.empty() || (values[0] == 0 && IsConstant(values))) return;
   HWY_DYNAMIC_DISPATCH(AddColumnCompensated)(values.data(), sums, errors, values.size());
 }
 

@@ -6,13 +6,33 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <cstring>
 #include <limits>
 #include <span>
+
+#include "promql/engine/arithmetic.h"
 
 namespace millrace::promql {
 
 // The first step from `from` on without a float, or values.size().
 size_t NextAbsent(std::span<const double> values, size_t from);
+
+// Calls visit(first, end) for each run of steps with floats.
+template <typename Visit>
+void ForEachRun(std::span<const double> values, Visit visit) {
+  for (size_t first = 0; first < values.size(); ++first) {
+    if (!IsPresent(values[first])) continue;
+    const size_t end = first + 1 == values.size() ? values.size() : NextAbsent(values, first);
+    visit(first, end);
+    first = end;
+  }
+}
+
+// Whether all values have the same bits. They are not none.
+inline bool IsConstant(std::span<const double> values) {
+  return ToBits(values.front()) == ToBits(values.back()) &&
+         std::memcmp(values.data(), values.data() + 1, values.size_bytes() - sizeof(double)) == 0;
+}
 
 // The first sample from `from` on that is below the one before it, or values.size().
 // `from` is at least 1.

@@ -1,9 +1,11 @@
 #include "promql/engine/engine.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/sort.h"
 #include "base/text.h"
+#include "promql/engine/column_kernels.h"
 #include "promql/engine/label_sets.h"
 #include "promql/engine/planner.h"
 #include "promql/engine/time_modifiers.h"
@@ -26,10 +28,11 @@ absl::Status AddToResult(Labels labels, StepColumn column, const StepGrid& grid,
   ResultSeries series = {.labels = std::move(labels), .values = std::move(column.values)};
   series.times.resize(grid.count);
   size_t floats = 0;
-  for (size_t step = 0; step < grid.count; ++step) {
-    series.times[floats] = grid.at(step);
-    series.values[floats] = series.values[step];
-    floats += IsPresent(series.values[step]);
+  ForEachRun(series.values, [&, steps = grid](size_t first, size_t end) {
+    std::memmove(&series.values[floats], &series.values[first], (end - first) * sizeof(double));
+    for (size_t step = first; step < end; ++step) series.times[floats++] = steps.at(step);
+  });
+  for (size_t step = 0; step < column.histograms.size(); ++step) {
     if (const FloatHistogram* histogram = column.histogram(step)) {
       series.histogram_times.push_back(grid.at(step));
       series.histograms.push_back(*histogram);

@@ -24,6 +24,7 @@ void AppendToKey(const LabelView& label, std::string& key) {
 LabelFilter::LabelFilter(std::vector<std::string> names, bool only)
     : names_(std::move(names)), only_(only) {
   std::ranges::sort(names_);
+  for (const std::string& name : names_) name_sizes_ |= SizeBit(name);
 }
 
 LabelFilter LabelFilter::Grouping(std::vector<std::string> names, bool only) {
@@ -31,17 +32,16 @@ LabelFilter LabelFilter::Grouping(std::vector<std::string> names, bool only) {
   return {std::move(names), only};
 }
 
-bool LabelFilter::Keeps(std::string_view name) const {
+bool LabelFilter::IsListed(std::string_view name) const {
   // A test for equality mostly ends at the sizes, so a short list is quicker to scan.
   constexpr size_t kShortList = 8;
-  const bool is_listed = names_.size() <= kShortList
-                             ? std::find(names_.begin(), names_.end(), name) != names_.end()
-                             : std::binary_search(names_.begin(), names_.end(), name);
-  return is_listed == only_;
+  return names_.size() <= kShortList ? std::find(names_.begin(), names_.end(), name) != names_.end()
+                                     : std::binary_search(names_.begin(), names_.end(), name);
 }
 
 std::vector<LabelView> LabelFilter::Apply(LabelsView labels) const {
   std::vector<LabelView> kept;
+  kept.reserve(labels.size());
   std::ranges::copy_if(labels, std::back_inserter(kept),
                        [this](const LabelView& label) { return Keeps(label.name); });
   return kept;

@@ -23,7 +23,9 @@ class LabelFilter {
   // As by() and on(); or, without `only`, as without() and ignoring(), which drop the name too.
   static LabelFilter Grouping(std::vector<std::string> names, bool only);
 
-  bool Keeps(std::string_view name) const;
+  bool Keeps(std::string_view name) const {
+    return ((name_sizes_ & SizeBit(name)) != 0 && IsListed(name)) == only_;
+  }
   std::vector<LabelView> Apply(LabelsView labels) const;
   // Replaces `key` with bytes that are equal exactly where Apply() gives equal labels.
   void MakeKey(LabelsView labels, std::string& key) const;
@@ -31,7 +33,11 @@ class LabelFilter {
  private:
   LabelFilter(std::vector<std::string> names, bool only);
 
+  static uint64_t SizeBit(std::string_view name) { return uint64_t{1} << name.size() % 64; }
+  bool IsListed(std::string_view name) const;
+
   std::vector<std::string> names_;  // Sorted.
+  uint64_t name_sizes_ = 0;         // The SizeBit() of each, which rules out most other names.
   bool only_;
 };
 

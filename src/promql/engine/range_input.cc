@@ -17,14 +17,18 @@ TimeRange RangeToSelect(WindowGrid windows) {
 
 class StorageInput final : public RangeInput {
  public:
-  StorageInput(Evaluation& evaluation, Selector selector,
+  StorageInput(Evaluation& evaluation, const Selector& selector,
                std::unique_ptr<storage::SeriesSet> series, WindowGrid windows,
                SelectOptions options)
-      : evaluation_(evaluation),
-        selector_(std::move(selector)),
-        series_(std::move(series)),
-        windows_(windows),
-        options_(options) {}
+      : evaluation_(evaluation), series_(std::move(series)), windows_(windows), options_(options) {
+    const auto name = std::ranges::find_if(selector, [](const Matcher& matcher) {
+      return matcher.name() == kMetricNameLabel && matcher.type() == MatchType::kEqual;
+    });
+    if (name == selector.end()) return;
+    is_known_distinct_ =
+        size() < 2 || (!series_->MayHaveLabel("__type__") && !series_->MayHaveLabel("__unit__"));
+    if (!is_known_distinct_) name_ = *name;
+  }
 
   size_t size() const override { return series_->size(); }
 
@@ -34,6 +38,7 @@ class StorageInput final : public RangeInput {
   }
 
   absl::StatusOr<bool> IsDistinctWithoutMetadata() const override {
+    if (is_known_distinct_) return true;
     // For a long list, asking the index is quicker than reading the labels.
     constexpr size_t kShortList = 32;
     if (size() > kShortList) {
@@ -60,12 +65,9 @@ class StorageInput final : public RangeInput {
  private:
   // Whether the selector fixes the name, and finds no series with a type or a unit.
   absl::StatusOr<bool> HasUniformMetadata() const {
-    const auto name = std::ranges::find_if(selector_, [](const Matcher& matcher) {
-      return matcher.name() == kMetricNameLabel && matcher.type() == MatchType::kEqual;
-    });
-    if (name == selector_.end()) return false;
+    if (!name_) return false;
     for (const std::string_view label : {"__type__", "__unit__"}) {
-      const Matcher labelled[] = {*Matcher::Create(MatchType::kNotEqual, label, ""), *name};
+      const Matcher labelled[] = {*Matcher::Create(MatchType::kNotEqual, label, ""), *name_};
       MR_ASSIGN(const auto found, evaluation_.source().Select(labelled, windows_.span(),
                                                               evaluation_.options().context));
       if (found->size() != 0) return false;
@@ -74,10 +76,11 @@ class StorageInput final : public RangeInput {
   }
 
   Evaluation& evaluation_;
-  const Selector selector_;
   const std::unique_ptr<storage::SeriesSet> series_;
   const WindowGrid windows_;
   const SelectOptions options_;
+  bool is_known_distinct_ = false;
+  std::optional<Matcher> name_;  // If the selector fixes it, and HasUniformMetadata() may be asked.
 };
 
 class SubqueryReader final : public RangeInputReader {
@@ -149,6 +152,7 @@ class SubqueryInput final : public RangeInput {
 void SeriesSamples::Clear() {
   drops_name = false;
   times.clear();
+  times_id = nullptr;
   values.clear();
   start_times.clear();
   histograms.clear();
@@ -162,6 +166,7 @@ void SeriesSamples::Clear() {
 void SeriesSamples::DropUpTo(Timestamp time) {
   const size_t count = std::ranges::upper_bound(times, time) - times.begin();
   DropFirst(times, count);
+  times_id = nullptr;
   DropFirst(values, count);
   DropFirst(start_times, count);
   DropFirst(hidden, count);

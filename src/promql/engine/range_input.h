@@ -39,6 +39,8 @@ struct SeriesSamples {
   LabelsView labels;
   bool drops_name = false;
   Buffer<Timestamp> times;
+  // Null, or an address that stands for these times during the query.
+  const Timestamp* times_id = nullptr;
   Buffer<double> values;                 // kAbsent for a histogram.
   Buffer<Timestamp> start_times;         // As long as `times`, or empty.
   std::vector<HistogramPtr> histograms;  // As long as `times`, or empty.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "promql/engine/column_kernels.h"
+
 namespace millrace::promql {
 
 bool StepColumn::HasSamples() const {
@@ -36,7 +38,8 @@ void StepColumn::CopyStep(size_t step, const StepColumn& from, size_t from_step)
 }
 
 uint64_t StepColumn::SampleCount() const {
-  uint64_t count = std::ranges::count_if(values, [](double value) { return IsPresent(value); });
+  uint64_t count = 0;
+  ForEachRun(values, [&](size_t first, size_t end) { count += end - first; });
   for (const HistogramPtr& histogram : histograms)
     count += histogram ? SampleWeight(*histogram) : 0;
   return count;

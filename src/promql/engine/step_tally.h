@@ -23,13 +23,10 @@ class StepTally {
   // Counts each run of steps with floats, and calls visit(first, end) for it.
   template <typename Visit>
   void AddRuns(std::span<const double> values, Visit visit) {
-    for (size_t first = 0; first < values.size(); ++first) {
-      if (!IsPresent(values[first])) continue;
-      const size_t end = NextAbsent(values, first);
+    ForEachRun(values, [&](size_t first, size_t end) {
       AddRun(first, end);
       visit(first, end);
-      first = end;
-    }
+    });
   }
 
   void Merge(const StepTally& other) {

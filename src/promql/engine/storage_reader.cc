@@ -28,6 +28,9 @@ std::optional<storage::Folding> FoldingFor(WindowGrid windows, storage::FoldKind
   return std::nullopt;
 }
 
+// Whether most samples are in none of the windows.
+bool AreFarApart(const WindowGrid& windows) { return windows.ends.step_ms / 4 > windows.width_ms; }
+
 }  // namespace
 
 StorageReader::StorageReader(const storage::SeriesSet& series, WindowGrid windows,
@@ -40,10 +43,20 @@ StorageReader::StorageReader(const storage::SeriesSet& series, WindowGrid window
                    ? FoldingFor(windows, *options.fold)
                    : std::nullopt),
       worker_(worker),
-      memory_(worker.evaluation().NewReservation()) {}
+      memory_(worker.evaluation().NewReservation()) {
+  if (!folding_ && !options.reads_start_times && !AreFarApart(windows))
+    plain_ = dynamic_cast<storage::PlainFloatIterator*>(iter_.get());
+}
 
 absl::Status StorageReader::Read(size_t index, SeriesSamples& out) {
   MR_TRY(iter_->Seek(index));
+  out.labels = iter_->labels();
+  if (plain_ != nullptr) {
+    storage::PlainFloats floats;
+    MR_ASSIGN(const bool is_plain, plain_->ReadPlainFloats(floats));
+    if (is_plain) return TakePlain(floats, out);
+  }
+  out.Clear();
   cursor_.Reset(*iter_);
   is_in_range_ = !folding_;
   range_end_ = folding_ ? windows_.span().min - 1 : kMaxTime;
@@ -51,9 +64,26 @@ absl::Status StorageReader::Read(size_t index, SeriesSamples& out) {
   histogram_bytes_ = 0;
   previous_.reset();
   resets_ = {};
-  out.Clear();
-  out.labels = iter_->labels();
   return ReadPart(out);
+}
+
+absl::Status StorageReader::TakePlain(storage::PlainFloats floats, SeriesSamples& out) {
+  unreported_samples_ += floats.times.size();
+  histogram_bytes_ = 0;
+  floats.Narrow(windows_.span());
+  const storage::SampleBatchView batch = {floats.times, floats.values};
+  const Timestamp* const id = floats.shares_times ? batch.times.data() : nullptr;
+  const bool has_times = id != nullptr && id == out.times_id && batch.size() == out.times.size();
+  out.Clear();
+  if (batch.empty()) return absl::OkStatus();
+  if (AppendValues(batch, out)) {
+    // A buffer that is cleared keeps its bytes.
+    has_times ? out.times.resize(batch.size()) : out.times.append(batch.times);
+    out.times_id = id;
+  } else {
+    Append(batch, out);
+  }
+  return Account(batch, out);
 }
 
 absl::Status StorageReader::ReadMore(Timestamp used_until, SeriesSamples& out) {
@@ -126,10 +156,10 @@ absl::Status StorageReader::AppendFolded(const storage::SampleBatchView& shown,
   return Account(shown, out);
 }
 
-// If the windows are far apart, most samples are in none of them, and are not copied.
+// If the windows are far apart, the samples between them are not copied.
 void StorageReader::AppendInWindows(const storage::SampleBatchView& batch, SeriesSamples& out) {
   const StepGrid& ends = windows_.ends;
-  if (ends.step_ms / 4 <= windows_.width_ms) return Append(batch.Within(windows_.span()), out);
+  if (!AreFarApart(windows_)) return Append(batch.Within(windows_.span()), out);
   const int64_t ahead = std::max<int64_t>(batch.times.front() - ends.start, 0);
   for (size_t step = ahead / ends.step_ms;
        step < ends.count && ends.at(step) - windows_.width_ms < batch.times.back(); ++step) {
@@ -137,17 +167,20 @@ void StorageReader::AppendInWindows(const storage::SampleBatchView& batch, Serie
   }
 }
 
+bool StorageReader::AppendValues(const storage::SampleBatchView& floats, SeriesSamples& out) const {
+  const size_t first = out.values.size();
+  std::memcpy(out.values.Extend(floats.size()), floats.values.data(), floats.values.size_bytes());
+  if (options_.keeps_stale_markers || NextAbsent(out.values, first) == out.values.size())
+    return true;
+  out.values.resize(first);
+  return false;
+}
+
 void StorageReader::Append(const storage::SampleBatchView& batch, SeriesSamples& out) {
   if (batch.empty()) return;
   const bool has_start_times = options_.reads_start_times && !batch.start_times.empty();
-  if (batch.histograms.empty() && !has_start_times) {
-    const size_t first = out.values.size();
-    std::memcpy(out.values.Extend(batch.size()), batch.values.data(), batch.values.size_bytes());
-    if (options_.keeps_stale_markers || NextAbsent(out.values, first) == out.values.size()) {
-      return out.times.append(batch.times);
-    }
-    out.values.resize(first);
-  }
+  if (batch.histograms.empty() && !has_start_times && AppendValues(batch, out))
+    return out.times.append(batch.times);
   for (size_t i = 0; i < batch.size(); ++i) {
     const bool is_float = batch.histograms.empty();
     const bool is_stale = (is_float ? batch.values[i] : batch.histograms[i].sum) == kStaleMarker;

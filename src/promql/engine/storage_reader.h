@@ -5,6 +5,7 @@
 
 #include "promql/engine/range_input.h"
 #include "promql/engine/reset_revealer.h"
+#include "storage/plain_floats.h"
 #include "storage/sample_cursor.h"
 
 namespace millrace::promql {
@@ -21,12 +22,15 @@ class StorageReader final : public RangeInputReader, private SampleFeed {
 
  private:
   absl::Status ReadMore(Timestamp used_until, SeriesSamples& out) override;
+  absl::Status TakePlain(storage::PlainFloats floats, SeriesSamples& out);
   absl::Status ReadPart(SeriesSamples& out);
   // Folds what it can after the last range, and moves the cursor to the next. False at the end.
   absl::StatusOr<bool> FoldToNextRange(SeriesSamples& out);
   absl::Status AppendFolded(const storage::SampleBatchView& shown, std::span<const uint64_t> hidden,
                             SeriesSamples& out);
   void AppendInWindows(const storage::SampleBatchView& batch, SeriesSamples& out);
+  // Returns false, and appends nothing, if there are stale markers to leave out.
+  bool AppendValues(const storage::SampleBatchView& floats, SeriesSamples& out) const;
   void Append(const storage::SampleBatchView& batch, SeriesSamples& out);
   FloatHistogram Convert(Timestamp time, const Histogram& stored);
   absl::Status Account(const storage::SampleBatchView& batch, const SeriesSamples& out);
@@ -36,6 +40,7 @@ class StorageReader final : public RangeInputReader, private SampleFeed {
   const WindowGrid windows_;
   const SelectOptions options_;
   const std::optional<storage::Folding> folding_;  // Absent if it would not help.
+  storage::PlainFloatIterator* plain_ = nullptr;   // `iter_`, if it is one and that can serve.
   WorkerContext& worker_;
   MemoryReservation memory_;
 

@@ -6,6 +6,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "base/sort.h"
+#include "base/text.h"
 #include "promql/engine/label_sets.h"
 
 namespace millrace::promql {
@@ -42,6 +43,7 @@ class TableMorsel final : public MorselConsumer {
   }
 
   absl::Status Commit(WorkerContext& /*worker*/) override {
+    if (merged_.rows().empty()) merged_.rows().swap(morsel_.rows());
     std::ranges::move(morsel_.rows(), std::back_inserter(merged_.rows()));
     return absl::OkStatus();
   }
@@ -85,19 +87,21 @@ absl::Status MergeRow(const TableRow& from, TableRow& into) {
 
 }  // namespace
 
-absl::Status VectorTable::Add(LabelsView labels, bool drops_name, StepColumn column) {
+absl::Status VectorTable::Add(Labels labels, bool drops_name, StepColumn column) {
   MR_TRY(scope().evaluation.CheckDeadlineIfLong(column.size()));
   if (!column.HasHistograms()) column.histograms = {};
   const uint64_t samples = column.SampleCount();
   if (samples == 0) return absl::OkStatus();
   Reservation reservation(scope().evaluation);
   // The list of rows grows by doubling.
-  MR_TRY(reservation.Add(samples, 2 * sizeof(TableRow) + LabelsBytes(labels) + column.bytes()));
-  rows_.push_back({Labels(labels), drops_name, std::move(column), std::move(reservation)});
+  MR_TRY(
+      reservation.Add(samples, 2 * sizeof(TableRow) + LabelsBytes(labels.view()) + column.bytes()));
+  rows_.push_back({std::move(labels), drops_name, std::move(column), std::move(reservation)});
   return absl::OkStatus();
 }
 
 absl::Status VectorTable::MergeEqualLabels() {
+  if (size() < 2) return absl::OkStatus();
   WorkerContext worker(scope().evaluation);
   MemoryReservation reservation = worker.evaluation().NewReservation();
   MR_TRY(reservation.Grow(IndexBytes(sizeof(size_t))));
@@ -142,6 +146,7 @@ size_t VectorTable::IndexBytes(size_t entry_bytes) const {
 }
 
 absl::StatusOr<bool> VectorTable::IsDistinctWithoutMetadata() const {
+  if (size() < 2) return true;
   WorkerContext worker(scope().evaluation);
   DistinctnessCheck check(size());
   for (const TableRow& row : rows_) {
@@ -200,7 +205,8 @@ absl::Status DropMarkedMetadata(VectorTable& table) {
 void DistinctnessCheck::Add(LabelsView labels) {
   size_t hash = 0;
   for (const LabelView& label : labels) {
-    if (!IsMetadataLabel(label.name)) hash = absl::HashOf(hash, label.name, label.value);
+    if (!IsMetadataLabel(label.name))
+      hash = absl::HashOf(hash, ToAbsl(label.name), ToAbsl(label.value));
   }
   hashes_.push_back(hash);
 }

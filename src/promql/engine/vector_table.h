@@ -24,7 +24,10 @@ class VectorTable final : public VectorStream {
   const std::vector<TableRow>& rows() const { return rows_; }
 
   // Leaves out a column that has no sample. The labels need not be distinct yet.
-  absl::Status Add(LabelsView labels, bool drops_name, StepColumn column);
+  absl::Status Add(LabelsView labels, bool drops_name, StepColumn column) {
+    return Add(Labels(labels), drops_name, std::move(column));
+  }
+  absl::Status Add(Labels labels, bool drops_name, StepColumn column);
   // Makes one row of those with equal labels. Fails if two of them have a sample at one step.
   absl::Status MergeEqualLabels();
   // A stable sort.

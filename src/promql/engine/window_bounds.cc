@@ -64,19 +64,42 @@ void ComputeBounds(std::span<const Timestamp> times, const WindowGrid windows,
 
 }  // namespace
 
-absl::StatusOr<WindowBounds*> WindowBoundsCache::Find(std::span<const Timestamp> times,
+absl::StatusOr<WindowBounds*> WindowBoundsCache::Find(const SeriesSamples& samples,
                                                       const WindowGrid& windows) {
+  const std::span<const Timestamp> times = samples.times;
+  // The usual instant query: its one window has all samples.
+  if (windows.ends.count == 1 && !times.empty() &&
+      windows.span().Covers({times.front(), times.back()})) {
+    uncached_.times.clear();
+    uncached_.spans.resize(1);
+    uncached_.spans[0] = {0, static_cast<uint32_t>(times.size())};
+    uncached_.sliding_first = uncached_.sliding_end = 0;
+    uncached_.rate_factors.factors.clear();
+    return &uncached_;
+  }
+  if (times.empty() || samples.times_id == nullptr || samples.times_id != last_->times_id ||
+      times.size() != last_->times.size()) {
+    MR_ASSIGN(last_, FindByTimes(samples, windows));
+  }
+  return last_;
+}
+
+absl::StatusOr<WindowBounds*> WindowBoundsCache::FindByTimes(const SeriesSamples& samples,
+                                                             const WindowGrid& windows) {
+  const std::span<const Timestamp> times = samples.times;
   const size_t steps = windows.ends.count;
   // With few steps, searching is quicker than comparing the times.
   constexpr size_t kSamplesPerSearch = 16;
   const bool may_cache = steps > 1 && !times.empty() && times.size() < steps * kSamplesPerSearch;
   const std::span<const Timestamp> key = may_cache ? times : times.first(0);
-  const size_t bytes = key.size_bytes() + steps * (sizeof(SampleSpan) + 2 * sizeof(double));
+  const size_t bytes = key.size_bytes() + steps * (sizeof(SampleSpan) + 3 * sizeof(double));
   MR_TRY(memory_.GrowTo(cached_bytes_ + bytes));
   WindowBounds* bounds = &uncached_;
   if (may_cache) {
     const auto are_for_times = [&](const WindowBounds& known) {
-      return std::equal(known.times.begin(), known.times.end(), times.begin(), times.end());
+      return known.times.size() == times.size() &&
+             ((samples.times_id != nullptr && samples.times_id == known.times_id) ||
+              std::equal(times.begin(), times.end(), known.times.begin()));
     };
     const size_t hash =
         absl::HashOf(times.size(), times.front(), times[times.size() / 2], times.back());
@@ -99,6 +122,7 @@ absl::StatusOr<WindowBounds*> WindowBoundsCache::Find(std::span<const Timestamp>
     }
   }
   bounds->times.assign(key.begin(), key.end());
+  bounds->times_id = samples.times_id;
   ComputeBounds(times, windows, *bounds);
   return bounds;
 }

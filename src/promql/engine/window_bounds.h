@@ -26,6 +26,7 @@ struct RateFactors {
   // The distance to zero is the first value divided by the increase. If it is at least this,
   // extrapolation does not reach zero, and the factor applies as it is.
   std::vector<double> min_zero_distances;
+  std::vector<double> of_constant;  // The result for a series that never changes.
   // Those of the series for which these were computed.
   std::vector<storage::ReplicaSwitch> switches;
   std::vector<uint64_t> hidden;
@@ -33,8 +34,9 @@ struct RateFactors {
 
 // Everything about a series' windows that depends on its timestamps but not on its values.
 struct WindowBounds {
-  std::vector<Timestamp> times;   // The cache key. Empty if not cacheable.
-  std::vector<SampleSpan> spans;  // One per step.
+  std::vector<Timestamp> times;         // The cache key. Empty if not cacheable.
+  const Timestamp* times_id = nullptr;  // As in SeriesSamples.
+  std::vector<SampleSpan> spans;        // One per step.
   // The longest range of steps in which each window moves forward by exactly one sample, as when
   // the step equals the scrape interval. There the windows' first samples are adjacent in memory,
   // and so are their last.
@@ -50,14 +52,20 @@ class WindowBoundsCache {
  public:
   explicit WindowBoundsCache(Evaluation& evaluation) : memory_(evaluation.NewReservation()) {}
 
+  WindowBoundsCache(const WindowBoundsCache&) = delete;
+
   // Equal times must come with equal windows. Valid until the next call.
-  absl::StatusOr<WindowBounds*> Find(std::span<const Timestamp> times, const WindowGrid& windows);
+  absl::StatusOr<WindowBounds*> Find(const SeriesSamples& samples, const WindowGrid& windows);
 
  private:
+  absl::StatusOr<WindowBounds*> FindByTimes(const SeriesSamples& samples,
+                                            const WindowGrid& windows);
+
   // Null for times that were seen only once, and may not come again.
   absl::flat_hash_map<size_t, std::unique_ptr<WindowBounds>> by_hash_;
   size_t cached_bytes_ = 0;
   WindowBounds uncached_;
+  WindowBounds* last_ = &uncached_;  // The last result.
   MemoryReservation memory_;
 };
 

@@ -75,7 +75,7 @@ class WindowStream final : public VectorStream {
 
     absl::Status Apply(const WindowCall& call, const StepGrid& steps, WindowBoundsCache& cache,
                        StepColumn& out) {
-      MR_ASSIGN(WindowBounds* const bounds, cache.Find(samples_.times, call.windows));
+      MR_ASSIGN(WindowBounds* const bounds, cache.Find(samples_, call.windows));
       if (samples_.times.empty()) {
         out.Reset(steps.count);
         return absl::OkStatus();

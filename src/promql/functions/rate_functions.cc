@@ -132,13 +132,14 @@ double FloatRate(const SampleWindow& window, RateKind kind) {
   double increase = values.back() - values.front();
   if (kind != RateKind::kDelta) {
     CheckStartTimes(window);
-    for (size_t i = 1; i < values.size(); ++i) {
+    const size_t first_reset = window.start_times.empty() ? NextReset(values, 1) : 1;
+    for (size_t i = first_reset; i < values.size(); ++i) {
       if (values[i] < values[i - 1] || StartTimeShowsReset(window, i)) increase += values[i - 1];
     }
   }
   const double first = FirstAsStored(window, values.front());
   if (StartsInRange(window)) increase += first;
-  return increase * FactorFor(window, kind, first, increase);
+  return increase == 0 ? increase : increase * FactorFor(window, kind, first, increase);
 }
 
 std::optional<FloatHistogram> GaugeDelta(const SampleWindow& window) {
@@ -223,11 +224,12 @@ bool HasRateFactors(const WindowedSeries& series) {
 void FillRateFactors(const WindowedSeries& series, RateKind kind) {
   // The margin sends a counter that is within a rounding error of the limit to the general path.
   constexpr double kMargin = 1 + 1e-9;
-  auto& [factors, min_zero_distances, switches, hidden] = series.bounds.rate_factors;
+  auto& [factors, min_zero_distances, of_constant, switches, hidden] = series.bounds.rate_factors;
   hidden.assign(series.samples.hidden.begin(), series.samples.hidden.end());
   switches.assign(series.samples.switches.begin(), series.samples.switches.end());
   factors.resize(series.steps.count);
   min_zero_distances.resize(series.steps.count);
+  of_constant.assign(series.steps.count, 0);
   const std::span<const Timestamp> times = series.samples.times;
   // A factor costs seven divisions, and usually equals that of the previous window.
   std::array<int64_t, 3> known = {};
@@ -235,7 +237,10 @@ void FillRateFactors(const WindowedSeries& series, RateKind kind) {
   double min_zero_distance = 0;
   for (size_t step = 0; step < series.steps.count; ++step) {
     const SampleSpan span = series.bounds.spans[step];
-    if (span.size() < 2) continue;
+    if (span.size() < 2) {
+      of_constant[step] = kAbsent;
+      continue;
+    }
     const Timestamp end = series.call.range_end(step);
     const std::array<int64_t, 3> layout = {static_cast<int64_t>(series.Count(step)),
                                            end - times[span.first], end - times[span.end - 1]};
@@ -273,6 +278,10 @@ template <RateKind kKind>
 absl::Status PlainFloatRates(const WindowedSeries& series) {
   if (!HasRateFactors(series)) FillRateFactors(series, kKind);
   const std::span<const double> values = series.samples.values;
+  if (std::isfinite(values[0]) && IsConstant(values)) {
+    std::ranges::copy(series.bounds.rate_factors.of_constant, series.out.values.begin());
+    return absl::OkStatus();
+  }
   const std::span<const SampleSpan> spans = series.bounds.spans;
   const double* const factors = series.bounds.rate_factors.factors.data();
   const double* const min_zero_distances = series.bounds.rate_factors.min_zero_distances.data();
@@ -321,7 +330,15 @@ absl::Status RatesOfSeries(const WindowedSeries& series) {
   const bool is_plain = series.samples.histograms.empty() && series.samples.start_times.empty() &&
                         series.samples.shifts.empty() && !series.call.anchored &&
                         !series.call.smoothed;
-  MR_TRY(is_plain ? PlainFloatRates<kKind>(series) : ForEachWindow(series, RateOfWindow<kKind>));
+  if (!is_plain) {
+    MR_TRY(ForEachWindow(series, RateOfWindow<kKind>));
+  } else if (series.steps.count > 1) {
+    MR_TRY(PlainFloatRates<kKind>(series));
+  } else {
+    // A single factor is not worth keeping.
+    const bool has_rate = series.bounds.spans[0].size() > 1;
+    series.out.values[0] = has_rate ? FloatRate(WindowAt(series, 0), kKind) : kAbsent;
+  }
   if (kKind != RateKind::kDelta) CheckIsCounter(series);
   return absl::OkStatus();
 }

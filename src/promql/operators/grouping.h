@@ -23,9 +23,11 @@ struct GroupOutput {
   bool drops_name;  // Whether any of its rows did.
   VectorTable& table;
   WorkerContext& worker;
+  Labels& owned_labels;  // What `labels` shows.
 
+  // For a group that gives one series. It takes the labels, which are invalid afterwards.
   absl::Status Add(StepColumn column) const {
-    return table.Add(labels, drops_name, std::move(column));
+    return table.Add(std::move(owned_labels), drops_name, std::move(column));
   }
 };
 

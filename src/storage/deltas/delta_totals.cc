@@ -137,7 +137,10 @@ class TotalsSet final : public SeriesSet {
 absl::StatusOr<bool> MayHaveDeltas(const Queryable& stored, std::span<const Matcher> selector,
                                    TimeRange range, const ReadContext& context) {
   // The matcher that nearly always finds nothing goes first.
-  Selector marked = WithDeltaMatchers({}, MatchType::kNotEqual, {""});
+  static const Matcher kHasMark = *Matcher::Create(MatchType::kNotEqual, kDeltaLabel, "");
+  Selector marked;
+  marked.reserve(1 + selector.size());
+  marked.push_back(kHasMark);
   marked.insert(marked.end(), selector.begin(), selector.end());
   MR_ASSIGN(const auto found, stored.Select(marked, range, context));
   return found->size() > 0;
