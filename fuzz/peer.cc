@@ -40,7 +40,10 @@ struct FuzzedPeer {
     std::vector<peers::PeerAddress> others;
     others.push_back({"other", std::make_unique<PeerCall>(std::move(call))});
     node = Require(peers::Node::Open({fs, clock, commits}, *store, options,
-                                     {.page_samples = 2, .recent_series = 4, .seed = seed},
+                                     {.page_samples = 2,
+                                      .recent_series = 4,
+                                      .seed = seed,
+                                      .pause = [this](int64_t ms) { clock.Advance(ms); }},
                                      std::move(others)));
   }
 
@@ -97,11 +100,12 @@ void FuzzPeer(std::string_view input) {
 
 // Each request of a real repair, and all its replies.
 std::vector<std::string> PeerSeeds() {
-  const FuzzedPeer source(2, [](std::string_view) { return absl::UnavailableError("down"); });
+  FuzzedPeer source(2, [](std::string_view) { return absl::UnavailableError("down"); });
   source.Put(R"(c{job="old"})", kPeerClockMs - 300 * kDayMs);
   Require(
       source.store->Delete({SelectorOf(R"({job=~"y|z"})")}, {.min = kPeerClockMs - 2 * kDayMs}));
   Require(source.store->Flush());
+  source.clock.Advance(kPeerClockMs - source.clock.NowMs());  // The delete has waited for its peer.
   source.Put(R"(d{job="x"})", kPeerClockMs - kDayMs);
   source.Put(R"(a{job="x"})", kPeerClockMs - 2 * kSecondMs);
 

@@ -57,8 +57,8 @@ def test_an_empty_store(start):
 
 def growth_log(began):
     """The file GROWTH of a store whose first write came then."""
-    body = wire.zigzag(began) + wire.zigzag(0)
-    return b"MRGR" + struct.pack("<II", 1, wire.crc32c(body)) + body
+    covered = b"MRGR" + struct.pack("<I", 1) + wire.zigzag(began) + wire.zigzag(0)
+    return covered + struct.pack("<I", wire.crc32c(covered))
 
 
 def test_the_head_the_partitions_and_the_forecast(server):

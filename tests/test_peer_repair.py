@@ -1,8 +1,10 @@
 """Real nodes that repair each other. src/peers has the simulation of their faults."""
 
 import concurrent.futures
+import http.server
 import itertools
 import json
+import re
 import shutil
 import threading
 import time
@@ -84,7 +86,7 @@ def test_a_node_that_was_down_has_everything_when_it_says_that_it_is_ready(pair)
         == 200
     )
     assert write_as(a, "eu", series("up", (now, 5.0))).status == 204
-    assert admin(a, "POST", "delete_series", **{"match[]": "secret"})[0] == 204
+    assert admin(a, "POST", "delete_series", end=1 + OLD // 1000, **{"match[]": "secret"})[0] == 204
     assert admin(a, "POST", "clean_tombstones")[0] == 204
     assert "until every peer has confirmed" in a.log()
     wait_until(lambda: peer_of(a)["state"] == "unreachable")
@@ -149,18 +151,21 @@ def test_a_peer_needs_the_right_to_read_and_the_same_group(start, ca):
     def follower(right, *flags):
         (token := ca.folder / right).write_text(TOKENS[right])
         url, trust = f"--peer.url=https://{guarded.address}", f"--peer.tls.ca-file={ca.cert}"
-        return start(url, trust, f"--peer.bearer-token-file={token}", *flags)
+        node = start(url, trust, f"--peer.bearer-token-file={token}", *flags, wait=False)
+        wait_until(lambda: re.search("cannot repair from a peer|answering reads", node.log()))
+        return node
 
     for node, cause in [(follower("write"), "403"), (follower("read", "--peer.group=x"), "group")]:
         assert peer_of(node)["state"] == "refused" and cause in peer_of(node)["error"]
-        assert not stored(node) and "cannot repair from a peer" in node.log()
+        assert node.request("GET", "/-/ready").status == 503, "it is empty, and the peer serves"
     assert stored(follower("read")) == model(sent)
 
 
 def test_a_server_without_peers_keeps_nothing_for_them(server, start):
     store(server, series("up", (OLD, 1.0)))
     assert status(server)["peers"] == [] and not (server.data / "peers").exists()
-    assert "--peer.url" in peer_of(start(f"--peer.url={server.address}"))["error"]
+    follower = start(f"--peer.url={server.address}", wait=False)
+    wait_until(lambda: "this node has no peers (--peer.url)" in follower.log())
     refused = run_millrace(
         "serve", f"--storage.tsdb.path={server.home / 'x'}", "--peer.url=ftp://x"
     )
@@ -208,7 +213,10 @@ def test_a_bucket_each_and_a_peer_bring_a_lost_disk_back(pair, tmp_path):
     lose_disk(b)
     missed = series("missed", (OLD, 3.0))
     store(a, missed)
-    assert admin(a, "POST", "delete_series", **{"match[]": '{key="hunter2"}'})[0] == 204
+    assert (
+        admin(a, "POST", "delete_series", end=1 + OLD // 1000, **{"match[]": '{key="hunter2"}'})[0]
+        == 204
+    )
     b.start()
     assert stored(b) == model(kept, again, missed)
     assert peer_of(b)["repaired"]["samples"] <= 2, "the others come from the bucket"
@@ -228,6 +236,58 @@ def test_a_bucket_each_and_a_peer_bring_a_lost_disk_back(pair, tmp_path):
     b.start()
     a.start()
     assert stored(a) == stored(b) == model(kept, again, missed)
+
+
+def test_a_delete_that_only_the_bucket_has_reaches_the_peer(pair, tmp_path):
+    a, b = pair
+    bucket = {"type": "FILESYSTEM", "config": {"directory": str(tmp_path / "a")}}
+    (file := tmp_path / "a.yml").write_text(json.dumps(bucket))
+    restart_with(a, *a.flags, f"--objstore.config-file={file}")
+    for node in pair:
+        store(node, series("m", (OLD, 1.0)))
+    assert b.stop() == 0
+    assert admin(a, "POST", "delete_series", end=1 + OLD // 1000, **{"match[]": "m"})[0] == 204
+    store(a, again := series("m", (OLD + 1, 2.0)))
+    assert a.stop() == 0
+    shutil.rmtree(a.data)
+    a.start()
+    assert status(a)["unconfirmedDeletes"] == 1
+    b.start()
+    await_equal(model(again), a, b)
+
+
+@pytest.mark.slow
+def test_a_peer_that_freezes_within_a_comparison_is_given_up_in_seconds(pair, start):
+    a, b = pair
+    store(b, sent := series("up", (OLD, 1.0)))
+    is_over, requests = threading.Event(), itertools.count()
+
+    class Freezing(http.server.BaseHTTPRequestHandler):
+        """Passes on the first greeting, and then never answers."""
+
+        def forward(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if next(requests) > 0:
+                is_over.wait()
+                return
+            reply = a.request(self.command, self.path, body).body
+            self.send_response_only(200)
+            self.send_header("Content-Length", str(len(reply)))
+            self.end_headers()
+            self.wfile.write(reply)
+
+        do_GET = do_POST = forward
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Freezing) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=(0.02,)).start()
+        try:
+            began = time.monotonic()
+            node = start(f"--peer.url=127.0.0.1:{proxy.server_port}", f"--peer.url={b.address}")
+            assert time.monotonic() - began < 30, "only the request's own limit has ended it"
+            assert stored(node) == model(sent)
+        finally:
+            is_over.set()
+            proxy.shutdown()
 
 
 @pytest.mark.threads

@@ -1,9 +1,9 @@
 #include "backup/backup_tracker.h"
 
-#include "base/crc32c.h"
+#include "base/bytes.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "io/files.h"
+#include "io/sealed_file.h"
 
 namespace millrace::backup {
 namespace {
@@ -11,31 +11,23 @@ namespace {
 constexpr std::string_view kBackupStateName = "BACKUPS";
 constexpr io::FileFormat kBackupStateFormat = {"MRBS", 1};
 
-std::string EncodeBackupState(const BackupState& state) {
-  ByteBuffer out;
-  kBackupStateFormat.PutHeader(out);
-  PutSigned(out, state.attempt_ms);
-  PutSigned(out, state.success_ms);
-  PutString(out, state.snapshot);
-  PutFixed(out, Crc32c(out.view()));
-  return std::string(out.view());
-}
-
 absl::StatusOr<BackupState> LoadBackupState(io::FileSystem& fs, std::string_view dir) {
   const std::string path = io::JoinPath(dir, kBackupStateName);
-  MR_ASSIGN(const std::string file, io::ReadFile(fs, path));
-  ByteReader in(file);
-  in.Bytes(io::FileFormat::kHeaderBytes);
+  MR_ASSIGN(const std::string body, io::ReadSealed(fs, path, kBackupStateFormat));
+  ByteReader in(body);
   BackupState state = {in.Signed(), in.Signed(), std::string(in.String())};
-  // This compares the header and the checksum too.
-  if (EncodeBackupState(state) != file) return absl::DataLossError(Cat(path, " is damaged"));
+  if (!in.ok()) return absl::DataLossError(Cat(path, " is damaged"));
   return state;
 }
 
 }  // namespace
 
 absl::Status SaveBackupState(io::FileSystem& fs, std::string_view dir, const BackupState& state) {
-  return io::ReplaceFile(fs, dir, kBackupStateName, EncodeBackupState(state));
+  ByteBuffer out;
+  PutSigned(out, state.attempt_ms);
+  PutSigned(out, state.success_ms);
+  PutString(out, state.snapshot);
+  return io::WriteSealed(fs, dir, kBackupStateName, kBackupStateFormat, out.view());
 }
 
 BackupTracker::BackupTracker(io::FileSystem& fs, std::string dir, const Clock& clock,

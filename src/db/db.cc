@@ -244,6 +244,7 @@ class Database final : public Db, public ReplicaStore {
     status.Update(family_deletes_.Finish(context));
     const TombstoneId last = catalog_.current()->manifest.last_tombstone;
     MR_TRY(maintenance_.CleanTombstones());
+    MR_TRY(catalog_.ErasePeerSelectors());
     MR_TRY(catalog_.RecordDeletes());
     while (catalog_.HasObsoleteBlocksInUse()) {
       MR_TRY(Annotate(context.Check(), "a running read still holds deleted data on disk"));
@@ -259,6 +260,13 @@ class Database final : public Db, public ReplicaStore {
   }
 
   void SetHooks(ReplicaHooks* hooks) override { hooks_ = hooks; }
+  absl::Status SetPeerDeletes(PeerDeletes deletes) override {
+    MR_TRY(CheckIsWriter());
+    return catalog_.SetPeerDeletes(std::move(deletes));
+  }
+  void SetSideFiles(std::vector<SideFile> files) override {
+    catalog_.SetSideFiles(std::move(files));
+  }
   absl::StatusOr<uint64_t> AdoptBlocks(std::vector<std::unique_ptr<io::ReadableFile>> files,
                                        TimeRange range, TombstoneId last_tombstone) override {
     MR_ASSIGN(const uint64_t samples,

@@ -12,10 +12,16 @@ absl::Status Give(const absl::StatusOr<Answer>& answer, ByteBuffer& out) {
   return answer.status();
 }
 
-Hello GreetPeer(Replica& replica, Timestamp horizon) {
-  return {replica.clock().NowMs(), AsView(replica.db().Pin())->version().newest_sample(),
-          DigestOfIds(replica.journal().AppliedIds()), replica.tally().SumUntil(horizon),
-          replica.epoch()};
+Hello GreetPeer(Replica& replica, const Request& request) {
+  const int64_t now_ms = replica.clock().NowMs();
+  if (request.count == 1) replica.ExpectSamplesUntil(now_ms);
+  return {now_ms,
+          AsView(replica.db().Pin())->version().newest_sample(),
+          DigestOfIds(replica.journal().AppliedIds()),
+          replica.tally().SumUntil(request.times.max),
+          replica.epoch(),
+          replica.losses(),
+          replica.answers().OldestAgeMs(now_ms)};
 }
 
 absl::StatusOr<DeleteRecord> FindDelete(const Replica& replica, DeleteId id) {
@@ -139,9 +145,10 @@ Digest DigestOfMetadata(std::span<const MetricMetadata> metadata) {
 
 absl::Status AnswerRequest(Replica& replica, const Request& request, size_t page_samples,
                            ByteBuffer& out) {
+  const RunningWork::Entry running(replica.answers(), replica.clock().NowMs());
   switch (request.kind) {
     case RequestKind::kHello:
-      PutAnswer(GreetPeer(replica, request.times.max), out);
+      PutAnswer(GreetPeer(replica, request), out);
       return absl::OkStatus();
     case RequestKind::kDeleteIds:
       PutAnswer(replica.journal().AppliedIds(), out);

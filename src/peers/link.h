@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <memory>
 #include <string>
 #include <vector>
@@ -18,8 +19,10 @@ class Link {
   Link(std::string group, std::shared_ptr<Transport> transport)
       : group_(std::move(group)), transport_(std::move(transport)) {}
 
-  // A link to the same peer, for another thread. Thread-safe.
-  Link Another() const { return {group_, transport_}; }
+  // Adds a link to the same peer, for another thread. Thread-safe.
+  Link& AddAnotherTo(std::deque<Link>& links) const {
+    return links.emplace_back(group_, transport_);
+  }
 
   // Fails with DeadlineExceeded if the comparison should start again: the peer is computing its
   // digests, or it has restarted since the last hello and may have other data now. After any other
@@ -42,6 +45,11 @@ class Link {
   std::optional<PeerState> failure() const { return failure_; }
   void ForgetFailure() { failure_.reset(); }
 
+  // A request that runs out of time gets twice as much at each try, until ForgetTimeouts(). Fails
+  // if the peer is still at work on such a request: its disk may hang, and the next would wait too.
+  absl::Status CheckIsFree(const Hello& hello);
+  void ForgetTimeouts() { timeouts_ = 0; }
+
   // These two are as of the last reply.
   ProcessId process() const { return process_; }
   bool is_ready() const { return is_ready_; }
@@ -57,6 +65,8 @@ class Link {
   std::optional<PeerState> failure_;
   ProcessId process_ = 0;
   bool is_ready_ = false;
+  int timeouts_ = 0;
+  int64_t slowest_ms_ = 0;  // Of the answers so far.
   std::atomic<uint64_t> received_bytes_ = 0;
 };
 

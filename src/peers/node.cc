@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "peers/answers.h"
+#include "peers/delete_notice.h"
 #include "peers/peer_metrics.h"
 #include "peers/protocol/page_codec.h"
 #include "peers/puller.h"
@@ -20,6 +21,8 @@ constexpr int64_t kPausePerWork = 10;
 constexpr int64_t kLongestPauseInIntervals = 16;
 // A peer that greets, but whose next replies are lost so often in a row, counts as down.
 constexpr int kMostBrokenComparisons = 3;
+// An empty node waits so long for a peer that has served reads, and may only be restarting.
+constexpr int64_t kRestartMs = 2 * kMinuteMs;
 
 using Duration = std::chrono::steady_clock::duration;
 
@@ -36,6 +39,7 @@ struct Peer {
   bool has_wrong_clock = false;
   bool is_awaited = true;  // The node is not ready before it has compared itself with this peer.
   std::optional<int64_t> gap_since_ms;
+  std::optional<int64_t> served_ms;  // When it was last known to serve reads.
   int broken_comparisons = 0;
   std::unique_ptr<PeerMetrics> metrics;  // Made once the peer is known not to be this node.
 
@@ -64,15 +68,19 @@ class RepairingNode final : public Node {
     scrubbers_.emplace_back(db);
     scrubbers_.emplace_back(replica_->records());
     is_first_fill_ = replica_->is_incomplete();
-    replica_->SetDeleteFetcher([this] { return FetchDeletes(); });
     for (PeerAddress& address : addresses) {
       Peer& peer = peers_.emplace_back(std::move(address), options_.group);
       peer.puller = std::make_unique<Puller>(
-          *replica_, peer.link, options_,
+          *replica_, peer.link, StatusOfPeer(peer).name, options_,
           Puller::Events{[&peer](const Repaired& more) { CountRepaired(peer, more); },
                          [this, &peer](bool is_lasting) { NoteGap(peer, is_lasting); },
                          [this, &peer](HourRange hours) { return OthersAgree(peer, hours); }});
     }
+    replica_->SetPeerCalls({[this] { return FetchDeletes(); },
+                            [this] { return ReadLatestClock(*replica_, NewLinks()); },
+                            [this](const DeleteRecord& record) {
+                              return AnnounceDelete(*replica_, NewLinks(), record, options_);
+                            }});
     metrics_.emplace_back(
         options_.metrics,
         MetricName{"millrace_peer_unconfirmed_deletes", "Deletes that some peer has yet to apply."},
@@ -116,6 +124,7 @@ class RepairingNode final : public Node {
   }
 
   absl::Status Maintain() override { return replica_->Maintain(); }
+  RunningWork& answers() override { return replica_->answers(); }
   void Stop() override { replica_->Stop(); }
 
   absl::Status Compare() override {
@@ -135,6 +144,7 @@ class RepairingNode final : public Node {
     MR_TRY(replica_->context().Check());
     if (has_all) status.Update(replica_->SetIncomplete(false));
     if (!peers_.empty()) status.Update(replica_->digests().Save(replica_->context()));
+    for (Peer& peer : peers_) status.Update(peer.puller->Save());
     return status;
   }
 
@@ -152,6 +162,14 @@ class RepairingNode final : public Node {
 
   bool HasOthers() const {
     return std::ranges::any_of(peers_, [](const Peer& peer) { return !peer.is_self; });
+  }
+
+  std::deque<Link> NewLinks() const {
+    std::deque<Link> links;
+    for (const Peer& peer : peers_) {
+      if (!peer.is_self) peer.link.AddAnotherTo(links);
+    }
+    return links;
   }
 
   PeerStatus StatusOfPeer(const Peer& peer) const {
@@ -202,6 +220,8 @@ class RepairingNode final : public Node {
                                             skew_ms / kSecondMs, " seconds; set both by NTP")));
     }
     peer.has_answered = status.ok();
+    if ((status.ok() || peer.link.failure() == PeerState::kRefused) && peer.link.is_ready())
+      peer.served_ms = Now();
     if (status.ok()) status = peer.puller->PullDeletes();
     peer.is_met = status.ok();
     if (!peer.is_met) Conclude(peer, status);
@@ -227,8 +247,9 @@ class RepairingNode final : public Node {
   absl::Status FetchDeletes() {
     for (Peer& peer : peers_) {
       if (peer.is_self) continue;
-      Link link = peer.link.Another();
-      Puller puller(*replica_, link, options_,
+      std::deque<Link> links;
+      Link& link = peer.link.AddAnotherTo(links);
+      Puller puller(*replica_, link, StatusOfPeer(peer).name, options_,
                     {[&peer](const Repaired& more) { CountRepaired(peer, more); }});
       absl::Status status = puller.Greet(Now());
       if (status.ok() && puller.has_wrong_clock())
@@ -273,7 +294,7 @@ class RepairingNode final : public Node {
         .kind = RequestKind::kHours, .times = hours, .count = static_cast<uint64_t>(kAllHours.max)};
     for (Peer& other : peers_) {
       if (&other == &source || other.is_self) continue;
-      if (!other.is_met) return false;
+      if (!other.is_met || other.link.failure().has_value()) return false;
       const absl::StatusOr<DigestsByGroup> theirs = other.link.Ask<DigestsByGroup>(request);
       if (!theirs.ok()) return false;
       if (!theirs->empty() && theirs != source.link.Ask<DigestsByGroup>(request)) return false;
@@ -334,6 +355,8 @@ class RepairingNode final : public Node {
       if (peer.is_awaited) return true;
       // Whatever keeps an empty node from filling itself, the peer's answers are better.
       if (is_first_fill_ && peer.has_answered && peer.link.is_ready()) return true;
+      if (is_first_fill_ && peer.served_ms.has_value() && Now() - *peer.served_ms < kRestartMs)
+        return true;
       if (!peer.gap_since_ms.has_value() || Now() - *peer.gap_since_ms < options_.patience_ms)
         return false;
       return peer.link.is_ready() || (has_gap_ && options_.seed > peer.link.process());

@@ -8,6 +8,7 @@
 #include "db/db.h"
 #include "peers/options.h"
 #include "peers/status.h"
+#include "peers/store/running_work.h"
 #include "peers/transport.h"
 
 namespace millrace::peers {
@@ -24,6 +25,7 @@ struct PeerAddress {
 //
 //   - from its start, until it has fetched from each peer, or has failed to reach it, or all that
 //     is left is a long check of old hours;
+//   - if it starts incomplete, also while a peer that serves reads refuses it, or restarts;
 //   - later, while a repair takes more than a moment, if that peer serves reads.
 //
 // Answer() does not depend on that, so no two nodes can wait for each other.
@@ -53,6 +55,8 @@ class Node {
   virtual void Stop() = 0;
 
   virtual NodeStatus status() const = 0;
+  // The calls of Answer() that are running.
+  virtual RunningWork& answers() = 0;
 };
 
 }  // namespace millrace::peers

@@ -2,53 +2,14 @@
 
 #include "base/testing/status_matchers.h"
 #include "base/text.h"
-#include "db/catalog/stray_blocks.h"
-#include "io/files.h"
 #include "peers/store/series_scan.h"
-#include "peers/testing/cluster.h"
+#include "peers/testing/pair_fixture.h"
 
 namespace millrace::peers {
 namespace {
 
-using db::Points;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
-
-class Pair : public ::testing::Test {
- protected:
-  static constexpr Timestamp kOld = db::TestDb::kStart - 300 * kDayMs;
-
-  db::TestDb& a() { return cluster[0].db; }
-  db::TestDb& b() { return cluster[1].db; }
-  PeerStatus SeenBy(size_t node) { return cluster[node].node->status().peers.at(0); }
-  void Cut() { cluster.cut = {{0, 1}, {1, 0}}; }
-  void Heal() {
-    cluster.cut.clear();
-    ASSERT_OK(cluster.Settle());
-  }
-  void Delete(db::TestDb& db, std::string_view selector, TimeRange range = {}) {
-    cluster.Advance(10);
-    ASSERT_OK(db->Delete({SelectorOf(selector)}, range));
-    cluster.Advance(10);
-  }
-  // Random values, which take a page of a block for each few thousand.
-  Points Noise(Timestamp first, int count, int64_t step_ms) {
-    Points points;
-    for (int i = 0; i < count; ++i)
-      points.emplace_back(first + i * step_ms, static_cast<double>(random() >> 11));
-    return points;
-  }
-  static bool HoldsText(db::TestDb& db, const std::string& dir, std::string_view text) {
-    return std::ranges::any_of(Must(db.fs.List(dir)), [&](const io::DirEntry& entry) {
-      const std::string path = io::JoinPath(dir, entry.name);
-      return entry.is_dir ? HoldsText(db, path, text)
-                          : Must(io::ReadFile(db.fs, path)).find(text) != std::string::npos;
-    });
-  }
-
-  std::mt19937_64 random{1};
-  TestCluster cluster{2};
-};
 
 TEST_F(Pair, EachGetsEveryKindOfDataThatTheOtherHas) {
   cluster[0].options.page_samples = 7;
@@ -87,88 +48,6 @@ TEST_F(Pair, TheLaterWriteWinsAndATieEndsTheSameOnBoth) {
   }
   EXPECT_EQ(SeenBy(0).repaired.ties, 1);
   EXPECT_EQ(SeenBy(1).repaired.replaced, 2);
-}
-
-TEST_F(Pair, ADeleteReachesANodeThatWasAwayAndSparesLaterWrites) {
-  ASSERT_OK(cluster.StartAll());
-  for (db::TestDb* db : {&a(), &b()}) db->Put(R"(m{key="hunter2"})", {{kOld, 1}, {kOld + 1, 2}});
-  Cut();
-  b().Put(R"(only_here{key="hunter2"})", {{kOld, 1}});
-  Delete(a(), R"({key="hunter2"})");
-  b().Put(R"(m{key="hunter2"})", {{kOld + 1, 3}});
-  Heal();
-  for (db::TestDb* db : {&a(), &b()})
-    EXPECT_EQ(db->Read(R"({key="hunter2"})"), Points({{kOld + 1, 3}}));
-}
-
-TEST_F(Pair, OnlyAnUnconfirmedDeleteOutlastsCleanTombstones) {
-  ASSERT_OK(cluster.StartAll());
-  for (db::TestDb* db : {&a(), &b()}) db->Put(R"(m{key="hunter2"})", {{kOld, 1}});
-  Cut();
-  Delete(a(), R"({key="hunter2"})");
-  ASSERT_OK(cluster.Settle());
-  ASSERT_OK(a()->CleanTombstones());
-  EXPECT_EQ(cluster[0].node->status().unconfirmed_deletes, 1);
-  EXPECT_TRUE(HoldsText(a(), "data/peers/deletes", "hunter2"));
-  Heal();
-  ASSERT_OK(b()->CleanTombstones());
-  for (db::TestDb* db : {&a(), &b()}) EXPECT_FALSE(HoldsText(*db, "data", "hunter2"));
-}
-
-TEST_F(Pair, CleanTombstonesCoversADeleteThatAPeerHasJustTaken) {
-  ASSERT_OK(cluster.StartAll());
-  for (db::TestDb* db : {&a(), &b()}) db->Put(R"(m{key="hunter2"})", {{kOld, 1}});
-  Delete(a(), R"({key="hunter2"})");
-  for (db::TestDb* db : {&b(), &a()}) ASSERT_OK((*db)->CleanTombstones());
-  Heal();
-  for (db::TestDb* db : {&a(), &b()}) EXPECT_FALSE(HoldsText(*db, "data", "hunter2"));
-}
-
-TEST_F(Pair, CleanTombstonesCoversADamagedBlockOfTheTimesOfWriting) {
-  ASSERT_OK(cluster.StartAll());
-  a().Put(R"(m{key="hunter2"})", {{kOld, 1}});
-  cluster.Advance(kHourMs);
-  ASSERT_OK(cluster[0].node->Maintain());
-  const std::vector<std::string> blocks = a().Files("peers/written/blocks");
-  ASSERT_EQ(blocks.size(), 1);
-  ASSERT_OK(a().fs.FlipByte(blocks[0], 10));
-  Heal();
-  ASSERT_EQ(cluster[0].node->status().mended_blocks, 1);
-  Delete(a(), "m");
-  Heal();
-  ASSERT_OK(a()->CleanTombstones());
-  EXPECT_THAT(Must(db::ListUntouchedCopies(a().fs, "data/peers/written")), IsEmpty());
-}
-
-TEST_F(Pair, DeletedMetadataDoesNotComeBack) {
-  ASSERT_OK(cluster.StartAll());
-  ASSERT_OK(db::WriteAndWait(*a(), db::ContentsOf("m", {{kOld, 1}}), {{"m"}}).status);
-  Heal();
-  Delete(a(), "m");
-  ASSERT_OK(cluster.StartAll());
-  Heal();
-  for (db::TestDb* db : {&a(), &b()}) EXPECT_THAT(Must((*db)->ReadMetadata({})), IsEmpty());
-}
-
-TEST_F(Pair, ARestoredBackupBringsNothingDeletedBack) {
-  ASSERT_OK(cluster.StartAll());
-  b().Put(R"(m{job="x"})", {{kOld, 1}});
-  b().Put(R"(m{job="x",pod="1"})", {{kOld, 2}});
-  b().Put(R"(other{unrelated="1"})", {{kOld, 3}});
-  Heal();
-  const std::string snapshot = Must(b()->CreateSnapshot(/*skip_head=*/false));
-  Delete(a(), R"(m{pod=""})");
-  Heal();
-  ASSERT_EQ(cluster[0].node->status().unconfirmed_deletes, 0);
-  cluster.Stop(1);
-  b().options.dir = "data/snapshots/" + snapshot;
-  ASSERT_OK(cluster.Start(1));
-  ASSERT_EQ(b().Read("m").size(), 2);
-  Heal();
-  for (db::TestDb* db : {&a(), &b()}) EXPECT_EQ(db->Read("m"), Points({{kOld, 2}}));
-  // Not a matcher for each label name of the store.
-  const auto view = AsView(b()->Pin());
-  EXPECT_EQ(view->version().manifest.tombstones.at(0).deletion->any_of.at(0).size(), 3);
 }
 
 TEST_F(Pair, ANodeIsReadyOnceItIsFilledOrFindsItsPeerDown) {
@@ -214,7 +93,38 @@ TEST_F(Pair, AnEmptiedNodeIsNotReadyWhileAServingPeerFailsToFillIt) {
   EXPECT_TRUE(cluster[1].has_gap);
   Cut();
   ASSERT_OK(cluster[1].node->Compare());
+  EXPECT_TRUE(cluster[1].has_gap) << "the peer may only be restarting";
+  cluster.Advance(2 * kMinuteMs);
+  ASSERT_OK(cluster[1].node->Compare());
   EXPECT_FALSE(cluster[1].has_gap);
+}
+
+TEST_F(Pair, OfTwoEmptyNodesThatRefuseEachOtherOnlyTheFirstServes) {
+  cluster[1].options.group = "typo";
+  ASSERT_OK(cluster.StartAll());
+  for (int round = 0; round < 2; ++round) {
+    Heal();
+    EXPECT_FALSE(cluster[0].has_gap);
+    EXPECT_TRUE(cluster[1].has_gap);
+    cluster.Advance(kHourMs);
+  }
+}
+
+TEST(PeerTrio, APeerThatHangsHoldsUpTheOthersOnceAndBriefly) {
+  TestCluster cluster(3);
+  ASSERT_OK(cluster.StartAll());
+  ASSERT_OK(cluster.Settle());
+  cluster[2].db.Put("m", {{cluster.now_ms() - kDayMs, 1}});
+  cluster.hung = {1};
+  const int64_t began_ms = cluster.now_ms();
+  for (int round = 0; round < 4; ++round) ASSERT_OK(cluster[0].node->Compare());
+  EXPECT_EQ(cluster.now_ms() - began_ms, 30 * kSecondMs);
+  EXPECT_EQ(cluster[0].db.Read("m").size(), 1);
+  EXPECT_EQ(cluster[0].node->status().peers[0].state, PeerState::kUnreachable);
+
+  cluster.hung.clear();
+  ASSERT_OK(cluster[0].node->Compare());
+  EXPECT_EQ(cluster[0].node->status().peers[0].state, PeerState::kInSync);
 }
 
 // Each turn computes the digests of four days.
@@ -380,6 +290,101 @@ TEST_F(Pair, AShorterRetentionNeitherSpreadsNorIsUndone) {
   EXPECT_EQ(b().CountStored("m"), 1);
 }
 
+TEST_F(Pair, NodesWithOtherRetentionRulesFetchNothingAgainAfterARestart) {
+  b().options.retention.rules = {{SelectorOf("brief"), kDayMs}};
+  ASSERT_OK(cluster.StartAll());
+  a().Put("brief", Noise(kOld, 3000, kMinuteMs));
+  a().Put("kept", Noise(kOld, 3000, kMinuteMs));
+  a().Put("up", {{cluster.now_ms(), 1}});
+  Heal();
+  Heal();
+  ASSERT_OK(cluster.StartAll());
+  Delete(a(), "anything");
+  cluster.bytes_moved = 0;
+  Heal();
+  EXPECT_LT(cluster.bytes_moved, 12'000);
+  EXPECT_EQ(b().CountStored("brief"), 0);
+
+  b().options.retention.rules.clear();
+  ASSERT_OK(cluster.Start(1));
+  Heal();
+  EXPECT_EQ(b().Read("brief").size(), 3000);
+}
+
+TEST_F(Pair, ASampleThatCameDuringAComparisonIsFetchedOnceItIsLost) {
+  ASSERT_OK(cluster.StartAll());
+  for (db::TestDb* db : {&a(), &b()}) db->PutAndFlush("m", {{kOld, 1}});
+  Heal();
+  a().Put("m", {{kOld + 1, 2}});
+  int replies = 0;  // The fifth has the cells, so the digests are known by then.
+  cluster.on_reply = [&](std::string&) {
+    if (++replies == 5) b().PutAndFlush("m", {{kOld + 1, 2}});
+  };
+  for (int round = 0; round < 4; ++round) ASSERT_OK(cluster[1].node->Compare());
+  ASSERT_EQ(SeenBy(1).repaired.samples, 0);
+  ASSERT_OK(b().fs.FlipByte(b().Files("blocks").back(), 10));
+  ASSERT_OK(cluster.Start(1));
+  Heal();
+  EXPECT_EQ(b().Read("m").size(), 2);
+}
+
+TEST_F(Pair, TheSizeLimitCoversTheTimesOfWriting) {
+  constexpr uint64_t kLimit = 600'000;
+  a().options.retention.max_bytes = kLimit;
+  a().options.wal = {.first_segment_bytes = 4 << 10, .max_segment_bytes = 8 << 10};
+  ASSERT_OK(cluster.Start(0));
+  // Each series has one sample in each partition, so its record is as large as it is.
+  for (int partition = 0; partition < 12; ++partition) {
+    storage::StoreContents contents;
+    for (int series = 0; series < 600; ++series) {
+      contents.merge(db::ContentsOf(Cat(R"(m{id=")", random(), random(), random(), R"("})"),
+                                    {{kOld + partition * 8 * kDayMs, 1}}));
+    }
+    ASSERT_OK(db::WriteAndWait(*a(), contents).status);
+    cluster.Advance(kHourMs);
+    ASSERT_OK(a()->Flush());
+    for (int round = 0; round < 2; ++round) {
+      ASSERT_OK(cluster[0].node->Maintain());
+      a().RunPeriodicTasks();
+    }
+  }
+  ASSERT_OK(cluster[0].node->Maintain());
+  uint64_t bytes = 0;
+  for (const char* part : {"blocks", "wal", "peers/written/blocks", "peers/written/wal"}) {
+    for (const io::DirEntry& file : Must(a().fs.List(Cat("data/", part)))) bytes += file.size;
+  }
+  EXPECT_LE(bytes, kLimit);
+  EXPECT_GT(bytes, kLimit / 2);
+}
+
+TEST_F(Pair, ABackfillIsLeftToItsSenderForAWhile) {
+  for (size_t node = 0; node < 2; ++node) cluster[node].options.backfill_samples = 10;
+  ASSERT_OK(cluster.StartAll());
+  Heal();
+  a().Put("missed", {{kOld, 1}, {kOld + 9 * kDayMs, 2}});
+  int rounds = 0;
+  for (; b().Read("missed").size() < 2 && rounds < 20; ++rounds) {
+    cluster.Advance(10 * kSecondMs);
+    for (db::TestDb* db : {&a(), &b()}) db->Put(Cat("m", rounds), Noise(kOld, 10, kMinuteMs));
+    ASSERT_OK(cluster[1].node->Compare());
+    EXPECT_THAT(b().Read("missed"), ::testing::Not(IsEmpty()));
+  }
+  EXPECT_EQ(rounds, 9);
+}
+
+TEST_F(Pair, ACorrectionWinsAmongMoreSeriesThanANodeCanRemember) {
+  ASSERT_OK(cluster.StartAll());
+  cluster.Advance(kMinuteMs);
+  const Points corrected = {{cluster.now_ms(), 1}};
+  for (int series = 0; series < 200; ++series) {
+    for (db::TestDb* db : {&a(), &b()}) db->Put(Cat("m", series), {{cluster.now_ms(), 9}});
+  }
+  cluster.Advance(kSecondMs);
+  for (int series = 0; series < 200; ++series) a().Put(Cat("m", series), corrected);
+  Heal();
+  for (int series = 0; series < 200; ++series) ASSERT_EQ(b().Read(Cat("m", series)), corrected);
+}
+
 TEST_F(Pair, RepairsPassTheLimitsOnWrites) {
   b().options.late_window_ms = 0;
   b().options.label_limits.max_labels = 1;
@@ -403,7 +408,6 @@ TEST_F(Pair, AnotherGroupOrAWrongClockIsRefused) {
   b().Put("m", {{kOld + 1, 2}});
   Heal();
   EXPECT_THAT(SeenBy(0).error, HasSubstr("clock differs from this node's by 86400 seconds"));
-  EXPECT_FALSE(cluster[1].has_gap);
   EXPECT_THAT(b()->Delete({SelectorOf("m")}, {}),
               FailsWith(absl::StatusCode::kUnavailable, "clock"));
   EXPECT_EQ(b().Read("m").size(), 1);
@@ -422,29 +426,6 @@ TEST_F(Pair, AChangedReplyStoresNothing) {
   Heal();
   EXPECT_THAT(SeenBy(1).error, HasSubstr("malformed"));
   EXPECT_THAT(b().Read("m"), IsEmpty());
-}
-
-// Each call of the disk in turn is the last one, while a delete must spare a sample.
-TEST(PeerCrash, ADeleteThatIsCutShortIsFinishedAndLosesNothing) {
-  constexpr Timestamp kOld = db::TestDb::kStart - kDayMs;
-  bool was_cut = true;
-  for (uint64_t call = 1; was_cut; call += 3) {
-    TestCluster cluster(2, call);
-    ASSERT_OK(cluster.StartAll());
-    cluster[1].db.Put("m", {{kOld, 1}});
-    cluster.Advance(10);
-    ASSERT_OK(cluster[0].db->Delete({SelectorOf("m")}, {}));
-    cluster.Advance(10);
-    cluster[1].db.Put("m", {{kOld + 1, 2}});
-    cluster[1].db.fs.CutPowerAtCall(call);
-    cluster[1].node->Compare().IgnoreError();
-    was_cut = !cluster.IsUp(1);
-    cluster.LosePower(1);
-    ASSERT_OK(cluster.Start(1));
-    ASSERT_OK(cluster.Settle(/*rounds=*/2));
-    for (size_t node = 0; node < 2; ++node)
-      ASSERT_EQ(cluster[node].db.Read("m"), Points({{kOld + 1, 2}})) << call;
-  }
 }
 
 }  // namespace

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <thread>
 
 #include "base/memory_budget.h"
 #include "base/metrics.h"
@@ -17,6 +19,10 @@ inline constexpr std::string_view kPeersDir = "peers";
 // Nodes whose clocks differ by more exchange nothing.
 inline constexpr int64_t kMaxClockSkewMs = 30 * kSecondMs;
 
+// A sample that arrives so soon after its timestamp may be live: see store/write_times.h. It is
+// above the delay of a healthy sender, and of a rule.
+inline constexpr int64_t kLiveWindowMs = 45 * kSecondMs;
+
 // A fault that the simulation plants, to show that it would notice.
 enum class PlantedFault : uint8_t {
   kNone,
@@ -26,6 +32,8 @@ enum class PlantedFault : uint8_t {
   kStaleDigestsAfterStart,
   kSelectorsErasedEarly,
   kRevisitsUnnoticed,
+  kDeleteUnannounced,
+  kDeletesLeftBehind,
 };
 
 struct PeerOptions {
@@ -38,8 +46,11 @@ struct PeerOptions {
   int64_t turn_ms = 20 * kSecondMs;
 
   size_t page_samples = 1 << 20;   // About the most that one reply holds.
-  size_t recent_series = 1 << 20;  // Slots of RecentSamples.
-  MemoryBudget* memory = nullptr;  // For reads. Null has no limit.
+  size_t recent_series = 1 << 28;  // The most slots of RecentSamples.
+  // The manifest has the hashes of a confirmed delete if they are at most so many.
+  size_t hashes_in_manifest = 64;
+  uint64_t backfill_samples = 1 << 16;  // So many old samples in an interval are a backfill.
+  MemoryBudget* memory = nullptr;       // For reads. Null has no limit.
   MetricRegistry* metrics = nullptr;
   uint64_t seed = 0;  // Of the ids of this process and of its deletes. No two starts may share it.
 
@@ -48,6 +59,10 @@ struct PeerOptions {
   // These two say that Node::Repair() or Node::Maintain() has work. They must not block.
   std::function<void()> on_repair_due = [] {};
   std::function<void()> on_flush_due = [] {};
+  // Lets the clock advance.
+  std::function<void(int64_t ms)> pause = [](int64_t ms) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(ms));
+  };
 
   PlantedFault fault = PlantedFault::kNone;
 };

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <thread>
 
-#include "db/retention/retention_grace.h"
 #include "peers/answers.h"
 #include "storage/write_stats.h"
 
@@ -14,6 +13,7 @@ constexpr int64_t kGroupsInAGroup = 64;
 constexpr int64_t kWidestGroup = kGroupsInAGroup * kGroupsInAGroup;
 // What a node has missed may be a little older than its last sample, since senders lag.
 constexpr int64_t kHoursOfLateSenders = 24;
+constexpr int kMostDeferrals = 8;
 constexpr std::chrono::seconds kLongestWaitForFlush(20);
 constexpr std::chrono::milliseconds kPauseForFlush(50);
 
@@ -32,22 +32,28 @@ db::RetentionCutoffs CutoffsOf(const db::Version& version, const Hello& hello, i
 
 }  // namespace
 
-Puller::Puller(Replica& replica, Link& link, const PeerOptions& options, Events events)
+Puller::Puller(Replica& replica, Link& link, std::string_view peer, const PeerOptions& options,
+               Events events)
     : replica_(replica),
       link_(link),
       options_(options),
       events_(std::move(events)),
-      compared_until_(AsView(replica.db().Pin())->version().newest_sample()) {}
+      compared_until_(AsView(replica.db().Pin())->version().newest_sample()),
+      settled_(replica.fs(), replica.dir(), peer) {}
 
 absl::Status Puller::Greet(Timestamp horizon) {
   is_only_checking_ = false;
   const int64_t asked_ms = replica_.clock().NowMs();
+  const bool was_in_sync = std::exchange(is_in_sync_, false);
+  const ProcessId process = link_.process();
   MR_ASSIGN(hello_, link_.Ask<Hello>({.kind = RequestKind::kHello,
                                       .times = {.max = horizon},
                                       .key = DigestOfIds(replica_.journal().AppliedIds())}));
   const int64_t answered_ms = std::max(asked_ms, replica_.clock().NowMs());
   clock_skew_ms_ = SaturatingAdd(hello_.now_ms, -std::clamp(hello_.now_ms, asked_ms, answered_ms));
   horizon_ = horizon;
+  is_in_sync_ = was_in_sync && !has_wrong_clock();
+  if (process != link_.process()) series_asked_.clear();
   return absl::OkStatus();
 }
 
@@ -57,15 +63,26 @@ absl::Status Puller::PullDeletes() {
     std::ranges::sort(their_deletes_);
   }
   const auto known = replica_.journal().entries();
+  std::vector<DeleteRecord> records;
+  Repaired added;
+  absl::Status status;
   for (const DeleteId id : their_deletes_) {
-    if (known.contains(id)) continue;
-    MR_ASSIGN(DeleteRecord record,
-              link_.Ask<DeleteRecord>({.kind = RequestKind::kDelete, .key = id}));
-    if (record.id != id) return link_.Malformed();
-    MR_TRY(replica_.ApplyDelete(std::move(record)));
-    events_.on_repaired({.deletes = 1});
+    const auto mine = known.find(id);
+    if (mine != known.end() && (mine->second.record->listing == DeleteRecord::Listing::kWhole ||
+                                series_asked_.contains(id)))
+      continue;
+    absl::StatusOr<DeleteRecord> record =
+        link_.Ask<DeleteRecord>({.kind = RequestKind::kDelete, .key = id});
+    status = record.ok() && record->id != id ? link_.Malformed() : record.status();
+    if (!status.ok()) break;
+    if (record->listing != DeleteRecord::Listing::kWhole) series_asked_.insert(id);
+    added.deletes += mine == known.end();
+    records.push_back(*std::move(record));
   }
-  return absl::OkStatus();
+  if (records.empty()) return status;
+  MR_TRY(replica_.ApplyDeletes(std::move(records)));
+  events_.on_repaired(added);
+  return status;
 }
 
 Timestamp Puller::OldestKept(bool of_all_series) const {
@@ -75,16 +92,43 @@ Timestamp Puller::OldestKept(bool of_all_series) const {
                   of_all_series ? cutoffs.ShortestCutoff() : cutoffs.LongestCutoff());
 }
 
-absl::Status Puller::PullSamples() {
-  has_tried_blocks_ = false;
-  const auto state = std::tuple(link_.process(), DigestOfIds(their_deletes_), replica_.losses());
-  db::RetentionPolicy policy = replica_.db().retention();
-  if (std::exchange(known_for_, state) != state || !db::HasSameAges(policy, settled_under_)) {
+void Puller::ForgetWhatMayHaveChanged() {
+  const auto state =
+      std::tuple(link_.process(), DigestOfIds(their_deletes_), hello_.losses, replica_.losses());
+  const bool was_shaken = std::exchange(known_for_, state) != state;
+  const std::shared_ptr<const db::ReadView> view = AsView(replica_.db().Pin());
+  const db::Manifest& manifest = view->version().manifest;
+  const uint64_t ages = HashOfAges(manifest.retention.policy);
+  if (std::exchange(known_under_, ages) != ages || was_shaken) {
     compared_tallies_.reset();
-    settled_.clear();
     metadata_had_.clear();
-    settled_under_ = std::move(policy);
   }
+  const Timestamp reference =
+      CutoffsOf(view->version(), hello_, replica_.clock().NowMs()).reference();
+  settled_.Begin({ages, reference, manifest.size_cutoff},
+                 HourOf(OldestKept(/*of_all_series=*/false)), HasMyDeletes(), was_shaken);
+}
+
+bool Puller::HasMyDeletes() const {
+  return std::ranges::all_of(replica_.journal().entries(),
+                             [this](const auto& entry) { return HasApplied(entry.first); });
+}
+
+// While a backfill runs, its hours differ by what is on its way, and each digest of them is out of
+// date at once. But a sender that never ends must not hide a gap for long.
+HourRange Puller::HoursLeftToSender(bool was_in_sync) {
+  const HourRange hours = HoursOf(replica_.backfilled_times());
+  const bool defers =
+      !hours.empty() && was_in_sync && !replica_.is_incomplete() && deferrals_ < kMostDeferrals;
+  deferrals_ = defers ? deferrals_ + 1 : 0;
+  return defers ? hours : HourRange::Empty();
+}
+
+absl::Status Puller::PullSamples() {
+  const bool was_in_sync = std::exchange(is_in_sync_, false);
+  MR_TRY(link_.CheckIsFree(hello_));
+  has_tried_blocks_ = false;
+  ForgetWhatMayHaveChanged();
 
   // The newest first: it is what dashboards and alerts read.
   const Timestamp oldest = OldestKept(/*of_all_series=*/false);
@@ -94,9 +138,16 @@ absl::Status Puller::PullSamples() {
   if (std::exchange(compared_tallies_, std::nullopt) != tallies && oldest <= horizon_)
     MR_TRY(CompareCells({std::max(oldest, current * kHourMs), horizon_}).status());
   compared_tallies_ = tallies;
-  if (HourOf(oldest) < current) MR_TRY(PullPastHours({HourOf(oldest), current - 1}));
+  const HourRange past = {HourOf(oldest), current - 1};
+  const HourRange left = HoursLeftToSender(was_in_sync).Intersect(past);
+  for (const HourRange hours : {left.empty() ? past : HourRange{left.max + 1, past.max},
+                                left.empty() ? left : HourRange{past.min, left.min - 1}}) {
+    if (!hours.empty()) MR_TRY(PullPastHours(hours));
+  }
   compared_until_ = horizon_;
   MR_TRY(PullMetadata());
+  link_.ForgetTimeouts();
+  is_in_sync_ = !is_only_checking_;
   return is_only_checking_ ? MoreToDo() : absl::OkStatus();
 }
 
@@ -122,11 +173,7 @@ absl::Status Puller::TakeTurn(HourRange hours) {
 
 absl::Status Puller::PullMetadata() {
   // A delete may take metadata with it, which the peer then must not give back.
-  const auto has_my_deletes = [this] {
-    return std::ranges::all_of(replica_.journal().entries(),
-                               [this](const auto& entry) { return HasApplied(entry.first); });
-  };
-  if (!has_my_deletes()) return absl::OkStatus();
+  if (!HasMyDeletes()) return absl::OkStatus();
   MR_ASSIGN(const std::vector<MetricMetadata> mine, replica_.db().ReadMetadata(replica_.context()));
   for (const MetricMetadata& entry : mine) metadata_had_.insert(HashMetadata(entry));
   MR_ASSIGN(const auto theirs,
@@ -138,7 +185,7 @@ absl::Status Puller::PullMetadata() {
     if (!metadata_had_.contains(HashMetadata(entry))) missing.push_back(entry);
   }
   const size_t count = missing.size();
-  if (count == 0 || !has_my_deletes()) return absl::OkStatus();
+  if (count == 0 || !HasMyDeletes()) return absl::OkStatus();
   MR_TRY(WriteRepair(replica_.db(), builder.batch()));
   events_.on_repaired({.metadata = count});
   return absl::OkStatus();
@@ -156,10 +203,8 @@ absl::StatusOr<bool> Puller::CompareHours(HourRange hours, int64_t width) {
   MR_ASSIGN(const DigestsByGroup mine, replica_.digests().Sum(hours, width, replica_.context()));
   std::vector<int64_t> differing;
   for (const auto& [group, digest] : theirs) {
-    const Settled both = {DigestIn(mine, group), digest};
-    const auto known = settled_.find({width, group});
-    if (both.first != both.second && (known == settled_.end() || known->second != both))
-      differing.push_back(group);
+    const HourRange part = hours.Intersect({group * width, (group + 1) * width - 1});
+    if (!settled_.Covers(part, width, {DigestIn(mine, group), digest})) differing.push_back(group);
   }
   const auto is_missing = [&mine](int64_t group) { return !mine.contains(group); };
   if (width > 1 && std::ranges::any_of(differing, is_missing) &&
@@ -190,7 +235,7 @@ absl::StatusOr<bool> Puller::CompareHours(HourRange hours, int64_t width) {
     is_settled &= is_part_settled;
     has_settled_ |= is_part_settled;
     for (const int64_t group : groups) {
-      if (is_part_settled) settled_[{width, group}] = {DigestIn(mine, group), theirs.at(group)};
+      if (is_part_settled) settled_.Add(width, group, {DigestIn(mine, group), theirs.at(group)});
     }
   }
   return is_settled;

@@ -2,12 +2,12 @@
 
 #include <chrono>
 #include <functional>
-#include <map>
 #include <set>
 #include <vector>
 
 #include "peers/link.h"
 #include "peers/store/replica.h"
+#include "peers/store/settled_hours.h"
 
 namespace millrace::peers {
 
@@ -29,7 +29,8 @@ class Puller {
   };
 
   // The references must outlive it.
-  Puller(Replica& replica, Link& link, const PeerOptions& options, Events events);
+  Puller(Replica& replica, Link& link, std::string_view peer, const PeerOptions& options,
+         Events events);
 
   // Starts a comparison of the samples up to `horizon`.
   absl::Status Greet(Timestamp horizon);
@@ -43,6 +44,9 @@ class Puller {
   absl::Status PullDeletes();
   absl::Status PullSamples();
 
+  // Keeps what it has found out over a restart.
+  absl::Status Save() { return settled_.Save(); }
+
   // Whether the last PullSamples() left more to do, but knows of no gap: the replica has all since
   // the last complete comparison or its last sample, and older hours have shown none so far.
   bool is_only_checking() const { return is_only_checking_; }
@@ -51,9 +55,6 @@ class Puller {
   bool HasApplied(DeleteId id) const { return std::ranges::binary_search(their_deletes_, id); }
 
  private:
-  // Two digests that differ, though the peer has nothing to give: it lacks samples, or keeps them
-  // for longer. They are not looked into again.
-  using Settled = std::pair<Digest, Digest>;
   // What the current hour's comparison was true of.
   struct TallyState {
     Digest difference = 0;
@@ -63,6 +64,9 @@ class Puller {
     friend bool operator==(const TallyState&, const TallyState&) = default;
   };
 
+  void ForgetWhatMayHaveChanged();
+  bool HasMyDeletes() const;
+  HourRange HoursLeftToSender(bool was_in_sync);
   absl::Status PullPastHours(HourRange hours);
   absl::Status TakeTurn(HourRange hours);
   absl::Status PullMetadata();
@@ -96,13 +100,16 @@ class Puller {
 
   Timestamp compared_until_;
   bool is_filling_past_ = false;
+  bool is_in_sync_ = false;  // The last comparison came to its end.
+  int deferrals_ = 0;        // The comparisons in a row that have left out a backfill.
+  SettledHours settled_;
 
   // These last until either node loses samples, or the peer restarts.
-  std::tuple<ProcessId, Digest, uint64_t> known_for_;
+  std::tuple<ProcessId, Digest, uint64_t, uint64_t> known_for_;
   std::vector<DeleteId> their_deletes_;
   std::optional<TallyState> compared_tallies_;
-  std::map<std::pair<int64_t, int64_t>, Settled> settled_;  // By width and group.
-  db::RetentionPolicy settled_under_;
+  uint64_t known_under_ = 0;  // See HashOfAges().
+  std::set<DeleteId> series_asked_;
   // Metadata expires with its block. It would otherwise go from node to node for ever.
   std::set<uint64_t> metadata_had_;
 };

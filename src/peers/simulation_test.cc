@@ -18,9 +18,10 @@ TEST(PeerSimulation, EveryNodeEndsWithAllThatWasAcknowledgedAndNothingDeleted) {
   SimulationCounts counts;
   for (const uint64_t seed : seeds) EXPECT_OK(Simulate(seed, counts));
   std::cout << seeds.size() << " seeds, " << counts.crashes << " crashes, " << counts.lost_disks
-            << " lost disks, " << counts.partitions << " partitions, " << counts.deletes
-            << " deletes, " << counts.mended_blocks << " mended blocks, " << counts.repaired_samples
-            << " repaired samples, " << counts.conflicts << " conflicts\n";
+            << " lost disks, " << counts.restores << " restores, " << counts.partitions
+            << " partitions, " << counts.deletes << " deletes, " << counts.mended_blocks
+            << " mended blocks, " << counts.repaired_samples << " repaired samples, "
+            << counts.conflicts << " conflicts\n";
 }
 
 TEST(PeerSimulation, CatchesPlantedFaults) {
@@ -28,9 +29,9 @@ TEST(PeerSimulation, CatchesPlantedFaults) {
   using enum PlantedFault;
   for (const PlantedFault fault :
        {kOlderWriteWins, kDeleteSparesNothing, kRepairIgnoresDeletes, kStaleDigestsAfterStart,
-        kSelectorsErasedEarly, kRevisitsUnnoticed}) {
+        kSelectorsErasedEarly, kRevisitsUnnoticed, kDeleteUnannounced, kDeletesLeftBehind}) {
     SimulationCounts counts;
-    uint64_t seed = 1;
+    uint64_t seed = fault == kRevisitsUnnoticed ? 140 : 1;  // It is rare, and this saves time.
     while (seed <= kMostSeeds && Simulate(seed, counts, fault).ok()) ++seed;
     std::cout << "fault " << static_cast<int>(fault) << " shows at seed " << seed << "\n";
     EXPECT_LE(seed, kMostSeeds);

@@ -13,17 +13,27 @@
 namespace millrace::server {
 namespace {
 
+// While a reply takes long, the peer is asked this often whether it still runs.
+constexpr std::chrono::seconds kProbeInterval(2);
+constexpr int64_t kProbeTimeoutMs = 5 * kSecondMs;
+
 class HttpTransport final : public peers::Transport {
  public:
   HttpTransport(http::HttpClient client, const std::atomic<bool>& is_stopping)
       : client_(std::move(client)), is_stopping_(is_stopping) {}
 
   absl::StatusOr<std::string> Exchange(std::string_view request, int64_t timeout_ms) override {
-    const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(timeout_ms);
-    const auto check = [&] {
-      if (is_stopping_) return absl::CancelledError("the server is shutting down");
-      if (std::chrono::steady_clock::now() < deadline) return absl::OkStatus();
-      return absl::UnavailableError(Cat("no reply within ", FormatDuration(timeout_ms)));
+    auto probed = std::chrono::steady_clock::now();
+    const auto check = [&, limit = LimitTo(timeout_ms)] {
+      MR_TRY(limit());
+      if (timeout_ms <= kProbeTimeoutMs ||
+          std::chrono::steady_clock::now() < probed + kProbeInterval)
+        return absl::OkStatus();
+      // A refused connection may only mean that the peer is finishing its requests.
+      if (absl::IsDeadlineExceeded(Probe("/-/healthy").status()))
+        return absl::UnavailableError("the peer has fallen silent");
+      probed = std::chrono::steady_clock::now();
+      return absl::OkStatus();
     };
     MR_ASSIGN(const std::unique_ptr<http::ClientReply> reply,
               client_.Send({.method = "POST",
@@ -39,7 +49,27 @@ class HttpTransport final : public peers::Transport {
     return reply->status >= 500 ? absl::UnavailableError(why) : absl::PermissionDeniedError(why);
   }
 
+  bool IsReady() override { return Probe("/-/ready").value_or(0) == 200; }
+
  private:
+  std::function<absl::Status()> LimitTo(int64_t timeout_ms) const {
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(timeout_ms);
+    return [this, deadline, timeout_ms] {
+      if (is_stopping_) return absl::CancelledError("the server is shutting down");
+      if (std::chrono::steady_clock::now() < deadline) return absl::OkStatus();
+      return absl::DeadlineExceededError(Cat("no reply within ", FormatDuration(timeout_ms)));
+    };
+  }
+
+  // Returns the HTTP status.
+  absl::StatusOr<int> Probe(const char* path) const {
+    MR_ASSIGN(const std::unique_ptr<http::ClientReply> reply,
+              client_.Send(
+                  {.target = path, .follows_redirects = false, .check = LimitTo(kProbeTimeoutMs)}));
+    MR_TRY(reply->ReadBody().status());
+    return reply->status;
+  }
+
   const http::HttpClient client_;
   const std::atomic<bool>& is_stopping_;
 };
@@ -75,7 +105,7 @@ absl::Status PeerNode::Start(const db::DbEnvironment& environment, db::Db& db,
   peers::PeerOptions chosen = options.peers;
   const uint64_t memory = options.db.memory->shares().limit;
   chosen.page_samples = std::min<uint64_t>(chosen.page_samples, memory / 4096);
-  chosen.recent_series = std::min<uint64_t>(chosen.recent_series, memory / 512);
+  chosen.recent_series = std::min<uint64_t>(chosen.recent_series, memory / 256);
   chosen.memory = options.api.query.shared_memory;
   chosen.metrics = options.api.metrics;
   std::random_device entropy;

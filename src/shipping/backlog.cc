@@ -15,6 +15,7 @@ int64_t LowestRank(const db::Manifest& manifest) {
 void Backlog::Resume(const Point& point, int64_t time_ms, db::Manifest manifest) {
   const MutexLock lock(mutex_);
   lowest_rank_ = LowestRank(manifest);
+  peer_deletes_ = manifest.peer_deletes;
   base_ = std::move(manifest);
   shipped_ = point.runs;
   shipped_end_ = point.end;
@@ -110,6 +111,11 @@ void Backlog::Committed(const db::Manifest& manifest, std::span<const db::Tombst
   first_generation_ = manifest.first_generation;
   last_tombstone_ = manifest.last_tombstone;
   retention_ = manifest.retention;
+  if (const auto before = std::exchange(peer_deletes_, manifest.peer_deletes);
+      before != peer_deletes_ && !(before && peer_deletes_ && *before == *peer_deletes_)) {
+    NoteChange();
+    is_urgent_ = true;
+  }
   for (const db::Tombstone& tombstone : added) {
     if (base_ && tombstone.id <= base_->last_tombstone) continue;
     tombstones_.push_back(tombstone);
@@ -174,6 +180,7 @@ Shipment Backlog::Take() {
   manifest.tombstones.insert(manifest.tombstones.end(), tombstones_.begin(), tombstones_.end());
   manifest.last_tombstone += tombstones_.size();
   manifest.retention = retention_;
+  manifest.peer_deletes = peer_deletes_;
   shipment.shipped = shipped_;
   shipment.end = shipped_end_;
   return shipment;

@@ -99,6 +99,7 @@ class Backlog {
   db::Generation first_generation_ ABSL_GUARDED_BY(mutex_) = 0;
   db::TombstoneId last_tombstone_ ABSL_GUARDED_BY(mutex_) = 0;
   db::RetentionState retention_ ABSL_GUARDED_BY(mutex_);
+  std::shared_ptr<const db::PeerDeletes> peer_deletes_ ABSL_GUARDED_BY(mutex_);
   std::vector<db::Tombstone> tombstones_ ABSL_GUARDED_BY(mutex_);  // Newer than the base.
   uint64_t commits_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t lowest_rank_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -1,9 +1,8 @@
 #include "shipping/membership.h"
 
-#include "base/crc32c.h"
 #include "base/text.h"
 #include "db/catalog/store_follower.h"
-#include "io/files.h"
+#include "io/sealed_file.h"
 
 namespace millrace::shipping {
 namespace {
@@ -21,15 +20,11 @@ WriterId ReadWriter(ByteReader& in) { return {in.Varint(), in.Fixed<uint64_t>()}
 
 absl::StatusOr<Membership> LoadMembership(io::FileSystem& fs, std::string_view dir) {
   const std::string path = io::JoinPath(dir, db::kBucketStateName);
-  const absl::StatusOr<std::string> file = io::ReadFile(fs, path);
-  if (absl::IsNotFound(file.status())) return Membership();
-  MR_TRY(file.status());
-  const absl::Status header = kMembershipFormat.CheckHeader(*file, path);
-  if (absl::IsFailedPrecondition(header)) return header;
+  const absl::StatusOr<std::string> body = io::ReadSealed(fs, path, kMembershipFormat);
+  if (absl::IsNotFound(body.status())) return Membership();
+  if (!absl::IsDataLoss(body.status())) MR_TRY(body.status());
 
-  ByteReader in(*file);
-  in.Bytes(io::FileFormat::kHeaderBytes);
-  if (const auto sum = in.Fixed<uint32_t>(); !header.ok() || sum != Crc32c(in.rest())) in.Fail();
+  ByteReader in(body.ok() ? std::string_view(*body) : std::string_view());
   Membership membership = {ReadWriter(in), in.Varint(), std::vector<WriterId>(in.Count())};
   for (WriterId& claim : membership.claims) claim = ReadWriter(in);
   membership.is_downloading = in.Varint() != 0;
@@ -55,11 +50,7 @@ absl::Status SaveMembership(io::FileSystem& fs, std::string_view dir,
     PutPoint(body, confirmed->point);
     PutString(body, confirmed->manifest);
   }
-  ByteBuffer file;
-  kMembershipFormat.PutHeader(file);
-  PutFixed(file, Crc32c(body.view()));
-  file.append(body.view());
-  return io::ReplaceFile(fs, dir, db::kBucketStateName, file.view());
+  return io::WriteSealed(fs, dir, db::kBucketStateName, kMembershipFormat, body.view());
 }
 
 }  // namespace millrace::shipping

@@ -32,6 +32,10 @@ std::vector<TimeRange> RemovedTimes(const Manifest& before, const Manifest& afte
   return removed;
 }
 
+PeerDeletes PeerDeletesOf(const Manifest& manifest) {
+  return manifest.peer_deletes != nullptr ? *manifest.peer_deletes : PeerDeletes();
+}
+
 std::string NameOfFile(const BlockFile& file) {
   return file.path().substr(file.path().rfind('/') + 1);
 }
@@ -47,7 +51,8 @@ Catalog::Catalog(io::FileSystem& fs, std::string dir, std::shared_ptr<block::Blo
       store_(store),
       block_metadata_(*cache_),
       disk_(disk),
-      blocks_named_(manifest.blocks_named) {
+      blocks_named_(manifest.blocks_named),
+      selectors_erased_until_(manifest.last_tombstone) {
   for (const HeadEntry& entry : heads) entry.head->RecordChangesIn(changes_);
   std::vector<std::shared_ptr<BlockFile>> none;
   std::vector<std::shared_ptr<BlockFile>> files = FilesOf(manifest, {}, none);
@@ -80,6 +85,12 @@ void Catalog::MarkSealed(Generation generation, wal::WalPosition position) {
   Publish([&](Version& version) {
     std::ranges::find(version.heads, generation, &HeadEntry::generation)->sealed_at = position;
   });
+}
+
+void Catalog::SetSideFiles(std::vector<SideFile> files) {
+  if (files == current()->manifest.side_files) return;
+  const MutexLock lock(commit_mutex_);
+  Publish([&](Version& version) { version.manifest.side_files = std::move(files); });
 }
 
 std::string Catalog::NameBlock(Timestamp start, int64_t now_ms) {
@@ -201,6 +212,34 @@ absl::Status Catalog::Commit(absl::FunctionRef<void(Manifest&)> edit) {
   for (const auto& file : std::exchange(in_doubt_, {})) Abandon(file);
   FollowTombstones().IgnoreError();  // Maintenance tries again, and reports it.
   return absl::OkStatus();
+}
+
+absl::Status Catalog::CommitPeerDeletes(PeerDeletes deletes) {
+  if (deletes == PeerDeletesOf(current()->manifest)) return absl::OkStatus();
+  return Commit([&](Manifest& manifest) {
+    manifest.peer_deletes = std::make_shared<PeerDeletes>(std::move(deletes));
+  });
+}
+
+// A bucket is purged once for each tombstone, so no selector may reach it after that.
+absl::Status Catalog::SetPeerDeletes(PeerDeletes deletes) {
+  const MutexLock lock(peer_deletes_mutex_);
+  const PeerDeletes before = PeerDeletesOf(current()->manifest);
+  const bool is_clean = current()->manifest.last_tombstone <= selectors_erased_until_;
+  for (PeerDelete& one : deletes) {
+    const auto known = std::ranges::lower_bound(before, one.id, {}, &PeerDelete::id);
+    if (known != before.end() && known->id == one.id ? known->selectors.empty() : is_clean)
+      one.selectors.clear();
+  }
+  return CommitPeerDeletes(std::move(deletes));
+}
+
+absl::Status Catalog::ErasePeerSelectors() {
+  const MutexLock lock(peer_deletes_mutex_);
+  selectors_erased_until_ = current()->manifest.last_tombstone;
+  PeerDeletes deletes = PeerDeletesOf(current()->manifest);
+  for (PeerDelete& one : deletes) one.selectors.clear();
+  return CommitPeerDeletes(std::move(deletes));
 }
 
 absl::Status Catalog::FollowTombstones() {

@@ -47,9 +47,10 @@ class Catalog {
   // Call it after a commit that adds or loses samples other than by a delete or by retention.
   void RecordChange(TimeRange times) { changes_->Record({&times, 1}); }
 
-  // These two change only the Version in memory, not the manifest.
+  // These three change only the Version in memory, not the manifest.
   void AddHead(Generation generation, std::shared_ptr<head::Head> head);
   void MarkSealed(Generation generation, wal::WalPosition position);
+  void SetSideFiles(std::vector<SideFile> files);
 
   // As BlockName(), with the next number.
   std::string NameBlock(Timestamp start, int64_t now_ms);
@@ -59,6 +60,11 @@ class Catalog {
   // tombstones that no block or head needs. After an error the current version stays. A later start
   // can find the failed edit only if undoing it on disk failed too.
   absl::Status Commit(absl::FunctionRef<void(Manifest&)> edit);
+
+  // Commits the list, if it differs. Selectors that were erased stay so.
+  absl::Status SetPeerDeletes(PeerDeletes deletes);
+  // Erases the selectors in that list, and those that are yet to come for the tombstones so far.
+  absl::Status ErasePeerSelectors();
 
   // Brings the DeleteRecord up to date. Commit() does so too, but stands if only that fails.
   absl::Status RecordDeletes();
@@ -71,6 +77,8 @@ class Catalog {
   std::vector<std::string> ObsoleteBlocks() const;
 
  private:
+  absl::Status CommitPeerDeletes(PeerDeletes deletes)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(peer_deletes_mutex_);
   void Abandon(const std::shared_ptr<BlockFile>& file) ABSL_EXCLUSIVE_LOCKS_REQUIRED(commit_mutex_);
   absl::Status FollowTombstones() ABSL_EXCLUSIVE_LOCKS_REQUIRED(commit_mutex_);
   void ForgetRemovedBlocks() ABSL_EXCLUSIVE_LOCKS_REQUIRED(commit_mutex_);
@@ -91,6 +99,9 @@ class Catalog {
   StoreFollower* follower_ = nullptr;
   std::atomic<uint64_t> blocks_named_;
   const std::shared_ptr<storage::ChangeLog> changes_ = std::make_shared<storage::ChangeLog>();
+
+  Mutex peer_deletes_mutex_ ABSL_ACQUIRED_BEFORE(commit_mutex_);
+  TombstoneId selectors_erased_until_ ABSL_GUARDED_BY(peer_deletes_mutex_);
 
   // Held for a whole commit, its `edit` included. So it comes before the committer's locks and the
   // disk guard's.

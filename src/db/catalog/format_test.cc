@@ -17,6 +17,15 @@ std::string GoldenBytes(std::string hex) {
   return absl::HexStringToBytes(hex);
 }
 
+TEST(ManifestFormat, EndsWithTheDeletesOfPeers) {
+  const PeerDeletes deletes = {{1, "r", "s"}, {2, "q", ""}};
+  const std::string file = EncodeManifest({.peer_deletes = std::make_shared<PeerDeletes>(deletes)});
+  EXPECT_TRUE(
+      file.substr(0, file.size() - 4)
+          .ends_with(GoldenBytes("02 0100000000000000 0172 0173 0200000000000000 0171 00")));
+  EXPECT_EQ(*Must(DecodeManifest(file, "")).peer_deletes, deletes);
+}
+
 TEST(ManifestFormat, HasItsGoldenBytes) {
   const std::string fields =
       "02 8020 03 d00f 01 05 06"

@@ -120,6 +120,13 @@ void PutVersion3Fields(ByteBuffer& out, const Manifest& manifest) {
     PutVarint(out, block.format_version);
     PutRank(out, block.rank);
   }
+  if (manifest.peer_deletes == nullptr) return;
+  PutVarint(out, manifest.peer_deletes->size());
+  for (const PeerDelete& one : *manifest.peer_deletes) {
+    PutFixed(out, one.id);
+    PutString(out, one.record);
+    PutString(out, one.selectors);
+  }
 }
 
 void ReadVersion3Fields(ByteReader& in, Manifest& manifest) {
@@ -128,6 +135,12 @@ void ReadVersion3Fields(ByteReader& in, Manifest& manifest) {
     block.format_version = static_cast<uint32_t>(in.Varint());
     block.rank = ReadRank(in);
   }
+  if (in.empty()) return;
+  PeerDeletes deletes(in.Count());
+  for (PeerDelete& one : deletes)
+    one = {in.Fixed<uint64_t>(), std::string(in.String()), std::string(in.String())};
+  if (!std::ranges::is_sorted(deletes, {}, &PeerDelete::id)) in.Fail();
+  manifest.peer_deletes = std::make_shared<PeerDeletes>(std::move(deletes));
 }
 
 std::optional<Manifest> DecodeCopy(std::string_view copy) {

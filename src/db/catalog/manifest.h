@@ -104,6 +104,26 @@ struct RetentionState {
   bool started_with_end_grace = false;  // The last start had the flag that ends them.
 };
 
+// A delete that a store with peers has applied. It lies in the manifest so that it reaches each
+// snapshot, backup and bucket together with the data. Only peers/ reads its bytes.
+struct PeerDelete {
+  uint64_t id = 0;
+  std::string record;
+  std::string selectors;  // They may hold a secret, so the cleaning of tombstones erases them.
+
+  friend bool operator==(const PeerDelete&, const PeerDelete&) = default;
+};
+using PeerDeletes = std::vector<PeerDelete>;  // By rising id.
+
+// Bytes outside the blocks and the WAL that count toward the retention by size.
+struct SideFile {
+  uint64_t bytes = 0;
+  // It shrinks as these times are dropped. If there are none, it stays.
+  TimeRange range = TimeRange::Empty();
+
+  friend bool operator==(const SideFile&, const SideFile&) = default;
+};
+
 struct Manifest {
   // Replay starts here, and skips the records of earlier generations: those are in blocks.
   wal::WalPosition replay_from;
@@ -123,6 +143,9 @@ struct Manifest {
   std::vector<std::string> obsolete_blocks;  // No longer listed, but their files may still exist.
   // The id of the store's first identity, which its blocks carry. Empty until a start sets it.
   std::string store_id;
+  // Null if there are none. Each change makes a new list.
+  std::shared_ptr<const PeerDeletes> peer_deletes;
+  std::vector<SideFile> side_files;  // These are not stored.
 
   void AddTombstone(storage::DeletePredicate deletion, Generation max_generation) {
     tombstones.push_back({++last_tombstone, max_generation,

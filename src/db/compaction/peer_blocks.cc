@@ -72,9 +72,10 @@ absl::Status Maintenance::SalvageBlock(const std::string& name, const SalvageEve
         ReportUncovered(version.files[older]->queryable(), range, salvaged, events);
     if (!IsDamage(reported)) MR_TRY(reported);
   }
-  const std::string kept_in = io::JoinPath(
-      options_.dir,
-      Cat(kRepairDirPrefix, FormatTimeAs(kFileNameTimeFormat, environment_.clock.NowMs())));
+  const std::string kept_in =
+      io::JoinPath(options_.dir, Cat(kRepairDirPrefix,
+                                     FormatTimeAs(kFileNameTimeFormat, environment_.clock.NowMs()),
+                                     kMendedDirSuffix));
   MR_TRY(io::MakeDirs(fs, io::JoinPath(kept_in, kBlocksDir)));
   const absl::Status kept = fs.Link(version.files[block]->path(), BlockPath(kept_in, name));
   if (!absl::IsNotFound(kept) && !absl::IsAlreadyExists(kept)) MR_TRY(kept);

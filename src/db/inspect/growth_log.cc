@@ -5,8 +5,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "base/bytes.h"
-#include "base/crc32c.h"
-#include "io/files.h"
+#include "io/sealed_file.h"
 
 namespace millrace::db {
 namespace {
@@ -56,13 +55,10 @@ GrowthLog::GrowthLog(io::FileSystem& fs, std::string dir, const Manifest& manife
 }
 
 void GrowthLog::Load() {
-  const std::string path = io::JoinPath(dir_, kGrowthName);
-  const absl::StatusOr<std::string> file = io::ReadFile(fs_, path);
-  if (!file.ok() || !kGrowthFormat.CheckHeader(*file, path).ok()) return;
-  const std::string_view body = std::string_view(*file).substr(io::FileFormat::kHeaderBytes);
-  ByteReader in(body);
-  const uint32_t checksum = in.Fixed<uint32_t>();
-  if (!in.ok() || checksum != Crc32c(body.substr(sizeof(checksum)))) return;
+  const absl::StatusOr<std::string> body =
+      io::ReadSealed(fs_, io::JoinPath(dir_, kGrowthName), kGrowthFormat);
+  if (!body.ok()) return;
+  ByteReader in(*body);
   const MutexLock lock(mutex_);
   while (in.ok() && in.remaining() > 0) gains_.push_back({in.Signed(), in.Signed()});
 }
@@ -74,11 +70,7 @@ std::string GrowthLog::Encode() const {
     PutSigned(body, gain.time_ms);
     PutSigned(body, gain.bytes);
   }
-  ByteBuffer file;
-  kGrowthFormat.PutHeader(file);
-  PutFixed(file, Crc32c(body.view()));
-  file.append(body.view());
-  return std::string(file.view());
+  return std::string(body.view());
 }
 
 bool GrowthLog::Add(Gain gain, bool has_data) {
@@ -106,7 +98,7 @@ void GrowthLog::Observe(const Manifest& manifest, bool has_unflushed, int64_t no
     observed_ = manifest.blocks;
   }
   if (Add({now_ms, bytes}, has_data))
-    io::ReplaceFile(fs_, dir_, kGrowthName, Encode()).IgnoreError();
+    io::WriteSealed(fs_, dir_, kGrowthName, kGrowthFormat, Encode()).IgnoreError();
 }
 
 std::optional<double> GrowthLog::BytesPerDay(bool has_unflushed, int64_t now_ms) const {

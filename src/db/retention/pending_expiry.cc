@@ -18,7 +18,8 @@ Timestamp SizeCutoffAfterSplit(const DbOptions& options, const Version& version,
   if (plan.size_cutoff == kMinTime) return kMinTime;
   Manifest later = version.manifest;
   later.retention.previous.clear();
-  uint64_t kept_bytes = std::min(room.wal_bytes, later.retention.policy.max_bytes / 4);
+  uint64_t kept_bytes =
+      BytesBesideBlocks(later, later.retention.policy.max_bytes, room.wal_bytes, plan.size_cutoff);
   for (size_t i = 0; i < plan.blocks.size(); ++i) {
     if (!plan.blocks[i].drop) kept_bytes += later.blocks[i].stats.bytes;
   }

@@ -30,9 +30,7 @@ Timestamp SizeCutoff(const Manifest& manifest, const RetentionPolicy& policy, ui
       !HasSameAges(policy, manifest.retention.policy) &&
       std::ranges::any_of(manifest.retention.previous,
                           [&](const auto& previous) { return &previous.policy == &policy; });
-  // The WAL counts as a quarter of the limit at most, so that failing flushes cannot push out all
-  // blocks.
-  uint64_t bytes = std::min(wal_bytes, max_bytes / 4);
+  uint64_t bytes = 0;
   std::vector<std::pair<Timestamp, uint64_t>> by_end;
   for (size_t i = 0; i < plan.size(); ++i) {
     if (plan[i].drop) continue;
@@ -46,7 +44,8 @@ Timestamp SizeCutoff(const Manifest& manifest, const RetentionPolicy& policy, ui
   std::ranges::sort(by_end);
   Timestamp cutoff = kMinTime;
   for (const auto& [end, block_bytes] : by_end) {
-    if (bytes <= max_bytes || end >= newest_allowed) break;
+    const uint64_t beside = BytesBesideBlocks(manifest, max_bytes, wal_bytes, cutoff);
+    if (bytes + beside <= max_bytes || end >= newest_allowed) break;
     bytes -= block_bytes;
     cutoff = end + 1;
   }
@@ -197,6 +196,20 @@ DeletePredicates RetentionCutoffs::DeletionsIn(TimeRange range) const {
     }
   }
   return deletions;
+}
+
+// What cannot be dropped counts as a quarter of the limit at most, so that failing flushes cannot
+// push out all blocks.
+uint64_t BytesBesideBlocks(const Manifest& manifest, uint64_t max_bytes, uint64_t wal_bytes,
+                           Timestamp cutoff) {
+  uint64_t lasting = wal_bytes;
+  double shrinking = 0;
+  for (const auto& [bytes, range] : manifest.side_files) {
+    const TimeRange kept = range.Intersect({.min = std::max(cutoff, manifest.size_cutoff)});
+    if (range.empty()) lasting += bytes;
+    if (!kept.empty()) shrinking += static_cast<double>(bytes) * LengthMs(kept) / LengthMs(range);
+  }
+  return std::min(lasting, max_bytes / 4) + static_cast<uint64_t>(shrinking);
 }
 
 RetentionPlan PlanRetention(const Manifest& manifest, const RetentionPolicy& policy,

@@ -83,6 +83,10 @@ struct RetentionPlan {
   Timestamp size_cutoff = kMinTime;  // If the size limit drops blocks: all that is older goes.
 };
 
+// What the WAL and the side files take of the size limit, once all before `cutoff` is dropped.
+uint64_t BytesBesideBlocks(const Manifest& manifest, uint64_t max_bytes, uint64_t wal_bytes,
+                           Timestamp cutoff);
+
 // Plans what `policy` removes. Purges must run in the order of the blocks. A sample is then never
 // removed before an older value that it overwrote, which would reappear if the policy were relaxed.
 RetentionPlan PlanRetention(const Manifest& manifest, const RetentionPolicy& policy,

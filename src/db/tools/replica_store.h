@@ -14,6 +14,9 @@
 
 namespace millrace::db {
 
+// Ends the name of a folder with a damaged block that peers have replaced.
+inline constexpr std::string_view kMendedDirSuffix = "-mended";
+
 // Takes the place of a database's calls of the same names. Thread-safe.
 class ReplicaHooks {
  public:
@@ -49,6 +52,9 @@ class ReplicaStore {
   virtual void WriteRepair(storage::WriteBatch& batch, storage::Appender::Done done) = 0;
   // As Db::Delete(), without the hook.
   virtual absl::Status DeleteHere(std::vector<Selector> selectors, TimeRange range) = 0;
+  // These two set the manifest's fields of those names.
+  virtual absl::Status SetPeerDeletes(PeerDeletes deletes) = 0;
+  virtual void SetSideFiles(std::vector<SideFile> files) = 0;
 
   // Copies another store's blocks, which lie inside `range` and are ordered from the oldest write
   // to the newest. They count as written before all that this store has. Takes all of them or none,
@@ -60,7 +66,7 @@ class ReplicaStore {
   // Checks every byte of the local file. A block that the bucket has a sound copy of is not
   // damaged.
   virtual absl::StatusOr<bool> IsDamaged(const BlockFile& file) = 0;
-  // Replaces a damaged block with its sound series, and keeps the file as `millrace repair` does.
+  // Replaces a damaged block with its sound series, and keeps the file: see kMendedDirSuffix.
   // A block that is gone is no error.
   virtual absl::Status SalvageBlock(const std::string& name, const SalvageEvents& events) = 0;
 };

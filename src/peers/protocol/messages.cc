@@ -122,9 +122,12 @@ void PutAnswer(const Hello& hello, ByteBuffer& out) {
   PutSigned(out, hello.now_ms);
   PutSigned(out, hello.newest_sample);
   for (const uint64_t number : {hello.deletes, hello.tally, hello.epoch}) PutFixed(out, number);
+  PutVarint(out, hello.losses);
+  PutSigned(out, hello.busy_ms);
 }
 void ReadAnswer(ByteReader& in, Hello& hello) {
-  hello = {in.Signed(), in.Signed(), in.Fixed<Digest>(), in.Fixed<Digest>(), in.Fixed<uint64_t>()};
+  hello = {in.Signed(),          in.Signed(), in.Fixed<Digest>(), in.Fixed<Digest>(),
+           in.Fixed<uint64_t>(), in.Varint(), in.Signed()};
 }
 
 void PutAnswer(const std::vector<uint64_t>& numbers, ByteBuffer& out) {

@@ -1,7 +1,7 @@
 #pragma once
 
-// What nodes say to each other. A node only ever asks: no request changes the one that answers.
-// The bytes are in docs/formats/peers.md. On malformed bytes, a reader fails `in`.
+// What nodes say to each other. A node only ever asks: no request changes the data of the one that
+// answers. The bytes are in docs/formats/peers.md. On malformed bytes, a reader fails `in`.
 
 #include <cstdint>
 #include <optional>
@@ -19,7 +19,9 @@ namespace millrace::peers {
 using ProcessId = uint64_t;
 
 enum class RequestKind : uint8_t {
-  kHello,       // -> Hello, with the tally up to `times.max`. `key` is the digest of my deletes.
+  // -> Hello, with the tally up to `times.max`. `key` is the digest of my deletes. A `count` of 1
+  // announces a delete: see delete_notice.h.
+  kHello,
   kDeleteIds,   // -> the ids of the applied deletes.
   kDelete,      // -> the DeleteRecord with the id `key`.
   kMetadata,    // -> all metadata, or none if its digest is `key`.
@@ -75,7 +77,9 @@ struct Hello {
   Timestamp newest_sample = kMinTime;
   Digest deletes = 0;
   Digest tally = 0;
-  uint64_t epoch = 0;  // Rises with each change of recent samples that the tally lacks.
+  uint64_t epoch = 0;   // Rises with each change of recent samples that the tally lacks.
+  uint64_t losses = 0;  // See Replica::losses().
+  int64_t busy_ms = 0;  // The age of the oldest request that it is answering.
 };
 
 // A range of time, cut in two ways.

@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "peers/store/sealed_file.h"
+#include "base/text.h"
+#include "io/sealed_file.h"
 
 namespace millrace::peers {
 namespace {
@@ -28,6 +29,25 @@ Selector ReadDeleteSelector(ByteReader& in) {
   return selector;
 }
 
+void PutDeleteSelectors(const std::vector<Selector>& selectors, ByteBuffer& out) {
+  PutVarint(out, selectors.size());
+  for (const Selector& selector : selectors) {
+    PutVarint(out, selector.size());
+    for (const Matcher& matcher : selector) {
+      PutFixed(out, matcher.type());
+      PutString(out, matcher.name());
+      PutString(out, matcher.value());
+    }
+  }
+}
+
+std::vector<Selector> ReadDeleteSelectors(ByteReader& in) {
+  std::vector<Selector> selectors;
+  for (size_t count = in.Count(); count > 0 && in.ok(); --count)
+    selectors.push_back(ReadDeleteSelector(in));
+  return selectors;
+}
+
 }  // namespace
 
 bool DeleteRecord::AppliesTo(LabelsView labels) const {
@@ -40,30 +60,62 @@ void PutDeleteRecord(const DeleteRecord& record, ByteBuffer& out) {
   PutFixed(out, record.id);
   for (const Timestamp time : {record.time, record.range.min, record.range.max})
     PutSigned(out, time);
-  PutVarint(out, record.selectors.size());
-  for (const Selector& selector : record.selectors) {
-    PutVarint(out, selector.size());
-    for (const Matcher& matcher : selector) {
-      PutFixed(out, matcher.type());
-      PutString(out, matcher.name());
-      PutString(out, matcher.value());
-    }
-  }
+  PutDeleteSelectors(record.selectors, out);
   PutVarint(out, record.series.size());
   for (const uint64_t hash : record.series) PutFixed(out, hash);
+  PutFixed(out, record.listing);
 }
 
 DeleteRecord ReadDeleteRecord(ByteReader& in) {
   DeleteRecord record = {in.Fixed<DeleteId>(), in.Signed(), {in.Signed(), in.Signed()}};
-  for (size_t count = in.Count(); count > 0 && in.ok(); --count)
-    record.selectors.push_back(ReadDeleteSelector(in));
+  record.selectors = ReadDeleteSelectors(in);
   for (size_t count = in.Count(); count > 0 && in.ok(); --count)
     record.series.push_back(in.Fixed<uint64_t>());
-  if (!std::ranges::is_sorted(record.series)) in.Fail();
+  record.listing = in.Fixed<DeleteRecord::Listing>();
+  if (!std::ranges::is_sorted(record.series) || record.listing > DeleteRecord::Listing::kNeverHad)
+    in.Fail();
   return record;
 }
 
-absl::Status DeleteJournal::Load() {
+absl::Status DeleteJournal::Load(const db::PeerDeletes& applied) {
+  MR_TRY(LoadFiles());
+  const std::map<DeleteId, Entry> known = entries();
+  for (const db::PeerDelete& one : applied) {
+    if (known.contains(one.id)) continue;
+    ByteReader in(one.record);
+    DeleteRecord record = ReadDeleteRecord(in);
+    ByteReader selectors(one.selectors);
+    if (!selectors.empty()) record.selectors = ReadDeleteSelectors(selectors);
+    if (in.ok() && selectors.ok()) MR_TRY(Save(record, /*is_applied=*/true));
+  }
+  const MutexLock lock(mutex_);
+  for (auto& [id, entry] : entries_)
+    entry.is_applied &= std::ranges::binary_search(applied, id, {}, &db::PeerDelete::id);
+  return absl::OkStatus();
+}
+
+db::PeerDeletes DeleteJournal::Describe(size_t most_hashes) const {
+  db::PeerDeletes applied;
+  for (const auto& [id, entry] : entries()) {
+    if (!entry.is_applied) continue;
+    const DeleteRecord& whole = *entry.record;
+    DeleteRecord record = {
+        .id = id, .time = whole.time, .range = whole.range, .listing = whole.listing};
+    if (whole.selectors.empty() && whole.series.size() > most_hashes) {
+      record.listing = DeleteRecord::Listing::kLeftBehind;
+    } else {
+      record.series = whole.series;
+    }
+    ByteBuffer bytes;
+    ByteBuffer selectors;
+    PutDeleteRecord(record, bytes);
+    if (!whole.selectors.empty()) PutDeleteSelectors(whole.selectors, selectors);
+    applied.push_back({id, std::string(bytes.view()), std::string(selectors.view())});
+  }
+  return applied;
+}
+
+absl::Status DeleteJournal::LoadFiles() {
   MR_TRY(io::MakeDirs(fs_, dir_));
   MR_ASSIGN(const std::vector<io::DirEntry> files, fs_.List(dir_));
   for (const io::DirEntry& file : files) {
@@ -72,7 +124,7 @@ absl::Status DeleteJournal::Load() {
       MR_TRY(fs_.Remove(path));
       continue;
     }
-    const absl::StatusOr<std::string> contents = ReadSealed(fs_, path, kDeleteFormat);
+    const absl::StatusOr<std::string> contents = io::ReadSealed(fs_, path, kDeleteFormat);
     if (!absl::IsDataLoss(contents.status())) MR_TRY(contents.status());
     ByteReader in(contents.ok() ? std::string_view(*contents) : std::string_view());
     const bool is_applied = in.Fixed<uint8_t>() != 0;
@@ -93,10 +145,11 @@ absl::Status DeleteJournal::Save(const DeleteRecord& record, bool is_applied) {
   PutFixed<uint8_t>(contents, is_applied);
   PutDeleteRecord(record, contents);
   const std::string name = Cat(absl::Hex(record.id, absl::kZeroPad16));
-  MR_TRY(WriteSealed(fs_, dir_, name, kDeleteFormat, contents.view()));
+  MR_TRY(io::WriteSealed(fs_, dir_, name, kDeleteFormat, contents.view()));
   Entry entry = {std::make_shared<DeleteRecord>(record), is_applied};
   const MutexLock lock(mutex_);
   entries_[entry.record->id] = entry;
+  ++changes_;
   return absl::OkStatus();
 }
 

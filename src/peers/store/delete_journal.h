@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -8,6 +9,7 @@
 
 #include "base/bytes.h"
 #include "base/mutex.h"
+#include "db/catalog/manifest.h"
 #include "io/file_system.h"
 #include "peers/store/series_data.h"
 
@@ -15,8 +17,17 @@ namespace millrace::peers {
 
 using DeleteId = uint64_t;
 
+inline constexpr std::string_view kJournalDir = "deletes";  // Inside kPeersDir.
+
 // A delete, on whichever node it was made. It takes what was written up to `time`.
 struct DeleteRecord {
+  // A long list of series is not in the manifest, so a restored node must get it from a peer.
+  enum class Listing : uint8_t {
+    kWhole,
+    kLeftBehind,  // This node has applied the delete, but `series` is empty.
+    kNeverHad,    // It has the record from such a node, and could not apply it.
+  };
+
   DeleteId id = 0;
   Timestamp time = 0;
   TimeRange range;
@@ -25,6 +36,7 @@ struct DeleteRecord {
   // The sorted hashes of the series that it met. They stay, for a node that is restored from an
   // older backup.
   std::vector<uint64_t> series;
+  Listing listing = Listing::kWhole;
 
   bool AppliesTo(LabelsView labels) const;
   bool Takes(Timestamp sample_time, Timestamp written) const {
@@ -46,20 +58,29 @@ class DeleteJournal {
   // `fs` must outlive it.
   DeleteJournal(io::FileSystem& fs, std::string dir) : fs_(fs), dir_(std::move(dir)) {}
 
-  // Call it first. Drops a damaged file, whose delete a peer will send again.
-  absl::Status Load();
+  // Call it first. `applied` is from the store's manifest, and says which deletes its data has been
+  // through. It also stands in for a file that is missing or damaged.
+  absl::Status Load(const db::PeerDeletes& applied);
   // Adds or replaces an entry, durably.
   absl::Status Save(const DeleteRecord& record, bool is_applied);
 
   std::map<DeleteId, Entry> entries() const;
+  // The applied deletes, for the manifest. A confirmed one with over `most_hashes` goes without
+  // them.
+  db::PeerDeletes Describe(size_t most_hashes) const;
+  // Rises with each Save().
+  uint64_t changes() const { return changes_; }
   // Sorted.
   std::vector<DeleteId> AppliedIds() const;
   // Those that still have their selectors.
   size_t CountUnconfirmed() const;
 
  private:
+  absl::Status LoadFiles();
+
   io::FileSystem& fs_;
   const std::string dir_;
+  std::atomic<uint64_t> changes_ = 0;
   mutable Mutex mutex_;
   std::map<DeleteId, Entry> entries_ ABSL_GUARDED_BY(mutex_);
 };

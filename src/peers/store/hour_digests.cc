@@ -4,8 +4,9 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "base/text.h"
+#include "io/sealed_file.h"
 #include "model/selector_text.h"
-#include "peers/store/sealed_file.h"
 #include "peers/store/series_scan.h"
 
 namespace millrace::peers {
@@ -20,10 +21,17 @@ constexpr int64_t kHoursOfALiveHead = 4;
 
 }  // namespace
 
+uint64_t HashOfAges(const db::RetentionPolicy& policy) {
+  std::string text = Cat(policy.keep_ms);
+  for (const db::RetentionRule& rule : policy.rules)
+    text += Cat(" ", FormatSelector(rule.selector), rule.keep_ms, " ", rule.priority);
+  return HashBytes(text);
+}
+
 HourDigests::HourDigests(io::FileSystem& fs, std::string dir, const db::Db& db,
                          const PeerOptions& options)
     : fs_(fs), dir_(std::move(dir)), db_(db), options_(options) {
-  const auto contents = ReadSealed(fs, io::JoinPath(dir_, kDigestsName), kDigestsFormat);
+  const auto contents = io::ReadSealed(fs, io::JoinPath(dir_, kDigestsName), kDigestsFormat);
   const MutexLock lock(mutex_);
   is_saved_ = contents.ok() && Decode(*contents);
   if (is_saved_) return;
@@ -32,13 +40,9 @@ HourDigests::HourDigests(io::FileSystem& fs, std::string dir, const db::Db& db,
 }
 
 HourDigests::Expiry HourDigests::ExpiryOf(const db::ReadMark& mark) {
-  std::string policy = Cat(mark.retention.keep_ms);
   std::set<int64_t> ages = {mark.retention.keep_ms};
-  for (const db::RetentionRule& rule : mark.retention.rules) {
-    policy += Cat(" ", FormatSelector(rule.selector), rule.keep_ms, " ", rule.priority);
-    ages.insert(rule.keep_ms);
-  }
-  Expiry expiry = {HashBytes(policy)};
+  for (const db::RetentionRule& rule : mark.retention.rules) ages.insert(rule.keep_ms);
+  Expiry expiry = {HashOfAges(mark.retention)};
   for (const int64_t age : ages) {
     if (age != 0) expiry.cutoffs.push_back(HourOf(SaturatingAdd(mark.retention_reference, -age)));
   }
@@ -100,7 +104,7 @@ absl::Status HourDigests::Save(const storage::ReadContext& context) {
     PutSigned(out, hour - std::exchange(before, hour));
     PutFixed(out, digest);
   }
-  MR_TRY(WriteSealed(fs_, dir_, kDigestsName, kDigestsFormat, out.view()));
+  MR_TRY(io::WriteSealed(fs_, dir_, kDigestsName, kDigestsFormat, out.view()));
   parts_ = std::move(parts);
   is_saved_ = true;
   return absl::OkStatus();

@@ -1,54 +1,50 @@
 #pragma once
 
 #include <atomic>
-#include <bit>
 #include <cstdint>
+#include <memory>
+#include <shared_mutex>
 #include <vector>
 
-#include "base/fingerprint.h"
-#include "model/time.h"
+#include "storage/write.h"
 
 namespace millrace::peers {
 
 // The newest time of each series that was written lately, to tell a correction from a first write.
-// Its size is fixed: a series that finds no room is not remembered. Thread-safe, but of two writes
-// that run at once, neither may see the other.
+// It grows with the series. Where it is in doubt, as when it may grow no further, it says that a
+// sample is not the first. Thread-safe, but of two writes that run at once, neither may see the
+// other.
 class RecentSamples {
  public:
-  explicit RecentSamples(size_t slots) : slots_(std::bit_ceil(std::max(slots, kWays))) {}
+  explicit RecentSamples(size_t most_slots);
 
-  void Prefetch(const Fingerprint& series) const { __builtin_prefetch(&slots_[FirstSlot(series)]); }
-
-  // Notes a sample, and returns false if the series has had one at that time or later. Samples
-  // before `oldest` may be forgotten.
-  bool Advance(const Fingerprint& series, Timestamp time, Timestamp oldest) {
-    const uint64_t tag = series.high & ~kTimeMask;
-    std::atomic<uint64_t>* room = nullptr;
-    for (size_t i = FirstSlot(series), end = i + kWays; i < end; ++i) {
-      const uint64_t slot = slots_[i].load(std::memory_order_relaxed);
-      if (slot != 0 && (slot & ~kTimeMask) == tag) {
-        if (!IsBefore(slot, time)) return false;
-        room = &slots_[i];
-        break;
-      }
-      if (room == nullptr && (slot == 0 || IsBefore(slot, oldest))) room = &slots_[i];
-    }
-    if (room != nullptr) room->store(tag | (time & kTimeMask), std::memory_order_relaxed);
-    return true;
-  }
+  // Notes the batch's samples from `oldest` on, and returns the rising numbers of the rows whose
+  // series may have had a sample at that time or later. Older samples may be forgotten.
+  std::vector<uint32_t> FindRevisits(const storage::WriteBatch& batch, Timestamp oldest);
 
  private:
-  static constexpr size_t kWays = 4;
-  // A slot has a part of the fingerprint above the low bits of a time, which wrap after 34 years.
-  static constexpr int kTimeBits = 40;
-  static constexpr uint64_t kTimeMask = (uint64_t{1} << kTimeBits) - 1;
+  using Slot = std::atomic<uint64_t>;
+  // A series lies in the slot that its fingerprint names, or else in another of that bucket.
+  struct Table {
+    explicit Table(size_t slot_count);
 
-  static bool IsBefore(uint64_t slot, Timestamp time) {
-    return static_cast<int64_t>((slot - static_cast<uint64_t>(time)) << (64 - kTimeBits)) < 0;
-  }
-  size_t FirstSlot(const Fingerprint& series) const { return series.low & (slots_.size() - kWays); }
+    struct Free {
+      void operator()(Slot* memory) const;
+    };
+    size_t size;
+    std::unique_ptr<Slot[], Free> slots;
+    // For each bucket: no series without a slot has had a later sample.
+    std::vector<std::atomic<Timestamp>> unplaced;
+  };
 
-  std::vector<std::atomic<uint64_t>> slots_;
+  bool Advance(const Fingerprint& series, Timestamp time, Timestamp oldest);
+  bool Place(const Fingerprint& series, Timestamp time, Timestamp oldest);
+  void Grow(Timestamp oldest);
+
+  const size_t most_slots_;
+  std::shared_mutex mutex_;  // Held alone to replace the table.
+  Table table_;
+  std::atomic<bool> must_grow_ = false;
 };
 
 }  // namespace millrace::peers

@@ -39,7 +39,8 @@ absl::StatusOr<std::unique_ptr<Replica>> Replica::Open(const db::DbEnvironment& 
   MR_ASSIGN(std::unique_ptr<WriteTimes> times,
             WriteTimes::Open(environment, io::JoinPath(dir, "written"), db_options, options));
   auto replica = std::make_unique<Replica>(environment, db, db_options, options, std::move(times));
-  MR_TRY(replica->journal_.Load());
+  const auto applied = AsView(db.Pin())->version().manifest.peer_deletes;
+  MR_TRY(replica->journal_.Load(applied != nullptr ? *applied : db::PeerDeletes()));
   const int64_t now_ms = environment.clock.NowMs();
   const Timestamp newest = AsView(db.Pin())->version().newest_sample();
   MR_ASSIGN(const std::vector<io::DirEntry> files, environment.fs.List(dir));
@@ -48,8 +49,10 @@ absl::StatusOr<std::unique_ptr<Replica>> Replica::Open(const db::DbEnvironment& 
   if (newest == kMinTime) MR_TRY(replica->SetIncomplete(true));
   replica->times_->EndLiveSamplesAt(std::clamp(newest, now_ms, now_ms + db_options.max_future_ms));
   replica->CountRepair(newest);
-  for (const auto& [id, entry] : replica->journal_.entries())
+  for (const auto& [id, entry] : replica->journal_.entries()) {
     replica->times_->Witness(entry.record->time);
+    replica->ExpectSamplesUntil(entry.record->time);
+  }
   replica->store_.SetHooks(replica.get());
   return replica;
 }
@@ -59,12 +62,14 @@ Replica::Replica(const db::DbEnvironment& environment, db::Db& db, const db::DbO
     : environment_(environment),
       db_(db),
       store_(db::ReplicaStore::Of(db)),
+      data_dir_(db_options.dir),
       dir_(io::JoinPath(db_options.dir, kPeersDir)),
       syncs_each_write_(db_options.sync == db::SyncMode::kAlways),
       options_(options),
       times_(std::move(times)),
-      journal_(environment.fs, io::JoinPath(dir_, "deletes")),
+      journal_(environment.fs, io::JoinPath(dir_, kJournalDir)),
       digests_(environment.fs, dir_, db, options),
+      backfill_(options.interval_ms, options.backfill_samples),
       random_(MixBits(options.seed)) {}
 
 Replica::~Replica() {
@@ -85,9 +90,12 @@ void Replica::Write(storage::WriteBatch& batch, storage::Appender::Done done,
     std::exchange(step, nullptr)->result = std::move(result);
   });
   if (joint->has_failed) return;
-  joint->tally = WriteTally::Count(batch.rows, clock().NowMs());
+  const TimeRange times = (*ticket)->times;
+  const int64_t now_ms = clock().NowMs();
+  joint->tally = WriteTally::Count(batch.rows, times, now_ms);
+  if (times.max < now_ms - kHourMs) backfill_.Note(times, batch.rows.size(), now_ms);
   for (const auto& exemplar : batch.rows.exemplars) joint->exemplars.Add(exemplar.time);
-  times_->Record(batch, [step = joint](storage::WriteResult result) mutable {
+  times_->Record(batch, times, [step = joint](storage::WriteResult result) mutable {
     std::exchange(step, nullptr)->recorded = std::move(result.status);
   });
 }
@@ -199,11 +207,30 @@ absl::Status Replica::Maintain() {
   policy.max_bytes = 0;
   absl::Status status = records().SetRetention(std::move(policy));
   const Timestamp cutoff = AsView(db_.Pin())->version().manifest.size_cutoff;
-  if (cutoff > records_cut_at_ && records().Delete({Selector()}, {kMinTime, cutoff - 1}).ok())
-    records_cut_at_ = cutoff;
+  if (cutoff > records_cut_at_) {
+    absl::Status cut = records().Delete({Selector()}, {kMinTime, cutoff - 1});
+    if (cut.ok()) cut = records().CleanTombstones(context());
+    if (cut.ok()) records_cut_at_ = cutoff;
+    status.Update(cut);
+  }
   status.Update(records().Tick());
   status.Update(records().Maintain());
+  status.Update(ReportSize());
   return status;
+}
+
+absl::Status Replica::ReportSize() {
+  if (db_.retention().max_bytes == 0) return absl::OkStatus();
+  std::vector<db::SideFile> files = {{records().stats().wal_bytes}};
+  for (const std::string& dir : {dir_, io::JoinPath(dir_, kJournalDir)}) {
+    MR_ASSIGN(const std::vector<io::DirEntry> entries, fs().List(dir));
+    for (const io::DirEntry& entry : entries) files.front().bytes += entry.is_dir ? 0 : entry.size;
+  }
+  const std::shared_ptr<const db::ReadView> view = AsView(records().Pin());
+  for (const db::BlockEntry& block : view->version().manifest.blocks)
+    files.push_back({block.stats.bytes, block.stats.range});
+  store_.SetSideFiles(std::move(files));
+  return absl::OkStatus();
 }
 
 void Replica::Stop() {

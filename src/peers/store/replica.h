@@ -3,13 +3,16 @@
 #include <atomic>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <random>
 #include <string>
 
 #include "db/tools/replica_store.h"
+#include "peers/store/backfill_watch.h"
 #include "peers/store/delete_journal.h"
 #include "peers/store/hour_digests.h"
 #include "peers/store/page_merge.h"
+#include "peers/store/running_work.h"
 #include "peers/store/write_gate.h"
 #include "peers/store/write_tally.h"
 
@@ -20,6 +23,14 @@ namespace millrace::peers {
 // the clients' writes and deletes pass through it. Thread-safe.
 class Replica final : private db::ReplicaHooks {
  public:
+  // What a client's request needs of the peers. No lock is held.
+  struct PeerCalls {
+    std::function<absl::Status()> fetch_deletes;  // Before tombstones are cleaned.
+    // Before and after a delete: see delete_notice.h.
+    std::function<Timestamp()> read_latest_clock;
+    std::function<absl::Status(const DeleteRecord&)> announce_delete;
+  };
+
   // Call it before `db` gets a write. `db`, `options` and the environment must outlive the result.
   static absl::StatusOr<std::unique_ptr<Replica>> Open(const db::DbEnvironment& environment,
                                                        db::Db& db, const db::DbOptions& db_options,
@@ -33,8 +44,11 @@ class Replica final : private db::ReplicaHooks {
   db::Db& db() { return db_; }
   const Clock& clock() const { return environment_.clock; }
   io::FileSystem& fs() { return environment_.fs; }
+  const std::string& dir() const { return dir_; }
   const DeleteJournal& journal() const { return journal_; }
   const WriteTally& tally() const { return tally_; }
+  TimeRange backfilled_times() const { return backfill_.TimesAt(clock().NowMs()); }
+  RunningWork& answers() { return answers_; }
   HourDigests& digests() { return digests_; }
   storage::ReadContext context() const {
     return {.cancelled = &stopped_, .memory = options_.memory, .cache_samples = false};
@@ -59,14 +73,14 @@ class Replica final : private db::ReplicaHooks {
   bool is_incomplete() const { return is_incomplete_; }
   absl::Status SetIncomplete(bool is_incomplete);
 
-  // Applies another node's delete, unless it has been. After an error, FinishDeletes() may have to
-  // complete it.
-  absl::Status ApplyDelete(DeleteRecord record);
+  // Applies those of another node's deletes that have not been, and takes the lists of series that
+  // it lacks. After an error, FinishDeletes() may have to complete them.
+  absl::Status ApplyDeletes(std::vector<DeleteRecord> records);
   absl::Status FinishDeletes();
   // Erases the selectors of the applied deletes that `is_confirmed` accepts.
   absl::Status EraseSelectors(absl::FunctionRef<bool(DeleteId)> is_confirmed);
-  // `fetch` is called before tombstones are cleaned. Set it before the first such request.
-  void SetDeleteFetcher(std::function<absl::Status()> fetch) { fetch_deletes_ = std::move(fetch); }
+  // Call it before the first delete or cleaning.
+  void SetPeerCalls(PeerCalls calls) { peers_ = std::move(calls); }
   // While `why` is an error, the clients' deletes fail with it.
   void RefuseDeletes(absl::Status why);
 
@@ -75,7 +89,8 @@ class Replica final : private db::ReplicaHooks {
                        absl::FunctionRef<void()> before_commit);
   db::Db& records() { return times_->records(); }
 
-  // As Db::Tick() and Db::Maintain(), for the records.
+  // As Db::Tick() and Db::Maintain(), for the records. Tells the database of the room that they
+  // take.
   absl::Status Maintain();
   // Makes running and later work return Cancelled. Writes go on.
   void Stop();
@@ -90,13 +105,19 @@ class Replica final : private db::ReplicaHooks {
   absl::Status CleanTombstones(const storage::ReadContext& context) override;
 
   PinnedStore PinWithExpired();
+  absl::Status ReportSize();
   absl::StatusOr<MergeCounts> MergeHeld(const Page& page, TimeRange range)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(change_mutex_);
 
   // These are in replica_deletes.cc.
-  absl::Status Apply(DeleteRecord record) ABSL_EXCLUSIVE_LOCKS_REQUIRED(change_mutex_);
-  absl::Status SetSparedAside(const DeleteRecord& record, TimeRange range)
+  absl::Status DeleteForClient(DeleteRecord& record, Timestamp latest_clock);
+  absl::Status ApplyPending() ABSL_EXCLUSIVE_LOCKS_REQUIRED(change_mutex_);
+  absl::Status UpdateManifest() ABSL_EXCLUSIVE_LOCKS_REQUIRED(change_mutex_);
+  // `scope` matches every series of the delete, and maybe others.
+  absl::Status Apply(DeleteRecord record, std::span<const Selector> scope)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(change_mutex_);
+  absl::Status SetSparedAside(const DeleteRecord& record, std::span<const Selector> scope,
+                              TimeRange range) ABSL_EXCLUSIVE_LOCKS_REQUIRED(change_mutex_);
   // The times of what is set aside are held by the caller if `is_held`.
   absl::Status PutSparedBack(bool is_held) ABSL_EXCLUSIVE_LOCKS_REQUIRED(change_mutex_);
   void CountLoss();
@@ -104,6 +125,7 @@ class Replica final : private db::ReplicaHooks {
   const db::DbEnvironment environment_;
   db::Db& db_;
   db::ReplicaStore& store_;
+  const std::string data_dir_;
   const std::string dir_;
   const bool syncs_each_write_;
   const PeerOptions& options_;
@@ -112,7 +134,9 @@ class Replica final : private db::ReplicaHooks {
   HourDigests digests_;
   WriteGate gate_;
   WriteTally tally_;
-  std::function<absl::Status()> fetch_deletes_ = [] { return absl::OkStatus(); };
+  BackfillWatch backfill_;
+  RunningWork answers_;
+  PeerCalls peers_;
   Mutex incomplete_mutex_;  // Held to change the next, and its file.
   std::atomic<bool> is_incomplete_ = false;
   std::atomic<uint64_t> epoch_ = 0;
@@ -123,6 +147,8 @@ class Replica final : private db::ReplicaHooks {
   // Held for each repair and delete, and for each hold of the gate.
   Mutex change_mutex_;
   std::mt19937_64 random_ ABSL_GUARDED_BY(change_mutex_);
+  // The journal's changes that the manifest has.
+  std::optional<uint64_t> changes_in_manifest_ ABSL_GUARDED_BY(change_mutex_);
   absl::Status delete_refusal_ ABSL_GUARDED_BY(change_mutex_);
 };
 

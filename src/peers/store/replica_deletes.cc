@@ -5,19 +5,19 @@
 //   2. copy what it spares to spared/
 //   3. delete from the samples, and from the records
 //   4. merge spared/ back, and remove it
-//   5. journal the delete as applied
+//   5. journal the delete as applied, and list it in the manifest
 //
 // After a crash or an error, step 4 runs first, and then all steps again.
 
 #include <algorithm>
-#include <map>
-#include <set>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "db/catalog/stray_blocks.h"
+#include "io/sealed_file.h"
 #include "peers/protocol/page_codec.h"
+#include "peers/store/erased_deletes.h"
 #include "peers/store/replica.h"
-#include "peers/store/sealed_file.h"
 
 namespace millrace::peers {
 namespace {
@@ -25,16 +25,12 @@ namespace {
 constexpr std::string_view kSparedDir = "spared";
 constexpr io::FileFormat kSparedFormat = {"MRPS", 1};
 
-// What to read in order to find every series of the delete.
-std::vector<Selector> SelectorsToScan(const DeleteRecord& record) {
-  return record.selectors.empty() ? std::vector<Selector>(1) : record.selectors;
-}
-
 // Calls `visit` with an iterator at each series of the delete. It may meet one twice.
-absl::Status ForEachSeriesOf(const DeleteRecord& record, const db::ReadView& view, TimeRange range,
+absl::Status ForEachSeriesOf(const DeleteRecord& record, std::span<const Selector> scope,
+                             const db::ReadView& view, TimeRange range,
                              const storage::ReadContext& context,
                              absl::FunctionRef<absl::Status(storage::SeriesIterator&)> visit) {
-  for (const Selector& selector : SelectorsToScan(record)) {
+  for (const Selector& selector : scope) {
     MR_ASSIGN(const auto list, view.SelectStored(selector, range, context));
     const std::unique_ptr<storage::SeriesIterator> iter = list->NewIterator();
     for (size_t index = 0; index < list->size(); ++index) {
@@ -50,11 +46,11 @@ void AddSeriesMet(const db::ReadView& view, const storage::ReadContext& context,
                   DeleteRecord& record) {
   if (record.selectors.empty()) return;
   std::vector<uint64_t> met = record.series;
-  const absl::Status listed =
-      ForEachSeriesOf(record, view, record.range, context, [&met](storage::SeriesIterator& iter) {
-        met.push_back(HashLabels(iter.labels()));
-        return absl::OkStatus();
-      });
+  const absl::Status listed = ForEachSeriesOf(record, record.selectors, view, record.range, context,
+                                              [&met](storage::SeriesIterator& iter) {
+                                                met.push_back(HashLabels(iter.labels()));
+                                                return absl::OkStatus();
+                                              });
   if (!listed.ok()) {
     Log(LogLevel::kWarn,
         "a delete's series cannot be listed, so a restored backup may bring them back",
@@ -65,56 +61,28 @@ void AddSeriesMet(const db::ReadView& view, const storage::ReadContext& context,
   record.series = std::move(met);
 }
 
-// For a record that has only hashes left: selectors that match just its series in `view`.
-absl::StatusOr<std::vector<Selector>> SelectorsOfHashes(const DeleteRecord& record,
-                                                        const db::ReadView& view, TimeRange range,
-                                                        const storage::ReadContext& context) {
-  std::vector<Selector> selectors;
-  if (record.series.empty()) return selectors;
-  // By metric: a selector must rule out the labels that others of its metric have.
-  std::map<std::string, std::set<std::string>> names;
-  const auto names_beside = [&names](LabelsView labels) -> std::set<std::string>& {
-    return names[std::string(LabelValue(labels, kMetricNameLabel))];
-  };
-  std::vector<Labels> found;
-  MR_ASSIGN(const auto list, view.SelectStored({}, range, context));
-  const std::unique_ptr<storage::SeriesIterator> iter = list->NewIterator();
-  for (size_t index = 0; index < list->size(); ++index) {
-    MR_TRY(iter->Seek(index));
-    std::set<std::string>& known = names_beside(iter->labels());
-    if (known.empty()) known.emplace(kMetricNameLabel);
-    for (const LabelView& label : iter->labels()) known.emplace(label.name);
-    if (record.AppliesTo(iter->labels())) found.emplace_back(iter->labels());
-  }
-  for (const Labels& labels : found) {
-    Selector& selector = selectors.emplace_back();
-    for (const std::string& name : names_beside(labels.view())) {
-      MR_ASSIGN(Matcher matcher,
-                Matcher::Create(MatchType::kEqual, name, LabelValue(labels.view(), name)));
-      selector.push_back(std::move(matcher));
-    }
-  }
-  return selectors;
-}
-
 struct RecordSurvey {
   Timestamp reach = kMinTime;  // The delete takes no sample after it.
   Timestamp first_spared = kMaxTime;
 };
 
-absl::StatusOr<RecordSurvey> SurveyRecords(const DeleteRecord& record, const PinnedStore& store,
-                                           TimeRange range, const storage::ReadContext& context) {
+absl::StatusOr<RecordSurvey> SurveyRecords(const DeleteRecord& record,
+                                           std::span<const Selector> scope,
+                                           const PinnedStore& store, TimeRange range,
+                                           const storage::ReadContext& context) {
   RecordSurvey survey = {record.time};
   SeriesWriteTimes times;
-  MR_TRY(
-      ForEachSeriesOf(record, *store.records, range, context, [&](storage::SeriesIterator& iter) {
-        MR_TRY(times.Read(iter, store.now_ms));
-        times.ForEach([&](Timestamp time, Timestamp written) {
-          if (written <= record.time) survey.reach = std::max(survey.reach, time);
-          if (written > record.time) survey.first_spared = std::min(survey.first_spared, time);
-        });
-        return absl::OkStatus();
-      }));
+  MR_TRY(ForEachSeriesOf(record, scope, *store.records, range, context,
+                         [&](storage::SeriesIterator& iter) {
+                           MR_TRY(times.Read(iter, store.now_ms));
+                           times.ForEach([&](Timestamp time, Timestamp written) {
+                             if (written <= record.time)
+                               survey.reach = std::max(survey.reach, time);
+                             if (written > record.time)
+                               survey.first_spared = std::min(survey.first_spared, time);
+                           });
+                           return absl::OkStatus();
+                         }));
   return survey;
 }
 
@@ -122,27 +90,53 @@ absl::StatusOr<RecordSurvey> SurveyRecords(const DeleteRecord& record, const Pin
 
 absl::Status Replica::Delete(std::vector<Selector> selectors, TimeRange range) {
   if (selectors.empty() || range.empty()) return absl::OkStatus();
+  DeleteRecord record = {.range = range, .selectors = std::move(selectors)};
+  MR_TRY(DeleteForClient(record, peers_.read_latest_clock()));
+  options_.on_repair_due();
+  if (options_.fault == PlantedFault::kDeleteUnannounced) return absl::OkStatus();
+  return peers_.announce_delete(record);
+}
+
+absl::Status Replica::DeleteForClient(DeleteRecord& record, Timestamp latest_clock) {
   const MutexLock lock(change_mutex_);
   MR_TRY(delete_refusal_);
   MR_TRY(PutSparedBack(/*is_held=*/false));
-  DeleteRecord record = {.id = random_(), .range = range, .selectors = std::move(selectors)};
+  record.id = random_();
   AddSeriesMet(*AsView(db_.PinWithExpired()), context(), record);
+  times_->Witness(SaturatingAdd(latest_clock, -1));
   record.time = times_->Now();
   times_->Witness(record.time);
   times_->EndLiveSamplesAt(record.time);
   MR_TRY(journal_.Save(record, /*is_applied=*/false));
   // The records go first, so that a write which comes meanwhile cannot keep a sample but lose its.
-  MR_TRY(records().Delete(record.selectors, range));
-  MR_TRY(store_.DeleteHere(record.selectors, range));
+  MR_TRY(records().Delete(record.selectors, record.range));
+  MR_TRY(store_.DeleteHere(record.selectors, record.range));
   CountLoss();
   MR_TRY(journal_.Save(record, /*is_applied=*/true));
-  options_.on_repair_due();
+  return UpdateManifest();
+}
+
+absl::Status Replica::UpdateManifest() {
+  const uint64_t changes = journal_.changes();
+  if (changes_in_manifest_ == changes || options_.fault == PlantedFault::kDeletesLeftBehind)
+    return absl::OkStatus();
+  MR_TRY(store_.SetPeerDeletes(journal_.Describe(options_.hashes_in_manifest)));
+  changes_in_manifest_ = changes;
   return absl::OkStatus();
 }
 
 absl::Status Replica::BeforeCleanTombstones() {
-  MR_TRY(fetch_deletes_());
-  return FinishDeletes();
+  MR_TRY(peers_.fetch_deletes());
+  MR_TRY(FinishDeletes());
+  // Once the peers have made up for a damaged block, all that it adds is what has been deleted.
+  if (is_incomplete_ || journal_.entries().empty()) return absl::OkStatus();
+  MR_ASSIGN(const auto copies, db::ListUntouchedCopies(fs(), data_dir_));
+  for (const std::string& copy : copies) {
+    if (copy.starts_with(io::JoinPath(data_dir_, db::kRepairDirPrefix)) &&
+        copy.ends_with(db::kMendedDirSuffix))
+      MR_TRY(io::RemoveTree(fs(), copy));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Replica::CleanTombstones(const storage::ReadContext& context) {
@@ -154,7 +148,7 @@ absl::Status Replica::CleanTombstones(const storage::ReadContext& context) {
     Log(LogLevel::kWarn,
         "the selectors of deletes stay on disk until every peer has confirmed them; they are then "
         "erased",
-        {{"deletes", count}, {"path", io::JoinPath(dir_, "deletes")}});
+        {{"deletes", count}, {"path", io::JoinPath(dir_, kJournalDir)}});
     options_.on_repair_due();
   }
   return absl::OkStatus();
@@ -165,45 +159,71 @@ void Replica::RefuseDeletes(absl::Status why) {
   delete_refusal_ = std::move(why);
 }
 
-absl::Status Replica::ApplyDelete(DeleteRecord record) {
+absl::Status Replica::ApplyDeletes(std::vector<DeleteRecord> records) {
+  using enum DeleteRecord::Listing;
   const MutexLock lock(change_mutex_);
-  if (std::ranges::binary_search(journal_.AppliedIds(), record.id)) return absl::OkStatus();
-  // It was made under a clock that was ahead, and must not take what is yet to be written.
-  if (const int64_t now_ms = clock().NowMs(); record.time > now_ms + kMaxClockSkewMs)
-    record.time = now_ms;
-  return Apply(std::move(record));
+  const auto known = journal_.entries();
+  for (DeleteRecord& record : records) {
+    // It was made under a clock that was ahead, and must not take what is yet to be written.
+    if (const int64_t now_ms = clock().NowMs(); record.time > now_ms + kMaxClockSkewMs)
+      record.time = now_ms;
+    bool is_applied = false;
+    if (const auto mine = known.find(record.id); mine != known.end()) {
+      if (mine->second.record->listing == kWhole || record.listing != kWhole) continue;
+      is_applied = mine->second.is_applied && mine->second.record->listing == kLeftBehind;
+    } else if (record.listing != kWhole) {
+      record.listing = kNeverHad;
+    }
+    MR_TRY(journal_.Save(record, is_applied));
+  }
+  return ApplyPending();
 }
 
 absl::Status Replica::FinishDeletes() {
   const MutexLock lock(change_mutex_);
-  for (const auto& [id, entry] : journal_.entries()) {
-    if (!entry.is_applied) MR_TRY(Apply(*entry.record));
-  }
-  return absl::OkStatus();
+  return ApplyPending();
 }
 
-absl::Status Replica::Apply(DeleteRecord record) {
+absl::Status Replica::ApplyPending() {
+  std::vector<DeleteRecord> pending;
+  for (const auto& [id, entry] : journal_.entries()) {
+    if (entry.is_applied) continue;
+    pending.push_back(*entry.record);
+    times_->Witness(entry.record->time);
+    times_->EndLiveSamplesAt(entry.record->time);
+  }
+  if (pending.empty()) return UpdateManifest();
   MR_TRY(PutSparedBack(/*is_held=*/false));
-  times_->Witness(record.time);
-  times_->EndLiveSamplesAt(record.time);
+  // A series that clients add after this has only samples that the deletes spare.
+  MR_ASSIGN(auto metrics, FindMetricsOfHashes(pending, PinWithExpired(), context()));
+  for (const DeleteRecord& record : pending)
+    MR_TRY(Apply(record, record.selectors.empty() ? metrics[record.id] : record.selectors));
+  return UpdateManifest();
+}
+
+absl::Status Replica::Apply(DeleteRecord record, std::span<const Selector> scope) {
+  if (scope.empty()) return journal_.Save(record, /*is_applied=*/true);
+  const size_t listed = record.series.size();
   AddSeriesMet(*AsView(db_.PinWithExpired()), context(), record);
-  MR_TRY(journal_.Save(record, /*is_applied=*/false));
+  if (record.series.size() > listed) MR_TRY(journal_.Save(record, /*is_applied=*/false));
 
   // Later samples were written later, unless a record says otherwise. So live writes need not wait.
   TimeRange range = record.range;
   if (range.max > record.time) {
     const TimeRange later = range.Intersect({.min = record.time + 1});
-    MR_ASSIGN(const RecordSurvey survey, SurveyRecords(record, PinWithExpired(), later, context()));
+    MR_ASSIGN(const RecordSurvey survey,
+              SurveyRecords(record, scope, PinWithExpired(), later, context()));
     range.max = std::min(range.max, survey.reach);
   }
   if (!range.empty()) {
     const WriteGate::Hold hold(gate_, range);
-    if (options_.fault != PlantedFault::kDeleteSparesNothing) MR_TRY(SetSparedAside(record, range));
+    if (options_.fault != PlantedFault::kDeleteSparesNothing)
+      MR_TRY(SetSparedAside(record, scope, range));
     for (db::Db* const db : {&db_, &records()}) {
       std::vector<Selector> selectors = record.selectors;
       if (selectors.empty()) {
-        MR_ASSIGN(selectors,
-                  SelectorsOfHashes(record, *AsView(db->PinWithExpired()), range, context()));
+        MR_ASSIGN(selectors, SelectorsOfHashes(record, scope, *AsView(db->PinWithExpired()), range,
+                                               context()));
         // A restored store has no times of writing, so this may take what the peers have spared.
         if (!selectors.empty()) MR_TRY(SetIncomplete(true));
       }
@@ -216,9 +236,10 @@ absl::Status Replica::Apply(DeleteRecord record) {
   return journal_.Save(record, /*is_applied=*/true);
 }
 
-absl::Status Replica::SetSparedAside(const DeleteRecord& record, TimeRange range) {
+absl::Status Replica::SetSparedAside(const DeleteRecord& record, std::span<const Selector> scope,
+                                     TimeRange range) {
   const PinnedStore store = PinWithExpired();
-  MR_ASSIGN(const RecordSurvey survey, SurveyRecords(record, store, range, context()));
+  MR_ASSIGN(const RecordSurvey survey, SurveyRecords(record, scope, store, range, context()));
   range.min = std::max(range.min, std::min(survey.first_spared, SaturatingAdd(record.time, 1)));
   if (range.empty()) return absl::OkStatus();
 
@@ -232,9 +253,9 @@ absl::Status Replica::SetSparedAside(const DeleteRecord& record, TimeRange range
     ByteBuffer bytes;
     PutPage(std::exchange(page, {}), bytes);
     MR_TRY(io::MakeDirs(fs(), dir));
-    return WriteSealed(fs(), dir, Cat(files++), kSparedFormat, bytes.view());
+    return io::WriteSealed(fs(), dir, Cat(files++), kSparedFormat, bytes.view());
   };
-  for (const Selector& selector : SelectorsToScan(record)) {
+  for (const Selector& selector : scope) {
     MR_ASSIGN(SeriesScan scan, SeriesScan::Open(store, selector, range, context()));
     TimeRange left;
     for (size_t index = 0; index < scan.size();) {
@@ -261,7 +282,7 @@ absl::Status Replica::PutSparedBack(bool is_held) {
   for (const io::DirEntry& file : files) {
     if (file.name.ends_with(".tmp")) continue;
     const std::string path = io::JoinPath(dir, file.name);
-    const absl::StatusOr<std::string> contents = ReadSealed(fs(), path, kSparedFormat);
+    const absl::StatusOr<std::string> contents = io::ReadSealed(fs(), path, kSparedFormat);
     if (!absl::IsDataLoss(contents.status())) MR_TRY(contents.status());
     ByteReader in(contents.ok() ? std::string_view(*contents) : std::string_view());
     const Page page = ReadPage(in);
@@ -296,7 +317,7 @@ absl::Status Replica::EraseSelectors(absl::FunctionRef<bool(DeleteId)> is_confir
     erased.selectors.clear();
     MR_TRY(journal_.Save(erased, /*is_applied=*/true));
   }
-  return absl::OkStatus();
+  return UpdateManifest();
 }
 
 }  // namespace millrace::peers

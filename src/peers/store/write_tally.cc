@@ -8,19 +8,29 @@ constexpr int64_t kTalliedMs = 2 * kHourMs;
 
 }  // namespace
 
-WriteTally::Part WriteTally::Count(const storage::SampleRows& rows, int64_t now_ms) {
+WriteTally::Part WriteTally::Count(const storage::SampleRows& rows, TimeRange times,
+                                   int64_t now_ms) {
   Part part;
-  TimeRange second = TimeRange::Empty();
-  const auto add = [&](Timestamp time, uint64_t content) {
-    if (!second.Contains(time)) {
-      if (time < now_ms - kTalliedMs) return;
-      const int64_t number = part.emplace_back(FloorDivide(time, kSecondMs), 0).first;
-      second = {number * kSecondMs, SaturatingAdd(number * kSecondMs, kSecondMs - 1)};
+  const Timestamp oldest = now_ms - kTalliedMs;
+  if (times.max < oldest) return part;
+  for (size_t row = 0, count = rows.size(); row < count;) {
+    if (rows.times[row] < oldest) {
+      ++row;
+      continue;
     }
-    part.back().second += HashPoint(0, time, content);
-  };
-  for (size_t row = 0; row < rows.size(); ++row) add(rows.times[row], rows.values[row]);
-  for (const auto& exemplar : rows.exemplars) add(exemplar.time, ~exemplar.value);
+    const int64_t number = FloorDivide(rows.times[row], kSecondMs);
+    const TimeRange second = {std::max(oldest, number * kSecondMs),
+                              SaturatingAdd(number * kSecondMs, kSecondMs - 1)};
+    Digest sum = 0;
+    for (; row < count && second.Contains(rows.times[row]); ++row)
+      sum += HashPoint(0, rows.times[row], rows.values[row]);
+    part.emplace_back(number, sum);
+  }
+  for (const auto& exemplar : rows.exemplars) {
+    if (exemplar.time < oldest) continue;
+    part.emplace_back(FloorDivide(exemplar.time, kSecondMs),
+                      HashPoint(0, exemplar.time, ~exemplar.value));
+  }
   return part;
 }
 

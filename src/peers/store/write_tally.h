@@ -19,7 +19,8 @@ class WriteTally {
  public:
   using Part = std::vector<std::pair<int64_t, Digest>>;  // By second.
 
-  static Part Count(const storage::SampleRows& rows, int64_t now_ms);
+  // `times` covers the rows.
+  static Part Count(const storage::SampleRows& rows, TimeRange times, int64_t now_ms);
   // Call it once the rows are visible.
   void Add(const Part& part, int64_t now_ms);
 

@@ -9,10 +9,6 @@
 namespace millrace::peers {
 namespace {
 
-// Above the delay of a healthy sender, and of a rule.
-constexpr int64_t kLiveWindowMs = kMinuteMs;
-constexpr size_t kSlotsFetchedAhead = 16;
-
 void RaiseTo(std::atomic<Timestamp>& bound, Timestamp time) {
   for (Timestamp seen = bound; seen < time && !bound.compare_exchange_weak(seen, time);) continue;
 }
@@ -33,6 +29,15 @@ db::DbOptions OptionsOfRecords(const std::string& dir, const db::DbOptions& main
   records.block_cache_bytes = std::min<size_t>(main.block_cache_bytes / 8, 32 << 20);
   records.disk_reserve_bytes = main.disk_reserve_bytes / 2;
   records.wal = main.wal;
+  // This WAL counts toward the size limit too.
+  if (const uint64_t limit = main.retention.max_bytes; limit != 0) {
+    wal::WalOptions& wal = records.wal;
+    records.head_max_wal_bytes =
+        std::min(records.head_max_wal_bytes, std::max<uint64_t>(limit / 32, 4 << 20));
+    wal.max_segment_bytes =
+        std::min(wal.max_segment_bytes, std::max<uint64_t>(limit / 128, 64 << 10));
+    wal.first_segment_bytes = std::min(wal.first_segment_bytes, wal.max_segment_bytes);
+  }
   return records;
 }
 
@@ -69,22 +74,29 @@ void WriteTimes::Witness(Timestamp written) {
 
 void WriteTimes::EndLiveSamplesAt(Timestamp time) { RaiseTo(live_after_, time); }
 
-void WriteTimes::Record(const storage::WriteBatch& batch, storage::Appender::Done done) {
+void WriteTimes::Record(const storage::WriteBatch& batch, TimeRange times,
+                        storage::Appender::Done done) {
   const int64_t now_ms = clock_.NowMs();
   const Timestamp oldest = now_ms - kLiveWindowMs;
   const TimeRange live = {std::max(oldest, SaturatingAdd(live_after_, 1)), now_ms};
   const FloatBits written = AsRecord(Now());
   const storage::SampleRows& rows = batch.rows;
   storage::WriteBatch recorded;
-  for (size_t row = 0; row < rows.size(); ++row) {
-    const Timestamp time = rows.times[row];
-    bool is_first = true;
-    if (time >= oldest && fault_ != PlantedFault::kRevisitsUnnoticed) {
-      if (row + kSlotsFetchedAhead < rows.size())
-        recent_.Prefetch(batch.keys[rows.series[row + kSlotsFetchedAhead]]);
-      is_first = recent_.Advance(batch.keys[rows.series[row]], time, oldest);
+  std::vector<uint32_t> revisits;
+  if (times.max >= oldest && fault_ != PlantedFault::kRevisitsUnnoticed)
+    revisits = recent_.FindRevisits(batch, oldest);
+  if (!live.Overlaps(times)) {
+    recorded.rows.series.append(rows.series);
+    recorded.rows.times.append(rows.times);
+    recorded.rows.values.resize(rows.size(), written);
+  } else if (!live.Covers(times) || !revisits.empty()) {
+    auto revisit = revisits.begin();
+    for (size_t row = 0; row < rows.size(); ++row) {
+      const bool is_first = revisit == revisits.end() || *revisit != row;
+      if (!is_first) ++revisit;
+      if (!is_first || !live.Contains(rows.times[row]))
+        recorded.rows.AddFloat(rows.series[row], rows.times[row], written);
     }
-    if (!is_first || !live.Contains(time)) recorded.rows.AddFloat(rows.series[row], time, written);
   }
   for (const storage::SampleRows::ExemplarRow& exemplar : rows.exemplars) {
     if (live.Contains(exemplar.time)) continue;

@@ -49,8 +49,8 @@ class WriteTimes {
   // delete.
   void EndLiveSamplesAt(Timestamp time);
 
-  // Records a client's write. `done` is as for Appender::Write().
-  void Record(const storage::WriteBatch& batch, storage::Appender::Done done);
+  // Records a client's write, which `times` covers. `done` is as for Appender::Write().
+  void Record(const storage::WriteBatch& batch, TimeRange times, storage::Appender::Done done);
 
   db::Db& records() { return *records_; }
 

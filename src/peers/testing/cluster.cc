@@ -1,6 +1,8 @@
 #include "peers/testing/cluster.h"
 
 #include "base/text.h"
+#include "io/files.h"
+#include "peers/protocol/messages.h"
 #include "peers/store/series_scan.h"
 
 namespace millrace::peers {
@@ -9,12 +11,19 @@ class TestCluster::Wire final : public Transport {
  public:
   Wire(TestCluster& cluster, size_t from, size_t to) : cluster_(cluster), from_(from), to_(to) {}
 
-  absl::StatusOr<std::string> Exchange(std::string_view request, int64_t) override {
+  absl::StatusOr<std::string> Exchange(std::string_view request, int64_t timeout_ms) override {
     cluster_.before_request(from_, to_);
     const auto is_open = [this] {
       return cluster_.IsUp(from_) && cluster_.IsUp(to_) && !cluster_.cut.contains({from_, to_});
     };
     if (!is_open()) return absl::UnavailableError("no connection");
+    if (!cluster_.hung.contains(to_)) {
+      stuck_.reset();
+    } else if (DecodeRequest(cluster_[to_].options.group, request)->kind != RequestKind::kHello) {
+      stuck_.emplace(cluster_[to_].node->answers(), cluster_[to_].db.clock.NowMs());
+      cluster_.Advance(timeout_ms);
+      return absl::DeadlineExceededError("no reply");
+    }
     std::string reply = cluster_[to_].node->Answer(request);
     if (!is_open()) return absl::UnavailableError("the connection broke");
     cluster_.bytes_moved += request.size() + reply.size();
@@ -26,6 +35,7 @@ class TestCluster::Wire final : public Transport {
   TestCluster& cluster_;
   const size_t from_;
   const size_t to_;
+  std::optional<RunningWork::Entry> stuck_;  // Its node must not stop meanwhile.
 };
 
 TestCluster::TestCluster(size_t size, uint64_t seed) : next_seed_(seed << 16) {
@@ -46,6 +56,7 @@ absl::Status TestCluster::Start(size_t index) {
   }
   member.options.seed = MixBits(next_seed_++);
   member.options.on_gap = [&member](bool has_gap) { member.has_gap = has_gap; };
+  member.options.pause = [this](int64_t ms) { Advance(ms); };
   MR_ASSIGN(member.node, Node::Open({member.db.fs, member.db.clock, member.db.commits}, *member.db,
                                     member.db.options, member.options, std::move(peers)));
   return absl::OkStatus();
@@ -79,6 +90,35 @@ void TestCluster::LoseDisk(size_t index) {
   emptied->options = members_[index]->options;
   emptied->db.clock.Advance(now_ms_ - db::TestDb::kStart);
   members_[index] = std::move(emptied);
+}
+
+absl::StatusOr<TestCluster::Backup> TestCluster::BackUp(size_t index) {
+  db::TestDb& db = members_[index]->db;
+  MR_ASSIGN(const std::string name, db->CreateSnapshot(/*skip_head=*/false));
+  const std::string dir = Cat(db.options.dir, "/snapshots/", name, "/");
+  Backup backup;
+  for (const std::string part : {"", "blocks/"}) {
+    const std::string folder = dir + part;
+    MR_ASSIGN(const auto files, io::ListIfPresent(db.fs, folder.substr(0, folder.size() - 1)));
+    for (const io::DirEntry& file : files) {
+      if (file.is_dir) continue;
+      MR_ASSIGN(backup[part + file.name], io::ReadFile(db.fs, folder + file.name));
+    }
+  }
+  MR_TRY(db->DeleteSnapshot(name));
+  return backup;
+}
+
+absl::Status TestCluster::Restore(size_t index, const Backup& backup) {
+  LoseDisk(index);
+  db::TestDb& db = members_[index]->db;
+  for (const auto& [name, contents] : backup) {
+    const std::string path = io::JoinPath(db.options.dir, name);
+    const std::string dir = path.substr(0, path.rfind('/'));
+    MR_TRY(io::MakeDirs(db.fs, dir));
+    MR_TRY(io::ReplaceFile(db.fs, dir, path.substr(dir.size() + 1), contents));
+  }
+  return absl::OkStatus();
 }
 
 void TestCluster::Advance(int64_t ms) {

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <set>
 #include <utility>
@@ -38,6 +39,11 @@ class TestCluster {
   void LosePower(size_t index);
   // Stops it, and gives it an empty disk.
   void LoseDisk(size_t index);
+  // The files of a snapshot, by their paths in it.
+  using Backup = std::map<std::string, std::string>;
+  absl::StatusOr<Backup> BackUp(size_t index);
+  // As LoseDisk(), but the new disk has the backup.
+  absl::Status Restore(size_t index, const Backup& backup);
 
   int64_t now_ms() const { return now_ms_; }
   void Advance(int64_t ms);
@@ -50,6 +56,7 @@ class TestCluster {
   std::set<std::pair<size_t, size_t>> cut;  // The first cannot reach the second.
   std::function<void(size_t from, size_t to)> before_request = [](size_t, size_t) {};
   std::function<void(std::string& reply)> on_reply = [](std::string&) {};
+  std::set<size_t> hung;  // These only greet. Any other request takes all its time, and fails.
   uint64_t bytes_moved = 0;
 
  private:

@@ -29,7 +29,10 @@ class Ledger {
   };
 
   void AddWrite(const Key& key, const storage::ModelSample& sample, Event event);
-  void AddDelete(storage::DeletePredicate deletion, Event event);
+  void AddDelete(storage::DeletePredicate deletion, Event event, int64_t answered_ms);
+  void CleanTombstones(size_t node);
+  // That node has only what its bucket would have.
+  void Restore(size_t node);
   // What that node has acknowledged so far may be lost.
   void LoseSamples(size_t node);
   void LoseDeletes(size_t node);
@@ -47,14 +50,19 @@ class Ledger {
     size_t node;
     TimeRange written;  // It counts as written at some time of these.
     bool is_safe;       // A disk that has survived has acknowledged it.
+    int64_t sent_ms;
+    bool is_restored = false;  // Its node has lost the time of writing.
   };
   struct Deletion {
     storage::DeletePredicate predicate;
     Event event;
     bool is_safe;
+    int64_t answered_ms;
+    bool is_cleaned = false;
   };
 
   bool IsDeleted(const Key& key, Timestamp written, bool for_certain) const;
+  bool MayBeDeleted(const Key& key, const Write& write) const;
   // `found` is null if the node lacks it.
   absl::Status CheckKey(const Key& key, const storage::ModelSample* found,
                         const Cutoff& cutoff) const;

@@ -29,6 +29,8 @@ class ClusterRun {
       options.disk_reserve_bytes = 0;
       options.wal = {.first_segment_bytes = 16 << 10, .max_segment_bytes = 32 << 10};
       cluster_[node].options.page_samples = OneIn(2) ? 1 + Below(8) : 1000;
+      if (OneIn(3)) cluster_[node].options.hashes_in_manifest = 0;
+      if (OneIn(2)) cluster_[node].options.backfill_samples = 1;
       cluster_[node].options.fault = fault;
     }
     cluster_.Advance(static_cast<int64_t>(Below(kDayMs)));
@@ -37,7 +39,7 @@ class ClusterRun {
   absl::Status Run() {
     MR_TRY(cluster_.StartAll());
     cluster_.before_request = [this](size_t from, size_t) {
-      if (!is_cleaning_ && OneIn(12)) Step(/*comparing=*/from);
+      if (!serves_client_ && OneIn(12)) Step(/*comparing=*/from);
     };
     for (int step = 0; step < kSimulatedSteps && failure_.ok(); ++step) Step(kNobody);
     MR_TRY(failure_);
@@ -80,6 +82,7 @@ class ClusterRun {
     if (choice < 72) return Crash(node);
     if (choice < 74) return LoseDisk(node);
     if (choice < 76) return Damage(node);
+    if (choice < 80) return Restore(node);
     if (comparing != kNobody) return;
     Note(node, "compares");
     cluster_[node].node->Compare().IgnoreError();
@@ -146,21 +149,28 @@ class ClusterRun {
     if (OneIn(4)) deletion.any_of.push_back(SelectorOf("b"));
     if (OneIn(3)) deletion.range.min = RandomKey().time;
     if (OneIn(3)) deletion.range.max = std::max(deletion.range.min, RandomKey().time);
+    const int64_t sent_ms = cluster_.now_ms();
+    serves_client_ = true;
     const bool is_done = cluster_[node].db->Delete(deletion.any_of, deletion.range).ok();
+    serves_client_ = false;
     Note(node, is_done ? "deletes " : "fails to delete ", FormatSelector(deletion.any_of[0]),
          deletion.any_of.size() > 1 ? " and b " : " ", deletion.range.min, " to ",
          deletion.range.max);
-    ledger_.AddDelete(std::move(deletion), {node, cluster_.now_ms(), is_done});
+    ledger_.AddDelete(std::move(deletion), {node, sent_ms, is_done}, cluster_.now_ms());
     ++counts_.deletes;
+    if (!OneIn(2)) return;
+    cluster_.Advance(3 + BelowMs(kSecondMs));
+    WriteTo([this] { return RandomKey(); });
   }
 
   void Maintain(size_t node) {
     db::TestDb& db = cluster_[node].db;
     const bool cleans = OneIn(4);
     Note(node, cleans ? "cleans tombstones" : "flushes");
-    is_cleaning_ = true;
+    serves_client_ = true;
     (cleans ? db->CleanTombstones() : db->Flush()).IgnoreError();
-    is_cleaning_ = false;
+    serves_client_ = false;
+    if (cleans) ledger_.CleanTombstones(node);
     db->Maintain().IgnoreError();
     cluster_[node].node->Maintain().IgnoreError();
   }
@@ -204,6 +214,16 @@ class ClusterRun {
     ledger_.LoseSamples(node);
     ledger_.LoseDeletes(node);
     ++counts_.lost_disks;
+  }
+
+  // From a bucket that is up to date.
+  void Restore(size_t node) {
+    const absl::StatusOr<TestCluster::Backup> backup = cluster_.BackUp(node);
+    if (!backup.ok()) return;
+    Note(node, "loses its disk, and is restored");
+    failure_.Update(cluster_.Restore(node, *backup));
+    ledger_.Restore(node);
+    ++counts_.restores;
   }
 
   void Damage(size_t node) {
@@ -299,7 +319,8 @@ class ClusterRun {
   Ledger ledger_;
   std::vector<Ledger::Key> used_;
   int last_value_ = 0;
-  bool is_cleaning_ = false;  // Its requests start no steps, which could stop a node that compares.
+  // The requests of a delete or a cleaning start no steps, which could stop their node.
+  bool serves_client_ = false;
   std::string steps_;
   absl::Status failure_;
 };

@@ -10,6 +10,7 @@ namespace millrace::peers {
 struct SimulationCounts {
   uint64_t crashes = 0;
   uint64_t lost_disks = 0;
+  uint64_t restores = 0;
   uint64_t partitions = 0;
   uint64_t deletes = 0;
   uint64_t mended_blocks = 0;
