@@ -22,6 +22,7 @@ pytestmark = pytest.mark.slow
 MANUAL = (ROOT / "docs/kubernetes.md").read_text()
 TOPOLOGIES = {"single": 1, "pair": 2, "thanos": 3}
 LEAST = {"image": {"repository": "example.com:5000/millrace"}, "auth": {"secretName": "tokens"}}
+THANOS = {"topology": "thanos", "thanos": {"clients": [{"podSelector": {}}]}}
 TOKENS = {key: f"the-token-of-the-key-{key}\n" for key in ("read", "write", "admin", "pay")}
 SENT = series("flow", (NOW - HOUR, 1.0), (NOW, 2.0))
 
@@ -130,7 +131,7 @@ def test_the_chart_has_the_version_of_the_server() -> None:
 
 
 def test_thanos_gets_the_flags_that_are_tested_and_only_it_reaches_grpc() -> None:
-    manifests = render(LEAST | {"topology": "thanos"})
+    manifests = render(LEAST | THANOS)
     script = (ROOT / "deploy/thanos/cluster").read_text().replace("'", "")
     templates = [one["spec"]["template"] for one in of_kind(manifests, "Deployment").values()]
     rendered = {flag for one in templates for flag in one["spec"]["containers"][0]["args"]}
@@ -151,6 +152,24 @@ def test_a_change_of_the_files_restarts_the_nodes() -> None:
         return dict(nodes["spec"]["template"]["metadata"]["annotations"])
 
     assert annotations() == annotations() != annotations(rules={"a.yml": {"groups": []}})
+
+
+def test_one_value_does_not_undo_a_default_beside_it() -> None:
+    def pod(**values: object) -> Manifest:
+        nodes = of_kind(render(LEAST | {"topology": "pair"} | values), "StatefulSet")["millrace"]
+        return dict(nodes["spec"]["template"]["spec"])
+
+    zone = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": []}}
+    assert pod(affinity=zone)["affinity"] == zone | pod()["affinity"] != zone
+    assert pod(affinity={"podAntiAffinity": {}})["affinity"] == {"podAntiAffinity": {}}
+
+    [container] = pod(
+        resources={"limits": {"memory": "1Gi"}},
+        retention={"size": "99GB"},
+        extraArgs=["--log.format=logfmt"],
+    )["containers"]
+    assert "memory" not in container["resources"]["requests"], "Kubernetes then takes the limit"
+    assert [flag for flag in container["args"] if "log.format" in flag] == ["--log.format=logfmt"]
 
 
 def test_a_key_with_nothing_under_it_is_as_its_default() -> None:
@@ -196,7 +215,11 @@ def test_a_key_with_nothing_under_it_is_as_its_default() -> None:
         ("extraArgs: ['--query.timeout 5m']", "extraArgs"),
         ("extraArgs: [--storage.tsdb.path=/tmp]", "the chart sets"),
         ("extraArgs: [--web.route-prefix=/m]", "the chart sets"),
-        ("thanos: {clients: []}", "clients"),
+        ("extraArgs: [--peer.group=x]", "the chart sets"),
+        ("topology: thanos", "thanos.clients"),
+        ("retention: {size: 100GB}", "retention.size must be below"),
+        ("{retention: {size: 950GB}, storage: {size: 1T}}", "retention.size must be below"),
+        ("bucket: {name: b, endpoint: e, cacheSize: 1TB}", "bucket.cacheSize must be below"),
     ],
 )
 def test_a_slip_is_refused_by_name(slip: str, named: str) -> None:
@@ -282,8 +305,24 @@ def test_a_pair_repairs_itself_over_tls_with_a_bucket(
     wait_until(lambda: stored(second) == model(missed), 0.2)
 
 
+def test_a_new_node_serves_no_reads_until_the_single_one_is_its_peer(install: Install) -> None:
+    first, second = install(topology="pair").nodes
+    [single] = of_kind(render(LEAST), "StatefulSet").values()
+    paired, first.container = first.container, single["spec"]["template"]["spec"]["containers"][0]
+    start_all(first)
+    assert write(first, SENT) == 204
+    second.launch()
+    wait_until(lambda: "cannot repair from a peer" in second.log(), 0.1)
+    assert not second.passes("readinessProbe")
+    assert first.stop() == 0
+    first.container = paired
+    start_all(first)
+    wait_until(lambda: second.passes("readinessProbe"), 0.1)
+    assert stored(second) == model(SENT)
+
+
 def test_three_nodes_become_ready_by_themselves(install: Install) -> None:
-    nodes = install(topology="thanos").nodes
+    nodes = install(**THANOS).nodes
     start_all(*nodes)
     assert [stored(node) for node in nodes] == [{}] * 3
 
@@ -293,7 +332,7 @@ def test_thanos_writes_to_all_three_and_reads_one_copy(install: Install) -> None
         binary("thanos")
     except FileNotFoundError:
         pytest.skip("THANOS_BIN names no Thanos")
-    cluster = install(topology="thanos")
+    cluster = install(**THANOS)
     start_all(*cluster.pods.values())
     router, query = cluster.pods["millrace-router"], cluster.pods["millrace-query"]
     router.port = router.ports["write"]

@@ -60,9 +60,9 @@ bucket:
   # More keys for `config` in the bucket's file, such as insecure or sse_config.
   config: {}
 
-# The server's memory budget follows the limit.
+# The server's memory budget follows the limit, and so does the request unless you set one.
 resources:
-  requests: {cpu: "1", memory: 4Gi}
+  requests: {cpu: "1"}
   limits: {memory: 4Gi}
 
 # For the Prometheus Operator.
@@ -76,19 +76,23 @@ serviceMonitor:
 # Only for the topology thanos.
 thanos:
   image: quay.io/thanos/thanos:v0.41.0
-  # Who may reach the router and Query, which ask for no token: the `from` of a NetworkPolicy.
-  clients:
-    - podSelector: {}
+  # Required. Who may read and write all data through the router and Query, which ask for no token:
+  # the `from` of a NetworkPolicy.
+  clients: []
   router:
     replicas: 2
     resources:
       requests: {cpu: 500m, memory: 1Gi}
     extraArgs: []
+    nodeSelector: {}
+    tolerations: []
   query:
     replicas: 2
     resources:
       requests: {cpu: 500m, memory: 1Gi}
     extraArgs: []
+    nodeSelector: {}
+    tolerations: []
 
 # The rest applies to the nodes. A flag is one item, as in --query.timeout=5m.
 extraArgs: []
@@ -99,6 +103,6 @@ serviceAccountAnnotations: {}
 podAnnotations: {}
 nodeSelector: {}
 tolerations: []
-# By default no two nodes share a machine.
+# No two nodes share a machine, unless this has a podAntiAffinity, which may be {}.
 affinity: {}
 priorityClassName: ""

@@ -7,7 +7,9 @@
 - --web.route-prefix=/
 - --storage.tsdb.path={{ print "/var/lib/millrace/" .Values.storage.directory | clean }}
 - --config.file=/etc/millrace/config/millrace.yml
+{{- if not (join " " .Values.extraArgs | contains "--log.format") }}
 - --log.format=json
+{{- end }}
 {{- if or .Values.auth.enabled .Values.tls.secretName }}
 - --web.config.file=/etc/millrace/config/web.yml
 {{- end }}

@@ -43,6 +43,20 @@ spec:
 {{- end -}}
 {{- end -}}
 
+{{/* Of a size of Kubernetes, such as 5G or 5Gi, or of Millrace, whose 5GB is 5Gi. */}}
+{{- define "millrace.megabytes" -}}
+{{- $units := dict "M" 1 "G" 1000 "T" 1000000 "Mi" 1.048576 "Gi" 1073.741824 "Ti" 1099511.627776 -}}
+{{- mulf (regexFind "^[0-9.]+" .) (get $units (regexFind "[A-Za-z]+$" . | replace "B" "i")) | int64 -}}
+{{- end -}}
+
+{{/* Kubernetes goes on sending requests for a moment after it has begun to stop a pod. */}}
+{{- define "millrace.lingering" -}}
+{{- if semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version -}}
+lifecycle:
+  preStop: {sleep: {seconds: 5}}
+{{- end -}}
+{{- end -}}
+
 {{- define "millrace.scheme" -}}
 {{- if .Values.tls.secretName }}https{{ else }}http{{ end -}}
 {{- end -}}

@@ -27,7 +27,18 @@
 {{- end }}
 {{- end }}
 
-{{- $owned := "^--(web\\.(listen-address|config\\.file|route-prefix)|storage\\.tsdb\\.(path|retention\\.(time|size))|config\\.file|objstore\\.(config-file|cache-size)|grpc\\.listen-address)(=|$)" }}
+{{- /* To Kubernetes, an empty list would mean everyone. */}}
+{{- if and (eq .Values.topology "thanos") (not .Values.thanos.clients) }}
+{{- fail "set thanos.clients to the pods that may read and write all data: the router and Query ask for no token" }}
+{{- end }}
+
+{{- /* With a bucket, the volume holds only a cache. */}}
+{{- $limit := .Values.bucket.name | empty | ternary (list "retention.size" .Values.retention.size) (list "bucket.cacheSize" .Values.bucket.cacheSize) }}
+{{- if and (last $limit) (ge (include "millrace.megabytes" (last $limit) | int64) (include "millrace.megabytes" .Values.storage.size | int64)) }}
+{{- fail (printf "%s must be below storage.size, or the volume fills up first; GB counts as Gi" (first $limit)) }}
+{{- end }}
+
+{{- $owned := "^--(web\\.(listen-address|config\\.file|route-prefix)|storage\\.tsdb\\.(path|retention\\.(time|size))|config\\.file|objstore\\.(config-file|cache-size)|grpc\\.listen-address|peer\\.(group|bearer-token-file|tls\\.ca-file))(=|$)" }}
 {{- range .Values.extraArgs }}
 {{- if regexMatch $owned . }}
 {{- fail (printf "extraArgs has %s, which the chart sets from its other values" .) }}

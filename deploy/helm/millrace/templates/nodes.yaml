@@ -20,8 +20,9 @@ spec:
   # A node that is down must not keep the others from starting. An update still takes one at a time.
   podManagementPolicy: Parallel
   {{- if ne .Values.topology "single" }}
-  # Time for senders and readers to find a node again, before the next one stops.
-  minReadySeconds: 30
+  # Time for senders and readers to find a node again, before the next one stops. The router may
+  # take two minutes.
+  minReadySeconds: {{ eq .Values.topology "thanos" | ternary 120 30 }}
   {{- end }}
   selector:
     matchLabels: {{- include "millrace.selector" $node | nindent 6 }}
@@ -38,18 +39,18 @@ spec:
       serviceAccountName: {{ $name }}
       # Longer than --web.shutdown-timeout.
       terminationGracePeriodSeconds: 60
-      {{- range $key, $value := pick .Values "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+      {{- range $key, $value := pick .Values "nodeSelector" "tolerations" "priorityClassName" }}
       {{- with $value }}
       {{ $key }}: {{- toYaml . | nindent 8 }}
       {{- end }}
       {{- end }}
-      {{- if and (ne .Values.topology "single") (not .Values.affinity) }}
-      affinity:
-        podAntiAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-            - topologyKey: kubernetes.io/hostname
-              labelSelector:
-                matchLabels: {{- include "millrace.selector" $node | nindent 18 }}
+      {{- $affinity := .Values.affinity | default dict | deepCopy }}
+      {{- if and (ne .Values.topology "single") (not (hasKey $affinity "podAntiAffinity")) }}
+      {{- $apart := dict "topologyKey" "kubernetes.io/hostname" "labelSelector" (dict "matchLabels" (include "millrace.selector" $node | fromYaml)) }}
+      {{- $_ := set $affinity "podAntiAffinity" (dict "requiredDuringSchedulingIgnoredDuringExecution" (list $apart)) }}
+      {{- end }}
+      {{- with $affinity }}
+      affinity: {{- toYaml . | nindent 8 }}
       {{- end }}
       containers:
         - name: millrace
@@ -74,6 +75,9 @@ spec:
             {{- end }}
           resources: {{- toYaml .Values.resources | nindent 12 }}
           {{- include "millrace.containerSettings" (include "millrace.scheme" .) | nindent 10 }}
+          {{- if ne .Values.topology "single" }}
+          {{- include "millrace.lingering" . | nindent 10 }}
+          {{- end }}
           volumeMounts:
             - {name: data, mountPath: /var/lib/millrace}
             - {name: config, mountPath: /etc/millrace/config, readOnly: true}

@@ -47,6 +47,11 @@ spec:
       labels: {{- include "millrace.labels" $self | nindent 8 }}
     spec:
       {{- include "millrace.podSettings" $ | nindent 6 }}
+      {{- range $key, $value := pick $settings "nodeSelector" "tolerations" }}
+      {{- with $value }}
+      {{ $key }}: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- end }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -70,6 +75,7 @@ spec:
             {{- end }}
           resources: {{- toYaml $settings.resources | nindent 12 }}
           {{- include "millrace.containerSettings" "http" | nindent 10 }}
+          {{- include "millrace.lingering" $ | nindent 10 }}
           volumeMounts:
             - {name: scratch, mountPath: /scratch}
       volumes:
