@@ -13,7 +13,7 @@ import pytest
 from alerted import Hook, Json, Start, at, start_ruler
 from harness.servers import Server
 from secured import PASSWORD, USERS, Authority, write_web_config
-from support import own_metrics, restart_with, series, store, wait_until
+from support import own_metrics, series, store, wait_until
 
 
 def start_alertmanager(start: Start, hook: Hook, *flags: str, wait: bool = True) -> Server:
@@ -100,7 +100,10 @@ def test_a_pair_of_peers_gives_one_notification(
     a, b = pair = [start_ruler(start, tmp_path, alerting) for _ in range(2)]
     for node in pair:
         peers = [f"--peer.url={one.address}" for one in pair]
-        restart_with(node, *node.flags, "--peer.interval=1s", *peers)
+        assert node.stop() == 0
+        node.flags = [*node.flags, "--peer.interval=1s", *peers]
+    for node in pair:
+        node.start()
 
     def await_sending(node: Server, count: int) -> None:
         wait_until(lambda: counted(node, "sent_total", alertmanager.address) >= count)

@@ -162,10 +162,12 @@ def test_a_peer_needs_the_right_to_read_and_the_same_group(start, ca):
 
 
 def test_a_server_without_peers_keeps_nothing_for_them(server, start):
+    assert "--peer.url" in peer_of(start(f"--peer.url={server.address}"))["error"]
     store(server, series("up", (OLD, 1.0)))
     assert status(server)["peers"] == [] and not (server.data / "peers").exists()
     follower = start(f"--peer.url={server.address}", wait=False)
     wait_until(lambda: "this node has no peers (--peer.url)" in follower.log())
+    assert follower.request("GET", "/-/ready").status == 503
     refused = run_millrace(
         "serve", f"--storage.tsdb.path={server.home / 'x'}", "--peer.url=ftp://x"
     )

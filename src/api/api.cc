@@ -104,8 +104,8 @@ std::vector<http::Route> Api::Routes() {
   const DbHandler peer_status = [this](db::Db&, const auto& request, auto& writer) {
     peers_.AnswerStatus(request, writer);
   };
-  const DbHandler answer_peer = [this](db::Db&, const auto& request, auto& writer) {
-    peers_.Answer(request, writer);
+  const DbHandler answer_peer = [this](db::Db& db, const auto& request, auto& writer) {
+    peers_.Answer(db, request, writer);
   };
   const ViewHandler delete_series = std::bind_front(&Api::DeleteSeries, this);
   const http::Handler metrics = std::bind_front(&StoreMonitor::AnswerMetrics, &monitor_);

@@ -112,7 +112,9 @@ TEST_F(Pair, ARestoredNodePassesOnADeleteThatNoPeerHasHeardOf) {
     if (!cleans) b().Put(R"(only_here{key="hunter2"})", {{kOld, 1}});
     Cut();
     Delete(a(), R"({key="hunter2"})");
-    if (cleans) ASSERT_OK(a()->CleanTombstones());
+    if (cleans) {
+      ASSERT_OK(a()->CleanTombstones());
+    }
     const TestCluster::Backup backup = Must(cluster.BackUp(0));
     EXPECT_EQ(backup.at("MANIFEST").find("hunter2") == std::string::npos, cleans);
     ASSERT_OK(cluster.Restore(0, backup));

@@ -27,10 +27,16 @@ JsonObject PeerJson(const peers::PeerStatus& peer) {
 
 }  // namespace
 
-void PeerRoutes::Answer(const http::RequestView& request, http::ResponseWriter& writer) {
+void PeerRoutes::Answer(const db::Db& db, const http::RequestView& request,
+                        http::ResponseWriter& writer) {
   peers::Node* const node = node_;
-  if (node == nullptr)
-    return writer.Reply(http::Response::Text(404, "this node has no peers (--peer.url)"));
+  if (node == nullptr) {
+    // An empty caller waits for a peer that refuses it, which is of use only if that has samples.
+    const db::DbStats stats = db.stats();
+    const bool is_empty = stats.blocks + stats.closed_heads + stats.head_samples == 0;
+    return writer.Reply(
+        http::Response::Text(is_empty ? 503 : 404, "this node has no peers (--peer.url)"));
+  }
   Task answer = [node, &writer, body = std::string(request.body)] {
     writer.Reply(http::Response(200, kPeerContentType, node->Answer(body)));
   };

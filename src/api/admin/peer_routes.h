@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "base/work_queue.h"
+#include "db/db.h"
 #include "http/server/route.h"
 
 namespace millrace::peers {
@@ -23,7 +24,7 @@ class PeerRoutes {
   // Until this call the server has no peers. `node` must outlive this object.
   void Serve(peers::Node& node) { node_ = &node; }
 
-  void Answer(const http::RequestView& request, http::ResponseWriter& writer);
+  void Answer(const db::Db& db, const http::RequestView& request, http::ResponseWriter& writer);
   void AnswerStatus(const http::RequestView& request, http::ResponseWriter& writer) const;
 
  private:
