@@ -46,7 +46,7 @@ def time_restart(server: Server) -> tuple[float, float]:
         empty.kill()
         start_seconds = empty.start()
     began = time.perf_counter()
-    for segment in (server.data / "wal").iterdir():
+    for segment in (server.data / "wal").glob("*.wal"):
         with segment.open("rb", buffering=0) as log:
             while log.read(1 << 20):
                 pass

@@ -137,17 +137,22 @@ class Server:
             )
         threading.Thread(target=self._watch_memory, args=(self.process,), daemon=True).start()
 
-    def start(self) -> float:
-        """Returns the seconds until the server is ready."""
+    def start(self, check: str = "/-/ready") -> float:
+        """Returns the seconds until the server passes that check."""
         began = time.monotonic()
         self.launch()
-        while self.process.poll() is None and time.monotonic() < began + 300:
+        self.wait_for(check)
+        return time.monotonic() - began
+
+    def wait_for(self, check: str) -> None:
+        deadline = time.monotonic() + 300
+        while self.process.poll() is None and time.monotonic() < deadline:
             try:
-                if self.request("GET", _READY_PATHS.get(self.kind, "/-/ready")).status == 200:
-                    return time.monotonic() - began
+                if self.request("GET", _READY_PATHS.get(self.kind, check)).status == 200:
+                    return
             except OSError:
                 pass
-            time.sleep(0.02)
+            time.sleep(0.005)
         self.kill()
         raise RuntimeError(f"{self.kind} did not start: {self.log()[-1000:]}")
 

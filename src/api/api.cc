@@ -237,7 +237,8 @@ http::Route Api::Writing(std::string path, storage::IngestProtocol protocol, Wri
       writer.Reply(restate_rejection != nullptr ? restate_rejection(request, rejection)
                                                 : rejection);
     };
-    db::Db* const db = db_;
+    storage::Appender* const db =
+        protocol == storage::IngestProtocol::kImport ? db_.load() : sink_.Get();
     if (db == nullptr) return refuse(NotReady());
     absl::StatusOr<tenancy::WriteOrigin> origin = OriginOfWrite(request, *options_.accounts);
     if (!origin.ok())

@@ -12,6 +12,7 @@
 #include "api/admin/bucket_status.h"
 #include "api/admin/peer_routes.h"
 #include "api/admin/store_monitor.h"
+#include "api/ingest/awaited_sink.h"
 #include "api/ingest/import_route.h"
 #include "api/ingest/otlp_route.h"
 #include "api/ingest/write_route.h"
@@ -71,12 +72,15 @@ class Api {
   // A route that takes OTLP at `path`. Its requests must number their threads below `threads`.
   http::Route OtlpRouteAt(std::string path, size_t threads);
 
+  // Remote write and OTLP go to `sink` from now on. It must outlive this object.
+  void SetWritable(storage::Appender& sink) { sink_.Set(sink); }
   // Until this call, the routes that need data answer 503. Reads go to `source`, which is `db` plus
   // the files of --arrow.path. Both must outlive this object.
   void SetReady(db::Db& db, const storage::Queryable& source) {
     source_ = &source;
     monitor_.Watch(db);
     db_ = &db;
+    SetWritable(db);
   }
   // Call it before SetReady().
   void SetPeers(peers::Node& node) { peers_.Serve(node); }
@@ -123,6 +127,7 @@ class Api {
 
   const ApiOptions options_;
   const size_t io_threads_;
+  AwaitedSink sink_;
   std::atomic<db::Db*> db_ = nullptr;
   const storage::Queryable* source_ = nullptr;  // Set before `db_`.
   const storage::ReplicaJoiner replicas_;

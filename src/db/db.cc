@@ -26,6 +26,7 @@
 #include "db/write/admission.h"
 #include "db/write/committer.h"
 #include "db/write/recovery.h"
+#include "db/write/replay.h"
 #include "io/files.h"
 #include "model/serialization.h"
 
@@ -84,34 +85,54 @@ bool HasUnflushedSamples(const Version& version) {
 class Database final : public Db, public ReplicaStore {
  public:
   Database(const DbEnvironment& environment, DbOptions options, std::unique_ptr<io::FileLock> lock,
-           RecoveredDataDir recovered, StoreIdentity identity)
+           RecoveredDataDir recovered, StoreIdentity identity, std::unique_ptr<HeadImages> images)
       : environment_(environment),
         options_(std::move(options)),
         lock_(std::move(lock)),
+        images_(std::move(images)),
+        unreplayed_{environment.fs, options_.dir, recovered.manifest.replay_from, recovered.wal_end,
+                    recovered.manifest.first_generation},
+        last_head_is_open_(recovered.last_head_is_open),
         limiter_(options_.memory != nullptr ? options_.memory->shares().active_series() : SIZE_MAX,
                  options_.metrics->registry),
         disk_(environment.fs, options_.dir, options_.disk_reserve_bytes),
         catalog_(
             environment.fs, options_.dir,
             block::NewBlockCache(options_.block_cache_bytes, options_.block_cache_sample_bytes),
-            disk_, std::move(recovered.manifest), std::move(recovered.heads), options_.block_store),
-        committer_(environment, options_, catalog_, disk_, std::move(recovered.wal),
-                   recovered.wal_end, recovered.open_head_wal_bytes),
+            disk_, std::move(recovered.manifest),
+            {{recovered.next_generation, std::make_shared<head::Head>()}}, options_.block_store),
+        committer_(environment, options_, catalog_, disk_, *images_, std::move(recovered.wal),
+                   recovered.wal_end),
         maintenance_(environment, options_, catalog_, committer_, disk_),
         grace_(environment.clock, options_, catalog_),
         growth_(environment.fs, options_.dir, catalog_.current()->manifest),
         snapshots_(environment.fs, options_.dir, std::move(identity)),
-        time_reached_(NewestHeldTime(*catalog_.current())) {}
+        time_reached_(NewestHeldTime(*catalog_.current())) {
+    disk_.Refresh();
+    if (options_.series_rules.limits.empty()) SetSeriesRules(options_.series_rules);
+  }
 
-  absl::Status Start() {
+  absl::Status Replay() override {
+    const MemoryGuard* const memory = options_.memory;
+    MR_ASSIGN(std::vector<LoggedHead> heads,
+              ReplayHeads(unreplayed_, *images_, options_.follower,
+                          memory != nullptr ? memory->shares().replay() : UINT64_MAX));
+    MR_TRY(FinishRecovery(environment_.fs, options_, catalog_.current()->manifest));
+    MR_TRY(images_->RemoveBefore(unreplayed_.first_generation));
     MR_TRY(snapshots_.RemoveUnfinished());
     if (absl::Status recorded = catalog_.RecordDeletes(); !absl::IsResourceExhausted(recorded))
       MR_TRY(recorded);
     disk_.Refresh();
     TickBlockStore();
-    SetSeriesRules(options_.series_rules);
     catalog_.set_follower(options_.follower);
     if (options_.follower != nullptr) options_.follower->Opened(catalog_, store_id());
+    committer_.StartFollower();
+    if (!heads.empty() && heads.front().head == nullptr)
+      MR_TRY(FlushInParts(std::exchange(heads, {})));
+    committer_.FinishReplay(std::move(heads), last_head_is_open_);
+    time_reached_ = NewestHeldTime(*catalog_.current());
+    if (!options_.series_rules.limits.empty()) SetSeriesRules(options_.series_rules);
+    is_replayed_ = true;
     return absl::OkStatus();
   }
 
@@ -180,6 +201,19 @@ class Database final : public Db, public ReplicaStore {
     status.Update(catalog_.RecordDeletes());
     status.Update(UpdateEstimates(pause));
     return status;
+  }
+  absl::Status SaveHeadImage() override {
+    // Even during a burst of writes, images take only a small share of one thread.
+    constexpr int kPauseFactor = 20;
+    const MutexLock lock(image_mutex_);
+    const int64_t began_ms = environment_.clock.NowMs();
+    if (image_pause_.Contains(began_ms)) return absl::OkStatus();
+    const std::optional<CapturedHead> captured = committer_.CaptureHeadIfDue();
+    if (!captured) return absl::OkStatus();
+    const absl::Status saved = images_->Save(*captured);
+    const int64_t took_ms = std::min(environment_.clock.NowMs() - began_ms, kMinuteMs);
+    image_pause_ = {began_ms, began_ms + kPauseFactor * took_ms - 1};
+    return Annotate(saved, "saving the head's image");
   }
   void StopMaintenance() override {
     maintenance_.Stop();
@@ -387,6 +421,24 @@ class Database final : public Db, public ReplicaStore {
     return options_.follower != nullptr ? options_.follower->CheckIsWriter() : absl::OkStatus();
   }
 
+  // For heads that were written under a higher memory limit.
+  absl::Status FlushInParts(const std::vector<LoggedHead>& heads) {
+    Log(LogLevel::kWarn,
+        "the WAL holds more than --memory.limit has room for; flushing it in parts");
+    ReplaySource source = unreplayed_;
+    for (size_t i = 0; i < heads.size(); source.from = heads[i++].end) {
+      const Generation next = i + 1 < heads.size() ? heads[i + 1].generation
+                                                   : catalog_.current()->heads.front().generation;
+      MR_TRY(ReplayInParts(source, heads[i], options_.memory->shares().one_head(),
+                           [&](std::shared_ptr<head::Head> head, bool is_last) {
+                             HeadEntry part = {heads[i].generation, std::move(head)};
+                             if (is_last) part.sealed_at = heads[i].end;
+                             return maintenance_.FlushReplayedPart(std::move(part), next);
+                           }));
+    }
+    return absl::OkStatus();
+  }
+
   ReadView View(ExpiredSamples expired = ExpiredSamples::kHidden) const {
     return {catalog_, environment_.clock.NowMs(), expired};
   }
@@ -414,10 +466,18 @@ class Database final : public Db, public ReplicaStore {
     const std::shared_ptr<const Version> version = catalog_.current();
     Timestamp reached = time_reached_;
     const int64_t now_ms = environment_.clock.NowMs();
-    const TimeRules rules(options_, *version, now_ms, reached);
+    const TimeRules rules(options_, *version, version->newest_sample(), now_ms, reached);
     if (const Timestamp time = std::min(now_ms, version->newest_sample()); time > reached)
       time_reached_.compare_exchange_strong(reached, time);
     return rules.Apply(batch, check);
+  }
+
+  // Whether the batch is taken whole, whatever the heads that are being replayed hold.
+  bool IsIndependentOfReplay(const storage::WriteBatch& batch) const {
+    const std::shared_ptr<const Version> version = catalog_.current();
+    const int64_t now_ms = environment_.clock.NowMs();
+    return options_.series_rules.limits.empty() &&
+           TimeRules(options_, *version, now_ms, now_ms, now_ms).AllowsAll(batch);
   }
 
   uint64_t CountActiveSeries() const {
@@ -425,6 +485,8 @@ class Database final : public Db, public ReplicaStore {
   }
 
   void AdmitAndStore(storage::WriteBatch& batch, Committer::Write& write) {
+    if (!is_replayed_ && !IsIndependentOfReplay(batch))
+      return write.done({.status = MustWaitForReplay()});
     const std::shared_ptr<const SeriesCheck> check = limiter_.current();
     if (absl::Status timely = ApplyTimeRules(batch, check.get()); !timely.ok())
       return write.done({.status = std::move(timely)});
@@ -477,6 +539,12 @@ class Database final : public Db, public ReplicaStore {
   const DbEnvironment environment_;
   const DbOptions options_;
   const std::unique_ptr<io::FileLock> lock_;
+  const std::unique_ptr<HeadImages> images_;
+  const ReplaySource unreplayed_;
+  const bool last_head_is_open_;
+  std::atomic<bool> is_replayed_ = false;
+  Mutex image_mutex_;
+  TimeRange image_pause_ ABSL_GUARDED_BY(image_mutex_) = TimeRange::Empty();
   Mutex delete_mutex_;  // Comes before all other locks.
   SeriesLimiter limiter_;
   DiskGuard disk_;
@@ -505,6 +573,13 @@ class Database final : public Db, public ReplicaStore {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Db>> Db::Open(const DbEnvironment& environment, DbOptions options) {
+  MR_ASSIGN(std::unique_ptr<Db> db, OpenForWrites(environment, std::move(options)));
+  MR_TRY(db->Replay());
+  return db;
+}
+
+absl::StatusOr<std::unique_ptr<Db>> Db::OpenForWrites(const DbEnvironment& environment,
+                                                      DbOptions options) {
   options = FitWalToSizeLimit(std::move(options));
   MR_TRY(io::MakeDirs(environment.fs, options.dir));
   MR_ASSIGN(std::unique_ptr<io::FileLock> lock, environment.fs.Lock(options.dir));
@@ -515,10 +590,11 @@ absl::StatusOr<std::unique_ptr<Db>> Db::Open(const DbEnvironment& environment, D
             OpenIdentity(environment.fs, options.dir, recovered.manifest, is_new));
   if (recovered.manifest.store_id.empty()) recovered.manifest.store_id = identity.id;
   if (options.block_store != nullptr) MR_TRY(options.block_store->Start(recovered.manifest));
-  auto database = std::make_unique<Database>(environment, std::move(options), std::move(lock),
-                                             std::move(recovered), std::move(identity));
-  MR_TRY(database->Start());
-  return database;
+  MR_ASSIGN(std::unique_ptr<HeadImages> images,
+            HeadImages::Open(environment.fs, io::JoinPath(options.dir, kWalDir),
+                             recovered.manifest.store_id, recovered.wal_end));
+  return std::make_unique<Database>(environment, std::move(options), std::move(lock),
+                                    std::move(recovered), std::move(identity), std::move(images));
 }
 
 }  // namespace millrace::db

@@ -86,16 +86,23 @@ class Db : public storage::Queryable, public storage::Appender {
   // Creates or locks the data directory, and replays its WAL.
   static absl::StatusOr<std::unique_ptr<Db>> Open(const DbEnvironment& environment,
                                                   DbOptions options);
+  // The same in two steps. Until Replay() has succeeded, only Write() and MeasureMemory() may be
+  // called. A write that older data could bear on, as under series limits, gets Unavailable.
+  static absl::StatusOr<std::unique_ptr<Db>> OpenForWrites(const DbEnvironment& environment,
+                                                           DbOptions options);
+  virtual absl::Status Replay() = 0;
 
   // As Write(), for DbOptions::observer itself, which does not hear of it.
   virtual void WriteUnobserved(storage::WriteBatch& batch, Done done) = 0;
 
-  // The owner calls each of these two about once a second, from threads of their own.
+  // The owner calls each of these three about once a second, from threads of their own.
   // Quick: syncs the WAL in interval mode, and closes a head that is old.
   virtual absl::Status Tick() = 0;
   // Slow: does the flushes, retention and compactions that are due. What fails is tried again
   // later.
   virtual absl::Status Maintain() = 0;
+  // Saves an image of the open head if that is due, which shortens the next replay.
+  virtual absl::Status SaveHeadImage() = 0;
   // Makes running and later maintenance return Cancelled, for a quick shutdown. Writes go on.
   virtual void StopMaintenance() = 0;
 

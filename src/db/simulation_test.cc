@@ -20,10 +20,11 @@ TEST(Simulation, EveryReadAgreesWithTheModelThroughCrashesAndFaults) {
   std::cout << seeds.size() << " seeds, " << counts.steps << " steps, "
             << counts.power_cuts + counts.kills << " crashes (" << counts.power_cuts
             << " power cuts, " << counts.kills << " kills, " << counts.crashes_in_recovery
-            << " in recovery), " << counts.failed_calls << " failed calls, "
-            << counts.refused_on_full_disk << " writes on a full disk, " << counts.snapshots_checked
-            << " snapshots, " << counts.manifests_rebuilt << " rebuilt manifests, "
-            << counts.pinned_reads << " pinned reads\n";
+            << " in recovery, " << counts.crashes_with_image << " with a head's image), "
+            << counts.writes_before_replay << " writes before a replay, " << counts.failed_calls
+            << " failed calls, " << counts.refused_on_full_disk << " writes on a full disk, "
+            << counts.snapshots_checked << " snapshots, " << counts.manifests_rebuilt
+            << " rebuilt manifests, " << counts.pinned_reads << " pinned reads\n";
 }
 
 TEST(Simulation, CatchesAMissingSync) {

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/array_image.h"
 #include "base/memory_budget.h"
 #include "base/reserved_array.h"
 #include "model/exemplar.h"
@@ -34,6 +35,10 @@ class ExemplarLog {
 
   // Includes the memory to unpack those of the largest series, as a flush will.
   size_t bytes() const;
+
+  // As in Head.
+  void Capture(ImageCapture& image) const;
+  void Restore(ImageReader& image);
 
  private:
   ReservedArray<char> records_;

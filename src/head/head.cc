@@ -70,7 +70,10 @@ void Head::KeepNewMetadata(std::vector<std::string_view>& packed) const {
 void Head::Apply(const storage::SampleRows& rows, std::span<const std::string_view> packed_metadata,
                  Timestamp late_before) {
   store_.Append(rows, index_.size(), late_before);
-  if (packed_metadata.empty()) return;
+  if (!packed_metadata.empty()) AddMetadata(packed_metadata);
+}
+
+void Head::AddMetadata(std::span<const std::string_view> packed_metadata) {
   const MutexLock lock(metadata_mutex_);
   for (const std::string_view entry : packed_metadata) {
     if (metadata_.emplace(entry).second) metadata_bytes_ += sizeof(std::string) + entry.size();

@@ -70,6 +70,12 @@ class Head final : public storage::Queryable, public std::enable_shared_from_thi
     store_.RecordChangesIn(std::move(log));
   }
 
+  // Call it between two calls of Apply(). `image` then shows the head as it is now, while writes go
+  // on. The head must outlive it.
+  void Capture(ImageCapture& image) const;
+  // For a new head, before any other thread has it. See ImageLayout().
+  void Restore(ImageReader& image);
+
   // Frees what only writing needs. Nothing may be applied afterwards.
   void Seal();
 
@@ -108,6 +114,7 @@ class Head final : public storage::Queryable, public std::enable_shared_from_thi
 
  private:
   static std::shared_ptr<ReadCaches> NewReadCaches();
+  void AddMetadata(std::span<const std::string_view> packed_metadata);
 
   // Lock order: `keys_lock_`, then the mutex of the index's LabelPool. `metadata_mutex_` and the
   // locks of `store_` are never held together with those, or with each other.

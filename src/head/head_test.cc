@@ -54,6 +54,12 @@ class TwinStores {
                                        << testing::PrintToString(*differ.in2);
   }
 
+  // Takes over the model, and leaves the head empty.
+  void ExpectSameAs(const TwinStores& other) {
+    model = other.model;
+    labels_ = other.labels_;
+  }
+
   const std::shared_ptr<Head> head = std::make_shared<Head>();
   storage::ModelStore model;
 
@@ -79,6 +85,68 @@ storage::ModelSample NextSample(storage::ModelSample sample, int kind, std::mt19
             sample.start_time};
   }
   return sample;
+}
+
+class CapturedImage final : public ImageReader {
+ public:
+  explicit CapturedImage(const ImageCapture& image) : next_(image.sections().begin()) {}
+
+  size_t StartSection() override { return next_->bytes; }
+  void ReadSection(std::span<char> out) override {
+    EXPECT_EQ(out.size(), next_->bytes);
+    if (next_->fill) {
+      next_->fill(0, out);
+    } else {
+      std::ranges::copy(next_->copy, out.begin());
+    }
+    ++next_;
+  }
+  bool ok() const override { return true; }
+
+ private:
+  std::vector<ImageCapture::Section>::const_iterator next_;
+};
+
+// The two heads go on differently, so what the image has picked up since its capture is wrong.
+TEST(Head, AnImageShowsTheMomentOfItsCaptureAndTakesMoreWrites) {
+  struct Scraper {
+    void Run(TwinStores& stores, size_t series, int scrapes) {
+      stores.AddSeries(series);
+      last.resize(series);
+      for (; scrapes > 0; --scrapes) {
+        time += random() % 20 == 0 ? -40'000 : 15'000;
+        for (SeriesId id = 0; id < series; ++id) {
+          const Timestamp own = time + (id % 7 == 0 ? static_cast<int64_t>(random() % 3) : 0);
+          stores.Add(id, own, last[id] = NextSample(last[id], id % 5, random));
+          if (random() % 50 == 0) stores.AddExemplar(id, {own, random(), LabelsOf("{a='b'}")});
+        }
+        stores.Apply();
+      }
+    }
+    std::mt19937_64 random;
+    Timestamp time = 1'000'000;
+    std::vector<storage::ModelSample> last;
+  };
+  for (uint64_t seed = 1; seed <= 10; ++seed) {
+    Scraper scraper = {std::mt19937_64(seed)};
+    TwinStores original;
+    scraper.Run(original, 40, 3 * static_cast<int>(seed));
+    ImageCapture image;
+    original.head->Capture(image);
+    TwinStores restored;
+    restored.ExpectSameAs(original);
+    Scraper other = scraper;
+    other.random.seed(~seed);
+
+    scraper.Run(original, 70, 10);
+    CapturedImage reader(image);
+    restored.head->Restore(reader);
+    ASSERT_TRUE(restored.Agree()) << seed;
+    other.Run(restored, 60, 10);
+    ASSERT_TRUE(restored.Agree()) << seed;
+    EXPECT_EQ(Must(storage::ReadContents(*restored.head, SelectorOf("m{i=~'1.'}"))).size(), 10);
+    EXPECT_TRUE(original.Agree()) << seed;
+  }
 }
 
 TEST(Head, HidesASeriesFromLookupsUntilSomethingIsApplied) {

@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "base/array_image.h"
 #include "base/buffer.h"
 #include "base/reserved_array.h"
 #include "head/histogram_stream.h"
@@ -31,6 +32,10 @@ class HistogramWriter {
   // Frees everything. Add() may not be called again.
   void Seal();
   size_t bytes() const { return slots_.bytes(); }
+
+  // As in Head.
+  void Capture(ImageCapture& image) const;
+  void Restore(ImageReader& image);
 
  private:
   // The tail of a run, and its last histogram: this, then the bytes of its layout, then its cells.

@@ -198,10 +198,14 @@ void SampleStore::Append(const storage::SampleRows& rows, SeriesId series_count,
       if (change_log_ != nullptr) change_log_->Record(written_.ranges());
       written_ = {};
     }
-    min_time_ = std::min(sample_range_.min, exemplar_range_.min);
-    max_time_ = std::max(sample_range_.max, exemplar_range_.max);
-    newest_sample_ = sample_range_.max;
+    PublishRanges();
   } while (row < rows.size());
+}
+
+void SampleStore::PublishRanges() {
+  min_time_ = std::min(sample_range_.min, exemplar_range_.min);
+  max_time_ = std::max(sample_range_.max, exemplar_range_.max);
+  newest_sample_ = sample_range_.max;
 }
 
 void SampleStore::RecordChangesIn(std::shared_ptr<storage::ChangeLog> log) {

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "base/array_image.h"
 #include "base/buffer.h"
 #include "base/memory_budget.h"
 #include "base/mutex.h"
@@ -80,6 +81,10 @@ class SampleStore {
   // The part of bytes() that grows with each sample that does not repeat the previous one.
   size_t stream_bytes() const { return streams_.bytes(); }
 
+  // As in Head.
+  void Capture(ImageCapture& image) const;
+  void Restore(ImageReader& image);
+
  private:
   template <bool kAllPlain>
   void AppendRows(const storage::SampleRows& rows, size_t from, size_t to)
@@ -92,6 +97,7 @@ class SampleStore {
   Timelines::Step Advance(SeriesState& series, const storage::SampleRows& rows, size_t row)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void SetStartTime(SeriesId series, Timestamp start) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void PublishRanges() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void MarkNotPlain(SeriesId series) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void CountSample(SeriesState& series) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 

@@ -45,6 +45,7 @@ Timelines::Transition& Timelines::TransitionOf(Timestamp from, Timestamp to) {
 // Finds the tick of a private clock's last step. The first few series of a scrape arrive before its
 // tick exists, and this lets them join the timeline one scrape later.
 TickId Timelines::TickOfLastStep(const PrivateClock& clock) {
+  if (transitions_.size() == 0) return kNoTime;  // The head is from an image.
   const uint64_t hash = HashStep(WrappingSub(clock.time, clock.interval), clock.time);
   const Transition& transition = transitions_[hash >> (64 - kTransitionBits)];
   const bool found = transition.tag == (hash >> 16 & kTagMask) && transition.tick != kNoTime &&

@@ -25,6 +25,7 @@
 #include <cstdint>
 #include <span>
 
+#include "base/array_image.h"
 #include "base/reserved_array.h"
 #include "model/time.h"
 
@@ -81,6 +82,10 @@ class Timelines {
   // Frees what only Advance() needs, which may not be called again.
   void Seal();
   size_t bytes() const { return ticks_.bytes() + clocks_.bytes() + transitions_.bytes(); }
+
+  // As in Head.
+  void Capture(ImageCapture& image) const;
+  void Restore(ImageReader& image);
 
  private:
   static constexpr TimeCursor kPrivateClockBit = 1U << 31;

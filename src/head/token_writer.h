@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/array_image.h"
 #include "base/reserved_array.h"
 #include "head/sample_stream.h"
 
@@ -27,6 +28,9 @@ class TokenWriter {
 
   const char* arena() const { return arena_.data(); }
   size_t bytes() const { return arena_.bytes(); }
+
+  // Takes the arena from an image of another head.
+  void Restore(ImageReader& image);
 
  private:
   char* StartToken(SeriesState& series, uint8_t op, size_t operand_bytes);

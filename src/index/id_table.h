@@ -29,11 +29,30 @@ class IdTable {
   template <typename HashOf>
   void Add(uint64_t hash, HashOf hash_of) {
     if (size_ >= slots_.size() / 4 * 3) [[unlikely]]
-      Grow(hash_of);
+      Rebuild(size_, hash_of);
     Place(hash, size_++);
   }
 
+  // Makes it a table of the ids below `count`, which is at least size(), with room for one more. It
+  // works in place from the keys, so the old table and the new one never coexist.
+  template <typename HashOf>
+  [[gnu::noinline]] void Rebuild(uint32_t count, HashOf hash_of) {
+    constexpr size_t kFirstSlots = 64;
+    constexpr uint32_t kAhead = 16;
+    std::fill_n(slots_.data(), slots_.size(), 0);
+    size_ = count;
+    while (size_ >= slots_.size() / 4 * 3) slots_.GrowTo(std::max(kFirstSlots, 2 * slots_.size()));
+    mask_ = slots_.size() - 1;
+    std::array<uint64_t, kAhead> hashes = {};
+    for (uint32_t id = 0; id < size_ + kAhead; ++id) {
+      uint64_t& hash = hashes[id % kAhead];
+      if (id >= kAhead) Place(hash, id - kAhead);
+      if (id < size_) Prefetch(hash = hash_of(id));
+    }
+  }
+
   void Prefetch(uint64_t hash) const { __builtin_prefetch(&slots_[hash & mask_]); }
+  uint32_t size() const { return size_; }
   size_t bytes() const { return slots_.bytes(); }
 
   void Clear() {
@@ -48,22 +67,6 @@ class IdTable {
     uint32_t at = hash & mask_;
     while (slots_[at] != 0) at = (at + 1) & mask_;
     slots_[at] = Tag(hash) | (id + 1);
-  }
-
-  // Rebuilds in place from the keys, so the old table and the new one never coexist.
-  template <typename HashOf>
-  [[gnu::noinline]] void Grow(HashOf hash_of) {
-    constexpr uint32_t kFirstSlots = 64;
-    constexpr uint32_t kAhead = 16;
-    std::fill_n(slots_.data(), slots_.size(), 0);
-    slots_.GrowTo(std::max<size_t>(kFirstSlots, 2 * slots_.size()));
-    mask_ = slots_.size() - 1;
-    std::array<uint64_t, kAhead> hashes = {};
-    for (uint32_t id = 0; id < size_ + kAhead; ++id) {
-      uint64_t& hash = hashes[id % kAhead];
-      if (id >= kAhead) Place(hash, id - kAhead);
-      if (id < size_) Prefetch(hash = hash_of(id));
-    }
   }
 
   ReservedArray<uint32_t> slots_;

@@ -72,6 +72,13 @@ LabelId LabelPool::Intern(const LabelView& label) {
   return added;
 }
 
+void LabelPool::RebuildTables() {
+  const MutexLock lock(tables_mutex_);
+  name_table_.Rebuild(names_.size(), [&](NameId id) { return HashName(Text(names_[id].text)); });
+  label_table_.Rebuild(labels_.size(),
+                       [&](LabelId id) { return HashLabel(name_of(id), value_of(id)); });
+}
+
 void LabelPool::AddPosting(LabelId label, SeriesId series) {
   constexpr uint32_t kSmallestSlice = 16;
   constexpr uint32_t kLargestSlice = 1024;

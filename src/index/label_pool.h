@@ -4,9 +4,11 @@
 #include <cstdint>
 #include <string_view>
 
+#include "base/array_image.h"
 #include "base/buffer.h"
 #include "base/mutex.h"
 #include "base/reserved_array.h"
+#include "base/rw_lock.h"
 #include "index/id_table.h"
 #include "model/labels.h"
 #include "model/series_id.h"
@@ -61,6 +63,10 @@ class LabelPool {
   // Takes no lock: it reads only the sizes of arrays, which are atomic.
   size_t bytes() const ABSL_NO_THREAD_SAFETY_ANALYSIS;
 
+  // As in SeriesIndex.
+  void Capture(ImageCapture& image, RwLock& writers) const;
+  void Restore(ImageReader& image);
+
  private:
   struct Extent {
     uint64_t offset;
@@ -90,6 +96,7 @@ class LabelPool {
 
   std::string_view Text(Extent extent) const { return {&text_[extent.offset], extent.size}; }
   Extent KeepText(std::string_view text);
+  void RebuildTables();
   // Readers must hold `tables_mutex_`. The writer need not, since only it changes the tables, and
   // the analysis cannot express that.
   NameId ProbeName(std::string_view name) const ABSL_NO_THREAD_SAFETY_ANALYSIS;

@@ -58,16 +58,19 @@ void SeriesIndex::InternStaged(Staged& staged, absl::FunctionRef<void(SeriesId)>
 }
 
 SeriesId SeriesIndex::InternList(std::string_view list, uint64_t hash) {
+  const auto hash_of = [this](SeriesId id) { return HashLabelList(label_list(id)); };
+  const SeriesId added = size_.load(std::memory_order_relaxed);
+  if (series_table_.size() < added) [[unlikely]]
+    series_table_.Rebuild(added, hash_of);
   const SeriesId known =
       series_table_.Find(hash, [&](SeriesId id) { return label_list(id) == list; });
   if (known != IdTable::kAbsent) return known;
 
-  const SeriesId added = size_.load(std::memory_order_relaxed);
   const size_t start = lists_.Extend(list.size());
   list.copy(&lists_[start], list.size());
   list_ends_[list_ends_.Extend()] = static_cast<uint32_t>(lists_.size());
   if (start >> 32 != lists_.size() >> 32) list_wraps_[start >> 32] = added + 1;
-  series_table_.Add(hash, [this](SeriesId id) { return HashLabelList(label_list(id)); });
+  series_table_.Add(hash, hash_of);
   ForEachLabel(added, [&](LabelId label) { labels_.AddPosting(label, added); });
   size_.store(added + 1, std::memory_order_release);
   return added;

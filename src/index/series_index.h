@@ -75,6 +75,12 @@ class SeriesIndex {
     return labels_.bytes() + lists_.bytes() + list_ends_.bytes() + series_table_.bytes();
   }
 
+  // The caller holds `writers`, the lock under which the index is changed. Both must outlive
+  // `image`.
+  void Capture(ImageCapture& image, RwLock& writers) const;
+  // For an empty index.
+  void Restore(ImageReader& image);
+
  private:
   SeriesId InternList(std::string_view list, uint64_t hash);
 
@@ -85,7 +91,7 @@ class SeriesIndex {
   std::array<std::atomic<SeriesId>, 8> list_wraps_ = {};
   std::atomic<SeriesId> size_ = 0;
 
-  IdTable series_table_;
+  IdTable series_table_;  // After Restore(), it is filled when it is first needed.
   std::vector<LabelId> previous_labels_;
   std::vector<LabelId> current_labels_;
 };

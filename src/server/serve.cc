@@ -1,5 +1,6 @@
 #include "server/serve.h"
 
+#include <algorithm>
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
@@ -36,7 +37,8 @@
 namespace millrace::server {
 namespace {
 
-constexpr size_t kCommitThreads = 2;
+// One writes the WAL, one applies, and the others send replies.
+constexpr size_t kMaxCommitThreads = 4;
 constexpr std::chrono::seconds kAlertDrainTime(5);
 
 sigset_t SignalSet(std::initializer_list<int> signals) {
@@ -53,15 +55,10 @@ void HoldSignals() {
   pthread_sigmask(SIG_BLOCK, &held, nullptr);
 }
 
-// A stop signal during the WAL replay ends the process at once. No write has been acknowledged yet,
-// and the data directory survives a kill at any point.
-absl::StatusOr<std::unique_ptr<db::Db>> OpenUnlessStopped(const db::DbEnvironment& environment,
-                                                          const db::DbOptions& options,
-                                                          BucketLink* bucket) {
-  auto opening = std::async(std::launch::async, [&]() -> absl::StatusOr<std::unique_ptr<db::Db>> {
-    if (bucket != nullptr) MR_TRY(bucket->Join());
-    return db::Db::Open(environment, options);
-  });
+// A stop signal during `step` ends the process at once. Each acknowledged write is synced, and the
+// data directory survives a kill at any point.
+absl::Status RunUnlessStopped(absl::FunctionRef<absl::Status()> step) {
+  auto opening = std::async(std::launch::async, step);
   const sigset_t stop = SignalSet({SIGTERM, SIGINT});
   const timespec no_wait = {};
   while (opening.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready) {
@@ -178,7 +175,8 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry,
   accounts.SetRules(options.tenant_rules);
   options.api.accounts = &accounts;
   MR_ASSIGN(bucket, BucketLink::Open(options, registry));
-  const std::unique_ptr<Executor> commits = NewThreadPool("commit", kCommitThreads);
+  const std::unique_ptr<Executor> commits =
+      NewThreadPool("commit", std::clamp<size_t>(UsableCores(), 2, kMaxCommitThreads));
   MR_ASSIGN(const std::unique_ptr<arrow::ArrowDirectory> arrow_files,
             OpenArrowDirectory(options.arrow_dir));
   MR_ASSIGN(const std::unique_ptr<db::Resync> resync,
@@ -225,8 +223,16 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry,
   // flush.
   const auto maintenance_pause = std::make_shared<TaskPause>();
   options.db.on_flush_due = [maintenance_pause] { maintenance_pause->Skip(); };
-  MR_ASSIGN(db, OpenUnlessStopped({io::PosixFileSystem(), SystemClock(), *commits}, options.db,
-                                  bucket.get()));
+  MR_TRY(RunUnlessStopped([&] {
+    if (bucket != nullptr) MR_TRY(bucket->Join());
+    MR_ASSIGN(db,
+              db::Db::OpenForWrites({io::PosixFileSystem(), SystemClock(), *commits}, options.db));
+    return absl::OkStatus();
+  }));
+  const MemoryWatch memory_watch(*options.db.memory, *db, [&api] { return api.cached_bytes(); });
+  // Peers must hear of every write, and series limits must know every series.
+  if (peer_node == nullptr && options.db.series_rules.limits.empty()) api.SetWritable(*db);
+  MR_TRY(RunUnlessStopped([&] { return db->Replay(); }));
   MR_TRY(resync->FindInheritedMarker());
   auto uploads = bucket != nullptr ? bucket->StartUploads(*db) : nullptr;
   if (peer_node != nullptr) {
@@ -234,13 +240,13 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry,
         peer_node->Start({io::PosixFileSystem(), SystemClock(), *commits}, *db, options, *resync));
     api.SetPeers(peer_node->node());
   }
-  const MemoryWatch memory_watch(*options.db.memory, *db, [&api] { return api.cached_bytes(); });
   const PeriodicTask tick("tick", [&] {
     api.Tick(*db);
     return db->Tick();
   });
   const PeriodicTask maintenance(
       "maintenance", [&] { return db->Maintain(); }, maintenance_pause);
+  const PeriodicTask head_image("head-image", [&] { return db->SaveHeadImage(); });
   if (arrow_files != nullptr) with_arrow_files = arrow_files->Beside(*db);
   source = resync->Guard(with_arrow_files != nullptr ? *with_arrow_files : *db);
   MR_TRY(rule_manager.Start(*db, *source));

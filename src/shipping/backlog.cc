@@ -64,6 +64,14 @@ void Backlog::Replayed(db::Generation generation, std::string_view record) {
   replayed_shipped_end_ = last_ == shipped_end_;
 }
 
+bool Backlog::SkipReplayed(RecordPosition end) {
+  const MutexLock lock(mutex_);
+  if (end > shipped_end_) return false;
+  last_ = end;
+  replayed_shipped_end_ = last_ == shipped_end_;
+  return true;
+}
+
 void Backlog::Opened(const db::Manifest& manifest, const std::string& store_id) {
   {
     const MutexLock lock(mutex_);

@@ -50,6 +50,7 @@ class Backlog {
 
   // As in db::StoreFollower.
   void Replayed(db::Generation generation, std::string_view record);
+  bool SkipReplayed(RecordPosition end);
   void Opened(const db::Manifest& manifest, const std::string& store_id);
   void Logged(db::Generation generation, std::string_view record, bool is_synced);
   void Synced();

@@ -62,6 +62,9 @@ class BucketShipper final : public Shipper {
   void Replayed(db::Generation generation, std::string_view record) override {
     backlog_.Replayed(generation, record);
   }
+  bool SkipReplayed(db::Generation generation, uint64_t records) override {
+    return backlog_.SkipReplayed({generation, records});
+  }
   void Opened(db::Catalog& catalog, const std::string& store_id) override {
     const std::shared_ptr<const db::Version> version = catalog.current();
     {

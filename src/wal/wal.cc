@@ -94,10 +94,23 @@ class SegmentedWal final : public Wal {
     // Newest first, since that is the largest and so the best one to recycle.
     while (!segments_.empty() && segments_.begin()->first < first_kept) {
       const uint64_t number = std::prev(segments_.lower_bound(first_kept))->first;
-      MR_TRY(recycle && IsRecyclable(number) ? Recycle(number) : RemoveSegment(number));
+      const bool reuses = recycle && !has_changed && IsRecyclable(number);
+      absl::Status released = reuses ? Recycle(number) : RemoveSegment(number);
+      // An earlier release may have failed after its caller had removed the file.
+      if (absl::IsNotFound(released)) released = RemoveSegment(number);
+      MR_TRY(released);
       has_changed = true;
     }
     return has_changed ? fs_.SyncDir(dir_) : absl::OkStatus();
+  }
+
+  std::vector<std::string> ReleasedFiles(WalPosition position) const override {
+    std::vector<std::string> paths;
+    const auto first_kept = segments_.lower_bound(std::min(position, end_).segment);
+    for (auto at = segments_.begin(); at != first_kept; ++at)
+      paths.push_back(SegmentPath(dir_, at->first));
+    if (!paths.empty()) paths.pop_back();  // It may be recycled.
+    return paths;
   }
 
   absl::StatusOr<WalPosition> StartFreshSegment() override {
@@ -225,17 +238,22 @@ class SegmentedWal final : public Wal {
 
 absl::StatusOr<std::unique_ptr<Wal>> Wal::Open(io::FileSystem& fs, std::string_view dir,
                                                WalPosition from, const WalOptions& options,
-                                               WalVisitor replay) {
+                                               WalVisitor replay, WalPart part) {
   std::optional<WalDamage> tail;
   const auto on_damage = [&](const WalDamage& damage) {
     return AllowOnlyTornTail(*(tail = damage));
   };
   MR_ASSIGN(const WalSummary summary,
-            ReadWal(fs, dir, from, replay, on_damage, options.known_segment));
+            ReadWal(fs, dir, from, replay, on_damage, options.known_segment, part));
   if (tail) MR_TRY(SaveCutTail(fs, dir, *tail));  // The seal overwrites its first page.
   auto wal = std::make_unique<SegmentedWal>(fs, dir, options, summary);
   MR_TRY(wal->Recover(from, summary.newest));
   return wal;
+}
+
+absl::Status ReplayWal(io::FileSystem& fs, std::string_view dir, WalPosition from, WalPosition to,
+                       WalVisitor replay) {
+  return ReadWalUpTo(fs, dir, from, to, replay, AllowOnlyTornTail);
 }
 
 }  // namespace millrace::wal

@@ -30,7 +30,7 @@ struct WalPosition {
 struct WalOptions {
   // Segments start small and double, so that an idle store takes little room.
   uint64_t first_segment_bytes = 1 << 20;
-  uint64_t max_segment_bytes = 64 << 20;
+  uint64_t max_segment_bytes = 16 << 20;  // A start reads one whole before it takes a write.
 
   // No segment tells of a later one, so the owner keeps the newest one's number elsewhere. The hook
   // hears of a segment once its name is durable, and before it takes a record. Its error is that of
@@ -42,17 +42,23 @@ struct WalOptions {
 // Gets a record, valid during the call, and the position just past it. An error ends the reading.
 using WalVisitor = absl::FunctionRef<absl::Status(std::string_view record, WalPosition end)>;
 
+enum class WalPart : uint8_t {
+  kAll,
+  // The last one that has records. Of the others only the headers are checked.
+  kLastSegment,
+};
+
 // For one thread at a time.
 class Wal {
  public:
-  // Replays every record after `from`, makes them durable, and returns the WAL, ready for appends.
+  // Replays `part` of the records after `from`, makes all durable, and is then ready for appends.
   // A torn tail, which is a write that a crash interrupted, is logged and dropped. Damage to data
   // that is known to have been synced, or a missing segment, is DataLoss with the file and the
   // offset. Needs no free space, so it also works on a full disk. `dir` must exist, and `fs` must
   // outlive the WAL.
   static absl::StatusOr<std::unique_ptr<Wal>> Open(io::FileSystem& fs, std::string_view dir,
                                                    WalPosition from, const WalOptions& options,
-                                                   WalVisitor replay);
+                                                   WalVisitor replay, WalPart part = WalPart::kAll);
 
   // Tries to sync the WAL and to seal its last segment, so that later damage to the last record is
   // not mistaken for a torn tail.
@@ -72,12 +78,21 @@ class Wal {
   // removed. Without `recycle` none is kept for reuse, which frees the most space.
   virtual absl::Status Release(WalPosition position, bool recycle) = 0;
 
+  // The files that Release() would remove whatever `recycle` is. Removing them is slow, so the
+  // caller may do it first, during other calls. It must then call Release() before this again.
+  virtual std::vector<std::string> ReleasedFiles(WalPosition position) const = 0;
+
   // Starts a segment in a new file, and returns the position of its start. Earlier segments are no
   // longer recycled, so once they are released no file holds any byte of their records.
   virtual absl::StatusOr<WalPosition> StartFreshSegment() = 0;
 
   virtual uint64_t disk_bytes() const = 0;
 };
+
+// Visits the records from `from` up to `to`, which an open Wal has made durable. That may take
+// appends meanwhile. Damage is DataLoss, as in Wal::Open().
+absl::Status ReplayWal(io::FileSystem& fs, std::string_view dir, WalPosition from, WalPosition to,
+                       WalVisitor replay);
 
 struct WalDamage {
   std::string path;

@@ -44,14 +44,12 @@ absl::StatusOr<std::optional<WalPosition>> InspectSegment(io::FileSystem& fs, Ch
   return std::nullopt;
 }
 
-// Follows the headers back from the newest segment to `from`, and returns the oldest first.
+// Follows the headers back from segment `number` to `from`, and returns the oldest first. `end` is
+// where that segment's records end, if that is known.
 absl::StatusOr<std::vector<ChainLink>> FindChain(io::FileSystem& fs, std::string_view dir,
                                                  const SegmentSizes& segments, WalPosition from,
-                                                 uint64_t known_segment) {
+                                                 uint64_t number, std::optional<WalPosition> end) {
   std::vector<ChainLink> chain;
-  uint64_t number = std::max(SegmentBefore(segments, UINT64_MAX), known_segment);
-  if (from.offset > 0) number = std::max(number, from.segment);
-  std::optional<WalPosition> end;
   while (number > 0 && number >= from.segment && (!end || *end > from)) {
     ChainLink& link = chain.emplace_back();
     link.range = {.path = SegmentPath(dir, number), .from = std::max(from, {number, 0})};
@@ -68,30 +66,68 @@ absl::StatusOr<std::vector<ChainLink>> FindChain(io::FileSystem& fs, std::string
   return chain;
 }
 
+absl::Status CheckHeader(const ChainLink& link, DamageVisitor damaged) {
+  if (link.state == ChainLink::State::kSound) return absl::OkStatus();
+  const bool is_missing = link.state == ChainLink::State::kMissing;
+  return damaged({.path = link.range.path, .bytes = is_missing ? 0 : kWalPageBytes});
+}
+
+// After a failed sync, only the page cache may have the newest segment's last records. It also has
+// all of that segment after a start has looked for its end.
+absl::StatusOr<SegmentSummary> ReadLink(io::FileSystem& fs, const ChainLink& link, bool is_newest,
+                                        WalVisitor intact, DamageVisitor damaged) {
+  const std::string& path = link.range.path;
+  MR_ASSIGN(const auto file, is_newest ? fs.OpenForReading(path) : fs.OpenForDirectReading(path));
+  return ReadSegment(*file, link.range, intact, damaged);
+}
+
+absl::Status ReadAllLinks(io::FileSystem& fs, std::span<const ChainLink> chain, WalVisitor intact,
+                          DamageVisitor damaged, WalSummary& summary) {
+  for (const ChainLink& link : chain) {
+    MR_TRY(CheckHeader(link, damaged));
+    if (link.state == ChainLink::State::kMissing) continue;
+    const bool is_newest = &link == &chain.back() || !link.range.end_offset;
+    MR_ASSIGN(summary.newest, ReadLink(fs, link, is_newest, intact, damaged));
+    summary.end = summary.newest.end.value_or(summary.end);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadLastLink(io::FileSystem& fs, std::span<const ChainLink> chain, WalVisitor intact,
+                          DamageVisitor damaged, WalSummary& summary) {
+  for (const ChainLink& link : chain) MR_TRY(CheckHeader(link, damaged));
+  for (auto link = chain.rbegin(); link != chain.rend(); ++link) {
+    MR_ASSIGN(const SegmentSummary read, ReadLink(fs, *link, /*is_newest=*/true, intact, damaged));
+    if (link == chain.rbegin()) summary.newest = read;
+    summary.end = read.end.value_or(summary.end);
+    if (read.end) break;
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<WalSummary> ReadWal(io::FileSystem& fs, std::string_view dir, WalPosition from,
-                                   WalVisitor intact, DamageVisitor damaged,
-                                   uint64_t known_segment) {
+                                   WalVisitor intact, DamageVisitor damaged, uint64_t known_segment,
+                                   WalPart part) {
   WalSummary summary = {.end = from};
   MR_ASSIGN(summary.segments, ListSegments(fs, dir));
+  uint64_t newest = std::max(SegmentBefore(summary.segments, UINT64_MAX), known_segment);
+  if (from.offset > 0) newest = std::max(newest, from.segment);
   MR_ASSIGN(const std::vector<ChainLink> chain,
-            FindChain(fs, dir, summary.segments, from, known_segment));
-  for (const auto& [state, range] : chain) {
-    if (state == ChainLink::State::kMissing) {
-      MR_TRY(damaged({.path = range.path}));
-      continue;
-    }
-    if (state == ChainLink::State::kDamagedHeader) {
-      MR_TRY(damaged({.path = range.path, .bytes = kWalPageBytes}));
-    }
-    // After a failed sync, only the page cache may have the newest segment's last records.
-    MR_ASSIGN(const auto file, range.end_offset ? fs.OpenForDirectReading(range.path)
-                                                : fs.OpenForReading(range.path));
-    MR_ASSIGN(summary.newest, ReadSegment(*file, range, intact, damaged));
-    summary.end = summary.newest.end.value_or(summary.end);
-  }
+            FindChain(fs, dir, summary.segments, from, newest, std::nullopt));
+  const auto read = part == WalPart::kAll ? ReadAllLinks : ReadLastLink;
+  MR_TRY(read(fs, chain, intact, damaged, summary));
   return summary;
+}
+
+absl::Status ReadWalUpTo(io::FileSystem& fs, std::string_view dir, WalPosition from, WalPosition to,
+                         WalVisitor intact, DamageVisitor damaged) {
+  WalSummary summary;
+  MR_ASSIGN(summary.segments, ListSegments(fs, dir));
+  MR_ASSIGN(const std::vector<ChainLink> chain,
+            FindChain(fs, dir, summary.segments, from, to.segment, to));
+  return ReadAllLinks(fs, chain, intact, damaged, summary);
 }
 
 absl::Status ScanWal(io::FileSystem& fs, std::string_view dir, WalPosition from, WalVisitor intact,

@@ -19,7 +19,11 @@ struct WalSummary {
 
 // Visits the records and the damage after `from`, in order. Changes nothing.
 absl::StatusOr<WalSummary> ReadWal(io::FileSystem& fs, std::string_view dir, WalPosition from,
-                                   WalVisitor intact, DamageVisitor damaged,
-                                   uint64_t known_segment);
+                                   WalVisitor intact, DamageVisitor damaged, uint64_t known_segment,
+                                   WalPart part = WalPart::kAll);
+
+// The same up to `to`, which is the end of a durable record.
+absl::Status ReadWalUpTo(io::FileSystem& fs, std::string_view dir, WalPosition from, WalPosition to,
+                         WalVisitor intact, DamageVisitor damaged);
 
 }  // namespace millrace::wal

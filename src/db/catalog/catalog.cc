@@ -76,6 +76,14 @@ void Catalog::Publish(absl::FunctionRef<void(Version&)> change) {
   replaced = std::exchange(version_, std::move(next));
 }
 
+void Catalog::AddReplayedHeads(std::vector<HeadEntry> heads) {
+  for (const HeadEntry& entry : heads) entry.head->RecordChangesIn(changes_);
+  Publish([&](Version& version) {
+    if (!heads.empty() && !heads.back().sealed_at) version.heads.clear();
+    version.heads.insert(version.heads.begin(), heads.begin(), heads.end());
+  });
+}
+
 void Catalog::AddHead(Generation generation, std::shared_ptr<head::Head> head) {
   head->RecordChangesIn(changes_);
   Publish([&](Version& version) { version.heads.push_back({generation, std::move(head)}); });

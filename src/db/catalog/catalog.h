@@ -47,7 +47,9 @@ class Catalog {
   // Call it after a commit that adds or loses samples other than by a delete or by retention.
   void RecordChange(TimeRange times) { changes_->Record({&times, 1}); }
 
-  // These three change only the Version in memory, not the manifest.
+  // These four change only the Version in memory, not the manifest.
+  // Puts replayed heads before the others. An open one takes their place.
+  void AddReplayedHeads(std::vector<HeadEntry> heads);
   void AddHead(Generation generation, std::shared_ptr<head::Head> head);
   void MarkSealed(Generation generation, wal::WalPosition position);
   void SetSideFiles(std::vector<SideFile> files);

@@ -22,6 +22,8 @@ class StoreFollower {
 
   // Gets the WAL's records that are not in blocks yet, before Opened().
   virtual void Replayed(Generation generation, std::string_view record) = 0;
+  // Stands for Replayed() of a head's first `records`. Returns false if it needs their bytes.
+  virtual bool SkipReplayed(Generation generation, uint64_t records) = 0;
   // `catalog` lives as long as the database.
   virtual void Opened(Catalog& catalog, const std::string& store_id) = 0;
 

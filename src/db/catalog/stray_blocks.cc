@@ -38,6 +38,20 @@ absl::Status SetAsideCutTails(io::FileSystem& fs, const std::string& dir) {
 
 }  // namespace
 
+absl::Status TakeBackBlocks(io::FileSystem& fs, const std::string& dir, const Manifest& manifest) {
+  const std::string aside_dir = io::JoinPath(dir, kSetAsideDir);
+  MR_ASSIGN(const std::vector<io::DirEntry> set_aside, io::ListIfPresent(fs, aside_dir));
+  for (const io::DirEntry& entry : set_aside) {
+    const std::string path = BlockPath(dir, entry.name);
+    if (std::ranges::count(manifest.blocks, entry.name, &BlockEntry::name) == 0 ||
+        !absl::IsNotFound(fs.OpenForReading(path).status()))
+      continue;
+    MR_TRY(MoveBetweenDirs(fs, entry.name, aside_dir, io::JoinPath(dir, kBlocksDir)));
+    Log(LogLevel::kInfo, "took back a block that had been set aside", {{"path", path}});
+  }
+  return absl::OkStatus();
+}
+
 absl::Status SettleStrayBlocks(io::FileSystem& fs, const std::string& dir, const Manifest& manifest,
                                bool has_bucket) {
   const std::string blocks_dir = io::JoinPath(dir, kBlocksDir);
@@ -64,13 +78,6 @@ absl::Status SettleStrayBlocks(io::FileSystem& fs, const std::string& dir, const
     } else if (name == kRestoringName) {
       MR_TRY(fs.Remove(io::JoinPath(blocks_dir, name)));  // The restore died at its last step.
     }
-  }
-  MR_ASSIGN(const std::vector<io::DirEntry> set_aside, io::ListIfPresent(fs, aside_dir));
-  for (const io::DirEntry& entry : set_aside) {
-    if (missing.erase(entry.name) == 0) continue;
-    MR_TRY(MoveBetweenDirs(fs, entry.name, aside_dir, blocks_dir));
-    Log(LogLevel::kInfo, "took back a block that had been set aside",
-        {{"path", io::JoinPath(blocks_dir, entry.name)}});
   }
   if (has_bucket) missing.clear();
   for (const std::string& name : missing) {

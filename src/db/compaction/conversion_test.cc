@@ -53,8 +53,11 @@ TEST_P(Conversion, ChangesNoAnswerThroughACrashAtAnyCall) {
 TEST_P(Conversion, WaitsForRoomAboveTheReserve) {
   TestDb db;
   OpenFixture(db);
-  db.fs.SetCapacity(db.fs.used_bytes() * 20 / 19 + 500);
-  ASSERT_OK(db.Open());
+  // The first start makes a smaller reserve file, which frees some room.
+  for (int start = 0; start < 2; ++start) {
+    db.fs.SetCapacity(db.fs.used_bytes() * 20 / 19 + 500);
+    ASSERT_OK(db.Open());
+  }
   ASSERT_OK(db->Maintain());
   EXPECT_EQ(CountOldBlocks(db), 3);
   db.fs.SetCapacity(uint64_t{1} << 30);

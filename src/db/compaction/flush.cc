@@ -35,7 +35,7 @@ MemoryReservation Maintenance::LimitOpenBlocks(const head::Head& head, Partition
   return spare;
 }
 
-absl::Status Maintenance::FlushHead(const Version& version) {
+absl::Status Maintenance::FlushHead(const Version& version, Generation next) {
   const HeadEntry& entry = version.heads.front();
   const int64_t began_ms = environment_.clock.NowMs();
   const auto check_stopped = [this] { return CheckStopped(); };
@@ -53,17 +53,25 @@ absl::Status Maintenance::FlushHead(const Version& version) {
     for (BlockEntry& block : written)
       block.applied_tombstone_id = std::max(block.applied_tombstone_id, spared);
     manifest.blocks.insert(manifest.blocks.end(), written.begin(), written.end());
+    manifest.newest_sample = std::max(manifest.newest_sample, entry.head->store().newest_sample());
+    if (!entry.sealed_at) return;
     manifest.replay_from = std::max(manifest.replay_from, *entry.sealed_at);
     manifest.wal_since_ms = began_ms;
-    manifest.first_generation = version.heads[1].generation;
-    manifest.newest_sample = std::max(manifest.newest_sample, entry.head->store().newest_sample());
+    manifest.first_generation = next;
   }));
   Log(LogLevel::kInfo, "flushed the head",
       {{"series", entry.head->index().size()},
        {"samples", entry.head->store().samples()},
        {"blocks", written.size()},
        {"duration_ms", environment_.clock.NowMs() - began_ms}});
-  return committer_.ReleaseWal(*entry.sealed_at);
+  return entry.sealed_at ? committer_.ReleaseWal(*entry.sealed_at) : absl::OkStatus();
+}
+
+absl::Status Maintenance::FlushReplayedPart(HeadEntry part, Generation next) {
+  const MutexLock lock(flush_mutex_);
+  Version version = *catalog_.current();
+  version.heads = {std::move(part)};
+  return FlushHead(version, next);
 }
 
 absl::Status Maintenance::FlushSealedHeads() {
@@ -76,7 +84,8 @@ absl::Status Maintenance::FlushSealedHeads() {
       return absl::OkStatus();
     MR_TRY(CheckStopped());
     const auto began = std::chrono::steady_clock::now();
-    const absl::Status flushed = options_.metrics->flushes.Record(began, FlushHead(*version));
+    const absl::Status flushed =
+        options_.metrics->flushes.Record(began, FlushHead(*version, version->heads[1].generation));
     committer_.RecordFlushResult(flushed);
     MR_TRY(Annotate(flushed, "flushing the head"));
   }

@@ -76,6 +76,10 @@ class Maintenance {
   // The same, unless it failed a short while ago.
   absl::Status FlushIfDue();
 
+  // Turns some series of a replayed head into blocks. The part with `sealed_at` is the last, and
+  // makes `next` the first generation. Until then, a start replays all parts again.
+  absl::Status FlushReplayedPart(HeadEntry part, Generation next);
+
   // After Stop(), running and later work returns Cancelled, as does CheckStopped().
   void Stop() { stopped_ = true; }
   absl::Status CheckStopped() const;
@@ -93,7 +97,8 @@ class Maintenance {
   MemoryReservation LimitOpenBlocks(const head::Head& head, PartitionedWrite& write);
   // Other work calls this between its steps, since writes may be waiting for a flush.
   absl::Status YieldToFlush();
-  absl::Status FlushHead(const Version& version) ABSL_EXCLUSIVE_LOCKS_REQUIRED(flush_mutex_);
+  absl::Status FlushHead(const Version& version, Generation next)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(flush_mutex_);
   // Flushes all that has been written, and leaves no byte of it in the WAL's files.
   absl::Status FlushAndEraseWal();
 

@@ -16,6 +16,7 @@ struct MemoryShares {
 
   uint64_t one_head() const { return limit / 6; }
   uint64_t all_heads() const { return limit / 3; }
+  uint64_t replay() const { return limit / 2; }  // For replayed heads, and their flush.
   // For the blocks that a flush writes side by side. One block may take more.
   uint64_t flush() const { return limit / 8; }
   uint64_t compaction() const { return limit / 4; }

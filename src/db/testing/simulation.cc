@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/time_text.h"
 #include "db/catalog/manifest.h"
+#include "db/limits/memory_guard.h"
 #include "db/testing/expectation.h"
 #include "db/testing/test_db.h"
 #include "db/testing/workload.h"
@@ -72,13 +73,14 @@ class Simulation {
 
     // Each kind of work makes up to about this many calls.
     PlanFault(choice < 55 ? 12 : choice < 65 ? 8 : 60);
-    const absl::Status done = choice < 55   ? WriteSome()
-                              : choice < 65 ? Delete()
-                              : choice < 75 ? Flush()
-                              : choice < 88 ? Maintain()
-                              : choice < 93 ? CleanTombstones()
-                              : choice < 98 ? CreateSnapshot()
-                                            : DeleteSnapshot();
+    absl::Status done = choice < 55   ? WriteSome()
+                        : choice < 65 ? Delete()
+                        : choice < 75 ? Flush()
+                        : choice < 88 ? Maintain()
+                        : choice < 93 ? CleanTombstones()
+                        : choice < 98 ? CreateSnapshot()
+                                      : DeleteSnapshot();
+    if (done.ok() && choice < 55 && work_.OneIn(2)) done = db_->SaveHeadImage();
     const bool had_fault = EndFault();
     MR_TRY(broken_promise_);
     if (!had_fault && !(disk_is_small_ && absl::IsResourceExhausted(done))) MR_TRY(done);
@@ -196,11 +198,25 @@ class Simulation {
 
   absl::Status Crash() {
     Halt();
+    const auto is_image = [](const std::string& path) { return path.ends_with(".image"); };
+    counts_.crashes_with_image += std::ranges::any_of(db_.Files(kWalDir), is_image);
     if (work_.OneIn(2)) MR_TRY(Annotate(CheckRebuild(), "a rebuilt manifest"));
+    if (work_.OneIn(8)) MR_TRY(CheckReplayInParts());
     return Restart();
   }
 
-  absl::StatusOr<storage::ModelStore> ReadCopy(bool loses_manifest) {
+  // Under this limit, no two series fit into one head.
+  absl::Status CheckReplayInParts() {
+    MemoryGuard memory(/*limit_bytes=*/1 << 10);
+    db_.fs.SetCapacity(kRoomyDiskBytes);
+    MR_ASSIGN(const storage::ModelStore whole, ReadCopy(/*loses_manifest=*/false));
+    MR_ASSIGN(const storage::ModelStore parts, ReadCopy(/*loses_manifest=*/false, &memory));
+    db_.fs.SetCapacity(capacity_);
+    return Require(parts.contents == whole.contents && parts.metadata == whole.metadata,
+                   "a replay in parts gives other contents");
+  }
+
+  absl::StatusOr<storage::ModelStore> ReadCopy(bool loses_manifest, MemoryGuard* memory = nullptr) {
     MR_TRY(db_.fs.CopyTree(db_.options.dir, "copy"));
     if (loses_manifest) {
       MR_TRY(db_.fs.Remove(io::JoinPath("copy", kManifestName)));
@@ -210,7 +226,8 @@ class Simulation {
       MR_TRY(repaired);
     }
     MR_ASSIGN(std::unique_ptr<Db> copy,
-              Db::Open({db_.fs, db_.clock, db_.commits}, {.dir = "copy", .disk_reserve_bytes = 0}));
+              Db::Open({db_.fs, db_.clock, db_.commits},
+                       {.dir = "copy", .memory = memory, .disk_reserve_bytes = 0}));
     MR_ASSIGN(storage::ModelStore found, ReadEverything(*copy));
     copy.reset();
     MR_TRY(io::RemoveTree(db_.fs, "copy"));
@@ -263,8 +280,10 @@ class Simulation {
     const bool changes_policy = work_.OneIn(6) && !disk_is_small_;
     if (changes_policy) ReplacePolicy(work_.Policy());
     while (true) {
+      const bool writes_early = work_.OneIn(3);
+      if (writes_early) MR_TRY(WriteBeforeReplay());
       PlanFault(50);
-      const absl::Status opened = db_.Open();
+      const absl::Status opened = writes_early ? db_->Replay() : db_.Open();
       const bool had_fault = EndFault();
       if (db_.fs.power_is_cut()) {
         ++counts_.crashes_in_recovery;
@@ -281,6 +300,15 @@ class Simulation {
     MR_ASSIGN(const storage::ModelStore found, ReadWithoutRetention());
     MR_TRY(Annotate(history_.MatchAfterRestart(found), "after a restart"));
     return CheckQuery();
+  }
+
+  absl::Status WriteBeforeReplay() {
+    MR_TRY(db_.OpenForWrites());
+    Timestamp newest_in_flight = kMinTime;
+    is_replaying_ = true;
+    StartWrite(newest_in_flight);
+    is_replaying_ = false;
+    return broken_promise_;
   }
 
   // The time up to which a write of this series is certainly rejected, and the time from which it
@@ -325,8 +353,9 @@ class Simulation {
                    const storage::WriteResult& result) {
     const auto change = [stored](Expectation& expected) { expected.Write(stored); };
     if (result.status.ok()) {
-      history_.Add(db_.options.sync == SyncMode::kAlways ? Fate::kDurable : Fate::kUnsynced,
-                   change);
+      const bool is_synced = db_.options.sync == SyncMode::kAlways || is_replaying_;
+      history_.Add(is_synced ? Fate::kDurable : Fate::kUnsynced, change);
+      counts_.writes_before_replay += is_replaying_;
       broken_promise_.Update(Require(result.rejections.total() == rejections, "wrong refusals"));
     } else if (absl::IsResourceExhausted(result.status) && disk_is_small_) {
       ++counts_.refused_on_full_disk;
@@ -497,6 +526,7 @@ class Simulation {
   SimulationCounts& counts_;
 
   uint64_t errors_before_ = 0;
+  bool is_replaying_ = false;
   bool has_unrecorded_deletes_ = false;
   bool disk_is_small_ = false;
   uint64_t capacity_ = kRoomyDiskBytes;

@@ -12,6 +12,8 @@ struct SimulationCounts {
   uint64_t power_cuts = 0;
   uint64_t kills = 0;
   uint64_t crashes_in_recovery = 0;  // Counted among the two above.
+  uint64_t crashes_with_image = 0;
+  uint64_t writes_before_replay = 0;
   uint64_t failed_calls = 0;
   uint64_t refused_on_full_disk = 0;
   uint64_t manifests_rebuilt = 0;

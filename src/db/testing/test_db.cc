@@ -58,6 +58,8 @@ storage::WriteResult WriteAndWait(storage::Appender& sink, const storage::StoreC
 TestDb::TestDb(uint64_t seed)
     : fs(seed),
       options{.dir = "data",
+              .head_image_wal_bytes = 0,
+              .head_image_ratio = UINT64_MAX,
               .disk_reserve_bytes = 32 << 10,
               .wal = {.first_segment_bytes = 32 << 10, .max_segment_bytes = 64 << 10}} {
   ConfigureLog(LogLevel::kOff, LogFormat::kLogfmt);
@@ -66,6 +68,12 @@ TestDb::TestDb(uint64_t seed)
 absl::Status TestDb::Open() {
   Close();
   MR_ASSIGN(db_, Db::Open({fs, clock, commits}, options));
+  return absl::OkStatus();
+}
+
+absl::Status TestDb::OpenForWrites() {
+  Close();
+  MR_ASSIGN(db_, Db::OpenForWrites({fs, clock, commits}, options));
   return absl::OkStatus();
 }
 

@@ -54,6 +54,7 @@ class TestDb {
 
   // Closes it first, if it is open.
   absl::Status Open();
+  absl::Status OpenForWrites();
   void Close();
   // Ends the process at once; Open() starts the next.
   void Kill();

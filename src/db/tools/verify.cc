@@ -4,7 +4,7 @@
 #include "block/block.h"
 #include "db/cache/whole_block.h"
 #include "db/catalog/identity.h"
-#include "db/write/recovery.h"
+#include "db/write/replay.h"
 #include "db/write/wal_mark.h"
 #include "io/files.h"
 #include "wal/format.h"
@@ -25,7 +25,7 @@ class SequenceCheck {
       generation_ = record.generation;
       index_ = std::make_unique<index::SeriesIndex>();
     }
-    absl::Status follows = InternNextRecord(record, generation_, *index_);
+    absl::Status follows = InternNextRecord(record, generation_, index_->size(), *index_);
     has_gap_ = !follows.ok();
     return follows;
   }

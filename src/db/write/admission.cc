@@ -115,12 +115,12 @@ void KeepStoredRows(storage::SampleRows& rows, std::span<const AdmissionResult> 
 
 }  // namespace
 
-TimeRules::TimeRules(const DbOptions& options, const Version& version, int64_t now_ms,
-                     Timestamp time_reached)
+TimeRules::TimeRules(const DbOptions& options, const Version& version, Timestamp newest_sample,
+                     int64_t now_ms, Timestamp time_reached)
     : options_(options),
       now_ms_(now_ms),
       time_reached_(time_reached),
-      cutoffs_(version.manifest.retention.policy, now_ms, version.newest_sample(),
+      cutoffs_(version.manifest.retention.policy, now_ms, newest_sample,
                version.manifest.retention.previous),
       size_cutoff_(version.manifest.size_cutoff),
       newest_allowed_(SaturatingAdd(now_ms, options.max_future_ms)) {
@@ -144,11 +144,16 @@ std::string TimeRules::Explain(storage::RejectionCause cause, Timestamp time) co
   return "is older than the retention (--storage.tsdb.retention.time, or a rule in --config.file)";
 }
 
+bool TimeRules::AllowsAll(const storage::WriteBatch& batch) const {
+  const Timestamp oldest = std::max(
+      {cutoffs_.ShortestCutoff(), cutoffs_.LongestCutoff(), size_cutoff_, oldest_in_window_});
+  return AllWithin(batch.rows, {oldest, newest_allowed_});
+}
+
 absl::Status TimeRules::Apply(storage::WriteBatch& batch, const SeriesCheck* check) const {
+  if (AllowsAll(batch)) return absl::OkStatus();
   const Timestamp longest_cutoff = std::max(cutoffs_.LongestCutoff(), size_cutoff_);
   const Timestamp shortest_cutoff = std::max(cutoffs_.ShortestCutoff(), longest_cutoff);
-  if (AllWithin(batch.rows, {std::max(shortest_cutoff, oldest_in_window_), newest_allowed_}))
-    return absl::OkStatus();
   if (now_ms_ < time_reached_ && !AllWithin(batch.rows, {kMinTime, newest_allowed_})) {
     return absl::UnavailableError(
         Cat("this server's clock is behind: it says ", FormatTime(now_ms_),

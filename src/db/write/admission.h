@@ -16,8 +16,11 @@ class TimeRules {
  public:
   // `options` and `version` must outlive this. The real time is known to be `time_reached` or
   // later.
-  TimeRules(const DbOptions& options, const Version& version, int64_t now_ms,
-            Timestamp time_reached);
+  TimeRules(const DbOptions& options, const Version& version, Timestamp newest_sample,
+            int64_t now_ms, Timestamp time_reached);
+
+  // Whether no series could have one of the batch's times rejected.
+  bool AllowsAll(const storage::WriteBatch& batch) const;
 
   // Removes the samples and exemplars that are too old or too new from the batch, and counts them
   // as rejections. Rows that `check` will drop are left for it; `check` may be null. Returns
@@ -36,6 +39,11 @@ class TimeRules {
   const Timestamp size_cutoff_;
   Timestamp newest_allowed_;
 };
+
+// The error for a write that cannot be judged, or has no room, until the WAL is replayed.
+inline absl::Status MustWaitForReplay() {
+  return absl::UnavailableError("this write must wait until the WAL is replayed");
+}
 
 // Whether the batch is imported history, or most of it is over an hour old. Its newest sample says
 // nothing, since a series' whole history may end now. Nor does its oldest, since one target of a

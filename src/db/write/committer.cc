@@ -7,6 +7,7 @@
 #include "db/limits/memory_guard.h"
 #include "db/limits/series_burst.h"
 #include "db/write/admission.h"
+#include "io/files.h"
 #include "storage/write_stats.h"
 
 namespace millrace::db {
@@ -30,19 +31,17 @@ constexpr uint64_t kRationsInAHead = 16;
 }  // namespace
 
 Committer::Committer(const DbEnvironment& environment, const DbOptions& options, Catalog& catalog,
-                     DiskGuard& disk, std::unique_ptr<wal::Wal> wal, wal::WalPosition synced,
-                     uint64_t replayed_bytes)
+                     DiskGuard& disk, HeadImages& images, std::unique_ptr<wal::Wal> wal,
+                     wal::WalPosition synced)
     : environment_(environment),
       options_(options),
       catalog_(catalog),
       disk_(disk),
+      images_(images),
       max_waiting_bytes_(options.memory != nullptr
                              ? std::min(kMaxWaitingBytes, options.memory->shares().wal_queue())
                              : kMaxWaitingBytes),
-      head_(catalog.current()->heads.back().head),
-      generation_(catalog.current()->heads.back().generation),
-      logged_series_(head_->index().size()),
-      head_wal_bytes_(replayed_bytes),
+      open_{catalog.current()->heads.back().generation, catalog.current()->heads.back().head},
       first_write_ms_(catalog.current()->manifest.wal_since_ms),
       wal_(std::move(wal)),
       synced_(synced),
@@ -56,31 +55,52 @@ Committer::~Committer() {
   while (commit_loops_ > 0) progress_.Wait(mutex_);
 }
 
+void Committer::StartFollower() {
+  const MutexLock applying(apply_mutex_);
+  follower_ = options_.follower;
+  for (const auto& [generation, record] : std::exchange(unfollowed_, {}))
+    follower_->Logged(generation, record, /*is_synced=*/true);
+}
+
+void Committer::FinishReplay(std::vector<LoggedHead> heads, bool last_may_stay_open) {
+  const MutexLock lock(mutex_);
+  is_replaying_ = false;
+  std::vector<HeadEntry> entries;
+  entries.reserve(heads.size());
+  for (const LoggedHead& logged : heads)
+    entries.push_back({logged.generation, logged.head, logged.end});
+  if (heads.empty()) return;
+  if (last_may_stay_open && bytes_during_replay_ == 0) {
+    open_ = std::move(heads.back());
+    entries.back().sealed_at.reset();
+  } else {
+    entries.back().head->Seal();
+  }
+  catalog_.AddReplayedHeads(std::move(entries));
+}
+
 bool Committer::HeadIsOverLimit() const {
-  return head_wal_bytes_ > 0 &&
-         (head_->bytes() >= options_.head_max_bytes ||
-          head_wal_bytes_ >= options_.head_max_wal_bytes || head_->is_full());
+  return open_.bytes > 0 && (open_.head->bytes() >= options_.head_max_bytes ||
+                             open_.bytes >= options_.head_max_wal_bytes || open_.head->is_full());
 }
 
 // Whether the sample count calls for a flush, as during a backfill or with samples that compress
 // badly. A flush writes one file per partition, so a head that spans many partitions needs more
 // samples.
 bool Committer::HeadHasEnoughSamples() const {
-  const head::SampleStore& store = head_->store();
+  const head::SampleStore& store = open_.head->store();
   const uint64_t samples = store.samples();
   const uint64_t bytes = store.stream_bytes();
-  if (std::max(samples, bytes) < kFlushSamplesPerSeries * logged_series_) return false;
+  if (std::max(samples, bytes) < kFlushSamplesPerSeries * open_.series) return false;
   const uint64_t span_ms = WrappingSub(store.range().max, store.range().min);
   const uint64_t files = std::clamp<uint64_t>(span_ms / (8 * kDayMs), 1, 16);
   return std::max(samples, bytes / kBytesWorthASample) / files >= options_.head_flush_samples;
 }
 
 void Committer::StartNextHead() {
-  waiting_.push_back({.write = {.head = head_}, .closes = generation_});
-  head_ = std::make_shared<head::Head>();
-  catalog_.AddHead(++generation_, head_);
-  logged_series_ = 0;
-  head_wal_bytes_ = 0;
+  waiting_.push_back({.write = {.head = open_.head}, .closes = open_.generation});
+  open_ = {open_.generation + 1, std::make_shared<head::Head>()};
+  catalog_.AddHead(open_.generation, open_.head);
   rationed_bytes_ = 0;
 }
 
@@ -107,9 +127,9 @@ absl::Status Committer::CheckRoom(std::span<const HeadEntry> heads, bool over_li
 bool Committer::RoomIsShort(size_t heads) const {
   if (waiting_bytes_ > max_waiting_bytes_ / 2) return true;
   const MemoryGuard* const memory = options_.memory;
-  if (heads == 1) return memory != nullptr && memory->WantsFlush(head_->bytes());
-  return heads > 2 || head_->bytes() >= options_.head_max_bytes / 2 ||
-         head_wal_bytes_ > options_.head_max_wal_bytes / 2 || head_->is_full() ||
+  if (heads == 1) return memory != nullptr && memory->WantsFlush(open_.head->bytes());
+  return heads > 2 || open_.head->bytes() >= options_.head_max_bytes / 2 ||
+         open_.bytes > options_.head_max_wal_bytes / 2 || open_.head->is_full() ||
          (memory != nullptr && memory->spare_bytes() == 0);
 }
 
@@ -140,6 +160,7 @@ absl::Status Committer::Admit(const storage::WriteBatch& batch, Write& write) {
 
 // Starts the next head if the open one is due for a flush.
 absl::Status Committer::ChooseHead(const storage::WriteBatch& batch, Write& write) {
+  if (is_replaying_ && bytes_during_replay_ > max_waiting_bytes_) return MustWaitForReplay();
   const std::shared_ptr<const Version> version = catalog_.current();
   const size_t heads = version->heads.size();
   const bool over_limit = HeadIsOverLimit();
@@ -170,33 +191,36 @@ absl::Status Committer::ChooseHead(const storage::WriteBatch& batch, Write& writ
     StartNextHead();
     options_.metrics->early_flushes.Add();
   }
-  write.head = head_;
+  write.head = open_.head;
   return absl::OkStatus();
 }
 
 bool Committer::Submit(Write& write) {
   mutex_.lock();
-  if (write.head != head_) {
+  if (write.head != open_.head) {
     mutex_.unlock();
     return false;
   }
-  const SeriesId series = head_->index().size();
-  EncodeRecordSeries(generation_, head_->index(), std::exchange(logged_series_, series), series,
-                     write.record);
-  if (head_wal_bytes_ == 0) first_write_ms_ = environment_.clock.NowMs();
-  head_wal_bytes_ += write.record.size();
+  const SeriesId series = open_.head->index().size();
+  EncodeRecordSeries(open_.generation, open_.head->index(), std::exchange(open_.series, series),
+                     series, write.record);
+  if (open_.bytes == 0) first_write_ms_ = environment_.clock.NowMs();
+  ++open_.records;
+  open_.bytes += write.record.size();
+  if (is_replaying_) bytes_during_replay_ += write.record.size();
   if (write.is_rationed) rationed_bytes_ += write.record.size();
   waiting_bytes_ += write.record.size();
   has_unsynced_ = options_.sync == SyncMode::kInterval;
   waiting_.push_back({std::move(write)});
+  if (is_replaying_ && has_unsynced_) waiting_.emplace_back();  // Nobody calls Tick() yet.
   UnlockAndSchedule();
   return true;
 }
 
 Generation Committer::CloseHead() {
   mutex_.lock();
-  if (head_wal_bytes_ > 0) StartNextHead();
-  const Generation closed = generation_ - 1;
+  if (open_.bytes > 0) StartNextHead();
+  const Generation closed = open_.generation - 1;
   UnlockAndSchedule();
   const auto is_settled = [closed](const HeadEntry& entry) {
     return entry.generation > closed || entry.sealed_at.has_value();
@@ -218,13 +242,35 @@ void Committer::Tick() {
   const bool is_due = now_ms >= SaturatingAdd(first_write_ms_, options_.head_max_age_ms) ||
                       HeadIsOverLimit() || wal_is_long || disk_.is_low();
   const bool is_early =
-      !is_due && options_.memory != nullptr && options_.memory->WantsFlush(head_->bytes());
-  if (head_wal_bytes_ > 0 && (is_due || is_early) && catalog_.current()->heads.size() == 1) {
+      !is_due && options_.memory != nullptr && options_.memory->WantsFlush(open_.head->bytes());
+  if (open_.bytes > 0 && (is_due || is_early) && catalog_.current()->heads.size() == 1) {
     StartNextHead();
     if (is_early) options_.metrics->early_flushes.Add();
   }
   if (std::exchange(has_unsynced_, false)) waiting_.emplace_back();
   UnlockAndSchedule();
+}
+
+std::optional<CapturedHead> Committer::CaptureHeadIfDue() {
+  mutex_.lock();
+  const uint64_t head_bytes = open_.head->bytes();
+  const bool has_room =
+      disk_.SpareBytes() / 2 > head_bytes &&
+      (options_.memory == nullptr || options_.memory->spare_bytes() > head_bytes / 2);
+  if (!has_room ||
+      open_.bytes - open_.imaged_bytes <=
+          std::max(options_.head_image_wal_bytes, head_bytes / options_.head_image_ratio)) {
+    mutex_.unlock();
+    return std::nullopt;
+  }
+  open_.imaged_bytes = open_.bytes;
+  CaptureRequest request = {{open_}};
+  waiting_.push_back({.capture = &request});
+  UnlockAndSchedule();
+  const MutexLock lock(mutex_);
+  while (!request.is_finished) progress_.Wait(mutex_);
+  if (!request.is_captured) return std::nullopt;
+  return std::move(request.captured);
 }
 
 void Committer::RecordFlushResult(const absl::Status& outcome) {
@@ -240,8 +286,15 @@ absl::StatusOr<wal::WalPosition> Committer::StartFreshSegment() {
 }
 
 absl::Status Committer::ReleaseWal(wal::WalPosition before) {
+  const MutexLock releasing(release_mutex_);
+  absl::Status released = images_.RemoveBefore(catalog_.current()->manifest.first_generation);
+  wal_mutex_.lock();
+  const std::vector<std::string> files = wal_->ReleasedFiles(before);
+  wal_mutex_.unlock();
+  for (const std::string& path : files) released.Update(io::RemoveIfPresent(environment_.fs, path));
+  if (!files.empty()) released.Update(environment_.fs.SyncDir(io::JoinPath(options_.dir, kWalDir)));
   const MutexLock lock(wal_mutex_);
-  absl::Status released = wal_->Release(before, /*recycle=*/!disk_.is_low());
+  released.Update(wal_->Release(before, /*recycle=*/!disk_.is_low()));
   wal_bytes_ = wal_->disk_bytes();
   return released;
 }
@@ -254,10 +307,10 @@ void Committer::UnlockAndSchedule() {
 }
 
 // A group stops at a marker that closes a head, so that the WAL position after the group separates
-// that head's records from the next head's.
+// that head's records from the next head's. The same goes for a capture.
 size_t Committer::TakeGroup(std::vector<Entry>& group) {
   size_t bytes = 0;
-  while (!waiting_.empty() && (group.empty() || group.back().closes == 0)) {
+  while (!waiting_.empty() && (group.empty() || !group.back().ends_group())) {
     group.push_back(std::move(waiting_.front()));
     waiting_.pop_front();
     bytes += group.back().write.record.size();
@@ -290,39 +343,46 @@ absl::Status Committer::AppendToWal(std::span<const Entry> group, wal::WalPositi
 // queued writes fail too, and later writes go to a new head, whose records depend on no earlier
 // ones.
 void Committer::AbandonHead(std::vector<Entry>& group) {
-  if (head_wal_bytes_ > 0) StartNextHead();
+  if (open_.bytes > 0) StartNextHead();
   std::ranges::move(waiting_, std::back_inserter(group));
   waiting_.clear();
   waiting_bytes_ = 0;
   has_unsynced_ = options_.sync == SyncMode::kInterval;
 }
 
-void Committer::Finish(std::span<Entry> group, const absl::Status& logged,
-                       wal::WalPosition synced) {
+void Committer::Apply(std::span<Entry> group, const absl::Status& logged, wal::WalPosition synced) {
   // A head knows the order of its own samples only. The minute allows for clients' queues.
   const Timestamp reached =
       std::min(catalog_.current()->newest_sample(), environment_.clock.NowMs());
   const Timestamp late_before = SaturatingAdd(reached, -kMinuteMs);
   for (Entry& entry : group) {
     Write& write = entry.write;
-    StoreFollower* const follower = logged.ok() ? options_.follower : nullptr;
+    StoreFollower* const follower = logged.ok() ? follower_ : nullptr;
     if (follower != nullptr && !entry.is_write()) follower->Synced();
     if (entry.closes != 0) {
       write.head->Seal();
       catalog_.MarkSealed(entry.closes, synced);
       options_.on_flush_due();
+    } else if (CaptureRequest* const request = entry.capture) {
+      CapturedHead& captured = request->captured;
+      captured.logged.end = synced;
+      request->is_captured = logged.ok();
+      if (logged.ok()) captured.logged.head->Capture(captured.image);
+      request->is_finished = true;
     } else if (entry.is_write() && logged.ok()) {
       MR_CHECK(decoded_.Decode(write.record.view()).ok());
-      if (follower != nullptr)
+      if (follower != nullptr) {
         follower->Logged(decoded_.generation, write.record.view(),
                          options_.sync == SyncMode::kAlways);
+      } else if (options_.follower != nullptr) {
+        unfollowed_.emplace_back(decoded_.generation, write.record.view());
+      }
       const uint64_t counted = write.head->store().late_samples();
       write.head->Apply(decoded_.rows, decoded_.packed_metadata, late_before);
       write.result.late = write.head->store().late_samples() - counted;
       if (write.observer != nullptr) write.observer->AfterWrite(decoded_.rows, write.head->index());
-      write.done(std::move(write.result));
     } else if (entry.is_write()) {
-      write.done({.status = WithDiskFullHelp(logged)});
+      write.result = {.status = WithDiskFullHelp(logged)};
     }
   }
   if (decoded_.rows.capacity_bytes() > kMaxKeptDecodingBytes) decoded_ = {};
@@ -349,7 +409,10 @@ void Committer::RunCommitLoop() {
         has_wal = wal_is_taken_ = false;
         UnlockAndSchedule();
       }
-      Finish(group, logged, synced);
+      Apply(group, logged, synced);
+    }
+    for (Entry& entry : group) {
+      if (entry.is_write()) entry.write.done(std::move(entry.write.result));
     }
     group.clear();
     mutex_.lock();

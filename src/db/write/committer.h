@@ -7,6 +7,7 @@
 #include "base/mutex.h"
 #include "db/catalog/catalog.h"
 #include "db/options.h"
+#include "db/write/head_images.h"
 #include "db/write/wal_record.h"
 
 namespace millrace::db {
@@ -24,7 +25,7 @@ namespace millrace::db {
 //   head                                 apply and ack A B       apply and ack C D E
 //
 // After a large group, a second loop starts on the next group while the first is still applying, as
-// above. After a small group the same loop does both in turn.
+// above. After a small group the same loop does both in turn. Replies are sent under no lock.
 //
 // The committer also decides where one head ends. Closing a head queues a marker behind its last
 // record, and sends new writes to the next head. When the loop reaches the marker, it syncs the WAL
@@ -46,13 +47,19 @@ class Committer {
         false;  // It is backfill or a burst of series, and came while room was short.
   };
 
-  // Writes go to the catalog's last head, which was replayed from `replayed_bytes` of the WAL. The
-  // WAL is durable up to `synced`. Arguments passed by reference must outlive the committer.
+  // Writes go to the catalog's only head, which is empty. The WAL is durable up to `synced`.
+  // Arguments passed by reference must outlive the committer.
   Committer(const DbEnvironment& environment, const DbOptions& options, Catalog& catalog,
-            DiskGuard& disk, std::unique_ptr<wal::Wal> wal, wal::WalPosition synced,
-            uint64_t replayed_bytes);
+            DiskGuard& disk, HeadImages& images, std::unique_ptr<wal::Wal> wal,
+            wal::WalPosition synced);
   // Waits for the writes in flight, and syncs.
   ~Committer();
+
+  // Tells DbOptions::follower of the records so far, and from now on of each new one.
+  void StartFollower();
+  // Until this call, only a queue's worth of writes is taken. If none was, and the last of `heads`
+  // may stay open, writes go on in that. Otherwise all of them are sealed.
+  void FinishReplay(std::vector<LoggedHead> heads, bool last_may_stay_open);
 
   // Gives `write` the head for `batch`, or returns why the batch is rejected for now.
   absl::Status Admit(const storage::WriteBatch& batch, Write& write);
@@ -65,21 +72,32 @@ class Committer {
   // Syncs what interval mode has left unsynced, and closes a head that is old.
   void Tick();
 
+  // Waits for a sync, and captures the open head there. Returns nothing if its last capture is
+  // recent enough, or the sync fails.
+  std::optional<CapturedHead> CaptureHeadIfDue();
+
   // After a failed flush, a write that is rejected for lack of room gets that error as the cause.
   void RecordFlushResult(const absl::Status& outcome);
 
-  // See the same calls of Wal.
+  // See the same calls of Wal. The images of flushed heads are released too, and count as WAL.
   absl::StatusOr<wal::WalPosition> StartFreshSegment();
   absl::Status ReleaseWal(wal::WalPosition before);
-  uint64_t wal_bytes() const { return wal_bytes_; }
+  uint64_t wal_bytes() const { return wal_bytes_ + images_.disk_bytes(); }
 
  private:
-  // Either a write, or a marker without a record. A marker asks for a sync, and also seals the head
-  // of generation `closes` unless that is zero.
+  struct CaptureRequest {
+    CapturedHead captured;
+    bool is_captured = false;
+    std::atomic<bool> is_finished = false;
+  };
+  // Either a write, or a marker without a record. A marker asks for a sync. It also seals the head
+  // of generation `closes` unless that is zero, or serves `capture` unless that is null.
   struct Entry {
     Write write;
     Generation closes = 0;
+    CaptureRequest* capture = nullptr;
 
+    bool ends_group() const { return closes != 0 || capture != nullptr; }
     bool is_write() const { return !write.record.empty(); }
   };
 
@@ -101,13 +119,14 @@ class Committer {
   absl::Status AppendToWal(std::span<const Entry> group, wal::WalPosition& synced)
       ABSL_LOCKS_EXCLUDED(mutex_, apply_mutex_);
   void AbandonHead(std::vector<Entry>& group) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Finish(std::span<Entry> group, const absl::Status& logged, wal::WalPosition synced)
+  void Apply(std::span<Entry> group, const absl::Status& logged, wal::WalPosition synced)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
 
   const DbEnvironment environment_;
   const DbOptions& options_;
   Catalog& catalog_;
   DiskGuard& disk_;
+  HeadImages& images_;
   const uint64_t max_waiting_bytes_;
 
   // Lock order: apply_mutex_, then mutex_, then the catalog's version lock. wal_mutex_ is never
@@ -124,14 +143,14 @@ class Committer {
   // The last error of an append or a flush, since the last flush that succeeded.
   absl::Status disk_failure_ ABSL_GUARDED_BY(mutex_);
 
-  // The open head.
-  std::shared_ptr<head::Head> head_ ABSL_GUARDED_BY(mutex_);
-  Generation generation_ ABSL_GUARDED_BY(mutex_);
-  SeriesId logged_series_ ABSL_GUARDED_BY(mutex_);
-  uint64_t head_wal_bytes_ ABSL_GUARDED_BY(mutex_);
-  uint64_t rationed_bytes_ ABSL_GUARDED_BY(mutex_) = 0;  // A part of `head_wal_bytes_`.
+  bool is_replaying_ ABSL_GUARDED_BY(mutex_) = true;
+  uint64_t bytes_during_replay_ ABSL_GUARDED_BY(mutex_) = 0;
+
+  LoggedHead open_ ABSL_GUARDED_BY(mutex_);
+  uint64_t rationed_bytes_ ABSL_GUARDED_BY(mutex_) = 0;  // A part of `open_.bytes`.
   int64_t first_write_ms_ ABSL_GUARDED_BY(mutex_);
 
+  Mutex release_mutex_ ABSL_ACQUIRED_BEFORE(wal_mutex_);
   Mutex wal_mutex_;
   const std::unique_ptr<wal::Wal> wal_ ABSL_PT_GUARDED_BY(wal_mutex_);
   wal::WalPosition synced_ ABSL_GUARDED_BY(wal_mutex_);
@@ -141,6 +160,9 @@ class Committer {
   // A commit loop takes this before it clears wal_is_taken_, so groups are applied in WAL order.
   Mutex apply_mutex_ ABSL_ACQUIRED_BEFORE(mutex_);
   WalRecord decoded_ ABSL_GUARDED_BY(apply_mutex_);
+  StoreFollower* follower_ ABSL_GUARDED_BY(apply_mutex_) = nullptr;
+  // The records that wait for StartFollower(). All are synced.
+  std::vector<std::pair<Generation, std::string>> unfollowed_ ABSL_GUARDED_BY(apply_mutex_);
 };
 
 }  // namespace millrace::db

@@ -7,9 +7,9 @@
 #include "db/catalog/store_follower.h"
 #include "db/catalog/stray_blocks.h"
 #include "db/retention/retention_grace.h"
+#include "db/write/replay.h"
 #include "db/write/wal_mark.h"
 #include "io/files.h"
-#include "wal/format.h"
 
 namespace millrace::db {
 namespace {
@@ -61,61 +61,41 @@ void ApplyRetention(const DbOptions& options, bool is_empty, int64_t now_ms, Man
   }
 }
 
-class Replayer {
- public:
-  Replayer(RecoveredDataDir& recovered, StoreFollower* follower)
-      : recovered_(recovered), follower_(follower) {}
-
-  absl::Status Replay(std::string_view bytes, wal::WalPosition end) {
-    MR_TRY(record_.DecodeStored(bytes));
-    if (record_.generation >= recovered_.manifest.first_generation) {
-      if (recovered_.heads.empty() || record_.generation > recovered_.heads.back().generation)
-        StartHead(record_.generation);
-      const HeadEntry& entry = recovered_.heads.back();
-      MR_TRY(InternNextRecord(record_, entry.generation, entry.head->mutable_index()));
-      entry.head->Apply(record_.rows, record_.packed_metadata);
-      recovered_.open_head_wal_bytes += bytes.size();
-      if (follower_ != nullptr) follower_->Replayed(record_.generation, bytes);
-    }
-    recovered_.wal_end = end;
+// Opens the WAL, and finds its end and its last generation.
+absl::Status OpenWal(io::FileSystem& fs, const DbOptions& options, RecoveredDataDir& recovered) {
+  const std::string& dir = options.dir;
+  wal::WalOptions wal_options = options.wal;
+  MR_ASSIGN(wal_options.known_segment, ReadWalMark(fs, dir));
+  wal_options.on_segment = WalMarkMover(fs, dir, wal_options.known_segment);
+  recovered.wal_end = recovered.manifest.replay_from;
+  ByteBuffer last;
+  const auto keep = [&](std::string_view record, wal::WalPosition end) {
+    last.clear();
+    last.append(record);
+    recovered.wal_end = end;
     return absl::OkStatus();
-  }
+  };
+  MR_ASSIGN(recovered.wal, wal::Wal::Open(fs, io::JoinPath(dir, kWalDir), recovered.wal_end,
+                                          wal_options, keep, wal::WalPart::kLastSegment));
+  if (recovered.wal_end == recovered.manifest.replay_from) return absl::OkStatus();
+  WalRecord record;
+  MR_TRY(WithWalPosition(record.DecodeStored(last.view()), dir, recovered.wal_end));
+  if (record.generation >= recovered.manifest.first_generation)
+    recovered.last_logged = record.generation;
+  return absl::OkStatus();
+}
 
-  // Writes go on in the last head, unless a deletion has closed it.
-  void OpenLastHead() {
-    Generation least = recovered_.manifest.first_generation;
-    for (const Tombstone& tombstone : recovered_.manifest.tombstones)
-      least = std::max(least, tombstone.max_generation + 1);
-    // The heads that a tombstone waits for may have been lost, and it must not wait for ever.
-    if (recovered_.heads.empty()) recovered_.manifest.first_generation = least;
-    if (recovered_.heads.empty() || recovered_.heads.back().generation < least) StartHead(least);
-  }
-
- private:
-  void StartHead(Generation generation) {
-    if (!recovered_.heads.empty()) {
-      recovered_.heads.back().head->Seal();
-      recovered_.heads.back().sealed_at = recovered_.wal_end;
-    }
-    recovered_.heads.push_back({generation, std::make_shared<head::Head>()});
-    recovered_.open_head_wal_bytes = 0;
-  }
-
-  RecoveredDataDir& recovered_;
-  StoreFollower* const follower_;
-  WalRecord record_;
-};
+void ChooseNextGeneration(RecoveredDataDir& recovered) {
+  Generation least = recovered.manifest.first_generation;
+  for (const Tombstone& tombstone : recovered.manifest.tombstones)
+    least = std::max(least, tombstone.max_generation + 1);
+  // The heads that a tombstone waits for may have been lost, and it must not wait for ever.
+  if (recovered.last_logged == 0) recovered.manifest.first_generation = least;
+  recovered.last_head_is_open = recovered.last_logged >= least;
+  recovered.next_generation = std::max(least, recovered.last_logged + 1);
+}
 
 }  // namespace
-
-absl::Status InternNextRecord(const WalRecord& record, Generation generation,
-                              index::SeriesIndex& index) {
-  bool follows = record.generation == generation && record.first_new_series == index.size();
-  MR_TRY(record.InternSeries(
-      index, [&](SeriesId logged, SeriesId interned) { follows &= logged == interned; }));
-  return follows ? absl::OkStatus()
-                 : absl::DataLossError("a WAL record does not follow from the ones before it");
-}
 
 absl::StatusOr<RecoveredDataDir> RecoverDataDir(io::FileSystem& fs, const DbOptions& options,
                                                 int64_t now_ms) {
@@ -133,39 +113,25 @@ absl::StatusOr<RecoveredDataDir> RecoverDataDir(io::FileSystem& fs, const DbOpti
   MR_TRY(fs.MakeDir(io::JoinPath(dir, kWalDir)));
   MR_TRY(fs.SyncDir(dir));
 
-  recovered.wal_end = recovered.manifest.replay_from;
-  wal::WalOptions wal_options = options.wal;
-  MR_ASSIGN(wal_options.known_segment, ReadWalMark(fs, dir));
-  wal_options.on_segment = WalMarkMover(fs, dir, wal_options.known_segment);
-  Replayer replayer(recovered, options.follower);
-  absl::StatusOr<std::unique_ptr<wal::Wal>> wal = wal::Wal::Open(
-      fs, io::JoinPath(dir, kWalDir), recovered.manifest.replay_from, wal_options,
-      [&](std::string_view record, wal::WalPosition end) {
-        const absl::Status replayed = replayer.Replay(record, end);
-        if (replayed.ok()) return absl::OkStatus();
-        return Annotate(
-            replayed, Cat("WAL segment ", wal::SegmentPath(io::JoinPath(dir, kWalDir), end.segment),
-                          ", before offset ", end.offset));
-      });
-  if (absl::IsDataLoss(wal.status())) {
-    return absl::DataLossError(
-        Cat(wal.status().message(), ". Run `millrace repair ", dir,
-            "`: it keeps a copy of the WAL, saves every intact record, and reports what was lost"));
-  }
-  MR_ASSIGN(recovered.wal, std::move(wal));
+  MR_TRY(WithRepairHelp(OpenWal(fs, options, recovered), dir));
   Manifest& manifest = recovered.manifest;
-  const bool has_replayed = !recovered.heads.empty();
-  if (!has_replayed || manifest.wal_since_ms == 0) manifest.wal_since_ms = now_ms;
-  ApplyRetention(options, !has_replayed && manifest.blocks.empty(), now_ms, manifest);
-  replayer.OpenLastHead();
+  const bool has_records = recovered.last_logged != 0;
+  if (!has_records || manifest.wal_since_ms == 0) manifest.wal_since_ms = now_ms;
+  ApplyRetention(options, !has_records && manifest.blocks.empty(), now_ms, manifest);
+  ChooseNextGeneration(recovered);
+  MR_TRY(TakeBackBlocks(fs, dir, manifest));
+  return recovered;
+}
 
+absl::Status FinishRecovery(io::FileSystem& fs, const DbOptions& options,
+                            const Manifest& manifest) {
+  const std::string& dir = options.dir;
   // After a kill or a failed sync, the manifest that was read may not be durable. Make it so before
   // removing files that it does not list. On a full disk, a directory sync must do until the next
   // commit.
   const absl::Status saved = SaveManifest(fs, dir, manifest);
   MR_TRY(absl::IsResourceExhausted(saved) ? fs.SyncDir(dir) : saved);
-  MR_TRY(SettleStrayBlocks(fs, dir, manifest, options.block_store != nullptr));
-  return recovered;
+  return SettleStrayBlocks(fs, dir, manifest, options.block_store != nullptr);
 }
 
 }  // namespace millrace::db
