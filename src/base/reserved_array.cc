@@ -57,6 +57,10 @@ void ReservedMemory::Grow(size_t bytes) {
   if (usable > kSmallPagesBytes && usable_bytes_ <= kSmallPagesBytes) {
     madvise(data_ + kSmallPagesBytes, capacity() - kSmallPagesBytes, MADV_HUGEPAGE);
   }
+  // What is asked for in one large step is used whole.
+  if (const size_t whole = bytes / kHugePageBytes * kHugePageBytes;
+      usable_bytes_ + kHugePageBytes < whole)
+    madvise(data_, whole, MADV_HUGEPAGE);
   if (mprotect(data_ + usable_bytes_, usable - usable_bytes_, PROT_READ | PROT_WRITE) != 0) {
     throw std::bad_alloc();
   }

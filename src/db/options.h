@@ -86,7 +86,7 @@ struct DbOptions {
   // The open head gets a new image once its last one lacks this many bytes of the WAL, and also
   // the head's size divided by the ratio. A lower ratio writes less, and leaves more to replay.
   uint64_t head_image_wal_bytes = 4 << 20;
-  uint64_t head_image_ratio = 5;
+  uint64_t head_image_ratio = 8;
   // Says that Db::Maintain() has a head to flush. It runs on a commit thread, and must not block.
   std::function<void()> on_flush_due = [] {};
 
