@@ -13,7 +13,7 @@ import threading
 import time
 import urllib.parse
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from . import wire
 
@@ -69,8 +69,9 @@ class Server:
         self.data = self.home / "data"
         self.port = free_port()
         self.peak_memory = 0
+        self.launcher: list[str] = []  # A command that runs the binary.
 
-    def __enter__(self) -> "Server":
+    def __enter__(self) -> Self:
         self.start()
         return self
 
@@ -130,7 +131,7 @@ class Server:
         """Starts the process, and does not wait for it."""
         with open(self.home / "log", "ab") as log:
             self.process = subprocess.Popen(
-                [binary(self.kind), *self._arguments(), *self.flags],
+                [*self.launcher, binary(self.kind), *self._arguments(), *self.flags],
                 stdout=log,
                 stderr=log,
                 cwd=self.home,
