@@ -1,6 +1,7 @@
 #include "base/reserved_array.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -26,18 +27,27 @@ char* ReserveAddresses(void* at) {
   return static_cast<char*>(memory);
 }
 
-}  // namespace
-
 // A small machine may have few addresses too, and so has a process under ThreadSanitizer.
-size_t ReservedMemory::capacity() {
+size_t ChooseCapacity() {
   constexpr size_t kGiB = size_t{1} << 30;
 #ifdef ABSL_HAVE_THREAD_SANITIZER
   return 4 * kGiB;
 #else
-  static const size_t gibibytes = std::clamp<int64_t>(
+  constexpr size_t kRangesUnderALimit = 256;  // Enough for several heads.
+  const size_t gibibytes = std::clamp<int64_t>(
       sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / int64_t{2 * kGiB}, 4, 32);
-  return gibibytes * kGiB;
+  rlimit addresses = {.rlim_cur = RLIM_INFINITY};
+  getrlimit(RLIMIT_AS, &addresses);
+  const size_t share = addresses.rlim_cur / kRangesUnderALimit / kHugePageBytes * kHugePageBytes;
+  return std::clamp(share, 8 * kSmallPagesBytes, gibibytes * kGiB);
 #endif
+}
+
+}  // namespace
+
+size_t ReservedMemory::capacity() {
+  static const size_t bytes = ChooseCapacity();
+  return bytes;
 }
 
 ReservedMemory::ReservedMemory() : data_(ReserveAddresses(nullptr)) {}

@@ -13,7 +13,7 @@ namespace millrace::inline base {
 class ReservedMemory {
  public:
   // The size of every range: half of the machine's memory, but from 4 to 32 GiB. So 32 bits can
-  // count its 8-byte units.
+  // count its 8-byte units. It is less under `ulimit -v`.
   static size_t capacity();
 
   ReservedMemory();

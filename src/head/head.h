@@ -107,9 +107,9 @@ class Head final : public storage::Queryable, public std::enable_shared_from_thi
   // Whether a part nears the end of its addresses, so that the head must take no more writes. The
   // margin is for those that it has already admitted.
   bool is_full() const ABSL_NO_THREAD_SAFETY_ANALYSIS {
-    constexpr size_t kMarginBytes = size_t{2} << 30;
+    const size_t margin = std::min(size_t{2} << 30, ReservedMemory::capacity() / 2);
     return std::max({keys_.bytes(), index_.bytes(), store_.bytes()}) >
-           ReservedMemory::capacity() - kMarginBytes;
+           ReservedMemory::capacity() - margin;
   }
 
  private:
