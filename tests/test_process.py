@@ -67,6 +67,24 @@ def test_before_the_folder_is_open_the_server_is_healthy_not_ready_and_stoppable
     assert server.stop() == 0
 
 
+@pytest.mark.parametrize("damages_image", [False, True])
+def test_a_start_from_the_heads_image_loses_nothing(server, damages_image):
+    """Long labels fill the WAL quickly."""
+    sent = [series("m", (NOW, float(i)), id=os.urandom(10_000).hex()) for i in range(250)]
+    store(server, *sent)
+    wait_until(lambda: list(server.data.glob("wal/1-*.image")))
+    store(server, SENT)
+    server.kill()
+    if damages_image:
+        os.truncate(next(server.data.glob("wal/*.image")), 100_000)
+    server.start("/-/healthy")
+    later = sent[0]._replace(samples=[(NOW, -1.0)])
+    wait_until(lambda: server.write([later]).status == 204)
+    server.wait_for("/-/ready")
+    assert stored(server) == model(later, *sent[1:], SENT)
+    assert ("without the head's image" in server.log()) == damages_image
+
+
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["SIGINT", "SIGKILL"])
 def test_interval_sync_survives_the_end_of_the_process(start, ending):
     server = start("--storage.wal.sync=interval")

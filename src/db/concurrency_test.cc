@@ -136,6 +136,35 @@ TEST_F(ConcurrentDb, LargeWritesThatOverlapTheirSyncsAreAppliedInTheOrderOfTheLo
   EXPECT_TRUE(Samples("up") == live);
 }
 
+TEST_F(ConcurrentDb, ManyWritersLoseNothingToImagesOrToTheReplay) {
+  constexpr int kWriters = 32;
+  constexpr int kRounds = 4;
+  constexpr int kWrites = 5;
+  const auto name = [](int writer, int n) { return Cat("up{w='", writer, "',n='", n, "'}"); };
+  for (int round = 0; round < kRounds; ++round) {
+    shared.reset();
+    shared = Must(Db::OpenForWrites({watched, db.clock, *pool}, db.options));
+    std::atomic<int> running = kWriters;
+    std::vector<std::jthread> writers;
+    writers.reserve(kWriters);
+    for (int writer = 0; writer < kWriters; ++writer) {
+      writers.emplace_back([&, writer] {
+        for (int n = 0; n < kWrites; ++n) Put(name(writer, n), {{0, round}, {round + 1, n}});
+        --running;
+      });
+    }
+    ASSERT_OK(shared->Replay());
+    while (running > 0) ASSERT_OK(shared->SaveHeadImage());
+  }
+  Open();
+  const storage::StoreContents contents = Must(storage::ReadContents(*shared));
+  ASSERT_EQ(contents.size(), kWriters * kWrites);
+  for (const auto& [labels, series] : contents) {
+    ASSERT_EQ(series.samples.size(), kRounds + 1);
+    ASSERT_EQ(FromBits(series.samples.at(0).value), kRounds - 1);
+  }
+}
+
 TEST_F(ConcurrentDb, ADeleteTakesWhatCameBeforeItAndItsOutcomeNeverChanges) {
   Open();
   std::atomic<Timestamp> written = 0;
