@@ -80,6 +80,7 @@ Result Length(const Invocation& call) {
 
 Result Index(const Invocation& call) {
   Value value = call.arguments[0];
+  if (std::holds_alternative<Nil>(value)) return WrongType("a value with parts", value);
   for (const Value& key : call.arguments.subspan(1)) {
     if (const auto size = SequenceSize(value)) {
       MR_ASSIGN(const size_t at, PositionBelow(*size, key));

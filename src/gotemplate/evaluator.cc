@@ -18,8 +18,8 @@ class Evaluator {
 
   absl::StatusOr<std::string> Run() {
     const Value root = &workspace_.context();
-    variables_ = {root};
-    for (const auto& [name, value] : MembersOf(root)) variables_.push_back(value);
+    variables_.emplace_back(root);
+    for (const auto& [name, value] : MembersOf(root)) variables_.emplace_back(value);
     variables_.resize(program_.main.slots);
     if (const absl::Status status = RunNodes(program_.main.body, root); !status.ok())
       return Annotate(status, Cat("line ", line_));
@@ -28,6 +28,7 @@ class Evaluator {
 
  private:
   enum class Jump : uint8_t { kNone, kBreak, kContinue };
+  using Variables = std::vector<std::optional<Value>>;  // By slot.
 
   // The caller lowers the depth again, also after an error.
   absl::Status Descend() {
@@ -54,9 +55,8 @@ class Evaluator {
         if (node.pipeline.slots.empty()) Printer(out_, workspace_.max_text_bytes()).Show(value);
         break;
       case Node::kIf:
-        return RunNodes(IsTrue(value) ? node.body : node.otherwise, dot);
       case Node::kWith:
-        return IsTrue(value) ? RunNodes(node.body, value) : RunNodes(node.otherwise, dot);
+        return RunChoice(node, value, dot);
       case Node::kRange:
         return RunRange(node, value, dot);
       case Node::kBreak:
@@ -69,6 +69,17 @@ class Evaluator {
     return workspace_.CheckTextSize(out_.size());
   }
 
+  absl::Status RunChoice(const Node& node, Value value, const Value& dot) {
+    const Node* branch = &node;
+    for (size_t i = 0; !IsTrue(value); ++i) {
+      if (i == node.alternatives.size()) return RunNodes(node.otherwise, dot);
+      branch = &node.alternatives[i];
+      line_ = branch->line;
+      MR_ASSIGN(value, Evaluate(branch->pipeline, dot));
+    }
+    return RunNodes(branch->body, node.kind == Node::kWith ? value : dot);
+  }
+
   absl::Status RunRange(const Node& node, const Value& over, const Value& dot) {
     const std::vector<size_t>& slots = node.pipeline.slots;
     const auto* samples = std::get_if<Samples>(&over);
@@ -79,10 +90,15 @@ class Evaluator {
     if (integer != nullptr && slots.size() > 1)
       return absl::InvalidArgumentError("a range over an integer has only one variable");
     const auto members = MembersOf(over);
+    MR_TRY(workspace_.Step(members.size()));  // Each level of a recursion holds such a list.
     const int64_t count = integer != nullptr   ? integer->number
                           : samples != nullptr ? std::ssize(*samples)
                                                : std::ssize(members);
-    if (count <= 0) return RunNodes(node.otherwise, dot);
+    if (count <= 0) {
+      MR_TRY(RunNodes(node.otherwise, dot));
+      // In Go, a {{break}} here ends only this range, and a {{continue}} goes to the outer one.
+      if (jump_ == Jump::kBreak) jump_ = Jump::kNone;
+    }
     for (int64_t i = 0; i < count; ++i) {
       const Value element = integer != nullptr   ? Value(Integer{i, integer->type})
                             : samples != nullptr ? Value((*samples)[i])
@@ -100,7 +116,7 @@ class Evaluator {
     if (found == program_.definitions.end())
       return absl::InvalidArgumentError(Cat("template ", Quote(name), " not defined"));
     MR_TRY(workspace_.Step(found->second.slots));
-    std::vector<Value> outer = std::exchange(variables_, std::vector<Value>(found->second.slots));
+    Variables outer = std::exchange(variables_, Variables(found->second.slots));
     variables_[0] = dot;
     MR_TRY(RunNodes(found->second.body, dot));
     variables_ = std::move(outer);
@@ -119,7 +135,11 @@ class Evaluator {
       MR_ASSIGN(piped, Apply(head, std::span(command).subspan(1), piped, dot));
     }
     const Value result = piped.value_or(Value());
-    for (const size_t slot : pipeline.slots) variables_[slot] = result;
+    for (const size_t slot : pipeline.slots) {
+      if (pipeline.assigns && !variables_[slot])
+        return absl::InvalidArgumentError("= needs a variable that := has declared");
+      variables_[slot] = result;
+    }
     return result;
   }
 
@@ -151,7 +171,8 @@ class Evaluator {
       case Operand::kString:
         return Value(std::string_view(operand.text));
       case Operand::kVariable:
-        return variables_[operand.slot];
+        if (const std::optional<Value>& value = variables_[operand.slot]) return *value;
+        return absl::InvalidArgumentError(Cat("undefined variable ", Quote(operand.text)));
       case Operand::kFunction:
         return Call(*operand.function, {}, workspace_);
       case Operand::kParentheses:
@@ -184,7 +205,7 @@ class Evaluator {
 
   const Program& program_;
   Workspace workspace_;
-  std::vector<Value> variables_;
+  Variables variables_;
   std::string out_;
   Jump jump_ = Jump::kNone;
   int depth_ = 0;

@@ -5,9 +5,9 @@
 
 #include "base/text.h"
 #include "gotemplate/go_time.h"
+#include "gotemplate/lexer.h"
 #include "gotemplate/printer.h"
 #include "gotemplate/workspace.h"
-#include "promql/parser/go_text.h"
 
 namespace millrace::gotemplate {
 namespace {
@@ -27,7 +27,7 @@ absl::Status ConvertToFloat(Value& value) {
     value = integer->type == Integer::kDuration ? DurationIn(kSecondNs, integer->number)
                                                 : static_cast<double>(integer->number);
   } else if (const auto* text = std::get_if<std::string_view>(&value)) {
-    const std::optional<double> number = promql::GoParseFloat(*text);
+    const std::optional<double> number = ParseGoFloat(*text);
     if (!number)
       return absl::InvalidArgumentError(Cat(Quote(text->substr(0, 99)), " is no number"));
     value = *number;

@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "base/utf8.h"
+#include "model/letter_case.h"
 #include "promql/parser/go_text.h"
 
 namespace millrace::gotemplate {
@@ -17,7 +18,6 @@ namespace {
 constexpr std::string_view kBlanks = " \t\r\n";
 
 bool IsOneOf(char c, std::string_view set) { return set.find(c) != set.npos; }
-bool IsNameByte(char c) { return absl::ascii_isalnum(c) || c == '_' || (c & 0x80) != 0; }
 
 std::optional<uint64_t> ParseDigits(std::string_view digits, int base) {
   uint64_t number = 0;
@@ -25,16 +25,28 @@ std::optional<uint64_t> ParseDigits(std::string_view digits, int base) {
   return error == std::errc() && end == digits.end() ? std::optional(number) : std::nullopt;
 }
 
+// In lower case. Nullopt unless each underscore is between digits, or between a prefix and a digit.
+std::optional<std::string> WithoutUnderscores(std::string_view written) {
+  std::string lower = absl::AsciiStrToLower(ToAbsl(written));
+  const auto is_digit = lower.find('x') != lower.npos ? absl::ascii_isxdigit : absl::ascii_isdigit;
+  for (size_t at = lower.find('_'); at != lower.npos; at = lower.find('_', at + 1)) {
+    if (at == 0 || !is_digit(lower[at + 1])) return std::nullopt;
+    if (!is_digit(lower[at - 1]) && !IsOneOf(lower[at - 1], "box")) return std::nullopt;
+  }
+  std::erase(lower, '_');
+  return lower;
+}
+
 // As in Go, a constant is a float only if it is written as one.
 std::optional<Value> ParseConstant(std::string_view written) {
-  std::string lower = absl::AsciiStrToLower(ToAbsl(written));
-  std::erase(lower, '_');
-  std::string_view text = lower;
+  const std::optional<std::string> lower = WithoutUnderscores(written);
+  if (!lower) return std::nullopt;
+  std::string_view text = *lower;
   const bool is_negative = text.starts_with('-');
   if (IsOneOf(text[0], "+-")) text.remove_prefix(1);
   const bool is_hex = text.starts_with("0x");
   if (text.find_first_of(is_hex ? "p" : ".e") != text.npos) {
-    const std::optional<double> number = promql::GoParseFloat(lower);
+    const std::optional<double> number = promql::GoParseFloat(*lower);
     return number ? std::optional<Value>(*number) : std::nullopt;
   }
   const bool has_prefix = is_hex || text.starts_with("0b") || text.starts_with("0o");
@@ -138,26 +150,28 @@ class Lexer {
       return ReadQuoted();
     } else if (IsOneOf(first, "+-0123456789") || (first == '.' && absl::ascii_isdigit(second))) {
       return ReadNumber();
-    } else if (first == '.' && IsNameByte(second)) {
+    } else if (first == '.' && NameSize(rest_.substr(1)) > 0) {
       Add(Token::kMember, TakeName().substr(1));
-    } else if (first == '$' || IsNameByte(first)) {
+    } else if (first == '$' || NameSize(rest_) > 0) {
       Add(first == '$' ? Token::kVariable : Token::kWord, TakeName());
     } else if (IsOneOf(first, "()|,=.") || rest_.starts_with(":=")) {
       Add(Token::kSymbol, Take(first == ':' ? 2 : 1));
     } else {
-      return ErrorInLine(line_, Cat("unexpected ", Quote(rest_.substr(0, 1)), " in an action"));
+      return ErrorInLine(line_, Cat("unexpected ", Quote(rest_.substr(0, FirstRune(rest_).size)),
+                                    " in an action"));
     }
     return absl::OkStatus();
   }
 
   std::string_view TakeName() {
-    return Take(std::find_if_not(rest_.begin() + 1, rest_.end(), IsNameByte) - rest_.begin());
+    const size_t mark = IsOneOf(rest_[0], ".$") ? 1 : 0;
+    return Take(mark + NameSize(rest_.substr(mark)));
   }
 
   absl::Status ReadNumber() {
     size_t size = 1;
     while (size < rest_.size() &&
-           (IsNameByte(rest_[size]) || rest_[size] == '.' ||
+           (absl::ascii_isalnum(rest_[size]) || IsOneOf(rest_[size], "._") ||
             (IsOneOf(rest_[size], "+-") && IsOneOf(rest_[size - 1], "eEpP")))) {
       ++size;
     }
@@ -200,6 +214,13 @@ class Lexer {
 }  // namespace
 
 absl::StatusOr<std::vector<Token>> Tokenize(std::string_view text) { return Lexer(text).Run(); }
+
+std::optional<double> ParseGoFloat(std::string_view text) {
+  const std::optional<std::string> lower = WithoutUnderscores(text);
+  if (!lower || (lower->find('x') != lower->npos && lower->find('p') == lower->npos))
+    return std::nullopt;
+  return promql::GoParseFloat(*lower);
+}
 
 absl::Status ErrorInLine(int line, std::string_view cause) {
   return absl::InvalidArgumentError(Cat("line ", line, ": ", cause));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -33,6 +34,9 @@ struct Token {
 
 // Leaves out comments. The last token is kEnd. Errors begin with the line.
 absl::StatusOr<std::vector<Token>> Tokenize(std::string_view text);
+
+// As Go's strconv.ParseFloat: underscores may part digits, and a hexadecimal number needs its `p`.
+std::optional<double> ParseGoFloat(std::string_view text);
 
 absl::Status ErrorInLine(int line, std::string_view cause);
 

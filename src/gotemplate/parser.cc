@@ -67,11 +67,18 @@ class Parser {
   size_t Declare(std::string_view name) {
     return scope_.variables.emplace_back(name, scope_.slots++).second;
   }
-  absl::StatusOr<size_t> SlotOf(std::string_view name) const {
+  std::optional<size_t> FindSlot(std::string_view name) const {
     const auto found = std::find_if(scope_.variables.rbegin(), scope_.variables.rend(),
                                     [name](const auto& entry) { return entry.first == name; });
-    if (found == scope_.variables.rend()) return Error(Cat("undefined variable ", Quote(name)));
-    return found->second;
+    return found != scope_.variables.rend() ? std::optional(found->second) : std::nullopt;
+  }
+  absl::StatusOr<size_t> SlotOf(std::string_view name) const {
+    if (const std::optional<size_t> slot = FindSlot(name)) return *slot;
+    return Error(Cat("undefined variable ", Quote(name)));
+  }
+  // Makes an unknown name no syntax error. Its slot is never set, so an expansion fails there.
+  void Allow(std::string_view name) {
+    if (!FindSlot(name)) Declare(name);
   }
 
   // Stops before an {{else}}, an {{end}} or the end of the text.
@@ -145,25 +152,41 @@ class Parser {
   }
 
   absl::Status ParseControl(Node::Kind kind, Node& node) {
-    const int loop = kind == Node::kRange ? 1 : 0;
     const size_t outer_variables = scope_.variables.size();
     const absl::Cleanup leave = [&] {
       scope_.variables.resize(std::min(outer_variables, scope_.variables.size()));
     };
+    MR_TRY(ParseBranch(kind, node));
+    while (Peek(1).Is("else")) {
+      at_ += 2;
+      if (kind == Node::kRange || !Accept(kind == Node::kIf ? "if" : "with")) {
+        MR_TRY(Expect("}}"));
+        MR_TRY(ParseNodes(node.otherwise));
+        break;
+      }
+      MR_TRY(ParseBranch(kind, node.alternatives.emplace_back()));
+    }
+    return ExpectEnd(node.line);
+  }
+
+  // A pipeline and its body.
+  absl::Status ParseBranch(Node::Kind kind, Node& node) {
+    const int loop = kind == Node::kRange ? 1 : 0;
     node.kind = kind;
+    node.line = Peek().line;
     MR_TRY(ParsePipeline("}}", 1 + loop, node.pipeline));
+    const size_t shared = scope_.variables.size();
     scope_.loops += loop;
     MR_TRY(ParseNodes(node.body));
     scope_.loops -= loop;
+    // An {{else}} does not see the body's variables, but Go lets it name them.
+    const std::vector own(scope_.variables.begin() + static_cast<ptrdiff_t>(shared),
+                          scope_.variables.end());
+    scope_.variables.resize(shared);
     if (Peek(1).Is("else")) {
-      at_ += 2;
-      // The {{end}} of an {{else if}} closes both.
-      if (loop == 0 && Peek().Is(kind == Node::kIf ? "if" : "with"))
-        return ParseAction(node.otherwise.emplace_back());
-      MR_TRY(Expect("}}"));
-      MR_TRY(ParseNodes(node.otherwise));
+      for (const auto& [name, slot] : own) Allow(name);
     }
-    return ExpectEnd(node.line);
+    return absl::OkStatus();
   }
 
   absl::Status ParsePipeline(std::string_view closer, size_t max_variables, Pipeline& pipeline) {
@@ -174,14 +197,15 @@ class Parser {
       names.push_back(tokens_[at_++].text);
       if (!Accept(",")) break;
     }
-    const bool assigns = !names.empty() && Accept("=");
-    if (!names.empty() && !assigns) MR_TRY(Expect(":="));
+    pipeline.assigns = !names.empty() && Accept("=");
+    if (!names.empty() && !pipeline.assigns) MR_TRY(Expect(":="));
+    for (const std::string_view name : names) Allow(name);
     do {
       MR_TRY(ParseCommand(closer, pipeline));
     } while (Accept("|") && !Peek().Is(closer));
     // Only now, since the commands may read an outer variable of the same name.
     for (const std::string_view name : names) {
-      MR_ASSIGN(pipeline.slots.emplace_back(), assigns ? SlotOf(name) : Declare(name));
+      MR_ASSIGN(pipeline.slots.emplace_back(), pipeline.assigns ? SlotOf(name) : Declare(name));
     }
     return Expect(closer);
   }
@@ -231,6 +255,7 @@ class Parser {
       operand = {.kind = Operand::kConstant, .constant = token.Is("true")};
     } else if (token.kind == Token::kVariable) {
       operand.kind = Operand::kVariable;
+      operand.text = token.text;
       MR_ASSIGN(operand.slot, SlotOf(token.text));
     } else if (token.kind == Token::kWord) {
       operand = {.kind = Operand::kFunction, .function = FindFunction(token.text)};

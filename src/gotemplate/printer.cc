@@ -10,7 +10,9 @@
 namespace millrace::gotemplate {
 namespace {
 
-constexpr int kMaxWidth = 1'000'000;  // As in Go.
+// As in Go. The second is for a width that is written out.
+constexpr int kMaxWidth = 1'000'000;
+constexpr int kMaxWrittenWidth = 10'000'000;
 constexpr int kMaxPrintedDepth = 100;
 
 // Reads the verbs of a format, and tracks which argument is next.
@@ -28,7 +30,9 @@ class VerbReader {
     const std::string_view flags = Take(rest_.find_first_not_of("+-# 0"));
     const auto has = [flags](char flag) { return flags.find(flag) != flags.npos; };
     Verb verb = {'v', has('+'), has('-'), has('#'), has(' '), has('0')};
-    TakeIndex();
+    // An index belongs right before a star or the letter.
+    if (TakeIndex() && !rest_.empty())
+      has_bad_index_ |= rest_[0] == '.' || (rest_[0] >= '0' && rest_[0] <= '9');
     if (rest_.starts_with('*')) {
       const std::optional<int> width = TakeStar();
       if (!width) notes += "%!(BADWIDTH)";
@@ -69,7 +73,8 @@ class VerbReader {
 
   int TakeDigits() {
     const std::string_view digits = Take(rest_.find_first_not_of("0123456789"));
-    return digits.empty() ? 0 : std::min(ParseInt<int>(digits).value_or(kMaxWidth), kMaxWidth);
+    if (digits.empty()) return 0;
+    return std::min(ParseInt<int>(digits).value_or(kMaxWrittenWidth), kMaxWrittenWidth);
   }
 
   std::optional<int> TakeStar() {
@@ -80,15 +85,17 @@ class VerbReader {
     return static_cast<int>(integer->number);
   }
 
-  // As in %[2]d.
-  void TakeIndex() {
-    if (!rest_.starts_with('[')) return;
+  // As in %[2]d. Returns whether there is one.
+  bool TakeIndex() {
+    if (!rest_.starts_with('[')) return false;
     has_index_ = true;
-    const size_t end = rest_.find(']');
+    const size_t end = may_have_bracket_ ? rest_.find(']') : rest_.npos;
+    may_have_bracket_ = end != rest_.npos;
     const std::string_view index = Take(end == rest_.npos ? 1 : end + 1);
     const size_t number = ParseInt<size_t>(index.substr(1, index.size() - 2)).value_or(0);
     has_bad_index_ |= number == 0 || number > values_.size();
     if (!has_bad_index_) next_ = number - 1;
+    return true;
   }
 
   std::string_view rest_;
@@ -96,6 +103,7 @@ class VerbReader {
   size_t next_ = 0;
   bool has_index_ = false;
   bool has_bad_index_ = false;
+  bool may_have_bracket_ = true;  // Keeps a format of many `[` from taking quadratic time.
 };
 
 std::string MistakeOf(const Verb& verb) {
@@ -174,7 +182,9 @@ void Printer::Format(std::string_view format, Arguments values) {
 void Printer::Put(const Verb& verb, const Value& value, int depth) {
   if (is_full()) return;
   if (verb.letter == 'T') {
-    out_ += FormatString({.minus = verb.minus, .width = verb.width}, TypeName(value)).value_or("");
+    Verb as_text = verb;
+    as_text.letter = 's';
+    out_ += FormatString(as_text, TypeName(value)).value_or("");
   } else if (const auto* samples = std::get_if<Samples>(&value)) {
     out_ += '[';
     for (size_t i = 0; i < samples->size(); ++i) {

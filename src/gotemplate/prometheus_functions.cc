@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+
 #include "base/text.h"
 #include "base/utf8.h"
 #include "gotemplate/functions.h"
@@ -122,16 +125,24 @@ std::string LinkTo(std::string_view query) {
 Result PathPrefix(const Invocation& call) {
   const std::string_view url = call.workspace.context().external_url;
   const size_t scheme = url.find("://");
-  return url.substr(std::min(url.find('/', scheme == url.npos ? 0 : scheme + 3), url.size()));
+  std::string path;
+  for (size_t i = url.find('/', scheme == url.npos ? 0 : scheme + 3); i < url.size(); ++i) {
+    const std::string_view digits = url.substr(i + 1, 2);
+    const bool is_escape =
+        url[i] == '%' && digits.size() == 2 && std::ranges::all_of(digits, absl::ascii_isxdigit);
+    path += is_escape ? absl::HexStringToBytes(ToAbsl(digits))[0] : url[i];
+    if (is_escape) i += 2;
+  }
+  return call.workspace.Keep(std::move(path));
 }
 
 Result Match(const Invocation& call) {
-  MR_ASSIGN(const RE2* regex, call.workspace.Regex(call.text(0)));
+  MR_ASSIGN(const RE2* regex, call.workspace.Regex(call.text(0), call.text(1)));
   return RE2::PartialMatch({call.text(1).data(), call.text(1).size()}, *regex);
 }
 
 Result ReplaceAll(const Invocation& call) {
-  MR_ASSIGN(const RE2* regex, call.workspace.Regex(call.text(0)));
+  MR_ASSIGN(const RE2* regex, call.workspace.Regex(call.text(0), call.text(2)));
   const RegexReplacement replacement(*regex, call.text(1));
   const std::string_view text = call.text(2);
   std::string out;

@@ -37,6 +37,7 @@ using Command = std::vector<Operand>;
 
 struct Pipeline {
   std::vector<size_t> slots;  // The variables that it declares or assigns.
+  bool assigns = false;
   std::vector<Command> commands;
 };
 
@@ -48,6 +49,7 @@ struct Node {
   std::string text;  // Or the name of the template to run.
   Pipeline pipeline;
   std::vector<Node> body;
+  std::vector<Node> alternatives;  // Each {{else if}} or {{else with}}, side by side.
   std::vector<Node> otherwise;
 };
 

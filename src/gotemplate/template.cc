@@ -3,11 +3,13 @@
 #include "base/text.h"
 #include "base/utf8.h"
 #include "gotemplate/syntax.h"
+#include "gotemplate/workspace.h"
 
 namespace millrace::gotemplate {
 namespace {
 
 constexpr size_t kMaxSourceBytes = 256 << 10;
+constexpr size_t kMaxErrorBytes = 2000;
 
 // `slice` and printf can cut a character in two, and labels must be UTF-8.
 std::string MendUtf8(std::string text) {
@@ -41,14 +43,21 @@ absl::StatusOr<std::string> Template::Expand(const Context& context) const {
   const std::vector<Node>& body = program_->main.body;
   if (body.size() == 1 && body[0].kind == Node::kText) return MendUtf8(body[0].text);
   absl::StatusOr<std::string> text = RunProgram(*program_, context);
-  if (!text.ok()) return Annotate(text.status(), Cat("error executing template ", program_->name));
-  return MendUtf8(*std::move(text));
+  if (text.ok()) {
+    *text = MendUtf8(*std::move(text));
+    const absl::Status fits = Workspace(context).CheckTextSize(text->size());
+    if (fits.ok()) return text;
+    text = fits;
+  }
+  return Annotate(text.status(), Cat("error executing template ", program_->name));
 }
 
 std::string Template::ExpandOrExplain(const Context& context) const {
   absl::StatusOr<std::string> text = Expand(context);
   if (text.ok()) return *std::move(text);
-  return MendUtf8(Cat("<error expanding template: ", text.status().message(), ">"));
+  // An error may quote a value, such as a regular expression.
+  const auto why = text.status().message().substr(0, kMaxErrorBytes);
+  return MendUtf8(Cat("<error expanding template: ", why, ">"));
 }
 
 }  // namespace millrace::gotemplate

@@ -3,8 +3,8 @@
 // The templates of alerts' labels and annotations: Go's text/template language, with Prometheus's
 // functions and variables.
 //
-//   MR_ASSIGN(const Template summary, Template::Parse("__alert_Down", "{{ $labels.job }} is
-//   down")); MR_ASSIGN(const std::string text, summary.Expand({.labels = labels, .value = 0}));
+//   MR_ASSIGN(const Template summary, Template::Parse("__alert_Down", "{{ $labels.job }} down"));
+//   MR_ASSIGN(const std::string text, summary.Expand({.labels = labels, .value = 0}));
 
 #include <cstddef>
 #include <cstdint>
@@ -38,6 +38,9 @@ struct Limits {
   int64_t steps = 1'000'000;       // Actions, calls and turns of loops.
   int64_t time_ms = 10'000;        // Checked between steps, so a query needs its own deadline.
   int queries = 1000;
+  // A regular expression's instructions times the bytes that it searches. A search cannot be
+  // interrupted, and may take that many steps.
+  size_t search_steps = 100'000'000;
 };
 
 // What a template can see. All of it is borrowed for the call.

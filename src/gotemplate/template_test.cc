@@ -68,6 +68,27 @@ TEST(Template, FollowsTheControlStructures) {
               {R"({{ or 0 "a" (query "slow") }} {{ and 1 0 (query "slow") }})", "a 0"}});
 }
 
+TEST(Template, ScopesVariablesAndJumpsAsGoDoes) {
+  ExpectEach(
+      {{"{{ $x := 1 }}{{ if false }}{{ $x := 2 }}{{ else }}{{ $x }}{{ end }}", "1"},
+       {"{{ if $x := 0 }}{{ else if $y := 3 }}{{ $x }}{{ $y }}{{ end }}", "03"},
+       {"{{ if true }}{{ $x := 2 }}a{{ else }}{{ $x }}{{ end }}", "a"},
+       {"{{ if false }}{{ $y = 2 }}{{ end }}a", "a"},
+       {"{{ range 3 }}{{ . }}{{ range 0 }}{{ else }}{{ break }}{{ end }}x{{ end }}", "0x1x2x"},
+       {"{{ range 3 }}{{ . }}{{ range 0 }}{{ else }}{{ continue }}{{ end }}x{{ end }}", "012"}});
+  for (const char* text : {"{{ if false }}{{ $x := 2 }}{{ else }}{{ $x }}{{ end }}", "{{ $y = 2 }}",
+                           "{{ $y := $y }}", "{{ or 1 ($x := 2) }}{{ $x }}"}) {
+    EXPECT_THAT(Must(Template::Parse("t", text)).Expand({}),
+                FailsWith(StatusCode::kInvalidArgument, "variable"));
+  }
+}
+
+TEST(Template, AChainOfElseIfIsNotNested) {
+  const std::string chain = "{{ if 0 }}" + Repeated("{{ else if 0 }}", 999);
+  EXPECT_EQ(Must(Expanded(chain + "{{ else if 1 }}a{{ else }}b{{ end }}")), "a");
+  EXPECT_EQ(Must(Expanded(chain + "{{ else }}b{{ end }}")), "b");
+}
+
 TEST(Template, FormatsAsGoDoes) {
   ExpectEach(
       {{R"({{ printf "%08.2f|%-5s|%+d|%#x|%q" -1.5 "é" 3 255 "a\n" }})",
@@ -75,6 +96,8 @@ TEST(Template, FormatsAsGoDoes) {
        {R"({{ printf "%x %.0x" 1.5 -3725.25 }})", "0x1.8p+00 -0x1p+12"},
        {R"({{ printf "%d %.1f %s" 1.5 "abc" }})", "%!d(float64=1.5) %!f(string=a) %!s(MISSING)"},
        {R"({{ printf "%[2]*[1]d" 1 3 }}{{ printf "" 1 nil }})", "  1%!(EXTRA int=1, <nil>)"},
+       {R"({{ printf "%[1]2d|%5.2T" 1 }})", "%!d(BADINDEX)|   in"},
+       {R"({{ printf "%1000001d" 1 | len }} {{ humanize "1_0" }} {{ 0x_f }})", "1000001 10 15"},
        {"{{ print 1 2 `a` 0x10 1e3 'a' }}", "1 2a16 1000 97"},
        {"{{ humanize $value }} {{ humanize1024 `2048` }} {{ humanize 0.002 }}", "1.235M 2ki 2m"},
        {"{{ humanizeDuration 3600 }} {{ humanizeDuration 0.5 }} {{ toDuration 90.5 }}",
@@ -91,6 +114,9 @@ TEST(Template, ChangesText) {
        {"{{ title `élan it's a_b x-ray` }} {{ toUpper `é` }}", "Élan It's A_b X-Ray É"},
        {"{{ reReplaceAll `a*` `-` `baacé` }}", "-b-c-é-"},
        {R"({{ match "a.b" "a\nb" }} {{ reReplaceAll `(\w)(\w)` `$2$1` "abc" }})", "false bac"},
+       {"{{ title `ßa ﬁn ǆa ა` }}", "Ssa Fin ǅa ა"},
+       {"{{ reReplaceAll `(?<n>a)[(?<]\\Q(?<\\E` `${n}$1é.` `a<(?<` }} {{ match `[(?<]` `P` }}",
+        "a. false"},
        {"{{ slice `é` 1 }}", "\uFFFD"}});
 }
 
@@ -122,6 +148,8 @@ TEST(Template, NamesTheLineOfASyntaxError) {
       {"{{ }}", "expected a value"},
       {"{{ (1 }}", "expected a value"},
       {"{{ 1 | 2 }}", "can follow a |"},
+      {"{{ $labels.job，}}", "unexpected \"，\""},
+      {"{{ 1__0 }}", "64-bit"},
       {"{{ 'ab' }}", "double quotes"},
       {R"({{ "\d" }})", "unknown escape"},
       {"{{ 99999999999999999999 }}", "64-bit"}};
@@ -134,6 +162,19 @@ TEST(Template, AnErrorInTheExpansionBecomesItsText) {
   EXPECT_EQ(Must(Template::Parse("t", "a\n{{ gt $value 1 }}")).ExpandOrExplain({}),
             "<error expanding template: error executing template t: line 2: error calling gt: "
             "incompatible types for comparison: float64 and int>");
+}
+
+TEST(Template, FailsWhereGoDoes) {
+  for (const char* text : {"{{ humanize `0x10` }}", "{{ index nil }}"})
+    EXPECT_THAT(Expanded(text), FailsWith(StatusCode::kInvalidArgument, "error calling"));
+  const Template quoting = Must(Template::Parse("t", R"({{ match (printf "(%9999d" 1) "" }})"));
+  EXPECT_LT(quoting.ExpandOrExplain({}).size(), 3000);
+}
+
+TEST(Template, DecodesThePathOfTheExternalUrl) {
+  const Template prefix = Must(Template::Parse("t", "{{ pathPrefix }}"));
+  EXPECT_EQ(prefix.ExpandOrExplain({.external_url = "http://a/b%20c%"}), "/b c%");
+  EXPECT_EQ(prefix.ExpandOrExplain({.external_url = "http://a"}), "");
 }
 
 TEST(Template, StopsAtEachLimit) {
@@ -151,6 +192,15 @@ TEST(Template, StopsAtEachLimit) {
   EXPECT_THAT(
       Expanded(R"({{ range 99 }}{{ $s := printf "%999d" 1 }}{{ end }})", {.memory_bytes = 9999}),
       over("9999 bytes of memory"));
+  EXPECT_THAT(Expanded(R"({{ range 50 }}{{ "\xff" }}{{ end }})", {.text_bytes = 99}),
+              over("longer than 99"));
+  EXPECT_THAT(Expanded("{{ match `a.{999}b|0.{999}c` (printf `%0999999d` 1) }}"),
+              over("too large for a text of 999999 bytes"));
+  EXPECT_THAT(Expanded(R"({{ define "r" }}{{ range . }}{{ template "r" $ }}{{ end }}{{ end }})"
+                       R"({{ template "r" args)" +
+                           Repeated(" 1", 999) + " }}",
+                       {.steps = 9999}),
+              over("more than 9999 steps"));
   EXPECT_THAT(Expanded("{{ range 9 }}{{ len (query `m`) }}{{ end }}", {.queries = 8}),
               over("more than 8 queries"));
   EXPECT_THAT(Expanded(R"({{ define "r" }}{{ template "r" }}{{ end }}{{ template "r" }})"),

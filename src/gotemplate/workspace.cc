@@ -66,15 +66,23 @@ absl::StatusOr<Value> Workspace::Query(std::string_view query) {
   return Value(Samples(order));
 }
 
-absl::StatusOr<const RE2*> Workspace::Regex(std::string_view pattern) {
+absl::StatusOr<const RE2*> Workspace::Regex(std::string_view pattern, std::string_view text) {
   constexpr size_t kMaxKept = 8;
-  if (const auto found = regexes_.find(pattern); found != regexes_.end())
-    return found->second.get();
-  if (regexes_.size() == kMaxKept) regexes_.clear();
-  const RegexScope scope;
-  // Unlike in PromQL, a dot does not match a newline.
-  MR_ASSIGN(std::unique_ptr<RE2> regex, CompileRegex(Cat("(?-s)", pattern)));
-  return regexes_.emplace(pattern, std::move(regex)).first->second.get();
+  auto found = regexes_.find(pattern);
+  if (found == regexes_.end()) {
+    if (regexes_.size() == kMaxKept) regexes_.clear();
+    const RegexScope scope;
+    // Unlike in PromQL, a dot does not match a newline.
+    MR_ASSIGN(std::unique_ptr<RE2> regex, CompileRegex(Cat("(?-s)", pattern)));
+    found = regexes_.emplace(pattern, std::move(regex)).first;
+  }
+  const RE2* const regex = found->second.get();
+  // Each thread of a search has a copy of the groups' positions.
+  const size_t per_byte = static_cast<size_t>(regex->ProgramSize()) *
+                          (1 + static_cast<size_t>(regex->NumberOfCapturingGroups()) / 16);
+  if (per_byte * text.size() <= context_.limits.search_steps) return regex;
+  return absl::OutOfRangeError(
+      Cat("the regular expression is too large for a text of ", text.size(), " bytes"));
 }
 
 }  // namespace millrace::gotemplate

@@ -28,8 +28,8 @@ class Workspace {
   absl::StatusOr<Value> Keep(ArgumentMap map);
   absl::StatusOr<Value> Query(std::string_view query);
 
-  // Valid until the next call.
-  absl::StatusOr<const RE2*> Regex(std::string_view pattern);
+  // For a search of `text`. Valid until the next call.
+  absl::StatusOr<const RE2*> Regex(std::string_view pattern, std::string_view text);
 
  private:
   absl::Status Charge(size_t bytes);

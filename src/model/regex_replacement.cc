@@ -2,7 +2,7 @@
 
 #include <charconv>
 
-#include <absl/strings/ascii.h>
+#include "model/letter_case.h"
 
 namespace millrace::inline model {
 namespace {
@@ -31,8 +31,7 @@ RegexReplacement::RegexReplacement(const RE2& regex, std::string_view text) {
   for (size_t dollar = rest.find('$'); dollar != rest.npos; dollar = rest.find('$')) {
     const bool has_brace = rest.substr(dollar).starts_with("${");
     const size_t first = dollar + 1 + has_brace;
-    size_t end = first;
-    while (end < rest.size() && (absl::ascii_isalnum(rest[end]) || rest[end] == '_')) ++end;
+    const size_t end = first + NameSize(rest.substr(first));
     if (end == first || (has_brace && !rest.substr(end).starts_with('}'))) {
       parts_.push_back({rest.substr(0, dollar + 1)});
       rest.remove_prefix(dollar + (rest.substr(dollar).starts_with("$$") ? 2 : 1));

@@ -1,6 +1,7 @@
 #include "model/regex_scope.h"
 
 #include <algorithm>
+#include <string>
 
 #include <re2/re2.h>
 
@@ -32,6 +33,36 @@ size_t CountUnicodeClasses(std::string_view expression) {
     count += expression[i] == 'p' || expression[i] == 'P';
   }
   return count;
+}
+
+// Go takes (?<name>x) for (?P<name>x), but RE2 only since 2023.
+std::string WithOldGroupNames(std::string_view rest) {
+  std::string out;
+  const auto take = [&](size_t size) {
+    out += rest.substr(0, size);
+    rest.remove_prefix(std::min(size, rest.size()));
+  };
+  for (bool is_in_class = false; !rest.empty();) {
+    if (!is_in_class && rest.starts_with("\\Q")) {
+      take(rest.find("\\E"));
+    } else if (rest[0] == '\\') {
+      take(2);
+    } else if (is_in_class) {
+      const size_t name_end = rest.starts_with("[:") ? rest.substr(0, 12).find(":]") : rest.npos;
+      is_in_class = rest[0] != ']';
+      take(name_end != rest.npos ? name_end + 2 : 1);
+    } else if (rest[0] == '[') {
+      is_in_class = true;
+      take(rest.starts_with("[^") ? 2 : 1);
+      if (rest.starts_with(']')) take(1);
+    } else if (rest.starts_with("(?<") && !rest.starts_with("(?<=") && !rest.starts_with("(?<!")) {
+      take(2);
+      out += 'P';
+    } else {
+      take(1);
+    }
+  }
+  return out;
 }
 
 std::unique_ptr<RE2> CompileWithin(std::string_view expression, size_t bytes) {
@@ -67,6 +98,11 @@ absl::Status RegexScope::Charge(size_t bytes) {
 }
 
 absl::StatusOr<std::unique_ptr<RE2>> CompileRegex(std::string_view expression) {
+  std::string respelled;
+  if (expression.find("(?<") != expression.npos) {
+    respelled = WithOldGroupNames(expression);
+    expression = respelled;
+  }
   const size_t classes = CountUnicodeClasses(expression);
   if (classes > kMaxUnicodeClasses) {
     return absl::InvalidArgumentError("pattern too large - over 1000 Unicode classes");
