@@ -223,3 +223,23 @@ def test_alerts_are_relabelled_as_in_prometheus(
     inputs = json.dumps(RELABELLING).encode()
     theirs = from_prometheus("relabelling", inputs, lambda: labels_from("prometheus"))
     assert labels_from("millrace") == theirs
+
+
+@pytest.mark.parametrize("asks_for_it", [False, True])
+def test_alerts_pass_a_proxy_only_if_the_entry_asks_for_it(
+    start: Start,
+    hook: Hook,
+    tmp_path: pathlib.Path,
+    monkeypatch: pytest.MonkeyPatch,
+    asks_for_it: bool,
+) -> None:
+    """Loopback is exempt, so the target has a name, but one too long for any DNS query."""
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("http_proxy", f"http://{hook.address}")
+    target = "a" * 64 + ".invalid:9093"
+    entry = at(target, proxy_from_environment=True) if asks_for_it else at(target)
+    server = start_ruler(start, tmp_path, {"alertmanagers": [entry]})
+    set_up(server, 0, "a")
+    wait_until(lambda: hook.posts or counted(server, "failed_requests_total", target))
+    assert bool(hook.alerts(f"http://{target}/api/v2/alerts")) == asks_for_it

@@ -142,14 +142,16 @@ absl::Status RefuseUnsupportedKeys(const YamlValue& entry) {
     if (key == "sigv4" || key == "oauth2")
       return value.Error(Cat(key, " is not supported; use basic_auth, authorization or a proxy"));
     if (key == "proxy_url" || key == "no_proxy" || key == "proxy_connect_header")
-      return value.Error(Cat(key, " is not supported; set HTTP_PROXY, HTTPS_PROXY and NO_PROXY"));
+      return value.Error(Cat(key,
+                             " is not supported; set HTTP_PROXY, HTTPS_PROXY and NO_PROXY, and "
+                             "proxy_from_environment"));
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<AlertmanagerSet> ParseAlertmanagerSet(const YamlValue& entry) {
   MR_TRY(RefuseUnsupportedKeys(entry));
-  // The last two have no effect.
+  // enable_http2 has no effect.
   MR_ASSIGN(const YamlMapping keys,
             entry.Mapping({"static_configs", "file_sd_configs", "relabel_configs",
                            "alert_relabel_configs", "scheme", "path_prefix", "timeout",
@@ -169,6 +171,7 @@ absl::StatusOr<AlertmanagerSet> ParseAlertmanagerSet(const YamlValue& entry) {
   MR_TRY(ParseAlertHeaders(keys["http_headers"], set.access));
   MR_TRY(ParseAlertTls(keys["tls_config"], set.access.tls));
   MR_ASSIGN(set.access.follows_redirects, keys["follow_redirects"].Bool(true));
+  MR_ASSIGN(set.access.uses_proxy_variables, keys["proxy_from_environment"].Bool(false));
   return set;
 }
 
@@ -190,6 +193,7 @@ void ShowAccess(const Access& access, YAML::Node& node) {
   }
   if (access.tls.insecure_skip_verify) node["tls_config"]["insecure_skip_verify"] = true;
   if (!access.follows_redirects) node["follow_redirects"] = false;
+  if (access.uses_proxy_variables) node["proxy_from_environment"] = true;
 }
 
 YAML::Node AlertmanagerSetAsYaml(const AlertmanagerSet& set) {

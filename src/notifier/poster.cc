@@ -113,7 +113,8 @@ absl::Status Poster::Post(const Access& access, std::string_view json,
       .method = "POST",
       .headers = {{"Content-Type", "application/json"}},
       .body = json,
-      .follows_redirects = access.follows_redirects && secrets->headers.empty()};
+      .follows_redirects = access.follows_redirects && secrets->headers.empty(),
+      .uses_proxy_variables = access.uses_proxy_variables};
   for (const auto& [name, value] : secrets->headers) request.headers.push_back({name, value});
   const auto start = std::chrono::steady_clock::now();
   request.check = [&] {

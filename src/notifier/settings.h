@@ -31,6 +31,7 @@ struct Access {
   std::vector<std::pair<std::string, Secret>> headers;
   http::ClientAccess tls = {.names_yaml_keys = true};
   bool follows_redirects = true;
+  bool uses_proxy_variables = false;  // A proxy would see the alerts and their credentials.
 };
 
 struct TargetGroup {

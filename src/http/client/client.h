@@ -34,6 +34,7 @@ struct ClientRequest {
   bool follows_redirects = true;
   // If set, it is called often until the reply has been read, and its error ends the request.
   std::function<absl::Status()> check;
+  bool uses_proxy_variables = true;
 };
 
 // A reply whose status and headers have arrived. Read() returns the body as it arrives, and fails

@@ -63,6 +63,7 @@ absl::Status ClientTransfer::Start(const ClientRequest& request, const ClientIde
   for (const CURLoption data : {CURLOPT_HEADERDATA, CURLOPT_WRITEDATA, CURLOPT_READDATA})
     Set(data, this);
   SetDestination(url_.is_https ? identity.server_name : "");
+  if (!request.uses_proxy_variables) Set(CURLOPT_PROXY, "");
   SetTls(identity);
   SetBody(request);
   if (!identity.authorization.empty()) AddHeader(Cat("Authorization: ", identity.authorization));
