@@ -62,3 +62,13 @@ def test_the_licences_are_those_of_what_is_bundled(server):
     assert {"uplot", "@prometheus-io/codemirror-promql", "@codemirror/view", "style-mod"} <= bundled
     assert not bundled & {"esbuild", "typescript", "@playwright/test"}
     assert "Permission is hereby granted" in text and "Apache License" in text
+
+
+def test_a_link_to_the_graph_of_prometheus_leads_to_the_query_view(server):
+    for query, view in (
+        ("", ""),
+        ("?g0.expr=a+%2B%0D%0A1&g0.tab=0", "?expr=a%20%2B%0D%0A1"),
+        ("?g0.expr=up&g0.tab=1", "?expr=up&show=table"),
+    ):
+        reply = server.request("GET", f"/graph{query}")
+        assert (reply.status, reply.headers["Location"]) == (302, f"./#/query{view}")

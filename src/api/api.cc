@@ -149,6 +149,7 @@ std::vector<http::Route> Api::Routes() {
       Viewing({kRead, {"GET", "POST"}, "/api/v1/export", {}}, BodyKind::kMayBeForm, export_data),
       Dataless({kRead, {"GET"}, "/", root}),
       Dataless({kRead, {"GET"}, "/assets/*", ServeWebUiAsset}),
+      Dataless({kRead, {"GET"}, "/graph", RedirectToQueryView}),
       {kPublic, {"GET"}, "/-/healthy", Always(http::Response::Text(200, "Millrace is healthy."))},
       {kPublic, {"GET"}, "/-/ready", WhenInSync(ready)},
       {kAdmin, {"POST", "PUT"}, "/-/whole", InBackground(end_resync)},

@@ -84,8 +84,10 @@ class RouteTable : public ::testing::Test {
   int Ask(const Entry& entry, const std::string& authorization,
           std::vector<http::HeaderView> more = {}) {
     if (!authorization.empty()) more.push_back({"Authorization", authorization});
-    const auto reply =
-        Must(client_.Send({.method = entry.method, .target = entry.path, .headers = more}));
+    const auto reply = Must(client_.Send({.method = entry.method,
+                                          .target = entry.path,
+                                          .headers = more,
+                                          .follows_redirects = false}));
     EXPECT_OK(reply->ReadBody());
     return reply->status;
   }

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <string>
 
+#include "api/parameters.h"
 #include "api/reply_body.h"
 #include "api/web_ui_assets.h"
 #include "base/text.h"
+#include "http/client/client.h"
 
 namespace millrace::api {
 namespace {
@@ -58,6 +60,19 @@ void ServeWebUiAsset(const http::RequestView& request, http::ResponseWriter& wri
   const WebUiAsset* asset = name == kIndexName ? nullptr : FindWebUiAsset(name);
   writer.Reply(asset ? WebUiAssetResponse(*asset, request)
                      : http::Response::Text(404, Cat("there is no asset ", Quote(name))));
+}
+
+void RedirectToQueryView(const http::RequestView& request, http::ResponseWriter& writer) {
+  const absl::StatusOr<Parameters> parameters = Parameters::FromQuery(request);
+  if (!parameters.ok())
+    return writer.Reply(http::Response::Text(400, std::string(parameters.status().message())));
+  const std::string_view tab = parameters->Get("g0.tab");
+  std::string view = "./#/query";
+  http::AddParameter(view, "expr", parameters->Get("g0.expr"));
+  http::AddParameter(view, "show", tab == "1" || tab == "table" ? "table" : "");
+  http::Response response = http::Response::Text(302, "see the web UI");
+  response.AddHeader("Location", view);
+  writer.Reply(response);
 }
 
 }  // namespace millrace::api

@@ -8,5 +8,7 @@ namespace millrace::api {
 void ServeWebUi(const http::RequestView& request, http::ResponseWriter& writer);
 // The handler of "/assets/*".
 void ServeWebUiAsset(const http::RequestView& request, http::ResponseWriter& writer);
+// The handler of "/graph", where Prometheus's links lead, as those of a template's graphLink do.
+void RedirectToQueryView(const http::RequestView& request, http::ResponseWriter& writer);
 
 }  // namespace millrace::api

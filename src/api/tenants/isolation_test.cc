@@ -48,7 +48,8 @@ const std::vector<Question> kQuestions = {
     {{"query", "shared + on() shared"}, {"time", "NOW"}},
     {{"label", "__name__"}, {"include_metadata", "true"}, {"start", "EARLIER"}, {"end", "NOW"}},
     {{"file[]", R"(groups: [{name: g, rules: [{alert: A, expr: 'shared offset -1m'}]}])"},
-     {"start", "EARLIER"}},
+     {"start", "EARLIER"},
+     {"whole_store", "true"}},
     {{"label", "tenant_id"}, {"focus", "tenant_id"}, {"start", "EARLIER"}, {"end", "NOW"}},
 };
 
@@ -113,7 +114,8 @@ class Isolation : public ::testing::TestWithParam<Disguise> {
     }
     std::vector<http::HeaderView> headers = {{"Content-Type", "application/octet-stream"}};
     if (!as.tenant.empty()) headers.push_back({"X-Scope-OrgID", as.tenant});
-    const auto reply = Must(client_.Send({method, target, headers, body}));
+    const auto reply =
+        Must(client_.Send({method, target, headers, body, nullptr, /*follows_redirects=*/false}));
     return {reply->status, Must(reply->ReadBody())};
   }
 
@@ -174,7 +176,7 @@ class Isolation : public ::testing::TestWithParam<Disguise> {
 
 TEST_P(Isolation, AnotherTenantsDataChangesNoAnswer) {
   // The web UI's files have nothing from the store, and some have the word.
-  const std::set<std::string> files = {"GET /", "GET /assets/*"};
+  const std::set<std::string> files = {"GET /", "GET /assets/*", "GET /graph"};
   const Replies first = AskEveryRoute(GetParam(), {http::Permission::kRead});
   const Replies second = AskEveryRoute(GetParam(), {http::Permission::kRead});
   Fill(kSecret, kSecret);
