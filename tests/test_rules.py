@@ -12,7 +12,7 @@ from typing import Any
 
 from harness.servers import Server
 from support import DAY, HOUR, MINUTE, NOW, own_metrics, run_millrace, series, store, stored
-from support import wait_until, write_as
+from support import restart_with, wait_until, write_as
 
 Json = Any
 Start = Callable[..., Server]
@@ -241,8 +241,82 @@ def test_backtest_and_backfill(server: Server, tmp_path: pathlib.Path) -> None:
     assert run_millrace("rules", "backfill", *files).returncode == 2
 
 
+def test_a_backfill_gives_chained_rules_all_that_they_read(
+    server: Server, tmp_path: pathlib.Path
+) -> None:
+    rules = {"a": "1", "b": "count_over_time(a[1d])", "c": "count_over_time(b[2d] offset -1d)"}
+    records = ({"record": name, "expr": expr} for name, expr in rules.items())
+    file = write_rules(tmp_path / "a.yml", *records, interval="1h")
+    start = (NOW - 10 * DAY) // 1000
+    flags = [f"--url=http://{server.address}", f"--start={start}", file]
+    assert run_millrace("rules", "backfill", *flags).returncode == 0
+    assert values(server, "min_over_time(b[20d])") == ["24"]
+    assert values(server, "min_over_time(c[20d] offset 2d)") == ["48"]
+    assert values(server, "count_over_time(c[20d])", time=start + 86_400 - 0.001) == ["24"]
+
+
+def test_a_backfill_or_backtest_must_know_whose_the_files_are(
+    start: Start, tmp_path: pathlib.Path
+) -> None:
+    def file(name: str) -> pathlib.Path:
+        record = {"record": name.split(".")[0], "expr": "sum(x)"}
+        return write_rules(tmp_path / name, record, {"alert": "A", "expr": "x"}, interval="1m")
+
+    whole, own, new = file("whole.yml"), file("own.rules"), file("new.rules")
+    server = start_with_rules(start, tmp_path, tenant_rule_files={"a": ["own.rules"]})
+    for tenant, value in (("a", 1.0), ("b", 2.0)):
+        assert write_as(server, tenant, series("x", (NOW - HOUR, value))).status == 204
+
+    def run(*arguments: object, action: str = "backfill") -> tuple[int, str]:
+        done = run_millrace(
+            "rules", action, f"--url=http://{server.address}", "--start=2h", *arguments
+        )
+        return done.returncode, done.stderr
+
+    for action in ("backfill", "backtest"):
+        for arguments, cause in (
+            ([own], 'runs these rules for "a"'),
+            ([whole, own], "--tenant or --whole-store"),
+            ([new], "the server has tenants"),
+            ([new, "--tenant=c"], '"c" has no series'),
+            ([new, "--tenant=b", "--whole-store"], "excludes"),
+        ):
+            code, said = run(*arguments, action=action)
+            assert code == 1 and cause in said, said
+    assert len(stored(server)) == 2
+
+    for arguments in ([whole], [own, "--tenant=a"], [new, "--tenant=b"], [new, "--whole-store"]):
+        assert run(*arguments)[0] == 0
+    then = (NOW - HOUR + 2 * MINUTE) / 1000
+    for query, value in (("whole", "3"), ('own{tenant_id="a"}', "1"), ('new{tenant_id="b"}', "2")):
+        assert values(server, query, time=then) == [value]
+    assert values(server, 'new{tenant_id=""}', time=then) == ["3"]
+
+
+def test_a_rollup_outlives_one_of_its_arrow_files(start: Start, tmp_path: pathlib.Path) -> None:
+    began, source, folder = now_ms(), start(), tmp_path / "arrow"
+    store(source, series("x", (began, 5.0), i="1"))
+    folder.mkdir()
+    (folder / "x.arrows").write_bytes(source.request("GET", "/api/v1/export?match[]=x").body)
+    write_rules(tmp_path / "a.yml", {"record": "total", "expr": "sum(x)"})
+    server = start_with_rules(start, tmp_path)
+    restart_with(server, *server.flags, f"--arrow.path={folder}")
+    store(server, series("x", (began, 1.0), i="2"))
+    wait_until(lambda: values(server, "count_over_time(total[1h]) > 3 and total == 6"))
+    until = now_ms()
+    wait_until(lambda: values(server, f"timestamp(total) > {until / 1000}"))
+    assert server.stop() == 0
+
+    (folder / "x.arrows").unlink()
+    server.start()
+    wait_until(lambda: values(server, "total") == ["1"])
+    wait_until(lambda: own_metrics(server)["millrace_rule_mend_pending_steps"] == 0)
+    time.sleep(1)  # For a turn that has taken its steps.
+    assert recorded(server, until)[-1][1] == "6"
+
+
 class FailingProxy(http.server.HTTPServer):
-    """Passes on so many POSTs, and notes the `start` of each."""
+    """Passes on so many POSTs, and notes the `part_start` of each."""
 
     def __init__(self, target: Server, requests: int) -> None:
         super().__init__(("127.0.0.1", 0), Forwarder)
@@ -261,7 +335,7 @@ class Forwarder(http.server.BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers["Content-Length"]))
-        self.server.starts += urllib.parse.parse_qs(body.decode())["start"]
+        self.server.starts += urllib.parse.parse_qs(body.decode())["part_start"]
         if len(self.server.starts) > self.server.requests:
             return self.send_error(502)
         headers = {"Content-Type": self.headers["Content-Type"]}

@@ -174,7 +174,9 @@ class Jobs:
             assert admin(self.server, "POST", "clean_tombstones")[0] == 204
 
     def job_backfill_and_backtest(self, _):
-        form = urllib.parse.urlencode({"file[]": rule_file("past"), "start": SPAN["end"] - 2})
+        form = urllib.parse.urlencode(
+            {"file[]": rule_file("past"), "start": SPAN["end"] - 2, "whole_store": "true"}
+        )
         for route in ("admin/rules/backfill", "rules/backtest"):
             reply = self.server.request("POST", f"/api/v1/{route}?{form}&end={SPAN['end']}")
             assert reply.status == 200, reply.body

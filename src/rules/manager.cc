@@ -59,27 +59,53 @@ void Manager::Apply(std::vector<GroupSpec> groups, Globals globals) {
   {
     const MutexLock lock(mutex_);
     plan_ = next;
-    if (is_started_) schedule_.Set(next, environment_.clock.NowMs());
+    if (is_started_) {
+      const Timestamp now = environment_.clock.NowMs();
+      roster_.Replace(*next, now);
+      state_file_.Put(Roster::kKey, roster_.Encode());
+      schedule_.Set(next, now);
+    }
     work_.NotifyAll();
   }
   if (!is_started_) return;
-  ForgetOtherRules(*next);
+  SaveFor(*next);
   if (next->rule_count() > 0) StartThreads();
 }
 
-void Manager::ForgetOtherRules(const Plan& plan) {
+void Manager::SaveFor(const Plan& plan) {
+  if (plan.rule_count() > 0) {
+    SaveDeleteCount(services_->db, state_file_);
+    SaveServedFiles(files_, state_file_);
+  }
   state_file_.KeepOnly([&](const std::string& key) {
-    if (key == kUptimeKey || key == ExpiryWatch::kKey) return plan.rule_count() > 0;
+    if (key == Roster::kKey) return true;
+    for (const char* shared : {kUptimeKey, ExpiryWatch::kKey, kDeletesKey, kServedFilesKey}) {
+      if (key == shared) return plan.rule_count() > 0;
+    }
     const Rule* const rule = plan.Find(key);
     return rule != nullptr && (rule->spec.is_alert || rule->mends);
   });
   state_file_.Sync().IgnoreError();
 }
 
-absl::Status Manager::Start(db::Db& db, const storage::Queryable& source) {
+std::shared_ptr<const Plan> Manager::ResumePlan(Timestamp now) {
+  const MutexLock lock(mutex_);
+  roster_ = Roster::Decode(state_file_.Get(Roster::kKey));
+  std::vector<GroupSpec> groups;
+  for (const Group& group : plan_->groups()) groups.push_back(group.spec);
+  plan_ = std::make_shared<const Plan>(std::move(groups), plan_->globals(), options_, nullptr,
+                                       roster_.identities());
+  roster_.Replace(*plan_, now);
+  state_file_.Put(Roster::kKey, roster_.Encode());
+  return plan_;
+}
+
+absl::Status Manager::Start(db::Db& db, const storage::Queryable& source,
+                            std::vector<ServedFile> files) {
   const MutexLock applying(apply_mutex_);
-  const std::shared_ptr<const Plan> current = plan();
   MR_ASSIGN(const bool is_whole, state_file_.Load());
+  const Timestamp now = environment_.clock.NowMs();
+  const std::shared_ptr<const Plan> current = ResumePlan(now);
   const std::string loss_mark = io::JoinPath(environment_.dir, db::kLossMarkName);
   const bool has_loss = !absl::IsNotFound(environment_.fs.OpenForReading(loss_mark).status());
   // A lost record may have told of a delete.
@@ -90,7 +116,6 @@ absl::Status Manager::Start(db::Db& db, const storage::Queryable& source) {
         {{"path", io::JoinPath(environment_.dir, db::kRuleStateName)}});
     for (const Rule* rule : current->recording()) state_file_.Put(rule->key, "");
   }
-  const Timestamp now = environment_.clock.NowMs();
   const std::string saved = state_file_.Get(kUptimeKey);
   ByteReader in(saved);
   const Timestamp alive_at = saved.empty() ? now : std::min(in.Signed(), now);
@@ -101,6 +126,9 @@ absl::Status Manager::Start(db::Db& db, const storage::Queryable& source) {
                                                   environment_.send, stopping_, uptime});
   mender_ = std::make_unique<Mender>(*services_);
   mender_->Restore(*current, alive_at);
+  files_ = std::move(files);
+  for (const auto& [selectors, range] : FindUnheardDeletes(state_file_, db, files_))
+    mender_->NotePastDelete(*current, selectors, range);
   for (const Group& group : current->groups()) {
     for (const Rule& rule : group.rules) {
       if (!rule.spec.is_alert) continue;
@@ -109,7 +137,7 @@ absl::Status Manager::Start(db::Db& db, const storage::Queryable& source) {
     }
   }
   if (current->rule_count() > 0) state_file_.Put(kUptimeKey, EncodeUptime(now, uptime));
-  ForgetOtherRules(*current);
+  SaveFor(*current);
   // If the mark stays, the next start only gives up a little more.
   if (has_loss && state_file_.Sync().ok() && environment_.fs.Remove(loss_mark).ok())
     environment_.fs.SyncDir(environment_.dir).IgnoreError();
@@ -222,8 +250,11 @@ void Manager::RunDue() {
 void Manager::Tick() {
   const std::shared_ptr<const Plan> current = plan();
   mender_->NoteChanges(*current);
-  if (current->rule_count() > 0)
+  if (current->rule_count() > 0) {
     state_file_.Put(kUptimeKey, EncodeUptime(environment_.clock.NowMs(), services_->uptime));
+    // The retention by size makes tombstones too, and ExpiryWatch allows for those.
+    SaveDeleteCount(services_->db, state_file_);
+  }
   state_file_.Save().IgnoreError();
 }
 
@@ -233,11 +264,15 @@ void Manager::AroundDelete(std::span<const Selector> selectors, TimeRange range)
   {
     const MutexLock lock(mutex_);
     if (!is_started_) {
-      early_deletes_.emplace_back(std::vector(selectors.begin(), selectors.end()), range);
+      early_deletes_.push_back({{selectors.begin(), selectors.end()}, range});
       return;
     }
   }
-  mender_->NoteDelete(*plan(), selectors, range);
+  const std::shared_ptr<const Plan> current = plan();
+  mender_->NoteDelete(*current, selectors, range);
+  if (current->rule_count() == 0) return;
+  SaveDeleteCount(services_->db, state_file_);
+  state_file_.Sync().IgnoreError();
 }
 
 int64_t Manager::CountPendingSteps() const {

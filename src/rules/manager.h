@@ -6,6 +6,7 @@
 //   evaluation/     one step of a group: its results, its alerts, and one write
 //   mending/        the steps that late data has changed, again
 //   history/        backfills and backtests
+//   roster.h        what one set of rules leaves to the next
 //   state_file.h    what must survive a crash
 
 #include <atomic>
@@ -19,6 +20,8 @@
 #include "db/change_observer.h"
 #include "rules/evaluation/group_run.h"
 #include "rules/mending/mender.h"
+#include "rules/mending/unheard.h"
+#include "rules/roster.h"
 
 namespace millrace::rules {
 
@@ -40,8 +43,9 @@ class Manager final : public db::ChangeObserver {
   // Replaces the rules. Those that stay keep their state.
   void Apply(std::vector<GroupSpec> groups, Globals globals);
   // Restores the saved state, and begins to evaluate. Reads go to `source`. Call it once.
-  // Both must live until Stop() has returned.
-  absl::Status Start(db::Db& db, const storage::Queryable& source);
+  // Both must live until Stop() has returned. `files` are those that `source` adds to `db`.
+  absl::Status Start(db::Db& db, const storage::Queryable& source,
+                     std::vector<ServedFile> files = {});
   // Cancels the evaluations that are under way, and waits for their writes.
   void Stop();
 
@@ -65,7 +69,10 @@ class Manager final : public db::ChangeObserver {
     storage::WriteResult result;
   };
 
-  void ForgetOtherRules(const Plan& plan);
+  // Loads the roster, and returns the plan with the keys and the floors that follow from it.
+  std::shared_ptr<const Plan> ResumePlan(Timestamp now);
+  // Makes the state file hold what `plan` needs, and nothing of other rules.
+  void SaveFor(const Plan& plan);
   // Does one half of a group's run. Returns false if there is none to do: at once, or if it
   // `waits`, once the manager has stopped.
   bool Work(bool waits);
@@ -85,6 +92,7 @@ class Manager final : public db::ChangeObserver {
   // Set by Start(), before `is_started_`.
   std::unique_ptr<Services> services_;
   std::unique_ptr<Mender> mender_;
+  std::vector<ServedFile> files_;
   std::atomic<bool> is_started_ = false;
 
   Mutex apply_mutex_ ABSL_ACQUIRED_BEFORE(mutex_);  // Lets one plan be made at a time.
@@ -92,10 +100,11 @@ class Manager final : public db::ChangeObserver {
   CondVar work_;
   CondVar stop_;
   std::shared_ptr<const Plan> plan_ ABSL_GUARDED_BY(mutex_);
+  Roster roster_ ABSL_GUARDED_BY(mutex_);
   Schedule schedule_ ABSL_GUARDED_BY(mutex_);
   std::deque<Written> written_ ABSL_GUARDED_BY(mutex_);
   // Those that came before Start(), as from a peer.
-  std::vector<std::pair<std::vector<Selector>, TimeRange>> early_deletes_ ABSL_GUARDED_BY(mutex_);
+  std::vector<PastDelete> early_deletes_ ABSL_GUARDED_BY(mutex_);
   std::unique_ptr<Executor> workers_;
   std::unique_ptr<Executor> keepers_;
 

@@ -27,6 +27,9 @@ struct LastEvaluation {
 struct RuleState {
   // The last step whose evaluation has begun. A later step cannot have missed a write.
   std::atomic<Timestamp> begun = kMinTime;
+  // The steps up to this time were recorded under a shorter offset, by this rule or an earlier one
+  // of its name. Live evaluation writes nothing at them.
+  std::atomic<Timestamp> floor = kMinTime;
   WindowMemory windows;  // Only for the group's running evaluation.
 
   // Lock order: this, then the state file's.

@@ -89,6 +89,15 @@ std::string UrlForAlerts(const http::ServerOptions& server, bool has_tls) {
              server.route_prefix);
 }
 
+std::vector<rules::ServedFile> ServedFilesOf(const arrow::ArrowDirectory* directory) {
+  std::vector<rules::ServedFile> files;
+  if (directory == nullptr) return files;
+  directory->ForEachFile([&](std::string_view metric, std::string version) {
+    files.push_back({std::move(version), std::string(metric)});
+  });
+  return files;
+}
+
 void AnnounceReady(const http::Server& server) {
   Log(LogLevel::kInfo,
       "ready; add the write entry to prometheus.yml, and give Grafana the URL as a Prometheus "
@@ -249,7 +258,7 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry,
   const PeriodicTask head_image("head-image", [&] { return db->SaveHeadImage(); });
   if (arrow_files != nullptr) with_arrow_files = arrow_files->Beside(*db);
   source = resync->Guard(with_arrow_files != nullptr ? *with_arrow_files : *db);
-  MR_TRY(rule_manager.Start(*db, *source));
+  MR_TRY(rule_manager.Start(*db, *source, ServedFilesOf(arrow_files.get())));
   const absl::Cleanup stop_rules = [&] { rule_manager.Stop(); };
   MR_ASSIGN(const std::unique_ptr<thanos::GrpcServer> grpc,
             StartGrpcNode(options, *db, *source, *resync, MakeGrpcGate(options, is_protected)));

@@ -1,6 +1,7 @@
 #include "api/rules/history_routes.h"
 
 #include "api/query/query_call.h"
+#include "api/rules/file_owner.h"
 #include "api/rules/rule_json.h"
 #include "config/rule_file.h"
 #include "http/auth/tenants.h"
@@ -63,22 +64,30 @@ absl::StatusOr<AdminAction> PlanBackfill(const rules::Manager* manager,
                                          const storage::Queryable& source,
                                          const http::RequestView& request) {
   if (manager == nullptr) return NoRuleManager();
-  MR_ASSIGN(Parameters sent, Parameters::Strictly(request, {"file[]", "start", "end", "tenant"}));
+  MR_ASSIGN(Parameters sent,
+            Parameters::Strictly(request, {"file[]", "start", "end", "tenant", "whole_store",
+                                           "part_start", "part_end"}));
   return [manager, &source, parameters = std::move(sent)](
              db::Db& db, const storage::ReadContext& context) -> AdminResult {
     const Timestamp now = SystemClock().NowMs();
     MR_ASSIGN(const TimeRange times, ReadHistoryRange(parameters, now));
+    TimeRange part;
+    MR_ASSIGN(part.min, parameters.GetTime("part_start", part.min));
+    MR_ASSIGN(part.max, parameters.GetTime("part_end", part.max));
     MemoryReservation memory(context.memory);
     MR_ASSIGN(std::vector<rules::GroupSpec> groups,
               ReadSentGroups(parameters, *manager, "", memory));
+    MR_TRY(CheckOwner(parameters, groups, *manager->plan(), source, context));
     const rules::Plan plan(std::move(groups), {}, manager->evaluator().options(), nullptr);
     storage::ReadContext scanning = context;
     scanning.cache_samples = false;
     MR_ASSIGN(const rules::BackfillReport report,
-              rules::Backfill(manager->evaluator(), plan, source, db, times, now, scanning));
+              rules::Backfill(manager->evaluator(), plan, source, db, times, now, scanning, part));
     JsonObject json;
     json.Text("storeId", db.store_id())
         .Number("rules", plan.recording().size())
+        .Number("workStartMs", report.whole_work.min)
+        .Number("workEndMs", report.whole_work.max)
         .Number("samples", report.samples)
         .Number("refusedSamples", report.refused_samples)
         .Number("failedSteps", report.failed_steps)
@@ -96,11 +105,14 @@ absl::Status AnswerBacktest(const QueryCall& call) {
   MR_ASSIGN(
       std::vector<rules::GroupSpec> groups,
       ReadSentGroups(call.parameters, *manager, tenants.size() == 1 ? tenants[0] : "", memory));
+  const std::shared_ptr<const rules::Plan> live = manager->plan();
+  // A narrower request has said whose series it means, and must not learn of other tenants.
+  if (call.store.scope().is_whole_store())
+    MR_TRY(CheckOwner(call.parameters, groups, *live, *call.pinned, call.context));
   // Annotations are not shown, and they are most of the work.
   for (rules::GroupSpec& group : groups) {
     for (rules::RuleSpec& rule : group.rules) rule.annotation_templates.clear();
   }
-  const std::shared_ptr<const rules::Plan> live = manager->plan();
   const rules::Plan plan(std::move(groups), live->globals(), manager->evaluator().options(),
                          nullptr);
   MR_ASSIGN(const rules::BacktestReport report,

@@ -40,6 +40,15 @@ class ArrowDirectory::File {
     return layout_.has_metric_column || MayMatchMetric(selector, layout_.metric);
   }
 
+  std::string_view only_metric() const {
+    return layout_.has_metric_column ? std::string_view() : std::string_view(layout_.metric);
+  }
+  // Without the path, so that a file may move.
+  std::string version() const {
+    const auto [size, seconds, nanoseconds] = mapping_->version();
+    return Cat(size, " ", seconds, " ", nanoseconds, " ", only_metric());
+  }
+
   // `series` are null if the file has none in the range. A damaged file fails every read that
   // needs it, so that no answer is partial.
   absl::StatusOr<storage::MergeInput> Select(std::span<const Matcher> selector, TimeRange range) {
@@ -156,6 +165,11 @@ absl::Status ArrowDirectory::AddFiles(const std::string& dir, std::vector<std::s
     }
   }
   return absl::OkStatus();
+}
+
+void ArrowDirectory::ForEachFile(
+    absl::FunctionRef<void(std::string_view metric, std::string version)> visit) const {
+  for (const auto& file : files_) visit(file->only_metric(), file->version());
 }
 
 std::unique_ptr<storage::Queryable> ArrowDirectory::Beside(const storage::Queryable& stored) const {

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include <absl/functional/function_ref.h>
+
 #include "storage/read.h"
 
 namespace millrace::arrow {
@@ -19,6 +21,10 @@ class ArrowDirectory {
   ~ArrowDirectory();
 
   size_t file_count() const { return files_.size(); }
+  // Gives `visit` each file's only metric, or an empty text if it may have any, and a text that
+  // changes when the file does.
+  void ForEachFile(
+      absl::FunctionRef<void(std::string_view metric, std::string version)> visit) const;
 
   // Merges the files' series with those of `stored`, whose sample wins where both have one. This
   // directory and `stored` must outlive the result and its series sets.

@@ -32,6 +32,7 @@ class MappedFile {
 
   std::string_view bytes() const { return bytes_; }
   const std::string& path() const { return path_; }
+  const Version& version() const { return version_; }
   // Returns DataLoss once a file from Open() has changed, at the cost of a system call. A file
   // from Spool() cannot change.
   absl::Status CheckUnchanged() const;

@@ -251,6 +251,8 @@ void AddRulesCommandFlags(CLI::App& ruling, RulesCommand& command) {
                 "RFC 3339, Unix seconds, or a duration ago such as 30d; required");
   flags.AddText("--end", "TIME", command.end, "Likewise; by default now");
   flags.AddText("--tenant", "NAME", command.tenant, "The tenant that the files belong to");
+  flags.AddSwitch("--whole-store", command.is_whole_store,
+                  "The files belong to no tenant, though the server has some");
   flags.AddText("--resume-dir", "DIR", command.resume_dir,
                 "For the checkpoint of a backfill; by default ~/.local/state/millrace");
   AddClientFlags({ruling, "Server"}, command.client);

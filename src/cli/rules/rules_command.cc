@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <iostream>
+#include <optional>
 
 #include <simdjson.h>
 
@@ -77,16 +78,22 @@ class RuleSender {
       http::AddParameter(sender.target_, "file[]", yaml + "\n");
     }
     http::AddParameter(sender.target_, "tenant", command.tenant);
+    http::AddParameter(sender.target_, "whole_store", command.is_whole_store ? "true" : "");
     return sender;
   }
 
   const std::string& target() const { return target_; }
 
   // Calls `read` with the reply's data. It may throw if that has another shape.
-  absl::Status Send(TimeRange times, absl::FunctionRef<void(simdjson::dom::element)> read) const {
+  absl::Status Send(TimeRange times, absl::FunctionRef<void(simdjson::dom::element)> read,
+                    std::optional<TimeRange> part = std::nullopt) const {
     std::string target = target_;
     http::AddParameter(target, "start", FormatTime(times.min));
     http::AddParameter(target, "end", FormatTime(times.max));
+    if (part) {
+      http::AddParameter(target, "part_start", FormatTime(part->min));
+      http::AddParameter(target, "part_end", FormatTime(part->max));
+    }
     MR_ASSIGN(const QueryReply reply, SendQuery(client_, target));
     simdjson::dom::parser parser;
     try {
@@ -111,6 +118,7 @@ class RuleSender {
 struct BackfillTotals {
   std::string store_id;
   uint64_t rules = 0;
+  TimeRange work;
   uint64_t samples = 0;
   uint64_t refused = 0;
   uint64_t failed_steps = 0;
@@ -119,6 +127,7 @@ struct BackfillTotals {
   void Add(simdjson::dom::element data) {
     store_id = data["storeId"].get_string().value();
     rules = data["rules"].get_uint64().value();
+    work = {data["workStartMs"].get_int64().value(), data["workEndMs"].get_int64().value()};
     samples += data["samples"].get_uint64().value();
     refused += data["refusedSamples"].get_uint64().value();
     failed_steps += data["failedSteps"].get_uint64().value();
@@ -130,16 +139,17 @@ struct BackfillTotals {
 absl::Status BackfillInWindows(const RuleSender& sender, TimeRange times,
                                CheckpointFile& checkpoint, BackfillTotals& totals) {
   const auto add = [&](simdjson::dom::element data) { totals.Add(data); };
-  MR_TRY(sender.Send({times.min, times.min}, add));
+  MR_TRY(sender.Send(times, add, TimeRange{1, 0}));  // An empty part only asks what there is to do.
+  const TimeRange work = totals.work;
   if (totals.rules == 0) return absl::InvalidArgumentError("the files have no recording rule");
   checkpoint.Load(totals.store_id);
-  Timestamp next = times.min + 1;
+  Timestamp next = work.min;
   if (checkpoint.Has("")) next = static_cast<Timestamp>(checkpoint.Get("").next[0]);
   ProgressBar bar;
-  for (int64_t width_ms = kHourMs; next <= times.max;) {
-    const TimeRange window = {next, std::min(next + width_ms - 1, times.max)};
+  for (int64_t width_ms = kHourMs; next <= work.max;) {
+    const TimeRange window = {next, std::min(next + width_ms - 1, work.max)};
     const auto began = std::chrono::steady_clock::now();
-    absl::Status sent = sender.Send(window, add);
+    absl::Status sent = sender.Send(times, add, window);
     if (absl::IsDeadlineExceeded(sent) && width_ms > kSecondMs) {
       width_ms /= 4;
       continue;
@@ -150,7 +160,7 @@ absl::Status BackfillInWindows(const RuleSender& sender, TimeRange times,
     if (elapsed > std::chrono::seconds(10)) width_ms = std::max(width_ms / 2, kSecondMs);
     next = window.max + 1;
     checkpoint.Set("", {{static_cast<uint64_t>(next)}});
-    bar.Show(std::max(next, times.min) - times.min, times.max - times.min + 1,
+    bar.Show(std::max(next, work.min) - work.min, work.max - work.min + 1,
              Cat(FormatTime(window.max), ", ", totals.samples, " samples"));
   }
   return absl::OkStatus();
@@ -165,8 +175,8 @@ ExitCode BackfillRules(const RulesCommand& command, const RuleSender& sender, Ti
   const absl::Status status = BackfillInWindows(sender, times, checkpoint, totals);
   checkpoint.Close(status.ok());
   if (!status.ok()) return FailRules(command, kExitFailed, status);
-  std::cout << "Wrote " << totals.samples << " samples, from " << FormatTime(times.min) << " to "
-            << FormatTime(times.max) << ".\n";
+  std::cout << "Wrote " << totals.samples << " samples, from " << FormatTime(totals.work.min)
+            << " to " << FormatTime(times.max) << ".\n";
   if (totals.refused + totals.failed_steps == 0) return kExitOk;
   return FailRules(
       command, kExitSomeRefused,

@@ -17,6 +17,7 @@ struct RulesCommand {
   std::string start;
   std::string end;
   std::string tenant;
+  bool is_whole_store = false;
   std::string resume_dir;
 };
 

@@ -171,11 +171,14 @@ absl::StatusOr<std::vector<Alert>> Evaluator::FindAlerts(
   MemoryReservation memory(context.memory);
   std::vector<std::string> texts;
   std::vector<LabelView> labels;
-  const auto expand = [&](const std::vector<gotemplate::Template>& templates) {
+  const auto expand = [&](const std::vector<gotemplate::Template>& templates) -> absl::Status {
     texts.clear();
     size_t bytes = sizeof(Alert);
-    for (const gotemplate::Template& one : templates)
+    for (const gotemplate::Template& one : templates) {
       bytes += texts.emplace_back(one.ExpandOrExplain(shown)).size();
+      // A template hides the error of a query, but one that was cut short must not name an alert.
+      MR_TRY(context.Check());
+    }
     return memory.Grow(bytes);
   };
   for (const promql::ResultSeries& series : answer.result.series) {
@@ -198,8 +201,6 @@ absl::StatusOr<std::vector<Alert>> Evaluator::FindAlerts(
     for (size_t i = 0; i < texts.size(); ++i)
       labels.push_back({spec.annotations.view()[i].name, texts[i]});
     alert.annotations.Assign(labels);
-    // A template hides the error of a query, but one that was cut short must not name an alert.
-    MR_TRY(context.Check());
   }
   return alerts;
 }

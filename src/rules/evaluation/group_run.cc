@@ -20,6 +20,12 @@ double InSeconds(std::chrono::steady_clock::duration duration) {
   return std::chrono::duration<double>(duration).count();
 }
 
+// Whether recording has come to `step` before. A `last` in the future says nothing, since the clock
+// has gone back.
+bool HasPassed(Timestamp last, Timestamp step, Timestamp now) {
+  return step <= last && last <= now;
+}
+
 // The web UI's page for the query.
 std::string GeneratorUrl(std::string_view external_url, std::string_view query) {
   if (external_url.ends_with('/')) external_url.remove_suffix(1);
@@ -55,9 +61,13 @@ void GroupRun::Evaluate(storage::BatchBuilder& batch) {
   const auto began = std::chrono::steady_clock::now();
   began_at_ = services_.clock.NowMs();
   if (!turn_.is_last) {
-    for (const Rule& rule : group_.rules) rule.state->begun = turn_.step;
-    services_.late_writes.BeforeStep(turn_.step, LastTimeRead(group_, turn_.step));
     outcomes_.resize(group_.rules.size());
+    for (const Rule& rule : group_.rules) {
+      const bool is_held = HasPassed(rule.state->floor, turn_.step, began_at_);
+      outcomes_[rule.position].is_held = is_held;
+      if (!is_held) rule.state->begun = turn_.step;
+    }
+    services_.late_writes.BeforeStep(turn_.step, LastTimeRead(group_, turn_.step));
   }
   {
     Allowance allowance(services_.options, services_.stopping);
@@ -89,14 +99,16 @@ void GroupRun::EndRemovedRules(Overlay& overlay, const storage::ReadContext& con
     const std::string& key = entry->first;
     const Rule* const rule =
         turn_.plan->Find(key.back() == kForStateMark ? key.substr(0, key.size() - 1) : key);
-    if (rule != nullptr && &rule->group == &group_ && !turn_.is_last) {
+    const Timestamp last_step = entry->second.last_step();
+    const bool stays = rule != nullptr && &rule->group == &group_;
+    if (!turn_.is_last && (stays || HasPassed(last_step, turn_.step, began_at_))) {
       ++entry;
       continue;
     }
     Outputs markers = entry->second.Replace({}, turn_.step);
     live.erase(entry++);
     // The rule may have moved to another group. Without a marker, a series ends a little later.
-    if (SpareContinued(overlay, turn_.step - group_.grid.interval_ms, context, markers).ok())
+    if (SpareContinued(overlay, std::min(last_step, turn_.step - 1), context, markers).ok())
       overlay.AddBeneath(markers_.emplace_back(std::move(markers)));
   }
 }
@@ -105,6 +117,7 @@ absl::Status GroupRun::EvaluateRule(const Rule& rule, Overlay& overlay,
                                     const storage::ReadContext& context, Outcome& outcome) {
   const Timestamp step = turn_.step;
   RuleState& state = *rule.state;
+  if (outcome.is_held && !rule.spec.is_alert) return absl::OkStatus();
   if (rule.mends) {
     const MutexLock lock(state.mutex);
     if (state.ledger.steps.empty()) {
@@ -163,6 +176,7 @@ absl::Status GroupRun::UpdateAlerts(const Rule& rule, std::vector<Alert> found, 
 }
 
 void GroupRun::Publish(const std::string& key, Outputs values, Overlay& overlay, Outcome& outcome) {
+  if (outcome.is_held) return;
   if (Outputs markers = (*turn_.live)[key].Replace(values, turn_.step); !markers.empty()) {
     overlay.AddBeneath(markers_.emplace_back(std::move(markers)));
     outcome.has_written = true;
@@ -237,7 +251,8 @@ void GroupRun::NoteForMending(const Rule& rule, const Outcome& outcome) {
   const Timestamp step = turn_.step;
   const Timestamp now = services_.clock.NowMs();
   for (const auto& [reader, input] : rule.readers) {
-    const bool has_seen_it = &reader->group == &group_ && reader->position > rule.position;
+    const bool has_seen_it = &reader->group == &group_ && reader->position > rule.position &&
+                             !outcomes_[reader->position].is_held;
     if (!outcome.has_written || !reader->mends || has_seen_it) continue;
     const TimeRange missed =
         input->StepsReading({step, step}).Intersect({.max = reader->state->begun});
@@ -245,7 +260,7 @@ void GroupRun::NoteForMending(const Rule& rule, const Outcome& outcome) {
     const MutexLock lock(reader->state->mutex);
     reader->state->backlog.Add(missed, reader->group.grid, now);
   }
-  if (!rule.mends) return;
+  if (!rule.mends || outcome.is_held) return;
   const MutexLock lock(rule.state->mutex);
   Backlog& backlog = rule.state->backlog;
   const absl::Status& status = outcome.evaluation.status;

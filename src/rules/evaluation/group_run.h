@@ -31,6 +31,7 @@ class GroupRun {
     LastEvaluation evaluation;
     std::vector<const Outputs*> values;
     size_t series_end = 0;  // In the batch.
+    bool is_held = false;   // The step is not above the rule's floor.
     bool has_written = false;
     bool is_provisional = false;
   };

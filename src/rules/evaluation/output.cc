@@ -41,6 +41,7 @@ void AddToBatch(const Output& output, storage::BatchBuilder& builder) {
 }
 
 Outputs LiveSeries::Replace(const Outputs& current, Timestamp step) {
+  last_step_ = step;
   Outputs markers;
   if (std::ranges::equal(hashes_, current, {}, {}, &Output::hash)) return markers;
   absl::flat_hash_set<uint64_t> goes_on;

@@ -48,8 +48,10 @@ class LiveSeries {
  public:
   // Returns a stale marker at `step` for each series that `current` lacks.
   Outputs Replace(const Outputs& current, Timestamp step);
+  Timestamp last_step() const { return last_step_; }
 
  private:
+  Timestamp last_step_ = kMinTime;
   std::vector<uint64_t> hashes_;
   ByteBuffer packed_labels_;
 };

@@ -1,6 +1,8 @@
 #include "rules/history/backfill.h"
 
+#include <algorithm>
 #include <future>
+#include <map>
 #include <thread>
 
 #include "base/text.h"
@@ -26,6 +28,33 @@ absl::StatusOr<storage::WriteResult> WriteHistory(const Outputs& series, storage
     if (!absl::IsUnavailable(result.status) || !context.Check().ok()) return result.status;
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }
+}
+
+struct BackfillTiming {
+  Timestamp first;
+  int64_t lag_ms = 0;  // A rule with a negative offset stays this far behind those that it reads.
+};
+
+std::map<const Rule*, BackfillTiming> TimingsOf(const Plan& plan, Timestamp start) {
+  const std::vector<const Rule*>& rules = plan.recording();
+  std::map<const Rule*, BackfillTiming> timings;
+  for (size_t i = rules.size(); i-- > 0;) {
+    Timestamp first = start;
+    for (const auto& [reader, input] : rules[i]->readers) {
+      if (!input->is_fixed)
+        first = std::min(first, SaturatingAdd(timings.at(reader).first, input->reach.min));
+    }
+    timings[rules[i]] = {std::max(first, std::min<Timestamp>(start, 0))};
+  }
+  constexpr int64_t kLongestLagMs = 100 * 365 * kDayMs;
+  for (const Rule* rule : rules) {
+    for (const auto& [reader, input] : rule->readers) {
+      const int64_t ahead_ms = input->is_fixed ? 0 : input->reach.max;
+      int64_t& lag_ms = timings.at(reader).lag_ms;
+      lag_ms = std::clamp(SaturatingAdd(timings.at(rule).lag_ms, ahead_ms), lag_ms, kLongestLagMs);
+    }
+  }
+  return timings;
 }
 
 }  // namespace
@@ -57,7 +86,7 @@ absl::Status FindMissingSamples(const Evaluator& evaluator, const Rule& rule, Ti
 absl::StatusOr<BackfillReport> Backfill(const Evaluator& evaluator, const Plan& plan,
                                         const storage::Queryable& source, storage::Appender& sink,
                                         TimeRange times, Timestamp now,
-                                        const storage::ReadContext& context) {
+                                        const storage::ReadContext& context, TimeRange part) {
   for (const Rule* rule : plan.recording()) {
     if (!rule->is_circular) continue;
     return absl::InvalidArgumentError(
@@ -65,7 +94,8 @@ absl::StatusOr<BackfillReport> Backfill(const Evaluator& evaluator, const Plan& 
             " may read its own results, so it cannot be "
             "backfilled; leave it out, or name the metrics in its selectors"));
   }
-  BackfillReport report;
+  BackfillReport report = {.whole_work = times};
+  const std::map<const Rule*, BackfillTiming> timings = TimingsOf(plan, times.min);
   for (const Rule* rule : plan.recording()) {
     const auto store = [&](const Corrections& found) {
       report.failed_steps += found.failed_steps;
@@ -79,8 +109,11 @@ absl::StatusOr<BackfillReport> Backfill(const Evaluator& evaluator, const Plan& 
             absl::OutOfRangeError(result.rejections.first_few()[0].message));
       return absl::OkStatus();
     };
-    const TimeRange steps =
-        rule->group.grid.StepsIn(times.Intersect({.max = now - rule->group.spec.offset_ms}));
+    const auto [first, lag_ms] = timings.at(rule);
+    report.whole_work.Extend({first, SaturatingAdd(times.max, lag_ms)});
+    const TimeRange all = {first, std::min(times.max, now - rule->group.spec.offset_ms)};
+    const TimeRange steps = rule->group.grid.StepsIn(
+        all.Intersect({SaturatingAdd(part.min, -lag_ms), SaturatingAdd(part.max, -lag_ms)}));
     MR_TRY(FindMissingSamples(
         evaluator, *rule, steps, [&] { return source.Pin(); }, store, context));
   }

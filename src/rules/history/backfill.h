@@ -18,13 +18,16 @@ struct BackfillReport {
   uint64_t refused_samples = 0;
   int64_t failed_steps = 0;
   absl::Status first_problem;  // Of those two kinds.
+  TimeRange whole_work;        // The parts that cover this complete the backfill.
 };
 
 // Records the plan's recording rules at their steps in `times`, each after those that it reads.
-// It never replaces a sample, so it is safe to repeat. `source` shows what `sink` stores.
+// One that another reads starts as much earlier as that one needs. It never replaces a sample, so
+// it is safe to repeat. `source` shows what `sink` stores.
+// It does only `part` of the work. Parts must be done in time order.
 absl::StatusOr<BackfillReport> Backfill(const Evaluator& evaluator, const Plan& plan,
                                         const storage::Queryable& source, storage::Appender& sink,
                                         TimeRange times, Timestamp now,
-                                        const storage::ReadContext& context);
+                                        const storage::ReadContext& context, TimeRange part = {});
 
 }  // namespace millrace::rules

@@ -15,9 +15,7 @@ using TimesByRule = std::map<const Rule*, TimeRange>;
 // Extends the times of the recording rules that `reader` reads at `steps`.
 void AddNeeds(const Plan& plan, const Rule& reader, TimeRange steps, TimesByRule& needed) {
   for (const Input& input : reader.inputs.all) {
-    const TimeRange read =
-        input.is_fixed ? input.reach
-                       : TimeRange{steps.min + input.reach.min, steps.max + input.reach.max};
+    const TimeRange read = input.TimesReadBy(steps);
     for (const Rule* rule : plan.recording()) {
       if (!rule->is_circular && MayOverlap(rule->output, input.selector))
         needed.try_emplace(rule, read).first->second.Extend(read);

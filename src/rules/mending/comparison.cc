@@ -110,7 +110,8 @@ class Comparison {
 
   // Writes only add samples. So if a step with a result has no input at all, its inputs were lost
   // unheard, as with a file that was removed, and the result is all that is left of them.
-  absl::Status SpareOrphans(const storage::Queryable& stored, const storage::ReadContext& context) {
+  absl::Status SpareOrphans(const storage::Queryable& stored, const Options& options,
+                            const storage::ReadContext& context) {
     if (rule_.inputs.all.empty()) return absl::OkStatus();
     TimeSet overwritten;
     for (const auto& [hash, series] : series_) {
@@ -118,8 +119,8 @@ class Comparison {
         if (HasResultAt(series, step)) overwritten.Add({step, step}, grid_.interval_ms);
       }
     }
-    MR_ASSIGN(const TimeSet orphans,
-              StepsWithoutSamples(rule_.inputs.all, stored, std::move(overwritten), context));
+    MR_ASSIGN(const TimeSet orphans, StepsWithoutSamples(rule_.inputs.all, options.replica_labels,
+                                                         stored, std::move(overwritten), context));
     if (orphans.empty()) return absl::OkStatus();
     for (auto& [hash, series] : series_) {
       Output all = std::exchange(series.written, {});
@@ -280,7 +281,7 @@ absl::StatusOr<Corrections> FindCorrections(const Evaluator& evaluator, const Ru
   const absl::Status covered = InPieces(rule, steps, attempt, fail);
   MR_TRY(accepted);
   MR_TRY(covered);
-  if (owned != nullptr) MR_TRY(comparison.SpareOrphans(stored, context));
+  if (owned != nullptr) MR_TRY(comparison.SpareOrphans(stored, evaluator.options(), context));
   comparison.Finish(out);
   return out;
 }

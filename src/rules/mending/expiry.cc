@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "db/retention/retention.h"
 #include "model/selector_text.h"
+#include "rules/mending/reach.h"
 #include "rules/plan/steps.h"
 #include "storage/deltas/delta_totals.h"
 
@@ -44,7 +45,8 @@ Timestamp CutoffOf(const Selector& selector, const db::ReadMark& mark) {
 
 }  // namespace
 
-ExpiryWatch::ExpiryWatch(StateFile& file) : file_(file) {
+ExpiryWatch::ExpiryWatch(StateFile& file, std::span<const std::string> replica_labels)
+    : file_(file), replica_labels_(replica_labels) {
   const std::string saved = file.Get(kKey);
   if (saved.empty()) return;
   ByteReader in(saved);
@@ -71,29 +73,37 @@ void ExpiryWatch::Observe(const db::ReadMark& mark) {
   file_.Put(kKey, std::string(out.view()));
 }
 
-TimeRange ExpiryWatch::IntactSteps(std::span<const Input> inputs, TimeRange steps,
-                                   const db::ReadMark& mark, const storage::Queryable& stored,
-                                   const storage::ReadContext& context) const {
+absl::StatusOr<ExpiryWatch::Findings> ExpiryWatch::Examine(
+    std::span<const Input> inputs, TimeRange steps, const db::ReadMark& mark,
+    const storage::Queryable& stored, const storage::ReadContext& context) const {
   Timestamp cutoff_of_all = mark.size_cutoff;
   {
     const MutexLock lock(mutex_);
     cutoff_of_all = std::max(cutoff_of_all, earlier_cutoff_);
   }
+  const bool has_replicas = !replica_labels_.empty();
+  Findings found = {steps};
   for (const Input& input : inputs) {
-    const Timestamp cutoff = std::max(CutoffOf(input.selector, mark), cutoff_of_all);
+    const Selector series = WithoutReplicaMatchers(input.selector, replica_labels_);
+    const Timestamp cutoff = std::max(CutoffOf(series, mark), cutoff_of_all);
+    // Also without a retention, since one may be set later.
+    MR_ASSIGN(const Timestamp oldest,
+              OldestSummedDelta(stored, series, input.TimesReadBy(steps), context));
+    found.oldest_delta = std::min(found.oldest_delta, oldest);
+    if (oldest != kMaxTime) found.delta_cutoff = std::max(found.delta_cutoff, cutoff);
     if (cutoff == kMinTime) continue;
-    TimeRange changed = {.max = cutoff - 1};
-    // A delta counts toward the totals of the rest of its day.
-    const TimeRange totals = storage::TotalsChangedBy(changed);
-    if (input.StepsReading(totals).Overlaps(steps) &&
-        storage::MayHaveDeltas(stored, input.selector, {cutoff, totals.max}, context)
-            .value_or(true)) {
-      changed = totals;
-    }
-    const TimeRange spoiled = input.StepsReading(changed);
-    if (!spoiled.empty()) steps.min = std::max(steps.min, SaturatingAdd(spoiled.max, 1));
+
+    const TimeRange expired = {.max = cutoff - 1};
+    const TimeRange totals = TimesChangedBy(expired, Deltas::kOfCounters, has_replicas);
+    const bool has_totals =
+        input.StepsReading(totals).Overlaps(steps) &&
+        storage::MayHaveDeltas(stored, series, {cutoff, totals.max}, context).value_or(true);
+    const TimeRange spoiled = input.StepsReading(
+        has_totals ? totals : TimesChangedBy(expired, Deltas::kNone, has_replicas));
+    if (!spoiled.empty())
+      found.intact.min = std::max(found.intact.min, SaturatingAdd(spoiled.max, 1));
   }
-  return steps;
+  return found;
 }
 
 }  // namespace millrace::rules

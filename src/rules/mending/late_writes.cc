@@ -2,10 +2,9 @@
 
 #include <algorithm>
 
+#include "rules/mending/reach.h"
 #include "storage/change_log.h"
-#include "storage/dedup/replica_choice.h"
 #include "storage/deltas/delta_label.h"
-#include "storage/deltas/running_total.h"
 
 namespace millrace::rules {
 namespace {
@@ -17,7 +16,7 @@ void RaiseTo(std::atomic<Timestamp>& time, Timestamp least) {
 
 struct MetricTimes {
   storage::WrittenTimes times;
-  bool has_deltas = false;
+  Deltas deltas = Deltas::kNone;
 };
 
 }  // namespace
@@ -45,32 +44,30 @@ void LateWrites::AfterWrite(const storage::SampleRows& rows, const index::Series
     if (std::exchange(current_series, rows.series[row]) != rows.series[row]) {
       // Every series has a name, and the mark of deltas comes before it.
       const char* at = series.label_list(current_series).data();
-      bool is_deltas = false;
+      Deltas deltas = Deltas::kNone;
       index::LabelId label = 0;
       do {
         label = static_cast<index::LabelId>(LoadTrustedVarint(at));
-        is_deltas |= pool.name_of(label) == delta_name;
+        if (pool.name_of(label) == delta_name) {
+          const bool is_gauge = pool.value_of(label) == storage::kDeltasOfGauge;
+          deltas = is_gauge ? Deltas::kOfGauges : Deltas::kOfCounters;
+        }
       } while (pool.name_of(label) != metric_name);
       current = &by_metric[label];
-      current->has_deltas |= is_deltas;
+      current->deltas = std::max(current->deltas, deltas);
     }
     if (current != nullptr) current->times.Add(rows.times[row]);
   }
 
-  // A replica's sample also decides which replica supplies the samples around it.
   const bool has_replicas = std::ranges::any_of(replica_labels_, [&](const std::string& name) {
     return pool.FindName(name) != index::kNoSymbol;
   });
-  const TimeRange margin = has_replicas ? storage::RangeForChoice({0, 0}) : TimeRange{0, 0};
   const MutexLock lock(mutex_);
   for (const auto& [label, written] : by_metric) {
     Change& change = changes_[std::string(pool.value_of(label))];
     change.last_step = last_step_;
-    for (const TimeRange times : written.times.ranges()) {
-      const TimeRange joined = {SaturatingAdd(times.min, -margin.max),
-                                SaturatingAdd(times.max, -margin.min)};
-      change.times.Add(written.has_deltas ? storage::TotalsChangedBy(joined) : joined, kMinuteMs);
-    }
+    for (const TimeRange times : written.times.ranges())
+      change.times.Add(TimesChangedBy(times, written.deltas, has_replicas), kMinuteMs);
   }
 }
 
@@ -79,7 +76,7 @@ void LateWrites::AfterAnyChange(TimeRange times) {
   const MutexLock lock(mutex_);
   Change& change = changes_[""];
   change.last_step = last_step_;
-  change.times.Add(storage::TotalsChangedBy(storage::RangeForChoice(times)));
+  change.times.Add(TimesChangedBy(times, Deltas::kOfCounters, /*has_replicas=*/true));
 }
 
 LateWrites::ByMetric LateWrites::Take() {

@@ -32,7 +32,7 @@ class LateWrites {
   void BeforeStep(Timestamp step, Timestamp reads_until);
   // Call it once the rows are visible. Their series are ids in `series`.
   void AfterWrite(const storage::SampleRows& rows, const index::SeriesIndex& series);
-  // For a change whose series are not known.
+  // For a change whose series are not known. The taker must allow for deltas of gauges.
   void AfterAnyChange(TimeRange times);
 
   ByMetric Take();

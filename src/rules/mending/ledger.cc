@@ -23,6 +23,7 @@ bool Ledger::Claim(const Outputs& outputs, Timestamp oldest) {
 std::string Ledger::Encode() const {
   ByteBuffer out;
   steps.Put(out);
+  PutSigned(out, oldest_delta);
   for (const auto& [hash, times] : claims) {
     PutFixed(out, hash);
     PutSigned(out, times.min);
@@ -33,7 +34,7 @@ std::string Ledger::Encode() const {
 
 Ledger Ledger::Decode(std::string_view bytes) {
   ByteReader in(bytes);
-  Ledger ledger = {TimeSet::Read(in)};
+  Ledger ledger = {TimeSet::Read(in), in.Signed()};
   while (!in.empty()) {
     TimeRange& times = ledger.claims[in.Fixed<uint64_t>()];
     times.min = in.Signed();

@@ -16,6 +16,8 @@ namespace millrace::rules {
 struct Ledger {
   // From the rule's first step on, less the steps that a delete has touched. Empty before that.
   TimeSet steps;
+  // The oldest delta that a gauge's total at one of those steps has summed.
+  Timestamp oldest_delta = kMaxTime;
   // For the hash of each series' labels, the times in which the rule may have written it.
   absl::flat_hash_map<uint64_t, TimeRange> claims;
 

@@ -5,7 +5,6 @@
 
 #include "base/text.h"
 #include "model/selector_text.h"
-#include "storage/deltas/delta_totals.h"
 #include "tenancy/scoped_source.h"
 
 namespace millrace::rules {
@@ -52,14 +51,16 @@ void Mender::Restore(const Plan& plan, Timestamp alive_at) {
   const Timestamp now = services_.clock.NowMs();
   for (const Group& group : plan.groups()) {
     const int64_t offset_ms = group.spec.offset_ms;
-    const Timestamp last = group.grid.FirstFrom(now - offset_ms) - group.grid.interval_ms;
-    services_.late_writes.BeforeStep(last, LastTimeRead(group, last));
+    const Timestamp before_live = group.grid.FirstFrom(now - offset_ms) - group.grid.interval_ms;
+    Timestamp last_of_all = before_live;
     for (const Rule& rule : group.rules) {
       if (!rule.mends) continue;
       RuleState& state = *rule.state;
       const MutexLock lock(state.mutex);
       state.ledger = Ledger::Decode(services_.state_file.Get(rule.key));
       if (state.ledger.steps.empty()) continue;
+      const Timestamp last = std::max(before_live, group.grid.LastUpTo(state.floor));
+      last_of_all = std::max(last_of_all, last);
       state.begun = state.backlog.settled = last;
       // The first live step does not know which series to end, so it is verified too.
       const TimeRange window = {now - services_.options.mend_window_ms,
@@ -68,13 +69,24 @@ void Mender::Restore(const Plan& plan, Timestamp alive_at) {
       state.backlog.Add(window.Intersect({.min = alive_at - offset_ms - kMinuteMs}), group.grid,
                         now);
     }
+    services_.late_writes.BeforeStep(last_of_all, LastTimeRead(group, last_of_all));
   }
 }
 
 void Mender::NoteChanges(const Plan& plan) {
-  const LateWrites::ByMetric changes = services_.late_writes.Take();
+  LateWrites::ByMetric changes = services_.late_writes.Take();
   if (plan.recording().empty()) return;
   expiry_.Observe(CurrentMark(services_.db));
+  if (const auto any = changes.find(std::string()); any != changes.end()) {
+    TimeSet& times = any->second.times;
+    Allowance allowance(services_.options, services_.stopping);
+    for (const TimeRange range : std::vector(times.ranges())) {
+      if (FindDeltas(services_.db, {}, range, allowance.NewContext()) != Deltas::kOfGauges)
+        continue;
+      times.Add({.min = range.min});
+      break;
+    }
+  }
   const Timestamp now = services_.clock.NowMs();
   for (const auto& entry : changes) {
     const LateWrites::Change& change = entry.second;
@@ -101,8 +113,7 @@ void Mender::NoteDelete(const Plan& plan, std::span<const Selector> selectors, T
   std::vector<Removal> removals;
   for (const Selector& selector : selectors) {
     const auto metrics = stored->LookUpLabels({kMetricNameLabel, selector, range}, context);
-    const bool any_deltas =
-        storage::MayHaveDeltas(*stored, selector, range, context).value_or(true);
+    const Deltas any_deltas = FindDeltas(*stored, selector, range, context);
     // A named metric counts even if it is not here: a peer may have recorded from it.
     if (!metrics.ok() || !ExactName(selector).empty()) {
       removals.push_back({selector, range, any_deltas});
@@ -111,9 +122,9 @@ void Mender::NoteDelete(const Plan& plan, std::span<const Selector> selectors, T
     for (const std::string& metric : *metrics) {
       Selector named = {*Matcher::Create(MatchType::kEqual, kMetricNameLabel, metric)};
       named.insert(named.end(), selector.begin(), selector.end());
-      const bool has_deltas =
-          any_deltas && storage::MayHaveDeltas(*stored, named, range, context).value_or(true);
-      removals.push_back({std::move(named), range, has_deltas});
+      const Deltas deltas =
+          any_deltas == Deltas::kNone ? any_deltas : FindDeltas(*stored, named, range, context);
+      removals.push_back({std::move(named), range, deltas});
     }
   }
   Spare(plan, removals);
@@ -134,6 +145,11 @@ void Mender::NotePastDelete(const Plan& plan, std::span<const Selector> selector
 
 void Mender::Spare(const Plan& plan, std::span<const Removal> removals) {
   const Timestamp now = services_.clock.NowMs();
+  const std::vector<std::string>& replica_labels = services_.options.replica_labels;
+  std::vector<Selector> joined;
+  joined.reserve(removals.size());
+  for (const Removal& removal : removals)
+    joined.push_back(WithoutReplicaMatchers(removal.series, replica_labels));
   bool has_changed = false;
   for (const Rule* rule : plan.recording()) {
     RuleState& state = *rule->state;
@@ -141,12 +157,12 @@ void Mender::Spare(const Plan& plan, std::span<const Removal> removals) {
     const TimeRange past = {.max = std::max(now - rule->group.spec.offset_ms, state.begun.load())};
     const MutexLock lock(state.mutex);
     const TimeSet before = state.ledger.steps;
-    for (const auto& [series, range, has_deltas] : removals) {
+    for (size_t i = 0; i < removals.size(); ++i) {
+      const auto& [series, range, deltas] = removals[i];
       if (MayOverlap(series, rule->output)) state.ledger.steps.Remove(range.Intersect(past));
-      // A delta counts toward the totals of the rest of its day.
-      const TimeRange changed = has_deltas ? storage::TotalsChangedBy(range) : range;
+      const TimeRange changed = TimesChangedBy(range, deltas, !replica_labels.empty());
       for (const Input& input : rule->inputs.all) {
-        if (MayOverlap(series, input.selector))
+        if (MayOverlap(joined[i], input.selector))
           state.ledger.steps.Remove(input.StepsReading(changed).Intersect(past));
       }
     }
@@ -156,6 +172,25 @@ void Mender::Spare(const Plan& plan, std::span<const Removal> removals) {
   }
   // A delete must work on a full disk. The file is written once there is room.
   if (has_changed) services_.state_file.Sync().IgnoreError();
+}
+
+void Mender::SpareTotals(const Rule& rule, const ExpiryWatch::Findings& expiry) {
+  // Deltas may have expired between a rule's first step and the first look at them.
+  constexpr int64_t kUnseenMs = 10 * kMinuteMs;
+  if (expiry.oldest_delta == kMaxTime) return;
+  RuleState& state = *rule.state;
+  const MutexLock lock(state.mutex);
+  Ledger& ledger = state.ledger;
+  const Timestamp summed = ledger.oldest_delta != kMaxTime
+                               ? ledger.oldest_delta
+                               : SaturatingAdd(expiry.oldest_delta, -kUnseenMs);
+  if (summed < expiry.delta_cutoff) {
+    ledger.steps.Remove({.max = state.begun});
+  } else if (ledger.oldest_delta <= expiry.oldest_delta) {
+    return;
+  }
+  ledger.oldest_delta = expiry.oldest_delta;
+  services_.state_file.Put(rule.key, ledger.Encode());
 }
 
 bool Mender::Mend(const Plan& plan) {
@@ -201,8 +236,15 @@ bool Mender::TakeTurn(const Rule& rule, bool takes_changed) {
   const db::ReadMark mark = CurrentMark(services_.db);
   expiry_.Observe(mark);
   Allowance allowance(services_.options, services_.stopping);
+  const absl::StatusOr<ExpiryWatch::Findings> expiry =
+      expiry_.Examine(rule.inputs.all, steps, mark, stored, allowance.NewContext());
+  if (!expiry.ok()) {
+    PutOff(rule, steps, expiry.status());
+    return true;
+  }
+  SpareTotals(rule, *expiry);
   TimeSet intact;
-  intact.Add(expiry_.IntactSteps(rule.inputs.all, steps, mark, stored, allowance.NewContext()));
+  intact.Add(expiry->intact);
   Ownership owned;
   {
     const MutexLock lock(state.mutex);

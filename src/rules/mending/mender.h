@@ -14,6 +14,7 @@
 
 #include "rules/mending/comparison.h"
 #include "rules/mending/expiry.h"
+#include "rules/mending/reach.h"
 #include "rules/services.h"
 
 namespace millrace::rules {
@@ -25,7 +26,8 @@ Timestamp LastTimeRead(const Group& group, Timestamp step);
 class Mender {
  public:
   // The state file is loaded.
-  explicit Mender(const Services& services) : services_(services), expiry_(services.state_file) {}
+  explicit Mender(const Services& services)
+      : services_(services), expiry_(services.state_file, services.options.replica_labels) {}
 
   // Loads the ledgers. The server was last known to run at `alive_at`.
   void Restore(const Plan& plan, Timestamp alive_at);
@@ -54,10 +56,12 @@ class Mender {
   struct Removal {
     Selector series;
     TimeRange range;
-    bool has_deltas = true;
+    Deltas deltas = Deltas::kOfGauges;
   };
 
   void Spare(const Plan& plan, std::span<const Removal> removals);
+  // Takes the steps so far out of the ledger if a delta that they have summed has expired.
+  void SpareTotals(const Rule& rule, const ExpiryWatch::Findings& expiry);
   // Returns false if no step was ready.
   bool TakeTurn(const Rule& rule, bool takes_changed);
   void Queue(const Rule& rule, TimeRange steps, const Corrections& corrections);

@@ -91,6 +91,26 @@ TEST_F(Mending, ChangesOfUnknownSeriesReachEveryRule) {
   EXPECT_EQ(ValueAt("a", 3), "6");
 }
 
+TEST_F(Mending, ALateDeltaOfAGaugeChangesItsTotalOnLaterDays) {
+  constexpr const char* kGauge = R"(g{__delta__="gauge"})";
+  LoadGroup("{record: a, expr: sum(g)}");
+  Start();
+  PassWith(kGauge, 1, 3 * kMinuteMs);
+  Pass(20 * kMinuteMs, kMinuteMs);  // Until no step is checked again by itself.
+  const int before = std::stoi(ValueAt("a", 2));
+  PutLate(-3 * 24 * 60, 100, kGauge);
+  EXPECT_EQ(ValueAt("a", 2), Cat(before + 100));
+
+  // The same in a peer's block.
+  const Timestamp time = kBegin - 5 * kDayMs;
+  storage::BatchBuilder unheard;
+  db::AddContents(db::ContentsOf(kGauge, {{time, 1000}}), unheard);
+  db->WriteUnobserved(unheard.batch(), [](const storage::WriteResult&) {});
+  manager->AfterNewBlocks({time, time});
+  Pass(kMinuteMs);
+  EXPECT_EQ(ValueAt("a", 2), Cat(before + 1100));
+}
+
 TEST_F(Mending, ASeriesOfTheSameNameThatWasSentStays) {
   StartWithHistory("{record: a, expr: x}");
   const Timestamp step = rule("a").group.grid.FirstFrom(kBegin + 2 * kMinuteMs);
@@ -139,6 +159,7 @@ TEST_F(Mending, ARollupOutlivesTheDeleteOfItsInputsAndADeletedOneStaysDeleted) {
 }
 
 TEST_F(Mending, ARollupOutlivesTheExpiryOfItsInputsEvenIfTheRetentionGrows) {
+  options.replica_labels.clear();
   db.options.retention = {.keep_ms = 6 * kMinuteMs,
                           .rules = {{SelectorOf(R"({__name__=~"a|y"})")}}};
   StartWithHistory("{record: a, expr: sum(x)}, {record: 'y', expr: a}");
@@ -149,9 +170,7 @@ TEST_F(Mending, ARollupOutlivesTheExpiryOfItsInputsEvenIfTheRetentionGrows) {
   // An unheard delete stands in for the compaction that frees the expired samples.
   db.options.retention.keep_ms = 0;
   Stop();
-  db.options.observer = nullptr;
-  ASSERT_OK(db.Open());
-  ASSERT_OK(db->Delete({SelectorOf("x")}, {.max = kBegin + 4 * kMinuteMs}));
+  RemoveUnheard("x", {.max = kBegin + 4 * kMinuteMs});
   Start();
   Pass(kMinuteMs);
   EXPECT_EQ(ValueAt("a", 2), "1");

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <random>
 
+#include <absl/strings/str_replace.h>
+
 #include "base/testing/simulation_seeds.h"
 #include "base/text.h"
 #include "rules/testing/test_rules.h"
@@ -109,7 +111,11 @@ class RuleSimulation : public TestRules {
     if (OneIn(40)) db.fs.CutPowerAtCall(1 + random_() % 20);
     if (OneIn(30)) db.fs.FailCall(1 + random_() % 10);
     if (OneIn(50)) db.clock.Advance(random_() % kMinuteMs);
-    if (OneIn(50)) Load(kSimulatedRules);
+    if (OneIn(20)) {
+      Load(absl::StrReplaceAll(
+          kSimulatedRules,
+          {{"query_offset: 5s", OneIn(2) ? "query_offset: 5s" : "query_offset: 50s"}}));
+    }
     if (OneIn(40)) db->Flush().IgnoreError();
   }
 

@@ -20,6 +20,9 @@ struct Input {
 
   // The steps that read any of `times` lie in this range.
   TimeRange StepsReading(TimeRange times) const;
+  TimeRange TimesReadBy(TimeRange steps) const {
+    return is_fixed ? reach : TimeRange{steps.min + reach.min, steps.max + reach.max};
+  }
 };
 
 struct Inputs {

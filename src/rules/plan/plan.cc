@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include <absl/container/flat_hash_set.h>
-
 #include "base/text.h"
 #include "model/serialization.h"
 
@@ -14,56 +12,56 @@ std::string NameInTenant(const GroupSpec& group) {
   return Cat(Quote(group.tenant), Quote(group.name));
 }
 
-std::string KeyOfRule(const RuleSpec& rule, const Group& group, const Options& options) {
+Identity IdentityOf(const RuleSpec& rule, const GroupSpec& group, const Options& options) {
   ByteBuffer text;
-  PutString(text, NameInTenant(group.spec));
+  PutString(text, NameInTenant(group));
   PutString(text, rule.name);
   PackLabels(rule.labels.view(), text);
   if (!rule.is_alert) {
     PutString(text, rule.query);
-    for (const int64_t ms : {group.spec.interval_ms, options.lookback_ms, options.subquery_step_ms})
+    for (const int64_t ms : {group.interval_ms, options.lookback_ms, options.subquery_step_ms})
       PutSigned(text, ms);
-    PutVarint(text, group.spec.limit);
+    PutVarint(text, group.limit);
     for (const std::string& label : options.replica_labels) PutString(text, label);
   }
-  return Cat(rule.is_alert ? "alert " : "record ", absl::Hex(StableHash(text.view())));
+  return {.kind = Cat(rule.is_alert ? "alert " : "record ", absl::Hex(StableHash(text.view()))),
+          .query = StableHash(rule.query),
+          .timing = StableHash(Cat(rule.for_ms, " ", rule.keep_firing_ms, " ", group.offset_ms)),
+          .file = StableHash(group.file)};
 }
 
-// Twins are told apart by their order.
-std::string UnusedKey(const std::string& key, const auto& used) {
-  std::string candidate = key;
-  for (int copy = 2; used.contains(candidate); ++copy) candidate = Cat(key, " ", copy);
-  return candidate;
-}
-
-// Files may have groups of the same name. One that stays in its file keeps its key, whichever
-// others come or go. Otherwise the name is enough, so a lone group can move to another file.
-std::vector<std::string> KeysOfGroups(std::span<const GroupSpec> groups, const Plan* before) {
-  absl::flat_hash_map<std::string, std::string> earlier;
-  if (before != nullptr) {
-    for (const Group& group : before->groups())
-      earlier.emplace(NameInTenant(group.spec) + group.spec.file, group.key);
-  }
-  std::vector<std::string> keys(groups.size());
-  absl::flat_hash_set<std::string> used;
-  for (size_t i = 0; i < groups.size(); ++i) {
-    const auto found = earlier.find(NameInTenant(groups[i]) + groups[i].file);
-    if (found != earlier.end() && used.insert(found->second).second) keys[i] = found->second;
-  }
-  for (size_t i = 0; i < groups.size(); ++i) {
-    if (keys[i].empty()) keys[i] = *used.insert(UnusedKey(NameInTenant(groups[i]), used)).first;
-  }
-  return keys;
+// Two groups may run at once, so a rule that moves to another gets a state of its own.
+std::shared_ptr<RuleState> CopyOf(RuleState& old) {
+  auto copy = std::make_shared<RuleState>();
+  const MutexLock from(old.mutex);
+  const MutexLock to(copy->mutex);
+  copy->begun = old.begun.load();
+  copy->last = old.last;
+  copy->alerts = old.alerts;
+  copy->ledger = old.ledger;
+  copy->backlog = old.backlog;
+  return copy;
 }
 
 }  // namespace
 
 Plan::Plan(std::vector<GroupSpec> groups, Globals globals, const Options& options,
-           const Plan* before)
+           const Plan* before, std::span<const Identity> saved)
     : globals_(std::move(globals)) {
-  const std::vector<std::string> keys = KeysOfGroups(groups, before);
+  for (const GroupSpec& group : groups) {
+    Identity own = {.kind = NameInTenant(group), .file = StableHash(group.file)};
+    for (const RuleSpec& rule : group.rules) {
+      const Identity& added = rule_identities_.emplace_back(IdentityOf(rule, group, options));
+      own.query += StableHash(Cat(added.kind, " ", added.query));
+    }
+    group_identities_.push_back(std::move(own));
+  }
+  using Identities = std::span<const Identity>;
+  InheritKeys(group_identities_,
+              before != nullptr ? Identities(before->group_identities_) : Identities());
+  InheritKeys(rule_identities_, before != nullptr ? Identities(before->rule_identities_) : saved);
   for (size_t i = 0; i < groups.size(); ++i)
-    AddGroup(std::move(groups[i]), keys[i], options, before);
+    AddGroup(std::move(groups[i]), group_identities_[i].key, options, before);
   Connect();
   AssignLevels();
   for (const auto& [key, rule] : by_key_)
@@ -87,12 +85,12 @@ void Plan::AddGroup(GroupSpec spec, const std::string& key, const Options& optio
   for (const RuleSpec& rule_spec : group.spec.rules) {
     group.rules.push_back({rule_spec, group, group.rules.size()});
     Rule& rule = group.rules.back();
-    rule.key = UnusedKey(KeyOfRule(rule_spec, group, options), by_key_);
+    rule.key = rule_identities_[by_key_.size()].key;
     by_key_[rule.key] = &rule;
     const Rule* const old = before != nullptr ? before->Find(rule.key) : nullptr;
-    // Two groups may run at once, so they share no state.
-    rule.state =
-        old != nullptr && old->group.key == key ? old->state : std::make_shared<RuleState>();
+    rule.state = old == nullptr          ? std::make_shared<RuleState>()
+                 : old->group.key == key ? old->state
+                                         : CopyOf(*old->state);
     rule.inputs = FindInputs(rule_spec, tenant, options);
     if (rule_spec.is_alert) continue;
     rule.output = OutputSelector(rule_spec, rule_spec.name, tenant);

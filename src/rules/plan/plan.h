@@ -12,6 +12,7 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/functional/function_ref.h>
 
+#include "rules/plan/identity.h"
 #include "rules/plan/inputs.h"
 #include "rules/plan/steps.h"
 #include "rules/state.h"
@@ -32,8 +33,8 @@ struct Rule {
   const RuleSpec& spec;
   const Group& group;
   size_t position = 0;  // In the group.
-  // A rule keeps its state for as long as it keeps its key. That of a recording rule covers all
-  // that decides what it writes. That of an alert covers only its name and labels.
+  // A rule keeps its state for as long as it keeps its key. A recording rule loses it with any
+  // change to what it writes, and an alert only with one to its name or labels.
   std::string key;
   std::shared_ptr<RuleState> state;
   Inputs inputs;
@@ -57,8 +58,9 @@ struct Group {
 
 class Plan {
  public:
-  // `before` may be null.
-  Plan(std::vector<GroupSpec> groups, Globals globals, const Options& options, const Plan* before);
+  // The rules inherit their keys from `before`, or if that is null, from `saved`.
+  Plan(std::vector<GroupSpec> groups, Globals globals, const Options& options, const Plan* before,
+       std::span<const Identity> saved = {});
   Plan(const Plan&) = delete;
 
   const Globals& globals() const { return globals_; }
@@ -66,6 +68,8 @@ class Plan {
   // The recording rules, by level.
   const std::vector<const Rule*>& recording() const { return recording_; }
   size_t rule_count() const { return by_key_.size(); }
+  // Of all rules, in the order of the groups.
+  const std::vector<Identity>& identities() const { return rule_identities_; }
   // Null if there is none.
   const Rule* Find(const std::string& key) const;
 
@@ -79,6 +83,8 @@ class Plan {
   void AssignLevels();
 
   const Globals globals_;
+  std::vector<Identity> group_identities_;
+  std::vector<Identity> rule_identities_;
   std::deque<Group> groups_;
   absl::flat_hash_map<std::string, const Group*> groups_by_key_;
   absl::flat_hash_map<std::string, Rule*> by_key_;

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "config/rule_file.h"
+#include "model/testing/label_text.h"
 #include "promql/parser/go_text.h"
 
 namespace millrace::rules {
@@ -28,6 +29,15 @@ void TestRules::LoadGroup(std::string_view rules, std::string_view more_keys) {
   Load(Cat("groups: [{name: g, rules: [", rules, "], ", more_keys, "}]"));
 }
 
+void TestRules::LoadFiles(const std::vector<std::pair<std::string, std::string>>& files) {
+  groups_.clear();
+  for (const auto& [name, rules] : files) {
+    groups_.push_back(GroupsOf(Cat("groups: [{name: g, rules: [", rules, "]}]")).at(0));
+    groups_.back().file = name;
+  }
+  if (manager != nullptr) manager->Apply(groups_, {});
+}
+
 void TestRules::Start() {
   const auto send = [this](std::span<const notifier::Alert> news) {
     sent.insert(sent.end(), news.begin(), news.end());
@@ -37,7 +47,7 @@ void TestRules::Start() {
   manager->Apply(groups_, {});
   db.options.observer = manager.get();
   ASSERT_OK(db.Open());
-  ASSERT_OK(manager->Start(*db, *db));
+  ASSERT_OK(manager->Start(*db, *db, served_files));
 }
 
 void TestRules::Stop() {
@@ -52,6 +62,16 @@ void TestRules::Crash(bool loses_power) {
   manager->Stop();
   loses_power ? db.LosePower() : db.Kill();
   manager.reset();
+}
+
+void TestRules::RemoveUnheard(std::string_view selector, TimeRange range) {
+  db.options.observer = nullptr;
+  ASSERT_OK(db.Open());
+  ASSERT_OK(db->Delete({SelectorOf(selector)}, range));
+  StateFile state(db.fs, db.options.dir, nullptr);
+  ASSERT_OK(state.Load().status());
+  SaveDeleteCount(*db, state);
+  ASSERT_OK(state.Sync());
 }
 
 void TestRules::Pass(int64_t ms, int64_t tick_ms) {

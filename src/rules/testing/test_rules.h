@@ -26,9 +26,14 @@ class TestRules {
   void Load(std::string_view yaml, const std::string& tenant = "");
   // The same for one group "g". `rules` are the items of a YAML list in brackets.
   void LoadGroup(std::string_view rules, std::string_view more_keys = "");
+  // The same for several files, each a name and the rules of its group "g".
+  void LoadFiles(const std::vector<std::pair<std::string, std::string>>& files);
   void Start();
   void Stop();
   void Crash(bool loses_power = true);
+
+  // Removes samples while the manager is stopped, and leaves no trace of it that rules can find.
+  void RemoveUnheard(std::string_view selector, TimeRange range = {});
 
   // Lets time pass, and does all the work that falls due.
   void Pass(int64_t ms, int64_t tick_ms = 5 * kSecondMs);
@@ -47,6 +52,7 @@ class TestRules {
 
   db::TestDb db;
   Options options = {.threads = 0, .replica_labels = {"replica"}};
+  std::vector<ServedFile> served_files;
   MetricRegistry registry;
   std::unique_ptr<Manager> manager;
   std::vector<notifier::Alert> sent;
