@@ -89,7 +89,11 @@ absl::StatusOr<size_t> ClientTransfer::Read(std::span<char> out) {
   if (given_ == received_.size()) {
     received_.clear();
     given_ = 0;
-    RunUntil([this] { return !received_.empty(); });
+    if (std::exchange(is_paused_, false)) {
+      const CURLcode code = curl_easy_pause(easy_, CURLPAUSE_CONT);  // It may call OnBody().
+      if (code != CURLE_OK && !end_) end_ = Explain(code);
+    }
+    if (received_.empty()) RunUntil([this] { return !received_.empty(); });
     if (received_.empty()) MR_TRY(*end_);
   }
   const size_t size = received_.copy(out.data(), out.size(), given_);
@@ -230,6 +234,12 @@ size_t ClientTransfer::OnHeader(char* line, size_t /*unit*/, size_t size, Client
 }
 
 size_t ClientTransfer::OnBody(char* bytes, size_t /*unit*/, size_t size, ClientTransfer* self) {
+  // While a fast server keeps the socket full, one step of libcurl reads tens of megabytes.
+  constexpr size_t kMaxReceivedBytes = 1 << 20;
+  if (self->received_.size() >= kMaxReceivedBytes) {
+    self->is_paused_ = true;
+    return CURL_WRITEFUNC_PAUSE;
+  }
   self->received_.append(bytes, size);
   return size;
 }

@@ -73,7 +73,8 @@ class ClientTransfer final : public ClientReply {
   std::array<char, CURL_ERROR_SIZE> error_text_ = {};
   ByteSource* upload_ = nullptr;
   std::string received_;
-  size_t given_ = 0;                 // How much of `received_` Read() has returned.
+  size_t given_ = 0;  // How much of `received_` Read() has returned.
+  bool is_paused_ = false;
   std::optional<absl::Status> end_;  // Set once the transfer has ended.
 };
 
