@@ -3,8 +3,8 @@
 
 Usage: bench/migration.py victoria-copy|prometheus-wal [HOSTS]
 The store holds 72, and then 720, scrapes of HOSTS (28) hosts. The median of five rounds counts.
-A copy from VictoriaMetrics takes turns with an export to a client that discards it, and is checked
-with `millrace compare`, whose cost is shown too. The last line is the table as JSON.
+A copy from VictoriaMetrics takes turns with its two exports to a client that discards them. It is
+checked with `millrace compare`, whose cost is shown too. The last line is the table as JSON.
 """
 
 import statistics
@@ -41,21 +41,26 @@ def copy_victoria(source: Server, fleet: workload.Fleet, samples: int) -> Row:
     url, millions = f"http://{source.address}", samples / 1e6
     start, end = f"start={fleet.start_ms // 1000}", f"end={fleet.end_ms // 1000}"
     form = [f"-d{start}", f"-d{end}", '-dmatch[]={__name__!=""}']
-    source_cpu = source.cpu_seconds()
+    cpu = [source.cpu_seconds()]
     export = run_command(["curl", "-fsS", "-o/dev/null", *form, f"{url}/api/v1/export"])
-    source_cpu = source.cpu_seconds() - source_cpu
+    cpu.append(source.cpu_seconds())
+    native = run_command(["curl", "-fsS", "-o/dev/null", *form, f"{url}/api/v1/export/native"])
     times = [f"--{start}", f"--{end}"]
     with Server("millrace") as target:
+        cpu.append(source.cpu_seconds())
         row = import_into(target, samples, f"--from={url}", *times)
+        cpu.append(source.cpu_seconds())
         said = f"agree on {samples} samples"
         compare = run_millrace("compare", url, target.address, *times, must_say=said)
-    export_rate = millions / export.seconds
-    share = row["The import, million samples a second"] / export_rate
+    seconds = millions / row["The import, million samples a second"]
     return {
-        "The export, million samples a second": export_rate,
-        "The source's CPU a sample, ns": source_cpu / samples * 1e9,
-        "The import's rate, % of the export's": 100 * share,
+        "The JSON export, million samples a second": millions / export.seconds,
+        "The native export, million samples a second": millions / native.seconds,
+        "The import's rate, % of the JSON export's": 100 * export.seconds / seconds,
+        "The import's rate, % of the native export's": 100 * native.seconds / seconds,
         **row,
+        "The source's CPU a sample in the import, ns": (cpu[3] - cpu[2]) / samples * 1e9,
+        "The source's CPU a sample in the JSON export, ns": (cpu[1] - cpu[0]) / samples * 1e9,
         "`compare`, million samples a second": millions / compare.seconds,
         "`compare`, peak memory, MB": compare.peak_mb,
     }

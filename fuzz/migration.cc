@@ -2,7 +2,8 @@
 //
 // prom_wal: if the first byte is odd, the rest is a segment of Prometheus's WAL. Otherwise each
 // part of the rest is a record, which gets its header here. The second byte has their flags.
-// victoria_export: VictoriaMetrics's JSON lines. saved_queries: a dashboard or a rule file.
+// victoria_export: VictoriaMetrics's native export if the first byte is zero, and else its JSON
+// lines. saved_queries: a dashboard or a rule file.
 
 #include "base/crc32c.h"
 #include "base/text.h"
@@ -79,12 +80,19 @@ std::vector<std::string> PromWalSeeds() {
 void FuzzVictoriaExport(std::string_view input) {
   RequirePiecesImport({2, kMaxTime}, [&](formats::PieceFramer& framer) {
     StringSource in(input);
-    Succeeded(framer.ReadVictoriaReply(in).status(), {kBadInput});
+    if (input.starts_with('\0')) {
+      const absl::Status read = framer.ReadVictoriaNativeReply(in).status();
+      MR_CHECK(read.ok() || absl::IsAborted(read) || absl::IsUnimplemented(read));
+    } else {
+      Succeeded(framer.ReadVictoriaReply(in).status(), {kBadInput});
+    }
   });
 }
 
 std::vector<std::string> VictoriaExportSeeds() {
+  using std::string_literals::operator""s;
   return {
+      std::string(16, '\0') + "\0\0\0\6m\1a\1b\1\0\0\0\15\2\6\10\3\1\2\5\100\1\2\2\4\1"s,
       R"({"metric":{"__name__":"m","a.b":"\u003c"},"values":[1.5,null,-2],"timestamps":[1,2,2]})"
       "\n"
       R"({"metric":{"__name__":"n"},"values":[NaN,+Inf,"-Infinity"],"timestamps":[3,4,5]})"};

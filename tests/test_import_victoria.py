@@ -5,6 +5,7 @@ import http.server
 import itertools
 import json
 import os
+import random
 import re
 import signal
 import subprocess
@@ -25,6 +26,7 @@ from support import (
     run_millrace,
     samples_in_all,
     series,
+    store,
     stored,
     victoria_with,
     wait_until,
@@ -48,6 +50,50 @@ def copy(url, target, *flags, code=0):
     done = run_millrace("import", f"--url={target.address}", f"--from={url}", *flags)
     assert done.returncode == code, done.stdout + done.stderr
     return done.stdout + done.stderr
+
+
+def exports(source):
+    """How many it has answered as JSON, and how many in the native format."""
+    time.sleep(1.1)  # It caches its metrics for a second.
+    text = source.request("GET", "/metrics").body.decode()
+    line = r'vm_http_requests_total\{{path="/api/v1/export{}"\}} (\d+)'
+    return [int(re.search(line.format(route), text)[1]) for route in ("", "/native")]
+
+
+def test_the_native_export_gives_the_bits_that_the_json_does(start, server):
+    chance = random.Random(1)
+    shapes = [
+        lambda i: 7.0,
+        lambda i: 3.0 * i,
+        lambda i: i * i + chance.randrange(3),
+        lambda i: chance.uniform(-1, 1),
+        lambda i: chance.choice([0.0, 1.5, 1e9, -1e-9]),
+    ]
+    sent = [series("escaped", (START, 1.0), text="\0a\1\2", **{"a\1": "b"})]
+    for n, exponent in enumerate([*range(-45, 46, 3), -320, -300, -100, 100, 290] * len(shapes)):
+        count = 9000 if n < len(shapes) else chance.choice([1, 2, 20, 300])
+        times = [START + i * 900 + chance.randrange(1 + n % 2 * 50) for i in range(count)]
+        values = [shapes[n % len(shapes)](i) * 10.0**exponent for i in range(count)]
+        if n % 7 == 0:
+            values[count // 2] = SPECIAL[n % 3]
+        sent.append(series("m", *zip(times, values), n=str(n)))
+    source, by_json = victoria_with(start, *sent), start()
+    span = [f"--start={START // 1000}", f"--end={(START + 4 * HOUR) // 1000 - 1}"]
+    assert samples_in_all(copy(source.address, server, *span)) == sum(len(s.samples) for s in sent)
+    assert exports(source) == [1, 2]  # One to recognise it, and one for each window.
+    with as_vmselect(source, ["7:0"]) as url:
+        copy(url, by_json, *span)
+    assert exports(source)[1] == 2
+    assert stored(server) == stored(by_json)
+
+
+def test_blocks_of_one_series_that_overlap_are_read_again_as_json(start, server):
+    source = victoria_with(start, series("m", (START, 2.0), (START + 1, 1.0)), *HISTORY)
+    store(source, series("m", (START, 1.0), (START + 1, 3.0)))
+    source.request("GET", "/internal/force_flush")
+    said = copy(source.address, server, SINCE)
+    assert samples_in_all(said) == SAMPLES + 2 and "has 2 more values" in said
+    assert stored(server) == model(series("m", (START, 2.0), (START + 1, 3.0)), *HISTORY)
 
 
 def test_all_of_time_comes_with_stale_markers_and_dotted_names(start, server):
@@ -94,14 +140,17 @@ def test_a_window_past_the_source_s_limit_is_halved(start, server):
     source = victoria_with(
         start,
         *(series("m", (t, 1.0), n=str(t)) for t in TIMES[:120]),
-        flags=["-search.maxSamplesPerQuery=50"],
+        # The native export has no such limit, and deduplication rules it out.
+        flags=["-search.maxSamplesPerQuery=50", "-dedup.minScrapeInterval=1ms"],
     )
     said = copy(source.address, server, SINCE)
     assert "maxSamplesPerQuery" in said and samples_in_all(said) == len(stored(server)) == 120
 
 
 @contextlib.contextmanager
-def as_vmselect(source, tenants, spoil=lambda body: body, outages=0):
+def as_vmselect(
+    source, tenants, spoil=lambda body: body, outages=0, root=r"/select/7(?::0)?/prometheus"
+):
     """Gives a single node the routes of a cluster, of which no package exists."""
     exports = itertools.count()
 
@@ -113,7 +162,7 @@ def as_vmselect(source, tenants, spoil=lambda body: body, outages=0):
                 status, reply = 200, json.dumps({"status": "success", "data": tenants}).encode()
             elif "/export" in self.path and next(exports) < outages:
                 status, reply = 503, b"cannot fetch query results from vmstorage nodes"
-            elif route := re.fullmatch(r"/select/7(?::0)?/prometheus(/.*)", self.path):
+            elif route := re.fullmatch(root + r"(/.*)", self.path):
                 passed = {"Content-Type": self.headers["Content-Type"] or ""}
                 status, reply, headers = source.request(self.command, route[1], body, passed)
                 kind, reply = headers["Content-Type"], spoil(reply) if status == 200 else reply
@@ -162,6 +211,24 @@ def test_an_export_that_ends_in_an_error_is_read_again(start, server):
         said = copy(url, server, f"--start={START // 1000}")
     assert not faults and 'broke off with "timeout"' in said
     assert samples_in_all(said) == SAMPLES - 1
+
+
+def test_a_native_export_in_an_unknown_form_is_given_up(start, server):
+    source, spoiled = victoria_with(start, *HISTORY), []
+
+    def spoil(body):
+        if not body.startswith(b"\0") or len(body) < 200:
+            return body
+        spoiled.append(body)
+        return body[:-9] + b"timeout exceeded\n"
+
+    with as_vmselect(source, [], spoil, root="") as url:
+        said = copy(url, server, f"--start={START // 1000}")
+    assert len(spoiled) == 1 and samples_in_all(said) == SAMPLES - 1
+    assert stored(server) == {
+        labels: [sample for sample in samples if sample[0] >= START]
+        for labels, samples in model(*HISTORY).items()
+    }
 
 
 @pytest.mark.slow

@@ -93,7 +93,6 @@ class RemoteImport {
       Report(windows.current(), late);
       windows.Advance(has_samples_);
     }
-    conflicts_ = source_.conflicts();
     const bool has_expired = (!total_.has_failed && CountLateExpiry(late)) || total_.expired > 0;
     // A resumed copy would not remember the series of earlier windows, and would miss the
     // collision.
@@ -136,6 +135,12 @@ class RemoteImport {
   }
 
   absl::Status CopyWindow(TimeRange window, bool is_probe) {
+    const absl::Status copied = TryWindow(window, is_probe);
+    return absl::IsAborted(copied) ? TryWindow(window, is_probe) : copied;
+  }
+
+  absl::Status TryWindow(TimeRange window, bool is_probe) {
+    conflicts_before_ = source_.conflicts();
     tally_ = {};
     has_samples_ = false;
     const absl::Status read = ReadWindow(window, is_probe);
@@ -199,6 +204,7 @@ class RemoteImport {
                 << (tally_.problems.empty() ? "" : "; incomplete") << std::endl;
     }
     total_.Add(tally_);
+    conflicts_ += source_.conflicts() - conflicts_before_;
     late.AddPart(tally_, [this, window]() -> absl::StatusOr<UploadTally> {
       MR_TRY(CopyWindow(window, /*is_probe=*/false));
       return tally_;
@@ -219,10 +225,11 @@ class RemoteImport {
   WindowProgress progress_{plan_.range, now_};
   UploadTally total_;
   formats::JoinCheck joins_;
-  uint64_t conflicts_ = 0;  // Those of the source, before any window is read again.
+  uint64_t conflicts_ = 0;
   // For the current attempt at a window.
   UploadTally tally_;
   bool has_samples_ = false;
+  uint64_t conflicts_before_ = 0;
   std::deque<Upload> uploads_;  // While there are any, only they use `uploader_`.
 };
 
@@ -234,6 +241,7 @@ ExitCode ImportFromRemote(const RemoteImportOptions& remote, const HistoryImport
   if (!plan.ok()) return FailCommand("import", kExitUsage, plan.status());
   absl::StatusOr<SourceStore> source = SourceStore::Create(remote.source);
   if (!source.ok()) return FailCommand("import", kExitUsage, source.status());
+  source->AllowNativeExport();
   return RemoteImport(*plan, remote, options, *source, server, client).Run();
 }
 

@@ -37,6 +37,22 @@ std::string MetricsQlSelector(const Selector& selector) {
   return text.empty() ? R"({__name__!=""})" : text + "}";
 }
 
+// Whether a VictoriaMetrics with these metrics has no replicas and no lossy times, and hides no
+// stored sample from its queries by deduplication, downsampling or a retention filter.
+bool IsPlainSingleNode(std::string_view metrics) {
+  const auto flag = [metrics](std::string_view name) {
+    std::string_view line = metrics;
+    line.remove_prefix(std::min(line.find(Cat("\nflag{name=\"", name, "\"")), line.size()));
+    return line.substr(0, line.find('\n', 1));
+  };
+  const auto is_set = [&](std::string_view name) {
+    return absl::StrContains(ToAbsl(flag(name)), R"(is_set="true")");
+  };
+  return !flag("storageDataPath").empty() &&
+         absl::StrContains(ToAbsl(flag("dedup.minScrapeInterval")), R"(value="0s")") &&
+         !is_set("precisionBits") && !is_set("downsampling.period") && !is_set("retentionFilter");
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<Selector>> ParseMatchFlags(std::span<const std::string> texts) {
@@ -126,25 +142,67 @@ absl::Status SourceStore::ReadExport(const Selector& selector, TimeRange range, 
   if (!range.Overlaps(kHeld)) return absl::OkStatus();
   // Its deduplication keeps the last sample of each interval, so a range that ends within one would
   // show a sample that others hide. Old releases also round both ends.
-  range = kHeld.Intersect(
+  const TimeRange asked = kHeld.Intersect(
       {SaturatingAdd(range.min, -kSecondMs), SaturatingAdd(range.max, 1 + kMinuteMs)});
   std::string form;
   http::AddParameter(form, "match[]", MetricsQlSelector(selector));
-  http::AddParameter(form, "start", FormatTime(range.min));
-  http::AddParameter(form, "end", FormatTime(range.max));
+  http::AddParameter(form, "start", FormatTime(asked.min));
+  http::AddParameter(form, "end", FormatTime(asked.max));
+  if (allows_native_ && !is_probe && !range.Overlaps(aborted_) && ShowsWhatItStores()) {
+    const absl::Status read = ReadNativeExport(form, framer);
+    if (read.ok() || absl::IsFailedPrecondition(read)) return read;
+    if (absl::IsUnimplemented(read)) allows_native_ = false;
+    shows_what_it_stores_.reset();  // It may have restarted with other flags.
+    aborted_ = range;
+    return absl::AbortedError(read.message());
+  }
   // With this it sends its blocks as it finds them, and does not gather them all first.
   if (is_probe) http::AddParameter(form, "reduce_mem_usage", "1");
-  MR_ASSIGN(const Reply reply,
-            Send({.method = "POST",
-                  .target = Target("export"),
-                  .headers = {{"Content-Type", "application/x-www-form-urlencoded"}},
-                  .body = std::string_view(form).substr(1)}));
+  MR_ASSIGN(const Reply reply, PostForm("export", form));
   if (reply->status != 200) return Rejection(*reply);
   if (!EqualsIgnoreCase(http::MediaType(reply->content_type), kVictoriaExportType))
     return absl::UnavailableError(Cat("the export has the type ", Quote(reply->content_type)));
   MR_ASSIGN(const uint64_t conflicts, framer.ReadVictoriaReply(*reply));
   conflicts_ += conflicts;
   return absl::OkStatus();
+}
+
+absl::Status SourceStore::ReadNativeExport(std::string_view form, formats::PieceFramer& framer) {
+  const absl::StatusOr<Reply> reply = PostForm("export/native", form);
+  if (absl::IsUnavailable(reply.status())) return reply.status();
+  if (reply.ok() && IsRetryable((*reply)->status)) return Rejection(**reply);
+  // A proxy may refuse this route alone. Any other fault will show in the JSON export too.
+  if (!reply.ok() || (*reply)->status != 200 ||
+      !EqualsIgnoreCase(http::MediaType((*reply)->content_type), "VictoriaMetrics/native")) {
+    return absl::UnimplementedError("the source refused the native export");
+  }
+  MR_ASSIGN(const uint64_t conflicts, framer.ReadVictoriaNativeReply(**reply));
+  conflicts_ += conflicts;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<SourceStore::Reply> SourceStore::PostForm(std::string_view route,
+                                                         std::string_view form) {
+  return Send({.method = "POST",
+               .target = Target(route),
+               .headers = {{"Content-Type", "application/x-www-form-urlencoded"}},
+               .body = form.substr(1)});
+}
+
+// Only its own metrics tell. False if they cannot be read.
+bool SourceStore::ShowsWhatItStores() {
+  constexpr size_t kMaxMetricsBytes = 1 << 20;
+  if (shows_what_it_stores_.has_value()) return *shows_what_it_stores_;
+  std::string metrics;
+  if (api_path_ == "/api/v1/") {
+    const absl::StatusOr<Reply> reply = Send({.target = Cat("/metrics", query_)});
+    if (absl::IsUnavailable(reply.status())) return false;
+    if (reply.ok() && (*reply)->status == 200) {
+      metrics.resize(kMaxMetricsBytes);
+      metrics.resize((*reply)->ReadFully(metrics).value_or(0) % kMaxMetricsBytes);
+    }
+  }
+  return shows_what_it_stores_.emplace(IsPlainSingleNode(metrics));
 }
 
 absl::Status SourceStore::Recognize() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -13,8 +14,8 @@ namespace millrace::cli {
 // Reads the --match flags. Without any, the one selector matches every series.
 absl::StatusOr<std::vector<Selector>> ParseMatchFlags(std::span<const std::string> texts);
 
-// Another server, whose samples are read: by remote read, or by VictoriaMetrics's export of JSON
-// lines. Its native export is cheaper, but changes between releases and is not deduplicated.
+// Another server, whose samples are read: by remote read, or by VictoriaMetrics's exports. Its
+// JSON lines are what its queries see. Its native export is far cheaper, but not always the same.
 class SourceStore {
  public:
   // If the URL's path ends in /read, that is the route of remote read. Otherwise the URL is the
@@ -26,6 +27,11 @@ class SourceStore {
   // Unavailable, nothing for FailedPrecondition, and a shorter range for any other.
   absl::Status Read(const Selector& selector, TimeRange range, bool is_probe,
                     formats::PieceFramer& framer);
+
+  // Lets Read() use VictoriaMetrics's native export where that holds what the JSON does. Read() may
+  // then visit a series several times, and may return Aborted. After that, read the range again:
+  // those samples replace the ones that `framer` got.
+  void AllowNativeExport() { allows_native_ = true; }
 
   // Asks whether this is VictoriaMetrics. Read() does that itself if remote read is refused. Fails
   // for a cluster whose URL leaves the tenant open.
@@ -48,6 +54,9 @@ class SourceStore {
   absl::Status ReadRemote(const Selector& selector, TimeRange range, formats::PieceFramer& framer);
   absl::Status ReadExport(const Selector& selector, TimeRange range, bool is_probe,
                           formats::PieceFramer& framer);
+  absl::Status ReadNativeExport(std::string_view form, formats::PieceFramer& framer);
+  absl::StatusOr<Reply> PostForm(std::string_view route, std::string_view form);
+  bool ShowsWhatItStores();
   bool HasExportRoute();
   std::vector<std::string> ClusterTenants();
 
@@ -58,6 +67,9 @@ class SourceStore {
   bool has_answered_ = false;
   bool is_known_ = false;
   bool is_victoria_metrics_ = false;
+  bool allows_native_ = false;
+  std::optional<bool> shows_what_it_stores_;
+  TimeRange aborted_ = TimeRange::Empty();  // The last range whose native export failed.
   uint64_t conflicts_ = 0;
 };
 

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "formats/victoria/export_reply.h"
+#include "formats/victoria/native_reply.h"
 #include "remote/read/read_client.h"
 
 namespace millrace::formats {
@@ -23,6 +24,15 @@ absl::StatusOr<uint64_t> PieceFramer::ReadVictoriaReply(ByteSource& reply) {
             ReadVictoriaExport(reply, range_,
                                {std::bind_front(&PieceFramer::Add, this),
                                 std::bind_front(&PieceFramer::NoteInvalid, this)}));
+  MR_TRY(Finish());
+  return conflicts;
+}
+
+absl::StatusOr<uint64_t> PieceFramer::ReadVictoriaNativeReply(ByteSource& reply) {
+  MR_ASSIGN(const uint64_t conflicts,
+            ReadVictoriaNativeExport(reply, range_,
+                                     {std::bind_front(&PieceFramer::Add, this),
+                                      std::bind_front(&PieceFramer::NoteInvalid, this)}));
   MR_TRY(Finish());
   return conflicts;
 }

@@ -34,6 +34,8 @@ class PieceFramer {
   absl::Status Read(ByteSource& reply, remote::ReadForm form);
   // The same for an export of VictoriaMetrics. See ReadVictoriaExport() for the result.
   absl::StatusOr<uint64_t> ReadVictoriaReply(ByteSource& reply);
+  // The same for its native export. See ReadVictoriaNativeExport() for the errors.
+  absl::StatusOr<uint64_t> ReadVictoriaNativeReply(ByteSource& reply);
 
   // For any other source. The arguments are those of VisitFramedSamples, and times increase within
   // an entry.

@@ -11,6 +11,7 @@
 #include "base/bytes.h"
 #include "base/text.h"
 #include "formats/text/line_reader.h"
+#include "formats/victoria/exported_samples.h"
 
 namespace millrace::formats {
 namespace {
@@ -116,13 +117,14 @@ class VictoriaExportReader {
     };
     if (!line.starts_with(kStart) || !line.ends_with('}')) return broken();
     std::string_view rest = line.substr(kStart.size(), line.size() - kStart.size() - 1);
-    if (!ParseExportedList(TakeLastList(rest, R"(,"timestamps":[)"), times_) ||
-        !ParseExportedList(TakeLastList(rest, R"(,"values":[)"), values_) ||
-        times_.size() != values_.size() || !std::ranges::is_sorted(times_)) {
+    if (!ParseExportedList(TakeLastList(rest, R"(,"timestamps":[)"), samples_.times) ||
+        !ParseExportedList(TakeLastList(rest, R"(,"values":[)"), samples_.values) ||
+        samples_.times.size() != samples_.values.size() ||
+        !std::ranges::is_sorted(samples_.times)) {
       return broken();
     }
-    KeepOneValueForEachTime();
-    const auto batch = storage::SampleBatchView{times_, values_}.Within(range_);
+    conflicts_ += samples_.KeepOneValueForEachTime(range_);
+    const auto batch = samples_.view().Within(range_);
     if (batch.empty()) return absl::OkStatus();
     if (!IsValidUtf8(rest)) {
       visit_.invalid(batch.size(), Cat("the labels ", QuoteStart(rest), " are not UTF-8"));
@@ -146,29 +148,11 @@ class VictoriaExportReader {
     return true;
   }
 
-  void KeepOneValueForEachTime() {
-    size_t last = std::ranges::adjacent_find(times_) - times_.begin();
-    if (last == times_.size()) return;
-    for (size_t i = last + 1; i < times_.size(); ++i) {
-      if (times_[i] != times_[last]) {
-        times_[++last] = times_[i];
-        values_[last] = values_[i];
-      } else if (values_[i] != values_[last]) {
-        conflicts_ += range_.Contains(times_[i]) ? 1 : 0;
-        if (values_[last] == kStaleMarker || FromBits(values_[i]) > FromBits(values_[last]))
-          values_[last] = values_[i];
-      }
-    }
-    times_.resize(last + 1);
-    values_.resize(last + 1);
-  }
-
   const TimeRange range_;
   const remote::SamplesReplyVisitor visit_;
   simdjson::dom::parser parser_;
   std::vector<LabelView> labels_;
-  Buffer<Timestamp> times_;
-  Buffer<FloatBits> values_;
+  ExportedSamples samples_;
   uint64_t entry_ = 0;
   uint64_t conflicts_ = 0;
 };

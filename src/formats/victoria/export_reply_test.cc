@@ -11,13 +11,13 @@
 namespace millrace::formats {
 namespace {
 
-using ExportedSamples = std::vector<std::pair<Timestamp, FloatBits>>;
+using ExportedPairs = std::vector<std::pair<Timestamp, FloatBits>>;
 
-absl::StatusOr<ExportedSamples> ReadExportedLists(std::string_view values, std::string_view times) {
+absl::StatusOr<ExportedPairs> ReadExportedLists(std::string_view values, std::string_view times) {
   const std::string line =
       Cat(R"({"metric":{"__name__":"a"},"values":[)", values, R"(],"timestamps":[)", times, "]}\n");
   StringSource in(line);
-  ExportedSamples read;
+  ExportedPairs read;
   const auto add = [&](uint64_t, LabelsView, const storage::SampleBatchView& batch) {
     for (size_t i = 0; i < batch.size(); ++i) read.emplace_back(batch.times[i], batch.values[i]);
     return absl::OkStatus();
@@ -32,7 +32,7 @@ TEST(VictoriaExport, ReadsRepeatedValuesAndTimesOfAnyLength) {
                                           "null", "1234567", "12345678", "123456789"};
   std::mt19937_64 random(1);
   for (int round = 0; round < 200; ++round) {
-    ExportedSamples expected;
+    ExportedPairs expected;
     std::vector<std::string> values;
     std::vector<Timestamp> times;
     uint64_t time = random() % 1000;
