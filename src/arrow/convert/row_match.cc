@@ -2,20 +2,29 @@
 
 #include <algorithm>
 #include <bit>
+#include <type_traits>
 
+#include "arrow/convert/lanes.h"
 #include "arrow/convert/value_table.h"
 
 namespace millrace::arrow {
 namespace {
 
 size_t MatchingBytes(const char* a, const char* b, size_t limit) {
-  constexpr size_t kStretch = 256;
+  constexpr size_t kStretch = 512;
+  constexpr size_t kStep = 2 * sizeof(TwoWords);
+  const auto differences_at = [=](size_t at) {
+    return LoadTwoWords(a + at) ^ LoadTwoWords(b + at);
+  };
   size_t at = 0;
-  for (; at + 8 <= limit; at += 8) {
-    if (at == kStretch / 4) {  // Long enough by now to be worth memcmp's vector loop.
-      while (at + kStretch + 8 <= limit && std::memcmp(a + at, b + at, kStretch) == 0)
+  for (; at + kStep <= limit; at += kStep) {
+    if (at == kStretch) {  // Long enough by now to be worth memcmp's wider loop.
+      while (at + kStretch + kStep <= limit && std::memcmp(a + at, b + at, kStretch) == 0)
         at += kStretch;
     }
+    if (BitsOfAny(differences_at(at) | differences_at(at + sizeof(TwoWords))) != 0) break;
+  }
+  for (; at + 8 <= limit; at += 8) {
     const uint64_t difference = Load<uint64_t>(a + at) ^ Load<uint64_t>(b + at);
     if (difference != 0) return at + std::countr_zero(difference) / 8;
   }
@@ -48,14 +57,25 @@ size_t MatchingUtf8(const ArrayView& array, size_t earlier, size_t row, size_t l
   const Offset bytes = std::min(at(a, limit) - at(a, 0), at(b, limit) - at(b, 0));
   const Offset end = at(a, 0) + MatchingBytes(array.text + at(a, 0), array.text + at(b, 0), bytes);
 
-  constexpr size_t kBlock = 16;  // A fixed count, so that the compiler makes vector code.
+  using Offsets = std::conditional_t<sizeof(Offset) == 4, FourWords, TwoWords>;
+  const Offsets distances = Offsets{} + static_cast<std::make_unsigned_t<Offset>>(distance);
+  constexpr size_t kLanes = sizeof(Offsets) / sizeof(Offset);
+  constexpr size_t kBlock = 4 * kLanes;
+  const auto differences_at = [=](size_t i) {
+    const size_t place = i * sizeof(Offset);
+    return std::bit_cast<TwoWords>((Load<Offsets>(b + place) - Load<Offsets>(a + place)) ^
+                                   distances);
+  };
   size_t same = 0;
   for (; same + kBlock <= limit && at(a, same + kBlock) <= end; same += kBlock) {
-    Offset differences = 0;
-    for (size_t i = 1; i <= kBlock; ++i)
-      differences |= (at(b, same + i) - at(a, same + i)) ^ distance;
-    if (differences != 0) break;
+    const size_t i = same + 1;
+    if (BitsOfAny(differences_at(i) | differences_at(i + kLanes) | differences_at(i + 2 * kLanes) |
+                  differences_at(i + 3 * kLanes)) != 0)
+      break;
   }
+  while (same + kLanes <= limit && at(a, same + kLanes) <= end &&
+         BitsOfAny(differences_at(same + 1)) == 0)
+    same += kLanes;
   while (same < limit && at(a, same + 1) <= end && at(b, same + 1) - at(a, same + 1) == distance) {
     ++same;
   }

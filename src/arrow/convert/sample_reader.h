@@ -42,6 +42,14 @@ class SampleReader {
     layout_->histogram.Read(*histograms_, row, out);
   }
 
+  // The columns' bytes from a row on, if they hold a Timestamp and a FloatBits a row. Else null.
+  const char* plain_times(size_t row) const {
+    return plain_times_ ? times_->Address(row, sizeof(Timestamp)) : nullptr;
+  }
+  const char* plain_values(size_t row) const {
+    return plain_values_ ? values_->Address(row, sizeof(FloatBits)) : nullptr;
+  }
+
   // For `count` rows from `first` on, which are all floats.
   void CopyFloats(size_t first, size_t count, Timestamp* times, FloatBits* values) const;
 

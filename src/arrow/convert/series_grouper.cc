@@ -1,8 +1,11 @@
 #include "arrow/convert/series_grouper.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <numeric>
+
+#include <absl/cleanup/cleanup.h>
 
 #include "arrow/convert/cells.h"
 #include "arrow/convert/row_match.h"
@@ -14,7 +17,8 @@ namespace {
 
 constexpr ValueCode kNoCode = UINT32_MAX;
 constexpr size_t kMinBlockRows = 2;  // Enough to see that a new series' rows are adjacent.
-constexpr size_t kMaxBlockRows = 128;
+constexpr size_t kMaxBlockRows = RowCache::kRows;
+constexpr size_t kMinNotedRepeat = 7;
 
 [[gnu::noinline]] absl::Status BadIndex(const LabelColumn& column, const ArrayView& array,
                                         size_t row) {
@@ -42,9 +46,18 @@ void RepeatSeries(uint32_t* series, size_t distance, size_t count) {
   }
 }
 
+void FillSeries(std::span<uint32_t> rows, uint32_t series) {
+  constexpr size_t kBlock = 8;  // A fixed count, so that the compiler makes vector code.
+  if (rows.size() < kBlock) return std::fill(rows.begin(), rows.end(), series);
+  for (size_t at = 0; at + kBlock < rows.size(); at += kBlock)
+    std::fill_n(&rows[at], kBlock, series);
+  std::fill_n(rows.end() - kBlock, kBlock, series);
+}
+
 }  // namespace
 
-SeriesGrouper::SeriesGrouper(const TableLayout& layout, HashBits hash_bits) : hash_(hash_bits) {
+SeriesGrouper::SeriesGrouper(const TableLayout& layout, HashBits hash_bits)
+    : hash_bits_(hash_bits), hash_(hash_bits) {
   columns_.reserve(layout.labels.size());
   for (const LabelColumn& label : layout.labels) {
     Column& column = columns_.emplace_back(Column{&label, ValueTable(hash_bits)});
@@ -54,6 +67,8 @@ SeriesGrouper::SeriesGrouper(const TableLayout& layout, HashBits hash_bits) : ha
 }
 
 void SeriesGrouper::Bind(const ArrayView& batch) {
+  is_cache_bound_ = false;
+  fits_cache_ = true;
   for (Column& column : columns_) {
     if (!column.layout->position) continue;
     column.array = &batch.children[*column.layout->position];
@@ -65,33 +80,32 @@ void SeriesGrouper::Bind(const ArrayView& batch) {
     }
     column.dictionary_version = dictionary.dictionary_version;
     column.dictionary_codes.resize(dictionary.length, kNoCode);
+    fits_cache_ &= dictionary.length <= RowCache::kMaxDictionarySize;
+    // Most dictionaries are used in full, and each value makes a series.
+    constexpr size_t kMaxExpected = 32 << 10;
+    const size_t expected = std::min({dictionary.length, batch.length, kMaxExpected});
+    column.values.Reserve(expected);
+    index_.Reserve(expected + 1);
   }
 }
 
 template <typename Index>
-absl::Status SeriesGrouper::ReadDictionaryCodes(Column& column, size_t first, Codes codes) {
+absl::Status SeriesGrouper::ReadDictionaryCodes(Column& column, Rows rows, Codes codes) {
   const LabelColumn& layout = *column.layout;
   const ArrayView& array = *column.array;
   // Indices are read as unsigned, so the negative ones lie past the highest that the type has.
   const bool is_signed = layout.index->kind == ArrowKind::kSigned;
   const uint64_t highest = std::numeric_limits<Index>::max() >> int{is_signed};
   const std::span<ValueCode> known = column.dictionary_codes;
-  size_t i = 0;
-  // Uses locals: a store of a code might alias any member, which would force a reload.
-  if (const char* const indices = array.Address(first, sizeof(Index)); array.validity == nullptr) {
-    const uint64_t end = std::min<uint64_t>(known.size(), highest);
-    for (; i < codes.rows; ++i) {
-      const uint64_t index = Load<Index>(indices + i * sizeof(Index));
-      if (index >= end || known[index] == kNoCode) break;
-      codes[i] = known[index];
+  const char* const indices = array.Address(0, sizeof(Index));
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (!array.IsValid(rows[i])) {
+      codes[i] = column.when_absent;
+      continue;
     }
-  }
-  for (; i < codes.rows; ++i) {
-    codes[i] = column.when_absent;
-    if (!array.IsValid(first + i)) continue;
-    const uint64_t index = array.At<Index>(first + i);
+    const uint64_t index = Load<Index>(indices + rows[i] * sizeof(Index));
     if (index >= known.size() || index > highest) [[unlikely]] {
-      return BadIndex(layout, array, first + i);
+      return BadIndex(layout, array, rows[i]);
     }
     if (known[index] == kNoCode) {
       const std::string_view text = CellText(layout.type, array.children[0], index, scratch_);
@@ -102,75 +116,113 @@ absl::Status SeriesGrouper::ReadDictionaryCodes(Column& column, size_t first, Co
   return absl::OkStatus();
 }
 
-// `likely` is the code of the row before.
-inline absl::Status SeriesGrouper::ReadCodes(Column& column, size_t first, ValueCode likely,
-                                             Codes codes) {
+inline absl::Status SeriesGrouper::ReadCodes(Column& column, Rows rows, Codes codes) {
   const LabelColumn& layout = *column.layout;
   if (column.array == nullptr) {
-    for (size_t i = 0; i < codes.rows; ++i) codes[i] = column.when_absent;
+    for (size_t i = 0; i < rows.size(); ++i) codes[i] = column.when_absent;
     return absl::OkStatus();
   }
   switch (layout.index ? layout.index->width : 0) {
     case 1:
-      return ReadDictionaryCodes<uint8_t>(column, first, codes);
+      return ReadDictionaryCodes<uint8_t>(column, rows, codes);
     case 2:
-      return ReadDictionaryCodes<uint16_t>(column, first, codes);
+      return ReadDictionaryCodes<uint16_t>(column, rows, codes);
     case 4:
-      return ReadDictionaryCodes<uint32_t>(column, first, codes);
+      return ReadDictionaryCodes<uint32_t>(column, rows, codes);
     case 8:
-      return ReadDictionaryCodes<uint64_t>(column, first, codes);
+      return ReadDictionaryCodes<uint64_t>(column, rows, codes);
     default:
       break;
   }
-  // If rows come in no order, comparing with the previous row would only mispredict branches.
-  const bool may_repeat = codes.rows < kMaxBlockRows;
-  for (size_t i = 0; i < codes.rows; ++i) {
-    const std::string_view text = CellText(layout.type, *column.array, first + i, scratch_);
-    if (text.empty()) {
-      likely = column.when_absent;
-    } else if (!may_repeat || !SameText(text, column.values[likely])) {
-      likely = column.values.Intern(text);
-    }
-    codes[i] = likely;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const std::string_view text = CellText(layout.type, *column.array, rows[i], scratch_);
+    codes[i] = text.empty() ? column.when_absent : column.values.Intern(text);
   }
   return absl::OkStatus();
 }
 
-// Reads each row's labels. `previous` is the series of the row before, or kNoSeries.
-absl::Status SeriesGrouper::Resolve(size_t first, uint32_t previous, std::span<uint32_t> series) {
+// Reads the labels of up to kMaxBlockRows rows.
+absl::Status SeriesGrouper::Resolve(Rows rows, uint32_t* series) {
   const size_t width = columns_.size();
-  block_keys_.resize(series.size() * width);
-  for (size_t i = 0; i < width; ++i) {
-    const ValueCode likely = previous == kNoSeries ? kAbsentValue : KeyOf(previous)[i];
-    MR_TRY(ReadCodes(columns_[i], first, likely, {&block_keys_[i], width, series.size()}));
-  }
+  block_keys_.resize(rows.size() * width);
+  for (size_t i = 0; i < width; ++i) MR_TRY(ReadCodes(columns_[i], rows, {&block_keys_[i], width}));
   const ValueCode* const block_keys = block_keys_.data();
-  const auto hash_of = [hash = hash_, block_keys, width](size_t row) {
-    return hash(
-        {reinterpret_cast<const char*>(block_keys + row * width), width * sizeof(ValueCode)});
-  };
-  // Unordered rows are hashed in a separate loop, so that no probe has to wait for its hash.
-  const bool may_repeat = series.size() < kMaxBlockRows;
-  for (size_t row = 0; !may_repeat && row < series.size(); ++row) series[row] = hash_of(row);
+  // Hashing has a loop of its own, so that no probe has to wait for its hash.
+  const KeyedHash hash = hash_;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    series[i] =
+        hash({reinterpret_cast<const char*>(block_keys + i * width), width * sizeof(ValueCode)});
+  }
+  keys_.Room(rows.size() * width);
+  ValueCode* const keys = keys_.data();
   uint32_t added = size();
-  for (size_t row = 0; row < series.size(); ++row) {
-    const ValueCode* const key = block_keys + row * width;
-    const auto is_of = [&](uint32_t one) {
-      return SameCodes(keys_.data() + one * width, key, width);
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const ValueCode* const key = block_keys + i * width;
+    const auto is_same = [=](uint32_t item) {
+      return SameCodes(keys + (item - 1) * width, key, width);
     };
-    if (!may_repeat || previous == kNoSeries || !is_of(previous)) {
-      previous = index_.FindOrAdd(may_repeat ? hash_of(row) : series[row], added + 1,
-                                  [&](uint32_t item) { return is_of(item - 1); }) -
-                 1;
-      if (previous == added) {
-        keys_.append({key, width});
-        last_seen_.push_back(0);
-        ++added;
-      }
+    series[i] = index_.FindOrAdd(series[i], added + 1, is_same) - 1;
+    if (series[i] == added) std::copy_n(key, width, keys + width * added++);
+  }
+  keys_.resize(added * width);
+  last_seen_.resize(added, 0);
+  return absl::OkStatus();
+}
+
+// For kMaxBlockRows rows.
+absl::Status SeriesGrouper::ResolveByCache(size_t first, uint32_t* series) {
+  if (!cache_.has_value()) cache_.emplace(hash_bits_);
+  if (!std::exchange(is_cache_bound_, true)) {
+    std::vector<RowCache::Column> stored;
+    for (Column& column : columns_) {
+      if (column.array != nullptr) stored.push_back({column.layout, column.array, &column.values});
     }
-    series[row] = previous;
+    cache_->Bind(stored);
+  }
+  if (cache_->Find(first, series) == 0) return absl::OkStatus();
+  std::array<size_t, kMaxBlockRows> rows;
+  size_t count = 0;
+  for (size_t i = 0; i < kMaxBlockRows; ++i) {
+    rows[count] = first + i;
+    count += series[i] == kNoSeries ? 1 : 0;
+  }
+  std::array<uint32_t, kMaxBlockRows> found;
+  MR_TRY(Resolve({rows.data(), count}, found.data()));
+  for (size_t i = 0; i < count; ++i) {
+    series[rows[i] - first] = found[i];
+    cache_->Add(rows[i] - first, found[i]);
   }
   return absl::OkStatus();
+}
+
+// Finds where runs of equal rows start, from `at` on, and then resolves their first rows together.
+// Stops after a run of one row. Returns the place after the last run.
+absl::StatusOr<size_t> SeriesGrouper::GroupRuns(size_t first, std::span<uint32_t> series, size_t at,
+                                                Buffer<RowRepeat>* repeats) {
+  std::array<size_t, kMaxBlockRows + 1> starts;
+  std::array<uint32_t, kMaxBlockRows> found;
+  const size_t end = first + series.size();
+  size_t row = first + at;
+  for (bool has_runs = true; has_runs && row < end;) {
+    size_t count = 0;
+    while (has_runs && row < end && count < kMaxBlockRows) {
+      starts[count++] = row;
+      const size_t repeated = RepeatedRows(row, row + 1, end - row - 1);
+      row += 1 + repeated;
+      has_runs = repeated > 0;
+    }
+    starts[count] = row;
+    MR_TRY(Resolve({starts.data(), count}, found.data()));
+    for (size_t i = 0; i < count; ++i) {
+      const size_t place = starts[i] - first;
+      const size_t rows = starts[i + 1] - starts[i];
+      FillSeries(series.subspan(place, rows), found[i]);
+      last_seen_[found[i]] = rows_seen_ + place + rows;
+      if (repeats != nullptr && rows > kMinNotedRepeat)
+        repeats->push_back({place + 1, rows - 1, 1});
+    }
+  }
+  return row - first;
 }
 
 size_t SeriesGrouper::RepeatedRows(size_t earlier, size_t row, size_t limit) {
@@ -195,34 +247,51 @@ size_t SeriesGrouper::RepeatedRows(size_t earlier, size_t row, size_t limit) {
   return repeated;
 }
 
-absl::Status SeriesGrouper::Group(const ArrayView& batch, size_t first,
-                                  std::span<uint32_t> series) {
+absl::Status SeriesGrouper::Group(const ArrayView& batch, size_t first, std::span<uint32_t> series,
+                                  Buffer<RowRepeat>* repeats) {
   Bind(batch);
-  const uint64_t rows_before = std::exchange(rows_seen_, rows_seen_ + series.size());
+  // Counts the rows also after an error, so that no later call takes them for its own.
+  const absl::Cleanup count_rows = [&] { rows_seen_ += series.size(); };
+  const uint64_t rows_before = rows_seen_;
   // The longer no rows repeat, the more rows are looked up before the next search for a repeat.
   size_t block_rows = kMinBlockRows;
+  bool are_series_known = false;
+  std::array<size_t, kMaxBlockRows> rows;
   for (size_t at = 0; at < series.size();) {
     const std::span<uint32_t> block = series.subspan(at, std::min(block_rows, series.size() - at));
-    MR_TRY(Resolve(first + at, at == 0 ? kNoSeries : series[at - 1], block));
-    uint64_t seen = 0;
-    for (const uint32_t one : block) seen = std::exchange(last_seen_[one], rows_before + ++at);
-    size_t repeated = 0;
-    if (seen > rows_before) {
-      const size_t earlier = seen - rows_before;  // Follows an earlier row of the last series.
-      repeated = RepeatedRows(first + earlier, first + at, series.size() - at);
-      RepeatSeries(series.data() + at, at - earlier, repeated);
+    const size_t series_before = size();
+    if (block.size() == kMaxBlockRows && are_series_known && fits_cache_) {
+      MR_TRY(ResolveByCache(first + at, block.data()));
+    } else {
+      std::iota(rows.begin(), rows.begin() + block.size(), first + at);
+      MR_TRY(Resolve({rows.data(), block.size()}, block.data()));
     }
-    at += repeated;
+    are_series_known = size() - series_before < block.size() / 2;
+    uint64_t* const last_seen = last_seen_.data();
+    uint64_t seen = 0;
+    for (const uint32_t one : block) seen = std::exchange(last_seen[one], rows_before + ++at);
+    block_rows = std::min(block_rows * 2, kMaxBlockRows);
+    if (seen <= rows_before) continue;
+
+    const size_t earlier = seen - rows_before;  // Follows an earlier row of the last series.
+    const RowRepeat repeat = {at, RepeatedRows(first + earlier, first + at, series.size() - at),
+                              at - earlier};
+    RepeatSeries(series.data() + at, repeat.distance, repeat.count);
+    at += repeat.count;
+    if (repeats != nullptr && repeat.count >= kMinNotedRepeat) repeats->push_back(repeat);
     // A short repeat may be chance, unless it continues a run of one series.
-    const bool paid_off =
-        repeated >= 8 || (repeated != 0 && seen + 1 == rows_before + at - repeated);
-    block_rows = paid_off ? kMinBlockRows : std::min(block_rows * 2, kMaxBlockRows);
+    if (repeat.count >= 8 || (repeat.count != 0 && repeat.distance == 1))
+      block_rows = kMinBlockRows;
+    if (repeat.count != 0 && repeat.distance == 1) {
+      MR_ASSIGN(at, GroupRuns(first, series, at, repeats));
+    }
   }
   return absl::OkStatus();
 }
 
 size_t SeriesGrouper::bytes() const {
   size_t bytes = keys_.size() * sizeof(ValueCode) + size() * sizeof(uint64_t) + index_.bytes();
+  if (cache_.has_value()) bytes += cache_->bytes();
   for (const Column& column : columns_) bytes += column.values.bytes();
   return bytes;
 }
@@ -263,6 +332,10 @@ absl::Status SeriesGrouper::CheckAndSort(std::vector<uint32_t>& series) const {
   std::vector<uint8_t> has_later_label(size());
   std::vector<uint32_t> starts;
   for (size_t i = columns_.size(); i-- > 0;) {
+    if (!columns_[i].layout->position && columns_[i].when_absent != kAbsentValue) {
+      std::ranges::fill(has_later_label, 1);  // The metric name of the whole table.
+      continue;
+    }
     const std::vector<uint32_t> ranks = columns_[i].values.Ranks();
     starts.assign(ranks.size() + 2, 0);
     for (size_t at = 0; at < series.size(); ++at) {

@@ -6,36 +6,52 @@
 
 #include <algorithm>
 
-#include "arrow/convert/sample_reader.h"
+#include "arrow/convert/lanes.h"
 #include "base/text.h"
 #include "model/series_id.h"
 
 namespace millrace::arrow {
 namespace {
 
-// Calls one(row) for each row, or many(row, count) for a stretch of rows that have one series.
-template <typename One, typename Many>
-void ForEachStretch(std::span<const uint32_t> series, One one, Many many) {
-  constexpr size_t kBlock = 8;
-  const auto block_is = [&series](size_t row, uint32_t wanted) {
-    uint32_t differences = 0;
-    for (size_t i = 0; i < kBlock; ++i) differences |= series[row + i] ^ wanted;
-    return differences == 0;
-  };
+// Calls apart(first, end) for the rows between the repeats, and repeated(repeat) for those. A run
+// of one series comes with its first row.
+template <typename Apart, typename Repeated>
+void ForEachStretch(size_t rows, std::span<const RowRepeat> repeats, Apart apart,
+                    Repeated repeated) {
   size_t row = 0;
-  while (row + kBlock <= series.size()) {
-    const uint32_t wanted = series[row];
-    if (series[row + kBlock - 1] != wanted || !block_is(row, wanted)) {
-      for (const size_t end = row + kBlock; row < end; ++row) one(row);
-      continue;
-    }
-    size_t end = row + kBlock;
-    while (end + kBlock <= series.size() && block_is(end, wanted)) end += kBlock;
-    while (end < series.size() && series[end] == wanted) ++end;
-    many(row, end - row);
-    row = end;
+  for (RowRepeat repeat : repeats) {
+    if (repeat.distance == 1 && repeat.first > row)
+      repeat = {repeat.first - 1, repeat.count + 1, 1};
+    if (row < repeat.first) apart(row, repeat.first);
+    repeated(repeat);
+    row = repeat.first + repeat.count;
   }
-  for (; row < series.size(); ++row) one(row);
+  apart(row, rows);
+}
+
+// May say false for few times, or for times before 1970. It has no branch for each time.
+bool SurelyRise(std::span<const Timestamp> times) {
+  if (times.size() < 3) return false;
+  const auto faults_at = [times](size_t i) {
+    const TwoWords later = LoadTwoWords(&times[i]);
+    return later | (later - LoadTwoWords(&times[i - 1]) - 1);
+  };
+  TwoWords faults = LoadTwoWords(times.data()) | faults_at(times.size() - 2);
+  size_t at = 1;
+  for (; at + 8 <= times.size(); at += 8)
+    faults |= faults_at(at) | faults_at(at + 2) | faults_at(at + 4) | faults_at(at + 6);
+  for (; at + 2 <= times.size(); at += 2) faults |= faults_at(at);
+  return BitsOfAny(faults) >> 63 == 0;
+}
+
+// Copies two neighbouring words from each of an even `count` of rows, to `first` and `second`.
+void TransposePair(const char* rows, size_t stride, size_t count, void* first, void* second) {
+  for (size_t at = 0; at < count * sizeof(uint64_t); at += sizeof(TwoWords), rows += 2 * stride) {
+    const TwoWords a = LoadTwoWords(rows);
+    const TwoWords b = LoadTwoWords(rows + stride);
+    StoreTwoWords(static_cast<char*>(first) + at, TwoWords{a[0], b[0]});
+    StoreTwoWords(static_cast<char*>(second) + at, TwoWords{a[1], b[1]});
+  }
 }
 
 class SeriesTableIterator final : public storage::SeriesIterator {
@@ -70,28 +86,39 @@ absl::StatusOr<std::unique_ptr<SeriesTable>> SeriesTable::Build(TableLayout layo
   for (const ArrayView& batch : batches) rows += batch.length;
   Buffer<uint32_t> series;
   series.reserve(rows);
-  for (const ArrayView& batch : batches) {
-    MR_TRY(table->Count(batch, {series.Extend(batch.length), batch.length}));
+  std::vector<Buffer<RowRepeat>> repeats(batches.size());
+  for (size_t i = 0; i < batches.size(); ++i) {
+    const size_t count = batches[i].length;
+    MR_TRY(table->Count(batches[i], {series.Extend(count), count}, repeats[i]));
   }
+  table->grouper_.Trim();
   MR_TRY(table->LayOut());
   const uint32_t* next = series.data();
-  for (const ArrayView& batch : batches) {
-    table->Scatter(batch, {std::exchange(next, next + batch.length), batch.length});
+  for (size_t i = 0; i < batches.size(); ++i) {
+    const size_t count = batches[i].length;
+    table->Scatter(batches[i], {std::exchange(next, next + count), count}, repeats[i]);
   }
-  for (const uint32_t one : table->order_) table->OrderByTime(table->extents_[one]);
+  for (Extent& extent : table->extents_) table->OrderByTime(extent);
   return table;
 }
 
 // Counts each series' rows in the `end` of its extent, and marks the rows to skip.
-absl::Status SeriesTable::Count(const ArrayView& batch, std::span<uint32_t> series) {
-  MR_TRY(grouper_.Group(batch, 0, series));
+absl::Status SeriesTable::Count(const ArrayView& batch, std::span<uint32_t> series,
+                                Buffer<RowRepeat>& repeats) {
+  MR_TRY(grouper_.Group(batch, 0, series, &repeats));
   extents_.resize(grouper_.size());
   Extent* const extents = extents_.data();
   const SampleReader samples(layout_, batch);
   if (samples.all_floats()) {
-    ForEachStretch(
-        series, [=](size_t row) { ++extents[series[row]].end; },
-        [=](size_t row, size_t count) { extents[series[row]].end += count; });
+    const auto count_rows = [=](size_t first, size_t end) {
+      for (size_t row = first; row < end; ++row) ++extents[series[row]].end;
+    };
+    ForEachStretch(series.size(), repeats, count_rows, [=](const RowRepeat& repeat) {
+      const size_t rounds = repeat.distance == 1 ? repeat.count : repeat.count / repeat.distance;
+      for (size_t i = 0; rounds > 0 && i < repeat.distance; ++i)
+        extents[series[repeat.first + i]].end += rounds;
+      count_rows(repeat.first + rounds * repeat.distance, repeat.first + repeat.count);
+    });
     return absl::OkStatus();
   }
   for (size_t row = 0; row < series.size(); ++row) {
@@ -118,13 +145,15 @@ absl::Status SeriesTable::LayOut() {
     if (count != 0) order_.push_back(series);
     rows += count;
   }
+  is_in_round_.assign(extents_.size(), 0);
   storage_.resize(2 * rows);
   times_ = reinterpret_cast<Timestamp*>(storage_.data());
   values_ = storage_.data() + rows;
   return grouper_.CheckAndSort(order_);
 }
 
-void SeriesTable::Scatter(const ArrayView& batch, std::span<const uint32_t> series) {
+void SeriesTable::Scatter(const ArrayView& batch, std::span<const uint32_t> series,
+                          std::span<const RowRepeat> repeats) {
   const SampleReader samples(layout_, batch);
   Extent* const extents = extents_.data();
   Timestamp* const times = times_;
@@ -138,34 +167,95 @@ void SeriesTable::Scatter(const ArrayView& batch, std::span<const uint32_t> seri
     }
     return;
   }
-  // Rows that go one at a time are decoded a block at a time.
-  constexpr size_t kBlockRows = 256;
+  const auto scatter_rows = [&](size_t first, size_t end) {
+    ScatterRows(samples, series.data(), first, end);
+  };
+  ForEachStretch(series.size(), repeats, scatter_rows, [&](const RowRepeat& repeat) {
+    if (repeat.distance == 1) {
+      size_t& end = extents[series[repeat.first]].end;
+      samples.CopyFloats(repeat.first, repeat.count, times + end, values + end);
+      end += repeat.count;
+    } else if (!ScatterRounds(samples, series.data(), repeat)) {
+      scatter_rows(repeat.first, repeat.first + repeat.count);
+    }
+  });
+}
+
+// Columns that need decoding are decoded a block at a time.
+void SeriesTable::ScatterRows(const SampleReader& samples, const uint32_t* series, size_t first,
+                              size_t end) {
+  constexpr size_t kBlockRows = 128;
+  constexpr size_t kCachedSeries = 200;  // Whose ends stay in the first-level cache.
   std::array<Timestamp, kBlockRows> block_times;
   std::array<FloatBits, kBlockRows> block_values;
-  size_t block_first = 0;
-  size_t block_end = 0;
-  ForEachStretch(
-      series,
-      [&](size_t row) {
-        if (row >= block_end) [[unlikely]] {
-          block_first = row;
-          block_end = std::min(row + kBlockRows, series.size());
-          samples.CopyFloats(row, block_end - row, block_times.data(), block_values.data());
-        }
-        const size_t to = extents[series[row]].end++;
-        times[to] = block_times[row - block_first];
-        values[to] = block_values[row - block_first];
-      },
-      [&](size_t row, size_t count) {
-        size_t& end = extents[series[row]].end;
-        samples.CopyFloats(row, count, times + end, values + end);
-        end += count;
-      });
+  Extent* const extents = extents_.data();
+  Timestamp* const times = times_;
+  FloatBits* const values = values_;
+  const bool fetches_ahead = extents_.size() > kCachedSeries;
+  for (; first < end; first += kBlockRows) {
+    const std::span block(series + first, std::min(kBlockRows, end - first));
+    const char* from_times = samples.plain_times(first);
+    const char* from_values = samples.plain_values(first);
+    if (from_times == nullptr || from_values == nullptr) {
+      samples.CopyFloats(first, block.size(), block_times.data(), block_values.data());
+      from_times = reinterpret_cast<const char*>(block_times.data());
+      from_values = reinterpret_cast<const char*>(block_values.data());
+    }
+    for (size_t i = 0; fetches_ahead && i < block.size(); ++i) {
+      __builtin_prefetch(times + extents[block[i]].end, 1);
+      __builtin_prefetch(values + extents[block[i]].end, 1);
+    }
+    for (size_t i = 0; i < block.size(); ++i) {
+      const size_t to = extents[block[i]].end++;
+      times[to] = Load<Timestamp>(from_times + i * sizeof(Timestamp));
+      values[to] = Load<FloatBits>(from_values + i * sizeof(FloatBits));
+    }
+  }
+}
+
+// A repeat is rounds of the same series, as scrapes are. This transposes some rounds at a time, so
+// that it writes whole cache lines. Returns false, and does nothing, if that would not pay, or if a
+// series has two rows in a round, which must keep their order.
+bool SeriesTable::ScatterRounds(const SampleReader& samples, const uint32_t* series,
+                                const RowRepeat& repeat) {
+  constexpr size_t kMinRounds = 4;
+  constexpr size_t kRoundsAtOnce = 32;
+  const size_t rounds = repeat.count / repeat.distance / 2 * 2;
+  const char* const times = samples.plain_times(repeat.first);
+  const char* const values = samples.plain_values(repeat.first);
+  if (rounds < kMinRounds || times == nullptr || values == nullptr) return false;
+  const std::span round(series + repeat.first, repeat.distance);
+  bool has_twice = false;
+  for (const uint32_t one : round) has_twice |= std::exchange(is_in_round_[one], 1) != 0;
+  for (const uint32_t one : round) is_in_round_[one] = 0;
+  if (has_twice) return false;
+
+  const size_t stride = round.size() * sizeof(Timestamp);
+  for (size_t done = 0; done < rounds; done += kRoundsAtOnce) {
+    const size_t count = std::min(kRoundsAtOnce, rounds - done);
+    const auto take_room = [&](uint32_t one) { return (extents_[one].end += count) - count; };
+    size_t from = done * stride;
+    for (size_t i = 0; i + 1 < round.size(); i += 2, from += sizeof(TwoWords)) {
+      const size_t first = take_room(round[i]);
+      const size_t second = take_room(round[i + 1]);
+      TransposePair(times + from, stride, count, times_ + first, times_ + second);
+      TransposePair(values + from, stride, count, values_ + first, values_ + second);
+    }
+    if (round.size() % 2 == 0) continue;
+    const size_t last = take_room(round.back());
+    for (size_t k = 0; k < count; ++k, from += stride) {
+      times_[last + k] = Load<Timestamp>(times + from);
+      values_[last + k] = Load<FloatBits>(values + from);
+    }
+  }
+  ScatterRows(samples, series, repeat.first + rounds * round.size(), repeat.first + repeat.count);
+  return true;
 }
 
 void SeriesTable::OrderByTime(Extent& extent) {
   const std::span<const Timestamp> times(times_ + extent.first, times_ + extent.end);
-  if (std::ranges::adjacent_find(times, std::greater_equal()) == times.end()) return;
+  if (SurelyRise(times) || std::ranges::adjacent_find(times, std::greater_equal()) == times.end())
+    return;
   struct Sample {
     Timestamp time;
     FloatBits value;

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "arrow/convert/sample_reader.h"
 #include "arrow/convert/series_grouper.h"
 #include "storage/read.h"
 
@@ -39,15 +40,20 @@ class SeriesTable final : public storage::SeriesSet {
     size_t end = 0;
   };
 
-  absl::Status Count(const ArrayView& batch, std::span<uint32_t> series);
+  absl::Status Count(const ArrayView& batch, std::span<uint32_t> series,
+                     Buffer<RowRepeat>& repeats);
   absl::Status LayOut();
-  void Scatter(const ArrayView& batch, std::span<const uint32_t> series);
+  void Scatter(const ArrayView& batch, std::span<const uint32_t> series,
+               std::span<const RowRepeat> repeats);
+  void ScatterRows(const SampleReader& samples, const uint32_t* series, size_t first, size_t end);
+  bool ScatterRounds(const SampleReader& samples, const uint32_t* series, const RowRepeat& repeat);
   void OrderByTime(Extent& extent);
 
   const TableLayout layout_;
   SeriesGrouper grouper_;
   std::vector<uint32_t> order_;  // The grouper's series that have a sample.
   std::vector<Extent> extents_;  // For each of the grouper's series, its part of the two columns.
+  Buffer<uint8_t> is_in_round_;  // The same, and all zero between the calls of ScatterRounds().
   Buffer<uint64_t> storage_;
   Timestamp* times_ = nullptr;
   FloatBits* values_ = nullptr;

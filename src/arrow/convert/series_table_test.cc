@@ -1,6 +1,7 @@
 #include "arrow/convert/series_table.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include <millrace/arrow.h>
 
@@ -32,6 +33,10 @@ std::vector<PlainRow> RandomRows(std::mt19937_64& random) {
                           "ab",
                           std::string("a\0", 2),
                           "é",
+                          "fifteen-bytes-1",
+                          "fifteen-bytes-2",
+                          "sixteen-bytes-01",
+                          "sixteen-bytes-02",
                           "a-value-of-some-length-1",
                           "a-value-of-some-length-2"};
   std::vector<TextCells> series(1 + random() % 12, TextCells(kRandomLabelNames.size()));
@@ -41,10 +46,10 @@ std::vector<PlainRow> RandomRows(std::mt19937_64& random) {
     for (auto& cell : labels) cell = pool[first_choice + random() % choices];
   }
   const size_t run = std::array{1, 1, 2, 9, 200}[random() % 5];
-  const size_t stray_odds = std::array{1, 10, 1000}[random() % 3];
+  const size_t stray_odds = std::array{1, 1, 10, 1000, 100'000}[random() % 5];
   const bool has_nulls = random() % 2 == 0;
   const bool times_rise = random() % 2 == 0;
-  std::vector<PlainRow> rows(random() % 4 == 0 ? random() % 3 : random() % 500);
+  std::vector<PlainRow> rows(random() % 4 == 0 ? random() % 3 : random() % 1000);
   for (size_t i = 0; i < rows.size(); ++i) {
     rows[i] = {times_rise ? i : random() % 300 - 150, AwkwardFloat(random),
                series[(random() % stray_odds == 0 ? random() : i / run) % series.size()]};
@@ -142,6 +147,47 @@ TEST(SeriesTable, AgreesWithARowByRowConverterAlsoWhenEveryHashCollides) {
       ASSERT_EQ(table->skipped_rows(), skipped);
     }
   }
+}
+
+TEST(SeriesTable, ManyShuffledSeriesComeOutInOrder) {
+  constexpr size_t kSeries = 700;
+  constexpr size_t kRounds = 5;
+  std::mt19937_64 random(1);
+  TextCells hosts;
+  for (size_t i = 0; i < kSeries; ++i)
+    hosts.emplace_back(Cat("host-", i % 3 == 0 ? "with-a-long-name-" : "", i * 7919 % 1000));
+  TextCells cells;
+  IntegerCells indices;
+  IntegerCells times;
+  std::vector<int64_t> order(kSeries);
+  std::iota(order.begin(), order.end(), 0);
+  for (size_t round = 0; round < kRounds; ++round) {
+    std::ranges::shuffle(order, random);
+    for (const int64_t index : order) {
+      cells.push_back(hosts[index]);
+      indices.emplace_back(index);
+      times.emplace_back(index * 10 + round);
+    }
+  }
+  const auto convert = [&](CColumn host) {
+    const CBatch batch({FixedColumn("timestamp", "tsm:", 8, times),
+                        FixedColumn("value", "l", 8, times), std::move(host)});
+    return ArrowSeries(batch.schema(), {&batch.array(), 1}, {"m"});
+  };
+  const auto encoded = [&] {
+    return DictionaryColumn("h", 'i', indices, TextColumn("", "u", hosts));
+  };
+  for (const ArrowSeries& series : {convert(TextColumn("h", "u", cells)), convert(encoded())}) {
+    ASSERT_EQ(series.size(), kSeries);
+    for (size_t i = 0; i < kSeries; ++i) {
+      ASSERT_TRUE(i == 0 || series[i - 1].labels[1].value < series[i].labels[1].value);
+      ASSERT_EQ(series[i].times_ms.size(), kRounds);
+      for (const int64_t time : series[i].times_ms)
+        ASSERT_EQ(series[i].labels[1].value, *hosts[time / 10]);
+    }
+  }
+  indices[indices.size() - 200] = kSeries + 1;
+  EXPECT_THROW(convert(encoded()), std::invalid_argument);
 }
 
 CColumn OneTime() { return FixedColumn("timestamp", "tsm:", 8, {1}); }

@@ -1,16 +1,56 @@
 #include "arrow/convert/value_table.h"
 
 #include <algorithm>
+#include <array>
+#include <numeric>
 
 #include <absl/hash/hash.h>
 
 namespace millrace::arrow {
 
-void HashIndex::Grow() {
-  // Small tables grow fourfold, since rehashing costs more than their memory.
-  const bool is_small = slots_.size() < (1 << 16);
+namespace {
+
+// The eight bytes after the values' common prefix, which decide most comparisons.
+struct ValueHead {
+  uint64_t bytes;
+  ValueCode code;
+};
+
+// A counting sort by each byte that is not the same in all, from the last to the first.
+void SortByBytes(Buffer<ValueHead>& heads) {
+  constexpr size_t kFew = 48;
+  if (heads.size() <= kFew) {
+    std::ranges::sort(heads, {}, &ValueHead::bytes);
+    return;
+  }
+  uint64_t differences = 0;
+  for (const ValueHead& head : heads) differences |= head.bytes ^ heads[0].bytes;
+  Buffer<ValueHead> sorted;
+  sorted.resize(heads.size());
+  for (int shift = 0; shift < 64; shift += 8) {
+    if ((differences >> shift & 0xff) == 0) continue;
+    std::array<uint32_t, 256> starts = {};
+    for (const ValueHead& head : heads) ++starts[head.bytes >> shift & 0xff];
+    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), uint32_t{0});
+    ValueHead* const out = sorted.data();
+    for (const ValueHead& head : heads) out[starts[head.bytes >> shift & 0xff]++] = head;
+    heads.swap(sorted);
+  }
+}
+
+}  // namespace
+
+void HashIndex::Reserve(size_t items) {
+  if (items <= max_items_) return;
+  size_t size = slots_.size();
+  while (items > max_items_) {
+    // Small tables grow fourfold, since rehashing costs more than their memory. The smallest also
+    // have a lower load factor, since each extra probe is a mispredicted branch.
+    size = std::max<size_t>(size * (size < (1 << 16) ? 4 : 2), 64);
+    max_items_ = size / (size <= 4096 ? 4 : 2);
+  }
   Buffer<Slot> grown;
-  grown.assign(std::max<size_t>(slots_.size() * (is_small ? 4 : 2), 64), {});
+  grown.assign(size, {});
   const size_t mask = grown.size() - 1;
   for (const Slot& slot : slots_) {
     if (slot.item == 0) continue;
@@ -19,12 +59,15 @@ void HashIndex::Grow() {
     grown[at] = slot;
   }
   slots_.swap(grown);
-  // Small tables also have a lower load factor, since each extra probe is a mispredicted branch.
-  max_items_ = slots_.size() / (is_small ? 4 : 2);
 }
 
 KeyedHash::KeyedHash(HashBits bits)
     : key_{absl::Hash<int>()(1), absl::Hash<int>()(2)}, mask_(static_cast<uint32_t>(bits)) {}
+
+void ValueTable::Reserve(size_t values) {
+  index_.Reserve(values + 1);
+  starts_.reserve(values + 2);
+}
 
 void ValueTable::Add(std::string_view value) {
   text_.append(value);
@@ -36,27 +79,32 @@ std::vector<uint32_t> ValueTable::Ranks() const {
   if (size() == 0) return ranks;
   std::string_view shared = (*this)[1];
   for (ValueCode code = 2; code <= size(); ++code) {
-    shared = {shared.begin(), std::ranges::mismatch(shared, (*this)[code]).in1};
+    const std::string_view value = (*this)[code];
+    if (!SameText(shared, value.substr(0, shared.size())))
+      shared = {shared.begin(), std::ranges::mismatch(shared, value).in1};
   }
-  // The eight bytes after the common prefix decide most comparisons.
-  struct Entry {
-    uint64_t head;
-    ValueCode code;
-  };
-  Buffer<Entry> entries;
-  entries.reserve(size());
+  Buffer<ValueHead> heads;
+  heads.resize(size());
   for (ValueCode code = 1; code <= size(); ++code) {
     const std::string_view rest = (*this)[code].substr(shared.size(), 8);
-    uint64_t head = 0;
-    for (size_t i = 0; i < rest.size(); ++i) {
-      head |= uint64_t{static_cast<uint8_t>(rest[i])} << (56 - 8 * i);
+    uint64_t bytes = 0;
+    if (!rest.empty() && text_.end() - rest.data() >= 8) {
+      bytes = Load<uint64_t>(rest.data()) & UINT64_MAX >> (64 - 8 * rest.size());
+    } else {
+      rest.copy(reinterpret_cast<char*>(&bytes), rest.size());
     }
-    entries.push_back({head, code});
+    heads[code - 1] = {__builtin_bswap64(bytes), code};
   }
-  std::stable_sort(entries.begin(), entries.end(), [this](const Entry& a, const Entry& b) {
-    return a.head != b.head ? a.head < b.head : (*this)[a.code] < (*this)[b.code];
-  });
-  for (size_t place = 0; place < entries.size(); ++place) ranks[entries[place].code] = place + 1;
+  SortByBytes(heads);
+  for (ValueHead* tied = heads.begin(); tied != heads.end();) {
+    ValueHead* end = tied + 1;
+    while (end != heads.end() && end->bytes == tied->bytes) ++end;
+    if (end - tied > 1)
+      std::ranges::sort(tied, end, {},
+                        [this](const ValueHead& head) { return (*this)[head.code]; });
+    tied = end;
+  }
+  for (size_t place = 0; place < heads.size(); ++place) ranks[heads[place].code] = place + 1;
   return ranks;
 }
 

@@ -16,7 +16,7 @@ class HashIndex {
   template <typename Same>
   [[gnu::always_inline]] uint32_t FindOrAdd(uint32_t hash, uint32_t added, Same same) {
     if (added > max_items_) [[unlikely]]
-      Grow();
+      Reserve(added);
     const size_t mask = slots_.size() - 1;
     for (size_t at = hash & mask;; at = (at + 1) & mask) {
       Slot& slot = slots_[at];
@@ -28,6 +28,7 @@ class HashIndex {
     }
   }
 
+  void Reserve(size_t items);
   void Clear() { slots_.assign(slots_.size(), {}); }
   size_t bytes() const { return slots_.size() * sizeof(Slot); }
 
@@ -36,8 +37,6 @@ class HashIndex {
     uint32_t hash = 0;
     uint32_t item = 0;
   };
-
-  void Grow();
 
   Buffer<Slot> slots_;
   size_t max_items_ = 0;
@@ -91,6 +90,20 @@ class KeyedHash {
     return Fold(Fold(first ^ key_[0], last ^ state) + size, key_[0] | 1) & mask_;
   }
 
+  // For an even number of words.
+  [[gnu::always_inline]] uint32_t OfPairs(const uint64_t* words, size_t count) const {
+    uint64_t state = key_[1];
+    for (size_t i = 0; i < count; i += 2) state = Fold(words[i] ^ key_[0], words[i + 1] ^ state);
+    return Fold(state, key_[0] | 1) & mask_;
+  }
+
+  // Different numbers give different results, whatever the HashBits.
+  uint32_t Permute(uint32_t number) const {
+    number = (number ^ static_cast<uint32_t>(key_[0])) * 0x9e3779b1;
+    number = (number ^ number >> 15) * (static_cast<uint32_t>(key_[1]) | 1);
+    return number ^ number >> 16;
+  }
+
  private:
   static uint64_t Fold(uint64_t a, uint64_t b) {
     const __uint128_t product = __uint128_t{a} * b;
@@ -114,10 +127,13 @@ class ValueTable {
     if (value.empty()) return kAbsentValue;
     const ValueCode added = size() + 1;
     const ValueCode code = index_.FindOrAdd(
-        hash_(value), added, [&](ValueCode known) { return SameText((*this)[known], value); });
+        hash_(value), added, [&](ValueCode known) __attribute__((always_inline)) {
+          return SameText((*this)[known], value);
+        });
     if (code == added) Add(value);
     return code;
   }
+  void Reserve(size_t values);
   // Valid until the next Intern().
   std::string_view operator[](ValueCode code) const {
     return {text_.data() + starts_[code], static_cast<size_t>(starts_[code + 1] - starts_[code])};

@@ -154,6 +154,7 @@ absl::Status ArrowFileIndex::Finish() {
     order_.push_back(number);
     range_.Extend(series.range);
   }
+  grouper_.Trim();
   MR_TRY(grouper_.CheckAndSort(order_));
   std::vector<LabelView> labels;
   for (uint32_t place = 0; place < order_.size(); ++place) {
