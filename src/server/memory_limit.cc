@@ -73,6 +73,7 @@ absl::Status ShareOutMemory(db::MemoryGuard& guard, ServeOptions& options) {
   fill(options.server.max_bytes_in_flight, usual.server.max_bytes_in_flight,
        shares.bodies_in_flight());
   fill(options.grpc.max_bytes_in_flight, usual.grpc.max_bytes_in_flight, shares.bodies_in_flight());
+  options.server.connection_bytes = options.grpc.connection_bytes = shares.limit / 8;
   fill(api.query.max_memory_bytes, usual.api.query.max_memory_bytes, shares.reads());
   fill(api.query_api.cache_bytes, usual.api.query_api.cache_bytes, shares.limit / 32);
   api.query_api.cache_bytes = std::min(api.query_api.cache_bytes, shares.limit / 16);

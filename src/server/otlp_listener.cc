@@ -67,6 +67,7 @@ class OtlpListener final : public thanos::GrpcServer {
                                       .takes_gzip = true,
                                       .threads = options_.server.threads,
                                       .max_bytes_in_flight = options_.grpc.max_bytes_in_flight,
+                                      .connection_bytes = options_.grpc.connection_bytes,
                                       .handshake_timeout_ms = options_.server.header_timeout_ms};
     if (policy()->tls() != nullptr) {
       grpc.identity = [this] {

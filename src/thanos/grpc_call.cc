@@ -1,5 +1,6 @@
 #include "thanos/grpc_call.h"
 
+#include <algorithm>
 #include <deque>
 #include <memory>
 #include <optional>
@@ -17,6 +18,9 @@ namespace {
 
 constexpr size_t kMaxQueuedBytes = 1 << 20;
 constexpr size_t kMaxKeptMessageBytes = 16 << 20;
+constexpr size_t kSlowMessageBytes = 512 << 10;  // Other calls should not wait behind one.
+
+thread_local size_t grpc_thread_number = 0;
 
 grpc::ByteBuffer ToGrpcBuffer(std::string_view message) {
   const grpc::Slice slice(message.empty() ? "" : message.data(), message.size());
@@ -78,8 +82,8 @@ class GrpcCallCount {
 
 class GrpcCall final : public RpcCall, public std::enable_shared_from_this<GrpcCall> {
  public:
-  GrpcCall(GrpcCalls& calls, grpc::ServerCompletionQueue& queue, size_t thread)
-      : count_(calls), calls_(calls), queue_(queue), thread_(thread) {}
+  GrpcCall(GrpcCalls& calls, grpc::ServerCompletionQueue& queue)
+      : count_(calls), calls_(calls), queue_(queue) {}
 
   void Offer() {
     context_.AsyncNotifyWhenDone(Begin(ended_));
@@ -158,7 +162,7 @@ class GrpcCall final : public RpcCall, public std::enable_shared_from_this<GrpcC
   void OnAccepted(bool ok) {
     // The end of a call that never started is not reported.
     if (!ok) return ended_.call.reset();
-    OfferGrpcCall(calls_, queue_, thread_);
+    OfferGrpcCall(calls_, queue_);
     stream_.Read(&request_, Begin(read_));
   }
 
@@ -170,10 +174,11 @@ class GrpcCall final : public RpcCall, public std::enable_shared_from_this<GrpcC
     if (others > 0 && others + request_bytes_ > calls_.max_bytes_in_flight) {
       return Finish(absl::UnavailableError("too much is in flight (--grpc.max-bytes-in-flight)"));
     }
+    if (request_bytes_ >= kSlowMessageBytes) calls_.shifts.CallAnother();
     thread_local ByteBuffer message;
     if (!TakeRequest(message)) return Finish(absl::InternalError("cannot read the request"));
-    calls_.handler({context_.method(), message.view(), thread_}, *this);
-    if (message.capacity() > kMaxKeptMessageBytes) message = {};
+    calls_.handler({context_.method(), message.view(), grpc_thread_number}, *this);
+    if (message.capacity() > std::min(kMaxKeptMessageBytes, calls_.max_kept_bytes)) message = {};
   }
 
   bool TakeRequest(ByteBuffer& message) {
@@ -225,7 +230,6 @@ class GrpcCall final : public RpcCall, public std::enable_shared_from_this<GrpcC
   const GrpcCallCount count_;
   GrpcCalls& calls_;
   grpc::ServerCompletionQueue& queue_;
-  const size_t thread_;
   grpc::GenericServerContext context_;
   grpc::GenericServerAsyncReaderWriter stream_{&context_};
   GrpcStep accepted_{&GrpcCall::OnAccepted};
@@ -253,15 +257,20 @@ void GrpcCalls::AwaitNone() {
   while (count > 0) none_left.Wait(mutex);
 }
 
-void OfferGrpcCall(GrpcCalls& calls, grpc::ServerCompletionQueue& queue, size_t thread) {
-  std::make_shared<GrpcCall>(calls, queue, thread)->Offer();
+void OfferGrpcCall(GrpcCalls& calls, grpc::ServerCompletionQueue& queue) {
+  std::make_shared<GrpcCall>(calls, queue)->Offer();
 }
 
-void RunGrpcCalls(grpc::ServerCompletionQueue& queue) {
+void RunGrpcCalls(GrpcCalls& calls, grpc::ServerCompletionQueue& queue, size_t thread) {
+  grpc_thread_number = thread;
+  ThreadShifts::Shift shift(calls.shifts, /*may_rest=*/thread > 0);
   bool ok = false;
   while (GrpcStep* const step = NextGrpcStep(queue, ok)) {
-    const std::shared_ptr<GrpcCall> call = std::move(step->call);
+    const auto began = ThreadShifts::Clock::now();
+    std::shared_ptr<GrpcCall> call = std::move(step->call);
     std::invoke(step->on_done, *call, ok);
+    call.reset();  // The server's end waits for every call.
+    shift.Worked(began, ThreadShifts::Clock::now());
   }
 }
 

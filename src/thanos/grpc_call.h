@@ -9,6 +9,7 @@
 
 #include "base/mutex.h"
 #include "thanos/rpc.h"
+#include "thanos/thread_shifts.h"
 
 namespace millrace::thanos {
 
@@ -19,8 +20,10 @@ struct GrpcCalls {
 
   RpcHandler handler;
   size_t max_bytes_in_flight = 0;
+  size_t max_kept_bytes = 0;  // By each thread, for its next message.
   grpc::AsyncGenericService service;
   std::atomic<size_t> bytes_in_flight = 0;
+  ThreadShifts shifts;
 
   Mutex mutex;
   CondVar none_left;
@@ -28,9 +31,10 @@ struct GrpcCalls {
 };
 
 // Offers to take one call on `queue`. Each call that starts renews the offer.
-void OfferGrpcCall(GrpcCalls& calls, grpc::ServerCompletionQueue& queue, size_t thread);
+void OfferGrpcCall(GrpcCalls& calls, grpc::ServerCompletionQueue& queue);
 
-// Runs the steps of the queue's calls, until it is shut down.
-void RunGrpcCalls(grpc::ServerCompletionQueue& queue);
+// Runs the steps of the queue's calls, until it is shut down and the shifts have ended. Each thread
+// that does so has another number, from zero.
+void RunGrpcCalls(GrpcCalls& calls, grpc::ServerCompletionQueue& queue, size_t thread);
 
 }  // namespace millrace::thanos

@@ -17,10 +17,13 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
+#include "base/machine.h"
 #include "base/mutex.h"
 #include "base/text.h"
+#include "thanos/grpc_acceptor.h"
 #include "thanos/grpc_call.h"
 #include "thanos/grpc_listener.h"
+#include "thanos/grpc_sanitizer.h"
 
 namespace millrace::thanos {
 namespace {
@@ -48,15 +51,6 @@ class GrpcLibraryLog {
   static inline Mutex mutex_;
   static inline Report report_ ABSL_GUARDED_BY(mutex_);
 };
-
-// gRPC's error text nests many errors. The operating system's is the useful one.
-std::string_view SystemErrorIn(std::string_view account) {
-  constexpr std::string_view kOpening = "os_error:\"";
-  const size_t at = account.rfind(kOpening);
-  if (at == std::string_view::npos) return account;
-  account.remove_prefix(at + kOpening.size());
-  return account.substr(0, account.find('"'));
-}
 
 // gRPC's C++ interface can renew a certificate only from files. This must outlive the server.
 class FetchedCredentials final : public grpc::ServerCredentials {
@@ -115,8 +109,6 @@ std::shared_ptr<grpc::ServerCredentials> GrpcCredentials(const GrpcServerOptions
 void ConfigureGrpc(const GrpcServerOptions& options, grpc::ServerBuilder& builder) {
   constexpr int kMaxCallsOnAConnection = 1000;
   constexpr int kPingAfterMs = 60'000;
-  // By default a second server would share the port, and get some of the calls.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCallsOnAConnection);
   builder.AddChannelArgument(
@@ -131,21 +123,36 @@ void ConfigureGrpc(const GrpcServerOptions& options, grpc::ServerBuilder& builde
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
 
-  // Services refuse a large message themselves, with a code of their choice. These two bound what
-  // has yet to reach them.
-  const size_t max_bytes = std::clamp<size_t>(options.max_bytes_in_flight, 256 << 20, INT_MAX);
+  // Services refuse a large message themselves, with a code of their choice, but see it only once
+  // it is whole. Past the quota, the library cancels calls whose messages are still arriving.
+  constexpr size_t kUsualMaxBytes = 256 << 20;
+  constexpr size_t kMinQuota = 16 << 20;
+  const size_t max_bytes = std::clamp<size_t>(options.max_bytes_in_flight, kUsualMaxBytes, INT_MAX);
   builder.SetMaxReceiveMessageSize(static_cast<int>(max_bytes));
-  builder.SetResourceQuota(grpc::ResourceQuota().Resize(2 * max_bytes));
+  const size_t wanted = 4 * std::min(options.max_bytes_in_flight, max_bytes);
+  builder.SetResourceQuota(
+      grpc::ResourceQuota().Resize(std::clamp(wanted, kMinQuota, 2 * max_bytes)));
+}
+
+// OpenSSL's memory is outside the library's quota, and a handshake may take most of this.
+size_t MaxGrpcConnections(const GrpcServerOptions& options) {
+  const bool has_tls = options.identity || !options.tls.certificate.empty();
+  const size_t bytes_each = has_tls ? 256 << 10 : 64 << 10;
+  return std::max<size_t>(
+      std::min<uint64_t>(options.connection_bytes / bytes_each, OpenFileLimit() / 8), 1);
 }
 
 class QueueingGrpcServer final : public GrpcServer {
  public:
   ~QueueingGrpcServer() override {
+    acceptor_.Stop();
     if (server_ != nullptr) server_->Shutdown(std::chrono::system_clock::now());
     calls_.AwaitNone();
-    for (const auto& queue : queues_) queue->Shutdown();
+    calls_.shifts.End();
+    if (queue_ != nullptr) queue_->Shutdown();
     for (std::thread& thread : threads_) thread.join();
-    for (const auto& queue : queues_) RunGrpcCalls(*queue);  // For one that had no thread.
+    if (queue_ != nullptr) RunGrpcCalls(calls_, *queue_, 0);  // In case it had no thread.
+    intake_.reset();
     server_.reset();
     GrpcLibraryLog::SendTo(nullptr);
   }
@@ -154,26 +161,37 @@ class QueueingGrpcServer final : public GrpcServer {
     MR_ASSIGN(endpoint_, ResolveGrpcAddress(options.address));
     calls_.handler = std::move(handler);
     calls_.max_bytes_in_flight = options.max_bytes_in_flight;
+    calls_.max_kept_bytes = options.max_bytes_in_flight / options.threads;
+    MR_ASSIGN(endpoint_.port, acceptor_.Listen(endpoint_));
 
-    std::string bind_error;
-    GrpcLibraryLog::SendTo([&](std::string_view text) { bind_error = SystemErrorIn(text); });
+    GrpcLibraryLog::SendTo(options.report);
     grpc::ServerBuilder builder;
     ConfigureGrpc(options, builder);
     credentials_ = GrpcCredentials(options);
-    builder.AddListeningPort(address(), credentials_, &endpoint_.port);
+    intake_ = builder.experimental().AddExternalConnectionAcceptor(
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, credentials_);
     builder.RegisterAsyncGenericService(&calls_.service);
-    for (size_t i = 0; i < options.threads; ++i) queues_.push_back(builder.AddCompletionQueue());
+    queue_ = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
-    GrpcLibraryLog::SendTo(options.report);
-    if (server_ == nullptr) return absl::UnavailableError(bind_error);
+    if (server_ == nullptr) return absl::InternalError("the gRPC library did not start");
 
-    for (size_t i = 0; i < queues_.size(); ++i) {
-      OfferGrpcCall(calls_, *queues_[i], i);
-      threads_.emplace_back([&queue = *queues_[i]] {
+    for (size_t i = 0; i < options.threads; ++i) {
+      OfferGrpcCall(calls_, *queue_);
+      threads_.emplace_back([this, i] {
         pthread_setname_np(pthread_self(), "grpc");
-        RunGrpcCalls(queue);
+        RunGrpcCalls(calls_, *queue_, i);
       });
     }
+    const auto adopt = [this](int socket) {
+      const InsideGrpc inside;
+      grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
+      connection.fd = socket;
+      intake_->HandleNewConnection(&connection);
+    };
+    const auto report = [log = options.report](std::string_view text) {
+      if (log) log(text);
+    };
+    acceptor_.Start(MaxGrpcConnections(options), {adopt, report});
     return absl::OkStatus();
   }
 
@@ -183,6 +201,7 @@ class QueueingGrpcServer final : public GrpcServer {
   void Drain(RpcCall::Time deadline) override {
     // For the last answers to reach their clients.
     constexpr std::chrono::seconds kLastRepliesWait(1);
+    acceptor_.Stop();
     const std::future<void> shutdown = std::async(std::launch::async, [&] {
       server_->Shutdown(std::chrono::system_clock::now() +
                         (deadline - RpcCall::Time::clock::now()));
@@ -197,9 +216,11 @@ class QueueingGrpcServer final : public GrpcServer {
   GrpcEndpoint endpoint_;
   std::shared_ptr<grpc::ServerCredentials> credentials_;
   GrpcCalls calls_;
-  std::vector<std::unique_ptr<grpc::ServerCompletionQueue>> queues_;
+  std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::unique_ptr<grpc::Server> server_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> intake_;
   std::vector<std::thread> threads_;
+  GrpcAcceptor acceptor_;
 };
 
 }  // namespace

@@ -38,8 +38,11 @@ struct GrpcServerOptions {
   // Takes messages in gzip, and hands them on as they came.
   bool takes_gzip = false;
   size_t threads = 1;
-  // --grpc.max-bytes-in-flight: the messages of all calls that have no answer yet.
+  // --grpc.max-bytes-in-flight: the messages of all calls that have no answer yet. Messages that
+  // are still arriving may take up to four times as much.
   size_t max_bytes_in_flight = 256 << 20;
+  // The memory for connections, which limits their number.
+  size_t connection_bytes = SIZE_MAX;
   // --web.read-header-timeout: for TLS and the first bytes of HTTP/2.
   int64_t handshake_timeout_ms = 10'000;
   // Receives gRPC's own error messages, such as for a failed handshake, from any thread. The

@@ -5,7 +5,6 @@
 #include "base/mutex.h"
 #include "base/text.h"
 #include "remote/write/write_rows.h"
-#include "tenancy/tenant_appender.h"
 #include "thanos/snappy_frames.h"
 
 namespace millrace::thanos {
@@ -89,6 +88,18 @@ class RouterOutcome {
 
 }  // namespace
 
+tenancy::TenantAppender& TenantWriter::SinkOf(std::string_view tenant,
+                                              storage::Appender& appender) {
+  tenancy::Account* const account = accounts_ != nullptr ? &accounts_->Of(tenant) : nullptr;
+  if (last_appender_ != &appender || last_origin_.tenant != tenant ||
+      last_origin_.account != account) {
+    last_appender_ = &appender;
+    last_origin_ = {.tenant = std::string(tenant), .account = account, .is_rate_limited = false};
+    last_sink_.emplace(appender, last_origin_);
+  }
+  return *last_sink_;
+}
+
 void TenantWriter::Write(std::string_view message, std::string client, storage::Appender& appender,
                          Done done) {
   constexpr size_t kMaxKeptBytes = 16 << 20;
@@ -111,10 +122,7 @@ void TenantWriter::Write(std::string_view message, std::string client, storage::
             Annotate(batch.status(), Cat("tenant ", Quote(part.tenant.substr(0, kMaxShownBytes)))));
         continue;
       }
-      tenancy::TenantAppender sink(
-          appender, {.tenant = std::string(part.tenant),
-                     .account = accounts_ != nullptr ? &accounts_->Of(part.tenant) : nullptr,
-                     .is_rate_limited = false});
+      tenancy::TenantAppender& sink = SinkOf(part.tenant, appender);
       storage::RecordingAppender(sink, stats_, outcome->write_client(sink.account_name()))
           .Write(**batch, [outcome](const storage::WriteResult& result) { outcome->Add(result); });
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -7,6 +8,7 @@
 #include "remote/write/write_decoder.h"
 #include "storage/write_stats.h"
 #include "tenancy/accounts.h"
+#include "tenancy/tenant_appender.h"
 
 namespace millrace::thanos {
 
@@ -34,11 +36,17 @@ class TenantWriter {
   void Write(std::string_view message, std::string client, storage::Appender& appender, Done done);
 
  private:
+  tenancy::TenantAppender& SinkOf(std::string_view tenant, storage::Appender& appender);
+
   const remote::WriteLimits limits_;
   storage::WriteStats& stats_;
   tenancy::Accounts* const accounts_;
   remote::WriteDecoder decoder_;
   ByteBuffer expanded_;
+  // Making one takes a SHA-256, and most requests have the tenant of the one before.
+  std::optional<tenancy::TenantAppender> last_sink_;
+  const storage::Appender* last_appender_ = nullptr;
+  tenancy::WriteOrigin last_origin_;
 };
 
 }  // namespace millrace::thanos

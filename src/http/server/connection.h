@@ -67,6 +67,7 @@ class Connection final : public AsyncSocket::Owner,
   };
   // Returns nullopt while a handler has the request: such a connection is not evicted.
   std::optional<KeepPriority> keep_priority(Deadline now) const;
+  bool is_shaking_hands() const { return phase_ == Phase::kHandshake; }
 
  private:
   enum class Phase {

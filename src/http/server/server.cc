@@ -34,6 +34,16 @@ size_t ConnectionsPerThread(const ServerOptions& options) {
   return std::max<size_t>(limit / options.threads, 1);
 }
 
+// OpenSSL holds a whole message of a handshake, whose size the client picks, beside its read
+// buffer.
+constexpr size_t kTlsHandshakeBytes = 256 << 10;
+constexpr size_t kTlsConnectionBytes = 64 << 10;
+
+size_t TlsBytesPerThread(const ServerOptions& options) {
+  if (options.policy == nullptr || options.policy->tls() == nullptr) return SIZE_MAX;
+  return std::max(options.connection_bytes / options.threads, 2 * kTlsHandshakeBytes);
+}
+
 bool IsLoopback(const asio::ip::address& address) {
   if (address.is_v4() || !address.to_v6().is_v4_mapped()) return address.is_loopback();
   return asio::ip::make_address_v4(asio::ip::v4_mapped, address.to_v6()).is_loopback();
@@ -77,7 +87,9 @@ error_code ListenOn(Acceptor& acceptor, const tcp::endpoint& endpoint) {
 class IoThread {
  public:
   IoThread(ServerState& server, size_t index)
-      : server_(server), max_connections_(ConnectionsPerThread(server.options)) {
+      : server_(server),
+        max_connections_(ConnectionsPerThread(server.options)),
+        max_tls_bytes_(TlsBytesPerThread(server.options)) {
     state_.index = index;
     state_.closed = [this](const std::shared_ptr<Connection>& connection) {
       connections_.erase(connection);
@@ -123,7 +135,7 @@ class IoThread {
  private:
   void Open(Socket socket) {
     server_.accepted_connections.Add();
-    if (connections_.size() >= max_connections_ && !MakeRoom()) {
+    if (!HasRoom() && !MakeRoom()) {
       --load_;
       return;
     }
@@ -138,17 +150,36 @@ class IoThread {
     ScheduleSweep();
   }
 
-  // Closes a connection to make room for a new one. Returns false if all are being handled.
+  bool HasRoom() const {
+    const size_t count = connections_.size();
+    if (count >= max_connections_) return false;
+    if ((count + 1) * kTlsHandshakeBytes <= max_tls_bytes_) return true;
+    const size_t shaking = std::ranges::count_if(connections_, &Connection::is_shaking_hands);
+    return (shaking + 1) * kTlsHandshakeBytes + (count - shaking) * kTlsConnectionBytes <=
+           max_tls_bytes_;
+  }
+
+  // Closes connections to make room for a new one. Returns false if all are being handled.
   bool MakeRoom() {
     server_.evicted_connections.Add();
     if (const auto suppressed = server_.eviction_log.Admit()) {
-      Log(LogLevel::kWarn, "closing a connection to stay within --web.max-connections",
+      Log(LogLevel::kWarn,
+          connections_.size() >= max_connections_
+              ? "closing a connection to stay within --web.max-connections"
+              : "closing a TLS connection to stay within --memory.limit",
           {{"suppressed", *suppressed}});
     }
-    if (EvictOne()) return true;
+    if (EvictUntilRoom()) return true;
     // An ordinary reply does not wake this thread, so some handlers may have finished.
     for (const auto& connection : Connections()) connection->Advance();
-    return connections_.size() < max_connections_ || EvictOne();
+    return EvictUntilRoom();
+  }
+
+  bool EvictUntilRoom() {
+    while (!HasRoom()) {
+      if (!EvictOne()) return false;
+    }
+    return true;
   }
 
   bool EvictOne() {
@@ -193,6 +224,7 @@ class IoThread {
 
   ServerState& server_;
   const size_t max_connections_;
+  const size_t max_tls_bytes_;
   std::atomic<size_t> load_ = 0;  // Its connections, including those being handed to it.
   IoThreadState state_;
   asio::io_context io_{1};

@@ -27,6 +27,8 @@ struct ServerOptions {
 
   // --web.max-connections. At the limit, a new connection evicts an idle or slow one.
   size_t max_connections = 4096;
+  // The memory for TLS. Past it, a new connection evicts as above. Long headers get half as much.
+  size_t connection_bytes = SIZE_MAX;
   // --web.max-bytes-in-flight: the bodies of all requests that have no reply yet.
   size_t max_bytes_in_flight = 256 << 20;
 

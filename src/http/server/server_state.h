@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <optional>
 #include <utility>
@@ -25,7 +26,7 @@ struct ServerState {
   MemoryBudget in_flight{options.max_bytes_in_flight, "--web.max-bytes-in-flight"};
   // Bounds the memory of long headers that are still arriving, before any credential can be
   // checked.
-  MemoryBudget long_heads{32 << 20, ""};
+  MemoryBudget long_heads{std::min<size_t>(32 << 20, options.connection_bytes / 2), ""};
   // One thread, so that password guessing can never take more than one core.
   std::optional<WorkQueue> password_checks{std::in_place, "bcrypt", 1};
   std::atomic<bool> draining = false;
@@ -42,7 +43,7 @@ struct ServerState {
   CounterMetric evicted_connections{
       options.metrics,
       {"millrace_http_connections_evicted_total",
-       "Connections that were closed to stay within --web.max-connections."}};
+       "Connections that were closed to stay within --web.max-connections or --memory.limit."}};
   CounterMetric stalled_connections{
       options.metrics,
       {"millrace_http_connections_timed_out_total",
