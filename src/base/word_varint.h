@@ -30,6 +30,23 @@ inline constexpr uint64_t kVarintContinues = 0x8080808080808080;
   return size > 0;
 }
 
+// The same, but faster for one or two bytes. Also returns false for a varint that is longer than
+// its value needs.
+[[gnu::always_inline]] inline bool LoadShortestVarint(const char*& at, uint64_t& value) {
+  const uint64_t first = static_cast<uint8_t>(at[0]);
+  const uint64_t continues = first >> 7;
+  const uint64_t second_less_one = (uint64_t{static_cast<uint8_t>(at[1])} - 1) & (0 - continues);
+  if (second_less_one < 0x7f) [[likely]] {
+    value = first + (second_less_one << 7);
+    at += 1 + continues;
+    return true;
+  }
+  const size_t size = DecodeLowVarint(Load<uint64_t>(at), value);
+  if (size == 0 || at[size - 1] == 0) return false;
+  at += size;
+  return true;
+}
+
 // A varint of up to four bytes, with its first byte lowest.
 struct ShortVarint {
   static constexpr uint32_t kLimit = 1 << 28;

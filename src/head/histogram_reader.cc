@@ -16,9 +16,8 @@ __attribute__((no_sanitize("thread"))) inline uint64_t LoadRunByte(const char* a
 // Only for a byte that has a bit of the sample: a later one may lie behind a link not yet written.
 inline void HistogramReader::LoadByte() {
   if (at_ == link_) [[unlikely]] {
-    slices_ = std::min(slices_ + 1, kRunSliceBytes.size() - 1);
     at_ = arena_ + OffsetOf(Load<SliceId>(link_));
-    link_ = at_ + kRunSliceBytes[slices_] - kRunLinkBytes;
+    link_ = at_ + kRunSliceBytes - kRunLinkBytes;
   }
   word_ |= LoadRunByte(at_++) << bits_;
   bits_ += 8;
@@ -110,8 +109,8 @@ void HistogramReader::ReadWhole() {
 const Histogram& HistogramReader::Read(const StreamPiece::HistogramAt& sample) {
   if (sample.new_run != kNoSlice) {
     at_ = arena_ + OffsetOf(sample.new_run);
-    link_ = at_ + kRunSliceBytes[0] - kRunLinkBytes;
-    slices_ = word_ = bits_ = sum_width_ = 0;
+    link_ = at_ + kRunSliceBytes - kRunLinkBytes;
+    word_ = bits_ = sum_width_ = 0;
   }
   if (Take(1) == 1) {
     ReadEvents();

@@ -29,7 +29,6 @@ class HistogramReader {
   const char* arena_;
   const char* at_ = nullptr;
   const char* link_ = nullptr;
-  size_t slices_ = 0;
   uint64_t word_ = 0;  // Its low `bits_` bits are the next. The others are zero.
   unsigned bits_ = 0;
 

@@ -21,7 +21,6 @@
 // change before it, then its bits without the highest. Small numbers have an Exp-Golomb code.
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cstdint>
 
@@ -29,7 +28,7 @@
 
 namespace millrace::head {
 
-inline constexpr std::array<uint8_t, 8> kRunSliceBytes = {48, 64, 64, 96, 96, 96, 96, 128};
+inline constexpr size_t kRunSliceBytes = 80;
 inline constexpr size_t kRunLinkBytes = sizeof(SliceId);
 inline constexpr size_t kCellsBesideBuckets = 2;
 

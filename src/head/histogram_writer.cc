@@ -42,7 +42,7 @@ const char* ReadCells(const char* at, const char* readable_end, std::span<uint64
   uint64_t bits = 0;
   for (uint64_t& cell : cells) {
     uint64_t change = 0;
-    if (readable_end - at < 8 || !LoadWordVarint(at, change)) [[unlikely]]
+    if (readable_end - at < 8 || !LoadShortestVarint(at, change)) [[unlikely]]
       change = LoadTrustedVarint(at);
     cell = count = ChangedCount(kIsFloat, count, change);
     sum += count;
@@ -73,7 +73,7 @@ class HistogramWriter::Bits {
       : at_(at), word_(first & ((1U << count) - 1)), count_(count) {}
 
   // `count` is at most 56, and `value` has no higher bit set.
-  void Put(uint64_t value, unsigned count) {
+  [[gnu::always_inline]] void Put(uint64_t value, unsigned count) {
     word_ |= value << count_;
     count_ += count;
     Store(at_, word_);
@@ -81,20 +81,20 @@ class HistogramWriter::Bits {
     word_ >>= count_ & ~7U;
     count_ %= 8;
   }
-  void PutRice(uint64_t number, unsigned plain_bits) {
+  [[gnu::always_inline]] void PutRice(uint64_t number, unsigned plain_bits) {
     constexpr unsigned kMostZeros = 24;
     uint64_t zeros = number >> plain_bits;
     for (; zeros > kMostZeros; zeros -= kMostZeros) Put(0, kMostZeros);
     Put(((number & ((uint64_t{1} << plain_bits) - 1)) << 1 | 1) << zeros, zeros + 1 + plain_bits);
   }
-  void PutSmall(uint64_t number, unsigned order) {
+  [[gnu::always_inline]] void PutSmall(uint64_t number, unsigned order) {
     number += uint64_t{1} << order;
     const unsigned bits = std::bit_width(number) - 1;
     Put(uint64_t{1} << (bits - order), bits - order + 1);
     Put(number ^ uint64_t{1} << bits, bits);
   }
   // Returns the number's width.
-  unsigned PutSized(uint64_t number, unsigned last_width, unsigned order) {
+  [[gnu::always_inline]] unsigned PutSized(uint64_t number, unsigned last_width, unsigned order) {
     const unsigned width = std::bit_width(number);
     PutSmall(ZigZag(int64_t{width} - last_width), order);
     unsigned bits = width - (width > 0 ? 1 : 0);
@@ -107,7 +107,7 @@ class HistogramWriter::Bits {
     Put(number, bits);
     return width;
   }
-  void PutBytes(std::string_view bytes) {
+  [[gnu::always_inline]] void PutBytes(std::string_view bytes) {
     for (; bytes.size() >= 4; bytes.remove_prefix(4)) Put(Load<uint32_t>(bytes.data()), 32);
     for (const char byte : bytes) Put(static_cast<uint8_t>(byte), 8);
   }
@@ -255,28 +255,26 @@ inline void HistogramWriter::CopyToRun(Slot& slot, std::string_view bytes, Token
   }
   while (bytes.size() > room) {
     bytes.remove_prefix(bytes.copy(link - room, room));
-    if (slot.slices + 1U < kRunSliceBytes.size()) ++slot.slices;
-    const size_t size = kRunSliceBytes[slot.slices];
-    const SliceId slice = streams.NewSlice(size);
+    const SliceId slice = streams.NewSlice(kRunSliceBytes);
     Store(link, slice);
-    slot.end = slice + size / kSliceUnit;
-    room = size - kRunLinkBytes;
+    slot.end = slice + kRunSliceBytes / kSliceUnit;
+    room = kRunSliceBytes - kRunLinkBytes;
     link = streams.mutable_arena() + OffsetOf(slice) + room;
   }
   slot.room = room - bytes.copy(link - room, room);
 }
 
-void HistogramWriter::Add(SeriesState& series, std::string_view packed, const char* readable_end,
-                          TokenWriter& streams) {
+[[gnu::flatten]] void HistogramWriter::Add(SeriesState& series, std::string_view packed,
+                                           const char* readable_end, TokenWriter& streams) {
   const Parts parts = Split(packed, readable_end);
   const bool is_first = !series.has_run();
   if (is_first) [[unlikely]] {
     const unsigned size_class =
         ClassOfBytes(sizeof(Slot) + parts.layout_bytes() + (cells_.size() << parts.cell_shift));
     const auto index = static_cast<uint32_t>(slots_.Extend(WordsOfClass(size_class)));
-    const SliceId run = streams.NewSlice(kRunSliceBytes[0]);
-    slot_at(index) = {.end = static_cast<SliceId>(run + kRunSliceBytes[0] / kSliceUnit),
-                      .room = kRunSliceBytes[0] - kRunLinkBytes,
+    const SliceId run = streams.NewSlice(kRunSliceBytes);
+    slot_at(index) = {.end = static_cast<SliceId>(run + kRunSliceBytes / kSliceUnit),
+                      .room = kRunSliceBytes - kRunLinkBytes,
                       .size_class = size_class & 0xff};
     streams.StartRun(series, run, index);
   }

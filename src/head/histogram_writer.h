@@ -44,7 +44,6 @@ class HistogramWriter {
     SliceId end;                // Of the last slice.
     uint32_t room : 8;          // The unused bytes before that slice's link.
     uint32_t partial_bits : 3;  // Those used of the last byte, unless all are.
-    uint32_t slices : 3;        // Saturates.
     uint32_t sum_width : 7;
     uint32_t cell_shift : 2;  // A cell has 2^cell_shift bytes.
     uint32_t size_class : 8;

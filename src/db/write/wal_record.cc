@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "base/text.h"
+#include "base/word_varint.h"
 #include "model/serialization.h"
 
 namespace millrace::db {
@@ -35,6 +36,12 @@ char* StoreRowStep(char* at, int64_t ids, int64_t ms, char& lead, RowStep& last)
   char* const start = at;
   const uint8_t flags = (ids != 0 ? kRowNewSeries : 0) | (ms != 0 ? kRowNewTime : 0);
   lead |= flags;
+  if (flags == kRowNewTime && ZigZag(ms) < ShortVarint::kLimit) {
+    const ShortVarint varint(ZigZag(ms));
+    last = {flags, ids, ms, varint.size, varint.bytes};
+    Store(at, varint.bytes);
+    return at + varint.size;
+  }
   Store<uint64_t>(start, 0);
   if (ids != 0) at = StoreVarint(at, ZigZag(ids));
   if (ms != 0) at = StoreVarint(at, ZigZag(ms));
@@ -51,6 +58,14 @@ void ReadRowStep(ByteReader& in, uint8_t flags, RowStep& step) {
   if (has_word && flags == step.flags && (bytes ^ step.bytes) << (64 - 8 * step.size) == 0) {
     in.Bytes(step.size);
     return;
+  }
+  // Series with times of their own have a step of any length in every row.
+  if (uint64_t number = 0; has_word && flags == kRowNewTime) {
+    if (const size_t size = DecodeLowVarint(bytes, number); size > 0) {
+      step = {flags, 0, UnZigZag(number), size, bytes};
+      in.Bytes(size);
+      return;
+    }
   }
   step.ids = (flags & kRowNewSeries) != 0 ? in.Signed() : 0;
   step.ms = (flags & kRowNewTime) != 0 ? in.Signed() : 0;
@@ -134,6 +149,8 @@ bool IsStorableText(std::string_view text) { return !text.empty() && IsValidUtf8
 void EncodeRecordBody(const storage::SampleRows& rows, std::span<const SeriesId> ids,
                       std::span<const std::string_view> packed_metadata, ByteBuffer& out) {
   EncodeRows(rows, ids, out);
+  // Growing in steps would copy, and leave holes in the heap. Each extent has a size and a place.
+  if (!rows.bytes.empty()) out.Room(rows.bytes.size() + 4 * rows.histograms.size());
   PutVarint(out, rows.start_times.size());
   Timestamp last_start = 0;
   for (const Timestamp start : rows.start_times)
@@ -219,6 +236,7 @@ void WalRecord::DecodeRareColumns(ByteReader& in, SeriesId& highest) {
     start = last_start = WrappingAdd(last_start, in.Signed());
 
   rows.histograms.resize(in.Count());
+  if (!rows.histograms.empty()) rows.bytes.reserve(in.remaining());
   uint64_t next_row = 0;
   for (storage::SampleRows::HistogramRow& histogram : rows.histograms) {
     const uint64_t skipped = in.Varint();

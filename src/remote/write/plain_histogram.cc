@@ -30,25 +30,25 @@ class OrderedFields {
     at_ = end_;
   }
 
-  bool Take(uint32_t tag) {
+  [[gnu::always_inline]] bool Take(uint32_t tag) {
     if (at_ >= end_) return false;
     const bool is_next = tag < 0x80 ? ByteAt(at_) == tag
                                     : Load<uint16_t>(at_) == ((tag & 0x7f) | 0x80 | tag >> 7 << 8);
     if (is_next) at_ += VarintSize(tag);
     return is_next;
   }
-  uint64_t Varint(uint32_t number) {
+  [[gnu::always_inline]] uint64_t Varint(uint32_t number) {
     if (!Take(FieldTag(number, kWireVarint))) return 0;
     if (ByteAt(at_) < 0x80) return ByteAt(at_++);
     uint64_t value = 0;
     if (!LoadWordVarint(at_, value)) Fail();
     return value;
   }
-  uint64_t Fixed(uint32_t number) {
+  [[gnu::always_inline]] uint64_t Fixed(uint32_t number) {
     return Take(FieldTag(number, kWireFixed64)) ? Load<uint64_t>(std::exchange(at_, at_ + 8)) : 0;
   }
   // After Take().
-  std::string_view Bytes() {
+  [[gnu::always_inline]] std::string_view Bytes() {
     const size_t size = ReadShortVarint(at_);
     if (static_cast<ptrdiff_t>(size) > end_ - at_) {
       Fail();
@@ -96,18 +96,14 @@ struct PlainSide {
   if (fields.Take(FieldTag(first_number + 1, kWireBytes))) side.deltas = fields.Bytes();
   uint64_t count = 0;
   uint64_t count_bits = 0;
-  bool is_padded = false;
   const char* at = side.deltas.begin();
   for (uint64_t delta = 0; at < side.deltas.end(); --buckets) {
-    const char* const start = at;
-    if (!LoadWordVarint(at, delta)) break;
-    is_padded |= (at[-1] == 0) & (at - start > 1);
+    if (!LoadShortestVarint(at, delta)) break;
     count += UnZigZag(delta);
     count_bits |= count;
     side.total += count;
   }
-  if (at != side.deltas.end() || buckets != 0 || is_padded || count_bits >> kPlainCountBits != 0)
-    fields.Fail();
+  if (at != side.deltas.end() || buckets != 0 || count_bits >> kPlainCountBits != 0) fields.Fail();
   return side;
 }
 
@@ -118,7 +114,7 @@ char* CopyPast(std::string_view bytes, char* to) {
   return to + bytes.size();
 }
 
-char* PackPlainSide(const PlainSide& side, const char* packed_spans, char* at) {
+inline char* PackPlainSide(const PlainSide& side, const char* packed_spans, char* at) {
   at = CopyPast({packed_spans, side.spans_end}, StoreVarint(at, side.spans));
   return CopyPast(side.deltas, at);
 }
