@@ -203,6 +203,20 @@ storage::ModelStore SharedTimesStore() {
   return store;
 }
 
+// Series that are coded against each other, at times with jitter around a schedule.
+storage::ModelStore RelatedStore() {
+  storage::ModelStore store;
+  std::mt19937_64 random(1);
+  for (int64_t i = 0, count = 0; i < 40; ++i) {
+    const auto time = static_cast<Timestamp>(8 * kMinuteMs + 3000 * i + random() % 100);
+    count += static_cast<int64_t>(random() % 2 * (random() % 5000));
+    store[R"(m0{id="0"})"].samples[time] = storage::FloatSample(count);
+    store[R"(m0{id="1"})"].samples[time] = storage::FloatSample(count + i / 9);
+    store[R"(m1{id="0"})"].samples[time] = storage::FloatSample(1e6 - count + 0.1);
+  }
+  return store;
+}
+
 // A series that is just long enough to have summaries.
 storage::ModelStore SummarizedStore() {
   storage::ModelStore store;
@@ -246,6 +260,7 @@ std::vector<std::string> BlockSeeds() {
     io::SimFileSystem fs(seed);
     const storage::ModelStore store = seed == 0   ? SharedTimesStore()
                                       : seed == 1 ? SummarizedStore()
+                                      : seed == 2 ? RelatedStore()
                                                   : SeedStore(seed, 3, 4);
     Require(WriteBlockOf(store, fs, "block"));
     seeds.push_back(Require(io::ReadFile(fs, "block")));

@@ -45,11 +45,11 @@ class ChunkCursor {
     ByteReader in(rest);
     const uint64_t head = in.Varint();
     const Timestamp last_time = head % 2 == 1 ? in.Signed() : times_.max;
-    const std::string_view body = in.Bytes(head / 2);
+    const std::string_view body = in.Bytes(head == 0 ? end_ - next_ - 1 : head / 2);
     if (body.empty()) return block_.Damaged("a chunk is cut short in the page", page_offset());
     // Exemplars may go on at the same time in the next chunk, so only a later end stops the run.
     next_ = last_time > range.max ? end_ : next_ + (rest.size() - in.remaining());
-    if (last_time >= range.min) chunk = {body, page_offset(), last_time};
+    if (last_time >= range.min) chunk = {body, page_offset(), last_time, held_.page->view()};
     return absl::OkStatus();
   }
 

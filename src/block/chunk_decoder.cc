@@ -11,40 +11,36 @@ constexpr int kHeldTimelineBits = 7;
 
 }  // namespace
 
-std::string_view SharedTimesOf(ChunkView chunk) {
+SharedTimes SharedTimesOf(ChunkView chunk) {
   ByteReader in(chunk.body);
   const TimesForm form = ChunkTag::FromByte(in.Fixed<uint8_t>()).times;
   if (form != TimesForm::kTimeline && form != TimesForm::kSlice) return {};
   const std::string_view rest = in.rest();
   for (int fields = form == TimesForm::kSlice ? 3 : 1; fields > 0; --fields) in.Varint();
-  return in.ok() ? rest.substr(0, rest.size() - in.remaining()) : std::string_view();
+  if (!in.ok()) return {};
+  return {rest.substr(0, rest.size() - in.remaining()), in.rest()};
 }
 
-absl::StatusOr<std::span<const Timestamp>> ChunkDecoder::DecodeTimes(ChunkView chunk) {
+absl::StatusOr<DecodedTimes> ChunkDecoder::DecodeTimes(ChunkView chunk) {
   ByteReader in(chunk.body);
   std::span<const Timestamp> times;
   MR_TRY(ReadChunkTimes(in, ChunkTag::FromByte(in.Fixed<uint8_t>()).times, times));
   if (!in.ok()) return Malformed(chunk);
-  after_times_ = in.rest();
-  return times;
+  return DecodedTimes{times, in.rest()};
 }
 
 absl::StatusOr<std::span<const FloatBits>> ChunkDecoder::DecodeFirstFloats(ChunkView chunk,
+                                                                           std::string_view rest,
                                                                            size_t size,
                                                                            size_t wanted) {
-  ByteReader in(chunk.body);
-  const ChunkTag tag = ChunkTag::FromByte(in.Fixed<uint8_t>());
-  if (const std::string_view shared = SharedTimesOf(chunk); !shared.empty()) {
-    in.Bytes(shared.size());
-  } else {
-    in = ByteReader(after_times_);
-  }
+  const ChunkTag tag = ChunkTag::FromByte(chunk.body.front());
+  ByteReader in(rest);
   if (tag.start_times != StartTimesForm::kNone) {
     start_times_.resize(size);
     codec::ReadIntegerColumn(in, start_times_);
   }
   values_.resize(size);
-  codec::ReadFirstFloats(in, wanted, values_);
+  floats_.Read({chunk.page_offset, chunk.page}, in, wanted, values_);
   if (!in.ok() || tag.content != ChunkContent::kFloats) return Malformed(chunk);
   return std::span<const FloatBits>(values_.data(), wanted);
 }
@@ -61,7 +57,7 @@ absl::StatusOr<storage::SampleBatchView> ChunkDecoder::DecodeSamples(ChunkView c
   batch.start_times = ReadStartTimes(in, tag.start_times, batch.times);
   if (tag.content == ChunkContent::kFloats) {
     values_.resize(batch.size());
-    codec::ReadFloatColumn(in, values_);
+    floats_.Read({chunk.page_offset, chunk.page}, in, values_.size(), values_);
     batch.values = values_;
   } else if (tag.content == ChunkContent::kHistograms) {
     if (histograms_.size() < batch.size()) histograms_.resize(batch.size());
@@ -97,6 +93,7 @@ void ChunkDecoder::Release() {
   last_address_.reset();
   for (Buffer<Timestamp>* times : {&last_timeline_, &times_, &start_times_}) *times = {};
   values_ = {};
+  floats_ = {};
   timelines_.clear();
   histograms_ = std::vector<Histogram>();
 }
@@ -108,7 +105,8 @@ size_t ChunkDecoder::memory_bytes() const {
   for (const Histogram& histogram : histograms_) {
     words += histogram.positive.counts.capacity() + histogram.negative.counts.capacity();
   }
-  return words * sizeof(uint64_t) + histograms_.capacity() * sizeof(Histogram);
+  return words * sizeof(uint64_t) + histograms_.capacity() * sizeof(Histogram) +
+         floats_.memory_bytes();
 }
 
 absl::Status ChunkDecoder::FindTimeline(uint64_t address, std::span<const Timestamp>& times) {

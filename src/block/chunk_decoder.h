@@ -6,6 +6,7 @@
 
 #include "block/block_reader.h"
 #include "block/chunk_format.h"
+#include "codec/column/related_column.h"
 #include "storage/read.h"
 
 namespace millrace::block {
@@ -15,11 +16,21 @@ struct ChunkView {
   std::string_view body;
   uint64_t page_offset = 0;  // For messages.
   Timestamp last_time = 0;   // No sample is later.
+  std::string_view page;
 };
 
-// The bytes by which the chunk names a timeline or a slice of one, or else none. Chunks of one
-// block with the same bytes have the same times.
-std::string_view SharedTimesOf(ChunkView chunk);
+struct SharedTimes {
+  // The bytes by which a chunk names a timeline or a slice of one, or else none. Chunks of one
+  // block with the same bytes have the same times.
+  std::string_view name;
+  std::string_view rest;  // Of the chunk, if there is a name.
+};
+SharedTimes SharedTimesOf(ChunkView chunk);
+
+struct DecodedTimes {
+  std::span<const Timestamp> times;
+  std::string_view rest;  // Of the chunk.
+};
 
 // Decodes chunks into memory that it reuses.
 class ChunkDecoder {
@@ -32,10 +43,11 @@ class ChunkDecoder {
   // The samples inside `range`, if any. Valid until the next call.
   absl::StatusOr<storage::SampleBatchView> DecodeSamples(ChunkView chunk, TimeRange range);
   // Valid until the next call of this or of DecodeSamples().
-  absl::StatusOr<std::span<const Timestamp>> DecodeTimes(ChunkView chunk);
-  // The first `wanted` values of a chunk of `size` floats. Valid likewise. Unless the chunk has
-  // shared times, DecodeTimes() comes first.
-  absl::StatusOr<std::span<const FloatBits>> DecodeFirstFloats(ChunkView chunk, size_t size,
+  absl::StatusOr<DecodedTimes> DecodeTimes(ChunkView chunk);
+  // The first `wanted` values of a chunk of `size` floats. `rest` is what follows its times.
+  // Valid likewise.
+  absl::StatusOr<std::span<const FloatBits>> DecodeFirstFloats(ChunkView chunk,
+                                                               std::string_view rest, size_t size,
                                                                size_t wanted);
   // Appends those inside `range`. Leaves the last batch of samples valid.
   absl::Status DecodeExemplars(ChunkView chunk, TimeRange range, std::vector<Exemplar>& out) const;
@@ -68,7 +80,7 @@ class ChunkDecoder {
   std::optional<uint64_t> last_address_;
   Buffer<Timestamp> last_timeline_;
 
-  std::string_view after_times_;  // The rest of the chunk of the last DecodeTimes().
+  codec::RelatedDecoder floats_;
   Buffer<Timestamp> times_;
   Buffer<Timestamp> start_times_;
   Buffer<FloatBits> values_;

@@ -9,6 +9,7 @@
 #include "base/bytes.h"
 #include "codec/column/column.h"
 #include "codec/column/decoding_kernels.h"
+#include "codec/column/time_column.h"
 #include "model/time.h"
 
 namespace millrace::block {
@@ -39,7 +40,7 @@ struct ChunkTag {
 // A count and a column: the form of a timeline, and of a chunk's own times.
 inline void PutTimes(std::span<const Timestamp> times, ByteBuffer& out) {
   PutVarint(out, times.size());
-  codec::PutIntegerColumn(times, out);
+  codec::PutTimeColumn(times, out);
 }
 
 inline void ReadTimes(ByteReader& in, Buffer<Timestamp>& out) {

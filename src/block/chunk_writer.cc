@@ -1,156 +1,97 @@
 #include "block/chunk_writer.h"
 
 #include <algorithm>
-#include <bit>
-
-#include "base/buffer_steps.h"
-#include "codec/column/column.h"
-#include "codec/column/histogram_column.h"
-#include "model/serialization.h"
 
 namespace millrace::block {
 namespace {
 
 constexpr size_t kDataPageBytes = 32 << 10;
-constexpr size_t kMaxChunkSamples = 1280;
-constexpr size_t kMaxChunkExemplars = 512;
-static_assert(kMaxChunkSamples <= codec::kMaxColumnValues);
+// A page goes on up to this size while its latest bytes have chunks that are related to others.
+constexpr size_t kMaxDataPageBytes = 48 << 10;
+constexpr size_t kLatestBytes = 4 << 10;
+// Floats that take so much are noise, which compresses only if series repeat each other.
+constexpr size_t kDenseBytesPerSample = 6;
+constexpr int kDensePagesLeft = 15;
 
-// Chooses where a full chunk ends: before the timestamp in its range that is a multiple of the
-// largest power of two. The series of one target therefore cut at the same timestamps and can share
-// timelines, even if they began at different times.
-size_t ChooseCut(std::span<const Timestamp> times) {
-  const Timestamp limit = times[kMaxChunkSamples];
-  const uint64_t step = std::bit_floor(static_cast<uint64_t>(times[0] ^ limit));
-  const Timestamp roundest = step >> 63 == 1 ? 0 : limit & -static_cast<int64_t>(step);
-  return std::ranges::lower_bound(times, roundest) - times.begin();
+// The head of a chunk that takes the rest of its series' bytes is one byte, whatever its size.
+void PutChunkHead(const ChunkRecord& chunk, size_t body_bytes, ByteBuffer& out) {
+  if (chunk.is_last) return PutVarint(out, 0);
+  PutVarint(out, body_bytes * 2 + 1);
+  PutSigned(out, chunk.times.range.max);
 }
 
-StartTimesForm PutStartTimes(std::span<const Timestamp> start_times,
-                             std::span<const Timestamp> times, ByteBuffer& out) {
-  if (std::ranges::all_of(start_times, [](Timestamp start) { return start == kNoStartTime; })) {
-    return StartTimesForm::kNone;
-  }
-  size_t changes = 0;
-  for (size_t i = 1; i < start_times.size(); ++i) changes += start_times[i] != start_times[i - 1];
-  if (changes * 2 <= start_times.size()) {
-    codec::PutIntegerColumn(start_times, out);
-    return StartTimesForm::kAbsolute;
-  }
-  // If the start time changes at most samples, it is usually close to the previous sample's
-  // timestamp.
-  codec::ColumnArray<int64_t> offsets;
-  for (size_t i = 0; i < times.size(); ++i) {
-    offsets[i] = WrappingSub(start_times[i], times[i == 0 ? 0 : i - 1]);
-  }
-  codec::PutIntegerColumn({offsets.data(), times.size()}, out);
-  return StartTimesForm::kSincePreviousSample;
+void PutDistances(codec::Relatives addresses, uint64_t own_address, ByteBuffer& out) {
+  for (codec::Relative& relative : addresses) relative.column = own_address - relative.column;
+  codec::PutRelatives(addresses, out);
 }
 
 }  // namespace
 
-ChunkWriter::ChunkWriter(PageWriter& pages) : data_(pages, kDataPageBytes), timelines_(pages) {}
+ChunkWriter::ChunkWriter(PageWriter& pages) : data_(pages, SIZE_MAX), timelines_(pages) {}
 
-absl::Status ChunkWriter::AddSamples(const storage::SampleBatchView& samples) {
-  if (!samples.values.empty()) return AddFloats(samples);
-  for (size_t i = 0; i < samples.size(); ++i) MR_TRY(AddHistogram(samples.Slice(i, 1)));
-  return absl::OkStatus();
+bool ChunkWriter::Locate(codec::Relatives& relatives) const {
+  for (codec::Relative& relative : relatives) {
+    if (relative.use == codec::RelativeUse::kNone) break;
+    const auto found = std::ranges::lower_bound(columns_, std::pair(relative.column, uint64_t{0}));
+    if (found == columns_.end() || found->first != relative.column) return false;
+    relative.column = found->second;
+  }
+  return relatives[0].use != codec::RelativeUse::kNone;
 }
 
-absl::Status ChunkWriter::EndSamples() { return WriteHeld(times_.size(), /*is_last=*/true); }
-
-absl::Status ChunkWriter::AddFloats(const storage::SampleBatchView& samples) {
-  if (values_.empty()) MR_TRY(WriteHeld(times_.size(), /*is_last=*/false));
-  for (size_t at = 0; at < samples.size(); at += kMaxChunkSamples) {
-    const storage::SampleBatchView part =
-        samples.Slice(at, std::min(kMaxChunkSamples, samples.size() - at));
-    HoldTimes(part);
-    values_.append(part.values);
-    MR_TRY(WriteFullChunks());
+absl::Status ChunkWriter::EndPageIfFull() {
+  const size_t bytes = data_.pending_bytes();
+  if (bytes < (size() < extended_to_ ? kMaxDataPageBytes : kDataPageBytes)) return absl::OkStatus();
+  columns_.clear();
+  const bool is_dense = std::exchange(dense_bytes_, 0) >= bytes - bytes / 16;
+  const bool compresses = !is_dense || pages_to_leave_ == 0;
+  MR_ASSIGN(const PageRef page, data_.EndPage(compresses));
+  if (!compresses) {
+    --pages_to_leave_;
+  } else if (is_dense && page.size > bytes - bytes / 16) {
+    pages_to_leave_ = kDensePagesLeft;
   }
   return absl::OkStatus();
 }
 
-absl::Status ChunkWriter::AddHistogram(const storage::SampleBatchView& sample) {
-  const Histogram& histogram = sample.histograms[0];
-  const size_t weight = codec::HistogramWeight(histogram);
-  if (!times_.empty() && (!values_.empty() || histograms_[0].is_float != histogram.is_float ||
-                          histogram_weight_ + weight > codec::kMaxHistogramColumnWeight)) {
-    MR_TRY(WriteHeld(times_.size(), /*is_last=*/false));
-  }
-  if (histograms_.size() == times_.size()) histograms_.emplace_back();
-  histograms_[times_.size()] = histogram;
-  histogram_weight_ += weight;
-  HoldTimes(sample);
-  return WriteFullChunks();
-}
+absl::Status ChunkWriter::Write(const ChunkRecord& chunk, ByteReader& in) {
+  const std::string_view times = in.Bytes(chunk.times_bytes);
+  const std::string_view start_times = in.Bytes(chunk.start_times_bytes);
+  const std::string_view alone = in.Bytes(chunk.content_bytes);
+  const std::string_view related = in.Bytes(chunk.related_bytes);
+  codec::Relatives relatives = chunk.relatives;
+  bool is_related = Locate(relatives);
+  if (is_related) extended_to_ = size() + kLatestBytes;
+  MR_TRY(EndPageIfFull());
+  is_related &= !columns_.empty();
 
-void ChunkWriter::HoldTimes(const storage::SampleBatchView& samples) {
-  if (!samples.start_times.empty()) {
-    start_times_.resize(times_.size(), kNoStartTime);
-    start_times_.append(samples.start_times);
-  }
-  times_.append(samples.times);
-  if (!start_times_.empty()) start_times_.resize(times_.size(), kNoStartTime);
-}
-
-absl::Status ChunkWriter::WriteFullChunks() {
-  while (times_.size() > kMaxChunkSamples) MR_TRY(WriteHeld(ChooseCut(times_), /*is_last=*/false));
-  return absl::OkStatus();
-}
-
-absl::Status ChunkWriter::WriteHeld(size_t count, bool is_last) {
-  if (count == 0) return absl::OkStatus();
-  const std::span<const Timestamp> times = FirstOf(times_, count);
-  ChunkTag tag = {values_.empty() ? ChunkContent::kHistograms : ChunkContent::kFloats};
+  ChunkTag tag = chunk.tag;
   body_.resize(1);
-  MR_ASSIGN(tag.times, timelines_.Put(times, body_));
-  if (!start_times_.empty()) {
-    tag.start_times = PutStartTimes(FirstOf(start_times_, count), times, body_);
-  }
-  if (tag.content == ChunkContent::kFloats) {
-    codec::PutFloatColumn(FirstOf(values_, count), body_);
-  } else {
-    const std::span<const Histogram> written(histograms_.data(), count);
-    codec::PutHistogramColumn(written, body_);
-    for (const Histogram& histogram : written)
-      histogram_weight_ -= codec::HistogramWeight(histogram);
-    std::rotate(histograms_.begin(), histograms_.begin() + count,
-                histograms_.begin() + times_.size());
+  if (tag.content != ChunkContent::kExemplars) {
+    MR_ASSIGN(tag.times, timelines_.Put(chunk.times, times, body_));
   }
   body_[0] = static_cast<char>(tag.ToByte());
-  MR_TRY(WriteBody({times.front(), times.back()}, is_last));
-  DropFirst(times_, count);
-  DropFirst(start_times_, count);
-  DropFirst(values_, count);
-  return absl::OkStatus();
-}
+  body_.append(start_times);
 
-absl::Status ChunkWriter::WriteExemplars(std::span<const Exemplar> exemplars) {
-  while (!exemplars.empty()) {
-    const auto part = exemplars.first(std::min(kMaxChunkExemplars, exemplars.size()));
-    exemplars = exemplars.subspan(part.size());
-    std::array<Timestamp, kMaxChunkExemplars> times;
-    std::array<FloatBits, kMaxChunkExemplars> values;
-    std::ranges::transform(part, times.begin(), &Exemplar::time);
-    std::ranges::transform(part, values.begin(), &Exemplar::value);
-    body_.clear();
-    PutFixed(body_, ChunkTag{ChunkContent::kExemplars}.ToByte());
-    PutTimes({times.data(), part.size()}, body_);
-    codec::PutFloatColumn({values.data(), part.size()}, body_);
-    for (const Exemplar& exemplar : part) PackLabels(exemplar.labels.view(), body_);
-    MR_TRY(WriteBody({part.front().time, part.back().time}, /*is_last=*/exemplars.empty()));
+  const std::string_view content = is_related ? related : alone;
+  const size_t before_content = body_.size();
+  // The head has the body's size, and the body has distances that span the head. Both only grow.
+  size_t head_bytes = 0;
+  record_.resize(1);
+  while (std::exchange(head_bytes, record_.size()) != record_.size()) {
+    body_.resize(before_content);
+    if (is_related) PutDistances(relatives, size() + head_bytes + before_content, body_);
+    record_.clear();
+    PutChunkHead(chunk, body_.size() + content.size(), record_);
   }
-  return absl::OkStatus();
-}
-
-// The last chunk does not store its end time, because the index has the end time of the series.
-absl::Status ChunkWriter::WriteBody(TimeRange range, bool is_last) {
-  record_.clear();
-  PutVarint(record_, body_.size() * 2 + (is_last ? 0 : 1));
-  if (!is_last) PutSigned(record_, range.max);
+  if (chunk.column != 0) columns_.emplace_back(chunk.column, size() + head_bytes + before_content);
   record_.append(body_);
-  return data_.Append(record_.view(), range);
+  record_.append(content);
+  if (tag.content == ChunkContent::kFloats &&
+      content.size() >= kDenseBytesPerSample * chunk.times.count) {
+    dense_bytes_ += record_.size();
+  }
+  return data_.Append(record_.view(), chunk.times.range);
 }
 
 }  // namespace millrace::block

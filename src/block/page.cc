@@ -21,6 +21,7 @@ constexpr size_t kFrameHeadBytes = 5;
 constexpr size_t kFrameBytes = kFrameHeadBytes + sizeof(uint32_t);
 constexpr size_t kMaxPageBytes = 1 << 30;
 constexpr int kZstdLevel = 3;
+constexpr int kZstdMinMatch = 4;  // What neighbouring chunks share is short.
 
 // The offset is covered too, so that a page in the wrong place does not pass.
 uint32_t FrameChecksum(uint64_t offset, std::string_view frame) {
@@ -36,6 +37,8 @@ ZSTD_CCtx* CompressionContext() {
   thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
                                                                                   ZSTD_freeCCtx);
   if (context == nullptr) throw std::bad_alloc();
+  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, kZstdLevel);
+  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_minMatch, kZstdMinMatch);
   return context.get();
 }
 
@@ -47,16 +50,13 @@ ZSTD_DCtx* DecompressionContext() {
 }
 
 // Compresses only if the saving is worth the time to decompress.
-Compression PutPayload(std::string_view contents, ByteBuffer& out) {
+bool PutIfSmaller(std::string_view contents, ByteBuffer& out) {
   const size_t room = ZSTD_compressBound(contents.size());
-  const size_t size = ZSTD_compressCCtx(CompressionContext(), out.Room(room), room, contents.data(),
-                                        contents.size(), kZstdLevel);
-  if (ZSTD_isError(size) == 0 && size + 16 < contents.size() - contents.size() / 64) {
-    out.Extend(size);
-    return Compression::kZstd;
-  }
-  out.append(contents);
-  return Compression::kNone;
+  const size_t size =
+      ZSTD_compress2(CompressionContext(), out.Room(room), room, contents.data(), contents.size());
+  if (ZSTD_isError(size) != 0 || size + 16 >= contents.size() - contents.size() / 64) return false;
+  out.Extend(size);
+  return true;
 }
 
 bool Decompress(std::string_view payload, ByteBuffer& out) {
@@ -131,14 +131,16 @@ absl::StatusOr<PageWriter> PageWriter::Create(io::FileSystem& fs, const std::str
   return writer;
 }
 
-absl::StatusOr<PageRef> PageWriter::Write(std::string_view contents) {
+absl::StatusOr<PageRef> PageWriter::Write(std::string_view contents, bool may_compress) {
   if (contents.size() > kMaxPageBytes) {
     return absl::InvalidArgumentError(Cat(path_, ": a page of ", contents.size(),
                                           " bytes is over the format's limit of ", kMaxPageBytes));
   }
   ByteBuffer frame;
   frame.resize(kFrameHeadBytes);
-  const Compression compression = PutPayload(contents, frame);
+  const bool is_compressed = may_compress && PutIfSmaller(contents, frame);
+  if (!is_compressed) frame.append(contents);
+  const Compression compression = is_compressed ? Compression::kZstd : Compression::kNone;
   Store(Store<uint32_t>(frame.data(), frame.size() - kFrameHeadBytes), compression);
   PutFixed(frame, FrameChecksum(size_, frame.view()));
   const PageRef page = {size_, frame.size()};
@@ -176,20 +178,20 @@ absl::Status PageWriter::Append(std::string_view bytes) {
 absl::Status PageTableWriter::Append(std::string_view record, TimeRange range) {
   if (pending_.empty()) first_range_ = range;
   pending_.append(record);
-  return pending_.size() < page_bytes_ ? absl::OkStatus() : WritePending();
+  return pending_.size() < page_bytes_ ? absl::OkStatus() : EndPage().status();
 }
 
 absl::StatusOr<PageTable> PageTableWriter::Finish() {
-  if (!pending_.empty()) MR_TRY(WritePending());
+  if (!pending_.empty()) MR_TRY(EndPage().status());
   return std::move(table_);
 }
 
-absl::Status PageTableWriter::WritePending() {
-  MR_ASSIGN(const PageRef page, pages_.Write(pending_.view()));
+absl::StatusOr<PageRef> PageTableWriter::EndPage(bool may_compress) {
+  MR_ASSIGN(const PageRef page, pages_.Write(pending_.view(), may_compress));
   table_.push_back({page, written_, size(), first_range_});
   written_ = size();
   pending_.clear();
-  return absl::OkStatus();
+  return page;
 }
 
 absl::StatusOr<PageReader> PageReader::Open(io::FileSystem& fs, const std::string& path) {

@@ -48,7 +48,7 @@ class PageWriter {
  public:
   static absl::StatusOr<PageWriter> Create(io::FileSystem& fs, const std::string& path);
 
-  absl::StatusOr<PageRef> Write(std::string_view contents);
+  absl::StatusOr<PageRef> Write(std::string_view contents, bool may_compress = true);
   // Appends the pages that `block` has from this file's size up to the offset `end`, unchecked.
   absl::Status CopyPages(const io::ReadableFile& block, uint64_t end);
   // Writes the last page and the trailer, syncs, and returns the size of the file.
@@ -76,11 +76,13 @@ class PageTableWriter {
   uint64_t size() const { return written_ + pending_.size(); }
   // A page's entry takes the `range` of its first record.
   absl::Status Append(std::string_view record, TimeRange range = {0, 0});
+  // The bytes of the open page.
+  size_t pending_bytes() const { return pending_.size(); }
+  // Writes the open page, which is not empty.
+  absl::StatusOr<PageRef> EndPage(bool may_compress = true);
   absl::StatusOr<PageTable> Finish();
 
  private:
-  absl::Status WritePending();
-
   PageWriter& pages_;
   const size_t page_bytes_;
   PageTable table_;

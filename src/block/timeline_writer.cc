@@ -12,42 +12,60 @@ constexpr size_t kTimelinePageBytes = 16 << 10;
 constexpr size_t kWaitingTimelineBytes = 256 << 10;
 // Shorter columns cost less to repeat than to track.
 constexpr size_t kMinSharedTimes = 4;
-constexpr uint64_t kSeenOnce = UINT64_MAX;
+constexpr uint64_t kSeenOnce = ChunkTimes().timeline;
 // Enough for 30,000 targets over four days, in a table of 2^20 slots and 26 MB.
 constexpr size_t kMaxSeen = 750'000;
 constexpr size_t kMaxKept = 200'000;
 constexpr size_t kMaxKeptBytes = 16 << 20;
 constexpr int kMaxTriesPerEnd = 4;
 
-std::pair<uint64_t, uint64_t> KeyOfTimes(std::span<const Timestamp> times) {
+}  // namespace
+
+ChunkTimes ChunkTimes::Of(std::span<const Timestamp> times) {
   const Fingerprint print = FingerprintOf(
       {reinterpret_cast<const char*>(times.data()), times.size_bytes()}, /*domain=*/0);
-  return {print.low, print.high};
+  return {{times.front(), times.back()}, times.size(), print.low, print.high};
 }
-
-}  // namespace
 
 TimelineWriter::TimelineWriter(PageWriter& pages) : stream_(pages, kTimelinePageBytes) {}
 
 size_t TimelineWriter::table_bytes() const {
   const auto bytes = [](const auto& table) { return table.capacity() * sizeof(*table.begin()); };
+  const MutexLock lock(mutex_);
   return bytes(seen_) + bytes(kept_) + bytes(kept_bytes_) + bytes(kept_by_min_) +
          bytes(kept_by_max_) + bytes(waiting_) + bytes(waiting_sizes_);
 }
 
-absl::StatusOr<TimesForm> TimelineWriter::Put(std::span<const Timestamp> times, ByteBuffer& chunk) {
-  if (times.size() < kMinSharedTimes) {
-    PutTimes(times, chunk);
+bool TimelineWriter::Find(ChunkTimes& times) const {
+  if (times.count < kMinSharedTimes) return false;
+  const MutexLock lock(mutex_);
+  const auto found = seen_.find(std::pair(times.key_low, times.key_high));
+  if (found != seen_.end()) times.timeline = found->second;
+  return times.timeline != kSeenOnce;
+}
+
+absl::StatusOr<TimesForm> TimelineWriter::Put(const ChunkTimes& times, std::string_view column,
+                                              ByteBuffer& chunk) {
+  if (times.count < kMinSharedTimes) {
+    chunk.append(column);
     return TimesForm::kOwn;
   }
-  EvictIfFull();
-  const auto [entry, is_new] = seen_.try_emplace(KeyOfTimes(times), kSeenOnce);
-  if (entry->second == kSeenOnce) {
-    const std::optional<uint64_t> superset = FindSuperset(times);
-    if (superset && positions_.back() - positions_[0] + 1 == std::ssize(times)) {
+  const std::pair key(times.key_low, times.key_high);
+  uint64_t address = times.timeline;
+  bool is_new = false;
+  if (address == kSeenOnce) {
+    const MutexLock lock(mutex_);
+    EvictIfFull();
+    const auto entered = seen_.try_emplace(key, kSeenOnce);
+    address = entered.first->second;
+    is_new = entered.second;
+  }
+  if (address == kSeenOnce) {
+    const std::optional<uint64_t> superset = FindSuperset(times, column);
+    if (superset && positions_.back() - positions_[0] + 1 == std::ssize(positions_)) {
       PutVarint(chunk, *superset);
       PutVarint(chunk, positions_[0]);
-      PutVarint(chunk, times.size());
+      PutVarint(chunk, times.count);
       return TimesForm::kSlice;
     }
     if (is_new && superset) {
@@ -56,35 +74,40 @@ absl::StatusOr<TimesForm> TimelineWriter::Put(std::span<const Timestamp> times, 
       return TimesForm::kSubset;
     }
     if (is_new) {
-      PutTimes(times, chunk);
+      chunk.append(column);
       return TimesForm::kOwn;
     }
-    MR_ASSIGN(entry->second, AddTimeline(times));
+    MR_ASSIGN(address, AddTimeline(times, column));
+    const MutexLock lock(mutex_);
+    seen_[key] = address;
   }
-  PutVarint(chunk, entry->second);
+  PutVarint(chunk, address);
   return TimesForm::kTimeline;
 }
 
 // A series that starts late, ends early or has gaps mostly shares one end with its neighbours.
-std::optional<uint64_t> TimelineWriter::FindSuperset(std::span<const Timestamp> times) {
+std::optional<uint64_t> TimelineWriter::FindSuperset(const ChunkTimes& times,
+                                                     std::string_view column) {
   const auto search = [&](const auto& chains, Timestamp end,
                           uint32_t Timeline::*next) -> std::optional<uint64_t> {
     const auto chain = chains.find(end);
     uint32_t at = chain == chains.end() ? kNoTimeline : chain->second;
     for (int tries = 0; tries < kMaxTriesPerEnd && at != kNoTimeline; ++tries) {
-      if (Locate(kept_[at], times)) return kept_[at].address;
-      at = kept_[at].*next;
+      const Timeline& kept = kept_[at];
+      if (kept.count >= times.count && kept.range.Covers(times.range) && Locate(kept, column))
+        return kept.address;
+      at = kept.*next;
     }
     return std::nullopt;
   };
-  const auto found = search(kept_by_max_, times.back(), &Timeline::next_with_max);
-  return found ? found : search(kept_by_min_, times.front(), &Timeline::next_with_min);
+  const auto found = search(kept_by_max_, times.range.max, &Timeline::next_with_max);
+  return found ? found : search(kept_by_min_, times.range.min, &Timeline::next_with_min);
 }
 
-bool TimelineWriter::Locate(const Timeline& timeline, std::span<const Timestamp> times) {
-  if (timeline.count < times.size() || !timeline.range.Covers({times.front(), times.back()})) {
-    return false;
-  }
+bool TimelineWriter::Locate(const Timeline& timeline, std::string_view column) {
+  ByteReader own(column);
+  Buffer<Timestamp> times;
+  ReadTimes(own, times);
   ByteReader in(kept_bytes_.view().substr(timeline.bytes_offset));
   Buffer<Timestamp> superset;
   ReadTimes(in, superset);
@@ -98,12 +121,11 @@ bool TimelineWriter::Locate(const Timeline& timeline, std::span<const Timestamp>
   return true;
 }
 
-absl::StatusOr<uint64_t> TimelineWriter::AddTimeline(std::span<const Timestamp> times) {
+absl::StatusOr<uint64_t> TimelineWriter::AddTimeline(const ChunkTimes& times,
+                                                     std::string_view column) {
   const uint64_t address = stream_.size() + waiting_.size();
-  ByteBuffer record;
-  PutTimes(times, record);
-  waiting_.append(record);
-  waiting_sizes_.push_back(record.size());
+  waiting_.append(column);
+  waiting_sizes_.push_back(column.size());
   if (waiting_.size() >= kWaitingTimelineBytes) MR_TRY(WriteWaiting());
   // The first timelines stay: in label order, every later metric visits the same targets again.
   if (kept_.size() < kMaxKept && kept_bytes_.size() < kMaxKeptBytes) {
@@ -111,12 +133,12 @@ absl::StatusOr<uint64_t> TimelineWriter::AddTimeline(std::span<const Timestamp> 
       return std::exchange(chains.try_emplace(end, kNoTimeline).first->second, kept_.size());
     };
     kept_.push_back({.address = address,
-                     .range = {times.front(), times.back()},
+                     .range = times.range,
                      .bytes_offset = static_cast<uint32_t>(kept_bytes_.size()),
-                     .count = static_cast<uint32_t>(times.size()),
-                     .next_with_min = link(kept_by_min_, times.front()),
-                     .next_with_max = link(kept_by_max_, times.back())});
-    kept_bytes_.append(record);
+                     .count = static_cast<uint32_t>(times.count),
+                     .next_with_min = link(kept_by_min_, times.range.min),
+                     .next_with_max = link(kept_by_max_, times.range.max)});
+    kept_bytes_.append(column);
   }
   return address;
 }

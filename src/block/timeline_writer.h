@@ -7,11 +7,24 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "base/mutex.h"
 #include "block/chunk_format.h"
 #include "block/page.h"
 #include "model/time.h"
 
 namespace millrace::block {
+
+// Describes the times of a chunk.
+struct ChunkTimes {
+  // `times` are strictly increasing.
+  static ChunkTimes Of(std::span<const Timestamp> times);
+
+  TimeRange range;
+  size_t count = 0;
+  uint64_t key_low = 0;  // A fingerprint.
+  uint64_t key_high = 0;
+  uint64_t timeline = UINT64_MAX;  // Its address, if TimelineWriter::Find() has found one.
+};
 
 // Writes the timestamps of chunks, and shares them where it can. When the same timestamps appear a
 // second time, they are stored as a timeline, and later chunks refer to all or part of it:
@@ -27,8 +40,13 @@ class TimelineWriter {
   // `pages` must outlive the writer.
   explicit TimelineWriter(PageWriter& pages);
 
-  // Appends the times, or a reference, to a chunk. `times` are strictly increasing.
-  absl::StatusOr<TimesForm> Put(std::span<const Timestamp> times, ByteBuffer& chunk);
+  // Whether these times are a timeline already, which it then notes in `times`. Other threads may
+  // call this while the writer is in use.
+  bool Find(ChunkTimes& times) const;
+  // Appends the times, or a reference, to a chunk. `column` is from PutTimes(), and is not needed
+  // after a successful Find().
+  absl::StatusOr<TimesForm> Put(const ChunkTimes& times, std::string_view column,
+                                ByteBuffer& chunk);
   absl::StatusOr<PageTable> Finish();
 
   // The memory of its lookup tables.
@@ -50,18 +68,19 @@ class TimelineWriter {
 
   // Returns the address of a timeline that has all of `times`, and sets `positions_` to their
   // indexes in it.
-  std::optional<uint64_t> FindSuperset(std::span<const Timestamp> times);
-  bool Locate(const Timeline& timeline, std::span<const Timestamp> times);
-  absl::StatusOr<uint64_t> AddTimeline(std::span<const Timestamp> times);
+  std::optional<uint64_t> FindSuperset(const ChunkTimes& times, std::string_view column);
+  bool Locate(const Timeline& timeline, std::string_view column);
+  absl::StatusOr<uint64_t> AddTimeline(const ChunkTimes& times, std::string_view column);
   absl::Status WriteWaiting();
-  void EvictIfFull();
+  void EvictIfFull() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   PageTableWriter stream_;
   // Timelines wait here, so that their pages lie together and a remote read gets them in one range.
   ByteBuffer waiting_;
   std::vector<uint32_t> waiting_sizes_;
+  mutable Mutex mutex_;
   // By fingerprint: the address of the timeline, or a mark for times that have come once.
-  absl::flat_hash_map<std::pair<uint64_t, uint64_t>, uint64_t> seen_;
+  absl::flat_hash_map<std::pair<uint64_t, uint64_t>, uint64_t> seen_ ABSL_GUARDED_BY(mutex_);
   uint64_t evictions_ = 0;
   std::vector<Timeline> kept_;
   ByteBuffer kept_bytes_;

@@ -55,10 +55,13 @@ absl::StatusOr<std::span<const ChunkPiece>> EdgeReader::Cut(const storage::Foldi
     }
   }
   KnownCuts::Cut& cut = NextCut(folding);
-  const std::string_view shared_times = SharedTimesOf(chunk_);
+  const auto [shared_times, rest] = SharedTimesOf(chunk_);
+  if (!shared_times.empty()) after_times_ = rest;
   if (shared_times.empty() || cut.shared_times != shared_times || cut.part != part) {
     if (times_.empty()) {
-      MR_ASSIGN(times_, decoder_.DecodeTimes(chunk_));
+      MR_ASSIGN(const DecodedTimes decoded, decoder_.DecodeTimes(chunk_));
+      times_ = decoded.times;
+      after_times_ = decoded.rest;
     }
     cut.shared_times = shared_times;
     cut.part = part;
@@ -74,7 +77,7 @@ absl::StatusOr<std::span<const ChunkPiece>> EdgeReader::Cut(const storage::Foldi
 absl::StatusOr<const FloatBits*> EdgeReader::Values(size_t count) {
   if (count > values_.size()) {
     // A chunk with a second edge may have many.
-    MR_ASSIGN(values_, decoder_.DecodeFirstFloats(chunk_, chunk_size_,
+    MR_ASSIGN(values_, decoder_.DecodeFirstFloats(chunk_, after_times_, chunk_size_,
                                                   values_.empty() ? count : chunk_size_));
   }
   return values_.data();

@@ -61,6 +61,7 @@ class EdgeReader {
   ChunkView chunk_;
   size_t chunk_size_ = 0;
   std::span<const Timestamp> times_;  // Of the chunk. Empty until they are needed.
+  std::string_view after_times_;
   std::span<const FloatBits> values_;
 };
 

@@ -16,6 +16,9 @@ constexpr uint64_t kMinSummarizedSamples = 512;
 constexpr int64_t kMinSummarizedMs = 4 * kHourMs;
 // By level: the fewest samples that a summary must stand for, on average.
 constexpr std::array<uint64_t, 2> kMinSamplesPerSummary = {24, 48};
+// For the days of floats that are too sparse for hours. Such samples take about a byte each, and a
+// summary a dozen.
+constexpr uint64_t kMinSamplesPerSparseDay = 192;
 constexpr size_t kMinDaySummaries = 2;
 constexpr size_t kMaxHeldFloats = 1 << 16;
 // With more in an hour, its summary is not divided, and says that it is uneven or does not rise.
@@ -337,7 +340,9 @@ void Summarizer::EndSeries() {
   AddToDays();
   for (const SummaryLevel level : kSummaryLevels) {
     const size_t total = levels_[level].total();
-    if (total * kMinSamplesPerSummary[level] > samples_ ||
+    const bool is_sparse = level == kDays && hours().total() == 0 && total > 0 &&
+                           days().held().back().type == SummaryType::kFloats;
+    if (total * (is_sparse ? kMinSamplesPerSparseDay : kMinSamplesPerSummary[level]) > samples_ ||
         (level == kDays && hours().total() > 0 && total <= kMinDaySummaries)) {
       levels_[level].Clear();
     }

@@ -109,6 +109,17 @@ TEST_F(Summaries, OfLargeHistogramsTakeLittleMemoryAndSpanGroups) {
   EXPECT_EQ(shown.size(), 4);
 }
 
+TEST_F(Summaries, AreKeptByTheDayForSparseFloatsOnlyIfADayHasMany) {
+  for (const int64_t minutes : {5, 15}) {
+    storage::ModelStore model;
+    for (Timestamp time = 1; time < 20 * kDayMs; time += minutes * kMinuteMs)
+      model["m"].samples[time] = storage::FloatSample(time);
+    TestBlock block;
+    const uint64_t bytes = Must(block.Write(model)).bytes;
+    EXPECT_EQ(block.BytesWithoutSummaries() < bytes, minutes == 5);
+  }
+}
+
 TEST_F(Summaries, AreLeftOutForAShortSeries) {
   const uint64_t bytes = Must(block_.Write(ModelWithSummaries(3))).bytes;
   EXPECT_EQ(block_.BytesWithoutSummaries(), bytes);

@@ -1,6 +1,6 @@
 #include "block/summary/summary_writer.h"
 
-#include <algorithm>
+#include <utility>
 
 namespace millrace::block {
 namespace {
@@ -13,18 +13,17 @@ constexpr size_t kWaitingSummaryBytes = 1 << 20;
 SummaryWriter::SummaryWriter(PageWriter& pages)
     : streams_{Stream{{pages, kSummaryPageBytes}}, Stream{{pages, kSummaryPageBytes}}} {}
 
+void SummaryWriter::Add(SummaryLevel level, std::string_view group) {
+  streams_[level].waiting.bytes.append(group);
+  streams_[level].waiting.sizes.push_back(group.size());
+  sizes_[level] += group.size();
+}
+
 absl::StatusOr<SummarySizes> SummaryWriter::EndSeries() {
-  summarizer_.EndSeries();
-  SummarySizes sizes = {};
-  for (const SummaryLevel level : kSummaryLevels) {
-    Stream& stream = streams_[level];
-    const SummaryRecords& made = summarizer_.records(level);
-    sizes[level] = made.bytes.size();
-    stream.waiting.bytes.append(made.bytes.view());
-    std::ranges::copy(made.sizes, std::back_inserter(stream.waiting.sizes));
+  for (Stream& stream : streams_) {
     if (stream.waiting.bytes.size() >= kWaitingSummaryBytes) MR_TRY(stream.WriteWaiting());
   }
-  return sizes;
+  return std::exchange(sizes_, {});
 }
 
 absl::Status SummaryWriter::Stream::WriteWaiting() {
@@ -44,8 +43,7 @@ absl::StatusOr<SummaryTables> SummaryWriter::Finish() {
 }
 
 size_t SummaryWriter::memory_bytes() const {
-  return summarizer_.memory_bytes() + streams_[kHours].waiting.bytes.capacity() +
-         streams_[kDays].waiting.bytes.capacity();
+  return streams_[kHours].waiting.bytes.capacity() + streams_[kDays].waiting.bytes.capacity();
 }
 
 }  // namespace millrace::block

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "block/page.h"
-#include "block/summary/summarizer.h"
+#include "block/summary/summary_rows.h"
 
 namespace millrace::block {
 
@@ -17,7 +17,7 @@ class SummaryWriter {
   // `pages` must outlive the writer.
   explicit SummaryWriter(PageWriter& pages);
 
-  void AddSamples(const storage::SampleBatchView& samples) { summarizer_.Add(samples); }
+  void Add(SummaryLevel level, std::string_view group);
   absl::StatusOr<SummarySizes> EndSeries();
   absl::StatusOr<SummaryTables> Finish();
 
@@ -32,7 +32,7 @@ class SummaryWriter {
     SummaryRecords waiting;
   };
 
-  Summarizer summarizer_;
+  SummarySizes sizes_ = {};  // Of the open series.
   std::array<Stream, kSummaryLevels.size()> streams_;
 };
 

@@ -10,6 +10,7 @@
 
 #include "base/text.h"
 #include "codec/column/histogram_column.h"
+#include "codec/column/time_column.h"
 #include "model/testing/sample_values.h"
 
 namespace millrace::codec {
@@ -162,6 +163,9 @@ TEST(IntegerColumn, ReadsTheGoldenBytesOfEveryEncoding) {
   ExpectToDecode("04 c801 0a 01 7d 03 21d298 a4", IntegerList{90, 100, 240, 100, 110});
   ExpectToDecode("05 0e 02 020202 020103", IntegerList{7, -1, 7, -2, 7});
   ExpectToDecode("06 14 06 02 01 04", IntegerList{10, 11, 14, 19, 26});
+  ExpectToDecode("07 00 01 02 e680", IntegerList{3, 13});
+  ExpectToDecode("07 14 05 80 a4", IntegerList{10, 5, 15});
+  ExpectToDecode("08 ac02 06000102 02040006", IntegerList{2, 300, 603});
 }
 
 TEST(FloatColumn, ReadsTheGoldenBytesOfEveryEncoding) {
@@ -208,6 +212,46 @@ TEST(IntegerColumn, KeepsCodesShortEnoughForTheMostSkewedCounts) {
   EXPECT_LT(EncodeColumn(values).size(), values.size() * 4);
 }
 
+// Also checks that the times come back.
+size_t SizeOfTimeColumn(const IntegerList& times) {
+  ByteBuffer bytes;
+  PutTimeColumn(times, bytes);
+  IntegerList decoded(times.size());
+  EXPECT_TRUE(DecodeColumn(bytes.view(), decoded));
+  EXPECT_EQ(decoded, times);
+  ExpectFirstValues(bytes.view(), times);
+  return bytes.size();
+}
+
+TEST(TimeColumn, GivesBackAnyTimes) {
+  for (uint64_t seed = 0; seed < 500 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(Cat("seed ", seed));
+    std::mt19937_64 random(seed);
+    const int64_t step = 1 + (random() >> (24 + random() % 40));
+    const uint64_t jitter = 1 + (random() >> (24 + random() % 40));
+    const int64_t start = std::array{INT64_MIN, int64_t{0}, INT64_MAX - 2000 * step}[seed % 3];
+    IntegerList times = IntegersFrom(1 + random() % 300, [&](int64_t i) {
+      return WrappingAdd(start, i * step + static_cast<int64_t>(random() % jitter));
+    });
+    if (seed % 5 == 0) times = RandomIntegerColumn(random);
+    std::ranges::sort(times);
+    SizeOfTimeColumn(times);
+  }
+}
+
+TEST(TimeColumn, PaysForJitterOnceAndForDriftNoMoreThanDifferencesDo) {
+  std::mt19937_64 random(1);
+  int64_t slot = 0;
+  const auto scheduled = [&](int64_t) {
+    return (slot += random() % 100 == 0 ? 3 : 1) * 300'000 + 1000 * (random() % 4);
+  };
+  EXPECT_LE(SizeOfTimeColumn(IntegersFrom(1000, scheduled)), 1000 * 2 / 8 + 40);
+  int64_t time = 0;
+  const IntegerList drifting =
+      IntegersFrom(1000, [&](int64_t) { return time += 300'000 + random() % 256; });
+  EXPECT_EQ(SizeOfTimeColumn(drifting), EncodeColumn(drifting).size());
+}
+
 TEST(FloatColumn, GivesBackEveryBit) { ExpectRoundTrips(RandomFloatColumn, 2000); }
 
 TEST(FloatColumn, GivesBackIntegersOnBothSidesOfEachPowerOfTwo) {
@@ -243,8 +287,9 @@ TEST(Columns, WithstandDamage) {
 TEST(Columns, RefuseUnknownTagsAndEndlessNesting) {
   IntegerList integers(100);
   FloatList floats(100);
-  EXPECT_FALSE(DecodeColumn("\x07", integers));
+  EXPECT_FALSE(DecodeColumn("\x09", integers));
   EXPECT_FALSE(DecodeColumn("\x07", floats));
+  EXPECT_FALSE(DecodeColumn("\x08", floats));
   EXPECT_FALSE(DecodeColumn(std::string(200, '\x06'), integers));
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/status.h"
 #include "codec/column/column.h"
+#include "codec/column/column_parts.h"
 #include "codec/column/decoding_kernels.h"
 #include "codec/column/fill.h"
 
@@ -19,22 +20,8 @@
 namespace millrace::codec {
 namespace {
 
-enum class FloatTag : uint8_t {
-  kSmallConstant = 0,
-  kConstant = 1,
-  kBits = 2,
-  kDecimal = 3,
-  kCorrectedDecimal = 4,
-  kRuns = 5,
-  kPatched = 6,
-};
-
 constexpr int kMaxFloatNesting = 4;
 
-// All that a double holds exactly.
-constexpr std::array<double, 23> kPowersOfTen = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
-                                                 1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
-                                                 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
 constexpr FloatBits kNegativeZero = ToBits(-0.0);
 
 using Floats = std::span<const FloatBits>;
@@ -46,18 +33,13 @@ struct Decimal {
   int64_t correction;
 };
 
-FloatBits DecimalBits(int64_t digits, double scale) {
-  return ToBits(static_cast<double>(digits) / scale);
-}
-
 bool HasDecimal(FloatBits bits, double scale) {
-  return std::abs(FromBits(bits) * scale) < 0x1p62 && bits != kNegativeZero;
+  return FitsDigits(FromBits(bits) * scale) && bits != kNegativeZero;
 }
 
 // The correction is taken against what the decoder computes, so the result is always exact.
 Decimal ToDecimal(FloatBits bits, double scale) {
-  const double scaled = FromBits(bits) * scale;
-  const auto digits = static_cast<int64_t>(scaled + std::copysign(0.49999999999999994, scaled));
+  const int64_t digits = RoundToDigits(FromBits(bits) * scale);
   // Most columns are of integers, which need no division.
   const FloatBits decoded = scale == 1 ? DecimalBits(digits, 1) : DecimalBits(digits, scale);
   return {digits, static_cast<int64_t>(bits - decoded)};
@@ -83,32 +65,14 @@ struct DecimalCost {
   size_t correction_bits = 0;
 };
 
-// The number of decimal places that suits most values, or nullopt if raw bits are no larger.
-std::optional<size_t> ChooseExponent(Floats values) {
-  std::array<FloatBits, 16> storage;
-  size_t count = 0;
-  FloatBits all_bits = uint64_t{1} << 52;
-  const size_t stride = (values.size() - 1) / storage.size() + 1;
-  for (size_t i = stride / 2; i < values.size(); i += stride) {
-    if (!std::isfinite(FromBits(values[i])) || values[i] == kNegativeZero) continue;
-    storage[count++] = values[i];
-    all_bits |= values[i];
+// Whether some number of places stores these values in fewer than `raw_bits` each.
+bool MayBeDecimals(Floats few, size_t raw_bits) {
+  for (const double scale : kPowersOfTen) {
+    const DecimalCost cost(few, scale);
+    if (cost.total() < raw_bits * few.size()) return true;
+    if (cost.digit_bits >= raw_bits * few.size()) break;
   }
-  const Floats sample(storage.data(), count);
-
-  // Raw bits are cheaper if they share trailing zeros, as values converted from 32-bit floats do.
-  size_t best_bits = count * std::max(24, 52 - std::countr_zero(all_bits));
-  std::optional<size_t> best;
-  for (size_t exponent = 0; exponent < kPowersOfTen.size(); ++exponent) {
-    const DecimalCost cost(sample, kPowersOfTen[exponent]);
-    if (exponent == 0 && cost.correction_bits == 0 && cost.digit_bits < 62 * count + 1) return 0;
-    if (cost.total() < best_bits) {
-      best = exponent;
-      best_bits = cost.total();
-    }
-    if (cost.digit_bits >= best_bits || cost.correction_bits == 0) break;
-  }
-  return best;
+  return false;
 }
 
 void PutConstantFloat(FloatBits value, ByteBuffer& out) {
@@ -173,9 +137,7 @@ void ReadDecimals(ByteReader& in, size_t wanted, std::span<FloatBits> out) {
   ReadFirstIntegers(in, wanted, AsWritableSigned(out));
   out = out.first(wanted);
   if (!in.ok() || exponent >= kPowersOfTen.size()) return in.Fail();
-  const double scale = kPowersOfTen[exponent];
-  out = out.subspan(ConvertSmallDigits(out, scale));
-  for (FloatBits& value : out) value = DecimalBits(static_cast<int64_t>(value), scale);
+  ConvertDigits(out, kPowersOfTen[exponent]);
 }
 
 void ReadCorrections(ByteReader& in, size_t wanted, std::span<FloatBits> out) {
@@ -246,11 +208,49 @@ void ReadFloats(ByteReader& in, int nesting, size_t wanted, std::span<FloatBits>
       return ReadRuns(in, nesting + 1, wanted, out);
     case FloatTag::kPatched:
       return ReadPatched(in, nesting + 1, out);
+    case FloatTag::kRelated:  // Only a RelatedDecoder can read it.
+      break;
   }
   in.Fail();
 }
 
 }  // namespace
+
+std::optional<size_t> ChooseExponent(std::span<const FloatBits> values) {
+  std::array<FloatBits, 16> storage;
+  size_t count = 0;
+  FloatBits all_bits = uint64_t{1} << 52;
+  const size_t stride = (values.size() - 1) / storage.size() + 1;
+  for (size_t i = stride / 2; i < values.size(); i += stride) {
+    if (!std::isfinite(FromBits(values[i])) || values[i] == kNegativeZero) continue;
+    storage[count++] = values[i];
+    all_bits |= values[i];
+  }
+  const Floats sample(storage.data(), count);
+
+  // Raw bits are cheaper if they share trailing zeros, as values converted from 32-bit floats do.
+  // Decimals must save a few bits, since their corrections cost time and a code of their own.
+  const size_t raw_bits = std::max(24, 49 - std::countr_zero(all_bits));
+  size_t best_bits = count * raw_bits;
+  std::optional<size_t> best;
+  for (size_t exponent = 0; exponent < kPowersOfTen.size(); ++exponent) {
+    const DecimalCost cost(sample, kPowersOfTen[exponent]);
+    if (exponent == 0 && cost.correction_bits == 0 && cost.digit_bits < 62 * count + 1) return 0;
+    if (cost.total() < best_bits) {
+      best = exponent;
+      best_bits = cost.total();
+    }
+    if (cost.digit_bits >= best_bits || cost.correction_bits == 0) break;
+    // Noise would go through every exponent, and a quarter of the sample shows it.
+    if (exponent == 2 && !best && count >= 12 && !MayBeDecimals(sample.last(4), raw_bits)) break;
+  }
+  return best;
+}
+
+void ConvertDigits(std::span<FloatBits> values, double scale) {
+  for (FloatBits& value : values.subspan(ConvertSmallDigits(values, scale)))
+    value = DecimalBits(static_cast<int64_t>(value), scale);
+}
 
 void PutFloatColumn(std::span<const FloatBits> values, ByteBuffer& out) {
   MR_CHECK(values.size() <= kMaxColumnValues);

@@ -1,20 +1,24 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <optional>
 
 #include "base/status.h"
 #include "codec/bit_reader.h"
 #include "codec/bit_writer.h"
 #include "codec/column/class_code.h"
 #include "codec/column/column.h"
+#include "codec/column/column_parts.h"
 #include "codec/column/decoding_kernels.h"
 #include "codec/column/fill.h"
+#include "codec/column/width_code.h"
 
 // An integer column is encoded in up to three stages:
 //
 //   1. Take differences zero, one or two times, whichever a sample suggests is smallest.
 //   2. If three quarters of the values are equal, store only the others, with their positions.
-//   3. Remove a common offset and factor, then use bit packing, varints or the class code.
+//   3. Remove a common offset and factor, then use bit packing, varints, or a code by width or
+//      by class.
 //
 // For example, timestamps 15 s apart with one late scrape become the differences 15000, 15000, ...,
 // 15003, 14997, 15000, ... These are stored as 15000 with two exceptions.
@@ -22,25 +26,14 @@
 namespace millrace::codec {
 namespace {
 
-enum class IntegerTag : uint8_t {
-  kZeros = 0,
-  kConstant = 1,
-  kVarints = 2,
-  kPacked = 3,
-  kClassCoded = 4,
-  kSparse = 5,
-  kDelta = 6,
-};
-
 constexpr int kMaxIntegerNesting = 6;
-// For shorter columns, a code table or a list of positions costs more than it saves.
+// For shorter columns, a list of positions costs more than it saves.
 constexpr size_t kMinModelledValues = 12;
+// A table of codes seldom pays for fewer values than the first, and mostly does past the second.
+constexpr size_t kMinClassCodedValues = 24;
+constexpr size_t kMaxWidthCodedValues = 512;
 
 using Integers = std::span<const int64_t>;
-
-uint64_t AbsoluteValue(int64_t value) {
-  return value < 0 ? 0 - static_cast<uint64_t>(value) : static_cast<uint64_t>(value);
-}
 
 size_t SignedSize(int64_t value) { return VarintSize(ZigZag(value)); }
 
@@ -53,16 +46,6 @@ int64_t SmallMedian(Integers values) {
     median = std::max(median, below <= values.size() / 2 ? candidate : INT64_MIN);
   }
   return median;
-}
-
-// Near the median, and likely to be the value that most of the column has, if there is one.
-int64_t EstimateCentre(Integers values) {
-  std::array<int64_t, 11> sample;
-  if (values.size() <= sample.size()) return SmallMedian(values);
-  for (size_t i = 0; i < sample.size(); ++i) {
-    sample[i] = values[(2 * i + 1) * values.size() / (2 * sample.size())];
-  }
-  return SmallMedian(sample);
 }
 
 bool PutIfConstant(Integers values, ByteBuffer& out) {
@@ -99,6 +82,16 @@ void PutPacked(Integers values, int64_t lowest, unsigned width, ByteBuffer& out)
   out.SetEnd(bits.end());
 }
 
+// Whether a sample shows wide values that fill their range, so that a code would save little.
+bool FillsWidth(Integers offsets, unsigned width) {
+  constexpr size_t kSampled = 16;
+  if (width < 24 || offsets.size() < 4 * kSampled) return false;
+  size_t bits = 0;
+  for (size_t i = 0; i < kSampled; ++i)
+    bits += std::bit_width(AbsoluteValue(offsets[offsets.size() * i / kSampled])) + 2;
+  return bits >= kSampled * (width - width / 16);
+}
+
 // The smallest of the encodings that hold no other column. `values` are not all equal.
 void PutFlat(Integers values, int64_t centre, ByteBuffer& out) {
   ColumnArray<int64_t> storage;
@@ -120,19 +113,28 @@ void PutFlat(Integers values, int64_t centre, ByteBuffer& out) {
     PutVarint(out, factor);
   };
 
-  if (values.size() >= kMinModelledValues) {
-    if (const ClassEncoder coded(offsets); coded.bytes() < packed_bytes) {
+  std::optional<WidthEncoder> by_width;
+  const bool tries_codes = !FillsWidth(offsets, width);
+  if (tries_codes && values.size() <= kMaxWidthCodedValues)
+    by_width.emplace(offsets, lowest, highest);
+  const size_t least_bytes = std::min(packed_bytes, by_width ? by_width->bytes() : SIZE_MAX);
+  if (tries_codes && values.size() >= kMinClassCodedValues) {
+    if (const ClassEncoder coded(offsets); coded.bytes() < least_bytes) {
       put_scale(IntegerTag::kClassCoded, centre);
       return coded.Put(out);
     }
-  } else {
+  } else if (values.size() < kMinModelledValues) {
     size_t varint_bytes = 0;
     for (const int64_t value : values) varint_bytes += SignedSize(value);
-    if (varint_bytes <= SignedSize(base) + VarintSize(factor) + packed_bytes) {
+    if (varint_bytes <= SignedSize(base) + VarintSize(factor) + least_bytes) {
       PutFixed(out, IntegerTag::kVarints);
       for (const int64_t value : values) PutSigned(out, value);
       return;
     }
+  }
+  if (least_bytes < packed_bytes) {
+    put_scale(IntegerTag::kWidthCoded, static_cast<int64_t>(centre + by_width->origin() * factor));
+    return by_width->Put(out);
   }
   put_scale(IntegerTag::kPacked, base);
   PutPacked(offsets, lowest, width, out);
@@ -180,27 +182,40 @@ void PutUnordered(Integers values, int splits, ByteBuffer& out) {
   PutFlat(values, centre, out);
 }
 
-// Roughly the bits that a sample of a column takes.
+// Roughly the bits that a sample of a column takes: those that tell each value's width, and those
+// below its highest.
 size_t EstimateBits(Integers sample) {
   const int64_t centre = EstimateCentre(sample);
+  std::array<uint16_t, 65> widths = {};
   uint64_t all_bits = 0;
-  size_t bits = 0;
-  size_t off_centre = 0;
   for (const int64_t value : sample) {
     const uint64_t distance = AbsoluteValue(WrappingSub(value, centre));
     all_bits |= distance;
-    bits += std::bit_width(distance | 1);
-    off_centre += distance != 0;
+    ++widths[std::bit_width(distance)];
   }
-  if (off_centre == 0) return 0;
-  return bits - sample.size() + 2 * off_centre - off_centre * std::countr_zero(all_bits);
+  if (all_bits == 0) return 0;
+  // A float's bits rise as its logarithm does.
+  const auto log = [](size_t count) -> size_t {
+    return std::bit_cast<uint32_t>(static_cast<float>(count));
+  };
+  constexpr int kLogBits = 23;
+  const unsigned shift = std::countr_zero(all_bits);
+  size_t bits = widths[0] * (log(sample.size()) - log(widths[0]));
+  for (unsigned width = shift + 1; width <= std::bit_width(all_bits); ++width)
+    bits += widths[width] *
+            ((size_t{width - shift} << kLogBits) + log(sample.size()) - log(widths[width]));
+  return (bits >> kLogBits) + 1;
 }
 
 // How many times to take differences: 0, 1 or 2.
 int ChooseDeltaOrder(Integers values) {
-  if (values.size() < 3) return 1;
+  if (values.size() < kMinModelledValues) return 1;
   constexpr size_t kSampled = 48;
-  const size_t count = std::min(kSampled, values.size() - 2);
+  // The order makes little difference to noise.
+  const bool is_noise = std::ranges::all_of(std::array{1, 4, 7, 10}, [&](size_t i) {
+    return AbsoluteValue(WrappingSub(values[i + 1], values[i])) >> 44 != 0;
+  });
+  const size_t count = std::min<size_t>(is_noise ? 16 : kSampled, values.size() - 2);
   const size_t stride = ((values.size() - 2) << 16) / count;
   std::array<std::array<int64_t, kSampled>, 3> samples;
   for (size_t i = 0; i < count; ++i) {
@@ -213,9 +228,9 @@ int ChooseDeltaOrder(Integers values) {
   // The sample can miss a rare level shift, which changes one difference but many raw values. So
   // the first order wins ties.
   const size_t first_order = bits(1);
-  if (first_order == 0 || values.size() < kMinModelledValues) return 1;
+  if (first_order == 0) return 1;
   if (bits(0) < first_order) return 0;
-  return bits(2) + count / 4 < first_order ? 2 : 1;
+  return bits(2) + count / 4 + 8 < first_order ? 2 : 1;
 }
 
 // `out` takes the first values of a column that has `size`.
@@ -277,6 +292,16 @@ void ReadDeltas(ByteReader& in, int nesting, size_t size, std::span<int64_t> out
   for (int64_t& value : out.subspan(1)) value = sum = WrappingAdd(sum, value);
 }
 
+// The slots are read whole, since the offsets lie behind them.
+void ReadGrid(ByteReader& in, int nesting, size_t size, std::span<int64_t> out) {
+  const uint64_t step = in.Varint();
+  ColumnArray<int64_t> slots;
+  ReadIntegers(in, nesting, size, {slots.data(), size});
+  ReadIntegers(in, nesting, size, out);
+  if (!in.ok()) return;
+  for (size_t i = 0; i < out.size(); ++i) out[i] = static_cast<int64_t>(out[i] + step * slots[i]);
+}
+
 void ReadIntegers(ByteReader& in, int nesting, size_t size, std::span<int64_t> out) {
   if (out.empty()) return;
   if (nesting > kMaxIntegerNesting) return in.Fail();
@@ -289,9 +314,11 @@ void ReadIntegers(ByteReader& in, int nesting, size_t size, std::span<int64_t> o
       for (int64_t& value : out) value = in.Signed();
       return;
     case IntegerTag::kPacked:
+    case IntegerTag::kWidthCoded:
     case IntegerTag::kClassCoded: {
       const int64_t origin = in.Signed();
       const uint64_t factor = in.Varint();
+      if (tag == IntegerTag::kWidthCoded) return ReadWidthCoded(in, origin, factor, out);
       return tag == IntegerTag::kPacked
                  ? ReadPacked(in, origin, factor, out)
                  : ReadClassCoded(in, origin, factor, out.size() == size, out);
@@ -300,11 +327,22 @@ void ReadIntegers(ByteReader& in, int nesting, size_t size, std::span<int64_t> o
       return ReadSparse(in, nesting + 1, size, out);
     case IntegerTag::kDelta:
       return ReadDeltas(in, nesting + 1, size, out);
+    case IntegerTag::kGrid:
+      return ReadGrid(in, nesting + 1, size, out);
   }
   in.Fail();
 }
 
 }  // namespace
+
+int64_t EstimateCentre(std::span<const int64_t> values) {
+  std::array<int64_t, 11> sample;
+  if (values.size() <= sample.size()) return SmallMedian(values);
+  for (size_t i = 0; i < sample.size(); ++i) {
+    sample[i] = values[(2 * i + 1) * values.size() / (2 * sample.size())];
+  }
+  return SmallMedian(sample);
+}
 
 void PutIntegerColumn(std::span<const int64_t> values, ByteBuffer& out) {
   MR_CHECK(values.size() <= kMaxColumnValues);

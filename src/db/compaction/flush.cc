@@ -2,11 +2,16 @@
 
 #include <algorithm>
 
+#include "base/executor.h"
 #include "base/log.h"
 #include "db/limits/memory_guard.h"
 
 namespace millrace::db {
 namespace {
+
+// Past this, the part of a block's work that is done in turns is the bound.
+constexpr size_t kMaxWriteThreads = 8;
+constexpr uint64_t kBytesPerWriteThread = 16 << 20;
 
 // The last tombstone that does not apply to the head of `generation`. It may have been committed
 // during the head's flush, and must not apply to the new blocks either.
@@ -35,6 +40,19 @@ MemoryReservation Maintenance::LimitOpenBlocks(const head::Head& head, Partition
   return spare;
 }
 
+// Half of the cores are left to writes and queries. A database that has been given one thread, as
+// in a simulation, starts no more.
+MemoryReservation Maintenance::GrantThreads(PartitionedWrite& write) const {
+  if (options_.memory == nullptr || environment_.commits.concurrency() == 1)
+    return MemoryReservation();
+  const uint64_t more =
+      std::min<uint64_t>(std::min((UsableCores() + 1) / 2, kMaxWriteThreads) - 1,
+                         options_.memory->shares().flush() / 2 / kBytesPerWriteThread);
+  MemoryReservation spare = options_.memory->ReserveSpare(more * kBytesPerWriteThread);
+  write.threads = 1 + spare.bytes() / kBytesPerWriteThread;
+  return spare;
+}
+
 absl::Status Maintenance::FlushHead(const Version& version, Generation next) {
   const HeadEntry& entry = version.heads.front();
   const int64_t began_ms = environment_.clock.NowMs();
@@ -45,9 +63,11 @@ absl::Status Maintenance::FlushHead(const Version& version, Generation next) {
   PartitionedWrite write =
       NewWrite(LayOutSpans(options_, version.manifest, began_ms, estimate), nullptr, check_stopped);
   MemoryReservation spare = LimitOpenBlocks(*entry.head, write);
+  MemoryReservation for_threads = GrantThreads(write);
   MR_ASSIGN(std::vector<BlockEntry> written, WriteHead(write, version, 0, began_ms));
   FinishWrite(written);
   spare.Release();
+  for_threads.Release();
   MR_TRY(catalog_.Commit([&](Manifest& manifest) {
     const TombstoneId spared = LastTombstoneThatSpares(manifest, entry.generation);
     for (BlockEntry& block : written)
@@ -63,6 +83,7 @@ absl::Status Maintenance::FlushHead(const Version& version, Generation next) {
       {{"series", entry.head->index().size()},
        {"samples", entry.head->store().samples()},
        {"blocks", written.size()},
+       {"threads", write.threads},
        {"duration_ms", environment_.clock.NowMs() - began_ms}});
   return entry.sealed_at ? committer_.ReleaseWal(*entry.sealed_at) : absl::OkStatus();
 }

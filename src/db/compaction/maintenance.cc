@@ -155,8 +155,16 @@ absl::Status Maintenance::Rewrite(const Version& version, std::span<const size_t
   const auto yield_to_flush = [this] { return YieldToFlush(); };
   MemoryBudget* const memory =
       options_.memory != nullptr ? &options_.memory->compaction() : nullptr;
-  absl::StatusOr<std::vector<BlockEntry>> written = WriteMergedBlocks(
-      NewWrite(LayoutOf(version), memory, yield_to_flush), version, blocks, expiry.purge);
+  PartitionedWrite write = NewWrite(LayoutOf(version), memory, yield_to_flush);
+  MemoryReservation for_threads = GrantThreads(write);
+  auto written = WriteMergedBlocks(write, version, blocks, expiry.purge);
+  for_threads.Release();
+  // Each thread holds pages of every input, so one alone may fit into the budget.
+  if (write.threads > 1 &&
+      (absl::IsOutOfRange(written.status()) || absl::IsUnavailable(written.status()))) {
+    write.threads = 1;
+    written = WriteMergedBlocks(write, version, blocks, expiry.purge);
+  }
   if (IsUnreadable(written.status())) MarkDamaged(version, blocks);
   MR_TRY(Annotate(written.status(), "rewriting blocks"));
   FinishWrite(*written);

@@ -91,6 +91,8 @@ class Maintenance {
 
   PartitionedWrite NewWrite(SpanLayout layout, MemoryBudget* memory,
                             absl::FunctionRef<absl::Status()> pause);
+  // Lets the write use more threads, and returns their memory.
+  MemoryReservation GrantThreads(PartitionedWrite& write) const;
   void FinishWrite(std::span<const BlockEntry> written);
 
   // Returns the memory that it grants beyond Head::flush_bytes().

@@ -4,43 +4,23 @@
 #include <deque>
 #include <map>
 
+#include "base/executor.h"
+#include "block/block_assembler.h"
 #include "block/prefetch.h"
+#include "db/compaction/series_copier.h"
+#include "db/compaction/turns.h"
 #include "io/files.h"
 
 namespace millrace::db {
 namespace {
 
-// Work is counted in samples.
-constexpr size_t kWorkBetweenPauses = 1 << 20;
-constexpr size_t kWorkOfASeries = kWorkBetweenPauses / 256;
-
-// Estimates the memory of a block's writer from what it will be given. It errs on the high side: it
-// assumes that no two series share a label.
-class BlockEstimate {
- public:
-  void AddSeries(LabelsView labels) {
-    bytes_ += kBytesPerSeries;
-    for (const LabelView& label : labels)
-      bytes_ += kBytesPerLabel + label.name.size() + label.value.size();
-  }
-  void AddSamples(const storage::SampleBatchView& samples) {
-    bytes_ += kBytesPerTime * samples.size();
-    has_large_chunks_ |= !samples.histograms.empty();
-  }
-  void AddExemplars() { has_large_chunks_ = true; }
-
-  uint64_t bytes() const { return bytes_ + (has_large_chunks_ ? kLargeBufferBytes : kBufferBytes); }
-
- private:
-  static constexpr uint64_t kBufferBytes = 256 << 10;
-  static constexpr uint64_t kLargeBufferBytes = 2 << 20;
-  static constexpr uint64_t kBytesPerSeries = 128;
-  static constexpr uint64_t kBytesPerLabel = 128;
-  static constexpr uint64_t kBytesPerTime = 4;  // In the tables of shared timestamps.
-
-  uint64_t bytes_ = 0;
-  bool has_large_chunks_ = false;
-};
+// A run of series is what one thread takes at a time. Its size must not depend on the threads,
+// since series are coded against each other only inside it.
+constexpr uint64_t kSamplesInRun = 1 << 20;
+constexpr size_t kMaxSeriesInRun = 1024;
+// What a thread encodes before it writes. One of several holds more, so that it seldom waits.
+constexpr size_t kHeldBytesAlone = 64 << 10;
+constexpr size_t kHeldBytesOfSeveral = 4 << 20;
 
 // The first pass reads all series. It writes the newest spans, where live data is: as many as
 // would fit if each held the whole input. Of the older spans it only estimates the size.
@@ -54,13 +34,18 @@ class BlockEstimate {
 //   series a              x   pass 1
 //   series b        x     x   passes 1 and 3
 //   series c    x x x x x x   passes 1, 2 and 3
+//
+// Threads read and encode runs of series side by side, and take turns to put them into the files.
+// So the blocks have the same bytes for any number of threads.
 class PartitionWriter {
  public:
-  PartitionWriter(const PartitionedWrite& write, Timestamp newest, BlockOrigin origin)
+  PartitionWriter(const PartitionedWrite& write, Timestamp newest, BlockOrigin origin,
+                  uint64_t samples_in_series)
       : write_(write),
         origin_(std::move(origin)),
-        first_pass_start_(FirstPassStart(write, newest)),
-        pass_{first_pass_start_, kMaxTime},
+        series_in_run_(
+            std::min<uint64_t>(kSamplesInRun / (samples_in_series + 1) + 1, kMaxSeriesInRun)),
+        pass_(FirstPass(write, newest)),
         reservation_(write.context.memory) {}
   PartitionWriter(const PartitionWriter&) = delete;
   ~PartitionWriter() {
@@ -74,13 +59,13 @@ class PartitionWriter {
   absl::StatusOr<std::vector<BlockEntry>> Write(const storage::SeriesSet& series,
                                                 std::span<const MetricMetadata> metadata) {
     const Timestamp metadata_time = origin_.metadata_time;
-    MR_TRY(CopyFirstPass(series));
+    MR_TRY(CopyPass(series));
     if (outputs_.empty() && !metadata.empty())
-      MR_TRY(Open(write_.layout.SpanOf(metadata_time)).status());
+      MR_TRY(Open(write_.layout.SpanOf(metadata_time).min).status());
     MR_TRY(FinishOpenBlocks(metadata));
-    for (Timestamp from = kMinTime; !unfinished_.empty(); from = pass_.max + 1) {
-      pass_ = PlanPass(from);
-      MR_TRY(CopyLaterPass(series));
+    for (Timestamp from = kMinTime; !unfinished_.empty(); from = pass_.range.max + 1) {
+      pass_.range = PlanPass(from);
+      MR_TRY(CopyPass(series));
       MR_TRY(FinishOpenBlocks(metadata));
     }
     for (const auto& [start, output] : outputs_)
@@ -97,35 +82,23 @@ class PartitionWriter {
   }
 
  private:
-  static constexpr Timestamp kNothingLeft = kMaxTime;
-
   // One span's block. Without a name, it waits for a later pass. With a name but no writer, it
   // is finished.
   struct Output {
     BlockEntry entry;
     Timestamp start = 0;
-    std::unique_ptr<block::BlockWriter> writer;
-    size_t started_series = SIZE_MAX;
+    std::unique_ptr<block::BlockAssembler> writer;
     BlockEstimate estimate;
-    size_t estimated_series = SIZE_MAX;
   };
 
-  // A series that is being copied, or has data left for a later pass.
-  struct Progress {
-    size_t series;
-    Timestamp left_from = kNothingLeft;
-  };
-
-  static Timestamp FirstPassStart(const PartitionedWrite& write, Timestamp newest) {
+  static WritePass FirstPass(const PartitionedWrite& write, Timestamp newest) {
     const uint64_t blocks =
         std::min<uint64_t>(write.max_open_bytes / write.whole_block_bytes, kMaxOpenBlocks);
     Timestamp start = write.layout.SpanOf(newest).min;
     for (uint64_t count = 1; count < blocks && start != kMinTime; ++count)
       start = write.layout.SpanOf(start - 1).min;
-    return start;
+    return {{start, kMaxTime}, start};
   }
-
-  bool is_first_pass() const { return pass_.min == first_pass_start_; }
 
   // The range of the waiting spans, from `from` on, that fit into one pass.
   TimeRange PlanPass(Timestamp from) const {
@@ -133,7 +106,7 @@ class PartitionWriter {
     uint64_t bytes = 0;
     size_t blocks = 0;
     for (auto next = outputs_.lower_bound(from);
-         next != outputs_.end() && next->first < first_pass_start_; ++next) {
+         next != outputs_.end() && next->first < pass_.first_start; ++next) {
       bytes += std::min(next->second.estimate.bytes(), write_.whole_block_bytes);
       if (++blocks > 1 && (blocks > kMaxOpenBlocks || bytes > write_.max_open_bytes)) break;
       pass.Extend(write_.layout.SpanOf(next->first));
@@ -147,119 +120,84 @@ class PartitionWriter {
     return BlockPath(write_.dir, output.entry.name).append(kPartialBlockSuffix);
   }
 
-  absl::StatusOr<Output*> Open(TimeRange span) {
-    Output& output = outputs_[span.min];
+  absl::StatusOr<Output*> Open(Timestamp start) {
+    Output& output = outputs_[start];
     if (output.entry.name.empty()) {
-      output.entry.name = write_.name_block(span.min);
+      output.entry.name = write_.name_block(start);
       if (origin_.batch.empty()) origin_.batch = output.entry.name;
-      output.start = span.min;
-      MR_ASSIGN(output.writer, block::BlockWriter::Create(write_.fs, PartialPath(output)));
+      output.start = start;
+      MR_ASSIGN(output.writer, block::BlockAssembler::Create(write_.fs, PartialPath(output)));
       open_.push_back(&output);
     }
     return &output;
   }
 
-  absl::StatusOr<block::BlockWriter*> WriterFor(TimeRange span, size_t series, LabelsView labels) {
-    MR_ASSIGN(Output* const output, Open(span));
-    if (std::exchange(output->started_series, series) != series)
-      MR_TRY(output->writer->StartSeries(labels));
-    return output->writer.get();
-  }
-
-  BlockEstimate& EstimateFor(TimeRange span, size_t series, LabelsView labels) {
-    Output& output = outputs_[span.min];
-    if (std::exchange(output.estimated_series, series) != series) output.estimate.AddSeries(labels);
-    return output.estimate;
-  }
-
-  // Notes data at `time`, which this pass does not write.
-  void Leave(Timestamp time, Progress& progress) const {
-    if (time < first_pass_start_) progress.left_from = std::min(progress.left_from, time);
-  }
-
-  absl::Status CopySamples(storage::SeriesIterator& iter, Progress& progress) {
-    while (true) {
-      MR_TRY(PauseIfDue());
-      MR_ASSIGN(storage::SampleBatchView rest, iter.Next());
-      if (rest.empty()) return absl::OkStatus();
-      work_ += rest.size();
-      if (!is_first_pass()) rest = rest.Within({pass_.min, kMaxTime});
-      while (!rest.empty()) {
-        const Timestamp time = rest.times.front();
-        if (!pass_.Contains(time)) Leave(time, progress);
-        if (time > pass_.max) return absl::OkStatus();
-        const TimeRange span = write_.layout.SpanOf(time);
-        const storage::SampleBatchView inside = rest.Within(span);
-        if (time < pass_.min) {
-          EstimateFor(span, progress.series, iter.labels()).AddSamples(inside);
-        } else {
-          MR_ASSIGN(block::BlockWriter* const writer,
-                    WriterFor(span, progress.series, iter.labels()));
-          MR_TRY(writer->AddSamples(inside));
-        }
-        rest = rest.Slice(inside.size(), rest.size() - inside.size());
+  // Only for the thread that has the turn.
+  absl::Status Deliver(SeriesCopier& copier) {
+    MR_TRY(copier.TakeParts([this](SeriesCopier::Part& part) -> absl::Status {
+      if (part.start < pass_.range.min) {
+        outputs_[part.start].estimate.Add(part.estimate);
+        return absl::OkStatus();
       }
-    }
-  }
-
-  absl::Status CopyExemplars(storage::SeriesIterator& iter, Progress& progress) {
-    MR_TRY(iter.ReadExemplars(exemplars_));
-    auto first = exemplars_.begin();
-    if (!is_first_pass())
-      first = std::ranges::lower_bound(exemplars_, pass_.min, {}, &Exemplar::time);
-    while (first != exemplars_.end()) {
-      const Timestamp time = first->time;
-      if (!pass_.Contains(time)) Leave(time, progress);
-      if (time > pass_.max) break;
-      const TimeRange span = write_.layout.SpanOf(time);
-      const auto end =
-          std::ranges::upper_bound(first, exemplars_.end(), span.max, {}, &Exemplar::time);
-      if (time < pass_.min) {
-        EstimateFor(span, progress.series, iter.labels()).AddExemplars();
-      } else {
-        MR_ASSIGN(block::BlockWriter* const writer,
-                  WriterFor(span, progress.series, iter.labels()));
-        MR_TRY(writer->AddExemplars({first, end}));
-      }
-      first = end;
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status PauseIfDue() {
-    if (work_ < kWorkBetweenPauses) return absl::OkStatus();
-    work_ = 0;
-    size_t bytes = unfinished_.size() * sizeof(Progress);
+      MR_ASSIGN(Output* const output, Open(part.start));
+      return output->writer->Take(part.encoded);
+    }));
+    if (!copier.is_due_to_pause()) return absl::OkStatus();
+    copier.ResetWork();
+    size_t bytes = unfinished_.size() * sizeof(SeriesProgress) + copier.memory_bytes();
     for (const Output* output : open_) bytes += output->writer->peak_bytes();
     MR_TRY(reservation_.GrowTo(bytes));
     return write_.pause();
   }
 
-  absl::Status CopySeries(storage::SeriesIterator& iter, Progress& progress) {
-    progress.left_from = kNothingLeft;
-    MR_TRY(iter.Seek(progress.series));
-    MR_TRY(CopySamples(iter, progress));
-    work_ += kWorkOfASeries;
-    return CopyExemplars(iter, progress);
+  // The first pass takes the series from `begin` to `end`. A later one takes those of
+  // `unfinished_`.
+  absl::Status CopyRun(SeriesCopier& copier, Turns& turns, size_t run, size_t begin, size_t end) {
+    const size_t most_held = write_.threads > 1 ? kHeldBytesOfSeveral : kHeldBytesAlone;
+    const auto deliver_if_due = [&]() -> absl::Status {
+      if (copier.held_bytes() < most_held && !(copier.is_due_to_pause() && turns.IsReady(run)))
+        return absl::OkStatus();
+      MR_TRY(turns.Await(run));
+      return Deliver(copier);
+    };
+    copier.StartRun(run);
+    std::vector<SeriesProgress> left;
+    for (size_t at = begin; at < end; ++at) {
+      if (pass_.is_first()) {
+        SeriesProgress progress = {at};
+        MR_TRY(copier.Copy(progress, deliver_if_due));
+        if (progress.left_from != SeriesProgress::kNothingLeft) left.push_back(progress);
+      } else if (unfinished_[at].left_from <= pass_.range.max) {
+        MR_TRY(copier.Copy(unfinished_[at], deliver_if_due));
+      }
+    }
+    MR_TRY(turns.Await(run));
+    std::ranges::copy(left, std::back_inserter(unfinished_));
+    return Deliver(copier);
   }
 
-  absl::Status CopyFirstPass(const storage::SeriesSet& list) {
-    const std::unique_ptr<storage::SeriesIterator> iter = list.NewIterator();
-    for (size_t series = 0; series < list.size(); ++series) {
-      Progress progress = {series};
-      MR_TRY(CopySeries(*iter, progress));
-      if (progress.left_from != kNothingLeft) unfinished_.push_back(progress);
+  absl::Status CopyPass(const storage::SeriesSet& series) {
+    const size_t count = pass_.is_first() ? series.size() : unfinished_.size();
+    const size_t runs = (count + series_in_run_ - 1) / series_in_run_;
+    Turns turns(runs);
+    const auto work = [&] {
+      SeriesCopier copier(series, write_.layout, pass_);
+      while (const std::optional<size_t> run = turns.Claim()) {
+        const size_t begin = *run * series_in_run_;
+        turns.End(CopyRun(copier, turns, *run, begin, std::min(count, begin + series_in_run_)));
+      }
+    };
+    {
+      // No lasting pool serves: a flush may need threads while those of a compaction stand still.
+      const size_t helpers = std::min(write_.threads, std::max<size_t>(runs, 1)) - 1;
+      const auto pool = helpers == 0 ? nullptr : NewThreadPool("write-blocks", helpers);
+      for (size_t i = 0; i < helpers; ++i) pool->Post(work);
+      work();
     }
-    return absl::OkStatus();
-  }
-
-  absl::Status CopyLaterPass(const storage::SeriesSet& list) {
-    const std::unique_ptr<storage::SeriesIterator> iter = list.NewIterator();
-    for (Progress& progress : unfinished_) {
-      if (progress.left_from <= pass_.max) MR_TRY(CopySeries(*iter, progress));
-    }
-    std::erase_if(unfinished_, [](const Progress& one) { return one.left_from == kNothingLeft; });
-    return absl::OkStatus();
+    std::erase_if(unfinished_, [](const SeriesProgress& one) {
+      return one.left_from == SeriesProgress::kNothingLeft;
+    });
+    return turns.status();
   }
 
   // The first pass meets every span, so their number and the newest are known by now.
@@ -282,13 +220,11 @@ class PartitionWriter {
 
   const PartitionedWrite& write_;
   BlockOrigin origin_;
-  const Timestamp first_pass_start_;
-  TimeRange pass_;  // Whole spans.
+  const size_t series_in_run_;
+  WritePass pass_;
   std::map<Timestamp, Output> outputs_;
   std::vector<Output*> open_;
-  std::deque<Progress> unfinished_;  // In the order of series.
-  size_t work_ = kWorkBetweenPauses;
-  std::vector<Exemplar> exemplars_;
+  std::deque<SeriesProgress> unfinished_;  // In the order of series.
   MemoryReservation reservation_;
 };
 
@@ -296,7 +232,7 @@ absl::StatusOr<std::vector<BlockEntry>> WriteInputs(const PartitionedWrite& writ
                                                     const Version& version,
                                                     std::vector<storage::MergeInput> inputs,
                                                     std::span<const MetricMetadata> metadata,
-                                                    BlockOrigin origin) {
+                                                    uint64_t samples, BlockOrigin origin) {
   Timestamp newest = kMinTime;
   for (const storage::MergeInput& input : inputs) newest = std::max(newest, input.range.max);
   MR_ASSIGN(const std::unique_ptr<storage::SeriesSet> series,
@@ -306,7 +242,7 @@ absl::StatusOr<std::vector<BlockEntry>> WriteInputs(const PartitionedWrite& writ
   origin.first_generation = version.manifest.first_generation;
   origin.newest_sample = version.newest_sample();
   origin.obsolete_blocks = write.obsolete_blocks;
-  return WritePartitions(write, *series, newest, metadata, std::move(origin));
+  return WritePartitions(write, *series, newest, metadata, std::move(origin), samples);
 }
 
 }  // namespace
@@ -315,8 +251,9 @@ absl::StatusOr<std::vector<BlockEntry>> WritePartitions(const PartitionedWrite& 
                                                         const storage::SeriesSet& series,
                                                         Timestamp newest,
                                                         std::span<const MetricMetadata> metadata,
-                                                        BlockOrigin origin) {
-  return PartitionWriter(write, newest, std::move(origin)).Write(series, metadata);
+                                                        BlockOrigin origin, uint64_t samples) {
+  return PartitionWriter(write, newest, std::move(origin), samples / (series.size() + 1))
+      .Write(series, metadata);
 }
 
 absl::StatusOr<std::vector<BlockEntry>> WriteHead(const PartitionedWrite& write,
@@ -331,7 +268,7 @@ absl::StatusOr<std::vector<BlockEntry>> WriteHead(const PartitionedWrite& write,
   if (const std::vector<BlockEntry>& blocks = version.manifest.blocks; !blocks.empty())
     flush = std::max(flush, SaturatingAdd(blocks.back().rank.front(), 1));
   const Timestamp newest = version.newest_sample();
-  return WriteInputs(write, version, std::move(inputs), metadata,
+  return WriteInputs(write, version, std::move(inputs), metadata, entry.head->store().samples(),
                      {.rank = {flush},
                       .flushed_ms = now_ms,
                       .metadata_time = newest == kMinTime ? now_ms : newest,
@@ -348,16 +285,18 @@ absl::StatusOr<std::vector<BlockEntry>> WriteMergedBlocks(const PartitionedWrite
   const BlockEntry& last = version.manifest.blocks[blocks.back()];
   BlockOrigin origin = {
       .rank = last.rank, .flushed_ms = last.flushed_ms, .metadata_time = last.stats.range.max};
+  uint64_t samples = 0;
   const auto group = std::make_shared<block::PrefetchGroup>();
   for (const size_t block : blocks) {
     MR_TRY(write.pause());
+    samples += version.manifest.blocks[block].stats.samples;
     origin.inputs.push_back(version.manifest.blocks[block].name);
     MR_ASSIGN(inputs.emplace_back(), version.SelectBlock(block, {}, {}, write.context, {}, group));
     std::ranges::copy(expired, std::back_inserter(inputs.back().deletions));
     MR_ASSIGN(std::vector<MetricMetadata> more, version.MetadataOf(block, {}));
     MR_TRY(UniteMetadata(metadata, std::move(more)));
   }
-  return WriteInputs(write, version, std::move(inputs), metadata, std::move(origin));
+  return WriteInputs(write, version, std::move(inputs), metadata, samples, std::move(origin));
 }
 
 }  // namespace millrace::db

@@ -20,7 +20,8 @@ struct PartitionedWrite {
   std::string_view dir;  // The data directory.
   SpanLayout layout;
   std::function<std::string(Timestamp start)> name_block;
-  // Called often, so that other work can run. An error ends the write.
+  // Called often, so that other work can run, by any of the threads but one at a time. An error
+  // ends the write.
   absl::FunctionRef<absl::Status()> pause;
   storage::ReadContext context;  // Its memory budget also covers the open blocks.
   // For a write that has no memory budget, and makes more passes instead: what the open blocks may
@@ -28,6 +29,7 @@ struct PartitionedWrite {
   uint64_t max_open_bytes = UINT64_MAX;
   uint64_t whole_block_bytes = 1;
   std::vector<std::string> obsolete_blocks;  // For the origin.
+  size_t threads = 1;  // The calling one included. Any number gives the same blocks.
 };
 
 // Each of these writes durable blocks, one for each span that its input touches, and returns
@@ -36,12 +38,13 @@ struct PartitionedWrite {
 
 // `newest` is the last time in `series`, or later. A block is made at the origin's
 // `metadata_time` if there is metadata and nothing else. The batch is filled in, and if it has
-// several blocks, each one's rank gets one more number.
+// several blocks, each one's rank gets one more number. `samples` is roughly their number, and
+// sizes the work of a thread.
 absl::StatusOr<std::vector<BlockEntry>> WritePartitions(const PartitionedWrite& write,
                                                         const storage::SeriesSet& series,
                                                         Timestamp newest,
                                                         std::span<const MetricMetadata> metadata,
-                                                        BlockOrigin origin);
+                                                        BlockOrigin origin, uint64_t samples = 0);
 
 absl::StatusOr<std::vector<BlockEntry>> WriteHead(const PartitionedWrite& write,
                                                   const Version& version, size_t head,

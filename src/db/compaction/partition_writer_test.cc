@@ -142,6 +142,76 @@ TEST_F(PartitionWriting, AnyNumberOfPassesWritesTheSameData) {
   }
 }
 
+// Runs of series that have relatives, shared times, exemplars, and data in three spans.
+class ParallelWriting : public testing::Test {
+ protected:
+  void SetUp() override {
+    std::mt19937_64 random(1);
+    std::vector<double> counts(40);
+    for (int id = 0; id < 200; ++id) {
+      storage::ModelSeries& series = model[Cat("m{id=\"", 100 + id, "\"}")];
+      for (size_t i = id % 7 == 0 ? 5 : 0; i < counts.size(); ++i) {
+        counts[i] = id % 4 == 0 ? random() % 100'000 : counts[i] + 1;
+        series.samples[(id / 80 + i / 20) % 3 * kDayMs + i * 1000 + id / 4 % 3] =
+            storage::FloatSample(counts[i]);
+      }
+      if (id % 9 == 0) series.exemplars.insert({id * 1000, ToBits(id), {}});
+    }
+  }
+
+  // The files by name.
+  absl::StatusOr<std::map<std::string, std::string>> WriteFiles(size_t threads,
+                                                                uint64_t open_blocks) {
+    EXPECT_OK(io::MakeDirs(fs, dir));
+    uint64_t named = 0;
+    const auto name = [&named](Timestamp start) { return BlockName(start, 0, ++named); };
+    const auto pause = [this] {
+      return ++pauses == failing_pause ? absl::AbortedError("no") : absl::OkStatus();
+    };
+    PartitionedWrite write = {fs, "data", SpanLayout({kDayMs}), name, pause, {}, open_blocks};
+    write.threads = threads;
+    const auto series = Must(model.Select({}, {}, {}));
+    // So many samples make runs of a few series.
+    MR_ASSIGN(const std::vector<BlockEntry> blocks,
+              WritePartitions(write, *series, 3 * kDayMs - 1, {}, {}, /*samples=*/30'000'000));
+    storage::ModelStore written;
+    std::map<std::string, std::string> files;
+    for (const BlockEntry& entry : blocks) {
+      const std::string path = BlockPath("data", entry.name);
+      written.Write(
+          Must(storage::ReadContents(*block::OpenBlock(fs, path, block::NewBlockCache(1 << 20)))));
+      files[entry.name] = Must(io::ReadFile(fs, path));
+      EXPECT_OK(fs.Remove(path));
+    }
+    EXPECT_EQ(written.contents, model.contents);
+    return files;
+  }
+
+  const std::string dir = io::JoinPath("data", kBlocksDir);
+  io::SimFileSystem fs{/*seed=*/1};
+  storage::ModelStore model;
+  int pauses = 0;
+  int failing_pause = 0;
+};
+
+TEST_F(ParallelWriting, AnyNumberOfThreadsWritesTheSameBytes) {
+  for (const uint64_t open_blocks : {1, 3}) {
+    const auto alone = Must(WriteFiles(1, open_blocks));
+    ASSERT_EQ(alone.size(), 3);
+    for (const size_t threads : {2, 5, 32})
+      EXPECT_TRUE(Must(WriteFiles(threads, open_blocks)) == alone) << threads;
+  }
+}
+
+TEST_F(ParallelWriting, AFailureEndsAllThreadsAndLeavesNoFile) {
+  for (failing_pause = 1; failing_pause <= 3; ++failing_pause) {
+    pauses = 0;
+    EXPECT_THAT(WriteFiles(4, 1), FailsWith(absl::StatusCode::kAborted, "no"));
+    EXPECT_EQ(pauses, failing_pause);
+    EXPECT_THAT(Must(fs.List(dir)), testing::IsEmpty());
+  }
+}
+
 // Millions of samples of one series, a batch at a time.
 class LongSeries final : public storage::SeriesSet {
  public:

@@ -163,7 +163,9 @@ TEST_F(LiveStateTest, ADamagedLogOfGrowthBeginsAgain) {
 }
 
 TEST_F(LiveStateTest, CountsWhatADeleteLeavesAndWhatWaitsToBeFreed) {
-  for (const char* name : {"a", "b", "c"}) db.Put(name, Noise(kNow - kDayMs, kMinuteMs, 1000));
+  // Equal series would be stored only once.
+  for (Timestamp first = kNow - kDayMs; const char* name : {"a", "b", "c"})
+    db.Put(name, Noise(++first, kMinuteMs, 1000));
   ASSERT_OK(db->Flush());
   Delete("a");
 
@@ -171,7 +173,7 @@ TEST_F(LiveStateTest, CountsWhatADeleteLeavesAndWhatWaitsToBeFreed) {
   EXPECT_EQ(partition.series, 2);
   EXPECT_EQ(partition.samples, 2000);
   EXPECT_EQ(partition.removed_samples, 1000);
-  EXPECT_NEAR(partition.removed_bytes, partition.bytes / 3.0, 10);
+  EXPECT_NEAR(partition.removed_bytes, partition.bytes / 3.0, 100);
 
   Delete("b");
   EXPECT_EQ(db->state().partitions.at(0).samples, 1000);

@@ -1,0 +1,63 @@
+#pragma once
+
+// Writing a block has two halves. A SeriesEncoder does the costly one, which needs no other series
+// than a few neighbours, and so can run on many threads. It fills a buffer with records, and a
+// BlockAssembler puts those into the file in the order of series.
+
+#include <span>
+#include <vector>
+
+#include "block/series_records.h"
+#include "block/summary/summarizer.h"
+#include "block/timeline_writer.h"
+#include "storage/read.h"
+
+namespace millrace::block {
+
+// Records for one block.
+struct EncodedSeries {
+  ByteBuffer records;
+  // The block's, once it has been created. It only spares the work of encoding times.
+  const TimelineWriter* timelines = nullptr;
+};
+
+// Cuts the samples and exemplars of one series after another into chunks, and summarizes them. An
+// error gives the cause, without the series' name.
+class SeriesEncoder {
+ public:
+  // Series may be coded against earlier ones since the last call. The runs that go into one block
+  // must have rising numbers.
+  void StartRun(uint32_t number);
+
+  // The samples must be later than the series' earlier ones, which went into the same `out`.
+  absl::Status AddSamples(const storage::SampleBatchView& samples, EncodedSeries& out);
+  // Gives the buffered samples and the summaries. Later samples are of another series or block.
+  void EndSamples(EncodedSeries& out);
+  // Takes all exemplars that the series has in one block, after EndSamples().
+  absl::Status AddExemplars(std::span<const Exemplar> exemplars, EncodedSeries& out);
+
+  size_t memory_bytes() const { return summarizer_.memory_bytes() + related_.memory_bytes(); }
+
+ private:
+  void AddFloats(const storage::SampleBatchView& samples, EncodedSeries& out);
+  void AddHistogram(const storage::SampleBatchView& sample, EncodedSeries& out);
+  void HoldTimes(const storage::SampleBatchView& samples);
+  void PutFullChunks(EncodedSeries& out);
+  // Takes the first `count` samples that are held, if that is not zero.
+  void PutHeld(size_t count, bool is_last, EncodedSeries& out);
+  void PutHistograms(size_t count, ByteBuffer& out);
+
+  Summarizer summarizer_;
+  codec::RelatedEncoder related_;
+  uint64_t last_column_ = 0;
+  TimeRange range_ = TimeRange::Empty();  // Of the series' samples so far.
+
+  // The buffered samples: all floats, or all histograms of one type.
+  Buffer<Timestamp> times_;
+  Buffer<Timestamp> start_times_;  // Empty if none has one.
+  Buffer<FloatBits> values_;
+  std::vector<Histogram> histograms_;  // As many as `times_` are in use; the rest await reuse.
+  size_t histogram_weight_ = 0;
+};
+
+}  // namespace millrace::block

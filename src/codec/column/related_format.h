@@ -1,0 +1,48 @@
+#pragma once
+
+// What the two sides of related_column.h share.
+
+#include <algorithm>
+#include <span>
+
+#include "codec/column/column.h"
+#include "codec/column/column_parts.h"
+#include "codec/column/related_column.h"
+
+namespace millrace::codec {
+
+// Flags beside the exponent.
+inline constexpr uint8_t kHasCorrections = 0x40;
+inline constexpr uint8_t kHasSplitSteps = 0x80;
+
+// A value that has no digits, such as a stale marker, repeats those before it.
+template <typename Take>
+void ForEachDigits(std::span<const FloatBits> values, double scale, Take take) {
+  int64_t digits = 0;
+  for (size_t i = 0; i < values.size(); ++i) {
+    const double scaled = FromBits(values[i]) * scale;
+    if (FitsDigits(scaled)) [[likely]]
+      digits = RoundToDigits(scaled);
+    take(i, digits);
+  }
+}
+
+// What its relatives say of a column.
+struct Prediction {
+  explicit Prediction(size_t size) {
+    std::fill_n(digits.begin(), size, 0);
+    std::fill_n(changes.begin(), size, 0);
+  }
+
+  void Include(RelativeUse use, std::span<const FloatBits> values, double scale) {
+    for (size_t i = 1; i < values.size(); ++i) changes[i] |= values[i] != values[i - 1];
+    if (use == RelativeUse::kChanges) return;
+    const uint64_t sign = use == RelativeUse::kAdd ? 1 : UINT64_MAX;
+    ForEachDigits(values, scale, [&](size_t i, int64_t more) { digits[i] += sign * more; });
+  }
+
+  ColumnArray<uint64_t> digits;
+  ColumnArray<uint16_t> changes;  // 1 where a relative differs from its value before.
+};
+
+}  // namespace millrace::codec
