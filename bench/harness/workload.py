@@ -24,14 +24,13 @@ INTERVAL_MS = 15_000
 SAMPLES_PER_REQUEST = 2_000
 CONNECTIONS = 4
 RETRY_SECONDS = 60  # For how long a request that gets 503 is sent again.
-RECORDING = os.environ.get(
-    "RECORDING", pathlib.Path(__file__).parent.parent / "data" / "scrapes.jsonl.xz"
-)
+RECORDINGS = pathlib.Path(__file__).parent.parent / "data"
 
 
-def recording() -> list[tuple[dict[str, str], Values]]:
-    """(labels, values) per series, a value per scrape; None where the series was absent."""
-    with lzma.open(RECORDING, "rt") as lines:
+def recording(name: str = "scrapes") -> list[tuple[dict[str, str], Values]]:
+    """(labels, values) per series, a value per scrape; None where the series was absent. The
+    variable RECORDING names a file to read instead."""
+    with lzma.open(os.environ.get("RECORDING", RECORDINGS / f"{name}.jsonl.xz"), "rt") as lines:
         return [
             (row["labels"], [None if v is None else float(v) for v in row["values"]])
             for row in map(json.loads, lines)
@@ -44,10 +43,14 @@ class Fleet:
     headers = wire.V1_HEADERS
 
     def __init__(
-        self, hosts: int, scrapes: int | None = None, order: Sequence[int] | None = None
+        self,
+        hosts: int,
+        scrapes: int | None = None,
+        order: Sequence[int] | None = None,
+        source: str = "scrapes",
     ) -> None:
         """`order` lists the scrapes as they are sent, where some come late."""
-        self.recorded = recording()
+        self.recorded = recording(source)
         length = len(self.recorded[0][1])
         self.hosts, self.scrapes = hosts, scrapes or length
         self.order = order or range(self.scrapes)
