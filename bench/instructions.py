@@ -108,7 +108,9 @@ def main() -> None:
     for name, count in counts.items():
         print(f"{name:10}{count:15,}  {count / recorded[name]:.2f} of the record")
     if any(abs(count / recorded[name] - 1) > TOLERANCE for name, count in counts.items()):
-        raise SystemExit(f"A count differs by over {TOLERANCE:.0%}. If that is meant, use --record.")
+        raise SystemExit(
+            f"A count differs by over {TOLERANCE:.0%}. If that is meant, use --record."
+        )
 
 
 if __name__ == "__main__":
