@@ -65,6 +65,18 @@ bool ShowSampleAt(const promql::ResultSeries& series, Timestamp step,
   return value >= 0 || histogram >= 0;
 }
 
+bool LooksForResetsInSubquery(const promql::Expr& expr) {
+  if (expr.kind == promql::ExprKind::kCall) {
+    const std::string_view name = expr.function->name;
+    if ((name == "rate" || name == "increase" || name == "irate" || name == "resets") &&
+        promql::WithoutParens(*expr.operands[0]).kind == promql::ExprKind::kSubquery) {
+      return true;
+    }
+  }
+  return std::ranges::any_of(expr.operands,
+                             [](const auto& one) { return LooksForResetsInSubquery(*one); });
+}
+
 }  // namespace
 
 absl::StatusOr<Answer> Evaluator::Query(std::string_view text, const promql::Expr& expr,
@@ -97,6 +109,10 @@ absl::StatusOr<Answer> Evaluator::Query(std::string_view text, const promql::Exp
   MR_ASSIGN(promql::QueryResult result,
             is_range ? promql::EvaluateRange(*source, text, expr, steps, options)
                      : promql::EvaluateInstant(*source, text, expr, steps.start, options));
+  // A subquery hands on counters that a switch of replicas has shifted, so later steps would differ
+  // from live evaluation by more than their last bits. InPieces() halves the range on this error.
+  if (is_range && join.depends_on_range && LooksForResetsInSubquery(expr))
+    return absl::FailedPreconditionError("a switch of replicas shifts the counters of a subquery");
   const bool depends = dependence.in_values || join.depends_on_range || deltas.depends_on_range;
   return Answer{std::move(result), progress.samples() + progress.summarized(), is_range && depends,
                 join.has_joined || deltas.has_totals};

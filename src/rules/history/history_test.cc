@@ -56,6 +56,28 @@ TEST_F(History, ABackfillReplacesNothingAndReportsFailedSteps) {
   EXPECT_THAT(report.first_problem, FailsWith(absl::StatusCode::kOutOfRange, "exceeded limit"));
 }
 
+TEST_F(History, ARateOverASubqueryIsThatOfLiveEvaluationAfterASwitchOfReplicas) {
+  db::Points high;
+  db::Points low;
+  for (int scrape = 0; scrape < 240; ++scrape) {
+    const Timestamp time = kPastHour.min + scrape * 15 * kSecondMs;
+    if (scrape < 40) high.emplace_back(time, 9000 + scrape);
+    low.emplace_back(time + 3 * kSecondMs, scrape);
+  }
+  db.Put(R"(c{replica="0"})", high);
+  db.Put(R"(c{replica="1"})", low);
+  // From minute 40 on, the rate is below 40. It is about 1,200 with the shift of minute 10.
+  const Plan& plan = PlanOf(
+      "groups: [{name: g, interval: 1m, rules: [{record: a, expr: 'rate((c * c)[4m:15s])'}, "
+      "{alert: A, expr: 'rate((c * c)[4m:15s]) > 500'}]}]");
+  const BacktestReport report =
+      Must(Backtest(manager->evaluator(), plan, *db->Pin(), kPastHour, {}));
+  ASSERT_FALSE(report.rules.at(0).firings.empty());
+  EXPECT_TRUE(report.rules.at(0).firings.back().resolved_at.has_value());
+  EXPECT_EQ(Must(Fill(plan, kPastHour)).failed_steps, 0);
+  EXPECT_EQ(FirstDifference(*plan.recording()[0], kPastHour), "");
+}
+
 TEST_F(History, ABackfillRefusesARuleThatReadsItself) {
   EXPECT_THAT(Fill(PlanOf("groups: [{name: g, rules: [{record: a, expr: a + x}]}]"), kPastHour),
               FailsWith(absl::StatusCode::kInvalidArgument, "its own results"));
