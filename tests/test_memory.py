@@ -7,6 +7,7 @@ import itertools
 import pathlib
 import random
 import re
+import subprocess
 import threading
 import time
 import urllib.parse
@@ -14,7 +15,8 @@ import urllib.parse
 import pytest
 
 from harness import wire
-from support import ALL_TIME, DAY, NOW, flush, own_metrics, series, store, stored, wait_until
+from harness.servers import binary
+from support import ALL_TIME, DAY, NOW, flush, model, own_metrics, series, store, stored, wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -325,3 +327,23 @@ def test_a_long_series_that_arrives_backwards_is_read_and_flushed_within_the_lim
     flush(server)
     assert f"samples={30_000 + step * requests}" in server.log()
     check_peak(server)
+
+
+def test_a_head_that_outgrows_the_addresses_of_the_next_start_is_flushed_in_parts(start):
+    limited = ["prlimit", f"--as={32 << 30}"]  # Gives each of a head's arrays 256 MiB.
+    probe = [*limited, binary("millrace"), "--version"]
+    if subprocess.run(probe, capture_output=True, check=False).returncode != 0:
+        return  # A sanitizer needs more addresses than that.
+    server = start("--memory.limit=4GB")
+    for batch in range(150):
+        numbers = range(batch * 100, batch * 100 + 100)
+        store(server, *(series("m", (NOW, n), n=str(n), pad=f"{n:08}" * 2500) for n in numbers))
+    server.process.kill()
+    server.process.wait()
+
+    server.launcher = limited
+    server.start()
+    assert "flushing it in parts" in server.log()
+    for n in (0, 7_500, 14_999):
+        sent = series("m", (NOW, n), n=str(n), pad=f"{n:08}" * 2500)
+        assert stored(server, [("n", "=", str(n))]) == model(sent)

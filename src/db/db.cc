@@ -421,15 +421,17 @@ class Database final : public Db, public ReplicaStore {
     return options_.follower != nullptr ? options_.follower->CheckIsWriter() : absl::OkStatus();
   }
 
-  // For heads that were written under a higher memory limit.
+  // For heads that were written under a higher limit on memory or addresses.
   absl::Status FlushInParts(const std::vector<LoggedHead>& heads) {
     Log(LogLevel::kWarn,
-        "the WAL holds more than --memory.limit has room for; flushing it in parts");
+        "the WAL holds more than --memory.limit or a head has room for; flushing it in parts");
+    const uint64_t part_bytes =
+        options_.memory != nullptr ? options_.memory->shares().one_head() : UINT64_MAX;
     ReplaySource source = unreplayed_;
     for (size_t i = 0; i < heads.size(); source.from = heads[i++].end) {
       const Generation next = i + 1 < heads.size() ? heads[i + 1].generation
                                                    : catalog_.current()->heads.front().generation;
-      MR_TRY(ReplayInParts(source, heads[i], options_.memory->shares().one_head(),
+      MR_TRY(ReplayInParts(source, heads[i], part_bytes,
                            [&](std::shared_ptr<head::Head> head, bool is_last) {
                              HeadEntry part = {heads[i].generation, std::move(head)};
                              if (is_last) part.sealed_at = heads[i].end;

@@ -1,5 +1,8 @@
 #include "db/write/replay.h"
 
+#include <algorithm>
+
+#include "base/reserved_array.h"
 #include "base/text.h"
 #include "db/catalog/manifest.h"
 #include "db/catalog/store_follower.h"
@@ -37,7 +40,7 @@ class Replayer {
       MR_TRY(VisitRecords(source_, from, source_.to,
                           [this](auto record, auto end) { return Visit(record, end); }));
     }
-    if (fits_) DropHeadsUnlessTheyFit();
+    DropHeadsUnlessTheyFit();
     return std::move(heads_);
   }
 
@@ -69,7 +72,8 @@ class Replayer {
       sealed_bytes_ += heads_.back().head->bytes();
     }
     const uint64_t room = fits_ ? max_bytes_ - std::min(max_bytes_, sealed_bytes_) : 0;
-    MR_ASSIGN(std::optional<LoggedHead> imaged, images_.Load(generation, room));
+    MR_ASSIGN(std::optional<LoggedHead> imaged,
+              images_.Load(generation, std::min<uint64_t>(room, ReservedMemory::capacity())));
     if (!imaged) {
       heads_.push_back({generation, fits_ ? std::make_shared<head::Head>() : nullptr});
       return absl::OkStatus();
@@ -77,6 +81,7 @@ class Replayer {
     if (follower_ == nullptr || follower_->SkipReplayed(generation, imaged->records))
       resume_at_ = imaged->end;
     heads_.push_back(*std::move(imaged));
+    DropHeadsUnlessTheyFit();
     return absl::OkStatus();
   }
 
@@ -93,11 +98,12 @@ class Replayer {
     return absl::OkStatus();
   }
 
+  // The process that wrote a head may have had more addresses, as well as more memory.
   void DropHeadsUnlessTheyFit() {
-    if (heads_.empty()) return;
+    if (!fits_ || heads_.empty()) return;
     const head::Head& last = *heads_.back().head;
     flush_bytes_ = std::max<uint64_t>(flush_bytes_, last.flush_bytes());
-    fits_ = sealed_bytes_ + last.bytes() + flush_bytes_ <= max_bytes_;
+    fits_ = sealed_bytes_ + last.bytes() + flush_bytes_ <= max_bytes_ && !last.is_full();
     if (fits_) return;
     for (LoggedHead& logged : heads_) logged.head.reset();
   }
@@ -149,6 +155,7 @@ absl::StatusOr<std::vector<LoggedHead>> ReplayHeads(const ReplaySource& source, 
 absl::Status ReplayInParts(
     const ReplaySource& source, const LoggedHead& logged, uint64_t max_bytes,
     absl::FunctionRef<absl::Status(std::shared_ptr<head::Head> part, bool is_last)> visit) {
+  max_bytes = std::min<uint64_t>(max_bytes, ReservedMemory::capacity() / 2);
   WalRecord record;
   SeriesId first = 0;
   SeriesId count = logged.series;

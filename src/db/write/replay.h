@@ -23,8 +23,8 @@ struct ReplaySource {
 };
 
 // Returns the heads, oldest first. One that has an image starts from that. If they and their flush
-// need more than `max_bytes`, each is returned with a null `head`: see ReplayInParts(). `follower`
-// may be null. Returns DataLoss, with advice, if the WAL is damaged.
+// need more than `max_bytes`, or one is full, each is returned with a null `head`: see
+// ReplayInParts(). `follower` may be null. Returns DataLoss, with advice, if the WAL is damaged.
 absl::StatusOr<std::vector<LoggedHead>> ReplayHeads(const ReplaySource& source, HeadImages& images,
                                                     StoreFollower* follower, uint64_t max_bytes);
 
