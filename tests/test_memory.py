@@ -7,7 +7,6 @@ import itertools
 import pathlib
 import random
 import re
-import subprocess
 import threading
 import time
 import urllib.parse
@@ -15,7 +14,6 @@ import urllib.parse
 import pytest
 
 from harness import wire
-from harness.servers import binary
 from support import ALL_TIME, DAY, NOW, flush, model, own_metrics, series, store, stored, wait_until
 
 pytestmark = pytest.mark.slow
@@ -331,9 +329,6 @@ def test_a_long_series_that_arrives_backwards_is_read_and_flushed_within_the_lim
 
 def test_a_head_that_outgrows_the_addresses_of_the_next_start_is_flushed_in_parts(start):
     limited = ["prlimit", f"--as={32 << 30}"]  # Gives each of a head's arrays 256 MiB.
-    probe = [*limited, binary("millrace"), "--version"]
-    if subprocess.run(probe, capture_output=True, check=False).returncode != 0:
-        return  # A sanitizer needs more addresses than that.
     server = start("--memory.limit=4GB")
     for batch in range(150):
         numbers = range(batch * 100, batch * 100 + 100)

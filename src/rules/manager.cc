@@ -143,8 +143,11 @@ absl::Status Manager::Start(db::Db& db, const storage::Queryable& source,
     environment_.fs.SyncDir(environment_.dir).IgnoreError();
   {
     const MutexLock lock(mutex_);
-    for (const auto& [selectors, range] : std::exchange(early_deletes_, {}))
+    for (const auto& [selectors, range] : early_deletes_) {
       mender_->NotePastDelete(*current, selectors, range);
+      ForgetDeleted(*current, selectors, range);
+    }
+    if (!std::exchange(early_deletes_, {}).empty()) state_file_.Compact().IgnoreError();
     schedule_.Set(current, now);
     is_started_ = true;
   }
@@ -270,9 +273,24 @@ void Manager::AroundDelete(std::span<const Selector> selectors, TimeRange range)
   }
   const std::shared_ptr<const Plan> current = plan();
   mender_->NoteDelete(*current, selectors, range);
-  if (current->rule_count() == 0) return;
-  SaveDeleteCount(services_->db, state_file_);
-  state_file_.Sync().IgnoreError();
+  ForgetDeleted(*current, selectors, range);
+  if (current->rule_count() > 0) SaveDeleteCount(services_->db, state_file_);
+  state_file_.Compact().IgnoreError();
+}
+
+void Manager::ForgetDeleted(const Plan& plan, std::span<const Selector> selectors,
+                            TimeRange range) {
+  const auto deletion = std::make_shared<const storage::DeletePredicate>(
+      storage::DeletePredicate{.any_of = {selectors.begin(), selectors.end()}, .range = range});
+  const Timestamp now = environment_.clock.NowMs();
+  for (const Group& group : plan.groups()) {
+    for (const Rule& rule : group.rules) {
+      const MutexLock lock(rule.state->mutex);
+      rule.state->deletes.push_back(deletion);
+      if (rule.state->alerts.NoteDelete(*deletion, group.spec.offset_ms, now))
+        state_file_.Put(rule.key, rule.state->alerts.Encode());
+    }
+  }
 }
 
 int64_t Manager::CountPendingSteps() const {

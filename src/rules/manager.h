@@ -73,6 +73,8 @@ class Manager final : public db::ChangeObserver {
   std::shared_ptr<const Plan> ResumePlan(Timestamp now);
   // Makes the state file hold what `plan` needs, and nothing of other rules.
   void SaveFor(const Plan& plan);
+  // Keeps the labels of deleted series from being stored again, as alerts or as stale markers.
+  void ForgetDeleted(const Plan& plan, std::span<const Selector> selectors, TimeRange range);
   // Does one half of a group's run. Returns false if there is none to do: at once, or if it
   // `waits`, once the manager has stopped.
   bool Work(bool waits);

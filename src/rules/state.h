@@ -4,7 +4,9 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <vector>
 
 #include "base/mutex.h"
 #include "base/status.h"
@@ -38,6 +40,8 @@ struct RuleState {
   AlertSet alerts ABSL_GUARDED_BY(mutex);
   Ledger ledger ABSL_GUARDED_BY(mutex);
   Backlog backlog ABSL_GUARDED_BY(mutex);
+  // Those since its last evaluation began.
+  std::vector<std::shared_ptr<const storage::DeletePredicate>> deletes ABSL_GUARDED_BY(mutex);
 };
 
 struct GroupState {

@@ -111,6 +111,14 @@ void StateFile::KeepOnly(absl::FunctionRef<bool(const std::string&)> is_wanted) 
   }
 }
 
+absl::Status StateFile::Compact() {
+  {
+    const MutexLock lock(file_mutex_);
+    must_replace_ = file_ != nullptr;
+  }
+  return Sync();
+}
+
 absl::Status StateFile::Write(bool syncs) {
   const MutexLock lock(file_mutex_);
   absl::Status status = TryToWrite(syncs);
@@ -124,7 +132,8 @@ absl::Status StateFile::Write(bool syncs) {
 }
 
 absl::Status StateFile::TryToWrite(bool syncs) {
-  const bool replaces = file_ == nullptr || size_ > 2 * compact_size_ + kSlackBytes;
+  const bool replaces = std::exchange(must_replace_, false) || file_ == nullptr ||
+                        size_ > 2 * compact_size_ + kSlackBytes;
   ByteBuffer bytes;
   {
     const MutexLock lock(mutex_);

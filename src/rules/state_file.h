@@ -38,6 +38,8 @@ class StateFile {
   absl::Status Save() { return Write(/*syncs=*/false); }
   // The same for a power cut. Callers that wait share one sync.
   absl::Status Sync() { return Write(/*syncs=*/true); }
+  // As Sync(), and leaves no earlier value in the file.
+  absl::Status Compact();
 
  private:
   absl::Status Write(bool syncs);
@@ -52,6 +54,7 @@ class StateFile {
   uint64_t size_ ABSL_GUARDED_BY(file_mutex_) = 0;
   uint64_t compact_size_ ABSL_GUARDED_BY(file_mutex_) = 0;
   uint64_t synced_size_ ABSL_GUARDED_BY(file_mutex_) = 0;
+  bool must_replace_ ABSL_GUARDED_BY(file_mutex_) = false;
   bool has_failed_ ABSL_GUARDED_BY(file_mutex_) = false;
 
   mutable Mutex mutex_;

@@ -34,6 +34,10 @@ absl::Status AlertSet::Update(std::vector<Alert> found, const RuleSpec& rule, ui
       alert.value = fresh.value;
       alert.annotations = std::move(fresh.annotations);
       has_changed_ |= std::exchange(alert.keep_firing_since, std::nullopt).has_value();
+      if (alert.deleted_at && now > *alert.deleted_at) {
+        alert.deleted_at.reset();
+        has_changed_ = true;
+      }
     }
   }
   const bool is_catching_up = uptime.catching_up.Contains(now);
@@ -90,6 +94,21 @@ void AlertSet::FireIfDue(Alert& alert, const RuleSpec& rule, Timestamp now, cons
   }
 }
 
+bool AlertSet::NoteDelete(const storage::DeletePredicate& deletion, int64_t offset_ms,
+                          Timestamp now) {
+  bool has_any = false;
+  std::vector<LabelView> labels;
+  for (auto& [own, alert] : alerts_) {
+    if (deletion.range.max < alert.active_at - offset_ms) continue;
+    labels.assign(own.view().begin(), own.view().end());
+    SetLabel({kMetricNameLabel, kAlertsMetric}, labels);
+    if (!deletion.AppliesTo(labels)) continue;
+    alert.deleted_at = now;
+    has_any = true;
+  }
+  return has_any;
+}
+
 Outputs AlertSet::SeriesAt(Timestamp step, std::string_view metric) const {
   Outputs series;
   std::vector<LabelView> labels;
@@ -122,6 +141,7 @@ std::vector<Alert> AlertSet::TakeUnsent(Timestamp now, int64_t resend_delay_ms) 
 std::string AlertSet::Encode() const {
   ByteBuffer out;
   for (const auto& [labels, alert] : alerts_) {
+    if (alert.deleted_at) continue;
     PackLabels(labels.view(), out);
     PackLabels(alert.annotations.view(), out);
     PutFixed(out, alert.value);

@@ -34,6 +34,8 @@ struct Alert {
   int64_t earlier_downtime_ms = 0;  // Uptime::downtime_ms at `active_at`.
   int64_t waited_ms = 0;            // The rule's `for` at `fired_at`.
   std::optional<Timestamp> sent_at;
+  // Its series were deleted then. It is not saved, unless a later evaluation finds it again.
+  std::optional<Timestamp> deleted_at;
 };
 
 // How the server's restarts bear on alerts.
@@ -50,6 +52,10 @@ class AlertSet {
   // Takes the alerts that an evaluation at `now` found. Over `limit`, it forgets all and fails.
   absl::Status Update(std::vector<Alert> found, const RuleSpec& rule, uint64_t limit, Timestamp now,
                       const Uptime& uptime);
+
+  // Leaves the alerts whose series `deletion` takes out of Encode(), since labels may be secret.
+  // They still resolve. `offset_ms` is the group's. Returns whether there are any.
+  bool NoteDelete(const storage::DeletePredicate& deletion, int64_t offset_ms, Timestamp now);
 
   // By their labels.
   const std::map<Labels, Alert>& all() const { return alerts_; }

@@ -1,3 +1,4 @@
+#include "io/files.h"
 #include "rules/testing/test_rules.h"
 
 namespace millrace::rules {
@@ -158,6 +159,34 @@ TEST_F(Alerting, LateSamplesRaiseNoAlertForThePast) {
   PassWith("x", 0, kMinuteMs);
   EXPECT_THAT(Ask("max_over_time(a[1h])", now()), ElementsAre(Pair("{}", "9")));
   EXPECT_THAT(sent, IsEmpty());
+}
+
+TEST_F(Alerting, DeletedLabelsAreNotStoredAgainAndTheirAlertStillResolves) {
+  LoadGroup("{alert: A, expr: x > 0}, {record: r, expr: x}", "query_offset: 0s");
+  Start();
+  PassWith("x{user='hunter2'}", 1, kMinuteMs);
+  const auto is_saved = [&] {
+    return Must(io::ReadFile(db.fs, "data/RULES")).find("hunter2") != std::string::npos;
+  };
+  ASSERT_TRUE(is_saved());
+  ASSERT_OK(db->Delete({SelectorOf("{user='hunter2'}")}, {}));
+  EXPECT_FALSE(is_saved());
+  Pass(2 * kMinuteMs);
+  EXPECT_FALSE(is_saved());
+  EXPECT_THAT(db.Read("{user='hunter2'}"), IsEmpty());
+  EXPECT_LE(sent.back().ends_at_ms, now());
+}
+
+TEST_F(Alerting, AnAlertThatOutlastsTheDeleteOfItsSeriesIsDurableAgain) {
+  LoadGroup("{alert: A, expr: x > 0}", "query_offset: 0s");
+  Start();
+  PassWith("x", 1, kMinuteMs);
+  const Timestamp active_at = alerts("A").at(0).active_at;
+  ASSERT_OK(db->Delete({SelectorOf("ALERTS")}, {}));
+  PassWith("x", 1, kMinuteMs);
+  Crash();
+  Start();
+  EXPECT_EQ(alerts("A").at(0).active_at, active_at);
 }
 
 }  // namespace

@@ -118,9 +118,15 @@ absl::Status GroupRun::EvaluateRule(const Rule& rule, Overlay& overlay,
   const Timestamp step = turn_.step;
   RuleState& state = *rule.state;
   if (outcome.is_held && !rule.spec.is_alert) return absl::OkStatus();
-  if (rule.mends) {
+  {
     const MutexLock lock(state.mutex);
-    if (state.ledger.steps.empty()) {
+    for (const auto& deletion : std::exchange(state.deletes, {})) {
+      for (const std::string& key : {rule.key, rule.key + kForStateMark}) {
+        if (const auto live = turn_.live->find(key); live != turn_.live->end())
+          live->second.Forget(*deletion, services_.options.lookback_ms);
+      }
+    }
+    if (rule.mends && state.ledger.steps.empty()) {
       state.ledger.steps.Add({.min = step});
       services_.state_file.Put(rule.key, state.ledger.Encode());
     }

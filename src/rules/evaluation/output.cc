@@ -61,4 +61,17 @@ Outputs LiveSeries::Replace(const Outputs& current, Timestamp step) {
   return markers;
 }
 
+void LiveSeries::Forget(const storage::DeletePredicate& deletion, int64_t lookback_ms) {
+  if (!deletion.range.Covers({SaturatingAdd(last_step_, -lookback_ms), last_step_})) return;
+  const ByteBuffer packed = std::exchange(packed_labels_, {});
+  ByteReader in(packed.view());
+  std::vector<LabelView> labels;
+  for (const uint64_t hash : std::exchange(hashes_, {})) {
+    UnpackLabels(in, labels);
+    if (deletion.AppliesTo(labels)) continue;
+    hashes_.push_back(hash);
+    PackLabels(labels, packed_labels_);
+  }
+}
+
 }  // namespace millrace::rules

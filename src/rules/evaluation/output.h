@@ -12,6 +12,7 @@
 #include "model/labels.h"
 #include "model/time.h"
 #include "storage/batch_builder.h"
+#include "storage/merge.h"
 
 namespace millrace::rules {
 
@@ -48,6 +49,9 @@ class LiveSeries {
  public:
   // Returns a stale marker at `step` for each series that `current` lacks.
   Outputs Replace(const Outputs& current, Timestamp step);
+  // Series that `deletion` has left with nothing in the last `lookback_ms` need no marker, which
+  // would store their labels again.
+  void Forget(const storage::DeletePredicate& deletion, int64_t lookback_ms);
   Timestamp last_step() const { return last_step_; }
 
  private:
