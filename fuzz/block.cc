@@ -210,8 +210,9 @@ storage::ModelStore RelatedStore() {
   for (int64_t i = 0, count = 0; i < 40; ++i) {
     const auto time = static_cast<Timestamp>(8 * kMinuteMs + 3000 * i + random() % 100);
     count += static_cast<int64_t>(random() % 2 * (random() % 5000));
+    const int64_t ninths = i / 9;
     store[R"(m0{id="0"})"].samples[time] = storage::FloatSample(count);
-    store[R"(m0{id="1"})"].samples[time] = storage::FloatSample(count + i / 9);
+    store[R"(m0{id="1"})"].samples[time] = storage::FloatSample(count + ninths);
     store[R"(m1{id="0"})"].samples[time] = storage::FloatSample(1e6 - count + 0.1);
   }
   return store;

@@ -51,7 +51,7 @@ char* WriteWithFraction(double size, char* out) {
   const int count = fmt::detail::count_digits(digits);
   const int before_point = count + exponent;
   const uint64_t padded = digits * kPowersOfTen[kMostDigits - count];
-  std::memcpy(out, "0.000000", 8);
+  std::string_view("0.000000").copy(out, 8);
   // The digits after the point land in their places. Those before it are then written again.
   char* const first = out + (before_point > 0 ? 1 : 2 - before_point);
   first[0] = static_cast<char>('0' + padded / kPowersOfTen[16]);

@@ -12,6 +12,7 @@ storage::ModelStore ModelOfBuckets(int histograms, int buckets, int64_t scrapes)
   storage::ModelStore model;
   for (int histogram = 0; histogram < histograms; ++histogram) {
     std::vector<storage::ModelSeries*> series;
+    series.reserve(buckets);
     for (int le = 0; le < buckets; ++le)
       series.push_back(&model[Cat("m_bucket{id=\"", histogram, "\",le=\"", le, "\"}")]);
     std::vector<double> counts(buckets);

@@ -44,7 +44,7 @@ absl::StatusOr<std::string> Template::Expand(const Context& context) const {
   if (body.size() == 1 && body[0].kind == Node::kText) return MendUtf8(body[0].text);
   absl::StatusOr<std::string> text = RunProgram(*program_, context);
   if (text.ok()) {
-    *text = MendUtf8(*std::move(text));
+    *text = MendUtf8(std::move(*text));
     const absl::Status fits = Workspace(context).CheckTextSize(text->size());
     if (fits.ok()) return text;
     text = fits;

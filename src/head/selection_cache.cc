@@ -175,7 +175,7 @@ void SelectionCache::Store(std::shared_ptr<Entry> entry, size_t max_bytes) {
   bytes_ += entry->bytes();
   entry->place = entries_.size();
   entries_.push_back(entry.get());
-  by_key_.emplace(key, std::move(entry));
+  by_key_[key] = std::move(entry);
 }
 
 void SelectionCache::Remove(const Entry& entry) {

@@ -184,11 +184,13 @@ class GrpcCall final : public RpcCall, public std::enable_shared_from_this<GrpcC
   bool TakeRequest(ByteBuffer& message) {
     std::vector<grpc::Slice> slices;
     if (!request_.Dump(&slices).ok()) return false;
-    request_.Clear();
     message.clear();
     message.reserve(request_bytes_);
     for (const grpc::Slice& slice : slices)
       message.append({reinterpret_cast<const char*>(slice.begin()), slice.size()});
+    // The buffer must free the bytes. Under memory pressure, gRPC 1.51 crashes if a Slice does.
+    slices.clear();
+    request_.Clear();
     return true;
   }
 

@@ -52,7 +52,7 @@ class OrderedFields {
     const size_t size = ReadShortVarint(at_);
     if (static_cast<ptrdiff_t>(size) > end_ - at_) {
       Fail();
-      return {end_, 0};
+      return {end_, end_};
     }
     return {std::exchange(at_, at_ + size), size};
   }
