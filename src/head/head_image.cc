@@ -2,6 +2,7 @@
 // not here starts empty in a restored head.
 
 #include <numeric>
+#include <optional>
 
 #include "base/array_image.h"
 #include "head/head.h"
@@ -41,13 +42,16 @@ void ExemplarLog::Restore(ImageReader& image) {
 // where nothing is read before it is written again.
 void SampleStore::Capture(ImageCapture& image) const {
   static_assert(ImageCapture::kPieceBytes % sizeof(SeriesState) == 0);
-  const auto snapshot = std::make_shared<const Snapshot>(*this);
+  const auto snapshot = std::make_shared<std::optional<Snapshot>>(std::in_place, *this);
   const MutexLock lock(mutex_);
-  image.CopyLater(states_.bytes(), [snapshot](size_t offset, std::span<char> out) {
+  const size_t bytes = states_.bytes();
+  image.CopyLater(bytes, [snapshot, bytes](size_t offset, std::span<char> out) {
     Buffer<SeriesId> series;
     series.resize(out.size() / sizeof(SeriesState));
     std::iota(series.begin(), series.end(), offset / sizeof(SeriesState));
-    snapshot->CopyStates(series, reinterpret_cast<SeriesState*>(out.data()));
+    snapshot->value().CopyStates(series, reinterpret_cast<SeriesState*>(out.data()));
+    // While it lasts, the writer copies each state that it changes.
+    if (offset + out.size() == bytes) snapshot->reset();
   });
   image.CopyLater(streams_.bytes(), [this](size_t offset, std::span<char> out) {
     const MutexLock copying(mutex_);
