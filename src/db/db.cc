@@ -128,7 +128,7 @@ class Database final : public Db, public ReplicaStore {
     if (options_.follower != nullptr) options_.follower->Opened(catalog_, store_id());
     committer_.StartFollower();
     if (!heads.empty() && heads.front().head == nullptr)
-      MR_TRY(FlushInParts(std::exchange(heads, {})));
+      MR_TRY(maintenance_.FlushInParts(unreplayed_, std::exchange(heads, {})));
     committer_.FinishReplay(std::move(heads), last_head_is_open_);
     time_reached_ = NewestHeldTime(*catalog_.current());
     if (!options_.series_rules.limits.empty()) SetSeriesRules(options_.series_rules);
@@ -419,26 +419,6 @@ class Database final : public Db, public ReplicaStore {
  private:
   absl::Status CheckIsWriter() const {
     return options_.follower != nullptr ? options_.follower->CheckIsWriter() : absl::OkStatus();
-  }
-
-  // For heads that were written under a higher limit on memory or addresses.
-  absl::Status FlushInParts(const std::vector<LoggedHead>& heads) {
-    Log(LogLevel::kWarn,
-        "the WAL holds more than --memory.limit or a head has room for; flushing it in parts");
-    const uint64_t part_bytes =
-        options_.memory != nullptr ? options_.memory->shares().one_head() : UINT64_MAX;
-    ReplaySource source = unreplayed_;
-    for (size_t i = 0; i < heads.size(); source.from = heads[i++].end) {
-      const Generation next = i + 1 < heads.size() ? heads[i + 1].generation
-                                                   : catalog_.current()->heads.front().generation;
-      MR_TRY(ReplayInParts(source, heads[i], part_bytes,
-                           [&](std::shared_ptr<head::Head> head, bool is_last) {
-                             HeadEntry part = {heads[i].generation, std::move(head)};
-                             if (is_last) part.sealed_at = heads[i].end;
-                             return maintenance_.FlushReplayedPart(std::move(part), next);
-                           }));
-    }
-    return absl::OkStatus();
   }
 
   ReadView View(ExpiredSamples expired = ExpiredSamples::kHidden) const {

@@ -31,6 +31,31 @@ TEST_F(Shipping, ALostDiskLosesOnlyTheLastInterval) {
   EXPECT_LE(second.db.clock.NowMs() - first.db.clock.NowMs(), kMinuteMs);
 }
 
+// The image is ahead of the bucket's log in one round, and behind it in the other.
+TEST_F(Shipping, AStartFromAnImageShipsWhatWaitedAndWhatCameBeforeTheReplay) {
+  ASSERT_OK(first.Start());
+  Points all;
+  const auto put = [&] {
+    all.emplace_back(kStart + std::ssize(all), 1);
+    first.db.Put("up", {all.back()});
+  };
+  for (const bool is_shipped : {true, false}) {
+    put();
+    ASSERT_OK(first.RunFor(16 * kSecondMs));
+    put();
+    ASSERT_OK(is_shipped ? first.RunFor(16 * kSecondMs) : first.db->SaveHeadImage());
+    put();
+    first.Kill();
+    ASSERT_OK(first.Start(put));
+    ASSERT_OK(first.shipper->Ship());
+  }
+  first.LoseDisk();
+
+  ASSERT_OK(StartSecond());
+  EXPECT_THAT(all, testing::SizeIs(8));
+  EXPECT_EQ(second.db.Read("up"), all);
+}
+
 TEST_F(Shipping, AStoreThatHadNoBucketIsUploadedAndACleanStopLosesNothing) {
   ASSERT_OK(first.db.Open());
   first.db.PutAndFlush("up", {{kStart - 100 * kDayMs, 1}, {kStart - 1, 2}});

@@ -88,11 +88,24 @@ absl::Status Maintenance::FlushHead(const Version& version, Generation next) {
   return entry.sealed_at ? committer_.ReleaseWal(*entry.sealed_at) : absl::OkStatus();
 }
 
-absl::Status Maintenance::FlushReplayedPart(HeadEntry part, Generation next) {
-  const MutexLock lock(flush_mutex_);
-  Version version = *catalog_.current();
-  version.heads = {std::move(part)};
-  return FlushHead(version, next);
+absl::Status Maintenance::FlushInParts(ReplaySource source, const std::vector<LoggedHead>& heads) {
+  Log(LogLevel::kWarn,
+      "the WAL holds more than --memory.limit or a head has room for; flushing it in parts");
+  const uint64_t part_bytes =
+      options_.memory != nullptr ? options_.memory->shares().one_head() : UINT64_MAX;
+  for (size_t i = 0; i < heads.size(); source.from = heads[i++].end) {
+    const Generation next = i + 1 < heads.size() ? heads[i + 1].generation
+                                                 : catalog_.current()->heads.front().generation;
+    const auto flush = [&](std::shared_ptr<head::Head> part, bool is_last) {
+      const MutexLock lock(flush_mutex_);
+      Version version = *catalog_.current();
+      version.heads = {{heads[i].generation, std::move(part)}};
+      if (is_last) version.heads.front().sealed_at = heads[i].end;
+      return FlushHead(version, next);
+    };
+    MR_TRY(ReplayInParts(source, heads[i], part_bytes, flush));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Maintenance::FlushSealedHeads() {

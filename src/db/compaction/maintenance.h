@@ -8,6 +8,7 @@
 #include "db/compaction/partition_writer.h"
 #include "db/retention/retention.h"
 #include "db/write/committer.h"
+#include "db/write/replay.h"
 
 namespace millrace::db {
 
@@ -76,9 +77,9 @@ class Maintenance {
   // The same, unless it failed a short while ago.
   absl::Status FlushIfDue();
 
-  // Turns some series of a replayed head into blocks. The part with `sealed_at` is the last, and
-  // makes `next` the first generation. Until then, a start replays all parts again.
-  absl::Status FlushReplayedPart(HeadEntry part, Generation next);
+  // Replays heads that do not fit into memory, and turns them into blocks, some series at a time.
+  // Until a head's last part is committed, a start replays all of it again.
+  absl::Status FlushInParts(ReplaySource source, const std::vector<LoggedHead>& heads);
 
   // After Stop(), running and later work returns Cancelled, as does CheckStopped().
   void Stop() { stopped_ = true; }

@@ -63,14 +63,18 @@ TestNode::TestNode(objstore::Bucket& bucket, uint64_t seed)
   options.on_bucket_lost = [this](bool is_lost) { blocks_->HoldFiles(is_lost); };
 }
 
-absl::Status TestNode::Start() {
+absl::Status TestNode::Start(absl::FunctionRef<void()> before_replay) {
   options.tag = random_();
   blocks_ = std::make_unique<db::BlockStore>(db.fs, db.clock, route, db.options, &workers_);
   shipper = Shipper::Create({db.fs, db.clock, route}, options);
   db.options.block_store = blocks_.get();
   db.options.follower = shipper.get();
   absl::Status status = shipper->Join();
-  if (status.ok()) status = db.Open();
+  if (status.ok()) status = db.OpenForWrites();
+  if (status.ok()) {
+    before_replay();
+    status = db->Replay();
+  }
   if (!status.ok()) Kill();
   is_running_ = status.ok();
   return status;
@@ -108,6 +112,7 @@ void TestNode::LoseDisk() {
 
 absl::Status TestNode::Tick() {
   absl::Status status = db->Tick();
+  status.Update(db->SaveHeadImage());
   status.Update(shipper->Ship());
   status.Update(db->Maintain());
   status.Update(shipper->Upload(*db));

@@ -61,7 +61,7 @@ class TestNode {
   TestNode(objstore::Bucket& bucket, uint64_t seed);
   ~TestNode() { Kill(); }
 
-  absl::Status Start();
+  absl::Status Start(absl::FunctionRef<void()> before_replay = [] {});
   absl::Status Stop();
   // These end the process at once.
   void Kill();
