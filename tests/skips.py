@@ -20,6 +20,9 @@ ALLOWED = {
         "tests/test_blocks.py::test_prometheus_3_reads_xor2_from_the_wire_and_from_blocks",
         "tests/test_blocks.py::test_histograms_and_xor2_come_from_prometheus_3_and_go_back",
     ],
+    "A head's arrays end at 4 GiB on a small machine, and under ThreadSanitizer.": [
+        "head.Head.ReadsStreamsPastFourGiB",
+    ],
     "The cases belong to other projects, and are read from ../shared, which a clone may lack.": [
         "promql.PrometheusScripts.*",
         "formats.ExpositionImport.StrictModeJudgesTheOpenMetricsSuiteAsItSays",
