@@ -280,7 +280,8 @@ class Simulation {
     const bool changes_policy = work_.OneIn(6) && !disk_is_small_;
     if (changes_policy) ReplacePolicy(work_.Policy());
     while (true) {
-      const bool writes_early = work_.OneIn(3);
+      // The model learns only after the start whether a new policy has moved the size cutoff.
+      const bool writes_early = !changes_policy && work_.OneIn(3);
       if (writes_early) MR_TRY(WriteBeforeReplay());
       PlanFault(50);
       const absl::Status opened = writes_early ? db_->Replay() : db_.Open();
