@@ -136,7 +136,7 @@ class RepairingNode final : public Node {
     // Without a peer, as with a forgotten flag, there is nobody yet to confirm a delete.
     status.Update(replica_->EraseSelectors([this](DeleteId id) {
       return HasOthers() && std::ranges::all_of(peers_, [id](const Peer& peer) {
-               return peer.is_self || (peer.is_met && peer.puller->HasApplied(id));
+               return peer.is_self || (peer.is_met && peer.puller->HasConfirmed(id));
              });
     }));
     if (std::ranges::any_of(peers_, &Peer::has_answered)) status.Update(DropDamage());

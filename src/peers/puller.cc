@@ -53,7 +53,10 @@ absl::Status Puller::Greet(Timestamp horizon) {
   clock_skew_ms_ = SaturatingAdd(hello_.now_ms, -std::clamp(hello_.now_ms, asked_ms, answered_ms));
   horizon_ = horizon;
   is_in_sync_ = was_in_sync && !has_wrong_clock();
-  if (process != link_.process()) series_asked_.clear();
+  if (process != link_.process()) {
+    series_asked_.clear();
+    whole_records_.clear();
+  }
   return absl::OkStatus();
 }
 
@@ -68,14 +71,16 @@ absl::Status Puller::PullDeletes() {
   absl::Status status;
   for (const DeleteId id : their_deletes_) {
     const auto mine = known.find(id);
-    if (mine != known.end() && (mine->second.record->listing == DeleteRecord::Listing::kWhole ||
-                                series_asked_.contains(id)))
-      continue;
+    const DeleteRecord* const own = mine != known.end() ? mine->second.record.get() : nullptr;
+    const bool wants = own == nullptr || (own->listing != DeleteRecord::Listing::kWhole &&
+                                          !series_asked_.contains(id));
+    if (!wants && (own->selectors.empty() || whole_records_.contains(id))) continue;
     absl::StatusOr<DeleteRecord> record =
         link_.Ask<DeleteRecord>({.kind = RequestKind::kDelete, .key = id});
     status = record.ok() && record->id != id ? link_.Malformed() : record.status();
     if (!status.ok()) break;
-    if (record->listing != DeleteRecord::Listing::kWhole) series_asked_.insert(id);
+    (record->listing == DeleteRecord::Listing::kWhole ? whole_records_ : series_asked_).insert(id);
+    if (!wants) continue;
     added.deletes += mine == known.end();
     records.push_back(*std::move(record));
   }

@@ -53,6 +53,8 @@ class Puller {
 
   // As of the last PullDeletes().
   bool HasApplied(DeleteId id) const { return std::ranges::binary_search(their_deletes_, id); }
+  // Whether the peer also has its whole record, and so needs no selectors from here.
+  bool HasConfirmed(DeleteId id) const { return HasApplied(id) && whole_records_.contains(id); }
 
  private:
   // What the current hour's comparison was true of.
@@ -110,6 +112,7 @@ class Puller {
   std::optional<TallyState> compared_tallies_;
   uint64_t known_under_ = 0;  // See HashOfAges().
   std::set<DeleteId> series_asked_;
+  std::set<DeleteId> whole_records_;
   // Metadata expires with its block. It would otherwise go from node to node for ever.
   std::set<uint64_t> metadata_had_;
 };

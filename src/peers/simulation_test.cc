@@ -24,6 +24,12 @@ TEST(PeerSimulation, EveryNodeEndsWithAllThatWasAcknowledgedAndNothingDeleted) {
             << counts.conflicts << " conflicts\n";
 }
 
+// A restored node passes a delete on without its selectors, to a node that alone has the series.
+TEST(PeerSimulation, ADeleteWithoutItsSelectorsDoesNotStandForTheWholeOne) {
+  SimulationCounts counts;
+  EXPECT_OK(Simulate(1107, counts));
+}
+
 TEST(PeerSimulation, CatchesPlantedFaults) {
   constexpr uint64_t kMostSeeds = 2000;
   using enum PlantedFault;

@@ -85,7 +85,10 @@ absl::Status DeleteJournal::Load(const db::PeerDeletes& applied) {
     ByteReader in(one.record);
     DeleteRecord record = ReadDeleteRecord(in);
     ByteReader selectors(one.selectors);
-    if (!selectors.empty()) record.selectors = ReadDeleteSelectors(selectors);
+    if (!selectors.empty()) {
+      record.selectors = ReadDeleteSelectors(selectors);
+      record.listing = DeleteRecord::Listing::kWhole;
+    }
     if (in.ok() && selectors.ok()) MR_TRY(Save(record, /*is_applied=*/true));
   }
   const MutexLock lock(mutex_);
@@ -106,6 +109,8 @@ db::PeerDeletes DeleteJournal::Describe(size_t most_hashes) const {
     } else {
       record.series = whole.series;
     }
+    // Cleaning takes the selectors out of the manifest, while some peer may still need them.
+    if (!whole.selectors.empty()) record.listing = DeleteRecord::Listing::kLeftBehind;
     ByteBuffer bytes;
     ByteBuffer selectors;
     PutDeleteRecord(record, bytes);

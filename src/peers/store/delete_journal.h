@@ -21,11 +21,12 @@ inline constexpr std::string_view kJournalDir = "deletes";  // Inside kPeersDir.
 
 // A delete, on whichever node it was made. It takes what was written up to `time`.
 struct DeleteRecord {
-  // A long list of series is not in the manifest, so a restored node must get it from a peer.
+  // The manifest may lack the selectors, or a long list of series. A restored node must then get
+  // them from a peer.
   enum class Listing : uint8_t {
     kWhole,
-    kLeftBehind,  // This node has applied the delete, but `series` is empty.
-    kNeverHad,    // It has the record from such a node, and could not apply it.
+    kLeftBehind,  // This node has applied the delete, but lacks one of those.
+    kNeverHad,    // It has the record from such a node, and has applied what it could.
   };
 
   DeleteId id = 0;

@@ -171,6 +171,9 @@ absl::Status Replica::ApplyDeletes(std::vector<DeleteRecord> records) {
     if (const auto mine = known.find(record.id); mine != known.end()) {
       if (mine->second.record->listing == kWhole || record.listing != kWhole) continue;
       is_applied = mine->second.is_applied && mine->second.record->listing == kLeftBehind;
+      std::vector<uint64_t> met;
+      std::ranges::set_union(record.series, mine->second.record->series, std::back_inserter(met));
+      record.series = std::move(met);
     } else if (record.listing != kWhole) {
       record.listing = kNeverHad;
     }
