@@ -149,7 +149,7 @@ absl::Status SourceStore::ReadExport(const Selector& selector, TimeRange range, 
   http::AddParameter(form, "start", FormatTime(asked.min));
   http::AddParameter(form, "end", FormatTime(asked.max));
   if (allows_native_ && !is_probe && !range.Overlaps(aborted_) && ShowsWhatItStores()) {
-    const absl::Status read = ReadNativeExport(form, framer);
+    absl::Status read = ReadNativeExport(form, framer);
     if (read.ok() || absl::IsFailedPrecondition(read)) return read;
     if (absl::IsUnimplemented(read)) allows_native_ = false;
     shows_what_it_stores_.reset();  // It may have restarted with other flags.
