@@ -6,7 +6,6 @@ preset on Debian 12 and x86-64 with AVX2. After a change that is meant, run it w
 """
 
 import argparse
-import functools
 import json
 import pathlib
 import random
@@ -94,7 +93,8 @@ def year_count() -> int:
                 raise RuntimeError("the year's query has no answer")
 
         ask(0)
-        return min(server.count(functools.partial(ask, hours)) for hours in (1, 2, 3))
+        # Enough of them that the server's periodic work is lost in the count.
+        return server.count(lambda: [ask(hours) for hours in range(1, 41)])
 
 
 def main() -> None:
