@@ -86,11 +86,13 @@ def year_count() -> int:
         server.launcher = launcher
         server.restart_on_long_term_form()
 
-        def ask(hours: int) -> None:
+        def ask(hours: int) -> bytes:
             span = {"start": start // 1000 + hours * 3600, "end": end // 1000, "step": "12h"}
             form = urllib.parse.urlencode({"query": PANELS["CPU"], "nocache": 1, **span})
-            if b'"values"' not in server.request("GET", f"/api/v1/query_range?{form}").body:
+            body = server.request("GET", f"/api/v1/query_range?{form}").body
+            if b'"values"' not in body:
                 raise RuntimeError("the year's query has no answer")
+            return body
 
         ask(0)
         # Enough of them that the server's periodic work is lost in the count.
