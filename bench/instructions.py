@@ -95,8 +95,9 @@ def year_count() -> int:
             return body
 
         ask(0)
-        # Enough of them that the server's periodic work is lost in the count.
-        return server.count(lambda: [ask(hours) for hours in range(1, 41)])
+        server.settle()
+        # The server's periodic work adds to a count, so the least of several is taken.
+        return min(server.count(lambda: [ask(hours) for hours in range(1, 21)]) for _ in range(4))
 
 
 def main() -> None:
