@@ -205,7 +205,7 @@ def main() -> None:
     parser.add_argument("--year", type=pathlib.Path, help="a folder with the year; it is copied")
     parser.add_argument("--days", type=int, default=365, help="of the year")
     parser.add_argument("--hosts", type=int, default=56, help="of the live series")
-    parser.add_argument("--scrapes", type=int, default=60, help="of the live series")
+    parser.add_argument("--scrapes", type=int, default=240, help="of the live series")
     parser.add_argument(
         "--old-release",
         default=os.environ.get("OLD_MILLRACE_BIN", ""),
