@@ -146,7 +146,7 @@ class QueueingGrpcServer final : public GrpcServer {
  public:
   ~QueueingGrpcServer() override {
     acceptor_.Stop();
-    if (server_ != nullptr) server_->Shutdown(std::chrono::system_clock::now());
+    if (server_ != nullptr) ShutDown(std::chrono::seconds(0));
     calls_.AwaitNone();
     calls_.shifts.End();
     if (queue_ != nullptr) queue_->Shutdown();
@@ -202,17 +202,22 @@ class QueueingGrpcServer final : public GrpcServer {
     // For the last answers to reach their clients.
     constexpr std::chrono::seconds kLastRepliesWait(1);
     acceptor_.Stop();
-    const std::future<void> shutdown = std::async(std::launch::async, [&] {
-      server_->Shutdown(std::chrono::system_clock::now() +
-                        (deadline - RpcCall::Time::clock::now()));
-    });
+    const std::future<void> shutdown =
+        std::async(std::launch::async, [&] { ShutDown(deadline - RpcCall::Time::clock::now()); });
     // The library also waits for each connection to answer a ping, and a silent one never does.
     calls_.AwaitNone();
-    if (shutdown.wait_for(kLastRepliesWait) != std::future_status::ready)
+    if (shutdown.wait_for(kLastRepliesWait) != std::future_status::ready) {
+      const InsideGrpc inside;
       grpc_server_cancel_all_calls(server_->c_server());
+    }
   }
 
  private:
+  void ShutDown(std::chrono::nanoseconds patience) {
+    const InsideGrpc inside;
+    server_->Shutdown(std::chrono::system_clock::now() + patience);
+  }
+
   GrpcEndpoint endpoint_;
   std::shared_ptr<grpc::ServerCredentials> credentials_;
   GrpcCalls calls_;
