@@ -8,6 +8,8 @@ add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wthread-safety>)
 add_compile_options(-ffp-contract=off)
 # Aggregates with default member values are filled by designated initializers, in part.
 add_compile_options(-Wno-missing-field-initializers)
+# A failed check names its file from the project's root, wherever that was.
+add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 
 if(MILLRACE_SANITIZERS)
   add_compile_options(-fsanitize=${MILLRACE_SANITIZERS} -fno-sanitize-recover=all
