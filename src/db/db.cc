@@ -1,7 +1,5 @@
 #include "db/db.h"
 
-#include <thread>
-
 #include "base/log.h"
 #include "db/cache/block_store.h"
 #include "db/catalog/catalog.h"
@@ -9,15 +7,12 @@
 #include "db/catalog/store_follower.h"
 #include "db/catalog/stray_blocks.h"
 #include "db/change_observer.h"
-#include "db/compaction/family_deletes.h"
 #include "db/compaction/maintenance.h"
+#include "db/deleter.h"
 #include "db/inspect/cardinality.h"
-#include "db/inspect/growth_log.h"
-#include "db/inspect/removed_data.h"
-#include "db/inspect/store_state.h"
+#include "db/inspect/store_meter.h"
 #include "db/inspect/tenant_usage.h"
 #include "db/limits/memory_guard.h"
-#include "db/read/deleted_families.h"
 #include "db/read/read_view.h"
 #include "db/retention/grace_watch.h"
 #include "db/retention/retention_grace.h"
@@ -33,7 +28,6 @@
 namespace millrace::db {
 namespace {
 
-constexpr size_t kMaxHeadsAfterDelete = 8;
 // The start of 2020. A clock that is earlier than this has never been set.
 constexpr Timestamp kEarliestRealTime = 18'262 * kDayMs;
 
@@ -77,11 +71,6 @@ Timestamp NewestHeldTime(const Version& version) {
   return newest;
 }
 
-bool HasUnflushedSamples(const Version& version) {
-  return std::ranges::any_of(
-      version.heads, [](const HeadEntry& entry) { return entry.head->store().samples() > 0; });
-}
-
 class Database final : public Db, public ReplicaStore {
  public:
   Database(const DbEnvironment& environment, DbOptions options, std::unique_ptr<io::FileLock> lock,
@@ -105,7 +94,6 @@ class Database final : public Db, public ReplicaStore {
                    recovered.wal_end),
         maintenance_(environment, options_, catalog_, committer_, disk_),
         grace_(environment.clock, options_, catalog_),
-        growth_(environment.fs, options_.dir, catalog_.current()->manifest),
         snapshots_(environment.fs, options_.dir, std::move(identity)),
         time_reached_(NewestHeldTime(*catalog_.current())) {
     disk_.Refresh();
@@ -197,9 +185,9 @@ class Database final : public Db, public ReplicaStore {
     };
     absl::Status status = grace_.RunDueWork({committer_.wal_bytes(), disk_.SpareBytes()}, pause);
     status.Update(maintenance_.RunDueWork());
-    status.Update(family_deletes_.FinishIfDue());
+    status.Update(deleter_.RunDueWork());
     status.Update(catalog_.RecordDeletes());
-    status.Update(UpdateEstimates(pause));
+    status.Update(meter_.UpdateEstimates(pause));
     return status;
   }
   absl::Status SaveHeadImage() override {
@@ -231,66 +219,13 @@ class Database final : public Db, public ReplicaStore {
     return DeleteHere(std::move(selectors), range);
   }
 
-  // A tombstone applies to whole heads. If the open head may hold matching samples, it is closed
-  // first, so that later writes go to a head that the tombstone does not cover.
   absl::Status DeleteHere(std::vector<Selector> selectors, TimeRange range) override {
-    const auto deletion = std::make_shared<storage::DeletePredicate>(
-        storage::DeletePredicate{.any_of = std::move(selectors), .range = range});
     MR_TRY(CheckIsWriter());
-    if (range.empty()) return absl::OkStatus();
-    // Of two deletes that share a family's last series, the second must see the first.
-    const MutexLock lock(delete_mutex_);
-    absl::StatusOr<std::vector<std::string>> families =
-        FindDeletedFamilies(View(ExpiredSamples::kShown), *deletion);
-    const bool is_unknown = IsDamage(families.status()) ||
-                            absl::IsFailedPrecondition(families.status()) ||
-                            absl::IsUnavailable(families.status());
-    if (is_unknown) {
-      Log(LogLevel::kWarn, "a delete leaves metadata until a block can be read again",
-          {{"err", families.status()}});
-      families.emplace();
-    }
-    MR_TRY(families.status());
-    const auto tell_observer = [&] {
-      if (options_.observer != nullptr) options_.observer->AroundDelete(deletion->any_of, range);
-    };
-    tell_observer();
-    MR_TRY(catalog_.Commit([&](Manifest& manifest) {
-      const HeadEntry open = catalog_.current()->heads.back();
-      const bool must_close =
-          !families->empty() || MayHoldDeleted(*open.head, {deletion}, {}).value_or(true);
-      manifest.AddTombstone(*deletion, must_close ? committer_.CloseHead() : open.generation - 1);
-      manifest.tombstones.back().families = *std::move(families);
-      manifest.tombstones.back().has_unknown_families = is_unknown;
-    }));
-    tell_observer();
-    // Writes are rejected once closed heads pile up, so a burst of deletes flushes its own. The
-    // delete stands if that fails; maintenance tries again, and reports it.
-    if (catalog_.current()->heads.size() > kMaxHeadsAfterDelete)
-      maintenance_.FlushSealedHeads().IgnoreError();
-    return absl::OkStatus();
+    return deleter_.Delete(std::move(selectors), range);
   }
-
   absl::Status CleanTombstones(const storage::ReadContext& context) override {
     MR_TRY(CheckIsWriter());
-    ReplicaHooks* const hooks = hooks_;
-    absl::Status status = hooks != nullptr ? hooks->BeforeCleanTombstones() : absl::OkStatus();
-    status.Update(family_deletes_.Finish(context));
-    const TombstoneId last = catalog_.current()->manifest.last_tombstone;
-    MR_TRY(maintenance_.CleanTombstones());
-    MR_TRY(catalog_.ErasePeerSelectors());
-    MR_TRY(catalog_.RecordDeletes());
-    while (catalog_.HasObsoleteBlocksInUse()) {
-      MR_TRY(Annotate(context.Check(), "a running read still holds deleted data on disk"));
-      std::this_thread::sleep_for(std::chrono::milliseconds(10));
-    }
-    MR_ASSIGN(const auto copies, ListUntouchedCopies(environment_.fs, options_.dir));
-    for (const std::string& path : copies)
-      Log(LogLevel::kWarn, "deleted data may remain in this copy", {{"path", path}});
-    // Neither of these waits for the other to succeed.
-    if (options_.follower != nullptr) status.Update(options_.follower->Purge(last, context));
-    if (hooks != nullptr) status.Update(hooks->CleanTombstones(context));
-    return status;
+    return deleter_.CleanTombstones(hooks_, context);
   }
 
   void SetHooks(ReplicaHooks* hooks) override { hooks_ = hooks; }
@@ -368,47 +303,15 @@ class Database final : public Db, public ReplicaStore {
                                  environment_.clock.NowMs(), context);
   }
 
-  HeadMemory MeasureMemory() const override {
-    HeadMemory memory = {.cached_bytes = catalog_.cached_bytes()};
-    if (options_.block_store != nullptr)
-      memory.cached_bytes += options_.block_store->memory_bytes();
-    for (const auto version = catalog_.current(); const HeadEntry& entry : version->heads) {
-      memory.held_bytes += entry.head->bytes() + entry.head->cached_bytes();
-      memory.flush_bytes = std::max<uint64_t>(memory.flush_bytes, entry.head->flush_bytes());
-    }
-    return memory;
-  }
-
+  HeadMemory MeasureMemory() const override { return meter_.MeasureMemory(); }
   DbStats stats() const override {
-    const std::shared_ptr<const Version> version = catalog_.current();
-    DbStats stats = {.head_series = version->heads.back().head->index().size(),
-                     .head_samples = version->heads.back().head->store().samples(),
-                     .wal_bytes = committer_.wal_bytes(),
-                     .blocks = version->files.size(),
-                     .block_bytes = version->block_bytes(),
-                     .tombstones = version->manifest.tombstones.size(),
-                     .block_bytes_written = maintenance_.bytes_written()};
-    for (const HeadEntry& entry : version->heads) stats.head_bytes += entry.head->bytes();
-    stats.closed_heads = version->heads.size() - 1;
-    for (const auto& file : version->files) stats.damaged_blocks += file->damaged;
-    const DiskGuard::Reading disk = disk_.last_reading();
-    stats.disk_total_bytes = disk.space.total_bytes;
-    stats.disk_free_bytes = disk.space.free_bytes;
-    stats.disk_reserve_bytes = disk.reserve_bytes;
+    DbStats stats = meter_.MeasureSizes();
+    stats.wal_bytes = committer_.wal_bytes();
+    stats.block_bytes_written = maintenance_.bytes_written();
     stats.active_series = CountActiveSeries();
-    if (options_.memory != nullptr) stats.memory_limit_bytes = options_.memory->shares().limit;
     return stats;
   }
-
-  StoreState state() const override {
-    const std::shared_ptr<const Version> version = catalog_.current();
-    StoreState described = DescribeStore(
-        *version, options_, stats(), removed_,
-        growth_.BytesPerDay(HasUnflushedSamples(*version), environment_.clock.NowMs()));
-    const Timestamp reference = std::min(environment_.clock.NowMs(), version->newest_sample());
-    described.retention_span = {version->manifest.size_cutoff, reference};
-    return described;
-  }
+  StoreState state() const override { return meter_.Describe(stats()); }
 
   absl::StatusOr<CardinalityStats> CountSeries(const CardinalityRequest& request,
                                                const storage::ReadContext& context) const override {
@@ -427,18 +330,6 @@ class Database final : public Db, public ReplicaStore {
 
   void TickBlockStore() {
     if (options_.block_store != nullptr) options_.block_store->Tick(catalog_, disk_);
-  }
-
-  absl::Status UpdateEstimates(absl::FunctionRef<absl::Status()> pause) {
-    const int64_t now_ms = environment_.clock.NowMs();
-    Version version = *catalog_.current();
-    growth_.Observe(version.manifest, HasUnflushedSamples(version), now_ms);
-    const RetentionCutoffs cutoffs(version.manifest.retention.policy, now_ms,
-                                   version.newest_sample());
-    version.heads.clear();  // A long scan must not keep them in memory.
-    MemoryBudget* const memory =
-        options_.memory != nullptr ? &options_.memory->compaction() : nullptr;
-    return removed_.Update(version, cutoffs, {.memory = memory, .cache_samples = false}, pause);
   }
 
   // A sample from the future does not prove that our clock is behind, since the client's may be
@@ -527,16 +418,14 @@ class Database final : public Db, public ReplicaStore {
   std::atomic<bool> is_replayed_ = false;
   Mutex image_mutex_;
   TimeRange image_pause_ ABSL_GUARDED_BY(image_mutex_) = TimeRange::Empty();
-  Mutex delete_mutex_;  // Comes before all other locks.
   SeriesLimiter limiter_;
   DiskGuard disk_;
   Catalog catalog_;
   Committer committer_;
   Maintenance maintenance_;
-  FamilyDeletes family_deletes_{environment_.clock, catalog_, committer_};
+  Deleter deleter_{environment_, options_, catalog_, committer_, maintenance_};
   GraceWatch grace_;
-  GrowthLog growth_;
-  RemovedData removed_;
+  StoreMeter meter_{environment_, options_, catalog_, disk_};
   Snapshots snapshots_;
   mutable TenantMeter tenant_meter_;
   std::atomic<Timestamp> time_reached_;
