@@ -103,6 +103,11 @@ def flip_byte(path, offset):
     path.write_bytes(contents)
 
 
+def with_config(start, folder, config, *flags):
+    (folder / "config.yml").write_text(json.dumps(config))
+    return start(f"--config.file={folder}/config.yml", *flags)
+
+
 def run_millrace(*arguments):
     command = [binary("millrace"), *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)

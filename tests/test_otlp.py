@@ -10,7 +10,7 @@ from grpc_client import EXPORT, failure
 from grpc_client import export_otlp as export
 from harness import otlp, wire
 from secured import AUTH, TOKENS, Authority, basic, bearer, start_secured, write_web_config
-from support import DAY, NOW, key, own_metrics, run_millrace, stored
+from support import DAY, NOW, key, own_metrics, run_millrace, stored, with_config
 
 LISTEN = "--otlp.grpc-listen-address=127.0.0.1:0"
 
@@ -23,11 +23,6 @@ def number_and_text(message):
     """Of a google.rpc.Status, or a partial success."""
     found = wire.fields(message)
     return found[1][0], found[2][0].decode()
-
-
-def with_config(start, folder, config, *flags):
-    (folder / "config.yml").write_text(json.dumps(config))
-    return start(f"--config.file={folder}/config.yml", *flags)
 
 
 def test_names_metadata_and_start_times(start):

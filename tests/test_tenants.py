@@ -21,6 +21,7 @@ from support import (
     series,
     stored,
     wait_until,
+    with_config,
     write_as,
 )
 
@@ -55,11 +56,6 @@ def total(server, tenant, headers=None, **parameters):
 def fill(server, **values):
     for tenant, value in values.items():
         assert write_as(server, tenant, up(float(value))).status == 204
-
-
-def with_config(start, folder, config, *flags):
-    (folder / "config.yml").write_text(json.dumps(config))
-    return start(f"--config.file={folder}/config.yml", *flags)
 
 
 def reload(server, folder, config):

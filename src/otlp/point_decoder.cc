@@ -6,6 +6,8 @@
 
 #include <absl/strings/escaping.h>
 
+#include "base/text_scan.h"
+
 namespace millrace::otlp {
 namespace {
 
@@ -53,12 +55,9 @@ absl::Status ReadExponentialBuckets(std::string_view message, Buckets& side) {
   return CheckRead(fields, "Buckets");
 }
 
-size_t CountCharacters(LabelsView labels) {
+size_t CharactersOf(LabelsView labels) {
   size_t count = 0;
-  for (const LabelView& label : labels) {
-    for (const std::string_view text : {label.name, label.value})
-      count += std::ranges::count_if(text, [](char c) { return (c & 0xc0) != 0x80; });
-  }
+  for (const auto& [name, value] : labels) count += CountCharacters(name) + CountCharacters(value);
   return count;
 }
 
@@ -88,7 +87,7 @@ absl::StatusOr<SentExemplar> ReadExemplar(std::string_view message, TextStore& t
     if (id.find_first_not_of('\0') != id.npos)
       labels.push_back({name, texts.Keep(absl::BytesToHexString(ToAbsl(id)))});
   }
-  if (!read.ok() || CountCharacters(labels) > kMaxCharacters)
+  if (!read.ok() || CharactersOf(labels) > kMaxCharacters)
     labels.erase(labels.begin(), labels.begin() + attributes);
   return exemplar;
 }

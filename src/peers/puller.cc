@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "db/retention/retention_grace.h"
 #include "peers/answers.h"
 #include "storage/write_stats.h"
 
@@ -103,7 +104,7 @@ void Puller::ForgetWhatMayHaveChanged() {
   const bool was_shaken = std::exchange(known_for_, state) != state;
   const std::shared_ptr<const db::ReadView> view = AsView(replica_.db().Pin());
   const db::Manifest& manifest = view->version().manifest;
-  const uint64_t ages = HashOfAges(manifest.retention.policy);
+  const uint64_t ages = db::HashOfAges(manifest.retention.policy);
   if (std::exchange(known_under_, ages) != ages || was_shaken) {
     compared_tallies_.reset();
     metadata_had_.clear();

@@ -110,7 +110,7 @@ class Puller {
   std::tuple<ProcessId, Digest, uint64_t, uint64_t> known_for_;
   std::vector<DeleteId> their_deletes_;
   std::optional<TallyState> compared_tallies_;
-  uint64_t known_under_ = 0;  // See HashOfAges().
+  uint64_t known_under_ = 0;  // See db::HashOfAges().
   std::set<DeleteId> series_asked_;
   std::set<DeleteId> whole_records_;
   // Metadata expires with its block. It would otherwise go from node to node for ever.

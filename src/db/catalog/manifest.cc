@@ -8,6 +8,7 @@
 #include "base/crc32c.h"
 #include "base/text.h"
 #include "base/time_text.h"
+#include "db/catalog/stored_selectors.h"
 #include "io/files.h"
 
 namespace millrace::db {
@@ -18,41 +19,6 @@ constexpr io::FileFormat kManifestFormat = {"MRMF", 3};
 void PutRange(ByteBuffer& out, TimeRange range) {
   PutSigned(out, range.min);
   PutSigned(out, range.max);
-}
-
-void PutSelector(ByteBuffer& out, const Selector& selector) {
-  PutVarint(out, selector.size());
-  for (const Matcher& matcher : selector) {
-    PutFixed(out, matcher.type());
-    PutString(out, matcher.name());
-    PutString(out, matcher.value());
-  }
-}
-
-Selector ReadSelector(ByteReader& in) {
-  Selector selector;
-  for (size_t left = in.Count(); left > 0 && in.ok(); --left) {
-    const auto type = in.Fixed<MatchType>();
-    const std::string_view name = in.String();
-    absl::StatusOr<Matcher> matcher = Matcher::Create(type, name, in.String());
-    if (type > MatchType::kNotRegex || !matcher.ok()) {
-      in.Fail();
-    } else {
-      selector.push_back(*std::move(matcher));
-    }
-  }
-  return selector;
-}
-
-void PutSelectors(ByteBuffer& out, const std::vector<Selector>& selectors) {
-  PutVarint(out, selectors.size());
-  for (const Selector& selector : selectors) PutSelector(out, selector);
-}
-
-std::vector<Selector> ReadSelectors(ByteReader& in) {
-  std::vector<Selector> selectors(in.Count());
-  for (Selector& selector : selectors) selector = ReadSelector(in);
-  return selectors;
 }
 
 int64_t ReadDuration(ByteReader& in) {

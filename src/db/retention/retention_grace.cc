@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include <xxhash.h>
+
 #include "base/bytes.h"
+#include "base/text.h"
 #include "model/selector_text.h"
 
 namespace millrace::db {
@@ -54,6 +57,13 @@ bool HasSameAges(const RetentionPolicy& a, const RetentionPolicy& b) {
            FormatSelector(x.selector) == FormatSelector(y.selector);
   };
   return a.keep_ms == b.keep_ms && std::ranges::equal(a.rules, b.rules, is_same);
+}
+
+uint64_t HashOfAges(const RetentionPolicy& policy) {
+  std::string text = Cat(policy.keep_ms);
+  for (const RetentionRule& rule : policy.rules)
+    text += Cat(" ", FormatSelector(rule.selector), rule.keep_ms, " ", rule.priority);
+  return XXH3_64bits(text.data(), text.size());
 }
 
 bool KeepsAllOf(const RetentionPolicy& policy, const RetentionPolicy& other) {

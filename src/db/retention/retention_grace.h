@@ -17,6 +17,8 @@ namespace millrace::db {
 
 // Whether they differ in their size limits at most.
 bool HasSameAges(const RetentionPolicy& a, const RetentionPolicy& b);
+// Equal for such policies. Rules and peers store it, to notice a change after a restart.
+uint64_t HashOfAges(const RetentionPolicy& policy);
 // Whether `policy` keeps all that `other` keeps, whatever is stored. False may mean "cannot tell".
 bool KeepsAllOf(const RetentionPolicy& policy, const RetentionPolicy& other);
 

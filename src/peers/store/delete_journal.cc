@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "db/catalog/stored_selectors.h"
 #include "io/sealed_file.h"
 
 namespace millrace::peers {
@@ -11,41 +12,23 @@ namespace {
 
 constexpr io::FileFormat kDeleteFormat = {"MRPD", 1};
 
-Selector ReadDeleteSelector(ByteReader& in) {
-  Selector selector;
-  for (size_t count = in.Count(); count > 0 && in.ok(); --count) {
-    const auto type = in.Fixed<MatchType>();
-    const std::string_view name = in.String();
-    const std::string_view value = in.String();
-    if (type > MatchType::kNotRegex) in.Fail();
-    if (!in.ok()) break;
-    absl::StatusOr<Matcher> matcher = Matcher::Create(type, name, value);
-    if (matcher.ok()) {
-      selector.push_back(*std::move(matcher));
-    } else {
-      in.Fail();
-    }
+// The manifest's copy of `whole`. Its selectors lie apart from the record, since cleaning takes
+// them out of the manifest while some peer may still need them.
+db::PeerDelete CopyForManifest(const DeleteRecord& whole, size_t most_hashes) {
+  DeleteRecord record = {.id = whole.id,
+                         .time = whole.time,
+                         .range = whole.range,
+                         .listing = DeleteRecord::Listing::kLeftBehind};
+  ByteBuffer selectors;
+  if (!whole.selectors.empty()) {
+    db::PutSelectors(selectors, whole.selectors);
+    record.series = whole.series;
+  } else if (whole.series.size() <= most_hashes) {
+    record = whole;
   }
-  return selector;
-}
-
-void PutDeleteSelectors(const std::vector<Selector>& selectors, ByteBuffer& out) {
-  PutVarint(out, selectors.size());
-  for (const Selector& selector : selectors) {
-    PutVarint(out, selector.size());
-    for (const Matcher& matcher : selector) {
-      PutFixed(out, matcher.type());
-      PutString(out, matcher.name());
-      PutString(out, matcher.value());
-    }
-  }
-}
-
-std::vector<Selector> ReadDeleteSelectors(ByteReader& in) {
-  std::vector<Selector> selectors;
-  for (size_t count = in.Count(); count > 0 && in.ok(); --count)
-    selectors.push_back(ReadDeleteSelector(in));
-  return selectors;
+  ByteBuffer bytes;
+  PutDeleteRecord(record, bytes);
+  return {whole.id, std::string(bytes.view()), std::string(selectors.view())};
 }
 
 }  // namespace
@@ -60,7 +43,7 @@ void PutDeleteRecord(const DeleteRecord& record, ByteBuffer& out) {
   PutFixed(out, record.id);
   for (const Timestamp time : {record.time, record.range.min, record.range.max})
     PutSigned(out, time);
-  PutDeleteSelectors(record.selectors, out);
+  db::PutSelectors(out, record.selectors);
   PutVarint(out, record.series.size());
   for (const uint64_t hash : record.series) PutFixed(out, hash);
   PutFixed(out, record.listing);
@@ -68,7 +51,7 @@ void PutDeleteRecord(const DeleteRecord& record, ByteBuffer& out) {
 
 DeleteRecord ReadDeleteRecord(ByteReader& in) {
   DeleteRecord record = {in.Fixed<DeleteId>(), in.Signed(), {in.Signed(), in.Signed()}};
-  record.selectors = ReadDeleteSelectors(in);
+  record.selectors = db::ReadSelectors(in);
   for (size_t count = in.Count(); count > 0 && in.ok(); --count)
     record.series.push_back(in.Fixed<uint64_t>());
   record.listing = in.Fixed<DeleteRecord::Listing>();
@@ -86,7 +69,7 @@ absl::Status DeleteJournal::Load(const db::PeerDeletes& applied) {
     DeleteRecord record = ReadDeleteRecord(in);
     ByteReader selectors(one.selectors);
     if (!selectors.empty()) {
-      record.selectors = ReadDeleteSelectors(selectors);
+      record.selectors = db::ReadSelectors(selectors);
       record.listing = DeleteRecord::Listing::kWhole;
     }
     if (in.ok() && selectors.ok()) MR_TRY(Save(record, /*is_applied=*/true));
@@ -100,22 +83,7 @@ absl::Status DeleteJournal::Load(const db::PeerDeletes& applied) {
 db::PeerDeletes DeleteJournal::Describe(size_t most_hashes) const {
   db::PeerDeletes applied;
   for (const auto& [id, entry] : entries()) {
-    if (!entry.is_applied) continue;
-    const DeleteRecord& whole = *entry.record;
-    DeleteRecord record = {
-        .id = id, .time = whole.time, .range = whole.range, .listing = whole.listing};
-    if (whole.selectors.empty() && whole.series.size() > most_hashes) {
-      record.listing = DeleteRecord::Listing::kLeftBehind;
-    } else {
-      record.series = whole.series;
-    }
-    // Cleaning takes the selectors out of the manifest, while some peer may still need them.
-    if (!whole.selectors.empty()) record.listing = DeleteRecord::Listing::kLeftBehind;
-    ByteBuffer bytes;
-    ByteBuffer selectors;
-    PutDeleteRecord(record, bytes);
-    if (!whole.selectors.empty()) PutDeleteSelectors(whole.selectors, selectors);
-    applied.push_back({id, std::string(bytes.view()), std::string(selectors.view())});
+    if (entry.is_applied) applied.push_back(CopyForManifest(*entry.record, most_hashes));
   }
   return applied;
 }

@@ -5,8 +5,8 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "base/text.h"
+#include "db/retention/retention_grace.h"
 #include "io/sealed_file.h"
-#include "model/selector_text.h"
 #include "peers/store/series_scan.h"
 
 namespace millrace::peers {
@@ -20,13 +20,6 @@ constexpr int64_t kHoursInAPass = 96;
 constexpr int64_t kHoursOfALiveHead = 4;
 
 }  // namespace
-
-uint64_t HashOfAges(const db::RetentionPolicy& policy) {
-  std::string text = Cat(policy.keep_ms);
-  for (const db::RetentionRule& rule : policy.rules)
-    text += Cat(" ", FormatSelector(rule.selector), rule.keep_ms, " ", rule.priority);
-  return HashBytes(text);
-}
 
 HourDigests::HourDigests(io::FileSystem& fs, std::string dir, const db::Db& db,
                          const PeerOptions& options)
@@ -42,7 +35,7 @@ HourDigests::HourDigests(io::FileSystem& fs, std::string dir, const db::Db& db,
 HourDigests::Expiry HourDigests::ExpiryOf(const db::ReadMark& mark) {
   std::set<int64_t> ages = {mark.retention.keep_ms};
   for (const db::RetentionRule& rule : mark.retention.rules) ages.insert(rule.keep_ms);
-  Expiry expiry = {HashOfAges(mark.retention)};
+  Expiry expiry = {db::HashOfAges(mark.retention)};
   for (const int64_t age : ages) {
     if (age != 0) expiry.cutoffs.push_back(HourOf(SaturatingAdd(mark.retention_reference, -age)));
   }

@@ -16,9 +16,6 @@ namespace millrace::peers {
 // By the number of a group of hours: the first hour, divided by the groups' width. None is 0.
 using DigestsByGroup = std::map<int64_t, Digest>;
 
-// Equal for policies that keep each series equally long.
-uint64_t HashOfAges(const db::RetentionPolicy& policy);
-
 // The digest of each hour of a database. Thread-safe.
 //
 // A digest is computed when it is asked for, and kept until the change log names its hour. A file

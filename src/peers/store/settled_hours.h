@@ -21,7 +21,7 @@ class SettledHours {
   using Digests = std::pair<Digest, Digest>;  // This node's, and the peer's.
   // What this node keeps.
   struct Retention {
-    uint64_t ages = 0;  // See HashOfAges().
+    uint64_t ages = 0;  // See db::HashOfAges().
     Timestamp reference = kMinTime;
     Timestamp size_cutoff = kMinTime;
   };

@@ -3,15 +3,12 @@
 #include <algorithm>
 #include <optional>
 
+#include "base/atomic_max.h"
 #include "base/log.h"
 #include "io/files.h"
 
 namespace millrace::peers {
 namespace {
-
-void RaiseTo(std::atomic<Timestamp>& bound, Timestamp time) {
-  for (Timestamp seen = bound; seen < time && !bound.compare_exchange_weak(seen, time);) continue;
-}
 
 // The records take whatever the main database has taken.
 db::DbOptions OptionsOfRecords(const std::string& dir, const db::DbOptions& main,

@@ -4,20 +4,13 @@
 
 #include "base/text.h"
 #include "db/retention/retention.h"
-#include "model/selector_text.h"
+#include "db/retention/retention_grace.h"
 #include "rules/mending/reach.h"
 #include "rules/plan/steps.h"
 #include "storage/deltas/delta_totals.h"
 
 namespace millrace::rules {
 namespace {
-
-uint64_t HashOfAges(const db::RetentionPolicy& policy) {
-  std::string text = Cat(policy.keep_ms);
-  for (const db::RetentionRule& rule : policy.rules)
-    text += Cat(FormatSelector(rule.selector), rule.keep_ms, " ", rule.priority);
-  return StableHash(text);
-}
 
 // No series that matches `selector` has an expired sample from this time on.
 Timestamp CutoffOf(const Selector& selector, const db::ReadMark& mark) {
@@ -56,7 +49,7 @@ ExpiryWatch::ExpiryWatch(StateFile& file, std::span<const std::string> replica_l
 }
 
 void ExpiryWatch::Observe(const db::ReadMark& mark) {
-  const uint64_t hash = HashOfAges(mark.retention);
+  const uint64_t hash = db::HashOfAges(mark.retention);
   const Timestamp reference = mark.retention_reference;
   const Timestamp cutoff =
       db::RetentionCutoffs(mark.retention, reference, reference).ShortestCutoff();

@@ -2,17 +2,13 @@
 
 #include <algorithm>
 
+#include "base/atomic_max.h"
 #include "rules/mending/reach.h"
 #include "storage/change_log.h"
 #include "storage/deltas/delta_label.h"
 
 namespace millrace::rules {
 namespace {
-
-void RaiseTo(std::atomic<Timestamp>& time, Timestamp least) {
-  for (Timestamp seen = time; seen < least && !time.compare_exchange_weak(seen, least);) {
-  }
-}
 
 struct MetricTimes {
   storage::WrittenTimes times;
