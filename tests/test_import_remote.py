@@ -128,7 +128,13 @@ def test_selectors_a_range_and_labels_apply_and_a_dry_run_sends_nothing(source, 
         series("awkward", *HISTORY[0].samples[10:201], a="b"),
         *(wire.Series({**one.labels, "a": "b"}, one.samples[10:201]) for one in HISTORY[2:4]),
     )
-    assert "no such sample" in copy(source, server, "--match=absent", SINCE)
+
+
+def test_each_selector_that_selects_nothing_is_named(source, server):
+    notice = 'no sample of {__name__="typo"} in that time'
+    assert notice in copy(source, server, "--match=typo", SINCE)
+    output = copy(source, server, "--match=awkward", "--match=typo", SINCE)
+    assert notice in output and output.count("no sample of") == 1
 
 
 def test_an_added_label_overwrites_none_and_joins_series_only_on_request(start, server):

@@ -133,6 +133,23 @@ def test_an_alert_outlasts_a_reload_a_bad_file_and_a_kill(
     assert alerts(server) == before
 
 
+def test_a_pattern_that_matches_no_file_is_named(start: Start, tmp_path: pathlib.Path) -> None:
+    write_rules(tmp_path / "a.yml", {"record": "total", "expr": "sum(x)"})
+    files = {"rule_files": ["*.yml", "*.ymll"], "tenant_rule_files": {"pay": ["pay/*"]}}
+    server = start_with_rules(start, tmp_path, **files)
+    assert rule_names(server) == ["total"]
+    checked = run_millrace("check-config", tmp_path / "millrace.json")
+    assert checked.returncode == 0
+    for text in (server.log(), checked.stderr):
+        tenant, whole = (line for line in text.splitlines() if "matches no rule file" in line)
+        assert "key=tenant_rule_files.pay" in tenant and f"{tmp_path}/pay/*" in tenant
+        assert "key=rule_files" in whole and f"{tmp_path}/*.ymll" in whole
+
+    write_rules(tmp_path / "b.ymll", {"record": "other", "expr": "x"})
+    assert server.request("POST", "/-/reload").status == 200
+    assert server.log().count("matches no rule file") == 3
+
+
 def test_late_samples_and_an_outage_are_mended(start: Start, tmp_path: pathlib.Path) -> None:
     began = now_ms()
     write_rules(tmp_path / "a.yml", {"record": "total", "expr": "sum(x)"})

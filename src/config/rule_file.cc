@@ -10,6 +10,7 @@
 #include <absl/strings/str_replace.h>
 #include <yaml-cpp/yaml.h>
 
+#include "base/log.h"
 #include "base/text_scan.h"
 #include "http/auth/tenants.h"
 #include "io/files.h"
@@ -194,6 +195,13 @@ absl::StatusOr<std::vector<std::string>> ExpandPattern(const std::filesystem::pa
   return paths;
 }
 
+// No error, since a folder of rules may be empty. But a typo would silence alerts.
+void WarnOfNoRuleFile(const std::filesystem::path& pattern, const std::string& tenant) {
+  Log(LogLevel::kWarn, "a pattern matches no rule file",
+      {{"key", tenant.empty() ? "rule_files" : "tenant_rule_files." + tenant},
+       {"pattern", pattern.lexically_normal().string()}});
+}
+
 absl::StatusOr<std::vector<std::string>> ReadPatterns(const YamlValue& value) {
   MR_ASSIGN(std::vector<std::string> patterns, value.Texts());
   if (std::ranges::count(patterns, "") > 0) return value.Error("a path is empty");
@@ -268,6 +276,7 @@ absl::StatusOr<std::vector<rules::GroupSpec>> LoadRuleFiles(const RuleSettings& 
     std::set<std::string> seen;
     for (const std::string& pattern : patterns) {
       MR_ASSIGN(const std::vector<std::string> paths, ExpandPattern(folder, pattern));
+      if (paths.empty()) WarnOfNoRuleFile(folder / pattern, tenant);
       for (const std::string& path : paths) {
         if (!seen.insert(path).second) continue;
         if (!tenant.empty()) of_tenants.insert(path);

@@ -29,8 +29,8 @@ absl::StatusOr<std::vector<rules::GroupSpec>> ParseRuleFile(std::string_view yam
                                                             const rules::Globals& globals,
                                                             const promql::ParseOptions& options);
 
-// Reads all the files, whose patterns are relative to the config file. A pattern may match nothing,
-// but a plain path must exist.
+// Reads all the files, whose patterns are relative to the config file. Logs a warning for a
+// pattern that matches nothing. A plain path must exist.
 absl::StatusOr<std::vector<rules::GroupSpec>> LoadRuleFiles(const RuleSettings& settings,
                                                             const std::string& config_file,
                                                             const promql::ParseOptions& options);

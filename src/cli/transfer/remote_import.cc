@@ -4,6 +4,7 @@
 #include <future>
 #include <iostream>
 #include <optional>
+#include <set>
 
 #include "api/parameters.h"
 #include "base/clock.h"
@@ -76,7 +77,8 @@ class RemoteImport {
     checkpoint_.Load(*server_run);
     const CheckpointFile::Mark mark = checkpoint_.Get(kCopyPart);
     TimeRange range = plan_.range;
-    if (checkpoint_.Has(kCopyPart)) range.min = static_cast<Timestamp>(mark.next[0]);
+    is_resumed_ = checkpoint_.Has(kCopyPart);
+    if (is_resumed_) range.min = static_cast<Timestamp>(mark.next[0]);
     total_.expired = mark.next[1];
     LateExpiry late(uploader_, checkpoint_);
     const auto read = [this](TimeRange window, bool is_probe) {
@@ -112,13 +114,21 @@ class RemoteImport {
       std::cerr << "VictoriaMetrics has " << conflicts_
                 << " more values at times that already have another. The greatest was copied.\n";
     }
-    if (total_.is_complete() && total_.stored + total_.expired == 0)
-      std::cerr << "The source has no such sample.\n";
+    if (total_.is_complete()) NameEmptySelectors();
     if (total_.has_failed) return kExitFailed;
     if (!has_expired) return total_.is_complete() ? kExitOk : kExitSomeRefused;
     std::cerr << "The server does not hold the oldest samples, because of its retention. Lengthen "
                  "that and copy again, or leave them out with --start.\n";
     return kExitSomeRefused;
+  }
+
+  // That is no failure, since a source may be empty. But it is more often a typo.
+  void NameEmptySelectors() const {
+    for (const Selector& selector : plan_.selectors) {
+      if (selectors_with_samples_.contains(&selector)) continue;
+      std::cerr << "The source has no sample of " << FormatSelector(selector)
+                << (is_resumed_ ? " in the time that was left to copy" : " in that time") << ".\n";
+    }
   }
 
   // Returns whether there is any. If that cannot be found out, the copy has failed.
@@ -156,16 +166,17 @@ class RemoteImport {
     constexpr size_t kMaxWaitingPieces = 2;
     const uint64_t overlapped = std::clamp<uint64_t>(total_.stored, 512 << 10, 2 << 20);
     const uint64_t piece_samples = is_probe ? 1 : std::min(uploader_.piece_samples(), overlapped);
-    const auto emit = [&](std::string_view frames, uint64_t samples) -> absl::Status {
-      if (is_probe) return ProbeFoundSamples();
-      has_samples_ = true;
-      MR_TRY(AwaitUploads(kMaxWaitingPieces));
-      progress_.Show(window, total_.stored + tally_.stored);
-      StartUpload(std::string(frames), samples);
-      return absl::OkStatus();
-    };
     const bool may_join = options_.relabeling != formats::Relabeling() && !options_.join_series;
     for (const Selector& selector : plan_.selectors) {
+      const auto emit = [&](std::string_view frames, uint64_t samples) -> absl::Status {
+        if (is_probe) return ProbeFoundSamples();
+        has_samples_ = true;
+        selectors_with_samples_.insert(&selector);
+        MR_TRY(AwaitUploads(kMaxWaitingPieces));
+        progress_.Show(window, total_.stored + tally_.stored);
+        StartUpload(std::string(frames), samples);
+        return absl::OkStatus();
+      };
       formats::PieceFramer framer(options_.relabeling, window, piece_samples, emit,
                                   may_join ? &joins_ : nullptr);
       MR_TRY(source_.Read(selector, window, is_probe, framer));
@@ -226,6 +237,8 @@ class RemoteImport {
   UploadTally total_;
   formats::JoinCheck joins_;
   uint64_t conflicts_ = 0;
+  bool is_resumed_ = false;
+  std::set<const Selector*> selectors_with_samples_;
   // For the current attempt at a window.
   UploadTally tally_;
   bool has_samples_ = false;
