@@ -1,6 +1,6 @@
-// The one block is only in the bucket. tests/test_web_ui.py breaks the bucket for the second test.
+// The one block is only in the bucket. tests/test_web_ui.py breaks the bucket for the last test.
 
-import { expect, expectNoOverflow, test, tile } from "./support";
+import { amend, expect, expectNoOverflow, test, tile } from "./support";
 
 test("a bucket that works", async ({ page }) => {
   await page.goto("./#/status");
@@ -13,6 +13,16 @@ test("a bucket that works", async ({ page }) => {
   await expect(page.getByRole("region", { name: "Disk" })).toContainText("Blocks 0 B");
   await expect(page.getByRole("region", { name: "Peers" })).toBeHidden();
   await expect(page.getByRole("alert")).toHaveCount(0);
+});
+
+test("a bucket that works, but has another writer and has lost blocks", async ({ page }) => {
+  const cache = { localBytes: 0, cachedBytes: 0, limitBytes: 0, remoteBytes: 0, damagedBlocks: 2 };
+  await amend(page, "status/bucket", { state: "replaced", error: "<i>claimed", cache });
+  await page.goto("./#/status");
+  await expect(page.getByRole("alert")).toHaveText([
+    /^Another server has taken over the bucket.*: <i>claimed$/,
+    /^Damaged or missing in the bucket: 2 blocks\./,
+  ]);
 });
 
 test("a bucket that fails", async ({ page }) => {

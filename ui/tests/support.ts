@@ -29,6 +29,14 @@ export async function open(page: Page, view: string, parameters: Record<string, 
   await page.goto(`./#/${view}?${new URLSearchParams({ end: END, ...parameters }).toString()}`);
 }
 
+/** Changes some fields in the server's answers at `path`, for a state that is hard to bring about. */
+export async function amend(page: Page, path: string, fields: object) {
+  await page.route(`**/${path}`, async (route) => {
+    const { data } = (await (await route.fetch()).json()) as { data: object };
+    await route.fulfill({ json: { data: { ...data, ...fields } } });
+  });
+}
+
 export function addressOf(page: Page): Record<string, string> {
   return Object.fromEntries(new URLSearchParams(page.url().split("?")[1]));
 }
