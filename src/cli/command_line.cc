@@ -174,7 +174,8 @@ int RunCommandLine(int argc, const char* const* argv) {
   RestoreCommand restore_command;
   CheckConfigCommand check_config_command;
   RulesCommand rules_command;
-  CLI::App& serve = *app.add_subcommand("serve", "Take remote write, and answer reads and queries");
+  CLI::App& serve =
+      *app.add_subcommand("serve", "Take remote write and OTLP, and answer reads and queries");
   AddServeFlags(serve, serve_options);
   CLI::App& querying = *app.add_subcommand("query", "Ask a running server a PromQL query");
   querying.add_option("EXPR", query_command.expression, "The query")->required();

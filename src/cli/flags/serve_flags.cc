@@ -17,6 +17,8 @@ void AddWebFlags(FlagGroup flags, server::ServeOptions& options) {
                 "Where to listen. No host means every interface; port 0 any free port");
   flags.AddText("--web.config.file", "FILE", options.web_config_file,
                 "YAML with TLS, users and tokens, in Prometheus's format; followed as it changes");
+  flags.AddText("--otlp.grpc-listen-address", "HOST:PORT", options.otlp_grpc_address,
+                "Where to take OTLP over gRPC, under --web.config.file; off by default");
   flags.AddText("--web.external-url", "URL", server.external_url,
                 "The URL at which a proxy offers this server; its path is the route prefix");
   flags.AddText("--web.route-prefix", "PATH", server.route_prefix,
@@ -90,8 +92,8 @@ void AddRetentionFlags(FlagGroup flags, server::ServeOptions& options) {
                   "End that wait at this start, and delete the data now; "
                   "ignored if the last start had this flag too");
   flags.AddText("--config.file", "FILE", options.config_file,
-                "YAML with retention by selector, series limits and series to drop; read again on "
-                "SIGHUP or POST /-/reload");
+                "YAML with retention by selector, series limits, series to drop, rule files, "
+                "Alertmanagers and OTLP's settings; read again on SIGHUP or POST /-/reload");
 }
 
 absl::StatusOr<uint64_t> ParseMemoryLimit(std::string_view text) {
@@ -135,8 +137,6 @@ void AddMemoryFlags(FlagGroup flags, server::ServeOptions& options) {
 }
 
 void AddWriteFlags(FlagGroup flags, server::ServeOptions& options) {
-  flags.AddText("--otlp.grpc-listen-address", "HOST:PORT", options.otlp_grpc_address,
-                "Where to take OTLP over gRPC, under --web.config.file; off by default");
   db::DbOptions& db = options.db;
   flags.Add("--write.max-labels", kPositiveCount, db.label_limits.max_labels,
             "The labels of a series");
