@@ -157,7 +157,8 @@ def test_only_what_can_succeed_gets_a_code_that_is_retried(node):
     other = write_request(series("other", (NOW, 1.0)))
     for broken in (other[:-1], snappy_frames(other)[:-1], other + wire.nested(9, "samples?")):
         assert failure(client.call, WRITE, broken)[0] == "INVALID_ARGUMENT"
-    assert failure(client.call, WRITE, other * 9, compression=grpc.Compression.Gzip)
+    code, text = failure(client.call, WRITE, other * 9, compression=grpc.Compression.Gzip)
+    assert code == "UNIMPLEMENTED" and "gzip" in text and "snappy" in text
     assert failure(client.call, "/thanos.Rules/Rules", b"")[0] == "UNIMPLEMENTED"
     assert stored(server) == {key("up", tenant_id="default-tenant"): ONE}
 
@@ -354,6 +355,36 @@ def test_a_stop_under_load_keeps_what_it_acknowledged_and_ends_a_stalled_read(no
     assert held >= set(acknowledged)
 
 
+def test_a_stop_lets_an_open_read_finish(node):
+    server, client = node(WIDE_LABEL, "--web.shutdown-timeout=1h")
+    stream = stalled_reader(server).stream()
+    next(stream)
+    server.process.terminate()
+    wait_until(lambda: "msg=stopping" in server.log())
+    assert sum(1 for _ in stream) == 1999
+    assert server.process.wait(timeout=PATIENCE_S) == 0
+    assert failure(client.info)[0] == "UNAVAILABLE"
+
+
+@pytest.mark.parametrize("has_tls", [False, True])
+def test_one_connection_carries_large_writes_and_reads_at_once(start, tmp_path, has_tls):
+    key_file, certificate = make_identity(tmp_path, "own")
+    tls = [f"--grpc.tls-key-file={key_file}", f"--grpc.tls-cert-file={certificate}"]
+    server = start(LISTEN, WIDE_LABEL, *(tls if has_tls else []))
+    trust = grpc.ssl_channel_credentials(certificate.read_bytes()) if has_tls else None
+    # Its window is wider than the socket's buffers, which therefore fill.
+    client = Client(server, trust, [("grpc.http2.lookahead_bytes", 64 << 20)])
+    with client.channel:
+        client.write(*(series("m", (NOW, 1.0), n=str(n)) for n in range(1000)))
+        streams = [client.stream([("__name__", "=", "m")]) for _ in range(2)]
+        send = client.channel.unary_unary(WRITE).future
+        large = [write_request(series("w", (NOW, 1.0), n=f"{n:01000}")) * 900 for n in range(12)]
+        writes = [send(request, PATIENCE_S) for request in large]
+        assert [sum(1 for _ in stream) for stream in streams] == [1000, 1000]
+        assert all(write.result() == b"" for write in writes)
+        assert len(client.series([("__name__", "=", "w")])) == len(large)
+
+
 def connect_and_fall_silent(client, sent):
     host, port = client.address.split(":")
     silent = socket.create_connection((host, int(port)), timeout=PATIENCE_S)
@@ -370,7 +401,7 @@ def test_a_silent_connection_does_not_hold_up_a_stop(node, sent):
     server, client = node("--web.shutdown-timeout=1h", "--web.read-header-timeout=1h")
     with connect_and_fall_silent(client, sent):
         server.process.terminate()
-        assert server.process.wait(timeout=15) == 0  # The library by itself waits for 20 seconds.
+        assert server.process.wait(timeout=15) == 0
 
 
 def test_a_connection_that_never_begins_is_closed(node):
@@ -379,6 +410,15 @@ def test_a_connection_that_never_begins_is_closed(node):
         while silent.recv(100):
             pass
     assert client.info().component == "receive"
+
+
+def test_a_client_of_another_protocol_is_closed_and_logged(node):
+    server, client = node()
+    with connect_and_fall_silent(client, b"") as stranger:
+        stranger.sendall(b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        while stranger.recv(100):
+            pass
+    wait_until(lambda: "client 127.0.0.1: the peer does not speak HTTP/2" in server.log())
 
 
 def make_identity(folder, name):
@@ -410,9 +450,10 @@ def test_tls_asks_for_a_known_client_and_takes_up_a_new_certificate(start, tmp_p
     assert is_served(server, own, known)
     assert not is_served(server, own, unknown)
     assert not is_served(server, own) and not is_served(server, None)
-    for new, old in zip(renewed, own):
-        shutil.copy(new, old)
-    wait_until(lambda: is_served(server, renewed, known), pause_s=0.5)
+    shutil.copy(renewed[0], own[0])
+    assert is_served(server, own, known)  # The new key has no certificate yet.
+    shutil.copy(renewed[1], own[1])
+    assert is_served(server, renewed, known)
 
 
 def test_a_server_with_credentials_does_not_open_its_store_over_grpc(start, tmp_path):

@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import socket
+import ssl
 
 import grpc
 import pytest
@@ -244,12 +246,18 @@ def test_grpc_has_the_web_configs_tls_and_follows_a_reload(start, tmp_path, ca):
     assert export(server, otlp.request(gauge()), credentials=renewed) == b""
 
 
-def test_grpc_is_refused_where_it_would_offer_a_forbidden_tls_version(tmp_path, ca):
-    config = ca.mutual_tls()
+def test_grpc_offers_only_the_web_configs_versions_of_tls(start, tmp_path, ca):
+    config = ca.tls()
     config["tls_server_config"]["min_version"] = "TLS13"
-    flags = f"--storage.tsdb.path={tmp_path}/data", "--web.listen-address=127.0.0.1:0", LISTEN
-    done = run_millrace("serve", *flags, f"--web.config.file={write_web_config(tmp_path, config)}")
-    assert done.returncode == 1 and "min_version" in done.stderr
+    server = start_secured(start, tmp_path, config, LISTEN, context=ca.trust())
+    trust = grpc.ssl_channel_credentials(ca.cert.read_bytes())
+    assert export(server, otlp.request(gauge()), credentials=trust) == b""
+    older = ca.trust()
+    older.maximum_version = ssl.TLSVersion.TLSv1_2
+    host, port = server.log().partition("otlp_address=")[2].split()[0].strip('"').split(":")
+    with socket.create_connection((host, int(port))) as plain:
+        with pytest.raises(ssl.SSLError, match="PROTOCOL_VERSION"):
+            older.wrap_socket(plain, server_hostname=host)
 
 
 def test_a_taken_port_stops_the_start_and_names_the_flag(server, tmp_path):

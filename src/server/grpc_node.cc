@@ -4,7 +4,7 @@
 #include "base/work_queue.h"
 #include "db/inspect/store_state.h"
 #include "storage/deltas/delta_totals.h"
-#include "thanos/grpc_listener.h"
+#include "thanos/grpc_acceptor.h"
 #include "thanos/node.h"
 
 namespace millrace::server {
@@ -33,8 +33,9 @@ class GrpcNode final : public thanos::GrpcServer, private thanos::ThanosHost {
     options.threads = options_.server.threads;
     options.handshake_timeout_ms = options_.server.header_timeout_ms;
     options.report = [this](std::string_view text) {
-      if (const auto suppressed = library_log_.Admit())
-        Log(LogLevel::kWarn, "gRPC reports an error", {{"err", text}, {"suppressed", *suppressed}});
+      if (const auto suppressed = connection_log_.Admit())
+        Log(LogLevel::kWarn, "a gRPC connection has trouble",
+            {{"err", text}, {"suppressed", *suppressed}});
     };
     const auto handle = [this, gate = std::move(gate)](const thanos::RpcRequestView& request,
                                                        thanos::RpcCall& call) {
@@ -94,7 +95,7 @@ class GrpcNode final : public thanos::GrpcServer, private thanos::ThanosHost {
   db::Db& db_;
   const storage::DeltaTotals source_;
   const db::Resync& resync_;
-  LogLimiter library_log_;
+  LogLimiter connection_log_;
   LogLimiter failure_log_;
   // Each of these uses those above it, so it must be destroyed before them.
   thanos::ThanosNode node_;

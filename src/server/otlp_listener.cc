@@ -15,15 +15,6 @@ namespace {
 constexpr const char* kExportMethod =
     "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export";
 
-// gRPC 1.51 has no setting for the versions of TLS, and does not tell which one a client chose.
-absl::Status CheckTlsVersions(const http::WebPolicy& rules) {
-  if (rules.tls() == nullptr || rules.tls()->config().min_version <= http::TlsVersion::k12)
-    return absl::OkStatus();
-  return absl::FailedPreconditionError(
-      "--otlp.grpc-listen-address always offers TLS 1.2, which the web config's min_version "
-      "forbids; allow TLS12, or send OTLP over HTTP");
-}
-
 // Ends a call with the route's reply, and then deletes itself.
 class CallReplier final : public http::ResponseWriter {
  public:
@@ -61,24 +52,18 @@ class OtlpListener final : public thanos::GrpcServer {
         authorizer_({}, {api.OtlpRouteAt(kExportMethod, password_thread() + 1)}) {}
 
   absl::Status Listen() {
-    MR_TRY(CheckTlsVersions(*policy()));
     thanos::GrpcServerOptions grpc = {.address = options_.otlp_grpc_address,
                                       .address_flag = "--otlp.grpc-listen-address",
-                                      .takes_gzip = true,
+                                      .encoding = "gzip",
                                       .threads = options_.server.threads,
                                       .max_bytes_in_flight = options_.grpc.max_bytes_in_flight,
                                       .connection_bytes = options_.grpc.connection_bytes,
                                       .handshake_timeout_ms = options_.server.header_timeout_ms};
-    if (policy()->tls() != nullptr) {
-      grpc.identity = [this] {
-        const std::shared_ptr<const http::TlsContext> tls = policy()->tls();
-        return thanos::GrpcIdentity{tls->config().certificate, tls->config().key,
-                                    tls->clients().authorities};
-      };
-    }
+    if (policy()->tls() != nullptr) grpc.web_tls = [this] { return policy()->tls(); };
     grpc.report = [this](std::string_view text) {
-      if (const auto suppressed = library_log_.Admit())
-        Log(LogLevel::kWarn, "gRPC reports an error", {{"err", text}, {"suppressed", *suppressed}});
+      if (const auto suppressed = connection_log_.Admit())
+        Log(LogLevel::kWarn, "a gRPC connection has trouble",
+            {{"err", text}, {"suppressed", *suppressed}});
     };
     MR_ASSIGN(server_, GrpcServer::Start(grpc, std::bind_front(&OtlpListener::Handle, this)));
     Log(LogLevel::kInfo, "listening for OTLP", {{"otlp_address", address()}});
@@ -106,7 +91,7 @@ class OtlpListener final : public thanos::GrpcServer {
   }
 
   void Export(std::string_view message, size_t thread, CallReplier& replier) {
-    // These come first, so they hide any of the client's. gRPC does not tell a message's encoding.
+    // These come first, so they hide any of the client's.
     std::vector<http::HeaderView> headers = {
         {"Content-Type", "application/x-protobuf"},
         {"Content-Encoding", otlp::LooksLikeGzip(message) ? "gzip" : "identity"}};
@@ -133,8 +118,6 @@ class OtlpListener final : public thanos::GrpcServer {
                                        const http::RequestView& request,
                                        const thanos::RpcCall& call) const {
     if (rules.tls() == nullptr) return authorizer_.Authorize(rules, request, {});
-    if (const absl::Status allowed = CheckTlsVersions(rules); !allowed.ok())  // After a reload.
-      return {.answer = http::Response::TryAgain(std::string(allowed.message()))};
     const auto names = rules.tls()->CheckClient(call.client_certificates());
     if (names.ok()) return authorizer_.Authorize(rules, request, *names);
     return {.answer = http::Response::Text(401, std::string(names.status().message()))};
@@ -160,7 +143,7 @@ class OtlpListener final : public thanos::GrpcServer {
   const config::WebConfigFile* const web_config_;
   const std::shared_ptr<const http::WebPolicy> open_policy_ = std::make_shared<http::WebPolicy>();
   const http::Authorizer authorizer_;
-  LogLimiter library_log_;
+  LogLimiter connection_log_;
   // The server waits for its calls to end, so it must be destroyed first.
   WorkQueue passwords_{"otlp-bcrypt", 1};
   std::unique_ptr<thanos::GrpcServer> server_;

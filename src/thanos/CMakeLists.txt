@@ -1,9 +1,5 @@
 find_package(OpenSSL REQUIRED)
-# Not by pkg-config, which is very slow to walk gRPC's tree of Abseil libraries.
-find_library(GRPCPP_LIBRARY grpc++ REQUIRED)
-find_library(GRPC_LIBRARY grpc REQUIRED)
-find_library(GPR_LIBRARY gpr REQUIRED)
+pkg_check_modules(nghttp2 REQUIRED IMPORTED_TARGET GLOBAL libnghttp2)
 
-millrace_library(thanos LAYER 6 USES base model codec storage tenancy remote
-                 LINKS ${GRPCPP_LIBRARY} ${GRPC_LIBRARY} ${GPR_LIBRARY} PkgConfig::xxhash
-                       OpenSSL::SSL absl::cord absl::synchronization)
+millrace_library(thanos LAYER 6 USES base model codec http storage tenancy remote
+                 LINKS PkgConfig::nghttp2 PkgConfig::xxhash OpenSSL::SSL)

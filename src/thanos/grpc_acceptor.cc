@@ -1,20 +1,21 @@
 #include "thanos/grpc_acceptor.h"
 
-#include <fcntl.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <pthread.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
+#include <array>
 #include <cerrno>
+#include <memory>
 #include <system_error>
+#include <utility>
 
 #include "base/text.h"
-#include "thanos/grpc_sanitizer.h"
+#include "base/text_scan.h"
 
 namespace millrace::thanos {
 namespace {
@@ -32,7 +33,7 @@ int ListenAt(const std::string& host, int port) {
     return -1;
   }
   const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(found, freeaddrinfo);
-  const int listener = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  const int listener = socket(found->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
   if (listener < 0) return -1;
   SetSocketOption(listener, SOL_SOCKET, SO_REUSEADDR, 1);
   if (found->ai_family == AF_INET6) SetSocketOption(listener, IPPROTO_IPV6, IPV6_V6ONLY, 0);
@@ -44,23 +45,41 @@ int ListenAt(const std::string& host, int port) {
   return -1;
 }
 
-// Zero for anything but a socket.
-ino_t InodeOfSocket(int descriptor) {
-  struct stat status = {};
-  return fstat(descriptor, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
-}
-
-uint32_t SilenceMs(int socket) {
-  tcp_info info = {};
-  socklen_t size = sizeof(info);
-  getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size);
-  return info.tcpi_last_data_recv;
+std::string HostOfClient(const sockaddr* address, socklen_t size) {
+  constexpr std::string_view kMappedIpv4 = "::ffff:";
+  std::array<char, NI_MAXHOST> text = {};
+  getnameinfo(address, size, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
+  const std::string_view host = text.data();
+  const bool is_mapped = host.starts_with(kMappedIpv4) && host.find('.') != std::string_view::npos;
+  return std::string(host.substr(is_mapped ? kMappedIpv4.size() : 0));
 }
 
 }  // namespace
 
-bool GrpcAcceptor::Adopted::is_at(int descriptor) const {
-  return InodeOfSocket(descriptor) == inode;
+absl::StatusOr<GrpcEndpoint> ResolveGrpcAddress(std::string_view address) {
+  const std::optional<ListenAddressView> parsed = ParseListenAddress(address);
+  if (!parsed) return absl::InvalidArgumentError("an address is host:port, as in 127.0.0.1:10901");
+  const auto [host, port] = *parsed;
+  if (!host) return GrpcEndpoint{"[::]", port};
+
+  addrinfo* found = nullptr;
+  const addrinfo hints = {.ai_socktype = SOCK_STREAM};
+  if (const int error = getaddrinfo(std::string(*host).c_str(), nullptr, &hints, &found))
+    return absl::InvalidArgumentError(gai_strerror(error));
+  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(found, freeaddrinfo);
+  const addrinfo* chosen = found;
+  while (chosen != nullptr && chosen->ai_family != AF_INET) chosen = chosen->ai_next;
+  if (chosen == nullptr) chosen = found;
+
+  std::array<char, NI_MAXHOST> text = {};
+  if (const int error = getnameinfo(chosen->ai_addr, chosen->ai_addrlen, text.data(), text.size(),
+                                    nullptr, 0, NI_NUMERICHOST)) {
+    return absl::InvalidArgumentError(gai_strerror(error));
+  }
+  const std::string numeric = text.data();
+  return GrpcEndpoint{.host = chosen->ai_family == AF_INET ? numeric : Cat("[", numeric, "]"),
+                      .port = port,
+                      .is_loopback = numeric.starts_with("127.") || numeric == "::1"};
 }
 
 absl::StatusOr<int> GrpcAcceptor::Listen(const GrpcEndpoint& endpoint) {
@@ -76,63 +95,48 @@ absl::StatusOr<int> GrpcAcceptor::Listen(const GrpcEndpoint& endpoint) {
   return ntohs(bound.sin6_port);
 }
 
-void GrpcAcceptor::Start(size_t max_connections, Callbacks callbacks) {
-  max_connections_ = max_connections;
+void GrpcAcceptor::Start(Callbacks callbacks) {
   callbacks_ = std::move(callbacks);
-  thread_ = std::thread([this] {
-    pthread_setname_np(pthread_self(), "grpc-accept");
-    while (!is_stopping_) AcceptOne();
-  });
+  thread_ = std::thread([this] { Run(); });
 }
 
 void GrpcAcceptor::Stop() {
   if (listener_ < 0) return;
   is_stopping_ = true;
-  shutdown(listener_, SHUT_RDWR);  // Ends the wait in accept4().
+  shutdown(listener_, SHUT_RDWR);  // Ends the wait in poll().
   if (thread_.joinable()) thread_.join();
   close(std::exchange(listener_, -1));
 }
 
+void GrpcAcceptor::Run() {
+  using Clock = std::chrono::steady_clock;
+  pthread_setname_np(pthread_self(), "grpc-accept");
+  for (Clock::time_point next_tick = Clock::now(); !is_stopping_;) {
+    const auto wait = std::chrono::ceil<std::chrono::milliseconds>(next_tick - Clock::now());
+    pollfd waiting = {.fd = listener_, .events = POLLIN};
+    if (wait.count() <= 0) {
+      callbacks_.tick();
+      next_tick = Clock::now() + kTick;
+    } else if (poll(&waiting, 1, static_cast<int>(wait.count())) == 1) {
+      AcceptOne();
+    }
+  }
+}
+
 void GrpcAcceptor::AcceptOne() {
-  const int socket = accept4(listener_, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
+  sockaddr_storage client = {};
+  auto* const address = reinterpret_cast<sockaddr*>(&client);
+  socklen_t size = sizeof(client);
+  const int socket = accept4(listener_, address, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
   if (socket < 0) {
     const int error = errno;
-    if (is_stopping_ || error == EINTR || error == ECONNABORTED) return;
+    if (is_stopping_ || error == EINTR || error == EAGAIN || error == ECONNABORTED) return;
     callbacks_.report(Cat("cannot accept a connection: ", std::generic_category().message(error)));
     // The process is probably out of file descriptors. Retrying at once would spin.
     return std::this_thread::sleep_for(std::chrono::milliseconds(100));
   }
-  if (!MakeRoom()) {
-    close(socket);
-    return;
-  }
   SetSocketOption(socket, IPPROTO_TCP, TCP_NODELAY, 1);
-  adopted_.push_back({socket, InodeOfSocket(socket)});
-  callbacks_.adopt(socket);
-}
-
-bool GrpcAcceptor::MakeRoom() {
-  constexpr uint32_t kMinSilenceMs = 1000;
-  if (adopted_.size() < std::min(next_sweep_, max_connections_)) return true;
-  const InsideGrpc inside;  // The descriptors are the library's, and any may have been reused.
-  std::erase_if(adopted_, [](const Adopted& one) { return !one.is_at(one.socket); });
-  next_sweep_ = 2 * adopted_.size() + 16;
-  if (adopted_.size() < max_connections_) return true;
-
-  callbacks_.report(Cat("closing a connection to stay within ", max_connections_,
-                        ", which --memory.limit and the limit on open files allow"));
-  const auto victim = std::ranges::max_element(
-      adopted_, {}, [](const Adopted& one) { return SilenceMs(one.socket); });
-  if (SilenceMs(victim->socket) < kMinSilenceMs) return false;
-  // A copy of the descriptor cannot become another file between the check and the shutdown.
-  if (const int copy = fcntl(victim->socket, F_DUPFD_CLOEXEC, 0); copy >= 0) {
-    if (victim->is_at(copy)) shutdown(copy, SHUT_RDWR);
-    close(copy);
-  } else if (errno != EBADF) {
-    return false;
-  }
-  adopted_.erase(victim);
-  return true;
+  callbacks_.adopt(socket, HostOfClient(address, size));
 }
 
 }  // namespace millrace::thanos

@@ -1,24 +1,34 @@
 #pragma once
 
-// Accepts the gRPC server's connections, since the library has no limit on their number.
-
-#include <sys/types.h>
-
 #include <atomic>
+#include <chrono>
 #include <functional>
+#include <string>
+#include <string_view>
 #include <thread>
-#include <vector>
 
-#include "thanos/grpc_listener.h"
+#include "base/status.h"
 
 namespace millrace::thanos {
 
-// At the limit, a new connection takes the place of the one that has been silent for longest. If
-// none has been for a second, the new one is closed.
+struct GrpcEndpoint {
+  std::string host;  // Numeric; IPv6 in brackets.
+  int port = 0;
+  bool is_loopback = false;
+};
+
+// Reads host:port. A name stands for its first address, IPv4 if it has one.
+absl::StatusOr<GrpcEndpoint> ResolveGrpcAddress(std::string_view address);
+
+// Accepts a port's connections on a thread of its own, which also keeps their time.
 class GrpcAcceptor {
  public:
+  static constexpr std::chrono::milliseconds kTick{250};
+
   struct Callbacks {
-    std::function<void(int socket)> adopt;  // Takes the socket, and closes it in the end.
+    // Takes the socket, which does not block. `client` is its address, without a port.
+    std::function<void(int socket, std::string client)> adopt;
+    std::function<void()> tick;
     std::function<void(std::string_view)> report;
   };
 
@@ -28,28 +38,17 @@ class GrpcAcceptor {
 
   // Returns the port.
   absl::StatusOr<int> Listen(const GrpcEndpoint& endpoint);
-  // After Listen(). The callbacks run on a thread of its own.
-  void Start(size_t max_connections, Callbacks callbacks);
+  // After Listen().
+  void Start(Callbacks callbacks);
   // Closes the port. No callback runs after it.
   void Stop();
 
  private:
-  // Its owner may have closed it, and the number may then stand for another file.
-  struct Adopted {
-    int socket;
-    ino_t inode;
-
-    bool is_at(int descriptor) const;
-  };
-
+  void Run();
   void AcceptOne();
-  bool MakeRoom();
 
   int listener_ = -1;
-  size_t max_connections_ = 0;
   Callbacks callbacks_;
-  std::vector<Adopted> adopted_;
-  size_t next_sweep_ = 0;  // The size of `adopted_` at which closed sockets are looked for.
   std::atomic<bool> is_stopping_ = false;
   std::thread thread_;
 };

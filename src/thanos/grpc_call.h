@@ -1,40 +1,43 @@
 #pragma once
 
-// The life of a call in gRPC's asynchronous API. Only the server includes this.
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
 
-#include <atomic>
-
-#include <grpcpp/completion_queue.h>
-#include <grpcpp/generic/async_generic_service.h>
-
-#include "base/mutex.h"
+#include "thanos/grpc_connection.h"
 #include "thanos/rpc.h"
-#include "thanos/thread_shifts.h"
 
 namespace millrace::thanos {
 
-// What the calls of one server share.
-struct GrpcCalls {
-  // Blocks until every call has ended, which needs the server to be shut down.
-  void AwaitNone();
+// A call from its whole request to its end, for which time it counts at its port.
+class GrpcCall final : public RpcCall {
+ public:
+  GrpcCall(std::shared_ptr<GrpcConnection> connection, std::shared_ptr<GrpcRequest> request);
+  GrpcCall(const GrpcCall&) = delete;
+  ~GrpcCall() override;
 
-  RpcHandler handler;
-  size_t max_bytes_in_flight = 0;
-  size_t max_kept_bytes = 0;  // By each thread, for its next message.
-  grpc::AsyncGenericService service;
-  std::atomic<size_t> bytes_in_flight = 0;
-  ThreadShifts shifts;
+  // Gives the call to the handler, unless it is cancelled or too much. It deletes itself at its
+  // end.
+  static void Run(std::unique_ptr<GrpcCall> call, const RpcHandler& handler, size_t thread);
 
-  Mutex mutex;
-  CondVar none_left;
-  size_t count ABSL_GUARDED_BY(mutex) = 0;  // Includes calls that still wait for a client.
+  void Reply(std::string_view message) override;
+  absl::Status Send(std::string_view message, Time deadline) override;
+  absl::Status Flush(Time deadline) override;
+  void Finish(const absl::Status& status) override;
+
+  const std::atomic<bool>& cancelled() const override { return request_->cancelled(); }
+  std::string client() const override { return connection_->client(); }
+  std::vector<std::pair<std::string_view, std::string_view>> headers() const override {
+    return request_->headers();
+  }
+  std::string client_certificates() const override { return connection_->client_certificates(); }
+
+ private:
+  const std::shared_ptr<GrpcConnection> connection_;  // It keeps the request's intake alive.
+  const std::shared_ptr<GrpcRequest> request_;
+  const size_t message_bytes_;
+  const bool fits_;
 };
-
-// Offers to take one call on `queue`. Each call that starts renews the offer.
-void OfferGrpcCall(GrpcCalls& calls, grpc::ServerCompletionQueue& queue);
-
-// Runs the steps of the queue's calls, until it is shut down and the shifts have ended. Each thread
-// that does so has another number, from zero.
-void RunGrpcCalls(GrpcCalls& calls, grpc::ServerCompletionQueue& queue, size_t thread);
 
 }  // namespace millrace::thanos

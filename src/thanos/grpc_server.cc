@@ -1,229 +1,119 @@
 #include "thanos/grpc_server.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <climits>
-#include <future>
 #include <thread>
 #include <vector>
 
-#include <absl/synchronization/mutex.h>
-#include <grpc/grpc.h>
-#include <grpc/grpc_security.h>
-#include <grpc/support/log.h>
-#include <grpcpp/resource_quota.h>
-#include <grpcpp/security/server_credentials.h>
-#include <grpcpp/server.h>
-#include <grpcpp/server_builder.h>
-
 #include "base/machine.h"
-#include "base/mutex.h"
 #include "base/text.h"
 #include "thanos/grpc_acceptor.h"
-#include "thanos/grpc_call.h"
-#include "thanos/grpc_listener.h"
-#include "thanos/grpc_sanitizer.h"
+#include "thanos/grpc_connection.h"
+#include "thanos/grpc_tls.h"
 
 namespace millrace::thanos {
 namespace {
 
-// The library has one log for the process.
-class GrpcLibraryLog {
+class Http2Server final : public GrpcServer {
  public:
-  using Report = std::function<void(std::string_view)>;
+  using Time = RpcCall::Time;
 
-  static void SendTo(Report report) {
-    const MutexLock lock(mutex_);
-    report_ = std::move(report);
-    gpr_set_log_function(Write);
-  }
+  Http2Server(std::shared_ptr<GrpcPort> port, RpcHandler handler)
+      : port_(std::move(port)), handler_(std::move(handler)) {}
 
- private:
-  static void Write(gpr_log_func_args* entry) {
-    const std::string_view text = entry->message;
-    // It does not know this encoding, says so, and passes the message on as it came.
-    if (text.ends_with("key=grpc-encoding value=snappy")) return;
-    const MutexLock lock(mutex_);
-    if (report_) report_(text);
-  }
-
-  static inline Mutex mutex_;
-  static inline Report report_ ABSL_GUARDED_BY(mutex_);
-};
-
-// gRPC's C++ interface can renew a certificate only from files. This must outlive the server.
-class FetchedCredentials final : public grpc::ServerCredentials {
- public:
-  explicit FetchedCredentials(std::function<GrpcIdentity()> fetch)
-      : fetch_(std::move(fetch)),
-        native_(grpc_ssl_server_credentials_create_with_options(
-            grpc_ssl_server_credentials_create_options_using_config_fetcher(
-                GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_BUT_DONT_VERIFY, Renew, this))) {}
-  ~FetchedCredentials() override { grpc_server_credentials_release(native_); }
-
-  void SetAuthMetadataProcessor(const std::shared_ptr<grpc::AuthMetadataProcessor>&) override {}
-
- private:
-  int AddPortToServer(const std::string& address, grpc_server* server) override {
-    return grpc_server_add_http2_port(server, address.c_str(), native_);
-  }
-
-  static grpc_ssl_certificate_config_reload_status Renew(
-      void* credentials, grpc_ssl_server_certificate_config** config) {
-    auto& self = *static_cast<FetchedCredentials*>(credentials);
-    const MutexLock lock(self.mutex_);
-    const GrpcIdentity identity = self.fetch_();
-    if (std::exchange(self.in_use_, identity) == identity)
-      return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
-    const grpc_ssl_pem_key_cert_pair pair = {identity.key.c_str(), identity.certificate.c_str()};
-    // The library insists on an authority, although it verifies nothing here.
-    const std::string& named =
-        identity.client_authorities.empty() ? identity.certificate : identity.client_authorities;
-    *config = grpc_ssl_server_certificate_config_create(named.c_str(), &pair, 1);
-    return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
-  }
-
-  const std::function<GrpcIdentity()> fetch_;
-  Mutex mutex_;
-  GrpcIdentity in_use_ ABSL_GUARDED_BY(mutex_);
-  grpc_server_credentials* const native_;
-};
-
-std::shared_ptr<grpc::ServerCredentials> GrpcCredentials(const GrpcServerOptions& server) {
-  constexpr unsigned kSecondsBetweenReads = 5;
-  if (server.identity) return std::make_shared<FetchedCredentials>(server.identity);
-  const GrpcTlsFiles& files = server.tls;
-  if (files.certificate.empty()) return grpc::InsecureServerCredentials();
-  grpc::experimental::TlsServerCredentialsOptions options(
-      std::make_shared<grpc::experimental::FileWatcherCertificateProvider>(
-          files.key, files.certificate, files.client_ca, kSecondsBetweenReads));
-  options.watch_identity_key_cert_pairs();
-  if (!files.client_ca.empty()) {
-    options.watch_root_certs();
-    options.set_cert_request_type(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
-  }
-  return grpc::experimental::TlsServerCredentials(options);
-}
-
-void ConfigureGrpc(const GrpcServerOptions& options, grpc::ServerBuilder& builder) {
-  constexpr int kMaxCallsOnAConnection = 1000;
-  constexpr int kPingAfterMs = 60'000;
-  builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
-  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCallsOnAConnection);
-  builder.AddChannelArgument(
-      GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS,
-      static_cast<int>(std::min<int64_t>(options.handshake_timeout_ms, INT_MAX)));
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kPingAfterMs);
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
-  // Thanos Query pings more often than gRPC allows by default.
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
-  // The library expands these with no bound, so that is left to a handler that wants them.
-  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, options.takes_gzip);
-  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
-  builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
-
-  // Services refuse a large message themselves, with a code of their choice, but see it only once
-  // it is whole. Past the quota, the library cancels calls whose messages are still arriving.
-  constexpr size_t kUsualMaxBytes = 256 << 20;
-  constexpr size_t kMinQuota = 16 << 20;
-  const size_t max_bytes = std::clamp<size_t>(options.max_bytes_in_flight, kUsualMaxBytes, INT_MAX);
-  builder.SetMaxReceiveMessageSize(static_cast<int>(max_bytes));
-  const size_t wanted = 4 * std::min(options.max_bytes_in_flight, max_bytes);
-  builder.SetResourceQuota(
-      grpc::ResourceQuota().Resize(std::clamp(wanted, kMinQuota, 2 * max_bytes)));
-}
-
-// OpenSSL's memory is outside the library's quota, and a handshake may take most of this.
-size_t MaxGrpcConnections(const GrpcServerOptions& options) {
-  const bool has_tls = options.identity || !options.tls.certificate.empty();
-  const size_t bytes_each = has_tls ? 256 << 10 : 64 << 10;
-  return std::max<size_t>(
-      std::min<uint64_t>(options.connection_bytes / bytes_each, OpenFileLimit() / 8), 1);
-}
-
-class QueueingGrpcServer final : public GrpcServer {
- public:
-  ~QueueingGrpcServer() override {
+  ~Http2Server() override {
     acceptor_.Stop();
-    if (server_ != nullptr) ShutDown(std::chrono::seconds(0));
-    calls_.AwaitNone();
-    calls_.shifts.End();
-    if (queue_ != nullptr) queue_->Shutdown();
+    CutConnections();
+    port_->Stop();
     for (std::thread& thread : threads_) thread.join();
-    if (queue_ != nullptr) RunGrpcCalls(calls_, *queue_, 0);  // In case it had no thread.
-    intake_.reset();
-    server_.reset();
-    GrpcLibraryLog::SendTo(nullptr);
   }
 
-  absl::Status Listen(const GrpcServerOptions& options, RpcHandler handler) {
-    MR_ASSIGN(endpoint_, ResolveGrpcAddress(options.address));
-    calls_.handler = std::move(handler);
-    calls_.max_bytes_in_flight = options.max_bytes_in_flight;
-    calls_.max_kept_bytes = options.max_bytes_in_flight / options.threads;
+  absl::Status LoadTls() { return tls_.Refresh(); }
+
+  absl::Status Listen() {
+    MR_ASSIGN(endpoint_, ResolveGrpcAddress(options().address));
     MR_ASSIGN(endpoint_.port, acceptor_.Listen(endpoint_));
-
-    GrpcLibraryLog::SendTo(options.report);
-    grpc::ServerBuilder builder;
-    ConfigureGrpc(options, builder);
-    credentials_ = GrpcCredentials(options);
-    intake_ = builder.experimental().AddExternalConnectionAcceptor(
-        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, credentials_);
-    builder.RegisterAsyncGenericService(&calls_.service);
-    queue_ = builder.AddCompletionQueue();
-    server_ = builder.BuildAndStart();
-    if (server_ == nullptr) return absl::InternalError("the gRPC library did not start");
-
-    for (size_t i = 0; i < options.threads; ++i) {
-      OfferGrpcCall(calls_, *queue_);
-      threads_.emplace_back([this, i] {
-        pthread_setname_np(pthread_self(), "grpc");
-        RunGrpcCalls(calls_, *queue_, i);
-      });
-    }
-    const auto adopt = [this](int socket) {
-      const InsideGrpc inside;
-      grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
-      connection.fd = socket;
-      intake_->HandleNewConnection(&connection);
-    };
-    const auto report = [log = options.report](std::string_view text) {
-      if (log) log(text);
-    };
-    acceptor_.Start(MaxGrpcConnections(options), {adopt, report});
+    // OpenSSL holds a whole message of a handshake, whose size the client picks.
+    const size_t bytes_each = tls_.context() != nullptr ? 256 << 10 : 64 << 10;
+    max_connections_ = std::max<size_t>(
+        std::min<uint64_t>(options().connection_bytes / bytes_each, OpenFileLimit() / 8), 1);
+    for (size_t i = 0; i < options().threads; ++i) threads_.emplace_back([this, i] { Work(i); });
+    acceptor_.Start({.adopt = std::bind_front(&Http2Server::Adopt, this),
+                     .tick = [this] { CheckConnections(); },
+                     .report = std::bind_front(&Http2Server::Report, this)});
     return absl::OkStatus();
   }
 
   std::string address() const override { return Cat(endpoint_.host, ":", endpoint_.port); }
   bool is_local() const override { return endpoint_.is_loopback; }
 
-  void Drain(RpcCall::Time deadline) override {
-    // For the last answers to reach their clients.
-    constexpr std::chrono::seconds kLastRepliesWait(1);
+  void Drain(Time deadline) override {
     acceptor_.Stop();
-    const std::future<void> shutdown =
-        std::async(std::launch::async, [&] { ShutDown(deadline - RpcCall::Time::clock::now()); });
-    // The library also waits for each connection to answer a ping, and a silent one never does.
-    calls_.AwaitNone();
-    if (shutdown.wait_for(kLastRepliesWait) != std::future_status::ready) {
-      const InsideGrpc inside;
-      grpc_server_cancel_all_calls(server_->c_server());
+    for (const auto& connection : port_->connections()) connection->Drain();
+    for (Time now = Time::clock::now(); now < deadline; now = Time::clock::now()) {
+      if (port_->AwaitNoConnection(std::min(deadline, now + GrpcAcceptor::kTick))) break;
+      CheckConnections();
     }
+    CutConnections();
   }
 
  private:
-  void ShutDown(std::chrono::nanoseconds patience) {
-    const InsideGrpc inside;
-    server_->Shutdown(std::chrono::system_clock::now() + patience);
+  const GrpcServerOptions& options() const { return port_->options(); }
+
+  void Report(std::string_view text) const {
+    if (options().report) options().report(text);
   }
 
+  void Work(size_t thread) {
+    pthread_setname_np(pthread_self(), "grpc");
+    ByteBuffer scratch;
+    scratch.resize(256 << 10);
+    while (const std::shared_ptr<GrpcConnection> connection = port_->Next())
+      connection->Serve({scratch.data(), scratch.size()}, handler_, thread);
+  }
+
+  void Adopt(int socket, std::string client) {
+    if (!MakeRoom()) {
+      close(socket);
+      return;
+    }
+    if (const absl::Status fresh = tls_.Refresh(); !fresh.ok())
+      Report(Cat("keeping the last certificates: ", fresh.message()));
+    std::make_shared<GrpcConnection>(port_, socket, std::move(client), tls_.context())->Open();
+  }
+
+  // At the limit, a new connection takes the place of the one that has been silent for longest, if
+  // that is a second or more.
+  bool MakeRoom() {
+    if (port_->connection_count() < max_connections_) return true;
+    const std::vector<std::shared_ptr<GrpcConnection>> all = port_->connections();
+    if (all.size() < max_connections_) return true;
+    Report(Cat("closing a connection to stay within ", max_connections_,
+               ", which --memory.limit and the limit on open files allow"));
+    GrpcConnection& victim = **std::ranges::min_element(all, {}, &GrpcConnection::last_heard);
+    if (Time::clock::now() - victim.last_heard() < std::chrono::seconds(1)) return false;
+    victim.Cut();
+    return true;
+  }
+
+  void CheckConnections() {
+    const bool is_memory_short = port_->intake().was_short.exchange(false);
+    const Time now = Time::clock::now();
+    for (const auto& connection : port_->connections()) connection->Check(now, is_memory_short);
+  }
+
+  void CutConnections() {
+    for (const auto& connection : port_->connections()) connection->Cut();
+    port_->AwaitNoCall();
+  }
+
+  const std::shared_ptr<GrpcPort> port_;
+  const RpcHandler handler_;
+  GrpcTls tls_{options()};
   GrpcEndpoint endpoint_;
-  std::shared_ptr<grpc::ServerCredentials> credentials_;
-  GrpcCalls calls_;
-  std::unique_ptr<grpc::ServerCompletionQueue> queue_;
-  std::unique_ptr<grpc::Server> server_;
-  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> intake_;
+  size_t max_connections_ = 0;
   std::vector<std::thread> threads_;
   GrpcAcceptor acceptor_;
 };
@@ -232,13 +122,13 @@ class QueueingGrpcServer final : public GrpcServer {
 
 absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const GrpcServerOptions& options,
                                                               RpcHandler handler) {
-  MR_TRY(CheckGrpcTlsFiles(options.tls));
-  // Debian's Abseil is built to trace every lock, and gRPC takes many.
-  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-  auto server = std::make_unique<QueueingGrpcServer>();
-  MR_TRY(
-      Annotate(server->Listen(options, std::move(handler)),
-               Cat("cannot listen on ", Quote(options.address), " (", options.address_flag, ")")));
+  const std::string context =
+      Cat("cannot listen on ", Quote(options.address), " (", options.address_flag, ")");
+  absl::StatusOr<std::shared_ptr<GrpcPort>> port = GrpcPort::Create(options);
+  MR_TRY(Annotate(port.status(), context));
+  auto server = std::make_unique<Http2Server>(*std::move(port), std::move(handler));
+  MR_TRY(server->LoadTls());
+  MR_TRY(Annotate(server->Listen(), context));
   return server;
 }
 

@@ -9,6 +9,10 @@
 
 #include "thanos/rpc.h"
 
+namespace millrace::http {
+class TlsContext;
+}  // namespace millrace::http
+
 namespace millrace::thanos {
 
 // PEM files, which are read again when they change. All empty means no TLS.
@@ -18,15 +22,6 @@ struct GrpcTlsFiles {
   std::string client_ca;    // --grpc.tls-client-ca-file
 };
 
-// A certificate with its chain, and its key, as PEM.
-struct GrpcIdentity {
-  std::string certificate;
-  std::string key;
-  std::string client_authorities;  // Only tells clients which certificate to present. May be empty.
-
-  bool operator==(const GrpcIdentity&) const = default;
-};
-
 struct GrpcServerOptions {
   // --grpc.listen-address: host:port. No host means every interface, and port 0 any free port.
   std::string address;
@@ -34,9 +29,9 @@ struct GrpcServerOptions {
   GrpcTlsFiles tls;
   // If set, it takes the place of `tls`, and is called for each handshake. Any client is then let
   // in, and the handler must judge RpcCall::client_certificates().
-  std::function<GrpcIdentity()> identity;
-  // Takes messages in gzip, and hands them on as they came.
-  bool takes_gzip = false;
+  std::function<std::shared_ptr<const http::TlsContext>()> web_tls;
+  // The one compression that messages may have. They are handed on as they came.
+  std::string_view encoding = "snappy";
   size_t threads = 1;
   // --grpc.max-bytes-in-flight: the messages of all calls that have no answer yet. Messages that
   // are still arriving may take up to four times as much.
@@ -45,8 +40,7 @@ struct GrpcServerOptions {
   size_t connection_bytes = SIZE_MAX;
   // --web.read-header-timeout: for TLS and the first bytes of HTTP/2.
   int64_t handshake_timeout_ms = 10'000;
-  // Receives gRPC's own error messages, such as for a failed handshake, from any thread. The
-  // library has one log, which goes to the server that was started last.
+  // Is told of trouble with connections, such as a failed handshake, on any thread.
   std::function<void(std::string_view)> report;
 };
 

@@ -31,7 +31,7 @@ class RpcCall {
   virtual absl::Status Send(std::string_view message, Time deadline) = 0;
   // Blocks until the queue is empty.
   virtual absl::Status Flush(Time deadline) = 0;
-  // Drops what is still queued. Never blocks.
+  // An error drops what is still queued. Never blocks.
   virtual void Finish(const absl::Status& status) = 0;
 
   // Becomes true when the client leaves, its deadline passes, or the server stops waiting.

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include <openssl/err.h>
+#include <openssl/pem.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
@@ -90,6 +91,19 @@ std::vector<std::string> TlsSession::VerifiedClientNames() const {
   const X509* certificate = SSL_get0_peer_certificate(ssl_);
   if (certificate == nullptr || !context_->clients().verified) return {};
   return SubjectAlternativeNames(certificate);
+}
+
+std::string TlsSession::ClientCertificates() const {
+  const MutexLock lock(mutex_);
+  const X509* own = SSL_get0_peer_certificate(ssl_);
+  std::string pem;
+  if (own == nullptr) return pem;
+  const std::unique_ptr<BIO, decltype(&BIO_vfree)> out(NewAppenderTo(pem), BIO_vfree);
+  PEM_write_bio_X509(out.get(), own);
+  const STACK_OF(X509)* others = SSL_get_peer_cert_chain(ssl_);
+  for (int i = 0; i < sk_X509_num(others); ++i)
+    PEM_write_bio_X509(out.get(), sk_X509_value(others, i));
+  return pem;
 }
 
 absl::StatusOr<size_t> TlsSession::Receive(std::span<char> out) {

@@ -33,6 +33,8 @@ class TlsSession {
   absl::StatusOr<bool> Handshake();
   // The subject alternative names of the client's certificate, if the handshake has verified one.
   std::vector<std::string> VerifiedClientNames() const;
+  // The chain that the client presented as PEM, its own certificate first. Empty if it has none.
+  std::string ClientCertificates() const;
 
   // As Channel::Receive().
   absl::StatusOr<size_t> Receive(std::span<char> out);
