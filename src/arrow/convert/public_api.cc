@@ -65,15 +65,18 @@ ArrowSeries::ArrowSeries(const ArrowSchema& schema, std::span<const ArrowArray> 
   const auto first = std::ranges::find_if(views, [](const auto& view) { return view.length > 0; });
   if (first != views.end()) arrow::LeaveOutRowNumbers(fields, *first, layout);
 
+  const size_t max_labels = layout.labels.size();
   auto state = std::make_shared<State>();
   state->table = ValueOrThrow(arrow::SeriesTable::Build(std::move(layout), views));
   const size_t count = state->table->size();
   state->label_starts.push_back(0);
   for (size_t i = 0; i < count; ++i) {
-    state->table->ForEachLabel(i, [&state](std::string_view name, std::string_view value) {
-      state->labels.push_back({name, value});
+    Label* next = state->labels.Room(max_labels);
+    state->table->ForEachLabel(i, [&next](std::string_view name, std::string_view value) {
+      *next++ = {name, value};
     });
-    if (i == 0) state->labels.reserve(state->labels.size() * count);
+    state->labels.SetEnd(next);
+    if (i == 0) state->labels.reserve(state->labels.size() * count + max_labels);
     state->label_starts.push_back(state->labels.size());
   }
   state_ = std::move(state);

@@ -11,7 +11,8 @@ namespace millrace::arrow {
 namespace {
 
 constexpr size_t kMaxRowCacheBytes = 4 << 20;
-constexpr size_t kMaxShortText = 15;  // The last of its 16 bytes is the size.
+constexpr size_t kCachedEntries = 2048;  // That stay in the second-level cache.
+constexpr size_t kMaxShortText = 15;     // The last of its 16 bytes is the size.
 
 // For each size, the bits of two words that a text of that size fills, and two words with the size.
 alignas(32) constexpr auto kShortTextShapes = [] {
@@ -50,7 +51,18 @@ void SignUtf8(const RowCache::Column& column, size_t first, size_t stride, uint6
   const char* const text = array.text;
   const size_t text_end = array.At<Offset>(array.length);
   size_t start = Load<Offset>(offsets);
-  for (size_t i = 1; i <= RowCache::kRows; ++i, words += stride) {
+  // The usual case has a loop with no call, whose variables all stay in registers.
+  size_t i = 1;
+  if (static_cast<size_t>(array.At<Offset>(first + RowCache::kRows)) + 16 <= text_end) {
+#pragma GCC unroll 4
+    for (; i <= RowCache::kRows; ++i, words += stride) {
+      const size_t end = Load<Offset>(offsets + i * sizeof(Offset));
+      if (end - start > kMaxShortText) break;
+      SignShortText(text + start, end - start, words);
+      start = end;
+    }
+  }
+  for (; i <= RowCache::kRows; ++i, words += stride) {
     const size_t end = Load<Offset>(offsets + i * sizeof(Offset));
     if (end - start <= kMaxShortText && start + 16 <= text_end) [[likely]] {
       SignShortText(text + start, end - start, words);
@@ -109,9 +121,37 @@ void PackIndices(const ArrayView& array, size_t first, uint32_t size, int shift,
   }
 }
 
+// Appends each row's index to its place, as the lowest digit. Returns false if one is out of range.
+template <typename Index>
+bool AppendDigits(const ArrayView& array, size_t first, uint32_t size, uint32_t digits,
+                  uint32_t* __restrict places) {
+  const char* const indices = array.Address(first, sizeof(Index));
+  using Wide = std::conditional_t<sizeof(Index) == 8, uint64_t, uint32_t>;
+  Wide faults = 0;
+  if (array.validity == nullptr) {
+    for (size_t i = 0; i < RowCache::kRows; ++i) {
+      const Wide index = Load<Index>(indices + i * sizeof(Index));
+      faults |= index | (Wide{size} - 1 - index);
+      places[i] = places[i] * digits + static_cast<uint32_t>(index);
+    }
+  } else {
+    for (size_t i = 0; i < RowCache::kRows; ++i) {
+      const Wide index = Load<Index>(indices + i * sizeof(Index));
+      const bool is_valid = array.IsValid(first + i);
+      faults |= is_valid ? index | (Wide{size} - 1 - index) : 0;
+      places[i] = places[i] * digits + (is_valid ? static_cast<uint32_t>(index) : size);
+    }
+  }
+  return faults >> (8 * sizeof(Wide) - 1) == 0;
+}
+
+// How many times more slots than rows a table has. Each extra probe is a mispredicted branch, so
+// one that fits a cache is kept emptier.
+size_t SlotsForEachRow(size_t slots) { return slots <= 4096 ? 8 : 4; }
+
 }  // namespace
 
-void RowCache::Bind(std::span<const Column> columns) {
+void RowCache::Bind(std::span<const Column> columns, size_t series) {
   const std::vector<PackedColumn> before = std::exchange(packed_, {});
   plain_.clear();
   lanes_ = 0;
@@ -127,21 +167,40 @@ void RowCache::Bind(std::span<const Column> columns) {
       ++lanes_;
       used_bits = 0;
     }
+    const auto digits =
+        static_cast<uint32_t>(dictionary.length + (column.array->validity != nullptr ? 1 : 0));
     packed_.push_back(
-        {column, dictionary.dictionary_version, dictionary.length, lanes_ - 1, used_bits});
+        {column, dictionary.dictionary_version, dictionary.length, lanes_ - 1, used_bits, digits});
     used_bits += bits;
   }
   words_ = 2 * plain_.size() + (lanes_ + 1) / 2 * 2;
   signatures_.assign(kRows * words_, 0);
-  const auto is_same = [](const PackedColumn& a, const PackedColumn& b) {
+  const auto is_same = [this](const PackedColumn& a, const PackedColumn& b) {
     return a.dictionary_version != 0 && a.dictionary_version == b.dictionary_version &&
-           a.dictionary_size == b.dictionary_size;
+           a.dictionary_size == b.dictionary_size && (!is_dense() || a.digits == b.digits);
   };
-  if (!slots_.empty() && std::ranges::equal(before, packed_, is_same)) return;
-  slots_.assign(256, {0, kNoSeries});
+  if (bytes() == 0 || !std::ranges::equal(before, packed_, is_same))
+    Clear(series, columns.empty() ? 0 : columns.front().array->length);
+}
+
+// Clearing costs no more than a few bytes for each of the batch's rows.
+void RowCache::Clear(size_t series, size_t rows) {
+  slots_.clear();
   entries_.clear();
   series_.clear();
+  dense_.clear();
   size_ = 0;
+  const size_t max_places = std::min(4 * rows, kMaxRowCacheBytes / sizeof(uint32_t) - 2);
+  size_t places = 1;
+  for (const PackedColumn& packed : packed_)
+    places = std::min(places * packed.digits, max_places + 1);
+  if (plain_.empty() && places <= max_places) return dense_.assign(places + 1, kNoSeries);
+  const size_t expected = std::min(series, rows);
+  size_t slots = 256;
+  while (slots / SlotsForEachRow(slots) < expected && slots * sizeof(Slot) < kMaxRowCacheBytes / 4)
+    slots *= 2;
+  slots_.assign(slots, {0, kNoSeries});
+  if (!is_narrow()) entries_.reserve(std::min(expected * words_, kMaxRowCacheBytes / 8));
 }
 
 void RowCache::PackLane(size_t lane, size_t first, std::array<uint32_t, kRows>& out) const {
@@ -172,7 +231,23 @@ void RowCache::SignText(const Column& column, size_t first, uint64_t* words) {
   }
 }
 
+void RowCache::SignDense(size_t first) {
+  hashes_ = {};
+  bool in_range = true;
+  for (const PackedColumn& packed : packed_) {
+    const int width = packed.column.layout->index->width;
+    const auto append = width == 1   ? AppendDigits<uint8_t>
+                        : width == 2 ? AppendDigits<uint16_t>
+                        : width == 4 ? AppendDigits<uint32_t>
+                                     : AppendDigits<uint64_t>;
+    in_range &=
+        append(*packed.column.array, first, packed.dictionary_size, packed.digits, hashes_.data());
+  }
+  if (!in_range) hashes_.fill(dense_.size() - 1);
+}
+
 void RowCache::Sign(size_t first) {
+  if (is_dense()) return SignDense(first);
   if (is_narrow()) {
     PackLane(0, first, hashes_);
     const KeyedHash hash = hash_;
@@ -188,7 +263,7 @@ void RowCache::Sign(size_t first) {
       signatures[i * words + 2 * plain_.size() + lane] = hashes_[i];
   }
   const KeyedHash hash = hash_;
-  for (size_t i = 0; i < kRows; ++i) hashes_[i] = hash.OfPairs(signatures + i * words, words);
+  for (size_t i = 0; i < kRows; i += 4) hash.OfFourRows(signatures + i * words, words, &hashes_[i]);
 }
 
 // The slot that has the row's signature, or else the free one where it belongs.
@@ -212,9 +287,19 @@ template <bool kIsNarrow>
 
 size_t RowCache::Find(size_t first, uint32_t* series) {
   Sign(first);
-  if (is_narrow()) {
+  if (is_dense()) {
+    const uint32_t* const dense = dense_.data();
+    for (size_t row = 0; row < kRows; ++row) series[row] = dense[hashes_[row]];
+  } else if (is_narrow()) {
     for (size_t row = 0; row < kRows; ++row) series[row] = SlotOf<true>(row).item;
   } else {
+    // These loads overlap. In the search, each would wait for the one before.
+    const size_t mask = slots_.size() - 1;
+    for (size_t row = 0; row < kRows && size_ > kCachedEntries; ++row) {
+      const size_t entry = std::min<size_t>(slots_[hashes_[row] & mask].item, size_ - 1);
+      __builtin_prefetch(&entries_[entry * words_]);
+      __builtin_prefetch(&entries_[entry * words_ + words_ - 1]);
+    }
     for (size_t row = 0; row < kRows; ++row) {
       const uint32_t entry = SlotOf<false>(row).item;
       series[row] = entry == kNoSeries ? kNoSeries : series_[entry];
@@ -226,6 +311,10 @@ size_t RowCache::Find(size_t first, uint32_t* series) {
 }
 
 void RowCache::Add(size_t row, uint32_t series) {
+  if (is_dense()) {
+    if (hashes_[row] + 1 < dense_.size()) dense_[hashes_[row]] = series;
+    return;
+  }
   if (bytes() >= kMaxRowCacheBytes) return;
   Slot& slot = is_narrow() ? SlotOf<true>(row) : SlotOf<false>(row);
   if (slot.item != kNoSeries) return;
@@ -234,8 +323,12 @@ void RowCache::Add(size_t row, uint32_t series) {
     entries_.append({signatures_.data() + row * words_, words_});
     series_.push_back(series);
   }
-  // Each extra probe is a mispredicted branch, so a table that fits a cache is kept emptier.
-  if (++size_ > slots_.size() / (slots_.size() <= 4096 ? 8 : 4)) Grow();
+  if (++size_ > slots_.size() / SlotsForEachRow(slots_.size())) Grow();
+}
+
+void RowCache::AddAll(size_t first, const uint32_t* series) {
+  Sign(first);
+  for (size_t row = 0; row < kRows; ++row) Add(row, series[row]);
 }
 
 void RowCache::Grow() {

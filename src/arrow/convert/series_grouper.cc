@@ -169,16 +169,23 @@ absl::Status SeriesGrouper::Resolve(Rows rows, uint32_t* series) {
   return absl::OkStatus();
 }
 
+// `known` has the series of the rows from `first` on that were grouped without the cache.
+void SeriesGrouper::BindCache(size_t first, std::span<const uint32_t> known) {
+  if (!cache_.has_value()) cache_.emplace(hash_bits_);
+  std::vector<RowCache::Column> stored;
+  for (Column& column : columns_) {
+    if (column.array != nullptr) stored.push_back({column.layout, column.array, &column.values});
+  }
+  cache_->Bind(stored, size());
+  is_cache_bound_ = true;
+  // If most were the first of their series, that costs less than a second lookup of each.
+  if (known.size() > 2 * size()) return;
+  for (size_t at = 0; at + kMaxBlockRows <= known.size(); at += kMaxBlockRows)
+    cache_->AddAll(first + at, &known[at]);
+}
+
 // For kMaxBlockRows rows.
 absl::Status SeriesGrouper::ResolveByCache(size_t first, uint32_t* series) {
-  if (!cache_.has_value()) cache_.emplace(hash_bits_);
-  if (!std::exchange(is_cache_bound_, true)) {
-    std::vector<RowCache::Column> stored;
-    for (Column& column : columns_) {
-      if (column.array != nullptr) stored.push_back({column.layout, column.array, &column.values});
-    }
-    cache_->Bind(stored);
-  }
   if (cache_->Find(first, series) == 0) return absl::OkStatus();
   std::array<size_t, kMaxBlockRows> rows;
   size_t count = 0;
@@ -256,17 +263,24 @@ absl::Status SeriesGrouper::Group(const ArrayView& batch, size_t first, std::spa
   // The longer no rows repeat, the more rows are looked up before the next search for a repeat.
   size_t block_rows = kMinBlockRows;
   bool are_series_known = false;
+  size_t last_repeat = 0;
   std::array<size_t, kMaxBlockRows> rows;
   for (size_t at = 0; at < series.size();) {
     const std::span<uint32_t> block = series.subspan(at, std::min(block_rows, series.size() - at));
     const size_t series_before = size();
     if (block.size() == kMaxBlockRows && are_series_known && fits_cache_) {
+      if (!is_cache_bound_) BindCache(first, series.first(at));
       MR_TRY(ResolveByCache(first + at, block.data()));
     } else {
       std::iota(rows.begin(), rows.begin() + block.size(), first + at);
       MR_TRY(Resolve({rows.data(), block.size()}, block.data()));
     }
     are_series_known = size() - series_before < block.size() / 2;
+    // While nothing repeats, the search goes on for two rounds of all series in every eight.
+    if ((at - last_repeat) / (2 * size() + kMaxBlockRows) % 4 != 0) {
+      at += block.size();
+      continue;
+    }
     uint64_t* const last_seen = last_seen_.data();
     uint64_t seen = 0;
     for (const uint32_t one : block) seen = std::exchange(last_seen[one], rows_before + ++at);
@@ -280,10 +294,13 @@ absl::Status SeriesGrouper::Group(const ArrayView& batch, size_t first, std::spa
     at += repeat.count;
     if (repeats != nullptr && repeat.count >= kMinNotedRepeat) repeats->push_back(repeat);
     // A short repeat may be chance, unless it continues a run of one series.
-    if (repeat.count >= 8 || (repeat.count != 0 && repeat.distance == 1))
+    if (repeat.count >= 8 || (repeat.count != 0 && repeat.distance == 1)) {
       block_rows = kMinBlockRows;
+      last_repeat = at;
+    }
     if (repeat.count != 0 && repeat.distance == 1) {
       MR_ASSIGN(at, GroupRuns(first, series, at, repeats));
+      last_repeat = at;
     }
   }
   return absl::OkStatus();

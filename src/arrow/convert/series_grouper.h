@@ -91,6 +91,7 @@ class SeriesGrouper {
   const ValueCode* KeyOf(uint32_t series) const { return keys_.data() + series * columns_.size(); }
   void Bind(const ArrayView& batch);
   absl::Status Resolve(Rows rows, uint32_t* series);
+  void BindCache(size_t first, std::span<const uint32_t> known);
   absl::Status ResolveByCache(size_t first, uint32_t* series);
   absl::StatusOr<size_t> GroupRuns(size_t first, std::span<uint32_t> series, size_t at,
                                    Buffer<RowRepeat>* repeats);

@@ -185,13 +185,11 @@ void SeriesTable::Scatter(const ArrayView& batch, std::span<const uint32_t> seri
 void SeriesTable::ScatterRows(const SampleReader& samples, const uint32_t* series, size_t first,
                               size_t end) {
   constexpr size_t kBlockRows = 128;
-  constexpr size_t kCachedSeries = 200;  // Whose ends stay in the first-level cache.
   std::array<Timestamp, kBlockRows> block_times;
   std::array<FloatBits, kBlockRows> block_values;
   Extent* const extents = extents_.data();
   Timestamp* const times = times_;
   FloatBits* const values = values_;
-  const bool fetches_ahead = extents_.size() > kCachedSeries;
   for (; first < end; first += kBlockRows) {
     const std::span block(series + first, std::min(kBlockRows, end - first));
     const char* from_times = samples.plain_times(first);
@@ -201,15 +199,21 @@ void SeriesTable::ScatterRows(const SampleReader& samples, const uint32_t* serie
       from_times = reinterpret_cast<const char*>(block_times.data());
       from_values = reinterpret_cast<const char*>(block_values.data());
     }
-    for (size_t i = 0; fetches_ahead && i < block.size(); ++i) {
-      __builtin_prefetch(times + extents[block[i]].end, 1);
-      __builtin_prefetch(values + extents[block[i]].end, 1);
-    }
-    for (size_t i = 0; i < block.size(); ++i) {
-      const size_t to = extents[block[i]].end++;
+    const auto copy = [=](size_t i, size_t to) {
       times[to] = Load<Timestamp>(from_times + i * sizeof(Timestamp));
       values[to] = Load<FloatBits>(from_values + i * sizeof(FloatBits));
+    };
+    // The places of some rows are taken first, so that no place waits for a copy's cache miss.
+    constexpr size_t kAtOnce = 8;
+    size_t i = 0;
+    for (; i + kAtOnce <= block.size(); i += kAtOnce) {
+      std::array<size_t, kAtOnce> to;
+#pragma GCC unroll 8
+      for (size_t k = 0; k < kAtOnce; ++k) to[k] = extents[block[i + k]].end++;
+#pragma GCC unroll 8
+      for (size_t k = 0; k < kAtOnce; ++k) copy(i + k, to[k]);
     }
+    for (; i < block.size(); ++i) copy(i, extents[block[i]].end++);
   }
 }
 

@@ -190,6 +190,57 @@ TEST(SeriesTable, ManyShuffledSeriesComeOutInOrder) {
   EXPECT_THROW(convert(encoded()), std::invalid_argument);
 }
 
+// Small dictionaries make the cache dense, and large ones do not.
+TEST(SeriesTable, TellsShuffledIndicesApartAcrossBatchesWithAndWithoutNulls) {
+  constexpr int64_t kRows = 2000;
+  for (const int64_t size : {5, 500}) {
+    std::mt19937_64 random(1);
+    TextCells values;
+    for (int64_t i = 0; i < size; ++i) values.emplace_back(Cat(i));
+    std::vector<PlainRow> rows;
+    std::deque<CBatch> batches;
+    // Each uses the five highest indices. Its last quarter is in order.
+    const auto add_batch = [&](bool has_nulls, bool has_bad_index) {
+      IntegerCells times;
+      std::array<IntegerCells, 2> indices;
+      for (int64_t row = 0; row < kRows; ++row) {
+        times.emplace_back(rows.size());
+        rows.push_back({times.back(), times.back(), {}});
+        for (IntegerCells& column : indices) {
+          const int64_t index = size - 1 - (row < kRows * 3 / 4 ? random() : row) % 5;
+          const bool is_null = has_nulls && random() % 6 == 0;
+          column.push_back(is_null ? std::nullopt : std::optional(index));
+          rows.back().labels.push_back(is_null ? std::nullopt : values[index]);
+        }
+      }
+      if (has_bad_index) indices[0][kRows / 2] = size;  // As a digit, it would carry.
+      if (has_bad_index) indices[1][kRows / 2] = size - 2;
+      const CColumn texts = TextColumn("", "u", values);
+      batches.emplace_back(std::vector{
+          FixedColumn("timestamp", "tsm:", 8, times), FixedColumn("value", "g", 8, times),
+          DictionaryColumn(kRandomLabelNames[0], 's', indices[0], texts),
+          DictionaryColumn(kRandomLabelNames[1], 'L', indices[1], texts)});
+    };
+    const auto build = [&] {
+      const ArrowField schema = Must(SchemaFromC(batches[0].schema()));
+      std::vector<ArrayView> views;
+      for (const CBatch& batch : batches) {
+        ArrayView& view = views.emplace_back(Must(BatchFromC(schema, batch.array())));
+        view.children[2].children[0].dictionary_version = 1;
+        view.children[3].children[0].dictionary_version = 1;
+      }
+      return SeriesTable::Build(Must(TableLayout::Of(schema, {.metric = "m"})), views);
+    };
+    for (const bool has_nulls : {false, false, true, false}) add_batch(has_nulls, false);
+    storage::StoreContents expected;
+    size_t skipped = 0;
+    AddRowByRow(rows, expected, skipped);
+    EXPECT_EQ(Must(storage::ReadContents(*Must(build()))), expected);
+    add_batch(false, /*has_bad_index=*/true);
+    EXPECT_THAT(build(), FailsWith(absl::StatusCode::kInvalidArgument, "has the index"));
+  }
+}
+
 CColumn OneTime() { return FixedColumn("timestamp", "tsm:", 8, {1}); }
 CColumn OneValue() { return FixedColumn("value", "l", 8, {2}); }
 

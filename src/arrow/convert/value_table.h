@@ -90,11 +90,16 @@ class KeyedHash {
     return Fold(Fold(first ^ key_[0], last ^ state) + size, key_[0] | 1) & mask_;
   }
 
-  // For an even number of words.
-  [[gnu::always_inline]] uint32_t OfPairs(const uint64_t* words, size_t count) const {
-    uint64_t state = key_[1];
-    for (size_t i = 0; i < count; i += 2) state = Fold(words[i] ^ key_[0], words[i + 1] ^ state);
-    return Fold(state, key_[0] | 1) & mask_;
+  // Hashes four adjacent rows of an even `count` of words, whose multiplications then overlap.
+  [[gnu::always_inline]] void OfFourRows(const uint64_t* words, size_t count, uint32_t* out) const {
+    uint64_t states[] = {key_[1], key_[1], key_[1], key_[1]};
+    for (size_t i = 0; i < count; i += 2) {
+#pragma GCC unroll 4
+      for (size_t k = 0; k < 4; ++k)
+        states[k] = Fold(words[k * count + i] ^ key_[0], words[k * count + i + 1] ^ states[k]);
+    }
+#pragma GCC unroll 4
+    for (size_t k = 0; k < 4; ++k) out[k] = Fold(states[k], key_[0] | 1) & mask_;
   }
 
   // Different numbers give different results, whatever the HashBits.
