@@ -26,7 +26,7 @@ class TlsContext {
   ssl_ctx_st* native() const { return native_; }
   const ClientCertificateRules& clients() const { return config_.clients; }
   const ServerTlsConfig& config() const { return config_; }
-  // Judges a client whose handshake another library has made, as a handshake here would. `chain` is
+  // Judges a client that shook hands under another context, as a handshake here would. `chain` is
   // PEM, the client's own certificate first, or empty. Returns the names of a verified certificate.
   absl::StatusOr<std::vector<std::string>> CheckClient(const std::string& chain) const;
   // When the server's certificate expires, in Unix seconds.
