@@ -39,39 +39,66 @@ class StrayCommaCheck final : public YAML::EventHandler {
   int last_start_ = -1;
 };
 
+// Text that is copied from a web page may have these. They look like spaces, but are letters to
+// YAML.
+constexpr std::string_view kNoBreakSpace = "\xc2\xa0";
+
+// To follow an error at line `last`, counted from 0.
+std::string NoBreakSpaceHint(std::string_view text, int last) {
+  for (int line = 0; line <= last && !text.empty(); ++line) {
+    const std::string_view rest = TakeUntil(text, '\n');
+    if (rest.find(kNoBreakSpace) < rest.find('#'))
+      return Cat("; line ", line + 1, " has a no-break space");
+  }
+  return "";
+}
+
 }  // namespace
 
-YamlValue::YamlValue(const YAML::Node& node, int line, std::string name, YamlContent content)
-    : node_(node.IsNull() ? nullptr : std::make_shared<const YAML::Node>(node)),
-      line_(line),
-      name_(std::move(name)),
-      content_(content) {}
+YamlValue::YamlValue(YamlContent content, size_t allowed_bytes)
+    : content_(content), bytes_left_(std::make_shared<size_t>(allowed_bytes)) {}
+
+YamlValue YamlValue::Part(const YAML::Node& node, int line, std::string name) const {
+  YamlValue part = *this;
+  part.node_ = node.IsNull() ? nullptr : std::make_shared<const YAML::Node>(node);
+  part.line_ = line;
+  part.name_ = std::move(name);
+  return part;
+}
+
+absl::Status YamlValue::Spend(size_t bytes) const {
+  constexpr size_t kBytesPerValue = 64;
+  *bytes_left_ -= std::min(*bytes_left_, kBytesPerValue + name_.size() + bytes);
+  return *bytes_left_ > 0 ? absl::OkStatus() : Error("aliases repeat too much of the file");
+}
 
 absl::StatusOr<YamlValue> YamlValue::Load(std::string_view yaml, YamlContent content) {
   // yaml-cpp does not treat a lone CR as a line end, so a leading comment would hide the whole
   // file.
   const std::string text = absl::StrReplaceAll(ToAbsl(yaml), {{"\r\n", "\n"}, {"\r", "\n"}});
+  // Enough for a file without aliases, even if its values are single letters.
+  const YamlValue file(content, 100 * text.size() + (16 << 20));
   try {
     std::istringstream stream(text);
     YAML::Parser parser(stream);
     for (StrayCommaCheck check; parser.HandleNextDocument(check);) {
     }
-    YamlValue document({}, 0, "", content);
+    YamlValue document = file;
     for (const YAML::Node& node : YAML::LoadAll(text)) {
-      const YamlValue next(node, node.Mark().line, "", content);
+      const YamlValue next = file.Part(node, node.Mark().line, "");
       if (document.is_set() && next.is_set()) return next.Error("a second YAML document begins");
       if (next.is_set()) document = next;
     }
     return document;
   } catch (const YAML::Exception& error) {
     if (const std::optional<int> line = LineIndentedWithTab(text, error.mark.line)) {
-      return YamlValue({}, *line, "this is not YAML", content)
+      return file.Part({}, *line, "this is not YAML")
           .Error("the line is indented with a tab; use spaces");
     }
     // What follows a colon in yaml-cpp's message is quoted from the file.
     const size_t end = content == YamlContent::kSecret ? error.msg.find(':') : std::string::npos;
-    return YamlValue({}, error.mark.line, "this is not YAML", content)
-        .Error(error.msg.substr(0, end));
+    return file.Part({}, error.mark.line, "this is not YAML")
+        .Error(error.msg.substr(0, end) + NoBreakSpaceHint(text, error.mark.line));
   }
 }
 
@@ -90,6 +117,7 @@ absl::StatusOr<YamlMapping> YamlValue::Mapping(const std::vector<std::string>& k
     const YamlValue source = std::move(pending.back());
     pending.pop_back();
     if (!source.is_set()) continue;
+    MR_TRY(source.Spend());
     if (!source.node_->IsMap()) {
       return source.Error(
           Cat("expected a mapping", known.empty() ? "" : " with the keys: ", names));
@@ -101,7 +129,8 @@ absl::StatusOr<YamlMapping> YamlValue::Mapping(const std::vector<std::string>& k
       const bool is_known = std::ranges::find(known, key) != known.end();
       const std::string shown = content_ == YamlContent::kSecret ? "" : Cat(" ", Quote(key));
       const std::string name = known.empty() && !name_.empty() ? name_ + shown : name_;
-      const YamlValue value(entry.second, entry.first.Mark().line, is_known ? key : name, content_);
+      const YamlValue value = Part(entry.second, entry.first.Mark().line, is_known ? key : name);
+      MR_TRY(value.Spend(key.size()));
       if (key.empty()) return value.Error("a key must be text, and not empty");
       if (!seen.insert(key).second) return value.Error("this key is there twice");
       if (key == "<<" && entry.first.Tag() == "?") {  // Not in quotes.
@@ -109,6 +138,8 @@ absl::StatusOr<YamlMapping> YamlValue::Mapping(const std::vector<std::string>& k
         pending.insert(pending.end(), merged.rbegin(), merged.rend());
       } else if (is_known || known.empty()) {
         mapping.entries.emplace(key, value);
+      } else if (key.find(kNoBreakSpace) != std::string::npos) {
+        return value.Error("the key has a no-break space; use plain ones");
       } else {
         return value.Error(Cat("unknown key", shown, "; expected: ", names));
       }
@@ -120,14 +151,17 @@ absl::StatusOr<YamlMapping> YamlValue::Mapping(const std::vector<std::string>& k
 absl::StatusOr<std::vector<YamlValue>> YamlValue::List() const {
   std::vector<YamlValue> items;
   if (!is_set()) return items;
+  MR_TRY(Spend());
   if (!node_->IsSequence()) return Error("expected a list");
-  for (const YAML::Node& item : *node_) items.push_back({item, item.Mark().line, name_, content_});
+  for (const YAML::Node& item : *node_)
+    MR_TRY(items.emplace_back(Part(item, item.Mark().line, name_)).Spend());
   return items;
 }
 
 absl::StatusOr<std::string> YamlValue::Text() const {
   if (!is_set()) return "";
   if (!node_->IsScalar()) return Error("expected text; put it in quotes");
+  MR_TRY(Spend(node_->Scalar().size()));
   return node_->Scalar();
 }
 
@@ -149,7 +183,7 @@ absl::StatusOr<bool> YamlValue::Bool(bool if_absent) const {
 
 YamlValue YamlMapping::operator[](const std::string& key) const {
   const auto found = entries.find(key);
-  return found != entries.end() ? found->second : YamlValue({}, self.line_, key, self.content_);
+  return found != entries.end() ? found->second : self.Part({}, self.line_, key);
 }
 
 }  // namespace millrace::config

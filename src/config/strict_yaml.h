@@ -1,7 +1,8 @@
 #pragma once
 
 // Reads a YAML file strictly: an unknown or repeated key, a value of the wrong kind and a second
-// document are errors. Anchors, aliases and merge keys (<<) work as in Prometheus's files.
+// document are errors. Anchors, aliases and merge keys (<<) work as in Prometheus's files,
+// but reads fail once they have repeated far more than the file's size.
 //
 //   MR_ASSIGN(const YamlValue file, YamlValue::Load(text, YamlContent::kPublic));
 //   MR_ASSIGN(const YamlMapping keys, file.Mapping({"interval", "rules"}));
@@ -30,7 +31,8 @@ enum class YamlContent : uint8_t { kPublic, kSecret };
 
 struct YamlMapping;
 
-// A value in a file. One that is absent or null reads as an empty mapping, list or text.
+// A value in a file. One that is absent or null reads as an empty mapping, list or text. The
+// values of one file are for one thread at a time.
 class YamlValue {
  public:
   // The top level of the file.
@@ -77,12 +79,18 @@ class YamlValue {
  private:
   friend struct YamlMapping;
 
-  YamlValue(const YAML::Node& node, int line, std::string name, YamlContent content);
+  YamlValue(YamlContent content, size_t allowed_bytes);
+
+  // Another value of the same file.
+  YamlValue Part(const YAML::Node& node, int line, std::string name) const;
+  // Counts a read of this value and of `bytes` more. Once it has failed, it always does.
+  absl::Status Spend(size_t bytes = 0) const;
 
   std::shared_ptr<const YAML::Node> node_;  // Assigning to a YAML::Node would change the document.
-  int line_;                                // From 0.
+  int line_ = 0;                            // From 0.
   std::string name_;
   YamlContent content_;
+  std::shared_ptr<size_t> bytes_left_;
 };
 
 struct YamlMapping {

@@ -46,10 +46,52 @@ TEST(StrictYaml, MergesEachMappingOnce) {
   EXPECT_EQ(EntriesOfX(doubling + "x: *m64"), "a=1 ");
 }
 
+std::string Repeated(std::string_view text, int count) {
+  std::string all;
+  for (int i = 0; i < count; ++i) all += text;
+  return all;
+}
+
+// Reads each value of the file.
+absl::Status ReadAll(const YamlValue& value) {
+  if (value.Text().ok()) return absl::OkStatus();
+  absl::StatusOr<std::vector<YamlValue>> parts = value.List();
+  if (!parts.ok()) {
+    MR_ASSIGN(const YamlMapping mapping, value.Mapping());
+    parts.emplace();
+    for (const auto& [key, part] : mapping.entries) parts->push_back(part);
+  }
+  for (const YamlValue& part : *parts) MR_TRY(ReadAll(part));
+  return absl::OkStatus();
+}
+
+TEST(StrictYaml, AliasesCannotMakeASmallFileHuge) {
+  const std::string word(20'000, 'x');
+  const auto read = [](const std::string& first, int aliases) {
+    const std::string yaml = Cat("[&a ", first, Repeated(",*a", aliases), "]");
+    return ReadAll(Must(YamlValue::Load(yaml, YamlContent::kPublic)));
+  };
+  for (const std::string& first :
+       {word, Cat("{? ", word, " : 1}"), Cat("[", Repeated("~,", 400), "]"),
+        Cat("{<<: [&b {}", Repeated(",*b", 400), "]}")}) {
+    EXPECT_OK(read(first, 20));
+    EXPECT_THAT(read(first, 1500),
+                FailsWith(absl::StatusCode::kInvalidArgument, "line 1: aliases repeat too much"));
+  }
+}
+
 TEST(StrictYaml, QuotesAKeyOnlyFromAPublicFile) {
   EXPECT_EQ(EntriesOfX("x:\n  b: 1", {"a"}), R"(line 2: unknown key "b"; expected: a)");
   EXPECT_EQ(EntriesOfX("x:\n  b: 1", {"a"}, YamlContent::kSecret),
             "line 2: unknown key; expected: a");
+}
+
+TEST(StrictYaml, NamesANoBreakSpace) {
+  EXPECT_THAT(EntriesOfX("# \u00a0\nx:\n  a:\u00a01\n  b: 2\n"),
+              testing::EndsWith("line 3 has a no-break space"));
+  EXPECT_THAT(EntriesOfX("x:\n  \u00a0a: 1\n", {"a"}),
+              testing::StartsWith("line 2: the key has a no-break space"));
+  EXPECT_EQ(EntriesOfX("x: {a: 1\u00a02}"), "a=1\u00a02 ");
 }
 
 TEST(StrictYaml, RefusesWhatIsNotOneDocumentWithTextForKeys) {
