@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "db/tools/loss_mark.h"
 #include "io/files.h"
+#include "rules/saved_time.h"
 
 namespace millrace::rules {
 namespace {
@@ -118,8 +119,8 @@ absl::Status Manager::Start(db::Db& db, const storage::Queryable& source,
   }
   const std::string saved = state_file_.Get(kUptimeKey);
   ByteReader in(saved);
-  const Timestamp alive_at = saved.empty() ? now : std::min(in.Signed(), now);
-  const Uptime uptime = {in.Signed() + now - alive_at,
+  const Timestamp alive_at = saved.empty() ? now : std::min(ReadSavedTime(in), now);
+  const Uptime uptime = {ReadSavedTime(in) + now - alive_at,
                          {now, now + std::min(now - alive_at, kLongestCatchUpMs) - 1}};
   services_ = std::make_unique<Services>(Services{options_, environment_.clock, evaluator_, db,
                                                   source, state_file_, late_writes_, metrics_,

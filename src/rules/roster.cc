@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "rules/saved_time.h"
+
 namespace millrace::rules {
 
 Roster Roster::Decode(std::string_view bytes) {
@@ -14,7 +16,7 @@ Roster Roster::Decode(std::string_view bytes) {
     identity.kind = in.String();
     for (uint64_t* hash : {&identity.query, &identity.timing, &identity.file, &entry.name})
       *hash = in.Fixed<uint64_t>();
-    entry.offset_ms = in.Signed();
+    entry.offset_ms = ReadSavedTime(in);
     entry.floor = in.Signed();
   }
   while (in.ok() && !in.empty()) {

@@ -38,7 +38,7 @@ ServerReply ReplyFromJson(int status, const YAML::Node& root) {
   if (const YAML::Node ages = data["ages"]) {
     reply.held = TimeRange{ages["sizeCutoff"].as<Timestamp>(), ages["countedFrom"].as<Timestamp>()};
     for (const YAML::Node& group : ages["groups"]) {
-      reply.ages.Add(group["keepMs"].as<int64_t>(),
+      reply.ages.Add(std::max<int64_t>(group["keepMs"].as<int64_t>(), 0),
                      {group["samples"].as<uint64_t>(),
                       {group["minTime"].as<Timestamp>(), group["maxTime"].as<Timestamp>()}});
     }

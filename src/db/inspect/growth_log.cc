@@ -61,6 +61,12 @@ void GrowthLog::Load() {
   ByteReader in(*body);
   const MutexLock lock(mutex_);
   while (in.ok() && in.remaining() > 0) gains_.push_back({in.Signed(), in.Signed()});
+  // Far beyond any clock or disk, and far from an overflow.
+  constexpr TimeRange kPossible = {-(int64_t{1} << 58), int64_t{1} << 58};
+  const auto is_possible = [&](Gain gain) {
+    return kPossible.Contains(gain.time_ms) && kPossible.Contains(gain.bytes);
+  };
+  if (!in.ok() || !std::ranges::all_of(gains_, is_possible)) gains_.clear();
 }
 
 std::string GrowthLog::Encode() const {

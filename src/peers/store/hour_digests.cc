@@ -63,6 +63,7 @@ bool HourDigests::Decode(std::string_view contents) {
   Hour hour = 0;
   for (size_t count = in.Count(); count > 0; --count) {
     hour = WrappingAdd(hour, in.Signed());
+    if (!kAllHours.Contains(hour)) return false;
     digests_[hour] = in.Fixed<Digest>();
   }
   return in.ok();

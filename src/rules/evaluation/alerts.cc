@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "model/serialization.h"
+#include "rules/saved_time.h"
 
 namespace millrace::rules {
 namespace {
@@ -167,13 +168,14 @@ AlertSet AlertSet::Decode(std::string_view bytes) {
     alert.value = in.Fixed<double>();
     const uint64_t state = in.Varint();
     alert.state = static_cast<AlertState>(state);
-    alert.active_at = in.Signed();
-    alert.fired_at = in.Signed();
-    alert.resolved_at = in.Signed();
-    if (const Timestamp since = in.Signed(); since != kMinTime) alert.keep_firing_since = since;
-    alert.earlier_downtime_ms = in.Signed();
-    alert.waited_ms = in.Signed();
-    if (!in.ok() || state > static_cast<uint8_t>(AlertState::kFiring)) return {};
+    alert.active_at = ReadSavedTime(in);
+    alert.fired_at = ReadSavedTime(in);
+    alert.resolved_at = ReadSavedTime(in);
+    ByteReader since = in;
+    if (in.Signed() != kMinTime) alert.keep_firing_since = ReadSavedTime(since);
+    alert.earlier_downtime_ms = ReadSavedTime(in);
+    alert.waited_ms = ReadSavedTime(in);
+    if (!in.ok() || !since.ok() || state > static_cast<uint8_t>(AlertState::kFiring)) return {};
     set.alerts_.emplace(alert.labels, alert);
   }
   return set;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "rules/saved_time.h"
+
 namespace millrace::rules {
 
 bool Ledger::Claim(const Outputs& outputs, Timestamp oldest) {
@@ -37,8 +39,9 @@ Ledger Ledger::Decode(std::string_view bytes) {
   Ledger ledger = {TimeSet::Read(in), in.Signed()};
   while (!in.empty()) {
     TimeRange& times = ledger.claims[in.Fixed<uint64_t>()];
-    times.min = in.Signed();
+    times.min = ReadSavedTime(in);
     times.max = WrappingAdd(times.min, static_cast<int64_t>(in.Varint()));
+    if (times.empty() || times.max > kMaxTime / 2) in.Fail();
   }
   return in.ok() ? ledger : Ledger();
 }
