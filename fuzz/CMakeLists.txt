@@ -6,12 +6,14 @@ add_executable(millrace_fuzz EXCLUDE_FROM_ALL ${sources})
 
 # Only these parts of their libraries are needed, and none of them uses GoogleTest.
 set(borrowed
-    api/multipart.cc api/parameters.cc
+    api/multipart.cc api/parameters.cc api/query/query_parameters.cc
+    cli/query/query_answer.cc cli/query/query_output.cc cli/transfer/server_reply.cc
     io/testing/sim_contents.cc io/testing/sim_file_system.cc io/testing/sim_tree.cc
     model/testing/label_text.cc model/testing/sample_values.cc storage/testing/model_store.cc)
 list(TRANSFORM borrowed PREPEND ${PROJECT_SOURCE_DIR}/src/)
 add_library(millrace_fuzz_borrowed STATIC EXCLUDE_FROM_ALL ${borrowed})
-target_link_libraries(millrace_fuzz_borrowed PUBLIC millrace_io millrace_http millrace_promql)
+target_link_libraries(millrace_fuzz_borrowed PUBLIC
+  millrace_io millrace_http millrace_promql millrace_formats)
 set_target_properties(millrace_fuzz_borrowed PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
 
 target_include_directories(millrace_fuzz PRIVATE ${PROJECT_SOURCE_DIR})

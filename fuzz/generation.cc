@@ -2,6 +2,7 @@
 
 #include "backup/generation.h"
 
+#include "base/bytes.h"
 #include "base/crc32c.h"
 #include "fuzz/require.h"
 #include "fuzz/target.h"

@@ -25,7 +25,9 @@ constexpr std::array kFuzzTargets = {
     &kReadRequestTarget,  &kWriteRequestTarget,   &kPromWalTarget,
     &kSavedQueriesTarget, &kVictoriaExportTarget, &kOtlpJsonTarget,
     &kOtlpProtobufTarget, &kGenerationTarget,     &kTemplateTarget,
-    &kPeerTarget,         &kRuleFileTarget,       &kBucketEntryTarget};
+    &kPeerTarget,         &kRuleFileTarget,       &kBucketEntryTarget,
+    &kConfigFileTarget,   &kAccessFileTarget,     &kStateFileTarget,
+    &kShortTextTarget};
 
 const FuzzTarget* chosen_target = nullptr;
 

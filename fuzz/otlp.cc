@@ -1,5 +1,6 @@
 // OTLP's requests. For otlp_protobuf the input is a request, or gzip of one; for otlp_json, JSON.
 
+#include "base/text.h"
 #include "fuzz/contents.h"
 #include "fuzz/input.h"
 #include "fuzz/require.h"

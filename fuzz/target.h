@@ -16,8 +16,10 @@ struct FuzzTarget {
   bool prefers_equal_size = false;
 };
 
+extern const FuzzTarget kAccessFileTarget;
 extern const FuzzTarget kArrowTarget;
 extern const FuzzTarget kBlockTarget;
+extern const FuzzTarget kConfigFileTarget;
 extern const FuzzTarget kCsvTarget;
 extern const FuzzTarget kExpositionTarget;
 extern const FuzzTarget kGenerationTarget;
@@ -37,6 +39,8 @@ extern const FuzzTarget kReadReplyTarget;
 extern const FuzzTarget kReadRequestTarget;
 extern const FuzzTarget kRuleFileTarget;
 extern const FuzzTarget kSavedQueriesTarget;
+extern const FuzzTarget kShortTextTarget;
+extern const FuzzTarget kStateFileTarget;
 extern const FuzzTarget kTemplateTarget;
 extern const FuzzTarget kVictoriaExportTarget;
 extern const FuzzTarget kWriteRequestTarget;
