@@ -11,6 +11,7 @@ import grpc
 import pytest
 
 from grpc_client import (
+    ALL_TIME,
     SERIES,
     WRITE,
     Client,
@@ -18,6 +19,7 @@ from grpc_client import (
     failure,
     floats,
     pairs,
+    read_request,
     snappy_frames,
     write_request,
 )
@@ -404,12 +406,40 @@ def test_a_silent_connection_does_not_hold_up_a_stop(node, sent):
         assert server.process.wait(timeout=15) == 0
 
 
+def http2_frame(kind, flags, stream, payload):
+    return len(payload).to_bytes(3) + bytes([kind, flags]) + stream.to_bytes(4) + payload
+
+
+def test_label_names_that_nobody_takes_hold_their_turn(node):
+    server, client = node(*ONE_READ)
+    store(server, series("m", (NOW, 1.0)))
+    headers = [":method", "POST", ":scheme", "http", ":authority", "node"]
+    headers += [":path", "/thanos.Store/LabelNames", "content-type", "application/grpc"]
+    texts = [bytes([len(text)]) + text.encode() for text in headers]
+    block = b"".join(b"\0" + name + value for name, value in zip(texts[::2], texts[1::2]))
+    no_window = http2_frame(4, 0, 0, b"\0\4\0\0\0\0")
+    request = read_request("LabelNamesRequest", (), ALL_TIME)
+    call = http2_frame(1, 4, 1, block) + http2_frame(0, 1, 1, len(request).to_bytes(5) + request)
+    with connect_and_fall_silent(client, HTTP2_OPENING + no_window) as stalled:
+        stalled.sendall(call)
+        heard = b""
+        while b"\1\4\0\0\0\1" not in heard:  # The answer's headers.
+            heard += stalled.recv(100) or pytest.fail("the connection closed")
+        assert not is_free(client) and not is_free(client)
+    wait_until(lambda: is_free(client))
+
+
 def test_a_connection_that_never_begins_is_closed(node):
     _, client = node("--web.read-header-timeout=1s")
     with connect_and_fall_silent(client, b"") as silent:
         while silent.recv(100):
             pass
     assert client.info().component == "receive"
+
+
+def test_metadata_may_have_a_space_at_its_end(node):
+    _, client = node()
+    assert client.call(WRITE, b"", metadata=[("note", "pasted ")]) == b""
 
 
 def test_a_client_of_another_protocol_is_closed_and_logged(node):

@@ -4,6 +4,7 @@
 #include <climits>
 
 #include "base/text.h"
+#include "http/net/message.h"
 
 namespace millrace::thanos {
 namespace {
@@ -32,11 +33,12 @@ GrpcIntake::GrpcIntake(size_t max_bytes_in_flight, std::string_view accepted_enc
 void GrpcRequest::AddHeader(std::string_view name, std::string_view value) {
   constexpr size_t kOverheadBytes = 32;  // As HTTP/2 counts.
   header_bytes_ += name.size() + value.size() + kOverheadBytes;
-  if (name == "content-type") {
-    is_grpc_ = value.starts_with("application/grpc");
-  } else if (header_bytes_ > kMaxGrpcHeaderBytes) {
-    return;
-  } else if (name == ":path") {
+  value = http::TrimAny(value, " \t");
+  if (name == "content-type") is_grpc_ = value.starts_with("application/grpc");
+  // Memory comes first, since a few bytes on the wire can stand for a long header.
+  if (header_status_.ok()) header_status_ = ReserveHeaders();
+  if (!header_status_.ok() || name == "content-type") return;
+  if (name == ":path") {
     method_ = value;
   } else if (name == "grpc-encoding") {
     if (value != intake_.encoding) other_encoding_ = value;
@@ -48,13 +50,19 @@ void GrpcRequest::AddHeader(std::string_view name, std::string_view value) {
   }
 }
 
-absl::Status GrpcRequest::EndHeaders() {
+absl::Status GrpcRequest::ReserveHeaders() {
   if (header_bytes_ > kMaxGrpcHeaderBytes) {
     return absl::ResourceExhaustedError(
         Cat("the metadata is over the limit of ", kMaxGrpcHeaderBytes, " bytes"));
   }
+  constexpr size_t kUsualBytes = 1 << 10;  // So most calls ask the budget only once.
+  return Reserve(own_memory_, kOpenCallBytes + std::max(header_bytes_, kUsualBytes));
+}
+
+absl::Status GrpcRequest::EndHeaders() const {
+  MR_TRY(header_status_);
   if (!is_grpc_) return absl::InvalidArgumentError("this port takes only application/grpc");
-  return Reserve(own_memory_, kOpenCallBytes + header_bytes_);
+  return absl::OkStatus();
 }
 
 absl::Status GrpcRequest::AddData(std::string_view bytes) {

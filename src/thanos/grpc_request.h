@@ -33,7 +33,7 @@ class GrpcRequest {
   GrpcRequest(GrpcIntake& intake, int32_t stream) : intake_(intake), stream_(stream) {}
 
   void AddHeader(std::string_view name, std::string_view value);
-  absl::Status EndHeaders();
+  absl::Status EndHeaders() const;
   // Ignores what follows the message.
   absl::Status AddData(std::string_view bytes);
 
@@ -52,6 +52,7 @@ class GrpcRequest {
   const std::atomic<bool>& cancelled() const { return cancelled_; }
 
  private:
+  absl::Status ReserveHeaders();
   absl::Status ReadPrefix();
   absl::Status Reserve(MemoryReservation& reservation, size_t bytes);
 
@@ -61,7 +62,8 @@ class GrpcRequest {
   MemoryReservation message_memory_{&intake_.memory};
 
   size_t header_bytes_ = 0;
-  std::string header_lines_;  // Each name and each value ends in a line feed.
+  absl::Status header_status_;  // After an error, no header is kept.
+  std::string header_lines_;    // Each name and each value ends in a line feed.
   std::string method_;
   std::string other_encoding_;  // One that the port does not take.
   bool is_grpc_ = false;

@@ -133,6 +133,8 @@ struct GrpcSession::Callbacks {
     nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, FrameSent);
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, StreamClosed);
     nghttp2_option_set_no_closed_streams(options, 1);
+    // gRPC's clients send a value with a space at its end as it is. GrpcRequest trims it.
+    nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(options, 1);
     // Thanos Query cancels a call once it has enough, which may be more often than the default 33
     // times a second. A cancelled call keeps its share of the memory until its handler ends it.
     nghttp2_option_set_stream_reset_rate_limit(options, /*burst=*/10'000, /*rate=*/1000);

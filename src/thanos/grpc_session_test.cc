@@ -132,7 +132,7 @@ class GrpcSessionTest : public testing::Test {
 
 TEST_F(GrpcSessionTest, AnswersARequestThatArrivesAByteAtATime) {
   step_ = 1;
-  Call& call = Start(GrpcPrefix(3) + "abc" + GrpcPrefix(1) + "d", {{"key", "a b"}, {"none", ""}});
+  Call& call = Start(GrpcPrefix(3) + "abc" + GrpcPrefix(1) + "d", {{"key", " a b "}, {"none", ""}});
   ASSERT_EQ(requests_.size(), 1U);
   EXPECT_EQ(requests_[0]->method(), "/a/b");
   EXPECT_EQ(requests_[0]->message(), "abc");
@@ -191,6 +191,21 @@ TEST_F(GrpcSessionTest, StalledMessagesGiveWayOnlyWhenMemoryIsShort) {
   ExpireAfter(1s, /*is_memory_short=*/true);
   ASSERT_EQ(requests_.size(), 1U);
   EXPECT_FALSE(requests_[0]->cancelled());
+}
+
+TEST_F(GrpcSessionTest, KeepsOnlyTheHeadersThatItHasMemoryFor) {
+  const std::string value(5000, 'x');
+  MemoryReservation others(&intake_.memory);
+  ASSERT_OK(others.Grow(intake_.memory.limit() - 2 * value.size()));
+  GrpcRequest request(intake_, 1);
+  request.AddHeader("content-type", "application/grpc");
+  request.AddHeader("first", value);
+  request.AddHeader("second", value);
+  others.Release();
+  request.AddHeader("third", value);
+  EXPECT_GT(intake_.memory.used(), value.size());
+  EXPECT_EQ(request.headers().size(), 1U);
+  EXPECT_TRUE(absl::IsUnavailable(request.EndHeaders()));
 }
 
 TEST_F(GrpcSessionTest, AnAnswerWaitsForTheClientsWindow) {

@@ -64,16 +64,14 @@ void ThanosNode::PostRead(StoreMethod method, std::string_view message, const Op
       ExpandIfFramed(message, options_.max_read_request_bytes, "--query.max-bytes", expanded);
   if (!plain.ok()) return Finish(open, plain.status());
   const absl::Status posted = host_.PostRead([this, method, open, request = std::string(*plain)] {
-    const absl::StatusOr<ByteBuffer> reply = Read(method, request, open);
-    if (reply.ok() && method != StoreMethod::kSeries) return Reply(open, reply->view());
-    if (!absl::IsDeadlineExceeded(reply.status())) return Finish(open, reply.status());
-    Finish(open, absl::DeadlineExceededError(Cat(reply.status().message(), " (--query.timeout)")));
+    const absl::Status status = Read(method, request, open);
+    if (!absl::IsDeadlineExceeded(status)) return Finish(open, status);
+    Finish(open, absl::DeadlineExceededError(Cat(status.message(), " (--query.timeout)")));
   });
   if (!posted.ok()) Finish(open, posted);
 }
 
-absl::StatusOr<ByteBuffer> ThanosNode::Read(StoreMethod method, std::string_view message,
-                                            const OpenCall& open) {
+absl::Status ThanosNode::Read(StoreMethod method, std::string_view message, const OpenCall& open) {
   MemoryBudget memory = host_.NewReadBudget();
   const storage::ReadContext context = {
       .deadline = open.began + std::chrono::milliseconds(options_.read_timeout_ms),
@@ -82,20 +80,22 @@ absl::StatusOr<ByteBuffer> ThanosNode::Read(StoreMethod method, std::string_view
   MR_TRY(context.Check());
   const RegexScope regexes(&memory, [&context] { return context.Check(); });
   MR_ASSIGN(const StoreRequest request, DecodeStoreRequest(method, message));
+  const auto send = [&](std::string_view part) { return open.call.Send(part, context.deadline); };
   if (host_.is_resyncing()) {
-    if (request.asks_synced_node) return ByteBuffer();
+    if (request.asks_synced_node)
+      return method == StoreMethod::kSeries ? absl::OkStatus() : send("");
     return absl::UnavailableError(
         "this node is refilling until POST /-/whole, and Thanos Query names no other node that has "
         "the data. If there is one, give Query the --selector.relabel-config of docs/scaling.md");
   }
   const LabelsView external = options_.external_labels.view();
-  if (method != StoreMethod::kSeries)
-    return AnswerLabels(host_.source(), external, request, context);
-
-  const auto send = [&](std::string_view part) { return open.call.Send(part, context.deadline); };
-  MR_TRY(AnswerSeries(host_.source(), external, request, context, send));
-  MR_TRY(open.call.Flush(context.deadline));
-  return ByteBuffer();
+  if (method == StoreMethod::kSeries) {
+    MR_TRY(AnswerSeries(host_.source(), external, request, context, send));
+  } else {
+    MR_ASSIGN(const ByteBuffer labels, AnswerLabels(host_.source(), external, request, context));
+    MR_TRY(send(labels.view()));
+  }
+  return open.call.Flush(context.deadline);
 }
 
 void ThanosNode::Reply(const OpenCall& open, std::string_view message) {

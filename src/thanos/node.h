@@ -77,9 +77,8 @@ class ThanosNode {
   void Info(const OpenCall& open);
   void Write(const RpcRequestView& request, const OpenCall& open);
   void PostRead(StoreMethod method, std::string_view message, const OpenCall& open);
-  // Returns the reply, unless it is a stream.
-  absl::StatusOr<ByteBuffer> Read(StoreMethod method, std::string_view message,
-                                  const OpenCall& open);
+  // Waits until the client has taken the answer, so that unread ones cannot pile up.
+  absl::Status Read(StoreMethod method, std::string_view message, const OpenCall& open);
 
   void Reply(const OpenCall& open, std::string_view message);
   void Finish(const OpenCall& open, const absl::Status& status);

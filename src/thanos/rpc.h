@@ -23,7 +23,7 @@ class RpcCall {
 
   virtual ~RpcCall() = default;
 
-  // Sends the one message of a call that succeeded. Never blocks.
+  // Sends the one message of a call that succeeded. Never blocks, so it is for short messages.
   virtual void Reply(std::string_view message) = 0;
 
   // Queues the next message of a stream. Blocks while the client is far behind, so it is not for an
