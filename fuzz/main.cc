@@ -27,7 +27,7 @@ constexpr std::array kFuzzTargets = {
     &kOtlpProtobufTarget, &kGenerationTarget,     &kTemplateTarget,
     &kPeerTarget,         &kRuleFileTarget,       &kBucketEntryTarget,
     &kConfigFileTarget,   &kAccessFileTarget,     &kStateFileTarget,
-    &kShortTextTarget};
+    &kShortTextTarget,    &kGrpcSessionTarget};
 
 const FuzzTarget* chosen_target = nullptr;
 

@@ -25,6 +25,7 @@ extern const FuzzTarget kExpositionTarget;
 extern const FuzzTarget kGenerationTarget;
 extern const FuzzTarget kBucketEntryTarget;
 extern const FuzzTarget kGrpcRequestTarget;
+extern const FuzzTarget kGrpcSessionTarget;
 extern const FuzzTarget kHttpRequestTarget;
 extern const FuzzTarget kJsonTarget;
 extern const FuzzTarget kLineProtocolTarget;
