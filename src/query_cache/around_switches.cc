@@ -65,15 +65,11 @@ absl::StatusOr<promql::QueryResult> EvaluateInHalves(const RangeQuery& query, Ti
 
 }  // namespace
 
-bool ReadsCountersOfSubquery(const promql::Expr& expr) {
-  const auto reads_counters = [](const promql::Expr& part) {
-    return CallsOneOf(part, {"rate", "increase", "irate", "resets"}) &&
-           promql::WithoutParens(*part.operands[0]).kind == promql::ExprKind::kSubquery;
-  };
+bool NeedsPartsAroundSwitches(const promql::Expr& expr) {
   const auto asks_for_range = [](const promql::Expr& part) {
     return CallsOneOf(part, {"start", "end", "range"}) || part.op == promql::Operator::kRange;
   };
-  return HasPart(&expr, reads_counters) && !HasPart(&expr, asks_for_range);
+  return promql::ReadsCountersOfSubquery(expr) && !HasPart(&expr, asks_for_range);
 }
 
 void FixAtModifiers(promql::Expr& expr, promql::QuerySteps steps) {

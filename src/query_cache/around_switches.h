@@ -12,7 +12,7 @@ namespace millrace::query_cache {
 
 // Whether `expr` looks for counter resets in a subquery. False if it asks for the query's range, as
 // with start(), since it then depends on that in any case.
-bool ReadsCountersOfSubquery(const promql::Expr& expr);
+bool NeedsPartsAroundSwitches(const promql::Expr& expr);
 
 // Replaces each `@ start()` and `@ end()` with its time, which then holds for every part.
 void FixAtModifiers(promql::Expr& expr, promql::QuerySteps steps);

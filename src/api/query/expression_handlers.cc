@@ -173,7 +173,7 @@ absl::StatusOr<query_cache::RangeAnswer> EvaluateQuery(const QueryCall& call, pr
   const query_cache::RangeQuery range = {
       query, expr, steps, options, call.watched, call.replicas, call.store.scope().key()};
   const bool needs_parts =
-      steps.step_ms != 0 && call.replicas != nullptr && query_cache::ReadsCountersOfSubquery(expr);
+      steps.step_ms != 0 && call.replicas != nullptr && query_cache::NeedsPartsAroundSwitches(expr);
   if (const auto mark = uses_cache ? call.pinned.mark() : std::nullopt) {
     MR_ASSIGN(query_cache::RangeAnswer answer, call.cache.Evaluate(range, *mark));
     if (!needs_parts || !answer.has_shifted_counters) return answer;

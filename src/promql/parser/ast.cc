@@ -1,5 +1,9 @@
 #include "promql/parser/ast.h"
 
+#include <algorithm>
+
+#include "promql/parser/signatures.h"
+
 namespace millrace::promql {
 namespace {
 
@@ -33,6 +37,16 @@ std::string_view NameOf(Cardinality cardinality) {
 
 const Expr& WithoutParens(const Expr& expr) {
   return expr.kind == ExprKind::kParen ? WithoutParens(*expr.operands[0]) : expr;
+}
+
+bool ReadsCountersOfSubquery(const Expr& expr) {
+  const std::string_view name = expr.kind == ExprKind::kCall ? expr.function->name : "";
+  if ((name == "rate" || name == "increase" || name == "irate" || name == "resets") &&
+      WithoutParens(*expr.operands[0]).kind == ExprKind::kSubquery) {
+    return true;
+  }
+  return std::ranges::any_of(expr.operands,
+                             [](const ExprPtr& one) { return ReadsCountersOfSubquery(*one); });
 }
 
 std::vector<Selector> FindSelectors(const Expr& expr) {

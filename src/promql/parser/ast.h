@@ -133,6 +133,9 @@ struct Expr {
 
 const Expr& WithoutParens(const Expr& expr);
 
+// Whether `expr` looks for counter resets in a subquery, as rate(m[1h:]) does.
+bool ReadsCountersOfSubquery(const Expr& expr);
+
 // The matchers of every selector in `expr`.
 std::vector<Selector> FindSelectors(const Expr& expr);
 

@@ -65,18 +65,6 @@ bool ShowSampleAt(const promql::ResultSeries& series, Timestamp step,
   return value >= 0 || histogram >= 0;
 }
 
-bool LooksForResetsInSubquery(const promql::Expr& expr) {
-  if (expr.kind == promql::ExprKind::kCall) {
-    const std::string_view name = expr.function->name;
-    if ((name == "rate" || name == "increase" || name == "irate" || name == "resets") &&
-        promql::WithoutParens(*expr.operands[0]).kind == promql::ExprKind::kSubquery) {
-      return true;
-    }
-  }
-  return std::ranges::any_of(expr.operands,
-                             [](const auto& one) { return LooksForResetsInSubquery(*one); });
-}
-
 }  // namespace
 
 absl::StatusOr<Answer> Evaluator::Query(std::string_view text, const promql::Expr& expr,
@@ -111,7 +99,7 @@ absl::StatusOr<Answer> Evaluator::Query(std::string_view text, const promql::Exp
                      : promql::EvaluateInstant(*source, text, expr, steps.start, options));
   // A subquery hands on counters that a switch of replicas has shifted, so later steps would differ
   // from live evaluation by more than their last bits. InPieces() halves the range on this error.
-  if (is_range && join.depends_on_range && LooksForResetsInSubquery(expr))
+  if (is_range && join.depends_on_range && promql::ReadsCountersOfSubquery(expr))
     return absl::FailedPreconditionError("a switch of replicas shifts the counters of a subquery");
   const bool depends = dependence.in_values || join.depends_on_range || deltas.depends_on_range;
   return Answer{std::move(result), progress.samples() + progress.summarized(), is_range && depends,
