@@ -1,6 +1,4 @@
-find_package(fmt REQUIRED)
-
 millrace_library(api LAYER 8
                  USES base model http storage tenancy promql db query_cache remote arrow config formats
                       otlp backup notifier peers rules shipping
-                 LINKS fmt::fmt millrace_web_ui_assets)
+                 LINKS millrace_web_ui_assets)

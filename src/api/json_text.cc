@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <charconv>
 #include <cmath>
 #include <cstring>
 
-#include <fmt/format.h>
-
 #include "base/bytes.h"
+#include "base/status.h"
 #include "promql/parser/go_text.h"
 
 namespace millrace::api {
@@ -31,33 +31,93 @@ char* WriteThousandths(uint64_t thousandths, char* out) {
 // The eight digits of `number`, with leading zeros, as the bytes of a little-endian word. Each step
 // halves all groups of digits at once.
 [[gnu::always_inline]] inline uint64_t EightDigits(uint32_t number) {
-  const uint64_t fours = number / 10'000 | uint64_t{number % 10'000} << 32;
+  const uint64_t high = number / 10'000;
+  const uint64_t fours = high | (number - 10'000 * high) << 32;
   const uint64_t hundreds = fours * 10'486 >> 20 & 0x7f'0000'007f;
   const uint64_t twos = hundreds | (fours - 100 * hundreds) << 16;
   const uint64_t tens = twos * 103 >> 10 & 0xf'000f'000f'000f;
-  return (tens | (twos - 10 * tens) << 8) + 0x3030'3030'3030'3030;
+  return tens | (twos - 10 * tens) << 8;
 }
 
-// For a number from 1e-6 on that is not whole. fmt finds the digits quickly, but takes three times
-// as long to lay them out.
-char* WriteWithFraction(double size, char* out) {
-  constexpr int kMostDigits = 17;
-  static constexpr auto kPowersOfTen = [] {
-    std::array<uint64_t, kMostDigits> powers = {1};
-    for (size_t i = 1; i < powers.size(); ++i) powers[i] = 10 * powers[i - 1];
+// The number `tens` * 10 + `last`, divided by ten to the power of `decimals`.
+struct Decimal {
+  uint64_t tens;  // 15 or 16 digits.
+  uint64_t last;
+  int decimals;
+};
+
+// The shortest decimal that parses back to `size`, and the nearest of those, with zeros at its end.
+// For a number from 1e-6 on that is not whole, where 128 bits make the arithmetic exact.
+//
+// `size` is a whole number of units in the last place. It is scaled by the power of ten that makes
+// such a unit between 1 and 10. What lies within half a unit parses back to it, so that is at most
+// one multiple of ten, and else the nearest integer. No integer is exactly half a unit away. Below
+// a power of two the unit is smaller, but such a number is itself a multiple of ten once scaled.
+[[gnu::always_inline]] inline Decimal ShortestDecimal(double size) {
+  static constexpr auto kPowersOfFive = [] {
+    std::array<uint64_t, 23> powers = {1};
+    for (size_t i = 1; i < powers.size(); ++i) powers[i] = 5 * powers[i - 1];
     return powers;
   }();
-  const auto [digits, exponent] = fmt::detail::dragonbox::to_decimal(size);
-  const int count = fmt::detail::count_digits(digits);
-  const int before_point = count + exponent;
-  const uint64_t padded = digits * kPowersOfTen[kMostDigits - count];
+  constexpr uint64_t kHiddenBit = uint64_t{1} << 52;
+  const auto bits = std::bit_cast<uint64_t>(size);
+  const int fraction_bits = 1075 - static_cast<int>(bits >> 52);  // From 1 to 72.
+  const int decimals = (fraction_bits * 1233 >> 12) + 1;          // 1233 / 4096 is log10(2).
+  // These have `shift` bits after the point.
+  const int shift = (fraction_bits - decimals) & 63;
+  const uint64_t one = uint64_t{1} << shift;
+  const uint64_t unit = kPowersOfFive[decimals];
+  const __uint128_t scaled = __uint128_t{(bits & (kHiddenBit - 1)) | kHiddenBit} * unit;
+
+  const uint64_t tens = static_cast<uint64_t>(scaled >> shift) / 10;
+  const uint64_t rest = static_cast<uint64_t>(scaled) - (10 * tens << shift);
+  const uint64_t nearest =
+      (2 * rest + one - 1 + (rest >> shift & 1)) >> shift >> 1;  // Ties to even.
+  const uint64_t rounds_down = 2 * rest < unit;
+  const uint64_t rounds_up = 2 * (10 * one - rest) < unit;
+  return {tens + rounds_up, nearest & ((rounds_down | rounds_up) - 1), decimals};
+}
+
+// The same digits, from the left: twice eight, and a seventeenth that may be zero.
+struct Digits {
+  uint32_t high;
+  uint32_t low;
+  uint32_t extra;
+  int before_point;  // Zero or less for a number below one.
+};
+
+[[gnu::always_inline]] inline Digits DigitsOf(double size) {
+  constexpr uint64_t kEightPlaces = 100'000'000;
+  const auto [tens, last, decimals] = ShortestDecimal(size);
+  const uint64_t is_short = tens < 1'000'000'000'000'000;
+  const uint64_t sixteen = tens + ((9 * tens + last) & -is_short);
+  return {static_cast<uint32_t>(sixteen / kEightPlaces),
+          static_cast<uint32_t>(sixteen % kEightPlaces),
+          static_cast<uint32_t>(last & (is_short - 1)), 17 - static_cast<int>(is_short) - decimals};
+}
+
+// Hardly branches, since the digits of results cannot be predicted.
+[[gnu::always_inline]] inline char* WriteDigits(double size, Digits digits, char* out) {
+  constexpr uint64_t kZeros = 0x3030'3030'3030'3030;
+  const uint32_t extra = digits.extra;
+  const int before_point = digits.before_point;
+  const uint64_t high = EightDigits(digits.high);
+  const uint64_t low = EightDigits(digits.low);
+  const int up_to_zeros =
+      low != 0 ? 9 + (63 - std::countl_zero(low)) / 8 : 1 + (63 - std::countl_zero(high | 1)) / 8;
+  const int count = up_to_zeros + ((17 - up_to_zeros) & -static_cast<int>(extra != 0));
+
   std::string_view("0.000000").copy(out, 8);
   // The digits after the point land in their places. Those before it are then written again.
   char* const first = out + (before_point > 0 ? 1 : 2 - before_point);
-  first[0] = static_cast<char>('0' + padded / kPowersOfTen[16]);
-  Store(first + 1, EightDigits(padded / kPowersOfTen[8] % kPowersOfTen[8]));
-  Store(first + 9, EightDigits(padded % kPowersOfTen[8]));
-  if (before_point > 0) *WriteInteger(static_cast<int64_t>(size), out) = '.';
+  Store(Store(Store(first, high + kZeros), low + kZeros), static_cast<char>('0' + extra));
+  if (before_point >= 8) {
+    *WriteInteger(static_cast<int64_t>(size), out) = '.';
+  } else if (before_point > 0) {
+    const uint64_t whole_part = (uint64_t{1} << 8 * before_point) - 1;
+    Store(out, ((high + kZeros) & whole_part) | ((high + kZeros) << 8 & ~whole_part));
+    out[before_point] = '.';
+  }
   return first + count;
 }
 
@@ -126,27 +186,50 @@ void AppendLabelText(std::string_view text, char after, ByteBuffer& out) {
 }  // namespace
 
 char* WriteSampleValue(double value, char* out) {
-  if (std::isnan(value)) return WriteText("NaN", out);
-  if (std::isinf(value)) return WriteText(value < 0 ? "-Inf" : "+Inf", out);
-  char* const limit = out + kJsonNumberRoom;
-  if (std::signbit(value)) *out++ = '-';
   const double size = std::abs(value);
-  if (size >= 0x1p53 && size < 1e21) return WritePadded(size, out);
-  if (size < 0x1p53) {
+  if (size < 0x1p53) [[likely]] {
+    *out = '-';
+    out += std::signbit(value) ? 1 : 0;
     const auto whole = static_cast<int64_t>(size);
     if (static_cast<double>(whole) == size) return WriteInteger(whole, out);
+    if (size >= 1e-6) return WriteDigits(size, DigitsOf(size), out);
+  } else if (std::isnan(value)) {
+    return WriteText("NaN", out);
+  } else if (std::isinf(value)) {
+    return WriteText(value < 0 ? "-Inf" : "+Inf", out);
+  } else {
+    if (value < 0) *out++ = '-';
+    if (size < 1e21) return WritePadded(size, out);
   }
-  // No two decimals of at most 15 digits read back as the same double, so this one is the shortest.
-  if (size < 1e12) {
-    const auto thousandths = static_cast<int64_t>(size * 1000 + 0x1p-2);
-    if (static_cast<double>(thousandths) / 1000 == size) {
-      out = WriteThousandths(thousandths, out);
-      while (out[-1] == '0') --out;
-      return out;
+  return std::to_chars(out, out + kJsonNumberRoom - 1, size, std::chars_format::scientific).ptr;
+}
+
+// Finding a number's digits and writing them are each a long chain of dependent steps. In separate
+// loops, the CPU overlaps those of several numbers.
+void FormatSampleValues(std::span<const double> values, FormattedValue* out) {
+  MR_CHECK(values.size() <= kValuesAtOnce);
+  std::array<Digits, kValuesAtOnce> digits;
+  std::array<uint32_t, kValuesAtOnce> places;
+  size_t fractions = 0;
+  for (size_t i = 0; i < values.size(); ++i) {
+    const double size = std::abs(values[i]);
+    if (i > 0 && std::bit_cast<uint64_t>(values[i]) == std::bit_cast<uint64_t>(values[i - 1])) {
+      out[i].size = 0;
+    } else if (size >= 1e-6 && size < 0x1p53 &&
+               static_cast<double>(static_cast<int64_t>(size)) != size) {
+      digits[fractions] = DigitsOf(size);
+      places[fractions++] = i;
+    } else {
+      out[i].size = WriteSampleValue(values[i], out[i].bytes.data()) - out[i].bytes.data();
     }
   }
-  if (size >= 1e-6 && size < 0x1p53) return WriteWithFraction(size, out);
-  return std::to_chars(out, limit, size, std::chars_format::scientific).ptr;
+  for (size_t i = 0; i < fractions; ++i) {
+    const double value = values[places[i]];
+    char* const text = out[places[i]].bytes.data();
+    *text = '-';
+    out[places[i]].size =
+        WriteDigits(std::abs(value), digits[i], text + (std::signbit(value) ? 1 : 0)) - text;
+  }
 }
 
 char* WriteSeconds(Timestamp time, char* out) {

@@ -2,7 +2,9 @@
 
 // Formats JSON values with exactly the bytes that Prometheus's API writes.
 
+#include <array>
 #include <cstddef>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -20,6 +22,14 @@ inline constexpr size_t kJsonNumberRoom = 32;
 char* WriteSampleValue(double value, char* out);
 // Seconds, with no decimals or three.
 char* WriteSeconds(Timestamp time, char* out);
+
+struct FormattedValue {
+  std::array<char, kJsonNumberRoom> bytes;
+  size_t size;  // Zero if the value repeats the one before.
+};
+inline constexpr size_t kValuesAtOnce = 64;
+// As WriteSampleValue() for up to kValuesAtOnce, but quicker.
+void FormatSampleValues(std::span<const double> values, FormattedValue* out);
 
 // An object of names and values. Only quotes, backslashes and ASCII controls are escaped.
 void AppendJsonLabels(LabelsView labels, ByteBuffer& out);

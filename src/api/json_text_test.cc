@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 #include <random>
+#include <vector>
 
 #include <gtest/gtest.h>
 
@@ -58,6 +59,43 @@ TEST(JsonText, FractionsOfEverySizeHaveTheShortestDigits) {
   for (int i = 0; i < 20'000; ++i) {
     const double value = std::ldexp(1 + static_cast<double>(random() >> 12) * 0x1p-52, i % 72 - 19);
     ASSERT_EQ(SampleValueText(-value), promql::GoPlainFloat(-value));
+  }
+}
+
+// These lie exactly between two shortest decimals, or at the ends of a range of digits.
+TEST(JsonText, FractionsWithFewBitsAndTheirNeighboursHaveTheShortestDigits) {
+  std::vector<double> values;
+  for (int exponent = -5; exponent < 16; ++exponent) values.push_back(std::pow(10.0, exponent));
+  for (int exponent = -19; exponent < 53; ++exponent) {
+    values.push_back(std::ldexp(1, exponent));
+    for (int bits = 1; bits <= 52; ++bits) {
+      for (const int odd : {1, 3})
+        values.push_back(std::ldexp(1 + std::ldexp(odd, -bits), exponent));
+    }
+  }
+  for (const double value : values) {
+    for (const double near : {value, std::nextafter(value, 0), std::nextafter(value, HUGE_VAL)})
+      ASSERT_EQ(SampleValueText(near), promql::GoPlainFloat(near));
+  }
+}
+
+TEST(JsonText, ValuesHaveTheSameTextsInABatch) {
+  std::mt19937_64 random(1);
+  const std::array odd = {0.0, -0.0, -7.0, 1e-7, -1e22, 0x1p53, HUGE_VAL, FromBits(kStaleMarker)};
+  for (int round = 0; round < 100; ++round) {
+    std::array<double, kValuesAtOnce> values = {};
+    for (double& value : values) {
+      const double fraction = static_cast<double>(static_cast<int64_t>(random())) / 3;
+      value = random() % 2 == 0 ? odd[random() % odd.size()]
+                                : std::ldexp(fraction, -static_cast<int>(random() % 90));
+    }
+    std::array<FormattedValue, kValuesAtOnce> texts = {};
+    FormatSampleValues(values, texts.data());
+    std::string_view text;
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (texts[i].size != 0) text = {texts[i].bytes.data(), texts[i].size};
+      ASSERT_EQ(text, SampleValueText(values[i]));
+    }
   }
 }
 

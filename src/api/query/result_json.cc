@@ -1,5 +1,6 @@
 #include "api/query/result_json.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -13,7 +14,7 @@ namespace {
 // Writes the start of a point, as in [1700000000," and formats each step's time only once.
 class PointOpener {
  public:
-  static constexpr size_t kRoom = 31;
+  static constexpr size_t kRoom = 32;
 
   explicit PointOpener(promql::QuerySteps steps)
       : start_(steps.start),
@@ -91,19 +92,19 @@ void AppendHistogramPoint(Timestamp time, const promql::FloatHistogram& histogra
 
 absl::Status WriteFloatPoints(const promql::ResultSeries& series, PointOpener& opener,
                               ReplyBody& out) {
-  constexpr size_t kPointsAtOnce = 256;
   constexpr size_t kPointRoom = PointOpener::kRoom + kJsonNumberRoom + 3;
-  for (size_t first = 0; first < series.times.size(); first += kPointsAtOnce) {
+  for (size_t first = 0; first < series.times.size(); first += kValuesAtOnce) {
     MR_TRY(out.SendIfFull());
-    const size_t end = std::min(first + kPointsAtOnce, series.times.size());
+    const size_t end = std::min(first + kValuesAtOnce, series.times.size());
     char* at = out.buffer().Room((end - first) * kPointRoom);
-    std::string_view last;  // Many series repeat their values.
+    std::array<FormattedValue, kValuesAtOnce> texts;
+    FormatSampleValues(std::span(series.values).subspan(first, end - first), texts.data());
+    const FormattedValue* text = texts.data();
     for (size_t i = first; i < end; ++i) {
-      char* const value = opener.Write(series.times[i], at);
-      const bool repeats = i > first && ToBits(series.values[i]) == ToBits(series.values[i - 1]);
-      at = repeats ? value + last.copy(value, last.size())
-                   : WriteSampleValue(series.values[i], value);
-      last = {value, at};
+      if (texts[i - first].size != 0) text = &texts[i - first];
+      at = opener.Write(series.times[i], at);
+      std::memcpy(at, text->bytes.data(), kJsonNumberRoom);  // A fixed size needs no call.
+      at += text->size;
       at[0] = '"';
       at[1] = ']';
       at[2] = ',';
@@ -159,6 +160,11 @@ absl::Status WriteResultJson(const promql::QueryResult& result,
         PlainPoint(steps.start, JsonString(promql::GoPlainFloat(series[0].values[0]))));
   }
   PointOpener opener(steps);
+  if (!series.empty()) {
+    constexpr size_t kBytesOfPoint = 40;  // A guess, which saves copies as the buffer grows.
+    out.buffer().reserve(
+        std::min<size_t>(series.size() * series[0].times.size() * kBytesOfPoint, 120 << 10));
+  }
   out.Append("[");
   for (const promql::ResultSeries& one : series) {
     if (&one != series.data()) out.Append(",");
