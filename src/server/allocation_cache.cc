@@ -3,6 +3,7 @@
 // malloc()'s own, so any of them may go back by free(), on any thread.
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <cstdlib>
 #include <new>
@@ -27,7 +28,10 @@ class FreedBlocks {
   // Null if there is none of that size.
   void* Take(size_t bytes) {
     Block*& first = lists_[ClassOf(bytes)];
-    if (first == nullptr) return nullptr;
+    if (first == nullptr) {
+      missed_ += CostOf(bytes);
+      return nullptr;
+    }
     room_ += CostOf(bytes);
     __builtin_prefetch(first->next);
     return std::exchange(first, first->next);
@@ -42,6 +46,10 @@ class FreedBlocks {
 
  private:
   static constexpr size_t kRoom = 256 << 10;
+  // A thread that would have used more may take more shares of that size, of the few that there
+  // are.
+  static constexpr size_t kMostShares = 4;
+  static constinit inline std::atomic<int> spare_shares = 8;
 
   struct Block {
     Block* next;
@@ -57,25 +65,43 @@ class FreedBlocks {
     }
   }
 
-  // Starts afresh, so that sizes that are no longer used do not stay. False if the thread is
-  // ending.
+  bool TakeShare() {
+    // More room is no use to a thread that frees the blocks of others, or far more than would fit.
+    if (shares_ == kMostShares || missed_ < kRoom || missed_ > 2 * kMostShares * kRoom)
+      return false;
+    if (--spare_shares >= 0) return true;
+    ++spare_shares;
+    return false;
+  }
+
+  // Grows, or else starts afresh, so that sizes that are no longer used do not stay. False if the
+  // thread is ending.
   [[gnu::noinline]] bool MakeRoom() {
     struct AtThreadEnd {
       ~AtThreadEnd() {
         blocks.FreeAll();
         blocks.room_ = 0;
+        spare_shares += blocks.shares_ - 1;
         blocks.has_ended_ = true;
       }
       FreedBlocks& blocks;
     };
     if (has_ended_) return false;
     thread_local const AtThreadEnd at_end = {*this};
-    FreeAll();
-    room_ = kRoom;
+    if (shares_ == 0 || TakeShare()) {
+      ++shares_;
+      room_ += kRoom;
+    } else {
+      FreeAll();
+      room_ = shares_ * kRoom;
+      missed_ = 0;
+    }
     return true;
   }
 
   size_t room_ = 0;
+  size_t shares_ = 0;
+  size_t missed_ = 0;  // The cost of the blocks that it has lacked since it started afresh.
   bool has_ended_ = false;
   std::array<Block*, kLargest / 16 + 1> lists_ = {};
 };
