@@ -7,9 +7,18 @@
 namespace millrace::head {
 namespace {
 
-// The most that the cache of selections may hold. That of times gets half as much.
+// The most that the caches of selections and of resume points may hold together. That of times gets
+// half as much.
 size_t MaxCachedBytes(const Head& head) {
   return std::clamp<size_t>(head.bytes() / 3, 2 << 20, 64 << 20);
+}
+
+// Resume points may take two thirds, less what the selections hold beyond their third.
+SeriesReader::Caches CachesOf(const Head& head, const storage::ReadContext& context) {
+  ReadCaches& caches = head.read_caches();
+  const size_t most = MaxCachedBytes(head);
+  const size_t for_points = most - std::clamp(caches.selections.bytes(), most / 3, most);
+  return {caches, most / 2, context.cache_samples ? for_points : 0};
 }
 
 class HeadIterator final : public storage::PlainFloatIterator {
@@ -21,8 +30,7 @@ class HeadIterator final : public storage::PlainFloatIterator {
         series_(series),
         range_(range),
         context_(context),
-        max_cached_times_bytes_(MaxCachedBytes(head_) / 2),
-        reader_(head_.store(), range, context.memory),
+        reader_(head_.store(), range, CachesOf(head_, context), context.memory),
         exemplar_reservation_(context.memory) {}
 
   absl::Status Seek(size_t index) override {
@@ -35,7 +43,15 @@ class HeadIterator final : public storage::PlainFloatIterator {
     }
     index_ = index;
     started_ = false;
-    head_.index().ReadLabels(series_[index], labels_);
+    const index::SeriesIndex& series_index = head_.index();
+    // The work on a series pushes what was fetched long before out of the nearest cache.
+    if (index + 1 < series_.size())
+      __builtin_prefetch(series_index.label_list(series_[index + 1]).data());
+    labels_.clear();
+    LabelView* label = labels_.Room(series_index.label_list(series_[index]).size());
+    series_index.ForEachLabel(
+        series_[index], [&](index::LabelId id) { *label++ = series_index.labels().view(id); });
+    labels_.SetEnd(label);
     return absl::OkStatus();
   }
 
@@ -43,16 +59,15 @@ class HeadIterator final : public storage::PlainFloatIterator {
 
   absl::StatusOr<storage::SampleBatchView> Next() override {
     if (!std::exchange(started_, true)) {
-      if (index_ - window_start_ >= window_size_) MR_TRY(CopyWindow());
-      reader_.Start(window_[index_ - window_start_]);
+      if (index_ - window_start_ >= window_size_) MR_TRY(CopyWindow(/*reads_samples=*/true));
+      reader_.Start(series_[index_], window_[index_ - window_start_]);
     }
     return reader_.Next();
   }
 
   absl::StatusOr<bool> ReadPlainFloats(storage::PlainFloats& out) override {
-    if (index_ - window_start_ >= window_size_) MR_TRY(CopyWindow());
-    return reader_.ReadPlain(window_[index_ - window_start_], head_.read_caches().times,
-                             max_cached_times_bytes_, out);
+    if (index_ - window_start_ >= window_size_) MR_TRY(CopyWindow(/*reads_samples=*/true));
+    return reader_.ReadPlain(series_[index_], window_[index_ - window_start_], out);
   }
 
   absl::StatusOr<storage::SampleTypes> ReadSampleTypes() override {
@@ -60,7 +75,7 @@ class HeadIterator final : public storage::PlainFloatIterator {
     // Checked after the state is copied, so that the answer covers every sample in the copy.
     if (!head_.store().HasOnlyPlainFloats(series_[index_]))
       return storage::SeriesIterator::ReadSampleTypes();
-    MR_ASSIGN(const bool any, reader_.HasSample(window_[index_ - window_start_]));
+    MR_ASSIGN(const bool any, reader_.HasSample(series_[index_], window_[index_ - window_start_]));
     return storage::SampleTypes{.any = any};
   }
 
@@ -82,8 +97,9 @@ class HeadIterator final : public storage::PlainFloatIterator {
  private:
   // Copies the states of the next several series, so that they share one lock acquisition and their
   // cache misses overlap.
-  absl::Status CopyWindow() {
+  absl::Status CopyWindow(bool reads_samples = false) {
     MR_TRY(context_.Check());
+    const bool is_in_turn = window_size_ == 0 || index_ == window_start_ + window_size_;
     window_start_ = index_;
     window_size_ = std::min(window_.size(), series_.size() - index_);
     samples_.CopyStates(series_.subspan(index_, window_size_), window_.data());
@@ -92,6 +108,7 @@ class HeadIterator final : public storage::PlainFloatIterator {
       __builtin_prefetch(head_.store().arena() + window_[i].start_offset());
       __builtin_prefetch(head_.store().arena() + window_[i].tail_offset());
     }
+    if (reads_samples && is_in_turn) reader_.Prefetch({window_.data(), window_size_});
     return absl::OkStatus();
   }
 
@@ -100,11 +117,10 @@ class HeadIterator final : public storage::PlainFloatIterator {
   const std::span<const SeriesId> series_;
   const TimeRange range_;
   const storage::ReadContext context_;
-  const size_t max_cached_times_bytes_;
 
   size_t index_ = 0;
   bool started_ = false;
-  std::vector<LabelView> labels_;
+  Buffer<LabelView> labels_;
   SeriesReader reader_;
   MemoryReservation exemplar_reservation_;
 
@@ -168,8 +184,10 @@ absl::StatusOr<Buffer<SeriesId>> SelectSorted(const Head& head, std::span<const 
   const auto keep_near = [&](Buffer<SeriesId>& found) { head.store().KeepNear(range, found); };
   // A cached selection has all series, and a limit is there to avoid sorting those.
   if (limit.count == SIZE_MAX) {
-    return head.read_caches().selections.Select(index, selector, keep_near, MaxCachedBytes(head),
-                                                context);
+    ReadCaches& caches = head.read_caches();
+    const size_t most = MaxCachedBytes(head);
+    return caches.selections.Select(index, selector, keep_near,
+                                    most - std::min(most, caches.resume_points.bytes()), context);
   }
   MR_ASSIGN(Buffer<SeriesId> series,
             index::FindSeries(index, selector, keep_near, [&] { return context.Check(); }));
@@ -188,7 +206,8 @@ absl::StatusOr<Buffer<SeriesId>> SelectSorted(const Head& head, std::span<const 
 std::shared_ptr<ReadCaches> Head::NewReadCaches() { return std::make_shared<ReadCaches>(); }
 
 size_t Head::cached_bytes() const {
-  return read_caches_->selections.bytes() + read_caches_->times.bytes();
+  return read_caches_->selections.bytes() + read_caches_->times.bytes() +
+         read_caches_->resume_points.bytes();
 }
 
 std::unique_ptr<storage::SeriesIterator> HeadSnapshot::NewIterator(

@@ -213,7 +213,9 @@ class PlainFloatsTest : public testing::Test {
       }
       const storage::SampleBatchView expected = Must(slow->Next());
       EXPECT_TRUE(std::ranges::equal(got.times, expected.times)) << i;
-      EXPECT_TRUE(std::ranges::equal(got.values, expected.values)) << i;
+      std::vector<FloatBits> values(got.values.begin(), got.values.end());
+      if (got.is_constant) values.assign(got.times.size(), got.values[0]);
+      EXPECT_TRUE(std::ranges::equal(values, expected.values)) << i;
     }
     return shared;
   }

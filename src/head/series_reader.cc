@@ -60,16 +60,55 @@ void TimeOrder::Sort() {
   times.swap(sorted);
 }
 
-SeriesReader::SeriesReader(const SampleStore& store, TimeRange range, MemoryBudget* memory)
-    : range_(range),
+SeriesReader::SeriesReader(const SampleStore& store, TimeRange range, Caches caches,
+                           MemoryBudget* memory)
+    : store_(store),
+      range_(range),
+      caches_(caches),
       memory_(memory),
       stream_(store.arena(), store.timelines()),
       runs_(store.arena()),
       reservation_(memory) {}
 
-void SeriesReader::Start(const SeriesState& series) {
+void SeriesReader::Prefetch(std::span<const SeriesState> series) const {
+  const auto may_resume = [this](const SeriesState& one) {
+    return ResumeCache::SlotOf(0, one, range_.min).has_value();
+  };
+  if (std::ranges::none_of(series, may_resume)) stream_.Prefetch(series);
+}
+
+void SeriesReader::StartStream(SeriesId id, const SeriesState& series) {
   stream_.Start(series);
   series_ = series;
+  slot_ = ResumeCache::SlotOf(id, series, range_.min);
+  resumed_ = slot_ ? caches_.shared.resume_points.Find(*slot_) : std::nullopt;
+  // A reader with a newer state may have moved the point too far for this one.
+  if (resumed_ && (resumed_->time >= range_.min || !stream_.Resume(*resumed_))) slot_.reset();
+}
+
+// `times` are those of the series' first piece. Decodes its start again, if that is long enough to
+// be worth skipping the next time.
+void SeriesReader::MoveResumePoint(std::span<const Timestamp> times) {
+  constexpr size_t kFewestSkipped = 16;
+  const std::optional<ResumeCache::Slot> slot = std::exchange(slot_, std::nullopt);
+  if (!slot || caches_.max_resume_bytes == 0 || (are_points_full_ && !resumed_) ||
+      !piece_.histograms.empty() || times.size() < series_.pending + kFewestSkipped ||
+      times[kFewestSkipped - 1] >= slot->before) {
+    return;
+  }
+  times = times.first(times.size() - series_.pending);
+  TokenReader again = stream_;
+  again.Start(series_);
+  if (resumed_) again.Resume(*resumed_);
+  again.Read(std::ranges::lower_bound(times, slot->before) - times.begin(), /*max_histograms=*/1,
+             skipped_);
+  again.ExpandTimes(skipped_, skipped_times_);
+  if (!caches_.shared.resume_points.Store(*slot, again.Here(), caches_.max_resume_bytes))
+    are_points_full_ = true;
+}
+
+void SeriesReader::Start(SeriesId id, const SeriesState& series) {
+  StartStream(id, series);
   windows_ = nullptr;
   is_first_piece_ = true;
   finished_ = stream_.done();
@@ -78,13 +117,13 @@ void SeriesReader::Start(const SeriesState& series) {
 
 const TimeOrder& SeriesReader::OrderOfPiece(bool is_whole_series) {
   TimeOrder* order = &own_order_;
-  if (is_whole_series && piece_.time_changes.size() == 1 &&
-      piece_.time_changes[0].tick != kNoTime) {
+  const TimelinePart timeline = stream_.TimelineOf(piece_);
+  if (is_whole_series && timeline.first != kNoTime && timeline.skipped == 0) {
     if (shared_times_ > kMaxSharedTimes) {
       shared_orders_.clear();
       shared_times_ = 0;
     }
-    const uint64_t key = uint64_t{piece_.time_changes[0].tick} << 32 | piece_.size();
+    const uint64_t key = uint64_t{timeline.first} << 32 | piece_.size();
     const auto [entry, is_new] = shared_orders_.try_emplace(key);
     if (!is_new) return entry->second;
     order = &entry->second;
@@ -131,7 +170,9 @@ absl::StatusOr<const TimeOrder*> SeriesReader::Expand() {
     finished_ = stream_.done();
     if (finished_ || series_.unordered == 0) [[likely]] {
       MR_TRY(ReserveForPiece());
-      return &OrderOfPiece(std::exchange(is_first_piece_, false) && finished_);
+      const TimeOrder& order = OrderOfPiece(std::exchange(is_first_piece_, false) && finished_);
+      MoveResumePoint(order.times);
+      return &order;
     }
     stream_.Start(series_);
     auto windows = std::make_unique<WindowReader>(runs_, range_, memory_);
@@ -195,38 +236,55 @@ absl::StatusOr<storage::SampleBatchView> SeriesReader::Next() {
   return TakeRun();
 }
 
-absl::StatusOr<bool> SeriesReader::ReadPlain(const SeriesState& series, TimesCache& cache,
-                                             size_t max_cached_bytes, storage::PlainFloats& out) {
+// Null if the cache has no room, or the timeline is long.
+const Timestamp* SeriesReader::SharedTimes(TimelinePart timeline, size_t count) {
+  TimesCache& cache = caches_.shared.times;
+  const Timestamp* times = cache.Find(timeline.first, timeline.skipped + count);
+  if (times == nullptr && !are_times_full_ && timeline.skipped + count <= kSamplesPerPiece) {
+    own_order_.times.resize(timeline.skipped + count);
+    store_.timelines().CopyTimes(timeline.first, own_order_.times);
+    times = cache.Add(timeline.first, own_order_.times, caches_.max_times_bytes);
+    are_times_full_ = times == nullptr;
+  }
+  return times != nullptr ? times + timeline.skipped : nullptr;
+}
+
+absl::StatusOr<bool> SeriesReader::ReadPlain(SeriesId id, const SeriesState& series,
+                                             storage::PlainFloats& out) {
   if (series.unordered != 0) return false;
-  stream_.Start(series);
+  if (!series.has_stream() && !series.has_run() && series.pending > 0 &&
+      series.pending <= kSamplesPerPiece) {
+    if (const Timestamp* const shared = SharedTimes({series.start}, series.pending)) {
+      series_.value = series.value;
+      out = {{shared, series.pending}, {&series_.value, 1}, true, true};
+      out.Narrow(range_);
+      return true;
+    }
+  }
+  StartStream(id, series);
   if (stream_.done()) return false;
   stream_.Read(kSamplesPerPiece, /*max_histograms=*/1, piece_);
   if (!stream_.done() || !piece_.histograms.empty()) return false;
   MR_TRY(ReserveForPiece());
-  const TickId tick = piece_.time_changes.size() == 1 ? piece_.time_changes[0].tick : kNoTime;
-  const Timestamp* shared = tick != kNoTime ? cache.Find(tick, piece_.size()) : nullptr;
-  if (shared == nullptr && tick != kNoTime && !is_cache_full_) {
-    stream_.ExpandTimes(piece_, own_order_.times);
-    shared = cache.Add(tick, own_order_.times, max_cached_bytes);
-    is_cache_full_ = shared == nullptr;
-    if (is_cache_full_) return false;
-  }
-  series_ = series;
-  out.times = {shared != nullptr ? shared : OrderOfPiece(true).times.data(), piece_.size()};
-  out.values = piece_.values;
-  out.shares_times = shared != nullptr;
+  const TimelinePart timeline = stream_.TimelineOf(piece_);
+  const Timestamp* const shared =
+      timeline.first != kNoTime ? SharedTimes(timeline, piece_.size()) : nullptr;
+  out = {.times = {shared != nullptr ? shared : OrderOfPiece(true).times.data(), piece_.size()},
+         .values = piece_.values,
+         .shares_times = shared != nullptr};
+  if (slot_) MoveResumePoint(out.times);
   out.Narrow(range_);
   return true;
 }
 
 // The first sample to arrive is usually in range, so try it before reading the whole series.
-absl::StatusOr<bool> SeriesReader::HasSample(const SeriesState& series) {
+absl::StatusOr<bool> SeriesReader::HasSample(SeriesId id, const SeriesState& series) {
   stream_.Start(series);
   if (stream_.done()) return false;
   stream_.Read(1, SIZE_MAX, piece_);
   stream_.ExpandTimes(piece_, own_order_.times);
   if (piece_.size() == 1 && range_.Contains(own_order_.times[0])) return true;
-  Start(series);
+  Start(id, series);
   MR_ASSIGN(const storage::SampleBatchView samples, Next());
   return !samples.empty();
 }

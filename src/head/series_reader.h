@@ -1,12 +1,13 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
 
 #include "head/histogram_reader.h"
+#include "head/read_caches.h"
 #include "head/sample_store.h"
-#include "head/times_cache.h"
 #include "head/token_reader.h"
 #include "head/window_reader.h"
 #include "storage/plain_floats.h"
@@ -31,18 +32,29 @@ struct TimeOrder {
 // at a time.
 class SeriesReader {
  public:
-  SeriesReader(const SampleStore& store, TimeRange range, MemoryBudget* memory);
+  struct Caches {
+    ReadCaches& shared;
+    size_t max_times_bytes;
+    size_t max_resume_bytes;  // Zero for a read that should leave no points.
+  };
 
-  void Start(const SeriesState& series);
+  SeriesReader(const SampleStore& store, TimeRange range, Caches caches, MemoryBudget* memory);
+
+  // Call it for the series that will be read next.
+  void Prefetch(std::span<const SeriesState> series) const;
+
+  void Start(SeriesId id, const SeriesState& series);
   // As SeriesIterator::Next().
   absl::StatusOr<storage::SampleBatchView> Next();
   // Whether the series has a sample inside the range. Call it instead of Start() and Next().
-  absl::StatusOr<bool> HasSample(const SeriesState& series);
+  absl::StatusOr<bool> HasSample(SeriesId id, const SeriesState& series);
   // As PlainFloatIterator::ReadPlainFloats(). Call it before Start().
-  absl::StatusOr<bool> ReadPlain(const SeriesState& series, TimesCache& cache,
-                                 size_t max_cached_bytes, storage::PlainFloats& out);
+  absl::StatusOr<bool> ReadPlain(SeriesId id, const SeriesState& series, storage::PlainFloats& out);
 
  private:
+  void StartStream(SeriesId id, const SeriesState& series);
+  void MoveResumePoint(std::span<const Timestamp> times);
+  const Timestamp* SharedTimes(TimelinePart timeline, size_t count);
   absl::StatusOr<const TimeOrder*> Expand();
   absl::Status ReserveForPiece();
   absl::Status ReadPiece();
@@ -50,7 +62,9 @@ class SeriesReader {
   void UnpackHistograms();
   storage::SampleBatchView TakeRun();
 
+  const SampleStore& store_;
   const TimeRange range_;
+  const Caches caches_;
   MemoryBudget* const memory_;
   SeriesState series_ = {};
   TokenReader stream_;
@@ -58,13 +72,19 @@ class SeriesReader {
   bool is_first_piece_ = false;
   bool finished_ = false;
 
+  std::optional<ResumeCache::Slot> slot_;  // Until the first piece has been read.
+  std::optional<ResumePoint> resumed_;
+  bool are_points_full_ = false;
+  StreamPiece skipped_;
+  Buffer<Timestamp> skipped_times_;
+
   StreamPiece piece_;
   TimeOrder own_order_;
   // Keyed by first tick and length, so series that were scraped together decode and sort their
   // timestamps only once.
   absl::flat_hash_map<uint64_t, TimeOrder> shared_orders_;
   size_t shared_times_ = 0;
-  bool is_cache_full_ = false;
+  bool are_times_full_ = false;
 
   HistogramReader runs_;
   std::vector<Histogram> histograms_;  // Of the piece, in time order; never shrinks.

@@ -11,6 +11,7 @@ struct PlainFloats {
   // If set, `times` stays valid and unchanged as long as the set. So two such spans with one
   // address and size are equal.
   bool shares_times = false;
+  bool is_constant = false;  // If set, `values` has one value, which all samples have.
 
   // Leaves the samples inside `range`.
   void Narrow(TimeRange range) {
@@ -18,7 +19,7 @@ struct PlainFloats {
     const size_t first = times.front() >= range.min ? 0 : CountUpTo(range.min - 1);
     const size_t end = times.back() <= range.max ? times.size() : CountUpTo(range.max);
     times = times.subspan(first, end - std::min(first, end));
-    values = values.subspan(first, times.size());
+    if (!is_constant) values = values.subspan(first, times.size());
   }
 
  private:

@@ -49,6 +49,57 @@ size_t NextReset(const double* values, size_t from, size_t size) {
   return from;
 }
 
+bool HasNan(const double* values, size_t size) {
+  size_t from = SkipMisses(values, 0, size, [](const double* at) HWY_ATTR {
+    const auto some = hn::LoadU(Doubles(), at);
+    return hn::Not(hn::Eq(some, some));
+  });
+  while (from < size && !std::isnan(values[from])) ++from;
+  return from < size;
+}
+
+void FillColumn(double* column, size_t size, double value) {
+  const Doubles d;
+  const size_t lanes = hn::Lanes(d);
+  const auto all = hn::Set(d, value);
+  size_t i = 0;
+  for (; i + 2 * lanes <= size; i += 2 * lanes) {
+    hn::StoreU(all, d, column + i);
+    hn::StoreU(all, d, column + i + lanes);
+  }
+  for (; i < size; ++i) column[i] = value;
+}
+
+size_t CountSlides(const SlidingWindow& window, size_t most) {
+  const hn::ScalableTag<int64_t> d;
+  const size_t lanes = hn::Lanes(d);
+  const auto [after_start, after_end, start, end, step_ms] = window;
+  size_t i = 0;
+  if (most >= lanes) {
+    HWY_ALIGN Timestamp firsts[hn::MaxLanes(d)];
+    for (size_t lane = 0; lane < lanes; ++lane) firsts[lane] = start + (lane + 1) * step_ms;
+    const auto width = hn::Set(d, end - start);
+    const auto stride = hn::Set(d, lanes * step_ms);
+    for (auto starts = hn::Load(d, firsts); i + lanes <= most; i += lanes) {
+      const auto ends = hn::Add(starts, width);
+      const auto one_at_start = hn::AndNot(hn::Gt(hn::LoadU(d, after_start + i), starts),
+                                           hn::Gt(hn::LoadU(d, after_start + i + 1), starts));
+      const auto one_at_end = hn::AndNot(hn::Gt(hn::LoadU(d, after_end + i), ends),
+                                         hn::Gt(hn::LoadU(d, after_end + i + 1), ends));
+      if (!hn::AllTrue(d, hn::And(one_at_start, one_at_end))) break;
+      starts = hn::Add(starts, stride);
+    }
+  }
+  for (; i < most; ++i) {
+    const int64_t moved = static_cast<int64_t>(i + 1) * step_ms;
+    if (after_start[i] > start + moved || after_start[i + 1] <= start + moved ||
+        after_end[i] > end + moved || after_end[i + 1] <= end + moved) {
+      break;
+    }
+  }
+  return i;
+}
+
 void AddColumnCompensated(const double* values, double* sums, double* errors, size_t size) {
   const Doubles d;
   size_t i = 0;
@@ -110,6 +161,9 @@ namespace millrace::promql {
 
 HWY_EXPORT(NextAbsent);
 HWY_EXPORT(NextReset);
+HWY_EXPORT(HasNan);
+HWY_EXPORT(FillColumn);
+HWY_EXPORT(CountSlides);
 HWY_EXPORT(AddColumnCompensated);
 HWY_EXPORT(MagnitudesOf);
 HWY_EXPORT(RatesClampedAtZero);
@@ -120,6 +174,18 @@ size_t NextAbsent(std::span<const double> values, size_t from) {
 
 size_t NextReset(std::span<const double> values, size_t from) {
   return HWY_DYNAMIC_DISPATCH(NextReset)(values.data(), from, values.size());
+}
+
+bool HasNan(std::span<const double> values) {
+  return HWY_DYNAMIC_DISPATCH(HasNan)(values.data(), values.size());
+}
+
+void FillColumn(std::span<double> column, double value) {
+  HWY_DYNAMIC_DISPATCH(FillColumn)(column.data(), column.size(), value);
+}
+
+size_t CountSlides(const SlidingWindow& window, size_t most) {
+  return HWY_DYNAMIC_DISPATCH(CountSlides)(window, most);
 }
 
 void AddColumnCompensated(std::span<const double> values, double* sums, double* errors) {

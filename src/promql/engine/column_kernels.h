@@ -10,6 +10,7 @@
 #include <limits>
 #include <span>
 
+#include "model/time.h"
 #include "promql/engine/arithmetic.h"
 
 namespace millrace::promql {
@@ -33,6 +34,23 @@ inline bool IsConstant(std::span<const double> values) {
   return ToBits(values.front()) == ToBits(values.back()) &&
          std::memcmp(values.data(), values.data() + 1, values.size_bytes() - sizeof(double)) == 0;
 }
+
+bool HasNan(std::span<const double> values);
+
+void FillColumn(std::span<double> column, double value);
+
+// A window (start, end] that moves on by `step_ms`, and the first sample after each of its edges.
+struct SlidingWindow {
+  const Timestamp* after_start;
+  const Timestamp* after_end;
+  Timestamp start;
+  Timestamp end;
+  int64_t step_ms;
+};
+
+// For how many steps in a row, up to `most`, each edge passes exactly one sample. There are at
+// least `most` more samples after the two.
+size_t CountSlides(const SlidingWindow& window, size_t most);
 
 // The first sample from `from` on that is below the one before it, or values.size().
 // `from` is at least 1.

@@ -45,6 +45,37 @@ class ColumnKernels : public testing::Test {
   std::mt19937_64 random_{1};
 };
 
+TEST_F(ColumnKernels, FillAndFindNaNs) {
+  OnEveryTarget([&](size_t size) {
+    std::vector<double> values = Column(size, 0);
+    EXPECT_EQ(HasNan(values), std::ranges::any_of(values, [](double v) { return std::isnan(v); }));
+    values.push_back(2);
+    FillColumn(std::span(values).first(size), 1);
+    EXPECT_EQ(std::ranges::count(values, 1), size);
+    EXPECT_EQ(values.back(), 2);
+  });
+}
+
+TEST_F(ColumnKernels, CountTheStepsAtWhichBothEdgesPassOneSample) {
+  OnEveryTarget([&](size_t size) {
+    // The window is (0, 35], and most samples lie at the end of each step of 10.
+    std::vector<Timestamp> times(size + 4);
+    for (size_t i = 0; i < times.size(); ++i)
+      times[i] = 10 * (i + 1) + (i > 3 && random_() % 30 == 0 ? random_() % 15 : 5) - 5;
+    const auto up_to = [&](size_t limit) -> size_t {
+      return std::ranges::upper_bound(times, static_cast<Timestamp>(limit)) - times.begin();
+    };
+    std::ranges::sort(times);
+    if (up_to(35) != 3) return;
+    size_t slides = 0;
+    while (slides < size && up_to(10 + 10 * slides) == slides + 1 &&
+           up_to(45 + 10 * slides) == slides + 4) {
+      ++slides;
+    }
+    EXPECT_EQ(CountSlides({times.data(), &times[3], 0, 35, 10}, size), slides);
+  });
+}
+
 TEST_F(ColumnKernels, FindTheNextAbsentStepAndTheNextFall) {
   OnEveryTarget([&](size_t size) {
     const std::vector<double> values = Column(size, 0);

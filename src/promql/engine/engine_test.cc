@@ -98,6 +98,26 @@ TEST(Engine, GivesEachStepWhatItWouldGetAlone) {
   }
 }
 
+TEST(Engine, AggregatesCountersThatStandStillOnlyWhereTheyHaveSamples) {
+  storage::ModelStore store;
+  for (const Timestamp second : {10, 20, 30, 40, 50, 60, 70, 80}) {
+    const Timestamp time = second * kSecondMs;
+    store["c_total{i='whole'}"].samples[time] = storage::FloatSample(1);
+    if (second > 20) store["c_total{i='late'}"].samples[time] = storage::FloatSample(2);
+    if (second != 50) store["c_total{i='gap'}"].samples[time] = storage::FloatSample(3);
+    store["c_total{i='rising'}"].samples[time] = storage::FloatSample(second);
+  }
+  const std::pair<const char*, const char*> cases[] = {
+      {"count(delta(c_total[20s]))", "{} 3 3 4 3 3 4 4;"},
+      {"sum(delta(c_total[20s]))", "{} 20 20 20 20 20 20 20;"},
+      {"sum(delta(c_total[20s]) + time())", "{} 80 110 180 170 200 300 340;"},
+      {"count(delta(c_total[20s]) < time() - 55)", "{} 2 3 4;"}};
+  for (const auto& [query, answer] : cases) {
+    EXPECT_EQ(AnswerText(RunQuery(store, query, {0, 100 * kSecondMs, 10 * kSecondMs})), answer)
+        << query;
+  }
+}
+
 TEST(Engine, ChecksSeriesThatDifferOnlyInWhatItDrops) {
   storage::ModelStore store = CounterFleet(40, 1);
   store[R"(c_total{__type__="counter",g="0",i="0"})"].samples[0] = storage::FloatSample(1);

@@ -23,6 +23,15 @@ struct StepGrid {
   StepGrid Part(size_t first, size_t end) const { return {at(first), step_ms, end - first}; }
 };
 
+// The steps from `first` to before `end`.
+struct StepRun {
+  size_t first = 0;
+  size_t end = 0;
+
+  bool empty() const { return first == end; }
+  size_t size() const { return end - first; }
+};
+
 // The number of samples at each step, for the query statistics.
 struct StepCounts {
   std::vector<uint64_t> queryable;

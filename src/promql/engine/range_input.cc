@@ -104,10 +104,11 @@ class SubqueryReader final : public RangeInputReader {
     const bool has_histograms = column.HasHistograms();
     for (size_t step = 0; step < grid_.count; ++step) {
       if (!column.has(step)) continue;
-      out.times.push_back(grid_.at(step));
+      out.own_times.push_back(grid_.at(step));
       out.values.push_back(column.values[step]);
       if (has_histograms) out.histograms.push_back(WithoutCounterHint(column.histograms[step]));
     }
+    out.times = out.own_times;
     return absl::OkStatus();
   }
 
@@ -151,7 +152,9 @@ class SubqueryInput final : public RangeInput {
 
 void SeriesSamples::Clear() {
   drops_name = false;
-  times.clear();
+  times = {};
+  own_times.clear();
+  is_constant = false;
   times_id = nullptr;
   values.clear();
   start_times.clear();
@@ -165,7 +168,8 @@ void SeriesSamples::Clear() {
 
 void SeriesSamples::DropUpTo(Timestamp time) {
   const size_t count = std::ranges::upper_bound(times, time) - times.begin();
-  DropFirst(times, count);
+  DropFirst(own_times, count);
+  times = own_times;
   times_id = nullptr;
   DropFirst(values, count);
   DropFirst(start_times, count);

@@ -38,10 +38,12 @@ class SampleFeed {
 struct SeriesSamples {
   LabelsView labels;
   bool drops_name = false;
-  Buffer<Timestamp> times;
+  std::span<const Timestamp> times;  // `own_times`, or the storage's until the next read.
   // Null, or an address that stands for these times during the query.
   const Timestamp* times_id = nullptr;
+  Buffer<Timestamp> own_times;
   Buffer<double> values;                 // kAbsent for a histogram.
+  bool is_constant = false;              // If set, all are one float. They may be so without it.
   Buffer<Timestamp> start_times;         // As long as `times`, or empty.
   std::vector<HistogramPtr> histograms;  // As long as `times`, or empty.
   std::span<const storage::ReplicaSwitch> switches;

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "promql/engine/column_kernels.h"
-#include "promql/engine/step_column.h"
+#include "promql/engine/vector_stream.h"
 
 namespace millrace::promql {
 
@@ -27,6 +27,14 @@ class StepTally {
       AddRun(first, end);
       visit(first, end);
     });
+  }
+
+  // The same for a row, which may know its one run.
+  template <typename Visit>
+  void AddRuns(const VectorRow& row, Visit visit) {
+    if (row.constant_run.empty()) return AddRuns(row.column.values, visit);
+    AddRun(row.constant_run.first, row.constant_run.end);
+    visit(row.constant_run.first, row.constant_run.end);
   }
 
   void Merge(const StepTally& other) {

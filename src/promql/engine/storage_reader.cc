@@ -71,17 +71,26 @@ absl::Status StorageReader::TakePlain(storage::PlainFloats floats, SeriesSamples
   unreported_samples_ += floats.times.size();
   histogram_bytes_ = 0;
   floats.Narrow(windows_.span());
-  const storage::SampleBatchView batch = {floats.times, floats.values};
-  const Timestamp* const id = floats.shares_times ? batch.times.data() : nullptr;
-  const bool has_times = id != nullptr && id == out.times_id && batch.size() == out.times.size();
+  // A buffer that is cleared keeps its bytes, and many series in a row are zero.
+  const bool has_values = floats.is_constant && out.is_constant &&
+                          out.values.size() >= floats.times.size() &&
+                          ToBits(out.values[0]) == floats.values[0];
   out.Clear();
-  if (batch.empty()) return absl::OkStatus();
-  if (AppendValues(batch, out)) {
-    // A buffer that is cleared keeps its bytes.
-    has_times ? out.times.resize(batch.size()) : out.times.append(batch.times);
-    out.times_id = id;
+  if (floats.times.empty()) return absl::OkStatus();
+  if (floats.is_constant && floats.values[0] == kStaleMarker && !options_.keeps_stale_markers)
+    return absl::OkStatus();
+  const storage::SampleBatchView batch = {floats.times, floats.values};
+  if (floats.is_constant) {
+    out.values.resize(batch.size());
+    if (!has_values) FillColumn(out.values, FromBits(floats.values[0]));
+    out.is_constant = floats.values[0] != kStaleMarker;
+  }
+  if (floats.is_constant || AppendValues(batch, out)) {
+    out.times = floats.times;
+    out.times_id = floats.shares_times ? floats.times.data() : nullptr;
   } else {
     Append(batch, out);
+    out.times = out.own_times;
   }
   return Account(batch, out);
 }
@@ -95,9 +104,9 @@ absl::Status StorageReader::ReadMore(Timestamp used_until, SeriesSamples& out) {
 }
 
 absl::Status StorageReader::ReadPart(SeriesSamples& out) {
-  const auto bytes = [&] { return out.times.size() * kBytesPerSample + histogram_bytes_; };
+  const auto bytes = [&] { return out.own_times.size() * kBytesPerSample + histogram_bytes_; };
   const size_t limit = options_.fold ? std::max(kPartBytes, 2 * bytes()) : SIZE_MAX;
-  const size_t kept = out.times.size();
+  const size_t kept = out.own_times.size();
   out.more = nullptr;
   out.read_until = kMaxTime;
   while (out.more == nullptr) {
@@ -116,11 +125,12 @@ absl::Status StorageReader::ReadPart(SeriesSamples& out) {
       out.read_until = batch.times.back();
     }
   }
+  out.times = out.own_times;
   out.switches = iter_->replica_switches();
   out.shifts = iter_->counter_shifts();
-  if (!out.start_times.empty()) out.start_times.resize(out.times.size(), kNoStartTime);
-  if (!out.histograms.empty()) out.histograms.resize(out.times.size());
-  if (!out.hidden.empty()) out.hidden.resize(out.times.size(), hidden_);
+  if (!out.start_times.empty()) out.start_times.resize(out.own_times.size(), kNoStartTime);
+  if (!out.histograms.empty()) out.histograms.resize(out.own_times.size());
+  if (!out.hidden.empty()) out.hidden.resize(out.own_times.size(), hidden_);
   if (options_.counts_resets) resets_.Reveal(out, kept);
   return absl::OkStatus();
 }
@@ -142,7 +152,7 @@ absl::StatusOr<bool> StorageReader::FoldToNextRange(SeriesSamples& out) {
 absl::Status StorageReader::AppendFolded(const storage::SampleBatchView& shown,
                                          std::span<const uint64_t> hidden, SeriesSamples& out) {
   const uint64_t hidden_before = hidden_;
-  out.hidden.resize(out.times.size(), hidden_);
+  out.hidden.resize(out.own_times.size(), hidden_);
   uint64_t* next = out.hidden.Room(shown.size());
   const bool has_floats = shown.histograms.empty();
   for (size_t i = 0; i < shown.size(); ++i) {
@@ -180,21 +190,21 @@ void StorageReader::Append(const storage::SampleBatchView& batch, SeriesSamples&
   if (batch.empty()) return;
   const bool has_start_times = options_.reads_start_times && !batch.start_times.empty();
   if (batch.histograms.empty() && !has_start_times && AppendValues(batch, out))
-    return out.times.append(batch.times);
+    return out.own_times.append(batch.times);
   for (size_t i = 0; i < batch.size(); ++i) {
     const bool is_float = batch.histograms.empty();
     const bool is_stale = (is_float ? batch.values[i] : batch.histograms[i].sum) == kStaleMarker;
     if (is_stale && !options_.keeps_stale_markers) continue;
     if (has_start_times) {
-      out.start_times.resize(out.times.size(), kNoStartTime);
+      out.start_times.resize(out.own_times.size(), kNoStartTime);
       out.start_times.push_back(batch.start_times[i]);
     }
     if (!is_float && !is_stale) {
-      out.histograms.resize(out.times.size());
+      out.histograms.resize(out.own_times.size());
       out.histograms.push_back(Share(Convert(batch.times[i], batch.histograms[i])));
       histogram_bytes_ += sizeof(HistogramPtr) + MemoryBytes(*out.histograms.back());
     }
-    out.times.push_back(batch.times[i]);
+    out.own_times.push_back(batch.times[i]);
     out.values.push_back(is_float ? FromBits(batch.values[i]) : kAbsent);
   }
 }
@@ -223,8 +233,8 @@ absl::Status StorageReader::Account(const storage::SampleBatchView& batch,
   constexpr size_t kWorkOfHistogram = 128;
   constexpr size_t kSamplesPerReport = 1 << 16;
   if (unreported_samples_ >= kSamplesPerReport) ReportRead();
-  MR_TRY(worker_.Progress(batch.values.size() + kWorkOfHistogram * batch.histograms.size()));
-  return memory_.GrowTo(out.times.size() * kBytesPerSample + histogram_bytes_);
+  MR_TRY(worker_.Progress(batch.size() + kWorkOfHistogram * batch.histograms.size()));
+  return memory_.GrowTo(out.values.size() * kBytesPerSample + histogram_bytes_);
 }
 
 void StorageReader::ReportRead() {

@@ -10,8 +10,12 @@ namespace {
 
 class MappedStream final : public VectorStream {
  public:
-  MappedStream(EvaluationScope& scope, VectorPtr input, RowFunction function)
-      : VectorStream(scope), input_(std::move(input)), function_(std::move(function)) {}
+  MappedStream(EvaluationScope& scope, VectorPtr input, RowFunction function,
+               bool keeps_columns = false)
+      : VectorStream(scope),
+        input_(std::move(input)),
+        function_(std::move(function)),
+        keeps_columns_(keeps_columns) {}
 
   size_t size() const override { return input_->size(); }
   size_t work_per_row() const override { return input_->work_per_row() + steps(); }
@@ -20,32 +24,35 @@ class MappedStream final : public VectorStream {
   }
 
   std::unique_ptr<VectorReader> NewReader(WorkerContext& worker) const override {
-    return std::make_unique<Reader>(input_->NewReader(worker), function_, worker);
+    return std::make_unique<Reader>(*this, worker);
   }
 
  private:
   class Reader final : public VectorReader {
    public:
-    Reader(std::unique_ptr<VectorReader> input, const RowFunction& function, WorkerContext& worker)
-        : input_(std::move(input)), function_(function), worker_(worker) {}
+    Reader(const MappedStream& stream, WorkerContext& worker)
+        : stream_(stream), input_(stream.input_->NewReader(worker)), worker_(worker) {}
 
     absl::Status Read(size_t index, VectorRow& row) override {
       MR_TRY(input_->Read(index, row));
+      if (stream_.keeps_columns_) return stream_.function_(row, worker_);
+      row.constant_run = {};
       // Steps may share one histogram, and the function may give each step its own copy.
       const size_t bytes = row.column.bytes();
       MR_TRY(worker_.ReserveRow(bytes));
       MR_TRY(worker_.Progress(bytes / sizeof(double)));
-      return function_(row, worker_);
+      return stream_.function_(row, worker_);
     }
 
    private:
+    const MappedStream& stream_;
     const std::unique_ptr<VectorReader> input_;
-    const RowFunction& function_;
     WorkerContext& worker_;
   };
 
   const VectorPtr input_;
   const RowFunction function_;
+  const bool keeps_columns_;
 };
 
 class MorselScan {
@@ -107,7 +114,8 @@ class MorselScan {
     constexpr size_t kWorkOfRow = 64;
     MR_TRY(worker.Progress(kWorkOfRow + stream_.steps()));
     MR_TRY(reader.Read(index, row));
-    return row.column.HasSamples() ? consumer.Add(index, row, worker) : absl::OkStatus();
+    const bool has_samples = !row.constant_run.empty() || row.column.HasSamples();
+    return has_samples ? consumer.Add(index, row, worker) : absl::OkStatus();
   }
 
   // Records a finished morsel, and commits all finished ones that are next in order. Returns
@@ -146,6 +154,12 @@ class MorselScan {
 VectorPtr MapRows(VectorPtr input, RowFunction function) {
   EvaluationScope& scope = input->scope();
   return std::make_unique<MappedStream>(scope, std::move(input), std::move(function));
+}
+
+VectorPtr MapLabels(VectorPtr input, RowFunction function) {
+  EvaluationScope& scope = input->scope();
+  return std::make_unique<MappedStream>(scope, std::move(input), std::move(function),
+                                        /*keeps_columns=*/true);
 }
 
 VectorPtr RepeatAtEveryStep(EvaluationScope& scope, VectorPtr input) {

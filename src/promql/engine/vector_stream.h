@@ -28,6 +28,9 @@ struct VectorRow {
   // With delayed name removal: the metric name is removed when the query ends.
   bool drops_name = false;
   StepColumn column;
+  // If not empty, the column has one float at all of these steps, and nothing else. Most series
+  // never change, and this spares an aggregation from finding that out again.
+  StepRun constant_run;
   std::vector<LabelView> label_space;  // Storage that `labels` may point into.
 };
 
@@ -75,6 +78,8 @@ using VectorPtr = std::unique_ptr<VectorStream>;
 using RowFunction = std::function<absl::Status(VectorRow& row, WorkerContext& worker)>;
 
 VectorPtr MapRows(VectorPtr input, RowFunction function);
+// The same for a function that leaves the column as it is.
+VectorPtr MapLabels(VectorPtr input, RowFunction function);
 
 // Repeats the one step of `input` at every step of `scope`.
 VectorPtr RepeatAtEveryStep(EvaluationScope& scope, VectorPtr input);

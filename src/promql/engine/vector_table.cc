@@ -27,6 +27,7 @@ class TableReader final : public VectorReader {
     row.labels = held.labels.view();
     row.drops_name = held.drops_name;
     row.column = held.column;
+    row.constant_run = {};
     return absl::OkStatus();
   }
 
@@ -171,7 +172,7 @@ absl::StatusOr<TablePtr> Collect(VectorPtr stream) {
 
 absl::StatusOr<VectorPtr> DropMetadata(VectorPtr input, OnEqualLabels on_equal, TextRange call) {
   if (input->scope().evaluation.features().delayed_name_removal) {
-    return MapRows(std::move(input), [](VectorRow& row, WorkerContext&) {
+    return MapLabels(std::move(input), [](VectorRow& row, WorkerContext&) {
       row.drops_name = true;
       return absl::OkStatus();
     });
@@ -181,7 +182,7 @@ absl::StatusOr<VectorPtr> DropMetadata(VectorPtr input, OnEqualLabels on_equal, 
   std::atomic<size_t>* const known = dependence != nullptr && on_equal == OnEqualLabels::kFail
                                          ? &dependence->dropped_metadata[call.begin]
                                          : nullptr;
-  VectorPtr output = MapRows(std::move(input), [known](VectorRow& row, WorkerContext&) {
+  VectorPtr output = MapLabels(std::move(input), [known](VectorRow& row, WorkerContext&) {
     if (known != nullptr && row.column.HasSamples()) NoteMetadata(row.labels, *known);
     row.labels = WithoutMetadata(row.labels, row.label_space);
     return absl::OkStatus();

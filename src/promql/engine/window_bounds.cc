@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "promql/engine/column_kernels.h"
+
 namespace millrace::promql {
 namespace {
 
@@ -30,6 +32,7 @@ class WindowEdge {
     if (!is_right) last_move_ = FirstAfter(times_, at_, limit) - at_;
     return at_ += last_move_;
   }
+  void Skip(size_t samples) { at_ += samples; }
 
  private:
   const std::span<const Timestamp> times_;
@@ -40,6 +43,7 @@ class WindowEdge {
 void ComputeBounds(std::span<const Timestamp> times, const WindowGrid windows,
                    WindowBounds& bounds) {
   bounds.rate_factors.factors.clear();
+  bounds.runs = {};
   bounds.spans.resize(windows.ends.count);
   bounds.sliding_first = bounds.sliding_end = 0;
   WindowEdge first(times);
@@ -56,13 +60,37 @@ void ComputeBounds(std::span<const Timestamp> times, const WindowGrid windows,
   for (size_t step = 0; step < windows.ends.count; ++step) {
     const Timestamp end = windows.ends.at(step);
     const SampleSpan span = {first.MovePast(end - windows.width_ms), last.MovePast(end)};
-    if (span.first != before.first + 1 || span.end != before.end + 1) end_stretch(step);
+    const bool slides = span.first == before.first + 1 && span.end == before.end + 1;
+    if (!slides) end_stretch(step);
     bounds.spans[step] = before = span;
+    if (!slides || span.end == times.size()) continue;
+    const uint32_t more = CountSlides(
+        {&times[span.first], &times[span.end], end - windows.width_ms, end, windows.ends.step_ms},
+        std::min(windows.ends.count - step - 1, times.size() - span.end - 1));
+    SampleSpan* const next = &bounds.spans[step + 1];
+    for (uint32_t i = 0; i < more; ++i) next[i] = {span.first + i + 1, span.end + i + 1};
+    first.Skip(more);
+    last.Skip(more);
+    before = bounds.spans[step += more];
   }
   end_stretch(windows.ends.count);
 }
 
 }  // namespace
+
+StepRun WindowBounds::FindRunWith(uint32_t samples) const {
+  const auto has_enough = [samples](SampleSpan span) { return span.size() >= samples; };
+  const SampleSpan* const first = std::ranges::find_if(spans, has_enough);
+  // The windows that slide are all of one size.
+  const SampleSpan* from =
+      std::find_if_not(first, std::max(first, spans.begin() + sliding_first), has_enough);
+  if (from >= spans.begin() + sliding_first && from < spans.begin() + sliding_end &&
+      has_enough(*from))
+    from = spans.begin() + sliding_end;
+  const SampleSpan* const end = std::find_if_not(from, spans.end(), has_enough);
+  if (std::any_of(end, spans.end(), has_enough)) return {};
+  return {static_cast<size_t>(first - spans.begin()), static_cast<size_t>(end - spans.begin())};
+}
 
 absl::StatusOr<WindowBounds*> WindowBoundsCache::Find(const SeriesSamples& samples,
                                                       const WindowGrid& windows) {
@@ -70,7 +98,8 @@ absl::StatusOr<WindowBounds*> WindowBoundsCache::Find(const SeriesSamples& sampl
   // The usual instant query: its one window has all samples.
   if (windows.ends.count == 1 && !times.empty() &&
       windows.span().Covers({times.front(), times.back()})) {
-    uncached_.times.clear();
+    uncached_.count = 0;
+    uncached_.runs = {};
     uncached_.spans.resize(1);
     uncached_.spans[0] = {0, static_cast<uint32_t>(times.size())};
     uncached_.sliding_first = uncached_.sliding_end = 0;
@@ -78,7 +107,7 @@ absl::StatusOr<WindowBounds*> WindowBoundsCache::Find(const SeriesSamples& sampl
     return &uncached_;
   }
   if (times.empty() || samples.times_id == nullptr || samples.times_id != last_->times_id ||
-      times.size() != last_->times.size()) {
+      times.size() != last_->count) {
     MR_ASSIGN(last_, FindByTimes(samples, windows));
   }
   return last_;
@@ -91,18 +120,20 @@ absl::StatusOr<WindowBounds*> WindowBoundsCache::FindByTimes(const SeriesSamples
   // With few steps, searching is quicker than comparing the times.
   constexpr size_t kSamplesPerSearch = 16;
   const bool may_cache = steps > 1 && !times.empty() && times.size() < steps * kSamplesPerSearch;
-  const std::span<const Timestamp> key = may_cache ? times : times.first(0);
+  const std::span<const Timestamp> key =
+      may_cache && samples.times_id == nullptr ? times : times.first(0);
   const size_t bytes = key.size_bytes() + steps * (sizeof(SampleSpan) + 3 * sizeof(double));
   MR_TRY(memory_.GrowTo(cached_bytes_ + bytes));
   WindowBounds* bounds = &uncached_;
   if (may_cache) {
     const auto are_for_times = [&](const WindowBounds& known) {
-      return known.times.size() == times.size() &&
-             ((samples.times_id != nullptr && samples.times_id == known.times_id) ||
-              std::equal(times.begin(), times.end(), known.times.begin()));
+      return known.count == times.size() && known.times_id == samples.times_id &&
+             std::ranges::equal(key, known.times);
     };
     const size_t hash =
-        absl::HashOf(times.size(), times.front(), times[times.size() / 2], times.back());
+        samples.times_id != nullptr
+            ? absl::HashOf(times.size(), samples.times_id)
+            : absl::HashOf(times.size(), times.front(), times[times.size() / 2], times.back());
     const auto found = by_hash_.find(hash);
     const bool has_room = cached_bytes_ < kMaxCachedBytes;
     if (found == by_hash_.end()) {
@@ -121,6 +152,7 @@ absl::StatusOr<WindowBounds*> WindowBoundsCache::FindByTimes(const SeriesSamples
       return bounds;
     }
   }
+  bounds->count = may_cache ? times.size() : 0;
   bounds->times.assign(key.begin(), key.end());
   bounds->times_id = samples.times_id;
   ComputeBounds(times, windows, *bounds);

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -22,11 +24,10 @@ struct SampleSpan {
 // is first needed.
 struct RateFactors {
   // Multiplies the increase between the first and last sample to give the result.
-  std::vector<double> factors;
+  Buffer<double> factors;
   // The distance to zero is the first value divided by the increase. If it is at least this,
   // extrapolation does not reach zero, and the factor applies as it is.
-  std::vector<double> min_zero_distances;
-  std::vector<double> of_constant;  // The result for a series that never changes.
+  Buffer<double> min_zero_distances;
   // Those of the series for which these were computed.
   std::vector<storage::ReplicaSwitch> switches;
   std::vector<uint64_t> hidden;
@@ -34,15 +35,28 @@ struct RateFactors {
 
 // Everything about a series' windows that depends on its timestamps but not on its values.
 struct WindowBounds {
-  std::vector<Timestamp> times;         // The cache key. Empty if not cacheable.
-  const Timestamp* times_id = nullptr;  // As in SeriesSamples.
-  std::vector<SampleSpan> spans;        // One per step.
+  // The cache key: the number of times, and their SeriesSamples::times_id, or else a copy of them.
+  // The number is zero if they are not cacheable.
+  size_t count = 0;
+  const Timestamp* times_id = nullptr;
+  std::vector<Timestamp> times;
+  Buffer<SampleSpan> spans;  // One per step.
   // The longest range of steps in which each window moves forward by exactly one sample, as when
   // the step equals the scrape interval. There the windows' first samples are adjacent in memory,
   // and so are their last.
   size_t sliding_first = 0;
   size_t sliding_end = 0;
   RateFactors rate_factors;
+
+  // The steps whose windows have at least kSamples, which is 1 or 2. Empty unless they are
+  // consecutive.
+  template <uint32_t kSamples>
+  StepRun RunWith() {
+    std::optional<StepRun>& run = runs[kSamples - 1];
+    return run ? *run : run.emplace(FindRunWith(kSamples));
+  }
+  StepRun FindRunWith(uint32_t samples) const;
+  std::array<std::optional<StepRun>, 2> runs;
 };
 
 // Series that are scraped together have equal timestamps, so their windows need to be found only

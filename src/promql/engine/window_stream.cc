@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "promql/engine/column_kernels.h"
+
 namespace millrace::promql {
 namespace {
 
@@ -42,19 +44,26 @@ class WindowStream final : public VectorStream {
       MR_TRY(worker_.ReserveRow(stream_.steps() * (sizeof(double) + pointer_bytes)));
       row.labels = samples_.labels;
       row.drops_name = samples_.drops_name;
+      row.constant_run = {};
       if (samples_.more != nullptr) return ApplyInParts(row.column);
       const auto [first, end] = StepsWithSamples();
       if (2 * (end - first) > stream_.steps())
-        return Apply(stream_.call_, stream_.scope().grid, cache_, row.column);
+        return Apply(stream_.call_, stream_.scope().grid, cache_, row.column, row.constant_run);
       row.column.Reset(stream_.steps());
       return first < end ? ApplyToPart(first, end, cache_, row.column) : absl::OkStatus();
     }
 
    private:
-    // Over a long range, most series live for only a few of the steps.
+    // At least the steps with samples. Over a long range, most series live for only a few.
     std::pair<size_t, size_t> StepsWithSamples() const {
       if (samples_.times.empty()) return {0, 0};
       const WindowGrid& windows = stream_.call_.windows;
+      // The usual case needs no division.
+      const size_t steps = windows.ends.count;
+      if (samples_.times[0] <= windows.ends.at(steps / 8) &&
+          samples_.times.back() > windows.ends.at(steps - 1 - steps / 8) - windows.width_ms) {
+        return {0, steps};
+      }
       const auto count_before = [&](Timestamp time) -> size_t {
         if (time <= windows.ends.start) return 0;
         if (time > windows.ends.last()) return windows.ends.count;
@@ -68,13 +77,14 @@ class WindowStream final : public VectorStream {
       WindowCall call = stream_.call_;
       call.first_step = first;
       call.windows.ends = call.windows.ends.Part(first, end);
-      MR_TRY(Apply(call, stream_.scope().grid.Part(first, end), cache, part_));
+      StepRun unused;
+      MR_TRY(Apply(call, stream_.scope().grid.Part(first, end), cache, part_, unused));
       for (size_t step = first; step < end; ++step) out.CopyStep(step, part_, step - first);
       return absl::OkStatus();
     }
 
     absl::Status Apply(const WindowCall& call, const StepGrid& steps, WindowBoundsCache& cache,
-                       StepColumn& out) {
+                       StepColumn& out, StepRun& constant_run) {
       MR_ASSIGN(WindowBounds* const bounds, cache.Find(samples_, call.windows));
       if (samples_.times.empty()) {
         out.Reset(steps.count);
@@ -82,7 +92,8 @@ class WindowStream final : public VectorStream {
       }
       out.values.resize(steps.count);
       out.histograms.clear();
-      MR_TRY(stream_.kernel_({call, steps, samples_, *bounds, worker_, scratch_, out}));
+      MR_TRY(
+          stream_.kernel_({call, steps, samples_, *bounds, worker_, scratch_, out, constant_run}));
       if (stream_.counted_ == Counted::kNothing) return absl::OkStatus();
       MR_TRY(counts_memory_.GrowTo(2 * sizeof(uint64_t) * stream_.steps()));
       counts_.queryable.resize(stream_.steps());
@@ -175,6 +186,14 @@ std::span<const T> PartOf(std::span<const T> column, size_t first, size_t end) {
 }
 
 }  // namespace
+
+void WindowedSeries::Repeat(double value, StepRun run) const {
+  const std::span<double> values = out.values;
+  std::ranges::fill(values.first(run.first), kAbsent);
+  FillColumn(values.subspan(run.first, run.size()), value);
+  std::ranges::fill(values.subspan(run.end), kAbsent);
+  constant_run = run;
+}
 
 bool SampleWindow::has_floats() const {
   return histograms.empty() || std::ranges::any_of(values, IsPresent);

@@ -48,7 +48,10 @@ struct WindowedSeries {
   WorkerContext& worker;
   Buffer<double>& scratch;
   StepColumn& out;
+  StepRun& constant_run;  // As in VectorRow. It is empty unless the kernel calls Repeat().
 
+  // Gives `value` at the steps of `run`, and no result at the others.
+  void Repeat(double value, StepRun run) const;
   // The number of samples in a step's window, hidden ones too. It is not empty.
   uint64_t Count(size_t step) const {
     return samples.Count(bounds.spans[step].first, bounds.spans[step].end);

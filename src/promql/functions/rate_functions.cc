@@ -17,7 +17,6 @@
 #include "promql/functions/window_functions.h"
 
 #include <algorithm>
-#include <array>
 #include <optional>
 
 #include "base/text.h"
@@ -221,38 +220,66 @@ bool HasRateFactors(const WindowedSeries& series) {
          std::ranges::equal(known.hidden, series.samples.hidden);
 }
 
+// What a window's factor depends on, unless replicas switch in it.
+struct WindowLayout {
+  uint64_t samples = 0;
+  int64_t since_first = 0;
+  int64_t since_last = 0;
+
+  bool operator==(const WindowLayout&) const = default;
+};
+
+struct KnownFactor {
+  WindowLayout layout;
+  double factor = 0;
+  double min_zero_distance = 0;
+};
+
 void FillRateFactors(const WindowedSeries& series, RateKind kind) {
   // The margin sends a counter that is within a rounding error of the limit to the general path.
   constexpr double kMargin = 1 + 1e-9;
-  auto& [factors, min_zero_distances, of_constant, switches, hidden] = series.bounds.rate_factors;
-  hidden.assign(series.samples.hidden.begin(), series.samples.hidden.end());
-  switches.assign(series.samples.switches.begin(), series.samples.switches.end());
-  factors.resize(series.steps.count);
-  min_zero_distances.resize(series.steps.count);
-  of_constant.assign(series.steps.count, 0);
-  const std::span<const Timestamp> times = series.samples.times;
-  // A factor costs seven divisions, and usually equals that of the previous window.
-  std::array<int64_t, 3> known = {};
-  double factor = 0;
-  double min_zero_distance = 0;
-  for (size_t step = 0; step < series.steps.count; ++step) {
-    const SampleSpan span = series.bounds.spans[step];
+  RateFactors& out = series.bounds.rate_factors;
+  out.hidden.assign(series.samples.hidden.begin(), series.samples.hidden.end());
+  out.switches.assign(series.samples.switches.begin(), series.samples.switches.end());
+  const size_t steps = series.steps.count;
+  out.factors.resize(steps);
+  out.min_zero_distances.resize(steps);
+  double* const factors = out.factors.data();
+  double* const min_zero_distances = out.min_zero_distances.data();
+  const Timestamp* const times = series.samples.times.data();
+  const SampleSpan* const spans = series.bounds.spans.data();
+  const bool is_simple = out.hidden.empty() && out.switches.empty();
+  const int64_t step_ms = series.call.windows.ends.step_ms;
+  // A factor costs seven divisions. It usually equals that of the previous window or, if that had a
+  // scrape that was a little late, that of the one before.
+  KnownFactor latest;
+  KnownFactor earlier;
+  for (size_t step = 0; step < steps;) {
+    const SampleSpan span = spans[step];
     if (span.size() < 2) {
-      of_constant[step] = kAbsent;
+      ++step;
       continue;
     }
-    const Timestamp end = series.call.range_end(step);
-    const std::array<int64_t, 3> layout = {static_cast<int64_t>(series.Count(step)),
-                                           end - times[span.first], end - times[span.end - 1]};
-    const bool has_switch = !switches.empty() && !SwitchesAt(series, step).empty();
-    if (layout[0] != known[0] || layout[1] != known[1] || layout[2] != known[2] || has_switch) {
+    Timestamp end = series.call.range_end(step);
+    const WindowLayout layout = {series.Count(step), end - times[span.first],
+                                 end - times[span.end - 1]};
+    const bool has_switch = !out.switches.empty() && !SwitchesAt(series, step).empty();
+    if (layout != latest.layout || has_switch) std::swap(latest, earlier);
+    if (layout != latest.layout || has_switch) {
       const Extrapolation extrapolation = ExtrapolateTimes(series, step);
-      factor = extrapolation.Factor(series.call, kind);
-      min_zero_distance = extrapolation.to_start / extrapolation.sampled * kMargin;
-      known = has_switch ? decltype(known)() : layout;
+      latest = {has_switch ? WindowLayout() : layout, extrapolation.Factor(series.call, kind),
+                extrapolation.to_start / extrapolation.sampled * kMargin};
     }
-    factors[step] = factor;
-    min_zero_distances[step] = min_zero_distance;
+    const double factor = latest.factor;
+    const double min_zero_distance = latest.min_zero_distance;
+    do {
+      factors[step] = factor;
+      min_zero_distances[step] = min_zero_distance;
+      if (++step == steps) return;
+      end += step_ms;
+    } while (is_simple && spans[step].size() == span.size() &&
+             end - times[spans[step].first] == layout.since_first &&
+             end - times[spans[step].end - 1] == layout.since_last);
   }
 }
 
@@ -276,12 +303,14 @@ size_t SlidingRates(const WindowedSeries& series, size_t step, size_t next_reset
 // same bits.
 template <RateKind kKind>
 absl::Status PlainFloatRates(const WindowedSeries& series) {
-  if (!HasRateFactors(series)) FillRateFactors(series, kKind);
   const std::span<const double> values = series.samples.values;
-  if (std::isfinite(values[0]) && IsConstant(values)) {
-    std::ranges::copy(series.bounds.rate_factors.of_constant, series.out.values.begin());
-    return absl::OkStatus();
+  if (std::isfinite(values[0]) && (series.samples.is_constant || IsConstant(values))) {
+    if (const StepRun run = series.bounds.RunWith<2>(); !run.empty()) {
+      series.Repeat(0, run);
+      return absl::OkStatus();
+    }
   }
+  if (!HasRateFactors(series)) FillRateFactors(series, kKind);
   const std::span<const SampleSpan> spans = series.bounds.spans;
   const double* const factors = series.bounds.rate_factors.factors.data();
   const double* const min_zero_distances = series.bounds.rate_factors.min_zero_distances.data();

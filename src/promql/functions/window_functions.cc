@@ -5,6 +5,7 @@
 #include <absl/strings/str_format.h>
 
 #include "base/text.h"
+#include "promql/engine/column_kernels.h"
 #include "promql/functions/extended_ranges.h"
 
 namespace millrace::promql {
@@ -30,6 +31,11 @@ absl::Status FromSpans(const WindowedSeries& series, Result result) {
 template <typename Pick>
 absl::Status PickSamples(const WindowedSeries& series, Pick pick) {
   const SeriesSamples& samples = series.samples;
+  if (const StepRun run = samples.is_constant ? series.bounds.RunWith<1>() : StepRun();
+      !run.empty()) {
+    series.Repeat(samples.values[0], run);
+    return absl::OkStatus();
+  }
   if (!samples.histograms.empty()) {
     for (size_t step = 0; step < series.steps.count; ++step) {
       const SampleSpan span = series.bounds.spans[step];
@@ -113,25 +119,44 @@ double Extreme(const SampleWindow& window) {
 // Each window is divided at `split`. `best_from[i]` is the extreme from sample i up to the split,
 // and `best_after` is the running extreme after it. Both are rebuilt when a window starts past the
 // split.
-template <bool kIsMax>
-absl::Status SlidingExtreme(const WindowedSeries& series) {
-  if (!series.samples.histograms.empty()) return kEachWindowOfFloats<Extreme<kIsMax>>(series);
+template <typename Better>
+absl::Status SlidingBest(const WindowedSeries& series, Better better_of) {
   const double* const values = series.samples.values.data();
   series.scratch.resize(series.samples.values.size());
   double* const best_from = series.scratch.data();
   uint32_t split = 0;
   uint32_t seen = 0;
   double best_after = kNotANumber;
-  return FromSpans(series, [&](SampleSpan span) {
+  double* out = series.out.values.data();
+  for (const SampleSpan span : series.bounds.spans) {
+    if (span.size() == 0) {
+      *out++ = kAbsent;
+      continue;
+    }
     if (span.first >= split) {
       split = seen = span.end;
       double best = best_after = values[split - 1];
-      for (uint32_t i = split; i-- > span.first;) {
-        best_from[i] = best = BetterOf<kIsMax>(values[i], best);
-      }
+      for (uint32_t i = split; i-- > span.first;) best_from[i] = best = better_of(values[i], best);
     }
-    for (; seen < span.end; ++seen) best_after = BetterOf<kIsMax>(best_after, values[seen]);
-    return BetterOf<kIsMax>(best_from[span.first], best_after);
+    // A window mostly gains one sample, and taking its last again does no harm.
+    if (span.end - seen > 1) [[unlikely]] {
+      for (; seen + 1 < span.end; ++seen) best_after = better_of(best_after, values[seen]);
+    }
+    seen = span.end;
+    best_after = better_of(best_after, values[seen - 1]);
+    *out++ = better_of(best_from[span.first], best_after);
+  }
+  return absl::OkStatus();
+}
+
+template <bool kIsMax>
+absl::Status SlidingExtreme(const WindowedSeries& series) {
+  if (!series.samples.histograms.empty()) return kEachWindowOfFloats<Extreme<kIsMax>>(series);
+  if (HasNan(series.samples.values))
+    return SlidingBest(series, [](double a, double b) { return BetterOf<kIsMax>(a, b); });
+  // One instruction, and no branch.
+  return SlidingBest(series, [](double earlier, double later) {
+    return (kIsMax ? later > earlier : later < earlier) ? later : earlier;
   });
 }
 

@@ -16,7 +16,7 @@ class CountState final : public GroupState {
   CountState(size_t steps, bool only_presence) : tally_(steps), only_presence_(only_presence) {}
 
   absl::Status Add(size_t /*index*/, VectorRow& row, WorkerContext& /*worker*/) override {
-    tally_.AddRuns(row.column.values, [](size_t, size_t) {});
+    tally_.AddRuns(row, [](size_t, size_t) {});
     for (size_t step = 0; step < row.column.histograms.size(); ++step) {
       if (row.column.histograms[step] != nullptr) tally_.AddRun(step, step + 1);
     }
@@ -36,17 +36,29 @@ class CountState final : public GroupState {
   const bool only_presence_;
 };
 
-// A compensated sum at each step.
-struct StepSums {
-  explicit StepSums(size_t steps) : sums(steps), errors(steps) {}
+// A compensated sum at each step. It takes no memory while only zeros have been added, as for the
+// rates of the many counters that stand still.
+class StepSums {
+ public:
+  explicit StepSums(size_t steps) : steps_(steps) {}
 
+  size_t steps() const { return steps_; }
+  double sum(size_t step) const { return columns_.empty() ? 0 : columns_[step]; }
+  double error(size_t step) const { return columns_.empty() ? 0 : columns_[steps_ + step]; }
+
+  void Add(size_t first, std::span<const double> values) {
+    if (columns_.empty()) columns_.resize(2 * steps_);
+    AddColumnCompensated(values, &columns_[first], &columns_[steps_ + first]);
+  }
   void Merge(const StepSums& other) {
-    AddColumnCompensated(other.sums, sums.data(), errors.data());
-    for (size_t i = 0; i < sums.size(); ++i) errors[i] += other.errors[i];
+    if (other.columns_.empty()) return;
+    Add(0, std::span(other.columns_).first(steps_));
+    for (size_t i = steps_; i < columns_.size(); ++i) columns_[i] += other.columns_[i];
   }
 
-  std::vector<double> sums;
-  std::vector<double> errors;
+ private:
+  const size_t steps_;
+  std::vector<double> columns_;  // The sums, and then their errors.
 };
 
 // sum and avg.
@@ -65,9 +77,9 @@ class SumState final : public GroupState {
       order_check_->Add(row.column);
     }
     if (is_mean_) SetAsideHugeValues(values);
-    tally_.AddRuns(values, [&](size_t first, size_t end) {
-      AddColumnCompensated({&values[first], end - first}, &floats_.sums[first],
-                           &floats_.errors[first]);
+    tally_.AddRuns(row, [&](size_t first, size_t end) {
+      if (row.constant_run.empty() || values[first] != 0)
+        floats_.Add(first, {&values[first], end - first});
     });
     if (row.column.histograms.empty()) return absl::OkStatus();
     last_metric_ = MetricName(row.labels);
@@ -96,7 +108,7 @@ class SumState final : public GroupState {
     bool is_order_free = order_check_ != nullptr && order_check_->HoldsForHistograms();
     StepColumn column = tally_.Results([&](size_t step, double count) {
       is_order_free = is_order_free &&
-                      order_check_->HoldsForFloats(floats_.sums[step], floats_.errors[step], count);
+                      order_check_->HoldsForFloats(floats_.sum(step), floats_.error(step), count);
       return FloatResult(step, count);
     });
     if (!is_order_free) out.worker.evaluation().NoteRangeDependence();
@@ -116,14 +128,14 @@ class SumState final : public GroupState {
   }
 
  private:
-  size_t steps() const { return floats_.sums.size(); }
+  size_t steps() const { return floats_.steps(); }
   StepSums& Huge() { return huge_ ? *huge_ : huge_.emplace(steps()); }
 
   void SetAsideHugeValues(std::vector<double>& values) {
     for (size_t step = 0; step < values.size(); ++step) {
       if (!(std::abs(values[step]) >= kHugeValue)) continue;
-      AddCompensated(std::exchange(values[step], 0) * kHugeScale, Huge().sums[step],
-                     Huge().errors[step]);
+      const double scaled = std::exchange(values[step], 0) * kHugeScale;
+      Huge().Add(step, {&scaled, 1});
     }
   }
 
@@ -141,10 +153,10 @@ class SumState final : public GroupState {
   }
 
   double FloatResult(size_t step, double count) const {
-    if (!is_mean_) return CompensatedTotal(floats_.sums[step], floats_.errors[step]);
-    const double mean = NormalizedMean(floats_.sums[step], floats_.errors[step], count);
+    if (!is_mean_) return CompensatedTotal(floats_.sum(step), floats_.error(step));
+    const double mean = NormalizedMean(floats_.sum(step), floats_.error(step), count);
     if (!huge_) return mean;
-    return mean + CompensatedMean(huge_->sums[step], huge_->errors[step], count) / kHugeScale;
+    return mean + CompensatedMean(huge_->sum(step), huge_->error(step), count) / kHugeScale;
   }
 
   HistogramPtr HistogramResult(size_t step, WorkerContext& worker) const {

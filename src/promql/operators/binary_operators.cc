@@ -1,8 +1,10 @@
 #include "promql/operators/binary_operators.h"
 
+#include <algorithm>
 #include <functional>
 
 #include "base/text.h"
+#include "promql/engine/column_kernels.h"
 #include "promql/engine/vector_table.h"
 #include "promql/histogram/histogram_estimates.h"
 
@@ -94,8 +96,18 @@ bool ApplyAtStep(const Expr& operation, StepOperand left, StepOperand right, boo
 
 bool ApplyToColumns(Operator op, const double* left, const double* right, std::span<double> out) {
   const auto apply = [&](auto arithmetic) {
-    for (size_t i = 0; i < out.size(); ++i) {
-      out[i] = IsPresent(left[i]) && IsPresent(right[i]) ? arithmetic(left[i], right[i]) : kAbsent;
+    // In runs of steps that have both floats, whose loop is vectorized.
+    size_t left_end = 0;
+    size_t right_end = 0;
+    for (size_t i = 0; i < out.size();) {
+      if (!IsPresent(left[i]) || !IsPresent(right[i])) {
+        out[i++] = kAbsent;
+        continue;
+      }
+      if (left_end <= i) left_end = NextAbsent({left, out.size()}, i);
+      if (right_end <= i) right_end = NextAbsent({right, out.size()}, i);
+      for (const size_t end = std::min(left_end, right_end); i < end; ++i)
+        out[i] = arithmetic(left[i], right[i]);
     }
     return true;
   };

@@ -35,6 +35,8 @@ struct SeriesGroup {
   bool drops_name;
   std::unique_ptr<GroupState> state;
   MemoryReservation memory;
+  // While its morsel is read: the group that the rows last moved on to from this one.
+  SeriesGroup* successor = nullptr;
 
   GroupKey key() const { return {labels.view(), hash}; }
   absl::Status ReserveMemory() {
@@ -77,8 +79,16 @@ class GroupMorsel final : public MorselConsumer {
     for (const LabelView& label : row.labels) {
       if (grouping_.Keeps(label.name)) kept_.push_back(label);
     }
-    if (last_ == nullptr || !std::ranges::equal(kept_, last_->labels.view()))
-      MR_TRY(MoveToGroup(GroupKey::Of(kept_), row.column.size(), worker));
+    if (!IsGroupOfRow(last_)) {
+      // Rows come in label order, so those of each target go through the groups in the same order.
+      SeriesGroup* const before = last_;
+      if (before != nullptr && IsGroupOfRow(before->successor)) {
+        last_ = before->successor;
+      } else {
+        MR_TRY(MoveToGroup(GroupKey::Of(kept_), row.column.size(), worker));
+        if (before != nullptr) before->successor = last_;
+      }
+    }
     last_->drops_name |= row.drops_name;
     MR_TRY(worker.CheckMemoryLeft(last_->state->MaxGrowthBy(row.column)));
     MR_TRY(last_->state->Add(index, row, worker));
@@ -105,10 +115,18 @@ class GroupMorsel final : public MorselConsumer {
   }
 
  private:
+  bool IsGroupOfRow(const SeriesGroup* group) const {
+    // The values are more likely to differ.
+    const auto same = [](const LabelView& a, const LabelView& b) {
+      return a.value == b.value && a.name == b.name;
+    };
+    return group != nullptr && std::ranges::equal(kept_, group->labels.view(), same);
+  }
+
   absl::Status MoveToGroup(const GroupKey& key, size_t steps, WorkerContext& worker) {
     last_ = morsel_.Find(key);
     if (last_ != nullptr) return absl::OkStatus();
-    constexpr size_t kMaxBytesPerStep = 24;  // Of any state that is new.
+    constexpr size_t kMaxBytesPerStep = 32;  // Of any state that is new.
     MR_TRY(worker.CheckMemoryLeft(kMaxBytesPerStep * steps));
     last_ = morsel_.Insert({Labels(key.labels), key.hash, LabelsBytes(key.labels), false,
                             new_state_(), worker.evaluation().NewReservation()});

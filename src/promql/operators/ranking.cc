@@ -19,13 +19,21 @@ class RankState final : public GroupState {
       : aggregation_(aggregation),
         k_(k),
         heaps_(k.values.size()),
+        to_beat_(k.values.size(), kNotANumber),
         best_left_out_(reports_ties ? k.values.size() : 0, kAbsent) {}
 
   absl::Status Add(size_t index, VectorRow& row, WorkerContext& worker) override {
     const bool ranks_values = aggregation_.aggregator != Aggregator::kLimitK;
     const double sign = aggregation_.aggregator == Aggregator::kBottomK ? -1 : 1;
     std::shared_ptr<const Candidate> candidate;
+    const bool may_skip = ranks_values && row.column.histograms.empty();
     for (size_t step = 0; step < heaps_.size(); ++step) {
+      // This row is later than those in the heap, so it loses a tie.
+      if (const double score = sign * row.column.values[step];
+          may_skip && score <= to_beat_[step]) {
+        LeaveOut(step, score);
+        continue;
+      }
       if (!row.column.has(step) || k_[step] < 1) continue;
       if (ranks_values && row.column.histogram(step) != nullptr) {
         worker.annotations().Add(Annotation::kIgnoredInAggregation, aggregation_.position,
@@ -70,7 +78,7 @@ class RankState final : public GroupState {
   // An instant query gets its series best first.
   absl::Status Finish(const GroupOutput& out) override {
     if (HasTieAtCutoff()) out.worker.evaluation().NoteRangeDependence();
-    std::ranges::sort(heaps_[0], IsBetter);
+    std::ranges::sort(heaps_[0], kIsBetter);
     std::vector<std::vector<std::pair<size_t, const Place*>>> chosen;
     std::map<size_t, size_t> order;
     for (size_t step = 0; step < heaps_.size(); ++step) {
@@ -96,7 +104,7 @@ class RankState final : public GroupState {
   }
 
   size_t bytes() const override {
-    constexpr size_t kBytesOfHeap = 3 * sizeof(void*);
+    constexpr size_t kBytesOfHeap = 3 * sizeof(void*) + sizeof(double);
     return heaps_.size() * kBytesOfHeap + best_left_out_.size() * sizeof(double) +
            2 * places_ * sizeof(Place) + std::min(places_, candidates_) * largest_candidate_;
   }
@@ -116,16 +124,16 @@ class RankState final : public GroupState {
   };
 
   // NaN is the worst score. Of equal scores, the earlier series wins.
-  static bool IsBetter(const Place& a, const Place& b) {
+  static constexpr auto kIsBetter = [](const Place& a, const Place& b) {
     if (a.score > b.score || a.score < b.score) return a.score > b.score;
     if (std::isnan(a.score) != std::isnan(b.score)) return std::isnan(b.score);
     return a.index < b.index;
-  }
+  };
 
   bool IsFull(size_t step) const { return static_cast<double>(heaps_[step].size()) + 1 > k_[step]; }
 
   bool Qualifies(size_t step, const Place& place) const {
-    return !IsFull(step) || IsBetter(place, heaps_[step].front());
+    return !IsFull(step) || kIsBetter(place, heaps_[step].front());
   }
 
   void LeaveOut(size_t step, double score) {
@@ -146,14 +154,15 @@ class RankState final : public GroupState {
   void Insert(size_t step, Place place) {
     std::vector<Place>& heap = heaps_[step];
     if (IsFull(step)) {
-      std::ranges::pop_heap(heap, IsBetter);
+      std::ranges::pop_heap(heap, kIsBetter);
       LeaveOut(step, heap.back().score);
       heap.back() = std::move(place);
     } else {
       heap.push_back(std::move(place));
       ++places_;
     }
-    std::ranges::push_heap(heap, IsBetter);
+    std::ranges::push_heap(heap, kIsBetter);
+    if (IsFull(step)) to_beat_[step] = heap.front().score;
   }
 
   std::shared_ptr<const Candidate> NewCandidate(const VectorRow& row) {
@@ -167,6 +176,7 @@ class RankState final : public GroupState {
   const Expr& aggregation_;
   const ScalarColumn& k_;
   std::vector<std::vector<Place>> heaps_;  // One per step, with the worst in front.
+  std::vector<double> to_beat_;            // The worst score of each heap that is full, else NaN.
   std::vector<double> best_left_out_;      // A score for each step, if ties are reported.
   size_t places_ = 0;
   size_t candidates_ = 0;
