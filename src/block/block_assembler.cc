@@ -10,20 +10,29 @@ absl::StatusOr<std::unique_ptr<BlockAssembler>> BlockAssembler::Create(io::FileS
   return std::make_unique<BlockAssembler>(std::move(pages));
 }
 
-absl::Status BlockAssembler::StartSeries(LabelsView labels) {
-  MR_TRY(EndSeries());
-  return index_.StartSeries(labels);
+absl::Status BlockAssembler::TakeLabels(ByteReader& in, EncodedSeries& series) {
+  constexpr uint32_t kUnknown = UINT32_MAX;
+  EndSeries();
+  row_.resize(in.Fixed<uint32_t>());
+  for (uint32_t& label : row_) {
+    const auto own = in.Fixed<uint32_t>();
+    if (own >= series.block_numbers.size()) series.block_numbers.resize(own + 1, kUnknown);
+    if (series.block_numbers[own] == kUnknown) {
+      MR_ASSIGN(series.block_numbers[own], index_.NumberOf((*series.labels)[own]));
+    }
+    label = series.block_numbers[own];
+  }
+  return index_.StartSeries(row_);
 }
 
-absl::Status BlockAssembler::Take(EncodedSeries& series) {
+absl::Status BlockAssembler::Take(EncodedSeries& series, QueuedPages& to_pack) {
   for (ByteReader in(series.records.view()); !in.empty();) {
     switch (in.Fixed<SeriesRecord>()) {
       case SeriesRecord::kLabels:
-        UnpackLabels(in, labels_);
-        MR_TRY(StartSeries(labels_));
+        MR_TRY(TakeLabels(in, series));
         break;
       case SeriesRecord::kChunk:
-        MR_TRY(TakeChunk(in));
+        TakeChunk(in);
         break;
       case SeriesRecord::kSummary: {
         const auto level = in.Fixed<SummaryLevel>();
@@ -35,13 +44,14 @@ absl::Status BlockAssembler::Take(EncodedSeries& series) {
   }
   series.records.clear();
   series.timelines = &chunks_.timelines();
+  pages_.HandOut(to_pack);
   return absl::OkStatus();
 }
 
-absl::Status BlockAssembler::TakeChunk(ByteReader& in) {
+void BlockAssembler::TakeChunk(ByteReader& in) {
   const auto chunk = in.Fixed<ChunkRecord>();
   const uint64_t begin = chunks_.size();
-  MR_TRY(chunks_.Write(chunk, in));
+  chunks_.Write(chunk, in);
   series_.range.Extend(chunk.times.range);
   if (chunk.tag.content == ChunkContent::kExemplars) {
     series_.exemplar_bytes += chunks_.size() - begin;
@@ -49,16 +59,14 @@ absl::Status BlockAssembler::TakeChunk(ByteReader& in) {
     series_.sample_bytes += chunks_.size() - begin;
     stats_.samples += chunk.times.count;
   }
-  return absl::OkStatus();
 }
 
-absl::Status BlockAssembler::EndSeries() {
+void BlockAssembler::EndSeries() {
   const OpenSeries series = std::exchange(series_, {});
-  if (series.range.empty()) return absl::OkStatus();
-  MR_ASSIGN(const SummarySizes summary_bytes, summaries_.EndSeries());
-  index_.KeepSeries(series.range, series.sample_bytes, series.exemplar_bytes, summary_bytes);
+  if (series.range.empty()) return;
+  index_.KeepSeries(series.range, series.sample_bytes, series.exemplar_bytes,
+                    summaries_.EndSeries());
   stats_.range.Extend(series.range);
-  return absl::OkStatus();
 }
 
 size_t BlockAssembler::peak_bytes() const {
@@ -66,23 +74,24 @@ size_t BlockAssembler::peak_bytes() const {
 }
 
 absl::StatusOr<BlockStats> BlockAssembler::Finish(std::span<const MetricMetadata> metadata,
-                                                  std::string_view origin) {
-  MR_TRY(EndSeries());
+                                                  std::string_view origin, RunTasks run) {
+  EndSeries();
+  chunks_.Finish();
+  summaries_.Finish();
+  MR_TRY(pages_.WriteAll(run));
   BlockDirectory directory;
-  MR_ASSIGN(const PageTable data, chunks_.FinishData());
-  MR_ASSIGN(directory.timelines, chunks_.FinishTimelines());
-  MR_ASSIGN(const SummaryTables summaries, summaries_.Finish());
-  MR_TRY(index_.Finish(data, summaries, pages_, directory));
+  directory.timelines = chunks_.timelines().table();
+  MR_TRY(index_.Finish(chunks_.table(), summaries_.tables(), file_, run, directory));
   ByteBuffer page;
   if (!metadata.empty()) {
     for (const MetricMetadata& entry : metadata) PackMetadata(entry, page);
-    MR_ASSIGN(directory.metadata, pages_.Write(page.view()));
+    MR_ASSIGN(directory.metadata, file_.Write(PackedPage::Of(page.view())));
   }
   page.clear();
   directory.samples = stats_.samples;
   directory.origin = origin;
   directory.Put(page);
-  MR_ASSIGN(stats_.bytes, pages_.Finish(page.view()));
+  MR_ASSIGN(stats_.bytes, file_.Finish(page.view()));
   stats_.series = index_.series_count();
   return stats_;
 }

@@ -3,7 +3,6 @@
 #include <memory>
 #include <span>
 #include <string>
-#include <vector>
 
 #include "block/chunk_writer.h"
 #include "block/index_writer.h"
@@ -18,19 +17,19 @@ class BlockAssembler {
  public:
   static absl::StatusOr<std::unique_ptr<BlockAssembler>> Create(io::FileSystem& fs,
                                                                 const std::string& path);
-  explicit BlockAssembler(PageWriter pages)
-      : pages_(std::move(pages)), chunks_(pages_), summaries_(pages_) {}
+  explicit BlockAssembler(PageWriter file)
+      : file_(std::move(file)), pages_(file_), chunks_(pages_), summaries_(pages_) {}
 
-  // The same as a record of labels.
-  absl::Status StartSeries(LabelsView labels);
-  // Empties `series`. A series may go on in the next call.
-  absl::Status Take(EncodedSeries& series);
+  // Empties `series`. A series may go on in the next call. The pages that this fills are appended
+  // to `to_pack`, for the caller to pack while another thread has the assembler.
+  absl::Status Take(EncodedSeries& series, QueuedPages& to_pack);
+  absl::Status WritePackedPages() { return pages_.WritePacked(); }
 
   // Formats the labels of the series that was started last, for messages.
   std::string FormatSeries() const { return index_.FormatSeries(); }
   size_t peak_bytes() const;
   absl::StatusOr<BlockStats> Finish(std::span<const MetricMetadata> metadata,
-                                    std::string_view origin);
+                                    std::string_view origin, RunTasks run);
 
  private:
   struct OpenSeries {
@@ -39,16 +38,18 @@ class BlockAssembler {
     TimeRange range = TimeRange::Empty();
   };
 
-  absl::Status TakeChunk(ByteReader& in);
-  absl::Status EndSeries();
+  absl::Status TakeLabels(ByteReader& in, EncodedSeries& series);
+  void TakeChunk(ByteReader& in);
+  void EndSeries();
 
-  PageWriter pages_;
+  PageWriter file_;
+  PageQueue pages_;
   ChunkWriter chunks_;
   SummaryWriter summaries_;
   IndexWriter index_;
   OpenSeries series_;
   BlockStats stats_;
-  std::vector<LabelView> labels_;
+  Buffer<uint32_t> row_;
 };
 
 }  // namespace millrace::block

@@ -14,7 +14,9 @@ class FileBlockWriter final : public BlockWriter {
   absl::Status StartSeries(LabelsView labels) override {
     MR_TRY(EndSamples());
     takes_data_ = true;
-    return block_->StartSeries(labels);
+    encoder_.TrimLabels();
+    encoder_.StartSeries(labels, encoded_);
+    return Deliver();
   }
 
   absl::Status AddSamples(const storage::SampleBatchView& samples) override {
@@ -33,19 +35,26 @@ class FileBlockWriter final : public BlockWriter {
   absl::StatusOr<BlockStats> Finish(std::span<const MetricMetadata> metadata,
                                     std::string_view origin) override {
     MR_TRY(EndSamples());
-    return block_->Finish(metadata, origin);
+    return block_->Finish(metadata, origin, RunTasksHere);
   }
 
  private:
+  absl::Status Deliver() {
+    QueuedPages pages;
+    MR_TRY(block_->Take(encoded_, pages));
+    for (const auto& page : pages) page->Pack();
+    return block_->WritePackedPages();
+  }
+
   absl::Status EndSamples() {
     takes_data_ = false;
     encoder_.EndSamples(encoded_);
-    return block_->Take(encoded_);
+    return Deliver();
   }
 
   absl::Status Store(const absl::Status& encoded) {
     if (!encoded.ok()) return Annotate(encoded, Cat("series ", block_->FormatSeries()));
-    return block_->Take(encoded_);
+    return Deliver();
   }
 
   const std::unique_ptr<BlockAssembler> block_;

@@ -11,7 +11,6 @@ constexpr size_t kMaxDataPageBytes = 48 << 10;
 constexpr size_t kLatestBytes = 4 << 10;
 // Floats that take so much are noise, which compresses only if series repeat each other.
 constexpr size_t kDenseBytesPerSample = 6;
-constexpr int kDensePagesLeft = 15;
 
 // The head of a chunk that takes the rest of its series' bytes is one byte, whatever its size.
 void PutChunkHead(const ChunkRecord& chunk, size_t body_bytes, ByteBuffer& out) {
@@ -27,7 +26,7 @@ void PutDistances(codec::Relatives addresses, uint64_t own_address, ByteBuffer& 
 
 }  // namespace
 
-ChunkWriter::ChunkWriter(PageWriter& pages) : data_(pages, SIZE_MAX), timelines_(pages) {}
+ChunkWriter::ChunkWriter(PageQueue& pages) : data_(pages, SIZE_MAX), timelines_(pages) {}
 
 bool ChunkWriter::Locate(codec::Relatives& relatives) const {
   for (codec::Relative& relative : relatives) {
@@ -39,22 +38,19 @@ bool ChunkWriter::Locate(codec::Relatives& relatives) const {
   return relatives[0].use != codec::RelativeUse::kNone;
 }
 
-absl::Status ChunkWriter::EndPageIfFull() {
+void ChunkWriter::EndPage() {
   const size_t bytes = data_.pending_bytes();
-  if (bytes < (size() < extended_to_ ? kMaxDataPageBytes : kDataPageBytes)) return absl::OkStatus();
   columns_.clear();
   const bool is_dense = std::exchange(dense_bytes_, 0) >= bytes - bytes / 16;
-  const bool compresses = !is_dense || pages_to_leave_ == 0;
-  MR_ASSIGN(const PageRef page, data_.EndPage(compresses));
-  if (!compresses) {
-    --pages_to_leave_;
-  } else if (is_dense && page.size > bytes - bytes / 16) {
-    pages_to_leave_ = kDensePagesLeft;
-  }
-  return absl::OkStatus();
+  data_.EndPage(is_dense ? Packing::kNoise : Packing::kUsual);
 }
 
-absl::Status ChunkWriter::Write(const ChunkRecord& chunk, ByteReader& in) {
+void ChunkWriter::Finish() {
+  EndPage();
+  timelines_.Finish();
+}
+
+void ChunkWriter::Write(const ChunkRecord& chunk, ByteReader& in) {
   const std::string_view times = in.Bytes(chunk.times_bytes);
   const std::string_view start_times = in.Bytes(chunk.start_times_bytes);
   const std::string_view alone = in.Bytes(chunk.content_bytes);
@@ -62,14 +58,14 @@ absl::Status ChunkWriter::Write(const ChunkRecord& chunk, ByteReader& in) {
   codec::Relatives relatives = chunk.relatives;
   bool is_related = Locate(relatives);
   if (is_related) extended_to_ = size() + kLatestBytes;
-  MR_TRY(EndPageIfFull());
+  if (data_.pending_bytes() >= (size() < extended_to_ ? kMaxDataPageBytes : kDataPageBytes))
+    EndPage();
   is_related &= !columns_.empty();
 
   ChunkTag tag = chunk.tag;
   body_.resize(1);
-  if (tag.content != ChunkContent::kExemplars) {
-    MR_ASSIGN(tag.times, timelines_.Put(chunk.times, times, body_));
-  }
+  if (tag.content != ChunkContent::kExemplars)
+    tag.times = timelines_.Put(chunk.times, times, body_);
   body_[0] = static_cast<char>(tag.ToByte());
   body_.append(start_times);
 
@@ -91,7 +87,7 @@ absl::Status ChunkWriter::Write(const ChunkRecord& chunk, ByteReader& in) {
       content.size() >= kDenseBytesPerSample * chunk.times.count) {
     dense_bytes_ += record_.size();
   }
-  return data_.Append(record_.view(), chunk.times.range);
+  data_.Append(record_.view(), chunk.times.range);
 }
 
 }  // namespace millrace::block

@@ -3,7 +3,7 @@
 #include <utility>
 #include <vector>
 
-#include "block/page.h"
+#include "block/page_queue.h"
 #include "block/series_records.h"
 #include "block/timeline_writer.h"
 
@@ -13,22 +13,23 @@ namespace millrace::block {
 class ChunkWriter {
  public:
   // `pages` must outlive the writer.
-  explicit ChunkWriter(PageWriter& pages);
+  explicit ChunkWriter(PageQueue& pages);
 
   // The size of the data stream so far.
   uint64_t size() const { return data_.size(); }
   const TimelineWriter& timelines() const { return timelines_; }
 
   // Takes the chunk's parts from `in`.
-  absl::Status Write(const ChunkRecord& chunk, ByteReader& in);
+  void Write(const ChunkRecord& chunk, ByteReader& in);
 
-  absl::StatusOr<PageTable> FinishData() { return data_.Finish(); }
-  absl::StatusOr<PageTable> FinishTimelines() { return timelines_.Finish(); }
+  // Queues the last pages.
+  void Finish();
+  const PageTable& table() const { return data_.table(); }
 
  private:
   // Replaces the ids by addresses. False unless there are relatives, and all are in the open page.
   bool Locate(codec::Relatives& relatives) const;
-  absl::Status EndPageIfFull();
+  void EndPage();
 
   PageTableWriter data_;
   TimelineWriter timelines_;
@@ -36,7 +37,6 @@ class ChunkWriter {
   std::vector<std::pair<uint64_t, uint64_t>> columns_;
   uint64_t extended_to_ = 0;  // The address up to which a full page goes on.
   size_t dense_bytes_ = 0;    // In the open page.
-  int pages_to_leave_ = 0;    // Dense ones that are not compressed, since the last did not shrink.
 
   ByteBuffer body_;
   ByteBuffer record_;

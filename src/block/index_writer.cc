@@ -12,6 +12,8 @@ constexpr size_t kSeriesPerPage = 1024;
 constexpr size_t kLabelsPerPage = 1024;
 constexpr size_t kLabelPageTextBytes = 64 << 10;
 constexpr size_t kPostingsPageBytes = 32 << 10;
+// So much is compressed at a time, by all threads.
+constexpr size_t kQueuedIndexBytes = 512 << 10;
 
 // Builds one page of labels, in which a value is stored as a change to the one before.
 class LabelPageBuilder {
@@ -71,40 +73,42 @@ std::span<const PageEntry> PagesBetween(const PageTable& table, uint64_t begin, 
 
 }  // namespace
 
-absl::Status IndexWriter::StartSeries(LabelsView labels) {
-  if (series_count_ == UINT32_MAX || labels.size() > UINT32_MAX - labels_.size()) {
-    return absl::InvalidArgumentError("a block holds fewer than 2^32 series and labels");
-  }
-  const size_t common = std::min(labels.size(), started_row_.size());
-  size_t same = 0;
-  while (same < common && labels_[started_row_[same]] == labels[same]) ++same;
-  const bool rises = same < common ? labels_[started_row_[same]] < labels[same]
-                                   : labels.size() > started_row_.size();
-  if (has_started_ && !rises) {
+absl::StatusOr<uint32_t> IndexWriter::NumberOf(const LabelView& label) {
+  if (labels_.size() == UINT32_MAX)
+    return absl::InvalidArgumentError("a block holds fewer than 2^32 labels");
+  return labels_.Intern(label);
+}
+
+absl::Status IndexWriter::StartSeries(std::span<const uint32_t> row) {
+  if (series_count_ == UINT32_MAX)
+    return absl::InvalidArgumentError("a block holds fewer than 2^32 series");
+  const auto [before, now] = std::ranges::mismatch(started_row_, row);
+  const bool rises =
+      now != row.end() && (before == started_row_.end() || labels_[*before] < labels_[*now]);
+  if (std::exchange(has_started_, true) && !rises) {
     return absl::InvalidArgumentError(
-        Cat("series ", FormatLabels(labels), " does not sort after ", FormatSeries()));
+        Cat("series ", Format(row), " does not sort after ", FormatSeries()));
   }
-  has_started_ = true;
-  started_row_.resize(labels.size());
-  for (size_t i = same; i < labels.size(); ++i) {
-    const bool unchanged = i > same && i < common && labels_[started_row_[i]] == labels[i];
-    if (!unchanged) started_row_[i] = labels_.Intern(labels[i]);
-  }
+  started_row_.clear();
+  started_row_.append(row);
   return absl::OkStatus();
 }
 
 void IndexWriter::KeepSeries(TimeRange range, uint64_t sample_bytes, uint64_t exemplar_bytes,
                              SummarySizes summary_bytes) {
   if (series_count_++ % kSeriesPerPage == 0) {
-    const uint64_t data_end = pending_.empty() ? 0 : pending_.back().data_end;
+    PendingPage next;
     if (!pending_.empty()) {
       const PendingPage& full = pending_.back();
       // The postings take no more than the rows that they come from.
       full_pages_bytes_ += full.label_rows.capacity() + full.label_rows.size() +
                            full.times.capacity() + full.sizes.capacity() +
                            2 * full.summary_sizes[kHours].capacity();
+      next.data_begin = next.data_end = full.data_end;
+      for (const SummaryLevel level : kSummaryLevels)
+        next.summary_begin[level] = full.summary_begin[level] + full.summary_bytes[level];
     }
-    pending_.push_back({.data_begin = data_end, .data_end = data_end});
+    pending_.push_back(std::move(next));
     kept_row_.clear();
     kept_range_ = {0, 0};
   }
@@ -138,14 +142,14 @@ size_t IndexWriter::peak_bytes() const {
   return full_pages_bytes_ + labels_.bytes() + labels_.size() * kFinishBytesPerLabel;
 }
 
-std::string IndexWriter::FormatSeries() const {
+std::string IndexWriter::Format(std::span<const uint32_t> row) const {
   std::vector<LabelView> labels;
-  for (const uint32_t label : started_row_) labels.push_back(labels_[label]);
+  for (const uint32_t label : row) labels.push_back(labels_[label]);
   return FormatLabels(labels);
 }
 
 absl::Status IndexWriter::Finish(const PageTable& data, const SummaryTables& summaries,
-                                 PageWriter& pages, BlockDirectory& directory) {
+                                 PageWriter& file, RunTasks run, BlockDirectory& directory) {
   for (const PageTable& table : summaries) {
     for (const PageEntry& page : table) directory.summary_bytes += page.ref.size;
   }
@@ -158,66 +162,105 @@ absl::Status IndexWriter::Finish(const PageTable& data, const SummaryTables& sum
   {
     std::vector<uint32_t> ranks(labels_.size());
     for (size_t rank = 0; rank < sorted.size(); ++rank) ranks[sorted[rank]] = rank;
-    MR_TRY(WriteSeries(data, summaries, ranks, pages, directory.series));
+    MR_TRY(WriteSeries(data, summaries, ranks, file, run, directory.series));
   }
   std::vector<PostingsRef> lists(sorted.size());
-  MR_ASSIGN(directory.postings, WritePostings(lists, pages));
-  return WriteLabels(sorted, lists, pages, directory);
+  PageQueue pages(file);
+  PageTableWriter postings(pages, kPostingsPageBytes);
+  {
+    const ByteBuffer bytes = EncodePostings(lists);
+    for (uint64_t at = 0; at < bytes.size(); at += kPostingsPageBytes) {
+      postings.Append(bytes.view().substr(at, kPostingsPageBytes));
+      if (pages.waiting_bytes() >= kQueuedIndexBytes) MR_TRY(pages.WriteAll(run));
+    }
+  }
+  postings.EndPage();
+  MR_TRY(WriteLabels(sorted, lists, pages, run, directory));
+  directory.postings = postings.table();
+  return absl::OkStatus();
+}
+
+ByteBuffer IndexWriter::BuildSeriesPage(const PendingPage& page, const PageTable& data,
+                                        const SummaryTables& summaries) {
+  ByteBuffer bytes;
+  PutString(bytes, page.label_rows.view());
+  PutString(bytes, page.times.view());
+  PutString(bytes, page.sizes.view());
+  PutVarint(bytes, page.data_begin);
+  PutPageTable(PagesBetween(data, page.data_begin, page.data_end), bytes);
+  if (summaries[kHours].empty() && summaries[kDays].empty()) return bytes;
+  for (const SummaryLevel level : kSummaryLevels) {
+    const uint64_t first = page.summary_begin[level];
+    PutPageTable(PagesBetween(summaries[level], first, first + page.summary_bytes[level]), bytes);
+    if (page.summary_bytes[level] > 0) PutVarint(bytes, first);
+    bytes.append(page.summary_sizes[level]);
+  }
+  return bytes;
 }
 
 absl::Status IndexWriter::WriteSeries(const PageTable& data, const SummaryTables& summaries,
-                                      std::span<const uint32_t> ranks, PageWriter& pages,
-                                      PageTable& table) {
-  ByteBuffer bytes;
-  uint64_t begin = 0;
-  const bool has_summaries = !summaries[kHours].empty() || !summaries[kDays].empty();
-  SummarySizes summary_begin = {};
-  for (PendingPage& page : pending_) {
-    page.label_rows = Renumber(page.label_rows.view(), ranks);
-    bytes.clear();
-    PutString(bytes, page.label_rows.view());
-    PutString(bytes, page.times.view());
-    PutString(bytes, page.sizes.view());
-    PutVarint(bytes, page.data_begin);
-    PutPageTable(PagesBetween(data, page.data_begin, page.data_end), bytes);
-    for (const SummaryLevel level : kSummaryLevels) {
-      if (!has_summaries) break;
-      const uint64_t first = summary_begin[level];
-      summary_begin[level] += page.summary_bytes[level];
-      PutPageTable(PagesBetween(summaries[level], first, summary_begin[level]), bytes);
-      if (page.summary_bytes[level] > 0) PutVarint(bytes, first);
-      bytes.append(page.summary_sizes[level]);
+                                      std::span<const uint32_t> ranks, PageWriter& file,
+                                      RunTasks run, PageTable& table) {
+  constexpr size_t kPagesAtATime = 64;
+  for (size_t first = 0; first < pending_.size(); first += kPagesAtATime) {
+    std::vector<absl::StatusOr<PackedPage>> packed(
+        std::min(kPagesAtATime, pending_.size() - first));
+    run(packed.size(), [&](size_t i) {
+      PendingPage& page = pending_[first + i];
+      page.label_rows = Renumber(page.label_rows.view(), ranks);
+      packed[i] = PackedPage::Of(BuildSeriesPage(page, data, summaries).view());
+      page.times = {};
+      page.sizes = {};
+    });
+    for (size_t i = 0; i < packed.size(); ++i) {
+      const PendingPage& page = pending_[first + i];
+      const uint64_t begin = (first + i) * kSeriesPerPage;
+      MR_ASSIGN(const PageRef ref, file.Write(std::move(packed[i])));
+      table.push_back({ref, begin, begin + page.series, page.range});
     }
-    MR_ASSIGN(const PageRef ref, pages.Write(bytes.view()));
-    table.push_back({ref, begin, begin + page.series, page.range});
-    begin += page.series;
-    page.times = {};
-    page.sizes = {};
   }
   return absl::OkStatus();
 }
 
+// Neighbours share most labels, and a row shows those as zeros.
 template <typename Visit>
-void IndexWriter::ForEachPosting(Visit visit) const {
+void IndexWriter::ForEachPostingRun(Visit visit) const {
+  struct Run {
+    uint32_t label;
+    uint32_t begin;
+  };
+  std::vector<Run> runs;  // By the place in a row.
   uint32_t series = 0;
+  const auto end_runs_from = [&](size_t place) {
+    for (; runs.size() > place; runs.pop_back())
+      visit(runs.back().label, runs.back().begin, series);
+  };
   for (const PendingPage& page : pending_) {
-    Buffer<uint32_t> row;
-    for (ByteReader in(page.label_rows.view()); !in.empty(); ++series) {
-      ReadLabelRow(in, row);
-      for (const uint32_t label : row) visit(series, label);
+    const std::string_view rows = page.label_rows.view();
+    for (const char* at = rows.data(); at != rows.data() + rows.size(); ++series) {
+      const size_t count = LoadTrustedVarint(at);
+      end_runs_from(count);
+      for (Run& run : runs) {
+        const uint64_t change = LoadTrustedVarint(at);
+        if (change == 0) continue;
+        visit(run.label, run.begin, series);
+        run = {static_cast<uint32_t>(run.label + UnZigZag(change)), series};
+      }
+      while (runs.size() < count)
+        runs.push_back({static_cast<uint32_t>(UnZigZag(LoadTrustedVarint(at))), series});
     }
+    end_runs_from(0);
   }
 }
 
 // One pass sizes the lists, so that a second can fill one exact buffer.
-absl::StatusOr<PageTable> IndexWriter::WritePostings(std::span<PostingsRef> lists,
-                                                     PageWriter& pages) const {
+ByteBuffer IndexWriter::EncodePostings(std::span<PostingsRef> lists) const {
   std::vector<PostingsEncoder> encoders;
   const auto encode_all = [&](auto take_step) {
     encoders.assign(lists.size(), {});
-    ForEachPosting([&](uint32_t series, uint32_t label) {
-      if (encoders[label].empty()) lists[label].first_series = series;
-      encoders[label].Add(series, [&](uint64_t step) { take_step(lists[label], step); });
+    ForEachPostingRun([&](uint32_t label, uint32_t begin, uint32_t end) {
+      if (encoders[label].empty()) lists[label].first_series = begin;
+      encoders[label].Add(begin, end, [&](uint64_t step) { take_step(lists[label], step); });
     });
     for (size_t label = 0; label < lists.size(); ++label) {
       encoders[label].Finish([&](uint64_t step) { take_step(lists[label], step); });
@@ -235,17 +278,12 @@ absl::StatusOr<PageTable> IndexWriter::WritePostings(std::span<PostingsRef> list
     char* const start = bytes.data() + list.offset;
     list.size = StoreVarint(start + list.size, step) - start;
   });
-
-  PageTableWriter stream(pages, kPostingsPageBytes);
-  for (uint64_t at = 0; at < total; at += kPostingsPageBytes) {
-    MR_TRY(stream.Append(bytes.view().substr(at, kPostingsPageBytes)));
-  }
-  return stream.Finish();
+  return bytes;
 }
 
 absl::Status IndexWriter::WriteLabels(std::span<const uint32_t> sorted,
-                                      std::span<const PostingsRef> lists, PageWriter& pages,
-                                      BlockDirectory& directory) const {
+                                      std::span<const PostingsRef> lists, PageQueue& pages,
+                                      RunTasks run, BlockDirectory& directory) const {
   for (uint32_t next = 0; next < sorted.size();) {
     const uint32_t begin = next;
     LabelPageBuilder page;
@@ -257,10 +295,11 @@ absl::Status IndexWriter::WriteLabels(std::span<const uint32_t> sorted,
       directory.names.back().end = next + 1;
       page.Add(label.value, lists[next]);
     }
-    MR_ASSIGN(const PageRef ref, pages.Write(page.Build().view()));
-    directory.labels.push_back({ref, begin, next});
+    directory.labels.push_back({{}, begin, next});
+    pages.Add(page.Build(), Packing::kUsual, directory.labels);
+    if (pages.waiting_bytes() >= kQueuedIndexBytes) MR_TRY(pages.WriteAll(run));
   }
-  return absl::OkStatus();
+  return pages.WriteAll(run);
 }
 
 }  // namespace millrace::block

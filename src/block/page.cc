@@ -21,7 +21,8 @@ constexpr size_t kFrameHeadBytes = 5;
 constexpr size_t kFrameBytes = kFrameHeadBytes + sizeof(uint32_t);
 constexpr size_t kMaxPageBytes = 1 << 30;
 constexpr int kZstdLevel = 3;
-constexpr int kZstdMinMatch = 4;  // What neighbouring chunks share is short.
+constexpr int kZstdProbingLevel = -1;  // It skips through what does not repeat.
+constexpr int kZstdMinMatch = 4;       // What neighbouring chunks share is short.
 
 // The offset is covered too, so that a page in the wrong place does not pass.
 uint32_t FrameChecksum(uint64_t offset, std::string_view frame) {
@@ -33,11 +34,11 @@ uint32_t FrameChecksum(uint64_t offset, std::string_view frame) {
 std::string_view AsText(std::span<const char> bytes) { return {bytes.data(), bytes.size()}; }
 
 // Contexts belong to threads, so that an open writer or block holds none.
-ZSTD_CCtx* CompressionContext() {
+ZSTD_CCtx* CompressionContext(int level) {
   thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
                                                                                   ZSTD_freeCCtx);
   if (context == nullptr) throw std::bad_alloc();
-  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, kZstdLevel);
+  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, level);
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_minMatch, kZstdMinMatch);
   return context.get();
 }
@@ -50,12 +51,12 @@ ZSTD_DCtx* DecompressionContext() {
 }
 
 // Compresses only if the saving is worth the time to decompress.
-bool PutIfSmaller(std::string_view contents, ByteBuffer& out) {
-  const size_t room = ZSTD_compressBound(contents.size());
-  const size_t size =
-      ZSTD_compress2(CompressionContext(), out.Room(room), room, contents.data(), contents.size());
+bool CompressIfSmaller(std::string_view contents, int level, ByteBuffer& out) {
+  out.resize(ZSTD_compressBound(contents.size()));
+  const size_t size = ZSTD_compress2(CompressionContext(level), out.data(), out.size(),
+                                     contents.data(), contents.size());
   if (ZSTD_isError(size) != 0 || size + 16 >= contents.size() - contents.size() / 64) return false;
-  out.Extend(size);
+  out.resize(size);
   return true;
 }
 
@@ -122,6 +123,24 @@ const PageEntry* FindPage(std::span<const PageEntry> table, uint64_t item) {
   return found != table.end() && found->Holds(item) ? &*found : nullptr;
 }
 
+absl::StatusOr<PackedPage> PackedPage::Of(std::string_view contents, Packing packing) {
+  if (contents.size() > kMaxPageBytes) {
+    return absl::InvalidArgumentError(
+        Cat("a page of ", contents.size(), " bytes is over the format's limit of ", kMaxPageBytes));
+  }
+  ByteBuffer compressed;
+  const bool is_compressed =
+      (packing != Packing::kNoise || CompressIfSmaller(contents, kZstdProbingLevel, compressed)) &&
+      CompressIfSmaller(contents, kZstdLevel, compressed);
+  const std::string_view payload = is_compressed ? compressed.view() : contents;
+  PackedPage page;
+  page.frame.reserve(kFrameBytes + payload.size());
+  PutFixed<uint32_t>(page.frame, payload.size());
+  PutFixed(page.frame, is_compressed ? Compression::kZstd : Compression::kNone);
+  page.frame.append(payload);
+  return page;
+}
+
 absl::StatusOr<PageWriter> PageWriter::Create(io::FileSystem& fs, const std::string& path) {
   MR_ASSIGN(auto file, fs.Create(path));
   PageWriter writer(std::move(file), path);
@@ -131,21 +150,13 @@ absl::StatusOr<PageWriter> PageWriter::Create(io::FileSystem& fs, const std::str
   return writer;
 }
 
-absl::StatusOr<PageRef> PageWriter::Write(std::string_view contents, bool may_compress) {
-  if (contents.size() > kMaxPageBytes) {
-    return absl::InvalidArgumentError(Cat(path_, ": a page of ", contents.size(),
-                                          " bytes is over the format's limit of ", kMaxPageBytes));
-  }
-  ByteBuffer frame;
-  frame.resize(kFrameHeadBytes);
-  const bool is_compressed = may_compress && PutIfSmaller(contents, frame);
-  if (!is_compressed) frame.append(contents);
-  const Compression compression = is_compressed ? Compression::kZstd : Compression::kNone;
-  Store(Store<uint32_t>(frame.data(), frame.size() - kFrameHeadBytes), compression);
+absl::StatusOr<PageRef> PageWriter::Write(absl::StatusOr<PackedPage> page) {
+  if (!page.ok()) return Annotate(page.status(), path_);
+  ByteBuffer& frame = page->frame;
   PutFixed(frame, FrameChecksum(size_, frame.view()));
-  const PageRef page = {size_, frame.size()};
+  const PageRef ref = {size_, frame.size()};
   MR_TRY(Append(frame.view()));
-  return page;
+  return ref;
 }
 
 absl::Status PageWriter::CopyPages(const io::ReadableFile& block, uint64_t end) {
@@ -159,7 +170,7 @@ absl::Status PageWriter::CopyPages(const io::ReadableFile& block, uint64_t end) 
 }
 
 absl::StatusOr<uint64_t> PageWriter::Finish(std::string_view last_page) {
-  MR_ASSIGN(const PageRef page, Write(last_page));
+  MR_ASSIGN(const PageRef page, Write(PackedPage::Of(last_page)));
   ByteBuffer covered;
   kBlockFormat.PutHeader(covered);
   PutFixed(covered, page.offset);
@@ -173,25 +184,6 @@ absl::Status PageWriter::Append(std::string_view bytes) {
   MR_TRY(file_->Write(size_, bytes));
   size_ += bytes.size();
   return absl::OkStatus();
-}
-
-absl::Status PageTableWriter::Append(std::string_view record, TimeRange range) {
-  if (pending_.empty()) first_range_ = range;
-  pending_.append(record);
-  return pending_.size() < page_bytes_ ? absl::OkStatus() : EndPage().status();
-}
-
-absl::StatusOr<PageTable> PageTableWriter::Finish() {
-  if (!pending_.empty()) MR_TRY(EndPage().status());
-  return std::move(table_);
-}
-
-absl::StatusOr<PageRef> PageTableWriter::EndPage(bool may_compress) {
-  MR_ASSIGN(const PageRef page, pages_.Write(pending_.view(), may_compress));
-  table_.push_back({page, written_, size(), first_range_});
-  written_ = size();
-  pending_.clear();
-  return page;
 }
 
 absl::StatusOr<PageReader> PageReader::Open(io::FileSystem& fs, const std::string& path) {

@@ -43,12 +43,26 @@ PageTable ReadPageTable(ByteReader& in);
 // Null if no page holds `item`.
 const PageEntry* FindPage(std::span<const PageEntry> table, uint64_t item);
 
+enum class Packing : uint8_t {
+  kUsual,
+  kNoise,     // For a page that shrinks only if long parts repeat.
+  kThorough,  // Several times slower, for a few percent.
+};
+
+// A page that is compressed, if that pays, and lacks only its checksum.
+struct PackedPage {
+  static absl::StatusOr<PackedPage> Of(std::string_view contents,
+                                       Packing packing = Packing::kUsual);
+
+  ByteBuffer frame;
+};
+
 // Appends pages to a new file.
 class PageWriter {
  public:
   static absl::StatusOr<PageWriter> Create(io::FileSystem& fs, const std::string& path);
 
-  absl::StatusOr<PageRef> Write(std::string_view contents, bool may_compress = true);
+  absl::StatusOr<PageRef> Write(absl::StatusOr<PackedPage> page);
   // Appends the pages that `block` has from this file's size up to the offset `end`, unchecked.
   absl::Status CopyPages(const io::ReadableFile& block, uint64_t end);
   // Writes the last page and the trailer, syncs, and returns the size of the file.
@@ -63,32 +77,6 @@ class PageWriter {
   std::unique_ptr<io::WritableFile> file_;
   std::string path_;
   uint64_t size_ = 0;
-};
-
-// Splits a stream of records into pages, only between records, and builds their PageTable. Each
-// page is written through a PageWriter.
-class PageTableWriter {
- public:
-  // `pages` must outlive the writer.
-  PageTableWriter(PageWriter& pages, size_t page_bytes) : pages_(pages), page_bytes_(page_bytes) {}
-
-  // The bytes so far, which is also the address of the next record.
-  uint64_t size() const { return written_ + pending_.size(); }
-  // A page's entry takes the `range` of its first record.
-  absl::Status Append(std::string_view record, TimeRange range = {0, 0});
-  // The bytes of the open page.
-  size_t pending_bytes() const { return pending_.size(); }
-  // Writes the open page, which is not empty.
-  absl::StatusOr<PageRef> EndPage(bool may_compress = true);
-  absl::StatusOr<PageTable> Finish();
-
- private:
-  PageWriter& pages_;
-  const size_t page_bytes_;
-  PageTable table_;
-  ByteBuffer pending_;
-  TimeRange first_range_;
-  uint64_t written_ = 0;
 };
 
 // Thread-safe. Damage gives DataLoss with the path.

@@ -18,8 +18,9 @@ class PostingsEncoder {
  public:
   bool empty() const { return next_ == 0; }
 
+  // Adds the series `series` to `end` - 1.
   template <typename Emit>
-  void Add(uint32_t series, Emit emit) {
+  void Add(uint32_t series, uint32_t end, Emit emit) {
     if (empty()) {
       // The first series is kept with the label.
     } else if (series == next_) {
@@ -28,7 +29,8 @@ class PostingsEncoder {
       Finish(emit);
       emit(uint64_t{series - next_ - 1} * 2);
     }
-    next_ = series + 1;
+    run_ += end - series - 1;
+    next_ = end;
   }
 
   template <typename Emit>

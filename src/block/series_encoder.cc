@@ -13,6 +13,7 @@ namespace {
 
 constexpr size_t kMaxChunkSamples = 1280;
 constexpr size_t kMaxChunkExemplars = 512;
+constexpr size_t kMaxLabelBytes = 256 << 10;
 static_assert(kMaxChunkSamples <= codec::kMaxColumnValues);
 
 // Chooses where a full chunk ends: before the timestamp in its range that is a multiple of the
@@ -57,6 +58,26 @@ size_t StartChunkRecord(ByteBuffer& out) {
 void SeriesEncoder::StartRun(uint32_t number) {
   related_.Forget();
   last_column_ = uint64_t{number} << 32;
+}
+
+void SeriesEncoder::StartSeries(LabelsView labels, EncodedSeries& out) {
+  out.labels = labels_.get();
+  if (std::exchange(out.trims, trims_) != trims_) out.block_numbers.clear();
+  const size_t common = std::min(labels.size(), row_.size());
+  row_.resize(labels.size());
+  for (size_t i = 0; i < labels.size(); ++i) {
+    if (i >= common || (*labels_)[row_[i]] != labels[i]) row_[i] = labels_->Intern(labels[i]);
+  }
+  PutFixed(out.records, SeriesRecord::kLabels);
+  PutFixed<uint32_t>(out.records, row_.size());
+  for (const uint32_t label : row_) PutFixed(out.records, label);
+}
+
+void SeriesEncoder::TrimLabels() {
+  if (labels_->bytes() <= kMaxLabelBytes) return;
+  labels_ = std::make_unique<LabelInterner>();
+  ++trims_;
+  row_.clear();
 }
 
 absl::Status SeriesEncoder::AddSamples(const storage::SampleBatchView& samples,
@@ -128,18 +149,31 @@ void SeriesEncoder::PutFullChunks(EncodedSeries& out) {
   while (times_.size() > kMaxChunkSamples) PutHeld(ChooseCut(times_), /*is_last=*/false, out);
 }
 
+ChunkTimes SeriesEncoder::Describe(std::span<const Timestamp> times,
+                                   const TimelineWriter* timelines) {
+  if (std::exchange(last_timelines_, timelines) != timelines ||
+      !std::equal(times.data(), times.data() + times.size(), last_times_.begin(),
+                  last_times_.end())) {
+    last_times_.clear();
+    last_times_.append(times);
+    last_description_ = ChunkTimes::Of(times);
+  }
+  if (timelines != nullptr && !last_description_.is_timeline()) timelines->Find(last_description_);
+  return last_description_;
+}
+
 void SeriesEncoder::PutHeld(size_t count, bool is_last, EncodedSeries& out) {
   if (count == 0) return;
   ByteBuffer& bytes = out.records;
   const std::span<const Timestamp> times = FirstOf(times_, count);
-  ChunkRecord chunk = {.times = ChunkTimes::Of(times),
+  ChunkRecord chunk = {.times = Describe(times, out.timelines),
                        .tag = {values_.empty() ? ChunkContent::kHistograms : ChunkContent::kFloats},
                        .is_last = is_last};
   const size_t record = StartChunkRecord(bytes);
   auto take_size = [&bytes, end = bytes.size()]() mutable {
     return bytes.size() - std::exchange(end, bytes.size());
   };
-  if (out.timelines == nullptr || !out.timelines->Find(chunk.times)) PutTimes(times, bytes);
+  if (!chunk.times.is_timeline()) PutTimes(times, bytes);
   chunk.times_bytes = take_size();
   if (!start_times_.empty())
     chunk.tag.start_times = PutStartTimes(FirstOf(start_times_, count), times, bytes);

@@ -8,13 +8,11 @@
 #include "block/chunk_format.h"
 #include "block/timeline_writer.h"
 #include "codec/column/related_column.h"
-#include "model/labels.h"
-#include "model/serialization.h"
 
 namespace millrace::block {
 
 enum class SeriesRecord : uint8_t {
-  kLabels,   // Packed labels, which start a series.
+  kLabels,   // A count and the encoder's numbers of labels, all uint32_t. They start a series.
   kChunk,    // A ChunkRecord, and the four parts whose sizes it gives.
   kSummary,  // A SummaryLevel, and a group as a string.
 };
@@ -31,10 +29,5 @@ struct ChunkRecord {
   codec::Relatives relatives = {};
   uint64_t column = 0;  // The id by which others may refer to the content, or 0.
 };
-
-inline void PutLabelsRecord(LabelsView labels, ByteBuffer& out) {
-  PutFixed(out, SeriesRecord::kLabels);
-  PackLabels(labels, out);
-}
 
 }  // namespace millrace::block

@@ -27,7 +27,7 @@ ChunkTimes ChunkTimes::Of(std::span<const Timestamp> times) {
   return {{times.front(), times.back()}, times.size(), print.low, print.high};
 }
 
-TimelineWriter::TimelineWriter(PageWriter& pages) : stream_(pages, kTimelinePageBytes) {}
+TimelineWriter::TimelineWriter(PageQueue& pages) : stream_(pages, kTimelinePageBytes) {}
 
 size_t TimelineWriter::table_bytes() const {
   const auto bytes = [](const auto& table) { return table.capacity() * sizeof(*table.begin()); };
@@ -36,16 +36,14 @@ size_t TimelineWriter::table_bytes() const {
          bytes(kept_by_max_) + bytes(waiting_) + bytes(waiting_sizes_);
 }
 
-bool TimelineWriter::Find(ChunkTimes& times) const {
-  if (times.count < kMinSharedTimes) return false;
+void TimelineWriter::Find(ChunkTimes& times) const {
+  if (times.count < kMinSharedTimes) return;
   const MutexLock lock(mutex_);
   const auto found = seen_.find(std::pair(times.key_low, times.key_high));
   if (found != seen_.end()) times.timeline = found->second;
-  return times.timeline != kSeenOnce;
 }
 
-absl::StatusOr<TimesForm> TimelineWriter::Put(const ChunkTimes& times, std::string_view column,
-                                              ByteBuffer& chunk) {
+TimesForm TimelineWriter::Put(const ChunkTimes& times, std::string_view column, ByteBuffer& chunk) {
   if (times.count < kMinSharedTimes) {
     chunk.append(column);
     return TimesForm::kOwn;
@@ -77,7 +75,7 @@ absl::StatusOr<TimesForm> TimelineWriter::Put(const ChunkTimes& times, std::stri
       chunk.append(column);
       return TimesForm::kOwn;
     }
-    MR_ASSIGN(address, AddTimeline(times, column));
+    address = AddTimeline(times, column);
     const MutexLock lock(mutex_);
     seen_[key] = address;
   }
@@ -121,12 +119,11 @@ bool TimelineWriter::Locate(const Timeline& timeline, std::string_view column) {
   return true;
 }
 
-absl::StatusOr<uint64_t> TimelineWriter::AddTimeline(const ChunkTimes& times,
-                                                     std::string_view column) {
+uint64_t TimelineWriter::AddTimeline(const ChunkTimes& times, std::string_view column) {
   const uint64_t address = stream_.size() + waiting_.size();
   waiting_.append(column);
   waiting_sizes_.push_back(column.size());
-  if (waiting_.size() >= kWaitingTimelineBytes) MR_TRY(WriteWaiting());
+  if (waiting_.size() >= kWaitingTimelineBytes) WriteWaiting();
   // The first timelines stay: in label order, every later metric visits the same targets again.
   if (kept_.size() < kMaxKept && kept_bytes_.size() < kMaxKeptBytes) {
     const auto link = [this](auto& chains, Timestamp end) {
@@ -143,17 +140,16 @@ absl::StatusOr<uint64_t> TimelineWriter::AddTimeline(const ChunkTimes& times,
   return address;
 }
 
-absl::Status TimelineWriter::WriteWaiting() {
+void TimelineWriter::WriteWaiting() {
   for (ByteReader in(waiting_.view()); const uint32_t size : waiting_sizes_)
-    MR_TRY(stream_.Append(in.Bytes(size)));
+    stream_.Append(in.Bytes(size));
   waiting_.clear();
   waiting_sizes_.clear();
-  return absl::OkStatus();
 }
 
-absl::StatusOr<PageTable> TimelineWriter::Finish() {
-  MR_TRY(WriteWaiting());
-  return stream_.Finish();
+void TimelineWriter::Finish() {
+  WriteWaiting();
+  stream_.EndPage();
 }
 
 // Series use their timelines in a cycle, so evicting the oldest entries would make every lookup

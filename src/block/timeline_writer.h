@@ -9,7 +9,7 @@
 
 #include "base/mutex.h"
 #include "block/chunk_format.h"
-#include "block/page.h"
+#include "block/page_queue.h"
 #include "model/time.h"
 
 namespace millrace::block {
@@ -18,6 +18,8 @@ namespace millrace::block {
 struct ChunkTimes {
   // `times` are strictly increasing.
   static ChunkTimes Of(std::span<const Timestamp> times);
+
+  bool is_timeline() const { return timeline != UINT64_MAX; }
 
   TimeRange range;
   size_t count = 0;
@@ -38,16 +40,17 @@ struct ChunkTimes {
 class TimelineWriter {
  public:
   // `pages` must outlive the writer.
-  explicit TimelineWriter(PageWriter& pages);
+  explicit TimelineWriter(PageQueue& pages);
 
-  // Whether these times are a timeline already, which it then notes in `times`. Other threads may
-  // call this while the writer is in use.
-  bool Find(ChunkTimes& times) const;
+  // If these times are a timeline already, notes that in `times`. Other threads may call this while
+  // the writer is in use.
+  void Find(ChunkTimes& times) const;
   // Appends the times, or a reference, to a chunk. `column` is from PutTimes(), and is not needed
-  // after a successful Find().
-  absl::StatusOr<TimesForm> Put(const ChunkTimes& times, std::string_view column,
-                                ByteBuffer& chunk);
-  absl::StatusOr<PageTable> Finish();
+  // if Find() has found a timeline.
+  TimesForm Put(const ChunkTimes& times, std::string_view column, ByteBuffer& chunk);
+  // Queues the last pages.
+  void Finish();
+  const PageTable& table() const { return stream_.table(); }
 
   // The memory of its lookup tables.
   size_t table_bytes() const;
@@ -70,8 +73,8 @@ class TimelineWriter {
   // indexes in it.
   std::optional<uint64_t> FindSuperset(const ChunkTimes& times, std::string_view column);
   bool Locate(const Timeline& timeline, std::string_view column);
-  absl::StatusOr<uint64_t> AddTimeline(const ChunkTimes& times, std::string_view column);
-  absl::Status WriteWaiting();
+  uint64_t AddTimeline(const ChunkTimes& times, std::string_view column);
+  void WriteWaiting();
   void EvictIfFull() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   PageTableWriter stream_;

@@ -4,6 +4,7 @@
 
 #include "base/metrics.h"
 #include "base/status.h"
+#include "db/serial_cpu.h"
 
 namespace millrace::db {
 
@@ -46,6 +47,7 @@ struct DbMetrics {
       {"millrace_dropped_samples_total", "Samples that a drop rule of --config.file discarded."}};
   CounterMetric expired_blocks{registry,
                                {"millrace_expired_blocks_total", "Blocks that retention dropped."}};
+  SerialCpuMetric serial_flush{registry, "flush"};
   MaintenanceMeter flushes{
       {registry, {"millrace_flush_duration_seconds", "Turning a head into blocks."}},
       {registry, {"millrace_flush_failures_total", "Flushes that failed."}}};

@@ -10,7 +10,7 @@ constexpr size_t kWaitingSummaryBytes = 1 << 20;
 
 }  // namespace
 
-SummaryWriter::SummaryWriter(PageWriter& pages)
+SummaryWriter::SummaryWriter(PageQueue& pages)
     : streams_{Stream{{pages, kSummaryPageBytes}}, Stream{{pages, kSummaryPageBytes}}} {}
 
 void SummaryWriter::Add(SummaryLevel level, std::string_view group) {
@@ -19,27 +19,24 @@ void SummaryWriter::Add(SummaryLevel level, std::string_view group) {
   sizes_[level] += group.size();
 }
 
-absl::StatusOr<SummarySizes> SummaryWriter::EndSeries() {
+SummarySizes SummaryWriter::EndSeries() {
   for (Stream& stream : streams_) {
-    if (stream.waiting.bytes.size() >= kWaitingSummaryBytes) MR_TRY(stream.WriteWaiting());
+    if (stream.waiting.bytes.size() >= kWaitingSummaryBytes) stream.WriteWaiting();
   }
   return std::exchange(sizes_, {});
 }
 
-absl::Status SummaryWriter::Stream::WriteWaiting() {
+void SummaryWriter::Stream::WriteWaiting() {
   for (ByteReader in(waiting.bytes.view()); const uint32_t size : waiting.sizes)
-    MR_TRY(pages.Append(in.Bytes(size)));
+    pages.Append(in.Bytes(size));
   waiting.Clear();
-  return absl::OkStatus();
 }
 
-absl::StatusOr<SummaryTables> SummaryWriter::Finish() {
-  SummaryTables tables;
-  for (const SummaryLevel level : kSummaryLevels) {
-    MR_TRY(streams_[level].WriteWaiting());
-    MR_ASSIGN(tables[level], streams_[level].pages.Finish());
+void SummaryWriter::Finish() {
+  for (Stream& stream : streams_) {
+    stream.WriteWaiting();
+    stream.pages.EndPage();
   }
-  return tables;
 }
 
 size_t SummaryWriter::memory_bytes() const {

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "block/page.h"
+#include "block/page_queue.h"
 #include "block/summary/summary_rows.h"
 
 namespace millrace::block {
@@ -15,18 +15,22 @@ using SummaryTables = std::array<PageTable, kSummaryLevels.size()>;
 class SummaryWriter {
  public:
   // `pages` must outlive the writer.
-  explicit SummaryWriter(PageWriter& pages);
+  explicit SummaryWriter(PageQueue& pages);
 
   void Add(SummaryLevel level, std::string_view group);
-  absl::StatusOr<SummarySizes> EndSeries();
-  absl::StatusOr<SummaryTables> Finish();
+  SummarySizes EndSeries();
+  // Queues the last pages.
+  void Finish();
+  SummaryTables tables() const {
+    return {streams_[kHours].pages.table(), streams_[kDays].pages.table()};
+  }
 
   size_t memory_bytes() const;
 
  private:
   // Records wait here, so that a level's pages lie together in the file and not among the data.
   struct Stream {
-    absl::Status WriteWaiting();
+    void WriteWaiting();
 
     PageTableWriter pages;
     SummaryRecords waiting;

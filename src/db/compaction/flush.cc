@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <absl/cleanup/cleanup.h>
+
 #include "base/executor.h"
 #include "base/log.h"
 #include "db/limits/memory_guard.h"
@@ -55,6 +57,11 @@ MemoryReservation Maintenance::GrantThreads(PartitionedWrite& write) const {
 
 absl::Status Maintenance::FlushHead(const Version& version, Generation next) {
   const HeadEntry& entry = version.heads.front();
+  WriteCpuTimes cpu_times;
+  const absl::Cleanup count_serial_time = [&, began = ThreadCpuTime()] {
+    options_.metrics->serial_flush.Add(ThreadCpuTime() - began - cpu_times.shared +
+                                       cpu_times.in_turns);
+  };
   const int64_t began_ms = environment_.clock.NowMs();
   const auto check_stopped = [this] { return CheckStopped(); };
   const head::SampleStore& store = entry.head->store();
@@ -62,6 +69,7 @@ absl::Status Maintenance::FlushHead(const Version& version, Generation next) {
                                       store.stream_bytes()};
   PartitionedWrite write =
       NewWrite(LayOutSpans(options_, version.manifest, began_ms, estimate), nullptr, check_stopped);
+  write.cpu_times = &cpu_times;
   MemoryReservation spare = LimitOpenBlocks(*entry.head, write);
   MemoryReservation for_threads = GrantThreads(write);
   MR_ASSIGN(std::vector<BlockEntry> written, WriteHead(write, version, 0, began_ms));

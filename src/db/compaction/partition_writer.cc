@@ -9,6 +9,7 @@
 #include "block/prefetch.h"
 #include "db/compaction/series_copier.h"
 #include "db/compaction/turns.h"
+#include "db/serial_cpu.h"
 #include "io/files.h"
 
 namespace millrace::db {
@@ -35,8 +36,9 @@ constexpr size_t kHeldBytesOfSeveral = 4 << 20;
 //   series b        x     x   passes 1 and 3
 //   series c    x x x x x x   passes 1, 2 and 3
 //
-// Threads read and encode runs of series side by side, and take turns to put them into the files.
-// So the blocks have the same bytes for any number of threads.
+// Threads read and encode runs of series side by side, and take turns to put them into pages. After
+// its turn, a thread compresses the pages that it has filled, and a later turn writes them. So the
+// blocks have the same bytes for any number of threads.
 class PartitionWriter {
  public:
   PartitionWriter(const PartitionedWrite& write, Timestamp newest, BlockOrigin origin,
@@ -132,16 +134,33 @@ class PartitionWriter {
     return &output;
   }
 
+  static void Pack(block::QueuedPages& pages) {
+    for (const auto& page : std::exchange(pages, {})) page->Pack();
+  }
+
+  void Share(size_t tasks, absl::FunctionRef<void(size_t)> work) {
+    const auto began = ThreadCpuTime();
+    if (helpers_ != nullptr) {
+      ParallelFor(*helpers_, tasks, work);
+    } else {
+      block::RunTasksHere(tasks, work);
+    }
+    if (write_.cpu_times != nullptr) write_.cpu_times->shared += ThreadCpuTime() - began;
+  }
+
   // Only for the thread that has the turn.
-  absl::Status Deliver(SeriesCopier& copier) {
-    MR_TRY(copier.TakeParts([this](SeriesCopier::Part& part) -> absl::Status {
+  absl::Status Deliver(SeriesCopier& copier, block::QueuedPages& to_pack) {
+    const auto began = ThreadCpuTime();
+    for (const Output* output : open_) MR_TRY(output->writer->WritePackedPages());
+    MR_TRY(copier.TakeParts([&](SeriesCopier::Part& part) -> absl::Status {
       if (part.start < pass_.range.min) {
         outputs_[part.start].estimate.Add(part.estimate);
         return absl::OkStatus();
       }
       MR_ASSIGN(Output* const output, Open(part.start));
-      return output->writer->Take(part.encoded);
+      return output->writer->Take(part.encoded, to_pack);
     }));
+    if (write_.cpu_times != nullptr) write_.cpu_times->in_turns += ThreadCpuTime() - began;
     if (!copier.is_due_to_pause()) return absl::OkStatus();
     copier.ResetWork();
     size_t bytes = unfinished_.size() * sizeof(SeriesProgress) + copier.memory_bytes();
@@ -152,13 +171,16 @@ class PartitionWriter {
 
   // The first pass takes the series from `begin` to `end`. A later one takes those of
   // `unfinished_`.
-  absl::Status CopyRun(SeriesCopier& copier, Turns& turns, size_t run, size_t begin, size_t end) {
+  absl::Status CopyRun(SeriesCopier& copier, Turns& turns, size_t run, size_t begin, size_t end,
+                       block::QueuedPages& to_pack) {
     const size_t most_held = write_.threads > 1 ? kHeldBytesOfSeveral : kHeldBytesAlone;
     const auto deliver_if_due = [&]() -> absl::Status {
       if (copier.held_bytes() < most_held && !(copier.is_due_to_pause() && turns.IsReady(run)))
         return absl::OkStatus();
       MR_TRY(turns.Await(run));
-      return Deliver(copier);
+      MR_TRY(Deliver(copier, to_pack));
+      Pack(to_pack);
+      return absl::OkStatus();
     };
     copier.StartRun(run);
     std::vector<SeriesProgress> left;
@@ -173,27 +195,26 @@ class PartitionWriter {
     }
     MR_TRY(turns.Await(run));
     std::ranges::copy(left, std::back_inserter(unfinished_));
-    return Deliver(copier);
+    return Deliver(copier, to_pack);
   }
 
   absl::Status CopyPass(const storage::SeriesSet& series) {
     const size_t count = pass_.is_first() ? series.size() : unfinished_.size();
     const size_t runs = (count + series_in_run_ - 1) / series_in_run_;
     Turns turns(runs);
-    const auto work = [&] {
+    const size_t threads = std::min(write_.threads, runs);
+    // No lasting pool serves: a flush may need threads while those of a compaction stand still.
+    if (threads > 1 && helpers_ == nullptr) helpers_ = NewThreadPool("write-blocks", threads);
+    Share(threads, [&](size_t) {
       SeriesCopier copier(series, write_.layout, pass_);
+      block::QueuedPages to_pack;
       while (const std::optional<size_t> run = turns.Claim()) {
         const size_t begin = *run * series_in_run_;
-        turns.End(CopyRun(copier, turns, *run, begin, std::min(count, begin + series_in_run_)));
+        const size_t end = std::min(count, begin + series_in_run_);
+        turns.End(CopyRun(copier, turns, *run, begin, end, to_pack));
+        Pack(to_pack);
       }
-    };
-    {
-      // No lasting pool serves: a flush may need threads while those of a compaction stand still.
-      const size_t helpers = std::min(write_.threads, std::max<size_t>(runs, 1)) - 1;
-      const auto pool = helpers == 0 ? nullptr : NewThreadPool("write-blocks", helpers);
-      for (size_t i = 0; i < helpers; ++i) pool->Post(work);
-      work();
-    }
+    });
     std::erase_if(unfinished_, [](const SeriesProgress& one) {
       return one.left_from == SeriesProgress::kNothingLeft;
     });
@@ -202,6 +223,9 @@ class PartitionWriter {
 
   // The first pass meets every span, so their number and the newest are known by now.
   absl::Status FinishOpenBlocks(std::span<const MetricMetadata> metadata) {
+    const auto share = [this](size_t tasks, absl::FunctionRef<void(size_t)> work) {
+      Share(tasks, work);
+    };
     for (Output* const output : std::exchange(open_, {})) {
       const bool is_newest = output == &outputs_.rbegin()->second;
       BlockOrigin origin = origin_;
@@ -212,7 +236,7 @@ class PartitionWriter {
       entry.flushed_ms = origin.flushed_ms;
       entry.applied_tombstone_id = origin.applied_tombstone_id;
       MR_ASSIGN(entry.stats, output->writer->Finish(is_newest ? metadata : metadata.first(0),
-                                                    EncodeOrigin(origin)));
+                                                    EncodeOrigin(origin), share));
       output->writer.reset();
     }
     return absl::OkStatus();
@@ -226,6 +250,7 @@ class PartitionWriter {
   std::vector<Output*> open_;
   std::deque<SeriesProgress> unfinished_;  // In the order of series.
   MemoryReservation reservation_;
+  std::unique_ptr<Executor> helpers_;  // Null while one thread does all.
 };
 
 absl::StatusOr<std::vector<BlockEntry>> WriteInputs(const PartitionedWrite& write,

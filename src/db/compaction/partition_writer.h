@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <string>
 #include <vector>
@@ -14,6 +15,12 @@ namespace millrace::db {
 
 // Each open block has buffers, an index and a file descriptor. More spans take more passes.
 inline constexpr size_t kMaxOpenBlocks = 64;
+
+// What tells the serial part of a write's CPU time from the rest, with any number of threads.
+struct WriteCpuTimes {
+  std::chrono::nanoseconds shared{};    // The calling thread's, in work that threads share.
+  std::chrono::nanoseconds in_turns{};  // That of all threads, in their turns within that work.
+};
 
 struct PartitionedWrite {
   io::FileSystem& fs;
@@ -30,6 +37,7 @@ struct PartitionedWrite {
   uint64_t whole_block_bytes = 1;
   std::vector<std::string> obsolete_blocks;  // For the origin.
   size_t threads = 1;  // The calling one included. Any number gives the same blocks.
+  WriteCpuTimes* cpu_times = nullptr;  // Is added to, unless null.
 };
 
 // Each of these writes durable blocks, one for each span that its input touches, and returns

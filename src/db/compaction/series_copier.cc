@@ -19,7 +19,7 @@ SeriesCopier::Part& SeriesCopier::PartFor(TimeRange span, size_t series) {
     part.estimate.AddSeries(iter_->labels());
   } else {
     const size_t before = part.encoded.records.size();
-    block::PutLabelsRecord(iter_->labels(), part.encoded.records);
+    encoder_.StartSeries(iter_->labels(), part.encoded);
     held_bytes_ += part.encoded.records.size() - before;
   }
   return part;
@@ -119,6 +119,7 @@ absl::Status SeriesCopier::TakeParts(absl::FunctionRef<absl::Status(Part&)> take
     if (parts_.size() > 1) part->encoded.records = {};
   }
   changed_.clear();
+  encoder_.TrimLabels();
   held_bytes_ = 0;
   return absl::OkStatus();
 }
